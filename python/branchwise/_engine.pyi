@@ -1,0 +1,192 @@
+"""The C engine. `docs/ops.md` defines the ops, and `docs/binding.md` the patterns, guards and templates."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeAlias, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pattern: TypeAlias = tuple[Any, ...]
+Guard: TypeAlias = tuple[str, Any, Any, Pattern]
+Template: TypeAlias = tuple[Any, ...]
+Host: TypeAlias = tuple[Callable[..., Any], Template]
+Shape: TypeAlias = tuple[int, ...]
+
+MAX_RANK: int
+NO_MATCH: object
+
+class FeedError(ValueError): ...
+
+@final
+class Value:
+    """An SSA value. A builder hands out one object per value, so `is` compares them."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def shape(self) -> Shape:
+        """Sizes. One below -1 is a symbol: equal symbols are equal at run time.
+
+        A list has its items' shape, with -1 where they may differ.
+        """
+    @property
+    def is_list(self) -> bool: ...
+    @property
+    def is_constant(self) -> bool: ...
+    def constant(self) -> NDArray[Any]:
+        """Return a copy of a constant's contents."""
+
+@final
+class Region:
+    """The body of a loop, or one side of a `cond`."""
+
+@final
+class Builder:
+    """Builds one graph. Misuse, such as a value used outside its region, is a `RuntimeError`."""
+
+    site: int
+    """Stamped on each new node, and reported with its run-time errors."""
+    raised: int
+    """A bit for each entry of `ERROR_TYPES` that a node emitted so far may raise. Writable."""
+    @property
+    def node_count(self) -> int:
+        """How many nodes were ever emitted, constants and parameters aside. It never falls."""
+    @property
+    def effect_count(self) -> int:
+        """Likewise for stores and callbacks."""
+    def parameter(self, dtype: np.dtype[Any], shape: Shape, name: str) -> Value:
+        """Add the next graph input, at any time. It is visible everywhere. -1 makes a new symbol."""
+    def constant(self, value: object, dtype: np.dtype[Any]) -> Value:
+        """Copy a number or an array. It is visible everywhere, and equal scalars are one value."""
+    def empty_list(self, dtype: np.dtype[Any], item_shape: Shape) -> Value: ...
+    def emit(self, op: str, inputs: Sequence[Value], attrs: Sequence[float] = (), /) -> Any:
+        """Add an op to the current region. Return its result, or a tuple if it has several.
+
+        Small constant results are folded, and a pure op that repeats a visible one returns the
+        earlier result. An op that must fail raises NumPy's exception here.
+        """
+    def is_visible(self, value: Value) -> bool: ...
+    def new_region(self) -> Region:
+        """Make a region inside the current one. It is dropped unless `cond` or `loop` takes it."""
+    def enter(self, region: Region) -> None:
+        """Emit into a child of the current region, which may have been entered before.
+
+        It sees all that its parent holds now, since its op is placed when `cond` or `loop` is called.
+        """
+    def leave(self) -> None: ...
+    def carried(self, dtype: np.dtype[Any], shape: Shape, is_list: bool) -> Value:
+        """Add a parameter to the current region, a loop body. In a tensor, -1 makes a new symbol."""
+    def cond(
+        self,
+        test: Value,
+        if_true: Region,
+        true_results: Sequence[Value | None],
+        if_false: Region,
+        false_results: Sequence[Value | None],
+    ) -> tuple[Value, ...]:
+        """Add a `cond`. `None` is a placeholder of the other side's type, which nothing may compute on.
+
+        Sizes that differ, or whose symbol belongs to a side, get new symbols.
+        """
+    def loop(
+        self,
+        body: Region,
+        first_test: Value,
+        initial: Sequence[Value | None],
+        next_test: Value,
+        following: Sequence[Value | None],
+    ) -> tuple[Value, ...]:
+        """Add a `while`: run `body` as long as the latest test holds, and return the carried values.
+
+        `initial` and `following` must fit the body's parameters. `None` is a placeholder.
+        """
+    def callback(
+        self, host: int, inputs: Sequence[Value], results: Sequence[tuple[np.dtype[Any], Shape]]
+    ) -> tuple[Value, ...]:
+        """Add a call to `hosts[host]` of the entry. In a result's shape, -1 is any size."""
+    def fail(self, host: int, inputs: Sequence[Value]) -> None:
+        """Add a `raise`: the host returns the exception."""
+    def check(self, ok: Value, host: int, inputs: Sequence[Value]) -> None:
+        """Add a `check`: like `fail`, unless the bool scalar `ok` holds."""
+    def mark(self) -> int: ...
+    def rewind(self, mark: int) -> None:
+        """Drop what was emitted into the current region since `mark`. Parameters and constants stay."""
+    def finish(self, outputs: Sequence[Value]) -> Program:
+        """Verify, optimise and lower the graph. The builder is then spent."""
+
+ERROR_TYPES: tuple[type[Exception], ...]
+
+@final
+class Program:
+    """An optimised graph and its VM code."""
+
+    def op_counts(self) -> dict[str, int]:
+        """Count ops by name, nested regions included, constants and parameters aside."""
+    def format(self, site_labels: Sequence[str]) -> str:
+        """Print the IR, with each node's label as a comment."""
+
+@final
+class Entry:
+    """One trace: which calls it serves, its program, and how its results are built."""
+
+    def __new__(
+        cls,
+        program: Program,
+        arguments: Pattern,
+        guards: Sequence[Guard],
+        result: Template,
+        hosts: Sequence[Host],
+        on_error: Callable[[BaseException, int], BaseException],
+    ) -> Self: ...
+    def call(self, slots: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """Run, or return `NO_MATCH` if an argument or a guard does not fit."""
+    def accepts(self, slots: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        """Whether the arguments fit, guards aside."""
+    def failed_guards(self) -> list[int]: ...
+
+MISSING: object
+
+class Dispatcher:
+    """The warm call. A subclass supplies `_miss` and `_call_unstaged`."""
+
+    _entries: list[Entry]
+    """Searched in order. A hit moves to the front."""
+    def __init__(self, parameter_names: tuple[str | None, ...]) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def _normalize(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Move keywords that name a parameter into its slot. Gaps hold `MISSING`; none trails."""
+    def _miss(self, slots: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """Serve a call that no entry fits."""
+    def _call_unstaged(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Serve a call while this thread bypasses the cache."""
+
+class Bound:
+    """A callable with its first argument fixed, as cheap to call as a method."""
+
+    __func__: Any
+    __self__: Any
+    def __init__(self, function: Callable[..., Any], instance: object) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+class VariableBase:
+    """Owns one array as a lasting engine buffer, whose version rises with each write."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        """Take a C-contiguous array that nobody else writes to."""
+    @property
+    def _array(self) -> NDArray[Any]: ...
+    def _changed(self) -> None:
+        """Report a write made through `_array`."""
+
+def set_bypass(on: bool) -> bool:
+    """Route this thread's calls to `_call_unstaged`, or stop doing so. Return the old setting."""
+
+def cast_feed(value: object, name: str, dtype: np.dtype[Any], shape: Shape) -> NDArray[Any]:
+    """Check and cast one declared input, as the `feed` pattern does."""
+
+def set_num_threads(count: int) -> None: ...
+def get_num_threads() -> int: ...
+def instruction_set() -> str: ...
+def op_names() -> list[str]: ...
