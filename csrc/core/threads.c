@@ -1,0 +1,227 @@
+#include "core/threads.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    CACHE_LINE = 64,
+    /* Long enough to bridge the serial ops between two parallel ones, which waking a sleeper would not repay.
+     */
+    SPIN_NANOSECONDS = 200 * 1000,
+    /* A spinner yields this often, in case the thread that it waits for wants the same CPU. */
+    SPINS_PER_YIELD = 128,
+};
+
+typedef struct {
+    bw_range_task task;
+    void *context;
+    int64_t count, chunk;
+} job;
+
+/* The caller that holds `taken` writes `job`, then opens `seats`. A worker may read the job only between
+ * taking a seat and leaving it. The caller closes the seats once no chunk is left, and waits for the seated
+ * workers alone: never for one that is asleep or has not been scheduled. */
+static struct {
+    _Alignas(CACHE_LINE) atomic_int seats; /* how many more workers may join the job */
+    atomic_uint generation;                /* counts jobs, so that a worker joins each one once */
+    job job;
+    _Alignas(CACHE_LINE) _Atomic int64_t next_item;
+    _Alignas(CACHE_LINE) atomic_int departures; /* seated workers that have finished */
+    _Alignas(CACHE_LINE) atomic_bool taken;
+    atomic_int thread_count; /* 0 until it is first set or read */
+    atomic_int sleepers;
+    atomic_int workers;
+    pthread_mutex_t mutex;
+    pthread_cond_t job_posted;
+} pool = {.mutex = PTHREAD_MUTEX_INITIALIZER, .job_posted = PTHREAD_COND_INITIALIZER};
+
+static int clamp_thread_count(long count) {
+    if (count < 1) return 1;
+    return count > BW_MAX_THREADS ? BW_MAX_THREADS : (int)count;
+}
+
+static long usable_cpus(void) {
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+    return sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+static int default_thread_count(void) {
+    long count = usable_cpus();
+    const char *setting = getenv("OMP_NUM_THREADS");
+    long limit = setting ? strtol(setting, NULL, 10) : 0;
+    return clamp_thread_count(limit > 0 && limit < count ? limit : count);
+}
+
+int bw_thread_count(void) {
+    int count = atomic_load_explicit(&pool.thread_count, memory_order_relaxed);
+    if (count != 0) return count;
+    atomic_compare_exchange_strong(&pool.thread_count, &count, default_thread_count());
+    return atomic_load(&pool.thread_count);
+}
+
+void bw_set_thread_count(int count) {
+    atomic_store(&pool.thread_count, clamp_thread_count(count));
+}
+
+static int64_t now_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static void run_chunk(const job *work, int64_t begin) {
+    int64_t left = work->count - begin;
+    work->task(work->context, begin, begin + (left < work->chunk ? left : work->chunk));
+}
+
+static void claim_chunks(void) {
+    const job work = pool.job;
+    for (;;) {
+        int64_t begin = atomic_fetch_add_explicit(&pool.next_item, work.chunk, memory_order_relaxed);
+        if (begin >= work.count) return;
+        run_chunk(&work, begin);
+    }
+}
+
+static bool spin_for_job(unsigned seen) {
+    int64_t deadline = now_nanoseconds() + SPIN_NANOSECONDS;
+    do {
+        for (int spin = 0; spin < SPINS_PER_YIELD; spin++) {
+            if (atomic_load(&pool.generation) != seen) return true;
+            relax();
+        }
+        sched_yield();
+    } while (now_nanoseconds() < deadline);
+    return false;
+}
+
+static void sleep_until_job(unsigned seen) {
+    pthread_mutex_lock(&pool.mutex);
+    atomic_fetch_add(&pool.sleepers, 1);
+    while (atomic_load(&pool.generation) == seen)
+        pthread_cond_wait(&pool.job_posted, &pool.mutex);
+    atomic_fetch_sub(&pool.sleepers, 1);
+    pthread_mutex_unlock(&pool.mutex);
+}
+
+static bool take_seat(void) {
+    int seats = atomic_load(&pool.seats);
+    while (seats > 0) {
+        if (atomic_compare_exchange_weak(&pool.seats, &seats, seats - 1)) return true;
+    }
+    return false;
+}
+
+static void *work_forever(void *unused) {
+    (void)unused;
+    for (;;) {
+        unsigned seen = atomic_load(&pool.generation);
+        if (take_seat()) {
+            seen = atomic_load(&pool.generation);
+            claim_chunks();
+            atomic_fetch_add(&pool.departures, 1);
+        }
+        /* Workers left over from a higher thread count must not keep a CPU busy. */
+        int awake = atomic_load(&pool.workers) - atomic_load(&pool.sleepers);
+        if (awake >= bw_thread_count() || !spin_for_job(seen)) sleep_until_job(seen);
+    }
+    return NULL;
+}
+
+/* Only the forking thread exists in the child, whatever the others were doing. */
+static void reset_after_fork(void) {
+    pthread_mutex_init(&pool.mutex, NULL);
+    pthread_cond_init(&pool.job_posted, NULL);
+    atomic_store(&pool.workers, 0);
+    atomic_store(&pool.sleepers, 0);
+    atomic_store(&pool.seats, 0);
+    atomic_store(&pool.taken, false);
+}
+
+static void watch_for_fork(void) {
+    pthread_atfork(NULL, NULL, reset_after_fork);
+}
+
+/* If the system refuses a thread, the job runs on those that exist. */
+static void start_workers(int wanted) {
+    /* Workers inherit this mask, which leaves signals such as Ctrl-C to the application's threads. */
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    while (atomic_load(&pool.workers) < wanted) {
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, work_forever, NULL) != 0) break;
+        pthread_detach(thread);
+        atomic_fetch_add(&pool.workers, 1);
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+static void wake_workers(int wanted) {
+    int sleepers = atomic_load(&pool.sleepers);
+    int missing = wanted - (atomic_load(&pool.workers) - sleepers);
+    if (sleepers == 0 || missing <= 0) return;
+    pthread_mutex_lock(&pool.mutex);
+    for (int i = 0; i < missing; i++)
+        pthread_cond_signal(&pool.job_posted);
+    pthread_mutex_unlock(&pool.mutex);
+}
+
+static void share_job(const job *work, int helpers) {
+    if (atomic_load(&pool.workers) < helpers) start_workers(helpers);
+    pool.job = *work;
+    atomic_store_explicit(&pool.next_item, 0, memory_order_relaxed);
+    atomic_store_explicit(&pool.departures, 0, memory_order_relaxed);
+    atomic_store(&pool.seats, helpers);
+    atomic_fetch_add(&pool.generation, 1);
+    wake_workers(helpers);
+
+    claim_chunks();
+
+    int seated = helpers - atomic_exchange(&pool.seats, 0);
+    for (unsigned spin = 1; atomic_load(&pool.departures) != seated; spin++) {
+        relax();
+        if (spin % SPINS_PER_YIELD == 0) sched_yield();
+    }
+}
+
+static bool take_pool(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_for_fork);
+    return !atomic_exchange(&pool.taken, true);
+}
+
+void bw_parallel_for(int64_t count, int64_t chunk, bw_range_task task, void *context) {
+    if (count <= chunk) {
+        if (count > 0) task(context, 0, count);
+        return;
+    }
+    const job work = {.task = task, .context = context, .count = count, .chunk = chunk};
+    int64_t later_chunks = (count - 1) / chunk;
+    int helpers = bw_thread_count() - 1;
+    if (helpers > later_chunks) helpers = (int)later_chunks;
+    if (helpers > 0 && take_pool()) {
+        share_job(&work, helpers);
+        atomic_store(&pool.taken, false);
+        return;
+    }
+    for (int64_t begin = 0; begin < count; begin += chunk)
+        run_chunk(&work, begin);
+}

@@ -1,0 +1,27 @@
+/* The engine's one thread pool, behind a parallel-for. */
+#ifndef BW_CORE_THREADS_H
+#define BW_CORE_THREADS_H
+
+#include <stdint.h>
+
+enum { BW_MAX_THREADS = 256 };
+
+/* Does the items from `begin` up to, but not including, `end`. */
+typedef void (*bw_range_task)(void *context, int64_t begin, int64_t end);
+
+/* Runs `task` once for each chunk [0, chunk), [chunk, 2 * chunk), ... of `count` items, in any order and on
+ * any thread, and returns when all are done. `chunk` must be positive. A single chunk is a direct call.
+ *
+ * The chunks are the same at every thread count, so a reduction that keeps one partial result per chunk
+ * (`begin / chunk`) is reproducible. Any thread may call this, and so may a task: while the pool is busy, the
+ * caller does every chunk itself. It cannot fail. */
+void bw_parallel_for(int64_t count, int64_t chunk, bw_range_task task, void *context);
+
+/* How many threads share a parallel-for, the caller included. The default is the number of CPUs that the
+ * process may run on, or OMP_NUM_THREADS if that is fewer. */
+int bw_thread_count(void);
+
+/* Clamps `count` to [1, BW_MAX_THREADS]. Safe at any time; workers start when they are first needed. */
+void bw_set_thread_count(int count);
+
+#endif
