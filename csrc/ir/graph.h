@@ -1,0 +1,127 @@
+/* The IR: SSA values, nodes and nested regions. A graph owns them all, and frees them together.
+ *
+ * A `cond` has the test as its input and two regions, which yield its results. A `while` has the
+ * first test and the initial values as inputs, and one region, which takes the carried values as
+ * parameters and yields the next test and the following values. A region may use what its
+ * ancestors define before its node. */
+#ifndef BW_IR_GRAPH_H
+#define BW_IR_GRAPH_H
+
+#include "core/arena.h"
+#include "ir/op.h"
+
+/* The passes recurse once for each level. */
+#define BW_MAX_NESTING 1000
+
+typedef struct bw_node bw_node;
+typedef struct bw_region bw_region;
+
+struct bw_ssa {
+    const bw_type *type;
+    bw_node *node;            /* NULL for a loop's parameter */
+    bw_region *region;        /* where it is defined */
+    int id;                   /* dense, from zero, in the graph */
+    int position;             /* among its node's results or its region's parameters */
+    const bw_value *contents; /* of a constant or a placeholder, else NULL */
+    int64_t symbol;           /* that this integer stands for as a size, or zero */
+    bw_ssa *replacement;      /* set by a pass that found an equal value */
+};
+
+typedef struct bw_ssa_array {
+    bw_ssa **items;
+    int count;
+    int capacity;
+} bw_ssa_array;
+
+struct bw_node {
+    const bw_op *op;
+    bw_node *previous, *next;
+    bw_region *region;
+    bw_ssa **inputs;
+    bw_ssa **results;
+    const bw_type *result_types; /* as first built */
+    const int64_t *attrs;
+    int input_count, result_count, attr_count;
+    int region_count;
+    bw_region *regions[2];
+    const char *name; /* of a parameter */
+    int id;           /* dense, from zero, in the graph */
+    int32_t site;
+    unsigned raises; /* a set of statuses, leaving out those of its regions */
+    bool removed;
+};
+
+struct bw_region {
+    bw_region *parent;
+    bw_node *owner; /* NULL at the top, and until a `cond` or a `while` takes it */
+    bw_node *first, *last;
+    bw_ssa_array parameters;
+    bw_ssa_array yields;
+    int depth;
+    bool open; /* it encloses the point being built or visited */
+};
+
+/* Where a symbol comes from: an axis of a tensor, or an integer if `axis` is -1. */
+typedef struct bw_symbol {
+    bw_ssa *origin;
+    int axis;
+} bw_symbol;
+
+struct bw_graph {
+    bw_arena arena;
+    bw_region body;         /* its parameters and yields are the graph's inputs and outputs */
+    bw_ssa_array constants; /* placeholders too; like parameters, their nodes are in no list */
+    bw_symbol *symbols;     /* for the builder: passes do not keep them current */
+    int symbol_count, symbol_capacity;
+    int ssa_count, node_count;
+};
+
+bw_status bw_graph_new(bw_graph **out, bw_error *err);
+void bw_graph_free(bw_graph *graph); /* takes NULL */
+
+/* A node that is in no region yet, with copies of the arrays and a new value for each type. */
+typedef struct bw_node_parts {
+    const bw_op *op;
+    bw_ssa *const *inputs;
+    int input_count;
+    const int64_t *attrs;
+    int attr_count;
+    const bw_type *result_types;
+    int result_count;
+} bw_node_parts;
+
+bw_status bw_node_new(bw_graph *graph, const bw_node_parts *parts, bw_node **out, bw_error *err);
+
+/* Links `node` into `region` after `previous`, or first if that is NULL. */
+void bw_node_insert(bw_region *region, bw_node *previous, bw_node *node);
+void bw_node_remove(bw_node *node);
+
+/* Visits each node in order, nested regions included, constants and parameters aside. Stops with
+ * false as soon as `visit` returns false. */
+bool bw_region_visit(const bw_region *region, bool (*visit)(void *context, const bw_node *node),
+                     void *context);
+
+/* A value without a node. In a tensor's type, each BW_ANY_SIZE becomes a new symbol. */
+bw_status bw_ssa_new(bw_graph *graph, const bw_type *type, bw_ssa **out, bw_error *err);
+bw_status bw_ssa_array_push(bw_graph *graph, bw_ssa_array *array, bw_ssa *value, bw_error *err);
+
+/* Moves `tensor` into a new constant, or releases it on failure. */
+bw_status bw_graph_constant(bw_graph *graph, bw_tensor *tensor, bw_ssa **out, bw_error *err);
+
+/* Stands in for an absent value. It is safe to touch: zeros, with 0 for each run-time size. */
+bw_status bw_graph_placeholder(bw_graph *graph, const bw_type *type, bw_ssa **out, bw_error *err);
+
+bw_status bw_symbol_new(bw_graph *graph, bw_ssa *origin, int axis, int64_t *symbol, bw_error *err);
+
+static inline const bw_symbol *bw_symbol_source(const bw_graph *graph, int64_t symbol) {
+    return &graph->symbols[-2 - symbol];
+}
+
+/* The contents of a constant, else NULL. */
+const bw_tensor *bw_ssa_constant(const bw_ssa *value);
+
+static inline bool bw_ssa_is_visible(const bw_ssa *value) {
+    return value->region->open && (value->node == NULL || !value->node->removed);
+}
+
+#endif

@@ -1,0 +1,161 @@
+/* The op descriptor: all that the engine knows about one op. docs/ops.md defines each. */
+#ifndef BW_IR_OP_H
+#define BW_IR_OP_H
+
+#include <limits.h>
+
+#include "core/value.h"
+#include "ir/type.h"
+
+typedef struct bw_op bw_op;
+typedef struct bw_ssa bw_ssa;
+typedef struct bw_graph bw_graph;
+typedef struct bw_host bw_host;
+
+#define BW_MAX_RESULTS 4 /* control ops aside */
+#define BW_VARIADIC INT_MAX
+
+/* Inference. The builder has checked the numbers of inputs and attributes, and that no input is a
+ * list unless the op has BW_TRAIT_LISTS. `infer` checks the rest, attributes included. It fails
+ * with NumPy's error if every run would, and with BW_INTERNAL_ERROR if the op is misused. */
+typedef struct bw_infer {
+    const bw_op *op;
+    const bw_type *const *in;
+    int in_count;
+    const int64_t *attrs;
+    int attr_count;
+    bw_type *out;    /* zeroed; write BW_ANY_SIZE for a size that only a run can tell */
+    unsigned raises; /* see bw_infer_may_raise */
+    int same_as;     /* set to an input's position if the op does nothing, and no node is made */
+    bw_error *err;
+    bw_graph *graph;
+    bw_ssa *const *inputs;
+} bw_infer;
+
+/* Says that a run may fail in this way, which keeps the node alive when its results are unused.
+ * Running out of memory and absurd total sizes do not count. */
+static inline void bw_infer_may_raise(bw_infer *infer, bw_status status) {
+    infer->raises |= BW_STATUS_BIT(status);
+}
+
+/* An input's contents if it is a constant, else NULL. */
+const bw_tensor *bw_infer_constant(const bw_infer *infer, int input);
+
+/* Fails unless the input is an int64 scalar. */
+bw_status bw_infer_expect_integer(const bw_infer *infer, int input);
+
+/* Whether an int64 scalar input is proven not to be negative. */
+bool bw_infer_is_nonnegative(const bw_infer *infer, int input);
+
+/* An input used as a size: its constant, or the symbol that stands for it. The op must fail at run
+ * time if it is negative, and this call records that ValueError, or gives it for a constant. */
+bw_status bw_infer_size(bw_infer *infer, int input, int64_t *size);
+
+/* Broadcasts `count` inputs, from `first` on, into the rank and shape of `out`. Gives a ufunc's
+ * ValueError if that cannot work, and records it if that is unproven. */
+bw_status bw_infer_broadcast(bw_infer *infer, int first, int count, bw_type *out);
+
+/* Reads an attribute that names a dtype. */
+bw_status bw_infer_dtype_attr(const bw_infer *infer, int attr, bw_dtype *dtype);
+
+/* One run of one op. Dtypes and ranks are as inferred, but `run` must check actual sizes.
+ *
+ * Inputs are owned by the caller, who releases them afterwards. Each output holds nothing, and is
+ * not an input; `run` makes it an owned value. After a failure the caller releases the outputs
+ * too, so `run` need not. Several threads may run one node at once. */
+typedef struct bw_call {
+    const bw_op *op;
+    bw_value *const *in;
+    bw_value *const *out;
+    int in_count;
+    int out_count;
+    const int64_t *attrs;
+    int attr_count;
+    uint64_t last_uses;       /* a bit for each of the first 64 inputs; see bw_is_last_use */
+    const bw_type *out_types; /* as inferred */
+    const bw_host *host;      /* NULL while folding */
+    bw_error *err;
+} bw_call;
+
+static inline const bw_tensor *bw_in(const bw_call *call, int input) {
+    return &call->in[input]->tensor;
+}
+
+static inline int64_t bw_in_integer(const bw_call *call, int input) {
+    return call->in[input]->tensor.scalar.i64;
+}
+
+static inline bw_tensor *bw_out(const bw_call *call, int output) {
+    return &call->out[output]->tensor;
+}
+
+/* Whether the op may move this input away. Never true of a value that is passed twice. */
+static inline bool bw_is_last_use(const bw_call *call, int input) {
+    return input < 64 && ((call->last_uses >> input) & 1) != 0;
+}
+
+/* Whether the op may take this tensor and overwrite it. No other input then overlaps it. */
+static inline bool bw_can_reuse(const bw_call *call, int input) {
+    return bw_is_last_use(call, input) && bw_tensor_is_unique(bw_in(call, input));
+}
+
+/* Makes `out` an owner of an input: by a move at its last use, so that a unique buffer or list
+ * stays unique. Read it through `out` from then on. */
+static inline void bw_take(const bw_call *call, int input, bw_value *out) {
+    if (bw_is_last_use(call, input))
+        bw_value_move(call->in[input], out);
+    else
+        bw_value_share(call->in[input], out);
+}
+
+/* What a run needs from the program that embeds the engine. In `callback` and `raise`, `attrs[0]`
+ * of the call is the host's number and the inputs are its arguments. */
+struct bw_host {
+    void *context;
+    /* Fills the outputs with unshared tensors that fit `out_types`, where a negative size is any. */
+    bw_status (*callback)(void *context, const bw_call *call);
+    /* Always fails, usually with BW_HOST_EXCEPTION. */
+    bw_status (*raise)(void *context, const bw_call *call);
+    /* Called some tens of times a second during a long run. A failure stops the run. */
+    bw_status (*poll)(void *context, bw_error *err);
+};
+
+enum {
+    BW_TRAIT_EFFECT = 1,        /* never removed, merged, folded or moved */
+    BW_TRAIT_DISTINCT = 2,      /* never merged, folded or moved, but removed if unused */
+    BW_TRAIT_LOAD = 4,          /* does nothing in a graph without effects */
+    BW_TRAIT_ELEMENTWISE = 8,   /* each element depends on the broadcast inputs' there alone */
+    BW_TRAIT_VIEW = 16,         /* takes constant time, as a rule */
+    BW_TRAIT_LISTS = 32,        /* inputs may be lists, and `infer` checks which */
+    BW_TRAIT_REAL_ATTRS = 64,   /* attributes are the bits of doubles */
+    BW_TRAIT_INT64_LIMIT = 128, /* its OverflowError is ours, not Python's: unused, it may go */
+};
+
+struct bw_op {
+    const char *name;
+    int min_inputs, max_inputs;
+    int min_attrs, max_attrs;
+    int results;
+    unsigned traits;
+    int variant; /* for ops that share their functions */
+    bw_status (*infer)(bw_infer *infer);
+    bw_status (*run)(const bw_call *call);
+};
+
+/* The ops of one file. */
+typedef struct bw_op_family {
+    const bw_op *ops;
+    int count;
+} bw_op_family;
+
+#define BW_OP_FAMILY(table) {(table), (int)(sizeof(table) / sizeof((table)[0]))}
+
+static inline double bw_attr_to_real(int64_t attr) {
+    return (bw_scalar){.i64 = attr}.f64;
+}
+
+static inline int64_t bw_attr_from_real(double real) {
+    return (bw_scalar){.f64 = real}.i64;
+}
+
+#endif
