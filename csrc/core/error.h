@@ -42,10 +42,10 @@ static inline bw_status bw_out_of_memory(bw_error *err) {
 }
 
 /* Returns a failure to the caller. For use while the function owns nothing. */
-#define BW_TRY(expression)                                                                         \
-    do {                                                                                           \
-        bw_status tried_status = (expression);                                                     \
-        if (tried_status != BW_OK) return tried_status;                                            \
+#define BW_TRY(expression)                                                                                   \
+    do {                                                                                                     \
+        bw_status tried_status = (expression);                                                               \
+        if (tried_status != BW_OK) return tried_status;                                                      \
     } while (0)
 
 #endif

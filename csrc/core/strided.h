@@ -5,8 +5,8 @@
 #include "core/tensor.h"
 
 /* The shape that all operands broadcast to, or the ValueError of a NumPy ufunc. */
-bw_status bw_broadcast_shapes(const bw_tensor *const operands[], int count, int *rank,
-                              int64_t shape[], bw_error *err);
+bw_status bw_broadcast_shapes(const bw_tensor *const operands[], int count, int *rank, int64_t shape[],
+                              bw_error *err);
 
 /* Borrows `tensor` stretched to `shape`, or returns false. As in an assignment, surplus leading
  * axes of size one are dropped. `view` must not be `tensor`. */
@@ -43,7 +43,8 @@ static inline bool bw_walk_next(bw_walk *walk) {
     for (int axis = 0; axis < walk->outer_rank; axis++) {
         bool wraps = ++walk->position[axis] == walk->shape[axis];
         int64_t steps = wraps ? 1 - walk->shape[axis] : 1;
-        for (int i = 0; i < walk->count; i++) walk->data[i] += steps * walk->strides[axis][i];
+        for (int i = 0; i < walk->count; i++)
+            walk->data[i] += steps * walk->strides[axis][i];
         if (!wraps) return true;
         walk->position[axis] = 0;
     }

@@ -30,12 +30,10 @@ typedef struct bw_tensor {
 
 /* A C-contiguous, uninitialised tensor of any rank, 0 included. A negative size or an impossible
  * total is NumPy's ValueError. */
-bw_status bw_tensor_new(bw_dtype dtype, int rank, const int64_t shape[], bw_tensor *out,
-                        bw_error *err);
+bw_status bw_tensor_new(bw_dtype dtype, int rank, const int64_t shape[], bw_tensor *out, bw_error *err);
 
 /* The checks of bw_tensor_new alone, for views that enlarge. Gives the contiguous size. */
-bw_status bw_shape_bytes(bw_dtype dtype, int rank, const int64_t shape[], int64_t *bytes,
-                         bw_error *err);
+bw_status bw_shape_bytes(bw_dtype dtype, int rank, const int64_t shape[], int64_t *bytes, bw_error *err);
 
 /* Makes a borrowed tensor an owned one. It unboxes a rank-0 view, and gives a buffer to a view of
  * an unboxed scalar; only that can fail. */
@@ -93,7 +91,8 @@ static inline void bw_tensor_release(bw_tensor *tensor) {
 /* The number of elements. It cannot overflow: every tensor has passed bw_shape_bytes. */
 static inline int64_t bw_tensor_count(const bw_tensor *tensor) {
     int64_t count = 1;
-    for (int axis = 0; axis < tensor->rank; axis++) count *= tensor->shape[axis];
+    for (int axis = 0; axis < tensor->rank; axis++)
+        count *= tensor->shape[axis];
     return count;
 }
 

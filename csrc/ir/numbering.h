@@ -20,7 +20,7 @@ bw_node *bw_numbering_find(const bw_numbering *numbering, const bw_node_parts *p
 bw_status bw_numbering_add(bw_numbering *numbering, bw_node *node, bw_error *err);
 
 /* Like bw_graph_constant, but equal scalars are one value. */
-bw_status bw_numbering_constant(bw_numbering *numbering, bw_graph *graph, bw_tensor *tensor,
-                                bw_ssa **out, bw_error *err);
+bw_status bw_numbering_constant(bw_numbering *numbering, bw_graph *graph, bw_tensor *tensor, bw_ssa **out,
+                                bw_error *err);
 
 #endif

@@ -19,7 +19,7 @@ bool bw_program_is_tiny(const bw_program *program);
 /* Runs in a frame of its own. There is one input for each parameter, and it must fit that type.
  * Inputs are consumed, also on failure. `outputs` may be raw memory, and is written only on
  * success. On failure `err->site` is that of the failing node. */
-bw_status bw_run(const bw_program *program, bw_value inputs[], bw_value outputs[],
-                 const bw_host *host, bw_error *err);
+bw_status bw_run(const bw_program *program, bw_value inputs[], bw_value outputs[], const bw_host *host,
+                 bw_error *err);
 
 #endif

@@ -1,0 +1,212 @@
+/* A buffer and its memory are one block. Blocks come in four sizes for each doubling, and freed ones wait in
+ * a list for their size: small ones with the thread that freed them, the rest under one lock. */
+#include "core/buffer.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/alloc.h"
+
+#define HEADER_BYTES ((size_t)2 * BW_ALIGNMENT)
+#define CLASS_COUNT 84       /* up to 256 MiB */
+#define LOCAL_CLASS_COUNT 36 /* up to 64 KiB */
+#define LOCAL_LIMIT_BYTES ((size_t)1 << 20)
+#define COMMON_LIMIT_BYTES ((size_t)320 << 20)
+#define HUGE_PAGE_THRESHOLD ((size_t)4 << 20)
+
+_Static_assert(sizeof(bw_buffer) <= HEADER_BYTES, "the header must fit before the data");
+
+typedef struct free_lists {
+    bw_buffer *heads[CLASS_COUNT];
+    size_t bytes;
+} free_lists;
+
+static _Thread_local struct {
+    free_lists lists;
+    bool freed_at_exit;
+} local;
+
+static free_lists common;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `common` and every buffer's `cache` */
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+static int class_of(size_t bytes) {
+    size_t last_unit = bytes == 0 ? 0 : (bytes - 1) / BW_ALIGNMENT;
+    if (last_unit < 8) return (int)last_unit;
+    int shift = 61 - __builtin_clzll(last_unit);
+    return 4 * shift + (int)(last_unit >> shift);
+}
+
+static size_t class_bytes(int size_class) {
+    if (size_class < 8) return (size_t)(size_class + 1) * BW_ALIGNMENT;
+    return ((size_t)(size_class % 4 + 5) << (size_class / 4 - 1)) * BW_ALIGNMENT;
+}
+
+static size_t block_bytes(int size_class) {
+    return HEADER_BYTES + class_bytes(size_class);
+}
+
+static inline bw_buffer *pop(free_lists *lists, int size_class) {
+    bw_buffer *buffer = lists->heads[size_class];
+    if (buffer == NULL) return NULL;
+    lists->heads[size_class] = buffer->next_free;
+    lists->bytes -= block_bytes(size_class);
+    return buffer;
+}
+
+static inline void push(free_lists *lists, bw_buffer *buffer) {
+    buffer->next_free = lists->heads[buffer->size_class];
+    lists->heads[buffer->size_class] = buffer;
+    lists->bytes += block_bytes(buffer->size_class);
+}
+
+static void empty(free_lists *lists) {
+    for (int size_class = 0; size_class < CLASS_COUNT; size_class++) {
+        while (lists->heads[size_class] != NULL)
+            bw_free(pop(lists, size_class));
+    }
+}
+
+static void lock_pool(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void unlock_pool(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+static void on_thread_exit(void *lists) {
+    empty(lists);
+    local.freed_at_exit = false;
+}
+
+__attribute__((constructor)) static void set_up_pool(void) {
+    has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
+    /* A child must not inherit the lock from a thread that it lacks. */
+    pthread_atfork(lock_pool, unlock_pool, unlock_pool);
+}
+
+void bw_pool_trim(void) {
+    empty(&local.lists);
+    lock_pool();
+    empty(&common);
+    unlock_pool();
+}
+
+/* Page faults, not arithmetic, are most of the cost of filling a large fresh block. */
+static void prefer_huge_pages(char *block, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    if (bytes < HUGE_PAGE_THRESHOLD) return;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t skipped = page - (uintptr_t)block % page;
+    madvise(block + skipped, (bytes - skipped) / page * page, MADV_HUGEPAGE);
+#else
+    (void)block;
+    (void)bytes;
+#endif
+}
+
+static bw_buffer *obtain_slowly(int size_class, size_t capacity) {
+    bw_buffer *buffer = NULL;
+    if (size_class < CLASS_COUNT) {
+        lock_pool();
+        buffer = pop(&common, size_class);
+        unlock_pool();
+        if (buffer != NULL) return buffer;
+    }
+    buffer = bw_malloc_aligned(HEADER_BYTES + capacity);
+    if (buffer != NULL) prefer_huge_pages((char *)buffer, HEADER_BYTES + capacity);
+    return buffer;
+}
+
+bw_status bw_buffer_new(size_t bytes, bw_buffer **out, bw_error *err) {
+    int size_class = class_of(bytes);
+    size_t capacity = size_class < CLASS_COUNT ? class_bytes(size_class) : bytes;
+    bw_buffer *buffer = NULL;
+    if (bytes <= PTRDIFF_MAX && !bw_allocation_must_fail()) {
+        if (size_class < LOCAL_CLASS_COUNT) buffer = pop(&local.lists, size_class);
+        if (buffer == NULL) buffer = obtain_slowly(size_class, capacity);
+    }
+    if (buffer == NULL) return bw_fail(err, BW_MEMORY_ERROR, "Unable to allocate %zu bytes", bytes);
+    atomic_init(&buffer->references, 1);
+    atomic_init(&buffer->version, 0);
+    buffer->data = (char *)buffer + HEADER_BYTES;
+    buffer->capacity = capacity;
+    buffer->flags = 0;
+    buffer->size_class = size_class;
+    buffer->owner = NULL;
+    buffer->release_owner = NULL;
+    buffer->cache = NULL;
+    *out = buffer;
+    return BW_OK;
+}
+
+bw_status bw_buffer_wrap(void *data, size_t bytes, uint32_t flags, void *owner,
+                         void (*release_owner)(void *owner), bw_buffer **out, bw_error *err) {
+    BW_TRY(bw_buffer_new(0, out, err));
+    bw_buffer *buffer = *out;
+    buffer->data = data;
+    buffer->capacity = bytes;
+    buffer->flags = flags | BW_BUFFER_FOREIGN;
+    buffer->owner = owner;
+    buffer->release_owner = release_owner;
+    return BW_OK;
+}
+
+static bool keep_locally(bw_buffer *buffer) {
+    if (buffer->size_class >= LOCAL_CLASS_COUNT || local.lists.bytes > LOCAL_LIMIT_BYTES) return false;
+    if (!local.freed_at_exit) {
+        if (!has_exit_key || pthread_setspecific(exit_key, &local.lists) != 0) return false;
+        local.freed_at_exit = true;
+    }
+    push(&local.lists, buffer);
+    return true;
+}
+
+static void keep_in_common(bw_buffer *buffer) {
+    lock_pool();
+    /* Starting afresh also clears out the sizes that are no longer asked for. */
+    if (common.bytes + block_bytes(buffer->size_class) > COMMON_LIMIT_BYTES) empty(&common);
+    push(&common, buffer);
+    unlock_pool();
+}
+
+void bw_buffer_destroy(bw_buffer *buffer) {
+    bw_buffer_release(buffer->cache);
+    if (buffer->release_owner != NULL) buffer->release_owner(buffer->owner);
+    if (buffer->size_class >= CLASS_COUNT)
+        bw_free(buffer);
+    else if (!keep_locally(buffer))
+        keep_in_common(buffer);
+}
+
+void bw_buffer_changed(bw_buffer *buffer) {
+    lock_pool();
+    bw_buffer *stale = buffer->cache;
+    buffer->cache = NULL;
+    atomic_fetch_add(&buffer->version, 1);
+    unlock_pool();
+    bw_buffer_release(stale);
+}
+
+bw_buffer *bw_buffer_get_cache(bw_buffer *buffer) {
+    lock_pool();
+    bw_buffer *derived = buffer->cache;
+    if (derived != NULL) bw_buffer_retain(derived);
+    unlock_pool();
+    return derived;
+}
+
+void bw_buffer_set_cache(bw_buffer *buffer, bw_buffer *derived, uint64_t version) {
+    bw_buffer *replaced = NULL;
+    lock_pool();
+    if (atomic_load(&buffer->version) == version) {
+        bw_buffer_retain(derived);
+        replaced = buffer->cache;
+        buffer->cache = derived;
+    }
+    unlock_pool();
+    bw_buffer_release(replaced);
+}

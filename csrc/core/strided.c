@@ -1,0 +1,175 @@
+#include "core/strided.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static bw_status fail_to_broadcast(const bw_tensor *const operands[], int count, bw_error *err) {
+    char shapes[BW_MESSAGE_BYTES] = "";
+    for (int i = 0; i < count; i++) {
+        size_t used = strlen(shapes);
+        snprintf(shapes + used, sizeof shapes - used, "%s ",
+                 bw_shape_text(operands[i]->rank, operands[i]->shape).text);
+    }
+    return bw_fail(err, BW_VALUE_ERROR, "operands could not be broadcast together with shapes %s", shapes);
+}
+
+bw_status bw_broadcast_shapes(const bw_tensor *const operands[], int count, int *rank, int64_t shape[],
+                              bw_error *err) {
+    int widest = 0;
+    for (int i = 0; i < count; i++) {
+        if (operands[i]->rank > widest) widest = operands[i]->rank;
+    }
+    for (int axis = 0; axis < widest; axis++) {
+        int64_t size = 1;
+        for (int i = 0; i < count; i++) {
+            int own_axis = axis - (widest - operands[i]->rank);
+            if (own_axis < 0 || operands[i]->shape[own_axis] == 1) continue;
+            if (size != 1 && size != operands[i]->shape[own_axis])
+                return fail_to_broadcast(operands, count, err);
+            size = operands[i]->shape[own_axis];
+        }
+        shape[axis] = size;
+    }
+    *rank = widest;
+    return BW_OK;
+}
+
+bool bw_broadcast_to(const bw_tensor *tensor, int rank, const int64_t shape[], bw_tensor *view) {
+    int surplus = tensor->rank - rank;
+    for (int axis = 0; axis < surplus; axis++) {
+        if (tensor->shape[axis] != 1) return false;
+    }
+    view->buffer = tensor->buffer;
+    view->data = tensor->data;
+    view->dtype = tensor->dtype;
+    view->rank = rank;
+    for (int axis = 0; axis < rank; axis++) {
+        int own_axis = axis + surplus;
+        bool matches = own_axis >= 0 && tensor->shape[own_axis] == shape[axis];
+        if (own_axis >= 0 && !matches && tensor->shape[own_axis] != 1) return false;
+        view->shape[axis] = shape[axis];
+        view->strides[axis] = matches ? tensor->strides[own_axis] : 0;
+    }
+    return true;
+}
+
+/* Whether `axis` carries on, in every operand, where an inner axis of this size and these strides ends. */
+static bool continues(const bw_tensor *const operands[], int count, int axis, int64_t size,
+                      const int64_t strides[]) {
+    for (int i = 0; i < count; i++) {
+        if (operands[i]->strides[axis] != size * strides[i]) return false;
+    }
+    return true;
+}
+
+bool bw_walk_start(bw_walk *walk, const bw_tensor *const operands[], int count) {
+    walk->count = count;
+    walk->outer_rank = 0;
+    walk->length = 1;
+    walk->rows = 1;
+    for (int i = 0; i < count; i++) {
+        walk->data[i] = operands[i]->data;
+        walk->step[i] = bw_dtype_size(operands[i]->dtype);
+    }
+    int64_t *size = &walk->length;
+    int64_t *strides = walk->step;
+    for (int axis = operands[0]->rank - 1; axis >= 0; axis--) {
+        int64_t extent = operands[0]->shape[axis];
+        if (extent == 0) {
+            walk->rows = 0;
+            return false;
+        }
+        if (extent == 1) continue;
+        if (*size > 1 && !continues(operands, count, axis, *size, strides)) {
+            walk->position[walk->outer_rank] = 0;
+            size = &walk->shape[walk->outer_rank];
+            strides = walk->strides[walk->outer_rank];
+            walk->outer_rank++;
+            *size = 1;
+        }
+        if (*size == 1) {
+            for (int i = 0; i < count; i++)
+                strides[i] = operands[i]->strides[axis];
+        }
+        *size *= extent;
+        if (walk->outer_rank > 0) walk->rows *= extent;
+    }
+    return true;
+}
+
+void bw_walk_seek(bw_walk *walk, int64_t row) {
+    for (int axis = 0; axis < walk->outer_rank; axis++) {
+        int64_t position = row % walk->shape[axis];
+        int64_t steps = position - walk->position[axis];
+        for (int i = 0; i < walk->count; i++)
+            walk->data[i] += steps * walk->strides[axis][i];
+        walk->position[axis] = position;
+        row /= walk->shape[axis];
+    }
+}
+
+/* Inlined for each size, so that an element is one load and one store, and a fill is vectorised. */
+static inline __attribute__((always_inline)) void copy_sized(char *restrict to, int64_t to_step,
+                                                             const char *restrict from, int64_t from_step,
+                                                             int64_t length, int64_t size) {
+    if (from_step == 0 && to_step == size) {
+        for (int64_t i = 0; i < length; i++)
+            memcpy(to + i * size, from, (size_t)size);
+        return;
+    }
+    for (int64_t i = 0; i < length; i++)
+        memcpy(to + i * to_step, from + i * from_step, (size_t)size);
+}
+
+void bw_copy_row(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t length,
+                 int64_t size) {
+    if (to_step == size && from_step == size)
+        memcpy(to, from, (size_t)(length * size));
+    else if (size == 8)
+        copy_sized(to, to_step, from, from_step, length, 8);
+    else if (size == 4)
+        copy_sized(to, to_step, from, from_step, length, 4);
+    else if (size == 2)
+        copy_sized(to, to_step, from, from_step, length, 2);
+    else if (size == 1)
+        copy_sized(to, to_step, from, from_step, length, 1);
+    else
+        copy_sized(to, to_step, from, from_step, length, size);
+}
+
+/* A transposing copy goes strip by strip, so that each cache line it reads serves several rows. */
+static int64_t strip_length(const bw_walk *walk, int64_t size) {
+    enum { STRIP = 64, CACHE_LINE = 64 };
+    bool transposes = walk->outer_rank > 0 && walk->strides[0][1] == size && walk->step[1] >= CACHE_LINE;
+    return transposes ? STRIP : walk->length;
+}
+
+void bw_copy_elements(const bw_tensor *to, const bw_tensor *from) {
+    const bw_tensor *operands[] = {to, from};
+    int64_t size = bw_dtype_size(to->dtype);
+    bw_walk walk;
+    if (!bw_walk_start(&walk, operands, 2)) return;
+    int64_t strip = strip_length(&walk, size);
+    for (int64_t first = 0; first < walk.length; first += strip) {
+        int64_t length = walk.length - first < strip ? walk.length - first : strip;
+        /* A finished walk is back at its first row. */
+        do {
+            bw_copy_row(walk.data[0] + first * walk.step[0], walk.step[0],
+                        walk.data[1] + first * walk.step[1], walk.step[1], length, size);
+        } while (bw_walk_next(&walk));
+    }
+}
+
+bw_status bw_tensor_copy(const bw_tensor *tensor, bw_tensor *out, bw_error *err) {
+    if (tensor->rank == 0) return bw_tensor_view(tensor, out, err);
+    BW_TRY(bw_tensor_new(tensor->dtype, tensor->rank, tensor->shape, out, err));
+    bw_copy_elements(out, tensor);
+    return BW_OK;
+}
+
+bw_status bw_tensor_contiguous(const bw_tensor *tensor, bw_tensor *out, bw_error *err) {
+    if (!bw_tensor_is_contiguous(tensor)) return bw_tensor_copy(tensor, out, err);
+    BW_TRY(bw_tensor_view(tensor, out, err));
+    bw_tensor_set_contiguous_strides(out);
+    return BW_OK;
+}
