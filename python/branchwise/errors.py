@@ -1,0 +1,23 @@
+"""The exceptions that branchwise adds."""
+
+from branchwise._engine import FeedError
+
+__all__ = ["FeedError", "LeakedTensorError", "SignatureError", "TraceError"]
+
+
+class TraceError(Exception):
+    """A refusal: a graph could not do what Python would. The message gives the line and a way out."""
+
+    __module__ = "branchwise"
+
+
+class SignatureError(TraceError):
+    """The sides of a branch, or the passes of a loop, disagree on a value's nesting, dtype or rank."""
+
+    __module__ = "branchwise"
+
+
+class LeakedTensorError(TraceError):
+    """A tensor was used outside the branch, loop or trace that made it."""
+
+    __module__ = "branchwise"

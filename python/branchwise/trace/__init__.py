@@ -1,0 +1,1 @@
+"""The tracer: runs converted Python on symbolic values and emits a graph."""

@@ -1,0 +1,109 @@
+"""Finds the writes that value semantics would hide.
+
+A join or a reshape makes a new mutable object that, in Python, may be the same as one of its sources. The
+trace treats the two as separate. That is exact unless one is written and the other is read afterwards,
+which this module detects once the trace is complete. The tracer then starts again, with the arrays
+concerned in shared memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from branchwise.trace.sites import Site
+
+
+class Life:
+    """When one mutable object was made, read and written, on the trace's clock."""
+
+    __slots__ = ("born", "is_array", "is_shared", "last_read", "last_write", "site")
+
+    def __init__(self, born: int, site: Site, *, is_array: bool = False, is_shared: bool = False) -> None:
+        self.born = born
+        self.site = site
+        self.is_array = is_array
+        self.is_shared = is_shared
+        self.last_read = -1
+        self.last_write = -1
+
+
+# An original object, and whether it is the one from an earlier pass of a loop.
+Root: TypeAlias = tuple[Life, bool]
+
+
+class Aliasing:
+    """The links, writes and loops of one trace."""
+
+    def __init__(self) -> None:
+        # Each source comes with the time of the link and, for a loop's back edge, the loop's start.
+        self.sources: dict[Life, list[tuple[Life, int, int | None]]] = {}
+        self.writes: dict[Life, list[tuple[int, Site]]] = {}
+        self.loops: list[tuple[int, int]] = []
+
+    def link(self, derived: Life, source: Life, now: int, loop_start: int | None = None) -> None:
+        self.sources.setdefault(derived, []).append((source, now, loop_start))
+
+    def note_write(self, life: Life, now: int, site: Site) -> None:
+        life.last_write = now
+        self.writes.setdefault(life, []).append((now, site))
+
+    def ancestry(self, life: Life) -> set[Root]:
+        """Return `life` and all that it may have come from."""
+        seen = {(life, -1)}
+        pending = [(life, -1)]
+        while pending:
+            current, crossed = pending.pop()
+            for source, _, loop_start in self.sources.get(current, ()):
+                outermost = crossed
+                if loop_start is not None and (crossed < 0 or loop_start < crossed):
+                    outermost = loop_start
+                if (source, outermost) not in seen:
+                    seen.add((source, outermost))
+                    pending.append((source, outermost))
+        return {(found, 0 <= crossed < found.born) for found, crossed in seen}
+
+    def roots(self, life: Life) -> set[Root]:
+        """Return the originals that `life` may be, leaving out those in shared memory."""
+        return {root for root in self.ancestry(life) if root[0] not in self.sources and not root[0].is_shared}
+
+    def conflicts(self) -> Iterator[tuple[Life, Life, Site, list[Life]]]:
+        """Yield (writer, reader, the write's site, their common originals)."""
+        linked = set(self.sources)
+        linked.update(source for links in self.sources.values() for source, _, _ in links)
+        writers = [life for life in self.writes if life in linked]
+        if not writers:
+            return
+        last_use = self._last_uses(linked)
+        roots: dict[Life, set[Root]] = {}
+
+        def roots_of(life: Life) -> set[Root]:
+            if life not in roots:
+                roots[life] = self.roots(life)
+            return roots[life]
+
+        for writer in writers:
+            for reader, end in last_use.items():
+                if reader is writer or end < self.writes[writer][0][0] or writer.last_write < reader.born:
+                    continue
+                site = next((site for time, site in self.writes[writer] if reader.born < time <= end), None)
+                if site is None:
+                    continue
+                common = [root for root, _ in roots_of(writer) & roots_of(reader)]
+                common = [root for root in common if root.is_array == writer.is_array]
+                if common:
+                    yield writer, reader, site, common
+
+    def _last_uses(self, linked: set[Life]) -> dict[Life, int]:
+        """Return when each object is last needed. A link counts as a read only if its result is needed."""
+        last = {life: life.last_read for life in linked if life.last_read >= 0}
+        pending = list(last)
+        while pending:
+            for source, time, _ in self.sources.get(pending.pop(), ()):
+                if source not in last:
+                    pending.append(source)
+                last[source] = max(last.get(source, -1), time)
+        for life, time in last.items():
+            ends = [end for start, end in self.loops if life.born < start <= time < end]
+            last[life] = max(ends, default=time)
+        return last

@@ -1,0 +1,205 @@
+"""The state of the trace that is running on this thread."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from branchwise import _engine
+from branchwise._engine import Guard, Host, Value
+from branchwise.errors import LeakedTensorError, TraceError
+from branchwise.trace import sites
+from branchwise.trace.aliasing import Aliasing, Life
+from branchwise.trace.hints import Hints
+from branchwise.trace.journal import Journal
+from branchwise.trace.sites import Site
+
+if TYPE_CHECKING:
+    from branchwise.trace.outside import Outside
+
+BOOL = np.dtype(np.bool_)
+INT64 = np.dtype(np.int64)
+FLOAT64 = np.dtype(np.float64)
+DTYPES = tuple(
+    np.dtype(name) for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()
+)
+DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
+
+# A test: decided already, or a bool scalar of the graph.
+Flag: TypeAlias = bool | Value
+
+
+class Unreachable(BaseException):
+    """Every way to this point raises at run time, so there is nothing more to trace here."""
+
+
+class Trace:
+    """One attempt at turning one call into a graph."""
+
+    outside: Outside
+
+    def __init__(self, site: Site, hints: Hints) -> None:
+        self.builder = _engine.Builder()
+        self.hints = hints
+        self.journal = Journal()
+        self.aliasing = Aliasing()
+        self.guards: list[Guard] = []
+        self.hosts: list[Host] = []
+        self.parameter_count = 0
+        self.matrix_inputs: list[Value] = []
+        self.reshapes: dict[Life, int] = {}  # Results that are views or copies, by the layout of their source.
+
+        self.site = site
+        self.caller: Site | None = None
+        self.cleanup: Any = None
+        self.sites: list[Site] = [site]
+        self._stamped = site
+
+        self.clock = 1
+        self.emitted = 0
+        self.memory_epoch = 0  # Rises whenever shared memory may have changed.
+        self.layout = 0  # The least certain layout among the arrays that the current operation has read.
+        self.region_starts: list[int] = []
+        self.lives: dict[int, tuple[object, Life]] = {}  # The Python objects that this trace made.
+        self.flag_definitions: dict[int, tuple[Value, Flag, Flag, Flag]] = {}
+        self.dict_orders: dict[int, dict[Any, Any]] = {}
+        self.unordered: set[int] = set()
+        self.counter: Any = None
+
+        self.call_stack: list[tuple[int, int]] = []
+        self.unrolled_trips = 1
+        self.unrolled_total = 0
+        self.speculating = 0
+        self.rolled = False
+        self.loop_notes: dict[Hashable, Any] = {}
+        self.loop_seeds: dict[Hashable, Any] | None = None
+        self.raised_types: list[type[BaseException]] = []
+        self.deferred_errors: list[tuple[Site, BaseException]] = []
+        self.refusal: TraceError | None = None
+        self.padded = 0
+
+    def tick(self) -> int:
+        self.clock += 1
+        return self.clock
+
+    def stamp(self) -> _engine.Builder:
+        """Return the builder, set to give new nodes the current site."""
+        if self.site is not self._stamped:
+            self._stamped = self.site
+            self.builder.site = len(self.sites)
+            self.sites.append(self.site)
+        self.emitted += 1
+        return self.builder
+
+    def emit(self, op: str, inputs: Sequence[Value], attrs: Sequence[float] = ()) -> Any:
+        """Add an op of `docs/ops.md`, and return its result or results."""
+        try:
+            return self.stamp().emit(op, inputs, attrs)
+        except NotImplementedError as error:
+            raise refuse(f"{error}.") from None
+
+    def constant(self, value: object, dtype: np.dtype[Any] = INT64) -> Value:
+        return self.builder.constant(value, dtype)
+
+    def cast(self, value: Value, dtype: np.dtype[Any]) -> Value:
+        if value.dtype == dtype:
+            return value
+        result: Value = self.emit("cast", (value,), (DTYPE_CODES[dtype],))
+        return result
+
+    def parameter(self, dtype: np.dtype[Any], shape: tuple[int, ...], name: str) -> tuple[int, Value]:
+        value = self.builder.parameter(dtype, shape, name)
+        if len(shape) > 1:
+            self.matrix_inputs.append(value)
+        self.parameter_count += 1
+        return self.parameter_count - 1, value
+
+    def register(self, made: object, born: int | None = None) -> Life:
+        """Record an object as the trace's own. Any other object is outside state, and needs guards."""
+        life = Life(self.tick() if born is None else born, self.site)
+        self.lives[id(made)] = (made, life)
+        return life
+
+    def life_of(self, candidate: object) -> Life | None:
+        entry = self.lives.get(id(candidate))
+        return entry[1] if entry else None
+
+    def predates_region(self, born: int) -> bool:
+        """Whether something of that age is older than the branch or loop body being traced."""
+        return bool(self.region_starts) and born < self.region_starts[-1]
+
+
+class _Running(threading.local):
+    trace: Trace | None = None
+
+
+running = _Running()
+
+
+def current() -> Trace:
+    trace = running.trace
+    if trace is None:
+        raise refuse("this works only while a function is being traced.", "Call it inside `@bw.function`.")
+    return trace
+
+
+def here() -> Trace:
+    """Return the trace, moved to the instruction of converted code that called our caller."""
+    trace = running.trace or current()
+    frame = sys._getframe(2)
+    trace.site = (frame.f_code, frame.f_lasti, trace.caller, trace.cleanup)
+    trace.layout = 0
+    return trace
+
+
+def emit(op: str, inputs: Sequence[Value], attrs: Sequence[float] = ()) -> Any:
+    """Add an op to the running trace."""
+    return current().emit(op, inputs, attrs)
+
+
+def remember(error: TraceError) -> TraceError:
+    """Make a refusal fail the trace even if user code catches it."""
+    trace = running.trace
+    if trace is not None and trace.refusal is None:
+        trace.refusal = error
+    return error
+
+
+def refuse(
+    problem: str, fix: str = "", *, kind: type[TraceError] = TraceError, site: Site | None = None
+) -> TraceError:
+    """Return the refusal to raise: the user's line, what is wrong there, and a way out."""
+    trace = running.trace
+    site = site or (trace.site if trace else sites.of_caller())
+    error = kind(f"{sites.label(site)}: {problem}{sites.quote(site)}" + (f"\n{fix}" if fix else ""))
+    return remember(error)
+
+
+def leaked(made: Site) -> TraceError:
+    trace = running.trace
+    used = trace.site if trace else sites.of_caller()
+    return remember(
+        LeakedTensorError(
+            "a tensor was used outside the branch, loop or trace that made it.\n"
+            f"  Made at {sites.label(made)}{sites.quote(made)}\n"
+            f"  Used at {sites.label(used)}{sites.quote(used)}\n"
+            "Return it, or keep it in a variable, list, dict or attribute. "
+            "To hand its value to other code, use `print` or `bw.callback`."
+        )
+    )
+
+
+def checked_dtype(dtype: Any) -> np.dtype[Any]:
+    """Return the engine's dtype for anything that `np.dtype` takes, or refuse it by name."""
+    found = np.dtype(dtype)
+    code = DTYPE_CODES.get(found if found.isnative else found.newbyteorder())
+    if code is None:
+        raise refuse(
+            f"the dtype {found} is not supported.",
+            "Use bool, an integer type, float32 or float64: convert the array with `.astype()` before the call.",
+        )
+    return DTYPES[code]

@@ -1,0 +1,31 @@
+"""What one attempt at a trace teaches the next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+
+
+class Retry(BaseException):
+    """The hints have changed: trace again from the start."""
+
+
+class Hints:
+    """Decisions that an attempt cannot take back once it has passed the place concerned."""
+
+    def __init__(self, may_vary: Callable[[Hashable, Hashable], bool]) -> None:
+        self._may_vary = may_vary
+        self.frozen: set[Hashable] = set()  # Numbers and sizes whose value the trace needs.
+        self.rewritten: set[Hashable] = set()  # Captured numbers that the function itself changes.
+        self.varying: dict[Hashable, None] = {}  # What this attempt made a run-time input, in order.
+        self.pinned: set[Hashable] = set()  # Sites whose arrays live in shared memory.
+        self.distinct: set[Hashable] = set()  # Joins that must not merge two containers into a copy.
+        self.tracked: set[Hashable] = set()  # Outside state that is read after a write.
+        self.may_roll = True
+
+    def varies(self, location: Hashable, value: Hashable) -> bool:
+        """Say whether the number or size at `location` should be a run-time input."""
+        changing = self._may_vary(location, value) or location in self.rewritten
+        if changing and location not in self.frozen:
+            self.varying[location] = None
+            return True
+        return False

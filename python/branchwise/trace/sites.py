@@ -1,0 +1,96 @@
+"""Where in the user's code something happened, and tracebacks that show it."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import linecache
+import os
+import sys
+from types import CodeType, FrameType, TracebackType
+from typing import Any, TypeAlias
+
+# (code, instruction offset, the caller's site, the enclosing cleanup). A plain tuple: one is made per op.
+Site: TypeAlias = tuple[CodeType, int, Any, Any]
+
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+
+
+def key_of(site: Site) -> tuple[int, int]:
+    """Identify a place in the source, whoever called it."""
+    return id(site[0]), site[1]
+
+
+def is_standard_library(filename: str) -> bool:
+    if filename.startswith("<frozen"):
+        return True
+    return filename.startswith(_STANDARD_LIBRARY) and "-packages" not in filename
+
+
+@functools.lru_cache(maxsize=256)
+def _line_table(_identity: int, code: CodeType) -> tuple[list[int], list[int]]:
+    ranges = [(start, line) for start, _, line in code.co_lines() if line]
+    return [start for start, _ in ranges], [line for _, line in ranges]
+
+
+def line_of(site: Site) -> int:
+    code, offset = site[0], site[1]
+    if offset < 0:
+        return code.co_firstlineno
+    starts, lines = _line_table(id(code), code)
+    return lines[max(bisect.bisect_right(starts, offset) - 1, 0)] if lines else code.co_firstlineno
+
+
+def users_site(site: Site) -> Site:
+    """Return the innermost call that is in neither branchwise nor the standard library."""
+    candidate: Site | None = site
+    while candidate is not None:
+        filename = candidate[0].co_filename
+        if not filename.startswith(PACKAGE) and not is_standard_library(filename):
+            return candidate
+        candidate = candidate[2]
+    return site
+
+
+def label(site: Site) -> str:
+    """Return `path:line`."""
+    site = users_site(site)
+    return f"{site[0].co_filename}:{line_of(site)}"
+
+
+def source_text(site: Site) -> str:
+    site = users_site(site)
+    return linecache.getline(site[0].co_filename, line_of(site)).strip()[:120]
+
+
+def quote(site: Site) -> str:
+    """Return the source line, indented on a line of its own, if there is one."""
+    text = source_text(site)
+    return f"\n    {text}" if text else ""
+
+
+def of_caller() -> Site:
+    """Return the site of the nearest running frame outside branchwise."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE):
+        frame = frame.f_back
+    return frame.f_code, frame.f_lasti, None, None
+
+
+_OWN_FRAME = compile("frame()", "", "eval")
+
+
+def traceback_of(site: Site, inner: TracebackType | None = None) -> TracebackType | None:
+    """Build the traceback that plain Python would show at `site`, on top of `inner`."""
+    traceback = inner
+    current: Site | None = site
+    while current is not None:
+        code = current[0]
+        stand_in = _OWN_FRAME.replace(
+            co_filename=code.co_filename, co_name=code.co_name, co_firstlineno=code.co_firstlineno
+        )
+        frame: FrameType = eval(stand_in, {"frame": sys._getframe})
+        traceback = TracebackType(traceback, frame, -1, line_of(current))
+        current = current[2]
+    return traceback
