@@ -34,3 +34,24 @@ bw_scalar bw_scalar_load(bw_dtype dtype, const void *element) {
 void bw_scalar_store(bw_dtype dtype, void *element, bw_scalar scalar) {
     copy_element(element, &scalar, dtype);
 }
+
+int64_t bw_scalar_to_int64(bw_dtype dtype, bw_scalar scalar) {
+    switch (dtype) {
+    case BW_BOOL:
+        return scalar.boolean != 0;
+    case BW_INT8:
+        return (int64_t)scalar.i8;
+    case BW_INT16:
+        return scalar.i16;
+    case BW_INT32:
+        return scalar.i32;
+    case BW_UINT8:
+        return scalar.u8;
+    case BW_UINT16:
+        return scalar.u16;
+    case BW_UINT32:
+        return scalar.u32;
+    default:
+        return scalar.i64;
+    }
+}

@@ -63,4 +63,7 @@ const char *bw_dtype_name(bw_dtype dtype); /* NumPy's */
 bw_scalar bw_scalar_load(bw_dtype dtype, const void *element);
 void bw_scalar_store(bw_dtype dtype, void *element, bw_scalar scalar);
 
+/* A bool or an integer, widened. A uint64 wraps. */
+int64_t bw_scalar_to_int64(bw_dtype dtype, bw_scalar scalar);
+
 #endif

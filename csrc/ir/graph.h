@@ -18,13 +18,13 @@ typedef struct bw_region bw_region;
 
 struct bw_ssa {
     const bw_type *type;
-    bw_node *node;            /* NULL for a loop's parameter */
-    bw_region *region;        /* where it is defined */
-    int id;                   /* dense, from zero, in the graph */
-    int position;             /* among its node's results or its region's parameters */
-    const bw_value *contents; /* of a constant or a placeholder, else NULL */
-    int64_t symbol;           /* that this integer stands for as a size, or zero */
-    bw_ssa *replacement;      /* set by a pass that found an equal value */
+    bw_node *node;       /* NULL for a loop's parameter */
+    bw_region *region;   /* where it is defined */
+    int id;              /* dense, from zero, in the graph */
+    int position;        /* among its node's results or its region's parameters */
+    bw_value *contents;  /* of a constant or a placeholder, else NULL */
+    int64_t symbol;      /* that this integer stands for as a size, or zero */
+    bw_ssa *replacement; /* set by a pass that found an equal value */
 };
 
 typedef struct bw_ssa_array {
@@ -79,7 +79,6 @@ struct bw_graph {
 bw_status bw_graph_new(bw_graph **out, bw_error *err);
 void bw_graph_free(bw_graph *graph); /* takes NULL */
 
-/* A node that is in no region yet, with copies of the arrays and a new value for each type. */
 typedef struct bw_node_parts {
     const bw_op *op;
     bw_ssa *const *inputs;
@@ -90,7 +89,16 @@ typedef struct bw_node_parts {
     int result_count;
 } bw_node_parts;
 
+/* A node that is in no region yet, with copies of the arrays and a new value for each type. */
 bw_status bw_node_new(bw_graph *graph, const bw_node_parts *parts, bw_node **out, bw_error *err);
+
+static inline bw_node_parts bw_parts_of(const bw_node *node) {
+    return (bw_node_parts){node->op,         node->inputs,       node->input_count, node->attrs,
+                           node->attr_count, node->result_types, node->result_count};
+}
+
+/* Says where a node is defined, without putting it in that region's list. */
+void bw_node_set_region(bw_node *node, bw_region *region);
 
 /* Links `node` into `region` after `previous`, or first if that is NULL. */
 void bw_node_insert(bw_region *region, bw_node *previous, bw_node *node);
@@ -105,20 +113,36 @@ bool bw_region_visit(const bw_region *region, bool (*visit)(void *context, const
 bw_status bw_ssa_new(bw_graph *graph, const bw_type *type, bw_ssa **out, bw_error *err);
 bw_status bw_ssa_array_push(bw_graph *graph, bw_ssa_array *array, bw_ssa *value, bw_error *err);
 
+/* The parts of a constant, its type aside. A scalar has its dtype and bits as attributes. */
+bw_node_parts bw_constant_parts(const bw_tensor *tensor, int64_t attrs[2]);
+
 /* Moves `tensor` into a new constant, or releases it on failure. */
 bw_status bw_graph_constant(bw_graph *graph, bw_tensor *tensor, bw_ssa **out, bw_error *err);
 
 /* Stands in for an absent value. It is safe to touch: zeros, with 0 for each run-time size. */
 bw_status bw_graph_placeholder(bw_graph *graph, const bw_type *type, bw_ssa **out, bw_error *err);
 
+/* Only its op tells it from the placeholder of a list. */
+bw_status bw_graph_empty_list(bw_graph *graph, const bw_type *item, bw_ssa **out, bw_error *err);
+
+/* Frees what a constant or a placeholder holds, once nothing uses it. */
+void bw_ssa_drop_contents(bw_ssa *value);
+
 bw_status bw_symbol_new(bw_graph *graph, bw_ssa *origin, int axis, int64_t *symbol, bw_error *err);
 
 static inline const bw_symbol *bw_symbol_source(const bw_graph *graph, int64_t symbol) {
-    return &graph->symbols[-2 - symbol];
+    return &graph->symbols[bw_symbol_number(symbol)];
 }
 
 /* The contents of a constant, else NULL. */
 const bw_tensor *bw_ssa_constant(const bw_ssa *value);
+
+/* What stands for `value` now that passes have replaced some values. */
+static inline bw_ssa *bw_ssa_resolve(bw_ssa *value) {
+    while (value->replacement != NULL)
+        value = value->replacement;
+    return value;
+}
 
 static inline bool bw_ssa_is_visible(const bw_ssa *value) {
     return value->region->open && (value->node == NULL || !value->node->removed);

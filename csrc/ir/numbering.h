@@ -23,4 +23,7 @@ bw_status bw_numbering_add(bw_numbering *numbering, bw_node *node, bw_error *err
 bw_status bw_numbering_constant(bw_numbering *numbering, bw_graph *graph, bw_tensor *tensor, bw_ssa **out,
                                 bw_error *err);
 
+bw_status bw_numbering_scalar(bw_numbering *numbering, bw_graph *graph, bw_dtype dtype, bw_scalar scalar,
+                              bw_ssa **out, bw_error *err);
+
 #endif

@@ -25,6 +25,11 @@ static inline bool bw_size_is_symbol(int64_t size) {
     return size < BW_ANY_SIZE;
 }
 
+/* Symbols are numbered from zero in each graph. */
+static inline int64_t bw_symbol_number(int64_t symbol) {
+    return -2 - symbol;
+}
+
 /* Both of these are false when only a run can tell. */
 static inline bool bw_sizes_proven_equal(int64_t a, int64_t b) {
     return a == b && a != BW_ANY_SIZE;

@@ -1,0 +1,196 @@
+#include "ir/print.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/alloc.h"
+#include "core/strided.h"
+#include "ir/structure.h"
+
+#define MAX_PRINTED_ELEMENTS 8
+
+typedef struct printer {
+    char *text;
+    size_t length, capacity;
+    bool failed;
+    int *numbers; /* by value; given in the order of printing */
+    int next_number;
+    const char *const *site_labels;
+    int label_count;
+} printer;
+
+__attribute__((format(printf, 2, 3))) static void put(printer *self, const char *format, ...) {
+    while (!self->failed) {
+        size_t room = self->capacity - self->length;
+        va_list arguments;
+        va_start(arguments, format);
+        int needed = vsnprintf(self->text + self->length, room, format, arguments);
+        va_end(arguments);
+        if (needed >= 0 && (size_t)needed < room) {
+            self->length += (size_t)needed;
+            return;
+        }
+        char *larger = needed < 0 ? NULL : bw_realloc(self->text, 2, self->capacity);
+        self->failed = larger == NULL;
+        if (larger != NULL) self->text = larger;
+        self->capacity *= 2;
+    }
+}
+
+/* With the fewest digits that give the number back. */
+static void put_real(printer *self, double real, bool is_single) {
+    char text[32];
+    for (int digits = 6; digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, real);
+        double parsed = is_single ? (double)strtof(text, NULL) : strtod(text, NULL);
+        if (parsed == real) break;
+    }
+    bool looks_whole = strspn(text, "-0123456789") == strlen(text);
+    put(self, "%s%s", text, looks_whole ? ".0" : "");
+}
+
+static void put_element(printer *self, bw_dtype dtype, const char *element) {
+    bw_scalar scalar = bw_scalar_load(dtype, element);
+    if (dtype == BW_BOOL)
+        put(self, "%s", scalar.boolean ? "True" : "False");
+    else if (bw_dtype_is_float(dtype))
+        put_real(self, dtype == BW_FLOAT32 ? (double)scalar.f32 : scalar.f64, dtype == BW_FLOAT32);
+    else if (dtype == BW_UINT64)
+        put(self, "%" PRIu64, scalar.u64);
+    else
+        put(self, "%" PRId64, bw_scalar_to_int64(dtype, scalar));
+}
+
+static void put_elements(printer *self, const bw_tensor *tensor) {
+    int printed = 0;
+    bw_walk walk;
+    for (bool more = bw_walk_start(&walk, &tensor, 1); more; more = bw_walk_next(&walk)) {
+        for (int64_t i = 0; i < walk.length; i++) {
+            if (printed > 0) put(self, ", ");
+            if (printed++ == MAX_PRINTED_ELEMENTS) {
+                put(self, "...");
+                return;
+            }
+            put_element(self, tensor->dtype, walk.data[0] + i * walk.step[0]);
+        }
+    }
+}
+
+/* Such values are written out where they are used. */
+static bool is_literal(const bw_ssa *value) {
+    return value->contents != NULL && (value->node->op != &bw_op_constant || value->type->rank == 0);
+}
+
+static void put_value(printer *self, const bw_ssa *value) {
+    if (is_literal(value) && value->node->op == &bw_op_constant)
+        put_elements(self, &value->contents->tensor);
+    else if (is_literal(value))
+        put(self, "%s", value->node->op->name);
+    else if (value->node != NULL && value->node->name != NULL)
+        put(self, "%%%s", value->node->name);
+    else
+        put(self, "%%%d", self->numbers[value->id]);
+}
+
+static void put_values(printer *self, bw_ssa *const values[], int count) {
+    for (int i = 0; i < count; i++) {
+        if (i > 0) put(self, ", ");
+        put_value(self, values[i]);
+    }
+}
+
+static void put_definitions(printer *self, bw_ssa *const values[], int count) {
+    for (int i = 0; i < count; i++) {
+        if (i > 0) put(self, ", ");
+        if (values[i]->node == NULL || values[i]->node->name == NULL)
+            self->numbers[values[i]->id] = self->next_number++;
+        put_value(self, values[i]);
+        put(self, ": %s", bw_type_text(values[i]->type).text);
+    }
+}
+
+static void put_attrs(printer *self, const bw_node *node) {
+    for (int i = 0; i < node->attr_count; i++) {
+        put(self, "%s", i == 0 ? " [" : ", ");
+        if ((node->op->traits & BW_TRAIT_REAL_ATTRS) != 0)
+            put_real(self, bw_attr_to_real(node->attrs[i]), false);
+        else
+            put(self, "%" PRId64, node->attrs[i]);
+    }
+    if (node->attr_count > 0) put(self, "]");
+}
+
+static void start_line(printer *self, int depth) {
+    put(self, "\n%*s", 2 * depth, "");
+}
+
+static void put_region(printer *self, const bw_region *region, int depth);
+
+static void put_node(printer *self, const bw_node *node, int depth) {
+    start_line(self, depth);
+    put_definitions(self, node->results, node->result_count);
+    put(self, "%s%s(", node->result_count > 0 ? " = " : "", node->op->name);
+    put_values(self, node->inputs, node->input_count);
+    put(self, ")");
+    put_attrs(self, node);
+    if (node->op == &bw_op_while) {
+        put(self, " carrying (");
+        put_definitions(self, node->regions[0]->parameters.items, node->regions[0]->parameters.count);
+        put(self, ")");
+    }
+    if (node->region_count > 0) put(self, " {");
+    if (node->site >= 0 && node->site < self->label_count && self->site_labels[node->site][0] != '\0')
+        put(self, "  # %s", self->site_labels[node->site]);
+    for (int i = 0; i < node->region_count; i++) {
+        if (i > 0) put(self, " else {");
+        put_region(self, node->regions[i], depth + 1);
+    }
+}
+
+/* Writes the closing brace too. */
+static void put_region(printer *self, const bw_region *region, int depth) {
+    for (const bw_node *node = region->first; node != NULL; node = node->next)
+        put_node(self, node, depth);
+    if (region->yields.count > 0) {
+        start_line(self, depth);
+        put(self, "%s ", region->owner == NULL ? "return" : "yield");
+        put_values(self, region->yields.items, region->yields.count);
+    }
+    start_line(self, depth - 1);
+    put(self, "}");
+}
+
+static void put_graph(printer *self, const bw_graph *graph) {
+    put(self, "graph(");
+    put_definitions(self, graph->body.parameters.items, graph->body.parameters.count);
+    put(self, ") {");
+    for (int i = 0; i < graph->constants.count; i++) {
+        bw_ssa *constant = graph->constants.items[i];
+        if (is_literal(constant)) continue;
+        start_line(self, 1);
+        put_definitions(self, &constant, 1);
+        put(self, " = constant(");
+        put_elements(self, &constant->contents->tensor);
+        put(self, ")");
+    }
+    put_region(self, &graph->body, 1);
+}
+
+bw_status bw_graph_format(const bw_graph *graph, const char *const site_labels[], int label_count, char **out,
+                          bw_error *err) {
+    printer self = {.capacity = 1024, .site_labels = site_labels, .label_count = label_count};
+    self.text = bw_malloc(self.capacity, 1);
+    self.numbers = bw_calloc((size_t)graph->ssa_count, sizeof *self.numbers);
+    self.failed = self.text == NULL || self.numbers == NULL;
+    if (!self.failed) put_graph(&self, graph);
+    bw_free(self.numbers);
+    if (self.failed) {
+        bw_free(self.text);
+        return bw_out_of_memory(err);
+    }
+    *out = self.text;
+    return BW_OK;
+}
