@@ -136,6 +136,7 @@ bw_status bw_buffer_new(size_t bytes, bw_buffer **out, bw_error *err) {
     buffer->capacity = capacity;
     buffer->flags = 0;
     buffer->size_class = size_class;
+    buffer->is_concatenation = false;
     buffer->owner = NULL;
     buffer->release_owner = NULL;
     buffer->cache = NULL;

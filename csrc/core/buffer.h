@@ -24,6 +24,7 @@ struct bw_buffer {
     size_t capacity; /* usable bytes at `data`: at least what was asked for */
     uint32_t flags;  /* change them only while holding the one reference */
     int32_t size_class;
+    bool is_concatenation; /* a hint: its tensor may well grow again */
     void *owner;
     void (*release_owner)(void *owner);
     _Atomic uint64_t version;

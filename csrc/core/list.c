@@ -4,6 +4,8 @@
 
 #include "core/alloc.h"
 
+enum { MIN_CAPACITY = 8 };
+
 /* An item of rank 0 is a bw_scalar instead. */
 typedef struct packed_tensor {
     bw_buffer *buffer;
@@ -19,7 +21,7 @@ static size_t item_bytes(const bw_list *list) {
 }
 
 static void *item_at(const bw_list *list, int64_t position) {
-    return list->items + (size_t)position * item_bytes(list);
+    return list->items + (size_t)(list->first + position) * item_bytes(list);
 }
 
 static bw_buffer *buffer_at(const bw_list *list, int64_t position) {
@@ -79,14 +81,25 @@ void bw_list_release(bw_list *list) {
     bw_free(list);
 }
 
-static bw_status reserve(bw_list *list, int64_t length, bw_error *err) {
-    if (length <= list->capacity) return BW_OK;
-    int64_t capacity = length < 4 ? 8 : 2 * length;
-    char *items = bw_realloc(list->items, (size_t)capacity, item_bytes(list));
+/* Gives `list` new storage that holds the items of `source`, with as many slots free, `first` of them in
+ * front. It counts no references, so `source` may be `list`. */
+static bw_status refill(bw_list *list, const bw_list *source, int64_t first, bw_error *err) {
+    int64_t capacity = 2 * source->length + MIN_CAPACITY;
+    size_t bytes = item_bytes(list);
+    char *items = bw_malloc((size_t)capacity, bytes);
     if (items == NULL) return bw_out_of_memory(err);
+    if (source->length > 0)
+        memcpy(items + (size_t)first * bytes, item_at(source, 0), (size_t)source->length * bytes);
+    bw_free(list->items);
     list->items = items;
+    list->length = source->length;
+    list->first = first;
     list->capacity = capacity;
     return BW_OK;
+}
+
+static void move_items(bw_list *list, int64_t to, int64_t from, int64_t count) {
+    if (count > 0) memmove(item_at(list, to), item_at(list, from), (size_t)count * item_bytes(list));
 }
 
 bw_status bw_list_make_unique(bw_list **list, bw_error *err) {
@@ -94,13 +107,11 @@ bw_status bw_list_make_unique(bw_list **list, bw_error *err) {
     if (atomic_load_explicit(&original->references, memory_order_acquire) == 1) return BW_OK;
     bw_list *copy = NULL;
     BW_TRY(bw_list_new(original->dtype, original->rank, &copy, err));
-    bw_status status = reserve(copy, original->length, err);
+    bw_status status = refill(copy, original, 0, err);
     if (status != BW_OK) {
         bw_list_release(copy);
         return status;
     }
-    copy->length = original->length;
-    if (copy->length > 0) memcpy(copy->items, original->items, (size_t)copy->length * item_bytes(copy));
     for (int64_t i = 0; copy->rank > 0 && i < copy->length; i++)
         bw_buffer_retain(buffer_at(copy, i));
     bw_list_release(original);
@@ -108,10 +119,17 @@ bw_status bw_list_make_unique(bw_list **list, bw_error *err) {
     return BW_OK;
 }
 
+/* Inserting and deleting move whichever side of the position is shorter. */
 bw_status bw_list_insert(bw_list *list, int64_t position, const bw_tensor *item, bw_error *err) {
-    BW_TRY(reserve(list, list->length + 1, err));
-    size_t after = (size_t)(list->length - position);
-    if (after > 0) memmove(item_at(list, position + 1), item_at(list, position), after * item_bytes(list));
+    int64_t after = list->length - position;
+    if (position < after) {
+        if (list->first == 0) BW_TRY(refill(list, list, (list->length + MIN_CAPACITY) / 2, err));
+        list->first--;
+        move_items(list, 0, 1, position);
+    } else {
+        if (list->first + list->length == list->capacity) BW_TRY(refill(list, list, 0, err));
+        move_items(list, position + 1, position, after);
+    }
     pack(list, position, item);
     list->length++;
     return BW_OK;
@@ -126,6 +144,11 @@ void bw_list_set(bw_list *list, int64_t position, const bw_tensor *item) {
 void bw_list_delete(bw_list *list, int64_t position) {
     bw_buffer_release(buffer_at(list, position));
     list->length--;
-    size_t after = (size_t)(list->length - position);
-    memmove(item_at(list, position), item_at(list, position + 1), after * item_bytes(list));
+    int64_t after = list->length - position;
+    if (position < after) {
+        move_items(list, 1, 0, position);
+        list->first++;
+    } else {
+        move_items(list, position, position + 1, after);
+    }
 }

@@ -10,6 +10,7 @@ typedef struct bw_list {
     bw_dtype dtype;
     int rank;
     int64_t length;
+    int64_t first; /* the free slots before the items */
     int64_t capacity;
     char *items;
 } bw_list;
@@ -25,7 +26,7 @@ void bw_list_borrow(const bw_list *list, int64_t position, bw_tensor *item);
 bw_status bw_list_make_unique(bw_list **list, bw_error *err);
 
 /* These need a unique list. They take their own reference to `item`, which may be owned or come
- * from bw_list_borrow of another list. Inserting at `length` appends, in amortised constant time. */
+ * from bw_list_borrow of another list. Either end changes in amortised constant time. */
 bw_status bw_list_insert(bw_list *list, int64_t position, const bw_tensor *item, bw_error *err);
 void bw_list_set(bw_list *list, int64_t position, const bw_tensor *item);
 void bw_list_delete(bw_list *list, int64_t position);

@@ -3,6 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/alloc.h"
+#include "core/threads.h"
+
+enum { LONG_FILL = 64, FILL_BLOCK_BYTES = 1 << 14, COPY_TASK_BYTES = 1 << 18 };
+
 static bw_status fail_to_broadcast(const bw_tensor *const operands[], int count, bw_error *err) {
     char shapes[BW_MESSAGE_BYTES] = "";
     for (int i = 0; i < count; i++) {
@@ -108,23 +113,36 @@ void bw_walk_seek(bw_walk *walk, int64_t row) {
     }
 }
 
-/* Inlined for each size, so that an element is one load and one store, and a fill is vectorised. */
+/* Inlined for each size, so that an element is one load and one store. */
 static inline __attribute__((always_inline)) void copy_sized(char *restrict to, int64_t to_step,
                                                              const char *restrict from, int64_t from_step,
                                                              int64_t length, int64_t size) {
-    if (from_step == 0 && to_step == size) {
-        for (int64_t i = 0; i < length; i++)
-            memcpy(to + i * size, from, (size_t)size);
-        return;
-    }
     for (int64_t i = 0; i < length; i++)
         memcpy(to + i * to_step, from + i * from_step, (size_t)size);
+}
+
+/* Repeats one element by doubling what is written so far, up to a block that stays in the cache. */
+static void fill_row(char *to, const char *element, int64_t length, int64_t size) {
+    int64_t total = length * size;
+    if (memcmp(element, &(bw_scalar){0}, (size_t)size) == 0) {
+        memset(to, 0, (size_t)total);
+        return;
+    }
+    memcpy(to, element, (size_t)size);
+    for (int64_t written = size; written < total;) {
+        int64_t bytes = written < FILL_BLOCK_BYTES ? written : FILL_BLOCK_BYTES;
+        if (bytes > total - written) bytes = total - written;
+        memcpy(to + written, to, (size_t)bytes);
+        written += bytes;
+    }
 }
 
 void bw_copy_row(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t length,
                  int64_t size) {
     if (to_step == size && from_step == size)
         memcpy(to, from, (size_t)(length * size));
+    else if (to_step == size && from_step == 0 && length >= LONG_FILL && size <= (int64_t)sizeof(bw_scalar))
+        fill_row(to, from, length, size);
     else if (size == 8)
         copy_sized(to, to_step, from, from_step, length, 8);
     else if (size == 4)
@@ -144,7 +162,7 @@ static int64_t strip_length(const bw_walk *walk, int64_t size) {
     return transposes ? STRIP : walk->length;
 }
 
-void bw_copy_elements(const bw_tensor *to, const bw_tensor *from) {
+static void copy_serially(const bw_tensor *to, const bw_tensor *from) {
     const bw_tensor *operands[] = {to, from};
     int64_t size = bw_dtype_size(to->dtype);
     bw_walk walk;
@@ -158,6 +176,40 @@ void bw_copy_elements(const bw_tensor *to, const bw_tensor *from) {
                         walk.data[1] + first * walk.step[1], walk.step[1], length, size);
         } while (bw_walk_next(&walk));
     }
+}
+
+typedef struct copy_job {
+    const bw_tensor *to, *from;
+    int axis; /* the one that threads divide */
+} copy_job;
+
+static void copy_part(void *context, int64_t begin, int64_t end) {
+    const copy_job *job = context;
+    bw_tensor to, from;
+    bw_tensor_borrow(job->to, &to);
+    bw_tensor_borrow(job->from, &from);
+    to.data += begin * to.strides[job->axis];
+    from.data += begin * from.strides[job->axis];
+    to.shape[job->axis] = from.shape[job->axis] = end - begin;
+    copy_serially(&to, &from);
+}
+
+void bw_copy_elements(const bw_tensor *to, const bw_tensor *from) {
+    int64_t size = bw_dtype_size(to->dtype);
+    int64_t bytes = bw_tensor_count(to) * size;
+    if (bytes < 4 * COPY_TASK_BYTES) {
+        copy_serially(to, from);
+        return;
+    }
+    copy_job job = {.to = to, .from = from};
+    while (to->shape[job.axis] == 1)
+        job.axis++;
+    int64_t length = to->shape[job.axis];
+    int64_t chunk = COPY_TASK_BYTES / (bytes / length) + 1;
+    /* Where this axis is innermost on either side, a task takes whole cache lines. */
+    if (from->strides[job.axis] == size || to->strides[job.axis] == size)
+        chunk += BW_ALIGNMENT - chunk % BW_ALIGNMENT;
+    bw_parallel_for(length, chunk, copy_part, &job);
 }
 
 bw_status bw_tensor_copy(const bw_tensor *tensor, bw_tensor *out, bw_error *err) {

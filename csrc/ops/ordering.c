@@ -1,0 +1,196 @@
+/* sort, argsort, top_k and searchsorted. */
+#include <inttypes.h>
+
+#include "core/strided.h"
+#include "core/threads.h"
+#include "kernels/indexed.h"
+#include "kernels/sort.h"
+#include "ops/layout.h"
+
+enum { GIVES_VALUES = 1, GIVES_POSITIONS = 2 };
+enum { ELEMENTS_PER_TASK = 1 << 13 };
+
+/* Orders each row of `x`, and keeps its first `wanted`. Either output may be NULL. */
+typedef struct sort_job {
+    const bw_tensor *x;
+    int64_t wanted;
+    bool descending;
+    char *values;
+    int64_t *positions;
+    int64_t rows_per_task;
+    int64_t entries_per_task;
+    bw_sort_entry *entries;
+} sort_job;
+
+static bw_sequence row_of(const bw_tensor *x, int64_t row) {
+    int last = x->rank - 1;
+    const char *data = x->data;
+    for (int axis = last - 1; axis >= 0; axis--) {
+        data += row % x->shape[axis] * x->strides[axis];
+        row /= x->shape[axis];
+    }
+    return (bw_sequence){.dtype = x->dtype, .data = data, .step = x->strides[last], .length = x->shape[last]};
+}
+
+static void sort_rows(void *context, int64_t begin, int64_t end) {
+    const sort_job *job = context;
+    bw_sort_entry *entries = job->entries + begin / job->rows_per_task * job->entries_per_task;
+    int64_t size = bw_dtype_size(job->x->dtype);
+    for (int64_t row = begin; row < end; row++) {
+        bw_sequence elements = row_of(job->x, row);
+        bw_sort_positions(elements, job->wanted, job->descending, entries);
+        /* The second half of the entries is free again. */
+        int64_t *positions =
+            job->positions != NULL ? job->positions + row * job->wanted : (int64_t *)(entries + job->wanted);
+        for (int64_t i = 0; i < job->wanted; i++)
+            positions[i] = entries[i].position;
+        if (job->values == NULL) continue;
+        bw_gather_rows(&(bw_indexed_rows){
+            .dtype = elements.dtype,
+            .count = job->wanted,
+            .length = 1,
+            .positions = positions,
+            .scale = elements.step,
+            .table = (char *)elements.data,
+            .packed = job->values + row * job->wanted * size,
+            .pitch = size,
+        });
+    }
+}
+
+/* The op's variant says which outputs it has. */
+static bw_status order_rows(const bw_call *call, int64_t wanted, bool descending) {
+    const bw_tensor *x = bw_in(call, 0);
+    sort_job job = {.x = x, .wanted = wanted, .descending = descending};
+    bw_tensor kept;
+    bw_tensor_borrow(x, &kept);
+    kept.shape[x->rank - 1] = wanted;
+    if ((call->op->variant & GIVES_VALUES) != 0) {
+        BW_TRY(bw_tensor_new(x->dtype, x->rank, kept.shape, bw_out(call, 0), call->err));
+        job.values = bw_out(call, 0)->data;
+    }
+    if ((call->op->variant & GIVES_POSITIONS) != 0) {
+        bw_tensor *positions = bw_out(call, call->out_count - 1);
+        BW_TRY(bw_tensor_new(BW_INT64, x->rank, kept.shape, positions, call->err));
+        job.positions = (int64_t *)positions->data;
+    }
+    if (bw_tensor_count(&kept) == 0) return BW_OK;
+
+    int64_t length = x->shape[x->rank - 1];
+    int64_t rows = bw_tensor_count(x) / length;
+    job.rows_per_task = bw_tensor_count(x) < ELEMENTS_PER_TASK ? rows : (rows - 1) / bw_thread_count() + 1;
+    int64_t task_count = (rows - 1) / job.rows_per_task + 1;
+    int64_t capacity = bw_sort_capacity(length, wanted);
+    size_t bytes;
+    if (__builtin_mul_overflow(task_count * capacity, 2 * sizeof(bw_sort_entry), &bytes))
+        return bw_out_of_memory(call->err);
+    bw_buffer *scratch;
+    BW_TRY(bw_buffer_new(bytes, &scratch, call->err));
+    job.entries_per_task = 2 * capacity;
+    job.entries = (bw_sort_entry *)scratch->data;
+    bw_parallel_for(rows, job.rows_per_task, sort_rows, &job);
+    bw_buffer_release(scratch);
+    return BW_OK;
+}
+
+static bw_status infer_sort(bw_infer *infer) {
+    if (infer->in[0]->rank == 0)
+        return bw_fail(infer->err, BW_VALUE_ERROR, "axis -1 is out of bounds for array of dimension 0");
+    *infer->out = *infer->in[0];
+    if (infer->op->variant == GIVES_POSITIONS) infer->out->dtype = BW_INT64;
+    return BW_OK;
+}
+
+static bw_status run_sort(const bw_call *call) {
+    const bw_tensor *x = bw_in(call, 0);
+    return order_rows(call, x->shape[x->rank - 1], false);
+}
+
+static bw_status check_k(int64_t k, int64_t length, bw_error *err) {
+    if (k < 0) return bw_fail(err, BW_VALUE_ERROR, "top_k: k must not be negative, but is %" PRId64, k);
+    if (k <= length) return BW_OK;
+    return bw_fail(err, BW_VALUE_ERROR, "top_k: k is %" PRId64 ", but the last axis has size %" PRId64, k,
+                   length);
+}
+
+static bw_status infer_top_k(bw_infer *infer) {
+    BW_TRY(infer_sort(infer));
+    BW_TRY(bw_infer_expect_integer(infer, 1));
+    int64_t *kept = &infer->out->shape[infer->out->rank - 1];
+    int64_t length = *kept;
+    const bw_tensor *k = bw_infer_constant(infer, 1);
+    if (k != NULL)
+        BW_TRY(check_k(k->scalar.i64, bw_size_is_constant(length) ? length : INT64_MAX, infer->err));
+    BW_TRY(bw_infer_size(infer, 1, kept));
+    bool is_proven = *kept == 0 || *kept == length || (k != NULL && bw_size_is_constant(length));
+    if (!is_proven) bw_infer_may_raise(infer, BW_VALUE_ERROR);
+    infer->out[1] = infer->out[0];
+    infer->out[1].dtype = BW_INT64;
+    return BW_OK;
+}
+
+static bw_status run_top_k(const bw_call *call) {
+    const bw_tensor *x = bw_in(call, 0);
+    BW_TRY(check_k(bw_in_integer(call, 1), x->shape[x->rank - 1], call->err));
+    return order_rows(call, bw_in_integer(call, 1), true);
+}
+
+static bw_status infer_searchsorted(bw_infer *infer) {
+    const bw_type *sorted = infer->in[0];
+    if (sorted->dtype != infer->in[1]->dtype) return bw_infer_misuse(infer, "inputs of one dtype");
+    if (sorted->rank != 1)
+        return bw_fail(infer->err, BW_VALUE_ERROR, "object %s for desired array",
+                       sorted->rank == 0 ? "of too small depth" : "too deep");
+    *infer->out = *infer->in[1];
+    infer->out->dtype = BW_INT64;
+    return BW_OK;
+}
+
+static bw_status run_searchsorted(const bw_call *call) {
+    bw_sequence sorted = row_of(bw_in(call, 0), 0);
+    const bw_tensor *x = bw_in(call, 1);
+    BW_TRY(bw_tensor_new(BW_INT64, x->rank, x->shape, bw_out(call, 0), call->err));
+    int64_t *counts = (int64_t *)bw_out(call, 0)->data;
+    bw_walk walk;
+    for (bool more = bw_walk_start(&walk, &x, 1); more; more = bw_walk_next(&walk)) {
+        bw_sequence values = {
+            .dtype = x->dtype, .data = walk.data[0], .step = walk.step[0], .length = walk.length};
+        bw_search_sorted(sorted, values, call->attrs[0] != 0, counts);
+        counts += walk.length;
+    }
+    return BW_OK;
+}
+
+static const bw_op ops[] = {
+    {.name = "sort",
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .results = 1,
+     .variant = GIVES_VALUES,
+     .infer = infer_sort,
+     .run = run_sort},
+    {.name = "argsort",
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .results = 1,
+     .variant = GIVES_POSITIONS,
+     .infer = infer_sort,
+     .run = run_sort},
+    {.name = "top_k",
+     .min_inputs = 2,
+     .max_inputs = 2,
+     .results = 2,
+     .variant = GIVES_VALUES | GIVES_POSITIONS,
+     .infer = infer_top_k,
+     .run = run_top_k},
+    {.name = "searchsorted",
+     .min_inputs = 2,
+     .max_inputs = 2,
+     .min_attrs = 1,
+     .max_attrs = 1,
+     .results = 1,
+     .infer = infer_searchsorted,
+     .run = run_searchsorted},
+};
+
+const bw_op_family bw_ordering_ops = BW_OP_FAMILY(ops);
