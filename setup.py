@@ -23,6 +23,7 @@ COMMON_FLAGS = [
     "-pthread",
     "-fvisibility=hidden",
     "-fno-math-errno",
+    "-fno-trapping-math",  # Nothing reads the exception flags, and keeping them blocks vectorisation.
     "-ffp-contract=off",  # Results must not depend on where the compiler chooses to fuse.
 ]
 # By the ending of a file's name. Only these files may hold instructions that some x86-64 CPUs lack.

@@ -35,6 +35,7 @@ typedef uint64_t bw_vbits_f64 __attribute__((vector_size(BW_VECTOR_BYTES)));
 
 #define BW_INLINE static inline __attribute__((always_inline, unused))
 #define BW_UNROLL _Pragma("GCC unroll 16")
+#define BW_NO_UNROLL _Pragma("GCC unroll 1")
 
 /* A template is a .inc file that is included once per dtype, with BW_SUFFIX set to f32, i8, ...
  * In it, BW_TYPED(bw_vload) is bw_vload_f32, BW_T the element type and BW_V the vector type. */

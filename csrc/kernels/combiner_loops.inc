@@ -1,0 +1,97 @@
+/* The bw_combiner_loops of one dtype, for the scalar op that COMBINER names. The includer may also define
+ * COMBINE_ROW, a better way to reduce a row, and BEATS, the comparison by which an extreme is located. */
+
+#define NAMED(prefix) BW_PASTE(BW_PASTE(prefix##_, COMBINER), BW_PASTE(_, BW_SUFFIX))
+#define COMBINE NAMED(bw)
+
+static inline BW_T NAMED(row)(BW_T total, const BW_T *row, int64_t count) {
+#if defined(COMBINE_ROW)
+    return COMBINE_ROW(total, row, count);
+#elif BW_KIND == BW_KIND_BOOL
+    /* Any and all are the largest and the smallest byte, which vectorise. */
+    const bool is_any = COMBINE(0, 1);
+    for (int64_t i = 0; i < count; i++)
+        total = is_any ? bw_maximum_u8(total, row[i]) : bw_minimum_u8(total, row[i]);
+    return total != 0;
+#else
+    for (int64_t i = 0; i < count; i++)
+        total = COMBINE(total, row[i]);
+    return total;
+#endif
+}
+
+static void NAMED(along)(void *totals, const bw_tile *tile) {
+    BW_T *restrict out = totals;
+    for (int64_t row = 0; row < tile->rows; row++)
+        out[row] = NAMED(row)(out[row], (const BW_T *)(tile->data + row * tile->row_step), tile->length);
+}
+
+static void NAMED(across)(void *totals, const bw_tile *tile) {
+    BW_T *restrict out = totals;
+    const int64_t length = tile->length, step = tile->row_step;
+    int64_t row = 0;
+#if BW_KIND == BW_KIND_FLOAT
+    /* Four rows for each load and store of the totals. */
+    for (; row + 4 <= tile->rows; row += 4) {
+        const char *first = tile->data + row * step;
+        const BW_T *a = (const BW_T *)first, *b = (const BW_T *)(first + step);
+        const BW_T *c = (const BW_T *)(first + 2 * step), *d = (const BW_T *)(first + 3 * step);
+        INDEPENDENT
+        for (int64_t i = 0; i < length; i++)
+            out[i] = COMBINE(COMBINE(COMBINE(COMBINE(out[i], a[i]), b[i]), c[i]), d[i]);
+    }
+#endif
+    for (; row < tile->rows; row++) {
+        const void *operands[] = {out, tile->data + row * step};
+        BW_PASTE(COMBINER, BW_PASTE(_, BW_SUFFIX))(out, operands, length);
+    }
+}
+
+static void NAMED(scan)(void *out, const void *in, int64_t count) {
+    const BW_T *values = in;
+    BW_T *totals = out;
+    BW_T total = totals[0] = values[0];
+    for (int64_t i = 1; i < count; i++)
+        totals[i] = total = COMBINE(total, values[i]);
+}
+
+#ifdef BEATS
+/* Whether `value` replaces `best`, which is not NaN. */
+BW_INLINE bool NAMED(replaces)(BW_T value, BW_T best) {
+    return BW_PASTE(BEATS, BW_PASTE(_, BW_SUFFIX))(value, best) || BW_TYPED(bw_isnan)(value);
+}
+
+static int64_t NAMED(locate)(const void *in, int64_t step, int64_t count) {
+    enum { BLOCK = 512 / sizeof(BW_T) };
+    BW_T best = *(const BW_T *)in;
+    int64_t position = 0;
+    if (step != sizeof(BW_T) || count < 16) {
+        for (int64_t i = 1; i < count && !BW_TYPED(bw_isnan)(best); i++) {
+            const BW_T value = *(const BW_T *)((const char *)in + i * step);
+            if (!NAMED(replaces)(value, best)) continue;
+            best = value;
+            position = i;
+        }
+        return position;
+    }
+    /* Find the first block that holds the extreme by vector reductions, then search that block alone. */
+    const BW_T *values = in;
+    for (int64_t start = 0; start < count && !BW_TYPED(bw_isnan)(best); start += BLOCK) {
+        const BW_T value = NAMED(row)(best, values + start, count - start < BLOCK ? count - start : BLOCK);
+        if (!NAMED(replaces)(value, best)) continue;
+        best = value;
+        position = start;
+    }
+    /* The bound holds even if another thread is writing to the caller's array. */
+    while (position < count - 1 && BW_TYPED(bw_not_equal)(values[position], best) &&
+           !BW_TYPED(bw_isnan)(values[position]))
+        position++;
+    return position;
+}
+#endif
+
+#undef NAMED
+#undef COMBINE
+#undef COMBINER
+#undef COMBINE_ROW
+#undef BEATS

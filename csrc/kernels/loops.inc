@@ -1,0 +1,62 @@
+/* Defines the table that BW_LOOPS names, for the including file's ISA. */
+
+#include "kernels/loops.h"
+#include "kernels/row_math.h"
+#include "kernels/scalar_math.h"
+
+/* Lets a loop vectorise although its output may be its input. gcc would also unroll the remainder in full,
+ * which takes long to compile. */
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep") BW_NO_UNROLL
+#endif
+
+/* By arity: a loop's input pointers, and a scalar function's arguments. */
+#define INPUTS_1(type) const type *a = in[0]
+#define INPUTS_2(type) const type *a = in[0], *b = in[1]
+#define INPUTS_3(type)                                                                                       \
+    const bw_element_b8 *test = in[0];                                                                       \
+    const type *a = in[1], *b = in[2]
+#define ARGUMENTS_1 a[i]
+#define ARGUMENTS_2 a[i], b[i]
+#define ARGUMENTS_3 test[i], a[i], b[i]
+
+#define SCALAR_LOOP(loop, function, arity, type, result_type)                                                \
+    static void loop(void *out, const void *const in[], int64_t count) {                                     \
+        INPUTS_##arity(type);                                                                                \
+        result_type *results = out;                                                                          \
+        INDEPENDENT                                                                                          \
+        for (int64_t i = 0; i < count; i++)                                                                  \
+            results[i] = function(ARGUMENTS_##arity);                                                        \
+    }
+
+#define RESULT_SAME(suffix) bw_element_##suffix
+#define RESULT_BOOL(suffix) bw_element_b8
+
+/* By form: the loop of one op for one dtype. */
+#define LOOP_SERIAL LOOP_PLAIN
+#define LOOP_PLAIN(suffix, dtype, name, arity, result)                                                       \
+    SCALAR_LOOP(name##_##suffix, bw_##name##_##suffix, arity, bw_element_##suffix, RESULT_##result(suffix))
+#define LOOP_VECTOR(suffix, dtype, name, arity, result)                                                      \
+    static void name##_##suffix(void *out, const void *const in[], int64_t count) {                          \
+        const bw_element_##suffix *a = in[0];                                                                \
+        bw_element_##suffix *results = out;                                                                  \
+        int64_t i = 0;                                                                                       \
+        for (; i + BW_LANES_##suffix <= count; i += BW_LANES_##suffix)                                       \
+            bw_vstore_##suffix(results + i, bw_v##name##_##suffix(bw_vload_##suffix(a + i)));                \
+        if (i == count) return;                                                                              \
+        const bw_v##suffix tail = bw_vload_tail_##suffix(a + i, count - i);                                  \
+        bw_vstore_tail_##suffix(results + i, bw_v##name##_##suffix(tail), count - i);                        \
+    }
+
+#define OP_LOOPS(name, arity, dtypes, result, form) BW_EACH_##dtypes(LOOP_##form, name, arity, result)
+BW_SCALAR_OPS(OP_LOOPS)
+
+#define BW_TEMPLATE "kernels/dtype_loops.inc"
+#include "kernels/each_dtype.inc"
+
+#define ENTRY(suffix, dtype, name) [dtype] = &name##_##suffix,
+#define OP_ENTRIES(name, arity, dtypes, ...) [BW_SCALAR_##name] = {BW_EACH_##dtypes(ENTRY, name)},
+const bw_loops BW_LOOPS = {.map = {BW_SCALAR_OPS(OP_ENTRIES)}, .of = {BW_EACH_ALL(ENTRY, loops)}};

@@ -1,0 +1,12 @@
+/* Reductions over any axes of a tensor of any layout. The thread count changes no bit of the result. */
+#ifndef BW_KERNELS_REDUCE_H
+#define BW_KERNELS_REDUCE_H
+
+#include "core/tensor.h"
+#include "kernels/loops.h"
+
+/* Fills `out`, in C order, with one element for each index of the axes whose bit in `axes` is clear. For a
+ * maximum or a minimum, no reduced axis may be empty. Only memory can run out. */
+bw_status bw_reduce(bw_combiner combiner, const bw_tensor *in, uint32_t axes, void *out, bw_error *err);
+
+#endif

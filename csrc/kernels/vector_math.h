@@ -1,0 +1,19 @@
+/* Elementary functions of float vectors: bw_vexp_f32, bw_vtanh_f64 and so on.
+ *
+ * A lane's result depends on that lane alone, so an element has the same bits wherever it sits.
+ * docs/accuracy.md gives the errors. */
+#ifndef BW_KERNELS_VECTOR_MATH_H
+#define BW_KERNELS_VECTOR_MATH_H
+
+#include "kernels/coefficients.h"
+#include "kernels/simd.h"
+
+#define BW_SUFFIX f32
+#include "kernels/vector_math.inc"
+#undef BW_SUFFIX
+
+#define BW_SUFFIX f64
+#include "kernels/vector_math.inc"
+#undef BW_SUFFIX
+
+#endif

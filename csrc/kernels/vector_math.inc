@@ -1,0 +1,173 @@
+/* The elementary functions for one float dtype. */
+
+#define BY_WIDTH(for_f32, for_f64) (sizeof(BW_T) == 4 ? (for_f32) : (for_f64))
+#define FRACTION_BITS BY_WIDTH(23, 52)
+#define EXPONENT_BIAS BY_WIDTH(127, 1023)
+#define TWO_TO_THE(n) ((BW_T)(UINT64_C(1) << (n)))
+#define SPLAT(x) BW_TYPED(bw_vsplat)((BW_T)(x))
+#define FMA BW_TYPED(bw_vfma)
+#define SELECT(test, a, b) BW_TYPED(bw_vselect)((BW_VBITS)(test), a, b)
+#define POLYNOMIAL(name, x) BW_TYPED(bw_vpolynomial)(BW_TYPED(name), sizeof BW_TYPED(name) / sizeof(BW_T), x)
+
+/* Horner's rule on the even and the odd terms side by side, which halves the latency. */
+BW_INLINE BW_V BW_TYPED(bw_vpolynomial)(const BW_T *terms, size_t count, BW_V x) {
+    const BW_V square = x * x;
+    BW_V sums[2];
+    BW_UNROLL
+    for (size_t done = 0; done < count; done++) {
+        const size_t i = count - 1 - done;
+        sums[i % 2] = done < 2 ? SPLAT(terms[i]) : FMA(sums[i % 2], square, SPLAT(terms[i]));
+    }
+    return FMA(sums[1], x, sums[0]);
+}
+
+/* What rounding took from a * b. */
+BW_INLINE BW_V BW_TYPED(bw_vproduct_error)(BW_V a, BW_V b) {
+#if BW_HAS_FMA
+    return FMA(a, b, -(a * b));
+#else
+    const BW_VBITS upper_half = ~(BW_VBITS){0} << (FRACTION_BITS / 2 + 1);
+    const BW_V a_head = (BW_V)((BW_VBITS)a & upper_half);
+    const BW_V b_head = (BW_V)((BW_VBITS)b & upper_half);
+    return (a_head * b_head - a * b) + a_head * (b - b_head) + (a - a_head) * b;
+#endif
+}
+
+/* |x|, at most `limit`. NaN stays NaN. */
+BW_INLINE BW_V BW_TYPED(bw_vclamped_abs)(BW_V x, BW_T limit) {
+    return BW_TYPED(bw_vmin)(SPLAT(limit), BW_TYPED(bw_vabs)(x));
+}
+
+/* exp(r) - 1, for |r| up to ln(2) / 2. */
+BW_INLINE BW_V BW_TYPED(bw_vsmall_expm1)(BW_V r) {
+    return FMA(r * r, POLYNOMIAL(bw_expm1_p, r), r);
+}
+
+/* An exponential as mantissa * 2^n. The power is held as two factors, each of which is a normal float even
+ * where their product is not, so overflow and gradual underflow need no branch. */
+typedef struct {
+    BW_V mantissa;
+    BW_V scale[2];
+} BW_TYPED(bw_vexponential);
+
+/* exp(x + extra), where 2^n is within the square of the float range and `extra` is tiny. */
+BW_INLINE BW_TYPED(bw_vexponential) BW_TYPED(bw_vexp_parts)(BW_V x, BW_V extra) {
+    /* Adding this rounds to a whole number, and leaves both factors' biased exponents in the low bits. */
+    const BW_V rounder = SPLAT(1.5 * TWO_TO_THE(FRACTION_BITS) + 2 * EXPONENT_BIAS);
+    const BW_V shifted = FMA(x, SPLAT(1.4426950408889634), rounder);
+    const BW_V n = shifted - rounder;
+    const BW_V r = FMA(n, SPLAT(-BW_TYPED(bw_ln2)[1]), FMA(n, SPLAT(-BW_TYPED(bw_ln2)[0]), x) + extra);
+    const BW_VBITS first = ((BW_VBITS)shifted >> 1) << FRACTION_BITS;
+    const BW_VBITS second = ((BW_VBITS)shifted << FRACTION_BITS) - first;
+    return (BW_TYPED(bw_vexponential)){BW_TYPED(bw_vsmall_expm1)(r) + 1, {(BW_V)first, (BW_V)second}};
+}
+
+BW_INLINE BW_V BW_TYPED(bw_vexp)(BW_V x) {
+    const BW_T limit = BY_WIDTH(120, 800);
+    x = BW_TYPED(bw_vmax)(SPLAT(-limit), BW_TYPED(bw_vmin)(SPLAT(limit), x));
+    const BW_TYPED(bw_vexponential) e = BW_TYPED(bw_vexp_parts)(x, SPLAT(-0.0)); /* adding -0 is free */
+    return e.mantissa * e.scale[0] * e.scale[1];
+}
+
+/* log(x * 2^-shift), for positive normal x. */
+BW_INLINE BW_V BW_TYPED(bw_vnormal_log)(BW_V x, BW_V shift) {
+    /* Split x into 2^n * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2). */
+    const BW_VBITS one = (BW_VBITS)SPLAT(1);
+    const BW_VBITS biased = ((BW_VBITS)x + (one - (BW_VBITS)SPLAT(0.7071067811865476))) >> FRACTION_BITS;
+    const BW_V f = (BW_V)((BW_VBITS)x + one - (biased << FRACTION_BITS)) - 1;
+    const BW_V whole = SPLAT(TWO_TO_THE(FRACTION_BITS));
+    const BW_V n = (BW_V)(biased | (BW_VBITS)whole) - (whole + (BW_T)EXPONENT_BIAS + shift);
+
+    /* log(1 + f) = 2 atanh(s), and 2 s = f - s f keeps the division's rounding out of the leading term. */
+    const BW_V s = f / (f + 2);
+    const BW_V z = s * s;
+    const BW_V rest = FMA(s, FMA(z, POLYNOMIAL(bw_log_p, z), -f), n * BW_TYPED(bw_ln2)[1]);
+    return FMA(n, SPLAT(BW_TYPED(bw_ln2)[0]), f + rest);
+}
+
+BW_INLINE BW_V BW_TYPED(bw_vlog)(BW_V x) {
+    const BW_V smallest_normal = SPLAT(BY_WIDTH(0x1p-126, 0x1p-1022));
+    const BW_V infinity = SPLAT(__builtin_inf());
+    const BW_VBITS is_small = (BW_VBITS)(x < smallest_normal);
+    const BW_VBITS is_below_infinity = (BW_VBITS)(x < infinity);
+    if (__builtin_expect(!BW_TYPED(bw_vany)(is_small | ~is_below_infinity), 1)) {
+        return BW_TYPED(bw_vnormal_log)(x, SPLAT(0));
+    }
+    const BW_V scaled = SELECT(is_small, x * TWO_TO_THE(FRACTION_BITS), x);
+    BW_V y = BW_TYPED(bw_vnormal_log)(scaled, SELECT(is_small, SPLAT(FRACTION_BITS), SPLAT(0)));
+    y = SELECT(is_below_infinity, y, x);
+    y = SELECT(x == 0, -infinity, y);
+    return SELECT(x < 0, SPLAT(__builtin_nan("")), y);
+}
+
+/* tanh(a) = e / (e + 2), where e = exp(2 a) - 1. The quotient damps an error in e as e grows, so one part of
+ * ln(2) is enough for the reduction. */
+BW_INLINE BW_V BW_TYPED(bw_vtanh)(BW_V x) {
+    const BW_V twice = BW_TYPED(bw_vclamped_abs)(x + x, BY_WIDTH(20, 40));
+    const BW_V rounder = SPLAT(1.5 * TWO_TO_THE(FRACTION_BITS) + EXPONENT_BIAS);
+    const BW_V shifted = FMA(twice, SPLAT(1.4426950408889634), rounder);
+    const BW_V r = FMA(shifted - rounder, SPLAT(-0.6931471805599453), twice);
+    const BW_V scale = (BW_V)((BW_VBITS)shifted << FRACTION_BITS);
+    const BW_V e = FMA(scale, BW_TYPED(bw_vsmall_expm1)(r), scale - 1);
+    return BW_TYPED(bw_vwith_sign)(e / (e + 2), x);
+}
+
+BW_INLINE BW_V BW_TYPED(bw_vsigmoid)(BW_V x) {
+    const BW_V a = BW_TYPED(bw_vclamped_abs)(x, BY_WIDTH(120, 800));
+    const BW_TYPED(bw_vexponential) parts = BW_TYPED(bw_vexp_parts)(-a, SPLAT(-0.0));
+    const BW_V e = parts.mantissa * parts.scale[0] * parts.scale[1];
+    return SELECT(x < 0, e, SPLAT(1)) / (e + 1);
+}
+
+BW_INLINE BW_V BW_TYPED(bw_verf)(BW_V x) {
+    const BW_V a = BW_TYPED(bw_vclamped_abs)(x, BY_WIDTH(4, 6));
+    const BW_V square = a * a;
+    const BW_V near = FMA(a, POLYNOMIAL(bw_erf_near_p, square), a);
+    const BW_TYPED(bw_vexponential) e = BW_TYPED(bw_vexp_parts)(-square, SPLAT(-0.0));
+    const BW_V ratio = POLYNOMIAL(bw_erf_far_p, a) / POLYNOMIAL(bw_erf_far_q, a);
+    const BW_V far = FMA(-e.mantissa, ratio * e.scale[0] * e.scale[1], SPLAT(1));
+    return BW_TYPED(bw_vwith_sign)(SELECT(a < 1, near, far), x);
+}
+
+/* x * F(x) for a symmetric distribution function F, given |x| * F(-|x|). Nothing cancels on either side. */
+BW_INLINE BW_V BW_TYPED(bw_vgate)(BW_V x, BW_V tail) {
+    return BW_TYPED(bw_vmax)(SPLAT(-0.0), x) - tail;
+}
+
+BW_INLINE BW_V BW_TYPED(bw_vgelu)(BW_V x) {
+    const BW_V a = BW_TYPED(bw_vclamped_abs)(x, BY_WIDTH(15.5, 40));
+    const BW_V minus_half = a * (BW_T)-0.5;
+    const BW_TYPED(bw_vexponential) e =
+        BW_TYPED(bw_vexp_parts)(a * minus_half, BW_TYPED(bw_vproduct_error)(a, minus_half));
+    const BW_V ratio = POLYNOMIAL(bw_normal_tail_p, a) / POLYNOMIAL(bw_normal_tail_q, a);
+    return BW_TYPED(bw_vgate)(x, a * ratio * e.mantissa * e.scale[0] * e.scale[1]);
+}
+
+/* x * sigmoid(z), where z = x * (linear + cubic * x^2). The exponential would magnify z's rounding a
+ * hundredfold, so z is carried as a sum of two floats. */
+BW_INLINE BW_V BW_TYPED(bw_vgelu_tanh)(BW_V x) {
+    const BW_T *linear = BW_TYPED(bw_gelu_linear);
+    const BW_T *cubic = BW_TYPED(bw_gelu_cubic);
+    const BW_V a = BW_TYPED(bw_vclamped_abs)(x, BY_WIDTH(12, 23));
+    const BW_V square = a * a;
+    const BW_V curve = square * cubic[0];
+    const BW_V slope = curve + linear[0];
+
+    BW_V slope_error = (curve - (slope - linear[0])) + BW_TYPED(bw_vproduct_error)(square, SPLAT(cubic[0]));
+    slope_error = FMA(BW_TYPED(bw_vproduct_error)(a, a), SPLAT(cubic[0]), slope_error);
+    slope_error += FMA(square, SPLAT(cubic[1]), SPLAT(linear[1]));
+    const BW_V z_error = FMA(a, slope_error, BW_TYPED(bw_vproduct_error)(a, slope));
+
+    const BW_TYPED(bw_vexponential) e = BW_TYPED(bw_vexp_parts)(-(a * slope), -z_error);
+    const BW_V ratio = e.mantissa / FMA(e.mantissa * e.scale[0], e.scale[1], SPLAT(1));
+    return BW_TYPED(bw_vgate)(x, a * ratio * e.scale[0] * e.scale[1]);
+}
+
+#undef BY_WIDTH
+#undef FRACTION_BITS
+#undef EXPONENT_BIAS
+#undef TWO_TO_THE
+#undef SPLAT
+#undef FMA
+#undef SELECT
+#undef POLYNOMIAL

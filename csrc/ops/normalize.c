@@ -1,0 +1,116 @@
+/* Ops that normalise each row along the last axis. An op's variant is its bw_row_op. */
+#include "core/threads.h"
+#include "ops/results.h"
+
+typedef struct row_job {
+    bw_row_loop loop;
+    bw_row_parameters parameters;
+    const char *in;
+    char *out;
+    int64_t length, row_bytes;
+} row_job;
+
+static bw_status infer_rows(bw_infer *infer) {
+    const bw_type *in = infer->in[0];
+    if (!bw_dtype_is_float(in->dtype))
+        return bw_fail(infer->err, BW_TYPE_ERROR, "%s does not take %s", infer->op->name,
+                       bw_dtype_name(in->dtype));
+    if (in->rank == 0)
+        return bw_fail(infer->err, BW_VALUE_ERROR, "%s needs at least one axis", infer->op->name);
+    *infer->out = *in;
+    return BW_OK;
+}
+
+static void normalize_rows(void *context, int64_t begin, int64_t end) {
+    const row_job *job = context;
+    for (int64_t row = begin; row < end; row++) {
+        const int64_t offset = row * job->row_bytes;
+        job->loop(job->out + offset, job->in + offset, job->length, &job->parameters);
+    }
+}
+
+static bw_status run_rows(const bw_call *call, bw_row_parameters parameters) {
+    row_job job = {.parameters = parameters};
+    BW_TRY(bw_result_like_input(call, &job.in));
+    const bw_tensor *out = bw_out(call, 0);
+    const int64_t count = bw_tensor_count(out);
+    if (count == 0) return BW_OK;
+    job.loop = bw_current_loops()->of[out->dtype]->row[call->op->variant];
+    job.out = out->data;
+    job.length = out->shape[out->rank - 1];
+    job.row_bytes = job.length * bw_dtype_size(out->dtype);
+    const int64_t chunk = bw_items_per_chunk(BW_CHUNK_VECTOR, job.length);
+    bw_parallel_for(count / job.length, chunk, normalize_rows, &job);
+    return BW_OK;
+}
+
+static bw_status run_softmax(const bw_call *call) {
+    return run_rows(call, (bw_row_parameters){0});
+}
+
+static bw_status fail_vector_shape(int input, int rank, const int64_t shape[], int64_t length,
+                                   bw_error *err) {
+    return bw_fail(err, BW_VALUE_ERROR, "layer_norm: the %s has shape %s, but the last axis needs %s",
+                   input == 1 ? "scale" : "shift", bw_shape_text(rank, shape).text,
+                   bw_shape_text(1, &length).text);
+}
+
+static bw_status infer_layer_norm(bw_infer *infer) {
+    BW_TRY(infer_rows(infer));
+    const int64_t length = infer->out->shape[infer->out->rank - 1];
+    for (int i = 1; i <= 2; i++) {
+        const bw_type *vector = infer->in[i];
+        if (vector->dtype != infer->out->dtype)
+            return bw_fail(infer->err, BW_INTERNAL_ERROR, "layer_norm: the inputs' dtypes differ");
+        if (vector->rank != 1 || bw_sizes_proven_different(vector->shape[0], length))
+            return fail_vector_shape(i, vector->rank, vector->shape, length, infer->err);
+        if (!bw_sizes_proven_equal(vector->shape[0], length)) bw_infer_may_raise(infer, BW_VALUE_ERROR);
+    }
+    return BW_OK;
+}
+
+static bw_status run_layer_norm(const bw_call *call) {
+    const int64_t length = bw_in(call, 0)->shape[bw_in(call, 0)->rank - 1];
+    for (int i = 1; i <= 2; i++)
+        if (bw_in(call, i)->shape[0] != length)
+            return fail_vector_shape(i, 1, bw_in(call, i)->shape, length, call->err);
+
+    bw_tensor scale, shift;
+    BW_TRY(bw_tensor_contiguous(bw_in(call, 1), &scale, call->err));
+    bw_status status = bw_tensor_contiguous(bw_in(call, 2), &shift, call->err);
+    if (status == BW_OK) {
+        status = run_rows(call, (bw_row_parameters){scale.data, shift.data, bw_attr_to_real(call->attrs[0])});
+        bw_tensor_release(&shift);
+    }
+    bw_tensor_release(&scale);
+    return status;
+}
+
+static const bw_op ops[] = {
+    {.name = "softmax",
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .results = 1,
+     .variant = BW_SOFTMAX,
+     .infer = infer_rows,
+     .run = run_softmax},
+    {.name = "log_softmax",
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .results = 1,
+     .variant = BW_LOG_SOFTMAX,
+     .infer = infer_rows,
+     .run = run_softmax},
+    {.name = "layer_norm",
+     .min_inputs = 3,
+     .max_inputs = 3,
+     .min_attrs = 1,
+     .max_attrs = 1,
+     .results = 1,
+     .traits = BW_TRAIT_REAL_ATTRS,
+     .variant = BW_LAYER_NORM,
+     .infer = infer_layer_norm,
+     .run = run_layer_norm},
+};
+
+const bw_op_family bw_normalize_ops = BW_OP_FAMILY(ops);
