@@ -1,0 +1,143 @@
+"""What each element-wise ufunc computes, given values that already have its loop's dtypes."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from branchwise._engine import Value
+from branchwise.trace.context import BOOL, FLOAT64, INT64, current
+
+# The ufuncs that are an op of the same name.
+PRIMITIVES: dict[np.ufunc, str] = {
+    getattr(np, name): name
+    for names in (
+        "add subtract multiply divide floor_divide remainder fmod power maximum minimum fmax fmin",
+        "arctan2 hypot copysign nextafter logaddexp bitwise_and bitwise_or bitwise_xor left_shift right_shift",
+        "equal not_equal less less_equal greater greater_equal isnan isinf isfinite signbit",
+        "negative absolute sign invert reciprocal sqrt cbrt exp exp2 expm1 log log2 log10 log1p",
+        "sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh floor ceil trunc rint",
+    )
+    for name in names.split()
+}
+COMPOSED: dict[np.ufunc, Callable[..., Any]] = {}
+
+
+def op(name: str, *inputs: Any) -> Value:
+    """Emit an element-wise op. Plain numbers take the dtype of the last value among the inputs."""
+    trace = current()
+    dtype = next(item.dtype for item in reversed(inputs) if isinstance(item, Value))
+    result: Value = trace.emit(
+        name, [x if isinstance(x, Value) else trace.constant(x, dtype) for x in inputs]
+    )
+    return result
+
+
+def _defines(*ufuncs: np.ufunc) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(definition: Callable[..., Any]) -> Callable[..., Any]:
+        COMPOSED.update(dict.fromkeys(ufuncs, definition))
+        return definition
+
+    return register
+
+
+@_defines(np.positive, np.conjugate)
+def _same(x: Value) -> Value:
+    return op("copy", x) if x.shape else x
+
+
+@_defines(np.square)
+def _square(x: Value) -> Value:
+    return op("multiply", x, x)
+
+
+@_defines(np.fabs)
+def _fabs(x: Value) -> Value:
+    return op("absolute", x)
+
+
+@_defines(np.float_power)
+def _float_power(x: Value, y: Value) -> Value:
+    return op("power", x, y)
+
+
+def _logical(name: str, *inputs: Value) -> Value:
+    return op(name, *(current().cast(x, BOOL) for x in inputs))
+
+
+COMPOSED[np.logical_and] = functools.partial(_logical, "bitwise_and")
+COMPOSED[np.logical_or] = functools.partial(_logical, "bitwise_or")
+COMPOSED[np.logical_xor] = functools.partial(_logical, "bitwise_xor")
+COMPOSED[np.logical_not] = functools.partial(_logical, "invert")
+
+
+@_defines(np.divmod)
+def _divmod(x: Value, y: Value) -> tuple[Value, Value]:
+    return op("floor_divide", x, y), op("remainder", x, y)
+
+
+@_defines(np.modf)
+def _modf(x: Value) -> tuple[Value, Value]:
+    whole = op("trunc", x)
+    fraction = op("where", op("isinf", x), 0, op("subtract", x, whole))
+    return op("copysign", fraction, x), whole
+
+
+@_defines(np.deg2rad, np.radians)
+def _radians(x: Value) -> Value:
+    return op("multiply", x, math.pi / 180)
+
+
+@_defines(np.rad2deg, np.degrees)
+def _degrees(x: Value) -> Value:
+    return op("multiply", x, 180 / math.pi)
+
+
+@_defines(np.heaviside)
+def _heaviside(x: Value, at_zero: Value) -> Value:
+    step = op("where", op("isnan", x), x, current().cast(op("greater", x, 0), x.dtype))
+    return op("where", op("equal", x, 0), at_zero, step)
+
+
+@_defines(np.logaddexp2)
+def _logaddexp2(x: Value, y: Value) -> Value:
+    # Equal infinities have no difference, but are as far apart as any equal numbers.
+    gap = op("where", op("equal", x, y), 0, op("absolute", op("subtract", x, y)))
+    excess = op("multiply", op("log1p", op("exp2", op("negative", gap))), 1 / math.log(2))
+    return op("add", op("maximum", x, y), excess)
+
+
+@_defines(np.ldexp)
+def _ldexp(x: Value, exponent: Value) -> Value:
+    # No float64 survives a shift by 2,200 bits, and a third of that is a power of two that one can hold.
+    trace = current()
+    remaining = op("minimum", op("maximum", trace.cast(exponent, INT64), -2200), 2200)
+    result = trace.cast(x, FLOAT64)
+    for parts in (3, 2, 1):
+        step = op("floor_divide", remaining, parts)
+        result = op("multiply", result, op("exp2", trace.cast(step, FLOAT64)))
+        remaining = op("subtract", remaining, step)
+    return trace.cast(result, x.dtype)
+
+
+@_defines(np.bitwise_count)
+def _bitwise_count(x: Value) -> Value:
+    trace = current()
+    bits = trace.cast(trace.cast(op("absolute", x), np.dtype(f"u{x.dtype.itemsize}")), np.dtype(np.uint64))
+    for width, mask in ((1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)):
+        upper = op("bitwise_and", op("right_shift", bits, width), mask)
+        bits = op("add", op("bitwise_and", bits, mask), upper)
+    total = op("right_shift", op("multiply", bits, 0x0101010101010101), 56)  # Adds up the eight bytes.
+    return trace.cast(total, np.dtype(np.uint8))
+
+
+def small_power(x: Value, exponent: int) -> Value:
+    """Raise to a positive whole power by squaring."""
+    if exponent == 1:
+        return x
+    squared = _square(small_power(x, exponent // 2))
+    return op("multiply", squared, x) if exponent % 2 else squared
