@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 typedef enum bw_dtype {
     BW_BOOL,
@@ -60,8 +61,34 @@ static inline bool bw_dtype_is_integer(bw_dtype dtype) {
 const char *bw_dtype_name(bw_dtype dtype); /* NumPy's */
 
 /* Reads one element. The bytes beyond it are zero, so `u64` compares two scalars by bits. */
-bw_scalar bw_scalar_load(bw_dtype dtype, const void *element);
-void bw_scalar_store(bw_dtype dtype, void *element, bw_scalar scalar);
+static inline bw_scalar bw_scalar_load(bw_dtype dtype, const void *element) {
+    /* Each size is spelled out, so that the copy is one instruction. */
+    bw_scalar scalar = {0};
+    int64_t size = bw_dtype_size(dtype);
+    if (size == 8)
+        memcpy(&scalar.u64, element, 8);
+    else if (size == 4)
+        memcpy(&scalar.u32, element, 4);
+    else if (size == 2)
+        memcpy(&scalar.u16, element, 2);
+    else if (dtype == BW_BOOL)
+        scalar.boolean = *(const uint8_t *)element != 0; /* NumPy counts any nonzero byte as true */
+    else
+        scalar.u8 = *(const uint8_t *)element;
+    return scalar;
+}
+
+static inline void bw_scalar_store(bw_dtype dtype, void *element, bw_scalar scalar) {
+    int64_t size = bw_dtype_size(dtype);
+    if (size == 8)
+        memcpy(element, &scalar.u64, 8);
+    else if (size == 4)
+        memcpy(element, &scalar.u32, 4);
+    else if (size == 2)
+        memcpy(element, &scalar.u16, 2);
+    else
+        memcpy(element, &scalar.u8, 1);
+}
 
 /* A bool or an integer, widened. A uint64 wraps. */
 int64_t bw_scalar_to_int64(bw_dtype dtype, bw_scalar scalar);

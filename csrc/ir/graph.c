@@ -23,26 +23,30 @@ void bw_graph_free(bw_graph *graph) {
 }
 
 /* Gives `items`, or a larger copy if it is full. NULL on failure. */
-static void *with_room(bw_graph *graph, void *items, int count, int *capacity, size_t size) {
+static void *with_room(bw_arena *arena, void *items, int count, int *capacity, size_t size) {
     if (count < *capacity) return items;
     if (count >= MAX_ITEMS) return NULL;
     int larger = count < 2 ? 4 : 2 * count;
-    void *copy = bw_arena_copy(&graph->arena, items, (size_t)count, (size_t)larger, size);
+    void *copy = bw_arena_copy(arena, items, (size_t)count, (size_t)larger, size);
     if (copy != NULL) *capacity = larger;
     return copy;
 }
 
-bw_status bw_ssa_array_push(bw_graph *graph, bw_ssa_array *array, bw_ssa *value, bw_error *err) {
-    bw_ssa **items = with_room(graph, array->items, array->count, &array->capacity, sizeof *items);
-    if (items == NULL) return bw_out_of_memory(err);
+bool bw_ssa_array_add(bw_arena *arena, bw_ssa_array *array, bw_ssa *value) {
+    bw_ssa **items = with_room(arena, array->items, array->count, &array->capacity, sizeof *items);
+    if (items == NULL) return false;
     array->items = items;
     items[array->count++] = value;
-    return BW_OK;
+    return true;
+}
+
+bw_status bw_ssa_array_push(bw_graph *graph, bw_ssa_array *array, bw_ssa *value, bw_error *err) {
+    return bw_ssa_array_add(&graph->arena, array, value) ? BW_OK : bw_out_of_memory(err);
 }
 
 bw_status bw_symbol_new(bw_graph *graph, bw_ssa *origin, int axis, int64_t *symbol, bw_error *err) {
-    bw_symbol *symbols =
-        with_room(graph, graph->symbols, graph->symbol_count, &graph->symbol_capacity, sizeof *symbols);
+    bw_symbol *symbols = with_room(&graph->arena, graph->symbols, graph->symbol_count,
+                                   &graph->symbol_capacity, sizeof *symbols);
     if (symbols == NULL) return bw_out_of_memory(err);
     graph->symbols = symbols;
     symbols[graph->symbol_count] = (bw_symbol){origin, axis};

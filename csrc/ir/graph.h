@@ -102,6 +102,8 @@ void bw_node_set_region(bw_node *node, bw_region *region);
 
 /* Links `node` into `region` after `previous`, or first if that is NULL. */
 void bw_node_insert(bw_region *region, bw_node *previous, bw_node *node);
+
+/* Its `next` stays as it is, so a walk can go on from it. */
 void bw_node_remove(bw_node *node);
 
 /* Visits each node in order, nested regions included, constants and parameters aside. Stops with
@@ -111,6 +113,9 @@ bool bw_region_visit(const bw_region *region, bool (*visit)(void *context, const
 
 /* A value without a node. In a tensor's type, each BW_ANY_SIZE becomes a new symbol. */
 bw_status bw_ssa_new(bw_graph *graph, const bw_type *type, bw_ssa **out, bw_error *err);
+
+/* Appends, in any arena or in the graph's. The first gives false if memory runs out. */
+bool bw_ssa_array_add(bw_arena *arena, bw_ssa_array *array, bw_ssa *value);
 bw_status bw_ssa_array_push(bw_graph *graph, bw_ssa_array *array, bw_ssa *value, bw_error *err);
 
 /* The parts of a constant, its type aside. A scalar has its dtype and bits as attributes. */

@@ -1,0 +1,13 @@
+#include "ir/verify.h"
+#include "passes/passes.h"
+
+/* A bound keeps the time linear; later rounds rarely find anything. */
+#define MAX_ROUNDS 3
+
+bw_status bw_optimize(bw_graph *graph, bw_error *err) {
+    bool worth_repeating = true;
+    for (int round = 0; worth_repeating && round < MAX_ROUNDS; round++)
+        BW_TRY(bw_simplify(graph, &worth_repeating, err));
+    BW_TRY(bw_remove_dead_code(graph, err));
+    return bw_graph_verify(graph, err);
+}

@@ -1,0 +1,18 @@
+/* Rewrites of a finished graph. None moves an op that reads memory, has an effect or may raise. */
+#ifndef BW_PASSES_PASSES_H
+#define BW_PASSES_PASSES_H
+
+#include "ir/graph.h"
+
+/* Runs the passes below and verifies the outcome. After a failure the graph can only be freed. */
+bw_status bw_optimize(bw_graph *graph, bw_error *err);
+
+/* Folds constants and decided branches, merges equal nodes and forwards values that pass through a region
+ * unchanged. It finds an unchanging carried value only after the loop's body, and then sets
+ * `*worth_repeating`. Some uses may be left to resolve, which bw_remove_dead_code does. */
+bw_status bw_simplify(bw_graph *graph, bool *worth_repeating, bw_error *err);
+
+/* Removes the nodes, `cond` results, carried values and constants that nothing observable depends on. */
+bw_status bw_remove_dead_code(bw_graph *graph, bw_error *err);
+
+#endif

@@ -1,0 +1,197 @@
+/* One forward walk. A value that equals an earlier one gets it as its replacement, and each use is resolved
+ * when the walk reaches it. */
+#include "ir/fold.h"
+#include "ir/structure.h"
+#include "ops/registry.h"
+#include "passes/passes.h"
+
+typedef struct simplifier {
+    bw_graph *graph;
+    bw_numbering numbering;
+    bw_ssa *truth[2]; /* the constants False and True */
+    const bw_op *invert;
+    bool has_effects;
+    bool worth_repeating;
+    bw_error *err;
+} simplifier;
+
+static bw_status simplify_region(simplifier *self, bw_region *region);
+
+static void resolve_all(bw_ssa *values[], int count) {
+    for (int i = 0; i < count; i++)
+        values[i] = bw_ssa_resolve(values[i]);
+}
+
+static void replace_node(bw_node *node, bw_ssa *const values[]) {
+    for (int i = 0; i < node->result_count; i++) {
+        if (node->results[i]->replacement == NULL) node->results[i]->replacement = values[i];
+    }
+    bw_node_remove(node);
+}
+
+static bool is_known(const bw_ssa *test, bool truth) {
+    const bw_tensor *constant = bw_ssa_constant(test);
+    return constant != NULL && constant->dtype == BW_BOOL && constant->rank == 0 &&
+           (constant->scalar.boolean != 0) == truth;
+}
+
+/* Asks for a size as soon as the tensor exists. Asked later, it would keep the tensor alive past an update,
+ * which would then have to copy. */
+static void hoist_size(bw_node *node) {
+    bw_ssa *tensor = node->inputs[0];
+    bool starts_region =
+        tensor->node == NULL || tensor->node->op == &bw_op_parameter || tensor->contents != NULL;
+    bw_node_remove(node);
+    bw_node_insert(tensor->region, starts_region ? NULL : tensor->node, node);
+}
+
+/* A store may lie between two reads of one tensor, and only `load` says where. */
+static bool may_merge(const simplifier *self, const bw_node *node) {
+    if (!self->has_effects || node->op == &bw_op_dim) return true;
+    for (int i = 0; i < node->input_count; i++) {
+        if (!bw_type_is_scalar(node->inputs[i]->type)) return false;
+    }
+    return true;
+}
+
+static bw_status simplify_pure(simplifier *self, bw_node *node) {
+    bw_node_parts parts = bw_parts_of(node);
+    if (bw_can_fold(&parts)) {
+        bw_ssa *constants[BW_MAX_RESULTS];
+        bw_status status = bw_fold(self->graph, &self->numbering, &parts, constants, self->err);
+        if (status == BW_OK) replace_node(node, constants);
+        /* Any other failure belongs to the run that reaches this node. */
+        return status == BW_MEMORY_ERROR ? status : BW_OK;
+    }
+    if (!may_merge(self, node)) return BW_OK;
+    const bw_node *known = bw_numbering_find(&self->numbering, &parts);
+    if (known != NULL) {
+        replace_node(node, known->results);
+        return BW_OK;
+    }
+    if (node->op == &bw_op_dim) hoist_size(node);
+    return bw_numbering_add(&self->numbering, node, self->err);
+}
+
+/* Puts one side's nodes in the place of a `cond`. */
+static void inline_side(bw_node *cond, bw_region *side) {
+    while (side->last != NULL) {
+        bw_node *node = side->last;
+        bw_node_remove(node);
+        bw_node_insert(cond->region, cond, node);
+    }
+    replace_node(cond, side->yields.items);
+}
+
+static bw_status negate_test(simplifier *self, bw_node *cond, bw_ssa **out) {
+    bw_node_parts parts = {self->invert, cond->inputs, 1, NULL, 0, cond->inputs[0]->type, 1};
+    bw_node *negation = NULL;
+    BW_TRY(bw_node_new(self->graph, &parts, &negation, self->err));
+    negation->site = cond->site;
+    bw_node_insert(cond->region, cond->previous, negation);
+    BW_TRY(simplify_pure(self, negation));
+    *out = negation->results[0];
+    return BW_OK;
+}
+
+static bw_status simplify_cond(simplifier *self, bw_node *cond) {
+    bw_ssa *test = cond->inputs[0];
+    for (int side = 0; side < 2; side++) {
+        test->replacement = self->truth[side == 0]; /* each side knows the answer */
+        bw_status status = simplify_region(self, cond->regions[side]);
+        test->replacement = NULL;
+        BW_TRY(status);
+    }
+    for (int i = 0; i < cond->result_count; i++) {
+        bw_ssa *if_true = cond->regions[0]->yields.items[i];
+        bw_ssa *if_false = cond->regions[1]->yields.items[i];
+        bw_ssa *result = cond->results[i];
+        if (result->replacement != NULL) continue;
+        if (if_true == if_false)
+            result->replacement = if_true;
+        else if (is_known(if_true, true) && is_known(if_false, false))
+            result->replacement = test;
+        else if (is_known(if_true, false) && is_known(if_false, true))
+            BW_TRY(negate_test(self, cond, &result->replacement));
+    }
+    return BW_OK;
+}
+
+static bw_status simplify_loop(simplifier *self, bw_node *loop) {
+    bw_region *body = loop->regions[0];
+    if (is_known(loop->inputs[0], false)) {
+        replace_node(loop, loop->inputs + 1);
+        return BW_OK;
+    }
+    BW_TRY(simplify_region(self, body));
+    for (int i = 0; i < loop->result_count; i++) {
+        bw_ssa *carried = body->parameters.items[i];
+        bw_ssa *initial = loop->inputs[i + 1];
+        bw_ssa *following = body->yields.items[i + 1];
+        if (carried->replacement != NULL || (following != carried && following != initial)) continue;
+        carried->replacement = initial;
+        loop->results[i]->replacement = initial;
+        self->worth_repeating = true;
+    }
+    return BW_OK;
+}
+
+static bw_status simplify_node(simplifier *self, bw_node *node) {
+    if (node->op == &bw_op_cond) return simplify_cond(self, node);
+    if (node->op == &bw_op_while) return simplify_loop(self, node);
+    if (bw_op_is_pure(node->op)) return simplify_pure(self, node);
+    bool passes_check = node->op == &bw_op_check && is_known(node->inputs[0], true);
+    bool is_idle_load = (node->op->traits & BW_TRAIT_LOAD) != 0 && !self->has_effects;
+    if (passes_check || is_idle_load) replace_node(node, node->inputs);
+    return BW_OK;
+}
+
+static bw_status simplify_region(simplifier *self, bw_region *region) {
+    region->open = true;
+    for (bw_node *node = region->first, *next; node != NULL; node = next) {
+        resolve_all(node->inputs, node->input_count);
+        /* A placeholder counts as False, which it holds. */
+        if (node->op == &bw_op_cond && node->inputs[0]->contents != NULL) {
+            inline_side(node, node->regions[is_known(node->inputs[0], true) ? 0 : 1]);
+            next = node->next;
+            continue;
+        }
+        next = node->next;
+        BW_TRY(simplify_node(self, node));
+    }
+    resolve_all(region->yields.items, region->yields.count);
+    region->open = region->parent == NULL;
+    return BW_OK;
+}
+
+static bool lacks_effect(void *context, const bw_node *node) {
+    (void)context;
+    return (node->op->traits & BW_TRAIT_EFFECT) == 0;
+}
+
+static bw_status number_constants(simplifier *self) {
+    const bw_ssa_array *constants = &self->graph->constants;
+    for (int i = 0; i < constants->count; i++) {
+        const bw_tensor *tensor = bw_ssa_constant(constants->items[i]);
+        if (tensor != NULL && tensor->rank == 0)
+            BW_TRY(bw_numbering_add(&self->numbering, constants->items[i]->node, self->err));
+    }
+    for (uint8_t truth = 0; truth < 2; truth++)
+        BW_TRY(bw_numbering_scalar(&self->numbering, self->graph, BW_BOOL, (bw_scalar){.boolean = truth},
+                                   &self->truth[truth], self->err));
+    return BW_OK;
+}
+
+bw_status bw_simplify(bw_graph *graph, bool *worth_repeating, bw_error *err) {
+    simplifier self = {
+        .graph = graph,
+        .invert = bw_op_find("invert"),
+        .has_effects = !bw_region_visit(&graph->body, lacks_effect, NULL),
+        .err = err,
+    };
+    bw_status status = number_constants(&self);
+    if (status == BW_OK) status = simplify_region(&self, &graph->body);
+    bw_numbering_free(&self.numbering);
+    *worth_repeating = self.worth_repeating;
+    return status;
+}

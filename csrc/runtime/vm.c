@@ -1,0 +1,317 @@
+/* The interpreter. runtime/code.h says what each opcode does. */
+#include <math.h>
+#include <string.h>
+#include <time.h>
+
+#include "runtime/code.h"
+
+#define POLL_INTERVAL_NS 20000000
+
+#ifdef CLOCK_MONOTONIC_COARSE
+#define CHEAP_CLOCK CLOCK_MONOTONIC_COARSE
+#else
+#define CHEAP_CLOCK CLOCK_MONOTONIC
+#endif
+
+typedef struct frame {
+    bw_buffer *memory;
+    bw_scalar *scalars;
+    bw_value *values;
+    bw_value *boxes;     /* for the scalar operands of a call */
+    bw_value **operands; /* of a call */
+    bw_ssa *const *constants;
+    const bw_host *host;
+    bw_error *err;
+    int64_t next_poll_ns; /* zero until the clock is first read */
+} frame;
+
+static bw_status open_frame(const bw_program *program, frame *self) {
+    size_t values = (size_t)program->value_count + (size_t)program->max_scalar_operands;
+    size_t bytes = values * sizeof(bw_value) + (size_t)program->scalar_count * sizeof(bw_scalar) +
+                   (size_t)program->max_operands * sizeof(bw_value *);
+    BW_TRY(bw_buffer_new(bytes, &self->memory, self->err));
+    self->values = (bw_value *)self->memory->data;
+    self->boxes = self->values + program->value_count;
+    self->scalars = (bw_scalar *)(self->values + values);
+    self->operands = (bw_value **)(self->scalars + program->scalar_count);
+    for (size_t i = 0; i < values; i++)
+        bw_value_init(&self->values[i]);
+    memcpy(self->scalars, program->scalar_constants,
+           (size_t)program->scalar_constant_count * sizeof(bw_scalar));
+    return BW_OK;
+}
+
+/* Asking the host can mean waiting for its lock, so it is asked only now and then. */
+static bw_status poll_if_due(frame *self) {
+    struct timespec now;
+    clock_gettime(CHEAP_CLOCK, &now);
+    int64_t now_ns = (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+    if (now_ns < self->next_poll_ns) return BW_OK;
+    bool just_started = self->next_poll_ns == 0;
+    self->next_poll_ns = now_ns + POLL_INTERVAL_NS;
+    return just_started ? BW_OK : self->host->poll(self->host->context, self->err);
+}
+
+static bw_status call_op(frame *self, const bw_step *step) {
+    bw_call call = step->call;
+    call.in = self->operands;
+    call.out = self->operands + call.in_count;
+    call.host = self->host;
+    call.err = self->err;
+    bw_value *box = self->boxes;
+    for (int i = 0; i < call.in_count + call.out_count; i++) {
+        const bw_operand *operand = &step->operands[i];
+        if (operand->constant != NULL) {
+            self->operands[i] = operand->constant;
+        } else if (operand->is_scalar) {
+            bw_scalar scalar = i < call.in_count ? self->scalars[operand->index] : (bw_scalar){0};
+            bw_tensor_set_scalar(&box->tensor, (bw_dtype)operand->dtype, scalar);
+            self->operands[i] = box++;
+        } else {
+            self->operands[i] = &self->values[operand->index];
+        }
+    }
+    bw_status status = call.op->run(&call);
+    if (status != BW_OK) {
+        self->err->site = step->site;
+        return status;
+    }
+    for (int i = 0; i < call.out_count; i++) {
+        const bw_operand *operand = &step->operands[call.in_count + i];
+        /* Loading it makes a bool 0 or 1, which the bitwise opcodes rely on. */
+        if (operand->is_scalar)
+            self->scalars[operand->index] = bw_scalar_load(operand->dtype, &call.out[i]->tensor.scalar);
+    }
+    return BW_OK;
+}
+
+/* NULL if an index is out of range. */
+static inline char *find_element(const bw_tensor *tensor, const bw_operand indices[],
+                                 const bw_scalar scalars[]) {
+    char *element = tensor->data;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        int64_t index = scalars[indices[axis].index].i64;
+        if (index < 0) index += tensor->shape[axis];
+        if ((uint64_t)index >= (uint64_t)tensor->shape[axis]) return NULL;
+        element += index * tensor->strides[axis];
+    }
+    return element;
+}
+
+static inline bool get_element(const bw_instruction *at, bw_scalar scalars[], const bw_value values[]) {
+    const bw_tensor *tensor = &values[at->a].tensor;
+    const char *element = find_element(tensor, at->step->operands + 1, scalars);
+    if (element == NULL) return false;
+    scalars[at->d] = bw_scalar_load(tensor->dtype, element);
+    return true;
+}
+
+static inline bool set_element(const bw_instruction *at, const bw_scalar scalars[], bw_value values[]) {
+    bw_tensor *tensor = &values[at->a].tensor;
+    bool is_last = bw_is_last_use(&at->step->call, 0);
+    bool writes_through = at->c && (tensor->buffer->flags & ~BW_BUFFER_FOREIGN) == BW_BUFFER_SHARED;
+    if (!writes_through && !(is_last && bw_tensor_is_unique(tensor))) return false;
+    char *element = find_element(tensor, at->step->operands + 2, scalars);
+    if (element == NULL) return false;
+    bw_scalar_store(tensor->dtype, element, scalars[at->b]);
+    if (is_last)
+        bw_tensor_move(tensor, &values[at->d].tensor);
+    else
+        bw_tensor_share(tensor, &values[at->d].tensor);
+    return true;
+}
+
+static inline bool is_power_of_two(int64_t positive) {
+    return (positive & (positive - 1)) == 0;
+}
+
+/* These two take a positive divisor. */
+static inline int64_t floored_quotient(int64_t a, int64_t b) {
+    return is_power_of_two(b) ? a >> __builtin_ctzll((uint64_t)b) : a / b - (a % b < 0);
+}
+
+static inline int64_t floored_remainder(int64_t a, int64_t b) {
+    if (is_power_of_two(b)) return a & (b - 1);
+    return a % b < 0 ? a % b + b : a % b;
+}
+
+/* Each handler ends with its own indirect jump, which the processor predicts far better than one switch. */
+#define HANDLER_ADDRESS(name) &&name,
+#define DISPATCH() goto *handlers[at->opcode]
+#define NEXT() goto *handlers[(++at)->opcode]
+#define JUMP_WHEN(test)                                                                                      \
+    if (!(test)) NEXT();                                                                                     \
+    at = code + at->d;                                                                                       \
+    DISPATCH()
+/* A whole register is written, since reading more bytes than were just stored stalls the processor. */
+#define GIVE(member, result)                                                                                 \
+    {                                                                                                        \
+        bw_scalar given = {0};                                                                               \
+        given.member = (result);                                                                             \
+        scalars[at->d] = given;                                                                              \
+        NEXT();                                                                                              \
+    }
+#define A scalars[at->a]
+#define B scalars[at->b]
+
+static bw_status interpret(const bw_instruction *code, frame *self) {
+    static const void *const handlers[] = {BW_OPCODES(HANDLER_ADDRESS)};
+    const bw_instruction *at = code;
+    bw_scalar *scalars = self->scalars;
+    bw_value *values = self->values;
+    int64_t work_left = BW_WORK_BETWEEN_POLLS;
+    int64_t checked;
+    DISPATCH();
+
+    // clang-format off
+RETURN:
+    return BW_OK;
+CALL:
+    work_left -= at->step->work;
+    if (work_left < 0) {
+        work_left = BW_WORK_BETWEEN_POLLS;
+        BW_TRY(poll_if_due(self));
+    }
+    BW_TRY(call_op(self, at->step));
+    NEXT();
+REPEAT_IF:
+    work_left -= at->b;
+    if (work_left < 0) {
+        work_left = BW_WORK_BETWEEN_POLLS;
+        BW_TRY(poll_if_due(self));
+    }
+    JUMP_WHEN(A.boolean);
+
+COPY_SCALAR:        scalars[at->d] = A; NEXT();
+MOVE:               bw_value_move(&values[at->a], &values[at->d]); NEXT();
+SHARE:              bw_value_share(&values[at->a], &values[at->d]); NEXT();
+SHARE_CONSTANT:     bw_value_share(self->constants[at->a]->contents, &values[at->d]); NEXT();
+RELEASE:            bw_value_release(&values[at->a]); NEXT();
+
+JUMP:               JUMP_WHEN(true);
+JUMP_IF:            JUMP_WHEN(A.boolean);
+JUMP_UNLESS:        JUMP_WHEN(!A.boolean);
+JUMP_IF_EQUAL:      JUMP_WHEN(A.i64 == B.i64);
+JUMP_IF_NOT_EQUAL:  JUMP_WHEN(A.i64 != B.i64);
+JUMP_IF_LESS:       JUMP_WHEN(A.i64 < B.i64);
+JUMP_IF_LESS_EQUAL: JUMP_WHEN(A.i64 <= B.i64);
+
+DIM:                GIVE(i64, values[at->a].tensor.shape[at->b]);
+GET_ELEMENT:        if (!get_element(at, scalars, values)) goto CALL;
+                    NEXT();
+SET_ELEMENT:        if (!set_element(at, scalars, values)) goto CALL;
+                    NEXT();
+SELECT:             GIVE(u64, A.boolean ? B.u64 : scalars[at->c].u64);
+
+AND:                GIVE(u64, A.u64 & B.u64);
+OR:                 GIVE(u64, A.u64 | B.u64);
+XOR:                GIVE(u64, A.u64 ^ B.u64);
+NOT:                GIVE(boolean, !A.boolean);
+
+ADD_I64:            GIVE(u64, A.u64 + B.u64);
+SUBTRACT_I64:       GIVE(u64, A.u64 - B.u64);
+MULTIPLY_I64:       GIVE(u64, A.u64 * B.u64);
+CHECKED_ADD:        if (__builtin_add_overflow(A.i64, B.i64, &checked)) goto CALL;
+                    GIVE(i64, checked);
+CHECKED_SUBTRACT:   if (__builtin_sub_overflow(A.i64, B.i64, &checked)) goto CALL;
+                    GIVE(i64, checked);
+CHECKED_MULTIPLY:   if (__builtin_mul_overflow(A.i64, B.i64, &checked)) goto CALL;
+                    GIVE(i64, checked);
+FLOOR_DIVIDE_I64:   if (B.i64 <= 0) goto CALL;
+                    GIVE(i64, floored_quotient(A.i64, B.i64));
+REMAINDER_I64:      if (B.i64 <= 0) goto CALL;
+                    GIVE(i64, floored_remainder(A.i64, B.i64));
+LEFT_SHIFT_I64:     if (B.u64 > 63) goto CALL;
+                    GIVE(u64, A.u64 << B.u64);
+RIGHT_SHIFT_I64:    if (B.u64 > 63) goto CALL;
+                    GIVE(i64, A.i64 >> B.u64);
+ABSOLUTE_I64:       if (A.i64 == INT64_MIN) goto CALL;
+                    GIVE(i64, A.i64 < 0 ? -A.i64 : A.i64);
+MAXIMUM_I64:        GIVE(i64, A.i64 > B.i64 ? A.i64 : B.i64);
+MINIMUM_I64:        GIVE(i64, A.i64 < B.i64 ? A.i64 : B.i64);
+EQUAL_I64:          GIVE(boolean, A.i64 == B.i64);
+NOT_EQUAL_I64:      GIVE(boolean, A.i64 != B.i64);
+LESS_I64:           GIVE(boolean, A.i64 < B.i64);
+LESS_EQUAL_I64:     GIVE(boolean, A.i64 <= B.i64);
+
+ADD_F64:            GIVE(f64, A.f64 + B.f64);
+SUBTRACT_F64:       GIVE(f64, A.f64 - B.f64);
+MULTIPLY_F64:       GIVE(f64, A.f64 * B.f64);
+DIVIDE_F64:         GIVE(f64, A.f64 / B.f64);
+CHECKED_DIVIDE_F64: if (B.f64 == 0) goto CALL;
+                    GIVE(f64, A.f64 / B.f64);
+NEGATIVE_F64:       GIVE(f64, -A.f64);
+ABSOLUTE_F64:       GIVE(f64, fabs(A.f64));
+SQRT_F64:           GIVE(f64, sqrt(A.f64));
+MAXIMUM_F64:        if (!islessgreater(A.f64, B.f64)) goto CALL;
+                    GIVE(f64, A.f64 > B.f64 ? A.f64 : B.f64);
+MINIMUM_F64:        if (!islessgreater(A.f64, B.f64)) goto CALL;
+                    GIVE(f64, A.f64 < B.f64 ? A.f64 : B.f64);
+EQUAL_F64:          GIVE(boolean, A.f64 == B.f64);
+NOT_EQUAL_F64:      GIVE(boolean, A.f64 != B.f64);
+LESS_F64:           GIVE(boolean, A.f64 < B.f64);
+LESS_EQUAL_F64:     GIVE(boolean, A.f64 <= B.f64);
+
+ADD_F32:            GIVE(f32, A.f32 + B.f32);
+SUBTRACT_F32:       GIVE(f32, A.f32 - B.f32);
+MULTIPLY_F32:       GIVE(f32, A.f32 * B.f32);
+DIVIDE_F32:         GIVE(f32, A.f32 / B.f32);
+LESS_F32:           GIVE(boolean, A.f32 < B.f32);
+LESS_EQUAL_F32:     GIVE(boolean, A.f32 <= B.f32);
+
+BOOL_TO_I64:        GIVE(i64, A.boolean);
+I32_TO_I64:         GIVE(i64, A.i32);
+I64_TO_F64:         GIVE(f64, (double)A.i64);
+F32_TO_F64:         GIVE(f64, (double)A.f32);
+F64_TO_F32:         GIVE(f32, (float)A.f64);
+    // clang-format on
+}
+
+static void take_inputs(const bw_program *program, frame *self, bw_value inputs[]) {
+    for (int i = 0; i < program->graph->body.parameters.count; i++) {
+        const bw_operand *operand = &program->inputs[i];
+        if (operand->index == BW_NO_REGISTER)
+            bw_value_release(&inputs[i]);
+        else if (operand->is_scalar)
+            self->scalars[operand->index] = inputs[i].tensor.scalar;
+        else
+            bw_value_move(&inputs[i], &self->values[operand->index]);
+    }
+}
+
+static void give_outputs(const bw_program *program, frame *self, bw_value outputs[]) {
+    for (int i = 0; i < program->graph->body.yields.count; i++) {
+        const bw_operand *operand = &program->outputs[i];
+        if (operand->is_scalar) {
+            outputs[i].list = NULL;
+            bw_tensor_set_scalar(&outputs[i].tensor, (bw_dtype)operand->dtype, self->scalars[operand->index]);
+        } else if (operand->constant != NULL) {
+            bw_value_share(operand->constant, &outputs[i]);
+        } else if (program->output_is_last[i]) {
+            bw_value_move(&self->values[operand->index], &outputs[i]);
+        } else {
+            bw_value_share(&self->values[operand->index], &outputs[i]);
+        }
+    }
+}
+
+bw_status bw_run(const bw_program *program, bw_value inputs[], bw_value outputs[], const bw_host *host,
+                 bw_error *err) {
+    frame self = {.constants = program->graph->constants.items, .host = host, .err = err};
+    bw_status status = open_frame(program, &self);
+    if (status != BW_OK) {
+        for (int i = 0; i < program->graph->body.parameters.count; i++)
+            bw_value_release(&inputs[i]);
+        return status;
+    }
+    take_inputs(program, &self, inputs);
+    status = interpret(program->code, &self);
+    if (status == BW_OK) {
+        give_outputs(program, &self, outputs); /* every other register has been released */
+    } else {
+        for (int i = 0; i < program->value_count; i++)
+            bw_value_release(&self.values[i]);
+    }
+    bw_buffer_release(self.memory);
+    return status;
+}
