@@ -13,6 +13,7 @@ typedef enum bw_status {
     BW_OVERFLOW_ERROR,
     BW_LINALG_ERROR,
     BW_MEMORY_ERROR,
+    BW_FEED_ERROR,     /* a declared input does not fit */
     BW_REFUSAL,        /* Python has an answer that we cannot give */
     BW_INTERRUPT,      /* the host's poll asked to stop */
     BW_HOST_EXCEPTION, /* the host holds the exception */

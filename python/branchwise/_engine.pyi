@@ -115,6 +115,7 @@ class Builder:
         """Verify, optimise and lower the graph. The builder is then spent."""
 
 ERROR_TYPES: tuple[type[Exception], ...]
+"""The last, `Exception`, stands for whatever the host of a `raise`, `check` or `callback` raises."""
 
 @final
 class Program:
@@ -186,7 +187,15 @@ def set_bypass(on: bool) -> bool:
 def cast_feed(value: object, name: str, dtype: np.dtype[Any], shape: Shape) -> NDArray[Any]:
     """Check and cast one declared input, as the `feed` pattern does."""
 
+def is_plain_array(value: object, /) -> bool:
+    """Whether this is an `ndarray`, or of a subclass that leaves arithmetic and indexing alone."""
+
 def set_num_threads(count: int) -> None: ...
 def get_num_threads() -> int: ...
 def instruction_set() -> str: ...
 def op_names() -> list[str]: ...
+def live_allocations() -> int:
+    """For tests: empty the pool, and count the engine's blocks of memory that are still in use."""
+
+def fail_nth_allocation(nth: int, /) -> int:
+    """For tests: fail the engine's `nth` allocation from now, or none if 0. Return what was left to count."""

@@ -1,0 +1,237 @@
+/* Dispatcher: puts a call's arguments in order and finds the entry that serves them. */
+#include "binding/call.h"
+#include "binding/vectorcall.h"
+
+typedef struct {
+    PyObject ob_base;
+    vectorcallfunc vectorcall;
+    bwpy_state *state;
+    PyObject *entries;         /* a list */
+    PyObject *parameter_names; /* a tuple of str and None */
+} bwpy_dispatcher;
+
+/* ---- Arguments ---- */
+
+static Py_ssize_t slot_named(PyObject *parameter_names, PyObject *name) {
+    Py_ssize_t count = PyTuple_GET_SIZE(parameter_names);
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (PyTuple_GET_ITEM(parameter_names, i) == name) return i;
+    if (!PyUnicode_Check(name)) return -1;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *candidate = PyTuple_GET_ITEM(parameter_names, i);
+        if (candidate != Py_None && PyUnicode_Compare(candidate, name) == 0) return i;
+    }
+    return -1;
+}
+
+static Py_ssize_t room_to_normalize(const bwpy_dispatcher *self, const bwpy_arguments *given) {
+    return Py_MAX(given->slot_count, PyTuple_GET_SIZE(self->parameter_names)) + (2 * given->keyword_count);
+}
+
+/* A keyword whose slot is taken stays a keyword, so that the function itself reports the clash. */
+static bwpy_arguments normalize(const bwpy_dispatcher *self, const bwpy_arguments *given, PyObject **room) {
+    PyObject **names = room;
+    PyObject **values = names + given->keyword_count;
+    PyObject **slots = values + given->keyword_count;
+    bwpy_arguments ordered = {slots, given->slot_count, names, values, 0};
+    for (Py_ssize_t i = 0; i < given->slot_count; i++)
+        slots[i] = given->slots[i];
+    for (Py_ssize_t i = 0; i < given->keyword_count; i++) {
+        Py_ssize_t slot = slot_named(self->parameter_names, given->names[i]);
+        if (slot < given->slot_count) {
+            names[ordered.keyword_count] = given->names[i];
+            values[ordered.keyword_count++] = given->values[i];
+            continue;
+        }
+        while (ordered.slot_count <= slot)
+            slots[ordered.slot_count++] = self->state->missing;
+        slots[slot] = given->values[i];
+    }
+    return ordered;
+}
+
+typedef PyObject *(*argument_user)(bwpy_dispatcher *self, const bwpy_arguments *arguments);
+
+static PyObject *with_normalized(bwpy_dispatcher *self, const bwpy_arguments *given, argument_user use) {
+    if (given->keyword_count == 0) return use(self, given);
+    PyObject *on_stack[BWPY_STACK_ITEMS];
+    PyObject **room =
+        bwpy_scratch(on_stack, sizeof on_stack, room_to_normalize(self, given), sizeof(PyObject *));
+    if (!room) return NULL;
+    bwpy_arguments ordered = normalize(self, given, room);
+    PyObject *result = use(self, &ordered);
+    bwpy_scratch_free(on_stack, room);
+    return result;
+}
+
+static PyObject *as_tuple_and_dict(bwpy_dispatcher *Py_UNUSED(self), const bwpy_arguments *arguments) {
+    PyObject *pair = NULL;
+    PyObject *slots = PyTuple_New(arguments->slot_count);
+    PyObject *keywords = slots ? PyDict_New() : NULL;
+    if (!keywords) goto done;
+    for (Py_ssize_t i = 0; i < arguments->slot_count; i++)
+        PyTuple_SET_ITEM(slots, i, Py_NewRef(arguments->slots[i]));
+    for (Py_ssize_t i = 0; i < arguments->keyword_count; i++)
+        if (PyDict_SetItem(keywords, arguments->names[i], arguments->values[i]) < 0) goto done;
+    pair = PyTuple_Pack(2, slots, keywords);
+done:
+    Py_XDECREF(slots);
+    Py_XDECREF(keywords);
+    return pair;
+}
+
+/* ---- Calls ---- */
+
+static PyObject *call_subclass(bwpy_dispatcher *self, const char *method_name,
+                               const bwpy_arguments *arguments) {
+    PyObject *method = PyObject_GetAttrString((PyObject *)self, method_name);
+    PyObject *pair = method ? as_tuple_and_dict(self, arguments) : NULL;
+    PyObject *result = pair ? PyObject_Call(method, pair, NULL) : NULL;
+    Py_XDECREF(method);
+    Py_XDECREF(pair);
+    return result;
+}
+
+/* Matching can run Python code, which may have changed the list since `position` was read. */
+static void move_to_front(PyObject *entries, Py_ssize_t position, PyObject *entry) {
+    if (position >= PyList_GET_SIZE(entries) || PyList_GET_ITEM(entries, position) != entry) return;
+    for (Py_ssize_t i = position; i > 0; i--)
+        PyList_SET_ITEM(entries, i, PyList_GET_ITEM(entries, i - 1));
+    PyList_SET_ITEM(entries, 0, entry);
+}
+
+static PyObject *serve(bwpy_dispatcher *self, const bwpy_arguments *arguments) {
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(self->entries); i++) {
+        PyObject *entry = PyList_GET_ITEM(self->entries, i);
+        if (!Py_IS_TYPE(entry, self->state->types[BWPY_ENTRY]))
+            return PyErr_Format(PyExc_TypeError, "_entries holds a %s", Py_TYPE(entry)->tp_name);
+        bwpy_call call;
+        if (bwpy_call_begin(&call, (bwpy_entry *)entry) < 0) return NULL;
+        int fits = bwpy_call_match(&call, arguments);
+        if (fits == 1 && i > 0) move_to_front(self->entries, i, entry);
+        PyObject *result = fits == 1 ? bwpy_call_run(&call) : NULL;
+        bwpy_call_end(&call);
+        if (fits != 0) return result;
+    }
+    return call_subclass(self, "_miss", arguments);
+}
+
+static PyObject *dispatcher_vectorcall(PyObject *object, PyObject *const *args, size_t flagged_count,
+                                       PyObject *names) {
+    if (bwpy_vectorcall_was_overridden(object))
+        return PyObject_Vectorcall(object, args, flagged_count, names);
+    bwpy_dispatcher *self = (bwpy_dispatcher *)object;
+    bwpy_arguments given = {.slots = args, .slot_count = PyVectorcall_NARGS(flagged_count)};
+    if (names && PyTuple_GET_SIZE(names) > 0) {
+        given.names = PySequence_Fast_ITEMS(names);
+        given.values = args + given.slot_count;
+        given.keyword_count = PyTuple_GET_SIZE(names);
+    }
+    if (bwpy_bypass) return call_subclass(self, "_call_unstaged", &given);
+    return with_normalized(self, &given, serve);
+}
+
+static PyObject *dispatcher_normalize(bwpy_dispatcher *self, PyObject *args) {
+    bwpy_arguments given;
+    PyObject *owner = bwpy_unpack_arguments(args, &given);
+    if (!owner) return NULL;
+    PyObject *pair = with_normalized(self, &given, as_tuple_and_dict);
+    Py_DECREF(owner);
+    return pair;
+}
+
+/* ---- The type ---- */
+
+static PyObject *dispatcher_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(kwargs)) {
+    bwpy_dispatcher *self = (bwpy_dispatcher *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    bwpy_inherit_vectorcall(type);
+    self->vectorcall = dispatcher_vectorcall;
+    self->state = bwpy_state_of(type);
+    self->parameter_names = PyTuple_New(0);
+    self->entries = PyList_New(0);
+    if (!self->parameter_names || !self->entries) Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static int dispatcher_init(bwpy_dispatcher *self, PyObject *args, PyObject *kwargs) {
+    static char *keywords[] = {"parameter_names", NULL};
+    PyObject *names = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!:Dispatcher", keywords, &PyTuple_Type, &names))
+        return -1;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); i++) {
+        PyObject *name = PyTuple_GET_ITEM(names, i);
+        if (name != Py_None && !PyUnicode_Check(name)) {
+            PyErr_Format(PyExc_TypeError, "a parameter name must be a str or None, not %R", name);
+            return -1;
+        }
+    }
+    Py_SETREF(self->parameter_names, Py_NewRef(names));
+    return 0;
+}
+
+static PyObject *dispatcher_get_entries(bwpy_dispatcher *self, void *Py_UNUSED(closure)) {
+    return Py_NewRef(self->entries);
+}
+
+static int dispatcher_set_entries(bwpy_dispatcher *self, PyObject *entries, void *Py_UNUSED(closure)) {
+    if (!entries || !PyList_CheckExact(entries)) {
+        PyErr_SetString(PyExc_TypeError, "_entries must be a list");
+        return -1;
+    }
+    Py_SETREF(self->entries, Py_NewRef(entries));
+    return 0;
+}
+
+static int dispatcher_traverse(bwpy_dispatcher *self, visitproc visit, void *arg) {
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->entries);
+    Py_VISIT(self->parameter_names);
+    return 0;
+}
+
+static int dispatcher_clear(bwpy_dispatcher *self) {
+    Py_CLEAR(self->entries);
+    Py_CLEAR(self->parameter_names);
+    return 0;
+}
+
+static void dispatcher_dealloc(PyObject *self) {
+    bwpy_dealloc_collected(self, dispatcher_dealloc, (inquiry)dispatcher_clear);
+}
+
+static PyMethodDef dispatcher_methods[] = {
+    {"_normalize", BWPY_METHOD(dispatcher_normalize), METH_VARARGS, NULL},
+    {0},
+};
+
+static PyGetSetDef dispatcher_properties[] = {
+    {"_entries", (getter)dispatcher_get_entries, (setter)dispatcher_set_entries, NULL, NULL},
+    {0},
+};
+
+static PyMemberDef dispatcher_members[] = {
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(bwpy_dispatcher, vectorcall), READONLY, NULL},
+    {0},
+};
+
+static PyType_Slot dispatcher_slots[] = {
+    {Py_tp_doc, "The warm call. A subclass supplies `_miss` and `_call_unstaged`."},
+    {Py_tp_new, dispatcher_new},
+    {Py_tp_init, dispatcher_init},
+    {Py_tp_call, PyVectorcall_Call},
+    {Py_tp_methods, dispatcher_methods},
+    {Py_tp_getset, dispatcher_properties},
+    {Py_tp_members, dispatcher_members},
+    {Py_tp_traverse, dispatcher_traverse},
+    {Py_tp_clear, dispatcher_clear},
+    {Py_tp_dealloc, dispatcher_dealloc},
+    {0},
+};
+
+PyType_Spec bwpy_dispatcher_spec = {
+    .name = "branchwise._engine.Dispatcher",
+    .basicsize = sizeof(bwpy_dispatcher),
+    .flags = BWPY_TYPE_FLAGS | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL,
+    .slots = dispatcher_slots,
+};

@@ -1,0 +1,32 @@
+/* Entry: one trace, compiled. */
+#ifndef BW_BINDING_ENTRY_H
+#define BW_BINDING_ENTRY_H
+
+#include "binding/guard.h"
+#include "binding/program.h"
+#include "binding/template.h"
+
+typedef struct {
+    PyObject *function;
+    bwpy_template arguments;
+} bwpy_host;
+
+/* Nothing in it is replaced after it is made, so holding the entry keeps all that a call needs alive. */
+typedef struct {
+    PyObject ob_base;
+    bwpy_state *state;
+    bwpy_program *program; /* NULL once the collector has cleared the entry */
+    Py_ssize_t object_count;
+    bwpy_call_pattern arguments;
+    bwpy_guards guards;
+    bwpy_template result;
+    const bwpy_host *hosts;
+    Py_ssize_t host_count;
+    PyObject *on_error;
+    bwpy_store store; /* owns all of the above */
+} bwpy_entry;
+
+/* Reads `(slots, keywords)`. Returns the object that `arguments` borrows from. */
+PyObject *bwpy_unpack_arguments(PyObject *args, bwpy_arguments *arguments);
+
+#endif

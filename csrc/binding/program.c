@@ -1,0 +1,112 @@
+#include "binding/program.h"
+#include "binding/errors.h"
+#include "binding/objects.h"
+
+#include "ir/print.h"
+
+static void note_uses(bwpy_program *self, bw_ssa *const values[], int count) {
+    const bw_ssa_array *parameters = &bw_program_graph(self->program)->body.parameters;
+    for (int i = 0; i < count; i++) {
+        int position = values[i]->position;
+        if (position < parameters->count && parameters->items[position] == values[i])
+            self->parameter_types[position] = values[i]->type;
+    }
+}
+
+static bool note_node_uses(void *self, const bw_node *node) {
+    note_uses(self, node->inputs, node->input_count);
+    for (int i = 0; i < node->region_count; i++)
+        note_uses(self, node->regions[i]->yields.items, node->regions[i]->yields.count);
+    return true;
+}
+
+PyObject *bwpy_program_new(const bwpy_state *state, bw_graph *graph) {
+    bw_program *program = NULL;
+    bw_error err;
+    PyThreadState *thread = PyEval_SaveThread();
+    bw_status status = bw_compile(graph, &program, &err);
+    PyEval_RestoreThread(thread);
+    if (status != BW_OK) return bwpy_raise(state, &err);
+
+    bwpy_program *self = PyObject_New(bwpy_program, state->types[BWPY_PROGRAM]);
+    if (!self) {
+        bw_program_free(program);
+        return NULL;
+    }
+    const bw_region *body = &bw_program_graph(program)->body;
+    self->program = program;
+    self->parameter_count = body->parameters.count;
+    self->output_count = body->yields.count;
+    self->parameter_types = bw_calloc((size_t)self->parameter_count, sizeof *self->parameter_types);
+    if (!self->parameter_types) {
+        Py_DECREF(self);
+        return PyErr_NoMemory();
+    }
+    bw_region_visit(body, note_node_uses, self);
+    note_uses(self, body->yields.items, body->yields.count);
+    return (PyObject *)self;
+}
+
+static bool count_node(void *counts, const bw_node *node) {
+    PyObject *before = PyDict_GetItemString(counts, node->op->name);
+    PyObject *after = PyLong_FromLong(before ? PyLong_AsLong(before) + 1 : 1);
+    bool ok = after && PyDict_SetItemString(counts, node->op->name, after) == 0;
+    Py_XDECREF(after);
+    return ok;
+}
+
+static PyObject *program_op_counts(bwpy_program *self, PyObject *Py_UNUSED(unused)) {
+    PyObject *counts = PyDict_New();
+    if (counts && !bw_region_visit(&bw_program_graph(self->program)->body, count_node, counts))
+        Py_CLEAR(counts);
+    return counts;
+}
+
+static PyObject *program_format(bwpy_program *self, PyObject *site_labels) {
+    PyObject *labels = bwpy_as_tuple(site_labels);
+    if (!labels) return NULL;
+    int count = (int)PyTuple_GET_SIZE(labels);
+    PyObject *result = NULL;
+    char *text = NULL;
+    const char *on_stack[BWPY_STACK_ITEMS];
+    const char **texts = bwpy_scratch(on_stack, sizeof on_stack, count, sizeof *texts);
+    if (!texts) goto done;
+    for (int i = 0; i < count; i++)
+        if (!(texts[i] = PyUnicode_AsUTF8(PyTuple_GET_ITEM(labels, i)))) goto done;
+    bw_error err;
+    if (bw_graph_format(bw_program_graph(self->program), texts, count, &text, &err) == BW_OK)
+        result = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+    else
+        bwpy_raise(bwpy_state_of(Py_TYPE(self)), &err);
+done:
+    bw_free(text);
+    bwpy_scratch_free(on_stack, texts);
+    Py_DECREF(labels);
+    return result;
+}
+
+static void program_dealloc(bwpy_program *self) {
+    bw_free(self->parameter_types);
+    bw_program_free(self->program);
+    bwpy_free_instance((PyObject *)self);
+}
+
+static PyMethodDef program_methods[] = {
+    {"op_counts", BWPY_METHOD(program_op_counts), METH_NOARGS, NULL},
+    {"format", BWPY_METHOD(program_format), METH_O, NULL},
+    {0},
+};
+
+static PyType_Slot program_slots[] = {
+    {Py_tp_doc, "An optimised graph and its VM code."},
+    {Py_tp_methods, program_methods},
+    {Py_tp_dealloc, program_dealloc},
+    {0},
+};
+
+PyType_Spec bwpy_program_spec = {
+    .name = "branchwise._engine.Program",
+    .basicsize = sizeof(bwpy_program),
+    .flags = BWPY_TYPE_FLAGS | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = program_slots,
+};

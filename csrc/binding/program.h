@@ -1,0 +1,20 @@
+/* Program: an optimised graph and its VM code. */
+#ifndef BW_BINDING_PROGRAM_H
+#define BW_BINDING_PROGRAM_H
+
+#include "binding/module.h"
+
+#include "runtime/program.h"
+
+typedef struct {
+    PyObject ob_base;
+    bw_program *program;
+    int parameter_count;
+    int output_count;
+    const bw_type **parameter_types; /* NULL for one that the graph does not use */
+} bwpy_program;
+
+/* Compiles a finished graph, which it takes over even on failure. */
+PyObject *bwpy_program_new(const bwpy_state *state, bw_graph *graph);
+
+#endif

@@ -1,0 +1,11 @@
+/* When two Python objects count as the same static value. */
+#ifndef BW_BINDING_STATICS_H
+#define BW_BINDING_STATICS_H
+
+#include "binding/module.h"
+
+/* Both return 1 or 0, or -1 with an exception set. Keys also compare tuples, item by item. */
+int bwpy_same_static(PyObject *expected, PyObject *actual);
+int bwpy_same_key(PyObject *expected, PyObject *actual);
+
+#endif

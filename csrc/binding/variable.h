@@ -1,0 +1,26 @@
+/* VariableBase: one array as a lasting engine buffer. */
+#ifndef BW_BINDING_VARIABLE_H
+#define BW_BINDING_VARIABLE_H
+
+#include "binding/module.h"
+
+#include "core/tensor.h"
+
+typedef struct {
+    PyObject ob_base;
+    PyArrayObject
+        *array; /* NULL before __init__, and never replaced, so a run needs to hold only the Variable */
+    int rank;   /* the tensor's, except that a 0-d array has shape (1,) there */
+    bw_tensor tensor;
+} bwpy_variable;
+
+static inline bool bwpy_is_variable(const bwpy_state *state, PyObject *object) {
+    return PyObject_TypeCheck(object, state->types[BWPY_VARIABLE]) &&
+           ((bwpy_variable *)object)->array != NULL;
+}
+
+/* The only two ways to the data. The array is a new reference. */
+void bwpy_variable_feed(bwpy_variable *variable, bw_tensor *out);
+PyObject *bwpy_variable_array(bwpy_variable *variable);
+
+#endif
