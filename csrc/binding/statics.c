@@ -47,6 +47,12 @@ static bool is_compared_by_equality(PyObject *object) {
            PyCFunction_Check(object) || PyArray_DescrCheck(object);
 }
 
+/* A bound slot of a C type, such as `items.__len__`. The C API has no public name for its type. */
+static bool is_method_wrapper(PyObject *object) {
+    const PyTypeObject *type = Py_TYPE(object);
+    return !(type->tp_flags & Py_TPFLAGS_HEAPTYPE) && strcmp(type->tp_name, "method-wrapper") == 0;
+}
+
 int bwpy_same_static(PyObject *expected, PyObject *actual) {
     if (expected == actual) return 1;
     if (!Py_IS_TYPE(actual, Py_TYPE(expected))) return 0;
@@ -61,7 +67,7 @@ int bwpy_same_static(PyObject *expected, PyObject *actual) {
                PyMethod_GET_SELF(expected) == PyMethod_GET_SELF(actual);
     if (PyRange_Check(expected)) return same_range(expected, actual);
     if (PyArray_CheckAnyScalarExact(expected)) return same_numpy_scalar(expected, actual);
-    return 0;
+    return is_method_wrapper(expected) ? PyObject_RichCompareBool(expected, actual, Py_EQ) : 0;
 }
 
 int bwpy_same_key(PyObject *expected, PyObject *actual) {
