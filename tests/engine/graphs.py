@@ -6,7 +6,7 @@ from branchwise import _engine
 
 DTYPES = [
     np.dtype(name)
-    for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()  # noqa: SIM905
+    for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()
 ]
 """A dtype attribute is a position in this list."""
 
@@ -21,7 +21,7 @@ def make_entry(program, slots=(), result=("static", None), *, guards=(), hosts=(
 
 
 def as_input(value):
-    """An array of rank one or more, or else a NumPy scalar: Python's numbers become int64, float64 and bool."""
+    """An array of rank one or more, or else a NumPy scalar."""
     array = np.asarray(value)
     return array if array.ndim else array[()]
 
