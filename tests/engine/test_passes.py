@@ -1,0 +1,154 @@
+"""What the optimiser removes, and what it must keep."""
+
+import numpy as np
+import pytest
+from control import FLOAT64, cond, loop, op, repeat
+from graphs import Graph
+
+X = np.array([1.0, 2.0, 3.0])
+
+
+def graph_of(build):
+    """A graph over a vector `x`, an integer `n` and a bool `flag`."""
+    return Graph(build, [X, 0, True])
+
+
+def ops_of(build):
+    return graph_of(build).program.op_counts()
+
+
+def test_unused_ops_go():
+    def build(b, x, n, flag):
+        op(b, "exp", op(b, "copy", x))
+        op(b, "py_multiply", n, n)
+        cond(b, flag, lambda: [op(b, "sin", x)], lambda: [x])
+        return x
+
+    assert ops_of(build) == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "emit", "error"),
+    [
+        ("index", lambda b, x, n: op(b, "index", x, n, attrs=[0]), IndexError),
+        (
+            "py_remainder",
+            lambda b, x, n: op(b, "py_remainder", 1, op(b, "subtract", n, 300)),
+            ZeroDivisionError,
+        ),
+        ("narrow", lambda b, x, n: op(b, "narrow", n, attrs=[1]), OverflowError),
+    ],
+)
+def test_an_unused_op_that_may_raise_stays_in_its_branch(name, emit, error):
+    def build(b, x, n, flag):
+        cond(b, flag, lambda: [emit(b, x, n)], lambda: [None])
+        return n
+
+    graph = graph_of(build)
+    assert graph.program.op_counts()[name] == 1
+    assert graph(X, 300, False) == 300
+    with pytest.raises(error):
+        graph(X, 300, True)
+
+
+def test_an_unused_result_of_a_cond_goes():
+    def build(b, x, n, flag):
+        return cond(b, flag, lambda: [op(b, "sin", x), op(b, "cos", x)], lambda: [x, x])[1]
+
+    assert ops_of(build) == {"cond": 1, "cos": 1}
+
+
+def test_a_decided_cond_is_replaced_by_its_side_and_folded_further():
+    def build(b, x, n, flag):
+        (scale,) = cond(b, False, lambda: [op(b, "reduce_sum", x, attrs=[0, 0])], lambda: [4.0])
+        return op(b, "multiply", x, op(b, "sqrt", scale))
+
+    assert ops_of(build) == {"multiply": 1}
+    np.testing.assert_array_equal(graph_of(build)(X, 0, True), X * 2)
+
+
+def test_a_failing_fold_waits_for_the_run_that_reaches_it():
+    def build(b, x, n, flag):
+        (zero,) = cond(b, True, lambda: [0], lambda: [n])
+        return cond(b, flag, lambda: [op(b, "py_floor_divide", 1, zero)], lambda: [n])[0]
+
+    assert graph_of(build)(X, 5, False) == 5
+    with pytest.raises(ZeroDivisionError):
+        graph_of(build)(X, 5, True)
+
+
+@pytest.mark.parametrize("truth", [True, False])
+def test_results_that_only_repeat_the_test_need_no_cond(truth):
+    def build(b, x, n, flag):
+        return cond(b, flag, lambda: [n, True, False, flag], lambda: [n, False, True, flag])
+
+    assert ops_of(build) == {"invert": 1}
+    assert graph_of(build)(X, 7, truth) == (7, truth, not truth, truth)
+
+
+def test_a_side_knows_its_own_test():
+    def build(b, x, n, flag):
+        def inner():
+            return cond(b, flag, lambda: [op(b, "sin", x)], lambda: [op(b, "cos", x)])
+
+        return cond(b, flag, inner, lambda: [x])
+
+    assert ops_of(build) == {"cond": 1, "sin": 1}
+
+
+def test_carried_values_that_only_feed_each_other_go():
+    def build(b, x, n, flag):
+        def body(i, total, p, q):
+            return [op(b, "add", total, i), op(b, "sin", q), op(b, "cos", p)]
+
+        return repeat(b, n, body, [0, x, x])[0]
+
+    assert ops_of(build) == {"while": 1, "less": 2, "py_add": 1, "add": 1}
+    assert graph_of(build)(X, 5, True) == 10
+
+
+def test_an_unchanging_carried_value_is_folded_through_nested_loops():
+    def build(b, x, n, flag):
+        def inner(j, y, scale):
+            return [op(b, "multiply", y, op(b, "sqrt", scale)), scale]
+
+        return repeat(b, n, lambda i, y, scale: repeat(b, n, inner, [y, scale]), [x, 4.0])[0]
+
+    assert "sqrt" not in ops_of(build)
+    np.testing.assert_array_equal(graph_of(build)(X, 2, True), X * 16)
+
+
+def test_a_loop_goes_only_if_it_never_starts():
+    def build_with(test):
+        def build(b, x, n, flag):
+            loop(b, lambda y: test(flag), lambda y: [op(b, "sin", y)], [x])
+            return x
+
+        return build
+
+    assert ops_of(build_with(lambda flag: False)) == {}
+    assert ops_of(build_with(lambda flag: flag)) == {"while": 1}
+
+
+def test_a_check_that_turns_out_to_hold_goes():
+    def build(b, x, n, flag):
+        b.check(cond(b, flag, lambda: [True], lambda: [True])[0], 0, [x])
+        return x
+
+    assert ops_of(build) == {}
+
+
+def test_loads_go_and_their_readers_merge_without_effects():
+    def build(b, x, n, flag):
+        return op(b, "add", op(b, "exp", op(b, "load", x)), op(b, "exp", op(b, "load", x)))
+
+    assert ops_of(build) == {"exp": 1, "add": 1}
+
+
+def test_reads_stay_on_their_side_of_a_store():
+    def build(b, x, n, flag):
+        before = op(b, "reduce_sum", op(b, "load", x), attrs=[0, 0])
+        op(b, "store", x, b.constant(10, FLOAT64), n, attrs=[0])
+        return before, op(b, "reduce_sum", op(b, "load", x), attrs=[0, 0])
+
+    assert graph_of(build)(X.copy(), 0, True) == (6, 15)
