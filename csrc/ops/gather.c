@@ -46,17 +46,17 @@ static bw_status infer_index_shape(bw_infer *infer, int first, bw_type *out) {
     return BW_INDEX_ERROR;
 }
 
-static bw_status infer_bounds(bw_infer *infer, int first, int64_t selected) {
+/* NumPy checks scalars first and always, and arrays only if they select something. `is_checked` says that
+ * this kind is sure to be checked. */
+static bw_status infer_bounds(bw_infer *infer, int first, bool of_scalars, bool is_checked) {
     const int64_t *axes = infer->attrs + infer->attr_count - (infer->in_count - first);
     for (int axis = 0; first + axis < infer->in_count; axis++) {
+        if ((infer->in[first + axis]->rank == 0) != of_scalars) continue;
         const bw_tensor *indices = bw_infer_constant(infer, first + axis);
         int64_t size = infer->in[0]->shape[axis];
-        /* NumPy reads arrays only if they select something, and scalars always. */
-        bool is_scalar = infer->in[first + axis]->rank == 0;
-        if (selected == 0 && !is_scalar) continue;
         bool is_known = indices != NULL && bw_size_is_constant(size);
         if (is_known && check_indices(indices, axes[axis], size, infer->err) == BW_OK) continue;
-        if (is_known && infer->raises == 0 && (selected > 0 || is_scalar)) return BW_INDEX_ERROR;
+        if (is_known && is_checked && infer->raises == 0) return BW_INDEX_ERROR;
         bw_infer_may_raise(infer, BW_INDEX_ERROR);
     }
     return BW_OK;
@@ -71,9 +71,11 @@ bw_status bw_infer_selection(bw_infer *infer, int first, bw_type *out) {
     if (infer->attr_count != infer->in_count - 1)
         return bw_infer_misuse(infer, "an axis number for each index");
     *out = bw_scalar_type(x->dtype);
+    BW_TRY(infer_bounds(infer, first, true, true));
     BW_TRY(infer_index_shape(infer, first, out));
     BW_TRY(bw_check_rank(out->rank + x->rank - array_count, infer->err));
-    BW_TRY(infer_bounds(infer, first, bw_type_count(out)));
+    int64_t selected = bw_type_count(out);
+    if (selected != 0) BW_TRY(infer_bounds(infer, first, false, selected > 0));
     for (int axis = array_count; axis < x->rank; axis++)
         out->shape[out->rank++] = x->shape[axis];
     return bw_check_total_size(out, infer->err);
