@@ -14,7 +14,9 @@ struct bwpy_guard {
     guard_kind kind;
     unsigned int type_version; /* of the type that `in_type` was found in; 0 is none */
     PyObject *in_type;         /* borrowed from that type, and valid while its version lasts */
-    Py_ssize_t position;       /* a list's index, or where in its dict the key was last seen */
+    uint64_t dict_version;     /* likewise for `in_dict` */
+    PyObject *in_dict;
+    Py_ssize_t position; /* a list's index, or where in its dict the key was last seen */
     PyObject *holder;
     PyObject *key;
     PyObject *identical; /* an object that is sure to match, or NULL */
@@ -31,22 +33,40 @@ static Py_ssize_t position_of(PyObject *dict, PyObject *key) {
     return POSITION_USELESS; /* the dict's key is equal, but another object */
 }
 
-static PyObject *look_up_in_dict(bwpy_guard *guard, PyObject *dict, const bwpy_state *state) {
-    PyObject *value = PyDict_GetItemWithError(dict, guard->key);
-    if (!value) return PyErr_Occurred() ? NULL : Py_NewRef(state->missing);
-    /* A guard on a key that must be missing would search a large dict again and again. */
-    if (guard->position != POSITION_USELESS && guard->identical != state->missing)
-        guard->position = position_of(dict, guard->key);
-    return Py_NewRef(value);
+/* Rises with each change, and is never the same in two dicts. Zero where Python no longer keeps it current.
+ */
+static inline uint64_t version_of(PyObject *dict) {
+#if PY_VERSION_HEX < 0x030D0000
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    return ((PyDictObject *)dict)->ma_version_tag;
+#pragma GCC diagnostic pop
+#else
+    (void)dict;
+    return 0;
+#endif
 }
 
-static inline PyObject *read_dict(bwpy_guard *guard, PyObject *dict, const bwpy_state *state) {
+/* Gives a borrowed reference. */
+static PyObject *look_up(bwpy_guard *guard, PyObject *dict, const bwpy_state *state) {
     Py_ssize_t position = guard->position;
     PyObject *key = NULL;
     PyObject *value = NULL;
-    if (position >= 0 && PyDict_Next(dict, &position, &key, &value) && key == guard->key)
-        return Py_NewRef(value);
-    return look_up_in_dict(guard, dict, state);
+    if (position >= 0 && PyDict_Next(dict, &position, &key, &value) && key == guard->key) return value;
+    value = PyDict_GetItemWithError(dict, guard->key);
+    if (!value) return PyErr_Occurred() ? NULL : state->missing;
+    if (guard->position != POSITION_USELESS) guard->position = position_of(dict, guard->key);
+    return value;
+}
+
+static inline PyObject *read_dict(bwpy_guard *guard, PyObject *dict, const bwpy_state *state) {
+    if (guard->dict_version != version_of(dict) || guard->dict_version == 0) {
+        PyObject *value = look_up(guard, dict, state);
+        if (!value) return NULL;
+        guard->in_dict = value;
+        guard->dict_version = version_of(dict);
+    }
+    return Py_NewRef(guard->in_dict);
 }
 
 static PyObject *read_list(const bwpy_guard *guard, const bwpy_state *state) {

@@ -92,7 +92,8 @@ static int load_numpy(bwpy_state *state) {
     if (!(state->linalg_error = import_from("numpy.linalg", "LinAlgError"))) return -1;
     if (!(state->from_dlpack = import_from("numpy", "from_dlpack"))) return -1;
     if (!(state->memmap_type = import_from("numpy", "memmap"))) return -1;
-    return (state->arithmetic_names = bwpy_arithmetic_names()) ? 0 : -1;
+    state->arithmetic_names = bwpy_arithmetic_names();
+    return state->arithmetic_names ? 0 : -1;
 }
 
 static int index_ops(bwpy_state *state) {

@@ -197,7 +197,8 @@ static PyObject *build_call(construction *work, const bwpy_template *template) {
 }
 
 static PyObject *build_once(construction *work, const bwpy_template *template) {
-    if (!work->built_once && !(work->built_once = PyDict_New())) return NULL;
+    if (!work->built_once) work->built_once = PyDict_New();
+    if (!work->built_once) return NULL;
     PyObject *built = PyDict_GetItemWithError(work->built_once, template->object);
     if (built || PyErr_Occurred()) return Py_XNewRef(built);
     built = build(work, template->children);

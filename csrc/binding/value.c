@@ -11,8 +11,8 @@ bwpy_value *bwpy_value_new(const bwpy_state *state, const PyObject *builder, bw_
     self->is_list = ssa->type->is_list;
     self->shape = PyArray_IntTupleFromIntp(ssa->type->rank, (const npy_intp *)ssa->type->shape);
     const bw_tensor *contents = bw_ssa_constant(ssa);
-    if (contents && (self->contents = bw_malloc(1, sizeof *contents)))
-        bw_tensor_share(contents, self->contents);
+    if (contents) self->contents = bw_malloc(1, sizeof *contents);
+    if (self->contents) bw_tensor_share(contents, self->contents);
     if (self->shape && (self->contents || !contents)) return self;
     Py_DECREF(self);
     return (bwpy_value *)PyErr_NoMemory();
