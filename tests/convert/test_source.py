@@ -3,6 +3,7 @@
 import gc
 import linecache
 import os.path
+import site
 import subprocess
 import sys
 import warnings
@@ -40,6 +41,7 @@ def load(tmp_path):
         "class A:\n  __v = 1\n  global f\n  def f(): return A.__v",
         "class A:\n  __v = 1\n  g = [lambda: A.__v for _ in 'a']\nf = A.g[0]",
         "from __future__ import annotations\ndef f():\n  def g(x: N): pass\n  return len(g.__annotations__)",
+        "s = super\nclass A(int):\n  def g(self): return super().__abs__()\nf = A.g\nf.__defaults__ = A(1),",
         "def f():\n  'é'; return len('é') \\\n+ 0",
     ],
 )
@@ -78,6 +80,7 @@ def test_refuses_a_function_without_text():
 
 def test_frozen_module():
     assert convert(os.path.splitext, rt)("a.b") == ("a", ".b")
+    assert convert(site._getuserbase, rt)() == site._getuserbase()  # holds a constant set
 
 
 def test_function_rewritten_by_pytest(monkeypatch):

@@ -1,6 +1,7 @@
 """Rewrite a function so that its every operation goes through a runtime: docs/conversion.md."""
 
 import builtins
+import gc
 import inspect
 import weakref
 from types import CellType, CodeType, FunctionType
@@ -37,11 +38,17 @@ def _convert_code(function: FunctionType) -> CodeType:
     where = original.co_filename, original.co_firstlineno
     if original.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Unsupported("an async function cannot be converted", *where)
+    # Syntax trees have no cycles, yet collecting among their many nodes takes a quarter of the time.
+    was_collecting = gc.isenabled()
+    gc.disable()
     try:
         code = assemble(find_definition(original, function.__globals__), original)
     except RecursionError:
         message = f"`{original.co_name}` nests too deeply for Python's recursion limit"
         raise Unsupported(message, *where) from None
+    finally:
+        if was_collecting:
+            gc.enable()
     key = id(original)
     forget = _converted.pop  # bound now: module globals may be gone when the callback runs
     _converted[key] = code, weakref.ref(original, lambda _: forget(key, None))

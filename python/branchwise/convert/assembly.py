@@ -39,9 +39,11 @@ def assemble(definition: Definition, original: CodeType) -> CodeType:
 
 
 def _write_prologue(converter: Converter, signature: ast.arguments, at: nodes.Span) -> None:
-    if converter.is_generator:  # it stays one even if its only yield was unreachable
-        never = nodes.evaluate(locate(ast.Yield(), at))
-        converter.body.append(locate(ast.If(nodes.constant(False), [never], []), at))
+    # This test is never true. It keeps a generator one even if its only yield was unreachable. It also
+    # ends the first basic block, which the compiler shifts once for each cell that it adds.
+    never = locate(ast.Compare(load(BUILTINS), [ast.Is()], [nodes.NONE]), at)
+    stop = nodes.evaluate(locate(ast.Yield(), at)) if converter.is_generator else nodes.give(nodes.NONE, at)
+    converter.body.append(locate(ast.If(never, [stop], []), at))
     if signature.kwarg is not None:
         name = signature.kwarg.arg
         converter.body.append(nodes.assign(name, call("made", at, load(name)), at))

@@ -6,6 +6,7 @@ import ast
 import copy
 import functools
 import inspect
+import itertools
 import linecache
 import re
 import sys
@@ -156,11 +157,13 @@ def _index(tree: ast.AST, outer_class: str | None) -> _Index:
             index.definitions.setdefault(key, []).append(Definition(node, class_name))
         elif isinstance(node, ast.alias) and is_global and node.name != "*":
             index.imports.add(node.asname or node.name.partition(".")[0])
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            is_global = False
+        elif isinstance(node, ast.Name) and is_global and node.id == "super":
+            index.imports.add("super")  # any global mention changes how `super().name` compiles
         for child in ast.iter_child_nodes(node):
             if isinstance(node, ast.ClassDef) and isinstance(child, ast.stmt):
-                pending.append((child, node.name, is_global))
+                pending.append((child, node.name, False))
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+                pending.append((child, class_name, False))
             else:
                 pending.append((child, class_name, is_global))
     return index
@@ -222,11 +225,18 @@ def _compile(source: str | ast.Module, flags: int) -> Any:
 
 
 def _same_code(left: CodeType, right: CodeType) -> bool:
+    """Whether `left`, just compiled, does what the original `right` does."""
+    constants = right.co_consts
+    if right.co_filename.startswith("<frozen "):  # freezing may store a constant set as a tuple
+        constants = tuple(
+            frozenset(old) if isinstance(new, frozenset) and isinstance(old, tuple) else old
+            for new, old in itertools.zip_longest(left.co_consts, constants)
+        )
     return (
         left.co_freevars == right.co_freevars
         and not (left.co_flags ^ right.co_flags) & ~inspect.CO_NESTED
         and all(getattr(left, field) == getattr(right, field) for field in _COMPARED)
-        and _same_constant(left.co_consts, right.co_consts)
+        and _same_constant(left.co_consts, constants)
     )
 
 
