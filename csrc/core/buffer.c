@@ -15,6 +15,13 @@
 #define COMMON_LIMIT_BYTES ((size_t)320 << 20)
 #define HUGE_PAGE_THRESHOLD ((size_t)4 << 20)
 
+/* Recycled and rounded blocks would hide faults from AddressSanitizer. */
+#ifdef __SANITIZE_ADDRESS__
+#define IS_POOLING false
+#else
+#define IS_POOLING true
+#endif
+
 _Static_assert(sizeof(bw_buffer) <= HEADER_BYTES, "the header must fit before the data");
 
 typedef struct free_lists {
@@ -42,6 +49,10 @@ static int class_of(size_t bytes) {
 static size_t class_bytes(int size_class) {
     if (size_class < 8) return (size_t)(size_class + 1) * BW_ALIGNMENT;
     return ((size_t)(size_class % 4 + 5) << (size_class / 4 - 1)) * BW_ALIGNMENT;
+}
+
+static bool is_pooled(int size_class) {
+    return IS_POOLING && size_class < CLASS_COUNT;
 }
 
 static size_t block_bytes(int size_class) {
@@ -110,7 +121,7 @@ static void prefer_huge_pages(char *block, size_t bytes) {
 
 static bw_buffer *obtain_slowly(int size_class, size_t capacity) {
     bw_buffer *buffer = NULL;
-    if (size_class < CLASS_COUNT) {
+    if (is_pooled(size_class)) {
         lock_pool();
         buffer = pop(&common, size_class);
         unlock_pool();
@@ -123,7 +134,7 @@ static bw_buffer *obtain_slowly(int size_class, size_t capacity) {
 
 bw_status bw_buffer_new(size_t bytes, bw_buffer **out, bw_error *err) {
     int size_class = class_of(bytes);
-    size_t capacity = size_class < CLASS_COUNT ? class_bytes(size_class) : bytes;
+    size_t capacity = is_pooled(size_class) ? class_bytes(size_class) : bytes;
     bw_buffer *buffer = NULL;
     if (bytes <= PTRDIFF_MAX && !bw_allocation_must_fail()) {
         if (size_class < LOCAL_CLASS_COUNT) buffer = pop(&local.lists, size_class);
@@ -177,7 +188,7 @@ static void keep_in_common(bw_buffer *buffer) {
 void bw_buffer_destroy(bw_buffer *buffer) {
     bw_buffer_release(buffer->cache);
     if (buffer->release_owner != NULL) buffer->release_owner(buffer->owner);
-    if (buffer->size_class >= CLASS_COUNT)
+    if (!is_pooled(buffer->size_class))
         bw_free(buffer);
     else if (!keep_locally(buffer))
         keep_in_common(buffer);
