@@ -152,3 +152,20 @@ def test_reads_stay_on_their_side_of_a_store():
         return before, op(b, "reduce_sum", op(b, "load", x), attrs=[0, 0])
 
     assert graph_of(build)(X.copy(), 0, True) == (6, 15)
+
+
+def test_the_deepest_nesting_compiles():
+    def build(b, x, n, flag):
+        regions = []
+        for level in range(1000):
+            regions.append((op(b, "greater", n, level), x, b.new_region()))
+            b.enter(regions[-1][-1])
+            x = op(b, "add", x, 1.0)
+        for test, before, region in reversed(regions):
+            b.leave()
+            (x,) = b.cond(test, region, [x], b.new_region(), [before])
+        return x
+
+    graph = graph_of(build)
+    for depth in (0, 500, 1000):
+        np.testing.assert_array_equal(graph(X, depth, True), X + depth)

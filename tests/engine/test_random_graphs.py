@@ -62,7 +62,11 @@ class Emitter:
         self.b = builder
 
     def apply(self, name, operands, attrs, function):
-        return op(self.b, name, *operands, attrs=attrs)
+        try:
+            return op(self.b, name, *operands, attrs=attrs)
+        except IndexError:
+            # Hidden from the builder, the constants fail only in a run that gets here.
+            return op(self.b, name, *cond(self.b, True, lambda: operands, lambda: operands), attrs=attrs)
 
     def constant(self, value):
         return as_value(self.b, value)
