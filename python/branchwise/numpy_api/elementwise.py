@@ -17,7 +17,8 @@ PRIMITIVES: dict[np.ufunc, str] = {
     getattr(np, name): name
     for names in (
         "add subtract multiply divide floor_divide remainder fmod power maximum minimum fmax fmin",
-        "arctan2 hypot copysign nextafter logaddexp bitwise_and bitwise_or bitwise_xor left_shift right_shift",
+        "arctan2 hypot copysign nextafter logaddexp",
+        "bitwise_and bitwise_or bitwise_xor left_shift right_shift",
         "equal not_equal less less_equal greater greater_equal isnan isinf isfinite signbit",
         "negative absolute sign invert reciprocal sqrt cbrt exp exp2 expm1 log log2 log10 log1p",
         "sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh floor ceil trunc rint",
