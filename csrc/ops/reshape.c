@@ -1,4 +1,4 @@
-/* reshape. As in NumPy, any negative size stands for the one that is left to work out. */
+/* reshape and contiguous. As in NumPy, any negative size stands for the one that is left to work out. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -170,7 +170,27 @@ static bw_status run_reshape(const bw_call *call) {
     return BW_OK;
 }
 
+static bw_status infer_contiguous(bw_infer *infer) {
+    *infer->out = *infer->in[0];
+    if (infer->out->rank == 0) infer->same_as = 0;
+    return BW_OK;
+}
+
+static bw_status run_contiguous(const bw_call *call) {
+    const bw_tensor *x = bw_in(call, 0);
+    if (!bw_tensor_is_contiguous(x)) return bw_tensor_copy(x, bw_out(call, 0), call->err);
+    bw_take(call, 0, call->out[0]);
+    return BW_OK;
+}
+
 static const bw_op ops[] = {
+    {.name = "contiguous",
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .results = 1,
+     .traits = BW_TRAIT_VIEW,
+     .infer = infer_contiguous,
+     .run = run_contiguous},
     {.name = "reshape",
      .min_inputs = 1,
      .max_inputs = BW_VARIADIC,

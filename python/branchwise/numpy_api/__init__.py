@@ -1,5 +1,6 @@
 """NumPy's functions, operators and methods on tensors, composed from the engine's ops."""
 
+from branchwise.numpy_api import attributes, selection, ufunc_methods  # noqa: F401
 from branchwise.numpy_api.convert import as_index, as_tensor
 from branchwise.numpy_api.operators import apply_in_place, apply_operator, apply_unary
 from branchwise.numpy_api.registry import is_creator, lookup, supported

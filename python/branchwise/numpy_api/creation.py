@@ -144,13 +144,11 @@ def _filled(sizes: tuple[Size, ...], fill_value: Any, dtype: Any, layout: int) -
     trace = current()
     is_weak = is_number(fill_value) and type_of(fill_value) is int
     fill = as_tensor(fill_value if is_weak else as_tensor(fill_value), dtype)
+    value = trace.emit(
+        "full", (trace.constant(0, fill.dtype) if fill.ndim else fill.value, *size_values(sizes))
+    )
     if fill.ndim:
-        value = trace.emit("full", (trace.constant(0, fill.dtype), *size_values(sizes))) if sizes else None
-        result = Tensor.array(value or trace.constant(0, fill.dtype))
-        assign(result, fill)
-        value = result.value
-    else:
-        value = trace.emit("full", (fill.value, *size_values(sizes))) if sizes else fill.value
+        value = trace.emit("update", (value, without_leading_ones(fill, len(sizes))))
     if layout:
         trace.layout = max(trace.layout, layout)
     return Tensor.array(value, c_ordered=not layout)
@@ -216,7 +214,7 @@ def ones_like(a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, sh
 
 
 def iota(size: Size) -> Tensor:
-    """Return 0, 1, ... in int64, for a size that is not negative."""
+    """Return 0, 1, ... in int64. A negative size gives no elements."""
     return Tensor.array(current().emit("iota", size_values((size,))))
 
 
@@ -279,7 +277,7 @@ def _range_length(start: Any, stop: Any, step: Any) -> Size:
         steps = op("ceil", value_as(current(), span / step, FLOAT64))
         operands.check(op("isfinite", steps), ValueError, "arange: cannot compute length")
         count = number(current().emit("py_int", (steps,)))
-    return number(op("maximum", count.value, 0)) if type(count) is Number else max(count, 0)
+    return count if type(count) is Number else max(count, 0)
 
 
 def _progression(start: Any, step: Any, count: Size, dtype: DType) -> Tensor:

@@ -72,7 +72,9 @@ def parse(x: Tensor, key: Any) -> Key:
     if consumed > x.ndim:
         if not x.is_array:
             raise IndexError("invalid index to scalar variable.")
-        raise IndexError(f"too many indices for array: array is {x.ndim}-dimensional, but {consumed} were indexed")
+        raise IndexError(
+            f"too many indices for array: array is {x.ndim}-dimensional, but {consumed} were indexed"
+        )
 
     items: list[int] = []
     values: list[Value] = []
@@ -126,7 +128,9 @@ def _entry(item: Any) -> Any:
         return as_tensor(tensor, INT64)
     if tensor.dtype.kind == "f":
         is_array = isinstance(item, Tensor) and item.is_array
-        raise IndexError("arrays used as indices must be of integer (or boolean) type" if is_array else _BAD_INDEX)
+        raise IndexError(
+            "arrays used as indices must be of integer (or boolean) type" if is_array else _BAD_INDEX
+        )
     return tensor
 
 

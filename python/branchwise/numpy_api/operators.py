@@ -111,7 +111,7 @@ def _with_python_object(name: str, a: Any, b: Any) -> Any:
         return getattr(operator, name)(tensor.dtype.type(0), other)
     trace = current()
     value = trace.constant(outcome, BOOL)
-    return Tensor.of(trace.emit("full", (value, *size_values(tensor.shape))) if tensor.ndim else value)
+    return Tensor.of(trace.emit("full", (value, *size_values(tensor.shape))))
 
 
 def _dispatch_function(function: Any, args: Any, kwargs: Any) -> Any:

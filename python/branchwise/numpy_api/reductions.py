@@ -101,7 +101,12 @@ def _padded_if_empty(value: Value, axes: tuple[int, ...], padding: Value) -> Val
 
 @implements(np.sum, method="sum")
 def sum_(
-    a: Any, axis: Any = None, dtype: Any = None, keepdims: Any = False, initial: Any = _UNSET, where: Any = True
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    keepdims: Any = False,
+    initial: Any = _UNSET,
+    where: Any = True,
 ) -> Tensor:
     """Return `np.sum(a, ...)`."""
     return reduce(np.add, a, axis, dtype, keepdims, initial, where)
@@ -109,7 +114,12 @@ def sum_(
 
 @implements(np.prod, method="prod")
 def prod(
-    a: Any, axis: Any = None, dtype: Any = None, keepdims: Any = False, initial: Any = _UNSET, where: Any = True
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    keepdims: Any = False,
+    initial: Any = _UNSET,
+    where: Any = True,
 ) -> Tensor:
     """Return `np.prod(a, ...)`."""
     return reduce(np.multiply, a, axis, dtype, keepdims, initial, where)

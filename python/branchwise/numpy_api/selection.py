@@ -33,7 +33,9 @@ def nonzero(a: Any) -> tuple[Tensor, ...]:
     """Return `np.nonzero(a)`."""
     a = as_tensor(a)
     if not a.ndim:
-        raise ValueError("Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(scalar).nonzero() instead.")
+        raise ValueError(
+            "Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(scalar).nonzero() instead."
+        )
     return tuple(Tensor.array(row) for row in indexing.nonzero_values(a))
 
 
@@ -71,12 +73,16 @@ def clip(
         missing = "a_min" if a_min is _UNSET else "a_max"
         raise TypeError(f"clip() missing 1 required positional argument: '{missing}'")
     elif min is not _UNSET or max is not _UNSET:
-        raise ValueError("Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden.")
+        raise ValueError(
+            "Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden."
+        )
     return _clip_method(as_tensor(a), a_min, a_max, out, dtype=dtype)
 
 
 @array_method("clip", views=True)
-def _clip_method(a: Tensor, min: Any = None, max: Any = None, out: Any = None, *, dtype: Any = None) -> Tensor:
+def _clip_method(
+    a: Tensor, min: Any = None, max: Any = None, out: Any = None, *, dtype: Any = None
+) -> Tensor:
     low, high = _bound(a.dtype, min, is_low=True), _bound(a.dtype, max, is_low=False)
     result: Tensor
     if low is None and high is None:
@@ -86,7 +92,9 @@ def _clip_method(a: Tensor, min: Any = None, max: Any = None, out: Any = None, *
         result = ufuncs.call(ufunc, a, bound, out=out, dtype=dtype)
     else:
         dtype = result_dtype(a, low, high) if dtype is None else as_dtype(dtype)
-        result = ufuncs.call(np.minimum, ufuncs.call(np.maximum, a, low, dtype=dtype), high, out=out, dtype=dtype)
+        result = ufuncs.call(
+            np.minimum, ufuncs.call(np.maximum, a, low, dtype=dtype), high, out=out, dtype=dtype
+        )
     return result
 
 

@@ -294,7 +294,9 @@ def broadcast_arrays(*args: Any) -> tuple[Tensor, ...]:
     arrays = [as_array(item) for item in args]
     shape = broadcast_shapes(*(array.shape for array in arrays))
     views = [broadcast_to(array, shape) for array in arrays]
-    return tuple(array if array.dims == view.dims else view for array, view in zip(arrays, views, strict=True))
+    return tuple(
+        array if array.dims == view.dims else view for array, view in zip(arrays, views, strict=True)
+    )
 
 
 def at_least(a: Any, rank: int) -> Tensor:

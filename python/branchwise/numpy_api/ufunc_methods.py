@@ -10,8 +10,8 @@ import numpy as np
 
 from branchwise.numpy_api import creation, indexing, reductions, shapes, ufuncs
 from branchwise.numpy_api.convert import as_axis, as_operand, as_tensor, cast, unsupported
-from branchwise.numpy_api.registry import IMPLEMENTATIONS, implements
 from branchwise.numpy_api.reductions import FOLDS
+from branchwise.numpy_api.registry import IMPLEMENTATIONS, implements
 from branchwise.trace.context import BOOL
 from branchwise.trace.operands import lift
 from branchwise.trace.tensor import Tensor
@@ -46,7 +46,9 @@ def _fold(ufunc: np.ufunc, array: Any, fold: Any, dtype: Any) -> Tensor:
 
 def _register_folds(ufunc: np.ufunc) -> None:
     @implements(ufunc.reduce)
-    def reduce(array: Any, axis: Any = 0, dtype: Any = None, *, keepdims: Any = False, **options: Any) -> Tensor:
+    def reduce(
+        array: Any, axis: Any = 0, dtype: Any = None, *, keepdims: Any = False, **options: Any
+    ) -> Tensor:
         if options and (ufunc not in FOLDS or options.keys() - {"initial", "where"}):
             raise unsupported(f"the argument `{next(iter(options))}` of `numpy.{ufunc.__name__}.reduce`")
         fold = functools.partial(reductions.reduce, axis=axis, keepdims=keepdims, **options)

@@ -183,20 +183,27 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             return (*self.views[:-1], Index(last.items + view.items, last.operands))
         return (*self.views[:-1], Index((*last.items, _NEW_AXIS), last.operands), view)
 
-    def reshaped(self, sizes: Sequence[Value]) -> Tensor:
-        """Return `reshape`'s result: a view where NumPy's is one, and a copy elsewhere."""
+    def reshaped(self, sizes: Sequence[Value], *, contiguous: bool = False) -> Tensor:
+        """Return `reshape`'s result: a view where NumPy's is one, and a copy elsewhere.
+
+        With `contiguous`, only a C-contiguous array is viewed, as in `ravel`.
+        """
         trace = self.trace
         if self.storage is None:
             return Tensor.array(trace.emit("reshape", (self.value, *sizes)))
-        checked = trace.emit("reshape", (self.value, *sizes))
-        if checked.shape == self.dims:
+        may_be_strided = self.views or self.layout or self.storage.contents.sharing is not Sharing.NEVER
+        may_copy = contiguous and (may_be_strided or self.storage.life in trace.aliasing.sources)
+        source = trace.emit("contiguous", (self.value,)) if may_copy else self.value
+        checked = trace.emit("reshape", (source, *sizes))
+        if checked.shape == self.dims and not may_copy:
             return Tensor(self._value, self.storage, self.views, self.read_only)
         if not checked.shape:
             return self.view(Index((_INTEGER,) * self.ndim, (trace.constant(0),) * self.ndim))
         if not self.ndim:
             return self.view(Index((_NEW_AXIS,) * len(sizes)))
         sharing = Sharing.NEVER if self.storage.contents.sharing is Sharing.NEVER else Sharing.MAYBE
-        storage = Storage(trace, Contents(checked, sharing), self.layout if len(sizes) > 1 else Layout.C)
+        layout = Layout.C if contiguous or len(sizes) == 1 else self.layout
+        storage = Storage(trace, Contents(checked, sharing), layout)
         trace.aliasing.link(storage.life, self.storage.life, trace.clock)
         trace.reshapes[storage.life] = max(self.layout, self.storage.layout)
         return Tensor(checked, storage, (), self.read_only)
