@@ -132,6 +132,10 @@ static int add_constants(PyObject *module, bwpy_state *state) {
         "branchwise.FeedError", "A declared input has the wrong shape, or cannot be cast to its dtype.",
         PyExc_ValueError, NULL);
     if (PyModule_AddObjectRef(module, "FeedError", state->feed_error) < 0) return -1;
+    /* The stub's type aliases, so that annotated code can import them. */
+    static const char *const aliases[] = {"Pattern", "Guard", "Template", "Host", "Shape"};
+    for (size_t i = 0; i < sizeof aliases / sizeof *aliases; i++)
+        if (PyModule_AddObjectRef(module, aliases[i], (PyObject *)&PyTuple_Type) < 0) return -1;
     PyObject *error_types = bwpy_error_types(state);
     int status = PyModule_AddObjectRef(module, "ERROR_TYPES", error_types);
     Py_XDECREF(error_types);
