@@ -26,6 +26,7 @@ typedef struct {
     Py_ssize_t parameter_count;
     Py_ssize_t object_count; /* the length of a call's objects, as far as compiled */
     int depth;
+    PyObject *compiled_once; /* a dict, made on first use, which the owner of the compiler releases */
 } bwpy_compiler;
 
 /* All of these return NULL or -1 with an exception set. */

@@ -40,12 +40,14 @@ static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
     if (!self) return NULL;
     bwpy_compiler compiler = {
         .state = state, .store = &self->store, .parameter_count = program->parameter_count};
-    if (!bwpy_compiler_keep(&compiler, (PyObject *)program) ||
-        bwpy_call_pattern_compile(&compiler, arguments, &self->arguments) < 0 ||
-        bwpy_guards_compile(&compiler, guards, &self->guards) < 0 ||
-        bwpy_template_compile(&compiler, result, &self->result) < 0 ||
-        compile_hosts(&compiler, hosts, self) < 0 ||
-        bwpy_compiler_function(&compiler, on_error, &self->on_error) < 0) {
+    bool failed = !bwpy_compiler_keep(&compiler, (PyObject *)program) ||
+                  bwpy_call_pattern_compile(&compiler, arguments, &self->arguments) < 0 ||
+                  bwpy_guards_compile(&compiler, guards, &self->guards) < 0 ||
+                  bwpy_template_compile(&compiler, result, &self->result) < 0 ||
+                  compile_hosts(&compiler, hosts, self) < 0 ||
+                  bwpy_compiler_function(&compiler, on_error, &self->on_error) < 0;
+    Py_XDECREF(compiler.compiled_once);
+    if (failed) {
         Py_DECREF(self);
         return NULL;
     }

@@ -25,7 +25,7 @@ typedef enum {
 
 typedef struct bwpy_template {
     bwpy_template_kind kind;
-    int index;        /* of the value or the object */
+    int index;        /* of the value or the object; for `once`, the depth that it was compiled at */
     int count;        /* of children; for `items`, of lists */
     PyObject *object; /* the static object, the function, or the number of a `once` */
     const struct bwpy_template *children;

@@ -90,6 +90,35 @@ static int read_object(bwpy_compiler *compiler, PyObject *object, bwpy_template 
     return template->object ? 0 : -1;
 }
 
+static int compile_once(bwpy_compiler *compiler, PyObject *source, PyObject *identity,
+                        bwpy_template *template) {
+    template->index = compiler->depth;
+    if (read_object(compiler, PyTuple_GET_ITEM(source, 1), template) < 0) return -1;
+    if (read_only_child(compiler, PyTuple_GET_ITEM(source, 2), template) < 0) return -1;
+    /* Holding the source keeps its identity from being reused. */
+    PyObject *record = Py_BuildValue("(NO)", PyLong_FromVoidPtr(template), source);
+    int status = record ? PyDict_SetItem(compiler->compiled_once, identity, record) : -1;
+    Py_XDECREF(record);
+    return status;
+}
+
+/* A structure that shares its parts would grow exponentially if each mention of a `once` were compiled. A
+ * deeper mention still is, to keep the bound on nesting. */
+static int read_once(bwpy_compiler *compiler, PyObject *source, bwpy_template *template) {
+    if (!compiler->compiled_once) compiler->compiled_once = PyDict_New();
+    PyObject *identity = compiler->compiled_once ? PyLong_FromVoidPtr(source) : NULL;
+    if (!identity) return -1;
+    PyObject *record = PyDict_GetItem(compiler->compiled_once, identity);
+    const bwpy_template *earlier = record ? PyLong_AsVoidPtr(PyTuple_GET_ITEM(record, 0)) : NULL;
+    int status = 0;
+    if (earlier && earlier->index >= compiler->depth)
+        *template = *earlier;
+    else
+        status = compile_once(compiler, source, identity, template);
+    Py_DECREF(identity);
+    return status;
+}
+
 int bwpy_template_compile(bwpy_compiler *compiler, PyObject *source, bwpy_template *template) {
     int form = bwpy_compiler_form(compiler, source, template_forms, "template");
     if (form < 0) return -1;
@@ -121,8 +150,7 @@ int bwpy_template_compile(bwpy_compiler *compiler, PyObject *source, bwpy_templa
         if (read_sequence(compiler, field[0], read_positions, template) < 0) return -1;
         return read_only_child(compiler, field[1], template);
     case BWPY_TEMPLATE_ONCE:
-        if (read_object(compiler, field[0], template) < 0) return -1;
-        return read_only_child(compiler, field[1], template);
+        return read_once(compiler, source, template);
     case BWPY_TEMPLATE_OBJECTS:
     case BWPY_TEMPLATE_ABSENT:
         break;

@@ -74,6 +74,15 @@ def test_once_gives_one_object_in_each_call():
     assert entry.call((), {})[0] is not first
 
 
+def test_shared_parts_do_not_multiply():
+    template = ("list", [])
+    for number in range(100):
+        part = ("once", number, template)
+        template = ("list", [part, part])
+    first, second = build(template)
+    assert first is second
+
+
 def test_kept_objects():
     slots = [("keep", 1, ("instance", list))]
     entry = make_entry(_engine.Builder().finish([]), slots, ("tuple", [("object", 1), ("objects",)]))
