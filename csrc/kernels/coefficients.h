@@ -2,10 +2,17 @@
 #ifndef BW_KERNELS_COEFFICIENTS_H
 #define BW_KERNELS_COEFFICIENTS_H
 
-/* Each is the sum of two parts. The first is short enough for what uses it to be exact. */
+/* Each is the sum of its parts. The first is short enough for what uses it to be exact. */
 static const float bw_ln2_f32[] = {0.69314575f, 1.4286068e-06f};
 static const float bw_gelu_linear_f32[] = {1.5957718f, -2.667945e-06f};
 static const float bw_gelu_cubic_f32[] = {0.071354814f, 2.3988325e-09f};
+static const float bw_half_pi_f32[] = {1.5707964f, -4.371139e-08f, -1.7151245e-15f};
+
+/* (sin(r) / r - 1) / z, where z = r^2, on [0, 0.63]: error 3.9e-09 */
+static const float bw_sin_p_f32[] = {-0.16666654f, 0.008332129f, -0.0001951044f};
+
+/* (cos(r) - 1) / z, where z = r^2, on [0, 0.63]: error 6.0e-11 */
+static const float bw_cos_p_f32[] = {-0.5f, 0.04166662f, -0.0013886673f, 2.4381747e-05f};
 
 /* (exp(r) - 1 - r) / r^2, on [-0.3468, 0.3468]: error 1.3e-08 */
 static const float bw_expm1_p_f32[] = {0.49999997f, 0.16666543f, 0.0416672f, 0.008366559f, 0.0013882496f};
@@ -26,7 +33,7 @@ static const float bw_normal_tail_p_f32[] = {0.5f, 0.43830493f, 0.18324283f, 0.0
 static const float bw_normal_tail_q_f32[] = {1.0f,      1.6744949f,   1.2025344f,
                                              0.469491f, 0.101865545f, 0.010319f};
 
-/* Each is the sum of two parts. The first is short enough for what uses it to be exact. */
+/* Each is the sum of its parts. The first is short enough for what uses it to be exact. */
 static const double bw_ln2_f64[] = {0.6931471805601177, -1.7239444525614835e-13};
 static const double bw_gelu_linear_f64[] = {1.595769121605727, 3.675065195634423e-15};
 static const double bw_gelu_cubic_f64[] = {0.07135481627260025, -6.175149918155315e-19};

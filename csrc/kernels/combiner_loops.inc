@@ -30,8 +30,8 @@ static void NAMED(across)(void *totals, const bw_tile *tile) {
     BW_T *restrict out = totals;
     const int64_t length = tile->length, step = tile->row_step;
     int64_t row = 0;
-#if BW_KIND == BW_KIND_FLOAT
-    /* Four rows for each load and store of the totals. */
+#if BW_KIND == BW_KIND_FLOAT && !defined(BEATS)
+    /* Four rows for each load and store of the totals. gcc cannot vectorise such a chain of extremes. */
     for (; row + 4 <= tile->rows; row += 4) {
         const char *first = tile->data + row * step;
         const BW_T *a = (const BW_T *)first, *b = (const BW_T *)(first + step);
@@ -58,19 +58,18 @@ static void NAMED(scan)(void *out, const void *in, int64_t count) {
 #ifdef BEATS
 /* Whether `value` replaces `best`, which is not NaN. */
 BW_INLINE bool NAMED(replaces)(BW_T value, BW_T best) {
-    return BW_PASTE(BEATS, BW_PASTE(_, BW_SUFFIX))(value, best) || BW_TYPED(bw_isnan)(value);
+    return BW_PASTE(BEATS, BW_PASTE(_, BW_SUFFIX))(value, best) | BW_TYPED(bw_isnan)(value);
 }
 
 static int64_t NAMED(locate)(const void *in, int64_t step, int64_t count) {
-    enum { BLOCK = 512 / sizeof(BW_T) };
+    enum { BLOCK = 2048 / sizeof(BW_T) };
     BW_T best = *(const BW_T *)in;
     int64_t position = 0;
     if (step != sizeof(BW_T) || count < 16) {
         for (int64_t i = 1; i < count && !BW_TYPED(bw_isnan)(best); i++) {
             const BW_T value = *(const BW_T *)((const char *)in + i * step);
-            if (!NAMED(replaces)(value, best)) continue;
-            best = value;
-            position = i;
+            position = NAMED(replaces)(value, best) ? i : position;
+            best = COMBINE(best, value);
         }
         return position;
     }
@@ -82,6 +81,12 @@ static int64_t NAMED(locate)(const void *in, int64_t step, int64_t count) {
         best = value;
         position = start;
     }
+#if BW_KIND == BW_KIND_FLOAT
+    for (; position + BW_LANES < count; position += BW_LANES) {
+        const BW_V x = BW_TYPED(bw_vload)(values + position);
+        if (BW_TYPED(bw_vany)((BW_VBITS)(x == best) | BW_TYPED(bw_veither_nan)(x, x))) break;
+    }
+#endif
     /* The bound holds even if another thread is writing to the caller's array. */
     while (position < count - 1 && BW_TYPED(bw_not_equal)(values[position], best) &&
            !BW_TYPED(bw_isnan)(values[position]))

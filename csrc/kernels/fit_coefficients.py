@@ -38,7 +38,26 @@ def fits(single: bool) -> list[Fit]:
     def normal_tail(a):
         return mp.ncdf(-a) * mp.exp(a * a / 2)
 
+    sinusoids = [
+        Fit(
+            "sin",
+            "(sin(r) / r - 1) / z, where z = r^2",
+            lambda z: (mp.sinc(mp.sqrt(z)) - 1) / z,
+            lambda z: z,
+            (0, 0.63),
+            (2, 0),
+        ),
+        Fit(
+            "cos",
+            "(cos(r) - 1) / z, where z = r^2",
+            lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
+            lambda z: z,
+            (0, 0.63),
+            (3, 0),
+        ),
+    ]
     return [
+        *(sinusoids if single else []),
         Fit(
             "expm1",
             "(exp(r) - 1 - r) / r^2",
@@ -146,10 +165,13 @@ def print_constants(single: bool) -> None:
     """Print the constants that are needed to more than one float's precision."""
     bits = 24 if single else 53
     slope = mp.sqrt(8 / mp.pi)
-    print("\n/* Each is the sum of two parts. The first is short enough for what uses it to be exact. */")
+    print("\n/* Each is the sum of its parts. The first is short enough for what uses it to be exact. */")
     print_array("ln2", split(mp.ln2, bits - (9 if single else 12)), single)
     print_array("gelu_linear", split(slope, bits - 6), single)
     print_array("gelu_cubic", split(slope * mp.mpf("0.044715"), bits), single)
+    if single:
+        head, rest = split(mp.pi / 2, bits)
+        print_array("half_pi", [head, *split(rest, bits)], single)
 
 
 def main() -> None:

@@ -55,7 +55,11 @@ typedef struct bw_loops {
     const bw_dtype_loops *of[BW_DTYPE_COUNT];
 } bw_loops;
 
-const bw_loops *bw_current_loops(void);
+extern const bw_loops *bw_chosen_loops; /* set as the engine is loaded */
+
+static inline const bw_loops *bw_current_loops(void) {
+    return bw_chosen_loops;
+}
 
 /* The element-wise op that a combiner applies. */
 bw_scalar_op bw_combiner_op(bw_combiner combiner);

@@ -50,6 +50,9 @@
         const bw_v##suffix tail = bw_vload_tail_##suffix(a + i, count - i);                                  \
         bw_vstore_tail_##suffix(results + i, bw_v##name##_##suffix(tail), count - i);                        \
     }
+#define LOOP_VECTOR32(suffix, ...) LOOP_VECTOR32_##suffix(suffix, __VA_ARGS__)
+#define LOOP_VECTOR32_f32 LOOP_VECTOR
+#define LOOP_VECTOR32_f64 LOOP_SERIAL
 
 #define OP_LOOPS(name, arity, dtypes, result, form) BW_EACH_##dtypes(LOOP_##form, name, arity, result)
 BW_SCALAR_OPS(OP_LOOPS)

@@ -9,7 +9,12 @@
 
 /* How many elements are worth handing to a thread, by the form of the op: each takes some tens of
  * microseconds. */
-enum { BW_CHUNK_PLAIN = 1 << 16, BW_CHUNK_VECTOR = 1 << 14, BW_CHUNK_SERIAL = 1 << 12 };
+enum {
+    BW_CHUNK_PLAIN = 1 << 16,
+    BW_CHUNK_VECTOR = 1 << 14,
+    BW_CHUNK_VECTOR32 = 1 << 13,
+    BW_CHUNK_SERIAL = 1 << 12
+};
 
 /* `out` is C-contiguous, and the inputs broadcast to its shape. It may be one of them, and overlaps no
  * other. */

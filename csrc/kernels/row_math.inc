@@ -6,26 +6,27 @@ BW_INLINE BW_V BW_TYPED(bw_vterm)(bw_term term, BW_V x, BW_T centre) {
     return term == BW_TERM_SQUARE ? offset * offset : BW_TYPED(bw_vexp)(offset);
 }
 
+/* The terms of the whole vector at `i`. */
+BW_INLINE BW_V BW_TYPED(bw_vterms_at)(bw_term term, const BW_T *row, int64_t i, BW_T centre, BW_T *terms) {
+    const BW_V value = BW_TYPED(bw_vterm)(term, BW_TYPED(bw_vload)(row + i), centre);
+    if (terms != NULL) BW_TYPED(bw_vstore)(terms + i, value);
+    return value;
+}
+
 /* The sum of the terms from `i` up to `end`. Four sums side by side hide the latency of an addition. */
 BW_INLINE BW_T BW_TYPED(bw_leaf_sum)(bw_term term, const BW_T *row, int64_t i, int64_t end, BW_T centre,
                                      BW_T *terms) {
     BW_V sums[4] = {{0}};
-    BW_NO_UNROLL
-    while (i + 4 * BW_LANES <= end) {
-        BW_UNROLL
-        for (int k = 0; k < 4; k++, i += BW_LANES) {
-            const BW_V value = BW_TYPED(bw_vterm)(term, BW_TYPED(bw_vload)(row + i), centre);
-            if (terms != NULL) BW_TYPED(bw_vstore)(terms + i, value);
-            sums[k] += value;
-        }
+    for (; i + 4 * BW_LANES <= end; i += 4 * BW_LANES) {
+        sums[0] += BW_TYPED(bw_vterms_at)(term, row, i, centre, terms);
+        sums[1] += BW_TYPED(bw_vterms_at)(term, row, i + BW_LANES, centre, terms);
+        sums[2] += BW_TYPED(bw_vterms_at)(term, row, i + 2 * BW_LANES, centre, terms);
+        sums[3] += BW_TYPED(bw_vterms_at)(term, row, i + 3 * BW_LANES, centre, terms);
     }
     BW_V sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     BW_NO_UNROLL
-    for (; i + BW_LANES <= end; i += BW_LANES) {
-        const BW_V value = BW_TYPED(bw_vterm)(term, BW_TYPED(bw_vload)(row + i), centre);
-        if (terms != NULL) BW_TYPED(bw_vstore)(terms + i, value);
-        sum += value;
-    }
+    for (; i + BW_LANES <= end; i += BW_LANES)
+        sum += BW_TYPED(bw_vterms_at)(term, row, i, centre, terms);
     if (i < end) {
         const BW_V value = BW_TYPED(bw_vterm)(term, BW_TYPED(bw_vload_tail)(row + i, end - i), centre);
         if (terms != NULL) BW_TYPED(bw_vstore_tail)(terms + i, value, end - i);
@@ -60,6 +61,10 @@ BW_INLINE BW_T BW_TYPED(bw_row_sum)(const BW_T *row, int64_t count) {
     return sum;
 }
 
+BW_INLINE BW_VBITS BW_TYPED(bw_veither_nan)(BW_V a, BW_V b) {
+    return (BW_VBITS)((a != a) | (b != b)); // NOLINT(misc-redundant-expression)
+}
+
 BW_INLINE BW_V BW_TYPED(bw_vextreme)(BW_V a, BW_V b, bool largest) {
     return largest ? BW_TYPED(bw_vmax)(a, b) : BW_TYPED(bw_vmin)(a, b);
 }
@@ -74,21 +79,21 @@ BW_INLINE BW_T BW_TYPED(bw_row_extreme)(const BW_T *row, int64_t count, bool lar
     }
     /* Reading an element twice does no harm, so the last whole vector covers the tail. */
     BW_V best = BW_TYPED(bw_vload)(row + count - BW_LANES);
-    BW_VBITS is_nan = (BW_VBITS)(best != best);
+    BW_VBITS is_nan = BW_TYPED(bw_veither_nan)(best, best);
     int64_t i = 0;
     for (; i + 4 * BW_LANES <= count; i += 4 * BW_LANES) {
         BW_V x[4];
         BW_UNROLL
         for (int k = 0; k < 4; k++)
             x[k] = BW_TYPED(bw_vload)(row + i + k * BW_LANES);
-        is_nan |= (BW_VBITS)((x[0] != x[0]) | (x[1] != x[1])) | (BW_VBITS)((x[2] != x[2]) | (x[3] != x[3]));
+        is_nan |= BW_TYPED(bw_veither_nan)(x[0], x[1]) | BW_TYPED(bw_veither_nan)(x[2], x[3]);
         const BW_V left = BW_TYPED(bw_vextreme)(x[0], x[1], largest);
         const BW_V right = BW_TYPED(bw_vextreme)(x[2], x[3], largest);
         best = BW_TYPED(bw_vextreme)(best, BW_TYPED(bw_vextreme)(left, right, largest), largest);
     }
     for (; i + BW_LANES < count; i += BW_LANES) {
         const BW_V x = BW_TYPED(bw_vload)(row + i);
-        is_nan |= (BW_VBITS)(x != x);
+        is_nan |= BW_TYPED(bw_veither_nan)(x, x);
         best = BW_TYPED(bw_vextreme)(best, x, largest);
     }
     if (BW_TYPED(bw_vany)(is_nan)) return BW_LIBM(nan)("");

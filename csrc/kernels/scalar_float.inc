@@ -2,6 +2,8 @@
 
 /* Through a whole vector, so that a scalar gets the bits that an array's element would. */
 #define ONE_LANE(name) BW_TYPED(bw_v##name)(BW_TYPED(bw_vsplat)(a))[0]
+#define VECTOR32_f32(name) ONE_LANE(name)
+#define VECTOR32_f64(name) BW_LIBM(name)(a)
 
 // clang-format off
 BW_BINARY(add,       a + b)
@@ -35,8 +37,6 @@ BW_UNARY(expm1,      BW_LIBM(expm1)(a))
 BW_UNARY(log2,       BW_LIBM(log2)(a))
 BW_UNARY(log10,      BW_LIBM(log10)(a))
 BW_UNARY(log1p,      BW_LIBM(log1p)(a))
-BW_UNARY(sin,        BW_LIBM(sin)(a))
-BW_UNARY(cos,        BW_LIBM(cos)(a))
 BW_UNARY(tan,        BW_LIBM(tan)(a))
 BW_UNARY(arcsin,     BW_LIBM(asin)(a))
 BW_UNARY(arccos,     BW_LIBM(acos)(a))
@@ -57,6 +57,8 @@ BW_UNARY(erf,        ONE_LANE(erf))
 BW_UNARY(sigmoid,    ONE_LANE(sigmoid))
 BW_UNARY(gelu,       ONE_LANE(gelu))
 BW_UNARY(gelu_tanh,  ONE_LANE(gelu_tanh))
+BW_UNARY(sin,        BW_TYPED(VECTOR32)(sin))
+BW_UNARY(cos,        BW_TYPED(VECTOR32)(cos))
 
 /* NumPy leaves a value that does not fit to the hardware. These give x86-64's answers everywhere: the least
  * int32 or int64, wrapped to the target. */
@@ -97,3 +99,5 @@ BW_INLINE BW_T BW_TYPED(bw_logaddexp)(BW_T a, BW_T b) {
 }
 
 #undef ONE_LANE
+#undef VECTOR32_f32
+#undef VECTOR32_f64

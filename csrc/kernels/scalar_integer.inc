@@ -2,9 +2,10 @@
 
 #define WIDTH (8 * sizeof(BW_T))
 
-/* Spelled so that it draws no warning for an unsigned type. */
+/* Comparing with a variable draws no warning for an unsigned type. */
 BW_INLINE bool BW_TYPED(bw_is_negative)(BW_T a) {
-    return a < 1 && a != 0;
+    BW_T zero = 0;
+    return a < zero;
 }
 
 // clang-format off

@@ -7,7 +7,7 @@
 #define SPLAT(x) BW_TYPED(bw_vsplat)((BW_T)(x))
 #define FMA BW_TYPED(bw_vfma)
 #define SELECT(test, a, b) BW_TYPED(bw_vselect)((BW_VBITS)(test), a, b)
-#define POLYNOMIAL(name, x) BW_TYPED(bw_vpolynomial)(BW_TYPED(name), sizeof BW_TYPED(name) / sizeof(BW_T), x)
+#define POLYNOMIAL(name, x) BW_TYPED(bw_vpolynomial)(BW_TYPED(name), BW_TERMS(BW_TYPED(name)), x)
 
 /* Horner's rule on the even and the odd terms side by side, which halves the latency. */
 BW_INLINE BW_V BW_TYPED(bw_vpolynomial)(const BW_T *terms, size_t count, BW_V x) {
