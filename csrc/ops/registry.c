@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+extern const bw_op_family bw_linalg_ops;
+extern const bw_op_family bw_matmul_ops;
 extern const bw_op_family bw_python_number_ops;
 extern const bw_op_family bw_size_ops;
 extern const bw_op_family bw_elementwise_ops;
@@ -20,10 +22,10 @@ extern const bw_op_family bw_update_ops;
 extern const bw_op_family bw_view_ops;
 
 static const bw_op_family *const families[] = {
-    &bw_python_number_ops, &bw_size_ops,          &bw_elementwise_ops, &bw_reduction_ops,
-    &bw_normalize_ops,     &bw_concatenate_ops,   &bw_creation_ops,    &bw_gather_ops,
-    &bw_index_ops,         &bw_list_ops,          &bw_ordering_ops,    &bw_position_ops,
-    &bw_reshape_ops,       &bw_shared_memory_ops, &bw_update_ops,      &bw_view_ops,
+    &bw_linalg_ops,        &bw_matmul_ops,    &bw_python_number_ops, &bw_size_ops,     &bw_elementwise_ops,
+    &bw_reduction_ops,     &bw_normalize_ops, &bw_concatenate_ops,   &bw_creation_ops, &bw_gather_ops,
+    &bw_index_ops,         &bw_list_ops,      &bw_ordering_ops,      &bw_position_ops, &bw_reshape_ops,
+    &bw_shared_memory_ops, &bw_update_ops,    &bw_view_ops,
 };
 
 const bw_op *bw_op_at(int position) {

@@ -1,0 +1,233 @@
+/* Chooses the kernel for a product, and divides the result among threads. */
+#include "kernels/gemm.h"
+
+#include "core/threads.h"
+#include "kernels/gemm_kernels.h"
+#include "kernels/isa.h"
+
+enum {
+    /* A long dot product is summed in at most this many parts, each at least this long. */
+    DOT_PARTS = 64,
+    DOT_PART_LENGTH = 32 * 1024,
+    /* OpenBLAS copies both operands for each block, so its blocks are large. */
+    BLAS_BLOCK_SIDE = 512,
+    BLAS_BLOCKS_PER_SIDE = 8,
+};
+
+static const bw_gemm_kernels *kernels_for(bw_dtype dtype) {
+    const bw_gemm_kernels *table = bw_gemm_kernels_baseline;
+#if defined(__x86_64__)
+    const bw_isa isa = bw_isa_current();
+    if (isa == BW_ISA_AVX2) table = bw_gemm_kernels_avx2;
+    if (isa == BW_ISA_AVX512) table = bw_gemm_kernels_avx512;
+#endif
+    return &table[dtype == BW_FLOAT64];
+}
+
+double bw_gemm_cost(const bw_gemm *gemm) {
+    /* Reading the operands counts too, which is what limits a product with a vector. */
+    const double rows = (double)gemm->rows, columns = (double)gemm->columns;
+    const double terms = (rows * columns + 2 * (rows + columns)) * (double)gemm->depth;
+    if (!bw_dtype_is_float(gemm->dtype)) return terms;
+    return terms * (double)bw_dtype_size(gemm->dtype) / 32;
+}
+
+static bw_gemm_block whole_result(const bw_gemm *gemm) {
+    return (bw_gemm_block){.rows = gemm->rows, .columns = gemm->columns};
+}
+
+static void finish(const bw_gemm *gemm, bw_gemm_block block) {
+    if (gemm->epilogue != NULL) gemm->epilogue(gemm, block);
+}
+
+/* The result, cut into blocks of one size. */
+typedef struct grid {
+    const bw_gemm *gemm;
+    bw_gemm_kernel kernel;
+    int64_t block_rows, block_columns;
+} grid;
+
+static void run_blocks(void *context, int64_t begin, int64_t end) {
+    const grid *cut = context;
+    const bw_gemm *gemm = cut->gemm;
+    const int64_t blocks_down = bw_gemm_parts(gemm->rows, cut->block_rows);
+    for (int64_t i = begin; i < end; i++) {
+        bw_gemm_block block = {.row = i % blocks_down * cut->block_rows,
+                               .column = i / blocks_down * cut->block_columns};
+        block.rows = bw_gemm_min(cut->block_rows, gemm->rows - block.row);
+        block.columns = bw_gemm_min(cut->block_columns, gemm->columns - block.column);
+        cut->kernel(gemm, block);
+        finish(gemm, block);
+    }
+}
+
+/* The size of each of about `parts` equal parts, as a multiple of `unit`. */
+static int64_t part_size(int64_t total, int64_t parts, int64_t unit) {
+    return bw_gemm_parts(bw_gemm_parts(total, parts), unit) * unit;
+}
+
+/* For kernels whose bits do not depend on the blocks, which can therefore follow the thread count. */
+static void share_blocks(const bw_gemm *gemm, bw_gemm_kernel kernel, int64_t column_unit) {
+    const double affordable = bw_gemm_cost(gemm) / BW_GEMM_TASK_COST;
+    if (affordable < 2 && gemm->rows <= BW_BLOCK_ROWS) {
+        kernel(gemm, whole_result(gemm));
+        finish(gemm, whole_result(gemm));
+        return;
+    }
+    int64_t tasks = bw_thread_count();
+    if (affordable < (double)tasks) tasks = affordable < 1 ? 1 : (int64_t)affordable;
+
+    /* Each block reads all of its rows and columns, so cut the longer side. */
+    int64_t down = bw_gemm_parts(gemm->rows, BW_BLOCK_ROWS), across = 1;
+    if (gemm->rows > gemm->columns)
+        down = bw_gemm_parts(down, tasks) * tasks;
+    else if (down % tasks != 0)
+        across = tasks;
+    grid cut = {gemm, kernel, part_size(gemm->rows, down, BW_TILE_ROWS),
+                part_size(gemm->columns, across, column_unit)};
+    int64_t blocks =
+        bw_gemm_parts(gemm->rows, cut.block_rows) * bw_gemm_parts(gemm->columns, cut.block_columns);
+    /* Many slim blocks go out several at a time. */
+    int64_t chunk = tasks == 1 ? blocks : bw_gemm_parts(blocks, 16 * tasks);
+    bw_parallel_for(blocks, chunk, run_blocks, &cut);
+}
+
+static void by_integers(const bw_gemm *gemm) {
+    share_blocks(gemm, bw_gemm_integers, 16);
+}
+
+static void by_tiles(const bw_gemm *gemm) {
+    const bw_gemm_kernels *kernels = kernels_for(gemm->dtype);
+    share_blocks(gemm, kernels->tiles, kernels->panel_columns);
+}
+
+static void by_row(const bw_gemm *gemm) {
+    const bw_gemm_kernels *kernels = kernels_for(gemm->dtype);
+    const bool has_contiguous_rows = gemm->right.column_step == bw_dtype_size(gemm->dtype);
+    share_blocks(gemm, has_contiguous_rows ? kernels->combine_rows : kernels->dot_columns,
+                 kernels->panel_columns);
+}
+
+/* A column of results has the same memory as the row that the transposed product gives. */
+static void by_column(const bw_gemm *gemm) {
+    const bw_gemm transposed = {
+        .dtype = gemm->dtype,
+        .rows = 1,
+        .depth = gemm->depth,
+        .columns = gemm->rows,
+        .left = bw_matrix_transposed(gemm->right),
+        .right = bw_matrix_transposed(gemm->left),
+        .out = gemm->out,
+    };
+    by_row(&transposed);
+    finish(gemm, whole_result(gemm));
+}
+
+typedef struct long_dot {
+    const bw_gemm *gemm;
+    int64_t part_length;
+    double sums[DOT_PARTS];
+} long_dot;
+
+static void run_dot_part(void *context, int64_t begin, int64_t end) {
+    long_dot *dot = context;
+    dot->sums[begin / dot->part_length] = kernels_for(dot->gemm->dtype)->dot(dot->gemm, begin, end);
+}
+
+static double dot_in_parts(const bw_gemm *gemm) {
+    long_dot dot = {.gemm = gemm, .part_length = part_size(gemm->depth, DOT_PARTS, DOT_PART_LENGTH)};
+    bw_parallel_for(gemm->depth, dot.part_length, run_dot_part, &dot);
+    double total = 0;
+    for (int part = 0; part < DOT_PARTS; part++)
+        total += dot.sums[part];
+    return total;
+}
+
+static void by_dot(const bw_gemm *gemm) {
+    const double total = gemm->depth > DOT_PART_LENGTH ? dot_in_parts(gemm)
+                                                       : kernels_for(gemm->dtype)->dot(gemm, 0, gemm->depth);
+    if (gemm->dtype == BW_FLOAT32)
+        *(float *)gemm->out = (float)total;
+    else
+        *(double *)gemm->out = total;
+    finish(gemm, whole_result(gemm));
+}
+
+static int64_t blas_block_side(int64_t side) {
+    return part_size(side, bw_gemm_min(bw_gemm_parts(side, BLAS_BLOCK_SIDE), BLAS_BLOCKS_PER_SIDE), 16);
+}
+
+/* OpenBLAS's bits depend on the shape of a call, so these blocks ignore the thread count. */
+static void by_blas(const bw_gemm *gemm) {
+    grid cut = {gemm, bw_gemm_blas, blas_block_side(gemm->rows), blas_block_side(gemm->columns)};
+    int64_t blocks =
+        bw_gemm_parts(gemm->rows, cut.block_rows) * bw_gemm_parts(gemm->columns, cut.block_columns);
+    bw_parallel_for(blocks, 1, run_blocks, &cut);
+}
+
+static bool blas_is_faster(const bw_gemm *gemm) {
+    return bw_gemm_min(gemm->depth, bw_gemm_min(gemm->rows, gemm->columns)) >= BLAS_BLOCK_SIDE;
+}
+
+static bool has_contiguous_axis(bw_matrix matrix, bw_dtype dtype) {
+    return matrix.row_step == bw_dtype_size(dtype) || matrix.column_step == bw_dtype_size(dtype);
+}
+
+bw_status bw_gemm_prepare(bw_gemm *gemm, bw_error *err) {
+    if (!bw_dtype_is_float(gemm->dtype)) {
+        gemm->method = by_integers;
+    } else if (gemm->right_is_weight) {
+        gemm->method = by_tiles;
+    } else if (gemm->rows == 1 && gemm->columns == 1) {
+        gemm->method = by_dot;
+    } else if (gemm->rows == 1 && has_contiguous_axis(gemm->right, gemm->dtype)) {
+        gemm->method = by_row;
+    } else if (gemm->columns == 1 && has_contiguous_axis(gemm->left, gemm->dtype)) {
+        gemm->method = by_column;
+    } else if (blas_is_faster(gemm) && bw_gemm_blas_accepts(gemm)) {
+        gemm->method = by_blas;
+        return bw_blas_load(&gemm->blas, err);
+    } else {
+        gemm->method = by_tiles;
+    }
+    return BW_OK;
+}
+
+int64_t bw_gemm_packed_bytes(const bw_gemm *gemm) {
+    const int64_t size = bw_dtype_size(gemm->dtype);
+    if (!bw_dtype_is_float(gemm->dtype) || gemm->depth * gemm->columns * size <= BW_CACHED_BYTES) return 0;
+    const int64_t panel_columns = kernels_for(gemm->dtype)->panel_columns;
+    if (gemm->columns < 4 * panel_columns) return 0; /* too much of it could be padding */
+    return gemm->depth * part_size(gemm->columns, 1, panel_columns) * size;
+}
+
+/* A copy between the plain and the packed form, in one direction or the other. */
+typedef struct packing {
+    const bw_gemm *gemm;
+    char *to_packed;
+    const char *from_packed;
+} packing;
+
+static void copy_slice(void *context, int64_t begin, int64_t end) {
+    const packing *copy = context;
+    const bw_gemm *gemm = copy->gemm;
+    const bw_gemm_kernels *kernels = kernels_for(gemm->dtype);
+    for (int64_t j = 0; j < gemm->columns; j += kernels->panel_columns) {
+        const int64_t offset =
+            bw_panel_offset(gemm, kernels->panel_columns, begin, j) * bw_dtype_size(gemm->dtype);
+        const int64_t columns = bw_gemm_min(kernels->panel_columns, gemm->columns - j);
+        const bw_matrix plain = bw_matrix_from(gemm->right, begin, j);
+        if (copy->to_packed != NULL)
+            kernels->pack_panel(copy->to_packed + offset, plain, end - begin, columns);
+        else
+            kernels->unpack_panel(copy->from_packed + offset, plain, end - begin, columns);
+    }
+}
+
+void bw_gemm_pack(const bw_gemm *gemm, char *packed) {
+    bw_parallel_for(gemm->depth, BW_PANEL_DEPTH, copy_slice, &(packing){gemm, .to_packed = packed});
+}
+
+void bw_gemm_unpack(const bw_gemm *gemm, const char *packed) {
+    bw_parallel_for(gemm->depth, BW_PANEL_DEPTH, copy_slice, &(packing){gemm, .from_packed = packed});
+}

@@ -1,0 +1,75 @@
+/* One matrix product, of any dtype and layout, on the thread pool.
+ *
+ * The order in which an element's terms are added depends on shapes and strides alone, never on the number
+ * of threads. */
+#ifndef BW_KERNELS_GEMM_H
+#define BW_KERNELS_GEMM_H
+
+#include "core/dtype.h"
+#include "core/error.h"
+#include "kernels/blas.h"
+
+typedef struct bw_matrix {
+    const char *data;
+    int64_t row_step, column_step; /* in bytes; may be zero or negative */
+} bw_matrix;
+
+static inline bw_matrix bw_matrix_transposed(bw_matrix matrix) {
+    return (bw_matrix){matrix.data, matrix.column_step, matrix.row_step};
+}
+
+/* The part that starts at one element. */
+static inline bw_matrix bw_matrix_from(bw_matrix matrix, int64_t row, int64_t column) {
+    matrix.data += row * matrix.row_step + column * matrix.column_step;
+    return matrix;
+}
+
+/* A rectangle of the result. */
+typedef struct bw_gemm_block {
+    int64_t row, rows;
+    int64_t column, columns;
+} bw_gemm_block;
+
+typedef struct bw_gemm bw_gemm;
+
+/* out = left @ right. No size is zero. */
+struct bw_gemm {
+    bw_dtype dtype;
+    int64_t rows, depth, columns;
+    bw_matrix left;  /* rows by depth */
+    bw_matrix right; /* depth by columns */
+    char *out;       /* rows by columns, C-contiguous, overlapping neither operand */
+
+    /* Whether `right` may be packed some day. The result then has the same bits before and after. */
+    bool right_is_weight;
+    /* If not NULL, what bw_gemm_pack made of a weight. `right` is then never read. */
+    const char *packed_right;
+
+    /* If not NULL, called once for each finished block while it is in cache, from any thread: the place
+     * for a bias and an activation. The blocks cover the result. */
+    void (*epilogue)(const bw_gemm *gemm, bw_gemm_block block);
+    void *epilogue_context;
+
+    /* Set by bw_gemm_prepare. */
+    void (*method)(const bw_gemm *gemm);
+    const bw_blas *blas;
+};
+
+/* Chooses a method. It then serves any product that differs only in its addresses. */
+bw_status bw_gemm_prepare(bw_gemm *gemm, bw_error *err);
+
+static inline void bw_gemm_run(const bw_gemm *gemm) {
+    gemm->method(gemm);
+}
+
+/* Roughly how many vector instructions the product takes. Work is shared in parts of BW_GEMM_TASK_COST. */
+double bw_gemm_cost(const bw_gemm *gemm);
+#define BW_GEMM_TASK_COST 12000.0
+
+/* Packing lays a right operand out in the order in which products read it. These three use only `dtype`,
+ * `depth`, `columns` and `right`. The size is 0 if packing would not pay. */
+int64_t bw_gemm_packed_bytes(const bw_gemm *gemm);
+void bw_gemm_pack(const bw_gemm *gemm, char *packed);
+void bw_gemm_unpack(const bw_gemm *gemm, const char *packed); /* writes to `right` */
+
+#endif

@@ -1,0 +1,63 @@
+/* The single-threaded parts of a product, among which gemm.c chooses. */
+#ifndef BW_KERNELS_GEMM_KERNELS_H
+#define BW_KERNELS_GEMM_KERNELS_H
+
+#include "kernels/gemm.h"
+
+enum {
+    /* A tile is the part of the result that is held in registers. Its width is that of a panel. */
+    BW_TILE_ROWS = 6,
+    BW_TILE_VECTORS = 2,
+    /* A panel is a strip of the right operand, at most this deep, so that it stays in L1. Packed operands
+     * hold, for each such slice of the depth in turn, its panels from left to right, padded with zeros. */
+    BW_PANEL_DEPTH = 256,
+    /* This many rows of one slice of the left operand stay in L2. */
+    BW_BLOCK_ROWS = 192,
+    /* An operand of more bytes than this is assumed not to be in L2. */
+    BW_CACHED_BYTES = 256 * 1024,
+};
+
+/* Computes one block of the result. */
+typedef void (*bw_gemm_kernel)(const bw_gemm *gemm, bw_gemm_block block);
+
+typedef struct bw_gemm_kernels {
+    int64_t panel_columns;
+    /* Any layout. The block starts at the edge of a panel, and has at most BW_BLOCK_ROWS rows. */
+    bw_gemm_kernel tiles;
+    /* One row times a right operand whose rows are contiguous. */
+    bw_gemm_kernel combine_rows;
+    /* One row times a right operand whose columns are contiguous. */
+    bw_gemm_kernel dot_columns;
+    /* The terms from `begin` to `end` of one row times one column, with any strides. */
+    double (*dot)(const bw_gemm *gemm, int64_t begin, int64_t end);
+    /* Copy between the first `columns` columns of `matrix` and a panel. */
+    void (*pack_panel)(char *panel, bw_matrix matrix, int64_t depth, int64_t columns);
+    void (*unpack_panel)(const char *panel, bw_matrix matrix, int64_t depth, int64_t columns);
+} bw_gemm_kernels;
+
+/* For float32, then float64. */
+extern const bw_gemm_kernels bw_gemm_kernels_baseline[2], bw_gemm_kernels_avx2[2], bw_gemm_kernels_avx512[2];
+
+/* Bool and the integers, in any layout. */
+void bw_gemm_integers(const bw_gemm *gemm, bw_gemm_block block);
+
+/* OpenBLAS, for products that bw_gemm_blas_accepts. */
+bool bw_gemm_blas_accepts(const bw_gemm *gemm);
+void bw_gemm_blas(const bw_gemm *gemm, bw_gemm_block block);
+
+static inline int64_t bw_gemm_min(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+/* How many parts of `size` cover `total`. */
+static inline int64_t bw_gemm_parts(int64_t total, int64_t size) {
+    return (total + size - 1) / size;
+}
+
+/* Where a panel starts in a packed operand, in elements. */
+static inline int64_t bw_panel_offset(const bw_gemm *gemm, int64_t panel_columns, int64_t k, int64_t column) {
+    int64_t padded_columns = bw_gemm_parts(gemm->columns, panel_columns) * panel_columns;
+    return k * padded_columns + column * bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k);
+}
+
+#endif

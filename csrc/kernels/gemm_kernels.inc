@@ -1,0 +1,106 @@
+/* The float kernels of products, compiled once for each ISA into the table BW_GEMM_KERNELS. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/buffer.h"
+#include "kernels/gemm_kernels.h"
+#include "kernels/simd.h"
+
+#define ELEMENT_BYTES ((int64_t)sizeof(BW_T))
+#define PANEL_COLUMNS ((int64_t)BW_TILE_VECTORS * BW_LANES)
+
+enum {
+    CACHE_LINE = 64,
+    PANEL_ROW_BYTES = BW_TILE_VECTORS * BW_VECTOR_BYTES,
+    /* Panels are prefetched a group ahead. Several at once make longer runs, which memory serves faster. */
+    GROUP_ROW_BYTES = 256,
+    /* A tile prefetches after this many steps along the depth. */
+    PREFETCH_PERIOD = 8,
+    /* Enough independent sums to hide the latency of a multiply-add. */
+    VECTOR_SUMS = 8,
+    /* Dot products are summed in slices, for accuracy and so that a strided one fits on the stack. */
+    DOT_SLICE = 2048,
+};
+
+/* Walks over equally spaced runs of cache lines, a few lines at a time, so that loads overlap arithmetic. */
+typedef struct prefetcher {
+    uintptr_t next;
+    int64_t left, left_in_run;
+    int64_t run_lines, gap_bytes;
+    int64_t lines_per_turn;
+} prefetcher;
+
+static prefetcher prefetch_runs(const char *first, int64_t runs, int64_t run_bytes, int64_t step,
+                                int64_t turns) {
+    int64_t run_lines = bw_gemm_parts(run_bytes + (int64_t)((uintptr_t)first % CACHE_LINE), CACHE_LINE);
+    return (prefetcher){
+        .next = (uintptr_t)first,
+        .left = runs * run_lines,
+        .left_in_run = run_lines,
+        .run_lines = run_lines,
+        .gap_bytes = step - run_lines * CACHE_LINE,
+        .lines_per_turn = bw_gemm_parts(runs * run_lines, turns),
+    };
+}
+
+BW_INLINE void prefetch_turn(prefetcher *ahead) {
+    for (int64_t line = 0; line < ahead->lines_per_turn && ahead->left > 0; line++) {
+        __builtin_prefetch((const void *)ahead->next, 0, 2);
+        ahead->next += CACHE_LINE;
+        ahead->left--;
+        if (--ahead->left_in_run == 0) {
+            ahead->left_in_run = ahead->run_lines;
+            ahead->next += (uintptr_t)ahead->gap_bytes;
+        }
+    }
+}
+
+/* One slice of the depth of a strip of the result that is one panel wide. */
+typedef struct strip {
+    bw_matrix left;
+    const char *panel;
+    int64_t panel_step;
+    char *panel_copy; /* if not NULL, the first tile packs the panel here as it reads it */
+    char *out;
+    int64_t out_step;
+    int64_t depth, columns;
+    bool adds; /* to what earlier slices left in `out` */
+    prefetcher ahead;
+} strip;
+
+/* Sixteen-byte squares, which every ISA transposes without crossing lanes. */
+typedef float square_row_f32 __attribute__((vector_size(16)));
+typedef double square_row_f64 __attribute__((vector_size(16)));
+
+BW_INLINE void transpose_square_f32(square_row_f32 rows[4]) {
+    square_row_f32 a = rows[0], b = rows[1], c = rows[2], d = rows[3];
+    square_row_f32 ab_low = {a[0], b[0], a[1], b[1]}, ab_high = {a[2], b[2], a[3], b[3]};
+    square_row_f32 cd_low = {c[0], d[0], c[1], d[1]}, cd_high = {c[2], d[2], c[3], d[3]};
+    rows[0] = (square_row_f32){ab_low[0], ab_low[1], cd_low[0], cd_low[1]};
+    rows[1] = (square_row_f32){ab_low[2], ab_low[3], cd_low[2], cd_low[3]};
+    rows[2] = (square_row_f32){ab_high[0], ab_high[1], cd_high[0], cd_high[1]};
+    rows[3] = (square_row_f32){ab_high[2], ab_high[3], cd_high[2], cd_high[3]};
+}
+
+BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
+    square_row_f64 a = rows[0], b = rows[1];
+    rows[0] = (square_row_f64){a[0], b[0]};
+    rows[1] = (square_row_f64){a[1], b[1]};
+}
+
+#define BW_SUFFIX f32
+#include "kernels/gemm_tiles.inc"
+#include "kernels/gemm_vectors.inc"
+#undef BW_SUFFIX
+
+#define BW_SUFFIX f64
+#include "kernels/gemm_tiles.inc"   // NOLINT(readability-duplicate-include)
+#include "kernels/gemm_vectors.inc" // NOLINT(readability-duplicate-include)
+#undef BW_SUFFIX
+
+const bw_gemm_kernels BW_GEMM_KERNELS[2] = {
+    {PANEL_ROW_BYTES / 4, tiles_f32, combine_rows_f32, dot_columns_f32, dot_f32, pack_panel_f32,
+     unpack_panel_f32},
+    {PANEL_ROW_BYTES / 8, tiles_f64, combine_rows_f64, dot_columns_f64, dot_f64, pack_panel_f64,
+     unpack_panel_f64},
+};

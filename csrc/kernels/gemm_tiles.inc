@@ -1,0 +1,260 @@
+/* Matrix times matrix, in register tiles, for one float dtype.
+ *
+ * Each element is the sum of its slices' sums, each taken in order. So the bits do not depend on how the
+ * result is divided, nor on which operands were copied or packed. */
+
+static void BW_TYPED(copy_by_elements)(BW_T *to, int64_t stride, bw_matrix from, bw_gemm_block part) {
+    for (int64_t i = part.row; i < part.row + part.rows; i++) {
+        for (int64_t j = part.column; j < part.column + part.columns; j++)
+            to[i * stride + j] = *(const BW_T *)bw_matrix_from(from, i, j).data;
+    }
+}
+
+static void BW_TYPED(copy_by_squares)(BW_T *to, int64_t stride, bw_matrix from, int64_t rows,
+                                      int64_t columns) {
+    enum { SIDE = 16 / sizeof(BW_T) };
+    const int64_t whole_rows = rows - rows % SIDE, whole_columns = columns - columns % SIDE;
+    for (int64_t j = 0; j < whole_columns; j += SIDE) {
+        for (int64_t i = 0; i < whole_rows; i += SIDE) {
+            BW_TYPED(square_row) square[SIDE];
+            BW_UNROLL
+            for (int n = 0; n < SIDE; n++)
+                memcpy(&square[n], from.data + (j + n) * from.column_step + i * ELEMENT_BYTES, 16);
+            BW_TYPED(transpose_square)(square);
+            BW_UNROLL
+            for (int n = 0; n < SIDE; n++)
+                memcpy(to + (i + n) * stride + j, &square[n], 16);
+        }
+    }
+    BW_TYPED(copy_by_elements)(to, stride, from, (bw_gemm_block){whole_rows, rows - whole_rows, 0, columns});
+    if (whole_columns == columns) return;
+    bw_gemm_block edge = {0, whole_rows, whole_columns, columns - whole_columns};
+    BW_TYPED(copy_by_elements)(to, stride, from, edge);
+}
+
+/* Copies into rows that are `stride` elements apart, a whole number of vectors. Their padding may be zeroed.
+ */
+static void BW_TYPED(copy_matrix)(BW_T *to, int64_t stride, bw_matrix from, int64_t rows, int64_t columns) {
+    if (from.column_step == ELEMENT_BYTES) {
+        for (int64_t i = 0; i < rows; i++, to += stride) {
+            const BW_T *row = (const BW_T *)(from.data + i * from.row_step);
+            int64_t j = 0;
+            for (; j + BW_LANES <= columns; j += BW_LANES)
+                BW_TYPED(bw_vstore)(to + j, BW_TYPED(bw_vload)(row + j));
+            if (j < columns) BW_TYPED(bw_vstore)(to + j, BW_TYPED(bw_vload_tail)(row + j, columns - j));
+        }
+    } else if (from.row_step == ELEMENT_BYTES) {
+        BW_TYPED(copy_by_squares)(to, stride, from, rows, columns);
+    } else {
+        BW_TYPED(copy_by_elements)(to, stride, from, (bw_gemm_block){0, rows, 0, columns});
+    }
+}
+
+static void BW_TYPED(pack_panel)(char *panel, bw_matrix matrix, int64_t depth, int64_t columns) {
+    if (columns < PANEL_COLUMNS) memset(panel, 0, (size_t)depth * PANEL_ROW_BYTES);
+    BW_TYPED(copy_matrix)((BW_T *)panel, PANEL_COLUMNS, matrix, depth, columns);
+}
+
+static void BW_TYPED(unpack_panel)(const char *panel, bw_matrix matrix, int64_t depth, int64_t columns) {
+    for (int64_t k = 0; k < depth; k++) {
+        for (int64_t j = 0; j < columns; j++)
+            *(BW_T *)bw_matrix_from(matrix, k, j).data = ((const BW_T *)panel)[k * PANEL_COLUMNS + j];
+    }
+}
+
+/* Stores `count` lanes, or adds them to what is there. */
+BW_INLINE void BW_TYPED(put_lanes)(BW_T *out, BW_V sum, int64_t count, bool adds) {
+    if (count >= BW_LANES) {
+        BW_TYPED(bw_vstore)(out, adds ? sum + BW_TYPED(bw_vload)(out) : sum);
+    } else if (count > 0) {
+        BW_TYPED(bw_vstore_tail)(out, adds ? sum + BW_TYPED(bw_vload_tail)(out, count) : sum, count);
+    }
+}
+
+/* Kept out of line, or each size of tile would hold a dozen copies of the partial store. */
+static __attribute__((noinline)) void BW_TYPED(put_narrow_tile)(const strip *at, const BW_V *sums, int rows) {
+    for (int i = 0; i < rows; i++) {
+        BW_T *out = (BW_T *)(at->out + i * at->out_step);
+        for (int64_t j = 0; j < PANEL_COLUMNS; j += BW_LANES, sums++) {
+            if (j < at->columns) BW_TYPED(put_lanes)(out + j, *sums, at->columns - j, at->adds);
+        }
+    }
+}
+
+/* Adds the outer product of a column of the left operand and a row of the panel. */
+BW_INLINE void BW_TYPED(tile_step)(BW_V sums[][BW_TILE_VECTORS], int rows, bool packs, strip *at) {
+    BW_V right[BW_TILE_VECTORS];
+    BW_UNROLL
+    for (int v = 0; v < BW_TILE_VECTORS; v++) {
+        right[v] = BW_TYPED(bw_vload)((const BW_T *)at->panel + v * BW_LANES);
+        if (packs) BW_TYPED(bw_vstore)((BW_T *)at->panel_copy + v * BW_LANES, right[v]);
+    }
+    BW_UNROLL
+    for (int i = 0; i < rows; i++) {
+        BW_V left = BW_TYPED(bw_vsplat)(*(const BW_T *)(at->left.data + i * at->left.row_step));
+        BW_UNROLL
+        for (int v = 0; v < BW_TILE_VECTORS; v++)
+            sums[i][v] = BW_TYPED(bw_vfma)(left, right[v], sums[i][v]);
+    }
+    at->left.data += at->left.column_step;
+    at->panel += at->panel_step;
+    if (packs) at->panel_copy += PANEL_ROW_BYTES;
+}
+
+/* `rows` and `packs` are constants wherever this is inlined, so that the sums live in registers. */
+BW_INLINE void BW_TYPED(tile)(strip *at, int rows, bool packs) {
+    BW_V sums[BW_TILE_ROWS][BW_TILE_VECTORS] = {0};
+    strip cursor = {
+        .left = at->left, .panel = at->panel, .panel_step = at->panel_step, .panel_copy = at->panel_copy};
+    int64_t depth = at->depth;
+    for (; depth >= PREFETCH_PERIOD; depth -= PREFETCH_PERIOD) {
+        if (at->ahead.left > 0) prefetch_turn(&at->ahead);
+#pragma GCC unroll 2
+        for (int k = 0; k < PREFETCH_PERIOD; k++)
+            BW_TYPED(tile_step)(sums, rows, packs, &cursor);
+    }
+#pragma GCC unroll 1
+    for (; depth > 0; depth--)
+        BW_TYPED(tile_step)(sums, rows, packs, &cursor);
+
+    const bool is_whole = at->columns == PANEL_COLUMNS, adds = at->adds;
+    char *out = at->out;
+    const int64_t out_step = at->out_step;
+    BW_V narrow[BW_TILE_ROWS * BW_TILE_VECTORS];
+    BW_UNROLL
+    for (int i = 0; i < rows; i++, out += out_step) {
+        BW_UNROLL
+        for (int v = 0; v < BW_TILE_VECTORS; v++) {
+            if (is_whole)
+                BW_TYPED(put_lanes)((BW_T *)out + v * BW_LANES, sums[i][v], BW_LANES, adds);
+            else
+                narrow[i * BW_TILE_VECTORS + v] = sums[i][v];
+        }
+    }
+    if (!is_whole) BW_TYPED(put_narrow_tile)(at, narrow, rows);
+    at->left.data += rows * at->left.row_step;
+    at->out = out;
+}
+
+/* Out of line, so that its loops have all the registers to themselves. */
+static __attribute__((noinline)) void BW_TYPED(tile_of_rows)(strip *at, int64_t rows) {
+    switch (rows) {
+    case 1:
+        BW_TYPED(tile)(at, 1, false);
+        break;
+    case 2:
+        BW_TYPED(tile)(at, 2, false);
+        break;
+    case 3:
+        BW_TYPED(tile)(at, 3, false);
+        break;
+    case 4:
+        BW_TYPED(tile)(at, 4, false);
+        break;
+    case 5:
+        BW_TYPED(tile)(at, 5, false);
+        break;
+    default:
+        BW_TYPED(tile)(at, BW_TILE_ROWS, false);
+        break;
+    }
+}
+
+static __attribute__((noinline)) void BW_TYPED(packing_tile)(strip *at) {
+    BW_TYPED(tile)(at, BW_TILE_ROWS, true);
+    at->panel = at->panel_copy;
+    at->panel_step = PANEL_ROW_BYTES;
+}
+
+/* Computes a strip from the panel at row `k` and `column` of the right operand. */
+BW_INLINE void BW_TYPED(multiply_strip)(const bw_gemm *gemm, strip *at, int64_t rows, int64_t k,
+                                        int64_t column) {
+    at->panel_step = PANEL_ROW_BYTES;
+    bw_matrix right = bw_matrix_from(gemm->right, k, column);
+    if (gemm->packed_right != NULL) {
+        at->panel = gemm->packed_right + bw_panel_offset(gemm, PANEL_COLUMNS, k, column) * ELEMENT_BYTES;
+    } else if (right.column_step != ELEMENT_BYTES || at->columns < PANEL_COLUMNS) {
+        BW_TYPED(pack_panel)(at->panel_copy, right, at->depth, at->columns);
+        at->panel = at->panel_copy;
+    } else {
+        at->panel = right.data;
+        at->panel_step = right.row_step;
+        if (rows > BW_TILE_ROWS) {
+            BW_TYPED(packing_tile)(at);
+            rows -= BW_TILE_ROWS;
+        }
+    }
+    while (rows > 0) {
+        /* A tile of fewer than four rows waits for its own sums, so seven or eight rows are shared out. */
+        int64_t height = rows == 7 || rows == 8 ? 4 : bw_gemm_min(rows, BW_TILE_ROWS);
+        BW_TYPED(tile_of_rows)(at, height);
+        rows -= height;
+    }
+}
+
+/* Plans to fetch, in `turns` turns, the group of panels that follows the one at row `k` and `column`. */
+static prefetcher BW_TYPED(prefetch_next_group)(const bw_gemm *gemm, bw_gemm_block block, int64_t k,
+                                                int64_t column, int64_t turns) {
+    const int64_t group_columns = GROUP_ROW_BYTES / ELEMENT_BYTES, end = block.column + block.columns;
+    column += group_columns;
+    if (column >= end) {
+        column = block.column;
+        k += BW_PANEL_DEPTH;
+    }
+    if (k >= gemm->depth || turns == 0) return (prefetcher){0};
+    const int64_t depth = bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k);
+    const int64_t columns = bw_gemm_min(group_columns, end - column);
+    if (gemm->packed_right != NULL) {
+        const char *group =
+            gemm->packed_right + bw_panel_offset(gemm, PANEL_COLUMNS, k, column) * ELEMENT_BYTES;
+        return prefetch_runs(group, 1, depth * columns * ELEMENT_BYTES, 0, turns);
+    }
+    bw_matrix group = bw_matrix_from(gemm->right, k, column);
+    if (group.column_step == ELEMENT_BYTES)
+        return prefetch_runs(group.data, depth, columns * ELEMENT_BYTES, group.row_step, turns);
+    if (group.row_step == ELEMENT_BYTES)
+        return prefetch_runs(group.data, columns, depth * ELEMENT_BYTES, group.column_step, turns);
+    return (prefetcher){0};
+}
+
+/* Rows that lie far apart compete for the same cache sets, so a slice that many panels read is copied first.
+ * Gives NULL if that would not pay, or if memory is short: the copy is only a matter of speed. */
+static bw_buffer *BW_TYPED(room_for_left)(const bw_gemm *gemm, bw_gemm_block block) {
+    int64_t extent = block.rows * llabs(gemm->left.row_step) + gemm->depth * llabs(gemm->left.column_step);
+    if (block.columns < 8 * PANEL_COLUMNS || block.rows == 1 || extent <= BW_CACHED_BYTES / 8) return NULL;
+    bw_buffer *room;
+    bw_error ignored;
+    size_t bytes = (size_t)block.rows * BW_PANEL_DEPTH * ELEMENT_BYTES;
+    return bw_buffer_new(bytes, &room, &ignored) == BW_OK ? room : NULL;
+}
+
+static void BW_TYPED(tiles)(const bw_gemm *gemm, bw_gemm_block block) {
+    _Alignas(CACHE_LINE) char panel_copy[BW_PANEL_DEPTH * PANEL_ROW_BYTES];
+    bw_buffer *left_copy = BW_TYPED(room_for_left)(gemm, block);
+    const bool prefetches = gemm->depth * gemm->columns * ELEMENT_BYTES > BW_CACHED_BYTES;
+    const int64_t tiles_per_group =
+        bw_gemm_parts(block.rows, BW_TILE_ROWS) * (GROUP_ROW_BYTES / PANEL_ROW_BYTES);
+    strip at = {.panel_copy = panel_copy, .out_step = gemm->columns * ELEMENT_BYTES};
+
+    for (int64_t k = 0; k < gemm->depth; k += BW_PANEL_DEPTH) {
+        at.depth = bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k);
+        at.adds = k > 0;
+        bw_matrix left = bw_matrix_from(gemm->left, block.row, k);
+        if (left_copy != NULL) {
+            BW_TYPED(copy_matrix)((BW_T *)left_copy->data, BW_PANEL_DEPTH, left, block.rows, at.depth);
+            left = (bw_matrix){left_copy->data, BW_PANEL_DEPTH * ELEMENT_BYTES, ELEMENT_BYTES};
+        }
+        for (int64_t j = 0; j < block.columns; j += PANEL_COLUMNS) {
+            const int64_t column = block.column + j;
+            if (prefetches && j * ELEMENT_BYTES % GROUP_ROW_BYTES == 0) {
+                int64_t turns = tiles_per_group * (at.depth / PREFETCH_PERIOD);
+                at.ahead = BW_TYPED(prefetch_next_group)(gemm, block, k, column, turns);
+            }
+            at.left = left;
+            at.out = gemm->out + block.row * at.out_step + column * ELEMENT_BYTES;
+            at.columns = bw_gemm_min(PANEL_COLUMNS, block.columns - j);
+            BW_TYPED(multiply_strip)(gemm, &at, block.rows, k, column);
+        }
+    }
+    bw_buffer_release(left_copy);
+}
