@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
-from graphs import run_graph, run_op
+from graphs import make_entry, run_graph, run_op
 from layouts import assert_same, emit_index, integers
+
+from branchwise import _engine
 
 STORES = [("store", [0], 0), ("store_scatter", [0, 0], np.array([0]))]
 
@@ -105,3 +107,28 @@ def test_is_c_ordered():
         assert run_op("is_c_ordered", [view])
     for view in [x.T, x.T[::-1]]:
         assert not run_op("is_c_ordered", [view])
+
+
+@pytest.mark.parametrize(("name", "attrs", "index"), STORES)
+def test_a_store_drops_what_was_derived_from_a_variable(name, attrs, index):
+    def entry_for(build, result):
+        builder = _engine.Builder()
+        outputs = build(builder, builder.parameter(weights.dtype, weights.shape, "weights"))
+        return make_entry(builder.finish(outputs), [("variable", 0, weights.dtype, weights.shape)], result)
+
+    def multiply(builder, weights):
+        return [builder.emit("matmul", [builder.constant(rows, rows.dtype), weights])]
+
+    def store(builder, weights):
+        operands = [builder.constant(value, np.asarray(value).dtype) for value in (np.float32(9), index)]
+        builder.emit(name, [weights, *operands], attrs)
+        return []
+
+    weights, rows = np.ones((256, 256), np.float32), np.ones((8, 256), np.float32)
+    variable = _engine.VariableBase(weights.copy())
+    product = entry_for(multiply, ("array", 0))
+    for _ in range(3):
+        assert_same(product.call((variable,), {}), rows @ weights)
+    entry_for(store, ("static", None)).call((variable,), {})
+    weights[0] = 9
+    assert_same(product.call((variable,), {}), rows @ weights)
