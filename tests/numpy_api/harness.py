@@ -1,0 +1,171 @@
+"""Runs drawn calls decorated and plain, and compares all that a caller can see.
+
+A case is a function from a `Draw` to source text: statements, one a line, the last of them an expression.
+Each `cases_*.py` file adds its cases with `@case`.
+"""
+
+import dataclasses
+import itertools
+import linecache
+import os
+import re
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from drawing import Draw
+
+import branchwise as bw
+
+SCALE = float(os.environ.get("BRANCHWISE_FUZZ_SCALE", "1"))
+FIRST_SEED = int(os.environ.get("BRANCHWISE_FUZZ_SEED", "0"))
+CASES = {}
+
+# Any case may meet these: NumPy computes small integers in float16, and memory order is not always known.
+_COMMON_REFUSALS = "dtype float16 is not supported|layout"
+_file_numbers = itertools.count()
+
+
+@dataclasses.dataclass
+class Case:
+    name: str
+    write: Callable
+    draws: int
+    refusals: str | None
+    tolerance: float
+
+    def sources(self, count):
+        """Yield (seed, draw, lines). Every other draw has run-time sizes."""
+        for seed in range(FIRST_SEED, FIRST_SEED + count):
+            draw = Draw(f"{self.name} {seed}", dynamic=seed % 2 == 1)
+            yield seed, draw, self.write(draw).split("\n")
+
+
+def case(*names, draws=12, refusals=None, tolerance=1.0):
+    """Add a case, or with `names` one for each name, which is then the function's second argument.
+
+    `refusals` is a pattern for the `TraceError`s that are acceptable. `tolerance` scales that of floats.
+    """
+
+    def add(write):
+        for name in names or [None]:
+            full_name = write.__name__ if name is None else f"{write.__name__}[{name}]"
+            assert full_name not in CASES, full_name
+            bound = write if name is None else lambda draw, name=name: write(draw, name)
+            CASES[full_name] = Case(full_name, bound, draws, refusals, tolerance)
+        return write
+
+    return add
+
+
+def overwrite(result):
+    """Write to each array of a result, which shows in every array that shares its memory."""
+    if isinstance(result, (tuple, list)):
+        for item in result:
+            overwrite(item)
+    elif isinstance(result, np.ndarray):
+        result[...] = 1
+
+
+def define(draw, lines, local):
+    """Return the function and its source. With `local` it works on copies, whose memory is the graph's."""
+    names = ", ".join(argument.name for argument in draw.arguments)
+    body = [*lines[:-1], f"return {lines[-1]}"]
+    if local:
+        copies = [f"{argument} = {argument}.copy()" for argument in draw.arguments]
+        body = [
+            *copies,
+            *lines[:-1],
+            f"result = {lines[-1]}",
+            "overwrite(result)",
+            f"return result, [{names}]",
+        ]
+    source = f"def drawn({names}):\n" + "".join(f"    {line}\n" for line in body)
+    filename = f"<drawn {next(_file_numbers)}>"
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    namespace = {"np": np, "bw": bw, "overwrite": overwrite, "__name__": "drawn"}
+    exec(compile(source, filename, "exec"), namespace)
+    return namespace["drawn"], source
+
+
+def outcome(function, arguments):
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        try:
+            return function(*arguments)
+        except Exception as error:
+            return error
+
+
+def assert_same(got, expected, tolerance):
+    assert type(got) is type(expected), f"got {got!r}, expected {expected!r}"
+    if isinstance(expected, (tuple, list)):
+        assert len(got) == len(expected), f"got {got!r}, expected {expected!r}"
+        for pair in zip(got, expected, strict=True):
+            assert_same(*pair, tolerance)
+    elif isinstance(expected, (np.ndarray, np.generic, float)):
+        got, expected = np.asarray(got), np.asarray(expected)
+        assert (got.dtype, got.shape) == (expected.dtype, expected.shape), (
+            f"got {got!r}, expected {expected!r}"
+        )
+        if expected.dtype.kind == "f":
+            margin = tolerance * (2e-5 if expected.dtype == np.float32 else 1e-11)
+            np.testing.assert_allclose(got, expected, rtol=margin, atol=margin)
+        else:
+            np.testing.assert_array_equal(got, expected)
+    else:
+        assert got == expected, f"got {got!r}, expected {expected!r}"
+
+
+def sharing(result, arguments):
+    """Return, for each array of a result, which arguments it shares memory with."""
+    if isinstance(result, (tuple, list)):
+        return [sharing(item, arguments) for item in result]
+    return isinstance(result, np.ndarray) and [np.shares_memory(result, argument) for argument in arguments]
+
+
+def public_type(error):
+    return next(kind for kind in type(error).__mro__ if "._" not in kind.__module__)
+
+
+def compare(case, draw, function):
+    """Check one call. Return whether both sides gave a value."""
+    theirs, ours = ([argument.fresh() for argument in draw.arguments] for _ in range(2))
+    signature = None
+    if draw.dynamic:
+        signature = [bw.TensorSpec((None,) * a.ndim, a.dtype) for a in draw.arguments]
+        theirs, ours = ([np.asarray(value) for value in values] for values in (theirs, ours))
+    expected = outcome(function, theirs)
+    got = outcome(bw.function(function, signature=signature), ours)
+    if isinstance(got, bw.TraceError):
+        if not re.search("|".join(filter(None, (_COMMON_REFUSALS, case.refusals))), str(got)):
+            raise got
+        return False
+    if isinstance(expected, Exception):
+        assert isinstance(got, Exception), f"got {got!r}, expected {expected!r}"
+        if public_type(got) is not public_type(expected):
+            raise AssertionError(f"got {got!r}, expected {expected!r}") from got
+        return False
+    if isinstance(got, Exception):
+        raise got
+    assert_same(got, expected, case.tolerance)
+    assert_same(ours, theirs, case.tolerance)
+    assert sharing(got, ours) == sharing(expected, theirs), "the results share memory differently"
+    return True
+
+
+def check(case):
+    """Run a case's draws, and raise for the first that differs from NumPy."""
+    compared = 0
+    wanted = max(1, round(case.draws * SCALE))
+    for done, (seed, draw, lines) in enumerate(case.sources(wanted + 100)):
+        if compared and done >= wanted:
+            return
+        function, source = define(draw, lines, local=seed % 5 == 4)
+        try:
+            compared += compare(case, draw, function)
+        except Exception as error:
+            values = "".join(f"{a} = {a.fresh()!r}  # {a.arrange.__name__}\n" for a in draw.arguments)
+            error.add_note(f"seed {seed}, {'run-time' if draw.dynamic else 'fixed'} sizes\n{source}{values}")
+            raise
+    raise AssertionError("no draw gave a value to compare")
