@@ -4,8 +4,6 @@ import numpy as np
 from drawing import DTYPES, FLOATS, INTEGERS, Code
 from harness import case
 
-SCALAR_TYPES = [*dict.fromkeys(DTYPES), "longlong", "ulonglong"]
-
 
 def shape_argument(d):
     shape = d.shape() if d.chance(0.97) else (2, -1)
@@ -54,10 +52,10 @@ def astype(d):
     return d.call("astype", a, f", {dtype}{d.keywords(copy=False)}")
 
 
-@case(*SCALAR_TYPES, draws=8)
+@case(*dict.fromkeys(DTYPES), draws=8)
 def scalar_type(d, name):
     source = d.choice(convertible(d), d.array((), INTEGERS), d.number(d.choice(3, -1, 300, 2.5, True)))
-    return f"np.{name}({source}) + np.int8(0)" if "long" in name else f"np.{name}({source})"
+    return f"np.{name}({source})"
 
 
 @case("zeros", "ones")

@@ -1,7 +1,7 @@
 """Indexing, for reading and for writing, and the functions that select elements."""
 
 import numpy as np
-from drawing import BOOLS, DTYPES, FLOATS, INTEGERS, NUMBERS, SIGNED, Code
+from drawing import BOOLS, DTYPES, FLOATS, INTEGERS, NUMBERS, SIGNED, Code, c_order, every_other
 from harness import case
 
 
@@ -41,6 +41,8 @@ def key_item(d, sizes, index_shape):
         mask = d.array(sizes[: d.integer(1, len(sizes))] if d.chance(0.97) else (size + 1,), BOOLS)
         return mask, mask.contents, mask.ndim
     array = positions(d, size, d.broadcastable(index_shape))
+    if array.ndim:  # In other layouts, NumPy does not say which of two writes to one element wins.
+        array.arrange = d.choice(c_order, every_other)
     return (array.contents.tolist() if kind == "list" else array), array.contents, 1
 
 

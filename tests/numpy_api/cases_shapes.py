@@ -112,7 +112,7 @@ def joinable(d, shape, axis):
     return arrays if d.flag() else tuple(arrays)
 
 
-@case(draws=50)
+@case(draws=50, refusals="known only at run time")
 def concatenate(d):
     shape = d.shape()
     axis = d.axis(len(shape), none=True)

@@ -1,6 +1,5 @@
 """Ufuncs, their methods, and Python's operators."""
 
-import numpy as np
 from drawing import BOOLS, DTYPES, FLOATS, INTEGERS, NUMBERS
 from harness import case
 

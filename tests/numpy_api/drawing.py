@@ -108,7 +108,7 @@ class Draw:
     def array(
         self, shape=None, dtypes=DTYPES, *, low=-6, high=6, special=True, scalars=True, **shape_options
     ):
-        """Add an argument. With `special` it may hold NaN, infinities and the extremes of an integer dtype."""
+        """Add an argument. With `special` it may hold NaN, infinities or its dtype's extremes."""
         shape = self.shape(**shape_options) if shape is None else tuple(shape)
         dtype = np.dtype(self.choice(*dtypes) if isinstance(dtypes, tuple) else dtypes)
         if dtype.kind == "b":

@@ -134,7 +134,8 @@ def compare(case, draw, function):
     signature = None
     if draw.dynamic:
         signature = [bw.TensorSpec((None,) * a.ndim, a.dtype) for a in draw.arguments]
-        theirs, ours = ([np.asarray(value) for value in values] for values in (theirs, ours))
+        # A declared input of rank 0 is a scalar.
+        theirs, ours = ([a if a.ndim else a[()] for a in values] for values in (theirs, ours))
     expected = outcome(function, theirs)
     got = outcome(bw.function(function, signature=signature), ours)
     if isinstance(got, bw.TraceError):

@@ -31,7 +31,7 @@ from branchwise.numpy_api.convert import (
 from branchwise.numpy_api.elementwise import op
 from branchwise.numpy_api.registry import array_method, check_casting, implements
 from branchwise.trace import operands
-from branchwise.trace.context import BOOL, FLOAT64, INT64, current
+from branchwise.trace.context import BOOL, DTYPES, FLOAT64, INT64, current
 from branchwise.trace.numbers import Number, is_number, number, type_of
 from branchwise.trace.storage import Layout
 from branchwise.trace.tensor import Tensor
@@ -124,8 +124,8 @@ def _register_scalar_type(kind: type[np.generic]) -> None:
         return result if result.ndim else Tensor(result.value)
 
 
-for _code in "?bhilqBHILQfd":
-    _register_scalar_type(np.dtype(_code).type)
+for _dtype in DTYPES:
+    _register_scalar_type(_dtype.type)
 
 
 @implements(np.full, creates=True)
@@ -265,9 +265,9 @@ def _is_int(item: Any, value: int) -> bool:
 
 
 def _range_length(start: Any, stop: Any, step: Any) -> Size:
-    if is_number(step):
-        operands.check(step != 0, ZeroDivisionError, "division by zero")
     span = stop if _is_int(start, 0) else stop - start
+    if is_number(span) and is_number(step):
+        operands.check(step != 0, ZeroDivisionError, "division by zero")
     if all(is_number(item) and type_of(item) is int for item in (span, step)):
         count = span if _is_int(step, 1) else -(-span // step)
     elif not isinstance(span / step, (Tensor, Number)):

@@ -192,7 +192,7 @@ class Selection:
         value = without_leading_ones(source, self.rank)
         if value.shape and self.axes != sorted(self.axes):
             value = trace.emit("index", (value,), [NEW_AXIS] * (self.rank - len(value.shape)))
-            value = trace.emit("transpose", (value,), sorted(range(self.rank), key=self.axes.__getitem__))
+            value = trace.emit("transpose", (value,), [self.axes.index(axis) for axis in range(self.rank)])
         self.source.write("scatter", (value, *self.indices), (combiner, *self.named_axes))
 
 

@@ -11,6 +11,7 @@ from branchwise._engine import Value
 from branchwise.numpy_api import creation, joining, shapes
 from branchwise.numpy_api.convert import (
     DType,
+    as_axes,
     as_axis,
     as_dtype,
     as_operand,
@@ -153,18 +154,18 @@ def all_(a: Any, axis: Any = None, keepdims: Any = False, *, where: Any = True) 
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     """Return `np.count_nonzero(a, ...)`."""
     count = sum_(as_tensor(as_tensor(a), BOOL), axis, INT64, keepdims)
-    is_python_int = axis is None and not keepdims and type(np.count_nonzero(0)) is int  # Before NumPy 2.3.
+    is_python_int = (
+        axis is None and not keepdims and isinstance(np.count_nonzero(0), int)
+    )  # Before NumPy 2.3.
     return Number(count.value) if is_python_int else count
 
 
 def _counted(a: Tensor, axis: Any, keepdims: Any, where: Any) -> Any:
     """Return how many elements each result of a reduction covers."""
-    if axis is not None and not isinstance(axis, tuple):
-        axis = (axis,)
     mask = as_mask(where)
     if mask is not None:
         return sum_(shapes.broadcast_to(mask, a.shape), axis, INT64, keepdims)
-    axes = shapes.reduced_axes(axis, a.ndim)
+    axes = as_axes(axis, a.ndim)
     return size_product(size for place, size in enumerate(a.shape) if place in axes)
 
 

@@ -23,7 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 CREATORS: set[Any] = set()
 
-_NO_VALUE = np._NoValue  # type: ignore[attr-defined]
+_NO_VALUE = np._NoValue
 _Parameter = inspect.Parameter
 _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -150,7 +150,7 @@ class _Adapter:
         started = current().clock
         result = self.implementation(*args, **kwargs)
         if out is not None:
-            return self._write_out(result, out)
+            return self._write_out(result, as_output(out))
         return result if self.views else _unshared(result, started)
 
     def _translate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any, Any]:
@@ -197,8 +197,7 @@ class _Adapter:
             type(value) is type(default) and type(value) in (str, int) and value == default
         )
 
-    def _write_out(self, result: Any, out: Any) -> Tensor:
-        out = as_output(out)
+    def _write_out(self, result: Any, out: Tensor) -> Tensor:
         if not isinstance(result, Tensor) or result.dtype != out.dtype:
             # Each function has rules of its own for the precision in which it then computes.
             raise unsupported(

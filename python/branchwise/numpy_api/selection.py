@@ -55,7 +55,7 @@ def where(condition: Any, x: Any = _UNSET, y: Any = _UNSET, /) -> Any:
     return Tensor.array(trace.emit("where", (test, *values)))
 
 
-@implements(np.clip)
+@implements(np.clip, views=True)
 def clip(
     a: Any,
     a_min: Any = _UNSET,

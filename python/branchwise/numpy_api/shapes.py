@@ -46,10 +46,10 @@ def as_order(order: Any, default: str) -> str:
 
 def is_fortran(order: Any, a: Tensor) -> bool:
     """Whether elements are taken in Fortran's order. An order that depends on memory is refused."""
-    order = as_order(order, "C")
-    if order in "AK" and a.ndim > 1:
+    letter = as_order(order, "C")
+    if letter in "AK" and a.ndim > 1:
         raise unsupported(f"`order={order!r}`, which depends on the layout in memory,", "Use 'C' or 'F'.")
-    return order == "F"
+    return letter == "F"
 
 
 def permuted(a: Tensor, axes: Iterable[int]) -> Tensor:
