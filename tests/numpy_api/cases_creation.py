@@ -19,7 +19,7 @@ def convertible(d, shape=None, **options):
 
 def nest(d, shape):
     if not shape or d.chance(0.3):
-        return d.number(d.choice(1, 2.5, True, 300)) if not shape and d.flag() else convertible(d, shape)
+        return d.number(d.choice(1, 2.5, True)) if not shape and d.flag() else convertible(d, shape)
     items = [nest(d, shape[1:] if d.chance(0.98) else (2, *shape[1:])) for _ in range(shape[0])]
     return items if d.flag() else tuple(items)
 

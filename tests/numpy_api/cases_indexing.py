@@ -145,7 +145,7 @@ def nonzero(d):
 
 @case(draws=80)
 def clip(d):
-    a = d.array()
+    a = d.array(scalars=False)
     low, high = (Code("None") if d.chance(0.2) else d.operand(a.shape) for _ in range(2))
     out = d.keywords(0.15, out=lambda: d.array(a.shape, a.dtype, scalars=False))
     return d.call("clip", a, f", {low}, {high}{out}")

@@ -114,5 +114,7 @@ def ufunc_at(d, name):
         d.shape(max_rank=2), ("int32", "int64"), low=-a.shape[0], high=a.shape[0] - 1, special=False
     )
     key, shape = d.choice((rows, rows.shape + a.shape[1:]), ("slice(None)", a.shape), (0, a.shape[1:]))
-    values = d.array(d.broadcastable(shape), a.dtype if d.chance(0.7) else NUMBERS, special=False)
+    if a.ndim > 1:  # For a vector, NumPy reads past the end of values that need broadcasting.
+        shape = d.broadcastable(shape)
+    values = d.array(shape, a.dtype if d.chance(0.7) else NUMBERS, special=False)
     return f"np.{name}.at({a}, {key}, {d.choice(values, values, d.number(2))})"

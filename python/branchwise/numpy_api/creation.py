@@ -251,8 +251,10 @@ def arange(*bounds: Any, start: Any = None, stop: Any = None, step: Any = None, 
     dtype = as_dtype(dtype)
     if dtype == BOOL:
         raise unsupported("`arange` of bools", "Write the array out: `np.array([False, True])`.")
-    # An int64 has the arithmetic of a Python int, whose ops are cheaper and keep track of sizes.
+    # An int64 has the arithmetic of a Python int, whose ops keep track of sizes, but for division by zero.
     if all(result_dtype(item) == INT64 for item in items):
+        if not all(map(is_number, items)):
+            operands.check(items[2] != 0, ValueError, "arange: cannot compute length")
         items = [as_index(item) for item in items]
     count = _range_length(*items)
     if not any(isinstance(item, (Tensor, Number)) for item in items) and count <= _LONGEST_CONSTANT_RANGE:

@@ -58,6 +58,7 @@ class Key:
     arrays: list[ArrayIndex]
     position: int  # Where the axes that the arrays select go in the result.
     is_element: bool  # Whether it is one integer for each axis.
+    length: int  # How many items it has.
     has_zero_rank_array: bool  # These are treated as integers, but the result is then a copy.
 
 
@@ -106,7 +107,9 @@ def parse(x: Tensor, key: Any) -> Key:
         items.pop()
     are_adjacent = bool(advanced) and advanced[-1][0] - advanced[0][0] == len(advanced) - 1
     position = advanced[0][1] if are_adjacent else 0
-    return Key(Index(tuple(items), tuple(values)), arrays, position, is_element, has_zero_rank_array)
+    return Key(
+        Index(tuple(items), tuple(values)), arrays, position, is_element, len(entries), has_zero_rank_array
+    )
 
 
 def _entry(item: Any) -> Any:
@@ -278,7 +281,7 @@ def as_element(value: Any, dtype: DType) -> Value:
 def _set_selection(x: Tensor, key: Key, source: Tensor) -> None:
     array, view_axis, _ = key.arrays[0]
     is_one_mask = len(key.arrays) == 1 and array.dtype == BOOL
-    if is_one_mask and array.ndim == x.ndim and not key.view.items and source.ndim > 1:
+    if is_one_mask and array.ndim == x.ndim and key.length == 1 and source.ndim > 1:
         raise TypeError(
             "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input, input has "
             f"{source.ndim} dimensions"

@@ -117,20 +117,20 @@ def _bound(dtype: DType, bound: Any, *, is_low: bool) -> Any:
 @implements(np.round, np.around, method="round")
 def round_(a: Any, decimals: Any = 0) -> Tensor:
     """Return `np.round(a, decimals)`."""
-    a, decimals = as_tensor(a), fixed_index(decimals)
+    x, decimals = as_tensor(a), fixed_index(decimals)
     trace = current()
-    if a.dtype.kind in "iu" and decimals >= 0:
-        return a if a.ndim else Tensor(a.value)
-    if a.dtype == BOOL and decimals:
+    if x.dtype.kind in "iu" and decimals >= 0:
+        return x if x.ndim else Tensor(x.value)
+    if x.dtype == BOOL and decimals:
         raise TypeError("bools cannot be rounded to decimals")
     if not decimals:
-        result: Tensor = ufuncs.apply(np.rint, a)
+        result: Tensor = ufuncs.apply(np.rint, x)
         return result
-    working = a.dtype if a.dtype.kind == "f" else FLOAT64
+    working = x.dtype if x.dtype.kind == "f" else FLOAT64
     scale = value_as(trace, 10.0 ** abs(decimals) if abs(decimals) < 309 else np.inf, working)
     there, back = ("multiply", "divide") if decimals > 0 else ("divide", "multiply")
-    rounded = op(back, op("rint", op(there, trace.cast(a.value, working), scale)), scale)
-    return Tensor.of(trace.cast(rounded, a.dtype))
+    rounded = op(back, op("rint", op(there, trace.cast(x.value, working), scale)), scale)
+    return Tensor.of(trace.cast(rounded, x.dtype))
 
 
 @implements(np.take, method="take")

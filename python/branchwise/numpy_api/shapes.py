@@ -77,18 +77,18 @@ def with_rank(a: Tensor, rank: int) -> Tensor:
 def reshape(a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None) -> Tensor:
     """Return `np.reshape(a, shape)`."""
     stays_scalar = isinstance(a, (Tensor, np.generic))
-    a, sizes = as_tensor(a), as_shape(newshape if shape is None else shape)
+    x, sizes = as_tensor(a), as_shape(newshape if shape is None else shape)
     if copy is not None and not copy:
         raise unsupported("`reshape(copy=False)`", "Leave `copy` out.")
     if order == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
-    if is_fortran(order, a):
-        return transpose(reshape(transpose(a), sizes[::-1], copy=copy))
-    if stays_scalar and not a.is_array and not sizes:
-        return a
+    if is_fortran(order, x):
+        return transpose(reshape(transpose(x), sizes[::-1], copy=copy))
+    if stays_scalar and not x.is_array and not sizes:
+        return x
     if copy:
-        a = copied(a, c_ordered=True)
-    return a.reshaped(size_values(-1 if type(size) is int and size < 0 else size for size in sizes))
+        x = copied(x, c_ordered=True)
+    return x.reshaped(size_values(-1 if type(size) is int and size < 0 else size for size in sizes))
 
 
 @array_method("reshape", views=True)
@@ -101,10 +101,10 @@ def _reshape_method(a: Tensor, /, *shape: Any, order: Any = "C", copy: Any = Non
 @implements(np.ravel, method="ravel", views=True, creates=True)
 def ravel(a: Any, order: Any = "C") -> Tensor:
     """Return `np.ravel(a)`: a view of a contiguous array, and a copy of any other."""
-    a = as_tensor(a)
-    if is_fortran(order, a):
-        a = transpose(a)
-    return a.reshaped(size_values((a.size,)), contiguous=True)
+    x = as_tensor(a)
+    if is_fortran(order, x):
+        x = transpose(x)
+    return x.reshaped(size_values((x.size,)), contiguous=True)
 
 
 def flattened(a: Tensor) -> Tensor:
@@ -194,23 +194,23 @@ def expand_dims(a: Any, axis: Any) -> Tensor:
 @implements(np.squeeze, method="squeeze", views=True, creates=True)
 def squeeze(a: Any, axis: Any = None) -> Tensor:
     """Return `np.squeeze(a, axis)`."""
-    a = _own_or_array(a)
+    x = _own_or_array(a)
     if axis is None:
-        if min(a.dims, default=0) < 0:
+        if min(x.dims, default=0) < 0:
             raise refuse(
                 "the rank that `squeeze` gives depends on a size that is known only at run time.",
                 "Name the axes to remove: `squeeze(axis=...)`.",
             )
-        axes = tuple(place for place, size in enumerate(a.dims) if size == 1)
+        axes = tuple(place for place, size in enumerate(x.dims) if size == 1)
     else:
-        axes = reduced_axes(axis, a.ndim)
+        axes = reduced_axes(axis, x.ndim)
     for place in axes:
         message = "cannot select an axis to squeeze out which has size not equal to one"
-        check(a.shape[place] == 1, ValueError, message)
+        check(x.shape[place] == 1, ValueError, message)
     if not axes:
-        return a
-    items = tuple(INTEGER if place in axes else WHOLE for place in range(a.ndim))
-    return a.view(Index(items, (current().constant(0),) * len(axes)))
+        return x
+    items = tuple(INTEGER if place in axes else WHOLE for place in range(x.ndim))
+    return x.view(Index(items, (current().constant(0),) * len(axes)))
 
 
 def reduced_axes(axis: Any, rank: int) -> tuple[int, ...]:
@@ -230,12 +230,12 @@ def reduced_axes(axis: Any, rank: int) -> tuple[int, ...]:
 @implements(np.flip, views=True)
 def flip(m: Any, axis: Any = None) -> Tensor:
     """Return `np.flip(m, axis)`."""
-    m = as_tensor(m)
-    axes = as_axes(axis, m.ndim)
-    if not m.ndim:
-        return Tensor(m.value)
-    items = tuple(SLICE + HAS_STEP if place in axes else WHOLE for place in range(m.ndim))
-    return m.view(Index(items, (current().constant(-1),) * len(axes)))
+    x = as_tensor(m)
+    axes = as_axes(axis, x.ndim)
+    if not x.ndim:
+        return Tensor(x.value)
+    items = tuple(SLICE + HAS_STEP if place in axes else WHOLE for place in range(x.ndim))
+    return x.view(Index(items, (current().constant(-1),) * len(axes)))
 
 
 @implements(np.flipud, views=True)
@@ -257,10 +257,10 @@ def _flip_axis(m: Tensor, axis: int) -> Tensor:
 @implements(np.broadcast_to, views=True, creates=True)
 def broadcast_to(array: Any, shape: Any) -> Tensor:
     """Return `np.broadcast_to(array, shape)`, a read-only view."""
-    array, sizes = as_array(array), as_shape(shape)
-    if array.ndim > len(sizes):
+    x, sizes = as_array(array), as_shape(shape)
+    if x.ndim > len(sizes):
         raise ValueError("input operand has more dimensions than allowed by the axis remapping")
-    return array.view(ReadOnlyView("broadcast", tuple(size_values(sizes))))
+    return x.view(ReadOnlyView("broadcast", tuple(size_values(sizes))))
 
 
 @implements(np.broadcast_shapes)

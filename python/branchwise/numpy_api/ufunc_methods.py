@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from branchwise.numpy_api import creation, indexing, reductions, shapes, ufuncs
-from branchwise.numpy_api.convert import as_axis, as_operand, as_tensor, cast, unsupported
+from branchwise.numpy_api.convert import as_tensor, cast, unsupported
 from branchwise.numpy_api.reductions import FOLDS
 from branchwise.numpy_api.registry import IMPLEMENTATIONS, implements
 from branchwise.trace.context import BOOL
@@ -20,49 +20,43 @@ _WITHOUT_NAN = {np.fmax: (np.maximum, -math.inf), np.fmin: (np.minimum, math.inf
 _ON_BOOLS = {np.bitwise_or: np.logical_or, np.bitwise_and: np.logical_and}
 
 
-def _fold(ufunc: np.ufunc, array: Any, fold: Any, dtype: Any) -> Tensor:
+def _fold(ufunc: np.ufunc, array: Any, fold: Any, dtype: Any) -> Any:
     """Reduce or accumulate by `fold(ufunc, array, dtype=...)`, which knows only the ufuncs of `FOLDS`."""
     array = as_tensor(array)
-    result: Tensor
     if ufunc in FOLDS:
-        result = fold(ufunc, array, dtype=dtype)
-        return result
+        return fold(ufunc, array, dtype=dtype)
     array = as_tensor(array, dtype)
     if ufunc in _ON_BOOLS and array.dtype == BOOL:
-        result = fold(_ON_BOOLS[ufunc], array, dtype=None)
-    elif ufunc is np.logical_xor or (ufunc is np.bitwise_xor and array.dtype == BOOL):
-        result = fold(np.add, cast(array, BOOL), dtype=np.uint8) & 1 == 1
-    elif ufunc in _WITHOUT_NAN:
-        extreme, harmless = _WITHOUT_NAN[ufunc]
-        if array.dtype.kind != "f":
-            return _fold(extreme, array, fold, None)
-        is_number = array == array
-        result = fold(extreme, np.where(is_number, array, harmless), dtype=None)
-        result = np.where(fold(np.logical_or, is_number, dtype=None), result, math.nan)[()]  # type: ignore[assignment]
-    else:
+        return fold(_ON_BOOLS[ufunc], array, dtype=None)
+    if ufunc is np.logical_xor or (ufunc is np.bitwise_xor and array.dtype == BOOL):
+        return fold(np.add, cast(array, BOOL), dtype=np.uint8) % 2 == 1
+    if ufunc not in _WITHOUT_NAN:
         raise unsupported(f"folding {array.dtype} with `numpy.{ufunc.__name__}`", "Write it as a loop.")
-    return result
+    extreme, harmless = _WITHOUT_NAN[ufunc]
+    if array.dtype.kind != "f":
+        return fold(extreme, array, dtype=None)
+    is_number = ~np.isnan(array)
+    extremes = fold(extreme, np.where(is_number, array, harmless), dtype=None)
+    return np.where(fold(np.logical_or, is_number, dtype=None), extremes, math.nan)[()]
 
 
 def _register_folds(ufunc: np.ufunc) -> None:
     @implements(ufunc.reduce)
-    def reduce(
-        array: Any, axis: Any = 0, dtype: Any = None, *, keepdims: Any = False, **options: Any
-    ) -> Tensor:
+    def reduce(array: Any, axis: Any = 0, dtype: Any = None, *, keepdims: Any = False, **options: Any) -> Any:
         if options and (ufunc not in FOLDS or options.keys() - {"initial", "where"}):
             raise unsupported(f"the argument `{next(iter(options))}` of `numpy.{ufunc.__name__}.reduce`")
         fold = functools.partial(reductions.reduce, axis=axis, keepdims=keepdims, **options)
         return _fold(ufunc, array, fold, dtype)
 
     @implements(ufunc.accumulate)
-    def accumulate(array: Any, axis: Any = 0, dtype: Any = None) -> Tensor:
+    def accumulate(array: Any, axis: Any = 0, dtype: Any = None) -> Any:
         array = as_tensor(array)
         if not array.ndim:
             raise TypeError("cannot accumulate on a scalar")
         axes = shapes.reduced_axes(axis, array.ndim)
         if len(axes) != 1:
             raise ValueError("accumulate does not allow multiple axes")
-        fold = functools.partial(reductions.accumulate, axis=as_axis(axes[0], array.ndim))
+        fold = functools.partial(reductions.accumulate, axis=axes[0])
         return _fold(ufunc, array, fold, dtype)
 
 
@@ -81,7 +75,7 @@ def _register_at(ufunc: np.ufunc) -> None:
             raise TypeError("first operand must be array")
         if b is None:
             raise ValueError("second operand needed for ufunc")
-        b = as_tensor(as_operand(b))
+        b = as_tensor(b)
         working = ufuncs.resolve(ufunc, (a.dtype, b.dtype), (a.dtype,), None, "unsafe")[-1]
         # NumPy converts back after each element. Converting `b` first is the same only within a kind.
         is_exact = working == a.dtype or (
