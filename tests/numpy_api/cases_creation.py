@@ -39,6 +39,11 @@ def array_options(d):
 
 
 @case()
+def from_dlpack(d):
+    return f"np.from_dlpack({d.array(min_rank=1)}) + 1"
+
+
+@case()
 def copy(d):
     return d.call("copy", d.array(), d.keywords(order=d.choice(*"CFK")))
 
@@ -145,7 +150,7 @@ def question(d, name):
     draws=6,
 )
 def attribute(d, name):
-    return f"{d.array(scalars=False)}.{name}"
+    return f"{d.array(min_rank=1 if name in ('mT', 'device') else 0)}.{name}"
 
 
 @case(draws=20)

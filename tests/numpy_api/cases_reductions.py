@@ -111,4 +111,5 @@ def matmul_into(d):
 @case(draws=60)
 def dot(d):
     a, b = factors(d, [d.shape(d.choice(0, 0, 1, 2)) for _ in range(2)])
-    return d.call("dot", a, f", {d.python_scalar() if d.chance(0.1) else b}")
+    b = d.python_scalar() if d.chance(0.1) else b
+    return d.call("dot", a, f", {b}") if a.ndim else f"np.dot({a}, {b})"

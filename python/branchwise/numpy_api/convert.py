@@ -47,7 +47,11 @@ def ask_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
 
 def as_dtype(dtype: Any) -> DType:
     """Return the engine's dtype for a `dtype=` argument."""
-    return checked_dtype(ask_numpy(np.dtype, dtype))
+    try:
+        found = np.dtype(dtype)
+    except TypeError as error:
+        raise error.with_traceback(None) from None
+    return checked_dtype(found)
 
 
 def as_tensor(x: Any, dtype: Any = None) -> Tensor:
@@ -60,6 +64,8 @@ def as_tensor(x: Any, dtype: Any = None) -> Tensor:
         return x if dtype is None else cast(x, dtype)
     if type(x) is Number:
         return Tensor(number_value(current(), x, dtype or x.dtype))
+    if dtype is not None and type(x) in NUMBER_DTYPES:
+        return Tensor(number_value(current(), x, dtype))
     if _is_fixed(x):
         contents = ask_numpy(np.asarray, x, dtype)
         return operands.constant(contents if contents.ndim else contents[()], contents.dtype)

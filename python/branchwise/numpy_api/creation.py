@@ -33,7 +33,7 @@ from branchwise.numpy_api.registry import array_method, check_casting, implement
 from branchwise.trace import operands
 from branchwise.trace.context import BOOL, DTYPES, FLOAT64, INT64, current
 from branchwise.trace.numbers import Number, is_number, number, type_of
-from branchwise.trace.storage import Layout
+from branchwise.trace.storage import Index, Layout
 from branchwise.trace.tensor import Tensor
 
 _LONGEST_CONSTANT_RANGE = 256
@@ -74,6 +74,14 @@ def array(
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Tensor:
     """Return `np.asarray(a, dtype)`."""
     return array(a, dtype, copy=copy, order=order)
+
+
+@implements(np.from_dlpack, views=True)
+def _from_dlpack(x: Any, /, *, copy: Any = None) -> Tensor:
+    x = operands.lift(x)
+    if not isinstance(x, Tensor) or not x.is_array:
+        raise unsupported("`from_dlpack` of anything but an array", "Pass the object as an argument.")
+    return copied(x) if copy else x.view(Index(()))
 
 
 @implements(np.ascontiguousarray, views=True, creates=True)

@@ -13,7 +13,7 @@ from branchwise.numpy_api.matmul import matmul, matmul_in_place
 from branchwise.numpy_api.registry import lookup, name_of
 from branchwise.trace import operands
 from branchwise.trace.context import BOOL, current
-from branchwise.trace.numbers import SYMBOLS
+from branchwise.trace.numbers import SYMBOLS, Number
 from branchwise.trace.tensor import METHODS, Tensor
 
 _UFUNCS: dict[str, np.ufunc] = {
@@ -40,6 +40,7 @@ _UFUNCS: dict[str, np.ufunc] = {
     "invert": np.invert,
     "abs": np.absolute,
 }
+_OPERANDS = frozenset({Tensor, Number, bool, int, float})
 _NOT_NUMBERS = frozenset({type(None), str, bytes})
 _SEQUENCES = frozenset({list, tuple, str, bytes})
 _SPECIAL = _NOT_NUMBERS | _SEQUENCES
@@ -49,11 +50,12 @@ def apply_operator(name: str, a: Any, b: Any) -> Any:
     """Apply a binary function of the `operator` module, where an operand is an array or a NumPy scalar."""
     if name == "matmul":
         return matmul(a, b)
-    if type(a) in _SPECIAL or type(b) in _SPECIAL:
-        result = _with_python_object(name, a, b)
-        if result is not NotImplemented:
-            return result
-    a, b = as_operand(a), as_operand(b)
+    if type(a) not in _OPERANDS or type(b) not in _OPERANDS:
+        if type(a) in _SPECIAL or type(b) in _SPECIAL:
+            result = _with_python_object(name, a, b)
+            if result is not NotImplemented:
+                return result
+        a, b = as_operand(a), as_operand(b)
     if name == "pow" and (shortcut := _power_shortcut(a, b)):
         return ufuncs.apply(shortcut, a)
     ufunc = _UFUNCS[name]

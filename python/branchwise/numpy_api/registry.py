@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -133,7 +134,7 @@ class _Adapter:
         parameters = self.ours.parameters.values()
         required = sum(p.default is p.empty and p.kind in _POSITIONAL for p in parameters)
         if any(p.kind is p.VAR_POSITIONAL for p in parameters):
-            return range(required, 2**31)
+            return range(required, sys.maxsize)
         names = _positional_names(self.ours)
         their_names = _positional_names(self.theirs) if self.theirs else []
         agreed = required
@@ -143,15 +144,33 @@ class _Adapter:
             agreed += 1
         return range(required, agreed + 1)
 
+    @functools.cached_property
+    def keyword_positions(self) -> dict[str, int]:
+        """For each keyword of the implementation, how many positional arguments may come with it."""
+        return {
+            name: sys.maxsize if parameter.kind is parameter.KEYWORD_ONLY else position
+            for position, (name, parameter) in enumerate(self.ours.parameters.items())
+            if parameter.kind in (parameter.KEYWORD_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+        }
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         out = None
-        if kwargs or len(args) not in self.plain_counts:
+        if not self._is_plain(args, kwargs):
             args, kwargs, out = self._translate(args, kwargs)
         started = current().clock
         result = self.implementation(*args, **kwargs)
         if out is not None:
             return self._write_out(result, as_output(out))
         return result if self.views else _unshared(result, started)
+
+    def _is_plain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Whether the implementation can take a call as it is."""
+        if len(args) not in self.plain_counts:
+            return False
+        for name, value in kwargs.items():
+            if self.keyword_positions.get(name, -1) < len(args) or value is _NO_VALUE:
+                return False
+        return True
 
     def _translate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any, Any]:
         """Return the implementation's arguments and `out`, or raise for what it cannot take."""

@@ -65,7 +65,7 @@ def clip(
     min: Any = _UNSET,
     max: Any = _UNSET,
     dtype: Any = None,
-) -> Tensor:
+) -> Any:
     """Return `np.clip(a, a_min, a_max)`."""
     if a_min is _UNSET and a_max is _UNSET:
         a_min, a_max = (None if bound is _UNSET else bound for bound in (min, max))
@@ -80,22 +80,16 @@ def clip(
 
 
 @array_method("clip", views=True)
-def _clip_method(
-    a: Tensor, min: Any = None, max: Any = None, out: Any = None, *, dtype: Any = None
-) -> Tensor:
+def _clip_method(a: Tensor, min: Any = None, max: Any = None, out: Any = None, *, dtype: Any = None) -> Any:
     low, high = _bound(a.dtype, min, is_low=True), _bound(a.dtype, max, is_low=False)
-    result: Tensor
     if low is None and high is None:
-        result = ufuncs.call(np.positive, a, out=out, dtype=dtype)
-    elif low is None or high is None:
+        return ufuncs.call(np.positive, a, out=out, dtype=dtype)
+    if low is None or high is None:
         ufunc, bound = (np.minimum, high) if low is None else (np.maximum, low)
-        result = ufuncs.call(ufunc, a, bound, out=out, dtype=dtype)
-    else:
-        dtype = result_dtype(a, low, high) if dtype is None else as_dtype(dtype)
-        result = ufuncs.call(
-            np.minimum, ufuncs.call(np.maximum, a, low, dtype=dtype), high, out=out, dtype=dtype
-        )
-    return result
+        return ufuncs.call(ufunc, a, bound, out=out, dtype=dtype)
+    dtype = result_dtype(a, low, high) if dtype is None else as_dtype(dtype)
+    raised = ufuncs.call(np.maximum, a, low, dtype=dtype)
+    return ufuncs.call(np.minimum, raised, high, out=out, dtype=dtype)
 
 
 def _bound(dtype: DType, bound: Any, *, is_low: bool) -> Any:

@@ -60,7 +60,7 @@ def resolve(
 
 def apply(ufunc: np.ufunc, *inputs: Any) -> Any:
     """Return `ufunc(*inputs)`."""
-    items = [as_operand(item) for item in inputs]
+    items = tuple(map(as_operand, inputs))
     result = compute(ufunc, items, resolve(ufunc, tuple(map(kind_of, items))))
     return tuple(map(Tensor.of, result)) if type(result) is tuple else Tensor.of(result)
 
@@ -74,7 +74,9 @@ def compute(ufunc: np.ufunc, items: Sequence[Any], loop: Sequence[DType]) -> Any
         return small_power(value_as(trace, items[0], loop[0]), int(items[1]))
     if ufunc in _LOGICAL:
         loop = (BOOL, BOOL)
-    values = [value_as(trace, item, dtype) for item, dtype in zip(items, loop, strict=False)]
+    values = [value_as(trace, items[0], loop[0])]
+    if len(items) == 2:
+        values.append(value_as(trace, items[1], loop[1]))
     name = PRIMITIVES.get(ufunc)
     return trace.emit(name, values) if name else COMPOSED[ufunc](*values)
 

@@ -212,6 +212,8 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         """Whether this array is writable, and shares memory with nothing made by `time`."""
         if self.storage is None:
             return True
+        if self.storage.life not in self.trace.aliasing.sources:
+            return not self.read_only and self.storage.life.born > time
         ancestry = self.trace.aliasing.ancestry(self.storage.life)
         return not self.read_only and all(life.born > time for life, _ in ancestry)
 
