@@ -59,7 +59,8 @@ static int feed_input(bwpy_call *call, int parameter, bw_value *input) {
     }
     /* A declared input is checked even if nothing reads it. */
     if (!type && fed->pattern->kind != BWPY_PATTERN_FEED) return 0;
-    if (bwpy_feed(call->match.state, fed, &input->tensor) < 0) return -1;
+    bw_weight_use use = call->entry->program->weight_uses[parameter];
+    if (bwpy_feed(call->match.state, fed, use, &input->tensor) < 0) return -1;
     if (type) return check_input(parameter, type, &input->tensor);
     bw_value_release(input);
     return 0;

@@ -115,7 +115,7 @@ static int feed_declared(bwpy_state *state, bwpy_fed *fed, bw_tensor *out) {
     if (spec.rank == 0 || needs_cast(&spec, array)) {
         status = cast(state, &spec, array, out);
     } else if (bwpy_is_variable(state, fed->object)) {
-        bwpy_variable_feed((bwpy_variable *)fed->object, out);
+        bwpy_variable_feed((bwpy_variable *)fed->object, BW_WEIGHT_ANY, out);
     } else {
         Py_SETREF(fed->object, Py_NewRef(array));
         status = bwpy_share_array(state, array, 0, out);
@@ -172,7 +172,7 @@ static bw_scalar unbox_number(bw_dtype dtype, PyObject *number) {
     return scalar;
 }
 
-int bwpy_feed(bwpy_state *state, bwpy_fed *fed, bw_tensor *out) {
+int bwpy_feed(bwpy_state *state, bwpy_fed *fed, bw_weight_use use, bw_tensor *out) {
     bw_dtype dtype = fed->pattern->dtype;
     bw_scalar scalar = {0};
     switch (fed->pattern->kind) {
@@ -184,7 +184,7 @@ int bwpy_feed(bwpy_state *state, bwpy_fed *fed, bw_tensor *out) {
         bw_tensor_set_scalar(out, dtype, scalar);
         return 0;
     case BWPY_PATTERN_VARIABLE:
-        bwpy_variable_feed((bwpy_variable *)fed->object, out);
+        bwpy_variable_feed((bwpy_variable *)fed->object, use, out);
         return 0;
     case BWPY_PATTERN_FEED:
         return feed_declared(state, fed, out);

@@ -4,10 +4,10 @@
 
 #include "binding/pattern.h"
 
-#include "core/tensor.h"
+#include "kernels/weights.h"
 
 /* Makes `out` an owned tensor. It may need `fed->object`, which this can replace, to stay alive. */
-int bwpy_feed(bwpy_state *state, bwpy_fed *fed, bw_tensor *out);
+int bwpy_feed(bwpy_state *state, bwpy_fed *fed, bw_weight_use use, bw_tensor *out);
 
 /* `_engine.cast_feed`. */
 PyObject *bwpy_cast_feed(PyObject *module, PyObject *args, PyObject *kwargs);

@@ -3,6 +3,7 @@
 #include "binding/objects.h"
 
 #include "ir/print.h"
+#include "passes/weight_uses.h"
 
 static void note_uses(bwpy_program *self, bw_ssa *const values[], int count) {
     const bw_ssa_array *parameters = &bw_program_graph(self->program)->body.parameters;
@@ -38,12 +39,14 @@ PyObject *bwpy_program_new(const bwpy_state *state, bw_graph *graph) {
     self->parameter_count = body->parameters.count;
     self->output_count = body->yields.count;
     self->parameter_types = bw_calloc((size_t)self->parameter_count, sizeof *self->parameter_types);
-    if (!self->parameter_types) {
+    self->weight_uses = bw_calloc((size_t)self->parameter_count, sizeof *self->weight_uses);
+    if (!self->parameter_types || !self->weight_uses) {
         Py_DECREF(self);
         return PyErr_NoMemory();
     }
     bw_region_visit(body, note_node_uses, self);
     note_uses(self, body->yields.items, body->yields.count);
+    bw_find_weight_uses(bw_program_graph(program), self->weight_uses);
     return (PyObject *)self;
 }
 
@@ -87,6 +90,7 @@ done:
 
 static void program_dealloc(bwpy_program *self) {
     bw_free(self->parameter_types);
+    bw_free(self->weight_uses);
     bw_program_free(self->program);
     bwpy_free_instance((PyObject *)self);
 }

@@ -4,6 +4,7 @@
 
 #include "binding/module.h"
 
+#include "kernels/weights.h"
 #include "runtime/program.h"
 
 typedef struct {
@@ -12,6 +13,7 @@ typedef struct {
     int parameter_count;
     int output_count;
     const bw_type **parameter_types; /* NULL for one that the graph does not use */
+    bw_weight_use *weight_uses;
 } bwpy_program;
 
 /* Compiles a finished graph, which it takes over even on failure. */

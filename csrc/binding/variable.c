@@ -2,7 +2,15 @@
 #include "binding/import.h"
 #include "binding/objects.h"
 
-void bwpy_variable_feed(bwpy_variable *variable, bw_tensor *out) {
+static void prepare(bwpy_variable *variable, bw_weight_use use) {
+    /* Every view of an array that owns its memory holds a reference to it. */
+    bool is_private = Py_REFCNT(variable->array) == 1 &&
+                      PyArray_CHKFLAGS(variable->array, NPY_ARRAY_OWNDATA | NPY_ARRAY_WRITEABLE);
+    bw_weight_prepare(&variable->weight, &variable->tensor, use, is_private);
+}
+
+void bwpy_variable_feed(bwpy_variable *variable, bw_weight_use use, bw_tensor *out) {
+    prepare(variable, use);
     bw_tensor_share(&variable->tensor, out);
 }
 
@@ -11,7 +19,9 @@ static PyObject *not_initialised(void) {
 }
 
 PyObject *bwpy_variable_array(bwpy_variable *variable) {
-    return variable->array ? Py_NewRef(variable->array) : not_initialised();
+    if (!variable->array) return not_initialised();
+    prepare(variable, BW_WEIGHT_ANY);
+    return Py_NewRef(variable->array);
 }
 
 static int variable_init(bwpy_variable *self, PyObject *args, PyObject *kwargs) {
@@ -45,6 +55,7 @@ static PyObject *variable_get_array(bwpy_variable *self, void *Py_UNUSED(closure
 
 static PyObject *variable_changed(bwpy_variable *self, PyObject *Py_UNUSED(unused)) {
     if (!self->array) return not_initialised();
+    prepare(self, BW_WEIGHT_ANY);
     bw_buffer_changed(self->tensor.buffer);
     Py_RETURN_NONE;
 }

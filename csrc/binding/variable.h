@@ -4,7 +4,7 @@
 
 #include "binding/module.h"
 
-#include "core/tensor.h"
+#include "kernels/weights.h"
 
 typedef struct {
     PyObject ob_base;
@@ -12,6 +12,7 @@ typedef struct {
         *array; /* NULL before __init__, and never replaced, so a run needs to hold only the Variable */
     int rank;   /* the tensor's, except that a 0-d array has shape (1,) there */
     bw_tensor tensor;
+    bw_weight weight; /* guarded by the GIL */
 } bwpy_variable;
 
 static inline bool bwpy_is_variable(const bwpy_state *state, PyObject *object) {
@@ -19,8 +20,8 @@ static inline bool bwpy_is_variable(const bwpy_state *state, PyObject *object) {
            ((bwpy_variable *)object)->array != NULL;
 }
 
-/* The only two ways to the data. The array is a new reference. */
-void bwpy_variable_feed(bwpy_variable *variable, bw_tensor *out);
+/* The only two ways to the data, which may be packed in between. The array is a new reference. */
+void bwpy_variable_feed(bwpy_variable *variable, bw_weight_use use, bw_tensor *out);
 PyObject *bwpy_variable_array(bwpy_variable *variable);
 
 #endif

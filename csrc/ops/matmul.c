@@ -165,6 +165,8 @@ static void describe_product(const bw_tensor *a, const bw_tensor *b, const bw_te
         gemm->columns = b->shape[b->rank - 1];
         gemm->right = (bw_matrix){b->data, b->strides[b->rank - 2], b->strides[b->rank - 1]};
     }
+    gemm->right_is_weight =
+        b->rank == 2 && (b->buffer->flags & BW_BUFFER_VARIABLE) != 0 && bw_gemm_packed_bytes(gemm) > 0;
 }
 
 static bw_status matmul_run(const bw_call *call) {
@@ -186,10 +188,14 @@ static bw_status matmul_run(const bw_call *call) {
     describe_product(a, b, out, &all.first);
     describe_batch(a, b, out, &all);
     BW_TRY(bw_gemm_prepare(&all.first, call->err));
+    /* Only graphs whose every product reads the whole weight in its packed form run while it has one. */
+    bw_buffer *packed = all.first.right_is_weight ? bw_buffer_get_cache(b->buffer) : NULL;
+    if (packed != NULL) all.first.packed_right = packed->data;
     if (all.rank == 0)
         bw_gemm_run(&all.first);
     else
         run_batch(&all);
+    bw_buffer_release(packed);
     return BW_OK;
 }
 

@@ -175,7 +175,11 @@ class VariableBase:
     """Owns one array as a lasting engine buffer, whose version rises with each write."""
 
     def __init__(self, array: NDArray[Any]) -> None:
-        """Take a C-contiguous array that nobody else writes to."""
+        """Take a C-contiguous array that nobody else writes to.
+
+        A large matrix that graphs use only as the right operand of products is packed in its place, provided
+        that the array owns its memory and nothing else refers to it. Reading `_array` undoes that.
+        """
     @property
     def _array(self) -> NDArray[Any]: ...
     def _changed(self) -> None:

@@ -1,0 +1,51 @@
+#include "passes/weight_uses.h"
+
+#include "ir/structure.h"
+#include "ops/registry.h"
+
+typedef struct search {
+    const bw_op *matmul, *transpose;
+    const bw_ssa_array *parameters;
+    bw_weight_use *uses;
+} search;
+
+/* Whether the node gives its input, or that input's transpose, without touching the elements. */
+static bool only_renames(const search *state, const bw_node *node) {
+    return node->op == state->transpose || (node->op->traits & BW_TRAIT_LOAD) != 0;
+}
+
+static void note_use(const search *state, const bw_ssa *value, bool is_right_operand) {
+    bool is_transposed = false;
+    for (; value->node != NULL && only_renames(state, value->node); value = value->node->inputs[0]) {
+        const bw_node *node = value->node;
+        if (node->op == state->transpose && node->attr_count == 2 && node->attrs[0] == 1)
+            is_transposed = !is_transposed;
+    }
+    const int position = value->position;
+    if (position >= state->parameters->count || state->parameters->items[position] != value) return;
+    if (!is_right_operand || value->type->rank != 2)
+        state->uses[position] |= BW_WEIGHT_ANY;
+    else
+        state->uses[position] |= is_transposed ? BW_WEIGHT_RIGHT_TRANSPOSED : BW_WEIGHT_RIGHT;
+}
+
+static void note_yields(const search *state, const bw_region *region) {
+    for (int i = 0; i < region->yields.count; i++)
+        note_use(state, region->yields.items[i], false);
+}
+
+static bool note_node(void *context, const bw_node *node) {
+    const search *state = context;
+    if (only_renames(state, node) || node->op == &bw_op_dim) return true;
+    for (int i = 0; i < node->input_count; i++)
+        note_use(state, node->inputs[i], node->op == state->matmul && i == 1);
+    for (int i = 0; i < node->region_count; i++)
+        note_yields(state, node->regions[i]);
+    return true;
+}
+
+void bw_find_weight_uses(const bw_graph *graph, bw_weight_use uses[]) {
+    search state = {bw_op_find("matmul"), bw_op_find("transpose"), &graph->body.parameters, uses};
+    bw_region_visit(&graph->body, note_node, &state);
+    note_yields(&state, &graph->body);
+}

@@ -1,0 +1,129 @@
+"""The thread pool, through the products that run on it."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from graphs import Graph, run_op
+
+from branchwise import _engine
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and CPU affinity")
+
+PRELUDE = """
+import os, time
+import numpy as np
+from graphs import run_op
+from branchwise import _engine
+
+def threads():
+    return set(os.listdir("/proc/self/task"))
+
+def multiply():
+    x = np.ones((200, 200))
+    return bool((run_op("matmul", [x, x]) == 200).all())
+"""
+
+
+def run_script(script, **settings):
+    """Run in a new process, in which NumPy starts no threads, and return the words that it prints."""
+    inherited = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    env = {**inherited, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1", **settings}
+    command = [sys.executable, "-c", PRELUDE + script]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@pytest.fixture
+def set_threads():
+    before = _engine.get_num_threads()
+    yield _engine.set_num_threads
+    _engine.set_num_threads(before)
+
+
+def sample(shape, seed):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"),
+    [
+        ((100, 300), (300, 250)),
+        ((700, 50), (50, 30)),
+        ((600,), (600, 701)),
+        ((701, 600), (600,)),
+        ((500_000,), (500_000,)),
+        ((12, 40, 64), (12, 64, 40)),
+        ((3, 130, 64), (3, 64, 130)),
+        ((1030, 1024), (1024, 1027)),
+    ],
+)
+def test_bits_do_not_depend_on_the_thread_count(a_shape, b_shape, set_threads):
+    a, b = sample(a_shape, 0), sample(b_shape, 1)
+    set_threads(1)
+    expected = run_op("matmul", [a, b])
+    for count in [2, 3, 7]:
+        set_threads(count)
+        assert _engine.get_num_threads() == count
+        np.testing.assert_array_equal(run_op("matmul", [a, b]), expected)
+
+
+def test_concurrent_and_nested_callers(set_threads):
+    set_threads(3)
+    a, b = sample((16, 64, 128), 0), sample((16, 128, 96), 1)
+    graph = Graph(lambda builder, *inputs: builder.emit("matmul", inputs), [a, b])
+    expected = graph(a, b)
+    with ThreadPoolExecutor(4) as callers:
+        assert all(callers.map(lambda _: np.array_equal(graph(a, b), expected), range(200)))
+
+
+@linux_only
+def test_default_follows_affinity_and_omp_num_threads():
+    report = "print(_engine.get_num_threads())"
+    cpus = [str(min(len(os.sched_getaffinity(0)), 256))]
+    assert run_script(report, OMP_NUM_THREADS="nonsense") == cpus
+    assert run_script(report, OMP_NUM_THREADS="1") == ["1"]
+    assert run_script(f"os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); {report}") == ["1"]
+
+
+@linux_only
+def test_workers_start_late_then_sleep_and_openblas_starts_none():
+    script = """
+def loaded():
+    return "branchwise/_libs" in open("/proc/self/maps").read()
+
+def is_asleep(thread):
+    return open(f"/proc/self/task/{thread}/stat").read().rpartition(")")[2].split()[0] == "S"
+
+del os.environ["OPENBLAS_NUM_THREADS"]
+before, cpus = threads(), os.sched_getaffinity(0)
+_engine.set_num_threads(3)
+print(len(before), loaded())
+run_op("det", [np.eye(3)])
+print(len(threads()), loaded(), os.sched_getaffinity(0) == cpus)
+print(multiply(), len(threads()))
+while not all(map(is_asleep, threads() - before)):
+    time.sleep(0.01)
+"""
+    assert run_script(script) == ["1", "False", "1", "True", "True", "True", "3"]
+
+
+@linux_only
+def test_a_forked_child_gets_its_own_workers():
+    script = """
+import threading
+_engine.set_num_threads(2)
+multiply()
+threading.Thread(target=lambda: all(iter(multiply, False)), daemon=True).start()
+for _ in range(5):
+    child = os.fork()
+    if child == 0:
+        os._exit(0 if multiply() and len(threads()) == 2 else 1)
+    print(os.waitpid(child, 0)[1], flush=True)
+os._exit(0)
+"""
+    assert run_script(script) == ["0"] * 5
