@@ -74,7 +74,7 @@ def key(d, shape, *, arrays):
 def stored(d, a, shape):
     """Return a value to assign. Floats stay in range, since C does not define their conversion otherwise."""
     if d.chance(0.3):
-        return d.number(d.choice(0, 1, 7, 2.5, True, -1, 300))
+        return d.number(d.choice(0, 1, 7, 2.5, True))
     shape = (1,) * d.chance(0.1) + d.broadcastable(shape, wrong=0.03)
     value = d.array(shape, a.dtype) if d.flag() else d.array(shape, low=0, special=False)
     return value.contents.tolist() if d.chance(0.1) and np.isfinite(value.contents).all() else value

@@ -80,7 +80,7 @@ if hasattr(np, "cumulative_sum"):
 def into_out(d, name):
     a = d.array(dtypes=FLOATS, min_rank=1, empty=False)
     shape = a.shape if name == "cumsum" else a.shape[1:]
-    out = d.array(shape if d.chance(0.9) else (*shape[:-1], 7), a.dtype, scalars=False)
+    out = d.array(shape if name == "cumsum" or d.chance(0.9) else (*shape, 2), a.dtype, scalars=False)
     positional = f", 0, {out}" if name == "max" else f", 0, None, {out}"
     return d.call(name, a, d.choice(positional, f", axis=0, out={out}"))
 

@@ -31,6 +31,11 @@ class Argument:
         """Return the value in new memory, so that one call's writes do not reach another."""
         return self.arrange(self.contents.copy())
 
+    def literal(self):
+        """Return source text that makes the value."""
+        array = f"np.array({self.contents.ravel().tolist()}, np.{self.dtype}).reshape({self.shape})"
+        return f"{array}[()]" if self.arrange is scalar else array
+
     def __repr__(self):
         return self.name
 

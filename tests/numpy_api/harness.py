@@ -67,12 +67,19 @@ def overwrite(result):
         result[...] = 1
 
 
-def define(draw, lines, local):
-    """Return the function and its source. With `local` it works on copies, whose memory is the graph's."""
+def mode_of(seed):
+    """Say where a draw's arrays come from. Draws with run-time sizes have odd seeds."""
+    if seed % 5 == 4:
+        return "local"  # Copies of the arguments, in the graph's own memory. The result is then written to.
+    return {2: "captured", 6: "constant"}.get(seed % 10, "argument")
+
+
+def define(draw, lines, mode):
+    """Return the function and its source."""
     names = ", ".join(argument.name for argument in draw.arguments)
     body = [*lines[:-1], f"return {lines[-1]}"]
-    if local:
-        copies = [f"{argument} = {argument}.copy()" for argument in draw.arguments]
+    if mode == "local":
+        copies = [f"{a} = {a}.copy()" for a in draw.arguments]
         body = [
             *copies,
             *lines[:-1],
@@ -80,10 +87,23 @@ def define(draw, lines, local):
             "overwrite(result)",
             f"return result, [{names}]",
         ]
-    source = f"def drawn({names}):\n" + "".join(f"    {line}\n" for line in body)
+    elif mode == "constant":
+        literals = [f"{a} = {a.literal()}" for a in draw.arguments]
+        body = [*literals, *lines[:-1], f"return ({lines[-1]}), [{names}]"]
+    elif mode == "captured":
+        body = [f"[{names}] = captured", *body]
+    parameters = "" if mode in ("captured", "constant") else names
+    source = f"def drawn({parameters}):\n" + "".join(f"    {line}\n" for line in body)
     filename = f"<drawn {next(_file_numbers)}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    namespace = {"np": np, "bw": bw, "overwrite": overwrite, "__name__": "drawn"}
+    namespace = {
+        "np": np,
+        "bw": bw,
+        "nan": np.nan,
+        "inf": np.inf,
+        "overwrite": overwrite,
+        "__name__": "drawn",
+    }
     exec(compile(source, filename, "exec"), namespace)
     return namespace["drawn"], source
 
@@ -128,6 +148,21 @@ def public_type(error):
     return next(kind for kind in type(error).__mro__ if "._" not in kind.__module__)
 
 
+def outcomes_with_captures(function, theirs, ours):
+    """Call with the arrays in a global. They hold other values while the trace is made."""
+    function.__globals__["captured"] = theirs
+    expected = outcome(function, ())
+    function.__globals__["captured"] = ours
+    traced = bw.function(function)
+    saved = [(array, array.copy()) for array in ours if isinstance(array, np.ndarray)]
+    for array, _ in saved:
+        array[...] = 0
+    outcome(traced, ())
+    for array, contents in saved:
+        array[...] = contents
+    return expected, outcome(traced, ())
+
+
 def compare(case, draw, function):
     """Check one call. Return whether both sides gave a value."""
     theirs, ours = ([argument.fresh() for argument in draw.arguments] for _ in range(2))
@@ -136,8 +171,12 @@ def compare(case, draw, function):
         signature = [bw.TensorSpec((None,) * a.ndim, a.dtype) for a in draw.arguments]
         # A declared input of rank 0 is a scalar.
         theirs, ours = ([a if a.ndim else a[()] for a in values] for values in (theirs, ours))
-    expected = outcome(function, theirs)
-    got = outcome(bw.function(function, signature=signature), ours)
+    if "captured" in function.__code__.co_names:
+        expected, got = outcomes_with_captures(function, theirs, ours)
+    else:
+        count = function.__code__.co_argcount
+        expected = outcome(function, theirs[:count])
+        got = outcome(bw.function(function, signature=signature), ours[:count])
     if isinstance(got, bw.TraceError):
         if not re.search("|".join(filter(None, (_COMMON_REFUSALS, case.refusals))), str(got)):
             raise got
@@ -162,7 +201,7 @@ def check(case):
     for done, (seed, draw, lines) in enumerate(case.sources(wanted + 100)):
         if compared and done >= wanted:
             return
-        function, source = define(draw, lines, local=seed % 5 == 4)
+        function, source = define(draw, lines, mode_of(seed))
         try:
             compared += compare(case, draw, function)
         except Exception as error:

@@ -128,12 +128,48 @@ def _ldexp(x: Value, exponent: Value) -> Value:
 @_defines(np.bitwise_count)
 def _bitwise_count(x: Value) -> Value:
     trace = current()
-    bits = trace.cast(trace.cast(op("absolute", x), np.dtype(f"u{x.dtype.itemsize}")), np.dtype(np.uint64))
+    bits = trace.cast(_magnitude(x), np.dtype(np.uint64))
     for width, mask in ((1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)):
         upper = op("bitwise_and", op("right_shift", bits, width), mask)
         bits = op("add", op("bitwise_and", bits, mask), upper)
     total = op("right_shift", op("multiply", bits, 0x0101010101010101), 56)  # Adds up the eight bytes.
     return trace.cast(total, np.dtype(np.uint8))
+
+
+def _magnitude(x: Value) -> Value:
+    """Return the absolute value in the unsigned dtype, which also holds that of the most negative number."""
+    return current().cast(op("absolute", x), np.dtype(f"u{x.dtype.itemsize}"))
+
+
+def _euclid(x: Value, y: Value) -> Value:
+    """Return the greatest common divisors of unsigned integers, by one loop over all elements."""
+    trace = current()
+
+    def any_nonzero(value: Value) -> Any:
+        return trace.emit("reduce_sum", (op("not_equal", value, 0),), (0, *range(len(value.shape))))
+
+    initial = op("maximum", x, y), op("minimum", x, y)
+    first_test = any_nonzero(initial[1])
+    builder = trace.builder
+    body = builder.new_region()
+    builder.enter(body)
+    shape = tuple(max(size, -1) for size in initial[0].shape)
+    larger, smaller = (builder.carried(x.dtype, shape, False) for _ in initial)
+    following = op("where", op("equal", smaller, 0), larger, smaller), op("remainder", larger, smaller)
+    next_test = any_nonzero(following[1])
+    builder.leave()
+    return trace.stamp().loop(body, first_test, initial, next_test, following)[0]
+
+
+@_defines(np.gcd)
+def _gcd(x: Value, y: Value) -> Value:
+    return current().cast(_euclid(_magnitude(x), _magnitude(y)), x.dtype)
+
+
+@_defines(np.lcm)
+def _lcm(x: Value, y: Value) -> Value:
+    first, second = _magnitude(x), _magnitude(y)
+    return current().cast(op("multiply", op("floor_divide", first, _euclid(first, second)), second), x.dtype)
 
 
 def small_power(x: Value, exponent: int) -> Value:

@@ -9,6 +9,7 @@ import numpy as np
 
 from branchwise.numpy_api import ufuncs
 from branchwise.numpy_api.convert import as_operand, as_tensor, fixed_index, size_values, unsupported
+from branchwise.numpy_api.elementwise import op
 from branchwise.numpy_api.matmul import matmul, matmul_in_place
 from branchwise.numpy_api.registry import lookup, name_of
 from branchwise.trace import operands
@@ -56,8 +57,11 @@ def apply_operator(name: str, a: Any, b: Any) -> Any:
             if result is not NotImplemented:
                 return result
         a, b = as_operand(a), as_operand(b)
-    if name == "pow" and (shortcut := _power_shortcut(a, b)):
-        return ufuncs.apply(shortcut, a)
+    if name == "pow":
+        if shortcut := _power_shortcut(a, b):
+            return ufuncs.apply(shortcut, a)
+        if type(b) is float and b == 0.5 and a.dtype.kind == "f":  # A scalar's `**` is C's `pow`, not `sqrt`.
+            return Tensor(op("power", a.value, b))
     ufunc = _UFUNCS[name]
     loop = ufuncs.resolve(ufunc, (ufuncs.kind_of(a), ufuncs.kind_of(b)))
     return Tensor.of(ufuncs.compute(ufunc, (a, b), loop))

@@ -29,6 +29,8 @@ from branchwise.trace.tensor import Tensor
 COMPARISONS = frozenset({np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal})
 _LOGICAL = frozenset({np.logical_and, np.logical_or, np.logical_xor})
 _POWERS_BY_SQUARING = (2, 3, 4)
+# Newer versions of NumPy take this shortcut, which shows at minus zero and minus infinity.
+_HALF_POWER_IS_SQRT = bool(np.signbit(np.power(-0.0, 0.5)))
 _WEAK_KINDS: dict[type, Any] = {bool: BOOL, int: int, float: float}
 
 
@@ -72,6 +74,8 @@ def compute(ufunc: np.ufunc, items: Sequence[Any], loop: Sequence[DType]) -> Any
         return _compare_integers(trace, ufunc, items, loop)
     if ufunc is np.power and type(items[1]) in (int, float) and items[1] in _POWERS_BY_SQUARING:
         return small_power(value_as(trace, items[0], loop[0]), int(items[1]))
+    if ufunc is np.power and type(items[1]) is float and items[1] == 0.5 and _HALF_POWER_IS_SQRT:
+        return op("sqrt", value_as(trace, items[0], loop[0]))
     if ufunc in _LOGICAL:
         loop = (BOOL, BOOL)
     values = [value_as(trace, items[0], loop[0])]
