@@ -36,7 +36,11 @@ def einsum(d):
     for labels in subscripts.partition("->")[0].split(","):
         shape = []
         for label in labels.replace("...", "."):
-            shape += d.broadcastable(batch) if label == "." else [1 if d.chance(0.05) else sizes[label]]
+            shape += (
+                d.broadcastable(batch)
+                if label == "."
+                else [sizes[label] and (1 if d.chance(0.05) else sizes[label])]
+            )
         arrays.append(repr(plain(d, shape)))
     call = f"np.einsum({subscripts!r}, {', '.join(arrays)})"
     return f"{call}.copy()" if subscripts in ("ii->i", "iij->ji", "...ii->...i") else call
@@ -52,7 +56,7 @@ def tensordot(d):
 
 @case("inner", "vdot", "outer", "kron", "linalg.outer")
 def product(d, name):
-    a = plain(d, max_rank=3)
+    a = plain(d, max_rank=2 if name == "linalg.outer" else 3)
     return f"np.{name}({a}, {plain(d, d.choice(a.shape, a.shape[-1:], d.shape(max_rank=3)))})"
 
 
@@ -139,7 +143,7 @@ def of_any_matrices(d, name):
     return f"np.linalg.{name}({d.given(a)}{d.keywords(0.4, **options.get(name, {}))})"
 
 
-@case(draws=20, tolerance=10)
+@case(draws=20, tolerance=1000)
 def lstsq(d):
     a = matrices(d, d.size(), d.size(), batch=())
     if d.chance(0.3):

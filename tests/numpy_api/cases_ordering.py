@@ -53,7 +53,8 @@ def along_axis(d, name):
     a = d.array(min_rank=1)
     axis = d.integer(-a.ndim, a.ndim - 1)
     shape = list(a.shape)
-    shape[axis] = d.size()
+    # Which of two writes to one place comes last depends on NumPy's memory order.
+    shape[axis] = 1 if name == "put_along_axis" else d.size()
     indices = d.array(shape, INTEGERS, low=-a.shape[axis], high=a.shape[axis] - d.chance(0.9), special=False)
     values = f", {d.array(d.broadcastable(shape), a.dtype)}" if name == "put_along_axis" else ""
     return f"np.{name}({a}, {indices}{values}, {axis})"

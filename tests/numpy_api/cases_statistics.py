@@ -30,19 +30,20 @@ def skipping_nan_along_axis(d, name):
 
 @case("median", "ptp", draws=20)
 def of_samples(d, name):
-    a = d.array()
+    a = d.array(dtypes=NUMBERS)
     return f"np.{name}({a}, {d.axes(a.ndim)}{d.keywords(keepdims=True)})"
 
 
 @case("quantile", "percentile", draws=30)
 def quantile(d, name):
-    a, scale = d.array(), 1 if name == "quantile" else 100
+    a, scale = d.array(dtypes=NUMBERS), 1 if name == "quantile" else 100
     fractions = [scale * d.choice(0, 1, 0.25, 0.5, 0.875, 0.3, 0.75) for _ in range(3)]
     q = d.choice(
         d.number(fractions[0]), d.number(scale * d.choice(0.5, 1.5)), fractions, d.given(np.array(fractions))
     )
     method = d.choice("linear", "lower", "higher", "nearest", "midpoint")
-    return f"np.{name}({a}, {q}, {d.axes(a.ndim)}{d.keywords(0.4, method=method, keepdims=True)})"
+    axes = d.choice(None, tuple(range(0, a.ndim, 2)), *range(-a.ndim, a.ndim))
+    return f"np.{name}({a}, {q}, {axes}{d.keywords(0.4, method=method, keepdims=True)})"
 
 
 @case(draws=24)

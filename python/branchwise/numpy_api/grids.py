@@ -136,7 +136,7 @@ def _grid_line(start: Any, stop: Any, step: Any, dtype: DType) -> Any:
         step = (stop - start) / (count - 1) if count != 1 else 1
     else:
         check(step != 0, ZeroDivisionError, "division by zero")
-        count = as_index(cast(np.ceil(as_tensor((stop - start) / step)), INT64))
+        count = as_index(np.ceil(as_tensor((stop - start) / step)).astype(INT64))
         check(count >= 0, ValueError, "negative dimensions are not allowed")
     return cast(cast(positions(count), dtype) * step + start, dtype)
 

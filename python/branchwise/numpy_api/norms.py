@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.numpy_api.composing import inexact, moved_last, with_kept_axes
+from branchwise.numpy_api.composing import inexact, moved_last, pick, with_kept_axes
 from branchwise.numpy_api.convert import as_axes, as_axis, as_operand, as_tensor, cast
 from branchwise.numpy_api.linalg import singular_values
 from branchwise.numpy_api.registry import implements
@@ -51,7 +51,9 @@ def _of_vectors(x: Any, order: Any, axes: tuple[int, ...]) -> Any:
         raise ValueError(f"Invalid norm order '{order}' for vectors")
     order = 2 if order is None else as_operand(order)
     if order == 2:
-        return np.sqrt((x * x).sum(axis=axes))
+        squares = (x * x).sum(axis=axes)
+        # Taking no root of zero gives the zero vector a gradient of 0 and not NaN.
+        return pick(squares == 0, 0, np.sqrt(pick(squares == 0, 1, squares)))
     if order == 1:
         return abs(x).sum(axis=axes)
     if order == 0:

@@ -26,17 +26,16 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> An
     widths = [[_as_width(width) for width in pair] for pair in _pairs(pad_width, x.ndim)]
     values = _constants(kwargs.get("constant_values", 0), x.ndim)
     for axis, (before, after) in enumerate(widths):
-        if type(before) is int and type(after) is int and before == after == 0:
-            continue
-        size = x.shape[axis]
         if mode == "constant":
             first, last = _block(x, axis, before, values[axis][0]), _block(x, axis, after, values[axis][1])
         else:
+            size = x.shape[axis]
             message = "can't extend empty axis {} using modes other than 'constant' or 'empty'"
             check((size > 0) | (before + after == 0), ValueError, message, axis)
             first = x[along(axis, _sources(positions(before) - before, size, mode))]
             last = x[along(axis, _sources(positions(after) + size, size, mode))]
-        x = np.concatenate([first, x, last], axis)
+        if first.dims[axis] or last.dims[axis]:
+            x = np.concatenate([first, x, last], axis)
     return x
 
 

@@ -82,8 +82,7 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         raise ValueError("object too deep for desired array")
     if counts.dims in ((), (1,)):
         return _stretched(x, axis, as_index(flat(counts)[0]), each=True)
-    counts = np.broadcast_to(counts, (x.shape[axis],))
-    return x[along(axis, run_op("repeat_indices", counts))]
+    return x[along(axis, run_op("repeat_indices", np.broadcast_to(counts, (x.shape[axis],))))]
 
 
 @implements(np.roll)

@@ -163,7 +163,7 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
         edges = _even_edges(x, as_index(bins), range)
         counts = _counts_by_searching(x, edges, weights)
     if density:
-        counts = counts / cast(np.diff(edges), FLOAT64) / counts.sum()
+        counts = counts / np.diff(edges).astype(FLOAT64) / counts.sum()
     return counts, edges
 
 
