@@ -34,8 +34,9 @@ NOTES = """\
 - `histogram` takes a count or the edges as `bins`, and `gradient` takes scalar spacings.
 - `einsum` takes its subscripts as a string, and picks its own order of products. A diagonal that it
   returns is read-only.
-- `bincount` with `weights` gives float64 for an input that turns out empty at run time. NumPy gives int64.
-- `convolve` and `correlate` hold all their products in memory, unless one input has a fixed size of at most 16.
+- A dtype cannot depend on a run-time size. For an input that turns out empty, `bincount` with `weights` and
+  `linalg.pinv` of integers give float64, where NumPy gives integers.
+- `convolve` and `correlate` hold all their products in memory, unless an input has a fixed size up to 16.
 - A number that decides a result's rank, or how many steps there are, must be known while tracing: an axis,
   the sections of `split`, the order of `diff`, the exponent of `matrix_power`, the number of variables of
   `cov`, and the number of coefficients of `polyval`.

@@ -84,7 +84,8 @@ def cross(d, name):
 def norm(d):
     a = d.array(min_rank=1, max_rank=3, special=False)
     order = d.choice(None, None, 0, 1, 2, -1, -2, 3, 0.5, "np.inf", "-np.inf", "'fro'", "'nuc'")
-    return f"np.linalg.norm({a}, {order}, {d.choice(None, d.integer(-a.ndim, a.ndim - 1), (0, -1), (-1, 0))}{d.keywords(keepdims=True)})"
+    axis = d.choice(None, d.integer(-a.ndim, a.ndim - 1), (0, -1), (-1, 0))
+    return f"np.linalg.norm({a}, {order}, {axis}{d.keywords(keepdims=True)})"
 
 
 @case()
@@ -127,7 +128,7 @@ def eigvalsh(d):
     return f"np.linalg.eigvalsh({d.given(matrices(d))}{d.keywords(UPLO='U')})"
 
 
-@case("qr", "svd", "svdvals", "pinv", "matrix_rank", tolerance=10)
+@case("qr", "svd", "svdvals", "pinv", "matrix_rank", "cond", tolerance=10)
 def of_any_matrices(d, name):
     a = matrices(d, d.size(), d.size())
     if name == "pinv" and not a.size:  # NumPy keeps an integer dtype then.

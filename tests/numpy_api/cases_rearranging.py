@@ -183,3 +183,23 @@ def joined_rows(d):
 def joined_columns(d):
     rows = d.size()
     return f"np.c_[{d.array((rows,), DTYPES)}, {d.array(d.choice((rows,), (rows, 2)))}]"
+
+
+@case()
+def block(d):
+    heights, widths = d.shape(2), d.shape(2)
+    rows = [[d.array((height, width), ("int32", "float64")) for width in widths] for height in heights]
+    return f"np.block({d.choice(rows, rows, rows[0], [rows], [rows[0], d.number(1)], [d.array(rank=1), 2])})"
+
+
+@case()
+def compress(d):
+    a = d.array()
+    axis = d.axis(a.ndim, none=True)
+    return f"np.compress({d.array((length(a, axis) + d.chance(0.1),), BOOLS)}, {a}, {axis})"
+
+
+@case()
+def extract(d):
+    a = d.array()
+    return f"np.extract({d.array(a.shape, low=0, high=1)}, {a})"

@@ -130,3 +130,16 @@ def sinc(d):
 def sliding_product(d, name):
     a, b = (d.array(d.shape(1), DTYPES, special=False) for _ in range(2))
     return f"np.{name}({a}, {b}{d.keywords(0.8, mode=d.choice('full', 'same', 'valid'))})"
+
+
+@case()
+def vander(d):
+    return f"np.vander({d.array(d.shape(1))}{d.keywords(0.6, N=d.number(d.size()), increasing=True)})"
+
+
+@case(tolerance=100)
+def polyfit(d):
+    count = d.integer(4, 7)
+    x = d.given((np.arange(count) - 2).astype(d.choice(*FLOATS, "int64")))
+    y = d.array(d.choice((count,), (count, 2), (3,)), special=False)
+    return f"np.polyfit({x}, {y}, {d.number(d.integer(0, 3))})"

@@ -26,9 +26,10 @@ ARRAY_API = """
 """
 BEYOND = """
     append array array_equal allclose isclose bincount cov corrcoef cross cumprod delete diag diagonal dot
-    einsum exp2 cbrt flatnonzero fmax fmin fmod histogram hstack vstack column_stack identity inner interp kron
-    median nan_to_num nanmax nanmin nanmean nansum ndarray outer pad percentile quantile polyval ptp ravel split
-    swapaxes trace unique average atleast_1d atleast_2d argwhere add.reduce add.accumulate add.outer add.at
+    einsum exp2 cbrt flatnonzero fmax fmin fmod histogram hstack vstack column_stack identity inner interp
+    kron median nan_to_num nanmax nanmin nanmean nansum ndarray outer pad percentile quantile polyval ptp
+    ravel split swapaxes trace unique average atleast_1d atleast_2d argwhere
+    add.reduce add.accumulate add.outer add.at
     linalg.norm linalg.solve linalg.inv linalg.det linalg.slogdet linalg.cholesky linalg.qr linalg.eigh
     linalg.svd linalg.lstsq linalg.matrix_power
 """

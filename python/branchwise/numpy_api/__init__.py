@@ -8,6 +8,7 @@ from branchwise.numpy_api import (  # noqa: F401
     norms,
     numerical,
     padding,
+    polynomials,
     quantiles,
     rearranging,
     selection,

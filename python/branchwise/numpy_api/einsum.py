@@ -29,7 +29,7 @@ _ASSUMED_SIZE = 64  # For choosing an order, where a size is known only at run t
 
 
 class _Term(NamedTuple):
-    """An operand, with one character for each axis. The axes under `...` get digits, counted from the right."""
+    """An operand, with one character for each axis. The axes under `...` get digits, from the right."""
 
     array: Any
     labels: str

@@ -10,6 +10,7 @@ from branchwise.numpy_api.composing import inexact, moved_last, pick, with_kept_
 from branchwise.numpy_api.convert import as_axes, as_axis, as_operand, as_tensor, cast
 from branchwise.numpy_api.linalg import singular_values
 from branchwise.numpy_api.registry import implements
+from branchwise.trace.operands import check
 
 # Before NumPy 2.3, the largest magnitude among no items was an error.
 _LARGEST_OF_NONE = {"initial": 0} if np.lib.NumpyVersion(np.__version__) >= "2.3.0" else {}
@@ -44,6 +45,15 @@ def _vector_norm(x: Any, *, axis: Any = None, keepdims: Any = False, ord: Any = 
 @implements(np.linalg.matrix_norm)
 def _matrix_norm(x: Any, *, keepdims: Any = False, ord: Any = "fro") -> Any:
     return _norm(x, ord, (-2, -1), keepdims)
+
+
+@implements(np.linalg.cond)
+def _cond(x: Any) -> Any:
+    values = singular_values(x)
+    message = "cond is not defined on empty arrays"
+    check(values.shape[-1] > 0, np.linalg.LinAlgError, message)
+    ratio = values[..., 0] / values[..., -1]
+    return pick(np.isnan(ratio) & ~np.isnan(as_tensor(x)).any(axis=(-2, -1)), np.inf, ratio)
 
 
 def _of_vectors(x: Any, order: Any, axes: tuple[int, ...]) -> Any:

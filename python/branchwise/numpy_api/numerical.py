@@ -1,4 +1,4 @@
-"""Differences, integrals, interpolation, polynomials and convolution."""
+"""Differences, integrals, interpolation and convolution."""
 
 from __future__ import annotations
 
@@ -132,15 +132,6 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     result = pick(x < knots[0], levels[0] if left is None else as_tensor(left, FLOAT64), result)
     result = pick(x > knots[-1], levels[-1] if right is None else as_tensor(right, FLOAT64), result)
     return pick(np.isnan(x) & (count > 1), x, result)
-
-
-@implements(np.polyval)
-def _polyval(p: Any, x: Any) -> Any:
-    coefficients, x = as_tensor(p), as_tensor(x)
-    result = filled(x.shape, 0, x.dtype)
-    for coefficient in coefficients:
-        result = result * x + coefficient
-    return result
 
 
 @implements(np.sinc)

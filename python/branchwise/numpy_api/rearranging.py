@@ -272,3 +272,42 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
         check_casting(as_tensor(choice).dtype, dtype, "same_kind")
         result = np.where(test, cast(as_tensor(choice), dtype), result)
     return result
+
+
+@implements(np.block)
+def _block(arrays: Any) -> Any:
+    depth, rank = _depth_and_rank(arrays)
+    return _assembled(arrays, depth, max(depth, rank))
+
+
+def _depth_and_rank(nest: Any) -> tuple[int, int]:
+    """Return how deeply the lists of blocks nest, and the highest rank of a block."""
+    if isinstance(nest, tuple):
+        raise TypeError("Only lists can be used to arrange blocks, and not tuples.")
+    if not isinstance(nest, list):
+        return 0, as_tensor(nest).ndim
+    if not nest:
+        raise ValueError("A list of blocks cannot be empty")
+    depths, ranks = zip(*map(_depth_and_rank, nest), strict=True)
+    if len(set(depths)) > 1:
+        raise ValueError("List depths are mismatched.")
+    return depths[0] + 1, max(ranks)
+
+
+def _assembled(nest: Any, depth: int, rank: int) -> Any:
+    if not depth:
+        return with_rank(as_array(nest), rank)
+    return np.concatenate([_assembled(item, depth - 1, rank) for item in nest], -depth)
+
+
+@implements(np.compress)
+def _compress(condition: Any, a: Any, axis: Any = None) -> Any:
+    keep = as_tensor(condition)
+    if keep.ndim != 1:
+        raise ValueError("condition must be a 1-d array")
+    return np.take(as_array(a), np.nonzero(keep)[0], axis)
+
+
+@implements(np.extract)
+def _extract(condition: Any, arr: Any) -> Any:
+    return _compress(flat(condition), arr)
