@@ -13,7 +13,7 @@ enum {
     CACHE_LINE = 64,
     /* Long enough to bridge the serial ops between two parallel ones, which waking a sleeper would not repay.
      */
-    SPIN_NANOSECONDS = 200 * 1000,
+    SPIN_NANOSECONDS = 1000 * 1000,
     /* A spinner yields this often, in case the thread that it waits for wants the same CPU. */
     SPINS_PER_YIELD = 128,
 };

@@ -6,6 +6,8 @@
 #include "kernels/isa.h"
 
 enum {
+    /* So few terms are quicker to add up than a vector kernel is to start. */
+    TINY_TERMS = 32,
     /* A long dot product is summed in at most this many parts, each at least this long. */
     DOT_PARTS = 64,
     DOT_PART_LENGTH = 32 * 1024,
@@ -66,14 +68,14 @@ static int64_t part_size(int64_t total, int64_t parts, int64_t unit) {
     return bw_gemm_parts(bw_gemm_parts(total, parts), unit) * unit;
 }
 
-/* For kernels whose bits do not depend on the blocks, which can therefore follow the thread count. */
-static void share_blocks(const bw_gemm *gemm, bw_gemm_kernel kernel, int64_t column_unit) {
+static void run_whole(const bw_gemm *gemm, bw_gemm_kernel kernel) {
+    kernel(gemm, whole_result(gemm));
+    finish(gemm, whole_result(gemm));
+}
+
+static __attribute__((noinline)) void run_grid(const bw_gemm *gemm, bw_gemm_kernel kernel,
+                                               int64_t column_unit) {
     const double affordable = bw_gemm_cost(gemm) / BW_GEMM_TASK_COST;
-    if (affordable < 2 && gemm->rows <= BW_BLOCK_ROWS) {
-        kernel(gemm, whole_result(gemm));
-        finish(gemm, whole_result(gemm));
-        return;
-    }
     int64_t tasks = bw_thread_count();
     if (affordable < (double)tasks) tasks = affordable < 1 ? 1 : (int64_t)affordable;
 
@@ -90,6 +92,18 @@ static void share_blocks(const bw_gemm *gemm, bw_gemm_kernel kernel, int64_t col
     /* Many slim blocks go out several at a time. */
     int64_t chunk = tasks == 1 ? blocks : bw_gemm_parts(blocks, 16 * tasks);
     bw_parallel_for(blocks, chunk, run_blocks, &cut);
+}
+
+/* For kernels whose bits do not depend on the blocks, which can therefore follow the thread count. */
+static inline void share_blocks(const bw_gemm *gemm, bw_gemm_kernel kernel, int64_t column_unit) {
+    if (bw_gemm_cost(gemm) < 2 * BW_GEMM_TASK_COST && gemm->rows <= BW_BLOCK_ROWS)
+        run_whole(gemm, kernel);
+    else
+        run_grid(gemm, kernel, column_unit);
+}
+
+static void by_scalars(const bw_gemm *gemm) {
+    run_whole(gemm, kernels_for(gemm->dtype)->scalars);
 }
 
 static void by_integers(const bw_gemm *gemm) {
@@ -134,7 +148,7 @@ static void run_dot_part(void *context, int64_t begin, int64_t end) {
     dot->sums[begin / dot->part_length] = kernels_for(dot->gemm->dtype)->dot(dot->gemm, begin, end);
 }
 
-static double dot_in_parts(const bw_gemm *gemm) {
+static __attribute__((noinline)) double dot_in_parts(const bw_gemm *gemm) {
     long_dot dot = {.gemm = gemm, .part_length = part_size(gemm->depth, DOT_PARTS, DOT_PART_LENGTH)};
     bw_parallel_for(gemm->depth, dot.part_length, run_dot_part, &dot);
     double total = 0;
@@ -165,8 +179,11 @@ static void by_blas(const bw_gemm *gemm) {
     bw_parallel_for(blocks, 1, run_blocks, &cut);
 }
 
+/* Our tiles keep up until the operands outgrow the caches. A smaller result would also give
+ * OpenBLAS too few blocks to share out. */
 static bool blas_is_faster(const bw_gemm *gemm) {
-    return bw_gemm_min(gemm->depth, bw_gemm_min(gemm->rows, gemm->columns)) >= BLAS_BLOCK_SIDE;
+    const int64_t side = 2 * BLAS_BLOCK_SIDE;
+    return gemm->rows >= side && gemm->columns >= side && gemm->depth >= side / 4;
 }
 
 static bool has_contiguous_axis(bw_matrix matrix, bw_dtype dtype) {
@@ -178,6 +195,9 @@ bw_status bw_gemm_prepare(bw_gemm *gemm, bw_error *err) {
         gemm->method = by_integers;
     } else if (gemm->right_is_weight) {
         gemm->method = by_tiles;
+    } else if (gemm->depth <= TINY_TERMS && gemm->rows * gemm->columns <= TINY_TERMS &&
+               gemm->rows * gemm->columns * gemm->depth <= TINY_TERMS) {
+        gemm->method = by_scalars;
     } else if (gemm->rows == 1 && gemm->columns == 1) {
         gemm->method = by_dot;
     } else if (gemm->rows == 1 && has_contiguous_axis(gemm->right, gemm->dtype)) {

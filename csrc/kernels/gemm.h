@@ -64,7 +64,7 @@ static inline void bw_gemm_run(const bw_gemm *gemm) {
 
 /* Roughly how many vector instructions the product takes. Work is shared in parts of BW_GEMM_TASK_COST. */
 double bw_gemm_cost(const bw_gemm *gemm);
-#define BW_GEMM_TASK_COST 12000.0
+#define BW_GEMM_TASK_COST 6000.0
 
 /* Packing lays a right operand out in the order in which products read it. These three use only `dtype`,
  * `depth`, `columns` and `right`. The size is 0 if packing would not pay. */

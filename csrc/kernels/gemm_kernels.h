@@ -22,6 +22,8 @@ typedef void (*bw_gemm_kernel)(const bw_gemm *gemm, bw_gemm_block block);
 
 typedef struct bw_gemm_kernels {
     int64_t panel_columns;
+    /* Any layout, with nothing to set up. */
+    bw_gemm_kernel scalars;
     /* Any layout. The block starts at the edge of a panel, and has at most BW_BLOCK_ROWS rows. */
     bw_gemm_kernel tiles;
     /* One row times a right operand whose rows are contiguous. */

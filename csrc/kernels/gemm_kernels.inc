@@ -8,9 +8,11 @@
 
 #define ELEMENT_BYTES ((int64_t)sizeof(BW_T))
 #define PANEL_COLUMNS ((int64_t)BW_TILE_VECTORS * BW_LANES)
+#define SQUARE_SIDE (16 / ELEMENT_BYTES)
 
 enum {
     CACHE_LINE = 64,
+    L1_BYTES = 32 * 1024,
     PANEL_ROW_BYTES = BW_TILE_VECTORS * BW_VECTOR_BYTES,
     /* Panels are prefetched a group ahead. Several at once make longer runs, which memory serves faster. */
     GROUP_ROW_BYTES = 256,
@@ -98,9 +100,14 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
 #include "kernels/gemm_vectors.inc" // NOLINT(readability-duplicate-include)
 #undef BW_SUFFIX
 
-const bw_gemm_kernels BW_GEMM_KERNELS[2] = {
-    {PANEL_ROW_BYTES / 4, tiles_f32, combine_rows_f32, dot_columns_f32, dot_f32, pack_panel_f32,
-     unpack_panel_f32},
-    {PANEL_ROW_BYTES / 8, tiles_f64, combine_rows_f64, dot_columns_f64, dot_f64, pack_panel_f64,
-     unpack_panel_f64},
-};
+#define KERNELS_FOR(suffix)                                                                                  \
+    {.panel_columns = (int64_t)BW_TILE_VECTORS * BW_LANES_##suffix,                                          \
+     .scalars = scalars_##suffix,                                                                            \
+     .tiles = tiles_##suffix,                                                                                \
+     .combine_rows = combine_rows_##suffix,                                                                  \
+     .dot_columns = dot_columns_##suffix,                                                                    \
+     .dot = dot_##suffix,                                                                                    \
+     .pack_panel = pack_panel_##suffix,                                                                      \
+     .unpack_panel = unpack_panel_##suffix}
+
+const bw_gemm_kernels BW_GEMM_KERNELS[2] = {KERNELS_FOR(f32), KERNELS_FOR(f64)};

@@ -3,33 +3,24 @@
  * Each element is the sum of its slices' sums, each taken in order. So the bits do not depend on how the
  * result is divided, nor on which operands were copied or packed. */
 
-static void BW_TYPED(copy_by_elements)(BW_T *to, int64_t stride, bw_matrix from, bw_gemm_block part) {
-    for (int64_t i = part.row; i < part.row + part.rows; i++) {
-        for (int64_t j = part.column; j < part.column + part.columns; j++)
-            to[i * stride + j] = *(const BW_T *)bw_matrix_from(from, i, j).data;
-    }
-}
-
+/* Needs at least one whole square. The last ones overlap their neighbours. */
 static void BW_TYPED(copy_by_squares)(BW_T *to, int64_t stride, bw_matrix from, int64_t rows,
                                       int64_t columns) {
-    enum { SIDE = 16 / sizeof(BW_T) };
-    const int64_t whole_rows = rows - rows % SIDE, whole_columns = columns - columns % SIDE;
-    for (int64_t j = 0; j < whole_columns; j += SIDE) {
-        for (int64_t i = 0; i < whole_rows; i += SIDE) {
-            BW_TYPED(square_row) square[SIDE];
+    for (int64_t column = 0; column < columns; column += SQUARE_SIDE) {
+        const int64_t j = bw_gemm_min(column, columns - SQUARE_SIDE);
+        for (int64_t row = 0; row < rows; row += SQUARE_SIDE) {
+            const int64_t i = bw_gemm_min(row, rows - SQUARE_SIDE);
+            BW_TYPED(square_row) square[SQUARE_SIDE];
             BW_UNROLL
-            for (int n = 0; n < SIDE; n++)
-                memcpy(&square[n], from.data + (j + n) * from.column_step + i * ELEMENT_BYTES, 16);
+            for (int n = 0; n < SQUARE_SIDE; n++)
+                memcpy(&square[n], from.data + (j + n) * from.column_step + i * ELEMENT_BYTES,
+                       sizeof *square);
             BW_TYPED(transpose_square)(square);
             BW_UNROLL
-            for (int n = 0; n < SIDE; n++)
-                memcpy(to + (i + n) * stride + j, &square[n], 16);
+            for (int n = 0; n < SQUARE_SIDE; n++)
+                memcpy(to + (i + n) * stride + j, &square[n], sizeof *square);
         }
     }
-    BW_TYPED(copy_by_elements)(to, stride, from, (bw_gemm_block){whole_rows, rows - whole_rows, 0, columns});
-    if (whole_columns == columns) return;
-    bw_gemm_block edge = {0, whole_rows, whole_columns, columns - whole_columns};
-    BW_TYPED(copy_by_elements)(to, stride, from, edge);
 }
 
 /* Copies into rows that are `stride` elements apart, a whole number of vectors. Their padding may be zeroed.
@@ -43,10 +34,13 @@ static void BW_TYPED(copy_matrix)(BW_T *to, int64_t stride, bw_matrix from, int6
                 BW_TYPED(bw_vstore)(to + j, BW_TYPED(bw_vload)(row + j));
             if (j < columns) BW_TYPED(bw_vstore)(to + j, BW_TYPED(bw_vload_tail)(row + j, columns - j));
         }
-    } else if (from.row_step == ELEMENT_BYTES) {
+    } else if (from.row_step == ELEMENT_BYTES && rows >= SQUARE_SIDE && columns >= SQUARE_SIDE) {
         BW_TYPED(copy_by_squares)(to, stride, from, rows, columns);
     } else {
-        BW_TYPED(copy_by_elements)(to, stride, from, (bw_gemm_block){0, rows, 0, columns});
+        for (int64_t i = 0; i < rows; i++) {
+            for (int64_t j = 0; j < columns; j++)
+                to[i * stride + j] = *(const BW_T *)bw_matrix_from(from, i, j).data;
+        }
     }
 }
 
@@ -107,6 +101,10 @@ BW_INLINE void BW_TYPED(tile)(strip *at, int rows, bool packs) {
     strip cursor = {
         .left = at->left, .panel = at->panel, .panel_step = at->panel_step, .panel_copy = at->panel_copy};
     int64_t depth = at->depth;
+    if (at->adds) {
+        for (int i = 0; i < rows; i++)
+            __builtin_prefetch(at->out + i * at->out_step + at->columns * ELEMENT_BYTES - 1);
+    }
     for (; depth >= PREFETCH_PERIOD; depth -= PREFETCH_PERIOD) {
         if (at->ahead.left > 0) prefetch_turn(&at->ahead);
 #pragma GCC unroll 2
@@ -179,7 +177,7 @@ BW_INLINE void BW_TYPED(multiply_strip)(const bw_gemm *gemm, strip *at, int64_t 
     } else {
         at->panel = right.data;
         at->panel_step = right.row_step;
-        if (rows > BW_TILE_ROWS) {
+        if (rows > BW_TILE_ROWS && at->depth * llabs(right.row_step) > L1_BYTES) {
             BW_TYPED(packing_tile)(at);
             rows -= BW_TILE_ROWS;
         }
@@ -221,7 +219,7 @@ static prefetcher BW_TYPED(prefetch_next_group)(const bw_gemm *gemm, bw_gemm_blo
  * Gives NULL if that would not pay, or if memory is short: the copy is only a matter of speed. */
 static bw_buffer *BW_TYPED(room_for_left)(const bw_gemm *gemm, bw_gemm_block block) {
     int64_t extent = block.rows * llabs(gemm->left.row_step) + gemm->depth * llabs(gemm->left.column_step);
-    if (block.columns < 8 * PANEL_COLUMNS || block.rows == 1 || extent <= BW_CACHED_BYTES / 8) return NULL;
+    if (block.columns < 8 * PANEL_COLUMNS || block.rows == 1 || extent <= L1_BYTES) return NULL;
     bw_buffer *room;
     bw_error ignored;
     size_t bytes = (size_t)block.rows * BW_PANEL_DEPTH * ELEMENT_BYTES;
@@ -234,7 +232,10 @@ static void BW_TYPED(tiles)(const bw_gemm *gemm, bw_gemm_block block) {
     const bool prefetches = gemm->depth * gemm->columns * ELEMENT_BYTES > BW_CACHED_BYTES;
     const int64_t tiles_per_group =
         bw_gemm_parts(block.rows, BW_TILE_ROWS) * (GROUP_ROW_BYTES / PANEL_ROW_BYTES);
-    strip at = {.panel_copy = panel_copy, .out_step = gemm->columns * ELEMENT_BYTES};
+    strip at; /* field by field, since zeroing it would slow the smallest products */
+    at.panel_copy = panel_copy;
+    at.out_step = gemm->columns * ELEMENT_BYTES;
+    at.ahead.left = 0;
 
     for (int64_t k = 0; k < gemm->depth; k += BW_PANEL_DEPTH) {
         at.depth = bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k);

@@ -1,9 +1,12 @@
-/* Products whose left operand is one row, for one float dtype. */
+/* Products too thin or too small for tiles, for one float dtype. */
 
 /* `vectors` is a constant wherever this is inlined. The last vector has `last_lanes` lanes. */
 BW_INLINE void BW_TYPED(combine_strip)(BW_T *out, bw_matrix left, bw_matrix right, int64_t depth, int vectors,
                                        int64_t last_lanes, bool adds) {
-    BW_V sums[VECTOR_SUMS] = {0};
+    BW_V sums[VECTOR_SUMS];
+    BW_UNROLL
+    for (int v = 0; v < vectors; v++)
+        sums[v] = (BW_V){0};
     for (int64_t k = 0; k < depth; k++) {
         const BW_V weight = BW_TYPED(bw_vsplat)(*(const BW_T *)(left.data + k * left.column_step));
         const BW_T *row = (const BW_T *)(right.data + k * right.row_step);
@@ -67,7 +70,10 @@ static void BW_TYPED(combine_rows)(const bw_gemm *gemm, bw_gemm_block block) {
  * are constants wherever this is inlined. */
 BW_INLINE void BW_TYPED(dot_several)(BW_T *out, const BW_T *x, const char *first, int64_t step,
                                      int64_t length, int count, int ways, bool adds) {
-    BW_V sums[VECTOR_SUMS] = {0};
+    BW_V sums[VECTOR_SUMS];
+    BW_UNROLL
+    for (int i = 0; i < count * ways; i++)
+        sums[i] = (BW_V){0};
     int64_t k = 0;
     for (; k + ways * BW_LANES <= length; k += ways * BW_LANES) {
         BW_UNROLL
@@ -139,4 +145,16 @@ static double BW_TYPED(dot)(const bw_gemm *gemm, int64_t begin, int64_t end) {
         total += sum;
     }
     return total;
+}
+
+static void BW_TYPED(scalars)(const bw_gemm *gemm, bw_gemm_block block) {
+    for (int64_t i = block.row; i < block.row + block.rows; i++) {
+        for (int64_t j = block.column; j < block.column + block.columns; j++) {
+            BW_T sum = 0;
+            for (int64_t k = 0; k < gemm->depth; k++)
+                sum = BW_TYPED(bw_fma)(*(const BW_T *)bw_matrix_from(gemm->left, i, k).data,
+                                       *(const BW_T *)bw_matrix_from(gemm->right, k, j).data, sum);
+            ((BW_T *)gemm->out)[i * gemm->columns + j] = sum;
+        }
+    }
 }

@@ -153,8 +153,13 @@ static void describe_batch(const bw_tensor *a, const bw_tensor *b, const bw_tens
 
 /* A vector is a row on the left, and a column on the right. */
 static void describe_product(const bw_tensor *a, const bw_tensor *b, const bw_tensor *out, bw_gemm *gemm) {
-    *gemm = (bw_gemm){
-        .dtype = a->dtype, .rows = 1, .depth = a->shape[a->rank - 1], .columns = 1, .out = out->data};
+    /* Field by field, since zeroing the whole would slow the smallest products. */
+    gemm->dtype = a->dtype;
+    gemm->rows = gemm->columns = 1;
+    gemm->depth = a->shape[a->rank - 1];
+    gemm->out = out->data;
+    gemm->packed_right = NULL;
+    gemm->epilogue = NULL;
     gemm->left = (bw_matrix){a->data, 0, a->strides[a->rank - 1]};
     if (a->rank > 1) {
         gemm->rows = a->shape[a->rank - 2];
