@@ -2,6 +2,8 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static _Atomic int64_t failure_countdown;
 static _Atomic int64_t live_blocks;
@@ -62,4 +64,23 @@ void bw_free(void *block) {
     if (block == NULL) return;
     atomic_fetch_sub_explicit(&live_blocks, 1, memory_order_relaxed);
     free(block);
+}
+
+static void advise_whole_pages(char *block, size_t bytes, int advice) {
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = (page - (uintptr_t)block % page) % page;
+    if (bytes >= skipped + page) madvise(block + skipped, (bytes - skipped) / page * page, advice);
+}
+
+void bw_prefer_huge_pages(void *block, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    const size_t two_huge_pages = (size_t)4 << 20; /* a smaller block may not hold a whole one */
+    if (bytes >= two_huge_pages) advise_whole_pages(block, bytes, MADV_HUGEPAGE);
+#else
+    (void)block;
+    (void)bytes;
+#endif
+}
+
+void bw_release_pages(void *block, size_t bytes) {
+    advise_whole_pages(block, bytes, MADV_DONTNEED);
 }

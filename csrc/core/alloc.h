@@ -15,6 +15,12 @@ void *bw_realloc(void *block, size_t count, size_t size); /* on failure `block` 
 void *bw_malloc_aligned(size_t bytes);                    /* to BW_ALIGNMENT */
 void bw_free(void *block);                                /* takes NULL */
 
+/* For a fresh block. Page faults, not arithmetic, are most of the cost of filling a large one. */
+void bw_prefer_huge_pages(void *block, size_t bytes);
+
+/* Gives a block's whole pages back to the system. Their contents are lost, and they return when written. */
+void bw_release_pages(void *block, size_t bytes);
+
 /* Makes the nth allocation from now fail, once, counting from 1. Zero disarms. Returns what was
  * left of the previous countdown: zero if that failure happened. */
 int64_t bw_fail_nth_allocation(int64_t nth);

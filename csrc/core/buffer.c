@@ -3,8 +3,6 @@
 #include "core/buffer.h"
 
 #include <pthread.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "core/alloc.h"
 
@@ -13,7 +11,6 @@
 #define LOCAL_CLASS_COUNT 36 /* up to 64 KiB */
 #define LOCAL_LIMIT_BYTES ((size_t)1 << 20)
 #define COMMON_LIMIT_BYTES ((size_t)320 << 20)
-#define HUGE_PAGE_THRESHOLD ((size_t)4 << 20)
 
 /* Recycled and rounded blocks would hide faults from AddressSanitizer. */
 #ifdef __SANITIZE_ADDRESS__
@@ -106,19 +103,6 @@ void bw_pool_trim(void) {
     unlock_pool();
 }
 
-/* Page faults, not arithmetic, are most of the cost of filling a large fresh block. */
-static void prefer_huge_pages(char *block, size_t bytes) {
-#ifdef MADV_HUGEPAGE
-    if (bytes < HUGE_PAGE_THRESHOLD) return;
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t skipped = page - (uintptr_t)block % page;
-    madvise(block + skipped, (bytes - skipped) / page * page, MADV_HUGEPAGE);
-#else
-    (void)block;
-    (void)bytes;
-#endif
-}
-
 static bw_buffer *obtain_slowly(int size_class, size_t capacity) {
     bw_buffer *buffer = NULL;
     if (is_pooled(size_class)) {
@@ -128,7 +112,7 @@ static bw_buffer *obtain_slowly(int size_class, size_t capacity) {
         if (buffer != NULL) return buffer;
     }
     buffer = bw_malloc_aligned(HEADER_BYTES + capacity);
-    if (buffer != NULL) prefer_huge_pages((char *)buffer, HEADER_BYTES + capacity);
+    if (buffer != NULL) bw_prefer_huge_pages(buffer, HEADER_BYTES + capacity);
     return buffer;
 }
 

@@ -1,8 +1,5 @@
 #include "kernels/weights.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include "core/alloc.h"
 #include "kernels/gemm.h"
 
@@ -18,12 +15,6 @@ static bw_gemm as_right_operand(const bw_tensor *tensor, bw_weight_use use) {
     };
 }
 
-/* Gives the whole pages of a block back to the system. They return when they are next written. */
-static void release_pages(char *block, size_t bytes) {
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = (page - (uintptr_t)block % page) % page;
-    if (bytes >= skipped + page) madvise(block + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
-}
-
 static bool pack(const bw_tensor *tensor, bw_weight_use use) {
     const bw_gemm gemm = as_right_operand(tensor, use);
     const size_t bytes = (size_t)bw_gemm_packed_bytes(&gemm);
@@ -35,10 +26,11 @@ static bool pack(const bw_tensor *tensor, bw_weight_use use) {
         bw_free(memory);
         return false;
     }
+    bw_prefer_huge_pages(memory, bytes);
     bw_gemm_pack(&gemm, memory);
     bw_buffer_set_cache(tensor->buffer, packed, atomic_load(&tensor->buffer->version));
     bw_buffer_release(packed);
-    release_pages(tensor->data, (size_t)(tensor->shape[0] * tensor->strides[0]));
+    bw_release_pages(tensor->data, (size_t)(tensor->shape[0] * tensor->strides[0]));
     return true;
 }
 
@@ -48,7 +40,7 @@ static void restore(const bw_tensor *tensor, bw_weight_use use) {
     bw_buffer *packed = bw_buffer_get_cache(tensor->buffer);
     bw_gemm_unpack(&gemm, packed->data);
     bw_buffer_changed(tensor->buffer);
-    if (bw_buffer_has_one_reference(packed)) release_pages(packed->data, packed->capacity);
+    if (bw_buffer_has_one_reference(packed)) bw_release_pages(packed->data, packed->capacity);
     bw_buffer_release(packed);
 }
 
