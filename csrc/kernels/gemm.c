@@ -1,6 +1,8 @@
 /* Chooses the kernel for a product, and divides the result among threads. */
 #include "kernels/gemm.h"
 
+#include <math.h>
+
 #include "core/threads.h"
 #include "kernels/gemm_kernels.h"
 #include "kernels/isa.h"
@@ -8,6 +10,10 @@
 enum {
     /* So few terms are quicker to add up than a vector kernel is to start. */
     TINY_TERMS = 32,
+    /* A thread's share of a long product comes in several turns, so that a faster core can take more. Each
+     * block starts with cold caches, so a turn is worth many of the smallest tasks. */
+    TASKS_PER_TURN = 256,
+    MAX_TURNS = 4,
     /* A long dot product is summed in at most this many parts, each at least this long. */
     DOT_PARTS = 64,
     DOT_PART_LENGTH = 32 * 1024,
@@ -77,7 +83,12 @@ static __attribute__((noinline)) void run_grid(const bw_gemm *gemm, bw_gemm_kern
                                                int64_t column_unit) {
     const double affordable = bw_gemm_cost(gemm) / BW_GEMM_TASK_COST;
     int64_t tasks = bw_thread_count();
-    if (affordable < (double)tasks) tasks = affordable < 1 ? 1 : (int64_t)affordable;
+    if (affordable < (double)tasks) {
+        tasks = affordable < 1 ? 1 : (int64_t)affordable;
+    } else if (tasks > 1) {
+        const double turns = fmin(affordable / (double)(tasks * TASKS_PER_TURN), MAX_TURNS);
+        if (turns > 1) tasks *= (int64_t)turns;
+    }
 
     /* Each block reads all of its rows and columns, so cut the longer side. */
     int64_t down = bw_gemm_parts(gemm->rows, BW_BLOCK_ROWS), across = 1;
