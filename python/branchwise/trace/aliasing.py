@@ -17,13 +17,14 @@ from branchwise.trace.sites import Site
 class Life:
     """When one mutable object was made, read and written, on the trace's clock."""
 
-    __slots__ = ("born", "is_array", "is_shared", "last_read", "last_write", "site")
+    __slots__ = ("born", "is_array", "is_published", "is_shared", "last_read", "last_write", "site")
 
     def __init__(self, born: int, site: Site, *, is_array: bool = False, is_shared: bool = False) -> None:
         self.born = born
         self.site = site
         self.is_array = is_array
         self.is_shared = is_shared
+        self.is_published = False  # Handed to an object outside the trace, which sees later writes.
         self.last_read = -1
         self.last_write = -1
 
@@ -83,6 +84,10 @@ class Aliasing:
             return roots[life]
 
         for writer in writers:
+            if not writer.is_array:
+                for source, _ in self.ancestry(writer):
+                    if source.is_published and source is not writer:
+                        yield writer, source, self.writes[writer][0][1], [source]
             for reader, end in last_use.items():
                 if reader is writer or end < self.writes[writer][0][0] or writer.last_write < reader.born:
                     continue

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -25,7 +26,8 @@ BOOL = np.dtype(np.bool_)
 INT64 = np.dtype(np.int64)
 FLOAT64 = np.dtype(np.float64)
 DTYPES = tuple(
-    np.dtype(name) for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()
+    np.dtype(name)
+    for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()
 )
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 
@@ -41,6 +43,7 @@ class Trace:
     """One attempt at turning one call into a graph."""
 
     outside: Outside
+    runtime: ModuleType  # What converted code calls.
 
     def __init__(self, site: Site, hints: Hints) -> None:
         self.builder = _engine.Builder()
@@ -51,7 +54,9 @@ class Trace:
         self.hosts: list[Host] = []
         self.parameter_count = 0
         self.matrix_inputs: list[Value] = []
-        self.reshapes: dict[Life, int] = {}  # Results that are views or copies, by the layout of their source.
+        self.reshapes: dict[
+            Life, int
+        ] = {}  # Results that are views or copies, by the layout of their source.
 
         self.site = site
         self.caller: Site | None = None
@@ -64,9 +69,13 @@ class Trace:
         self.memory_epoch = 0  # Rises whenever shared memory may have changed.
         self.layout = 0  # The least certain layout among the arrays that the current operation has read.
         self.region_starts: list[int] = []
+        self.loop_starts: list[int] = []
         self.lives: dict[int, tuple[object, Life]] = {}  # The Python objects that this trace made.
+        self.cells: dict[int, Any] = {}  # The places of the local variables of converted code.
         self.flag_definitions: dict[int, tuple[Value, Flag, Flag, Flag]] = {}
         self.dict_orders: dict[int, dict[Any, Any]] = {}
+        self.dict_views: dict[int, tuple[object, Any, str]] = {}
+        self.overrun: dict[int, object] = {}  # Iterators that tracing took further than a run may.
         self.unordered: set[int] = set()
         self.counter: Any = None
 
@@ -79,8 +88,10 @@ class Trace:
         self.loop_seeds: dict[Hashable, Any] | None = None
         self.raised_types: list[type[BaseException]] = []
         self.deferred_errors: list[tuple[Site, BaseException]] = []
+        self.error_sites: dict[int, tuple[BaseException, Site]] = {}
         self.refusal: TraceError | None = None
         self.padded = 0
+        self.missing_source = ""
 
     def tick(self) -> int:
         self.clock += 1
@@ -191,6 +202,11 @@ def leaked(made: Site) -> TraceError:
             "To hand its value to other code, use `print` or `bw.callback`."
         )
     )
+
+
+def plainly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run a step of the user's program. What it raises is the program's exception, and no bug of ours."""
+    return function(*args, **kwargs)
 
 
 def checked_dtype(dtype: Any) -> np.dtype[Any]:

@@ -101,11 +101,10 @@ def choice(trace: Trace, options: list[tuple[Flag, Any]]) -> Any:
 
 def narrow(trace: Trace, value: Any) -> Any:
     """Drop the options of a `Choice` that the enclosing branches rule out."""
-    while type(value) is Choice:
-        narrowed = choice(trace, list(value.options))
-        if narrowed is DEAD:  # The enclosing tests contradict each other, so any option will do.
-            return value.options[-1][1]
-        if type(narrowed) is Choice and narrowed.options[0][0] in [flag for flag, _ in value.options]:
-            return narrowed if len(narrowed.options) < len(value.options) else value
-        value = narrowed
-    return value
+    if type(value) is not Choice:
+        return value
+    narrowed = choice(trace, list(value.options))
+    if narrowed is DEAD:  # The enclosing tests contradict each other, so any option will do.
+        return value.options[-1][1]
+    unchanged = type(narrowed) is Choice and len(narrowed.options) == len(value.options)
+    return value if unchanged else narrowed

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,9 @@ def constant(value: Any, dtype: Any = None) -> Tensor:
 
 
 def too_many_axes(rank: int) -> Exception:
-    return refuse(f"an array has {rank} axes, and the limit is {_engine.MAX_RANK}.", "Merge some with `reshape`.")
+    return refuse(
+        f"an array has {rank} axes, and the limit is {_engine.MAX_RANK}.", "Merge some with `reshape`."
+    )
 
 
 def input_array(
@@ -59,11 +62,11 @@ def lift(value: Any) -> Any:
     return value
 
 
-def check(ok: Any, kind: type[Exception], message: str, *values: Any) -> None:
+def check(ok: Any, kind: type[Exception], message: str | Callable[..., str], *values: Any) -> None:
     """Raise `kind(message.format(*values))` unless `ok`: at once if that is known, else when it runs.
 
     `ok` is a bool: real, run-time, or a tensor of rank 0. `values` are tensors, numbers, tuples of them, or
-    fixed objects.
+    fixed objects. `message` may also be a function of them.
     """
     trace = current()
     if isinstance(ok, (Number, Tensor)):
@@ -71,22 +74,23 @@ def check(ok: Any, kind: type[Exception], message: str, *values: Any) -> None:
     outcome = flags.simplify(trace, ok) if isinstance(ok, Value) else bool(ok)
     if outcome is True:
         return
+    complaint = _Complaint(kind, message.format if isinstance(message, str) else message)
     inputs: list[Value] = []
     template = _template(values, inputs)
     if outcome is False and not inputs:
-        raise kind(message.format(*values))
-    trace.hosts.append((_Complaint(kind, message), template))
+        raise complaint(*values)
+    trace.hosts.append((complaint, template))
     trace.raised_types.append(kind)
     trace.stamp().check(flags.as_value(trace, outcome), len(trace.hosts) - 1, inputs)
 
 
 class _Complaint:
-    def __init__(self, kind: type[Exception], message: str) -> None:
+    def __init__(self, kind: type[Exception], message: Callable[..., str]) -> None:
         self.kind = kind
         self.message = message
 
     def __call__(self, *values: object) -> Exception:
-        return self.kind(self.message.format(*values))
+        return self.kind(self.message(*values))
 
 
 def _template(value: Any, inputs: list[Value]) -> Template:

@@ -10,10 +10,13 @@ import sys
 from types import CodeType, FrameType, TracebackType
 from typing import Any, TypeAlias
 
+import numpy as np
+
 # (code, instruction offset, the caller's site, the enclosing cleanup). A plain tuple: one is made per op.
 Site: TypeAlias = tuple[CodeType, int, Any, Any]
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NUMPY = os.path.dirname(np.__file__) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
@@ -71,9 +74,9 @@ def quote(site: Site) -> str:
 
 
 def of_caller() -> Site:
-    """Return the site of the nearest running frame outside branchwise."""
+    """Return the site of the nearest running frame outside branchwise and NumPy."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith((PACKAGE, _NUMPY)):
         frame = frame.f_back
     return frame.f_code, frame.f_lasti, None, None
 

@@ -69,7 +69,7 @@ class ReadOnlyView(NamedTuple):
 class Storage(Place):
     """One allocation, as NumPy would see it."""
 
-    __slots__ = ("_loaded", "_loaded_at", "contents", "layout", "life")
+    __slots__ = ("_loaded", "_loaded_at", "contents", "layout", "life", "may_be_shared")
 
     def __init__(self, trace: Trace, contents: Contents, layout: int, born: int | None = None) -> None:
         self.born = trace.tick() if born is None else born
@@ -78,6 +78,7 @@ class Storage(Place):
         self.contents = contents
         self.layout = layout
         self.life = Life(self.born, trace.site, is_array=True, is_shared=contents.sharing is Sharing.ALWAYS)
+        self.may_be_shared = contents.sharing is not Sharing.NEVER  # On any path traced so far.
         self._loaded_at = -1
 
     @classmethod
@@ -122,6 +123,7 @@ class Storage(Place):
     def share(self, trace: Trace) -> None:
         """Move to shared memory, because Python code outside the graph is about to hold this array."""
         if self.contents.sharing is not Sharing.ALWAYS:
+            self.may_be_shared = True
             pinned = trace.emit("pin", (self.read(trace),))
             trace.aliasing.note_write(self.life, trace.tick(), trace.site)
             trace.journal.write(self, Contents(pinned, Sharing.ALWAYS))

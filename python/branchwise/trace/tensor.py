@@ -36,7 +36,11 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     description = "this tensor's value"
 
     def __init__(
-        self, value: Value, storage: Storage | None = None, views: tuple[View, ...] = (), read_only: bool = False
+        self,
+        value: Value,
+        storage: Storage | None = None,
+        views: tuple[View, ...] = (),
+        read_only: bool = False,
     ) -> None:
         self.trace = trace = current()
         self.born = trace.clock
@@ -58,7 +62,9 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         trace = current()
         rank = len(value.shape)
         if rank:
-            return Tensor(value, Storage.allocate(trace, value, 0 if c_ordered or rank == 1 else trace.layout))
+            return Tensor(
+                value, Storage.allocate(trace, value, 0 if c_ordered or rank == 1 else trace.layout)
+            )
         boxed = trace.emit("full", (value, trace.constant(1)))
         result = Tensor(value, Storage.allocate(trace, boxed, Layout.C), (unbox(trace),))
         result._base = boxed

@@ -1,0 +1,117 @@
+"""The explicit forms of control flow, and the ways into and out of a graph."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from branchwise import _engine, feeds
+from branchwise.specs import TensorSpec, dims_of
+from branchwise.trace import exceptions, iteration, native, numbers, structures, templates
+from branchwise.trace.context import Trace, refuse
+from branchwise.trace.overrides import override
+from branchwise.trace.tensor import Tensor
+from branchwise.variable import Variable
+
+
+def cond(pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], *operands: Any) -> Any:
+    """Return `true_fn(*operands) if pred else false_fn(*operands)`, under the rules of a plain `if`."""
+    return true_fn(*operands) if pred else false_fn(*operands)
+
+
+def while_loop(cond_fn: Callable[[Any], Any], body_fn: Callable[[Any], Any], state: Any) -> Any:
+    """Repeat `state = body_fn(state)` while `cond_fn(state)` holds, under the rules of a plain `while`."""
+    while cond_fn(state):
+        state = body_fn(state)
+    return state
+
+
+def constant(value: Any, dtype: Any = None) -> Any:
+    """Return a new array with this value. In a decorated function it is a tensor."""
+    return np.array(value, dtype)
+
+
+def callback(fn: Callable[..., Any], result_spec: Any, *args: Any) -> Any:
+    """Call `fn(*args)` in Python on every run of the graph, with real arrays.
+
+    `result_spec` is a `TensorSpec`, a tuple, list or dict of them, or `None` for no result. What `fn` returns
+    is checked and cast as a feed is. The arrays that `fn` gets are read-only.
+    """
+    if result_spec is not None:
+        feeds.validate(result_spec)
+    result = fn(*map(_read_only, args))
+    return (
+        None
+        if result_spec is None
+        else _map_results(
+            lambda spec, item, name: np.copy(feeds.feed(spec, item, name))[() if not spec.shape else ...],
+            result_spec,
+            result,
+        )
+    )
+
+
+def _map_results(action: Any, result_spec: Any, result: Any) -> Any:
+    """Map a callback's results, in the structure and order of their specs."""
+    if isinstance(result_spec, dict) and isinstance(result, dict) and set(result) == set(result_spec):
+        result = {key: result[key] for key in result_spec}
+    return feeds.map_specs(action, result_spec, result, "the callback's result")
+
+
+def _read_only(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        view = value.view()
+        view.flags.writeable = False
+        return view
+    parts = structures.take_apart(value) if isinstance(value, tuple) else None
+    return (
+        value if parts is None else structures.put_together(parts[0], [_read_only(item) for item in parts[1]])
+    )
+
+
+def _run_callback(fn: Callable[..., Any], result_spec: Any, *args: Any) -> list[Any]:
+    result = fn(*map(_read_only, args))
+    fed: list[Any] = []
+    if result_spec is not None:
+        _map_results(
+            lambda spec, item, name: fed.append(_engine.cast_feed(item, name, spec.dtype, dims_of(spec))),
+            result_spec,
+            result,
+        )
+    return fed
+
+
+@override(callback)
+def _trace_callback(trace: Trace, fn: Callable[..., Any], result_spec: Any, *args: Any) -> Any:
+    if templates.holds_own_state(trace, fn):
+        raise refuse(
+            "this callback uses a traced value, or an object that the function made, through its closure.",
+            "Pass such values as arguments of `bw.callback`, and get results back by returning them.",
+        )
+    specs: list[TensorSpec] = []
+    if result_spec is not None:
+        result_spec = native.expose(trace, result_spec)
+        feeds.validate(result_spec)
+        _map_results(lambda spec, *_: specs.append(spec), result_spec, result_spec)
+    host = functools.partial(_run_callback, fn, result_spec)
+    values = iter(templates.call_later(trace, host, args, [(spec.dtype, dims_of(spec)) for spec in specs]))
+    trace.raised_types.append(exceptions.AnyError)
+    if result_spec is None:
+        return None
+    return native.adopt(trace, [_map_results(lambda *_: Tensor.of(next(values)), result_spec, result_spec)])
+
+
+@override(TensorSpec)
+def _trace_spec(trace: Trace, shape: Any, dtype: Any, name: str | None = None) -> TensorSpec:
+    sizes = [None if type(size) is numbers.Number else size for size in iteration.fixed_items(trace, shape)]
+    return TensorSpec(sizes, dtype, name)
+
+
+@override(Variable)
+def _trace_variable(trace: Trace, /, *args: Any, **kwargs: Any) -> None:
+    raise refuse(
+        "a `Variable` cannot be made inside a decorated function.", "Make it outside, or use an array."
+    )

@@ -1,0 +1,329 @@
+"""The decorator. A warm call stays in C; this module serves the calls that no cached trace fits."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import os
+import threading
+import types
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, overload
+
+from branchwise import _engine, feeds, retracing
+from branchwise._engine import MISSING, NO_MATCH, Pattern
+from branchwise.errors import TraceError
+from branchwise.graph import Graph
+from branchwise.specs import TensorSpec
+from branchwise.trace import attempts, calls, padding, sites
+from branchwise.trace.attempts import SourceNeededError, Traced
+from branchwise.trace.context import Trace, running
+
+Absent = Literal["pad", "omit", "error"]
+Slots = tuple[Any, ...]
+
+CACHE_SIZE = 128
+_WARN_AFTER = 24  # Traces.
+_REASONS_KEPT = 200
+
+_ALWAYS_EAGER = os.environ.get("BRANCHWISE_EAGER", "0") not in ("", "0")
+
+
+class _Eager(threading.local):
+    is_on = False
+
+
+_eager = _Eager()
+
+
+@contextlib.contextmanager
+def eager() -> Iterator[None]:
+    """Run decorated functions as plain Python on this thread, for debuggers.
+
+    Declared inputs are still cast, and nothing is padded. `BRANCHWISE_EAGER=1` does so everywhere.
+    """
+    was_on, _eager.is_on = _eager.is_on, True
+    bypassed = _engine.set_bypass(True)
+    try:
+        yield
+    finally:
+        _engine.set_bypass(bypassed)
+        _eager.is_on = was_on
+
+
+def _parameter_names(target: Callable[..., Any]) -> tuple[tuple[str, ...], tuple[str | None, ...]]:
+    """Return the names of the positional parameters, and those by which a keyword reaches them."""
+    try:
+        parameters = inspect.signature(target, follow_wrapped=False).parameters.values()
+    except ValueError:  # Some compiled callables have no signature.
+        return (), ()
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return tuple(p.name for p in positional), tuple(
+        None if p.kind is p.POSITIONAL_ONLY else p.name for p in positional
+    )
+
+
+def _site_of(target: Any) -> sites.Site:
+    for candidate in (
+        target,
+        getattr(target, "__func__", None),
+        getattr(target, "func", None),
+        type(target).__call__,
+    ):
+        if isinstance(code := getattr(candidate, "__code__", None), types.CodeType):
+            return code, -1, None, None
+    return sites.of_caller()
+
+
+class Function(_engine.Dispatcher):
+    """A function that runs as a graph, traced once for each kind of call. `bw.function` makes one."""
+
+    __module__ = "branchwise"
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, target: Callable[..., Any], signature: Sequence[Any] | None, absent: Absent) -> None:
+        self._names, keyword_names = _parameter_names(target)
+        super().__init__(keyword_names)
+        functools.update_wrapper(self, target, updated=())
+        self._label = getattr(target, "__qualname__", None) or type(target).__name__
+        self._site = _site_of(target)
+        self._absent = absent
+        self._signature = tuple(signature or ())
+        self._first_declared = int(self._names[:1] in (("self",), ("cls",)))
+        self._history = retracing.History()
+        self._traces: dict[_engine.Entry, Traced] = {}
+        self._reasons: list[str] = []
+        self._trace_count = 0
+        self._runs_plain = False
+
+    @property
+    def trace_count(self) -> int:
+        """How many times the function has been traced."""
+        return self._trace_count
+
+    def explain(self) -> str:
+        """Say why each trace happened."""
+        count = self._trace_count
+        lines = [f"{self._label} has been traced {count} time{'' if count == 1 else 's'}."]
+        lines += [
+            f"  {number}. {reason}"
+            for number, reason in enumerate(self._reasons, count - len(self._reasons) + 1)
+        ]
+        return "\n".join(lines)
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> Graph:
+        """Return the graph for these arguments without running it. A `TensorSpec` may stand for a tensor."""
+        slots, keywords = self._normalize(args, kwargs)
+        if not slots and not keywords:
+            slots = self._signature
+        with attempts.LOCK:
+            fitting = None
+            if not feeds.holds_spec((slots, keywords)):
+                fitting = next(
+                    (e for e in self._entries if e.accepts(slots, keywords) and not e.failed_guards()), None
+                )
+            try:
+                traced = self._traces[fitting] if fitting else self._trace(slots, keywords)[0]
+            except SourceNeededError as error:
+                raise TraceError(
+                    f"{error.refusal}\n{error.cause}: define it in a file or a notebook cell."
+                ) from None
+        if traced.always_raises:
+            raise traced.always_raises
+        return Graph(self._label, traced, self._names, self._normalize)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else Method(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<bw.function {self._label}>"
+
+    def _miss(self, slots: Slots, keywords: dict[str, Any]) -> Any:
+        if _ALWAYS_EAGER or self._runs_plain:
+            return self._call_unstaged(*self._as_call(slots, keywords))
+        try:
+            with attempts.LOCK:
+                # Another thread may have traced this call while we waited.
+                entry = next(
+                    (e for e in self._entries if e.accepts(slots, keywords) and not e.failed_guards()), None
+                )
+                entry = entry or self._trace(slots, keywords)[1]
+        except SourceNeededError as error:
+            self._runs_plain = True
+            warnings.warn(
+                f"{self._label} runs as plain NumPy: {error.cause}, and {error.refusal}", stacklevel=2
+            )
+            return self._call_unstaged(*self._as_call(slots, keywords))
+        except TraceError as error:
+            raise error.with_traceback(
+                error.__traceback__ if error.__cause__ else _users_frames(error)
+            ) from error.__cause__
+        result = entry.call(slots, keywords)
+        if result is NO_MATCH:
+            changed = ", ".join(f"`{name}`" for name in self._stale(entry)) or "an argument"
+            raise TraceError(
+                f"{sites.label(self._site)}: {changed} changed while {self._label} was being traced.\n"
+                "Pass it as an array argument, or change it only between calls."
+            )
+        return result
+
+    def _stale(self, entry: _engine.Entry) -> list[str]:
+        traced = self._traces.get(entry)
+        return list(dict.fromkeys(traced.guard_names[at] for at in entry.failed_guards())) if traced else []
+
+    def _as_call(self, slots: Slots, keywords: dict[str, Any]) -> tuple[Slots, dict[str, Any]]:
+        """Undo `_normalize`."""
+        gap = next((at for at, value in enumerate(slots) if value is MISSING), len(slots))
+        named = {self._names[at]: slots[at] for at in range(gap, len(slots)) if slots[at] is not MISSING}
+        return slots[:gap], named | keywords
+
+    def _slot_name(self, position: int) -> str:
+        return (
+            self._names[position] if position < len(self._names) else f"args[{position - len(self._names)}]"
+        )
+
+    def _with_declared(self, slots: Slots, action: Callable[[TensorSpec, Any, str], Any]) -> Slots:
+        result = list(slots)
+        for position, nest in enumerate(self._signature, self._first_declared):
+            if position < len(slots) and slots[position] is not MISSING:
+                result[position] = feeds.map_specs(action, nest, slots[position], self._slot_name(position))
+        return tuple(result)
+
+    def _call_unstaged(self, args: Slots, kwargs: dict[str, Any]) -> Any:
+        if self._signature:
+            slots, keywords = self._normalize(args, kwargs)
+            args, kwargs = self._as_call(self._with_declared(slots, feeds.feed), keywords)
+        trace = running.trace
+        if trace is None:
+            return self.__wrapped__(*args, **kwargs)
+        return padding.apply_policy(trace, self._absent, calls.call(trace, self.__wrapped__, args, kwargs))
+
+    def _trace(self, slots: Slots, keywords: dict[str, Any]) -> tuple[Traced, _engine.Entry]:
+        def checked(spec: TensorSpec, value: Any, name: str) -> TensorSpec:
+            if not isinstance(value, TensorSpec):
+                feeds.feed(spec, value, name)
+            return TensorSpec(spec.shape, spec.dtype, name)
+
+        declared = self._with_declared(slots, checked)
+
+        def program(trace: Trace) -> tuple[Pattern, Callable[[], Any]]:
+            named = [*((self._slot_name(at), value) for at, value in enumerate(declared)), *keywords.items()]
+            described = [
+                (("missing",), value)
+                if value is MISSING
+                else trace.outside.describe(value, name, name, is_argument=True)
+                for name, value in named
+            ]
+            patterns, values = [pair[0] for pair in described], [pair[1] for pair in described]
+            count = len(declared)
+            args, kwargs = self._as_call(
+                tuple(values[:count]), dict(zip(keywords, values[count:], strict=True))
+            )
+
+            def run() -> Any:
+                result = calls.call(trace, self.__wrapped__, args, kwargs)
+                return padding.apply_policy(trace, self._absent, result)
+
+            return ("call", patterns[:count], tuple(keywords), patterns[count:]), run
+
+        traced = self._history.trace(lambda hints: attempts.trace_program(program, self._site, hints))
+        entry = traced.entry()
+        self._record(traced, slots, keywords)
+        if not traced.always_raises:
+            self._entries = [entry, *self._entries[: CACHE_SIZE - 1]]
+            self._traces = {kept: self._traces.get(kept, traced) for kept in self._entries}
+        return traced, entry
+
+    def _described(self, traced: Traced) -> dict[str, str]:
+        _, positional, keywords, named = traced.arguments
+        pairs = [
+            *((self._slot_name(at), p) for at, p in enumerate(positional)),
+            *zip(keywords, named, strict=True),
+        ]
+        return {leaf: text for name, pattern in pairs for leaf, text in retracing.describe(pattern, name)}
+
+    def _record(self, traced: Traced, slots: Slots, keywords: dict[str, Any]) -> None:
+        now = self._described(traced)
+        stale = next((entry for entry in self._entries if entry.accepts(slots, keywords)), None)
+        if stale is not None:
+            causes = [f"`{name}` changed" for name in self._stale(stale)]
+        elif self._entries:
+            causes = min(
+                (retracing.differences(self._described(self._traces[e]), now) for e in self._entries[:8]),
+                key=len,
+            )
+        else:
+            causes = [
+                "first call"
+                + "".join(
+                    f"{', ' if at else ': '}`{name}` is {text}"
+                    for at, (name, text) in enumerate(list(now.items())[:6])
+                )
+            ]
+        reason = "; ".join(causes[:6]) or "the arguments changed"
+        self._trace_count += 1
+        self._reasons = [*self._reasons[1 - _REASONS_KEPT :], reason]
+        if self._trace_count == _WARN_AFTER:
+            warnings.warn(
+                f"{self._label} has been traced {_WARN_AFTER} times, most recently because {reason}. "
+                "Pass what changes as a NumPy array or scalar; `.explain()` lists every cause.",
+                stacklevel=4,
+            )
+
+
+def _users_frames(error: BaseException) -> Any:
+    traceback = error.__traceback__
+    while traceback is not None and traceback.tb_frame.f_code.co_filename.startswith(sites.PACKAGE):
+        traceback = traceback.tb_next
+    return traceback
+
+
+class Method(_engine.Bound):
+    """A decorated method, bound to its instance."""
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> Graph:
+        """Return the graph for these arguments, which then needs no `self`."""
+        function = self.__func__
+        graph: Graph = function.trace(
+            self.__self__, *(args or (() if kwargs else function._signature)), **kwargs
+        )
+        return graph._bound_to(self.__self__)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__func__, name)
+
+
+@overload
+def function(
+    f: Callable[..., Any], *, signature: Sequence[Any] | None = None, absent: Absent = "pad"
+) -> Function: ...
+@overload
+def function(
+    f: None = None, *, signature: Sequence[Any] | None = None, absent: Absent = "pad"
+) -> Callable[[Callable[..., Any]], Function]: ...
+def function(
+    f: Callable[..., Any] | None = None, *, signature: Sequence[Any] | None = None, absent: Absent = "pad"
+) -> Any:
+    """Run a NumPy function as a graph, with the same results. Use it bare, or with options.
+
+    `signature` declares the leading parameters, with one `TensorSpec` or nest of them each: they are
+    checked and cast before any op runs, and all sizes that they allow share one trace.
+
+    `absent` says what the caller gets for a result that only some branches produce: an empty tensor
+    (`"pad"`), exactly Python's structure (`"omit"`), or a `SignatureError` while tracing (`"error"`).
+    """
+    if absent not in padding.POLICIES:
+        raise ValueError(f"absent must be 'pad', 'omit' or 'error', not {absent!r}")
+    if signature is not None:
+        if not isinstance(signature, (list, tuple)):
+            raise TypeError("signature must be a list with one TensorSpec, or nest of them, per parameter")
+        feeds.validate(signature)
+    if f is None:
+        return functools.partial(function, signature=signature, absent=absent)
+    if isinstance(f, (staticmethod, classmethod)):
+        return type(f)(function(f.__func__, signature=signature, absent=absent))
+    if not callable(f):
+        raise TypeError(f"bw.function needs a callable, not {type(f).__name__}")
+    return Function(f, signature, absent)

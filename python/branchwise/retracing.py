@@ -1,0 +1,115 @@
+"""Keeps traces few: notices the numbers and sizes that keep changing, and says why each trace happened."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+from branchwise._engine import Pattern
+from branchwise.errors import TraceError
+from branchwise.trace.attempts import SourceNeededError, Traced
+from branchwise.trace.hints import Hints
+from branchwise.trace.tensor import type_name
+
+PATIENCE = 3  # How many different values get a trace each.
+_MAX_LOCATIONS = 100_000
+_MAX_TRIALS = 16
+
+
+class History:
+    """The values that one function's traces have seen, by where they came from."""
+
+    def __init__(self) -> None:
+        self.seen: dict[Hashable, set[Hashable]] = {}
+        self.frozen: set[Hashable] = set()
+
+    def _keeps_changing(self, location: Hashable, value: Hashable) -> bool:
+        if len(self.seen) > _MAX_LOCATIONS:
+            self.seen.clear()
+        values = self.seen.setdefault(location, set())
+        if len(values) <= PATIENCE:
+            values.add(value)
+        return len(values) > PATIENCE
+
+    def trace(self, run: Callable[[Hints], Traced]) -> Traced:
+        """Return a trace in which what keeps changing is a run-time value, unless the code needs it fixed."""
+
+        def attempt(frozen: set[Hashable]) -> tuple[Traced | Exception, list[Hashable]]:
+            hints = Hints(self._keeps_changing)
+            hints.frozen = self.frozen | frozen
+            try:
+                return run(hints), list(hints.varying)
+            except (TraceError, SourceNeededError) as error:
+                return error, list(hints.varying)
+
+        general, varying = attempt(set())
+        if not varying or (isinstance(general, Traced) and not general.padded and not general.always_raises):
+            return _unwrap(general)
+        frozen: set[Hashable] = set()
+        while varying:  # An attempt may reach locations that the one before did not.
+            candidates = [*frozen, *varying]
+            frozen.update(varying)
+            fixed, varying = attempt(frozen)
+        best = _unwrap(fixed)
+        if best.always_raises:
+            return best
+
+        def is_faithful(outcome: Traced | Exception) -> bool:
+            return isinstance(outcome, Traced) and outcome.padded <= best.padded and not outcome.always_raises
+
+        if is_faithful(general):
+            return _unwrap(general)
+        for location in candidates[:_MAX_TRIALS] if len(candidates) > 1 else ():
+            trial, _ = attempt(frozen - {location})
+            if is_faithful(trial):
+                best = _unwrap(trial)
+                frozen.remove(location)
+        self.frozen |= frozen
+        return best
+
+
+def _unwrap(outcome: Traced | Exception) -> Traced:
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def describe(pattern: Pattern, name: str) -> Iterator[tuple[str, str]]:
+    """Yield the name and a description of each leaf of an argument's pattern."""
+    kind = pattern[0]
+    if kind == "keep":
+        yield from describe(pattern[2], name)
+    elif kind == "sequence":
+        yield name, f"a {pattern[1].__name__} of {len(pattern[2])}"
+        for position, item in enumerate(pattern[2]):
+            yield from describe(item, f"{name}[{position}]")
+    elif kind in ("dict", "fields"):
+        yield name, f"a {pattern[1].__name__} with {', '.join(map(str, pattern[2]))}"
+        for key, item in zip(pattern[2], pattern[3], strict=True):
+            yield from describe(item, f"{name}[{key!r}]" if kind == "dict" else f"{name}.{key}")
+    elif kind != "missing":
+        yield name, _describe_leaf(pattern)
+
+
+def _describe_leaf(pattern: Pattern) -> str:
+    kind = pattern[0]
+    if kind in ("array", "variable"):
+        return type_name(pattern[2], pattern[3])
+    if kind in ("foreign", "feed"):
+        return type_name(pattern[3], pattern[4])
+    if kind == "scalar":
+        return f"a {pattern[2]} scalar"
+    if kind in ("number", "instance"):
+        return f"any {pattern[-1].__name__}"
+    value: Any = pattern[1]
+    if value is None or isinstance(value, (int, float, str)):
+        return repr(value)[:60]
+    return f"the {type(value).__name__} at {id(value):#x}"
+
+
+def differences(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    return [
+        f"`{name}` is {new.get(name, 'left out')}, and was {old.get(name, 'left out')}"
+        for name in new | old
+        if old.get(name) != new.get(name)
+    ]

@@ -1,0 +1,216 @@
+"""Turns one call into a graph, starting again whenever an attempt learns that it assumed too much."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from branchwise import _engine
+from branchwise._engine import Guard, Host, Pattern, Template
+from branchwise.errors import TraceError
+from branchwise.trace import (  # noqa: F401
+    builtin_calls,
+    calls,
+    exceptions,
+    math_calls,
+    numbers,
+    operands,
+    runtime,
+    sites,
+    templates,
+)
+from branchwise.trace.aliasing import Life
+from branchwise.trace.context import Trace, refuse, running
+from branchwise.trace.hints import Hints, Retry
+from branchwise.trace.outside import Outside
+from branchwise.trace.sites import Site
+from branchwise.trace.storage import Layout
+
+# Returns the pattern of the arguments, and a function that traces the call.
+Program = Callable[[Trace], tuple[Pattern, Callable[[], Any]]]
+
+_MAX_ATTEMPTS = 200
+_FRAMES_PER_LEVEL = 24  # Of the interpreter's, for each of the user's calls or nested branches.
+_HOST_ERRORS = 1 << _engine.ERROR_TYPES.index(Exception)
+_UNROLLING_STEPS = (0.0, 256.0, math.inf)
+
+# Tracing is serial: it raises the interpreter's recursion limit.
+LOCK = threading.RLock()
+
+
+@dataclasses.dataclass
+class Traced:
+    """A finished trace."""
+
+    program: _engine.Program
+    arguments: Pattern
+    guards: list[Guard]
+    guard_names: list[str]
+    result: Template
+    hosts: list[Host]
+    sites: list[Site]
+    deferred_errors: list[tuple[Site, BaseException]]
+    always_raises: BaseException | None
+    padded: int
+
+    def entry(self, arguments: Pattern | None = None) -> _engine.Entry:
+        reporter = exceptions.ErrorReporter(self.sites)
+        return _engine.Entry(
+            self.program, arguments or self.arguments, self.guards, self.result, self.hosts, reporter
+        )
+
+
+class SourceNeededError(Exception):
+    """Code without source text did something that only converted code can."""
+
+    def __init__(self, cause: str, refusal: TraceError) -> None:
+        self.cause = cause
+        self.refusal = refusal
+
+
+@contextlib.contextmanager
+def _tracing(trace: Trace) -> Iterator[None]:
+    with LOCK:
+        outer, running.trace = running.trace, trace
+        bypassed = _engine.set_bypass(True)
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + calls.MAX_DEPTH * _FRAMES_PER_LEVEL)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+            _engine.set_bypass(bypassed)
+            running.trace = outer
+
+
+def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
+    """Trace until an attempt stands. Loops that were rolled on speculation are unrolled if they get in the way."""
+    first_refusal: TraceError | None = None
+    padded: Traced | None = None
+    for limit in _UNROLLING_STEPS:
+        hints.unroll_up_to = limit
+        trace, outcome = _until_settled(program, site, hints)
+        if isinstance(outcome, TraceError):
+            first_refusal = first_refusal or outcome
+        elif not (trace.rolled and outcome.padded and limit == 0):
+            return outcome
+        else:  # The rolled loop may be all that makes a result uncertain.
+            padded = outcome
+        if padded and limit or not trace.rolled:
+            break
+    if padded:
+        return padded
+    assert first_refusal is not None
+    if trace.missing_source:
+        raise SourceNeededError(trace.missing_source, first_refusal)
+    raise first_refusal
+
+
+def _until_settled(program: Program, site: Site, hints: Hints) -> tuple[Trace, Traced | TraceError]:
+    for _ in range(_MAX_ATTEMPTS):
+        hints.varying.clear()
+        trace = Trace(site, hints)
+        trace.outside, trace.runtime = Outside(trace), runtime
+        try:
+            with _tracing(trace):
+                return trace, _attempt(trace, program)
+        except Retry:
+            continue
+        except TraceError as error:
+            is_bug = error.__cause__ is not None
+            return trace, error if is_bug else error.with_traceback(sites.traceback_of(trace.site))
+    return trace, refuse(
+        "this function's use of outside state could not be settled.",
+        "Pass that state as arguments.",
+        site=site,
+    )
+
+
+def _attempt(trace: Trace, program: Program) -> Traced:
+    writer = templates.TemplateWriter(trace, templates.Purpose.RESULT)
+    result: Template | None = None
+    entry_site = trace.site
+    arguments, run = program(trace)
+    with exceptions.deferring(trace):
+        exceptions.refuse_raising_floats()
+        value = run()
+        result = writer.write(value)
+    exceptions.fail_if_refused(trace)
+    trace.site = entry_site
+    _settle_aliases(trace)
+
+    always_raises = None
+    deferred = trace.deferred_errors
+    if (
+        result is None
+        and len(deferred) == 1
+        and not trace.builder.raised & ~_HOST_ERRORS
+        and not trace.raised_types
+    ):
+        always_raises = deferred[-1][1].with_traceback(sites.traceback_of(deferred[-1][0]))
+    return Traced(
+        program=trace.builder.finish(writer.values if result else ()),
+        arguments=arguments,
+        guards=trace.guards,
+        guard_names=trace.outside.guard_names,
+        result=result or ("static", None),
+        hosts=trace.hosts,
+        sites=trace.sites,
+        deferred_errors=deferred,
+        always_raises=always_raises,
+        padded=trace.padded,
+    )
+
+
+def _settle_aliases(trace: Trace) -> None:
+    """Start again if a write went to one of two objects that may be the same."""
+    hints = trace.hints
+    before = len(hints.pinned), len(hints.distinct)
+    stuck: Site | None = None
+    for writer, reader, site, roots in trace.aliasing.conflicts():
+        if writer.is_array:
+            hints.pinned.update(sites.key_of(root.site) for root in roots)
+        else:
+            joins = (life for side in (writer, reader) for life, _ in trace.aliasing.ancestry(side))
+            hints.distinct.update(sites.key_of(life.site) for life in joins if life in trace.aliasing.sources)
+        stuck = site
+    if (len(hints.pinned), len(hints.distinct)) != before:
+        raise Retry
+    if stuck is not None:
+        raise refuse(
+            "this changes an object that, after a run-time branch or loop, may also be known by another name.",
+            "Make the other name a copy, or make the object before the branch or loop.",
+            site=stuck,
+        )
+    _check_layouts(trace)
+
+
+def _check_layouts(trace: Trace) -> None:
+    """Whether `reshape` gives a view depends on the layout, which matters once either array is written."""
+    aliasing = trace.aliasing
+    uncertain = {life: layout for life, layout in trace.reshapes.items() if layout != Layout.C}
+    if not uncertain or not aliasing.writes:
+        return
+    written: dict[Life, Site] = {}
+    for life, writes in aliasing.writes.items():
+        written.update((source, writes[0][1]) for source, _ in aliasing.ancestry(life))
+    for life, layout in uncertain.items():
+        pinned = [
+            root for root, _ in aliasing.ancestry(life) if root.is_shared and root.born and root in written
+        ]
+        if not pinned:
+            continue
+        problem = "this writes to an array that `reshape` or `ravel` may or may not have copied, by its memory order."
+        fix = "Call `.copy()` on the array before reshaping it, or `np.ascontiguousarray` on the arguments."
+        site = trace.site = written[pinned[0]]
+        if layout == Layout.UNKNOWN:
+            raise refuse(problem, fix, site=site)
+        for matrix in trace.matrix_inputs:
+            is_ordered = numbers.number(trace.emit("is_c_ordered", (matrix,)))
+            operands.check(is_ordered, TraceError, "{}: {}\n{}", sites.label(site), problem, fix)
+        return

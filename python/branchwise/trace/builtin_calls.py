@@ -1,0 +1,273 @@
+"""Python's built-in functions on traced values, iterators aside."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+
+from branchwise import numpy_api
+from branchwise.trace import (
+    attributes,
+    branches,
+    calls,
+    iteration,
+    native,
+    numbers,
+    operands,
+    operators,
+    structures,
+    templates,
+)
+from branchwise.trace.context import FLOAT64, Trace, plainly
+from branchwise.trace.forms import Mode
+from branchwise.trace.numbers import Number
+from branchwise.trace.overrides import override
+from branchwise.trace.symbolic import ABSENT, Choice, Run, Symbolic, needs_value
+from branchwise.trace.tensor import Tensor
+
+override(len)(operators.length)
+override(operator.truth)(lambda trace, value, /: numbers.number(operators.truth(trace, value)))
+override(operator.not_)(operators.not_)
+override(operator.getitem)(operators.get_item)
+override(operator.setitem)(operators.set_item)
+override(operator.contains)(operators.contains)
+override(operator.index)(lambda trace, value, /: branches.split(trace, value, numpy_api.as_index))
+override(hasattr)(attributes.has_attribute)
+override(setattr)(attributes.set_attribute)
+override(delattr)(lambda trace, instance, name, /: attributes.set_attribute(trace, instance, name, ABSENT))
+override(abs)(lambda trace, value, /: operators.unary(trace, "abs", value))
+override(object.__new__)(lambda trace, kind, /: iteration.own(trace, plainly(object.__new__, kind)))
+
+
+def _register_operators() -> None:
+    def named(handler: Any, name: str) -> Any:
+        return lambda trace, /, *args: handler(trace, name, *args)
+
+    for name in "add sub mul truediv floordiv mod pow matmul lshift rshift and_ or_ xor".split():
+        override(getattr(operator, name))(named(operators.binary, name))
+        override(getattr(operator, f"i{name.rstrip('_')}"))(named(operators.in_place, name))
+    for name in "eq ne lt le gt ge is_ is_not".split():
+        override(getattr(operator, name))(named(operators.compare, name))
+    for name in ("neg", "pos", "invert", "abs"):
+        override(getattr(operator, name))(named(operators.unary, name))
+
+
+_register_operators()
+
+
+def is_traced_scalar(value: Any) -> bool:
+    return type(value) in (Number, Tensor)
+
+
+def scalar_value(trace: Trace, value: Any) -> Any:
+    """Return the graph's scalar for what `int()` or `float()` is given."""
+    if type(value) is Number or not value.ndim:
+        return value.value
+    plainly(float, np.zeros([2 if size > 1 else size if size >= 0 else 1 for size in value.dims]))
+    operands.check(value.size == 1, TypeError, "only length-1 arrays can be converted to Python scalars")
+    return trace.emit("reshape", (value.value,))
+
+
+def _conversion(builtin: type, method: str, convert: Any) -> None:
+    @override(builtin)
+    def handler(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
+        def run(value: Any) -> Any:
+            value = operands.lift(value)
+            if is_traced_scalar(value):
+                return numbers.number(convert(trace, scalar_value(trace, value)))
+            if found := attributes.python_method(trace, value, method):
+                return calls.call(trace, found, (), {})
+            return native.call(trace, builtin, (value,), {})
+
+        if len(args) != 1 or kwargs:
+            return native.call(trace, builtin, args, kwargs)
+        return branches.split(trace, args[0], run)
+
+
+_conversion(int, "__int__", lambda trace, value: trace.emit("py_int", (value,)))
+_conversion(float, "__float__", lambda trace, value: trace.cast(value, FLOAT64))
+
+
+@override(bool)
+def _bool(trace: Trace, value: Any = False, /) -> Any:
+    return numbers.number(operators.truth(trace, value))
+
+
+@override(round)
+def _round(trace: Trace, number: Any, ndigits: Any = None) -> Any:
+    def run(value: Any) -> Any:
+        if not is_traced_scalar(value):
+            return native.call(trace, round, (value, ndigits), {})
+        plainly(round, operators.example_of(value))
+        if ndigits is None:
+            rounded = trace.emit("rint", (value.value,)) if value.dtype.kind == "f" else value.value
+            return numbers.number(trace.emit("py_int", (rounded,)))
+        if type(value) is Tensor:
+            return calls.call(trace, np.round, (value, ndigits), {})
+        if value.type is not float and type(ndigits) is int and ndigits >= 0:
+            return +value if value.type is int else value + 0
+        # Python rounds the exact decimal value, which no float arithmetic reproduces.
+        raise needs_value("this number", "`round` with digits (use `float(np.round(x, digits))`)")
+
+    return branches.split(trace, number, run)
+
+
+@override(divmod)
+def _divmod(trace: Trace, left: Any, right: Any, /) -> Any:
+    if native.is_fixed(trace, (left, right)):
+        return native.call(trace, divmod, (left, right), {})
+    return operators.binary(trace, "floordiv", left, right), operators.binary(trace, "mod", left, right)
+
+
+@override(pow)
+def _pow(trace: Trace, base: Any, exp: Any, mod: Any = None) -> Any:
+    return (
+        operators.binary(trace, "pow", base, exp)
+        if mod is None
+        else native.call(trace, pow, (base, exp, mod), {})
+    )
+
+
+@override(isinstance)
+def _isinstance(trace: Trace, value: Any, kinds: Any, /) -> Any:
+    def test(option: Any) -> Any:
+        return (type(option) is Tensor and _names_tensor(kinds)) or plainly(
+            isinstance, operators.example_of(option), kinds
+        )
+
+    return branches.split(trace, value, test)
+
+
+def _names_tensor(kinds: Any) -> bool:
+    members = kinds if isinstance(kinds, tuple) else getattr(kinds, "__args__", None)
+    return any(map(_names_tensor, members)) if members is not None else kinds is Tensor
+
+
+@override(type)
+def _type(trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    if len(args) != 1:
+        return native.call(trace, type, args, kwargs)
+    return branches.split(trace, args[0], lambda value: type(operators.example_of(value)))
+
+
+@override(callable)
+def _callable(trace: Trace, value: Any, /) -> Any:
+    return branches.split(trace, value, lambda option: callable(operators.example_of(option)))
+
+
+@override(getattr)
+def _getattr(trace: Trace, instance: Any, name: Any, default: Any = ABSENT, /) -> Any:
+    def get(fixed: Any) -> Any:
+        if isinstance(fixed, Symbolic):
+            raise needs_value("this name", "`getattr`")
+        if default is ABSENT:
+            return attributes.get_attribute(trace, instance, fixed)
+        return attributes.attribute_or(trace, instance, fixed, lambda value: value, lambda: default)
+
+    return branches.split(trace, name, get)
+
+
+@override(vars)
+def _vars(trace: Trace, *args: Any) -> Any:
+    if len(args) != 1:
+        return native.call(trace, locals, (), {})
+    return attributes.get_attribute(trace, args[0], "__dict__")
+
+
+@override(id)
+def _id(trace: Trace, value: Any, /) -> Any:
+    if isinstance(value, Symbolic) or (trace.life_of(value) and id(value) in trace.outside.origins):
+        raise needs_value("this object's address", "`id`")
+    return id(value)
+
+
+@override(print)
+def _print(trace: Trace, /, *args: Any, **kwargs: Any) -> None:
+    templates.call_later(trace, functools.partial(_print_now, tuple(kwargs)), (*args, *kwargs.values()))
+
+
+def _print_now(keywords: tuple[str, ...], *values: Any) -> None:
+    count = len(values) - len(keywords)
+    print(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
+
+
+@override(sys.exit)
+def _exit(trace: Trace, *args: Any) -> None:
+    raise SystemExit(*args)
+
+
+@override(copy.copy)
+def _copy(trace: Trace, value: Any) -> Any:
+    return _copied(trace, value, None)
+
+
+@override(copy.deepcopy)
+def _deepcopy(trace: Trace, value: Any, memo: Any = None) -> Any:
+    return _copied(trace, value, {})
+
+
+def _copied(trace: Trace, value: Any, seen: dict[int, Any] | None) -> Any:
+    """Copy a value: all of it with `seen`, else its top level."""
+    if type(value) is Choice:
+        return branches.split(trace, value, lambda option: _copied(trace, option, seen))
+    if seen is not None and id(value) in seen:
+        return seen[id(value)][1]
+    if isinstance(value, np.ndarray) or (type(value) is Tensor and value.is_array):
+        result = calls.call(trace, np.copy, (value,), {})
+    elif type(value) is Run and seen is not None:
+        stream = calls.call(trace, map, (lambda item: _copied(trace, item, {}), (value,)), {})
+        (result,) = iteration.collect(trace, stream)
+    elif (
+        isinstance(value, Symbolic)
+        or type(value) in structures.ATOMS
+        or callable(value)
+        and not hasattr(value, "__dict__")
+    ):
+        return value
+    else:
+        result = _copied_object(trace, value, seen)
+    if seen is not None:
+        seen[id(value)] = (value, result)
+    return result
+
+
+def _copied_object(trace: Trace, value: Any, seen: dict[int, Any] | None) -> Any:
+    if hook := attributes.python_method(trace, value, "__copy__" if seen is None else "__deepcopy__"):
+        return calls.call(trace, hook, () if seen is None else (iteration.own(trace, {}),), {})
+    parts = structures.take_apart(trace.outside.contents(value))
+    if parts is None or any(
+        attributes.python_method(trace, value, name) for name in ("__getstate__", "__reduce__")
+    ):
+        return native.call(trace, copy.copy if seen is None else copy.deepcopy, (value,), {})
+    blueprint, items = parts
+    if blueprint.kind == "object" and trace.outside.is_outside(value):
+        found = {name: attributes.get_own(trace, value, name) for name in blueprint.keys}
+        found |= attributes.own_attributes(trace, value) if type(value).__dictoffset__ else {}
+        blueprint, items = blueprint._replace(keys=tuple(found)), tuple(found.values())
+    if seen is not None:
+        items = tuple(item if item is ABSENT else _copied(trace, item, seen) for item in items)
+    result = structures.put_together(blueprint, items)
+    if id(trace.outside.canonical(value)) in trace.unordered:
+        trace.unordered.add(id(result))
+    return iteration.own(trace, result) if blueprint.is_mutable else result
+
+
+@override(dataclasses.replace)
+def _replace(trace: Trace, instance: Any, /, **changes: Any) -> Any:
+    def run(option: Any) -> Any:
+        fields = [field.name for field in plainly(dataclasses.fields, option) if field.init]
+        kept = {name: attributes.get_attribute(trace, option, name) for name in fields if name not in changes}
+        return calls.call(trace, type(option), (), kept | changes)
+
+    return branches.split(trace, instance, run, Mode.LOOSE)
+
+
+@override(functools.update_wrapper)
+def _update_wrapper(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
+    return plainly(functools.update_wrapper, *args, **kwargs)

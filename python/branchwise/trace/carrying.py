@@ -1,0 +1,222 @@
+"""Emits a `while` op: finds what a loop carries, and retraces its body until those forms stop widening."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from types import FunctionType
+from typing import Any
+
+from branchwise._engine import Value
+from branchwise.errors import SignatureError
+from branchwise.trace import branches, exceptions, flags, forms, leaves, places, sites, structures
+from branchwise.trace.context import Flag, Trace, refuse
+from branchwise.trace.forms import Form, Joiner, Mode
+from branchwise.trace.journal import Place
+from branchwise.trace.numbers import Number
+from branchwise.trace.places import CellPlace
+from branchwise.trace.symbolic import ABSENT, Choice, Run, may_be_absent
+from branchwise.trace.tensor import Tensor
+
+_MAX_ATTEMPTS = 40
+
+Carried = dict[Hashable, tuple[Place, Form | None]]
+
+
+class Loop:
+    """One `while` op in the making. `step` traces a pass and returns whether another follows."""
+
+    def __init__(self, trace: Trace, step: Callable[[], Flag], variables: list[CellPlace]) -> None:
+        self.trace = trace
+        self.step = step
+        self.site = trace.site
+        self.variables = variables
+        self.joiner = Joiner(trace, trace.site, trace.tick(), Mode.STRICT, is_loop=True)
+
+    def emit(self, first_test: Flag) -> None:
+        trace = self.trace
+        is_outermost = trace.loop_seeds is None
+        seeds = trace.loop_seeds = trace.loop_seeds or {}
+        trace.loop_starts.append(self.joiner.start)
+        try:
+            key = situation(trace, self.site, self.variables)
+            carried = self._from_seed(seeds.get(key, ()))
+            is_seeded = bool(carried)
+            for _ in range(_MAX_ATTEMPTS):
+                widened = self._attempt(first_test, carried)
+                if widened is None:
+                    seeds[key] = self._seed
+                    return
+                if is_seeded and any(forms.is_broken(form) for _, form in widened.values()):
+                    widened, is_seeded = {}, False
+                changing = [
+                    place for key, (place, form) in widened.items() if carried.get(key, (0, 0))[1] is not form
+                ]
+                carried = widened
+        finally:
+            trace.loop_starts.pop()
+            if is_outermost:
+                trace.loop_seeds = None
+        raise refuse(
+            f"`{places.name_of(trace, changing[0])}` has a different structure after every pass of this loop.",
+            "Keep its nesting fixed, and collect what grows in a list or an array.",
+            kind=SignatureError,
+            site=self.site,
+        )
+
+    def _attempt(self, first_test: Flag, carried: Carried) -> Carried | None:
+        """Trace the body. Emit the loop if `carried` was wide enough; if not, return what is."""
+        trace, builder = self.trace, self.trace.builder
+        trace.site = self.site
+        self.joiner.start = start = trace.tick()
+        entry = {key: place.get() for key, (place, _) in carried.items()}
+        deferred = len(trace.deferred_errors)
+        body = builder.new_region()
+        with branches.inside(trace, body) as level:
+            trace.memory_epoch += 1
+            types = [leaf for _, form in carried.values() for leaf in leaves.leaf_types(form)]
+            parameters = leaves.Assembler(trace, [builder.carried(*leaf) for leaf in types])
+            for place, form in carried.values():
+                trace.journal.write(place, parameters.build(form))
+            next_test: Flag | None = None
+            with exceptions.deferring(trace):
+                next_test = self.step()
+            trace.site = self.site
+
+            following = leaves.Flattener(trace)
+            if next_test is not None:
+                widened = self._widen(carried, level.old, branches.changes(level))
+                if widened is not None:
+                    del trace.deferred_errors[deferred:]
+                    return widened
+            for place, form in carried.values():
+                following.add(form, forms.DEAD if next_test is None else place.get())
+            leaves.link(trace, parameters.lives, following.sources, start)
+
+        self._seed = self._to_seed(carried)
+        initial = leaves.Flattener(trace)
+        for key, (_, form) in carried.items():
+            initial.add(form, entry[key])
+        first, again = flags.as_value(trace, first_test), flags.as_value(trace, next_test or False)
+        results = list(trace.stamp().loop(body, first, initial.values, again, following.values))
+        if first_test is True:
+            results = [
+                last if _is_flag(last) else result
+                for result, last in zip(results, following.values, strict=True)
+            ]
+        for life, sources in zip(parameters.lives, initial.sources, strict=True):
+            for source in sources:
+                trace.aliasing.link(life, leaves.life_of(trace, source), start)
+        trace.aliasing.loops.append((start, trace.tick()))
+        trace.memory_epoch += 1
+
+        final = leaves.Assembler(trace, results)
+        for place, form in carried.values():
+            trace.journal.write(place, final.build(form))
+        for life, before, after in zip(final.lives, initial.sources, following.sources, strict=True):
+            for source in before:
+                trace.aliasing.link(life, leaves.life_of(trace, source), start)
+            for source in after:
+                trace.aliasing.link(life, leaves.life_of(trace, source), trace.aliasing.loops[-1][1] - 1)
+        return None
+
+    def _widen(
+        self, carried: Carried, old: Any, changed: dict[Hashable, tuple[Place, Any]]
+    ) -> Carried | None:
+        joiner = self.joiner
+        widened = dict(carried)
+        for key, (place, _) in changed.items():
+            if key not in carried:
+                branches.require_joinable(self.trace, place)
+                widened[key] = (place, joiner.form_of(old[key][1]))
+        is_stable = len(widened) == len(carried)
+        for key, (place, form) in widened.items():
+            latest = joiner.form_of(place.get())
+            merged = joiner.merge(form, latest, place.name)
+            if merged is not form:
+                is_stable = False
+                if forms.is_broken(merged):
+                    merged = joiner.merge(form, latest, places.name_of(self.trace, place))
+                widened[key] = (place, merged)
+        return None if is_stable else widened
+
+    # A nested loop is traced again with each attempt at the loop around it. Seeds let it start from where
+    # it ended last time, or the attempts would multiply.
+
+    def _reachable(self) -> dict[Hashable, Place]:
+        """Name the places that the loop's variables lead to in a way that holds from attempt to attempt."""
+        found: dict[Hashable, Place] = {}
+        for position, variable in enumerate(self.variables):
+            found[position] = variable
+            value = variable.get()
+            life = self.trace.life_of(value)
+            if type(value) is Tensor and value.storage is not None:
+                found[position, "contents"] = value.storage
+            elif life is not None and isinstance(value, (list, dict)):
+                found[position, "contents"] = places.ContainerPlace(self.trace, value, life.born)
+        return found
+
+    def _to_seed(self, carried: Carried) -> list[tuple[Hashable, Form | None]]:
+        pairs = (
+            (name, carried[place.key][1]) for name, place in self._reachable().items() if place.key in carried
+        )
+        return [(name, form) for name, form in pairs if _is_portable(form)]
+
+    def _from_seed(self, seed: Any) -> Carried:
+        reachable, joiner = self._reachable() if seed else {}, self.joiner
+        carried: Carried = {}
+        for name, form in seed:
+            if (place := reachable.get(name)) is not None:
+                merged = joiner.merge(joiner.form_of(place.get()), form, place.name)
+                if not forms.is_broken(merged):
+                    carried[place.key] = (place, merged)
+        return carried
+
+
+def _is_flag(value: Value | None) -> bool:
+    return value is not None and value.is_constant and value.dtype.kind == "b" and not value.shape
+
+
+def _is_portable(form: Form | None) -> bool:
+    if type(form) is forms.Same:
+        return type(form.value) in structures.ATOMS
+    if type(form) is forms.Record and form.blueprint.kind == "return":
+        return False
+    return type(form) is not forms.Broken and all(map(_is_portable, forms.children(form)))
+
+
+def variables_of(trace: Trace, *blocks: Any) -> list[CellPlace]:
+    """Return the local variables that blocks of converted code mention."""
+    cells = (cell for block in blocks for cell in getattr(block, "__closure__", None) or ())
+    return list({id(cell): trace.cells[id(cell)] for cell in cells if id(cell) in trace.cells}.values())
+
+
+def situation(trace: Trace, site: sites.Site, variables: list[CellPlace]) -> Hashable:
+    """Return a key that is equal when the same loop is reached again with values of the same types."""
+    chain = []
+    current: Any = site
+    while current is not None:
+        chain.append(sites.key_of(current))
+        current = current[2]
+    return tuple(chain), tuple(_summary(trace, variable.get(), 2) for variable in variables)
+
+
+def _summary(trace: Trace, value: Any, depth: int) -> Hashable:
+    kind = type(value)
+    if value is ABSENT or may_be_absent(value):
+        return ABSENT
+    if kind is Tensor:
+        return value.dtype, tuple(max(size, -1) for size in value.dims), value.is_array
+    if kind is Number or kind is Run:
+        return value.type if kind is Number else forms.describe(value.form)
+    if kind in (int, float, bool):
+        return kind
+    if kind is Choice:
+        return tuple(_summary(trace, option, depth) for _, option in value.options)
+    if kind is FunctionType:
+        return id(value.__code__)
+    if (scalar := forms.scalar_form(value)) is not None:
+        return scalar.dtype, (), False
+    if kind is not tuple and trace.life_of(value) is None:
+        return value if kind is str else id(value)
+    parts = structures.take_apart(value) if depth else None
+    return kind, parts and tuple(_summary(trace, item, depth - 1) for item in parts[1][:8])

@@ -1,0 +1,490 @@
+"""The form of a value: all that is fixed about it while tracing. Merging forms is how a join is typed."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from branchwise.trace import sites, structures
+from branchwise.trace.context import DTYPE_CODES, Trace
+from branchwise.trace.numbers import INT64_RANGE, NUMBER_DTYPES, NUMBER_TYPES, Number
+from branchwise.trace.operands import lift
+from branchwise.trace.places import Items
+from branchwise.trace.storage import Contents, Sharing
+from branchwise.trace.structures import ATOMS, Blueprint
+from branchwise.trace.symbolic import ABSENT, DEAD, Choice, Mismatch, Run, Text
+from branchwise.trace.tensor import Tensor, type_name
+
+_MAX_DEPTH = 64
+_form = dataclasses.dataclass(frozen=True, eq=False, slots=True)
+
+
+@_form
+class Same:
+    """Always this object, which is a constant or is older than the join."""
+
+    value: Any
+
+
+@_form
+class Scalar:
+    """A NumPy scalar or, if weak, a Python number."""
+
+    dtype: np.dtype[Any]
+    is_weak: bool
+
+
+@_form
+class Array:
+    dtype: np.dtype[Any]
+    dims: tuple[int, ...]
+    sharing: Sharing
+    layout: int = 0
+    read_only: bool = False
+    is_storage: bool = False  # The contents of an existing storage, and not a new array.
+
+
+@_form
+class Record:
+    blueprint: Blueprint
+    items: tuple[Form | None, ...]
+    is_ordered: bool = True
+
+
+@_form
+class Many:
+    """The form of a `Run`."""
+
+    item: Form | None
+
+
+@_form
+class Options:
+    forms: tuple[Form, ...]
+
+
+@_form
+class Broken:
+    mismatch: Mismatch
+
+
+# `None` is the form of a dead value, and merges with anything.
+Form: TypeAlias = Same | Scalar | Array | Record | Many | Options | Broken
+
+_ABSENT = Same(ABSENT)
+LIST_CONTENTS = Blueprint("contents", list)
+
+
+class Mode(enum.Enum):
+    STRICT = enum.auto()  # The user's join: signatures must match, and a number takes the other side's type.
+    LOOSE = enum.auto()  # Signatures that differ stay options.
+    EXACT = enum.auto()  # And numbers and containers stay what they are.
+
+
+def parts_of(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
+    if type(value) is not Items:
+        return structures.take_apart(value)
+    return (LIST_CONTENTS if value.keys is None else Blueprint("contents", dict, value.keys)), value
+
+
+def is_keyed(blueprint: Blueprint) -> bool:
+    return blueprint.is_keyed or blueprint.type is dict
+
+
+def same_kind(first: Blueprint, second: Blueprint) -> bool:
+    return first.kind == second.kind and first.type is second.type and first.extra == second.extra
+
+
+def scalar_form(value: Any) -> Scalar | None:
+    kind = type(value)
+    if kind is Number:
+        return Scalar(value.dtype, True)
+    if kind in NUMBER_DTYPES:
+        return Scalar(NUMBER_DTYPES[kind], True) if kind is not int or value in INT64_RANGE else None
+    if (kind is Tensor and not value.is_array) or (
+        isinstance(value, np.generic) and value.dtype in DTYPE_CODES
+    ):
+        return Scalar(value.dtype, False)
+    return None
+
+
+def adopts(weak: Scalar, other: Scalar) -> bool:
+    """Whether a Python number keeps its value, rounding aside, in the other's type."""
+    return weak.is_weak and "bif".index(weak.dtype.kind) <= "bif".index(other.dtype.kind.replace("u", "i"))
+
+
+def options_of(form: Form | None) -> tuple[Form, ...]:
+    if form is None:
+        return ()
+    return form.forms if type(form) is Options else (form,)
+
+
+def may_be_absent(form: Form | None) -> bool:
+    return any(type(option) is Same and option.value is ABSENT for option in options_of(form))
+
+
+def describe(form: Form | None) -> str:
+    """Return a form as an error message shows it."""
+    if isinstance(form, Same):
+        value = form.value
+        if isinstance(value, (Tensor, np.ndarray, np.generic)):
+            return type_name(value.dtype, value.dims if isinstance(value, Tensor) else value.shape)
+        if isinstance(value, Number):
+            return f"a Python {value.type.__name__}"
+        return (
+            "absent"
+            if value is ABSENT
+            else repr(value)[:40]
+            if type(value) in ATOMS
+            else f"a {type(value).__name__}"
+        )
+    if isinstance(form, Scalar):
+        return f"a Python {NUMBER_TYPES[form.dtype].__name__}" if form.is_weak else type_name(form.dtype, ())
+    if isinstance(form, Array):
+        return type_name(form.dtype, form.dims)
+    if isinstance(form, Record):
+        if form.blueprint.type is Text:
+            return "a str"
+        items = ", ".join(map(describe, form.items[:4])) + (", ..." if len(form.items) > 4 else "")
+        return f"a {form.blueprint.type.__name__} of ({items})"
+    if isinstance(form, Options):
+        return " or ".join(map(describe, form.forms))
+    return f"any number of {describe(form.item)}" if isinstance(form, Many) else "unknown"
+
+
+class Joiner:
+    """Merges forms for one branch or loop, which began at `start`."""
+
+    def __init__(
+        self, trace: Trace, site: sites.Site, start: int, mode: Mode, *, is_loop: bool = False
+    ) -> None:
+        self.trace = trace
+        self.site = site
+        self.start = start
+        self.mode = mode
+        self.is_loop = is_loop
+        self.keeps_identity = mode is Mode.EXACT or sites.key_of(site) in trace.hints.distinct
+
+    def form_of(self, value: Any, depth: int = 0) -> Form | None:
+        kind = type(value)
+        if value is DEAD:
+            return None
+        if kind in ATOMS:
+            return Same(value)
+        if kind is Tensor or kind is Number:
+            return Same(value) if value.born < self.start else self._open_tensor(value)
+        if kind is Contents:
+            return Array(value.value.dtype, value.value.shape, value.sharing, is_storage=True)
+        if kind is Run:
+            return Many(value.form)
+        if kind is Mismatch:
+            return Broken(value)
+        if depth > _MAX_DEPTH:
+            return self.broken(
+                "a structure made here is too deep, or contains itself.", "Make it beforehand."
+            )
+        if kind is Choice:
+            merged: Form | None = None
+            for _, option in value.options:
+                merged = self._merge_options(merged, self.form_of(option, depth + 1), "", check=False)
+            return merged
+        if isinstance(value, np.ndarray):
+            return Same(value)
+        life = self.trace.life_of(value)
+        parts = parts_of(value) if life is None or life.born >= self.start else None
+        if parts is None or (life is None and parts[0].is_mutable):
+            return Same(self.trace.outside.canonical(value))
+        items = tuple(self.form_of(item, depth + 1) for item in parts[1])
+        return Record(parts[0], items, id(value) not in self.trace.unordered)
+
+    def _open_tensor(self, value: Any) -> Form | None:
+        storage = getattr(value, "storage", None)
+        if storage is None:
+            return scalar_form(value)
+        sharing = Sharing.MAYBE if storage.may_be_shared else Sharing.NEVER
+        sharing = Sharing.ALWAYS if storage.life.is_shared else sharing
+        return Array(value.dtype, value.dims, sharing, value.layout, value.read_only)
+
+    def may_copy(self, value: Any) -> bool:
+        """Whether a container from before the join may be merged into a copy, giving up its identity."""
+        life = self.trace.life_of(value)
+        if life is None or self.keeps_identity or life.last_write >= self.start or life.is_published:
+            return False
+        if self.trace.outside.origins.get(id(value), ("object",))[0] != "object":
+            return False
+        return isinstance(value, (list, dict)) or structures.is_dataclass_instance(value)
+
+    def opened(self, form: Form) -> Form:
+        """Return a form that other values of the same type fit, where there is one."""
+        if type(form) is not Same:
+            return form
+        value = form.value
+        if isinstance(value, np.ndarray) and value.dtype in DTYPE_CODES:
+            value = lift(value)
+        if type(value) is Tensor:
+            return self._open_tensor(value) or form
+        if self.may_copy(value) and (parts := parts_of(value)):
+            return Record(parts[0], tuple(map(self.form_of, parts[1])), id(value) not in self.trace.unordered)
+        return scalar_form(value) or form
+
+    def broken(self, problem: str, fix: str) -> Broken:
+        return Broken(Mismatch(self.site, problem, fix))
+
+    def merge(self, first: Form | None, second: Form | None, name: str) -> Form | None:
+        """Return a form that both fit: `first` itself if it will do."""
+        if second is None or first is second or type(first) is Broken:
+            return first
+        if first is None:
+            return self._outlasting(second)
+        return self._merge_options(first, second, name, check=self.mode is Mode.STRICT)
+
+    def _merge_options(
+        self, first: Form | None, second: Form | None, name: str, *, check: bool
+    ) -> Form | None:
+        merged = list(options_of(first))
+        for option in options_of(second):
+            if type(option) is Broken:
+                return option
+            for position, existing in enumerate(merged):
+                result = self._merge_alike(existing, option, name, exact=not name)
+                if result is not None:
+                    merged[position] = result
+                    break
+            else:
+                if check and (clash := self._clash(first, second, option, name)):
+                    return clash
+                merged.append(self._outlasting(option) if name else option)
+        if broken := next((form for form in merged if type(form) is Broken), None):
+            return broken
+        if len(merged) == len(options_of(first)) and all(map(_is, merged, options_of(first))):
+            return first
+        return merged[0] if len(merged) == 1 else Options(tuple(merged))
+
+    def _merge_alike(self, first: Form, second: Form, name: str, *, exact: bool) -> Form | None:
+        """Merge two forms into one that is no `Options`, or return `None` if they are too different."""
+        if (
+            type(first) is Same
+            and type(second) is Same
+            and structures.same_constant(first.value, second.value)
+        ):
+            return first
+        if type(first) is Broken:
+            return first
+        if exact and (
+            type(first) is Same and not scalar_form(first.value) and type(first.value) is not Tensor
+        ):
+            return None
+        first, second = self.opened(first), self.opened(second)
+        if type(first) is Scalar and type(second) is Scalar:
+            if first.dtype == second.dtype and first.is_weak == second.is_weak:
+                return first
+            if exact or self.mode is Mode.EXACT:
+                return None
+            return first if adopts(second, first) else second if adopts(first, second) else None
+        if type(first) is Array and type(second) is Array:
+            return _merge_arrays(first, second)
+        if type(first) is Many and type(second) is Many:
+            item = self.merge(first.item, second.item, name or "an item")
+            return first if item is first.item else self.many([item], name)
+        if type(first) is Record and type(second) is Record and same_kind(first.blueprint, second.blueprint):
+            merge = self._merge_keyed if is_keyed(first.blueprint) else self._merge_sequences
+            return merge(first, second, name or "a value")
+        return None
+
+    def _merge_keyed(self, first: Record, second: Record, name: str) -> Form:
+        mine = dict(zip(first.blueprint.keys, first.items, strict=True))
+        theirs = dict(zip(second.blueprint.keys, second.items, strict=True))
+        keys = tuple(mine | theirs)
+        blueprint = first.blueprint._replace(keys=keys)
+        naming = blueprint._replace(kind="dict") if blueprint.kind == "contents" else blueprint
+        items = tuple(
+            self.merge(
+                mine.get(key, _ABSENT), theirs.get(key, _ABSENT), structures.child_name(name, naming, at)
+            )
+            for at, key in enumerate(keys)
+        )
+        in_order = [key for key in keys if key in theirs] == list(theirs)
+        is_ordered = first.is_ordered and second.is_ordered and in_order
+        if is_ordered == first.is_ordered and len(items) == len(mine) and all(map(_is, items, first.items)):
+            return first
+        return Record(blueprint, items, is_ordered)
+
+    def _merge_sequences(self, first: Record, second: Record, name: str) -> Form:
+        length = max(len(first.items), len(second.items))
+        mine = first.items + (_ABSENT,) * (length - len(first.items))
+        theirs = second.items + (_ABSENT,) * (length - len(second.items))
+        runs_align = all((type(a) is Many) == (type(b) is Many) for a, b in zip(mine, theirs, strict=True))
+        if not runs_align or (self.is_loop and len(first.items) != len(second.items)):
+            many = self.many(first.items + second.items, name)
+            if type(many) is Many:
+                if len(first.items) == 1 and type(only := first.items[0]) is Many and only.item is many.item:
+                    return first
+                return Record(first.blueprint, (many,))
+            has_grown = len(second.items) > len(first.items) and any(map(may_be_absent, first.items))
+            if not runs_align or has_grown:
+                return Record(first.blueprint, (many,)) if first.blueprint is LIST_CONTENTS else many
+        items = tuple(
+            self.merge(a, b, structures.child_name(name, first.blueprint, at))
+            for at, (a, b) in enumerate(zip(mine, theirs, strict=True))
+        )
+        if length == len(first.items) and all(map(_is, items, first.items)):
+            return first
+        return Record(first.blueprint, items)
+
+    def many(self, slots: Any, name: str) -> Many | Broken:
+        """Return the form of a `Run` that can hold the items of all these slots."""
+        merged: Form | None = None
+        was_loop, self.is_loop = self.is_loop, False
+        for slot in slots:
+            for option in options_of(slot.item if type(slot) is Many else slot):
+                if not may_be_absent(option):
+                    merged = self.merge(merged, self._storable(option), f"{name}[i]")
+            if type(slot) is Many and _equal(merged, slot.item):
+                merged = slot.item
+        self.is_loop = was_loop
+        if broken := _find(merged, Broken):
+            return broken  # type: ignore[no-any-return]
+        if _find(merged, Many):
+            return self.broken(
+                f"`{name}` is a list of run-time length whose items hold lists of run-time length.",
+                "Turn the inner lists into arrays, with `np.array` or `np.stack`, before adding them.",
+            )
+        return Many(merged)
+
+    def _storable(self, form: Any) -> Any:
+        """Open every level, since each item of a run has values of its own."""
+        return rewrite(form and self.opened(form), self._storable, _without_symbols)
+
+    def _outlasting(self, form: Any) -> Any:
+        """Forget the sizes that belong to one pass of a loop."""
+        return rewrite(form, self._outlasting, _without_symbols) if self.is_loop else form
+
+    def _clash(self, first: Form | None, second: Form | None, option: Form, name: str) -> Broken | None:
+        mine = [form for form in map(self.opened, options_of(first)) if _family(form)]
+        theirs = [form for form in map(self.opened, options_of(second)) if _family(form)]
+        option = self.opened(option)
+        if len(mine) != 1 or len(theirs) != 1 or not _family(option) or _may_coexist(mine[0], option):
+            return None
+        before, after = describe(mine[0]), describe(option)
+        if self.is_loop:
+            problem = f"`{name}` is {before} when a pass of this loop starts, and {after} when it ends."
+        elif name.endswith("[i]"):
+            problem = f"`{name[:-3]}` has a length known only at run time, so its items must match: {before}, {after}."
+        else:
+            problem = f"`{name}` is {before} if this test holds, and {after} if it does not."
+        kinds = [getattr(form, "dtype", None) for form in (mine[0], option)]
+        if kinds[0] is None or kinds[1] is None:
+            fix = "Give both the same nesting, or use two variables. `None` may stand for a missing value."
+        elif kinds[0] != kinds[1]:
+            fix = f"Give both one dtype, for example with `.astype(np.{np.result_type(*kinds)})`."
+        else:
+            fix = "Give both one rank, for example with `keepdims=True`, `[None]` or `np.broadcast_to`."
+        return self.broken(problem, fix)
+
+
+def _is(first: object, second: object) -> bool:
+    return first is second
+
+
+def _merge_arrays(first: Array, second: Array) -> Array | None:
+    if first.dtype != second.dtype or len(first.dims) != len(second.dims):
+        return None
+    merged = Array(
+        first.dtype,
+        tuple(a if a == b else -1 for a, b in zip(first.dims, second.dims, strict=True)),
+        first.sharing if first.sharing is second.sharing else Sharing.MAYBE,
+        max(first.layout, second.layout),
+        first.read_only or second.read_only,
+        first.is_storage,
+    )
+    return first if _equal(first, merged) else merged
+
+
+def _without_symbols(form: Array) -> Array:
+    if min(form.dims, default=0) >= -1:
+        return form
+    return dataclasses.replace(form, dims=tuple(max(size, -1) for size in form.dims))
+
+
+def children(form: Form | None) -> tuple[Form | None, ...]:
+    if type(form) is Record:
+        return form.items
+    if type(form) is Options:
+        return form.forms
+    return (form.item,) if type(form) is Many else ()
+
+
+def rewrite(form: Any, on_child: Any, on_array: Any) -> Any:
+    """Map a form's children, or the form itself if it is an array. An unchanged form is returned as it is."""
+    if type(form) is Array:
+        return on_array(form)
+    changed = tuple(map(on_child, children(form)))
+    if all(map(_is, changed, children(form))):
+        return form
+    if type(form) is Record:
+        return Record(form.blueprint, changed, form.is_ordered)
+    return Options(changed) if type(form) is Options else Many(changed[0])
+
+
+def _find(form: Form | None, kind: type) -> Any:
+    if type(form) is kind:
+        return form
+    return next((found for child in children(form) if (found := _find(child, kind))), None)
+
+
+def is_broken(form: Form | None) -> bool:
+    return _find(form, Broken) is not None
+
+
+def _equal(first: Any, second: Any) -> bool:
+    if type(first) is Array and type(second) is Array:
+        return all(getattr(first, field) == getattr(second, field) for field in Array.__slots__)
+    return same_leaves(first, second, _equal)
+
+
+def same_leaves(first: Any, second: Any, on_children: Any = None) -> bool:
+    """Whether values of the two forms flatten alike, sizes aside."""
+    kind = type(first)
+    if first is second or kind is not type(second):
+        return first is second
+    if kind is Same:
+        return structures.same_constant(first.value, second.value)
+    if kind is Scalar:
+        return bool(first.dtype == second.dtype and first.is_weak == second.is_weak)
+    if kind is Array:
+        return bool(first.dtype == second.dtype and len(first.dims) == len(second.dims))
+    if kind is Record and (first.blueprint != second.blueprint or first.is_ordered != second.is_ordered):
+        return False
+    mine, theirs = children(first), children(second)
+    return len(mine) == len(theirs) and all(map(on_children or same_leaves, mine, theirs))
+
+
+def _family(form: Form) -> Any:
+    """Return what kind of thing the signature rule takes a form for, or `None` if it goes with anything."""
+    if type(form) is Scalar:
+        return "number" if form.is_weak else "tensor"
+    if type(form) is Array:
+        return "tensor"
+    kind = form.blueprint.type if type(form) is Record else type(form.value) if type(form) is Same else object
+    if kind is str or kind is Text:
+        return str
+    return kind if issubclass(kind, (tuple, list, dict)) else None
+
+
+def _may_coexist(first: Form, second: Form) -> bool:
+    families = {_family(first), _family(second)}
+    if families == {"tensor"}:
+        dtypes = {getattr(form, "dtype", None) for form in (first, second)}
+        return len(dtypes) == 1 and not any(getattr(form, "dims", ()) for form in (first, second))
+    if len(families) == 1 or families == {"tensor", "number"}:
+        return True
+    return "tensor" in families and any(map(_is_empty_sequence, (first, second)))
+
+
+def _is_empty_sequence(form: Form) -> bool:
+    if type(form) is Same:
+        return type(form.value) is list and not form.value
+    return type(form) is Record and form.blueprint.is_sequence and not form.items

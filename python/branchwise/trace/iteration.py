@@ -1,0 +1,433 @@
+"""Iteration. An iterable *pushes* its items into the loop's body, so that it can wrap that in branches."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from branchwise.trace import (
+    attributes,
+    branches,
+    calls,
+    carrying,
+    flags,
+    leaves,
+    loops,
+    mappings,
+    native,
+    numbers,
+    operands,
+    operators,
+    places,
+    sequences,
+    sites,
+)
+from branchwise.trace.context import Trace, current, plainly, refuse
+from branchwise.trace.forms import Mode
+from branchwise.trace.hints import Retry
+from branchwise.trace.numbers import Number
+from branchwise.trace.structures import is_python_class
+from branchwise.trace.symbolic import (
+    ABSENT,
+    BREAK,
+    Choice,
+    Mismatch,
+    Run,
+    Symbolic,
+    Text,
+    is_ragged,
+    may_be_absent,
+    needs_value,
+)
+from branchwise.trace.tensor import Tensor
+
+# Takes an item. Returns `None` to go on, and otherwise `BREAK`, a `Return`, or a choice of those.
+Body = Callable[[Any], Any]
+ENDLESS = 2**62
+
+
+class Indexed:
+    """A sequence whose items can be computed from a position that is known only at run time."""
+
+    def __init__(
+        self, length: Callable[[], Any], item: Callable[[Any], Any], *, prefers_rolling: bool = False
+    ) -> None:
+        self.length = length
+        self.item = item
+        self.prefers_rolling = prefers_rolling
+
+
+class Range(Symbolic):
+    """A `range` with a run-time bound."""
+
+    __slots__ = ("length", "start", "step", "stop")
+    description = "this range"
+
+    def __init__(self, start: Any, stop: Any, step: Any) -> None:
+        self.start, self.stop, self.step = start, stop, step
+        operands.check(step != 0, ValueError, "range() arg 3 must not be zero")
+        span = stop if type(start) is int and start == 0 else stop - start
+        count = span if type(step) is int and step == 1 else -(-span // step)
+        trace = current()
+        self.length = numbers.number(
+            trace.emit("maximum", (numbers.value_of(trace, count), trace.constant(0)))
+        )
+
+
+def range_item(trace: Trace, bounds: Any, position: Any) -> Any:
+    if Number not in (type(bounds.start), type(bounds.step), type(position)):
+        return bounds.start + bounds.step * position
+    value = numbers.value_of(trace, position)
+    if type(bounds.step) is Number or bounds.step != 1:
+        value = trace.emit("multiply", (value, numbers.value_of(trace, bounds.step)))
+    if type(bounds.start) is Number or bounds.start != 0:
+        value = trace.emit("add", (value, numbers.value_of(trace, bounds.start)))
+    return numbers.number(value)
+
+
+class Stream(Symbolic):
+    """An iterator: what `zip`, `map` or a generator expression gives.
+
+    It can push all its items, once, or be pulled item by item if no run-time test is in the way.
+    """
+
+    __slots__ = ("_pull", "_pulling", "_push", "indexed", "site", "state")
+    description = "what this iterator yields"
+
+    def __init__(
+        self,
+        trace: Trace,
+        pull: Callable[[], Iterator[Any]],
+        push: Callable[[Body, Any], Any] | None = None,
+        indexed: Indexed | None = None,
+    ) -> None:
+        self._pull, self._push, self.indexed = pull, push, indexed
+        self._pulling: Iterator[Any] | None = None
+        self.site = trace.site
+        self.state = places.scratch(trace, "an iterator's state", "new")
+
+    def can_push(self, trace: Trace) -> bool:
+        is_tracked = ("pulled", sites.key_of(self.site)) in trace.hints.tracked
+        return (
+            not is_tracked and self._pulling is None and (self._push is not None or self.indexed is not None)
+        )
+
+    def take(self, trace: Trace) -> None:
+        """Use the iterator up. If it is used again, the trace starts over and pulls instead."""
+        if self.state.get() is not _NEW:
+            trace.hints.tracked.add(("pulled", sites.key_of(self.site)))
+            raise Retry
+        trace.journal.write(self.state, "used")
+
+    def push(self, trace: Trace, body: Body, options: Any) -> Any:
+        self.take(trace)
+        if self._push is not None:
+            return self._push(body, options)
+        assert self.indexed is not None
+        return _push_indexed(trace, self.indexed, body, options)
+
+    def __iter__(self) -> Stream:
+        return self
+
+    def __next__(self) -> Any:
+        trace = current()
+        if self._pulling is None:
+            if self.state.get() is not _NEW:
+                self.take(trace)
+            self._pulling = self._pull()
+        native.require_own_iterator(trace, self, self.state.born)
+        return next(self._pulling)
+
+
+_NEW = "new"
+Options = collections.namedtuple("Options", "variables can_roll unrolls_short")
+
+
+def as_indexed(trace: Trace, iterable: Any) -> Indexed | None:
+    """Return a view by position of an iterable that has one. A stream is not yet taken."""
+    kind = type(iterable)
+    if kind is Tensor:
+        if not iterable.ndim:
+            raise TypeError(
+                "iteration over a 0-d array"
+                if iterable.is_array
+                else f"'numpy.{iterable.dtype}' object is not iterable"
+            )
+        size = iterable.shape[0]
+        is_data = not iterable.value.is_constant
+        return Indexed(lambda: size, lambda at: operators.settled(iterable[at]), prefers_rolling=is_data)
+    if kind is range or kind is Range:
+        size = iterable.length if kind is Range else plainly(len, iterable)
+        return Indexed(lambda: size, functools.partial(range_item, trace, iterable))
+    if kind is Stream:
+        return iterable.indexed if iterable.can_push(trace) else None
+    if kind in (list, tuple):
+        return Indexed(
+            lambda: sequences.length(trace, iterable), functools.partial(sequences.get_item, trace, iterable)
+        )
+    return None
+
+
+def _push_indexed(trace: Trace, indexed: Indexed, body: Body, options: Options) -> Any:
+    return loops.counted_loop(
+        trace,
+        indexed.length,
+        lambda position: body(indexed.item(position)),
+        options.variables,
+        prefers_rolling=indexed.prefers_rolling and not options.unrolls_short,
+        can_roll=options.can_roll,
+    )
+
+
+def for_each(
+    trace: Trace,
+    iterable: Any,
+    body: Body,
+    variables: Sequence[Any] = (),
+    *,
+    can_roll: bool = True,
+    unrolls_short: bool = True,
+) -> Any:
+    """Call `body` on each item until it exits, and return that exit or `None`."""
+    return push(trace, iterable, body, Options(list(variables), can_roll, unrolls_short))
+
+
+def push(trace: Trace, iterable: Any, body: Body, options: Options) -> Any:
+    iterable = operands.lift(iterable)
+    kind = type(iterable)
+    if kind is Choice or kind is Mismatch:
+        return branches.split(trace, iterable, lambda option: push(trace, option, body, options), Mode.STRICT)
+    if kind is Stream and iterable.can_push(trace):
+        return iterable.push(trace, body, options)
+    if kind in (Tensor, range, Range):
+        return _push_indexed(trace, as_indexed(trace, iterable), body, options)  # type: ignore[arg-type]
+    slots = _slots(trace, iterable)
+    if slots is not None:
+        return _push_slots(trace, slots, body, options)
+    return _push_pulled(trace, iterator_of(trace, iterable), body)
+
+
+def _slots(trace: Trace, iterable: Any) -> Sequence[Any] | None:
+    if is_python_class(type(iterable)) and attributes.python_method(trace, iterable, "__iter__"):
+        return None
+    if isinstance(iterable, (list, tuple)):
+        return trace.outside.contents(iterable)  # type: ignore[no-any-return]
+    if isinstance(iterable, dict):
+        return mappings.entries(trace, iterable, "keys")
+    if view := trace.dict_views.get(id(iterable)):
+        return mappings.entries(trace, view[1], view[2])
+    if isinstance(iterable, (set, collections.deque)):
+        return list(trace.outside.contents(iterable))
+    return None
+
+
+def _goes_on(outcome: Any) -> bool:
+    return outcome is None or (type(outcome) is Choice and outcome.flag_of(None) is not False)
+
+
+def _push_slots(trace: Trace, slots: Sequence[Any], body: Body, options: Options) -> Any:
+    """Visit a sequence that the body may still be adding to."""
+    unrolling = loops.Unrolling(trace)
+
+    def visit(slot: Any) -> Any:
+        if not may_be_absent(slot := flags.narrow(trace, slot)):
+            return None if slot is ABSENT else body(slot)
+        return branches.cond(
+            trace, slot.flag_of(ABSENT), lambda: None, lambda: body(leaves.present_part(slot))
+        )
+
+    def visit_the_rest(position: int) -> Any:
+        done = sequences.length(trace, tuple(slots[:position]))
+        rest = Indexed(
+            lambda: sequences.length(trace, slots) - done,
+            lambda at: sequences.get_item(trace, slots, at + done),
+        )
+        return _push_indexed(trace, rest, body, options)
+
+    outcome, position = None, 0
+    while position < len(slots) and _goes_on(outcome):
+        trace.site = unrolling.site
+        slot = slots[position]
+        if type(slot) is Run:
+            return loops.unless_exited(trace, outcome, functools.partial(visit_the_rest, position))
+        step = functools.partial(loops.unless_exited, trace, outcome, functools.partial(visit, slot))
+        outcome = unrolling.run(min(len(slots), loops.SHORT), step)
+        if position < len(slots) and type(slots[position]) is Run:  # The body merged the slots seen so far.
+            done = position + 1
+            if may_be_absent(slot):
+                raise needs_value("the length of this list", "a loop that changes it")
+            rest = Indexed(
+                lambda: sequences.length(trace, slots) - done,
+                lambda at: sequences.get_item(trace, slots, at + done),
+            )  # noqa: B023
+            return loops.unless_exited(
+                trace, outcome, functools.partial(_push_indexed, trace, rest, body, options)
+            )
+        position += 1
+    return outcome
+
+
+def _push_pulled(trace: Trace, iterator: Any, body: Body) -> Any:
+    unrolling = loops.Unrolling(trace)
+    outcome = None
+    while _goes_on(outcome):
+        before = trace.builder.effect_count
+        item = advance(trace, iterator, may_overrun=True)
+        if outcome is not None:
+            trace.overrun[id(iterator)] = iterator
+            if trace.builder.effect_count > before:
+                raise refuse(
+                    "this loop ends at run time, and its iterator has side effects.",
+                    "Make a list of the items first.",
+                    site=unrolling.site,
+                )
+        if item is ABSENT:
+            break
+        trace.site = unrolling.site
+        outcome = unrolling.run(
+            4, functools.partial(loops.unless_exited, trace, outcome, functools.partial(body, item))
+        )
+    return outcome
+
+
+def iterator_of(trace: Trace, iterable: Any) -> Any:
+    """Return `iter(iterable)`, which yields no item that may be absent."""
+    iterable = operands.lift(iterable)
+    kind = type(iterable)
+    if kind is Stream:
+        return iterable
+    if kind is Mismatch:
+        raise iterable.error()
+    if kind is Number:
+        raise TypeError(f"'{iterable.type.__name__}' object is not iterable")
+    if kind in (Choice, Text, Range):
+        raise needs_value(iterable.description, "iterating step by step")
+    if method := attributes.python_method(trace, iterable, "__iter__"):
+        return calls.call(trace, method, (), {})
+    if kind is Tensor:
+        return own(trace, pull_indexed(as_indexed(trace, iterable)))  # type: ignore[arg-type]
+    if (slots := _slots(trace, iterable)) is not None:
+        return own(trace, _pull_slots(trace, slots))
+    if not hasattr(kind, "__iter__") and (method := attributes.python_method(trace, iterable, "__getitem__")):
+        return own(trace, _pull_by_index(trace, method))
+    iterator = plainly(iter, iterable)
+    return iterator if iterator is iterable else own(trace, iterator)
+
+
+def own(trace: Trace, made: Any) -> Any:
+    trace.register(made)
+    return made
+
+
+def pull_indexed(indexed: Indexed) -> Iterator[Any]:
+    position = 0
+    while True:
+        size = indexed.length()
+        if type(size) is Number:
+            raise needs_value("the number of items", "iterating step by step")
+        if position >= size:
+            return
+        yield indexed.item(position)
+        position += 1
+
+
+def _pull_slots(trace: Trace, slots: Sequence[Any]) -> Iterator[Any]:
+    for stored in slots:
+        slot = flags.narrow(trace, stored)
+        if is_ragged((slot,)):
+            raise needs_value("the number of items", "iterating step by step")
+        if slot is not ABSENT:
+            yield slot
+
+
+def _pull_by_index(trace: Trace, method: Any) -> Iterator[Any]:
+    for position in range(loops.MAX_TRIPS + 1):
+        try:
+            yield calls.call(trace, method, (position,), {})
+        except IndexError:
+            return
+
+
+def advance(trace: Trace, iterator: Any, *, may_overrun: bool = False) -> Any:
+    """Return an iterator's next item, or `ABSENT`."""
+    if id(iterator) in trace.overrun and not may_overrun:
+        raise needs_value("how far an earlier loop took this iterator", "using it again")
+    try:
+        if method := attributes.python_method(trace, iterator, "__next__"):
+            return calls.call(trace, method, (), {})
+        if type(iterator) is not Stream and hasattr(iterator, "__next__"):
+            life = trace.life_of(iterator)
+            native.require_own_iterator(trace, iterator, life.born if life else None)
+        with calls.CallFrame(trace, iterator):
+            return native.adopt(trace, [plainly(next, iterator)])
+    except StopIteration:
+        return ABSENT
+
+
+def pull(trace: Trace, iterable: Any) -> Iterator[Any]:
+    """Yield the items to code that is not converted."""
+    iterator = iterator_of(trace, iterable)
+    if id(iterator) in trace.overrun:
+        advance(trace, iterator)
+    while (item := advance(trace, iterator)) is not ABSENT:
+        yield item
+
+
+def collect(trace: Trace, iterable: Any, limit: int | None = None, complaint: str = "") -> list[Any]:
+    """Return the slots of `list(iterable)`, or of its first `limit` items at least."""
+    iterable = operands.lift(iterable)
+    kind = type(iterable)
+    if (slots := None if isinstance(iterable, Symbolic) else _slots(trace, iterable)) is not None:
+        return list(slots)
+    if kind in (range, str):
+        return list(iterable[:limit])
+    python_type = iterable.type if kind is Number else kind
+    if (
+        complaint
+        and not hasattr(python_type, "__iter__")
+        and not hasattr(python_type, "__getitem__")
+        and kind not in (Range, Choice, Mismatch)
+    ):
+        raise TypeError(complaint.format(python_type.__name__))
+    if limit is not None and not isinstance(iterable, Symbolic):
+        return [item for _, item in zip(range(limit), pull(trace, iterable), strict=False)]
+    result: list[Any] = own(trace, [])
+    for_each(trace, iterable, lambda item: sequences.append(trace, result, item), can_roll=limit is None)
+    return list(result)
+
+
+def fixed_items(trace: Trace, iterable: Any, use: str = "a starred argument") -> list[Any]:
+    """Return the items of an iterable whose length must be known while tracing."""
+    if type(iterable) in (Tensor, Stream):
+        return list(pull(trace, iterable))
+    slots = sequences.slots_of(trace, tuple(collect(trace, iterable)))
+    if is_ragged(slots):
+        raise needs_value("the number of items", use)
+    return list(slots)
+
+
+def fold(
+    trace: Trace, iterable: Any, name: str, initial: Any, step: Callable[[Any, Any], tuple[Any, Any]]
+) -> Any:
+    """Thread a value through the items. `step(value, item)` gives the next value, and a flag that stops."""
+    total = places.scratch(trace, name, initial)
+
+    def body(item: Any) -> Any:
+        value, stop = step(total.get(), item)
+        trace.journal.write(total, value)
+        return flags.choice(trace, [(stop, BREAK), (flags.negate(trace, stop), None)])
+
+    for_each(trace, iterable, body, [total])
+    return total.get()
+
+
+def for_loop(trace: Trace, iterable: Any, body: Any, orelse: Any) -> Any:
+    site = trace.site
+    variables = carrying.variables_of(trace, body)
+    outcome = for_each(
+        trace, iterable, lambda item: loops.run_body(trace, body, item), variables, unrolls_short=False
+    )
+    trace.site = site
+    return loops.finish(trace, outcome, orelse)

@@ -1,0 +1,145 @@
+"""The `math` module on traced scalars, with its exceptions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from branchwise._engine import Value
+from branchwise.trace import branches, builtin_calls, iteration, native, numbers, operands, operators
+from branchwise.trace.context import FLOAT64, Trace, plainly
+from branchwise.trace.overrides import override
+
+_OPS = {
+    **{
+        name: name
+        for name in "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh erf".split()
+    },
+    **{f"a{name}": f"arc{name}" for name in "sin cos tan sinh cosh tanh".split()},
+    **{name: name for name in ("hypot", "copysign", "fmod", "nextafter")},
+    "fabs": "absolute",
+    "atan2": "arctan2",
+    "pow": "power",
+}
+_BINARY = ("hypot", "copysign", "fmod", "nextafter", "atan2", "pow")
+_OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "pow")
+_TOTAL = ("cbrt", "tanh", "erf", "atan", "asinh", "fabs", "copysign", "atan2", "nextafter", "hypot")
+
+
+def _define(name: str, counts: tuple[int, ...]) -> Callable[[Any], Any]:
+    """Register a handler that takes the graph's scalars, for calls with a traced argument."""
+    function = getattr(math, name)
+
+    def register(compute: Any) -> Any:
+        @override(function)
+        def handler(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
+            def run(*options: Any) -> Any:
+                options = tuple(map(operands.lift, options))
+                is_traced = any(map(builtin_calls.is_traced_scalar, options))
+                if not is_traced or len(options) not in counts or (kwargs and name != "isclose"):
+                    return native.call(trace, function, options, kwargs)
+                return compute(trace, *(_scalar(trace, option) for option in options), **kwargs)
+
+            return branches.split_all(trace, args, run)
+
+        return compute
+
+    return register
+
+
+def _scalar(trace: Trace, value: Any) -> Value:
+    if builtin_calls.is_traced_scalar(value):
+        return builtin_calls.scalar_value(trace, value)  # type: ignore[no-any-return]
+    return trace.constant(plainly(math.ldexp, value, 0), FLOAT64)
+
+
+def _is(trace: Trace, op: str, value: Value) -> Any:
+    return numbers.number(trace.emit(op, (value,)))
+
+
+def _checked(trace: Trace, name: str, op: str, *values: Value) -> Any:
+    """Apply an op to floats, and raise where `math` would not return its NaN or infinity."""
+    inputs = [trace.cast(value, FLOAT64) for value in values]
+    result = trace.emit(op, inputs)
+    if name in _TOTAL:
+        return numbers.number(result)
+    has_nan: Any = False
+    has_infinity: Any = False
+    for value in inputs:
+        has_nan, has_infinity = (
+            has_nan | _is(trace, "isnan", value),
+            has_infinity | _is(trace, "isinf", value),
+        )
+    is_invalid = _is(trace, "isnan", result) & (has_nan == False)  # noqa: E712
+    is_infinite = _is(trace, "isinf", result) & (has_infinity == False)  # noqa: E712
+    is_pole = is_infinite if name not in _OVERFLOWING else is_infinite & (numbers.number(inputs[0]) == 0)
+    operands.check((is_invalid | is_pole) == False, ValueError, "math domain error")  # noqa: E712
+    if name in _OVERFLOWING:
+        operands.check(is_infinite == False, OverflowError, "math range error")  # noqa: E712
+    return numbers.number(result)
+
+
+def _register_simple() -> None:
+    def checked(name: str, op: str) -> Any:
+        return lambda trace, *values: _checked(trace, name, op, *values)
+
+    def whole(op: str) -> Any:
+        def compute(trace: Trace, value: Value) -> Any:
+            return _is(trace, "py_int", trace.emit(op, (value,)) if value.dtype.kind == "f" else value)
+
+        return compute
+
+    def test(op: str) -> Any:
+        return lambda trace, value: _is(trace, op, trace.cast(value, FLOAT64))
+
+    for name, op in _OPS.items():
+        _define(name, (2,) if name in _BINARY else (1,))(checked(name, op))
+    for name in ("floor", "ceil", "trunc"):
+        _define(name, (1,))(whole(name))
+    for name in ("isnan", "isinf", "isfinite"):
+        _define(name, (1,))(test(name))
+
+
+_register_simple()
+
+
+def _float(trace: Trace, value: Value) -> Any:
+    return numbers.number(trace.cast(value, FLOAT64))
+
+
+@_define("log", (1, 2))
+def _log(trace: Trace, value: Value, base: Value | None = None) -> Any:
+    result = _checked(trace, "log", "log", value)
+    return result if base is None else result / _checked(trace, "log", "log", base)
+
+
+@_define("degrees", (1,))
+def _degrees(trace: Trace, value: Value) -> Any:
+    return _float(trace, value) * (180 / math.pi)
+
+
+@_define("radians", (1,))
+def _radians(trace: Trace, value: Value) -> Any:
+    return _float(trace, value) * (math.pi / 180)
+
+
+@_define("isclose", (2,))
+def _isclose(trace: Trace, first: Value, second: Value, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    relative, absolute = (_float(trace, _scalar(trace, tolerance)) for tolerance in (rel_tol, abs_tol))
+    operands.check((relative >= 0) & (absolute >= 0), ValueError, "tolerances must be non-negative")
+    a, b = _float(trace, first), _float(trace, second)
+    gap = abs(a - b)
+    is_near = (gap <= abs(relative * a)) | (gap <= abs(relative * b)) | (gap <= absolute)
+    return (a == b) | (is_near & (abs(a) < math.inf) & (abs(b) < math.inf))
+
+
+@override(math.prod)
+def _prod(trace: Trace, iterable: Any, /, *, start: Any = 1) -> Any:
+    return iteration.fold(
+        trace,
+        iterable,
+        "the product",
+        start,
+        lambda total, item: (operators.binary(trace, "mul", total, item), False),
+    )

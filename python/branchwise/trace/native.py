@@ -1,0 +1,352 @@
+"""Code that the tracer cannot see into. It runs once, while tracing, and only where that is exact."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import io
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from branchwise import _engine
+from branchwise.trace import branches, calls, iteration, mutation, operands, places, structures, templates
+from branchwise.trace.context import DTYPE_CODES, Trace, plainly, refuse, running
+from branchwise.trace.structures import ATOMS, MUTABLE_CONTAINERS
+from branchwise.trace.symbolic import Mismatch, Symbolic, is_ragged
+from branchwise.trace.tensor import Tensor
+
+# Logging, clocks and file I/O: they happen while tracing only, and may be shown traced values.
+_REPORTING = frozenset("logging warnings tqdm time datetime traceback _warnings threading _thread".split())
+# Run as they are, on known values.
+_LIBRARIES = frozenset(
+    "numpy scipy abc ast codecs configparser csv decimal enum fnmatch fractions genericpath glob gzip importlib "
+    "inspect io json numbers os pathlib pickle platform posixpath pprint re shutil statistics string struct "
+    "sysconfig tempfile textwrap typing weakref zipfile".split()
+)
+_NEVER = frozenset("secrets uuid subprocess socket multiprocessing concurrent asyncio _socket".split())
+_STATEFUL = frozenset(
+    "urandom getrandom input exec eval locals globals seterr seterrcall breakpoint rvs".split()
+)
+_MAX_DEPTH = 32
+CALLBACK_FIX = (
+    "Run it on every call with `bw.callback(fn, result_spec, *args)`, or call it outside the function."
+)
+
+
+def package_of(thing: Any) -> str:
+    module = getattr(thing, "__module__", None)
+    if not isinstance(module, str):
+        owner = getattr(thing, "__self__", None)
+        module = type(thing if owner is None else owner).__module__
+    return module.partition(".")[0]
+
+
+def runs_at_trace_time(thing: Any) -> bool:
+    """Whether a function or class belongs to a library that is never converted."""
+    if isinstance(thing, types.FunctionType):
+        package = str(thing.__globals__.get("__name__")).partition(".")[0]
+    else:
+        package = package_of(thing)
+    return package in _LIBRARIES or package in _REPORTING or package in _NEVER
+
+
+def has_source(function: Any) -> bool:
+    return isinstance(function, types.FunctionType) and function.__code__.co_filename != "<string>"
+
+
+def _children(trace: Trace, value: Any) -> Any:
+    if isinstance(value, (tuple, frozenset)):
+        return value
+    if isinstance(value, MUTABLE_CONTAINERS):
+        contents = trace.outside.contents(value)
+        return contents.values() if isinstance(contents, dict) else contents
+    if view := trace.dict_views.get(id(value)):
+        return (view[1],)
+    if trace.life_of(value) is not None or type(value) is slice:
+        parts = structures.take_apart(value)
+        return parts[1] if parts else ()
+    return ()
+
+
+def _walk(trace: Trace, value: Any) -> Iterator[Any]:
+    """Yield a value and all that it holds, atoms aside. Reading an outside container guards it."""
+    seen: set[int] = set()
+    pending = [value]
+    while pending:
+        current = pending.pop()
+        if type(current) not in ATOMS and id(current) not in seen:
+            seen.add(id(current))
+            yield current
+            pending.extend(_children(trace, current))
+
+
+def is_fixed(trace: Trace, value: Any) -> bool:
+    """Whether nothing in a value depends on the run."""
+    return not any(
+        isinstance(item, (Symbolic, np.ndarray, _engine.VariableBase)) for item in _walk(trace, value)
+    )
+
+
+def expose(trace: Trace, value: Any, depth: int = 0) -> Any:
+    """Return a value in which every outside container is replaced by its shadow, as the trace knows it."""
+    if type(value) in ATOMS or depth > _MAX_DEPTH:
+        return value
+    value = trace.outside.contents(value)
+    if type(value) is tuple:
+        return tuple(expose(trace, item, depth + 1) for item in value)
+    if isinstance(value, (list, dict)):
+        for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
+            if type(item) not in ATOMS and (exposed := expose(trace, item, depth + 1)) is not item:
+                value[key] = exposed
+    return value
+
+
+def adopt(trace: Trace, box: list[Any], *owners: Any) -> Any:
+    """Take the one object in `box` as the trace's own if nothing else refers to it, and return it."""
+    value = box.pop()
+    if type(value) in ATOMS or isinstance(value, (Symbolic, type, np.generic, np.dtype)):
+        return value
+    if id(value) in trace.lives or sys.getrefcount(value) > 2:  # The variable, and the argument.
+        return value
+    if type(value) is np.ndarray and value.dtype in DTYPE_CODES:
+        return operands.constant(value) if value.flags.owndata or not owners else value
+    if isinstance(value, tuple):
+        kind, box = type(value), list(value)
+        if kind is not tuple and not structures.is_namedtuple(value):
+            return value
+        del value
+        items = [adopt(trace, [box.pop(0)]) for _ in range(len(box))]
+        return tuple.__new__(kind, items)
+    trace.register(value)
+    if type(value) in (list, dict):
+        for key in list(value) if isinstance(value, dict) else range(len(value)):
+            if type(value[key]) not in ATOMS:
+                box, value[key] = [value[key]], None
+                value[key] = adopt(trace, box)
+    return value
+
+
+def name_of(function: Any) -> str:
+    name = (
+        getattr(function, "__qualname__", None)
+        or getattr(function, "__name__", None)
+        or type(function).__name__
+    )
+    package = getattr(function, "__module__", None) or (
+        "numpy" if isinstance(function, np.ufunc) else "builtins"
+    )
+    public = ".".join(part for part in package.split(".") if not part.startswith("_")) or package.lstrip("_")
+    return name if public == "builtins" else f"{public}.{name}"
+
+
+def require_own_iterator(trace: Trace, iterator: Any, born: int | None) -> None:
+    """Refuse to advance an iterator if a run might advance it differently."""
+    if isinstance(iterator, io.IOBase):
+        return
+    if born is None:
+        name = trace.outside.name_of(iterator)
+        raise refuse(
+            f"this advances the iterator `{name}`, which outlives the call.",
+            "Pass its next item as an argument.",
+        )
+    if trace.predates_region(born):
+        raise refuse(
+            "this advances an iterator under a run-time test, and the iterator was made before that test.",
+            "Make a list or an array of its items, and keep an index into that.",
+        )
+    trace.journal.mark_irreversible(born)
+
+
+def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    package = package_of(function)
+    if package in _REPORTING and not isinstance(function, type):
+        with suspended(trace):
+            return adopt(trace, [plainly(function, *args, **kwargs)])
+    if package == "tqdm" and args:
+        return args[0]
+    _require_repeatable(function, package)
+
+    def run(*values: Any) -> Any:
+        return _Call(trace, function).run(
+            values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
+        )
+
+    return branches.split_all(trace, (*args, *kwargs.values()), run)
+
+
+@contextlib.contextmanager
+def suspended(trace: Trace) -> Iterator[None]:
+    """Run code as if no trace were running."""
+    running.trace, bypassed = None, _engine.set_bypass(False)
+    try:
+        yield
+    finally:
+        running.trace = trace
+        _engine.set_bypass(bypassed)
+
+
+def _require_repeatable(function: Any, package: str) -> None:
+    is_known = package in sys.stdlib_module_names or package in _LIBRARIES or hasattr(function, "cache_info")
+    if callable(function) and (
+        not is_known or package in _NEVER or getattr(function, "__name__", "") in _STATEFUL
+    ):
+        raise refuse(
+            f"`{name_of(function)}` cannot be traced, and may give another result on each call.", CALLBACK_FIX
+        )
+
+
+class _Call:
+    """One call of opaque code, and the checks that make its result hold for every run."""
+
+    def __init__(self, trace: Trace, function: Any) -> None:
+        self.trace = trace
+        self.function = function
+        self.arrays: list[tuple[Tensor, Any]] = []
+
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        trace, function = self.trace, self.function
+        owner = getattr(function, "__self__", None)
+        if isinstance(owner, MUTABLE_CONTAINERS):
+            owner = trace.outside.contents(owner)
+            function = getattr(owner, function.__name__)
+        moves_items = isinstance(owner, collections.deque) or package_of(function) == "itertools"
+        args = tuple(self._prepare(arg, moves_items) for arg in args)
+        kwargs = {name: self._prepare(arg, moves_items) for name, arg in kwargs.items()}
+
+        watched = self._inspect((owner, args, tuple(kwargs.values())), owner, moves_items)
+        try:
+            if hasattr(function, "cache_info"):
+                with suspended(trace):
+                    return plainly(function, *args, **kwargs)
+            with np.errstate(all="ignore"):
+                box = [plainly(function, *args, **kwargs)]
+        finally:
+            self._account_for_writes(watched, owner)
+        return self._adopt(box)
+
+    def _prepare(self, value: Any, moves_items: bool) -> Any:
+        trace = self.trace
+        if type(value) is iteration.Stream and not moves_items:
+            return self._prepare(
+                tuple(iteration.fixed_items(trace, value, f"`{name_of(self.function)}`")), False
+            )
+        if calls.is_converted(value) and not hasattr(self.function, "__wrapped__"):
+            return _Converting(trace, value)
+        value = expose(trace, value)
+        return value if moves_items or is_fixed(trace, value) else self._concrete(value)
+
+    def _concrete(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype not in DTYPE_CODES:
+            operands.lift(value)
+        value = operands.lift(value)
+        if type(value) is Mismatch:
+            raise value.error()
+        if type(value) is Tensor and (known := value.known()) is not None:
+            if value.is_array:
+                self.arrays.append((value, known))
+            return known
+        if type(value) in (list, tuple):
+            concrete = type(value)(map(self._concrete, value))
+            return iteration.own(self.trace, concrete) if type(value) is list else concrete
+        if is_fixed(self.trace, value):
+            return value
+        raise refuse(
+            f"`{name_of(self.function)}` is not supported on values that are known only at run time.",
+            "Run it in Python on every call, with `bw.callback(fn, result_spec, *args)`.",
+        )
+
+    def _inspect(self, values: Any, owner: Any, moves_items: bool) -> list[tuple[places.ContainerPlace, Any]]:
+        """Refuse what the call must not touch, and return the containers that it might change."""
+        trace, watched = self.trace, []
+        for value in _walk(trace, values):
+            life = trace.life_of(trace.outside.canonical(value))
+            if isinstance(value, Symbolic) and not moves_items:
+                raise refuse(
+                    f"`{name_of(self.function)}` is not supported on values that are known only at run time.",
+                    "Run it in Python on every call, with `bw.callback(fn, result_spec, *args)`.",
+                )
+            if isinstance(value, (list, tuple, dict)) and is_ragged(_children(trace, value)):
+                raise refuse(
+                    f"`{name_of(self.function)}` needs to know how many items it is given.", CALLBACK_FIX
+                )
+            if isinstance(value, dict) and id(trace.outside.canonical(value)) in trace.unordered:
+                raise templates.unknown_order()
+            if isinstance(value, MUTABLE_CONTAINERS) and life is not None:
+                place = places.ContainerPlace(trace, trace.outside.canonical(value), life.born)
+                trace.journal.touch(place)
+                watched.append((place, place.get()))
+            elif hasattr(type(value), "__next__") and type(value) is not iteration.Stream:
+                require_own_iterator(trace, value, life.born if life else None)
+            elif _is_opaque_state(value, is_owner=value is owner):
+                if life is None or trace.predates_region(life.born):
+                    name = trace.outside.name_of(value)
+                    raise refuse(
+                        f"`{name_of(self.function)}` could read or change `{name}` unseen.", CALLBACK_FIX
+                    )
+                trace.journal.mark_irreversible(life.born)
+        return watched
+
+    def _account_for_writes(self, watched: list[tuple[places.ContainerPlace, Any]], owner: Any) -> None:
+        trace = self.trace
+        for tensor, known in self.arrays:
+            if known.tobytes() != tensor.known().tobytes():
+                tensor.write("update", (operands.constant(known).value,))
+        for place, before in watched:
+            if not branches.is_unchanged(before, place.get()):
+                if trace.predates_region(place.born):
+                    raise refuse(
+                        f"`{name_of(self.function)}` changes `{places.name_of(trace, place)}` under a run-time test.",
+                        "Use a list's `append`, `pop` and item assignment, or an array.",
+                    )
+                mutation.replay_contents(trace, mutation.writable(trace, place.container))
+
+    def _adopt(self, box: list[Any]) -> Any:
+        trace = self.trace
+        for tensor, known in self.arrays:
+            if box[0] is known:
+                return tensor
+        results = box[0] if isinstance(box[0], (list, tuple)) else box
+        viewed = [
+            tensor
+            for tensor, known in self.arrays
+            if any(
+                isinstance(result, np.ndarray) and np.may_share_memory(result, known) for result in results
+            )
+        ]
+        del results
+        adopted = adopt(trace, box)
+        for result in adopted if isinstance(adopted, (list, tuple)) else [adopted]:
+            for source in viewed if type(result) is Tensor and result.storage else ():
+                trace.aliasing.link(result.storage.life, source.storage.life, trace.clock)  # type: ignore[union-attr]
+        return adopted
+
+
+def _is_opaque_state(value: Any, *, is_owner: bool) -> bool:
+    """Whether an object may hold state that compiled code uses and guards cannot see."""
+    kind = type(value)
+    if isinstance(value, (bytearray, memoryview)) or package_of(kind) in ("array", "_queue", "mmap"):
+        return True
+    if isinstance(value, (np.random.Generator, np.random.RandomState, np.random.BitGenerator)):
+        return True
+    is_plain = isinstance(value, (type, types.ModuleType, tuple, frozenset, str, int, float)) or value is None
+    return is_owner and not is_plain and package_of(kind) == "scipy"
+
+
+class _Converting:
+    """A function that is handed to opaque code, and is still converted when that calls it."""
+
+    def __init__(self, trace: Trace, function: Any) -> None:
+        self._trace = trace
+        self._function = function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if running.trace is not self._trace:
+            return self._function(*args, **kwargs)
+        return calls.call(self._trace, self._function, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._function, name)

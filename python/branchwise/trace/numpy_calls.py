@@ -1,0 +1,105 @@
+"""Calls of NumPy's functions: prepares their arguments for `branchwise.numpy_api`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from branchwise import numpy_api
+from branchwise.trace import branches, forms, iteration, operators, sequences
+from branchwise.trace.context import Trace, plainly
+from branchwise.trace.forms import Mode
+from branchwise.trace.numbers import Number
+from branchwise.trace.structures import ATOMS
+from branchwise.trace.symbolic import Run, is_ragged
+from branchwise.trace.tensor import Tensor
+
+_SIMPLE = ATOMS | {Tensor, Number}
+_JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack)
+
+
+def call(
+    trace: Trace, function: Any, implementation: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """Call a function's implementation, or a tensor's method if `function` is `None`."""
+    values = (*args, *kwargs.values())
+    if function is not None and all(map(_is_plain_scalar, values)) and not numpy_api.is_creator(function):
+        with np.errstate(all="ignore"):
+            result = plainly(function, *args, **kwargs)
+        if not isinstance(result, (np.ndarray, tuple, list)):
+            return result
+    if set(map(type, values)) <= _SIMPLE:
+        return _settled(trace, implementation(*args, **kwargs))
+
+    def run(*options: Any) -> Any:
+        if function in _JOINS and args and isinstance(options[0], (list, tuple)):
+            slots = tuple(sequences.slots_of(trace, options[0]))
+            if is_ragged(slots):
+                return _join_ragged(
+                    trace,
+                    function,
+                    slots,
+                    options[1 : len(args)],
+                    dict(zip(kwargs, options[len(args) :], strict=True)),
+                )
+        ready = [operators.for_numpy(trace, option) for option in options]
+        return _settled(
+            trace, implementation(*ready[: len(args)], **dict(zip(kwargs, ready[len(args) :], strict=True)))
+        )
+
+    return branches.split_all(trace, values, run, Mode.LOOSE)
+
+
+def _is_plain_scalar(value: Any) -> bool:
+    return isinstance(value, (np.generic, np.dtype, type)) or (
+        type(value) in ATOMS and type(value) is not range
+    )
+
+
+def _settled(trace: Trace, result: Any) -> Any:
+    """Settle the scalars of a result, and adopt its lists."""
+    if type(result) is list:
+        return iteration.own(trace, [_settled(trace, item) for item in result])
+    if isinstance(result, tuple):
+        return tuple.__new__(type(result), [_settled(trace, item) for item in result])
+    return operators.settled(result)
+
+
+def _join_ragged(
+    trace: Trace, function: Any, slots: tuple[Any, ...], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """Stack or concatenate a sequence whose length is known only at run time."""
+    if Run not in set(map(type, slots)) and len(slots) <= 4:
+
+        def join(items: list[Any]) -> Any:
+            return call(trace, function, numpy_api.lookup(function), (tuple(items), *args), kwargs)  # type: ignore[arg-type]
+
+        return sequences.with_definite_items(trace, slots, join, f"`np.{function.__name__}`")
+    axis = args[0] if args else kwargs.get("axis", 0)
+    if len(args) > 1 or set(kwargs) - {"axis"} or axis is None:
+        raise numpy_api.convert.unsupported(
+            f"this form of `np.{function.__name__}` on a list of run-time length"
+        )
+    if function is np.stack:
+        return np.moveaxis(sequences.stacked(trace, slots, allow_empty=False), 0, axis)
+
+    run = sequences.run_of_arrays(trace, slots)
+    rank = len(run.form.dims) if type(run.form) is forms.Array else 0
+    if rank < (1 if function in (np.concatenate, np.hstack) else 2):
+        if function is np.concatenate and run.form is not None:
+            raise ValueError("zero-dimensional arrays cannot be concatenated")
+        rows: Any = Tensor.array(
+            trace.emit(
+                "list_concatenate" if type(run.form) is forms.Array and not rank else "list_stack",
+                run.lists,
+                (0,),
+            )
+        )
+        if function is np.column_stack:
+            return (rows.T if rank else rows[None]).copy()
+        return rows[:, None] if function is np.vstack and not rank else rows
+    if function is not np.concatenate:
+        axis = 0 if function is np.vstack or rank == 1 else 1
+    return Tensor.array(trace.emit("list_concatenate", run.lists, (numpy_api.convert.as_axis(axis, rank),)))

@@ -1,0 +1,468 @@
+"""Python's operators, truth tests and subscripts, on any mix of real and traced values."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from branchwise import _engine, numpy_api
+from branchwise.trace import (
+    attributes,
+    branches,
+    calls,
+    flags,
+    iteration,
+    mappings,
+    native,
+    numbers,
+    operands,
+    sequences,
+    text,
+)
+from branchwise.trace.context import DTYPE_CODES, Flag, Trace, plainly, refuse
+from branchwise.trace.forms import Mode
+from branchwise.trace.numbers import Number
+from branchwise.trace.storage import Sharing
+from branchwise.trace.structures import ATOMS, is_python_class
+from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, needs_value
+from branchwise.trace.tensor import METHODS, Tensor
+
+_ARRAYS = (Tensor, np.ndarray, _engine.VariableBase)
+_REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_UNDECIDED = (Choice, Mismatch)
+
+
+def settled(value: Any) -> Any:
+    """Return a scalar whose value is known as the real NumPy scalar."""
+    if type(value) is Tensor and value.storage is None and value._value.is_constant:
+        return value._value.constant()[()]
+    return value
+
+
+def is_numeric(value: Any) -> bool:
+    """Whether this is a Python number or a NumPy scalar, real or not."""
+    if type(value) is Tensor:
+        return not value.ndim
+    return numbers.is_number(value) or (isinstance(value, np.generic) and value.dtype in DTYPE_CODES)
+
+
+def truth(trace: Trace, value: Any) -> Flag:
+    kind = type(value)
+    if kind is bool:
+        return value  # type: ignore[no-any-return]
+    if kind is Number:
+        return numbers.truth(trace, value.value)
+    if isinstance(value, _ARRAYS):
+        return _tensor_truth(trace, operands.lift(value))
+    if kind in ATOMS:
+        return bool(value)
+    if kind in _UNDECIDED:
+        return truth(trace, branches.split(trace, value, lambda option: numbers.number(truth(trace, option))))
+    if method := attributes.python_method(trace, value, "__bool__"):
+        return truth(trace, calls.call(trace, method, (), {}))
+    if isinstance(value, (list, tuple, dict, iteration.Range)) or attributes.python_method(
+        trace, value, "__len__"
+    ):
+        return truth(trace, length(trace, value))
+    return kind is iteration.Stream or bool(plainly(bool, trace.outside.contents(value)))
+
+
+def _tensor_truth(trace: Trace, tensor: Tensor) -> Flag:
+    if not tensor.ndim:
+        return numbers.truth(trace, tensor.value)
+    size = tensor.size
+    message = "The truth value of an array with more than one element is ambiguous. Use a.any() or a.all()"
+    operands.check(size <= 1, ValueError, message)
+    if np.lib.NumpyVersion(np.__version__) < "2.2.0":
+        return numbers.truth(trace, tensor.any().value)
+    message = "The truth value of an empty array is ambiguous. Use `array.size > 0` to check that an array is not empty."
+    operands.check(size > 0, ValueError, message)
+    return numbers.truth(trace, trace.emit("reshape", (tensor.value,)))
+
+
+def not_(trace: Trace, value: Any) -> Any:
+    return numbers.number(flags.negate(trace, truth(trace, value)))
+
+
+def length(trace: Trace, value: Any) -> Any:
+    value = operands.lift(value)
+    kind = type(value)
+    if kind in _UNDECIDED:
+        return branches.split(trace, value, lambda option: length(trace, option))
+    if kind is Tensor and value.ndim:
+        return value.shape[0]
+    if kind is Tensor or kind is Number:
+        return plainly(len, example_of(value))
+    if kind is iteration.Range:
+        return value.length
+    if method := attributes.python_method(trace, value, "__len__"):
+        return calls.call(trace, method, (), {})
+    if isinstance(value, (list, tuple)):
+        return sequences.length(trace, value)
+    if isinstance(value, dict) or id(value) in trace.dict_views:
+        return mappings.length(trace, trace.dict_views.get(id(value), (None, value))[1])
+    return native.call(trace, len, (value,), {})
+
+
+def example_of(value: Any) -> Any:
+    """Return a real object of the type that a traced one stands for."""
+    kind = type(value)
+    if kind is Tensor:
+        return np.ones((1,) * value.ndim, value.dtype) if value.is_array else value.dtype.type(1)
+    if kind is Number:
+        return value.type(1)
+    return (
+        ""
+        if kind is Text
+        else range(0)
+        if kind is iteration.Range
+        else iter(())
+        if kind is iteration.Stream
+        else value
+    )
+
+
+def _overloaded(trace: Trace, attempts: list[tuple[Any, str, Any]]) -> Any:
+    """Try the operator methods that are written in Python."""
+    for instance, name, other in attempts:
+        if method := attributes.python_method(trace, instance, name):
+            result = calls.call(trace, method, (other,), {})
+            if result is not NotImplemented:
+                return result
+    return NotImplemented
+
+
+def _is_custom(value: Any) -> bool:
+    return is_python_class(type(value)) and not isinstance(value, (Symbolic, *_ARRAYS))
+
+
+def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
+    kinds = type(left), type(right)
+    if kinds[0] in _UNDECIDED or kinds[1] in _UNDECIDED:
+        return branches.split_all(trace, (left, right), lambda a, b: binary(trace, name, a, b), Mode.LOOSE)
+    if _is_custom(left) or _is_custom(right):
+        stem = name.rstrip("_")
+        reflected = f"__{_REFLECTED[name]}__" if name in _REFLECTED else f"__r{stem}__"
+        attempts = [(left, f"__{stem}__", right), (right, reflected, left)]
+        if isinstance(left, _ARRAYS) and getattr(right, "__array_ufunc__", ...) is not None:
+            attempts = []
+        elif kinds[0] is not kinds[1] and issubclass(kinds[1], kinds[0]):
+            attempts.reverse()
+        result = _overloaded(trace, attempts)
+        if result is not NotImplemented:
+            return result
+        left, right = _as_builtin_number(left), _as_builtin_number(right)
+    if name == "mod" and isinstance(left, (str, Text)):
+        return text.apply(trace, operator.mod, left, right)
+    if name == "mul" and (repeated := _repetition(trace, left, right)) is not None:
+        return repeated
+    if isinstance(left, _ARRAYS) or isinstance(right, _ARRAYS):
+        return settled(numpy_api.apply_operator(name, for_numpy(trace, left), for_numpy(trace, right)))
+    if Number in kinds:
+        if numbers.is_number(left) and numbers.is_number(right):
+            return numbers.binary(name, left, right)
+        if isinstance(left, np.generic) or isinstance(right, np.generic):
+            return settled(numpy_api.apply_operator(name, left, right))
+        return _unrelated(name, left, right)
+    return _on_objects(trace, name, left, right)
+
+
+def _as_builtin_number(value: Any) -> Any:
+    """Return an `IntEnum` member, or the like, as the number that it is."""
+    for kind in (int, float):
+        if isinstance(value, kind) and _is_custom(value):
+            return kind.__add__(value, 0)  # type: ignore[operator]
+    return value
+
+
+def _unrelated(name: str, left: Any, right: Any) -> Any:
+    """Answer for a traced number and something that is no number, if its value does not matter."""
+    result = plainly(getattr(operator, name), example_of(left), example_of(right))
+    other = right if type(left) is Number else left
+    if name in ("eq", "ne") and not hasattr(other, "__float__") and not isinstance(other, complex):
+        return result
+    raise needs_value("this number", f"`{numbers.SYMBOLS.get(name, '==')}` with a {type(other).__name__}")
+
+
+def _repetition(trace: Trace, left: Any, right: Any) -> Any:
+    for sequence, count in ((left, right), (right, left)):
+        is_count = is_numeric(count) and not getattr(count, "is_array", False)
+        if type(sequence) in (list, tuple) and is_count:
+            return sequences.repeated(trace, sequence, count)
+        if isinstance(sequence, (str, Text)) and is_count:
+            return text.apply(trace, operator.mul, sequence, count)
+    return None
+
+
+def _on_objects(trace: Trace, name: str, left: Any, right: Any) -> Any:
+    if name == "add":
+        if isinstance(left, (str, Text)) and isinstance(right, (str, Text)):
+            return text.apply(trace, operator.add, left, right)
+        if isinstance(left, tuple) and isinstance(right, tuple):
+            return (*left, *right)
+        if isinstance(left, list) and isinstance(right, list):
+            return iteration.own(trace, [*trace.outside.contents(left), *trace.outside.contents(right)])
+    if name == "or_" and type(left) is dict and isinstance(right, dict):
+        merged = mappings.copied(trace, left)
+        mappings.update(trace, merged, right)
+        return merged
+    for kind in (list, tuple):
+        if name in _REFLECTED and isinstance(left, kind) and isinstance(right, kind):
+            if not native.is_fixed(trace, (left, right)):
+                return _compare_sequences(trace, name, left, right)
+    if name in ("eq", "ne") and (left is None or right is None):
+        return (left is right) == (name == "eq")
+    if any(isinstance(side, np.generic) for side in (left, right)) and not native.is_fixed(
+        trace, (left, right)
+    ):
+        return settled(numpy_api.apply_operator(name, for_numpy(trace, left), for_numpy(trace, right)))
+    return native.call(trace, getattr(operator, name), (left, right), {})
+
+
+def _compare_sequences(trace: Trace, name: str, left: Any, right: Any) -> Any:
+    def from_position(mine: list[Any], theirs: list[Any], at: int) -> Any:
+        if at == min(len(mine), len(theirs)):
+            return getattr(operator, name)(len(mine), len(theirs))
+
+        def differ() -> Any:
+            return name == "ne" if name in ("eq", "ne") else compare(trace, name, mine[at], theirs[at])
+
+        return branches.cond(
+            trace,
+            _matches(trace, mine[at], theirs[at]),
+            lambda: from_position(mine, theirs, at + 1),
+            differ,
+            Mode.LOOSE,
+        )
+
+    def both_known(mine: list[Any], theirs: list[Any]) -> Any:
+        if name in ("eq", "ne") and len(mine) != len(theirs) and isinstance(left, list):
+            return name == "ne"
+        return from_position(mine, theirs, 0)
+
+    if name in ("eq", "ne") and not (
+        len(trace.outside.contents(left)) and len(trace.outside.contents(right))
+    ):
+        return binary(trace, name, length(trace, left), length(trace, right))
+    with_items = sequences.with_definite_items
+    return with_items(
+        trace,
+        left,
+        lambda mine: with_items(trace, right, lambda theirs: both_known(mine, theirs), "a comparison"),
+        "a comparison",
+    )
+
+
+def _matches(trace: Trace, first: Any, second: Any) -> Flag:
+    """Compare as containers do: an object equals itself."""
+    return first is second or truth(trace, compare(trace, "eq", first, second))
+
+
+def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
+    if type(left) in _UNDECIDED or type(right) in _UNDECIDED:
+        return branches.split_all(trace, (left, right), lambda a, b: in_place(trace, name, a, b), Mode.LOOSE)
+    stem = name.rstrip("_")
+    if method := attributes.python_method(trace, left, f"__i{stem}__") if type(left) is not Tensor else None:
+        result = calls.call(trace, method, (right,), {})
+        if result is not NotImplemented:
+            return result
+    if isinstance(left, np.ndarray) or (type(left) is Tensor and left.is_array):
+        numpy_api.apply_in_place(name, operands.lift(left), for_numpy(trace, right))
+        return left
+    if isinstance(left, list) and name in ("add", "mul"):
+        if name == "add":
+            sequences.extend(trace, left, right)
+        else:
+            sequences.set_item(trace, left, slice(None), sequences.repeated(trace, left, right))
+        return left
+    if isinstance(left, dict) and name == "or_":
+        mappings.update(trace, left, right)
+        return left
+    if hasattr(type(left), f"__i{stem}__") and not isinstance(left, Symbolic):
+        result = native.call(trace, getattr(left, f"__i{stem}__"), (right,), {})
+        if result is not NotImplemented:
+            return left
+    return binary(trace, name, left, right)
+
+
+def unary(trace: Trace, name: str, operand: Any) -> Any:
+    if type(operand) in _UNDECIDED:
+        return branches.split(trace, operand, lambda option: unary(trace, name, option), Mode.LOOSE)
+    if isinstance(operand, _ARRAYS):
+        return settled(numpy_api.apply_unary(name, operand))
+    if type(operand) is Number:
+        return numbers.unary(name, operand)
+    if method := attributes.python_method(trace, operand, f"__{name}__"):
+        return calls.call(trace, method, (), {})
+    return native.call(trace, getattr(operator, name), (operand,), {})
+
+
+def compare(trace: Trace, name: str, left: Any, right: Any) -> Any:
+    if name in _REFLECTED:
+        return binary(trace, name, left, right)
+    answer = _is(trace, left, right) if name.startswith("is") else contains(trace, right, left)
+    return not_(trace, answer) if "not" in name else answer
+
+
+def _is(trace: Trace, left: Any, right: Any) -> Any:
+    if left is right and type(left) is not Mismatch:
+        return True
+    for choice, other in ((left, right), (right, left)):
+        if type(choice) is Choice and other is None:
+            return numbers.number(flags.simplify(trace, choice.flag_of(None)))
+    if type(left) in _UNDECIDED or type(right) in _UNDECIDED:
+        return branches.split_all(trace, (left, right), lambda a, b: _is(trace, a, b))
+    if Number in (type(left), type(right)) and numbers.is_number(left) and numbers.is_number(right):
+        if numbers.type_of(left) is not numbers.type_of(right):
+            return False
+        if numbers.type_of(left) is bool:
+            return numbers.binary("eq", left, right)
+    elif type(example_of(left)) is not type(example_of(right)):
+        return False
+    elif type(example_of(left)) is np.bool_:
+        return numbers.number(truth(trace, binary(trace, "eq", left, right)))
+    elif not _may_be_one_object(trace, operands.lift(left), operands.lift(right)):
+        return trace.outside.canonical(left) is trace.outside.canonical(right)
+    raise refuse("whether these two are the same object is known only at run time.", "Compare their values.")
+
+
+def _may_be_one_object(trace: Trace, left: Any, right: Any) -> bool:
+    if isinstance(left, Symbolic) and not getattr(left, "is_array", False):
+        return True
+    lives = [
+        side.storage.life if type(side) is Tensor and side.storage else trace.life_of(side)
+        for side in (left, right)
+    ]
+    if type(left) is Tensor and all(
+        side.storage and side.storage.contents.sharing is not Sharing.NEVER for side in (left, right)
+    ):
+        return True
+    if lives[0] is None or lives[1] is None or lives[0] is lives[1]:
+        return isinstance(right, Symbolic) and lives[0] is not lives[1]
+    return bool(
+        {life for life, _ in trace.aliasing.ancestry(lives[0])}
+        & {life for life, _ in trace.aliasing.ancestry(lives[1])}
+    )
+
+
+def contains(trace: Trace, container: Any, item: Any) -> Any:
+    if type(container) in _UNDECIDED:
+        return branches.split(trace, container, lambda option: contains(trace, option, item))
+    if isinstance(container, _ARRAYS):
+        return numbers.number(truth(trace, numpy_api.as_tensor(binary(trace, "eq", container, item)).any()))
+    if method := attributes.python_method(trace, container, "__contains__"):
+        return numbers.number(truth(trace, calls.call(trace, method, (item,), {})))
+    view = trace.dict_views.get(id(container))
+    if isinstance(container, dict) or (view and view[2] == "keys"):
+        return mappings.contains(trace, view[1] if view else container, item)
+    if isinstance(container, (str, bytes)) or (
+        type(container) in _SEARCHABLE and native.is_fixed(trace, (container, item))
+    ):
+        return native.call(trace, operator.contains, (container, item), {})
+
+    def step(_: Any, candidate: Any) -> Any:
+        found = _matches(trace, item, candidate)
+        return numbers.number(found), found
+
+    return iteration.fold(trace, container, "the answer", False, step)
+
+
+_SEARCHABLE = (list, tuple, set, frozenset, range, collections.deque)
+
+
+def for_numpy(trace: Trace, value: Any) -> Any:
+    """Return an argument with every nested list readable, and those of run-time length as arrays."""
+    if type(value) is iteration.Range:
+        return numpy_api.lookup(np.arange)(value.start, value.stop, value.step)  # type: ignore[misc]
+    if type(value) is Mismatch:
+        raise value.error()
+    if isinstance(value, collections.deque):
+        value = tuple(trace.outside.contents(value))
+    if not isinstance(value, (list, tuple)):
+        return value
+    slots = sequences.slots_of(trace, value)
+    if set(map(type, slots)) <= ATOMS:
+        return slots if isinstance(value, list) else tuple(slots)
+    if sequences.is_ragged(slots):
+        return sequences.stacked(trace, tuple(slots))
+    items = [branches.split(trace, slot, lambda item: for_numpy(trace, item), Mode.STRICT) for slot in slots]
+    return items if isinstance(value, list) else tuple(items)
+
+
+def _with_key(trace: Trace, key: Any, action: Callable[[Any], Any]) -> Any:
+    """Run `action` on an array's key, with no `Choice` left in it."""
+    parts = key if type(key) is tuple else (key,)
+    for position, part in enumerate(parts):
+        if type(part) is slice:
+            bounds = (part.start, part.stop, part.step)
+            if any(type(bound) in _UNDECIDED for bound in bounds):
+
+                def again(*fixed: Any, at: int = position) -> Any:
+                    return _with_key(trace, (*parts[:at], slice(*fixed), *parts[at + 1 :]), action)
+
+                return branches.split_all(trace, bounds, again, Mode.LOOSE)
+
+    def run(*fixed: Any) -> Any:
+        ready = tuple(for_numpy(trace, part) for part in fixed)
+        return action(ready if type(key) is tuple else ready[0])
+
+    return branches.split_all(trace, parts, run, Mode.LOOSE)
+
+
+def get_item(trace: Trace, container: Any, key: Any) -> Any:
+    if isinstance(container, _ARRAYS):
+        tensor = operands.lift(container)
+        if type(key) in (int, Number):
+            return settled(METHODS["__getitem__"](tensor, key))
+        return _with_key(trace, key, lambda fixed: settled(METHODS["__getitem__"](tensor, fixed)))
+    if type(container) in _UNDECIDED:
+        return branches.split(trace, container, lambda option: get_item(trace, option, key), Mode.LOOSE)
+    if builder := numpy_api.subscript(container):
+        return _with_key(trace, key, builder)
+    if container is np.s_ or container is np.index_exp:
+        return container[key]
+    if method := attributes.python_method(trace, container, "__getitem__"):
+        return calls.call(trace, method, (key,), {})
+    if isinstance(container, dict):
+        return mappings.get_item(trace, container, key)
+    if isinstance(container, (list, tuple)):
+        return branches.split(trace, key, lambda fixed: sequences.get_item(trace, container, fixed))
+    if isinstance(container, (str, range)) and type(key) in (Number, Tensor):
+        return sequences.get_item(trace, tuple(container), key)
+    if type(container) is Number:
+        raise TypeError(f"'{container.type.__name__}' object is not subscriptable")
+    if isinstance(container, np.generic):
+        return get_item(trace, operands.constant(container), key)
+    return native.call(trace, operator.getitem, (container, key), {})
+
+
+def set_item(trace: Trace, container: Any, key: Any, value: Any) -> None:
+    """Assign to a subscript, or delete it if `value` is `ABSENT`."""
+    extra = () if value is ABSENT else (value,)
+    if type(container) in _UNDECIDED:
+        branches.split(trace, container, lambda option: set_item(trace, option, key, value))
+    elif type(container) is Tensor or isinstance(container, np.ndarray):
+        if value is ABSENT:
+            raise ValueError("cannot delete array elements")
+
+        def assign(option: Any) -> None:
+            ready = for_numpy(trace, option)
+            _with_key(
+                trace, key, lambda fixed: METHODS["__setitem__"](operands.lift(container), fixed, ready)
+            )
+
+        branches.split(trace, value, assign)
+    elif method := attributes.python_method(trace, container, "__setitem__" if extra else "__delitem__"):
+        calls.call(trace, method, (key, *extra), {})
+    elif isinstance(container, dict):
+        mappings.set_item(trace, container, key, value)
+    elif isinstance(container, list):
+        branches.split(trace, key, lambda fixed: sequences.set_item(trace, container, fixed, value))
+    elif hook := getattr(container, "__setitem__" if extra else "__delitem__", None):
+        native.call(trace, hook, (key, *extra), {})
+    else:
+        plainly(operator.setitem if extra else operator.delitem, example_of(container), 0, *extra)

@@ -1,0 +1,293 @@
+"""The state that exists outside the trace: arguments, globals, closures and the objects they lead to.
+
+Tracing never changes it. Each read adds a guard, and a write goes to an overlay or to a *shadow*, the
+trace's copy of a container.
+"""
+
+from __future__ import annotations
+
+import copy
+import random
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from branchwise import _engine
+from branchwise._engine import Pattern, Template
+from branchwise.specs import TensorSpec, dims_of
+from branchwise.trace import structures
+from branchwise.trace.context import DTYPE_CODES, Trace, checked_dtype, refuse
+from branchwise.trace.hints import Retry
+from branchwise.trace.numbers import INT64_RANGE, NUMBER_DTYPES, Number
+from branchwise.trace.operands import input_array, is_foreign_array
+from branchwise.trace.structures import ATOMS, DICTS, MUTABLE_CONTAINERS
+from branchwise.trace.symbolic import ABSENT, Symbolic
+from branchwise.trace.tensor import Tensor
+
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+MAX_NESTING = 64
+_GUARDED_ONE_BY_ONE = 256  # In a longer container, numbers are always constants.
+
+
+def to_array(value: Any) -> Any:
+    """Return another library's tensor as an `ndarray`, without a copy where it allows."""
+    return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+
+
+def _is_supported(dtype: np.dtype[Any]) -> bool:
+    return dtype in DTYPE_CODES or (not dtype.isnative and dtype.newbyteorder() in DTYPE_CODES)
+
+
+def _require_plain(array: Any, name: str) -> None:
+    if not _engine.is_plain_array(array):
+        raise refuse(
+            f"`{name}` is a {type(array).__name__}, whose arithmetic differs from an ndarray's.",
+            f"Pass `np.asarray({name})`, and write any masking or matrix products explicitly.",
+        )
+
+
+class Outside:
+    """What one trace has seen of outside state."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.overlay: dict[Hashable, Any] = {}
+        self.names: dict[int, str] = {}  # Of the objects that reads have led to.
+        self.guard_names: list[str] = []
+        self.constants: set[Hashable] = set()  # Locations whose number or container is fixed by a guard.
+        self.blind: set[Hashable] = set()  # Written, though the trace does not know the result.
+        self.keyed: set[int] = set()  # Dicts of which single items were read.
+        self.shadows: dict[int, Any] = {}
+        self.origins: dict[int, Template] = {}  # How a run finds the real object behind one of the trace's.
+        self.frozen: set[int] = set()  # Copies that cannot pass a write on.
+        self.kept = 0
+        self._arrays: dict[int, tuple[object, Tensor]] = {}
+
+    def guard(self, kind: str, holder: object, key: object, pattern: Pattern, name: str) -> None:
+        self.trace.guards.append((kind, holder, key, pattern))
+        self.guard_names.append(name)
+
+    def name_of(self, value: object) -> str:
+        return self.names.get(id(value)) or type(value).__name__
+
+    def read(self, kind: str, holder: object, key: Any, found: Any, name: str) -> Any:
+        """Return the traced form of `found`, which is what a guard of that kind reads now."""
+        location = (id(holder), key)
+        self.require_known(location)
+        if location not in self.overlay:
+            if isinstance(found, Symbolic):
+                return found
+            pattern, self.overlay[location] = self.describe(found, location, name, is_argument=False)
+            self.guard(kind, holder, key, pattern, name)
+        return self.overlay[location]
+
+    def require_known(self, location: Hashable) -> None:
+        if location in self.blind:
+            self.trace.hints.tracked.add(location)
+            raise Retry
+
+    def describe(
+        self, value: Any, location: Hashable, name: str, *, is_argument: bool, depth: int = 0
+    ) -> tuple[Pattern, Any]:
+        """Return the pattern that later values must match, and what the traced code gets."""
+        kind = type(value)
+        if value is ABSENT:
+            return ("missing",), value
+        if kind in NUMBER_DTYPES or (isinstance(value, np.generic) and value.dtype in DTYPE_CODES):
+            return self._describe_scalar(value, location, name, is_argument)
+        if kind in ATOMS or isinstance(value, (str, bytes)):
+            return ("static", value), value
+        if kind is TensorSpec:
+            if is_argument:
+                return self._describe_feed(value, value.name or name)
+        elif isinstance(value, (np.ndarray, np.generic)):
+            if is_argument or (_is_supported(value.dtype) and _engine.is_plain_array(value)):
+                dtype, dims = checked_dtype(value.dtype), self._dims(value.shape, location)
+                _require_plain(value, name)
+                index, tensor = input_array(self.trace, dtype, dims, name)
+                return ("array", index, dtype, dims), tensor
+        elif isinstance(value, _engine.VariableBase):
+            if is_argument:
+                return self._describe_variable(value, name)
+        elif isinstance(value, GENERATORS):
+            if is_argument:
+                stand_in = copy.deepcopy(value)
+                return self.keep(("instance", kind), stand_in), stand_in
+        elif self._is_walked(value, location, is_argument):
+            return self._describe_structure(value, location, name, is_argument, depth)
+        elif is_foreign_array(value):
+            array = to_array(value)
+            if is_argument or _is_supported(array.dtype):
+                dtype, dims = checked_dtype(array.dtype), self._dims(array.shape, location)
+                index, tensor = input_array(self.trace, dtype, dims, name)
+                return ("foreign", index, kind, dtype, dims, to_array), tensor
+        self.names.setdefault(id(value), name)
+        return ("static", value), value
+
+    def _describe_scalar(self, value: Any, location: Hashable, name: str, is_argument: bool) -> Any:
+        kind, hints = type(value), self.trace.hints
+        if isinstance(value, np.generic):
+            if is_argument or hints.varies(location, value.tobytes()):
+                index, tensor = self._scalar_input(Tensor, value.dtype, name)
+                return ("scalar", index, value.dtype), tensor
+        elif kind is float or (value in INT64_RANGE and (kind is int or location in hints.rewritten)):
+            if hints.varies(location, repr(value)):
+                index, result = self._scalar_input(Number, NUMBER_DTYPES[kind], name)
+                return ("number", index, kind), result
+        self.constants.add(location)
+        return ("static", value), value
+
+    def _scalar_input(self, kind: Any, dtype: np.dtype[Any], name: str) -> tuple[int, Any]:
+        index, parameter = self.trace.parameter(dtype, (), name)
+        scalar = kind(parameter)
+        scalar.born = 0
+        return index, scalar
+
+    def _describe_feed(self, spec: TensorSpec, name: str) -> tuple[Pattern, Any]:
+        dims = dims_of(spec)
+        if dims:
+            index, tensor = input_array(self.trace, spec.dtype, dims, name)
+        else:
+            index, tensor = self._scalar_input(Tensor, spec.dtype, name)
+        return ("feed", index, name, spec.dtype, dims), tensor
+
+    def _dims(self, shape: tuple[int, ...], location: Hashable) -> tuple[int, ...]:
+        varies = self.trace.hints.varies
+        return tuple(
+            -1 if varies((location, "axis", axis), size) else size for axis, size in enumerate(shape)
+        )
+
+    def _describe_variable(self, variable: Any, name: str) -> tuple[Pattern, Any]:
+        # The stand-in keeps the argument apart from the same Variable reached through a closure.
+        stand_in = variable._stand_in()
+        index, tensor = input_array(self.trace, variable.dtype, variable.shape, name, read_only=True)
+        self._arrays[id(stand_in)] = (stand_in, tensor)
+        return self.keep(("variable", index, variable.dtype, variable.shape), stand_in), stand_in
+
+    def _is_walked(self, value: Any, location: Hashable, is_argument: bool) -> bool:
+        kind = type(value)
+        if kind is tuple or structures.is_namedtuple(value):
+            return is_argument or len(value) <= _GUARDED_ONE_BY_ONE
+        if kind is slice:
+            return True
+        is_record = structures.is_dataclass_instance(value) and structures.is_record_type(kind)
+        if kind is not list and kind not in DICTS and not is_record:
+            return False
+        # A captured container goes by identity, unless it keeps being replaced.
+        self.constants.add(location)
+        return is_argument or self.trace.hints.varies(location, id(value))
+
+    def _describe_structure(
+        self, value: Any, location: Hashable, name: str, is_argument: bool, depth: int
+    ) -> tuple[Pattern, Any]:
+        if depth > MAX_NESTING:
+            raise refuse(
+                f"`{name[:40]}...` is nested more than {MAX_NESTING} deep, or contains itself.",
+                "Pass a flatter structure, or wrap it in an ordinary object.",
+            )
+        parts = structures.take_apart(value)
+        assert parts is not None
+        blueprint, items = parts
+        patterns, traced = [], []
+        for position, item in enumerate(items):
+            key = blueprint.keys[position] if blueprint.is_keyed else position
+            child = structures.child_name(name, blueprint, position)
+            pattern, seen = self.describe(
+                item, (location, key), child, is_argument=is_argument, depth=depth + 1
+            )
+            patterns.append(pattern)
+            traced.append(seen)
+        if blueprint.kind == "slice":
+            pattern = ("fields", slice, ("start", "stop", "step"), patterns)
+        elif blueprint.is_keyed:
+            pattern = (
+                "dict" if blueprint.kind == "dict" else "fields",
+                blueprint.type,
+                blueprint.keys,
+                patterns,
+            )
+        else:
+            pattern = ("sequence", blueprint.type, patterns)
+        result = structures.put_together(blueprint, traced)
+        return (self.keep(pattern, result) if blueprint.is_mutable else pattern), result
+
+    def keep(self, pattern: Pattern, stand_in: object) -> Pattern:
+        """Make `stand_in` the trace's own, standing for whichever object matches `pattern` in a call."""
+        self.trace.register(stand_in, born=0)
+        self.origins[id(stand_in)] = ("object", self.kept)
+        self.kept += 1
+        return ("keep", self.kept - 1, pattern)
+
+    def by_reference(self, array: Any) -> Tensor:
+        """Return an array or a Variable that is always this object, whatever it holds."""
+        if id(array) not in self._arrays:
+            is_variable = isinstance(array, _engine.VariableBase)
+            name = getattr(array, "name", None) if is_variable else None
+            name = name or self.name_of(array)
+            if not is_variable:
+                _require_plain(array, name)
+            dtype = checked_dtype(array.dtype)
+            index, tensor = input_array(self.trace, dtype, array.shape, name, read_only=is_variable)
+            self.guard(
+                "value",
+                array,
+                None,
+                ("variable" if is_variable else "array", index, dtype, array.shape),
+                name,
+            )
+            self._arrays[id(array)] = (array, tensor)
+        return self._arrays[id(array)][1]
+
+    def is_outside(self, value: object) -> bool:
+        return id(value) not in self.trace.lives
+
+    def canonical(self, value: Any) -> Any:
+        """Return the one object that stands for this identity."""
+        return self.shadows.get(id(value), value)
+
+    def contents(self, container: Any) -> Any:
+        """Return a container to read from: itself if it is the trace's own, else its shadow."""
+        if not isinstance(container, MUTABLE_CONTAINERS):
+            return container
+        entry = self.trace.lives.get(id(container))
+        if entry is None:
+            if id(container) not in self.shadows:
+                self._make_shadow(container)
+            entry = self.trace.lives[id(self.shadows[id(container)])]
+        entry[1].last_read = self.trace.clock
+        return entry[0]
+
+    def _make_shadow(self, container: Any) -> None:
+        self.require_known(id(container))
+        name = self.name_of(container)
+        shadow = copy.copy(container)
+        if isinstance(container, (list, dict)):
+            keys = tuple(container) if isinstance(container, dict) else range(len(container))
+            store = dict if isinstance(container, dict) else list
+            patterns: list[Pattern] = []
+            for key in keys:
+                item = store.__getitem__(container, key)  # type: ignore[call-overload]
+                if type(item) in ATOMS and len(keys) > _GUARDED_ONE_BY_ONE:
+                    patterns.append(("static", item))
+                else:
+                    patterns.append(("instance", type(item)))
+                    shadow[key] = self.read("item", container, key, item, f"{name}[{key!r}]")
+            shape = ("dict", type(container), keys) if store is dict else ("sequence", type(container))
+            self.guard("value", container, None, (*shape, patterns), name)
+        else:
+            self.guard("value", container, None, ("test", _SameItems(container)), name)
+        self.shadows[id(container)] = shadow
+        self.origins[id(shadow)] = ("static", container)
+        self.names[id(shadow)] = name
+        self.trace.register(shadow, born=0)
+
+
+class _SameItems:
+    """The guard of a set or a deque."""
+
+    def __init__(self, container: Any) -> None:
+        self.items = tuple(container)
+
+    def __call__(self, container: Any) -> bool:
+        return len(container) == len(self.items) and all(map(structures.same_constant, container, self.items))

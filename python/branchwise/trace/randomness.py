@@ -1,0 +1,206 @@
+"""Random generators. Each draw is a call of the real generator on every run, so the stream is NumPy's own."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import random
+from typing import Any
+
+import numpy as np
+
+from branchwise.trace import branches, iteration, native, numbers, operands, operators, sequences, templates
+from branchwise.trace.context import Trace, checked_dtype, plainly, refuse
+from branchwise.trace.numbers import NUMBER_DTYPES, Number
+from branchwise.trace.outside import GENERATORS
+from branchwise.trace.overrides import override
+from branchwise.trace.symbolic import Symbolic
+from branchwise.trace.tensor import Tensor
+
+_SHARED = np.random.random.__self__  # type: ignore[attr-defined]
+# A run-time size is tried with these, to see which sizes of the result follow it.
+_TRIAL_SIZES = (3, 4)
+
+
+def is_draw(function: Any) -> bool:
+    return function is np.random.seed or isinstance(getattr(function, "__self__", None), GENERATORS)
+
+
+def _make(objects: list[Any], key: int, factory: Any, keywords: tuple[str, ...], *values: Any) -> None:
+    templates.made_objects(objects)[key] = _call(factory, keywords, values)
+
+
+def _call(function: Any, keywords: tuple[str, ...], values: Any) -> Any:
+    count = len(values) - len(keywords)
+    return function(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
+
+
+def _register_factory(factory: Any, stand_in: Any) -> None:
+    @override(factory)
+    def handler(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
+        if factory is np.random.default_rng and args and isinstance(args[0], np.random.Generator):
+            return args[0]
+        generator = iteration.own(trace, stand_in())
+        trace.outside.origins[id(generator)] = templates.made_origin(id(generator))
+        before = [("objects",), ("static", id(generator)), ("static", factory), ("static", tuple(kwargs))]
+        templates.call_later(trace, _make, (*args, *kwargs.values()), before=before)
+        trace.raised_types += [ValueError, TypeError]
+        return generator
+
+
+for _factory in (np.random.default_rng, np.random.RandomState, random.Random):
+    _register_factory(_factory, functools.partial(_factory, 0))
+for _factory in (np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937, np.random.Philox, np.random.SFC64):
+    _register_factory(_factory, functools.partial(_factory, 0))
+_register_factory(np.random.Generator, functools.partial(np.random.default_rng, 0))
+
+
+def _draw_now(name: str, keywords: tuple[str, ...], has_result: bool, generator: Any, *values: Any) -> Any:
+    result = _call(getattr(generator, name), keywords, values)
+    return (result,) if has_result else ()
+
+
+def draw(trace: Trace, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Trace a call of a generator's method."""
+    generator, name = (_SHARED, "seed") if method is np.random.seed else (method.__self__, method.__name__)
+    if "out" in kwargs or name in (
+        "spawn",
+        "get_state",
+        "getstate",
+        "bytes",
+        "randbytes",
+        "choices",
+        "sample",
+    ):
+        raise refuse(f"this use of a generator's `{name}` is not supported.", native.CALLBACK_FIX)
+    if name == "shuffle" or (name == "choice" and isinstance(generator, random.Random)):
+        return _reorder(trace, generator, name, args, kwargs)
+
+    def run(*options: Any) -> Any:
+        is_numpy = not isinstance(generator, random.Random)
+        values = [
+            operators.for_numpy(trace, operands.lift(option)) if is_numpy else option for option in options
+        ]
+        return _emit(trace, generator, name, tuple(kwargs), values)
+
+    return branches.split_all(trace, (*args, *kwargs.values()), run)
+
+
+def _emit(trace: Trace, generator: Any, name: str, keywords: tuple[str, ...], values: list[Any]) -> Any:
+    trace.raised_types.append(ValueError)
+    arguments = (generator, *(_as_own(trace, value) for value in values))
+    if name in ("seed", "set_state", "setstate"):
+        templates.call_later(trace, functools.partial(_draw_now, name, keywords, False), arguments)
+        return None
+    trials = [_try(generator, name, keywords, values, size) for size in _TRIAL_SIZES]
+    example = trials[0]
+    dtype = NUMBER_DTYPES.get(type(example)) or checked_dtype(np.asarray(example).dtype)
+    dims = tuple(a if a == b else -1 for a, b in zip(*map(np.shape, trials), strict=True))
+    host = functools.partial(_draw_now, name, keywords, True)
+    (value,) = templates.call_later(trace, host, arguments, [(dtype, dims)])
+    if type(example) in NUMBER_DTYPES:
+        return numbers.number(value)
+    return Tensor.array(value, c_ordered=True) if isinstance(example, np.ndarray) else Tensor(value)
+
+
+def _as_own(trace: Trace, value: Any) -> Any:
+    if type(value) is list:
+        return iteration.own(trace, [_as_own(trace, item) for item in value])
+    return value
+
+
+def _try(generator: Any, name: str, keywords: tuple[str, ...], values: list[Any], size: int) -> Any:
+    """Draw from a copy of the generator, with made-up values, to learn the type of the result."""
+    method = getattr(copy.deepcopy(generator), name)
+    if native.is_fixed(operands.current(), tuple(values)):
+        return (
+            plainly(_call, method, keywords, values)
+            if size == _TRIAL_SIZES[0]
+            else _call(method, keywords, values)
+        )
+    failure: Exception | None = None
+    for recipe in range(_RECIPES):
+        try:
+            return _call(
+                method, keywords, [_example(value, at, size, recipe) for at, value in enumerate(values)]
+            )
+        except (ValueError, IndexError) as error:
+            failure = error
+    raise refuse(f"the type of this draw could not be found ({failure}).", native.CALLBACK_FIX)
+
+
+_RECIPES = 6
+
+
+def _example(value: Any, position: int, size: int, recipe: int) -> Any:
+    """Make up a value. Between them, the recipes satisfy bounds, populations and probabilities."""
+    if type(value) in (list, tuple):
+        if value and all(
+            getattr(item, "dtype", np.dtype(int)).kind == "f" or type(item) is float for item in value
+        ):
+            if any(isinstance(item, Symbolic) for item in value) and not any(
+                getattr(item, "ndim", 0) for item in value
+            ):
+                return [1 / len(value)] * len(value)
+        return type(value)(_example(item, position, size, recipe) for item in value)
+    if type(value) not in (Number, Tensor):
+        return value
+    scale = (
+        1,
+        1 + position,
+        0 if position == 0 else 1,
+        1000 if position == 0 else 1,
+        1 if position == 0 else 1000,
+        -1000 if position == 0 else 1,
+    )[recipe]
+    if type(value) is Number:
+        return value.type(size * scale) if value.type is int else value.type(0.5 * scale)
+    if (known := value.known()) is not None:
+        return known
+    shape = tuple(size * max(scale, 1) if length < 0 else length for length in value.dims)
+    if value.dtype.kind != "f":
+        example = np.full(shape, size * scale).astype(value.dtype)
+    elif len(shape) == 2 and shape[0] == shape[1]:
+        example = np.eye(shape[0], dtype=value.dtype)
+    else:
+        example = np.full(shape, scale / max(shape[-1], 1) if shape else 0.5 * scale, value.dtype)
+    return example if value.is_array else example[()]
+
+
+def _shuffled_positions(generator: Any, count: int) -> Any:
+    positions: Any = list(range(count)) if isinstance(generator, random.Random) else np.arange(count)
+    generator.shuffle(positions)
+    return (np.asarray(positions, np.int64),)
+
+
+def _chosen_position(generator: Any, count: int) -> Any:
+    return (generator.choice(range(count)),)
+
+
+def _reorder(trace: Trace, generator: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Trace `shuffle` or Python's `choice`, by drawing the same stream over positions."""
+    target = operands.lift(args[0]) if len(args) == 1 and not kwargs else None
+    is_array = type(target) is Tensor and (
+        name == "choice" or target.ndim == 1 or not isinstance(generator, random.Random)
+    )
+    if not is_array and not isinstance(target, (list, tuple, str, range) if name == "choice" else list):
+        raise refuse(f"this use of a generator's `{name}` is not supported.", native.CALLBACK_FIX)
+    count = operators.length(trace, target)
+    if name == "choice":
+        trace.raised_types.append(IndexError)
+        (position,) = templates.call_later(
+            trace, _chosen_position, (generator, count), [(np.dtype(np.int64), ())]
+        )
+        return operators.get_item(trace, target, numbers.number(position))
+    spec = (np.dtype(np.int64), (count if type(count) is int else -1,))
+    order = Tensor.array(*templates.call_later(trace, _shuffled_positions, (generator, count), [spec]))
+    if is_array:
+        target[...] = target[order]
+    else:
+        items = tuple(trace.outside.contents(target))
+        shuffled: list[Any] = iteration.own(trace, [])
+        iteration.for_each(
+            trace, order, lambda at: sequences.append(trace, shuffled, sequences.get_item(trace, items, at))
+        )
+        sequences.set_item(trace, target, slice(None), shuffled)
+    return None

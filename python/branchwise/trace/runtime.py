@@ -1,0 +1,259 @@
+"""What converted code calls (`docs/conversion.md`). Each entry notes the user's line, then delegates."""
+
+from __future__ import annotations
+
+import builtins
+import collections.abc
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from branchwise.trace import (
+    attributes,
+    branches,
+    calls,
+    exceptions,
+    iteration,
+    loops,
+    mappings,
+    names,
+    numbers,
+    operators,
+    sequences,
+    streams,
+    symbolic,
+    text,
+)
+from branchwise.trace.context import current, here, plainly
+from branchwise.trace.forms import Mode
+from branchwise.trace.symbolic import ABSENT, BREAK, CONTINUE, Choice, Mismatch, Return
+
+__all__ = ["ABSENT", "BREAK", "CONTINUE", "Return"]
+
+globals = builtins.globals  # noqa: A001
+slice = builtins.slice  # noqa: A001
+
+_PLAIN_NUMBERS = frozenset({int, float, bool})
+_SPECIAL = frozenset({Choice, Mismatch, symbolic.Marker})
+_OPERATORS = vars(operator)
+
+
+def _located(function: Callable[..., Any]) -> Callable[..., Any]:
+    def entry(*args: Any) -> Any:
+        return function(here(), *args)
+
+    return entry
+
+
+get_global = _located(names.get_global)
+set_global = _located(names.set_global)
+get_attribute = _located(attributes.get_attribute)
+set_attribute = _located(attributes.set_attribute)
+get_item = _located(operators.get_item)
+set_item = _located(operators.set_item)
+in_place = _located(operators.in_place)
+unary = _located(operators.unary)
+not_ = _located(operators.not_)
+unpack = _located(sequences.unpack)
+join_text = _located(text.join_text)
+format_field = _located(text.format_field)
+comprehension = _located(streams.comprehension)
+make_set = _located(lambda trace, items: streams.make_set(trace, tuple(items)))
+make_dict = _located(mappings.from_pairs)
+splice = _located(iteration.collect)
+spread = _located(iteration.fixed_items)
+spread_items = _located(mappings.pairs_of)
+for_loop = _located(iteration.for_loop)
+try_except = _located(exceptions.try_except)
+try_finally = _located(exceptions.try_finally)
+with_block = _located(exceptions.with_block)
+proceed = _located(exceptions.proceed)
+declare = _located(names.declare)
+
+
+def local(value: Any, name: str) -> Any:
+    return names.local(here(), value, name) if type(value) in _SPECIAL else value
+
+
+def free(thunk: Any) -> Any:
+    return names.free(here(), thunk.__closure__[0], thunk.__code__.co_freevars[0])
+
+
+def set_free(thunk: Any, value: Any) -> None:
+    names.set_free(here(), thunk.__closure__[0], thunk.__code__.co_freevars[0], value)
+
+
+def delete_attribute(instance: Any, name: str) -> None:
+    attributes.set_attribute(here(), instance, name, ABSENT)
+
+
+def delete_item(container: Any, key: Any) -> None:
+    operators.set_item(here(), container, key, ABSENT)
+
+
+def binary(name: str, left: Any, right: Any) -> Any:
+    trace = here()
+    if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS:
+        return plainly(_OPERATORS[name], left, right)
+    return operators.binary(trace, name, left, right)
+
+
+def compare(name: str, left: Any, right: Any) -> Any:
+    trace = here()
+    if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS and name in numbers.COMPARISONS:
+        return _OPERATORS[name](left, right)
+    return operators.compare(trace, name, left, right)
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return calls.call(here(), function, args, kwargs)
+
+
+def made(value: Any) -> Any:
+    return iteration.own(here(), value)
+
+
+def spread_mapping(mapping: Any) -> dict[Any, Any]:
+    trace = here()
+    return dict(iteration.fixed_items(trace, tuple(mappings.pairs_of(trace, mapping)), "a `**` argument"))
+
+
+def truth(value: Any) -> Any:
+    return value if type(value) is bool else numbers.number(operators.truth(here(), value))
+
+
+def _nothing() -> None:
+    return None
+
+
+def branch(test: Any, then: Any, orelse: Any) -> Any:
+    trace = here()
+    return branches.cond(trace, operators.truth(trace, test), then or _nothing, orelse or _nothing)
+
+
+def choose(test: Any, then: Any, orelse: Any) -> Any:
+    trace = here()
+    return branches.cond(
+        trace, operators.truth(trace, test), then, orelse, name="this conditional expression"
+    )
+
+
+def and_(left: Any, right: Any) -> Any:
+    trace = here()
+    return branches.cond(trace, operators.truth(trace, left), right, lambda: _known(left, False), Mode.LOOSE)
+
+
+def or_(left: Any, right: Any) -> Any:
+    trace = here()
+    return branches.cond(trace, operators.truth(trace, left), lambda: _known(left, True), right, Mode.LOOSE)
+
+
+def _known(value: Any, outcome: bool) -> Any:
+    """Return what a value must be, given its truth."""
+    if type(value) is numbers.Number and value.type is bool:
+        return outcome
+    if type(value) is Choice and outcome:
+        options = [(flag, option) for flag, option in value.options if option is not None]
+        return Choice(options) if len(options) > 1 else options[0][1]
+    return value
+
+
+def while_loop(test: Any, body: Any, orelse: Any) -> Any:
+    trace = here()
+    site = trace.site
+    outcome = loops.while_loop(trace, test, body)
+    trace.site = site
+    return loops.finish(trace, outcome, orelse)
+
+
+def result(outcome: Any) -> Any:
+    """Return a function's value, given how its body ended."""
+    if type(outcome) is Return:
+        return outcome.value
+    if outcome is None:
+        return None
+    if type(outcome) is not Choice:
+        return names.local(here(), outcome, "return value")
+    trace = here()
+    return branches.split(trace, outcome, lambda taken: None if taken is None else taken.value, Mode.STRICT)
+
+
+def exception(value: Any) -> Any:
+    trace = here()
+    if type(value) in _SPECIAL:
+
+        def fail(option: Any) -> None:
+            raise option
+
+        branches.split(trace, value, fail)
+    return calls.call(trace, value, (), {}) if isinstance(value, type) else value
+
+
+def known(test: Any) -> bool:
+    return streams.known(operators.truth(here(), test), "a generator function (build a list instead)")
+
+
+def iterate(iterable: Any) -> Iterator[Any]:
+    return iteration.pull(here(), iterable)
+
+
+def native_manager(manager: Any) -> Any:
+    here()
+    exceptions.check_manager(manager)
+    return _ConvertedManager(manager)
+
+
+class _ConvertedManager:
+    """Lets a generator's own `with` statement call converted `__enter__` and `__exit__` methods."""
+
+    def __init__(self, manager: Any) -> None:
+        self.manager = manager
+
+    def _call(self, name: str, *args: Any) -> Any:
+        trace = current()
+        return calls.call(trace, attributes.get_attribute(trace, self.manager, name), args, {})
+
+    def __enter__(self) -> Any:
+        return self._call("__enter__")
+
+    def __exit__(self, kind: Any, error: Any, _: Any) -> Any:
+        return kind is not GeneratorExit and self._call("__exit__", kind, error, None)
+
+
+def match_sequence(subject: Any) -> Any:
+    def test(option: Any) -> bool:
+        example = operators.example_of(option)
+        return isinstance(example, collections.abc.Sequence) and not isinstance(
+            example, (str, bytes, bytearray)
+        )
+
+    return branches.split(here(), subject, test)
+
+
+def match_mapping(subject: Any) -> Any:
+    return branches.split(here(), subject, lambda option: isinstance(option, collections.abc.Mapping))
+
+
+_MATCH_SELF = (bool, bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
+
+
+def match_class(subject: Any, kind: Any, positional: int, keywords: tuple[str, ...]) -> Any:
+    trace = here()
+
+    def attempt(option: Any) -> Any:
+        if not plainly(isinstance, operators.example_of(option), kind):
+            return None
+        fields = getattr(kind, "__match_args__", ())
+        itself = (option,) if positional and not fields and issubclass(kind, _MATCH_SELF) else ()
+        if positional > len(fields) + len(itself):
+            raise TypeError(
+                f"{kind.__name__}() accepts {len(fields) + len(itself)} positional sub-patterns ({positional} given)"
+            )
+        try:
+            return itself + tuple(
+                attributes.get_attribute(trace, option, name) for name in (*fields[:positional], *keywords)
+            )
+        except AttributeError:
+            return None
+
+    return branches.split(trace, subject, attempt)

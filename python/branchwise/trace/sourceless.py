@@ -1,0 +1,138 @@
+"""Functions without source text. They run unconverted, on stand-ins that pass each operation to the tracer."""
+
+from __future__ import annotations
+
+import builtins
+import dis
+import types
+from typing import Any
+
+import numpy as np
+
+from branchwise.trace import attributes, calls, iteration, names, operators, structures
+from branchwise.trace.context import Trace, plainly, refuse
+from branchwise.trace.symbolic import ABSENT, Choice, Symbolic, Text, UnconvertedUseError
+
+_WRITES_OUTSIDE = ("STORE_GLOBAL", "DELETE_GLOBAL")
+# What converted code does differently, and a stand-in cannot.
+_CATCHES = ("CHECK_EXC_MATCH", "PUSH_EXC_INFO", "IMPORT_NAME")
+
+
+class _StandIn:
+    """A module, function or outside object, as unconverted code sees it."""
+
+    __slots__ = ("_target", "_trace")
+
+    def __init__(self, trace: Trace, target: Any) -> None:
+        object.__setattr__(self, "_trace", trace)
+        object.__setattr__(self, "_target", target)
+
+    def __getattr__(self, name: str) -> Any:
+        return _wrap(self._trace, attributes.get_attribute(self._trace, self._target, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        attributes.set_attribute(self._trace, self._target, name, _unwrap(self._trace, value))
+
+    def __getitem__(self, key: Any) -> Any:
+        return _wrap(self._trace, operators.get_item(self._trace, self._target, _unwrap(self._trace, key)))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        operators.set_item(self._trace, self._target, *_unwrap(self._trace, (key, value)))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        trace = self._trace
+        keywords = {name: _unwrap(trace, value) for name, value in kwargs.items()}
+        return _wrap(trace, calls.call(trace, self._target, _unwrap(trace, args), keywords))
+
+    def __iter__(self) -> Any:
+        return (_wrap(self._trace, item) for item in iteration.pull(self._trace, self._target))
+
+    def __bool__(self) -> bool:
+        return bool(operators.not_(self._trace, operators.not_(self._trace, self._target)))
+
+    def __eq__(self, other: object) -> Any:
+        return operators.binary(self._trace, "eq", self._target, _unwrap(self._trace, other))
+
+    def __hash__(self) -> int:
+        return hash(self._target)
+
+    def __format__(self, specification: str) -> str:
+        raise refuse("an outside object cannot be formatted here.", kind=UnconvertedUseError)
+
+    @property
+    def dtype(self) -> Any:  # Lets a scalar type serve as a dtype.
+        return np.dtype(self._target) if isinstance(self._target, type) else self.__getattr__("dtype")
+
+
+def _wrap(trace: Trace, value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return trace.outside.by_reference(value)
+    if type(value) is tuple:
+        return tuple(_wrap(trace, item) for item in value)
+    if type(value) in structures.ATOMS or isinstance(value, (np.generic, np.dtype, Symbolic)):
+        if type(value) in (Choice, Text):
+            value._refuse("code without source")
+        return value
+    if isinstance(value, type) and issubclass(value, BaseException):
+        return value
+    return value if isinstance(value, BaseException) else _StandIn(trace, value)
+
+
+def _unwrap(trace: Trace, value: Any) -> Any:
+    kind = type(value)
+    if kind is _StandIn:
+        return value._target
+    if kind is tuple:
+        return tuple(_unwrap(trace, item) for item in value)
+    if kind is list:
+        return iteration.own(trace, [_unwrap(trace, item) for item in value])
+    if kind is dict:
+        return iteration.own(trace, {key: _unwrap(trace, item) for key, item in value.items()})
+    if kind is types.FunctionType and type(value.__globals__) is _Globals:
+        return lambda *args, **kwargs: _unwrap(trace, value(*_wrap(trace, args), **kwargs))
+    if kind is types.GeneratorType:
+        return iteration.own(trace, (_unwrap(trace, item) for item in value))
+    return value
+
+
+class _Globals(dict[str, Any]):
+    """The globals of the copy of a function that runs on stand-ins."""
+
+
+def _instructions(code: types.CodeType) -> list[dis.Instruction]:
+    nested = (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return [*dis.get_instructions(code), *(found for inner in nested for found in _instructions(inner))]
+
+
+def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], reason: str) -> Any:
+    code = function.__code__
+    trace.missing_source = f"`{code.co_name}` has no source text ({reason})"
+    instructions = _instructions(code)
+    for instruction in instructions:
+        writes_cell = instruction.opname == "STORE_DEREF" and instruction.argval in code.co_freevars
+        if (
+            writes_cell
+            or instruction.opname in _WRITES_OUTSIDE + _CATCHES
+            or instruction.opname.startswith("FORMAT_")
+        ):
+            raise refuse(
+                f"{trace.missing_source}, and is more than straight-line code.", kind=UnconvertedUseError
+            )
+
+    namespace = _Globals(__builtins__=builtins, __name__=function.__globals__.get("__name__"))
+    for instruction in instructions:
+        if instruction.opname == "LOAD_GLOBAL":
+            value = names.read_global(trace, function.__globals__, instruction.argval)
+            value = vars(builtins).get(instruction.argval, ABSENT) if value is ABSENT else value
+            if value is not ABSENT:
+                namespace[instruction.argval] = _wrap(trace, value)
+    cells = zip(function.__closure__ or (), code.co_freevars, strict=True)
+    closure = tuple(types.CellType(_wrap(trace, names.read_cell(trace, cell, name))) for cell, name in cells)
+    twin = types.FunctionType(code, namespace, code.co_name, _wrap(trace, function.__defaults__), closure)
+    twin.__kwdefaults__ = {
+        name: _wrap(trace, value) for name, value in (function.__kwdefaults__ or {}).items()
+    }
+    with calls.CallFrame(trace, code):
+        trace.site = (code, -1, trace.caller, trace.cleanup)
+        keywords = {name: _wrap(trace, value) for name, value in kwargs.items()}
+        return _unwrap(trace, plainly(twin, *_wrap(trace, args), **keywords))

@@ -1,0 +1,426 @@
+"""Comprehensions, and the built-in functions that make or consume iterators."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from branchwise import numpy_api
+from branchwise.errors import TraceError
+from branchwise.trace import (
+    attributes,
+    branches,
+    calls,
+    flags,
+    iteration,
+    mappings,
+    native,
+    numbers,
+    operands,
+    operators,
+    places,
+    sequences,
+    sites,
+)
+from branchwise.trace.context import Trace, plainly
+from branchwise.trace.forms import Mode
+from branchwise.trace.iteration import Body, Indexed, Range, Stream
+from branchwise.trace.numbers import Number
+from branchwise.trace.overrides import override
+from branchwise.trace.symbolic import ABSENT, Choice, Run, Symbolic, is_ragged, needs_value
+from branchwise.trace.tensor import Tensor
+
+
+def known(flag: Any, use: str) -> bool:
+    if not isinstance(flag, bool):
+        raise needs_value("this test", use)
+    return flag
+
+
+def comprehension(trace: Trace, kind: str, first: Any, scope: Any) -> Any:
+    def block(function: Any, *args: Any) -> Any:
+        return places.run_block(trace, function, *args)
+
+    def push(body: Body, options: Any) -> Any:
+        clauses, element = scope()
+
+        def from_clause(depth: int) -> Any:
+            if depth == len(clauses):
+                return body(block(element))
+            source, bind, tests = clauses[depth]
+
+            def passing(remaining: Any) -> Any:
+                if not remaining:
+                    return from_clause(depth + 1)
+                test = operators.truth(trace, block(remaining[0]))
+                return branches.cond(trace, test, lambda: passing(remaining[1:]), lambda: None)
+
+            def visit(item: Any) -> Any:
+                block(bind, item)
+                return passing(tests)
+
+            inner = options._replace(unrolls_short=True)
+            return iteration.push(trace, first if source is None else block(source), visit, inner)
+
+        return from_clause(0)
+
+    def pull() -> Iterator[Any]:
+        clauses, element = scope()
+
+        def from_clause(depth: int) -> Iterator[Any]:
+            if depth == len(clauses):
+                yield block(element)
+                return
+            source, bind, tests = clauses[depth]
+            for item in iteration.pull(trace, first if source is None else block(source)):
+                block(bind, item)
+                if all(
+                    known(operators.truth(trace, block(test)), "iterating step by step") for test in tests
+                ):
+                    yield from from_clause(depth + 1)
+
+        return from_clause(0)
+
+    stream = Stream(trace, pull, push)
+    if kind == "generator":
+        return stream
+    if kind == "list":
+        return make_list(trace, stream)
+    if kind == "set":
+        return make_set(trace, stream)
+    result = mappings.from_pairs(trace, ())
+    iteration.for_each(trace, stream, lambda pair: mappings.set_item(trace, result, *pair), can_roll=False)
+    return result
+
+
+@override(list)
+def make_list(trace: Trace, iterable: Any = (), /) -> Any:
+    return branches.split(
+        trace, iterable, lambda option: iteration.own(trace, iteration.collect(trace, option))
+    )
+
+
+@override(tuple)
+def make_tuple(trace: Trace, iterable: Any = (), /) -> Any:
+    return branches.split(trace, iterable, lambda option: tuple(iteration.collect(trace, option)))
+
+
+@override(tuple.__new__)
+def _new_tuple(trace: Trace, kind: type, iterable: Any = (), /) -> Any:
+    return plainly(tuple.__new__, kind, iteration.fixed_items(trace, iterable, "a named tuple"))
+
+
+@override(set)
+def make_set(trace: Trace, iterable: Any = (), /) -> Any:
+    return iteration.own(trace, plainly(set, iteration.fixed_items(trace, iterable, "a set")))
+
+
+@override(dict)
+def _make_dict(trace: Trace, source: Any = (), /, **more: Any) -> Any:
+    result = mappings.copied(trace, source) if type(source) is dict else mappings.from_pairs(trace, ())
+    mappings.update(trace, result, () if type(source) is dict else source, **more)
+    return result
+
+
+@override(range)
+def _range(trace: Trace, *bounds: Any) -> Any:
+    values = [_one_index(trace, bound) for bound in bounds]
+    if Number not in map(type, values) or not 1 <= len(values) <= 3:
+        return plainly(range, *(1 if type(value) is Number else value for value in values))
+    return Range(*([0, *values, 1] if len(values) == 1 else [*values, 1][:3]))
+
+
+def _one_index(trace: Trace, value: Any) -> Any:
+    return branches.split(trace, value, numpy_api.as_index)
+
+
+@override(itertools.count)
+def _count(trace: Trace, start: Any = 0, step: Any = 1) -> Any:
+    if not all(numbers.is_number(bound) and numbers.type_of(bound) is int for bound in (start, step)):
+        return native.call(trace, itertools.count, (start, step), {})
+    return _over(trace, Indexed(lambda: iteration.ENDLESS, lambda position: start + step * position))
+
+
+def _over(trace: Trace, indexed: Indexed) -> Stream:
+    return Stream(trace, lambda: iteration.pull_indexed(indexed), indexed=indexed)
+
+
+def _all_indexed(trace: Trace, iterables: Any) -> list[Indexed] | None:
+    found = [iteration.as_indexed(trace, operands.lift(iterable)) for iterable in iterables]
+    if None in found or not found:
+        return None
+    for iterable in iterables:
+        if type(iterable) is Stream:
+            iterable.take(trace)
+    return found  # type: ignore[return-value]
+
+
+@override(zip)
+def _zip(trace: Trace, *iterables: Any, strict: bool = False) -> Any:
+    # These are read as tuples, so that they can go with a tensor.
+    iterables = tuple(
+        make_tuple(trace, it) if id(it) in trace.dict_views or type(it) is Choice else it for it in iterables
+    )
+    parts = _all_indexed(trace, iterables)
+    if parts is None:
+        return Stream(
+            trace, lambda: plainly(zip, *(iteration.pull(trace, it) for it in iterables), strict=strict)
+        )
+
+    def length() -> Any:
+        sizes = [part.length() for part in parts]
+        shortest = sizes[0]
+        for position, size in enumerate(sizes[1:], start=2):
+            if strict:
+                earlier = "argument 1" if position == 2 else f"arguments 1-{position - 1}"
+                operands.check(
+                    size >= shortest, ValueError, f"zip() argument {position} is shorter than {earlier}"
+                )
+                operands.check(
+                    size <= shortest, ValueError, f"zip() argument {position} is longer than {earlier}"
+                )
+            elif Number in (type(size), type(shortest)):
+                shortest = numbers.number(
+                    trace.emit("minimum", [numbers.value_of(trace, n) for n in (size, shortest)])
+                )
+            else:
+                shortest = min(size, shortest)
+        return shortest
+
+    prefers_rolling = all(part.prefers_rolling for part in parts)
+    return _over(
+        trace,
+        Indexed(length, lambda at: tuple(part.item(at) for part in parts), prefers_rolling=prefers_rolling),
+    )
+
+
+@override(enumerate)
+def _enumerate(trace: Trace, iterable: Any, start: Any = 0) -> Any:
+    start = _one_index(trace, start)
+    if type(iterable) not in (list, tuple) and (parts := _all_indexed(trace, [iterable])):
+        (part,) = parts
+        item = functools.partial(iteration.range_item, trace, slice(start, None, 1))
+        return _over(
+            trace,
+            Indexed(part.length, lambda at: (item(at), part.item(at)), prefers_rolling=part.prefers_rolling),
+        )
+
+    def push(body: Body, options: Any) -> Any:
+        counter = places.scratch(trace, "the count of `enumerate`", start)
+
+        def visit(item: Any) -> Any:
+            count = counter.get()
+            trace.journal.write(counter, count + 1)
+            return body((count, item))
+
+        return iteration.push(
+            trace, iterable, visit, options._replace(variables=[*options.variables, counter])
+        )
+
+    def pull() -> Iterator[Any]:
+        return ((start + count, item) for count, item in enumerate(iteration.pull(trace, iterable)))
+
+    return Stream(trace, pull, push)
+
+
+@override(reversed)
+def _reversed(trace: Trace, sequence: Any, /) -> Any:
+    if method := attributes.python_method(trace, sequence, "__reversed__"):
+        return calls.call(trace, method, (), {})
+    if isinstance(sequence, dict) or id(sequence) in trace.dict_views:
+        sequence = tuple(iteration.collect(trace, sequence))
+    if type(sequence) is Choice:
+        sequence = tuple(iteration.collect(trace, sequence))
+    indexed = None if type(sequence) is Stream else iteration.as_indexed(trace, operands.lift(sequence))
+    if indexed is None:
+        return native.call(trace, reversed, (sequence,), {})
+    size = indexed.length()
+    return _over(
+        trace,
+        Indexed(
+            lambda: size, lambda at: indexed.item(size - 1 - at), prefers_rolling=indexed.prefers_rolling
+        ),
+    )
+
+
+@override(map)
+def _map(trace: Trace, function: Any, first: Any, /, *others: Any) -> Any:
+    source = _zip(trace, first, *others) if others else first
+
+    def apply(item: Any) -> Any:
+        return calls.call(trace, function, item if others else (item,), {})
+
+    def push(body: Body, options: Any) -> Any:
+        return iteration.push(
+            trace, source, lambda item: body(apply(item)), options._replace(unrolls_short=True)
+        )
+
+    return Stream(trace, lambda: map(apply, iteration.pull(trace, source)), push)
+
+
+@override(filter)
+def _filter(trace: Trace, function: Any, iterable: Any, /) -> Any:
+    def passes(item: Any) -> Any:
+        return operators.truth(trace, item if function is None else calls.call(trace, function, (item,), {}))
+
+    def push(body: Body, options: Any) -> Any:
+        def visit(item: Any) -> Any:
+            return branches.cond(trace, passes(item), lambda: body(item), lambda: None)
+
+        return iteration.push(trace, iterable, visit, options)
+
+    def pull() -> Iterator[Any]:
+        return (
+            item for item in iteration.pull(trace, iterable) if known(passes(item), "iterating step by step")
+        )
+
+    return Stream(trace, pull, push)
+
+
+@override(iter)
+def _iter(trace: Trace, iterable: Any, /, *sentinel: Any) -> Any:
+    return (
+        native.call(trace, iter, (iterable, *sentinel), {})
+        if sentinel
+        else iteration.iterator_of(trace, iterable)
+    )
+
+
+@override(next)
+def _next(trace: Trace, iterator: Any, default: Any = ABSENT, /) -> Any:
+    if type(iterator) is Stream and iterator.can_push(trace):
+        item = iteration.fold(trace, iterator, "the item of `next`", default, lambda _, item: (item, True))
+    else:
+        item = iteration.advance(trace, iterator)
+        item = default if item is ABSENT else item
+    return branches.require_present(trace, item, StopIteration)
+
+
+@override(sum)
+def _sum(trace: Trace, iterable: Any, /, start: Any = 0) -> Any:
+    if type(iterable) in (list, tuple, range) and native.is_fixed(trace, (iterable, start)):
+        return native.call(trace, sum, (iterable, start), {})
+    return iteration.fold(
+        trace,
+        iterable,
+        "the sum",
+        start,
+        lambda total, item: (operators.binary(trace, "add", total, item), False),
+    )
+
+
+@override(functools.reduce)
+def _reduce(trace: Trace, function: Any, iterable: Any, initial: Any = ABSENT, /) -> Any:
+    def step(total: Any, item: Any) -> Any:
+        def combine(so_far: Any) -> Any:
+            return item if so_far is ABSENT else calls.call(trace, function, (so_far, item), {})
+
+        return branches.split(trace, total, combine, Mode.STRICT), False
+
+    result = iteration.fold(trace, iterable, "the value of `reduce`", initial, step)
+    return branches.require_present(
+        trace, result, lambda: TypeError("reduce() of empty iterable with no initial value")
+    )
+
+
+def _search(trace: Trace, iterable: Any, wanted: bool) -> Any:
+    """Return whether some item's truth is `wanted`."""
+
+    def step(_: Any, item: Any) -> Any:
+        truth = operators.truth(trace, item)
+        found = truth if wanted else flags.negate(trace, truth)
+        return numbers.number(found), found
+
+    return iteration.fold(trace, iterable, "the answer", False, step)
+
+
+@override(any)
+def _any(trace: Trace, iterable: Any, /) -> Any:
+    if type(iterable) is Tensor and iterable.ndim == 1:
+        return numbers.number(iterable.any().value)
+    return _search(trace, iterable, True)
+
+
+@override(all)
+def _all(trace: Trace, iterable: Any, /) -> Any:
+    if type(iterable) is Tensor and iterable.ndim == 1:
+        return numbers.number(iterable.all().value)
+    return operators.not_(trace, _search(trace, iterable, False))
+
+
+def _extreme(trace: Trace, builtin: Any, comparison: str, args: Any, key: Any, default: Any) -> Any:
+    if not args or (len(args) > 1 and default is not ABSENT):
+        plainly(builtin, *[0] * len(args), default=None)
+    if key is None and type(args[0]) is not Stream and native.is_fixed(trace, args) and default is ABSENT:
+        return native.call(trace, builtin, args, {})
+
+    def step(best: Any, item: Any) -> Any:
+        candidate = (item,) if key is None else (calls.call(trace, key, (item,), {}), item)
+
+        def choose(so_far: Any) -> Any:
+            if so_far is ABSENT:
+                return candidate
+            is_better = operators.truth(trace, operators.compare(trace, comparison, candidate[0], so_far[0]))
+            return branches.cond(trace, is_better, lambda: candidate, lambda: so_far, Mode.LOOSE)
+
+        return branches.split(trace, best, choose, Mode.LOOSE), False
+
+    def finish(best: Any) -> Any:
+        if best is not ABSENT:
+            return best[-1]
+        return plainly(builtin, ()) if default is ABSENT else default
+
+    found = iteration.fold(
+        trace, args if len(args) > 1 else args[0], f"the value of `{builtin.__name__}`", ABSENT, step
+    )
+    return branches.split(trace, found, finish, Mode.LOOSE)
+
+
+@override(min)
+def _min(trace: Trace, *args: Any, key: Any = None, default: Any = ABSENT) -> Any:
+    return _extreme(trace, min, "lt", args, key, default)
+
+
+@override(max)
+def _max(trace: Trace, *args: Any, key: Any = None, default: Any = ABSENT) -> Any:
+    return _extreme(trace, max, "gt", args, key, default)
+
+
+@override(sorted)
+def sort(trace: Trace, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    if isinstance(iterable, dict) or id(iterable) in trace.dict_views:
+        _, table, kind = trace.dict_views.get(id(iterable), (None, iterable, "keys"))
+        items = mappings.entries(trace, table, kind, in_order=key is not None)
+    else:
+        items = iteration.collect(trace, iterable)
+    is_reversed = known(operators.truth(trace, reverse), "`sorted`")
+
+    def by_fixed_keys(present: list[Any]) -> Any:
+        keys = present if key is None else [calls.call(trace, key, (item,), {}) for item in present]
+        firsts = [k[0] if type(k) is tuple and k else k for k in keys]
+        if any(isinstance(first, Symbolic) for first in firsts):
+            return _sort_at_run_time(trace, present, keys, is_reversed)
+        exposed = [native.expose(trace, k) for k in keys]
+        order = plainly(sorted, range(len(keys)), key=exposed.__getitem__, reverse=is_reversed)
+        return iteration.own(trace, [present[at] for at in order])
+
+    if Run in set(map(type, items)):
+        keys = items if key is None else iteration.collect(trace, _map(trace, key, tuple(items)))
+        return _sort_at_run_time(trace, items, keys, is_reversed)
+    return sequences.with_definite_items(trace, tuple(items), by_fixed_keys, "`sorted`")
+
+
+def _sort_at_run_time(trace: Trace, items: list[Any], keys: list[Any], is_reversed: bool) -> Any:
+    if any(type(key) is not Run and not operators.is_numeric(key) for key in keys):
+        raise needs_value("the order of these items", "`sorted` with keys that are not numbers")
+    values = sequences.stacked(trace, tuple(keys)) if is_ragged(keys) else numpy_api.as_tensor(keys)
+    if values.ndim != 1:
+        raise needs_value("the order of these items", "`sorted` with keys that are not numbers")
+    message = "{}: `sorted` met a NaN, whose place depends on Python's algorithm. Use `np.sort`."
+    operands.check((values == values).all(), TraceError, message, sites.label(trace.site))
+    order = values[::-1].argsort() if is_reversed else values.argsort()
+    order = (order.shape[0] - 1 - order)[::-1] if is_reversed else order
+    run = sequences.as_run(trace, items)
+    return make_list(trace, _map(trace, lambda at: sequences.get_item(trace, (run,), at), order))

@@ -1,0 +1,184 @@
+"""Takes containers and records apart and puts them together, for joins, arguments and results."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Sequence
+from types import MemberDescriptorType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from branchwise.trace.symbolic import ABSENT, Marker, Return, Text
+
+# Immutable, and holding nothing that could be traced.
+ATOMS = frozenset({int, float, bool, str, bytes, complex, type(None), type(Ellipsis), range, Marker})
+DICTS = frozenset({dict, collections.OrderedDict, collections.defaultdict, collections.Counter})
+MUTABLE_CONTAINERS = (list, dict, set, collections.deque)
+
+_HEAP_TYPE = 1 << 9
+_IMMUTABLE_TYPE = 1 << 8
+
+
+class Blueprint(NamedTuple):
+    """All of a structure but its items. `keys` names them in a dict or an object."""
+
+    kind: str
+    type: type
+    keys: tuple[Any, ...] = ()
+    extra: Any = None
+
+    @property
+    def is_mutable(self) -> bool:
+        return self.kind in ("list", "dict", "object")
+
+    @property
+    def is_keyed(self) -> bool:
+        return self.kind in ("dict", "object")
+
+    @property
+    def is_sequence(self) -> bool:
+        """Whether its length may vary."""
+        return self.type in (tuple, list)
+
+
+def is_python_class(kind: type) -> bool:
+    return bool(kind.__flags__ & _HEAP_TYPE) and not kind.__flags__ & _IMMUTABLE_TYPE
+
+
+def is_namedtuple(value: object) -> bool:
+    return isinstance(value, tuple) and hasattr(type(value), "_fields")
+
+
+def is_dataclass_instance(value: object) -> bool:
+    return hasattr(type(value), "__dataclass_fields__")
+
+
+@functools.lru_cache(maxsize=1024)
+def slots_of(kind: type) -> dict[str, Any]:
+    return {
+        name: member
+        for base in kind.__mro__
+        if is_python_class(base)
+        for name, member in vars(base).items()
+        if type(member) is MemberDescriptorType
+    }
+
+
+@functools.lru_cache(maxsize=1024)
+def is_record_type(kind: type) -> bool:
+    """Whether an instance is nothing but its attributes."""
+    native = next(base for base in kind.__mro__ if not is_python_class(base))
+    return native is SimpleNamespace or (native is object and kind is not object)
+
+
+def read_slot(member: Any, instance: object) -> Any:
+    try:
+        return member.__get__(instance)
+    except AttributeError:
+        return ABSENT
+
+
+def instance_dict(instance: object) -> dict[str, Any] | None:
+    if not type(instance).__dictoffset__:
+        return None
+    found: dict[str, Any] = object.__getattribute__(instance, "__dict__")
+    return found
+
+
+def attributes_of(instance: object) -> dict[str, Any]:
+    found = {name: read_slot(member, instance) for name, member in slots_of(type(instance)).items()}
+    return {name: value for name, value in found.items() if value is not ABSENT} | (
+        instance_dict(instance) or {}
+    )
+
+
+def take_apart(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
+    """Return a structure's blueprint and items, or `None` for any other object."""
+    kind = type(value)
+    if kind is tuple or is_namedtuple(value):
+        return Blueprint("tuple", kind), tuple(value)
+    if kind is list:
+        return Blueprint("list", list), tuple(value)
+    if kind in DICTS:
+        factory = getattr(value, "default_factory", None)
+        return Blueprint("dict", kind, tuple(value), factory), tuple(value.values())
+    if kind is Return:
+        return Blueprint("return", Return, extra=value.frame), (value.value,)
+    if kind is Text:
+        return Blueprint("text", Text, extra=(value.function, len(value.parts))), value.parts
+    if kind is slice:
+        return Blueprint("slice", slice), (value.start, value.stop, value.step)
+    if isinstance(value, BaseException):
+        attributes = {"args": value.args, "__cause__": value.__cause__, **attributes_of(value)}
+        return Blueprint("object", kind, tuple(attributes)), tuple(attributes.values())
+    if kind.__module__.startswith("branchwise.trace") or isinstance(value, type) or not is_record_type(kind):
+        return None
+    attributes = attributes_of(value)
+    return Blueprint("object", kind, tuple(attributes)), tuple(attributes.values())
+
+
+def put_together(blueprint: Blueprint, items: Sequence[Any]) -> Any:
+    """Undo `take_apart`, without running the type's own constructor. Absent keys are left out."""
+    kind: Any = blueprint.type
+    if blueprint.kind == "tuple":
+        return tuple.__new__(kind, items)
+    if blueprint.kind == "list":
+        return list(items)
+    if blueprint.kind == "return":
+        return Return(items[0], blueprint.extra)
+    if blueprint.kind == "text":
+        return Text(blueprint.extra[0], tuple(items))
+    if blueprint.kind == "slice":
+        return slice(*items)
+    present = {key: item for key, item in zip(blueprint.keys, items, strict=True) if item is not ABSENT}
+    return from_items(blueprint, present)
+
+
+def from_items(blueprint: Blueprint, items: dict[Any, Any]) -> Any:
+    """Make a dict or an object of the blueprint's type."""
+    kind: Any = blueprint.type
+    if blueprint.kind == "dict":
+        return kind(blueprint.extra, items) if kind is collections.defaultdict else kind(items)
+    native: Any = next(base for base in kind.__mro__ if not is_python_class(base))
+    if issubclass(kind, BaseException):
+        instance = native.__new__(kind, *items["args"])
+        native.__init__(instance, *items.pop("args"))
+        if (cause := items.pop("__cause__")) is not None:
+            instance.__cause__ = cause
+    else:
+        instance = native.__new__(kind)
+    slots = slots_of(kind)
+    for name, item in items.items():
+        if name in slots:
+            slots[name].__set__(instance, item)
+        else:
+            object.__getattribute__(instance, "__dict__")[name] = item
+    return instance
+
+
+def child_name(name: str, blueprint: Blueprint, position: int) -> str:
+    """Return how the user would write one item of the structure called `name`."""
+    if blueprint.kind == "dict":
+        return f"{name}[{blueprint.keys[position]!r}]"
+    if blueprint.kind == "object":
+        return f"{name}.{blueprint.keys[position]}"
+    if blueprint.kind == "return":
+        return "return value"
+    fields = getattr(blueprint.type, "_fields", None)
+    return f"{name}.{fields[position]}" if fields else f"{name}[{position}]"
+
+
+def same_constant(first: Any, second: Any) -> bool:
+    """Whether no program could tell the two apart, `is` aside."""
+    if first is second:
+        return True
+    kind = type(first)
+    if kind is not type(second):
+        return False
+    if kind is float or kind is complex:
+        return repr(first) == repr(second)
+    if isinstance(first, np.generic):
+        return bool(first.tobytes() == second.tobytes())
+    return (kind in ATOMS or isinstance(first, np.dtype)) and bool(first == second)

@@ -1,0 +1,301 @@
+"""Describes traced values as templates (`docs/binding.md`), from which a run builds the real objects."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from types import BuiltinMethodType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from branchwise._engine import Template, Value
+from branchwise.trace import flags, forms, leaves, structures
+from branchwise.trace.context import Trace, refuse
+from branchwise.trace.numbers import Number
+from branchwise.trace.places import cell_contents
+from branchwise.trace.storage import Sharing, Storage
+from branchwise.trace.structures import ATOMS, Blueprint
+from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Run, Symbolic, Text
+from branchwise.trace.tensor import Tensor
+
+_MAX_DEPTH = 200
+
+
+class Purpose(enum.Enum):
+    SHOW = enum.auto()  # Python only looks at the objects.
+    STORE = enum.auto()  # Python keeps them, and must see later writes.
+    RESULT = enum.auto()
+
+
+class _Made(dict[int, Any]):
+    """The objects that one call has made so far, last in its list of objects."""
+
+
+def made_objects(objects: list[Any]) -> dict[int, Any]:
+    if not objects or type(objects[-1]) is not _Made:
+        objects.append(_Made())
+    made: dict[int, Any] = objects[-1]
+    return made
+
+
+def _recall(objects: list[Any], key: int) -> Any:
+    return made_objects(objects).get(key)
+
+
+def _remember(objects: list[Any], key: int, built: Any) -> Any:
+    made_objects(objects)[key] = built
+    return built
+
+
+def _recall_or_remember(objects: list[Any], key: int, built: Any) -> Any:
+    return made_objects(objects).setdefault(key, built)
+
+
+def made_origin(key: int) -> Template:
+    """Return the origin of an object that the call itself makes. It builds `None` until then."""
+    return ("call", _recall, [("objects",), ("static", key)])
+
+
+def _in_order(items: dict[Any, Any], ranks: dict[Any, int]) -> dict[Any, Any]:
+    return dict(sorted(items.items(), key=lambda item: ranks.get(item[0], 0)))
+
+
+def _construct(blueprint: Blueprint, *items: Any) -> Any:
+    return structures.put_together(blueprint, items)
+
+
+class TemplateWriter:
+    """Collects the graph's values for one template."""
+
+    def __init__(self, trace: Trace, purpose: Purpose) -> None:
+        self.trace = trace
+        self.purpose = purpose
+        self.values: list[Value] = []
+        self._uses: collections.Counter[int] = collections.Counter()
+        self._written: dict[int, Template] = {}
+        self._storages: dict[Storage, Value | None] = {}
+        self._related: set[Storage] = set()
+
+    def write(self, value: Any) -> Template:
+        self._survey(value, 0)
+        if self.purpose is Purpose.RESULT:
+            self._find_related()
+        return self._write(value)
+
+    def _parts(self, value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
+        """Take apart what a run must build anew."""
+        life = self.trace.life_of(value)
+        if life is not None:
+            life.last_read = self.trace.clock
+            if id(value) in self.trace.outside.origins and not life.is_published:
+                return None
+        elif not isinstance(value, (tuple, slice, Text, BaseException)):
+            return None
+        return structures.take_apart(value)
+
+    def _survey(self, value: Any, depth: int) -> None:
+        kind = type(value)
+        if kind in ATOMS:
+            return
+        if depth > _MAX_DEPTH:
+            raise refuse(f"a value is nested more than {_MAX_DEPTH} deep.", "Use a flatter structure.")
+        self._uses[id(value)] += 1
+        if self._uses[id(value)] > 1:
+            return
+        if kind is Tensor and value.storage is not None:
+            self._storages[value.storage] = None
+        elif kind is Choice:
+            for _, option in value.options:
+                self._survey(option, depth + 1)
+        elif parts := self._parts(value):
+            for item in parts[1]:
+                self._survey(item, depth + 1)
+
+    def _find_related(self) -> None:
+        """Note the results that may be one array. They share a buffer exactly when they are."""
+        owners: dict[Any, Storage] = {}
+        for storage in self._storages:
+            for root in self.trace.aliasing.roots(storage.life):
+                owner = owners.setdefault(root, storage)
+                if owner is not storage:
+                    self._related.update((owner, storage))
+
+    def _add(self, value: Value) -> int:
+        self.values.append(value)
+        return len(self.values) - 1
+
+    def _write(self, value: Any) -> Template:
+        if type(value) in ATOMS:
+            return ("absent",) if value is ABSENT else ("static", value)
+        if self._uses[id(value)] < 2 or type(value) in (Choice, Run):
+            return self._write_new(value)
+        if id(value) not in self._written:
+            self._written[id(value)] = ("call", _refuse_cycle, [])
+            number = len(self._written)
+            self._written[id(value)] = ("once", number, self._write_new(value))
+        elif self._written[id(value)][0] != "once":
+            _refuse_cycle()
+        return self._written[id(value)]
+
+    def _write_new(self, value: Any) -> Template:
+        kind = type(value)
+        if kind is Tensor:
+            return self._tensor(value)
+        if kind is Number:
+            return ("number", self._add(value.value))
+        if kind is Choice:
+            return self._choice(value)
+        if kind is Run:
+            value.life.last_read = self.trace.clock
+            lists = [self._add(items) for items in value.lists]
+            return ("items", lists, _item_template(value.form, iter(range(len(lists)))))
+        if kind is Mismatch:
+            raise value.error()
+        if parts := self._parts(value):
+            return self._structure(value, *parts)
+        return self.trace.outside.origins.get(id(value)) or self._opaque(value)
+
+    def _tensor(self, tensor: Tensor) -> Template:
+        storage = tensor.storage
+        if storage is None:
+            return ("scalar", self._add(tensor.value))
+        tensor._require_trace()
+        base = self._storages.get(storage)
+        if base is None:
+            if self.purpose is Purpose.STORE:
+                storage.share(self.trace)
+            base = storage.read(self.trace)
+            is_own = self.purpose is Purpose.RESULT and storage not in self._related
+            if is_own and storage.contents.sharing is not Sharing.ALWAYS:
+                # Merged ops may have given this buffer to an unrelated result too.
+                base = self.trace.emit("detach", (base,))
+            self._storages[storage] = base
+        return ("array" if tensor.ndim else "array0", self._add(tensor.through_views(base, boxed=True)))
+
+    def _choice(self, choice: Choice) -> Template:
+        narrowed = flags.narrow(self.trace, choice)
+        if type(narrowed) is not Choice:
+            return self._write(narrowed)
+        *first, (_, last) = narrowed.options
+        options = [(self._add(flag), self._write(option)) for flag, option in first]
+        return ("choice", [*options, (None, self._write(last))])
+
+    def _structure(self, value: Any, blueprint: Blueprint, items: tuple[Any, ...]) -> Template:
+        trace = self.trace
+        written = [self._write(item) for item in items]
+        if blueprint.kind == "dict" and id(value) in trace.unordered:
+            ranks = trace.dict_orders.get(id(value))
+            if ranks is None:
+                raise unknown_order()
+            order = ("dict", tuple(ranks), [self._write(rank) for rank in ranks.values()])
+            ordered = ("call", _in_order, [("dict", blueprint.keys, written), order])
+            template = ("call", functools.partial(structures.from_items, blueprint), [ordered])
+        else:
+            template = structure_template(blueprint, written)
+        life = trace.life_of(value)
+        if life is None or not (life.is_published or self.purpose is Purpose.STORE):
+            return template
+        is_first = not life.is_published and not (trace.loop_starts and life.born < trace.loop_starts[-1])
+        if not life.is_published and not is_first and life.last_write > trace.loop_starts[-1]:
+            raise refuse(
+                f"a {type(value).__name__} is changed in this loop and then stored in an outside object.",
+                "Store it before the loop or after it, or store a copy.",
+            )
+        life.is_published = True
+        trace.outside.origins[id(value)] = made_origin(id(value))
+        keep = _remember if is_first else _recall_or_remember
+        return ("call", keep, [("objects",), ("static", id(value)), template])
+
+    def _opaque(self, value: Any) -> Template:
+        is_own = self.trace.life_of(value) is not None
+        if is_own and type(value) in (set, collections.deque):
+            extra = [("static", value.maxlen)] if type(value) is collections.deque else []
+            return ("call", type(value), [("list", [self._write(item) for item in value]), *extra])
+        if isinstance(value, Symbolic) or holds_own_state(self.trace, value):
+            raise refuse(
+                f"a {type(value).__name__} that was made inside the function cannot leave the graph.",
+                "Hand over arrays, numbers, strings, or containers and records of them: `list(...)` may do.",
+            )
+        return ("static", value)
+
+
+def holds_own_state(trace: Trace, value: Any) -> bool:
+    """Whether an object would carry traced values, or state that belongs to one call, out of the trace."""
+    if isinstance(value, (type, np.dtype, np.generic, frozenset)) or type(value) in ATOMS:
+        return False
+    if isinstance(value, (MethodType, BuiltinMethodType)):
+        return holds_own_state(trace, value.__self__)
+    if isinstance(value, tuple):
+        return any(holds_own_state(trace, item) for item in value)
+    if isinstance(value, FunctionType):
+        held = [*map(cell_contents, value.__closure__ or ()), *(value.__defaults__ or ())]
+        return any(not isinstance(item, FunctionType) and holds_own_state(trace, item) for item in held)
+    is_own = trace.life_of(value) is not None and not type(value).__module__.startswith(_VALUE_MODULES)
+    return isinstance(value, Symbolic) or is_own
+
+
+_VALUE_MODULES = ("datetime", "decimal", "fractions", "pathlib", "re")
+
+
+def _refuse_cycle() -> None:
+    raise refuse("a structure that contains itself cannot leave the graph.", "Break the cycle.")
+
+
+def unknown_order() -> Exception:
+    return refuse(
+        "the order of this dict's keys depends on which branches ran.",
+        "Give the dict all its keys before the branch or loop, or use `sorted()` keys.",
+    )
+
+
+def structure_template(blueprint: Blueprint, items: list[Template]) -> Template:
+    if blueprint.is_sequence:
+        return (blueprint.kind, items)
+    if blueprint.kind == "text":
+        return ("call", blueprint.extra[0], items)
+    if not blueprint.is_keyed:
+        return ("call", functools.partial(_construct, blueprint), items)
+    template = ("dict", blueprint.keys, items)
+    if blueprint.type is dict:
+        return template
+    return ("call", functools.partial(structures.from_items, blueprint), [template])
+
+
+def _item_template(form: forms.Form | None, positions: Iterator[int]) -> Template:
+    """Return the template of one item of a `Run`, whose leaves come in the order of `leaves.flatten`."""
+    if isinstance(form, forms.Scalar):
+        return ("number" if form.is_weak else "scalar", next(positions))
+    if isinstance(form, forms.Array):
+        return ("array" if form.dims else "array0", next(positions))
+    if isinstance(form, forms.Record):
+        return structure_template(form.blueprint, [_item_template(item, positions) for item in form.items])
+    if isinstance(form, forms.Options):
+        tests = [*(next(positions) for _ in form.forms[1:]), None]
+        options = [_item_template(option, positions) for option in form.forms]
+        return ("choice", list(zip(tests, options, strict=True)))
+    if isinstance(form, forms.Broken):
+        raise form.mismatch.error()
+    value = form.value if isinstance(form, forms.Same) else None
+    if isinstance(value, (list, dict)):
+        raise leaves.changed_item()
+    return ("absent",) if value is ABSENT else ("static", value)
+
+
+def call_later(
+    trace: Trace,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    results: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] = (),
+    *,
+    purpose: Purpose = Purpose.SHOW,
+    before: Sequence[Template] = (),
+) -> tuple[Value, ...]:
+    """Emit a call of `function(*before, *args)` on real objects, which happens on every run."""
+    writer = TemplateWriter(trace, purpose)
+    _, items = writer.write(tuple(args))
+    trace.hosts.append((function, ("tuple", [*before, *items])))
+    trace.memory_epoch += 1
+    return trace.stamp().callback(len(trace.hosts) - 1, writer.values, results)

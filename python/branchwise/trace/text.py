@@ -1,0 +1,136 @@
+"""Strings that hold run-time values. They can be printed, raised and returned."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from branchwise import _engine
+from branchwise.trace import attributes, branches, calls, native, operands, structures
+from branchwise.trace.context import Trace, plainly
+from branchwise.trace.overrides import override
+from branchwise.trace.storage import Sharing
+from branchwise.trace.symbolic import Choice, Mismatch, Symbolic, Text, needs_value
+from branchwise.trace.tensor import Tensor
+
+_CONVERSIONS: dict[str, Callable[[Any], str]] = {"s": str, "r": repr, "a": ascii}
+_STRING_METHODS = frozenset(
+    "capitalize center format join ljust lower lstrip replace rjust rstrip strip title upper zfill".split()
+)
+
+
+def apply(trace: Trace, function: Callable[..., str], *parts: Any) -> Any:
+    """Return the string `function(*parts)`: now if the parts are known, else as a `Text`."""
+    if native.is_fixed(trace, parts):
+        return plainly(function, *(native.expose(trace, part) for part in parts))
+    if all(type(part) is str or _is_one_of_strings(part) for part in parts) and len(parts) < 6:
+        return branches.split_all(trace, parts, lambda *fixed: plainly(function, *fixed))
+    return Text(function, tuple(_snapshot(trace, part) for part in parts))
+
+
+def _is_one_of_strings(value: Any) -> bool:
+    return type(value) is Choice and all(type(option) is str for _, option in value.options)
+
+
+def _snapshot(trace: Trace, value: Any) -> Any:
+    """Return a copy that later writes do not reach."""
+    if isinstance(value, (np.ndarray, _engine.VariableBase)):
+        value = operands.lift(value)
+    if type(value) is Mismatch:
+        raise value.error()
+    if type(value) is Tensor and value.storage is not None:
+        is_shared = value.storage.contents.sharing is not Sharing.NEVER
+        return Tensor.array(trace.emit("copy", (value.value,)) if is_shared and value.ndim else value.value)
+    if type(value) is Choice:
+        return Choice([(flag, _snapshot(trace, option)) for flag, option in value.options])
+    value = trace.outside.contents(value)
+    is_copied = isinstance(value, tuple) or trace.life_of(value) is not None
+    parts = structures.take_apart(value) if is_copied else None
+    if parts is None:
+        return value
+    result = structures.put_together(parts[0], [_snapshot(trace, item) for item in parts[1]])
+    if parts[0].is_mutable:
+        trace.register(result)
+    return result
+
+
+def _concatenate(*parts: str) -> str:
+    return "".join(parts)
+
+
+def join_text(trace: Trace, *parts: Any) -> Any:
+    return apply(trace, _concatenate, *parts)
+
+
+def format_field(trace: Trace, value: Any, conversion: str | None, specification: Any) -> Any:
+    if conversion is not None:
+        value = convert(trace, _CONVERSIONS[conversion], value)
+    return _format(trace, value, specification)
+
+
+@override(format)
+def _format(trace: Trace, value: Any, specification: Any = "", /) -> Any:
+    if type(value) is not Tensor and (method := attributes.python_method(trace, value, "__format__")):
+        return calls.call(trace, method, (specification,), {})
+    if type(specification) is str and not specification and type(value).__format__ is object.__format__:
+        return convert(trace, str, value)
+    return apply(trace, format, value, specification)
+
+
+def convert(trace: Trace, function: Callable[[Any], str], value: Any) -> Any:
+    """Return `str(value)` or `repr(value)`."""
+    if not isinstance(value, (Symbolic, _engine.VariableBase)):
+        for name in ("__str__", "__repr__") if function is str else ("__repr__",):
+            method = attributes.python_method(trace, value, name)
+            if (
+                method is not None
+                and calls.is_converted(method)
+                and not structures.is_dataclass_instance(value)
+            ):
+                return calls.call(trace, method, (), {})
+    return apply(trace, function, value)
+
+
+@override(str)
+def _str(trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    return (
+        convert(trace, str, args[0])
+        if len(args) == 1 and not kwargs
+        else native.call(trace, str, args, kwargs)
+    )
+
+
+@override(repr)
+def _repr(trace: Trace, value: Any, /) -> Any:
+    return convert(trace, repr, value)
+
+
+def _call_method(name: str, keywords: tuple[str, ...], string: str, *args: Any) -> str:
+    split = len(args) - len(keywords)
+    result: str = getattr(string, name)(*args[:split], **dict(zip(keywords, args[split:], strict=True)))
+    return result
+
+
+@functools.cache
+def _method(name: str, keywords: tuple[str, ...]) -> Callable[..., str]:
+    return functools.partial(_call_method, name, keywords)
+
+
+def call_method(trace: Trace, string: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Call a method of a string, real or not."""
+    if name not in _STRING_METHODS:
+        if type(string) is Text:
+            plainly(getattr, "", name)
+            raise needs_value(string.description, f"`.{name}`")
+        return native.call(trace, getattr(string, name), args, kwargs)
+    if name == "join" and len(args) == 1:
+        args = (calls.call(trace, tuple, args, {}),)
+    return apply(trace, _method(name, tuple(kwargs)), string, *args, *kwargs.values())
+
+
+def method_of(trace: Trace, string: Text, name: str) -> Any:
+    plainly(getattr, "", name)
+    return lambda *args, **kwargs: call_method(trace, string, name, args, kwargs)
