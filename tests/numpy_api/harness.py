@@ -22,7 +22,7 @@ FIRST_SEED = int(os.environ.get("BRANCHWISE_FUZZ_SEED", "0"))
 CASES = {}
 
 # Any case may meet these: NumPy computes small integers in float16, and memory order is not always known.
-_COMMON_REFUSALS = "dtype float16 is not supported|layout"
+_COMMON_REFUSALS = "dtype float16 is not supported|by its memory order"
 _file_numbers = itertools.count()
 
 

@@ -12,6 +12,7 @@ from branchwise.numpy_api.convert import (
     check_rank,
     result_dtype,
     same_size,
+    shape_text,
     size_product,
     size_values,
 )
@@ -72,8 +73,9 @@ def dot(a: Any, b: Any) -> Any:
         return ufuncs.apply(np.multiply, a, b)
     inner = max(b.ndim - 2, 0)
     if a.dims[-1] != b.dims[inner]:
-        message = "shapes {} and {} not aligned: {} (dim {}) != {} (dim {})"
-        details = (a.shape, b.shape, a.shape[-1], a.ndim - 1, b.shape[inner], inner)
+        left_shape, right_shape = (shape_text([-1] * x.ndim).replace("?", "{}") for x in (a, b))
+        message = f"shapes {left_shape} and {right_shape} not aligned: " + "{} (dim {}) != {} (dim {})"
+        details = (*a.shape, *b.shape, a.shape[-1], a.ndim - 1, b.shape[inner], inner)
         check(a.shape[-1] == b.shape[inner], ValueError, message, *details)
     trace = current()
     dtype = result_dtype(a, b)
