@@ -15,6 +15,7 @@ from branchwise.trace.context import Trace, running
 
 
 def holds_spec(value: Any) -> bool:
+    """Whether a nest has a `TensorSpec` in it."""
     if isinstance(value, TensorSpec):
         return True
     return isinstance(value, (tuple, list, dict)) and any(map(holds_spec, _items(value)))

@@ -86,11 +86,12 @@ class Graph:
 
     @property
     def deferred_errors(self) -> list[DeferredError]:
-        """The exceptions that wait in branches and loop bodies, each with its `filename`, `line` and `error`."""
+        """The exceptions that wait in branches and loops, each with its `filename`, `line` and `error`."""
         located = ((sites.users_site(site), error) for site, error in self._traced.deferred_errors)
         return [DeferredError(site[0].co_filename, sites.line_of(site), error) for site, error in located]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the graph."""
         slots, keywords = self._normalize((*self._bound, *args), kwargs)
         if len(slots) > len(self._slot_names):
             raise FeedError(
@@ -139,7 +140,7 @@ class Graph:
             return result
         if stale := self._entry.failed_guards():
             raise TraceError(
-                f"`{self._traced.guard_names[stale[0]]}` has changed since this graph of {self._name} was traced.\n"
+                f"`{self._traced.guard_names[stale[0]]}` has changed since {self._name} was traced.\n"
                 "Trace it again, or call the decorated function, which does so by itself."
             )
         wanted = (
@@ -151,7 +152,7 @@ class Graph:
 
     def __str__(self) -> str:
         return self._traced.program.format(
-            [os.path.basename(sites.label(site)) for site in self._traced.sites]
+            [sites.label(site).rpartition(os.sep)[2] for site in self._traced.sites]
         )
 
     def __repr__(self) -> str:

@@ -108,6 +108,7 @@ def _describe_leaf(pattern: Pattern) -> str:
 
 
 def differences(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    """Say how two descriptions of the arguments differ."""
     return [
         f"`{name}` is {new.get(name, 'left out')}, and was {old.get(name, 'left out')}"
         for name in new | old

@@ -111,16 +111,16 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
         else:
             self._write(lambda tensor: operators.set_item(tensor.trace, tensor, key, value))
 
-    __iadd__ = _augmented(np.add)  # type: ignore[assignment]
-    __isub__ = _augmented(np.subtract)  # type: ignore[assignment]
-    __imul__ = _augmented(np.multiply)  # type: ignore[assignment]
-    __itruediv__ = _augmented(np.true_divide)  # type: ignore[assignment]
-    __ifloordiv__ = _augmented(np.floor_divide)  # type: ignore[assignment]
-    __imod__ = _augmented(np.remainder)  # type: ignore[assignment]
-    __ipow__ = _augmented(np.power)  # type: ignore[assignment]
-    __iand__ = _augmented(np.bitwise_and)  # type: ignore[assignment]
-    __ior__ = _augmented(np.bitwise_or)  # type: ignore[assignment]
-    __ixor__ = _augmented(np.bitwise_xor)  # type: ignore[assignment]
+    __iadd__ = _augmented(np.add)
+    __isub__ = _augmented(np.subtract)
+    __imul__ = _augmented(np.multiply)
+    __itruediv__ = _augmented(np.true_divide)
+    __ifloordiv__ = _augmented(np.floor_divide)
+    __imod__ = _augmented(np.remainder)
+    __ipow__ = _augmented(np.power)
+    __iand__ = _augmented(np.bitwise_and)
+    __ior__ = _augmented(np.bitwise_or)
+    __ixor__ = _augmented(np.bitwise_xor)
 
     @trace_aware
     def __getattr__(self, name: str) -> Any:
@@ -169,4 +169,5 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
 
     def __repr__(self) -> str:
         name = "" if self.name is None else f", name={self.name!r}"
-        return f"Variable({np.array2string(self._array, separator=', ', prefix='Variable(')}, dtype={self.dtype}{name})"
+        contents = np.array2string(self._array, separator=", ", prefix="Variable(")
+        return f"Variable({contents}, dtype={self.dtype}{name})"

@@ -162,7 +162,7 @@ def _is_fixed(x: Any) -> bool:
     if type(x) is Number or isinstance(operands.lift(x), Tensor):
         return False
     if isinstance(x, Symbolic):
-        x._refuse("a NumPy call")
+        raise x.refusal("a NumPy call")
     raise refuse(
         f"a `{type(x).__name__}` cannot be used as an array here.",
         "Make it a list, or convert it with `np.asarray` before the call.",

@@ -89,7 +89,7 @@ def _tracing(trace: Trace) -> Iterator[None]:
 
 
 def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
-    """Trace until an attempt stands. Loops that were rolled on speculation are unrolled if they get in the way."""
+    """Trace until an attempt stands, unrolling the loops rolled on speculation if they get in the way."""
     first_refusal: TraceError | None = None
     padded: Traced | None = None
     for limit in _UNROLLING_STEPS:
@@ -101,7 +101,7 @@ def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
             return outcome
         else:  # The rolled loop may be all that makes a result uncertain.
             padded = outcome
-        if padded and limit or not trace.rolled:
+        if (padded and limit) or not trace.rolled:
             break
     if padded:
         return padded
@@ -183,7 +183,7 @@ def _settle_aliases(trace: Trace) -> None:
         raise Retry
     if stuck is not None:
         raise refuse(
-            "this changes an object that, after a run-time branch or loop, may also be known by another name.",
+            "this changes an object that, after a run-time branch or loop, may have another name too.",
             "Make the other name a copy, or make the object before the branch or loop.",
             site=stuck,
         )
@@ -205,7 +205,7 @@ def _check_layouts(trace: Trace) -> None:
         ]
         if not pinned:
             continue
-        problem = "this writes to an array that `reshape` or `ravel` may or may not have copied, by its memory order."
+        problem = "whether this write shows through a `reshape` or `ravel` depends on the memory order."
         fix = "Call `.copy()` on the array before reshaping it, or `np.ascontiguousarray` on the arguments."
         site = trace.site = written[pinned[0]]
         if layout == Layout.UNKNOWN:

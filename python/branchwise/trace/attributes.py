@@ -21,6 +21,7 @@ from branchwise.trace import (
     text,
 )
 from branchwise.trace.context import Trace, plainly, refuse
+from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
 from branchwise.trace.structures import is_python_class
 from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, may_be_absent, needs_value
@@ -304,7 +305,7 @@ def attribute_or(trace: Trace, instance: Any, name: str, present: Any, absent: A
             else None
         )
         if may_be_absent(own):
-            return branches.split(trace, own, lambda _: attempt_once(option), branches.Mode.LOOSE)
+            return branches.split(trace, own, lambda _: attempt_once(option), Mode.LOOSE)
         return attempt_once(option)
 
     def attempt_once(option: Any) -> Any:
@@ -316,7 +317,7 @@ def attribute_or(trace: Trace, instance: Any, name: str, present: Any, absent: A
             return absent()
         return present(value)
 
-    return branches.split(trace, instance, attempt, branches.Mode.LOOSE)
+    return branches.split(trace, instance, attempt, Mode.LOOSE)
 
 
 def _is_there(_: Any) -> bool:

@@ -141,7 +141,8 @@ def require_joinable(trace: Trace, place: Place) -> None:
     container = getattr(place, "container", [])
     if not isinstance(container, (list, dict)):
         raise refuse(
-            f"the {type(container).__name__} `{places.name_of(trace, place)}` is changed under a run-time test.",
+            f"the {type(container).__name__} `{places.name_of(trace, place)}` is changed "
+            "under a run-time test.",
             "Use a list, or a boolean array for membership.",
         )
 

@@ -226,8 +226,7 @@ def _copied(trace: Trace, value: Any, seen: dict[int, Any] | None) -> Any:
     elif (
         isinstance(value, Symbolic)
         or type(value) in structures.ATOMS
-        or callable(value)
-        and not hasattr(value, "__dict__")
+        or (callable(value) and not hasattr(value, "__dict__"))
     ):
         return value
     else:

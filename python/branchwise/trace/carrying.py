@@ -57,7 +57,7 @@ class Loop:
             if is_outermost:
                 trace.loop_seeds = None
         raise refuse(
-            f"`{places.name_of(trace, changing[0])}` has a different structure after every pass of this loop.",
+            f"`{places.name_of(trace, changing[0])}` has a new structure after every pass of this loop.",
             "Keep its nesting fixed, and collect what grows in a list or an array.",
             kind=SignatureError,
             site=self.site,
@@ -97,7 +97,9 @@ class Loop:
         for key, (_, form) in carried.items():
             initial.add(form, entry[key])
         first, again = flags.as_value(trace, first_test), flags.as_value(trace, next_test or False)
-        results = list(trace.stamp().loop(body, first, initial.values, again, following.values))
+        results: list[Value | None] = list(
+            trace.stamp().loop(body, first, initial.values, again, following.values)
+        )
         if first_test is True:
             results = [
                 last if _is_flag(last) else result
@@ -200,7 +202,7 @@ def situation(trace: Trace, site: sites.Site, variables: list[CellPlace]) -> Has
     return tuple(chain), tuple(_summary(trace, variable.get(), 2) for variable in variables)
 
 
-def _summary(trace: Trace, value: Any, depth: int) -> Hashable:
+def _summary(trace: Trace, value: Any, depth: int) -> Any:
     kind = type(value)
     if value is ABSENT or may_be_absent(value):
         return ABSENT

@@ -216,6 +216,6 @@ def checked_dtype(dtype: Any) -> np.dtype[Any]:
     if code is None:
         raise refuse(
             f"the dtype {found} is not supported.",
-            "Use bool, an integer type, float32 or float64: convert the array with `.astype()` before the call.",
+            "Use bool, an integer type, float32 or float64: convert with `.astype()` before the call.",
         )
     return DTYPES[code]

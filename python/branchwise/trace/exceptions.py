@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dis
+import functools
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
@@ -15,6 +17,7 @@ from branchwise import _engine
 from branchwise.errors import TraceError
 from branchwise.trace import attributes, branches, calls, operators, places, sites, templates
 from branchwise.trace.context import Trace, Unreachable, plainly, refuse, remember
+from branchwise.trace.forms import Mode
 from branchwise.trace.sites import Site
 
 Handler = tuple[Callable[[], Any] | None, Callable[[BaseException], Any]]
@@ -146,7 +149,7 @@ class ErrorReporter:
         refusal = TraceError(
             f"{sites.label(skipped.site)}: the graph raised {type(error).__name__} inside this block, "
             f"and cannot run the block's cleanup.{sites.quote(skipped.site)}\n"
-            "Test for the condition before the block, or put the block around the call of the decorated function."
+            "Test for the condition before the block, or put the block around the decorated call."
         )
         refusal.__cause__ = error
         return refusal
@@ -233,8 +236,12 @@ def proceed(trace: Trace, outcome: Any, rest: Callable[[], Any]) -> Any:
         trace,
         outcome,
         lambda taken: places.run_block(trace, rest) if taken is None else taken,
-        branches.Mode.STRICT,
+        Mode.STRICT,
     )
+
+
+def reraise(error: BaseException) -> None:
+    raise error
 
 
 def try_finally(trace: Trace, body: Any, final: Any) -> Any:
@@ -262,11 +269,7 @@ def try_finally(trace: Trace, body: Any, final: Any) -> Any:
     except BaseException as error:
         if not belongs_to_program(trace, error):
             raise
-
-        def again() -> None:
-            raise error
-
-        return proceed(trace, finish(), again)
+        return proceed(trace, finish(), functools.partial(reraise, error))
     return proceed(trace, finish(), lambda: outcome)
 
 
@@ -310,11 +313,7 @@ def with_block(trace: Trace, manager: Any, body: Any) -> Any:
         effects = trace.builder.effect_count
         swallowed = operators.truth(trace, exit_with(error))
         cleanup.matters |= trace.builder.effect_count > effects
-
-        def again() -> None:
-            raise error
-
-        return branches.cond(trace, swallowed, lambda: None, again)
+        return branches.cond(trace, swallowed, lambda: None, functools.partial(reraise, error))
     effects = trace.builder.effect_count
     exit_with(None)
     cleanup.matters |= trace.builder.effect_count > effects
@@ -340,7 +339,7 @@ def refuse_raising_floats() -> None:
 
 def _has_except_clause(code: CodeType) -> bool:
     names = [instruction.opname for instruction in dis.get_instructions(code)]
-    return "CHECK_EXC_MATCH" in names or ("PUSH_EXC_INFO", "POP_TOP") in zip(names, names[1:], strict=False)
+    return "CHECK_EXC_MATCH" in names or ("PUSH_EXC_INFO", "POP_TOP") in itertools.pairwise(names)
 
 
 def _reads_exception(code: CodeType) -> bool:

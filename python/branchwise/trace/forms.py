@@ -19,17 +19,16 @@ from branchwise.trace.symbolic import ABSENT, DEAD, Choice, Mismatch, Run, Text
 from branchwise.trace.tensor import Tensor, type_name
 
 _MAX_DEPTH = 64
-_form = dataclasses.dataclass(frozen=True, eq=False, slots=True)
 
 
-@_form
+@dataclasses.dataclass(eq=False, slots=True)
 class Same:
     """Always this object, which is a constant or is older than the join."""
 
     value: Any
 
 
-@_form
+@dataclasses.dataclass(eq=False, slots=True)
 class Scalar:
     """A NumPy scalar or, if weak, a Python number."""
 
@@ -37,7 +36,7 @@ class Scalar:
     is_weak: bool
 
 
-@_form
+@dataclasses.dataclass(eq=False, slots=True)
 class Array:
     dtype: np.dtype[Any]
     dims: tuple[int, ...]
@@ -47,26 +46,26 @@ class Array:
     is_storage: bool = False  # The contents of an existing storage, and not a new array.
 
 
-@_form
+@dataclasses.dataclass(eq=False, slots=True)
 class Record:
     blueprint: Blueprint
     items: tuple[Form | None, ...]
     is_ordered: bool = True
 
 
-@_form
+@dataclasses.dataclass(eq=False, slots=True)
 class Many:
     """The form of a `Run`."""
 
     item: Form | None
 
 
-@_form
+@dataclasses.dataclass(eq=False, slots=True)
 class Options:
     forms: tuple[Form, ...]
 
 
-@_form
+@dataclasses.dataclass(eq=False, slots=True)
 class Broken:
     mismatch: Mismatch
 
@@ -358,9 +357,10 @@ class Joiner:
         """Open every level, since each item of a run has values of its own."""
         return rewrite(form and self.opened(form), self._storable, _without_symbols)
 
-    def _outlasting(self, form: Any) -> Any:
+    def _outlasting(self, form: Form) -> Form:
         """Forget the sizes that belong to one pass of a loop."""
-        return rewrite(form, self._outlasting, _without_symbols) if self.is_loop else form
+        result: Form = rewrite(form, self._outlasting, _without_symbols) if self.is_loop else form
+        return result
 
     def _clash(self, first: Form | None, second: Form | None, option: Form, name: str) -> Broken | None:
         mine = [form for form in map(self.opened, options_of(first)) if _family(form)]
@@ -372,7 +372,7 @@ class Joiner:
         if self.is_loop:
             problem = f"`{name}` is {before} when a pass of this loop starts, and {after} when it ends."
         elif name.endswith("[i]"):
-            problem = f"`{name[:-3]}` has a length known only at run time, so its items must match: {before}, {after}."
+            problem = f"`{name[:-3]}` has a run-time length, and items that differ: {before} and {after}."
         else:
             problem = f"`{name}` is {before} if this test holds, and {after} if it does not."
         kinds = [getattr(form, "dtype", None) for form in (mine[0], option)]

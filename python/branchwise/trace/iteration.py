@@ -223,10 +223,6 @@ def _slots(trace: Trace, iterable: Any) -> Sequence[Any] | None:
     return None
 
 
-def _goes_on(outcome: Any) -> bool:
-    return outcome is None or (type(outcome) is Choice and outcome.flag_of(None) is not False)
-
-
 def _push_slots(trace: Trace, slots: Sequence[Any], body: Body, options: Options) -> Any:
     """Visit a sequence that the body may still be adding to."""
     unrolling = loops.Unrolling(trace)
@@ -238,41 +234,35 @@ def _push_slots(trace: Trace, slots: Sequence[Any], body: Body, options: Options
             trace, slot.flag_of(ABSENT), lambda: None, lambda: body(leaves.present_part(slot))
         )
 
-    def visit_the_rest(position: int) -> Any:
-        done = sequences.length(trace, tuple(slots[:position]))
+    def visit_from(done: Any) -> Any:
         rest = Indexed(
             lambda: sequences.length(trace, slots) - done,
             lambda at: sequences.get_item(trace, slots, at + done),
         )
         return _push_indexed(trace, rest, body, options)
 
-    outcome, position = None, 0
-    while position < len(slots) and _goes_on(outcome):
+    outcome, position, uncertain = None, 0, []
+    while position < len(slots) and loops.goes_on(outcome):
         trace.site = unrolling.site
         slot = slots[position]
         if type(slot) is Run:
-            return loops.unless_exited(trace, outcome, functools.partial(visit_the_rest, position))
+            done = sequences.length(trace, tuple(slots[:position]))
+            return loops.unless_exited(trace, outcome, functools.partial(visit_from, done))
+        if may_be_absent(slot):
+            uncertain.append(slot)
         step = functools.partial(loops.unless_exited, trace, outcome, functools.partial(visit, slot))
         outcome = unrolling.run(min(len(slots), loops.SHORT), step)
-        if position < len(slots) and type(slots[position]) is Run:  # The body merged the slots seen so far.
-            done = position + 1
-            if may_be_absent(slot):
-                raise needs_value("the length of this list", "a loop that changes it")
-            rest = Indexed(
-                lambda: sequences.length(trace, slots) - done,
-                lambda at: sequences.get_item(trace, slots, at + done),
-            )  # noqa: B023
-            return loops.unless_exited(
-                trace, outcome, functools.partial(_push_indexed, trace, rest, body, options)
-            )
         position += 1
+        if len(slots) == 1 and type(slots[0]) is Run:  # The body merged the slots, those seen so far too.
+            done = position - len(uncertain) + sequences.length(trace, tuple(uncertain))
+            return loops.unless_exited(trace, outcome, functools.partial(visit_from, done))
     return outcome
 
 
 def _push_pulled(trace: Trace, iterator: Any, body: Body) -> Any:
     unrolling = loops.Unrolling(trace)
     outcome = None
-    while _goes_on(outcome):
+    while loops.goes_on(outcome):
         before = trace.builder.effect_count
         item = advance(trace, iterator, may_overrun=True)
         if outcome is not None:

@@ -41,7 +41,7 @@ def leaf_types(form: Form | None) -> list[LeafType]:
 
 def changed_item() -> Exception:
     return refuse(
-        "a list of run-time length holds a list or dict that is also changed, or that exists outside the function.",
+        "a list of run-time length holds a list or dict that is also changed, or is outside state.",
         "Add a copy of it to the list.",
     )
 
@@ -192,7 +192,7 @@ def emit_cond(
     for position, (a, b) in enumerate(zip(if_true, if_false, strict=True)):
         only = b if a is None else a if b is None or a is b else None
         joined.append(only)
-        if a is not b and only is None or (only is not None and not builder.is_visible(only)):
+        if (a is not b and only is None) or (only is not None and not builder.is_visible(only)):
             pending.setdefault((id(a), id(b)), []).append(position)
     firsts = [positions[0] for positions in pending.values()]
     results = builder.cond(
@@ -207,7 +207,7 @@ def emit_cond(
             and not result.shape
             and not result.is_list
         ):
-            result = _joined_flag(trace, test, result, a, b)  # noqa: PLW2901
+            result = _joined_flag(trace, test, result, a, b)
         for position in positions:
             joined[position] = result
     return joined

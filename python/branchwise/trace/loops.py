@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from branchwise.errors import SignatureError, TraceError
@@ -63,6 +64,11 @@ def run_body(trace: Trace, body: Callable[..., Any], *args: Any) -> Any:
     """Run one pass. Return `None` to go on, `BREAK`, a `Return`, or a choice of those."""
     outcome = places.run_block(trace, body, *args)
     return None if outcome is None else replace_exits(trace, outcome, CONTINUE, None)
+
+
+def goes_on(outcome: Any) -> bool:
+    """Whether another pass may follow one that ended so."""
+    return outcome is None or (type(outcome) is Choice and outcome.flag_of(None) is not False)
 
 
 def unless_exited(trace: Trace, outcome: Any, action: Callable[[], Any]) -> Any:
@@ -194,7 +200,7 @@ def while_loop(trace: Trace, test_block: Any, body_block: Any) -> Any:
         emitted = trace.emitted
         with Checkpoint(trace) as checkpoint:
             outcome = unrolling.run(4, body)
-            if type(outcome) is Choice and outcome.flag_of(None) is not False and checkpoint.restore():
+            if outcome is not None and goes_on(outcome) and checkpoint.restore():
                 trace.loop_notes[note] = True
                 break
         if outcome is not None:
@@ -237,38 +243,40 @@ def counted_loop(
             return None
         return roll(trace, first_test, one_pass, test, [*variables, counter])
 
+    def probe(position: int, copies: int) -> tuple[bool, Any]:
+        """Trace a pass, and keep it only if it computes nothing but Python values."""
+        emitted = trace.emitted
+        with Checkpoint(trace) as checkpoint:
+            ending = unrolling.run(copies, partial(body, position))
+            if trace.emitted > emitted:
+                trace.loop_notes[note] = True
+                return not checkpoint.restore(), ending
+        return True, ending
+
     outcome = None
     position = 0
-    while outcome is None or (type(outcome) is Choice and outcome.flag_of(None) is not False):
+    while goes_on(outcome):
         trace.site = unrolling.site
         count = length()
         if type(count) is numbers.Number:
-            return unless_exited(trace, outcome, lambda: rolled(position))  # noqa: B023
-        if position >= count:
-            break
+            return unless_exited(trace, outcome, partial(rolled, position))
         left = count - position
+        if left <= 0:
+            break
         wants_rolling = left > 1 and (prefers_rolling or left * trace.unrolled_trips > SHORT)
         may_roll = can_roll and wants_rolling and unrolling.chances and count > trace.hints.unroll_up_to
         if may_roll and outcome is None:
-            if prefers_rolling or left > LONG or note in trace.loop_notes:
-                worked, ending = unrolling.speculate(lambda: rolled(position))  # noqa: B023
-                if worked:
-                    return ending
-            else:  # A loop that only computes Python values is better run now.
-                emitted = trace.emitted
-                with Checkpoint(trace) as checkpoint:
-                    outcome = unrolling.run(left, lambda: body(position))  # noqa: B023
-                    if trace.emitted > emitted:
-                        trace.loop_notes[note] = True
-                        if checkpoint.restore():
-                            outcome = None
-                            continue
-                position += 1
+            if not prefers_rolling and left <= LONG and note not in trace.loop_notes:
+                is_kept, ending = probe(position, left)
+                outcome, position = (ending, position + 1) if is_kept else (None, position)
                 continue
-        if MAX_TRIPS < left < 2**62 and not unrolling.chances:
+            worked, ending = unrolling.speculate(partial(rolled, position))
+            if worked:
+                return ending
+        if MAX_TRIPS < left < 2**61 and not unrolling.chances:
             raise unrolling.too_long()
         outcome = unrolling.run(
-            min(count, SHORT), lambda: unless_exited(trace, outcome, lambda: body(position))
-        )  # noqa: B023
+            min(count, SHORT), partial(unless_exited, trace, outcome, partial(body, position))
+        )
         position += 1
     return outcome

@@ -90,10 +90,10 @@ def _replace_contents(target: Any, contents: Any) -> None:
 def note_rewritten(trace: Trace, location: Hashable, value: Any) -> None:
     """Start again if the function changes a value that this trace took for a constant."""
     outside, hints = trace.outside, trace.hints
-    if location in outside.constants and location not in hints.rewritten and location not in hints.frozen:
-        if outside.overlay.get(location) is not value:
-            hints.rewritten.add(location)
-            raise Retry
+    is_settled = location in hints.rewritten or location in hints.frozen
+    if location in outside.constants and not is_settled and outside.overlay.get(location) is not value:
+        hints.rewritten.add(location)
+        raise Retry
 
 
 def set_outside(trace: Trace, holder: Any, key: Any, value: Any, name: str, read: Callable[[], Any]) -> None:

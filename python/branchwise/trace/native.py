@@ -23,9 +23,9 @@ from branchwise.trace.tensor import Tensor
 _REPORTING = frozenset("logging warnings tqdm time datetime traceback _warnings threading _thread".split())
 # Run as they are, on known values.
 _LIBRARIES = frozenset(
-    "numpy scipy abc ast codecs configparser csv decimal enum fnmatch fractions genericpath glob gzip importlib "
-    "inspect io json numbers os pathlib pickle platform posixpath pprint re shutil statistics string struct "
-    "sysconfig tempfile textwrap typing weakref zipfile".split()
+    "numpy scipy abc ast codecs configparser csv decimal enum fnmatch fractions genericpath glob gzip "
+    "importlib inspect io json numbers os pathlib pickle platform posixpath pprint re shutil statistics "
+    "string struct sysconfig tempfile textwrap typing weakref zipfile".split()
 )
 _NEVER = frozenset("secrets uuid subprocess socket multiprocessing concurrent asyncio _socket".split())
 _STATEFUL = frozenset(
@@ -299,7 +299,8 @@ class _Call:
             if not branches.is_unchanged(before, place.get()):
                 if trace.predates_region(place.born):
                     raise refuse(
-                        f"`{name_of(self.function)}` changes `{places.name_of(trace, place)}` under a run-time test.",
+                        f"`{name_of(self.function)}` changes `{places.name_of(trace, place)}` "
+                        "under a run-time test.",
                         "Use a list's `append`, `pop` and item assignment, or an array.",
                     )
                 mutation.replay_contents(trace, mutation.writable(trace, place.container))

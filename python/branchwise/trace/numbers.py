@@ -83,10 +83,10 @@ class Number(Symbolic):
         return f"<run-time {self.type.__name__}>"
 
     def __index__(self) -> int:
-        self._refuse("this use")
+        raise self.refusal("this use")
 
     def __float__(self) -> float:
-        self._refuse("this use")
+        raise self.refusal("this use")
 
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
@@ -97,7 +97,7 @@ class Number(Symbolic):
     __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
     __and__, __rand__ = _operator("and_"), _operator("and_", reflected=True)
     __or__, __ror__ = _operator("or_"), _operator("or_", reflected=True)
-    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    __eq__, __ne__ = _operator("eq"), _operator("ne")
     __lt__, __le__, __gt__, __ge__ = _operator("lt"), _operator("le"), _operator("gt"), _operator("ge")
     __hash__ = Symbolic.__hash__
 
@@ -150,6 +150,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
     kinds = (type_of(left), type_of(right))
     if name == "pow" and type(right) is int and right < 0:
         kinds = (kinds[0], float)
+    dtype: np.dtype[Any]
     if float in kinds:
         op, dtype = _FLOAT_OPS.get(name), FLOAT64
     else:

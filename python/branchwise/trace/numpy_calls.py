@@ -83,7 +83,8 @@ def _join_ragged(
             f"this form of `np.{function.__name__}` on a list of run-time length"
         )
     if function is np.stack:
-        return np.moveaxis(sequences.stacked(trace, slots, allow_empty=False), 0, axis)
+        stack: Any = sequences.stacked(trace, slots, allow_empty=False)
+        return np.moveaxis(stack, 0, axis)
 
     run = sequences.run_of_arrays(trace, slots)
     rank = len(run.form.dims) if type(run.form) is forms.Array else 0

@@ -28,7 +28,7 @@ from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
 from branchwise.trace.storage import Sharing
 from branchwise.trace.structures import ATOMS, is_python_class
-from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, needs_value
+from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, is_ragged, needs_value
 from branchwise.trace.tensor import METHODS, Tensor
 
 _ARRAYS = (Tensor, np.ndarray, _engine.VariableBase)
@@ -79,7 +79,10 @@ def _tensor_truth(trace: Trace, tensor: Tensor) -> Flag:
     operands.check(size <= 1, ValueError, message)
     if np.lib.NumpyVersion(np.__version__) < "2.2.0":
         return numbers.truth(trace, tensor.any().value)
-    message = "The truth value of an empty array is ambiguous. Use `array.size > 0` to check that an array is not empty."
+    message = (
+        "The truth value of an empty array is ambiguous. "
+        "Use `array.size > 0` to check that an array is not empty."
+    )
     operands.check(size > 0, ValueError, message)
     return numbers.truth(trace, trace.emit("reshape", (tensor.value,)))
 
@@ -210,10 +213,9 @@ def _on_objects(trace: Trace, name: str, left: Any, right: Any) -> Any:
         merged = mappings.copied(trace, left)
         mappings.update(trace, merged, right)
         return merged
-    for kind in (list, tuple):
-        if name in _REFLECTED and isinstance(left, kind) and isinstance(right, kind):
-            if not native.is_fixed(trace, (left, right)):
-                return _compare_sequences(trace, name, left, right)
+    are_alike = any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple))
+    if name in _REFLECTED and are_alike and not native.is_fixed(trace, (left, right)):
+        return _compare_sequences(trace, name, left, right)
     if name in ("eq", "ne") and (left is None or right is None):
         return (left is right) == (name == "eq")
     if any(isinstance(side, np.generic) for side in (left, right)) and not native.is_fixed(
@@ -387,7 +389,7 @@ def for_numpy(trace: Trace, value: Any) -> Any:
     slots = sequences.slots_of(trace, value)
     if set(map(type, slots)) <= ATOMS:
         return slots if isinstance(value, list) else tuple(slots)
-    if sequences.is_ragged(slots):
+    if is_ragged(slots):
         return sequences.stacked(trace, tuple(slots))
     items = [branches.split(trace, slot, lambda item: for_numpy(trace, item), Mode.STRICT) for slot in slots]
     return items if isinstance(value, list) else tuple(items)

@@ -125,14 +125,19 @@ class Outside:
         self.names.setdefault(id(value), name)
         return ("static", value), value
 
-    def _describe_scalar(self, value: Any, location: Hashable, name: str, is_argument: bool) -> Any:
+    def _describe_scalar(
+        self, value: Any, location: Hashable, name: str, is_argument: bool
+    ) -> tuple[Pattern, Any]:
         kind, hints = type(value), self.trace.hints
         if isinstance(value, np.generic):
             if is_argument or hints.varies(location, value.tobytes()):
                 index, tensor = self._scalar_input(Tensor, value.dtype, name)
                 return ("scalar", index, value.dtype), tensor
-        elif kind is float or (value in INT64_RANGE and (kind is int or location in hints.rewritten)):
-            if hints.varies(location, repr(value)):
+        else:
+            can_vary = kind is float or (
+                value in INT64_RANGE and (kind is int or location in hints.rewritten)
+            )
+            if can_vary and hints.varies(location, repr(value)):
                 index, result = self._scalar_input(Number, NUMBER_DTYPES[kind], name)
                 return ("number", index, kind), result
         self.constants.add(location)
@@ -264,10 +269,10 @@ class Outside:
         shadow = copy.copy(container)
         if isinstance(container, (list, dict)):
             keys = tuple(container) if isinstance(container, dict) else range(len(container))
-            store = dict if isinstance(container, dict) else list
+            store: Any = dict if isinstance(container, dict) else list
             patterns: list[Pattern] = []
             for key in keys:
-                item = store.__getitem__(container, key)  # type: ignore[call-overload]
+                item = store.__getitem__(container, key)
                 if type(item) in ATOMS and len(keys) > _GUARDED_ONE_BY_ONE:
                     patterns.append(("static", item))
                 else:

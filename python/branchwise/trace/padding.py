@@ -67,7 +67,7 @@ class _Padder:
         if len(real) < len(choice.options):
             if self.policy == "error":
                 raise refuse(
-                    f"`{name}` may be absent, depending on a run-time test, and this function has absent='error'.",
+                    f"`{name}` may be absent, depending on a run-time test, and absent='error'.",
                     "Give it a value on every path, or use absent='pad' or absent='omit'.",
                     kind=SignatureError,
                 )

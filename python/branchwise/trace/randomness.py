@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from branchwise.trace import branches, iteration, native, numbers, operands, operators, sequences, templates
-from branchwise.trace.context import Trace, checked_dtype, plainly, refuse
+from branchwise.trace.context import Trace, checked_dtype, current, plainly, refuse
 from branchwise.trace.numbers import NUMBER_DTYPES, Number
 from branchwise.trace.outside import GENERATORS
 from branchwise.trace.overrides import override
@@ -20,6 +20,8 @@ from branchwise.trace.tensor import Tensor
 _SHARED = np.random.random.__self__  # type: ignore[attr-defined]
 # A run-time size is tried with these, to see which sizes of the result follow it.
 _TRIAL_SIZES = (3, 4)
+# Factors for a made-up first argument, and for the later ones.
+_RECIPES = ((1, 1), (1, 2), (0, 1), (1000, 1), (1, 1000), (-1000, 1))
 
 
 def is_draw(function: Any) -> bool:
@@ -48,6 +50,7 @@ def _register_factory(factory: Any, stand_in: Any) -> None:
         return generator
 
 
+_factory: Any
 for _factory in (np.random.default_rng, np.random.RandomState, random.Random):
     _register_factory(_factory, functools.partial(_factory, 0))
 for _factory in (np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937, np.random.Philox, np.random.SFC64):
@@ -112,14 +115,14 @@ def _as_own(trace: Trace, value: Any) -> Any:
 def _try(generator: Any, name: str, keywords: tuple[str, ...], values: list[Any], size: int) -> Any:
     """Draw from a copy of the generator, with made-up values, to learn the type of the result."""
     method = getattr(copy.deepcopy(generator), name)
-    if native.is_fixed(operands.current(), tuple(values)):
+    if native.is_fixed(current(), tuple(values)):
         return (
             plainly(_call, method, keywords, values)
             if size == _TRIAL_SIZES[0]
             else _call(method, keywords, values)
         )
     failure: Exception | None = None
-    for recipe in range(_RECIPES):
+    for recipe in _RECIPES:
         try:
             return _call(
                 method, keywords, [_example(value, at, size, recipe) for at, value in enumerate(values)]
@@ -129,30 +132,20 @@ def _try(generator: Any, name: str, keywords: tuple[str, ...], values: list[Any]
     raise refuse(f"the type of this draw could not be found ({failure}).", native.CALLBACK_FIX)
 
 
-_RECIPES = 6
+def _is_float(value: Any) -> bool:
+    return bool(np.asarray(operators.example_of(value)).dtype.kind == "f")
 
 
-def _example(value: Any, position: int, size: int, recipe: int) -> Any:
+def _example(value: Any, position: int, size: int, recipe: tuple[int, int]) -> Any:
     """Make up a value. Between them, the recipes satisfy bounds, populations and probabilities."""
     if type(value) in (list, tuple):
-        if value and all(
-            getattr(item, "dtype", np.dtype(int)).kind == "f" or type(item) is float for item in value
-        ):
-            if any(isinstance(item, Symbolic) for item in value) and not any(
-                getattr(item, "ndim", 0) for item in value
-            ):
-                return [1 / len(value)] * len(value)
+        is_floats = all(operators.is_numeric(item) and _is_float(item) for item in value)
+        if is_floats and any(isinstance(item, Symbolic) for item in value):
+            return [1 / len(value)] * len(value)
         return type(value)(_example(item, position, size, recipe) for item in value)
     if type(value) not in (Number, Tensor):
         return value
-    scale = (
-        1,
-        1 + position,
-        0 if position == 0 else 1,
-        1000 if position == 0 else 1,
-        1 if position == 0 else 1000,
-        -1000 if position == 0 else 1,
-    )[recipe]
+    scale = recipe[min(position, 1)]
     if type(value) is Number:
         return value.type(size * scale) if value.type is int else value.type(0.5 * scale)
     if (known := value.known()) is not None:
@@ -179,7 +172,7 @@ def _chosen_position(generator: Any, count: int) -> Any:
 
 def _reorder(trace: Trace, generator: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Trace `shuffle` or Python's `choice`, by drawing the same stream over positions."""
-    target = operands.lift(args[0]) if len(args) == 1 and not kwargs else None
+    target: Any = operands.lift(args[0]) if len(args) == 1 and not kwargs else None
     is_array = type(target) is Tensor and (
         name == "choice" or target.ndim == 1 or not isinstance(generator, random.Random)
     )

@@ -30,8 +30,8 @@ from branchwise.trace.symbolic import ABSENT, BREAK, CONTINUE, Choice, Mismatch,
 
 __all__ = ["ABSENT", "BREAK", "CONTINUE", "Return"]
 
-globals = builtins.globals  # noqa: A001
-slice = builtins.slice  # noqa: A001
+globals = builtins.globals
+slice = builtins.slice
 
 _PLAIN_NUMBERS = frozenset({int, float, bool})
 _SPECIAL = frozenset({Choice, Mismatch, symbolic.Marker})
@@ -181,11 +181,7 @@ def result(outcome: Any) -> Any:
 def exception(value: Any) -> Any:
     trace = here()
     if type(value) in _SPECIAL:
-
-        def fail(option: Any) -> None:
-            raise option
-
-        branches.split(trace, value, fail)
+        branches.split(trace, value, exceptions.reraise)
     return calls.call(trace, value, (), {}) if isinstance(value, type) else value
 
 
@@ -247,7 +243,8 @@ def match_class(subject: Any, kind: Any, positional: int, keywords: tuple[str, .
         itself = (option,) if positional and not fields and issubclass(kind, _MATCH_SELF) else ()
         if positional > len(fields) + len(itself):
             raise TypeError(
-                f"{kind.__name__}() accepts {len(fields) + len(itself)} positional sub-patterns ({positional} given)"
+                f"{kind.__name__}() accepts {len(fields) + len(itself)} positional sub-patterns "
+                f"({positional} given)"
             )
         try:
             return itself + tuple(

@@ -13,7 +13,16 @@ from branchwise.trace.aliasing import Life
 from branchwise.trace.context import INT64, Flag, Trace, plainly, refuse
 from branchwise.trace.forms import Joiner, Many, Mode
 from branchwise.trace.numbers import Number
-from branchwise.trace.symbolic import ABSENT, Choice, Run, Symbolic, is_ragged, may_be_absent, needs_value
+from branchwise.trace.symbolic import (
+    ABSENT,
+    DEAD,
+    Choice,
+    Run,
+    Symbolic,
+    is_ragged,
+    may_be_absent,
+    needs_value,
+)
 from branchwise.trace.tensor import Tensor
 
 _MAX_SPLITS = 6  # Past this many slots that may be absent, tracing each combination would be too slow.
@@ -157,13 +166,15 @@ def _pick(trace: Trace, slots: Sequence[Any], position: Any) -> Any:
         if flags.simplify(trace, chosen) is not False:
             options.append((chosen, leaves.present_part(slot) if may_be_absent(slot) else slot))
         before = before + _count(trace, slot)
-    return branches.select(trace, options, lambda item: item, Mode.EXACT) if options else branches.DEAD
+    return branches.select(trace, options, lambda item: item, Mode.EXACT) if options else DEAD
+
+
+def _bounds(key: slice) -> list[Any]:
+    return [None if bound is None else numpy_api.as_index(bound) for bound in (key.start, key.stop, key.step)]
 
 
 def _get_slice(trace: Trace, sequence: Any, key: slice) -> Any:
-    bounds = [
-        None if bound is None else numpy_api.as_index(bound) for bound in (key.start, key.stop, key.step)
-    ]
+    bounds = _bounds(key)
     slots = slots_of(trace, sequence)
     make = list if isinstance(sequence, list) else tuple
 
@@ -195,9 +206,7 @@ def _get_slice(trace: Trace, sequence: Any, key: slice) -> Any:
 def set_item(trace: Trace, sequence: list[Any], key: Any, value: Any) -> None:
     """Assign to an item or a slice, or delete it if `value` is `ABSENT`."""
     if type(key) is slice:
-        bounds = [
-            None if bound is None else numpy_api.as_index(bound) for bound in (key.start, key.stop, key.step)
-        ]
+        bounds = _bounds(key)
         items = [] if value is ABSENT else iteration.collect(trace, value)
         slots = mutation.writable(trace, sequence)
         if bounds != [None] * 3 and (Number in map(type, bounds) or is_ragged(slots) or is_ragged(items)):
@@ -301,6 +310,7 @@ def unpack(trace: Trace, value: Any, count: int, star: int | None) -> tuple[Any,
     """Return one item for each target of an assignment."""
     if type(value) is Choice:
         return branches.split(trace, value, lambda option: unpack(trace, option, count, star))  # type: ignore[no-any-return]
+    source: Any
     if type(value) is Tensor and value.ndim and star is None:
         source, size = value, value.shape[0]
     else:
@@ -342,7 +352,7 @@ def stacked(trace: Trace, sequence: Any, *, allow_empty: bool = True) -> Tensor:
 
 
 def run_of_arrays(trace: Trace, sequence: Any) -> Run:
-    """Return a run of arrays or scalars. Items that are nested sequences, or of mixed kinds, become arrays."""
+    """Return a run of arrays or scalars. Nested sequences and mixed items become arrays."""
     run = as_run(trace, slots_of(trace, sequence))
     if type(run.form) in (forms.Record, forms.Options):
         arrays: list[Any] = []

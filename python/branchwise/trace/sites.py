@@ -7,6 +7,7 @@ import functools
 import linecache
 import os
 import sys
+from pathlib import Path
 from types import CodeType, FrameType, TracebackType
 from typing import Any, TypeAlias
 
@@ -15,9 +16,9 @@ import numpy as np
 # (code, instruction offset, the caller's site, the enclosing cleanup). A plain tuple: one is made per op.
 Site: TypeAlias = tuple[CodeType, int, Any, Any]
 
-PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_NUMPY = os.path.dirname(np.__file__) + os.sep
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+_NUMPY = f"{Path(np.__file__).parent}{os.sep}"
+_STANDARD_LIBRARY = f"{Path(os.__file__).parent}{os.sep}"
 
 
 def key_of(site: Site) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Functions without source text. They run unconverted, on stand-ins that pass each operation to the tracer."""
+"""Functions without source text. They run unconverted, on stand-ins that call the tracer."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def _wrap(trace: Trace, value: Any) -> Any:
         return tuple(_wrap(trace, item) for item in value)
     if type(value) in structures.ATOMS or isinstance(value, (np.generic, np.dtype, Symbolic)):
         if type(value) in (Choice, Text):
-            value._refuse("code without source")
+            raise value.refusal("code without source")
         return value
     if isinstance(value, type) and issubclass(value, BaseException):
         return value

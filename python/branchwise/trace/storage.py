@@ -53,7 +53,7 @@ class Transpose(NamedTuple):
         return trace.emit("transpose", (base,), self.axes)
 
     def write_back(self, trace: Trace, op: str, base: Value, changed: Value) -> Any:
-        return trace.emit("transpose", (changed,), sorted(range(len(self.axes)), key=self.axes.__getitem__))
+        return trace.emit("transpose", (changed,), [self.axes.index(axis) for axis in range(len(self.axes))])
 
 
 class ReadOnlyView(NamedTuple):

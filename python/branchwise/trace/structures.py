@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import MemberDescriptorType, SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,13 @@ MUTABLE_CONTAINERS = (list, dict, set, collections.deque)
 
 _HEAP_TYPE = 1 << 9
 _IMMUTABLE_TYPE = 1 << 8
+
+
+Answer = TypeVar("Answer")
+
+
+def _cached(function: Callable[[type], Answer]) -> Callable[[type], Answer]:
+    return functools.lru_cache(maxsize=1024)(function)
 
 
 class Blueprint(NamedTuple):
@@ -55,7 +62,7 @@ def is_dataclass_instance(value: object) -> bool:
     return hasattr(type(value), "__dataclass_fields__")
 
 
-@functools.lru_cache(maxsize=1024)
+@_cached
 def slots_of(kind: type) -> dict[str, Any]:
     return {
         name: member
@@ -66,7 +73,7 @@ def slots_of(kind: type) -> dict[str, Any]:
     }
 
 
-@functools.lru_cache(maxsize=1024)
+@_cached
 def is_record_type(kind: type) -> bool:
     """Whether an instance is nothing but its attributes."""
     native = next(base for base in kind.__mro__ if not is_python_class(base))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from branchwise._engine import Value
 from branchwise.errors import SignatureError, TraceError
@@ -45,23 +45,23 @@ class Symbolic:
     __slots__ = ()
     description = "this value"
 
-    def _refuse(self, use: str) -> NoReturn:
-        raise needs_value(self.description, use)
+    def refusal(self, use: str) -> TraceError:
+        return needs_value(self.description, use)
 
     def __bool__(self) -> bool:
-        self._refuse("a truth test in code that is not converted")
+        raise self.refusal("a truth test in code that is not converted")
 
     def __eq__(self, other: object) -> Any:
-        self._refuse("a comparison in code that is not converted")
+        raise self.refusal("a comparison in code that is not converted")
 
     def __hash__(self) -> int:
-        self._refuse("a dict key or a set item")
+        raise self.refusal("a dict key or a set item")
 
     def __array__(self, dtype: object = None, copy: object = None) -> Any:
-        self._refuse("a NumPy call in code that is not converted")
+        raise self.refusal("a NumPy call in code that is not converted")
 
     def __reduce__(self) -> Any:
-        self._refuse("pickling")
+        raise self.refusal("pickling")
 
 
 class Choice(Symbolic):
@@ -86,7 +86,7 @@ class Run(Symbolic):
     __slots__ = ("form", "life", "lists")
     description = "the length of this list"
 
-    def __init__(self, form: Form, lists: tuple[Value, ...], life: Life) -> None:
+    def __init__(self, form: Form | None, lists: tuple[Value, ...], life: Life) -> None:
         self.form = form
         self.lists = lists
         self.life = life
@@ -123,8 +123,8 @@ class Mismatch(Symbolic):
         where = sites.label(self.site)
         return remember(SignatureError(f"{where}: {self.problem}{sites.quote(self.site)}\n{self.fix}"))
 
-    def _refuse(self, use: str) -> NoReturn:
-        raise self.error()
+    def refusal(self, use: str) -> TraceError:
+        return self.error()
 
 
 class Return:

@@ -258,7 +258,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         if storage.life not in self.trace.aliasing.sources:
             return ValueError("assignment destination is read-only")
         return refuse(
-            "this writes to an array that may be a read-only view (of a broadcast, a diagonal or a Variable).",
+            "this writes to an array that may be a read-only view (of a broadcast or a Variable).",
             "Write to a `.copy()` of it.",
         )
 
@@ -308,7 +308,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     def _concrete(self, use: str) -> Any:
         known = self.known()
         if known is None:
-            self._refuse(use)
+            raise self.refusal(use)
         return known
 
     def __bool__(self) -> bool:

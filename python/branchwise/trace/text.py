@@ -75,9 +75,13 @@ def format_field(trace: Trace, value: Any, conversion: str | None, specification
 def _format(trace: Trace, value: Any, specification: Any = "", /) -> Any:
     if type(value) is not Tensor and (method := attributes.python_method(trace, value, "__format__")):
         return calls.call(trace, method, (specification,), {})
-    if type(specification) is str and not specification and type(value).__format__ is object.__format__:
+    if type(specification) is str and not specification and _has_default_format(value):
         return convert(trace, str, value)
     return apply(trace, format, value, specification)
+
+
+def _has_default_format(value: Any) -> bool:
+    return not any("__format__" in vars(base) for base in type(value).__mro__[:-1])
 
 
 def convert(trace: Trace, function: Callable[[Any], str], value: Any) -> Any:
