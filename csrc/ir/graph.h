@@ -44,8 +44,10 @@ struct bw_node {
     int input_count, result_count, attr_count;
     int region_count;
     bw_region *regions[2];
-    const char *name; /* of a parameter */
-    int id;           /* dense, from zero, in the graph */
+    bw_region *members; /* the nodes that this one runs as a whole, or NULL; see fuse/members.h */
+    void *detail;       /* what a pass worked out for the op's `run` */
+    const char *name;   /* of a parameter */
+    int id;             /* dense, from zero, in the graph */
     int32_t site;
     unsigned raises; /* a set of statuses, leaving out those of its regions */
     bool removed;

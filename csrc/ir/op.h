@@ -73,6 +73,7 @@ typedef struct bw_call {
     int attr_count;
     uint64_t last_uses;       /* a bit for each of the first 64 inputs; see bw_is_last_use */
     const bw_type *out_types; /* as inferred */
+    const void *detail;       /* the node's */
     const bw_host *host;      /* NULL while folding */
     bw_error *err;
 } bw_call;

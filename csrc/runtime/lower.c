@@ -115,6 +115,7 @@ static bw_step *make_step(lowering *self, const bw_node *node, const bw_op *op, 
         .attrs = node->attrs,
         .attr_count = node->attr_count,
         .out_types = node->result_types,
+        .detail = node->detail,
     };
     step->operands = operands;
     step->site = node->site;

@@ -73,7 +73,7 @@ static bw_status call_op(frame *self, const bw_step *step) {
     }
     bw_status status = call.op->run(&call);
     if (status != BW_OK) {
-        self->err->site = step->site;
+        if (self->err->site < 0) self->err->site = step->site; /* a fused op names its member's */
         return status;
     }
     for (int i = 0; i < call.out_count; i++) {
