@@ -1,10 +1,12 @@
 """Traces plain NumPy code, branches and loops included, into a graph that a C engine runs."""
 
+from branchwise import nn
 from branchwise._engine import get_num_threads, set_num_threads
 from branchwise.control import callback, cond, constant, while_loop
 from branchwise.decorator import Function, eager, function
 from branchwise.errors import FeedError, LeakedTensorError, SignatureError, TraceError
 from branchwise.graph import Graph
+from branchwise.selecting import scatter_nd_update, top_k
 from branchwise.specs import TensorSpec
 from branchwise.tensor_array import TensorArray
 from branchwise.trace.tensor import Tensor
@@ -29,6 +31,9 @@ __all__ = [
     "eager",
     "function",
     "get_num_threads",
+    "nn",
+    "scatter_nd_update",
     "set_num_threads",
+    "top_k",
     "while_loop",
 ]

@@ -24,7 +24,7 @@ from branchwise.trace.tensor import Tensor
 _ADD = 1
 
 
-def run_op(op: str, *inputs: Any, attrs: Sequence[int] = ()) -> Any:
+def run_op(op: str, *inputs: Any, attrs: Sequence[float] = ()) -> Any:
     """Apply an op that makes new arrays, and return its result or results."""
     result = current().emit(op, [x.value for x in inputs], attrs)
     return tuple(map(Tensor.of, result)) if isinstance(result, tuple) else Tensor.of(result)
