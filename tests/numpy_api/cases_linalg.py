@@ -27,12 +27,12 @@ def matrices(d, rows=None, columns=None, *, batch=None):
     return contents.astype(d.choice(*FLOATS, "float64", "int64"))
 
 
-@case(draws=80)
+@case(draws=80, refusals="`optimize` in this")
 def einsum(d):
     subscripts = d.choice(*SUBSCRIPTS)
     sizes = {label: d.size() for label in subscripts}
     batch = d.shape(d.integer(0, 2))
-    arrays = []
+    arrays, options = [], d.keywords(0.2, optimize=True)
     for labels in subscripts.partition("->")[0].split(","):
         shape = []
         for label in labels.replace("...", "."):
@@ -41,8 +41,8 @@ def einsum(d):
                 if label == "."
                 else [sizes[label] and (1 if d.chance(0.05) else sizes[label])]
             )
-        arrays.append(repr(plain(d, shape)))
-    call = f"np.einsum({subscripts!r}, {', '.join(arrays)})"
+        arrays.append(repr(plain(d, shape, **({"dtypes": "float64"} if options else {}))))
+    call = f"np.einsum({subscripts!r}, {', '.join(arrays)}{options})"
     return f"{call}.copy()" if subscripts in ("ii->i", "iij->ji", "...ii->...i") else call
 
 

@@ -104,6 +104,12 @@ def array_equal(d):
     return f"np.array_equal({a}, {other}{d.keywords(equal_nan=True)})"
 
 
+@case(draws=1)
+def array_equal_to_a_ragged_list(d):
+    a = d.array((3,))
+    return f"np.array_equal([[{a}[0]], [1, 2]], {a})"
+
+
 @case(draws=20)
 def nan_to_num(d):
     a = d.array(dtypes=(*FLOATS, *FLOATS, "int32"))

@@ -8,7 +8,7 @@ import numpy as np
 
 from branchwise.numpy_api import ufuncs
 from branchwise.numpy_api.composing import inexact, pick, same_shape, smaller
-from branchwise.numpy_api.convert import as_operand, as_tensor
+from branchwise.numpy_api.convert import as_operand, as_tensor, copied
 from branchwise.numpy_api.creation import array
 from branchwise.numpy_api.registry import implements
 from branchwise.trace.numbers import is_number, number
@@ -30,7 +30,10 @@ def _allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: A
 
 @implements(np.array_equal)
 def _array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
-    x, y = as_tensor(a1), as_tensor(a2)
+    try:
+        x, y = as_tensor(a1), as_tensor(a2)
+    except ValueError:  # A ragged list equals nothing.
+        return False
     shapes_agree = same_shape(x.shape, y.shape)
     if shapes_agree is False:
         return False
@@ -57,7 +60,7 @@ def _isneginf(x: Any) -> Any:
 def _nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = result = as_tensor(x) if copy else array(x, copy=copy)
     if x.dtype.kind != "f":
-        return (x.copy() if copy else x) if x.ndim else x[()]
+        return (copied(x) if copy else x) if x.ndim else x[()]
     limits = np.finfo(x.dtype)
     for test, replacement in (
         (np.isnan(x), nan),

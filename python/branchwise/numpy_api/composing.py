@@ -35,12 +35,14 @@ def positions(size: Size) -> Any:
     return Tensor.array(current().emit("iota", size_values((size,))))
 
 
-def filled(shape: Sequence[Size], value: Any, dtype: DType) -> Any:
-    """Return a new array that repeats one scalar."""
+def filled(shape: Sequence[Size], value: Any, dtype: DType, *, like: Tensor | None = None) -> Any:
+    """Return a new array that repeats one scalar: in C order, or in the memory order of `like`."""
     check_rank(len(shape))
-    scalar = as_tensor(value, dtype).value
-    contents = current().emit("full", (scalar, *size_values(shape))) if shape else scalar
-    return Tensor.array(contents, c_ordered=True)
+    trace, scalar = current(), as_tensor(value, dtype).value
+    contents = trace.emit("full", (scalar, *size_values(shape))) if shape else scalar
+    if like is not None:
+        trace.layout = max(trace.layout, like.layout)
+    return Tensor.array(contents, c_ordered=like is None)
 
 
 def totals_by_slot(size: Size, slots: Tensor, amounts: Tensor) -> Any:

@@ -13,16 +13,16 @@ from branchwise.numpy_api.composing import permuted
 from branchwise.numpy_api.convert import (
     Size,
     as_array,
-    as_dtype,
     ask_numpy,
     cast,
-    result_dtype,
+    copied,
     same_size,
     unsupported,
 )
 from branchwise.numpy_api.diagonals import diagonal
 from branchwise.numpy_api.products import contract
 from branchwise.numpy_api.registry import implements
+from branchwise.trace.context import checked_dtype
 from branchwise.trace.operands import check
 
 _ASSUMED_SIZE = 64  # For choosing an order, where a size is known only at run time.
@@ -43,14 +43,18 @@ def _einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
     if not operands or not isinstance(operands[0], str):
         raise unsupported("`numpy.einsum` without a string of subscripts", 'Write them as in "ij,jk->ik".')
     subscripts, arrays = operands[0].replace(" ", ""), [as_array(x) for x in operands[1:]]
-    # NumPy checks the subscripts, the ranks and the casts.
-    ask_numpy(np.einsum, operands[0], *(np.zeros((1,) * x.ndim, x.dtype) for x in arrays), dtype=dtype)
+    # On small stand-ins NumPy checks the call, and shows whether a result of rank 0 is a scalar.
+    stand_ins = [np.zeros([2 if optimize and size != 1 else 1 for size in x.dims], x.dtype) for x in arrays]
+    model = ask_numpy(np.einsum, operands[0], *stand_ins, dtype=dtype, optimize=optimize)
     terms, output = _parsed(subscripts, arrays)
     terms = [_without_repeats(term) for term in terms]
     if len(terms) == 1 and len(terms[0].labels) == len(output):
         return _as_view(terms[0].ordered(output), is_diagonal=len(output) < arrays[0].ndim)
 
-    dtype = result_dtype(*arrays) if dtype is None else as_dtype(dtype)
+    dtype = checked_dtype(model.dtype)
+    # The order that NumPy picks would decide the precision of each step, or whether the result is a scalar.
+    if optimize and (any(x.dtype != dtype for x in arrays) or (len(arrays) > 2 and not output)):
+        raise unsupported("`optimize` in this `numpy.einsum`", "Leave it out: a graph picks its own order.")
     sizes = _label_sizes(terms)
     terms = [_Term(_stretched(cast(array, dtype), labels, sizes), labels) for array, labels in terms]
     while len(terms) > 1:
@@ -61,7 +65,7 @@ def _einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
         needed = output + "".join(term.labels for term in rest)
         terms = [*rest, _product(terms[first], terms[second], needed)]
     result = _summed(terms[0], output).ordered(output)
-    return result if output else result[()]
+    return copied(as_array(result)) if isinstance(model, np.ndarray) else result[()]
 
 
 def _parsed(subscripts: str, arrays: Sequence[Any]) -> tuple[list[_Term], str]:

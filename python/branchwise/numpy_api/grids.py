@@ -95,7 +95,10 @@ def _unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
     for size in reversed(sizes):
         coordinates.append(rest % size)
         rest = rest // size
-    return tuple(reversed(coordinates))
+    if not rest.ndim:
+        return tuple(reversed(coordinates))
+    table = np.stack(coordinates[::-1], axis=-1)  # NumPy's results are strided views too.
+    return tuple(table[..., axis] for axis in range(len(sizes)))
 
 
 @implements(np.ravel_multi_index)

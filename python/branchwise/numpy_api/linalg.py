@@ -15,6 +15,7 @@ from branchwise.numpy_api.convert import (
     as_index,
     as_tensor,
     cast,
+    copied,
     fixed_index,
     same_size,
     unsupported,
@@ -89,7 +90,7 @@ def _slogdet(a: Any) -> Any:
 @implements(np.linalg.cholesky)
 def _cholesky(a: Any, *, upper: Any = False) -> Any:
     x = _square_matrices(a)
-    return _factored("cholesky", x.mT).mT if upper else _factored("cholesky", x)
+    return _factored("cholesky", x.mT).mT.copy() if upper else _factored("cholesky", x)
 
 
 @implements(np.linalg.qr)
@@ -189,7 +190,7 @@ def _matrix_rank(A: Any, tol: Any = None) -> Any:  # noqa: N803
 def _matrix_power(a: Any, n: Any) -> Any:
     base, exponent = _square_matrices(a), fixed_index(n)
     if not exponent:
-        return _identities(base).copy()
+        return copied(_identities(base))
     if exponent < 0:
         base = _inv(base)
     result = base

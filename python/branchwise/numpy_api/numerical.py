@@ -33,6 +33,7 @@ from branchwise.numpy_api.sorting import searchsorted
 from branchwise.trace.context import BOOL, FLOAT64
 from branchwise.trace.operands import check
 
+_NOTHING = object()
 _MOST_PRODUCTS = 2**26
 _MOST_SHIFTED_COPIES = 16
 
@@ -42,7 +43,7 @@ def _part(x: Any, axis: int, start: int | None, stop: int | None) -> Any:
 
 
 @implements(np.diff, views=True)
-def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = _NOTHING, append: Any = _NOTHING) -> Any:
     order = fixed_index(n)
     if not order:
         return a
@@ -52,9 +53,9 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any =
     if not x.ndim:
         raise ValueError("diff requires input that is at least one dimensional")
     axis = as_axis(axis, x.ndim)
-    if prepend is not None or append is not None:
+    if prepend is not _NOTHING or append is not _NOTHING:
         end_shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-        parts = [as_tensor(part) for part in (prepend, x, append) if part is not None]
+        parts = [as_tensor(part) for part in (prepend, x, append) if part is not _NOTHING]
         x = np.concatenate([part if part.ndim else np.broadcast_to(part, end_shape) for part in parts], axis)
     difference = np.not_equal if x.dtype == BOOL else np.subtract
     for _ in range(order):
@@ -87,7 +88,7 @@ def _slope(x: Any, axis: int, step: Any, edge_order: int) -> Any:
         "at least (edge_order + 1) elements are required."
     )
     check(x.shape[axis] > edge_order, ValueError, message)
-    result = filled(x.shape, 0, result_dtype(x, 1.0))
+    result = filled(x.shape, 0, result_dtype(x, 1.0), like=x)
     result[along(axis, slice(1, -1))] = (_part(x, axis, 2, None) - _part(x, axis, None, -2)) / (2.0 * step)
     for end, inward in ((0, 1), (-1, -1)):
         edge, near = x[along(axis, end)], x[along(axis, end + inward)]

@@ -23,6 +23,7 @@ from branchwise.numpy_api.convert import (
     as_tensor,
     ask_numpy,
     cast,
+    copied,
     size_product,
     unsupported,
 )
@@ -103,7 +104,7 @@ def _quantiles(x: Any, fractions: Any, axis: Any, method: str, keepdims: Any, dt
         result = _interpolated(samples, inexact(places), method, dtype)
     if samples.dtype.kind == "f":
         result = pick(np.isnan(samples[..., -1, None]), np.nan, result)
-    result = last_moved_to(cast(result, dtype), 0).reshape((*fractions.shape, *samples.shape[:-1]))
+    result = copied(last_moved_to(cast(result, dtype), 0)).reshape((*fractions.shape, *samples.shape[:-1]))
     if keepdims:
         return with_kept_axes(result, [fractions.ndim + position for position in axes])
     return result if result.ndim else result[()]

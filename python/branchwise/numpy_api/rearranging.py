@@ -195,7 +195,7 @@ def _interleaved(x: Any, axis: int, targets: Any, values: Any) -> Any:
     shape[axis] = shape[axis] + targets.shape[0]
     is_old = filled((shape[axis],), True, BOOL)
     is_old[targets] = False
-    result = filled(shape, 0, x.dtype)
+    result = filled(shape, 0, x.dtype, like=x)
     result[along(axis, targets)] = values
     result[along(axis, is_old)] = x
     return result

@@ -18,7 +18,15 @@ from branchwise.numpy_api.composing import (
     same_shape,
     with_rank,
 )
-from branchwise.numpy_api.convert import as_axis, as_tensor, ask_numpy, cast, result_dtype, unsupported
+from branchwise.numpy_api.convert import (
+    as_axis,
+    as_tensor,
+    ask_numpy,
+    cast,
+    copied,
+    result_dtype,
+    unsupported,
+)
 from branchwise.numpy_api.registry import array_method, implements
 from branchwise.trace.context import FLOAT64
 from branchwise.trace.operands import check, lift
@@ -30,7 +38,11 @@ def _ordered(op: str, x: Any, axis: Any, kind: Any, stable: Any) -> Any:
     if axis is None:
         return run_op(op, flat(x))
     axis = as_axis(axis, x.ndim)
-    return last_moved_to(run_op(op, moved_last(x, axis)), axis)
+    return _moved_back(run_op(op, moved_last(x, axis)), axis)
+
+
+def _moved_back(x: Any, axis: int) -> Any:
+    return x if axis == x.ndim - 1 else copied(last_moved_to(x, axis))
 
 
 @implements(np.sort)
@@ -66,7 +78,7 @@ def _lexsort(keys: Any, axis: Any = -1) -> Any:
     if not columns[0].ndim:
         raise unsupported("`numpy.lexsort` with scalars as keys", "Pass a tuple of arrays.")
     axis = as_axis(axis, columns[0].ndim)
-    return last_moved_to(order_by_keys([moved_last(column, axis) for column in columns]), axis)
+    return _moved_back(order_by_keys([moved_last(column, axis) for column in columns]), axis)
 
 
 @implements(np.searchsorted, method="searchsorted")
