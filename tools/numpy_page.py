@@ -33,7 +33,7 @@ NOTES = """\
 - `quantile` and `percentile` have the methods `linear`, `lower`, `higher`, `nearest` and `midpoint`.
 - `histogram` takes a count or the edges as `bins`, and `gradient` takes scalar spacings.
 - `einsum` takes its subscripts as a string, and picks its own order of products. A diagonal that it
-  returns is read-only.
+  returns is read-only. `optimize` is refused with mixed dtypes or a result of rank 0.
 - A dtype cannot depend on a run-time size. For an input that turns out empty, `bincount` with `weights` and
   `linalg.pinv` of integers give float64, where NumPy gives integers.
 - `convolve` and `correlate` hold all their products in memory, unless an input has a fixed size up to 16.

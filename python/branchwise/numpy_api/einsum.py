@@ -43,8 +43,7 @@ def _einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
     if not operands or not isinstance(operands[0], str):
         raise unsupported("`numpy.einsum` without a string of subscripts", 'Write them as in "ij,jk->ik".')
     subscripts, arrays = operands[0].replace(" ", ""), [as_array(x) for x in operands[1:]]
-    # On small stand-ins NumPy checks the call, and shows whether a result of rank 0 is a scalar.
-    stand_ins = [np.zeros([2 if optimize and size != 1 else 1 for size in x.dims], x.dtype) for x in arrays]
+    stand_ins = [np.zeros((1,) * x.ndim, x.dtype) for x in arrays]  # On these, NumPy checks the call.
     model = ask_numpy(np.einsum, operands[0], *stand_ins, dtype=dtype, optimize=optimize)
     terms, output = _parsed(subscripts, arrays)
     terms = [_without_repeats(term) for term in terms]
@@ -53,7 +52,7 @@ def _einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
 
     dtype = checked_dtype(model.dtype)
     # The order that NumPy picks would decide the precision of each step, or whether the result is a scalar.
-    if optimize and (any(x.dtype != dtype for x in arrays) or (len(arrays) > 2 and not output)):
+    if optimize and (any(x.dtype != dtype for x in arrays) or not output):
         raise unsupported("`optimize` in this `numpy.einsum`", "Leave it out: a graph picks its own order.")
     sizes = _label_sizes(terms)
     terms = [_Term(_stretched(cast(array, dtype), labels, sizes), labels) for array, labels in terms]
@@ -65,7 +64,7 @@ def _einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
         needed = output + "".join(term.labels for term in rest)
         terms = [*rest, _product(terms[first], terms[second], needed)]
     result = _summed(terms[0], output).ordered(output)
-    return copied(as_array(result)) if isinstance(model, np.ndarray) else result[()]
+    return copied(result) if output else result[()]
 
 
 def _parsed(subscripts: str, arrays: Sequence[Any]) -> tuple[list[_Term], str]:
