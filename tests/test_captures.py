@@ -7,6 +7,7 @@ import functools
 import heapq
 import itertools
 import json
+import os
 import threading
 import types
 
@@ -47,6 +48,7 @@ READS = {
     "slot": (Slotted(1), lambda s, x: x * s.value, lambda s, n: setattr(s, "value", n)),
     "namespace": (types.SimpleNamespace(a=1), lambda s, x: x * s.a, lambda s, n: setattr(s, "a", n)),
     "thread-local": (threading.local, lambda s, x: x * getattr(s, "a", 7), lambda s, n: setattr(s, "a", n)),
+    "environment": (None, lambda s, x: os.environ.get("GAIN"), lambda s, n: os.environ.update(GAIN=str(n))),
     "vars": (Holder(a=1), lambda s, x: x * sum(vars(s).values()), lambda s, n: setattr(s, f"b{n}", n)),
     "array contents": (Holder(w=np.ones(3)), lambda s, x: x * np.sort(s.w) / s.w.sum(), _same_array),
     "array replaced": (Holder(w=np.ones(3)), lambda s, x: x * s.w, lambda s, n: setattr(s, "w", X * n)),
@@ -75,10 +77,11 @@ READS = {
 
 
 @pytest.mark.parametrize("name", READS)
-def test_a_change_between_calls_is_seen(name):
+def test_a_change_between_calls_is_seen(name, monkeypatch):
     initial, read, change = READS[name]
 
     def build():
+        monkeypatch.setenv("GAIN", "1")
         state = initial() if initial is threading.local else copy.deepcopy(initial)
         calls = [step for n in range(2, 9) for step in ((X,), functools.partial(change, state, n))]
         return lambda x: read(state, x), calls

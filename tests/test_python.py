@@ -125,7 +125,7 @@ EXPRESSIONS = [
     lambda x: x[slice(int(x[0]), None)],
     lambda x: x[x > 0].sum() or None,
     lambda x: (x[0] > 0) is np.True_,
-    lambda x: x if x > 0 else -x,
+    lambda x: x[x > 3] if x[x > 3] else -x,
     lambda x: x.no_such_attribute if x[0] > 0 else x,
     lambda x: undefined_name if x[0] > 0 else x,  # noqa: F821
     lambda x: x + np.ones(2) if x[0] > 0 else x,

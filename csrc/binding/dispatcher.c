@@ -200,6 +200,12 @@ static void dispatcher_dealloc(PyObject *self) {
     bwpy_dealloc_collected(self, dispatcher_dealloc, (inquiry)dispatcher_clear);
 }
 
+/* `__get__`, here so that a call of a decorated method runs no bytecode either. */
+static PyObject *dispatcher_bind(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(owner)) {
+    if (!instance || instance == Py_None) return Py_NewRef(self);
+    return PyObject_CallMethod(self, "_method_type", "OO", self, instance);
+}
+
 static PyMethodDef dispatcher_methods[] = {
     {"_normalize", BWPY_METHOD(dispatcher_normalize), METH_VARARGS, NULL},
     {0},
@@ -220,6 +226,7 @@ static PyType_Slot dispatcher_slots[] = {
     {Py_tp_new, dispatcher_new},
     {Py_tp_init, dispatcher_init},
     {Py_tp_call, PyVectorcall_Call},
+    {Py_tp_descr_get, dispatcher_bind},
     {Py_tp_methods, dispatcher_methods},
     {Py_tp_getset, dispatcher_properties},
     {Py_tp_members, dispatcher_members},

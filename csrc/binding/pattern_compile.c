@@ -12,6 +12,7 @@ static const bwpy_form pattern_forms[] = {
     [BWPY_PATTERN_FEED] = {"feed", 4},
     [BWPY_PATTERN_STATIC] = {"static", 1},
     [BWPY_PATTERN_INSTANCE] = {"instance", 1},
+    [BWPY_PATTERN_ANY] = {"any", 0},
     [BWPY_PATTERN_SEQUENCE] = {"sequence", 2},
     [BWPY_PATTERN_DICT] = {"dict", 3},
     [BWPY_PATTERN_FIELDS] = {"fields", 3},
@@ -129,6 +130,8 @@ int bwpy_pattern_compile(bwpy_compiler *compiler, PyObject *source, bwpy_pattern
         return read_object(compiler, field[0], pattern);
     case BWPY_PATTERN_INSTANCE:
         return read_type(compiler, field[0], &PyBaseObject_Type, pattern);
+    case BWPY_PATTERN_ANY:
+        return 0;
     case BWPY_PATTERN_SEQUENCE:
         if (read_type(compiler, field[0], sequence_base(field[0]), pattern) < 0) return -1;
         return read_children(compiler, field[1], pattern);

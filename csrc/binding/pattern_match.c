@@ -167,6 +167,8 @@ int bwpy_pattern_match(const bwpy_pattern *pattern, PyObject *object, bwpy_match
         return bwpy_same_static(pattern->object, object);
     case BWPY_PATTERN_INSTANCE:
         return has_type;
+    case BWPY_PATTERN_ANY:
+        return is_present;
     case BWPY_PATTERN_SEQUENCE:
         return has_type ? match_sequence(pattern, object, match) : 0;
     case BWPY_PATTERN_DICT:

@@ -154,6 +154,8 @@ class Dispatcher:
     """Searched in order. A hit moves to the front."""
     def __init__(self, parameter_names: tuple[str | None, ...]) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def __get__(self, instance: object, owner: type | None = None, /) -> Any:
+        """Return `self._method_type(self, instance)`, or `self` when read from the class."""
     def _normalize(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -77,11 +77,27 @@ def _site_of(target: Any) -> sites.Site:
     return sites.of_caller()
 
 
+class Method(_engine.Bound):
+    """A decorated method, bound to its instance."""
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> Graph:
+        """Return the graph for these arguments, which then needs no `self`."""
+        function = self.__func__
+        graph: Graph = function.trace(
+            self.__self__, *(args or (() if kwargs else function._signature)), **kwargs
+        )
+        return graph._bound_to(self.__self__)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__func__, name)
+
+
 class Function(_engine.Dispatcher):
     """A function that runs as a graph, traced once for each kind of call. `bw.function` makes one."""
 
     __module__ = "branchwise"
     __wrapped__: Callable[..., Any]
+    _method_type = Method
 
     def __init__(self, target: Callable[..., Any], signature: Sequence[Any] | None, absent: Absent) -> None:
         self._names, keyword_names = _parameter_names(target)
@@ -133,9 +149,6 @@ class Function(_engine.Dispatcher):
         if traced.always_raises:
             raise traced.always_raises
         return Graph(self._label, traced, self._names, self._normalize)
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else Method(self, instance)
 
     def __repr__(self) -> str:
         return f"<bw.function {self._label}>"
@@ -278,21 +291,6 @@ def _users_frames(error: BaseException) -> Any:
     while traceback is not None and traceback.tb_frame.f_code.co_filename.startswith(sites.PACKAGE):
         traceback = traceback.tb_next
     return traceback
-
-
-class Method(_engine.Bound):
-    """A decorated method, bound to its instance."""
-
-    def trace(self, /, *args: Any, **kwargs: Any) -> Graph:
-        """Return the graph for these arguments, which then needs no `self`."""
-        function = self.__func__
-        graph: Graph = function.trace(
-            self.__self__, *(args or (() if kwargs else function._signature)), **kwargs
-        )
-        return graph._bound_to(self.__self__)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.__func__, name)
 
 
 @overload

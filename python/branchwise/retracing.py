@@ -84,8 +84,9 @@ def describe(pattern: Pattern, name: str) -> Iterator[tuple[str, str]]:
         for position, item in enumerate(pattern[2]):
             yield from describe(item, f"{name}[{position}]")
     elif kind in ("dict", "fields"):
-        yield name, f"a {pattern[1].__name__} with {', '.join(map(str, pattern[2]))}"
-        for key, item in zip(pattern[2], pattern[3], strict=True):
+        items = {key: item for key, item in zip(pattern[2], pattern[3], strict=True) if key != "__dict__"}
+        yield name, f"a {pattern[1].__name__} with {', '.join(map(str, items))}"
+        for key, item in items.items():
             yield from describe(item, f"{name}[{key!r}]" if kind == "dict" else f"{name}.{key}")
     elif kind != "missing":
         yield name, _describe_leaf(pattern)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 import types
 from typing import Any
 
@@ -23,6 +24,7 @@ from branchwise.trace import (
 from branchwise.trace.context import Trace, plainly, refuse
 from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
+from branchwise.trace.outside import same_keys
 from branchwise.trace.structures import is_python_class
 from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, may_be_absent, needs_value
 from branchwise.trace.tensor import METHODS, PROPERTIES, Tensor
@@ -54,7 +56,8 @@ def special_method(trace: Trace, instance: Any, name: str) -> Any:
 
 def python_method(trace: Trace, instance: Any, name: str) -> Any:
     """Like `special_method`, but only if the method is written in Python."""
-    if not is_python_class(type(instance)) or native.runs_at_trace_time(type(instance)):
+    kind = type(instance)
+    if isinstance(instance, Symbolic) or not is_python_class(kind) or native.runs_at_trace_time(kind):
         return None
     method = special_method(trace, instance, name)
     return method if type(method) is types.MethodType else None
@@ -96,9 +99,21 @@ def get_attribute(trace: Trace, instance: Any, name: str) -> Any:
         return _type_attribute(trace, instance, name)
     if kind is super:
         return _super_attribute(trace, instance, name)
-    if native.runs_at_trace_time(kind) or not (is_python_class(kind) or kind.__dictoffset__):
-        return native.adopt(trace, [plainly(getattr, instance, name)], instance)
+    has_attributes = (is_python_class(kind) or kind.__dictoffset__) and not issubclass(kind, threading.local)
+    if native.runs_at_trace_time(kind) or not has_attributes:
+        return _library_attribute(trace, instance, name)
     return _instance_attribute(trace, instance, name)
+
+
+def _library_attribute(trace: Trace, instance: Any, name: str) -> Any:
+    """Read an attribute of an object whose class is compiled, or is never converted."""
+    is_stateful = trace.outside.is_outside(instance) and not native.is_value(instance)
+    if is_stateful and name in (structures.instance_dict(instance) or ()):
+        return get_own(trace, instance, name)
+    if is_stateful and not callable(getattr(type(instance), name, None)):
+        label = f"{trace.outside.name_of(instance)}.{name}"
+        trace.outside.guard_by_repeating(functools.partial(getattr, instance, name, ABSENT), label)
+    return native.adopt(trace, [plainly(getattr, instance, name)], instance)
 
 
 def _tensor_attribute(tensor: Tensor, name: str) -> Any:
@@ -212,9 +227,7 @@ def own_attributes(trace: Trace, instance: Any) -> Any:
         return table
     written = [key[1] for key in trace.outside.overlay if isinstance(key, tuple) and key[0] == id(instance)]
     if life is None:
-        keys = tuple(table)
-        pattern = ("dict", dict, keys, [("instance", type(table[key])) for key in keys])
-        trace.outside.guard("value", table, None, pattern, trace.outside.name_of(instance))
+        trace.outside.guard("value", table, None, same_keys(table), trace.outside.name_of(instance))
         for location in list(trace.outside.blind):
             if isinstance(location, tuple) and location[0] == id(instance):
                 trace.outside.require_known(location)
@@ -234,6 +247,8 @@ def set_attribute(trace: Trace, instance: Any, name: str, value: Any) -> None:
         raise refuse(
             f"assigning to an array's `.{name}` is not supported.", "Make a new array, as `reshape` does."
         )
+    elif isinstance(instance, threading.local):
+        raise refuse("a graph cannot change thread-local state.", native.CALLBACK_FIX)
     elif isinstance(instance, types.ModuleType):
         names.set_global(trace, vars(instance), name, value)
     elif isinstance(instance, type) and is_python_class(instance):

@@ -6,6 +6,7 @@ import collections
 import dataclasses
 import functools
 import inspect
+import operator
 import types
 from typing import Any
 
@@ -107,9 +108,21 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         return plainly(operators.example_of(function))
     if method := attributes.python_method(trace, function, "__call__"):
         return call(trace, method, args, kwargs)
+    if kind in (operator.itemgetter, operator.attrgetter) and len(args) == 1:
+        return _call_getter(trace, function, args[0])
     if hasattr(function, "cache_info") and not native.is_fixed(trace, (args, tuple(kwargs.values()))):
         return call(trace, function.__wrapped__, args, kwargs)
     return native.call(trace, function, args, kwargs)
+
+
+def _call_getter(trace: Trace, getter: Any, target: Any) -> Any:
+    def get(key: Any) -> Any:
+        if type(getter) is operator.itemgetter:
+            return operators.get_item(trace, target, key)
+        return functools.reduce(functools.partial(attributes.get_attribute, trace), key.split("."), target)
+
+    found = tuple(map(get, getter.__reduce__()[1]))
+    return found[0] if len(found) == 1 else found
 
 
 def _call_function(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

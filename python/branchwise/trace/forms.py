@@ -296,7 +296,7 @@ class Joiner:
     def _merge_keyed(self, first: Record, second: Record, name: str) -> Form:
         mine = dict(zip(first.blueprint.keys, first.items, strict=True))
         theirs = dict(zip(second.blueprint.keys, second.items, strict=True))
-        keys = tuple(mine | theirs)
+        keys = _interleaved(first.blueprint.keys, second.blueprint.keys)
         blueprint = first.blueprint._replace(keys=keys)
         naming = blueprint._replace(kind="dict") if blueprint.kind == "contents" else blueprint
         items = tuple(
@@ -387,6 +387,19 @@ class Joiner:
 
 def _is(first: object, second: object) -> bool:
     return first is second
+
+
+def _interleaved(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Return all the keys in `first`'s order, with each new one where `second` has it."""
+    known = set(first)
+    before: dict[Any, list[Any]] = {}
+    new: list[Any] = []
+    for key in second:
+        if key in known:
+            before[key], new = new, []
+        else:
+            new.append(key)
+    return (*(key for anchor in first for key in (*before.get(anchor, ()), anchor)), *new)
 
 
 def _merge_arrays(first: Array, second: Array) -> Array | None:

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import contextvars
+import functools
 import io
+import os
 import sys
+import threading
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -27,6 +31,7 @@ _LIBRARIES = frozenset(
     "importlib inspect io json numbers os pathlib pickle platform posixpath pprint re shutil statistics "
     "string struct sysconfig tempfile textwrap typing weakref zipfile".split()
 )
+_VALUES = frozenset("builtins numpy collections decimal enum fractions functools pathlib re typing".split())
 _NEVER = frozenset("secrets uuid subprocess socket multiprocessing concurrent asyncio _socket".split())
 _STATEFUL = frozenset(
     "urandom getrandom input exec eval locals globals seterr seterrcall breakpoint rvs".split()
@@ -41,7 +46,8 @@ def package_of(thing: Any) -> str:
     module = getattr(thing, "__module__", None)
     if not isinstance(module, str):
         owner = getattr(thing, "__self__", None)
-        module = type(thing if owner is None else owner).__module__
+        source = thing if owner is None else owner
+        module = (source if isinstance(source, type) else type(source)).__module__
     return module.partition(".")[0]
 
 
@@ -52,6 +58,12 @@ def runs_at_trace_time(thing: Any) -> bool:
     else:
         package = package_of(thing)
     return package in _LIBRARIES or package in _REPORTING or package in _NEVER
+
+
+def is_value(thing: Any) -> bool:
+    """Whether a library's object has no state that a program would read and change."""
+    package = package_of(type(thing))
+    return package in _VALUES or (package in _REPORTING and not isinstance(thing, threading.local))
 
 
 def has_source(function: Any) -> bool:
@@ -169,6 +181,8 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
     if package == "tqdm" and args:
         return args[0]
     _require_repeatable(function, package)
+    if _reads_settings(function, args) and is_fixed(trace, args):
+        trace.outside.guard_by_repeating(functools.partial(function, *args, **kwargs), name_of(function))
 
     def run(*values: Any) -> Any:
         return _Call(trace, function).run(
@@ -187,6 +201,16 @@ def suspended(trace: Trace) -> Iterator[None]:
     finally:
         running.trace = trace
         _engine.set_bypass(bypassed)
+
+
+def _reads_settings(function: Any, args: tuple[Any, ...]) -> bool:
+    """Whether a call reads an environment variable or a context variable."""
+    owner = getattr(function, "__self__", None)
+    if owner is os.environ or isinstance(owner, contextvars.ContextVar):
+        if function.__name__ != "get":
+            raise refuse(f"a graph cannot call `{name_of(function)}`.", CALLBACK_FIX)
+        return True
+    return function is os.getenv or any(arg is os.environ for arg in args)
 
 
 def _require_repeatable(function: Any, package: str) -> None:

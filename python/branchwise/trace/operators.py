@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import operator
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -108,6 +109,8 @@ def length(trace: Trace, value: Any) -> Any:
         return sequences.length(trace, value)
     if isinstance(value, dict) or id(value) in trace.dict_views:
         return mappings.length(trace, trace.dict_views.get(id(value), (None, value))[1])
+    if isinstance(value, (set, collections.deque)):
+        return len(trace.outside.contents(value))
     return native.call(trace, len, (value,), {})
 
 
@@ -361,7 +364,7 @@ def contains(trace: Trace, container: Any, item: Any) -> Any:
     view = trace.dict_views.get(id(container))
     if isinstance(container, dict) or (view and view[2] == "keys"):
         return mappings.contains(trace, view[1] if view else container, item)
-    if isinstance(container, (str, bytes)) or (
+    if isinstance(container, (str, bytes, type(os.environ))) or (
         type(container) in _SEARCHABLE and native.is_fixed(trace, (container, item))
     ):
         return native.call(trace, operator.contains, (container, item), {})
@@ -435,6 +438,8 @@ def get_item(trace: Trace, container: Any, key: Any) -> Any:
         return branches.split(trace, key, lambda fixed: sequences.get_item(trace, container, fixed))
     if isinstance(container, (str, range)) and type(key) in (Number, Tensor):
         return sequences.get_item(trace, tuple(container), key)
+    if isinstance(container, collections.deque) and type(key) is not slice:
+        return get_item(trace, tuple(trace.outside.contents(container)), key)
     if type(container) is Number:
         raise TypeError(f"'{container.type.__name__}' object is not subscriptable")
     if isinstance(container, np.generic):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 import random
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,11 @@ _GUARDED_ONE_BY_ONE = 256  # In a longer container, numbers are always constants
 def to_array(value: Any) -> Any:
     """Return another library's tensor as an `ndarray`, without a copy where it allows."""
     return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+
+
+def same_keys(table: dict[Any, Any]) -> Pattern:
+    """Return the pattern of a dict with these keys, whatever it holds."""
+    return ("dict", type(table), tuple(table), [("any",)] * len(table))
 
 
 def _is_supported(dtype: np.dtype[Any]) -> bool:
@@ -67,6 +72,10 @@ class Outside:
     def guard(self, kind: str, holder: object, key: object, pattern: Pattern, name: str) -> None:
         self.trace.guards.append((kind, holder, key, pattern))
         self.guard_names.append(name)
+
+    def guard_by_repeating(self, read: Callable[[], Any], name: str) -> None:
+        """Guard state that only Python code can read, at the price of running that on every call."""
+        self.guard("value", read, None, ("test", _SameAnswer(read)), name)
 
     def name_of(self, value: object) -> str:
         return self.names.get(id(value)) or type(value).__name__
@@ -205,13 +214,12 @@ class Outside:
             traced.append(seen)
         if blueprint.kind == "slice":
             pattern = ("fields", slice, ("start", "stop", "step"), patterns)
-        elif blueprint.is_keyed:
-            pattern = (
-                "dict" if blueprint.kind == "dict" else "fields",
-                blueprint.type,
-                blueprint.keys,
-                patterns,
-            )
+        elif blueprint.kind == "dict":
+            pattern = ("dict", blueprint.type, blueprint.keys, patterns)
+        elif blueprint.kind == "object":
+            table = structures.instance_dict(value)
+            extra = {} if table is None else {"__dict__": same_keys(table)}  # No attribute more.
+            pattern = ("fields", blueprint.type, (*blueprint.keys, *extra), [*patterns, *extra.values()])
         else:
             pattern = ("sequence", blueprint.type, patterns)
         result = structures.put_together(blueprint, traced)
@@ -276,7 +284,7 @@ class Outside:
                 if type(item) in ATOMS and len(keys) > _GUARDED_ONE_BY_ONE:
                     patterns.append(("static", item))
                 else:
-                    patterns.append(("instance", type(item)))
+                    patterns.append(("any",))
                     shadow[key] = self.read("item", container, key, item, f"{name}[{key!r}]")
             shape = ("dict", type(container), keys) if store is dict else ("sequence", type(container))
             self.guard("value", container, None, (*shape, patterns), name)
@@ -286,6 +294,26 @@ class Outside:
         self.origins[id(shadow)] = ("static", container)
         self.names[id(shadow)] = name
         self.trace.register(shadow, born=0)
+
+
+class _SameAnswer:
+    def __init__(self, read: Callable[[], Any]) -> None:
+        self.answer = self._ask(read)
+
+    def _ask(self, read: Callable[[], Any]) -> Any:
+        try:
+            return read()
+        except LookupError:
+            return ABSENT
+
+    def __call__(self, read: Callable[[], Any]) -> bool:
+        return _same_answer(self._ask(read), self.answer)
+
+
+def _same_answer(first: Any, second: Any) -> bool:
+    if type(first) is tuple and type(second) is tuple and len(first) == len(second):
+        return all(map(_same_answer, first, second))
+    return structures.same_constant(first, second)
 
 
 class _SameItems:

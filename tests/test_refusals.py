@@ -1,0 +1,232 @@
+"""What a graph cannot do is refused at the user's line, with a way out."""
+
+import collections
+import contextlib
+import heapq
+import inspect
+import os
+import re
+
+import numpy as np
+import pytest
+
+import branchwise as bw
+
+X = np.array([1.0, -2.0, 3.0])
+REFUSALS = []
+
+
+def refused(pattern, kind=bw.TraceError):
+    """Expect a refusal that matches `pattern` and names the line marked "here"."""
+    return lambda function: REFUSALS.append(pytest.param(function, pattern, kind, id=function.__name__))
+
+
+@refused(r"`y` is float64\[3\] if this test holds, and int64\[3\].*astype", bw.SignatureError)
+def dtypes_differ(x):
+    if x[0] > 0:  # here
+        y = x
+    else:
+        y = x.astype(int)
+    return y
+
+
+@refused(r"`state\['h'\]` is float64\[3\] when a pass.*float64\[1, 3\]", bw.SignatureError)
+def a_loop_changes_a_rank(x):
+    state = {"h": x}
+    while state["h"].sum() < 9:  # here
+        state["h"] = state["h"][None] * 2
+    return state
+
+
+@refused(r"`return value\[1\]` is", bw.SignatureError)
+def returns_differ(x):
+    if x[0] > 0:  # here
+        return x, x
+    return x, x[0]
+
+
+@refused(r"`items`.*differ", bw.SignatureError)
+def a_list_mixes_ranks(x):
+    items = [x]
+    while x.sum() < 9:  # here
+        x = x * 2
+        items.append(x.sum())
+    return items
+
+
+@refused(r"`numpy.fft.fft`.*bw.callback")
+def an_unsupported_function(x):
+    return np.fft.fft(x)  # here
+
+
+@refused("complex128")
+def an_unsupported_dtype(x):
+    return x.astype(complex)  # here
+
+
+@refused("run time")
+def an_axis_that_depends_on_data(x):
+    return x.sum(axis=int(x[0]))  # here
+
+
+@refused("could catch a ValueError")
+def catching_a_deferred_error(x):
+    try:  # here
+        if x[0] > 0:
+            raise ValueError
+    except ValueError:
+        return x
+
+
+@refused("could catch a LinAlgError")
+def catching_an_engine_error(x):
+    try:  # here
+        return np.linalg.inv(np.diag(x))
+    except np.linalg.LinAlgError:
+        return x
+
+
+@refused("cannot run the block's cleanup")
+def suppressing_an_engine_error(x):
+    with contextlib.suppress(IndexError):  # here
+        return x[int(x[2])]
+
+
+@refused("cannot run the block's cleanup")
+def cleaning_up_after_an_engine_error(x):
+    try:  # here
+        return x[int(x[2])]
+    finally:
+        print("done")
+
+
+@refused("raise on floating-point errors")
+def a_raising_errstate(x):
+    with np.errstate(divide="raise"):  # here
+        return 1 / x
+
+
+@refused("fft")
+def catching_the_refusal(x):
+    try:
+        return np.fft.fft(x)  # here
+    except Exception:
+        return x
+
+
+@refused("`heapq.heappush` changes `heap`")
+def compiled_code_changes_a_list(x):
+    heap = []
+    if x[0] > 0:
+        heapq.heappush(heap, 1)  # here
+    return heap
+
+
+@refused("`seen`")
+def a_set_changes_in_a_branch(x):
+    seen = set()
+    if x[0] > 0:
+        seen.add(1)  # here
+    return len(seen)
+
+
+@refused("iterator")
+def an_iterator_advances_in_a_branch(x):
+    items = iter([1, 2])
+    if x[0] > 0:
+        next(items)  # here
+    return next(items)
+
+
+@refused("generator function")
+def a_generator_branches_on_data(x):
+    def positives():
+        for v in x:
+            if v > 0:  # here
+                yield v
+
+    return list(positives())
+
+
+@refused("recursion.*`while`")
+def recursion_on_data(x):
+    def halve(v):
+        return v if v < 0.1 else halve(v / 2)  # here
+
+    return halve(x[0])
+
+
+@refused("too long to unroll")
+def a_long_loop_that_cannot_be_rolled(x):
+    names = {}
+    for i in range(10**9):  # here
+        names[f"step {i}"] = x = x + 1
+    return x
+
+
+@refused("urandom")
+def a_source_of_entropy(x):
+    return x * os.urandom(1)[0]  # here
+
+
+@refused("dict")
+def a_key_from_data(x):
+    counts = collections.Counter()
+    counts[int(x[0])] += 1  # here
+    return counts
+
+
+@refused("callback uses a traced value")
+def a_callback_closes_over_a_tensor(x):
+    bw.callback(lambda: print(x), None)  # here
+
+
+@refused("Variable")
+def a_variable_made_inside(x):
+    return bw.Variable(x)  # here
+
+
+@refused("memory order")
+def a_write_through_an_uncertain_reshape(x):
+    y = np.outer(x, x).T + 1
+    y.reshape(-1)[0] = 0  # here
+    return y
+
+
+@pytest.mark.parametrize(("function", "pattern", "kind"), REFUSALS)
+def test_refusal(function, pattern, kind):
+    source, first = inspect.getsourcelines(function)
+    line = first + next(at for at, text in enumerate(source) if "# here" in text)
+    f = bw.function(function)
+    for _ in range(2):
+        with pytest.raises(kind) as caught:
+            f(X.copy())
+        message = str(caught.value)
+        assert message.startswith(f"{__file__}:{line}: ")
+        assert re.search(pattern, message, re.DOTALL)
+        assert 3 <= len(message.splitlines()) <= 10
+
+
+@pytest.mark.parametrize(
+    ("value", "name"),
+    [(np.ma.array(X), "MaskedArray"), (np.ones((2, 2)).view(np.matrix), "matrix"), (np.float16(X), "float16")],
+)
+def test_unsupported_arrays_are_refused_by_name_and_the_function_stays_usable(value, name):
+    f = bw.function(lambda x: x * x)
+    for function in (lambda: f(value), bw.function(lambda: value * value)):
+        with pytest.raises(bw.TraceError, match=name):
+            function()
+    assert f(X).tolist() == [1, 4, 9]
+
+
+def test_a_mismatch_that_nothing_reads_is_no_error():
+    def f(x):
+        if x[0] > 0:
+            scratch = x.astype(int)
+            y = scratch * 1.0
+        else:
+            scratch = {"x": x}
+            y = scratch["x"]
+        return y
+
+    assert bw.function(f)(X).tolist() == X.tolist()
