@@ -52,7 +52,11 @@ READS = {
     "vars": (Holder(a=1), lambda s, x: x * sum(vars(s).values()), lambda s, n: setattr(s, f"b{n}", n)),
     "array contents": (Holder(w=np.ones(3)), lambda s, x: x * np.sort(s.w) / s.w.sum(), _same_array),
     "array replaced": (Holder(w=np.ones(3)), lambda s, x: x * s.w, lambda s, n: setattr(s, "w", X * n)),
-    "array resized": (Holder(w=np.ones(3)), lambda s, x: x * len(s.w), lambda s, n: setattr(s, "w", np.ones(n))),
+    "array resized": (
+        Holder(w=np.ones(3)),
+        lambda s, x: x * len(s.w),
+        lambda s, n: setattr(s, "w", np.ones(n)),
+    ),
     "dict item": ({"a": 1}, lambda s, x: x * s["a"], lambda s, n: s.update(a=n)),
     "dict get": ({}, lambda s, x: x * s.get("a", 7), lambda s, n: s.update(a=n)),
     "dict keys": ({}, lambda s, x: x * len(s), lambda s, n: s.update({n: n})),

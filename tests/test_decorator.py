@@ -174,7 +174,9 @@ def test_a_signature_may_be_nested():
         outer(np.array([2.5]))
 
 
-@pytest.mark.parametrize("fails", [lambda x: x[int(x[2])], lambda x: x.reshape(7), lambda x: x[0] > 0 and 1 / 0])
+@pytest.mark.parametrize(
+    "fails", [lambda x: x[int(x[2])], lambda x: x.reshape(7), lambda x: x[0] > 0 and 1 / 0]
+)
 def test_a_traceback_shows_the_users_lines(fails):
     def outer(x):
         return fails(x)
@@ -182,7 +184,10 @@ def test_a_traceback_shows_the_users_lines(fails):
     with pytest.raises((IndexError, ValueError, ZeroDivisionError)) as caught:
         bw.function(outer)(X)
     frames = traceback.extract_tb(caught.value.__traceback__)
-    assert [(frame.filename, frame.name) for frame in frames[-2:]] == [(__file__, "outer"), (__file__, "<lambda>")]
+    assert [(frame.filename, frame.name) for frame in frames[-2:]] == [
+        (__file__, "outer"),
+        (__file__, "<lambda>"),
+    ]
     assert frames[-2].line == "return fails(x)"
 
 
@@ -206,13 +211,17 @@ def test_eager_runs_plain_python_and_still_casts():
 
     with bw.eager():
         assert (f([1]).dtype, f([-1])) == (np.float32, None)
-    assert (seen, f.trace_count, f([-1]).shape) == ([np.ndarray] * 2, 0, (0,))
+    assert (seen, f.trace_count) == ([np.ndarray] * 2, 0)
+    assert f([-1]).shape == (0,)
 
 
 def test_the_environment_can_turn_tracing_off():
     code = "import branchwise as bw; f = bw.function(lambda x: x + 1); print(f(1), f.trace_count)"
     environment = os.environ | {"BRANCHWISE_EAGER": "1"}
-    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split() == ["2", "0"]
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split() == [
+        "2",
+        "0",
+    ]
 
 
 def test_without_source_straight_code_traces_and_a_branch_runs_plain():

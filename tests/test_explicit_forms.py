@@ -73,7 +73,9 @@ def test_a_tensor_array_of_fixed_size_checks_its_index():
 
 def test_the_explicit_forms_make_one_op_each():
     def f(x):
-        state = bw.while_loop(lambda s: s["x"].sum() < 20, lambda s: {"x": s["x"] * 2, "n": s["n"] + 1}, {"x": x, "n": 0})
+        state = bw.while_loop(
+            lambda s: s["x"].sum() < 20, lambda s: {"x": s["x"] * 2, "n": s["n"] + 1}, {"x": x, "n": 0}
+        )
         return bw.cond(state["n"] > 3, np.add, lambda a, b: a - b, state["x"], bw.constant([1, 2, 3]))
 
     ops = check(f, (X,), (X * 3,), (X * 30,)).trace(X).ops()

@@ -66,7 +66,7 @@ class Dual:
 
 
 def pairs(x):
-    yield from zip(x[:-1], x[1:], strict=True)
+    yield from ((x[i], x[i + 1]) for i in range(len(x) - 1))
 
 
 EXPRESSIONS = [
@@ -83,10 +83,20 @@ EXPRESSIONS = [
     lambda x: math.exp(x[0] * 300),
     lambda x: int(x[0] / x[2] * 0 / x[2]),
     lambda x: (x.item(0), x.sum().item(), x.tolist(), x[0].item() // 2),
-    lambda x: (isinstance(x, np.ndarray), isinstance(x[0], float), isinstance(int(x[0]), int), type(x[0]).__name__),
+    lambda x: (
+        isinstance(x, np.ndarray),
+        isinstance(x[0], float),
+        isinstance(int(x[0]), int),
+        type(x[0]).__name__,
+    ),
     lambda x: (np.isscalar(x[0]), hasattr(x, "shape"), hasattr(x, "value"), callable(x), np.ndim(x[0])),
     lambda x: (sorted(x), sorted(x, reverse=True), sorted(range(3), key=lambda i: x[i])),
-    lambda x: (list(reversed(x)), list(map(abs, x)), list(filter(lambda v: v > 0, x)), tuple(enumerate(x, 1))),
+    lambda x: (
+        list(reversed(x)),
+        list(map(abs, x)),
+        list(filter(lambda v: v > 0, x)),
+        tuple(enumerate(x, 1)),
+    ),
     lambda x: next(i for i in range(3) if x[i] < 0),
     lambda x: next((v for v in x if v > 3), None),
     lambda x: (x[0] in x, 2.0 in x, int(x[0]) in (1, 2), int(x[0]) in {4}, int(x[0]) not in range(3)),
@@ -131,7 +141,7 @@ EXPRESSIONS = [
     lambda x: x + np.ones(2) if x[0] > 0 else x,
     lambda x: len(x[0]) if x[0] > 0 else 0,
     lambda x: np.sum(x, axis=3) if x[0] > 0 else x[0],
-    lambda x: x + None if x[0] > 0 else x,
+    lambda x: int(x[0]) + None if x[0] > 0 else 0,
 ]
 
 
@@ -319,7 +329,9 @@ def big_integers_that_are_known(x):
 STATEMENTS = [
     item
     for name, item in list(vars().items())
-    if isinstance(item, type(pairs)) and item.__module__ == __name__ and not name.startswith(("test", "pairs"))
+    if isinstance(item, type(pairs))
+    and item.__module__ == __name__
+    and not name.startswith(("test", "pairs"))
 ]
 
 

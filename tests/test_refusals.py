@@ -209,7 +209,11 @@ def test_refusal(function, pattern, kind):
 
 @pytest.mark.parametrize(
     ("value", "name"),
-    [(np.ma.array(X), "MaskedArray"), (np.ones((2, 2)).view(np.matrix), "matrix"), (np.float16(X), "float16")],
+    [
+        (np.ma.array(X), "MaskedArray"),
+        (np.ones((2, 2)).view(np.matrix), "matrix"),
+        (np.float16(X), "float16"),
+    ],
 )
 def test_unsupported_arrays_are_refused_by_name_and_the_function_stays_usable(value, name):
     f = bw.function(lambda x: x * x)

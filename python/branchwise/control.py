@@ -11,7 +11,7 @@ import numpy as np
 from branchwise import _engine, feeds
 from branchwise.specs import TensorSpec, dims_of
 from branchwise.trace import exceptions, iteration, native, numbers, structures, templates
-from branchwise.trace.context import Trace, refuse
+from branchwise.trace.context import Trace, refuse, running
 from branchwise.trace.overrides import override
 from branchwise.trace.tensor import Tensor
 from branchwise.variable import Variable
@@ -58,6 +58,8 @@ def _map_results(action: Any, result_spec: Any, result: Any) -> Any:
     """Map a callback's results, in the structure and order of their specs."""
     if isinstance(result_spec, dict) and isinstance(result, dict) and set(result) == set(result_spec):
         result = {key: result[key] for key in result_spec}
+        if running.trace is not None:
+            running.trace.register(result)
     return feeds.map_specs(action, result_spec, result, "the callback's result")
 
 
@@ -101,7 +103,7 @@ def _trace_callback(trace: Trace, fn: Callable[..., Any], result_spec: Any, *arg
     trace.raised_types.append(exceptions.AnyError)
     if result_spec is None:
         return None
-    return native.adopt(trace, [_map_results(lambda *_: Tensor.of(next(values)), result_spec, result_spec)])
+    return _map_results(lambda *_: Tensor.of(next(values)), result_spec, result_spec)
 
 
 @override(TensorSpec)

@@ -38,6 +38,8 @@ def map_specs(action: Callable[[TensorSpec, Any, str], Any], nest: Any, value: A
     """Return `value` with `action(spec, item, name)` in the place of each item that `nest` declares."""
     if isinstance(nest, TensorSpec):
         return action(nest, value, nest.name or name)
+    trace = running.trace
+    value = value if trace is None else trace.outside.contents(value)
     is_keyed = isinstance(nest, dict)
     parts = structures.take_apart(value) if isinstance(value, dict if is_keyed else (tuple, list)) else None
     if parts is None or len(value) != len(nest) or (is_keyed and set(value) != set(nest)):
@@ -47,9 +49,12 @@ def map_specs(action: Callable[[TensorSpec, Any, str], Any], nest: Any, value: A
     blueprint, items = parts
     specs = [nest[key] for key in blueprint.keys] if is_keyed else nest
     names = [structures.child_name(name, blueprint, at) for at in range(len(items))]
-    return structures.put_together(
+    result = structures.put_together(
         blueprint, [map_specs(action, *row) for row in zip(specs, items, names, strict=True)]
     )
+    if trace is not None and blueprint.is_mutable:
+        trace.register(result)
+    return result
 
 
 def feed(spec: TensorSpec, value: Any, name: str) -> Any:

@@ -75,6 +75,7 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
         """The element type."""
         return self._spec.dtype
 
+    @trace_aware
     def _view(self) -> Any:
         if running.trace is not None:
             return operands.lift(self)

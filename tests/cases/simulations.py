@@ -215,4 +215,6 @@ def case_convolution_and_pooling_by_hand():
         return out.reshape(image.shape[0] // 2, 2, -1, 2).max(axis=(1, 3))
 
     rng = np.random.default_rng(8)
-    return f, [(rng.standard_normal((6, 4)).astype(np.float32), rng.standard_normal((3, 3)).astype(np.float32))]
+    return f, [
+        (rng.standard_normal((6, 4)).astype(np.float32), rng.standard_normal((3, 3)).astype(np.float32))
+    ]

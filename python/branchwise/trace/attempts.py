@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import gc
 import math
 import sys
 import threading
@@ -39,7 +40,7 @@ _FRAMES_PER_LEVEL = 24  # Of the interpreter's, for each of the user's calls or 
 _HOST_ERRORS = 1 << _engine.ERROR_TYPES.index(Exception)
 _UNROLLING_STEPS = (0.0, 256.0, math.inf)
 
-# Tracing is serial: it raises the interpreter's recursion limit.
+# Tracing is serial: it raises the recursion limit, and pauses the collector, which would find nothing.
 LOCK = threading.RLock()
 
 
@@ -80,9 +81,13 @@ def _tracing(trace: Trace) -> Iterator[None]:
         bypassed = _engine.set_bypass(True)
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + calls.MAX_DEPTH * _FRAMES_PER_LEVEL)
+        was_collecting = gc.isenabled()
+        gc.disable()
         try:
             yield
         finally:
+            if was_collecting:
+                gc.enable()
             sys.setrecursionlimit(limit)
             _engine.set_bypass(bypassed)
             running.trace = outer

@@ -84,6 +84,8 @@ def get_attribute(trace: Trace, instance: Any, name: str) -> Any:
     kind = type(instance)
     if kind is Tensor:
         return _tensor_attribute(instance, name)
+    if instance is np:
+        return plainly(getattr, np, name)
     if kind is Choice or kind is Mismatch:
         return branches.split(trace, instance, lambda option: get_attribute(trace, option, name))
     if isinstance(instance, np.ndarray):

@@ -315,6 +315,8 @@ class Joiner:
         length = max(len(first.items), len(second.items))
         mine = first.items + (_ABSENT,) * (length - len(first.items))
         theirs = second.items + (_ABSENT,) * (length - len(second.items))
+        if any(type(item) is Many and type(item.item) is Broken for item in first.items):
+            return first
         runs_align = all((type(a) is Many) == (type(b) is Many) for a, b in zip(mine, theirs, strict=True))
         if not runs_align or (self.is_loop and len(first.items) != len(second.items)):
             many = self.many(first.items + second.items, name)
@@ -324,7 +326,7 @@ class Joiner:
                 return Record(first.blueprint, (many,))
             has_grown = len(second.items) > len(first.items) and any(map(may_be_absent, first.items))
             if not runs_align or has_grown:
-                return Record(first.blueprint, (many,)) if first.blueprint is LIST_CONTENTS else many
+                return Record(first.blueprint, (Many(many),))  # Its length can still be known.
         items = tuple(
             self.merge(a, b, structures.child_name(name, first.blueprint, at))
             for at, (a, b) in enumerate(zip(mine, theirs, strict=True))

@@ -108,11 +108,7 @@ def roll(
         )
         return operators.truth(trace, again)
 
-    outer_trips, trace.unrolled_trips = trace.unrolled_trips, 1
-    try:
-        carrying.Loop(trace, step, [*variables, ending]).emit(first_test)
-    finally:
-        trace.unrolled_trips = outer_trips
+    carrying.Loop(trace, step, [*variables, ending]).emit(first_test)
     return ending.get()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from branchwise.trace import branches, mutation, places
 from branchwise.trace.context import Trace
-from branchwise.trace.symbolic import ABSENT
+from branchwise.trace.symbolic import ABSENT, Symbolic
 
 # Nobody patches these between calls, so reads of their globals need no guards.
 _TRUSTED = (
@@ -21,6 +21,7 @@ _TRUSTED = (
     "functools",
     "operator",
 )
+_UNREAD = object()
 
 
 def declare(trace: Trace, thunk: FunctionType, kept: tuple[str, ...]) -> frozenset[int]:
@@ -66,8 +67,10 @@ def set_free(trace: Trace, cell: CellType, name: str, value: Any) -> None:
 def read_global(trace: Trace, namespace: dict[str, Any], name: str) -> Any:
     """Return a module's variable, which may be absent."""
     value = namespace.get(name, ABSENT)
-    is_trusted = str(namespace.get("__name__")).partition(".")[0] in _TRUSTED
-    if is_trusted and (id(namespace), name) not in trace.outside.overlay:
+    known = trace.outside.overlay.get((id(namespace), name), _UNREAD)
+    if known is not _UNREAD:
+        return known
+    if str(namespace.get("__name__")).partition(".")[0] in _TRUSTED:
         return value
     return trace.outside.read("item", namespace, name, value, name)
 
@@ -76,6 +79,8 @@ def get_global(trace: Trace, namespace: dict[str, Any], name: str) -> Any:
     value = read_global(trace, namespace, name)
     if value is ABSENT:
         value = vars(builtins).get(name, ABSENT)
+    if value is not ABSENT and not isinstance(value, Symbolic):
+        return value
     return branches.require_present(trace, value, lambda: NameError(f"name '{name}' is not defined"))
 
 

@@ -25,12 +25,14 @@ def call(
 ) -> Any:
     """Call a function's implementation, or a tensor's method if `function` is `None`."""
     values = (*args, *kwargs.values())
-    if function is not None and all(map(_is_plain_scalar, values)) and not numpy_api.is_creator(function):
+    kinds = set(map(type, values))
+    is_eager = function is not None and Tensor not in kinds and all(map(_is_plain_scalar, values))
+    if is_eager and not numpy_api.is_creator(function):
         with np.errstate(all="ignore"):
             result = plainly(function, *args, **kwargs)
         if not isinstance(result, (np.ndarray, tuple, list)):
             return result
-    if set(map(type, values)) <= _SIMPLE:
+    if kinds <= _SIMPLE:
         return _settled(trace, implementation(*args, **kwargs))
 
     def run(*options: Any) -> Any:
@@ -60,11 +62,13 @@ def _is_plain_scalar(value: Any) -> bool:
 
 def _settled(trace: Trace, result: Any) -> Any:
     """Settle the scalars of a result, and adopt its lists."""
+    if type(result) is Tensor:
+        return operators.settled(result)
     if type(result) is list:
         return iteration.own(trace, [_settled(trace, item) for item in result])
     if isinstance(result, tuple):
         return tuple.__new__(type(result), [_settled(trace, item) for item in result])
-    return operators.settled(result)
+    return result
 
 
 def _join_ragged(

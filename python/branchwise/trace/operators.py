@@ -34,6 +34,7 @@ from branchwise.trace.tensor import METHODS, Tensor
 
 _ARRAYS = (Tensor, np.ndarray, _engine.VariableBase)
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_OPERANDS = frozenset({Tensor, Number, int, float, bool, *(dtype.type for dtype in DTYPE_CODES)})
 _UNDECIDED = (Choice, Mismatch)
 
 
@@ -148,6 +149,8 @@ def _is_custom(value: Any) -> bool:
 
 def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     kinds = type(left), type(right)
+    if Tensor in kinds and kinds[0] in _OPERANDS and kinds[1] in _OPERANDS:
+        return settled(numpy_api.apply_operator(name, left, right))
     if kinds[0] in _UNDECIDED or kinds[1] in _UNDECIDED:
         return branches.split_all(trace, (left, right), lambda a, b: binary(trace, name, a, b), Mode.LOOSE)
     if _is_custom(left) or _is_custom(right):

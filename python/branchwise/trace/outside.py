@@ -17,7 +17,7 @@ from branchwise import _engine
 from branchwise._engine import Pattern, Template
 from branchwise.specs import TensorSpec, dims_of
 from branchwise.trace import structures
-from branchwise.trace.context import DTYPE_CODES, Trace, checked_dtype, refuse
+from branchwise.trace.context import DTYPE_CODES, Trace, checked_dtype, leaked, refuse
 from branchwise.trace.hints import Retry
 from branchwise.trace.numbers import INT64_RANGE, NUMBER_DTYPES, Number
 from branchwise.trace.operands import input_array, is_foreign_array
@@ -107,6 +107,8 @@ class Outside:
             return self._describe_scalar(value, location, name, is_argument)
         if kind in ATOMS or isinstance(value, (str, bytes)):
             return ("static", value), value
+        if isinstance(value, Symbolic):
+            raise leaked(getattr(value, "site", self.trace.site))
         if kind is TensorSpec:
             if is_argument:
                 return self._describe_feed(value, value.name or name)

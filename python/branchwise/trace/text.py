@@ -73,7 +73,9 @@ def format_field(trace: Trace, value: Any, conversion: str | None, specification
 
 @override(format)
 def _format(trace: Trace, value: Any, specification: Any = "", /) -> Any:
-    if type(value) is not Tensor and (method := attributes.python_method(trace, value, "__format__")):
+    if not isinstance(value, _engine.VariableBase) and (
+        method := attributes.python_method(trace, value, "__format__")
+    ):
         return calls.call(trace, method, (specification,), {})
     if type(specification) is str and not specification and _has_default_format(value):
         return convert(trace, str, value)
