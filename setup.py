@@ -1,5 +1,6 @@
 """Builds the C engine, in parallel and incrementally, and vendors OpenBLAS beside it."""
 
+import json
 import os
 import platform
 import re
@@ -15,6 +16,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
 SOURCE_ROOT = Path("csrc")
+EMBEDDED_HEADERS = ["native/prelude.h"]  # With all that they include.
 COMMON_FLAGS = [
     "-std=c11",
     "-D_GNU_SOURCE",
@@ -85,6 +87,22 @@ def record(path: Path, words: list[str]) -> Path:
     return path
 
 
+def embed_headers(target: Path) -> Path:
+    """Write a C file that holds the text of each header that generated code may include."""
+    texts: dict[str, str] = {}
+    wanted = list(EMBEDDED_HEADERS)
+    while wanted:
+        name = wanted.pop()
+        if name not in texts:
+            texts[name] = (SOURCE_ROOT / name).read_text()
+            wanted += re.findall(r'^#.*"(\w+/\w+\.(?:h|inc))"', texts[name], re.MULTILINE)
+    lines = ['#include "native/embedded.h"', "const bw_embedded_file bw_embedded_files[] = {"]
+    for name, text in sorted(texts.items()):
+        literals = (json.dumps(line) for line in text.splitlines(keepends=True))
+        lines += [f'{{"{name}",', *literals, "},"]
+    return record(target, [*lines, "{0}};", ""])
+
+
 def vendor_openblas(folder: Path) -> None:
     """Copy OpenBLAS, the Fortran run-time that it needs and their licences into `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -107,8 +125,9 @@ class BuildEngine(build_ext):
 
     def build_extension(self, ext: Extension) -> None:
         """Compile on every core, and link if anything has changed."""
+        sources = [*map(Path, ext.sources), embed_headers(Path(self.build_temp, "embedded.c"))]
         with ThreadPoolExecutor(self.parallel or os.cpu_count()) as pool:
-            objects = list(pool.map(self.compile_source, map(Path, ext.sources)))
+            objects = list(pool.map(self.compile_source, sources))
         names = [str(path) for path in objects]
         listing = record(Path(self.build_temp, "objects.txt"), names)
         library = Path(self.get_ext_fullpath(ext.name))

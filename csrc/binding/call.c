@@ -17,6 +17,7 @@ int bwpy_call_begin(bwpy_call *call, bwpy_entry *entry) {
     call->entry = (bwpy_entry *)Py_NewRef(entry);
     call->match = (bwpy_match){.state = entry->state, .fed = fed, .object_count = entry->object_count};
     call->released = NULL;
+    call->profile = NULL;
     return 0;
 }
 
@@ -96,7 +97,7 @@ static int run_program(bwpy_call *call, bw_value inputs[], bw_value outputs[]) {
         .context = call, .callback = bwpy_host_callback, .raise = bwpy_host_raise, .poll = bwpy_host_poll};
     bw_error err;
     if (!bw_program_is_tiny(program)) call->released = PyEval_SaveThread();
-    bw_status status = bw_run(program, inputs, outputs, &host, &err);
+    bw_status status = bw_run(program, inputs, outputs, &host, call->profile, &err);
     if (call->released) PyEval_RestoreThread(call->released);
     call->released = NULL;
     if (status == BW_OK) return 0;
@@ -124,7 +125,8 @@ static PyObject *build_result(bwpy_call *call, bw_value outputs[]) {
 
 PyObject *bwpy_call_run(bwpy_call *call) {
     enum { VALUES_ON_STACK = 8 };
-    const bwpy_program *program = call->entry->program;
+    bwpy_program *program = call->entry->program;
+    if (program->awaits_native && bwpy_program_compile(program) < 0) return NULL;
     bw_value on_stack[VALUES_ON_STACK];
     Py_ssize_t count = (Py_ssize_t)program->parameter_count + program->output_count;
     bw_value *inputs = bwpy_scratch(on_stack, sizeof on_stack, count, sizeof *inputs);

@@ -9,6 +9,7 @@ typedef struct {
     bwpy_entry *entry;
     bwpy_match match;
     PyThreadState *released; /* this thread, if it runs without the GIL */
+    bw_profile *profile;     /* to fill, or NULL */
     bwpy_fed fed_on_stack[BWPY_STACK_ITEMS];
 } bwpy_call;
 

@@ -1,4 +1,7 @@
 #include "binding/call.h"
+#include "binding/errors.h"
+
+#include "runtime/profile.h"
 
 /* ---- Making one ---- */
 
@@ -100,6 +103,36 @@ static PyObject *run_if_fits(bwpy_call *call, const bwpy_arguments *arguments) {
     return fits ? bwpy_call_run(call) : Py_NewRef(call->match.state->no_match);
 }
 
+static int add_record(PyObject *records, const bw_node *node, int64_t runs, double nanoseconds) {
+    PyObject *record =
+        Py_BuildValue("isLd", (int)node->site, node->op->name, (long long)runs, nanoseconds * 1e-9);
+    int status = record ? PyList_Append(records, record) : -1;
+    Py_XDECREF(record);
+    return status;
+}
+
+static PyObject *records_of(const bw_profile *profile) {
+    PyObject *records = PyList_New(0);
+    for (int i = 0; records && i < profile->row_count; i++) {
+        const bw_profile_row *row = &profile->rows[i];
+        if (row->node && row->runs > 0 && add_record(records, row->node, row->runs, row->nanoseconds) < 0)
+            Py_CLEAR(records);
+    }
+    return records;
+}
+
+static PyObject *profile_if_fits(bwpy_call *call, const bwpy_arguments *arguments) {
+    bw_profile profile;
+    bw_error err;
+    if (bw_profile_init(&profile, call->entry->program->program, &err) != BW_OK)
+        return bwpy_raise(call->match.state, &err);
+    call->profile = &profile;
+    PyObject *result = run_if_fits(call, arguments);
+    if (result && result != call->match.state->no_match) Py_SETREF(result, records_of(&profile));
+    bw_profile_free(&profile);
+    return result;
+}
+
 static PyObject *arguments_fit(bwpy_call *call, const bwpy_arguments *arguments) {
     int fits = bwpy_call_pattern_match(&call->entry->arguments, arguments, &call->match);
     return fits < 0 ? NULL : PyBool_FromLong(fits);
@@ -107,6 +140,10 @@ static PyObject *arguments_fit(bwpy_call *call, const bwpy_arguments *arguments)
 
 static PyObject *entry_call(bwpy_entry *self, PyObject *args) {
     return with_call(self, args, run_if_fits);
+}
+
+static PyObject *entry_profile(bwpy_entry *self, PyObject *args) {
+    return with_call(self, args, profile_if_fits);
 }
 
 static PyObject *entry_accepts(bwpy_entry *self, PyObject *args) {
@@ -147,6 +184,7 @@ static void entry_dealloc(PyObject *self) {
 
 static PyMethodDef entry_methods[] = {
     {"call", BWPY_METHOD(entry_call), METH_VARARGS, NULL},
+    {"profile", BWPY_METHOD(entry_profile), METH_VARARGS, NULL},
     {"accepts", BWPY_METHOD(entry_accepts), METH_VARARGS, NULL},
     {"failed_guards", BWPY_METHOD(entry_failed_guards), METH_NOARGS, NULL},
     {0},

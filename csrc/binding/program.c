@@ -36,11 +36,14 @@ PyObject *bwpy_program_new(const bwpy_state *state, bw_graph *graph) {
     }
     const bw_region *body = &bw_program_graph(program)->body;
     self->program = program;
+    self->native = NULL;
+    self->awaits_native = bw_native_is_always_wanted();
     self->parameter_count = body->parameters.count;
     self->output_count = body->yields.count;
     self->parameter_types = bw_calloc((size_t)self->parameter_count, sizeof *self->parameter_types);
     self->weight_uses = bw_calloc((size_t)self->parameter_count, sizeof *self->weight_uses);
-    if (!self->parameter_types || !self->weight_uses) {
+    if (!self->parameter_types || !self->weight_uses ||
+        bw_native_new(program, &self->native, &err) != BW_OK) {
         Py_DECREF(self);
         return PyErr_NoMemory();
     }
@@ -88,15 +91,42 @@ done:
     return result;
 }
 
+int bwpy_program_compile(bwpy_program *self) {
+    enum { MILLISECONDS_BETWEEN_POLLS = 20 };
+    for (;;) {
+        PyThreadState *thread = PyEval_SaveThread();
+        bw_native_state state = bw_native_compile(self->native, MILLISECONDS_BETWEEN_POLLS);
+        PyEval_RestoreThread(thread);
+        if (state != BW_NATIVE_PENDING) {
+            self->awaits_native = false;
+            return state == BW_NATIVE_READY;
+        }
+        if (PyErr_CheckSignals() < 0) return -1;
+    }
+}
+
+static PyObject *program_compile(bwpy_program *self, PyObject *Py_UNUSED(unused)) {
+    int is_native = bwpy_program_compile(self);
+    return is_native < 0 ? NULL : PyBool_FromLong(is_native);
+}
+
+static PyObject *program_tier(bwpy_program *self, PyObject *Py_UNUSED(unused)) {
+    const char *text = bw_native_describe(self->native);
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+}
+
 static void program_dealloc(bwpy_program *self) {
     bw_free(self->parameter_types);
     bw_free(self->weight_uses);
+    bw_native_free(self->native);
     bw_program_free(self->program);
     bwpy_free_instance((PyObject *)self);
 }
 
 static PyMethodDef program_methods[] = {
     {"op_counts", BWPY_METHOD(program_op_counts), METH_NOARGS, NULL},
+    {"compile", BWPY_METHOD(program_compile), METH_NOARGS, NULL},
+    {"tier", BWPY_METHOD(program_tier), METH_NOARGS, NULL},
     {"format", BWPY_METHOD(program_format), METH_O, NULL},
     {0},
 };

@@ -1,44 +1,26 @@
 #include "ir/print.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/alloc.h"
 #include "core/strided.h"
+#include "core/text.h"
 #include "ir/structure.h"
 
 #define MAX_PRINTED_ELEMENTS 8
 
 typedef struct printer {
-    char *text;
-    size_t length, capacity;
-    bool failed;
+    bw_text text;
     int *numbers; /* by value; given in the order of printing */
     int next_number;
     const char *const *site_labels;
     int label_count;
 } printer;
 
-__attribute__((format(printf, 2, 3))) static void put(printer *self, const char *format, ...) {
-    while (!self->failed) {
-        size_t room = self->capacity - self->length;
-        va_list arguments;
-        va_start(arguments, format);
-        int needed = vsnprintf(self->text + self->length, room, format, arguments);
-        va_end(arguments);
-        if (needed >= 0 && (size_t)needed < room) {
-            self->length += (size_t)needed;
-            return;
-        }
-        char *larger = needed < 0 ? NULL : bw_realloc(self->text, 2, self->capacity);
-        self->failed = larger == NULL;
-        if (larger != NULL) self->text = larger;
-        self->capacity *= 2;
-    }
-}
+#define put(self, ...) bw_text_add(&(self)->text, __VA_ARGS__)
 
 /* With the fewest digits that give the number back. */
 static void put_real(printer *self, double real, bool is_single) {
@@ -181,16 +163,15 @@ static void put_graph(printer *self, const bw_graph *graph) {
 
 bw_status bw_graph_format(const bw_graph *graph, const char *const site_labels[], int label_count, char **out,
                           bw_error *err) {
-    printer self = {.capacity = 1024, .site_labels = site_labels, .label_count = label_count};
-    self.text = bw_malloc(self.capacity, 1);
+    printer self = {.site_labels = site_labels, .label_count = label_count};
     self.numbers = bw_calloc((size_t)graph->ssa_count, sizeof *self.numbers);
-    self.failed = self.text == NULL || self.numbers == NULL;
-    if (!self.failed) put_graph(&self, graph);
+    if (self.numbers == NULL) return bw_out_of_memory(err);
+    put_graph(&self, graph);
     bw_free(self.numbers);
-    if (self.failed) {
-        bw_free(self.text);
+    if (self.text.failed) {
+        bw_text_free(&self.text);
         return bw_out_of_memory(err);
     }
-    *out = self.text;
+    *out = self.text.characters;
     return BW_OK;
 }

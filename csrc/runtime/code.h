@@ -1,4 +1,4 @@
-/* The VM's code, shared by lowering and the interpreter.
+/* The VM's code, shared by lowering, the interpreter and the emitter of native code.
  *
  * A frame has two sets of registers. S holds unboxed scalars: first the program's scalar constants, then one
  * for each other scalar. V holds tensors and lists, and each is reused once its value has ended.
@@ -26,12 +26,13 @@
     X(JUMP_IF_NOT_EQUAL)                                                                                     \
     X(JUMP_IF_LESS)                                                                                          \
     X(JUMP_IF_LESS_EQUAL)                                                                                    \
-    X(REPEAT_IF)   /* jump back if S[a], counting b units of work */                                         \
-    X(DIM)         /* S[d] = the size of axis b of V[a] */                                                   \
-    X(GET_ELEMENT) /* S[d] = V[a][the step's integers] */                                                    \
-    X(SET_ELEMENT) /* V[d] = V[a] with S[b] at the step's integers; c allows shared memory */                \
-    X(SELECT)      /* S[d] = S[a] ? S[b] : S[c] */                                                           \
-    X(AND)         /* from here on, S[d] = S[a] op S[b], or op S[a] */                                       \
+    X(REPEAT_IF)           /* jump back if S[a], counting b units of work */                                 \
+    X(RESUME_OR_REPEAT_IF) /* likewise, for an outermost loop: native code takes over if it is ready */      \
+    X(DIM)                 /* S[d] = the size of axis b of V[a] */                                           \
+    X(GET_ELEMENT)         /* S[d] = V[a][the step's integers] */                                            \
+    X(SET_ELEMENT)         /* V[d] = V[a] with S[b] at the step's integers; c allows shared memory */        \
+    X(SELECT)              /* S[d] = S[a] ? S[b] : S[c] */                                                   \
+    X(AND)                 /* from here on, S[d] = S[a] op S[b], or op S[a] */                               \
     X(OR)                                                                                                    \
     X(XOR)                                                                                                   \
     X(NOT)                                                                                                   \
@@ -85,6 +86,7 @@ typedef enum bw_opcode { BW_OPCODES(BW_OPCODE_NAME) } bw_opcode;
 #define BW_WORK_BETWEEN_POLLS (1 << 16)
 
 #define BW_NO_REGISTER (-1)
+#define BW_LIST_RANK (-1)
 
 typedef struct bw_operand {
     bw_value *constant; /* or NULL; a scalar one has its register too */
@@ -97,23 +99,41 @@ typedef struct bw_operand {
 typedef struct bw_step {
     bw_call call;         /* all but the operands, the host and the error */
     bw_operand *operands; /* the inputs, then the outputs */
+    const bw_node *node;
     int32_t work;
-    int32_t site;
 } bw_step;
 
 typedef struct bw_instruction {
     bw_opcode opcode;
     int32_t d, a, b, c;
+    int32_t rank;        /* of what MOVE, SHARE and SHARE_CONSTANT pass on, or BW_LIST_RANK */
     const bw_step *step; /* of an instruction that stands for a node */
 } bw_instruction;
+
+typedef struct bw_frame bw_frame;
+
+/* Does what the code does from `start`, which may also be the top of an outermost loop. */
+#define BW_FROM_THE_START (-1)
+typedef bw_status (*bw_native_code)(bw_frame *frame, int32_t start);
+
+/* What runs change in a program. Whoever can make native code sets `on_hot` before the first run. */
+typedef struct bw_tiers {
+    _Atomic(bw_native_code) native;
+    _Atomic int64_t until_hot_ns;  /* while it is positive, runs count it down */
+    void (*on_hot)(void *context); /* called by the run that ends the count */
+    void *context;
+} bw_tiers;
 
 struct bw_program {
     bw_graph *graph;
     bw_arena arena; /* holds the arrays below, `code` aside */
     bw_instruction *code;
+    bw_tiers *tiers;
     bw_scalar *scalar_constants;
+    uint8_t *scalar_dtypes;       /* by register */
     bw_operand *inputs, *outputs; /* an unused input has no register */
     bool *output_is_last;
+    int length; /* of the code */
     int scalar_constant_count;
     int scalar_count, value_count; /* registers */
     int max_operands;              /* of any step */

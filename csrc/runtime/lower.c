@@ -22,6 +22,7 @@ typedef struct lowering {
     int free_count;
     int length, capacity; /* of the code */
     bw_instruction spare; /* stands in for those that there was no room for */
+    int open_loops;
     int64_t work;
     bool failed;
 } lowering;
@@ -58,7 +59,10 @@ static int32_t register_of(const lowering *self, const bw_ssa *value) {
 }
 
 static int32_t new_register(lowering *self, const bw_type *type) {
-    if (bw_type_is_scalar(type)) return self->program->scalar_count++;
+    if (bw_type_is_scalar(type)) {
+        self->program->scalar_dtypes[self->program->scalar_count] = (uint8_t)type->dtype;
+        return self->program->scalar_count++;
+    }
     return self->free_count > 0 ? self->free_registers[--self->free_count] : self->program->value_count++;
 }
 
@@ -84,12 +88,17 @@ static void emit_releases(lowering *self, const bw_ssa_array *values) {
         emit(self, (bw_instruction){.opcode = BW_RELEASE, .a = register_of(self, values->items[i])});
 }
 
+static int32_t rank_of(const bw_ssa *value) {
+    return value->type->is_list ? BW_LIST_RANK : value->type->rank;
+}
+
 static void emit_transfer(lowering *self, int32_t to, const bw_ssa *value, bool is_last) {
     bw_opcode opcode = is_last ? BW_MOVE : BW_SHARE;
     if (value->contents != NULL) opcode = BW_SHARE_CONSTANT;
     if (bw_type_is_scalar(value->type)) opcode = BW_COPY_SCALAR;
     if (opcode != BW_SHARE_CONSTANT && to == register_of(self, value)) return;
-    emit(self, (bw_instruction){.opcode = opcode, .d = to, .a = register_of(self, value)});
+    emit(self,
+         (bw_instruction){.opcode = opcode, .d = to, .a = register_of(self, value), .rank = rank_of(value)});
 }
 
 static int64_t add_work(int64_t work, bw_ssa *const values[], int count) {
@@ -118,7 +127,7 @@ static bw_step *make_step(lowering *self, const bw_node *node, const bw_op *op, 
         .detail = node->detail,
     };
     step->operands = operands;
-    step->site = node->site;
+    step->node = node;
     step->work = (int32_t)add_work(add_work(WORK_PER_CALL, node->inputs, node->input_count), node->results,
                                    node->result_count);
 
@@ -225,7 +234,10 @@ static int32_t emit_carries(lowering *self, const bw_region *body, const bw_regi
             emit_transfer(self, to, value, life->yield_is_last[i]);
             continue;
         }
-        emit(self, (bw_instruction){.opcode = is_scalar ? BW_COPY_SCALAR : BW_MOVE, .d = to, .a = saved[i]});
+        emit(self, (bw_instruction){.opcode = is_scalar ? BW_COPY_SCALAR : BW_MOVE,
+                                    .d = to,
+                                    .a = saved[i],
+                                    .rank = rank_of(value)});
         if (!is_scalar) self->free_registers[self->free_count++] = saved[i];
     }
     return saved[0] != BW_NO_REGISTER ? saved[0] : register_of(self, yields->items[0]);
@@ -243,9 +255,12 @@ static void lower_loop(lowering *self, const bw_node *loop, const bw_node_livene
     int to_end = emit_jump_unless(self, loop);
     int top = self->length;
     emit_releases(self, &life->regions[0].unused);
+    self->open_loops++;
     lower_nodes(self, body);
+    self->open_loops--;
     int32_t test = emit_carries(self, body, &life->regions[0]);
-    emit(self, (bw_instruction){.opcode = BW_REPEAT_IF, .d = top, .a = test, .b = self->length - top + 1});
+    bw_opcode repeat = self->open_loops == 0 ? BW_RESUME_OR_REPEAT_IF : BW_REPEAT_IF;
+    emit(self, (bw_instruction){.opcode = repeat, .d = top, .a = test, .b = self->length - top + 1});
     land_here(self, to_end);
     free_yielded(self, body, &life->regions[0]);
     self->work += TINY_WORK;
@@ -274,9 +289,10 @@ static void place_constants(lowering *self) {
     program->scalar_constants = allocate(self, constants->count, sizeof *program->scalar_constants);
     for (int i = 0; i < constants->count && !self->failed; i++) {
         const bw_ssa *constant = constants->items[i];
-        self->places[constant->id].index = bw_type_is_scalar(constant->type) ? program->scalar_count : i;
-        if (bw_type_is_scalar(constant->type))
-            program->scalar_constants[program->scalar_count++] = constant->contents->tensor.scalar;
+        bool is_scalar = bw_type_is_scalar(constant->type);
+        int32_t index = is_scalar ? new_register(self, constant->type) : i;
+        self->places[constant->id].index = index;
+        if (is_scalar) program->scalar_constants[index] = constant->contents->tensor.scalar;
     }
     program->scalar_constant_count = program->scalar_count;
 }
@@ -296,7 +312,9 @@ static bw_status lower_graph(lowering *self, bw_error *err) {
     self->places = bw_arena_alloc(&self->liveness.arena, ssa_count, sizeof *self->places);
     /* Each value takes at most one register, and each carried one at most one more. */
     self->free_registers = bw_arena_alloc(&self->liveness.arena, 2 * ssa_count, sizeof *self->free_registers);
-    if (self->places == NULL || self->free_registers == NULL) return bw_out_of_memory(err);
+    program->scalar_dtypes = allocate(self, 2 * program->graph->ssa_count, sizeof *program->scalar_dtypes);
+    program->tiers = allocate(self, 1, sizeof *program->tiers);
+    if (self->places == NULL || self->free_registers == NULL || self->failed) return bw_out_of_memory(err);
     for (size_t i = 0; i < ssa_count; i++)
         self->places[i].index = BW_NO_REGISTER;
 
@@ -307,6 +325,7 @@ static bw_status lower_graph(lowering *self, bw_error *err) {
     }
     lower_nodes(self, body);
     emit(self, (bw_instruction){.opcode = BW_RETURN});
+    program->length = self->length;
     program->inputs = operands_of(self, &body->parameters);
     program->outputs = operands_of(self, &body->yields);
     size_t output_count = (size_t)body->yields.count;

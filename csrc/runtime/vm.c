@@ -3,7 +3,9 @@
 #include <string.h>
 #include <time.h>
 
-#include "runtime/code.h"
+#include "runtime/direct.h"
+#include "runtime/frame.h"
+#include "runtime/profile.h"
 
 #define POLL_INTERVAL_NS 20000000
 
@@ -13,19 +15,7 @@
 #define CHEAP_CLOCK CLOCK_MONOTONIC
 #endif
 
-typedef struct frame {
-    bw_buffer *memory;
-    bw_scalar *scalars;
-    bw_value *values;
-    bw_value *boxes;     /* for the scalar operands of a call */
-    bw_value **operands; /* of a call */
-    bw_ssa *const *constants;
-    const bw_host *host;
-    bw_error *err;
-    int64_t next_poll_ns; /* zero until the clock is first read */
-} frame;
-
-static bw_status open_frame(const bw_program *program, frame *self) {
+static bw_status open_frame(const bw_program *program, bw_frame *self) {
     size_t values = (size_t)program->value_count + (size_t)program->max_scalar_operands;
     size_t bytes = values * sizeof(bw_value) + (size_t)program->scalar_count * sizeof(bw_scalar) +
                    (size_t)program->max_operands * sizeof(bw_value *);
@@ -41,18 +31,38 @@ static bw_status open_frame(const bw_program *program, frame *self) {
     return BW_OK;
 }
 
-/* Asking the host can mean waiting for its lock, so it is asked only now and then. */
-static bw_status poll_if_due(frame *self) {
+/* It ticks every few milliseconds. Few short runs see a tick, but on average they see what they take. */
+static int64_t coarse_now_ns(void) {
     struct timespec now;
     clock_gettime(CHEAP_CLOCK, &now);
-    int64_t now_ns = (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static void add_heat(bw_frame *self, int64_t now_ns) {
+    int64_t elapsed = now_ns - self->heated_ns;
+    if (elapsed == 0) return;
+    self->heated_ns = now_ns;
+    bw_tiers *tiers = self->program->tiers;
+    int64_t left = atomic_fetch_sub(&tiers->until_hot_ns, elapsed);
+    if (left > 0 && left <= elapsed) tiers->on_hot(tiers->context);
+}
+
+/* Asking the host can mean waiting for its lock, so it is asked only now and then. */
+bw_status bw_frame_poll(bw_frame *self) {
+    int64_t now_ns = coarse_now_ns();
+    if (self->heated_ns != 0) add_heat(self, now_ns);
     if (now_ns < self->next_poll_ns) return BW_OK;
     bool just_started = self->next_poll_ns == 0;
     self->next_poll_ns = now_ns + POLL_INTERVAL_NS;
     return just_started ? BW_OK : self->host->poll(self->host->context, self->err);
 }
 
-static bw_status call_op(frame *self, const bw_step *step) {
+static bw_status call_op(bw_frame *self, const bw_step *step) {
+    self->work_left -= step->work;
+    if (self->work_left < 0) {
+        self->work_left = BW_WORK_BETWEEN_POLLS;
+        BW_TRY(bw_frame_poll(self));
+    }
     bw_call call = step->call;
     call.in = self->operands;
     call.out = self->operands + call.in_count;
@@ -73,7 +83,7 @@ static bw_status call_op(frame *self, const bw_step *step) {
     }
     bw_status status = call.op->run(&call);
     if (status != BW_OK) {
-        if (self->err->site < 0) self->err->site = step->site; /* a fused op names its member's */
+        if (self->err->site < 0) self->err->site = step->node->site; /* a fused op names its member's */
         return status;
     }
     for (int i = 0; i < call.out_count; i++) {
@@ -83,6 +93,10 @@ static bw_status call_op(frame *self, const bw_step *step) {
             self->scalars[operand->index] = bw_scalar_load(operand->dtype, &call.out[i]->tensor.scalar);
     }
     return BW_OK;
+}
+
+bw_status bw_frame_call(bw_frame *frame, int32_t position) {
+    return call_op(frame, frame->program->code[position].step);
 }
 
 /* NULL if an index is out of range. */
@@ -109,8 +123,7 @@ static inline bool get_element(const bw_instruction *at, bw_scalar scalars[], co
 static inline bool set_element(const bw_instruction *at, const bw_scalar scalars[], bw_value values[]) {
     bw_tensor *tensor = &values[at->a].tensor;
     bool is_last = bw_is_last_use(&at->step->call, 0);
-    bool writes_through = at->c && (tensor->buffer->flags & ~BW_BUFFER_FOREIGN) == BW_BUFFER_SHARED;
-    if (!writes_through && !(is_last && bw_tensor_is_unique(tensor))) return false;
+    if (!bw_writes_in_place(tensor, tensor->rank, at->c, is_last)) return false;
     char *element = find_element(tensor, at->step->operands + 2, scalars);
     if (element == NULL) return false;
     bw_scalar_store(tensor->dtype, element, scalars[at->b]);
@@ -121,22 +134,9 @@ static inline bool set_element(const bw_instruction *at, const bw_scalar scalars
     return true;
 }
 
-static inline bool is_power_of_two(int64_t positive) {
-    return (positive & (positive - 1)) == 0;
-}
-
-/* These two take a positive divisor. */
-static inline int64_t floored_quotient(int64_t a, int64_t b) {
-    return is_power_of_two(b) ? a >> __builtin_ctzll((uint64_t)b) : a / b - (a % b < 0);
-}
-
-static inline int64_t floored_remainder(int64_t a, int64_t b) {
-    if (is_power_of_two(b)) return a & (b - 1);
-    return a % b < 0 ? a % b + b : a % b;
-}
-
 /* Each handler ends with its own indirect jump, which the processor predicts far better than one switch. */
 #define HANDLER_ADDRESS(name) &&name,
+#define PROFILE_ADDRESS(name) &&PROFILE,
 #define DISPATCH() goto *handlers[at->opcode]
 #define NEXT() goto *handlers[(++at)->opcode]
 #define JUMP_WHEN(test)                                                                                      \
@@ -154,9 +154,18 @@ static inline int64_t floored_remainder(int64_t a, int64_t b) {
 #define A scalars[at->a]
 #define B scalars[at->b]
 
-static bw_status interpret(const bw_instruction *code, frame *self) {
-    static const void *const handlers[] = {BW_OPCODES(HANDLER_ADDRESS)};
+static bw_native_code native_code_for(const bw_frame *self) {
+    if (self->profile != NULL) return NULL;
+    return atomic_load_explicit(&self->program->tiers->native, memory_order_acquire);
+}
+
+static bw_status interpret(bw_frame *self) {
+    static const void *const plain[] = {BW_OPCODES(HANDLER_ADDRESS)};
+    static const void *const profiled[] = {BW_OPCODES(PROFILE_ADDRESS)};
+    const void *const *handlers = self->profile == NULL ? plain : profiled;
+    const bw_instruction *code = self->program->code;
     const bw_instruction *at = code;
+    bw_ssa *const *constants = self->program->graph->constants.items;
     bw_scalar *scalars = self->scalars;
     bw_value *values = self->values;
     int64_t work_left = BW_WORK_BETWEEN_POLLS;
@@ -164,28 +173,28 @@ static bw_status interpret(const bw_instruction *code, frame *self) {
     DISPATCH();
 
     // clang-format off
+PROFILE:
+    bw_profile_enter(self->profile, self->program, (int32_t)(at - code));
+    goto *plain[at->opcode];
 RETURN:
     return BW_OK;
 CALL:
-    work_left -= at->step->work;
-    if (work_left < 0) {
-        work_left = BW_WORK_BETWEEN_POLLS;
-        BW_TRY(poll_if_due(self));
-    }
     BW_TRY(call_op(self, at->step));
     NEXT();
+RESUME_OR_REPEAT_IF:
+    if (native_code_for(self) != NULL && A.boolean) return native_code_for(self)(self, at->d);
 REPEAT_IF:
     work_left -= at->b;
     if (work_left < 0) {
         work_left = BW_WORK_BETWEEN_POLLS;
-        BW_TRY(poll_if_due(self));
+        BW_TRY(bw_frame_poll(self));
     }
     JUMP_WHEN(A.boolean);
 
 COPY_SCALAR:        scalars[at->d] = A; NEXT();
 MOVE:               bw_value_move(&values[at->a], &values[at->d]); NEXT();
 SHARE:              bw_value_share(&values[at->a], &values[at->d]); NEXT();
-SHARE_CONSTANT:     bw_value_share(self->constants[at->a]->contents, &values[at->d]); NEXT();
+SHARE_CONSTANT:     bw_value_share(constants[at->a]->contents, &values[at->d]); NEXT();
 RELEASE:            bw_value_release(&values[at->a]); NEXT();
 
 JUMP:               JUMP_WHEN(true);
@@ -218,9 +227,9 @@ CHECKED_SUBTRACT:   if (__builtin_sub_overflow(A.i64, B.i64, &checked)) goto CAL
 CHECKED_MULTIPLY:   if (__builtin_mul_overflow(A.i64, B.i64, &checked)) goto CALL;
                     GIVE(i64, checked);
 FLOOR_DIVIDE_I64:   if (B.i64 <= 0) goto CALL;
-                    GIVE(i64, floored_quotient(A.i64, B.i64));
+                    GIVE(i64, bw_floored_quotient(A.i64, B.i64));
 REMAINDER_I64:      if (B.i64 <= 0) goto CALL;
-                    GIVE(i64, floored_remainder(A.i64, B.i64));
+                    GIVE(i64, bw_floored_remainder(A.i64, B.i64));
 LEFT_SHIFT_I64:     if (B.u64 > 63) goto CALL;
                     GIVE(u64, A.u64 << B.u64);
 RIGHT_SHIFT_I64:    if (B.u64 > 63) goto CALL;
@@ -267,7 +276,7 @@ F64_TO_F32:         GIVE(f32, (float)A.f64);
     // clang-format on
 }
 
-static void take_inputs(const bw_program *program, frame *self, bw_value inputs[]) {
+static void take_inputs(const bw_program *program, bw_frame *self, bw_value inputs[]) {
     for (int i = 0; i < program->graph->body.parameters.count; i++) {
         const bw_operand *operand = &program->inputs[i];
         if (operand->index == BW_NO_REGISTER)
@@ -279,7 +288,7 @@ static void take_inputs(const bw_program *program, frame *self, bw_value inputs[
     }
 }
 
-static void give_outputs(const bw_program *program, frame *self, bw_value outputs[]) {
+static void give_outputs(const bw_program *program, bw_frame *self, bw_value outputs[]) {
     for (int i = 0; i < program->graph->body.yields.count; i++) {
         const bw_operand *operand = &program->outputs[i];
         if (operand->is_scalar) {
@@ -295,9 +304,20 @@ static void give_outputs(const bw_program *program, frame *self, bw_value output
     }
 }
 
+static bw_status run_on_best_tier(bw_frame *self) {
+    bw_native_code native = native_code_for(self);
+    if (native != NULL) return native(self, BW_FROM_THE_START);
+    if (atomic_load_explicit(&self->program->tiers->until_hot_ns, memory_order_relaxed) > 0)
+        self->heated_ns = coarse_now_ns();
+    bw_status status = interpret(self);
+    if (self->heated_ns != 0) add_heat(self, coarse_now_ns());
+    return status;
+}
+
 bw_status bw_run(const bw_program *program, bw_value inputs[], bw_value outputs[], const bw_host *host,
-                 bw_error *err) {
-    frame self = {.constants = program->graph->constants.items, .host = host, .err = err};
+                 bw_profile *profile, bw_error *err) {
+    bw_frame self = {
+        .program = program, .host = host, .err = err, .profile = profile, .work_left = BW_WORK_BETWEEN_POLLS};
     bw_status status = open_frame(program, &self);
     if (status != BW_OK) {
         for (int i = 0; i < program->graph->body.parameters.count; i++)
@@ -305,7 +325,7 @@ bw_status bw_run(const bw_program *program, bw_value inputs[], bw_value outputs[
         return status;
     }
     take_inputs(program, &self, inputs);
-    status = interpret(program->code, &self);
+    status = run_on_best_tier(&self);
     if (status == BW_OK) {
         give_outputs(program, &self, outputs); /* every other register has been released */
     } else {

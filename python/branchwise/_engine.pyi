@@ -125,6 +125,10 @@ class Program:
         """Count ops by name, nested regions included, constants and parameters aside."""
     def format(self, site_labels: Sequence[str]) -> str:
         """Print the IR, with each node's label as a comment."""
+    def compile(self) -> bool:
+        """Compile it, wait, and say whether native code runs now."""
+    def tier(self) -> str:
+        """Say which tier runs and why, as a phrase."""
 
 @final
 class Entry:
@@ -141,6 +145,8 @@ class Entry:
     ) -> Self: ...
     def call(self, slots: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """Run, or return `NO_MATCH` if an argument or a guard does not fit."""
+    def profile(self, slots: tuple[Any, ...], keywords: dict[str, Any], /) -> Any:
+        """Like `call`, but return a list of `(site, op, runs, seconds)` in place of the result."""
     def accepts(self, slots: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
         """Whether the arguments fit, guards aside."""
     def failed_guards(self) -> list[int]: ...

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import inspect
@@ -120,13 +121,17 @@ class Function(_engine.Dispatcher):
         return self._trace_count
 
     def explain(self) -> str:
-        """Say why each trace happened."""
+        """Say why each trace happened, and whether its graph runs on the VM or as native code."""
         count = self._trace_count
         lines = [f"{self._label} has been traced {count} time{'' if count == 1 else 's'}."]
         lines += [
             f"  {number}. {reason}"
             for number, reason in enumerate(self._reasons, count - len(self._reasons) + 1)
         ]
+        tiers = collections.Counter(traced.program.tier() for traced in self._traces.values())
+        for tier, graphs in tiers.items():
+            subject = "Its graph runs" if tiers.total() == 1 else f"{graphs} of its {tiers.total()} graphs run{'s' * (graphs == 1)}"
+            lines.append(f"{subject} on {tier}.")
         return "\n".join(lines)
 
     def trace(self, /, *args: Any, **kwargs: Any) -> Graph:

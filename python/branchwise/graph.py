@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from branchwise import profiling
 from branchwise._engine import MISSING, NO_MATCH, Pattern
 from branchwise.errors import FeedError, TraceError
 from branchwise.retracing import describe
@@ -90,21 +91,30 @@ class Graph:
         located = ((sites.users_site(site), error) for site, error in self._traced.deferred_errors)
         return [DeferredError(site[0].co_filename, sites.line_of(site), error) for site, error in located]
 
+    def compile(self) -> bool:
+        """Compile the graph now, instead of once it is hot, and wait. Return whether native code runs.
+
+        If not, the graph runs on the VM with the same results, and `Function.explain` says why.
+        """
+        return self._traced.program.compile()
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> profiling.Profile:
+        """Run the graph once, effects included, and return its time by source line. Print it for a table."""
+        records = self._run(self._by_name(args, kwargs), self._entry.profile)
+        return profiling.by_line(records, self._traced.sites)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._run(self._by_name(args, kwargs), self._entry.call)
+
+    def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Run the graph."""
         slots, keywords = self._normalize((*self._bound, *args), kwargs)
         if len(slots) > len(self._slot_names):
             raise FeedError(
                 f"{self._name} was traced with {len(self._slot_names)} positional inputs, not {len(slots)}"
             )
-        return self._run(
-            {
-                name: value
-                for name, value in zip(self._slot_names, slots, strict=False)
-                if value is not MISSING
-            }
-            | keywords
-        )
+        named = zip(self._slot_names, slots, strict=False)
+        return {**{name: value for name, value in named if value is not MISSING}, **keywords}
 
     def run(self, feeds: Mapping[str, Any]) -> Any:
         """Run the graph on inputs given by parameter name, or by the name of their `TensorSpec`."""
@@ -115,9 +125,9 @@ class Graph:
             if name in given:
                 raise FeedError(f"input '{name}' is fed twice")
             given[name] = value
-        return self._run(given)
+        return self._run(given, self._entry.call)
 
-    def _run(self, given: dict[str, Any]) -> Any:
+    def _run(self, given: dict[str, Any], call: Callable[..., Any]) -> Any:
         if running.trace is not None:
             raise refuse("a `Graph` cannot be called while tracing.", "Call the decorated function instead.")
         patterns = self._patterns
@@ -135,7 +145,7 @@ class Graph:
             tuple(values[:count]),
             dict(zip(list(patterns)[count:], values[count:], strict=True)),
         )
-        result = self._entry.call(slots, keywords)
+        result = call(slots, keywords)
         if result is not NO_MATCH:
             return result
         if stale := self._entry.failed_guards():

@@ -1,0 +1,221 @@
+/* Writes the VM's code as one C function, instruction by instruction, with a label for each jump's target. */
+#include "native/emit.h"
+
+#include "native/emitter.h"
+#include "native/library.h"
+
+enum {
+    /* The compiler's time grows faster than a function's length. */
+    MAX_INSTRUCTIONS = 4000,
+    /* Doing this much in vain costs less than a mispredicted branch. */
+    MAX_SPECULATED = 10,
+};
+
+static const char *member_for(bw_dtype dtype) {
+    return dtype == BW_BOOL ? "boolean" : bw_suffix(dtype);
+}
+
+static void put_load(bw_emitter *self, int32_t index) {
+    bw_put(self, "s%d = S[%d].%s;\n", index, index, member_for(self->program->scalar_dtypes[index]));
+}
+
+static void put_spill(bw_emitter *self, const bw_operand *operand) {
+    if (!operand->is_scalar || operand->constant != NULL) return;
+    bw_put(self, "S[%d].u64 = 0, S[%d].%s = s%d;\n", operand->index, operand->index,
+           member_for(operand->dtype), operand->index);
+}
+
+static void put_call(bw_emitter *self, const bw_step *step) {
+    for (int i = 0; i < step->call.in_count; i++)
+        put_spill(self, &step->operands[i]);
+    bw_put(self, "BW_TRY(engine.call(frame, %d));\n", self->position);
+    for (int i = 0; i < step->call.out_count; i++) {
+        const bw_operand *result = &step->operands[step->call.in_count + i];
+        if (result->is_scalar) put_load(self, result->index);
+    }
+}
+
+static void put_step(bw_emitter *self, const bw_step *step) {
+    self->escape = bw_say("call_%d", self->position);
+    self->has_escaped = false;
+    bw_put(self, "{\n");
+    const bool has_shortcut = bw_shortcut_scalars(self, step) || bw_shortcut_access(self, step);
+    if (!has_shortcut) put_call(self, step);
+    bw_put(self, "}\n");
+    if (!self->has_escaped) return;
+    bw_put(self, "if (0) {\n%s:\n", self->escape.text);
+    put_call(self, step);
+    bw_put(self, "}\n");
+}
+
+static void put_transfer(bw_emitter *self, const bw_instruction *at) {
+    const bw_phrase from =
+        at->opcode == BW_SHARE_CONSTANT ? bw_say("K[%d]->contents", at->a) : bw_say("(&V[%d])", at->a);
+    if (at->rank == BW_LIST_RANK)
+        bw_put(self, "bw_value_%s(%s, &V[%d]);\n", at->opcode == BW_MOVE ? "move" : "share", from.text,
+               at->d);
+    else
+        bw_put(self, "bw_pass_tensor(&%s->tensor, &V[%d].tensor, %d, %d);\n", from.text, at->d, at->rank,
+               at->opcode == BW_MOVE);
+}
+
+/* The test under which a forward jump is taken. Empty for other instructions. */
+static bw_phrase jump_test(const bw_instruction *at) {
+    switch (at->opcode) {
+    case BW_JUMP:
+        return bw_say("true");
+    case BW_JUMP_IF:
+        return bw_say("s%d", at->a);
+    case BW_JUMP_UNLESS:
+        return bw_say("!s%d", at->a);
+    case BW_JUMP_IF_EQUAL:
+        return bw_say("s%d == s%d", at->a, at->b);
+    case BW_JUMP_IF_NOT_EQUAL:
+        return bw_say("s%d != s%d", at->a, at->b);
+    case BW_JUMP_IF_LESS:
+        return bw_say("s%d < s%d", at->a, at->b);
+    case BW_JUMP_IF_LESS_EQUAL:
+        return bw_say("s%d <= s%d", at->a, at->b);
+    default:
+        return (bw_phrase){""};
+    }
+}
+
+static bool is_forward_jump(const bw_instruction *at) {
+    return jump_test(at).text[0] != '\0';
+}
+
+static bool is_repeat(const bw_instruction *at) {
+    return at->opcode == BW_REPEAT_IF || at->opcode == BW_RESUME_OR_REPEAT_IF;
+}
+
+static bool can_speculate(const bw_emitter *self, int32_t begin, int32_t end) {
+    for (const bw_instruction *at = &self->program->code[begin]; at < &self->program->code[end]; at++) {
+        if (at->opcode == BW_COPY_SCALAR) {
+            if (bw_dtype_is_float(self->program->scalar_dtypes[at->d])) return false;
+        } else if (is_forward_jump(at) || at->step == NULL || !bw_is_cheap(at->step)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void put_speculated(bw_emitter *self, int32_t begin, int32_t end) {
+    for (const bw_instruction *at = &self->program->code[begin]; at < &self->program->code[end]; at++) {
+        if (at->opcode == BW_COPY_SCALAR)
+            bw_put(self, "s%d = s%d;\n", at->d, at->a);
+        else
+            bw_shortcut_scalars(self, at->step);
+    }
+}
+
+/* A `cond` with two cheap sides computes both and picks, unless either side escapes. That is safe since a
+ * side writes only registers that held nothing, and both write the results. */
+static void put_both_sides(bw_emitter *self, const bw_instruction *branch) {
+    const bw_instruction *code = self->program->code;
+    const int32_t first = self->position + 1, second = branch->d;
+    if (second <= first || code[second - 1].opcode != BW_JUMP) return;
+    const int32_t end = code[second - 1].d;
+    if (end - first > MAX_SPECULATED + 1) return;
+    if (!can_speculate(self, first, second - 1) || !can_speculate(self, second, end)) return;
+
+    self->escape = bw_say("branch_%d", self->position);
+    bw_put(self, "{\n");
+    put_speculated(self, first, second - 1);
+    for (int32_t i = first; i < second - 1; i++)
+        bw_put(self, "const uint64_t first_%d = s%d;\n", i, code[i].d);
+    put_speculated(self, second, end);
+    for (int32_t i = first; i < second - 1; i++) {
+        for (int32_t j = second; j < end; j++) {
+            if (code[i].d == code[j].d)
+                bw_put(self, "s%d = bw_choose(%s, s%d, first_%d);\n", code[i].d, jump_test(branch).text,
+                       code[i].d, i);
+        }
+    }
+    bw_put(self, "goto at_%d;\n}\n%s:\n", end, self->escape.text);
+}
+
+static void put_repeat(bw_emitter *self, const bw_instruction *repeat) {
+    /* Calls count their own work, and a shortcut does no more than its call would. */
+    int64_t work = repeat->b;
+    for (const bw_instruction *at = &self->program->code[repeat->d]; at < repeat; at++) {
+        if (at->opcode == BW_CALL) work += at->step->work / 16;
+    }
+    bw_put(self, "if (BW_RARELY((work_left -= %" PRId64 ") < 0)) {\n", work);
+    bw_put(self, "work_left = 16 * BW_WORK_BETWEEN_POLLS;\nBW_TRY(engine.poll(frame));\n}\n");
+    bw_put(self, "if (s%d) goto at_%d;\n", repeat->a, repeat->d);
+}
+
+static void put_instruction(bw_emitter *self, const bw_instruction *at) {
+    if (is_forward_jump(at)) {
+        if (at->opcode != BW_JUMP) put_both_sides(self, at);
+        bw_put(self, "if (%s) goto at_%d;\n", jump_test(at).text, at->d);
+    } else if (at->step != NULL) {
+        put_step(self, at->step);
+    } else if (is_repeat(at)) {
+        put_repeat(self, at);
+    } else if (at->opcode == BW_COPY_SCALAR) {
+        bw_put(self, "s%d = s%d;\n", at->d, at->a);
+    } else if (at->opcode == BW_RELEASE) {
+        bw_put(self, "bw_release_if_held(&V[%d]);\n", at->a);
+    } else if (at->opcode == BW_RETURN) {
+        for (int i = 0; i < self->program->graph->body.yields.count; i++)
+            put_spill(self, &self->program->outputs[i]);
+        bw_put(self, "return BW_OK;\n");
+    } else {
+        put_transfer(self, at);
+    }
+}
+
+static void put_opening(bw_emitter *self) {
+    const bw_program *program = self->program;
+    bw_put(self, "static bw_status run(bw_frame *frame, int32_t start) {\n"
+                 "bw_scalar *const S = frame->scalars;\n"
+                 "bw_value *const V = frame->values;\n"
+                 "bw_ssa *const *const K = frame->program->graph->constants.items;\n"
+                 "int64_t work_left = 16 * BW_WORK_BETWEEN_POLLS;\n");
+    /* The compiler drops the loads of those that hold nothing yet. */
+    for (int32_t i = 0; i < program->scalar_count; i++) {
+        const bw_dtype dtype = program->scalar_dtypes[i];
+        bw_put(self, "bw_element_%s ", bw_suffix(dtype));
+        if (i >= program->scalar_constant_count)
+            put_load(self, i);
+        else
+            bw_put(self, "s%d = (bw_scalar){.u64 = 0x%" PRIx64 "}.%s;\n", i, program->scalar_constants[i].u64,
+                   member_for(dtype));
+    }
+    for (int32_t i = 0; i < program->length; i++) {
+        const bw_instruction *at = &program->code[i];
+        if (at->opcode == BW_RESUME_OR_REPEAT_IF)
+            bw_put(self, "if (BW_RARELY(start == %d)) goto at_%d;\n", at->d, at->d);
+    }
+}
+
+static void put_function(bw_emitter *self) {
+    const bw_program *program = self->program;
+    bool is_target[MAX_INSTRUCTIONS] = {false};
+    for (int32_t i = 0; i < program->length; i++) {
+        const bw_instruction *at = &program->code[i];
+        if (is_forward_jump(at) || is_repeat(at)) is_target[at->d] = true;
+    }
+    put_opening(self);
+    for (self->position = 0; self->position < program->length; self->position++) {
+        if (is_target[self->position]) bw_put(self, "at_%d:;\n", self->position);
+        put_instruction(self, &program->code[self->position]);
+    }
+    bw_put(self, "}\n");
+}
+
+bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *err) {
+    if (program->length > MAX_INSTRUCTIONS)
+        return bw_fail(err, BW_REFUSAL, "it is too long to compile in reasonable time");
+    bw_emitter self = {.program = program, .out = source};
+    bw_put(&self, "#include \"native/prelude.h\"\n");
+    put_function(&self);
+    bw_put(&self, "__attribute__((visibility(\"default\")))\n"
+                  "void " BW_LIBRARY_INSTALL "(const bw_engine *given, const bw_program *program) {\n"
+                  "engine = *given;\n"
+                  "atomic_store(&program->tiers->native, run);\n"
+                  "}\n");
+    return source->failed ? bw_out_of_memory(err) : BW_OK;
+}

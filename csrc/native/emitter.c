@@ -1,0 +1,65 @@
+#include "native/emitter.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+bw_phrase bw_say(const char *format, ...) {
+    bw_phrase phrase;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(phrase.text, sizeof phrase.text, format, arguments);
+    va_end(arguments);
+    return phrase;
+}
+
+void bw_finish_requirement(bw_emitter *self) {
+    bw_put(self, "))) goto %s;\n", self->escape.text);
+    self->has_escaped = true;
+}
+
+const char *bw_suffix(bw_dtype dtype) {
+#define SUFFIX(suffix, dtype, ...) [dtype] = #suffix,
+    static const char *const suffixes[] = {BW_EACH_ALL(SUFFIX, 0)};
+    return suffixes[dtype];
+}
+
+bw_phrase bw_operand_name(const bw_step *step, int operand) {
+    const bw_operand *place = &step->operands[operand];
+    if (place->is_scalar) return bw_say("s%d", place->index);
+    if (place->constant != NULL) return bw_say("(&K[%d]->contents->tensor)", place->index);
+    return bw_say("(&V[%d].tensor)", place->index);
+}
+
+const char *bw_scalar_op_name(bw_scalar_op op) {
+#define NAME(name, ...) #name,
+    static const char *const names[] = {BW_SCALAR_OPS(NAME)};
+    return names[op];
+}
+
+bw_form bw_form_of(bw_scalar_op op, bw_dtype dtype) {
+    enum { BW_FORM_VECTOR32 = -1 };
+#define FORM(name, arity, dtypes, result, form) BW_FORM_##form,
+    static const int forms[] = {BW_SCALAR_OPS(FORM)};
+    if (forms[op] == BW_FORM_VECTOR32) return dtype == BW_FLOAT32 ? BW_FORM_VECTOR : BW_FORM_SERIAL;
+    return (bw_form)forms[op];
+}
+
+void bw_put_scalar_op(bw_text *out, bw_scalar_op op, bw_dtype dtype, const bw_phrase arguments[], int count) {
+    bool calls_libm = bw_dtype_is_float(dtype) && bw_form_of(op, dtype) != BW_FORM_PLAIN;
+    bw_text_add(out, "bw_%s_%s(", bw_scalar_op_name(op), bw_suffix(dtype));
+    for (int i = 0; i < count; i++)
+        bw_text_add(out, "%s%s(%s)", i > 0 ? ", " : "", calls_libm ? "BW_OPAQUE" : "", arguments[i].text);
+    bw_text_add(out, ")");
+}
+
+void bw_require_dense(bw_emitter *self, const bw_step *step, int operand) {
+    const bw_type *type = bw_operand_type(step, operand);
+    int64_t stride = bw_dtype_size(type->dtype);
+    for (int axis = type->rank - 1; axis >= 0; axis--) {
+        if (type->shape[axis] > 1)
+            bw_require(self, "%s->strides[%d] == %" PRId64, bw_operand_name(step, operand).text, axis,
+                       stride);
+        stride =
+            (int64_t)((uint64_t)stride * (uint64_t)type->shape[axis]); /* wraps if no such array exists */
+    }
+}

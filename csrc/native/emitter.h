@@ -1,0 +1,73 @@
+/* What the parts of the emitter share.
+ *
+ * In the generated function, scalar register 5 is the local `s5`, and the other registers stay in the frame,
+ * as `V[5]`. A step may get a *shortcut*: code for its common case. A shortcut tests everything before it
+ * changes anything, and *escapes* to the op itself otherwise. So errors and odd cases are the VM's own. */
+#ifndef BW_NATIVE_EMITTER_H
+#define BW_NATIVE_EMITTER_H
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "core/text.h"
+#include "kernels/scalar_ops.h"
+#include "runtime/code.h"
+
+/* A short piece of C, by value. */
+typedef struct bw_phrase {
+    char text[120];
+} bw_phrase;
+
+typedef struct bw_emitter {
+    const bw_program *program;
+    bw_text *out;     /* where statements go */
+    int32_t position; /* of the instruction at hand */
+    bw_phrase escape; /* the label to escape to */
+    bool has_escaped;
+} bw_emitter;
+
+bw_phrase bw_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#define bw_put(self, ...) bw_text_add((self)->out, __VA_ARGS__)
+
+/* Escapes unless the C expression holds. */
+#define bw_require(self, ...)                                                                                \
+    (bw_put(self, "if (BW_RARELY(!("), bw_put(self, __VA_ARGS__), bw_finish_requirement(self))
+void bw_finish_requirement(bw_emitter *self);
+
+/* Escapes unless an operand of constant, nonzero sizes is C-contiguous. */
+void bw_require_dense(bw_emitter *self, const bw_step *step, int operand);
+
+/* "f32", as in bw_element_f32 and bw_add_f32. */
+const char *bw_suffix(bw_dtype dtype);
+
+/* A scalar operand's local, or a pointer to the tensor of any other. */
+bw_phrase bw_operand_name(const bw_step *step, int operand);
+
+/* Operands are numbered as in the step: the inputs, then the outputs. */
+static inline const bw_type *bw_operand_type(const bw_step *step, int operand) {
+    const bw_node *node = step->node;
+    if (operand >= step->call.in_count) return node->results[operand - step->call.in_count]->type;
+    return node->inputs[node->input_count - step->call.in_count + operand]->type;
+}
+
+static inline bool bw_step_is(const bw_step *step, const char *name) {
+    return strcmp(step->call.op->name, name) == 0;
+}
+
+/* The forms of kernels/scalar_ops.h, for one dtype. */
+typedef enum bw_form { BW_FORM_PLAIN, BW_FORM_VECTOR, BW_FORM_SERIAL } bw_form;
+bw_form bw_form_of(bw_scalar_op op, bw_dtype dtype);
+const char *bw_scalar_op_name(bw_scalar_op op);
+
+/* Writes the expression for an op on scalars, the last of which has `dtype`. */
+void bw_put_scalar_op(bw_text *out, bw_scalar_op op, bw_dtype dtype, const bw_phrase arguments[], int count);
+
+/* Each writes a shortcut and returns true, or writes nothing. */
+bool bw_shortcut_scalars(bw_emitter *self, const bw_step *step);
+bool bw_shortcut_access(bw_emitter *self, const bw_step *step);
+
+/* Whether a step's shortcut takes a cycle or two, on integers and bools alone. */
+bool bw_is_cheap(const bw_step *step);
+
+#endif

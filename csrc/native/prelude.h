@@ -1,0 +1,170 @@
+/* What every generated file starts with. The engine embeds this header, and does not include it.
+ *
+ * Ranks, sizes and flags are constants where these functions are called, so each shrinks to a few moves. */
+#ifndef BW_NATIVE_PRELUDE_H
+#define BW_NATIVE_PRELUDE_H
+
+#include "kernels/row_math.h"
+#include "native/library.h"
+#include "runtime/direct.h"
+
+#define BW_RARELY(test) __builtin_expect(!!(test), 0)
+#define BW_SHARED_CODE static __attribute__((noinline, unused))
+
+/* ---- The engine's functions that its headers call ---- */
+
+static bw_engine engine;
+
+void bw_buffer_destroy(bw_buffer *buffer) {
+    engine.buffer_destroy(buffer);
+}
+
+void bw_list_retain(bw_list *list) {
+    engine.list_retain(list);
+}
+
+void bw_list_release(bw_list *list) {
+    engine.list_release(list);
+}
+
+/* ---- Scalars ---- */
+
+/* Each gives false where the op itself must decide. With a constant operand, the test is kept apart from
+ * the arithmetic, which the compiler can then strength-reduce and merge. */
+BW_INLINE bool bw_try_py_add(int64_t a, int64_t b, int64_t *result) {
+    if (!__builtin_constant_p(b)) return !__builtin_add_overflow(a, b, result);
+    *result = bw_add_i64(a, b);
+    return b >= 0 ? a <= INT64_MAX - b : a >= INT64_MIN - b;
+}
+
+BW_INLINE bool bw_try_py_subtract(int64_t a, int64_t b, int64_t *result) {
+    return !__builtin_sub_overflow(a, b, result);
+}
+
+BW_INLINE bool bw_try_scale(int64_t a, int64_t positive, int64_t *result) {
+    *result = bw_multiply_i64(a, positive);
+    /* Half of the range, so that a following addition is known not to overflow. */
+    return a >= INT64_MIN / 2 / positive && a <= INT64_MAX / 2 / positive;
+}
+
+BW_INLINE bool bw_try_py_multiply(int64_t a, int64_t b, int64_t *result) {
+    if (__builtin_constant_p(a) && a > 0 && a < 16) return bw_try_scale(b, a, result);
+    if (__builtin_constant_p(b) && b > 0 && b < 16) return bw_try_scale(a, b, result);
+    return !__builtin_mul_overflow(a, b, result);
+}
+
+BW_INLINE bool bw_try_py_negative(int64_t a, int64_t *result) {
+    return !__builtin_sub_overflow(0, a, result);
+}
+
+BW_INLINE bool bw_try_py_absolute(int64_t a, int64_t *result) {
+    *result = bw_absolute_i64(a);
+    return *result >= 0;
+}
+
+BW_INLINE bool bw_try_py_left_shift(int64_t a, int64_t b, int64_t *result) {
+    *result = bw_left_shift_i64(a, b);
+    return (uint64_t)b < 64 && *result >> b == a;
+}
+
+BW_INLINE bool bw_try_py_right_shift(int64_t a, int64_t b, int64_t *result) {
+    *result = bw_right_shift_i64(a, b);
+    return b >= 0;
+}
+
+BW_INLINE bool bw_try_py_floor_divide(int64_t a, int64_t b, int64_t *result) {
+    if (b > 0) *result = bw_floored_quotient(a, b);
+    return b > 0;
+}
+
+BW_INLINE bool bw_try_py_remainder(int64_t a, int64_t b, int64_t *result) {
+    if (b > 0) *result = bw_floored_remainder(a, b);
+    return b > 0;
+}
+
+BW_INLINE bool bw_try_divide_reals(double a, double b, double *result) {
+    *result = a / b;
+    return b != 0;
+}
+
+BW_INLINE bool bw_try_divide_integers(int64_t a, int64_t b, double *result) {
+    const int64_t exact = INT64_C(1) << 53;
+    return a > -exact && a < exact && b > -exact && b < exact &&
+           bw_try_divide_reals((double)a, (double)b, result);
+}
+
+BW_INLINE bool bw_try_truncate(double a, int64_t *result) {
+    *result = bw_cast_to_i64_f64(a);
+    return __builtin_fabs(a) < 0x1p63;
+}
+
+/* Hides a value from the compiler, whose own idea of a libm function may differ in the last bit. */
+#define BW_OPAQUE(value)                                                                                     \
+    __extension__({                                                                                          \
+        __typeof__((value) + 0) hidden = (value);                                                            \
+        __asm__ volatile("" : "+m"(hidden));                                                                 \
+        hidden;                                                                                              \
+    })
+
+/* Without a branch. Unless both values are pinned here, the compiler moves their arithmetic into one. */
+BW_INLINE uint64_t bw_choose(bool test, uint64_t if_true, uint64_t if_false) {
+    __asm__ volatile("" : "+r"(if_true), "+r"(if_false));
+    return __builtin_expect_with_probability(test, 1, 0.5) ? if_true : if_false;
+}
+
+/* ---- Tensors ---- */
+
+/* Moves `*element` to a position along one axis, or gives false if there is none such. */
+BW_INLINE bool bw_try_advance(char **element, int64_t index, int64_t size, int64_t stride) {
+    if (BW_RARELY((uint64_t)index >= (uint64_t)size)) {
+        if (index >= 0 || index < -size) return false;
+        index += size;
+    }
+    *element += index * stride;
+    return true;
+}
+
+BW_INLINE void bw_set_header(bw_tensor *out, char *data, bw_dtype dtype, int rank) {
+    out->data = data;
+    out->dtype = dtype;
+    out->rank = rank;
+}
+
+BW_INLINE void bw_set_axis(bw_tensor *out, int axis, int64_t size, int64_t stride) {
+    out->shape[axis] = size;
+    out->strides[axis] = stride;
+}
+
+/* Gives `out` a reference to the buffer of `from`: at the last use of `from`, its own. */
+BW_INLINE void bw_pass_buffer(bw_tensor *from, bw_tensor *out, bool is_last_use) {
+    out->buffer = from->buffer;
+    if (is_last_use)
+        from->buffer = NULL;
+    else
+        bw_buffer_retain(from->buffer);
+}
+
+BW_INLINE void bw_pass_tensor(bw_tensor *from, bw_tensor *out, int rank, bool is_last_use) {
+    bw_set_header(out, from->data, from->dtype, rank);
+    for (int axis = 0; axis < rank; axis++)
+        bw_set_axis(out, axis, from->shape[axis], from->strides[axis]);
+    bw_pass_buffer(from, out, is_last_use);
+}
+
+BW_SHARED_CODE void bw_release_now(bw_value *value) {
+    bw_value_release(value);
+}
+
+/* Often the last user has taken the value already. */
+BW_INLINE void bw_release_if_held(bw_value *value) {
+    if (value->tensor.buffer != NULL || value->list != NULL) bw_release_now(value);
+}
+
+/* Sets only the buffer of `out`. On failure the error has the site of the instruction at `position`. */
+BW_SHARED_CODE bool bw_allocate(bw_frame *frame, int32_t position, size_t bytes, bw_tensor *out) {
+    if (engine.buffer_new(bytes, &out->buffer, frame->err) == BW_OK) return true;
+    frame->err->site = frame->program->code[position].step->node->site;
+    return false;
+}
+
+#endif
