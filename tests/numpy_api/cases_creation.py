@@ -48,7 +48,7 @@ def copy(d):
     return d.call("copy", d.array(), d.keywords(order=d.choice(*"CFK")))
 
 
-@case(draws=40)
+@case(draws=40, since="2.1.0")
 def astype(d):
     a = convertible(d) if d.flag() else d.array(dtypes=INTEGERS)
     dtype = f"{a}.dtype" if d.chance(0.3) else d.choice(d.dtype(), d.dtype(), "int", "float", "bool", "'f4'")
@@ -79,17 +79,21 @@ def fill_value(d, shape):
     return convertible(d, d.broadcastable(shape, wrong=0.05))
 
 
-@case(draws=40)
+@case(draws=40, since="2.1.0")
 def full(d):
     shape = d.shape()
     return f"np.full({d.numbers(shape)}, {fill_value(d, shape)}{d.keywords(0.5, dtype=d.dtype)})"
 
 
-@case("zeros_like", "ones_like", "empty_like", "full_like")
+@case(since="2.1.0")
+def full_like(d):
+    a = d.array()
+    return f"np.full_like({a}, {fill_value(d, a.shape)}{d.keywords(dtype=d.dtype)})"
+
+
+@case("zeros_like", "ones_like", "empty_like")
 def like(d, name):
     a = d.array()
-    if name == "full_like":
-        return f"np.full_like({a}, {fill_value(d, a.shape)}{d.keywords(dtype=d.dtype)})"
     made = f"np.{name}({a}{d.keywords(dtype=d.dtype, shape=lambda: d.numbers(d.shape()))})"
     return f"made = {made}\nmade[...] = 0\nmade" if name == "empty_like" else made
 

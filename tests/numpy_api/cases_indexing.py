@@ -143,7 +143,7 @@ def nonzero(d):
     return f"np.where({a})" if d.chance(0.3) else d.call("nonzero", a)
 
 
-@case(draws=80)
+@case(draws=80, since="2.1.0")
 def clip(d):
     a = d.array(scalars=False)
     low, high = (Code("None") if d.chance(0.2) else d.operand(a.shape) for _ in range(2))
@@ -168,7 +168,7 @@ def take(d):
     return d.call("take", a, f", {indices}, {axis}, mode={mode!r}")
 
 
-@case(draws=40)
+@case(draws=40, since="2.1.0")
 def copyto(d):
     a = d.array(scalars=False)
     source = d.operand(a.shape, a.dtype if d.flag() else DTYPES)

@@ -52,7 +52,7 @@ def constant_power(d):
     return f"{d.array()} ** {d.choice(-1, 0, 1, 2, 3, 4, 0.5, 2.0, 3.0, -1.0)}"
 
 
-@case(draws=60)
+@case(draws=60, since="2.2.6")  # NumPy 2.1 can crash on an integer that is out of range.
 def compare_across_integer_ranges(d):
     a = d.array(dtypes=INTEGERS)
     if d.flag():

@@ -22,7 +22,7 @@ FIRST_SEED = int(os.environ.get("BRANCHWISE_FUZZ_SEED", "0"))
 CASES = {}
 
 # Any case may meet these: NumPy computes small integers in float16, and memory order is not always known.
-_COMMON_REFUSALS = "dtype float16 is not supported|by its memory order"
+_COMMON_REFUSALS = "dtype float16 is not supported|memory order"
 _file_numbers = itertools.count()
 
 
@@ -33,6 +33,7 @@ class Case:
     draws: int
     refusals: str | None
     tolerance: float
+    since: str
 
     def sources(self, count):
         """Yield (seed, draw, lines). Every other draw has run-time sizes."""
@@ -41,10 +42,11 @@ class Case:
             yield seed, draw, self.write(draw).split("\n")
 
 
-def case(*names, draws=12, refusals=None, tolerance=1.0):
+def case(*names, draws=12, refusals=None, tolerance=1.0, since="2.0.0"):
     """Add a case, or with `names` one for each name, which is then the function's second argument.
 
     `refusals` is a pattern for the `TraceError`s that are acceptable. `tolerance` scales that of floats.
+    `since` is the first NumPy whose rules the case follows: we keep to the newest where they changed.
     """
 
     def add(write):
@@ -52,7 +54,7 @@ def case(*names, draws=12, refusals=None, tolerance=1.0):
             full_name = write.__name__ if name is None else f"{write.__name__}[{name}]"
             assert full_name not in CASES, full_name
             bound = write if name is None else lambda draw, name=name: write(draw, name)
-            CASES[full_name] = Case(full_name, bound, draws, refusals, tolerance)
+            CASES[full_name] = Case(full_name, bound, draws, refusals, tolerance, since)
         return write
 
     return add

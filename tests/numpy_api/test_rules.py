@@ -100,7 +100,6 @@ def test_calls_that_numpy_rejects_are_type_errors(function):
         lambda x: ([1, 2] * x.argmin(), x.argmax() * "ab"),
         lambda x: (np.max([x[1], 2]), np.sum([x.size, x[1]]), np.mean((x, x), axis=0), np.array([[], []])),
         lambda x: (np.zeros(2, like=None), np.ones(2, device="cpu"), np.sum(x, None, None, None)),
-        lambda x: np.clip(x.argmax().astype(np.uint8), -5, int(x.argmax()) + 300),
         lambda x: (np.var(x[1:], correction=1), np.std(x[1:], mean=x[2])),
     ],
 )

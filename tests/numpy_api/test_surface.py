@@ -17,7 +17,10 @@ for path in sorted(pathlib.Path(__file__).parent.glob("cases_*.py")):
 
 @pytest.mark.parametrize("name", harness.CASES)
 def test_matches_numpy(name):
-    harness.check(harness.CASES[name])
+    case = harness.CASES[name]
+    if np.lib.NumpyVersion(np.__version__) < case.since:
+        pytest.skip(f"NumPy changed these rules in {case.since}")
+    harness.check(case)
 
 
 def resolve(dotted):

@@ -113,8 +113,9 @@ def _with_python_object(name: str, a: Any, b: Any) -> Any:
             f"unsupported operand type(s) for {SYMBOLS[name]}: a number and {type(other).__name__!r}"
         )
     outcome = name == "ne"
-    if not tensor.is_array:  # Whether a scalar answers with Python's bool or NumPy's varies.
-        return getattr(operator, name)(tensor.dtype.type(0), other)
+    if not tensor.ndim:  # Whether the answer is Python's bool or NumPy's varies, so ask.
+        zero = np.zeros((), tensor.dtype)
+        return getattr(operator, name)(zero if tensor.is_array else zero[()], other)
     trace = current()
     value = trace.constant(outcome, BOOL)
     return Tensor.of(trace.emit("full", (value, *size_values(tensor.shape))))

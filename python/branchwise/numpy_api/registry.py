@@ -137,7 +137,7 @@ class _Adapter:
             return range(required, sys.maxsize)
         names = _positional_names(self.ours)
         their_names = _positional_names(self.theirs) if self.theirs else []
-        agreed = required
+        agreed = max(required, sum(p.kind is p.POSITIONAL_ONLY for p in parameters))
         while agreed < len(names) and (
             not their_names or their_names[agreed : agreed + 1] == [names[agreed]]
         ):
@@ -208,7 +208,7 @@ class _Adapter:
         return True
 
     def _is_default(self, name: str, value: Any) -> bool:
-        if name == "device":
+        if name in ("device", "like"):
             return value is None or (type(value) is str and value == "cpu")
         parameter = self.theirs.parameters.get(name) if self.theirs else None
         default = parameter.default if parameter else _Parameter.empty

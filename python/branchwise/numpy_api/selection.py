@@ -108,7 +108,13 @@ def _bound(dtype: DType, bound: Any, *, is_low: bool) -> Any:
     return Number(op("maximum" if is_low else "minimum", bound.value, limit))
 
 
-@implements(np.round, np.around, method="round")
+def _rounding_returns_integers_uncopied() -> bool:
+    """Whether this is one of the older versions of NumPy that do."""
+    integers = np.zeros(1, INT64)
+    return integers.round() is integers
+
+
+@implements(np.round, np.around, method="round", views=_rounding_returns_integers_uncopied())
 def round_(a: Any, decimals: Any = 0) -> Tensor:
     """Return `np.round(a, decimals)`."""
     x, decimals = as_tensor(a), fixed_index(decimals)
