@@ -1,0 +1,105 @@
+"""What a program finds in its module, and the inputs that it is called with."""
+
+import dataclasses
+import inspect
+import itertools
+import linecache
+import random
+
+import numpy as np
+
+FILENAME = "<program {}>"
+_serial_numbers = itertools.count()
+
+
+class Failure(Exception):  # noqa: N818
+    pass
+
+
+class Box:
+    def __init__(self, s, n, v):
+        self.s = s
+        self.n = n
+        self.v = v
+        self.q = None
+
+    def bump(self, amount):
+        if amount > 0.37:
+            self.s = self.s + amount
+        else:
+            self.n += 1
+
+
+@dataclasses.dataclass
+class Record:
+    s: object
+    n: object
+    v: object
+    q: object = None
+
+
+class Scope:
+    def __init__(self, box):
+        self.box = box
+
+    def __enter__(self):
+        self.box.n += 1
+
+    def __exit__(self, *error):
+        self.box.s = self.box.s + 1
+
+
+def draw_value(name, rng, smooth=False):
+    """A value for the argument or global `name`, whose first letter is its kind."""
+
+    def scalar():
+        return np.float64(rng.uniform(-2, 2) if smooth else rng.randint(-3, 4))
+
+    def vector(size=3):
+        return np.array([scalar() for _ in range(size)])
+
+    makers = {
+        "x": vector,
+        "j": lambda: np.int64(rng.randint(0, 4)),
+        "s": scalar,
+        "k": lambda: np.int64(rng.randint(-1, 3)),
+        "n": lambda: rng.choice([1, 1, 1, 1, 1, 2]),
+        "v": vector,
+        "m": lambda: vector(9).reshape(3, 3),
+        "g": lambda: vector(2),
+        "l": lambda: [scalar()],
+        "d": lambda: {"a": scalar()},
+        "o": lambda: Box(scalar(), 0, vector()),
+        "c": lambda: Record(scalar(), 0, vector()),
+    }
+    return makers[name[0]]()
+
+
+def draw_arguments(function, seed, smooth=False):
+    """Arguments for a program's `main`. Each depends only on its name and the seed, which helps shrinking."""
+    names = inspect.signature(function).parameters
+    return [draw_value(name, random.Random(f"{name} {seed}"), smooth) for name in names]
+
+
+def compile_program(source):
+    """Compile `source` under a file name whose text `inspect` can find."""
+    filename = FILENAME.format(next(_serial_numbers))
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    return compile(source, filename, "exec")
+
+
+def load(code):
+    """Run a compiled program as a new module, and return its globals. The function to call is `main`."""
+    module = {
+        "__name__": "program",
+        "np": np,
+        "dataclasses": dataclasses,
+        "Box": Box,
+        "Record": Record,
+        "Scope": Scope,
+        "Failure": Failure,
+        "FIXED": True,
+        "initial": lambda name: draw_value(name, random.Random(name)),
+    }
+    exec(code, module)
+    return module
