@@ -54,13 +54,17 @@ EXPRESSIONS = {
             "($s * $s % 7)", "($s * $k % 5)", "abs($s)", "max($s, $s)", "min($s, $s)", "($s or $s)",
             "($s and $s)", "$v.max()", "($v @ $v % 7)", "np.float64($F[$index])",
         ],
-        "smooth": ["np.tanh($s * $s)", "np.sin($s)", "($s * 0.7)", "np.cos($v @ $v)", "($s / (2 + $S1 * $S1))"],
+        "smooth": [
+            "np.tanh($s * $s)", "np.sin($s)", "($s * 0.7)", "np.cos($v @ $v)", "($s / (2 + $S1 * $S1))",
+        ],
         "comprehensions": [
             "sum(($S1 + $s for $S1 in $v), $S)", "sum([$S1 for $S1 in $g if $test], $S)",
             "sum(($s for $N in $range), $S)", "max([$S] + [$S1 - 1 for $S1 in $L])",
             "sum(($S1 - $S2 for $S1, $S2 in zip($v, $g)), $S)", "next(($S1 for $S1 in $v if $test), $S)",
         ],
-        "errors": ["$L[$index]", "$T[$index]", "$D[$key]", "($Q + $S)", "$Z[0]", "$U", "$g[$index]", "$g.max()"],
+        "errors": [
+            "$L[$index]", "$T[$index]", "$D[$key]", "($Q + $S)", "$Z[0]", "$U", "$g[$index]", "$g.max()",
+        ],
         "calls": ["$call", "$call", "(lambda $S1: $S1 + $s)($s)"],
     },
     "k": {
@@ -70,8 +74,8 @@ EXPRESSIONS = {
     "n": {
         "basic": [
             "0", "1", "3", "($N + 1)", "(($n + $n) % 5)", "($n * $n % 7)", "int($k)", "($n if $test else $n)",
-            "len($L)", "len($R)", "len($T)", "len($D)", "len($g)", "$g.shape[0]", "$O.n", "$C.n", "min($n, $n)",
-            "($n or $n)", "$k.item()",
+            "len($L)", "len($R)", "len($T)", "len($D)", "len($g)", "$g.shape[0]", "$O.n", "$C.n",
+            "min($n, $n)", "($n or $n)", "$k.item()",
         ],
         "exact": ["int($s % 5)", "round($p)", "int($B)"],
         "comprehensions": ["sum(1 for $S in $g if $test)", "len([$N1 for $N1 in $range if $test])"],
@@ -91,9 +95,9 @@ EXPRESSIONS = {
         "exact": ["($v * $v % 5)", "($m @ $v % 7)", "np.maximum($v, $s)", "np.sort($v)", "($F + $V)"],
         "smooth": ["np.tanh($v * $v)", "np.sin($m @ $v)", "($v * np.cos($s))"],
         "aliases": [
-            "$V[::-1]", "$M[$index]", "$M[:, $index]", "$M.T[$index]", "$M.reshape(-1)[2:5]", "($v if $test else $v)",
-            "$V[:]", "np.asarray($V)", "$O.v", "$C.v", "($V if $Z1 is None else $Z1)", "($R1[-1] if $R1 else $V)",
-            "$V.reshape(3, 1)[:, 0]",
+            "$V[::-1]", "$M[$index]", "$M[:, $index]", "$M.T[$index]", "$M.reshape(-1)[2:5]",
+            "($v if $test else $v)", "$V[:]", "np.asarray($V)", "$O.v", "$C.v",
+            "($V if $Z1 is None else $Z1)", "($R1[-1] if $R1 else $V)", "$V.reshape(3, 1)[:, 0]",
         ],
         "comprehensions": ["np.array([$S1 + $s for $S1 in $v])", "np.stack([$V1.sum() for $V1 in $m])"],
         "errors": ["$R[$index]", "($V + $g)", "np.stack($R).sum(axis=0)"],
@@ -107,8 +111,8 @@ EXPRESSIONS = {
     },
     "g": {
         "basic": [
-            "$V1[$V1 > 0.37]", "$G1[$G1 < $s + 0.37]", "np.append($G, $s)", "np.concatenate([$G, $v])", "($g + $s)",
-            "$v[:$index].copy()", "np.zeros($n % 4)", "np.array($L)", "($g if $test else $g)",
+            "$V1[$V1 > 0.37]", "$G1[$G1 < $s + 0.37]", "np.append($G, $s)", "np.concatenate([$G, $v])",
+            "($g + $s)", "$v[:$index].copy()", "np.zeros($n % 4)", "np.array($L)", "($g if $test else $g)",
         ],
         "aliases": ["$G[1:]", "$V[:$index]", "$G[::-1]", "$V[$index:]"],
     },
@@ -116,11 +120,11 @@ EXPRESSIONS = {
     "key": {"basic": ["'a'", "'b'", "'c'"]},
     "test": {
         "basic": [
-            "$s > 0.37", "$S < $s + 0.37", "$k > 1", "$K % 2 == 0", "$n < 2", "$N % 2", "$K", "j > $n", "x[1] > 0",
-            "($test and $test)", "($test or $test)", "not $test", "0 < $k < 3", "FIXED", "not FIXED", "$b", "$P > 1.5",
-            "$Q is None", "$Q is not None", "$Z is None", "$L", "len($L) > 1", "not $R", "len($T) == 1", "$key in $D",
-            "$key not in $D", "$W == 'start'", "$W in ('low', 'high')", "$g.size", "$O.q is None", "$A > 0.37",
-            "$n in (1, 3)",
+            "$s > 0.37", "$S < $s + 0.37", "$k > 1", "$K % 2 == 0", "$n < 2", "$N % 2", "$K", "j > $n",
+            "x[1] > 0", "($test and $test)", "($test or $test)", "not $test", "0 < $k < 3", "FIXED",
+            "not FIXED", "$b", "$P > 1.5", "$Q is None", "$Q is not None", "$Z is None", "$L", "len($L) > 1",
+            "not $R", "len($T) == 1", "$key in $D", "$key not in $D", "$W == 'start'",
+            "$W in ('low', 'high')", "$g.size", "$O.q is None", "$A > 0.37", "$n in (1, 3)",
         ],
         "exact": ["$s == $s", "$S", "$Q", "$s in $L"],
         "comprehensions": ["any($S1 > 1.37 for $S1 in $v)", "all($test for $N in $range)"],
@@ -136,21 +140,22 @@ EXPRESSIONS = {
 SIMPLE_STATEMENTS = {
     "basic": [
         "$S = $s", "$S = $s", "$S += $s", "$K = $k", "$K += 1", "$N = $n", "$N += 1", "$P = $p", "$B = $b",
-        "$A += $s", "$A = $A + $s", "$V = $v", "$V = $v", "$F = $f", "$M = $m", "$G = $g", "$G1 = np.append($G1, $s)",
-        "$S1, $S2 = $S2, $s", "$Q = $s", "$Q = None", "$Q = $Q", "$Q = $s if $test else None", "$Z = $v", "$Z = None",
-        "$Z1 = $v if $Z1 is None else $Z1 + $v", "$W = 'low'", "$W = 'high' if $test else $W", "$U = $s",
-        "$L.append($s)", "$L.append($s)", "$L = [$s]", "$L = $L + [$s]", "$L += [$s, $s]", "$L = $L[1:]",
-        "$L = $L[-2:]", "$L = $L[::-1]", "$L = list($L)", "$L.extend([$s])", "$L.insert(0, $s)", "$L.clear()",
-        "$L.reverse()", "if $L1:\n    $S = $L1.pop()", "if $L1:\n    $L1.pop(0)", "if $L1:\n    $L1[-1] += $s",
-        "if len($L1) > 1:\n    del $L1[1]", "$L = list($g)", "$L = list($T)",
-        "$R.append($v + 1)", "$R.append($V.copy())", "if $R1:\n    $V = $R1.pop()", "$R = $R[:2]",
+        "$A += $s", "$A = $A + $s", "$V = $v", "$V = $v", "$F = $f", "$M = $m", "$G = $g",
+        "$G1 = np.append($G1, $s)", "$S1, $S2 = $S2, $s", "$Q = $s", "$Q = None", "$Q = $Q",
+        "$Q = $s if $test else None", "$Z = $v", "$Z = None", "$Z1 = $v if $Z1 is None else $Z1 + $v",
+        "$W = 'low'", "$W = 'high' if $test else $W", "$U = $s", "$L.append($s)", "$L.append($s)",
+        "$L = [$s]", "$L = $L + [$s]", "$L += [$s, $s]", "$L = $L[1:]", "$L = $L[-2:]", "$L = $L[::-1]",
+        "$L = list($L)", "$L.extend([$s])", "$L.insert(0, $s)", "$L.clear()", "$L.reverse()",
+        "if $L1:\n    $S = $L1.pop()", "if $L1:\n    $L1.pop(0)", "if $L1:\n    $L1[-1] += $s",
+        "if len($L1) > 1:\n    del $L1[1]", "$L = list($g)", "$L = list($T)", "$R.append($v + 1)",
+        "$R.append($V.copy())", "if $R1:\n    $V = $R1.pop()", "$R = $R[:2]",
         "if $R1:\n    $V = np.stack($R1).sum(axis=0)", "if $R1:\n    $G = np.concatenate($R1)",
-        "$E.append(($n, $s))", "if $E1:\n    $N, $S = $E1.pop()",
-        "$T += ($s,)", "$T = $T + ($s,)", "$T = ($s, $s)", "$T = $T[:1]", "$T = (*$T, $s)", "$T = ()",
-        "$D[$key] = $s", "$D[$key] = $s", "$D.pop($key, None)", "$S = $D.setdefault($key, $s)", "$D = dict($D)",
-        "$D = {**$D, $key: $s}", "$D.update(c=$s)", "$D = {$key: $s}", "$Q = $D.get($key)",
-        "$O.s = $s", "$O.s += $s", "$O.n += 1", "$O.v = $v", "$O.q = $s", "$O.q = None", "$O.bump($s)",
-        "$O = Box($s, $n, $v)", "$C.s = $s", "$C.n += 1", "$C.v = $v", "$C = Record($s, $n, $v)", "$C.q = $Q",
+        "$E.append(($n, $s))", "if $E1:\n    $N, $S = $E1.pop()", "$T += ($s,)", "$T = $T + ($s,)",
+        "$T = ($s, $s)", "$T = $T[:1]", "$T = (*$T, $s)", "$T = ()", "$D[$key] = $s", "$D[$key] = $s",
+        "$D.pop($key, None)", "$S = $D.setdefault($key, $s)", "$D = dict($D)", "$D = {**$D, $key: $s}",
+        "$D.update(c=$s)", "$D = {$key: $s}", "$Q = $D.get($key)", "$O.s = $s", "$O.s += $s", "$O.n += 1",
+        "$O.v = $v", "$O.q = $s", "$O.q = None", "$O.bump($s)", "$O = Box($s, $n, $v)", "$C.s = $s",
+        "$C.n += 1", "$C.v = $v", "$C = Record($s, $n, $v)", "$C.q = $Q",
         "$C = dataclasses.replace($C, s=$s)",
     ],
     "writes": [
@@ -160,19 +165,25 @@ SIMPLE_STATEMENTS = {
         "$G[:1] = $s", "$O.v[$index] = $s", "$C.v += $v", "$F += $n", "if $Z1 is not None:\n    $Z1[0] = $s",
         "if $R1:\n    $R1[0][$index] = $s", "$V1[0], $V1[1] = $V1[1], $V1[0]",
     ],
-    "aliases": ["$V1, $V2 = $V2, $V1", "$V = $V", "$M1, $M2 = $M2, $M1", "$R.append($V)", "$Z = $V", "$V = $v"],
+    "aliases": [
+        "$V1, $V2 = $V2, $V1", "$V = $V", "$M1, $M2 = $M2, $M1", "$R.append($V)", "$Z = $V", "$V = $v",
+    ],
     "shared": ["$L = $L", "$D = $D", "$O = $O", "$L1, $L2 = $L2, $L1", "$C = $C"],
     "comprehensions": [
-        "$L = [$s for $N in $range]", "$L = [$S1 + $s for $S1 in $L if $test]", "$R = [$V1 + $s for $V1 in $m]",
-        "$L = [$s for $N in $range for $S in $v if $test]", "$T = tuple($S1 + 1 for $S1 in $T)",
-        "$D = {$fresh1: $S1 + $s for $fresh1, $S1 in $D.items()}", "$E = [($N1, $S1) for $N1, $S1 in enumerate($g)]",
+        "$L = [$s for $N in $range]", "$L = [$S1 + $s for $S1 in $L if $test]",
+        "$R = [$V1 + $s for $V1 in $m]", "$L = [$s for $N in $range for $S in $v if $test]",
+        "$T = tuple($S1 + 1 for $S1 in $T)", "$D = {$fresh1: $S1 + $s for $fresh1, $S1 in $D.items()}",
+        "$E = [($N1, $S1) for $N1, $S1 in enumerate($g)]",
     ],
     "errors": [
         "assert $test", "assert $test, 'broken'", "if $test:\n    raise ValueError('bad')",
-        "if $test:\n    raise Failure(f'got {$K} and {$N}')", "$S = $L.pop()", "del $D[$key]", "$S = $U", "del $U",
-        "$S, $S = $T", "$L[$index] = $s", "$S = $D.pop($key)",
+        "if $test:\n    raise Failure(f'got {$K} and {$N}')", "$S = $L.pop()", "del $D[$key]", "$S = $U",
+        "del $U", "$S, $S = $T", "$L[$index] = $s", "$S = $D.pop($key)",
     ],
-    "prints": ["print($n, $k)", "print('at', $s + 0.0)", "print(f'{$N}: {$S + 0.0:.1f}', $W)", "print(len($L), $Q is None)"],
+    "prints": [
+        "print($n, $k)", "print('at', $s + 0.0)", "print(f'{$N}: {$S + 0.0:.1f}', $W)",
+        "print(len($L), $Q is None)",
+    ],
     "calls": ["$call", "$S = $call"],
 }  # fmt: skip
 
@@ -209,12 +220,17 @@ COMPOUND_STATEMENTS = {
         "for $S in list($D.values()):\n    $loop",
         "for $S in ($s, $s):\n    $loop",
     ],
-    "cleanup": ["try:\n    $block\nfinally:\n    $S = $s", "with Scope($O):\n    $block", "with Scope(Box($S, 0, x)):\n    $block"],
+    "cleanup": [
+        "try:\n    $block\nfinally:\n    $S = $s", "with Scope($O):\n    $block",
+        "with Scope(Box($S, 0, x)):\n    $block",
+    ],
     "handlers": [
         "try:\n    $block\nexcept (ValueError, Failure):\n    $block",
         "try:\n    $block\nexcept LookupError:\n    $block\nelse:\n    $block",
     ],
-    "match": ["match $n:\n    case 0:\n        $block\n    case 1 | 2 if $test:\n        $block\n    case _:\n        $block"],
+    "match": [
+        "match $n:\n    case 0:\n        $block\n    case 1 | 2 if $test:\n        $block\n    case _:\n        $block",
+    ],
 }  # fmt: skip
 
 # The chance that a program draws on each group.
