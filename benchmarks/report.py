@@ -1,0 +1,79 @@
+"""Shows a race's figures, `{workload: {engine: {measure: value}}}`, as Markdown tables and as a chart."""
+
+import textwrap
+
+OURS = ("branchwise", "vm")
+
+
+def duration(seconds):
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size or unit == "µs":
+            return f"{seconds / size:.3g} {unit}" if seconds / size < 999.5 else f"1,000 {unit}"
+
+
+MEASURES = {
+    "steady": ("Time of a call", duration),
+    "first": ("First call", duration),
+    "peak": ("Peak memory", lambda size: f"{size / 1e6:,.0f} MB"),
+}
+
+
+def lead(row, measure):
+    """Return the best peer, and how many times better branchwise does."""
+    peers = {engine: figures[measure] for engine, figures in row.items() if engine not in OURS}
+    if not peers or "branchwise" not in row:
+        return None
+    best = min(peers, key=peers.get)
+    return best, peers[best] / row["branchwise"][measure]
+
+
+def _engines(table):
+    return list(dict.fromkeys(engine for row in table.values() for engine in row))
+
+
+def tables(table):
+    engines, blocks = _engines(table), []
+    for measure, (title, show) in MEASURES.items():
+        extra = ["Best peer ÷ ours"] if measure == "steady" else []
+        rows = [[title, *engines, *extra], ["---"] + ["---:"] * (len(engines) + len(extra))]
+        for name, row in table.items():
+            cells = [show(row[engine][measure]) if engine in row else "" for engine in engines]
+            if extra:
+                found = lead(row, measure)
+                cells.append(f"{found[1]:.2f} ({found[0]})" if found else "")
+            rows.append([f"`{name}`", *cells])
+        blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+    return "\n\n".join(blocks)
+
+
+def draw(table, caption, path):
+    """Plot each peer's figure as a multiple of ours. A mark left of the line is a loss."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import FormatStrFormatter, NullFormatter
+
+    table = {name: row for name, row in table.items() if "branchwise" in row}
+    figure = Figure(figsize=(11, 1.9 + 0.27 * len(table)), layout="constrained")
+    panels = figure.subplots(1, len(MEASURES), sharey=True, width_ratios=[3, 2, 2])
+    peers = [engine for engine in _engines(table) if engine not in OURS]
+    for panel, (measure, (title, _)) in zip(panels, MEASURES.items(), strict=True):
+        for engine, marker in zip(peers, "osD^v<>", strict=False):
+            points = [
+                (row[engine][measure] / row["branchwise"][measure], position)
+                for position, row in enumerate(table.values())
+                if engine in row
+            ]
+            panel.scatter(*zip(*points, strict=True), marker=marker, s=28, label=engine, zorder=3)
+        panel.set_xscale("log")
+        left = min(panel.get_xlim()[0], 0.5)
+        panel.set_xlim(left=left)
+        panel.axvspan(left, 1, color="tab:red", alpha=0.07)
+        panel.axvline(1, color="black", linewidth=1)
+        panel.xaxis.set_major_formatter(FormatStrFormatter("%g"))
+        panel.xaxis.set_minor_formatter(NullFormatter())
+        panel.grid(alpha=0.25)
+        panel.set_title(f"{title} ÷ branchwise's", fontsize=11)
+    panels[0].set_yticks(range(len(table)), list(table))
+    panels[0].invert_yaxis()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=7, frameon=False)
+    figure.supxlabel(textwrap.fill(f"In the shaded part, the peer wins. {caption}", 150), fontsize=8)
+    figure.savefig(path, metadata={"Date": None} if str(path).endswith(".svg") else None)
