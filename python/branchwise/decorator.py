@@ -130,7 +130,11 @@ class Function(_engine.Dispatcher):
         ]
         tiers = collections.Counter(traced.program.tier() for traced in self._traces.values())
         for tier, graphs in tiers.items():
-            subject = "Its graph runs" if tiers.total() == 1 else f"{graphs} of its {tiers.total()} graphs run{'s' * (graphs == 1)}"
+            subject = (
+                "Its graph runs"
+                if tiers.total() == 1
+                else f"{graphs} of its {tiers.total()} graphs run{'s' * (graphs == 1)}"
+            )
             lines.append(f"{subject} on {tier}.")
         return "\n".join(lines)
 

@@ -88,6 +88,8 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         return branches.split(trace, function, lambda option: call(trace, option, args, kwargs), Mode.LOOSE)
     if randomness.is_draw(function):
         return randomness.draw(trace, function, args, kwargs)
+    if randomness.is_factory(function):
+        return randomness.make_generator(trace, function, args, kwargs)
     if kind is types.FunctionType:
         return _call_function(trace, function, args, kwargs)
     if kind is types.MethodType or isinstance(function, _engine.Bound):

@@ -21,14 +21,14 @@ from branchwise.trace.tensor import Tensor, type_name
 _MAX_DEPTH = 64
 
 
-@dataclasses.dataclass(eq=False, slots=True)
+@dataclasses.dataclass(eq=False, repr=False)
 class Same:
     """Always this object, which is a constant or is older than the join."""
 
     value: Any
 
 
-@dataclasses.dataclass(eq=False, slots=True)
+@dataclasses.dataclass(eq=False, repr=False)
 class Scalar:
     """A NumPy scalar or, if weak, a Python number."""
 
@@ -36,7 +36,7 @@ class Scalar:
     is_weak: bool
 
 
-@dataclasses.dataclass(eq=False, slots=True)
+@dataclasses.dataclass(eq=False, repr=False)
 class Array:
     dtype: np.dtype[Any]
     dims: tuple[int, ...]
@@ -46,26 +46,26 @@ class Array:
     is_storage: bool = False  # The contents of an existing storage, and not a new array.
 
 
-@dataclasses.dataclass(eq=False, slots=True)
+@dataclasses.dataclass(eq=False, repr=False)
 class Record:
     blueprint: Blueprint
     items: tuple[Form | None, ...]
     is_ordered: bool = True
 
 
-@dataclasses.dataclass(eq=False, slots=True)
+@dataclasses.dataclass(eq=False, repr=False)
 class Many:
     """The form of a `Run`."""
 
     item: Form | None
 
 
-@dataclasses.dataclass(eq=False, slots=True)
+@dataclasses.dataclass(eq=False, repr=False)
 class Options:
     forms: tuple[Form, ...]
 
 
-@dataclasses.dataclass(eq=False, slots=True)
+@dataclasses.dataclass(eq=False, repr=False)
 class Broken:
     mismatch: Mismatch
 
@@ -456,7 +456,7 @@ def is_broken(form: Form | None) -> bool:
 
 def _equal(first: Any, second: Any) -> bool:
     if type(first) is Array and type(second) is Array:
-        return all(getattr(first, field) == getattr(second, field) for field in Array.__slots__)
+        return vars(first) == vars(second)
     return same_leaves(first, second, _equal)
 
 

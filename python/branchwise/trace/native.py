@@ -355,7 +355,7 @@ def _is_opaque_state(value: Any, *, is_owner: bool) -> bool:
     kind = type(value)
     if isinstance(value, (bytearray, memoryview)) or package_of(kind) in ("array", "_queue", "mmap"):
         return True
-    if isinstance(value, (np.random.Generator, np.random.RandomState, np.random.BitGenerator)):
+    if structures.is_generator(value) or hasattr(kind, "random_raw"):
         return True
     is_plain = isinstance(value, (type, types.ModuleType, tuple, frozenset, str, int, float)) or value is None
     return is_owner and not is_plain and package_of(kind) == "scipy"

@@ -7,7 +7,6 @@ trace's copy of a container.
 from __future__ import annotations
 
 import copy
-import random
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -25,7 +24,6 @@ from branchwise.trace.structures import ATOMS, DICTS, MUTABLE_CONTAINERS
 from branchwise.trace.symbolic import ABSENT, Symbolic
 from branchwise.trace.tensor import Tensor
 
-GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 MAX_NESTING = 64
 _GUARDED_ONE_BY_ONE = 256  # In a longer container, numbers are always constants.
 
@@ -121,7 +119,7 @@ class Outside:
         elif isinstance(value, _engine.VariableBase):
             if is_argument:
                 return self._describe_variable(value, name)
-        elif isinstance(value, GENERATORS):
+        elif structures.is_generator(value):
             if is_argument:
                 stand_in = copy.deepcopy(value)
                 return self.keep(("instance", kind), stand_in), stand_in

@@ -9,15 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.trace import branches, iteration, native, numbers, operands, operators, sequences, templates
+from branchwise.trace import (
+    branches,
+    iteration,
+    native,
+    numbers,
+    operands,
+    operators,
+    sequences,
+    structures,
+    templates,
+)
 from branchwise.trace.context import Trace, checked_dtype, current, plainly, refuse
 from branchwise.trace.numbers import NUMBER_DTYPES, Number
-from branchwise.trace.outside import GENERATORS
-from branchwise.trace.overrides import override
 from branchwise.trace.symbolic import Symbolic
 from branchwise.trace.tensor import Tensor
 
-_SHARED = np.random.random.__self__  # type: ignore[attr-defined]
+_FACTORIES = frozenset("default_rng Generator RandomState MT19937 PCG64 PCG64DXSM Philox SFC64".split())
 # A run-time size is tried with these, to see which sizes of the result follow it.
 _TRIAL_SIZES = (3, 4)
 # Factors for a made-up first argument, and for the later ones.
@@ -25,7 +33,17 @@ _RECIPES = ((1, 1), (1, 2), (0, 1), (1000, 1), (1, 1000), (-1000, 1))
 
 
 def is_draw(function: Any) -> bool:
-    return function is np.random.seed or isinstance(getattr(function, "__self__", None), GENERATORS)
+    return structures.is_generator(getattr(function, "__self__", None)) or _numpy_name(function) == "seed"
+
+
+def is_factory(function: Any) -> bool:
+    return function is random.Random or _numpy_name(function) in _FACTORIES
+
+
+def _numpy_name(function: Any) -> str | None:
+    """Recognise `numpy.random`'s callables without importing it, which is slow."""
+    module = getattr(function, "__module__", None)
+    return getattr(function, "__name__", None) if str(module).startswith("numpy.random") else None
 
 
 def _make(objects: list[Any], key: int, factory: Any, keywords: tuple[str, ...], *values: Any) -> None:
@@ -37,25 +55,18 @@ def _call(function: Any, keywords: tuple[str, ...], values: Any) -> Any:
     return function(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
 
 
-def _register_factory(factory: Any, stand_in: Any) -> None:
-    @override(factory)
-    def handler(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
-        if factory is np.random.default_rng and args and isinstance(args[0], np.random.Generator):
-            return args[0]
-        generator = iteration.own(trace, stand_in())
-        trace.outside.origins[id(generator)] = templates.made_origin(id(generator))
-        before = [("objects",), ("static", id(generator)), ("static", factory), ("static", tuple(kwargs))]
-        templates.call_later(trace, _make, (*args, *kwargs.values()), before=before)
-        trace.raised_types += [ValueError, TypeError]
-        return generator
-
-
-_factory: Any
-for _factory in (np.random.default_rng, np.random.RandomState, random.Random):
-    _register_factory(_factory, functools.partial(_factory, 0))
-for _factory in (np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937, np.random.Philox, np.random.SFC64):
-    _register_factory(_factory, functools.partial(_factory, 0))
-_register_factory(np.random.Generator, functools.partial(np.random.default_rng, 0))
+def make_generator(trace: Trace, factory: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Trace the making of a generator, which each run then makes anew."""
+    if factory is np.random.default_rng and args and isinstance(args[0], np.random.Generator):
+        return args[0]
+    generator = iteration.own(
+        trace, np.random.default_rng(0) if factory is np.random.Generator else factory(0)
+    )
+    trace.outside.origins[id(generator)] = templates.made_origin(id(generator))
+    before = [("objects",), ("static", id(generator)), ("static", factory), ("static", tuple(kwargs))]
+    templates.call_later(trace, _make, (*args, *kwargs.values()), before=before)
+    trace.raised_types += [ValueError, TypeError]
+    return generator
 
 
 def _draw_now(name: str, keywords: tuple[str, ...], has_result: bool, generator: Any, *values: Any) -> Any:
@@ -65,7 +76,9 @@ def _draw_now(name: str, keywords: tuple[str, ...], has_result: bool, generator:
 
 def draw(trace: Trace, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Trace a call of a generator's method."""
-    generator, name = (_SHARED, "seed") if method is np.random.seed else (method.__self__, method.__name__)
+    # `np.random.seed` alone is no method of the generator that NumPy's functions share.
+    bound: Any = method if hasattr(method, "__self__") else np.random.random
+    generator, name = bound.__self__, method.__name__
     if "out" in kwargs or name in (
         "spawn",
         "get_state",

@@ -7,7 +7,6 @@ import functools
 import linecache
 import os
 import sys
-from pathlib import Path
 from types import CodeType, FrameType, TracebackType
 from typing import Any, TypeAlias
 
@@ -16,9 +15,9 @@ import numpy as np
 # (code, instruction offset, the caller's site, the enclosing cleanup). A plain tuple: one is made per op.
 Site: TypeAlias = tuple[CodeType, int, Any, Any]
 
-PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
-_NUMPY = f"{Path(np.__file__).parent}{os.sep}"
-_STANDARD_LIBRARY = f"{Path(os.__file__).parent}{os.sep}"
+PACKAGE = __file__.rsplit(os.sep, 2)[0] + os.sep
+_NUMPY = np.__file__.rpartition(os.sep)[0] + os.sep
+_STANDARD_LIBRARY = os.__file__.rpartition(os.sep)[0] + os.sep
 
 
 def key_of(site: Site) -> tuple[int, int]:

@@ -80,6 +80,20 @@ def is_record_type(kind: type) -> bool:
     return native is SimpleNamespace or (native is object and kind is not object)
 
 
+def is_generator(value: object) -> bool:
+    """Whether this is a random generator, Python's or NumPy's."""
+    return _is_generator_type(type(value))
+
+
+@_cached
+def _is_generator_type(kind: type) -> bool:
+    return any(
+        base.__module__.startswith(("numpy.random", "_random"))
+        and base.__name__ in ("Generator", "RandomState", "Random")
+        for base in kind.__mro__
+    )
+
+
 def read_slot(member: Any, instance: object) -> Any:
     try:
         return member.__get__(instance)
