@@ -54,6 +54,7 @@ PyObject *bwpy_program_new(const bwpy_state *state, bw_graph *graph) {
 }
 
 static bool count_node(void *counts, const bw_node *node) {
+    if (node->members != NULL) return true; /* they are counted instead */
     PyObject *before = PyDict_GetItemString(counts, node->op->name);
     PyObject *after = PyLong_FromLong(before ? PyLong_AsLong(before) + 1 : 1);
     bool ok = after && PyDict_SetItemString(counts, node->op->name, after) == 0;

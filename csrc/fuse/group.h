@@ -24,8 +24,7 @@
 #include "kernels/loops.h"
 
 enum {
-    BW_GROUP_MEMBERS = 64, /* at most, as are the next two */
-    BW_GROUP_OPERANDS = 32,
+    BW_GROUP_OPERANDS = 32, /* at most, as is the next */
     BW_GROUP_STEPS = 256,
     BW_GROUP_PIECE = 1024,
 };
@@ -89,7 +88,7 @@ typedef struct bw_group {
     /* If not NULL, the last member: an `update` or a `store`, whose slice is the last operand. The plan finds
      * that slice, so its rows may lie anywhere. Other outputs are C-contiguous. */
     const bw_node *update;
-    /* If not NULL, the first member: a `matmul`, whose result is the first operand. The steps run on each
+    /* If not NULL, a member: a `matmul`, whose result is the first operand. The steps run on each
      * block of the product as it is finished. */
     const bw_node *product;
 

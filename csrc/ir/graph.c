@@ -140,6 +140,7 @@ bool bw_region_visit(const bw_region *region, bool (*visit)(void *context, const
                      void *context) {
     for (const bw_node *node = region->first; node != NULL; node = node->next) {
         if (!visit(context, node)) return false;
+        if (node->members != NULL && !bw_region_visit(node->members, visit, context)) return false;
         for (int i = 0; i < node->region_count; i++) {
             if (!bw_region_visit(node->regions[i], visit, context)) return false;
         }

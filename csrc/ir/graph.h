@@ -108,7 +108,7 @@ void bw_node_insert(bw_region *region, bw_node *previous, bw_node *node);
 /* Its `next` stays as it is, so a walk can go on from it. */
 void bw_node_remove(bw_node *node);
 
-/* Visits each node in order, nested regions included, constants and parameters aside. Stops with
+/* Visits each node in order, nested regions and members included, constants and parameters aside. Stops with
  * false as soon as `visit` returns false. */
 bool bw_region_visit(const bw_region *region, bool (*visit)(void *context, const bw_node *node),
                      void *context);

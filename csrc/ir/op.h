@@ -130,6 +130,8 @@ enum {
     BW_TRAIT_LISTS = 32,        /* inputs may be lists, and `infer` checks which */
     BW_TRAIT_REAL_ATTRS = 64,   /* attributes are the bits of doubles */
     BW_TRAIT_INT64_LIMIT = 128, /* its OverflowError is ours, not Python's: unused, it may go */
+    BW_TRAIT_IN_PLACE = 256,    /* far quicker if nothing else holds input 0 */
+    BW_TRAIT_ROWWISE = 512,     /* each row along the last axis depends on input 0's there, and on vectors */
 };
 
 struct bw_op {

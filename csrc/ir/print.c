@@ -113,6 +113,11 @@ static void put_region(printer *self, const bw_region *region, int depth);
 
 static void put_node(printer *self, const bw_node *node, int depth) {
     start_line(self, depth);
+    if (node->members != NULL) {
+        put(self, "%s {", node->op->name);
+        put_region(self, node->members, depth + 1);
+        return;
+    }
     put_definitions(self, node->results, node->result_count);
     put(self, "%s%s(", node->result_count > 0 ? " = " : "", node->op->name);
     put_values(self, node->inputs, node->input_count);

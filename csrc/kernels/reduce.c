@@ -242,6 +242,12 @@ static bw_status reduce_any(bw_combiner combiner, const bw_tensor *in, uint32_t 
     return BW_OK;
 }
 
+void bw_reduce_rows(bw_combiner combiner, bw_dtype dtype, const bw_tile *rows, void *totals) {
+    const bw_loops *loops = bw_current_loops();
+    start_totals(loops, combiner, dtype, totals, rows->data, rows->row_step, rows->rows);
+    if (rows->length != 0) loops->of[dtype]->combine[combiner].along(totals, rows);
+}
+
 bw_status bw_reduce(bw_combiner combiner, const bw_tensor *in, uint32_t axes, void *out, bw_error *err) {
     int64_t totals = 1, count_per_total = 1;
     bool reduces_rows = true; /* no kept axis follows a reduced one */
@@ -258,9 +264,7 @@ bw_status bw_reduce(bw_combiner combiner, const bw_tensor *in, uint32_t axes, vo
         return reduce_any(combiner, in, axes, count_per_total, out, err);
 
     if (totals == 0) return BW_OK;
-    const bw_loops *loops = bw_current_loops();
     const bw_tile rows = {in->data, count_per_total, totals, count_per_total * bw_dtype_size(in->dtype)};
-    start_totals(loops, combiner, in->dtype, out, rows.data, rows.row_step, totals);
-    if (count != 0) loops->of[in->dtype]->combine[combiner].along(out, &rows);
+    bw_reduce_rows(combiner, in->dtype, &rows, out);
     return BW_OK;
 }

@@ -9,4 +9,7 @@
  * maximum or a minimum, no reduced axis may be empty. Only memory can run out. */
 bw_status bw_reduce(bw_combiner combiner, const bw_tensor *in, uint32_t axes, void *out, bw_error *err);
 
+/* Reduces each row of a tile into its own element of `totals`, on this thread. */
+void bw_reduce_rows(bw_combiner combiner, bw_dtype dtype, const bw_tile *rows, void *totals);
+
 #endif

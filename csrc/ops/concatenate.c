@@ -220,6 +220,7 @@ static const bw_op ops[] = {
      .min_attrs = 1,
      .max_attrs = 1,
      .results = 1,
+     .traits = BW_TRAIT_IN_PLACE,
      .infer = infer_concatenate,
      .run = run_concatenate},
     {.name = "list_concatenate",

@@ -195,6 +195,10 @@ static bw_status run_index(const bw_call *call) {
     return bw_give_view(call, &view);
 }
 
+bool bw_op_is_index(const bw_op *op) {
+    return op->run == run_index;
+}
+
 static const bw_op ops[] = {
     {.name = "index",
      .min_inputs = 1,

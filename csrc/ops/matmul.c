@@ -1,11 +1,11 @@
 /* np.matmul: shapes, errors and batches here, arithmetic in kernels/gemm.c. */
+#include "ops/matmul.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "core/threads.h"
-#include "ir/op.h"
-#include "kernels/gemm.h"
 
 #define SIGNATURE "(n?,k),(k,m?)->(n?,m?)"
 
@@ -159,7 +159,6 @@ static void describe_product(const bw_tensor *a, const bw_tensor *b, const bw_te
     gemm->depth = a->shape[a->rank - 1];
     gemm->out = out->data;
     gemm->packed_right = NULL;
-    gemm->epilogue = NULL;
     gemm->left = (bw_matrix){a->data, 0, a->strides[a->rank - 1]};
     if (a->rank > 1) {
         gemm->rows = a->shape[a->rank - 2];
@@ -174,15 +173,19 @@ static void describe_product(const bw_tensor *a, const bw_tensor *b, const bw_te
         b->rank == 2 && (b->buffer->flags & BW_BUFFER_VARIABLE) != 0 && bw_gemm_packed_bytes(gemm) > 0;
 }
 
-static bw_status matmul_run(const bw_call *call) {
+bw_status bw_matmul_start(const bw_call *call) {
     const bw_tensor *a = bw_in(call, 0), *b = bw_in(call, 1);
-    bw_tensor *out = bw_out(call, 0);
     int rank;
     int64_t shape[BW_MAX_RANK];
     bool is_unproven;
     BW_TRY(result_shape((extent){a->rank, a->shape}, (extent){b->rank, b->shape}, &rank, shape, &is_unproven,
                         call->err));
-    BW_TRY(bw_tensor_new(a->dtype, rank, shape, out, call->err));
+    return bw_tensor_new(a->dtype, rank, shape, bw_out(call, 0), call->err);
+}
+
+bw_status bw_matmul_fill(const bw_call *call, void (*epilogue)(const bw_gemm *gemm, bw_gemm_block block),
+                         void *context) {
+    const bw_tensor *a = bw_in(call, 0), *b = bw_in(call, 1), *out = bw_out(call, 0);
     const int64_t count = bw_tensor_count(out);
     if (count == 0 || a->shape[a->rank - 1] == 0) {
         memset(out->data, 0, (size_t)(count * bw_dtype_size(out->dtype)));
@@ -192,6 +195,8 @@ static bw_status matmul_run(const bw_call *call) {
     batch all;
     describe_product(a, b, out, &all.first);
     describe_batch(a, b, out, &all);
+    all.first.epilogue = epilogue;
+    all.first.epilogue_context = context;
     BW_TRY(bw_gemm_prepare(&all.first, call->err));
     /* Only graphs whose every product reads the whole weight in its packed form run while it has one. */
     bw_buffer *packed = all.first.right_is_weight ? bw_buffer_get_cache(b->buffer) : NULL;
@@ -202,6 +207,15 @@ static bw_status matmul_run(const bw_call *call) {
         run_batch(&all);
     bw_buffer_release(packed);
     return BW_OK;
+}
+
+static bw_status matmul_run(const bw_call *call) {
+    BW_TRY(bw_matmul_start(call));
+    return bw_matmul_fill(call, NULL, NULL);
+}
+
+bool bw_op_is_matmul(const bw_op *op) {
+    return op->run == matmul_run;
 }
 
 static const bw_op ops[] = {

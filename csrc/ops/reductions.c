@@ -1,4 +1,6 @@
 /* Reductions, the positions of extremes, and running totals. An op's variant is its combiner. */
+#include "ops/reductions.h"
+
 #include <string.h>
 
 #include "core/threads.h"
@@ -61,6 +63,10 @@ static bw_status run_reduce(const bw_call *call) {
     const int rank = reduced_shape(in->rank, in->shape, axes, call->attrs[0] != 0, shape);
     BW_TRY(bw_tensor_new(in->dtype, rank, shape, bw_out(call, 0), call->err));
     return bw_reduce((bw_combiner)call->op->variant, in, axes, bw_out(call, 0)->data, call->err);
+}
+
+bool bw_op_is_reduction(const bw_op *op) {
+    return op->run == run_reduce;
 }
 
 /* An op along one axis of a contiguous tensor, which it sees as having the shape (any, length, inner). */

@@ -100,6 +100,10 @@ static bw_status run_update(const bw_call *call) {
     return BW_OK;
 }
 
+bool bw_op_is_slice_update(const bw_op *op) {
+    return op->run == run_update;
+}
+
 static bw_status fail_scatter(bw_scatter_mode mode, bw_label value, bw_label selected, bw_error *err) {
     if (mode != BW_SCATTER_REPLACE)
         return bw_fail(err, BW_VALUE_ERROR, "array is not broadcastable to correct shape");
@@ -172,6 +176,7 @@ static const bw_op ops[] = {
      .max_inputs = BW_VARIADIC,
      .max_attrs = BW_VARIADIC,
      .results = 1,
+     .traits = BW_TRAIT_IN_PLACE,
      .infer = infer_update,
      .run = run_update},
     {.name = "store",
@@ -188,6 +193,7 @@ static const bw_op ops[] = {
      .min_attrs = 2,
      .max_attrs = BW_VARIADIC,
      .results = 1,
+     .traits = BW_TRAIT_IN_PLACE,
      .infer = infer_scatter,
      .run = run_scatter},
     {.name = "store_scatter",

@@ -9,5 +9,6 @@ bw_status bw_optimize(bw_graph *graph, bw_error *err) {
     for (int round = 0; worth_repeating && round < MAX_ROUNDS; round++)
         BW_TRY(bw_simplify(graph, &worth_repeating, err));
     BW_TRY(bw_remove_dead_code(graph, err));
+    bw_hoist_invariants(graph);
     return bw_graph_verify(graph, err);
 }

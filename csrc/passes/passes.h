@@ -1,4 +1,4 @@
-/* Rewrites of a finished graph. None moves an op that reads memory, has an effect or may raise. */
+/* Rewrites of a finished graph. None moves an op that has an effect or may raise, or a read past a write. */
 #ifndef BW_PASSES_PASSES_H
 #define BW_PASSES_PASSES_H
 
@@ -14,5 +14,8 @@ bw_status bw_simplify(bw_graph *graph, bool *worth_repeating, bw_error *err);
 
 /* Removes the nodes, `cond` results, carried values and constants that nothing observable depends on. */
 bw_status bw_remove_dead_code(bw_graph *graph, bw_error *err);
+
+/* Moves pure nodes that cannot raise out of the loops in which their inputs never change. */
+void bw_hoist_invariants(bw_graph *graph);
 
 #endif

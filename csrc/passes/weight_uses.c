@@ -36,7 +36,7 @@ static void note_yields(const search *state, const bw_region *region) {
 
 static bool note_node(void *context, const bw_node *node) {
     const search *state = context;
-    if (only_renames(state, node) || node->op == &bw_op_dim) return true;
+    if (only_renames(state, node) || node->op == &bw_op_dim || node->members != NULL) return true;
     for (int i = 0; i < node->input_count; i++)
         note_use(state, node->inputs[i], node->op == state->matmul && i == 1);
     for (int i = 0; i < node->region_count; i++)

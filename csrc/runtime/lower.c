@@ -1,5 +1,6 @@
 /* Turns a graph into VM code: gives out registers, and makes regions into jumps and moves. */
 #include "core/alloc.h"
+#include "fuse/fuse.h"
 #include "ir/structure.h"
 #include "passes/liveness.h"
 #include "passes/passes.h"
@@ -344,6 +345,7 @@ bw_status bw_compile(bw_graph *graph, bw_program **out, bw_error *err) {
     program->graph = graph;
     lowering self = {.program = program};
     bw_status status = bw_optimize(graph, err);
+    if (status == BW_OK) status = bw_fuse(graph, err);
     if (status == BW_OK) status = lower_graph(&self, err);
     bw_liveness_free(&self.liveness);
     if (status == BW_OK)

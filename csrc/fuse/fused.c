@@ -1,0 +1,179 @@
+/* The `fused` op: finds memory for a group's outputs and runs its plan. */
+#include "fuse/slices.h"
+#include "kernels/reduce.h"
+#include "ops/matmul.h"
+#include "ops/results.h"
+
+/* Longer rows outgrow the caches anyway, and the lone ops can share each among threads. */
+#define LONGEST_WHOLE_ROW (1 << 16)
+
+typedef struct run {
+    const bw_call *call;
+    const bw_group *group;
+    const bw_tensor *inputs[BW_GROUP_OPERANDS];
+    uint32_t reusable; /* a bit for each input that an output may overwrite, if it has its layout */
+    bw_plan plan;
+} run;
+
+static void find_inputs(run *self, int first) {
+    const bw_group *group = self->group;
+    for (int i = first; i < group->input_count; i++)
+        self->inputs[i] = bw_in(self->call, group->operands[i].position);
+}
+
+static void find_reusable_inputs(run *self) {
+    const bw_group *group = self->group;
+    self->reusable = 0;
+    for (int i = 0; i < group->input_count; i++) {
+        const int position = group->operands[i].position;
+        if (group->operands[i].per_row || !bw_can_reuse(self->call, position)) continue;
+        /* The target of an update must last until the end. */
+        if (group->update == NULL || group->update->inputs[0] != group->node->inputs[position])
+            self->reusable |= 1U << i;
+    }
+}
+
+/* A vector may be read along the inner axis by one step and along an outer one by another. */
+static bool is_read_once(const bw_group *group, int input) {
+    for (int i = 0; i < group->input_count; i++) {
+        if (i != input && group->operands[i].position == group->operands[input].position) return false;
+    }
+    return true;
+}
+
+static const bw_tensor *claim_input(run *self, const bw_group_operand *output) {
+    const bw_group *group = self->group;
+    for (uint32_t left = self->reusable; left != 0; left &= left - 1) {
+        const int i = __builtin_ctz(left);
+        const bw_group_operand *input = &group->operands[i];
+        if (input->dtype == output->dtype && input->axes == output->axes && input->first_axis == 0 &&
+            input->step <= output->step && self->inputs[i]->rank == group->domain.rank &&
+            bw_is_dense(self->inputs[i]) && is_read_once(group, i)) {
+            self->reusable &= ~(1U << i);
+            return self->inputs[i];
+        }
+    }
+    return NULL;
+}
+
+static bw_status make_outputs(run *self) {
+    const bw_call *call = self->call;
+    const bw_group *group = self->group;
+    for (int i = group->input_count; i < group->operand_count - (group->update != NULL); i++) {
+        const bw_group_operand *output = &group->operands[i];
+        bw_tensor *out = bw_out(call, output->position);
+        const bw_tensor *dying = claim_input(self, output);
+        if (dying != NULL) {
+            bw_tensor_share(dying, out); /* the input's own reference ends with the call */
+        } else {
+            const int rank = call->out_types[output->position].rank;
+            int64_t shape[BW_MAX_RANK];
+            for (int axis = 0; axis < rank; axis++)
+                shape[axis] = (output->axes >> axis & 1) != 0 ? self->plan.shape[axis] : 1;
+            BW_TRY(bw_tensor_new(output->dtype, rank, shape, out, call->err));
+        }
+        bw_plan_bind(&self->plan, i, out);
+    }
+    return BW_OK;
+}
+
+static bw_status outcome(const run *self) {
+    return atomic_load(&self->plan.ran_out_of_memory) ? bw_out_of_memory(self->call->err) : BW_OK;
+}
+
+/* Gives each piece its own partial results, and combines them afterwards. */
+static bw_status run_with_partials(run *self) {
+    const bw_group *group = self->group;
+    bw_plan *plan = &self->plan;
+    const int64_t pieces = bw_plan_pieces(plan), bytes_each = pieces * (int64_t)sizeof(bw_scalar);
+    int64_t count = 0;
+    for (int i = group->input_count; i < group->operand_count; i++)
+        count += group->operands[i].is_partial;
+    bw_buffer *memory = NULL;
+    if (__builtin_mul_overflow(count, bytes_each, &count)) return bw_out_of_memory(self->call->err);
+    BW_TRY(bw_buffer_new((size_t)count, &memory, self->call->err));
+    for (int i = group->input_count; i < group->operand_count; i++) {
+        if (!group->operands[i].is_partial) continue;
+        count -= bytes_each;
+        plan->data[i] = memory->data + count;
+    }
+    bw_plan_run(plan);
+
+    bw_status status = outcome(self);
+    for (int i = group->input_count; i < group->operand_count && status == BW_OK; i++) {
+        const bw_group_operand *output = &group->operands[i];
+        if (!output->is_partial) continue;
+        const bw_tensor partials = {.data = plan->data[i],
+                                    .dtype = output->dtype,
+                                    .rank = 1,
+                                    .shape = {pieces},
+                                    .strides = {bw_dtype_size(output->dtype)}};
+        status = bw_reduce((bw_combiner)group->steps[output->step].variant, &partials, 1,
+                           bw_out(self->call, output->position)->data, self->call->err);
+    }
+    bw_buffer_release(memory);
+    return status;
+}
+
+static bw_status run_steps(run *self) {
+    find_reusable_inputs(self);
+    BW_TRY(make_outputs(self));
+    bw_plan_arrange(&self->plan);
+    if (self->group->has_partials && bw_plan_pieces(&self->plan) > 1) return run_with_partials(self);
+    bw_plan_run(&self->plan);
+    return outcome(self);
+}
+
+static bw_status run_into_slice(run *self) {
+    bw_slice_write write;
+    bw_status status = bw_slice_write_start(&write, self->call, &self->plan, self->inputs);
+    if (status == BW_OK) status = run_steps(self);
+    if (status == BW_OK) status = bw_slice_write_finish(&write, self->call);
+    bw_slice_write_release(&write);
+    return status;
+}
+
+static void finish_block(const bw_gemm *gemm, bw_gemm_block block) {
+    bw_plan *plan = gemm->epilogue_context;
+    const int64_t rows_before = (gemm->out - plan->data[0]) / (gemm->columns * bw_dtype_size(gemm->dtype));
+    bw_plan_run_block(plan, rows_before + block.row, block.rows, block.column, block.columns);
+}
+
+static bw_status run_as_epilogue(run *self, const bw_call *product) {
+    self->reusable = 1; /* any other input may be a factor, which is read until the end */
+    BW_TRY(make_outputs(self));
+    bw_plan_arrange(&self->plan);
+    BW_TRY(bw_matmul_fill(product, finish_block, &self->plan));
+    return outcome(self);
+}
+
+static bw_status run_with_product(run *self) {
+    const bw_group *group = self->group;
+    bw_value result, *in[2], *out = &result;
+    bw_value_init(&result);
+    const bw_call product = bw_member_call(self->call, group->node, group->product, in, &out);
+    self->inputs[0] = &result.tensor;
+    find_inputs(self, 1);
+    bw_status status = bw_matmul_start(&product);
+    if (status == BW_MEMORY_ERROR) return status;
+    const bool fits = status == BW_OK && bw_tensor_count(bw_in(&product, 0)) > 0 &&
+                      bw_plan_start(&self->plan, group, self->inputs);
+    if (fits) status = run_as_epilogue(self, &product);
+    bw_value_release(&result);
+    return fits ? status : bw_run_members(self->call, group->node);
+}
+
+static bw_status run_fused(const bw_call *call) {
+    const bw_group *group = call->detail;
+    run self;
+    self.call = call;
+    self.group = group;
+    if (group->product != NULL) return run_with_product(&self);
+    find_inputs(&self, 0);
+    if (!bw_plan_start(&self.plan, group, self.inputs) ||
+        (group->needs_whole_rows && self.plan.shape[group->inner_axis] > LONGEST_WHOLE_ROW))
+        return bw_run_members(call, group->node);
+    return group->update != NULL ? run_into_slice(&self) : run_steps(&self);
+}
+
+const bw_op bw_op_fused = {.name = "fused", .run = run_fused};

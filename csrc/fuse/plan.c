@@ -1,0 +1,225 @@
+#include "fuse/plan.h"
+
+#include "core/alloc.h"
+#include "core/threads.h"
+#include "fuse/interpreter.h"
+#include "kernels/map.h"
+
+enum {
+    STACK_SCRATCH_BYTES = 24 * 1024,
+    LONGEST_UNCUT_ROW = 8 * BW_GROUP_PIECE,
+    TASK_COST = BW_CHUNK_PLAIN, /* the least that is worth handing to a thread */
+    TASKS_PER_THREAD = 16,
+};
+
+bool bw_plan_start(bw_plan *plan, const bw_group *group, const bw_tensor *const inputs[]) {
+    plan->group = group;
+    atomic_init(&plan->ran_out_of_memory, false);
+    int64_t count = 1;
+    for (int axis = 0; axis < group->domain.rank; axis++) {
+        int64_t size = 0;
+        for (int i = 0; i < group->input_count; i++) {
+            const bw_group_operand *operand = &group->operands[i];
+            plan->strides[axis][i] = 0;
+            if ((operand->axes >> axis & 1) == 0) continue;
+            const int64_t own = inputs[i]->shape[axis - operand->first_axis];
+            if (own == 0 || (size != 0 && own != size)) return false;
+            size = own;
+            plan->strides[axis][i] = inputs[i]->strides[axis - operand->first_axis];
+        }
+        plan->shape[axis] = size == 0 ? 1 : size;
+        if (__builtin_mul_overflow(count, plan->shape[axis], &count)) return false;
+    }
+    for (int i = 0; i < group->input_count; i++)
+        plan->data[i] = inputs[i]->data;
+    return count <= INT64_MAX / BW_ALIGNMENT;
+}
+
+void bw_plan_bind(bw_plan *plan, int operand, const bw_tensor *tensor) {
+    const uint32_t axes = plan->group->operands[operand].axes;
+    plan->data[operand] = tensor->data;
+    for (int axis = 0; axis < plan->group->domain.rank; axis++)
+        plan->strides[axis][operand] = (axes >> axis & 1) != 0 ? tensor->strides[axis] : 0;
+}
+
+/* Whether an axis goes on where another of `size` steps ends, in every operand. */
+static bool continues(const bw_plan *plan, const int64_t outer[], const int64_t inner[], int64_t size) {
+    for (int i = 0; i < plan->group->operand_count; i++) {
+        if (outer[i] != inner[i] * size) return false;
+    }
+    return true;
+}
+
+void bw_plan_arrange(bw_plan *plan) {
+    const bw_group *group = plan->group;
+    const int64_t *steps = plan->strides[group->inner_axis];
+    const bool keeps_rows = group->needs_whole_rows || group->product != NULL;
+    plan->length = plan->shape[group->inner_axis];
+    plan->rows = 1;
+    plan->outer_rank = 0;
+    for (int axis = group->inner_axis - 1; axis >= 0; axis--) {
+        const int64_t size = plan->shape[axis], *strides = plan->strides[axis];
+        const int last = plan->outer_rank - 1;
+        if (size == 1) continue;
+        if (last < 0 && !keeps_rows && continues(plan, strides, steps, plan->length)) {
+            plan->length *= size;
+            continue;
+        }
+        plan->rows *= size;
+        if (last >= 0 && continues(plan, strides, plan->outer_strides[last], plan->outer_sizes[last])) {
+            plan->outer_sizes[last] *= size;
+        } else {
+            plan->outer_strides[plan->outer_rank] = strides;
+            plan->outer_sizes[plan->outer_rank++] = size;
+        }
+    }
+    const bool cuts =
+        !keeps_rows && plan->length > (group->has_partials ? BW_GROUP_PIECE : LONGEST_UNCUT_ROW);
+    plan->piece = cuts ? BW_GROUP_PIECE : plan->length;
+    plan->pieces_per_row = cuts ? (plan->length - 1) / BW_GROUP_PIECE + 1 : 1;
+}
+
+/* What one thread needs to run tiles. */
+typedef struct worker {
+    const bw_plan *plan;
+    bw_group_kernel kernel; /* NULL for the interpreter */
+    bw_interpreter interpreter;
+    bw_buffer *heap_scratch;
+    char *scratch;
+    char *data[BW_GROUP_OPERANDS];
+    int64_t row_steps[BW_GROUP_OPERANDS];
+    _Alignas(BW_ALIGNMENT) char stack_scratch[STACK_SCRATCH_BYTES];
+} worker;
+
+static bw_group_kernel usable_kernel(const bw_plan *plan) {
+    const bw_group *group = plan->group;
+    const bw_group_kernel kernel = atomic_load_explicit(&group->kernel, memory_order_acquire);
+    for (int i = 0; kernel != NULL && i < group->operand_count; i++) {
+        const bw_group_operand *operand = &group->operands[i];
+        if (!operand->per_row && plan->strides[group->inner_axis][i] != bw_dtype_size(operand->dtype))
+            return NULL;
+    }
+    return kernel;
+}
+
+static bool start_worker(worker *self, bw_plan *plan) {
+    const bw_group *group = plan->group;
+    const int64_t longest = group->has_partials ? plan->piece : plan->length;
+    const int64_t rows = group->has_partials ? bw_plan_pieces(plan) : plan->rows;
+    self->plan = plan;
+    self->kernel = usable_kernel(plan);
+    self->heap_scratch = NULL;
+    self->scratch = self->stack_scratch;
+    const int64_t row_bytes = (8 * longest + BW_ALIGNMENT - 1) / BW_ALIGNMENT * BW_ALIGNMENT;
+    const int64_t bytes = self->kernel != NULL
+                              ? group->kernel_scratch_rows * row_bytes
+                              : bw_interpreter_start(&self->interpreter, group, rows, longest);
+    if (bytes > STACK_SCRATCH_BYTES) {
+        bw_error ignored;
+        if (bw_buffer_new((size_t)bytes, &self->heap_scratch, &ignored) != BW_OK) {
+            atomic_store(&plan->ran_out_of_memory, true);
+            return false;
+        }
+        self->scratch = self->heap_scratch->data;
+    }
+    self->interpreter.scratch = self->scratch;
+    return true;
+}
+
+/* Points the worker at an element. Gives how many rows lie evenly from there on. */
+static inline int64_t seek(worker *self, int64_t row, int64_t column) {
+    const bw_plan *plan = self->plan;
+    const int count = plan->group->operand_count;
+    const int64_t *steps = plan->strides[plan->group->inner_axis];
+    for (int i = 0; i < count; i++) {
+        self->data[i] = plan->data[i] + column * steps[i];
+        self->row_steps[i] = plan->outer_rank > 0 ? plan->outer_strides[0][i] : 0;
+    }
+    int64_t even_rows = plan->outer_rank > 0 ? plan->outer_sizes[0] : 1;
+    for (int axis = 0; row > 0; row /= plan->outer_sizes[axis++]) {
+        const int64_t position = row % plan->outer_sizes[axis];
+        if (axis == 0) even_rows -= position;
+        for (int i = 0; i < count; i++)
+            self->data[i] += position * plan->outer_strides[axis][i];
+    }
+    return even_rows;
+}
+
+/* Runs a tile from where the worker points, whose first row is the piece with this number. */
+static inline void run_tile(worker *self, int64_t piece, int64_t rows, int64_t length) {
+    const bw_plan *plan = self->plan;
+    const bw_group *group = plan->group;
+    for (int i = group->input_count; group->has_partials && i < group->operand_count; i++) {
+        if (!group->operands[i].is_partial) continue;
+        self->row_steps[i] = bw_dtype_size(group->operands[i].dtype);
+        self->data[i] = plan->data[i] + piece * self->row_steps[i];
+    }
+    if (self->kernel != NULL) {
+        self->kernel(self->data, self->row_steps, rows, length, self->scratch);
+        return;
+    }
+    const bw_group_tile tile = {self->data, self->row_steps, plan->strides[group->inner_axis], rows, length};
+    bw_interpret(&self->interpreter, &tile);
+}
+
+static inline void run_rows(worker *self, int64_t row, int64_t end, int64_t column, int64_t length) {
+    while (row < end) {
+        const int64_t rows = bw_lesser(seek(self, row, column), end - row);
+        run_tile(self, row, rows, length);
+        row += rows;
+    }
+}
+
+/* Runs pieces of one row from `piece` on, and gives how many. */
+static int64_t run_part_of_row(worker *self, int64_t piece, int64_t end) {
+    const bw_plan *plan = self->plan;
+    const int64_t row = piece / plan->pieces_per_row, first = piece % plan->pieces_per_row;
+    const int64_t count = bw_lesser(end - piece, plan->pieces_per_row - first);
+    const int64_t column = first * plan->piece, span = bw_lesser(count * plan->piece, plan->length - column);
+    const int64_t whole = plan->group->has_partials ? span / plan->piece : 0;
+    if (whole > 0) {
+        seek(self, row, column);
+        for (int i = 0; i < plan->group->operand_count; i++)
+            self->row_steps[i] = plan->piece * plan->strides[plan->group->inner_axis][i];
+        run_tile(self, piece, whole, plan->piece);
+    }
+    if (whole < count) {
+        seek(self, row, column + whole * plan->piece);
+        run_tile(self, piece + whole, 1, span - whole * plan->piece);
+    }
+    return count;
+}
+
+static void run_pieces(void *context, int64_t begin, int64_t end) {
+    bw_plan *plan = context;
+    worker self;
+    if (!start_worker(&self, plan)) return;
+    if (plan->pieces_per_row == 1) {
+        run_rows(&self, begin, end, 0, plan->length);
+    } else {
+        while (begin < end)
+            begin += run_part_of_row(&self, begin, end);
+    }
+    bw_buffer_release(self.heap_scratch);
+}
+
+void bw_plan_run(bw_plan *plan) {
+    const int64_t pieces = bw_plan_pieces(plan);
+    const double cost = (double)(plan->rows * plan->length) * (double)plan->group->cost;
+    const int threads = cost < 2 * TASK_COST ? 1 : bw_thread_count();
+    if (threads == 1) {
+        run_pieces(plan, 0, pieces);
+        return;
+    }
+    int64_t tasks = (int64_t)threads * TASKS_PER_THREAD;
+    if (cost < (double)tasks * TASK_COST) tasks = (int64_t)(cost / TASK_COST);
+    if (tasks > threads) tasks -= tasks % threads;
+    bw_parallel_for(pieces, (pieces - 1) / tasks + 1, run_pieces, plan);
+}
+
+void bw_plan_run_block(bw_plan *plan, int64_t row, int64_t rows, int64_t column, int64_t columns) {
+    worker self;
+    if (!start_worker(&self, plan)) return;
+    run_rows(&self, row, row + rows, column, columns);
+    bw_buffer_release(self.heap_scratch);
+}

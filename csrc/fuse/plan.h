@@ -1,0 +1,42 @@
+/* One run of a fused group: its actual sizes, where its operands are, and how it is cut into tiles. */
+#ifndef BW_FUSE_PLAN_H
+#define BW_FUSE_PLAN_H
+
+#include "fuse/group.h"
+
+typedef struct bw_plan {
+    const bw_group *group;
+    int64_t shape[BW_MAX_RANK]; /* of the domain */
+    char *data[BW_GROUP_OPERANDS];
+    int64_t strides[BW_MAX_RANK][BW_GROUP_OPERANDS]; /* by axis of the domain; zero where it is stretched */
+
+    /* Set by bw_plan_arrange. The outer axes that are left go from the innermost. */
+    int outer_rank;
+    const int64_t *outer_strides[BW_MAX_RANK];
+    int64_t outer_sizes[BW_MAX_RANK];
+    int64_t rows, length;
+    int64_t piece, pieces_per_row; /* threads share pieces, and each gives one partial result */
+    atomic_bool ran_out_of_memory;
+} bw_plan;
+
+/* Takes the domain's sizes from the inputs, given by operand. False unless they all agree and none is 0. */
+bool bw_plan_start(bw_plan *plan, const bw_group *group, const bw_tensor *const inputs[]);
+
+/* Says where an operand is. A partial one has no strides of its own: it is given a scalar here, and after
+ * bw_plan_arrange its `data` must have room for each piece. */
+void bw_plan_bind(bw_plan *plan, int operand, const bw_tensor *tensor);
+
+/* Merges axes, once every operand is bound. */
+void bw_plan_arrange(bw_plan *plan);
+
+static inline int64_t bw_plan_pieces(const bw_plan *plan) {
+    return plan->rows * plan->pieces_per_row;
+}
+
+/* Runs the whole domain, on the thread pool if that pays. */
+void bw_plan_run(bw_plan *plan);
+
+/* Runs some columns of some rows, counted in C order, on this thread. For a group with a `product`. */
+void bw_plan_run_block(bw_plan *plan, int64_t row, int64_t rows, int64_t column, int64_t columns);
+
+#endif

@@ -1,0 +1,59 @@
+#include "fuse/roles.h"
+
+#include "kernels/loops.h"
+#include "ops/index.h"
+#include "ops/matmul.h"
+#include "ops/reductions.h"
+
+enum {
+    MAX_UPDATE_INPUTS = 16,
+    /* A smaller product is still in the first caches when it is finished. */
+    SMALLEST_PRODUCT = 1 << 14,
+};
+
+static bw_role role_of_map(const bw_node *node) {
+    const bw_type *type = node->results[0]->type;
+    /* Its error depends on the values, where the others' depend on sizes alone. */
+    const bool checks_exponents =
+        node->op->variant == BW_SCALAR_power && bw_dtype_is_signed(type->dtype) && node->raises != 0;
+    return type->rank == 0 || checks_exponents ? BW_ROLE_NONE : BW_ROLE_MAP;
+}
+
+static bw_role role_of_reduction(const bw_node *node) {
+    const bw_type *in = node->inputs[0]->type;
+    const uint32_t long_axes = bw_long_axes(in);
+    uint32_t axes = 0;
+    for (int i = 1; i < node->attr_count; i++)
+        axes |= 1U << node->attrs[i];
+    if (long_axes == 0) return BW_ROLE_NONE;
+    if (in->rank > 1 && axes == 1U << (in->rank - 1) && (axes & long_axes) != 0) return BW_ROLE_REDUCE_ROWS;
+    /* A float product must keep its order, so it cannot be taken in pieces. */
+    const bool keeps_order = node->op->variant == BW_PRODUCT && bw_dtype_is_float(in->dtype);
+    return (long_axes & ~axes) == 0 && !keeps_order ? BW_ROLE_REDUCE_ALL : BW_ROLE_NONE;
+}
+
+static bool appends_axis(const bw_node *index) {
+    const int rank = index->inputs[0]->type->rank;
+    if (index->attr_count != rank + 1) return false;
+    for (int i = 0; i < rank; i++) {
+        if (index->attrs[i] != BW_ITEM_WHOLE_AXIS && index->attrs[i] != BW_ITEM_SLICE) return false;
+    }
+    return index->attrs[rank] == BW_ITEM_NEW_AXIS;
+}
+
+static bw_role role_of_product(const bw_node *node) {
+    const bw_type *type = node->results[0]->type;
+    const int64_t count = bw_type_count(type);
+    const bool has_columns = node->inputs[1]->type->rank > 1 && type->shape[type->rank - 1] != 1;
+    return has_columns && (count < 0 || count >= SMALLEST_PRODUCT) ? BW_ROLE_PRODUCT : BW_ROLE_NONE;
+}
+
+bw_role bw_role_of(const bw_node *node) {
+    const bw_op *op = node->op;
+    if ((op->traits & BW_TRAIT_ELEMENTWISE) != 0) return role_of_map(node);
+    if (bw_op_is_reduction(op)) return role_of_reduction(node);
+    if (bw_op_is_matmul(op)) return role_of_product(node);
+    if (bw_op_is_index(op)) return appends_axis(node) ? BW_ROLE_NEW_AXIS : BW_ROLE_NONE;
+    if (bw_op_is_slice_update(op) && node->input_count <= MAX_UPDATE_INPUTS) return BW_ROLE_UPDATE;
+    return BW_ROLE_NONE;
+}

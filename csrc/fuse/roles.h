@@ -1,0 +1,27 @@
+/* What a node can be in a fused group, judging by the node alone. */
+#ifndef BW_FUSE_ROLES_H
+#define BW_FUSE_ROLES_H
+
+#include "ir/graph.h"
+
+typedef enum bw_role {
+    BW_ROLE_NONE,
+    BW_ROLE_MAP,         /* an element-wise op on an array */
+    BW_ROLE_REDUCE_ROWS, /* along the last of several axes */
+    BW_ROLE_REDUCE_ALL,
+    BW_ROLE_NEW_AXIS, /* x[..., None] */
+    BW_ROLE_UPDATE,   /* an array is written to a slice */
+    BW_ROLE_PRODUCT,
+} bw_role;
+
+bw_role bw_role_of(const bw_node *node);
+
+/* A bit for each axis whose static size is not 1. */
+static inline uint32_t bw_long_axes(const bw_type *type) {
+    uint32_t axes = 0;
+    for (int axis = 0; axis < type->rank; axis++)
+        axes |= (uint32_t)(type->shape[axis] != 1) << axis;
+    return axes;
+}
+
+#endif
