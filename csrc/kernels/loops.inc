@@ -4,15 +4,6 @@
 #include "kernels/row_math.h"
 #include "kernels/scalar_math.h"
 
-/* Lets a loop vectorise although its output may be its input. gcc would also unroll the remainder in full,
- * which takes long to compile. */
-#if defined(__clang__)
-#pragma clang diagnostic ignored "-Wpass-failed"
-#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define INDEPENDENT _Pragma("GCC ivdep") BW_NO_UNROLL
-#endif
-
 /* By arity: a loop's input pointers, and a scalar function's arguments. */
 #define INPUTS_1(type) const type *a = in[0]
 #define INPUTS_2(type) const type *a = in[0], *b = in[1]

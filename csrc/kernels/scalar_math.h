@@ -18,6 +18,15 @@ typedef uint16_t bw_element_u16;
 typedef uint32_t bw_element_u32;
 typedef uint64_t bw_element_u64;
 
+/* Lets a loop vectorise although its output may be its input. gcc would also unroll the remainder in full,
+ * which takes long to compile. */
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep") BW_NO_UNROLL
+#endif
+
 /* For the templates: each defines one function of `a`, or of `a` and `b`. */
 #define BW_FUNCTION(type, name, parameters, value)                                                           \
     BW_INLINE type BW_TYPED(bw_##name) parameters {                                                          \

@@ -39,8 +39,11 @@ static void put_step(bw_emitter *self, const bw_step *step) {
     self->escape = bw_say("call_%d", self->position);
     self->has_escaped = false;
     bw_put(self, "{\n");
-    const bool has_shortcut = bw_shortcut_scalars(self, step) || bw_shortcut_access(self, step);
-    if (!has_shortcut) put_call(self, step);
+    const bool has_shortcut = bw_shortcut_scalars(self, step) || bw_shortcut_access(self, step) || bw_shortcut_group(self, step) || bw_shortcut_product(self, step);
+    if (!has_shortcut) {
+        bw_offer_kernel(self, step);
+        put_call(self, step);
+    }
     bw_put(self, "}\n");
     if (!self->has_escaped) return;
     bw_put(self, "if (0) {\n%s:\n", self->escape.text);
@@ -206,16 +209,38 @@ static void put_function(bw_emitter *self) {
     bw_put(self, "}\n");
 }
 
+/* In a program too long to compile, the interpreter can still call kernels. */
+static void offer_kernels(bw_emitter *self) {
+    for (self->position = 0; self->position < self->program->length; self->position++) {
+        const bw_instruction *at = &self->program->code[self->position];
+        if (at->opcode == BW_CALL) bw_offer_kernel(self, at->step);
+    }
+}
+
+static void append(bw_text *source, bw_text *part) {
+    if (part->length > 0) bw_text_add(source, "%s", part->characters);
+    source->failed |= part->failed;
+    bw_text_free(part);
+}
+
 bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *err) {
-    if (program->length > MAX_INSTRUCTIONS)
-        return bw_fail(err, BW_REFUSAL, "it is too long to compile in reasonable time");
-    bw_emitter self = {.program = program, .out = source};
-    bw_put(&self, "#include \"native/prelude.h\"\n");
-    put_function(&self);
-    bw_put(&self, "__attribute__((visibility(\"default\")))\n"
-                  "void " BW_LIBRARY_INSTALL "(const bw_engine *given, const bw_program *program) {\n"
-                  "engine = *given;\n"
-                  "atomic_store(&program->tiers->native, run);\n"
-                  "}\n");
-    return source->failed ? bw_out_of_memory(err) : BW_OK;
+    bw_text function = {0};
+    bw_emitter self = {.program = program, .out = &function};
+    if (program->length <= MAX_INSTRUCTIONS) {
+        put_function(&self);
+        bw_text_add(&self.installation, "atomic_store(&program->tiers->native, run);\n");
+    } else {
+        offer_kernels(&self);
+    }
+    const bool gains = self.installation.length > 0;
+    bw_text_add(source, "#include \"native/prelude.h\"\n");
+    append(source, &self.definitions);
+    append(source, &function);
+    bw_text_add(source, "__attribute__((visibility(\"default\")))\n"
+                        "void " BW_LIBRARY_INSTALL "(const bw_engine *given, const bw_program *program) {\n"
+                        "engine = *given;\n");
+    append(source, &self.installation);
+    bw_text_add(source, "}\n");
+    if (source->failed) return bw_out_of_memory(err);
+    return gains ? BW_OK : bw_fail(err, BW_REFUSAL, "it is too long to compile in reasonable time");
 }

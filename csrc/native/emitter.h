@@ -18,12 +18,21 @@ typedef struct bw_phrase {
     char text[120];
 } bw_phrase;
 
+/* These bound the compiler's time. Groups beyond them stay with the interpreter. */
+enum { BW_MAX_KERNELS = 96, BW_MAX_KERNEL_BYTES = 256 * 1024 };
+
 typedef struct bw_emitter {
     const bw_program *program;
     bw_text *out;     /* where statements go */
     int32_t position; /* of the instruction at hand */
     bw_phrase escape; /* the label to escape to */
     bool has_escaped;
+    bw_text definitions;  /* the kernels */
+    bw_text installation; /* statements that put kernels into their slots */
+    struct {
+        size_t start, length; /* of its body, in `definitions` */
+    } kernels[BW_MAX_KERNELS];
+    int kernel_count;
 } bw_emitter;
 
 bw_phrase bw_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -37,6 +46,10 @@ void bw_finish_requirement(bw_emitter *self);
 
 /* Escapes unless an operand of constant, nonzero sizes is C-contiguous. */
 void bw_require_dense(bw_emitter *self, const bw_step *step, int operand);
+
+/* Gives a small result of constant shape new, C-contiguous memory. Only the first statement allocates, so it
+ * may follow an `else`. */
+void bw_put_allocation(bw_emitter *self, const bw_step *step, int operand);
 
 /* "f32", as in bw_element_f32 and bw_add_f32. */
 const char *bw_suffix(bw_dtype dtype);
@@ -66,6 +79,11 @@ void bw_put_scalar_op(bw_text *out, bw_scalar_op op, bw_dtype dtype, const bw_ph
 /* Each writes a shortcut and returns true, or writes nothing. */
 bool bw_shortcut_scalars(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_access(bw_emitter *self, const bw_step *step);
+bool bw_shortcut_group(bw_emitter *self, const bw_step *step);
+bool bw_shortcut_product(bw_emitter *self, const bw_step *step);
+
+/* If the step is a fused group that is worth it, compiles a kernel for its slot. */
+void bw_offer_kernel(bw_emitter *self, const bw_step *step);
 
 /* Whether a step's shortcut takes a cycle or two, on integers and bools alone. */
 bool bw_is_cheap(const bw_step *step);

@@ -4,6 +4,9 @@
 #ifndef BW_NATIVE_PRELUDE_H
 #define BW_NATIVE_PRELUDE_H
 
+#include "core/alloc.h"
+#include "fuse/group.h"
+#include "kernels/gemm.h"
 #include "kernels/row_math.h"
 #include "native/library.h"
 #include "runtime/direct.h"
@@ -160,11 +163,63 @@ BW_INLINE void bw_release_if_held(bw_value *value) {
     if (value->tensor.buffer != NULL || value->list != NULL) bw_release_now(value);
 }
 
-/* Sets only the buffer of `out`. On failure the error has the site of the instruction at `position`. */
+/* These two set only the buffer and the data of `out`. */
+BW_INLINE void bw_take_memory(bw_tensor *dying, bw_tensor *out) {
+    out->data = dying->data;
+    bw_pass_buffer(dying, out, true);
+}
+
 BW_SHARED_CODE bool bw_allocate(bw_frame *frame, int32_t position, size_t bytes, bw_tensor *out) {
-    if (engine.buffer_new(bytes, &out->buffer, frame->err) == BW_OK) return true;
-    frame->err->site = frame->program->code[position].step->node->site;
-    return false;
+    if (engine.buffer_new(bytes, &out->buffer, frame->err) != BW_OK) {
+        frame->err->site = frame->program->code[position].step->node->site;
+        return false;
+    }
+    out->data = out->buffer->data;
+    return true;
+}
+
+/* Field by field, since zeroing the whole would slow the smallest products. */
+BW_INLINE void bw_start_product(bw_gemm *gemm, bw_dtype dtype, int64_t rows, int64_t depth, int64_t columns) {
+    gemm->dtype = dtype;
+    gemm->rows = rows;
+    gemm->depth = depth;
+    gemm->columns = columns;
+    gemm->right_is_weight = false;
+    gemm->packed_right = NULL;
+    gemm->epilogue = NULL;
+}
+
+/* ---- Kernels ---- */
+
+#define BW_KERNEL(name) \
+    BW_SHARED_CODE void name(char *const data[], const int64_t row_steps[], int64_t rows, int64_t length, char *scratch)
+
+/* The vector whose lanes have this value, which is an expression of `lane`. */
+#define BW_BY_LANE(value) \
+    __extension__({ \
+        BW_V lanes; \
+        for (int lane = 0; lane < BW_LANES; lane++) \
+            lanes[lane] = (value); \
+        lanes; \
+    })
+
+#define BW_SUFFIX f32
+#include "native/lanes.inc"
+#undef BW_SUFFIX
+
+#define BW_SUFFIX f64
+#include "native/lanes.inc"
+#undef BW_SUFFIX
+
+/* It has room for whole vectors. */
+BW_INLINE void *bw_scratch_row(char *scratch, int row, int64_t length) {
+    return scratch + row * ((8 * length + BW_ALIGNMENT - 1) / BW_ALIGNMENT * BW_ALIGNMENT);
+}
+
+BW_INLINE void bw_install_kernel(const bw_program *program, int32_t position, bw_group_kernel kernel, int scratch_rows) {
+    bw_group *group = (bw_group *)program->code[position].step->call.detail;
+    group->kernel_scratch_rows = scratch_rows;
+    atomic_store(&group->kernel, kernel);
 }
 
 #endif
