@@ -1,6 +1,7 @@
 /* Writes the VM's code as one C function, instruction by instruction, with a label for each jump's target. */
 #include "native/emit.h"
 
+#include "core/alloc.h"
 #include "native/emitter.h"
 #include "native/library.h"
 
@@ -39,7 +40,8 @@ static void put_step(bw_emitter *self, const bw_step *step) {
     self->escape = bw_say("call_%d", self->position);
     self->has_escaped = false;
     bw_put(self, "{\n");
-    const bool has_shortcut = bw_shortcut_scalars(self, step) || bw_shortcut_access(self, step) || bw_shortcut_group(self, step) || bw_shortcut_product(self, step);
+    const bool has_shortcut = bw_shortcut_scalars(self, step) || bw_shortcut_access(self, step) ||
+                              bw_shortcut_group(self, step) || bw_shortcut_product(self, step);
     if (!has_shortcut) {
         bw_offer_kernel(self, step);
         put_call(self, step);
@@ -153,6 +155,11 @@ static void put_instruction(bw_emitter *self, const bw_instruction *at) {
     if (is_forward_jump(at)) {
         if (at->opcode != BW_JUMP) put_both_sides(self, at);
         bw_put(self, "if (%s) goto at_%d;\n", jump_test(at).text, at->d);
+    } else if (at->opcode == BW_SET_ELEMENT) {
+        self->escape = bw_say("unwritten_%d", self->position);
+        bw_put(self, "{\n");
+        bw_put_element_write(self, at);
+        bw_put(self, "goto at_%d;\n}\n%s:\n", at->d, self->escape.text);
     } else if (at->step != NULL) {
         put_step(self, at->step);
     } else if (is_repeat(at)) {
@@ -187,6 +194,7 @@ static void put_opening(bw_emitter *self) {
             bw_put(self, "s%d = (bw_scalar){.u64 = 0x%" PRIx64 "}.%s;\n", i, program->scalar_constants[i].u64,
                    member_for(dtype));
     }
+    bw_declare_mirrors(self);
     for (int32_t i = 0; i < program->length; i++) {
         const bw_instruction *at = &program->code[i];
         if (at->opcode == BW_RESUME_OR_REPEAT_IF)
@@ -199,12 +207,13 @@ static void put_function(bw_emitter *self) {
     bool is_target[MAX_INSTRUCTIONS] = {false};
     for (int32_t i = 0; i < program->length; i++) {
         const bw_instruction *at = &program->code[i];
-        if (is_forward_jump(at) || is_repeat(at)) is_target[at->d] = true;
+        if (is_forward_jump(at) || is_repeat(at) || at->opcode == BW_SET_ELEMENT) is_target[at->d] = true;
     }
     put_opening(self);
     for (self->position = 0; self->position < program->length; self->position++) {
         if (is_target[self->position]) bw_put(self, "at_%d:;\n", self->position);
         put_instruction(self, &program->code[self->position]);
+        bw_refresh_mirrors(self, &program->code[self->position]);
     }
     bw_put(self, "}\n");
 }
@@ -226,12 +235,15 @@ static void append(bw_text *source, bw_text *part) {
 bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *err) {
     bw_text function = {0};
     bw_emitter self = {.program = program, .out = &function};
+    self.mirror_ranks = bw_calloc((size_t)program->value_count, sizeof *self.mirror_ranks);
+    if (self.mirror_ranks == NULL) return bw_out_of_memory(err);
     if (program->length <= MAX_INSTRUCTIONS) {
         put_function(&self);
         bw_text_add(&self.installation, "atomic_store(&program->tiers->native, run);\n");
     } else {
         offer_kernels(&self);
     }
+    bw_free(self.mirror_ranks);
     const bool gains = self.installation.length > 0;
     bw_text_add(source, "#include \"native/prelude.h\"\n");
     append(source, &self.definitions);

@@ -11,10 +11,85 @@ typedef struct selection {
     bw_phrase sizes[BW_MAX_RANK], strides[BW_MAX_RANK];
 } selection;
 
-static bw_phrase size_of(const bw_step *step, int operand, int axis) {
-    const int64_t size = bw_operand_type(step, operand)->shape[axis];
-    if (bw_size_is_constant(size)) return bw_say("%" PRId64, size);
-    return bw_say("%s->shape[%d]", bw_operand_name(step, operand).text, axis);
+/* The tensor that a step indexes. */
+typedef struct indexed {
+    const bw_type *type;
+    bw_phrase name;
+    int32_t mirror; /* the register, if its mirror has all of these axes */
+} indexed;
+
+static indexed indexed_operand(const bw_emitter *self, const bw_step *step, int operand) {
+    const bw_operand *place = &step->operands[operand];
+    const bw_type *type = bw_operand_type(step, operand);
+    const bool is_mirrored = place->constant == NULL && self->mirror_ranks[place->index] >= type->rank;
+    return (indexed){type, bw_operand_name(step, operand), is_mirrored ? place->index : BW_NO_REGISTER};
+}
+
+static bw_phrase size_of(const indexed *x, int axis) {
+    if (bw_size_is_constant(x->type->shape[axis])) return bw_say("%" PRId64, x->type->shape[axis]);
+    if (x->mirror != BW_NO_REGISTER) return bw_say("size%d_%d", x->mirror, axis);
+    return bw_say("%s->shape[%d]", x->name.text, axis);
+}
+
+static bw_phrase stride_of(const indexed *x, int axis) {
+    if (x->mirror != BW_NO_REGISTER) return bw_say("stride%d_%d", x->mirror, axis);
+    return bw_say("%s->strides[%d]", x->name.text, axis);
+}
+
+static void put_first_address(bw_emitter *self, const indexed *x) {
+    if (x->mirror != BW_NO_REGISTER)
+        bw_put(self, "char *first = data%d;\n", x->mirror);
+    else
+        bw_put(self, "char *first = %s->data;\n", x->name.text);
+}
+
+/* Forgets that updates and stores may write. A buffer with one reference gains another only through the
+ * register that holds it. */
+static void put_may_be_shared(bw_emitter *self, int32_t index) {
+    if (self->mirror_ranks[index] > 0) bw_put(self, "may_update%d = may_store%d = false;\n", index, index);
+}
+
+static void put_mirror(bw_emitter *self, int32_t index) {
+    if (self->mirror_ranks[index] == 0) return;
+    bw_put(self, "data%d = V[%d].tensor.data;\n", index, index);
+    put_may_be_shared(self, index);
+    for (int axis = 0; axis < self->mirror_ranks[index]; axis++)
+        bw_put(self, "size%d_%d = V[%d].tensor.shape[%d], stride%d_%d = V[%d].tensor.strides[%d];\n", index,
+               axis, index, axis, index, axis, index, axis);
+}
+
+static bool is_element_access(const bw_instruction *at) {
+    return at->opcode == BW_GET_ELEMENT || at->opcode == BW_SET_ELEMENT;
+}
+
+void bw_declare_mirrors(bw_emitter *self) {
+    const bw_program *program = self->program;
+    for (const bw_instruction *at = program->code; at < program->code + program->length; at++) {
+        if (is_element_access(at) && self->mirror_ranks[at->a] < at->step->call.attr_count)
+            self->mirror_ranks[at->a] = (uint8_t)at->step->call.attr_count;
+    }
+    for (int32_t index = 0; index < program->value_count; index++) {
+        if (self->mirror_ranks[index] == 0) continue;
+        bw_put(self, "char *data%d;\nbool may_update%d, may_store%d;\n", index, index, index);
+        for (int axis = 0; axis < self->mirror_ranks[index]; axis++)
+            bw_put(self, "int64_t size%d_%d, stride%d_%d;\n", index, axis, index, axis);
+        put_mirror(self, index);
+    }
+}
+
+void bw_refresh_mirrors(bw_emitter *self, const bw_instruction *at) {
+    if (at->opcode == BW_SHARE) put_may_be_shared(self, at->a);
+    if (at->opcode == BW_MOVE || at->opcode == BW_SHARE || at->opcode == BW_SHARE_CONSTANT)
+        put_mirror(self, at->d);
+    if (at->opcode != BW_CALL) return;
+    for (int i = 0; i < at->step->call.in_count + at->step->call.out_count; i++) {
+        const bw_operand *operand = &at->step->operands[i];
+        if (operand->is_scalar || operand->constant != NULL) continue;
+        if (i < at->step->call.in_count)
+            put_may_be_shared(self, operand->index);
+        else
+            put_mirror(self, operand->index);
+    }
 }
 
 static int operands_in(int64_t item) {
@@ -52,18 +127,18 @@ static void add_axis(selection *part, bw_phrase size, bw_phrase stride) {
 }
 
 /* Declares `first`, the address of the selection's first element. The items' operands start at `input`. */
-static void put_selection(bw_emitter *self, const bw_step *step, int input, selection *part) {
-    const bw_type *type = bw_operand_type(step, 0);
-    const bw_phrase x = bw_operand_name(step, 0);
+static void put_selection(bw_emitter *self, const bw_step *step, int operand, int input, selection *part) {
+    const indexed x = indexed_operand(self, step, operand);
+    const bw_type *type = x.type;
     part->rank = 0;
-    bw_put(self, "char *first = %s->data;\n", x.text);
+    put_first_address(self, &x);
     for (int i = 0, axis = 0; i < step->call.attr_count || axis < type->rank; i++) {
         const int64_t item = i < step->call.attr_count ? step->call.attrs[i] : BW_ITEM_WHOLE_AXIS;
         if (item == BW_ITEM_NEW_AXIS) {
             add_axis(part, bw_say("1"), bw_say("0"));
             continue;
         }
-        const bw_phrase size = size_of(step, 0, axis), stride = bw_say("%s->strides[%d]", x.text, axis);
+        const bw_phrase size = size_of(&x, axis), stride = stride_of(&x, axis);
         bw_slice slice;
         if (item == BW_ITEM_INTEGER) {
             bw_require(self, "bw_try_advance(&first, %s, %s, %s)", bw_operand_name(step, input).text,
@@ -98,7 +173,7 @@ static bool shortcut_index(bw_emitter *self, const bw_step *step) {
     if (!has_fixed_slices(step, 1)) return false;
     const bw_dtype dtype = step->operands[0].dtype;
     selection part;
-    put_selection(self, step, 1, &part);
+    put_selection(self, step, 0, 1, &part);
     if (part.rank > 0)
         put_view(self, step, &part);
     else
@@ -108,13 +183,13 @@ static bool shortcut_index(bw_emitter *self, const bw_step *step) {
 }
 
 static bool shortcut_transpose(bw_emitter *self, const bw_step *step) {
-    const bw_phrase x = bw_operand_name(step, 0);
+    const indexed x = indexed_operand(self, step, 0);
     selection part = {0};
     for (int i = 0; i < step->call.attr_count; i++) {
         const int axis = (int)step->call.attrs[i];
-        add_axis(&part, size_of(step, 0, axis), bw_say("%s->strides[%d]", x.text, axis));
+        add_axis(&part, size_of(&x, axis), stride_of(&x, axis));
     }
-    bw_put(self, "char *first = %s->data;\n", x.text);
+    put_first_address(self, &x);
     put_view(self, step, &part);
     return true;
 }
@@ -137,23 +212,30 @@ static bool shortcut_update(bw_emitter *self, const bw_step *step) {
     const bw_type *value = bw_operand_type(step, 1);
     const int64_t item_size = bw_dtype_size(value->dtype), count = bw_type_count(value);
     const bool is_short_row = value->rank == 1 && count > 0 && count <= SHORT_COPY / item_size;
-    if (selected_rank(step) != value->rank || (value->rank != 0 && !is_short_row)) return false;
-    if (!has_fixed_slices(step, 2)) return false;
+    if (!is_short_row || selected_rank(step) != 1 || !has_fixed_slices(step, 2)) return false;
 
     const bw_phrase source = bw_operand_name(step, 1);
     bw_require(self, "bw_writes_in_place(%s, %d, %d, %d)", bw_operand_name(step, 0).text,
                bw_operand_type(step, 0)->rank, bw_step_is(step, "store"), bw_is_last_use(&step->call, 0));
     selection part;
-    put_selection(self, step, 2, &part);
-    if (value->rank == 0) {
-        bw_put(self, "*(bw_element_%s *)first = %s;\n", bw_suffix(value->dtype), source.text);
-    } else {
-        bw_require(self, "%s == %" PRId64 " && %s == %" PRId64 " && %s->strides[0] == %" PRId64,
-                   part.sizes[0].text, count, part.strides[0].text, item_size, source.text, item_size);
-        bw_put(self, "memmove(first, %s->data, %" PRId64 ");\n", source.text, count * item_size);
-    }
+    put_selection(self, step, 0, 2, &part);
+    bw_require(self, "%s == %" PRId64 " && %s == %" PRId64 " && %s->strides[0] == %" PRId64,
+               part.sizes[0].text, count, part.strides[0].text, item_size, source.text, item_size);
+    bw_put(self, "memmove(first, %s->data, %" PRId64 ");\n", source.text, count * item_size);
     put_written_target(self, step);
     return true;
+}
+
+void bw_put_element_write(bw_emitter *self, const bw_instruction *at) {
+    const bw_step *step = at->step;
+    const int result = step->call.in_count;
+    const bw_phrase may_write = bw_say("may_%s%d", at->c ? "store" : "update", at->a);
+    bw_put(self, "if (BW_RARELY(!%s)) {\n", may_write.text);
+    bw_require(self, "%s = bw_writes_in_place(&V[%d].tensor, %d, %d, true)", may_write.text, at->a, step->call.attr_count, at->c);
+    bw_put(self, "}\n");
+    selection part;
+    put_selection(self, step, result, 2, &part);
+    bw_put(self, "*(bw_element_%s *)first = s%d;\n", bw_suffix(step->operands[1].dtype), at->b);
 }
 
 /* Of a tensor that nothing else holds, a copy is the tensor itself. */
@@ -174,7 +256,7 @@ bool bw_shortcut_access(bw_emitter *self, const bw_step *step) {
     if (bw_step_is(step, "transpose")) return shortcut_transpose(self, step);
     if (bw_step_is(step, "copy") || bw_step_is(step, "detach")) return shortcut_copy(self, step);
     if (!bw_step_is(step, "dim")) return false;
-    bw_put(self, "%s = %s;\n", bw_operand_name(step, 1).text,
-           size_of(step, 0, (int)step->call.attrs[0]).text);
+    const indexed x = indexed_operand(self, step, 0);
+    bw_put(self, "%s = %s;\n", bw_operand_name(step, 1).text, size_of(&x, (int)step->call.attrs[0]).text);
     return true;
 }

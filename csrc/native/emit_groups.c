@@ -17,7 +17,8 @@ enum {
 
 /* ---- Kernels ---- */
 
-/* Defines a kernel with this body, unless an equal one exists. Gives its number, or -1 if there is no room. */
+/* Defines a kernel with this body, unless an equal one exists. Gives its number, or -1 if there is no room.
+ */
 static int define_kernel(bw_emitter *self, const bw_text *body) {
     bw_text *all = &self->definitions;
     all->failed |= body->failed;
@@ -36,7 +37,8 @@ static int define_kernel(bw_emitter *self, const bw_text *body) {
 }
 
 /* `rows` and `length` are those of every tile, or -1. Gives the kernel's number, or -1. */
-static int make_kernel(bw_emitter *self, const bw_group *group, int64_t rows, int64_t length, int *scratch_rows) {
+static int make_kernel(bw_emitter *self, const bw_group *group, int64_t rows, int64_t length,
+                       int *scratch_rows) {
     bw_text body = {0};
     if (rows >= 0) bw_text_add(&body, "rows = %" PRId64 ";\n", rows);
     if (length >= 0) bw_text_add(&body, "length = %" PRId64 ";\n", length);
@@ -54,8 +56,8 @@ void bw_offer_kernel(bw_emitter *self, const bw_step *step) {
     int scratch_rows;
     const int number = make_kernel(self, group, -1, is_known ? size : -1, &scratch_rows);
     if (number >= 0)
-        bw_text_add(&self->installation, "bw_install_kernel(program, %d, kernel_%d, %d);\n", self->position, number,
-                    scratch_rows);
+        bw_text_add(&self->installation, "bw_install_kernel(program, %d, kernel_%d, %d);\n", self->position,
+                    number, scratch_rows);
 }
 
 /* ---- Lone ops ---- */
@@ -89,15 +91,23 @@ static bool describe_lone_op(const bw_step *step, lone_group *lone) {
     const int count = step->call.in_count;
     const bool reduces = (op->traits & BW_TRAIT_REDUCTION) != 0;
     if (!reduces && ((op->traits & BW_TRAIT_ELEMENTWISE) == 0 || step->node->raises != 0)) return false;
-    const bw_type *result = bw_operand_type(step, count), *domain = reduces ? bw_operand_type(step, 0) : result;
+    const bw_type *result = bw_operand_type(step, count),
+                  *domain = reduces ? bw_operand_type(step, 0) : result;
     if (long_axes(domain) == 0) return false;
     const int inner = 31 - __builtin_clz(long_axes(domain));
     if (reduces && (step->call.attr_count != 2 || step->call.attrs[1] != inner)) return false;
 
     bw_group *group = &lone->group;
-    *group = (bw_group){.domain = *domain, .inner_axis = inner, .needs_whole_rows = reduces, .input_count = count,
-                        .steps = lone->steps, .step_count = count + 2};
-    group->cost = !reduces && op->variant != BW_SCALAR_OP_COUNT && bw_form_of(op->variant, result->dtype) != BW_FORM_PLAIN ? 16 : 4;
+    *group = (bw_group){.domain = *domain,
+                        .inner_axis = inner,
+                        .needs_whole_rows = reduces,
+                        .input_count = count,
+                        .steps = lone->steps,
+                        .step_count = count + 2};
+    group->cost = !reduces && op->variant != BW_SCALAR_OP_COUNT &&
+                          bw_form_of(op->variant, result->dtype) != BW_FORM_PLAIN
+                      ? 16
+                      : 4;
     for (int i = 0; i < count; i++) {
         const bw_type *type = bw_operand_type(step, i);
         add_operand(group, type, i, long_axes(type) << (domain->rank - type->rank));
@@ -106,10 +116,10 @@ static bool describe_lone_op(const bw_step *step, lone_group *lone) {
     add_operand(group, result, 0, long_axes(domain) & ~((uint32_t)reduces << inner));
     bw_group_action action = reduces ? BW_GROUP_REDUCE : BW_GROUP_MAP;
     if (bw_step_is(step, "cast")) action = BW_GROUP_CAST;
-    lone->steps[count] = (bw_group_step){action, result->dtype, reduces, op->variant, .argument_count = count,
-                                         .arguments = {0, 1, 2}};
-    lone->steps[count + 1] = (bw_group_step){BW_GROUP_STORE, result->dtype, reduces, .operand = count,
-                                             .argument_count = 1, .arguments = {count}};
+    lone->steps[count] = (bw_group_step){action,      result->dtype,           reduces,
+                                         op->variant, .argument_count = count, .arguments = {0, 1, 2}};
+    lone->steps[count + 1] = (bw_group_step){BW_GROUP_STORE,   result->dtype,       reduces,
+                                             .operand = count, .argument_count = 1, .arguments = {count}};
     return true;
 }
 
@@ -120,14 +130,15 @@ typedef struct tile {
     const bw_step *step;
     const bw_group *group;
     int64_t rows, length;
-    uint32_t outer_axes; /* those that the rows go along */
+    uint32_t outer_axes;           /* those that the rows go along */
     int reused[BW_GROUP_OPERANDS]; /* by output: the input that it may overwrite, or -1 */
 } tile;
 
 /* The number of a group's operand among the step's. */
 static int place_of(const tile *shape, int operand) {
     const bw_group *group = shape->group;
-    return group->operands[operand].position + (operand < group->input_count ? 0 : shape->step->call.in_count);
+    return group->operands[operand].position +
+           (operand < group->input_count ? 0 : shape->step->call.in_count);
 }
 
 static bool has_all_or_none(const bw_group *group, uint32_t axes) {
@@ -170,10 +181,12 @@ static bool find_tile(tile *shape) {
 static bool may_overwrite(const tile *shape, int output, int input) {
     const bw_group *group = shape->group;
     const bw_group_operand *from = &group->operands[input], *to = &group->operands[output];
-    if (from->per_row || from->dtype != to->dtype || from->axes != to->axes || from->step > to->step) return false;
+    if (from->per_row || from->dtype != to->dtype || from->axes != to->axes || from->step > to->step)
+        return false;
     for (int i = 0; i < output; i++) {
         const bool is_input = i < group->input_count;
-        if (is_input ? i != input && group->operands[i].position == from->position : shape->reused[i] == input)
+        if (is_input ? i != input && group->operands[i].position == from->position
+                     : shape->reused[i] == input)
             return false;
     }
     return bw_is_last_use(&shape->step->call, from->position);
@@ -222,7 +235,8 @@ static void put_output(bw_emitter *self, tile *shape, int output) {
     const int place = place_of(shape, output);
     shape->reused[output] = -1;
     if (step->operands[place].is_scalar) {
-        bw_put(self, "data[%d] = (char *)&(bw_element_%s){0};\n", output, bw_suffix(step->operands[place].dtype));
+        bw_put(self, "data[%d] = (char *)&(bw_element_%s){0};\n", output,
+               bw_suffix(step->operands[place].dtype));
         return;
     }
     const bw_phrase out = bw_operand_name(step, place);
@@ -230,8 +244,8 @@ static void put_output(bw_emitter *self, tile *shape, int output) {
         if (!may_overwrite(shape, output, input)) continue;
         shape->reused[output] = input;
         const bw_phrase in = bw_operand_name(step, place_of(shape, input));
-        bw_put(self, "if (bw_buffer_is_unique(%s->buffer) && %s == %s) bw_take_memory(%s, %s);\nelse ", in.text,
-               row_step_of(shape, input).text, dense_row_step(shape, input).text, in.text, out.text);
+        bw_put(self, "if (bw_buffer_is_unique(%s->buffer) && %s == %s) bw_take_memory(%s, %s);\nelse ",
+               in.text, row_step_of(shape, input).text, dense_row_step(shape, input).text, in.text, out.text);
     }
     bw_put_allocation(self, step, place);
     bw_put(self, "data[%d] = %s->data;\n", output, out.text);

@@ -5,7 +5,8 @@
 /* Choosing a method is no part of the time of a larger product. */
 #define MAX_COST (64 * BW_GEMM_TASK_COST)
 
-/* An operand as a matrix, as ops/matmul.c sees it. A vector is a row on the left and a column on the right. */
+/* An operand as a matrix, as ops/matmul.c sees it. A vector is a row on the left and a column on the right.
+ */
 static bw_matrix likely_layout(const bw_step *step, int input) {
     const bw_ssa *value = step->node->inputs[input];
     const bw_type *type = value->type;
@@ -21,13 +22,14 @@ static void require_layout(bw_emitter *self, const bw_step *step, int input, bw_
     if (bw_operand_type(step, input)->rank == 1)
         bw_require(self, "%s->strides[0] == %" PRId64, name.text, layout.row_step + layout.column_step);
     else
-        bw_require(self, "%s->strides[0] == %" PRId64 " && %s->strides[1] == %" PRId64, name.text, layout.row_step,
-                   name.text, layout.column_step);
+        bw_require(self, "%s->strides[0] == %" PRId64 " && %s->strides[1] == %" PRId64, name.text,
+                   layout.row_step, name.text, layout.column_step);
 }
 
 static bool prepare(const bw_step *step, bw_gemm *gemm) {
     const bw_type *left = bw_operand_type(step, 0), *right = bw_operand_type(step, 1);
-    if (left->rank > 2 || right->rank > 2 || bw_type_count(left) <= 0 || bw_type_count(right) <= 0) return false;
+    if (left->rank > 2 || right->rank > 2 || bw_type_count(left) <= 0 || bw_type_count(right) <= 0)
+        return false;
     *gemm = (bw_gemm){
         .dtype = left->dtype,
         .rows = left->rank == 1 ? 1 : left->shape[0],
@@ -43,8 +45,9 @@ static bool prepare(const bw_step *step, bw_gemm *gemm) {
 }
 
 static void put_matrix(bw_emitter *self, const bw_step *step, int input, bw_matrix layout) {
-    bw_put(self, "gemm.%s = (bw_matrix){%s->data, %" PRId64 ", %" PRId64 "};\n", input == 0 ? "left" : "right",
-           bw_operand_name(step, input).text, layout.row_step, layout.column_step);
+    bw_put(self, "gemm.%s = (bw_matrix){%s->data, %" PRId64 ", %" PRId64 "};\n",
+           input == 0 ? "left" : "right", bw_operand_name(step, input).text, layout.row_step,
+           layout.column_step);
 }
 
 bool bw_shortcut_product(bw_emitter *self, const bw_step *step) {
@@ -52,8 +55,8 @@ bool bw_shortcut_product(bw_emitter *self, const bw_step *step) {
     if (!bw_step_is(step, "matmul") || !prepare(step, &gemm)) return false;
     require_layout(self, step, 0, gemm.left);
     require_layout(self, step, 1, gemm.right);
-    bw_put(self, "bw_gemm gemm;\nbw_start_product(&gemm, %d, %" PRId64 ", %" PRId64 ", %" PRId64 ");\n", gemm.dtype,
-           gemm.rows, gemm.depth, gemm.columns);
+    bw_put(self, "bw_gemm gemm;\nbw_start_product(&gemm, %d, %" PRId64 ", %" PRId64 ", %" PRId64 ");\n",
+           gemm.dtype, gemm.rows, gemm.depth, gemm.columns);
     put_matrix(self, step, 0, gemm.left);
     put_matrix(self, step, 1, gemm.right);
     const bw_phrase out = bw_operand_name(step, 2);

@@ -72,7 +72,8 @@ void bw_put_allocation(bw_emitter *self, const bw_step *step, int operand) {
            bw_type_count(type) * stride, out.text);
     bw_put(self, "bw_set_header(%s, %s->data, %d, %d);\n", out.text, out.text, type->dtype, type->rank);
     for (int axis = type->rank - 1; axis >= 0; axis--) {
-        bw_put(self, "bw_set_axis(%s, %d, %" PRId64 ", %" PRId64 ");\n", out.text, axis, type->shape[axis], stride);
+        bw_put(self, "bw_set_axis(%s, %d, %" PRId64 ", %" PRId64 ");\n", out.text, axis, type->shape[axis],
+               stride);
         stride *= type->shape[axis];
     }
 }

@@ -2,7 +2,10 @@
  *
  * In the generated function, scalar register 5 is the local `s5`, and the other registers stay in the frame,
  * as `V[5]`. A step may get a *shortcut*: code for its common case. A shortcut tests everything before it
- * changes anything, and *escapes* to the op itself otherwise. So errors and odd cases are the VM's own. */
+ * changes anything, and *escapes* to the op itself otherwise. So errors and odd cases are the VM's own.
+ *
+ * A register whose single elements are read or written has a *mirror* of its header in locals, `data5`,
+ * `size5_0`, `stride5_0` and so on, which no store to an element can disturb. */
 #ifndef BW_NATIVE_EMITTER_H
 #define BW_NATIVE_EMITTER_H
 
@@ -27,8 +30,9 @@ typedef struct bw_emitter {
     int32_t position; /* of the instruction at hand */
     bw_phrase escape; /* the label to escape to */
     bool has_escaped;
-    bw_text definitions;  /* the kernels */
-    bw_text installation; /* statements that put kernels into their slots */
+    uint8_t *mirror_ranks; /* by register: how many axes its mirror has, if any */
+    bw_text definitions;   /* the kernels */
+    bw_text installation;  /* statements that put kernels into their slots */
     struct {
         size_t start, length; /* of its body, in `definitions` */
     } kernels[BW_MAX_KERNELS];
@@ -81,6 +85,15 @@ bool bw_shortcut_scalars(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_access(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_group(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_product(bw_emitter *self, const bw_step *step);
+
+/* Writes the shortcut of a SET_ELEMENT. */
+void bw_put_element_write(bw_emitter *self, const bw_instruction *at);
+
+/* Finds the registers that need mirrors, and declares those. */
+void bw_declare_mirrors(bw_emitter *self);
+
+/* Brings mirrors up to date after an instruction. */
+void bw_refresh_mirrors(bw_emitter *self, const bw_instruction *at);
 
 /* If the step is a fused group that is worth it, compiles a kernel for its slot. */
 void bw_offer_kernel(bw_emitter *self, const bw_step *step);

@@ -75,7 +75,8 @@ static void assign_passes(kernel_writer *self) {
         int pass = is_in_pass(step) ? current : 0;
         for (int k = 0; k < step->argument_count; k++) {
             const int argument = step->arguments[k];
-            const int ready = self->plans[argument].pass + (step->per_row && is_in_pass(&self->steps[argument]));
+            const int ready =
+                self->plans[argument].pass + (step->per_row && is_in_pass(&self->steps[argument]));
             if (ready > pass) pass = ready;
         }
         if (is_in_pass(step)) current = pass;
@@ -93,7 +94,8 @@ static bool assign_scratch(kernel_writer *self) {
             const bw_group_step *argument = &self->steps[step->arguments[k]];
             step_plan *plan = &self->plans[step->arguments[k]];
             if (step->action == BW_GROUP_REDUCE && is_uniform(self, argument)) return false;
-            if (is_in_pass(argument) && plan->pass < self->plans[i].pass && plan->output < 0 && plan->scratch < 0)
+            if (is_in_pass(argument) && plan->pass < self->plans[i].pass && plan->output < 0 &&
+                plan->scratch < 0)
                 plan->scratch = self->scratch_rows++;
         }
     }
@@ -154,7 +156,8 @@ static void put_scalar_step(const kernel_writer *self, int position, char prefix
         bw_put(self, "bw_cast_to_%s_%s(%s)", bw_suffix(step->dtype), bw_suffix(argument_dtype(self, step)),
                arguments[0].text);
     else
-        bw_put_scalar_op(self->out, step->variant, argument_dtype(self, step), arguments, step->argument_count);
+        bw_put_scalar_op(self->out, step->variant, argument_dtype(self, step), arguments,
+                         step->argument_count);
     bw_put(self, ";\n");
 }
 
@@ -163,7 +166,8 @@ static void put_reduction(const kernel_writer *self, int position) {
     const bw_combiner combiner = (bw_combiner)step->variant;
     const char *suffix = bw_suffix(step->dtype);
     const bw_phrase row = memory_of(self, step->arguments[0]);
-    const bw_phrase first = combiner > BW_PRODUCT ? bw_say("%s[0]", row.text) : bw_say("%d", combiner == BW_PRODUCT);
+    const bw_phrase first =
+        combiner > BW_PRODUCT ? bw_say("%s[0]", row.text) : bw_say("%d", combiner == BW_PRODUCT);
     bw_put(self, "bw_element_%s r%d = %s;\n", suffix, position, first.text);
 
     bw_phrase term = bw_say("%s[i]", row.text);
@@ -215,7 +219,8 @@ static void put_vector_result(const kernel_writer *self, const bw_group_step *st
 static void put_vector_step(const kernel_writer *self, int position) {
     const bw_group_step *step = &self->steps[position];
     if (step->action == BW_GROUP_STORE) {
-        bw_put(self, "BW_TYPED(bw_put_%s)(p%d + i, x%d, n);\n", kind_of(step), step->operand, step->arguments[0]);
+        bw_put(self, "BW_TYPED(bw_put_%s)(p%d + i, x%d, n);\n", kind_of(step), step->operand,
+               step->arguments[0]);
         return;
     }
     const char *type = step->dtype == BW_BOOL ? "BW_VBITS" : "BW_V";

@@ -5,8 +5,8 @@
 #include "core/text.h"
 #include "fuse/group.h"
 
-/* Writes statements that do what a bw_group_kernel does, with its parameters' names. `length` is that of every
- * row if it is known, else -1. Gives the number of scratch rows, or -1, having written nothing, if the
+/* Writes statements that do what a bw_group_kernel does, with its parameters' names. `length` is that of
+ * every row if it is known, else -1. Gives the number of scratch rows, or -1, having written nothing, if the
  * interpreter would be quicker. */
 int bw_put_kernel_body(bw_text *out, const bw_group *group, int64_t length);
 

@@ -191,16 +191,17 @@ BW_INLINE void bw_start_product(bw_gemm *gemm, bw_dtype dtype, int64_t rows, int
 
 /* ---- Kernels ---- */
 
-#define BW_KERNEL(name) \
-    BW_SHARED_CODE void name(char *const data[], const int64_t row_steps[], int64_t rows, int64_t length, char *scratch)
+#define BW_KERNEL(name)                                                                                      \
+    BW_SHARED_CODE void name(char *const data[], const int64_t row_steps[], int64_t rows, int64_t length,    \
+                             char *scratch)
 
 /* The vector whose lanes have this value, which is an expression of `lane`. */
-#define BW_BY_LANE(value) \
-    __extension__({ \
-        BW_V lanes; \
-        for (int lane = 0; lane < BW_LANES; lane++) \
-            lanes[lane] = (value); \
-        lanes; \
+#define BW_BY_LANE(value)                                                                                    \
+    __extension__({                                                                                          \
+        BW_V lanes;                                                                                          \
+        for (int lane = 0; lane < BW_LANES; lane++)                                                          \
+            lanes[lane] = (value);                                                                           \
+        lanes;                                                                                               \
     })
 
 #define BW_SUFFIX f32
@@ -216,7 +217,8 @@ BW_INLINE void *bw_scratch_row(char *scratch, int row, int64_t length) {
     return scratch + row * ((8 * length + BW_ALIGNMENT - 1) / BW_ALIGNMENT * BW_ALIGNMENT);
 }
 
-BW_INLINE void bw_install_kernel(const bw_program *program, int32_t position, bw_group_kernel kernel, int scratch_rows) {
+BW_INLINE void bw_install_kernel(const bw_program *program, int32_t position, bw_group_kernel kernel,
+                                 int scratch_rows) {
     bw_group *group = (bw_group *)program->code[position].step->call.detail;
     group->kernel_scratch_rows = scratch_rows;
     atomic_store(&group->kernel, kernel);

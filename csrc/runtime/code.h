@@ -30,9 +30,9 @@
     X(RESUME_OR_REPEAT_IF) /* likewise, for an outermost loop: native code takes over if it is ready */      \
     X(DIM)                 /* S[d] = the size of axis b of V[a] */                                           \
     X(GET_ELEMENT)         /* S[d] = V[a][the step's integers] */                                            \
-    X(SET_ELEMENT)         /* V[d] = V[a] with S[b] at the step's integers; c allows shared memory */        \
-    X(SELECT)              /* S[d] = S[a] ? S[b] : S[c] */                                                   \
-    X(AND)                 /* from here on, S[d] = S[a] op S[b], or op S[a] */                               \
+    X(SET_ELEMENT) /* if V[a][the step's integers] = S[b] works in place, jump; c allows shared memory */    \
+    X(SELECT)      /* S[d] = S[a] ? S[b] : S[c] */                                                           \
+    X(AND)         /* from here on, S[d] = S[a] op S[b], or op S[a] */                                       \
     X(OR)                                                                                                    \
     X(XOR)                                                                                                   \
     X(NOT)                                                                                                   \

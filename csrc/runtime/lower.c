@@ -2,7 +2,7 @@
 #include "core/alloc.h"
 #include "fuse/fuse.h"
 #include "ir/structure.h"
-#include "passes/liveness.h"
+#include "passes/heirs.h"
 #include "passes/passes.h"
 #include "runtime/select.h"
 
@@ -74,6 +74,21 @@ static void define(lowering *self, bw_ssa *const values[], int count) {
     }
 }
 
+static void define_results(lowering *self, const bw_node *node) {
+    for (int i = 0; i < node->result_count; i++) {
+        place *heir = &self->places[node->results[i]->id];
+        const bw_ssa *before = bw_predecessor(&self->liveness, node->results[i]);
+        if (before == NULL || heir->index != BW_NO_REGISTER) continue;
+        *heir = self->places[before->id];
+        /* An outer region frees its registers itself. */
+        if (before->region == node->region)
+            self->places[before->id].is_borrowed = true;
+        else
+            heir->is_borrowed = true;
+    }
+    define(self, node->results, node->result_count);
+}
+
 static void free_register(lowering *self, const bw_ssa *value) {
     if (!self->places[value->id].is_borrowed)
         self->free_registers[self->free_count++] = register_of(self, value);
@@ -84,9 +99,12 @@ static bw_operand operand_of(const lowering *self, const bw_ssa *value) {
                         (uint8_t)value->type->dtype};
 }
 
-static void emit_releases(lowering *self, const bw_ssa_array *values) {
-    for (int i = 0; i < values->count; i++)
-        emit(self, (bw_instruction){.opcode = BW_RELEASE, .a = register_of(self, values->items[i])});
+/* `moved` is one that is known to be gone already, or NULL. */
+static void emit_releases(lowering *self, const bw_ssa_array *values, const bw_ssa *moved) {
+    for (int i = 0; i < values->count; i++) {
+        if (values->items[i] != moved)
+            emit(self, (bw_instruction){.opcode = BW_RELEASE, .a = register_of(self, values->items[i])});
+    }
 }
 
 static int32_t rank_of(const bw_ssa *value) {
@@ -145,8 +163,27 @@ static bw_step *make_step(lowering *self, const bw_node *node, const bw_op *op, 
     return step;
 }
 
+/* The array goes to the result's register and is written there. Only to call the op does it step aside. */
+static void lower_element_write(lowering *self, const bw_node *node, const bw_node_liveness *life) {
+    const bw_ssa *result = node->results[0];
+    const int32_t target = register_of(self, result), aside = new_register(self, result->type);
+    emit_transfer(self, target, node->inputs[0], life->input_is_last[0]);
+    bw_step *step = make_step(self, node, node->op, 0);
+    if (step == NULL) return;
+    step->operands[0] = (bw_operand){.index = aside, .dtype = step->operands[0].dtype};
+    step->call.last_uses |= 1;
+    const bool is_store = (node->op->traits & BW_TRAIT_EFFECT) != 0;
+    int written = emit(self, (bw_instruction){BW_SET_ELEMENT, .a = target, .b = step->operands[1].index,
+                                              .c = is_store, .step = step});
+    emit(self, (bw_instruction){.opcode = BW_MOVE, .d = aside, .a = target, .rank = rank_of(result)});
+    emit(self, (bw_instruction){.opcode = BW_CALL, .step = step});
+    emit(self, (bw_instruction){.opcode = BW_RELEASE, .a = aside});
+    land_here(self, written);
+    self->free_registers[self->free_count++] = aside;
+    self->work += step->work;
+}
+
 static void lower_op(lowering *self, const bw_node *node, const bw_node_liveness *life) {
-    define(self, node->results, node->result_count);
     if ((node->op->traits & BW_TRAIT_LOAD) != 0) {
         emit_transfer(self, register_of(self, node->results[0]), node->inputs[0], life->input_is_last[0]);
         return;
@@ -194,7 +231,7 @@ static void lower_side(lowering *self, const bw_node *cond, const bw_region *sid
         if (value->region == side && register_of(self, value) == BW_NO_REGISTER)
             self->places[value->id] = (place){register_of(self, cond->results[i]), true};
     }
-    emit_releases(self, &life->unused);
+    emit_releases(self, &life->unused, NULL);
     lower_nodes(self, side);
     for (int i = 0; i < side->yields.count; i++)
         emit_transfer(self, register_of(self, cond->results[i]), side->yields.items[i],
@@ -202,13 +239,23 @@ static void lower_side(lowering *self, const bw_node *cond, const bw_region *sid
 }
 
 static void lower_cond(lowering *self, const bw_node *cond, const bw_node_liveness *life) {
-    define(self, cond->results, cond->result_count);
     int to_false_side = emit_jump_unless(self, cond);
     lower_side(self, cond, cond->regions[0], &life->regions[0]);
     int to_end = emit(self, (bw_instruction){.opcode = BW_JUMP});
     land_here(self, to_false_side);
     lower_side(self, cond, cond->regions[1], &life->regions[1]);
     land_here(self, to_end);
+}
+
+/* Whether the next value at `position` is in a carried register that it cannot stay in. */
+static bool is_in_the_way(const lowering *self, const bw_region *body, const bw_region_liveness *life,
+                          int position) {
+    const bw_ssa *value = body->yields.items[position];
+    const bool is_scalar = bw_type_is_scalar(value->type);
+    if (value->region != body || !self->places[value->id].is_borrowed) return false;
+    const bool is_home =
+        position > 0 && register_of(self, value) == register_of(self, body->parameters.items[position - 1]);
+    return !is_home || !(is_scalar || life->yield_is_last[position]);
 }
 
 /* Gives the carried registers their next values, all at once, and returns the register of the next test. */
@@ -219,13 +266,11 @@ static int32_t emit_carries(lowering *self, const bw_region *body, const bw_regi
         self->failed = true;
         return 0;
     }
-    /* A carried value that is itself yielded steps aside first, or it might be overwritten before it is read.
-     */
+    /* These step aside first, or they might be overwritten before they are read. */
     for (int i = 0; i < yields->count; i++) {
         const bw_ssa *value = yields->items[i];
-        bool is_carried = value->node == NULL && value->region == body;
-        saved[i] = is_carried ? new_register(self, value->type) : BW_NO_REGISTER;
-        if (is_carried) emit_transfer(self, saved[i], value, life->yield_is_last[i]);
+        saved[i] = is_in_the_way(self, body, life, i) ? new_register(self, value->type) : BW_NO_REGISTER;
+        if (saved[i] != BW_NO_REGISTER) emit_transfer(self, saved[i], value, life->yield_is_last[i]);
     }
     for (int i = 1; i < yields->count; i++) {
         const bw_ssa *value = yields->items[i];
@@ -247,7 +292,6 @@ static int32_t emit_carries(lowering *self, const bw_region *body, const bw_regi
 /* A carried value has one register: before the loop, in its body and afterwards. */
 static void lower_loop(lowering *self, const bw_node *loop, const bw_node_liveness *life) {
     const bw_region *body = loop->regions[0];
-    define(self, loop->results, loop->result_count);
     for (int i = 0; i < loop->result_count; i++) {
         int32_t carried = register_of(self, loop->results[i]);
         self->places[body->parameters.items[i]->id] = (place){carried, true};
@@ -255,7 +299,7 @@ static void lower_loop(lowering *self, const bw_node *loop, const bw_node_livene
     }
     int to_end = emit_jump_unless(self, loop);
     int top = self->length;
-    emit_releases(self, &life->regions[0].unused);
+    emit_releases(self, &life->regions[0].unused, NULL);
     self->open_loops++;
     lower_nodes(self, body);
     self->open_loops--;
@@ -270,15 +314,20 @@ static void lower_loop(lowering *self, const bw_node *loop, const bw_node_livene
 static void lower_nodes(lowering *self, const bw_region *region) {
     for (const bw_node *node = region->first; node != NULL; node = node->next) {
         const bw_node_liveness *life = &self->liveness.nodes[node->id];
+        define_results(self, node);
         if (node->op == &bw_op_cond)
             lower_cond(self, node, life);
         else if (node->op == &bw_op_while)
             lower_loop(self, node, life);
         else if (node->op == &bw_op_check)
             lower_check(self, node);
+        else if (bw_writes_one_element(node))
+            lower_element_write(self, node, life);
         else
             lower_op(self, node, life);
-        emit_releases(self, &life->release);
+        const bool is_plain_op = node->region_count == 0 && node->result_count == 1;
+        emit_releases(self, &life->release,
+                      is_plain_op ? bw_predecessor(&self->liveness, node->results[0]) : NULL);
         for (int i = 0; i < life->ending.count; i++)
             free_register(self, life->ending.items[i]);
     }

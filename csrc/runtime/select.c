@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ir/structure.h"
+#include "passes/heirs.h"
 
 /* The opcodes of an op on scalars, by their dtype. Zero, which is RETURN, means none. */
 typedef struct scalar_rule {
@@ -88,24 +89,13 @@ static void select_scalar(const bw_node *node, bw_instruction *instruction) {
     }
 }
 
-/* Whether the items of a basic index are one integer for each axis of the first input. */
-static bool names_one_element(const bw_node *node) {
-    for (int i = 0; i < node->attr_count; i++) {
-        if (node->attrs[i] != 0) return false;
-    }
-    return node->attr_count == node->inputs[0]->type->rank;
-}
-
 /* For a node whose first input is a tensor in a register, and whose others are scalars. */
 static void select_access(const bw_node *node, bw_instruction *instruction) {
     if (node->op == &bw_op_dim) {
         instruction->opcode = BW_DIM;
         instruction->b = (int32_t)node->attrs[0];
-    } else if (is_op(node, "index") && names_one_element(node)) {
+    } else if (is_op(node, "index") && bw_names_one_element(node)) {
         instruction->opcode = BW_GET_ELEMENT;
-    } else if ((is_op(node, "update") || is_op(node, "store")) && names_one_element(node)) {
-        instruction->opcode = BW_SET_ELEMENT;
-        instruction->c = is_op(node, "store");
     }
 }
 

@@ -122,15 +122,10 @@ static inline bool get_element(const bw_instruction *at, bw_scalar scalars[], co
 
 static inline bool set_element(const bw_instruction *at, const bw_scalar scalars[], bw_value values[]) {
     bw_tensor *tensor = &values[at->a].tensor;
-    bool is_last = bw_is_last_use(&at->step->call, 0);
-    if (!bw_writes_in_place(tensor, tensor->rank, at->c, is_last)) return false;
+    if (!bw_writes_in_place(tensor, tensor->rank, at->c, true)) return false;
     char *element = find_element(tensor, at->step->operands + 2, scalars);
     if (element == NULL) return false;
     bw_scalar_store(tensor->dtype, element, scalars[at->b]);
-    if (is_last)
-        bw_tensor_move(tensor, &values[at->d].tensor);
-    else
-        bw_tensor_share(tensor, &values[at->d].tensor);
     return true;
 }
 
@@ -208,8 +203,7 @@ JUMP_IF_LESS_EQUAL: JUMP_WHEN(A.i64 <= B.i64);
 DIM:                GIVE(i64, values[at->a].tensor.shape[at->b]);
 GET_ELEMENT:        if (!get_element(at, scalars, values)) goto CALL;
                     NEXT();
-SET_ELEMENT:        if (!set_element(at, scalars, values)) goto CALL;
-                    NEXT();
+SET_ELEMENT:        JUMP_WHEN(set_element(at, scalars, values));
 SELECT:             GIVE(u64, A.boolean ? B.u64 : scalars[at->c].u64);
 
 AND:                GIVE(u64, A.u64 & B.u64);
