@@ -103,7 +103,16 @@ static PyObject *run_if_fits(bwpy_call *call, const bwpy_arguments *arguments) {
     return fits ? bwpy_call_run(call) : Py_NewRef(call->match.state->no_match);
 }
 
+/* The members of a fused node share its time equally. */
 static int add_record(PyObject *records, const bw_node *node, int64_t runs, double nanoseconds) {
+    if (node->members) {
+        int count = 0, status = 0;
+        for (const bw_node *member = node->members->first; member; member = member->next)
+            count++;
+        for (const bw_node *member = node->members->first; member && status == 0; member = member->next)
+            status = add_record(records, member, runs, nanoseconds / count);
+        return status;
+    }
     PyObject *record =
         Py_BuildValue("isLd", (int)node->site, node->op->name, (long long)runs, nanoseconds * 1e-9);
     int status = record ? PyList_Append(records, record) : -1;

@@ -231,7 +231,8 @@ void bw_put_element_write(bw_emitter *self, const bw_instruction *at) {
     const int result = step->call.in_count;
     const bw_phrase may_write = bw_say("may_%s%d", at->c ? "store" : "update", at->a);
     bw_put(self, "if (BW_RARELY(!%s)) {\n", may_write.text);
-    bw_require(self, "%s = bw_writes_in_place(&V[%d].tensor, %d, %d, true)", may_write.text, at->a, step->call.attr_count, at->c);
+    bw_require(self, "%s = bw_writes_in_place(&V[%d].tensor, %d, %d, true)", may_write.text, at->a,
+               step->call.attr_count, at->c);
     bw_put(self, "}\n");
     selection part;
     put_selection(self, step, result, 2, &part);

@@ -4,8 +4,11 @@
  * other group gets a kernel for its slot, which its plan then calls in place of the interpreter. */
 #include "core/alloc.h"
 #include "fuse/group.h"
+#include "fuse/roles.h"
 #include "native/emitter.h"
 #include "native/kernel.h"
+#include "ops/index.h"
+#include "ops/reductions.h"
 
 enum {
     /* Below this a plan would use one thread, and takes a share of the time that can be noticed. */
@@ -68,13 +71,6 @@ typedef struct lone_group {
     bw_group_step steps[5];
 } lone_group;
 
-static uint32_t long_axes(const bw_type *type) {
-    uint32_t axes = 0;
-    for (int axis = 0; axis < type->rank; axis++)
-        axes |= (uint32_t)(type->shape[axis] != 1) << axis;
-    return axes;
-}
-
 static void add_operand(bw_group *group, const bw_type *type, int position, uint32_t axes) {
     group->operands[group->operand_count++] = (bw_group_operand){
         .dtype = type->dtype,
@@ -89,12 +85,12 @@ static void add_operand(bw_group *group, const bw_type *type, int position, uint
 static bool describe_lone_op(const bw_step *step, lone_group *lone) {
     const bw_op *op = step->call.op;
     const int count = step->call.in_count;
-    const bool reduces = (op->traits & BW_TRAIT_REDUCTION) != 0;
+    const bool reduces = bw_op_is_reduction(op);
     if (!reduces && ((op->traits & BW_TRAIT_ELEMENTWISE) == 0 || step->node->raises != 0)) return false;
     const bw_type *result = bw_operand_type(step, count),
                   *domain = reduces ? bw_operand_type(step, 0) : result;
-    if (long_axes(domain) == 0) return false;
-    const int inner = 31 - __builtin_clz(long_axes(domain));
+    if (bw_long_axes(domain) == 0) return false;
+    const int inner = 31 - __builtin_clz(bw_long_axes(domain));
     if (reduces && (step->call.attr_count != 2 || step->call.attrs[1] != inner)) return false;
 
     bw_group *group = &lone->group;
@@ -110,10 +106,10 @@ static bool describe_lone_op(const bw_step *step, lone_group *lone) {
                       : 4;
     for (int i = 0; i < count; i++) {
         const bw_type *type = bw_operand_type(step, i);
-        add_operand(group, type, i, long_axes(type) << (domain->rank - type->rank));
+        add_operand(group, type, i, bw_long_axes(type) << (domain->rank - type->rank));
         lone->steps[i] = (bw_group_step){BW_GROUP_LOAD, type->dtype, .operand = i};
     }
-    add_operand(group, result, 0, long_axes(domain) & ~((uint32_t)reduces << inner));
+    add_operand(group, result, 0, bw_long_axes(domain) & ~((uint32_t)reduces << inner));
     bw_group_action action = reduces ? BW_GROUP_REDUCE : BW_GROUP_MAP;
     if (bw_step_is(step, "cast")) action = BW_GROUP_CAST;
     lone->steps[count] = (bw_group_step){action,      result->dtype,           reduces,
@@ -153,8 +149,7 @@ static bool has_all_or_none(const bw_group *group, uint32_t axes) {
 static bool reads_views_of_matrices(const bw_step *step) {
     for (int i = 0; i < step->call.in_count; i++) {
         const bw_ssa *input = step->node->inputs[i];
-        if (input->type->rank > 1 && input->node != NULL && strcmp(input->node->op->name, "index") == 0)
-            return true;
+        if (input->type->rank > 1 && input->node != NULL && bw_op_is_index(input->node->op)) return true;
     }
     return false;
 }
@@ -168,7 +163,7 @@ static bool find_tile(tile *shape) {
     for (int i = 0; i < shape->step->call.in_count + shape->step->call.out_count; i++) {
         if (bw_type_count(bw_operand_type(shape->step, i)) < 0) return false;
     }
-    const uint32_t axes = long_axes(&group->domain);
+    const uint32_t axes = bw_long_axes(&group->domain);
     const bool is_one_row =
         !group->needs_whole_rows && has_all_or_none(group, axes) && !reads_views_of_matrices(shape->step);
     shape->length = is_one_row ? count : group->domain.shape[group->inner_axis];

@@ -1,0 +1,163 @@
+"""Native code gives the VM's bits, errors and lines. Each compile takes a while, so functions are wide."""
+
+import gc
+import itertools
+import os
+
+import numpy as np
+import pytest
+from oracle import load_cases
+from tiers import assert_tiers_agree, needs_compiler, run_on
+
+import branchwise as bw
+from branchwise import _engine
+
+pytestmark = needs_compiler
+
+CASES = {name: build for name, build in load_cases().items() if ".case_" in name}
+EVERY = 1 if os.environ.get("BRANCHWISE_NATIVE") == "always" else 30
+
+INTEGERS = [0, 1, -1, 2, -7, 63, 64, 255, 2**31, 2**53 + 1, 2**61 + 3, -(2**62) - 3, 2**63 - 1, -(2**63)]
+FLOATS = [0.0, -0.0, 1.0, -1.0, 0.1, -2.5, 7.0, 1e-40, 1e30, np.inf, -np.inf, np.nan]
+
+
+def values(dtype, *shape, seed=0):
+    return (np.random.default_rng(seed).standard_normal(shape) * 3).astype(dtype)
+
+
+def layouts(x):
+    return [x, np.asfortranarray(x), np.flip(np.flip(x).copy()), np.repeat(x, 2, axis=-1)[..., ::2]]
+
+
+@pytest.mark.parametrize("name", list(CASES)[::EVERY])
+def test_whole_programs(name):
+    assert run_on("always", *CASES[name]()) == run_on("0", *CASES[name]())
+
+
+def test_python_integers_with_their_errors():
+    operations = [
+        *(lambda a, b: a + b, lambda a, b: a - b, lambda a, b: a * b, lambda a, b: a // b),
+        *(lambda a, b: a % b, lambda a, b: a << b, lambda a, b: a >> b, lambda a, b: -a),
+        *(lambda a, b: abs(a), lambda a, b: 3 * a + 1, lambda a, b: a + -5, lambda a, b: a // 8 + a % 7),
+        *(lambda a, b: int(a / b), lambda a, b: int(np.uint8(1) + a), lambda a, b: int(np.uint64(a))),
+        lambda a, b: a // 2 if b % 2 == 0 else 3 * a + 1,  # Both sides are computed, but only one may raise.
+    ]
+
+    def apply(which, a, b):
+        result = 0
+        for number, operation in enumerate(operations):
+            if which == number:
+                result = operation(int(a), int(b))
+        return result
+
+    triples = itertools.product(range(len(operations)), INTEGERS, INTEGERS)
+    outcomes = assert_tiers_agree(apply, [tuple(map(np.int64, triple)) for triple in triples])
+    assert {"OverflowError", "ZeroDivisionError", "ValueError"} <= {outcome[0] for outcome in outcomes}
+
+
+FLOAT_OPS = """add subtract multiply divide maximum minimum fmax copysign less equal isnan isinf negative
+absolute sign sqrt floor exp log tanh sin power remainder arctan2 log1p""".split()  # noqa: SIM905
+INTEGER_OPS = """add multiply floor_divide remainder maximum left_shift right_shift bitwise_xor less negative
+absolute invert""".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.int64, np.uint32])
+def test_ops_on_scalars_and_on_arrays(dtype):
+    is_float = np.dtype(dtype).kind == "f"
+    ufuncs = [getattr(np, name) for name in (FLOAT_OPS if is_float else INTEGER_OPS)]
+
+    def apply(a, b):
+        results = [ufunc(*(a, b)[: ufunc.nin]) for ufunc in ufuncs]
+        return results, a.astype(np.int16), a.astype(np.float32), a.astype(bool)
+
+    edges = np.array(FLOATS if is_float else INTEGERS).astype(dtype)
+    pairs = list(itertools.product(edges, edges))
+    assert_tiers_agree(lambda i, a, b: (apply(a[i], b[i]), apply(a[1:], b[1:])), [
+        (np.int64(i), *np.array(pairs).T.copy()) for i in range(len(pairs))
+    ])  # fmt: skip
+
+
+def rows_and_masks(x, y, row, mask):
+    shifted = np.exp(x - x.max(axis=-1, keepdims=True))
+    centred = y - y.mean(axis=-1, keepdims=True)
+    positive = (x > 0) & ~mask
+    return (
+        shifted / shifted.sum(axis=-1, keepdims=True),
+        centred / np.sqrt((centred * centred).mean(axis=-1, keepdims=True) + 1e-3) * row,
+        (np.where(positive, x * row, np.tanh(y)) + positive, positive),
+        ((x * y).sum(), np.abs(x - y).max(), (x + 1).prod(axis=-1), (x < y).any(axis=-1), y.min(axis=-1)),
+        (x.astype(np.int32) * 3 + mask).sum(axis=-1),
+    )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [(np.float32, (5, 3)), (np.float64, (2, 3, 21)), (np.float32, (70, 1100))]
+)
+def test_fused_groups_in_any_layout(dtype, shape):
+    x, y, row = values(dtype, *shape), values(dtype, *shape, seed=1), values(dtype, shape[-1], seed=2)
+    mask = values(np.uint8, *shape, seed=3).view(bool)  # Any byte but zero is true.
+    spoilt = x.copy()
+    spoilt.flat[[1, -1]] = np.nan, np.inf
+    calls = [(laid_out, y, row, mask) for laid_out in [*layouts(x), spoilt, np.broadcast_to(row, shape)]]
+    assert_tiers_agree(rows_and_masks, calls, copies=False)
+
+
+def test_a_loop_of_products_views_and_updates_leaks_nothing():
+    def f(xs, w, steps):
+        state, seen = np.zeros(xs.shape[1], xs.dtype), xs.copy()
+        for t in range(steps):
+            before = seen
+            state = np.tanh(xs[t] @ w + w.T @ state + (xs.T @ xs)[t % 2]) / (1 + state @ state)
+            seen[t] = state[::-1] + before[t - 1]
+            seen[1:-1, 1:-1] = 0.25 * (seen[:-2, 1:-1] + seen[2:, 1:-1])
+            seen[t, -t] += xs[-1 - t, 0]
+        return state, seen
+
+    xs, w = values(np.float32, 9, 19), values(np.float32, 19, 19, seed=1)
+    calls = [(x, m, np.int64(n)) for x in layouts(xs) for m in layouts(w) for n in (0, 9, 10)]
+    live = _engine.live_allocations()
+    outcomes = assert_tiers_agree(f, calls, copies=False)
+    assert outcomes[2][0] == "IndexError"
+    gc.collect()
+    assert _engine.live_allocations() <= live
+
+
+def test_element_writes_respect_other_holders():
+    def f(x, n):
+        mine, snapshots = x.copy(), []
+        for i in range(n):
+            mine[i] = x[i - 1] + 1
+            if mine[i] > 2:
+                snapshots.append(mine.copy())
+                x[i] = -mine[i]
+            mine[0] += 1
+        return mine, snapshots
+
+    x = np.arange(6.0)
+    frozen = x.copy()
+    frozen.flags.writeable = False
+    assert_tiers_agree(f, [(x, np.int64(n)) for n in (0, 6, 7)])
+    assert assert_tiers_agree(f, [(frozen, np.int64(6))], copies=False)[0][0] == "ValueError"
+
+
+def test_each_failed_allocation_is_a_memory_error():
+    @bw.function
+    def f(x, w):
+        while x.sum() < 100:
+            x = np.abs(x @ w) + x * 2
+        return x
+
+    x, w = np.ones(12), values(np.float64, 12, 12)
+    assert f.trace(x, w).compile()
+    expected, live = f(x, w), _engine.live_allocations()
+    for nth in itertools.count(1):
+        _engine.fail_nth_allocation(nth)
+        try:
+            np.testing.assert_array_equal(f(x, w), expected)
+            break
+        except MemoryError:
+            pass
+        finally:
+            left = _engine.fail_nth_allocation(0)
+    assert left > 0
+    assert _engine.live_allocations() <= live
