@@ -104,6 +104,7 @@ class Graph:
         return profiling.by_line(records, self._traced.sites)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the graph."""
         return self._run(self._by_name(args, kwargs), self._entry.call)
 
     def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

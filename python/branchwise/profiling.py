@@ -39,7 +39,7 @@ class Profile:
         table = [("time", "share", "runs", "line", "ops", "source")]
         for line in self.lines:
             ops = ", ".join(line.ops[:_OPS_SHOWN]) + (", ..." if len(line.ops) > _OPS_SHOWN else "")
-            place = f"{os.path.basename(line.filename)}:{line.line}"
+            place = f"{line.filename.rpartition(os.sep)[2]}:{line.line}"
             share = f"{line.seconds / total:.1%}" if total else ""
             table.append((_duration(line.seconds), share, f"{line.runs:,}", place, ops, line.source))
         table.append((_duration(total), "", "", "in all", "", ""))

@@ -56,9 +56,9 @@ def test_python_integers_with_their_errors():
 
 
 FLOAT_OPS = """add subtract multiply divide maximum minimum fmax copysign less equal isnan isinf negative
-absolute sign sqrt floor exp log tanh sin power remainder arctan2 log1p""".split()  # noqa: SIM905
+absolute sign sqrt floor exp log tanh sin power remainder arctan2 log1p""".split()
 INTEGER_OPS = """add multiply floor_divide remainder maximum left_shift right_shift bitwise_xor less negative
-absolute invert""".split()  # noqa: SIM905
+absolute invert""".split()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.int64, np.uint32])

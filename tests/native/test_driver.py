@@ -154,7 +154,11 @@ def test_code_is_unloaded_with_its_graph(folder):
         ({"BRANCHWISE_NATIVE": "0"}, None, "BRANCHWISE_NATIVE is 0"),
         ({"PATH": "/nonexistent", "BRANCHWISE_CC": ""}, None, "no C compiler"),
         ({"BRANCHWISE_CC": "no-such-compiler"}, None, "no-such-compiler, was not found"),
-        ({}, "echo warning; echo 'fatal error: disk on fire' >&2; exit 1", "failed: fatal error: disk on fire"),
+        (
+            {},
+            "echo warning; echo 'fatal error: disk on fire' >&2; exit 1",
+            "failed: fatal error: disk on fire",
+        ),
         ({}, "kill -KILL $$", "compiler failed"),
         ({}, "echo junk > program.so", "compiled code cannot be loaded"),
         ({"TMPDIR": "/nonexistent"}, "exit 0", "no folder can be made in /nonexistent"),

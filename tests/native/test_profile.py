@@ -24,7 +24,7 @@ def test_lines_have_their_runs_and_ops():
     assert (product.runs, set(product.ops)) == (7, {"matmul", "tanh", "multiply"})
     assert lines["total += i"].runs == 3
     assert 0 < product.seconds <= profile.seconds
-    assert [line.seconds for line in profile.lines] == sorted((line.seconds for line in profile.lines))[::-1]
+    assert [line.seconds for line in profile.lines] == sorted(line.seconds for line in profile.lines)[::-1]
 
     table = str(profile).splitlines()
     assert table[0].split() == ["time", "share", "runs", "line", "ops", "source"]
