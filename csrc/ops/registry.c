@@ -16,6 +16,7 @@ extern const bw_op_family bw_index_ops;
 extern const bw_op_family bw_list_ops;
 extern const bw_op_family bw_ordering_ops;
 extern const bw_op_family bw_position_ops;
+extern const bw_op_family bw_random_ops;
 extern const bw_op_family bw_reshape_ops;
 extern const bw_op_family bw_shared_memory_ops;
 extern const bw_op_family bw_update_ops;
@@ -25,7 +26,7 @@ static const bw_op_family *const families[] = {
     &bw_linalg_ops,        &bw_matmul_ops,    &bw_python_number_ops, &bw_size_ops,     &bw_elementwise_ops,
     &bw_reduction_ops,     &bw_normalize_ops, &bw_concatenate_ops,   &bw_creation_ops, &bw_gather_ops,
     &bw_index_ops,         &bw_list_ops,      &bw_ordering_ops,      &bw_position_ops, &bw_reshape_ops,
-    &bw_shared_memory_ops, &bw_update_ops,    &bw_view_ops,
+    &bw_shared_memory_ops, &bw_update_ops,    &bw_view_ops,          &bw_random_ops,
 };
 
 const bw_op *bw_op_at(int position) {

@@ -1,5 +1,8 @@
 """Traces plain NumPy code, branches and loops included, into a graph that a C engine runs."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from branchwise import nn
 from branchwise._engine import get_num_threads, set_num_threads
 from branchwise.control import callback, cond, constant, while_loop
@@ -12,13 +15,24 @@ from branchwise.tensor_array import TensorArray
 from branchwise.trace.tensor import Tensor
 from branchwise.variable import Variable
 
+if TYPE_CHECKING:
+    from branchwise import callbacks, layers, losses, metrics, models, optimizers
+    from branchwise.seeds import set_random_seed
+    from branchwise.training.model import Model, Sequential
+
 __version__ = "0.1.0"
+
+# These load on first use, so that `import branchwise` stays quick.
+_LAZY_MODULES = ("callbacks", "layers", "losses", "metrics", "models", "optimizers")
+_LAZY_NAMES = {"Model": "training.model", "Sequential": "training.model", "set_random_seed": "seeds"}
 
 __all__ = [
     "FeedError",
     "Function",
     "Graph",
     "LeakedTensorError",
+    "Model",
+    "Sequential",
     "SignatureError",
     "Tensor",
     "TensorArray",
@@ -26,14 +40,34 @@ __all__ = [
     "TraceError",
     "Variable",
     "callback",
+    "callbacks",
     "cond",
     "constant",
     "eager",
     "function",
     "get_num_threads",
+    "layers",
+    "losses",
+    "metrics",
+    "models",
     "nn",
+    "optimizers",
     "scatter_nd_update",
     "set_num_threads",
+    "set_random_seed",
     "top_k",
     "while_loop",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY_MODULES:
+        return importlib.import_module(f"branchwise.{name}")
+    if name not in _LAZY_NAMES:
+        raise AttributeError(f"module 'branchwise' has no attribute '{name}'")
+    globals()[name] = getattr(importlib.import_module(f"branchwise.{_LAZY_NAMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

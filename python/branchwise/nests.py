@@ -41,4 +41,4 @@ def is_literal(value: Any) -> bool:
         return False
     while isinstance(value, (tuple, list)) and value:
         value = value[0]
-    return isinstance(value, (int, float, np.generic))
+    return isinstance(value, (int, float, str, np.generic))

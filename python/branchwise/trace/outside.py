@@ -66,6 +66,7 @@ class Outside:
         self.frozen: set[int] = set()  # Copies that cannot pass a write on.
         self.kept = 0
         self._arrays: dict[int, tuple[object, Tensor]] = {}
+        self._stand_in_locations: dict[int, Hashable] = {}
 
     def guard(self, kind: str, holder: object, key: object, pattern: Pattern, name: str) -> None:
         self.trace.guards.append((kind, holder, key, pattern))
@@ -117,8 +118,8 @@ class Outside:
                 index, tensor = input_array(self.trace, dtype, dims, name)
                 return ("array", index, dtype, dims), tensor
         elif isinstance(value, _engine.VariableBase):
-            if is_argument:
-                return self._describe_variable(value, name)
+            if is_argument and location not in self.trace.hints.identified:
+                return self._describe_variable(value, location, name)
         elif structures.is_generator(value):
             if is_argument:
                 stand_in = copy.deepcopy(value)
@@ -172,12 +173,19 @@ class Outside:
             -1 if varies((location, "axis", axis), size) else size for axis, size in enumerate(shape)
         )
 
-    def _describe_variable(self, variable: Any, name: str) -> tuple[Pattern, Any]:
+    def _describe_variable(self, variable: Any, location: Hashable, name: str) -> tuple[Pattern, Any]:
         # The stand-in keeps the argument apart from the same Variable reached through a closure.
         stand_in = variable._stand_in()
         index, tensor = input_array(self.trace, variable.dtype, variable.shape, name, read_only=True)
         self._arrays[id(stand_in)] = (stand_in, tensor)
+        self._stand_in_locations[id(stand_in)] = location
         return self.keep(("variable", index, variable.dtype, variable.shape), stand_in), stand_in
+
+    def require_identity(self, variable: Any) -> None:
+        """If this stands for any Variable argument, start again with a trace for that very one."""
+        if id(variable) in self._stand_in_locations:
+            self.trace.hints.identified.update(self._stand_in_locations.values())
+            raise Retry
 
     def _is_walked(self, value: Any, location: Hashable, is_argument: bool) -> bool:
         kind = type(value)

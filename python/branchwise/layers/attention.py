@@ -1,0 +1,122 @@
+"""Multi-head attention."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from branchwise import checks, nn
+from branchwise.layers import initializers
+from branchwise.layers.base import Layer
+from branchwise.layers.core import Dropout, require_rank
+from branchwise.layers.initializers import Initializer, Shape
+from branchwise.variable import Variable
+
+Projection = tuple[Variable, Variable | None]
+
+
+class MultiHeadAttention(Layer):
+    """Lets each step of `query` attend to the steps of `value`. Both are `(batch, steps, features)`.
+
+    The weights have Keras's order and shapes: a kernel and a bias each for query, key, value and output.
+    `output_shape` is the output's width, by default the query's.
+    """
+
+    supports_masking = True
+
+    def __init__(
+        self,
+        num_heads: int,
+        key_dim: int,
+        value_dim: int | None = None,
+        dropout: float = 0.0,
+        use_bias: bool = True,
+        output_shape: int | None = None,
+        kernel_initializer: Initializer = "glorot_uniform",
+        bias_initializer: Initializer = "zeros",
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.num_heads = checks.positive_integer(num_heads, "num_heads")
+        self.key_dim = checks.positive_integer(key_dim, "key_dim")
+        self.value_dim = key_dim if value_dim is None else checks.positive_integer(value_dim, "value_dim")
+        self.use_bias = use_bias
+        self.kernel_initializer = initializers.checked(kernel_initializer)
+        self.bias_initializer = initializers.checked(bias_initializer)
+        self._width = None if output_shape is None else checks.positive_integer(output_shape, "output_shape")
+        self._dropout = Dropout(dropout, seed=seed, dtype=self.dtype) if dropout else None
+
+    def build(self, query_shape: Any, value_shape: Any, key_shape: Any = None) -> None:  # type: ignore[override]
+        key_shape = value_shape if key_shape is None else key_shape
+        for shape in (query_shape, value_shape, key_shape):
+            require_rank(self, shape, "batch", "steps", "features")
+        keys, values = (self.num_heads, self.key_dim), (self.num_heads, self.value_dim)
+        self._query = self._add_projection("query", (query_shape[-1],), keys)
+        self._key = self._add_projection("key", (key_shape[-1],), keys)
+        self._value = self._add_projection("value", (value_shape[-1],), values)
+        self._output = self._add_projection("output", values, (self._width or query_shape[-1],))
+
+    def _add_projection(self, name: str, inputs: Shape, outputs: Shape) -> Projection:
+        def as_matrix(shape: Shape, dtype: Any) -> Any:
+            matrix_shape = (math.prod(inputs), math.prod(outputs))
+            return initializers.draw(self.kernel_initializer, matrix_shape, dtype).reshape(shape)
+
+        kernel = self.add_weight((*inputs, *outputs), as_matrix, name=f"{name}/kernel")
+        bias = self.add_weight(outputs, self.bias_initializer, name=f"{name}/bias") if self.use_bias else None
+        return kernel, bias
+
+    def _to_heads(self, inputs: Any, projection: Projection) -> Any:
+        kernel, bias = projection
+        features, heads, width = kernel.shape
+        x = np.asarray(inputs, self.dtype) @ kernel.reshape((features, heads * width))
+        x = x.reshape((x.shape[0], x.shape[1], heads, width))
+        return (x if bias is None else x + bias).swapaxes(1, 2)
+
+    def _from_heads(self, x: Any) -> Any:
+        kernel, bias = self._output
+        heads, width, features = kernel.shape
+        x = x.swapaxes(1, 2).reshape((x.shape[0], x.shape[2], heads * width))
+        x = x @ kernel.reshape((heads * width, features))
+        return x if bias is None else x + bias
+
+    def call(
+        self,
+        query: Any,
+        value: Any,
+        key: Any = None,
+        query_mask: Any = None,
+        value_mask: Any = None,
+        key_mask: Any = None,
+        attention_mask: Any = None,
+        return_attention_scores: bool = False,
+        training: Any = False,
+        use_causal_mask: Any = False,
+    ) -> Any:
+        """Return the output, and if asked the scores of shape `(batch, heads, queries, keys)`.
+
+        `attention_mask` is `(batch, queries, keys)`, and true where a query may see a key.
+        """
+        queries = self._to_heads(query, self._query)
+        keys = self._to_heads(value if key is None else key, self._key)
+        values = self._to_heads(value, self._value)
+        logits = (queries @ keys.swapaxes(2, 3)) * self.key_dim**-0.5
+
+        excluded = np.finfo(self.dtype).min
+        for mask in (value_mask, key_mask):
+            if mask is not None:
+                logits = np.where(np.asarray(mask)[:, None, None, :], logits, excluded)
+        if query_mask is not None:
+            logits = np.where(np.asarray(query_mask)[:, None, :, None], logits, excluded)
+        if attention_mask is not None:
+            mask = np.asarray(attention_mask)
+            logits = np.where(mask[:, None] if mask.ndim == 3 else mask, logits, excluded)
+        if use_causal_mask:
+            logits = np.where(np.tri(logits.shape[2], logits.shape[3], dtype=bool), logits, excluded)
+
+        scores = nn.softmax(logits)
+        kept = scores if self._dropout is None else self._dropout(scores, training=training)
+        outputs = self._from_heads(kept @ values)
+        return (outputs, scores) if return_attention_scores else outputs

@@ -1,0 +1,173 @@
+"""What happens around a layer's `call`: building on first use, and handing `training` down."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from branchwise import inference, nests
+from branchwise.specs import TensorSpec
+from branchwise.trace import attributes, calls, native
+from branchwise.trace.context import DTYPE_CODES, Trace, running
+from branchwise.trace.hints import Retry
+from branchwise.trace.overrides import trace_aware
+from branchwise.trace.symbolic import Choice
+from branchwise.trace.tensor import Tensor
+
+if TYPE_CHECKING:
+    from branchwise.layers.base import Layer
+
+
+class _Calls(threading.local):
+    """The layer calls that are under way on this thread."""
+
+    training: Any = None
+    training_trace: Trace | None = None  # The trace in which `training` was set.
+    traced_depth = 0
+    is_stale = False  # Whether the trace has read a layer that was built afterwards.
+    outputs: dict[int, Any] | None = None
+
+
+_calls = _Calls()
+
+
+def call(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Do what `layer(*args, **kwargs)` does, in or out of a trace."""
+    trace = running.trace
+    if trace is None:
+        if any(isinstance(leaf, inference.SymbolicTensor) for leaf in nests.flatten((args, kwargs))):
+            return inference.record(layer, args, kwargs)
+        if not layer.built:
+            _build(layer, args, kwargs)
+        return _with_training(layer.call, args, kwargs, lambda: layer.call(*args, **kwargs))
+
+    _calls.traced_depth += 1
+    try:
+        if not layer.built:
+            _build_while_tracing(trace, layer, args, kwargs)
+        method = attributes.get_attribute(trace, layer, "call")
+        result = _with_training(method, args, kwargs, lambda: calls.call(trace, method, args, kwargs))
+        if _calls.outputs is not None:
+            _calls.outputs[id(layer)] = nests.map_leaves(_shape_of, result)
+        return result
+    finally:
+        _calls.traced_depth -= 1
+        if _calls.is_stale and not _calls.traced_depth:  # Only now, so that one retry serves a whole model.
+            _calls.is_stale = False
+            raise Retry
+
+
+@contextlib.contextmanager
+def noting_output_shapes() -> Iterator[dict[int, Any]]:
+    """Collect the output shapes of the layers that are traced inside, by their ids."""
+    _calls.outputs = {}
+    try:
+        yield _calls.outputs
+    finally:
+        _calls.outputs = None
+
+
+@trace_aware
+def parameter_names(method: Callable[..., Any]) -> tuple[str, ...]:
+    """Return the names of a bound method's parameters."""
+    function = getattr(method, "__func__", None)
+    return _names(method) if function is None else _names(function)[1:]
+
+
+@functools.lru_cache(maxsize=1024)
+def _names(function: Callable[..., Any]) -> tuple[str, ...]:
+    return tuple(inspect.signature(function).parameters)
+
+
+def _with_training(
+    method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], run: Callable[[], Any]
+) -> Any:
+    """Call `run` with `training` in `kwargs` if the method takes it, and in force for the layers it calls."""
+    names = parameter_names(method)
+    is_positional = "training" in names[: len(args)]
+    given = args[names.index("training")] if is_positional else kwargs.pop("training", None)
+    if "training" in names and not is_positional:
+        training = _inherited_training() if given is None else given
+        if training is not None:
+            kwargs["training"] = training
+    if given is None:
+        return run()
+    with _training_set_to(given):
+        return run()
+
+
+@contextlib.contextmanager
+def _training_set_to(training: Any) -> Iterator[None]:
+    outer = _calls.training, _calls.training_trace
+    _calls.training, _calls.training_trace = training, running.trace
+    try:
+        yield
+    finally:
+        _calls.training, _calls.training_trace = outer
+
+
+def _inherited_training() -> Any:
+    trace, training = running.trace, _calls.training
+    if trace is not None and _calls.training_trace is not trace and _Calls not in trace.outside.overlay:
+        # The next call of this graph may come from a layer in another mode.
+        trace.outside.overlay[_Calls] = training
+        trace.outside.guard("value", _calls, None, ("test", lambda now: now.training is training), "training")
+    return training
+
+
+def _build_while_tracing(trace: Trace, layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    args, kwargs = native.expose(trace, (args, dict(kwargs)))
+    if not trace.outside.is_outside(layer):  # It lives for one call, so it can have no weights.
+        calls.call(trace, layer.build, _build_arguments(layer, args, kwargs), {})
+        return
+    with native.suspended(trace):
+        _build(layer, args, kwargs)
+        affected = {id(part) for part in layer._every_layer()}
+    if any(type(location) is tuple and location[0] in affected for location in trace.outside.overlay):
+        _calls.is_stale = True
+
+
+def _build(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    with _training_set_to(None):
+        layer._build_for_call(_build_arguments(layer, args, kwargs))
+    layer.built = True
+    if args:
+        layer._first_input = _map_tensors(_batch_spec, args[0])
+
+
+def _build_arguments(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """Return the shape of the first argument, or of each argument `x` if `build` has several `x_shape`s."""
+    names = parameter_names(layer.call)
+    given = dict(zip(names, args, strict=False)) | kwargs
+    wanted = parameter_names(layer.build)
+    if len(wanted) > 1 and all(name.endswith("_shape") for name in wanted):
+        return tuple(_map_tensors(_shape_of, given.get(name.removesuffix("_shape"))) for name in wanted)
+    if wanted and not given:
+        raise TypeError(f"the layer '{layer.name}' was called without an input")
+    return (_map_tensors(_shape_of, given.get(names[0] if names else "")),) if wanted else ()
+
+
+def _map_tensors(function: Callable[[Any], Any], nest: Any) -> Any:
+    return function(np.asarray(nest)) if nests.is_literal(nest) else nests.map_leaves(function, nest)
+
+
+def _shape_of(value: Any) -> tuple[int | None, ...] | None:
+    if type(value) is Choice:
+        shapes = (_shape_of(option) for _, option in value.options)
+        return next((shape for shape in shapes if shape is not None), None)
+    if isinstance(value, Tensor):
+        return tuple(size if size >= 0 else None for size in value.dims)
+    return tuple(value.shape) if hasattr(type(value), "shape") else None
+
+
+def _batch_spec(value: Any) -> TensorSpec | None:
+    shape = _shape_of(value)
+    if not shape or type(value) is Choice or value.dtype not in DTYPE_CODES:
+        return None
+    return TensorSpec((None, *shape[1:]), value.dtype)

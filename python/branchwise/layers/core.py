@@ -1,0 +1,200 @@
+"""Inputs, and the layers that need no more than a few lines of NumPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from branchwise import checks, nn, seeds
+from branchwise.inference import SymbolicTensor
+from branchwise.layers import activations, initializers
+from branchwise.layers.base import Layer, unique_name
+from branchwise.layers.initializers import Initializer
+from branchwise.specs import TensorSpec
+
+
+def Input(  # noqa: N802
+    shape: Sequence[int | None], batch_size: int | None = None, dtype: Any = None, name: str | None = None
+) -> SymbolicTensor:
+    """Declare a model's input. `shape` leaves out the batch axis, and `dtype` is float32 by default.
+
+    Whatever is fed to it is checked, and cast if its values survive.
+    """
+    if not isinstance(shape, (tuple, list)):
+        raise TypeError(f"an Input's shape is a tuple of sizes, such as (3,), not {shape!r}")
+    dtype = np.float32 if dtype is None else dtype
+    return SymbolicTensor(TensorSpec((batch_size, *shape), dtype, name or unique_name("InputLayer")))
+
+
+def require_rank(layer: Layer, input_shape: Any, *axes: str) -> None:
+    """Raise unless a layer is being built for one array with these axes. `"..."` is any number of them."""
+    is_array = isinstance(input_shape, (tuple, list)) and not any(
+        isinstance(size, (tuple, list)) for size in input_shape
+    )
+    named = len(axes) - ("..." in axes)
+    if not is_array or len(input_shape) < named or (len(input_shape) > named and "..." not in axes):
+        raise ValueError(f"'{layer.name}' takes one array of shape ({', '.join(axes)}), not {input_shape}")
+
+
+class Dense(Layer):
+    """Computes `activation(inputs @ kernel + bias)` along the last axis."""
+
+    supports_masking = True
+
+    def __init__(
+        self,
+        units: int,
+        activation: str | activations.Function | None = None,
+        use_bias: bool = True,
+        kernel_initializer: Initializer = "glorot_uniform",
+        bias_initializer: Initializer = "zeros",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.units = checks.positive_integer(units, "units")
+        self.activation = activations.get(activation)
+        self.use_bias = use_bias
+        self.kernel_initializer = initializers.checked(kernel_initializer)
+        self.bias_initializer = initializers.checked(bias_initializer)
+
+    def build(self, input_shape: Any) -> None:
+        require_rank(self, input_shape, "...", "features")
+        self.kernel = self.add_weight((input_shape[-1], self.units), self.kernel_initializer, name="kernel")
+        if self.use_bias:
+            self.bias = self.add_weight((self.units,), self.bias_initializer, name="bias")
+
+    def call(self, inputs: Any) -> Any:
+        outputs = np.asarray(inputs, self.dtype) @ self.kernel
+        return self.activation(outputs + self.bias if self.use_bias else outputs)
+
+
+class Embedding(Layer):
+    """Looks up one row for each id. Ids may have any integer dtype, or be whole floats.
+
+    An id outside `[0, input_dim)` is an `IndexError`. With `mask_zero`, later layers skip the id 0.
+    """
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        embeddings_initializer: Initializer = "uniform",
+        mask_zero: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.input_dim = checks.positive_integer(input_dim, "input_dim")
+        self.output_dim = checks.positive_integer(output_dim, "output_dim")
+        self.embeddings_initializer = initializers.checked(embeddings_initializer)
+        self.mask_zero = mask_zero
+
+    def build(self, input_shape: Any = None) -> None:
+        shape = (self.input_dim, self.output_dim)
+        self.embeddings = self.add_weight(shape, self.embeddings_initializer, name="embeddings")
+
+    def call(self, inputs: Any) -> Any:
+        return self.embeddings[checks.as_indices(inputs, self.input_dim, self.name, IndexError)]
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return np.asarray(inputs) != 0 if self.mask_zero else None
+
+
+class LayerNormalization(Layer):
+    """Gives each sample a mean of 0 and a variance of 1 along `axis`, then scales and shifts it."""
+
+    supports_masking = True
+
+    def __init__(
+        self,
+        axis: int | Sequence[int] = -1,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Initializer = "zeros",
+        gamma_initializer: Initializer = "ones",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.axis = tuple(axis) if isinstance(axis, (tuple, list)) else (axis,)
+        self.epsilon = epsilon
+        self.center = center
+        self.scale = scale
+        self.beta_initializer = initializers.checked(beta_initializer)
+        self.gamma_initializer = initializers.checked(gamma_initializer)
+
+    def build(self, input_shape: Any) -> None:
+        require_rank(self, input_shape, "...", "features")
+        rank = len(input_shape)
+        axes = sorted(np.lib.array_utils.normalize_axis_tuple(self.axis, rank))
+        self._axes = tuple(axis - rank for axis in axes)
+        shape = [input_shape[axis] for axis in axes]
+        self.gamma = self.add_weight(shape, self.gamma_initializer, name="gamma") if self.scale else None
+        self.beta = self.add_weight(shape, self.beta_initializer, name="beta") if self.center else None
+
+    def call(self, inputs: Any) -> Any:
+        x = np.asarray(inputs, self.dtype)
+        if self._axes == (-1,):
+            return nn.layer_norm(x, self.gamma, self.beta, self.epsilon)
+        last = tuple(range(-len(self._axes), 0))
+        x = np.moveaxis(x, self._axes, last)
+        rows = x.reshape((*x.shape[: last[0]], math.prod(x.shape[last[0] :])))
+        gamma, beta = (None if weight is None else weight.ravel() for weight in (self.gamma, self.beta))
+        return np.moveaxis(nn.layer_norm(rows, gamma, beta, self.epsilon).reshape(x.shape), last, self._axes)
+
+
+class Dropout(Layer):
+    """While `training`, zeroes each element with probability `rate`, and scales up the others to match.
+
+    Along an axis on which `noise_shape` has 1, all elements share one draw. `None` there is the input's size.
+    """
+
+    supports_masking = True
+
+    def __init__(
+        self,
+        rate: float,
+        noise_shape: Sequence[int | None] | None = None,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.rate = checks.fraction(rate, "rate")
+        self.noise_shape = None if noise_shape is None else tuple(noise_shape)
+        self._stream = seeds.RandomStream(seed)
+
+    def call(self, inputs: Any, training: Any = False) -> Any:
+        x = np.asarray(inputs, self.dtype)
+        if self.rate > 0 and training:
+            is_kept = self._stream.uniform(self._draw_shape(x.shape)) >= self.rate
+            x = np.where(is_kept, x * (1 / (1 - self.rate)), 0)
+        return x
+
+    def _draw_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        if self.noise_shape is None:
+            return shape
+        sizes = enumerate(self.noise_shape, -len(self.noise_shape))
+        return tuple(shape[axis] if size is None else size for axis, size in sizes)
+
+
+class Flatten(Layer):
+    """Merges all axes but the batch axis."""
+
+    def call(self, inputs: Any) -> Any:
+        x = np.asarray(inputs)
+        return x.reshape((x.shape[0], math.prod(x.shape[1:])))
+
+
+class Activation(Layer):
+    """Applies a function, or the one of this name."""
+
+    supports_masking = True
+
+    def __init__(self, activation: str | activations.Function | None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.activation = activations.get(activation)
+
+    def call(self, inputs: Any) -> Any:
+        return self.activation(np.asarray(inputs, self.dtype))

@@ -1,0 +1,86 @@
+"""The initializers that have names. Each takes a shape and a dtype, and returns a new array."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from branchwise import checks, seeds
+
+Shape = tuple[int, ...]
+Initializer = str | Callable[[Shape, Any], Any]
+
+_TRUNCATED_DEVIATION = 0.87962566103423978  # Of a standard normal that is cut off at -2 and 2.
+
+
+def _uniform(shape: Shape, dtype: Any, limit: float = 0.05) -> Any:
+    return seeds.generator().uniform(-limit, limit, shape).astype(dtype)
+
+
+def _normal(shape: Shape, dtype: Any) -> Any:
+    return seeds.generator().normal(0, 0.05, shape).astype(dtype)
+
+
+def truncated_normal(shape: Shape, dtype: Any, deviation: float = 0.05) -> Any:
+    """Draw from a normal distribution, again wherever a value is beyond two deviations."""
+    values = seeds.generator().standard_normal(math.prod(shape))
+    while (outside := np.flatnonzero(np.abs(values) > 2)).size:
+        values[outside] = seeds.generator().standard_normal(outside.size)
+    return (values * deviation).reshape(shape).astype(dtype)
+
+
+def _scaled(gain: float, *, averages_fans: bool, is_uniform: bool) -> Callable[[Shape, Any], Any]:
+    """Return an initializer whose variance is `gain` over the number of inputs, or of inputs and outputs."""
+
+    def initialize(shape: Shape, dtype: Any) -> Any:
+        *window, inputs, outputs = shape if len(shape) > 1 else (math.prod(shape),) * 2
+        fan = math.prod(window) * ((inputs + outputs) / 2 if averages_fans else inputs)
+        deviation = math.sqrt(gain / max(fan, 1))
+        if is_uniform:
+            return _uniform(shape, dtype, math.sqrt(3) * deviation)
+        return truncated_normal(shape, dtype, deviation / _TRUNCATED_DEVIATION)
+
+    return initialize
+
+
+def _orthogonal(shape: Shape, dtype: Any) -> Any:
+    if len(shape) < 2:
+        raise ValueError(f"an orthogonal weight needs two axes, and this has the shape {shape}")
+    rows, columns = math.prod(shape[:-1]), shape[-1]
+    q, r = np.linalg.qr(seeds.generator().standard_normal((max(rows, columns), min(rows, columns))))
+    q *= np.sign(np.diagonal(r))  # Without this, the distribution is not uniform.
+    return (q.T if rows < columns else q).reshape(shape).astype(dtype, order="C")
+
+
+_BY_NAME: dict[str, Callable[[Shape, Any], Any]] = {
+    "zeros": np.zeros,
+    "ones": np.ones,
+    "uniform": _uniform,
+    "random_uniform": _uniform,
+    "random_normal": _normal,
+    "truncated_normal": truncated_normal,
+    "glorot_uniform": _scaled(1, averages_fans=True, is_uniform=True),
+    "glorot_normal": _scaled(1, averages_fans=True, is_uniform=False),
+    "he_uniform": _scaled(2, averages_fans=False, is_uniform=True),
+    "he_normal": _scaled(2, averages_fans=False, is_uniform=False),
+    "orthogonal": _orthogonal,
+}
+
+
+def checked(initializer: Initializer) -> Initializer:
+    """Return an `initializer` argument, so that a wrong name fails before the first call."""
+    if not callable(initializer):
+        checks.look_up(initializer, _BY_NAME, "initializer")
+    return initializer
+
+
+def draw(initializer: Initializer, shape: Shape, dtype: Any) -> Any:
+    """Return a C-contiguous array to which nothing else refers."""
+    if not callable(initializer):
+        return checks.look_up(initializer, _BY_NAME, "initializer")(shape, dtype)
+    values = np.array(initializer(shape, dtype), dtype, order="C")
+    checks.require_shape(values.shape, shape, "the initializer's result")
+    return values

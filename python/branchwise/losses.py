@@ -1,0 +1,231 @@
+"""Losses, with Keras's names. Call one as `loss(y_true, y_pred, sample_weight=None)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from branchwise import checks, nn
+
+__all__ = [
+    "BinaryCrossentropy",
+    "CategoricalCrossentropy",
+    "Loss",
+    "MeanAbsoluteError",
+    "MeanSquaredError",
+    "SparseCategoricalCrossentropy",
+]
+
+_EPSILON = 1e-7  # How close to 0 or 1 a probability may come.
+_REDUCTIONS = dict.fromkeys(("sum_over_batch_size", "sum", "none"))
+
+Shape = tuple[int, ...]
+
+
+def _floats(values: Any) -> Any:
+    array = np.asarray(values)
+    return array if array.dtype.kind == "f" else array.astype(np.float32)
+
+
+def _with_shape(labels: Any, shape: Shape) -> Any:
+    """Add or drop a last axis of size 1. Any other difference would broadcast to a wrong loss."""
+    labels = np.asarray(labels)
+    if labels.ndim == len(shape) + 1 and labels.shape[-1] == 1:
+        labels = labels[..., 0]
+    elif labels.ndim == len(shape) - 1 and shape[-1] == 1:
+        labels = labels[..., None]
+    checks.require_shape(labels.shape, shape, "the labels")
+    return labels
+
+
+def _spread(weights: Any, values: Any) -> Any:
+    """Return weights for the leading axes of `values` in the shape and dtype of `values`."""
+    weights = np.asarray(weights, values.dtype)
+    if weights.ndim == values.ndim + 1 and weights.shape[-1] == 1:
+        weights = weights[..., 0]
+    checks.require_shape(weights.shape, values.shape[: weights.ndim], "sample_weight")
+    return np.broadcast_to(weights[(..., *(None,) * (values.ndim - weights.ndim))], values.shape)
+
+
+def _mean_of_each(values: Any) -> Any:
+    return values.mean(axis=-1) if values.ndim > 1 else values
+
+
+def _probabilities(labels: Any) -> Any:
+    checks.require(((labels >= 0) & (labels <= 1)).all(), ValueError, _not_a_probability, labels)
+    return labels
+
+
+def _not_a_probability(labels: Any) -> str:
+    return f"the label {labels[~((labels >= 0) & (labels <= 1))][0]} is outside the range [0, 1]"
+
+
+def _log_probabilities(y_pred: Any, from_logits: bool) -> Any:
+    if from_logits:
+        return nn.log_softmax(y_pred)
+    return np.log(np.clip(y_pred / y_pred.sum(axis=-1, keepdims=True), _EPSILON, 1 - _EPSILON))
+
+
+class Loss:
+    """Subclass it, and return one value for each sample from `call(y_true, y_pred)`.
+
+    `reduction` is `"sum_over_batch_size"` (the mean), `"sum"`, or `None` for the values themselves.
+    """
+
+    def __init__(self, reduction: str | None = "sum_over_batch_size", name: str | None = None) -> None:
+        self.reduction = reduction or "none"
+        checks.look_up(self.reduction, _REDUCTIONS, "reduction")
+        self.name = name or type(self).__name__
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        """Return the loss of each sample."""
+        raise NotImplementedError(f"{type(self).__name__} must define `call`")
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        """Return the reduced loss. Weights scale the samples' losses, and do not change the divisor."""
+        return self._masked(y_true, y_pred, sample_weight, None)
+
+    def _labels(self, y_true: Any, shape: Shape, dtype: Any) -> Any:
+        """Return the labels as `call` gets them, or raise if they do not suit predictions of this type."""
+        labels = np.asarray(y_true)
+        labels = labels.astype(dtype) if labels.dtype.kind == "f" else labels
+        return labels[..., None] if labels.ndim == len(shape) - 1 and shape[-1] == 1 else labels
+
+    def _counted(self, labels: Any) -> Any:
+        """Return which labels count, or `None` for all."""
+        return None
+
+    def _masked(self, y_true: Any, y_pred: Any, sample_weight: Any, mask: Any) -> Any:
+        y_pred = _floats(y_pred)
+        labels = self._labels(y_true, y_pred.shape, y_pred.dtype)
+        values = _floats(self.call(labels, y_pred))
+        if values.ndim > max(y_pred.ndim - 1, 1) and values.shape[-1] != 1:
+            raise ValueError(
+                f"the loss must be a scalar, or one for each sample, but '{self.name}' has the shape "
+                f"{values.shape}: take the mean over the last axis"
+            )
+        if sample_weight is not None:
+            values = values * _spread(sample_weight, values)
+        counts = np.ones(values.shape, values.dtype)
+        for part in (mask, self._counted(labels)):
+            if part is not None:
+                counts = counts * _spread(part, values)
+                values = np.where(counts > 0, values, 0)
+        if self.reduction == "none":
+            return values
+        return values.sum() if self.reduction == "sum" else values.sum() / np.maximum(counts.sum(), 1)
+
+
+class _Elementwise(Loss):
+    """A loss whose labels have the shape of the predictions."""
+
+    def _labels(self, y_true: Any, shape: Shape, dtype: Any) -> Any:
+        return np.asarray(_with_shape(y_true, shape), dtype)
+
+
+class MeanSquaredError(_Elementwise):
+    """The mean of `(y_pred - y_true) ** 2`."""
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        return _mean_of_each(np.square(y_pred - y_true))
+
+
+class MeanAbsoluteError(_Elementwise):
+    """The mean of `abs(y_pred - y_true)`."""
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        return _mean_of_each(np.abs(y_pred - y_true))
+
+
+class _SoftCrossentropy(_Elementwise):
+    """A cross-entropy whose labels are probabilities."""
+
+    def __init__(self, from_logits: bool = False, label_smoothing: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.from_logits = from_logits
+        self.label_smoothing = checks.fraction(label_smoothing, "label_smoothing")
+
+    def _labels(self, y_true: Any, shape: Shape, dtype: Any) -> Any:
+        return _probabilities(super()._labels(y_true, shape, dtype))
+
+    def _smoothed(self, labels: Any, classes: int) -> Any:
+        smoothing = self.label_smoothing
+        return labels * (1 - smoothing) + smoothing / classes if smoothing else labels
+
+
+class BinaryCrossentropy(_SoftCrossentropy):
+    """Cross-entropy for labels from 0 to 1. Predictions are probabilities, or with `from_logits` log-odds."""
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        y_true = self._smoothed(y_true, 2)
+        if self.from_logits:
+            return _mean_of_each(np.logaddexp(y_pred, 0) - y_true * y_pred)
+        chance = np.clip(y_pred, _EPSILON, 1 - _EPSILON)
+        return -_mean_of_each(y_true * np.log(chance) + (1 - y_true) * np.log1p(-chance))
+
+
+class CategoricalCrossentropy(_SoftCrossentropy):
+    """Cross-entropy for one-hot labels, or any probabilities, along the last axis."""
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        y_true = self._smoothed(y_true, y_pred.shape[-1])
+        logs = _log_probabilities(y_pred, self.from_logits)
+        return -(y_true * np.where(y_true == 0, 0, logs)).sum(axis=-1)  # A logit may be -inf.
+
+
+class SparseCategoricalCrossentropy(Loss):
+    """Cross-entropy for labels that number the classes. Those equal to `ignore_class` do not count."""
+
+    def __init__(self, from_logits: bool = False, ignore_class: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.from_logits = from_logits
+        self.ignore_class = ignore_class
+
+    def _counted(self, labels: Any) -> Any:
+        return None if self.ignore_class is None else labels != self.ignore_class
+
+    def _classes(self, labels: Any, count: int) -> Any:
+        if self.ignore_class is not None:
+            labels = np.where(self._counted(labels), labels, 0)
+        return checks.as_indices(labels, count, "labels", ValueError)
+
+    def _labels(self, y_true: Any, shape: Shape, dtype: Any) -> Any:
+        labels = _with_shape(y_true, shape[:-1])
+        self._classes(labels, shape[-1])
+        return labels
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        classes = np.asarray(self._classes(y_true, y_pred.shape[-1]), np.int64)
+        logs = _log_probabilities(y_pred, self.from_logits)
+        return -np.take_along_axis(logs, classes[..., None], axis=-1)[..., 0]
+
+
+class _FunctionLoss(Loss):
+    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
+        super().__init__(name=getattr(function, "__name__", None))
+        self._function = function
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        return self._function(y_true, y_pred)
+
+
+_BY_NAME: dict[str, type[Loss]] = {
+    "mse": MeanSquaredError,
+    "mean_squared_error": MeanSquaredError,
+    "mae": MeanAbsoluteError,
+    "mean_absolute_error": MeanAbsoluteError,
+    "binary_crossentropy": BinaryCrossentropy,
+    "categorical_crossentropy": CategoricalCrossentropy,
+    "sparse_categorical_crossentropy": SparseCategoricalCrossentropy,
+}
+
+
+def _get(loss: Any) -> Loss:
+    """Return the object for a `loss` argument."""
+    if isinstance(loss, type):
+        raise TypeError(f"pass an instance of the loss, `{loss.__name__}()`, and not its class")
+    if isinstance(loss, Loss):
+        return loss
+    return _FunctionLoss(loss) if callable(loss) else checks.look_up(loss, _BY_NAME, "loss")()

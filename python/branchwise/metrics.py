@@ -1,0 +1,141 @@
+"""Metrics, with Keras's names. Their state is in Variables, so they also work inside decorated functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from branchwise import checks, losses
+from branchwise.variable import Variable
+
+__all__ = ["BinaryAccuracy", "CategoricalAccuracy", "Mean", "Metric", "SparseCategoricalAccuracy"]
+
+
+class Metric:
+    """Subclass it: keep the state in Variable attributes, and define `update_state` and `result`."""
+
+    def __init__(self, name: str | None = None) -> None:
+        self.name = name or type(self).__name__
+
+    def update_state(self, *args: Any, **kwargs: Any) -> None:
+        """Count one batch. `fit` passes `y_true`, `y_pred` and the output's mask as `sample_weight`."""
+        raise NotImplementedError(f"{type(self).__name__} must define `update_state`")
+
+    def result(self) -> Any:
+        """Return the value over all batches since the last reset."""
+        raise NotImplementedError(f"{type(self).__name__} must define `result`")
+
+    def reset_state(self) -> None:
+        """Set every Variable to zero."""
+        for value in vars(self).values():
+            if isinstance(value, Variable):
+                value[...] = 0
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Count one batch, and return the result."""
+        self.update_state(*args, **kwargs)
+        return self.result()
+
+
+class Mean(Metric):
+    """The weighted mean of values, or 0 before the first."""
+
+    def __init__(self, name: str | None = "mean") -> None:
+        super().__init__(name)
+        self.total = Variable(0.0, name="total")
+        self.count = Variable(0.0, name="count")
+
+    def update_state(self, values: Any, sample_weight: Any = None) -> None:
+        """Count these values."""
+        values = np.asarray(values, np.float64)
+        if sample_weight is None:
+            total, count = values.sum(), values.size
+        else:
+            weights = losses._spread(sample_weight, values)
+            total, count = np.where(weights == 0, 0, values * weights).sum(), weights.sum()
+        self.total.assign(self.total + total)
+        self.count.assign(self.count + count)
+
+    def result(self) -> Any:
+        return self.total / np.where(self.count == 0, 1, self.count)
+
+
+class _MeanOf(Mean):
+    """The mean of a function of labels and predictions."""
+
+    def __init__(self, function: Callable[[Any, Any], Any], name: str | None) -> None:
+        super().__init__(name)
+        self._function = function
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
+        super().update_state(self._function(np.asarray(y_true), np.asarray(y_pred)), sample_weight)
+
+
+class BinaryAccuracy(_MeanOf):
+    """How often `y_pred > threshold` equals the label, 0 or 1."""
+
+    def __init__(self, name: str | None = "binary_accuracy", threshold: float = 0.5) -> None:
+        super().__init__(self._matches, name)
+        self.threshold = threshold
+
+    def _matches(self, y_true: Any, y_pred: Any) -> Any:
+        return losses._with_shape(y_true, y_pred.shape) == (y_pred > self.threshold)
+
+
+class CategoricalAccuracy(_MeanOf):
+    """How often the largest prediction is where the one-hot label is."""
+
+    def __init__(self, name: str | None = "categorical_accuracy") -> None:
+        super().__init__(self._matches, name)
+
+    def _matches(self, y_true: Any, y_pred: Any) -> Any:
+        return losses._with_shape(y_true, y_pred.shape).argmax(axis=-1) == y_pred.argmax(axis=-1)
+
+
+class SparseCategoricalAccuracy(_MeanOf):
+    """How often the largest prediction is that of the class which the label numbers."""
+
+    def __init__(self, name: str | None = "sparse_categorical_accuracy") -> None:
+        super().__init__(self._matches, name)
+
+    def _matches(self, y_true: Any, y_pred: Any) -> Any:
+        return losses._with_shape(y_true, y_pred.shape[:-1]) == y_pred.argmax(axis=-1)
+
+
+_ACCURACIES: dict[str, Any] = {
+    "binary_accuracy": BinaryAccuracy,
+    "categorical_accuracy": CategoricalAccuracy,
+    "sparse_categorical_accuracy": SparseCategoricalAccuracy,
+}
+_NAMES = dict.fromkeys(("accuracy", "acc", *_ACCURACIES, *losses._BY_NAME))
+
+
+def _validate(metric: Any) -> None:
+    """Raise unless this can be an item of a `metrics` argument."""
+    if isinstance(metric, type):
+        raise TypeError(f"pass an instance of the metric, `{metric.__name__}()`, and not its class")
+    if not callable(metric):
+        checks.look_up(metric, _NAMES, "metric")
+
+
+def _get(metric: Any, label_shape: tuple[int, ...], output_shape: tuple[Any, ...], loss: Any) -> Metric:
+    """Return the object for an item of a `metrics` argument. The shapes tell which accuracy is meant."""
+    if isinstance(metric, Metric):
+        return metric
+    if callable(metric):
+        return _MeanOf(metric, getattr(metric, "name", None) or getattr(metric, "__name__", None))
+    from_logits = getattr(loss, "from_logits", False)
+    if metric in losses._BY_NAME:
+        options: Any = {"from_logits": from_logits} if metric.endswith("crossentropy") else {}
+        return _MeanOf(losses._BY_NAME[metric](reduction=None, **options), metric)
+    if metric in _ACCURACIES:
+        kind = _ACCURACIES[metric]
+    elif len(output_shape) == 1 or output_shape[-1] == 1:
+        kind = BinaryAccuracy
+    elif len(label_shape) < len(output_shape) or label_shape[-1] == 1:
+        kind = SparseCategoricalAccuracy
+    else:
+        kind = CategoricalAccuracy
+    return BinaryAccuracy(metric, 0.0) if kind is BinaryAccuracy and from_logits else kind(metric)

@@ -1,0 +1,270 @@
+"""BERT, in plain NumPy with plain `if` statements. Under `bw.function` its flags may be tensors."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from branchwise import checks, nn
+from branchwise.layers import Dense, Embedding, Layer, LayerNormalization, initializers
+from branchwise.layers.initializers import Initializer
+from branchwise.models import checkpoints
+from branchwise.training.model import Model
+from branchwise.variable import Variable
+
+_RANDOM = functools.partial(initializers.truncated_normal, deviation=0.02)
+_TANH_GELU = functools.partial(nn.gelu, approximate=True)
+_ACTIVATIONS = {"gelu": nn.gelu, "gelu_new": _TANH_GELU, "gelu_pytorch_tanh": _TANH_GELU, "relu": nn.relu}
+_ASSUMED = {"position_embedding_type": "absolute", "is_decoder": False, "tie_word_embeddings": True}
+
+# A layer, and its name in a checkpoint.
+Names = Iterator[tuple[str, Layer]]
+
+
+@dataclasses.dataclass(frozen=True)
+class BertConfig:
+    """The sizes of a BERT, under the names in `config.json`. The defaults are BERT-base's."""
+
+    vocab_size: int = 30522
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    intermediate_size: int = 3072
+    max_position_embeddings: int = 512
+    type_vocab_size: int = 2
+    hidden_act: str = "gelu"
+    layer_norm_eps: float = 1e-12
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            if field.type == "int":
+                checks.positive_integer(getattr(self, field.name), field.name)
+        checks.look_up(self.hidden_act, _ACTIVATIONS, "hidden_act")
+        checks.fraction(self.layer_norm_eps, "layer_norm_eps")
+        if self.hidden_size % self.num_attention_heads:
+            raise ValueError("hidden_size must be a multiple of num_attention_heads")
+
+
+class _Maker:
+    """Makes built layers."""
+
+    def __init__(self, config: BertConfig, initializer: Initializer) -> None:
+        self.config = config
+        self.initializer = initializer
+
+    def dense(self, inputs: int, units: int, activation: Any = None) -> Dense:
+        layer = Dense(units, activation, kernel_initializer=self.initializer)
+        layer.build((inputs,))
+        return layer
+
+    def table(self, rows: int, name: str) -> Embedding:
+        layer = Embedding(rows, self.config.hidden_size, self.initializer, name=name)
+        layer.build()
+        return layer
+
+    def norm(self) -> LayerNormalization:
+        layer = LayerNormalization(epsilon=self.config.layer_norm_eps)
+        layer.build((self.config.hidden_size,))
+        return layer
+
+
+class _Block(Layer):
+    """Self-attention, then a feed-forward network. Each is added to its input, and normalised."""
+
+    def __init__(self, config: BertConfig, make: _Maker) -> None:
+        super().__init__()
+        width, inner = config.hidden_size, config.intermediate_size
+        self.heads = config.num_attention_heads
+        self.query, self.key, self.value, self.merge = (make.dense(width, width) for _ in range(4))
+        self.attention_norm = make.norm()
+        self.expand = make.dense(width, inner, _ACTIVATIONS[config.hidden_act])
+        self.contract = make.dense(inner, width)
+        self.output_norm = make.norm()
+        self.built = True
+
+    def call(self, x: Any, mask_bias: Any, output_attentions: Any) -> tuple[Any, Any]:
+        batch, length, width = x.shape
+        per_head = (batch, length, self.heads, width // self.heads)
+        query = self.query(x).reshape(per_head).swapaxes(1, 2)
+        key = self.key(x).reshape(per_head).swapaxes(1, 2)
+        value = self.value(x).reshape(per_head).swapaxes(1, 2)
+
+        attention = None
+        if output_attentions:
+            scores = (query @ key.mT) * per_head[-1] ** -0.5
+            attention = nn.softmax(scores if mask_bias is None else scores + mask_bias)
+            mixed = attention @ value
+        else:
+            mixed = nn.attention(query, key, value, mask_bias)
+
+        x = self.attention_norm(x + self.merge(mixed.swapaxes(1, 2).reshape(x.shape)))
+        return self.output_norm(x + self.contract(self.expand(x))), attention
+
+    def names(self) -> Names:
+        yield "attention.self.query", self.query
+        yield "attention.self.key", self.key
+        yield "attention.self.value", self.value
+        yield "attention.output.dense", self.merge
+        yield "attention.output.LayerNorm", self.attention_norm
+        yield "intermediate.dense", self.expand
+        yield "output.dense", self.contract
+        yield "output.LayerNorm", self.output_norm
+
+
+def _modern_name(name: str) -> str:
+    return name.removeprefix("bert.").replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
+
+
+class _Pretrained(Model):
+    """Loading, for BERT and its heads."""
+
+    def _names(self) -> Names:
+        raise NotImplementedError
+
+    def _named_weights(self) -> dict[str, Variable]:
+        return {
+            f"{prefix}.{suffix}": weight
+            for prefix, layer in self._names()
+            for suffix, weight in zip(("weight", "bias"), layer.weights, strict=False)
+        }
+
+    @classmethod
+    def from_pretrained(cls, name_or_folder: checkpoints.Source, **kwargs: Any) -> Self:
+        """Load a folder with `config.json` and `model.safetensors`, or a model of the Hugging Face Hub."""
+        settings = checkpoints.read_config(name_or_folder, "bert")
+        for name, assumed in _ASSUMED.items():
+            if settings.get(name, assumed) != assumed:
+                raise ValueError(f"{name_or_folder} has {name}={settings[name]!r}, which is not supported")
+        known = [field.name for field in dataclasses.fields(BertConfig)]
+        config = BertConfig(**{name: settings[name] for name in known if name in settings})
+
+        checkpoint = checkpoints.Checkpoint(name_or_folder, _modern_name)
+        if f"encoder.layer.{config.num_hidden_layers}.output.dense.weight" in checkpoint.shapes:
+            raise ValueError(
+                f"{checkpoint.path} has more than the {config.num_hidden_layers} layers of config.json"
+            )
+        model = cls(config, initializer="zeros", **kwargs)  # Zeros take no memory until they are overwritten.
+        kernels = {layer.kernel for _, layer in model._names() if isinstance(layer, Dense)}
+        checkpoint.load(model._named_weights(), is_transposed=kernels.__contains__)
+        return model
+
+
+class BertModel(_Pretrained):
+    """The BERT encoder. It has no dropout."""
+
+    def __init__(
+        self, config: BertConfig, add_pooling_layer: bool = True, *, initializer: Initializer = _RANDOM
+    ) -> None:
+        super().__init__()
+        make = _Maker(config, initializer)
+        self.config = config
+        self.words = make.table(config.vocab_size, "input_ids")
+        self.positions = make.table(config.max_position_embeddings, "positions")
+        self.token_types = make.table(config.type_vocab_size, "token_type_ids")
+        self.embedding_norm = make.norm()
+        self.blocks = [_Block(config, make) for _ in range(config.num_hidden_layers)]
+        self.pooler = (
+            make.dense(config.hidden_size, config.hidden_size, "tanh") if add_pooling_layer else None
+        )
+        self.built = True
+
+    def _embed(self, input_ids: Any, token_type_ids: Any) -> Any:
+        checks.require_shape(np.shape(input_ids), (None, None), "input_ids, which is (batch, length),")
+        length, limit = np.shape(input_ids)[1], self.config.max_position_embeddings
+        message = "input_ids has {} tokens, and this model takes from 1 to {}"
+        checks.require((length >= 1) & (length <= limit), ValueError, message, length, limit)
+        if token_type_ids is None:
+            types = self.token_types.embeddings[0]
+        else:
+            checks.require_shape(np.shape(token_type_ids), np.shape(input_ids), "token_type_ids")
+            types = self.token_types(token_type_ids)
+        return self.embedding_norm(self.words(input_ids) + types + self.positions.embeddings[:length])
+
+    def call(  # type: ignore[override]
+        self,
+        input_ids: Any,
+        attention_mask: Any = None,
+        token_type_ids: Any = None,
+        output_hidden_states: Any = False,
+        output_attentions: Any = False,
+    ) -> tuple[Any, ...]:
+        """Return the last hidden state, the pooled output, and if asked all hidden states and attentions.
+
+        The inputs are `(batch, length)`. The mask is 1 for a token and 0 for padding.
+        """
+        x = self._embed(input_ids, token_type_ids)
+        mask_bias = None
+        if attention_mask is not None:
+            checks.require_shape(np.shape(attention_mask), x.shape[:2], "attention_mask")
+            is_token = checks.as_indices(attention_mask, 2, "attention_mask", ValueError)
+            mask_bias = np.where(is_token[:, None, None, :], 0, np.finfo(np.float32).min)
+
+        hidden_states: tuple[Any, ...] = ()
+        attentions: tuple[Any, ...] = ()
+        for block in self.blocks:
+            if output_hidden_states:
+                hidden_states += (x,)
+            x, attention = block(x, mask_bias, output_attentions)
+            if output_attentions:
+                attentions += (attention,)
+
+        outputs: tuple[Any, ...] = (x,)
+        if self.pooler is not None:
+            outputs += (self.pooler(x[:, 0]),)
+        if output_hidden_states:
+            outputs += ((*hidden_states, x),)
+        if output_attentions:
+            outputs += (attentions,)
+        return outputs
+
+    def _names(self) -> Names:
+        yield "embeddings.word_embeddings", self.words
+        yield "embeddings.position_embeddings", self.positions
+        yield "embeddings.token_type_embeddings", self.token_types
+        yield "embeddings.LayerNorm", self.embedding_norm
+        for number, block in enumerate(self.blocks):
+            yield from ((f"encoder.layer.{number}.{name}", layer) for name, layer in block.names())
+        if self.pooler is not None:
+            yield "pooler.dense", self.pooler
+
+
+class BertForMaskedLM(_Pretrained):
+    """BERT with the head that scores every word of the vocabulary at each position."""
+
+    def __init__(self, config: BertConfig, *, initializer: Initializer = _RANDOM) -> None:
+        super().__init__()
+        make = _Maker(config, initializer)
+        self.config = config
+        self.bert = BertModel(config, add_pooling_layer=False, initializer=initializer)
+        self.transform = make.dense(config.hidden_size, config.hidden_size, _ACTIVATIONS[config.hidden_act])
+        self.transform_norm = make.norm()
+        self.bias = self.add_weight((config.vocab_size,), "zeros", name="bias")
+        self.built = True
+
+    def call(  # type: ignore[override]
+        self,
+        input_ids: Any,
+        attention_mask: Any = None,
+        token_type_ids: Any = None,
+        output_hidden_states: Any = False,
+        output_attentions: Any = False,
+    ) -> tuple[Any, ...]:
+        """Return the logits, `(batch, length, vocabulary)`, and if asked all hidden states and attentions."""
+        outputs = self.bert(
+            input_ids, attention_mask, token_type_ids, output_hidden_states, output_attentions
+        )
+        x = self.transform_norm(self.transform(outputs[0]))
+        logits = x @ self.bert.words.embeddings.T + self.bias
+        return (logits, *outputs[1:])
+
+    def _names(self) -> Names:
+        yield from self.bert._names()
+        yield "cls.predictions.transform.dense", self.transform
+        yield "cls.predictions.transform.LayerNorm", self.transform_norm
+
+    def _named_weights(self) -> dict[str, Variable]:
+        return super()._named_weights() | {"cls.predictions.bias": self.bias}

@@ -1,0 +1,21 @@
+"""Optimizers, with Keras's names, defaults and arithmetic."""
+
+from typing import Any
+
+from branchwise import checks
+from branchwise.optimizers import schedules
+from branchwise.optimizers.base import Optimizer
+from branchwise.optimizers.rules import SGD, Adam, AdamW, RMSprop
+
+__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSprop", "schedules"]
+
+_BY_NAME = {"sgd": SGD, "rmsprop": RMSprop, "adam": Adam, "adamw": AdamW}
+
+
+def _get(optimizer: Any) -> Optimizer:
+    """Return the object for an `optimizer` argument."""
+    if isinstance(optimizer, Optimizer):
+        return optimizer
+    name = optimizer.lower() if isinstance(optimizer, str) else optimizer
+    made: Optimizer = checks.look_up(name, _BY_NAME, "optimizer")()
+    return made

@@ -1,0 +1,99 @@
+"""The update rules."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from branchwise import checks
+from branchwise.optimizers.base import LearningRate, Optimizer
+from branchwise.variable import Variable
+
+
+def _averaged(average: Variable, value: Any, decay: float) -> Any:
+    """Move a running average towards a value, and return it."""
+    updated = average + (value - average) * (1 - decay)
+    average.assign(updated)
+    return updated
+
+
+class SGD(Optimizer):
+    """Gradient descent, with classical or Nesterov momentum. Other keywords are `Optimizer`'s."""
+
+    def __init__(
+        self, learning_rate: LearningRate = 0.01, momentum: float = 0.0, nesterov: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(learning_rate, **kwargs)
+        self.momentum = checks.fraction(momentum, "momentum")
+        self.nesterov = nesterov
+
+    def _state_names(self) -> tuple[str, ...]:
+        return ("velocity",) if self.momentum else ()
+
+    def _change(self, gradient: Any, state: Sequence[Variable], rate: float, step: int) -> Any:
+        descent = gradient * rate
+        if not state:
+            return descent
+        velocity = state[0] * self.momentum + descent
+        state[0].assign(velocity)
+        return velocity * self.momentum + descent if self.nesterov else velocity
+
+
+class RMSprop(Optimizer):
+    """Divides each gradient by the root of its running mean square. Other keywords are `Optimizer`'s."""
+
+    def __init__(
+        self, learning_rate: LearningRate = 0.001, rho: float = 0.9, *, epsilon: float = 1e-7, **kwargs: Any
+    ) -> None:
+        super().__init__(learning_rate, **kwargs)
+        self.rho = checks.fraction(rho, "rho")
+        self.epsilon = float(epsilon)
+
+    def _state_names(self) -> tuple[str, ...]:
+        return ("square",)
+
+    def _change(self, gradient: Any, state: Sequence[Variable], rate: float, step: int) -> Any:
+        return gradient * rate / np.sqrt(_averaged(state[0], gradient * gradient, self.rho) + self.epsilon)
+
+
+class Adam(Optimizer):
+    """Adam, with `epsilon` added before the bias correction. Other keywords are `Optimizer`'s."""
+
+    def __init__(
+        self,
+        learning_rate: LearningRate = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-7,
+        amsgrad: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate, **kwargs)
+        self.beta_1 = checks.fraction(beta_1, "beta_1")
+        self.beta_2 = checks.fraction(beta_2, "beta_2")
+        self.epsilon = float(epsilon)
+        self.amsgrad = amsgrad
+
+    def _state_names(self) -> tuple[str, ...]:
+        return ("mean", "square", "largest_square") if self.amsgrad else ("mean", "square")
+
+    def _change(self, gradient: Any, state: Sequence[Variable], rate: float, step: int) -> Any:
+        mean = _averaged(state[0], gradient, self.beta_1)
+        square = _averaged(state[1], gradient * gradient, self.beta_2)
+        if self.amsgrad:
+            square = np.maximum(state[2], square)
+            state[2].assign(square)
+        corrected_rate = rate * math.sqrt(1 - self.beta_2**step) / (1 - self.beta_1**step)
+        return mean * corrected_rate / (np.sqrt(square) + self.epsilon)
+
+
+class AdamW(Adam):
+    """Adam with weight decay, which is kept apart from the gradient. Other keywords are `Adam`'s."""
+
+    def __init__(
+        self, learning_rate: LearningRate = 0.001, weight_decay: float = 0.004, **kwargs: Any
+    ) -> None:
+        super().__init__(learning_rate, weight_decay=weight_decay, **kwargs)

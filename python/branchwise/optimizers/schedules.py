@@ -1,0 +1,98 @@
+"""Learning rates that depend on the step, which counts from 0. Any function of the step is one too."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from branchwise import checks
+
+__all__ = ["CosineDecay", "ExponentialDecay", "PiecewiseConstantDecay", "PolynomialDecay"]
+
+
+class ExponentialDecay:
+    """Multiplies the rate by `decay_rate` every `decay_steps`: smoothly, or with `staircase` at once."""
+
+    def __init__(
+        self, initial_learning_rate: float, decay_steps: int, decay_rate: float, staircase: bool = False
+    ) -> None:
+        self.initial_learning_rate = float(initial_learning_rate)
+        self.decay_steps = checks.positive_integer(decay_steps, "decay_steps")
+        self.decay_rate = float(decay_rate)
+        self.staircase = staircase
+
+    def __call__(self, step: int) -> float:
+        """Return the rate at this step."""
+        periods = step // self.decay_steps if self.staircase else step / self.decay_steps
+        return self.initial_learning_rate * math.pow(self.decay_rate, periods)
+
+
+class PolynomialDecay:
+    """Falls to `end_learning_rate` in `decay_steps`, by default in a straight line, and stays there."""
+
+    def __init__(
+        self,
+        initial_learning_rate: float,
+        decay_steps: int,
+        end_learning_rate: float = 0.0001,
+        power: float = 1.0,
+    ) -> None:
+        self.initial_learning_rate = float(initial_learning_rate)
+        self.decay_steps = checks.positive_integer(decay_steps, "decay_steps")
+        self.end_learning_rate = float(end_learning_rate)
+        self.power = float(power)
+
+    def __call__(self, step: int) -> float:
+        """Return the rate at this step."""
+        left = math.pow(max(1 - step / self.decay_steps, 0.0), self.power)
+        return self.end_learning_rate + (self.initial_learning_rate - self.end_learning_rate) * left
+
+
+class CosineDecay:
+    """Falls along half a cosine to `alpha` times its peak, in `decay_steps`.
+
+    With a `warmup_target` it first rises to that in a straight line, for `warmup_steps`.
+    """
+
+    def __init__(
+        self,
+        initial_learning_rate: float,
+        decay_steps: int,
+        alpha: float = 0.0,
+        *,
+        warmup_target: float | None = None,
+        warmup_steps: int = 0,
+    ) -> None:
+        self.initial_learning_rate = float(initial_learning_rate)
+        self.decay_steps = checks.positive_integer(decay_steps, "decay_steps")
+        self.alpha = float(alpha)
+        self.peak = float(initial_learning_rate if warmup_target is None else warmup_target)
+        self.warmup_steps = 0 if warmup_target is None else warmup_steps
+
+    def __call__(self, step: int) -> float:
+        """Return the rate at this step."""
+        if step < self.warmup_steps:
+            return (
+                self.initial_learning_rate
+                + (self.peak - self.initial_learning_rate) * step / self.warmup_steps
+            )
+        done = min((step - self.warmup_steps) / self.decay_steps, 1.0)
+        return self.peak * (self.alpha + (1 - self.alpha) * (1 + math.cos(math.pi * done)) / 2)
+
+
+class PiecewiseConstantDecay:
+    """Is `values[i]` up to and including the step `boundaries[i]`, and the last value afterwards."""
+
+    def __init__(self, boundaries: Sequence[int], values: Sequence[float]) -> None:
+        if len(values) != len(boundaries) + 1 or list(boundaries) != sorted(boundaries):
+            raise ValueError("boundaries must rise, and there must be one more value than boundaries")
+        self.boundaries = tuple(boundaries)
+        self.values = tuple(map(float, values))
+
+    def __call__(self, step: int) -> float:
+        """Return the rate at this step."""
+        rate = self.values[0]
+        for boundary, value in zip(self.boundaries, self.values[1:], strict=True):
+            if step > boundary:
+                rate = value
+        return rate

@@ -1,0 +1,1 @@
+"""`bw.Model` and `bw.Sequential`: putting layers together, and training them."""

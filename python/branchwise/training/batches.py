@@ -1,0 +1,86 @@
+"""The data of `fit`, `evaluate` and `predict`: checked as a whole, then handed out in batches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from branchwise import _engine, checks, feeds, nests, seeds
+from branchwise.specs import TensorSpec
+from branchwise.trace.context import DTYPE_CODES
+from branchwise.trace.outside import to_array
+from branchwise.training.wiring import feed_inputs
+
+DEFAULT_SIZE = 32
+
+
+def as_arrays(nest: Any, name: str) -> Any:
+    """Return a nest of arrays of supported dtypes. Nested lists of numbers are one array."""
+    if isinstance(nest, dict):
+        return {key: as_arrays(item, f"{name}[{key!r}]") for key, item in nest.items()}
+    if isinstance(nest, (tuple, list)) and not nests.is_literal(nest):
+        return tuple(as_arrays(item, f"{name}[{position}]") for position, item in enumerate(nest))
+    if nest is None:
+        return None
+    if isinstance(nest, np.ndarray) and not _engine.is_plain_array(nest):
+        raise TypeError(f"{name} is a {type(nest).__name__}: pass `np.asarray` of it")
+    array = to_array(nest) if hasattr(nest, "__dlpack__") else np.asarray(nest)
+    if array.dtype.newbyteorder("=") not in DTYPE_CODES:
+        array = feeds.feed(TensorSpec((None,) * array.ndim, np.float32), array, name)
+    if not array.ndim:
+        raise ValueError(f"{name} must be an array with one row for each sample, not {nest!r}")
+    return array
+
+
+def as_inputs(specs: Any, x: Any) -> Any:
+    """Return a model's inputs as arrays, cast to its declared inputs if it has any."""
+    if specs is None:
+        return as_arrays(x, "x")
+    any_batch = nests.map_leaves(
+        lambda spec: TensorSpec((None, *spec.shape[1:]), spec.dtype, spec.name), specs
+    )
+    return nests.pack(specs, feed_inputs(any_batch, x))
+
+
+class Batches:
+    """Arrays with one row for each sample. Each pass over it yields their parts: `(x, y, sample_weight)`."""
+
+    def __init__(self, parts: tuple[Any, ...], size: int | None, *, shuffle: bool = False) -> None:
+        self.parts = parts
+        self._size = DEFAULT_SIZE if size is None else checks.positive_integer(size, "batch_size")
+        self._shuffle = shuffle
+        lengths = [
+            (name, len(array))
+            for name, part in zip(("x", "y", "sample_weight"), parts, strict=False)
+            for array in nests.flatten(part)
+            if array is not None
+        ]
+        if not lengths or lengths[0][0] != "x":
+            raise ValueError("x holds no array")
+        if len({length for _, length in lengths}) > 1:
+            listing = ", ".join(f"{name} has {length}" for name, length in lengths)
+            raise ValueError(f"all arrays must have the same number of samples, but {listing}")
+        self.samples = lengths[0][1]
+
+    def __len__(self) -> int:
+        return max(math.ceil(self.samples / self._size), 1)
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        order = seeds.generator().permutation(self.samples) if self._shuffle else None
+        for start in range(0, len(self) * self._size, self._size):
+            rows = slice(start, start + self._size)
+            yield self.rows(rows if order is None else order[rows])
+
+    def rows(self, rows: Any) -> tuple[Any, ...]:
+        """Return the parts of these samples."""
+        return tuple(nests.map_leaves(lambda array: None if array is None else array[rows], self.parts))
+
+    def input_specs(self) -> Any:
+        """Return the specs of the first batch's inputs."""
+        return nests.map_leaves(
+            lambda array: None if array is None else TensorSpec(array.shape, array.dtype),
+            self.rows(slice(self._size))[0],
+        )

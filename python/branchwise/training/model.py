@@ -1,0 +1,199 @@
+"""`bw.Model` and `bw.Sequential`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from branchwise import checks, inference, nests
+from branchwise.callbacks import Callback, History
+from branchwise.decorator import Function, function
+from branchwise.inference import SymbolicTensor
+from branchwise.layers import Embedding, Input, Layer
+from branchwise.optimizers import Optimizer
+from branchwise.specs import TensorSpec
+from branchwise.training import batches, progress, summary, trainer
+from branchwise.training.wiring import Wiring, feed_inputs
+
+
+class Model(Layer):
+    """A layer that can be trained. Subclass it, or call `Model(inputs, outputs)` on symbolic tensors."""
+
+    __module__ = "branchwise"
+
+    def __init__(self, inputs: Any = None, outputs: Any = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.stop_training = False
+        self.history: History | None = None
+        self._trainer: trainer.Trainer | None = None
+        self._predict_step: Function | None = None
+        self._wiring: Wiring | None = None
+        self._input_specs: Any = None
+        if inputs is not None or outputs is not None:
+            self._wiring = Wiring(inputs, outputs)
+            self._input_specs, self._wired_layers = self._wiring.specs, self._wiring.layers
+            self.built = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_predict_step": None}
+
+    def build(self, input_shape: Any) -> None:
+        """Make the weights for float32 input of this shape, without computing anything."""
+        if type(self).build is Model.build:
+            inference.result_specs(self, (TensorSpec(input_shape, np.float32),), {})
+
+    def _build_for_call(self, shapes: tuple[Any, ...]) -> None:
+        if type(self).build is not Model.build:  # Otherwise the call itself builds the layers.
+            self.build(*shapes)
+
+    def call(self, inputs: Any, mask: Any = None, *, _with_mask: bool = False) -> Any:
+        outputs, mask = self._run_layers(inputs, mask)
+        return (outputs, mask) if _with_mask else outputs
+
+    def _run_layers(self, inputs: Any, mask: Any) -> tuple[Any, Any]:
+        if self._wiring is None:
+            raise NotImplementedError(f"{type(self).__name__} needs inputs and outputs, or its own `call`")
+        return self._wiring.run(inputs, mask)
+
+    @property
+    def layers(self) -> list[Layer]:
+        """The layers directly inside."""
+        return self._attributes(Layer)
+
+    def get_layer(self, name: str) -> Layer:
+        """Return the layer of this name."""
+        layer: Layer = checks.look_up(name, {layer.name: layer for layer in self.layers}, "layer")
+        return layer
+
+    def summary(self, print_fn: Callable[[str], Any] = print) -> None:
+        """Print each layer's output shape and number of parameters."""
+        print_fn("\n".join(summary.lines(self)))
+
+    def compile(
+        self, optimizer: Any = "rmsprop", loss: Any = None, loss_weights: Any = None, metrics: Any = None
+    ) -> None:
+        """Choose how to train. Each choice is an object, a name, or for losses and metrics a function.
+
+        For several outputs, `loss`, `loss_weights` and `metrics` may be lists or dicts like them.
+        """
+        self._trainer = trainer.Trainer(self, optimizer, loss, loss_weights, metrics)
+
+    @property
+    def optimizer(self) -> Optimizer:
+        """The optimizer that `compile` was given."""
+        return self._compiled("using `optimizer`").optimizer
+
+    def _compiled(self, use: str) -> trainer.Trainer:
+        if self._trainer is None:
+            raise RuntimeError(f"call `compile(optimizer, loss)` on '{self.name}' before {use}")
+        return self._trainer
+
+    def fit(
+        self,
+        x: Any,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: int | str = "auto",
+        callbacks: Sequence[Callback] | None = None,
+        validation_split: float = 0.0,
+        validation_data: Sequence[Any] | None = None,
+        shuffle: bool = True,
+        *,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        validation_freq: int = 1,
+    ) -> History:
+        """Train from `initial_epoch` up to `epochs`, in batches of 32 by default.
+
+        `validation_data` is `(x, y)` or `(x, y, sample_weight)`. Without it, `validation_split` holds out
+        that fraction of the last rows. Lengths, feeds and labels are checked before any weight changes.
+        """
+        compiled = self._compiled("`fit`")
+        data, validation = compiled.prepare(x, y, sample_weight, batch_size, shuffle), None
+        if validation_data is not None:
+            if not isinstance(validation_data, (tuple, list)) or len(validation_data) not in (2, 3):
+                raise ValueError("validation_data must be (x, y) or (x, y, sample_weight)")
+            held_x, held_y, held_weight = (*validation_data, None)[:3]
+            validation = compiled.prepare(held_x, held_y, held_weight, batch_size, shuffle=False)
+        elif validation_split:
+            data, validation = trainer.split_off(data, validation_split, batch_size, shuffle)
+        planned = range(initial_epoch, checks.positive_integer(epochs, "epochs"))
+        return compiled.fit(data, validation, planned, validation_freq, verbose, callbacks or ())
+
+    def evaluate(
+        self,
+        x: Any,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        sample_weight: Any = None,
+        *,
+        return_dict: bool = False,
+    ) -> Any:
+        """Return the loss: alone, first in a list with the metrics, or with `return_dict` in a dict."""
+        compiled = self._compiled("`evaluate`")
+        logs = compiled.evaluate(compiled.prepare(x, y, sample_weight, batch_size, shuffle=False), verbose)
+        if return_dict:
+            return logs
+        return list(logs.values()) if len(logs) > 1 else logs["loss"]
+
+    def predict(self, x: Any, batch_size: int | None = None, verbose: int | str = "auto") -> Any:
+        """Return the outputs for all samples, computed by a graph in batches of 32 by default."""
+        data = batches.Batches((batches.as_inputs(self._input_specs, x),), batch_size)
+        if self._predict_step is None:
+            self._predict_step = function(self._infer)
+        results = []
+        is_brief = verbose == "auto" and len(data) == 1
+        with progress.showing(0 if is_brief else verbose, "Predicting", len(data)) as shown:
+            for (inputs,) in data:
+                results.append(self._predict_step(inputs))
+                shown.advance({})
+        columns = zip(*map(nests.flatten, results), strict=True)
+        return nests.pack(results[0], map(_joined, columns))
+
+    def _infer(self, inputs: Any) -> Any:
+        return self(inputs, training=False)
+
+
+def _joined(pieces: Sequence[Any]) -> Any:
+    return None if pieces[0] is None else np.concatenate([np.atleast_1d(piece) for piece in pieces])
+
+
+class Sequential(Model):
+    """Layers that each take the output of the one before. The first may be a `layers.Input`."""
+
+    __module__ = "branchwise"
+
+    def __init__(self, layers: Iterable[Layer | SymbolicTensor] | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._stack: tuple[Layer, ...] = ()
+        self._last_output: Any = None
+        for layer in layers or ():
+            self.add(layer)
+
+    def add(self, layer: Layer | SymbolicTensor) -> None:
+        """Append a layer. If the input is declared, its weights are made at once."""
+        is_first = not self._stack and self._input_specs is None
+        if is_first and isinstance(layer, SymbolicTensor) and layer.node is None:
+            self._input_specs = layer.spec
+            self._last_output = (layer.spec,)
+            self.built = True
+            return
+        if not isinstance(layer, Layer):
+            raise TypeError(f"a Sequential holds layers, after one Input at most, and not {layer!r}")
+        if is_first and layer._declared_shape is not None:
+            self.add(
+                Input(layer._declared_shape, dtype="int64" if isinstance(layer, Embedding) else layer.dtype)
+            )
+        if self._last_output is not None:
+            self._last_output = (inference.result_specs(layer, self._last_output, {}),)
+        self._stack += (layer,)
+
+    def _run_layers(self, inputs: Any, mask: Any) -> tuple[Any, Any]:
+        x = inputs if self._input_specs is None else feed_inputs(self._input_specs, inputs)[0]
+        for layer in self._stack:
+            x, mask = layer._call_masked((x,), {}, (mask,), {})
+        return x, mask

@@ -1,0 +1,40 @@
+"""The table that `Model.summary` prints."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from typing import TYPE_CHECKING, Any
+
+from branchwise import inference
+from branchwise.errors import TraceError
+from branchwise.layers import calling
+
+if TYPE_CHECKING:
+    from branchwise.training.model import Model
+
+
+def _output_shapes(model: Model) -> dict[int, Any]:
+    specs = model._input_specs or model._first_input
+    # A model that needs more arguments, or a fixed batch size, still has a summary.
+    with calling.noting_output_shapes() as shapes, contextlib.suppress(TypeError, TraceError):
+        if specs is not None:
+            inference.result_specs(model, (specs,), {})
+    return shapes
+
+
+def lines(model: Model) -> list[str]:
+    """Return a row for each layer, and the totals."""
+    shapes = _output_shapes(model)
+    rows = [("Layer (type)", "Output shape", "Parameters")]
+    for layer in model.layers:
+        count = f"{layer.count_params():,}" if layer.built else "unbuilt"
+        rows.append((f"{layer.name} ({type(layer).__name__})", str(shapes.get(id(layer), "?")), count))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    heading, *body = (
+        f"{name:{widths[0]}}  {shape:{widths[1]}}  {count:>{widths[2]}}" for name, shape, count in rows
+    )
+    rule = "-" * len(heading)
+    total, trained = model.count_params(), sum(math.prod(weight.shape) for weight in model.trainable_weights)
+    totals = f"Total: {total:,} parameters ({trained:,} trainable, {total - trained:,} not)"
+    return [f"Model '{model.name}'", heading, rule, *body, rule, totals]

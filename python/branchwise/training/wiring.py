@@ -1,0 +1,138 @@
+"""The calls that lead from a functional model's inputs to its outputs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from branchwise import feeds, nests
+from branchwise.inference import Node, SymbolicTensor
+from branchwise.layers.base import Layer
+from branchwise.trace import native
+from branchwise.trace.context import running
+from branchwise.trace.overrides import trace_aware
+
+
+@trace_aware
+def feed_inputs(specs: Any, inputs: Any) -> tuple[Any, ...]:
+    """Check and cast a model's inputs, and return them in the order of the specs. A dict may name them."""
+    if running.trace is not None:
+        specs, inputs = native.expose(running.trace, (specs, inputs))
+    declared = nests.flatten(specs)
+    if isinstance(inputs, dict) and not isinstance(specs, dict):
+        specs = {spec.name: spec for spec in declared}
+    elif isinstance(specs, (tuple, list)) and len(specs) == 1 and not _is_list_of_arrays(inputs):
+        specs = specs[0]
+    fed = {}
+    feeds.map_specs(
+        lambda spec, value, name: fed.update({id(spec): feeds.feed(spec, value, name)}),
+        specs,
+        inputs,
+        "inputs",
+    )
+    return tuple(fed[id(spec)] for spec in declared)
+
+
+def _is_list_of_arrays(value: Any) -> bool:
+    return isinstance(value, (tuple, list)) and not nests.is_literal(value)
+
+
+class _Slot:
+    """Where a run keeps one tensor. The inputs are step 0."""
+
+    def __init__(self, step: int, position: int) -> None:
+        self.step = step
+        self.position = position
+
+
+def _filled(nest: Any, table: list[list[Any]]) -> Any:
+    return nests.map_leaves(
+        lambda leaf: table[leaf.step][leaf.position] if type(leaf) is _Slot else leaf, nest
+    )
+
+
+def _mask_of(nest: Any, masks: list[list[Any]]) -> Any:
+    """Return a nest of masks like this nest of slots, or `None` if it would hold none."""
+    found = [masks[leaf.step][leaf.position] if type(leaf) is _Slot else None for leaf in nests.flatten(nest)]
+    return None if all(mask is None for mask in found) else nests.pack(nest, found)
+
+
+def _one_each(mask: Any, count: int) -> list[Any]:
+    """Return a mask for each of a result's leaves. A single mask belongs to the first."""
+    masks = nests.flatten(mask)
+    return masks + [None] * (count - len(masks))
+
+
+def _elementwise_mask(args: Any, masks: Any, result: Any) -> Any:
+    """Return the first mask of an operand that has the result's rank."""
+    for operand, mask in zip(args, masks, strict=True):
+        if mask is not None and operand.ndim == result.ndim:
+            return mask
+    return None
+
+
+class Wiring:
+    """The recorded calls between symbolic inputs and outputs, in an order in which they can run."""
+
+    def __init__(self, inputs: Any, outputs: Any) -> None:
+        sources = nests.flatten(inputs)
+        for tensor in sources:
+            if not isinstance(tensor, SymbolicTensor) or tensor.node is not None:
+                raise TypeError(f"a model's inputs come from `layers.Input`, and {tensor!r} does not")
+        for tensor in nests.flatten(outputs):
+            if not isinstance(tensor, SymbolicTensor):
+                raise TypeError(f"a model's outputs are computed from its inputs, and {tensor!r} is not")
+        if len({tensor.name for tensor in sources}) < len(sources):
+            raise ValueError(f"a model's inputs need different names: {[tensor.name for tensor in sources]}")
+
+        nodes = _nodes_behind(outputs)
+        step_of = {node: step for step, node in enumerate(nodes, 1)}
+        position_of = {id(tensor): position for position, tensor in enumerate(sources)}
+
+        def locate(leaf: Any) -> Any:
+            if not isinstance(leaf, SymbolicTensor):
+                return leaf
+            if leaf.node is not None:
+                return _Slot(step_of[leaf.node], leaf.position)
+            if id(leaf) not in position_of:
+                raise ValueError(
+                    f"the outputs depend on '{leaf.name}', which is not among the model's inputs"
+                )
+            return _Slot(0, position_of[id(leaf)])
+
+        self.specs = nests.map_leaves(lambda tensor: tensor.spec, inputs)
+        self.layers = tuple(node.function for node in nodes if isinstance(node.function, Layer))
+        self._steps: list[Any] = [
+            (node.function, *nests.map_leaves(locate, (node.args, node.kwargs))) for node in nodes
+        ]
+        self._outputs = nests.map_leaves(locate, outputs)
+
+    def run(self, inputs: Any, mask: Any) -> tuple[Any, Any]:
+        """Return the outputs and their masks."""
+        values = [list(feed_inputs(self.specs, inputs))]
+        masks = [_one_each(mask, len(values[0]))]
+        for function, arg_slots, keyword_slots in self._steps:
+            args, kwargs = _filled((arg_slots, keyword_slots), values)
+            arg_masks = [_mask_of(slot, masks) for slot in arg_slots]
+            if isinstance(function, Layer):
+                named_masks = {name: _mask_of(slot, masks) for name, slot in keyword_slots.items()}
+                result, result_mask = function._call_masked(args, kwargs, arg_masks, named_masks)
+            else:
+                result = function(*args, **kwargs)
+                is_elementwise = isinstance(function, np.ufunc) and function.nout == 1
+                result_mask = _elementwise_mask(args, arg_masks, result) if is_elementwise else None
+            values.append(nests.flatten(result))
+            masks.append(_one_each(result_mask, len(values[-1])))
+        return _filled(self._outputs, values), _mask_of(self._outputs, masks)
+
+
+def _nodes_behind(outputs: Any) -> list[Node]:
+    found: set[Node] = set()
+    pending = nests.flatten(outputs)
+    while pending:
+        leaf = pending.pop()
+        if isinstance(leaf, SymbolicTensor) and leaf.node is not None and leaf.node not in found:
+            found.add(leaf.node)
+            pending += nests.flatten((leaf.node.args, leaf.node.kwargs))
+    return sorted(found, key=lambda node: node.number)

@@ -1,0 +1,223 @@
+"""BERT: a tiny random checkpoint against plain NumPy, and the real ones against the transformers library."""
+
+import json
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+import branchwise as bw
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+CONFIG = {
+    "model_type": "bert",
+    "vocab_size": 11,
+    "hidden_size": 8,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "intermediate_size": 12,
+    "max_position_embeddings": 6,
+}
+IDS = np.array([[1, 5, 10, 2], [1, 7, 0, 0]])
+MASK, TYPES = np.minimum(IDS, 1), IDS % 2
+
+
+def draw_tensors():
+    matrices = {"pooler.dense": (8, 8), "cls.predictions.transform.dense": (8, 8)}
+    norms = ["embeddings", "cls.predictions.transform"]
+    for layer in ("encoder.layer.0", "encoder.layer.1"):
+        for part in ("self.query", "self.key", "self.value", "output.dense"):
+            matrices[f"{layer}.attention.{part}"] = (8, 8)
+        matrices |= {f"{layer}.intermediate.dense": (12, 8), f"{layer}.output.dense": (8, 12)}
+        norms += [f"{layer}.attention.output", f"{layer}.output"]
+    shapes = {"cls.predictions.bias": (11,)}
+    for table, rows in {"word": 11, "position": 6, "token_type": 2}.items():
+        shapes[f"embeddings.{table}_embeddings.weight"] = (rows, 8)
+    for name, shape in (matrices | {f"{norm}.LayerNorm": (8,) for norm in norms}).items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    rng = np.random.default_rng(0)
+    return {name: rng.normal(0, 0.5, shape).astype(np.float32) for name, shape in shapes.items()}
+
+
+TENSORS = draw_tensors()
+
+
+def write(folder, tensors=TENSORS, **changes):
+    (folder / "config.json").write_text(json.dumps(CONFIG | changes))
+    save_file(tensors, folder / "model.safetensors")
+    return folder
+
+
+def reference(ids, mask, types):
+    """Return the logits, the pooled output, the hidden states and the attentions, in float64."""
+
+    def dense(x, name):
+        return x @ TENSORS[f"{name}.weight"].T + TENSORS[f"{name}.bias"]
+
+    def norm(x, name):
+        x = (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True)
+        return x * TENSORS[f"{name}.LayerNorm.weight"] + TENSORS[f"{name}.LayerNorm.bias"]
+
+    def gelu(x):
+        return x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2
+
+    words, positions, kinds = (
+        TENSORS[f"embeddings.{name}_embeddings.weight"].astype(float)
+        for name in ("word", "position", "token_type")
+    )
+    hidden, attentions = [norm(words[ids] + positions[: ids.shape[1]] + kinds[types], "embeddings")], []
+    for layer in ("encoder.layer.0", "encoder.layer.1"):
+        x = hidden[-1]
+        q, k, v = (
+            dense(x, f"{layer}.attention.self.{name}").reshape(*ids.shape, 2, 4)
+            for name in ("query", "key", "value")
+        )
+        weights = np.exp(np.einsum("bqhd,bkhd->bhqk", q, k) / 2) * mask[:, None, None]
+        attentions.append(weights / weights.sum(-1, keepdims=True))
+        mixed = np.einsum("bhqk,bkhd->bqhd", attentions[-1], v).reshape(x.shape)
+        x = norm(x + dense(mixed, f"{layer}.attention.output.dense"), f"{layer}.attention.output")
+        x = x + dense(gelu(dense(x, f"{layer}.intermediate.dense")), f"{layer}.output.dense")
+        hidden.append(norm(x, f"{layer}.output"))
+    head = norm(gelu(dense(hidden[-1], "cls.predictions.transform.dense")), "cls.predictions.transform")
+    logits = head @ words.T + TENSORS["cls.predictions.bias"]
+    return logits, np.tanh(dense(hidden[-1][:, 0], "pooler.dense")), hidden, attentions
+
+
+def assert_close(results, expected, tolerance=2e-5):
+    for result, wanted in zip(results, expected, strict=True):
+        assert np.asarray(result).dtype == np.float32
+        np.testing.assert_allclose(result, wanted, atol=tolerance)
+
+
+def test_the_encoder_matches_numpy_decorated_or_not(tmp_path):
+    model = bw.models.BertModel.from_pretrained(write(tmp_path))
+    _, pooled, hidden, attentions = reference(IDS, MASK, TYPES)
+    for f in (model, bw.function(model)):
+        assert_close(f(IDS, MASK, TYPES, True, True), (hidden[-1], pooled, hidden, attentions))
+        assert_close(f(IDS.tolist(), MASK.astype(bool), TYPES.astype(float)), (hidden[-1], pooled))
+    _, pooled, hidden, _ = reference(IDS, IDS * 0 + 1, IDS * 0)
+    assert_close(model.predict(IDS, batch_size=1), (hidden[-1], pooled))
+
+
+def test_tensor_flags_share_one_graph_and_old_names_load(tmp_path):
+    def old_name(name):
+        name = name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")
+        return name if name.startswith("cls") else f"bert.{name}"
+
+    write(tmp_path, {old_name(name): tensor for name, tensor in TENSORS.items()})
+    bert = bw.function(bw.models.BertForMaskedLM.from_pretrained(str(tmp_path)))
+    logits, _, hidden, attentions = reference(IDS, MASK, TYPES)
+    for first, second in np.array([[1, 1], [1, 0], [0, 1], [0, 0]], bool):
+        padded = (
+            hidden if first else np.zeros((3, 0, 4, 8)),
+            attentions if second else np.zeros((2, 0, 2, 4, 4)),
+        )
+        assert_close(bert(IDS, MASK, TYPES, first, second), (logits, *padded))
+    assert bert.trace(IDS, MASK, TYPES, first, second).ops()["cond"] >= 2
+    assert bert.trace_count == 1
+
+
+def test_changing_lengths_soon_share_a_trace():
+    model = bw.models.BertModel(bw.models.BertConfig(9, 4, 1, 2, 4, 12))
+    bert = bw.function(model)
+    for length in range(1, 13):
+        ids = np.arange(length)[None] % 9
+        assert_close(bert(ids, ids < 5), model(ids, ids < 5))
+    with pytest.raises(ValueError, match="13 tokens"):
+        bert(np.ones((1, 13), int), np.ones((1, 13), bool))
+    assert bert.trace_count == 4
+
+
+@pytest.mark.parametrize(
+    ("inputs", "error", "message"),
+    [
+        ((IDS + 1,), IndexError, r"'input_ids' has 11 at \[0, 2\]"),
+        ((IDS / 2,), bw.FeedError, "'input_ids'"),
+        ((IDS[0],), ValueError, "batch, length"),
+        ((np.ones((1, 7), int),), ValueError, "7 tokens.* 1 to 6"),
+        ((IDS, MASK[:1]), ValueError, "attention_mask must have the shape"),
+        ((IDS, IDS), ValueError, "'attention_mask' has 5"),
+        ((IDS, MASK, TYPES * 2), IndexError, "'token_type_ids' has 2"),
+    ],
+)
+def test_bad_inputs_are_named(tmp_path, inputs, error, message):
+    model = bw.models.BertModel.from_pretrained(write(tmp_path))
+    for f in (model, bw.function(model)):
+        with pytest.raises(error, match=message):
+            f(*inputs)
+        assert f(IDS)[1].shape == (2, 8)
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[:-9])
+
+
+@pytest.mark.parametrize(
+    ("damage", "error", "message"),
+    [
+        (lambda folder: (folder / "config.json").unlink(), FileNotFoundError, "no config.json"),
+        (lambda folder: (folder / "model.safetensors").unlink(), FileNotFoundError, "no model.safetensors"),
+        (lambda folder: folder.rename(f"{folder}-moved"), FileNotFoundError, "neither a folder"),
+        (lambda folder: truncate(folder / "config.json"), ValueError, "config.json is truncated"),
+        (lambda folder: truncate(folder / "model.safetensors"), ValueError, "safetensors is truncated"),
+        (lambda folder: write(folder, model_type="gpt2"), ValueError, "type 'gpt2'"),
+        (lambda folder: write(folder, is_decoder=True), ValueError, "is_decoder"),
+        (lambda folder: write(folder, vocab_size=12), ValueError, r"\(11, 8\)"),
+        (lambda folder: write(folder, num_hidden_layers=3), ValueError, "lacks 16 .*layer.2"),
+        (lambda folder: write(folder, num_hidden_layers=1), ValueError, "more than the 1 layers"),
+        (lambda folder: write(folder, num_attention_heads=3), ValueError, "multiple"),
+        (lambda folder: write(folder, TENSORS | {"pooler.dense.bias": np.ones(8, "i1")}), ValueError, "I8"),
+    ],
+)
+def test_a_bad_checkpoint_is_named(tmp_path, damage, error, message):
+    damage(write(tmp_path))
+    with pytest.raises(error, match=message):
+        bw.models.BertModel.from_pretrained(tmp_path)
+
+
+def run_example(name):
+    return subprocess.run(
+        [sys.executable, EXAMPLES / name], check=True, capture_output=True, text=True
+    ).stdout
+
+
+def test_the_quickstart_shows_a_cond_and_a_padded_output():
+    output = run_example("quickstart.py")
+    assert all(part in output for part in ("cond", "(0, 3, 64)", "FeedError", "traces: 1"))
+
+
+@pytest.mark.download
+def test_fill_mask_answers_paris():
+    output = run_example("fill_mask.py")
+    assert output.splitlines()[1].split()[0] == "paris"
+    assert "1 trace, 12 cond ops" in output
+
+
+@pytest.mark.download
+@pytest.mark.peer
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        ("BertForMaskedLM", "google-bert/bert-base-uncased"),
+        ("BertModel", "sentence-transformers/all-MiniLM-L6-v2"),
+    ],
+)
+def test_real_checkpoints_match_transformers(kind, name):
+    import torch
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    batch = tokenizer(
+        ["A cat sat on the mat.", "Hello."], ["It purred.", "Hi."], padding=True, return_tensors="np"
+    )
+    peer = getattr(transformers, kind).from_pretrained(name, attn_implementation="eager")
+    with torch.no_grad():
+        tensors = {key: torch.tensor(value) for key, value in batch.items()}
+        expected = peer(**tensors, output_hidden_states=True, output_attentions=True).to_tuple()
+    bert = bw.function(getattr(bw.models, kind).from_pretrained(name))
+    results = bert(**batch, output_hidden_states=np.True_, output_attentions=np.True_)
+    assert_close(results, [np.stack([part.numpy() for part in item]) for item in expected], 1e-3)
