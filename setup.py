@@ -52,7 +52,8 @@ def engine_sources() -> list[str]:
 def compile_flags(source: Path) -> list[str]:
     """Return the flags for one file. They follow Python's own, and so override them."""
     flags = [*COMMON_FLAGS, *isa_flags(source), f"-I{SOURCE_ROOT}"]
-    flags.append("-O3" if source.parent.name == "kernels" else "-O2")
+    # A short loop that straddles two cache lines runs at half speed.
+    flags += ["-O3", "-falign-loops=32"] if source.parent.name == "kernels" else ["-O2"]
     flags += ["-isystem", np.get_include()]
     if os.environ.get("BRANCHWISE_DEBUG") == "1":
         flags += ["-g", "-UNDEBUG"]

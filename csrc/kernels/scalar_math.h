@@ -22,9 +22,11 @@ typedef uint64_t bw_element_u64;
  * which takes long to compile. */
 #if defined(__clang__)
 #pragma clang diagnostic ignored "-Wpass-failed"
-#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#define NO_OVERLAP _Pragma("clang loop vectorize(assume_safety)")
+#define INDEPENDENT NO_OVERLAP
 #else
-#define INDEPENDENT _Pragma("GCC ivdep") BW_NO_UNROLL
+#define NO_OVERLAP _Pragma("GCC ivdep")
+#define INDEPENDENT NO_OVERLAP BW_NO_UNROLL
 #endif
 
 /* For the templates: each defines one function of `a`, or of `a` and `b`. */
