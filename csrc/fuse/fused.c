@@ -4,8 +4,11 @@
 #include "ops/matmul.h"
 #include "ops/results.h"
 
-/* Longer rows outgrow the caches anyway, and the lone ops can share each among threads. */
-#define LONGEST_WHOLE_ROW (1 << 16)
+enum {
+    LONGEST_WHOLE_ROW = 1 << 16, /* longer rows outgrow the caches, and lone ops share each among threads */
+    SHORT_ROW = 16,
+    FEW_ELEMENTS = 1 << 14,
+};
 
 typedef struct run {
     const bw_call *call;
@@ -163,6 +166,26 @@ static bw_status run_with_product(run *self) {
     return fits ? status : bw_run_members(self->call, group->node);
 }
 
+/* A lone reduction chooses its own order of axes, and always finds long runs of elements that way. */
+static bool reduces_better_alone(const run *self) {
+    const bw_group *group = self->group;
+    const bw_plan *plan = &self->plan;
+    const int64_t length = plan->shape[group->inner_axis];
+    if (group->needs_whole_rows && length > LONGEST_WHOLE_ROW) return true;
+    for (const bw_group_step *step = group->steps; step < group->steps + group->step_count; step++) {
+        const bw_group_step *source = &group->steps[step->arguments[0]];
+        if (step->action == BW_GROUP_REDUCE && source->action == BW_GROUP_LOAD &&
+            plan->strides[group->inner_axis][source->operand] != bw_dtype_size(source->dtype))
+            return true;
+    }
+    for (int i = 0; !group->needs_whole_rows && length < SHORT_ROW && i < group->input_count; i++) {
+        const bw_tensor *input = self->inputs[i];
+        if (group->operands[i].axes != 0 && (bw_tensor_count(input) < plan->count || !bw_is_dense(input)))
+            return true;
+    }
+    return false;
+}
+
 static bw_status run_fused(const bw_call *call) {
     const bw_group *group = call->detail;
     run self;
@@ -170,8 +193,9 @@ static bw_status run_fused(const bw_call *call) {
     self.group = group;
     if (group->product != NULL) return run_with_product(&self);
     find_inputs(&self, 0);
+    const bool reduces = group->needs_whole_rows || group->has_partials;
     if (!bw_plan_start(&self.plan, group, self.inputs) ||
-        (group->needs_whole_rows && self.plan.shape[group->inner_axis] > LONGEST_WHOLE_ROW))
+        (reduces && self.plan.count > FEW_ELEMENTS && reduces_better_alone(&self)))
         return bw_run_members(call, group->node);
     return group->update != NULL ? run_into_slice(&self) : run_steps(&self);
 }

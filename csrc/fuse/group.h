@@ -57,11 +57,6 @@ typedef struct bw_group_step {
     int operand;
     int argument_count;
     int arguments[3]; /* earlier steps */
-
-    /* For the interpreter. */
-    bw_loop loop;
-    int slot; /* the block of scratch memory for its value */
-    int home; /* the output in which the value is computed, or -1 */
 } bw_group_step;
 
 /* Compiled code for one tile of `rows` by `length` elements, both at least 1. Row r of operand i starts at
@@ -92,8 +87,8 @@ typedef struct bw_group {
      * block of the product as it is finished. */
     const bw_node *product;
 
-    int64_t cost; /* of an element, in plain vector ops */
-    int slot_count, widest_item;
+    int64_t cost;                     /* of an element, in plain vector ops */
+    const struct bw_block_code *code; /* the steps, for the interpreter */
 
     /* The native tier may set these at any time, `kernel_scratch_rows` first and then `kernel`, with release
      * order. `scratch` then has that many times `8 * length` bytes, each rounded up to BW_ALIGNMENT. */

@@ -2,149 +2,197 @@
 
 #include "core/alloc.h"
 #include "core/strided.h"
+#include "fuse/block_code.h"
 #include "kernels/map.h"
 #include "kernels/reduce.h"
 
 enum {
     BLOCK_BYTES = 2048,
-    SHORT_ROW = 32, /* below this length, packing several rows beats calling each loop for each */
+    SHORT_ROW = 32,         /* below this length, packing several rows beats calling each loop for each */
+    CACHED_BYTES = 1 << 19, /* an operand that is larger comes from far away */
+    CROSSED_ROWS = 16,      /* of a block, if an operand's columns are what is contiguous */
 };
 
-/* Where a step's value is. One per row is always dense. */
-typedef struct place {
-    char *data;
-    int64_t row_step;
-    bool is_dense; /* its rows follow one another, so that one call of a loop does them all */
-} place;
-
-/* A part of a tile. */
-typedef struct block {
-    const bw_group_tile *tile;
-    int64_t row, rows;
-    int64_t column, length;
-} block;
-
-int64_t bw_interpreter_start(bw_interpreter *self, const bw_group *group, int64_t rows, int64_t length) {
+int64_t bw_interpreter_start(bw_interpreter *self, const bw_group *group, const int64_t steps[],
+                             const int64_t row_steps[], int64_t rows, int64_t length) {
+    const bw_block_code *code = group->code;
     self->group = group;
-    self->capacity = bw_lesser(BLOCK_BYTES >> __builtin_ctz((unsigned)group->widest_item), rows * length);
+    self->steps = steps;
+    self->row_steps = row_steps;
+    self->length = 0;
+    self->prefetches = rows * length * code->widest_item > CACHED_BYTES && group->product == NULL;
+    self->capacity = bw_lesser(BLOCK_BYTES >> __builtin_ctz((unsigned)code->widest_item), rows * length);
     if ((group->needs_whole_rows || group->has_partials) && length > self->capacity) self->capacity = length;
     /* The odd line keeps the slots from competing for the same sets of the cache. */
-    self->slot_bytes = (self->capacity * group->widest_item / BW_ALIGNMENT + 1) * BW_ALIGNMENT;
-    for (int i = 0; i < group->input_count; i++)
-        self->packed[i].data = NULL;
-    return self->slot_bytes * group->slot_count;
+    self->slot_bytes =
+        (int64_t)((uint64_t)self->capacity * code->widest_item / BW_ALIGNMENT + 1) * BW_ALIGNMENT;
+    return self->slot_bytes * code->register_count;
 }
 
-static inline char *start_of(const block *part, int operand) {
-    const bw_group_tile *tile = part->tile;
-    return tile->data[operand] + part->row * tile->row_steps[operand] + part->column * tile->steps[operand];
-}
-
-static inline place slot_of(const bw_interpreter *self, const bw_group_step *step, const block *part) {
-    return (place){self->scratch + step->slot * self->slot_bytes, part->length * bw_dtype_size(step->dtype),
-                   true};
-}
-
-/* Finds an operand's own memory, if the loops can work there and should. */
-static inline bool find_in_memory(const bw_group_step *step, int operand, const block *part, place *out) {
-    const int64_t size = bw_dtype_size(step->dtype), row_step = part->tile->row_steps[operand];
-    if (!step->per_row && part->tile->steps[operand] != size) return false;
-    const bool is_dense = part->rows == 1 || row_step == (step->per_row ? size : part->length * size);
-    if (!is_dense && (step->per_row || part->length < SHORT_ROW || row_step == 0)) return false;
-    *out = (place){start_of(part, operand), row_step, is_dense};
-    return true;
-}
-
-static inline void load(bw_interpreter *self, const bw_group_step *step, const block *part, place *out) {
-    const int operand = step->operand;
-    if (find_in_memory(step, operand, part, out)) return;
-    *out = slot_of(self, step, part);
-    bw_tile source = {start_of(part, operand), part->length, part->rows, part->tile->row_steps[operand]};
-    int64_t source_step = part->tile->steps[operand];
-    if (step->per_row || (source_step == 0 && source.row_step == 0)) {
-        source_step = source.row_step;
-        source = (bw_tile){source.data, step->per_row ? part->rows : part->rows * part->length, 1, 0};
+/* A transposed input is read a few rows at a time, so that each of its cache lines is fetched once. */
+static bool has_crossed_input(const bw_interpreter *self) {
+    for (int i = 0; i < self->group->input_count; i++) {
+        if (self->steps[i] >= BW_ALIGNMENT && self->row_steps[i] == self->group->code->sizes[i]) return true;
     }
-    /* A broadcast operand is packed once, and then found in its slot again. */
-    bw_tile *held = &self->packed[operand];
-    const bool is_held = held->data == source.data && source.rows <= held->rows &&
-                         (source.rows == 1 ? source.length <= held->length : source.length == held->length);
-    if (is_held) return;
-    bw_current_loops()->of[step->dtype]->pack(out->data, &source, source_step);
-    *held = source;
+    return false;
 }
 
-static inline void map(const bw_group_step *step, const block *part, const place values[], const place *out) {
-    const void *in[BW_MAP_INPUTS];
-    bool is_dense = out->is_dense;
-    for (int k = 0; k < step->argument_count; k++) {
-        in[k] = values[step->arguments[k]].data;
-        is_dense &= values[step->arguments[k]].is_dense;
-    }
-    if (is_dense) {
-        step->loop(out->data, in, step->per_row ? part->rows : part->rows * part->length);
-        return;
-    }
-    for (int64_t row = 0; row < part->rows; row++) {
-        for (int k = 0; k < step->argument_count; k++)
-            in[k] = values[step->arguments[k]].data + row * values[step->arguments[k]].row_step;
-        step->loop(out->data + row * out->row_step, in, part->length);
-    }
-}
-
-static void store(const bw_group_step *step, const block *part, const place *value) {
-    char *to = start_of(part, step->operand);
-    if (to == value->data) return;
-    const int64_t size = bw_dtype_size(step->dtype), row_step = part->tile->row_steps[step->operand];
-    if (step->per_row) {
-        bw_copy_row(to, row_step, value->data, size, part->rows, size);
-        return;
-    }
-    for (int64_t row = 0; row < part->rows; row++)
-        bw_copy_row(to + row * row_step, part->tile->steps[step->operand],
-                    value->data + row * value->row_step, size, part->length, size);
-}
-
-static void run_block(bw_interpreter *self, const block *part) {
+static void choose_block(bw_interpreter *self, int64_t length) {
     const bw_group *group = self->group;
-    place values[BW_GROUP_STEPS];
-    for (int i = 0; i < group->step_count; i++) {
-        const bw_group_step *step = &group->steps[i];
-        const place *first = &values[step->arguments[0]];
-        place *out = &values[i];
-        if (step->action == BW_GROUP_LOAD) {
-            load(self, step, part, out);
+    self->block_length = bw_lesser(length, self->capacity);
+    self->block_rows = 1;
+    if (length == self->capacity && !self->prefetches) return;
+    if (!group->needs_whole_rows && !group->has_partials && self->capacity >= CROSSED_ROWS &&
+        has_crossed_input(self))
+        self->block_length = bw_lesser(length, self->capacity / CROSSED_ROWS);
+    self->block_rows = self->capacity / self->block_length;
+}
+
+static void choose_layout(bw_interpreter *self, int64_t length, char *scratch) {
+    const bw_group *group = self->group;
+    const bw_block_code *code = group->code;
+    choose_block(self, length);
+    uint32_t staged = 0, gapped = 0, repeated = 0;
+    for (int i = 0; i < group->operand_count; i++) {
+        const int64_t size = code->sizes[i], step = self->steps[i], row_step = self->row_steps[i];
+        const bool per_row = (code->per_row >> i & 1) != 0;
+        const bool rows_join =
+            per_row ? row_step == size : self->block_length == length && row_step == length * size;
+        const bool is_dense = self->block_rows == 1 || rows_join;
+        if (is_dense && (per_row || step == size)) continue;
+        if (!per_row && step == size && row_step != 0 && self->block_length >= SHORT_ROW) {
+            gapped |= 1U << i;
             continue;
         }
-        if (step->action == BW_GROUP_STORE) {
-            store(step, part, first);
-            continue;
-        }
-        if (step->home < 0 || !find_in_memory(step, step->home, part, out)) *out = slot_of(self, step, part);
-        if (step->loop != NULL) {
-            map(step, part, values, out);
-        } else if (step->action == BW_GROUP_REDUCE) {
-            const bw_tile rows = {first->data, part->length, part->rows, first->row_step};
-            bw_reduce_rows((bw_combiner)step->variant, step->dtype, &rows, out->data);
+        staged |= 1U << i;
+        self->held[i] = NULL;
+        if (i < group->input_count && row_step == 0 && (step == 0 || self->block_length == length))
+            repeated |= 1U << i;
+    }
+    for (int i = 0; i < code->register_count; i++)
+        self->registers[i] = scratch + i * self->slot_bytes;
+    self->length = length;
+    self->staged = staged;
+    self->gapped = gapped;
+    self->repeated = repeated;
+}
+
+typedef struct block {
+    int64_t rows, length;
+} block;
+
+static void stage_input(bw_interpreter *self, int input, const char *start, block size) {
+    const bw_dtype_loops *loops = bw_current_loops()->of[self->group->operands[input].dtype];
+    const int64_t step = self->steps[input], row_step = self->row_steps[input];
+    if ((self->group->code->per_row >> input & 1) != 0)
+        loops->pack(self->registers[input], &(bw_tile){start, size.rows, 1, 0}, row_step);
+    else if (step == 0 && row_step == 0)
+        loops->pack(self->registers[input], &(bw_tile){start, size.rows * size.length, 1, 0}, 0);
+    else
+        loops->pack(self->registers[input], &(bw_tile){start, size.length, size.rows, row_step}, step);
+}
+
+static void unstage_output(const bw_interpreter *self, int output, char *start, block size) {
+    const int64_t item = self->group->code->sizes[output];
+    const int64_t length = (self->group->code->per_row >> output & 1) != 0 ? 1 : size.length;
+    for (int64_t row = 0; row < size.rows; row++)
+        bw_copy_row(start + row * self->row_steps[output], self->steps[output],
+                    self->registers[output] + row * length * item, item, length, item);
+}
+
+static inline int64_t row_step_of(const bw_interpreter *self, int number, bw_dtype dtype, block size) {
+    const bool is_gapped = number < BW_GROUP_OPERANDS && (self->gapped >> number & 1) != 0;
+    return is_gapped ? self->row_steps[number] : size.length * bw_dtype_size(dtype);
+}
+
+static void map_each_row(const bw_interpreter *self, const bw_block_instruction *at, block size) {
+    const char *first[3];
+    int64_t in_steps[3];
+    for (int k = 0; k < 3; k++) {
+        const int argument = at->step->arguments[bw_lesser(k, at->step->argument_count - 1)];
+        first[k] = self->registers[at->in[k]];
+        in_steps[k] = row_step_of(self, at->in[k], self->group->steps[argument].dtype, size);
+    }
+    char *out = self->registers[at->out];
+    const int64_t out_step = row_step_of(self, at->out, at->step->dtype, size);
+    for (int64_t row = 0; row < size.rows; row++) {
+        const void *in[] = {first[0] + row * in_steps[0], first[1] + row * in_steps[1],
+                            first[2] + row * in_steps[2]};
+        at->loop(out + row * out_step, in, size.length);
+    }
+}
+
+static void reduce_or_spread(const bw_interpreter *self, const bw_block_instruction *at, block size) {
+    const bw_group_step *step = at->step;
+    bw_tile rows = {self->registers[at->in[0]], size.length, size.rows, bw_dtype_size(step->dtype)};
+    if (step->action == BW_GROUP_SPREAD) {
+        bw_current_loops()->of[step->dtype]->pack(self->registers[at->out], &rows, 0);
+        return;
+    }
+    rows.row_step = row_step_of(self, at->in[0], step->dtype, size);
+    bw_reduce_rows((bw_combiner)step->variant, step->dtype, &rows, self->registers[at->out]);
+}
+
+/* The loops touch memory in bursts, which the processor does not foresee. So each instruction asks for its
+ * share of the block that follows. */
+static void prefetch_share(const bw_interpreter *self, int instruction, int64_t elements) {
+    const bw_block_code *code = self->group->code;
+    const int64_t share = elements / code->count + 1;
+    for (int i = 0; i < self->group->operand_count; i++) {
+        if (((self->staged | self->gapped | code->per_row) >> i & 1) != 0) continue;
+        const uintptr_t start =
+            (uintptr_t)self->registers[i] + (uintptr_t)((elements + instruction * share) * code->sizes[i]);
+        for (uintptr_t offset = 0; offset < (uintptr_t)(share * code->sizes[i]); offset += BW_ALIGNMENT)
+            __builtin_prefetch((const void *)(start + offset), 0, 2); // NOLINT(performance-no-int-to-ptr)
+    }
+}
+
+static inline void run_instructions(const bw_interpreter *self, block size) {
+    const bw_block_code *code = self->group->code;
+    char *const *registers = self->registers;
+    const int64_t elements = size.rows * size.length;
+    for (int i = 0; i < code->count; i++) {
+        const bw_block_instruction *at = &code->instructions[i];
+        if (self->prefetches) prefetch_share(self, i, elements);
+        if (at->loop == NULL) {
+            reduce_or_spread(self, at, size);
+        } else if ((at->operands & self->gapped) != 0) {
+            map_each_row(self, at, size);
         } else {
-            const bw_tile rows = {first->data, part->length, part->rows, bw_dtype_size(step->dtype)};
-            bw_current_loops()->of[step->dtype]->pack(out->data, &rows, 0);
+            const void *in[] = {registers[at->in[0]], registers[at->in[1]], registers[at->in[2]]};
+            at->loop(registers[at->out], in, at->per_row ? size.rows : elements);
         }
     }
 }
 
-void bw_interpret(bw_interpreter *self, const bw_group_tile *tile) {
-    block part = {tile, 0, tile->rows, 0, tile->length};
-    if (tile->rows * tile->length <= self->capacity) {
-        run_block(self, &part);
-        return;
+static inline void run_block(bw_interpreter *self, char *const data[], int64_t row, int64_t column,
+                             block size) {
+    const bw_group *group = self->group;
+    const uint32_t staged = self->staged;
+    for (int i = 0; i < group->operand_count; i++) {
+        char *start = data[i] + row * self->row_steps[i] + column * self->steps[i];
+        if ((staged >> i & 1) == 0) {
+            self->registers[i] = start;
+        } else if (i < group->input_count && (self->held[i] != start || self->held_rows[i] < size.rows)) {
+            stage_input(self, i, start, size);
+            self->held[i] = (self->repeated >> i & 1) != 0 ? start : NULL;
+            self->held_rows[i] = size.rows;
+        }
     }
-    const int64_t rows = bw_items_per_chunk(self->capacity, tile->length);
-    for (part.row = 0; part.row < tile->rows; part.row += rows) {
-        part.rows = bw_lesser(rows, tile->rows - part.row);
-        for (part.column = 0; part.column < tile->length; part.column += self->capacity) {
-            part.length = bw_lesser(self->capacity, tile->length - part.column);
-            run_block(self, &part);
+    run_instructions(self, size);
+    for (int i = group->input_count; i < group->operand_count; i++) {
+        if ((staged >> i & 1) != 0)
+            unstage_output(self, i, data[i] + row * self->row_steps[i] + column * self->steps[i], size);
+    }
+}
+
+void bw_interpret(bw_interpreter *self, char *const data[], int64_t rows, int64_t length, char *scratch) {
+    if (length != self->length) choose_layout(self, length, scratch);
+    for (int64_t row = 0; row < rows; row += self->block_rows) {
+        for (int64_t column = 0; column < length; column += self->block_length) {
+            const block size = {bw_lesser(self->block_rows, rows - row),
+                                bw_lesser(self->block_length, length - column)};
+            run_block(self, data, row, column, size);
         }
     }
 }

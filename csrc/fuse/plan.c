@@ -32,6 +32,7 @@ bool bw_plan_start(bw_plan *plan, const bw_group *group, const bw_tensor *const 
     }
     for (int i = 0; i < group->input_count; i++)
         plan->data[i] = inputs[i]->data;
+    plan->count = count;
     return count <= INT64_MAX / BW_ALIGNMENT;
 }
 
@@ -77,6 +78,11 @@ void bw_plan_arrange(bw_plan *plan) {
         !keeps_rows && plan->length > (group->has_partials ? BW_GROUP_PIECE : LONGEST_UNCUT_ROW);
     plan->piece = cuts ? BW_GROUP_PIECE : plan->length;
     plan->pieces_per_row = cuts ? (plan->length - 1) / BW_GROUP_PIECE + 1 : 1;
+    for (int i = 0; i < group->operand_count; i++) {
+        plan->row_steps[i] =
+            !cuts && plan->outer_rank > 0 ? plan->outer_strides[0][i] : plan->piece * steps[i];
+        if (group->operands[i].is_partial) plan->row_steps[i] = bw_dtype_size(group->operands[i].dtype);
+    }
 }
 
 /* What one thread needs to run tiles. */
@@ -87,7 +93,6 @@ typedef struct worker {
     bw_buffer *heap_scratch;
     char *scratch;
     char *data[BW_GROUP_OPERANDS];
-    int64_t row_steps[BW_GROUP_OPERANDS];
     _Alignas(BW_ALIGNMENT) char stack_scratch[STACK_SCRATCH_BYTES];
 } worker;
 
@@ -104,6 +109,7 @@ static bw_group_kernel usable_kernel(const bw_plan *plan) {
 
 static bool start_worker(worker *self, bw_plan *plan) {
     const bw_group *group = plan->group;
+    const int64_t *steps = plan->strides[group->inner_axis];
     const int64_t longest = group->has_partials ? plan->piece : plan->length;
     const int64_t rows = group->has_partials ? bw_plan_pieces(plan) : plan->rows;
     self->plan = plan;
@@ -111,18 +117,16 @@ static bool start_worker(worker *self, bw_plan *plan) {
     self->heap_scratch = NULL;
     self->scratch = self->stack_scratch;
     const int64_t row_bytes = (8 * longest + BW_ALIGNMENT - 1) / BW_ALIGNMENT * BW_ALIGNMENT;
-    const int64_t bytes = self->kernel != NULL
-                              ? group->kernel_scratch_rows * row_bytes
-                              : bw_interpreter_start(&self->interpreter, group, rows, longest);
-    if (bytes > STACK_SCRATCH_BYTES) {
-        bw_error ignored;
-        if (bw_buffer_new((size_t)bytes, &self->heap_scratch, &ignored) != BW_OK) {
-            atomic_store(&plan->ran_out_of_memory, true);
-            return false;
-        }
-        self->scratch = self->heap_scratch->data;
+    const int64_t bytes = self->kernel != NULL ? group->kernel_scratch_rows * row_bytes
+                                               : bw_interpreter_start(&self->interpreter, group, steps,
+                                                                      plan->row_steps, rows, longest);
+    if (bytes <= STACK_SCRATCH_BYTES) return true;
+    bw_error ignored;
+    if (bw_buffer_new((size_t)bytes, &self->heap_scratch, &ignored) != BW_OK) {
+        atomic_store(&plan->ran_out_of_memory, true);
+        return false;
     }
-    self->interpreter.scratch = self->scratch;
+    self->scratch = self->heap_scratch->data;
     return true;
 }
 
@@ -131,10 +135,8 @@ static inline int64_t seek(worker *self, int64_t row, int64_t column) {
     const bw_plan *plan = self->plan;
     const int count = plan->group->operand_count;
     const int64_t *steps = plan->strides[plan->group->inner_axis];
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count; i++)
         self->data[i] = plan->data[i] + column * steps[i];
-        self->row_steps[i] = plan->outer_rank > 0 ? plan->outer_strides[0][i] : 0;
-    }
     int64_t even_rows = plan->outer_rank > 0 ? plan->outer_sizes[0] : 1;
     for (int axis = 0; row > 0; row /= plan->outer_sizes[axis++]) {
         const int64_t position = row % plan->outer_sizes[axis];
@@ -145,27 +147,27 @@ static inline int64_t seek(worker *self, int64_t row, int64_t column) {
     return even_rows;
 }
 
+static inline void run_tile(worker *self, char *const data[], int64_t rows, int64_t length) {
+    if (self->kernel != NULL)
+        self->kernel(data, self->plan->row_steps, rows, length, self->scratch);
+    else
+        bw_interpret(&self->interpreter, data, rows, length, self->scratch);
+}
+
 /* Runs a tile from where the worker points, whose first row is the piece with this number. */
-static inline void run_tile(worker *self, int64_t piece, int64_t rows, int64_t length) {
+static inline void run_pieces_here(worker *self, int64_t piece, int64_t rows, int64_t length) {
     const bw_plan *plan = self->plan;
     const bw_group *group = plan->group;
     for (int i = group->input_count; group->has_partials && i < group->operand_count; i++) {
-        if (!group->operands[i].is_partial) continue;
-        self->row_steps[i] = bw_dtype_size(group->operands[i].dtype);
-        self->data[i] = plan->data[i] + piece * self->row_steps[i];
+        if (group->operands[i].is_partial) self->data[i] = plan->data[i] + piece * plan->row_steps[i];
     }
-    if (self->kernel != NULL) {
-        self->kernel(self->data, self->row_steps, rows, length, self->scratch);
-        return;
-    }
-    const bw_group_tile tile = {self->data, self->row_steps, plan->strides[group->inner_axis], rows, length};
-    bw_interpret(&self->interpreter, &tile);
+    run_tile(self, self->data, rows, length);
 }
 
-static inline void run_rows(worker *self, int64_t row, int64_t end, int64_t column, int64_t length) {
+static void run_rows(worker *self, int64_t row, int64_t end, int64_t column, int64_t length) {
     while (row < end) {
         const int64_t rows = bw_lesser(seek(self, row, column), end - row);
-        run_tile(self, row, rows, length);
+        run_pieces_here(self, row, rows, length);
         row += rows;
     }
 }
@@ -179,13 +181,11 @@ static int64_t run_part_of_row(worker *self, int64_t piece, int64_t end) {
     const int64_t whole = plan->group->has_partials ? span / plan->piece : 0;
     if (whole > 0) {
         seek(self, row, column);
-        for (int i = 0; i < plan->group->operand_count; i++)
-            self->row_steps[i] = plan->piece * plan->strides[plan->group->inner_axis][i];
-        run_tile(self, piece, whole, plan->piece);
+        run_pieces_here(self, piece, whole, plan->piece);
     }
     if (whole < count) {
         seek(self, row, column + whole * plan->piece);
-        run_tile(self, piece + whole, 1, span - whole * plan->piece);
+        run_pieces_here(self, piece + whole, 1, span - whole * plan->piece);
     }
     return count;
 }
@@ -194,7 +194,9 @@ static void run_pieces(void *context, int64_t begin, int64_t end) {
     bw_plan *plan = context;
     worker self;
     if (!start_worker(&self, plan)) return;
-    if (plan->pieces_per_row == 1) {
+    if (plan->pieces_per_row == 1 && plan->outer_rank <= 1 && begin == 0) {
+        run_tile(&self, plan->data, end, plan->length);
+    } else if (plan->pieces_per_row == 1) {
         run_rows(&self, begin, end, 0, plan->length);
     } else {
         while (begin < end)
@@ -205,7 +207,7 @@ static void run_pieces(void *context, int64_t begin, int64_t end) {
 
 void bw_plan_run(bw_plan *plan) {
     const int64_t pieces = bw_plan_pieces(plan);
-    const double cost = (double)(plan->rows * plan->length) * (double)plan->group->cost;
+    const double cost = (double)plan->count * (double)plan->group->cost;
     const int threads = cost < 2 * TASK_COST ? 1 : bw_thread_count();
     if (threads == 1) {
         run_pieces(plan, 0, pieces);

@@ -7,6 +7,7 @@
 typedef struct bw_plan {
     const bw_group *group;
     int64_t shape[BW_MAX_RANK]; /* of the domain */
+    int64_t count;              /* of its elements */
     char *data[BW_GROUP_OPERANDS];
     int64_t strides[BW_MAX_RANK][BW_GROUP_OPERANDS]; /* by axis of the domain; zero where it is stretched */
 
@@ -15,7 +16,8 @@ typedef struct bw_plan {
     const int64_t *outer_strides[BW_MAX_RANK];
     int64_t outer_sizes[BW_MAX_RANK];
     int64_t rows, length;
-    int64_t piece, pieces_per_row; /* threads share pieces, and each gives one partial result */
+    int64_t piece, pieces_per_row;        /* threads share pieces, and each gives one partial result */
+    int64_t row_steps[BW_GROUP_OPERANDS]; /* of every tile */
     atomic_bool ran_out_of_memory;
 } bw_plan;
 

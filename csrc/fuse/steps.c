@@ -1,5 +1,6 @@
 #include "fuse/steps.h"
 
+#include "fuse/block_code.h"
 #include "fuse/members.h"
 #include "fuse/roles.h"
 #include "kernels/map.h"
@@ -22,7 +23,6 @@ typedef struct writer {
 } writer;
 
 static int add_step(writer *self, bw_group_step step) {
-    step.home = -1;
     self->steps[self->group->step_count] = step;
     return self->group->step_count++;
 }
@@ -75,12 +75,9 @@ static int add_map(writer *self, const bw_node *member) {
     for (int i = 0; i < member->input_count; i++)
         step.arguments[i] = step_for(self, member->inputs[i], type->rank, step.per_row);
 
-    const bw_dtype from = member->inputs[member->input_count - 1]->type->dtype;
     const bool is_cast = member->op->variant == BW_SCALAR_OP_COUNT;
-    const bw_loops *loops = bw_current_loops();
     step.action = is_cast ? BW_GROUP_CAST : BW_GROUP_MAP;
     step.variant = is_cast ? 0 : member->op->variant;
-    step.loop = is_cast ? loops->of[from]->cast_to[type->dtype] : loops->map[step.variant][from];
     if (!step.per_row) group->cost += is_cast ? 1 : map_costs[step.variant];
     return add_step(self, step);
 }
@@ -138,45 +135,14 @@ static void number_outputs(writer *self) {
         const bw_group_operand *output = &self->outputs[step->operand];
         step->operand = output->position < 0 ? group->operand_count - 1 : next++;
         group->operands[step->operand] = *output;
-        bw_group_step *source = &self->steps[step->arguments[0]];
-        if (source->home < 0) source->home = step->operand;
     }
 }
 
-static int take_slot(bw_group *group, int busy_until[], int step, int last_use) {
-    int slot = group->input_count;
-    while (slot < group->slot_count && busy_until[slot] >= step)
-        slot++;
-    if (slot == group->slot_count) group->slot_count++;
-    busy_until[slot] = last_use;
-    return slot;
-}
-
-/* Each input keeps a slot of its own, where a broadcast can stay from block to block. */
-static void assign_slots(writer *self) {
-    bw_group *group = self->group;
-    int last_uses[BW_GROUP_STEPS] = {0}, busy_until[BW_GROUP_STEPS] = {0};
-    for (int i = 0; i < group->step_count; i++) {
-        last_uses[i] = i;
-        for (int k = 0; k < self->steps[i].argument_count; k++)
-            last_uses[self->steps[i].arguments[k]] = i;
-    }
-    group->slot_count = group->input_count;
-    for (int i = 0; i < group->step_count; i++) {
-        bw_group_step *step = &self->steps[i];
-        const int size = (int)bw_dtype_size(step->dtype);
-        if (size > group->widest_item) group->widest_item = size;
-        if (step->action == BW_GROUP_LOAD) {
-            step->slot = step->operand;
-            group->operands[step->operand].step = last_uses[i];
-        } else if (step->action != BW_GROUP_STORE) {
-            /* A map may overwrite an argument of its own dtype. */
-            for (int k = 0; step->action == BW_GROUP_MAP && k < step->argument_count; k++) {
-                const bw_group_step *argument = &self->steps[step->arguments[k]];
-                if (last_uses[step->arguments[k]] == i && argument->dtype == step->dtype)
-                    busy_until[argument->slot] = i - 1;
-            }
-            step->slot = take_slot(group, busy_until, i, last_uses[i]);
+static void note_last_reads(writer *self) {
+    for (int i = 0; i < self->group->step_count; i++) {
+        for (int k = 0; k < self->steps[i].argument_count; k++) {
+            const bw_group_step *argument = &self->steps[self->steps[i].arguments[k]];
+            if (argument->action == BW_GROUP_LOAD) self->group->operands[argument->operand].step = i;
         }
     }
 }
@@ -199,10 +165,10 @@ bw_status bw_describe_group(bw_graph *graph, bw_node *node, const bw_type *domai
     for (const bw_node *member = node->members->first; member != group->update; member = member->next)
         add_member(&self, member);
     number_outputs(&self);
-    assign_slots(&self);
+    note_last_reads(&self);
     const size_t count = (size_t)group->step_count;
     group->steps = bw_arena_copy(&graph->arena, self.steps, count, count, sizeof *group->steps);
     if (group->steps == NULL) return bw_out_of_memory(err);
     node->detail = group;
-    return BW_OK;
+    return bw_write_block_code(&graph->arena, group, err);
 }

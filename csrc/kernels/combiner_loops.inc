@@ -4,7 +4,7 @@
 #define NAMED(prefix) BW_PASTE(BW_PASTE(prefix##_, COMBINER), BW_PASTE(_, BW_SUFFIX))
 #define COMBINE NAMED(bw)
 
-static inline BW_T NAMED(row)(BW_T total, const BW_T *row, int64_t count) {
+BW_INLINE BW_T NAMED(row)(BW_T total, const BW_T *row, int64_t count) {
 #if defined(COMBINE_ROW)
     return COMBINE_ROW(total, row, count);
 #elif BW_KIND == BW_KIND_BOOL
@@ -20,10 +20,27 @@ static inline BW_T NAMED(row)(BW_T total, const BW_T *row, int64_t count) {
 #endif
 }
 
+BW_INLINE void NAMED(rows)(BW_T *restrict out, const bw_tile *tile, int64_t length) {
+    const char *data = tile->data;
+    const int64_t rows = tile->rows, row_step = tile->row_step;
+    for (int64_t row = 0; row < rows; row++)
+        out[row] = NAMED(row)(out[row], (const BW_T *)(data + row * row_step), length);
+}
+
 static void NAMED(along)(void *totals, const bw_tile *tile) {
-    BW_T *restrict out = totals;
-    for (int64_t row = 0; row < tile->rows; row++)
-        out[row] = NAMED(row)(out[row], (const BW_T *)(tile->data + row * tile->row_step), tile->length);
+#if defined(COMBINE_ROW)
+    /* Each case tells the compiler enough to drop most of the work of starting a row. */
+    if (tile->length == 2)
+        NAMED(rows)(totals, tile, 2);
+    else if (tile->length == 3)
+        NAMED(rows)(totals, tile, 3);
+    else if (tile->length == 4)
+        NAMED(rows)(totals, tile, 4);
+    else if (tile->length >= 8 && tile->length <= BW_SUM_LEAF)
+        NAMED(rows)(totals, tile, tile->length); // NOLINT(bugprone-branch-clone)
+    else
+#endif
+        NAMED(rows)(totals, tile, tile->length);
 }
 
 static void NAMED(across)(void *totals, const bw_tile *tile) {

@@ -1,18 +1,39 @@
 /* The bw_dtype_loops of one dtype. */
 
+BW_INLINE void BW_TYPED(pack_rows)(BW_T *restrict to, const bw_tile *tile, int64_t length, int64_t step) {
+    const char *from = tile->data;
+    const int64_t rows = tile->rows, row_step = tile->row_step;
+    for (int64_t row = 0; row < rows; row++, to += length) {
+        for (int64_t i = 0; i < length; i++)
+            to[i] = *(const BW_T *)(from + row * row_step + i * step);
+    }
+}
+
+/* Copies what is done after itself, until there are `count` elements. */
+static void BW_TYPED(repeat)(BW_T *elements, int64_t done, int64_t count) {
+    for (; done < count; done *= 2)
+        __builtin_memcpy(elements + done, elements,
+                         (size_t)(done < count - done ? done : count - done) * sizeof(BW_T));
+}
+
+/* Each case gives the compiler a constant: rows of a few elements would otherwise be mostly overhead. */
 static void BW_TYPED(pack)(void *out, const bw_tile *tile, int64_t step) {
     const int64_t length = tile->length;
-    BW_T *restrict to = out;
-    for (int64_t row = 0; row < tile->rows; row++, to += length) {
-        const char *from = tile->data + row * tile->row_step;
-        if (step == 0) {
-            const BW_T value = *(const BW_T *)from;
-            for (int64_t i = 0; i < length; i++)
-                to[i] = value;
-        } else {
-            for (int64_t i = 0; i < length; i++)
-                to[i] = *(const BW_T *)(from + i * step);
-        }
+    if (tile->rows > 4 && tile->row_step == 0) {
+        BW_TYPED(pack)(out, &(bw_tile){tile->data, length, 1, 0}, step);
+        BW_TYPED(repeat)(out, length, length * tile->rows);
+    } else if (length == 2) {
+        BW_TYPED(pack_rows)(out, tile, 2, step);
+    } else if (length == 3) {
+        BW_TYPED(pack_rows)(out, tile, 3, step);
+    } else if (length == 4) {
+        BW_TYPED(pack_rows)(out, tile, 4, step);
+    } else if (step == 0) {
+        BW_TYPED(pack_rows)(out, tile, length, 0);
+    } else if (step == sizeof(BW_T)) {
+        BW_TYPED(pack_rows)(out, tile, length, sizeof(BW_T));
+    } else {
+        BW_TYPED(pack_rows)(out, tile, length, step);
     }
 }
 
