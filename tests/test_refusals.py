@@ -1,6 +1,5 @@
 """What a graph cannot do is refused at the user's line, with a way out."""
 
-import collections
 import contextlib
 import heapq
 import inspect
@@ -122,12 +121,10 @@ def compiled_code_changes_a_list(x):
     return heap
 
 
-@refused("`seen`")
-def a_set_changes_in_a_branch(x):
-    seen = set()
-    if x[0] > 0:
-        seen.add(1)  # here
-    return len(seen)
+@refused("order of a set.*sorted")
+def the_order_of_a_set_of_run_time_items(x):
+    seen = {int(v) for v in x}
+    return list(seen)  # here
 
 
 @refused("iterator")
@@ -138,14 +135,15 @@ def an_iterator_advances_in_a_branch(x):
     return next(items)
 
 
-@refused("generator function")
-def a_generator_branches_on_data(x):
+@refused("generator that is advanced step by step")
+def a_generator_branches_on_data_and_is_pulled(x):
     def positives():
         for v in x:
             if v > 0:  # here
                 yield v
 
-    return list(positives())
+    items = positives()
+    return next(items), next(items)
 
 
 @refused("recursion.*`while`")
@@ -169,11 +167,12 @@ def a_source_of_entropy(x):
     return x * os.urandom(1)[0]  # here
 
 
-@refused("dict")
-def a_key_from_data(x):
-    counts = collections.Counter()
-    counts[int(x[0])] += 1  # here
-    return counts
+@refused("function that one pass of this loop makes", bw.SignatureError)
+def a_function_outlives_its_pass(x):
+    scale = abs
+    while x.sum() < 9:  # here
+        x, scale = x * 2, lambda v: v / 2
+    return scale(x)
 
 
 @refused("callback uses a traced value")

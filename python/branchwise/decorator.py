@@ -28,6 +28,7 @@ Slots = tuple[Any, ...]
 CACHE_SIZE = 128
 _WARN_AFTER = 24  # Traces.
 _REASONS_KEPT = 200
+_UNROLLED_AFTER_FAILURE = 1024  # Passes.
 
 _ALWAYS_EAGER = os.environ.get("BRANCHWISE_EAGER", "0") not in ("", "0")
 
@@ -144,11 +145,7 @@ class Function(_engine.Dispatcher):
         if not slots and not keywords:
             slots = self._signature
         with attempts.LOCK:
-            fitting = None
-            if not feeds.holds_spec((slots, keywords)):
-                fitting = next(
-                    (e for e in self._entries if e.accepts(slots, keywords) and not e.failed_guards()), None
-                )
+            fitting = None if feeds.holds_spec((slots, keywords)) else self._fitting(slots, keywords)
             try:
                 traced = self._traces[fitting] if fitting else self._trace(slots, keywords)[0]
             except SourceNeededError as error:
@@ -168,10 +165,7 @@ class Function(_engine.Dispatcher):
         try:
             with attempts.LOCK:
                 # Another thread may have traced this call while we waited.
-                entry = next(
-                    (e for e in self._entries if e.accepts(slots, keywords) and not e.failed_guards()), None
-                )
-                entry = entry or self._trace(slots, keywords)[1]
+                entry = self._fitting(slots, keywords) or self._trace(slots, keywords)[1]
         except SourceNeededError as error:
             self._runs_plain = True
             warnings.warn(
@@ -182,7 +176,7 @@ class Function(_engine.Dispatcher):
             raise error.with_traceback(
                 error.__traceback__ if error.__cause__ else _users_frames(error)
             ) from error.__cause__
-        result = entry.call(slots, keywords)
+        result = self._first_run(entry, slots, keywords)
         if result is NO_MATCH:
             changed = ", ".join(f"`{name}`" for name in self._stale(entry)) or "an argument"
             raise TraceError(
@@ -190,6 +184,24 @@ class Function(_engine.Dispatcher):
                 "Pass it as an array argument, or change it only between calls."
             )
         return result
+
+    def _fitting(self, slots: Slots, keywords: dict[str, Any]) -> _engine.Entry | None:
+        return next((e for e in self._entries if e.accepts(slots, keywords) and not e.failed_guards()), None)
+
+    def _first_run(self, entry: _engine.Entry, slots: Slots, keywords: dict[str, Any]) -> Any:
+        """Run a new trace. If a rolled loop's integers fail, unroll it, so that Python computes them."""
+        try:
+            return entry.call(slots, keywords)
+        except (OverflowError, TraceError):
+            if entry not in self._traces or not self._traces[entry].can_unroll:
+                raise
+            with attempts.LOCK, contextlib.suppress(TraceError, OverflowError):
+                traced = self._build(slots, keywords, _UNROLLED_AFTER_FAILURE)
+                unrolled = traced.entry()
+                result = unrolled.call(slots, keywords)
+                self._keep(traced, unrolled, instead_of=entry)
+                return result
+            raise
 
     def _stale(self, entry: _engine.Entry) -> list[str]:
         traced = self._traces.get(entry)
@@ -223,6 +235,19 @@ class Function(_engine.Dispatcher):
         return padding.apply_policy(trace, self._absent, calls.call(trace, self.__wrapped__, args, kwargs))
 
     def _trace(self, slots: Slots, keywords: dict[str, Any]) -> tuple[Traced, _engine.Entry]:
+        traced = self._build(slots, keywords)
+        entry = traced.entry()
+        self._record(traced, slots, keywords)
+        if not traced.always_raises:
+            self._keep(traced, entry)
+        return traced, entry
+
+    def _keep(self, traced: Traced, entry: _engine.Entry, instead_of: _engine.Entry | None = None) -> None:
+        others = [kept for kept in self._entries if kept is not instead_of]
+        self._entries = [entry, *others[: CACHE_SIZE - 1]]
+        self._traces = {kept: self._traces.get(kept, traced) for kept in self._entries}
+
+    def _build(self, slots: Slots, keywords: dict[str, Any], unroll_up_to: int = 0) -> Traced:
         def checked(spec: TensorSpec, value: Any, name: str) -> TensorSpec:
             if not isinstance(value, TensorSpec):
                 feeds.feed(spec, value, name)
@@ -250,13 +275,9 @@ class Function(_engine.Dispatcher):
 
             return ("call", patterns[:count], tuple(keywords), patterns[count:]), run
 
-        traced = self._history.trace(lambda hints: attempts.trace_program(program, self._site, hints))
-        entry = traced.entry()
-        self._record(traced, slots, keywords)
-        if not traced.always_raises:
-            self._entries = [entry, *self._entries[: CACHE_SIZE - 1]]
-            self._traces = {kept: self._traces.get(kept, traced) for kept in self._entries}
-        return traced, entry
+        return self._history.trace(
+            functools.partial(attempts.trace_program, program, self._site), unroll_up_to
+        )
 
     def _described(self, traced: Traced) -> dict[str, str]:
         _, positional, keywords, named = traced.arguments

@@ -31,19 +31,20 @@ class History:
             values.add(value)
         return len(values) > PATIENCE
 
-    def trace(self, run: Callable[[Hints], Traced]) -> Traced:
+    def trace(self, run: Callable[[Hints], Traced], unroll_up_to: int = 0) -> Traced:
         """Return a trace in which what keeps changing is a run-time value, unless the code needs it fixed."""
 
         def attempt(frozen: set[Hashable]) -> tuple[Traced | Exception, list[Hashable]]:
             hints = Hints(self._keeps_changing)
             hints.frozen = self.frozen | frozen
+            hints.unroll_up_to = unroll_up_to
             try:
                 return run(hints), list(hints.varying)
             except (TraceError, SourceNeededError) as error:
                 return error, list(hints.varying)
 
         general, varying = attempt(set())
-        if not varying or (isinstance(general, Traced) and not general.padded and not general.always_raises):
+        if not varying or _is_as_exact(general, padded=0, risks=0):
             return _unwrap(general)
         frozen: set[Hashable] = set()
         while varying:  # An attempt may reach locations that the one before did not.
@@ -55,7 +56,7 @@ class History:
             return best
 
         def is_faithful(outcome: Traced | Exception) -> bool:
-            return isinstance(outcome, Traced) and outcome.padded <= best.padded and not outcome.always_raises
+            return _is_as_exact(outcome, padded=best.padded, risks=best.risks)
 
         if is_faithful(general):
             return _unwrap(general)
@@ -66,6 +67,12 @@ class History:
                 frozen.remove(location)
         self.frozen |= frozen
         return best
+
+
+def _is_as_exact(outcome: Traced | Exception, *, padded: int, risks: int) -> bool:
+    if not isinstance(outcome, Traced) or outcome.always_raises:
+        return False
+    return outcome.padded <= padded and outcome.risks <= risks
 
 
 def _unwrap(outcome: Traced | Exception) -> Traced:

@@ -8,14 +8,15 @@ from types import CellType, CodeType, FunctionType
 
 from .assembly import assemble, is_block
 from .errors import NoSource, Unsupported
+from .pushing import RECEIVER, as_pushing
 from .source import find_definition
 
-__all__ = ["NoSource", "Unsupported", "convert", "is_block"]
+__all__ = ["RECEIVER", "NoSource", "Unsupported", "convert", "convert_to_push", "is_block"]
 
 _BUILTINS_CELL = CellType(builtins)
 
 # Keyed by identity: code objects hash slowly, and those of different files can be equal.
-_converted: dict[int, tuple[CodeType, weakref.ref[CodeType]]] = {}
+_converted: dict[tuple[int, bool], tuple[CodeType | None, weakref.ref[CodeType]]] = {}
 
 
 def convert(function: FunctionType, rt: object) -> FunctionType:
@@ -24,8 +25,18 @@ def convert(function: FunctionType, rt: object) -> FunctionType:
     Raises `NoSource` if its text is missing or stale, and `Unsupported` for syntax that has no
     converted form.
     """
-    entry = _converted.get(id(function.__code__))
-    code = entry[0] if entry else _convert_code(function)
+    code = _code_of(function, pushes=False)
+    assert code is not None
+    return _twin(function, code, rt)
+
+
+def convert_to_push(function: FunctionType, rt: object) -> FunctionType | None:
+    """Return a generator function's twin that calls its `RECEIVER` argument in the place of each `yield`."""
+    code = _code_of(function, pushes=True)
+    return code and _twin(function, code, rt)
+
+
+def _twin(function: FunctionType, code: CodeType, rt: object) -> FunctionType:
     closure = (_BUILTINS_CELL, CellType(rt), *(function.__closure__ or ()))
     twin = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
     twin.__kwdefaults__ = function.__kwdefaults__
@@ -33,8 +44,11 @@ def convert(function: FunctionType, rt: object) -> FunctionType:
     return twin
 
 
-def _convert_code(function: FunctionType) -> CodeType:
+def _code_of(function: FunctionType, *, pushes: bool) -> CodeType | None:
     original = function.__code__
+    key = id(original), pushes
+    if entry := _converted.get(key):
+        return entry[0]
     where = original.co_filename, original.co_firstlineno
     if original.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Unsupported("an async function cannot be converted", *where)
@@ -42,14 +56,19 @@ def _convert_code(function: FunctionType) -> CodeType:
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        code = assemble(find_definition(original, function.__globals__), original)
+        definition = find_definition(original, function.__globals__)
+        if not pushes:
+            code = assemble(definition, original)
+        elif rewritten := as_pushing(definition):
+            code = assemble(rewritten, original.replace(co_flags=original.co_flags & ~inspect.CO_GENERATOR))
+        else:
+            code = None
     except RecursionError:
         message = f"`{original.co_name}` nests too deeply for Python's recursion limit"
         raise Unsupported(message, *where) from None
     finally:
         if was_collecting:
             gc.enable()
-    key = id(original)
     forget = _converted.pop  # bound now: module globals may be gone when the callback runs
     _converted[key] = code, weakref.ref(original, lambda _: forget(key, None))
     return code

@@ -58,6 +58,8 @@ class Traced:
     deferred_errors: list[tuple[Site, BaseException]]
     always_raises: BaseException | None
     padded: int
+    risks: int
+    can_unroll: bool  # Whether a failed run may be repeated, with fewer loops rolled on speculation.
 
     def entry(self, arguments: Pattern | None = None) -> _engine.Entry:
         reporter = exceptions.ErrorReporter(self.sites)
@@ -96,24 +98,29 @@ def _tracing(trace: Trace) -> Iterator[None]:
 def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
     """Trace until an attempt stands, unrolling the loops rolled on speculation if they get in the way."""
     first_refusal: TraceError | None = None
-    padded: Traced | None = None
-    for limit in _UNROLLING_STEPS:
-        hints.unroll_up_to = limit
+    rolled: Traced | None = None
+    for step in _UNROLLING_STEPS:
+        limit = hints.unroll_up_to = max(step, hints.unroll_up_to)
         trace, outcome = _until_settled(program, site, hints)
         if isinstance(outcome, TraceError):
             first_refusal = first_refusal or outcome
-        elif not (trace.rolled and outcome.padded and limit == 0):
+        elif limit or not _may_gain_by_unrolling(trace):
             return outcome
-        else:  # The rolled loop may be all that makes a result uncertain.
-            padded = outcome
-        if (padded and limit) or not trace.rolled:
+        else:
+            rolled = outcome
+        if (rolled and limit) or not trace.rolled:
             break
-    if padded:
-        return padded
+    if rolled:
+        return rolled
     assert first_refusal is not None
     if trace.missing_source:
         raise SourceNeededError(trace.missing_source, first_refusal)
     raise first_refusal
+
+
+def _may_gain_by_unrolling(trace: Trace) -> bool:
+    """Whether a rolled loop may be all that makes a result uncertain, or an integer too large."""
+    return trace.rolled and bool(trace.padded or trace.rolled_a_risk)
 
 
 def _until_settled(program: Program, site: Site, hints: Hints) -> tuple[Trace, Traced | TraceError]:
@@ -149,6 +156,7 @@ def _attempt(trace: Trace, program: Program) -> Traced:
     trace.site = entry_site
     _settle_aliases(trace)
 
+    can_unroll = trace.rolled and not trace.builder.effect_count
     always_raises = None
     deferred = trace.deferred_errors
     if (
@@ -169,6 +177,8 @@ def _attempt(trace: Trace, program: Program) -> Traced:
         deferred_errors=deferred,
         always_raises=always_raises,
         padded=trace.padded,
+        risks=trace.risks,
+        can_unroll=can_unroll,
     )
 
 

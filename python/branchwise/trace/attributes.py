@@ -9,15 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from branchwise.equivalents import EQUIVALENTS, iterables
+from branchwise.equivalents.containers import StandIn
 from branchwise.trace import (
     branches,
     calls,
+    iteration,
     mappings,
     mutation,
     names,
     native,
     operands,
     places,
+    stand_ins,
     structures,
     text,
 )
@@ -83,17 +87,19 @@ def _bind(trace: Trace, found: Any, instance: Any, owner: type) -> Any:
 def get_attribute(trace: Trace, instance: Any, name: str) -> Any:
     kind = type(instance)
     if kind is Tensor:
-        return _tensor_attribute(instance, name)
+        return _tensor_attribute(trace, instance, name)
     if instance is np:
         return plainly(getattr, np, name)
     if kind is Choice or kind is Mismatch:
         return branches.split(trace, instance, lambda option: get_attribute(trace, option, name))
     if isinstance(instance, np.ndarray):
-        return _tensor_attribute(operands.lift(instance), name)
+        return _tensor_attribute(trace, operands.lift(instance), name)
     if kind is Number:
         return _number_attribute(instance, name)
     if kind is Text:
         return text.method_of(trace, instance, name)
+    if kind is iteration.Stream:
+        instance.retry_pulling(trace)  # It may stand for a generator, which has attributes.
     if isinstance(instance, types.ModuleType):
         value = names.read_global(trace, vars(instance), name)
         return _or_else(trace, value, lambda: plainly(getattr, instance, name))
@@ -118,13 +124,17 @@ def _library_attribute(trace: Trace, instance: Any, name: str) -> Any:
     return native.adopt(trace, [plainly(getattr, instance, name)], instance)
 
 
-def _tensor_attribute(tensor: Tensor, name: str) -> Any:
+def _tensor_attribute(trace: Trace, tensor: Tensor, name: str) -> Any:
     if name in _TENSOR_FACTS:
         return getattr(tensor, name)
     if name == "__class__":
         return np.ndarray if tensor.is_array else tensor.dtype.type
+    if name == "tolist" and min(tensor.dims, default=0) < 0:
+        return functools.partial(iterables.to_list, tensor)
+    if name == "is_integer" and not tensor.is_array and hasattr(tensor.dtype.type, name):
+        return functools.partial(EQUIVALENTS["float.is_integer"], tensor)
     if name in METHODS and name not in PROPERTIES:
-        return TensorMethod(tensor, name)
+        return iteration.own(trace, TensorMethod(tensor, name))
     return tensor.__getattr__(name)
 
 
@@ -147,6 +157,8 @@ def _number_attribute(number: Number, name: str) -> Any:
         return number.type
     if name == "real" and number.type is not bool:
         return number
+    if equivalent := EQUIVALENTS.get(f"{number.type.__name__}.{name}"):
+        return functools.partial(equivalent, number)
     raise needs_value(number.description, f"`.{name}`")
 
 
@@ -177,7 +189,9 @@ def _super_attribute(trace: Trace, proxy: Any, name: str) -> Any:
 
 def _instance_attribute(trace: Trace, instance: Any, name: str) -> Any:
     def missing() -> Any:
-        fallback = python_method(trace, instance, "__getattr__")
+        if isinstance(instance, StandIn):
+            raise stand_ins.unsupported(instance, f"`.{name}`")
+        fallback = special_method(trace, instance, "__getattr__")
         if fallback is None:
             raise AttributeError(f"'{type(instance).__name__}' object has no attribute '{name}'")
         return calls.call(trace, fallback, (name,), {})
@@ -210,6 +224,8 @@ def get_own(trace: Trace, instance: Any, name: str) -> Any:
     table = structures.instance_dict(instance)
     if member is None and table is None:
         return ABSENT
+    if table is instance:  # A dict whose items serve as its attributes.
+        return mappings.find(trace, instance, name)
     value = structures.read_slot(member, instance) if member else (table or {}).get(name, ABSENT)
     life = trace.life_of(instance)
     if life is not None:
@@ -238,6 +254,13 @@ def own_attributes(trace: Trace, instance: Any) -> Any:
     trace.register(snapshot)
     trace.outside.frozen.add(id(snapshot))
     return snapshot
+
+
+def all_of(trace: Trace, instance: Any) -> dict[str, Any]:
+    """Return all of a record's own attributes, its slots too."""
+    found = {name: get_own(trace, instance, name) for name in structures.slots_of(type(instance))}
+    found = {name: value for name, value in found.items() if value is not ABSENT}
+    return found | own_attributes(trace, instance) if type(instance).__dictoffset__ else found
 
 
 def set_attribute(trace: Trace, instance: Any, name: str, value: Any) -> None:
@@ -294,6 +317,9 @@ def generic_set_attribute(trace: Trace, instance: Any, name: str, value: Any) ->
 
 
 def set_own(trace: Trace, instance: Any, name: str, value: Any) -> None:
+    if structures.instance_dict(instance) is instance:
+        mappings.set_item(trace, instance, name, value)
+        return
     life = trace.life_of(instance)
     member = structures.slots_of(type(instance)).get(name)
     if life is None:

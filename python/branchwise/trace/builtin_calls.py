@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from branchwise import numpy_api
+from branchwise.equivalents import arithmetic
+from branchwise.errors import TraceError
 from branchwise.trace import (
     attributes,
     branches,
@@ -21,6 +23,7 @@ from branchwise.trace import (
     numbers,
     operands,
     operators,
+    sites,
     structures,
     templates,
 )
@@ -112,8 +115,9 @@ def _round(trace: Trace, number: Any, ndigits: Any = None) -> Any:
             return calls.call(trace, np.round, (value, ndigits), {})
         if value.type is not float and type(ndigits) is int and ndigits >= 0:
             return +value if value.type is int else value + 0
-        # Python rounds the exact decimal value, which no float arithmetic reproduces.
-        raise needs_value("this number", "`round` with digits (use `float(np.round(x, digits))`)")
+        if type(ndigits) is int and 0 <= ndigits <= arithmetic.MAX_DIGITS:
+            return calls.call(trace, arithmetic.round_to, (value, ndigits), {})
+        raise needs_value("this number", "`round` with these digits (use `float(np.round(x, digits))`)")
 
     return branches.split(trace, number, run)
 
@@ -127,11 +131,14 @@ def _divmod(trace: Trace, left: Any, right: Any, /) -> Any:
 
 @override(pow)
 def _pow(trace: Trace, base: Any, exp: Any, mod: Any = None) -> Any:
-    return (
-        operators.binary(trace, "pow", base, exp)
-        if mod is None
-        else native.call(trace, pow, (base, exp, mod), {})
-    )
+    values = (base, exp, mod)
+    if mod is None:
+        return operators.binary(trace, "pow", base, exp)
+    if native.is_fixed(trace, values) or any(numbers.type_of(value) is not int for value in values):
+        return native.call(trace, pow, values, {})
+    message = "{}: `pow` with a modulus does not support a negative exponent. Use a positive one."
+    operands.check(exp >= 0, TraceError, message, sites.label(trace.site))
+    return calls.call(trace, arithmetic.modular_power, values, {})
 
 
 @override(isinstance)
@@ -246,8 +253,7 @@ def _copied_object(trace: Trace, value: Any, seen: dict[int, Any] | None) -> Any
         return native.call(trace, copy.copy if seen is None else copy.deepcopy, (value,), {})
     blueprint, items = parts
     if blueprint.kind == "object" and trace.outside.is_outside(value):
-        found = {name: attributes.get_own(trace, value, name) for name in blueprint.keys}
-        found |= attributes.own_attributes(trace, value) if type(value).__dictoffset__ else {}
+        found = attributes.all_of(trace, value)
         blueprint, items = blueprint._replace(keys=tuple(found)), tuple(found.values())
     if seen is not None:
         items = tuple(item if item is ABSENT else _copied(trace, item, seen) for item in items)

@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 
 from branchwise import _engine, convert, numpy_api
+from branchwise.equivalents import containers, iterables
 from branchwise.trace import (
     attributes,
     branches,
+    generators,
     iteration,
     mappings,
     native,
@@ -25,6 +27,7 @@ from branchwise.trace import (
     sequences,
     sites,
     sourceless,
+    stand_ins,
     structures,
     text,
 )
@@ -97,7 +100,9 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
             return native.call(trace, function, args, kwargs)
         return call(trace, function.__func__, (function.__self__, *args), kwargs)
     if kind is functools.partial:
-        return call(trace, function.func, (*function.args, *args), {**function.keywords, **kwargs})
+        return call(
+            trace, function.func, (*function.args, *args), {**_keywords_of(trace, function), **kwargs}
+        )
     if isinstance(function, _engine.Dispatcher):
         return plainly(function._call_unstaged, args, kwargs)
     if isinstance(function, type):
@@ -112,9 +117,34 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         return call(trace, method, args, kwargs)
     if kind in (operator.itemgetter, operator.attrgetter) and len(args) == 1:
         return _call_getter(trace, function, args[0])
-    if hasattr(function, "cache_info") and not native.is_fixed(trace, (args, tuple(kwargs.values()))):
-        return call(trace, function.__wrapped__, args, kwargs)
+    if hasattr(function, "cache_info"):
+        return _call_cached(trace, function, args, kwargs)
     return native.call(trace, function, args, kwargs)
+
+
+def _keywords_of(trace: Trace, partial: functools.partial[Any]) -> Any:
+    is_outside = trace.outside.is_outside(partial)
+    return trace.outside.contents(partial.keywords) if is_outside else partial.keywords
+
+
+def _call_cached(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call a function that `functools.lru_cache` wraps."""
+    if not native.is_fixed(trace, (args, tuple(kwargs.values()))):
+        return call(trace, function.__wrapped__, args, kwargs)
+    life = trace.life_of(function)
+    if life is None:
+        ask = functools.partial(function, *args, **kwargs)
+        with native.suspended(trace):
+            answer = plainly(ask)
+        if function.cache_info().maxsize == 0:
+            return call(trace, function.__wrapped__, args, kwargs)
+        trace.outside.guard_by_repeating(ask, native.name_of(function))  # The cache may be cleared.
+        return answer
+    if id(function) not in trace.memories:
+        trace.register(trace.memories.setdefault(id(function), {}), life.born)
+    return call(
+        trace, iterables.memoized, (trace.memories[id(function)], function.__wrapped__, *args), kwargs
+    )
 
 
 def _call_getter(trace: Trace, getter: Any, target: Any) -> Any:
@@ -144,7 +174,9 @@ def _call_function(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: d
         ) from None
     with CallFrame(trace, code):
         result = plainly(converted, *args, **kwargs)
-    return iteration.own(trace, result) if code.co_flags & inspect.CO_GENERATOR else result
+    if code.co_flags & inspect.CO_GENERATOR:
+        return generators.wrap(trace, result, function, args, kwargs)
+    return result
 
 
 def _guard_function(trace: Trace, function: Any) -> None:
@@ -157,6 +189,8 @@ def _guard_function(trace: Trace, function: Any) -> None:
     for name in ("__code__", "__defaults__", "__kwdefaults__"):
         if (value := getattr(function, name)) is not None:
             outside.guard("attribute", function, name, ("static", value), f"the function {function.__name__}")
+    for name, value in (function.__kwdefaults__ or {}).items():
+        outside.guard("item", function.__kwdefaults__, name, ("static", value), f"the default of {name}")
 
 
 def _call_builtin_method(trace: Trace, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -190,6 +224,10 @@ def _instantiate(trace: Trace, kind: Any, args: tuple[Any, ...], kwargs: dict[st
         return plainly(kind, *args, **kwargs)
     if kind in _RECORDS or (issubclass(kind, BaseException) and not structures.is_python_class(kind)):
         return iteration.own(trace, plainly(kind, *args, **kwargs))
+    if kind is collections.defaultdict and stand_ins.is_wanted(trace):
+        return construct(trace, containers.DefaultDict, args, kwargs)
+    if kind is collections.Counter and (stand_ins.is_wanted(trace) or not native.is_fixed(trace, args)):
+        return construct(trace, containers.Counter, args, kwargs)
     if kind in (collections.OrderedDict, collections.defaultdict):
         factory, args = (args[:1], args[1:]) if kind is collections.defaultdict else ((), args)
         table = iteration.own(trace, plainly(kind, *factory))

@@ -78,6 +78,7 @@ class Trace:
         self.overrun: dict[int, object] = {}  # Iterators that tracing took further than a run may.
         self.unordered: set[int] = set()
         self.counter: Any = None
+        self.memories: dict[int, dict[Any, Any]] = {}  # Of the cached functions that this trace made.
 
         self.call_stack: list[tuple[int, int]] = []
         self.unrolled_trips = 1
@@ -91,11 +92,18 @@ class Trace:
         self.error_sites: dict[int, tuple[BaseException, Site]] = {}
         self.refusal: TraceError | None = None
         self.padded = 0
+        self.risks = 0
+        self.rolled_a_risk = False
         self.missing_source = ""
 
     def tick(self) -> int:
         self.clock += 1
         return self.clock
+
+    def take_risk(self) -> None:
+        """Note a step whose result may not fit int64. A trace that knows its operands is to be preferred."""
+        self.risks += 1
+        self.rolled_a_risk |= bool(self.speculating)
 
     def stamp(self) -> _engine.Builder:
         """Return the builder, set to give new nodes the current site."""

@@ -194,10 +194,20 @@ class Joiner:
             return Same(value)
         life = self.trace.life_of(value)
         parts = parts_of(value) if life is None or life.born >= self.start else None
+        if parts is None and self.is_loop and self._is_of_this_pass(value):
+            return self.broken(
+                f"a {type(value).__name__} that one pass of this loop makes is used after that pass.",
+                "Make it before the loop, or again where it is used.",
+            )
         if parts is None or (life is None and parts[0].is_mutable):
             return Same(self.trace.outside.canonical(value))
         items = tuple(self.form_of(item, depth + 1) for item in parts[1])
         return Record(parts[0], items, id(value) not in self.trace.unordered)
+
+    def _is_of_this_pass(self, value: Any) -> bool:
+        """Whether each pass makes this object anew, or the one whose method it is."""
+        life = self.trace.life_of(value.__self__ if type(value) in structures.BOUND_METHODS else value)
+        return life is not None and life.born >= self.start
 
     def _open_tensor(self, value: Any) -> Form | None:
         storage = getattr(value, "storage", None)

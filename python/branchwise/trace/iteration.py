@@ -23,6 +23,7 @@ from branchwise.trace import (
     places,
     sequences,
     sites,
+    stand_ins,
 )
 from branchwise.trace.context import Trace, current, plainly, refuse
 from branchwise.trace.forms import Mode
@@ -71,6 +72,7 @@ class Range(Symbolic):
         span = stop if type(start) is int and start == 0 else stop - start
         count = span if type(step) is int and step == 1 else -(-span // step)
         trace = current()
+        trace.register(self)
         self.length = numbers.number(
             trace.emit("maximum", (numbers.value_of(trace, count), trace.constant(0)))
         )
@@ -107,18 +109,22 @@ class Stream(Symbolic):
         self._pulling: Iterator[Any] | None = None
         self.site = trace.site
         self.state = places.scratch(trace, "an iterator's state", "new")
+        trace.register(self)
 
     def can_push(self, trace: Trace) -> bool:
-        is_tracked = ("pulled", sites.key_of(self.site)) in trace.hints.tracked
-        return (
-            not is_tracked and self._pulling is None and (self._push is not None or self.indexed is not None)
-        )
+        is_able = self._push is not None or self.indexed is not None
+        return is_able and self._pulling is None and not must_pull(trace, self.site)
+
+    def retry_pulling(self, trace: Trace) -> None:
+        """Start the trace again, unless it pulls this iterator already."""
+        if not must_pull(trace, self.site):
+            trace.hints.tracked.add(("pulled", sites.key_of(self.site)))
+            raise Retry
 
     def take(self, trace: Trace) -> None:
         """Use the iterator up. If it is used again, the trace starts over and pulls instead."""
         if self.state.get() is not _NEW:
-            trace.hints.tracked.add(("pulled", sites.key_of(self.site)))
-            raise Retry
+            self.retry_pulling(trace)
         trace.journal.write(self.state, "used")
 
     def push(self, trace: Trace, body: Body, options: Any) -> Any:
@@ -141,8 +147,17 @@ class Stream(Symbolic):
         return next(self._pulling)
 
 
+def must_pull(trace: Trace, made_at: sites.Site) -> bool:
+    return ("pulled", sites.key_of(made_at)) in trace.hints.tracked
+
+
 _NEW = "new"
 Options = collections.namedtuple("Options", "variables can_roll unrolls_short")
+
+
+def source_of(trace: Trace, iterable: Any) -> Any:
+    """Return what holds an iterable's items."""
+    return operands.lift(stand_ins.members_of(trace, iterable))
 
 
 def as_indexed(trace: Trace, iterable: Any) -> Indexed | None:
@@ -195,7 +210,7 @@ def for_each(
 
 
 def push(trace: Trace, iterable: Any, body: Body, options: Options) -> Any:
-    iterable = operands.lift(iterable)
+    iterable = source_of(trace, iterable)
     kind = type(iterable)
     if kind is Choice or kind is Mismatch:
         return branches.split(trace, iterable, lambda option: push(trace, option, body, options), Mode.STRICT)
@@ -206,7 +221,10 @@ def push(trace: Trace, iterable: Any, body: Body, options: Options) -> Any:
     slots = _slots(trace, iterable)
     if slots is not None:
         return _push_slots(trace, slots, body, options)
-    return _push_pulled(trace, iterator_of(trace, iterable), body)
+    iterator = iterator_of(trace, iterable)
+    if type(iterator) is Stream and iterator.can_push(trace):
+        return iterator.push(trace, body, options)
+    return _push_pulled(trace, iterator, body)
 
 
 def _slots(trace: Trace, iterable: Any) -> Sequence[Any] | None:
@@ -284,7 +302,7 @@ def _push_pulled(trace: Trace, iterator: Any, body: Body) -> Any:
 
 def iterator_of(trace: Trace, iterable: Any) -> Any:
     """Return `iter(iterable)`, which yields no item that may be absent."""
-    iterable = operands.lift(iterable)
+    iterable = source_of(trace, iterable)
     kind = type(iterable)
     if kind is Stream:
         return iterable
@@ -302,6 +320,7 @@ def iterator_of(trace: Trace, iterable: Any) -> Any:
         return own(trace, _pull_slots(trace, slots))
     if not hasattr(kind, "__iter__") and (method := attributes.python_method(trace, iterable, "__getitem__")):
         return own(trace, _pull_by_index(trace, method))
+    trace.outside.guard_items(iterable)
     iterator = plainly(iter, iterable)
     return iterator if iterator is iterable else own(trace, iterator)
 
@@ -367,7 +386,7 @@ def pull(trace: Trace, iterable: Any) -> Iterator[Any]:
 
 def collect(trace: Trace, iterable: Any, limit: int | None = None, complaint: str = "") -> list[Any]:
     """Return the slots of `list(iterable)`, or of its first `limit` items at least."""
-    iterable = operands.lift(iterable)
+    iterable = source_of(trace, iterable)
     kind = type(iterable)
     if (slots := None if isinstance(iterable, Symbolic) else _slots(trace, iterable)) is not None:
         return list(slots)
@@ -384,7 +403,13 @@ def collect(trace: Trace, iterable: Any, limit: int | None = None, complaint: st
     if limit is not None and not isinstance(iterable, Symbolic):
         return [item for _, item in zip(range(limit), pull(trace, iterable), strict=False)]
     result: list[Any] = own(trace, [])
-    for_each(trace, iterable, lambda item: sequences.append(trace, result, item), can_roll=limit is None)
+
+    def add(item: Any) -> Any:
+        sequences.append(trace, result, item)
+        is_full = limit is not None and len(result) >= limit and not is_ragged(result)
+        return BREAK if is_full else None
+
+    for_each(trace, iterable, add, can_roll=limit is None)
     return list(result)
 
 

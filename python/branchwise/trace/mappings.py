@@ -16,20 +16,23 @@ from branchwise.trace import (
     iteration,
     leaves,
     mutation,
+    native,
     numbers,
     operators,
     places,
     sequences,
+    stand_ins,
     templates,
 )
 from branchwise.trace.context import Flag, Trace, plainly
 from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
+from branchwise.trace.outside import item_location
 from branchwise.trace.symbolic import ABSENT, Choice, Symbolic, is_ragged, may_be_absent, needs_value
 from branchwise.trace.tensor import Tensor
 
 
-def _find(trace: Trace, mapping: Any, key: Any) -> Any:
+def find(trace: Trace, mapping: Any, key: Any) -> Any:
     """Return what a dict holds for a fixed key, which may be absent."""
     outside = trace.outside
     if outside.is_outside(mapping) and id(mapping) not in outside.shadows:
@@ -52,10 +55,12 @@ def look_up(
     """Return `found(mapping[key])`, or `missing(key)` where there is no such key."""
 
     def one_key(fixed: Any) -> Any:
+        if type(fixed) is tuple and not native.is_fixed(trace, fixed):
+            stand_ins.retry_for(trace, mapping)
         value = (
             _find_by_value(trace, mapping, fixed)
             if type(fixed) in (Number, Tensor)
-            else _find(trace, mapping, fixed)
+            else find(trace, mapping, fixed)
         )
         if type(value) is Choice and not may_be_absent(value):
             return found(value)
@@ -93,7 +98,7 @@ def get_item(trace: Trace, mapping: Any, key: Any) -> Any:
 
 
 def contains(trace: Trace, mapping: Any, key: Any) -> Any:
-    if not isinstance(key, (Symbolic, tuple)) and may_be_absent(value := _find(trace, mapping, key)):
+    if not isinstance(key, (Symbolic, tuple)) and may_be_absent(value := find(trace, mapping, key)):
         return numbers.number(flags.negate(trace, value.flag_of(ABSENT)))
     return look_up(trace, mapping, key, lambda _: True, lambda _: False)
 
@@ -145,15 +150,16 @@ def set_item(trace: Trace, mapping: Any, key: Any, value: Any) -> None:
 
     def one_key(fixed: Any) -> None:
         if value is ABSENT:
-            branches.require_present(trace, _find(trace, mapping, fixed), lambda: KeyError(fixed))
+            branches.require_present(trace, find(trace, mapping, fixed), lambda: KeyError(fixed))
         target = mapping
         if not mutation.may_skip_reading(trace, mapping):
-            if type(fixed) in (Number, Tensor):
+            if isinstance(fixed, (Symbolic, tuple)) and not native.is_fixed(trace, fixed):
+                stand_ins.retry_for(trace, mapping)
                 raise needs_value("this key", "a write to a dict")
             target = mutation.writable(trace, mapping)
             origin = trace.outside.origins.get(id(target), ("", None))
             if origin[0] == "static":
-                mutation.note_rewritten(trace, (id(origin[1]), fixed), value)
+                mutation.note_rewritten(trace, item_location(origin[1], fixed), value)
             store(trace, target, fixed, value)
         if value is ABSENT:
             mutation.replay(trace, target, _delete, fixed)
@@ -265,7 +271,7 @@ def _view(kind: str) -> Callable[..., Any]:
     def method(trace: Trace, mapping: Any, /) -> Any:
         view = getattr(trace.outside.contents(mapping), kind)()
         trace.dict_views[id(view)] = (view, trace.outside.contents(mapping), kind)
-        return view
+        return iteration.own(trace, view)
 
     return method
 

@@ -17,7 +17,20 @@ from typing import Any
 import numpy as np
 
 from branchwise import _engine
-from branchwise.trace import branches, calls, iteration, mutation, operands, places, structures, templates
+from branchwise.equivalents import EQUIVALENTS
+from branchwise.equivalents.containers import StandIn
+from branchwise.trace import (
+    attributes,
+    branches,
+    calls,
+    iteration,
+    mutation,
+    operands,
+    places,
+    stand_ins,
+    structures,
+    templates,
+)
 from branchwise.trace.context import DTYPE_CODES, Trace, plainly, refuse, running
 from branchwise.trace.structures import ATOMS, MUTABLE_CONTAINERS
 from branchwise.trace.symbolic import Mismatch, Symbolic, is_ragged
@@ -34,8 +47,14 @@ _LIBRARIES = frozenset(
 _VALUES = frozenset("builtins numpy collections decimal enum fractions functools pathlib re typing".split())
 _NEVER = frozenset("secrets uuid subprocess socket multiprocessing concurrent asyncio _socket".split())
 _STATEFUL = frozenset(
-    "urandom getrandom input exec eval locals globals seterr seterrcall breakpoint rvs".split()
+    "urandom getrandom input exec eval locals globals seterr seterrcall breakpoint rvs printoptions".split()
 )
+_CHANGING = frozenset(
+    "add append appendleft clear discard extend extendleft pop popleft remove reverse rotate update "
+    "__setitem__".split()
+)
+_OUTGROWING = ("factorial", "comb", "perm")
+_NOT_FIXED = (Symbolic, np.ndarray, _engine.VariableBase, StandIn)
 _MAX_DEPTH = 32
 CALLBACK_FIX = (
     "Run it on every call with `bw.callback(fn, result_spec, *args)`, or call it outside the function."
@@ -81,7 +100,19 @@ def _children(trace: Trace, value: Any) -> Any:
     if trace.life_of(value) is not None or type(value) is slice:
         parts = structures.take_apart(value)
         return parts[1] if parts else ()
+    if structures.shows_attributes(type(value)) and not runs_at_trace_time(type(value)):
+        return _attributes_as_seen(trace, value)
+    trace.outside.guard_items(value)
     return ()
+
+
+def _attributes_as_seen(trace: Trace, instance: Any) -> list[Any]:
+    """Return an outside object's attributes, guarded, since opaque code may read any of them."""
+    real, seen = structures.attributes_of(instance), attributes.all_of(trace, instance)
+    is_current = real.keys() == seen.keys() and all(
+        map(structures.same_constant, real.values(), seen.values())
+    )
+    return list(seen.values()) if is_current else [Symbolic()]
 
 
 def _walk(trace: Trace, value: Any) -> Iterator[Any]:
@@ -98,9 +129,7 @@ def _walk(trace: Trace, value: Any) -> Iterator[Any]:
 
 def is_fixed(trace: Trace, value: Any) -> bool:
     """Whether nothing in a value depends on the run."""
-    return not any(
-        isinstance(item, (Symbolic, np.ndarray, _engine.VariableBase)) for item in _walk(trace, value)
-    )
+    return not any(isinstance(item, _NOT_FIXED) for item in _walk(trace, value))
 
 
 def expose(trace: Trace, value: Any, depth: int = 0) -> Any:
@@ -175,11 +204,21 @@ def require_own_iterator(trace: Trace, iterator: Any, born: int | None) -> None:
 
 def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     package = package_of(function)
+    name = getattr(function, "__name__", "")
+    if package == "tqdm" and (isinstance(function, type) or name == "trange"):
+        return stand_ins.progress_bar(trace, name, args, kwargs)
+    if package == "threading" and name == "is_set":
+        trace.outside.guard_by_repeating(function, name_of(function))
     if package in _REPORTING and not isinstance(function, type):
         with suspended(trace):
             return adopt(trace, [plainly(function, *args, **kwargs)])
-    if package == "tqdm" and args:
-        return args[0]
+    if equivalent := EQUIVALENTS.get(name_of(function)):
+        owner = getattr(function, "__self__", None)
+        given = args if isinstance(owner, (type, types.ModuleType, type(None))) else (owner, *args)
+        if _needs_tracing(trace, package, (*given, *kwargs.values())):
+            if name in _OUTGROWING:
+                trace.take_risk()
+            return calls.call(trace, equivalent, given, kwargs)
     _require_repeatable(function, package)
     if _reads_settings(function, args) and is_fixed(trace, args):
         trace.outside.guard_by_repeating(functools.partial(function, *args, **kwargs), name_of(function))
@@ -190,6 +229,13 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         )
 
     return branches.split_all(trace, (*args, *kwargs.values()), run)
+
+
+def _needs_tracing(trace: Trace, package: str, arguments: tuple[Any, ...]) -> bool:
+    """Whether a call may depend on the run: by its arguments, by what they compute, or by where it is."""
+    may_be_written = bool(trace.region_starts) and package == "builtins"
+    takes_function = package == "itertools" or any(map(calls.is_converted, arguments))
+    return may_be_written or takes_function or not is_fixed(trace, arguments)
 
 
 @contextlib.contextmanager
@@ -214,7 +260,7 @@ def _reads_settings(function: Any, args: tuple[Any, ...]) -> bool:
 
 
 def _require_repeatable(function: Any, package: str) -> None:
-    is_known = package in sys.stdlib_module_names or package in _LIBRARIES or hasattr(function, "cache_info")
+    is_known = package in sys.stdlib_module_names or package in _LIBRARIES
     if callable(function) and (
         not is_known or package in _NEVER or getattr(function, "__name__", "") in _STATEFUL
     ):
@@ -234,23 +280,31 @@ class _Call:
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         trace, function = self.trace, self.function
         owner = getattr(function, "__self__", None)
+        if isinstance(owner, (set, collections.deque)) and self._is_beyond(owner, args):
+            stand_ins.retry_for(trace, owner)
         if isinstance(owner, MUTABLE_CONTAINERS):
             owner = trace.outside.contents(owner)
             function = getattr(owner, function.__name__)
-        moves_items = isinstance(owner, collections.deque) or package_of(function) == "itertools"
+        moves_items = (
+            isinstance(owner, (collections.deque, types.GeneratorType)) or package_of(function) == "itertools"
+        )
         args = tuple(self._prepare(arg, moves_items) for arg in args)
         kwargs = {name: self._prepare(arg, moves_items) for name, arg in kwargs.items()}
 
         watched = self._inspect((owner, args, tuple(kwargs.values())), owner, moves_items)
         try:
-            if hasattr(function, "cache_info"):
-                with suspended(trace):
-                    return plainly(function, *args, **kwargs)
             with np.errstate(all="ignore"):
                 box = [plainly(function, *args, **kwargs)]
         finally:
             self._account_for_writes(watched, owner)
         return self._adopt(box)
+
+    def _is_beyond(self, container: Any, args: tuple[Any, ...]) -> bool:
+        """Whether a real set or deque cannot follow this call of its method."""
+        trace, life = self.trace, self.trace.life_of(container)
+        if life and trace.predates_region(life.born) and self.function.__name__ in _CHANGING:
+            return True
+        return isinstance(container, set) and not is_fixed(trace, args)
 
     def _prepare(self, value: Any, moves_items: bool) -> Any:
         trace = self.trace
@@ -260,7 +314,7 @@ class _Call:
             )
         if calls.is_converted(value) and not hasattr(self.function, "__wrapped__"):
             return _Converting(trace, value)
-        value = expose(trace, value)
+        value = expose(trace, stand_ins.members_of(trace, value) if moves_items else value)
         return value if moves_items or is_fixed(trace, value) else self._concrete(value)
 
     def _concrete(self, value: Any) -> Any:
@@ -278,6 +332,8 @@ class _Call:
             return iteration.own(self.trace, concrete) if type(value) is list else concrete
         if is_fixed(self.trace, value):
             return value
+        if isinstance(value, StandIn):
+            raise stand_ins.unsupported(value, f"`{name_of(self.function)}`")
         raise refuse(
             f"`{name_of(self.function)}` is not supported on values that are known only at run time.",
             "Run it in Python on every call, with `bw.callback(fn, result_spec, *args)`.",
@@ -288,7 +344,7 @@ class _Call:
         trace, watched = self.trace, []
         for value in _walk(trace, values):
             life = trace.life_of(trace.outside.canonical(value))
-            if isinstance(value, Symbolic) and not moves_items:
+            if isinstance(value, StandIn) or (isinstance(value, Symbolic) and not moves_items):
                 raise refuse(
                     f"`{name_of(self.function)}` is not supported on values that are known only at run time.",
                     "Run it in Python on every call, with `bw.callback(fn, result_spec, *args)`.",

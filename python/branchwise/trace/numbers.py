@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -158,7 +159,50 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if op is None:
         names = " and ".join(repr(kind.__name__) for kind in kinds)
         raise TypeError(f"unsupported operand type(s) for {SYMBOLS[name]}: {names}")
+    if name in COMPARISONS and (exact := _compare_exactly(trace, op, left, right)) is not None:
+        return exact
+    if (
+        op in ("py_power", "py_left_shift")
+        and dtype == INT64
+        and type(right) is Number
+        and not _is_unit(left)
+    ):
+        trace.take_risk()
     return number(trace.emit(op, (value_of(trace, left, dtype), value_of(trace, right, dtype))))
+
+
+def _is_unit(value: Any) -> bool:
+    return type(value) is int and abs(value) == 1
+
+
+def _compare_exactly(trace: Trace, op: str, left: Any, right: Any) -> Any:
+    """Compare two numbers for which one dtype would not do. Return `None` for all others."""
+    kinds = (type_of(left), type_of(right))
+    if float not in kinds:
+        if all(type(side) is Number or side in INT64_RANGE for side in (left, right)):
+            return None
+        signs = [0 if type(side) is Number else 1 if side > 0 else -1 for side in (left, right)]
+        return bool(getattr(np, op)(*signs))
+    if int not in kinds or any(type(side) is not Number and _is_safe_bound(side) for side in (left, right)):
+        return None
+    floats = [value_of(trace, side, FLOAT64) for side in (left, right)]
+    whole, real = (left, right) if kinds[0] is int else (right, left)
+    # Where the two seem equal, what the integer lost in rounding decides.
+    if type(whole) is Number:
+        high = trace.emit("bitwise_and", (whole.value, trace.constant(-(2**32))))
+        low = trace.emit("subtract", (whole.value, high))
+        lost = (number(trace.cast(high, FLOAT64)) - real) + number(trace.cast(low, FLOAT64))
+    else:
+        lost = float(whole - int(float(whole)))
+    tie = [value_of(trace, side) for side in ((lost, 0.0) if kinds[0] is int else (0.0, lost))]
+    return number(
+        trace.emit("where", (trace.emit("equal", floats), trace.emit(op, tie), trace.emit(op, floats)))
+    )
+
+
+def _is_safe_bound(fixed: float) -> bool:
+    """Whether every integer compares with this as its nearest float does."""
+    return not 2**53 <= abs(fixed) < math.inf
 
 
 def unary(name: str, operand: Number) -> Any:

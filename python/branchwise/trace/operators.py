@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from branchwise import _engine, numpy_api
+from branchwise.equivalents.containers import Deque, StandIn
 from branchwise.trace import (
     attributes,
     branches,
@@ -22,9 +23,11 @@ from branchwise.trace import (
     numbers,
     operands,
     sequences,
+    stand_ins,
+    templates,
     text,
 )
-from branchwise.trace.context import DTYPE_CODES, Flag, Trace, plainly, refuse
+from branchwise.trace.context import BOOL, DTYPE_CODES, Flag, Trace, plainly, refuse
 from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
 from branchwise.trace.storage import Sharing
@@ -70,6 +73,7 @@ def truth(trace: Trace, value: Any) -> Flag:
         trace, value, "__len__"
     ):
         return truth(trace, length(trace, value))
+    trace.outside.guard_items(value)
     return kind is iteration.Stream or bool(plainly(bool, trace.outside.contents(value)))
 
 
@@ -122,15 +126,13 @@ def example_of(value: Any) -> Any:
         return np.ones((1,) * value.ndim, value.dtype) if value.is_array else value.dtype.type(1)
     if kind is Number:
         return value.type(1)
-    return (
-        ""
-        if kind is Text
-        else range(0)
-        if kind is iteration.Range
-        else iter(())
-        if kind is iteration.Stream
-        else value
-    )
+    if kind is Text:
+        return ""
+    if kind is iteration.Range:
+        return range(0)
+    if kind is iteration.Stream:
+        return (item for item in "")
+    return value.example() if isinstance(value, StandIn) else value
 
 
 def _overloaded(trace: Trace, attempts: list[tuple[Any, str, Any]]) -> Any:
@@ -151,6 +153,8 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     kinds = type(left), type(right)
     if Tensor in kinds and kinds[0] in _OPERANDS and kinds[1] in _OPERANDS:
         return settled(numpy_api.apply_operator(name, left, right))
+    if name == "add" and text.is_growing(left) and text.is_string(right):
+        return text.extended(trace, left, right)
     if kinds[0] in _UNDECIDED or kinds[1] in _UNDECIDED:
         return branches.split_all(trace, (left, right), lambda a, b: binary(trace, name, a, b), Mode.LOOSE)
     if _is_custom(left) or _is_custom(right):
@@ -271,6 +275,8 @@ def _matches(trace: Trace, first: Any, second: Any) -> Flag:
 
 
 def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
+    if text.is_string(left):
+        return binary(trace, name, left, right)
     if type(left) in _UNDECIDED or type(right) in _UNDECIDED:
         return branches.split_all(trace, (left, right), lambda a, b: in_place(trace, name, a, b), Mode.LOOSE)
     stem = name.rstrip("_")
@@ -333,9 +339,26 @@ def _is(trace: Trace, left: Any, right: Any) -> Any:
         return False
     elif type(example_of(left)) is np.bool_:
         return numbers.number(truth(trace, binary(trace, "eq", left, right)))
+    elif _may_be_passed_twice(trace, left, right):
+        (answer,) = templates.call_later(trace, _are_one, (left, right), [(BOOL, ())])
+        return numbers.number(answer)
     elif not _may_be_one_object(trace, operands.lift(left), operands.lift(right)):
         return trace.outside.canonical(left) is trace.outside.canonical(right)
     raise refuse("whether these two are the same object is known only at run time.", "Compare their values.")
+
+
+def _may_be_passed_twice(trace: Trace, left: Any, right: Any) -> bool:
+    """Whether one is a container argument, and the other is from outside too."""
+    outside = trace.outside
+    origins = [
+        outside.origins.get(id(side), ("static" if outside.is_outside(side) else "own",))[0]
+        for side in (left, right)
+    ]
+    return "object" in origins and set(origins) <= {"object", "static"}
+
+
+def _are_one(left: object, right: object) -> tuple[np.bool_]:
+    return (np.bool_(left is right),)
 
 
 def _may_be_one_object(trace: Trace, left: Any, right: Any) -> bool:
@@ -390,8 +413,10 @@ def for_numpy(trace: Trace, value: Any) -> Any:
         raise value.error()
     if isinstance(value, collections.deque):
         value = tuple(trace.outside.contents(value))
+    elif type(value) is Deque:
+        value = stand_ins.members_of(trace, value)
     if not isinstance(value, (list, tuple)):
-        return value
+        return as_integer(trace, value)
     slots = sequences.slots_of(trace, value)
     if set(map(type, slots)) <= ATOMS:
         return slots if isinstance(value, list) else tuple(slots)
@@ -399,6 +424,12 @@ def for_numpy(trace: Trace, value: Any) -> Any:
         return sequences.stacked(trace, tuple(slots))
     items = [branches.split(trace, slot, lambda item: for_numpy(trace, item), Mode.STRICT) for slot in slots]
     return items if isinstance(value, list) else tuple(items)
+
+
+def as_integer(trace: Trace, value: Any) -> Any:
+    """Return what an object's `__index__` gives if that is written in Python, and else the object."""
+    method = attributes.python_method(trace, value, "__index__") if _is_custom(value) else None
+    return calls.call(trace, method, (), {}) if method else value
 
 
 def _with_key(trace: Trace, key: Any, action: Callable[[Any], Any]) -> Any:
@@ -438,8 +469,16 @@ def get_item(trace: Trace, container: Any, key: Any) -> Any:
     if isinstance(container, dict):
         return mappings.get_item(trace, container, key)
     if isinstance(container, (list, tuple)):
-        return branches.split(trace, key, lambda fixed: sequences.get_item(trace, container, fixed))
-    if isinstance(container, (str, range)) and type(key) in (Number, Tensor):
+        return branches.split(
+            trace, as_integer(trace, key), lambda at: sequences.get_item(trace, container, at)
+        )
+    if (
+        type(container) in (range, iteration.Range)
+        and is_numeric(key)
+        and not native.is_fixed(trace, (container, key))
+    ):
+        return _range_item(trace, container, numpy_api.as_index(key))
+    if isinstance(container, str) and type(key) in (Number, Tensor):
         return sequences.get_item(trace, tuple(container), key)
     if isinstance(container, collections.deque) and type(key) is not slice:
         return get_item(trace, tuple(trace.outside.contents(container)), key)
@@ -448,6 +487,12 @@ def get_item(trace: Trace, container: Any, key: Any) -> Any:
     if isinstance(container, np.generic):
         return get_item(trace, operands.constant(container), key)
     return native.call(trace, operator.getitem, (container, key), {})
+
+
+def _range_item(trace: Trace, bounds: Any, index: Any) -> Any:
+    size = length(trace, bounds)
+    operands.check((index < size) & (index >= -size), IndexError, "range object index out of range")
+    return iteration.range_item(trace, bounds, index + size * (index < 0))
 
 
 def set_item(trace: Trace, container: Any, key: Any, value: Any) -> None:
@@ -471,7 +516,9 @@ def set_item(trace: Trace, container: Any, key: Any, value: Any) -> None:
     elif isinstance(container, dict):
         mappings.set_item(trace, container, key, value)
     elif isinstance(container, list):
-        branches.split(trace, key, lambda fixed: sequences.set_item(trace, container, fixed, value))
+        branches.split(
+            trace, as_integer(trace, key), lambda at: sequences.set_item(trace, container, at, value)
+        )
     elif hook := getattr(container, "__setitem__" if extra else "__delitem__", None):
         native.call(trace, hook, (key, *extra), {})
     else:

@@ -7,6 +7,9 @@ trace's copy of a container.
 from __future__ import annotations
 
 import copy
+import functools
+import types
+from array import ArrayType
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -25,6 +28,9 @@ from branchwise.trace.symbolic import ABSENT, Symbolic
 from branchwise.trace.tensor import Tensor
 
 MAX_NESTING = 64
+# Compiled containers that can change, and have no shadows.
+_DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+_WINDOWS = frozenset({bytearray, memoryview, ArrayType, types.MappingProxyType, *_DICT_VIEWS})
 _GUARDED_ONE_BY_ONE = 256  # In a longer container, numbers are always constants.
 
 
@@ -36,6 +42,11 @@ def to_array(value: Any) -> Any:
 def same_keys(table: dict[Any, Any]) -> Pattern:
     """Return the pattern of a dict with these keys, whatever it holds."""
     return ("dict", type(table), tuple(table), [("any",)] * len(table))
+
+
+def item_location(container: object, key: Any) -> Hashable:
+    """Identify a container's item, apart from an attribute of the same name."""
+    return ("item", id(container), key) if type(container).__dictoffset__ else (id(container), key)
 
 
 def _is_supported(dtype: np.dtype[Any]) -> bool:
@@ -76,12 +87,17 @@ class Outside:
         """Guard state that only Python code can read, at the price of running that on every call."""
         self.guard("value", read, None, ("test", _SameAnswer(read)), name)
 
+    def guard_items(self, value: Any) -> None:
+        """Guard what a compiled container holds, if it is from outside and of a kind that can change."""
+        if type(value) in _WINDOWS and self.is_outside(value) and id(value) not in self.trace.dict_views:
+            self.guard_by_repeating(functools.partial(_items_of, value), self.name_of(value))
+
     def name_of(self, value: object) -> str:
         return self.names.get(id(value)) or type(value).__name__
 
     def read(self, kind: str, holder: object, key: Any, found: Any, name: str) -> Any:
         """Return the traced form of `found`, which is what a guard of that kind reads now."""
-        location = (id(holder), key)
+        location = item_location(holder, key) if kind == "item" else (id(holder), key)
         self.require_known(location)
         if location not in self.overlay:
             if isinstance(found, Symbolic):
@@ -126,12 +142,14 @@ class Outside:
                 return self.keep(("instance", kind), stand_in), stand_in
         elif self._is_walked(value, location, is_argument):
             return self._describe_structure(value, location, name, is_argument, depth)
-        elif is_foreign_array(value):
+        elif is_foreign_array(value) and not callable(value):
             array = to_array(value)
             if is_argument or _is_supported(array.dtype):
                 dtype, dims = checked_dtype(array.dtype), self._dims(array.shape, location)
                 index, tensor = input_array(self.trace, dtype, dims, name)
                 return ("foreign", index, kind, dtype, dims, to_array), tensor
+        if id(value) not in self.names and structures.is_python_class(kind) and not isinstance(value, type):
+            self.guard("value", value, None, ("instance", kind), f"the class of {name}")  # A reload sets it.
         self.names.setdefault(id(value), name)
         return ("static", value), value
 
@@ -302,6 +320,10 @@ class Outside:
         self.origins[id(shadow)] = ("static", container)
         self.names[id(shadow)] = name
         self.trace.register(shadow, born=0)
+
+
+def _items_of(container: Any) -> tuple[Any, ...]:
+    return tuple(container.items() if type(container) is types.MappingProxyType else container)
 
 
 class _SameAnswer:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from branchwise.equivalents.containers import StandIn
 from branchwise.errors import SignatureError
 from branchwise.trace import branches, flags, forms, iteration, leaves, operands, structures
 from branchwise.trace.context import Flag, Trace, refuse
@@ -40,7 +41,7 @@ class _Padder:
         is_own = isinstance(value, tuple) or trace.life_of(value) is not None
         is_kept = present is True and id(value) in trace.outside.origins
         parts = structures.take_apart(value) if is_own and not is_kept and depth < 200 else None
-        if parts is None or parts[0].kind in ("text", "slice") or isinstance(value, BaseException):
+        if parts is None or parts[0].kind in ("text", "slice") or isinstance(value, (BaseException, StandIn)):
             return value if present is True or type(value) is Run else self._or_else(present, value, None)
 
         blueprint, items = parts

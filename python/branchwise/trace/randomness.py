@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import random
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from branchwise.trace.symbolic import Symbolic
 from branchwise.trace.tensor import Tensor
 
 _FACTORIES = frozenset("default_rng Generator RandomState MT19937 PCG64 PCG64DXSM Philox SFC64".split())
+_UNSUPPORTED = ("spawn", "get_state", "getstate", "bytes", "randbytes")
 # A run-time size is tried with these, to see which sizes of the result follow it.
 _TRIAL_SIZES = (3, 4)
 # Factors for a made-up first argument, and for the later ones.
@@ -79,16 +81,10 @@ def draw(trace: Trace, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     # `np.random.seed` alone is no method of the generator that NumPy's functions share.
     bound: Any = method if hasattr(method, "__self__") else np.random.random
     generator, name = bound.__self__, method.__name__
-    if "out" in kwargs or name in (
-        "spawn",
-        "get_state",
-        "getstate",
-        "bytes",
-        "randbytes",
-        "choices",
-        "sample",
-    ):
+    if "out" in kwargs or name in _UNSUPPORTED:
         raise refuse(f"this use of a generator's `{name}` is not supported.", native.CALLBACK_FIX)
+    if name in ("sample", "choices") and isinstance(generator, random.Random):
+        return _pick_several(trace, generator, name, *args, **kwargs)
     if name == "shuffle" or (name == "choice" and isinstance(generator, random.Random)):
         return _reorder(trace, generator, name, args, kwargs)
 
@@ -210,3 +206,27 @@ def _reorder(trace: Trace, generator: Any, name: str, args: tuple[Any, ...], kwa
         )
         sequences.set_item(trace, target, slice(None), shuffled)
     return None
+
+
+def _picked_positions(name: str, keywords: tuple[str, ...], generator: Any, count: int, *values: Any) -> Any:
+    return (np.array(_call(getattr(generator, name), keywords, (range(count), *values)), np.int64),)
+
+
+def _pick_several(trace: Trace, generator: Any, name: str, population: Any, *args: Any, **kwargs: Any) -> Any:
+    """Trace Python's `sample` or `choices`, by drawing the same stream over positions."""
+    example = operators.example_of(population)
+    if name == "sample" and not isinstance(example, Sequence):
+        plainly(random.Random().sample, example, 0)  # Raises.
+    wanted = args[0] if name == "sample" and args else kwargs.get("k", 1)
+    spec = (np.dtype(np.int64), (max(wanted, 0) if type(wanted) is int else -1,))
+    host = functools.partial(_picked_positions, name, tuple(kwargs))
+    arguments = (generator, operators.length(trace, population), *args, *kwargs.values())
+    trace.raised_types += [ValueError, IndexError]
+    positions = Tensor.array(*templates.call_later(trace, host, arguments, [spec]))
+    picked: list[Any] = iteration.own(trace, [])
+
+    def pick(position: Tensor) -> None:
+        sequences.append(trace, picked, operators.get_item(trace, population, numbers.number(position.value)))
+
+    iteration.for_each(trace, positions, pick)
+    return picked

@@ -59,7 +59,7 @@ join_text = _located(text.join_text)
 format_field = _located(text.format_field)
 comprehension = _located(streams.comprehension)
 make_set = _located(lambda trace, items: streams.make_set(trace, tuple(items)))
-make_dict = _located(mappings.from_pairs)
+make_dict = _located(streams.make_dict)
 splice = _located(iteration.collect)
 spread = _located(iteration.fixed_items)
 spread_items = _located(mappings.pairs_of)
@@ -186,7 +186,7 @@ def exception(value: Any) -> Any:
 
 
 def known(test: Any) -> bool:
-    return streams.known(operators.truth(here(), test), "a generator function (build a list instead)")
+    return streams.known(operators.truth(here(), test), "a generator that is advanced step by step")
 
 
 def iterate(iterable: Any) -> Iterator[Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from branchwise.trace import attributes, calls, iteration, names, operators, structures
 from branchwise.trace.context import Trace, plainly, refuse
-from branchwise.trace.symbolic import ABSENT, Choice, Symbolic, Text, UnconvertedUseError
+from branchwise.trace.symbolic import ABSENT, Choice, Symbolic, Text
 
 _WRITES_OUTSIDE = ("STORE_GLOBAL", "DELETE_GLOBAL")
 # What converted code does differently, and a stand-in cannot.
@@ -57,7 +57,7 @@ class _StandIn:
         return hash(self._target)
 
     def __format__(self, specification: str) -> str:
-        raise refuse("an outside object cannot be formatted here.", kind=UnconvertedUseError)
+        raise refuse("an outside object cannot be formatted here.", "Define the function in a file.")
 
     @property
     def dtype(self) -> Any:  # Lets a scalar type serve as a dtype.
@@ -115,9 +115,7 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
             or instruction.opname in _WRITES_OUTSIDE + _CATCHES
             or instruction.opname.startswith("FORMAT_")
         ):
-            raise refuse(
-                f"{trace.missing_source}, and is more than straight-line code.", kind=UnconvertedUseError
-            )
+            raise refuse(f"{trace.missing_source}, and is more than straight-line code.")
 
     namespace = _Globals(__builtins__=builtins, __name__=function.__globals__.get("__name__"))
     for instruction in instructions:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any
 
 from branchwise import numpy_api
+from branchwise.equivalents import containers
+from branchwise.equivalents import iterables as equivalents
 from branchwise.errors import TraceError
 from branchwise.trace import (
     attributes,
     branches,
     calls,
     flags,
+    forms,
     iteration,
     mappings,
     native,
@@ -23,6 +27,7 @@ from branchwise.trace import (
     places,
     sequences,
     sites,
+    stand_ins,
 )
 from branchwise.trace.context import Trace, plainly
 from branchwise.trace.forms import Mode
@@ -90,6 +95,8 @@ def comprehension(trace: Trace, kind: str, first: Any, scope: Any) -> Any:
         return make_list(trace, stream)
     if kind == "set":
         return make_set(trace, stream)
+    if stand_ins.is_wanted(trace):
+        return calls.call(trace, containers.Dict, (stream,), {})
     result = mappings.from_pairs(trace, ())
     iteration.for_each(trace, stream, lambda pair: mappings.set_item(trace, result, *pair), can_roll=False)
     return result
@@ -114,11 +121,39 @@ def _new_tuple(trace: Trace, kind: type, iterable: Any = (), /) -> Any:
 
 @override(set)
 def make_set(trace: Trace, iterable: Any = (), /) -> Any:
-    return iteration.own(trace, plainly(set, iteration.fixed_items(trace, iterable, "a set")))
+    site, is_wanted = trace.site, stand_ins.is_wanted(trace)
+    items = tuple(iteration.collect(trace, stand_ins.members_of(trace, iterable, in_order=False)))
+    trace.site = site
+    if is_wanted or any(
+        isinstance(item, (Symbolic, tuple)) and not native.is_fixed(trace, item) for item in items
+    ):
+        if trace.speculating and not is_wanted:
+            raise needs_value("an item", "a set")
+        return calls.call(trace, containers.Set, (items,), {})
+    return iteration.own(trace, plainly(set, items))
+
+
+@override(collections.deque)
+def _make_deque(trace: Trace, iterable: Any = (), maxlen: Any = None) -> Any:
+    site, is_wanted = trace.site, stand_ins.is_wanted(trace)
+    items = tuple(iteration.collect(trace, iterable))
+    trace.site = site
+    if is_wanted or is_ragged(items) or isinstance(maxlen, Symbolic):
+        return calls.call(trace, containers.Deque, (items, maxlen), {})
+    return iteration.own(trace, plainly(collections.deque, items, maxlen))
+
+
+def make_dict(trace: Trace, pairs: Any) -> Any:
+    """Trace a dict display."""
+    if stand_ins.is_wanted(trace):
+        return calls.call(trace, containers.Dict, (tuple(pairs),), {})
+    return mappings.from_pairs(trace, pairs)
 
 
 @override(dict)
-def _make_dict(trace: Trace, source: Any = (), /, **more: Any) -> Any:
+def _dict(trace: Trace, source: Any = (), /, **more: Any) -> Any:
+    if stand_ins.is_wanted(trace) or isinstance(source, containers.Dict):
+        return calls.call(trace, containers.Dict, (source,), more)
     result = mappings.copied(trace, source) if type(source) is dict else mappings.from_pairs(trace, ())
     mappings.update(trace, result, () if type(source) is dict else source, **more)
     return result
@@ -133,7 +168,7 @@ def _range(trace: Trace, *bounds: Any) -> Any:
 
 
 def _one_index(trace: Trace, value: Any) -> Any:
-    return branches.split(trace, value, numpy_api.as_index)
+    return branches.split(trace, operators.as_integer(trace, value), numpy_api.as_index)
 
 
 @override(itertools.count)
@@ -148,7 +183,7 @@ def _over(trace: Trace, indexed: Indexed) -> Stream:
 
 
 def _all_indexed(trace: Trace, iterables: Any) -> list[Indexed] | None:
-    found = [iteration.as_indexed(trace, operands.lift(iterable)) for iterable in iterables]
+    found = [iteration.as_indexed(trace, iteration.source_of(trace, iterable)) for iterable in iterables]
     if None in found or not found:
         return None
     for iterable in iterables:
@@ -353,6 +388,8 @@ def _all(trace: Trace, iterable: Any, /) -> Any:
 def _extreme(trace: Trace, builtin: Any, comparison: str, args: Any, key: Any, default: Any) -> Any:
     if not args or (len(args) > 1 and default is not ABSENT):
         plainly(builtin, *[0] * len(args), default=None)
+    if len(args) == 1:
+        args = (stand_ins.members_of(trace, args[0], in_order=key is not None),)
     if key is None and type(args[0]) is not Stream and native.is_fixed(trace, args) and default is ABSENT:
         return native.call(trace, builtin, args, {})
 
@@ -394,13 +431,13 @@ def sort(trace: Trace, iterable: Any, /, *, key: Any = None, reverse: Any = Fals
         _, table, kind = trace.dict_views.get(id(iterable), (None, iterable, "keys"))
         items = mappings.entries(trace, table, kind, in_order=key is not None)
     else:
-        items = iteration.collect(trace, iterable)
+        items = iteration.collect(trace, stand_ins.members_of(trace, iterable, in_order=key is not None))
     is_reversed = known(operators.truth(trace, reverse), "`sorted`")
 
     def by_fixed_keys(present: list[Any]) -> Any:
         keys = present if key is None else [calls.call(trace, key, (item,), {}) for item in present]
         firsts = [k[0] if type(k) is tuple and k else k for k in keys]
-        if any(isinstance(first, Symbolic) for first in firsts):
+        if any(isinstance(first, Symbolic) for first in firsts) or _compare_in_python(trace, firsts):
             return _sort_at_run_time(trace, present, keys, is_reversed)
         exposed = [native.expose(trace, k) for k in keys]
         order = plainly(sorted, range(len(keys)), key=exposed.__getitem__, reverse=is_reversed)
@@ -412,12 +449,20 @@ def sort(trace: Trace, iterable: Any, /, *, key: Any = None, reverse: Any = Fals
     return sequences.with_definite_items(trace, tuple(items), by_fixed_keys, "`sorted`")
 
 
+def _compare_in_python(trace: Trace, keys: list[Any]) -> bool:
+    return any(attributes.python_method(trace, key, "__lt__") for key in keys)
+
+
+def _is_number(key: Any) -> bool:
+    return type(key.form) is forms.Scalar if type(key) is Run else operators.is_numeric(key)
+
+
 def _sort_at_run_time(trace: Trace, items: list[Any], keys: list[Any], is_reversed: bool) -> Any:
-    if any(type(key) is not Run and not operators.is_numeric(key) for key in keys):
-        raise needs_value("the order of these items", "`sorted` with keys that are not numbers")
+    if not all(map(_is_number, keys)):
+        if Run not in set(map(type, keys)) and not _compare_in_python(trace, keys):
+            items, keys = [sequences.as_run(trace, items)], [sequences.as_run(trace, keys)]
+        return calls.call(trace, equivalents.sort_by_insertion, (tuple(items), tuple(keys), is_reversed), {})
     values = sequences.stacked(trace, tuple(keys)) if is_ragged(keys) else numpy_api.as_tensor(keys)
-    if values.ndim != 1:
-        raise needs_value("the order of these items", "`sorted` with keys that are not numbers")
     message = "{}: `sorted` met a NaN, whose place depends on Python's algorithm. Use `np.sort`."
     operands.check((values == values).all(), TraceError, message, sites.label(trace.site))
     order = values[::-1].argsort() if is_reversed else values.argsort()

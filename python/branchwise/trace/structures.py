@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 from collections.abc import Callable, Sequence
-from types import MemberDescriptorType, SimpleNamespace
+from types import BuiltinMethodType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from branchwise.trace.symbolic import ABSENT, Marker, Return, Text
 ATOMS = frozenset({int, float, bool, str, bytes, complex, type(None), type(Ellipsis), range, Marker})
 DICTS = frozenset({dict, collections.OrderedDict, collections.defaultdict, collections.Counter})
 MUTABLE_CONTAINERS = (list, dict, set, collections.deque)
+BOUND_METHODS = (MethodType, BuiltinMethodType)
 
 _HEAP_TYPE = 1 << 9
 _IMMUTABLE_TYPE = 1 << 8
@@ -92,6 +93,20 @@ def _is_generator_type(kind: type) -> bool:
         and base.__name__ in ("Generator", "RandomState", "Random")
         for base in kind.__mro__
     )
+
+
+# What compiled code calls on an object that it is handed.
+_PROTOCOLS = frozenset(
+    f"__{name}__" for name in "eq lt gt hash add radd mul rmul float int index round bool fspath".split()
+)
+
+
+@_cached
+def shows_attributes(kind: type) -> bool:
+    """Whether compiled code that is handed an instance may come to depend on its attributes."""
+    if not is_record_type(kind) or kind.__module__.startswith("branchwise"):
+        return False
+    return any(not _PROTOCOLS.isdisjoint(vars(base)) for base in kind.__mro__[:-1])
 
 
 def read_slot(member: Any, instance: object) -> Any:
@@ -202,4 +217,4 @@ def same_constant(first: Any, second: Any) -> bool:
         return repr(first) == repr(second)
     if isinstance(first, np.generic):
         return bool(first.tobytes() == second.tobytes())
-    return (kind in ATOMS or isinstance(first, np.dtype)) and bool(first == second)
+    return (kind in ATOMS or kind in BOUND_METHODS or isinstance(first, np.dtype)) and bool(first == second)

@@ -27,15 +27,10 @@ class Marker(enum.Enum):
 ABSENT, DEAD, BREAK, CONTINUE = Marker
 
 
-class UnconvertedUseError(TraceError):
-    """Code that was not converted asked for a value that is known only at run time."""
-
-
 def needs_value(what: str, use: str) -> TraceError:
     return refuse(
         f"{what} is known only at run time, but {use} needs it while tracing.",
         "Compute it from Python values or fixed shapes, or move this step into `bw.callback`.",
-        kind=UnconvertedUseError,
     )
 
 

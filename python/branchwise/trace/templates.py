@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Template, Value
-from branchwise.trace import flags, forms, leaves, structures
+from branchwise.equivalents.containers import Collection, StandIn
+from branchwise.trace import flags, forms, leaves, stand_ins, structures
 from branchwise.trace.context import Trace, refuse
 from branchwise.trace.numbers import Number
 from branchwise.trace.places import cell_contents
@@ -185,6 +186,10 @@ class TemplateWriter:
 
     def _structure(self, value: Any, blueprint: Blueprint, items: tuple[Any, ...]) -> Template:
         trace = self.trace
+        if isinstance(value, StandIn) and (
+            self.purpose is Purpose.STORE or not isinstance(value, Collection)
+        ):
+            raise stand_ins.unsupported(value, "keeping it after the call")
         written = [self._write(item) for item in items]
         if blueprint.kind == "dict" and id(value) in trace.unordered:
             ranks = trace.dict_orders.get(id(value))
@@ -261,7 +266,8 @@ def structure_template(blueprint: Blueprint, items: list[Template]) -> Template:
     template = ("dict", blueprint.keys, items)
     if blueprint.type is dict:
         return template
-    return ("call", functools.partial(structures.from_items, blueprint), [template])
+    built = ("call", functools.partial(structures.from_items, blueprint), [template])
+    return ("call", blueprint.type.to_real, [built]) if issubclass(blueprint.type, Collection) else built
 
 
 def _item_template(form: forms.Form | None, positions: Iterator[int]) -> Template:

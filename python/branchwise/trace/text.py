@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +19,7 @@ from branchwise.trace.symbolic import Choice, Mismatch, Symbolic, Text, needs_va
 from branchwise.trace.tensor import Tensor
 
 _CONVERSIONS: dict[str, Callable[[Any], str]] = {"s": str, "r": repr, "a": ascii}
+_MAX_STRINGS = 16  # A string that may be more than this many is made at run time.
 _STRING_METHODS = frozenset(
     "capitalize center format join ljust lower lstrip replace rjust rstrip strip title upper zfill".split()
 )
@@ -26,13 +29,42 @@ def apply(trace: Trace, function: Callable[..., str], *parts: Any) -> Any:
     """Return the string `function(*parts)`: now if the parts are known, else as a `Text`."""
     if native.is_fixed(trace, parts):
         return plainly(function, *(native.expose(trace, part) for part in parts))
-    if all(type(part) is str or _is_one_of_strings(part) for part in parts) and len(parts) < 6:
+    are_strings = all(type(part) is str or _is_one_of_strings(part) for part in parts)
+    if are_strings and math.prod(len(part.options) for part in parts if type(part) is Choice) <= _MAX_STRINGS:
         return branches.split_all(trace, parts, lambda *fixed: plainly(function, *fixed))
     return Text(function, tuple(_snapshot(trace, part) for part in parts))
 
 
 def _is_one_of_strings(value: Any) -> bool:
     return type(value) is Choice and all(type(option) is str for _, option in value.options)
+
+
+def is_string(value: Any) -> bool:
+    """Whether this is a string on every path."""
+    options = [option for _, option in value.options] if type(value) is Choice else [value]
+    return all(type(option) in (str, Text) for option in options)
+
+
+def is_growing(value: Any) -> bool:
+    """Whether this is a string with too many possible values to trace each."""
+    if type(value) is not Choice:
+        return type(value) is Text
+    has_text = any(type(option) is Text for _, option in value.options)
+    return is_string(value) and (has_text or len(value.options) > _MAX_STRINGS)
+
+
+def extended(trace: Trace, string: Any, tail: Any) -> Any:
+    """Return `string + tail` as a flat tuple of pieces, which a loop can lengthen."""
+
+    def extend(option: Any) -> Text:
+        is_pieces = type(option) is Text and option.function is _join_pieces
+        return Text(_join_pieces, ((*(option.parts[0] if is_pieces else [option]), tail),))
+
+    return branches.split(trace, string, extend)
+
+
+def _join_pieces(pieces: tuple[str, ...]) -> str:
+    return "".join(pieces)
 
 
 def _snapshot(trace: Trace, value: Any) -> Any:
@@ -47,6 +79,8 @@ def _snapshot(trace: Trace, value: Any) -> Any:
     if type(value) is Choice:
         return Choice([(flag, _snapshot(trace, option)) for flag, option in value.options])
     value = trace.outside.contents(value)
+    if trace.outside.is_outside(value) and structures.shows_attributes(type(value)):
+        value = calls.call(trace, copy.copy, (value,), {})
     is_copied = isinstance(value, tuple) or trace.life_of(value) is not None
     parts = structures.take_apart(value) if is_copied else None
     if parts is None:

@@ -1,0 +1,197 @@
+"""Functions that search, combine or visit items."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from branchwise.equivalents.registry import instead_of
+
+
+def position_of(items: Any, wanted: Any) -> int:
+    """Return where `wanted` first is, or -1."""
+    for position, item in enumerate(items):
+        if wanted in (item,):
+            return position
+    return -1
+
+
+@instead_of("list.index", "tuple.index")
+def index(items: Any, wanted: Any, start: int = 0, stop: int | None = None, /) -> int:
+    position = position_of(items[start:stop], wanted)
+    if position < 0:
+        is_tuple = isinstance(items, tuple)
+        raise ValueError("tuple.index(x): x not in tuple" if is_tuple else f"{wanted!r} is not in list")
+    return position + len(items[:start])
+
+
+@instead_of("list.count", "tuple.count")
+def count(items: Any, wanted: Any, /) -> int:
+    return sum(wanted in (item,) for item in items)
+
+
+@instead_of("list.remove")
+def remove(items: list[Any], wanted: Any, /) -> None:
+    position = position_of(items, wanted)
+    if position < 0:
+        raise ValueError("list.remove(x): x not in list")
+    del items[position]
+
+
+def _partition_point(items: Any, low: int, high: int | None, is_before: Any) -> int:
+    if low < 0:
+        raise ValueError("lo must be non-negative")
+    end = len(items) if high is None else high
+    while low < end:
+        middle = (low + end) // 2
+        if is_before(items[middle]):
+            low = middle + 1
+        else:
+            end = middle
+    return low
+
+
+@instead_of("bisect.bisect_left")
+def bisect_left(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> int:
+    return _partition_point(a, lo, hi, lambda item: (item if key is None else key(item)) < x)
+
+
+@instead_of("bisect.bisect_right")
+def bisect_right(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> int:
+    return _partition_point(a, lo, hi, lambda item: not x < (item if key is None else key(item)))
+
+
+def sort_by_insertion(items: Any, keys: Any, is_reversed: bool) -> list[Any]:
+    """Sort stably, by keys that need only `<`."""
+    order: list[int] = []
+
+    def insert(position: int, key: Any) -> None:
+        def stays_before(other: int) -> bool:
+            return not (keys[other] < key if is_reversed else key < keys[other])
+
+        order.insert(_partition_point(order, 0, None, stays_before), position)
+
+    for position, key in enumerate(keys):
+        insert(position, key)
+    return [items[position] for position in order]
+
+
+@instead_of("itertools.chain")
+def chain(*iterables: Any) -> Iterator[Any]:
+    for iterable in iterables:
+        yield from iterable
+
+
+@instead_of("chain.from_iterable")
+def chain_from_iterable(iterables: Any, /) -> Iterator[Any]:
+    for iterable in iterables:
+        yield from iterable
+
+
+@instead_of("itertools.accumulate")
+def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    total = initial
+    if initial is not None:
+        yield initial
+    for item in iterable:
+        total = item if total is None else (func or operator.add)(total, item)
+        yield total
+
+
+@instead_of("itertools.takewhile")
+def takewhile(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+    for item in iterable:
+        if not predicate(item):
+            break
+        yield item
+
+
+@instead_of("itertools.dropwhile")
+def dropwhile(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+    has_started = False
+    for item in iterable:
+        has_started = has_started or not predicate(item)
+        if has_started:
+            yield item
+
+
+@instead_of("itertools.compress")
+def compress(data: Any, selectors: Any) -> Iterator[Any]:
+    return (item for item, is_selected in zip(data, selectors, strict=False) if is_selected)
+
+
+@instead_of("itertools.starmap")
+def starmap(function: Any, iterable: Any, /) -> Iterator[Any]:
+    return (function(*arguments) for arguments in iterable)
+
+
+@instead_of("itertools.pairwise")
+def pairwise(iterable: Any, /) -> Iterator[Any]:
+    previous, has_started = None, False
+    for item in iterable:
+        if has_started:
+            yield previous, item
+        previous, has_started = item, True
+
+
+@instead_of("numpy.ndindex")
+def ndindex(*shape: Any) -> Iterator[tuple[int, ...]]:
+    sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    if any(size < 0 for size in sizes):
+        raise ValueError("negative dimensions are not allowed")
+    return _indices(sizes)
+
+
+def _indices(sizes: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    if not sizes:
+        yield ()
+        return
+    for first in range(sizes[0]):
+        for rest in _indices(sizes[1:]):
+            yield first, *rest
+
+
+@instead_of("numpy.ndenumerate")
+def ndenumerate(arr: Any) -> Iterator[Any]:
+    array = np.asarray(arr)
+    return ((at, array[at]) for at in _indices(array.shape))
+
+
+@instead_of("numpy.fromiter")
+def fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
+    items = list(iter) if count < 0 else [item for _, item in zip(range(count), iter, strict=False)]
+    if len(items) < count:
+        raise ValueError(f"iterator too short: Expected {count} but iterator had only {len(items)} items.")
+    return np.array(items, dtype)
+
+
+@instead_of("numpy.apply_along_axis")
+def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    lanes = np.moveaxis(np.asarray(arr), axis, -1)
+    if 0 in lanes.shape[:-1]:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    results = np.stack([np.array(func1d(lanes[at], *args, **kwargs)) for at in _indices(lanes.shape[:-1])])
+    results = results.reshape(*lanes.shape[:-1], *results.shape[1:])
+    kept, before = lanes.ndim - 1, axis % lanes.ndim
+    return results.transpose(*range(before), *range(kept, results.ndim), *range(before, kept))
+
+
+@instead_of("numpy.iterable")
+def is_iterable(y: Any) -> bool:
+    if isinstance(y, (np.ndarray, np.generic)):
+        return y.ndim > 0
+    return hasattr(y, "__iter__") or hasattr(y, "__getitem__")
+
+
+def to_list(array: Any) -> Any:
+    """Return `array.tolist()`."""
+    return [to_list(row) for row in array] if array.ndim else array.item()
+
+
+def memoized(memory: dict[Any, Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Do what a `functools.cache` does."""
+    key = (args, tuple(kwargs.items()))
+    if key not in memory:
+        memory[key] = function(*args, **kwargs)
+    return memory[key]

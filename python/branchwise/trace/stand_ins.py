@@ -1,0 +1,58 @@
+"""Decides when a set, deque or dict must be traced as one of `equivalents.containers`.
+
+A real one serves until the function does what it cannot follow. The trace then starts again, and the line
+that made the container makes a stand-in.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from branchwise.equivalents.containers import ProgressBar, Set, StandIn
+from branchwise.errors import TraceError
+from branchwise.trace import attributes, calls, sites
+from branchwise.trace.context import Trace, refuse
+from branchwise.trace.hints import Retry
+
+
+def is_wanted(trace: Trace) -> bool:
+    """Whether the container that the current line makes should be a stand-in."""
+    return sites.key_of(trace.site) in trace.hints.stood_in
+
+
+def retry_for(trace: Trace, container: Any) -> None:
+    """Start again if a stand-in for this container is still untried. A rolled loop unrolls first."""
+    life = trace.life_of(container)
+    if life is None or id(container) in trace.outside.origins or trace.speculating:
+        return
+    if (key := sites.key_of(life.site)) not in trace.hints.stood_in:
+        trace.hints.stood_in.add(key)
+        raise Retry
+
+
+def members_of(trace: Trace, value: Any, *, in_order: bool = True) -> Any:
+    """Return what iteration over a stand-in visits, and any other value unchanged."""
+    if not isinstance(value, StandIn):
+        return value
+    if type(value) is Set and in_order:
+        raise refuse(
+            "this needs the order of a set whose items are known only at run time.",
+            "Use `sorted()` of it, or keep a list.",
+        )
+    return members_of(trace, attributes.get_own(trace, value, "members"))
+
+
+def unsupported(stand_in: StandIn, use: str) -> TraceError:
+    if type(stand_in) is ProgressBar:
+        return refuse(f"a graph does not support {use} for a progress bar.", "Count the passes yourself.")
+    return refuse(
+        f"a graph does not support {use} for a {stand_in.real_type.__name__} that changes at run time.",
+        "Use a list or an array instead.",
+    )
+
+
+def progress_bar(trace: Trace, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Trace a call of `tqdm` or `trange`."""
+    if name == "trange":
+        args = (calls.call(trace, range, args, {}),)
+    return calls.call(trace, ProgressBar, args, kwargs)

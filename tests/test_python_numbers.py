@@ -1,0 +1,112 @@
+"""Python numbers keep Python's answers when they are known only at run time."""
+
+import math
+
+import numpy as np
+import pytest
+from oracle import check
+
+import branchwise as bw
+
+ARRAYS = [np.array(row, float) for row in ([1, -2, 3, 0.5], [-1, 2, 0.25, -4], [2, 2, 7, 1], [0, 0, 0, 0])]
+PROGRAMS = []
+program = PROGRAMS.append
+
+
+@program
+def fibonacci_in_a_long_range(x):
+    a, b = (0, 1)
+    for _i in range(100):
+        a, b = (b, a + b)
+        x = x + a / b
+    return x
+
+
+@program
+def factorials_in_a_long_range(x):
+    t = 0
+    for k in range(40):
+        t = t + x**k / math.factorial(k)
+    return t
+
+
+@program
+def negative_powers_in_a_long_range(x):
+    for k in range(80):
+        x = x + 2 ** (-k) + (-1) ** k
+    return x
+
+
+@program
+def large_powers_beside_a_write(x):
+    for k in range(80):
+        x += 1 / 2**k
+
+
+@program
+def distances(x):
+    return (math.dist(x[:2], x[2:]), math.hypot(x[0], x[1], x[2]))
+
+
+@program
+def an_accurate_sum(x):
+    return math.fsum(x)
+
+
+@program
+def a_whole_float(x):
+    return float(x[3]).is_integer()
+
+
+@program
+def a_bound_beyond_int64(x):
+    return int(x[0]) < 10**30
+
+
+@pytest.mark.parametrize("function", PROGRAMS)
+def test_program_matches_from_one_graph(function):
+    assert check(function, *((x,) for x in ARRAYS)).trace_count == 1
+
+
+SMALL = range(-3, 13)
+EDGES = [0, -1, 2**53, 2**53 + 1, -(2**53) - 1, 2**63 - 1, -(2**63), 3037000499**2, 3037000499**2 - 1]
+OF_TWO_INTEGERS = {
+    "gcd": lambda a, b: math.gcd(a, b, 12),
+    "lcm": lambda a, b: math.lcm(a, b),
+    "comb": lambda a, b: math.comb(a * 5, b),
+    "perm": lambda a, b: math.perm(a, b),
+    "factorial": lambda a, b: math.factorial(a),
+    "pow": lambda a, b: pow(a, 11, b),
+    "bits": lambda a, b: (a.bit_length(), b.bit_count()),
+}
+
+
+@pytest.mark.parametrize("name", OF_TWO_INTEGERS)
+def test_integer_functions(name):
+    compute = OF_TWO_INTEGERS[name]
+    check(lambda a, b: compute(int(a), int(b)), *((np.int64(a), np.int64(b)) for a in SMALL for b in SMALL))
+
+
+def test_isqrt_near_squares():
+    check(lambda n: math.isqrt(int(n)), *((np.int64(n),) for n in [*SMALL, *EDGES]))
+
+
+def test_integers_compare_exactly_with_floats():
+    def function(whole, real):
+        n, x = int(whole), float(real)
+        return n == x, n < x, x < n, n >= 2.0**63, x == 2**53 + 1, x < 2**53 + 1
+
+    reals = [*map(float, EDGES), 0.5, math.inf, math.nan]
+    check(function, *((np.int64(n), np.float64(x)) for n in EDGES for x in reals))
+
+
+@pytest.mark.parametrize("digits", [0, 1, 2, 3, 15, 22])
+def test_round_goes_by_the_exact_value(digits):
+    rounded = bw.function(lambda x: round(float(x), digits))
+    draws = np.random.default_rng(0).normal(size=200)
+    for x in [*(np.arange(-400, 400) * 0.005), *draws, *(draws * 1e-9), 1e300, math.inf, math.nan]:
+        assert repr(rounded(np.float64(x))) == repr(round(float(x), digits))
+
+
+def test_an_exponent_that_keeps_changing_may_turn_negative():
+    check(lambda x, n: x * 2**n, *((ARRAYS[0], n) for n in (1, 2, 3, 4, 5, -1, 70)))
