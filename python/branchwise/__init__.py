@@ -16,14 +16,14 @@ from branchwise.trace.tensor import Tensor
 from branchwise.variable import Variable
 
 if TYPE_CHECKING:
-    from branchwise import callbacks, layers, losses, metrics, models, optimizers
+    from branchwise import callbacks, data, layers, losses, metrics, models, optimizers
     from branchwise.seeds import set_random_seed
     from branchwise.training.model import Model, Sequential
 
 __version__ = "0.1.0"
 
 # These load on first use, so that `import branchwise` stays quick.
-_LAZY_MODULES = ("callbacks", "layers", "losses", "metrics", "models", "optimizers")
+_LAZY_MODULES = ("callbacks", "data", "layers", "losses", "metrics", "models", "optimizers")
 _LAZY_NAMES = {"Model": "training.model", "Sequential": "training.model", "set_random_seed": "seeds"}
 
 __all__ = [
@@ -43,6 +43,7 @@ __all__ = [
     "callbacks",
     "cond",
     "constant",
+    "data",
     "eager",
     "function",
     "get_num_threads",

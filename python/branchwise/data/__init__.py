@@ -1,0 +1,9 @@
+"""Lazy datasets that know their length, TFRecord files, and the GLUE tasks."""
+
+from branchwise.data import glue
+from branchwise.data.dataset import Dataset
+from branchwise.data.examples import parse_example
+from branchwise.data.extents import INFINITE, UNKNOWN
+from branchwise.data.records import TFRecordDataset, write_tfrecord
+
+__all__ = ["INFINITE", "UNKNOWN", "Dataset", "TFRecordDataset", "glue", "parse_example", "write_tfrecord"]
