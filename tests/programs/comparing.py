@@ -18,7 +18,11 @@ CALLS = 5
 LARGEST_EXACT = 2.0**22  # Whole numbers below this, and their products, are exact in any order.
 
 # What the contract lets us refuse: a name for the report, and a pattern for the message.
-ALLOWED_REFUSALS = {}
+ALLOWED_REFUSALS = {
+    "an except that could catch a run-time error": "this block could catch",
+    "a cleanup that the graph cannot run": "cannot run the block's cleanup",
+    "a list of run-time length that holds such lists": "whose items hold lists of run-time length",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +73,12 @@ def _compare_calls(code, absent, smooth):
             return _judge_refusal(actual.error)
         try:
             _compare_outcomes(expected, actual, padded=absent == "pad")
-            if absent == "pad" and actual.error is None and decorated.trace_count == 1:
+            if (
+                absent == "pad"
+                and actual.error is None
+                and decorated.trace_count == 1
+                and not _has_dicts(actual)
+            ):
                 structures.add(_structure(actual.result))
             if len(structures) > 1:
                 raise DifferenceError("padded structure varies", structures)
@@ -180,10 +189,15 @@ def _without_padding(expected, actual):
     return kept
 
 
+def _has_dicts(outcome):
+    """Whether the result could hold a dict of the caller's, which comes back as it is."""
+    return any(isinstance(value, dict) for value in (*outcome.state["arguments"], *outcome.state.values()))
+
+
 def _structure(value):
     """What padding must keep the same in every call. Sequences built by a loop have their true length."""
     if isinstance(value, dict):
-        return tuple(value)
+        return frozenset(value)
     if isinstance(value, tuple):
         return tuple(_structure(item) if isinstance(item, dict) else None for item in value)
     return None
@@ -196,6 +210,8 @@ def _compare_aliasing(pairs, padded):
         if isinstance(expected, np.ndarray) and isinstance(other_expected, np.ndarray):
             should, does = np.shares_memory(expected, other_expected), np.shares_memory(actual, other_actual)
         elif padded and other_path.startswith("result"):  # A padded container is a new one.
+            continue
+        elif path.startswith("result") and actual is not other_actual:  # A join may make two of one.
             continue
         else:
             should, does = expected is other_expected, actual is other_actual

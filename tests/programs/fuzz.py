@@ -12,6 +12,7 @@ from generator import generate
 from shrinking import shrink
 
 SECONDS_PER_PROGRAM = 5
+SECONDS_TO_SHRINK = 10
 
 
 class _TooSlowError(KeyboardInterrupt):
@@ -39,9 +40,14 @@ def check_in_time(source, absent, smooth, may_not_end=False):
 def report(seed, verdict, options):
     source, absent = generate(seed, options.smooth), absent_mode(seed)
     if options.shrink and verdict.kind != "too slow":
-        source = shrink(
-            source, lambda text: check_in_time(text, absent, options.smooth, True).kind == verdict.kind
-        )
+        deadline = time.process_time() + SECONDS_TO_SHRINK
+
+        def still_fails(variant):
+            if time.process_time() > deadline:
+                return False
+            return check_in_time(variant, absent, options.smooth, may_not_end=True).kind == verdict.kind
+
+        source = shrink(source, still_fails)
         verdict = check_in_time(source, absent, options.smooth)
     print(f"--- seed {seed}, absent={absent!r}: {verdict.kind}\n{source}{verdict.detail}\n", flush=True)
 

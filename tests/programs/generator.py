@@ -59,9 +59,13 @@ class _Writer:
         if smooth:
             self.groups -= grammar.NEVER_SMOOTH
             optional.remove("f")
+        if "nests" not in self.groups:
+            optional = [kind for kind in optional if kind not in "hy"]
         self.featured = set(rng.sample(optional, rng.randint(1, 3)))
         if self.groups & {"writes", "aliases"}:
             self.featured |= set(rng.choice(["v", "v", "vm"]))
+        if "nests" in self.groups:
+            self.featured.add(rng.choice("ohy"))
         self.kinds = self.featured | set(grammar.BASIC_KINDS)
         self.fresh_names = (f"i{number}" for number in itertools.count())
         self.variables = set()  # Those that the function being written has used.
@@ -78,7 +82,7 @@ class _Writer:
             else:
                 closures.append(self.closure())
             self.in_helper = False
-        body = self.body(self.rng.randint(3, 8))
+        body = self.body(self.rng.randint(4, 12))
         homes = {name: self.home(name) for name in sorted(self.variables)}
         arguments, captured, local = (
             [name for name in homes if homes[name] == home] for home in ("argument", "global", "local")
@@ -119,7 +123,7 @@ class _Writer:
     def observed(self, name):
         if name[0] == "a":  # Its own type is one of the listed differences.
             return f"{name} + x[0]"
-        return f"({name}.s, {name}.n, {name}.v, {name}.q)" if name[0] == "o" else name
+        return f"({name}.s, {name}.n, {name}.v, {name}.q, {name}.items)" if name[0] == "o" else name
 
     def helper(self):
         body = [*self.body(self.rng.randint(1, 3)), self.fill("return $s")]
@@ -175,7 +179,7 @@ class _Writer:
             for template in members
             if _kinds_in(template) <= self.kinds and (self.calls or "$call" not in template)
         ]
-        weights = [2 if _kinds_in(template) & self.featured else 1 for template in templates]
+        weights = [4 if _kinds_in(template) & self.featured else 1 for template in templates]
         return self.rng.choices(templates, weights)[0]
 
     def fill(self, template, depth=0):

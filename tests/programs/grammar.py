@@ -35,6 +35,8 @@ INITIAL_VALUES = {
     "q": ["None", "x[2]"],  # scalar or None
     "z": ["None", "x - 1"],  # vector or None
     "w": ["'start'"],  # string
+    "h": ["[]", "[[x[0]], []]", "[[x[1]] * 2] * 2"],  # list of lists of scalars
+    "y": ["None", "{'s': x[0], 'v': x + 3}"],  # dict of a scalar and a vector, or None
     "u": [],  # scalar that starts unbound
 }
 BASIC_KINDS = "skn"
@@ -65,6 +67,20 @@ EXPRESSIONS = {
         "errors": [
             "$L[$index]", "$T[$index]", "$D[$key]", "($Q + $S)", "$Z[0]", "$U", "$g[$index]", "$g.max()",
         ],
+        "builtins": [
+            "sorted([$s, $s, $s])[1]", "(sorted($L) + [$S])[0]", "max($L, default=$S)",
+            "min($T, key=abs, default=$S)", "sum(map(abs, $L), $S)", "sum(filter(lambda $S1: $test, $v), $S)",
+            "sum($D.values(), $S)", "($S1 := $s)", "sum(walk($v, $S), $S)", "descend($s, 2)",
+            "Pair($s, $v).first", "($s, $s)[$K % 2]", "[$s, $s][$test and 1 or 0]",
+            "sum(($S1 * $N1 for $N1, $S1 in enumerate($D.values())), $S)", "next(iter($v))",
+            "getattr($O, 'extra', $S)", "sum(($S1 - $S2 for $S1, $S2 in zip($L, $T)), $S)",
+            "{0: $s, 1: $s}.get($n, $S)", "np.array($s)[()]",
+        ],
+        "nests": [
+            "sum($O.items, $S)", "sum((sum($fresh1) for $fresh1 in $H), $S)",
+            "($H1[0][0] if $H1 and $H1[0] else $S)", "($Y1['s'] if $Y1 else $S)",
+            "($S if $Y1 is None else $Y1['v'][$index])",
+        ],
         "calls": ["$call", "$call", "(lambda $S1: $S1 + $s)($s)"],
     },
     "k": {
@@ -86,7 +102,9 @@ EXPRESSIONS = {
         "exact": ["float($s)", "$s.item()"],
         "errors": ["(4.0 // $p)"],
     },
-    "b": {"basic": ["($s > $s + 0.37)", "($k == $n)", "(~$b)", "($b & $b)", "($b or $b)", "($v > 0.37).any()"]},
+    "b": {
+        "basic": ["($s > $s + 0.37)", "($k == $n)", "(~$b)", "($b & $b)", "($b or $b)", "($v > 0.37).any()"],
+    },
     "v": {
         "basic": [
             "($v + $v)", "($v - $s)", "$v.copy()", "np.array([$s, $s, $s])", "np.zeros(3)", "($v + $n)",
@@ -127,6 +145,10 @@ EXPRESSIONS = {
             "$W in ('low', 'high')", "$g.size", "$O.q is None", "$A > 0.37", "$n in (1, 3)",
         ],
         "exact": ["$s == $s", "$S", "$Q", "$s in $L"],
+        "builtins": [
+            "$L == $L", "$T < $T", "hasattr($O, 'extra')", "isinstance($Q, float)", "$W.startswith('l')",
+            "($n, $k) == (1, 1)", "$n in $range", "$D",
+        ],
         "comprehensions": ["any($S1 > 1.37 for $S1 in $v)", "all($test for $N in $range)"],
     },
     "range": {
@@ -167,6 +189,23 @@ SIMPLE_STATEMENTS = {
     ],
     "aliases": [
         "$V1, $V2 = $V2, $V1", "$V = $V", "$M1, $M2 = $M2, $M1", "$R.append($V)", "$Z = $V", "$V = $v",
+    ],
+    "builtins": [
+        "$L = sorted($L)", "$L[:] = $L", "$S, *$L = [$s, *$L]", "*$L, $S = (*$T, $s)", "$L = [$s] * ($n % 3)",
+        "$T = tuple($L[:3])", "$L = list(reversed($L))", "$L = $v.tolist() and $L", "$S, $S, $S = $v",
+        "$S, $V = Pair($s, $v)", "$O.extra = $s", "$W = f'n{$N}'", "$W = $W[:3] + 'x'", "$D = $D | $D",
+        "$D.update($D)", "$D.clear()", "$L = list($D.values())", "$L = copy.copy($L)",
+        "$C = copy.deepcopy($C)", "$L.sort()", "$L.insert($n, $s)", "$L = $L[$index:]",
+        "$K, $K = divmod($k, 3)", "$fresh1 = ($S1 + $s for $S1 in $v)\n$S = $s\n$S = sum($fresh1, $S)",
+        "$fresh1 = iter($v)\n$S = next($fresh1)\n$S = sum($fresh1, $S)",
+        "$fresh1 = np.array($s)\n$fresh2 = $fresh1 if $K else np.array($s)\n$fresh2 += 1\n$S = $fresh1[()]",
+    ],
+    "nests": [
+        "$O.items.append($s)", "$O.items = []", "$O.items = [$s]", "if $O1.items:\n    $S = $O1.items.pop()",
+        "$L = $O.items[-2:]", "$H.append([$s])", "$H = [[$s], [$s, $s]]", "if $H1:\n    $H1[0].append($s)",
+        "if $H1:\n    $L = list($H1.pop())", "$Y = {'s': $s, 'v': $v}", "$Y = None",
+        "$Y1 = $Y1 and dict($Y1)", "if $Y1:\n    $Y1['s'] += $s",
+        "if $Y1 is not None:\n    $Y1['v'][$index] = $s", "if $Y1:\n    $V = $Y1['v']",
     ],
     "shared": ["$L = $L", "$D = $D", "$O = $O", "$L1, $L2 = $L2, $L1", "$C = $C"],
     "comprehensions": [
@@ -218,6 +257,12 @@ COMPOUND_STATEMENTS = {
         "for $N, $S in $E[:3]:\n    $loop",
         "for $S in $T[:3]:\n    $loop",
         "for $S in list($D.values()):\n    $loop",
+        "for $fresh, $S in $D.items():\n    $loop",
+        "for $fresh1 in $D1:\n    $D1[$fresh1] += $s\n    $loop",
+        "for $S, $S in zip($L[:3], $T):\n    $loop",
+        "for $N, $S in enumerate($L[:3], 1):\n    $loop",
+        "for $S in ($S1 + 1 for $S1 in $v if $test):\n    $loop",
+        "for $S in walk($v, $s):\n    $loop",
         "for $S in ($s, $s):\n    $loop",
     ],
     "cleanup": [
@@ -229,7 +274,8 @@ COMPOUND_STATEMENTS = {
         "try:\n    $block\nexcept LookupError:\n    $block\nelse:\n    $block",
     ],
     "match": [
-        "match $n:\n    case 0:\n        $block\n    case 1 | 2 if $test:\n        $block\n    case _:\n        $block",
+        "match $n:\n    case 0:\n        $block\n    case 1 | 2 if $test:\n        $block",
+        "match $n:\n    case 1:\n        $block\n    case _:\n        $block",
     ],
 }  # fmt: skip
 
@@ -237,6 +283,6 @@ COMPOUND_STATEMENTS = {
 GROUP_CHANCES = {
     "loops": 0.6, "long": 0.05, "iteration": 0.35, "exits": 0.5, "writes": 0.5, "aliases": 0.4, "shared": 0.1,
     "comprehensions": 0.2, "errors": 0.25, "prints": 0.12, "calls": 0.2, "cleanup": 0.12, "handlers": 0.06,
-    "match": 0.05, "outside": 0.4,
+    "match": 0.05, "outside": 0.4, "builtins": 0.2, "nests": 0.25,
 }  # fmt: skip
-NEVER_SMOOTH = {"errors", "prints", "handlers", "outside", "shared", "long"}
+NEVER_SMOOTH = {"errors", "prints", "handlers", "outside", "shared", "long", "builtins", "nests"}

@@ -1,14 +1,17 @@
 """What a program finds in its module, and the inputs that it is called with."""
 
+import copy
 import dataclasses
 import inspect
 import itertools
 import linecache
 import random
+import typing
 
 import numpy as np
 
 FILENAME = "<program {}>"
+_OVERLAPPING = 4  # The call in which one argument is a view of another.
 _serial_numbers = itertools.count()
 
 
@@ -22,6 +25,7 @@ class Box:
         self.n = n
         self.v = v
         self.q = None
+        self.items = []
 
     def bump(self, amount):
         if amount > 0.37:
@@ -47,6 +51,22 @@ class Scope:
 
     def __exit__(self, *error):
         self.box.s = self.box.s + 1
+
+
+class Pair(typing.NamedTuple):
+    first: object
+    second: object
+
+
+def walk(items, offset):
+    for item in items:
+        yield item + offset
+
+
+def descend(value, depth):
+    if depth == 0 or value < 0.37:
+        return value
+    return descend(value - 1, depth - 1) + 2
 
 
 def draw_value(name, rng, smooth=False):
@@ -78,7 +98,10 @@ def draw_value(name, rng, smooth=False):
 def draw_arguments(function, seed, smooth=False):
     """Arguments for a program's `main`. Each depends only on its name and the seed, which helps shrinking."""
     names = inspect.signature(function).parameters
-    return [draw_value(name, random.Random(f"{name} {seed}"), smooth) for name in names]
+    arguments = {name: draw_value(name, random.Random(f"{name} {seed}"), smooth) for name in names}
+    if seed == _OVERLAPPING and "v0" in arguments:
+        arguments["v0"] = arguments["m0"][::-1, 1] if "m0" in arguments else arguments.get("x", np.ones(3))
+    return list(arguments.values())
 
 
 def compile_program(source):
@@ -94,6 +117,10 @@ def load(code):
         "__name__": "program",
         "np": np,
         "dataclasses": dataclasses,
+        "copy": copy,
+        "Pair": Pair,
+        "walk": walk,
+        "descend": descend,
         "Box": Box,
         "Record": Record,
         "Scope": Scope,

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from branchwise.numpy_api import ufuncs
-from branchwise.numpy_api.convert import as_operand, as_tensor, fixed_index, size_values, unsupported
+from branchwise.numpy_api.convert import (
+    as_operand,
+    as_tensor,
+    ask_numpy,
+    fixed_index,
+    size_values,
+    unsupported,
+)
 from branchwise.numpy_api.elementwise import op
 from branchwise.numpy_api.matmul import matmul, matmul_in_place
 from branchwise.numpy_api.registry import lookup, name_of
@@ -109,9 +116,10 @@ def _with_python_object(name: str, a: Any, b: Any) -> Any:
     if type(other) not in _NOT_NUMBERS:
         return NotImplemented
     if name not in ("eq", "ne"):
-        raise TypeError(
-            f"unsupported operand type(s) for {SYMBOLS[name]}: a number and {type(other).__name__!r}"
-        )
+        example = np.ones((1,) * tensor.ndim, tensor.dtype)
+        example = example if tensor.is_array else example[()]
+        ask_numpy(getattr(operator, name), *((other, example) if other is a else (example, other)))
+        raise unsupported(f"`{SYMBOLS[name]}` between a tensor and a {type(other).__name__}")
     outcome = name == "ne"
     if not tensor.ndim:  # Whether the answer is Python's bool or NumPy's varies, so ask.
         zero = np.zeros((), tensor.dtype)

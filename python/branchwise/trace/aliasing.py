@@ -28,9 +28,14 @@ class Life:
         self.last_read = -1
         self.last_write = -1
 
+    @property
+    def is_outside(self) -> bool:
+        """Whether Python code outside the graph holds the real object."""
+        return self.is_published or self.born == 0
 
-# An original object, and whether it is the one from an earlier pass of a loop.
-Root: TypeAlias = tuple[Life, bool]
+
+# An original object, and the start of the outermost loop from an earlier pass of which it comes, or -1.
+Root: TypeAlias = tuple[Life, int]
 
 
 class Aliasing:
@@ -41,13 +46,28 @@ class Aliasing:
         self.sources: dict[Life, list[tuple[Life, int, int | None]]] = {}
         self.writes: dict[Life, list[tuple[int, Site]]] = {}
         self.loops: list[tuple[int, int]] = []
+        self._forwarding: set[tuple[Life, Life]] = set()  # Links along which a write reaches the real object.
+        self._writers: list[Life] = []  # In the order of their writes.
 
     def link(self, derived: Life, source: Life, now: int, loop_start: int | None = None) -> None:
         self.sources.setdefault(derived, []).append((source, now, loop_start))
+        if derived.is_published and source.is_outside:
+            self._forwarding.add((derived, source))
 
     def note_write(self, life: Life, now: int, site: Site) -> None:
         life.last_write = now
         self.writes.setdefault(life, []).append((now, site))
+        self._writers.append(life)
+
+    def forget_writes(self, since: int) -> None:
+        """Drop the writes of code whose ops have been thrown away."""
+        while self._writers and self._writers[-1].last_write > since:
+            life = self._writers.pop()
+            writes = self.writes[life]
+            writes.pop()
+            life.last_write = writes[-1][0] if writes else -1
+            if not writes:
+                del self.writes[life]
 
     def ancestry(self, life: Life) -> set[Root]:
         """Return `life` and all that it may have come from."""
@@ -62,7 +82,7 @@ class Aliasing:
                 if (source, outermost) not in seen:
                     seen.add((source, outermost))
                     pending.append((source, outermost))
-        return {(found, 0 <= crossed < found.born) for found, crossed in seen}
+        return {(found, crossed if crossed < found.born else -1) for found, crossed in seen}
 
     def roots(self, life: Life) -> set[Root]:
         """Return the originals that `life` may be, leaving out those in shared memory."""
@@ -85,9 +105,8 @@ class Aliasing:
 
         for writer in writers:
             if not writer.is_array:
-                for source, _ in self.ancestry(writer):
-                    if source.is_published and source is not writer:
-                        yield writer, source, self.writes[writer][0][1], [source]
+                for source in self._unreached(writer):
+                    yield writer, source, self.writes[writer][0][1], [source]
             for reader, end in last_use.items():
                 if reader is writer or end < self.writes[writer][0][0] or writer.last_write < reader.born:
                     continue
@@ -98,6 +117,14 @@ class Aliasing:
                 common = [root for root in common if root.is_array == writer.is_array]
                 if common:
                     yield writer, reader, site, common
+
+    def _unreached(self, writer: Life) -> Iterator[Life]:
+        """Yield the outside containers that `writer` may be, and that its writes do not get to."""
+        for derived, _ in self.ancestry(writer):
+            for source, _, _ in self.sources.get(derived, ()):
+                is_container = not source.is_array and source is not writer
+                if is_container and source.is_outside and (derived, source) not in self._forwarding:
+                    yield source
 
     def _last_uses(self, linked: set[Life]) -> dict[Life, int]:
         """Return when each object is last needed. A link counts as a read only if its result is needed."""

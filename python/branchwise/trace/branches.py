@@ -39,7 +39,7 @@ def inside(trace: Trace, region: Region) -> Iterator[Level]:
 def is_unchanged(old: Any, new: Any) -> bool:
     if type(old) is not Items:
         return old is new
-    keys_match = old.keys == new.keys
+    keys_match = old.keys == new.keys and old.ranks is new.ranks
     return keys_match and len(old) == len(new) and all(a is b for a, b in zip(old, new, strict=True))
 
 

@@ -258,8 +258,8 @@ def _copied_object(trace: Trace, value: Any, seen: dict[int, Any] | None) -> Any
     if seen is not None:
         items = tuple(item if item is ABSENT else _copied(trace, item, seen) for item in items)
     result = structures.put_together(blueprint, items)
-    if id(trace.outside.canonical(value)) in trace.unordered:
-        trace.unordered.add(id(result))
+    if ranks := trace.key_ranks.get(id(trace.outside.canonical(value))):
+        trace.key_ranks[id(result)] = ranks
     return iteration.own(trace, result) if blueprint.is_mutable else result
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable, Hashable
 from types import FunctionType
 from typing import Any
 
 from branchwise._engine import Value
-from branchwise.errors import SignatureError
 from branchwise.trace import branches, exceptions, flags, forms, leaves, places, sites, structures
-from branchwise.trace.context import Flag, Trace, refuse
+from branchwise.trace.context import Flag, Trace
 from branchwise.trace.forms import Form, Joiner, Mode
 from branchwise.trace.journal import Place
 from branchwise.trace.numbers import Number
@@ -17,7 +17,7 @@ from branchwise.trace.places import CellPlace
 from branchwise.trace.symbolic import ABSENT, Choice, Run, may_be_absent
 from branchwise.trace.tensor import Tensor
 
-_MAX_ATTEMPTS = 40
+_MAX_WIDENINGS = 10  # Of one place.
 
 Carried = dict[Hashable, tuple[Place, Form | None]]
 
@@ -41,27 +41,33 @@ class Loop:
             key = situation(trace, self.site, self.variables)
             carried = self._from_seed(seeds.get(key, ()))
             is_seeded = bool(carried)
-            for _ in range(_MAX_ATTEMPTS):
+            widenings: collections.Counter[Hashable] = collections.Counter()
+            while True:
                 widened = self._attempt(first_test, carried)
                 if widened is None:
                     seeds[key] = self._seed
                     return
                 if is_seeded and any(forms.is_broken(form) for _, form in widened.values()):
                     widened, is_seeded = {}, False
-                changing = [
-                    place for key, (place, form) in widened.items() if carried.get(key, (0, 0))[1] is not form
-                ]
+                for name, (place, form) in widened.items():
+                    widenings[name] += name not in carried or carried[name][1] is not form
+                    if widenings[name] > _MAX_WIDENINGS:
+                        widened[name] = (place, self._unsettled(place))
                 carried = widened
         finally:
             trace.loop_starts.pop()
             if is_outermost:
                 trace.loop_seeds = None
-        raise refuse(
-            f"`{places.name_of(trace, changing[0])}` has a new structure after every pass of this loop.",
+
+    def _unsettled(self, place: Place) -> Form:
+        """Give up on a place. For a variable, that matters only if it is read after its pass."""
+        broken = self.joiner.broken(
+            f"`{places.name_of(self.trace, place)}` has a new structure after every pass of this loop.",
             "Keep its nesting fixed, and collect what grows in a list or an array.",
-            kind=SignatureError,
-            site=self.site,
         )
+        if type(place) is not CellPlace:
+            raise broken.mismatch.error()
+        return broken
 
     def _attempt(self, first_test: Flag, carried: Carried) -> Carried | None:
         """Trace the body. Emit the loop if `carried` was wide enough; if not, return what is."""
@@ -87,10 +93,11 @@ class Loop:
                 widened = self._widen(carried, level.old, branches.changes(level))
                 if widened is not None:
                     del trace.deferred_errors[deferred:]
+                    trace.aliasing.forget_writes(start)
                     return widened
             for place, form in carried.values():
                 following.add(form, forms.DEAD if next_test is None else place.get())
-            leaves.link(trace, parameters.lives, following.sources, start)
+            leaves.link(trace, parameters.lives, following.sources, loop_start=start)
 
         self._seed = self._to_seed(carried)
         initial = leaves.Flattener(trace)
@@ -105,20 +112,16 @@ class Loop:
                 last if _is_flag(last) else result
                 for result, last in zip(results, following.values, strict=True)
             ]
-        for life, sources in zip(parameters.lives, initial.sources, strict=True):
-            for source in sources:
-                trace.aliasing.link(life, leaves.life_of(trace, source), start)
-        trace.aliasing.loops.append((start, trace.tick()))
+        leaves.link(trace, parameters.lives, initial.sources, start - 1)
+        end = trace.tick()
+        trace.aliasing.loops.append((start, end))
         trace.memory_epoch += 1
 
         final = leaves.Assembler(trace, results)
         for place, form in carried.values():
             trace.journal.write(place, final.build(form))
-        for life, before, after in zip(final.lives, initial.sources, following.sources, strict=True):
-            for source in before:
-                trace.aliasing.link(life, leaves.life_of(trace, source), start)
-            for source in after:
-                trace.aliasing.link(life, leaves.life_of(trace, source), trace.aliasing.loops[-1][1] - 1)
+        leaves.link(trace, final.lives, initial.sources, start - 1)
+        leaves.link(trace, final.lives, following.sources, end - 1)
         return None
 
     def _widen(

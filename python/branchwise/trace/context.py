@@ -73,11 +73,10 @@ class Trace:
         self.lives: dict[int, tuple[object, Life]] = {}  # The Python objects that this trace made.
         self.cells: dict[int, Any] = {}  # The places of the local variables of converted code.
         self.flag_definitions: dict[int, tuple[Value, Flag, Flag, Flag]] = {}
-        self.dict_orders: dict[int, dict[Any, Any]] = {}
+        self.key_ranks: dict[int, dict[Any, Any]] = {}  # Of dicts whose order depends on the run.
+        self.handles: dict[int, tuple[Value, frozenset[int]]] = {}  # Of joined containers.
         self.dict_views: dict[int, tuple[object, Any, str]] = {}
         self.overrun: dict[int, object] = {}  # Iterators that tracing took further than a run may.
-        self.unordered: set[int] = set()
-        self.counter: Any = None
         self.memories: dict[int, dict[Any, Any]] = {}  # Of the cached functions that this trace made.
 
         self.call_stack: list[tuple[int, int]] = []

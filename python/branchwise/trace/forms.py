@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from branchwise.trace import sites, structures
+from branchwise.trace import places, sites, structures
 from branchwise.trace.context import DTYPE_CODES, Trace
 from branchwise.trace.numbers import INT64_RANGE, NUMBER_DTYPES, NUMBER_TYPES, Number
 from branchwise.trace.operands import lift
@@ -19,6 +19,8 @@ from branchwise.trace.symbolic import ABSENT, DEAD, Choice, Mismatch, Run, Text
 from branchwise.trace.tensor import Tensor, type_name
 
 _MAX_DEPTH = 64
+# Beside the numbers of the arguments that a container may be: an object that the call stored outside.
+PUBLISHED = -1
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -50,7 +52,8 @@ class Array:
 class Record:
     blueprint: Blueprint
     items: tuple[Form | None, ...]
-    is_ordered: bool = True
+    is_ordered: bool = True  # If not, it has a leaf for each key's rank.
+    real: frozenset[int] = frozenset()  # The outside objects that it may be. If any, it has a handle.
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -87,6 +90,17 @@ def parts_of(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
     if type(value) is not Items:
         return structures.take_apart(value)
     return (LIST_CONTENTS if value.keys is None else Blueprint("contents", dict, value.keys)), value
+
+
+def real_objects(trace: Trace, container: Any) -> frozenset[int]:
+    """Return the real objects that a container of the trace may be."""
+    life = trace.life_of(container)
+    if life is not None and life.is_published:
+        return frozenset({PUBLISHED})
+    origin = trace.outside.origins.get(id(container))
+    if origin is not None and origin[0] == "object":
+        return frozenset({origin[1]})
+    return trace.handles[id(container)][1] if id(container) in trace.handles else frozenset()
 
 
 def is_keyed(blueprint: Blueprint) -> bool:
@@ -200,9 +214,20 @@ class Joiner:
                 "Make it before the loop, or again where it is used.",
             )
         if parts is None or (life is None and parts[0].is_mutable):
+            if self.is_loop and life is not None and life.born >= self.start:
+                return self.broken(
+                    f"a {kind.__name__} that one pass of this loop makes is used after that pass.",
+                    "Make it before the loop, or keep its items in a list or an array.",
+                )
             return Same(self.trace.outside.canonical(value))
-        items = tuple(self.form_of(item, depth + 1) for item in parts[1])
-        return Record(parts[0], items, id(value) not in self.trace.unordered)
+        return self._record(value, *parts, depth)
+
+    def _record(self, value: Any, blueprint: Blueprint, items: tuple[Any, ...], depth: int) -> Record:
+        record = Record(blueprint, tuple(self.form_of(item, depth + 1) for item in items))
+        record.is_ordered = places.key_ranks(self.trace, value) is None
+        if blueprint.is_mutable:
+            record.real = real_objects(self.trace, value)
+        return record
 
     def _is_of_this_pass(self, value: Any) -> bool:
         """Whether each pass makes this object anew, or the one whose method it is."""
@@ -236,7 +261,7 @@ class Joiner:
         if type(value) is Tensor:
             return self._open_tensor(value) or form
         if self.may_copy(value) and (parts := parts_of(value)):
-            return Record(parts[0], tuple(map(self.form_of, parts[1])), id(value) not in self.trace.unordered)
+            return self._record(value, *parts, 0)
         return scalar_form(value) or form
 
     def broken(self, problem: str, fix: str) -> Broken:
@@ -266,11 +291,25 @@ class Joiner:
                 if check and (clash := self._clash(first, second, option, name)):
                     return clash
                 merged.append(self._outlasting(option) if name else option)
+        merged = self._without_twins(merged, name)
         if broken := next((form for form in merged if type(form) is Broken), None):
             return broken
         if len(merged) == len(options_of(first)) and all(map(_is, merged, options_of(first))):
             return first
         return merged[0] if len(merged) == 1 else Options(tuple(merged))
+
+    def _without_twins(self, options: list[Form], name: str) -> list[Form]:
+        """Merge the options that opening has made alike, since a value could not tell which is its own."""
+        kept: list[Form] = []
+        for option in options:
+            for position, existing in enumerate(kept):
+                is_open = type(option) is type(existing) and type(option) in (Array, Record)
+                if is_open and (merged := self._merge_alike(existing, option, name, exact=False)):
+                    kept[position] = merged
+                    break
+            else:
+                kept.append(option)
+        return kept
 
     def _merge_alike(self, first: Form, second: Form, name: str, *, exact: bool) -> Form | None:
         """Merge two forms into one that is no `Options`, or return `None` if they are too different."""
@@ -300,10 +339,12 @@ class Joiner:
             return first if item is first.item else self.many([item], name)
         if type(first) is Record and type(second) is Record and same_kind(first.blueprint, second.blueprint):
             merge = self._merge_keyed if is_keyed(first.blueprint) else self._merge_sequences
-            return merge(first, second, name or "a value")
+            merged = merge(first, second, name or "a value")
+            real = first.real | second.real
+            return merged if merged.real == real else dataclasses.replace(merged, real=real)
         return None
 
-    def _merge_keyed(self, first: Record, second: Record, name: str) -> Form:
+    def _merge_keyed(self, first: Record, second: Record, name: str) -> Record:
         mine = dict(zip(first.blueprint.keys, first.items, strict=True))
         theirs = dict(zip(second.blueprint.keys, second.items, strict=True))
         keys = _interleaved(first.blueprint.keys, second.blueprint.keys)
@@ -315,13 +356,13 @@ class Joiner:
             )
             for at, key in enumerate(keys)
         )
-        in_order = [key for key in keys if key in theirs] == list(theirs)
+        in_order = blueprint.kind == "object" or [key for key in keys if key in theirs] == list(theirs)
         is_ordered = first.is_ordered and second.is_ordered and in_order
         if is_ordered == first.is_ordered and len(items) == len(mine) and all(map(_is, items, first.items)):
             return first
         return Record(blueprint, items, is_ordered)
 
-    def _merge_sequences(self, first: Record, second: Record, name: str) -> Form:
+    def _merge_sequences(self, first: Record, second: Record, name: str) -> Record:
         length = max(len(first.items), len(second.items))
         mine = first.items + (_ABSENT,) * (length - len(first.items))
         theirs = second.items + (_ABSENT,) * (length - len(second.items))
@@ -367,7 +408,10 @@ class Joiner:
 
     def _storable(self, form: Any) -> Any:
         """Open every level, since each item of a run has values of its own."""
-        return rewrite(form and self.opened(form), self._storable, _without_symbols)
+        form = form and self.opened(form)
+        if type(form) is Record and form.real:
+            form = dataclasses.replace(form, real=frozenset())
+        return rewrite(form, self._storable, _without_symbols)
 
     def _outlasting(self, form: Form) -> Form:
         """Forget the sizes that belong to one pass of a loop."""
@@ -450,7 +494,7 @@ def rewrite(form: Any, on_child: Any, on_array: Any) -> Any:
     if all(map(_is, changed, children(form))):
         return form
     if type(form) is Record:
-        return Record(form.blueprint, changed, form.is_ordered)
+        return dataclasses.replace(form, items=changed)
     return Options(changed) if type(form) is Options else Many(changed[0])
 
 
@@ -481,7 +525,7 @@ def same_leaves(first: Any, second: Any, on_children: Any = None) -> bool:
         return bool(first.dtype == second.dtype and first.is_weak == second.is_weak)
     if kind is Array:
         return bool(first.dtype == second.dtype and len(first.dims) == len(second.dims))
-    if kind is Record and (first.blueprint != second.blueprint or first.is_ordered != second.is_ordered):
+    if kind is Record and vars(first) | {"items": ()} != vars(second) | {"items": ()}:
         return False
     mine, theirs = children(first), children(second)
     return len(mine) == len(theirs) and all(map(on_children or same_leaves, mine, theirs))

@@ -18,6 +18,7 @@ class Hints:
         self.rewritten: set[Hashable] = set()  # Captured numbers that the function itself changes.
         self.varying: dict[Hashable, None] = {}  # What this attempt made a run-time input, in order.
         self.pinned: set[Hashable] = set()  # Sites whose arrays live in shared memory.
+        self.separate: set[Hashable] = set()  # Sites whose arrays must not be merged with equal ones.
         self.distinct: set[Hashable] = set()  # Joins that must not merge two containers into a copy.
         self.tracked: set[Hashable] = set()  # Outside state that is read after a write.
         self.identified: set[Hashable] = set()  # Variable arguments whose identity the trace needs.

@@ -108,6 +108,7 @@ class Stream(Symbolic):
         self._pull, self._push, self.indexed = pull, push, indexed
         self._pulling: Iterator[Any] | None = None
         self.site = trace.site
+        trace.register(self)
         self.state = places.scratch(trace, "an iterator's state", "new")
         trace.register(self)
 
@@ -218,6 +219,9 @@ def push(trace: Trace, iterable: Any, body: Body, options: Options) -> Any:
         return iterable.push(trace, body, options)
     if kind in (Tensor, range, Range):
         return _push_indexed(trace, as_indexed(trace, iterable), body, options)  # type: ignore[arg-type]
+    if cursor := mappings.cursor_over(trace, iterable):
+        outcome = _push_slots(trace, cursor.pairs, lambda pair: body(cursor.item(pair)), options)
+        return loops.unless_exited(trace, outcome, cursor.check) if cursor.has_changed() else outcome
     slots = _slots(trace, iterable)
     if slots is not None:
         return _push_slots(trace, slots, body, options)
@@ -259,21 +263,22 @@ def _push_slots(trace: Trace, slots: Sequence[Any], body: Body, options: Options
         )
         return _push_indexed(trace, rest, body, options)
 
-    outcome, position, uncertain = None, 0, []
-    while position < len(slots) and loops.goes_on(outcome):
+    life, start = trace.life_of(slots), trace.tick()
+    outcome = None
+    visited: list[Any] = []
+    while loops.goes_on(outcome):
         trace.site = unrolling.site
-        slot = slots[position]
-        if type(slot) is Run:
-            done = sequences.length(trace, tuple(slots[:position]))
+        has_changed = life is not None and life.last_write > start
+        following = slots[len(visited) : len(visited) + 1]
+        # Slots stand for positions only while they stay as they were.
+        if Run in map(type, following) or (has_changed and (is_ragged(slots) or is_ragged(visited))):
+            done = sequences.length(trace, tuple(visited))
             return loops.unless_exited(trace, outcome, functools.partial(visit_from, done))
-        if may_be_absent(slot):
-            uncertain.append(slot)
-        step = functools.partial(loops.unless_exited, trace, outcome, functools.partial(visit, slot))
+        if not following:
+            break
+        visited += following
+        step = functools.partial(loops.unless_exited, trace, outcome, functools.partial(visit, *following))
         outcome = unrolling.run(min(len(slots), loops.SHORT), step)
-        position += 1
-        if len(slots) == 1 and type(slots[0]) is Run:  # The body merged the slots, those seen so far too.
-            done = position - len(uncertain) + sequences.length(trace, tuple(uncertain))
-            return loops.unless_exited(trace, outcome, functools.partial(visit_from, done))
     return outcome
 
 
@@ -316,6 +321,8 @@ def iterator_of(trace: Trace, iterable: Any) -> Any:
         return calls.call(trace, method, (), {})
     if kind is Tensor:
         return own(trace, pull_indexed(as_indexed(trace, iterable)))  # type: ignore[arg-type]
+    if cursor := mappings.cursor_over(trace, iterable):
+        return own(trace, _pull_entries(trace, cursor))
     if (slots := _slots(trace, iterable)) is not None:
         return own(trace, _pull_slots(trace, slots))
     if not hasattr(kind, "__iter__") and (method := attributes.python_method(trace, iterable, "__getitem__")):
@@ -349,6 +356,11 @@ def _pull_slots(trace: Trace, slots: Sequence[Any]) -> Iterator[Any]:
             raise needs_value("the number of items", "iterating step by step")
         if slot is not ABSENT:
             yield slot
+
+
+def _pull_entries(trace: Trace, cursor: mappings.Cursor) -> Iterator[Any]:
+    yield from map(cursor.item, _pull_slots(trace, cursor.pairs))
+    cursor.check()
 
 
 def _pull_by_index(trace: Trace, method: Any) -> Iterator[Any]:

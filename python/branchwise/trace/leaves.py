@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.trace import flags, forms, numbers, structures
+from branchwise.trace import flags, forms, identities, numbers, places, structures
 from branchwise.trace.aliasing import Life
 from branchwise.trace.context import BOOL, DTYPE_CODES, INT64, Flag, Trace, refuse
 from branchwise.trace.forms import Array, Broken, Form, Many, Options, Record, Same, Scalar
@@ -36,6 +36,8 @@ def leaf_types(form: Form | None) -> list[LeafType]:
     found = [LeafType(BOOL)] * (len(form.forms) - 1) if type(form) is Options else []
     for child in forms.children(form):
         found += leaf_types(child)
+    if type(form) is Record:
+        found += [LeafType(INT64)] * ((0 if form.is_ordered else len(form.items)) + bool(form.real))
     return found
 
 
@@ -112,8 +114,16 @@ class Flattener:
         else:
             for position, item in enumerate(form.items):
                 self.add(item, parts[1][position] if position < len(parts[1]) else ABSENT)
+        if not form.is_ordered:
+            self._add_ranks(form, value, parts[0].keys if parts else ())
+        if form.real:
+            self.values.append(None if value is DEAD else identities.handle_of(self.trace, value))
         if form.blueprint.is_mutable:
             self.sources.append([] if value is DEAD else [value])
+
+    def _add_ranks(self, form: Record, value: Any, keys: tuple[Any, ...]) -> None:
+        ranks = places.key_ranks(self.trace, value) or {key: at for at, key in enumerate(keys)}
+        self.values += [numbers.value_of(self.trace, ranks.get(key, 0)) for key in form.blueprint.keys]
 
     def _add_run(self, form: Many, slots: Any) -> None:
         if slots is DEAD:
@@ -231,11 +241,16 @@ def life_of(trace: Trace, source: Any) -> Life:
 
 
 def link(
-    trace: Trace, lives: Sequence[Life], sources: Sequence[list[Any]], loop_start: int | None = None
+    trace: Trace,
+    lives: Sequence[Life],
+    sources: Sequence[list[Any]],
+    time: int | None = None,
+    *,
+    loop_start: int | None = None,
 ) -> None:
     for life, candidates in zip(lives, sources, strict=True):
         for source in candidates:
-            trace.aliasing.link(life, life_of(trace, source), trace.clock, loop_start)
+            trace.aliasing.link(life, life_of(trace, source), time or trace.clock, loop_start)
 
 
 class Assembler:
@@ -285,19 +300,25 @@ class Assembler:
 
     def _record(self, form: Record) -> Any:
         items = [self.build(item) for item in form.items]
+        ranks = None
+        if not form.is_ordered:
+            ranks = {key: numbers.number(next(self._values)) for key in form.blueprint.keys}
         if form.blueprint.kind == "contents":
             contents = Items(items)
             contents.keys = form.blueprint.keys if forms.is_keyed(form.blueprint) else None
-            contents.is_ordered = form.is_ordered
+            contents.ranks = ranks
             return contents
         if form.blueprint.is_sequence:
             items = [item for item in items if item is not ABSENT]
         made = structures.put_together(form.blueprint, items)
         if not form.blueprint.is_mutable:
             return made
-        if not form.is_ordered:
-            self.trace.unordered.add(id(made))
-        return self._unique(made, self.trace.register(made))
+        life = self.trace.register(made)
+        if ranks is not None:
+            self.trace.key_ranks[id(made)] = ranks
+        if form.real and (handle := next(self._values)) is not None:
+            identities.attach(self.trace, made, handle, form.real)
+        return self._unique(made, life)
 
     def _options(self, form: Options) -> Any:
         trace = self.trace

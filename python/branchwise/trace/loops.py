@@ -44,6 +44,7 @@ class Checkpoint:
         trace = self.trace
         trace.journal.roll_back()
         trace.builder.rewind(self.mark)
+        trace.aliasing.forget_writes(self.level.start)
         del trace.deferred_errors[self.deferred :]
         trace.refusal, trace.site = self.refusal, self.site
         return True

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from branchwise.errors import TraceError
 from branchwise.trace import (
     attributes,
     branches,
@@ -18,18 +19,21 @@ from branchwise.trace import (
     mutation,
     native,
     numbers,
+    operands,
     operators,
-    places,
     sequences,
     stand_ins,
+    sites,
     templates,
 )
-from branchwise.trace.context import Flag, Trace, plainly
+from branchwise.trace.context import INT64, Flag, Trace, plainly
 from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
 from branchwise.trace.outside import item_location
 from branchwise.trace.symbolic import ABSENT, Choice, Symbolic, is_ragged, may_be_absent, needs_value
 from branchwise.trace.tensor import Tensor
+
+_MAX_SORTED = 16  # Keys whose order depends on the run. Sorting them takes ops in the square of that.
 
 
 def find(trace: Trace, mapping: Any, key: Any) -> Any:
@@ -103,46 +107,36 @@ def contains(trace: Trace, mapping: Any, key: Any) -> Any:
     return look_up(trace, mapping, key, lambda _: True, lambda _: False)
 
 
+def _absence(trace: Trace, value: Any) -> Flag:
+    return flags.simplify(trace, value.flag_of(ABSENT)) if type(value) is Choice else value is ABSENT
+
+
 def store(trace: Trace, table: Any, key: Any, value: Any) -> None:
     """Write to a dict of the trace's own, or delete from it if `value` is `ABSENT`."""
     old = plainly(dict.get, table, key, ABSENT)
     if value is ABSENT:
         table.pop(key, None)
         return
-    absent = (
-        True
-        if old is ABSENT
-        else flags.simplify(trace, old.flag_of(ABSENT))
-        if type(old) is Choice
-        else False
-    )
-    if absent is not False:
-        _note_insertion(trace, table, key, absent)
-        if old is not ABSENT and key != next(reversed(table)):
-            trace.unordered.add(id(table))
+    absent = _absence(trace, old)
+    if absent is True:
+        table.pop(key, None)
+    may_move = not isinstance(absent, bool) and key != next(reversed(table))
+    if may_move or (absent is not False and id(table) in trace.key_ranks):
+        _rank_last(trace, table, key, absent)
     base = collections.OrderedDict if isinstance(table, collections.OrderedDict) else dict
     base.__setitem__(table, key, value)
 
 
-def _note_insertion(trace: Trace, table: Any, key: Any, is_new: Flag) -> None:
-    """Number the insertions that depend on a test, since they decide the order of the keys."""
-    born = trace.lives[id(table)][1].born
-    ranks = trace.dict_orders.get(id(table))
-    if ranks is None:
-        if is_new is True and not trace.predates_region(born):
-            return
-        ranks = trace.dict_orders[id(table)] = {}
-    if trace.counter is None:
-        trace.counter = places.scratch(trace, "the count of insertions", 0)
-        trace.counter.born = 0
-    now = trace.emit("add", (numbers.value_of(trace, trace.counter.get()), trace.constant(1)))
-    trace.journal.write(trace.counter, numbers.number(now))
-    place = places.ItemPlace(trace.dict_orders[id(table)], key, "a key's position", default=0)
-    place.born = born
-    before = numbers.value_of(trace, place.get())
-    trace.journal.write(
-        place, numbers.number(trace.emit("where", (flags.as_value(trace, is_new), now, before)))
-    )
+def _rank_last(trace: Trace, table: Any, key: Any, is_new: Flag) -> None:
+    """Put a key after all the others, in the runs in which it is new."""
+    ranks = trace.key_ranks.get(id(table)) or {known: at for at, known in enumerate(table)}
+    highest = trace.constant(0)
+    for known in table:
+        highest = trace.emit("maximum", (highest, numbers.value_of(trace, ranks[known])))
+    last = trace.emit("add", (highest, trace.constant(1)))
+    before = numbers.value_of(trace, ranks.get(key, 0))
+    rank = trace.emit("where", (flags.as_value(trace, is_new), last, before))
+    trace.key_ranks[id(table)] = {**ranks, key: numbers.number(rank)}
 
 
 def set_item(trace: Trace, mapping: Any, key: Any, value: Any) -> None:
@@ -180,20 +174,87 @@ def _delete(table: Any, key: Any) -> None:
 def entries(trace: Trace, mapping: Any, kind: str, *, in_order: bool = True) -> list[Any]:
     """Return the slots of `mapping.keys()`, `.values()` or `.items()`."""
     table = trace.outside.contents(mapping)
-    if in_order and id(table) in trace.unordered:
-        raise templates.unknown_order()
-    slots = []
+    slots = {}
     for key, stored in table.items():
         value = flags.narrow(trace, stored)
-        absent = True if value is ABSENT else value.flag_of(ABSENT) if type(value) is Choice else False
+        absent = _absence(trace, value)
         if absent is False or kind == "values":
             slot = key if kind == "keys" else value if kind == "values" else (key, value)
         else:
             item = key if kind == "keys" or absent is True else (key, leaves.present_part(value))
             slot = flags.choice(trace, [(absent, ABSENT), (flags.negate(trace, absent), item)])
         if slot is not ABSENT:
-            slots.append(slot)
-    return slots
+            slots[key] = slot
+    ranks = trace.key_ranks.get(id(table))
+    if ranks is None or not in_order:
+        return list(slots.values())
+    return _sorted_by_rank(trace, [(ranks[key], slot) for key, slot in slots.items()])
+
+
+def _sorted_by_rank(trace: Trace, ranked: list[tuple[Any, Any]]) -> list[Any]:
+    """Return the slots in the order of their run-time ranks."""
+    if len(ranked) > _MAX_SORTED:
+        raise templates.unknown_order()
+    ranks = [numbers.value_of(trace, rank) for rank, _ in ranked]
+    options: list[list[tuple[Flag, Any]]] = [[] for _ in ranked]
+    for mine, (_, slot) in enumerate(ranked):
+        position = trace.constant(0)
+        for other, rank in enumerate(ranks):  # Missing keys may tie, and then keep their places.
+            is_before = trace.emit("less_equal" if other < mine else "less", (rank, ranks[mine]))
+            position = trace.emit("add", (position, trace.cast(is_before, INT64)))
+        for at, candidates in enumerate(options):
+            candidates.append((trace.emit("equal", (position, trace.constant(at))), slot))
+    slots = (branches.select(trace, candidates, lambda slot: slot, Mode.EXACT) for candidates in options)
+    return [slot for slot in slots if slot is not ABSENT]
+
+
+class Cursor:
+    """Follows a dict that may change while it is being iterated over."""
+
+    def __init__(self, trace: Trace, mapping: Any, kind: str) -> None:
+        self.trace = trace
+        self.table = trace.outside.contents(mapping)
+        self.kind = kind
+        self.start = trace.tick()
+        self.before = dict(self.table)
+        self.pairs = entries(trace, mapping, "items")
+
+    def has_changed(self) -> bool:
+        return self.trace.lives[id(self.table)][1].last_write > self.start
+
+    def check(self) -> None:
+        """Raise what asking for another item would, if the keys have changed."""
+        if not self.has_changed():
+            return
+        trace = self.trace
+        keys = self.before | self.table
+        pairs = [
+            [_absence(trace, table.get(key, ABSENT)) for table in (self.before, self.table)] for key in keys
+        ]
+        moved = [[numbers.number(flag) for flag in pair] for pair in pairs if pair[0] is not pair[1]]
+        growth = sum(was - now for was, now in moved)
+        operands.check(growth == 0, RuntimeError, "dictionary changed size during iteration")
+        message = "{}: a dict's keys were replaced during a loop over it. Loop over `list(...)` of it."
+        for was, now in moved:
+            operands.check(was == now, TraceError, message, sites.label(trace.site))
+
+    def item(self, pair: Any) -> Any:
+        """Return what the iteration yields now for one of `pairs`."""
+        self.check()
+        key, value = pair
+        if self.kind == "keys":
+            return key
+        if self.has_changed():
+            value = get_item(self.trace, self.table, key)
+        return value if self.kind == "values" else (key, value)
+
+
+def cursor_over(trace: Trace, iterable: Any) -> Cursor | None:
+    """Return a cursor if this is a dict, or a view of one, that iterates in the ordinary way."""
+    if view := trace.dict_views.get(id(iterable)):
+        return Cursor(trace, view[1], view[2])
+    is_plain = isinstance(iterable, dict) and not attributes.python_method(trace, iterable, "__iter__")
+    return Cursor(trace, iterable, "keys") if is_plain else None
 
 
 def length(trace: Trace, mapping: Any) -> Any:
@@ -250,10 +311,8 @@ def copied(trace: Trace, mapping: Any, /) -> Any:
     table = trace.outside.contents(mapping)
     result = copy.copy(table)
     trace.register(result)
-    if id(table) in trace.unordered:
-        trace.unordered.add(id(result))
-    if id(table) in trace.dict_orders:
-        trace.dict_orders[id(result)] = dict(trace.dict_orders[id(table)])
+    if id(table) in trace.key_ranks:
+        trace.key_ranks[id(result)] = trace.key_ranks[id(table)]
     return result
 
 

@@ -353,7 +353,7 @@ class _Call:
                 raise refuse(
                     f"`{name_of(self.function)}` needs to know how many items it is given.", CALLBACK_FIX
                 )
-            if isinstance(value, dict) and id(trace.outside.canonical(value)) in trace.unordered:
+            if isinstance(value, dict) and id(trace.outside.canonical(value)) in trace.key_ranks:
                 raise templates.unknown_order()
             if isinstance(value, MUTABLE_CONTAINERS) and life is not None:
                 place = places.ContainerPlace(trace, trace.outside.canonical(value), life.born)

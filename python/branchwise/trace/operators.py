@@ -260,6 +260,8 @@ def _compare_sequences(trace: Trace, name: str, left: Any, right: Any) -> Any:
         len(trace.outside.contents(left)) and len(trace.outside.contents(right))
     ):
         return binary(trace, name, length(trace, left), length(trace, right))
+    if not all(sequences.has_few_shapes(trace, side) for side in (left, right)):
+        return _compare_in_a_loop(trace, name, left, right)
     with_items = sequences.with_definite_items
     return with_items(
         trace,
@@ -267,6 +269,21 @@ def _compare_sequences(trace: Trace, name: str, left: Any, right: Any) -> Any:
         lambda mine: with_items(trace, right, lambda theirs: both_known(mine, theirs), "a comparison"),
         "a comparison",
     )
+
+
+def _compare_in_a_loop(trace: Trace, name: str, left: Any, right: Any) -> Any:
+    def step(_: Any, pair: Any) -> Any:
+        def differ() -> Any:
+            return name == "ne" if name in ("eq", "ne") else compare(trace, name, *pair)
+
+        same = _matches(trace, *pair)
+        return branches.cond(trace, same, lambda: None, differ), flags.negate(trace, same)
+
+    def finish(answer: Any) -> Any:
+        return binary(trace, name, length(trace, left), length(trace, right)) if answer is None else answer
+
+    pairs = calls.call(trace, zip, (left, right), {})
+    return branches.split(trace, iteration.fold(trace, pairs, "the answer", None, step), finish)
 
 
 def _matches(trace: Trace, first: Any, second: Any) -> Flag:

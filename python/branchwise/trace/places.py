@@ -86,7 +86,7 @@ class Items(tuple[Any, ...]):
     """A container's contents at one time: a list's items, or a dict's values beside its `keys`."""
 
     keys: tuple[Any, ...] | None = None
-    is_ordered = True
+    ranks: dict[Any, Any] | None = None  # The order of the keys, if it depends on the run.
 
 
 class ContainerPlace(Place):
@@ -108,6 +108,7 @@ class ContainerPlace(Place):
             dict.values(self.container) if type(self.container) is dict else self.container.values()
         )
         items.keys = tuple(self.container)
+        items.ranks = self.trace.key_ranks.get(id(self.container))
         return items
 
     def set(self, value: Items) -> None:
@@ -117,12 +118,19 @@ class ContainerPlace(Place):
             for key, item in zip(value.keys, value, strict=True):
                 if item is not ABSENT:
                     container[key] = item
-            if not value.is_ordered:
-                self.trace.unordered.add(id(container))
+            if value.ranks is None:
+                self.trace.key_ranks.pop(id(container), None)
+            else:
+                self.trace.key_ranks[id(container)] = value.ranks
         elif isinstance(container, set):
             container.update(value)
         else:
             container.extend(item for item in value if item is not ABSENT)
+
+
+def key_ranks(trace: Trace, mapping: Any) -> dict[Any, Any] | None:
+    """Return numbers that rise in the order of a dict's keys, or `None` if that order is the dict's own."""
+    return mapping.ranks if type(mapping) is Items else trace.key_ranks.get(id(mapping))
 
 
 def run_block(trace: Trace, block: Callable[..., Any], *args: Any) -> Any:

@@ -90,19 +90,26 @@ def _edited(trace: Trace, run: Run, op: str, index: Any, *item: Any) -> Run:
     return _new_run(trace, run.form, lists, sources)
 
 
+def has_few_shapes(trace: Trace, sequence: Any) -> bool:
+    """Whether each combination of the items that may be present can be traced."""
+    slots = slots_of(trace, sequence)
+    tests = {id(slot.flag_of(ABSENT)) for slot in slots if may_be_absent(slot)}
+    return len(tests) <= _MAX_SPLITS and Run not in set(map(type, slots))
+
+
 def with_definite_items(trace: Trace, sequence: Any, action: Callable[[list[Any]], Any], use: str) -> Any:
     """Return `action(items)`, traced for each combination of items that may be present."""
     slots = slots_of(trace, sequence)
-    uncertain = {id(slot.flag_of(ABSENT)): slot for slot in slots if may_be_absent(slot)}
-    if len(uncertain) > _MAX_SPLITS or Run in set(map(type, slots)):
+    if not has_few_shapes(trace, sequence):
         raise needs_value("the length of this list", use)
-    if not uncertain:
+    uncertain = next(filter(may_be_absent, slots), None)
+    if uncertain is None:
         return action(list(slots))
 
     def again() -> Any:
         return with_definite_items(trace, slots if type(slots) is tuple else tuple(slots), action, use)
 
-    return branches.cond(trace, next(iter(uncertain.values())).flag_of(ABSENT), again, again, Mode.EXACT)
+    return branches.cond(trace, uncertain.flag_of(ABSENT), again, again, Mode.EXACT)
 
 
 def _as_position(sequence: Any, key: Any) -> Any:
@@ -192,7 +199,7 @@ def _get_slice(trace: Trace, sequence: Any, key: slice) -> Any:
         is_aligned = bounds[2] in (None, 1) and not crossing and not any(map(is_ragged, reaches))
         if is_aligned or not is_ragged(slots):
             return finish(plainly(operator.getitem, slots, slice(*bounds)))
-        if Run not in set(map(type, slots)) and sum(map(may_be_absent, slots)) <= _MAX_SPLITS:
+        if has_few_shapes(trace, sequence):
             return with_definite_items(
                 trace, tuple(slots), lambda items: finish(items[slice(*bounds)]), "a slice"
             )

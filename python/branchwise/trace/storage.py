@@ -85,6 +85,8 @@ class Storage(Place):
     def allocate(cls, trace: Trace, value: Value, layout: int) -> Storage:
         if trace.hints.pinned and sites.key_of(trace.site) in trace.hints.pinned:
             return cls(trace, Contents(trace.emit("pin", (value,)), Sharing.ALWAYS), layout)
+        if trace.hints.separate and sites.key_of(trace.site) in trace.hints.separate:
+            value = trace.emit("copy", (value,))
         return cls(trace, Contents(value, Sharing.NEVER), layout)
 
     def get(self) -> Contents:

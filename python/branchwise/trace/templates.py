@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import enum
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
@@ -13,8 +13,10 @@ import numpy as np
 
 from branchwise._engine import Template, Value
 from branchwise.equivalents.containers import Collection, StandIn
-from branchwise.trace import flags, forms, leaves, stand_ins, structures
+from branchwise.trace import flags, forms, identities, leaves, sites, stand_ins, structures
+from branchwise.trace.aliasing import Life, Root
 from branchwise.trace.context import Trace, refuse
+from branchwise.trace.hints import Retry
 from branchwise.trace.numbers import Number
 from branchwise.trace.places import cell_contents
 from branchwise.trace.storage import Sharing, Storage
@@ -60,8 +62,11 @@ def made_origin(key: int) -> Template:
     return ("call", _recall, [("objects",), ("static", key)])
 
 
-def _in_order(items: dict[Any, Any], ranks: dict[Any, int]) -> dict[Any, Any]:
-    return dict(sorted(items.items(), key=lambda item: ranks.get(item[0], 0)))
+def _in_order(blueprint: Blueprint, items: dict[Any, Any], *ranks: int) -> Any:
+    rank_of = dict(zip(blueprint.keys, ranks, strict=True))
+    return structures.from_items(
+        blueprint, {key: items[key] for key in sorted(items, key=rank_of.__getitem__)}
+    )
 
 
 def _construct(blueprint: Blueprint, *items: Any) -> Any:
@@ -78,12 +83,16 @@ class TemplateWriter:
         self._uses: collections.Counter[int] = collections.Counter()
         self._written: dict[int, Template] = {}
         self._storages: dict[Storage, Value | None] = {}
-        self._related: set[Storage] = set()
+        self._runs: list[Run] = []
+        self._related: set[Life] = set()
 
     def write(self, value: Any) -> Template:
         self._survey(value, 0)
         if self.purpose is Purpose.RESULT:
             self._find_related()
+        elif self.purpose is Purpose.STORE:
+            arrays = {root for run in self._runs for root in self._arrays_behind(run.life)}
+            _allocate_again(arrays, self.trace.hints.pinned)
         return self._write(value)
 
     def _parts(self, value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
@@ -108,6 +117,8 @@ class TemplateWriter:
             return
         if kind is Tensor and value.storage is not None:
             self._storages[value.storage] = None
+        elif kind is Run:
+            self._runs.append(value)
         elif kind is Choice:
             for _, option in value.options:
                 self._survey(option, depth + 1)
@@ -117,12 +128,21 @@ class TemplateWriter:
 
     def _find_related(self) -> None:
         """Note the results that may be one array. They share a buffer exactly when they are."""
-        owners: dict[Any, Storage] = {}
-        for storage in self._storages:
-            for root in self.trace.aliasing.roots(storage.life):
-                owner = owners.setdefault(root, storage)
-                if owner is not storage:
-                    self._related.update((owner, storage))
+        runs = [run.life for run in self._runs]
+        roots = {life: self._arrays_behind(life) for life in (*(each.life for each in self._storages), *runs)}
+        owners: dict[Root, Life] = {}
+        for life, originals in roots.items():
+            for root in originals:
+                owner = owners.setdefault(root, life)
+                if owner is not life:
+                    self._related.update((owner, life))
+        # These are not detached, so equal arrays among them must never be merged into one.
+        exposed = {root for life in (*self._related, *runs) for root in roots[life]}
+        if runs or len(exposed) > 1:
+            _allocate_again(exposed, self.trace.hints.separate)
+
+    def _arrays_behind(self, life: Life) -> set[Root]:
+        return {root for root in self.trace.aliasing.roots(life) if root[0].is_array}
 
     def _add(self, value: Value) -> int:
         self.values.append(value)
@@ -169,7 +189,7 @@ class TemplateWriter:
             if self.purpose is Purpose.STORE:
                 storage.share(self.trace)
             base = storage.read(self.trace)
-            is_own = self.purpose is Purpose.RESULT and storage not in self._related
+            is_own = self.purpose is Purpose.RESULT and storage.life not in self._related
             if is_own and storage.contents.sharing is not Sharing.ALWAYS:
                 # Merged ops may have given this buffer to an unrelated result too.
                 base = self.trace.emit("detach", (base,))
@@ -191,15 +211,12 @@ class TemplateWriter:
         ):
             raise stand_ins.unsupported(value, "keeping it after the call")
         written = [self._write(item) for item in items]
-        if blueprint.kind == "dict" and id(value) in trace.unordered:
-            ranks = trace.dict_orders.get(id(value))
-            if ranks is None:
-                raise unknown_order()
-            order = ("dict", tuple(ranks), [self._write(rank) for rank in ranks.values()])
-            ordered = ("call", _in_order, [("dict", blueprint.keys, written), order])
-            template = ("call", functools.partial(structures.from_items, blueprint), [ordered])
-        else:
-            template = structure_template(blueprint, written)
+        ranks = trace.key_ranks.get(id(value))
+        template = structure_template(
+            blueprint, written, ranks and [self._write(ranks[key]) for key in blueprint.keys]
+        )
+        if arguments := identities.arguments_behind(trace, value):
+            template = ("choice", [*((self._add(flag), real) for flag, real in arguments), (None, template)])
         life = trace.life_of(value)
         if life is None or not (life.is_published or self.purpose is Purpose.STORE):
             return template
@@ -225,6 +242,14 @@ class TemplateWriter:
                 "Hand over arrays, numbers, strings, or containers and records of them: `list(...)` may do.",
             )
         return ("static", value)
+
+
+def _allocate_again(arrays: set[Root], hint: set[Hashable]) -> None:
+    """Start the trace again, unless the sites that make these arrays have the hint already."""
+    keys = {sites.key_of(life.site) for life, _ in arrays}
+    if not keys <= hint:
+        hint |= keys
+        raise Retry
 
 
 def holds_own_state(trace: Trace, value: Any) -> bool:
@@ -256,7 +281,7 @@ def unknown_order() -> Exception:
     )
 
 
-def structure_template(blueprint: Blueprint, items: list[Template]) -> Template:
+def structure_template(blueprint: Blueprint, items: list[Template], ranks: Any = None) -> Template:
     if blueprint.is_sequence:
         return (blueprint.kind, items)
     if blueprint.kind == "text":
@@ -264,6 +289,8 @@ def structure_template(blueprint: Blueprint, items: list[Template]) -> Template:
     if not blueprint.is_keyed:
         return ("call", functools.partial(_construct, blueprint), items)
     template = ("dict", blueprint.keys, items)
+    if ranks:
+        return ("call", functools.partial(_in_order, blueprint), [template, *ranks])
     if blueprint.type is dict:
         return template
     built = ("call", functools.partial(structures.from_items, blueprint), [template])
@@ -277,7 +304,9 @@ def _item_template(form: forms.Form | None, positions: Iterator[int]) -> Templat
     if isinstance(form, forms.Array):
         return ("array" if form.dims else "array0", next(positions))
     if isinstance(form, forms.Record):
-        return structure_template(form.blueprint, [_item_template(item, positions) for item in form.items])
+        items = [_item_template(item, positions) for item in form.items]
+        ranks = [] if form.is_ordered else [("number", next(positions)) for _ in items]
+        return structure_template(form.blueprint, items, ranks)
     if isinstance(form, forms.Options):
         tests = [*(next(positions) for _ in form.forms[1:]), None]
         options = [_item_template(option, positions) for option in form.forms]

@@ -242,6 +242,8 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
                 inputs = (trace.emit("reshape", inputs[:1]),)
             inputs, attrs, views = (inputs[0], *views[-1].operands), views[-1].items, views[:-1]
         elif op == update and views and isinstance(views[-1], Index) and set(views[-1].items) <= {_INTEGER}:
+            if _INTEGER in attrs:  # A bad index must be reported for this view's axis, not its base's.
+                trace.emit("index", (self.value, *inputs[1:]), attrs)
             inputs = (inputs[0], *views[-1].operands, *inputs[1:])
             attrs, views = (*views[-1].items, *attrs), views[:-1]
 
