@@ -95,7 +95,7 @@ def _call(function, module, arguments):
             result = function(*arguments)
         except Exception as raised:
             error = raised
-    captured = {name: value for name, value in module.items() if re.fullmatch(r"[a-z]\d", name)}
+    captured = {name: value for name, value in module.items() if name[1:].isdigit()}
     return Outcome(result, error, printed.getvalue(), {"arguments": arguments, **captured})
 
 
@@ -158,9 +158,10 @@ def _pair_up(expected, actual, path, padded):
         for index, items in enumerate(zip(expected, actual, strict=True)):
             pairs += _pair_up(*items, f"{path}[{index}]", padded)
     elif isinstance(expected, np.ndarray | np.generic | float):
-        if np.shape(expected) != np.shape(actual) or np.result_type(expected) != np.result_type(actual):
+        wanted, got = np.asarray(expected), np.asarray(actual)
+        if wanted.shape != got.shape or wanted.dtype != got.dtype:
             raise differs("shape or dtype")
-        if not np.allclose(actual, expected, rtol=1e-7, atol=1e-9, equal_nan=True):
+        if wanted.tobytes() != got.tobytes() and not np.allclose(got, wanted, 1e-7, 1e-9, equal_nan=True):
             raise differs("value")
         if isinstance(actual, np.ndarray) and not actual.flags.writeable:
             raise differs("is read-only")

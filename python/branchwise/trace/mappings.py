@@ -22,8 +22,8 @@ from branchwise.trace import (
     operands,
     operators,
     sequences,
-    stand_ins,
     sites,
+    stand_ins,
     templates,
 )
 from branchwise.trace.context import INT64, Flag, Trace, plainly
