@@ -1,5 +1,6 @@
 #include "binding/program.h"
 #include "binding/errors.h"
+#include "binding/listing.h"
 #include "binding/objects.h"
 
 #include "ir/print.h"
@@ -69,6 +70,10 @@ static PyObject *program_op_counts(bwpy_program *self, PyObject *Py_UNUSED(unuse
     return counts;
 }
 
+static PyObject *program_listing(bwpy_program *self, PyObject *Py_UNUSED(unused)) {
+    return bwpy_list_region(bwpy_state_of(Py_TYPE(self)), &bw_program_graph(self->program)->body);
+}
+
 static PyObject *program_format(bwpy_program *self, PyObject *site_labels) {
     PyObject *labels = bwpy_as_tuple(site_labels);
     if (!labels) return NULL;
@@ -128,6 +133,7 @@ static PyMethodDef program_methods[] = {
     {"op_counts", BWPY_METHOD(program_op_counts), METH_NOARGS, NULL},
     {"compile", BWPY_METHOD(program_compile), METH_NOARGS, NULL},
     {"tier", BWPY_METHOD(program_tier), METH_NOARGS, NULL},
+    {"listing", BWPY_METHOD(program_listing), METH_NOARGS, NULL},
     {"format", BWPY_METHOD(program_format), METH_O, NULL},
     {0},
 };

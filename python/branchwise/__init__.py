@@ -16,14 +16,14 @@ from branchwise.trace.tensor import Tensor
 from branchwise.variable import Variable
 
 if TYPE_CHECKING:
-    from branchwise import callbacks, data, layers, losses, metrics, models, optimizers
+    from branchwise import callbacks, data, layers, losses, metrics, models, optimizers, testing
     from branchwise.seeds import set_random_seed
     from branchwise.training.model import Model, Sequential
 
 __version__ = "0.1.0"
 
 # These load on first use, so that `import branchwise` stays quick.
-_LAZY_MODULES = ("callbacks", "data", "layers", "losses", "metrics", "models", "optimizers")
+_LAZY_MODULES = ("callbacks", "data", "layers", "losses", "metrics", "models", "optimizers", "testing")
 _LAZY_NAMES = {"Model": "training.model", "Sequential": "training.model", "set_random_seed": "seeds"}
 
 __all__ = [
@@ -56,6 +56,7 @@ __all__ = [
     "scatter_nd_update",
     "set_num_threads",
     "set_random_seed",
+    "testing",
     "top_k",
     "while_loop",
 ]

@@ -123,6 +123,8 @@ class Program:
 
     def op_counts(self) -> dict[str, int]:
         """Count ops by name, nested regions included, constants and parameters aside."""
+    def listing(self) -> tuple[list[Any], list[Any], list[Any]]:
+        """Return the graph as plain tuples with the fields of `listing.Region`, `Node` and `Value`."""
     def format(self, site_labels: Sequence[str]) -> str:
         """Print the IR, with each node's label as a comment."""
     def compile(self) -> bool:

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from branchwise import checks
+from branchwise.display import curves
 
 if TYPE_CHECKING:
     from branchwise.training.model import Model
@@ -53,6 +54,9 @@ class History(Callback):
         self.epoch.append(epoch)
         for name, value in logs.items():
             self.history.setdefault(name, []).append(value)
+
+    def _repr_html_(self) -> str:
+        return curves.history_html(self.epoch, self.history)
 
 
 class EarlyStopping(Callback):

@@ -18,7 +18,7 @@ from branchwise._engine import MISSING, NO_MATCH, Pattern
 from branchwise.errors import TraceError
 from branchwise.graph import Graph
 from branchwise.specs import TensorSpec
-from branchwise.trace import attempts, calls, padding, sites
+from branchwise.trace import attempts, calls, coverage, padding, sites
 from branchwise.trace.attempts import SourceNeededError, Traced
 from branchwise.trace.context import Trace, running
 
@@ -30,7 +30,13 @@ _WARN_AFTER = 24  # Traces.
 _REASONS_KEPT = 200
 _UNROLLED_AFTER_FAILURE = 1024  # Passes.
 
-_ALWAYS_EAGER = os.environ.get("BRANCHWISE_EAGER", "0") not in ("", "0")
+
+class Modes:
+    """Switches for the whole process, which the pytest plugin sets."""
+
+    always_eager = os.environ.get("BRANCHWISE_EAGER", "0") not in ("", "0")
+    # Serves the calls that bypass the cache outside a trace and `eager()`.
+    checker: Callable[[Function, Slots, dict[str, Any]], Any] | None = None
 
 
 class _Eager(threading.local):
@@ -160,7 +166,7 @@ class Function(_engine.Dispatcher):
         return f"<bw.function {self._label}>"
 
     def _miss(self, slots: Slots, keywords: dict[str, Any]) -> Any:
-        if _ALWAYS_EAGER or self._runs_plain:
+        if Modes.always_eager or self._runs_plain:
             return self._call_unstaged(*self._as_call(slots, keywords))
         try:
             with attempts.LOCK:
@@ -226,6 +232,8 @@ class Function(_engine.Dispatcher):
         return tuple(result)
 
     def _call_unstaged(self, args: Slots, kwargs: dict[str, Any]) -> Any:
+        if Modes.checker is not None and running.trace is None and not (_eager.is_on or self._runs_plain):
+            return Modes.checker(self, args, kwargs)
         if self._signature:
             slots, keywords = self._normalize(args, kwargs)
             args, kwargs = self._as_call(self._with_declared(slots, feeds.feed), keywords)
@@ -238,6 +246,8 @@ class Function(_engine.Dispatcher):
         traced = self._build(slots, keywords)
         entry = traced.entry()
         self._record(traced, slots, keywords)
+        if coverage.recorder is not None:
+            coverage.recorder.add(traced)
         if not traced.always_raises:
             self._keep(traced, entry)
         return traced, entry

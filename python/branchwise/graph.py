@@ -166,5 +166,16 @@ class Graph:
             [sites.label(site).rpartition(os.sep)[2] for site in self._traced.sites]
         )
 
+    def to_dot(self) -> str:
+        """Return the graph in Graphviz's DOT language."""
+        from branchwise.display.dot import graph_dot
+
+        return graph_dot(self._name, self._traced)
+
+    def _repr_html_(self) -> str:
+        from branchwise.display.boxes import graph_html
+
+        return graph_html(self._name, self._traced)
+
     def __repr__(self) -> str:
         return f"<bw.Graph of {self._name}, {self.ops().total()} ops>"

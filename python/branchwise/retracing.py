@@ -56,7 +56,7 @@ class History:
             return best
 
         def is_faithful(outcome: Traced | Exception) -> bool:
-            return _is_as_exact(outcome, padded=best.padded, risks=best.risks)
+            return _is_as_exact(outcome, padded=len(best.padded), risks=best.risks)
 
         if is_faithful(general):
             return _unwrap(general)
@@ -72,7 +72,7 @@ class History:
 def _is_as_exact(outcome: Traced | Exception, *, padded: int, risks: int) -> bool:
     if not isinstance(outcome, Traced) or outcome.always_raises:
         return False
-    return outcome.padded <= padded and outcome.risks <= risks
+    return len(outcome.padded) <= padded and outcome.risks <= risks
 
 
 def _unwrap(outcome: Traced | Exception) -> Traced:

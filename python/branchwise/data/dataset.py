@@ -14,6 +14,7 @@ import numpy as np
 from branchwise import nests, seeds
 from branchwise.data import elements, extents, streams
 from branchwise.data.extents import INFINITE, UNKNOWN, Extent
+from branchwise.display import page
 
 
 def _integer(value: Any, name: str, least: int) -> int:
@@ -70,6 +71,23 @@ class Dataset:
                 "add `.assert_cardinality(n)` after that step; `sum(1 for _ in dataset)` finds it."
             )
         return extent.count
+
+    def _count_text(self) -> str:
+        extent = self._measure()
+        if extent.count == UNKNOWN:
+            return f"an unknown number of elements: {extent.lost_by} lost the count"
+        return (
+            "infinitely many elements"
+            if extent.count == INFINITE
+            else f"{extent.count:,} element{'s' * (extent.count != 1)}"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {self._count_text()}>"
+
+    def _repr_html_(self) -> str:
+        # No element is shown: reading one would run the user's functions, and move a shuffle on.
+        return page.framed("Dataset", f"<div>{page.text(self._count_text())}</div>")
 
     def __bool__(self) -> bool:
         return True  # Without this, `if dataset:` would ask for the length.

@@ -57,7 +57,7 @@ class Traced:
     sites: list[Site]
     deferred_errors: list[tuple[Site, BaseException]]
     always_raises: BaseException | None
-    padded: int
+    padded: list[str]  # The results that may be absent.
     risks: int
     can_unroll: bool  # Whether a failed run may be repeated, with fewer loops rolled on speculation.
 

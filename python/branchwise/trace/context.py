@@ -90,7 +90,7 @@ class Trace:
         self.deferred_errors: list[tuple[Site, BaseException]] = []
         self.error_sites: dict[int, tuple[BaseException, Site]] = {}
         self.refusal: TraceError | None = None
-        self.padded = 0
+        self.padded: list[str] = []
         self.risks = 0
         self.rolled_a_risk = False
         self.missing_source = ""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from branchwise.errors import TraceError
-from branchwise.trace import places, sites, templates
+from branchwise.trace import places, sites, structures, templates
 from branchwise.trace.context import Trace, refuse
 from branchwise.trace.hints import Retry
 from branchwise.trace.symbolic import ABSENT
@@ -75,16 +75,7 @@ def replay_contents(trace: Trace, container: Any) -> None:
     if id(container) in trace.outside.origins:
         snapshot = dict(container) if isinstance(container, dict) else list(container)
         trace.register(snapshot)
-        replay(trace, container, _replace_contents, snapshot)
-
-
-def _replace_contents(target: Any, contents: Any) -> None:
-    target.clear()
-    if isinstance(target, dict):
-        for key, value in contents.items():
-            target[key] = value
-    else:
-        (target.update if isinstance(target, set) else target.extend)(contents)
+        replay(trace, container, structures.replace_contents, snapshot)
 
 
 def note_rewritten(trace: Trace, location: Hashable, value: Any) -> None:

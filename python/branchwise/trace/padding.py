@@ -72,7 +72,7 @@ class _Padder:
                     "Give it a value on every path, or use absent='pad' or absent='omit'.",
                     kind=SignatureError,
                 )
-            trace.padded += 1
+            trace.padded.append(name)
             if not real:
                 return None
             is_real: Flag = False

@@ -12,6 +12,7 @@ from branchwise.trace import (
     attributes,
     branches,
     calls,
+    coverage,
     exceptions,
     iteration,
     loops,
@@ -24,7 +25,7 @@ from branchwise.trace import (
     symbolic,
     text,
 )
-from branchwise.trace.context import current, here, plainly
+from branchwise.trace.context import Trace, current, here, plainly
 from branchwise.trace.forms import Mode
 from branchwise.trace.symbolic import ABSENT, BREAK, CONTINUE, Choice, Mismatch, Return
 
@@ -127,15 +128,18 @@ def _nothing() -> None:
 
 
 def branch(test: Any, then: Any, orelse: Any) -> Any:
-    trace = here()
-    return branches.cond(trace, operators.truth(trace, test), then or _nothing, orelse or _nothing)
+    return _users_cond(here(), test, then or _nothing, orelse or _nothing, "the result")
 
 
 def choose(test: Any, then: Any, orelse: Any) -> Any:
-    trace = here()
-    return branches.cond(
-        trace, operators.truth(trace, test), then, orelse, name="this conditional expression"
-    )
+    return _users_cond(here(), test, then, orelse, "this conditional expression")
+
+
+def _users_cond(trace: Trace, test: Any, then: Any, orelse: Any, name: str) -> Any:
+    flag = operators.truth(trace, test)
+    if coverage.recorder is not None and not isinstance(flag, bool):
+        then, orelse = coverage.recorder.marked(trace, then, orelse)
+    return branches.cond(trace, flag, then, orelse, name=name)
 
 
 def and_(left: Any, right: Any) -> Any:

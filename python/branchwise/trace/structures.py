@@ -77,8 +77,12 @@ def slots_of(kind: type) -> dict[str, Any]:
 @_cached
 def is_record_type(kind: type) -> bool:
     """Whether an instance is nothing but its attributes."""
-    native = next(base for base in kind.__mro__ if not is_python_class(base))
-    return native is SimpleNamespace or (native is object and kind is not object)
+    compiled = {base for base in kind.__mro__ if not is_python_class(base) or _allocates_in_c(base)}
+    return kind is not object and compiled <= {object, SimpleNamespace}
+
+
+def _allocates_in_c(kind: type) -> bool:
+    return type(vars(kind).get("__new__")) is BuiltinMethodType
 
 
 def is_generator(value: object) -> bool:
@@ -192,6 +196,15 @@ def from_items(blueprint: Blueprint, items: dict[Any, Any]) -> Any:
         else:
             object.__getattribute__(instance, "__dict__")[name] = item
     return instance
+
+
+def replace_contents(target: Any, contents: Any) -> None:
+    target.clear()
+    if isinstance(target, dict):
+        for key, value in contents.items():
+            target[key] = value
+    else:
+        (target.update if isinstance(target, set) else target.extend)(contents)
 
 
 def child_name(name: str, blueprint: Blueprint, position: int) -> str:

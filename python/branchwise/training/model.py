@@ -71,6 +71,9 @@ class Model(Layer):
         """Print each layer's output shape and number of parameters."""
         print_fn("\n".join(summary.lines(self)))
 
+    def _repr_html_(self) -> str:
+        return summary.html(self)
+
     def compile(
         self, optimizer: Any = "rmsprop", loss: Any = None, loss_weights: Any = None, metrics: Any = None
     ) -> None:

@@ -7,6 +7,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from branchwise import inference
+from branchwise.display import page
 from branchwise.errors import TraceError
 from branchwise.layers import calling
 
@@ -23,18 +24,32 @@ def _output_shapes(model: Model) -> dict[int, Any]:
     return shapes
 
 
-def lines(model: Model) -> list[str]:
-    """Return a row for each layer, and the totals."""
+def _rows(model: Model) -> list[tuple[str, str, str]]:
     shapes = _output_shapes(model)
     rows = [("Layer (type)", "Output shape", "Parameters")]
     for layer in model.layers:
         count = f"{layer.count_params():,}" if layer.built else "unbuilt"
         rows.append((f"{layer.name} ({type(layer).__name__})", str(shapes.get(id(layer), "?")), count))
+    return rows
+
+
+def _totals(model: Model) -> str:
+    total, trained = model.count_params(), sum(math.prod(weight.shape) for weight in model.trainable_weights)
+    return f"Total: {total:,} parameters ({trained:,} trainable, {total - trained:,} not)"
+
+
+def html(model: Model) -> str:
+    """Return the table for a notebook."""
+    heading, *rows = _rows(model)
+    return page.framed(f"Model '{model.name}'", page.table(heading, rows) + page.text(_totals(model)))
+
+
+def lines(model: Model) -> list[str]:
+    """Return a row for each layer, and the totals."""
+    rows = _rows(model)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     heading, *body = (
         f"{name:{widths[0]}}  {shape:{widths[1]}}  {count:>{widths[2]}}" for name, shape, count in rows
     )
     rule = "-" * len(heading)
-    total, trained = model.count_params(), sum(math.prod(weight.shape) for weight in model.trainable_weights)
-    totals = f"Total: {total:,} parameters ({trained:,} trainable, {total - trained:,} not)"
-    return [f"Model '{model.name}'", heading, rule, *body, rule, totals]
+    return [f"Model '{model.name}'", heading, rule, *body, rule, _totals(model)]

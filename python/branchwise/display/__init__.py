@@ -1,0 +1,1 @@
+"""How graphs, models, datasets and histories look in a notebook, and graphs in Graphviz."""

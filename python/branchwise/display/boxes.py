@@ -1,0 +1,108 @@
+"""A graph as nested boxes in HTML."""
+
+from __future__ import annotations
+
+import itertools
+
+from branchwise.display.labels import REGION_TITLES, Labels
+from branchwise.display.page import framed, text
+from branchwise.listing import Node, Region, Value
+from branchwise.trace.attempts import Traced
+
+_OPEN_UP_TO = 60  # A longer stretch of ops, or a larger box, starts folded.
+_SHOWN_UP_TO = 3000
+_INPUTS_SHOWN = 8
+
+
+def graph_html(name: str, traced: Traced) -> str:
+    """Return the view of a whole graph."""
+    return _Drawing(Labels(traced)).whole(name)
+
+
+def _size(nodes: list[Node]) -> int:
+    return sum(1 for _ in Region([], nodes, []).walk())
+
+
+def _folded(summary: str, body: str, *, is_open: bool, style: str = "") -> str:
+    return f'<details class="box {style}"{" open" * is_open}><summary>{summary}</summary>{body}</details>'
+
+
+class _Drawing:
+    def __init__(self, labels: Labels) -> None:
+        self.labels = labels
+        self.room = _SHOWN_UP_TO
+        self.line_of_box: tuple[str, str] | None = None
+
+    def whole(self, name: str) -> str:
+        labels, graph = self.labels, self.labels.graph
+        inputs = labels.used_inputs()
+        head = f"<div>{text('inputs', 'note')} {self.typed(inputs[:_INPUTS_SHOWN])}</div>"
+        if rest := inputs[_INPUTS_SHOWN:]:
+            head += _folded(f"{len(rest)} more inputs", self.typed(rest), is_open=False)
+        body = self.nodes(graph.nodes)
+        foot = f"<div>{text('outputs', 'note')} {self.typed(graph.yields)}</div>"
+        if labels.padded:
+            marks = " ".join(text(result, "padded") for result in labels.padded)
+            foot += f"<div>{text('padded when absent', 'note')} {marks}</div>"
+        return framed(f"Graph of {name}, {_size(graph.nodes):,} ops", head + body + foot)
+
+    def typed(self, values: list[Value]) -> str:
+        labels = self.labels
+        pairs = ((value, text(labels.name(value)), text(labels.type(value), "type")) for value in values)
+        return ", ".join(name if value.op == "constant" else f"{name}: {kind}" for value, name, kind in pairs)
+
+    def source(self, node: Node) -> str:
+        place, line = self.labels.line(node)
+        if (place, line) == self.line_of_box:
+            return ""
+        return text(f"{line}  # {place}" if line else place, "source")
+
+    def nodes(self, nodes: list[Node]) -> str:
+        if len(nodes) <= _OPEN_UP_TO:
+            return self.rows(nodes)
+        parts = []
+        for start in range(0, len(nodes), _OPEN_UP_TO):
+            if self.room <= 0:
+                parts.append(self.left_out(nodes[start:]))
+                break
+            part = nodes[start : start + _OPEN_UP_TO]
+            summary = text(f"{_size(part)} ops, from {part[0].op} to {part[-1].op}") + self.source(part[0])
+            parts.append(_folded(summary, self.rows(part), is_open=False))
+        return "".join(parts)
+
+    def left_out(self, nodes: list[Node]) -> str:
+        return f"<div>{text(f'{_size(nodes):,} more ops: print the graph to see them', 'note')}</div>"
+
+    def rows(self, nodes: list[Node]) -> str:
+        """Draw one row for each run of ops from one line, and a box for each branch or loop."""
+        if self.room <= 0 and nodes:
+            return self.left_out(nodes)
+        self.room -= len(nodes)
+        rows = []
+        for line, group in itertools.groupby(nodes, lambda node: not node.regions and self.labels.line(node)):
+            run = list(group)
+            if line:
+                rows.append(
+                    f'<div class="row"><div>{"<br>".join(map(self.op, run))}</div>{self.source(run[0])}</div>'
+                )
+            else:
+                rows += map(self.box, run)
+        return "".join(rows)
+
+    def op(self, node: Node) -> str:
+        name = text(node.op, "raise" if node.op in ("raise", "check") else "")
+        call = f"<b>{name}</b>({text(self.labels.names(node.inputs))})"
+        return f"{self.typed(node.results)} = {call}" if node.results else call
+
+    def box(self, node: Node) -> str:
+        summary = self.source(node) + self.op(node)
+        outer_line, self.line_of_box = self.line_of_box, self.labels.line(node)
+        sides = []
+        for title, region in zip(REGION_TITLES[node.op], node.regions, strict=True):
+            head = f"<div>{text(title, 'note')} {self.typed(region.parameters)}</div>"
+            body = self.nodes(region.nodes)
+            foot = f"<div>{text('gives', 'note')} {text(self.labels.names(region.yields))}</div>"
+            sides.append(f'<div class="box side">{head}{body}{foot if region.yields else ""}</div>')
+        self.line_of_box = outer_line
+        body = f'<div class="sides">{"".join(sides)}</div>'
+        return _folded(summary, body, is_open=_size([node]) <= _OPEN_UP_TO, style=node.op)

@@ -1,0 +1,54 @@
+"""The words that both pictures of a graph use for its values, ops and lines."""
+
+from __future__ import annotations
+
+import os
+
+from branchwise import listing
+from branchwise.listing import Node, Value
+from branchwise.trace import sites
+from branchwise.trace.attempts import Traced
+from branchwise.trace.tensor import type_name
+
+REGION_TITLES = {"cond": ("then", "else"), "while": ("each pass",)}
+
+
+class Labels:
+    """Names the parts of one graph."""
+
+    def __init__(self, traced: Traced) -> None:
+        self.graph = listing.of(traced.program)
+        self.padded = traced.padded
+        self._sites = traced.sites
+        self._numbers: dict[int, int] = {}
+
+    def name(self, value: Value) -> str:
+        """Return how an op refers to a value."""
+        if value.op == "parameter":
+            return str(value.detail)
+        if value.op == "constant":
+            return str(value.detail) if not value.shape else f"constant {self.type(value)}"
+        if value.op in ("placeholder", "empty_list"):
+            return "absent" if value.op == "placeholder" else "[]"
+        return f"%{self._numbers.setdefault(value.id, len(self._numbers))}"
+
+    def names(self, values: list[Value]) -> str:
+        """Return several names, with commas between."""
+        return ", ".join(map(self.name, values))
+
+    def type(self, value: Value) -> str:
+        """Return a value's type."""
+        tensor = type_name(value.dtype, value.shape) if value.shape else str(value.dtype)
+        return f"list of {tensor}" if value.is_list else tensor
+
+    def line(self, node: Node) -> tuple[str, str]:
+        """Return the `file:line` that an op came from, and the text of that line."""
+        site = self._sites[node.site]
+        return sites.label(site).rpartition(os.sep)[2], sites.source_text(site)
+
+    def used_inputs(self) -> list[Value]:
+        """Return the graph's parameters, without those that nothing reads."""
+        regions = [self.graph, *(region for node in self.graph.walk() for region in node.regions)]
+        used = {value.id for node in self.graph.walk() for value in node.inputs}
+        used.update(value.id for region in regions for value in region.yields)
+        return [value for value in self.graph.parameters if value.id in used]

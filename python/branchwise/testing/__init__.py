@@ -1,0 +1,6 @@
+"""Assertions for test suites that use decorated functions."""
+
+from branchwise.testing.assertions import assert_matches_eager, assert_traces
+from branchwise.testing.gradients import check_grads
+
+__all__ = ["assert_matches_eager", "assert_traces", "check_grads"]

@@ -1,0 +1,97 @@
+"""`bw.testing` finds real differences, and allows those of the contract."""
+
+import itertools
+import time
+
+import numpy as np
+import pytest
+from oracle import load_cases
+
+import branchwise as bw
+from branchwise.testing import assert_matches_eager, assert_traces
+
+X = np.array([1.0, -2.0, 3.0])
+CASES = {name: build for name, build in load_cases().items() if ".case_" in name}
+
+
+def optional(x, a, b):
+    outputs = (x, None if a else x * 2)
+    if a:
+        outputs += ({"sum": x.sum()},)
+    if b:
+        outputs += ((x[:0], x + 1),)
+    return outputs, {"b": x} if b else {}
+
+
+@pytest.mark.parametrize("absent", ["pad", "omit"])
+def test_padding_is_no_difference(absent):
+    f = bw.function(optional, absent=absent)
+    for a, b in itertools.product([np.True_, np.False_], repeat=2):
+        assert len(assert_matches_eager(f, X, a, b=b)[0]) == (4 if absent == "pad" else 2 + int(a) + int(b))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_ordinary_programs_pass(name):
+    function, calls = CASES[name]()
+    f = bw.function(function)
+    for call in calls:
+        try:
+            call() if callable(call) else assert_matches_eager(f, *call)
+        except AssertionError as error:
+            assert "differs from plain Python" not in str(error)
+        except (ValueError, IndexError, ZeroDivisionError, UnboundLocalError):
+            pass
+
+
+def _when_traced(x, traced, plain):
+    return traced if isinstance(x, bw.Tensor) else plain
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: {"y": x * [1, _when_traced(x, 2, 1), 1]}, r"result\['y'\]\[1\]: .*-4.0.*-2.0 \(1 of 3"),
+        (lambda x: x.astype(_when_traced(x, "f4", "f8")), "dtype float32, and Python float64"),
+        (lambda x: x[: _when_traced(x, 1, 2)], r"shape \(1,\), and Python \(2,\)"),
+        (lambda x: _when_traced(x, (x, x), (x,)), "2 items, and Python 1"),
+        (lambda x: _when_traced(x, x[:0], 1.0), "shape"),
+        (lambda x: _when_traced(x, "a", "b"), "'a', and Python 'b'"),
+        (lambda x: x[_when_traced(x, 7, 0)], "the graph raises IndexError.*Python returns"),
+        (lambda x: x.fill(_when_traced(x, 1, 2)), r"x\[0\]: the graph gives 1.0, and Python 2.0"),
+        (lambda x: x + time.perf_counter(), "3 of 3 elements differ"),
+    ],
+)
+def test_a_difference_is_shown(function, message):
+    with pytest.raises(AssertionError, match=message):
+        assert_matches_eager(function, X.copy(), rtol=1e-15)
+
+
+def test_state_changes_once_and_is_compared():
+    class Sampler:
+        def __init__(self):
+            self.rng, self.calls, self.log, self.total = np.random.default_rng(0), 0, [], bw.Variable(0.0)
+
+        @bw.function
+        def draw(self, x, skew=0):
+            self.calls += 1 + _when_traced(x, skew, 0)
+            self.log.append(self.rng.random())
+            self.total += x.sum()
+            x[0] += np.random.random()
+
+    sampler = Sampler()
+    assert_matches_eager(sampler.draw, X.copy())
+    assert (sampler.calls, sampler.log, sampler.total) == (1, [np.random.default_rng(0).random()], 2)
+    with pytest.raises(AssertionError, match=r"self\.calls: the graph gives 3, and Python 2"):
+        assert_matches_eager(sampler.draw, X.copy(), skew=1)
+
+
+def test_assert_traces_counts_within_its_block_and_explains():
+    f = bw.function(lambda x: x + 1)
+    f(X)
+    with assert_traces(f, 0):
+        f(X * 2)
+    with (
+        pytest.raises(AssertionError, match=r"expected 0 traces.*saw 1(.|\n)*`x` is float32"),
+        assert_traces(f, 0),
+    ):
+        f(np.float32(X))
