@@ -1,4 +1,5 @@
 /* Builder: the methods that _engine.pyi documents. */
+#include "autodiff/autodiff.h"
 #include "binding/errors.h"
 #include "binding/handles.h"
 #include "binding/import.h"
@@ -288,6 +289,60 @@ static PyObject *builder_check(bwpy_builder *self, PyObject *args, PyObject *kwa
     return ok ? add_failure(self, ok, host, values) : NULL;
 }
 
+/* ---- Gradients ---- */
+
+static PyObject *builder_gradients(bwpy_builder *self, PyObject *args) {
+    PyObject *given[3];
+    int any_memory_changes = 0;
+    if (!PyArg_ParseTuple(args, "OOOp:gradients", &given[0], &given[1], &given[2], &any_memory_changes))
+        return NULL;
+    bwpy_ssas sources = {0};
+    bwpy_ssas outputs = {0};
+    bwpy_ssas adjoints = {0};
+    bwpy_ssas results = {0};
+    PyObject *result = NULL;
+    if (bwpy_read_ssas(self, given[0], &sources) == 0 &&
+        bwpy_read_ssa_pair(self, given[1], given[2], &outputs, &adjoints) == 0 &&
+        bwpy_ssas_reserve(&results, sources.count) == 0) {
+        const bw_gradient_request request = {sources.items,  sources.count, outputs.items,
+                                             adjoints.items, outputs.count, any_memory_changes};
+        bw_error err;
+        result = values_or_raise(self, bw_build_gradients(self->builder, &request, results.items, &err),
+                                 &results, &err);
+    }
+    bwpy_ssas_free(&sources);
+    bwpy_ssas_free(&outputs);
+    bwpy_ssas_free(&adjoints);
+    bwpy_ssas_free(&results);
+    return result;
+}
+
+static PyObject *builder_custom_gradient(bwpy_builder *self, PyObject *args) {
+    PyObject *given[4];
+    if (!PyArg_ParseTuple(args, "OOOO:custom_gradient", &given[0], &given[1], &given[2], &given[3]))
+        return NULL;
+    bw_region *rule = bwpy_read_region(self, given[2]);
+    bwpy_ssas inputs = {0};
+    bwpy_ssas outputs = {0};
+    bwpy_ssas shares = {0};
+    bwpy_ssas results = {0};
+    PyObject *result = NULL;
+    if (rule && bwpy_read_ssas(self, given[1], &outputs) == 0 &&
+        bwpy_read_ssa_pair(self, given[0], given[3], &inputs, &shares) == 0 &&
+        bwpy_ssas_reserve(&results, outputs.count) == 0) {
+        const bw_custom_gradient custom = {inputs.items,  shares.items,  inputs.count,
+                                           outputs.items, outputs.count, rule};
+        bw_error err;
+        result = values_or_raise(self, bw_build_custom_gradient(self->builder, &custom, results.items, &err),
+                                 &results, &err);
+    }
+    bwpy_ssas_free(&inputs);
+    bwpy_ssas_free(&outputs);
+    bwpy_ssas_free(&shares);
+    bwpy_ssas_free(&results);
+    return result;
+}
+
 /* ---- The whole graph ---- */
 
 static PyObject *builder_mark(bwpy_builder *self, PyObject *Py_UNUSED(unused)) {
@@ -384,6 +439,8 @@ static PyMethodDef builder_methods[] = {
     {"callback", BWPY_METHOD(builder_callback), METH_VARARGS | METH_KEYWORDS, NULL},
     {"fail", BWPY_METHOD(builder_fail), METH_VARARGS | METH_KEYWORDS, NULL},
     {"check", BWPY_METHOD(builder_check), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"gradients", BWPY_METHOD(builder_gradients), METH_VARARGS, NULL},
+    {"custom_gradient", BWPY_METHOD(builder_custom_gradient), METH_VARARGS, NULL},
     {"mark", BWPY_METHOD(builder_mark), METH_NOARGS, NULL},
     {"rewind", BWPY_METHOD(builder_rewind), METH_O, NULL},
     {"finish", BWPY_METHOD(builder_finish), METH_O, NULL},

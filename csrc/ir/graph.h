@@ -42,8 +42,10 @@ struct bw_node {
     const bw_type *result_types; /* as first built */
     const int64_t *attrs;
     int input_count, result_count, attr_count;
+    int result_capacity; /* zero until a gradient adds results */
     int region_count;
     bw_region *regions[2];
+    bw_region *rule;    /* of a `custom_gradient`: it never runs, but the reverse sweep copies it */
     bw_region *members; /* the nodes that this one runs as a whole, or NULL; see fuse/members.h */
     void *detail;       /* what a pass worked out for the op's `run` */
     const char *name;   /* of a parameter */

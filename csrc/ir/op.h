@@ -11,6 +11,7 @@ typedef struct bw_op bw_op;
 typedef struct bw_ssa bw_ssa;
 typedef struct bw_graph bw_graph;
 typedef struct bw_host bw_host;
+typedef struct bw_vjp bw_vjp;
 
 #define BW_MAX_RESULTS 4 /* control ops aside */
 #define BW_VARIADIC INT_MAX
@@ -132,6 +133,8 @@ enum {
     BW_TRAIT_INT64_LIMIT = 128, /* its OverflowError is ours, not Python's: unused, it may go */
     BW_TRAIT_IN_PLACE = 256,    /* far quicker if nothing else holds input 0 */
     BW_TRAIT_ROWWISE = 512,     /* each row along the last axis depends on input 0's there, and on vectors */
+    BW_TRAIT_MARKER = 1024,     /* gives its first inputs; it matters to gradients alone, so passes drop it */
+    BW_TRAIT_SNAPSHOT = 2048,   /* guards against effects, so a graph without any drops it */
 };
 
 struct bw_op {
@@ -143,6 +146,7 @@ struct bw_op {
     int variant; /* for ops that share their functions */
     bw_status (*infer)(bw_infer *infer);
     bw_status (*run)(const bw_call *call);
+    void (*vjp)(bw_vjp *vjp); /* the gradient rule (see ops/vjp.h), if it has one */
 };
 
 /* The ops of one file. */

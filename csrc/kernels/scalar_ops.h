@@ -15,6 +15,7 @@
     X(add,           2, ALL,      SAME, PLAIN)    \
     X(subtract,      2, NUMBERS,  SAME, PLAIN)    \
     X(multiply,      2, ALL,      SAME, PLAIN)    \
+    X(chain,         2, FLOATS,   SAME, PLAIN)    \
     X(divide,        2, FLOATS,   SAME, PLAIN)    \
     X(floor_divide,  2, NUMBERS,  SAME, SERIAL)   \
     X(remainder,     2, NUMBERS,  SAME, SERIAL)   \

@@ -3,6 +3,7 @@
 
 #include "core/strided.h"
 #include "ops/layout.h"
+#include "ops/rules.h"
 
 static bw_status check_axis(bw_infer *infer, int rank) {
     if (rank == 0)
@@ -146,6 +147,17 @@ static bw_status run_concatenate(const bw_call *call) {
     return BW_OK;
 }
 
+static void vjp_concatenate(bw_vjp *vjp) {
+    const int axis = (int)vjp->node->attrs[0];
+    bw_ssa *start = bw_integer(vjp, 0);
+    for (int input = 0; input < vjp->node->input_count; input++) {
+        bw_ssa *stop = BW_EMIT(vjp, "add", start, bw_saved_size(vjp, bw_input_type(vjp, input)->shape[axis]));
+        if (bw_wants(vjp, input))
+            bw_give(vjp, input, bw_slice_along(vjp, vjp->adjoints[0], axis, start, stop));
+        start = stop;
+    }
+}
+
 static bw_status infer_list_concatenate(bw_infer *infer) {
     if (!infer->in[0]->is_list) return bw_infer_misuse(infer, "a list");
     BW_TRY(check_axis(infer, infer->in[0]->rank));
@@ -222,7 +234,8 @@ static const bw_op ops[] = {
      .results = 1,
      .traits = BW_TRAIT_IN_PLACE,
      .infer = infer_concatenate,
-     .run = run_concatenate},
+     .run = run_concatenate,
+     .vjp = vjp_concatenate},
     {.name = "list_concatenate",
      .min_inputs = 1,
      .max_inputs = 1,
@@ -231,7 +244,8 @@ static const bw_op ops[] = {
      .results = 1,
      .traits = BW_TRAIT_LISTS,
      .infer = infer_list_concatenate,
-     .run = run_list_concatenate},
+     .run = run_list_concatenate,
+     .vjp = bw_vjp_list_concatenate},
     {.name = "list_stack",
      .min_inputs = 1,
      .max_inputs = 1,
@@ -240,7 +254,8 @@ static const bw_op ops[] = {
      .results = 1,
      .traits = BW_TRAIT_LISTS,
      .infer = infer_list_stack,
-     .run = run_list_stack},
+     .run = run_list_stack,
+     .vjp = bw_vjp_list_stack},
 };
 
 const bw_op_family bw_concatenate_ops = BW_OP_FAMILY(ops);

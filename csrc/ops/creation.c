@@ -1,6 +1,7 @@
 /* full and iota. */
 #include "core/strided.h"
 #include "ops/layout.h"
+#include "ops/vjp.h"
 
 static bw_status infer_full(bw_infer *infer) {
     if (infer->in[0]->rank != 0) return bw_infer_misuse(infer, "a scalar to fill with");
@@ -49,7 +50,8 @@ static const bw_op ops[] = {
      .max_inputs = BW_VARIADIC,
      .results = 1,
      .infer = infer_full,
-     .run = run_full},
+     .run = run_full,
+     .vjp = bw_vjp_stretch},
     {.name = "iota", .min_inputs = 1, .max_inputs = 1, .results = 1, .infer = infer_iota, .run = run_iota},
 };
 

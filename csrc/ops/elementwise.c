@@ -3,6 +3,7 @@
 #include "kernels/map.h"
 #include "kernels/reduce.h"
 #include "ops/results.h"
+#include "ops/rules.h"
 
 typedef struct scalar_op_facts {
     bool gives_bool;
@@ -132,6 +133,15 @@ static bw_status run_cast(const bw_call *call) {
     return run_loop(call, loops->cast_to[call->out_types[0].dtype], BW_CHUNK_PLAIN);
 }
 
+static void vjp_scalar_op(bw_vjp *vjp) {
+    bw_vjp_scalar_op(vjp, (bw_scalar_op)vjp->node->op->variant);
+}
+
+static void vjp_cast(bw_vjp *vjp) {
+    bw_give(vjp, 0,
+            bw_emit(vjp, "cast", BW_VALUES(vjp->adjoints[0]), BW_ATTRS(bw_input_type(vjp, 0)->dtype)));
+}
+
 #define DESCRIPTOR(op, arity, ...)                                                                           \
     {.name = #op,                                                                                            \
      .min_inputs = (arity),                                                                                  \
@@ -140,7 +150,8 @@ static bw_status run_cast(const bw_call *call) {
      .traits = BW_TRAIT_ELEMENTWISE,                                                                         \
      .variant = BW_SCALAR_##op,                                                                              \
      .infer = infer_scalar_op,                                                                               \
-     .run = run_scalar_op},
+     .run = run_scalar_op,                                                                                   \
+     .vjp = vjp_scalar_op},
 
 static const bw_op ops[] = {{.name = "cast",
                              .min_inputs = 1,
@@ -151,7 +162,8 @@ static const bw_op ops[] = {{.name = "cast",
                              .traits = BW_TRAIT_ELEMENTWISE,
                              .variant = BW_SCALAR_OP_COUNT, /* not a row of the table */
                              .infer = infer_cast,
-                             .run = run_cast},
+                             .run = run_cast,
+                             .vjp = vjp_cast},
                             BW_SCALAR_OPS(DESCRIPTOR)};
 
 const bw_op_family bw_elementwise_ops = BW_OP_FAMILY(ops);

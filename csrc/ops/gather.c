@@ -7,6 +7,7 @@
 #include "core/threads.h"
 #include "ops/index.h"
 #include "ops/layout.h"
+#include "ops/rules.h"
 
 enum { ELEMENTS_PER_TASK = 1 << 15 };
 
@@ -247,7 +248,8 @@ static const bw_op ops[] = {
      .max_attrs = BW_VARIADIC,
      .results = 1,
      .infer = infer_gather,
-     .run = run_gather},
+     .run = run_gather,
+     .vjp = bw_vjp_gather},
 };
 
 const bw_op_family bw_gather_ops = BW_OP_FAMILY(ops);

@@ -4,6 +4,7 @@
 
 #include "ir/graph.h"
 #include "ops/layout.h"
+#include "ops/rules.h"
 
 /* A slice's operands, by the position of their bits in its item. */
 enum { START, STOP, STEP, SLICE_PARTS };
@@ -207,7 +208,8 @@ static const bw_op ops[] = {
      .results = 1,
      .traits = BW_TRAIT_VIEW,
      .infer = infer_index,
-     .run = run_index},
+     .run = run_index,
+     .vjp = bw_vjp_index},
 };
 
 const bw_op_family bw_index_ops = BW_OP_FAMILY(ops);

@@ -3,6 +3,7 @@
 
 #include "ir/op.h"
 #include "kernels/lapack.h"
+#include "ops/rules.h"
 
 typedef enum routine { SOLVE, CHOLESKY, SLOGDET, DET, QR, EIGH, SVD, SINGULAR_VALUES, LSTSQ } routine;
 
@@ -160,7 +161,7 @@ static bw_status linalg_run(const bw_call *call) {
     return BW_OK;
 }
 
-#define LINALG_OP(op_name, which, inputs, attrs, result_count)                                               \
+#define LINALG_OP(op_name, which, inputs, attrs, result_count, rule)                                         \
     {.name = (op_name),                                                                                      \
      .min_inputs = (inputs),                                                                                 \
      .max_inputs = (inputs),                                                                                 \
@@ -169,14 +170,19 @@ static bw_status linalg_run(const bw_call *call) {
      .results = (result_count),                                                                              \
      .variant = (which),                                                                                     \
      .infer = linalg_infer,                                                                                  \
-     .run = linalg_run}
+     .run = linalg_run,                                                                                      \
+     .vjp = (rule)}
 
 static const bw_op ops[] = {
-    LINALG_OP("solve", SOLVE, 2, 0, 1),     LINALG_OP("cholesky", CHOLESKY, 1, 0, 1),
-    LINALG_OP("slogdet", SLOGDET, 1, 0, 2), LINALG_OP("det", DET, 1, 0, 1),
-    LINALG_OP("qr", QR, 1, 1, 2),           LINALG_OP("eigh", EIGH, 1, 0, 2),
-    LINALG_OP("svd", SVD, 1, 1, 3),         LINALG_OP("singular_values", SINGULAR_VALUES, 1, 0, 1),
-    LINALG_OP("lstsq", LSTSQ, 3, 0, 3),
+    LINALG_OP("solve", SOLVE, 2, 0, 1, bw_vjp_solve),
+    LINALG_OP("cholesky", CHOLESKY, 1, 0, 1, bw_vjp_cholesky),
+    LINALG_OP("slogdet", SLOGDET, 1, 0, 2, bw_vjp_slogdet),
+    LINALG_OP("det", DET, 1, 0, 1, bw_vjp_det),
+    LINALG_OP("qr", QR, 1, 1, 2, bw_vjp_qr),
+    LINALG_OP("eigh", EIGH, 1, 0, 2, bw_vjp_eigh),
+    LINALG_OP("svd", SVD, 1, 1, 3, bw_vjp_svd),
+    LINALG_OP("singular_values", SINGULAR_VALUES, 1, 0, 1, bw_vjp_singular_values),
+    LINALG_OP("lstsq", LSTSQ, 3, 0, 3, NULL),
 };
 
 const bw_op_family bw_linalg_ops = BW_OP_FAMILY(ops);

@@ -1,6 +1,10 @@
 /* Lists, with Python's indices and errors. The ops that join their items are in concatenate.c. */
+#include "core/strided.h"
 #include "ops/index.h"
 #include "ops/layout.h"
+#include "ops/rules.h"
+
+enum { SMALL_BUFFER = 256 }; /* bytes */
 
 static bw_status expect_list(const bw_infer *infer) {
     return infer->in[0]->is_list ? BW_OK : bw_infer_misuse(infer, "a list");
@@ -56,6 +60,22 @@ static bw_status run_append(const bw_call *call) {
     BW_TRY(open_list(call));
     bw_list *list = call->out[0]->list;
     return bw_list_insert(list, list->length, bw_in(call, 1), call->err);
+}
+
+/* A list_append for residuals. A small view is copied: it would keep its whole buffer alive, and make each
+ * later update of that buffer a copy. */
+static bw_status run_record(const bw_call *call) {
+    const bw_tensor *x = bw_in(call, 1);
+    const bool is_small_view =
+        x->buffer != NULL && x->buffer->flags == 0 && x->buffer->capacity > SMALL_BUFFER &&
+        (size_t)(bw_tensor_count(x) * bw_dtype_size(x->dtype)) < x->buffer->capacity / 4;
+    if (!is_small_view) return run_append(call);
+    BW_TRY(open_list(call));
+    bw_tensor copy;
+    BW_TRY(bw_tensor_copy(x, &copy, call->err));
+    bw_status status = bw_list_insert(call->out[0]->list, call->out[0]->list->length, &copy, call->err);
+    bw_tensor_release(&copy);
+    return status;
 }
 
 static bw_status infer_insert(bw_infer *infer) {
@@ -145,23 +165,25 @@ static bw_status run_slice(const bw_call *call) {
     return append_slice(call->out[0]->list, source, slice, call->err);
 }
 
-#define LIST_OP(op_name, inputs, infer_function, run_function)                                               \
+#define LIST_OP(op_name, inputs, infer_function, run_function, rule)                                         \
     {.name = (op_name),                                                                                      \
      .min_inputs = (inputs),                                                                                 \
      .max_inputs = (inputs),                                                                                 \
      .results = 1,                                                                                           \
      .traits = BW_TRAIT_LISTS,                                                                               \
      .infer = (infer_function),                                                                              \
-     .run = (run_function)}
+     .run = (run_function),                                                                                  \
+     .vjp = (rule)}
 
 static const bw_op ops[] = {
-    LIST_OP("list_append", 2, infer_append, run_append),
-    LIST_OP("list_insert", 3, infer_insert, run_insert),
-    LIST_OP("list_extend", 2, infer_extend, run_extend),
-    LIST_OP("list_set", 3, infer_set, run_set),
-    LIST_OP("list_delete", 2, infer_position, run_delete),
-    LIST_OP("list_get", 2, infer_get, run_get),
-    LIST_OP("list_length", 1, infer_length, run_length),
+    LIST_OP("list_append", 2, infer_append, run_append, bw_vjp_list_append),
+    LIST_OP("list_record", 2, infer_append, run_record, bw_vjp_list_append),
+    LIST_OP("list_insert", 3, infer_insert, run_insert, bw_vjp_list_insert),
+    LIST_OP("list_extend", 2, infer_extend, run_extend, bw_vjp_list_extend),
+    LIST_OP("list_set", 3, infer_set, run_set, bw_vjp_list_set),
+    LIST_OP("list_delete", 2, infer_position, run_delete, bw_vjp_list_delete),
+    LIST_OP("list_get", 2, infer_get, run_get, bw_vjp_list_get),
+    LIST_OP("list_length", 1, infer_length, run_length, NULL),
     {.name = "list_slice",
      .min_inputs = 1,
      .max_inputs = 4,
@@ -170,7 +192,8 @@ static const bw_op ops[] = {
      .results = 1,
      .traits = BW_TRAIT_LISTS,
      .infer = infer_slice,
-     .run = run_slice},
+     .run = run_slice,
+     .vjp = bw_vjp_list_slice},
 };
 
 const bw_op_family bw_list_ops = BW_OP_FAMILY(ops);

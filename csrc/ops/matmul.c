@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "core/threads.h"
+#include "ops/rules.h"
 
 #define SIGNATURE "(n?,k),(k,m?)->(n?,m?)"
 
@@ -224,7 +225,8 @@ static const bw_op ops[] = {
      .max_inputs = 2,
      .results = 1,
      .infer = matmul_infer,
-     .run = matmul_run},
+     .run = matmul_run,
+     .vjp = bw_vjp_matmul},
 };
 
 const bw_op_family bw_matmul_ops = BW_OP_FAMILY(ops);

@@ -1,6 +1,7 @@
 /* Ops that normalise each row along the last axis. An op's variant is its bw_row_op. */
 #include "core/threads.h"
 #include "ops/results.h"
+#include "ops/vjp.h"
 
 typedef struct row_job {
     bw_row_loop loop;
@@ -86,6 +87,48 @@ static bw_status run_layer_norm(const bw_call *call) {
     return status;
 }
 
+static bw_ssa *row_sums(bw_vjp *vjp, bw_ssa *x) {
+    return bw_sum_along(vjp, x, bw_input_type(vjp, 0)->rank - 1);
+}
+
+static void vjp_softmax(bw_vjp *vjp) {
+    bw_ssa *g = vjp->adjoints[0], *y = bw_saved_result(vjp, 0);
+    bw_ssa *expected = row_sums(vjp, BW_EMIT(vjp, "chain", g, y));
+    bw_give(vjp, 0, BW_EMIT(vjp, "chain", BW_EMIT(vjp, "subtract", g, expected), y));
+}
+
+static void vjp_log_softmax(bw_vjp *vjp) {
+    bw_ssa *g = vjp->adjoints[0], *total = row_sums(vjp, g);
+    bw_ssa *probabilities = BW_EMIT(vjp, "exp", bw_saved_result(vjp, 0));
+    bw_give(vjp, 0, BW_EMIT(vjp, "subtract", g, BW_EMIT(vjp, "chain", total, probabilities)));
+}
+
+static bw_ssa *row_means(bw_vjp *vjp, bw_ssa *x) {
+    const bw_type *type = bw_input_type(vjp, 0);
+    bw_ssa *length = bw_as_real(vjp, bw_saved_size(vjp, type->shape[type->rank - 1]));
+    return BW_EMIT(vjp, "divide", row_sums(vjp, x), length);
+}
+
+static bw_ssa *centred(bw_vjp *vjp, bw_ssa *x) {
+    return BW_EMIT(vjp, "subtract", x, row_means(vjp, x));
+}
+
+static void vjp_layer_norm(bw_vjp *vjp) {
+    bw_ssa *g = vjp->adjoints[0];
+    bw_give(vjp, 2, g);
+    if (!bw_wants(vjp, 0) && !bw_wants(vjp, 1)) return;
+    bw_ssa *offsets = centred(vjp, bw_saved_input(vjp, 0));
+    bw_ssa *variance = row_means(vjp, BW_EMIT(vjp, "multiply", offsets, offsets));
+    bw_ssa *epsilon = bw_real(vjp, bw_attr_to_real(vjp->node->attrs[0]));
+    bw_ssa *gain = BW_EMIT(vjp, "reciprocal", BW_EMIT(vjp, "sqrt", BW_EMIT(vjp, "add", variance, epsilon)));
+    bw_ssa *normal = BW_EMIT(vjp, "multiply", offsets, gain);
+    if (bw_wants(vjp, 1)) bw_give(vjp, 1, BW_EMIT(vjp, "chain", g, normal));
+    if (!bw_wants(vjp, 0)) return;
+    g = BW_EMIT(vjp, "chain", g, bw_saved_input(vjp, 1));
+    bw_ssa *radial = BW_EMIT(vjp, "chain", row_means(vjp, BW_EMIT(vjp, "chain", g, normal)), normal);
+    bw_give(vjp, 0, BW_EMIT(vjp, "chain", BW_EMIT(vjp, "subtract", centred(vjp, g), radial), gain));
+}
+
 static const bw_op ops[] = {
     {.name = "softmax",
      .min_inputs = 1,
@@ -94,7 +137,8 @@ static const bw_op ops[] = {
      .traits = BW_TRAIT_ROWWISE,
      .variant = BW_SOFTMAX,
      .infer = infer_rows,
-     .run = run_softmax},
+     .run = run_softmax,
+     .vjp = vjp_softmax},
     {.name = "log_softmax",
      .min_inputs = 1,
      .max_inputs = 1,
@@ -102,7 +146,8 @@ static const bw_op ops[] = {
      .traits = BW_TRAIT_ROWWISE,
      .variant = BW_LOG_SOFTMAX,
      .infer = infer_rows,
-     .run = run_softmax},
+     .run = run_softmax,
+     .vjp = vjp_log_softmax},
     {.name = "layer_norm",
      .min_inputs = 3,
      .max_inputs = 3,
@@ -112,7 +157,8 @@ static const bw_op ops[] = {
      .traits = BW_TRAIT_ROWWISE | BW_TRAIT_REAL_ATTRS,
      .variant = BW_LAYER_NORM,
      .infer = infer_layer_norm,
-     .run = run_layer_norm},
+     .run = run_layer_norm,
+     .vjp = vjp_layer_norm},
 };
 
 const bw_op_family bw_normalize_ops = BW_OP_FAMILY(ops);

@@ -6,6 +6,7 @@
 #include "kernels/indexed.h"
 #include "kernels/sort.h"
 #include "ops/layout.h"
+#include "ops/rules.h"
 
 enum { GIVES_VALUES = 1, GIVES_POSITIONS = 2 };
 enum { ELEMENTS_PER_TASK = 1 << 13 };
@@ -168,7 +169,8 @@ static const bw_op ops[] = {
      .results = 1,
      .variant = GIVES_VALUES,
      .infer = infer_sort,
-     .run = run_sort},
+     .run = run_sort,
+     .vjp = bw_vjp_ordering},
     {.name = "argsort",
      .min_inputs = 1,
      .max_inputs = 1,
@@ -182,7 +184,8 @@ static const bw_op ops[] = {
      .results = 2,
      .variant = GIVES_VALUES | GIVES_POSITIONS,
      .infer = infer_top_k,
-     .run = run_top_k},
+     .run = run_top_k,
+     .vjp = bw_vjp_ordering},
     {.name = "searchsorted",
      .min_inputs = 2,
      .max_inputs = 2,

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "ir/op.h"
+#include "ops/rules.h"
 
 static bw_status outgrown(const bw_call *call) {
     return bw_fail(call->err, BW_OVERFLOW_ERROR, "a Python int in a traced function outgrew 64 bits");
@@ -280,28 +281,42 @@ static bw_status run_narrow(const bw_call *call) {
     return BW_OK;
 }
 
-#define NUMBER_OP(op_name, inputs, op_traits, infer_function, run_function)                                  \
+static void vjp_divide(bw_vjp *vjp) {
+    bw_vjp_scalar_op(vjp, BW_SCALAR_divide);
+}
+
+static void vjp_remainder(bw_vjp *vjp) {
+    bw_vjp_scalar_op(vjp, BW_SCALAR_remainder);
+}
+
+static void vjp_power(bw_vjp *vjp) {
+    bw_vjp_scalar_op(vjp, BW_SCALAR_power);
+}
+
+#define NUMBER_OP(op_name, inputs, op_traits, infer_function, run_function, rule)                            \
     {.name = op_name,                                                                                        \
      .min_inputs = inputs,                                                                                   \
      .max_inputs = inputs,                                                                                   \
      .results = 1,                                                                                           \
      .traits = op_traits,                                                                                    \
      .infer = infer_function,                                                                                \
-     .run = run_function}
+     .run = run_function,                                                                                    \
+     .vjp = rule}
 
 static const bw_op ops[] = {
-    NUMBER_OP("py_add", 2, BW_TRAIT_INT64_LIMIT, infer_checked, run_add),
-    NUMBER_OP("py_subtract", 2, BW_TRAIT_INT64_LIMIT, infer_checked, run_subtract),
-    NUMBER_OP("py_multiply", 2, BW_TRAIT_INT64_LIMIT, infer_checked, run_multiply),
-    NUMBER_OP("py_negative", 1, BW_TRAIT_INT64_LIMIT, infer_checked, run_negative),
-    NUMBER_OP("py_absolute", 1, BW_TRAIT_INT64_LIMIT, infer_checked, run_absolute),
-    NUMBER_OP("py_left_shift", 2, BW_TRAIT_INT64_LIMIT, infer_left_shift, run_left_shift),
-    NUMBER_OP("py_right_shift", 2, 0, infer_right_shift, run_right_shift),
-    NUMBER_OP("py_divide", 2, 0, infer_divide, run_divide),
-    NUMBER_OP("py_floor_divide", 2, BW_TRAIT_INT64_LIMIT, infer_floor_divide, run_floor_divide),
-    NUMBER_OP("py_remainder", 2, 0, infer_remainder, run_remainder),
-    NUMBER_OP("py_power", 2, 0, infer_power, run_power),
-    NUMBER_OP("py_int", 1, 0, infer_int, run_int),
+    NUMBER_OP("py_add", 2, BW_TRAIT_INT64_LIMIT, infer_checked, run_add, NULL),
+    NUMBER_OP("py_subtract", 2, BW_TRAIT_INT64_LIMIT, infer_checked, run_subtract, NULL),
+    NUMBER_OP("py_multiply", 2, BW_TRAIT_INT64_LIMIT, infer_checked, run_multiply, NULL),
+    NUMBER_OP("py_negative", 1, BW_TRAIT_INT64_LIMIT, infer_checked, run_negative, NULL),
+    NUMBER_OP("py_absolute", 1, BW_TRAIT_INT64_LIMIT, infer_checked, run_absolute, NULL),
+    NUMBER_OP("py_left_shift", 2, BW_TRAIT_INT64_LIMIT, infer_left_shift, run_left_shift, NULL),
+    NUMBER_OP("py_right_shift", 2, 0, infer_right_shift, run_right_shift, NULL),
+    NUMBER_OP("py_divide", 2, 0, infer_divide, run_divide, vjp_divide),
+    NUMBER_OP("py_floor_divide", 2, BW_TRAIT_INT64_LIMIT, infer_floor_divide, run_floor_divide,
+              bw_vjp_constant),
+    NUMBER_OP("py_remainder", 2, 0, infer_remainder, run_remainder, vjp_remainder),
+    NUMBER_OP("py_power", 2, 0, infer_power, run_power, vjp_power),
+    NUMBER_OP("py_int", 1, 0, infer_int, run_int, NULL),
     {
         .name = "narrow",
         .min_inputs = 1,

@@ -6,6 +6,7 @@
 #include "core/threads.h"
 #include "kernels/reduce.h"
 #include "ops/results.h"
+#include "ops/rules.h"
 
 static bw_status check_axis(const bw_infer *infer, int64_t axis) {
     if (axis >= 0 && axis < infer->in[0]->rank) return BW_OK;
@@ -173,7 +174,7 @@ static bw_status run_accumulate(const bw_call *call) {
     return BW_OK;
 }
 
-#define ONE_INPUT(op, least_attrs, most_attrs, combiner, kind)                                               \
+#define ONE_INPUT(op, least_attrs, most_attrs, combiner, kind, rule)                                         \
     {.name = (op),                                                                                           \
      .min_inputs = 1,                                                                                        \
      .max_inputs = 1,                                                                                        \
@@ -182,16 +183,17 @@ static bw_status run_accumulate(const bw_call *call) {
      .results = 1,                                                                                           \
      .variant = (combiner),                                                                                  \
      .infer = infer_##kind,                                                                                  \
-     .run = run_##kind}
+     .run = run_##kind,                                                                                      \
+     .vjp = (rule)}
 
 static const bw_op ops[] = {
-    ONE_INPUT("reduce_sum", 1, 1 + BW_MAX_RANK, BW_SUM, reduce),
-    ONE_INPUT("reduce_prod", 1, 1 + BW_MAX_RANK, BW_PRODUCT, reduce),
-    ONE_INPUT("reduce_max", 1, 1 + BW_MAX_RANK, BW_MAXIMUM, reduce),
-    ONE_INPUT("reduce_min", 1, 1 + BW_MAX_RANK, BW_MINIMUM, reduce),
-    ONE_INPUT("argmax", 1, 1, BW_MAXIMUM, locate),
-    ONE_INPUT("argmin", 1, 1, BW_MINIMUM, locate),
-    ONE_INPUT("accumulate", 2, 2, 0, accumulate),
+    ONE_INPUT("reduce_sum", 1, 1 + BW_MAX_RANK, BW_SUM, reduce, bw_vjp_reduce),
+    ONE_INPUT("reduce_prod", 1, 1 + BW_MAX_RANK, BW_PRODUCT, reduce, bw_vjp_reduce),
+    ONE_INPUT("reduce_max", 1, 1 + BW_MAX_RANK, BW_MAXIMUM, reduce, bw_vjp_reduce),
+    ONE_INPUT("reduce_min", 1, 1 + BW_MAX_RANK, BW_MINIMUM, reduce, bw_vjp_reduce),
+    ONE_INPUT("argmax", 1, 1, BW_MAXIMUM, locate, NULL),
+    ONE_INPUT("argmin", 1, 1, BW_MINIMUM, locate, NULL),
+    ONE_INPUT("accumulate", 2, 2, 0, accumulate, bw_vjp_accumulate),
 };
 
 const bw_op_family bw_reduction_ops = BW_OP_FAMILY(ops);

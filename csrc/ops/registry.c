@@ -21,12 +21,15 @@ extern const bw_op_family bw_reshape_ops;
 extern const bw_op_family bw_shared_memory_ops;
 extern const bw_op_family bw_update_ops;
 extern const bw_op_family bw_view_ops;
+extern const bw_op_family bw_adjoint_ops;
+extern const bw_op_family bw_list_adjoint_ops;
 
 static const bw_op_family *const families[] = {
     &bw_linalg_ops,        &bw_matmul_ops,    &bw_python_number_ops, &bw_size_ops,     &bw_elementwise_ops,
     &bw_reduction_ops,     &bw_normalize_ops, &bw_concatenate_ops,   &bw_creation_ops, &bw_gather_ops,
     &bw_index_ops,         &bw_list_ops,      &bw_ordering_ops,      &bw_position_ops, &bw_reshape_ops,
-    &bw_shared_memory_ops, &bw_update_ops,    &bw_view_ops,          &bw_random_ops,
+    &bw_shared_memory_ops, &bw_update_ops,    &bw_view_ops,          &bw_random_ops,   &bw_adjoint_ops,
+    &bw_list_adjoint_ops,
 };
 
 const bw_op *bw_op_at(int position) {

@@ -5,6 +5,7 @@
 #include "core/strided.h"
 #include "ir/graph.h"
 #include "ops/layout.h"
+#include "ops/vjp.h"
 
 static int64_t saturating_product(int64_t a, int64_t b) {
     int64_t product;
@@ -183,6 +184,11 @@ static bw_status run_contiguous(const bw_call *call) {
     return BW_OK;
 }
 
+static void vjp_reshape(bw_vjp *vjp) {
+    const bw_sizes sizes = bw_saved_sizes(vjp, bw_input_type(vjp, 0));
+    bw_give(vjp, 0, bw_emit_sized(vjp, "reshape", vjp->adjoints[0], &sizes));
+}
+
 static const bw_op ops[] = {
     {.name = "contiguous",
      .min_inputs = 1,
@@ -190,14 +196,16 @@ static const bw_op ops[] = {
      .results = 1,
      .traits = BW_TRAIT_VIEW,
      .infer = infer_contiguous,
-     .run = run_contiguous},
+     .run = run_contiguous,
+     .vjp = bw_vjp_alias},
     {.name = "reshape",
      .min_inputs = 1,
      .max_inputs = BW_VARIADIC,
      .results = 1,
      .traits = BW_TRAIT_VIEW,
      .infer = infer_reshape,
-     .run = run_reshape},
+     .run = run_reshape,
+     .vjp = vjp_reshape},
 };
 
 const bw_op_family bw_reshape_ops = BW_OP_FAMILY(ops);

@@ -3,6 +3,7 @@
 
 #include "core/strided.h"
 #include "ir/op.h"
+#include "ops/vjp.h"
 
 static bw_status infer_same_type(bw_infer *infer) {
     *infer->out = *infer->in[0];
@@ -23,6 +24,11 @@ static bw_status run_copy(const bw_call *call) {
 
 static bw_status run_detach(const bw_call *call) {
     return bw_tensor_is_shared(bw_in(call, 0)) ? run_load(call) : run_copy(call);
+}
+
+static bw_status run_snapshot(const bw_call *call) {
+    const bw_tensor *x = bw_in(call, 0);
+    return bw_tensor_is_shared(x) ? bw_tensor_copy(x, bw_out(call, 0), call->err) : run_load(call);
 }
 
 static bw_status run_pin(const bw_call *call) {
@@ -58,28 +64,40 @@ static const bw_op ops[] = {
      .results = 1,
      .traits = BW_TRAIT_DISTINCT | BW_TRAIT_LOAD,
      .infer = infer_same_type,
-     .run = run_load},
+     .run = run_load,
+     .vjp = bw_vjp_alias},
     {.name = "copy",
      .min_inputs = 1,
      .max_inputs = 1,
      .results = 1,
      .traits = BW_TRAIT_DISTINCT,
      .infer = infer_same_type,
-     .run = run_copy},
+     .run = run_copy,
+     .vjp = bw_vjp_alias},
     {.name = "detach",
      .min_inputs = 1,
      .max_inputs = 1,
      .results = 1,
      .traits = BW_TRAIT_DISTINCT,
      .infer = infer_same_type,
-     .run = run_detach},
+     .run = run_detach,
+     .vjp = bw_vjp_alias},
+    {.name = "snapshot",
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .results = 1,
+     .traits = BW_TRAIT_DISTINCT | BW_TRAIT_SNAPSHOT,
+     .infer = infer_same_type,
+     .run = run_snapshot,
+     .vjp = bw_vjp_alias},
     {.name = "pin",
      .min_inputs = 1,
      .max_inputs = 1,
      .results = 1,
      .traits = BW_TRAIT_DISTINCT,
      .infer = infer_same_type,
-     .run = run_pin},
+     .run = run_pin,
+     .vjp = bw_vjp_alias},
     {.name = "is_c_ordered",
      .min_inputs = 1,
      .max_inputs = 1,

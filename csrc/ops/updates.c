@@ -3,6 +3,7 @@
 #include "ops/gather.h"
 #include "ops/index.h"
 #include "ops/layout.h"
+#include "ops/rules.h"
 
 enum { TARGET, VALUE, FIRST_OPERAND };
 
@@ -178,7 +179,8 @@ static const bw_op ops[] = {
      .results = 1,
      .traits = BW_TRAIT_IN_PLACE,
      .infer = infer_update,
-     .run = run_update},
+     .run = run_update,
+     .vjp = bw_vjp_update},
     {.name = "store",
      .min_inputs = 2,
      .max_inputs = BW_VARIADIC,
@@ -186,7 +188,8 @@ static const bw_op ops[] = {
      .results = 1,
      .traits = BW_TRAIT_EFFECT,
      .infer = infer_update,
-     .run = run_update},
+     .run = run_update,
+     .vjp = bw_vjp_update},
     {.name = "scatter",
      .min_inputs = 3,
      .max_inputs = BW_VARIADIC,
@@ -195,7 +198,8 @@ static const bw_op ops[] = {
      .results = 1,
      .traits = BW_TRAIT_IN_PLACE,
      .infer = infer_scatter,
-     .run = run_scatter},
+     .run = run_scatter,
+     .vjp = bw_vjp_scatter},
     {.name = "store_scatter",
      .min_inputs = 3,
      .max_inputs = BW_VARIADIC,
@@ -204,7 +208,8 @@ static const bw_op ops[] = {
      .results = 1,
      .traits = BW_TRAIT_EFFECT,
      .infer = infer_scatter,
-     .run = run_scatter},
+     .run = run_scatter,
+     .vjp = bw_vjp_scatter},
 };
 
 const bw_op_family bw_update_ops = BW_OP_FAMILY(ops);

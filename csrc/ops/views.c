@@ -1,6 +1,8 @@
 /* transpose, broadcast and diagonal. */
 #include "core/strided.h"
+#include "ops/index.h"
 #include "ops/layout.h"
+#include "ops/vjp.h"
 
 static bw_status infer_transpose(bw_infer *infer) {
     const bw_type *x = infer->in[0];
@@ -29,6 +31,14 @@ static bw_status run_transpose(const bw_call *call) {
         view.strides[axis] = x->strides[call->attrs[axis]];
     }
     return bw_give_view(call, &view);
+}
+
+static void vjp_transpose(bw_vjp *vjp) {
+    const bw_node *node = vjp->node;
+    int64_t inverse[BW_MAX_RANK];
+    for (int axis = 0; axis < node->attr_count; axis++)
+        inverse[node->attrs[axis]] = axis;
+    bw_give(vjp, 0, bw_emit(vjp, "transpose", BW_VALUES(vjp->adjoints[0]), inverse, node->attr_count));
 }
 
 static bw_status fail_negative_broadcast(bw_error *err) {
@@ -105,6 +115,22 @@ static bw_status run_diagonal(const bw_call *call) {
     return bw_give_view(call, &view);
 }
 
+/* The adjoint is padded to a whole row, which a mask then lays along the diagonal. */
+static void vjp_diagonal(bw_vjp *vjp) {
+    const bw_sizes sizes = bw_saved_sizes(vjp, bw_input_type(vjp, 0));
+    const int last = sizes.rank - 2;
+    bw_sizes row = sizes;
+    row.rank--;
+    row.items[last] = sizes.items[last + 1];
+    int64_t items[BW_MAX_RANK];
+    for (int axis = 0; axis <= last; axis++)
+        items[axis] = axis < last ? BW_ITEM_WHOLE_AXIS : BW_ITEM_SLICE | BW_SLICE_STOP;
+    bw_ssa *g = vjp->adjoints[0], *zero = bw_real(vjp, 0), *zeros = bw_emit_sized(vjp, "full", zero, &row);
+    bw_ssa *padded = bw_emit(vjp, "update", BW_VALUES(zeros, g, bw_size_of(vjp, g, last)), items, last + 1);
+    bw_ssa *is_diagonal = bw_triangle(vjp, "equal", bw_emit_sized(vjp, "broadcast", zero, &sizes));
+    bw_give(vjp, 0, BW_EMIT(vjp, "where", is_diagonal, bw_new_axis(vjp, padded, last), zero));
+}
+
 static const bw_op ops[] = {
     {.name = "transpose",
      .min_inputs = 1,
@@ -113,21 +139,24 @@ static const bw_op ops[] = {
      .results = 1,
      .traits = BW_TRAIT_VIEW,
      .infer = infer_transpose,
-     .run = run_transpose},
+     .run = run_transpose,
+     .vjp = vjp_transpose},
     {.name = "broadcast",
      .min_inputs = 1,
      .max_inputs = BW_VARIADIC,
      .results = 1,
      .traits = BW_TRAIT_VIEW,
      .infer = infer_broadcast,
-     .run = run_broadcast},
+     .run = run_broadcast,
+     .vjp = bw_vjp_stretch},
     {.name = "diagonal",
      .min_inputs = 1,
      .max_inputs = 1,
      .results = 1,
      .traits = BW_TRAIT_VIEW,
      .infer = infer_diagonal,
-     .run = run_diagonal},
+     .run = run_diagonal,
+     .vjp = vjp_diagonal},
 };
 
 const bw_op_family bw_view_ops = BW_OP_FAMILY(ops);

@@ -141,8 +141,8 @@ static bw_status simplify_node(simplifier *self, bw_node *node) {
     if (node->op == &bw_op_while) return simplify_loop(self, node);
     if (bw_op_is_pure(node->op)) return simplify_pure(self, node);
     bool passes_check = node->op == &bw_op_check && is_known(node->inputs[0], true);
-    bool is_idle_load = (node->op->traits & BW_TRAIT_LOAD) != 0 && !self->has_effects;
-    if (passes_check || is_idle_load) replace_node(node, node->inputs);
+    unsigned idle = BW_TRAIT_MARKER | (self->has_effects ? 0 : BW_TRAIT_LOAD | BW_TRAIT_SNAPSHOT);
+    if (passes_check || (node->op->traits & idle) != 0) replace_node(node, node->inputs);
     return BW_OK;
 }
 

@@ -8,6 +8,7 @@ from branchwise._engine import get_num_threads, set_num_threads
 from branchwise.control import callback, cond, constant, while_loop
 from branchwise.decorator import Function, eager, function
 from branchwise.errors import FeedError, LeakedTensorError, SignatureError, TraceError
+from branchwise.gradients import custom_gradient, grad, jacobian, stop_gradient, value_and_grad, vjp
 from branchwise.graph import Graph
 from branchwise.selecting import scatter_nd_update, top_k
 from branchwise.specs import TensorSpec
@@ -43,10 +44,13 @@ __all__ = [
     "callbacks",
     "cond",
     "constant",
+    "custom_gradient",
     "data",
     "eager",
     "function",
     "get_num_threads",
+    "grad",
+    "jacobian",
     "layers",
     "losses",
     "metrics",
@@ -56,8 +60,11 @@ __all__ = [
     "scatter_nd_update",
     "set_num_threads",
     "set_random_seed",
+    "stop_gradient",
     "testing",
     "top_k",
+    "value_and_grad",
+    "vjp",
     "while_loop",
 ]
 

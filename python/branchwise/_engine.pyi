@@ -108,6 +108,27 @@ class Builder:
         """Add a `raise`: the host returns the exception."""
     def check(self, ok: Value, host: int, inputs: Sequence[Value]) -> None:
         """Add a `check`: like `fail`, unless the bool scalar `ok` holds."""
+    def gradients(
+        self,
+        sources: Sequence[Value],
+        outputs: Sequence[Value],
+        adjoints: Sequence[Value],
+        any_memory_changes: bool,
+        /,
+    ) -> tuple[Value, ...]:
+        """Emit the reverse sweep from `outputs` back to `sources`, and return an adjoint for each source.
+
+        `sources` are results of `watch`, oldest first, in the outputs' region: this one or an ancestor.
+        `any_memory_changes` says that more than the stores since then may have written shared memory.
+        A refusal is a `NotImplementedError`, and leaves `site` at the node concerned.
+        """
+    def custom_gradient(
+        self, inputs: Sequence[Value], outputs: Sequence[Value], rule: Region, shares: Sequence[Value], /
+    ) -> tuple[Value, ...]:
+        """Return `outputs` under new names, whose adjoints reach `inputs` (results of `watch`) by `rule`.
+
+        The rule carries an adjoint for each output, and computes one of `shares` for each input.
+        """
     def mark(self) -> int: ...
     def rewind(self, mark: int) -> None:
         """Drop what was emitted into the current region since `mark`. Parameters and constants stay."""

@@ -86,6 +86,11 @@ def _run_callback(fn: Callable[..., Any], result_spec: Any, *args: Any) -> list[
     return fed
 
 
+def is_users_callback(host: Callable[..., Any]) -> bool:
+    """Whether a graph's host runs the user's own code, which may write to any array."""
+    return isinstance(host, functools.partial) and host.func is _run_callback
+
+
 @override(callback)
 def _trace_callback(trace: Trace, fn: Callable[..., Any], result_spec: Any, *args: Any) -> Any:
     if templates.holds_own_state(trace, fn):

@@ -73,7 +73,8 @@ def _parameter_names(target: Callable[..., Any]) -> tuple[tuple[str, ...], tuple
     )
 
 
-def _site_of(target: Any) -> sites.Site:
+def site_of(target: Any) -> sites.Site:
+    """Return where a callable is defined, or else where it is being decorated."""
     for candidate in (
         target,
         getattr(target, "__func__", None),
@@ -112,7 +113,7 @@ class Function(_engine.Dispatcher):
         super().__init__(keyword_names)
         functools.update_wrapper(self, target, updated=())
         self._label = getattr(target, "__qualname__", None) or type(target).__name__
-        self._site = _site_of(target)
+        self._site = site_of(target)
         self._absent = absent
         self._signature = tuple(signature or ())
         self._first_declared = int(self._names[:1] in (("self",), ("cls",)))
@@ -155,9 +156,7 @@ class Function(_engine.Dispatcher):
             try:
                 traced = self._traces[fitting] if fitting else self._trace(slots, keywords)[0]
             except SourceNeededError as error:
-                raise TraceError(
-                    f"{error.refusal}\n{error.cause}: define it in a file or a notebook cell."
-                ) from None
+                raise error.as_refusal() from None
         if traced.always_raises:
             raise traced.always_raises
         return Graph(self._label, traced, self._names, self._normalize)
@@ -169,15 +168,19 @@ class Function(_engine.Dispatcher):
         if Modes.always_eager or self._runs_plain:
             return self._call_unstaged(*self._as_call(slots, keywords))
         try:
-            with attempts.LOCK:
-                # Another thread may have traced this call while we waited.
-                entry = self._fitting(slots, keywords) or self._trace(slots, keywords)[1]
+            return self._call_staged(slots, keywords)
         except SourceNeededError as error:
             self._runs_plain = True
             warnings.warn(
                 f"{self._label} runs as plain NumPy: {error.cause}, and {error.refusal}", stacklevel=2
             )
-            return self._call_unstaged(*self._as_call(slots, keywords))
+        return self._call_unstaged(*self._as_call(slots, keywords))
+
+    def _call_staged(self, slots: Slots, keywords: dict[str, Any]) -> Any:
+        try:
+            with attempts.LOCK:
+                # Another thread may have traced this call while we waited.
+                entry = self._fitting(slots, keywords) or self._trace(slots, keywords)[1]
         except TraceError as error:
             raise error.with_traceback(
                 error.__traceback__ if error.__cause__ else _users_frames(error)
@@ -322,7 +325,7 @@ class Function(_engine.Dispatcher):
             warnings.warn(
                 f"{self._label} has been traced {_WARN_AFTER} times, most recently because {reason}. "
                 "Pass what changes as a NumPy array or scalar; `.explain()` lists every cause.",
-                stacklevel=4,
+                stacklevel=5,
             )
 
 

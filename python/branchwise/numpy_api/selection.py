@@ -86,10 +86,18 @@ def _clip_method(a: Tensor, min: Any = None, max: Any = None, out: Any = None, *
         return ufuncs.call(np.positive, a, out=out, dtype=dtype)
     if low is None or high is None:
         ufunc, bound = (np.minimum, high) if low is None else (np.maximum, low)
-        return ufuncs.call(ufunc, a, bound, out=out, dtype=dtype)
+        return _limited(ufunc, a, bound, out, dtype)
     dtype = result_dtype(a, low, high) if dtype is None else as_dtype(dtype)
-    raised = ufuncs.call(np.maximum, a, low, dtype=dtype)
-    return ufuncs.call(np.minimum, raised, high, out=out, dtype=dtype)
+    return _limited(np.minimum, _limited(np.maximum, a, low, None, dtype), high, out, dtype)
+
+
+def _limited(ufunc: np.ufunc, a: Tensor, bound: Any, out: Any, dtype: Any) -> Any:
+    if not a.trace.derivative_order or a.dtype.kind != "f":
+        return ufuncs.call(ufunc, a, bound, out=out, dtype=dtype)
+    # An element that is at its bound keeps all of its gradient, where `maximum` would give it half.
+    limited = ufuncs.call(ufunc, a, bound, dtype=dtype)
+    chosen = where(limited == a, cast(a, limited.dtype), limited)
+    return ufuncs.call(np.positive, chosen, out=out)
 
 
 def _bound(dtype: DType, bound: Any, *, is_low: bool) -> Any:

@@ -75,6 +75,10 @@ class SourceNeededError(Exception):
         self.cause = cause
         self.refusal = refusal
 
+    def as_refusal(self) -> TraceError:
+        """Return the error for where plain NumPy is no way out."""
+        return TraceError(f"{self.refusal}\n{self.cause}: define it in a file or a notebook cell.")
+
 
 @contextlib.contextmanager
 def _tracing(trace: Trace) -> Iterator[None]:

@@ -80,6 +80,7 @@ class Trace:
         self.memories: dict[int, dict[Any, Any]] = {}  # Of the cached functions that this trace made.
 
         self.call_stack: list[tuple[int, int]] = []
+        self.derivative_order = 0  # How many differentiated calls enclose this point.
         self.unrolled_trips = 1
         self.unrolled_total = 0
         self.speculating = 0

@@ -22,7 +22,7 @@ from branchwise.trace.sites import Site
 
 Handler = tuple[Callable[[], Any] | None, Callable[[BaseException], Any]]
 
-_INTERNAL = tuple(sites.PACKAGE + folder + os.sep for folder in ("trace", "numpy_api", "convert"))
+_INTERNAL = tuple(sites.PACKAGE + name + os.sep for name in ("trace", "numpy_api", "convert", "gradients"))
 _SLIPS = (AttributeError, NameError, LookupError, TypeError, RuntimeError, StopIteration)
 
 

@@ -202,8 +202,17 @@ class Outside:
     def require_identity(self, variable: Any) -> None:
         """If this stands for any Variable argument, start again with a trace for that very one."""
         if id(variable) in self._stand_in_locations:
+            self.require_all_identities()
+
+    def require_all_identities(self) -> None:
+        """Start again if any Variable argument has a stand-in, which hides that a closure reaches it too."""
+        if self._stand_in_locations:
             self.trace.hints.identified.update(self._stand_in_locations.values())
             raise Retry
+
+    def values_read(self) -> list[Any]:
+        """Return the traced form of all that was read so far, arguments aside."""
+        return [*self.overlay.values(), *(tensor for _, tensor in self._arrays.values())]
 
     def _is_walked(self, value: Any, location: Hashable, is_argument: bool) -> bool:
         kind = type(value)

@@ -1,0 +1,229 @@
+/* The derivatives of the element-wise ops. An adjoint meets a slope through `chain`, so that zero stays zero.
+ * At kinks they follow PyTorch. */
+#include <math.h>
+
+#include "ops/rules.h"
+
+static bw_ssa *plus(bw_vjp *vjp, bw_ssa *x, double constant) {
+    return BW_EMIT(vjp, "add", x, bw_real(vjp, constant));
+}
+
+static bw_ssa *times(bw_vjp *vjp, bw_ssa *x, double constant) {
+    return BW_EMIT(vjp, "multiply", x, bw_real(vjp, constant));
+}
+
+static bw_ssa *square(bw_vjp *vjp, bw_ssa *x) {
+    return BW_EMIT(vjp, "multiply", x, x);
+}
+
+static bw_ssa *one_minus(bw_vjp *vjp, bw_ssa *x) {
+    return BW_EMIT(vjp, "subtract", bw_real(vjp, 1), x);
+}
+
+static bw_ssa *over(bw_vjp *vjp, double constant, bw_ssa *x) {
+    return BW_EMIT(vjp, "divide", bw_real(vjp, constant), x);
+}
+
+/* 1 - x², without cancellation near 1. */
+static bw_ssa *one_minus_square(bw_vjp *vjp, bw_ssa *x) {
+    return BW_EMIT(vjp, "multiply", one_minus(vjp, x), plus(vjp, x, 1));
+}
+
+/* Φ(x) + x φ(x) */
+static bw_ssa *gelu_slope(bw_vjp *vjp, bw_ssa *x) {
+    bw_ssa *below = plus(vjp, times(vjp, BW_EMIT(vjp, "erf", times(vjp, x, M_SQRT1_2)), 0.5), 0.5);
+    bw_ssa *bell = BW_EMIT(vjp, "exp", times(vjp, square(vjp, x), -0.5));
+    bw_ssa *density = times(vjp, bell, 0.5 * M_2_SQRTPI * M_SQRT1_2);
+    return BW_EMIT(vjp, "add", below, BW_EMIT(vjp, "chain", x, density));
+}
+
+/* The op is x s, where s = sigmoid(linear x + cubic x³). */
+static bw_ssa *gelu_tanh_slope(bw_vjp *vjp, bw_ssa *x) {
+    const double linear = 2 * M_2_SQRTPI * M_SQRT1_2, cubic = 0.044715 * linear;
+    bw_ssa *curve = times(vjp, square(vjp, x), cubic);
+    bw_ssa *s = BW_EMIT(vjp, "sigmoid", BW_EMIT(vjp, "multiply", x, plus(vjp, curve, linear)));
+    bw_ssa *steepness = BW_EMIT(vjp, "multiply", x, plus(vjp, times(vjp, curve, 3), linear));
+    bw_ssa *bump = BW_EMIT(vjp, "multiply", s, one_minus(vjp, s));
+    return BW_EMIT(vjp, "add", s, BW_EMIT(vjp, "chain", steepness, bump));
+}
+
+/* For the ops whose slope is best had from their result. NULL for the others. */
+static bw_ssa *slope_from_result(bw_vjp *vjp, bw_scalar_op op) {
+    switch (op) {
+    case BW_SCALAR_reciprocal:
+        return BW_EMIT(vjp, "negative", square(vjp, bw_saved_result(vjp, 0)));
+    case BW_SCALAR_sqrt:
+        return over(vjp, 0.5, bw_saved_result(vjp, 0));
+    case BW_SCALAR_cbrt:
+        return over(vjp, 1.0 / 3, square(vjp, bw_saved_result(vjp, 0)));
+    case BW_SCALAR_exp:
+        return bw_saved_result(vjp, 0);
+    case BW_SCALAR_exp2:
+        return times(vjp, bw_saved_result(vjp, 0), M_LN2);
+    case BW_SCALAR_tan:
+        return plus(vjp, square(vjp, bw_saved_result(vjp, 0)), 1);
+    case BW_SCALAR_tanh:
+        return one_minus(vjp, square(vjp, bw_saved_result(vjp, 0)));
+    case BW_SCALAR_sigmoid:
+        return BW_EMIT(vjp, "multiply", bw_saved_result(vjp, 0), one_minus(vjp, bw_saved_result(vjp, 0)));
+    default:
+        return NULL;
+    }
+}
+
+static bw_ssa *slope_from_input(bw_vjp *vjp, bw_scalar_op op, bw_ssa *x) {
+    switch (op) {
+    case BW_SCALAR_absolute:
+        return BW_EMIT(vjp, "sign", x);
+    case BW_SCALAR_expm1:
+        return BW_EMIT(vjp, "exp", x);
+    case BW_SCALAR_log:
+        return over(vjp, 1, x);
+    case BW_SCALAR_log2:
+        return over(vjp, M_LOG2E, x);
+    case BW_SCALAR_log10:
+        return over(vjp, M_LOG10E, x);
+    case BW_SCALAR_log1p:
+        return over(vjp, 1, plus(vjp, x, 1));
+    case BW_SCALAR_sin:
+        return BW_EMIT(vjp, "cos", x);
+    case BW_SCALAR_cos:
+        return BW_EMIT(vjp, "negative", BW_EMIT(vjp, "sin", x));
+    case BW_SCALAR_arcsin:
+        return over(vjp, 1, BW_EMIT(vjp, "sqrt", one_minus_square(vjp, x)));
+    case BW_SCALAR_arccos:
+        return over(vjp, -1, BW_EMIT(vjp, "sqrt", one_minus_square(vjp, x)));
+    case BW_SCALAR_arctan:
+        return over(vjp, 1, plus(vjp, square(vjp, x), 1));
+    case BW_SCALAR_sinh:
+        return BW_EMIT(vjp, "cosh", x);
+    case BW_SCALAR_cosh:
+        return BW_EMIT(vjp, "sinh", x);
+    case BW_SCALAR_arcsinh:
+        return over(vjp, 1, BW_EMIT(vjp, "hypot", x, bw_real(vjp, 1)));
+    case BW_SCALAR_arccosh:
+        return over(vjp, 1, BW_EMIT(vjp, "sqrt", BW_EMIT(vjp, "negative", one_minus_square(vjp, x))));
+    case BW_SCALAR_arctanh:
+        return over(vjp, 1, one_minus_square(vjp, x));
+    case BW_SCALAR_erf:
+        return times(vjp, BW_EMIT(vjp, "exp", BW_EMIT(vjp, "negative", square(vjp, x))), M_2_SQRTPI);
+    case BW_SCALAR_gelu:
+        return gelu_slope(vjp, x);
+    case BW_SCALAR_gelu_tanh:
+        return gelu_tanh_slope(vjp, x);
+    default:
+        bw_vjp_refuse(vjp, vjp->node->op->name);
+        return x;
+    }
+}
+
+static bw_ssa *quotient_slope(bw_vjp *vjp, int input) {
+    bw_ssa *divisor = bw_saved_input(vjp, 1);
+    if (input == 0) return over(vjp, 1, divisor);
+    return BW_EMIT(vjp, "negative", BW_EMIT(vjp, "divide", bw_saved_result(vjp, 0), divisor));
+}
+
+static bw_ssa *power_slope(bw_vjp *vjp, int input, bw_ssa *base, bw_ssa *exponent) {
+    if (input == 0)
+        return BW_EMIT(vjp, "chain", exponent, BW_EMIT(vjp, "power", base, plus(vjp, exponent, -1)));
+    bw_ssa *is_zero = BW_EMIT(vjp, "equal", base, bw_real(vjp, 0));
+    bw_ssa *logarithm = BW_EMIT(vjp, "log", BW_EMIT(vjp, "where", is_zero, bw_real(vjp, 1), base));
+    return BW_EMIT(vjp, "chain", bw_saved_result(vjp, 0), logarithm);
+}
+
+static bw_ssa *binary_slope(bw_vjp *vjp, bw_scalar_op op, int input) {
+    if (op == BW_SCALAR_multiply || op == BW_SCALAR_chain) return bw_saved_input(vjp, 1 - input);
+    if (op == BW_SCALAR_divide) return quotient_slope(vjp, input);
+    bw_ssa *a = bw_saved_input(vjp, 0), *b = bw_saved_input(vjp, 1);
+    bw_ssa *own = input == 0 ? a : b, *other = input == 0 ? b : a;
+    switch (op) {
+    case BW_SCALAR_power:
+        return power_slope(vjp, input, a, b);
+    case BW_SCALAR_remainder:
+    case BW_SCALAR_fmod: /* minus the whole quotient */
+        return BW_EMIT(vjp, "rint",
+                       BW_EMIT(vjp, "divide", BW_EMIT(vjp, "subtract", bw_saved_result(vjp, 0), a), b));
+    case BW_SCALAR_arctan2:
+        return BW_EMIT(vjp, "chain", other,
+                       over(vjp, input == 0 ? 1 : -1, BW_EMIT(vjp, "add", square(vjp, a), square(vjp, b))));
+    case BW_SCALAR_hypot:
+        return BW_EMIT(vjp, "chain", own, over(vjp, 1, bw_saved_result(vjp, 0)));
+    case BW_SCALAR_copysign:
+        return BW_EMIT(vjp, "multiply", BW_EMIT(vjp, "sign", a),
+                       BW_EMIT(vjp, "copysign", bw_real(vjp, 1), b));
+    case BW_SCALAR_logaddexp:
+        return BW_EMIT(vjp, "sigmoid", BW_EMIT(vjp, "subtract", own, other));
+    default:
+        bw_vjp_refuse(vjp, vjp->node->op->name);
+        return a;
+    }
+}
+
+/* A tie is split evenly. */
+static bw_ssa *share_of_extreme(bw_vjp *vjp, const char *loses, int input, bw_ssa *g) {
+    bw_ssa *own = bw_saved_input(vjp, input), *other = bw_saved_input(vjp, 1 - input);
+    bw_ssa *share = BW_EMIT(vjp, "where", BW_EMIT(vjp, "equal", own, other), times(vjp, g, 0.5), g);
+    return BW_EMIT(vjp, "where", BW_EMIT(vjp, loses, own, other), bw_real(vjp, 0), share);
+}
+
+/* Whether `fmax` or `fmin` takes its first input, as it does in a tie. */
+static bw_ssa *takes_first(bw_vjp *vjp, const char *wins) {
+    bw_ssa *a = bw_saved_input(vjp, 0), *b = bw_saved_input(vjp, 1);
+    return BW_EMIT(vjp, "bitwise_or", BW_EMIT(vjp, wins, a, b), BW_EMIT(vjp, "isnan", b));
+}
+
+static bw_ssa *share_if(bw_vjp *vjp, bw_ssa *test, bool outcome, bw_ssa *g) {
+    bw_ssa *zero = bw_real(vjp, 0);
+    return BW_EMIT(vjp, "where", test, outcome ? g : zero, outcome ? zero : g);
+}
+
+static bw_ssa *share_by_slope(bw_vjp *vjp, bw_scalar_op op, int input, bw_ssa *g) {
+    bw_ssa *slope = vjp->node->input_count == 2 ? binary_slope(vjp, op, input) : slope_from_result(vjp, op);
+    if (slope == NULL) slope = slope_from_input(vjp, op, bw_saved_input(vjp, 0));
+    return BW_EMIT(vjp, "chain", g, slope);
+}
+
+/* NULL if it is zero. */
+static bw_ssa *share_of(bw_vjp *vjp, bw_scalar_op op, int input, bw_ssa *g) {
+    switch (op) {
+    case BW_SCALAR_floor_divide:
+    case BW_SCALAR_sign:
+    case BW_SCALAR_floor:
+    case BW_SCALAR_ceil:
+    case BW_SCALAR_trunc:
+    case BW_SCALAR_rint:
+        return NULL;
+    case BW_SCALAR_add:
+        return g;
+    case BW_SCALAR_subtract:
+        return input == 0 ? g : BW_EMIT(vjp, "negative", g);
+    case BW_SCALAR_negative:
+        return BW_EMIT(vjp, "negative", g);
+    case BW_SCALAR_nextafter:
+        return input == 0 ? g : NULL;
+    case BW_SCALAR_copysign:
+        return input == 0 ? share_by_slope(vjp, op, input, g) : NULL;
+    case BW_SCALAR_remainder:
+    case BW_SCALAR_fmod:
+        return input == 0 ? g : share_by_slope(vjp, op, input, g);
+    case BW_SCALAR_maximum:
+        return share_of_extreme(vjp, "less", input, g);
+    case BW_SCALAR_minimum:
+        return share_of_extreme(vjp, "greater", input, g);
+    case BW_SCALAR_fmax:
+        return share_if(vjp, takes_first(vjp, "greater_equal"), input == 0, g);
+    case BW_SCALAR_fmin:
+        return share_if(vjp, takes_first(vjp, "less_equal"), input == 0, g);
+    case BW_SCALAR_where:
+        return share_if(vjp, bw_saved_input(vjp, 0), input == 1, g);
+    default:
+        return share_by_slope(vjp, op, input, g);
+    }
+}
+
+void bw_vjp_scalar_op(bw_vjp *vjp, bw_scalar_op op) {
+    for (int input = 0; input < vjp->node->input_count; input++) {
+        bw_ssa *share = bw_wants(vjp, input) ? share_of(vjp, op, input, vjp->adjoints[0]) : NULL;
+        if (share != NULL) bw_give(vjp, input, share);
+    }
+}

@@ -1,0 +1,50 @@
+/* The gradient rules that are too long to stand beside their descriptors. Each is in the file that is named
+ * after its family. */
+#ifndef BW_OPS_RULES_H
+#define BW_OPS_RULES_H
+
+#include "kernels/scalar_ops.h"
+#include "ops/vjp.h"
+
+/* elementwise_rules.c */
+void bw_vjp_scalar_op(bw_vjp *vjp, bw_scalar_op op);
+
+/* reduction_rules.c */
+void bw_vjp_reduce(bw_vjp *vjp);
+void bw_vjp_accumulate(bw_vjp *vjp);
+void bw_vjp_recurrence(bw_vjp *vjp);
+
+/* linalg_rules.c */
+void bw_vjp_matmul(bw_vjp *vjp);
+void bw_vjp_solve(bw_vjp *vjp);
+void bw_vjp_cholesky(bw_vjp *vjp);
+void bw_vjp_slogdet(bw_vjp *vjp);
+void bw_vjp_det(bw_vjp *vjp);
+void bw_vjp_qr(bw_vjp *vjp);
+void bw_vjp_eigh(bw_vjp *vjp);
+void bw_vjp_svd(bw_vjp *vjp);
+void bw_vjp_singular_values(bw_vjp *vjp);
+
+/* index_rules.c */
+void bw_vjp_index(bw_vjp *vjp);
+void bw_vjp_update(bw_vjp *vjp);
+void bw_vjp_gather(bw_vjp *vjp);
+void bw_vjp_scatter(bw_vjp *vjp);
+void bw_vjp_ordering(bw_vjp *vjp);
+
+/* list_rules.c */
+void bw_vjp_list_append(bw_vjp *vjp);
+void bw_vjp_list_insert(bw_vjp *vjp);
+void bw_vjp_list_extend(bw_vjp *vjp);
+void bw_vjp_list_set(bw_vjp *vjp);
+void bw_vjp_list_delete(bw_vjp *vjp);
+void bw_vjp_list_get(bw_vjp *vjp);
+void bw_vjp_list_slice(bw_vjp *vjp);
+void bw_vjp_list_stack(bw_vjp *vjp);
+void bw_vjp_list_concatenate(bw_vjp *vjp);
+void bw_vjp_list_resize(bw_vjp *vjp);
+void bw_vjp_list_add(bw_vjp *vjp);
+void bw_vjp_list_spread(bw_vjp *vjp);
+void bw_vjp_list_split(bw_vjp *vjp);
+
+#endif

@@ -1,0 +1,187 @@
+#include "ops/vjp.h"
+
+#include "ops/index.h"
+#include "ops/registry.h"
+
+void bw_vjp_alias(bw_vjp *vjp) {
+    bw_give(vjp, 0, vjp->adjoints[0]);
+}
+
+/* The sweep tells the shared rules apart by their addresses. */
+void bw_vjp_stretch(bw_vjp *vjp) {
+    bw_vjp_alias(vjp);
+}
+
+void bw_vjp_constant(bw_vjp *vjp) {
+    (void)vjp;
+}
+
+bw_ssa *bw_emit(bw_vjp *vjp, const char *op, bw_ssa *const inputs[], int input_count, const int64_t attrs[],
+                int attr_count) {
+    bw_ssa *results[BW_MAX_RESULTS] = {vjp->stand_in};
+    if (vjp->status == BW_OK)
+        vjp->status = bw_build_op(vjp->builder, bw_op_find(op), inputs, input_count, attrs, attr_count,
+                                  results, vjp->err);
+    return vjp->status == BW_OK ? results[0] : vjp->stand_in;
+}
+
+bw_ssa *bw_emit_sized(bw_vjp *vjp, const char *op, bw_ssa *x, const bw_sizes *sizes) {
+    bw_ssa *inputs[1 + BW_MAX_RANK] = {x};
+    for (int axis = 0; axis < sizes->rank; axis++)
+        inputs[1 + axis] = sizes->items[axis];
+    return bw_emit(vjp, op, inputs, 1 + sizes->rank, NULL, 0);
+}
+
+bw_ssa *bw_emit_indexed(bw_vjp *vjp, const char *op, bw_ssa *const leading[], int leading_count, int first,
+                        const int64_t attrs[], int attr_count) {
+    bw_ssa *inputs[2 + 3 * BW_MAX_RANK]; /* an axis takes at most three operands */
+    int count = 0;
+    for (; count < leading_count; count++)
+        inputs[count] = leading[count];
+    for (int input = first; input < vjp->node->input_count; input++)
+        inputs[count++] = bw_saved_input(vjp, input);
+    return bw_emit(vjp, op, inputs, count, attrs, attr_count);
+}
+
+void bw_vjp_refuse(bw_vjp *vjp, const char *what) {
+    if (vjp->status == BW_OK)
+        vjp->status = bw_fail(vjp->err, BW_REFUSAL,
+                              "the gradient passes through `%s`, which has no derivative rule", what);
+}
+
+static bw_ssa *scalar_constant(bw_vjp *vjp, bw_dtype dtype, bw_scalar scalar) {
+    bw_ssa *constant = NULL;
+    if (vjp->status == BW_OK)
+        vjp->status = bw_numbering_scalar(&vjp->builder->numbering, vjp->builder->graph, dtype, scalar,
+                                          &constant, vjp->err);
+    return vjp->status == BW_OK ? constant : vjp->stand_in;
+}
+
+bw_ssa *bw_integer(bw_vjp *vjp, int64_t value) {
+    return scalar_constant(vjp, BW_INT64, (bw_scalar){.i64 = value});
+}
+
+bw_ssa *bw_real_of(bw_vjp *vjp, bw_dtype dtype, double value) {
+    bw_scalar scalar = {0};
+    if (dtype == BW_FLOAT32)
+        scalar.f32 = (float)value;
+    else
+        scalar.f64 = value;
+    return scalar_constant(vjp, dtype, scalar);
+}
+
+bw_ssa *bw_real(bw_vjp *vjp, double value) {
+    return bw_real_of(vjp, bw_result_type(vjp, 0)->dtype, value);
+}
+
+bw_ssa *bw_as_real(bw_vjp *vjp, bw_ssa *x) {
+    return bw_emit(vjp, "cast", BW_VALUES(x), BW_ATTRS(bw_result_type(vjp, 0)->dtype));
+}
+
+bw_sizes bw_saved_sizes(bw_vjp *vjp, const bw_type *type) {
+    bw_sizes sizes = {.rank = type->rank};
+    for (int axis = 0; axis < type->rank; axis++)
+        sizes.items[axis] = bw_saved_size(vjp, type->shape[axis]);
+    return sizes;
+}
+
+bw_ssa *bw_size_of(bw_vjp *vjp, bw_ssa *x, int axis) {
+    return bw_emit(vjp, "dim", BW_VALUES(x), BW_ATTRS(axis));
+}
+
+bw_sizes bw_sizes_of(bw_vjp *vjp, bw_ssa *x) {
+    bw_sizes sizes = {.rank = x->type->rank};
+    for (int axis = 0; axis < sizes.rank; axis++)
+        sizes.items[axis] = bw_size_of(vjp, x, axis);
+    return sizes;
+}
+
+bw_ssa *bw_zeros(bw_vjp *vjp, const bw_type *type) {
+    if (!type->is_list) {
+        const bw_sizes sizes = bw_saved_sizes(vjp, type);
+        return bw_emit_sized(vjp, "full", bw_real_of(vjp, type->dtype, 0), &sizes);
+    }
+    bw_type item = *type;
+    for (int axis = 0; axis < item.rank; axis++)
+        item.shape[axis] = BW_ANY_SIZE;
+    bw_ssa *list = NULL;
+    if (vjp->status == BW_OK) vjp->status = bw_build_empty_list(vjp->builder, &item, &list, vjp->err);
+    return vjp->status == BW_OK ? list : vjp->stand_in;
+}
+
+/* The static size that an integer stands for. */
+static int64_t static_size(const bw_ssa *integer) {
+    const bw_tensor *constant = bw_ssa_constant(integer);
+    if (constant != NULL) return constant->scalar.i64;
+    return integer->symbol != 0 ? integer->symbol : BW_ANY_SIZE;
+}
+
+/* Sums over the axes that `sizes` lacks, or where it is known to be one. */
+static bw_ssa *sum_known_axes(bw_vjp *vjp, bw_ssa *x, const bw_sizes *sizes) {
+    const int surplus = x->type->rank - sizes->rank;
+    int64_t attrs[1 + BW_MAX_RANK] = {true};
+    int count = 1;
+    for (int axis = surplus > 0 ? surplus : 0; axis < x->type->rank; axis++)
+        if (static_size(sizes->items[axis - surplus]) == 1 && x->type->shape[axis] != 1)
+            attrs[count++] = axis;
+    if (count > 1) x = bw_emit(vjp, "reduce_sum", BW_VALUES(x), attrs, count);
+    if (surplus <= 0) return x;
+    attrs[0] = false;
+    for (int axis = 0; axis < surplus; axis++)
+        attrs[1 + axis] = axis;
+    return bw_emit(vjp, "reduce_sum", BW_VALUES(x), attrs, 1 + surplus);
+}
+
+bw_ssa *bw_fit(bw_vjp *vjp, bw_ssa *x, const bw_sizes *sizes) {
+    x = sum_known_axes(vjp, x, sizes);
+    if (vjp->status != BW_OK) return x;
+    bool only_stretches = true;
+    for (int axis = 0; axis < x->type->rank; axis++) {
+        const int64_t size = x->type->shape[axis];
+        const int64_t wanted = static_size(sizes->items[axis + sizes->rank - x->type->rank]);
+        only_stretches = only_stretches && (size == 1 || bw_sizes_proven_equal(size, wanted));
+    }
+    bool is_same = only_stretches && x->type->rank == sizes->rank;
+    for (int axis = 0; is_same && axis < sizes->rank; axis++)
+        is_same = x->type->shape[axis] == static_size(sizes->items[axis]);
+    return is_same ? x : bw_emit_sized(vjp, only_stretches ? "broadcast" : "fit", x, sizes);
+}
+
+bw_ssa *bw_sum_along(bw_vjp *vjp, bw_ssa *x, int axis) {
+    return bw_emit(vjp, "reduce_sum", BW_VALUES(x), BW_ATTRS(true, axis));
+}
+
+/* `x[:, ..., :, item]`, with `axis` colons. */
+static bw_ssa *index_along(bw_vjp *vjp, bw_ssa *const inputs[], int count, int axis, int64_t item) {
+    int64_t items[BW_MAX_RANK + 1];
+    for (int i = 0; i < axis; i++)
+        items[i] = BW_ITEM_WHOLE_AXIS;
+    items[axis] = item;
+    return bw_emit(vjp, "index", inputs, count, items, axis + 1);
+}
+
+bw_ssa *bw_new_axis(bw_vjp *vjp, bw_ssa *x, int axis) {
+    return index_along(vjp, BW_VALUES(x), axis, BW_ITEM_NEW_AXIS);
+}
+
+bw_ssa *bw_flip(bw_vjp *vjp, bw_ssa *x, int axis) {
+    return index_along(vjp, BW_VALUES(x, bw_integer(vjp, -1)), axis, BW_ITEM_SLICE | BW_SLICE_STEP);
+}
+
+bw_ssa *bw_slice_along(bw_vjp *vjp, bw_ssa *x, int axis, bw_ssa *start, bw_ssa *stop) {
+    return index_along(vjp, BW_VALUES(x, start, stop), axis, BW_ITEM_SLICE | BW_SLICE_START | BW_SLICE_STOP);
+}
+
+bw_ssa *bw_swap_last_axes(bw_vjp *vjp, bw_ssa *x) {
+    const int rank = x->type->rank;
+    int64_t order[BW_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++)
+        order[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
+    return bw_emit(vjp, "transpose", BW_VALUES(x), order, rank);
+}
+
+bw_ssa *bw_triangle(bw_vjp *vjp, const char *op, bw_ssa *x) {
+    bw_ssa *rows = BW_EMIT(vjp, "iota", bw_size_of(vjp, x, x->type->rank - 2));
+    bw_ssa *columns = BW_EMIT(vjp, "iota", bw_size_of(vjp, x, x->type->rank - 1));
+    return BW_EMIT(vjp, op, bw_new_axis(vjp, rows, 1), columns);
+}

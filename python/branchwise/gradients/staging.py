@@ -1,0 +1,74 @@
+"""Runs a differentiated function as a cached graph when it is called outside any trace."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Hashable
+from types import FunctionType, MethodType
+from typing import Any
+
+from branchwise import _engine
+from branchwise.decorator import Function, Slots, site_of
+from branchwise.trace.attempts import SourceNeededError
+from branchwise.trace.context import running
+
+_CACHE_SIZE = 32
+
+_cache: collections.OrderedDict[Hashable, Derivative] = collections.OrderedDict()
+_cache_lock = threading.Lock()
+
+
+class Derivative(Function):
+    """A function that exists only as a graph, so it has no eager form."""
+
+    __module__ = "branchwise"
+
+    def _miss(self, slots: Slots, keywords: dict[str, Any]) -> Any:
+        try:
+            return self._call_staged(slots, keywords)
+        except SourceNeededError as error:
+            raise error.as_refusal() from None
+
+    def _call_unstaged(self, args: Slots, kwargs: dict[str, Any]) -> Any:
+        if running.trace is not None:
+            return super()._call_unstaged(args, kwargs)
+        return self._miss(*self._normalize(args, kwargs))
+
+
+def _identity(function: Any) -> Hashable:
+    """Return a key that two callables share if they do the same, like a `lambda` that a loop makes anew."""
+    if isinstance(function, (MethodType, _engine.Bound)):
+        return id(function.__self__), _identity(function.__func__)
+    if type(function) is not FunctionType or function.__defaults__ or function.__kwdefaults__:
+        return id(function)
+    return id(function.__code__), id(function.__globals__), *map(id, function.__closure__ or ())
+
+
+def derive(transform: Callable[..., Any], function: Callable[..., Any], *options: Hashable) -> Any:
+    """Return `transform` with `function` and the options as its first arguments, to call anywhere."""
+    target: Any = functools.partial(transform, function, *options)
+    if running.trace is not None:
+        return target
+    key = (transform, _identity(function), options)
+    with _cache_lock:
+        # An entry keeps its function alive, so the ids in its key stay taken.
+        derivative = _cache.pop(key, None) or _stage(target, function, transform.__name__.lstrip("_"))
+        _cache[key] = derivative
+        if len(_cache) > _CACHE_SIZE:
+            _cache.popitem(last=False)
+    return derivative
+
+
+def _stage(target: Any, function: Callable[..., Any], name: str) -> Derivative:
+    target.__name__ = target.__qualname__ = (
+        f"{name}({getattr(function, '__name__', type(function).__name__)})"
+    )
+    with contextlib.suppress(ValueError):  # Some compiled callables have no signature.
+        target.__signature__ = inspect.signature(function)
+    derivative = Derivative(target, None, "pad")
+    derivative._site = function._site if isinstance(function, Function) else site_of(function)
+    return derivative

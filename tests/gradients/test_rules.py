@@ -1,0 +1,252 @@
+"""Every op's rule against finite differences, to second order, with fixed and with run-time sizes."""
+
+import numpy as np
+import pytest
+from differences import assert_close, numeric_gradient
+from graphs import Graph
+
+from branchwise import _engine
+
+FLOAT64, INT64 = np.dtype("float64"), np.dtype("int64")
+INTEGER, NEW_AXIS, WHOLE, SLICE = 0, 1, 2, 8
+rng = np.random.default_rng(0)
+
+
+def reals(*shape, low=0.2, high=0.9):
+    return rng.uniform(low, high, shape)
+
+
+def signed(*shape):
+    return reals(*shape) * rng.choice([-2, 2], shape)
+
+
+def matrices(*shape):
+    return signed(*shape) / 4 + np.eye(*shape[-2:]) * np.arange(2, 2 + shape[-1])
+
+
+def with_zeros(array):
+    array.flat[[1, 2, 7]] = 0
+    return array
+
+
+class Items:
+    """An input that the op gets as a list of this array's rows."""
+
+    def __init__(self, array):
+        self.array = array
+
+
+def case(*inputs, attrs=()):
+    """A Python int stands for a constant, and anything else for a parameter."""
+    return inputs, attrs
+
+
+def ints(*values):
+    return np.array(values)
+
+
+UNARY = """negative absolute sign reciprocal cbrt exp exp2 expm1 sin cos arctan sinh cosh tanh arcsinh floor
+    ceil trunc rint erf sigmoid gelu gelu_tanh load copy detach pin snapshot watch contiguous softmax
+    log_softmax sort""".split()
+BINARY = """add subtract multiply chain divide floor_divide remainder fmod maximum minimum fmax fmin
+    arctan2 hypot copysign nextafter logaddexp""".split()
+REDUCTIONS = [(0, 0, 1, 2), (1, 1), (0, 2, 0), (0,)]
+MATMUL_SHAPES = [(3,), (3, 3), (2, 3, 3), (2, 1, 3, 3)]
+UPDATES = [
+    case(signed(3, 4), signed(4), -2, attrs=[INTEGER]),
+    case(signed(3, 4), signed(1, 1, 2), 1, 2, attrs=[WHOLE, SLICE + 5]),
+    case(signed(3, 4), signed(3, 1)),
+    case(signed(3), signed(), 1, attrs=[INTEGER]),
+]
+SCATTERS = [
+    *(case(signed(4, 2), signed(5, 2), ints(3, 0, -1, 1, 0), attrs=[mode, 0]) for mode in (0, 1, 3, 4)),
+    case(signed(3, 3), signed(2, 1), ints([0], [2]), ints(1, 1, 0), attrs=[0, 0, 1]),
+    case(signed(3, 3), signed(), 1, attrs=[0, 0]),
+]
+
+CASES = {
+    **{name: [case(signed(2, 3))] for name in UNARY},
+    **{name: [case(reals(3))] for name in "tan sqrt log log2 log10 log1p arcsin arccos arctanh".split()},
+    **{name: [case(signed(2, 1, 3), signed(4, 1)), case(signed(), signed())] for name in BINARY},
+    **{f"py_{name}": [case(reals() + 2, reals())] for name in "divide floor_divide remainder power".split()},
+    **{
+        f"reduce_{name}": [case(signed(2, 3, 2), attrs=attrs) for attrs in REDUCTIONS]
+        for name in ("sum", "max", "min")
+    },
+    "reduce_prod": [
+        case(x, attrs=a) for a in REDUCTIONS for x in (signed(2, 3, 2), with_zeros(signed(2, 3, 2)))
+    ],
+    "arccosh": [case(reals(3) + 1)],
+    "power": [case(reals(2, 3), signed(3))],
+    "where": [case(np.array([True, False, True]), signed(2, 3), signed(2, 1))],
+    "cast": [case(signed(3), attrs=[10])],
+    "accumulate": [
+        *(case(signed(3, 4), attrs=[axis, combiner]) for axis in (0, 1) for combiner in (1, 2, 3, 4)),
+        case(with_zeros(signed(3, 4)), attrs=[1, 2]),
+    ],
+    "recurrence": [case(signed(3, 4), signed(3, 4), attrs=[axis]) for axis in (0, 1)],
+    "layer_norm": [case(signed(2, 2, 4), signed(4), signed(4), attrs=[1e-3])],
+    "matmul": [
+        *(case(signed(*a), signed(*b)) for a in MATMUL_SHAPES for b in MATMUL_SHAPES[:3]),
+        case(signed(2, 3), signed(3, 4)),
+    ],
+    "solve": [case(matrices(2, 3, 3), signed(2, 3, 2))],
+    **{name: [case(matrices(3, 3)), case(matrices(2, 2, 2))] for name in "cholesky slogdet det eigh".split()},
+    "singular_values": [case(matrices(2, 3, 2)), case(matrices(2, 3))],
+    "svd": [case(matrices(*shape), attrs=[0]) for shape in [(3, 3), (2, 3, 2), (2, 4)]],
+    "qr": [case(matrices(*shape), attrs=[0]) for shape in [(3, 3), (2, 3, 2)]],
+    "reshape": [case(signed(2, 3), 3, -1), case(signed(1, 1))],
+    "transpose": [case(signed(2, 3, 4), attrs=[1, 2, 0])],
+    "broadcast": [case(signed(3, 1), 2, 3, 4)],
+    "fit": [case(signed(2, 3, 1), 1, 4), case(signed(3), 2, 3), case(signed(3), 2)],
+    "diagonal": [case(signed(2, 3, 4)), case(signed(4, 2))],
+    "index": [
+        case(signed(3, 4), 1, -1, attrs=[INTEGER, NEW_AXIS, SLICE + 4]),
+        case(signed(3, 4), 1, -2, attrs=[INTEGER, INTEGER]),
+    ],
+    "full": [case(signed(), 2, 3)],
+    "concatenate": [case(signed(2, 1), signed(2, 0), signed(2, 3), attrs=[1])],
+    "gather": [
+        case(signed(4, 2), ints([3, 0], [-1, 1]), attrs=[0]),
+        case(signed(3, 3), ints(0, 0), 1, attrs=[0, 1]),
+    ],
+    "update": UPDATES,
+    "scatter": SCATTERS,
+    "top_k": [case(signed(2, 2, 4), 2)],
+    "list_append": [case(Items(signed(3, 2)), signed(2)), case(Items(signed(3)), signed())],
+    "list_record": [case(Items(signed(3, 2)), signed(2))],
+    "list_insert": [case(Items(signed(3, 2)), at, signed(2)) for at in (-5, -1, 1, 7)],
+    "list_extend": [case(Items(signed(3, 2)), Items(signed(2, 2)))],
+    "list_set": [case(Items(signed(3, 2)), at, signed(2)) for at in (-1, 1)],
+    "list_delete": [case(Items(signed(3, 2)), at) for at in (-1, 1)],
+    "list_get": [case(Items(signed(3, 2)), at) for at in (-3, 1)],
+    "list_slice": [case(Items(signed(5, 2)), 3, -2, attrs=[SLICE + 5])],
+    "list_stack": [case(Items(signed(3, 2)), attrs=[0])],
+    "list_concatenate": [case(Items(signed(3, 2, 2)), attrs=[1])],
+    "list_resize": [case(Items(signed(3)), length) for length in (2, 5)],
+    "list_add": [case(Items(signed(2, 2)), Items(signed(3, 2)))],
+    "list_spread": [case(Items(signed(2)), 5, 3, -2, attrs=[SLICE + 5])],
+    "list_split": [case(signed(3, 2)), case(signed(2, 4), ints(2, 2), attrs=[1])],
+}
+
+NO_FLOAT_RESULT = """bitwise_and bitwise_or bitwise_xor left_shift right_shift invert equal not_equal less
+    less_equal greater greater_equal isnan isinf isfinite signbit py_add py_subtract py_multiply py_negative
+    py_absolute py_left_shift py_right_shift py_int narrow argmax argmin dim iota nonzero argsort searchsorted
+    repeat_indices is_c_ordered list_length list_sizes require_apart""".split()
+REASONS = {
+    **dict.fromkeys(NO_FLOAT_RESULT, "it has no float result"),
+    "uniform": "it has no float input",
+    "stop_gradient": "its gradient is zero by definition",
+    "store": "it has the rule of update, and is refused where it writes shared memory",
+    "store_scatter": "it has the rule of scatter, and is refused where it writes shared memory",
+    "lstsq": "it is refused: the derivative jumps with the rank",
+}
+
+
+def test_every_op_has_cases_or_a_reason():
+    assert sorted([*CASES, *REASONS]) == sorted(_engine.op_names())
+
+
+def scalar_of(builder, values):
+    """Mix all the float elements into one number."""
+    total = builder.constant(0, FLOAT64)
+    for value in values:
+        if value.dtype.kind != "f":
+            continue
+        array = builder.emit("list_stack", [value], [0]) if value.is_list else value
+        flat = builder.emit("reshape", [array, builder.constant(1, INT64), builder.constant(-1, INT64)])
+        phases = builder.emit("cast", [builder.emit("iota", [builder.emit("dim", [flat], [1])])], [10])
+        waves = builder.emit("sin", [builder.emit("add", [flat, phases])])
+        total = builder.emit("add", [total, builder.emit("reduce_sum", [waves], [0, 0, 1])])
+    return total
+
+
+def applying(name, inputs, attrs):
+    def build(builder, *parameters):
+        remaining = iter(parameters)
+        values = []
+        for given in inputs:
+            value = builder.constant(given, INT64) if type(given) is int else next(remaining)
+            values.append(builder.emit("list_split", [value]) if isinstance(given, Items) else value)
+        results = builder.emit(name, values, attrs)
+        return scalar_of(builder, results if isinstance(results, tuple) else [results])
+
+    return build
+
+
+def gradients_of(build):
+    def differentiate(builder, *parameters):
+        watched = [builder.emit("watch", [p]) if p.dtype == FLOAT64 else p for p in parameters]
+        sources = [value for value in watched if value.dtype == FLOAT64]
+        return builder.gradients(sources, [build(builder, *watched)], [builder.constant(1, FLOAT64)], False)
+
+    return differentiate
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", CASES)
+def test_rule_matches_differences_to_second_order(name, dynamic):
+    for inputs, attrs in CASES[name]:
+        args = [getattr(given, "array", given) for given in inputs if type(given) is not int]
+        positions = [at for at, arg in enumerate(args) if arg.dtype == FLOAT64]
+        first = applying(name, inputs, attrs)
+
+        def second(builder, *parameters, first=first):
+            return scalar_of(builder, gradients_of(first)(builder, *parameters))
+
+        for build in (first, second):
+            function = Graph(build, args)
+            gradients = Graph(gradients_of(build), args, dynamic=dynamic)(*args)
+            for position, actual in zip(positions, gradients, strict=True):
+                assert_close(actual, numeric_gradient(function, args, position, step=1e-7))
+
+
+def test_running_out_of_memory_anywhere_in_a_sweep_is_an_error():
+    def sweep(nth):
+        builder = _engine.Builder()
+        x = builder.emit("watch", [builder.parameter(FLOAT64, (-1,), "x")])
+        loss = scalar_of(builder, [squared_while_small(builder, x, depth=2)])
+        one = builder.constant(1, FLOAT64)
+        _engine.fail_nth_allocation(nth)
+        try:
+            builder.gradients([x], [loss], [one], True)
+        finally:
+            _engine.fail_nth_allocation(0)
+
+    failures = 0
+    while True:
+        try:
+            sweep(failures + 1)
+            break
+        except MemoryError:
+            failures += 1
+    assert failures > 0
+
+
+def squared_while_small(builder, x, depth):
+    def is_small(value):
+        return builder.emit("less", [scalar_of(builder, [value]), builder.constant(9, FLOAT64)])
+
+    first_test, body = is_small(x), builder.new_region()
+    builder.enter(body)
+    following = builder.carried(FLOAT64, (-1,), False)
+    for _ in range(20):
+        following = builder.emit("multiply", [following, following])
+    if depth:
+        following = squared_while_small(builder, following, depth - 1)
+    next_test = is_small(following)
+    builder.leave()
+    return builder.loop(body, first_test, [x], next_test, [following])[0]
+
+
+def test_a_misused_sweep_is_an_error():
+    builder = _engine.Builder()
+    x = builder.parameter(FLOAT64, (2,), "x")
+    watched = builder.emit("watch", [x])
+    for request in (
+        ([x], [x], [x]),
+        ([watched], [watched], [None]),
+        ([watched], [watched], [builder.constant(1, FLOAT64)]),
+    ):
+        with pytest.raises(RuntimeError, match="gradients: "):
+            builder.gradients(*request, False)
