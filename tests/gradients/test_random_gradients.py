@@ -1,0 +1,42 @@
+"""The gradients of random programs. BRANCHWISE_FUZZ_SCALE multiplies their number."""
+
+import os
+
+import numpy as np
+import pytest
+from differences import assert_close, numeric_gradient, weighted_sum
+from generator import generate
+from program_support import compile_program, draw_arguments, load
+
+import branchwise as bw
+
+COUNT = int(60 * float(os.environ.get("BRANCHWISE_FUZZ_SCALE", "1")))
+
+
+def check_where_smooth(function, args):
+    """Differences at two step sizes disagree near a kink or a jump, and then say nothing."""
+    actual = bw.grad(function)(*args)
+    coarse, fine = (numeric_gradient(function, args, step=step) for step in (1e-5, 1e-6))
+    if np.allclose(coarse, fine, rtol=1e-5, atol=1e-6):
+        assert_close(actual, fine, tolerance=1e-4)
+        return True
+    return False
+
+
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_two_orders_match_differences(seed):
+    main = load(compile_program(generate(seed, smooth=True)))["main"]
+    try:
+        gradient = bw.grad(main)
+        gradient.trace(*draw_arguments(main, seed, smooth=True))
+    except bw.TraceError as refusal:
+        if "passes through this write" not in str(refusal):
+            raise
+        pytest.skip("the gradient passes through shared memory")
+
+    def of_gradient(*args):
+        return weighted_sum(gradient(*args))
+
+    points = [draw_arguments(main, seed + 1000 * point, smooth=True) for point in range(3)]
+    for function in (main, of_gradient):
+        assert sum(check_where_smooth(function, args) for args in points) > 0
