@@ -68,7 +68,10 @@ def _stage(target: Any, function: Callable[..., Any], name: str) -> Derivative:
         f"{name}({getattr(function, '__name__', type(function).__name__)})"
     )
     with contextlib.suppress(ValueError):  # Some compiled callables have no signature.
-        target.__signature__ = inspect.signature(function)
+        # The names are for messages alone: a keyword must not become an argument that `argnums` counts.
+        parameters = inspect.signature(function).parameters.values()
+        named = [p.replace(kind=p.POSITIONAL_ONLY) for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        target.__signature__ = inspect.Signature(named)
     derivative = Derivative(target, None, "pad")
     derivative._site = function._site if isinstance(function, Function) else site_of(function)
     return derivative
