@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from branchwise import _engine, feeds
+from branchwise.inference import SymbolicTensor
 from branchwise.specs import TensorSpec
 from branchwise.trace import attributes, operands, operators
 from branchwise.trace.context import running
@@ -135,6 +136,8 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
         return np.array(self._view(), dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if SymbolicTensor in map(type, inputs):
+            return NotImplemented  # A functional model must record the Variable itself.
         return getattr(ufunc, method)(
             *_readable(inputs), **{name: _readable(item) for name, item in kwargs.items()}
         )

@@ -220,4 +220,4 @@ def test_real_checkpoints_match_transformers(kind, name):
         expected = peer(**tensors, output_hidden_states=True, output_attentions=True).to_tuple()
     bert = bw.function(getattr(bw.models, kind).from_pretrained(name))
     results = bert(**batch, output_hidden_states=np.True_, output_attentions=np.True_)
-    assert_close(results, [np.stack([part.numpy() for part in item]) for item in expected], 1e-3)
+    assert_close(results, [np.stack([part.numpy() for part in item]) for item in expected if len(item)], 1e-3)

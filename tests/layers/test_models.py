@@ -54,6 +54,14 @@ def test_a_trace_that_reads_weights_follows_building_and_freezing():
     assert (f(X)[1], f.trace_count) == (2, 2)
 
 
+def test_a_trace_that_reads_weights_notices_a_new_layer():
+    model = Gated()
+    count = bw.function(lambda: len(model.weights))
+    assert count() == 1
+    model.blocks["deep"].append(bw.Sequential([layers.Input((3,)), layers.Dense(1)]))
+    assert count() == 3
+
+
 def test_weights_cannot_be_made_on_every_call():
     with pytest.raises(bw.TraceError, match=r"test_models.py:\d+: the layer 'dense.*' would get new weights"):
         bw.function(lambda x: layers.Dense(2)(x))(X)
@@ -82,6 +90,14 @@ def test_a_functional_model_mixes_layers_and_numpy():
     ):
         for key, expected in compute(X, ids).items():
             np.testing.assert_allclose(result[key], expected, atol=1e-6)
+
+
+def test_a_functional_model_owns_the_variables_that_it_uses():
+    x, gain = layers.Input((3,)), bw.Variable(np.float32(1))
+    model = bw.Model(x, gain * x)
+    model.set_weights([2])
+    np.testing.assert_array_equal(model.predict([X]), 2 * X)
+    np.testing.assert_array_equal(model.predict([X[0]]), 2 * X[:1])
 
 
 @pytest.mark.parametrize(
@@ -127,6 +143,8 @@ def test_predict_joins_batches_and_keeps_its_traces():
         np.testing.assert_allclose(model.predict(X, batch_size=2), X @ kernel + bias, atol=1e-6)
     assert model._predict_step.trace_count == 2
     assert model.predict(X[:0]).shape == (0, 2)
+    with pytest.raises(ValueError, match=r"built for 3 features.* \(3, 5\)"):
+        model.layers[0](X.T)
 
 
 def test_set_weights_changes_all_or_nothing():

@@ -15,6 +15,7 @@ from branchwise import feeds, nests
 from branchwise.layers import calling, initializers
 from branchwise.layers.initializers import Initializer
 from branchwise.specs import TensorSpec
+from branchwise.trace import attributes, native
 from branchwise.trace.context import refuse, running
 from branchwise.trace.overrides import trace_aware
 from branchwise.variable import Variable
@@ -141,9 +142,12 @@ class Layer:
         self._added += ((weight, trainable),)
         return weight
 
-    def _attributes(self, kind: type) -> list[Any]:
-        found = {id(leaf): leaf for leaf in nests.flatten(vars(self)) if isinstance(leaf, kind)}
-        return list(found.values())
+    @trace_aware
+    def _attributes(self, kind: type) -> tuple[Any, ...]:
+        """Return the objects of this kind that the attributes hold, each once."""
+        trace = running.trace
+        table = vars(self) if trace is None else native.expose(trace, attributes.own_attributes(trace, self))
+        return tuple({id(leaf): leaf for leaf in nests.flatten(table) if isinstance(leaf, kind)}.values())
 
     def _every_layer(self) -> list[Layer]:
         """Return this layer and all below it, each once, parents first."""

@@ -67,7 +67,10 @@ class Dense(Layer):
             self.bias = self.add_weight((self.units,), self.bias_initializer, name="bias")
 
     def call(self, inputs: Any) -> Any:
-        outputs = np.asarray(inputs, self.dtype) @ self.kernel
+        x, features = np.asarray(inputs, self.dtype), self.kernel.shape[0]
+        message = "'{}' was built for {} features, but its input has the shape {}"
+        checks.require(x.ndim and x.shape[-1] == features, ValueError, message, self.name, features, x.shape)
+        outputs = x @ self.kernel
         return self.activation(outputs + self.bias if self.use_bias else outputs)
 
 

@@ -33,7 +33,7 @@ class Model(Layer):
         self._input_specs: Any = None
         if inputs is not None or outputs is not None:
             self._wiring = Wiring(inputs, outputs)
-            self._input_specs, self._wired_layers = self._wiring.specs, self._wiring.layers
+            self._input_specs, self._wired = self._wiring.specs, self._wiring.owned
             self.built = True
 
     def __getstate__(self) -> dict[str, Any]:
@@ -60,7 +60,7 @@ class Model(Layer):
     @property
     def layers(self) -> list[Layer]:
         """The layers directly inside."""
-        return self._attributes(Layer)
+        return list(self._attributes(Layer))
 
     def get_layer(self, name: str) -> Layer:
         """Return the layer of this name."""

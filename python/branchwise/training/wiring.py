@@ -9,9 +9,11 @@ import numpy as np
 from branchwise import feeds, nests
 from branchwise.inference import Node, SymbolicTensor
 from branchwise.layers.base import Layer
+from branchwise.specs import TensorSpec
 from branchwise.trace import native
 from branchwise.trace.context import running
 from branchwise.trace.overrides import trace_aware
+from branchwise.variable import Variable
 
 
 @trace_aware
@@ -24,6 +26,8 @@ def feed_inputs(specs: Any, inputs: Any) -> tuple[Any, ...]:
         specs = {spec.name: spec for spec in declared}
     elif isinstance(specs, (tuple, list)) and len(specs) == 1 and not _is_list_of_arrays(inputs):
         specs = specs[0]
+    elif isinstance(specs, TensorSpec) and _is_list_of_arrays(inputs) and len(inputs) == 1:
+        inputs = inputs[0] if getattr(inputs[0], "ndim", None) == len(specs.shape) else inputs
     fed = {}
     feeds.map_specs(
         lambda spec, value, name: fed.update({id(spec): feeds.feed(spec, value, name)}),
@@ -102,7 +106,8 @@ class Wiring:
             return _Slot(0, position_of[id(leaf)])
 
         self.specs = nests.map_leaves(lambda tensor: tensor.spec, inputs)
-        self.layers = tuple(node.function for node in nodes if isinstance(node.function, Layer))
+        used = nests.flatten([(node.function, node.args, node.kwargs) for node in nodes])
+        self.owned = tuple(item for item in used if isinstance(item, (Layer, Variable)))
         self._steps: list[Any] = [
             (node.function, *nests.map_leaves(locate, (node.args, node.kwargs))) for node in nodes
         ]
