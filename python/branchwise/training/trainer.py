@@ -6,12 +6,14 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import branchwise as bw
 from branchwise import checks, inference, metrics, nests, optimizers
 from branchwise.callbacks import Callback, History
+from branchwise.decorator import Function, function
+from branchwise.gradients import value_and_grad
 from branchwise.training import batches, interrupts, progress
 from branchwise.training.batches import Batches
 from branchwise.training.objectives import Objectives, resolve_losses
+from branchwise.variable import Variable
 
 if TYPE_CHECKING:
     from branchwise.training.model import Model
@@ -29,16 +31,16 @@ class Trainer:
             raise TypeError(f"metrics must be a list, such as ['accuracy'], not {wanted!r}")
         nests.map_leaves(metrics._validate, wanted or ())
         self._compiled = (resolve_losses(loss), loss_weights, wanted or ())
-        self._weights: tuple[bw.Variable, ...] = ()
+        self._weights: tuple[Variable, ...] = ()
         self._make_functions()
 
     def _make_functions(self) -> None:
-        self.train_step = bw.function(self._train_step)
-        self.test_step = bw.function(self._test_step)
+        self.train_step = function(self._train_step)
+        self.test_step = function(self._test_step)
         self._output_specs: dict[str, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not isinstance(value, bw.Function)}
+        return {name: value for name, value in vars(self).items() if not isinstance(value, Function)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -51,9 +53,7 @@ class Trainer:
         return self._objectives.total(outputs, masks, labels, sample_weights), (outputs, masks)
 
     def _train_step(self, x: Any, labels: Any, sample_weights: Any) -> dict[str, Any]:
-        differentiate = bw.value_and_grad(
-            lambda _: self._forward(x, labels, sample_weights, True), has_aux=True
-        )
+        differentiate = value_and_grad(lambda _: self._forward(x, labels, sample_weights, True), has_aux=True)
         (loss, (outputs, masks)), gradients = differentiate(self._weights)
         logs = self._objectives.update(loss, outputs, masks, labels)  # First, since a metric may raise.
         self.optimizer.apply(gradients, self._weights)
