@@ -17,14 +17,24 @@ from branchwise.trace.tensor import Tensor
 from branchwise.variable import Variable
 
 if TYPE_CHECKING:
-    from branchwise import callbacks, data, layers, losses, metrics, models, optimizers, testing
+    from branchwise import callbacks, data, decoding, layers, losses, metrics, models, optimizers, testing
     from branchwise.seeds import set_random_seed
     from branchwise.training.model import Model, Sequential
 
 __version__ = "0.1.0"
 
 # These load on first use, so that `import branchwise` stays quick.
-_LAZY_MODULES = ("callbacks", "data", "layers", "losses", "metrics", "models", "optimizers", "testing")
+_LAZY_MODULES = (
+    "callbacks",
+    "data",
+    "decoding",
+    "layers",
+    "losses",
+    "metrics",
+    "models",
+    "optimizers",
+    "testing",
+)
 _LAZY_NAMES = {"Model": "training.model", "Sequential": "training.model", "set_random_seed": "seeds"}
 
 __all__ = [
@@ -46,6 +56,7 @@ __all__ = [
     "constant",
     "custom_gradient",
     "data",
+    "decoding",
     "eager",
     "function",
     "get_num_threads",

@@ -1,0 +1,247 @@
+"""Greedy decoding, sampling and beam search, as plain `while` loops. Under `bw.function` each is one graph.
+
+All three call `step(tokens, state)`, where `tokens` holds the sequences so far as int64 `(rows, length)`. It
+returns the next token's logits, `(rows, vocabulary)`, and the new state. A logit of `-inf` forbids its token.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from branchwise import checks, nests, nn
+from branchwise.selecting import top_k as largest
+
+__all__ = ["beam_search", "greedy", "sample"]
+
+Step = Callable[[Any, Any], tuple[Any, Any]]
+
+
+def greedy(
+    step: Step,
+    prompt: Any,
+    state: Any = None,
+    *,
+    max_new_tokens: int,
+    end_id: int | None = None,
+    pad_id: int = 0,
+) -> Any:
+    """Return each row of `prompt`, continued with the likeliest token at every step.
+
+    A row that has produced `end_id` is filled up with `pad_id`. Decoding stops once all rows have.
+    """
+    return _extend(step, prompt, state, lambda logits: logits.argmax(axis=1), max_new_tokens, end_id, pad_id)
+
+
+def sample(
+    step: Step,
+    prompt: Any,
+    state: Any = None,
+    *,
+    max_new_tokens: int,
+    end_id: int | None = None,
+    pad_id: int = 0,
+    temperature: float = 1.0,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    seed: Any = None,
+) -> Any:
+    """Decode as `greedy` does, but draw each token from `softmax(logits / temperature)`.
+
+    `top_k` keeps that many of the likeliest tokens. `top_p` then keeps the fewest whose share of the
+    probability reaches it. `seed` is whatever `np.random.default_rng` takes.
+    """
+    message = "temperature must be above 0 and finite, not {}"
+    checks.require((temperature > 0) & (temperature < math.inf), ValueError, message, temperature)
+    if top_k is not None:
+        top_k = _at_least(top_k, 1, "top_k")
+    if top_p is not None:
+        message = "top_p must be above 0 and at most 1, not {}"
+        checks.require((top_p > 0) & (top_p <= 1), ValueError, message, top_p)
+    generator = np.random.default_rng(seed)
+
+    def choose(logits: Any) -> Any:
+        rows, vocabulary = logits.shape
+        logits = logits.astype(np.float64) / temperature
+        if top_k is None and top_p is None:
+            return _draw(nn.softmax(logits), generator)
+        logits, ids = largest(logits, vocabulary if top_k is None else min(top_k, vocabulary))
+        chances = nn.softmax(logits)
+        if top_p is not None:
+            chances = np.where(chances.cumsum(axis=1) - chances < top_p, chances, 0)
+        return ids[np.arange(rows), _draw(chances, generator)]
+
+    return _extend(step, prompt, state, choose, max_new_tokens, end_id, pad_id)
+
+
+def beam_search(
+    step: Step,
+    prompt: Any,
+    state: Any = None,
+    *,
+    max_new_tokens: int,
+    end_id: int | None = None,
+    pad_id: int = 0,
+    beam_size: int = 4,
+    alpha: float = 0.6,
+    stop_early: bool = True,
+    must_end: bool = True,
+) -> tuple[Any, Any]:
+    """Return the best sequences, `(batch, beam_size, length)`, and their scores, best first.
+
+    A sequence that ends after `n` new tokens scores `log_probability / ((5 + n) / 6) ** alpha`. A place that
+    no sequence fills scores `-inf`. An item in which nothing ends gets its unfinished beams, with their
+    log-probabilities. Without `must_end`, reaching `max_new_tokens` counts as ending.
+
+    The search stops once the best sequence is certain, or without `stop_early` once all of them are.
+
+    The first step has one row for each item, and later ones `beam_size`. Every array in the state follows
+    the rows along its first axis. Scalars, strings and `None` are shared by all rows.
+    """
+    tokens = _checked_prompt(prompt)
+    limit = _at_least(max_new_tokens, 0, "max_new_tokens")
+    beam_size = _at_least(beam_size, 1, "beam_size")
+    end_id, pad_id = _checked_ids(end_id, pad_id)
+    message = "alpha must be at least 0 and finite, not {}"
+    checks.require((alpha >= 0) & (alpha < math.inf), ValueError, message, alpha)
+
+    batch = len(tokens)
+    items = np.arange(batch)[:, None]
+    alive = np.repeat(tokens[:, None], beam_size, axis=1)
+    alive_totals = np.full((batch, beam_size), -np.inf)
+    alive_totals[:, 0] = 0  # The other beams would only repeat this one.
+    finished, finished_scores = alive, np.full((batch, beam_size), -np.inf)
+
+    count, is_settled = 0, np.False_
+    while count < limit and not is_settled:
+        logits, state = _advance(step, tokens, state, end_id)
+        count += 1
+
+        # Each beam can end in one way only, so at least half of these candidates go on.
+        totals, rows, ids = _best_continuations(logits, alive_totals, 2 * beam_size)
+        candidates = np.concatenate([tokens[rows], ids[:, :, None]], axis=2)
+        has_ended = _is_end(ids, end_id)
+        alive_totals, kept = largest(np.where(has_ended, -np.inf, totals), beam_size)
+        alive = candidates[items, kept]
+        state = _reordered(state, rows[items, kept].ravel(), len(tokens))
+        tokens = alive.reshape((batch * beam_size, alive.shape[2]))
+
+        if not must_end:
+            has_ended = has_ended | (count == limit)
+        scores = np.where(has_ended, totals / _length_penalty(count, alpha), -np.inf)
+        finished = np.concatenate([finished, np.full((batch, beam_size, 1), pad_id)], axis=2)
+        finished_scores, kept = largest(np.concatenate([finished_scores, scores], axis=1), beam_size)
+        finished = np.concatenate([finished, candidates], axis=1)[items, kept]
+
+        best_possible = alive_totals[:, 0] / _length_penalty(limit, alpha)
+        is_settled = (finished_scores[:, 0 if stop_early else -1] >= best_possible).all()
+
+    any_finished = finished_scores[:, :1] > -np.inf
+    sequences = np.where(any_finished[:, :, None], finished, alive)
+    return sequences, np.where(any_finished, finished_scores, alive_totals)
+
+
+def _extend(
+    step: Step,
+    prompt: Any,
+    state: Any,
+    choose: Callable[[Any], Any],
+    max_new_tokens: int,
+    end_id: int | None,
+    pad_id: int,
+) -> Any:
+    tokens = _checked_prompt(prompt)
+    limit = _at_least(max_new_tokens, 0, "max_new_tokens")
+    end_id, pad_id = _checked_ids(end_id, pad_id)
+
+    count, has_ended = 0, np.zeros(len(tokens), bool)
+    while count < limit and not has_ended.all():
+        logits, state = _advance(step, tokens, state, end_id)
+        count += 1
+        ids = np.where(has_ended, pad_id, choose(logits))
+        tokens = np.concatenate([tokens, ids[:, None]], axis=1)
+        has_ended = has_ended | _is_end(ids, end_id)
+    return tokens
+
+
+def _advance(step: Step, tokens: Any, state: Any, end_id: int | None) -> tuple[Any, Any]:
+    result = step(tokens, state)
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise TypeError("step must return a pair: the logits and the new state")
+    logits = np.asarray(result[0])
+    checks.require_shape(logits.shape, (len(tokens), None), "the logits that step returns")
+    if end_id is not None:
+        message = "end_id is {}, but step returns only {} logits"
+        checks.require(end_id < logits.shape[1], ValueError, message, end_id, logits.shape[1])
+    return logits, result[1]
+
+
+def _is_end(ids: Any, end_id: int | None) -> Any:
+    return np.zeros(ids.shape, bool) if end_id is None else ids == end_id
+
+
+def _draw(weights: Any, generator: np.random.Generator) -> Any:
+    """Return a column for each row, with chances in proportion to the weights."""
+    running_sums = weights.cumsum(axis=1)
+    message = "cannot sample: a row of logits has NaN or +inf, or forbids every token"
+    checks.require((running_sums[:, -1] > 0).all(), ValueError, message)
+    thresholds = generator.random(len(weights)) * running_sums[:, -1]
+    return (running_sums > thresholds[:, None]).argmax(axis=1)
+
+
+def _length_penalty(length: int, alpha: float) -> float:
+    return math.pow((5 + length) / 6, alpha)
+
+
+def _best_continuations(logits: Any, beam_totals: Any, count: int) -> tuple[Any, Any, Any]:
+    """Return the log-probability, the row of `logits` and the token of each item's best continuations."""
+    batch, beam_size = beam_totals.shape
+    rows_per_item, vocabulary = len(logits) // batch, logits.shape[1]
+    logits, before = logits.reshape((batch, rows_per_item, vocabulary)), beam_totals[:, :, None]
+    is_impossible = (before == -np.inf) | (logits == -np.inf)  # An empty beam or a dead end may give NaN.
+    totals = np.where(is_impossible, -np.inf, before + nn.log_softmax(logits))
+    choices = beam_size * vocabulary
+    totals, positions = largest(totals.reshape((batch, choices)), min(count, choices))
+    checks.require(~np.isnan(totals).any(), ValueError, "cannot search: a row of logits has NaN or +inf")
+    rows = np.arange(batch)[:, None] * rows_per_item + positions // vocabulary % rows_per_item
+    return totals, rows, positions % vocabulary
+
+
+def _reordered(state: Any, rows: Any, row_count: int) -> Any:
+    def reorder(leaf: Any) -> Any:
+        if leaf is None or isinstance(leaf, (int, float, str, np.generic)):
+            return leaf
+        if not isinstance(leaf, np.ndarray):
+            raise TypeError(f"the state holds arrays in tuples, lists and dicts, not a {type(leaf).__name__}")
+        if leaf.ndim == 0:
+            return leaf
+        message = "every array in the state needs one row for each of the {} sequences, but one has {}"
+        checks.require(len(leaf) == row_count, ValueError, message, row_count, len(leaf))
+        return leaf[rows]
+
+    return nests.map_leaves(reorder, state)
+
+
+def _checked_prompt(prompt: Any) -> Any:
+    tokens = np.asarray(prompt)
+    checks.require_shape(tokens.shape, (None, None), "the prompt, which is (batch, length),")
+    checks.require(tokens.size > 0, ValueError, "the prompt is empty: its shape is {}", tokens.shape)
+    if tokens.dtype.kind not in "iu":
+        raise TypeError(f"the prompt must hold integers, not {tokens.dtype}")
+    return tokens.astype(np.int64)
+
+
+def _checked_ids(end_id: int | None, pad_id: int) -> tuple[int | None, int]:
+    return None if end_id is None else _at_least(end_id, 0, "end_id"), operator.index(pad_id)
+
+
+def _at_least(value: Any, least: int, name: str) -> int:
+    """Return an integer argument, which may be known only at run time."""
+    if np.ndim(value) or np.asarray(value).dtype.kind not in "iu":
+        raise TypeError(f"{name} must be an integer, not {value}")
+    checks.require(value >= least, ValueError, "{} must be at least {}, not {}", name, least, value)
+    return int(value)
