@@ -262,3 +262,13 @@ void bw_gemm_pack(const bw_gemm *gemm, char *packed) {
 void bw_gemm_unpack(const bw_gemm *gemm, const char *packed) {
     bw_parallel_for(gemm->depth, BW_PANEL_DEPTH, copy_slice, &(packing){gemm, .from_packed = packed});
 }
+
+void bw_gemm_unpack_column(const bw_gemm *gemm, const char *packed, int64_t column, char *out) {
+    const bw_gemm_kernels *kernels = kernels_for(gemm->dtype);
+    const int64_t size = bw_dtype_size(gemm->dtype), within = column % kernels->panel_columns;
+    for (int64_t k = 0; k < gemm->depth; k += BW_PANEL_DEPTH) {
+        const int64_t offset = bw_panel_offset(gemm, kernels->panel_columns, k, column - within) + within;
+        kernels->unpack_panel(packed + offset * size, (bw_matrix){out + k * size, size, 0},
+                              bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k), 1);
+    }
+}

@@ -66,10 +66,12 @@ static inline void bw_gemm_run(const bw_gemm *gemm) {
 double bw_gemm_cost(const bw_gemm *gemm);
 #define BW_GEMM_TASK_COST 6000.0
 
-/* Packing lays a right operand out in the order in which products read it. These three use only `dtype`,
+/* Packing lays a right operand out in the order in which products read it. These four use only `dtype`,
  * `depth`, `columns` and `right`. The size is 0 if packing would not pay. */
 int64_t bw_gemm_packed_bytes(const bw_gemm *gemm);
 void bw_gemm_pack(const bw_gemm *gemm, char *packed);
 void bw_gemm_unpack(const bw_gemm *gemm, const char *packed); /* writes to `right` */
+/* Copies one column of a packed right operand to `depth` adjacent elements. */
+void bw_gemm_unpack_column(const bw_gemm *gemm, const char *packed, int64_t column, char *out);
 
 #endif

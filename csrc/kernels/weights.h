@@ -10,8 +10,8 @@
 /* How a matrix is used. Uses combine with |. */
 typedef enum bw_weight_use {
     BW_WEIGHT_UNUSED = 0,
-    BW_WEIGHT_RIGHT = 1,            /* only as in x @ w */
-    BW_WEIGHT_RIGHT_TRANSPOSED = 2, /* only as in x @ w.T */
+    BW_WEIGHT_RIGHT = 1,            /* only as in x @ w, and then w.T[ids] */
+    BW_WEIGHT_RIGHT_TRANSPOSED = 2, /* only as in x @ w.T, and then w[ids] */
     BW_WEIGHT_ANY = 3,
 } bw_weight_use;
 

@@ -5,6 +5,7 @@
 
 #include "core/strided.h"
 #include "core/threads.h"
+#include "kernels/gemm.h"
 #include "ops/index.h"
 #include "ops/layout.h"
 #include "ops/rules.h"
@@ -224,6 +225,20 @@ static void read_selection(const bw_selection *selection, const bw_tensor *x, co
     bw_parallel_for(selection->count, items_per_task, transfer_items, &job);
 }
 
+/* A weight has a packed form here only if the graph multiplies by its transpose: passes/weight_uses.c. */
+static bool read_packed_rows(const bw_selection *selection, const bw_tensor *x, const bw_tensor *out) {
+    bw_buffer *packed = (x->buffer->flags & BW_BUFFER_VARIABLE) != 0 ? bw_buffer_get_cache(x->buffer) : NULL;
+    if (packed == NULL) return false;
+    const bw_gemm product = {.dtype = x->dtype, .depth = x->shape[1], .columns = x->shape[0]};
+    const int64_t row_bytes = x->shape[1] * bw_dtype_size(x->dtype);
+    for (int64_t i = 0; i < selection->count; i++) {
+        const int64_t row = selection->positions[i] * selection->scale / x->strides[0];
+        bw_gemm_unpack_column(&product, packed->data, row, out->data + i * row_bytes);
+    }
+    bw_buffer_release(packed);
+    return true;
+}
+
 static bw_status infer_gather(bw_infer *infer) {
     return bw_infer_selection(infer, 1, infer->out);
 }
@@ -235,7 +250,7 @@ static bw_status run_gather(const bw_call *call) {
     BW_TRY(bw_selection_start(call, 1, x, &selection));
     BW_TRY(bw_tensor_new(x->dtype, selection.rank, selection.shape, out, call->err));
     bw_status status = bw_selection_locate(call, 1, x, &selection);
-    if (status == BW_OK) read_selection(&selection, x, out);
+    if (status == BW_OK && !read_packed_rows(&selection, x, out)) read_selection(&selection, x, out);
     bw_buffer_release(selection.scratch);
     return status;
 }

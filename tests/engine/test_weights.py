@@ -1,5 +1,6 @@
 """Packing replaces a Variable's plain data, and nothing can tell."""
 
+import ctypes
 import sys
 import threading
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from graphs import make_entry
 
+import branchwise as bw
 from branchwise import _engine
 
 
@@ -69,6 +71,31 @@ def test_second_use_packs_and_keeps_the_bits(x_shape, build, dtype):
         np.testing.assert_array_equal(run(x, weights), first)
         assert is_packed(weights)
     np.testing.assert_array_equal(weights._array, w)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("use", "packs"),
+    [
+        (lambda w, ids: (w[ids], w[ids] @ w.T), True),
+        (lambda w, ids: (w.T[ids], w.T[ids] @ w), True),
+        (lambda w, ids: (w[ids], w.T[ids] @ w), False),
+        (lambda w, ids: (w[ids, ids], w[ids] @ w.T), False),
+        (lambda w, ids: (w[ids], w[ids]), False),
+    ],
+)
+def test_rows_are_looked_up_in_a_packed_table(use, packs, dtype):
+    w = sample((531, 301), dtype)
+    variable = bw.Variable(w)
+    address = variable._array.ctypes.data + w.nbytes // 2
+    run = bw.function(lambda ids: use(variable, ids))
+    for ids in (np.arange(300).reshape(2, 150), np.arange(-300, 0)[::-1].reshape(2, 150)) * 2:
+        rows, scores = run(ids)
+        np.testing.assert_array_equal(rows, use(w, ids)[0])
+        np.testing.assert_allclose(scores, use(w, ids)[1], atol=1e-2)
+    assert (ctypes.string_at(address, 64) == bytes(64)) == packs
+    with pytest.raises(IndexError):
+        run(ids + 1000)
 
 
 W, X = sample((300, 300)), sample((300, 300), seed=1)
