@@ -1,5 +1,15 @@
-"""Pretrained models, written in plain NumPy. Loading them needs the `models` extra."""
+"""Transformers, written in plain NumPy. Loading pretrained ones needs the `models` extra."""
 
 from branchwise.models.bert import BertConfig, BertForMaskedLM, BertModel
+from branchwise.models.gpt2 import GPT2, GPT2Config
+from branchwise.models.universal_transformer import UniversalTransformer, UniversalTransformerConfig
 
-__all__ = ["BertConfig", "BertForMaskedLM", "BertModel"]
+__all__ = [
+    "GPT2",
+    "BertConfig",
+    "BertForMaskedLM",
+    "BertModel",
+    "GPT2Config",
+    "UniversalTransformer",
+    "UniversalTransformerConfig",
+]

@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from branchwise import checks, nn
-from branchwise.layers import Dense, Embedding, Layer, LayerNormalization, initializers
+from branchwise.layers import Dense, Layer
 from branchwise.layers.initializers import Initializer
-from branchwise.models import checkpoints
+from branchwise.models import checkpoints, parts
 from branchwise.training.model import Model
 from branchwise.variable import Variable
 
-_RANDOM = functools.partial(initializers.truncated_normal, deviation=0.02)
-_TANH_GELU = functools.partial(nn.gelu, approximate=True)
-_ACTIVATIONS = {"gelu": nn.gelu, "gelu_new": _TANH_GELU, "gelu_pytorch_tanh": _TANH_GELU, "relu": nn.relu}
 _ASSUMED = {"position_embedding_type": "absolute", "is_decoder": False, "tie_word_embeddings": True}
-
-# A layer, and its name in a checkpoint.
-Names = Iterator[tuple[str, Layer]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,71 +32,42 @@ class BertConfig:
     layer_norm_eps: float = 1e-12
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            if field.type == "int":
-                checks.positive_integer(getattr(self, field.name), field.name)
-        checks.look_up(self.hidden_act, _ACTIVATIONS, "hidden_act")
+        parts.check_sizes(self, "hidden_size", "num_attention_heads")
+        checks.look_up(self.hidden_act, parts.ACTIVATIONS, "hidden_act")
         checks.fraction(self.layer_norm_eps, "layer_norm_eps")
-        if self.hidden_size % self.num_attention_heads:
-            raise ValueError("hidden_size must be a multiple of num_attention_heads")
-
-
-class _Maker:
-    """Makes built layers."""
-
-    def __init__(self, config: BertConfig, initializer: Initializer) -> None:
-        self.config = config
-        self.initializer = initializer
-
-    def dense(self, inputs: int, units: int, activation: Any = None) -> Dense:
-        layer = Dense(units, activation, kernel_initializer=self.initializer)
-        layer.build((inputs,))
-        return layer
-
-    def table(self, rows: int, name: str) -> Embedding:
-        layer = Embedding(rows, self.config.hidden_size, self.initializer, name=name)
-        layer.build()
-        return layer
-
-    def norm(self) -> LayerNormalization:
-        layer = LayerNormalization(epsilon=self.config.layer_norm_eps)
-        layer.build((self.config.hidden_size,))
-        return layer
 
 
 class _Block(Layer):
     """Self-attention, then a feed-forward network. Each is added to its input, and normalised."""
 
-    def __init__(self, config: BertConfig, make: _Maker) -> None:
+    def __init__(self, config: BertConfig, make: parts.Maker) -> None:
         super().__init__()
         width, inner = config.hidden_size, config.intermediate_size
         self.heads = config.num_attention_heads
         self.query, self.key, self.value, self.merge = (make.dense(width, width) for _ in range(4))
         self.attention_norm = make.norm()
-        self.expand = make.dense(width, inner, _ACTIVATIONS[config.hidden_act])
+        self.expand = make.dense(width, inner, parts.ACTIVATIONS[config.hidden_act])
         self.contract = make.dense(inner, width)
         self.output_norm = make.norm()
         self.built = True
 
     def call(self, x: Any, mask_bias: Any, output_attentions: Any) -> tuple[Any, Any]:
-        batch, length, width = x.shape
-        per_head = (batch, length, self.heads, width // self.heads)
-        query = self.query(x).reshape(per_head).swapaxes(1, 2)
-        key = self.key(x).reshape(per_head).swapaxes(1, 2)
-        value = self.value(x).reshape(per_head).swapaxes(1, 2)
+        query = parts.split_heads(self.query(x), self.heads)
+        key = parts.split_heads(self.key(x), self.heads)
+        value = parts.split_heads(self.value(x), self.heads)
 
         attention = None
         if output_attentions:
-            scores = (query @ key.mT) * per_head[-1] ** -0.5
+            scores = (query @ key.mT) * query.shape[-1] ** -0.5
             attention = nn.softmax(scores if mask_bias is None else scores + mask_bias)
             mixed = attention @ value
         else:
             mixed = nn.attention(query, key, value, mask_bias)
 
-        x = self.attention_norm(x + self.merge(mixed.swapaxes(1, 2).reshape(x.shape)))
+        x = self.attention_norm(x + self.merge(parts.join_heads(mixed)))
         return self.output_norm(x + self.contract(self.expand(x))), attention
 
-    def names(self) -> Names:
+    def names(self) -> parts.Names:
         yield "attention.self.query", self.query
         yield "attention.self.key", self.key
         yield "attention.self.value", self.value
@@ -122,26 +85,16 @@ def _modern_name(name: str) -> str:
 class _Pretrained(Model):
     """Loading, for BERT and its heads."""
 
-    def _names(self) -> Names:
+    def _names(self) -> parts.Names:
         raise NotImplementedError
 
     def _named_weights(self) -> dict[str, Variable]:
-        return {
-            f"{prefix}.{suffix}": weight
-            for prefix, layer in self._names()
-            for suffix, weight in zip(("weight", "bias"), layer.weights, strict=False)
-        }
+        return parts.named_weights(self._names())
 
     @classmethod
     def from_pretrained(cls, name_or_folder: checkpoints.Source, **kwargs: Any) -> Self:
         """Load a folder with `config.json` and `model.safetensors`, or a model of the Hugging Face Hub."""
-        settings = checkpoints.read_config(name_or_folder, "bert")
-        for name, assumed in _ASSUMED.items():
-            if settings.get(name, assumed) != assumed:
-                raise ValueError(f"{name_or_folder} has {name}={settings[name]!r}, which is not supported")
-        known = [field.name for field in dataclasses.fields(BertConfig)]
-        config = BertConfig(**{name: settings[name] for name in known if name in settings})
-
+        config = checkpoints.read_config(name_or_folder, "bert", BertConfig, _ASSUMED)
         checkpoint = checkpoints.Checkpoint(name_or_folder, _modern_name)
         if f"encoder.layer.{config.num_hidden_layers}.output.dense.weight" in checkpoint.shapes:
             raise ValueError(
@@ -157,10 +110,14 @@ class BertModel(_Pretrained):
     """The BERT encoder. It has no dropout."""
 
     def __init__(
-        self, config: BertConfig, add_pooling_layer: bool = True, *, initializer: Initializer = _RANDOM
+        self,
+        config: BertConfig,
+        add_pooling_layer: bool = True,
+        *,
+        initializer: Initializer = parts.SMALL_NORMAL,
     ) -> None:
         super().__init__()
-        make = _Maker(config, initializer)
+        make = parts.Maker(config.hidden_size, config.layer_norm_eps, initializer)
         self.config = config
         self.words = make.table(config.vocab_size, "input_ids")
         self.positions = make.table(config.max_position_embeddings, "positions")
@@ -221,7 +178,7 @@ class BertModel(_Pretrained):
             outputs += (attentions,)
         return outputs
 
-    def _names(self) -> Names:
+    def _names(self) -> parts.Names:
         yield "embeddings.word_embeddings", self.words
         yield "embeddings.position_embeddings", self.positions
         yield "embeddings.token_type_embeddings", self.token_types
@@ -235,12 +192,14 @@ class BertModel(_Pretrained):
 class BertForMaskedLM(_Pretrained):
     """BERT with the head that scores every word of the vocabulary at each position."""
 
-    def __init__(self, config: BertConfig, *, initializer: Initializer = _RANDOM) -> None:
+    def __init__(self, config: BertConfig, *, initializer: Initializer = parts.SMALL_NORMAL) -> None:
         super().__init__()
-        make = _Maker(config, initializer)
+        make = parts.Maker(config.hidden_size, config.layer_norm_eps, initializer)
         self.config = config
         self.bert = BertModel(config, add_pooling_layer=False, initializer=initializer)
-        self.transform = make.dense(config.hidden_size, config.hidden_size, _ACTIVATIONS[config.hidden_act])
+        self.transform = make.dense(
+            config.hidden_size, config.hidden_size, parts.ACTIVATIONS[config.hidden_act]
+        )
         self.transform_norm = make.norm()
         self.bias = self.add_weight((config.vocab_size,), "zeros", name="bias")
         self.built = True
@@ -261,7 +220,7 @@ class BertForMaskedLM(_Pretrained):
         logits = x @ self.bert.words.embeddings.T + self.bias
         return (logits, *outputs[1:])
 
-    def _names(self) -> Names:
+    def _names(self) -> parts.Names:
         yield from self.bert._names()
         yield "cls.predictions.transform.dense", self.transform
         yield "cls.predictions.transform.LayerNorm", self.transform_norm

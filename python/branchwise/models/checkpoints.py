@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib
 import json
 import os
@@ -46,8 +47,8 @@ def find(source: Source, filename: str) -> Path:
         ) from error
 
 
-def read_config(source: Source, model_type: str) -> dict[str, Any]:
-    """Return the settings of a checkpoint that must be of this type."""
+def read_config(source: Source, model_type: str, config_class: type, assumed: Mapping[str, Any]) -> Any:
+    """Return a checkpoint's settings as a dataclass. Those in `assumed` can have no other value."""
     path = find(source, "config.json")
     try:
         settings = json.loads(path.read_bytes())
@@ -56,7 +57,11 @@ def read_config(source: Source, model_type: str) -> dict[str, Any]:
     found = settings.get("model_type", model_type) if isinstance(settings, dict) else None
     if found != model_type:
         raise ValueError(f"{path} describes a model of type {found!r}, and not {model_type!r}")
-    return dict(settings)
+    for name, value in assumed.items():
+        if settings.get(name, value) != value:
+            raise ValueError(f"{source} has {name}={settings[name]!r}, which is not supported")
+    known = [field.name for field in dataclasses.fields(config_class)]
+    return config_class(**{name: settings[name] for name in known if name in settings})
 
 
 class Checkpoint:

@@ -1,0 +1,115 @@
+"""What the transformers share."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from branchwise import checks, nn
+from branchwise.decorator import function
+from branchwise.layers import Dense, Embedding, Layer, LayerNormalization, initializers
+from branchwise.layers.initializers import Initializer
+from branchwise.specs import TensorSpec
+from branchwise.training.model import Model
+from branchwise.variable import Variable
+
+SMALL_NORMAL = functools.partial(initializers.truncated_normal, deviation=0.02)
+_TANH_GELU = functools.partial(nn.gelu, approximate=True)
+ACTIVATIONS = {"gelu": nn.gelu, "gelu_new": _TANH_GELU, "gelu_pytorch_tanh": _TANH_GELU, "relu": nn.relu}
+
+# A layer, and its name in a checkpoint.
+Names = Iterator[tuple[str, Layer]]
+
+
+class Maker:
+    """Makes built layers for a model of one width."""
+
+    def __init__(self, width: int, epsilon: float, initializer: Initializer) -> None:
+        self.width = width
+        self.epsilon = epsilon
+        self.initializer = initializer
+
+    def dense(self, inputs: int, units: int, activation: Any = None, **options: Any) -> Dense:
+        """Return a `Dense` for inputs of this width."""
+        layer = Dense(units, activation, kernel_initializer=self.initializer, **options)
+        layer.build((inputs,))
+        return layer
+
+    def table(self, rows: int, name: str) -> Embedding:
+        """Return an `Embedding`, whose name appears in the error for a bad id."""
+        layer = Embedding(rows, self.width, self.initializer, name=name)
+        layer.build()
+        return layer
+
+    def norm(self) -> LayerNormalization:
+        """Return a normalisation of the last axis."""
+        layer = LayerNormalization(epsilon=self.epsilon)
+        layer.build((self.width,))
+        return layer
+
+
+class DecodingModel(Model):
+    """A model whose `_decode` runs as a graph. The traces belong to the instance, and are freed with it."""
+
+    _decode_signature: ClassVar[tuple[TensorSpec, ...]]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._decode_graph = function(self._decode, signature=self._decode_signature)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_decode_graph": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._decode_graph = function(self._decode, signature=self._decode_signature)
+
+    def _decode(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+
+def graph_inputs(**options: Any) -> dict[str, Any]:
+    """Return the options that are set, as NumPy scalars, so that a new value costs no trace."""
+    return {name: np.asarray(value)[()] for name, value in options.items() if value is not None}
+
+
+def check_sizes(config: Any, width: str, heads: str) -> None:
+    """Raise unless every `int` field is positive, and the heads divide the width. Both are field names."""
+    for field in dataclasses.fields(config):
+        if field.type == "int":
+            checks.positive_integer(getattr(config, field.name), field.name)
+    if getattr(config, width) % getattr(config, heads):
+        raise ValueError(f"{width} must be a multiple of {heads}")
+
+
+def named_weights(names: Names) -> dict[str, Variable]:
+    """Return the weights of these layers, under their names in a checkpoint."""
+    return {
+        f"{prefix}.{suffix}": weight
+        for prefix, layer in names
+        for suffix, weight in zip(("weight", "bias"), layer.weights, strict=False)
+    }
+
+
+def batch_and_length(ids: Any, what: str) -> tuple[int, int]:
+    """Return the shape of a batch of sequences, which may not be empty."""
+    checks.require_shape(np.shape(ids), (None, None), f"{what}, which is (batch, length),")
+    batch, length = np.shape(ids)
+    checks.require(length > 0, ValueError, "{} is empty", what)
+    return batch, length
+
+
+def split_heads(x: Any, heads: int) -> Any:
+    """Turn `(batch, length, width)` into `(batch, heads, length, width / heads)`."""
+    batch, length, width = x.shape
+    return x.reshape((batch, length, heads, width // heads)).swapaxes(1, 2)
+
+
+def join_heads(x: Any) -> Any:
+    """Undo `split_heads`."""
+    batch, heads, length, width = x.shape
+    return x.swapaxes(1, 2).reshape((batch, length, heads * width))

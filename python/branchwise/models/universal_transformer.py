@@ -1,0 +1,247 @@
+"""The Universal Transformer: one encoder layer and one decoder layer, each applied again and again."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from branchwise import checks, decoding, nn
+from branchwise.layers import Dropout, Layer, initializers
+from branchwise.models import parts
+from branchwise.specs import TensorSpec
+
+_PAD, _END = 0, 1
+_NORM_EPSILON = 1e-6
+
+
+@dataclasses.dataclass(frozen=True)
+class UniversalTransformerConfig:
+    """The sizes of a Universal Transformer.
+
+    Each stack applies its layer `max_steps` times. If `adaptive`, that is the most: a position halts once its
+    halting probabilities add up to more than `1 - halting_epsilon`. Their logits start at `halting_bias`.
+    """
+
+    vocab_size: int
+    hidden_size: int
+    filter_size: int
+    num_heads: int
+    max_steps: int
+    adaptive: bool = False
+    halting_epsilon: float = 0.01
+    halting_bias: float = 1.0
+    dropout: float = 0.1
+
+    def __post_init__(self) -> None:
+        parts.check_sizes(self, "hidden_size", "num_heads")
+        checks.fraction(self.halting_epsilon, "halting_epsilon")
+        checks.fraction(self.dropout, "dropout")
+        if self.hidden_size % 2:
+            raise ValueError("hidden_size must be even, to hold as many sines as cosines")
+        if self.vocab_size <= _END:
+            raise ValueError("vocab_size must count the ids 0 and 1, which mean padding and the end")
+
+    @classmethod
+    def tiny(cls, vocab_size: int = 258, *, adaptive: bool = False, **changes: Any) -> Self:
+        """Return tensor2tensor's tiny sizes. Its vocabulary is the 256 bytes, after padding and the end."""
+        sizes = {"hidden_size": 128, "filter_size": 512, "num_heads": 4, "max_steps": 4 if adaptive else 8}
+        return cls(vocab_size, adaptive=adaptive, **(sizes | changes))
+
+
+def _position_signal(length: int, width: int) -> Any:
+    """Return all the sines and then all the cosines of each position, at frequencies from 1 to 1/10,000."""
+    frequencies = 10000.0 ** -np.linspace(0, 1, width // 2)
+    angles = np.arange(length)[:, None] * frequencies
+    return np.concatenate([np.sin(angles), np.cos(angles)], axis=1).astype(np.float32)
+
+
+class _Attention(Layer):
+    """Multi-head attention in two halves, so that keys and values can be projected once and used often."""
+
+    def __init__(self, config: UniversalTransformerConfig, make: parts.Maker) -> None:
+        super().__init__()
+        width = config.hidden_size
+        self.heads = config.num_heads
+        self.query, self.key, self.value, self.merge = (
+            make.dense(width, width, use_bias=False) for _ in range(4)
+        )
+        self.dropout = Dropout(config.dropout)
+        self.built = True
+
+    def remember(self, x: Any) -> tuple[Any, Any]:
+        return parts.split_heads(self.key(x), self.heads), parts.split_heads(self.value(x), self.heads)
+
+    def call(self, x: Any, keys: Any, values: Any, is_visible: Any) -> Any:
+        query = parts.split_heads(self.query(x), self.heads)
+        scores = (query @ keys.swapaxes(2, 3)) * query.shape[3] ** -0.5
+        weights = nn.softmax(np.where(is_visible, scores, np.finfo(np.float32).min))
+        return self.merge(parts.join_heads(self.dropout(weights) @ values))
+
+
+class _Stack(Layer):
+    """One pre-norm transformer layer, and the loop that applies it. A decoder's also attends to a memory."""
+
+    def __init__(self, config: UniversalTransformerConfig, is_decoder: bool) -> None:
+        super().__init__()
+        width = config.hidden_size
+        make = parts.Maker(width, _NORM_EPSILON, "glorot_uniform")
+        self.config = config
+        self.step_signals = self.add_weight((config.max_steps, width), _embedding_initializer(width))
+        self.attention_norm, self.attention = make.norm(), _Attention(config, make)
+        if is_decoder:
+            self.memory_norm, self.memory_attention = make.norm(), _Attention(config, make)
+        self.feed_forward_norm = make.norm()
+        self.expand = make.dense(width, config.filter_size, "relu")
+        self.contract = make.dense(config.filter_size, width)
+        if config.adaptive:
+            self.halting = make.dense(width, 1, "sigmoid")
+            self.halting.bias.assign([config.halting_bias])
+        self.final_norm = make.norm()
+        self.dropout = Dropout(config.dropout)
+        self.built = True
+
+    def call(self, x: Any, is_token: Any, is_visible: Any, memory: Any = None) -> tuple[Any, Any, Any]:
+        """Return the output, and for each position the number of steps and the remainder."""
+        _, length, width = x.shape
+        position_signal = _position_signal(length, width)
+
+        def add_signals(state: Any, step: int) -> Any:
+            return state + (position_signal + self.step_signals[step] * math.sqrt(width))
+
+        def transition(state: Any) -> Any:
+            return self._transition(state, is_visible, memory)
+
+        recur = self._until_halted if self.config.adaptive else self._to_full_depth
+        output, steps, remainders = recur(self.dropout(x), is_token, add_signals, transition)
+        return self.final_norm(output), steps, remainders
+
+    def _transition(self, x: Any, is_visible: Any, memory: Any) -> Any:
+        normed = self.attention_norm(x)
+        x = x + self.dropout(self.attention(normed, *self.attention.remember(normed), is_visible))
+        if memory is not None:
+            x = x + self.dropout(self.memory_attention(self.memory_norm(x), *memory))
+        return x + self.dropout(self.contract(self.dropout(self.expand(self.feed_forward_norm(x)))))
+
+    def _to_full_depth(
+        self, state: Any, is_token: Any, add_signals: Callable[..., Any], transition: Callable[..., Any]
+    ) -> tuple[Any, Any, Any]:
+        for step in range(self.config.max_steps):
+            state = transition(add_signals(state, step))
+        return (
+            state,
+            is_token.astype(np.float32) * self.config.max_steps,
+            np.zeros(is_token.shape, np.float32),
+        )
+
+    def _until_halted(
+        self, state: Any, is_token: Any, add_signals: Callable[..., Any], transition: Callable[..., Any]
+    ) -> tuple[Any, Any, Any]:
+        """Adaptive computation time. A halted position's output is fixed, but others still attend to it."""
+        output = np.zeros_like(state)
+        spent, steps, remainders = (np.zeros(is_token.shape, np.float32) for _ in range(3))
+        step, is_running = 0, is_token
+        while step < self.config.max_steps and is_running.any():
+            state = add_signals(state, step)
+            chance = self.halting(state)[:, :, 0]
+            halts = is_running & (spent + chance > 1 - self.config.halting_epsilon)
+            steps = steps + is_running
+            is_running = is_running & ~halts
+            remainders = np.where(halts, 1 - spent, remainders)
+            weight = np.where(halts, remainders, np.where(is_running, chance, 0))
+            spent = spent + weight
+
+            state = transition(state)
+            output = output + weight[:, :, None] * (state - output)
+            step += 1
+        return output, steps, remainders
+
+
+def _embedding_initializer(width: int) -> initializers.Initializer:
+    return functools.partial(initializers.truncated_normal, deviation=width**-0.5)
+
+
+def _mean_over_tokens(values: Any, is_token: Any) -> Any:
+    return values.sum(axis=1) / np.maximum(is_token.sum(axis=1), 1).astype(np.float32)
+
+
+class UniversalTransformer(parts.DecodingModel):
+    """Translates one sequence of ids into another. The id 0 pads on the right, and 1 ends a sequence.
+
+    One table embeds the source and the target, and scores the output.
+    """
+
+    _decode_signature = (TensorSpec((None, None), np.int64),)
+
+    def __init__(self, config: UniversalTransformerConfig) -> None:
+        super().__init__()
+        width = config.hidden_size
+        self.config = config
+        make = parts.Maker(width, _NORM_EPSILON, _embedding_initializer(width))
+        self.words = make.table(config.vocab_size, "ids")
+        self.encoder = _Stack(config, is_decoder=False)
+        self.decoder = _Stack(config, is_decoder=True)
+        self.built = True
+
+    def call(self, inputs: tuple[Any, Any]) -> tuple[Any, Any]:  # type: ignore[override]
+        """Return the logits for each token of the target, given those before it, and the ponder costs.
+
+        `inputs` is the source and the target, each `(batch, length)`. An item's ponder cost is the mean over
+        its tokens of the steps taken plus the remainder, for the encoder plus the decoder.
+        """
+        logits, steps, remainders = self._teach(*inputs)
+        return logits, (steps + remainders).sum(axis=1)
+
+    def ponder_steps(self, inputs: tuple[Any, Any]) -> Any:
+        """Return `(batch, 2)`: the mean number of steps for a token of the source, and of the target."""
+        return self._teach(*inputs)[1]
+
+    def _teach(self, source: Any, target: Any) -> tuple[Any, Any, Any]:
+        memory, *encoder_counts = self._encode(source)
+        parts.batch_and_length(target, "the target")
+        checks.require_shape(np.shape(target), (len(source), None), "the target")
+        target = checks.as_indices(target, self.config.vocab_size, "target", IndexError)
+        shifted = np.concatenate([np.full_like(target[:, :1], _PAD), target[:, :-1]], axis=1)
+        hidden, *decoder_counts = self._run_decoder(shifted, target != _PAD, memory)
+        steps, remainders = (np.stack(pair, 1) for pair in zip(encoder_counts, decoder_counts, strict=True))
+        return hidden @ self.words.embeddings.T, steps, remainders
+
+    def _embed(self, ids: Any) -> Any:
+        return np.where((ids != _PAD)[:, :, None], self.words(ids) * math.sqrt(self.config.hidden_size), 0)
+
+    def _encode(self, source: Any) -> tuple[Any, Any, Any]:
+        """Return what the decoder attends to, and each item's mean steps and mean remainder."""
+        parts.batch_and_length(source, "the source")
+        source = np.asarray(source)
+        is_token = source != _PAD
+        is_visible = is_token[:, None, None, :]
+        encoded, steps, remainders = self.encoder(self._embed(source), is_token, is_visible)
+        memory = (*self.decoder.memory_attention.remember(encoded), is_visible)
+        return memory, _mean_over_tokens(steps, is_token), _mean_over_tokens(remainders, is_token)
+
+    def _run_decoder(self, ids: Any, is_token: Any, memory: Any) -> tuple[Any, Any, Any]:
+        is_earlier = np.tri(ids.shape[1], dtype=bool)
+        hidden, steps, remainders = self.decoder(self._embed(ids), is_token, is_earlier, memory)
+        return hidden, _mean_over_tokens(steps, is_token), _mean_over_tokens(remainders, is_token)
+
+    def generate(
+        self, source: Any, *, max_new_tokens: int = 100, num_beams: int = 4, alpha: float = 0.6
+    ) -> Any:
+        """Return the best target that a beam search finds for each source, decoded by one graph."""
+        options = parts.graph_inputs(max_new_tokens=max_new_tokens, beam_size=num_beams, alpha=alpha)
+        return self._decode_graph(source, options)
+
+    def _decode(self, source: Any, options: dict[str, Any]) -> Any:
+        start = np.full((len(source), 1), _PAD)
+        memory, _, _ = self._encode(source)
+        sequences, _ = decoding.beam_search(self._step, start, memory, end_id=_END, pad_id=_PAD, **options)
+        return sequences[:, 0, 1:]
+
+    def _step(self, tokens: Any, memory: Any) -> tuple[Any, Any]:
+        # There is no cache: a new token may take more steps than those before it did, and attends to them.
+        hidden, _, _ = self._run_decoder(tokens, np.ones(tokens.shape, bool), memory)
+        return hidden[:, -1] @ self.words.embeddings.T, memory
