@@ -8,7 +8,7 @@ import pytest
 from oracle import load_cases
 
 import branchwise as bw
-from branchwise.testing import assert_matches_eager, assert_traces
+from branchwise.testing import assert_matches_eager, assert_traces, check_grads
 
 X = np.array([1.0, -2.0, 3.0])
 CASES = {name: build for name, build in load_cases().items() if ".case_" in name}
@@ -95,3 +95,20 @@ def test_assert_traces_counts_within_its_block_and_explains():
         assert_traces(f, 0),
     ):
         f(np.float32(X))
+
+
+def test_check_grads_accepts_right_gradients_to_second_order():
+    def f(params, steps):
+        y = params["x"]
+        while steps > 0:
+            y = np.sin(y) * params["scale"] if y[0] > 0 else y**2
+            steps -= 1
+        return y, y.sum()
+
+    check_grads(f, ({"x": X, "scale": 0.7}, np.int64(3)), order=2)
+    check_grads(np.tanh, (np.float32(X),))
+
+
+def test_check_grads_names_the_argument_with_a_wrong_gradient():
+    with pytest.raises(AssertionError, match=r"derivative 1 .* in args\[1\]"):
+        check_grads(lambda a, b: a * bw.stop_gradient(b), (X, X))

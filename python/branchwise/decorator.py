@@ -7,6 +7,7 @@ import contextlib
 import functools
 import inspect
 import os
+import sys
 import threading
 import types
 import warnings
@@ -122,6 +123,7 @@ class Function(_engine.Dispatcher):
         self._reasons: list[str] = []
         self._trace_count = 0
         self._runs_plain = False
+        _follow_autoreload()
 
     @property
     def trace_count(self) -> int:
@@ -243,7 +245,10 @@ class Function(_engine.Dispatcher):
         trace = running.trace
         if trace is None:
             return self.__wrapped__(*args, **kwargs)
-        return padding.apply_policy(trace, self._absent, calls.call(trace, self.__wrapped__, args, kwargs))
+        target = self.__wrapped__
+        if trace.outside.is_outside(self):  # `%autoreload` may replace it.
+            trace.outside.read("attribute", self, "__wrapped__", target, f"the function {self._label}")
+        return padding.apply_policy(trace, self._absent, calls.call(trace, target, args, kwargs))
 
     def _trace(self, slots: Slots, keywords: dict[str, Any]) -> tuple[Traced, _engine.Entry]:
         traced = self._build(slots, keywords)
@@ -327,6 +332,23 @@ class Function(_engine.Dispatcher):
                 "Pass what changes as a NumPy array or scalar; `.explain()` lists every cause.",
                 stacklevel=5,
             )
+
+
+def _are_decorated(old: object, new: object) -> bool:
+    return isinstance(old, Function) and isinstance(new, Function)
+
+
+def _become(old: Function, new: Function) -> None:
+    with attempts.LOCK:
+        Function.__init__(old, new.__wrapped__, new._signature, new._absent)
+        old._entries = []
+
+
+def _follow_autoreload() -> None:
+    """Let IPython's `%autoreload` update a decorated function that was imported by name, as it does others."""
+    rules = getattr(sys.modules.get("IPython.extensions.autoreload"), "UPDATE_RULES", None)
+    if rules is not None and (_are_decorated, _become) not in rules:
+        rules.append((_are_decorated, _become))
 
 
 def _users_frames(error: BaseException) -> Any:
