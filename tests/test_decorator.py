@@ -1,11 +1,16 @@
 """The decorator's own interface: arguments, caching, graphs, and the ways around tracing."""
 
 import collections
+import copy
 import functools
+import gc
 import os
+import pickle
+import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 import warnings
 
@@ -282,3 +287,62 @@ def test_bad_options_are_explained():
         bw.function(clip, signature=[(3,)])
     with pytest.raises(TypeError, match="complex128"):
         bw.TensorSpec((3,), complex)
+
+
+@bw.function
+def doubled(x):
+    return x * 2
+
+
+class Scaler:
+    def __init__(self):
+        self.factor = 1
+        self.compiled = bw.function(self.apply)
+
+    def apply(self, x):
+        return x * self.factor
+
+    @bw.function
+    def negate(self, x):
+        return -x * self.factor
+
+
+def test_pickling_and_copying():
+    assert pickle.loads(pickle.dumps(doubled)) is doubled
+    for twin in (copy.deepcopy(Scaler()), pickle.loads(pickle.dumps(Scaler()))):
+        twin.factor = 3
+        assert twin.compiled(np.int64(2)) == 6
+        assert pickle.loads(pickle.dumps(twin.negate))(np.int64(2)) == -6
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_fork_while_another_thread_traces():
+    tracing = threading.Event()
+
+    def slow(x):
+        tracing.set()
+        time.sleep(0.1)
+        return x
+
+    thread = threading.Thread(target=bw.function(slow), args=(np.ones(2),))
+    thread.start()
+    tracing.wait()
+    child = os.fork()
+    if not child:
+        signal.alarm(20)
+        os._exit(int(bw.function(lambda x: x - 1)(np.int64(gc.isenabled()))) & 1)
+    thread.join()
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_adding_to_a_captured_deque_needs_no_new_trace():
+    recent = collections.deque(maxlen=2)
+
+    @bw.function
+    def record(x):
+        if x > 0:
+            recent.append(x)
+
+    for value in (1, 2, -3, 4):
+        record(np.int64(value))
+    assert (list(recent), record.trace_count) == ([2, 4], 1)

@@ -101,6 +101,9 @@ class Method(_engine.Bound):
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__func__, name)
 
+    def __reduce__(self) -> Any:
+        return getattr, (self.__self__, self.__func__.__name__)
+
 
 class Function(_engine.Dispatcher):
     """A function that runs as a graph, traced once for each kind of call. `bw.function` makes one."""
@@ -162,6 +165,15 @@ class Function(_engine.Dispatcher):
         if traced.always_raises:
             raise traced.always_raises
         return Graph(self._label, traced, self._names, self._normalize)
+
+    def __reduce__(self) -> Any:
+        """Go by name, as a function does, or else be made again without the traces."""
+        found: Any = sys.modules.get(self.__module__)
+        for part in self._label.split("."):
+            found = getattr(found, part, None)
+        if found is self:
+            return self._label
+        return type(self), (self.__wrapped__, self._signature, self._absent)
 
     def __repr__(self) -> str:
         return f"<bw.function {self._label}>"

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import gc
 import math
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -42,6 +43,8 @@ _UNROLLING_STEPS = (0.0, 256.0, math.inf)
 
 # Tracing is serial: it raises the recursion limit, and pauses the collector, which would find nothing.
 LOCK = threading.RLock()
+# A child would inherit all that from a thread that no longer exists, so a fork waits for the trace.
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 
 @dataclasses.dataclass

@@ -20,6 +20,7 @@ from branchwise.trace import (
     generators,
     iteration,
     mappings,
+    mutation,
     native,
     numpy_calls,
     operators,
@@ -41,6 +42,7 @@ MAX_RUN_TIME_RECURSION = 32
 
 _BUILTIN_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
 _DESCRIPTORS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_ADDITIONS = ((collections.deque, "append"), (collections.deque, "appendleft"), (set, "add"))
 _OUR_CODE = (sites.PACKAGE + "trace", sites.PACKAGE + "numpy_api")
 
 
@@ -201,6 +203,9 @@ def _call_builtin_method(trace: Trace, method: Any, args: tuple[Any, ...], kwarg
         return sequences.set_item(trace, owner, slice(None), call(trace, sorted, (owner, *args), kwargs))
     if isinstance(owner, dict) and name in mappings.DICT_METHODS:
         return plainly(mappings.DICT_METHODS[name], trace, owner, *args, **kwargs)
+    is_addition = (type(owner), name) in _ADDITIONS and len(args) == 1 and not kwargs
+    if is_addition and mutation.may_skip_reading(trace, owner):
+        return mutation.replay(trace, owner, getattr(type(owner), name), *args)
     if isinstance(owner, str):
         return text.call_method(trace, owner, name, args, kwargs)
     if isinstance(owner, np.generic) and not native.is_fixed(trace, (args, tuple(kwargs.values()))):

@@ -217,13 +217,14 @@ def plainly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
-def checked_dtype(dtype: Any) -> np.dtype[Any]:
+def checked_dtype(dtype: Any, name: str = "") -> np.dtype[Any]:
     """Return the engine's dtype for anything that `np.dtype` takes, or refuse it by name."""
     found = np.dtype(dtype)
     code = DTYPE_CODES.get(found if found.isnative else found.newbyteorder())
     if code is None:
+        owner = f" of `{name}`" if name else ""
         raise refuse(
-            f"the dtype {found} is not supported.",
+            f"the dtype {found}{owner} is not supported.",
             "Use bool, an integer type, float32 or float64: convert with `.astype()` before the call.",
         )
     return DTYPES[code]

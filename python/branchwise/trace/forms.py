@@ -210,7 +210,7 @@ class Joiner:
         parts = parts_of(value) if life is None or life.born >= self.start else None
         if parts is None and self.is_loop and self._is_of_this_pass(value):
             return self.broken(
-                f"a {type(value).__name__} that one pass of this loop makes is used after that pass.",
+                f"{structures.kind_of(value)} that one pass of this loop makes is used after that pass.",
                 "Make it before the loop, or again where it is used.",
             )
         if parts is None or (life is None and parts[0].is_mutable):

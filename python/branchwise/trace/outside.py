@@ -129,7 +129,7 @@ class Outside:
                 return self._describe_feed(value, value.name or name)
         elif isinstance(value, (np.ndarray, np.generic)):
             if is_argument or (_is_supported(value.dtype) and _engine.is_plain_array(value)):
-                dtype, dims = checked_dtype(value.dtype), self._dims(value.shape, location)
+                dtype, dims = checked_dtype(value.dtype, name), self._dims(value.shape, location)
                 _require_plain(value, name)
                 index, tensor = input_array(self.trace, dtype, dims, name)
                 return ("array", index, dtype, dims), tensor
@@ -145,7 +145,7 @@ class Outside:
         elif is_foreign_array(value) and not callable(value):
             array = to_array(value)
             if is_argument or _is_supported(array.dtype):
-                dtype, dims = checked_dtype(array.dtype), self._dims(array.shape, location)
+                dtype, dims = checked_dtype(array.dtype, name), self._dims(array.shape, location)
                 index, tensor = input_array(self.trace, dtype, dims, name)
                 return ("foreign", index, kind, dtype, dims, to_array), tensor
         if id(value) not in self.names and structures.is_python_class(kind) and not isinstance(value, type):
@@ -275,7 +275,7 @@ class Outside:
             name = name or self.name_of(array)
             if not is_variable:
                 _require_plain(array, name)
-            dtype = checked_dtype(array.dtype)
+            dtype = checked_dtype(array.dtype, name)
             index, tensor = input_array(self.trace, dtype, array.shape, name, read_only=is_variable)
             self.guard(
                 "value",

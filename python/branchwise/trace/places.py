@@ -153,4 +153,5 @@ def name_of(trace: Trace, place: Place) -> str:
             value = cell.get()
             if value is target or structures.instance_dict(value) is target:
                 return str(cell.name)
+        return trace.outside.names.get(id(target), place.name)
     return place.name

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from branchwise.trace.symbolic import ABSENT, Marker, Return, Text
+from branchwise.trace.symbolic import ABSENT, Marker, Return, Symbolic, Text
 
 # Immutable, and holding nothing that could be traced.
 ATOMS = frozenset({int, float, bool, str, bytes, complex, type(None), type(Ellipsis), range, Marker})
@@ -205,6 +205,15 @@ def replace_contents(target: Any, contents: Any) -> None:
             target[key] = value
     else:
         (target.update if isinstance(target, set) else target.extend)(contents)
+
+
+def kind_of(value: Any) -> str:
+    """Name an object's type as the user knows it, with an article."""
+    if hasattr(type(value), "__next__"):
+        return "an iterator"
+    name = type(value).__name__
+    name = name.lower() if isinstance(value, Symbolic) else name
+    return f"{'an' if name[0] in 'aeiouAEIOU' else 'a'} {name}"
 
 
 def child_name(name: str, blueprint: Blueprint, position: int) -> str:

@@ -238,7 +238,7 @@ class TemplateWriter:
             return ("call", type(value), [("list", [self._write(item) for item in value]), *extra])
         if isinstance(value, Symbolic) or holds_own_state(self.trace, value):
             raise refuse(
-                f"a {type(value).__name__} that was made inside the function cannot leave the graph.",
+                f"{structures.kind_of(value)} that was made inside the function cannot leave the graph.",
                 "Hand over arrays, numbers, strings, or containers and records of them: `list(...)` may do.",
             )
         return ("static", value)
