@@ -281,13 +281,13 @@ def _push(heap, x):
         heapq.heappush(heap, 3)
 
 
-def _add(items, x):
+def _discard(items, x):
     if x[0] > 0:
-        items.add(3)
+        items.discard(3)
 
 
 @pytest.mark.parametrize(
-    ("use", "state"), [(_advance, itertools.count()), (_advance, iter([1, 2])), (_push, []), (_add, set())]
+    ("use", "state"), [(_advance, itertools.count()), (_advance, iter([1, 2])), (_push, []), (_discard, {3})]
 )
 def test_state_that_a_graph_cannot_follow_is_refused(use, state):
     before = repr(state)

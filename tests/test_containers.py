@@ -236,6 +236,48 @@ def a_method_bound_in_a_loop(x):
     return x
 
 
+@program
+def unzipping_what_a_filter_kept(x):
+    ps = [(i, v) for i, v in enumerate(x) if v > 0]
+    if not ps:
+        return None
+    i, v = zip(*ps, strict=True)
+    return (i, v)
+
+
+@program
+def unzipping_a_list_of_run_time_length(x):
+    ps = [(i, v) for i, v in enumerate(x[x > 0])]
+    if not ps:
+        return None
+    i, v = zip(*ps, strict=True)
+    return (np.array(i), np.array(v))
+
+
+@program
+def a_keyword_that_may_be_absent(x):
+    o = {"a": 1}
+    if x[0] > 0:
+        o["b"] = x[0]
+
+    def g(a, b=0.0):
+        return a + b
+
+    return g(**o)
+
+
+@program
+def an_argument_that_may_be_absent(x):
+    a = [x[0]]
+    if x[0] > 0:
+        a.append(x[1])
+
+    def g(a, b=0.0):
+        return a + b
+
+    return g(*a)
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program_matches_from_one_graph(function):
     assert check(function, *((x,) for x in ARRAYS)).trace_count == 1

@@ -184,6 +184,17 @@ def is_iterable(y: Any) -> bool:
     return hasattr(y, "__iter__") or hasattr(y, "__getitem__")
 
 
+def have_one_length(rows: Any) -> bool:
+    return all(len(row) == len(rows[0]) for row in rows)
+
+
+def columns_of(rows: Any) -> Iterator[Any]:
+    """Do what `zip(*rows)` does, for rows of one length."""
+    if rows:
+        for position in range(len(rows[0])):
+            yield tuple(row[position] for row in rows)
+
+
 def to_list(array: Any) -> Any:
     """Return `array.tolist()`."""
     return [to_list(row) for row in array] if array.ndim else array.item()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from branchwise._engine import Region, Value
-from branchwise.trace import exceptions, flags, forms, leaves, places
+from branchwise.trace import catching, exceptions, flags, forms, leaves, places
 from branchwise.trace.context import Flag, Trace, Unreachable, refuse
 from branchwise.trace.forms import Joiner, Mode
 from branchwise.trace.journal import Level, Place
@@ -89,6 +89,16 @@ def cond(
     name: str = "the result",
 ) -> Any:
     """Return `if_true() if test else if_false()`."""
+    if trace.catchers:
+        return catching.cond(
+            trace, test, lambda settled: _cond(trace, settled, if_true, if_false, mode, name)
+        )
+    return _cond(trace, test, if_true, if_false, mode, name)
+
+
+def _cond(
+    trace: Trace, test: Flag, if_true: Callable[[], Any], if_false: Callable[[], Any], mode: Mode, name: str
+) -> Any:
     test = flags.simplify(trace, test)
     if isinstance(test, bool):
         return places.run_block(trace, if_true if test else if_false)

@@ -20,6 +20,7 @@ from branchwise.trace.journal import Journal
 from branchwise.trace.sites import Site
 
 if TYPE_CHECKING:
+    from branchwise.trace.catching import Catcher
     from branchwise.trace.outside import Outside
 
 BOOL = np.dtype(np.bool_)
@@ -61,6 +62,8 @@ class Trace:
         self.site = site
         self.caller: Site | None = None
         self.cleanup: Any = None
+        self.catchers: list[Catcher] = []  # The `try` blocks around the current line.
+        self.spreads_unknown = False  # Whether some call's number of arguments has depended on the run.
         self.sites: list[Site] = [site]
         self._stamped = site
 

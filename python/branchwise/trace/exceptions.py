@@ -15,7 +15,7 @@ import numpy as np
 
 from branchwise import _engine
 from branchwise.errors import TraceError
-from branchwise.trace import attributes, branches, calls, operators, places, sites, templates
+from branchwise.trace import attributes, branches, calls, catching, operators, places, sites, templates
 from branchwise.trace.context import Trace, Unreachable, plainly, refuse, remember
 from branchwise.trace.forms import Mode
 from branchwise.trace.sites import Site
@@ -180,17 +180,22 @@ def _cannot_catch(kind: type[BaseException], site: Site) -> TraceError:
 
 
 def try_except(trace: Trace, body: Any, handlers: Sequence[Handler], orelse: Any) -> Any:
-    site, builder = trace.site, trace.builder
-
     def handler_for(kind: type[BaseException]) -> Any:
         for types, run in handlers:
             if types is None or kind is AnyError or plainly(issubclass, kind, types()):
                 return run
         return None
 
+    return catching.try_statement(trace, handler_for, functools.partial(_try_once, trace, body, orelse))
+
+
+def _try_once(trace: Trace, body: Any, orelse: Any, catcher: catching.Catcher) -> Any:
+    site, builder, handler_for = trace.site, trace.builder, catcher.handles
+
     def unwind(error: BaseException) -> None:
         if handler_for(type(error)):
-            raise _cannot_catch(type(error), site)
+            catcher.refusal = _cannot_catch(type(error), site)
+            raise catcher.refusal
 
     def refuse_catchable() -> None:
         kinds = [kind for bit, kind in enumerate(_engine.ERROR_TYPES) if builder.raised >> bit & 1]
@@ -202,7 +207,7 @@ def try_except(trace: Trace, body: Any, handlers: Sequence[Handler], orelse: Any
     raised_before, builder.raised = builder.raised, 0
     checks_before = len(trace.raised_types)
     try:
-        with Cleanup(trace, unwind).active(trace):
+        with Cleanup(trace, unwind).active(trace), catcher.active(trace):
             outcome = places.run_block(trace, body)
     except Unreachable:
         refuse_catchable()
@@ -221,7 +226,7 @@ def try_except(trace: Trace, body: Any, handlers: Sequence[Handler], orelse: Any
 
 
 # A host's exception is listed by its own type in `Trace.raised_types`.
-_NOT_THE_PROGRAMS = (MemoryError, NotImplementedError, Exception)
+_NOT_THE_PROGRAMS = (MemoryError, NotImplementedError, TraceError, Exception)
 
 
 class AnyError(Exception):

@@ -396,7 +396,9 @@ def pull(trace: Trace, iterable: Any) -> Iterator[Any]:
         yield item
 
 
-def collect(trace: Trace, iterable: Any, limit: int | None = None, complaint: str = "") -> list[Any]:
+def collect(
+    trace: Trace, iterable: Any, limit: int | None = None, complaint: str = "", *, can_roll: bool = True
+) -> list[Any]:
     """Return the slots of `list(iterable)`, or of its first `limit` items at least."""
     iterable = source_of(trace, iterable)
     kind = type(iterable)
@@ -421,11 +423,11 @@ def collect(trace: Trace, iterable: Any, limit: int | None = None, complaint: st
         is_full = limit is not None and len(result) >= limit and not is_ragged(result)
         return BREAK if is_full else None
 
-    for_each(trace, iterable, add, can_roll=limit is None)
+    for_each(trace, iterable, add, can_roll=can_roll and limit is None)
     return list(result)
 
 
-def fixed_items(trace: Trace, iterable: Any, use: str = "a starred argument") -> list[Any]:
+def fixed_items(trace: Trace, iterable: Any, use: str = "this use") -> list[Any]:
     """Return the items of an iterable whose length must be known while tracing."""
     if type(iterable) in (Tensor, Stream):
         return list(pull(trace, iterable))

@@ -9,6 +9,7 @@ import numpy as np
 
 from branchwise import _engine
 from branchwise._engine import Template, Value
+from branchwise.errors import TraceError
 from branchwise.trace import flags
 from branchwise.trace.context import Trace, checked_dtype, current, refuse
 from branchwise.trace.numbers import Number
@@ -79,6 +80,10 @@ def check(ok: Any, kind: type[Exception], message: str | Callable[..., str], *va
     template = _template(values, inputs)
     if outcome is False and not inputs:
         raise complaint(*values)
+    for catcher in trace.catchers:
+        if kind is not TraceError and catcher.handles(kind):
+            catcher.check(trace, outcome, kind, complaint.message, values)
+            return
     trace.hosts.append((complaint, template))
     trace.raised_types.append(kind)
     trace.stamp().check(flags.as_value(trace, outcome), len(trace.hosts) - 1, inputs)

@@ -21,6 +21,7 @@ from branchwise.trace import (
     numbers,
     operators,
     sequences,
+    spreading,
     streams,
     symbolic,
     text,
@@ -62,7 +63,8 @@ comprehension = _located(streams.comprehension)
 make_set = _located(lambda trace, items: streams.make_set(trace, tuple(items)))
 make_dict = _located(streams.make_dict)
 splice = _located(iteration.collect)
-spread = _located(iteration.fixed_items)
+spread = _located(spreading.positional)
+spread_mapping = _located(spreading.keywords)
 spread_items = _located(mappings.pairs_of)
 for_loop = _located(iteration.for_loop)
 try_except = _located(exceptions.try_except)
@@ -107,16 +109,14 @@ def compare(name: str, left: Any, right: Any) -> Any:
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return calls.call(here(), function, args, kwargs)
+    trace = here()
+    if trace.spreads_unknown:
+        return spreading.call(trace, function, args, kwargs)
+    return calls.call(trace, function, args, kwargs)
 
 
 def made(value: Any) -> Any:
     return iteration.own(here(), value)
-
-
-def spread_mapping(mapping: Any) -> dict[Any, Any]:
-    trace = here()
-    return dict(iteration.fixed_items(trace, tuple(mappings.pairs_of(trace, mapping)), "a `**` argument"))
 
 
 def truth(value: Any) -> Any:
