@@ -94,7 +94,11 @@ def test_other_libraries_tensors_are_inputs():
             return X
 
     class Exported:
-        __dlpack__, __dlpack_device__ = X.__dlpack__, X.__dlpack_device__
+        def __dlpack__(self, **options):
+            return X.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return X.__dlpack_device__()
 
     f = bw.function(clip)
     for value in (Wrapped(), Exported(), X.astype(">f8"), bw.Variable(X)):
