@@ -44,10 +44,12 @@ BW_INLINE bool bw_try_py_subtract(int64_t a, int64_t b, int64_t *result) {
     return !__builtin_sub_overflow(a, b, result);
 }
 
-BW_INLINE bool bw_try_scale(int64_t a, int64_t positive, int64_t *result) {
-    *result = bw_multiply_i64(a, positive);
-    /* Half of the range, so that a following addition is known not to overflow. */
-    return a >= INT64_MIN / 2 / positive && a <= INT64_MAX / 2 / positive;
+/* For a factor from 1 to 15. The limit leaves room, so a following addition is known not to overflow. */
+BW_INLINE bool bw_try_scale(int64_t a, int64_t factor, int64_t *result) {
+    const uint64_t limit = UINT64_C(1) << 58;
+    if (BW_RARELY((uint64_t)a + limit >= 2 * limit)) return false;
+    *result = a * factor;
+    return true;
 }
 
 BW_INLINE bool bw_try_py_multiply(int64_t a, int64_t b, int64_t *result) {
