@@ -203,25 +203,34 @@ static bool has_contiguous_axis(bw_matrix matrix, bw_dtype dtype) {
 
 bw_status bw_gemm_prepare(bw_gemm *gemm, bw_error *err) {
     if (!bw_dtype_is_float(gemm->dtype)) {
-        gemm->method = by_integers;
+        gemm->method = BW_BY_INTEGERS;
     } else if (gemm->right_is_weight) {
-        gemm->method = by_tiles;
+        gemm->method = BW_BY_TILES;
     } else if (gemm->depth <= TINY_TERMS && gemm->rows * gemm->columns <= TINY_TERMS &&
                gemm->rows * gemm->columns * gemm->depth <= TINY_TERMS) {
-        gemm->method = by_scalars;
+        gemm->method = BW_BY_SCALARS;
     } else if (gemm->rows == 1 && gemm->columns == 1) {
-        gemm->method = by_dot;
+        gemm->method = BW_BY_DOT;
     } else if (gemm->rows == 1 && has_contiguous_axis(gemm->right, gemm->dtype)) {
-        gemm->method = by_row;
+        gemm->method = BW_BY_ROW;
     } else if (gemm->columns == 1 && has_contiguous_axis(gemm->left, gemm->dtype)) {
-        gemm->method = by_column;
+        gemm->method = BW_BY_COLUMN;
     } else if (blas_is_faster(gemm) && bw_gemm_blas_accepts(gemm)) {
-        gemm->method = by_blas;
+        gemm->method = BW_BY_BLAS;
         return bw_blas_load(&gemm->blas, err);
     } else {
-        gemm->method = by_tiles;
+        gemm->method = BW_BY_TILES;
     }
     return BW_OK;
+}
+
+void bw_gemm_run(const bw_gemm *gemm) {
+    static void (*const methods[])(const bw_gemm *) = {
+        [BW_BY_INTEGERS] = by_integers, [BW_BY_SCALARS] = by_scalars, [BW_BY_DOT] = by_dot,
+        [BW_BY_ROW] = by_row,           [BW_BY_COLUMN] = by_column,   [BW_BY_TILES] = by_tiles,
+        [BW_BY_BLAS] = by_blas,
+    };
+    methods[gemm->method](gemm);
 }
 
 int64_t bw_gemm_packed_bytes(const bw_gemm *gemm) {

@@ -32,6 +32,16 @@ typedef struct bw_gemm_block {
 
 typedef struct bw_gemm bw_gemm;
 
+typedef enum bw_gemm_method {
+    BW_BY_INTEGERS,
+    BW_BY_SCALARS,
+    BW_BY_DOT,
+    BW_BY_ROW,
+    BW_BY_COLUMN,
+    BW_BY_TILES,
+    BW_BY_BLAS,
+} bw_gemm_method;
+
 /* out = left @ right. No size is zero. */
 struct bw_gemm {
     bw_dtype dtype;
@@ -51,16 +61,14 @@ struct bw_gemm {
     void *epilogue_context;
 
     /* Set by bw_gemm_prepare. */
-    void (*method)(const bw_gemm *gemm);
+    bw_gemm_method method;
     const bw_blas *blas;
 };
 
 /* Chooses a method. It then serves any product that differs only in its addresses. */
 bw_status bw_gemm_prepare(bw_gemm *gemm, bw_error *err);
 
-static inline void bw_gemm_run(const bw_gemm *gemm) {
-    gemm->method(gemm);
-}
+void bw_gemm_run(const bw_gemm *gemm);
 
 /* Roughly how many vector instructions the product takes. Work is shared in parts of BW_GEMM_TASK_COST. */
 double bw_gemm_cost(const bw_gemm *gemm);

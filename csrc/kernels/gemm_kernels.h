@@ -15,6 +15,16 @@ enum {
     BW_BLOCK_ROWS = 192,
     /* An operand of more bytes than this is assumed not to be in L2. */
     BW_CACHED_BYTES = 256 * 1024,
+    /* Enough independent sums to hide the latency of a multiply-add. */
+    BW_VECTOR_SUMS = 8,
+    /* Dot products are summed in slices, for accuracy and so that a strided one fits on the stack. */
+    BW_DOT_SLICE = 2048,
+    /* The most sums of a strip of a row that fit in registers. */
+    BW_STRIP_VECTORS = 12,
+    /* A lone dot product keeps this many sums. Those of a row with several columns keep fewer each. */
+    BW_DOT_WAYS = 4,
+    BW_DOTS_TOGETHER = 4,
+    BW_COLUMN_WAYS = BW_VECTOR_SUMS / BW_DOTS_TOGETHER,
 };
 
 /* Computes one block of the result. */

@@ -18,10 +18,6 @@ enum {
     GROUP_ROW_BYTES = 256,
     /* A tile prefetches after this many steps along the depth. */
     PREFETCH_PERIOD = 8,
-    /* Enough independent sums to hide the latency of a multiply-add. */
-    VECTOR_SUMS = 8,
-    /* Dot products are summed in slices, for accuracy and so that a strided one fits on the stack. */
-    DOT_SLICE = 2048,
 };
 
 /* Walks over equally spaced runs of cache lines, a few lines at a time, so that loads overlap arithmetic. */
@@ -91,11 +87,13 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
 }
 
 #define BW_SUFFIX f32
+#include "kernels/gemm_inner.inc"
 #include "kernels/gemm_tiles.inc"
 #include "kernels/gemm_vectors.inc"
 #undef BW_SUFFIX
 
 #define BW_SUFFIX f64
+#include "kernels/gemm_inner.inc"   // NOLINT(readability-duplicate-include)
 #include "kernels/gemm_tiles.inc"   // NOLINT(readability-duplicate-include)
 #include "kernels/gemm_vectors.inc" // NOLINT(readability-duplicate-include)
 #undef BW_SUFFIX

@@ -56,15 +56,6 @@ static void BW_TYPED(unpack_panel)(const char *panel, bw_matrix matrix, int64_t 
     }
 }
 
-/* Stores `count` lanes, or adds them to what is there. */
-BW_INLINE void BW_TYPED(put_lanes)(BW_T *out, BW_V sum, int64_t count, bool adds) {
-    if (count >= BW_LANES) {
-        BW_TYPED(bw_vstore)(out, adds ? sum + BW_TYPED(bw_vload)(out) : sum);
-    } else if (count > 0) {
-        BW_TYPED(bw_vstore_tail)(out, adds ? sum + BW_TYPED(bw_vload_tail)(out, count) : sum, count);
-    }
-}
-
 /* Kept out of line, or each size of tile would hold a dozen copies of the partial store. */
 static __attribute__((noinline)) void BW_TYPED(put_narrow_tile)(const strip *at, const BW_V *sums, int rows) {
     for (int i = 0; i < rows; i++) {

@@ -148,7 +148,8 @@ static void put_repeat(bw_emitter *self, const bw_instruction *repeat) {
     }
     bw_put(self, "if (BW_RARELY((work_left -= %" PRId64 ") < 0)) {\n", work);
     bw_put(self, "work_left = 16 * BW_WORK_BETWEEN_POLLS;\nBW_TRY(engine.poll(frame));\n}\n");
-    bw_put(self, "if (s%d) goto at_%d;\n", repeat->a, repeat->d);
+    bw_put(self, "turns++;\nif (s%d) goto at_%d;\n", repeat->a, repeat->d);
+    bw_put_loop_exit(self, repeat);
 }
 
 static void put_instruction(bw_emitter *self, const bw_instruction *at) {
@@ -179,10 +180,11 @@ static void put_instruction(bw_emitter *self, const bw_instruction *at) {
 
 static void put_opening(bw_emitter *self) {
     const bw_program *program = self->program;
-    bw_put(self, "static bw_status run(bw_frame *frame, int32_t start) {\n"
+    bw_text_add(&self->locals, "static bw_status run(bw_frame *frame, int32_t start) {\n"
                  "bw_scalar *const S = frame->scalars;\n"
                  "bw_value *const V = frame->values;\n"
                  "bw_ssa *const *const K = frame->program->graph->constants.items;\n"
+                 "uint64_t turns = 0;\n"
                  "int64_t work_left = 16 * BW_WORK_BETWEEN_POLLS;\n");
     /* The compiler drops the loads of those that hold nothing yet. */
     for (int32_t i = 0; i < program->scalar_count; i++) {
@@ -247,6 +249,7 @@ bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *
     const bool gains = self.installation.length > 0;
     bw_text_add(source, "#include \"native/prelude.h\"\n");
     append(source, &self.definitions);
+    append(source, &self.locals);
     append(source, &function);
     bw_text_add(source, "__attribute__((visibility(\"default\")))\n"
                         "void " BW_LIBRARY_INSTALL "(const bw_engine *given, const bw_program *program) {\n"

@@ -20,33 +20,16 @@ enum {
 
 /* ---- Kernels ---- */
 
-/* Defines a kernel with this body, unless an equal one exists. Gives its number, or -1 if there is no room.
- */
-static int define_kernel(bw_emitter *self, const bw_text *body) {
-    bw_text *all = &self->definitions;
-    all->failed |= body->failed;
-    if (all->failed) return -1;
-    for (int i = 0; i < self->kernel_count; i++) {
-        if (self->kernels[i].length == body->length &&
-            memcmp(all->characters + self->kernels[i].start, body->characters, body->length) == 0)
-            return i;
-    }
-    if (self->kernel_count == BW_MAX_KERNELS || all->length + body->length > BW_MAX_KERNEL_BYTES) return -1;
-    bw_text_add(all, "BW_KERNEL(kernel_%d) {\n", self->kernel_count);
-    self->kernels[self->kernel_count].start = all->length;
-    self->kernels[self->kernel_count].length = body->length;
-    bw_text_add(all, "%s}\n", body->characters);
-    return self->kernel_count++;
-}
-
 /* `rows` and `length` are those of every tile, or -1. Gives the kernel's number, or -1. */
 static int make_kernel(bw_emitter *self, const bw_group *group, int64_t rows, int64_t length,
                        int *scratch_rows) {
     bw_text body = {0};
+    bw_text_add(&body, "(char *const data[], const int64_t row_steps[], int64_t rows, int64_t length, "
+                       "char *scratch) {\n");
     if (rows >= 0) bw_text_add(&body, "rows = %" PRId64 ";\n", rows);
     if (length >= 0) bw_text_add(&body, "length = %" PRId64 ";\n", length);
     *scratch_rows = bw_put_kernel_body(&body, group, length);
-    const int number = *scratch_rows < 0 ? -1 : define_kernel(self, &body);
+    const int number = *scratch_rows < 0 ? -1 : bw_define_kernel(self, &body);
     bw_text_free(&body);
     return number;
 }

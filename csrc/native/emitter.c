@@ -77,3 +77,20 @@ void bw_put_allocation(bw_emitter *self, const bw_step *step, int operand) {
         stride *= type->shape[axis];
     }
 }
+
+int bw_define_kernel(bw_emitter *self, const bw_text *text) {
+    bw_text *all = &self->definitions;
+    all->failed |= text->failed;
+    if (all->failed) return -1;
+    for (int i = 0; i < self->kernel_count; i++) {
+        if (self->kernels[i].length == text->length &&
+            memcmp(all->characters + self->kernels[i].start, text->characters, text->length) == 0)
+            return i;
+    }
+    if (self->kernel_count == BW_MAX_KERNELS || all->length + text->length > BW_MAX_KERNEL_BYTES) return -1;
+    bw_text_add(all, "BW_SHARED_CODE void kernel_%d", self->kernel_count);
+    self->kernels[self->kernel_count].start = all->length;
+    self->kernels[self->kernel_count].length = text->length;
+    bw_text_add(all, "%s}\n", text->characters);
+    return self->kernel_count++;
+}

@@ -22,7 +22,7 @@ typedef struct bw_phrase {
 } bw_phrase;
 
 /* These bound the compiler's time. Groups beyond them stay with the interpreter. */
-enum { BW_MAX_KERNELS = 96, BW_MAX_KERNEL_BYTES = 256 * 1024 };
+enum { BW_MAX_KERNELS = 96, BW_MAX_KERNEL_BYTES = 256 * 1024, BW_MAX_STEADY = 16 };
 
 typedef struct bw_emitter {
     const bw_program *program;
@@ -32,11 +32,14 @@ typedef struct bw_emitter {
     bool has_escaped;
     uint8_t *mirror_ranks; /* by register: how many axes its mirror has, if any */
     bw_text definitions;   /* the kernels */
+    bw_text locals;       /* the start of the function, and what must be declared there */
     bw_text installation;  /* statements that put kernels into their slots */
     struct {
-        size_t start, length; /* of its body, in `definitions` */
+        size_t start, length; /* of its text, in `definitions` */
     } kernels[BW_MAX_KERNELS];
     int kernel_count;
+    int32_t steady_positions[BW_MAX_STEADY]; /* of the products that have a bw_steady_matrix, in open loops */
+    int steady_count;
 } bw_emitter;
 
 bw_phrase bw_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -54,6 +57,10 @@ void bw_require_dense(bw_emitter *self, const bw_step *step, int operand);
 /* Gives a small result of constant shape new, C-contiguous memory. Only the first statement allocates, so it
  * may follow an `else`. */
 void bw_put_allocation(bw_emitter *self, const bw_step *step, int operand);
+
+/* Defines the function `kernel_N`, unless an equal one exists. `text` runs from its parameters to just before
+ * its last brace. Gives N, or -1 if there is no room. */
+int bw_define_kernel(bw_emitter *self, const bw_text *text);
 
 /* "f32", as in bw_element_f32 and bw_add_f32. */
 const char *bw_suffix(bw_dtype dtype);
@@ -85,6 +92,9 @@ bool bw_shortcut_scalars(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_access(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_group(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_product(bw_emitter *self, const bw_step *step);
+
+/* Writes what products need done when the loop that ends with `repeat` is left. */
+void bw_put_loop_exit(bw_emitter *self, const bw_instruction *repeat);
 
 /* Writes the shortcut of a SET_ELEMENT. */
 void bw_put_element_write(bw_emitter *self, const bw_instruction *at);

@@ -2,6 +2,7 @@
 #ifndef BW_NATIVE_LIBRARY_H
 #define BW_NATIVE_LIBRARY_H
 
+#include "kernels/gemm.h"
 #include "runtime/frame.h"
 
 /* The engine exports no symbols, so it hands over these. */
@@ -10,6 +11,7 @@ typedef struct bw_engine {
     bw_status (*poll)(bw_frame *frame);
     bw_status (*buffer_new)(size_t bytes, bw_buffer **out, bw_error *err);
     void (*buffer_destroy)(bw_buffer *buffer);
+    void (*gemm_run)(const bw_gemm *gemm);
     void (*list_retain)(bw_list *list);
     void (*list_release)(bw_list *list);
 } bw_engine;

@@ -40,6 +40,7 @@ static const bw_engine engine = {
     .poll = bw_frame_poll,
     .buffer_new = bw_buffer_new,
     .buffer_destroy = bw_buffer_destroy,
+    .gemm_run = bw_gemm_run,
     .list_retain = bw_list_retain,
     .list_release = bw_list_release,
 };

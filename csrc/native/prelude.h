@@ -6,7 +6,7 @@
 
 #include "core/alloc.h"
 #include "fuse/group.h"
-#include "kernels/gemm.h"
+#include "kernels/gemm_kernels.h"
 #include "kernels/row_math.h"
 #include "native/library.h"
 #include "runtime/direct.h"
@@ -180,22 +180,36 @@ BW_SHARED_CODE bool bw_allocate(bw_frame *frame, int32_t position, size_t bytes,
     return true;
 }
 
-/* Field by field, since zeroing the whole would slow the smallest products. */
-BW_INLINE void bw_start_product(bw_gemm *gemm, bw_dtype dtype, int64_t rows, int64_t depth, int64_t columns) {
-    gemm->dtype = dtype;
-    gemm->rows = rows;
-    gemm->depth = depth;
-    gemm->columns = columns;
-    gemm->right_is_weight = false;
-    gemm->packed_right = NULL;
-    gemm->epilogue = NULL;
+/* A matrix that a loop keeps multiplying by. NumPy aligns to 16 bytes, and a vector that straddles two cache
+ * lines takes twice as long to load. So once the loop proves long, it goes on with an aligned copy. */
+typedef struct bw_steady_matrix {
+    const char *data;
+    int64_t step; /* from one contiguous line to the next */
+    int uses;
+    bw_tensor copy;
+} bw_steady_matrix;
+
+enum { BW_USES_BEFORE_COPY = 8 };
+
+BW_INLINE void bw_forget_matrix(bw_steady_matrix *matrix) {
+    bw_tensor_release(&matrix->copy);
+    matrix->uses = 0;
+}
+
+/* For each use while `uses` is below BW_USES_BEFORE_COPY. It fails as bw_allocate does. */
+BW_SHARED_CODE bool bw_use_matrix(bw_frame *frame, int32_t position, bw_steady_matrix *matrix, const char *data, int64_t lines, int64_t step) {
+    matrix->data = data;
+    matrix->step = step;
+    if (++matrix->uses < BW_USES_BEFORE_COPY || ((uintptr_t)data | step) % BW_VECTOR_BYTES == 0) return true;
+    matrix->step = bw_gemm_parts(step, BW_VECTOR_BYTES) * BW_VECTOR_BYTES;
+    if (!bw_allocate(frame, position, lines * matrix->step, &matrix->copy)) return false;
+    for (int64_t line = 0; line < lines; line++)
+        memcpy(matrix->copy.data + line * matrix->step, data + line * step, step);
+    matrix->data = matrix->copy.data;
+    return true;
 }
 
 /* ---- Kernels ---- */
-
-#define BW_KERNEL(name)                                                                                      \
-    BW_SHARED_CODE void name(char *const data[], const int64_t row_steps[], int64_t rows, int64_t length,    \
-                             char *scratch)
 
 /* The vector whose lanes have this value, which is an expression of `lane`. */
 #define BW_BY_LANE(value)                                                                                    \
@@ -208,10 +222,12 @@ BW_INLINE void bw_start_product(bw_gemm *gemm, bw_dtype dtype, int64_t rows, int
 
 #define BW_SUFFIX f32
 #include "native/lanes.inc"
+#include "native/products.inc"
 #undef BW_SUFFIX
 
 #define BW_SUFFIX f64
 #include "native/lanes.inc"
+#include "native/products.inc"
 #undef BW_SUFFIX
 
 /* It has room for whole vectors. */
