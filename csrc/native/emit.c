@@ -181,11 +181,11 @@ static void put_instruction(bw_emitter *self, const bw_instruction *at) {
 static void put_opening(bw_emitter *self) {
     const bw_program *program = self->program;
     bw_text_add(&self->locals, "static bw_status run(bw_frame *frame, int32_t start) {\n"
-                 "bw_scalar *const S = frame->scalars;\n"
-                 "bw_value *const V = frame->values;\n"
-                 "bw_ssa *const *const K = frame->program->graph->constants.items;\n"
-                 "uint64_t turns = 0;\n"
-                 "int64_t work_left = 16 * BW_WORK_BETWEEN_POLLS;\n");
+                               "bw_scalar *const S = frame->scalars;\n"
+                               "bw_value *const V = frame->values;\n"
+                               "bw_ssa *const *const K = frame->program->graph->constants.items;\n"
+                               "uint64_t turns = 0;\n"
+                               "int64_t work_left = 16 * BW_WORK_BETWEEN_POLLS;\n");
     /* The compiler drops the loads of those that hold nothing yet. */
     for (int32_t i = 0; i < program->scalar_count; i++) {
         const bw_dtype dtype = program->scalar_dtypes[i];

@@ -85,11 +85,12 @@ static bool cannot_write(void *unused, const bw_node *node) {
 
 /* Whether an input has the same elements in every turn of the innermost loop around the step. */
 static bool is_steady(const bw_step *step, int input) {
-    const bw_region *body = step->node->region;
-    while (body->owner != NULL && body->owner->op != &bw_op_while)
-        body = body->parent;
-    return body->owner != NULL && step->node->inputs[input]->region->depth < body->depth &&
-           bw_region_visit(body, cannot_write, NULL);
+    const bw_region *origin = step->node->inputs[input]->region;
+    for (const bw_region *region = step->node->region; region != origin && region->owner != NULL;
+         region = region->parent) {
+        if (region->owner->op == &bw_op_while) return bw_region_visit(region, cannot_write, NULL);
+    }
+    return false;
 }
 
 /* Of a product with a row: the bytes from one contiguous line of the matrix to the next. */
@@ -102,10 +103,14 @@ static bw_phrase put_steady_matrix(bw_emitter *self, const bw_gemm *gemm, bw_phr
     const int32_t position = self->position;
     const int64_t step = line_step(gemm), bytes = gemm->depth * gemm->columns * bw_dtype_size(gemm->dtype);
     self->steady_positions[self->steady_count++] = position;
-    bw_text_add(&self->locals, "__attribute__((cleanup(bw_forget_matrix))) bw_steady_matrix steady%d;\n"
-                "steady%d.uses = 0, steady%d.copy.buffer = NULL;\n", position, position, position);
-    bw_put(self, "if (BW_RARELY(steady%d.uses < BW_USES_BEFORE_COPY) &&\n"
-           "!bw_use_matrix(frame, %d, &steady%d, %s->data, %" PRId64 ", %" PRId64 ")) return BW_MEMORY_ERROR;\n",
+    bw_text_add(&self->locals,
+                "__attribute__((cleanup(bw_forget_matrix))) bw_steady_matrix steady%d;\n"
+                "steady%d.uses = 0, steady%d.copy.buffer = NULL;\n",
+                position, position, position);
+    bw_put(self,
+           "if (BW_RARELY(steady%d.uses < BW_USES_BEFORE_COPY) &&\n"
+           "!bw_use_matrix(frame, %d, &steady%d, %s->data, %" PRId64 ", %" PRId64
+           ")) return BW_MEMORY_ERROR;\n",
            position, position, position, matrix.text, bytes / step, step);
     return bw_say("steady%d.data, steady%d.step", position, position);
 }
@@ -128,8 +133,7 @@ static int define_product(bw_emitter *self, const bw_gemm *gemm, bool takes_step
                 gemm->method);
     bw_text_add(&text, ".rows = %" PRId64 ", .depth = %" PRId64 ", .columns = %" PRId64 ",\n", gemm->rows,
                 gemm->depth, gemm->columns);
-    bw_text_add(&text,
-                ".left = {left, %" PRId64 ", %" PRId64 "}, .right = {right, %s}};\n",
+    bw_text_add(&text, ".left = {left, %" PRId64 ", %" PRId64 "}, .right = {right, %s}};\n",
                 gemm->left.row_step, gemm->left.column_step, steps.text);
     bw_text_add(&text, "%s;\n", statement_for(gemm).text);
     const int number = bw_define_kernel(self, &text);
@@ -143,7 +147,8 @@ bool bw_shortcut_product(bw_emitter *self, const bw_step *step) {
     const bw_matrix layouts[] = {gemm.left, gemm.right};
     const bool swaps = gemm.method == BW_BY_COLUMN;
     if (swaps) transpose(&gemm);
-    const bool keeps_matrix = gemm.method == BW_BY_ROW && is_cached(&gemm) && line_step(&gemm) >= SHORTEST_ALIGNED_LINE &&
+    const bool keeps_matrix = gemm.method == BW_BY_ROW && is_cached(&gemm) &&
+                              line_step(&gemm) >= SHORTEST_ALIGNED_LINE &&
                               self->steady_count < BW_MAX_STEADY && is_steady(step, !swaps);
     const int kernel = define_product(self, &gemm, keeps_matrix);
     if (kernel < 0) return false;
@@ -151,7 +156,8 @@ bool bw_shortcut_product(bw_emitter *self, const bw_step *step) {
     require_layout(self, step, 0, layouts[0]);
     require_layout(self, step, 1, layouts[1]);
     const bw_phrase out = bw_operand_name(step, 2), right = bw_operand_name(step, !swaps);
-    const bw_phrase matrix = keeps_matrix ? put_steady_matrix(self, &gemm, right) : bw_say("%s->data, 0", right.text);
+    const bw_phrase matrix =
+        keeps_matrix ? put_steady_matrix(self, &gemm, right) : bw_say("%s->data, 0", right.text);
     const bool is_scalar = step->operands[2].is_scalar;
     if (is_scalar)
         bw_put(self, "bw_element_%s result;\n", bw_suffix(gemm.dtype));

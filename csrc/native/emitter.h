@@ -32,7 +32,7 @@ typedef struct bw_emitter {
     bool has_escaped;
     uint8_t *mirror_ranks; /* by register: how many axes its mirror has, if any */
     bw_text definitions;   /* the kernels */
-    bw_text locals;       /* the start of the function, and what must be declared there */
+    bw_text locals;        /* the start of the function, and what must be declared there */
     bw_text installation;  /* statements that put kernels into their slots */
     struct {
         size_t start, length; /* of its text, in `definitions` */

@@ -197,7 +197,8 @@ BW_INLINE void bw_forget_matrix(bw_steady_matrix *matrix) {
 }
 
 /* For each use while `uses` is below BW_USES_BEFORE_COPY. It fails as bw_allocate does. */
-BW_SHARED_CODE bool bw_use_matrix(bw_frame *frame, int32_t position, bw_steady_matrix *matrix, const char *data, int64_t lines, int64_t step) {
+BW_SHARED_CODE bool bw_use_matrix(bw_frame *frame, int32_t position, bw_steady_matrix *matrix,
+                                  const char *data, int64_t lines, int64_t step) {
     matrix->data = data;
     matrix->step = step;
     if (++matrix->uses < BW_USES_BEFORE_COPY || ((uintptr_t)data | step) % BW_VECTOR_BYTES == 0) return true;

@@ -122,6 +122,33 @@ def test_a_loop_of_products_views_and_updates_leaks_nothing():
     assert _engine.live_allocations() <= live
 
 
+@pytest.mark.parametrize(("dtype", "size"), [(np.float32, 3), (np.float32, 45), (np.float64, 101)])
+def test_long_loops_of_products_see_each_matrix_as_it_is(dtype, size):
+    def f(w, x):
+        for _ in range(x.argmax() + 3):
+            m = w * x[0]
+            for _ in range(x.argmax() + 10):
+                x = np.tanh(x @ m + m @ x + w.T @ x + x @ x)
+        for i in range(x.argmax() + 20):
+            x = np.tanh(w @ x)
+            w[i % size, 0] += 1
+        return x
+
+    w, x = values(dtype, size, size) / size, values(dtype, size, seed=1)
+    assert_tiers_agree(f, [(w, x), (np.asfortranarray(w), x)])
+
+
+def test_gradients():
+    def loss(w, x):
+        hidden = np.maximum(x @ w, 0)
+        while hidden.max() > 1:
+            hidden = np.sqrt(hidden) * 0.5
+        return np.log(np.exp(hidden).sum(axis=-1)).mean()
+
+    calls = [(values(np.float32, 7, 11), values(np.float32, 5, 7, seed=1))]
+    assert_tiers_agree(lambda w, x: bw.value_and_grad(loss)(w, x), calls)
+
+
 def test_element_writes_respect_other_holders():
     def f(x, n):
         mine, snapshots = x.copy(), []
