@@ -16,21 +16,40 @@ enum {
     MAX_SCRATCH_BYTES = 32 * 1024,
     /* Longer rows gain nothing if the compiler knows their length. */
     MAX_KNOWN_LENGTH = 256,
+    MAX_LIKELY_LENGTH = 32,
 };
 
 /* ---- Kernels ---- */
 
-/* `rows` and `length` are those of every tile, or -1. Gives the kernel's number, or -1. */
-static int make_kernel(bw_emitter *self, const bw_group *group, int64_t rows, int64_t length,
-                       int *scratch_rows) {
-    bw_text body = {0};
-    bw_text_add(&body, "(char *const data[], const int64_t row_steps[], int64_t rows, int64_t length, "
+static bool has_all_or_none(const bw_group *group, uint32_t axes) {
+    for (int i = 0; i < group->operand_count; i++) {
+        const uint32_t own = group->operands[i].axes & axes;
+        if (own != 0 && own != axes) return false;
+    }
+    return true;
+}
+
+/* What the compiler is told about a kernel's tiles. Each is -1 if it is not known. */
+typedef struct known_sizes {
+    int64_t rows, length;
+    int64_t likely_length; /* which gets a copy of the loops to itself */
+} known_sizes;
+
+/* Gives the kernel's number, or -1. */
+static int make_kernel(bw_emitter *self, const bw_group *group, known_sizes known, int *scratch_rows) {
+    bw_text text = {0};
+    bw_text_add(&text, "(char *const data[], const int64_t row_steps[], int64_t rows, int64_t length, "
                        "char *scratch) {\n");
-    if (rows >= 0) bw_text_add(&body, "rows = %" PRId64 ";\n", rows);
-    if (length >= 0) bw_text_add(&body, "length = %" PRId64 ";\n", length);
-    *scratch_rows = bw_put_kernel_body(&body, group, length);
-    const int number = *scratch_rows < 0 ? -1 : bw_define_kernel(self, &body);
-    bw_text_free(&body);
+    if (known.rows >= 0) bw_text_add(&text, "rows = %" PRId64 ";\n", known.rows);
+    if (known.length >= 0) bw_text_add(&text, "length = %" PRId64 ";\n", known.length);
+    if (known.likely_length >= 0) {
+        bw_text_add(&text, "if (length == %" PRId64 ") {\n", known.likely_length);
+        if (bw_put_kernel_body(&text, group, known.likely_length) >= 0) bw_text_add(&text, "return;\n");
+        bw_text_add(&text, "}\n");
+    }
+    *scratch_rows = bw_put_kernel_body(&text, group, known.length);
+    const int number = *scratch_rows < 0 ? -1 : bw_define_kernel(self, &text);
+    bw_text_free(&text);
     return number;
 }
 
@@ -38,9 +57,14 @@ void bw_offer_kernel(bw_emitter *self, const bw_step *step) {
     if (step->call.op != &bw_op_fused) return;
     const bw_group *group = step->call.detail;
     const int64_t size = group->domain.shape[group->inner_axis];
-    const bool is_known = group->needs_whole_rows && bw_size_is_constant(size) && size <= MAX_KNOWN_LENGTH;
+    known_sizes known = {-1, -1, -1};
+    if (bw_size_is_constant(size) && size <= MAX_KNOWN_LENGTH && group->needs_whole_rows)
+        known.length = size;
+    else if (bw_size_is_constant(size) && size <= MAX_LIKELY_LENGTH &&
+             !has_all_or_none(group, bw_long_axes(&group->domain)))
+        known.likely_length = size;
     int scratch_rows;
-    const int number = make_kernel(self, group, -1, is_known ? size : -1, &scratch_rows);
+    const int number = make_kernel(self, group, known, &scratch_rows);
     if (number >= 0)
         bw_text_add(&self->installation, "bw_install_kernel(program, %d, kernel_%d, %d);\n", self->position,
                     number, scratch_rows);
@@ -118,14 +142,6 @@ static int place_of(const tile *shape, int operand) {
     const bw_group *group = shape->group;
     return group->operands[operand].position +
            (operand < group->input_count ? 0 : shape->step->call.in_count);
-}
-
-static bool has_all_or_none(const bw_group *group, uint32_t axes) {
-    for (int i = 0; i < group->operand_count; i++) {
-        const uint32_t own = group->operands[i].axes & axes;
-        if (own != 0 && own != axes) return false;
-    }
-    return true;
 }
 
 /* A slice of a matrix has gaps between its rows as a rule. */
@@ -233,7 +249,7 @@ static bool shortcut_tile(bw_emitter *self, const bw_step *step, const bw_group 
     tile shape = {.step = step, .group = group};
     if (!find_tile(&shape)) return false;
     int scratch_rows;
-    const int kernel = make_kernel(self, group, shape.rows, shape.length, &scratch_rows);
+    const int kernel = make_kernel(self, group, (known_sizes){shape.rows, shape.length, -1}, &scratch_rows);
     const int64_t scratch_bytes = scratch_rows * (8 * shape.length + BW_ALIGNMENT);
     if (kernel < 0 || scratch_bytes > MAX_SCRATCH_BYTES) return false;
 

@@ -8,6 +8,7 @@
 
 /* Below this, putting a vector together costs more than it saves. */
 #define SHORTEST_VECTOR_ROW 8
+#define SHORTEST_INTERLEAVED_ROW 32
 #define NO_VECTORS BW_BOOL
 
 typedef struct step_plan {
@@ -22,6 +23,8 @@ typedef struct kernel_writer {
     const bw_group_step *steps;
     step_plan plans[BW_GROUP_STEPS];
     bw_dtype vectors[BW_GROUP_STEPS]; /* by pass: the dtype of their lanes, or NO_VECTORS */
+    bool is_slow[BW_GROUP_STEPS];     /* by pass: whether it has a vector function */
+    int64_t length;                   /* or -1 */
     int pass_count, scratch_rows;
 } kernel_writer;
 
@@ -111,7 +114,7 @@ static bool has_vector_form(const kernel_writer *self, const bw_group_step *step
 }
 
 /* False if the pass would hold a vector function, or a slow one beside quick ones, in a scalar loop. */
-static bool choose_vectors(kernel_writer *self, int pass, int64_t length) {
+static bool choose_vectors(kernel_writer *self, int pass) {
     bw_dtype lanes = NO_VECTORS;
     bool fits[] = {[BW_FLOAT32] = true, [BW_FLOAT64] = true}, has_form[BW_FORM_SERIAL + 1] = {false};
     for (int i = 0; i < self->group->step_count; i++) {
@@ -122,9 +125,10 @@ static bool choose_vectors(kernel_writer *self, int pass, int64_t length) {
         fits[BW_FLOAT32] &= has_vector_form(self, step, BW_FLOAT32);
         fits[BW_FLOAT64] &= has_vector_form(self, step, BW_FLOAT64);
     }
-    const bool is_short = length >= 0 && length < SHORTEST_VECTOR_ROW;
+    const bool is_short = self->length >= 0 && self->length < SHORTEST_VECTOR_ROW;
     if (!fits[lanes] || (is_short && !has_form[BW_FORM_VECTOR])) lanes = NO_VECTORS;
     self->vectors[pass] = lanes;
+    self->is_slow[pass] = has_form[BW_FORM_VECTOR];
     return lanes != NO_VECTORS || is_short || !(has_form[BW_FORM_VECTOR] || has_form[BW_FORM_SERIAL]);
 }
 
@@ -191,7 +195,7 @@ static void put_row_values(const kernel_writer *self, int pass) {
     }
 }
 
-/* ---- Vectors. `n` lanes are in use. ---- */
+/* ---- Vectors. `n` lanes are in use. A turn may take several, whose values are x7[0], x7[1], ... ---- */
 
 static const char *kind_of(const bw_group_step *step) {
     return step->dtype == BW_BOOL ? "mask" : "lanes";
@@ -216,72 +220,107 @@ static void put_vector_result(const kernel_writer *self, const bw_group_step *st
     }
 }
 
-static void put_vector_step(const kernel_writer *self, int position) {
+static const char *type_of(const bw_group_step *step) {
+    return step->dtype == BW_BOOL ? "BW_VBITS" : "BW_V";
+}
+
+static void put_vector_store(const kernel_writer *self, int position, bw_phrase memory, const char *lanes,
+                             int ways) {
+    for (int way = 0; way < ways; way++)
+        bw_put(self, "BW_TYPED(bw_put_%s)(%s + i + %d * BW_LANES, x%d[%d], %s);\n",
+               kind_of(&self->steps[position]), memory.text, way, position, way, lanes);
+}
+
+static void put_vector_step(const kernel_writer *self, int position, int ways) {
     const bw_group_step *step = &self->steps[position];
     if (step->action == BW_GROUP_STORE) {
-        bw_put(self, "BW_TYPED(bw_put_%s)(p%d + i, x%d, n);\n", kind_of(step), step->operand,
-               step->arguments[0]);
+        put_vector_store(self, step->arguments[0], bw_say("p%d", step->operand), "n", ways);
         return;
     }
-    const char *type = step->dtype == BW_BOOL ? "BW_VBITS" : "BW_V";
-    bw_put(self, "%s x%d;\n{", type, position);
-    for (int k = 0; k < step->argument_count; k++)
-        bw_put(self, " __auto_type %c = x%d;", 'a' + k, step->arguments[k]);
-    bw_put(self, " x%d = (%s)(", position, type);
-    put_vector_result(self, step);
-    bw_put(self, "); }\n");
+    bw_put(self, "%s x%d[%d];\n", type_of(step), position, ways);
+    for (int way = 0; way < ways; way++) {
+        bw_put(self, "{");
+        for (int k = 0; k < step->argument_count; k++)
+            bw_put(self, " __auto_type %c = x%d[%d];", 'a' + k, step->arguments[k], way);
+        bw_put(self, " x%d[%d] = (%s)(", position, way, type_of(step));
+        put_vector_result(self, step);
+        bw_put(self, "); }\n");
+    }
+    if (self->plans[position].scratch >= 0)
+        put_vector_store(self, position, memory_of(self, position), "BW_LANES", ways);
 }
 
-/* ---- Passes ---- */
+/* ---- Passes. `ways` is the number of vectors in a turn, or zero in a scalar loop. ---- */
 
-static void put_fetch(const kernel_writer *self, int position, bool is_vector) {
+static void put_fetch(const kernel_writer *self, int position, int ways) {
     const bw_group_step *step = &self->steps[position];
-    bw_put(self, "const __auto_type x%d = ", position);
-    if (is_uniform(self, step) && is_vector)
-        bw_put(self, "BW_TYPED(bw_spread_%s)(r%d);\n", kind_of(step), position);
-    else if (is_uniform(self, step))
-        bw_put(self, "r%d;\n", position);
-    else if (is_vector)
-        bw_put(self, "BW_TYPED(bw_get_%s)(%s + i, n);\n", kind_of(step), memory_of(self, position).text);
-    else
-        bw_put(self, "%s[i];\n", memory_of(self, position).text);
+    if (ways == 0) {
+        const bw_phrase value = is_uniform(self, step) ? bw_say("r%d", position)
+                                                       : bw_say("%s[i]", memory_of(self, position).text);
+        bw_put(self, "const __auto_type x%d = %s;\n", position, value.text);
+        return;
+    }
+    bw_put(self, "const %s x%d[] = {", type_of(step), position);
+    for (int way = 0; way < ways; way++) {
+        if (is_uniform(self, step))
+            bw_put(self, "BW_TYPED(bw_spread_%s)(r%d), ", kind_of(step), position);
+        else
+            bw_put(self, "BW_TYPED(bw_get_%s)(%s + i + %d * BW_LANES, n), ", kind_of(step),
+                   memory_of(self, position).text, way);
+    }
+    bw_put(self, "};\n");
 }
 
-static void put_loop_body(const kernel_writer *self, int pass) {
-    const bool is_vector = self->vectors[pass] != NO_VECTORS;
+static void put_loop_body(const kernel_writer *self, int pass, int ways) {
     bool is_at_hand[BW_GROUP_STEPS] = {false};
     for (int i = 0; i < self->group->step_count; i++) {
         const bw_group_step *step = &self->steps[i];
         if (!is_in_pass(step) || self->plans[i].pass != pass) continue;
         for (int k = 0; k < step->argument_count; k++) {
-            if (!is_at_hand[step->arguments[k]]) put_fetch(self, step->arguments[k], is_vector);
+            if (!is_at_hand[step->arguments[k]]) put_fetch(self, step->arguments[k], ways);
             is_at_hand[step->arguments[k]] = true;
         }
-        if (is_vector)
-            put_vector_step(self, i);
-        else
-            put_scalar_step(self, i, 'x');
         is_at_hand[i] = true;
-        if (self->plans[i].scratch < 0) continue;
-        if (is_vector)
-            bw_put(self, "BW_TYPED(bw_put_%s)(kept%d + i, x%d, BW_LANES);\n", kind_of(step), i, i);
-        else
-            bw_put(self, "kept%d[i] = x%d;\n", i, i);
+        if (ways > 0) {
+            put_vector_step(self, i, ways);
+            continue;
+        }
+        put_scalar_step(self, i, 'x');
+        if (self->plans[i].scratch >= 0) bw_put(self, "kept%d[i] = x%d;\n", i, i);
+    }
+}
+
+/* With several passes, the first would wait for memory and the others leave it idle. So a slow one asks for
+ * the next row. */
+static void put_prefetches(const kernel_writer *self, int pass, int ways) {
+    const bw_group *group = self->group;
+    if (!self->is_slow[pass] || !group->needs_whole_rows || self->length >= 0) return;
+    for (int i = 0; i < group->operand_count; i++) {
+        if (!group->operands[i].per_row)
+            bw_put(self, "bw_prefetch(p%d + i, step%d, %d * n * sizeof *p%d);\n", i, i, ways, i);
     }
 }
 
 static void put_pass(const kernel_writer *self, int pass) {
     if (self->vectors[pass] == NO_VECTORS) {
         bw_put(self, "INDEPENDENT for (int64_t i = 0; i < length; i++) {\n");
-        put_loop_body(self, pass);
+        put_loop_body(self, pass, 0);
         bw_put(self, "}\n");
         return;
     }
-    bw_put(self, "#define BW_SUFFIX %s\n{\nint64_t i = 0;\n", bw_suffix(self->vectors[pass]));
-    bw_put(self, "for (; i + BW_LANES <= length; i += BW_LANES) {\nconst int64_t n = BW_LANES;\n");
-    put_loop_body(self, pass);
-    bw_put(self, "}\nif (i < length) {\nconst int64_t n = length %% BW_LANES;\n");
-    put_loop_body(self, pass);
+    bw_put(self, "#define BW_SUFFIX %s\n{\nint64_t i = 0, n = BW_LANES;\n", bw_suffix(self->vectors[pass]));
+    if (self->length < 0 || self->length >= SHORTEST_INTERLEAVED_ROW) {
+        /* A vector function is a long chain, which leaves the processor idle unless others run beside it. */
+        const int ways = self->is_slow[pass] ? 4 : 2;
+        bw_put(self, "for (; i + %d * n <= length; i += %d * n) {\n", ways, ways);
+        put_prefetches(self, pass, ways);
+        put_loop_body(self, pass, ways);
+        bw_put(self, "}\n");
+    }
+    bw_put(self, "for (; i + n <= length; i += n) {\n");
+    put_loop_body(self, pass, 1);
+    bw_put(self, "}\nif ((n = length %% BW_LANES) > 0) {\n");
+    put_loop_body(self, pass, 1);
     bw_put(self, "}\n}\n#undef BW_SUFFIX\n");
 }
 
@@ -307,11 +346,11 @@ static void put_rows(const kernel_writer *self) {
 }
 
 int bw_put_kernel_body(bw_text *out, const bw_group *group, int64_t length) {
-    kernel_writer self = {.out = out, .group = group, .steps = group->steps};
+    kernel_writer self = {.out = out, .group = group, .steps = group->steps, .length = length};
     assign_passes(&self);
     if (!assign_scratch(&self)) return -1;
     for (int pass = 0; pass < self.pass_count; pass++) {
-        if (!choose_vectors(&self, pass, length)) return -1;
+        if (!choose_vectors(&self, pass)) return -1;
     }
     put_rows(&self);
     return self.scratch_rows;

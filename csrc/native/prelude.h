@@ -231,6 +231,14 @@ BW_SHARED_CODE bool bw_use_matrix(bw_frame *frame, int32_t position, bw_steady_m
 #include "native/products.inc"
 #undef BW_SUFFIX
 
+/* The address may lie outside any array. */
+BW_INLINE void bw_prefetch(const void *element, int64_t ahead, int64_t bytes) {
+    enum { CACHE_LINE = 64 };
+    BW_UNROLL
+    for (int64_t done = 0; done < bytes; done += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)element + (uintptr_t)(ahead + done)), 0, 2);
+}
+
 /* It has room for whole vectors. */
 BW_INLINE void *bw_scratch_row(char *scratch, int row, int64_t length) {
     return scratch + row * ((8 * length + BW_ALIGNMENT - 1) / BW_ALIGNMENT * BW_ALIGNMENT);
