@@ -33,6 +33,7 @@ static const char *const float_expressions[BW_SCALAR_OP_COUNT] = {
     [BW_SCALAR_add] = "a + b",
     [BW_SCALAR_subtract] = "a - b",
     [BW_SCALAR_multiply] = "a * b",
+    [BW_SCALAR_chain] = "(BW_VBITS)(a * b) & (BW_VBITS)((a != 0) & (b != 0))",
     [BW_SCALAR_divide] = "a / b",
     [BW_SCALAR_maximum] = "BW_TYPED(bw_vselect)((BW_VBITS)(a != a), a, BW_TYPED(bw_vmax)(a, b))",
     [BW_SCALAR_minimum] = "BW_TYPED(bw_vselect)((BW_VBITS)(a != a), a, BW_TYPED(bw_vmin)(a, b))",

@@ -42,7 +42,7 @@ static const char keeper_script[] =
 static const char *const common_flags[] = {"-std=c11",
                                            "-O2",
                                            "-ftree-vectorize",
-"-falign-loops=32",
+                                           "-falign-loops=32",
                                            "-ffp-contract=off",
                                            "-fno-strict-aliasing",
                                            "-fno-math-errno",

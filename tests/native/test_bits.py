@@ -138,6 +138,17 @@ def test_long_loops_of_products_see_each_matrix_as_it_is(dtype, size):
     assert_tiers_agree(f, [(w, x), (np.asfortranarray(w), x)])
 
 
+def test_gradients():
+    def loss(w, x):
+        hidden = np.maximum(x @ w, 0)
+        while hidden.max() > 1:
+            hidden = np.sqrt(hidden) * 0.5
+        return np.log(np.exp(hidden).sum(axis=-1)).mean()
+
+    calls = [(values(np.float32, 7, 11), values(np.float32, 5, 7, seed=1))]
+    assert_tiers_agree(lambda w, x: bw.value_and_grad(loss)(w, x), calls)
+
+
 def test_element_writes_respect_other_holders():
     def f(x, n):
         mine, snapshots = x.copy(), []
