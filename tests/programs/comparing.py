@@ -21,6 +21,7 @@ LARGEST_EXACT = 2.0**22  # Whole numbers below this, and their products, are exa
 ALLOWED_REFUSALS = {
     "an except that could catch a run-time error": "this block could catch",
     "a cleanup that the graph cannot run": "cannot run the block's cleanup",
+    "a question about a string made at run time": "this string is known only at run time",
     "a list of run-time length that holds such lists": "whose items hold lists of run-time length",
 }
 

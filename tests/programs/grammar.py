@@ -70,8 +70,8 @@ EXPRESSIONS = {
         "builtins": [
             "sorted([$s, $s, $s])[1]", "(sorted($L) + [$S])[0]", "max($L, default=$S)",
             "min($T, key=abs, default=$S)", "sum(map(abs, $L), $S)", "sum(filter(lambda $S1: $test, $v), $S)",
-            "sum($D.values(), $S)", "($S1 := $s)", "sum(walk($v, $S), $S)", "descend($s, 2)",
-            "Pair($s, $v).first", "($s, $s)[$K % 2]", "[$s, $s][$test and 1 or 0]",
+            "sum($D.values(), $S)", "sum(walk($v, $S), $S)", "descend($s, 2)",
+            "Pair($s, $v).first", "($s, $s)[$K % 2]", "[$s, $s][int($K > 1)]",
             "sum(($S1 * $N1 for $N1, $S1 in enumerate($D.values())), $S)", "next(iter($v))",
             "getattr($O, 'extra', $S)", "sum(($S1 - $S2 for $S1, $S2 in zip($L, $T)), $S)",
             "{0: $s, 1: $s}.get($n, $S)", "np.array($s)[()]",
@@ -232,6 +232,7 @@ COMPOUND_STATEMENTS = {
         "if $test:\n    $block",
         "if $test:\n    $block\nelse:\n    $block",
         "if $test:\n    $block\nelse:\n    $block",
+        "if ($S := $s) > 0.37:\n    $block",
         "if $test:\n    $block\nelif $test:\n    $block\nelse:\n    $block",
     ],
     "loops": [

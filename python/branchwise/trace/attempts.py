@@ -220,7 +220,7 @@ def _check_layouts(trace: Trace) -> None:
         return
     written: dict[Life, Site] = {}
     for life, writes in aliasing.writes.items():
-        written.update((source, writes[0][1]) for source, _ in aliasing.ancestry(life))
+        written.update((source, writes[0].site) for source, _ in aliasing.ancestry(life))
     for life, layout in uncertain.items():
         pinned = [
             root for root, _ in aliasing.ancestry(life) if root.is_shared and root.born and root in written

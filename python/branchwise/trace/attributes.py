@@ -229,7 +229,7 @@ def get_own(trace: Trace, instance: Any, name: str) -> Any:
     value = structures.read_slot(member, instance) if member else (table or {}).get(name, ABSENT)
     life = trace.life_of(instance)
     if life is not None:
-        life.last_read = trace.clock
+        trace.note_read(life)
         return value
     return trace.outside.read("attribute", instance, name, value, f"{trace.outside.name_of(instance)}.{name}")
 

@@ -63,6 +63,7 @@ class _Side:
                 self.result = places.run_block(trace, thunk)
                 self.raises = False
                 self.writes = changes(level)
+            self.path = trace.journal.path
 
     def value_of(self, place: Place) -> Any:
         if self.raises or (type(self.result) is Return and place.key in self.result.frame):
@@ -139,7 +140,9 @@ def _join(joiner: Joiner, test: Value, sides: tuple[_Side, _Side], name: str) ->
     identities = [(tuple(map(id, a)), tuple(map(id, b))) for a, b in sources]
     assembler = leaves.Assembler(trace, values, identities)
     built = [assembler.build(form) for form in joined]
-    leaves.link(trace, assembler.lives, [a + b for a, b in sources])
+    for side, flattened in zip(sides, flat, strict=True):
+        with trace.journal.revisiting(side.path):
+            leaves.link(trace, assembler.lives, flattened.sources)
 
     for place, prefix, value in zip(written, prefixes, built, strict=False):
         if value is not DEAD:

@@ -50,7 +50,7 @@ class Trace:
         self.builder = _engine.Builder()
         self.hints = hints
         self.journal = Journal()
-        self.aliasing = Aliasing()
+        self.aliasing = Aliasing(self.journal)
         self.guards: list[Guard] = []
         self.hosts: list[Host] = []
         self.parameter_count = 0
@@ -149,6 +149,9 @@ class Trace:
     def life_of(self, candidate: object) -> Life | None:
         entry = self.lives.get(id(candidate))
         return entry[1] if entry else None
+
+    def note_read(self, life: Life) -> None:
+        life.reads[self.journal.path] = self.clock
 
     def predates_region(self, born: int) -> bool:
         """Whether something of that age is older than the branch or loop body being traced."""

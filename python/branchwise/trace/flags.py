@@ -19,7 +19,7 @@ def simplify(trace: Trace, flag: Flag, depth: int = _LOOKUP_DEPTH) -> Flag:
         return bool(flag.constant())
     fact = trace.journal.facts.get(id(flag))
     if fact is not None:
-        return fact[1]
+        return fact
     definition = trace.flag_definitions.get(id(flag))
     if definition is not None and depth:
         _, test, if_true, if_false = definition

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import contextlib
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 
@@ -21,15 +22,38 @@ class Place:
         raise NotImplementedError
 
 
+class Fact:
+    """A test's known outcome. With those before it, it describes a path through the program."""
+
+    __slots__ = ("before", "flag", "outcome")
+
+    def __init__(self, flag: object, outcome: bool, before: Fact | None) -> None:
+        self.flag = flag
+        self.outcome = outcome
+        self.before = before
+
+
+def exclude_each_other(first: Fact | None, second: Fact | None) -> bool:
+    """Whether no run takes both paths."""
+    outcomes = {}
+    while first is not None:
+        outcomes[id(first.flag)], first = first.outcome, first.before
+    while second is not None:
+        if outcomes.get(id(second.flag), second.outcome) != second.outcome:
+            return True
+        second = second.before
+    return False
+
+
 class Level:
     """What happened since one point in time."""
 
-    __slots__ = ("facts", "irreversible", "old", "start")
+    __slots__ = ("irreversible", "old", "path", "start")
 
-    def __init__(self, start: int) -> None:
+    def __init__(self, start: int, path: Fact | None) -> None:
         self.start = start
+        self.path = path
         self.old: dict[Hashable, tuple[Place, Any]] = {}
-        self.facts: list[int] = []
         self.irreversible = False
 
 
@@ -38,10 +62,11 @@ class Journal:
 
     def __init__(self) -> None:
         self.levels: list[Level] = []
-        self.facts: dict[int, tuple[object, bool]] = {}
+        self.facts: dict[int, bool] = {}  # By the flag's id.
+        self.path: Fact | None = None
 
     def open(self, now: int) -> Level:
-        self.levels.append(Level(now))
+        self.levels.append(Level(now, self.path))
         return self.levels[-1]
 
     def touch(self, place: Place) -> None:
@@ -57,24 +82,32 @@ class Journal:
 
     def assume(self, flag: object, outcome: bool) -> None:
         if id(flag) not in self.facts:
-            self.facts[id(flag)] = (flag, outcome)
-            if self.levels:
-                self.levels[-1].facts.append(id(flag))
+            self.facts[id(flag)] = outcome
+            self.path = Fact(flag, outcome, self.path)
+
+    @contextlib.contextmanager
+    def revisiting(self, path: Fact | None) -> Iterator[None]:
+        """Let what happens meanwhile count as part of a path that has been left."""
+        current, self.path = self.path, path
+        try:
+            yield
+        finally:
+            self.path = current
 
     def roll_back(self) -> None:
         """Close the top level and undo it."""
         level = self.levels.pop()
         for place, value in level.old.values():
             place.set(value)
-        for key in level.facts:
-            del self.facts[key]
+        while self.path is not None and self.path is not level.path:
+            del self.facts[id(self.path.flag)]
+            self.path = self.path.before
 
     def commit(self) -> None:
         """Close the top level and keep what it did."""
         level = self.levels.pop()
         if self.levels:
             parent = self.levels[-1]
-            parent.facts += level.facts
             for key, entry in level.old.items():
                 if entry[0].born < parent.start:
                     parent.old.setdefault(key, entry)

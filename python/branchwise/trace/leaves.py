@@ -43,7 +43,7 @@ def leaf_types(form: Form | None) -> list[LeafType]:
 
 def changed_item() -> Exception:
     return refuse(
-        "a list of run-time length holds a list or dict that is also changed, or is outside state.",
+        "a list of run-time length holds an object that has another name too.",
         "Add a copy of it to the list.",
     )
 
@@ -385,7 +385,7 @@ def present_part(slot: Choice) -> Any:
 
 def item_at(trace: Trace, run: Run, index: Value) -> Any:
     """Read one item of a run."""
-    run.life.last_read = trace.clock
+    trace.note_read(run.life)
     assembler = Assembler(trace, [trace.emit("list_get", (items, index)) for items in run.lists])
     item = assembler.build(run.form)
     link(trace, assembler.lives, [[run]] * len(assembler.lives))

@@ -303,7 +303,7 @@ class Outside:
             if id(container) not in self.shadows:
                 self._make_shadow(container)
             entry = self.trace.lives[id(self.shadows[id(container)])]
-        entry[1].last_read = self.trace.clock
+        self.trace.note_read(entry[1])
         return entry[0]
 
     def _make_shadow(self, container: Any) -> None:

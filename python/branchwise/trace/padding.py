@@ -59,7 +59,7 @@ class _Padder:
         result = structures.put_together(blueprint, padded)
         if not blueprint.is_mutable:
             return result
-        trace.lives[id(value)][1].last_read = trace.clock
+        trace.note_read(trace.lives[id(value)][1])
         return iteration.own(trace, result)
 
     def _pad_choice(self, choice: Choice, present: Flag, name: str, depth: int) -> Any:

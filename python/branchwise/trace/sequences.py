@@ -45,7 +45,7 @@ def _is_definite(slot: Any) -> bool:
 def _count(trace: Trace, slot: Any) -> Any:
     """Return how many items one slot holds."""
     if type(slot) is Run:
-        slot.life.last_read = trace.clock
+        trace.note_read(slot.life)
         return numbers.number(trace.emit("list_length", slot.lists[:1]))
     if not may_be_absent(slot):
         return 1
@@ -375,5 +375,5 @@ def run_of_arrays(trace: Trace, sequence: Any) -> Run:
             f"a list of {forms.describe(run.form)} cannot become an array.",
             "Collect numbers or arrays of one dtype.",
         )
-    run.life.last_read = trace.clock
+    trace.note_read(run.life)
     return run

@@ -104,7 +104,7 @@ class Storage(Place):
         return value
 
     def read(self, trace: Trace) -> Value:
-        self.life.last_read = trace.clock
+        trace.note_read(self.life)
         value = self.peek(trace)
         if self.contents.sharing is Sharing.NEVER:
             return value

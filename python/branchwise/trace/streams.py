@@ -192,12 +192,25 @@ def _all_indexed(trace: Trace, iterables: Any) -> list[Indexed] | None:
     return found  # type: ignore[return-value]
 
 
+def _by_position(trace: Trace, iterable: Any) -> Any:
+    """Return a dict, its view or a choice as something that can be indexed, and so can go with a tensor."""
+    if type(iterable) is Choice:
+        return make_tuple(trace, iterable)
+    cursor = mappings.cursor_over(trace, iterable)
+    if cursor is None:
+        return iterable
+    pairs = tuple(cursor.pairs)
+
+    def length() -> Any:
+        cursor.check()
+        return sequences.length(trace, pairs)
+
+    return _over(trace, Indexed(length, lambda at: cursor.item(sequences.get_item(trace, pairs, at))))
+
+
 @override(zip)
 def _zip(trace: Trace, *iterables: Any, strict: bool = False) -> Any:
-    # These are read as tuples, so that they can go with a tensor.
-    iterables = tuple(
-        make_tuple(trace, it) if id(it) in trace.dict_views or type(it) is Choice else it for it in iterables
-    )
+    iterables = tuple(_by_position(trace, iterable) for iterable in iterables)
     parts = _all_indexed(trace, iterables)
     if parts is None:
         return Stream(
@@ -264,20 +277,22 @@ def _enumerate(trace: Trace, iterable: Any, start: Any = 0) -> Any:
 def _reversed(trace: Trace, sequence: Any, /) -> Any:
     if method := attributes.python_method(trace, sequence, "__reversed__"):
         return calls.call(trace, method, (), {})
-    if isinstance(sequence, dict) or id(sequence) in trace.dict_views:
-        sequence = tuple(iteration.collect(trace, sequence))
-    if type(sequence) is Choice:
-        sequence = tuple(iteration.collect(trace, sequence))
-    indexed = None if type(sequence) is Stream else iteration.as_indexed(trace, operands.lift(sequence))
+    indexed = None
+    if type(sequence) is not Stream:
+        indexed = iteration.as_indexed(trace, operands.lift(_by_position(trace, sequence)))
     if indexed is None:
         return native.call(trace, reversed, (sequence,), {})
     size = indexed.length()
-    return _over(
-        trace,
-        Indexed(
-            lambda: size, lambda at: indexed.item(size - 1 - at), prefers_rolling=indexed.prefers_rolling
-        ),
-    )
+    life, start = trace.life_of(trace.outside.canonical(sequence)), trace.tick()
+
+    def item(position: Any) -> Any:
+        index = size - 1 - position
+        if life is not None and life.last_write > start:
+            message = "{}: a list got too short during a loop over its `reversed`. Loop over a copy."
+            operands.check(index < indexed.length(), TraceError, message, sites.label(trace.site))
+        return indexed.item(index)
+
+    return _over(trace, Indexed(lambda: size, item, prefers_rolling=indexed.prefers_rolling))
 
 
 @override(map)

@@ -93,13 +93,15 @@ class TemplateWriter:
         elif self.purpose is Purpose.STORE:
             arrays = {root for run in self._runs for root in self._arrays_behind(run.life)}
             _allocate_again(arrays, self.trace.hints.pinned)
+            for run in self._runs:
+                self.trace.aliasing.read_for_ever(run.life)
         return self._write(value)
 
     def _parts(self, value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
         """Take apart what a run must build anew."""
         life = self.trace.life_of(value)
         if life is not None:
-            life.last_read = self.trace.clock
+            self.trace.note_read(life)
             if id(value) in self.trace.outside.origins and not life.is_published:
                 return None
         elif not isinstance(value, (tuple, slice, Text, BaseException)):
@@ -170,9 +172,9 @@ class TemplateWriter:
         if kind is Choice:
             return self._choice(value)
         if kind is Run:
-            value.life.last_read = self.trace.clock
+            self.trace.note_read(value.life)
             lists = [self._add(items) for items in value.lists]
-            return ("items", lists, _item_template(value.form, iter(range(len(lists)))))
+            return ("items", lists, _item_template(self.trace, value.form, iter(range(len(lists)))))
         if kind is Mismatch:
             raise value.error()
         if parts := self._parts(value):
@@ -297,24 +299,24 @@ def structure_template(blueprint: Blueprint, items: list[Template], ranks: Any =
     return ("call", blueprint.type.to_real, [built]) if issubclass(blueprint.type, Collection) else built
 
 
-def _item_template(form: forms.Form | None, positions: Iterator[int]) -> Template:
+def _item_template(trace: Trace, form: forms.Form | None, positions: Iterator[int]) -> Template:
     """Return the template of one item of a `Run`, whose leaves come in the order of `leaves.flatten`."""
     if isinstance(form, forms.Scalar):
         return ("number" if form.is_weak else "scalar", next(positions))
     if isinstance(form, forms.Array):
         return ("array" if form.dims else "array0", next(positions))
     if isinstance(form, forms.Record):
-        items = [_item_template(item, positions) for item in form.items]
+        items = [_item_template(trace, item, positions) for item in form.items]
         ranks = [] if form.is_ordered else [("number", next(positions)) for _ in items]
         return structure_template(form.blueprint, items, ranks)
     if isinstance(form, forms.Options):
         tests = [*(next(positions) for _ in form.forms[1:]), None]
-        options = [_item_template(option, positions) for option in form.forms]
+        options = [_item_template(trace, option, positions) for option in form.forms]
         return ("choice", list(zip(tests, options, strict=True)))
     if isinstance(form, forms.Broken):
         raise form.mismatch.error()
     value = form.value if isinstance(form, forms.Same) else None
-    if isinstance(value, (list, dict)):
+    if isinstance(value, (list, dict)) or holds_own_state(trace, value):
         raise leaves.changed_item()
     return ("absent",) if value is ABSENT else ("static", value)
 
