@@ -8,11 +8,6 @@ typedef struct collector {
     bw_ssa_array *values;
 } collector;
 
-static void push(bw_sweep *sweep, bw_ssa_array *array, bw_ssa *value) {
-    if (bw_is_going(sweep) && !bw_ssa_array_add(&sweep->arena, array, value))
-        sweep->vjp.status = bw_out_of_memory(sweep->vjp.err);
-}
-
 static void collect_values(const collector *self, bw_ssa *const values[], int count) {
     for (int i = 0; i < count; i++) {
         if (!bw_facts_of(self->sweep, values[i])->is_active) continue;
@@ -20,7 +15,7 @@ static void collect_values(const collector *self, bw_ssa *const values[], int co
         bw_facts *facts = bw_facts_of(self->sweep, home);
         if (home->region->depth > self->control->region->depth || facts->taker == self->control) continue;
         facts->taker = self->control;
-        push(self->sweep, self->values, home);
+        bw_sweep_push(self->sweep, self->values, home);
     }
 }
 
@@ -44,24 +39,12 @@ static void collect_totals(bw_sweep *sweep, const bw_node *control, bw_ssa_array
         bw_region_visit(control->regions[i], collect_node, &self);
 }
 
-static bw_region *enter_new_region(bw_sweep *sweep) {
-    bw_vjp *vjp = &sweep->vjp;
-    bw_region *region = NULL;
-    const bool is_open = BW_ATTEMPT(sweep, bw_build_region(vjp->builder, &region, vjp->err)) &&
-                         BW_ATTEMPT(sweep, bw_builder_enter(vjp->builder, region, vjp->err));
-    return is_open ? region : NULL;
-}
-
-static bool leave(bw_sweep *sweep) {
-    return BW_ATTEMPT(sweep, bw_builder_leave(sweep->vjp.builder, sweep->vjp.err));
-}
-
 /* Builds one reverse side, and leaves the totals as they were. `after` gets what the side makes of them. */
 static bw_region *reverse_side(bw_sweep *sweep, const bw_region *side, const bw_ssa_array *totals,
                                bw_ssa *after[]) {
     const bw_node *cond = side->owner;
     bw_ssa **before = bw_sweep_alloc(sweep, totals->count, sizeof *before);
-    bw_region *region = enter_new_region(sweep);
+    bw_region *region = bw_enter_new_region(&sweep->vjp);
     if (region == NULL) return NULL;
     for (int i = 0; i < totals->count; i++)
         before[i] = bw_facts_of(sweep, totals->items[i])->adjoint;
@@ -74,7 +57,7 @@ static bw_region *reverse_side(bw_sweep *sweep, const bw_region *side, const bw_
         after[i] = bw_adjoint_or_zeros(sweep, totals->items[i]);
         bw_facts_of(sweep, totals->items[i])->adjoint = before[i];
     }
-    return leave(sweep) ? region : NULL;
+    return bw_leave(&sweep->vjp) ? region : NULL;
 }
 
 void bw_reverse_cond(bw_sweep *sweep, bw_node *cond) {
@@ -105,17 +88,17 @@ typedef struct carried_set {
 static carried_set gather_carried(bw_sweep *sweep, const bw_node *loop, bw_ssa *trips) {
     const bw_region *body = loop->regions[0];
     carried_set set = {0};
-    push(sweep, &set.forward, NULL);
-    push(sweep, &set.initial, trips);
+    bw_sweep_push(sweep, &set.forward, NULL);
+    bw_sweep_push(sweep, &set.initial, trips);
     for (int i = 0; i < loop->result_count && bw_is_going(sweep); i++) {
         if (!bw_facts_of(sweep, body->parameters.items[i])->is_active) continue;
-        push(sweep, &set.forward, body->parameters.items[i]);
-        push(sweep, &set.initial, bw_adjoint_or_zeros(sweep, loop->results[i]));
+        bw_sweep_push(sweep, &set.forward, body->parameters.items[i]);
+        bw_sweep_push(sweep, &set.initial, bw_adjoint_or_zeros(sweep, loop->results[i]));
     }
     set.first_total = set.forward.count;
     collect_totals(sweep, loop, &set.forward);
     for (int i = set.first_total; i < set.forward.count; i++)
-        push(sweep, &set.initial, bw_adjoint_or_zeros(sweep, set.forward.items[i]));
+        bw_sweep_push(sweep, &set.initial, bw_adjoint_or_zeros(sweep, set.forward.items[i]));
     return set;
 }
 
@@ -176,13 +159,14 @@ void bw_reverse_loop(bw_sweep *sweep, bw_node *loop) {
     const int count = set.forward.count;
     bw_ssa **following = bw_sweep_alloc(sweep, count, sizeof *following);
     bw_ssa **results = bw_sweep_alloc(sweep, count, sizeof *results);
-    bw_region *body = enter_new_region(sweep);
+    bw_region *body = bw_enter_new_region(&sweep->vjp);
     if (body == NULL) return;
     bw_open_loop open = {.outer = sweep->loop, .body = loop->regions[0]};
     reverse_body(sweep, &open, &set, following);
     bw_ssa *next_test = BW_EMIT(vjp, "less", start, open.trip);
-    if (!leave(sweep) || !BW_ATTEMPT(sweep, bw_build_loop(vjp->builder, body, first_test, set.initial.items,
-                                                          next_test, following, count, results, vjp->err)))
+    if (!bw_leave(&sweep->vjp) ||
+        !BW_ATTEMPT(sweep, bw_build_loop(vjp->builder, body, first_test, set.initial.items, next_test,
+                                         following, count, results, vjp->err)))
         return;
     for (int i = set.first_total; i < count; i++) {
         const bw_ssa *total = set.forward.items[i];
@@ -190,5 +174,6 @@ void bw_reverse_loop(bw_sweep *sweep, bw_node *loop) {
     }
     for (int i = 1; i < set.first_total; i++)
         bw_accumulate(sweep, loop->inputs[set.forward.items[i]->position + 1], results[i]);
+    vjp->builder->site = loop->site;
     finish_products(sweep, open.products);
 }

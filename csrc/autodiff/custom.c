@@ -124,9 +124,7 @@ static void copy_nodes(bw_sweep *sweep, const bw_region *region);
 /* Returns the copies of what the region yields. */
 static bw_ssa **copy_region(bw_sweep *sweep, const bw_region *region, bw_region **copy) {
     bw_vjp *vjp = &sweep->vjp;
-    if (!BW_ATTEMPT(sweep, bw_build_region(vjp->builder, copy, vjp->err)) ||
-        !BW_ATTEMPT(sweep, bw_builder_enter(vjp->builder, *copy, vjp->err)))
-        return NULL;
+    *copy = bw_enter_new_region(vjp);
     for (int i = 0; i < region->parameters.count; i++) {
         const bw_type type = without_symbols(region->parameters.items[i]->type);
         bw_ssa **carried = &bw_facts_of(sweep, region->parameters.items[i])->copy;
@@ -134,7 +132,7 @@ static bw_ssa **copy_region(bw_sweep *sweep, const bw_region *region, bw_region 
     }
     copy_nodes(sweep, region);
     bw_ssa **yields = copies_of(sweep, region->yields.items, region->yields.count, true);
-    return BW_ATTEMPT(sweep, bw_builder_leave(vjp->builder, vjp->err)) ? yields : NULL;
+    return bw_leave(vjp) ? yields : NULL;
 }
 
 static bw_status copy_control(bw_sweep *sweep, const bw_node *node, bw_ssa *inputs[], bw_ssa *results[]) {

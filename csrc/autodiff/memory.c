@@ -54,12 +54,6 @@ static bw_memory *own_set(finder *self, const bw_ssa *value) {
     return representative(facts->memory);
 }
 
-static void remember(finder *self, bw_ssa_array *array, bw_ssa *value) {
-    bw_sweep *sweep = self->sweep;
-    if (bw_is_going(sweep) && !bw_ssa_array_add(&sweep->arena, array, value))
-        sweep->vjp.status = bw_out_of_memory(sweep->vjp.err);
-}
-
 /* The array from outside the range that this one is a view of, or NULL if it cannot be shared. */
 static bw_ssa *root_of(bw_ssa *value) {
     for (; has_memory(value); value = value->node->inputs[0]) {
@@ -76,7 +70,7 @@ static bw_memory *set_of_use(finder *self, bw_ssa *value) {
     bw_facts *facts = bw_facts_of(self->sweep, value);
     bw_ssa *root = facts->is_in_range || facts->memory != NULL ? NULL : root_of(value);
     if (root != NULL) {
-        if (bw_facts_of(self->sweep, root)->memory == NULL) remember(self, &self->roots, root);
+        if (bw_facts_of(self->sweep, root)->memory == NULL) bw_sweep_push(self->sweep, &self->roots, root);
         facts->memory = own_set(self, root);
         if (facts->memory != NULL) facts->memory->is_shared = true;
     }
@@ -124,8 +118,8 @@ static void visit_op(finder *self, const bw_node *node) {
         may_be(self, node->results[i], node->inputs[i]);
     for (int i = 1; node->results[0]->type->is_list && i < node->input_count; i++)
         may_be(self, node->results[0], node->inputs[i]);
-    if (bw_is_store(node)) remember(self, &self->targets, node->results[0]);
-    if (node->op->vjp != bw_vjp_alias || node->op != bw_op_find("pin")) return;
+    if (bw_is_store(node)) bw_sweep_push(self->sweep, &self->targets, node->results[0]);
+    if (node->op != bw_op_find("pin")) return;
     bw_memory *pinned = own_set(self, node->results[0]);
     if (pinned != NULL) pinned->is_shared = true;
 }
@@ -148,10 +142,10 @@ static void require_apart(finder *self, bw_ssa *written) {
     const bw_memory *memory = bw_memory_of(sweep, written);
     if (memory == NULL || memory->store == NULL) return;
     bw_ssa_array inputs = {0};
-    remember(self, &inputs, written);
+    bw_sweep_push(self->sweep, &inputs, written);
     for (int i = 0; i < self->roots.count; i++)
         if (bw_memory_of(sweep, self->roots.items[i]) != memory)
-            remember(self, &inputs, self->roots.items[i]);
+            bw_sweep_push(self->sweep, &inputs, self->roots.items[i]);
     sweep->vjp.builder->site = memory->store->site;
     if (inputs.count > 1) bw_emit(&sweep->vjp, "require_apart", inputs.items, inputs.count, NULL, 0);
 }

@@ -14,6 +14,11 @@ void *bw_sweep_alloc(bw_sweep *sweep, int count, size_t size) {
     return bw_is_going(sweep) ? items : NULL;
 }
 
+void bw_sweep_push(bw_sweep *sweep, bw_ssa_array *array, bw_ssa *value) {
+    if (bw_is_going(sweep) && !bw_ssa_array_add(&sweep->arena, array, value))
+        sweep->vjp.status = bw_out_of_memory(sweep->vjp.err);
+}
+
 bw_facts *bw_facts_of(bw_sweep *sweep, const bw_ssa *value) {
     if (value->id >= sweep->fact_count) {
         const int count = 2 * sweep->vjp.builder->graph->ssa_count;
@@ -135,6 +140,7 @@ static void reverse_node(bw_sweep *sweep, bw_node *node) {
     }
     if (!is_reached || !bw_is_going(sweep)) return;
     sweep->vjp.node = node;
+    if (node->region_count > 0) sweep->vjp.follows_control = true;
     sweep->vjp.builder->site = node->site;
     if (node->op == &bw_op_cond)
         bw_reverse_cond(sweep, node);

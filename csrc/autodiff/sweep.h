@@ -77,6 +77,7 @@ static inline bool bw_is_going(const bw_sweep *sweep) {
 /* ---- sweep.c ---- */
 
 void *bw_sweep_alloc(bw_sweep *sweep, int count, size_t size); /* NULL after a failure */
+void bw_sweep_push(bw_sweep *sweep, bw_ssa_array *array, bw_ssa *value);
 bw_facts *bw_facts_of(bw_sweep *sweep, const bw_ssa *value);
 void bw_sweep_refuse(bw_sweep *sweep, const bw_node *node, const char *problem);
 

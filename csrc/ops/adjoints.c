@@ -1,4 +1,6 @@
 /* The tensor ops that only gradients use. */
+#include <math.h>
+
 #include "core/strided.h"
 #include "kernels/reduce.h"
 #include "kernels/scalar_math.h"
@@ -23,13 +25,17 @@ static bw_status infer_fit(bw_infer *infer) {
     return BW_OK;
 }
 
-static bw_status stretch(const bw_tensor *x, int rank, const int64_t shape[], bw_tensor *out, bw_error *err) {
-    bw_tensor view, zero;
-    if (!bw_broadcast_to(x, rank, shape, &view)) {
-        bw_tensor_set_scalar(&zero, x->dtype, (bw_scalar){0});
-        bw_broadcast_to(&zero, rank, shape, &view);
-    }
+static bw_status give_zeros(bw_dtype dtype, int rank, const int64_t shape[], bw_tensor *out, bw_error *err) {
+    bw_tensor zero, view;
+    bw_tensor_set_scalar(&zero, dtype, (bw_scalar){0});
+    bw_broadcast_to(&zero, rank, shape, &view);
     return bw_tensor_view(&view, out, err);
+}
+
+static bw_status stretch(const bw_tensor *x, int rank, const int64_t shape[], bw_tensor *out, bw_error *err) {
+    bw_tensor view;
+    if (bw_broadcast_to(x, rank, shape, &view)) return bw_tensor_view(&view, out, err);
+    return give_zeros(x->dtype, rank, shape, out, err);
 }
 
 static bw_status run_fit(const bw_call *call) {
@@ -52,6 +58,41 @@ static bw_status run_fit(const bw_call *call) {
     if (status == BW_OK) status = stretch(&sums, rank, shape, bw_out(call, 0), call->err);
     bw_tensor_release(&sums);
     return status;
+}
+
+static bw_status infer_mute(bw_infer *infer) {
+    if (!bw_dtype_is_float(infer->in[0]->dtype) || !bw_dtype_is_float(infer->in[1]->dtype))
+        return bw_infer_misuse(infer, "floats");
+    return infer_marker(infer);
+}
+
+static bool is_zero(double element) {
+    return element == 0;
+}
+
+static bool is_finite(double element) {
+    return isfinite(element);
+}
+
+static inline bool holds_for_all(const bw_tensor *x, bool (*test)(double)) {
+    if (bw_tensor_count(x) == 0) return true;
+    const bool is_narrow = x->dtype == BW_FLOAT32;
+    if (!test(is_narrow ? *(const float *)x->data : *(const double *)x->data))
+        return false; /* the usual case */
+    bw_walk walk;
+    for (bool more = bw_walk_start(&walk, &x, 1); more; more = bw_walk_next(&walk)) {
+        for (int64_t i = 0; i < walk.length; i++) {
+            const char *element = walk.data[0] + i * walk.step[0];
+            if (!test(is_narrow ? *(const float *)element : *(const double *)element)) return false;
+        }
+    }
+    return true;
+}
+
+static bw_status run_mute(const bw_call *call) {
+    const bw_tensor *x = bw_in(call, 0);
+    if (!holds_for_all(bw_in(call, 1), is_zero) || holds_for_all(x, is_finite)) return run_marker(call);
+    return give_zeros(x->dtype, x->rank, x->shape, bw_out(call, 0), call->err);
 }
 
 static bw_status infer_recurrence(bw_infer *infer) {
@@ -152,6 +193,14 @@ static const bw_op ops[] = {
      .infer = infer_fit,
      .run = run_fit,
      .vjp = bw_vjp_stretch},
+    {.name = "mute",
+     .min_inputs = 2,
+     .max_inputs = 2,
+     .results = 1,
+     .traits = BW_TRAIT_VIEW,
+     .infer = infer_mute,
+     .run = run_mute,
+     .vjp = bw_vjp_alias},
     {.name = "recurrence",
      .min_inputs = 2,
      .max_inputs = 2,

@@ -2,6 +2,8 @@
  * At kinks they follow PyTorch. */
 #include <math.h>
 
+#include "ops/layout.h"
+#include "ops/registry.h"
 #include "ops/rules.h"
 
 static bw_ssa *plus(bw_vjp *vjp, bw_ssa *x, double constant) {
@@ -180,6 +182,9 @@ static bw_ssa *share_if(bw_vjp *vjp, bw_ssa *test, bool outcome, bw_ssa *g) {
 static bw_ssa *share_by_slope(bw_vjp *vjp, bw_scalar_op op, int input, bw_ssa *g) {
     bw_ssa *slope = vjp->node->input_count == 2 ? binary_slope(vjp, op, input) : slope_from_result(vjp, op);
     if (slope == NULL) slope = slope_from_input(vjp, op, bw_saved_input(vjp, 0));
+    /* `chain` can stretch the adjoint of a sum by itself, and then fuses with what made it. */
+    const bool is_stretched = g->node != NULL && g->node->op == bw_op_find("broadcast");
+    if (is_stretched && bw_shapes_proven_equal(g->type, slope->type)) g = g->node->inputs[0];
     return BW_EMIT(vjp, "chain", g, slope);
 }
 

@@ -1,8 +1,15 @@
 /* The gradients of products and factorisations. */
+#include <math.h>
+
 #include "ops/rules.h"
 
 static bw_ssa *product(bw_vjp *vjp, bw_ssa *a, bw_ssa *b) {
     return BW_EMIT(vjp, "matmul", a, b);
+}
+
+/* A saved value that a product is about to multiply by the adjoint. */
+static bw_ssa *as_factor(bw_vjp *vjp, bw_ssa *x) {
+    return vjp->follows_control ? BW_EMIT(vjp, "mute", x, vjp->adjoints[0]) : x;
 }
 
 /* Merges all axes but the last. */
@@ -16,7 +23,7 @@ static bw_ssa *as_rows(bw_vjp *vjp, bw_ssa *x) {
 }
 
 static void give_left_operand(bw_vjp *vjp, int a_rank, int b_rank, bw_ssa *g) {
-    bw_ssa *b = bw_saved_input(vjp, 1);
+    bw_ssa *b = as_factor(vjp, bw_saved_input(vjp, 1));
     const int g_rank = bw_result_type(vjp, 0)->rank;
     if (a_rank == 2 && b_rank == 1)
         bw_give_product(vjp, 0, g, b);
@@ -30,7 +37,7 @@ static void give_left_operand(bw_vjp *vjp, int a_rank, int b_rank, bw_ssa *g) {
 }
 
 static void give_right_operand(bw_vjp *vjp, int a_rank, int b_rank, bw_ssa *g) {
-    bw_ssa *a = bw_saved_input(vjp, 0);
+    bw_ssa *a = as_factor(vjp, bw_saved_input(vjp, 0));
     const int g_rank = bw_result_type(vjp, 0)->rank;
     if (b_rank == 2) /* one tall product serves the whole batch */
         bw_give_product(vjp, 1, as_rows(vjp, a), as_rows(vjp, g));
@@ -58,7 +65,7 @@ void bw_vjp_solve(bw_vjp *vjp) {
     bw_ssa *share = solve_transposed(vjp, bw_saved_input(vjp, 0), vjp->adjoints[0]);
     bw_give(vjp, 1, share);
     if (!bw_wants(vjp, 0)) return;
-    bw_ssa *solution = bw_swap_last_axes(vjp, bw_saved_result(vjp, 0));
+    bw_ssa *solution = bw_swap_last_axes(vjp, as_factor(vjp, bw_saved_result(vjp, 0)));
     bw_give(vjp, 0, product(vjp, BW_EMIT(vjp, "negative", share), solution));
 }
 
@@ -82,22 +89,54 @@ void bw_vjp_cholesky(bw_vjp *vjp) {
     give_lower_triangle(vjp, solve_transposed(vjp, factor, half_solved));
 }
 
-/* A⁻ᵀ times one number for each matrix. */
-static void give_scaled_inverse(bw_vjp *vjp, bw_ssa *scale) {
-    const bw_sizes sizes = bw_saved_sizes(vjp, bw_input_type(vjp, 0));
-    bw_ssa *a = bw_saved_input(vjp, 0);
-    bw_ssa *inverse =
-        solve_transposed(vjp, a, bw_fit(vjp, bw_as_real(vjp, bw_triangle(vjp, "equal", a)), &sizes));
-    if (sizes.rank > 2) scale = bw_new_axis(vjp, bw_new_axis(vjp, scale, sizes.rank - 2), sizes.rank - 1);
-    bw_give(vjp, 0, BW_EMIT(vjp, "chain", scale, inverse));
+static bw_ssa *scale_columns(bw_vjp *vjp, bw_ssa *x, bw_ssa *scales) {
+    return BW_EMIT(vjp, "chain", x, bw_new_axis(vjp, scales, bw_input_type(vjp, 0)->rank - 2));
+}
+
+/* Makes one number for each matrix fit the matrices. */
+static bw_ssa *per_matrix(bw_vjp *vjp, bw_ssa *x) {
+    const int rank = x->type->rank;
+    return rank == 0 ? x : bw_new_axis(vjp, bw_new_axis(vjp, x, rank), rank + 1);
+}
+
+/* A⁻ᵀ, or the identity for the matrices that are singular. */
+static bw_ssa *inverse_transposed(bw_vjp *vjp, bw_ssa *a, bw_ssa *is_singular) {
+    const bw_sizes sizes = bw_sizes_of(vjp, a);
+    bw_ssa *identity = bw_fit(vjp, bw_as_real(vjp, bw_triangle(vjp, "equal", a)), &sizes);
+    return solve_transposed(vjp, BW_EMIT(vjp, "where", is_singular, identity, a), identity);
 }
 
 void bw_vjp_slogdet(bw_vjp *vjp) {
-    if (vjp->adjoints[1] != NULL) give_scaled_inverse(vjp, vjp->adjoints[1]);
+    if (vjp->adjoints[1] == NULL) return;
+    bw_ssa *is_singular = per_matrix(vjp, BW_EMIT(vjp, "equal", bw_saved_result(vjp, 0), bw_real(vjp, 0)));
+    bw_ssa *inverse = inverse_transposed(vjp, bw_saved_input(vjp, 0), is_singular);
+    bw_ssa *slope = BW_EMIT(vjp, "where", is_singular, bw_real(vjp, NAN), inverse);
+    bw_give(vjp, 0, BW_EMIT(vjp, "chain", per_matrix(vjp, vjp->adjoints[1]), slope));
+}
+
+/* The derivative of the determinant from the singular values, which needs no inverse. */
+static bw_ssa *cofactors(bw_vjp *vjp, bw_ssa *a) {
+    bw_ssa *u = bw_emit(vjp, "svd", BW_VALUES(a), BW_ATTRS(false));
+    if (vjp->status != BW_OK) return u;
+    bw_ssa *values = u->node->results[1], *vh = u->node->results[2];
+    bw_ssa *sign = BW_EMIT(vjp, "stop_gradient", BW_EMIT(vjp, "det", product(vjp, u, vh)));
+    bw_ssa *scaled = scale_columns(vjp, u, bw_product_of_others(vjp, values, a->type->rank - 2));
+    return BW_EMIT(vjp, "multiply", per_matrix(vjp, sign), product(vjp, scaled, vh));
 }
 
 void bw_vjp_det(bw_vjp *vjp) {
-    give_scaled_inverse(vjp, BW_EMIT(vjp, "chain", vjp->adjoints[0], bw_saved_result(vjp, 0)));
+    bw_ssa *a = bw_saved_input(vjp, 0), *determinant = per_matrix(vjp, bw_saved_result(vjp, 0));
+    bw_ssa *is_singular = BW_EMIT(vjp, "equal", determinant, bw_real(vjp, 0));
+    bw_ssa *usual = BW_EMIT(vjp, "multiply", determinant, inverse_transposed(vjp, a, is_singular));
+    bw_ssa *is_any_singular = bw_fit(vjp, is_singular, &(bw_sizes){0});
+    bw_region *if_any = bw_enter_new_region(vjp);
+    bw_ssa *repaired = BW_EMIT(vjp, "where", is_singular, cofactors(vjp, a), usual), *slope = usual;
+    bw_leave(vjp);
+    bw_region *if_none = bw_enter_new_region(vjp);
+    if (bw_leave(vjp))
+        vjp->status = bw_build_cond(vjp->builder, is_any_singular, if_any, &repaired, if_none, &usual, 1,
+                                    &slope, vjp->err);
+    bw_give(vjp, 0, BW_EMIT(vjp, "chain", per_matrix(vjp, vjp->adjoints[0]), slope));
 }
 
 /* For a vector of values v, the matrices of 1 / (v[j] - v[i]), with zeros on the diagonal. */
@@ -107,10 +146,6 @@ static bw_ssa *inverse_gaps(bw_vjp *vjp, bw_ssa *values) {
         BW_EMIT(vjp, "subtract", bw_new_axis(vjp, values, rows), bw_new_axis(vjp, values, rows + 1));
     bw_ssa *is_diagonal = bw_triangle(vjp, "equal", gaps);
     return BW_EMIT(vjp, "where", is_diagonal, bw_real(vjp, 0), BW_EMIT(vjp, "reciprocal", gaps));
-}
-
-static bw_ssa *scale_columns(bw_vjp *vjp, bw_ssa *x, bw_ssa *scales) {
-    return BW_EMIT(vjp, "chain", x, bw_new_axis(vjp, scales, bw_input_type(vjp, 0)->rank - 2));
 }
 
 /* V (diag(g of the values) + Vᵀ (g of the vectors) / gaps) Vᵀ */

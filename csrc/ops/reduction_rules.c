@@ -30,8 +30,7 @@ static bw_ssa *running(bw_vjp *vjp, bw_combiner combiner, bw_ssa *x, int axis) {
     return bw_emit(vjp, "accumulate", BW_VALUES(x), BW_ATTRS(axis, 1 + combiner));
 }
 
-/* For each element, the product of the others along the axis. */
-static bw_ssa *product_of_others(bw_vjp *vjp, bw_ssa *x, int axis) {
+bw_ssa *bw_product_of_others(bw_vjp *vjp, bw_ssa *x, int axis) {
     bw_ssa *before = shifted(vjp, running(vjp, BW_PRODUCT, x, axis), axis, 1);
     bw_ssa *after = shifted(vjp, running(vjp, BW_PRODUCT, bw_flip(vjp, x, axis), axis), axis, 1);
     return BW_EMIT(vjp, "multiply", before, bw_flip(vjp, after, axis));
@@ -41,7 +40,7 @@ static bw_ssa *share_of_product(bw_vjp *vjp, bw_ssa *g) {
     bw_ssa *x = bw_saved_input(vjp, 0);
     for (int i = 1; i < vjp->node->attr_count; i++) {
         const int axis = (int)vjp->node->attrs[i];
-        g = BW_EMIT(vjp, "chain", g, product_of_others(vjp, x, axis));
+        g = BW_EMIT(vjp, "chain", g, bw_product_of_others(vjp, x, axis));
         x = bw_emit(vjp, "reduce_prod", BW_VALUES(x), BW_ATTRS(true, axis));
     }
     return g;

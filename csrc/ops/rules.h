@@ -14,6 +14,9 @@ void bw_vjp_reduce(bw_vjp *vjp);
 void bw_vjp_accumulate(bw_vjp *vjp);
 void bw_vjp_recurrence(bw_vjp *vjp);
 
+/* For each element, the product of the others along the axis. */
+bw_ssa *bw_product_of_others(bw_vjp *vjp, bw_ssa *x, int axis);
+
 /* linalg_rules.c */
 void bw_vjp_matmul(bw_vjp *vjp);
 void bw_vjp_solve(bw_vjp *vjp);

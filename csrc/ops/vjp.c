@@ -43,6 +43,18 @@ bw_ssa *bw_emit_indexed(bw_vjp *vjp, const char *op, bw_ssa *const leading[], in
     return bw_emit(vjp, op, inputs, count, attrs, attr_count);
 }
 
+bw_region *bw_enter_new_region(bw_vjp *vjp) {
+    bw_region *region = NULL;
+    if (vjp->status == BW_OK) vjp->status = bw_build_region(vjp->builder, &region, vjp->err);
+    if (vjp->status == BW_OK) vjp->status = bw_builder_enter(vjp->builder, region, vjp->err);
+    return vjp->status == BW_OK ? region : NULL;
+}
+
+bool bw_leave(bw_vjp *vjp) {
+    if (vjp->status == BW_OK) vjp->status = bw_builder_leave(vjp->builder, vjp->err);
+    return vjp->status == BW_OK;
+}
+
 void bw_vjp_refuse(bw_vjp *vjp, const char *what) {
     if (vjp->status == BW_OK)
         vjp->status = bw_fail(vjp->err, BW_REFUSAL,

@@ -12,6 +12,7 @@ struct bw_vjp {
     bw_builder *builder;
     bw_status status;
     bw_error *err;
+    bool follows_control;             /* so that an adjoint may be the zeros of a path that was not taken */
     bw_ssa *stand_in;                 /* what is returned after a failure */
     bw_node *node;                    /* whose rule this is; read its values through the functions below */
     bw_ssa *adjoints[BW_MAX_RESULTS]; /* of its results; NULL is zero, but one of them is not */
@@ -68,6 +69,10 @@ bw_ssa *bw_emit_sized(bw_vjp *vjp, const char *op, bw_ssa *x, const bw_sizes *si
 /* `op(leading..., the node's own inputs from `first` on)`, with the attributes given. */
 bw_ssa *bw_emit_indexed(bw_vjp *vjp, const char *op, bw_ssa *const leading[], int leading_count, int first,
                         const int64_t attrs[], int attr_count);
+
+/* Opens a region inside the current one, or gives NULL after a failure. bw_leave says whether all is well. */
+bw_region *bw_enter_new_region(bw_vjp *vjp);
+bool bw_leave(bw_vjp *vjp);
 
 /* Fails the sweep: `what` has no gradient. */
 void bw_vjp_refuse(bw_vjp *vjp, const char *what);

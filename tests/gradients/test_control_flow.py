@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from differences import check_gradients
+from differences import assert_close, check_gradients
 
 import branchwise as bw
 
@@ -239,6 +239,32 @@ def test_a_value_that_only_the_other_branch_uses_gives_no_nan():
         1,
         0.5,
     ]
+
+
+def test_products_that_only_the_other_branch_uses_give_no_nan():
+    def f(x, w):
+        product, determinant = np.sqrt(x) @ np.log(w), np.linalg.det(w)
+        logarithm = np.linalg.slogdet(w)[1]
+        return product.sum() + logarithm / determinant if x[0] > 0 else x.sum() + w.sum()
+
+    by_x, by_w = bw.grad(f, (0, 1))(np.array([-1.0, 4]), np.zeros((2, 2)))
+    assert (by_x.tolist(), by_w.tolist()) == ([1, 1], [[1, 1], [1, 1]])
+
+
+def test_the_determinant_of_a_singular_matrix():
+    matrices = np.array([[[1.0, 2, 0], [2, 4, 0], [1, 0, 3]], TABLE[:3, :3]])
+    by_rule = bw.grad(lambda a: np.sin(np.linalg.det(a)).sum())
+    by_formula = bw.grad(lambda a: np.sin((a[:, 0] * np.cross(a[:, 1], a[:, 2])).sum(axis=1)).sum())
+    assert_close(by_rule(matrices), by_formula(matrices))
+    assert_close(bw.jacobian(by_rule)(matrices), bw.jacobian(by_formula)(matrices))
+
+
+def test_second_derivative_where_the_adjoint_is_zero():
+    def f(x):
+        residual = TABLE @ x
+        return (residual**2).sum() if x[0] == 0 else x.sum()
+
+    np.testing.assert_allclose(bw.jacobian(bw.grad(f))(np.zeros(4)), 2 * TABLE.T @ TABLE)
 
 
 def test_what_the_last_trip_leaves_unused_gives_no_nan():

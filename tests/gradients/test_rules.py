@@ -99,6 +99,7 @@ CASES = {
     "transpose": [case(signed(2, 3, 4), attrs=[1, 2, 0])],
     "broadcast": [case(signed(3, 1), 2, 3, 4)],
     "fit": [case(signed(2, 3, 1), 1, 4), case(signed(3), 2, 3), case(signed(3), 2)],
+    "mute": [case(signed(3), signed(2)), case(signed(3), np.zeros(2))],
     "diagonal": [case(signed(2, 3, 4)), case(signed(4, 2))],
     "index": [
         case(signed(3, 4), 1, -1, attrs=[INTEGER, NEW_AXIS, SLICE + 4]),
