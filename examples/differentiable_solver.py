@@ -53,10 +53,9 @@ def misfit(damping, observed):
 
 
 def fit(damping, observed):
-    for iteration in range(41):
+    for iteration in range(10):
         (loss, steps), gradient = bw.value_and_grad(misfit, has_aux=True)(damping, observed)
-        if iteration % 5 == 0:
-            print(f"iteration {iteration:2}: damping {damping:.4f}, loss {loss:.5f}, {steps} solver steps")
+        print(f"iteration {iteration}: damping {damping:.4f}, loss {loss:.5f}, {steps} solver steps")
         damping = damping - 0.2 * gradient
     return damping
 

@@ -260,6 +260,10 @@ def custom_gradient_with_a_closure(x):
     return bw.custom_gradient(lambda y: (y * x, lambda g: g))(np.ones(3)).sum()
 
 
+def custom_gradient_that_writes(x):
+    return bw.custom_gradient(lambda y: (np.sin(y, out=y), lambda g: g))(x).sum()
+
+
 def custom_gradient_of_the_wrong_shape(x):
     return bw.custom_gradient(lambda y: (y, lambda g: g[:2]))(x).sum()
 
@@ -271,6 +275,7 @@ def custom_gradient_of_the_wrong_shape(x):
         (through_least_squares, "`lstsq`"),
         (through_products_at, "`multiply.at`"),
         (custom_gradient_with_a_closure, "not one of its arguments"),
+        (custom_gradient_that_writes, "cannot write to its arguments"),
         (custom_gradient_of_the_wrong_shape, r"float64\[2\]"),
     ],
 )

@@ -12,6 +12,7 @@ from branchwise.trace import branches, calls
 from branchwise.trace.context import FLOAT64, Trace, refuse
 from branchwise.trace.overrides import override
 from branchwise.trace.symbolic import is_ragged
+from branchwise.trace.tensor import Tensor
 
 
 def stop_gradient(x: Any) -> Any:
@@ -77,7 +78,10 @@ def _trace_call(trace: Trace, f: Callable[..., Any], args: tuple[Any, ...], kwar
     watched = [value for group in inputs for value in group if value is not None]
     if not watched:  # The engine still checks that nothing else brings a gradient in.
         watched, inputs = [trace.emit("watch", (trace.constant(0, FLOAT64),))], []
+    arrays = [leaf for leaf in floats.leaves_of(trace, given) if type(leaf) is Tensor and _may_vary(leaf)]
     result, grad_fn = _call_for_pair(trace, f, tuple(given), kwargs)
+    if any(array.storage and array.storage.life.last_write >= 0 for array in arrays):
+        raise refuse("a `custom_gradient` function cannot write to its arguments.", "Write to a `.copy()`.")
     outputs = [
         floats.value_of(trace, leaf) for leaf in floats.leaves_of(trace, result) if floats.is_float(leaf)
     ]
