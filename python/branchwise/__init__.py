@@ -1,9 +1,10 @@
 """Traces plain NumPy code, branches and loops included, into a graph that a C engine runs."""
 
+import atexit
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from branchwise import nn
+from branchwise import nn, ranks
 from branchwise._engine import get_num_threads, set_num_threads
 from branchwise.control import callback, cond, constant, while_loop
 from branchwise.decorator import Function, eager, function
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from branchwise.training.model import Model, Sequential
 
 __version__ = "0.1.0"
+
+atexit.register(ranks.abort_after_error)
 
 # These load on first use, so that `import branchwise` stays quick.
 _LAZY_MODULES = (

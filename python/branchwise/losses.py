@@ -85,7 +85,7 @@ class Loss:
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         """Return the reduced loss. Weights scale the samples' losses, and do not change the divisor."""
-        return self._masked(y_true, y_pred, sample_weight, None)
+        return self._reduced(*self._terms(y_true, y_pred, sample_weight, None))
 
     def _labels(self, y_true: Any, shape: Shape, dtype: Any) -> Any:
         """Return the labels as `call` gets them, or raise if they do not suit predictions of this type."""
@@ -97,7 +97,8 @@ class Loss:
         """Return which labels count, or `None` for all."""
         return None
 
-    def _masked(self, y_true: Any, y_pred: Any, sample_weight: Any, mask: Any) -> Any:
+    def _terms(self, y_true: Any, y_pred: Any, sample_weight: Any, mask: Any) -> tuple[Any, Any]:
+        """Return the weighted losses, and how many of them count."""
         y_pred = _floats(y_pred)
         labels = self._labels(y_true, y_pred.shape, y_pred.dtype)
         values = _floats(self.call(labels, y_pred))
@@ -113,9 +114,12 @@ class Loss:
             if part is not None:
                 counts = counts * _spread(part, values)
                 values = np.where(counts > 0, values, 0)
+        return values, counts.sum()
+
+    def _reduced(self, values: Any, count: Any) -> Any:
         if self.reduction == "none":
             return values
-        return values.sum() if self.reduction == "sum" else values.sum() / np.maximum(counts.sum(), 1)
+        return values.sum() if self.reduction == "sum" else values.sum() / np.maximum(count, 1)
 
 
 class _Elementwise(Loss):

@@ -6,7 +6,8 @@ import tokenizers
 
 from branchwise.data import Dataset, TFRecordDataset, glue, parse_example, write_tfrecord
 
-MNLI = "index|promptID|pairID|genre|sentence1_binary_parse|sentence2_binary_parse|sentence1_parse|sentence2_parse"
+PARSES = "sentence1_binary_parse|sentence2_binary_parse|sentence1_parse|sentence2_parse"
+MNLI = f"index|promptID|pairID|genre|{PARSES}"
 STSB = "index|genre|filename|year|old_index|source1|source2|sentence1|sentence2"
 PAIR = {"sentence1": "A", "sentence2": "B"}
 CLEAN = 'sentence|label\ngood fun |1\n"so it begins|0\na 5" café\x85, "dull"|0\n'

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from branchwise import checks, nn
-from branchwise.layers import Dense, Layer
+from branchwise.layers import Dense, Dropout, Layer
 from branchwise.layers.initializers import Initializer
 from branchwise.models import checkpoints, parts
 from branchwise.training.model import Model
@@ -30,11 +30,14 @@ class BertConfig:
     type_vocab_size: int = 2
     hidden_act: str = "gelu"
     layer_norm_eps: float = 1e-12
+    hidden_dropout_prob: float = 0.1
+    attention_probs_dropout_prob: float = 0.1
 
     def __post_init__(self) -> None:
         parts.check_sizes(self, "hidden_size", "num_attention_heads")
         checks.look_up(self.hidden_act, parts.ACTIVATIONS, "hidden_act")
-        checks.fraction(self.layer_norm_eps, "layer_norm_eps")
+        for name in ("layer_norm_eps", "hidden_dropout_prob", "attention_probs_dropout_prob"):
+            checks.fraction(getattr(self, name), name)
 
 
 class _Block(Layer):
@@ -49,23 +52,25 @@ class _Block(Layer):
         self.expand = make.dense(width, inner, parts.ACTIVATIONS[config.hidden_act])
         self.contract = make.dense(inner, width)
         self.output_norm = make.norm()
+        self.dropout = Dropout(config.hidden_dropout_prob)
+        self.attention_dropout = Dropout(config.attention_probs_dropout_prob)
         self.built = True
 
-    def call(self, x: Any, mask_bias: Any, output_attentions: Any) -> tuple[Any, Any]:
+    def call(self, x: Any, mask_bias: Any, output_attentions: Any, training: Any = False) -> tuple[Any, Any]:
         query = parts.split_heads(self.query(x), self.heads)
         key = parts.split_heads(self.key(x), self.heads)
         value = parts.split_heads(self.value(x), self.heads)
 
         attention = None
-        if output_attentions:
+        if output_attentions or (training and self.attention_dropout.rate > 0):
             scores = (query @ key.mT) * query.shape[-1] ** -0.5
             attention = nn.softmax(scores if mask_bias is None else scores + mask_bias)
-            mixed = attention @ value
+            mixed = self.attention_dropout(attention) @ value
         else:
             mixed = nn.attention(query, key, value, mask_bias)
 
-        x = self.attention_norm(x + self.merge(parts.join_heads(mixed)))
-        return self.output_norm(x + self.contract(self.expand(x))), attention
+        x = self.attention_norm(x + self.dropout(self.merge(parts.join_heads(mixed))))
+        return self.output_norm(x + self.dropout(self.contract(self.expand(x)))), attention
 
     def names(self) -> parts.Names:
         yield "attention.self.query", self.query
@@ -92,22 +97,31 @@ class _Pretrained(Model):
         return parts.named_weights(self._names())
 
     @classmethod
+    def _to_fill(cls, config: BertConfig, checkpoint: checkpoints.Checkpoint, **kwargs: Any) -> Self:
+        return cls(config, initializer="zeros", **kwargs)  # Zeros take no memory until they are overwritten.
+
+    @classmethod
     def from_pretrained(cls, name_or_folder: checkpoints.Source, **kwargs: Any) -> Self:
-        """Load a folder with `config.json` and `model.safetensors`, or a model of the Hugging Face Hub."""
+        """Load a folder with `config.json` and `model.safetensors`, or a model of the Hugging Face Hub.
+
+        Keywords are the class's own, or replace settings of `BertConfig`.
+        """
         config = checkpoints.read_config(name_or_folder, "bert", BertConfig, _ASSUMED)
+        changes = {name: kwargs.pop(name) for name in vars(config) if name in kwargs}
+        config = dataclasses.replace(config, **changes)
         checkpoint = checkpoints.Checkpoint(name_or_folder, _modern_name)
         if f"encoder.layer.{config.num_hidden_layers}.output.dense.weight" in checkpoint.shapes:
             raise ValueError(
                 f"{checkpoint.path} has more than the {config.num_hidden_layers} layers of config.json"
             )
-        model = cls(config, initializer="zeros", **kwargs)  # Zeros take no memory until they are overwritten.
+        model = cls._to_fill(config, checkpoint, **kwargs)
         kernels = {layer.kernel for _, layer in model._names() if isinstance(layer, Dense)}
         checkpoint.load(model._named_weights(), is_transposed=kernels.__contains__)
         return model
 
 
 class BertModel(_Pretrained):
-    """The BERT encoder. It has no dropout."""
+    """The BERT encoder. Its dropout acts only in `fit`, or with `training=True`."""
 
     def __init__(
         self,
@@ -123,6 +137,7 @@ class BertModel(_Pretrained):
         self.positions = make.table(config.max_position_embeddings, "positions")
         self.token_types = make.table(config.type_vocab_size, "token_type_ids")
         self.embedding_norm = make.norm()
+        self.dropout = Dropout(config.hidden_dropout_prob)
         self.blocks = [_Block(config, make) for _ in range(config.num_hidden_layers)]
         self.pooler = (
             make.dense(config.hidden_size, config.hidden_size, "tanh") if add_pooling_layer else None
@@ -153,7 +168,7 @@ class BertModel(_Pretrained):
 
         The inputs are `(batch, length)`. The mask is 1 for a token and 0 for padding.
         """
-        x = self._embed(input_ids, token_type_ids)
+        x = self.dropout(self._embed(input_ids, token_type_ids))
         mask_bias = None
         if attention_mask is not None:
             checks.require_shape(np.shape(attention_mask), x.shape[:2], "attention_mask")
@@ -227,3 +242,55 @@ class BertForMaskedLM(_Pretrained):
 
     def _named_weights(self) -> dict[str, Variable]:
         return super()._named_weights() | {"cls.predictions.bias": self.bias}
+
+
+class BertForSequenceClassification(_Pretrained):
+    """BERT with a head that scores `num_labels` classes. A checkpoint without that head gets a random one."""
+
+    def __init__(
+        self, config: BertConfig, num_labels: int = 2, *, initializer: Initializer = parts.SMALL_NORMAL
+    ) -> None:
+        super().__init__()
+        self.config = config
+        self.num_labels = checks.positive_integer(num_labels, "num_labels")
+        self.bert = BertModel(config, initializer=initializer)
+        self.dropout = Dropout(config.hidden_dropout_prob)
+        make = parts.Maker(config.hidden_size, config.layer_norm_eps, parts.SMALL_NORMAL)
+        self.classifier = make.dense(config.hidden_size, num_labels)
+        self._has_stored_head = True
+        self.built = True
+
+    @classmethod
+    def _to_fill(cls, config: BertConfig, checkpoint: checkpoints.Checkpoint, **kwargs: Any) -> Self:
+        stored = checkpoint.shapes.get("classifier.weight")
+        if stored and kwargs.setdefault("num_labels", stored[0]) != stored[0]:
+            raise ValueError(
+                f"{checkpoint.path} has a head for {stored[0]} labels, not {kwargs['num_labels']}"
+            )
+        model = super()._to_fill(config, checkpoint, **kwargs)
+        model._has_stored_head = bool(stored)
+        return model
+
+    def call(  # type: ignore[override]
+        self,
+        input_ids: Any,
+        attention_mask: Any = None,
+        token_type_ids: Any = None,
+        output_hidden_states: Any = False,
+        output_attentions: Any = False,
+    ) -> tuple[Any, ...]:
+        """Return the logits, `(batch, num_labels)`, and if asked all hidden states and attentions.
+
+        The first argument may also be a dict of the inputs, as `fit` passes those of `bw.data.glue`.
+        """
+        inputs = {"attention_mask": attention_mask, "token_type_ids": token_type_ids}
+        inputs |= input_ids if isinstance(input_ids, dict) else {"input_ids": input_ids}
+        outputs = self.bert(
+            **inputs, output_hidden_states=output_hidden_states, output_attentions=output_attentions
+        )
+        return (self.classifier(self.dropout(outputs[1])), *outputs[2:])
+
+    def _names(self) -> parts.Names:
+        yield from self.bert._names()
+        if self._has_stored_head:
+            yield "classifier", self.classifier

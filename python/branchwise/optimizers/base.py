@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from branchwise import checks, nests
+from branchwise.optimizers import schedules
 from branchwise.trace import native
 from branchwise.trace.context import refuse, running
 from branchwise.trace.overrides import trace_aware
@@ -72,6 +73,14 @@ class Optimizer:
         if self._schedule is not None:
             raise TypeError("this optimizer's learning rate follows a schedule, and cannot be set")
         self._rate.assign(rate)
+
+    def _plan(self, count_steps: Callable[[], int]) -> None:
+        """Tell a schedule that has no length of its own where this `fit` will end."""
+        if isinstance(self._schedule, schedules._Decay) and self._schedule.decay_steps is None:
+            try:
+                self._schedule._end_at(int(self.iterations) + count_steps())
+            except TypeError as error:
+                raise ValueError(f"the schedule has no decay_steps, and {error}") from None
 
     def exclude_from_weight_decay(
         self, var_list: Iterable[Variable] = (), var_names: Iterable[str] = ()

@@ -27,29 +27,51 @@ class ExponentialDecay:
         return self.initial_learning_rate * math.pow(self.decay_rate, periods)
 
 
-class PolynomialDecay:
-    """Falls to `end_learning_rate` in `decay_steps`, by default in a straight line, and stays there."""
+class _Decay:
+    """A fall that lasts `decay_steps`, or without them until the last step of `fit`."""
+
+    def __init__(self, decay_steps: int | None, start: int = 0) -> None:
+        self.decay_steps = (
+            None if decay_steps is None else checks.positive_integer(decay_steps, "decay_steps")
+        )
+        self._start = start
+        self._length = self.decay_steps
+
+    def _end_at(self, step: int) -> None:
+        self._length = max(step - self._start, 1)
+
+    def _done(self, step: int) -> float:
+        if self._length is None:
+            raise ValueError("outside `fit`, a schedule needs its decay_steps")
+        return min((step - self._start) / self._length, 1.0)
+
+
+class PolynomialDecay(_Decay):
+    """Falls to `end_learning_rate` in `decay_steps`, by default in a straight line, and stays there.
+
+    Without `decay_steps` it takes as long as `fit` does.
+    """
 
     def __init__(
         self,
         initial_learning_rate: float,
-        decay_steps: int,
+        decay_steps: int | None = None,
         end_learning_rate: float = 0.0001,
         power: float = 1.0,
     ) -> None:
+        super().__init__(decay_steps)
         self.initial_learning_rate = float(initial_learning_rate)
-        self.decay_steps = checks.positive_integer(decay_steps, "decay_steps")
         self.end_learning_rate = float(end_learning_rate)
         self.power = float(power)
 
     def __call__(self, step: int) -> float:
         """Return the rate at this step."""
-        left = math.pow(max(1 - step / self.decay_steps, 0.0), self.power)
+        left = math.pow(1 - self._done(step), self.power)
         return self.end_learning_rate + (self.initial_learning_rate - self.end_learning_rate) * left
 
 
-class CosineDecay:
-    """Falls along half a cosine to `alpha` times its peak, in `decay_steps`.
+class CosineDecay(_Decay):
+    """Falls along half a cosine to `alpha` times its peak, in `decay_steps` or by the end of `fit`.
 
     With a `warmup_target` it first rises to that in a straight line, for `warmup_steps`.
     """
@@ -57,17 +79,17 @@ class CosineDecay:
     def __init__(
         self,
         initial_learning_rate: float,
-        decay_steps: int,
+        decay_steps: int | None = None,
         alpha: float = 0.0,
         *,
         warmup_target: float | None = None,
         warmup_steps: int = 0,
     ) -> None:
         self.initial_learning_rate = float(initial_learning_rate)
-        self.decay_steps = checks.positive_integer(decay_steps, "decay_steps")
         self.alpha = float(alpha)
         self.peak = float(initial_learning_rate if warmup_target is None else warmup_target)
         self.warmup_steps = 0 if warmup_target is None else warmup_steps
+        super().__init__(decay_steps, self.warmup_steps)
 
     def __call__(self, step: int) -> float:
         """Return the rate at this step."""
@@ -76,7 +98,7 @@ class CosineDecay:
                 self.initial_learning_rate
                 + (self.peak - self.initial_learning_rate) * step / self.warmup_steps
             )
-        done = min((step - self.warmup_steps) / self.decay_steps, 1.0)
+        done = self._done(step)
         return self.peak * (self.alpha + (1 - self.alpha) * (1 + math.cos(math.pi * done)) / 2)
 
 

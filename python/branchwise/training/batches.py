@@ -64,9 +64,10 @@ class Batches:
             listing = ", ".join(f"{name} has {length}" for name, length in lengths)
             raise ValueError(f"all arrays must have the same number of samples, but {listing}")
         self.samples = lengths[0][1]
+        self.steps = max(math.ceil(self.samples / self._size), 1)
 
     def __len__(self) -> int:
-        return max(math.ceil(self.samples / self._size), 1)
+        return self.steps
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         order = seeds.generator().permutation(self.samples) if self._shuffle else None

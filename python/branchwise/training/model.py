@@ -9,12 +9,13 @@ import numpy as np
 
 from branchwise import checks, inference, nests
 from branchwise.callbacks import Callback, History
+from branchwise.data import Dataset
 from branchwise.decorator import Function, function
 from branchwise.inference import SymbolicTensor
 from branchwise.layers import Embedding, Input, Layer
 from branchwise.optimizers import Optimizer
 from branchwise.specs import TensorSpec
-from branchwise.training import batches, progress, summary, trainer
+from branchwise.training import batches, distributed, progress, streaming, summary, trainer
 from branchwise.training.wiring import Wiring, feed_inputs
 
 
@@ -102,29 +103,39 @@ class Model(Layer):
         verbose: int | str = "auto",
         callbacks: Sequence[Callback] | None = None,
         validation_split: float = 0.0,
-        validation_data: Sequence[Any] | None = None,
+        validation_data: Sequence[Any] | Dataset | None = None,
         shuffle: bool = True,
         *,
         sample_weight: Any = None,
         initial_epoch: int = 0,
         validation_freq: int = 1,
+        steps_per_epoch: int | None = None,
+        comm: Any = None,
     ) -> History:
         """Train from `initial_epoch` up to `epochs`, in batches of 32 by default.
 
         `validation_data` is `(x, y)` or `(x, y, sample_weight)`. Without it, `validation_split` holds out
         that fraction of the last rows. Lengths, feeds and labels are checked before any weight changes.
+
+        `x` and `validation_data` may be datasets of such tuples, one for each batch. They are checked as they
+        are read, and not shuffled. With `comm`, an MPI communicator, its ranks share the rows of each batch.
         """
-        compiled = self._compiled("`fit`")
-        data, validation = compiled.prepare(x, y, sample_weight, batch_size, shuffle), None
-        if validation_data is not None:
-            if not isinstance(validation_data, (tuple, list)) or len(validation_data) not in (2, 3):
-                raise ValueError("validation_data must be (x, y) or (x, y, sample_weight)")
-            held_x, held_y, held_weight = (*validation_data, None)[:3]
-            validation = compiled.prepare(held_x, held_y, held_weight, batch_size, shuffle=False)
-        elif validation_split:
-            data, validation = trainer.split_off(data, validation_split, batch_size, shuffle)
-        planned = range(initial_epoch, checks.positive_integer(epochs, "epochs"))
-        return compiled.fit(data, validation, planned, validation_freq, verbose, callbacks or ())
+        with distributed.sharing(self._compiled("`fit`"), comm) as compiled:
+            data, validation = (
+                compiled.prepare(x, y, sample_weight, batch_size, shuffle, steps_per_epoch),
+                None,
+            )
+            if isinstance(validation_data, Dataset):
+                validation = compiled.prepare(validation_data, None, None, None, shuffle=False)
+            elif validation_data is not None:
+                if not isinstance(validation_data, (tuple, list)) or len(validation_data) not in (2, 3):
+                    raise ValueError("validation_data must be (x, y), (x, y, sample_weight) or a dataset")
+                held_x, held_y, held_weight = (*validation_data, None)[:3]
+                validation = compiled.prepare(held_x, held_y, held_weight, batch_size, shuffle=False)
+            elif validation_split:
+                data, validation = trainer.split_off(data, validation_split, batch_size, shuffle)
+            planned = range(initial_epoch, checks.positive_integer(epochs, "epochs"))
+            return compiled.fit(data, validation, planned, validation_freq, verbose, callbacks or ())
 
     def evaluate(
         self,
@@ -144,13 +155,18 @@ class Model(Layer):
         return list(logs.values()) if len(logs) > 1 else logs["loss"]
 
     def predict(self, x: Any, batch_size: int | None = None, verbose: int | str = "auto") -> Any:
-        """Return the outputs for all samples, computed by a graph in batches of 32 by default."""
-        data = batches.Batches((batches.as_inputs(self._input_specs, x),), batch_size)
+        """Return the outputs for all samples, computed by a graph in batches of 32 or a dataset's."""
+        data: trainer.Data
+        if isinstance(x, Dataset):
+            streaming.refuse_array_options(batch_size=batch_size)
+            data = streaming.Stream(x, lambda inputs, *_: (batches.as_inputs(self._input_specs, inputs),))
+        else:
+            data = batches.Batches((batches.as_inputs(self._input_specs, x),), batch_size)
         if self._predict_step is None:
             self._predict_step = function(self._infer)
         results = []
-        is_brief = verbose == "auto" and len(data) == 1
-        with progress.showing(0 if is_brief else verbose, "Predicting", len(data)) as shown:
+        is_brief = verbose == "auto" and data.steps == 1
+        with progress.showing(0 if is_brief else verbose, "Predicting", data.steps) as shown:
             for (inputs,) in data:
                 results.append(self._predict_step(inputs))
                 shown.advance({})

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from branchwise import losses, metrics, nests
+from branchwise.variable import Variable
+
+# Makes one number of a loss's values, given how many of them count.
+Reduce = Callable[[losses.Loss, Any, Any], Any]
 
 
 class Objectives:
@@ -54,7 +59,7 @@ class Objectives:
 
     def checked(self, outputs: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
         """Return all the labels and weights in order, once it is certain that the losses accept them."""
-        labels = self.in_order(y, "y")
+        labels, weights = self.arranged(y, sample_weight)
         for loss, label, spec in zip(self.losses, labels, nests.flatten(outputs), strict=True):
             if loss is not None:
                 if label is None or spec is None or not spec.shape:
@@ -62,14 +67,19 @@ class Objectives:
                 shape = (len(label), *spec.shape[1:])
                 if None not in shape:
                     loss._labels(label, shape, spec.dtype)
-        return labels, self._per_output(sample_weight, "sample_weight")
+        return labels, weights
 
-    def total(self, outputs: Any, masks: Any, labels: Any, weights: Any) -> Any:
+    def arranged(self, y: Any, sample_weight: Any) -> tuple[Any, Any]:
+        """Return the labels and the weights, each with one item for each output."""
+        return self.in_order(y, "y"), self._per_output(sample_weight, "sample_weight")
+
+    def total(self, outputs: Any, masks: Any, labels: Any, weights: Any, reduce: Reduce) -> Any:
         """Return the weighted sum of the losses."""
         total = 0.0
         for at, loss in enumerate(self.losses):
             if loss is not None:
-                total += self.loss_weights[at] * loss._masked(labels[at], outputs[at], weights[at], masks[at])
+                values, count = loss._terms(labels[at], outputs[at], weights[at], masks[at])
+                total += self.loss_weights[at] * reduce(loss, values, count)
         if np.ndim(total):
             raise ValueError(f"the loss must be a scalar, but has the shape {np.shape(total)}")
         return total
@@ -77,11 +87,19 @@ class Objectives:
     def update(self, loss: Any, outputs: Any, masks: Any, labels: Any) -> dict[str, Any]:
         """Count one batch, and return the results so far."""
         self.loss_mean.update_state(loss, len(next(label for label in labels if label is not None)))
-        logs = {"loss": self.loss_mean.result()}
-        for name, (at, metric) in self.metrics.items():
+        for at, metric in self.metrics.values():
             metric.update_state(labels[at], outputs[at], sample_weight=masks[at])
-            logs[name] = metric.result()
-        return logs
+        return self.results()
+
+    def results(self) -> dict[str, Any]:
+        """Return the loss and the metrics so far."""
+        named = {name: metric.result() for name, (_, metric) in self.metrics.items()}
+        return {"loss": self.loss_mean.result(), **named}
+
+    def tallies(self) -> list[Variable]:
+        """Return the Variables in which the loss and the metrics count."""
+        states = [vars(metric) for _, metric in self.metrics.values()]
+        return [leaf for leaf in nests.flatten([vars(self.loss_mean), states]) if isinstance(leaf, Variable)]
 
     def reset(self) -> None:
         """Forget the batches so far."""

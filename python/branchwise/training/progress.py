@@ -39,7 +39,7 @@ class Progress:
 
 
 @contextlib.contextmanager
-def showing(verbose: int | str, title: str, steps: int) -> Iterator[Progress]:
+def showing(verbose: int | str, title: str, steps: int | None) -> Iterator[Progress]:
     """Show nothing (0), a bar (1), or one line at the end (2). `"auto"` is a bar if it can be seen."""
     if verbose not in ("auto", 0, 1, 2):
         raise ValueError(f"verbose must be 'auto', 0, 1 or 2, not {verbose!r}")

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from branchwise import checks, inference, metrics, nests, optimizers
 from branchwise.callbacks import Callback, History
+from branchwise.data import Dataset
 from branchwise.decorator import Function, function
 from branchwise.gradients import value_and_grad
-from branchwise.training import batches, interrupts, progress
+from branchwise.losses import Loss
+from branchwise.training import batches, interrupts, progress, streaming
 from branchwise.training.batches import Batches
-from branchwise.training.objectives import Objectives, resolve_losses
+from branchwise.training.objectives import Objectives, Reduce, resolve_losses
 from branchwise.variable import Variable
 
 if TYPE_CHECKING:
     from branchwise.training.model import Model
+
+Data = Batches | streaming.Stream
 
 
 class Trainer:
@@ -35,8 +40,8 @@ class Trainer:
         self._make_functions()
 
     def _make_functions(self) -> None:
-        self.train_step = function(self._train_step)
-        self.test_step = function(self._test_step)
+        self.train_step: Callable[..., Any] = function(self._train_step)
+        self.test_step: Callable[..., Any] = function(self._test_step)
         self._output_specs: dict[str, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -46,11 +51,13 @@ class Trainer:
         vars(self).update(state)
         self._make_functions()
 
-    def _forward(self, x: Any, labels: Any, sample_weights: Any, training: bool) -> tuple[Any, Any]:
+    def _forward(
+        self, x: Any, labels: Any, sample_weights: Any, training: bool, reduce: Reduce = Loss._reduced
+    ) -> tuple[Any, Any]:
         result, mask = self.model._call_masked((x,), {"training": training}, (None,), {})
         outputs, masks = nests.flatten(result), nests.flatten(mask)
         masks += [None] * (len(outputs) - len(masks))
-        return self._objectives.total(outputs, masks, labels, sample_weights), (outputs, masks)
+        return self._objectives.total(outputs, masks, labels, sample_weights, reduce), (outputs, masks)
 
     def _train_step(self, x: Any, labels: Any, sample_weights: Any) -> dict[str, Any]:
         differentiate = value_and_grad(lambda _: self._forward(x, labels, sample_weights, True), has_aux=True)
@@ -63,8 +70,30 @@ class Trainer:
         loss, (outputs, masks) = self._forward(x, labels, sample_weights, False)
         return self._objectives.update(loss, outputs, masks, labels)
 
-    def prepare(self, x: Any, y: Any, sample_weight: Any, batch_size: int | None, shuffle: bool) -> Batches:
-        """Check all the data, and build the model for it."""
+    def prepare(
+        self,
+        x: Any,
+        y: Any,
+        sample_weight: Any,
+        batch_size: int | None,
+        shuffle: bool,
+        steps_per_epoch: int | None = None,
+    ) -> Data:
+        """Check all of arrays, or the first batch of a dataset, and build the model for it."""
+        if not isinstance(x, Dataset):
+            if steps_per_epoch is not None:
+                raise ValueError("steps_per_epoch is for datasets, and x is none")
+            return self._prepare_arrays(x, y, sample_weight, batch_size, shuffle)
+        streaming.refuse_array_options(y=y, sample_weight=sample_weight, batch_size=batch_size)
+        stream = streaming.Stream(x, self._prepare_batch, steps_per_epoch)
+        self._prepare_arrays(*stream.first, batch_size=sys.maxsize, shuffle=False)
+        return stream
+
+    def _prepare_batch(self, x: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
+        x, y, sample_weight = self._as_arrays(x, y, sample_weight, None).parts
+        return x, *self._objectives.arranged(y, sample_weight)
+
+    def _as_arrays(self, x: Any, y: Any, sample_weight: Any, batch_size: int | None) -> Batches:
         if y is None:
             raise ValueError("the labels, y, are missing")
         x = batches.as_inputs(self.model._input_specs, x)
@@ -72,6 +101,13 @@ class Trainer:
         data = Batches((x, y, sample_weight), batch_size)
         if not data.samples:
             raise ValueError("x has no samples")
+        return data
+
+    def _prepare_arrays(
+        self, x: Any, y: Any, sample_weight: Any, batch_size: int | None, shuffle: bool
+    ) -> Batches:
+        data = self._as_arrays(x, y, sample_weight, batch_size)
+        x, y, sample_weight = data.parts
         outputs = self._outputs_for(data.input_specs())
         if not hasattr(self, "_objectives"):
             objectives = Objectives(outputs, *self._compiled, y)
@@ -85,18 +121,18 @@ class Trainer:
             self._output_specs = {key: inference.result_specs(self.model, (inputs,), {"training": True})}
         return self._output_specs[key]
 
-    def evaluate(self, data: Batches, verbose: int | str) -> dict[str, float]:
+    def evaluate(self, data: Data, verbose: int | str) -> dict[str, float]:
         """Return the loss and the metrics over all the data."""
         self._objectives.reset()
-        with progress.showing(verbose, "Evaluating", len(data)) as shown:
+        with progress.showing(verbose, "Evaluating", data.steps) as shown:
             for batch in data:
                 shown.advance(self.test_step(*batch))
         return _as_floats(shown.logs)
 
     def fit(
         self,
-        data: Batches,
-        validation: Batches | None,
+        data: Data,
+        validation: Data | None,
         epochs: range,
         validation_freq: int,
         verbose: int | str,
@@ -107,20 +143,25 @@ class Trainer:
         if not self._weights:
             raise ValueError(f"'{self.model.name}' has no trainable weights")
         checks.positive_integer(validation_freq, "validation_freq")
+        self.optimizer._plan(lambda: len(data) * len(epochs))
         history = self.model.history = History()
         listeners = [*callbacks, history]
         for listener in listeners:
             if not isinstance(listener, Callback):
                 raise TypeError(f"callbacks must be instances of bw.callbacks.Callback, not {listener!r}")
             listener.model = self.model
-            listener.params = {"epochs": epochs.stop, "steps": len(data), "validates": validation is not None}
+            listener.params = {
+                "epochs": epochs.stop,
+                "steps": data.steps,
+                "validates": validation is not None,
+            }
 
         self.model.stop_training = False
         logs: dict[str, float] = {}
         _notify(listeners, "on_train_begin", logs)
         for epoch in epochs:
             _notify(listeners, "on_epoch_begin", epoch, {})
-            with progress.showing(verbose, f"Epoch {epoch + 1}/{epochs.stop}", len(data)) as shown:
+            with progress.showing(verbose, f"Epoch {epoch + 1}/{epochs.stop}", data.steps) as shown:
                 self._train_epoch(data, callbacks, shown)
                 shown.logs = logs = _as_floats(shown.logs)
                 if validation is not None and (epoch + 1) % validation_freq == 0:
@@ -128,12 +169,15 @@ class Trainer:
                         (f"val_{name}", value) for name, value in self.evaluate(validation, 0).items()
                     )
             _notify(listeners, "on_epoch_end", epoch, logs)
-            if self.model.stop_training:
+            if self._should_stop():
                 break
         _notify(listeners, "on_train_end", logs)
         return history
 
-    def _train_epoch(self, data: Batches, callbacks: Sequence[Callback], shown: progress.Progress) -> None:
+    def _should_stop(self) -> bool:
+        return self.model.stop_training
+
+    def _train_epoch(self, data: Data, callbacks: Sequence[Callback], shown: progress.Progress) -> None:
         self._objectives.reset()
         with interrupts.shielding() as shield:
             for number, batch in enumerate(data):
@@ -142,14 +186,16 @@ class Trainer:
                     logs = self.train_step(*batch)
                 shown.advance(logs)
                 _notify(callbacks, "on_train_batch_end", number, logs)
-                if self.model.stop_training:
+                if self._should_stop():
                     break
 
 
-def split_off(
-    data: Batches, fraction: float, batch_size: int | None, shuffle: bool
-) -> tuple[Batches, Batches]:
+def split_off(data: Data, fraction: float, batch_size: int | None, shuffle: bool) -> tuple[Batches, Batches]:
     """Return the data to train on, and its last rows to validate on."""
+    if not isinstance(data, Batches):
+        raise ValueError(
+            "validation_split cannot divide a dataset: use `take` and `skip`, and validation_data"
+        )
     boundary = math.floor(data.samples * (1 - checks.fraction(fraction, "validation_split")))
     if boundary in (0, data.samples):
         raise ValueError(f"validation_split={fraction} leaves one side of {data.samples} samples empty")

@@ -1,0 +1,161 @@
+"""`fit` on several MPI ranks. All read the same batches, and each differentiates its own rows of each."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import traceback
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from branchwise import nests, ranks, seeds
+from branchwise.callbacks import Callback, History
+from branchwise.control import callback
+from branchwise.decorator import function
+from branchwise.gradients import value_and_grad
+from branchwise.losses import Loss
+from branchwise.specs import TensorSpec
+from branchwise.training.trainer import Data, Trainer
+from branchwise.variable import Variable
+
+_SCALAR = TensorSpec((), np.float64)
+
+
+@contextlib.contextmanager
+def sharing(trainer: Trainer, comm: Any) -> Iterator[Trainer]:
+    """Yield the trainer for one `fit`. If anything is raised on one of several ranks, the job ends."""
+    if comm is not None and not hasattr(comm, "Allreduce"):
+        raise TypeError(f"comm must be a communicator of mpi4py, such as MPI.COMM_WORLD, not {comm!r}")
+    if comm is None or comm.size == 1:
+        yield trainer
+        return
+    try:
+        random = seeds.generator().bit_generator
+        random.state = comm.bcast(random.state)  # So that all ranks shuffle alike.
+        shared = _SharedTrainer(trainer, comm)
+        yield shared
+        trainer._objectives = shared._objectives
+    except BaseException:
+        print(f"Rank {comm.rank} of {comm.size} failed:\n{traceback.format_exc()}", file=sys.stderr)
+        ranks.abort(comm)
+        raise
+
+
+def _fingerprint(batch: Any) -> list[tuple[Any, int]]:
+    arrays = [array for array in nests.flatten(batch) if array is not None]
+    return [(array.shape, zlib.crc32(np.ascontiguousarray(array).data)) for array in arrays]
+
+
+class _SharedTrainer(Trainer):
+    """A step is two graphs, with the sum of all ranks' gradients between them."""
+
+    def __init__(self, trainer: Trainer, comm: Any) -> None:
+        from mpi4py import MPI
+
+        vars(self).update(vars(trainer))
+        self._comm = comm
+        self._in_place = MPI.IN_PLACE
+        self._find_gradients = function(self._own_gradients)
+        self._score = function(self._own_score)
+        self._apply = function(self.optimizer.apply)
+        self.train_step, self.test_step = self._train_together, self._test_together
+
+    def _meet(self, place: Any, news: Any = None) -> list[Any]:
+        """Return every rank's news. One that is elsewhere, or has other data, is an error and not a wait."""
+        messages = self._comm.allgather((place, news))
+        if any(other != place for other, _ in messages):
+            raise ValueError(
+                "the ranks differ in their data, their models or their number of steps. Give `fit` the same "
+                "whole data on every rank, with a seed for anything random in it: `fit` does the sharding."
+            )
+        return [news for _, news in messages]
+
+    def _broadcast(self, variables: list[Variable]) -> None:
+        self._meet([(variable.shape, variable.dtype) for variable in variables])
+        for variable in variables:
+            values = np.array(variable, order="C")
+            self._comm.Bcast(values)
+            variable.assign(values)
+
+    def fit(
+        self,
+        data: Data,
+        validation: Data | None,
+        epochs: range,
+        validation_freq: int,
+        verbose: int | str,
+        callbacks: Sequence[Callback],
+    ) -> History:
+        """Start from the first rank's weights and optimizer. Only that rank shows its progress."""
+        optimizer = self.optimizer
+        states = [
+            state for weight in self.model.trainable_weights for state in optimizer._state_of(weight)[0]
+        ]
+        self._broadcast([*self.model.weights, *states, optimizer.iterations, optimizer._rate])
+        shown = 0 if self._comm.rank else verbose
+        history = super().fit(data, validation, epochs, validation_freq, shown, callbacks)
+        self._broadcast(self.model.non_trainable_weights)
+        return history
+
+    def _should_stop(self) -> bool:
+        self.model.stop_training = any(self._meet("between steps", self.model.stop_training))
+        return self.model.stop_training
+
+    def _train_together(self, *batch: Any) -> dict[str, Any]:
+        gradients = self._on_own_rows(self._find_gradients, batch)
+        for gradient in gradients:
+            self._comm.Allreduce(self._in_place, gradient)
+        self._apply(gradients, self._weights)
+        return self._objectives.results()
+
+    def _test_together(self, *batch: Any) -> dict[str, Any]:
+        self._on_own_rows(self._score, batch)
+        return self._objectives.results()
+
+    def _on_own_rows(self, step: Any, batch: Any) -> Any:
+        """Run a step on this rank's rows, and add what it did to the metrics to what the others did."""
+        self._meet(_fingerprint(batch))
+        total = len(next(array for array in nests.flatten(batch) if array is not None))
+        start, stop = (total * rank // self._comm.size for rank in (self._comm.rank, self._comm.rank + 1))
+        # A model may not take an empty batch, so a rank without rows runs one that counts for nothing.
+        own = nests.map_leaves(
+            lambda rows: None if rows is None else rows[start : max(stop, start + 1)], batch
+        )
+
+        tallies = self._objectives.tallies()
+        before = [np.array(tally) for tally in tallies]
+        result = step(*own, np.int64(stop - start), np.int64(total))
+        changes = [
+            (np.asarray(tally) - old) * (stop > start) for tally, old in zip(tallies, before, strict=True)
+        ]
+        for tally, old, *by_rank in zip(tallies, before, *self._comm.allgather(changes), strict=True):
+            tally.assign(old + sum(by_rank))
+        return result
+
+    def _own_loss(self, batch: tuple[Any, Any, Any], rows: Any, training: bool) -> tuple[Any, Any]:
+        """Return this rank's term of the whole batch's loss. A mean divides by what counts on all ranks."""
+
+        def reduce(loss: Loss, values: Any, count: Any) -> Any:
+            if not values.ndim and loss.reduction != "sum":  # The loss took the mean itself.
+                values, count = values * rows, rows
+            if loss.reduction == "sum":
+                return values.sum() * (rows > 0)
+            everyone = callback(self._comm.allreduce, _SCALAR, np.float64(count * (rows > 0)))
+            return values.sum() * (rows > 0) / np.maximum(everyone, 1)
+
+        return self._forward(*batch, training, reduce)
+
+    def _own_gradients(self, x: Any, labels: Any, sample_weights: Any, rows: Any, total: Any) -> list[Any]:
+        differentiate = value_and_grad(
+            lambda _: self._own_loss((x, labels, sample_weights), rows, True), has_aux=True
+        )
+        (loss, (outputs, masks)), gradients = differentiate(self._weights)
+        self._objectives.update(loss * total / np.maximum(rows, 1), outputs, masks, labels)
+        return [gradient.copy() for gradient in gradients]  # Two weights may share one gradient.
+
+    def _own_score(self, x: Any, labels: Any, sample_weights: Any, rows: Any, total: Any) -> None:
+        loss, (outputs, masks) = self._own_loss((x, labels, sample_weights), rows, False)
+        self._objectives.update(loss * total / np.maximum(rows, 1), outputs, masks, labels)

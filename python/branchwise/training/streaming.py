@@ -1,0 +1,79 @@
+"""A dataset as the data of `fit`, `evaluate` and `predict`. Each element is one batch."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from branchwise import checks, nests
+from branchwise.data import INFINITE, UNKNOWN, Dataset
+
+
+def refuse_array_options(**options: Any) -> None:
+    """Raise if an option was given that only arrays can follow."""
+    for name, value in options.items():
+        if value is not None:
+            raise ValueError(
+                f"{name} cannot be given with a dataset, whose elements are whole batches: "
+                "(x, y) or (x, y, sample_weight)"
+            )
+
+
+def parts_of(element: Any) -> tuple[Any, Any, Any]:
+    """Return the inputs, labels and weights of a batch, with `None` for those it lacks."""
+    parts = element if isinstance(element, tuple) else (element,)
+    if not 1 <= len(parts) <= 3:
+        raise ValueError(
+            f"a batch is x, (x, y) or (x, y, sample_weight), and not a tuple of {len(parts)}. "
+            "Put several inputs in a tuple or dict of their own."
+        )
+    if any(not getattr(leaf, "ndim", 0) for leaf in nests.flatten(parts)):
+        raise ValueError("the dataset's elements must be batches: add `.batch(32)`")
+    x, y, sample_weight = (*parts, None, None)[:3]
+    return x, y, sample_weight
+
+
+class Stream:
+    """Passes over a dataset. With `steps_per_epoch`, each goes on where the one before stopped."""
+
+    def __init__(
+        self, dataset: Dataset, prepare: Callable[..., tuple[Any, ...]], steps_per_epoch: int | None = None
+    ) -> None:
+        self._prepare = prepare
+        self._dataset = dataset
+        self._is_cut = steps_per_epoch is not None
+        count = dataset.cardinality()
+        if steps_per_epoch is not None:
+            count = checks.positive_integer(steps_per_epoch, "steps_per_epoch")
+            dataset = dataset.repeat()
+        if count == INFINITE:
+            raise ValueError("the dataset is infinite: use `.take(n)`, or give `fit` its steps_per_epoch")
+        self.steps = None if count == UNKNOWN else count
+
+        # The first batch builds the model. Its pass is kept, so that no element is made twice.
+        iterator = iter(dataset)
+        first = list(itertools.islice(iterator, 1))
+        if not first:
+            raise ValueError("the dataset is empty")
+        self.first = parts_of(first[0])
+        self._started: Iterator[Any] | None = itertools.chain(first, iterator)
+
+    def __len__(self) -> int:
+        return len(self._dataset) if self.steps is None else self.steps
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        seen = 0
+        for element in self._next_pass():
+            seen += 1
+            yield self._prepare(*parts_of(element))
+        if not seen:
+            raise ValueError("the dataset is empty now: its generator must start anew each time it is called")
+        self.steps = seen  # The best guess for the next bar.
+
+    def _next_pass(self) -> Iterator[Any]:
+        iterator = self._started or iter(self._dataset)
+        if self._is_cut:
+            return itertools.islice(iterator, self.steps)
+        self._started = None
+        return iterator
