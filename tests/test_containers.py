@@ -2,6 +2,8 @@
 
 import bisect
 import collections
+import copy
+import dataclasses
 import functools
 import random
 
@@ -276,6 +278,57 @@ def an_argument_that_may_be_absent(x):
         return a + b
 
     return g(*a)
+
+
+@program
+def copies_of_a_deque(x):
+    q = collections.deque()
+    if x[0] > 0:
+        q.append(x)
+    r = q.copy()
+    d = copy.deepcopy(q)
+    q.append(x)
+    return (len(r), len(d), len(q))
+
+
+@program
+def the_most_common(x):
+    return (collections.Counter(int(v) for v in x).most_common(2), collections.Counter(x.tolist()))
+
+
+@program
+def memoized_recursion(x):
+
+    @functools.cache
+    def best(i, prev):
+        if i == len(x):
+            return 0.0
+        r = best(i + 1, False)
+        if not prev and x[i] > 0:
+            r = max(r, x[i] + best(i + 1, True))
+        return r
+
+    return best(0, False)
+
+
+@program
+def cache_keys_of_two_types(x):
+
+    @functools.lru_cache
+    def f(n):
+        return n
+
+    return (type(f(1.0)).__name__, type(f(1)).__name__)
+
+
+@program
+def a_local_dataclass(x):
+
+    @dataclasses.dataclass
+    class C:
+        v: float
+
+    return [c.v for c in sorted([C(v) for v in x], key=lambda c: c.v)]
 
 
 @pytest.mark.parametrize("function", PROGRAMS)

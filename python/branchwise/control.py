@@ -43,15 +43,12 @@ def callback(fn: Callable[..., Any], result_spec: Any, *args: Any) -> Any:
     if result_spec is not None:
         feeds.validate(result_spec)
     result = fn(*map(_read_only, args))
-    return (
-        None
-        if result_spec is None
-        else _map_results(
-            lambda spec, item, name: np.copy(feeds.feed(spec, item, name))[() if not spec.shape else ...],
-            result_spec,
-            result,
-        )
-    )
+    return None if result_spec is None else _map_results(_fed_copy, result_spec, result)
+
+
+def _fed_copy(spec: TensorSpec, value: Any, name: str) -> Any:
+    fed = feeds.feed(spec, value, name)
+    return fed.copy() if spec.shape else fed
 
 
 def _map_results(action: Any, result_spec: Any, result: Any) -> Any:
@@ -69,9 +66,10 @@ def _read_only(value: Any) -> Any:
         view.flags.writeable = False
         return view
     parts = structures.take_apart(value) if isinstance(value, tuple) else None
-    return (
-        value if parts is None else structures.put_together(parts[0], [_read_only(item) for item in parts[1]])
-    )
+    if parts is None:
+        return value
+    blueprint, items = parts
+    return structures.put_together(blueprint, [_read_only(item) for item in items])
 
 
 def _run_callback(fn: Callable[..., Any], result_spec: Any, *args: Any) -> list[Any]:

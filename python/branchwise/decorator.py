@@ -328,13 +328,8 @@ class Function(_engine.Dispatcher):
                 key=len,
             )
         else:
-            causes = [
-                "first call"
-                + "".join(
-                    f"{', ' if at else ': '}`{name}` is {text}"
-                    for at, (name, text) in enumerate(list(now.items())[:6])
-                )
-            ]
+            shown = ", ".join(f"`{name}` is {text}" for name, text in list(now.items())[:6])
+            causes = [f"first call: {shown}" if shown else "first call"]
         reason = "; ".join(causes[:6]) or "the arguments changed"
         self._trace_count += 1
         self._reasons = [*self._reasons[1 - _REASONS_KEPT :], reason]

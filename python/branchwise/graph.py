@@ -108,7 +108,6 @@ class Graph:
         return self._run(self._by_name(args, kwargs), self._entry.call)
 
     def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """Run the graph."""
         slots, keywords = self._normalize((*self._bound, *args), kwargs)
         if len(slots) > len(self._slot_names):
             raise FeedError(
@@ -132,21 +131,20 @@ class Graph:
         if running.trace is not None:
             raise refuse("a `Graph` cannot be called while tracing.", "Call the decorated function instead.")
         patterns = self._patterns
-        for name in given.keys() - patterns.keys():
-            raise FeedError(
-                f"{self._name} has no input '{name}'; its inputs are {list(patterns)[len(self._bound) :]}"
-            )
+        if unknown := [name for name in given if name not in patterns]:
+            inputs = list(patterns)[len(self._bound) :]
+            raise FeedError(f"{self._name} has no input '{unknown[0]}'; its inputs are {inputs}")
         values = []
         for name, pattern in patterns.items():
-            if name not in given and pattern[0] not in ("static", "missing"):
+            if name in given:
+                values.append(given[name])
+            elif pattern[0] in ("static", "missing"):
+                values.append(pattern[1] if pattern[0] == "static" else MISSING)
+            else:
                 raise FeedError(f"input '{name}' is missing")
-            values.append(given[name] if name in given else pattern[1] if pattern[0] == "static" else MISSING)
         count = len(self._slot_names)
-        slots, keywords = (
-            tuple(values[:count]),
-            dict(zip(list(patterns)[count:], values[count:], strict=True)),
-        )
-        result = call(slots, keywords)
+        keywords = dict(zip(list(patterns)[count:], values[count:], strict=True))
+        result = call(tuple(values[:count]), keywords)
         if result is not NO_MATCH:
             return result
         if stale := self._entry.failed_guards():

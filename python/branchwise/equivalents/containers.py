@@ -39,7 +39,7 @@ class Collection(StandIn):
         self.members.clear()
 
     def __copy__(self) -> Any:
-        twin = object.__new__(type(self))
+        twin = object.__new__(self.__class__)  # `type` would answer with the real type.
         for name, value in vars(self).items():
             setattr(twin, name, value.copy() if isinstance(value, list) else value)
         return twin

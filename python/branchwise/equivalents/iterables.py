@@ -91,11 +91,12 @@ def chain_from_iterable(iterables: Any, /) -> Iterator[Any]:
 
 @instead_of("itertools.accumulate")
 def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
-    total = initial
-    if initial is not None:
+    total, has_started = initial, initial is not None
+    if has_started:
         yield initial
     for item in iterable:
-        total = item if total is None else (func or operator.add)(total, item)
+        total = (func or operator.add)(total, item) if has_started else item
+        has_started = True
         yield total
 
 
@@ -200,9 +201,8 @@ def to_list(array: Any) -> Any:
     return [to_list(row) for row in array] if array.ndim else array.item()
 
 
-def memoized(memory: dict[Any, Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def memoized(memory: dict[Any, Any], key: Any, compute: Any) -> Any:
     """Do what a `functools.cache` does."""
-    key = (args, tuple(kwargs.items()))
     if key not in memory:
-        memory[key] = function(*args, **kwargs)
+        memory[key] = compute()
     return memory[key]

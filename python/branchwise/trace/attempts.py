@@ -22,6 +22,7 @@ from branchwise.trace import (  # noqa: F401
     math_calls,
     numbers,
     operands,
+    ordering,
     runtime,
     sites,
     templates,

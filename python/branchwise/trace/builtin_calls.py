@@ -27,7 +27,7 @@ from branchwise.trace import (
     structures,
     templates,
 )
-from branchwise.trace.context import FLOAT64, Trace, plainly
+from branchwise.trace.context import FLOAT64, Trace, plainly, refuse
 from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
 from branchwise.trace.overrides import override
@@ -271,6 +271,15 @@ def _replace(trace: Trace, instance: Any, /, **changes: Any) -> Any:
         return calls.call(trace, type(option), (), kept | changes)
 
     return branches.split(trace, instance, run, Mode.LOOSE)
+
+
+@override(dataclasses.dataclass)
+def _dataclass(trace: Trace, kind: Any = None, /, **options: Any) -> Any:
+    if kind is None:
+        return iteration.own(trace, functools.partial(dataclasses.dataclass, **options))
+    if trace.outside.is_outside(kind):
+        raise refuse("this changes a class from outside the function.", "Decorate it where it is defined.")
+    return plainly(dataclasses.dataclass, kind, **options)
 
 
 @override(functools.update_wrapper)

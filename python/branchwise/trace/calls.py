@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from branchwise import _engine, convert, numpy_api
-from branchwise.equivalents import containers, iterables
+from branchwise.equivalents import containers
 from branchwise.trace import (
     attributes,
     branches,
+    caches,
     generators,
     iteration,
     mappings,
@@ -120,33 +121,13 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
     if kind in (operator.itemgetter, operator.attrgetter) and len(args) == 1:
         return _call_getter(trace, function, args[0])
     if hasattr(function, "cache_info"):
-        return _call_cached(trace, function, args, kwargs)
+        return caches.call(trace, function, args, kwargs)
     return native.call(trace, function, args, kwargs)
 
 
 def _keywords_of(trace: Trace, partial: functools.partial[Any]) -> Any:
     is_outside = trace.outside.is_outside(partial)
     return trace.outside.contents(partial.keywords) if is_outside else partial.keywords
-
-
-def _call_cached(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Call a function that `functools.lru_cache` wraps."""
-    if not native.is_fixed(trace, (args, tuple(kwargs.values()))):
-        return call(trace, function.__wrapped__, args, kwargs)
-    life = trace.life_of(function)
-    if life is None:
-        ask = functools.partial(function, *args, **kwargs)
-        with native.suspended(trace):
-            answer = plainly(ask)
-        if function.cache_info().maxsize == 0:
-            return call(trace, function.__wrapped__, args, kwargs)
-        trace.outside.guard_by_repeating(ask, native.name_of(function))  # The cache may be cleared.
-        return answer
-    if id(function) not in trace.memories:
-        trace.register(trace.memories.setdefault(id(function), {}), life.born)
-    return call(
-        trace, iterables.memoized, (trace.memories[id(function)], function.__wrapped__, *args), kwargs
-    )
 
 
 def _call_getter(trace: Trace, getter: Any, target: Any) -> Any:

@@ -17,6 +17,7 @@ from branchwise.trace import (
     branches,
     calls,
     flags,
+    identity,
     iteration,
     mappings,
     native,
@@ -24,13 +25,11 @@ from branchwise.trace import (
     operands,
     sequences,
     stand_ins,
-    templates,
     text,
 )
-from branchwise.trace.context import BOOL, DTYPE_CODES, Flag, Trace, plainly, refuse
+from branchwise.trace.context import DTYPE_CODES, Flag, Trace, plainly
 from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
-from branchwise.trace.storage import Sharing
 from branchwise.trace.structures import ATOMS, is_python_class
 from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, is_ragged, needs_value
 from branchwise.trace.tensor import METHODS, Tensor
@@ -335,66 +334,8 @@ def unary(trace: Trace, name: str, operand: Any) -> Any:
 def compare(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if name in _REFLECTED:
         return binary(trace, name, left, right)
-    answer = _is(trace, left, right) if name.startswith("is") else contains(trace, right, left)
+    answer = identity.is_same(trace, left, right) if name.startswith("is") else contains(trace, right, left)
     return not_(trace, answer) if "not" in name else answer
-
-
-def _is(trace: Trace, left: Any, right: Any) -> Any:
-    if left is right and type(left) is not Mismatch:
-        return True
-    for choice, other in ((left, right), (right, left)):
-        if type(choice) is Choice and other is None:
-            return numbers.number(flags.simplify(trace, choice.flag_of(None)))
-    if type(left) in _UNDECIDED or type(right) in _UNDECIDED:
-        return branches.split_all(trace, (left, right), lambda a, b: _is(trace, a, b))
-    if Number in (type(left), type(right)) and numbers.is_number(left) and numbers.is_number(right):
-        if numbers.type_of(left) is not numbers.type_of(right):
-            return False
-        if numbers.type_of(left) is bool:
-            return numbers.binary("eq", left, right)
-    elif type(example_of(left)) is not type(example_of(right)):
-        return False
-    elif type(example_of(left)) is np.bool_:
-        return numbers.number(truth(trace, binary(trace, "eq", left, right)))
-    elif _may_be_passed_twice(trace, left, right):
-        (answer,) = templates.call_later(trace, _are_one, (left, right), [(BOOL, ())])
-        return numbers.number(answer)
-    elif not _may_be_one_object(trace, operands.lift(left), operands.lift(right)):
-        return trace.outside.canonical(left) is trace.outside.canonical(right)
-    raise refuse("whether these two are the same object is known only at run time.", "Compare their values.")
-
-
-def _may_be_passed_twice(trace: Trace, left: Any, right: Any) -> bool:
-    """Whether one is a container argument, and the other is from outside too."""
-    outside = trace.outside
-    origins = [
-        outside.origins.get(id(side), ("static" if outside.is_outside(side) else "own",))[0]
-        for side in (left, right)
-    ]
-    return "object" in origins and set(origins) <= {"object", "static"}
-
-
-def _are_one(left: object, right: object) -> tuple[np.bool_]:
-    return (np.bool_(left is right),)
-
-
-def _may_be_one_object(trace: Trace, left: Any, right: Any) -> bool:
-    if isinstance(left, Symbolic) and not getattr(left, "is_array", False):
-        return True
-    lives = [
-        side.storage.life if type(side) is Tensor and side.storage else trace.life_of(side)
-        for side in (left, right)
-    ]
-    if type(left) is Tensor and all(
-        side.storage and side.storage.contents.sharing is not Sharing.NEVER for side in (left, right)
-    ):
-        return True
-    if lives[0] is None or lives[1] is None or lives[0] is lives[1]:
-        return isinstance(right, Symbolic) and lives[0] is not lives[1]
-    return bool(
-        {life for life, _ in trace.aliasing.ancestry(lives[0])}
-        & {life for life, _ in trace.aliasing.ancestry(lives[1])}
-    )
 
 
 def contains(trace: Trace, container: Any, item: Any) -> Any:

@@ -231,7 +231,9 @@ def match_sequence(subject: Any) -> Any:
 
 
 def match_mapping(subject: Any) -> Any:
-    return branches.split(here(), subject, lambda option: isinstance(option, collections.abc.Mapping))
+    return branches.split(
+        here(), subject, lambda option: isinstance(operators.example_of(option), collections.abc.Mapping)
+    )
 
 
 _MATCH_SELF = (bool, bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)

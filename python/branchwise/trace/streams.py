@@ -10,14 +10,11 @@ from typing import Any
 
 from branchwise import numpy_api
 from branchwise.equivalents import containers
-from branchwise.equivalents import iterables as equivalents
-from branchwise.errors import TraceError
 from branchwise.trace import (
     attributes,
     branches,
     calls,
     flags,
-    forms,
     iteration,
     mappings,
     native,
@@ -25,8 +22,6 @@ from branchwise.trace import (
     operands,
     operators,
     places,
-    sequences,
-    sites,
     stand_ins,
 )
 from branchwise.trace.context import Trace, plainly
@@ -34,7 +29,7 @@ from branchwise.trace.forms import Mode
 from branchwise.trace.iteration import Body, Indexed, Range, Stream
 from branchwise.trace.numbers import Number
 from branchwise.trace.overrides import override
-from branchwise.trace.symbolic import ABSENT, Choice, Run, Symbolic, is_ragged, needs_value
+from branchwise.trace.symbolic import ABSENT, Choice, Symbolic, is_ragged, needs_value
 from branchwise.trace.tensor import Tensor
 
 
@@ -296,7 +291,7 @@ def _reversed(trace: Trace, sequence: Any, /) -> Any:
 
 
 @override(map)
-def _map(trace: Trace, function: Any, first: Any, /, *others: Any) -> Any:
+def mapped(trace: Trace, function: Any, first: Any, /, *others: Any) -> Any:
     source = _zip(trace, first, *others) if others else first
 
     def apply(item: Any) -> Any:
@@ -398,89 +393,3 @@ def _all(trace: Trace, iterable: Any, /) -> Any:
     if type(iterable) is Tensor and iterable.ndim == 1:
         return numbers.number(iterable.all().value)
     return operators.not_(trace, _search(trace, iterable, False))
-
-
-def _extreme(trace: Trace, builtin: Any, comparison: str, args: Any, key: Any, default: Any) -> Any:
-    if not args or (len(args) > 1 and default is not ABSENT):
-        plainly(builtin, *[0] * len(args), default=None)
-    if len(args) == 1:
-        args = (stand_ins.members_of(trace, args[0], in_order=key is not None),)
-    if key is None and type(args[0]) is not Stream and native.is_fixed(trace, args) and default is ABSENT:
-        return native.call(trace, builtin, args, {})
-
-    def step(best: Any, item: Any) -> Any:
-        candidate = (item,) if key is None else (calls.call(trace, key, (item,), {}), item)
-
-        def choose(so_far: Any) -> Any:
-            if so_far is ABSENT:
-                return candidate
-            is_better = operators.truth(trace, operators.compare(trace, comparison, candidate[0], so_far[0]))
-            return branches.cond(trace, is_better, lambda: candidate, lambda: so_far, Mode.LOOSE)
-
-        return branches.split(trace, best, choose, Mode.LOOSE), False
-
-    def finish(best: Any) -> Any:
-        if best is not ABSENT:
-            return best[-1]
-        return plainly(builtin, ()) if default is ABSENT else default
-
-    found = iteration.fold(
-        trace, args if len(args) > 1 else args[0], f"the value of `{builtin.__name__}`", ABSENT, step
-    )
-    return branches.split(trace, found, finish, Mode.LOOSE)
-
-
-@override(min)
-def _min(trace: Trace, *args: Any, key: Any = None, default: Any = ABSENT) -> Any:
-    return _extreme(trace, min, "lt", args, key, default)
-
-
-@override(max)
-def _max(trace: Trace, *args: Any, key: Any = None, default: Any = ABSENT) -> Any:
-    return _extreme(trace, max, "gt", args, key, default)
-
-
-@override(sorted)
-def sort(trace: Trace, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
-    if isinstance(iterable, dict) or id(iterable) in trace.dict_views:
-        _, table, kind = trace.dict_views.get(id(iterable), (None, iterable, "keys"))
-        items = mappings.entries(trace, table, kind, in_order=key is not None)
-    else:
-        items = iteration.collect(trace, stand_ins.members_of(trace, iterable, in_order=key is not None))
-    is_reversed = known(operators.truth(trace, reverse), "`sorted`")
-
-    def by_fixed_keys(present: list[Any]) -> Any:
-        keys = present if key is None else [calls.call(trace, key, (item,), {}) for item in present]
-        firsts = [k[0] if type(k) is tuple and k else k for k in keys]
-        if any(isinstance(first, Symbolic) for first in firsts) or _compare_in_python(trace, firsts):
-            return _sort_at_run_time(trace, present, keys, is_reversed)
-        exposed = [native.expose(trace, k) for k in keys]
-        order = plainly(sorted, range(len(keys)), key=exposed.__getitem__, reverse=is_reversed)
-        return iteration.own(trace, [present[at] for at in order])
-
-    if Run in set(map(type, items)):
-        keys = items if key is None else iteration.collect(trace, _map(trace, key, tuple(items)))
-        return _sort_at_run_time(trace, items, keys, is_reversed)
-    return sequences.with_definite_items(trace, tuple(items), by_fixed_keys, "`sorted`")
-
-
-def _compare_in_python(trace: Trace, keys: list[Any]) -> bool:
-    return any(attributes.python_method(trace, key, "__lt__") for key in keys)
-
-
-def _is_number(key: Any) -> bool:
-    return type(key.form) is forms.Scalar if type(key) is Run else operators.is_numeric(key)
-
-
-def _sort_at_run_time(trace: Trace, items: list[Any], keys: list[Any], is_reversed: bool) -> Any:
-    if not all(map(_is_number, keys)):
-        if Run not in set(map(type, keys)) and not _compare_in_python(trace, keys):
-            items, keys = [sequences.as_run(trace, items)], [sequences.as_run(trace, keys)]
-        return calls.call(trace, equivalents.sort_by_insertion, (tuple(items), tuple(keys), is_reversed), {})
-    values = sequences.stacked(trace, tuple(keys)) if is_ragged(keys) else numpy_api.as_tensor(keys)
-    message = "{}: `sorted` met a NaN, whose place depends on Python's algorithm. Use `np.sort`."
-    operands.check((values == values).all(), TraceError, message, sites.label(trace.site))
-    order = values[::-1].argsort() if is_reversed else values.argsort()
-    order = (order.shape[0] - 1 - order)[::-1] if is_reversed else order
-    run = sequences.as_run(trace, items)
-    return make_list(trace, _map(trace, lambda at: sequences.get_item(trace, (run,), at), order))

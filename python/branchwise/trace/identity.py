@@ -1,0 +1,73 @@
+"""The `is` operator."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from branchwise.trace import branches, flags, numbers, operands, operators, templates
+from branchwise.trace.aliasing import Life
+from branchwise.trace.context import BOOL, Trace, refuse
+from branchwise.trace.numbers import Number
+from branchwise.trace.storage import Sharing
+from branchwise.trace.symbolic import Choice, Mismatch, Symbolic
+from branchwise.trace.tensor import Tensor
+
+
+def is_same(trace: Trace, left: Any, right: Any) -> Any:
+    if left is right and type(left) is not Mismatch:
+        return True
+    for choice, other in ((left, right), (right, left)):
+        if type(choice) is Choice and other is None:
+            return numbers.number(flags.simplify(trace, choice.flag_of(None)))
+    if type(left) in (Choice, Mismatch) or type(right) in (Choice, Mismatch):
+        return branches.split_all(trace, (left, right), lambda a, b: is_same(trace, a, b))
+    if Number in (type(left), type(right)) and numbers.is_number(left) and numbers.is_number(right):
+        if numbers.type_of(left) is not numbers.type_of(right):
+            return False
+        if numbers.type_of(left) is bool:
+            return numbers.binary("eq", left, right)
+    elif type(operators.example_of(left)) is not type(operators.example_of(right)):
+        return False
+    elif type(operators.example_of(left)) is np.bool_:
+        return numbers.number(operators.truth(trace, operators.binary(trace, "eq", left, right)))
+    elif _may_be_passed_twice(trace, left, right):
+        (answer,) = templates.call_later(trace, _are_one, (left, right), [(BOOL, ())])
+        return numbers.number(answer)
+    elif not _may_be_one_object(trace, operands.lift(left), operands.lift(right)):
+        return trace.outside.canonical(left) is trace.outside.canonical(right)
+    raise refuse("whether these two are the same object is known only at run time.", "Compare their values.")
+
+
+def _may_be_passed_twice(trace: Trace, left: Any, right: Any) -> bool:
+    """Whether one is a container argument, and the other is from outside too."""
+    outside, sides = trace.outside, (left, right)
+    is_argument = [outside.origins.get(id(side), ("",))[0] == "object" for side in sides]
+    return any(is_argument) and all(outside.is_outside(side) or id(side) in outside.origins for side in sides)
+
+
+def _are_one(left: object, right: object) -> tuple[np.bool_]:
+    return (np.bool_(left is right),)
+
+
+def _may_be_one_object(trace: Trace, left: Any, right: Any) -> bool:
+    if isinstance(left, Symbolic) and not getattr(left, "is_array", False):
+        return True
+    if type(left) is Tensor and _is_shared(left) and _is_shared(right):
+        return True
+    mine, theirs = _life_of(trace, left), _life_of(trace, right)
+    if mine is theirs:
+        return False
+    if mine is None or theirs is None:
+        return isinstance(right, Symbolic)
+    ancestors = {life for life, _ in trace.aliasing.ancestry(mine)}
+    return any(life in ancestors for life, _ in trace.aliasing.ancestry(theirs))
+
+
+def _is_shared(tensor: Tensor) -> bool:
+    return tensor.storage is not None and tensor.storage.contents.sharing is not Sharing.NEVER
+
+
+def _life_of(trace: Trace, value: Any) -> Life | None:
+    return value.storage.life if type(value) is Tensor and value.storage else trace.life_of(value)
