@@ -42,7 +42,8 @@ def test_the_tour_runs():
 
 def test_autoreload(tmp_path):
     module = tmp_path / "edited.py"
-    source = "import branchwise as bw\ndef helper(x):\n    return {}\n@bw.function\ndef decorated(x):\n    return {}\n"
+    source = "import branchwise as bw\ndef helper(x):\n    return {}\n"
+    source += "@bw.function\ndef decorated(x):\n    return {}\n"
     module.write_text(source.format("x + 1 if x > 0 else x", "x * 2 if x > 0 else x"))
     edited = source.format("x + 10 if x > 0 else x", "x * 20 if x > 0 else x")
     cells = [

@@ -352,7 +352,7 @@ def _become(old: Function, new: Function) -> None:
 
 
 def _follow_autoreload() -> None:
-    """Let IPython's `%autoreload` update a decorated function that was imported by name, as it does others."""
+    """Let `%autoreload` update a decorated function that was imported by name, as it does plain ones."""
     rules = getattr(sys.modules.get("IPython.extensions.autoreload"), "UPDATE_RULES", None)
     if rules is not None and (_are_decorated, _become) not in rules:
         rules.append((_are_decorated, _become))
