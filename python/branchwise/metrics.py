@@ -129,6 +129,8 @@ def _get(metric: Any, label_shape: tuple[int, ...], output_shape: tuple[Any, ...
     from_logits = getattr(loss, "from_logits", False)
     if metric in losses._BY_NAME:
         options: Any = {"from_logits": from_logits} if metric.endswith("crossentropy") else {}
+        if metric.startswith("sparse"):
+            options["ignore_class"] = getattr(loss, "ignore_class", None)
         return _MeanOf(losses._BY_NAME[metric](reduction=None, **options), metric)
     if metric in _ACCURACIES:
         kind = _ACCURACIES[metric]

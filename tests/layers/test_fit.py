@@ -113,6 +113,24 @@ def test_masked_steps_count_in_neither_loss_nor_metrics():
     assert model.evaluate(padded, padded, verbose=0) == pytest.approx(model.evaluate(IDS, IDS, verbose=0))
 
 
+def test_ignored_labels_count_in_no_metric():
+    loss = bw.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=-1)
+    model = linear(2, loss=loss, metrics=["accuracy", "sparse_categorical_crossentropy"])
+    assert model.evaluate(X, -CLASSES, verbose=0) == pytest.approx([np.log(2), 1, np.log(2)])
+
+
+def test_a_callback_may_evaluate_in_the_middle_of_an_epoch():
+    class Evaluating(bw.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs=None):
+            self.model.evaluate(X, Y + 100, verbose=0)
+
+    options = {"batch_size": 4, "shuffle": False, "verbose": 0}
+    assert (
+        linear().fit(X, Y, callbacks=[Evaluating()], **options).history
+        == linear().fit(X, Y, **options).history
+    )
+
+
 def test_a_seed_repeats_weights_dropout_and_shuffling():
     def train(seed):
         bw.set_random_seed(seed)

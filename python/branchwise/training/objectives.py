@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class Objectives:
         weights = self._per_output(1.0 if loss_weights is None else loss_weights, "loss_weights")
         self.loss_weights = tuple(1.0 if weight is None else float(weight) for weight in weights)
         self.loss_mean = metrics.Mean("loss")
+        self._is_counting = False
 
         is_shared = not isinstance(wanted_metrics, dict) and not any(
             isinstance(item, (tuple, list)) for item in wanted_metrics
@@ -88,8 +90,17 @@ class Objectives:
         """Count one batch, and return the results so far."""
         self.loss_mean.update_state(loss, len(next(label for label in labels if label is not None)))
         for at, metric in self.metrics.values():
-            metric.update_state(labels[at], outputs[at], sample_weight=masks[at])
+            counted = self._counted(at, labels[at], outputs[at], masks[at])
+            metric.update_state(labels[at], outputs[at], sample_weight=counted)
         return self.results()
+
+    def _counted(self, at: int, labels: Any, output: Any, mask: Any) -> Any:
+        """Return an output's mask, less the labels that its loss ignores."""
+        loss = self.losses[at]
+        kept = None if loss is None else loss._counted(loss._labels(labels, output.shape, output.dtype))
+        if kept is None:
+            return mask
+        return kept if mask is None else kept & losses._spread(mask, kept)
 
     def results(self) -> dict[str, Any]:
         """Return the loss and the metrics so far."""
@@ -101,7 +112,20 @@ class Objectives:
         states = [vars(metric) for _, metric in self.metrics.values()]
         return [leaf for leaf in nests.flatten([vars(self.loss_mean), states]) if isinstance(leaf, Variable)]
 
-    def reset(self) -> None:
+    @contextlib.contextmanager
+    def counting_afresh(self) -> Iterator[None]:
+        """Start a pass over the data. If it interrupts another, as a callback may, that one resumes after."""
+        was_counting, self._is_counting = self._is_counting, True
+        interrupted = [(tally, tally.numpy()) for tally in self.tallies()] if was_counting else []
+        self._reset()
+        try:
+            yield
+        finally:
+            self._is_counting = was_counting
+            for tally, value in interrupted:
+                tally.assign(value)
+
+    def _reset(self) -> None:
         """Forget the batches so far."""
         self.loss_mean.reset_state()
         for _, metric in self.metrics.values():

@@ -123,8 +123,7 @@ class Trainer:
 
     def evaluate(self, data: Data, verbose: int | str) -> dict[str, float]:
         """Return the loss and the metrics over all the data."""
-        self._objectives.reset()
-        with progress.showing(verbose, "Evaluating", data.steps) as shown:
+        with self._objectives.counting_afresh(), progress.showing(verbose, "Evaluating", data.steps) as shown:
             for batch in data:
                 shown.advance(self.test_step(*batch))
         return _as_floats(shown.logs)
@@ -178,8 +177,7 @@ class Trainer:
         return self.model.stop_training
 
     def _train_epoch(self, data: Data, callbacks: Sequence[Callback], shown: progress.Progress) -> None:
-        self._objectives.reset()
-        with interrupts.shielding() as shield:
+        with self._objectives.counting_afresh(), interrupts.shielding() as shield:
             for number, batch in enumerate(data):
                 _notify(callbacks, "on_train_batch_begin", number, {})
                 with shield:
