@@ -9,7 +9,8 @@ from typing import Any
 from branchwise._engine import Region, Value
 from branchwise.trace import catching, exceptions, flags, forms, leaves, places
 from branchwise.trace.context import Flag, Trace, Unreachable, refuse
-from branchwise.trace.forms import Joiner, Mode
+from branchwise.trace.forms import Mode
+from branchwise.trace.joiner import Joiner
 from branchwise.trace.journal import Level, Place
 from branchwise.trace.places import Items
 from branchwise.trace.symbolic import ABSENT, DEAD, Choice, Mismatch, Return

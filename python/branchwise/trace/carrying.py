@@ -10,7 +10,8 @@ from typing import Any
 from branchwise._engine import Value
 from branchwise.trace import branches, exceptions, flags, forms, leaves, places, sites, structures
 from branchwise.trace.context import Flag, Trace
-from branchwise.trace.forms import Form, Joiner, Mode
+from branchwise.trace.forms import Form, Mode
+from branchwise.trace.joiner import Joiner
 from branchwise.trace.journal import Place
 from branchwise.trace.numbers import Number
 from branchwise.trace.places import CellPlace

@@ -11,7 +11,8 @@ from branchwise._engine import Value
 from branchwise.trace import branches, flags, forms, iteration, leaves, mutation, numbers, operands
 from branchwise.trace.aliasing import Life
 from branchwise.trace.context import INT64, Flag, Trace, plainly, refuse
-from branchwise.trace.forms import Joiner, Many, Mode
+from branchwise.trace.forms import Many, Mode
+from branchwise.trace.joiner import Joiner
 from branchwise.trace.numbers import Number
 from branchwise.trace.symbolic import (
     ABSENT,

@@ -1,0 +1,392 @@
+"""Merges the forms of two values into one that both fit, which is how a join is typed."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from typing import Any
+
+import numpy as np
+
+from branchwise.trace import places, sites, structures
+from branchwise.trace.context import DTYPE_CODES, Trace
+from branchwise.trace.forms import (
+    Array,
+    Broken,
+    Form,
+    Many,
+    Mode,
+    Options,
+    Record,
+    Same,
+    Scalar,
+    adopts,
+    describe,
+    find,
+    is_keyed,
+    may_be_absent,
+    options_of,
+    parts_of,
+    real_objects,
+    rewrite,
+    same_kind,
+    same_leaves,
+    scalar_form,
+)
+from branchwise.trace.numbers import Number
+from branchwise.trace.operands import lift
+from branchwise.trace.storage import Contents, Sharing
+from branchwise.trace.structures import ATOMS, Blueprint
+from branchwise.trace.symbolic import ABSENT, DEAD, Choice, Mismatch, Run, Text
+from branchwise.trace.tensor import Tensor
+
+_MAX_DEPTH = 64
+_ABSENT = Same(ABSENT)
+
+
+class Joiner:
+    """Merges forms for one branch or loop, which began at `start`."""
+
+    def __init__(
+        self, trace: Trace, site: sites.Site, start: int, mode: Mode, *, is_loop: bool = False
+    ) -> None:
+        self.trace = trace
+        self.site = site
+        self.start = start
+        self.mode = mode
+        self.is_loop = is_loop
+        self.keeps_identity = mode is Mode.EXACT or sites.key_of(site) in trace.hints.distinct
+
+    def form_of(self, value: Any, depth: int = 0) -> Form | None:
+        kind = type(value)
+        if value is DEAD:
+            return None
+        if kind in ATOMS:
+            return Same(value)
+        if kind is Tensor or kind is Number:
+            return Same(value) if value.born < self.start else self._open_tensor(value)
+        if kind is Contents:
+            return Array(value.value.dtype, value.value.shape, value.sharing, is_storage=True)
+        if kind is Run:
+            return Many(value.form)
+        if kind is Mismatch:
+            return Broken(value)
+        if depth > _MAX_DEPTH:
+            return self.broken(
+                "a structure made here is too deep, or contains itself.", "Make it beforehand."
+            )
+        if kind is Choice:
+            merged: Form | None = None
+            for _, option in value.options:
+                merged = self._merge_options(merged, self.form_of(option, depth + 1), "", check=False)
+            return merged
+        if isinstance(value, np.ndarray):
+            return Same(value)
+        life = self.trace.life_of(value)
+        parts = parts_of(value) if life is None or life.born >= self.start else None
+        if parts is None and self.is_loop and self._is_of_this_pass(value):
+            return self.broken(
+                f"{structures.kind_of(value)} that one pass of this loop makes is used after that pass.",
+                "Make it before the loop, or again where it is used.",
+            )
+        if parts is None or (life is None and parts[0].is_mutable):
+            if self.is_loop and life is not None and life.born >= self.start:
+                return self.broken(
+                    f"a {kind.__name__} that one pass of this loop makes is used after that pass.",
+                    "Make it before the loop, or keep its items in a list or an array.",
+                )
+            return Same(self.trace.outside.canonical(value))
+        return self._record(value, *parts, depth)
+
+    def _record(self, value: Any, blueprint: Blueprint, items: tuple[Any, ...], depth: int) -> Record:
+        record = Record(blueprint, tuple(self.form_of(item, depth + 1) for item in items))
+        record.is_ordered = places.key_ranks(self.trace, value) is None
+        if blueprint.is_mutable:
+            record.real = real_objects(self.trace, value)
+        return record
+
+    def _is_of_this_pass(self, value: Any) -> bool:
+        """Whether each pass makes this object anew, or the one whose method it is."""
+        life = self.trace.life_of(value.__self__ if type(value) in structures.BOUND_METHODS else value)
+        return life is not None and life.born >= self.start
+
+    def _open_tensor(self, value: Any) -> Form | None:
+        storage = getattr(value, "storage", None)
+        if storage is None:
+            return scalar_form(value)
+        sharing = Sharing.MAYBE if storage.may_be_shared else Sharing.NEVER
+        sharing = Sharing.ALWAYS if storage.life.is_shared else sharing
+        return Array(value.dtype, value.dims, sharing, value.layout, value.read_only)
+
+    def may_copy(self, value: Any) -> bool:
+        """Whether a container from before the join may be merged into a copy, giving up its identity."""
+        life = self.trace.life_of(value)
+        if life is None or self.keeps_identity or life.last_write >= self.start or life.is_published:
+            return False
+        if self.trace.outside.origins.get(id(value), ("object",))[0] != "object":
+            return False
+        return isinstance(value, (list, dict)) or structures.is_dataclass_instance(value)
+
+    def opened(self, form: Form) -> Form:
+        """Return a form that other values of the same type fit, where there is one."""
+        if type(form) is not Same:
+            return form
+        value = form.value
+        if isinstance(value, np.ndarray) and value.dtype in DTYPE_CODES:
+            value = lift(value)
+        if type(value) is Tensor:
+            return self._open_tensor(value) or form
+        if self.may_copy(value) and (parts := parts_of(value)):
+            return self._record(value, *parts, 0)
+        return scalar_form(value) or form
+
+    def broken(self, problem: str, fix: str) -> Broken:
+        return Broken(Mismatch(self.site, problem, fix))
+
+    def merge(self, first: Form | None, second: Form | None, name: str) -> Form | None:
+        """Return a form that both fit: `first` itself if it will do."""
+        if second is None or first is second or type(first) is Broken:
+            return first
+        if first is None:
+            return self._outlasting(second)
+        return self._merge_options(first, second, name, check=self.mode is Mode.STRICT)
+
+    def _merge_options(
+        self, first: Form | None, second: Form | None, name: str, *, check: bool
+    ) -> Form | None:
+        merged = list(options_of(first))
+        for option in options_of(second):
+            if type(option) is Broken:
+                return option
+            for position, existing in enumerate(merged):
+                result = self._merge_alike(existing, option, name, exact=not name)
+                if result is not None:
+                    merged[position] = result
+                    break
+            else:
+                if check and (clash := self._clash(first, second, option, name)):
+                    return clash
+                merged.append(self._outlasting(option) if name else option)
+        merged = self._without_twins(merged, name)
+        if broken := next((form for form in merged if type(form) is Broken), None):
+            return broken
+        if len(merged) == len(options_of(first)) and all(map(operator.is_, merged, options_of(first))):
+            return first
+        return merged[0] if len(merged) == 1 else Options(tuple(merged))
+
+    def _without_twins(self, options: list[Form], name: str) -> list[Form]:
+        """Merge the options that opening has made alike, since a value could not tell which is its own."""
+        kept: list[Form] = []
+        for option in options:
+            for position, existing in enumerate(kept):
+                is_open = type(option) is type(existing) and type(option) in (Array, Record)
+                if is_open and (merged := self._merge_alike(existing, option, name, exact=False)):
+                    kept[position] = merged
+                    break
+            else:
+                kept.append(option)
+        return kept
+
+    def _merge_alike(self, first: Form, second: Form, name: str, *, exact: bool) -> Form | None:
+        """Merge two forms into one that is no `Options`, or return `None` if they are too different."""
+        if (
+            type(first) is Same
+            and type(second) is Same
+            and structures.same_constant(first.value, second.value)
+        ):
+            return first
+        if type(first) is Broken:
+            return first
+        if exact and (
+            type(first) is Same and not scalar_form(first.value) and type(first.value) is not Tensor
+        ):
+            return None
+        first, second = self.opened(first), self.opened(second)
+        if type(first) is Scalar and type(second) is Scalar:
+            if first.dtype == second.dtype and first.is_weak == second.is_weak:
+                return first
+            if exact or self.mode is Mode.EXACT:
+                return None
+            return first if adopts(second, first) else second if adopts(first, second) else None
+        if type(first) is Array and type(second) is Array:
+            return _merge_arrays(first, second)
+        if type(first) is Many and type(second) is Many:
+            item = self.merge(first.item, second.item, name or "an item")
+            return first if item is first.item else self.many([item], name)
+        if type(first) is Record and type(second) is Record and same_kind(first.blueprint, second.blueprint):
+            merge = self._merge_keyed if is_keyed(first.blueprint) else self._merge_sequences
+            merged = merge(first, second, name or "a value")
+            real = first.real | second.real
+            return merged if merged.real == real else dataclasses.replace(merged, real=real)
+        return None
+
+    def _merge_keyed(self, first: Record, second: Record, name: str) -> Record:
+        mine = dict(zip(first.blueprint.keys, first.items, strict=True))
+        theirs = dict(zip(second.blueprint.keys, second.items, strict=True))
+        keys = _interleaved(first.blueprint.keys, second.blueprint.keys)
+        blueprint = first.blueprint._replace(keys=keys)
+        naming = blueprint._replace(kind="dict") if blueprint.kind == "contents" else blueprint
+        items = tuple(
+            self.merge(
+                mine.get(key, _ABSENT), theirs.get(key, _ABSENT), structures.child_name(name, naming, at)
+            )
+            for at, key in enumerate(keys)
+        )
+        in_order = blueprint.kind == "object" or [key for key in keys if key in theirs] == list(theirs)
+        is_ordered = first.is_ordered and second.is_ordered and in_order
+        if (
+            is_ordered == first.is_ordered
+            and len(items) == len(mine)
+            and all(map(operator.is_, items, first.items))
+        ):
+            return first
+        return Record(blueprint, items, is_ordered)
+
+    def _merge_sequences(self, first: Record, second: Record, name: str) -> Record:
+        length = max(len(first.items), len(second.items))
+        mine = first.items + (_ABSENT,) * (length - len(first.items))
+        theirs = second.items + (_ABSENT,) * (length - len(second.items))
+        if any(type(item) is Many and type(item.item) is Broken for item in first.items):
+            return first
+        runs_align = all((type(a) is Many) == (type(b) is Many) for a, b in zip(mine, theirs, strict=True))
+        if not runs_align or (self.is_loop and len(first.items) != len(second.items)):
+            many = self.many(first.items + second.items, name)
+            if type(many) is Many:
+                if (
+                    len(first.items) == 1
+                    and type(only := first.items[0]) is Many
+                    and _equal(only.item, many.item)
+                ):
+                    return first
+                return Record(first.blueprint, (many,))
+            has_grown = len(second.items) > len(first.items) and any(map(may_be_absent, first.items))
+            if not runs_align or has_grown:
+                return Record(first.blueprint, (Many(many),))  # Its length can still be known.
+        items = tuple(
+            self.merge(a, b, structures.child_name(name, first.blueprint, at))
+            for at, (a, b) in enumerate(zip(mine, theirs, strict=True))
+        )
+        if length == len(first.items) and all(map(operator.is_, items, first.items)):
+            return first
+        return Record(first.blueprint, items)
+
+    def many(self, slots: Any, name: str) -> Many | Broken:
+        """Return the form of a `Run` that can hold the items of all these slots."""
+        merged: Form | None = None
+        was_loop, self.is_loop = self.is_loop, False
+        for slot in slots:
+            for option in options_of(slot.item if type(slot) is Many else slot):
+                if not may_be_absent(option):
+                    merged = self.merge(merged, self._storable(option), f"{name}[i]")
+            if type(slot) is Many and _equal(merged, slot.item):
+                merged = slot.item
+        self.is_loop = was_loop
+        if broken := find(merged, Broken):
+            return broken  # type: ignore[no-any-return]
+        if find(merged, Many):
+            return self.broken(
+                f"`{name}` is a list of run-time length whose items hold lists of run-time length.",
+                "Turn the inner lists into arrays, with `np.array` or `np.stack`, before adding them.",
+            )
+        return Many(merged)
+
+    def _storable(self, form: Any) -> Any:
+        """Open every level, since each item of a run has values of its own."""
+        form = form and self.opened(form)
+        if type(form) is Record and form.real:
+            form = dataclasses.replace(form, real=frozenset())
+        return rewrite(form, self._storable, _without_symbols)
+
+    def _outlasting(self, form: Form) -> Form:
+        """Forget the sizes that belong to one pass of a loop."""
+        result: Form = rewrite(form, self._outlasting, _without_symbols) if self.is_loop else form
+        return result
+
+    def _clash(self, first: Form | None, second: Form | None, option: Form, name: str) -> Broken | None:
+        mine = [form for form in map(self.opened, options_of(first)) if _family(form)]
+        theirs = [form for form in map(self.opened, options_of(second)) if _family(form)]
+        option = self.opened(option)
+        if len(mine) != 1 or len(theirs) != 1 or not _family(option) or _may_coexist(mine[0], option):
+            return None
+        before, after = describe(mine[0]), describe(option)
+        if self.is_loop:
+            problem = f"`{name}` is {before} when a pass of this loop starts, and {after} when it ends."
+        elif name.endswith("[i]"):
+            problem = f"`{name[:-3]}` has a run-time length, and items that differ: {before} and {after}."
+        else:
+            problem = f"`{name}` is {before} if this test holds, and {after} if it does not."
+        kinds = [getattr(form, "dtype", None) for form in (mine[0], option)]
+        if kinds[0] is None or kinds[1] is None:
+            fix = "Give both the same nesting, or use two variables. `None` may stand for a missing value."
+        elif kinds[0] != kinds[1]:
+            fix = f"Give both one dtype, for example with `.astype(np.{np.result_type(*kinds)})`."
+        else:
+            fix = "Give both one rank, for example with `keepdims=True`, `[None]` or `np.broadcast_to`."
+        return self.broken(problem, fix)
+
+
+def _interleaved(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Return all the keys in `first`'s order, with each new one where `second` has it."""
+    known = set(first)
+    before: dict[Any, list[Any]] = {}
+    new: list[Any] = []
+    for key in second:
+        if key in known:
+            before[key], new = new, []
+        else:
+            new.append(key)
+    return (*(key for anchor in first for key in (*before.get(anchor, ()), anchor)), *new)
+
+
+def _merge_arrays(first: Array, second: Array) -> Array | None:
+    if first.dtype != second.dtype or len(first.dims) != len(second.dims):
+        return None
+    merged = Array(
+        first.dtype,
+        tuple(a if a == b else -1 for a, b in zip(first.dims, second.dims, strict=True)),
+        first.sharing if first.sharing is second.sharing else Sharing.MAYBE,
+        max(first.layout, second.layout),
+        first.read_only or second.read_only,
+        first.is_storage,
+    )
+    return first if _equal(first, merged) else merged
+
+
+def _without_symbols(form: Array) -> Array:
+    if min(form.dims, default=0) >= -1:
+        return form
+    return dataclasses.replace(form, dims=tuple(max(size, -1) for size in form.dims))
+
+
+def _equal(first: Any, second: Any) -> bool:
+    if type(first) is Array and type(second) is Array:
+        return vars(first) == vars(second)
+    return same_leaves(first, second, _equal)
+
+
+def _family(form: Form) -> Any:
+    """Return what kind of thing the signature rule takes a form for, or `None` if it goes with anything."""
+    if type(form) is Scalar:
+        return "number" if form.is_weak else "tensor"
+    if type(form) is Array:
+        return "tensor"
+    kind = form.blueprint.type if type(form) is Record else type(form.value) if type(form) is Same else object
+    if kind is str or kind is Text:
+        return str
+    return kind if issubclass(kind, (tuple, list, dict)) else None
+
+
+def _may_coexist(first: Form, second: Form) -> bool:
+    families = {_family(first), _family(second)}
+    if families == {"tensor"}:
+        dtypes = {getattr(form, "dtype", None) for form in (first, second)}
+        return len(dtypes) == 1 and not any(getattr(form, "dims", ()) for form in (first, second))
+    if len(families) == 1 or families == {"tensor", "number"}:
+        return True
+    return "tensor" in families and any(map(_is_empty_sequence, (first, second)))
+
+
+def _is_empty_sequence(form: Form) -> bool:
+    if type(form) is Same:
+        return type(form.value) is list and not form.value
+    return type(form) is Record and form.blueprint.is_sequence and not form.items
