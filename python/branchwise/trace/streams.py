@@ -10,6 +10,7 @@ from typing import Any
 
 from branchwise import numpy_api
 from branchwise.equivalents import containers
+from branchwise.errors import TraceError
 from branchwise.trace import (
     attributes,
     branches,
@@ -22,6 +23,8 @@ from branchwise.trace import (
     operands,
     operators,
     places,
+    sequences,
+    sites,
     stand_ins,
 )
 from branchwise.trace.context import Trace, plainly
