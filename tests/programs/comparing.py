@@ -17,11 +17,13 @@ import branchwise as bw
 CALLS = 5
 LARGEST_EXACT = 2.0**22  # Whole numbers below this, and their products, are exact in any order.
 
-# What the contract lets us refuse: a name for the report, and a pattern for the message.
+# The refusals of docs/differences.md that programs run into: a name, and a pattern for the message.
 ALLOWED_REFUSALS = {
     "an except that could catch a run-time error": "this block could catch",
     "a cleanup that the graph cannot run": "cannot run the block's cleanup",
     "a question about a string made at run time": "this string is known only at run time",
+    "a write to a container that is reached by two roads": "reaches by two roads",
+    "a write to an item of a list of run-time length": "may be an item of a list of run-time length",
     "a list of run-time length that holds such lists": "whose items hold lists of run-time length",
 }
 

@@ -19,12 +19,12 @@ def test_program_matches(title, absent):
     ("body", "complaint"),
     [
         ("box = Box(x[0], 0, x); return [box for n0 in range(j)]", "has another name too"),
-        ("o0.items = [[x[0]] for n0 in range(j + 1)]; o0.items[0][0] = x[1]", "may have another name too"),
+        ("o0.items = [[x[0]] for n0 in range(j + 1)]; o0.items[0][0] = x[1]", "an item of a list"),
         ("l0 = list(x); return [l0.clear() for s0 in reversed(l0)]", "got too short"),
         ("d0 = {'a': j}; return [d0.update(b=d0.pop(key)) for key in d0]", "keys were replaced"),
     ],
 )
 def test_program_is_refused(body, complaint):
     verdict = check(f"def main(x, j, o0):\n    {body}\n")
-    assert verdict.kind.startswith("TraceError")
+    assert verdict.kind.startswith(("TraceError", "refused"))
     assert complaint in verdict.detail

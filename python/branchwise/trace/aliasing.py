@@ -19,12 +19,15 @@ from branchwise.trace.sites import Site
 class Life:
     """When one mutable object was made, read and written, on the trace's clock."""
 
-    __slots__ = ("born", "is_array", "is_published", "is_shared", "last_write", "reads", "site")
+    __slots__ = ("born", "is_array", "is_published", "is_run", "is_shared", "last_write", "reads", "site")
 
-    def __init__(self, born: int, site: Site, *, is_array: bool = False, is_shared: bool = False) -> None:
+    def __init__(
+        self, born: int, site: Site, *, is_array: bool = False, is_run: bool = False, is_shared: bool = False
+    ) -> None:
         self.born = born
         self.site = site
         self.is_array = is_array
+        self.is_run = is_run  # The items of a list of run-time length.
         self.is_shared = is_shared
         self.is_published = False  # Handed to an object outside the trace, which sees later writes.
         self.reads: dict[Fact | None, int] = {}  # The last one on each path.

@@ -195,15 +195,23 @@ def _settle_aliases(trace: Trace) -> None:
     hints = trace.hints
     before = len(hints.pinned), len(hints.distinct)
     stuck: Site | None = None
+    is_item = False
     for writer, reader, site, roots in trace.aliasing.conflicts():
         if writer.is_array:
             hints.pinned.update(sites.key_of(root.site) for root in roots)
         else:
-            joins = (life for side in (writer, reader) for life, _ in trace.aliasing.ancestry(side))
+            joins = [life for side in (writer, reader) for life, _ in trace.aliasing.ancestry(side)]
+            is_item = any(life.is_run for life in joins)
             hints.distinct.update(sites.key_of(life.site) for life in joins if life in trace.aliasing.sources)
         stuck = site
     if (len(hints.pinned), len(hints.distinct)) != before:
         raise Retry
+    if stuck is not None and is_item:
+        raise refuse(
+            "this changes an object that may be an item of a list of run-time length.",
+            "Make a changed copy of the item, and assign that to its position in the list.",
+            site=stuck,
+        )
     if stuck is not None:
         raise refuse(
             "this changes an object that, after a run-time branch or loop, may have another name too.",

@@ -281,7 +281,7 @@ class Assembler:
             return self._options(form)
         assert type(form) is Many
         lists = tuple(next(self._values) for _ in leaf_types(form))
-        self.lives.append(Life(self.trace.tick(), self.trace.site))
+        self.lives.append(Life(self.trace.tick(), self.trace.site, is_run=True))
         return Run(form.item, lists, self.lives[-1])
 
     def _unique(self, made: Any, life: Life) -> Any:

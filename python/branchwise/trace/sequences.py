@@ -78,7 +78,7 @@ def as_run(trace: Trace, slots: Sequence[Any], *others: Any) -> Run:
 
 
 def _new_run(trace: Trace, form: Any, lists: Sequence[Value], sources: list[Any]) -> Run:
-    life = Life(trace.tick(), trace.site)
+    life = Life(trace.tick(), trace.site, is_run=True)
     leaves.link(trace, [life], [sources])
     return Run(form, tuple(lists), life)
 
