@@ -8,6 +8,8 @@
 enum {
     /* The compiler's time grows faster than a function's length. */
     MAX_INSTRUCTIONS = 4000,
+    MAX_QUICK_INSTRUCTIONS = 200,
+    LARGE_WORK = 4096,
     /* Doing this much in vain costs less than a mispredicted branch. */
     MAX_SPECULATED = 10,
 };
@@ -40,9 +42,9 @@ static void put_step(bw_emitter *self, const bw_step *step) {
     self->escape = bw_say("call_%d", self->position);
     self->has_escaped = false;
     bw_put(self, "{\n");
-    const bool has_shortcut = bw_shortcut_scalars(self, step) || bw_shortcut_access(self, step) ||
-                              bw_shortcut_group(self, step) || bw_shortcut_product(self, step);
-    if (!has_shortcut) {
+    if (bw_shortcut_group(self, step) || bw_shortcut_product(self, step)) {
+        bw_put(self, "work_left -= %d;\n", step->work); /* as a call would count it */
+    } else if (!bw_shortcut_scalars(self, step) && !bw_shortcut_access(self, step)) {
         bw_offer_kernel(self, step);
         put_call(self, step);
     }
@@ -141,13 +143,8 @@ static void put_both_sides(bw_emitter *self, const bw_instruction *branch) {
 }
 
 static void put_repeat(bw_emitter *self, const bw_instruction *repeat) {
-    /* Calls count their own work, and a shortcut does no more than its call would. */
-    int64_t work = repeat->b;
-    for (const bw_instruction *at = &self->program->code[repeat->d]; at < repeat; at++) {
-        if (at->opcode == BW_CALL) work += at->step->work / 16;
-    }
-    bw_put(self, "if (BW_RARELY((work_left -= %" PRId64 ") < 0)) {\n", work);
-    bw_put(self, "work_left = 16 * BW_WORK_BETWEEN_POLLS;\nBW_TRY(engine.poll(frame));\n}\n");
+    bw_put(self, "if (BW_RARELY((work_left -= %d) < 0)) {\n", repeat->b);
+    bw_put(self, "work_left = BW_WORK_BETWEEN_POLLS;\nBW_TRY(engine.poll(frame));\n}\n");
     bw_put(self, "turns++;\nif (s%d) goto at_%d;\n", repeat->a, repeat->d);
     bw_put_loop_exit(self, repeat);
 }
@@ -185,7 +182,7 @@ static void put_opening(bw_emitter *self) {
                                "bw_value *const V = frame->values;\n"
                                "bw_ssa *const *const K = frame->program->graph->constants.items;\n"
                                "uint64_t turns = 0;\n"
-                               "int64_t work_left = 16 * BW_WORK_BETWEEN_POLLS;\n");
+                               "int64_t work_left = BW_WORK_BETWEEN_POLLS;\n");
     /* The compiler drops the loads of those that hold nothing yet. */
     for (int32_t i = 0; i < program->scalar_count; i++) {
         const bw_dtype dtype = program->scalar_dtypes[i];
@@ -220,7 +217,17 @@ static void put_function(bw_emitter *self) {
     bw_put(self, "}\n");
 }
 
-/* In a program too long to compile, the interpreter can still call kernels. */
+/* Whether it is a long, straight run of ops so large that the interpreter's share of the time is nothing. */
+static bool has_only_large_steps(const bw_program *program) {
+    int64_t work = 0;
+    for (const bw_instruction *at = program->code; at < program->code + program->length; at++) {
+        if (is_repeat(at)) return false;
+        if (at->opcode == BW_CALL) work += at->step->work;
+    }
+    return program->length > MAX_QUICK_INSTRUCTIONS && work / program->length > LARGE_WORK;
+}
+
+/* Without the function, the interpreter calls the kernels. */
 static void offer_kernels(bw_emitter *self) {
     for (self->position = 0; self->position < self->program->length; self->position++) {
         const bw_instruction *at = &self->program->code[self->position];
@@ -239,11 +246,11 @@ bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *
     bw_emitter self = {.program = program, .out = &function};
     self.mirror_ranks = bw_calloc((size_t)program->value_count, sizeof *self.mirror_ranks);
     if (self.mirror_ranks == NULL) return bw_out_of_memory(err);
-    if (program->length <= MAX_INSTRUCTIONS) {
+    const bool is_too_long = program->length > MAX_INSTRUCTIONS;
+    if (is_too_long || has_only_large_steps(program)) offer_kernels(&self);
+    if (!is_too_long && self.installation.length == 0) {
         put_function(&self);
         bw_text_add(&self.installation, "atomic_store(&program->tiers->native, run);\n");
-    } else {
-        offer_kernels(&self);
     }
     bw_free(self.mirror_ranks);
     const bool gains = self.installation.length > 0;

@@ -11,6 +11,7 @@
 
 #include "core/alloc.h"
 #include "native/emit.h"
+#include "native/environment.h"
 #include "native/library.h"
 #include "native/toolchain.h"
 
@@ -21,6 +22,7 @@ struct bw_native {
     const bw_program *program;
     bw_native_state state;
     bw_native *next; /* in the queue */
+    char **environment;
     void *library;
     char failure[BW_MESSAGE_BYTES + 16];
 };
@@ -64,10 +66,12 @@ static void make_cold(bw_native *native) {
     atomic_store(&native->program->tiers->until_hot_ns, HOT_AFTER_NS);
 }
 
-static bw_status build(const bw_program *program, void **library, bw_error *err) {
+static bw_status build(const bw_native *native, void **library, bw_error *err) {
     bw_text source = {0};
-    bw_status status = bw_emit_program(program, &source, err);
-    if (status == BW_OK) status = bw_toolchain_build(source.characters, &compiler.is_cancelled, library, err);
+    bw_status status = bw_emit_program(native->program, &source, err);
+    if (status == BW_OK)
+        status =
+            bw_toolchain_build(source.characters, native->environment, &compiler.is_cancelled, library, err);
     bw_text_free(&source);
     return status;
 }
@@ -93,7 +97,7 @@ static void *work_through_queue(void *unused) {
 
         void *library = NULL;
         bw_error err;
-        bw_status status = build(native->program, &library, &err);
+        bw_status status = build(native, &library, &err);
 
         pthread_mutex_lock(&compiler.lock);
         native->library = library;
@@ -193,7 +197,11 @@ static void on_hot(void *native) {
 
 bw_status bw_native_new(const bw_program *program, bw_native **out, bw_error *err) {
     bw_native *native = bw_calloc(1, sizeof *native);
-    if (native == NULL) return bw_out_of_memory(err);
+    if (native != NULL) native->environment = bw_environment_copy();
+    if (native == NULL || native->environment == NULL) {
+        bw_free(native);
+        return bw_out_of_memory(err);
+    }
     native->program = program;
     program->tiers->on_hot = on_hot;
     program->tiers->context = native;
@@ -214,6 +222,7 @@ void bw_native_free(bw_native *native) {
         *link_to(native) = native->next;
     pthread_mutex_unlock(&compiler.lock);
     if (native->library != NULL) bw_toolchain_unload(native->library);
+    bw_free(native->environment);
     bw_free(native);
 }
 

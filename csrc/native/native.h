@@ -15,7 +15,7 @@ typedef enum bw_native_state {
     BW_NATIVE_UNAVAILABLE,
 } bw_native_state;
 
-/* Call it before the program's first run. It reads BRANCHWISE_NATIVE. */
+/* Call it before the program's first run. It reads the environment, so nothing may be changing that. */
 bw_status bw_native_new(const bw_program *program, bw_native **out, bw_error *err);
 
 /* Call it when no run is under way, and before freeing the program. Takes NULL. */

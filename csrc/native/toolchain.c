@@ -20,6 +20,7 @@
 
 #include "kernels/isa.h"
 #include "native/embedded.h"
+#include "native/environment.h"
 
 enum { TICK_MS = 5, TIME_LIMIT_S = 120, MAX_ARGUMENTS = 32 };
 
@@ -66,6 +67,7 @@ static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
 static int keeper_socket = -1;
 
 typedef struct build {
+    char *const *environment;
     const atomic_bool *is_cancelled;
     bw_error *err;
     pid_t keeper;
@@ -89,20 +91,17 @@ void bw_toolchain_after_fork(bool is_child) {
     pthread_mutex_unlock(&fork_lock);
 }
 
-static const char *setting(const char *name, const char *otherwise) {
-    const char *value = getenv(name);
-    return value != NULL && value[0] != '\0' ? value : otherwise;
-}
-
 static bool is_program(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 && S_ISREG(facts.st_mode) && access(path, X_OK) == 0;
 }
 
 /* Relative entries of PATH are passed over: what runs must not depend on the working directory. */
-static bool find_program(const char *name, char path[PATH_MAX]) {
+static bool find_program(build *self, const char *name) {
+    char *path = self->compiler;
     if (name[0] == '/') return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX && is_program(path);
-    for (const char *entry = setting("PATH", "/usr/bin:/bin"); *entry != '\0';) {
+    for (const char *entry = bw_environment_get(self->environment, "PATH", "/usr/bin:/bin");
+         *entry != '\0';) {
         int length = (int)strcspn(entry, ":");
         if (entry[0] == '/' && snprintf(path, PATH_MAX, "%.*s/%s", length, entry, name) < PATH_MAX &&
             is_program(path))
@@ -113,14 +112,14 @@ static bool find_program(const char *name, char path[PATH_MAX]) {
 }
 
 static bw_status find_compiler(build *self) {
-    const char *chosen = setting("BRANCHWISE_CC", NULL);
+    const char *chosen = bw_environment_get(self->environment, "BRANCHWISE_CC", NULL);
     if (chosen != NULL) {
-        if (find_program(chosen, self->compiler)) return BW_OK;
+        if (find_program(self, chosen)) return BW_OK;
         return give_up(self, "the C compiler that BRANCHWISE_CC names, %.200s, was not found", chosen);
     }
     static const char *const usual[] = {"cc", "gcc", "clang"};
     for (size_t i = 0; i < sizeof usual / sizeof usual[0]; i++) {
-        if (find_program(usual[i], self->compiler)) return BW_OK;
+        if (find_program(self, usual[i])) return BW_OK;
     }
     return give_up(self, "no C compiler (cc, gcc or clang) is on PATH");
 }
@@ -153,12 +152,23 @@ static int spawn_keeper(build *self, const char *const arguments[], int its_sock
         if (failure == 0)
             failure = posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
         if (failure == 0)
-            failure =
-                posix_spawn(&self->keeper, "/bin/sh", &files, &attributes, (char *const *)arguments, environ);
+            failure = posix_spawn(&self->keeper, "/bin/sh", &files, &attributes, (char *const *)arguments,
+                                  self->environment);
         posix_spawnattr_destroy(&attributes);
     }
     posix_spawn_file_actions_destroy(&files);
     return failure;
+}
+
+static bool open_sockets(int ends[2]) {
+#ifdef SOCK_CLOEXEC
+    return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
+#else
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0) return false;
+    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
+    fcntl(ends[1], F_SETFD, FD_CLOEXEC);
+    return true;
+#endif
 }
 
 static bw_status start_keeper(build *self, const char *parent_folder) {
@@ -170,7 +180,7 @@ static bw_status start_keeper(build *self, const char *parent_folder) {
 
     int ends[2];
     pthread_mutex_lock(&fork_lock);
-    int failure = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? 0 : errno;
+    int failure = open_sockets(ends) ? 0 : errno;
     if (failure == 0) {
         keeper_socket = ends[0];
         failure = spawn_keeper(self, arguments, ends[1]);
@@ -271,17 +281,16 @@ static bw_status build_with_keeper(build *self, const char *parent_folder, const
         return give_up(self, "no folder can be made in %.200s (set TMPDIR to a writable one)", parent_folder);
     BW_TRY(write_sources(self, source));
     char exit_status[8] = "";
-    if (send(keeper_socket, "\n", 1, MSG_NOSIGNAL) == 1)
-        BW_TRY(read_line(self, exit_status, sizeof exit_status));
+    if (write(keeper_socket, "\n", 1) == 1) BW_TRY(read_line(self, exit_status, sizeof exit_status));
     return strcmp(exit_status, "0") == 0 ? load(self, library) : report_compiler_failure(self);
 }
 
-bw_status bw_toolchain_build(const char *source, const atomic_bool *is_cancelled, void **library,
-                             bw_error *err) {
-    build self = {.is_cancelled = is_cancelled, .err = err};
+bw_status bw_toolchain_build(const char *source, char *const environment[], const atomic_bool *is_cancelled,
+                             void **library, bw_error *err) {
+    build self = {.environment = environment, .is_cancelled = is_cancelled, .err = err};
     BW_TRY(find_compiler(&self));
     char parent_folder[PATH_MAX];
-    const char *named = setting("TMPDIR", "/tmp");
+    const char *named = bw_environment_get(environment, "TMPDIR", "/tmp");
     if (realpath(named, parent_folder) == NULL || strchr(parent_folder, '\n') != NULL)
         return give_up(&self, "no folder can be made in %.200s (set TMPDIR to a writable one)", named);
     BW_TRY(start_keeper(&self, parent_folder));

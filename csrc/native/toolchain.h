@@ -8,9 +8,9 @@
 #include "core/error.h"
 
 /* Blocks until `*library` is loaded, or gives up soon after `*is_cancelled` is set. Either way no file and no
- * process is left. A failure's message can be shown to the user. */
-bw_status bw_toolchain_build(const char *source, const atomic_bool *is_cancelled, void **library,
-                             bw_error *err);
+ * process is left. A failure's message can be shown to the user. The thread must block SIGPIPE. */
+bw_status bw_toolchain_build(const char *source, char *const environment[], const atomic_bool *is_cancelled,
+                             void **library, bw_error *err);
 
 void bw_toolchain_unload(void *library);
 

@@ -21,9 +21,9 @@ struct bw_frame {
 };
 
 /* Runs the step of the instruction at `position` as CALL does. */
-bw_status bw_frame_call(bw_frame *frame, int32_t position);
+bw_status bw_frame_call(bw_frame *self, int32_t position);
 
 /* Gives the host its chance to stop the run, unless it had one lately. */
-bw_status bw_frame_poll(bw_frame *frame);
+bw_status bw_frame_poll(bw_frame *self);
 
 #endif

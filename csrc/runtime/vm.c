@@ -95,8 +95,8 @@ static bw_status call_op(bw_frame *self, const bw_step *step) {
     return BW_OK;
 }
 
-bw_status bw_frame_call(bw_frame *frame, int32_t position) {
-    return call_op(frame, frame->program->code[position].step);
+bw_status bw_frame_call(bw_frame *self, int32_t position) {
+    return call_op(self, self->program->code[position].step);
 }
 
 /* NULL if an index is out of range. */

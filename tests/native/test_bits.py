@@ -138,6 +138,15 @@ def test_long_loops_of_products_see_each_matrix_as_it_is(dtype, size):
     assert_tiers_agree(f, [(w, x), (np.asfortranarray(w), x)])
 
 
+def test_a_long_chain_of_large_ops_gets_kernels_alone():
+    def f(x):
+        for _ in tuple(range(60)):
+            x = np.sort(np.tanh(x * 3) + x[::-1], axis=0)
+        return x
+
+    assert_tiers_agree(f, [(values(np.float32, 40, 300),)])
+
+
 def test_gradients():
     def loss(w, x):
         hidden = np.maximum(x @ w, 0)

@@ -52,9 +52,10 @@ def use_compiler(monkeypatch, tmp_path, script):
 
 @pytest.fixture
 def stuck_compiler(monkeypatch, tmp_path):
-    """A compiler that never ends. Gives the file to which it writes its process id."""
+    """A compiler whose first run never ends. Gives the file to which it writes its process id."""
     note = tmp_path / "pid"
-    use_compiler(monkeypatch, tmp_path, f"echo $$ > '{note}.new'; mv '{note}.new' '{note}'; exec sleep 600")
+    hang = f"echo $$ > '{note}.new'; mv '{note}.new' '{note}'; exec sleep 600"
+    use_compiler(monkeypatch, tmp_path, f"[ -e '{note}' ] && exec cc \"$@\"; {hang}")
     return note
 
 
@@ -209,7 +210,6 @@ def test_a_child_forked_during_a_compile_compiles_for_itself(tmp_path, stuck_com
         start_compiling({str(stuck_compiler)!r})
         child = os.fork()
         if child == 0:
-            del os.environ["BRANCHWISE_CC"]
             print(count(np.int64(5)), count.trace(np.int64(5)).compile(), count(np.int64(6)))
             sys.exit()
         print(os.waitpid(child, 0)[1], len(os.listdir(os.environ["TMPDIR"])), count.explain().split()[-1])
