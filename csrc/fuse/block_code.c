@@ -1,5 +1,8 @@
 #include "fuse/block_code.h"
 
+#include "core/alloc.h"
+#include "kernels/map.h"
+
 typedef struct allocator {
     const bw_group *group;
     bw_block_code *code;
@@ -82,6 +85,8 @@ bw_status bw_write_block_code(bw_arena *arena, bw_group *group, bw_error *err) {
         const bool is_stored = step->action == BW_GROUP_STORE && self.registers[step->arguments[0]] == number;
         if (step->action != BW_GROUP_LOAD && !is_stored) add_instruction(&self, i);
     }
+    const int64_t room = BW_STACK_SCRATCH_BYTES / code->register_count - BW_ALIGNMENT;
+    code->longest_short_row = bw_lesser(bw_lesser(room, BW_BLOCK_BYTES) / code->widest_item, BW_GROUP_PIECE);
     group->code = code;
     return BW_OK;
 }

@@ -7,6 +7,8 @@
 
 #include "fuse/group.h"
 
+enum { BW_BLOCK_BYTES = 2048, BW_STACK_SCRATCH_BYTES = 24 * 1024 };
+
 typedef struct bw_block_instruction {
     bw_loop loop; /* of a map, a cast or a copy; else NULL */
     const bw_group_step *step;
@@ -22,6 +24,7 @@ typedef struct bw_block_code {
     int widest_item;                  /* in bytes */
     uint32_t per_row;                 /* a bit for each operand whose register has one element for each row */
     uint8_t sizes[BW_GROUP_OPERANDS]; /* of the operands' elements */
+    int64_t longest_short_row;        /* see bw_run_short_row */
 } bw_block_code;
 
 /* Sets the group's `code`. */

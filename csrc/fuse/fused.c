@@ -1,4 +1,6 @@
 /* The `fused` op: finds memory for a group's outputs and runs its plan. */
+#include "fuse/block_code.h"
+#include "fuse/interpreter.h"
 #include "fuse/slices.h"
 #include "kernels/reduce.h"
 #include "ops/matmul.h"
@@ -14,7 +16,6 @@ typedef struct run {
     const bw_call *call;
     const bw_group *group;
     const bw_tensor *inputs[BW_GROUP_OPERANDS];
-    uint32_t reusable; /* a bit for each input that an output may overwrite, if it has its layout */
     bw_plan plan;
 } run;
 
@@ -24,59 +25,61 @@ static void find_inputs(run *self, int first) {
         self->inputs[i] = bw_in(self->call, group->operands[i].position);
 }
 
-static void find_reusable_inputs(run *self) {
-    const bw_group *group = self->group;
-    self->reusable = 0;
-    for (int i = 0; i < group->input_count; i++) {
-        const int position = group->operands[i].position;
-        if (group->operands[i].per_row || !bw_can_reuse(self->call, position)) continue;
-        /* The target of an update must last until the end. */
-        if (group->update == NULL || group->update->inputs[0] != group->node->inputs[position])
-            self->reusable |= 1U << i;
-    }
-}
-
-/* A vector may be read along the inner axis by one step and along an outer one by another. */
-static bool is_read_once(const bw_group *group, int input) {
-    for (int i = 0; i < group->input_count; i++) {
-        if (i != input && group->operands[i].position == group->operands[input].position) return false;
-    }
-    return true;
-}
-
-static const bw_tensor *claim_input(run *self, const bw_group_operand *output) {
-    const bw_group *group = self->group;
-    for (uint32_t left = self->reusable; left != 0; left &= left - 1) {
-        const int i = __builtin_ctz(left);
-        const bw_group_operand *input = &group->operands[i];
-        if (input->dtype == output->dtype && input->axes == output->axes && input->first_axis == 0 &&
-            input->step <= output->step && self->inputs[i]->rank == group->domain.rank &&
-            bw_is_dense(self->inputs[i]) && is_read_once(group, i)) {
-            self->reusable &= ~(1U << i);
-            return self->inputs[i];
+/* An input that an output has taken is no longer unique, so no other output takes it. */
+static inline bw_status make_output(const run *self, const bw_group_operand *output, const int64_t domain[]) {
+    const bw_call *call = self->call;
+    bw_tensor *out = bw_out(call, output->position);
+    for (uint32_t left = output->donors; left != 0; left &= left - 1) {
+        const int i = __builtin_ctz(left), position = self->group->operands[i].position;
+        const bw_tensor *input = self->inputs[i];
+        const bool is_dying = position < 0 || bw_is_last_use(call, position); /* a product has no position */
+        if (is_dying && bw_buffer_is_unique(input->buffer) && bw_is_dense(input)) {
+            bw_tensor_share(input, out); /* the input's own reference ends with the call */
+            return BW_OK;
         }
     }
-    return NULL;
+    const int rank = call->out_types[output->position].rank;
+    int64_t shape[BW_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++)
+        shape[axis] = (output->axes >> axis & 1) != 0 ? domain[axis] : 1;
+    return bw_tensor_new(output->dtype, rank, shape, out, call->err);
 }
 
 static bw_status make_outputs(run *self) {
-    const bw_call *call = self->call;
     const bw_group *group = self->group;
     for (int i = group->input_count; i < group->operand_count - (group->update != NULL); i++) {
-        const bw_group_operand *output = &group->operands[i];
-        bw_tensor *out = bw_out(call, output->position);
-        const bw_tensor *dying = claim_input(self, output);
-        if (dying != NULL) {
-            bw_tensor_share(dying, out); /* the input's own reference ends with the call */
-        } else {
-            const int rank = call->out_types[output->position].rank;
-            int64_t shape[BW_MAX_RANK];
-            for (int axis = 0; axis < rank; axis++)
-                shape[axis] = (output->axes >> axis & 1) != 0 ? self->plan.shape[axis] : 1;
-            BW_TRY(bw_tensor_new(output->dtype, rank, shape, out, call->err));
-        }
-        bw_plan_bind(&self->plan, i, out);
+        BW_TRY(make_output(self, &group->operands[i], self->plan.shape));
+        bw_plan_bind(&self->plan, i, bw_out(self->call, group->operands[i].position));
     }
+    return BW_OK;
+}
+
+/* The number of elements, if they are one short row in every operand that is no scalar. Else 0. */
+static int64_t short_row_length(const run *self) {
+    const bw_group *group = self->group;
+    const bw_tensor *model = self->inputs[group->flat_input];
+    const int64_t length = bw_tensor_count(model);
+    if (length > group->code->longest_short_row) return 0;
+    for (int i = 0; i < group->input_count; i++) {
+        const bw_tensor *input = self->inputs[i];
+        if (group->operands[i].axes != 0 &&
+            !(bw_has_shape(input, model->rank, model->shape) && bw_is_dense(input)))
+            return 0;
+    }
+    return length;
+}
+
+/* A plan would take longer to make than such a row takes to run. */
+static bw_status run_short_row(const run *self, int64_t length) {
+    const bw_group *group = self->group;
+    char *data[BW_GROUP_OPERANDS];
+    for (int i = 0; i < group->input_count; i++)
+        data[i] = self->inputs[i]->data;
+    for (int i = group->input_count; i < group->operand_count; i++) {
+        BW_TRY(make_output(self, &group->operands[i], self->inputs[group->flat_input]->shape));
+        data[i] = bw_out(self->call, group->operands[i].position)->data;
+    }
+    bw_run_short_row(group, data, length);
     return BW_OK;
 }
 
@@ -119,7 +122,6 @@ static bw_status run_with_partials(run *self) {
 }
 
 static bw_status run_steps(run *self) {
-    find_reusable_inputs(self);
     BW_TRY(make_outputs(self));
     bw_plan_arrange(&self->plan);
     if (self->group->has_partials && bw_plan_pieces(&self->plan) > 1) return run_with_partials(self);
@@ -143,7 +145,6 @@ static void finish_block(const bw_gemm *gemm, bw_gemm_block block) {
 }
 
 static bw_status run_as_epilogue(run *self, const bw_call *product) {
-    self->reusable = 1; /* any other input may be a factor, which is read until the end */
     BW_TRY(make_outputs(self));
     bw_plan_arrange(&self->plan);
     BW_TRY(bw_matmul_fill(product, finish_block, &self->plan));
@@ -193,6 +194,8 @@ static bw_status run_fused(const bw_call *call) {
     self.group = group;
     if (group->product != NULL) return run_with_product(&self);
     find_inputs(&self, 0);
+    const int64_t length = group->flat_input < 0 ? 0 : short_row_length(&self);
+    if (length > 0) return run_short_row(&self, length);
     const bool reduces = group->needs_whole_rows || group->has_partials;
     if (!bw_plan_start(&self.plan, group, self.inputs) ||
         (reduces && self.plan.count > FEW_ELEMENTS && reduces_better_alone(&self)))

@@ -38,6 +38,7 @@ typedef struct bw_group_operand {
     bool per_row;    /* it lacks the inner axis. If `axes` is 0, it is one element for the whole run. */
     bool is_partial; /* see above */
     int step;        /* the last that needs an input's memory, or the one whose value an output gets */
+    uint32_t donors; /* of an output: a bit for each input that it may overwrite, if unique and dense */
 } bw_group_operand;
 
 typedef enum bw_group_action {
@@ -74,6 +75,7 @@ typedef struct bw_group {
     int inner_axis;
     bool needs_whole_rows; /* it reduces along the inner axis alone */
     bool has_partials;
+    int flat_input; /* if it can be one row of its operands and scalars, an input with its shape; else -1 */
 
     bw_group_operand operands[BW_GROUP_OPERANDS]; /* the inputs, then the outputs */
     int input_count, operand_count;

@@ -7,11 +7,15 @@
 #include "kernels/reduce.h"
 
 enum {
-    BLOCK_BYTES = 2048,
     SHORT_ROW = 32,         /* below this length, packing several rows beats calling each loop for each */
     CACHED_BYTES = 1 << 19, /* an operand that is larger comes from far away */
     CROSSED_ROWS = 16,      /* of a block, if an operand's columns are what is contiguous */
 };
+
+/* The odd line keeps the slots from competing for the same sets of the cache. */
+static int64_t slot_bytes_for(const bw_block_code *code, int64_t elements) {
+    return (int64_t)((uint64_t)elements * code->widest_item / BW_ALIGNMENT + 1) * BW_ALIGNMENT;
+}
 
 int64_t bw_interpreter_start(bw_interpreter *self, const bw_group *group, const int64_t steps[],
                              const int64_t row_steps[], int64_t rows, int64_t length) {
@@ -21,11 +25,9 @@ int64_t bw_interpreter_start(bw_interpreter *self, const bw_group *group, const 
     self->row_steps = row_steps;
     self->length = 0;
     self->prefetches = rows * length * code->widest_item > CACHED_BYTES && group->product == NULL;
-    self->capacity = bw_lesser(BLOCK_BYTES >> __builtin_ctz((unsigned)code->widest_item), rows * length);
+    self->capacity = bw_lesser(BW_BLOCK_BYTES >> __builtin_ctz((unsigned)code->widest_item), rows * length);
     if ((group->needs_whole_rows || group->has_partials) && length > self->capacity) self->capacity = length;
-    /* The odd line keeps the slots from competing for the same sets of the cache. */
-    self->slot_bytes =
-        (int64_t)((uint64_t)self->capacity * code->widest_item / BW_ALIGNMENT + 1) * BW_ALIGNMENT;
+    self->slot_bytes = slot_bytes_for(code, self->capacity);
     return self->slot_bytes * code->register_count;
 }
 
@@ -194,5 +196,33 @@ void bw_interpret(bw_interpreter *self, char *const data[], int64_t rows, int64_
                                 bw_lesser(self->block_length, length - column)};
             run_block(self, data, row, column, size);
         }
+    }
+}
+
+void bw_run_short_row(const bw_group *group, char *const data[], int64_t length) {
+    static const int64_t no_steps[BW_GROUP_OPERANDS];
+    _Alignas(BW_ALIGNMENT) char scratch[BW_STACK_SCRATCH_BYTES];
+    const bw_group_kernel kernel = atomic_load_explicit(&group->kernel, memory_order_acquire);
+    if (kernel != NULL && bw_kernel_scratch_bytes(group, length) <= BW_STACK_SCRATCH_BYTES) {
+        kernel(data, no_steps, 1, length, scratch);
+        return;
+    }
+    const bw_block_code *code = group->code;
+    const int64_t slot_bytes = slot_bytes_for(code, length);
+    char *registers[BW_GROUP_STEPS];
+    for (int i = 0; i < code->register_count; i++) {
+        const bool is_spread = i < group->input_count && group->operands[i].per_row;
+        registers[i] = i < group->operand_count && !is_spread ? data[i] : scratch + i * slot_bytes;
+        if (is_spread)
+            bw_current_loops()->of[group->operands[i].dtype]->pack(registers[i],
+                                                                   &(bw_tile){data[i], length, 1, 0}, 0);
+    }
+    for (const bw_block_instruction *at = code->instructions; at < code->instructions + code->count; at++) {
+        const void *in[] = {registers[at->in[0]], registers[at->in[1]], registers[at->in[2]]};
+        if (at->loop != NULL)
+            at->loop(registers[at->out], in, length);
+        else
+            bw_reduce_rows((bw_combiner)at->step->variant, at->step->dtype, &(bw_tile){in[0], length, 1, 0},
+                           registers[at->out]);
     }
 }

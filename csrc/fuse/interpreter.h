@@ -2,6 +2,7 @@
 #ifndef BW_FUSE_INTERPRETER_H
 #define BW_FUSE_INTERPRETER_H
 
+#include "core/alloc.h"
 #include "fuse/group.h"
 
 /* One thread's, for the tiles of one run. Masks have a bit for each operand. */
@@ -30,5 +31,13 @@ int64_t bw_interpreter_start(bw_interpreter *self, const bw_group *group, const 
 
 /* Like a bw_group_kernel, for any layout. `scratch` must be the same each time, and left alone between. */
 void bw_interpret(bw_interpreter *self, char *const data[], int64_t rows, int64_t length, char *scratch);
+
+/* Runs a group that has a `flat_input` on one row, no longer than its code's `longest_short_row`, of dense
+ * operands and scalars. It needs no plan, and uses the group's kernel if there is one. */
+void bw_run_short_row(const bw_group *group, char *const data[], int64_t length);
+
+static inline int64_t bw_kernel_scratch_bytes(const bw_group *group, int64_t length) {
+    return group->kernel_scratch_rows * ((8 * length + BW_ALIGNMENT - 1) & -BW_ALIGNMENT);
+}
 
 #endif

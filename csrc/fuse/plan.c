@@ -2,11 +2,11 @@
 
 #include "core/alloc.h"
 #include "core/threads.h"
+#include "fuse/block_code.h"
 #include "fuse/interpreter.h"
 #include "kernels/map.h"
 
 enum {
-    STACK_SCRATCH_BYTES = 24 * 1024,
     LONGEST_UNCUT_ROW = 8 * BW_GROUP_PIECE,
     TASK_COST = BW_CHUNK_PLAIN, /* the least that is worth handing to a thread */
     TASKS_PER_THREAD = 16,
@@ -93,7 +93,7 @@ typedef struct worker {
     bw_buffer *heap_scratch;
     char *scratch;
     char *data[BW_GROUP_OPERANDS];
-    _Alignas(BW_ALIGNMENT) char stack_scratch[STACK_SCRATCH_BYTES];
+    _Alignas(BW_ALIGNMENT) char stack_scratch[BW_STACK_SCRATCH_BYTES];
 } worker;
 
 static bw_group_kernel usable_kernel(const bw_plan *plan) {
@@ -116,11 +116,10 @@ static bool start_worker(worker *self, bw_plan *plan) {
     self->kernel = usable_kernel(plan);
     self->heap_scratch = NULL;
     self->scratch = self->stack_scratch;
-    const int64_t row_bytes = (8 * longest + BW_ALIGNMENT - 1) / BW_ALIGNMENT * BW_ALIGNMENT;
-    const int64_t bytes = self->kernel != NULL ? group->kernel_scratch_rows * row_bytes
+    const int64_t bytes = self->kernel != NULL ? bw_kernel_scratch_bytes(group, longest)
                                                : bw_interpreter_start(&self->interpreter, group, steps,
                                                                       plan->row_steps, rows, longest);
-    if (bytes <= STACK_SCRATCH_BYTES) return true;
+    if (bytes <= BW_STACK_SCRATCH_BYTES) return true;
     bw_error ignored;
     if (bw_buffer_new((size_t)bytes, &self->heap_scratch, &ignored) != BW_OK) {
         atomic_store(&plan->ran_out_of_memory, true);

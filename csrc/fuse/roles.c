@@ -2,6 +2,7 @@
 
 #include "kernels/loops.h"
 #include "ops/index.h"
+#include "ops/layout.h"
 #include "ops/matmul.h"
 #include "ops/reductions.h"
 
@@ -41,6 +42,13 @@ static bool appends_axis(const bw_node *index) {
     return index->attrs[rank] == BW_ITEM_NEW_AXIS;
 }
 
+static bool reshapes_to_column(const bw_node *node) {
+    bw_type column = *node->inputs[0]->type;
+    if (node->raises != 0 || column.rank == BW_MAX_RANK) return false;
+    column.shape[column.rank++] = 1;
+    return bw_shapes_proven_equal(&column, node->results[0]->type);
+}
+
 static bw_role role_of_product(const bw_node *node) {
     const bw_type *type = node->results[0]->type;
     const int64_t count = bw_type_count(type);
@@ -54,6 +62,7 @@ bw_role bw_role_of(const bw_node *node) {
     if (bw_op_is_reduction(op)) return role_of_reduction(node);
     if (bw_op_is_matmul(op)) return role_of_product(node);
     if (bw_op_is_index(op)) return appends_axis(node) ? BW_ROLE_NEW_AXIS : BW_ROLE_NONE;
+    if (bw_op_is_reshape(op)) return reshapes_to_column(node) ? BW_ROLE_NEW_AXIS : BW_ROLE_NONE;
     if (bw_op_is_slice_update(op) && node->input_count <= MAX_UPDATE_INPUTS) return BW_ROLE_UPDATE;
     return BW_ROLE_NONE;
 }

@@ -147,6 +147,43 @@ static void note_last_reads(writer *self) {
     }
 }
 
+static bool has_domain_shape(const bw_group *group, const bw_group_operand *operand) {
+    return operand->first_axis == 0 && operand->axes == bw_long_axes(&group->domain);
+}
+
+static bool may_be_overwritten(const bw_group *group, int input) {
+    /* Any other input may be a factor, which is read until the product is finished. */
+    if (group->product != NULL) return input == 0;
+    const int position = group->operands[input].position;
+    /* An update needs its target at the end. */
+    const bool is_target = group->update != NULL && group->update->inputs[0] == group->node->inputs[position];
+    return !is_target && has_domain_shape(group, &group->operands[input]);
+}
+
+static void find_donors(bw_group *group) {
+    for (int i = 0; i < group->input_count; i++) {
+        const bw_group_operand *input = &group->operands[i];
+        if (!may_be_overwritten(group, i)) continue;
+        for (int k = group->input_count; k < group->operand_count; k++) {
+            bw_group_operand *output = &group->operands[k];
+            if (output->dtype == input->dtype && output->axes == input->axes && input->step <= output->step)
+                output->donors |= 1U << i;
+        }
+    }
+}
+
+static int find_flat_input(const bw_group *group) {
+    if (group->needs_whole_rows || group->update != NULL || group->product != NULL) return -1;
+    int found = -1;
+    for (int i = 0; i < group->input_count; i++) {
+        if (has_domain_shape(group, &group->operands[i]))
+            found = i;
+        else if (group->operands[i].axes != 0)
+            return -1;
+    }
+    return found;
+}
+
 bw_status bw_describe_group(bw_graph *graph, bw_node *node, const bw_type *domain, bw_error *err) {
     bw_group *group = bw_arena_alloc(&graph->arena, 1, sizeof *group);
     if (group == NULL) return bw_out_of_memory(err);
@@ -166,6 +203,8 @@ bw_status bw_describe_group(bw_graph *graph, bw_node *node, const bw_type *domai
         add_member(&self, member);
     number_outputs(&self);
     note_last_reads(&self);
+    find_donors(group);
+    group->flat_input = find_flat_input(group);
     const size_t count = (size_t)group->step_count;
     group->steps = bw_arena_copy(&graph->arena, self.steps, count, count, sizeof *group->steps);
     if (group->steps == NULL) return bw_out_of_memory(err);

@@ -189,6 +189,10 @@ static void vjp_reshape(bw_vjp *vjp) {
     bw_give(vjp, 0, bw_emit_sized(vjp, "reshape", vjp->adjoints[0], &sizes));
 }
 
+bool bw_op_is_reshape(const bw_op *op) {
+    return op->run == run_reshape;
+}
+
 static const bw_op ops[] = {
     {.name = "contiguous",
      .min_inputs = 1,

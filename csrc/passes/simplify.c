@@ -2,6 +2,7 @@
  * when the walk reaches it. */
 #include "ir/fold.h"
 #include "ir/structure.h"
+#include "ops/layout.h"
 #include "ops/registry.h"
 #include "passes/passes.h"
 
@@ -9,7 +10,7 @@ typedef struct simplifier {
     bw_graph *graph;
     bw_numbering numbering;
     bw_ssa *truth[2]; /* the constants False and True */
-    const bw_op *invert;
+    const bw_op *invert, *broadcast, *full;
     bool has_effects;
     bool worth_repeating;
     bw_error *err;
@@ -54,7 +55,27 @@ static bool may_merge(const simplifier *self, const bw_node *node) {
     return true;
 }
 
+static bool has_shape_without(const bw_node *node, int input) {
+    for (int i = 0; i < node->input_count; i++) {
+        if (i != input && bw_shapes_proven_equal(node->inputs[i]->type, node->results[0]->type)) return true;
+    }
+    return false;
+}
+
+/* f(broadcast(a), b) = f(a, b), if b has the result's shape. A fused group then sees what is repeated. */
+static void skip_broadcasts(const simplifier *self, bw_node *node) {
+    if ((node->op->traits & BW_TRAIT_ELEMENTWISE) == 0 || node->raises != 0) return;
+    for (int i = 0; i < node->input_count; i++) {
+        const bw_node *source = node->inputs[i]->node;
+        if (source == NULL || (source->op != self->broadcast && source->op != self->full)) continue;
+        bw_ssa *repeated = source->inputs[0];
+        if (repeated->type->rank <= node->results[0]->type->rank && has_shape_without(node, i))
+            node->inputs[i] = repeated;
+    }
+}
+
 static bw_status simplify_pure(simplifier *self, bw_node *node) {
+    skip_broadcasts(self, node);
     bw_node_parts parts = bw_parts_of(node);
     if (bw_can_fold(&parts)) {
         bw_ssa *constants[BW_MAX_RESULTS];
@@ -186,6 +207,8 @@ bw_status bw_simplify(bw_graph *graph, bool *worth_repeating, bw_error *err) {
     simplifier self = {
         .graph = graph,
         .invert = bw_op_find("invert"),
+        .broadcast = bw_op_find("broadcast"),
+        .full = bw_op_find("full"),
         .has_effects = !bw_region_visit(&graph->body, lacks_effect, NULL),
         .err = err,
     };

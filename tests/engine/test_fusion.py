@@ -68,6 +68,11 @@ STEPS = [
     lambda x, y: x - x.min(axis=-1, keepdims=True),
     lambda x, y: y + x.sum(axis=-1, keepdims=True) % 5,
     lambda x, y: x - (x.sum(axis=-1) % 3)[..., None],
+    lambda x, y: y * x.max(axis=-1).reshape(*x.shape[:-1], 1),
+    lambda x, y: np.broadcast_to(x.max(axis=-1, keepdims=True), x.shape) - y,
+    lambda x, y: (
+        np.where(np.broadcast_to(y > 0, x.shape), np.full(x.shape, 3, x.dtype), np.zeros_like(x)) + x
+    ),
     lambda x, y: x.min(axis=-1),
     lambda x, y: x.sum() % 9,
     lambda x, y: x.max(keepdims=True),
