@@ -16,13 +16,16 @@ enum {
     MOST_WEIGHTS = 1 << 15,
     LEAST_WEIGHTS = 1 << 10,
     LEAST_ROWS = 48,
+    /* A tile has one thread. With wider keys or values, or a few large tiles, the products are nearly all of
+     * the work, and share it better whole. */
+    WIDEST_HEAD = 256,
+    FEW_TILES = 8,
 };
 
 typedef struct attention {
     const bw_node *node;
-    int rank;            /* of the weights and of the result */
-    int values;          /* the position of the second product's right operand among the inputs */
-    uint64_t lacks_rows; /* a bit for each input that is a right operand: keys and values */
+    int rank;         /* of the weights and of the result */
+    int keys, values; /* the positions of the products' right operands among the inputs */
 } attention;
 
 /* One run. The axes before the last are cut: `cut_axis` into lengths of `step`, those before it singly. */
@@ -34,6 +37,15 @@ typedef struct tiling {
     int64_t step, cuts;
     atomic_int status; /* of a tile that failed */
 } tiling;
+
+static bool is_right_operand(const attention *pattern, int input) {
+    return input == pattern->keys || input == pattern->values;
+}
+
+/* False for a size that only a run can tell. */
+static bool is_too_wide(int keys_rank, const int64_t keys[], int values_rank, const int64_t values[]) {
+    return keys[keys_rank - 2] > WIDEST_HEAD || values[values_rank - 1] > WIDEST_HEAD;
+}
 
 /* A tensor's own axis for an axis of the weights, or a negative number if it has none. */
 static int own_axis(const attention *pattern, const bw_tensor *tensor, bool lacks_rows, int axis) {
@@ -68,7 +80,7 @@ static void run_tiles(void *context, int64_t begin, int64_t end) {
         for (int i = 0; i < call.in_count; i++) {
             in[i] = &parts[i];
             parts[i].list = NULL;
-            cut_tile(tiles, tile, bw_in(tiles->call, i), tiles->pattern->lacks_rows >> i & 1,
+            cut_tile(tiles, tile, bw_in(tiles->call, i), is_right_operand(tiles->pattern, i),
                      &parts[i].tensor);
         }
         bw_value_init(&result);
@@ -89,7 +101,7 @@ static bool find_result_shape(const bw_call *call, const attention *pattern, int
     for (int axis = 0; axis < pattern->rank - 1; axis++) {
         shape[axis] = 1;
         for (int i = 0; i < call->in_count; i++) {
-            const int own = own_axis(pattern, bw_in(call, i), pattern->lacks_rows >> i & 1, axis);
+            const int own = own_axis(pattern, bw_in(call, i), is_right_operand(pattern, i), axis);
             const int64_t size = own < 0 ? 1 : bw_in(call, i)->shape[own];
             if (size == 0 || (size != 1 && shape[axis] != 1 && size != shape[axis])) return false;
             if (size != 1) shape[axis] = size;
@@ -117,16 +129,17 @@ static int64_t choose_tiles(tiling *tiles, const int64_t shape[], int64_t row_le
     while (axis > 0) {
         if (__builtin_mul_overflow(count, shape[--axis], &count)) return 0;
     }
-    return count;
+    return count < FEW_TILES && row_length > MOST_WEIGHTS / LEAST_ROWS ? 1 : count;
 }
 
 static bw_status run_attention(const bw_call *call) {
     const attention *pattern = call->detail;
-    const bw_tensor *values = bw_in(call, pattern->values);
+    const bw_tensor *keys = bw_in(call, pattern->keys), *values = bw_in(call, pattern->values);
     bw_tensor *out = bw_out(call, 0);
     tiling tiles = {.call = call, .pattern = pattern, .out = out};
     int64_t shape[BW_MAX_RANK];
-    const bool fits = find_result_shape(call, pattern, shape);
+    const bool fits = !is_too_wide(keys->rank, keys->shape, values->rank, values->shape) &&
+                      find_result_shape(call, pattern, shape);
     const int64_t count = fits ? choose_tiles(&tiles, shape, values->shape[values->rank - 2]) : 0;
     if (count < 2) return bw_run_members(call, pattern->node);
 
@@ -224,6 +237,8 @@ static bool leaves_right_operands_whole(void *context, const bw_node *node) {
 /* Each input is cut in one way, so keys and values must not also serve as rows. */
 static bool is_attention(const chain *self) {
     operand_search search = {self->scores, self->nodes[0]};
+    const bw_type *keys = search.scores->inputs[1]->type, *values = search.mix->inputs[1]->type;
+    if (is_too_wide(keys->rank, keys->shape, values->rank, values->shape)) return false;
     bool normalizes = false;
     int input_count = 0;
     for (int i = 0; i < self->count; i++) {
@@ -246,8 +261,7 @@ static bw_status enclose(bw_graph *graph, const chain *found, int use_counts[], 
     BW_TRY(bw_enclose(graph, &attention_op, members, found->count, use_counts, &node, err));
     const int keys = bw_position_in(node->inputs, node->input_count, found->scores->inputs[1]);
     const int values = bw_position_in(node->inputs, node->input_count, found->nodes[0]->inputs[1]);
-    *pattern =
-        (attention){node, node->results[0]->type->rank, values, UINT64_C(1) << keys | UINT64_C(1) << values};
+    *pattern = (attention){node, node->results[0]->type->rank, keys, values};
     node->detail = pattern;
     return BW_OK;
 }

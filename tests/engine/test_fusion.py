@@ -84,7 +84,7 @@ STEPS = [
     lambda x, y: assign(x, np.s_[1:], y[1:] * 2),
     lambda x, y: assign(x, 0, x[-1] - y[0]),
     lambda x, y: assign(x, np.s_[...], y + 1),
-    lambda x, y: (x @ np.ones((x.shape[-1],) * 2, x.dtype) + y) % 5 if x.shape[-1] < 200 else x + 1,
+    lambda x, y: (x[..., :2] @ np.ones((2, x.shape[-1]), x.dtype) + y) % 5,
     shift,
     add_to_slice,
     write_through,
@@ -203,7 +203,7 @@ ONE_NODE = {
     "dense batches": (dense, (normal(3, 90, 80), normal(3, 80, 80), normal(90, 1)), "fused"),
     "attention": (attend, attention_inputs((2, 3), 50, 60), "attention"),
     "attention of one query": (attend, attention_inputs((5, 7), 1, 300), "attention"),
-    "attention of many queries": (attend, attention_inputs((), 301, 700), "attention"),
+    "attention of many queries": (attend, attention_inputs((), 601, 700), "attention"),
     "attention layer": (attend_by_layer, attention_inputs((4,), 70, 90), "attention"),
 }
 
@@ -338,6 +338,11 @@ def test_sizes_that_only_a_run_can_tell(case):
         return
     assert (type(actual), str(actual)) == (type(expected), str(expected))
     assert last_line_here(actual) == last_line_here(expected)
+
+
+def test_wide_layers_are_not_taken_for_attention():
+    graph = bw.function(small_attention).trace(normal(200, 16), normal(16, 64), normal(64, 1000))
+    assert "attention {" not in str(graph)
 
 
 def test_reads_do_not_move_past_a_store():
