@@ -182,6 +182,44 @@ def raised_as_another_type(x):
     return x
 
 
+@program
+def an_index_out_of_bounds(x):
+    try:
+        return x[int(x[2])]
+    except IndexError:
+        return x[0] * 100
+
+
+@program
+def a_write_out_of_bounds(x):
+    y = np.zeros((2, 2))
+    try:
+        y[1, int(x[0])] = x[1]
+    except IndexError:
+        y -= 1
+    return y
+
+
+@program
+def a_division_by_zero(x):
+    try:
+        return 7 // int(x[0]) + 1 / float(x[3])
+    except ZeroDivisionError as error:
+        print(error)
+        return 0.0
+
+
+@program
+def finally_after_a_failing_index(x):
+    total = 0.0
+    try:
+        for step in range(int(abs(x[0])) + 1):
+            total += x[int(x[2]) + step] / (1 / float(x[1]))
+        return total
+    finally:
+        x[0] = total + 1
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program_matches_from_one_graph(function):
     assert check(function, *((x,) for x in ARRAYS)).trace_count == 1

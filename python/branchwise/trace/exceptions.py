@@ -18,6 +18,7 @@ from branchwise.errors import TraceError
 from branchwise.trace import attributes, branches, calls, catching, operators, places, sites, templates
 from branchwise.trace.context import Trace, Unreachable, plainly, refuse, remember
 from branchwise.trace.forms import Mode
+from branchwise.trace.hints import Retry
 from branchwise.trace.sites import Site
 
 Handler = tuple[Callable[[], Any] | None, Callable[[BaseException], Any]]
@@ -257,16 +258,21 @@ def try_finally(trace: Trace, body: Any, final: Any) -> Any:
             raise _cannot_catch(type(error), site)
 
     cleanup = Cleanup(trace, unwind)
+    is_awaiting = sites.key_of(site) in trace.hints.unwinding
+    awaiting = catching.Catcher(trace, lambda _: is_awaiting, {})
 
     def finish() -> Any:
         effects = trace.builder.effect_count
         cleanup.matters, mattered = True, cleanup.matters  # Stays so if the block raises.
         overriding = places.run_block(trace, final)
         cleanup.matters = mattered or overriding is not None or trace.builder.effect_count > effects
+        if overriding is None and trace.builder.effect_count > effects and not is_awaiting:
+            trace.hints.unwinding.add(sites.key_of(site))
+            raise Retry
         return overriding
 
     try:
-        with cleanup.active(trace):
+        with cleanup.active(trace), awaiting.active(trace):
             outcome = places.run_block(trace, body)
     except Unreachable:
         cleanup.matters = True

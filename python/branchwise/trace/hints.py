@@ -23,6 +23,7 @@ class Hints:
         self.tracked: set[Hashable] = set()  # Outside state that is read after a write.
         self.identified: set[Hashable] = set()  # Variable arguments whose identity the trace needs.
         self.stood_in: set[Hashable] = set()  # Sites whose set, deque or dict is a stand-in.
+        self.unwinding: set[Hashable] = set()  # `finally` blocks whose effects must follow an error too.
         self.unroll_up_to = 0.0  # Loops of at most this many trips are not rolled on speculation.
 
     def varies(self, location: Hashable, value: Hashable) -> bool:

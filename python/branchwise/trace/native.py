@@ -8,6 +8,7 @@ import contextvars
 import functools
 import io
 import os
+import re
 import sys
 import threading
 import types
@@ -55,6 +56,7 @@ _CHANGING = frozenset(
 )
 _OUTGROWING = ("factorial", "comb", "perm")
 _NOT_FIXED = (Symbolic, np.ndarray, _engine.VariableBase, StandIn)
+_NUMERIC_FIELD = re.compile(r"%%|%[-+ #\d.]*[diouxXeEfFgG]")
 _MAX_DEPTH = 32
 CALLBACK_FIX = (
     "Run it on every call with `bw.callback(fn, result_spec, *args)`, or call it outside the function."
@@ -210,6 +212,7 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
     if package == "threading" and name == "is_set":
         trace.outside.guard_by_repeating(function, name_of(function))
     if package in _REPORTING and not isinstance(function, type):
+        args = _printable(trace, args) if package == "logging" else args
         with suspended(trace):
             return adopt(trace, [plainly(function, *args, **kwargs)])
     if equivalent := EQUIVALENTS.get(name_of(function)):
@@ -229,6 +232,15 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         )
 
     return branches.split_all(trace, (*args, *kwargs.values()), run)
+
+
+def _printable(trace: Trace, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Let a logger show traced values, which no numeric field of its message would take."""
+    position = next((at for at, arg in enumerate(args) if type(arg) is str), None)
+    if position is None or is_fixed(trace, args):
+        return args
+    message = _NUMERIC_FIELD.sub(lambda field: "%%" if field[0] == "%%" else "%s", args[position])
+    return (*args[:position], message, *args[position + 1 :])
 
 
 def _needs_tracing(trace: Trace, package: str, arguments: tuple[Any, ...]) -> bool:

@@ -23,6 +23,7 @@ from branchwise.trace import (
     native,
     numbers,
     operands,
+    prechecks,
     sequences,
     stand_ins,
     text,
@@ -176,7 +177,7 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
         return settled(numpy_api.apply_operator(name, for_numpy(trace, left), for_numpy(trace, right)))
     if Number in kinds:
         if numbers.is_number(left) and numbers.is_number(right):
-            return numbers.binary(name, left, right)
+            return prechecks.arithmetic(trace, name, left, right)
         if isinstance(left, np.generic) or isinstance(right, np.generic):
             return settled(numpy_api.apply_operator(name, left, right))
         return _unrelated(name, left, right)
@@ -410,12 +411,19 @@ def _with_key(trace: Trace, key: Any, action: Callable[[Any], Any]) -> Any:
     return branches.split_all(trace, parts, run, Mode.LOOSE)
 
 
+def _index(trace: Trace, method: str, array: Tensor, key: Any, *value: Any) -> Any:
+    if not trace.catchers:
+        return settled(METHODS[method](array, key, *value))
+    with prechecks.indexing(trace, array, key):
+        return settled(METHODS[method](array, key, *value))
+
+
 def get_item(trace: Trace, container: Any, key: Any) -> Any:
     if isinstance(container, _ARRAYS):
         tensor = operands.lift(container)
         if type(key) in (int, Number):
-            return settled(METHODS["__getitem__"](tensor, key))
-        return _with_key(trace, key, lambda fixed: settled(METHODS["__getitem__"](tensor, fixed)))
+            return _index(trace, "__getitem__", tensor, key)
+        return _with_key(trace, key, lambda fixed: _index(trace, "__getitem__", tensor, fixed))
     if type(container) in _UNDECIDED:
         return branches.split(trace, container, lambda option: get_item(trace, option, key), Mode.LOOSE)
     if builder := numpy_api.subscript(container):
@@ -465,7 +473,7 @@ def set_item(trace: Trace, container: Any, key: Any, value: Any) -> None:
         def assign(option: Any) -> None:
             ready = for_numpy(trace, option)
             _with_key(
-                trace, key, lambda fixed: METHODS["__setitem__"](operands.lift(container), fixed, ready)
+                trace, key, lambda fixed: _index(trace, "__setitem__", operands.lift(container), fixed, ready)
             )
 
         branches.split(trace, value, assign)
