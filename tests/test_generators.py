@@ -283,6 +283,67 @@ def apply_along_axis(x):
     return np.apply_along_axis(lambda r: r.sum(), 0, x.reshape(2, 2))
 
 
+@program
+def a_long_product(x):
+    t = 0
+    for i, j in itertools.product(range(150), range(150)):
+        t += x[i % 4] * x[j % 4]
+    return t
+
+
+@program
+def many_combinations(x):
+    t = 0
+    for i, j in itertools.combinations(range(200), 2):
+        if x[i % 4] > x[j % 4]:
+            t += 1
+    return t
+
+
+@program
+def run_time_ranges_combined(x):
+    n = int(abs(x[2]))
+    return (
+        sum((i * j for i, j in itertools.product(range(n), range(2)))),
+        [x[i % 4] - j for i, j in itertools.combinations(range(n), 2)],
+    )
+
+
+@program
+def an_endless_cycle(x):
+    for k in itertools.cycle([0, 1, 2, 3]):
+        x[k] /= 2
+        if np.abs(x).max() < 0.1:
+            return k
+
+
+@program
+def an_endless_repeat(x):
+    for k in itertools.repeat(2):
+        x = x / k
+        if np.abs(x).max() < 0.1:
+            return x
+
+
+@program
+def an_endless_iterator_class(x):
+
+    class It:
+        n = 0
+
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            self.n += 1
+            return self.n
+
+    for k in It():
+        x = x / 2
+        if np.abs(x).max() < 0.1:
+            return k
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program_matches_from_one_graph(function):
     assert check(function, *((x,) for x in ARRAYS)).trace_count == 1

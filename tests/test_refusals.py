@@ -106,7 +106,7 @@ def suppressing_an_engine_error(x):
 @refused("cannot run the block's cleanup")
 def cleaning_up_after_an_engine_error(x):
     try:  # here
-        return x[int(x[2])]
+        return x[x > 9].min()
     finally:
         print("done")
 

@@ -1,5 +1,6 @@
 """Functions that search, combine or visit items."""
 
+import itertools
 import operator
 from collections.abc import Iterator
 from typing import Any
@@ -136,6 +137,70 @@ def pairwise(iterable: Any, /) -> Iterator[Any]:
         previous, has_started = item, True
 
 
+@instead_of("itertools.repeat")
+def repeat(object: Any, times: int | None = None) -> Iterator[Any]:
+    for _ in itertools.count() if times is None else range(times):
+        yield object
+
+
+@instead_of("itertools.cycle")
+def cycle(iterable: Any, /) -> Iterator[Any]:
+    if isinstance(iterable, (list, tuple, range, str)):
+        items = _pool(iterable)
+    else:
+        items = []
+        for item in iterable:
+            items.append(item)
+            yield item
+    while items:
+        yield from items
+
+
+def _pool(iterable: Any) -> Any:
+    """Return the items as a sequence. A range stays one, so that a loop over it can be rolled."""
+    return iterable if isinstance(iterable, range) else tuple(iterable)
+
+
+@instead_of("itertools.product")
+def product(*iterables: Any, repeat: int = 1) -> Iterator[tuple[Any, ...]]:
+    if repeat < 0:
+        raise ValueError("repeat argument cannot be negative")
+    return _product(tuple(_pool(iterable) for iterable in iterables) * repeat, ())
+
+
+def _product(pools: tuple[Any, ...], chosen: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    if not pools:
+        yield chosen
+        return
+    for item in pools[0]:
+        yield from _product(pools[1:], (*chosen, item))
+
+
+@instead_of("itertools.combinations")
+def combinations(iterable: Any, r: int) -> Iterator[tuple[Any, ...]]:
+    if r < 0:
+        raise ValueError("r must be non-negative")
+    return _combinations(_pool(iterable), r, 0, ())
+
+
+def _combinations(pool: Any, r: int, start: int, chosen: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    if r == 0:
+        yield chosen
+        return
+    for position in range(start, len(pool) - r + 1):
+        yield from _combinations(pool, r - 1, position + 1, (*chosen, pool[position]))
+
+
+def items_of(iterator: Any) -> Iterator[Any]:
+    """Yield what an iterator's own `__next__` returns."""
+    while True:
+        try:
+            item = iterator.__next__()
+        except StopIteration:
+            return
+        yield item
+
+
 @instead_of("numpy.ndindex")
 def ndindex(*shape: Any) -> Iterator[tuple[int, ...]]:
     sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
@@ -145,12 +210,7 @@ def ndindex(*shape: Any) -> Iterator[tuple[int, ...]]:
 
 
 def _indices(sizes: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-    if not sizes:
-        yield ()
-        return
-    for first in range(sizes[0]):
-        for rest in _indices(sizes[1:]):
-            yield first, *rest
+    return _product(tuple(range(size) for size in sizes), ())
 
 
 @instead_of("numpy.ndenumerate")

@@ -109,6 +109,7 @@ def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
     rolled: Traced | None = None
     for step in _UNROLLING_STEPS:
         limit = hints.unroll_up_to = max(step, hints.unroll_up_to)
+        hints.stood_in.clear()  # With more unrolled, fewer may be needed.
         trace, outcome = _until_settled(program, site, hints)
         if isinstance(outcome, TraceError):
             first_refusal = first_refusal or outcome

@@ -24,6 +24,7 @@ class Hints:
         self.identified: set[Hashable] = set()  # Variable arguments whose identity the trace needs.
         self.stood_in: set[Hashable] = set()  # Sites whose set, deque or dict is a stand-in.
         self.unwinding: set[Hashable] = set()  # `finally` blocks whose effects must follow an error too.
+        self.endless: set[Hashable] = set()  # Loops that must call their iterator at run time.
         self.unroll_up_to = 0.0  # Loops of at most this many trips are not rolled on speculation.
 
     def varies(self, location: Hashable, value: Hashable) -> bool:

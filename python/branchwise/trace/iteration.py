@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from branchwise.equivalents import iterables
 from branchwise.trace import (
     attributes,
     branches,
@@ -47,6 +48,7 @@ from branchwise.trace.tensor import Tensor
 # Takes an item. Returns `None` to go on, and otherwise `BREAK`, a `Return`, or a choice of those.
 Body = Callable[[Any], Any]
 ENDLESS = 2**62
+MAX_UNCERTAIN_PASSES = 2000
 
 
 class Indexed:
@@ -76,6 +78,9 @@ class Range(Symbolic):
         self.length = numbers.number(
             trace.emit("maximum", (numbers.value_of(trace, count), trace.constant(0)))
         )
+
+    def __iter__(self) -> Any:
+        raise self.refusal("this use")
 
 
 def range_item(trace: Trace, bounds: Any, position: Any) -> Any:
@@ -225,7 +230,11 @@ def push(trace: Trace, iterable: Any, body: Body, options: Options) -> Any:
     slots = _slots(trace, iterable)
     if slots is not None:
         return _push_slots(trace, slots, body, options)
+    site = trace.site
     iterator = iterator_of(trace, iterable)
+    trace.site = site
+    if sites.key_of(site) in trace.hints.endless:
+        iterator = calls.call(trace, iterables.items_of, (iterator,), {})
     if type(iterator) is Stream and iterator.can_push(trace):
         return iterator.push(trace, body, options)
     return _push_pulled(trace, iterator, body)
@@ -284,12 +293,14 @@ def _push_slots(trace: Trace, slots: Sequence[Any], body: Body, options: Options
 
 def _push_pulled(trace: Trace, iterator: Any, body: Body) -> Any:
     unrolling = loops.Unrolling(trace)
-    outcome = None
+    outcome, uncertain = None, 0
     while loops.goes_on(outcome):
         before = trace.builder.effect_count
         item = advance(trace, iterator, may_overrun=True)
         if outcome is not None:
             trace.overrun[id(iterator)] = iterator
+            uncertain += 1
+            _limit_uncertain_passes(trace, iterator, uncertain, unrolling.site)
             if trace.builder.effect_count > before:
                 raise refuse(
                     "this loop ends at run time, and its iterator has side effects.",
@@ -303,6 +314,24 @@ def _push_pulled(trace: Trace, iterator: Any, body: Body) -> Any:
             4, functools.partial(loops.unless_exited, trace, outcome, functools.partial(body, item))
         )
     return outcome
+
+
+def _limit_uncertain_passes(trace: Trace, iterator: Any, count: int, site: sites.Site) -> None:
+    """Stop unrolling a loop that ends at run time, since its iterator may be endless."""
+    key = sites.key_of(site)
+    if (
+        count > loops.SHORT
+        and key not in trace.hints.endless
+        and attributes.python_method(trace, iterator, "__next__")
+    ):
+        trace.hints.endless.add(key)
+        raise Retry
+    if count > MAX_UNCERTAIN_PASSES:
+        raise refuse(
+            f"this loop ends at run time, and its iterator has more than {MAX_UNCERTAIN_PASSES:,} items.",
+            "Loop over a `range`, an array or `itertools.count()`, or write a `while` loop.",
+            site=site,
+        )
 
 
 def iterator_of(trace: Trace, iterable: Any) -> Any:

@@ -218,7 +218,7 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
     if equivalent := EQUIVALENTS.get(name_of(function)):
         owner = getattr(function, "__self__", None)
         given = args if isinstance(owner, (type, types.ModuleType, type(None))) else (owner, *args)
-        if _needs_tracing(trace, package, (*given, *kwargs.values())):
+        if _needs_tracing(trace, package, name, (*given, *kwargs.values())):
             if name in _OUTGROWING:
                 trace.take_risk()
             return calls.call(trace, equivalent, given, kwargs)
@@ -243,11 +243,12 @@ def _printable(trace: Trace, args: tuple[Any, ...]) -> tuple[Any, ...]:
     return (*args[:position], message, *args[position + 1 :])
 
 
-def _needs_tracing(trace: Trace, package: str, arguments: tuple[Any, ...]) -> bool:
+def _needs_tracing(trace: Trace, package: str, name: str, arguments: tuple[Any, ...]) -> bool:
     """Whether a call may depend on the run: by its arguments, by what they compute, or by where it is."""
     may_be_written = bool(trace.region_starts) and package == "builtins"
-    takes_function = package == "itertools" or any(map(calls.is_converted, arguments))
-    return may_be_written or takes_function or not is_fixed(trace, arguments)
+    feeds_loop = package == "itertools" or name == "ndindex"
+    takes_function = any(map(calls.is_converted, arguments))
+    return may_be_written or feeds_loop or takes_function or not is_fixed(trace, arguments)
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ that made the container makes a stand-in.
 
 from __future__ import annotations
 
+import collections
 from typing import Any
 
 from branchwise.equivalents.containers import ProgressBar, Set, StandIn
@@ -21,10 +22,12 @@ def is_wanted(trace: Trace) -> bool:
 
 
 def retry_for(trace: Trace, container: Any) -> None:
-    """Start again if a stand-in for this container is still untried. A rolled loop unrolls first."""
+    """Start again if a stand-in for this container is still untried."""
     life = trace.life_of(container)
-    if life is None or id(container) in trace.outside.origins or trace.speculating:
+    if life is None or id(container) in trace.outside.origins:
         return
+    if trace.speculating and type(container) is not collections.deque:
+        return  # Unrolling may make the keys known, which saves searching for them.
     if (key := sites.key_of(life.site)) not in trace.hints.stood_in:
         trace.hints.stood_in.add(key)
         raise Retry
