@@ -213,6 +213,20 @@ def one_list_passed_twice():
     return (f, [([], []), (items, items)])
 
 
+@case
+def a_frozen_record_as_a_key():
+    @dataclasses.dataclass(frozen=True)
+    class Config:
+        shape: tuple
+
+    holder = types.SimpleNamespace(config=Config((2, 3)))
+
+    def f(x):
+        return x * (hash(holder.config) % 7)
+
+    return f, [CALL, lambda: setattr(holder, "config", Config((4,))), CALL]
+
+
 @pytest.mark.parametrize("build", CASES)
 def test_the_next_call_sees_the_change(build):
     assert_matches(build)

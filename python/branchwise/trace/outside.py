@@ -346,13 +346,7 @@ class _SameAnswer:
             return ABSENT
 
     def __call__(self, read: Callable[[], Any]) -> bool:
-        return _same_answer(self._ask(read), self.answer)
-
-
-def _same_answer(first: Any, second: Any) -> bool:
-    if type(first) is tuple and type(second) is tuple and len(first) == len(second):
-        return all(map(_same_answer, first, second))
-    return structures.same_constant(first, second)
+        return structures.same_constant(self._ask(read), self.answer)
 
 
 class _SameItems:

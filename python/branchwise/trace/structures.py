@@ -235,6 +235,8 @@ def same_constant(first: Any, second: Any) -> bool:
     kind = type(first)
     if kind is not type(second):
         return False
+    if isinstance(first, tuple):
+        return len(first) == len(second) and all(map(same_constant, first, second))
     if kind is float or kind is complex:
         return repr(first) == repr(second)
     if isinstance(first, np.generic):
