@@ -41,13 +41,6 @@ def leaf_types(form: Form | None) -> list[LeafType]:
     return found
 
 
-def changed_item() -> Exception:
-    return refuse(
-        "a list of run-time length holds an object that has another name too.",
-        "Add a copy of it to the list.",
-    )
-
-
 class Flattener:
     """Collects leaves, `None` for a dead one, and for each mutable object the objects that it may be."""
 

@@ -448,6 +448,8 @@ def get_item(trace: Trace, container: Any, key: Any) -> Any:
         return sequences.get_item(trace, tuple(container), key)
     if isinstance(container, collections.deque) and type(key) is not slice:
         return get_item(trace, tuple(trace.outside.contents(container)), key)
+    if type(container) is Text and type(key) is slice:
+        return text.apply(trace, operator.getitem, container, key)
     if type(container) is Number:
         raise TypeError(f"'{container.type.__name__}' object is not subscriptable")
     if isinstance(container, np.generic):

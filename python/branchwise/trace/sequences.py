@@ -144,6 +144,9 @@ def get_item(trace: Trace, sequence: Any, key: Any) -> Any:
         run = as_run(trace, slots)
         if run.form is None:
             raise IndexError(f"{kind} index out of range")
+        if kind == "tuple":  # The engine's message speaks of a list.
+            size = _count(trace, run)
+            operands.check((index < size) & (index >= -size), IndexError, "tuple index out of range")
         return leaves.item_at(trace, run, numbers.value_of(trace, index))
     size = length(trace, slots if type(slots) is tuple else tuple(slots))
     if type(size) is int and not size:

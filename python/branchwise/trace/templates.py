@@ -13,7 +13,7 @@ import numpy as np
 
 from branchwise._engine import Template, Value
 from branchwise.equivalents.containers import Collection, StandIn
-from branchwise.trace import flags, forms, identities, leaves, sites, stand_ins, structures
+from branchwise.trace import flags, forms, identities, sites, stand_ins, structures
 from branchwise.trace.aliasing import Life, Root
 from branchwise.trace.context import Trace, refuse
 from branchwise.trace.hints import Retry
@@ -174,7 +174,7 @@ class TemplateWriter:
         if kind is Run:
             self.trace.note_read(value.life)
             lists = [self._add(items) for items in value.lists]
-            return ("items", lists, _item_template(self.trace, value.form, iter(range(len(lists)))))
+            return ("items", lists, _item_template(self.trace, value, value.form, iter(range(len(lists)))))
         if kind is Mismatch:
             raise value.error()
         if parts := self._parts(value):
@@ -299,25 +299,29 @@ def structure_template(blueprint: Blueprint, items: list[Template], ranks: Any =
     return ("call", blueprint.type.to_real, [built]) if issubclass(blueprint.type, Collection) else built
 
 
-def _item_template(trace: Trace, form: forms.Form | None, positions: Iterator[int]) -> Template:
+def _item_template(trace: Trace, run: Run, form: forms.Form | None, positions: Iterator[int]) -> Template:
     """Return the template of one item of a `Run`, whose leaves come in the order of `leaves.flatten`."""
     if isinstance(form, forms.Scalar):
         return ("number" if form.is_weak else "scalar", next(positions))
     if isinstance(form, forms.Array):
         return ("array" if form.dims else "array0", next(positions))
     if isinstance(form, forms.Record):
-        items = [_item_template(trace, item, positions) for item in form.items]
+        items = [_item_template(trace, run, item, positions) for item in form.items]
         ranks = [] if form.is_ordered else [("number", next(positions)) for _ in items]
         return structure_template(form.blueprint, items, ranks)
     if isinstance(form, forms.Options):
         tests = [*(next(positions) for _ in form.forms[1:]), None]
-        options = [_item_template(trace, option, positions) for option in form.forms]
+        options = [_item_template(trace, run, option, positions) for option in form.forms]
         return ("choice", list(zip(tests, options, strict=True)))
     if isinstance(form, forms.Broken):
         raise form.mismatch.error()
     value = form.value if isinstance(form, forms.Same) else None
     if isinstance(value, (list, dict)) or holds_own_state(trace, value):
-        raise leaves.changed_item()
+        raise refuse(
+            "the list of run-time length that is made here holds an object that has another name too.",
+            "Add a copy of it to the list.",
+            site=run.life.site,
+        )
     return ("absent",) if value is ABSENT else ("static", value)
 
 
