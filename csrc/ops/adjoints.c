@@ -1,7 +1,6 @@
 /* The tensor ops that only gradients use. */
-#include <math.h>
-
 #include "core/strided.h"
+#include "kernels/float_tests.h"
 #include "kernels/reduce.h"
 #include "kernels/scalar_math.h"
 #include "ops/layout.h"
@@ -66,32 +65,9 @@ static bw_status infer_mute(bw_infer *infer) {
     return infer_marker(infer);
 }
 
-static bool is_zero(double element) {
-    return element == 0;
-}
-
-static bool is_finite(double element) {
-    return isfinite(element);
-}
-
-static inline bool holds_for_all(const bw_tensor *x, bool (*test)(double)) {
-    if (bw_tensor_count(x) == 0) return true;
-    const bool is_narrow = x->dtype == BW_FLOAT32;
-    if (!test(is_narrow ? *(const float *)x->data : *(const double *)x->data))
-        return false; /* the usual case */
-    bw_walk walk;
-    for (bool more = bw_walk_start(&walk, &x, 1); more; more = bw_walk_next(&walk)) {
-        for (int64_t i = 0; i < walk.length; i++) {
-            const char *element = walk.data[0] + i * walk.step[0];
-            if (!test(is_narrow ? *(const float *)element : *(const double *)element)) return false;
-        }
-    }
-    return true;
-}
-
 static bw_status run_mute(const bw_call *call) {
     const bw_tensor *x = bw_in(call, 0);
-    if (!holds_for_all(bw_in(call, 1), is_zero) || holds_for_all(x, is_finite)) return run_marker(call);
+    if (!bw_all_zero(bw_in(call, 1)) || bw_all_finite(x)) return run_marker(call);
     return give_zeros(x->dtype, x->rank, x->shape, bw_out(call, 0), call->err);
 }
 

@@ -7,9 +7,13 @@ static bw_ssa *product(bw_vjp *vjp, bw_ssa *a, bw_ssa *b) {
     return BW_EMIT(vjp, "matmul", a, b);
 }
 
-/* A saved value that a product is about to multiply by the adjoint. */
-static bw_ssa *as_factor(bw_vjp *vjp, bw_ssa *x) {
+/* A product with the adjoint, or its other factor. On a path not taken, NaN must not get through it. */
+static bw_ssa *muted(bw_vjp *vjp, bw_ssa *x) {
     return vjp->follows_control ? BW_EMIT(vjp, "mute", x, vjp->adjoints[0]) : x;
+}
+
+static void give_matmul(bw_vjp *vjp, int input, bw_ssa *a, bw_ssa *b) {
+    bw_give(vjp, input, muted(vjp, product(vjp, a, b)));
 }
 
 /* Merges all axes but the last. */
@@ -23,32 +27,31 @@ static bw_ssa *as_rows(bw_vjp *vjp, bw_ssa *x) {
 }
 
 static void give_left_operand(bw_vjp *vjp, int a_rank, int b_rank, bw_ssa *g) {
-    bw_ssa *b = as_factor(vjp, bw_saved_input(vjp, 1));
+    bw_ssa *b = bw_saved_input(vjp, 1);
     const int g_rank = bw_result_type(vjp, 0)->rank;
     if (a_rank == 2 && b_rank == 1)
-        bw_give_product(vjp, 0, g, b);
+        bw_give_product(vjp, 0, g, muted(vjp, b));
     else if (b_rank == 1)
         bw_give(vjp, 0, BW_EMIT(vjp, "chain", g_rank == 0 ? g : bw_new_axis(vjp, g, g_rank), b));
     else if (a_rank == 1 && b_rank == 2)
-        bw_give(vjp, 0, product(vjp, b, g));
+        give_matmul(vjp, 0, b, g);
     else
-        bw_give(vjp, 0,
-                product(vjp, a_rank == 1 ? bw_new_axis(vjp, g, g_rank - 1) : g, bw_swap_last_axes(vjp, b)));
+        give_matmul(vjp, 0, a_rank == 1 ? bw_new_axis(vjp, g, g_rank - 1) : g, bw_swap_last_axes(vjp, b));
 }
 
 static void give_right_operand(bw_vjp *vjp, int a_rank, int b_rank, bw_ssa *g) {
-    bw_ssa *a = as_factor(vjp, bw_saved_input(vjp, 0));
+    bw_ssa *a = bw_saved_input(vjp, 0);
     const int g_rank = bw_result_type(vjp, 0)->rank;
     if (b_rank == 2) /* one tall product serves the whole batch */
-        bw_give_product(vjp, 1, as_rows(vjp, a), as_rows(vjp, g));
+        bw_give_product(vjp, 1, as_rows(vjp, muted(vjp, a)), as_rows(vjp, g));
     else if (a_rank == 1 && b_rank == 1)
         bw_give(vjp, 1, BW_EMIT(vjp, "chain", g, a));
     else if (b_rank == 1)
-        bw_give(vjp, 1, product(vjp, a_rank == 2 ? g : bw_new_axis(vjp, g, g_rank - 1), a));
+        give_matmul(vjp, 1, a_rank == 2 ? g : bw_new_axis(vjp, g, g_rank - 1), a);
     else if (a_rank == 1)
         bw_give(vjp, 1, BW_EMIT(vjp, "chain", bw_new_axis(vjp, g, g_rank - 1), bw_new_axis(vjp, a, 1)));
     else
-        bw_give(vjp, 1, product(vjp, bw_swap_last_axes(vjp, a), g));
+        give_matmul(vjp, 1, bw_swap_last_axes(vjp, a), g);
 }
 
 void bw_vjp_matmul(bw_vjp *vjp) {
@@ -62,11 +65,11 @@ static bw_ssa *solve_transposed(bw_vjp *vjp, bw_ssa *a, bw_ssa *b) {
 }
 
 void bw_vjp_solve(bw_vjp *vjp) {
-    bw_ssa *share = solve_transposed(vjp, bw_saved_input(vjp, 0), vjp->adjoints[0]);
+    bw_ssa *share = muted(vjp, solve_transposed(vjp, bw_saved_input(vjp, 0), vjp->adjoints[0]));
     bw_give(vjp, 1, share);
     if (!bw_wants(vjp, 0)) return;
-    bw_ssa *solution = bw_swap_last_axes(vjp, as_factor(vjp, bw_saved_result(vjp, 0)));
-    bw_give(vjp, 0, product(vjp, BW_EMIT(vjp, "negative", share), solution));
+    bw_ssa *solution = bw_swap_last_axes(vjp, bw_saved_result(vjp, 0));
+    give_matmul(vjp, 0, BW_EMIT(vjp, "negative", share), solution);
 }
 
 /* The lower triangle, with the diagonal halved. */

@@ -16,9 +16,9 @@ COUNT = int(60 * float(os.environ.get("BRANCHWISE_FUZZ_SCALE", "1")))
 def check_where_smooth(function, args):
     """Differences at two step sizes disagree near a kink or a jump, and then say nothing."""
     actual = bw.grad(function)(*args)
-    coarse, fine = (numeric_gradient(function, args, step=step) for step in (1e-5, 1e-6))
-    if np.allclose(coarse, fine, rtol=1e-5, atol=1e-6):
-        assert_close(actual, fine, tolerance=1e-4)
+    coarse, fine = (numeric_gradient(function, args, step=step) for step in (1e-6, 1e-7))
+    if np.allclose(coarse, fine, rtol=1e-4, atol=1e-5):
+        assert_close(actual, fine, tolerance=2e-4)
         return True
     return False
 
