@@ -356,6 +356,33 @@ def test_reads_do_not_move_past_a_store():
     np.testing.assert_array_equal(traced, plain)
 
 
+@pytest.mark.parametrize("window", [8, 32, 100, 700])
+@pytest.mark.parametrize("hop", [1, 32])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_inputs_whose_rows_overlap(window, hop, transposed):
+    x = np.lib.stride_tricks.sliding_window_view(normal(3000), window)[::hop]
+    x, y = x.T if transposed else x, normal(*(x.shape if transposed else x.shape[::-1])).T
+    np.testing.assert_array_equal(bw.function(lambda x, y: x * 2 + y)(x, y), x * 2 + y)
+
+
+@pytest.mark.parametrize("copies", [False, True])
+@pytest.mark.parametrize("shape", [(5, 4), (200, 190)])
+def test_each_turn_of_a_loop_sees_the_slices_written_before(shape, copies):
+    def f(x, n):
+        a = x.copy() if copies else x
+        for i in range(1, n):
+            a[i] = a[i - 1] * 0.5 + 1
+            a[:, i] = a[:, i - 1] * 0.5 - a[:, i]
+            old = a[1:] * 1
+            a[1:] += a[1:] * 0.25
+            a[:-1] = old - a[1:] * 0.5
+        return a
+
+    plain, traced = normal(*shape), normal(*shape)
+    np.testing.assert_array_equal(bw.function(f)(traced, np.int64(4)), f(plain, np.int64(4)))
+    np.testing.assert_array_equal(traced, plain)
+
+
 def test_a_fused_store_respects_read_only_memory():
     @bw.function
     def f(x, y):
