@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from oracle import check
 
+import branchwise as bw
+
 ARRAYS = [np.array(row, float) for row in ([1, -2, 3, 0.5], [-1, 2, 0.25, -4], [2, 2, 7, 1], [0, 0, 0, 0])]
 PROGRAMS = []
 program = PROGRAMS.append
@@ -365,3 +367,8 @@ def test_a_progress_bar_passes_its_items_on():
         return x
 
     check(function, *((x,) for x in ARRAYS))
+
+
+def test_a_filtered_comprehension_over_a_tensor_is_not_padded():
+    positives = bw.function(lambda x: [v for v in x if v > 0])
+    assert [positives(x) for x in ARRAYS] == [[v for v in x if v > 0] for x in ARRAYS]

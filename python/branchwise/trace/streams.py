@@ -64,7 +64,8 @@ def comprehension(trace: Trace, kind: str, first: Any, scope: Any) -> Any:
                 block(bind, item)
                 return passing(tests)
 
-            inner = options._replace(unrolls_short=True)
+            # A filtered list over a tensor comes from a run-time loop, and so keeps its true length.
+            inner = options._replace(unrolls_short=not (tests and kind == "list"))
             return iteration.push(trace, first if source is None else block(source), visit, inner)
 
         return from_clause(0)
