@@ -132,6 +132,26 @@ def calls():
     yield "Growth of memory over a million calls", f"{(resident_bytes() - before) / 1e3:.0f} kB"
 
 
+def records():
+    def examples():
+        random = np.random.default_rng(0)
+        for index in range(10 * 67_349):
+            yield {"input_ids": random.integers(30_000, size=14), "label": index % 2}
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = pathlib.Path(folder, "records")
+        count = bw.data.write_tfrecord(path, examples())
+        dataset = bw.data.TFRecordDataset(path)
+        yield f"Counting {count:,} records", duration(best_time(dataset.cardinality, 1))
+        batches = dataset.map(bw.data.parse_example).shuffle(1_000).batch(32).prefetch(2)
+        tenth, start = len(batches) // 10, time.perf_counter()
+        sizes = [resident_bytes() for number, _ in enumerate(batches, 1) if number % tenth == 0]
+        yield "Parsing, shuffling and batching them, each", duration((time.perf_counter() - start) / count)
+        growth = max(sizes) - sizes[0]
+        yield "Growth of memory after the first tenth, which is SST-2's size", f"{growth / 1e3:.0f} kB"
+        assert growth < 2e6, "reading records must take constant memory"
+
+
 def idling():
     f, args = workloads.gelu(1)
     warm_time(bw.function(f), *args)
@@ -158,7 +178,7 @@ def bert():
 
 ALL = {
     f.__name__: f
-    for f in (tracing, nesting, writes, appends, gradients, tapes, calls, idling, importing, bert)
+    for f in (tracing, nesting, writes, appends, gradients, tapes, calls, records, idling, importing, bert)
 }
 
 if __name__ == "__main__":

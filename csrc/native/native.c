@@ -17,6 +17,8 @@
 
 /* About what a small compile takes, so that a program that ends soon after has lost little. */
 #define HOT_AFTER_NS 80000000
+/* A long program takes longer to compile, and one slow call is no sign that there will be another. */
+#define HOT_AFTER_NS_PER_INSTRUCTION INT64_C(200000)
 
 struct bw_native {
     const bw_program *program;
@@ -63,7 +65,8 @@ static void make_unavailable(bw_native *native, const char *reason) {
 
 static void make_cold(bw_native *native) {
     native->state = BW_NATIVE_COLD;
-    atomic_store(&native->program->tiers->until_hot_ns, HOT_AFTER_NS);
+    const int64_t by_length = native->program->length * HOT_AFTER_NS_PER_INSTRUCTION;
+    atomic_store(&native->program->tiers->until_hot_ns, by_length > HOT_AFTER_NS ? by_length : HOT_AFTER_NS);
 }
 
 static bw_status build(const bw_native *native, void **library, bw_error *err) {

@@ -112,6 +112,40 @@ def test_bert_learns_to_classify_batches_of_any_length():
     assert logits.argmax(axis=1).tolist() == [0, 1] * 32
 
 
+def test_the_head_gives_the_same_logits_whatever_else_is_asked_for():
+    model, ids = bw.models.BertForSequenceClassification(CONFIG), np.array([[1, 5, 7], [1, 4, 0]])
+    expected = model.classifier(model.bert(ids, ids > 0)[1])
+    logits, states, attentions = bw.function(model)(ids, ids > 0, None, np.True_, np.True_)
+    assert (states[-1].shape, attentions[-1].shape) == ((2, 3, 16), (2, 2, 3, 3))
+    for found in (logits, *model(ids, ids > 0)):
+        np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+@pytest.mark.peer
+def test_a_step_of_fine_tuning_equals_pytorchs(tmp_path):
+    import torch
+    import transformers
+
+    settings = dataclasses.asdict(CONFIG) | {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+    torch.manual_seed(0)
+    config = transformers.BertConfig(
+        **settings | {"num_hidden_layers": 2}, num_labels=3, initializer_range=0.3
+    )
+    theirs = transformers.BertForSequenceClassification(config)
+    theirs.save_pretrained(tmp_path / "before")
+    ids, labels = np.array([[1, 5, 7], [1, 4, 0]]), np.array([2, 0])
+    theirs(torch.tensor(ids), torch.tensor(ids > 0), labels=torch.tensor(labels)).loss.backward()
+    torch.optim.SGD(theirs.parameters(), 0.1).step()
+    theirs.save_pretrained(tmp_path / "after")
+
+    load = bw.models.BertForSequenceClassification.from_pretrained
+    ours = load(tmp_path / "before")
+    ours.compile(bw.optimizers.SGD(0.1), CROSS_ENTROPY)
+    ours.fit({"input_ids": ids, "attention_mask": ids > 0}, labels, verbose=0)
+    for found, expected in zip(ours.get_weights(), load(tmp_path / "after").get_weights(), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 def test_a_checkpoint_keeps_its_head_or_gets_a_new_one(tmp_path):
     load = bw.models.BertForSequenceClassification.from_pretrained
     model, ids = bw.models.BertForSequenceClassification(CONFIG, 3), np.array([[1, 5, 7]])

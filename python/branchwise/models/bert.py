@@ -56,10 +56,14 @@ class _Block(Layer):
         self.attention_dropout = Dropout(config.attention_probs_dropout_prob)
         self.built = True
 
-    def call(self, x: Any, mask_bias: Any, output_attentions: Any, training: Any = False) -> tuple[Any, Any]:
-        query = parts.split_heads(self.query(x), self.heads)
+    def call(
+        self, x: Any, mask_bias: Any, output_attentions: Any, first_only: bool, training: Any = False
+    ) -> tuple[Any, Any]:
         key = parts.split_heads(self.key(x), self.heads)
         value = parts.split_heads(self.value(x), self.heads)
+        if first_only:
+            x = x[:, :1]
+        query = parts.split_heads(self.query(x), self.heads)
 
         attention = None
         if output_attentions or (training and self.attention_dropout.rate > 0):
@@ -163,6 +167,8 @@ class BertModel(_Pretrained):
         token_type_ids: Any = None,
         output_hidden_states: Any = False,
         output_attentions: Any = False,
+        *,
+        _first_only: bool = False,
     ) -> tuple[Any, ...]:
         """Return the last hidden state, the pooled output, and if asked all hidden states and attentions.
 
@@ -180,7 +186,7 @@ class BertModel(_Pretrained):
         for block in self.blocks:
             if output_hidden_states:
                 hidden_states += (x,)
-            x, attention = block(x, mask_bias, output_attentions)
+            x, attention = block(x, mask_bias, output_attentions, _first_only and block is self.blocks[-1])
             if output_attentions:
                 attentions += (attention,)
 
@@ -285,8 +291,10 @@ class BertForSequenceClassification(_Pretrained):
         """
         inputs = {"attention_mask": attention_mask, "token_type_ids": token_type_ids}
         inputs |= input_ids if isinstance(input_ids, dict) else {"input_ids": input_ids}
+        inputs |= {"output_hidden_states": output_hidden_states, "output_attentions": output_attentions}
+        # The head reads the first token alone, so the last block need not compute the others.
         outputs = self.bert(
-            **inputs, output_hidden_states=output_hidden_states, output_attentions=output_attentions
+            **inputs, _first_only=output_hidden_states is False and output_attentions is False
         )
         return (self.classifier(self.dropout(outputs[1])), *outputs[2:])
 
