@@ -19,6 +19,7 @@ from branchwise.variable import Variable
 
 if TYPE_CHECKING:
     from branchwise import callbacks, data, decoding, layers, losses, metrics, models, optimizers, testing
+    from branchwise.saving import load, save
     from branchwise.seeds import set_random_seed
     from branchwise.training.model import Model, Sequential
 
@@ -38,7 +39,13 @@ _LAZY_MODULES = (
     "optimizers",
     "testing",
 )
-_LAZY_NAMES = {"Model": "training.model", "Sequential": "training.model", "set_random_seed": "seeds"}
+_LAZY_NAMES = {
+    "load": "saving",
+    "save": "saving",
+    "Model": "training.model",
+    "Sequential": "training.model",
+    "set_random_seed": "seeds",
+}
 
 __all__ = [
     "FeedError",
@@ -66,11 +73,13 @@ __all__ = [
     "grad",
     "jacobian",
     "layers",
+    "load",
     "losses",
     "metrics",
     "models",
     "nn",
     "optimizers",
+    "save",
     "scatter_nd_update",
     "set_num_threads",
     "set_random_seed",

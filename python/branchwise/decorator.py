@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, overload
 
-from branchwise import _engine, feeds, retracing
+from branchwise import _engine, feeds, pickling, retracing
 from branchwise._engine import MISSING, NO_MATCH, Pattern
 from branchwise.errors import TraceError
 from branchwise.graph import Graph
@@ -98,11 +98,11 @@ class Method(_engine.Bound):
         )
         return graph._bound_to(self.__self__)
 
+    def __reduce__(self) -> Any:
+        return type(self), (self.__func__, self.__self__)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__func__, name)
-
-    def __reduce__(self) -> Any:
-        return getattr, (self.__self__, self.__func__.__name__)
 
 
 class Function(_engine.Dispatcher):
@@ -166,14 +166,12 @@ class Function(_engine.Dispatcher):
             raise traced.always_raises
         return Graph(self._label, traced, self._names, self._normalize)
 
+    @functools.cached_property
+    def _named_twin(self) -> Any:
+        return pickling.renamed(self.__wrapped__, f"{self._label}._named_twin")
+
     def __reduce__(self) -> Any:
-        """Go by name, as a function does, or else be made again without the traces."""
-        found: Any = sys.modules.get(self.__module__)
-        for part in self._label.split("."):
-            found = getattr(found, part, None)
-        if found is self:
-            return self._label
-        return type(self), (self.__wrapped__, self._signature, self._absent)
+        return pickling.reduce_function(self)
 
     def __repr__(self) -> str:
         return f"<bw.function {self._label}>"

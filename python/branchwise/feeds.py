@@ -78,7 +78,7 @@ def _feed_traced(trace: Trace, spec: TensorSpec, value: Any, name: str) -> Any:
         return tensor
     result = tensor.astype(spec.dtype)
     if not np.can_cast(tensor.dtype, spec.dtype) and (survives := _survives(tensor, result)) is not None:
-        operands.check(survives.all(), FeedError, _complaint, name, spec, tensor)
+        operands.check(survives.all(), FeedError, complaint, name, spec, tensor)
     return result
 
 
@@ -91,7 +91,7 @@ def _survives(tensor: Any, result: Any) -> Any:
     return (np.floor(tensor) == tensor) & (tensor >= float(limits.min)) & (tensor < float(limits.max + 1))
 
 
-def _complaint(name: str, spec: TensorSpec, value: Any) -> str:
+def complaint(name: str, spec: TensorSpec, value: Any) -> str:
     """Ask the engine which element it cannot cast."""
     try:
         _engine.cast_feed(value, name, spec.dtype, dims_of(spec))

@@ -175,5 +175,15 @@ class Graph:
 
         return graph_html(self._name, self._traced)
 
+    def __copy__(self) -> Graph:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __reduce__(self) -> Any:
+        from branchwise.saving import reading, writing
+
+        return reading.decode, writing.encode(self)
+
     def __repr__(self) -> str:
         return f"<bw.Graph of {self._name}, {self.ops().total()} ops>"

@@ -33,6 +33,9 @@ _COMPARED = (
     "co_exceptiontable",
 )
 
+# The script or the cells of the process that sent us a function, whose code may have lost its file name.
+pickled_texts: set[tuple[str, ...]] = set()
+
 
 class Definition(NamedTuple):
     """A def or lambda, and the class whose name mangles its private names."""
@@ -64,6 +67,9 @@ def find_definition(code: CodeType, namespace: dict[str, Any]) -> Definition:
         linecache.checkcache(filename)  # the cached lines may predate a reload
         fresh = linecache.getlines(filename, namespace)
         if not lines and not fresh:
+            for text in pickled_texts if namespace.get("__name__") == "__main__" else ():
+                if found := _search(code, namespace, list(text)):
+                    return found
             raise NoSource(f"there is no source text for `{code.co_name}` in {filename}")
         if fresh != lines:
             found = _search(code, namespace, fresh)

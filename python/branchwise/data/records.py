@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
 import os
-import shutil
 import struct
-import uuid
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from branchwise import files
 from branchwise.data import examples, extras
 from branchwise.data.dataset import Dataset
 from branchwise.data.extents import INFINITE, Extent
@@ -179,26 +177,6 @@ class TFRecordDataset(Dataset):
         )
 
 
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes this name only once it is complete."""
-    if path.exists() and not path.is_file():
-        raise ValueError(f"{path} exists and is not a file")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, partial)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def _framed(element: Any) -> bytes:
     if isinstance(element, Mapping):
         element = examples.serialize_example(element)
@@ -221,7 +199,7 @@ def write_tfrecord(path: FilePath, dataset: Iterable[Any], compression_type: str
         raise ValueError("cannot write an infinite dataset. Cut it short with `.take(n)`.")
     deflater = zlib.compressobj(wbits=_WINDOW_BITS[compression]) if compression else None
     count = 0
-    with _replacing(Path(path).resolve()) as file:
+    with files.replacing(Path(path).resolve()) as partial, partial.open("wb") as file:
         for element in dataset:
             try:
                 record = _framed(element)

@@ -196,10 +196,10 @@ def _id(trace: Trace, value: Any, /) -> Any:
 
 @override(print)
 def _print(trace: Trace, /, *args: Any, **kwargs: Any) -> None:
-    templates.call_later(trace, functools.partial(_print_now, tuple(kwargs)), (*args, *kwargs.values()))
+    templates.call_later(trace, functools.partial(print_now, tuple(kwargs)), (*args, *kwargs.values()))
 
 
-def _print_now(keywords: tuple[str, ...], *values: Any) -> None:
+def print_now(keywords: tuple[str, ...], *values: Any) -> None:
     count = len(values) - len(keywords)
     print(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
 

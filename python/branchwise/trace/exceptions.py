@@ -118,12 +118,12 @@ def defer(trace: Trace, error: BaseException) -> None:
     site = trace.error_sites[id(error)][1]
     trace.site = (*site[:3], _Skipped(skipped))
     writer = templates.TemplateWriter(trace, templates.Purpose.SHOW)
-    trace.hosts.append((_itself, writer.write((error,))))
+    trace.hosts.append((itself, writer.write((error,))))
     trace.stamp().fail(len(trace.hosts) - 1, writer.values)
     trace.deferred_errors.append((site, error))
 
 
-def _itself(error: BaseException) -> BaseException:
+def itself(error: BaseException) -> BaseException:
     return error
 
 

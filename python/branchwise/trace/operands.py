@@ -75,7 +75,7 @@ def check(ok: Any, kind: type[Exception], message: str | Callable[..., str], *va
     outcome = flags.simplify(trace, ok) if isinstance(ok, Value) else bool(ok)
     if outcome is True:
         return
-    complaint = _Complaint(kind, message.format if isinstance(message, str) else message)
+    complaint = Complaint(kind, message.format if isinstance(message, str) else message)
     inputs: list[Value] = []
     template = _template(values, inputs)
     if outcome is False and not inputs:
@@ -89,7 +89,7 @@ def check(ok: Any, kind: type[Exception], message: str | Callable[..., str], *va
     trace.stamp().check(flags.as_value(trace, outcome), len(trace.hosts) - 1, inputs)
 
 
-class _Complaint:
+class Complaint:
     def __init__(self, kind: type[Exception], message: Callable[..., str]) -> None:
         self.kind = kind
         self.message = message

@@ -84,6 +84,11 @@ def of_caller() -> Site:
 _OWN_FRAME = compile("frame()", "", "eval")
 
 
+def at_line(filename: str, line: int, function: str) -> Site:
+    """Return a site in code that is not here."""
+    return _OWN_FRAME.replace(co_filename=filename, co_firstlineno=line, co_name=function), -1, None, None
+
+
 def traceback_of(site: Site, inner: TracebackType | None = None) -> TracebackType | None:
     """Build the traceback that plain Python would show at `site`, on top of `inner`."""
     traceback = inner

@@ -62,14 +62,14 @@ def made_origin(key: int) -> Template:
     return ("call", _recall, [("objects",), ("static", key)])
 
 
-def _in_order(blueprint: Blueprint, items: dict[Any, Any], *ranks: int) -> Any:
+def in_order(blueprint: Blueprint, items: dict[Any, Any], *ranks: int) -> Any:
     rank_of = dict(zip(blueprint.keys, ranks, strict=True))
     return structures.from_items(
         blueprint, {key: items[key] for key in sorted(items, key=rank_of.__getitem__)}
     )
 
 
-def _construct(blueprint: Blueprint, *items: Any) -> Any:
+def construct(blueprint: Blueprint, *items: Any) -> Any:
     return structures.put_together(blueprint, items)
 
 
@@ -289,10 +289,10 @@ def structure_template(blueprint: Blueprint, items: list[Template], ranks: Any =
     if blueprint.kind == "text":
         return ("call", blueprint.extra[0], items)
     if not blueprint.is_keyed:
-        return ("call", functools.partial(_construct, blueprint), items)
+        return ("call", functools.partial(construct, blueprint), items)
     template = ("dict", blueprint.keys, items)
     if ranks:
-        return ("call", functools.partial(_in_order, blueprint), [template, *ranks])
+        return ("call", functools.partial(in_order, blueprint), [template, *ranks])
     if blueprint.type is dict:
         return template
     built = ("call", functools.partial(structures.from_items, blueprint), [template])

@@ -20,7 +20,7 @@ from branchwise.trace.tensor import Tensor
 
 _CONVERSIONS: dict[str, Callable[[Any], str]] = {"s": str, "r": repr, "a": ascii}
 _MAX_STRINGS = 16  # A string that may be more than this many is made at run time.
-_STRING_METHODS = frozenset(
+STRING_METHODS = frozenset(
     "capitalize center format join ljust lower lstrip replace rjust rstrip strip title upper zfill".split()
 )
 
@@ -57,13 +57,13 @@ def extended(trace: Trace, string: Any, tail: Any) -> Any:
     """Return `string + tail` as a flat tuple of pieces, which a loop can lengthen."""
 
     def extend(option: Any) -> Text:
-        is_pieces = type(option) is Text and option.function is _join_pieces
-        return Text(_join_pieces, ((*(option.parts[0] if is_pieces else [option]), tail),))
+        is_pieces = type(option) is Text and option.function is join_pieces
+        return Text(join_pieces, ((*(option.parts[0] if is_pieces else [option]), tail),))
 
     return branches.split(trace, string, extend)
 
 
-def _join_pieces(pieces: tuple[str, ...]) -> str:
+def join_pieces(pieces: tuple[str, ...]) -> str:
     return "".join(pieces)
 
 
@@ -91,12 +91,12 @@ def _snapshot(trace: Trace, value: Any) -> Any:
     return result
 
 
-def _concatenate(*parts: str) -> str:
+def concatenate(*parts: str) -> str:
     return "".join(parts)
 
 
 def join_text(trace: Trace, *parts: Any) -> Any:
-    return apply(trace, _concatenate, *parts)
+    return apply(trace, concatenate, *parts)
 
 
 def format_field(trace: Trace, value: Any, conversion: str | None, specification: Any) -> Any:
@@ -148,7 +148,7 @@ def _repr(trace: Trace, value: Any, /) -> Any:
     return convert(trace, repr, value)
 
 
-def _call_method(name: str, keywords: tuple[str, ...], string: str, *args: Any) -> str:
+def call_string_method(name: str, keywords: tuple[str, ...], string: str, *args: Any) -> str:
     split = len(args) - len(keywords)
     result: str = getattr(string, name)(*args[:split], **dict(zip(keywords, args[split:], strict=True)))
     return result
@@ -156,12 +156,12 @@ def _call_method(name: str, keywords: tuple[str, ...], string: str, *args: Any) 
 
 @functools.cache
 def _method(name: str, keywords: tuple[str, ...]) -> Callable[..., str]:
-    return functools.partial(_call_method, name, keywords)
+    return functools.partial(call_string_method, name, keywords)
 
 
 def call_method(trace: Trace, string: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     """Call a method of a string, real or not."""
-    if name not in _STRING_METHODS:
+    if name not in STRING_METHODS:
         if type(string) is Text:
             plainly(getattr, "", name)
             raise needs_value(string.description, f"`.{name}`")

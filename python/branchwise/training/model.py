@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from branchwise import checks, inference, nests
 from branchwise.callbacks import Callback, History
 from branchwise.data import Dataset
 from branchwise.decorator import Function, function
+from branchwise.graph import Graph
 from branchwise.inference import SymbolicTensor
 from branchwise.layers import Embedding, Input, Layer
 from branchwise.optimizers import Optimizer
@@ -172,6 +174,27 @@ class Model(Layer):
                 shown.advance({})
         columns = zip(*map(nests.flatten, results), strict=True)
         return nests.pack(results[0], map(_joined, columns))
+
+    def save_weights(self, filepath: str | os.PathLike[str]) -> None:
+        """Write the weights, and the state of the optimizer, dropout and shuffling, to a safetensors file."""
+        from branchwise.saving import weights
+
+        weights.save(self, filepath)
+
+    def load_weights(self, filepath: str | os.PathLike[str]) -> None:
+        """Read what `save_weights` wrote. If the model is compiled alike, training resumes exactly."""
+        from branchwise.saving import weights
+
+        weights.load(self, filepath)
+
+    def _inference_graph(self) -> Graph:
+        specs = self._input_specs or self._first_input
+        if specs is None:
+            raise ValueError(
+                f"the inputs of '{self.name}' are not known yet. Call it once, or pass the graph of "
+                "one call: `bw.function(model).trace(*specs)`."
+            )
+        return Function(self._infer, [specs], "pad").trace()
 
     def _infer(self, inputs: Any) -> Any:
         return self(inputs, training=False)

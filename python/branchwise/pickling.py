@@ -1,0 +1,54 @@
+"""Pickles a decorated function for another process: by its name where that can import it, else by value."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import sys
+import types
+from typing import Any
+
+from branchwise.convert.source import pickled_texts
+
+
+def reduce_function(decorated: Any) -> Any:
+    """Return what `Function.__reduce__` does."""
+    target = decorated.__wrapped__
+    is_named = isinstance(target, types.FunctionType) and _look_up(target) is decorated
+    if is_named and target.__module__ != "__main__":
+        return target.__qualname__
+    if is_named:
+        # The function's name now leads to its decorator. pickle needs a name that leads to the function, and
+        # cloudpickle, whose workers have another `__main__`, needs the function itself.
+        target = decorated._named_twin
+    return _rebuild, (type(decorated), target, decorated._signature, decorated._absent, _main_texts(target))
+
+
+def _look_up(function: types.FunctionType) -> Any:
+    module = sys.modules.get(function.__module__)
+    return functools.reduce(
+        lambda owner, name: getattr(owner, name, None), function.__qualname__.split("."), module
+    )
+
+
+def renamed(function: Any, qualname: str) -> types.FunctionType:
+    """Return a copy of a function under another name."""
+    twin = types.FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, qualname
+    return twin
+
+
+def _main_texts(target: Any) -> set[tuple[str, ...]]:
+    """Return the lines of the main script or of the notebook's cells, which a worker cannot import."""
+    if getattr(target, "__module__", None) != "__main__":
+        return set()
+    cells = [entry[2] for entry in list(linecache.cache.values()) if len(entry) == 4 and entry[1] is None]
+    script = linecache.getlines(getattr(sys.modules["__main__"], "__file__", ""))
+    return {*map(tuple, cells), tuple(script), *pickled_texts}
+
+
+def _rebuild(kind: Any, target: Any, signature: Any, absent: Any, texts: set[tuple[str, ...]]) -> Any:
+    pickled_texts.update(texts)
+    return kind(target, signature, absent)

@@ -1,0 +1,84 @@
+"""The safetensors file: tensors, a JSON document, a format version and a checksum."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from branchwise import files
+
+VERSION = 1
+_READERS = {"graph": "bw.load", "weights": "Model.load_weights"}
+
+Tensors = dict[str, Any]
+
+
+def _checksum(kind: str, text: str, tensors: Tensors) -> str:
+    digest = hashlib.sha256(f"{kind}\n{text}".encode())
+    for name in sorted(tensors):
+        array = tensors[name]
+        digest.update(f"\n{name} {array.dtype.name} {list(array.shape)}\n".encode())
+        digest.update(array.reshape(-1).view(np.uint8))
+    return digest.hexdigest()
+
+
+def write(path: str | os.PathLike[str], kind: str, document: Any, tensors: Tensors) -> None:
+    """Write a file of one of the kinds `graph` and `weights`."""
+    text = json.dumps(document, separators=(",", ":"))
+    tensors = {name: np.asarray(array, array.dtype.newbyteorder("="), "C") for name, array in tensors.items()}
+    metadata = {
+        "branchwise": kind,
+        "version": str(VERSION),
+        "document": text,
+        "sha256": _checksum(kind, text, tensors),
+    }
+    with files.replacing(path) as partial:
+        try:
+            safetensors.numpy.save_file(tensors, partial, metadata)
+        except safetensors.SafetensorError as error:
+            raise OSError(f"cannot write {path}: {error}") from None
+
+
+def read(path: str | os.PathLike[str], kind: str) -> tuple[Any, Tensors]:
+    """Return the document and the tensors of a file, once it is known to be as it was written."""
+    with Path(path).open("rb") as file:
+        start = file.read(9)
+    try:
+        with safetensors.safe_open(path, "np") as opened:
+            metadata = opened.metadata() or {}
+            _check_heading(metadata, path, kind)
+            tensors = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, TypeError) as error:
+        # A safetensors file starts with eight bytes of length, and then its JSON.
+        is_begun = len(start) < 9 or start.endswith(b"\0\0\0{")
+        problem = "is truncated or damaged" if is_begun else "is not a branchwise file"
+        raise ValueError(f"{path} {problem} ({error})") from None
+    text = metadata.get("document", "")
+    if metadata.get("sha256") != _checksum(kind, text, tensors):
+        raise ValueError(f"{path} was altered after it was saved: its checksum does not match")
+    try:
+        return json.loads(text), tensors
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged ({error})") from None
+
+
+def _check_heading(metadata: dict[str, str], path: Any, kind: str) -> None:
+    found, version = metadata.get("branchwise"), metadata.get("version", "")
+    if found is None:
+        raise ValueError(f"{path} is a safetensors file, but not a branchwise file")
+    if version.isdecimal() and int(version) > VERSION:
+        raise ValueError(
+            f"{path} is from a newer branchwise: its format is version {version}, and this release reads "
+            f"up to {VERSION}. Upgrade branchwise."
+        )
+    if found not in _READERS or version != str(VERSION):
+        raise ValueError(f"{path} was altered after it was saved: its kind or version is unknown")
+    if found != kind:
+        raise ValueError(f"{path} is a {found} file: read it with `{_READERS[found]}`")

@@ -1,0 +1,186 @@
+"""A graph as a JSON document and tensors."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from branchwise import captures, listing
+from branchwise._engine import Pattern, Template
+from branchwise.errors import TraceError
+from branchwise.graph import Graph
+from branchwise.listing import Node, Region, Value
+from branchwise.saving import constants
+from branchwise.saving.constants import UnsavableError
+from branchwise.saving.container import Tensors
+from branchwise.trace import sites
+from branchwise.variable import Variable
+
+_HOST_OPS = ("raise", "check", "callback")
+_FIX = "Return the value and do that step outside the function; keep state in a `bw.Variable`."
+
+
+def encode(graph: Graph) -> tuple[dict[str, Any], Tensors]:
+    """Return what `reading.decode` takes, or refuse a graph that needs Python code."""
+    return _Writer(graph).whole()
+
+
+class _Writer:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.traced = graph._traced
+        self.tensors: Tensors = {}
+        self.leaves: dict[int, Any] = {}
+        self.hosts: list[Any] = []
+        self.lines: dict[tuple[str, int, str], int] = {}
+
+    def whole(self) -> tuple[dict[str, Any], Tensors]:
+        graph, traced = self.graph, self.traced
+        self.line(0)
+        body = listing.of(traced.program)
+        _, positional, keywords, named = traced.arguments
+        skipped = len(graph._bound)
+        if any(pattern[0] != "static" for pattern in positional[:skipped]):
+            raise self.refusal(
+                0, "a method of a dataclass, whose fields are inputs", "Trace a plain function."
+            )
+        try:
+            result = self.template(traced.result)
+        except UnsavableError as error:
+            raise self.refusal(
+                0, f"{error} in the result", "Return arrays, numbers, strings and nests."
+            ) from None
+        document = {
+            "name": graph._name,
+            "positional": [
+                [name, self.pattern(p)] for name, p in zip(graph._slot_names, positional, strict=True)
+            ][skipped:],
+            "keywords": [[name, self.pattern(p)] for name, p in zip(keywords, named, strict=True)],
+            "captures": self.captures(body),
+            "body": self.region(body),
+            "leaves": list(self.leaves.values()),
+            "hosts": self.hosts,
+            "result": result,
+            "padded": traced.padded,
+            "lines": list(self.lines),
+        }
+        return document, self.tensors
+
+    def refusal(self, site: int, what: str, fix: str) -> TraceError:
+        place = self.traced.sites[site]
+        return TraceError(
+            f"{sites.label(place)}: a saved graph cannot hold {what}.{sites.quote(place)}\n{fix}"
+        )
+
+    def line(self, index: int) -> int:
+        site = sites.users_site(self.traced.sites[index])
+        place = site[0].co_filename.rpartition(os.sep)[2], sites.line_of(site), site[0].co_name
+        return self.lines.setdefault(place, len(self.lines))
+
+    def tensor(self, array: Any) -> str:
+        name = str(len(self.tensors))
+        self.tensors[name] = array
+        return name
+
+    def captures(self, body: Region) -> list[Any]:
+        names: dict[int, str] = {}
+        rows = []
+        captured = captures.current_values(self.traced, self.graph._name)
+        for position, (kind, value) in captured.items():
+            if id(value) not in names:
+                names[id(value)] = self.tensor(np.asarray(value))
+            rows.append([position, "variable" if isinstance(value, Variable) else kind, names[id(value)]])
+        store = next((node for node in body.walk() if node.op.startswith("store")), None)
+        arrays = [self.tensors[name] for name in names.values()]
+        if store and any(np.may_share_memory(a, b) for at, a in enumerate(arrays) for b in arrays[:at]):
+            raise self.refusal(
+                store.site, "a write beside captured arrays that overlap", "Capture their base."
+            )
+        return rows
+
+    def region(self, region: Region) -> dict[str, Any]:
+        return {
+            "parameters": [[*self.declared(value), value.detail] for value in region.parameters],
+            "nodes": list(map(self.node, region.nodes)),
+            "yields": list(map(self.used, region.yields)),
+        }
+
+    def declared(self, value: Value) -> list[Any]:
+        return [value.id, value.dtype.name, list(value.shape), value.is_list]
+
+    def used(self, value: Value) -> int:
+        if value.id not in self.leaves and value.op in ("constant", "placeholder", "empty_list"):
+            contents = value.detail
+            if contents is not None:
+                contents = self.tensor(contents) if value.shape else contents.tobytes().hex()
+            self.leaves[value.id] = [*self.declared(value), value.op, contents]
+        return value.id
+
+    def node(self, node: Node) -> list[Any]:
+        attrs = node.attrs
+        if node.op in _HOST_OPS:
+            function, template = self.traced.hosts[attrs[0]]
+            try:
+                self.hosts.append([constants.encode_function(function), self.template(template)])
+            except UnsavableError as error:
+                what = (
+                    "a callback, a random generator or a write to a Python object"
+                    if node.op == "callback"
+                    else error
+                )
+                raise self.refusal(node.site, str(what), _FIX) from None
+            attrs = [len(self.hosts) - 1]
+        inputs, results = list(map(self.used, node.inputs)), list(map(self.declared, node.results))
+        return [
+            node.op,
+            self.line(node.site),
+            inputs,
+            results,
+            list(map(constants.encode, attrs)),
+            list(map(self.region, node.regions)),
+        ]
+
+    def pattern(self, pattern: Pattern) -> list[Any]:
+        """Encode an argument's pattern. A record becomes a tuple or a dict; other objects are ignored."""
+        kind, *fields = pattern
+        if kind == "keep":
+            return [kind, fields[0], self.pattern(fields[1])]
+        if kind == "sequence":
+            return [
+                kind,
+                constants.encode(list if fields[0] is list else tuple),
+                list(map(self.pattern, fields[1])),
+            ]
+        if kind in ("dict", "fields"):
+            items = {key: item for key, item in zip(fields[1], fields[2], strict=True) if key != "__dict__"}
+            return [
+                "dict",
+                constants.encode(dict),
+                constants.encode(tuple(items)),
+                list(map(self.pattern, items.values())),
+            ]
+        if kind == "foreign":
+            kind, fields = "array", [fields[0], fields[2], fields[3]]
+        try:
+            return [kind, *map(constants.encode, fields)]
+        except UnsavableError:
+            return ["any"]
+
+    def template(self, template: Template) -> list[Any]:
+        kind, *fields = template
+        if kind == "objects":
+            raise UnsavableError("an object that is shared with Python")
+        if kind in ("tuple", "list"):
+            return [kind, list(map(self.template, fields[0]))]
+        if kind in ("dict", "call"):
+            head = (
+                constants.encode(tuple(fields[0])) if kind == "dict" else constants.encode_function(fields[0])
+            )
+            return [kind, head, list(map(self.template, fields[1]))]
+        if kind == "choice":
+            return [kind, [[flag, self.template(option)] for flag, option in fields[0]]]
+        if kind in ("items", "once"):
+            return [kind, fields[0], self.template(fields[1])]
+        return [kind, *map(constants.encode, fields)]
