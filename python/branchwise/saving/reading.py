@@ -103,7 +103,7 @@ class _Reader:
         guards: list[Guard] = []
         for position, kind, name in self.document["captures"]:
             if name not in made:
-                array = np.require(self.tensors.pop(name), requirements="CWO")
+                array = np.require(self.tensors.pop(name), requirements=["C", "W", "O"])
                 made[name] = Variable._taking(array) if kind == "variable" else array
             held = made[name]
             if kind == "number":
