@@ -131,13 +131,18 @@ static void reverse_body(bw_sweep *sweep, bw_open_loop *open, const carried_set 
     sweep->loop = open->outer;
 }
 
-/* All the rows that a reverse loop had for one factor of a product. */
+/* All the rows that a reverse loop had for one factor of a product. Products often share their adjoint. */
 static bw_ssa *recorded_rows(bw_sweep *sweep, const bw_product *product, bw_ssa *factor) {
     bw_vjp *vjp = &sweep->vjp;
+    bw_facts *facts = bw_facts_of(sweep, factor);
+    if (facts->rows_of == product->region) return facts->rows;
     bw_ssa *tape = bw_tape(sweep, factor, product->region, product->region->last, vjp->builder->region);
     bw_ssa *rows = bw_emit(vjp, "list_stack", BW_VALUES(tape), BW_ATTRS(true));
-    if (factor->type->rank == 1) return rows;
-    return BW_EMIT(vjp, "reshape", rows, bw_integer(vjp, -1), bw_integer(vjp, factor->type->shape[1]));
+    if (factor->type->rank == 2)
+        rows = BW_EMIT(vjp, "reshape", rows, bw_integer(vjp, -1), bw_integer(vjp, factor->type->shape[1]));
+    facts->rows_of = product->region;
+    facts->rows = rows;
+    return rows;
 }
 
 static void finish_products(bw_sweep *sweep, const bw_product *product) {

@@ -34,6 +34,8 @@ typedef struct bw_facts {
     const bw_node *measured_for;
     bw_ssa *copy;         /* of a value of a custom rule */
     const bw_node *taker; /* the last control op that listed it as a total */
+    bw_ssa *rows;         /* of a factor of products: all that it was in `rows_of`, stacked */
+    const bw_region *rows_of;
 } bw_facts;
 
 /* A product that waits for the end of a reverse loop. */

@@ -6,57 +6,30 @@
 
 enum { MIN_CAPACITY = 8 };
 
-/* An item of rank 0 is a bw_scalar instead. */
-typedef struct packed_tensor {
-    bw_buffer *buffer;
-    char *data;
-    struct {
-        int64_t size, stride;
-    } axes[];
-} packed_tensor;
-
 static size_t item_bytes(const bw_list *list) {
-    if (list->rank == 0) return sizeof(bw_scalar);
-    return sizeof(packed_tensor) + (size_t)list->rank * 2 * sizeof(int64_t);
+    return bw_list_item_bytes(list->rank);
 }
 
 static void *item_at(const bw_list *list, int64_t position) {
-    return list->items + (size_t)(list->first + position) * item_bytes(list);
+    return bw_list_slot(list, position, list->rank);
 }
 
 static bw_buffer *buffer_at(const bw_list *list, int64_t position) {
-    return list->rank == 0 ? NULL : ((packed_tensor *)item_at(list, position))->buffer;
+    return list->rank == 0 ? NULL : ((bw_packed_tensor *)item_at(list, position))->buffer;
 }
 
 static void pack(bw_list *list, int64_t position, const bw_tensor *item) {
-    if (list->rank == 0) {
+    if (list->rank == 0)
         *(bw_scalar *)item_at(list, position) = bw_scalar_load(item->dtype, item->data);
-        return;
-    }
-    packed_tensor *packed = item_at(list, position);
-    bw_buffer_retain(item->buffer);
-    packed->buffer = item->buffer;
-    packed->data = item->data;
-    for (int axis = 0; axis < list->rank; axis++) {
-        packed->axes[axis].size = item->shape[axis];
-        packed->axes[axis].stride = item->strides[axis];
-    }
+    else
+        bw_list_pack(list, position, item, list->rank);
 }
 
 void bw_list_borrow(const bw_list *list, int64_t position, bw_tensor *item) {
-    if (list->rank == 0) {
+    if (list->rank == 0)
         bw_tensor_set_scalar(item, list->dtype, *(const bw_scalar *)item_at(list, position));
-        return;
-    }
-    const packed_tensor *packed = item_at(list, position);
-    item->buffer = packed->buffer;
-    item->data = packed->data;
-    item->dtype = list->dtype;
-    item->rank = list->rank;
-    for (int axis = 0; axis < list->rank; axis++) {
-        item->shape[axis] = packed->axes[axis].size;
-        item->strides[axis] = packed->axes[axis].stride;
-    }
+    else
+        bw_list_unpack(list, position, item, list->rank);
 }
 
 bw_status bw_list_new(bw_dtype dtype, int rank, bw_list **out, bw_error *err) {

@@ -31,4 +31,57 @@ bw_status bw_list_insert(bw_list *list, int64_t position, const bw_tensor *item,
 void bw_list_set(bw_list *list, int64_t position, const bw_tensor *item);
 void bw_list_delete(bw_list *list, int64_t position);
 
+/* ---- The layout of the items. These take the list's rank, which native code knows as a constant. ---- */
+
+/* An item of rank 0 is a bw_scalar instead. */
+typedef struct bw_packed_tensor {
+    bw_buffer *buffer;
+    char *data;
+    struct {
+        int64_t size, stride;
+    } axes[];
+} bw_packed_tensor;
+
+static inline size_t bw_list_item_bytes(int rank) {
+    return rank == 0 ? sizeof(bw_scalar) : sizeof(bw_packed_tensor) + (size_t)rank * 2 * sizeof(int64_t);
+}
+
+static inline void *bw_list_slot(const bw_list *list, int64_t position, int rank) {
+    return list->items + (size_t)(list->first + position) * bw_list_item_bytes(rank);
+}
+
+/* For ranks above 0. The first takes a reference, and the second borrows. */
+static inline void bw_list_pack(bw_list *list, int64_t position, const bw_tensor *item, int rank) {
+    bw_packed_tensor *packed = bw_list_slot(list, position, rank);
+    bw_buffer_retain(item->buffer);
+    packed->buffer = item->buffer;
+    packed->data = item->data;
+    for (int axis = 0; axis < rank; axis++) {
+        packed->axes[axis].size = item->shape[axis];
+        packed->axes[axis].stride = item->strides[axis];
+    }
+}
+
+static inline void bw_list_unpack(const bw_list *list, int64_t position, bw_tensor *item, int rank) {
+    const bw_packed_tensor *packed = bw_list_slot(list, position, rank);
+    item->buffer = packed->buffer;
+    item->data = packed->data;
+    item->dtype = list->dtype;
+    item->rank = rank;
+    for (int axis = 0; axis < rank; axis++) {
+        item->shape[axis] = packed->axes[axis].size;
+        item->strides[axis] = packed->axes[axis].stride;
+    }
+}
+
+/* Whether keeping this item would keep a far larger buffer alive, which could otherwise be reused. */
+static inline bool bw_is_small_view(const bw_tensor *item, int rank) {
+    enum { SMALL_BUFFER_BYTES = 256 };
+    if (rank == 0 || item->buffer->flags != 0 || item->buffer->capacity <= SMALL_BUFFER_BYTES) return false;
+    size_t bytes = (size_t)bw_dtype_size(item->dtype);
+    for (int axis = 0; axis < rank; axis++)
+        bytes *= (size_t)item->shape[axis];
+    return bytes < item->buffer->capacity / 4;
+}
+
 #endif

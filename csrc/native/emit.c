@@ -44,7 +44,8 @@ static void put_step(bw_emitter *self, const bw_step *step) {
     bw_put(self, "{\n");
     if (bw_shortcut_group(self, step) || bw_shortcut_product(self, step)) {
         bw_put(self, "work_left -= %d;\n", step->work); /* as a call would count it */
-    } else if (!bw_shortcut_scalars(self, step) && !bw_shortcut_access(self, step)) {
+    } else if (!bw_shortcut_scalars(self, step) && !bw_shortcut_access(self, step) &&
+               !bw_shortcut_lists(self, step)) {
         bw_offer_kernel(self, step);
         put_call(self, step);
     }

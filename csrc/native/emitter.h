@@ -90,6 +90,7 @@ void bw_put_scalar_op(bw_text *out, bw_scalar_op op, bw_dtype dtype, const bw_ph
 /* Each writes a shortcut and returns true, or writes nothing. */
 bool bw_shortcut_scalars(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_access(bw_emitter *self, const bw_step *step);
+bool bw_shortcut_lists(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_group(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_product(bw_emitter *self, const bw_step *step);
 

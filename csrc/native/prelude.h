@@ -210,6 +210,18 @@ BW_SHARED_CODE bool bw_use_matrix(bw_frame *frame, int32_t position, bw_steady_m
     return true;
 }
 
+/* ---- Lists ---- */
+
+BW_INLINE bool bw_can_append(const bw_list *list) {
+    return atomic_load_explicit(&list->references, memory_order_acquire) == 1 &&
+           list->first + list->length < list->capacity;
+}
+
+/* Gives the zeroed place of the new item. */
+BW_INLINE void *bw_append_scalar(bw_list *list) {
+    return memset(bw_list_slot(list, list->length++, 0), 0, sizeof(bw_scalar));
+}
+
 /* ---- Kernels ---- */
 
 /* The vector whose lanes have this value, which is an expression of `lane`. */

@@ -4,8 +4,6 @@
 #include "ops/layout.h"
 #include "ops/rules.h"
 
-enum { SMALL_BUFFER = 256 }; /* bytes */
-
 static bw_status expect_list(const bw_infer *infer) {
     return infer->in[0]->is_list ? BW_OK : bw_infer_misuse(infer, "a list");
 }
@@ -66,10 +64,7 @@ static bw_status run_append(const bw_call *call) {
  * later update of that buffer a copy. */
 static bw_status run_record(const bw_call *call) {
     const bw_tensor *x = bw_in(call, 1);
-    const bool is_small_view =
-        x->buffer != NULL && x->buffer->flags == 0 && x->buffer->capacity > SMALL_BUFFER &&
-        (size_t)(bw_tensor_count(x) * bw_dtype_size(x->dtype)) < x->buffer->capacity / 4;
-    if (!is_small_view) return run_append(call);
+    if (!bw_is_small_view(x, x->rank)) return run_append(call);
     BW_TRY(open_list(call));
     bw_tensor copy;
     BW_TRY(bw_tensor_copy(x, &copy, call->err));
