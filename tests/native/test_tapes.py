@@ -1,0 +1,27 @@
+"""The shortcuts for lists and tapes give the VM's bits."""
+
+import numpy as np
+import pytest
+from tiers import needs_compiler
+
+import branchwise as bw
+
+
+def cell(xs, w):
+    states = [xs[0]]
+    for t in range(xs.shape[0]):
+        ignored = np.log(states[t]) @ w
+        states.append(np.tanh(states[-1] @ w * xs[t, 0] + (ignored if states[t].min() > 0 else xs[t])))
+    return np.stack(states).sum()
+
+
+@needs_compiler
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_gradient_through_a_loop(dtype):
+    rng = np.random.default_rng(0)
+    args = rng.normal(size=(40, 3)).astype(dtype), rng.normal(size=(3, 3)).astype(dtype)
+    graph = bw.grad(lambda xs, w: cell(xs.astype(dtype), w), (0, 1)).trace(*args)
+    on_the_vm = graph(*args)
+    assert graph.compile()
+    for actual, expected in zip(graph(*args), on_the_vm, strict=True):
+        assert np.isfinite(actual).all() and actual.tobytes() == expected.tobytes()
