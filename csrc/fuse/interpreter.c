@@ -9,7 +9,7 @@
 enum {
     SHORT_ROW = 32,         /* below this length, packing several rows beats calling each loop for each */
     CACHED_BYTES = 1 << 19, /* an operand that is larger comes from far away */
-    CROSSED_ROWS = 16,      /* of a block, if an operand's columns are what is contiguous */
+    CROSSED_ROWS = 4,       /* of a block, if an operand's columns are what is contiguous */
 };
 
 /* The odd line keeps the slots from competing for the same sets of the cache. */
@@ -31,7 +31,7 @@ int64_t bw_interpreter_start(bw_interpreter *self, const bw_group *group, const 
     return self->slot_bytes * code->register_count;
 }
 
-/* A transposed input is read a few rows at a time, so that each of its cache lines is fetched once. */
+/* A transposed input is read a few rows at a time, so that its cache lines are fetched less often. */
 static bool has_crossed_input(const bw_interpreter *self) {
     for (int i = 0; i < self->group->input_count; i++) {
         if (self->steps[i] >= BW_ALIGNMENT && self->row_steps[i] == self->group->code->sizes[i]) return true;

@@ -16,22 +16,22 @@
 
 /* In the L1 cache, a loop of one vector for each turn is bound by its jumps, and takes twice as long. So the
  * commonest loops begin with turns of `stride` elements, which the compiler unrolls; for others that is 0. */
-#define STRIDING_LOOP(loop, function, arity, type, result_type, stride) \
-    static void loop(void *out, const void *const in[], int64_t count) { \
-        INPUTS_##arity(type); \
-        result_type *results = out; \
-        int64_t done = 0; \
-        while ((stride) > 0 && done + (stride) <= count) { \
-            done += (stride); \
-            NO_OVERLAP \
-            for (int64_t k = -(stride); k < 0; k++) { \
-                const int64_t i = done + k; \
-                results[i] = function(ARGUMENTS_##arity); \
-            } \
-        } \
-        INDEPENDENT \
-        for (int64_t i = done; i < count; i++) \
-            results[i] = function(ARGUMENTS_##arity); \
+#define STRIDING_LOOP(loop, function, arity, type, result_type, stride)                                      \
+    static void loop(void *out, const void *const in[], int64_t count) {                                     \
+        INPUTS_##arity(type);                                                                                \
+        result_type *results = out;                                                                          \
+        int64_t done = 0;                                                                                    \
+        while ((stride) > 0 && done + (stride) <= count) {                                                   \
+            done += (stride);                                                                                \
+            NO_OVERLAP                                                                                       \
+            for (int64_t k = -(stride); k < 0; k++) {                                                        \
+                const int64_t i = done + k;                                                                  \
+                results[i] = function(ARGUMENTS_##arity);                                                    \
+            }                                                                                                \
+        }                                                                                                    \
+        INDEPENDENT                                                                                          \
+        for (int64_t i = done; i < count; i++)                                                               \
+            results[i] = function(ARGUMENTS_##arity);                                                        \
     }
 #define SCALAR_LOOP(...) STRIDING_LOOP(__VA_ARGS__, 0)
 #define STRIDE_OF(dtype, type) ((dtype) >= BW_FLOAT32 ? 4 * BW_VECTOR_BYTES / (int)sizeof(type) : 0)
@@ -40,10 +40,11 @@
 #define RESULT_BOOL(suffix) bw_element_b8
 
 /* By form: the loop of one op for one dtype. */
-#define LOOP_SERIAL(suffix, dtype, name, arity, result) \
+#define LOOP_SERIAL(suffix, dtype, name, arity, result)                                                      \
     SCALAR_LOOP(name##_##suffix, bw_##name##_##suffix, arity, bw_element_##suffix, RESULT_##result(suffix))
-#define LOOP_PLAIN(suffix, dtype, name, arity, result) \
-    STRIDING_LOOP(name##_##suffix, bw_##name##_##suffix, arity, bw_element_##suffix, RESULT_##result(suffix), STRIDE_OF(dtype, bw_element_##suffix))
+#define LOOP_PLAIN(suffix, dtype, name, arity, result)                                                       \
+    STRIDING_LOOP(name##_##suffix, bw_##name##_##suffix, arity, bw_element_##suffix,                         \
+                  RESULT_##result(suffix), STRIDE_OF(dtype, bw_element_##suffix))
 #define LOOP_VECTOR(suffix, dtype, name, arity, result)                                                      \
     static void name##_##suffix(void *out, const void *const in[], int64_t count) {                          \
         const bw_element_##suffix *a = in[0];                                                                \

@@ -357,7 +357,7 @@ def test_reads_do_not_move_past_a_store():
 
 
 @pytest.mark.parametrize("window", [8, 32, 100, 700])
-@pytest.mark.parametrize("hop", [1, 32])
+@pytest.mark.parametrize("hop", [1, 64, 128])
 @pytest.mark.parametrize("transposed", [False, True])
 def test_inputs_whose_rows_overlap(window, hop, transposed):
     x = np.lib.stride_tricks.sliding_window_view(normal(3000), window)[::hop]
