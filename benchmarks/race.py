@@ -30,8 +30,6 @@ WARM_UP_SECONDS = 1.5
 def measure(engine, name, scale):
     f, args = workloads.ALL[name](scale)
     run = engines.ALL[engine](name, f, args)
-    if run is None:
-        return None
     start = time.perf_counter()
     got = run()
     first = time.perf_counter() - start
@@ -56,6 +54,8 @@ def measure(engine, name, scale):
 
 
 def in_subprocess(engine, name, scale):
+    if name not in engines.OFFERED[engine]:
+        return None
     # These two would hold NumPy's OpenBLAS to an older kernel.
     environment = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
     command = [
