@@ -8,9 +8,15 @@
 
 enum {
     MAX_UPDATE_INPUTS = 16,
+    SHORT_ROW = 128, /* elements */
     /* A smaller product is still in the first caches when it is finished. */
     SMALLEST_PRODUCT = 1 << 14,
 };
+
+/* Copying one takes less time than preparing to compute it in place. */
+static bool is_short_row(const bw_type *type) {
+    return type->rank == 1 && bw_size_is_constant(type->shape[0]) && type->shape[0] <= SHORT_ROW;
+}
 
 static bw_role role_of_map(const bw_node *node) {
     const bw_type *type = node->results[0]->type;
@@ -63,6 +69,8 @@ bw_role bw_role_of(const bw_node *node) {
     if (bw_op_is_matmul(op)) return role_of_product(node);
     if (bw_op_is_index(op)) return appends_axis(node) ? BW_ROLE_NEW_AXIS : BW_ROLE_NONE;
     if (bw_op_is_reshape(op)) return reshapes_to_column(node) ? BW_ROLE_NEW_AXIS : BW_ROLE_NONE;
-    if (bw_op_is_slice_update(op) && node->input_count <= MAX_UPDATE_INPUTS) return BW_ROLE_UPDATE;
+    if (bw_op_is_slice_update(op) && node->input_count <= MAX_UPDATE_INPUTS &&
+        !is_short_row(node->inputs[1]->type))
+        return BW_ROLE_UPDATE;
     return BW_ROLE_NONE;
 }
