@@ -2,6 +2,7 @@
 #include "native/emit.h"
 
 #include "core/alloc.h"
+#include "native/counters.h"
 #include "native/emitter.h"
 #include "native/library.h"
 
@@ -209,6 +210,7 @@ static void put_function(bw_emitter *self) {
         const bw_instruction *at = &program->code[i];
         if (is_forward_jump(at) || is_repeat(at) || at->opcode == BW_SET_ELEMENT) is_target[at->d] = true;
     }
+    bw_find_counters(program, self->is_counter);
     put_opening(self);
     for (self->position = 0; self->position < program->length; self->position++) {
         if (is_target[self->position]) bw_put(self, "at_%d:;\n", self->position);
@@ -246,7 +248,12 @@ bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *
     bw_text function = {0};
     bw_emitter self = {.program = program, .out = &function};
     self.mirror_ranks = bw_calloc((size_t)program->value_count, sizeof *self.mirror_ranks);
-    if (self.mirror_ranks == NULL) return bw_out_of_memory(err);
+    self.is_counter = bw_calloc((size_t)program->scalar_count, sizeof *self.is_counter);
+    if (self.mirror_ranks == NULL || self.is_counter == NULL) {
+        bw_free(self.mirror_ranks);
+        bw_free(self.is_counter);
+        return bw_out_of_memory(err);
+    }
     const bool is_too_long = program->length > MAX_INSTRUCTIONS;
     if (is_too_long || has_only_large_steps(program)) offer_kernels(&self);
     if (!is_too_long && self.installation.length == 0) {
@@ -254,6 +261,7 @@ bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *
         bw_text_add(&self.installation, "atomic_store(&program->tiers->native, run);\n");
     }
     bw_free(self.mirror_ranks);
+    bw_free(self.is_counter);
     const bool gains = self.installation.length > 0;
     bw_text_add(source, "#include \"native/prelude.h\"\n");
     append(source, &self.definitions);

@@ -73,7 +73,7 @@ static bw_phrase statement_for(const bw_gemm *gemm) {
         const bool has_contiguous_rows = gemm->right.column_step == size;
         if (has_contiguous_rows && gemm->depth <= BW_PANEL_DEPTH)
             return bw_say("bw_combine_rows_%s(&gemm)", suffix);
-        if (!has_contiguous_rows && is_one_dot) return bw_say("bw_dot_columns_%s(&gemm, backwards)", suffix);
+        if (!has_contiguous_rows && is_one_dot) return bw_say("bw_dot_columns_%s(&gemm, turns)", suffix);
     }
     return bw_say("engine.gemm_run(&gemm)");
 }
@@ -128,7 +128,7 @@ static int define_product(bw_emitter *self, const bw_gemm *gemm, bool takes_step
     else if (takes_step)
         steps = bw_say("%" PRId64 ", step", gemm->right.row_step);
     bw_text text = {0};
-    bw_text_add(&text, "(char *out, const char *left, const char *right, int64_t step, bool backwards) {\n");
+    bw_text_add(&text, "(char *out, const char *left, const char *right, int64_t step, uint64_t turns) {\n");
     bw_text_add(&text, "const bw_gemm gemm = {.dtype = %d, .method = %d, .out = out,\n", gemm->dtype,
                 gemm->method);
     bw_text_add(&text, ".rows = %" PRId64 ", .depth = %" PRId64 ", .columns = %" PRId64 ",\n", gemm->rows,
@@ -163,9 +163,8 @@ bool bw_shortcut_product(bw_emitter *self, const bw_step *step) {
         bw_put(self, "bw_element_%s result;\n", bw_suffix(gemm.dtype));
     else
         bw_put_allocation(self, step, 2);
-    bw_put(self, "kernel_%d(%s%s, %s->data, %s, turns & 1);\n", kernel,
-           is_scalar ? "(char *)&result" : out.text, is_scalar ? "" : "->data",
-           bw_operand_name(step, swaps).text, matrix.text);
+    bw_put(self, "kernel_%d(%s%s, %s->data, %s, turns);\n", kernel, is_scalar ? "(char *)&result" : out.text,
+           is_scalar ? "" : "->data", bw_operand_name(step, swaps).text, matrix.text);
     if (is_scalar) bw_put(self, "%s = result;\n", out.text);
     return true;
 }

@@ -71,6 +71,9 @@ bool bw_shortcut_scalars(bw_emitter *self, const bw_step *step) {
         put_attempt(self, step, bw_say("py_%s", step->call.op->name).text);
     else if (is_elementwise(step))
         put_elementwise(self, step);
+    else if (is_integer_op(step) && self->is_counter[step->operands[step->call.in_count].index])
+        bw_put(self, "%s = %s %c %s;\n", bw_operand_name(step, 2).text, bw_operand_name(step, 0).text,
+               bw_step_is(step, "py_add") ? '+' : '-', bw_operand_name(step, 1).text);
     else if (is_integer_op(step))
         put_attempt(self, step, step->call.op->name);
     else if (bw_step_is(step, "py_divide"))

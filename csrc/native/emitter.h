@@ -30,6 +30,7 @@ typedef struct bw_emitter {
     int32_t position; /* of the instruction at hand */
     bw_phrase escape; /* the label to escape to */
     bool has_escaped;
+    bool *is_counter;      /* by scalar register; see native/counters.h */
     uint8_t *mirror_ranks; /* by register: how many axes its mirror has, if any */
     bw_text definitions;   /* the kernels */
     bw_text locals;        /* the start of the function, and what must be declared there */

@@ -16,14 +16,18 @@ BW_INLINE void BW_TYPED(bw_combine_rows)(const bw_gemm *gemm) {
                             vectors - last / BW_LANES, (gemm->columns - 1) % BW_LANES + 1, false);
 }
 
-/* One contiguous row times contiguous columns. A loop that goes `backwards` every other time starts with the
- * columns that are still in the first cache. */
-BW_INLINE void BW_TYPED(bw_dot_columns)(const bw_gemm *gemm, bool backwards) {
+/* One contiguous row times contiguous columns. Each turn of a loop starts a little earlier and wraps round,
+ * so it begins with the columns that the turn before left in the first cache. */
+BW_INLINE void BW_TYPED(bw_dot_columns)(const bw_gemm *gemm, uint64_t turns) {
+    enum { BYTES_LEFT = 24 * 1024 };
     const int64_t step = gemm->right.column_step, groups = gemm->columns / BW_DOTS_TOGETHER;
     const BW_T *x = (const BW_T *)gemm->left.data;
     BW_T *out = (BW_T *)gemm->out;
-    for (int64_t group = 0; group < groups; group++) {
-        const int64_t j = (backwards ? groups - 1 - group : group) * BW_DOTS_TOGETHER;
+    const uint64_t groups_left = BYTES_LEFT / (BW_DOTS_TOGETHER * gemm->depth * sizeof(BW_T));
+    int64_t group = groups == 0 ? 0 : groups - (int64_t)(turns * groups_left % (uint64_t)groups);
+    for (int64_t done = 0; done < groups; done++, group++) {
+        if (group == groups) group = 0;
+        const int64_t j = group * BW_DOTS_TOGETHER;
         BW_TYPED(dot_several)(out + j, x, gemm->right.data + j * step, step, gemm->depth, BW_DOTS_TOGETHER,
                               BW_COLUMN_WAYS, false);
     }

@@ -8,6 +8,7 @@
 #include "runtime/profile.h"
 
 #define POLL_INTERVAL_NS 20000000
+#define STACK_VALUES 12
 
 #ifdef CLOCK_MONOTONIC_COARSE
 #define CHEAP_CLOCK CLOCK_MONOTONIC_COARSE
@@ -15,19 +16,18 @@
 #define CHEAP_CLOCK CLOCK_MONOTONIC
 #endif
 
-static bw_status open_frame(const bw_program *program, bw_frame *self) {
+/* `on_stack` has room for a small frame. */
+static bw_status open_frame(const bw_program *program, bw_frame *self, bw_value on_stack[STACK_VALUES]) {
     size_t values = (size_t)program->value_count + (size_t)program->max_scalar_operands;
     size_t bytes = values * sizeof(bw_value) + (size_t)program->scalar_count * sizeof(bw_scalar) +
                    (size_t)program->max_operands * sizeof(bw_value *);
-    BW_TRY(bw_buffer_new(bytes, &self->memory, self->err));
-    self->values = (bw_value *)self->memory->data;
+    if (bytes > STACK_VALUES * sizeof(bw_value)) BW_TRY(bw_buffer_new(bytes, &self->memory, self->err));
+    self->values = self->memory == NULL ? on_stack : (bw_value *)self->memory->data;
     self->boxes = self->values + program->value_count;
     self->scalars = (bw_scalar *)(self->values + values);
     self->operands = (bw_value **)(self->scalars + program->scalar_count);
     for (size_t i = 0; i < values; i++)
         bw_value_init(&self->values[i]);
-    memcpy(self->scalars, program->scalar_constants,
-           (size_t)program->scalar_constant_count * sizeof(bw_scalar));
     return BW_OK;
 }
 
@@ -287,7 +287,9 @@ static void give_outputs(const bw_program *program, bw_frame *self, bw_value out
         const bw_operand *operand = &program->outputs[i];
         if (operand->is_scalar) {
             outputs[i].list = NULL;
-            bw_tensor_set_scalar(&outputs[i].tensor, (bw_dtype)operand->dtype, self->scalars[operand->index]);
+            bw_tensor_set_scalar(&outputs[i].tensor, (bw_dtype)operand->dtype,
+                                 operand->constant != NULL ? operand->constant->tensor.scalar
+                                                           : self->scalars[operand->index]);
         } else if (operand->constant != NULL) {
             bw_value_share(operand->constant, &outputs[i]);
         } else if (program->output_is_last[i]) {
@@ -303,6 +305,9 @@ static bw_status run_on_best_tier(bw_frame *self) {
     if (native != NULL) return native(self, BW_FROM_THE_START);
     if (atomic_load_explicit(&self->program->tiers->until_hot_ns, memory_order_relaxed) > 0)
         self->heated_ns = coarse_now_ns();
+    /* Native code has the constants built in, and a call takes them from its step. */
+    memcpy(self->scalars, self->program->scalar_constants,
+           (size_t)self->program->scalar_constant_count * sizeof(bw_scalar));
     bw_status status = interpret(self);
     if (self->heated_ns != 0) add_heat(self, coarse_now_ns());
     return status;
@@ -312,7 +317,8 @@ bw_status bw_run(const bw_program *program, bw_value inputs[], bw_value outputs[
                  bw_profile *profile, bw_error *err) {
     bw_frame self = {
         .program = program, .host = host, .err = err, .profile = profile, .work_left = BW_WORK_BETWEEN_POLLS};
-    bw_status status = open_frame(program, &self);
+    bw_value on_stack[STACK_VALUES];
+    bw_status status = open_frame(program, &self, on_stack);
     if (status != BW_OK) {
         for (int i = 0; i < program->graph->body.parameters.count; i++)
             bw_value_release(&inputs[i]);

@@ -55,6 +55,19 @@ def test_python_integers_with_their_errors():
     assert {"OverflowError", "ZeroDivisionError", "ValueError"} <= {outcome[0] for outcome in outcomes}
 
 
+def test_only_true_counters_go_unchecked():
+    def f(start, restarts, n):
+        total, near = 0, 2**63 - 3
+        for i in range(n):
+            total = int(start) if restarts and i == 1 else total + 1
+            near += 1 - restarts.item()
+        return total, near, 7
+
+    calls = [(np.int64(2**63 - 2), np.bool_(restarts), np.int64(n)) for restarts in (0, 1) for n in (2, 5)]
+    outcomes = assert_tiers_agree(f, calls)
+    assert [outcome[0] for outcome in outcomes[1::2]] == ["OverflowError"] * 2
+
+
 FLOAT_OPS = """add subtract multiply divide maximum minimum fmax copysign less equal isnan isinf negative
 absolute sign sqrt floor exp log tanh sin power remainder arctan2 log1p""".split()
 INTEGER_OPS = """add multiply floor_divide remainder maximum left_shift right_shift bitwise_xor less negative

@@ -60,8 +60,13 @@ def stuck_compiler(monkeypatch, tmp_path):
 
 
 def has_ended(note):
-    listed = subprocess.run(["ps", "-o", "stat=", "-p", note.read_text().strip()], capture_output=True)
-    return listed.stdout.strip()[:1] in (b"", b"Z")
+    pid = int(note.read_text())
+    try:
+        os.kill(pid, 0)
+        # An orphan may stay a zombie where nothing reaps it.
+        return sys.platform == "linux" and ") Z " in pathlib.Path(f"/proc/{pid}/stat").read_text()
+    except (ProcessLookupError, FileNotFoundError):
+        return True
 
 
 def run_script(tmp_path, body):
