@@ -118,6 +118,18 @@ static void put_speculated(bw_emitter *self, int32_t begin, int32_t end) {
     }
 }
 
+/* A test of bits, as in `n % 2 == 0`, is one instruction if the compiler finds it whole, next to its use. So
+ * the first half is done again there, from an input that the compiler takes to be new. */
+static void put_bit_test_again(bw_emitter *self, const bw_instruction *branch) {
+    if (branch->step == NULL || self->position == 0) return;
+    const bw_instruction *before = branch - 1;
+    if (before->opcode != BW_REMAINDER_I64 && before->opcode != BW_AND) return;
+    const bw_step *step = before->step;
+    if (step->node != branch->step->node->previous || step->operands[1].constant == NULL) return;
+    bw_put(self, "BW_PIN(s%d);\n", before->a);
+    bw_shortcut_scalars(self, step);
+}
+
 /* A `cond` with two cheap sides computes both and picks, unless either side escapes. That is safe since a
  * side writes only registers that held nothing, and both write the results. */
 static void put_both_sides(bw_emitter *self, const bw_instruction *branch) {
@@ -134,6 +146,7 @@ static void put_both_sides(bw_emitter *self, const bw_instruction *branch) {
     for (int32_t i = first; i < second - 1; i++)
         bw_put(self, "const uint64_t first_%d = s%d;\n", i, code[i].d);
     put_speculated(self, second, end);
+    put_bit_test_again(self, branch);
     for (int32_t i = first; i < second - 1; i++) {
         for (int32_t j = second; j < end; j++) {
             if (code[i].d == code[j].d)

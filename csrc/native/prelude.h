@@ -111,9 +111,13 @@ BW_INLINE bool bw_try_truncate(double a, int64_t *result) {
         hidden;                                                                                              \
     })
 
+/* Has an integer computed by now, and makes the compiler forget how. */
+#define BW_PIN(variable) __asm__ volatile("" : "+r"(variable))
+
 /* Without a branch. Unless both values are pinned here, the compiler moves their arithmetic into one. */
 BW_INLINE uint64_t bw_choose(bool test, uint64_t if_true, uint64_t if_false) {
-    __asm__ volatile("" : "+r"(if_true), "+r"(if_false));
+    BW_PIN(if_true);
+    BW_PIN(if_false);
     return __builtin_expect_with_probability(test, 1, 0.5) ? if_true : if_false;
 }
 
