@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ class Scope:
 
     names: set[str]
     kept: set[str] = field(default_factory=set)  # those that may be read after a `return`
+    has_frame: bool = False  # whether Python would run it as a nested function
 
 
 class Emitter:
@@ -153,8 +155,10 @@ class Emitter:
         if scope is not None:
             if self.runs_late:
                 scope.kept.add(name)
-            return call("local", at, load(name), text(name))
-        if name in self._free:
+            inner = itertools.takewhile(lambda each: each is not scope, reversed(self.scopes))
+            if not any(each.has_frame for each in inner):
+                return call("local", at, load(name), text(name))
+        if scope is not None or name in self._free:
             return call("free", at, self.closure_over(load(name), at))
         if name == "__debug__":
             return nodes.constant(__debug__)

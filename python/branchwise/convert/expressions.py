@@ -1,6 +1,7 @@
 """Convert expressions and assignment targets."""
 
 import ast
+import sys
 from collections.abc import Callable, Sequence
 
 from . import nodes
@@ -307,6 +308,7 @@ class Expressions(Emitter):
     def _comprehension(self, node: _Comprehension) -> ast.expr:
         first = self.value(node.generators[0].iter)
         scope = Scope(self.names_bound_by(each.target for each in node.generators))
+        scope.has_frame = isinstance(node, ast.GeneratorExp) or sys.version_info < (3, 12)
         was_late = self.runs_late
         self.runs_late = was_late or isinstance(node, ast.GeneratorExp)
         self.scopes.append(scope)

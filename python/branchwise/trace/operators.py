@@ -228,6 +228,8 @@ def _on_objects(trace: Trace, name: str, left: Any, right: Any) -> Any:
         return _compare_sequences(trace, name, left, right)
     if name in ("eq", "ne") and (left is None or right is None):
         return (left is right) == (name == "eq")
+    if name in _REFLECTED and Text in (type(left), type(right)):
+        raise needs_value(Text.description, "a comparison")
     if any(isinstance(side, np.generic) for side in (left, right)) and not native.is_fixed(
         trace, (left, right)
     ):
