@@ -47,6 +47,7 @@ RULES = {
     "Adam": (optimizers.Adam, with_adam()),
     "AMSGrad": (lambda: optimizers.Adam(beta_2=0.5, amsgrad=True), with_adam(0, 0.5, True)),
     "AdamW": (optimizers.AdamW, with_adam(0.004)),
+    "Muon on a vector": (optimizers.Muon, with_adam()),
     "clipvalue": (lambda: optimizers.SGD(1, clipvalue=0.5), START - GRADIENTS.clip(-0.5, 0.5).sum(0)),
     "clipnorm": (lambda: optimizers.SGD(1, clipnorm=1), START - (GRADIENTS / NORMS.clip(1)).sum(0)),
     "global_clipnorm": (
@@ -58,6 +59,23 @@ RULES = {
         START - 1 / np.arange(1, 5) @ GRADIENTS,
     ),
 }
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (5, 3)])
+@pytest.mark.parametrize("wrap", [lambda f: f, bw.function])
+def test_muon_evens_out_the_singular_values_of_its_momentum(shape, wrap):
+    optimizer, weight = optimizers.Muon(0.1, min_side=3), bw.Variable(np.zeros(shape))
+    step, expected, velocity = wrap(lambda g: optimizer.apply([g], [weight])), 0, 0
+    for g in np.random.default_rng(1).normal(size=(3, *shape)):
+        velocity = 0.9 * velocity + g
+        u, values, vt = np.linalg.svd(g + 0.9 * velocity, full_matrices=False)
+        values = values / np.linalg.norm(values)
+        for _ in range(5):
+            values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+        assert abs(values - 1).max() < 0.35
+        expected = expected - 0.1 * 0.2 * 5**0.5 * (u * values) @ vt
+        step(g)
+    np.testing.assert_allclose(weight, expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("name", RULES)

@@ -1,15 +1,15 @@
-"""Optimizers, with Keras's names, defaults and arithmetic."""
+"""Optimizers, with Keras's names, defaults and arithmetic. `Muon` has arguments of its own."""
 
 from typing import Any
 
 from branchwise import checks
 from branchwise.optimizers import schedules
 from branchwise.optimizers.base import Optimizer
-from branchwise.optimizers.rules import SGD, Adam, AdamW, RMSprop
+from branchwise.optimizers.rules import SGD, Adam, AdamW, Muon, RMSprop
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSprop", "schedules"]
+__all__ = ["SGD", "Adam", "AdamW", "Muon", "Optimizer", "RMSprop", "schedules"]
 
-_BY_NAME = {"sgd": SGD, "rmsprop": RMSprop, "adam": Adam, "adamw": AdamW}
+_BY_NAME = {"sgd": SGD, "rmsprop": RMSprop, "adam": Adam, "adamw": AdamW, "muon": Muon}
 
 
 def _get(optimizer: Any) -> Optimizer:

@@ -97,3 +97,33 @@ class AdamW(Adam):
         self, learning_rate: LearningRate = 0.001, weight_decay: float = 0.004, **kwargs: Any
     ) -> None:
         super().__init__(learning_rate, weight_decay=weight_decay, **kwargs)
+
+
+def _orthogonalized(matrix: Any) -> Any:
+    """Bring the singular values near 1, by five steps of Muon's Newton-Schulz iteration."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalized(matrix.T).T
+    x = matrix / (np.sqrt((matrix * matrix).sum()) + 1e-12)
+    for _ in range(5):
+        gram = x @ x.T
+        x = 3.4445 * x + (2.0315 * (gram @ gram) - 4.775 * gram) @ x
+    return x
+
+
+class Muon(Adam):
+    """Moves each matrix along its orthogonalised Nesterov momentum, which gives weak directions a full step.
+
+    The step is scaled to be about as large as Adam's, and the momentum is `beta_1`. Weights that are not
+    matrices with both sides at least `min_side` follow Adam. Other keywords are `Adam`'s.
+    """
+
+    def __init__(self, learning_rate: LearningRate = 0.001, *, min_side: int = 32, **kwargs: Any) -> None:
+        super().__init__(learning_rate, **kwargs)
+        self.min_side = checks.positive_integer(min_side, "min_side")
+
+    def _change(self, gradient: Any, state: Sequence[Variable], rate: float, step: int) -> Any:
+        if gradient.ndim != 2 or min(gradient.shape) < self.min_side:
+            return super()._change(gradient, state, rate, step)
+        mean = _averaged(state[0], gradient, self.beta_1)
+        ahead = gradient + (mean - gradient) * self.beta_1
+        return _orthogonalized(ahead) * (rate * 0.2 * math.sqrt(max(gradient.shape)))
