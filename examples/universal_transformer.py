@@ -1,0 +1,126 @@
+"""Teach an adaptive Universal Transformer two-variable arithmetic: `y=7,x=-3,y*x` gives `-21`.
+
+How deep the model goes is a `while` loop that depends on the data. Training differentiates through it, and
+decoding runs it inside the loop of a beam search.
+"""
+
+import argparse
+import itertools
+import math
+import operator
+import sys
+
+import numpy as np
+
+import branchwise as bw
+
+OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+CHARACTERS = "0123456789xy=,+-*"
+PAD, END, FIRST_CHARACTER = 0, 1, 2
+MAX_LINES = 200_000
+DECODING_BATCH = 256
+PONDER_WEIGHT = 0.001
+
+
+def make_lines(low, high, rng):
+    """Return (question, answer) pairs in random order, none twice: all there are, or `MAX_LINES`."""
+    forms = list(itertools.product(("xy", "yx"), "xy", OPERATORS, "xy"))
+    sizes = (high - low + 1, high - low + 1, len(forms))
+    lines = []
+    for number in rng.choice(math.prod(sizes), min(math.prod(sizes), MAX_LINES), replace=False):
+        x, y, form = map(int, np.unravel_index(number, sizes))
+        values = {"x": low + x, "y": low + y}
+        (first, second), left, symbol, right = forms[form]
+        question = f"{first}={values[first]},{second}={values[second]},{left}{symbol}{right}"
+        lines.append((question, str(OPERATORS[symbol](values[left], values[right]))))
+    return lines
+
+
+def to_ids(texts):
+    ids = np.full((len(texts), max(map(len, texts)) + 1), PAD)
+    for row, text in zip(ids, texts, strict=True):
+        row[: len(text) + 1] = [FIRST_CHARACTER + CHARACTERS.index(c) for c in text] + [END]
+    return ids
+
+
+def to_text(ids):
+    symbols = "?\n" + CHARACTERS
+    return "".join(symbols[token] for token in ids).partition("\n")[0]
+
+
+def train(model, questions, answers, options):
+    steps = options.epochs * math.ceil(len(questions) / options.batch_size)
+
+    def learning_rate(step):
+        done = (step + 0.5) / steps
+        return options.learning_rate * min(done / 0.04, 1.0, (1 - done) / 0.3)
+
+    # Adam stalls for thousands of steps before it learns which value belongs to which variable.
+    optimizer = bw.optimizers.Muon(learning_rate, beta_2=0.98, weight_decay=0.05, global_clipnorm=1.0)
+    # The second output is the ponder cost. Its distance from 0 is its loss.
+    model.compile(
+        optimizer,
+        loss=[bw.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=PAD), "mae"],
+        loss_weights=[1.0, PONDER_WEIGHT],
+    )
+    labels = (answers, np.zeros(len(answers), np.float32))
+    model.fit((questions, answers), labels, options.batch_size, options.epochs, verbose=1)
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--low", type=int, default=-10, help="the least value of a variable")
+    parser.add_argument("--high", type=int, default=9, help="the greatest value of a variable")
+    parser.add_argument("--epochs", type=int, default=32)
+    parser.add_argument("--batch-size", type=int, default=64)
+    parser.add_argument("--learning-rate", type=float, default=6e-3)
+    parser.add_argument("--beams", type=int, default=4)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--min-accuracy", type=float, default=0.9, help="exit with status 1 below this")
+    options = parser.parse_args()
+    if not -(10**8) <= options.low <= options.high <= 10**8:
+        parser.error("--low must not exceed --high, and neither may exceed 10^8 in size")
+    if min(options.epochs, options.batch_size, options.beams) < 1 or not options.learning_rate > 0:
+        parser.error("--epochs, --batch-size, --beams and --learning-rate must be positive")
+    return options
+
+
+def main():
+    options = parse_options()
+    bw.set_random_seed(options.seed)
+    lines = make_lines(options.low, options.high, np.random.default_rng(options.seed))
+    questions, answers = map(to_ids, zip(*lines, strict=True))
+    held = len(lines) // 10
+    print(f"{len(lines) - held} lines to train on, {held} held out")
+
+    config = bw.models.UniversalTransformerConfig(
+        vocab_size=FIRST_CHARACTER + len(CHARACTERS),
+        hidden_size=64,
+        filter_size=128,
+        num_heads=4,
+        max_steps=3,
+        adaptive=True,
+        halting_bias=-2.0,  # Start deep: a model that halts early never finds out what depth is good for.
+        dropout=0.0,
+    )
+    model = bw.models.UniversalTransformer(config)
+    train(model, questions[held:], answers[held:], options)
+
+    decoded, depths = [], []
+    for rows in np.array_split(np.arange(held), math.ceil(held / DECODING_BATCH)):
+        decoded.extend(
+            model.generate(questions[rows], max_new_tokens=answers.shape[1], num_beams=options.beams)
+        )
+        depths.extend(model.ponder_steps((questions[rows], answers[rows])))
+    results = [(*line, to_text(ids)) for line, ids in zip(lines[:held], decoded, strict=True)]
+    for question, answer, guess in results[:10]:
+        print(f"{question:>20} -> {guess}" + ("" if guess == answer else f"  (should be {answer})"))
+    encoder, decoder = np.mean(depths, axis=0)
+    print(f"mean ponder steps: {encoder:.2f} in the encoder, {decoder:.2f} in the decoder")
+    accuracy = np.mean([guess == answer for _, answer, guess in results])
+    print(f"exact match: {accuracy:.1%}")
+    return 0 if accuracy >= options.min_accuracy else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
