@@ -22,6 +22,16 @@ def tagger(seed, loss=None):
     return model
 
 
+class Shift(bw.layers.Layer):
+    """Has two scalar weights with one gradient, and a weight with none."""
+
+    def build(self, input_shape):
+        self.first, self.second, self.unused = (self.add_weight(shape, "ones") for shape in ((), (), (2,)))
+
+    def call(self, x):
+        return x + (self.first + self.second)
+
+
 def own_mean(labels, predicted):
     return np.mean((predicted - labels) ** 2)
 
@@ -44,7 +54,7 @@ def train(comm):
     results += [*model.get_weights(), *model.history.history.values()]
 
     bw.set_random_seed(rank)
-    model = bw.Sequential([bw.layers.Dense(1)])
+    model = bw.Sequential([bw.layers.Dense(1), Shift()])
     model.compile("sgd", own_mean)
     model.fit(IDS, WEIGHTS, 11, epochs=2, verbose=0, comm=comm)
     return [*results, *model.get_weights(), *model.history.history.values()]

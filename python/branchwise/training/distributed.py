@@ -105,7 +105,7 @@ class _SharedTrainer(Trainer):
         return self.model.stop_training
 
     def _train_together(self, *batch: Any) -> dict[str, Any]:
-        gradients = self._on_own_rows(self._find_gradients, batch)
+        gradients = [np.asarray(own, order="C") for own in self._on_own_rows(self._find_gradients, batch)]
         for gradient in gradients:
             self._comm.Allreduce(self._in_place, gradient)
         self._apply(gradients, self._weights)
