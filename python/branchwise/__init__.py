@@ -19,6 +19,7 @@ from branchwise.variable import Variable
 
 if TYPE_CHECKING:
     from branchwise import callbacks, data, decoding, layers, losses, metrics, models, optimizers, testing
+    from branchwise.onnx_export import export_onnx
     from branchwise.saving import load, save
     from branchwise.seeds import set_random_seed
     from branchwise.training.model import Model, Sequential
@@ -40,6 +41,7 @@ _LAZY_MODULES = (
     "testing",
 )
 _LAZY_NAMES = {
+    "export_onnx": "onnx_export",
     "load": "saving",
     "save": "saving",
     "Model": "training.model",
@@ -68,6 +70,7 @@ __all__ = [
     "data",
     "decoding",
     "eager",
+    "export_onnx",
     "function",
     "get_num_threads",
     "grad",

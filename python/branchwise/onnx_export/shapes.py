@@ -1,0 +1,139 @@
+"""Shapes, views and basic indexing. ONNX has values only, so the ops on shared memory do nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from branchwise.onnx_export.basics import (
+    INT64_MAX,
+    any_of,
+    clip,
+    iota,
+    is_finite,
+    reshaped,
+    size_of,
+    sizes_of,
+    sliced,
+    squeezed,
+    stretched,
+    transposed,
+    unsqueezed,
+    where,
+    zeros,
+)
+from branchwise.onnx_export.table import CONVERTERS, converts
+from branchwise.onnx_export.writer import Term
+
+_INTEGER, _NEW_AXIS, _SLICE = 0, 1, 8
+
+
+@converts("contiguous", "copy", "load", "pin", "detach", "snapshot")
+def unchanged(x: Term) -> Term:
+    return x
+
+
+@converts("broadcast", "full")
+def broadcast(x: Term, *sizes: Term) -> Term:
+    for size in sizes:
+        x.writer.require(size >= 0)
+    shape = x.writer.vector(sizes)
+    return stretched(x, shape) if x.rank else x.apply("Expand", shape)
+
+
+@converts("diagonal")
+def diagonal(x: Term) -> Term:
+    *batch, rows, columns = sizes_of(x)
+    positions = iota(where(rows < columns, rows, columns)) * (columns + 1)
+    return reshaped(x, [*batch, rows * columns]).apply("Gather", positions, axis=x.rank - 2)
+
+
+@converts("concatenate")
+def concatenate(first: Term, *others: Term, attrs: list[int]) -> Term:
+    for other in others:  # onnxruntime does not compare the sizes of empty parts.
+        for axis in set(range(first.rank)) - set(attrs):
+            first.writer.require(size_of(other, axis).equals(size_of(first, axis)))
+    return first.apply("Concat", *others, axis=attrs[0])
+
+
+def slice_bounds(item: int, operands: Iterator[Term]) -> list[Term | None]:
+    """Take a slice's start, stop and step from the operands."""
+    return [next(operands) if item >= _SLICE and item & bit else None for bit in (1, 2, 4)]
+
+
+def slice_positions(size: Term, start: Term | None, stop: Term | None, step: Term | None) -> Term:
+    """Return what Python's slice selects. ONNX's own clamps its bounds otherwise when it runs backwards."""
+    step = step or size.like(1)
+    size.writer.require(~step.equals(0))
+    is_backwards = step < 0
+    low = -is_backwards.cast(size.dtype)
+    high = size + low
+
+    def resolved(bound: Term) -> Term:
+        return clip(where(bound < 0, bound + size, bound), low, high)
+
+    first = resolved(start) if start else where(is_backwards, high, low)
+    last = resolved(stop) if stop else where(is_backwards, low, high)
+    stride = where(step.equals(0), 1, clip(step, -size - 1, size + 1))
+    # Without `abs`, onnxruntime turns a `Gather` of this into a `Slice`, which misreads a bound of -1.
+    return abs(first.apply("Range", last, stride))
+
+
+def require_index(index: Term, size: Term) -> None:
+    index.writer.require((index < size) & (index >= size * -1))
+
+
+@converts("index")
+def index(x: Term, *operands: Term, attrs: Sequence[int] = ()) -> Term:
+    remaining, sizes = iter(operands), iter(sizes_of(x))
+    axis = 0
+    for item in attrs:
+        if item == _NEW_AXIS:
+            x = unsqueezed(x, [axis])
+        elif item == _INTEGER:
+            position = next(remaining)
+            require_index(position, next(sizes))
+            x = x.apply("Gather", position, axis=axis)
+            continue
+        else:
+            x = _slice(x, axis, next(sizes), *slice_bounds(item, remaining))
+        axis += 1
+    return x
+
+
+def _slice(x: Term, axis: int, size: Term, start: Term | None, stop: Term | None, step: Term | None) -> Term:
+    if not (start or stop or step):
+        return x
+    if step is None or (step.known is not None and 0 < step.known < 2**31):
+        return sliced(x, axis, start or 0, stop or INT64_MAX, step or 1)
+    return x.apply("Gather", slice_positions(size, start, stop, step), axis=axis)
+
+
+@converts("fit")
+def fit(x: Term, *sizes: Term) -> Term:
+    writer, extra = x.writer, x.rank - len(sizes)
+    shape = writer.vector(sizes)
+    wanted = [*[writer.integer(1)] * extra, *sizes[max(-extra, 0) :]]
+    fits, summed = writer.constant(True), x
+    for axis, (size, target) in enumerate(zip(sizes_of(x), wanted, strict=True)):
+        fits = fits & (size.equals(target) | size.equals(1) | target.equals(1))
+        summed = _summed_if(target.equals(1), summed, axis)
+    return writer.choose(
+        fits, lambda: squeezed(summed, range(extra)).apply("Expand", shape), lambda: zeros(shape, x.dtype)
+    )
+
+
+def _summed_if(test: Term, x: Term, axis: int) -> Term:
+    return x.writer.choose(test, lambda: x.apply("ReduceSum", x.writer.vector([axis])), lambda: x)
+
+
+@converts("mute")
+def mute(x: Term, gradient: Term) -> Term:
+    return where(any_of(~gradient.equals(0)) | ~any_of(~is_finite(x)), x, 0)
+
+
+CONVERTERS.update(
+    dim=lambda x, attrs: size_of(x, attrs[0]),
+    reshape=lambda x, *sizes: reshaped(x, sizes),
+    transpose=lambda x, attrs=(): transposed(x, attrs),
+    iota=iota,
+)
