@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from branchwise._engine import Value
-from branchwise.trace import branches, exceptions, flags, forms, leaves, places, sites, structures
+from branchwise.trace import branches, exceptions, flags, forms, identities, leaves, places, sites, structures
 from branchwise.trace.context import Flag, Trace
 from branchwise.trace.forms import Form, Mode
 from branchwise.trace.joiner import Joiner
@@ -99,6 +99,8 @@ class Loop:
             for place, form in carried.values():
                 following.add(form, forms.DEAD if next_test is None else place.get())
             leaves.link(trace, parameters.lives, following.sources, loop_start=start)
+            if next_test is not None:
+                identities.forget_published(trace, start)
 
         self._seed = self._to_seed(carried)
         initial = leaves.Flattener(trace)

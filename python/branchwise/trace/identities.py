@@ -48,6 +48,19 @@ def arguments_behind(trace: Trace, container: Any) -> list[tuple[Value, Template
     ]
 
 
+def forget_published(trace: Trace, start: int) -> None:
+    """End a pass of a loop. The next one makes new objects, and may not store them outside."""
+    lives = ((key, trace.lives.get(key)) for key in trace.outside.origins)
+    keys = tuple(key for key, entry in lives if entry and entry[1].is_published and entry[1].born > start)
+    if keys:
+        templates.call_later(trace, _forget, (), before=[("objects",), ("static", keys)])
+
+
+def _forget(objects: list[Any], keys: tuple[int, ...]) -> None:
+    for key in keys:
+        templates.made_objects(objects).pop(key, None)
+
+
 def _argument_handle(number: int) -> int:
     return ~number
 
