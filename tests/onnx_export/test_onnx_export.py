@@ -113,6 +113,27 @@ def test_gradients_through_loops_and_lists_export(tmp_path):
         assert_agrees(session, graph, sign * np.array([0.5, 1.0, -0.2]), np.int64(n))
 
 
+def test_fixed_sizes_of_zero_survive_onnxruntimes_rewrites(tmp_path):
+    def f(x):
+        y = x.copy()
+        y[1:] = x
+        return np.tile(x, (3, 0)), np.broadcast_to(x, (0, 5)), y, x[:, 0:-9:-1]
+
+    x = np.arange(5.0)[None]
+    graph = bw.function(f).trace(x)
+    assert_agrees(export(graph, tmp_path), graph, x)
+
+
+def test_a_model_exports_and_so_does_its_saved_graph(tmp_path):
+    x = np.ones((2, 3), np.float32)
+    model = bw.Sequential([bw.layers.Dense(4, activation="relu"), bw.layers.Dense(2)])
+    model(x)
+    graph = bw.function(model).trace(bw.TensorSpec((None, 3), "float32"))
+    bw.save(graph, tmp_path / "saved")
+    for each in (graph, bw.load(tmp_path / "saved")):
+        assert_agrees(export(each, tmp_path), each, x)
+
+
 STATE = bw.Variable(np.zeros(2))
 
 

@@ -109,9 +109,14 @@ def sliced(x: Term, axis: int, start: Term | int, stop: Term | int, step: Term |
     return x.apply("Slice", *(x.writer.vector([item]) for item in (start, stop, axis, step)))
 
 
+def expanded(x: Term, shape: Term) -> Term:
+    # Without the extra axis, onnxruntime drops an `Expand` from size one to size zero as useless.
+    return squeezed(x.apply("Expand", x.writer.vector([1]).apply("Concat", shape, axis=0)), [0])
+
+
 def stretched(x: Term, shape: Term) -> Term:
     """Broadcast one way only, as NumPy does in an assignment."""
-    result = x.apply("Expand", shape)
+    result = expanded(x, shape)
     require_all(shape_of(result).equals(shape))
     return result
 

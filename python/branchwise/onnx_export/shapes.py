@@ -8,6 +8,7 @@ from branchwise.onnx_export.basics import (
     INT64_MAX,
     any_of,
     clip,
+    expanded,
     iota,
     is_finite,
     reshaped,
@@ -118,7 +119,7 @@ def fit(x: Term, *sizes: Term) -> Term:
         fits = fits & (size.equals(target) | size.equals(1) | target.equals(1))
         summed = _summed_if(target.equals(1), summed, axis)
     return writer.choose(
-        fits, lambda: squeezed(summed, range(extra)).apply("Expand", shape), lambda: zeros(shape, x.dtype)
+        fits, lambda: expanded(squeezed(summed, range(extra)), shape), lambda: zeros(shape, x.dtype)
     )
 
 
