@@ -4,22 +4,14 @@
 #include <string.h>
 
 static const bwpy_form pattern_forms[] = {
-    [BWPY_PATTERN_ARRAY] = {"array", 3},
-    [BWPY_PATTERN_SCALAR] = {"scalar", 2},
-    [BWPY_PATTERN_NUMBER] = {"number", 2},
-    [BWPY_PATTERN_VARIABLE] = {"variable", 3},
-    [BWPY_PATTERN_FOREIGN] = {"foreign", 5},
-    [BWPY_PATTERN_FEED] = {"feed", 4},
-    [BWPY_PATTERN_STATIC] = {"static", 1},
-    [BWPY_PATTERN_INSTANCE] = {"instance", 1},
-    [BWPY_PATTERN_ANY] = {"any", 0},
-    [BWPY_PATTERN_SEQUENCE] = {"sequence", 2},
-    [BWPY_PATTERN_DICT] = {"dict", 3},
-    [BWPY_PATTERN_FIELDS] = {"fields", 3},
-    [BWPY_PATTERN_KEEP] = {"keep", 2},
-    [BWPY_PATTERN_TEST] = {"test", 1},
-    [BWPY_PATTERN_MISSING] = {"missing", 0},
-    {0},
+    [BWPY_PATTERN_ARRAY] = {"array", 3},     [BWPY_PATTERN_SCALAR] = {"scalar", 2},
+    [BWPY_PATTERN_NUMBER] = {"number", 2},   [BWPY_PATTERN_VARIABLE] = {"variable", 3},
+    [BWPY_PATTERN_FOREIGN] = {"foreign", 5}, [BWPY_PATTERN_FEED] = {"feed", 4},
+    [BWPY_PATTERN_STATIC] = {"static", 1},   [BWPY_PATTERN_INSTANCE] = {"instance", 1},
+    [BWPY_PATTERN_ANY] = {"any", 0},         [BWPY_PATTERN_SEQUENCE] = {"sequence", 2},
+    [BWPY_PATTERN_DICT] = {"dict", 3},       [BWPY_PATTERN_FIELDS] = {"fields", 3},
+    [BWPY_PATTERN_KEEP] = {"keep", 2},       [BWPY_PATTERN_TEST] = {"test", 1},
+    [BWPY_PATTERN_MISSING] = {"missing", 0}, {0},
 };
 
 static int read_object(bwpy_compiler *compiler, PyObject *object, bwpy_pattern *pattern) {
