@@ -53,7 +53,7 @@ def train(model, questions, answers, options):
 
     def learning_rate(step):
         done = (step + 0.5) / steps
-        return options.learning_rate * min(done / 0.04, 1.0, (1 - done) / 0.3)
+        return options.learning_rate * min(done / 0.032, 1.0, (1 - done) / 0.3)
 
     # Adam stalls for thousands of steps before it learns which value belongs to which variable.
     optimizer = bw.optimizers.Muon(learning_rate, beta_2=0.98, weight_decay=0.05, global_clipnorm=1.0)
@@ -71,7 +71,7 @@ def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--low", type=int, default=-10, help="the least value of a variable")
     parser.add_argument("--high", type=int, default=9, help="the greatest value of a variable")
-    parser.add_argument("--epochs", type=int, default=32)
+    parser.add_argument("--epochs", type=int, default=40)
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--learning-rate", type=float, default=6e-3)
     parser.add_argument("--beams", type=int, default=4)
