@@ -124,6 +124,15 @@ def test_fixed_sizes_of_zero_survive_onnxruntimes_rewrites(tmp_path):
     assert_agrees(export(graph, tmp_path), graph, x)
 
 
+def test_constant_operands_survive_onnxruntimes_rewrites(tmp_path):
+    def f(x, n):
+        return 1 % n, 1 // n * n, np.ones((1, 1)) / n * x[0], (x * 0.1) @ (x.T / 3) * 0.7, x[0] @ x.T / 0.0
+
+    x = np.arange(1.0, 7).reshape(2, 3)
+    graph = bw.function(f).trace(x, COUNT)
+    assert_agrees(export(graph, tmp_path), graph, x, np.int64(3))
+
+
 def test_a_model_exports_and_so_does_its_saved_graph(tmp_path):
     x = np.ones((2, 3), np.float32)
     model = bw.Sequential([bw.layers.Dense(4, activation="relu"), bw.layers.Dense(2)])

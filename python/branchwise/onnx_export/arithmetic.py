@@ -33,6 +33,12 @@ def multiply(a: Term, b: Term) -> Term:
     return a & b if a.dtype == BOOL else a * b
 
 
+@converts("divide")
+def divide(a: Term, b: Term) -> Term:
+    # onnxruntime rewrites `[1] / b * c` as `c / b`, which loses an axis, unless the quotient is negated.
+    return -(-a / b) if set(a.shape) == {1} else a / b
+
+
 @converts("chain")
 def chain(a: Term, b: Term) -> Term:
     return where(a.equals(0) | b.equals(0), 0, a * b)
@@ -83,7 +89,8 @@ def fmod(a: Term, b: Term) -> Term:
     if a.is_float:
         return a.apply("Mod", b, fmod=1)
     divisor = _safe_divisor(b)
-    return a - a / divisor * divisor
+    # Negated first, since onnxruntime rewrites `1 / b * b` as `b / b` even for integers.
+    return a + -(a / divisor) * divisor
 
 
 def _rounds_up(rest: Term, b: Term) -> Term:
@@ -160,7 +167,6 @@ def cast(x: Term, *, attrs: list[int]) -> Term:
 
 CONVERTERS.update(
     subtract=operator.sub,
-    divide=operator.truediv,
     negative=operator.neg,
     absolute=abs,
     invert=operator.invert,

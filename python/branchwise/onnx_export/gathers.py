@@ -35,7 +35,7 @@ from branchwise.onnx_export.writer import BOOL, INT64, Term
 
 def _rows(x: Term, indices: Sequence[Term]) -> Term:
     """Turn indices into the leading axes into positions along those axes merged."""
-    sizes = sizes_of(x)[: len(indices)]
+    sizes = [size_of(x, axis) for axis in range(len(indices))]
     rows, is_inside = x.writer.integer(0), x.writer.constant(True)
     for positions, size in zip(indices, sizes, strict=True):
         is_inside = is_inside & (positions < size) & (positions >= size * -1)
@@ -46,8 +46,10 @@ def _rows(x: Term, indices: Sequence[Term]) -> Term:
 
 @converts("gather")
 def gather(x: Term, *indices: Term, attrs: list[int]) -> Term:
-    sizes, count = sizes_of(x), len(attrs)
-    merged = x if count == 1 else reshaped(x, [product(x.writer, sizes[:count]), *sizes[count:]])
+    merged, count = x, len(attrs)
+    if count > 1:
+        sizes = sizes_of(x)
+        merged = reshaped(x, [product(x.writer, sizes[:count]), *sizes[count:]])
     return merged.apply("Gather", _rows(x, indices))
 
 

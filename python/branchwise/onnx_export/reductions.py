@@ -151,4 +151,9 @@ def matmul(a: Term, b: Term) -> Term:
     left = unsqueezed(widened(a), [0] if a.rank == 1 else [])
     right = unsqueezed(widened(b), [1] if b.rank == 1 else [])
     added = [axis for axis, term in ((-2, a), (-1, b)) if term.rank == 1]
+    if a.dtype == np.float64:
+        # An extra axis keeps onnxruntime from folding a neighbouring factor into a float32 attribute.
+        rank = max(a.rank, b.rank, 2) + 1
+        left, right = unsqueezed(left, range(rank - max(a.rank, 2))), unsqueezed(right, [0])
+        added.append(0)
     return squeezed(left.apply("MatMul", right), added).cast(a.dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 
 from branchwise.onnx_export.basics import (
@@ -85,7 +86,7 @@ def require_index(index: Term, size: Term) -> None:
 
 @converts("index")
 def index(x: Term, *operands: Term, attrs: Sequence[int] = ()) -> Term:
-    remaining, sizes = iter(operands), iter(sizes_of(x))
+    remaining, sizes = iter(operands), map(functools.partial(size_of, x), range(x.rank))
     axis = 0
     for item in attrs:
         if item == _NEW_AXIS:
