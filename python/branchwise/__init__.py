@@ -4,31 +4,31 @@ import atexit
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from branchwise import nn, ranks
-from branchwise._engine import get_num_threads, set_num_threads
-from branchwise.control import callback, cond, constant, while_loop
-from branchwise.decorator import Function, eager, function
-from branchwise.errors import FeedError, LeakedTensorError, SignatureError, TraceError
-from branchwise.gradients import custom_gradient, grad, jacobian, stop_gradient, value_and_grad, vjp
-from branchwise.graph import Graph
-from branchwise.selecting import scatter_nd_update, top_k
-from branchwise.specs import TensorSpec
-from branchwise.tensor_array import TensorArray
-from branchwise.trace.tensor import Tensor
-from branchwise.variable import Variable
+from branchwise import ranks
 
 if TYPE_CHECKING:
-    from branchwise import callbacks, data, decoding, layers, losses, metrics, models, optimizers, testing
+    from branchwise import callbacks, data, decoding, layers, losses, metrics, models, nn, optimizers, testing
+    from branchwise._engine import get_num_threads, set_num_threads
+    from branchwise.control import callback, cond, constant, while_loop
+    from branchwise.decorator import Function, eager, function
+    from branchwise.errors import FeedError, LeakedTensorError, SignatureError, TraceError
+    from branchwise.gradients import custom_gradient, grad, jacobian, stop_gradient, value_and_grad, vjp
+    from branchwise.graph import Graph
     from branchwise.onnx_export import export_onnx
     from branchwise.saving import load, save
     from branchwise.seeds import set_random_seed
+    from branchwise.selecting import scatter_nd_update, top_k
+    from branchwise.specs import TensorSpec
+    from branchwise.tensor_array import TensorArray
+    from branchwise.trace.tensor import Tensor
     from branchwise.training.model import Model, Sequential
+    from branchwise.variable import Variable
 
 __version__ = "0.1.0"
 
 atexit.register(ranks.abort_after_error)
 
-# These load on first use, so that `import branchwise` stays quick.
+# Everything loads on first use, so that `import branchwise` stays quick.
 _LAZY_MODULES = (
     "callbacks",
     "data",
@@ -37,17 +37,28 @@ _LAZY_MODULES = (
     "losses",
     "metrics",
     "models",
+    "nn",
     "optimizers",
     "testing",
 )
-_LAZY_NAMES = {
-    "export_onnx": "onnx_export",
-    "load": "saving",
-    "save": "saving",
-    "Model": "training.model",
-    "Sequential": "training.model",
-    "set_random_seed": "seeds",
+_NAMES_BY_MODULE = {
+    "_engine": ("get_num_threads", "set_num_threads"),
+    "control": ("callback", "cond", "constant", "while_loop"),
+    "decorator": ("Function", "eager", "function"),
+    "errors": ("FeedError", "LeakedTensorError", "SignatureError", "TraceError"),
+    "gradients": ("custom_gradient", "grad", "jacobian", "stop_gradient", "value_and_grad", "vjp"),
+    "graph": ("Graph",),
+    "onnx_export": ("export_onnx",),
+    "saving": ("load", "save"),
+    "seeds": ("set_random_seed",),
+    "selecting": ("scatter_nd_update", "top_k"),
+    "specs": ("TensorSpec",),
+    "tensor_array": ("TensorArray",),
+    "trace.tensor": ("Tensor",),
+    "training.model": ("Model", "Sequential"),
+    "variable": ("Variable",),
 }
+_LAZY_NAMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
 __all__ = [
     "FeedError",
