@@ -73,7 +73,7 @@ REFUSALS = {
 
 @pytest.mark.parametrize("message", REFUSALS)
 def test_refusals_name_the_line_and_the_cause(message):
-    with pytest.raises(bw.TraceError, match=rf"(?s)test_rules.py:\d+.*{message}"):
+    with pytest.raises(bw.TraceError, match=rf"(?s)test_numpy_rules.py:\d+.*{message}"):
         bw.function(REFUSALS[message])(MATRIX)
 
 
