@@ -153,6 +153,11 @@ class Trace:
     def note_read(self, life: Life) -> None:
         life.reads[self.journal.path] = self.clock
 
+    def note_step_over(self, container: object) -> None:
+        """Record that iteration looks at a container again, if it is one of the trace's own."""
+        if life := self.life_of(container):
+            self.note_read(life)
+
     def predates_region(self, born: int) -> bool:
         """Whether something of that age is older than the branch or loop body being traced."""
         return bool(self.region_starts) and born < self.region_starts[-1]

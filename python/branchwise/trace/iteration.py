@@ -278,6 +278,7 @@ def _push_slots(trace: Trace, slots: Sequence[Any], body: Body, options: Options
     while loops.goes_on(outcome):
         trace.site = unrolling.site
         has_changed = life is not None and life.last_write > start
+        trace.note_step_over(slots)
         following = slots[len(visited) : len(visited) + 1]
         # Slots stand for positions only while they stay as they were.
         if Run in map(type, following) or (has_changed and (is_ragged(slots) or is_ragged(visited))):
@@ -380,11 +381,13 @@ def pull_indexed(indexed: Indexed) -> Iterator[Any]:
 
 def _pull_slots(trace: Trace, slots: Sequence[Any]) -> Iterator[Any]:
     for stored in slots:
+        trace.note_step_over(slots)
         slot = flags.narrow(trace, stored)
         if is_ragged((slot,)):
             raise needs_value("the number of items", "iterating step by step")
         if slot is not ABSENT:
             yield slot
+    trace.note_step_over(slots)
 
 
 def _pull_entries(trace: Trace, cursor: mappings.Cursor) -> Iterator[Any]:

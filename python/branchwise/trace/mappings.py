@@ -220,6 +220,7 @@ class Cursor:
         self.pairs = entries(trace, mapping, "items")
 
     def has_changed(self) -> bool:
+        self.trace.note_step_over(self.table)
         return self.trace.lives[id(self.table)][1].last_write > self.start
 
     def check(self) -> None:
