@@ -162,9 +162,16 @@ def idling():
 
 
 def importing():
-    code = "import numpy, time; t = time.perf_counter(); import branchwise; print(time.perf_counter() - t)"
-    times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7)]
-    yield "`import branchwise`, after NumPy", duration(min(times))
+    steps = {
+        "`import branchwise`, after NumPy": "import branchwise",
+        "With the first use of `bw.function`, which loads the tracer": "from branchwise import function",
+    }
+    for what, statement in steps.items():
+        code = f"import numpy, time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
+        yield (
+            what,
+            duration(min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7))),
+        )
 
 
 def bert():
