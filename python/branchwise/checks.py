@@ -47,11 +47,12 @@ def as_indices(value: Any, count: int, what: str, kind: type[Exception]) -> Any:
 def _as_indices(x: Any, count: int, what: str, kind: type[Exception]) -> Any:
     if x.dtype.kind not in "iu":
         x = feeds.feed(TensorSpec((None,) * x.ndim, np.int64), x, what)
-    require(((x >= 0) & (x < count)).all(), kind, _outside_range, x, count, what)
+    require(((x >= 0) & (x < count)).all(), kind, outside_range, x, count, what)
     return x
 
 
-def _outside_range(x: Any, count: int, what: str) -> str:
+def outside_range(x: Any, count: int, what: str) -> str:
+    """Name the first index that is out of range."""
     position = np.argwhere((x < 0) | (x >= count))[0].tolist()
     return f"input '{what}' has {x[tuple(position)]} at {position}, which is outside the range [0, {count})"
 

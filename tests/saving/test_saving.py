@@ -111,6 +111,28 @@ def test_a_model_is_saved_for_any_batch(path):
         bw.save(bw.Sequential([bw.layers.Dense(1)]), path)
 
 
+def test_the_checks_of_layers_and_losses_are_saved(path):
+    layers = bw.layers
+    model = bw.Sequential([layers.Input((None,), dtype="int32"), layers.Embedding(5, 3), layers.LSTM(2)])
+    bw.save(model, path)
+    assert bits(bw.load(path)([[1, 4, 2]])) == bits(model.predict([[1, 4, 2]]))
+    with pytest.raises(IndexError, match=r"has 7 at \[0, 1\]"):
+        bw.load(path)([[1, 7]])
+    loss = bw.function(bw.losses.BinaryCrossentropy(from_logits=True))
+    bw.save(loss.trace(X, X), path)
+    assert bits(bw.load(path)(X > 0, X)) == bits(loss(np.float32(X > 0), X))
+    with pytest.raises(ValueError, match="-2"):
+        bw.load(path)(X, X)
+
+
+def test_bert_is_saved_for_any_length(path):
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+    model = bw.models.BertModel(bw.models.BertConfig(vocab_size=9, **sizes))
+    bw.save(model, path)
+    for ids in (np.array([[1, 2]]), np.array([[3, 4, 5], [6, 7, 8]])):
+        np.testing.assert_allclose(bw.load(path)(ids)[0], model(ids)[0], atol=1e-5)
+
+
 def test_training_resumes_exactly(path):
     model = saved_program.model()
     saved_program.train(model, 2)

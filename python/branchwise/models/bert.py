@@ -146,7 +146,7 @@ class BertModel(_Pretrained):
         self.pooler = (
             make.dense(config.hidden_size, config.hidden_size, "tanh") if add_pooling_layer else None
         )
-        self.built = True
+        self.built, self._first_input = True, parts.TOKEN_IDS
 
     def _embed(self, input_ids: Any, token_type_ids: Any) -> Any:
         checks.require_shape(np.shape(input_ids), (None, None), "input_ids, which is (batch, length),")
@@ -223,7 +223,7 @@ class BertForMaskedLM(_Pretrained):
         )
         self.transform_norm = make.norm()
         self.bias = self.add_weight((config.vocab_size,), "zeros", name="bias")
-        self.built = True
+        self.built, self._first_input = True, parts.TOKEN_IDS
 
     def call(  # type: ignore[override]
         self,
@@ -264,7 +264,7 @@ class BertForSequenceClassification(_Pretrained):
         make = parts.Maker(config.hidden_size, config.layer_norm_eps, parts.SMALL_NORMAL)
         self.classifier = make.dense(config.hidden_size, num_labels)
         self._has_stored_head = True
-        self.built = True
+        self.built, self._first_input = True, parts.TOKEN_IDS
 
     @classmethod
     def _to_fill(cls, config: BertConfig, checkpoint: checkpoints.Checkpoint, **kwargs: Any) -> Self:

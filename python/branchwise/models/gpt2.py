@@ -92,7 +92,7 @@ class GPT2(parts.DecodingModel):
         self.positions = make.table(config.n_positions, "positions")
         self.blocks = [_Block(config, make) for _ in range(config.n_layer)]
         self.final_norm = make.norm()
-        self.built = True
+        self.built, self._first_input = True, parts.TOKEN_IDS
 
     @classmethod
     def from_pretrained(cls, name_or_folder: checkpoints.Source) -> Self:

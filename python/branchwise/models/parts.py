@@ -25,6 +25,9 @@ ACTIVATIONS = {"gelu": nn.gelu, "gelu_new": _TANH_GELU, "gelu_pytorch_tanh": _TA
 Names = Iterator[tuple[str, Layer]]
 
 
+TOKEN_IDS = TensorSpec((None, None), np.int64, "input_ids")
+
+
 class Maker:
     """Makes built layers for a model of one width."""
 

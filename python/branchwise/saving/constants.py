@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import errors, feeds
+from branchwise import checks, errors, feeds, losses
 from branchwise.specs import TensorSpec
 from branchwise.trace import builtin_calls, exceptions, structures, templates, text
 from branchwise.trace.context import DTYPE_CODES, DTYPES
@@ -41,6 +41,8 @@ _FUNCTIONS: dict[str, Any] = {
     "concatenate": text.concatenate,
     "join_pieces": text.join_pieces,
     "raise": exceptions.itself,
+    "outside_range": checks.outside_range,
+    "not_a_probability": losses._not_a_probability,
     "feed_complaint": feeds.complaint,
 }
 # These take constants first, through `functools.partial`.

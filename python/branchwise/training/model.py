@@ -191,7 +191,7 @@ class Model(Layer):
         specs = self._input_specs or self._first_input
         if specs is None:
             raise ValueError(
-                f"the inputs of '{self.name}' are not known yet. Call it once, or pass the graph of "
+                f"the inputs of '{self.name}' are not known yet. Declare them, or pass the graph of "
                 "one call: `bw.function(model).trace(*specs)`."
             )
         return Function(self._infer, [specs], "pad").trace()
