@@ -195,7 +195,7 @@ class Function(_engine.Dispatcher):
                 entry = self._fitting(slots, keywords) or self._trace(slots, keywords)[1]
         except TraceError as error:
             raise error.with_traceback(
-                error.__traceback__ if error.__cause__ else _users_frames(error)
+                error.__traceback__ if error.__cause__ else sites.users_frames(error)
             ) from error.__cause__
         result = self._first_run(entry, slots, keywords)
         if result is NO_MATCH:
@@ -354,13 +354,6 @@ def _follow_autoreload() -> None:
     rules = getattr(sys.modules.get("IPython.extensions.autoreload"), "UPDATE_RULES", None)
     if rules is not None and (_are_decorated, _become) not in rules:
         rules.append((_are_decorated, _become))
-
-
-def _users_frames(error: BaseException) -> Any:
-    traceback = error.__traceback__
-    while traceback is not None and traceback.tb_frame.f_code.co_filename.startswith(sites.PACKAGE):
-        traceback = traceback.tb_next
-    return traceback
 
 
 @overload

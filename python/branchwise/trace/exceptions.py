@@ -143,7 +143,7 @@ class ErrorReporter:
             and not error.__traceback__
         ):
             error = TraceError(f"{sites.label(site)}: {error}{sites.quote(site)}")
-        error = error.with_traceback(sites.traceback_of(site, _users_frames(error.__traceback__)))
+        error = error.with_traceback(sites.traceback_of(site, sites.users_frames(error)))
         skipped = next((cleanup for cleanup in _cleanups(site[3]) if cleanup.matters), None)
         if skipped is None or not isinstance(error, Exception) or isinstance(error, TraceError):
             return error
@@ -154,12 +154,6 @@ class ErrorReporter:
         )
         refusal.__cause__ = error
         return refusal
-
-
-def _users_frames(traceback: Any) -> Any:
-    while traceback is not None and traceback.tb_frame.f_code.co_filename.startswith(sites.PACKAGE):
-        traceback = traceback.tb_next
-    return traceback
 
 
 def _cleanups(innermost: Any) -> Iterator[Cleanup]:

@@ -102,3 +102,11 @@ def traceback_of(site: Site, inner: TracebackType | None = None) -> TracebackTyp
         traceback = TracebackType(traceback, frame, -1, line_of(current))
         current = current[2]
     return traceback
+
+
+def users_frames(error: BaseException) -> TracebackType | None:
+    """Return an error's traceback without the frames of branchwise that it starts with."""
+    traceback = error.__traceback__
+    while traceback is not None and traceback.tb_frame.f_code.co_filename.startswith(PACKAGE):
+        traceback = traceback.tb_next
+    return traceback
