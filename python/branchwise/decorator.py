@@ -184,7 +184,9 @@ class Function(_engine.Dispatcher):
         except SourceNeededError as error:
             self._runs_plain = True
             warnings.warn(
-                f"{self._label} runs as plain NumPy: {error.cause}, and {error.refusal}", stacklevel=2
+                f"{self._label} runs as plain NumPy: {error.cause}. Define it in a file or a notebook cell.\n"
+                f"The trace stopped at {str(error.refusal).splitlines()[0]}",
+                stacklevel=2,
             )
         return self._call_unstaged(*self._as_call(slots, keywords))
 

@@ -70,7 +70,7 @@ def find_definition(code: CodeType, namespace: dict[str, Any]) -> Definition:
             for text in pickled_texts if namespace.get("__name__") == "__main__" else ():
                 if found := _search(code, namespace, list(text)):
                     return found
-            raise NoSource(f"there is no source text for `{code.co_name}` in {filename}")
+            raise NoSource(f"it comes from {filename}")
         if fresh != lines:
             found = _search(code, namespace, fresh)
     if found is None:
