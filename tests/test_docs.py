@@ -12,28 +12,66 @@ import branchwise as bw
 
 ROOT = pathlib.Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-CONTRIBUTOR_SKETCHES = {"conversion.md"}
+ERRORS = ROOT / "docs" / "errors.md"
 
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if examples(p) and p.name not in CONTRIBUTOR_SKETCHES], ids=lambda p: p.name
-)
-def test_examples_run(page, tmp_path):
-    script = tmp_path / "example.py"
-    script.write_text("\n".join(examples(page)))
+def run(source, folder):
+    script = folder / "model.py"
+    script.write_text(source)
     environment = os.environ | {"PYTHONPATH": str(pathlib.Path(bw.__file__).parents[1])}
-    done = subprocess.run(
-        [sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    return subprocess.run(
+        [sys.executable, script], cwd=folder, env=environment, capture_output=True, text=True
     )
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p) and p != ERRORS], ids=lambda p: p.name)
+def test_examples_run(page, tmp_path):
+    done = run("\n".join(examples(page)), tmp_path)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("source", examples(ERRORS), ids=range(len(examples(ERRORS))))
+def test_errors_are_quoted_exactly(source, tmp_path):
+    """An example fails with the text that follows it, or succeeds if there is none."""
+    quoted = re.search(re.escape(source) + r"```\n\n```text\n(.*?)```", ERRORS.read_text(), re.DOTALL)
+    imports = "import numpy as np, branchwise as bw\n"
+    done = run(imports + source, tmp_path)
+    if quoted is None:
+        assert done.returncode == 0, done.stderr
+        return
+    shown = done.stderr.replace(f"{tmp_path}{os.sep}", "")
+    shown = re.sub(r'(model\.py:|model\.py", line )(\d+)', lambda at: f"{at[1]}{int(at[2]) - 1}", shown)
+    without_carets = re.sub(r"^ *[~^]*\n", "", shown, flags=re.MULTILINE)
+    assert without_carets.endswith(quoted[1]), shown
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def links(page):
+    """Return each link's file and heading."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub(r"`[^`]*`", "", prose(page)))
+    return [((page.parent / (target or page.name)).resolve(), anchor) for target, anchor in found]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_links_resolve(page):
-    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in links(page):
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_lists_every_page():
+    readme, *pages = PAGES
+    listed = {target for target, _ in links(readme)}
+    assert [page.name for page in pages if page.resolve() not in listed] == [], "add it to README.md"

@@ -113,6 +113,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The element type."""
         return self._value.dtype
 
     @property
@@ -122,6 +123,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._value.shape)
 
     @property
@@ -138,6 +140,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
 
     @property
     def size(self) -> Any:
+        """The number of elements."""
         if 0 in self.dims:
             return 0
         shape = self.shape
