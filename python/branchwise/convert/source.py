@@ -8,7 +8,6 @@ import functools
 import inspect
 import itertools
 import linecache
-import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -21,7 +20,7 @@ from .errors import NoSource
 from .nested import first_line, is_inner_scope
 
 _SCRATCH_FILE = "<branchwise source check>"
-_IGNORE_SCRATCH = ("ignore", None, Warning, re.compile(re.escape(_SCRATCH_FILE)), 0)
+_IGNORE_SCRATCH = ("ignore", None, Warning, _SCRATCH_FILE, 0)
 _COMPARED = (
     "co_code",
     "co_names",
@@ -143,8 +142,11 @@ def _parse_excerpt(code: CodeType, lines: list[str]) -> list[Definition]:
 
 
 def _enclosing_class(qualname: str) -> str | None:
-    scopes = re.sub(r"[^.]+\.<locals>\.", "", qualname).split(".")[:-1]
-    return next((scope for scope in reversed(scopes) if scope.isidentifier()), None)
+    """The innermost class in a qualified name, where a function is followed by `<locals>`."""
+    for scope, inner in reversed(list(itertools.pairwise(qualname.split(".")))):
+        if scope.isidentifier() and inner != "<locals>":
+            return scope
+    return None
 
 
 @functools.lru_cache(maxsize=16)

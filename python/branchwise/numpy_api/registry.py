@@ -6,10 +6,12 @@ support. The decorators return it unchanged, so that other implementations can c
 
 from __future__ import annotations
 
+import ast
 import functools
 import inspect
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -129,15 +131,18 @@ class _Adapter:
             return None
 
     @functools.cached_property
+    def their_names(self) -> list[str]:
+        return _positional_names(self.function)
+
+    @functools.cached_property
     def plain_counts(self) -> range:
         """The numbers of positional arguments that mean the same to NumPy and to the implementation."""
-        parameters = self.ours.parameters.values()
-        required = sum(p.default is p.empty and p.kind in _POSITIONAL for p in parameters)
-        if any(p.kind is p.VAR_POSITIONAL for p in parameters):
+        code, names = self.implementation.__code__, _positional_names(self.implementation)
+        required = len(names) - len(self.implementation.__defaults__ or ())
+        if code.co_flags & inspect.CO_VARARGS:
             return range(required, sys.maxsize)
-        names = _positional_names(self.ours)
-        their_names = _positional_names(self.theirs) if self.theirs else []
-        agreed = max(required, sum(p.kind is p.POSITIONAL_ONLY for p in parameters))
+        their_names = self.their_names
+        agreed = max(required, code.co_posonlyargcount)
         while agreed < len(names) and (
             not their_names or their_names[agreed : agreed + 1] == [names[agreed]]
         ):
@@ -147,10 +152,10 @@ class _Adapter:
     @functools.cached_property
     def keyword_positions(self) -> dict[str, int]:
         """For each keyword of the implementation, how many positional arguments may come with it."""
+        code = self.implementation.__code__
         return {
-            name: sys.maxsize if parameter.kind is parameter.KEYWORD_ONLY else position
-            for position, (name, parameter) in enumerate(self.ours.parameters.items())
-            if parameter.kind in (parameter.KEYWORD_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+            code.co_varnames[position]: position if position < code.co_argcount else sys.maxsize
+            for position in range(code.co_posonlyargcount, code.co_argcount + code.co_kwonlyargcount)
         }
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -182,7 +187,7 @@ class _Adapter:
                 # Some of NumPy's signatures are stricter than the functions that they describe.
                 if not self._fits(args, kwargs):
                     raise TypeError(f"{self.function.__name__}() {error}") from None
-            plain, names = self.plain_counts[-1], _positional_names(theirs)
+            plain, names = self.plain_counts[-1], self.their_names
             if plain < len(args) <= len(names):
                 args, kwargs = (
                     args[:plain],
@@ -247,8 +252,26 @@ def check_casting(source: np.dtype[Any], target: np.dtype[Any], casting: str) ->
         )
 
 
-def _positional_names(signature: inspect.Signature) -> list[str]:
-    return [name for name, parameter in signature.parameters.items() if parameter.kind in _POSITIONAL]
+def _positional_names(function: Any) -> list[str]:
+    """Return the names of a callable's positional parameters, or none if it does not tell.
+
+    Every first call of a NumPy function asks. `inspect.signature` is slow, and the first signature that
+    it reads from a compiled function costs 7 ms, so it is the last resort.
+    """
+    function = inspect.unwrap(function, stop=lambda wrapper: hasattr(wrapper, "__signature__"))
+    if hasattr(function, "__signature__"):
+        parameters = inspect.signature(function).parameters.values()
+        return [parameter.name for parameter in parameters if parameter.kind in _POSITIONAL]
+    if isinstance(function, FunctionType):
+        return list(function.__code__.co_varnames[: function.__code__.co_argcount])
+    text = getattr(function, "__text_signature__", None) or "()"
+    try:
+        definition: Any = ast.parse(f"def f{text.replace('$', '')}: pass").body[0]
+    except SyntaxError:
+        return []
+    names = [parameter.arg for parameter in (*definition.args.posonlyargs, *definition.args.args)]
+    is_bound = "$" in text and getattr(function, "__self__", None) is not None
+    return names[1:] if is_bound else names
 
 
 def _unshared(result: Any, started: int) -> Any:
