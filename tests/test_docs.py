@@ -75,3 +75,11 @@ def test_the_readme_lists_every_page():
     readme, *pages = PAGES
     listed = {target for target, _ in links(readme)}
     assert [page.name for page in pages if page.resolve() not in listed] == [], "add it to README.md"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_named_files_exist(page):
+    paths = re.findall(
+        r"(?<![\w/])(?:benchmarks|csrc|docs|examples|python|tests|tools)/[\w/.-]*\w", page.read_text()
+    )
+    assert [path for path in paths if not (ROOT / path).exists()] == []

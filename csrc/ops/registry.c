@@ -2,35 +2,37 @@
 
 #include <string.h>
 
-extern const bw_op_family bw_linalg_ops;
-extern const bw_op_family bw_matmul_ops;
-extern const bw_op_family bw_python_number_ops;
-extern const bw_op_family bw_size_ops;
-extern const bw_op_family bw_elementwise_ops;
-extern const bw_op_family bw_reduction_ops;
-extern const bw_op_family bw_normalize_ops;
-extern const bw_op_family bw_concatenate_ops;
-extern const bw_op_family bw_creation_ops;
-extern const bw_op_family bw_gather_ops;
-extern const bw_op_family bw_index_ops;
-extern const bw_op_family bw_list_ops;
-extern const bw_op_family bw_ordering_ops;
-extern const bw_op_family bw_position_ops;
-extern const bw_op_family bw_random_ops;
-extern const bw_op_family bw_reshape_ops;
-extern const bw_op_family bw_shared_memory_ops;
-extern const bw_op_family bw_update_ops;
-extern const bw_op_family bw_view_ops;
-extern const bw_op_family bw_adjoint_ops;
-extern const bw_op_family bw_list_adjoint_ops;
+/* Each file of ops defines a bw_<name>_ops. */
+// clang-format off
+#define FAMILIES(X)  \
+    X(linalg)        \
+    X(matmul)        \
+    X(python_number) \
+    X(size)          \
+    X(elementwise)   \
+    X(reduction)     \
+    X(normalize)     \
+    X(concatenate)   \
+    X(creation)      \
+    X(gather)        \
+    X(index)         \
+    X(list)          \
+    X(ordering)      \
+    X(position)      \
+    X(reshape)       \
+    X(shared_memory) \
+    X(update)        \
+    X(view)          \
+    X(random)        \
+    X(adjoint)       \
+    X(list_adjoint)
+// clang-format on
 
-static const bw_op_family *const families[] = {
-    &bw_linalg_ops,        &bw_matmul_ops,    &bw_python_number_ops, &bw_size_ops,     &bw_elementwise_ops,
-    &bw_reduction_ops,     &bw_normalize_ops, &bw_concatenate_ops,   &bw_creation_ops, &bw_gather_ops,
-    &bw_index_ops,         &bw_list_ops,      &bw_ordering_ops,      &bw_position_ops, &bw_reshape_ops,
-    &bw_shared_memory_ops, &bw_update_ops,    &bw_view_ops,          &bw_random_ops,   &bw_adjoint_ops,
-    &bw_list_adjoint_ops,
-};
+#define DECLARE(name) extern const bw_op_family bw_##name##_ops;
+FAMILIES(DECLARE)
+
+#define ADDRESS(name) &bw_##name##_ops,
+static const bw_op_family *const families[] = {FAMILIES(ADDRESS)};
 
 const bw_op *bw_op_at(int position) {
     for (size_t i = 0; i < sizeof families / sizeof families[0]; i++) {

@@ -145,7 +145,9 @@ REASONS = {
 
 
 def test_every_op_has_cases_or_a_reason():
-    assert sorted([*CASES, *REASONS]) == sorted(_engine.op_names())
+    assert sorted([*CASES, *REASONS]) == sorted(_engine.op_names()), (
+        "list each op in CASES, which checks its gradient, or in REASONS"
+    )
 
 
 def scalar_of(builder, values):

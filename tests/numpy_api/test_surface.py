@@ -37,4 +37,6 @@ def test_every_supported_function_has_a_case():
         owner, _, attribute = name.rpartition(".")
         return attribute in attributes if owner == "numpy.ndarray" else resolve(name) in called
 
-    assert [name for name in numpy_api.supported() if not is_covered(name)] == []
+    assert [name for name in numpy_api.supported() if not is_covered(name)] == [], (
+        "add a `@case` that calls it to one of tests/numpy_api/cases_*.py"
+    )

@@ -9,21 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from branchwise._engine import Value
+from branchwise._engine import Value, op_names
 from branchwise.trace.context import BOOL, FLOAT64, INT64, current
 
-# The ufuncs that are an op of the same name.
+# The element-wise ufuncs that are an op of the same name.
 PRIMITIVES: dict[np.ufunc, str] = {
-    getattr(np, name): name
-    for names in (
-        "add subtract multiply divide floor_divide remainder fmod power maximum minimum fmax fmin",
-        "arctan2 hypot copysign nextafter logaddexp",
-        "bitwise_and bitwise_or bitwise_xor left_shift right_shift",
-        "equal not_equal less less_equal greater greater_equal isnan isinf isfinite signbit",
-        "negative absolute sign invert reciprocal sqrt cbrt exp exp2 expm1 log log2 log10 log1p",
-        "sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh floor ceil trunc rint",
-    )
-    for name in names.split()
+    ufunc: name
+    for name in op_names()
+    if isinstance(ufunc := getattr(np, name, None), np.ufunc) and ufunc.signature is None
 }
 COMPOSED: dict[np.ufunc, Callable[..., Any]] = {}
 

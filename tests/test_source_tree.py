@@ -1,0 +1,50 @@
+"""The rules of docs/architecture.md that the compiler does not enforce."""
+
+import pathlib
+import re
+
+from branchwise import _engine
+
+ROOT = pathlib.Path(__file__).parent.parent
+ENGINE = ROOT / "csrc"
+FOLDERS = ["core", "kernels", "ir", "ops", "autodiff", "passes", "fuse", "runtime", "native", "binding"]
+SOURCES = {
+    path.relative_to(ENGINE): path.read_text()
+    for path in sorted(ENGINE.rglob("*"))
+    if path.suffix in (".c", ".h", ".inc")
+}
+
+
+def test_a_folder_includes_only_from_those_before_it():
+    assert {path.parts[0] for path in SOURCES} == set(FOLDERS)
+    wrong = []
+    for path, text in SOURCES.items():
+        allowed = FOLDERS[: FOLDERS.index(path.parts[0]) + 1]
+        # A header may be named in a macro, for a later `#include`.
+        for header in re.findall(r'^\s*#\s*(?:include|define \w+) "([^"]+\.(?:h|inc))"', text, re.MULTILINE):
+            if header.partition("/")[0] not in allowed or ".." in header:
+                wrong.append(f"{path} includes {header}")
+    assert wrong == [], f"write `folder/file.h`, and keep to the order {FOLDERS}"
+
+
+def test_only_the_binding_knows_python():
+    pattern = re.compile(r'^\s*#\s*include [<"](Python\.h|numpy/)', re.MULTILINE)
+    assert {path.parts[0] for path, text in SOURCES.items() if pattern.search(text)} == {"binding"}
+
+
+def test_every_op_family_is_registered():
+    defined = re.findall(r"^const bw_op_family bw_(\w+)_ops =", "\n".join(SOURCES.values()), re.MULTILINE)
+    listed = re.findall(r"\bX\((\w+)\)", SOURCES[pathlib.Path("ops/registry.c")])
+    assert sorted(listed) == sorted(defined), "list each family in FAMILIES of csrc/ops/registry.c"
+
+
+def test_every_op_has_its_own_name():
+    names = _engine.op_names()
+    assert [name for name in names if names.count(name) > 1] == []
+
+
+def test_every_op_is_in_the_manual():
+    first_cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs" / "ops.md").read_text(), re.MULTILINE)
+    without_operands = re.sub(r"\(.*?\)|\[.*?\]", " ", " ".join(first_cells))
+    documented = set(re.findall(r"\w+", without_operands))
+    assert documented == set(_engine.op_names()), "give each op a row in docs/ops.md"
