@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/alloc.h"
+#include "core/interrupts.h"
 #include "core/threads.h"
 
 enum { LONG_FILL = 64, FILL_BLOCK_BYTES = 1 << 14, COPY_TASK_BYTES = 1 << 18 };
@@ -216,7 +217,9 @@ bw_status bw_tensor_copy(const bw_tensor *tensor, bw_tensor *out, bw_error *err)
     if (tensor->rank == 0) return bw_tensor_view(tensor, out, err);
     BW_TRY(bw_tensor_new(tensor->dtype, tensor->rank, tensor->shape, out, err));
     bw_copy_elements(out, tensor);
-    return BW_OK;
+    if (!bw_is_interrupted()) return BW_OK;
+    bw_tensor_release(out);
+    return bw_fail(err, BW_INTERRUPT, "interrupted");
 }
 
 bw_status bw_tensor_contiguous(const bw_tensor *tensor, bw_tensor *out, bw_error *err) {

@@ -9,6 +9,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/interrupts.h"
+
 enum {
     CACHE_LINE = 64,
     /* Long enough to bridge the serial ops between two parallel ones, which waking a sleeper would not repay.
@@ -22,6 +24,7 @@ typedef struct {
     bw_range_task task;
     void *context;
     int64_t count, chunk;
+    bw_watch *watch;
 } job;
 
 /* The caller that holds `taken` writes `job`, then opens `seats`. A worker may read the job only between
@@ -31,6 +34,7 @@ static struct {
     _Alignas(CACHE_LINE) atomic_int seats; /* how many more workers may join the job */
     atomic_uint generation;                /* counts jobs, so that a worker joins each one once */
     job job;
+    int seated; /* workers that the caller must wait for, if no seat is left */
     _Alignas(CACHE_LINE) _Atomic int64_t next_item;
     _Alignas(CACHE_LINE) atomic_int departures; /* seated workers that have finished */
     _Alignas(CACHE_LINE) atomic_bool taken;
@@ -40,6 +44,8 @@ static struct {
     pthread_mutex_t mutex;
     pthread_cond_t job_posted;
 } pool = {.mutex = PTHREAD_MUTEX_INITIALIZER, .job_posted = PTHREAD_COND_INITIALIZER};
+
+static _Thread_local bool holds_pool;
 
 static int clamp_thread_count(long count) {
     if (count < 1) return 1;
@@ -95,7 +101,7 @@ static void claim_chunks(void) {
     const job work = pool.job;
     for (;;) {
         int64_t begin = atomic_fetch_add_explicit(&pool.next_item, work.chunk, memory_order_relaxed);
-        if (begin >= work.count) return;
+        if (begin >= work.count || bw_is_interrupted()) return;
         run_chunk(&work, begin);
     }
 }
@@ -135,6 +141,7 @@ static void *work_forever(void *unused) {
         unsigned seen = atomic_load(&pool.generation);
         if (take_seat()) {
             seen = atomic_load(&pool.generation);
+            bw_watch_set(pool.job.watch);
             claim_chunks();
             atomic_fetch_add(&pool.departures, 1);
         }
@@ -145,6 +152,21 @@ static void *work_forever(void *unused) {
     return NULL;
 }
 
+static void wait_for_helpers(void) {
+    pool.seated -= atomic_exchange(&pool.seats, 0);
+    for (unsigned spin = 1; atomic_load(&pool.departures) != pool.seated; spin++) {
+        relax();
+        if (spin % SPINS_PER_YIELD != 0) continue;
+        bw_is_interrupted(); /* the helpers cannot find out for themselves */
+        sched_yield();
+    }
+}
+
+/* A signal handler may fork in the middle of a job, which the child must then be able to finish alone. */
+static void settle_before_fork(void) {
+    if (holds_pool) wait_for_helpers();
+}
+
 /* Only the forking thread exists in the child, whatever the others were doing. */
 static void reset_after_fork(void) {
     pthread_mutex_init(&pool.mutex, NULL);
@@ -152,11 +174,11 @@ static void reset_after_fork(void) {
     atomic_store(&pool.workers, 0);
     atomic_store(&pool.sleepers, 0);
     atomic_store(&pool.seats, 0);
-    atomic_store(&pool.taken, false);
+    atomic_store(&pool.taken, holds_pool);
 }
 
 static void watch_for_fork(void) {
-    pthread_atfork(NULL, NULL, reset_after_fork);
+    pthread_atfork(settle_before_fork, NULL, reset_after_fork);
 }
 
 /* If the system refuses a thread, the job runs on those that exist. */
@@ -187,19 +209,17 @@ static void wake_workers(int wanted) {
 static void share_job(const job *work, int helpers) {
     if (atomic_load(&pool.workers) < helpers) start_workers(helpers);
     pool.job = *work;
+    pool.seated = helpers;
     atomic_store_explicit(&pool.next_item, 0, memory_order_relaxed);
     atomic_store_explicit(&pool.departures, 0, memory_order_relaxed);
     atomic_store(&pool.seats, helpers);
     atomic_fetch_add(&pool.generation, 1);
     wake_workers(helpers);
 
+    holds_pool = true;
     claim_chunks();
-
-    int seated = helpers - atomic_exchange(&pool.seats, 0);
-    for (unsigned spin = 1; atomic_load(&pool.departures) != seated; spin++) {
-        relax();
-        if (spin % SPINS_PER_YIELD == 0) sched_yield();
-    }
+    wait_for_helpers();
+    holds_pool = false;
 }
 
 static bool take_pool(void) {
@@ -213,7 +233,8 @@ void bw_parallel_for(int64_t count, int64_t chunk, bw_range_task task, void *con
         if (count > 0) task(context, 0, count);
         return;
     }
-    const job work = {.task = task, .context = context, .count = count, .chunk = chunk};
+    const job work = {
+        .task = task, .context = context, .count = count, .chunk = chunk, .watch = bw_watch_current()};
     int64_t later_chunks = (count - 1) / chunk;
     int helpers = bw_thread_count() - 1;
     if (helpers > later_chunks) helpers = (int)later_chunks;
@@ -222,6 +243,6 @@ void bw_parallel_for(int64_t count, int64_t chunk, bw_range_task task, void *con
         atomic_store(&pool.taken, false);
         return;
     }
-    for (int64_t begin = 0; begin < count; begin += chunk)
+    for (int64_t begin = 0; begin < count && !bw_is_interrupted(); begin += chunk)
         run_chunk(&work, begin);
 }

@@ -14,7 +14,7 @@ typedef void (*bw_range_task)(void *context, int64_t begin, int64_t end);
  *
  * The chunks are the same at every thread count, so a reduction that keeps one partial result per chunk
  * (`begin / chunk`) is reproducible. Any thread may call this, and so may a task: while the pool is busy, the
- * caller does every chunk itself. It cannot fail. */
+ * caller does every chunk itself. It cannot fail, but an interrupt (core/interrupts.h) skips chunks. */
 void bw_parallel_for(int64_t count, int64_t chunk, bw_range_task task, void *context);
 
 /* How many threads share a parallel-for, the caller included. The default is the number of CPUs that the

@@ -10,6 +10,7 @@ enum {
     LONGEST_UNCUT_ROW = 8 * BW_GROUP_PIECE,
     TASK_COST = BW_CHUNK_PLAIN, /* the least that is worth handing to a thread */
     TASKS_PER_THREAD = 16,
+    LONGEST_TASK_COST = 128 * TASK_COST, /* a task cannot be interrupted */
 };
 
 bool bw_plan_start(bw_plan *plan, const bw_group *group, const bw_tensor *const inputs[]) {
@@ -208,12 +209,13 @@ void bw_plan_run(bw_plan *plan) {
     const int64_t pieces = bw_plan_pieces(plan);
     const double cost = (double)plan->count * (double)plan->group->cost;
     const int threads = cost < 2 * TASK_COST ? 1 : bw_thread_count();
-    if (threads == 1) {
+    if (threads == 1 && cost <= LONGEST_TASK_COST) {
         run_pieces(plan, 0, pieces);
         return;
     }
     int64_t tasks = (int64_t)threads * TASKS_PER_THREAD;
     if (cost < (double)tasks * TASK_COST) tasks = (int64_t)(cost / TASK_COST);
+    if (cost > (double)tasks * LONGEST_TASK_COST) tasks = (int64_t)(cost / LONGEST_TASK_COST);
     if (tasks > threads) tasks -= tasks % threads;
     bw_parallel_for(pieces, (pieces - 1) / tasks + 1, run_pieces, plan);
 }

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "core/interrupts.h"
 #include "core/threads.h"
 #include "kernels/gemm_kernels.h"
 #include "kernels/isa.h"
@@ -20,6 +21,7 @@ enum {
     /* OpenBLAS copies both operands for each block, so its blocks are large. */
     BLAS_BLOCK_SIDE = 512,
     BLAS_BLOCKS_PER_SIDE = 8,
+    LONGEST_BLAS_BLOCK_SIDE = 1024, /* a call cannot be interrupted */
 };
 
 static const bw_gemm_kernels *kernels_for(bw_dtype dtype) {
@@ -59,7 +61,7 @@ static void run_blocks(void *context, int64_t begin, int64_t end) {
     const grid *cut = context;
     const bw_gemm *gemm = cut->gemm;
     const int64_t blocks_down = bw_gemm_parts(gemm->rows, cut->block_rows);
-    for (int64_t i = begin; i < end; i++) {
+    for (int64_t i = begin; i < end && !bw_is_interrupted(); i++) {
         bw_gemm_block block = {.row = i % blocks_down * cut->block_rows,
                                .column = i / blocks_down * cut->block_columns};
         block.rows = bw_gemm_min(cut->block_rows, gemm->rows - block.row);
@@ -179,7 +181,8 @@ static void by_dot(const bw_gemm *gemm) {
 }
 
 static int64_t blas_block_side(int64_t side) {
-    return part_size(side, bw_gemm_min(bw_gemm_parts(side, BLAS_BLOCK_SIDE), BLAS_BLOCKS_PER_SIDE), 16);
+    const int64_t parts = bw_gemm_min(bw_gemm_parts(side, BLAS_BLOCK_SIDE), BLAS_BLOCKS_PER_SIDE);
+    return bw_gemm_min(part_size(side, parts, 16), LONGEST_BLAS_BLOCK_SIDE);
 }
 
 /* OpenBLAS's bits depend on the shape of a call, so these blocks ignore the thread count. */

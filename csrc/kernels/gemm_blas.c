@@ -1,7 +1,11 @@
 /* Blocks of a product, by OpenBLAS. */
 #include <limits.h>
 
+#include "core/interrupts.h"
 #include "kernels/gemm_kernels.h"
+
+/* Some tens of milliseconds. A call cannot be interrupted. */
+enum { TERMS_PER_CALL = 1 << 29 };
 
 typedef struct blas_layout {
     int form;    /* 0 if BLAS cannot read the matrix */
@@ -31,14 +35,19 @@ void bw_gemm_blas(const bw_gemm *gemm, bw_gemm_block block) {
     const int64_t size = bw_dtype_size(gemm->dtype);
     const blas_layout a = layout_of(gemm->left, gemm->rows, gemm->depth, size);
     const blas_layout b = layout_of(gemm->right, gemm->depth, gemm->columns, size);
-    const void *left = bw_matrix_from(gemm->left, block.row, 0).data;
-    const void *right = bw_matrix_from(gemm->right, 0, block.column).data;
     void *out = gemm->out + (block.row * gemm->columns + block.column) * size;
-    const int m = (int)block.rows, n = (int)block.columns, k = (int)gemm->depth;
-    if (gemm->dtype == BW_FLOAT32)
-        gemm->blas->sgemm(BW_CBLAS_ROW_MAJOR, a.form, b.form, m, n, k, 1, left, a.leading, right, b.leading,
-                          0, out, (int)gemm->columns);
-    else
-        gemm->blas->dgemm(BW_CBLAS_ROW_MAJOR, a.form, b.form, m, n, k, 1, left, a.leading, right, b.leading,
-                          0, out, (int)gemm->columns);
+    const int m = (int)block.rows, n = (int)block.columns;
+    const int64_t slice = TERMS_PER_CALL / (block.rows * block.columns);
+    for (int64_t first = 0; first < gemm->depth && !bw_is_interrupted(); first += slice) {
+        const void *left = bw_matrix_from(gemm->left, block.row, first).data;
+        const void *right = bw_matrix_from(gemm->right, first, block.column).data;
+        const int k = (int)bw_gemm_min(slice, gemm->depth - first);
+        const float kept = first == 0 ? 0 : 1;
+        if (gemm->dtype == BW_FLOAT32)
+            gemm->blas->sgemm(BW_CBLAS_ROW_MAJOR, a.form, b.form, m, n, k, 1, left, a.leading, right,
+                              b.leading, kept, out, (int)gemm->columns);
+        else
+            gemm->blas->dgemm(BW_CBLAS_ROW_MAJOR, a.form, b.form, m, n, k, 1, left, a.leading, right,
+                              b.leading, kept, out, (int)gemm->columns);
+    }
 }

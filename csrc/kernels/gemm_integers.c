@@ -1,6 +1,7 @@
 /* Products of bools and integers. Unsigned arithmetic wraps to the same bits as NumPy's signed loops. */
 #include <string.h>
 
+#include "core/interrupts.h"
 #include "kernels/gemm_kernels.h"
 #include "kernels/simd.h"
 
@@ -66,7 +67,9 @@ BW_INLINE void combine_rows(bw_dtype type, char *restrict out, bw_matrix left, b
 BW_INLINE void multiply(bw_dtype type, const bw_gemm *gemm, bw_gemm_block block) {
     const int64_t size = bw_dtype_size(type);
     const bw_matrix right = bw_matrix_from(gemm->right, 0, block.column);
+    const bool has_long_rows = gemm->depth * block.columns > BW_GEMM_TASK_COST;
     for (int64_t i = block.row; i < block.row + block.rows; i++) {
+        if (has_long_rows && bw_is_interrupted()) return;
         char *out = gemm->out + (i * gemm->columns + block.column) * size;
         const bw_matrix left = bw_matrix_from(gemm->left, i, 0);
         if (right.column_step == size && block.columns >= 8)

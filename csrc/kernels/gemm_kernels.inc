@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/buffer.h"
+#include "core/interrupts.h"
 #include "kernels/gemm_kernels.h"
 #include "kernels/simd.h"
 

@@ -228,7 +228,7 @@ static void BW_TYPED(tiles)(const bw_gemm *gemm, bw_gemm_block block) {
     at.out_step = gemm->columns * ELEMENT_BYTES;
     at.ahead.left = 0;
 
-    for (int64_t k = 0; k < gemm->depth; k += BW_PANEL_DEPTH) {
+    for (int64_t k = 0; k < gemm->depth && (k == 0 || !bw_is_interrupted()); k += BW_PANEL_DEPTH) {
         at.depth = bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k);
         at.adds = k > 0;
         bw_matrix left = bw_matrix_from(gemm->left, block.row, k);

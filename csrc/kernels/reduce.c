@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "core/alloc.h"
+#include "core/interrupts.h"
 #include "core/strided.h"
 #include "core/threads.h"
 #include "kernels/map.h"
@@ -17,6 +18,7 @@ enum {
     SHORT_AXIS = 8,
     FEW_BLOCKS = 8,
     MAX_PIECES = 64,
+    MANY_STEPS = 4096, /* of an axis: worth asking about an interrupt */
 };
 
 typedef struct reduced_axis {
@@ -78,6 +80,7 @@ __attribute__((noinline)) static void fold_strided(const reduction *r, char *tot
 static void fold_innermost(const reduction *r, char *totals, int64_t width, const char *data, int64_t count) {
     const bw_combiner_loops *combine = &r->loops->of[r->dtype]->combine[r->combiner];
     const int64_t step = r->axes[r->axis_count - 1].step;
+    if (count * width >= BW_CHUNK_VECTOR && bw_is_interrupted()) return;
     if (r->goes_across)
         combine->across(totals, &(bw_tile){data, width, count, step});
     else if (step == r->item_size)
@@ -96,6 +99,7 @@ static void fold(const reduction *r, char *totals, int64_t width, const char *da
 
 __attribute__((noinline)) static void fold_halves(const reduction *r, char *totals, int64_t width,
                                                   const char *data, int axis, int64_t count) {
+    if (count >= MANY_STEPS && bw_is_interrupted()) return;
     const int64_t left = INT64_C(1) << (63 - __builtin_clzll((uint64_t)count - 1));
     fold(r, totals, width, data, axis, left);
     _Alignas(BW_ALIGNMENT) char right[BLOCK_BYTES];
@@ -113,7 +117,7 @@ static void fold(const reduction *r, char *totals, int64_t width, const char *da
     } else if (is_innermost) {
         fold_innermost(r, totals, width, data, count);
     } else {
-        for (int64_t i = 0; i < count; i++)
+        for (int64_t i = 0; i < count && !bw_is_interrupted_at(i); i++)
             fold(r, totals, width, data + i * r->axes[axis].step, axis + 1, r->axes[axis + 1].size);
     }
 }

@@ -3,8 +3,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/interrupts.h"
+
 enum {
     INSERTION_LIMIT = 24, /* the longest run that insertion sorts */
+    LONG_RUN = 1 << 18,   /* its buckets together take too long for an interrupt to wait */
     MAX_DIGIT_BITS = 11,
     MIN_SPARE_CANDIDATES = 32,
     SEARCH_BATCH = 8,
@@ -49,15 +52,17 @@ static inline __attribute__((always_inline)) uint64_t key_at(bw_sequence row, in
     }
 }
 
-/* `from` may be `to`. */
-static void insertion_sort(const bw_sort_entry *from, bw_sort_entry *to, int64_t count) {
+/* `from` may be `to`. False if it was interrupted. */
+static bool insertion_sort(const bw_sort_entry *from, bw_sort_entry *to, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
+        if (bw_is_interrupted_at(i)) return false;
         bw_sort_entry entry = from[i];
         int64_t slot = i;
         for (; slot > 0 && to[slot - 1].key > entry.key; slot--)
             to[slot] = to[slot - 1];
         to[slot] = entry;
     }
+    return true;
 }
 
 static int bit_length(uint64_t value) {
@@ -66,20 +71,20 @@ static int bit_length(uint64_t value) {
 
 /* A stable radix sort, from the most significant digit. The result goes to `to`, which is `from` or `spare`.
  * Digits cover only the range of the keys at hand, with about one bucket for each, so most data takes two or
- * three levels, and none more than thirteen. */
-static void radix_sort(bw_sort_entry *from, bw_sort_entry *spare, bw_sort_entry *to, int64_t count) {
+ * three levels, and none more than thirteen. False if it was interrupted. */
+static bool radix_sort(bw_sort_entry *from, bw_sort_entry *spare, bw_sort_entry *to, int64_t count) {
     uint64_t lowest = from[0].key;
     uint64_t highest = lowest;
     bool is_sorted = true;
     for (int64_t i = 1; i < count; i++) {
+        if (bw_is_interrupted_at(i)) return false;
         uint64_t key = from[i].key;
         is_sorted &= key >= highest;
         lowest = key < lowest ? key : lowest;
         highest = key > highest ? key : highest;
     }
     if (is_sorted || count <= INSERTION_LIMIT) {
-        insertion_sort(from, to, count);
-        return;
+        return insertion_sort(from, to, count);
     }
     int digit_bits = bit_length((uint64_t)count);
     if (digit_bits > MAX_DIGIT_BITS) digit_bits = MAX_DIGIT_BITS;
@@ -89,28 +94,34 @@ static void radix_sort(bw_sort_entry *from, bw_sort_entry *spare, bw_sort_entry 
 
     int64_t ends[1 << MAX_DIGIT_BITS];
     memset(ends, 0, bucket_count * sizeof ends[0]);
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
+        if (bw_is_interrupted_at(i)) return false;
         ends[(from[i].key - lowest) >> shift]++;
+    }
     int64_t start = 0;
     for (size_t bucket = 0; bucket < bucket_count; bucket++) {
         int64_t size = ends[bucket];
         ends[bucket] = start;
         start += size;
     }
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
+        if (bw_is_interrupted_at(i)) return false;
         spare[ends[(from[i].key - lowest) >> shift]++] = from[i];
+    }
 
     /* Neighbouring small buckets share one insertion sort, in which no entry leaves its bucket. */
+    const bool is_long = count > LONG_RUN;
     int64_t done = 0;
     start = 0;
     for (size_t bucket = 0; bucket < bucket_count; start = ends[bucket++]) {
         int64_t size = ends[bucket] - start;
         if (size <= INSERTION_LIMIT) continue;
-        insertion_sort(spare + done, to + done, start - done);
-        radix_sort(spare + start, from + start, to + start, size);
+        if (is_long && bw_is_interrupted()) return false;
+        if (!insertion_sort(spare + done, to + done, start - done)) return false;
+        if (!radix_sort(spare + start, from + start, to + start, size)) return false;
         done = ends[bucket];
     }
-    insertion_sort(spare + done, to + done, count - done);
+    return insertion_sort(spare + done, to + done, count - done);
 }
 
 int64_t bw_sort_capacity(int64_t length, int64_t wanted) {
@@ -119,27 +130,32 @@ int64_t bw_sort_capacity(int64_t length, int64_t wanted) {
 }
 
 /* Candidates collect until they fill the capacity. The best of them then set the bar for the rest. */
-void bw_sort_positions(bw_sequence row, int64_t wanted, bool descending, bw_sort_entry *entries) {
+bool bw_sort_positions(bw_sequence row, int64_t wanted, bool descending, bw_sort_entry *entries) {
     int64_t capacity = bw_sort_capacity(row.length, wanted);
     uint64_t inversion = descending ? UINT64_MAX : 0;
     int64_t position = 0;
-    for (; position < capacity; position++)
+    for (; position < capacity; position++) {
+        if (bw_is_interrupted_at(position)) return false;
         entries[position] = (bw_sort_entry){key_at(row, position) ^ inversion, position};
-    radix_sort(entries, entries + capacity, entries, capacity);
+    }
+    if (!radix_sort(entries, entries + capacity, entries, capacity)) return false;
     while (position < row.length) {
         uint64_t bar = entries[wanted - 1].key;
         int64_t count = wanted;
         for (; position < row.length && count < capacity; position++) {
+            if (bw_is_interrupted_at(position)) return false;
             uint64_t key = key_at(row, position) ^ inversion;
             if (key < bar) entries[count++] = (bw_sort_entry){key, position};
         }
-        radix_sort(entries, entries + capacity, entries, count);
+        if (!radix_sort(entries, entries + capacity, entries, count)) return false;
     }
+    return true;
 }
 
 /* Bisects for several values in step and without branches, so that their cache misses overlap. */
 void bw_search_sorted(bw_sequence sorted, bw_sequence values, bool right, int64_t *counts) {
     for (int64_t first = 0; first < values.length; first += SEARCH_BATCH) {
+        if (bw_is_interrupted_at(first / SEARCH_BATCH)) return;
         int64_t batch = values.length - first < SEARCH_BATCH ? values.length - first : SEARCH_BATCH;
         uint64_t keys[SEARCH_BATCH];
         int64_t passed[SEARCH_BATCH] = {0};

@@ -1,6 +1,7 @@
 /* Linear algebra on stacks of matrices: shapes and errors here, arithmetic in kernels/lapack.c. */
 #include <inttypes.h>
 
+#include "core/interrupts.h"
 #include "ir/op.h"
 #include "kernels/lapack.h"
 #include "ops/rules.h"
@@ -148,7 +149,7 @@ static bw_status linalg_run(const bw_call *call) {
     int64_t matrices = 1;
     for (int axis = 0; axis < a->rank - 2; axis++)
         matrices *= a->shape[axis];
-    for (int64_t position = 0; position < matrices; position++) {
+    for (int64_t position = 0; position < matrices && !bw_is_interrupted(); position++) {
         problem.a = matrix_at(a, position);
         problem.b = matrix_at(b, position);
         for (int i = 0; i < call->op->results; i++) {

@@ -1,6 +1,7 @@
 /* sort, argsort, top_k and searchsorted. */
 #include <inttypes.h>
 
+#include "core/interrupts.h"
 #include "core/strided.h"
 #include "core/threads.h"
 #include "kernels/indexed.h"
@@ -33,29 +34,43 @@ static bw_sequence row_of(const bw_tensor *x, int64_t row) {
     return (bw_sequence){.dtype = x->dtype, .data = data, .step = x->strides[last], .length = x->shape[last]};
 }
 
+/* Writes `count` of a row's sorted entries, from `first` on, to the outputs at `offset`. */
+static void write_sorted(const sort_job *job, bw_sequence elements, bw_sort_entry *entries, int64_t first,
+                         int64_t count, int64_t offset) {
+    /* The second half of the entries is free again. */
+    int64_t *positions =
+        job->positions != NULL ? job->positions + offset : (int64_t *)(entries + job->wanted);
+    for (int64_t i = 0; i < count; i++)
+        positions[i] = entries[first + i].position;
+    if (job->values == NULL) return;
+    int64_t size = bw_dtype_size(elements.dtype);
+    bw_gather_rows(&(bw_indexed_rows){
+        .dtype = elements.dtype,
+        .count = count,
+        .length = 1,
+        .positions = positions,
+        .scale = elements.step,
+        .table = (char *)elements.data,
+        .packed = job->values + offset * size,
+        .pitch = size,
+    });
+}
+
 static void sort_rows(void *context, int64_t begin, int64_t end) {
     const sort_job *job = context;
     bw_sort_entry *entries = job->entries + begin / job->rows_per_task * job->entries_per_task;
-    int64_t size = bw_dtype_size(job->x->dtype);
+    int64_t unwatched = 0;
     for (int64_t row = begin; row < end; row++) {
         bw_sequence elements = row_of(job->x, row);
-        bw_sort_positions(elements, job->wanted, job->descending, entries);
-        /* The second half of the entries is free again. */
-        int64_t *positions =
-            job->positions != NULL ? job->positions + row * job->wanted : (int64_t *)(entries + job->wanted);
-        for (int64_t i = 0; i < job->wanted; i++)
-            positions[i] = entries[i].position;
-        if (job->values == NULL) continue;
-        bw_gather_rows(&(bw_indexed_rows){
-            .dtype = elements.dtype,
-            .count = job->wanted,
-            .length = 1,
-            .positions = positions,
-            .scale = elements.step,
-            .table = (char *)elements.data,
-            .packed = job->values + row * job->wanted * size,
-            .pitch = size,
-        });
+        if (!bw_sort_positions(elements, job->wanted, job->descending, entries)) return;
+        for (int64_t first = 0; first < job->wanted; first += ELEMENTS_PER_TASK) {
+            int64_t count = job->wanted - first < ELEMENTS_PER_TASK ? job->wanted - first : ELEMENTS_PER_TASK;
+            write_sorted(job, elements, entries, first, count, row * job->wanted + first);
+            unwatched += elements.length;
+            if (unwatched < ELEMENTS_PER_TASK) continue;
+            if (bw_is_interrupted()) return;
+            unwatched = 0;
+        }
     }
 }
 
@@ -153,7 +168,7 @@ static bw_status run_searchsorted(const bw_call *call) {
     BW_TRY(bw_tensor_new(BW_INT64, x->rank, x->shape, bw_out(call, 0), call->err));
     int64_t *counts = (int64_t *)bw_out(call, 0)->data;
     bw_walk walk;
-    for (bool more = bw_walk_start(&walk, &x, 1); more; more = bw_walk_next(&walk)) {
+    for (bool more = bw_walk_start(&walk, &x, 1); more && !bw_is_interrupted(); more = bw_walk_next(&walk)) {
         bw_sequence values = {
             .dtype = x->dtype, .data = walk.data[0], .step = walk.step[0], .length = walk.length};
         bw_search_sorted(sorted, values, call->attrs[0] != 0, counts);

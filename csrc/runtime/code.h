@@ -101,6 +101,7 @@ typedef struct bw_step {
     bw_operand *operands; /* the inputs, then the outputs */
     const bw_node *node;
     int32_t work;
+    bool is_interruptible; /* it may take long, and nobody would see it half done */
 } bw_step;
 
 typedef struct bw_instruction {

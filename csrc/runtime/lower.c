@@ -128,6 +128,12 @@ static int64_t add_work(int64_t work, bw_ssa *const values[], int count) {
     return work;
 }
 
+/* A fused node may end in a store. */
+static bool has_effect(const bw_node *node) {
+    if (node->members != NULL) return has_effect(node->members->last);
+    return (node->op->traits & BW_TRAIT_EFFECT) != 0;
+}
+
 /* A step that calls `op` on the inputs of `node` from `first_input` on. NULL if memory runs out. */
 static bw_step *make_step(lowering *self, const bw_node *node, const bw_op *op, int first_input) {
     bw_program *program = self->program;
@@ -149,6 +155,7 @@ static bw_step *make_step(lowering *self, const bw_node *node, const bw_op *op, 
     step->node = node;
     step->work = (int32_t)add_work(add_work(WORK_PER_CALL, node->inputs, node->input_count), node->results,
                                    node->result_count);
+    step->is_interruptible = step->work >= BW_WORK_BETWEEN_POLLS && op != &bw_op_raise && !has_effect(node);
 
     const bool *input_is_last = self->liveness.nodes[node->id].input_is_last + first_input;
     int scalar_count = 0;

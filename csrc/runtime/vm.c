@@ -3,6 +3,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "core/interrupts.h"
 #include "runtime/direct.h"
 #include "runtime/frame.h"
 #include "runtime/profile.h"
@@ -57,6 +58,18 @@ bw_status bw_frame_poll(bw_frame *self) {
     return just_started ? BW_OK : self->host->poll(self->host->context, self->err);
 }
 
+static bool must_stop(void *frame) {
+    return bw_frame_poll(frame) != BW_OK;
+}
+
+static __attribute__((noinline)) bw_status run_watched(bw_frame *self, const bw_call *call) {
+    bw_watch watch = {.must_stop = must_stop, .context = self};
+    bw_watch_set(&watch);
+    const bw_status status = call->op->run(call);
+    bw_watch_set(NULL);
+    return atomic_load(&watch.has_stopped) ? bw_fail(self->err, BW_INTERRUPT, "interrupted") : status;
+}
+
 static bw_status call_op(bw_frame *self, const bw_step *step) {
     self->work_left -= step->work;
     if (self->work_left < 0) {
@@ -81,7 +94,7 @@ static bw_status call_op(bw_frame *self, const bw_step *step) {
             self->operands[i] = &self->values[operand->index];
         }
     }
-    bw_status status = call.op->run(&call);
+    bw_status status = step->is_interruptible ? run_watched(self, &call) : call.op->run(&call);
     if (status != BW_OK) {
         if (self->err->site < 0) self->err->site = step->node->site; /* a fused op names its member's */
         return status;
