@@ -58,7 +58,7 @@ def test_errors_have_numpys_type_and_message(name):
 
 
 REFUSALS = {
-    "`numpy.spacing`.*bw.callback": lambda x: np.spacing(x),
+    "`numpy.frexp`.*bw.callback": lambda x: np.frexp(x),
     "`numpy.add.reduceat`.*bw.callback": lambda x: np.add.reduceat(x, [0, 1]),
     "`signature` of `numpy.add`": lambda x: np.add(x, x, signature="dd->d"),
     "`order` of `numpy.eye`": lambda x: np.eye(2, order="F") + x[:, :2],
