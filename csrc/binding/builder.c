@@ -397,10 +397,6 @@ static int builder_set_raised(bwpy_builder *self, PyObject *value, void *Py_UNUS
     return 0;
 }
 
-static PyObject *builder_get_node_count(bwpy_builder *self, void *Py_UNUSED(closure)) {
-    return PyLong_FromLongLong(self->builder->node_count);
-}
-
 static PyObject *builder_get_effect_count(bwpy_builder *self, void *Py_UNUSED(closure)) {
     return PyLong_FromLongLong(self->builder->effect_count);
 }
@@ -450,7 +446,6 @@ static PyMethodDef builder_methods[] = {
 static PyGetSetDef builder_properties[] = {
     {"site", (getter)builder_get_site, (setter)builder_set_site, NULL, NULL},
     {"raised", (getter)builder_get_raised, (setter)builder_set_raised, NULL, NULL},
-    {"node_count", (getter)builder_get_node_count, NULL, NULL, NULL},
     {"effect_count", (getter)builder_get_effect_count, NULL, NULL, NULL},
     {0},
 };

@@ -59,7 +59,6 @@ bw_status bw_append_node(bw_builder *builder, const bw_node_parts *parts, unsign
     node->raises = raises;
     bw_node_insert(builder->region, builder->region->last, node);
     builder->raised |= raises;
-    builder->node_count++;
     if ((node->op->traits & BW_TRAIT_EFFECT) != 0) builder->effect_count++;
     for (int i = 0; i < node->result_count; i++)
         results[i] = node->results[i];

@@ -12,7 +12,6 @@ typedef struct bw_builder {
     bw_region *region; /* the current one */
     int32_t site;      /* the caller's to write */
     unsigned raised;   /* a set of statuses; the caller may write it too */
-    int64_t node_count;
     int64_t effect_count;
     bw_numbering numbering;
 } bw_builder;

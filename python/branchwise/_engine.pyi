@@ -49,9 +49,6 @@ class Builder:
     raised: int
     """A bit for each entry of `ERROR_TYPES` that a node emitted so far may raise. Writable."""
     @property
-    def node_count(self) -> int:
-        """How many nodes were ever emitted, constants and parameters aside. It never falls."""
-    @property
     def effect_count(self) -> int:
         """Likewise for stores and callbacks."""
     def parameter(self, dtype: np.dtype[Any], shape: Shape, name: str) -> Value:

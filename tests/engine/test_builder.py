@@ -41,7 +41,6 @@ def test_equal_scalar_constants_are_one_value(b):
 def test_a_repeated_op_gives_the_earlier_result(b, x):
     assert op(b, "exp", x) is op(b, "exp", x)
     assert op(b, "reduce_sum", x, attrs=[0, 0]) is not op(b, "reduce_sum", x, attrs=[0, 1])
-    assert b.node_count == 3
 
 
 @pytest.mark.parametrize("name", ["load", "pin", "copy"])

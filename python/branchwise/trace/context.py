@@ -85,7 +85,6 @@ class Trace:
         self.call_stack: list[tuple[int, int]] = []
         self.derivative_order = 0  # How many differentiated calls enclose this point.
         self.unrolled_trips = 1
-        self.unrolled_total = 0
         self.speculating = 0
         self.rolled = False
         self.loop_notes: dict[Hashable, Any] = {}
