@@ -44,7 +44,9 @@ def map_specs(action: Callable[[TensorSpec, Any, str], Any], nest: Any, value: A
     parts = structures.take_apart(value) if isinstance(value, dict if is_keyed else (tuple, list)) else None
     if parts is None or len(value) != len(nest) or (is_keyed and set(value) != set(nest)):
         wanted = f"a dict with the keys {list(nest)}" if is_keyed else f"a sequence of {len(nest)} items"
-        given = type(value).__name__ if parts is None else list(value) if is_keyed else f"{len(value)} items"
+        given = type(value).__name__
+        if parts is not None:
+            given = str(list(value)) if is_keyed else f"{len(value)} items"
         raise FeedError(f"input '{name}' must be {wanted}, but got {given}")
     blueprint, items = parts
     specs = [nest[key] for key in blueprint.keys] if is_keyed else nest

@@ -184,7 +184,9 @@ class GPT2(parts.DecodingModel):
             raise ValueError(f"{', '.join(sampling)} can be used only with do_sample=True")
         if searching and (do_sample or num_beams is None):
             raise ValueError("a beam search needs num_beams, and cannot be combined with do_sample=True")
-        decoder = decoding.sample if do_sample else _best_beam if searching else decoding.greedy
+        decoder: Any = decoding.sample if do_sample else decoding.greedy
+        if searching:
+            decoder = _best_beam
 
         options = sampling | searching | parts.graph_inputs(max_new_tokens=max_new_tokens)
         if stop_at_eos and self.config.eos_token_id is not None:

@@ -60,7 +60,9 @@ def _isneginf(x: Any) -> Any:
 def _nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = result = as_tensor(x) if copy else array(x, copy=copy)
     if x.dtype.kind != "f":
-        return (copied(x) if copy else x) if x.ndim else x[()]
+        if not x.ndim:
+            return x[()]
+        return copied(x) if copy else x
     limits = np.finfo(x.dtype)
     for test, replacement in (
         (np.isnan(x), nan),

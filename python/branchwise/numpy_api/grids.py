@@ -146,7 +146,8 @@ def _grid_line(start: Any, stop: Any, step: Any, dtype: DType) -> Any:
 
 def _grid(key: Any, *, sparse: bool) -> Any:
     ranges = [_bounds(item) for item in (key if isinstance(key, tuple) else (key,))]
-    dtype = result_dtype(0, *(abs(x) if isinstance(x, complex) else x for bounds in ranges for x in bounds))
+    numbers = [x for bounds in ranges for x in bounds]
+    dtype = result_dtype(0, *(abs(x) if isinstance(x, complex) else x for x in numbers))
     if not isinstance(key, tuple):
         return _grid_line(*ranges[0], dtype) if isinstance(key.step, complex) else arange(*ranges[0])
     vectors = [_grid_line(*bounds, dtype) for bounds in ranges]

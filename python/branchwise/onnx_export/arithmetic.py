@@ -19,8 +19,9 @@ from branchwise.onnx_export.basics import (
     where,
     widened,
 )
-from branchwise.onnx_export.table import CONVERTERS, DTYPES, converts
+from branchwise.onnx_export.table import CONVERTERS, converts
 from branchwise.onnx_export.writer import BOOL, INT64, Term
+from branchwise.trace.context import DTYPES
 
 
 @converts("add")

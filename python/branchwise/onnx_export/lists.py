@@ -121,9 +121,11 @@ def add(items: Term, other: Term) -> Term:
     def total(trip: Term) -> Term:
         old, new = _item_or_blank(items, trip), _item_or_blank(other, trip)
         differs = any_of(~shape_of(old).equals(shape_of(new)))
-        return writer.choose(
-            differs, lambda: writer.choose(count_of(new) > 0, lambda: new, lambda: old), lambda: old + new
-        )
+
+        def not_blank() -> Term:
+            return writer.choose(count_of(new) > 0, lambda: new, lambda: old)
+
+        return writer.choose(differs, not_blank, lambda: old + new)
 
     return _built(items, where(length(items) > length(other), length(items), length(other)), total)
 

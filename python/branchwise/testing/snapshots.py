@@ -77,7 +77,7 @@ def _cell_of(name: str, value: Any) -> Cell | None:
     if structures.is_generator(value):
         return _generator_cell(name, value)
     if isinstance(value, structures.MUTABLE_CONTAINERS):
-        copy = dict if isinstance(value, dict) else set if isinstance(value, set) else list
+        copy = next((kind for kind in (dict, set) if isinstance(value, kind)), list)
         return Cell(
             name, functools.partial(copy, value), functools.partial(structures.replace_contents, value)
         )

@@ -27,6 +27,7 @@ from branchwise.trace import (
     structures,
     templates,
 )
+from branchwise.trace.arguments import call_flat
 from branchwise.trace.context import FLOAT64, Trace, plainly, refuse
 from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
@@ -72,7 +73,8 @@ def scalar_value(trace: Trace, value: Any) -> Any:
     """Return the graph's scalar for what `int()` or `float()` is given."""
     if type(value) is Number or not value.ndim:
         return value.value
-    plainly(float, np.zeros([2 if size > 1 else size if size >= 0 else 1 for size in value.dims]))
+    small_shape = [min(size, 2) if size >= 0 else 1 for size in value.dims]
+    plainly(float, np.zeros(small_shape))
     operands.check(value.size == 1, TypeError, "only length-1 arrays can be converted to Python scalars")
     return trace.emit("reshape", (value.value,))
 
@@ -200,8 +202,7 @@ def _print(trace: Trace, /, *args: Any, **kwargs: Any) -> None:
 
 
 def print_now(keywords: tuple[str, ...], *values: Any) -> None:
-    count = len(values) - len(keywords)
-    print(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
+    call_flat(print, keywords, values)
 
 
 @override(sys.exit)

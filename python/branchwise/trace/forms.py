@@ -145,13 +145,9 @@ def describe(form: Form | None) -> str:
             return type_name(value.dtype, value.dims if isinstance(value, Tensor) else value.shape)
         if isinstance(value, Number):
             return f"a Python {value.type.__name__}"
-        return (
-            "absent"
-            if value is ABSENT
-            else repr(value)[:40]
-            if type(value) in ATOMS
-            else f"a {type(value).__name__}"
-        )
+        if value is ABSENT:
+            return "absent"
+        return repr(value)[:40] if type(value) in ATOMS else f"a {type(value).__name__}"
     if isinstance(form, Scalar):
         return f"a Python {NUMBER_TYPES[form.dtype].__name__}" if form.is_weak else type_name(form.dtype, ())
     if isinstance(form, Array):

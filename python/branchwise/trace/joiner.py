@@ -207,7 +207,9 @@ class Joiner:
                 return first
             if exact or self.mode is Mode.EXACT:
                 return None
-            return first if adopts(second, first) else second if adopts(first, second) else None
+            if adopts(second, first):
+                return first
+            return second if adopts(first, second) else None
         if type(first) is Array and type(second) is Array:
             return _merge_arrays(first, second)
         if type(first) is Many and type(second) is Many:
@@ -370,7 +372,12 @@ def _family(form: Form) -> Any:
         return "number" if form.is_weak else "tensor"
     if type(form) is Array:
         return "tensor"
-    kind = form.blueprint.type if type(form) is Record else type(form.value) if type(form) is Same else object
+    if type(form) is Record:
+        kind = form.blueprint.type
+    elif type(form) is Same:
+        kind = type(form.value)
+    else:
+        return None
     if kind is str or kind is Text:
         return str
     return kind if issubclass(kind, (tuple, list, dict)) else None

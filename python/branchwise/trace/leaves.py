@@ -129,7 +129,7 @@ class Flattener:
 
     def _add_options(self, form: Options, value: Any) -> None:
         trace = self.trace
-        given = value.options if type(value) is Choice else [] if value is DEAD else [(True, value)]
+        given = value.options if type(value) is Choice else [(True, value)]
         groups: list[list[tuple[Flag, Any]]] = [[] for _ in form.forms]
         for flag, option in given:
             if option is not DEAD:
@@ -185,6 +185,13 @@ def _is_like(form: Form, value: Any) -> bool:
     return type(form) is Record and parts is not None and forms.same_kind(form.blueprint, parts[0])
 
 
+def _only_leaf(a: Value | None, b: Value | None) -> Value | None:
+    """Return the leaf that serves both sides, if there is one."""
+    if a is None:
+        return b
+    return a if b is None or a is b else None
+
+
 def emit_cond(
     trace: Trace, test: Value, regions: Any, if_true: list[Value | None], if_false: list[Value | None]
 ) -> list[Value | None]:
@@ -193,7 +200,7 @@ def emit_cond(
     joined: list[Value | None] = []
     pending: dict[tuple[int, int], list[int]] = {}
     for position, (a, b) in enumerate(zip(if_true, if_false, strict=True)):
-        only = b if a is None else a if b is None or a is b else None
+        only = _only_leaf(a, b)
         joined.append(only)
         if (a is not b and only is None) or (only is not None and not builder.is_visible(only)):
             pending.setdefault((id(a), id(b)), []).append(position)
@@ -265,7 +272,9 @@ class Assembler:
             return form.mismatch
         if type(form) is Scalar:
             value = next(self._values)
-            return DEAD if value is None else numbers.number(value) if form.is_weak else Tensor(value)
+            if value is None:
+                return DEAD
+            return numbers.number(value) if form.is_weak else Tensor(value)
         if type(form) is Array:
             return self._array(form)
         if type(form) is Record:

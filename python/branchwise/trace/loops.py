@@ -84,7 +84,9 @@ def finish(trace: Trace, outcome: Any, orelse: Callable[[], Any] | None) -> Any:
         return replace_exits(trace, outcome, BREAK, None)
 
     def after(taken: Any) -> Any:
-        return places.run_block(trace, orelse) if taken is None else None if taken is BREAK else taken
+        if taken is None:
+            return places.run_block(trace, orelse)
+        return None if taken is BREAK else taken
 
     return branches.split(trace, outcome, after, Mode.STRICT)
 

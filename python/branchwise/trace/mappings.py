@@ -179,7 +179,7 @@ def entries(trace: Trace, mapping: Any, kind: str, *, in_order: bool = True) -> 
         value = flags.narrow(trace, stored)
         absent = _absence(trace, value)
         if absent is False or kind == "values":
-            slot = key if kind == "keys" else value if kind == "values" else (key, value)
+            slot = {"keys": key, "values": value}.get(kind, (key, value))
         else:
             item = key if kind == "keys" or absent is True else (key, leaves.present_part(value))
             slot = flags.choice(trace, [(absent, ABSENT), (flags.negate(trace, absent), item)])

@@ -32,6 +32,7 @@ from branchwise.trace import (
     structures,
     templates,
 )
+from branchwise.trace.arguments import unflatten
 from branchwise.trace.context import DTYPE_CODES, Trace, plainly, refuse, running
 from branchwise.trace.structures import ATOMS, MUTABLE_CONTAINERS
 from branchwise.trace.symbolic import Mismatch, Symbolic, is_ragged
@@ -227,9 +228,7 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         trace.outside.guard_by_repeating(functools.partial(function, *args, **kwargs), name_of(function))
 
     def run(*values: Any) -> Any:
-        return _Call(trace, function).run(
-            values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
-        )
+        return _Call(trace, function).run(*unflatten(kwargs, values))
 
     return branches.split_all(trace, (*args, *kwargs.values()), run)
 
@@ -347,7 +346,10 @@ class _Call:
             return value
         if isinstance(value, StandIn):
             raise stand_ins.unsupported(value, f"`{name_of(self.function)}`")
-        raise refuse(
+        raise self._needs_values()
+
+    def _needs_values(self) -> Exception:
+        return refuse(
             f"`{name_of(self.function)}` is not supported on values that are known only at run time.",
             "Run it in Python on every call, with `bw.callback(fn, result_spec, *args)`.",
         )
@@ -358,10 +360,7 @@ class _Call:
         for value in _walk(trace, values):
             life = trace.life_of(trace.outside.canonical(value))
             if isinstance(value, StandIn) or (isinstance(value, Symbolic) and not moves_items):
-                raise refuse(
-                    f"`{name_of(self.function)}` is not supported on values that are known only at run time.",
-                    "Run it in Python on every call, with `bw.callback(fn, result_spec, *args)`.",
-                )
+                raise self._needs_values()
             if isinstance(value, (list, tuple, dict)) and is_ragged(_children(trace, value)):
                 raise refuse(
                     f"`{name_of(self.function)}` needs to know how many items it is given.", CALLBACK_FIX

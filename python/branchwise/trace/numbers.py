@@ -175,13 +175,18 @@ def _is_unit(value: Any) -> bool:
     return type(value) is int and abs(value) == 1
 
 
+def _sign(integer: int) -> int:
+    return 1 if integer > 0 else -1
+
+
 def _compare_exactly(trace: Trace, op: str, left: Any, right: Any) -> Any:
     """Compare two numbers for which one dtype would not do. Return `None` for all others."""
     kinds = (type_of(left), type_of(right))
     if float not in kinds:
         if all(type(side) is Number or side in INT64_RANGE for side in (left, right)):
             return None
-        signs = [0 if type(side) is Number else 1 if side > 0 else -1 for side in (left, right)]
+        # One side is beyond int64, so its sign alone decides.
+        signs = [0 if type(side) is Number else _sign(side) for side in (left, right)]
         return bool(getattr(np, op)(*signs))
     if int not in kinds or any(type(side) is not Number and _is_safe_bound(side) for side in (left, right)):
         return None

@@ -9,6 +9,7 @@ import numpy as np
 
 from branchwise import numpy_api
 from branchwise.trace import branches, forms, iteration, operators, sequences
+from branchwise.trace.arguments import call_flat, unflatten
 from branchwise.trace.context import Trace, plainly
 from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
@@ -39,17 +40,9 @@ def call(
         if function in _JOINS and args and isinstance(options[0], (list, tuple)):
             slots = tuple(sequences.slots_of(trace, options[0]))
             if is_ragged(slots):
-                return _join_ragged(
-                    trace,
-                    function,
-                    slots,
-                    options[1 : len(args)],
-                    dict(zip(kwargs, options[len(args) :], strict=True)),
-                )
+                return _join_ragged(trace, function, slots, *unflatten(kwargs, options[1:]))
         ready = [operators.for_numpy(trace, option) for option in options]
-        return _settled(
-            trace, implementation(*ready[: len(args)], **dict(zip(kwargs, ready[len(args) :], strict=True)))
-        )
+        return _settled(trace, call_flat(implementation, kwargs, ready))
 
     return branches.split_all(trace, values, run, Mode.LOOSE)
 

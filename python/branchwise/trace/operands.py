@@ -104,5 +104,6 @@ def _template(value: Any, inputs: list[Value]) -> Template:
     if not isinstance(value, (Number, Tensor)):
         return ("static", value)
     inputs.append(value.value)
-    kind = "number" if isinstance(value, Number) else "array" if value.ndim else "scalar"
-    return (kind, len(inputs) - 1)
+    if isinstance(value, Number):
+        return ("number", len(inputs) - 1)
+    return ("array" if value.ndim else "scalar", len(inputs) - 1)

@@ -21,6 +21,7 @@ from branchwise.trace import (
     structures,
     templates,
 )
+from branchwise.trace.arguments import call_flat
 from branchwise.trace.context import Trace, checked_dtype, current, plainly, refuse
 from branchwise.trace.numbers import NUMBER_DTYPES, Number
 from branchwise.trace.symbolic import Symbolic
@@ -49,12 +50,7 @@ def _numpy_name(function: Any) -> str | None:
 
 
 def _make(objects: list[Any], key: int, factory: Any, keywords: tuple[str, ...], *values: Any) -> None:
-    templates.made_objects(objects)[key] = _call(factory, keywords, values)
-
-
-def _call(function: Any, keywords: tuple[str, ...], values: Any) -> Any:
-    count = len(values) - len(keywords)
-    return function(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
+    templates.made_objects(objects)[key] = call_flat(factory, keywords, values)
 
 
 def make_generator(trace: Trace, factory: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -72,7 +68,7 @@ def make_generator(trace: Trace, factory: Any, args: tuple[Any, ...], kwargs: di
 
 
 def _draw_now(name: str, keywords: tuple[str, ...], has_result: bool, generator: Any, *values: Any) -> Any:
-    result = _call(getattr(generator, name), keywords, values)
+    result = call_flat(getattr(generator, name), keywords, values)
     return (result,) if has_result else ()
 
 
@@ -125,15 +121,13 @@ def _try(generator: Any, name: str, keywords: tuple[str, ...], values: list[Any]
     """Draw from a copy of the generator, with made-up values, to learn the type of the result."""
     method = getattr(copy.deepcopy(generator), name)
     if native.is_fixed(current(), tuple(values)):
-        return (
-            plainly(_call, method, keywords, values)
-            if size == _TRIAL_SIZES[0]
-            else _call(method, keywords, values)
-        )
+        if size == _TRIAL_SIZES[0]:
+            return plainly(call_flat, method, keywords, values)
+        return call_flat(method, keywords, values)
     failure: Exception | None = None
     for recipe in _RECIPES:
         try:
-            return _call(
+            return call_flat(
                 method, keywords, [_example(value, at, size, recipe) for at, value in enumerate(values)]
             )
         except (ValueError, IndexError) as error:
@@ -209,7 +203,7 @@ def _reorder(trace: Trace, generator: Any, name: str, args: tuple[Any, ...], kwa
 
 
 def _picked_positions(name: str, keywords: tuple[str, ...], generator: Any, count: int, *values: Any) -> Any:
-    return (np.array(_call(getattr(generator, name), keywords, (range(count), *values)), np.int64),)
+    return (np.array(call_flat(getattr(generator, name), keywords, (range(count), *values)), np.int64),)
 
 
 def _pick_several(trace: Trace, generator: Any, name: str, population: Any, *args: Any, **kwargs: Any) -> Any:

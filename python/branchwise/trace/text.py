@@ -12,6 +12,7 @@ import numpy as np
 
 from branchwise import _engine
 from branchwise.trace import attributes, branches, calls, native, operands, structures
+from branchwise.trace.arguments import call_flat
 from branchwise.trace.context import Trace, plainly
 from branchwise.trace.overrides import override
 from branchwise.trace.storage import Sharing
@@ -149,8 +150,7 @@ def _repr(trace: Trace, value: Any, /) -> Any:
 
 
 def call_string_method(name: str, keywords: tuple[str, ...], string: str, *args: Any) -> str:
-    split = len(args) - len(keywords)
-    result: str = getattr(string, name)(*args[:split], **dict(zip(keywords, args[split:], strict=True)))
+    result: str = call_flat(getattr(string, name), keywords, args)
     return result
 
 

@@ -36,7 +36,8 @@ class Model(Layer):
         self._input_specs: Any = None
         if inputs is not None or outputs is not None:
             self._wiring = Wiring(inputs, outputs)
-            self._input_specs, self._wired = self._wiring.specs, self._wiring.owned
+            self._input_specs = self._wiring.specs
+            self._wired = self._wiring.owned  # Weights are found through attributes.
             self.built = True
 
     def __getstate__(self) -> dict[str, Any]:
