@@ -4,6 +4,7 @@ import collections
 import copy
 import functools
 import gc
+import inspect
 import logging
 import os
 import pickle
@@ -39,6 +40,18 @@ def test_every_way_of_passing_an_argument_shares_one_trace():
     assert (f.__name__, f.__wrapped__) == ("clip", clip)
     with pytest.raises(TypeError, match="missing 1 required"):
         f()
+
+
+def test_a_bound_method_keeps_its_docstring_and_signature():
+    class Scaler:
+        @bw.function
+        def apply(self, x, by=2):
+            """Scale."""
+            return x * by
+
+    method = Scaler().apply
+    assert (method.__doc__, str(inspect.signature(method))) == ("Scale.", "(x, by=2)")
+    assert bw.function(method).trace(np.ones(1)).run({"x": [3]}).tolist() == [6]
 
 
 def test_methods_callable_objects_and_partials():

@@ -98,6 +98,14 @@ class Method(_engine.Bound):
         )
         return graph._bound_to(self.__self__)
 
+    @property
+    def __doc__(self) -> Any:  # type: ignore[override]
+        return self.__func__.__doc__
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(types.MethodType(self.__func__, self.__self__))
+
     def __reduce__(self) -> Any:
         return type(self), (self.__func__, self.__self__)
 
