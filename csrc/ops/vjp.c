@@ -73,7 +73,7 @@ bw_ssa *bw_integer(bw_vjp *vjp, int64_t value) {
     return scalar_constant(vjp, BW_INT64, (bw_scalar){.i64 = value});
 }
 
-bw_ssa *bw_real_of(bw_vjp *vjp, bw_dtype dtype, double value) {
+static bw_ssa *real_of(bw_vjp *vjp, bw_dtype dtype, double value) {
     bw_scalar scalar = {0};
     if (dtype == BW_FLOAT32)
         scalar.f32 = (float)value;
@@ -83,7 +83,7 @@ bw_ssa *bw_real_of(bw_vjp *vjp, bw_dtype dtype, double value) {
 }
 
 bw_ssa *bw_real(bw_vjp *vjp, double value) {
-    return bw_real_of(vjp, bw_result_type(vjp, 0)->dtype, value);
+    return real_of(vjp, bw_result_type(vjp, 0)->dtype, value);
 }
 
 bw_ssa *bw_as_real(bw_vjp *vjp, bw_ssa *x) {
@@ -111,7 +111,7 @@ bw_sizes bw_sizes_of(bw_vjp *vjp, bw_ssa *x) {
 bw_ssa *bw_zeros(bw_vjp *vjp, const bw_type *type) {
     if (!type->is_list) {
         const bw_sizes sizes = bw_saved_sizes(vjp, type);
-        return bw_emit_sized(vjp, "full", bw_real_of(vjp, type->dtype, 0), &sizes);
+        return bw_emit_sized(vjp, "full", real_of(vjp, type->dtype, 0), &sizes);
     }
     bw_type item = *type;
     for (int axis = 0; axis < item.rank; axis++)

@@ -86,7 +86,6 @@ static inline const bw_type *bw_result_type(const bw_vjp *vjp, int result) {
 }
 
 bw_ssa *bw_integer(bw_vjp *vjp, int64_t value);
-bw_ssa *bw_real_of(bw_vjp *vjp, bw_dtype dtype, double value);
 
 /* These two have the dtype of the node's first result. */
 bw_ssa *bw_real(bw_vjp *vjp, double value);
