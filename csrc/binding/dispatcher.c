@@ -100,7 +100,33 @@ static void move_to_front(PyObject *entries, Py_ssize_t position, PyObject *entr
     PyList_SET_ITEM(entries, 0, entry);
 }
 
+static int has_raising_mode(const bwpy_state *state) {
+    PyObject *modes = PyObject_CallNoArgs(state->get_error_modes);
+    if (!modes) return -1;
+    bool raises = false;
+    PyObject *mode = NULL;
+    for (Py_ssize_t next = 0; !raises && PyDict_Next(modes, &next, NULL, &mode);)
+        raises = PyUnicode_CompareWithASCIIString(mode, "raise") == 0 ||
+                 PyUnicode_CompareWithASCIIString(mode, "call") == 0;
+    Py_DECREF(modes);
+    return raises;
+}
+
+/* Whether NumPy is set to raise on floating-point errors. Each setting is a new, immutable object. */
+static int numpy_raises(bwpy_state *state) {
+    PyObject *setting = NULL;
+    if (state->error_variable && PyContextVar_Get(state->error_variable, NULL, &setting) < 0) return -1;
+    int raises = setting && setting == state->harmless_setting ? 0 : has_raising_mode(state);
+    if (raises == 0)
+        Py_XSETREF(state->harmless_setting, setting);
+    else
+        Py_XDECREF(setting);
+    return raises;
+}
+
 static PyObject *serve(bwpy_dispatcher *self, const bwpy_arguments *arguments) {
+    int raises = numpy_raises(self->state);
+    if (raises != 0) return raises < 0 ? NULL : call_subclass(self, "_miss", arguments);
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(self->entries); i++) {
         PyObject *entry = PyList_GET_ITEM(self->entries, i);
         if (!Py_IS_TYPE(entry, self->state->types[BWPY_ENTRY]))

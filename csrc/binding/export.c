@@ -2,6 +2,7 @@
 #include "binding/errors.h"
 #include "binding/import.h"
 #include "binding/objects.h"
+#include "binding/twins.h"
 
 #include "core/strided.h"
 
@@ -40,9 +41,9 @@ PyType_Spec bwpy_memory_spec = {
 /* ---- Arrays over existing memory ---- */
 
 /* Steals `base`. */
-static PyObject *array_over(const bwpy_state *state, const bw_tensor *tensor, int rank, PyObject *base,
+static PyObject *array_over(PyArray_Descr *descriptor, const bw_tensor *tensor, int rank, PyObject *base,
                             bool is_writable) {
-    PyArray_Descr *descriptor = (PyArray_Descr *)Py_NewRef(state->descriptors[tensor->dtype]);
+    Py_INCREF(descriptor);
     PyObject *array = PyArray_NewFromDescr(&PyArray_Type, descriptor, rank, (const npy_intp *)tensor->shape,
                                            (const npy_intp *)tensor->strides, tensor->data,
                                            is_writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
@@ -73,23 +74,32 @@ PyObject *bwpy_wrap_tensor(const bwpy_state *state, const bw_tensor *tensor, int
     if (!memory) return NULL;
     memory->buffer = tensor->buffer;
     bw_buffer_retain(memory->buffer);
-    return array_over(state, tensor, rank, (PyObject *)memory, !repeats_elements(tensor));
+    return array_over(state->descriptors[tensor->dtype], tensor, rank, (PyObject *)memory,
+                      !repeats_elements(tensor));
 }
 
 static bool is_all_of(PyArrayObject *array, const bw_tensor *tensor, int rank) {
     if (PyArray_BYTES(array) != tensor->data || PyArray_NDIM(array) != rank) return false;
     for (int axis = 0; axis < rank; axis++)
         if (PyArray_DIM(array, axis) != tensor->shape[axis] ||
-            PyArray_STRIDE(array, axis) != tensor->strides[axis])
+            (tensor->shape[axis] > 1 && PyArray_STRIDE(array, axis) != tensor->strides[axis]))
             return false;
     return bwpy_dtype_of(PyArray_DESCR(array)) == (int)tensor->dtype;
 }
 
 static PyObject *view_of_owner(const bwpy_state *state, const bw_tensor *tensor, int rank) {
     PyArrayObject *owner = tensor->buffer->owner;
+    PyArray_Descr *descriptor = state->descriptors[tensor->dtype];
+    bw_tensor moved;
+    if (tensor->buffer->flags & BW_BUFFER_TWIN) {
+        bw_tensor_borrow(tensor, &moved);
+        owner = bwpy_move_to_original(owner, &moved);
+        descriptor = PyArray_DESCR(owner);
+        tensor = &moved;
+    }
     if (is_all_of(owner, tensor, rank)) return Py_NewRef(owner);
     bool is_writable = PyArray_ISWRITEABLE(owner) && !repeats_elements(tensor);
-    return array_over(state, tensor, rank, Py_NewRef(owner), is_writable);
+    return array_over(descriptor, tensor, rank, Py_NewRef(owner), is_writable);
 }
 
 /* ---- Copies ---- */

@@ -3,6 +3,7 @@
 #include "binding/export.h"
 #include "binding/import.h"
 #include "binding/subclasses.h"
+#include "binding/twins.h"
 #include "binding/variable.h"
 
 #include "runtime/feeds.h"
@@ -158,10 +159,10 @@ static int feed_array(const bwpy_state *state, bwpy_fed *fed, bw_tensor *out) {
         return -1;
     }
     if (bwpy_is_native(array)) return bwpy_share_array(state, array, 0, out);
-    PyArrayObject *copy = bwpy_as_native(state, fed->object, fed->pattern->dtype);
-    if (!copy) return -1;
-    Py_SETREF(fed->object, (PyObject *)copy);
-    return bwpy_share_array(state, copy, BW_BUFFER_READ_ONLY, out);
+    PyArrayObject *twin = bwpy_twin_of(state, array, fed->pattern->dtype);
+    if (!twin) return -1;
+    Py_SETREF(fed->object, (PyObject *)twin);
+    return bwpy_share_array(state, twin, BW_BUFFER_READ_ONLY | BW_BUFFER_TWIN, out);
 }
 
 static bw_scalar unbox_number(bw_dtype dtype, PyObject *number) {

@@ -92,6 +92,9 @@ static int load_numpy(bwpy_state *state) {
     if (!(state->linalg_error = import_from("numpy.linalg", "LinAlgError"))) return -1;
     if (!(state->from_dlpack = import_from("numpy", "from_dlpack"))) return -1;
     if (!(state->memmap_type = import_from("numpy", "memmap"))) return -1;
+    if (!(state->get_error_modes = import_from("numpy", "geterr"))) return -1;
+    state->error_variable = import_from("numpy._core.umath", "_extobj_contextvar");
+    if (!state->error_variable) PyErr_Clear();
     state->arithmetic_names = bwpy_arithmetic_names();
     return state->arithmetic_names ? 0 : -1;
 }
@@ -156,6 +159,8 @@ static int module_traverse(PyObject *module, visitproc visit, void *arg) {
     Py_VISIT(state->linalg_error);
     Py_VISIT(state->from_dlpack);
     Py_VISIT(state->memmap_type);
+    Py_VISIT(state->get_error_modes);
+    Py_VISIT(state->error_variable);
     return 0;
 }
 
@@ -171,6 +176,9 @@ static int module_clear(PyObject *module) {
     Py_CLEAR(state->linalg_error);
     Py_CLEAR(state->from_dlpack);
     Py_CLEAR(state->memmap_type);
+    Py_CLEAR(state->get_error_modes);
+    Py_CLEAR(state->error_variable);
+    Py_CLEAR(state->harmless_setting);
     Py_CLEAR(state->ops);
     Py_CLEAR(state->arithmetic_names);
     return 0;

@@ -45,7 +45,10 @@ typedef struct {
     PyObject *linalg_error;
     PyObject *from_dlpack;
     PyObject *memmap_type;
-    PyObject *ops; /* from each name to the address of its descriptor */
+    PyObject *get_error_modes;  /* numpy.geterr */
+    PyObject *error_variable;   /* the context variable behind it, or NULL if NumPy has moved that */
+    PyObject *harmless_setting; /* its last value that raises for no floating-point error */
+    PyObject *ops;              /* from each name to the address of its descriptor */
     PyObject *arithmetic_names;
     unsigned int last_plain_version; /* of the last array subclass found to leave arithmetic alone */
 } bwpy_state;

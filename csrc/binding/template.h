@@ -21,6 +21,7 @@ typedef enum {
     BWPY_TEMPLATE_ABSENT,
     BWPY_TEMPLATE_ITEMS,
     BWPY_TEMPLATE_ONCE,
+    BWPY_TEMPLATE_HANDLED,
 } bwpy_template_kind;
 
 typedef struct bwpy_template {

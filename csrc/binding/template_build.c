@@ -196,19 +196,37 @@ static PyObject *build_call(construction *work, const bwpy_template *template) {
     return result;
 }
 
-static PyObject *build_once(construction *work, const bwpy_template *template) {
+static PyObject *build_once(construction *work, PyObject *key, const bwpy_template *template) {
     if (!work->built_once) work->built_once = PyDict_New();
     if (!work->built_once) return NULL;
-    PyObject *built = PyDict_GetItemWithError(work->built_once, template->object);
+    PyObject *built = PyDict_GetItemWithError(work->built_once, key);
     if (built || PyErr_Occurred()) return Py_XNewRef(built);
-    built = build(work, template->children);
-    if (built && PyDict_SetItem(work->built_once, template->object, built) < 0) Py_CLEAR(built);
+    built = build(work, template);
+    if (built && PyDict_SetItem(work->built_once, key, built) < 0) Py_CLEAR(built);
     return built;
 }
 
 static PyObject *build_object(construction *work, int index) {
     PyObject *objects = bwpy_match_objects(work->match);
     return objects ? Py_XNewRef(PyList_GetItem(objects, index)) : NULL;
+}
+
+static PyObject *build_handled(construction *work, const bwpy_template *template) {
+    PyObject *key =
+        build_leaf(work, &(bwpy_template){.kind = BWPY_TEMPLATE_NUMBER, .index = template->index});
+    if (!key) return NULL;
+    long long handle = PyLong_AsLongLong(key);
+    PyObject *built = NULL;
+    if (handle == -1 && PyErr_Occurred())
+        built = NULL;
+    else if (handle >= 0)
+        built = build(work, template->children);
+    else if (~handle >= work->match->object_count)
+        built = build_once(work, key, template->children);
+    else
+        built = build_object(work, (int)~handle);
+    Py_DECREF(key);
+    return built;
 }
 
 static PyObject *build(construction *work, const bwpy_template *template) {
@@ -236,7 +254,9 @@ static PyObject *build(construction *work, const bwpy_template *template) {
         template = choose(work, template);
         return template ? build(work, template) : NULL;
     case BWPY_TEMPLATE_ONCE:
-        return build_once(work, template);
+        return build_once(work, template->object, template->children);
+    case BWPY_TEMPLATE_HANDLED:
+        return build_handled(work, template);
     case BWPY_TEMPLATE_ABSENT:
     case BWPY_TEMPLATE_ITEMS:
         break;

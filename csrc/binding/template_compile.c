@@ -1,14 +1,23 @@
 #include "binding/template.h"
 
 static const bwpy_form template_forms[] = {
-    [BWPY_TEMPLATE_ARRAY] = {"array", 1},     [BWPY_TEMPLATE_ARRAY0] = {"array0", 1},
-    [BWPY_TEMPLATE_SCALAR] = {"scalar", 1},   [BWPY_TEMPLATE_NUMBER] = {"number", 1},
-    [BWPY_TEMPLATE_STATIC] = {"static", 1},   [BWPY_TEMPLATE_OBJECT] = {"object", 1},
-    [BWPY_TEMPLATE_OBJECTS] = {"objects", 0}, [BWPY_TEMPLATE_TUPLE] = {"tuple", 1},
-    [BWPY_TEMPLATE_LIST] = {"list", 1},       [BWPY_TEMPLATE_DICT] = {"dict", 2},
-    [BWPY_TEMPLATE_CALL] = {"call", 2},       [BWPY_TEMPLATE_CHOICE] = {"choice", 1},
-    [BWPY_TEMPLATE_ABSENT] = {"absent", 0},   [BWPY_TEMPLATE_ITEMS] = {"items", 2},
-    [BWPY_TEMPLATE_ONCE] = {"once", 2},       {0},
+    [BWPY_TEMPLATE_ARRAY] = {"array", 1},
+    [BWPY_TEMPLATE_ARRAY0] = {"array0", 1},
+    [BWPY_TEMPLATE_SCALAR] = {"scalar", 1},
+    [BWPY_TEMPLATE_NUMBER] = {"number", 1},
+    [BWPY_TEMPLATE_STATIC] = {"static", 1},
+    [BWPY_TEMPLATE_OBJECT] = {"object", 1},
+    [BWPY_TEMPLATE_OBJECTS] = {"objects", 0},
+    [BWPY_TEMPLATE_TUPLE] = {"tuple", 1},
+    [BWPY_TEMPLATE_LIST] = {"list", 1},
+    [BWPY_TEMPLATE_DICT] = {"dict", 2},
+    [BWPY_TEMPLATE_CALL] = {"call", 2},
+    [BWPY_TEMPLATE_CHOICE] = {"choice", 1},
+    [BWPY_TEMPLATE_ABSENT] = {"absent", 0},
+    [BWPY_TEMPLATE_ITEMS] = {"items", 2},
+    [BWPY_TEMPLATE_ONCE] = {"once", 2},
+    [BWPY_TEMPLATE_HANDLED] = {"handled", 2},
+    {0},
 };
 
 /* How many values there are is checked when the template is used. */
@@ -151,6 +160,9 @@ int bwpy_template_compile(bwpy_compiler *compiler, PyObject *source, bwpy_templa
         return read_only_child(compiler, field[1], template);
     case BWPY_TEMPLATE_ONCE:
         return read_once(compiler, source, template);
+    case BWPY_TEMPLATE_HANDLED:
+        if (read_position(field[0], &template->index) < 0) return -1;
+        return read_only_child(compiler, field[1], template);
     case BWPY_TEMPLATE_OBJECTS:
     case BWPY_TEMPLATE_ABSENT:
         break;

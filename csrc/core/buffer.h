@@ -15,6 +15,7 @@ enum {
     BW_BUFFER_CONSTANT = 4,  /* a graph's: never written again */
     BW_BUFFER_VARIABLE = 8,  /* every write is reported to bw_buffer_changed */
     BW_BUFFER_FOREIGN = 16,  /* `data` belongs to `owner` */
+    BW_BUFFER_TWIN = 32,     /* a read-only copy of memory in a format that kernels cannot read */
 };
 
 typedef struct bw_buffer bw_buffer;

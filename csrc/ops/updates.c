@@ -27,6 +27,11 @@ static bw_status open_target(const bw_call *call, bool keeps_contents) {
     bool in_place = (call->op->traits & BW_TRAIT_EFFECT) != 0 && bw_tensor_is_shared(x);
     if (!in_place)
         BW_TRY(bw_claim_first_input(call, &in_place));
+    else if ((x->buffer->flags & BW_BUFFER_TWIN) != 0)
+        return bw_fail(
+            call->err, BW_REFUSAL,
+            "a graph cannot write to a byte-swapped or unaligned array. Pass a copy in native order, "
+            "such as `x.astype(x.dtype.name)`.");
     else if ((x->buffer->flags & BW_BUFFER_READ_ONLY) != 0 || is_stretched(x))
         return bw_fail(call->err, BW_VALUE_ERROR, "assignment destination is read-only");
 

@@ -187,7 +187,7 @@ class Dispatcher:
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Move keywords that name a parameter into its slot. Gaps hold `MISSING`; none trails."""
     def _miss(self, slots: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        """Serve a call that no entry fits."""
+        """Serve a call that no entry fits, or one made while NumPy raises on floating-point errors."""
     def _call_unstaged(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Serve a call while this thread bypasses the cache."""
 

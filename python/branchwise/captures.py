@@ -25,13 +25,7 @@ def _read(guard: Guard) -> Any:
     kind, holder, key, pattern = guard
     if pattern[0] in ("static", "missing", "test"):
         return ABSENT
-    if kind == "item":
-        return (dict if isinstance(holder, dict) else list).__getitem__(holder, key)
-    if kind == "attribute":
-        return structures.attributes_of(holder)[key]
-    if kind == "class":
-        return next(vars(base)[key] for base in holder.__mro__ if key in vars(base))
-    return holder.cell_contents if kind == "cell" else holder
+    return structures.read(kind, holder, key)
 
 
 def _fed(pattern: Pattern, value: Any) -> Iterator[tuple[int, tuple[str, Any]]]:

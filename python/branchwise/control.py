@@ -12,6 +12,7 @@ from branchwise import _engine, feeds
 from branchwise.specs import TensorSpec, dims_of
 from branchwise.trace import exceptions, iteration, native, numbers, structures, templates
 from branchwise.trace.context import Trace, refuse, running
+from branchwise.trace.interference import Watch
 from branchwise.trace.overrides import override
 from branchwise.trace.tensor import Tensor
 from branchwise.variable import Variable
@@ -72,8 +73,11 @@ def _read_only(value: Any) -> Any:
     return structures.put_together(blueprint, [_read_only(item) for item in items])
 
 
-def _run_callback(fn: Callable[..., Any], result_spec: Any, *args: Any) -> list[Any]:
-    result = fn(*map(_read_only, args))
+def _run_callback(
+    fn: Callable[..., Any], result_spec: Any, watch: Watch, objects: list[Any], copies: Any, *args: Any
+) -> list[Any]:
+    find = functools.partial(templates.real_object, objects)
+    result = watch.run(lambda: fn(*map(_read_only, args)), find, copies)
     fed: list[Any] = []
     if result_spec is not None:
         _map_results(
@@ -101,8 +105,11 @@ def _trace_callback(trace: Trace, fn: Callable[..., Any], result_spec: Any, *arg
         result_spec = native.expose(trace, result_spec)
         feeds.validate(result_spec)
         _map_results(lambda spec, *_: specs.append(spec), result_spec, result_spec)
-    host = functools.partial(_run_callback, fn, result_spec)
-    values = iter(templates.call_later(trace, host, args, [(spec.dtype, dims_of(spec)) for spec in specs]))
+    watch = trace.outside.interference.watch(args)
+    host = functools.partial(_run_callback, fn, result_spec, watch)
+    results = [(spec.dtype, dims_of(spec)) for spec in specs]
+    values = iter(templates.call_later(trace, host, (watch.copies, *args), results, before=[("objects",)]))
+    trace.outside.interference.start(watch)
     trace.raised_types.append(exceptions.AnyError)
     if result_spec is None:
         return None

@@ -19,7 +19,7 @@ from branchwise._engine import MISSING, NO_MATCH, Pattern
 from branchwise.errors import TraceError
 from branchwise.graph import Graph
 from branchwise.specs import TensorSpec
-from branchwise.trace import attempts, calls, coverage, padding, sites
+from branchwise.trace import attempts, calls, coverage, exceptions, padding, sites
 from branchwise.trace.attempts import SourceNeededError, Traced
 from branchwise.trace.context import Trace, running
 
@@ -187,6 +187,7 @@ class Function(_engine.Dispatcher):
     def _miss(self, slots: Slots, keywords: dict[str, Any]) -> Any:
         if Modes.always_eager or self._runs_plain:
             return self._call_unstaged(*self._as_call(slots, keywords))
+        exceptions.refuse_raising_floats()
         try:
             return self._call_staged(slots, keywords)
         except SourceNeededError as error:

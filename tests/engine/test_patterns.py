@@ -190,13 +190,12 @@ def unaligned(values):
 def test_an_array_that_the_engine_cannot_read_is_copied_and_refuses_stores(disguise):
     values = np.arange(3, dtype=F32)
     pattern = ("array", 0, F32, (3,))
-    np.testing.assert_array_equal(
-        identity(F32, (3,), pattern).call((disguise(values),), {}), values, strict=True
-    )
+    array = disguise(values)
+    assert identity(F32, (3,), pattern).call((array,), {}) is array
 
     builder = _engine.Builder()
     builder.emit("store", [builder.parameter(F32, (3,), "x"), builder.constant(7, F32)])
-    with pytest.raises(ValueError, match="read-only"):
+    with pytest.raises(NotImplementedError, match="byte-swapped or unaligned"):
         make_entry(builder.finish([]), [pattern]).call((disguise(values),), {})
 
 

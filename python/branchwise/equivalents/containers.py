@@ -10,6 +10,8 @@ import numpy as np
 
 from branchwise.equivalents.iterables import count, position_of
 
+_RESIZED = "dictionary changed size during iteration"
+
 
 class StandIn:
     """Takes the place of a real object while tracing. Iteration visits `members`."""
@@ -20,6 +22,12 @@ class StandIn:
     def example(self) -> Any:
         """Return a real object of the type that this stands for."""
         return self.real_type()
+
+    def stamp(self) -> Any:
+        """Return a number that must not change during an iteration."""
+        return 0
+
+    complaint = ""  # Python's, if it does.
 
 
 class Collection(StandIn):
@@ -49,16 +57,26 @@ class Collection(StandIn):
 
 class Deque(Collection):
     real_type = collections.deque
+    complaint = "deque mutated during iteration"
 
     def __init__(self, iterable: Any = (), maxlen: int | None = None) -> None:
         if maxlen is not None and maxlen < 0:
             raise ValueError("maxlen must be non-negative")
         self.members = []
         self.maxlen = maxlen
+        self.changes = 0
         self.extend(iterable)
 
     def to_real(self) -> Any:
         return collections.deque(self.members, self.maxlen)
+
+    def stamp(self) -> Any:
+        return self.changes
+
+    def clear(self) -> None:
+        if self.members:
+            self.changes += 1
+        self.members.clear()
 
     def append(self, item: Any, /) -> None:
         self.members.append(item)
@@ -69,6 +87,7 @@ class Deque(Collection):
         self._drop_excess(-1)
 
     def _drop_excess(self, end: int) -> None:
+        self.changes += 1
         if self.maxlen is not None and len(self.members) > self.maxlen:
             del self.members[end]
 
@@ -89,6 +108,7 @@ class Deque(Collection):
     def _take(self, end: int) -> Any:
         if not self.members:
             raise IndexError("pop from an empty deque")
+        self.changes += 1
         return self.members.pop(end)
 
     def _checked(self, index: int) -> int:
@@ -112,6 +132,7 @@ class Deque(Collection):
         self.members.reverse()
 
     def rotate(self, steps: int = 1, /) -> None:
+        self.changes += len(self.members) > 1
         for _ in range(steps % max(len(self.members), 1)):
             self.members.insert(0, self.members.pop())
 
@@ -161,6 +182,7 @@ class Dict(Collection):
     """A dict, whose keys are its members."""
 
     real_type: type = dict
+    complaint = _RESIZED
 
     def __init__(self, source: Any = (), /, **more: Any) -> None:
         self.members = []
@@ -169,6 +191,9 @@ class Dict(Collection):
 
     def to_real(self) -> Any:
         return dict(zip(self.members, self.held, strict=True))
+
+    def stamp(self) -> Any:
+        return len(self.members)
 
     def __contains__(self, key: Any) -> bool:
         return _find_key(self.members, key) >= 0
@@ -224,11 +249,12 @@ class Dict(Collection):
         return _View(self.held)
 
     def items(self) -> _View:
-        return _View(list(zip(self.members, self.held, strict=True)))
+        return _Items(self.members, self.held)
 
 
 class _View(StandIn):
     real_type = collections.abc.MappingView
+    complaint = _RESIZED
 
     def __init__(self, members: list[Any]) -> None:
         self.members = members
@@ -238,6 +264,23 @@ class _View(StandIn):
 
     def __len__(self) -> int:
         return len(self.members)
+
+    stamp = __len__
+
+
+class _Items(_View):
+    def __init__(self, keys: list[Any], held: list[Any]) -> None:
+        self._keys = keys
+        self._held = held
+
+    @property
+    def members(self) -> Any:
+        return zip(self._keys, self._held, strict=False)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    stamp = __len__
 
 
 class DefaultDict(Dict):

@@ -165,6 +165,13 @@ def _lcm(x: Value, y: Value) -> Value:
     return current().cast(op("multiply", op("floor_divide", first, _euclid(first, second)), second), x.dtype)
 
 
+def power_or_root(x: Value, exponent: Value) -> Value:
+    """Raise to one power for all elements. At 0.5, minus zero and minus infinity get their square roots."""
+    is_negative_root = op("bitwise_and", op("equal", exponent, 0.5), op("signbit", x))
+    correction = op("where", op("equal", x, 0), -1, current().constant(math.nan, x.dtype))
+    return op("multiply", op("power", x, exponent), op("where", is_negative_root, correction, 1))
+
+
 def small_power(x: Value, exponent: int) -> Value:
     """Raise to a positive whole power by squaring."""
     if exponent == 1:

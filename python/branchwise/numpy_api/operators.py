@@ -16,7 +16,6 @@ from branchwise.numpy_api.convert import (
     size_values,
     unsupported,
 )
-from branchwise.numpy_api.elementwise import op
 from branchwise.numpy_api.matmul import matmul, matmul_in_place
 from branchwise.numpy_api.registry import lookup, name_of
 from branchwise.trace import operands
@@ -64,13 +63,12 @@ def apply_operator(name: str, a: Any, b: Any) -> Any:
             if result is not NotImplemented:
                 return result
         a, b = as_operand(a), as_operand(b)
-    if name == "pow":
-        if shortcut := _power_shortcut(a, b):
-            return ufuncs.apply(shortcut, a)
-        if type(b) is float and b == 0.5 and a.dtype.kind == "f":  # A scalar's `**` is C's `pow`, not `sqrt`.
-            return Tensor(op("power", a.value, b))
+    if name == "pow" and (shortcut := _power_shortcut(a, b)):
+        return ufuncs.apply(shortcut, a)
     ufunc = _UFUNCS[name]
     loop = ufuncs.resolve(ufunc, (ufuncs.kind_of(a), ufuncs.kind_of(b)))
+    if name == "pow" and loop[0].kind == "f" and _is_scalar_power(a, b):
+        ufunc = np.float_power  # C's `pow`, which never takes a square root.
     return Tensor.of(ufuncs.compute(ufunc, (a, b), loop))
 
 
@@ -93,6 +91,13 @@ def apply_in_place(name: str, a: Any, b: Any) -> Any:
 def apply_unary(name: str, a: Any) -> Any:
     """Apply `neg`, `pos`, `invert` or `abs` to an array or a NumPy scalar."""
     return ufuncs.apply(_UFUNCS[name], a)
+
+
+def _is_scalar_power(base: Any, exponent: Any) -> bool:
+    """Whether `**` is that of two scalars, with an exponent that may be 0.5."""
+    if type(exponent) in (int, float) and exponent != 0.5:
+        return False
+    return not any(type(side) is Tensor and side.is_array for side in (base, exponent))
 
 
 def _power_shortcut(base: Any, exponent: Any) -> np.ufunc | None:

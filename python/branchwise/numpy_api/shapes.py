@@ -293,7 +293,8 @@ def broadcast_arrays(*args: Any) -> tuple[Tensor, ...]:
     """Return `np.broadcast_arrays(*args)`."""
     arrays = [as_array(item) for item in args]
     shape = broadcast_shapes(*(array.shape for array in arrays))
-    views = [broadcast_to(array, shape) for array in arrays]
+    broadcast = ReadOnlyView("broadcast", tuple(size_values(shape)), numpy_writes=True)
+    views = [array.view(broadcast) for array in arrays]
     return tuple(
         array if array.dims == view.dims else view for array, view in zip(arrays, views, strict=True)
     )

@@ -20,7 +20,7 @@ from branchwise.numpy_api.convert import (
     unsupported,
     value_as,
 )
-from branchwise.numpy_api.elementwise import COMPOSED, PRIMITIVES, op, small_power
+from branchwise.numpy_api.elementwise import COMPOSED, PRIMITIVES, op, power_or_root, small_power
 from branchwise.numpy_api.registry import IMPLEMENTATIONS, as_output, check_casting
 from branchwise.trace.context import BOOL, INT64, Trace, checked_dtype, current
 from branchwise.trace.numbers import Number
@@ -81,8 +81,16 @@ def compute(ufunc: np.ufunc, items: Sequence[Any], loop: Sequence[DType]) -> Any
     values = [value_as(trace, items[0], loop[0])]
     if len(items) == 2:
         values.append(value_as(trace, items[1], loop[1]))
+    if ufunc is np.power and _HALF_POWER_IS_SQRT and _may_be_one_half(values[1]):
+        return power_or_root(*values)
     name = PRIMITIVES.get(ufunc)
     return trace.emit(name, values) if name else COMPOSED[ufunc](*values)
+
+
+def _may_be_one_half(exponent: Value) -> bool:
+    if exponent.dtype.kind != "f" or any(size != 1 for size in exponent.shape):
+        return False
+    return not exponent.is_constant or exponent.constant().item() == 0.5
 
 
 def _compare_integers(trace: Trace, ufunc: np.ufunc, items: Sequence[Any], loop: Sequence[DType]) -> Value:

@@ -58,7 +58,7 @@ class ResultReader:
             return {}
         if kind == "static":
             return self._static(template[1])
-        if kind == "once":
+        if kind in ("once", "handled"):
             return self.leaves(template[2])
         if kind == "choice":
             return self._choice(template[1])

@@ -217,6 +217,6 @@ def _template(data: list[Any]) -> Template:
         return kind, head, list(map(_template, fields[1]))
     if kind == "choice":
         return kind, [(flag, _template(option)) for flag, option in fields[0]]
-    if kind in ("items", "once"):
+    if kind in ("items", "once", "handled"):
         return kind, fields[0], _template(fields[1])
     return (kind, *map(constants.decode, fields))

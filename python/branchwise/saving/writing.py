@@ -181,6 +181,6 @@ class _Writer:
             return [kind, head, list(map(self.template, fields[1]))]
         if kind == "choice":
             return [kind, [[flag, self.template(option)] for flag, option in fields[0]]]
-        if kind in ("items", "once"):
+        if kind in ("items", "once", "handled"):
             return [kind, fields[0], self.template(fields[1])]
         return [kind, *map(constants.encode, fields)]

@@ -82,7 +82,7 @@ def _cell_of(name: str, value: Any) -> Cell | None:
             name, functools.partial(copy, value), functools.partial(structures.replace_contents, value)
         )
     if type(value) is types.CellType:
-        return Cell(name, functools.partial(places.cell_contents, value), functools.partial(_fill, value))
+        return Cell(name, functools.partial(structures.cell_contents, value), functools.partial(_fill, value))
     if _is_record(value):
         return Cell(
             name,
@@ -105,7 +105,7 @@ def _generator_cell(name: str, generator: Any) -> Cell:
 def _fill(cell: types.CellType, value: Any) -> None:
     if value is not ABSENT:
         cell.cell_contents = value
-    elif places.cell_contents(cell) is not ABSENT:
+    elif structures.cell_contents(cell) is not ABSENT:
         del cell.cell_contents
 
 
@@ -121,7 +121,7 @@ def _neighbours(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if type(value) is _Global:
         yield name, value.read()
     elif type(value) is types.CellType:
-        yield name, places.cell_contents(value)
+        yield name, structures.cell_contents(value)
     elif isinstance(value, dict):
         yield from ((f"{name}[{key!r}]", item) for key, item in value.items())
     elif isinstance(value, (list, tuple, collections.deque)):

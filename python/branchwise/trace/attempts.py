@@ -164,6 +164,7 @@ def _attempt(trace: Trace, program: Program) -> Traced:
     exceptions.fail_if_refused(trace)
     trace.site = entry_site
     _settle_aliases(trace)
+    trace.outside.interference.finish()
 
     can_unroll = trace.rolled and not trace.builder.effect_count
     always_raises = None

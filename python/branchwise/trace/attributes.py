@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import threading
 import types
 from typing import Any
@@ -127,6 +128,7 @@ def _library_attribute(trace: Trace, instance: Any, name: str) -> Any:
 def _tensor_attribute(trace: Trace, tensor: Tensor, name: str) -> Any:
     if name in _TENSOR_FACTS:
         return getattr(tensor, name)
+    trace.outside.unwrap_if(tensor, functools.partial(_defines, name))
     if name == "__class__":
         return np.ndarray if tensor.is_array else tensor.dtype.type
     if name == "tolist" and min(tensor.dims, default=0) < 0:
@@ -135,7 +137,18 @@ def _tensor_attribute(trace: Trace, tensor: Tensor, name: str) -> Any:
         return functools.partial(EQUIVALENTS["float.is_integer"], tensor)
     if name in METHODS and name not in PROPERTIES:
         return iteration.own(trace, TensorMethod(tensor, name))
+    wrapper = trace.outside.wrappers.get(id(tensor))
+    if wrapper and not hasattr(np.ndarray, name) and _defines(name, wrapper.real):
+        raise refuse(
+            f"a {type(wrapper.real).__name__} is a plain array in a graph, and so has no `.{name}`.",
+            "Pass what you need of it as an argument of its own.",
+        )
     return tensor.__getattr__(name)
+
+
+def _defines(name: str, instance: Any) -> bool:
+    """Whether an object may have this attribute, without running its code."""
+    return any(inspect.getattr_static(instance, key, ABSENT) is not ABSENT for key in (name, "__getattr__"))
 
 
 class TensorMethod:
@@ -230,6 +243,7 @@ def get_own(trace: Trace, instance: Any, name: str) -> Any:
     life = trace.life_of(instance)
     if life is not None:
         trace.note_read(life)
+        trace.outside.interference.note_read("attribute", instance, name)
         return value
     return trace.outside.read("attribute", instance, name, value, f"{trace.outside.name_of(instance)}.{name}")
 
@@ -269,6 +283,7 @@ def set_attribute(trace: Trace, instance: Any, name: str, value: Any) -> None:
     if kind is Choice or kind is Mismatch:
         branches.split(trace, instance, lambda option: set_attribute(trace, option, name, value))
     elif kind is Tensor or isinstance(instance, np.ndarray):
+        trace.outside.unwrap_if(instance, lambda _: True)
         raise refuse(
             f"assigning to an array's `.{name}` is not supported.", "Make a new array, as `reshape` does."
         )
@@ -278,7 +293,7 @@ def set_attribute(trace: Trace, instance: Any, name: str, value: Any) -> None:
         names.set_global(trace, vars(instance), name, value)
     elif isinstance(instance, type) and is_python_class(instance):
         mutation.set_outside(
-            trace, instance, name, value, name, lambda: class_attribute(trace, instance, name)
+            trace, "class", instance, name, value, name, lambda: class_attribute(trace, instance, name)
         )
         if not trace.outside.is_outside(instance):
             raise refuse(
@@ -324,7 +339,9 @@ def set_own(trace: Trace, instance: Any, name: str, value: Any) -> None:
     member = structures.slots_of(type(instance)).get(name)
     if life is None:
         label = f"{trace.outside.name_of(instance)}.{name}"
-        mutation.set_outside(trace, instance, name, value, label, lambda: get_own(trace, instance, name))
+        mutation.set_outside(
+            trace, "attribute", instance, name, value, label, lambda: get_own(trace, instance, name)
+        )
     elif member is not None:
         trace.journal.write(places.SlotPlace(instance, member, life.born), value)
         trace.aliasing.note_write(life, trace.tick(), trace.site)
@@ -332,6 +349,7 @@ def set_own(trace: Trace, instance: Any, name: str, value: Any) -> None:
         table = structures.instance_dict(instance)
         trace.lives[id(table)] = (table, life)
         mappings.store(trace, mutation.writable(trace, table), name, value)
+    trace.outside.interference.note_write("attribute", instance, name)
     if value is ABSENT:
         mutation.replay(trace, instance, object.__delattr__, name)
     else:
@@ -352,8 +370,11 @@ def attribute_or(trace: Trace, instance: Any, name: str, present: Any, absent: A
         return attempt_once(option)
 
     def attempt_once(option: Any) -> Any:
-        if type(option) is Tensor and name not in _TENSOR_FACTS and present is _is_there:
-            return hasattr(np.ndarray if option.is_array else option.dtype.type, name)
+        if type(option) is Tensor and name not in _TENSOR_FACTS:
+            trace.outside.unwrap_if(option, lambda _: True)
+            is_there = hasattr(np.ndarray if option.is_array else option.dtype.type, name)
+            if present is _is_there or not is_there:
+                return True if is_there else absent()
         try:
             value = get_attribute(trace, option, name)
         except AttributeError:

@@ -146,6 +146,7 @@ def _pow(trace: Trace, base: Any, exp: Any, mod: Any = None) -> Any:
 @override(isinstance)
 def _isinstance(trace: Trace, value: Any, kinds: Any, /) -> Any:
     def test(option: Any) -> Any:
+        trace.outside.unwrap_if(option, lambda real: plainly(isinstance, real, kinds))
         return (type(option) is Tensor and _names_tensor(kinds)) or plainly(
             isinstance, operators.example_of(option), kinds
         )
@@ -162,6 +163,7 @@ def _names_tensor(kinds: Any) -> bool:
 def _type(trace: Trace, *args: Any, **kwargs: Any) -> Any:
     if len(args) != 1:
         return native.call(trace, type, args, kwargs)
+    trace.outside.unwrap_if(args[0], lambda _: True)
     return branches.split(trace, args[0], lambda value: type(operators.example_of(value)))
 
 

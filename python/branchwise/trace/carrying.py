@@ -84,6 +84,7 @@ class Loop:
             parameters = leaves.Assembler(trace, [builder.carried(*leaf) for leaf in types])
             for place, form in carried.values():
                 trace.journal.write(place, parameters.build(form))
+            identities.count_pass(trace)
             next_test: Flag | None = None
             with exceptions.deferring(trace):
                 next_test = self.step()

@@ -78,6 +78,7 @@ class Trace:
         self.flag_definitions: dict[int, tuple[Value, Flag, Flag, Flag]] = {}
         self.key_ranks: dict[int, dict[Any, Any]] = {}  # Of dicts whose order depends on the run.
         self.handles: dict[int, tuple[Value, frozenset[int]]] = {}  # Of joined containers.
+        self.passes: dict[Hashable, Any] = {}  # How many have begun, of all the loops at each depth.
         self.dict_views: dict[int, tuple[object, Any, str]] = {}
         self.overrun: dict[int, object] = {}  # Iterators that tracing took further than a run may.
         self.memories: dict[int, dict[Any, Any]] = {}  # Of the cached functions that this trace made.
@@ -156,6 +157,7 @@ class Trace:
         """Record that iteration looks at a container again, if it is one of the trace's own."""
         if life := self.life_of(container):
             self.note_read(life)
+            self.outside.interference.note_read("contents", container)
 
     def predates_region(self, born: int) -> bool:
         """Whether something of that age is older than the branch or loop body being traced."""

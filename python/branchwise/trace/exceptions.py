@@ -338,7 +338,7 @@ def refuse_raising_floats() -> None:
     if not {"raise", "call"}.isdisjoint(np.geterr().values()):
         raise refuse(
             "NumPy is set to raise on floating-point errors, and a graph does not detect them.",
-            "Test the result with `np.isfinite`, and raise the error yourself.",
+            "Test the result with `np.isfinite`, or find the error by running under `bw.eager()`.",
         )
 
 

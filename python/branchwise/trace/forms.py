@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from branchwise.trace import structures
+from branchwise.trace import sites, structures
 from branchwise.trace.context import DTYPE_CODES, Trace
 from branchwise.trace.numbers import INT64_RANGE, NUMBER_DTYPES, NUMBER_TYPES, Number
 from branchwise.trace.places import Items
@@ -18,8 +18,9 @@ from branchwise.trace.structures import ATOMS, Blueprint
 from branchwise.trace.symbolic import ABSENT, Mismatch, Text
 from branchwise.trace.tensor import Tensor, type_name
 
-# Beside the numbers of the arguments that a container may be: an object that the call stored outside.
-PUBLISHED = -1
+# Beside the numbers of the arguments that a container may be: an object that the call stored outside, and
+# one that it made and may return twice.
+PUBLISHED, NUMBERED = -1, -2
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -98,7 +99,10 @@ def real_objects(trace: Trace, container: Any) -> frozenset[int]:
     origin = trace.outside.origins.get(id(container))
     if origin is not None and origin[0] == "object":
         return frozenset({origin[1]})
-    return trace.handles[id(container)][1] if id(container) in trace.handles else frozenset()
+    if id(container) in trace.handles:
+        return trace.handles[id(container)][1]
+    is_numbered = life is not None and sites.key_of(life.site) in trace.hints.numbered
+    return frozenset({NUMBERED} if is_numbered else ())
 
 
 def is_keyed(blueprint: Blueprint) -> bool:

@@ -20,11 +20,13 @@ class Hints:
         self.pinned: set[Hashable] = set()  # Sites whose arrays live in shared memory.
         self.separate: set[Hashable] = set()  # Sites whose arrays must not be merged with equal ones.
         self.distinct: set[Hashable] = set()  # Joins that must not merge two containers into a copy.
+        self.numbered: set[Hashable] = set()  # Sites whose containers may occur twice in the result.
         self.tracked: set[Hashable] = set()  # Outside state that is read after a write.
-        self.identified: set[Hashable] = set()  # Variable arguments whose identity the trace needs.
+        self.identified: set[Hashable] = set()  # Variables and array wrappers whose identity matters.
         self.stood_in: set[Hashable] = set()  # Sites whose set, deque or dict is a stand-in.
         self.unwinding: set[Hashable] = set()  # `finally` blocks whose effects must follow an error too.
         self.endless: set[Hashable] = set()  # Loops that must call their iterator at run time.
+        self.calls_back = False  # Whether a `bw.callback` may change what is read.
         self.unroll_up_to = 0.0  # Loops of at most this many trips are not rolled on speculation.
 
     def varies(self, location: Hashable, value: Hashable) -> bool:

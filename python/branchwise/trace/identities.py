@@ -1,19 +1,25 @@
 """Keeps track of which real object a joined container is.
 
-A join turns several containers into one copy. If Python code outside the graph holds one of them, the copy
-carries a *handle*: an integer that names the real object in this run, or 0 if there is none.
+A join turns several containers into one copy. If Python code outside the graph holds one of them, or may
+get it twice, the copy carries a *handle*: an integer that names the real object in this run, or 0.
 """
 
 from __future__ import annotations
 
+import collections
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from branchwise._engine import Template, Value
-from branchwise.trace import numbers, templates
+from branchwise._engine import Value
+from branchwise.trace import numbers, places, sites, templates
+from branchwise.trace.aliasing import Aliasing, Life
 from branchwise.trace.context import INT64, Trace
-from branchwise.trace.forms import PUBLISHED, real_objects
+from branchwise.trace.forms import NUMBERED, PUBLISHED, real_objects
+from branchwise.trace.hints import Retry
 
 _HELD = 0  # Among the objects that a call has made, the list that positive handles index.
+_PASS_BITS = 36
 
 
 def handle_of(trace: Trace, container: Any) -> Value:
@@ -23,7 +29,52 @@ def handle_of(trace: Trace, container: Any) -> Value:
         return templates.call_later(trace, _hold, (), [(INT64, ())], before=before)[0]
     if id(container) in trace.handles:
         return trace.handles[id(container)][0]
+    if NUMBERED in real:
+        return _serial_handle(trace, trace.lives[id(container)][1].born)
     return trace.constant(_argument_handle(*real) if real else 0)
+
+
+def _serial_handle(trace: Trace, born: int) -> Value:
+    """Return a handle that no argument has, nor the object that the same line makes in another pass."""
+    depth = sum(start < born for start in trace.loop_starts)
+    passes = numbers.value_of(trace, trace.passes.get(depth, 0))
+    return trace.emit("subtract", (trace.constant(-born << _PASS_BITS), passes))  # type: ignore[no-any-return]
+
+
+def count_pass(trace: Trace) -> None:
+    """Begin a pass of a loop."""
+    if trace.hints.numbered:
+        place = places.ItemPlace(trace.passes, len(trace.loop_starts), "a count of passes", default=0)
+        count = trace.emit("add", (numbers.value_of(trace, place.get()), trace.constant(1)))
+        trace.journal.write(place, numbers.number(count))
+
+
+def number_the_shared(trace: Trace, results: Sequence[Life]) -> None:
+    """Start again with handles, if these containers and runs may hold one container twice."""
+    aliasing = trace.aliasing
+    if not any(life in aliasing.sources for life in results):
+        return
+    seen = collections.Counter(
+        root for life in results for root in {root for root, _ in aliasing.roots(life)}
+    )
+    shared = {root for root, count in seen.items() if count > 1}
+    for run in filter(operator.attrgetter("is_run"), results):
+        for life, _ in aliasing.ancestry(run):
+            shared.update(_maybe_repeated(aliasing, life))
+    keys = {sites.key_of(life.site) for life in shared if life.born and not (life.is_array or life.is_run)}
+    if not keys <= trace.hints.numbered:
+        trace.hints.numbered |= keys
+        raise Retry
+
+
+def _maybe_repeated(aliasing: Aliasing, life: Life) -> Iterator[Life]:
+    """Yield the originals behind a run's items, but for those that are made and added once in each pass."""
+    links = aliasing.sources.get(life, ())
+    counts = collections.Counter(link.source for link in links)
+    for source, _, _, loop_start in links:
+        is_older = loop_start is not None and source.born < loop_start
+        if not source.is_run and (counts[source] > 1 or is_older or source in aliasing.sources):
+            yield from (root for root, _ in aliasing.roots(source))
 
 
 def attach(trace: Trace, container: Any, handle: Value, real: frozenset[int]) -> None:
@@ -35,17 +86,6 @@ def attach(trace: Trace, container: Any, handle: Value, real: frozenset[int]) ->
     templates.call_later(trace, _bind, (numbers.number(handle),), before=before)
     trace.lives[id(container)][1].is_published = True
     trace.outside.origins[id(container)] = templates.made_origin(id(container))
-
-
-def arguments_behind(trace: Trace, container: Any) -> list[tuple[Value, Template]]:
-    """Return each argument that a joined container may be, after the test of whether it is."""
-    if id(container) not in trace.handles:
-        return []
-    handle, real = trace.handles[id(container)]
-    return [
-        (trace.emit("equal", (handle, trace.constant(_argument_handle(number)))), ("object", number))
-        for number in sorted(real)
-    ]
 
 
 def forget_published(trace: Trace, start: int) -> None:
@@ -75,7 +115,7 @@ def _hold(objects: list[Any], real: Any) -> tuple[int]:
 
 def _bind(objects: list[Any], key: int, handle: int) -> None:
     made = templates.made_objects(objects)
-    if handle:
+    if handle and ~handle < len(objects):
         made[key] = objects[~handle] if handle < 0 else made[_HELD][handle]
     else:
         made.pop(key, None)

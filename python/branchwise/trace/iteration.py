@@ -215,7 +215,19 @@ def for_each(
     return push(trace, iterable, body, Options(list(variables), can_roll, unrolls_short))
 
 
+def _checked(trace: Trace, body: Body, check: Callable[[], Any], item: Any) -> Any:
+    site = trace.site
+
+    def go_on() -> None:
+        trace.site = site
+        check()
+
+    return loops.unless_exited(trace, body(item), go_on)
+
+
 def push(trace: Trace, iterable: Any, body: Body, options: Options) -> Any:
+    if check := stand_ins.resize_check(trace, iterable):
+        body = functools.partial(_checked, trace, body, check)
     iterable = source_of(trace, iterable)
     kind = type(iterable)
     if kind is Choice or kind is Mismatch:

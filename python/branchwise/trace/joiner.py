@@ -11,6 +11,7 @@ import numpy as np
 from branchwise.trace import places, sites, structures
 from branchwise.trace.context import DTYPE_CODES, Trace
 from branchwise.trace.forms import (
+    PUBLISHED,
     Array,
     Broken,
     Form,
@@ -295,7 +296,7 @@ class Joiner:
     def _storable(self, form: Any) -> Any:
         """Open every level, since each item of a run has values of its own."""
         form = form and self.opened(form)
-        if type(form) is Record and form.real:
+        if type(form) is Record and PUBLISHED in form.real:
             form = dataclasses.replace(form, real=frozenset())
         return rewrite(form, self._storable, _without_symbols)
 

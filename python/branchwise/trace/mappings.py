@@ -44,7 +44,7 @@ def find(trace: Trace, mapping: Any, key: Any) -> Any:
         outside.keyed.add(id(mapping))
         found = plainly(dict.get, mapping, key, ABSENT)
         return outside.read("item", mapping, key, found, f"{outside.name_of(mapping)}[{key!r}]")
-    return flags.narrow(trace, plainly(dict.get, outside.contents(mapping), key, ABSENT))
+    return flags.narrow(trace, plainly(dict.get, outside.contents(mapping, key), key, ABSENT))
 
 
 def _with_fixed_key(trace: Trace, key: Any, action: Callable[[Any], Any]) -> Any:
@@ -150,7 +150,8 @@ def set_item(trace: Trace, mapping: Any, key: Any, value: Any) -> None:
             if isinstance(fixed, (Symbolic, tuple)) and not native.is_fixed(trace, fixed):
                 stand_ins.retry_for(trace, mapping)
                 raise needs_value("this key", "a write to a dict")
-            target = mutation.writable(trace, mapping)
+            target = mutation.writable(trace, mapping, is_read=False)
+            trace.outside.interference.note_write("item", target, fixed)
             origin = trace.outside.origins.get(id(target), ("", None))
             if origin[0] == "static":
                 mutation.note_rewritten(trace, item_location(origin[1], fixed), value)

@@ -9,12 +9,13 @@ from branchwise.errors import TraceError
 from branchwise.trace import places, sites, structures, templates
 from branchwise.trace.context import Trace, refuse
 from branchwise.trace.hints import Retry
+from branchwise.trace.outside import NOTHING, WHOLE
 from branchwise.trace.symbolic import ABSENT
 
 
-def writable(trace: Trace, container: Any) -> Any:
+def writable(trace: Trace, container: Any, *, is_read: bool = True) -> Any:
     """Return the container to change in the place of this one. Call `replay` after the change."""
-    container = trace.outside.contents(container)
+    container = trace.outside.contents(container, WHOLE if is_read else NOTHING)
     if id(container) in trace.outside.frozen:
         raise refuse(
             "this changes an object through its `__dict__`.", "Use `setattr`, or assign the attribute."
@@ -87,14 +88,18 @@ def note_rewritten(trace: Trace, location: Hashable, value: Any) -> None:
         raise Retry
 
 
-def set_outside(trace: Trace, holder: Any, key: Any, value: Any, name: str, read: Callable[[], Any]) -> None:
+def set_outside(
+    trace: Trace, kind: str, holder: Any, key: Any, value: Any, name: str, read: Callable[[], Any]
+) -> None:
     """Let later reads of an outside attribute, global or cell see a write. The caller replays it."""
     outside, location = trace.outside, (id(holder), key)
     if location not in outside.overlay and trace.journal.levels:
         if location not in trace.hints.tracked and value is not ABSENT:
             outside.blind.add(location)
             return
-        read()
+        with outside.interference.paused():
+            read()
+    outside.interference.note_write(kind, holder, key)
     outside.blind.discard(location)
     note_rewritten(trace, location, value)
     trace.journal.write(places.ItemPlace(outside.overlay, location, name), value)

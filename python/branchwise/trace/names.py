@@ -6,7 +6,7 @@ import builtins
 from types import CellType, FunctionType
 from typing import Any
 
-from branchwise.trace import branches, mutation, places
+from branchwise.trace import branches, mutation, places, structures
 from branchwise.trace.context import Trace
 from branchwise.trace.symbolic import ABSENT, Symbolic
 
@@ -41,7 +41,7 @@ def local(trace: Trace, value: Any, name: str) -> Any:
 
 
 def read_cell(trace: Trace, cell: CellType, name: str) -> Any:
-    value = places.cell_contents(cell)
+    value = structures.cell_contents(cell)
     return value if id(cell) in trace.cells else trace.outside.read("cell", cell, None, value, name)
 
 
@@ -57,7 +57,7 @@ def set_free(trace: Trace, cell: CellType, name: str, value: Any) -> None:
     if place is not None:
         trace.journal.write(place, value)
         return
-    mutation.set_outside(trace, cell, None, value, name, lambda: read_cell(trace, cell, name))
+    mutation.set_outside(trace, "cell", cell, None, value, name, lambda: read_cell(trace, cell, name))
     if value is ABSENT:
         mutation.replay(trace, cell, delattr, "cell_contents")
     else:
@@ -69,6 +69,7 @@ def read_global(trace: Trace, namespace: dict[str, Any], name: str) -> Any:
     value = namespace.get(name, ABSENT)
     known = trace.outside.overlay.get((id(namespace), name), _UNREAD)
     if known is not _UNREAD:
+        trace.outside.interference.note_read("item", namespace, name, name)
         return known
     if str(namespace.get("__name__")).partition(".")[0] in _TRUSTED:
         return value
@@ -85,7 +86,9 @@ def get_global(trace: Trace, namespace: dict[str, Any], name: str) -> Any:
 
 
 def set_global(trace: Trace, namespace: dict[str, Any], name: str, value: Any) -> None:
-    mutation.set_outside(trace, namespace, name, value, name, lambda: read_global(trace, namespace, name))
+    mutation.set_outside(
+        trace, "item", namespace, name, value, name, lambda: read_global(trace, namespace, name)
+    )
     if value is ABSENT:
         mutation.replay(trace, namespace, dict.__delitem__, name)
     else:

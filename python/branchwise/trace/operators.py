@@ -376,6 +376,8 @@ def for_numpy(trace: Trace, value: Any) -> Any:
         value = tuple(trace.outside.contents(value))
     elif type(value) is Deque:
         value = stand_ins.members_of(trace, value)
+    if _is_custom(value) and (method := attributes.python_method(trace, value, "__array__")):
+        return operands.lift(calls.call(trace, method, (), {}))
     if not isinstance(value, (list, tuple)):
         return as_integer(trace, value)
     slots = sequences.slots_of(trace, value)

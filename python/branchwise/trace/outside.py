@@ -11,16 +11,17 @@ import functools
 import types
 from array import ArrayType
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from branchwise import _engine
 from branchwise._engine import Pattern, Template
 from branchwise.specs import TensorSpec, dims_of
-from branchwise.trace import structures
+from branchwise.trace import sites, structures
 from branchwise.trace.context import DTYPE_CODES, Trace, checked_dtype, leaked, refuse
 from branchwise.trace.hints import Retry
+from branchwise.trace.interference import Interference
 from branchwise.trace.numbers import INT64_RANGE, NUMBER_DTYPES, Number
 from branchwise.trace.operands import input_array, is_foreign_array
 from branchwise.trace.structures import ATOMS, DICTS, MUTABLE_CONTAINERS
@@ -28,6 +29,7 @@ from branchwise.trace.symbolic import ABSENT, Symbolic
 from branchwise.trace.tensor import Tensor
 
 MAX_NESTING = 64
+WHOLE, NOTHING = object(), object()  # How much of a container is read, if not the item of one key.
 # Compiled containers that can change, and have no shadows.
 _DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _WINDOWS = frozenset({bytearray, memoryview, ArrayType, types.MappingProxyType, *_DICT_VIEWS})
@@ -61,6 +63,14 @@ def _require_plain(array: Any, name: str) -> None:
         )
 
 
+class Wrapper(NamedTuple):
+    """An object with `__array__` or `__dlpack__`, and the tensor that the trace has in its place."""
+
+    tensor: Tensor
+    real: Any
+    location: Hashable
+
+
 class Outside:
     """What one trace has seen of outside state."""
 
@@ -75,7 +85,9 @@ class Outside:
         self.shadows: dict[int, Any] = {}
         self.origins: dict[int, Template] = {}  # How a run finds the real object behind one of the trace's.
         self.frozen: set[int] = set()  # Copies that cannot pass a write on.
+        self.wrappers: dict[int, Wrapper] = {}
         self.kept = 0
+        self.interference = Interference(trace)
         self._arrays: dict[int, tuple[object, Tensor]] = {}
         self._stand_in_locations: dict[int, Hashable] = {}
 
@@ -86,6 +98,7 @@ class Outside:
     def guard_by_repeating(self, read: Callable[[], Any], name: str) -> None:
         """Guard state that only Python code can read, at the price of running that on every call."""
         self.guard("value", read, None, ("test", _SameAnswer(read)), name)
+        self.interference.note_read("call", functools.partial(_ask, read), None, name)
 
     def guard_items(self, value: Any) -> None:
         """Guard what a compiled container holds, if it is from outside and of a kind that can change."""
@@ -99,6 +112,7 @@ class Outside:
         """Return the traced form of `found`, which is what a guard of that kind reads now."""
         location = item_location(holder, key) if kind == "item" else (id(holder), key)
         self.require_known(location)
+        self.interference.note_read(kind, holder, key, name)
         if location not in self.overlay:
             if isinstance(found, Symbolic):
                 return found
@@ -142,11 +156,12 @@ class Outside:
                 return self.keep(("instance", kind), stand_in), stand_in
         elif self._is_walked(value, location, is_argument):
             return self._describe_structure(value, location, name, is_argument, depth)
-        elif is_foreign_array(value) and not callable(value):
+        elif is_foreign_array(value) and not callable(value) and location not in self.trace.hints.identified:
             array = to_array(value)
             if is_argument or _is_supported(array.dtype):
                 dtype, dims = checked_dtype(array.dtype, name), self._dims(array.shape, location)
                 index, tensor = input_array(self.trace, dtype, dims, name)
+                self.wrappers[id(tensor)] = Wrapper(tensor, value, location)
                 return ("foreign", index, kind, dtype, dims, to_array), tensor
         if id(value) not in self.names and structures.is_python_class(kind) and not isinstance(value, type):
             self.guard("value", value, None, ("instance", kind), f"the class of {name}")  # A reload sets it.
@@ -208,6 +223,13 @@ class Outside:
         """Start again if any Variable argument has a stand-in, which hides that a closure reaches it too."""
         if self._stand_in_locations:
             self.trace.hints.identified.update(self._stand_in_locations.values())
+            raise Retry
+
+    def unwrap_if(self, tensor: Any, matters: Callable[[Any], Any]) -> None:
+        """If a tensor stands for an object of the user's that `matters`, start again with that."""
+        wrapper = self.wrappers.get(id(tensor))
+        if wrapper and sites.is_users_class(type(wrapper.real)) and matters(wrapper.real):
+            self.trace.hints.identified.add(wrapper.location)
             raise Retry
 
     def values_read(self) -> list[Any]:
@@ -294,16 +316,21 @@ class Outside:
         """Return the one object that stands for this identity."""
         return self.shadows.get(id(value), value)
 
-    def contents(self, container: Any) -> Any:
+    def contents(self, container: Any, key: Any = WHOLE) -> Any:
         """Return a container to read from: itself if it is the trace's own, else its shadow."""
         if not isinstance(container, MUTABLE_CONTAINERS):
             return container
         entry = self.trace.lives.get(id(container))
         if entry is None:
             if id(container) not in self.shadows:
-                self._make_shadow(container)
+                with self.interference.paused():
+                    self._make_shadow(container)
             entry = self.trace.lives[id(self.shadows[id(container)])]
         self.trace.note_read(entry[1])
+        if key is WHOLE:
+            self.interference.note_read("contents", entry[0])
+        elif key is not NOTHING:
+            self.interference.note_read("item", entry[0], key)
         return entry[0]
 
     def _make_shadow(self, container: Any) -> None:
@@ -335,18 +362,19 @@ def _items_of(container: Any) -> tuple[Any, ...]:
     return tuple(container.items() if type(container) is types.MappingProxyType else container)
 
 
+def _ask(read: Callable[[], Any]) -> Any:
+    try:
+        return read()
+    except LookupError:
+        return ABSENT
+
+
 class _SameAnswer:
     def __init__(self, read: Callable[[], Any]) -> None:
-        self.answer = self._ask(read)
-
-    def _ask(self, read: Callable[[], Any]) -> Any:
-        try:
-            return read()
-        except LookupError:
-            return ABSENT
+        self.answer = _ask(read)
 
     def __call__(self, read: Callable[[], Any]) -> bool:
-        return structures.same_constant(self._ask(read), self.answer)
+        return structures.same_constant(_ask(read), self.answer)
 
 
 class _SameItems:

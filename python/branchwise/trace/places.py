@@ -12,13 +12,6 @@ from branchwise.trace.journal import Place
 from branchwise.trace.symbolic import ABSENT
 
 
-def cell_contents(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return ABSENT
-
-
 class CellPlace(Place):
     """A local variable of converted code."""
 
@@ -31,7 +24,7 @@ class CellPlace(Place):
         self.born = born
 
     def get(self) -> Any:
-        return cell_contents(self.cell)
+        return structures.cell_contents(self.cell)
 
     def set(self, value: Any) -> None:
         self.cell.cell_contents = value

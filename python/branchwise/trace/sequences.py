@@ -14,6 +14,7 @@ from branchwise.trace.context import INT64, Flag, Trace, plainly, refuse
 from branchwise.trace.forms import Many, Mode
 from branchwise.trace.joiner import Joiner
 from branchwise.trace.numbers import Number
+from branchwise.trace.outside import WHOLE
 from branchwise.trace.symbolic import (
     ABSENT,
     DEAD,
@@ -132,7 +133,7 @@ def get_item(trace: Trace, sequence: Any, key: Any) -> Any:
         return _get_slice(trace, sequence, key)
     index = _as_position(sequence, key)
     kind = "list" if isinstance(sequence, list) else "tuple"
-    slots = trace.outside.contents(sequence)
+    slots = trace.outside.contents(sequence, index if type(index) is int else WHOLE)
     if not _is_within_definite(slots, index):
         slots = slots_of(trace, sequence)
     if _is_within_definite(slots, index):
@@ -245,7 +246,7 @@ def set_item(trace: Trace, sequence: list[Any], key: Any, value: Any) -> None:
 
 def append(trace: Trace, sequence: list[Any], item: Any, /) -> None:
     if not mutation.may_skip_reading(trace, sequence):
-        sequence = mutation.writable(trace, sequence)
+        sequence = mutation.writable(trace, sequence, is_read=False)
         list.append(sequence, item)
     mutation.replay(trace, sequence, list.append, item)
 
@@ -253,7 +254,7 @@ def append(trace: Trace, sequence: list[Any], item: Any, /) -> None:
 def extend(trace: Trace, sequence: list[Any], iterable: Any, /) -> None:
     items = iteration.collect(trace, iterable)
     if not mutation.may_skip_reading(trace, sequence):
-        sequence = mutation.writable(trace, sequence)
+        sequence = mutation.writable(trace, sequence, is_read=False)
         list.extend(sequence, items)
     mutation.replay(trace, sequence, list.extend, tuple(items))
 

@@ -31,6 +31,11 @@ def is_standard_library(filename: str) -> bool:
     return filename.startswith(_STANDARD_LIBRARY) and "-packages" not in filename
 
 
+def is_users_class(kind: type) -> bool:
+    """Whether a class is defined outside the installed libraries."""
+    return "-packages" not in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
+
+
 @functools.lru_cache(maxsize=256)
 def _line_table(_identity: int, code: CodeType) -> tuple[list[int], list[int]]:
     ranges = [(start, line) for start, _, line in code.co_lines() if line]

@@ -7,11 +7,13 @@ that made the container makes a stand-in.
 from __future__ import annotations
 
 import collections
+import functools
+from collections.abc import Callable
 from typing import Any
 
-from branchwise.equivalents.containers import ProgressBar, Set, StandIn
+from branchwise.equivalents.containers import Deque, ProgressBar, Set, StandIn
 from branchwise.errors import TraceError
-from branchwise.trace import attributes, calls, sites
+from branchwise.trace import attributes, calls, operands, sites
 from branchwise.trace.context import Trace, refuse
 from branchwise.trace.hints import Retry
 
@@ -42,7 +44,34 @@ def members_of(trace: Trace, value: Any, *, in_order: bool = True) -> Any:
             "this needs the order of a set whose items are known only at run time.",
             "Use `sorted()` of it, or keep a list.",
         )
-    return members_of(trace, attributes.get_own(trace, value, "members"))
+    return members_of(trace, attributes.get_attribute(trace, value, "members"))
+
+
+def resize_check(trace: Trace, iterable: Any) -> Callable[[], Any] | None:
+    """Return a function that raises what a step of an iteration that starts now would, if there is such."""
+    if isinstance(iterable, (set, collections.deque)):
+        container = trace.outside.contents(iterable)
+        return functools.partial(_require_unchanged, container, tuple(container))
+    if not isinstance(iterable, StandIn) or not iterable.complaint:
+        return None
+    stamp = functools.partial(calls.call, trace, iterable.stamp, (), {})
+    before = stamp()
+
+    def check() -> None:
+        now = stamp()
+        if getattr(now, "value", now) is not getattr(before, "value", before):
+            operands.check(now == before, RuntimeError, iterable.complaint)
+
+    return check
+
+
+def _require_unchanged(container: Any, items: tuple[Any, ...]) -> None:
+    is_resized = len(container) != len(items)
+    if isinstance(container, set):
+        if is_resized:
+            raise RuntimeError("Set changed size during iteration")
+    elif is_resized or (items and container[0] is not items[0] and container[-1] is not items[-1]):
+        raise RuntimeError(Deque.complaint)
 
 
 def unsupported(stand_in: StandIn, use: str) -> TraceError:

@@ -61,6 +61,7 @@ class ReadOnlyView(NamedTuple):
 
     op: str
     operands: tuple[Value, ...] = ()
+    numpy_writes: bool = False  # Whether NumPy would let a write through, with a warning.
 
     def apply(self, trace: Trace, base: Value) -> Any:
         return trace.emit(self.op, (base, *self.operands))

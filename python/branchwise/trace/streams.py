@@ -182,13 +182,23 @@ def _over(trace: Trace, indexed: Indexed) -> Stream:
 
 
 def _all_indexed(trace: Trace, iterables: Any) -> list[Indexed] | None:
-    found = [iteration.as_indexed(trace, iteration.source_of(trace, iterable)) for iterable in iterables]
+    sources = [iteration.source_of(trace, iterable) for iterable in iterables]
+    found = [iteration.as_indexed(trace, source) for source in sources]
     if None in found or not found:
         return None
-    for iterable in iterables:
-        if type(iterable) is Stream:
-            iterable.take(trace)
-    return found  # type: ignore[return-value]
+    for source in sources:
+        if type(source) is Stream:
+            source.take(trace)
+    checks = [stand_ins.resize_check(trace, iterable) for iterable in iterables]
+    return list(map(_checked, found, checks))
+
+
+def _checked(indexed: Any, check: Any) -> Indexed:
+    def length() -> Any:
+        check()
+        return indexed.length()
+
+    return Indexed(length, indexed.item, prefers_rolling=indexed.prefers_rolling) if check else indexed
 
 
 def _by_position(trace: Trace, iterable: Any) -> Any:

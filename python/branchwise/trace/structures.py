@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 from collections.abc import Callable, Sequence
-from types import BuiltinMethodType, MemberDescriptorType, MethodType, SimpleNamespace
+from types import BuiltinMethodType, CellType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -120,6 +120,13 @@ def read_slot(member: Any, instance: object) -> Any:
         return ABSENT
 
 
+def cell_contents(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return ABSENT
+
+
 def instance_dict(instance: object) -> dict[str, Any] | None:
     if not type(instance).__dictoffset__:
         return None
@@ -132,6 +139,20 @@ def attributes_of(instance: object) -> dict[str, Any]:
     return {name: value for name, value in found.items() if value is not ABSENT} | (
         instance_dict(instance) or {}
     )
+
+
+def read(kind: str, holder: Any, key: Any) -> Any:
+    """Return what a guard of this kind reads (`docs/binding.md`), or `ABSENT`."""
+    if kind == "item":
+        if isinstance(holder, dict):
+            return dict.get(holder, key, ABSENT)
+        return list.__getitem__(holder, key) if -len(holder) <= key < len(holder) else ABSENT
+    if kind == "attribute":
+        member = slots_of(type(holder)).get(key)
+        return read_slot(member, holder) if member else (instance_dict(holder) or {}).get(key, ABSENT)
+    if kind == "class":
+        return next((vars(base)[key] for base in holder.__mro__ if key in vars(base)), ABSENT)
+    return cell_contents(holder) if kind == "cell" else holder
 
 
 def take_apart(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:

@@ -18,9 +18,8 @@ from branchwise.trace.aliasing import Life, Root
 from branchwise.trace.context import Trace, refuse
 from branchwise.trace.hints import Retry
 from branchwise.trace.numbers import Number
-from branchwise.trace.places import cell_contents
 from branchwise.trace.storage import Sharing, Storage
-from branchwise.trace.structures import ATOMS, Blueprint
+from branchwise.trace.structures import ATOMS, Blueprint, cell_contents
 from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Run, Symbolic, Text
 from branchwise.trace.tensor import Tensor
 
@@ -57,6 +56,11 @@ def _recall_or_remember(objects: list[Any], key: int, built: Any) -> Any:
     return made_objects(objects).setdefault(key, built)
 
 
+def real_object(objects: list[Any], origin: Template) -> Any:
+    """Return what the origin of an argument, or one from `made_origin`, builds in this call."""
+    return objects[origin[1]] if origin[0] == "object" else _recall(objects, origin[2][1][1])
+
+
 def made_origin(key: int) -> Template:
     """Return the origin of an object that the call itself makes. It builds `None` until then."""
     return ("call", _recall, [("objects",), ("static", key)])
@@ -84,12 +88,14 @@ class TemplateWriter:
         self._written: dict[int, Template] = {}
         self._storages: dict[Storage, Value | None] = {}
         self._runs: list[Run] = []
+        self._containers: list[Life] = []
         self._related: set[Life] = set()
 
     def write(self, value: Any) -> Template:
         self._survey(value, 0)
         if self.purpose is Purpose.RESULT:
             self._find_related()
+            identities.number_the_shared(self.trace, [*self._containers, *(run.life for run in self._runs)])
         elif self.purpose is Purpose.STORE:
             arrays = {root for run in self._runs for root in self._arrays_behind(run.life)}
             _allocate_again(arrays, self.trace.hints.pinned)
@@ -125,6 +131,8 @@ class TemplateWriter:
             for _, option in value.options:
                 self._survey(option, depth + 1)
         elif parts := self._parts(value):
+            if (life := self.trace.life_of(value)) and not life.is_published:
+                self._containers.append(life)
             for item in parts[1]:
                 self._survey(item, depth + 1)
 
@@ -217,8 +225,9 @@ class TemplateWriter:
         template = structure_template(
             blueprint, written, ranks and [self._write(ranks[key]) for key in blueprint.keys]
         )
-        if arguments := identities.arguments_behind(trace, value):
-            template = ("choice", [*((self._add(flag), real) for flag, real in arguments), (None, template)])
+        real = forms.real_objects(trace, value)
+        if real and forms.PUBLISHED not in real:
+            template = ("handled", self._add(identities.handle_of(trace, value)), template)
         life = trace.life_of(value)
         if life is None or not (life.is_published or self.purpose is Purpose.STORE):
             return template
@@ -308,7 +317,8 @@ def _item_template(trace: Trace, run: Run, form: forms.Form | None, positions: I
     if isinstance(form, forms.Record):
         items = [_item_template(trace, run, item, positions) for item in form.items]
         ranks = [] if form.is_ordered else [("number", next(positions)) for _ in items]
-        return structure_template(form.blueprint, items, ranks)
+        template = structure_template(form.blueprint, items, ranks)
+        return ("handled", next(positions), template) if form.real else template
     if isinstance(form, forms.Options):
         tests = [*(next(positions) for _ in form.forms[1:]), None]
         options = [_item_template(trace, run, option, positions) for option in form.forms]

@@ -260,7 +260,8 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         storage.rebind(trace, changed)
 
     def _read_only_error(self, storage: Storage) -> Exception:
-        if storage.life not in self.trace.aliasing.sources:
+        numpy_writes = any(getattr(view, "numpy_writes", False) for view in self.views)
+        if storage.life not in self.trace.aliasing.sources and not numpy_writes:
             return ValueError("assignment destination is read-only")
         return refuse(
             "this writes to an array that may be a read-only view (of a broadcast or a Variable).",

@@ -1,0 +1,368 @@
+"""Rare programs, in which a graph could easily differ from Python without a word."""
+
+import collections
+import dataclasses
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+from oracle import assert_matches, assert_same, check
+
+import branchwise as bw
+
+X = np.array([1.0, -2.0, 3.0])
+SIGNS = [(X,), (-X,)]
+
+
+class World:
+    def __init__(self):
+        self.steps = 0
+        self.state = np.zeros(3)
+        self.log = []
+        self.table = {"a": 1, "b": 2}
+
+    def advance(self):
+        self.steps += 1
+        self.state = self.state + 1
+        self.log.append(1)
+        self.table["a"] += 1
+
+
+@pytest.mark.parametrize(
+    ("read", "name"),
+    [
+        (lambda world: world.steps, "world.steps"),
+        (lambda world: world.state, "world.state"),
+        (lambda world: len(world.log), "world.log"),
+        (lambda world: world.table["a"], r"world.table\['a'\]"),
+        (lambda world: sum(world.table.values()), "world.table"),
+    ],
+)
+@pytest.mark.parametrize("is_in_loop", [False, True])
+def test_reading_what_a_callback_changed_is_refused(read, name, is_in_loop):
+    def after(x, world):
+        bw.callback(world.advance, None)
+        return x + read(world)
+
+    def in_the_next_pass(x, world):
+        while x[0] < 9:
+            x = x + read(world) + 1
+            bw.callback(world.advance, None)
+        return x
+
+    with pytest.raises(bw.TraceError, match=rf"test_corners.py:\d+: this uses `{name}`, which the callback"):
+        bw.function(in_the_next_pass if is_in_loop else after)(X, World())
+
+
+def test_a_callback_may_change_what_is_not_read_after_it():
+    def build():
+        world = World()
+
+        def f(x):
+            y = x + world.steps + world.state + len(world.log) + sum(world.table.values())
+            if x[0] < 0:
+                return y + world.steps
+            bw.callback(world.advance, None)
+            world.steps = 7
+            world.table["a"] = 3
+            world.log.append(2)
+            return y + world.steps + world.table["a"] + world.table["b"]
+
+        return f, SIGNS * 2
+
+    assert_matches(build)
+
+
+def test_a_callback_is_refused_only_in_the_calls_in_which_it_makes_a_change():
+    scale = 2
+
+    def update(x):
+        nonlocal scale
+        scale += int(x[0] < 0)
+
+    f = bw.function(lambda x: bw.callback(update, None, x) or x * scale)
+    assert_same(f(X), X * 2)
+    with pytest.raises(bw.TraceError, match="`scale`"):
+        f(-X)
+    assert_same(f(X), X * 3)
+
+
+def test_containers_that_a_callback_is_handed_and_changes():
+    def grow(items):
+        items.append(1)
+
+    def argument(items):
+        bw.callback(grow, None, items)
+        return len(items)
+
+    def own(x):
+        items = [x]
+        bw.callback(grow, None, items)
+        return items
+
+    for call in (lambda: bw.function(argument)([X]), lambda: bw.function(own)(X)):
+        with pytest.raises(bw.TraceError, match="`items`"):
+            call()
+    check(lambda items: bw.callback(grow, None, items) or items, ([X],))
+    check(lambda x: bw.callback(grow, None, [x]), (X,))
+
+
+@pytest.mark.parametrize("mode", ["raise", "call"])
+def test_a_warm_call_notices_that_numpy_is_set_to_raise(mode):
+    f = bw.function(lambda x: 1 / x)
+    for _ in range(2):
+        with np.errstate(all="ignore"):
+            assert f(np.zeros(1)) == np.inf
+        with (
+            np.errstate(divide=mode),
+            pytest.raises(bw.TraceError, match=r"test_corners.py:\d+: NumPy is set"),
+        ):
+            f(np.zeros(1))
+    with np.errstate(divide="raise"), bw.eager(), pytest.raises(FloatingPointError):
+        f(np.zeros(1))
+    assert f.trace_count == 1
+
+
+@pytest.mark.skipif(not np.signbit(np.power(-0.0, 0.5)), reason="this NumPy takes no square root")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("power", [lambda x, y: x**y, np.power, lambda x, y: [x[0] ** y, x[1] ** y]])
+def test_a_run_time_power_of_one_half(dtype, power):
+    x = np.array([-np.inf, -0.0, 0.0, -4, 4, np.inf], dtype)
+    f = bw.function(lambda x, y: np.array(power(x, y)))
+    for y in (1.0, 2.5, 3.0, 1.5, 0.5, dtype(0.5), dtype(3), np.array(0.5, dtype)):
+        with np.errstate(all="ignore"):
+            got, want = f(x, y), f.__wrapped__(x, y)
+        assert_same(got, want)
+        assert np.signbit(got[1]) == np.signbit(want[1])
+
+
+def test_writing_to_a_result_of_broadcast_arrays_is_refused():
+    def f(x):
+        np.broadcast_arrays(x, x[:, None])[0][0] = 1
+
+    with pytest.raises(bw.TraceError, match=r"Write to a `\.copy"):
+        bw.function(f)(X.copy())
+
+
+def _packed_field():
+    records = np.zeros((4, 6), [("tag", "u1"), ("value", "f8")])
+    records["value"] = np.arange(24).reshape(4, 6)
+    return records["value"]
+
+
+SWAPPED = np.arange(96).astype(">f8").reshape(8, 12)
+
+
+@pytest.mark.parametrize(
+    "x", [SWAPPED, SWAPPED.T, SWAPPED[::2, 1:7], SWAPPED[::-2, ::-3], SWAPPED[:, ::2], _packed_field()]
+)
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x,
+        lambda x: x[1:, ::-2],
+        lambda x: x.T[2],
+        lambda x: x[:0],
+        lambda x: x[1, 2, ...],
+        lambda x: x.reshape(-1),
+        lambda x: x.ravel(),
+        lambda x: x.reshape(2, -1, x.shape[1])[1],
+        np.diagonal,
+    ],
+)
+def test_views_of_arrays_that_the_engine_must_copy(x, view):
+    got, want = bw.function(view)(x), view(x)
+    np.testing.assert_array_equal(got, want)
+    assert (np.shares_memory(got, x), got is x) >= (np.shares_memory(want, x), want is x)
+    assert np.shares_memory(got, x) == np.shares_memory(want, x)
+    assert got.dtype == want.dtype or not np.shares_memory(want, x)
+
+
+def test_writing_to_a_byte_swapped_array_is_refused():
+    with pytest.raises(bw.TraceError, match=r"test_corners.py:\d+: .*byte-swapped"):
+        bw.function(lambda x: x.fill(0))(SWAPPED.copy())
+
+
+def counts_of(x):
+    counts = {}
+    for item in x:
+        counts[int(item)] = 1
+    return counts
+
+
+def keys_grow(x):
+    counts = counts_of(x)
+    for key in counts:
+        if key == 1:
+            counts[9] = 0
+    return counts
+
+
+def items_shrink(x):
+    counts = counts_of(x)
+    for _, (key, _) in enumerate(counts.items()):
+        if key == 3:
+            del counts[key]
+    return counts
+
+
+def later_values_change(x):
+    counts = counts_of(x)
+    total = 0
+    for _, count in counts.items():
+        counts[int(x[-1])] += 5
+        total += count
+    return total
+
+
+def a_deque_turns(x):
+    queue = collections.deque([0.0])
+    for item in x:
+        queue.append(item)
+    for item in queue:
+        if item == 1:
+            queue.append(queue.popleft())
+    return len(queue)
+
+
+def a_change_before_a_break(x):
+    counts = counts_of(x)
+    for key in counts:
+        if key == 1:
+            del counts[key]
+            break
+    return counts
+
+
+def a_fixed_deque_grows(x):
+    queue = collections.deque([x])
+    for item in queue:
+        queue.append(item)
+
+
+def a_fixed_set_grows(x):
+    seen = {1}
+    for item in seen:
+        seen.add(item + 1)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        keys_grow,
+        items_shrink,
+        later_values_change,
+        a_deque_turns,
+        a_change_before_a_break,
+        a_fixed_deque_grows,
+        a_fixed_set_grows,
+    ],
+)
+def test_changing_a_container_during_a_loop_over_it(f):
+    check(f, *SIGNS)
+
+
+def one_of_two(x, given):
+    first = [x]
+    return first, first if x[0] > 0 else [x]
+
+
+def made_on_both_sides(x, given):
+    if x[0] > 0:
+        first = second = {"x": x}
+    else:
+        first, second = {"x": x}, {"x": x}
+    return first, second
+
+
+def the_best_state(x, given):
+    state = best = {"loss": x[0] * 9}
+    for item in x:
+        state = {"loss": item}
+        if state["loss"] < best["loss"]:
+            best = state
+    return state, best
+
+
+def the_last_of_a_history(x, given):
+    state = given
+    history = [state]
+    for item in x:
+        if item > 0:
+            state = {"x": x * item}
+        history.append(state)
+    return state, *history
+
+
+def one_row_many_times(x, given):
+    rows = []
+    for item in x:
+        row = [item]
+        for _ in range(int(abs(item))):
+            rows.append(row)
+    return rows
+
+
+@pytest.mark.parametrize(
+    "f", [one_of_two, made_on_both_sides, the_best_state, the_last_of_a_history, one_row_many_times]
+)
+def test_results_are_one_container_exactly_where_pythons_are(f):
+    given = {"x": X}
+    decorated = bw.function(f)
+    loaded = pickle.loads(pickle.dumps(decorated.trace(X, given)))
+    for run, arguments in ((decorated, [given]), (loaded, [])):
+        for x in (X, -X):
+            got, want = run(x, given), f(x, given)
+            assert_same(got, want)
+            identities = [[a is b for a in items for b in (*items, *arguments)] for items in (got, want)]
+            assert identities[0] == identities[1]
+
+
+class Signal:
+    def __init__(self, data, rate):
+        self.data = data
+        self.rate = rate
+
+    def __array__(self, dtype=None, copy=None):
+        return self.data
+
+    def mean(self):
+        return np.sum(self) * self.rate
+
+
+@dataclasses.dataclass
+class Record:
+    data: np.ndarray
+
+    def __array__(self, dtype=None, copy=None):
+        return self.data
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda signal: np.asarray(signal) * signal.rate,
+        lambda signal: signal.mean(),
+        lambda signal: X + signal + signal.data,
+        lambda signal: (hasattr(signal, "rate"), getattr(signal, "name", None)),
+        lambda signal: isinstance(signal, Signal),
+        lambda signal: type(signal) is Signal,
+        lambda signal: np.exp(Signal(signal.data * 2, 1)) + np.exp(Record(signal.data)),
+    ],
+)
+def test_an_object_with_an_array_keeps_its_other_attributes(f):
+    signal, decorated = Signal(X, 2), bw.function(f)
+    assert_same(decorated(signal), f(signal))
+    signal.data, signal.rate = -X, 3
+    assert_same(decorated(signal), f(signal))
+    assert_same(decorated(Signal(X * 2, 5)), f(Signal(X * 2, 5)))
+
+
+def test_a_list_that_is_read_and_grown_is_right_and_warns_of_its_traces():
+    seen = []
+    f = bw.function(lambda x: seen.append(x.sum()) or sum(seen) / len(seen))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert [f(X * n) for n in range(26)] == list(range(26))
+    assert ["`seen` changed" in str(warning.message) for warning in caught] == [True]
