@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from branchwise.control import callback, cond, constant, while_loop
     from branchwise.decorator import Function, eager, function
     from branchwise.errors import FeedError, LeakedTensorError, SignatureError, TraceError
-    from branchwise.gradients import custom_gradient, grad, jacobian, stop_gradient, value_and_grad, vjp
+    from branchwise.gradients.custom import custom_gradient, stop_gradient
+    from branchwise.gradients.pullbacks import vjp
+    from branchwise.gradients.transforms import grad, jacobian, value_and_grad
     from branchwise.graph import Graph
     from branchwise.onnx_export import export_onnx
     from branchwise.saving import load, save
@@ -46,7 +48,9 @@ _NAMES_BY_MODULE = {
     "control": ("callback", "cond", "constant", "while_loop"),
     "decorator": ("Function", "eager", "function"),
     "errors": ("FeedError", "LeakedTensorError", "SignatureError", "TraceError"),
-    "gradients": ("custom_gradient", "grad", "jacobian", "stop_gradient", "value_and_grad", "vjp"),
+    "gradients.custom": ("custom_gradient", "stop_gradient"),
+    "gradients.pullbacks": ("vjp",),
+    "gradients.transforms": ("grad", "jacobian", "value_and_grad"),
     "graph": ("Graph",),
     "onnx_export": ("export_onnx",),
     "saving": ("load", "save"),
@@ -107,11 +111,13 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name in _LAZY_MODULES:
-        return importlib.import_module(f"branchwise.{name}")
-    if name not in _LAZY_NAMES:
+    if name not in _LAZY_MODULES and name not in _LAZY_NAMES:
         raise AttributeError(f"module 'branchwise' has no attribute '{name}'")
-    globals()[name] = getattr(importlib.import_module(f"branchwise.{_LAZY_NAMES[name]}"), name)
+    from branchwise.loading import collector_paused
+
+    with collector_paused():
+        module = importlib.import_module(f"branchwise.{_LAZY_NAMES.get(name, name)}")
+    globals()[name] = module if name in _LAZY_MODULES else getattr(module, name)
     return globals()[name]
 
 

@@ -15,7 +15,6 @@ from branchwise.trace.context import Trace, refuse, running
 from branchwise.trace.interference import Watch
 from branchwise.trace.overrides import override
 from branchwise.trace.tensor import Tensor
-from branchwise.variable import Variable
 
 
 def cond(pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], *operands: Any) -> Any:
@@ -120,10 +119,3 @@ def _trace_callback(trace: Trace, fn: Callable[..., Any], result_spec: Any, *arg
 def _trace_spec(trace: Trace, shape: Any, dtype: Any, name: str | None = None) -> TensorSpec:
     sizes = [None if type(size) is numbers.Number else size for size in iteration.fixed_items(trace, shape)]
     return TensorSpec(sizes, dtype, name)
-
-
-@override(Variable)
-def _trace_variable(trace: Trace, /, *args: Any, **kwargs: Any) -> None:
-    raise refuse(
-        "a `Variable` cannot be made inside a decorated function.", "Make it outside, or use an array."
-    )

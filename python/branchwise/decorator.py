@@ -12,16 +12,18 @@ import threading
 import types
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
-from branchwise import _engine, feeds, pickling, retracing
+from branchwise import _engine, retracing
 from branchwise._engine import MISSING, NO_MATCH, Pattern
 from branchwise.errors import TraceError
-from branchwise.graph import Graph
-from branchwise.specs import TensorSpec
 from branchwise.trace import attempts, calls, coverage, exceptions, padding, sites
 from branchwise.trace.attempts import SourceNeededError, Traced
 from branchwise.trace.context import Trace, running
+
+# A plain call needs none of graphs, feeds, specs and pickling, so they are imported where they are used.
+if TYPE_CHECKING:
+    from branchwise.graph import Graph
 
 Absent = Literal["pad", "omit", "error"]
 Slots = tuple[Any, ...]
@@ -161,6 +163,9 @@ class Function(_engine.Dispatcher):
 
     def trace(self, /, *args: Any, **kwargs: Any) -> Graph:
         """Return the graph for these arguments without running it. A `TensorSpec` may stand for a tensor."""
+        from branchwise import feeds
+        from branchwise.graph import Graph
+
         slots, keywords = self._normalize(args, kwargs)
         if not slots and not keywords:
             slots = self._signature
@@ -176,9 +181,13 @@ class Function(_engine.Dispatcher):
 
     @functools.cached_property
     def _named_twin(self) -> Any:
+        from branchwise import pickling
+
         return pickling.renamed(self.__wrapped__, f"{self._label}._named_twin")
 
     def __reduce__(self) -> Any:
+        from branchwise import pickling
+
         return pickling.reduce_function(self)
 
     def __repr__(self) -> str:
@@ -250,7 +259,11 @@ class Function(_engine.Dispatcher):
             self._names[position] if position < len(self._names) else f"args[{position - len(self._names)}]"
         )
 
-    def _with_declared(self, slots: Slots, action: Callable[[TensorSpec, Any, str], Any]) -> Slots:
+    def _with_declared(self, slots: Slots, *, as_specs: bool) -> Slots:
+        """Return the arguments with the declared ones fed, or else checked and replaced by their specs."""
+        from branchwise import feeds
+
+        action = feeds.checked_spec if as_specs else feeds.feed
         result = list(slots)
         for position, nest in enumerate(self._signature, self._first_declared):
             if position < len(slots) and slots[position] is not MISSING:
@@ -262,7 +275,7 @@ class Function(_engine.Dispatcher):
             return Modes.checker(self, args, kwargs)
         if self._signature:
             slots, keywords = self._normalize(args, kwargs)
-            args, kwargs = self._as_call(self._with_declared(slots, feeds.feed), keywords)
+            args, kwargs = self._as_call(self._with_declared(slots, as_specs=False), keywords)
         trace = running.trace
         if trace is None:
             return self.__wrapped__(*args, **kwargs)
@@ -287,12 +300,7 @@ class Function(_engine.Dispatcher):
         self._traces = {kept: self._traces.get(kept, traced) for kept in self._entries}
 
     def _build(self, slots: Slots, keywords: dict[str, Any], unroll_up_to: int = 0) -> Traced:
-        def checked(spec: TensorSpec, value: Any, name: str) -> TensorSpec:
-            if not isinstance(value, TensorSpec):
-                feeds.feed(spec, value, name)
-            return TensorSpec(spec.shape, spec.dtype, name)
-
-        declared = self._with_declared(slots, checked)
+        declared = self._with_declared(slots, as_specs=True) if self._signature else slots
 
         def program(trace: Trace) -> tuple[Pattern, Callable[[], Any]]:
             named = [*((self._slot_name(at), value) for at, value in enumerate(declared)), *keywords.items()]
@@ -389,6 +397,8 @@ def function(
     if absent not in padding.POLICIES:
         raise ValueError(f"absent must be 'pad', 'omit' or 'error', not {absent!r}")
     if signature is not None:
+        from branchwise import feeds
+
         if not isinstance(signature, (list, tuple)):
             raise TypeError("signature must be a list with one TensorSpec, or nest of them, per parameter")
         feeds.validate(signature)

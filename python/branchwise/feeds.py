@@ -21,6 +21,13 @@ def holds_spec(value: Any) -> bool:
     return isinstance(value, (tuple, list, dict)) and any(map(holds_spec, _items(value)))
 
 
+def checked_spec(spec: TensorSpec, value: Any, name: str) -> TensorSpec:
+    """Return `spec` under the parameter's name, if `value` is a spec too or can be fed to it."""
+    if not isinstance(value, TensorSpec):
+        feed(spec, value, name)
+    return TensorSpec(spec.shape, spec.dtype, name)
+
+
 def _items(nest: Any) -> Any:
     return nest.values() if isinstance(nest, dict) else nest
 

@@ -11,8 +11,8 @@ from branchwise import _engine, feeds
 from branchwise.inference import SymbolicTensor
 from branchwise.specs import TensorSpec
 from branchwise.trace import attributes, operands, operators
-from branchwise.trace.context import running
-from branchwise.trace.overrides import trace_aware
+from branchwise.trace.context import Trace, refuse, running
+from branchwise.trace.overrides import override, trace_aware
 from branchwise.trace.tensor import Tensor
 
 
@@ -175,3 +175,10 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
         name = "" if self.name is None else f", name={self.name!r}"
         contents = np.array2string(self._array, separator=", ", prefix="Variable(")
         return f"Variable({contents}, dtype={self.dtype}{name})"
+
+
+@override(Variable)
+def _trace_variable(trace: Trace, /, *args: Any, **kwargs: Any) -> None:
+    raise refuse(
+        "a `Variable` cannot be made inside a decorated function.", "Make it outside, or use an array."
+    )

@@ -5,7 +5,6 @@ import inspect
 import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from types import CodeType
 
 from . import nodes
@@ -18,13 +17,13 @@ from .source import Definition
 _NO_PARAMETERS = nodes.signature([])
 
 
-@dataclass
 class Scope:
     """The variables of the function, or of one comprehension in it."""
 
-    names: set[str]
-    kept: set[str] = field(default_factory=set)  # those that may be read after a `return`
-    has_frame: bool = False  # whether Python would run it as a nested function
+    def __init__(self, names: set[str]) -> None:
+        self.names = names
+        self.kept: set[str] = set()  # those that may be read after a `return`
+        self.has_frame = False  # whether Python would run it as a nested function
 
 
 class Emitter:

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from branchwise import _engine, control
+from branchwise import _engine
 from branchwise._engine import Value
 from branchwise.gradients import floats
 from branchwise.trace import calls, operands, structures
@@ -127,7 +127,7 @@ class Recording:
         """Emit the reverse code, and return the adjoint of each watched value."""
         trace = self.trace
         # The engine sees the stores of the call's own region, not what Python does or a loop will do.
-        calls_python = any(control.is_users_callback(host) for host, _ in trace.hosts[self._first_host :])
+        calls_python = any(_is_users_callback(host) for host, _ in trace.hosts[self._first_host :])
         is_nested = len(trace.region_starts) > self._depth
         builder = trace.stamp()
         site = builder.site
@@ -155,3 +155,9 @@ class Recording:
             return Tensor.array(value) if leading_axes else floats.like(source.leaf, value)
 
         return tuple(floats.map_leaves(trace, gradient, nest) for nest in self._nests)
+
+
+def _is_users_callback(host: Callable[..., Any]) -> bool:
+    from branchwise.control import is_users_callback  # Few differentiated functions have a host.
+
+    return is_users_callback(host)

@@ -180,9 +180,3 @@ SUBSCRIPTS: dict[str, Callable[[Any], Any]] = {
     "r_": functools.partial(_joined, as_columns=False),
     "c_": functools.partial(_joined, as_columns=True),
 }
-_BY_IDENTITY = {id(getattr(np, name)): build for name, build in SUBSCRIPTS.items()}
-
-
-def subscript(target: object) -> Callable[[Any], Any] | None:
-    """Return the function of `key` that gives `target[key]`, if `target` is `np.mgrid` or one of its kin."""
-    return _BY_IDENTITY.get(id(target))

@@ -6,7 +6,6 @@ their axes have been moved to the front, which is the only form that `gather` an
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -50,8 +49,7 @@ class ArrayIndex(NamedTuple):
     axis: int  # ...and in the whole array.
 
 
-@dataclasses.dataclass
-class Key:
+class Key(NamedTuple):
     """A parsed key."""
 
     view: Index

@@ -17,7 +17,7 @@ from branchwise.numpy_api.convert import (
     unsupported,
 )
 from branchwise.numpy_api.matmul import matmul, matmul_in_place
-from branchwise.numpy_api.registry import lookup, name_of
+from branchwise.numpy_api.registry import load_member, lookup, name_of
 from branchwise.trace import operands
 from branchwise.trace.context import BOOL, current
 from branchwise.trace.numbers import SYMBOLS, Number
@@ -145,5 +145,6 @@ def _dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: Any) -> A
     return _dispatch_function(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
 
 
+METHODS["__load__"] = load_member
 METHODS["__array_function__"] = _dispatch_function
 METHODS["__array_ufunc__"] = _dispatch_ufunc

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.numpy_api import creation, joining, shapes
+from branchwise.numpy_api import creation, shapes
 from branchwise.numpy_api.convert import (
     DType,
     as_axes,
@@ -96,7 +96,7 @@ def _padded_if_empty(value: Value, axes: tuple[int, ...], padding: Value) -> Val
         if value.shape[axis] <= 0:
             tensor = Tensor.array(value)
             sizes = (*tensor.shape[:axis], 1, *tensor.shape[axis + 1 :])
-            value = joining.concatenate([tensor, creation.full(sizes, Tensor(padding))], axis).value
+            value = as_tensor(np.concatenate([tensor, creation.full(sizes, Tensor(padding))], axis)).value
     return value
 
 
@@ -296,7 +296,7 @@ def _register_cumulative(function: Any, ufunc: np.ufunc) -> None:
         if not include_initial:
             return result
         first = creation.full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), ufunc.identity)
-        return joining.concatenate([cast(first, result.dtype), result], axis)
+        return as_tensor(np.concatenate([cast(first, result.dtype), result], axis))
 
 
 if hasattr(np, "cumulative_sum"):  # New in NumPy 2.1.

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from branchwise import loading
 from branchwise.numpy_api.convert import ask_numpy, copied, same_size, unsupported
 from branchwise.trace import operands
 from branchwise.trace.context import current
@@ -25,6 +26,29 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 CREATORS: set[Any] = set()
+
+# The modules that load only when something is missing from the tables, with the most used first.
+LATE_FAMILIES = (
+    "selection",
+    "joining",
+    "attributes",
+    "norms",
+    "products",
+    "sorting",
+    "comparing",
+    "rearranging",
+    "diagonals",
+    "einsum",
+    "statistics",
+    "numerical",
+    "ufunc_methods",
+    "padding",
+    "grids",
+    "sets",
+    "quantiles",
+    "nan_reductions",
+    "polynomials",
+)
 
 _NO_VALUE = np._NoValue
 _Parameter = inspect.Parameter
@@ -40,6 +64,7 @@ def implements(
     memory with arguments; otherwise any that does is copied. `creates` marks a function that makes an
     array from plain scalars. `out=` is handled here, unless the implementation has that parameter.
     """
+    functions = tuple(map(loading.unpatched, functions))
 
     def register(implementation: Function) -> Function:
         for function in functions:
@@ -76,9 +101,30 @@ def array_property(name: str) -> Callable[[Function], Function]:
 def lookup(function: Any) -> Callable[..., Any] | None:
     """Return the implementation of a NumPy callable, if it has one."""
     try:
-        return IMPLEMENTATIONS.get(function)
+        found = IMPLEMENTATIONS.get(function)
     except TypeError:  # An unhashable callable is not NumPy's.
         return None
+    if found is None and _may_be_implemented(function) and _load_until(lambda: function in IMPLEMENTATIONS):
+        return IMPLEMENTATIONS[function]
+    return found
+
+
+def _may_be_implemented(function: Any) -> bool:
+    """Whether a late family may have this callable. None of them has a class."""
+    if isinstance(function, np.ufunc) or _ufunc_of(function):
+        return True
+    module = None if isinstance(function, type) else getattr(function, "__module__", None)
+    return isinstance(module, str) and module.startswith("numpy") and not module.startswith("numpy.random")
+
+
+def _load_until(is_enough: Callable[[], bool]) -> bool:
+    return loading.load_until(__package__, LATE_FAMILIES, is_enough)
+
+
+def load_member(name: str) -> None:
+    """Load the implementation of an `ndarray` method or property, if there is one."""
+    if not name.startswith("_") and hasattr(np.ndarray, name):
+        _load_until(lambda: name in METHODS or name in PROPERTIES)
 
 
 def is_creator(function: Any) -> bool:
@@ -88,6 +134,7 @@ def is_creator(function: Any) -> bool:
 
 def supported() -> list[str]:
     """Return the dotted names of all that is implemented, aliases included."""
+    _load_until(lambda: False)
     names = [f"numpy.ndarray.{name}" for name in (*METHODS, *PROPERTIES) if not name.startswith("_")]
     for module in (np, np.linalg):
         for name, function in vars(module).items():

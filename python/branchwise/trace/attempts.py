@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import gc
 import math
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from branchwise import _engine
+from branchwise import _engine, loading
 from branchwise._engine import Guard, Host, Pattern, Template
 from branchwise.errors import TraceError
 from branchwise.trace import (  # noqa: F401
     builtin_calls,
     calls,
     exceptions,
-    math_calls,
     numbers,
     operands,
     ordering,
@@ -48,8 +45,7 @@ LOCK = threading.RLock()
 os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 
-@dataclasses.dataclass
-class Traced:
+class Traced(NamedTuple):
     """A finished trace."""
 
     program: _engine.Program
@@ -86,18 +82,14 @@ class SourceNeededError(Exception):
 
 @contextlib.contextmanager
 def _tracing(trace: Trace) -> Iterator[None]:
-    with LOCK:
+    with LOCK, loading.collector_paused():
         outer, running.trace = running.trace, trace
         bypassed = _engine.set_bypass(True)
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + calls.MAX_DEPTH * _FRAMES_PER_LEVEL)
-        was_collecting = gc.isenabled()
-        gc.disable()
         try:
             yield
         finally:
-            if was_collecting:
-                gc.enable()
             sys.setrecursionlimit(limit)
             _engine.set_bypass(bypassed)
             running.trace = outer

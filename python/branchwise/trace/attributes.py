@@ -32,7 +32,7 @@ from branchwise.trace.numbers import Number
 from branchwise.trace.outside import same_keys
 from branchwise.trace.structures import is_python_class
 from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, may_be_absent, needs_value
-from branchwise.trace.tensor import METHODS, PROPERTIES, Tensor
+from branchwise.trace.tensor import METHODS, Tensor, is_method
 
 _TENSOR_FACTS = ("dtype", "ndim", "shape", "size")
 
@@ -135,7 +135,7 @@ def _tensor_attribute(trace: Trace, tensor: Tensor, name: str) -> Any:
         return functools.partial(iterables.to_list, tensor)
     if name == "is_integer" and not tensor.is_array and hasattr(tensor.dtype.type, name):
         return functools.partial(EQUIVALENTS["float.is_integer"], tensor)
-    if name in METHODS and name not in PROPERTIES:
+    if is_method(name):
         return iteration.own(trace, TensorMethod(tensor, name))
     wrapper = trace.outside.wrappers.get(id(tensor))
     if wrapper and not hasattr(np.ndarray, name) and _defines(name, wrapper.real):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import functools
 import operator
 import sys
@@ -28,8 +27,7 @@ from branchwise.trace import (
     templates,
 )
 from branchwise.trace.arguments import call_flat
-from branchwise.trace.context import FLOAT64, Trace, plainly, refuse
-from branchwise.trace.forms import Mode
+from branchwise.trace.context import FLOAT64, Trace, plainly
 from branchwise.trace.numbers import Number
 from branchwise.trace.overrides import override
 from branchwise.trace.symbolic import ABSENT, Choice, Run, Symbolic, needs_value
@@ -264,25 +262,6 @@ def _copied_object(trace: Trace, value: Any, seen: dict[int, Any] | None) -> Any
     if ranks := trace.key_ranks.get(id(trace.outside.canonical(value))):
         trace.key_ranks[id(result)] = ranks
     return iteration.own(trace, result) if blueprint.is_mutable else result
-
-
-@override(dataclasses.replace)
-def _replace(trace: Trace, instance: Any, /, **changes: Any) -> Any:
-    def run(option: Any) -> Any:
-        fields = [field.name for field in plainly(dataclasses.fields, option) if field.init]
-        kept = {name: attributes.get_attribute(trace, option, name) for name in fields if name not in changes}
-        return calls.call(trace, type(option), (), kept | changes)
-
-    return branches.split(trace, instance, run, Mode.LOOSE)
-
-
-@override(dataclasses.dataclass)
-def _dataclass(trace: Trace, kind: Any = None, /, **options: Any) -> Any:
-    if kind is None:
-        return iteration.own(trace, functools.partial(dataclasses.dataclass, **options))
-    if trace.outside.is_outside(kind):
-        raise refuse("this changes a class from outside the function.", "Decorate it where it is defined.")
-    return plainly(dataclasses.dataclass, kind, **options)
 
 
 @override(functools.update_wrapper)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import collections
-import dataclasses
 import functools
 import inspect
 import operator
+import sys
 import types
 from typing import Any
 
@@ -18,6 +18,7 @@ from branchwise.trace import (
     attributes,
     branches,
     caches,
+    dataclass_calls,
     generators,
     iteration,
     mappings,
@@ -35,7 +36,7 @@ from branchwise.trace import (
 )
 from branchwise.trace.context import Trace, plainly, refuse
 from branchwise.trace.forms import Mode
-from branchwise.trace.overrides import HANDLERS
+from branchwise.trace.overrides import handler_of
 from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic
 
 MAX_DEPTH = 1000
@@ -44,6 +45,9 @@ MAX_RUN_TIME_RECURSION = 32
 _BUILTIN_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
 _DESCRIPTORS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _ADDITIONS = ((collections.deque, "append"), (collections.deque, "appendleft"), (set, "add"))
+_GENERATOR_FACTORIES = frozenset(
+    "default_rng Generator RandomState MT19937 PCG64 PCG64DXSM Philox SFC64".split()
+)
 _OUR_CODE = (sites.PACKAGE + "trace", sites.PACKAGE + "numpy_api")
 
 
@@ -84,17 +88,17 @@ def is_converted(function: Any) -> bool:
 
 def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     kind = type(function)
-    if entry := HANDLERS.get(id(function)):
-        return plainly(entry[1], trace, *args, **kwargs)
+    if handler := handler_of(function):
+        return plainly(handler, trace, *args, **kwargs)
     if implementation := None if isinstance(function, Symbolic) else numpy_api.lookup(function):
         return numpy_calls.call(trace, function, implementation, args, kwargs)
     if kind is attributes.TensorMethod:
         return numpy_calls.call(trace, None, function, args, kwargs)
     if kind is Choice or kind is Mismatch:
         return branches.split(trace, function, lambda option: call(trace, option, args, kwargs), Mode.LOOSE)
-    if randomness.is_draw(function):
+    if _is_draw(function):
         return randomness.draw(trace, function, args, kwargs)
-    if randomness.is_factory(function):
+    if _makes_generator(function):
         return randomness.make_generator(trace, function, args, kwargs)
     if kind is types.FunctionType:
         return _call_function(trace, function, args, kwargs)
@@ -123,6 +127,22 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
     if hasattr(function, "cache_info"):
         return caches.call(trace, function, args, kwargs)
     return native.call(trace, function, args, kwargs)
+
+
+def _is_draw(function: Any) -> bool:
+    owner = getattr(function, "__self__", None)
+    return structures.is_generator(owner) or _numpy_random_name(function) == "seed"
+
+
+def _makes_generator(function: Any) -> bool:
+    is_pythons = "random" in sys.modules and function is sys.modules["random"].Random
+    return is_pythons or _numpy_random_name(function) in _GENERATOR_FACTORIES
+
+
+def _numpy_random_name(function: Any) -> str | None:
+    """Recognise `numpy.random`'s callables without importing it, which is slow."""
+    module = getattr(function, "__module__", None)
+    return getattr(function, "__name__", None) if str(module).startswith("numpy.random") else None
 
 
 def _keywords_of(trace: Trace, partial: functools.partial[Any]) -> Any:
@@ -240,34 +260,13 @@ def construct(trace: Trace, kind: Any, args: tuple[Any, ...], kwargs: dict[str, 
     if isinstance(instance, kind):
         initialize = attributes.class_attribute(trace, kind, "__init__")
         if (
-            dataclasses.is_dataclass(kind)
+            structures.is_dataclass_instance(instance)
             and type(initialize) is types.FunctionType
             and not native.has_source(initialize)
         ):
-            _initialize_dataclass(trace, instance, initialize, args, kwargs)
+            dataclass_calls.run_init(trace, instance, initialize, args, kwargs)
         elif initialize is not object.__init__:
             call(trace, initialize, (instance, *args), kwargs)
         elif (args or kwargs) and kind.__new__ is object.__new__:
             raise TypeError(f"{kind.__name__}() takes no arguments")
     return instance
-
-
-def _initialize_dataclass(trace: Trace, instance: Any, initialize: Any, args: Any, kwargs: Any) -> None:
-    """Do what the generated `__init__` does, which has no source to convert."""
-    given = plainly(inspect.signature(initialize).bind, instance, *args, **kwargs).arguments
-    fields = dataclasses.fields(instance)
-    is_frozen = instance.__dataclass_params__.frozen
-    assign = attributes.generic_set_attribute if is_frozen else attributes.set_attribute
-    for field in fields:
-        if field.name in given:
-            assign(trace, instance, field.name, given[field.name])
-        elif field.default_factory is not dataclasses.MISSING:
-            assign(trace, instance, field.name, call(trace, field.default_factory, (), {}))
-        elif field.default is not dataclasses.MISSING:
-            assign(trace, instance, field.name, field.default)
-    if finish := attributes.special_method(trace, instance, "__post_init__"):
-        parameters = list(inspect.signature(initialize).parameters.values())[1:]
-        stored = {field.name for field in fields}
-        call(
-            trace, finish, tuple(given.get(p.name, p.default) for p in parameters if p.name not in stored), {}
-        )

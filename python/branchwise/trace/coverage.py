@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from branchwise import listing
 from branchwise.trace import places, sites
 from branchwise.trace.context import Trace
 
@@ -56,6 +55,8 @@ class Recorder:
 
     def add(self, traced: Traced) -> None:
         """Note the sides and the errors that are in a finished graph."""
+        from branchwise import listing  # Only the pytest plugin comes here.
+
         for node in listing.of(traced.program).walk():
             if node.op == "callback" and type(host := traced.hosts[node.attrs[0]][0]) is _Mark:
                 self.traced.add(host.side)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import operator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -23,58 +22,73 @@ from branchwise.trace.tensor import Tensor, type_name
 PUBLISHED, NUMBERED = -1, -2
 
 
-@dataclasses.dataclass(eq=False, repr=False)
 class Same:
     """Always this object, which is a constant or is older than the join."""
 
-    value: Any
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
 
-@dataclasses.dataclass(eq=False, repr=False)
 class Scalar:
     """A NumPy scalar or, if weak, a Python number."""
 
-    dtype: np.dtype[Any]
-    is_weak: bool
+    def __init__(self, dtype: np.dtype[Any], is_weak: bool) -> None:
+        self.dtype = dtype
+        self.is_weak = is_weak
 
 
-@dataclasses.dataclass(eq=False, repr=False)
 class Array:
-    dtype: np.dtype[Any]
-    dims: tuple[int, ...]
-    sharing: Sharing
-    layout: int = 0
-    read_only: bool = False
-    is_storage: bool = False  # The contents of an existing storage, and not a new array.
+    def __init__(
+        self,
+        dtype: np.dtype[Any],
+        dims: tuple[int, ...],
+        sharing: Sharing,
+        layout: int = 0,
+        read_only: bool = False,
+        is_storage: bool = False,
+    ) -> None:
+        self.dtype = dtype
+        self.dims = dims
+        self.sharing = sharing
+        self.layout = layout
+        self.read_only = read_only
+        self.is_storage = is_storage  # The contents of an existing storage, and not a new array.
 
 
-@dataclasses.dataclass(eq=False, repr=False)
 class Record:
-    blueprint: Blueprint
-    items: tuple[Form | None, ...]
-    is_ordered: bool = True  # If not, it has a leaf for each key's rank.
-    real: frozenset[int] = frozenset()  # The outside objects that it may be. If any, it has a handle.
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        items: tuple[Form | None, ...],
+        is_ordered: bool = True,
+        real: frozenset[int] = frozenset(),
+    ) -> None:
+        self.blueprint = blueprint
+        self.items = items
+        self.is_ordered = is_ordered  # If not, it has a leaf for each key's rank.
+        self.real = real  # The outside objects that it may be. If any, it has a handle.
 
 
-@dataclasses.dataclass(eq=False, repr=False)
 class Many:
     """The form of a `Run`."""
 
-    item: Form | None
+    def __init__(self, item: Form | None) -> None:
+        self.item = item
 
 
-@dataclasses.dataclass(eq=False, repr=False)
 class Options:
-    forms: tuple[Form, ...]
+    def __init__(self, forms: tuple[Form, ...]) -> None:
+        self.forms = forms
 
 
-@dataclasses.dataclass(eq=False, repr=False)
 class Broken:
-    mismatch: Mismatch
+    def __init__(self, mismatch: Mismatch) -> None:
+        self.mismatch = mismatch
 
 
 # `None` is the form of a dead value, and merges with anything.
 Form: TypeAlias = Same | Scalar | Array | Record | Many | Options | Broken
+_Altered = TypeVar("_Altered", Array, Record)
 
 LIST_CONTENTS = Blueprint("contents", list)
 
@@ -83,6 +97,11 @@ class Mode(enum.Enum):
     STRICT = enum.auto()  # The user's join: signatures must match, and a number takes the other side's type.
     LOOSE = enum.auto()  # Signatures that differ stay options.
     EXACT = enum.auto()  # And numbers and containers stay what they are.
+
+
+def altered(form: _Altered, **changes: Any) -> _Altered:
+    """Return a copy of a form with some of its fields changed."""
+    return type(form)(**vars(form) | changes)
 
 
 def parts_of(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
@@ -182,7 +201,7 @@ def rewrite(form: Any, on_child: Any, on_array: Any) -> Any:
     if all(map(operator.is_, changed, children(form))):
         return form
     if type(form) is Record:
-        return dataclasses.replace(form, items=changed)
+        return altered(form, items=changed)
     return Options(changed) if type(form) is Options else Many(changed[0])
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import operator
 from typing import Any
 
@@ -22,6 +21,7 @@ from branchwise.trace.forms import (
     Same,
     Scalar,
     adopts,
+    altered,
     describe,
     find,
     is_keyed,
@@ -220,7 +220,7 @@ class Joiner:
             merge = self._merge_keyed if is_keyed(first.blueprint) else self._merge_sequences
             merged = merge(first, second, name or "a value")
             real = first.real | second.real
-            return merged if merged.real == real else dataclasses.replace(merged, real=real)
+            return merged if merged.real == real else altered(merged, real=real)
         return None
 
     def _merge_keyed(self, first: Record, second: Record, name: str) -> Record:
@@ -297,7 +297,7 @@ class Joiner:
         """Open every level, since each item of a run has values of its own."""
         form = form and self.opened(form)
         if type(form) is Record and PUBLISHED in form.real:
-            form = dataclasses.replace(form, real=frozenset())
+            form = altered(form, real=frozenset())
         return rewrite(form, self._storable, _without_symbols)
 
     def _outlasting(self, form: Form) -> Form:
@@ -358,7 +358,7 @@ def _merge_arrays(first: Array, second: Array) -> Array | None:
 def _without_symbols(form: Array) -> Array:
     if min(form.dims, default=0) >= -1:
         return form
-    return dataclasses.replace(form, dims=tuple(max(size, -1) for size in form.dims))
+    return altered(form, dims=tuple(max(size, -1) for size in form.dims))
 
 
 def _equal(first: Any, second: Any) -> bool:

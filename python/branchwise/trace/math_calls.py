@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from branchwise import loading
 from branchwise._engine import Value
 from branchwise.trace import branches, builtin_calls, iteration, native, numbers, operands, operators
 from branchwise.trace.context import FLOAT64, Trace, plainly
@@ -29,7 +30,7 @@ _TOTAL = ("cbrt", "tanh", "erf", "atan", "asinh", "fabs", "copysign", "atan2", "
 
 def _define(name: str, counts: tuple[int, ...]) -> Callable[[Any], Any]:
     """Register a handler that takes the graph's scalars, for calls with a traced argument."""
-    function = getattr(math, name)
+    function = loading.unpatched(getattr(math, name))
 
     def register(compute: Any) -> Any:
         @override(function)
@@ -134,7 +135,7 @@ def _isclose(trace: Trace, first: Value, second: Value, *, rel_tol: Any = 1e-9, 
     return (a == b) | (is_near & (abs(a) < math.inf) & (abs(b) < math.inf))
 
 
-@override(math.prod)
+@override(loading.unpatched(math.prod))
 def _prod(trace: Trace, iterable: Any, /, *, start: Any = 1) -> Any:
     return iteration.fold(
         trace,

@@ -57,7 +57,7 @@ _CHANGING = frozenset(
 )
 _OUTGROWING = ("factorial", "comb", "perm")
 _NOT_FIXED = (Symbolic, np.ndarray, _engine.VariableBase, StandIn)
-_NUMERIC_FIELD = re.compile(r"%%|%[-+ #\d.]*[diouxXeEfFgG]")
+_NUMERIC_FIELD = r"%%|%[-+ #\d.]*[diouxXeEfFgG]"
 _MAX_DEPTH = 32
 CALLBACK_FIX = (
     "Run it on every call with `bw.callback(fn, result_spec, *args)`, or call it outside the function."
@@ -238,7 +238,7 @@ def _printable(trace: Trace, args: tuple[Any, ...]) -> tuple[Any, ...]:
     position = next((at for at, arg in enumerate(args) if type(arg) is str), None)
     if position is None or is_fixed(trace, args):
         return args
-    message = _NUMERIC_FIELD.sub(lambda field: "%%" if field[0] == "%%" else "%s", args[position])
+    message = re.sub(_NUMERIC_FIELD, lambda field: "%%" if field[0] == "%%" else "%s", args[position])
     return (*args[:position], message, *args[position + 1 :])
 
 

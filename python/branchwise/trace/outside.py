@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import copy
 import functools
+import sys
 import types
 from array import ArrayType
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from branchwise import _engine
 from branchwise._engine import Pattern, Template
-from branchwise.specs import TensorSpec, dims_of
 from branchwise.trace import sites, structures
 from branchwise.trace.context import DTYPE_CODES, Trace, checked_dtype, leaked, refuse
 from branchwise.trace.hints import Retry
@@ -27,6 +27,9 @@ from branchwise.trace.operands import input_array, is_foreign_array
 from branchwise.trace.structures import ATOMS, DICTS, MUTABLE_CONTAINERS
 from branchwise.trace.symbolic import ABSENT, Symbolic
 from branchwise.trace.tensor import Tensor
+
+if TYPE_CHECKING:
+    from branchwise.specs import TensorSpec
 
 MAX_NESTING = 64
 WHOLE, NOTHING = object(), object()  # How much of a container is read, if not the item of one key.
@@ -138,7 +141,7 @@ class Outside:
             return ("static", value), value
         if isinstance(value, Symbolic):
             raise leaked(getattr(value, "site", self.trace.site))
-        if kind is TensorSpec:
+        if _is_spec(value):
             if is_argument:
                 return self._describe_feed(value, value.name or name)
         elif isinstance(value, (np.ndarray, np.generic)):
@@ -193,6 +196,8 @@ class Outside:
         return index, scalar
 
     def _describe_feed(self, spec: TensorSpec, name: str) -> tuple[Pattern, Any]:
+        from branchwise.specs import dims_of
+
         dims = dims_of(spec)
         if dims:
             index, tensor = input_array(self.trace, spec.dtype, dims, name)
@@ -356,6 +361,11 @@ class Outside:
         self.origins[id(shadow)] = ("static", container)
         self.names[id(shadow)] = name
         self.trace.register(shadow, born=0)
+
+
+def _is_spec(value: Any) -> bool:
+    """Recognise a `TensorSpec` without importing its module, which is slow."""
+    return type(value) is getattr(sys.modules.get("branchwise.specs"), "TensorSpec", None)
 
 
 def _items_of(container: Any) -> tuple[Any, ...]:

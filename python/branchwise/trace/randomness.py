@@ -18,7 +18,6 @@ from branchwise.trace import (
     operands,
     operators,
     sequences,
-    structures,
     templates,
 )
 from branchwise.trace.arguments import call_flat
@@ -27,26 +26,11 @@ from branchwise.trace.numbers import NUMBER_DTYPES, Number
 from branchwise.trace.symbolic import Symbolic
 from branchwise.trace.tensor import Tensor
 
-_FACTORIES = frozenset("default_rng Generator RandomState MT19937 PCG64 PCG64DXSM Philox SFC64".split())
 _UNSUPPORTED = ("spawn", "get_state", "getstate", "bytes", "randbytes")
 # A run-time size is tried with these, to see which sizes of the result follow it.
 _TRIAL_SIZES = (3, 4)
 # Factors for a made-up first argument, and for the later ones.
 _RECIPES = ((1, 1), (1, 2), (0, 1), (1000, 1), (1, 1000), (-1000, 1))
-
-
-def is_draw(function: Any) -> bool:
-    return structures.is_generator(getattr(function, "__self__", None)) or _numpy_name(function) == "seed"
-
-
-def is_factory(function: Any) -> bool:
-    return function is random.Random or _numpy_name(function) in _FACTORIES
-
-
-def _numpy_name(function: Any) -> str | None:
-    """Recognise `numpy.random`'s callables without importing it, which is slow."""
-    module = getattr(function, "__module__", None)
-    return getattr(function, "__name__", None) if str(module).startswith("numpy.random") else None
 
 
 def _make(objects: list[Any], key: int, factory: Any, keywords: tuple[str, ...], *values: Any) -> None:

@@ -53,7 +53,6 @@ get_attribute = _located(attributes.get_attribute)
 set_attribute = _located(attributes.set_attribute)
 get_item = _located(operators.get_item)
 set_item = _located(operators.set_item)
-in_place = _located(operators.in_place)
 unary = _located(operators.unary)
 not_ = _located(operators.not_)
 unpack = _located(sequences.unpack)
@@ -63,9 +62,10 @@ comprehension = _located(streams.comprehension)
 make_set = _located(lambda trace, items: streams.make_set(trace, tuple(items)))
 make_dict = _located(streams.make_dict)
 splice = _located(iteration.collect)
-spread = _located(spreading.positional)
-spread_mapping = _located(spreading.keywords)
-spread_items = _located(mappings.pairs_of)
+# The lambdas leave these two modules unloaded until they are needed.
+spread = _located(lambda trace, items: spreading.positional(trace, items))
+spread_mapping = _located(lambda trace, mapping: spreading.keywords(trace, mapping))
+spread_items = _located(lambda trace, mapping: mappings.pairs_of(trace, mapping))
 for_loop = _located(iteration.for_loop)
 try_except = _located(exceptions.try_except)
 try_finally = _located(exceptions.try_finally)
@@ -99,6 +99,13 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS:
         return plainly(_OPERATORS[name], left, right)
     return operators.binary(trace, name, left, right)
+
+
+def in_place(name: str, left: Any, right: Any) -> Any:
+    trace = here()
+    if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS:
+        return plainly(_OPERATORS[name], left, right)
+    return operators.in_place(trace, name, left, right)
 
 
 def compare(name: str, left: Any, right: Any) -> Any:

@@ -269,10 +269,10 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         )
 
     def __getattr__(self, name: str) -> Any:
+        if is_method(name):
+            return functools.partial(METHODS[name], self)
         if name in PROPERTIES:
             return PROPERTIES[name](self)
-        if name in METHODS:
-            return functools.partial(METHODS[name], self)
         kind = np.ndarray if self.is_array else self.dtype.type
         if name.startswith("_") or not hasattr(kind, name):
             raise AttributeError(f"'numpy.{kind.__name__}' object has no attribute '{name}'")
@@ -339,6 +339,13 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
 
     def __format__(self, specification: str) -> str:
         return repr(self)
+
+
+def is_method(name: str) -> bool:
+    """Whether tensors have this method. Afterwards, a property of that name is loaded too."""
+    if name not in METHODS and name not in PROPERTIES:
+        METHODS["__load__"](name)
+    return name in METHODS and name not in PROPERTIES
 
 
 def unbox(trace: Trace) -> Index:

@@ -15,7 +15,7 @@ from branchwise import nests, ranks, seeds
 from branchwise.callbacks import Callback, History
 from branchwise.control import callback
 from branchwise.decorator import function
-from branchwise.gradients import value_and_grad
+from branchwise.gradients.transforms import value_and_grad
 from branchwise.losses import Loss
 from branchwise.specs import TensorSpec
 from branchwise.training.trainer import Data, Trainer

@@ -11,7 +11,7 @@ from branchwise import checks, inference, metrics, nests, optimizers
 from branchwise.callbacks import Callback, History
 from branchwise.data import Dataset
 from branchwise.decorator import Function, function
-from branchwise.gradients import value_and_grad
+from branchwise.gradients.transforms import value_and_grad
 from branchwise.losses import Loss
 from branchwise.training import batches, interrupts, progress, streaming
 from branchwise.training.batches import Batches
