@@ -10,7 +10,7 @@ import numpy as np
 from branchwise import _engine, feeds
 from branchwise.inference import SymbolicTensor
 from branchwise.specs import TensorSpec
-from branchwise.trace import attributes, operands, operators
+from branchwise.trace import attributes, operands, operators, subscripts
 from branchwise.trace.context import Trace, refuse, running
 from branchwise.trace.overrides import override, trace_aware
 from branchwise.trace.tensor import Tensor
@@ -111,7 +111,7 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
         if running.trace is None:
             self._write(lambda array: array.__setitem__(_readable(key), _readable(value)))
         else:
-            self._write(lambda tensor: operators.set_item(tensor.trace, tensor, key, value))
+            self._write(lambda tensor: subscripts.set_item(tensor.trace, tensor, key, value))
 
     __iadd__ = _augmented(np.add)
     __isub__ = _augmented(np.subtract)

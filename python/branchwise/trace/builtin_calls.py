@@ -24,6 +24,7 @@ from branchwise.trace import (
     operators,
     sites,
     structures,
+    subscripts,
     templates,
 )
 from branchwise.trace.arguments import call_flat
@@ -36,8 +37,8 @@ from branchwise.trace.tensor import Tensor
 override(len)(operators.length)
 override(operator.truth)(lambda trace, value, /: numbers.number(operators.truth(trace, value)))
 override(operator.not_)(operators.not_)
-override(operator.getitem)(operators.get_item)
-override(operator.setitem)(operators.set_item)
+override(operator.getitem)(subscripts.get_item)
+override(operator.setitem)(subscripts.set_item)
 override(operator.contains)(operators.contains)
 override(operator.index)(lambda trace, value, /: branches.split(trace, value, numpy_api.as_index))
 override(hasattr)(attributes.has_attribute)

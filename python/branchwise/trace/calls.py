@@ -32,6 +32,7 @@ from branchwise.trace import (
     sourceless,
     stand_ins,
     structures,
+    subscripts,
     text,
 )
 from branchwise.trace.context import Trace, plainly, refuse
@@ -153,7 +154,7 @@ def _keywords_of(trace: Trace, partial: functools.partial[Any]) -> Any:
 def _call_getter(trace: Trace, getter: Any, target: Any) -> Any:
     def get(key: Any) -> Any:
         if type(getter) is operator.itemgetter:
-            return operators.get_item(trace, target, key)
+            return subscripts.get_item(trace, target, key)
         return functools.reduce(functools.partial(attributes.get_attribute, trace), key.split("."), target)
 
     found = tuple(map(get, getter.__reduce__()[1]))

@@ -22,6 +22,7 @@ from branchwise.trace import (
     operands,
     operators,
     places,
+    pulling,
     sequences,
     sites,
     stand_ins,
@@ -38,7 +39,6 @@ from branchwise.trace.symbolic import (
     Mismatch,
     Run,
     Symbolic,
-    Text,
     is_ragged,
     may_be_absent,
     needs_value,
@@ -239,11 +239,11 @@ def push(trace: Trace, iterable: Any, body: Body, options: Options) -> Any:
     if cursor := mappings.cursor_over(trace, iterable):
         outcome = _push_slots(trace, cursor.pairs, lambda pair: body(cursor.item(pair)), options)
         return loops.unless_exited(trace, outcome, cursor.check) if cursor.has_changed() else outcome
-    slots = _slots(trace, iterable)
+    slots = stored_slots(trace, iterable)
     if slots is not None:
         return _push_slots(trace, slots, body, options)
     site = trace.site
-    iterator = iterator_of(trace, iterable)
+    iterator = pulling.iterator_of(trace, iterable)
     trace.site = site
     if sites.key_of(site) in trace.hints.endless:
         iterator = calls.call(trace, iterables.items_of, (iterator,), {})
@@ -252,7 +252,7 @@ def push(trace: Trace, iterable: Any, body: Body, options: Options) -> Any:
     return _push_pulled(trace, iterator, body)
 
 
-def _slots(trace: Trace, iterable: Any) -> Sequence[Any] | None:
+def stored_slots(trace: Trace, iterable: Any) -> Sequence[Any] | None:
     if is_python_class(type(iterable)) and attributes.python_method(trace, iterable, "__iter__"):
         return None
     if isinstance(iterable, (list, tuple)):
@@ -309,7 +309,7 @@ def _push_pulled(trace: Trace, iterator: Any, body: Body) -> Any:
     outcome, uncertain = None, 0
     while loops.goes_on(outcome):
         before = trace.builder.effect_count
-        item = advance(trace, iterator, may_overrun=True)
+        item = pulling.advance(trace, iterator, may_overrun=True)
         if outcome is not None:
             trace.overrun[id(iterator)] = iterator
             uncertain += 1
@@ -347,97 +347,9 @@ def _limit_uncertain_passes(trace: Trace, iterator: Any, count: int, site: sites
         )
 
 
-def iterator_of(trace: Trace, iterable: Any) -> Any:
-    """Return `iter(iterable)`, which yields no item that may be absent."""
-    iterable = source_of(trace, iterable)
-    kind = type(iterable)
-    if kind is Stream:
-        return iterable
-    if kind is Mismatch:
-        raise iterable.error()
-    if kind is Number:
-        raise TypeError(f"'{iterable.type.__name__}' object is not iterable")
-    if kind in (Choice, Text, Range):
-        raise needs_value(iterable.description, "iterating step by step")
-    if method := attributes.python_method(trace, iterable, "__iter__"):
-        return calls.call(trace, method, (), {})
-    if kind is Tensor:
-        return own(trace, pull_indexed(as_indexed(trace, iterable)))  # type: ignore[arg-type]
-    if cursor := mappings.cursor_over(trace, iterable):
-        return own(trace, _pull_entries(trace, cursor))
-    if (slots := _slots(trace, iterable)) is not None:
-        return own(trace, _pull_slots(trace, slots))
-    if not hasattr(kind, "__iter__") and (method := attributes.python_method(trace, iterable, "__getitem__")):
-        return own(trace, _pull_by_index(trace, method))
-    trace.outside.guard_items(iterable)
-    iterator = plainly(iter, iterable)
-    return iterator if iterator is iterable else own(trace, iterator)
-
-
 def own(trace: Trace, made: Any) -> Any:
     trace.register(made)
     return made
-
-
-def pull_indexed(indexed: Indexed) -> Iterator[Any]:
-    position = 0
-    while True:
-        size = indexed.length()
-        if type(size) is Number:
-            raise needs_value("the number of items", "iterating step by step")
-        if position >= size:
-            return
-        yield indexed.item(position)
-        position += 1
-
-
-def _pull_slots(trace: Trace, slots: Sequence[Any]) -> Iterator[Any]:
-    for stored in slots:
-        trace.note_step_over(slots)
-        slot = flags.narrow(trace, stored)
-        if is_ragged((slot,)):
-            raise needs_value("the number of items", "iterating step by step")
-        if slot is not ABSENT:
-            yield slot
-    trace.note_step_over(slots)
-
-
-def _pull_entries(trace: Trace, cursor: mappings.Cursor) -> Iterator[Any]:
-    yield from map(cursor.item, _pull_slots(trace, cursor.pairs))
-    cursor.check()
-
-
-def _pull_by_index(trace: Trace, method: Any) -> Iterator[Any]:
-    for position in range(loops.MAX_TRIPS + 1):
-        try:
-            yield calls.call(trace, method, (position,), {})
-        except IndexError:
-            return
-
-
-def advance(trace: Trace, iterator: Any, *, may_overrun: bool = False) -> Any:
-    """Return an iterator's next item, or `ABSENT`."""
-    if id(iterator) in trace.overrun and not may_overrun:
-        raise needs_value("how far an earlier loop took this iterator", "using it again")
-    try:
-        if method := attributes.python_method(trace, iterator, "__next__"):
-            return calls.call(trace, method, (), {})
-        if type(iterator) is not Stream and hasattr(iterator, "__next__"):
-            life = trace.life_of(iterator)
-            native.require_own_iterator(trace, iterator, life.born if life else None)
-        with calls.CallFrame(trace, iterator):
-            return native.adopt(trace, [plainly(next, iterator)])
-    except StopIteration:
-        return ABSENT
-
-
-def pull(trace: Trace, iterable: Any) -> Iterator[Any]:
-    """Yield the items to code that is not converted."""
-    iterator = iterator_of(trace, iterable)
-    if id(iterator) in trace.overrun:
-        advance(trace, iterator)
-    while (item := advance(trace, iterator)) is not ABSENT:
-        yield item
 
 
 def collect(
@@ -446,7 +358,7 @@ def collect(
     """Return the slots of `list(iterable)`, or of its first `limit` items at least."""
     iterable = source_of(trace, iterable)
     kind = type(iterable)
-    if (slots := None if isinstance(iterable, Symbolic) else _slots(trace, iterable)) is not None:
+    if (slots := None if isinstance(iterable, Symbolic) else stored_slots(trace, iterable)) is not None:
         return list(slots)
     if kind in (range, str):
         return list(iterable[:limit])
@@ -459,7 +371,7 @@ def collect(
     ):
         raise TypeError(complaint.format(python_type.__name__))
     if limit is not None and not isinstance(iterable, Symbolic):
-        return [item for _, item in zip(range(limit), pull(trace, iterable), strict=False)]
+        return [item for _, item in zip(range(limit), pulling.pull(trace, iterable), strict=False)]
     result: list[Any] = own(trace, [])
 
     def add(item: Any) -> Any:
@@ -474,7 +386,7 @@ def collect(
 def fixed_items(trace: Trace, iterable: Any, use: str = "this use") -> list[Any]:
     """Return the items of an iterable whose length must be known while tracing."""
     if type(iterable) in (Tensor, Stream):
-        return list(pull(trace, iterable))
+        return list(pulling.pull(trace, iterable))
     slots = sequences.slots_of(trace, tuple(collect(trace, iterable)))
     if is_ragged(slots):
         raise needs_value("the number of items", use)

@@ -24,6 +24,7 @@ from branchwise.trace import (
     sequences,
     sites,
     stand_ins,
+    subscripts,
     templates,
 )
 from branchwise.trace.context import INT64, Flag, Trace, plainly
@@ -305,7 +306,7 @@ def pairs_of(trace: Trace, source: Any) -> list[Any]:
         return entries(trace, source, "items")
     if not isinstance(source, Symbolic) and hasattr(type(source), "keys"):
         keys = calls.call(trace, attributes.get_attribute(trace, source, "keys"), (), {})
-        return [(key, operators.get_item(trace, source, key)) for key in iteration.fixed_items(trace, keys)]
+        return [(key, subscripts.get_item(trace, source, key)) for key in iteration.fixed_items(trace, keys)]
     return iteration.collect(trace, source)
 
 

@@ -1,11 +1,10 @@
-"""Python's operators, truth tests and subscripts, on any mix of real and traced values."""
+"""Python's operators and truth tests, on any mix of real and traced values."""
 
 from __future__ import annotations
 
 import collections
 import operator
 import os
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,13 +31,13 @@ from branchwise.trace.context import DTYPE_CODES, Flag, Trace, plainly
 from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
 from branchwise.trace.structures import ATOMS, is_python_class
-from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, is_ragged, needs_value
-from branchwise.trace.tensor import METHODS, Tensor
+from branchwise.trace.symbolic import Choice, Mismatch, Symbolic, Text, is_ragged, needs_value
+from branchwise.trace.tensor import Tensor
 
-_ARRAYS = (Tensor, np.ndarray, _engine.VariableBase)
+ARRAYS = (Tensor, np.ndarray, _engine.VariableBase)
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _OPERANDS = frozenset({Tensor, Number, int, float, bool, *(dtype.type for dtype in DTYPE_CODES)})
-_UNDECIDED = (Choice, Mismatch)
+UNDECIDED = (Choice, Mismatch)
 
 
 def settled(value: Any) -> Any:
@@ -61,11 +60,11 @@ def truth(trace: Trace, value: Any) -> Flag:
         return value  # type: ignore[no-any-return]
     if kind is Number:
         return numbers.truth(trace, value.value)
-    if isinstance(value, _ARRAYS):
+    if isinstance(value, ARRAYS):
         return _tensor_truth(trace, operands.lift(value))
     if kind in ATOMS:
         return bool(value)
-    if kind in _UNDECIDED:
+    if kind in UNDECIDED:
         return truth(trace, branches.split(trace, value, lambda option: numbers.number(truth(trace, option))))
     if method := attributes.python_method(trace, value, "__bool__"):
         return truth(trace, calls.call(trace, method, (), {}))
@@ -100,7 +99,7 @@ def not_(trace: Trace, value: Any) -> Any:
 def length(trace: Trace, value: Any) -> Any:
     value = operands.lift(value)
     kind = type(value)
-    if kind in _UNDECIDED:
+    if kind in UNDECIDED:
         return branches.split(trace, value, lambda option: length(trace, option))
     if kind is Tensor and value.ndim:
         return value.shape[0]
@@ -146,7 +145,7 @@ def _overloaded(trace: Trace, attempts: list[tuple[Any, str, Any]]) -> Any:
 
 
 def _is_custom(value: Any) -> bool:
-    return is_python_class(type(value)) and not isinstance(value, (Symbolic, *_ARRAYS))
+    return is_python_class(type(value)) and not isinstance(value, (Symbolic, *ARRAYS))
 
 
 def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
@@ -155,13 +154,13 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
         return settled(numpy_api.apply_operator(name, left, right))
     if name == "add" and text.is_growing(left) and text.is_string(right):
         return text.extended(trace, left, right)
-    if kinds[0] in _UNDECIDED or kinds[1] in _UNDECIDED:
+    if kinds[0] in UNDECIDED or kinds[1] in UNDECIDED:
         return branches.split_all(trace, (left, right), lambda a, b: binary(trace, name, a, b), Mode.LOOSE)
     if _is_custom(left) or _is_custom(right):
         stem = name.rstrip("_")
         reflected = f"__{_REFLECTED[name]}__" if name in _REFLECTED else f"__r{stem}__"
         attempts = [(left, f"__{stem}__", right), (right, reflected, left)]
-        if isinstance(left, _ARRAYS) and getattr(right, "__array_ufunc__", ...) is not None:
+        if isinstance(left, ARRAYS) and getattr(right, "__array_ufunc__", ...) is not None:
             attempts = []
         elif kinds[0] is not kinds[1] and issubclass(kinds[1], kinds[0]):
             attempts.reverse()
@@ -173,7 +172,7 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
         return text.apply(trace, operator.mod, left, right)
     if name == "mul" and (repeated := _repetition(trace, left, right)) is not None:
         return repeated
-    if isinstance(left, _ARRAYS) or isinstance(right, _ARRAYS):
+    if isinstance(left, ARRAYS) or isinstance(right, ARRAYS):
         return settled(numpy_api.apply_operator(name, for_numpy(trace, left), for_numpy(trace, right)))
     if Number in kinds:
         if numbers.is_number(left) and numbers.is_number(right):
@@ -296,7 +295,7 @@ def _matches(trace: Trace, first: Any, second: Any) -> Flag:
 def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if text.is_string(left):
         return binary(trace, name, left, right)
-    if type(left) in _UNDECIDED or type(right) in _UNDECIDED:
+    if type(left) in UNDECIDED or type(right) in UNDECIDED:
         return branches.split_all(trace, (left, right), lambda a, b: in_place(trace, name, a, b), Mode.LOOSE)
     stem = name.rstrip("_")
     if method := attributes.python_method(trace, left, f"__i{stem}__") if type(left) is not Tensor else None:
@@ -323,9 +322,9 @@ def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
 
 
 def unary(trace: Trace, name: str, operand: Any) -> Any:
-    if type(operand) in _UNDECIDED:
+    if type(operand) in UNDECIDED:
         return branches.split(trace, operand, lambda option: unary(trace, name, option), Mode.LOOSE)
-    if isinstance(operand, _ARRAYS):
+    if isinstance(operand, ARRAYS):
         return settled(numpy_api.apply_unary(name, operand))
     if type(operand) is Number:
         return numbers.unary(name, operand)
@@ -342,9 +341,9 @@ def compare(trace: Trace, name: str, left: Any, right: Any) -> Any:
 
 
 def contains(trace: Trace, container: Any, item: Any) -> Any:
-    if type(container) in _UNDECIDED:
+    if type(container) in UNDECIDED:
         return branches.split(trace, container, lambda option: contains(trace, option, item))
-    if isinstance(container, _ARRAYS):
+    if isinstance(container, ARRAYS):
         return numbers.number(truth(trace, numpy_api.as_tensor(binary(trace, "eq", container, item)).any()))
     if method := attributes.python_method(trace, container, "__contains__"):
         return numbers.number(truth(trace, calls.call(trace, method, (item,), {})))
@@ -393,105 +392,3 @@ def as_integer(trace: Trace, value: Any) -> Any:
     """Return what an object's `__index__` gives if that is written in Python, and else the object."""
     method = attributes.python_method(trace, value, "__index__") if _is_custom(value) else None
     return calls.call(trace, method, (), {}) if method else value
-
-
-def _with_key(trace: Trace, key: Any, action: Callable[[Any], Any]) -> Any:
-    """Run `action` on an array's key, with no `Choice` left in it."""
-    parts = key if type(key) is tuple else (key,)
-    for position, part in enumerate(parts):
-        if type(part) is slice:
-            bounds = (part.start, part.stop, part.step)
-            if any(type(bound) in _UNDECIDED for bound in bounds):
-
-                def again(*fixed: Any, at: int = position) -> Any:
-                    return _with_key(trace, (*parts[:at], slice(*fixed), *parts[at + 1 :]), action)
-
-                return branches.split_all(trace, bounds, again, Mode.LOOSE)
-
-    def run(*fixed: Any) -> Any:
-        ready = tuple(for_numpy(trace, part) for part in fixed)
-        return action(ready if type(key) is tuple else ready[0])
-
-    return branches.split_all(trace, parts, run, Mode.LOOSE)
-
-
-def _index(trace: Trace, method: str, array: Tensor, key: Any, *value: Any) -> Any:
-    if not trace.catchers:
-        return settled(METHODS[method](array, key, *value))
-    with prechecks.indexing(trace, array, key):
-        return settled(METHODS[method](array, key, *value))
-
-
-def get_item(trace: Trace, container: Any, key: Any) -> Any:
-    if isinstance(container, _ARRAYS):
-        tensor = operands.lift(container)
-        if type(key) in (int, Number):
-            return _index(trace, "__getitem__", tensor, key)
-        return _with_key(trace, key, lambda fixed: _index(trace, "__getitem__", tensor, fixed))
-    if type(container) in _UNDECIDED:
-        return branches.split(trace, container, lambda option: get_item(trace, option, key), Mode.LOOSE)
-    if builder := numpy_api.subscript(container):
-        return _with_key(trace, key, builder)
-    if container is np.s_ or container is np.index_exp:
-        return container[key]
-    if method := attributes.python_method(trace, container, "__getitem__"):
-        return calls.call(trace, method, (key,), {})
-    if isinstance(container, dict):
-        return mappings.get_item(trace, container, key)
-    if isinstance(container, (list, tuple)):
-        return branches.split(
-            trace, as_integer(trace, key), lambda at: sequences.get_item(trace, container, at)
-        )
-    if (
-        type(container) in (range, iteration.Range)
-        and is_numeric(key)
-        and not native.is_fixed(trace, (container, key))
-    ):
-        return _range_item(trace, container, numpy_api.as_index(key))
-    if isinstance(container, str) and type(key) in (Number, Tensor):
-        return sequences.get_item(trace, tuple(container), key)
-    if isinstance(container, collections.deque) and type(key) is not slice:
-        return get_item(trace, tuple(trace.outside.contents(container)), key)
-    if type(container) is Text and type(key) is slice:
-        return text.apply(trace, operator.getitem, container, key)
-    if type(container) is Number:
-        raise TypeError(f"'{container.type.__name__}' object is not subscriptable")
-    if isinstance(container, np.generic):
-        return get_item(trace, operands.constant(container), key)
-    return native.call(trace, operator.getitem, (container, key), {})
-
-
-def _range_item(trace: Trace, bounds: Any, index: Any) -> Any:
-    size = length(trace, bounds)
-    operands.check((index < size) & (index >= -size), IndexError, "range object index out of range")
-    return iteration.range_item(trace, bounds, index + size * (index < 0))
-
-
-def set_item(trace: Trace, container: Any, key: Any, value: Any) -> None:
-    """Assign to a subscript, or delete it if `value` is `ABSENT`."""
-    extra = () if value is ABSENT else (value,)
-    if type(container) in _UNDECIDED:
-        branches.split(trace, container, lambda option: set_item(trace, option, key, value))
-    elif type(container) is Tensor or isinstance(container, np.ndarray):
-        if value is ABSENT:
-            raise ValueError("cannot delete array elements")
-
-        def assign(option: Any) -> None:
-            ready = for_numpy(trace, option)
-            _with_key(
-                trace, key, lambda fixed: _index(trace, "__setitem__", operands.lift(container), fixed, ready)
-            )
-
-        branches.split(trace, value, assign)
-    elif method := attributes.python_method(trace, container, "__setitem__" if extra else "__delitem__"):
-        calls.call(trace, method, (key, *extra), {})
-    elif isinstance(container, dict):
-        mappings.set_item(trace, container, key, value)
-    elif isinstance(container, list):
-        branches.split(
-            trace, as_integer(trace, key), lambda at: sequences.set_item(trace, container, at, value)
-        )
-    elif hook := getattr(container, "__setitem__" if extra else "__delitem__", None):
-        native.call(trace, hook, (key, *extra), {})
-    else:
-        plainly(operator.setitem if extra else operator.delitem, example_of(container), 0, *extra)

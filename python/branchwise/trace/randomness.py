@@ -18,6 +18,7 @@ from branchwise.trace import (
     operands,
     operators,
     sequences,
+    subscripts,
     templates,
 )
 from branchwise.trace.arguments import call_flat
@@ -171,7 +172,7 @@ def _reorder(trace: Trace, generator: Any, name: str, args: tuple[Any, ...], kwa
         (position,) = templates.call_later(
             trace, _chosen_position, (generator, count), [(np.dtype(np.int64), ())]
         )
-        return operators.get_item(trace, target, numbers.number(position))
+        return subscripts.get_item(trace, target, numbers.number(position))
     spec = (np.dtype(np.int64), (count if type(count) is int else -1,))
     order = Tensor.array(*templates.call_later(trace, _shuffled_positions, (generator, count), [spec]))
     if is_array:
@@ -204,7 +205,9 @@ def _pick_several(trace: Trace, generator: Any, name: str, population: Any, *arg
     picked: list[Any] = iteration.own(trace, [])
 
     def pick(position: Tensor) -> None:
-        sequences.append(trace, picked, operators.get_item(trace, population, numbers.number(position.value)))
+        sequences.append(
+            trace, picked, subscripts.get_item(trace, population, numbers.number(position.value))
+        )
 
     iteration.for_each(trace, positions, pick)
     return picked

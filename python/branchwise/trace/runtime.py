@@ -12,6 +12,7 @@ from branchwise.trace import (
     attributes,
     branches,
     calls,
+    comprehensions,
     coverage,
     exceptions,
     iteration,
@@ -20,9 +21,11 @@ from branchwise.trace import (
     names,
     numbers,
     operators,
+    pulling,
     sequences,
     spreading,
     streams,
+    subscripts,
     symbolic,
     text,
 )
@@ -51,14 +54,14 @@ get_global = _located(names.get_global)
 set_global = _located(names.set_global)
 get_attribute = _located(attributes.get_attribute)
 set_attribute = _located(attributes.set_attribute)
-get_item = _located(operators.get_item)
-set_item = _located(operators.set_item)
+get_item = _located(subscripts.get_item)
+set_item = _located(subscripts.set_item)
 unary = _located(operators.unary)
 not_ = _located(operators.not_)
 unpack = _located(sequences.unpack)
 join_text = _located(text.join_text)
 format_field = _located(text.format_field)
-comprehension = _located(streams.comprehension)
+comprehension = _located(comprehensions.comprehension)
 make_set = _located(lambda trace, items: streams.make_set(trace, tuple(items)))
 make_dict = _located(streams.make_dict)
 splice = _located(iteration.collect)
@@ -91,7 +94,7 @@ def delete_attribute(instance: Any, name: str) -> None:
 
 
 def delete_item(container: Any, key: Any) -> None:
-    operators.set_item(here(), container, key, ABSENT)
+    subscripts.set_item(here(), container, key, ABSENT)
 
 
 def binary(name: str, left: Any, right: Any) -> Any:
@@ -201,7 +204,7 @@ def known(test: Any) -> bool:
 
 
 def iterate(iterable: Any) -> Iterator[Any]:
-    return iteration.pull(here(), iterable)
+    return pulling.pull(here(), iterable)
 
 
 def native_manager(manager: Any) -> Any:

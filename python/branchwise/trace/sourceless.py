@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.trace import attributes, calls, iteration, names, operators, structures
+from branchwise.trace import attributes, calls, iteration, names, operators, pulling, structures, subscripts
 from branchwise.trace.context import Trace, plainly, refuse
 from branchwise.trace.symbolic import ABSENT, Choice, Symbolic, Text
 
@@ -34,10 +34,10 @@ class _StandIn:
         attributes.set_attribute(self._trace, self._target, name, _unwrap(self._trace, value))
 
     def __getitem__(self, key: Any) -> Any:
-        return _wrap(self._trace, operators.get_item(self._trace, self._target, _unwrap(self._trace, key)))
+        return _wrap(self._trace, subscripts.get_item(self._trace, self._target, _unwrap(self._trace, key)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        operators.set_item(self._trace, self._target, *_unwrap(self._trace, (key, value)))
+        subscripts.set_item(self._trace, self._target, *_unwrap(self._trace, (key, value)))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         trace = self._trace
@@ -45,7 +45,7 @@ class _StandIn:
         return _wrap(trace, calls.call(trace, self._target, _unwrap(trace, args), keywords))
 
     def __iter__(self) -> Any:
-        return (_wrap(self._trace, item) for item in iteration.pull(self._trace, self._target))
+        return (_wrap(self._trace, item) for item in pulling.pull(self._trace, self._target))
 
     def __bool__(self) -> bool:
         return bool(operators.not_(self._trace, operators.not_(self._trace, self._target)))

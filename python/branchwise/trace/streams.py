@@ -1,4 +1,4 @@
-"""Comprehensions, and the built-in functions that make or consume iterators."""
+"""The built-in functions that make or consume iterators."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from branchwise.trace import (
     operands,
     operators,
     places,
+    pulling,
     sequences,
     sites,
     stand_ins,
@@ -40,65 +41,6 @@ def known(flag: Any, use: str) -> bool:
     if not isinstance(flag, bool):
         raise needs_value("this test", use)
     return flag
-
-
-def comprehension(trace: Trace, kind: str, first: Any, scope: Any) -> Any:
-    def block(function: Any, *args: Any) -> Any:
-        return places.run_block(trace, function, *args)
-
-    def push(body: Body, options: Any) -> Any:
-        clauses, element = scope()
-
-        def from_clause(depth: int) -> Any:
-            if depth == len(clauses):
-                return body(block(element))
-            source, bind, tests = clauses[depth]
-
-            def passing(remaining: Any) -> Any:
-                if not remaining:
-                    return from_clause(depth + 1)
-                test = operators.truth(trace, block(remaining[0]))
-                return branches.cond(trace, test, lambda: passing(remaining[1:]), lambda: None)
-
-            def visit(item: Any) -> Any:
-                block(bind, item)
-                return passing(tests)
-
-            # A filtered list over a tensor comes from a run-time loop, and so keeps its true length.
-            inner = options._replace(unrolls_short=not (tests and kind == "list"))
-            return iteration.push(trace, first if source is None else block(source), visit, inner)
-
-        return from_clause(0)
-
-    def pull() -> Iterator[Any]:
-        clauses, element = scope()
-
-        def from_clause(depth: int) -> Iterator[Any]:
-            if depth == len(clauses):
-                yield block(element)
-                return
-            source, bind, tests = clauses[depth]
-            for item in iteration.pull(trace, first if source is None else block(source)):
-                block(bind, item)
-                if all(
-                    known(operators.truth(trace, block(test)), "iterating step by step") for test in tests
-                ):
-                    yield from from_clause(depth + 1)
-
-        return from_clause(0)
-
-    stream = Stream(trace, pull, push)
-    if kind == "generator":
-        return stream
-    if kind == "list":
-        return make_list(trace, stream)
-    if kind == "set":
-        return make_set(trace, stream)
-    if stand_ins.is_wanted(trace):
-        return calls.call(trace, containers.Dict, (stream,), {})
-    result = mappings.from_pairs(trace, ())
-    iteration.for_each(trace, stream, lambda pair: mappings.set_item(trace, result, *pair), can_roll=False)
-    return result
 
 
 @override(list)
@@ -178,7 +120,7 @@ def _count(trace: Trace, start: Any = 0, step: Any = 1) -> Any:
 
 
 def _over(trace: Trace, indexed: Indexed) -> Stream:
-    return Stream(trace, lambda: iteration.pull_indexed(indexed), indexed=indexed)
+    return Stream(trace, lambda: pulling.pull_indexed(indexed), indexed=indexed)
 
 
 def _all_indexed(trace: Trace, iterables: Any) -> list[Indexed] | None:
@@ -223,7 +165,7 @@ def _zip(trace: Trace, *iterables: Any, strict: bool = False) -> Any:
     parts = _all_indexed(trace, iterables)
     if parts is None:
         return Stream(
-            trace, lambda: plainly(zip, *(iteration.pull(trace, it) for it in iterables), strict=strict)
+            trace, lambda: plainly(zip, *(pulling.pull(trace, it) for it in iterables), strict=strict)
         )
 
     def length() -> Any:
@@ -277,7 +219,7 @@ def _enumerate(trace: Trace, iterable: Any, start: Any = 0) -> Any:
         )
 
     def pull() -> Iterator[Any]:
-        return ((start + count, item) for count, item in enumerate(iteration.pull(trace, iterable)))
+        return ((start + count, item) for count, item in enumerate(pulling.pull(trace, iterable)))
 
     return Stream(trace, pull, push)
 
@@ -316,7 +258,7 @@ def mapped(trace: Trace, function: Any, first: Any, /, *others: Any) -> Any:
             trace, source, lambda item: body(apply(item)), options._replace(unrolls_short=True)
         )
 
-    return Stream(trace, lambda: map(apply, iteration.pull(trace, source)), push)
+    return Stream(trace, lambda: map(apply, pulling.pull(trace, source)), push)
 
 
 @override(filter)
@@ -332,7 +274,7 @@ def _filter(trace: Trace, function: Any, iterable: Any, /) -> Any:
 
     def pull() -> Iterator[Any]:
         return (
-            item for item in iteration.pull(trace, iterable) if known(passes(item), "iterating step by step")
+            item for item in pulling.pull(trace, iterable) if known(passes(item), "iterating step by step")
         )
 
     return Stream(trace, pull, push)
@@ -343,7 +285,7 @@ def _iter(trace: Trace, iterable: Any, /, *sentinel: Any) -> Any:
     return (
         native.call(trace, iter, (iterable, *sentinel), {})
         if sentinel
-        else iteration.iterator_of(trace, iterable)
+        else pulling.iterator_of(trace, iterable)
     )
 
 
@@ -352,7 +294,7 @@ def _next(trace: Trace, iterator: Any, default: Any = ABSENT, /) -> Any:
     if type(iterator) is Stream and iterator.can_push(trace):
         item = iteration.fold(trace, iterator, "the item of `next`", default, lambda _, item: (item, True))
     else:
-        item = iteration.advance(trace, iterator)
+        item = pulling.advance(trace, iterator)
         item = default if item is ABSENT else item
     return branches.require_present(trace, item, StopIteration)
 

@@ -1,0 +1,81 @@
+"""Comprehensions and generator expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from branchwise.equivalents import containers
+from branchwise.trace import (
+    branches,
+    calls,
+    iteration,
+    mappings,
+    operators,
+    places,
+    pulling,
+    stand_ins,
+    streams,
+)
+from branchwise.trace.context import Trace
+from branchwise.trace.iteration import Body, Stream
+
+
+def comprehension(trace: Trace, kind: str, first: Any, scope: Any) -> Any:
+    def block(function: Any, *args: Any) -> Any:
+        return places.run_block(trace, function, *args)
+
+    def push(body: Body, options: Any) -> Any:
+        clauses, element = scope()
+
+        def from_clause(depth: int) -> Any:
+            if depth == len(clauses):
+                return body(block(element))
+            source, bind, tests = clauses[depth]
+
+            def passing(remaining: Any) -> Any:
+                if not remaining:
+                    return from_clause(depth + 1)
+                test = operators.truth(trace, block(remaining[0]))
+                return branches.cond(trace, test, lambda: passing(remaining[1:]), lambda: None)
+
+            def visit(item: Any) -> Any:
+                block(bind, item)
+                return passing(tests)
+
+            # A filtered list over a tensor comes from a run-time loop, and so keeps its true length.
+            inner = options._replace(unrolls_short=not (tests and kind == "list"))
+            return iteration.push(trace, first if source is None else block(source), visit, inner)
+
+        return from_clause(0)
+
+    def pull() -> Iterator[Any]:
+        clauses, element = scope()
+
+        def from_clause(depth: int) -> Iterator[Any]:
+            if depth == len(clauses):
+                yield block(element)
+                return
+            source, bind, tests = clauses[depth]
+            for item in pulling.pull(trace, first if source is None else block(source)):
+                block(bind, item)
+                if all(
+                    streams.known(operators.truth(trace, block(test)), "iterating step by step")
+                    for test in tests
+                ):
+                    yield from from_clause(depth + 1)
+
+        return from_clause(0)
+
+    stream = Stream(trace, pull, push)
+    if kind == "generator":
+        return stream
+    if kind == "list":
+        return streams.make_list(trace, stream)
+    if kind == "set":
+        return streams.make_set(trace, stream)
+    if stand_ins.is_wanted(trace):
+        return calls.call(trace, containers.Dict, (stream,), {})
+    result = mappings.from_pairs(trace, ())
+    iteration.for_each(trace, stream, lambda pair: mappings.set_item(trace, result, *pair), can_roll=False)
+    return result

@@ -1,0 +1,134 @@
+"""Reading, assigning and deleting `container[key]`, on any mix of real and traced values."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from branchwise import numpy_api
+from branchwise.trace import (
+    attributes,
+    branches,
+    calls,
+    iteration,
+    mappings,
+    native,
+    operands,
+    operators,
+    prechecks,
+    sequences,
+    text,
+)
+from branchwise.trace.context import Trace, plainly
+from branchwise.trace.forms import Mode
+from branchwise.trace.numbers import Number
+from branchwise.trace.symbolic import ABSENT, Text
+from branchwise.trace.tensor import METHODS, Tensor
+
+
+def _with_key(trace: Trace, key: Any, action: Callable[[Any], Any]) -> Any:
+    """Run `action` on an array's key, with no `Choice` left in it."""
+    parts = key if type(key) is tuple else (key,)
+    for position, part in enumerate(parts):
+        if type(part) is slice:
+            bounds = (part.start, part.stop, part.step)
+            if any(type(bound) in operators.UNDECIDED for bound in bounds):
+
+                def again(*fixed: Any, at: int = position) -> Any:
+                    return _with_key(trace, (*parts[:at], slice(*fixed), *parts[at + 1 :]), action)
+
+                return branches.split_all(trace, bounds, again, Mode.LOOSE)
+
+    def run(*fixed: Any) -> Any:
+        ready = tuple(operators.for_numpy(trace, part) for part in fixed)
+        return action(ready if type(key) is tuple else ready[0])
+
+    return branches.split_all(trace, parts, run, Mode.LOOSE)
+
+
+def _index(trace: Trace, method: str, array: Tensor, key: Any, *value: Any) -> Any:
+    if not trace.catchers:
+        return operators.settled(METHODS[method](array, key, *value))
+    with prechecks.indexing(trace, array, key):
+        return operators.settled(METHODS[method](array, key, *value))
+
+
+def get_item(trace: Trace, container: Any, key: Any) -> Any:
+    if isinstance(container, operators.ARRAYS):
+        tensor = operands.lift(container)
+        if type(key) in (int, Number):
+            return _index(trace, "__getitem__", tensor, key)
+        return _with_key(trace, key, lambda fixed: _index(trace, "__getitem__", tensor, fixed))
+    if type(container) in operators.UNDECIDED:
+        return branches.split(trace, container, lambda option: get_item(trace, option, key), Mode.LOOSE)
+    if builder := numpy_api.subscript(container):
+        return _with_key(trace, key, builder)
+    if container is np.s_ or container is np.index_exp:
+        return container[key]
+    if method := attributes.python_method(trace, container, "__getitem__"):
+        return calls.call(trace, method, (key,), {})
+    if isinstance(container, dict):
+        return mappings.get_item(trace, container, key)
+    if isinstance(container, (list, tuple)):
+        return branches.split(
+            trace, operators.as_integer(trace, key), lambda at: sequences.get_item(trace, container, at)
+        )
+    if (
+        type(container) in (range, iteration.Range)
+        and operators.is_numeric(key)
+        and not native.is_fixed(trace, (container, key))
+    ):
+        return _range_item(trace, container, numpy_api.as_index(key))
+    if isinstance(container, str) and type(key) in (Number, Tensor):
+        return sequences.get_item(trace, tuple(container), key)
+    if isinstance(container, collections.deque) and type(key) is not slice:
+        return get_item(trace, tuple(trace.outside.contents(container)), key)
+    if type(container) is Text and type(key) is slice:
+        return text.apply(trace, operator.getitem, container, key)
+    if type(container) is Number:
+        raise TypeError(f"'{container.type.__name__}' object is not subscriptable")
+    if isinstance(container, np.generic):
+        return get_item(trace, operands.constant(container), key)
+    return native.call(trace, operator.getitem, (container, key), {})
+
+
+def _range_item(trace: Trace, bounds: Any, index: Any) -> Any:
+    size = operators.length(trace, bounds)
+    operands.check((index < size) & (index >= -size), IndexError, "range object index out of range")
+    return iteration.range_item(trace, bounds, index + size * (index < 0))
+
+
+def set_item(trace: Trace, container: Any, key: Any, value: Any) -> None:
+    """Assign to a subscript, or delete it if `value` is `ABSENT`."""
+    extra = () if value is ABSENT else (value,)
+    if type(container) in operators.UNDECIDED:
+        branches.split(trace, container, lambda option: set_item(trace, option, key, value))
+    elif type(container) is Tensor or isinstance(container, np.ndarray):
+        if value is ABSENT:
+            raise ValueError("cannot delete array elements")
+
+        def assign(option: Any) -> None:
+            ready = operators.for_numpy(trace, option)
+            _with_key(
+                trace, key, lambda fixed: _index(trace, "__setitem__", operands.lift(container), fixed, ready)
+            )
+
+        branches.split(trace, value, assign)
+    elif method := attributes.python_method(trace, container, "__setitem__" if extra else "__delitem__"):
+        calls.call(trace, method, (key, *extra), {})
+    elif isinstance(container, dict):
+        mappings.set_item(trace, container, key, value)
+    elif isinstance(container, list):
+        branches.split(
+            trace,
+            operators.as_integer(trace, key),
+            lambda at: sequences.set_item(trace, container, at, value),
+        )
+    elif hook := getattr(container, "__setitem__" if extra else "__delitem__", None):
+        native.call(trace, hook, (key, *extra), {})
+    else:
+        plainly(operator.setitem if extra else operator.delitem, operators.example_of(container), 0, *extra)
