@@ -1,9 +1,13 @@
 """The rules of docs/architecture.md that the compiler does not enforce."""
 
+import os
 import pathlib
+import pkgutil
 import re
+import subprocess
+import sys
 
-from branchwise import _engine
+from branchwise import _engine, numpy_api
 
 ROOT = pathlib.Path(__file__).parent.parent
 ENGINE = ROOT / "csrc"
@@ -30,6 +34,15 @@ def test_a_folder_includes_only_from_those_before_it():
 def test_only_the_binding_knows_python():
     pattern = re.compile(r'^\s*#\s*include [<"](Python\.h|numpy/)', re.MULTILINE)
     assert {path.parts[0] for path, text in SOURCES.items() if pattern.search(text)} == {"binding"}
+
+
+def test_every_numpy_module_is_loaded():
+    """A module that nothing imports would register its functions only by chance."""
+    script = "import sys, branchwise.numpy_api as api; api.supported(); print(*sys.modules)"
+    environment = os.environ | {"PYTHONPATH": str(pathlib.Path(_engine.__file__).parents[1])}
+    loaded = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
+    names = [module.name for module in pkgutil.iter_modules(numpy_api.__path__, "branchwise.numpy_api.")]
+    assert [name for name in names if name not in loaded] == [], "add it to LATE_FAMILIES in registry.py"
 
 
 def test_every_op_family_is_registered():

@@ -20,22 +20,19 @@ INTRODUCTION = f"""\
 
 Everything here works inside `@bw.function`, with NumPy's dtypes, views and exception types. So do Python's
 operators, and basic, boolean and integer-array indexing. Any other function or argument is a `TraceError`
-that names it; run that step with `bw.callback`.
+that names it; run that step with `bw.callback`. [Differences](differences.md) lists the few answers that differ.
 """
 
 NOTES = """\
-## Limits
+## Other restrictions
 
-- Sorts are stable, whatever `kind` says. `partition` and `argpartition` are refused, since the order that
-  they leave is NumPy's own: use `sort`, `argsort` or `bw.top_k`.
-- `unique_values` returns sorted values. NumPy promises no order.
+- `partition` and `argpartition` are refused, since the order that they leave is NumPy's own: use
+  `sort`, `argsort` or `bw.top_k`.
 - `pad` has the modes `constant`, `edge`, `reflect`, `symmetric` and `wrap`.
 - `quantile` and `percentile` have the methods `linear`, `lower`, `higher`, `nearest` and `midpoint`.
 - `histogram` takes a count or the edges as `bins`, and `gradient` takes scalar spacings.
 - `einsum` takes its subscripts as a string, and picks its own order of products. A diagonal that it
   returns is read-only. `optimize` is refused with mixed dtypes or a result of rank 0.
-- A dtype cannot depend on a run-time size. For an input that turns out empty, `bincount` with `weights` and
-  `linalg.pinv` of integers give float64, where NumPy gives integers.
 - `convolve` and `correlate` hold all their products in memory, unless an input has a fixed size up to 16.
 - A number that decides a result's rank, or how many steps there are, must be known while tracing: an axis,
   the sections of `split`, the order of `diff`, the exponent of `matrix_power`, the number of variables of
