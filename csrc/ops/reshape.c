@@ -161,6 +161,13 @@ static bw_status run_reshape(const bw_call *call) {
     int64_t shape[BW_MAX_RANK];
     int rank = bw_read_shape_inputs(call, 1, shape);
     BW_TRY(resolve_shape(x->dtype, bw_tensor_count(x), rank, shape, call->err));
+    /* Inference cancels symbols to get constants, and a placeholder's sizes are not its symbols. */
+    const int64_t *inferred = call->out_types->shape;
+    for (int axis = 0; axis < rank; axis++) {
+        if (!bw_sizes_proven_different(inferred[axis], shape[axis])) continue;
+        shape[axis] = inferred[axis];
+        return fail_reshape(bw_tensor_count(x), rank, shape, call->err);
+    }
     bw_tensor view;
     if (bw_reshape_view(x, rank, shape, &view)) return bw_give_view(call, &view);
 
