@@ -8,6 +8,13 @@
 
 #define BW_ALIGNMENT 64
 
+/* Whether this is a build for AddressSanitizer, from which pools and arenas must hide nothing. */
+#ifdef __SANITIZE_ADDRESS__
+#define BW_CHECKS_ADDRESSES 1
+#else
+#define BW_CHECKS_ADDRESSES 0
+#endif
+
 /* Each gives NULL on failure, and only then. `count * size` is checked for overflow. */
 void *bw_malloc(size_t count, size_t size);
 void *bw_calloc(size_t count, size_t size);

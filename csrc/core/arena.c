@@ -4,7 +4,14 @@
 
 #include "core/alloc.h"
 
+/* A block for each request lets AddressSanitizer see its end, and lets tests fail each one. */
+#if BW_CHECKS_ADDRESSES
+#define BLOCK_BYTES ((size_t)0)
+#define GRAIN_BYTES ((size_t)1)
+#else
 #define BLOCK_BYTES ((size_t)16 * 1024)
+#define GRAIN_BYTES sizeof(uint64_t)
+#endif
 
 typedef struct bw_arena_block {
     struct bw_arena_block *older;
@@ -14,7 +21,7 @@ typedef struct bw_arena_block {
 void *bw_arena_alloc(bw_arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX) return NULL;
-    bytes = (bytes + 7) & ~(size_t)7;
+    bytes = (bytes + GRAIN_BYTES - 1) & ~(GRAIN_BYTES - 1);
     if (bytes > arena->room || arena->next == NULL) {
         size_t room = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;
         arena_block *block = bw_calloc(1, sizeof(arena_block) + room);

@@ -12,11 +12,8 @@
 #define LOCAL_LIMIT_BYTES ((size_t)1 << 20)
 #define COMMON_LIMIT_BYTES ((size_t)320 << 20)
 
-/* Recycled and rounded blocks would hide faults from AddressSanitizer. */
-#ifdef __SANITIZE_ADDRESS__
-#define IS_POOLING false
-#else
-#define IS_POOLING true
+#if BW_CHECKS_ADDRESSES
+#include <sanitizer/asan_interface.h>
 #endif
 
 _Static_assert(sizeof(bw_buffer) <= HEADER_BYTES, "the header must fit before the data");
@@ -48,8 +45,9 @@ static size_t class_bytes(int size_class) {
     return ((size_t)(size_class % 4 + 5) << (size_class / 4 - 1)) * BW_ALIGNMENT;
 }
 
+/* Recycled and rounded blocks would hide faults from AddressSanitizer. */
 static bool is_pooled(int size_class) {
-    return IS_POOLING && size_class < CLASS_COUNT;
+    return !BW_CHECKS_ADDRESSES && size_class < CLASS_COUNT;
 }
 
 static size_t block_bytes(int size_class) {
@@ -125,6 +123,9 @@ bw_status bw_buffer_new(size_t bytes, bw_buffer **out, bw_error *err) {
         if (buffer == NULL) buffer = obtain_slowly(size_class, capacity);
     }
     if (buffer == NULL) return bw_fail(err, BW_MEMORY_ERROR, "Unable to allocate %zu bytes", bytes);
+#if BW_CHECKS_ADDRESSES
+    ASAN_POISON_MEMORY_REGION(buffer + 1, HEADER_BYTES - sizeof *buffer); /* what lies just before the data */
+#endif
     atomic_init(&buffer->references, 1);
     atomic_init(&buffer->version, 0);
     buffer->data = (char *)buffer + HEADER_BYTES;

@@ -1,8 +1,10 @@
 /* The interpreter. runtime/code.h says what each opcode does. */
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 #include <time.h>
 
+#include "core/alloc.h"
 #include "core/interrupts.h"
 #include "runtime/direct.h"
 #include "runtime/frame.h"
@@ -70,6 +72,20 @@ static __attribute__((noinline)) bw_status run_watched(bw_frame *self, const bw_
     return atomic_load(&watch.has_stopped) ? bw_fail(self->err, BW_INTERRUPT, "interrupted") : status;
 }
 
+/* Fused groups and native code trust constant sizes, so a result that belies its type leads to overflow. */
+static inline bool results_fit_types(const bw_call *call) {
+    for (int i = 0; i < call->out_count; i++) {
+        const bw_type *type = &call->out_types[i];
+        if (type->is_list) continue;
+        const bw_tensor *result = &call->out[i]->tensor;
+        if (result->dtype != type->dtype || result->rank != type->rank) return false;
+        for (int axis = 0; axis < type->rank; axis++) {
+            if (bw_sizes_proven_different(type->shape[axis], result->shape[axis])) return false;
+        }
+    }
+    return true;
+}
+
 static bw_status call_op(bw_frame *self, const bw_step *step) {
     self->work_left -= step->work;
     if (self->work_left < 0) {
@@ -99,6 +115,7 @@ static bw_status call_op(bw_frame *self, const bw_step *step) {
         if (self->err->site < 0) self->err->site = step->node->site; /* a fused op names its member's */
         return status;
     }
+    assert(!BW_CHECKS_ADDRESSES || results_fit_types(&call));
     for (int i = 0; i < call.out_count; i++) {
         const bw_operand *operand = &step->operands[call.in_count + i];
         /* Loading it makes a bool 0 or 1, which the bitwise opcodes rely on. */
