@@ -1,11 +1,9 @@
 """A loaded graph does what the saved one did, and a bad file is named for what it is."""
 
 import copy
-import json
 import os
 import pathlib
 import pickle
-import random
 import subprocess
 import sys
 
@@ -16,7 +14,6 @@ import saved_program
 from oracle import load_cases, outcomes
 
 import branchwise as bw
-from branchwise.saving import container
 from branchwise.trace import structures
 
 HERE = pathlib.Path(__file__).parent
@@ -186,42 +183,6 @@ def test_a_failed_save_leaves_the_earlier_file_whole(path, monkeypatch):
     with pytest.raises(OSError, match="disk full"):
         bw.save(saved_program.program().trace(), path)
     assert (path.read_bytes(), list(path.parent.iterdir())) == (b"earlier", [path])
-
-
-def places_in(data):
-    for key, item in data.items() if isinstance(data, dict) else enumerate(data):
-        yield data, key
-        if isinstance(item, (list, dict)):
-            yield from places_in(item)
-
-
-def test_a_forged_document_is_refused_or_runs_safely(path):
-    """The checksum is made to fit. Without loops, no forgery can run for ever."""
-
-    def f(x, i):
-        y = np.concatenate([x, x * 2])[:, ::-1].copy()
-        y[i] = x.sum(axis=0)
-        rows = [y[0]] if i > 0 else [y[1], y[2]]
-        return np.stack(rows)[i - 1] @ x, np.sort(y[y > 1]), np.take(y, np.argsort(x[0]), axis=0)
-
-    bw.save(bw.function(f).trace(bw.TensorSpec((None, 2), "float32"), np.int64(1)), path)
-    original, tensors = container.read(path, "graph")
-    rng, loaded = random.Random(0), 0
-    words = [*bw._engine.op_names(), "int8", "float64", "eval", None, True, [], 2**40, -(2**62)]
-    for _ in range(400 * int(os.environ.get("BRANCHWISE_FUZZ_SCALE", "1"))):
-        document = json.loads(json.dumps(original))
-        for holder, key in rng.sample(list(places_in(document)), rng.randint(1, 2)):
-            is_number = type(holder[key]) is int and rng.random() < 0.8
-            holder[key] = holder[key] + rng.randint(-3, 3) if is_number else rng.choice(words)
-        container.write(path, "graph", document, tensors)
-        try:
-            graph = bw.load(path)
-        except ValueError as error:
-            assert "damaged" in str(error)
-            continue
-        loaded += 1
-        list(outcomes(graph, [(X, np.int64(1)), (X, np.int64(0))]))
-    assert loaded > 20
 
 
 @bw.function

@@ -65,14 +65,18 @@ class _Reader:
         self.symbols: dict[int, int] = {}  # The builder's, by the file's.
         self.leaves = {leaf[0]: leaf[1:] for leaf in document["leaves"]}
 
-    def whole(self) -> Graph:
-        document, body = self.document, self.document["body"]
+    def build_body(self) -> list[Value]:
+        body = self.document["body"]
         for key, dtype, shape, _, name in body["parameters"]:
             self.define(
                 key, shape, self.builder.parameter(_dtype(dtype), tuple(max(n, -1) for n in shape), name)
             )
         self.nodes(body)
-        program = self.builder.finish(list(map(self.value, body["yields"])))
+        return list(map(self.value, body["yields"]))
+
+    def whole(self) -> Graph:
+        document = self.document
+        program = self.builder.finish(self.build_body())
         positional, keywords = (
             {str(name): _pattern(pattern) for name, pattern in document[kind]}
             for kind in ("positional", "keywords")

@@ -1,0 +1,112 @@
+"""The saved graphs that forgeries start from: each case that can be saved, and programs for rarer ops."""
+
+import contextlib
+import copy
+import json
+
+import numpy as np
+from oracle import load_cases
+
+import branchwise as bw
+from branchwise.saving import container
+
+
+def indexing(x, i):
+    y = np.concatenate([x, x * 2])[:, ::-1].copy()
+    y[i] = x.sum(axis=0)
+    np.add.at(y, np.argsort(x[0]), 1.0)
+    return np.sort(y[y > 1]), np.take(y, np.argmax(x, axis=0), axis=0), np.diagonal(x), y.reshape(-1)[i::2]
+
+
+def ordering(x, i):
+    row = np.sort(x[i])
+    return np.searchsorted(row, x), bw.top_k(x, i), np.repeat(row, np.argsort(row)), np.cumprod(x, axis=1)
+
+
+def factoring(x, i):
+    square = x.T @ x + np.eye(x.shape[1])
+    linalg = np.linalg
+    return linalg.solve(square, x.T), linalg.cholesky(square), linalg.slogdet(square)[1], linalg.det(square)
+
+
+def decomposing(x, i):
+    linalg = np.linalg
+    return linalg.qr(x)[0], linalg.eigh(x.T @ x)[1], linalg.svd(x, False)[0], linalg.lstsq(x, x)[0]
+
+
+def attending(x, i):
+    heads = bw.nn.layer_norm(x, x[0], x[i])[None]
+    scores = bw.nn.softmax(heads @ heads.transpose(0, 2, 1) * 0.5)
+    return bw.nn.gelu(scores @ heads + x[0]), bw.nn.log_softmax(x), bw.nn.attention(heads, heads, heads)
+
+
+def fusing(x, i):
+    centred = x - x.mean(axis=-1, keepdims=True)
+    inner = np.where(x[1:, 1:] > 0, x[:-1, 1:], np.exp(x[1:, :-1]))
+    return centred / np.sqrt((centred * centred).sum(axis=-1, keepdims=True) + 1), inner.max(axis=0)
+
+
+def listing(x, i):
+    rows = [x[0]]
+    for row in x:
+        rows.append(np.tanh(row + rows[-1]))
+    rows[i] = rows[0] * 2
+    rows.insert(i, rows.pop())
+    rows.extend(rows[i:])
+    return np.stack(rows), np.concatenate(rows[::2])
+
+
+def looping(x, i):
+    state, grown = x[0], x[:1]
+    for step in range(i + 2):
+        state = np.tanh(state @ (x.T @ x) + x[step]) if state.sum() > 0 else state * x[0, step]
+        grown = np.concatenate([grown, state[None]])
+    return state * 2 + 1, grown
+
+
+def writing(x, i):
+    before = x * (int(i) ** 2 % 3 / abs(int(i) << 1 | 1))
+    x[np.argsort(x[:, 0])] = before[::-1]
+    x[i] += x.ravel("K")[0]
+    return before, x[1:]
+
+
+def gradient_of(function):
+    def loss(x, i):
+        return sum((y * y).sum() for y in function(x, i) if not isinstance(y, tuple))
+
+    return bw.grad(loss)
+
+
+PROGRAMS = [indexing, ordering, factoring, decomposing, attending, fusing, listing, looping, writing]
+
+
+def program_graphs():
+    for function in [*PROGRAMS, *map(gradient_of, PROGRAMS)]:
+        for shape, dtype in [((None, None), "float64"), ((5, 4), "float32"), ((None, 19), "float32")]:
+            with contextlib.suppress(bw.TraceError):  # Some have no gradient.
+                yield bw.function(function).trace(bw.TensorSpec(shape, dtype), np.int64(1))
+
+
+def case_graphs():
+    for name, build in load_cases().items():
+        if ".case_" in name:
+            function, calls = build()
+            yield bw.function(function).trace(*copy.deepcopy(next(c for c in calls if not callable(c))))
+
+
+def read(path):
+    document, tensors = container.read(path, "graph")
+    return json.dumps(document), tensors
+
+
+def read_all(folder):
+    """Return each original's document, as text, and its tensors. They are written if the folder is new."""
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        for kind, graphs in [("program", program_graphs()), ("case", case_graphs())]:
+            for number, graph in enumerate(graphs):
+                with contextlib.suppress(bw.TraceError):
+                    bw.save(graph, folder / f"{kind}{number:03}.safetensors")
+    programs, cases = ([read(path) for path in sorted(folder.glob(kind))] for kind in ("program*", "case*"))
+    return programs * (len(cases) // len(programs)) + cases

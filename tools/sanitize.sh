@@ -1,0 +1,72 @@
+#!/usr/bin/env bash
+# Builds the engine with sanitizers, under build/sanitize, and runs tests on it. See docs/safety.md.
+#
+#   tools/sanitize.sh                      every check
+#   tools/sanitize.sh --quick              the part that CI runs
+#   tools/sanitize.sh address ARGUMENT...  Python, with these arguments, under AddressSanitizer and UBSan
+#   tools/sanitize.sh thread ARGUMENT...   likewise, under ThreadSanitizer
+#
+# PYTHON names the interpreter, which needs the build's requirements. CC names the compiler, a gcc.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+compiler=${CC:-gcc}
+python=$("${PYTHON:-python3}" -c 'import sys; print(sys.executable)')
+
+# Python's -fwrapv would hide signed overflow, and its -DNDEBUG the engine's assertions.
+common_flags="-O1 -g1 -fno-omit-frame-pointer -fno-wrapv -UNDEBUG"
+declare -A flags=(
+    [address]="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+    [thread]="-fsanitize=thread"
+)
+declare -A runtimes=([address]=libasan.so [thread]=libtsan.so)
+
+# One wrapper compiles the engine and the code that the engine generates. Its flags come last, and so win.
+write_compiler() {
+    local folder=$1 all_flags="$common_flags ${flags[$2]}"
+    grep --quiet --no-messages --fixed-strings -e "$all_flags" "$folder/cc" || rm -rf "$folder"
+    mkdir -p "$folder"
+    printf '#!/bin/sh\nunset LD_PRELOAD\nPATH="%s" exec %s "$@" %s\n' "$PATH" "$compiler" "$all_flags" >"$folder/cc.$$"
+    chmod +x "$folder/cc.$$"
+    mv "$folder/cc.$$" "$folder/cc"
+}
+
+build() {
+    local folder=$1
+    write_compiler "$@"
+    CC=$folder/cc "$python" setup.py build --build-lib "$folder/lib" --build-temp "$folder/objects" \
+        >"$folder/log" 2>&1 && return
+    cat "$folder/log"
+    return 1
+}
+
+# Python itself is not sanitized, so the run-time is preloaded; the C++ library too, for its exceptions.
+# Python does not free all at exit, so leaks are left to the tests that count the engine's blocks.
+under() {
+    local sanitizer=$1 folder=$PWD/build/sanitize/$1
+    shift
+    build "$folder" "$sanitizer"
+    ASAN_OPTIONS="detect_leaks=0:allocator_may_return_null=1:handle_abort=1:${ASAN_OPTIONS:-}" \
+        UBSAN_OPTIONS="print_stacktrace=1:${UBSAN_OPTIONS:-}" \
+        TSAN_OPTIONS="halt_on_error=1:allocator_may_return_null=1:die_after_fork=0:${TSAN_OPTIONS:-}" \
+        LD_PRELOAD="$($compiler -print-file-name="${runtimes[$sanitizer]}") libstdc++.so.6" \
+        PYTHONMALLOC=${PYTHONMALLOC:-malloc} PYTHONPATH=$folder/lib BRANCHWISE_CC=$folder/cc \
+        PYTEST_ADDOPTS="--capture=sys ${PYTEST_ADDOPTS:-}" "$python" "$@"
+}
+
+case ${1:-} in
+address | thread)
+    under "$@"
+    ;;
+--quick)
+    under address -m pytest -q tests/safety
+    ;;
+"")
+    under address -m pytest -q
+    under thread -m pytest -q tests/safety/test_races.py
+    ;;
+*)
+    sed -n '2,9s/^# \?//p' "$0" >&2
+    exit 2
+    ;;
+esac
