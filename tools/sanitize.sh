@@ -41,6 +41,7 @@ build() {
 }
 
 # Python itself is not sanitized, so the run-time is preloaded; the C++ library too, for its exceptions.
+# Nor is NumPy, whose own threads would seem to race.
 # Python does not free all at exit, so leaks are left to the tests that count the engine's blocks.
 under() {
     local sanitizer=$1 folder=$PWD/build/sanitize/$1
@@ -48,10 +49,10 @@ under() {
     build "$folder" "$sanitizer"
     ASAN_OPTIONS="detect_leaks=0:allocator_may_return_null=1:handle_abort=1:${ASAN_OPTIONS:-}" \
         UBSAN_OPTIONS="print_stacktrace=1:${UBSAN_OPTIONS:-}" \
-        TSAN_OPTIONS="halt_on_error=1:allocator_may_return_null=1:die_after_fork=0:${TSAN_OPTIONS:-}" \
+        TSAN_OPTIONS="halt_on_error=1:allocator_may_return_null=1:die_after_fork=0:suppressions=$PWD/tools/sanitize.supp:${TSAN_OPTIONS:-}" \
         LD_PRELOAD="$($compiler -print-file-name="${runtimes[$sanitizer]}") libstdc++.so.6" \
         PYTHONMALLOC=${PYTHONMALLOC:-malloc} PYTHONPATH=$folder/lib BRANCHWISE_CC=$folder/cc \
-        PYTEST_ADDOPTS="--capture=sys ${PYTEST_ADDOPTS:-}" "$python" "$@"
+        OPENBLAS_NUM_THREADS=1 PYTEST_ADDOPTS="--capture=sys ${PYTEST_ADDOPTS:-}" "$python" "$@"
 }
 
 case ${1:-} in

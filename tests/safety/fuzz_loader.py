@@ -12,10 +12,8 @@ import mmap
 import os
 import pathlib
 import random
-import resource
 import signal
 import sys
-import time
 import traceback
 import warnings
 
@@ -117,7 +115,7 @@ def work(numbers, files, options, counts):
     os.fsync = lambda descriptor: None
     for number in numbers:
         # The system ends an op that is never polled, such as a sum over a vast broadcast.
-        resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 3, resource.RLIM_INFINITY))
+        signal.setitimer(signal.ITIMER_VIRTUAL, 2)
         with contextlib.redirect_stdout(io.StringIO()):
             for outcome in attempt(
                 number, files, options.folder / "forged.safetensors", options.compile_rate
@@ -137,8 +135,8 @@ def survives(numbers, files, options, counts):
         finally:
             os._exit(status)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    counts[-1] += status == -signal.SIGXCPU
-    return status in (0, -signal.SIGXCPU)
+    counts[-1] += status == -signal.SIGVTALRM
+    return status in (0, -signal.SIGVTALRM)
 
 
 def cpu_minutes():
