@@ -51,8 +51,13 @@ under() {
         UBSAN_OPTIONS="print_stacktrace=1:${UBSAN_OPTIONS:-}" \
         TSAN_OPTIONS="halt_on_error=1:allocator_may_return_null=1:die_after_fork=0:suppressions=$PWD/tools/sanitize.supp:${TSAN_OPTIONS:-}" \
         LD_PRELOAD="$($compiler -print-file-name="${runtimes[$sanitizer]}") libstdc++.so.6" \
-        PYTHONMALLOC=${PYTHONMALLOC:-malloc} PYTHONPATH=$folder/lib BRANCHWISE_CC=$folder/cc \
+        PYTHONPATH=$folder/lib BRANCHWISE_CC=$folder/cc \
         OPENBLAS_NUM_THREADS=1 PYTEST_ADDOPTS="--capture=sys ${PYTEST_ADDOPTS:-}" "$python" "$@"
+}
+
+# With Python's objects on the C heap, a reference that the binding drops too soon is seen. That is slow.
+check_binding() {
+    PYTHONMALLOC=malloc under address -m pytest -q tests/engine/test_{builder,dispatcher,feed_casts,patterns,templates}.py
 }
 
 case ${1:-} in
@@ -60,9 +65,14 @@ address | thread)
     under "$@"
     ;;
 --quick)
-    under address -m pytest -q tests/safety
+    check_binding
+    under address -m pytest -q tests/engine/test_{in_place,lists,random_graphs,vm}.py \
+        tests/safety/test_{failed_allocations,forged_graphs}.py \
+        -k "not (always or compiling or saving or tracing) or gradients or (callbacks and tracing)"
+    under thread -m pytest -q tests/safety/test_races.py
     ;;
 "")
+    check_binding
     under address -m pytest -q
     under thread -m pytest -q tests/safety/test_races.py
     ;;

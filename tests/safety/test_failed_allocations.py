@@ -73,8 +73,9 @@ def test_running(builder, tier, monkeypatch):
 
 
 @needs_compiler
-@pytest.mark.parametrize("builder", [exercises.branches_and_loops, exercises.gradients])
-def test_compiling(builder, monkeypatch):
+def test_compiling(monkeypatch):
+    builder = exercises.feeds
+
     def compile_and_call():
         function, args = decorated(builder)
         with monkeypatch.context() as patch:
@@ -117,7 +118,7 @@ def test_raising():
     fail_each(lambda: message, ("[-2. -2.] is negative",))
 
 
-@pytest.mark.parametrize("builder", [exercises.lists, exercises.packed_weights])
+@pytest.mark.parametrize("builder", [exercises.branches_and_loops, exercises.packed_weights])
 def test_saving_and_loading(builder, tmp_path):
     function, args = decorated(builder)
     graph, path = function.trace(*args), tmp_path / "graph.safetensors"

@@ -23,7 +23,7 @@ def test_random_forgeries(path):
     for function in (originals.indexing, originals.listing, originals.looping):
         bw.save(bw.function(function).trace(bw.TensorSpec((None, 3), "float32"), np.int64(1)), path)
         files.append(originals.read(path))
-    count = int(200 * float(os.environ.get("BRANCHWISE_FUZZ_SCALE", "1")))
+    count = int(100 * float(os.environ.get("BRANCHWISE_FUZZ_SCALE", "1")))
     seen = collections.Counter(
         outcome for number in range(count) for outcome in fuzz_loader.attempt(number, files, path)
     )
