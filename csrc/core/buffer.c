@@ -33,13 +33,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `common` and 
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
-static int class_of(size_t bytes) {
-    size_t last_unit = bytes == 0 ? 0 : (bytes - 1) / BW_ALIGNMENT;
-    if (last_unit < 8) return (int)last_unit;
-    int shift = 61 - __builtin_clzll(last_unit);
-    return 4 * shift + (int)(last_unit >> shift);
-}
-
 static size_t class_bytes(int size_class) {
     if (size_class < 8) return (size_t)(size_class + 1) * BW_ALIGNMENT;
     return ((size_t)(size_class % 4 + 5) << (size_class / 4 - 1)) * BW_ALIGNMENT;
@@ -115,7 +108,7 @@ static bw_buffer *obtain_slowly(int size_class, size_t capacity) {
 }
 
 bw_status bw_buffer_new(size_t bytes, bw_buffer **out, bw_error *err) {
-    int size_class = class_of(bytes);
+    int size_class = bw_size_class(bytes);
     size_t capacity = is_pooled(size_class) ? class_bytes(size_class) : bytes;
     bw_buffer *buffer = NULL;
     if (bytes <= PTRDIFF_MAX && !bw_allocation_must_fail()) {

@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "core/alloc.h"
 #include "core/error.h"
 
 enum {
@@ -32,6 +33,14 @@ struct bw_buffer {
     bw_buffer *cache; /* use the functions below */
     bw_buffer *next_free;
 };
+
+/* There are four for each doubling. */
+static inline int bw_size_class(size_t bytes) {
+    size_t last_unit = bytes == 0 ? 0 : (bytes - 1) / BW_ALIGNMENT;
+    if (last_unit < 8) return (int)last_unit;
+    int shift = 61 - __builtin_clzll(last_unit);
+    return 4 * shift + (int)(last_unit >> shift);
+}
 
 /* Uninitialised memory with one reference and no flags. Good for scratch space too. */
 bw_status bw_buffer_new(size_t bytes, bw_buffer **out, bw_error *err);

@@ -58,6 +58,7 @@ static bool reshapes_to_column(const bw_node *node) {
 static bw_role role_of_product(const bw_node *node) {
     const bw_type *type = node->results[0]->type;
     const int64_t count = bw_type_count(type);
+    if (bw_matmul_matrix_input(node) >= 0) return BW_ROLE_NONE; /* its result is small beside its work */
     const bool has_columns = node->inputs[1]->type->rank > 1 && type->shape[type->rank - 1] != 1;
     return has_columns && (count < 0 || count >= SMALLEST_PRODUCT) ? BW_ROLE_PRODUCT : BW_ROLE_NONE;
 }

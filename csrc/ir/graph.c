@@ -148,6 +148,15 @@ bool bw_region_visit(const bw_region *region, bool (*visit)(void *context, const
     return true;
 }
 
+static bool cannot_write(void *unused, const bw_node *node) {
+    (void)unused;
+    return !bw_op_may_write(node->op);
+}
+
+bool bw_region_may_write(const bw_region *region) {
+    return !bw_region_visit(region, cannot_write, NULL);
+}
+
 /* A value that is visible everywhere, with contents that hold nothing yet. */
 static bw_status add_source(bw_graph *graph, const bw_node_parts *parts, bw_ssa **out, bw_error *err) {
     bw_node *node = NULL;

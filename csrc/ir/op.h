@@ -76,6 +76,7 @@ typedef struct bw_call {
     const bw_type *out_types; /* as inferred */
     const void *detail;       /* the node's */
     const bw_host *host;      /* NULL while folding */
+    bw_buffer **memo;         /* or NULL; see bw_matmul_matrix_input */
     bw_error *err;
 } bw_call;
 

@@ -24,7 +24,7 @@ enum {
     LONGEST_BLAS_BLOCK_SIDE = 1024, /* a call cannot be interrupted */
 };
 
-static const bw_gemm_kernels *kernels_for(bw_dtype dtype) {
+const bw_gemm_kernels *bw_gemm_kernels_for(bw_dtype dtype) {
     const bw_gemm_kernels *table = bw_gemm_kernels_baseline;
 #if defined(__x86_64__)
     const bw_isa isa = bw_isa_current();
@@ -116,7 +116,7 @@ static inline void share_blocks(const bw_gemm *gemm, bw_gemm_kernel kernel, int6
 }
 
 static void by_scalars(const bw_gemm *gemm) {
-    run_whole(gemm, kernels_for(gemm->dtype)->scalars);
+    run_whole(gemm, bw_gemm_kernels_for(gemm->dtype)->scalars);
 }
 
 static void by_integers(const bw_gemm *gemm) {
@@ -124,28 +124,23 @@ static void by_integers(const bw_gemm *gemm) {
 }
 
 static void by_tiles(const bw_gemm *gemm) {
-    const bw_gemm_kernels *kernels = kernels_for(gemm->dtype);
+    const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
     share_blocks(gemm, kernels->tiles, kernels->panel_columns);
 }
 
 static void by_row(const bw_gemm *gemm) {
-    const bw_gemm_kernels *kernels = kernels_for(gemm->dtype);
+    const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
     const bool has_contiguous_rows = gemm->right.column_step == bw_dtype_size(gemm->dtype);
-    share_blocks(gemm, has_contiguous_rows ? kernels->combine_rows : kernels->dot_columns,
-                 kernels->panel_columns);
+    const bw_gemm_kernel kernel = has_contiguous_rows ? kernels->combine_rows : kernels->dot_columns;
+    /* One core reads this much from its cache in the time that two take to meet. */
+    if (gemm->depth * gemm->columns * bw_dtype_size(gemm->dtype) <= BW_CACHED_BYTES)
+        run_whole(gemm, kernel);
+    else
+        run_grid(gemm, kernel, kernels->panel_columns);
 }
 
-/* A column of results has the same memory as the row that the transposed product gives. */
 static void by_column(const bw_gemm *gemm) {
-    const bw_gemm transposed = {
-        .dtype = gemm->dtype,
-        .rows = 1,
-        .depth = gemm->depth,
-        .columns = gemm->rows,
-        .left = bw_matrix_transposed(gemm->right),
-        .right = bw_matrix_transposed(gemm->left),
-        .out = gemm->out,
-    };
+    const bw_gemm transposed = bw_gemm_as_row(gemm);
     by_row(&transposed);
     finish(gemm, whole_result(gemm));
 }
@@ -158,7 +153,7 @@ typedef struct long_dot {
 
 static void run_dot_part(void *context, int64_t begin, int64_t end) {
     long_dot *dot = context;
-    dot->sums[begin / dot->part_length] = kernels_for(dot->gemm->dtype)->dot(dot->gemm, begin, end);
+    dot->sums[begin / dot->part_length] = bw_gemm_kernels_for(dot->gemm->dtype)->dot(dot->gemm, begin, end);
 }
 
 static __attribute__((noinline)) double dot_in_parts(const bw_gemm *gemm) {
@@ -171,8 +166,9 @@ static __attribute__((noinline)) double dot_in_parts(const bw_gemm *gemm) {
 }
 
 static void by_dot(const bw_gemm *gemm) {
-    const double total = gemm->depth > DOT_PART_LENGTH ? dot_in_parts(gemm)
-                                                       : kernels_for(gemm->dtype)->dot(gemm, 0, gemm->depth);
+    const double total = gemm->depth > DOT_PART_LENGTH
+                             ? dot_in_parts(gemm)
+                             : bw_gemm_kernels_for(gemm->dtype)->dot(gemm, 0, gemm->depth);
     if (gemm->dtype == BW_FLOAT32)
         *(float *)gemm->out = (float)total;
     else
@@ -239,7 +235,7 @@ void bw_gemm_run(const bw_gemm *gemm) {
 int64_t bw_gemm_packed_bytes(const bw_gemm *gemm) {
     const int64_t size = bw_dtype_size(gemm->dtype);
     if (!bw_dtype_is_float(gemm->dtype) || gemm->depth * gemm->columns * size <= BW_CACHED_BYTES) return 0;
-    const int64_t panel_columns = kernels_for(gemm->dtype)->panel_columns;
+    const int64_t panel_columns = bw_gemm_kernels_for(gemm->dtype)->panel_columns;
     if (gemm->columns < 4 * panel_columns) return 0; /* too much of it could be padding */
     return gemm->depth * part_size(gemm->columns, 1, panel_columns) * size;
 }
@@ -254,7 +250,7 @@ typedef struct packing {
 static void copy_slice(void *context, int64_t begin, int64_t end) {
     const packing *copy = context;
     const bw_gemm *gemm = copy->gemm;
-    const bw_gemm_kernels *kernels = kernels_for(gemm->dtype);
+    const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
     for (int64_t j = 0; j < gemm->columns; j += kernels->panel_columns) {
         const int64_t offset =
             bw_panel_offset(gemm, kernels->panel_columns, begin, j) * bw_dtype_size(gemm->dtype);
@@ -276,7 +272,7 @@ void bw_gemm_unpack(const bw_gemm *gemm, const char *packed) {
 }
 
 void bw_gemm_unpack_column(const bw_gemm *gemm, const char *packed, int64_t column, char *out) {
-    const bw_gemm_kernels *kernels = kernels_for(gemm->dtype);
+    const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
     const int64_t size = bw_dtype_size(gemm->dtype), within = column % kernels->panel_columns;
     for (int64_t k = 0; k < gemm->depth; k += BW_PANEL_DEPTH) {
         const int64_t offset = bw_panel_offset(gemm, kernels->panel_columns, k, column - within) + within;

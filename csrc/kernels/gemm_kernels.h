@@ -31,7 +31,7 @@ enum {
 typedef void (*bw_gemm_kernel)(const bw_gemm *gemm, bw_gemm_block block);
 
 typedef struct bw_gemm_kernels {
-    int64_t panel_columns;
+    int64_t lanes, panel_columns;
     /* Any layout, with nothing to set up. */
     bw_gemm_kernel scalars;
     /* Any layout. The block starts at the edge of a panel, and has at most BW_BLOCK_ROWS rows. */
@@ -45,10 +45,25 @@ typedef struct bw_gemm_kernels {
     /* Copy between the first `columns` columns of `matrix` and a panel. */
     void (*pack_panel)(char *panel, bw_matrix matrix, int64_t depth, int64_t columns);
     void (*unpack_panel)(const char *panel, bw_matrix matrix, int64_t depth, int64_t columns);
+
+    /* For kernels/steady.c. Each product has one row. */
+    void (*pack_strip)(const bw_gemm *gemm, bw_gemm_block strip, char *strips);
+    void (*multiply_strip)(const bw_gemm *gemm, bw_gemm_block strip, const char *strips);
+    bool (*is_symmetric)(const bw_gemm *gemm);
+    void (*pack_bands)(const bw_gemm *gemm, int64_t begin, int64_t end, char *triangle);
+    /* Copies a row to aligned memory, and fills its last vector with zeros. */
+    void (*pad_row)(char *padded, bw_matrix row, int64_t length);
+    /* Sets the sums from vector `begin` on to what those bands add to the product. */
+    void (*multiply_bands)(const char *triangle, int64_t vectors, int64_t begin, int64_t end,
+                           const char *padded_row, char *padded_sums);
+    void (*add_vectors)(char *sums, const char *terms, int64_t begin, int64_t end);
 } bw_gemm_kernels;
 
 /* For float32, then float64. */
 extern const bw_gemm_kernels bw_gemm_kernels_baseline[2], bw_gemm_kernels_avx2[2], bw_gemm_kernels_avx512[2];
+
+/* Those of the instruction set in use. */
+const bw_gemm_kernels *bw_gemm_kernels_for(bw_dtype dtype);
 
 /* Bool and the integers, in any layout. */
 void bw_gemm_integers(const bw_gemm *gemm, bw_gemm_block block);
@@ -64,6 +79,34 @@ static inline int64_t bw_gemm_min(int64_t a, int64_t b) {
 /* How many parts of `size` cover `total`. */
 static inline int64_t bw_gemm_parts(int64_t total, int64_t size) {
     return (total + size - 1) / size;
+}
+
+/* A product by row as it is, or the same for one by column: a column of results has the same memory as the
+ * row that the transposed product gives. It has no epilogue. */
+static inline bw_gemm bw_gemm_as_row(const bw_gemm *gemm) {
+    const bool swaps = gemm->method == BW_BY_COLUMN;
+    return (bw_gemm){
+        .dtype = gemm->dtype,
+        .rows = 1,
+        .depth = gemm->depth,
+        .columns = swaps ? gemm->rows : gemm->columns,
+        .left = swaps ? bw_matrix_transposed(gemm->right) : gemm->left,
+        .right = swaps ? bw_matrix_transposed(gemm->left) : gemm->right,
+        .out = gemm->out,
+        .method = BW_BY_ROW,
+    };
+}
+
+/* The width of the strips of a row of so many vectors; the last may be narrower. The copy of a steady matrix
+ * holds its strips one after another, each row by row. */
+static inline int64_t bw_strip_vectors(int64_t vectors) {
+    const int64_t widest = vectors > 2 * BW_STRIP_VECTORS ? BW_VECTOR_SUMS : BW_STRIP_VECTORS;
+    return bw_gemm_parts(vectors, bw_gemm_parts(vectors, widest));
+}
+
+/* How many squares come before a band of a triangle whose side is so many vectors. */
+static inline int64_t bw_triangle_offset(int64_t vectors, int64_t band) {
+    return band * vectors - band * (band - 1) / 2;
 }
 
 /* Where a panel starts in a packed operand, in elements. */

@@ -70,6 +70,7 @@ typedef struct strip {
 /* Sixteen-byte squares, which every ISA transposes without crossing lanes. */
 typedef float square_row_f32 __attribute__((vector_size(16)));
 typedef double square_row_f64 __attribute__((vector_size(16)));
+typedef uint64_t square_bits __attribute__((vector_size(16)));
 
 BW_INLINE void transpose_square_f32(square_row_f32 rows[4]) {
     square_row_f32 a = rows[0], b = rows[1], c = rows[2], d = rows[3];
@@ -91,22 +92,34 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
 #include "kernels/gemm_inner.inc"
 #include "kernels/gemm_tiles.inc"
 #include "kernels/gemm_vectors.inc"
+
+#include "kernels/gemm_steady.inc"
 #undef BW_SUFFIX
 
 #define BW_SUFFIX f64
 #include "kernels/gemm_inner.inc"   // NOLINT(readability-duplicate-include)
 #include "kernels/gemm_tiles.inc"   // NOLINT(readability-duplicate-include)
 #include "kernels/gemm_vectors.inc" // NOLINT(readability-duplicate-include)
+
+#include "kernels/gemm_steady.inc" // NOLINT(readability-duplicate-include)
 #undef BW_SUFFIX
 
 #define KERNELS_FOR(suffix)                                                                                  \
-    {.panel_columns = (int64_t)BW_TILE_VECTORS * BW_LANES_##suffix,                                          \
+    {.lanes = BW_LANES_##suffix,                                                                             \
+     .panel_columns = (int64_t)BW_TILE_VECTORS * BW_LANES_##suffix,                                          \
      .scalars = scalars_##suffix,                                                                            \
      .tiles = tiles_##suffix,                                                                                \
      .combine_rows = combine_rows_##suffix,                                                                  \
      .dot_columns = dot_columns_##suffix,                                                                    \
      .dot = dot_##suffix,                                                                                    \
      .pack_panel = pack_panel_##suffix,                                                                      \
-     .unpack_panel = unpack_panel_##suffix}
+     .unpack_panel = unpack_panel_##suffix,                                                                  \
+     .pack_strip = pack_strip_##suffix,                                                                      \
+     .multiply_strip = multiply_steady_strip_##suffix,                                                       \
+     .is_symmetric = is_symmetric_##suffix,                                                                  \
+     .pack_bands = pack_bands_##suffix,                                                                      \
+     .pad_row = pad_row_##suffix,                                                                            \
+     .multiply_bands = multiply_bands_##suffix,                                                              \
+     .add_vectors = add_vectors_##suffix}
 
 const bw_gemm_kernels BW_GEMM_KERNELS[2] = {KERNELS_FOR(f32), KERNELS_FOR(f64)};

@@ -1,5 +1,32 @@
 /* Products too thin or too small for tiles, for one float dtype. */
 
+/* Up to BW_STRIP_VECTORS wide. Each width has a loop of its own, which keeps its sums in registers. */
+static void BW_TYPED(combine_any_strip)(BW_T *out, bw_matrix left, bw_matrix right, int64_t depth,
+                                        int64_t columns, bool adds) {
+    const int64_t vectors = bw_gemm_parts(columns, BW_LANES), last_lanes = (columns - 1) % BW_LANES + 1;
+#define WIDTH(n)                                                                                             \
+    case n:                                                                                                  \
+        BW_TYPED(combine_strip)(out, left, right, depth, n, last_lanes, adds);                               \
+        break
+    switch (vectors) {
+        WIDTH(1);
+        WIDTH(2);
+        WIDTH(3);
+        WIDTH(4);
+        WIDTH(5);
+        WIDTH(6);
+        WIDTH(7);
+        WIDTH(8);
+        WIDTH(9);
+        WIDTH(10);
+        WIDTH(11);
+        WIDTH(12);
+    default:
+        break;
+    }
+#undef WIDTH
+}
+
 static void BW_TYPED(combine_rows)(const bw_gemm *gemm, bw_gemm_block block) {
     /* Memory streams well only from a few rows at a time. */
     const bool is_cached = gemm->depth * gemm->columns * ELEMENT_BYTES <= BW_CACHED_BYTES;
@@ -9,36 +36,8 @@ static void BW_TYPED(combine_rows)(const bw_gemm *gemm, bw_gemm_block block) {
         const int64_t depth = bw_gemm_min(slice, gemm->depth - k);
         const bw_matrix left = bw_matrix_from(gemm->left, 0, k);
         for (int64_t j = block.column; j < end; j += strip_columns) {
-            const bw_matrix right = bw_matrix_from(gemm->right, k, j);
-            const int64_t columns = bw_gemm_min(strip_columns, end - j);
-            const int64_t last_lanes = (columns - 1) % BW_LANES + 1;
-            BW_T *out = (BW_T *)gemm->out + j;
-            switch (bw_gemm_parts(columns, BW_LANES)) {
-            case 1:
-                BW_TYPED(combine_strip)(out, left, right, depth, 1, last_lanes, k > 0);
-                break;
-            case 2:
-                BW_TYPED(combine_strip)(out, left, right, depth, 2, last_lanes, k > 0);
-                break;
-            case 3:
-                BW_TYPED(combine_strip)(out, left, right, depth, 3, last_lanes, k > 0);
-                break;
-            case 4:
-                BW_TYPED(combine_strip)(out, left, right, depth, 4, last_lanes, k > 0);
-                break;
-            case 5:
-                BW_TYPED(combine_strip)(out, left, right, depth, 5, last_lanes, k > 0);
-                break;
-            case 6:
-                BW_TYPED(combine_strip)(out, left, right, depth, 6, last_lanes, k > 0);
-                break;
-            case 7:
-                BW_TYPED(combine_strip)(out, left, right, depth, 7, last_lanes, k > 0);
-                break;
-            default:
-                BW_TYPED(combine_strip)(out, left, right, depth, BW_VECTOR_SUMS, last_lanes, k > 0);
-                break;
-            }
+            BW_TYPED(combine_any_strip)((BW_T *)gemm->out + j, left, bw_matrix_from(gemm->right, k, j), depth,
+                                        bw_gemm_min(strip_columns, end - j), k > 0);
         }
     }
 }

@@ -37,6 +37,13 @@ typedef uint64_t bw_vbits_f64 __attribute__((vector_size(BW_VECTOR_BYTES)));
 #define BW_UNROLL _Pragma("GCC unroll 16")
 #define BW_NO_UNROLL _Pragma("GCC unroll 1")
 
+/* Keeps the compiler from loading a vector again for each of its uses. */
+#if defined(__x86_64__)
+#define BW_KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
+#else
+#define BW_KEEP_IN_REGISTER(vector) (void)(vector)
+#endif
+
 /* A template is a .inc file that is included once per dtype, with BW_SUFFIX set to f32, i8, ...
  * In it, BW_TYPED(bw_vload) is bw_vload_f32, BW_T the element type and BW_V the vector type. */
 #define BW_PASTE_(a, b) a##b

@@ -160,8 +160,7 @@ static void put_both_sides(bw_emitter *self, const bw_instruction *branch) {
 static void put_repeat(bw_emitter *self, const bw_instruction *repeat) {
     bw_put(self, "if (BW_RARELY((work_left -= %d) < 0)) {\n", repeat->b);
     bw_put(self, "work_left = BW_WORK_BETWEEN_POLLS;\nBW_TRY(engine.poll(frame));\n}\n");
-    bw_put(self, "turns++;\nif (s%d) goto at_%d;\n", repeat->a, repeat->d);
-    bw_put_loop_exit(self, repeat);
+    bw_put(self, "if (s%d) goto at_%d;\n", repeat->a, repeat->d);
 }
 
 static void put_instruction(bw_emitter *self, const bw_instruction *at) {
@@ -180,7 +179,7 @@ static void put_instruction(bw_emitter *self, const bw_instruction *at) {
     } else if (at->opcode == BW_COPY_SCALAR) {
         bw_put(self, "s%d = s%d;\n", at->d, at->a);
     } else if (at->opcode == BW_RELEASE) {
-        bw_put(self, "bw_release_if_held(&V[%d]);\n", at->a);
+        bw_put(self, "bw_release_if_held(&V[%d], spares);\n", at->a);
     } else if (at->opcode == BW_RETURN) {
         for (int i = 0; i < self->program->graph->body.yields.count; i++)
             put_spill(self, &self->program->outputs[i]);
@@ -190,14 +189,23 @@ static void put_instruction(bw_emitter *self, const bw_instruction *at) {
     }
 }
 
+static bool has_loops(const bw_program *program) {
+    for (const bw_instruction *at = program->code; at < program->code + program->length; at++) {
+        if (is_repeat(at)) return true;
+    }
+    return false;
+}
+
 static void put_opening(bw_emitter *self) {
     const bw_program *program = self->program;
     bw_text_add(&self->locals, "static bw_status run(bw_frame *frame, int32_t start) {\n"
                                "bw_scalar *const S = frame->scalars;\n"
                                "bw_value *const V = frame->values;\n"
                                "bw_ssa *const *const K = frame->program->graph->constants.items;\n"
-                               "uint64_t turns = 0;\n"
                                "int64_t work_left = BW_WORK_BETWEEN_POLLS;\n");
+    if (has_loops(program))
+        bw_text_add(&self->locals, "__attribute__((cleanup(bw_release_spares))) bw_spares kept = {0};\n");
+    bw_text_add(&self->locals, "bw_spares *const spares = %s;\n", has_loops(program) ? "&kept" : "NULL");
     /* The compiler drops the loads of those that hold nothing yet. */
     for (int32_t i = 0; i < program->scalar_count; i++) {
         const bw_dtype dtype = program->scalar_dtypes[i];
@@ -237,10 +245,10 @@ static void put_function(bw_emitter *self) {
 static bool has_only_large_steps(const bw_program *program) {
     int64_t work = 0;
     for (const bw_instruction *at = program->code; at < program->code + program->length; at++) {
-        if (is_repeat(at)) return false;
         if (at->opcode == BW_CALL) work += at->step->work;
     }
-    return program->length > MAX_QUICK_INSTRUCTIONS && work / program->length > LARGE_WORK;
+    return !has_loops(program) && program->length > MAX_QUICK_INSTRUCTIONS &&
+           work / program->length > LARGE_WORK;
 }
 
 /* Without the function, the interpreter calls the kernels. */

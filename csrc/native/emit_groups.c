@@ -186,6 +186,19 @@ static bool may_overwrite(const tile *shape, int output, int input) {
     return bw_is_last_use(&shape->step->call, from->position);
 }
 
+/* An input that the output may overwrite, or -1. A view is the last resort: it seldom has its memory to
+ * itself. */
+static int choose_donor(const tile *shape, int output) {
+    int view = -1;
+    for (int input = 0; input < shape->group->input_count; input++) {
+        if (!may_overwrite(shape, output, input)) continue;
+        const bw_node *source = shape->step->node->inputs[place_of(shape, input)]->node;
+        if (source == NULL || (source->op->traits & BW_TRAIT_VIEW) == 0) return input;
+        view = input;
+    }
+    return view;
+}
+
 /* Whether an input's rows may lie any distance apart. */
 static bool has_free_rows(const tile *shape, int operand) {
     const bool is_matrix = __builtin_popcount(shape->outer_axes) == 1;
@@ -234,9 +247,8 @@ static void put_output(bw_emitter *self, tile *shape, int output) {
         return;
     }
     const bw_phrase out = bw_operand_name(step, place);
-    for (int input = 0; input < shape->group->input_count && shape->reused[output] < 0; input++) {
-        if (!may_overwrite(shape, output, input)) continue;
-        shape->reused[output] = input;
+    const int input = shape->reused[output] = choose_donor(shape, output);
+    if (input >= 0) {
         const bw_phrase in = bw_operand_name(step, place_of(shape, input));
         bw_put(self, "if (bw_buffer_is_unique(%s->buffer) && %s == %s) bw_take_memory(%s, %s);\nelse ",
                in.text, row_step_of(shape, input).text, dense_row_step(shape, input).text, in.text, out.text);

@@ -1,11 +1,10 @@
 /* The shortcut for a small `matmul` of constant shape. It chooses the method now, for the likely strides. */
-#include "ir/structure.h"
 #include "kernels/gemm_kernels.h"
+#include "kernels/steady.h"
 #include "native/emitter.h"
 
 /* Choosing a method is no part of the time of a larger product. */
 #define MAX_COST (64 * BW_GEMM_TASK_COST)
-#define SHORTEST_ALIGNED_LINE 128
 
 /* An operand as a matrix, as ops/matmul.c sees it. A vector is a row on the left and a column on the right.
  */
@@ -46,16 +45,6 @@ static bool prepare(const bw_step *step, bw_gemm *gemm) {
     return bw_gemm_prepare(gemm, &unused) == BW_OK && gemm->method != BW_BY_BLAS;
 }
 
-/* A column of results has the same memory as the row that the transposed product gives. */
-static void transpose(bw_gemm *gemm) {
-    const bw_matrix left = gemm->left;
-    gemm->left = bw_matrix_transposed(gemm->right);
-    gemm->right = bw_matrix_transposed(left);
-    gemm->columns = gemm->rows;
-    gemm->rows = 1;
-    gemm->method = BW_BY_ROW;
-}
-
 static bool is_cached(const bw_gemm *gemm) {
     return gemm->depth * gemm->columns * bw_dtype_size(gemm->dtype) <= BW_CACHED_BYTES;
 }
@@ -71,100 +60,80 @@ static bw_phrase statement_for(const bw_gemm *gemm) {
     if (gemm->method == BW_BY_DOT && is_one_dot) return bw_say("bw_dot_%s(&gemm)", suffix);
     if (gemm->method == BW_BY_ROW && is_cached(gemm)) {
         const bool has_contiguous_rows = gemm->right.column_step == size;
-        if (has_contiguous_rows && gemm->depth <= BW_PANEL_DEPTH)
-            return bw_say("bw_combine_rows_%s(&gemm)", suffix);
-        if (!has_contiguous_rows && is_one_dot) return bw_say("bw_dot_columns_%s(&gemm, turns)", suffix);
+        if (has_contiguous_rows) return bw_say("bw_combine_rows_%s(&gemm, false)", suffix);
+        if (is_one_dot) return bw_say("bw_dot_columns_%s(&gemm)", suffix);
     }
     return bw_say("engine.gemm_run(&gemm)");
 }
 
-static bool cannot_write(void *unused, const bw_node *node) {
-    (void)unused;
-    return (node->op->traits & BW_TRAIT_EFFECT) == 0 || node->op == &bw_op_check || node->op == &bw_op_raise;
-}
-
-/* Whether an input has the same elements in every turn of the innermost loop around the step. */
-static bool is_steady(const bw_step *step, int input) {
-    const bw_region *origin = step->node->inputs[input]->region;
-    for (const bw_region *region = step->node->region; region != origin && region->owner != NULL;
-         region = region->parent) {
-        if (region->owner->op == &bw_op_while) return bw_region_visit(region, cannot_write, NULL);
-    }
-    return false;
-}
-
-/* Of a product with a row: the bytes from one contiguous line of the matrix to the next. */
-static int64_t line_step(const bw_gemm *gemm) {
-    return gemm->right.row_step > gemm->right.column_step ? gemm->right.row_step : gemm->right.column_step;
-}
-
-/* Gives the matrix's two arguments for the kernel. */
-static bw_phrase put_steady_matrix(bw_emitter *self, const bw_gemm *gemm, bw_phrase matrix) {
-    const int32_t position = self->position;
-    const int64_t step = line_step(gemm), bytes = gemm->depth * gemm->columns * bw_dtype_size(gemm->dtype);
-    self->steady_positions[self->steady_count++] = position;
-    bw_text_add(&self->locals,
-                "__attribute__((cleanup(bw_forget_matrix))) bw_steady_matrix steady%d;\n"
-                "steady%d.uses = 0, steady%d.copy.buffer = NULL;\n",
-                position, position, position);
-    bw_put(self,
-           "if (BW_RARELY(steady%d.uses < BW_USES_BEFORE_COPY) &&\n"
-           "!bw_use_matrix(frame, %d, &steady%d, %s->data, %" PRId64 ", %" PRId64
-           ")) return BW_MEMORY_ERROR;\n",
-           position, position, position, matrix.text, bytes / step, step);
-    return bw_say("steady%d.data, steady%d.step", position, position);
-}
-
-void bw_put_loop_exit(bw_emitter *self, const bw_instruction *repeat) {
-    while (self->steady_count > 0 && self->steady_positions[self->steady_count - 1] >= repeat->d)
-        bw_put(self, "bw_forget_matrix(&steady%d);\n", self->steady_positions[--self->steady_count]);
-}
-
-/* If `takes_step`, the kernel is told how far apart the matrix's lines are. */
-static int define_product(bw_emitter *self, const bw_gemm *gemm, bool takes_step) {
-    bw_phrase steps = bw_say("%" PRId64 ", %" PRId64, gemm->right.row_step, gemm->right.column_step);
-    if (takes_step && gemm->right.row_step > gemm->right.column_step)
-        steps = bw_say("step, %" PRId64, gemm->right.column_step);
-    else if (takes_step)
-        steps = bw_say("%" PRId64 ", step", gemm->right.row_step);
-    bw_text text = {0};
-    bw_text_add(&text, "(char *out, const char *left, const char *right, int64_t step, uint64_t turns) {\n");
-    bw_text_add(&text, "const bw_gemm gemm = {.dtype = %d, .method = %d, .out = out,\n", gemm->dtype,
+/* Declares `gemm`, whose memory is at `out`, `left` and `right`. */
+static void put_description(bw_text *text, const bw_gemm *gemm) {
+    bw_text_add(text, "const bw_gemm gemm = {.dtype = %d, .method = %d, .out = out,\n", gemm->dtype,
                 gemm->method);
-    bw_text_add(&text, ".rows = %" PRId64 ", .depth = %" PRId64 ", .columns = %" PRId64 ",\n", gemm->rows,
+    bw_text_add(text, ".rows = %" PRId64 ", .depth = %" PRId64 ", .columns = %" PRId64 ",\n", gemm->rows,
                 gemm->depth, gemm->columns);
-    bw_text_add(&text, ".left = {left, %" PRId64 ", %" PRId64 "}, .right = {right, %s}};\n",
-                gemm->left.row_step, gemm->left.column_step, steps.text);
-    bw_text_add(&text, "%s;\n", statement_for(gemm).text);
+    bw_text_add(text, ".left = {left, %" PRId64 ", %" PRId64 "},\n", gemm->left.row_step,
+                gemm->left.column_step);
+    bw_text_add(text, ".right = {right, %" PRId64 ", %" PRId64 "}};\n", gemm->right.row_step,
+                gemm->right.column_step);
+}
+
+static int define_product(bw_emitter *self, const bw_gemm *gemm, bw_phrase statement) {
+    bw_text text = {0};
+    bw_text_add(&text, "(char *out, const char *left, const char *right) {\n");
+    put_description(&text, gemm);
+    bw_text_add(&text, "%s;\n", statement.text);
     const int number = bw_define_kernel(self, &text);
     bw_text_free(&text);
     return number;
 }
 
+/* Only strips that are in one core's cache are worth a kernel of their own. */
+static void put_steady_product(bw_emitter *self, const bw_step *step, const bw_gemm *gemm) {
+    const bw_gemm row = bw_gemm_as_row(gemm);
+    const bw_phrase statement = bw_say("bw_combine_rows_%s(&gemm, true)", bw_suffix(row.dtype));
+    const int kernel = is_cached(&row) ? define_product(self, &row, statement) : -1;
+    require_layout(self, step, 0, gemm->left);
+    require_layout(self, step, 1, gemm->right);
+    bw_put_allocation(self, step, 2);
+    bw_put(self, "char *out = %s->data;\n", bw_operand_name(step, 2).text);
+    bw_put(self, "const char *left = %s->data, *right = %s->data;\n", bw_operand_name(step, 0).text,
+           bw_operand_name(step, 1).text);
+    bw_put(self, "bw_buffer **memo = &V[%d].tensor.buffer;\n", step->memo);
+    if (kernel >= 0)
+        bw_put(self,
+               "if (bw_steady_strips(*memo) != NULL) kernel_%d(out, %s, bw_steady_strips(*memo));\nelse ",
+               kernel, gemm->method == BW_BY_COLUMN ? "right" : "left");
+    bw_put(self, "{\n");
+    put_description(self->out, gemm);
+    bw_put(self,
+           "if (engine.steady_run(&gemm, memo, frame->err) != BW_OK) return bw_lack_memory(frame, %d);\n}\n",
+           self->position);
+}
+
 bool bw_shortcut_product(bw_emitter *self, const bw_step *step) {
     bw_gemm gemm;
     if (!bw_step_is(step, "matmul") || !prepare(step, &gemm)) return false;
+    if (step->memo != BW_NO_REGISTER && bw_steady_suits(&gemm)) {
+        put_steady_product(self, step, &gemm);
+        return true;
+    }
     const bw_matrix layouts[] = {gemm.left, gemm.right};
     const bool swaps = gemm.method == BW_BY_COLUMN;
-    if (swaps) transpose(&gemm);
-    const bool keeps_matrix = gemm.method == BW_BY_ROW && is_cached(&gemm) &&
-                              line_step(&gemm) >= SHORTEST_ALIGNED_LINE &&
-                              self->steady_count < BW_MAX_STEADY && is_steady(step, !swaps);
-    const int kernel = define_product(self, &gemm, keeps_matrix);
+    if (swaps) gemm = bw_gemm_as_row(&gemm);
+    const int kernel = define_product(self, &gemm, statement_for(&gemm));
     if (kernel < 0) return false;
 
     require_layout(self, step, 0, layouts[0]);
     require_layout(self, step, 1, layouts[1]);
-    const bw_phrase out = bw_operand_name(step, 2), right = bw_operand_name(step, !swaps);
-    const bw_phrase matrix =
-        keeps_matrix ? put_steady_matrix(self, &gemm, right) : bw_say("%s->data, 0", right.text);
+    const bw_phrase out = bw_operand_name(step, 2);
     const bool is_scalar = step->operands[2].is_scalar;
     if (is_scalar)
         bw_put(self, "bw_element_%s result;\n", bw_suffix(gemm.dtype));
     else
         bw_put_allocation(self, step, 2);
-    bw_put(self, "kernel_%d(%s%s, %s->data, %s, turns);\n", kernel, is_scalar ? "(char *)&result" : out.text,
-           is_scalar ? "" : "->data", bw_operand_name(step, swaps).text, matrix.text);
+    bw_put(self, "kernel_%d(%s%s, %s->data, %s->data);\n", kernel, is_scalar ? "(char *)&result" : out.text,
+           is_scalar ? "" : "->data", bw_operand_name(step, swaps).text, bw_operand_name(step, !swaps).text);
     if (is_scalar) bw_put(self, "%s = result;\n", out.text);
     return true;
 }

@@ -68,8 +68,8 @@ void bw_put_allocation(bw_emitter *self, const bw_step *step, int operand) {
     const bw_type *type = bw_operand_type(step, operand);
     const bw_phrase out = bw_operand_name(step, operand);
     int64_t stride = bw_dtype_size(type->dtype);
-    bw_put(self, "if (!bw_allocate(frame, %d, %" PRId64 ", %s)) return BW_MEMORY_ERROR;\n", self->position,
-           bw_type_count(type) * stride, out.text);
+    bw_put(self, "if (!bw_allocate(frame, spares, %" PRId64 ", %s)) return bw_lack_memory(frame, %d);\n",
+           bw_type_count(type) * stride, out.text, self->position);
     bw_put(self, "bw_set_header(%s, %s->data, %d, %d);\n", out.text, out.text, type->dtype, type->rank);
     for (int axis = type->rank - 1; axis >= 0; axis--) {
         bw_put(self, "bw_set_axis(%s, %d, %" PRId64 ", %" PRId64 ");\n", out.text, axis, type->shape[axis],

@@ -22,7 +22,7 @@ typedef struct bw_phrase {
 } bw_phrase;
 
 /* These bound the compiler's time. Groups beyond them stay with the interpreter. */
-enum { BW_MAX_KERNELS = 96, BW_MAX_KERNEL_BYTES = 256 * 1024, BW_MAX_STEADY = 16 };
+enum { BW_MAX_KERNELS = 96, BW_MAX_KERNEL_BYTES = 256 * 1024 };
 
 typedef struct bw_emitter {
     const bw_program *program;
@@ -39,8 +39,6 @@ typedef struct bw_emitter {
         size_t start, length; /* of its text, in `definitions` */
     } kernels[BW_MAX_KERNELS];
     int kernel_count;
-    int32_t steady_positions[BW_MAX_STEADY]; /* of the products that have a bw_steady_matrix, in open loops */
-    int steady_count;
 } bw_emitter;
 
 bw_phrase bw_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -94,9 +92,6 @@ bool bw_shortcut_access(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_lists(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_group(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_product(bw_emitter *self, const bw_step *step);
-
-/* Writes what products need done when the loop that ends with `repeat` is left. */
-void bw_put_loop_exit(bw_emitter *self, const bw_instruction *repeat);
 
 /* Writes the shortcut of a SET_ELEMENT. */
 void bw_put_element_write(bw_emitter *self, const bw_instruction *at);

@@ -10,6 +10,7 @@
 #include <time.h>
 
 #include "core/alloc.h"
+#include "kernels/steady.h"
 #include "native/emit.h"
 #include "native/environment.h"
 #include "native/library.h"
@@ -45,6 +46,7 @@ static const bw_engine engine = {
     .buffer_new = bw_buffer_new,
     .buffer_destroy = bw_buffer_destroy,
     .gemm_run = bw_gemm_run,
+    .steady_run = bw_steady_run,
     .list_retain = bw_list_retain,
     .list_release = bw_list_release,
 };

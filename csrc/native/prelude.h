@@ -8,6 +8,7 @@
 #include "fuse/group.h"
 #include "kernels/gemm_kernels.h"
 #include "kernels/row_math.h"
+#include "kernels/steady.h"
 #include "native/library.h"
 #include "runtime/direct.h"
 
@@ -160,13 +161,58 @@ BW_INLINE void bw_pass_tensor(bw_tensor *from, bw_tensor *out, int rank, bool is
     bw_pass_buffer(from, out, is_last_use);
 }
 
-BW_SHARED_CODE void bw_release_now(bw_value *value) {
-    bw_value_release(value);
+/* Small buffers that the turns of a loop pass on to one another, so that a turn need not go to the pool. A
+ * size has one place, which other sizes may share. */
+enum { BW_SPARE_PLACES = 8, BW_SPARES_IN_PLACE = 2, BW_LARGEST_SPARE = 64 * 1024 };
+typedef struct bw_spares {
+    bw_buffer *buffers[BW_SPARE_PLACES][BW_SPARES_IN_PLACE];
+} bw_spares;
+
+BW_SHARED_CODE void bw_release_spares(bw_spares *spares) {
+    for (int place = 0; place < BW_SPARE_PLACES; place++) {
+        for (int i = 0; i < BW_SPARES_IN_PLACE; i++)
+            bw_buffer_release(spares->buffers[place][i]);
+    }
+}
+
+BW_INLINE bw_buffer **bw_spares_for(bw_spares *spares, int size_class) {
+    return spares->buffers[size_class % BW_SPARE_PLACES];
+}
+
+BW_INLINE bool bw_keep_spare(bw_spares *spares, bw_buffer *buffer) {
+    if (!bw_buffer_is_unique(buffer) || buffer->capacity > BW_LARGEST_SPARE || buffer->is_concatenation)
+        return false;
+    bw_buffer **place = bw_spares_for(spares, buffer->size_class);
+    for (int i = 0; i < BW_SPARES_IN_PLACE; i++) {
+        if (place[i] != NULL) continue;
+        place[i] = buffer;
+        return true;
+    }
+    return false;
+}
+
+BW_INLINE bw_buffer *bw_take_spare(bw_spares *spares, size_t bytes) {
+    bw_buffer **place = bw_spares_for(spares, bw_size_class(bytes));
+    for (int i = 0; i < BW_SPARES_IN_PLACE; i++) {
+        bw_buffer *spare = place[i];
+        if (spare == NULL || spare->size_class != bw_size_class(bytes) || spare->capacity < bytes) continue;
+        place[i] = NULL;
+        return spare;
+    }
+    return NULL;
+}
+
+/* Here and below, `spares` is NULL in a program without loops. */
+BW_SHARED_CODE void bw_release_now(bw_value *value, bw_spares *spares) {
+    if (spares != NULL && value->tensor.buffer != NULL && bw_keep_spare(spares, value->tensor.buffer))
+        value->tensor.buffer = NULL;
+    else
+        bw_value_release(value);
 }
 
 /* Often the last user has taken the value already. */
-BW_INLINE void bw_release_if_held(bw_value *value) {
-    if (value->tensor.buffer != NULL || value->list != NULL) bw_release_now(value);
+BW_INLINE void bw_release_if_held(bw_value *value, bw_spares *spares) {
+    if (value->tensor.buffer != NULL || value->list != NULL) bw_release_now(value, spares);
 }
 
 /* These two set only the buffer and the data of `out`. */
@@ -175,43 +221,23 @@ BW_INLINE void bw_take_memory(bw_tensor *dying, bw_tensor *out) {
     bw_pass_buffer(dying, out, true);
 }
 
-BW_SHARED_CODE bool bw_allocate(bw_frame *frame, int32_t position, size_t bytes, bw_tensor *out) {
-    if (engine.buffer_new(bytes, &out->buffer, frame->err) != BW_OK) {
-        frame->err->site = frame->program->code[position].step->node->site;
-        return false;
-    }
+/* Names the line whose allocation has failed. */
+BW_INLINE bw_status bw_lack_memory(bw_frame *frame, int32_t position) {
+    frame->err->site = frame->program->code[position].step->node->site;
+    return BW_MEMORY_ERROR;
+}
+
+BW_SHARED_CODE bool bw_allocate(bw_frame *frame, bw_spares *spares, size_t bytes, bw_tensor *out) {
+    out->buffer = spares != NULL ? bw_take_spare(spares, bytes) : NULL;
+    if (out->buffer == NULL && engine.buffer_new(bytes, &out->buffer, frame->err) != BW_OK) return false;
     out->data = out->buffer->data;
     return true;
 }
 
-/* A matrix that a loop keeps multiplying by. NumPy aligns to 16 bytes, and a vector that straddles two cache
- * lines takes twice as long to load. So once the loop proves long, it goes on with an aligned copy. */
-typedef struct bw_steady_matrix {
-    const char *data;
-    int64_t step; /* from one contiguous line to the next */
-    int uses;
-    bw_tensor copy;
-} bw_steady_matrix;
-
-enum { BW_USES_BEFORE_COPY = 8 };
-
-BW_INLINE void bw_forget_matrix(bw_steady_matrix *matrix) {
-    bw_tensor_release(&matrix->copy);
-    matrix->uses = 0;
-}
-
-/* For each use while `uses` is below BW_USES_BEFORE_COPY. It fails as bw_allocate does. */
-BW_SHARED_CODE bool bw_use_matrix(bw_frame *frame, int32_t position, bw_steady_matrix *matrix,
-                                  const char *data, int64_t lines, int64_t step) {
-    matrix->data = data;
-    matrix->step = step;
-    if (++matrix->uses < BW_USES_BEFORE_COPY || ((uintptr_t)data | step) % BW_VECTOR_BYTES == 0) return true;
-    matrix->step = bw_gemm_parts(step, BW_VECTOR_BYTES) * BW_VECTOR_BYTES;
-    if (!bw_allocate(frame, position, lines * matrix->step, &matrix->copy)) return false;
-    for (int64_t line = 0; line < lines; line++)
-        memcpy(matrix->copy.data + line * matrix->step, data + line * step, step);
-    matrix->data = matrix->copy.data;
-    return true;
+/* NULL until the matrix has been copied into strips. */
+BW_INLINE const char *bw_steady_strips(const bw_buffer *memo) {
+    const bw_steady_matrix *matrix = memo == NULL ? NULL : (const bw_steady_matrix *)memo->data;
+    return matrix != NULL && matrix->form == BW_STEADY_STRIPS ? matrix->data : NULL;
 }
 
 /* ---- Lists ---- */

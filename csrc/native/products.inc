@@ -3,35 +3,41 @@
 
 #include "kernels/gemm_inner.inc"
 
-/* One row times a right operand whose rows are contiguous, in as few strips as the registers allow. */
-BW_INLINE void BW_TYPED(bw_combine_rows)(const bw_gemm *gemm) {
-    const int64_t vectors = bw_gemm_parts(gemm->columns, BW_LANES);
-    const int64_t strips = bw_gemm_parts(vectors, BW_STRIP_VECTORS), each = bw_gemm_parts(vectors, strips);
-    const int64_t last = (vectors - 1) / each * each * BW_LANES;
-    BW_T *out = (BW_T *)gemm->out;
-    for (int64_t j = 0; j < last; j += each * BW_LANES)
-        BW_TYPED(combine_strip)(out + j, gemm->left, bw_matrix_from(gemm->right, 0, j), gemm->depth, each,
-                                BW_LANES, false);
-    BW_TYPED(combine_strip)(out + last, gemm->left, bw_matrix_from(gemm->right, 0, last), gemm->depth,
-                            vectors - last / BW_LANES, (gemm->columns - 1) % BW_LANES + 1, false);
+/* `right` is the strip's own part. */
+BW_INLINE void BW_TYPED(bw_combine_slices)(const bw_gemm *gemm, bw_matrix right, int64_t column, int vectors,
+                                           int64_t last_lanes) {
+    for (int64_t k = 0; k < gemm->depth; k += BW_PANEL_DEPTH)
+        BW_TYPED(combine_strip)((BW_T *)gemm->out + column, bw_matrix_from(gemm->left, 0, k),
+                                bw_matrix_from(right, k, 0), bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k),
+                                vectors, last_lanes, k > 0);
 }
 
-/* One contiguous row times contiguous columns. Each turn of a loop starts a little earlier and wraps round,
- * so it begins with the columns that the turn before left in the first cache. */
-BW_INLINE void BW_TYPED(bw_dot_columns)(const bw_gemm *gemm, uint64_t turns) {
-    enum { BYTES_LEFT = 24 * 1024 };
-    const int64_t step = gemm->right.column_step, groups = gemm->columns / BW_DOTS_TOGETHER;
+BW_INLINE bw_matrix BW_TYPED(bw_strip_of)(const bw_gemm *gemm, bool is_copy, int64_t column, int vectors) {
+    if (!is_copy) return bw_matrix_from(gemm->right, 0, column);
+    return (bw_matrix){gemm->right.data + column * gemm->depth * sizeof(BW_T), vectors * BW_VECTOR_BYTES,
+                       sizeof(BW_T)};
+}
+
+/* One row times a right operand whose rows are contiguous, or the copy of a steady one. */
+BW_INLINE void BW_TYPED(bw_combine_rows)(const bw_gemm *gemm, bool is_copy) {
+    const int64_t vectors = bw_gemm_parts(gemm->columns, BW_LANES), each = bw_strip_vectors(vectors);
+    const int64_t last = (vectors - 1) / each * each * BW_LANES, rest = vectors - last / BW_LANES;
+    for (int64_t j = 0; j < last; j += each * BW_LANES)
+        BW_TYPED(bw_combine_slices)(gemm, BW_TYPED(bw_strip_of)(gemm, is_copy, j, each), j, each, BW_LANES);
+    BW_TYPED(bw_combine_slices)(gemm, BW_TYPED(bw_strip_of)(gemm, is_copy, last, rest), last, rest,
+                                (gemm->columns - 1) % BW_LANES + 1);
+}
+
+/* One contiguous row times contiguous columns. */
+BW_INLINE void BW_TYPED(bw_dot_columns)(const bw_gemm *gemm) {
+    const int64_t step = gemm->right.column_step;
     const BW_T *x = (const BW_T *)gemm->left.data;
     BW_T *out = (BW_T *)gemm->out;
-    const uint64_t groups_left = BYTES_LEFT / (BW_DOTS_TOGETHER * gemm->depth * sizeof(BW_T));
-    int64_t group = groups == 0 ? 0 : groups - (int64_t)(turns * groups_left % (uint64_t)groups);
-    for (int64_t done = 0; done < groups; done++, group++) {
-        if (group == groups) group = 0;
-        const int64_t j = group * BW_DOTS_TOGETHER;
+    int64_t j = 0;
+    for (; j + BW_DOTS_TOGETHER <= gemm->columns; j += BW_DOTS_TOGETHER)
         BW_TYPED(dot_several)(out + j, x, gemm->right.data + j * step, step, gemm->depth, BW_DOTS_TOGETHER,
                               BW_COLUMN_WAYS, false);
-    }
-    for (int64_t j = groups * BW_DOTS_TOGETHER; j < gemm->columns; j++)
+    for (; j < gemm->columns; j++)
         BW_TYPED(dot_several)(out + j, x, gemm->right.data + j * step, step, gemm->depth, 1, BW_COLUMN_WAYS,
                               false);
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "core/threads.h"
+#include "kernels/steady.h"
 #include "ops/rules.h"
 
 #define SIGNATURE "(n?,k),(k,m?)->(n?,m?)"
@@ -199,6 +200,8 @@ bw_status bw_matmul_fill(const bw_call *call, void (*epilogue)(const bw_gemm *ge
     all.first.epilogue = epilogue;
     all.first.epilogue_context = context;
     BW_TRY(bw_gemm_prepare(&all.first, call->err));
+    if (call->memo != NULL && bw_steady_suits(&all.first))
+        return bw_steady_run(&all.first, call->memo, call->err);
     /* Only graphs whose every product reads the whole weight in its packed form run while it has one. */
     bw_buffer *packed = all.first.right_is_weight ? bw_buffer_get_cache(b->buffer) : NULL;
     if (packed != NULL) all.first.packed_right = packed->data;
@@ -217,6 +220,16 @@ static bw_status matmul_run(const bw_call *call) {
 
 bool bw_op_is_matmul(const bw_op *op) {
     return op->run == matmul_run;
+}
+
+int bw_matmul_matrix_input(const bw_node *node) {
+    if (!bw_op_is_matmul(node->op)) return -1;
+    const bw_type *a = node->inputs[0]->type, *b = node->inputs[1]->type;
+    if (a->rank > 2 || b->rank > 2 || !bw_dtype_is_float(a->dtype)) return -1;
+    const bool has_one_row = a->rank == 1 || a->shape[0] == 1;
+    const bool has_one_column = b->rank == 1 || b->shape[1] == 1;
+    if (has_one_row == has_one_column) return -1;
+    return has_one_row ? 1 : 0;
 }
 
 static const bw_op ops[] = {

@@ -2,10 +2,14 @@
 #ifndef BW_OPS_MATMUL_H
 #define BW_OPS_MATMUL_H
 
-#include "ir/op.h"
+#include "ir/graph.h"
 #include "kernels/gemm.h"
 
 bool bw_op_is_matmul(const bw_op *op);
+
+/* If the node multiplies a matrix of floats by a vector, the position of that matrix, else -1. While the
+ * matrix stays the same, the node's calls may share a `memo`, which starts as NULL; see kernels/steady.h. */
+int bw_matmul_matrix_input(const bw_node *node);
 
 /* Checks the sizes and allocates the result. */
 bw_status bw_matmul_start(const bw_call *call);

@@ -21,13 +21,14 @@ static bool is_modest(const bw_node *node, const bw_type *result) {
     return (node->op->traits & BW_TRAIT_VIEW) != 0;
 }
 
-static bool can_hoist(const bw_node *node, const bw_node *loop, bool loop_has_effects) {
-    if (!bw_op_is_pure(node->op) || node->raises != 0) return false;
+static bool can_hoist(const bw_node *node, const bw_node *loop, bool loop_may_write) {
+    const bool is_load = (node->op->traits & BW_TRAIT_LOAD) != 0;
+    if (!(bw_op_is_pure(node->op) || is_load) || node->raises != 0) return false;
     for (int i = 0; i < node->input_count; i++) {
         const bw_ssa *input = node->inputs[i];
         if (input->region == loop->regions[0]) return false;
         /* A store or a callback may change any tensor between one turn and the next. */
-        if (loop_has_effects && !bw_type_is_scalar(input->type) && node->op != &bw_op_dim) return false;
+        if (loop_may_write && !bw_type_is_scalar(input->type) && node->op != &bw_op_dim) return false;
     }
     for (int i = 0; i < node->result_count; i++) {
         const bw_type *result = node->results[i]->type;
@@ -36,26 +37,26 @@ static bool can_hoist(const bw_node *node, const bw_node *loop, bool loop_has_ef
     return true;
 }
 
-static void hoist_from(bw_node *loop, bool has_effects) {
+static void hoist_from(bw_node *loop, bool may_write) {
     for (bw_node *node = loop->regions[0]->first, *next; node != NULL; node = next) {
         next = node->next;
-        if (!can_hoist(node, loop, has_effects)) continue;
+        if (!can_hoist(node, loop, may_write)) continue;
         bw_node_remove(node);
         bw_node_insert(loop->region, loop->previous, node);
     }
 }
 
-/* Inner loops go first, so that a node can leave several. Returns whether the region has effects. */
+/* Inner loops go first, so that a node can leave several. Returns whether the region may write. */
 static bool hoist_in(bw_region *region) {
-    bool has_effects = false;
+    bool may_write = false;
     for (bw_node *node = region->first; node != NULL; node = node->next) {
-        bool node_has_effects = (node->op->traits & BW_TRAIT_EFFECT) != 0;
+        bool node_may_write = bw_op_may_write(node->op);
         for (int i = 0; i < node->region_count; i++)
-            node_has_effects |= hoist_in(node->regions[i]);
-        if (node->op == &bw_op_while) hoist_from(node, node_has_effects);
-        has_effects |= node_has_effects;
+            node_may_write |= hoist_in(node->regions[i]);
+        if (node->op == &bw_op_while) hoist_from(node, node_may_write);
+        may_write |= node_may_write;
     }
-    return has_effects;
+    return may_write;
 }
 
 void bw_hoist_invariants(bw_graph *graph) {

@@ -10,5 +10,8 @@ bw_status bw_optimize(bw_graph *graph, bw_error *err) {
         BW_TRY(bw_simplify(graph, &worth_repeating, err));
     BW_TRY(bw_remove_dead_code(graph, err));
     bw_hoist_invariants(graph);
+    bool has_batched = false;
+    BW_TRY(bw_batch_products(graph, &has_batched, err));
+    if (has_batched) BW_TRY(bw_remove_dead_code(graph, err));
     return bw_graph_verify(graph, err);
 }

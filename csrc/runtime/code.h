@@ -101,6 +101,7 @@ typedef struct bw_step {
     bw_operand *operands; /* the inputs, then the outputs */
     const bw_node *node;
     int32_t work;
+    int32_t memo;          /* the register in V whose buffer is the call's `memo`, or BW_NO_REGISTER */
     bool is_interruptible; /* it may take long, and nobody would see it half done */
 } bw_step;
 

@@ -2,6 +2,7 @@
 #include "core/alloc.h"
 #include "fuse/fuse.h"
 #include "ir/structure.h"
+#include "ops/matmul.h"
 #include "passes/heirs.h"
 #include "passes/passes.h"
 #include "runtime/select.h"
@@ -14,6 +15,19 @@ typedef struct place {
     bool is_borrowed; /* the register is another value's, so it is not freed with this one */
 } place;
 
+/* A register that holds a product's memo until a loop ends. */
+typedef struct memo {
+    int32_t index;
+    const struct memo *next;
+} memo;
+
+typedef struct open_loop {
+    const bw_region *body;
+    bool may_write; /* to shared memory */
+    const memo *memos;
+    struct open_loop *outer;
+} open_loop;
+
 /* After a failed allocation lowering goes on harmlessly, and `failed` is checked once at the end. */
 typedef struct lowering {
     bw_program *program;
@@ -23,7 +37,7 @@ typedef struct lowering {
     int free_count;
     int length, capacity; /* of the code */
     bw_instruction spare; /* stands in for those that there was no room for */
-    int open_loops;
+    open_loop *loop;      /* the innermost, or NULL */
     int64_t work;
     bool failed;
 } lowering;
@@ -153,6 +167,7 @@ static bw_step *make_step(lowering *self, const bw_node *node, const bw_op *op, 
     };
     step->operands = operands;
     step->node = node;
+    step->memo = BW_NO_REGISTER;
     step->work = (int32_t)add_work(add_work(WORK_PER_CALL, node->inputs, node->input_count), node->results,
                                    node->result_count);
     step->is_interruptible = step->work >= BW_WORK_BETWEEN_POLLS && op != &bw_op_raise && !has_effect(node);
@@ -190,6 +205,23 @@ static void lower_element_write(lowering *self, const bw_node *node, const bw_no
     self->work += step->work;
 }
 
+/* Gives a product a memo for the outermost loop throughout which its matrix is the same, if there is one. */
+static int32_t reserve_memo(lowering *self, const bw_node *node) {
+    const int input = bw_matmul_matrix_input(node);
+    if (input < 0) return BW_NO_REGISTER;
+    const int depth = node->inputs[input]->region->depth;
+    open_loop *outermost = NULL;
+    for (open_loop *loop = self->loop; loop != NULL && !loop->may_write && loop->body->depth > depth;
+         loop = loop->outer)
+        outermost = loop;
+    memo *added = outermost == NULL ? NULL : allocate(self, 1, sizeof *added);
+    if (added == NULL) return BW_NO_REGISTER;
+    /* A free register might be in use earlier in the loop. */
+    *added = (memo){self->program->value_count++, outermost->memos};
+    outermost->memos = added;
+    return added->index;
+}
+
 static void lower_op(lowering *self, const bw_node *node, const bw_node_liveness *life) {
     if ((node->op->traits & BW_TRAIT_LOAD) != 0) {
         emit_transfer(self, register_of(self, node->results[0]), node->inputs[0], life->input_is_last[0]);
@@ -197,6 +229,7 @@ static void lower_op(lowering *self, const bw_node *node, const bw_node_liveness
     }
     bw_step *step = make_step(self, node, node->op, 0);
     if (step == NULL) return;
+    step->memo = reserve_memo(self, node);
     bw_instruction instruction = bw_select_instruction(node, step);
     emit(self, instruction);
     self->work += instruction.opcode == BW_CALL ? step->work : 1;
@@ -307,12 +340,15 @@ static void lower_loop(lowering *self, const bw_node *loop, const bw_node_livene
     int to_end = emit_jump_unless(self, loop);
     int top = self->length;
     emit_releases(self, &life->regions[0].unused, NULL);
-    self->open_loops++;
+    open_loop open = {.body = body, .may_write = bw_region_may_write(body), .outer = self->loop};
+    self->loop = &open;
     lower_nodes(self, body);
-    self->open_loops--;
+    self->loop = open.outer;
     int32_t test = emit_carries(self, body, &life->regions[0]);
-    bw_opcode repeat = self->open_loops == 0 ? BW_RESUME_OR_REPEAT_IF : BW_REPEAT_IF;
+    bw_opcode repeat = self->loop == NULL ? BW_RESUME_OR_REPEAT_IF : BW_REPEAT_IF;
     emit(self, (bw_instruction){.opcode = repeat, .d = top, .a = test, .b = self->length - top + 1});
+    for (const memo *ended = open.memos; ended != NULL; ended = ended->next)
+        emit(self, (bw_instruction){.opcode = BW_RELEASE, .a = ended->index});
     land_here(self, to_end);
     free_yielded(self, body, &life->regions[0]);
     self->work += TINY_WORK;

@@ -97,6 +97,7 @@ static bw_status call_op(bw_frame *self, const bw_step *step) {
     call.out = self->operands + call.in_count;
     call.host = self->host;
     call.err = self->err;
+    if (step->memo != BW_NO_REGISTER) call.memo = &self->values[step->memo].tensor.buffer;
     bw_value *box = self->boxes;
     for (int i = 0; i < call.in_count + call.out_count; i++) {
         const bw_operand *operand = &step->operands[i];
