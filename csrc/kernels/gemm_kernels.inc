@@ -19,6 +19,9 @@ enum {
     GROUP_ROW_BYTES = 256,
     /* A tile prefetches after this many steps along the depth. */
     PREFETCH_PERIOD = 8,
+    /* A paced one does so after this many. */
+    PACE_PERIOD = 4,
+    PANEL_BYTES = BW_PANEL_DEPTH * PANEL_ROW_BYTES,
 };
 
 /* Walks over equally spaced runs of cache lines, a few lines at a time, so that loads overlap arithmetic. */
@@ -52,6 +55,24 @@ BW_INLINE void prefetch_turn(prefetcher *ahead) {
             ahead->next += (uintptr_t)ahead->gap_bytes;
         }
     }
+}
+
+/* Where the tiles of gemm_packed.inc prefetch next, and how many bytes each prefetch moves that on. */
+typedef struct pacer {
+    uintptr_t next;
+    int64_t step;
+} pacer;
+
+/* Fewer tiles would have to skip lines to keep up. */
+static bool is_paced(const bw_gemm *gemm, bw_gemm_block block) {
+    const int64_t tiles = bw_gemm_parts(block.rows, BW_TILE_ROWS);
+    return gemm->packed_right != NULL && tiles > 1 && 2 * tiles * CACHE_LINE >= PACE_PERIOD * PANEL_ROW_BYTES;
+}
+
+/* Of the next tile. One of fewer than four rows waits for its own sums, so seven or eight rows are shared
+ * out. */
+static inline int64_t tile_height(int64_t rows_left) {
+    return rows_left == 7 || rows_left == 8 ? 4 : bw_gemm_min(rows_left, BW_TILE_ROWS);
 }
 
 /* One slice of the depth of a strip of the result that is one panel wide. */

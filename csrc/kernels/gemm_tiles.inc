@@ -86,26 +86,14 @@ BW_INLINE void BW_TYPED(tile_step)(BW_V sums[][BW_TILE_VECTORS], int rows, bool 
     if (packs) at->panel_copy += PANEL_ROW_BYTES;
 }
 
-/* `rows` and `packs` are constants wherever this is inlined, so that the sums live in registers. */
-BW_INLINE void BW_TYPED(tile)(strip *at, int rows, bool packs) {
-    BW_V sums[BW_TILE_ROWS][BW_TILE_VECTORS] = {0};
-    strip cursor = {
-        .left = at->left, .panel = at->panel, .panel_step = at->panel_step, .panel_copy = at->panel_copy};
-    int64_t depth = at->depth;
-    if (at->adds) {
-        for (int i = 0; i < rows; i++)
-            __builtin_prefetch(at->out + i * at->out_step + at->columns * ELEMENT_BYTES - 1);
-    }
-    for (; depth >= PREFETCH_PERIOD; depth -= PREFETCH_PERIOD) {
-        if (at->ahead.left > 0) prefetch_turn(&at->ahead);
-#pragma GCC unroll 2
-        for (int k = 0; k < PREFETCH_PERIOD; k++)
-            BW_TYPED(tile_step)(sums, rows, packs, &cursor);
-    }
-#pragma GCC unroll 1
-    for (; depth > 0; depth--)
-        BW_TYPED(tile_step)(sums, rows, packs, &cursor);
+/* Asks for the results that the tile will add to. */
+BW_INLINE void BW_TYPED(prefetch_tile)(const strip *at, int rows) {
+    for (int i = 0; at->adds && i < rows; i++)
+        __builtin_prefetch(at->out + i * at->out_step + at->columns * ELEMENT_BYTES - 1);
+}
 
+/* Writes a tile's sums, and moves the strip on to the rows below. */
+BW_INLINE void BW_TYPED(put_tile)(strip *at, BW_V sums[][BW_TILE_VECTORS], int rows) {
     const bool is_whole = at->columns == PANEL_COLUMNS, adds = at->adds;
     char *out = at->out;
     const int64_t out_step = at->out_step;
@@ -123,6 +111,25 @@ BW_INLINE void BW_TYPED(tile)(strip *at, int rows, bool packs) {
     if (!is_whole) BW_TYPED(put_narrow_tile)(at, narrow, rows);
     at->left.data += rows * at->left.row_step;
     at->out = out;
+}
+
+/* `rows` and `packs` are constants wherever this is inlined, so that the sums live in registers. */
+BW_INLINE void BW_TYPED(tile)(strip *at, int rows, bool packs) {
+    BW_V sums[BW_TILE_ROWS][BW_TILE_VECTORS] = {0};
+    strip cursor = {
+        .left = at->left, .panel = at->panel, .panel_step = at->panel_step, .panel_copy = at->panel_copy};
+    int64_t depth = at->depth;
+    BW_TYPED(prefetch_tile)(at, rows);
+    for (; depth >= PREFETCH_PERIOD; depth -= PREFETCH_PERIOD) {
+        if (at->ahead.left > 0) prefetch_turn(&at->ahead);
+#pragma GCC unroll 2
+        for (int k = 0; k < PREFETCH_PERIOD; k++)
+            BW_TYPED(tile_step)(sums, rows, packs, &cursor);
+    }
+#pragma GCC unroll 1
+    for (; depth > 0; depth--)
+        BW_TYPED(tile_step)(sums, rows, packs, &cursor);
+    BW_TYPED(put_tile)(at, sums, rows);
 }
 
 /* Out of line, so that its loops have all the registers to themselves. */
@@ -173,13 +180,19 @@ BW_INLINE void BW_TYPED(multiply_strip)(const bw_gemm *gemm, strip *at, int64_t 
             rows -= BW_TILE_ROWS;
         }
     }
-    while (rows > 0) {
-        /* A tile of fewer than four rows waits for its own sums, so seven or eight rows are shared out. */
-        int64_t height = rows == 7 || rows == 8 ? 4 : bw_gemm_min(rows, BW_TILE_ROWS);
-        BW_TYPED(tile_of_rows)(at, height);
-        rows -= height;
-    }
+    for (; rows > 0; rows -= tile_height(rows))
+        BW_TYPED(tile_of_rows)(at, tile_height(rows));
 }
+
+/* Puts `at` at the top of the strip that is `j` columns into the block. */
+BW_INLINE void BW_TYPED(start_strip)(const bw_gemm *gemm, bw_gemm_block block, int64_t j, bw_matrix left,
+                                     strip *at) {
+    at->left = left;
+    at->out = gemm->out + block.row * at->out_step + (block.column + j) * ELEMENT_BYTES;
+    at->columns = bw_gemm_min(PANEL_COLUMNS, block.columns - j);
+}
+
+#include "kernels/gemm_packed.inc"
 
 /* Plans to fetch, in `turns` turns, the group of panels that follows the one at row `k` and `column`. */
 static prefetcher BW_TYPED(prefetch_next_group)(const bw_gemm *gemm, bw_gemm_block block, int64_t k,
@@ -210,7 +223,8 @@ static prefetcher BW_TYPED(prefetch_next_group)(const bw_gemm *gemm, bw_gemm_blo
  * Gives NULL if that would not pay, or if memory is short: the copy is only a matter of speed. */
 static bw_buffer *BW_TYPED(room_for_left)(const bw_gemm *gemm, bw_gemm_block block) {
     int64_t extent = block.rows * llabs(gemm->left.row_step) + gemm->depth * llabs(gemm->left.column_step);
-    if (block.columns < 8 * PANEL_COLUMNS || block.rows == 1 || extent <= L1_BYTES) return NULL;
+    const bool pays = block.columns >= 8 * PANEL_COLUMNS && block.rows > 1 && extent > L1_BYTES;
+    if (!pays && !is_paced(gemm, block)) return NULL;
     bw_buffer *room;
     bw_error ignored;
     size_t bytes = (size_t)block.rows * BW_PANEL_DEPTH * ELEMENT_BYTES;
@@ -218,7 +232,7 @@ static bw_buffer *BW_TYPED(room_for_left)(const bw_gemm *gemm, bw_gemm_block blo
 }
 
 static void BW_TYPED(tiles)(const bw_gemm *gemm, bw_gemm_block block) {
-    _Alignas(CACHE_LINE) char panel_copy[BW_PANEL_DEPTH * PANEL_ROW_BYTES];
+    _Alignas(CACHE_LINE) char panel_copy[PANEL_BYTES];
     bw_buffer *left_copy = BW_TYPED(room_for_left)(gemm, block);
     const bool prefetches = gemm->depth * gemm->columns * ELEMENT_BYTES > BW_CACHED_BYTES;
     const int64_t tiles_per_group =
@@ -236,15 +250,17 @@ static void BW_TYPED(tiles)(const bw_gemm *gemm, bw_gemm_block block) {
             BW_TYPED(copy_matrix)((BW_T *)left_copy->data, BW_PANEL_DEPTH, left, block.rows, at.depth);
             left = (bw_matrix){left_copy->data, BW_PANEL_DEPTH * ELEMENT_BYTES, ELEMENT_BYTES};
         }
+        if (left_copy != NULL && is_paced(gemm, block)) {
+            BW_TYPED(paced_slice)(gemm, block, k, left, &at);
+            continue;
+        }
         for (int64_t j = 0; j < block.columns; j += PANEL_COLUMNS) {
             const int64_t column = block.column + j;
             if (prefetches && j * ELEMENT_BYTES % GROUP_ROW_BYTES == 0) {
                 int64_t turns = tiles_per_group * (at.depth / PREFETCH_PERIOD);
                 at.ahead = BW_TYPED(prefetch_next_group)(gemm, block, k, column, turns);
             }
-            at.left = left;
-            at.out = gemm->out + block.row * at.out_step + column * ELEMENT_BYTES;
-            at.columns = bw_gemm_min(PANEL_COLUMNS, block.columns - j);
+            BW_TYPED(start_strip)(gemm, block, j, left, &at);
             BW_TYPED(multiply_strip)(gemm, &at, block.rows, k, column);
         }
     }
