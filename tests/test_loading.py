@@ -41,6 +41,7 @@ def test_a_simple_function_loads_nothing_late(run):
         late = [f"branchwise.trace.{name}" for name in trace.DEFERRED]
         late += [f"branchwise.numpy_api.{name}" for name in registry.LATE_FAMILIES]
         late += ["branchwise.graph", "branchwise.specs", "branchwise.pickling"]
+        late += [f"branchwise.equivalents.{name}" for name in ("arithmetic", "containers", "iterables")]
         assert [name for name in late if name in sys.modules] == []
         assert gc.isenabled()
     """)

@@ -46,10 +46,16 @@ def bound_names(roots: Iterable[ast.AST]) -> set[str]:
                     bound.add(node.id)
             case ast.Constant():
                 pass
-            case ast.BinOp():  # this and the next are only short cuts for the commonest nodes
+            case ast.BinOp():  # this and the next four are only short cuts for the commonest nodes
                 pending += node.left, node.right
             case ast.Attribute():
                 pending.append(node.value)
+            case ast.Assign():
+                pending += *node.targets, node.value
+            case ast.Call():
+                pending += node.func, *node.args, *node.keywords
+            case ast.Subscript():
+                pending += node.value, node.slice
             case ast.AnnAssign(target=ast.Name(), value=None, simple=0):
                 pass
             case ast.Global() | ast.Nonlocal():

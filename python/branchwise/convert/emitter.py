@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import CodeType
@@ -154,14 +153,16 @@ class Emitter:
         if scope is not None:
             if self.runs_late:
                 scope.kept.add(name)
-            inner = itertools.takewhile(lambda each: each is not scope, reversed(self.scopes))
-            if not any(each.has_frame for each in inner):
+            if scope is self.scopes[-1] or not self._has_frame_inside(scope):
                 return call("local", at, load(name), text(name))
         if scope is not None or name in self._free:
             return call("free", at, self.closure_over(load(name), at))
         if name == "__debug__":
             return nodes.constant(__debug__)
         return call("get_global", at, call("globals", at), text(name))
+
+    def _has_frame_inside(self, scope: Scope) -> bool:
+        return any(each.has_frame for each in self.scopes[self.scopes.index(scope) + 1 :])
 
     def write(self, name: str, value: ast.expr, at: Located) -> None:
         """Write the statement that assigns a variable."""

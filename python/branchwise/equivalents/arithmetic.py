@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.equivalents.registry import instead_of
+from branchwise.equivalents import instead_of
 
 MAX_DIGITS = 22  # The largest power of ten that a float holds exactly.
 

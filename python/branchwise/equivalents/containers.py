@@ -8,26 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from branchwise.equivalents import StandIn
 from branchwise.equivalents.iterables import count, position_of
 
 _RESIZED = "dictionary changed size during iteration"
-
-
-class StandIn:
-    """Takes the place of a real object while tracing. Iteration visits `members`."""
-
-    real_type: type
-    members: Any
-
-    def example(self) -> Any:
-        """Return a real object of the type that this stands for."""
-        return self.real_type()
-
-    def stamp(self) -> Any:
-        """Return a number that must not change during an iteration."""
-        return 0
-
-    complaint = ""  # Python's, if it does.
 
 
 class Collection(StandIn):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.equivalents.registry import instead_of
+from branchwise.equivalents import instead_of
 
 
 def position_of(items: Any, wanted: Any) -> int:

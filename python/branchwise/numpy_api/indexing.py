@@ -246,7 +246,7 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
     if parsed.arrays:
         _set_selection(x, parsed, as_tensor(value, x.dtype))
         return
-    items, values = parsed.view
+    items, values = parsed.view.items, parsed.view.operands
     if parsed.is_element:
         stored = as_element(value, x.dtype)
     elif is_number(value) or shapes.is_tensor_like(value):

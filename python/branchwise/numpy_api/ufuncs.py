@@ -72,16 +72,17 @@ def compute(ufunc: np.ufunc, items: Sequence[Any], loop: Sequence[DType]) -> Any
     trace = current()
     if ufunc in COMPARISONS and loop[0].kind in "iu":
         return _compare_integers(trace, ufunc, items, loop)
-    if ufunc is np.power and type(items[1]) in (int, float) and items[1] in _POWERS_BY_SQUARING:
+    is_power = ufunc is np.power
+    if is_power and type(items[1]) in (int, float) and items[1] in _POWERS_BY_SQUARING:
         return small_power(value_as(trace, items[0], loop[0]), int(items[1]))
-    if ufunc is np.power and type(items[1]) is float and items[1] == 0.5 and _HALF_POWER_IS_SQRT:
+    if is_power and type(items[1]) is float and items[1] == 0.5 and _HALF_POWER_IS_SQRT:
         return op("sqrt", value_as(trace, items[0], loop[0]))
     if ufunc in _LOGICAL:
         loop = (BOOL, BOOL)
     values = [value_as(trace, items[0], loop[0])]
     if len(items) == 2:
         values.append(value_as(trace, items[1], loop[1]))
-    if ufunc is np.power and _HALF_POWER_IS_SQRT and _may_be_one_half(values[1]):
+    if is_power and _HALF_POWER_IS_SQRT and _may_be_one_half(values[1]):
         return power_or_root(*values)
     name = PRIMITIVES.get(ufunc)
     return trace.emit(name, values) if name else COMPOSED[ufunc](*values)

@@ -6,6 +6,7 @@ from branchwise import loading
 DEFERRED = (
     "caches",
     "catching",
+    "comprehensions",
     "dataclass_calls",
     "generators",
     "identity",

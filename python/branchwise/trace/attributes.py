@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.equivalents import EQUIVALENTS, iterables
-from branchwise.equivalents.containers import StandIn
+from branchwise.equivalents import StandIn, equivalent_of, iterables
 from branchwise.trace import (
     branches,
     calls,
@@ -134,7 +133,7 @@ def _tensor_attribute(trace: Trace, tensor: Tensor, name: str) -> Any:
     if name == "tolist" and min(tensor.dims, default=0) < 0:
         return functools.partial(iterables.to_list, tensor)
     if name == "is_integer" and not tensor.is_array and hasattr(tensor.dtype.type, name):
-        return functools.partial(EQUIVALENTS["float.is_integer"], tensor)
+        return functools.partial(equivalent_of("float.is_integer"), tensor)
     if is_method(name):
         return iteration.own(trace, TensorMethod(tensor, name))
     wrapper = trace.outside.wrappers.get(id(tensor))
@@ -170,7 +169,7 @@ def _number_attribute(number: Number, name: str) -> Any:
         return number.type
     if name == "real" and number.type is not bool:
         return number
-    if equivalent := EQUIVALENTS.get(f"{number.type.__name__}.{name}"):
+    if equivalent := equivalent_of(f"{number.type.__name__}.{name}"):
         return functools.partial(equivalent, number)
     raise needs_value(number.description, f"`.{name}`")
 

@@ -150,6 +150,8 @@ class Joiner:
             return first
         if first is None:
             return self._outlasting(second)
+        if type(first) is Scalar and type(second) is Scalar and _are_alike(first, second):
+            return first  # The commonest case by far.
         return self._merge_options(first, second, name, check=self.mode is Mode.STRICT)
 
     def _merge_options(
@@ -204,7 +206,7 @@ class Joiner:
             return None
         first, second = self.opened(first), self.opened(second)
         if type(first) is Scalar and type(second) is Scalar:
-            if first.dtype == second.dtype and first.is_weak == second.is_weak:
+            if _are_alike(first, second):
                 return first
             if exact or self.mode is Mode.EXACT:
                 return None
@@ -353,6 +355,10 @@ def _merge_arrays(first: Array, second: Array) -> Array | None:
         first.is_storage,
     )
     return first if _equal(first, merged) else merged
+
+
+def _are_alike(first: Scalar, second: Scalar) -> bool:
+    return first.dtype == second.dtype and first.is_weak == second.is_weak
 
 
 def _without_symbols(form: Array) -> Array:

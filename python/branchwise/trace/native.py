@@ -18,8 +18,7 @@ from typing import Any
 import numpy as np
 
 from branchwise import _engine
-from branchwise.equivalents import EQUIVALENTS
-from branchwise.equivalents.containers import StandIn
+from branchwise.equivalents import StandIn, equivalent_of
 from branchwise.trace import (
     attributes,
     branches,
@@ -216,7 +215,7 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         args = _printable(trace, args) if package == "logging" else args
         with suspended(trace):
             return adopt(trace, [plainly(function, *args, **kwargs)])
-    if equivalent := EQUIVALENTS.get(name_of(function)):
+    if equivalent := equivalent_of(name_of(function)):
         owner = getattr(function, "__self__", None)
         given = args if isinstance(owner, (type, types.ModuleType, type(None))) else (owner, *args)
         if _needs_tracing(trace, package, name, (*given, *kwargs.values())):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from branchwise import _engine, numpy_api
-from branchwise.equivalents.containers import Deque, StandIn
+from branchwise.equivalents import StandIn, containers
 from branchwise.trace import (
     attributes,
     branches,
@@ -36,7 +36,9 @@ from branchwise.trace.tensor import Tensor
 
 ARRAYS = (Tensor, np.ndarray, _engine.VariableBase)
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
-_OPERANDS = frozenset({Tensor, Number, int, float, bool, *(dtype.type for dtype in DTYPE_CODES)})
+_NUMBERS = frozenset({Number, int, float, bool})
+_READY_FOR_NUMPY = frozenset({Tensor, *_NUMBERS, slice, type(None)})
+_OPERANDS = frozenset({Tensor, *_NUMBERS, *(dtype.type for dtype in DTYPE_CODES)})
 UNDECIDED = (Choice, Mismatch)
 
 
@@ -152,6 +154,8 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     kinds = type(left), type(right)
     if Tensor in kinds and kinds[0] in _OPERANDS and kinds[1] in _OPERANDS:
         return settled(numpy_api.apply_operator(name, left, right))
+    if Number in kinds and kinds[0] in _NUMBERS and kinds[1] in _NUMBERS:
+        return prechecks.arithmetic(trace, name, left, right)
     if name == "add" and text.is_growing(left) and text.is_string(right):
         return text.extended(trace, left, right)
     if kinds[0] in UNDECIDED or kinds[1] in UNDECIDED:
@@ -293,7 +297,7 @@ def _matches(trace: Trace, first: Any, second: Any) -> Flag:
 
 
 def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
-    if text.is_string(left):
+    if (type(left) in _NUMBERS and type(right) in _NUMBERS) or text.is_string(left):
         return binary(trace, name, left, right)
     if type(left) in UNDECIDED or type(right) in UNDECIDED:
         return branches.split_all(trace, (left, right), lambda a, b: in_place(trace, name, a, b), Mode.LOOSE)
@@ -367,13 +371,15 @@ _SEARCHABLE = (list, tuple, set, frozenset, range, collections.deque)
 
 def for_numpy(trace: Trace, value: Any) -> Any:
     """Return an argument with every nested list readable, and those of run-time length as arrays."""
+    if type(value) in _READY_FOR_NUMPY:
+        return value
     if type(value) is iteration.Range:
         return numpy_api.lookup(np.arange)(value.start, value.stop, value.step)  # type: ignore[misc]
     if type(value) is Mismatch:
         raise value.error()
     if isinstance(value, collections.deque):
         value = tuple(trace.outside.contents(value))
-    elif type(value) is Deque:
+    elif isinstance(value, StandIn) and type(value) is containers.Deque:
         value = stand_ins.members_of(trace, value)
     if _is_custom(value) and (method := attributes.python_method(trace, value, "__array__")):
         return operands.lift(calls.call(trace, method, (), {}))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.equivalents.containers import StandIn
+from branchwise.equivalents import StandIn
 from branchwise.errors import SignatureError
 from branchwise.trace import branches, flags, forms, iteration, leaves, operands, structures
 from branchwise.trace.context import Flag, Trace, refuse

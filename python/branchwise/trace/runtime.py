@@ -61,11 +61,11 @@ not_ = _located(operators.not_)
 unpack = _located(sequences.unpack)
 join_text = _located(text.join_text)
 format_field = _located(text.format_field)
-comprehension = _located(comprehensions.comprehension)
 make_set = _located(lambda trace, items: streams.make_set(trace, tuple(items)))
 make_dict = _located(streams.make_dict)
 splice = _located(iteration.collect)
-# The lambdas leave these two modules unloaded until they are needed.
+# The lambdas leave these modules unloaded until they are needed.
+comprehension = _located(lambda trace, *parts: comprehensions.comprehension(trace, *parts))
 spread = _located(lambda trace, items: spreading.positional(trace, items))
 spread_mapping = _located(lambda trace, mapping: spreading.keywords(trace, mapping))
 spread_items = _located(lambda trace, mapping: mappings.pairs_of(trace, mapping))

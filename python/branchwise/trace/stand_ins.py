@@ -11,7 +11,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from branchwise.equivalents.containers import Deque, ProgressBar, Set, StandIn
+from branchwise.equivalents import StandIn, containers
 from branchwise.errors import TraceError
 from branchwise.trace import attributes, calls, operands, sites
 from branchwise.trace.context import Trace, refuse
@@ -39,7 +39,7 @@ def members_of(trace: Trace, value: Any, *, in_order: bool = True) -> Any:
     """Return what iteration over a stand-in visits, and any other value unchanged."""
     if not isinstance(value, StandIn):
         return value
-    if type(value) is Set and in_order:
+    if type(value) is containers.Set and in_order:
         raise refuse(
             "this needs the order of a set whose items are known only at run time.",
             "Use `sorted()` of it, or keep a list.",
@@ -71,11 +71,11 @@ def _require_unchanged(container: Any, items: tuple[Any, ...]) -> None:
         if is_resized:
             raise RuntimeError("Set changed size during iteration")
     elif is_resized or (items and container[0] is not items[0] and container[-1] is not items[-1]):
-        raise RuntimeError(Deque.complaint)
+        raise RuntimeError(containers.Deque.complaint)
 
 
 def unsupported(stand_in: StandIn, use: str) -> TraceError:
-    if type(stand_in) is ProgressBar:
+    if type(stand_in) is containers.ProgressBar:
         return refuse(f"a graph does not support {use} for a progress bar.", "Count the passes yourself.")
     return refuse(
         f"a graph does not support {use} for a {stand_in.real_type.__name__} that changes at run time.",
@@ -87,4 +87,4 @@ def progress_bar(trace: Trace, name: str, args: tuple[Any, ...], kwargs: dict[st
     """Trace a call of `tqdm` or `trange`."""
     if name == "trange":
         args = (calls.call(trace, range, args, {}),)
-    return calls.call(trace, ProgressBar, args, kwargs)
+    return calls.call(trace, containers.ProgressBar, args, kwargs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from typing import Any, NamedTuple
+from typing import Any
 
 from branchwise._engine import Value
 from branchwise.trace import sites
@@ -28,16 +28,20 @@ class Layout(enum.IntEnum):
     UNKNOWN = 2
 
 
-class Contents(NamedTuple):
-    value: Value
-    sharing: Sharing
+class Contents:
+    __slots__ = ("sharing", "value")
+
+    def __init__(self, value: Value, sharing: Sharing) -> None:
+        self.value = value
+        self.sharing = sharing
 
 
-class Index(NamedTuple):
+class Index:
     """A view by basic indexing, in the encoding of the `index` op."""
 
-    items: tuple[int, ...]
-    operands: tuple[Value, ...] = ()
+    def __init__(self, items: tuple[int, ...], operands: tuple[Value, ...] = ()) -> None:
+        self.items = items
+        self.operands = operands
 
     def apply(self, trace: Trace, base: Value) -> Any:
         return trace.emit("index", (base, *self.operands), self.items)
@@ -46,8 +50,9 @@ class Index(NamedTuple):
         return trace.emit(op, (base, changed, *self.operands), self.items)
 
 
-class Transpose(NamedTuple):
-    axes: tuple[int, ...]
+class Transpose:
+    def __init__(self, axes: tuple[int, ...]) -> None:
+        self.axes = axes
 
     def apply(self, trace: Trace, base: Value) -> Any:
         return trace.emit("transpose", (base,), self.axes)
@@ -56,12 +61,13 @@ class Transpose(NamedTuple):
         return trace.emit("transpose", (changed,), [self.axes.index(axis) for axis in range(len(self.axes))])
 
 
-class ReadOnlyView(NamedTuple):
+class ReadOnlyView:
     """A `broadcast` or a `diagonal`."""
 
-    op: str
-    operands: tuple[Value, ...] = ()
-    numpy_writes: bool = False  # Whether NumPy would let a write through, with a warning.
+    def __init__(self, op: str, operands: tuple[Value, ...] = (), numpy_writes: bool = False) -> None:
+        self.op = op
+        self.operands = operands
+        self.numpy_writes = numpy_writes  # Whether NumPy would let a write through, with a warning.
 
     def apply(self, trace: Trace, base: Value) -> Any:
         return trace.emit(self.op, (base, *self.operands))

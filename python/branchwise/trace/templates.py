@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Template, Value
-from branchwise.equivalents.containers import Collection, StandIn
+from branchwise.equivalents import StandIn, containers
 from branchwise.trace import flags, forms, identities, sites, stand_ins, structures
 from branchwise.trace.aliasing import Life, Root
 from branchwise.trace.context import Trace, refuse
@@ -217,7 +217,7 @@ class TemplateWriter:
     def _structure(self, value: Any, blueprint: Blueprint, items: tuple[Any, ...]) -> Template:
         trace = self.trace
         if isinstance(value, StandIn) and (
-            self.purpose is Purpose.STORE or not isinstance(value, Collection)
+            self.purpose is Purpose.STORE or not isinstance(value, containers.Collection)
         ):
             raise stand_ins.unsupported(value, "keeping it after the call")
         written = [self._write(item) for item in items]
@@ -305,7 +305,11 @@ def structure_template(blueprint: Blueprint, items: list[Template], ranks: Any =
     if blueprint.type is dict:
         return template
     built = ("call", functools.partial(structures.from_items, blueprint), [template])
-    return ("call", blueprint.type.to_real, [built]) if issubclass(blueprint.type, Collection) else built
+    return (
+        ("call", blueprint.type.to_real, [built])
+        if issubclass(blueprint.type, containers.Collection)
+        else built
+    )
 
 
 def _item_template(trace: Trace, run: Run, form: forms.Form | None, positions: Iterator[int]) -> Template:

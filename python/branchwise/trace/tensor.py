@@ -91,7 +91,8 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             return self._value
         base = storage.read(trace)
         if not self.views:
-            trace.layout = max(trace.layout, storage.layout)
+            if storage.layout > trace.layout:
+                trace.layout = storage.layout
             return base
         trace.layout = max(trace.layout, self.layout)
         if base is not self._base or not trace.builder.is_visible(self._value):
