@@ -20,7 +20,7 @@ INTRODUCTION = f"""\
 
 Everything here works inside `@bw.function`, with NumPy's dtypes, views and exception types. So do Python's
 operators, and basic, boolean and integer-array indexing. Any other function or argument is a `TraceError`
-that names it; run that step with `bw.callback`. [Differences](differences.md) lists the few answers that differ.
+that names it; run that step with `bw.callback`. [Differences](differences.md) lists the exceptions.
 """
 
 NOTES = """\
