@@ -11,8 +11,6 @@ enum {
     MAX_INSTRUCTIONS = 4000,
     MAX_QUICK_INSTRUCTIONS = 200,
     LARGE_WORK = 4096,
-    /* Doing this much in vain costs less than a mispredicted branch. */
-    MAX_SPECULATED = 10,
 };
 
 static const char *member_for(bw_dtype dtype) {
@@ -68,105 +66,9 @@ static void put_transfer(bw_emitter *self, const bw_instruction *at) {
                at->opcode == BW_MOVE);
 }
 
-/* The test under which a forward jump is taken. Empty for other instructions. */
-static bw_phrase jump_test(const bw_instruction *at) {
-    switch (at->opcode) {
-    case BW_JUMP:
-        return bw_say("true");
-    case BW_JUMP_IF:
-        return bw_say("s%d", at->a);
-    case BW_JUMP_UNLESS:
-        return bw_say("!s%d", at->a);
-    case BW_JUMP_IF_EQUAL:
-        return bw_say("s%d == s%d", at->a, at->b);
-    case BW_JUMP_IF_NOT_EQUAL:
-        return bw_say("s%d != s%d", at->a, at->b);
-    case BW_JUMP_IF_LESS:
-        return bw_say("s%d < s%d", at->a, at->b);
-    case BW_JUMP_IF_LESS_EQUAL:
-        return bw_say("s%d <= s%d", at->a, at->b);
-    default:
-        return (bw_phrase){""};
-    }
-}
-
-static bool is_forward_jump(const bw_instruction *at) {
-    return jump_test(at).text[0] != '\0';
-}
-
-static bool is_repeat(const bw_instruction *at) {
-    return at->opcode == BW_REPEAT_IF || at->opcode == BW_RESUME_OR_REPEAT_IF;
-}
-
-static bool can_speculate(const bw_emitter *self, int32_t begin, int32_t end) {
-    for (const bw_instruction *at = &self->program->code[begin]; at < &self->program->code[end]; at++) {
-        if (at->opcode == BW_COPY_SCALAR) {
-            if (bw_dtype_is_float(self->program->scalar_dtypes[at->d])) return false;
-        } else if (is_forward_jump(at) || at->step == NULL || !bw_is_cheap(at->step)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static void put_speculated(bw_emitter *self, int32_t begin, int32_t end) {
-    for (const bw_instruction *at = &self->program->code[begin]; at < &self->program->code[end]; at++) {
-        if (at->opcode == BW_COPY_SCALAR)
-            bw_put(self, "s%d = s%d;\n", at->d, at->a);
-        else
-            bw_shortcut_scalars(self, at->step);
-    }
-}
-
-/* A test of bits, as in `n % 2 == 0`, is one instruction if the compiler finds it whole, next to its use. So
- * the first half is done again there, from an input that the compiler takes to be new. */
-static void put_bit_test_again(bw_emitter *self, const bw_instruction *branch) {
-    if (branch->step == NULL || self->position == 0) return;
-    const bw_instruction *before = branch - 1;
-    if (before->opcode != BW_REMAINDER_I64 && before->opcode != BW_AND) return;
-    const bw_step *step = before->step;
-    if (step->node != branch->step->node->previous || step->operands[1].constant == NULL) return;
-    bw_put(self, "BW_PIN(s%d);\n", before->a);
-    bw_shortcut_scalars(self, step);
-}
-
-/* A `cond` with two cheap sides computes both and picks, unless either side escapes. That is safe since a
- * side writes only registers that held nothing, and both write the results. */
-static void put_both_sides(bw_emitter *self, const bw_instruction *branch) {
-    const bw_instruction *code = self->program->code;
-    const int32_t first = self->position + 1, second = branch->d;
-    if (second <= first || code[second - 1].opcode != BW_JUMP) return;
-    const int32_t end = code[second - 1].d;
-    if (end - first > MAX_SPECULATED + 1) return;
-    if (!can_speculate(self, first, second - 1) || !can_speculate(self, second, end)) return;
-
-    self->escape = bw_say("branch_%d", self->position);
-    bw_put(self, "{\n");
-    put_speculated(self, first, second - 1);
-    for (int32_t i = first; i < second - 1; i++)
-        bw_put(self, "const uint64_t first_%d = s%d;\n", i, code[i].d);
-    put_speculated(self, second, end);
-    put_bit_test_again(self, branch);
-    for (int32_t i = first; i < second - 1; i++) {
-        for (int32_t j = second; j < end; j++) {
-            if (code[i].d == code[j].d)
-                bw_put(self, "s%d = bw_choose(%s, s%d, first_%d);\n", code[i].d, jump_test(branch).text,
-                       code[i].d, i);
-        }
-    }
-    bw_put(self, "goto at_%d;\n}\n%s:\n", end, self->escape.text);
-}
-
-static void put_repeat(bw_emitter *self, const bw_instruction *repeat) {
-    bw_put(self, "if (BW_RARELY((work_left -= %d) < 0)) {\n", repeat->b);
-    bw_put(self, "work_left = BW_WORK_BETWEEN_POLLS;\nBW_TRY(engine.poll(frame));\n}\n");
-    bw_put(self, "if (s%d) goto at_%d;\n", repeat->a, repeat->d);
-}
-
 static void put_instruction(bw_emitter *self, const bw_instruction *at) {
-    if (is_forward_jump(at)) {
-        if (at->opcode != BW_JUMP) put_both_sides(self, at);
-        bw_put(self, "if (%s) goto at_%d;\n", jump_test(at).text, at->d);
+    if (bw_is_forward_jump(at->opcode)) {
+        bw_put_jump(self, at);
     } else if (at->opcode == BW_SET_ELEMENT) {
         self->escape = bw_say("unwritten_%d", self->position);
         bw_put(self, "{\n");
@@ -174,8 +76,8 @@ static void put_instruction(bw_emitter *self, const bw_instruction *at) {
         bw_put(self, "goto at_%d;\n}\n%s:\n", at->d, self->escape.text);
     } else if (at->step != NULL) {
         put_step(self, at->step);
-    } else if (is_repeat(at)) {
-        put_repeat(self, at);
+    } else if (bw_is_repeat(at->opcode)) {
+        bw_put_repeat(self, at);
     } else if (at->opcode == BW_COPY_SCALAR) {
         bw_put(self, "s%d = s%d;\n", at->d, at->a);
     } else if (at->opcode == BW_RELEASE) {
@@ -191,7 +93,7 @@ static void put_instruction(bw_emitter *self, const bw_instruction *at) {
 
 static bool has_loops(const bw_program *program) {
     for (const bw_instruction *at = program->code; at < program->code + program->length; at++) {
-        if (is_repeat(at)) return true;
+        if (bw_is_repeat(at->opcode)) return true;
     }
     return false;
 }
@@ -229,12 +131,16 @@ static void put_function(bw_emitter *self) {
     bool is_target[MAX_INSTRUCTIONS] = {false};
     for (int32_t i = 0; i < program->length; i++) {
         const bw_instruction *at = &program->code[i];
-        if (is_forward_jump(at) || is_repeat(at) || at->opcode == BW_SET_ELEMENT) is_target[at->d] = true;
+        if (bw_is_forward_jump(at->opcode) || bw_is_repeat(at->opcode) || at->opcode == BW_SET_ELEMENT)
+            is_target[at->d] = true;
     }
     bw_find_counters(program, self->is_counter);
     put_opening(self);
     for (self->position = 0; self->position < program->length; self->position++) {
-        if (is_target[self->position]) bw_put(self, "at_%d:;\n", self->position);
+        if (is_target[self->position]) {
+            bw_put(self, "at_%d:;\n", self->position);
+            bw_put_sprint(self);
+        }
         put_instruction(self, &program->code[self->position]);
         bw_refresh_mirrors(self, &program->code[self->position]);
     }

@@ -93,6 +93,14 @@ bool bw_shortcut_lists(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_group(bw_emitter *self, const bw_step *step);
 bool bw_shortcut_product(bw_emitter *self, const bw_step *step);
 
+/* Each writes the instruction at hand. */
+void bw_put_jump(bw_emitter *self, const bw_instruction *jump);
+void bw_put_repeat(bw_emitter *self, const bw_instruction *repeat);
+
+/* If a loop that can sprint (native/sprints.h) starts here, writes its sprints. Its usual code must follow.
+ */
+void bw_put_sprint(bw_emitter *self);
+
 /* Writes the shortcut of a SET_ELEMENT. */
 void bw_put_element_write(bw_emitter *self, const bw_instruction *at);
 

@@ -33,6 +33,10 @@ void bw_list_release(bw_list *list) {
 
 /* ---- Scalars ---- */
 
+BW_INLINE bool bw_fits_bits(int64_t a, int bits) {
+    return (uint64_t)a + (UINT64_C(1) << bits) < UINT64_C(2) << bits;
+}
+
 /* Each gives false where the op itself must decide. With a constant operand, the test is kept apart from
  * the arithmetic, which the compiler can then strength-reduce and merge. */
 BW_INLINE bool bw_try_py_add(int64_t a, int64_t b, int64_t *result) {
@@ -47,8 +51,7 @@ BW_INLINE bool bw_try_py_subtract(int64_t a, int64_t b, int64_t *result) {
 
 /* For a factor from 1 to 15. The limit leaves room, so a following addition is known not to overflow. */
 BW_INLINE bool bw_try_scale(int64_t a, int64_t factor, int64_t *result) {
-    const uint64_t limit = UINT64_C(1) << 58;
-    if (BW_RARELY((uint64_t)a + limit >= 2 * limit)) return false;
+    if (BW_RARELY(!bw_fits_bits(a, 58))) return false;
     *result = a * factor;
     return true;
 }

@@ -82,6 +82,14 @@
 #define BW_OPCODE_NAME(name) BW_##name,
 typedef enum bw_opcode { BW_OPCODES(BW_OPCODE_NAME) } bw_opcode;
 
+static inline bool bw_is_forward_jump(bw_opcode opcode) {
+    return opcode >= BW_JUMP && opcode <= BW_JUMP_IF_LESS_EQUAL;
+}
+
+static inline bool bw_is_repeat(bw_opcode opcode) {
+    return opcode == BW_REPEAT_IF || opcode == BW_RESUME_OR_REPEAT_IF;
+}
+
 /* A unit of work is about one instruction or one element. The clock is read after this many. */
 #define BW_WORK_BETWEEN_POLLS (1 << 16)
 
