@@ -1,9 +1,13 @@
 """Rare programs, in which a graph could easily differ from Python without a word."""
 
 import collections
+import configparser
 import dataclasses
+import functools
+import math
 import pickle
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -330,6 +334,12 @@ class Signal:
     def mean(self):
         return np.sum(self) * self.rate
 
+    def __getitem__(self, seconds):
+        return self.data[seconds * self.rate % 3]
+
+    def __add__(self, other):
+        return self.data * self.rate + other
+
 
 @dataclasses.dataclass
 class Record:
@@ -344,6 +354,8 @@ class Record:
     [
         lambda signal: np.asarray(signal) * signal.rate,
         lambda signal: signal.mean(),
+        lambda signal: signal + 1,
+        lambda signal: signal[1],
         lambda signal: X + signal + signal.data,
         lambda signal: (hasattr(signal, "rate"), getattr(signal, "name", None)),
         lambda signal: isinstance(signal, Signal),
@@ -366,3 +378,107 @@ def test_a_list_that_is_read_and_grown_is_right_and_warns_of_its_traces():
         warnings.simplefilter("always")
         assert [f(X * n) for n in range(26)] == list(range(26))
     assert ["`seen` changed" in str(warning.message) for warning in caught] == [True]
+
+
+def test_wrappers_that_are_used_only_as_arrays_share_a_trace():
+    f = bw.function(
+        lambda signal: np.asarray(signal)[1:].mean() + np.asarray(signal).mean() + signal.shape[0]
+    )
+    assert [f(Signal(X * 0 + n, n)) for n in range(3)] == [3, 5, 7]
+    assert f.trace_count == 1
+
+
+def test_an_array_subclass_with_a_reduction_of_its_own_is_refused():
+    class Weighted(np.ndarray):
+        def sum(self):
+            return 0
+
+    f = bw.function(lambda x: x.sum())
+    assert f(X) == 2
+    with pytest.raises(bw.TraceError, match="Weighted"):
+        f(X.view(Weighted))
+
+
+def test_a_class_variable_that_a_subclass_comes_to_hide():
+    def build():
+        class Base:
+            count = 0
+
+            def __init__(self):
+                type(self).count += 1
+
+        class Derived(Base):
+            pass
+
+        def f(x):
+            Base()
+            if x[0] < 0:
+                Derived()
+            return Base.count, Derived.count
+
+        return f, [(X,), *SIGNS * 3, lambda: delattr(Derived, "count"), *SIGNS]
+
+    assert_matches(build)
+
+
+def test_the_state_of_a_librarys_objects_does_not_go_stale():
+    def build():
+        settings, line, old, new = configparser.ConfigParser(), np.poly1d([1.0, 2.0]), World(), World()
+        settings["train"] = {"rate": "1"}
+        worlds = weakref.WeakValueDictionary(current=old)
+        new.steps = 5
+
+        def f():
+            return (
+                settings.getint("train", "rate"),
+                settings["train"]["rate"],
+                line(2.0),
+                worlds["current"].steps,
+            )
+
+        changes = [
+            lambda: settings.set("train", "rate", "4"),
+            lambda: line.__setitem__(0, 7.0),
+            lambda: worlds.update(current=new, previous=old),
+        ]
+        return f, [(), *(step for change in changes for step in (change, ()))]
+
+    assert_matches(build)
+
+
+def test_single_dispatch_fills_its_cache_while_tracing():
+    double = functools.singledispatch(lambda x: x)
+    double.register(np.ndarray, lambda x: x * 2)
+    assert_same(bw.function(lambda x: double(x))(X), X * 2)
+
+
+def test_a_patched_library_function_is_seen(monkeypatch):
+    f = bw.function(lambda x: np.tanh(x) + math.pi)
+    f(X)
+    with monkeypatch.context() as patch:
+        patch.setattr(np, "tanh", np.negative)
+        first = f(X)
+        patch.setattr(math, "pi", 3)
+        second = f(X)
+    assert_same((first, second), (math.pi - X, 3 - X))
+
+
+def test_an_os_error_keeps_its_file_name():
+    def f(x):
+        if x[0] > 0:
+            raise FileNotFoundError(2, "No such file", "weights.npy")
+
+    check(f, *SIGNS)
+
+
+def test_objects_that_hold_tensors_compare_by_identity():
+    def f(x):
+        first, second = World(), Signal(x, 1)
+        seen = {second}
+        return second in seen, Signal(x, 1) in seen, second != Signal(x, 1), first == second
+
+    check(f, (X,))
+
+
+def test_questions_about_run_time_strings_and_ranges():
+    check(lambda x: (np.isscalar(f"{x[0]}"), hasattr(range(int(x[0])), "__len__")), (X,))

@@ -8,7 +8,9 @@ static const char arithmetic_names[] =
     "__mod__ __rmod__ __imod__ __divmod__ __rdivmod__ __pow__ __rpow__ __ipow__ "
     "__matmul__ __rmatmul__ __imatmul__ __and__ __rand__ __iand__ __or__ __ror__ __ior__ "
     "__xor__ __rxor__ __ixor__ __lshift__ __rlshift__ __ilshift__ __rshift__ __rrshift__ "
-    "__irshift__";
+    "__irshift__ all any argmax argmin argsort clip cumprod cumsum dot max mean min nonzero prod round sort "
+    "std "
+    "sum trace var";
 
 PyObject *bwpy_arithmetic_names(void) {
     PyObject *text = PyUnicode_FromString(arithmetic_names);

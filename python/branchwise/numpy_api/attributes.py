@@ -21,6 +21,7 @@ from branchwise.numpy_api.registry import array_method, array_property, implemen
 from branchwise.trace.context import BOOL, FLOAT64, INT64, current
 from branchwise.trace.numbers import Number, is_number, number
 from branchwise.trace.operands import check, lift
+from branchwise.trace.symbolic import Text
 from branchwise.trace.tensor import Tensor
 
 
@@ -55,7 +56,7 @@ def _isscalar(element: Any) -> bool:
     element = lift(element)
     if isinstance(element, Tensor):
         return not element.is_array
-    return type(element) is Number or np.isscalar(element)
+    return type(element) in (Number, Text) or np.isscalar(element)
 
 
 @implements(np.iscomplexobj)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import threading
 import types
 from typing import Any
@@ -27,6 +26,7 @@ from branchwise.trace import (
 )
 from branchwise.trace.context import Trace, plainly, refuse
 from branchwise.trace.forms import Mode
+from branchwise.trace.hints import Retry
 from branchwise.trace.numbers import Number
 from branchwise.trace.outside import same_keys
 from branchwise.trace.structures import is_python_class
@@ -39,17 +39,22 @@ _TENSOR_FACTS = ("dtype", "ndim", "shape", "size")
 def class_attribute(trace: Trace, kind: type, name: str) -> Any:
     """Return what the class or its bases define under `name`, unbound, or `ABSENT`."""
     outside = trace.outside
-    found = ABSENT
-    for base in kind.__mro__:
-        if base is not kind and (id(base), name) in outside.overlay:
-            return outside.overlay[id(base), name]
-        outside.require_known((id(base), name))
-        if name in base.__dict__:
-            found = base.__dict__[name]
-            break
+    if name in trace.hints.class_variables:
+        return _class_variable(trace, kind.__mro__, name)
+    found = structures.read("class", kind, name)
     if not is_python_class(kind):
         return found
     return outside.read("class", kind, name, found, f"{kind.__name__}.{name}")
+
+
+def _class_variable(trace: Trace, bases: tuple[type, ...], name: str) -> Any:
+    """Look up a name that the function assigns in some class, and so may hide in another."""
+    if not bases:
+        return ABSENT
+    found = vars(bases[0]).get(name, ABSENT)
+    if is_python_class(bases[0]):
+        found = trace.outside.read("attribute", bases[0], name, found, f"{bases[0].__name__}.{name}")
+    return _or_else(trace, found, lambda: _class_variable(trace, bases[1:], name))
 
 
 def special_method(trace: Trace, instance: Any, name: str) -> Any:
@@ -89,7 +94,7 @@ def get_attribute(trace: Trace, instance: Any, name: str) -> Any:
     if kind is Tensor:
         return _tensor_attribute(trace, instance, name)
     if instance is np:
-        return plainly(getattr, np, name)
+        return _library_global(trace, np, name)
     if kind is Choice or kind is Mismatch:
         return branches.split(trace, instance, lambda option: get_attribute(trace, option, name))
     if isinstance(instance, np.ndarray):
@@ -101,6 +106,8 @@ def get_attribute(trace: Trace, instance: Any, name: str) -> Any:
     if kind is iteration.Stream:
         instance.retry_pulling(trace)  # It may stand for a generator, which has attributes.
     if isinstance(instance, types.ModuleType):
+        if names.is_trusted(vars(instance)):
+            return _library_global(trace, instance, name)
         value = names.read_global(trace, vars(instance), name)
         return _or_else(trace, value, lambda: plainly(getattr, instance, name))
     if isinstance(instance, type):
@@ -111,6 +118,19 @@ def get_attribute(trace: Trace, instance: Any, name: str) -> Any:
     if native.runs_at_trace_time(kind) or not has_attributes:
         return _library_attribute(trace, instance, name)
     return _instance_attribute(trace, instance, name)
+
+
+def _library_global(trace: Trace, module: types.ModuleType, name: str) -> Any:
+    """Read `np.tanh` or the like, which a test may patch. It is a constant of the trace."""
+    outside, namespace = trace.outside, vars(module)
+    location = (id(namespace), name)
+    if location in outside.overlay:
+        return outside.overlay[location]
+    value = plainly(getattr, module, name)
+    if name in namespace and not module.__name__.startswith("branchwise"):
+        outside.overlay[location] = value
+        outside.guard("item", namespace, name, ("static", value), f"{module.__name__}.{name}")
+    return value
 
 
 def _library_attribute(trace: Trace, instance: Any, name: str) -> Any:
@@ -127,7 +147,7 @@ def _library_attribute(trace: Trace, instance: Any, name: str) -> Any:
 def _tensor_attribute(trace: Trace, tensor: Tensor, name: str) -> Any:
     if name in _TENSOR_FACTS:
         return getattr(tensor, name)
-    trace.outside.unwrap_if(tensor, functools.partial(_defines, name))
+    trace.outside.unwrap_for(tensor, name)
     if name == "__class__":
         return np.ndarray if tensor.is_array else tensor.dtype.type
     if name == "tolist" and min(tensor.dims, default=0) < 0:
@@ -137,17 +157,12 @@ def _tensor_attribute(trace: Trace, tensor: Tensor, name: str) -> Any:
     if is_method(name):
         return iteration.own(trace, TensorMethod(tensor, name))
     wrapper = trace.outside.wrappers.get(id(tensor))
-    if wrapper and not hasattr(np.ndarray, name) and _defines(name, wrapper.real):
+    if wrapper and not hasattr(np.ndarray, name) and structures.may_have(wrapper.real, name):
         raise refuse(
             f"a {type(wrapper.real).__name__} is a plain array in a graph, and so has no `.{name}`.",
             "Pass what you need of it as an argument of its own.",
         )
     return tensor.__getattr__(name)
-
-
-def _defines(name: str, instance: Any) -> bool:
-    """Whether an object may have this attribute, without running its code."""
-    return any(inspect.getattr_static(instance, key, ABSENT) is not ABSENT for key in (name, "__getattr__"))
 
 
 class TensorMethod:
@@ -291,18 +306,24 @@ def set_attribute(trace: Trace, instance: Any, name: str, value: Any) -> None:
     elif isinstance(instance, types.ModuleType):
         names.set_global(trace, vars(instance), name, value)
     elif isinstance(instance, type) and is_python_class(instance):
-        mutation.set_outside(
-            trace, "class", instance, name, value, name, lambda: class_attribute(trace, instance, name)
-        )
-        if not trace.outside.is_outside(instance):
-            raise refuse(
-                "this changes a class that the function defines.", "Define the class outside the function."
-            )
-        mutation.replay(trace, instance, *((delattr, name) if value is ABSENT else (setattr, name, value)))
+        _set_class_variable(trace, instance, name, value)
     elif hook := python_method(trace, instance, "__delattr__" if value is ABSENT else "__setattr__"):
         calls.call(trace, hook, (name,) if value is ABSENT else (name, value), {})
     else:
         generic_set_attribute(trace, instance, name, value)
+
+
+def _set_class_variable(trace: Trace, kind: type, name: str, value: Any) -> None:
+    if not trace.outside.is_outside(kind):
+        raise refuse(
+            "this changes a class that the function defines.", "Define the class outside the function."
+        )
+    if name not in trace.hints.class_variables:
+        trace.hints.class_variables.add(name)
+        raise Retry
+    read = functools.partial(_class_variable, trace, (kind,), name)
+    mutation.set_outside(trace, "attribute", kind, name, value, name, read)
+    mutation.replay(trace, kind, *((delattr, name) if value is ABSENT else (setattr, name, value)))
 
 
 def generic_set_attribute(trace: Trace, instance: Any, name: str, value: Any) -> None:
@@ -374,6 +395,8 @@ def attribute_or(trace: Trace, instance: Any, name: str, present: Any, absent: A
             is_there = hasattr(np.ndarray if option.is_array else option.dtype.type, name)
             if present is _is_there or not is_there:
                 return True if is_there else absent()
+        if type(option) is iteration.Range and present is _is_there:
+            return hasattr(range, name)
         try:
             value = get_attribute(trace, option, name)
         except AttributeError:

@@ -21,6 +21,7 @@ class Hints:
         self.separate: set[Hashable] = set()  # Sites whose arrays must not be merged with equal ones.
         self.distinct: set[Hashable] = set()  # Joins that must not merge two containers into a copy.
         self.numbered: set[Hashable] = set()  # Sites whose containers may occur twice in the result.
+        self.class_variables: set[str] = set()  # Names that the function assigns in a class.
         self.tracked: set[Hashable] = set()  # Outside state that is read after a write.
         self.identified: set[Hashable] = set()  # Variables and array wrappers whose identity matters.
         self.stood_in: set[Hashable] = set()  # Sites whose set, deque or dict is a stand-in.

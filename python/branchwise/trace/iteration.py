@@ -163,6 +163,8 @@ Options = collections.namedtuple("Options", "variables can_roll unrolls_short")
 
 def source_of(trace: Trace, iterable: Any) -> Any:
     """Return what holds an iterable's items."""
+    for name in ("__iter__", "__getitem__"):
+        trace.outside.unwrap_for(iterable, name)
     return operands.lift(stand_ins.members_of(trace, iterable))
 
 

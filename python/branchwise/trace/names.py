@@ -10,7 +10,6 @@ from branchwise.trace import branches, mutation, places, structures
 from branchwise.trace.context import Trace
 from branchwise.trace.symbolic import ABSENT, Symbolic
 
-# Nobody patches these between calls, so reads of their globals need no guards.
 _TRUSTED = (
     "numpy",
     "math",
@@ -64,6 +63,11 @@ def set_free(trace: Trace, cell: CellType, name: str, value: Any) -> None:
         mutation.replay(trace, cell, setattr, "cell_contents", value)
 
 
+def is_trusted(namespace: dict[str, Any]) -> bool:
+    """Whether a module is a library whose own code reads its globals without guards."""
+    return str(namespace.get("__name__")).partition(".")[0] in _TRUSTED
+
+
 def read_global(trace: Trace, namespace: dict[str, Any], name: str) -> Any:
     """Return a module's variable, which may be absent."""
     value = namespace.get(name, ABSENT)
@@ -71,7 +75,7 @@ def read_global(trace: Trace, namespace: dict[str, Any], name: str) -> Any:
     if known is not _UNREAD:
         trace.outside.interference.note_read("item", namespace, name, name)
         return known
-    if str(namespace.get("__name__")).partition(".")[0] in _TRUSTED:
+    if is_trusted(namespace):
         return value
     return trace.outside.read("item", namespace, name, value, name)
 

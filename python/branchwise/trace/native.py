@@ -223,6 +223,7 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
                 trace.take_risk()
             return calls.call(trace, equivalent, given, kwargs)
     _require_repeatable(function, package)
+    trace.outside.guard_items(function)
     if _reads_settings(function, args) and is_fixed(trace, args):
         trace.outside.guard_by_repeating(functools.partial(function, *args, **kwargs), name_of(function))
 

@@ -55,6 +55,8 @@ def _is_plain_scalar(value: Any) -> bool:
 
 def _settled(trace: Trace, result: Any) -> Any:
     """Settle the scalars of a result, and adopt its lists."""
+    if id(result) in trace.outside.wrappers:  # `np.asarray` of a wrapper is a plain array.
+        return Tensor.over(trace, result.storage, zero_rank=not result.ndim)
     if type(result) is Tensor:
         return operators.settled(result)
     if type(result) is list:

@@ -25,6 +25,7 @@ from branchwise.trace import (
     prechecks,
     sequences,
     stand_ins,
+    structures,
     text,
 )
 from branchwise.trace.context import DTYPE_CODES, Flag, Trace, plainly
@@ -99,6 +100,7 @@ def not_(trace: Trace, value: Any) -> Any:
 
 
 def length(trace: Trace, value: Any) -> Any:
+    trace.outside.unwrap_for(value, "__len__")
     value = operands.lift(value)
     kind = type(value)
     if kind in UNDECIDED:
@@ -150,8 +152,15 @@ def _is_custom(value: Any) -> bool:
     return is_python_class(type(value)) and not isinstance(value, (Symbolic, *ARRAYS))
 
 
+def _reflected(name: str) -> str:
+    return f"__{_REFLECTED[name]}__" if name in _REFLECTED else f"__r{name.rstrip('_')}__"
+
+
 def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     kinds = type(left), type(right)
+    if trace.outside.wrappers:
+        trace.outside.unwrap_for(left, f"__{name.rstrip('_')}__")
+        trace.outside.unwrap_for(right, _reflected(name))
     if Tensor in kinds and kinds[0] in _OPERANDS and kinds[1] in _OPERANDS:
         return settled(numpy_api.apply_operator(name, left, right))
     if Number in kinds and kinds[0] in _NUMBERS and kinds[1] in _NUMBERS:
@@ -161,9 +170,7 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if kinds[0] in UNDECIDED or kinds[1] in UNDECIDED:
         return branches.split_all(trace, (left, right), lambda a, b: binary(trace, name, a, b), Mode.LOOSE)
     if _is_custom(left) or _is_custom(right):
-        stem = name.rstrip("_")
-        reflected = f"__{_REFLECTED[name]}__" if name in _REFLECTED else f"__r{stem}__"
-        attempts = [(left, f"__{stem}__", right), (right, reflected, left)]
+        attempts = [(left, f"__{name.rstrip('_')}__", right), (right, _reflected(name), left)]
         if isinstance(left, ARRAYS) and getattr(right, "__array_ufunc__", ...) is not None:
             attempts = []
         elif kinds[0] is not kinds[1] and issubclass(kinds[1], kinds[0]):
@@ -214,6 +221,10 @@ def _repetition(trace: Trace, left: Any, right: Any) -> Any:
     return None
 
 
+def _equals_only_itself(value: Any) -> bool:
+    return _is_custom(value) and structures.read("class", type(value), "__eq__") is object.__eq__
+
+
 def _on_objects(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if name == "add":
         if isinstance(left, (str, Text)) and isinstance(right, (str, Text)):
@@ -231,6 +242,8 @@ def _on_objects(trace: Trace, name: str, left: Any, right: Any) -> Any:
         return _compare_sequences(trace, name, left, right)
     if name in ("eq", "ne") and (left is None or right is None):
         return (left is right) == (name == "eq")
+    if name in ("eq", "ne") and _equals_only_itself(left) and _equals_only_itself(right):
+        return compare(trace, "is" if name == "eq" else "is_not", left, right)
     if name in _REFLECTED and Text in (type(left), type(right)):
         raise needs_value(Text.description, "a comparison")
     if any(isinstance(side, np.generic) for side in (left, right)) and not native.is_fixed(
@@ -302,6 +315,8 @@ def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if type(left) in UNDECIDED or type(right) in UNDECIDED:
         return branches.split_all(trace, (left, right), lambda a, b: in_place(trace, name, a, b), Mode.LOOSE)
     stem = name.rstrip("_")
+    for method_name in (f"__i{stem}__", f"__{stem}__"):
+        trace.outside.unwrap_for(left, method_name)
     if method := attributes.python_method(trace, left, f"__i{stem}__") if type(left) is not Tensor else None:
         result = calls.call(trace, method, (right,), {})
         if result is not NotImplemented:
@@ -326,6 +341,7 @@ def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
 
 
 def unary(trace: Trace, name: str, operand: Any) -> Any:
+    trace.outside.unwrap_for(operand, f"__{name}__")
     if type(operand) in UNDECIDED:
         return branches.split(trace, operand, lambda option: unary(trace, name, option), Mode.LOOSE)
     if isinstance(operand, ARRAYS):

@@ -11,7 +11,7 @@ import functools
 import sys
 import types
 from array import ArrayType
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -104,8 +104,10 @@ class Outside:
         self.interference.note_read("call", functools.partial(_ask, read), None, name)
 
     def guard_items(self, value: Any) -> None:
-        """Guard what a compiled container holds, if it is from outside and of a kind that can change."""
-        if type(value) in _WINDOWS and self.is_outside(value) and id(value) not in self.trace.dict_views:
+        """Guard what a library's object holds, if it is from outside and of a kind that can change."""
+        if type(value).__module__ == "weakref" and sites.is_standard_library(self.trace.site[0].co_filename):
+            return  # A cache, such as that of `singledispatch`.
+        if _has_hidden_items(value) and self.is_outside(value) and id(value) not in self.trace.dict_views:
             self.guard_by_repeating(functools.partial(_items_of, value), self.name_of(value))
 
     def name_of(self, value: object) -> str:
@@ -236,6 +238,11 @@ class Outside:
         if wrapper and sites.is_users_class(type(wrapper.real)) and matters(wrapper.real):
             self.trace.hints.identified.add(wrapper.location)
             raise Retry
+
+    def unwrap_for(self, tensor: Any, name: str) -> None:
+        """Likewise, if the object has an attribute or an operator of its own by this name."""
+        if self.wrappers:
+            self.unwrap_if(tensor, lambda real: structures.may_have(real, name))
 
     def values_read(self) -> list[Any]:
         """Return the traced form of all that was read so far, arguments aside."""
@@ -368,8 +375,24 @@ def _is_spec(value: Any) -> bool:
     return type(value) is getattr(sys.modules.get("branchwise.specs"), "TensorSpec", None)
 
 
+def _has_hidden_items(value: Any) -> bool:
+    kind = type(value)
+    if kind in _WINDOWS:
+        return True
+    package = kind.__module__.partition(".")[0]
+    if package in ("configparser", "weakref"):
+        return isinstance(value, Mapping)
+    return package in ("numpy", "scipy") and callable(value) and structures.is_python_class(kind)
+
+
 def _items_of(container: Any) -> tuple[Any, ...]:
-    return tuple(container.items() if type(container) is types.MappingProxyType else container)
+    if type(container).__module__ == "configparser":
+        parser = getattr(container, "parser", container)
+        return tuple((section, *parser.items(section, raw=True)) for section in parser)
+    if callable(container):  # A polynomial or an interpolant.
+        held = structures.attributes_of(container).values()
+        return tuple(array.tobytes() for array in held if isinstance(array, np.ndarray))
+    return tuple(container.items() if isinstance(container, Mapping) else container)
 
 
 def _ask(read: Callable[[], Any]) -> Any:

@@ -141,6 +141,13 @@ def attributes_of(instance: object) -> dict[str, Any]:
     )
 
 
+def may_have(instance: Any, name: str) -> bool:
+    """Whether an object may have an attribute that `object` does not give it, without running its code."""
+    tables = [*map(vars, type(instance).__mro__[:-1]), instance_dict(instance) or ()]
+    is_special = name.startswith("__")
+    return any(name in table or ("__getattr__" in table and not is_special) for table in tables)
+
+
 def read(kind: str, holder: Any, key: Any) -> Any:
     """Return what a guard of this kind reads (`docs/binding.md`), or `ABSENT`."""
     if kind == "item":
@@ -172,7 +179,8 @@ def take_apart(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
     if kind is slice:
         return Blueprint("slice", slice), (value.start, value.stop, value.step)
     if isinstance(value, BaseException):
-        attributes = {"args": value.args, "__cause__": value.__cause__, **attributes_of(value)}
+        args = OSError.__reduce__(value)[1] if isinstance(value, OSError) else value.args  # With file names.
+        attributes = {"args": args, "__cause__": value.__cause__, **attributes_of(value)}
         return Blueprint("object", kind, tuple(attributes)), tuple(attributes.values())
     if kind.__module__.startswith("branchwise.trace") or isinstance(value, type) or not is_record_type(kind):
         return None

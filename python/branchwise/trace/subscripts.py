@@ -59,6 +59,7 @@ def _index(trace: Trace, method: str, array: Tensor, key: Any, *value: Any) -> A
 
 def get_item(trace: Trace, container: Any, key: Any) -> Any:
     if isinstance(container, operators.ARRAYS):
+        trace.outside.unwrap_for(container, "__getitem__")
         tensor = operands.lift(container)
         if type(key) in (int, Number):
             return _index(trace, "__getitem__", tensor, key)
@@ -108,6 +109,7 @@ def set_item(trace: Trace, container: Any, key: Any, value: Any) -> None:
     if type(container) in operators.UNDECIDED:
         branches.split(trace, container, lambda option: set_item(trace, option, key, value))
     elif type(container) is Tensor or isinstance(container, np.ndarray):
+        trace.outside.unwrap_for(container, "__setitem__")
         if value is ABSENT:
             raise ValueError("cannot delete array elements")
 
