@@ -164,11 +164,31 @@ static inline void run_pieces_here(worker *self, int64_t piece, int64_t rows, in
     run_tile(self, self->data, rows, length);
 }
 
-static void run_rows(worker *self, int64_t row, int64_t end, int64_t column, int64_t length) {
-    while (row < end) {
-        const int64_t rows = bw_lesser(seek(self, row, column), end - row);
+/* From the start of one tile, runs those that follow along the second axis with no need to seek. Gives the
+ * row at which it stopped. */
+static int64_t run_whole_tiles(worker *self, int64_t row, int64_t end, int64_t length) {
+    const bw_plan *plan = self->plan;
+    const int64_t rows = plan->outer_sizes[0], *steps = plan->outer_strides[1];
+    int64_t tiles = bw_lesser((end - row) / rows, plan->outer_sizes[1] - row / rows % plan->outer_sizes[1]);
+    for (;;) {
         run_pieces_here(self, row, rows, length);
         row += rows;
+        if (--tiles == 0) return row;
+        for (int i = 0; i < plan->group->operand_count; i++)
+            self->data[i] += steps[i];
+    }
+}
+
+static void run_rows(worker *self, int64_t row, int64_t end, int64_t column, int64_t length) {
+    const bw_plan *plan = self->plan;
+    while (row < end) {
+        const int64_t rows = bw_lesser(seek(self, row, column), end - row);
+        if (plan->outer_rank > 1 && rows == plan->outer_sizes[0]) {
+            row = run_whole_tiles(self, row, end, length);
+        } else {
+            run_pieces_here(self, row, rows, length);
+            row += rows;
+        }
     }
 }
 

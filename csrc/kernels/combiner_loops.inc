@@ -8,11 +8,7 @@ BW_INLINE BW_T NAMED(row)(BW_T total, const BW_T *row, int64_t count) {
 #if defined(COMBINE_ROW)
     return COMBINE_ROW(total, row, count);
 #elif BW_KIND == BW_KIND_BOOL
-    /* Any and all are the largest and the smallest byte, which vectorise. */
-    const bool is_any = COMBINE(0, 1);
-    for (int64_t i = 0; i < count; i++)
-        total = is_any ? bw_maximum_u8(total, row[i]) : bw_minimum_u8(total, row[i]);
-    return total != 0;
+    return COMBINE(total, bw_row_truth(row, count, COMBINE(0, 1)));
 #else
     for (int64_t i = 0; i < count; i++)
         total = COMBINE(total, row[i]);
@@ -83,10 +79,14 @@ static int64_t NAMED(locate)(const void *in, int64_t step, int64_t count) {
     BW_T best = *(const BW_T *)in;
     int64_t position = 0;
     if (step != sizeof(BW_T) || count < 16) {
-        for (int64_t i = 1; i < count && !BW_TYPED(bw_isnan)(best); i++) {
+        if (BW_TYPED(bw_isnan)(best)) return 0;
+        for (int64_t i = 1; i < count; i++) {
             const BW_T value = *(const BW_T *)((const char *)in + i * step);
-            position = NAMED(replaces)(value, best) ? i : position;
-            best = COMBINE(best, value);
+            if (BW_TYPED(bw_isnan)(value)) return i;
+            /* With arithmetic, since a branch here would be a coin toss. */
+            const bool beats = BW_PASTE(BEATS, BW_PASTE(_, BW_SUFFIX))(value, best);
+            position += (i - position) & -(int64_t)beats;
+            best = beats ? value : best;
         }
         return position;
     }

@@ -15,6 +15,14 @@ typedef enum bw_term {
     BW_TERM_EXPONENTIAL, /* exp(x - c) */
 } bw_term;
 
+/* Any and all are the largest and the smallest byte, which vectorise. */
+BW_INLINE bool bw_row_truth(const bw_element_b8 *row, int64_t count, bool is_any) {
+    uint8_t total = !is_any;
+    for (int64_t i = 0; i < count; i++)
+        total = is_any ? bw_maximum_u8(total, row[i]) : bw_minimum_u8(total, row[i]);
+    return total != 0;
+}
+
 #define BW_SUFFIX f32
 #include "kernels/row_math.inc"
 #undef BW_SUFFIX

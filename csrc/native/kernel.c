@@ -176,7 +176,9 @@ static void put_reduction(const kernel_writer *self, int position) {
     bw_put(self, "bw_element_%s r%d = %s;\n", suffix, position, first.text);
 
     bw_phrase term = bw_say("%s[i]", row.text);
-    if (!bw_dtype_is_float(step->dtype) || combiner == BW_PRODUCT)
+    if (step->dtype == BW_BOOL)
+        term = bw_say("bw_row_truth(%s, length, %d)", row.text, combiner == BW_SUM || combiner == BW_MAXIMUM);
+    else if (!bw_dtype_is_float(step->dtype) || combiner == BW_PRODUCT)
         bw_put(self, "for (int64_t i = 0; i < length; i++) ");
     else if (combiner == BW_SUM)
         term = bw_say("bw_row_sum_%s(%s, length)", suffix, row.text);
@@ -318,6 +320,9 @@ static void put_pass(const kernel_writer *self, int pass) {
         put_loop_body(self, pass, ways);
         bw_put(self, "}\n");
     }
+    /* Unrolled, a short row stays in registers from one pass to the next. */
+    if (self->length >= 0 && self->length < SHORTEST_INTERLEAVED_ROW && !self->is_slow[pass])
+        bw_put(self, "BW_UNROLL ");
     bw_put(self, "for (; i + n <= length; i += n) {\n");
     put_loop_body(self, pass, 1);
     bw_put(self, "}\nif ((n = length %% BW_LANES) > 0) {\n");

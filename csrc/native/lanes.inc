@@ -33,8 +33,15 @@ BW_INLINE BW_VBITS BW_TYPED(bw_get_mask)(const bw_element_b8 *from, int64_t n) {
 }
 
 BW_INLINE void BW_TYPED(bw_put_mask)(bw_element_b8 *to, BW_VBITS mask, int64_t n) {
+#if BW_VECTOR_BYTES == 32
+    /* The product has four copies of four bits, seven places apart, so each bit is the lowest of one byte. */
+    const uint64_t bits = BW_X86(movmsk, 256)((BW_V)mask), copies = 0x204081, lowest = 0x1010101;
+    const uint64_t high = BW_LANES > 4 ? (bits >> 4) * copies & lowest : 0;
+    const uint64_t bytes = ((bits & 15) * copies & lowest) | high << 32;
+#else
     const BW_TYPED(bw_vwords) words = __builtin_convertvector(mask & 1, BW_TYPED(bw_vwords));
     const BW_TYPED(bw_vshorts) shorts = __builtin_convertvector(words, BW_TYPED(bw_vshorts));
     const BW_TYPED(bw_vbytes) bytes = __builtin_convertvector(shorts, BW_TYPED(bw_vbytes));
+#endif
     __builtin_memcpy(to, &bytes, n);
 }

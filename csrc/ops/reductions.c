@@ -110,7 +110,8 @@ static void locate_extremes(void *context, int64_t begin, int64_t end) {
     const axis_job *job = context;
     int64_t *positions = (int64_t *)job->out;
     for (int64_t i = begin; i < end; i++) {
-        const int64_t first = i / job->inner * job->length * job->inner + i % job->inner;
+        const int64_t first =
+            job->inner == 1 ? i * job->length : i / job->inner * job->length * job->inner + i % job->inner;
         positions[i] =
             job->combine->locate(job->in + first * job->item_size, job->inner * job->item_size, job->length);
     }
@@ -130,7 +131,8 @@ static bw_status run_locate(const bw_call *call) {
     axis_job job = along_axis(&dense, axis, (bw_combiner)call->op->variant);
     job.in = dense.data;
     job.out = out->data;
-    const int64_t chunk = bw_items_per_chunk(BW_CHUNK_PLAIN, job.length);
+    const int64_t cost_of_starting = 64; /* in elements */
+    const int64_t chunk = bw_items_per_chunk(BW_CHUNK_PLAIN, job.length + cost_of_starting);
     bw_parallel_for(bw_tensor_count(out), chunk, locate_extremes, &job);
     bw_tensor_release(&dense);
     return BW_OK;
