@@ -1,16 +1,19 @@
 """Time branchwise beside its peers, print the tables and draw the chart.
 
-Every (engine, workload) pair runs in a process of its own, so thread pools never compete, and its result
-is checked against NumPy's. Engines that are not installed are left out.
+Every (engine, workload) pair runs in a process of its own, and its result is checked against NumPy's. The
+engines take turns, so a machine whose speed drifts treats them alike, and all but one are suspended, so
+thread pools never compete. Engines that are not installed are left out.
 """
 
 import argparse
+import contextlib
 import importlib.metadata
 import importlib.util
 import json
 import os
 import pathlib
 import platform
+import signal
 import statistics
 import subprocess
 import sys
@@ -25,57 +28,95 @@ from memory import peak_bytes
 
 MODULES = {"inductor": "torch", "vm": "branchwise"}
 WARM_UP_SECONDS = 1.5
+TURNS, TURN_SECONDS = 9, 0.1
 
 
-def measure(engine, name, scale):
+def seconds_per_call(run, calls):
+    start = time.perf_counter()
+    for _ in range(calls):
+        run()
+    return (time.perf_counter() - start) / calls
+
+
+def serve(engine, name, scale):
+    """Be one contestant: answer with the first call's time, then once for each request that comes in."""
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # Some libraries print.
     f, args = workloads.ALL[name](scale)
     run = engines.ALL[engine](name, f, args)
     start = time.perf_counter()
     got = run()
     first = time.perf_counter() - start
 
-    deadline, calls = time.perf_counter() + WARM_UP_SECONDS, 0
-    while time.perf_counter() < deadline:
+    start, calls = time.perf_counter(), 0
+    while time.perf_counter() < start + WARM_UP_SECONDS:
         run()
         calls += 1
-    batch, samples = max(1, calls // 30), []
-    for _ in range(9):
-        start = time.perf_counter()
-        for _ in range(batch):
-            run()
-        samples.append((time.perf_counter() - start) / batch)
-    peak = peak_bytes()
+    calls_in_turn = int(calls * TURN_SECONDS / (time.perf_counter() - start))
+    print(first, file=answers)
+    while input() == "time":
+        if calls_in_turn > 0:  # Refill the caches, and wake the threads.
+            seconds_per_call(run, 1 + calls_in_turn // 4)
+        print(seconds_per_call(run, max(1, calls_in_turn)), file=answers)
 
+    peak = peak_bytes()
     want = f(*args)
     for result in (got, run()):
         for g, w in zip(result, want, strict=True) if isinstance(want, tuple) else [(result, want)]:
             np.testing.assert_allclose(np.asarray(g), w, rtol=2e-3, atol=2e-5 if name == "softmax" else 2e-3)
-    return {"steady": statistics.median(samples), "first": first, "peak": peak}
+    print(peak, file=answers)
 
 
-def in_subprocess(engine, name, scale):
-    if name not in engines.OFFERED[engine]:
-        return None
-    # These two would hold NumPy's OpenBLAS to an older kernel.
-    environment = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
-    command = [
-        sys.executable,
-        __file__,
-        "--child",
-        "--engines",
-        engine,
-        "--only",
-        name,
-        "--scale",
-        str(scale),
-    ]
-    with tempfile.TemporaryDirectory() as cold_cache:
-        environment["TORCHINDUCTOR_CACHE_DIR"] = cold_cache
-        done = subprocess.run(command, capture_output=True, text=True, env=environment)
-    if done.returncode:
-        print(f"{engine} failed on {name}: {done.stderr.strip()[-300:]}", file=sys.stderr)
-        return None
-    return json.loads(done.stdout.splitlines()[-1])
+class Contestant:
+    """A process that runs `serve`, and is suspended except while it answers."""
+
+    def __init__(self, engine, name, scale, cleanup):
+        self.label, self.failed = f"{engine} on {name}", False
+        folder = pathlib.Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        self.log = folder / "log"
+        # These two would hold NumPy's OpenBLAS to an older kernel.
+        environment = {
+            k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+        }
+        environment["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "cold_cache")
+        command = [sys.executable, __file__, f"--serve={engine}", f"--only={name}", f"--scale={scale}"]
+        with self.log.open("w") as log:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
+            self.process = cleanup.enter_context(
+                subprocess.Popen(command, text=True, env=environment, **pipes)
+            )
+        cleanup.callback(self.process.kill)
+        self.first = self.answer()
+
+    def answer(self):
+        line = self.process.stdout.readline()
+        if not line:
+            self.failed = True
+            print(f"{self.label} failed: {self.log.read_text().strip()[-300:]}", file=sys.stderr)
+            return None
+        self.process.send_signal(signal.SIGSTOP)
+        return float(line)
+
+    def ask(self, request):
+        if self.failed:
+            return None
+        self.process.send_signal(signal.SIGCONT)
+        print(request, file=self.process.stdin, flush=True)
+        return self.answer()
+
+
+def race(present, name, scale):
+    """Return the figures of each engine that has a version of the workload, and gets it right."""
+    with contextlib.ExitStack() as cleanup:
+        field = {e: Contestant(e, name, scale, cleanup) for e in present if name in engines.OFFERED[e]}
+        turns = [{engine: one.ask("time") for engine, one in field.items()} for _ in range(TURNS)]
+        rows = {}
+        for engine, one in field.items():
+            peak = one.ask("check")
+            if not one.failed:
+                steady = statistics.median(turn[engine] for turn in turns)
+                rows[engine] = {"steady": steady, "first": one.first, "peak": peak}
+        return rows
 
 
 def setting(present):
@@ -99,10 +140,10 @@ def main():
     parser.add_argument("--scale", type=float, default=1.0, help="factor on every workload's size")
     parser.add_argument("--chart", default="race.svg", help="where to draw, if matplotlib is installed")
     parser.add_argument("--json", help="also write the figures to this file")
-    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--serve", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.child:
-        print(json.dumps(measure(options.engines, options.only, options.scale)))
+    if options.serve:
+        serve(options.serve, options.only, options.scale)
         return
 
     names, wanted = options.only.split(","), options.engines.split(",")
@@ -112,9 +153,7 @@ def main():
     table = {}
     for name in names:
         print(f"timing {name}", file=sys.stderr, flush=True)
-        table[name] = {
-            engine: row for engine in present if (row := in_subprocess(engine, name, options.scale))
-        }
+        table[name] = race(present, name, options.scale)
         if options.json:
             pathlib.Path(options.json).write_text(json.dumps(table))
     caption = setting(present)
