@@ -15,6 +15,8 @@ python=$("${PYTHON:-python3}" -c 'import sys; print(sys.executable)')
 
 # Python's -fwrapv would hide signed overflow, and its -DNDEBUG the engine's assertions.
 common_flags="-O1 -g1 -fno-omit-frame-pointer -fno-wrapv -UNDEBUG"
+# Generated code is compiled far more than it is run.
+generated_flags="-O0 --param asan-instrumentation-with-call-threshold=0"
 declare -A flags=(
     [address]="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
     [thread]="-fsanitize=thread"
@@ -26,7 +28,12 @@ write_compiler() {
     local folder=$1 all_flags="$common_flags ${flags[$2]}"
     grep --quiet --no-messages --fixed-strings -e "$all_flags" "$folder/cc" || rm -rf "$folder"
     mkdir -p "$folder"
-    printf '#!/bin/sh\nunset LD_PRELOAD\nPATH="%s" exec %s "$@" %s\n' "$PATH" "$compiler" "$all_flags" >"$folder/cc.$$"
+    cat >"$folder/cc.$$" <<END
+#!/bin/sh
+unset LD_PRELOAD
+case "\$*" in *" program.c "*) level="$generated_flags" ;; *) level= ;; esac
+PATH="$PATH" exec $compiler "\$@" $all_flags \$level
+END
     chmod +x "$folder/cc.$$"
     mv "$folder/cc.$$" "$folder/cc"
 }

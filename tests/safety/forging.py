@@ -17,7 +17,7 @@ EXTREMES = [2**31 - 1, 2**31, -(2**31), 2**32, 2**40, 2**61, 2**62, -(2**62), 2*
 INTEGERS = [*EXTREMES, *range(-5, 18), *[0, 1] * 10, *[-1, 2, 3] * 3]
 TAGS = """array array0 scalar number static object objects tuple list dict call choice absent items once
     keep feed variable any missing sequence constant placeholder empty_list cond while raise check
-    callback""".split()
+    callback handled""".split()
 ODDITIES = [None, True, "", "eval", "\0", "\ud800", [], [[]], {}, 0.5, float("nan"), 2**64]
 
 
