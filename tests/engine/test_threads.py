@@ -32,6 +32,7 @@ def run_script(script, **settings):
     """Run in a new process, in which NumPy starts no threads, and return the words that it prints."""
     inherited = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
     env = {**inherited, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1", **settings}
+    env["BRANCHWISE_NATIVE"] = "0"  # A slow run would start the compiler's thread.
     command = [sys.executable, "-c", PRELUDE + script]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
