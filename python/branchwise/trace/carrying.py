@@ -33,7 +33,8 @@ class Loop:
         self.variables = variables
         self.joiner = Joiner(trace, trace.site, trace.tick(), Mode.STRICT, is_loop=True)
 
-    def emit(self, first_test: Flag) -> None:
+    def emit(self, first_test: Flag, counter: CellPlace | None = None) -> None:
+        """Emit the loop. A `counter` is sure to change, and knowing so saves a trace of the body."""
         trace = self.trace
         is_outermost = trace.loop_seeds is None
         seeds = trace.loop_seeds = trace.loop_seeds or {}
@@ -42,6 +43,8 @@ class Loop:
             key = situation(trace, self.site, self.variables)
             carried = self._from_seed(seeds.get(key, ()))
             is_seeded = bool(carried)
+            if counter is not None:
+                carried.setdefault(counter.key, (counter, forms.scalar_form(counter.get())))
             widenings: collections.Counter[Hashable] = collections.Counter()
             while True:
                 widened = self._attempt(first_test, carried)

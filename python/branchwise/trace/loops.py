@@ -97,6 +97,7 @@ def roll(
     body: Callable[[], Any],
     test: Callable[[], Flag],
     variables: list[CellPlace],
+    counter: CellPlace | None = None,
 ) -> Any:
     """Emit a `while` op that runs `body` and then `test`. Return how the loop ended."""
     ending = places.scratch(trace, "the loop's exit", None)
@@ -111,7 +112,7 @@ def roll(
         )
         return operators.truth(trace, again)
 
-    carrying.Loop(trace, step, [*variables, ending]).emit(first_test)
+    carrying.Loop(trace, step, [*variables, ending]).emit(first_test, counter)
     return ending.get()
 
 
@@ -240,7 +241,7 @@ def counted_loop(
         first_test = test()
         if first_test is False:
             return None
-        return roll(trace, first_test, one_pass, test, [*variables, counter])
+        return roll(trace, first_test, one_pass, test, [*variables, counter], counter)
 
     def probe(position: int, copies: int) -> tuple[bool, Any]:
         """Trace a pass, and keep it only if it computes nothing but Python values."""

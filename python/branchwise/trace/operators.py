@@ -163,8 +163,10 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
         trace.outside.unwrap_for(right, _reflected(name))
     if Tensor in kinds and kinds[0] in _OPERANDS and kinds[1] in _OPERANDS:
         return settled(numpy_api.apply_operator(name, left, right))
-    if Number in kinds and kinds[0] in _NUMBERS and kinds[1] in _NUMBERS:
-        return prechecks.arithmetic(trace, name, left, right)
+    if kinds[0] in _NUMBERS and kinds[1] in _NUMBERS:
+        if Number in kinds:
+            return prechecks.arithmetic(trace, name, left, right)
+        return plainly(getattr(operator, name), left, right)
     if name == "add" and text.is_growing(left) and text.is_string(right):
         return text.extended(trace, left, right)
     if kinds[0] in UNDECIDED or kinds[1] in UNDECIDED:

@@ -56,6 +56,7 @@ get_attribute = _located(attributes.get_attribute)
 set_attribute = _located(attributes.set_attribute)
 get_item = _located(subscripts.get_item)
 set_item = _located(subscripts.set_item)
+in_place = _located(operators.in_place)
 unary = _located(operators.unary)
 not_ = _located(operators.not_)
 unpack = _located(sequences.unpack)
@@ -102,13 +103,6 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS:
         return plainly(_OPERATORS[name], left, right)
     return operators.binary(trace, name, left, right)
-
-
-def in_place(name: str, left: Any, right: Any) -> Any:
-    trace = here()
-    if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS:
-        return plainly(_OPERATORS[name], left, right)
-    return operators.in_place(trace, name, left, right)
 
 
 def compare(name: str, left: Any, right: Any) -> Any:
