@@ -3,6 +3,7 @@
 Each measurement runs in a process of its own. Name some to run only those.
 """
 
+import compileall
 import importlib.util
 import pathlib
 import subprocess
@@ -162,16 +163,21 @@ def idling():
 
 
 def importing():
+    compileall.compile_dir(pathlib.Path(bw.__file__).parent, quiet=1)  # As `pip install` does.
     steps = {
         "`import branchwise`, after NumPy": "import branchwise",
-        "With the first use of `bw.function`, which loads the tracer": "from branchwise import function",
+        "With the first use of `bw.function`, which loads the tracer": "f = branchwise.function(f)",
+        "With the first call of a small function too": "f(x)",
     }
-    for what, statement in steps.items():
-        code = f"import numpy, time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
-        yield (
-            what,
-            duration(min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7))),
-        )
+    script = "import time, numpy\ndef f(x):\n    return x * 2 if x.sum() > 0 else x - 1\n"
+    script += "x, start = numpy.ones(8), time.perf_counter()\n"
+    script += "".join(f"{step}\nprint(time.perf_counter() - start)\n" for step in steps.values())
+    with tempfile.TemporaryDirectory() as folder:
+        path = pathlib.Path(folder, "first.py")
+        path.write_text(script)
+        runs = [subprocess.check_output([sys.executable, path]).split() for _ in range(7)]
+    for position, what in enumerate(steps):
+        yield what, duration(min(float(run[position]) for run in runs))
 
 
 def bert():
