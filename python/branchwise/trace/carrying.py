@@ -15,7 +15,7 @@ from branchwise.trace.joiner import Joiner
 from branchwise.trace.journal import Place
 from branchwise.trace.numbers import Number
 from branchwise.trace.places import CellPlace
-from branchwise.trace.symbolic import ABSENT, Choice, Run, may_be_absent
+from branchwise.trace.symbolic import ABSENT, DEAD, Choice, Run, may_be_absent
 from branchwise.trace.tensor import Tensor
 
 _MAX_WIDENINGS = 10  # Of one place.
@@ -101,7 +101,7 @@ class Loop:
                     trace.aliasing.forget_writes(start)
                     return widened
             for place, form in carried.values():
-                following.add(form, forms.DEAD if next_test is None else place.get())
+                following.add(form, DEAD if next_test is None else place.get())
             leaves.link(trace, parameters.lives, following.sources, loop_start=start)
             if next_test is not None:
                 identities.forget_published(trace, start)
