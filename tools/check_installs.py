@@ -18,6 +18,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+FIRST_NUMPY_WHEELS = {"3.13": "2.1"}  # By version of Python.
 # What the quickstart does not reach: the vendored OpenBLAS, and the headers that native code includes.
 PROBE = """
 import sys
@@ -65,18 +66,13 @@ class Environment:
         print(f"ok  {run(self.python, '--version')}, NumPy {numpy_version}, {label}", flush=True)
 
 
-def oldest_numpy(checkout: Path, python: Path) -> str:
-    """Return the requirement for the first NumPy that we allow and that has wheels for this Python."""
+def oldest_numpy(checkout: Path, interpreter: str) -> str:
+    """Return the requirement for the first NumPy that we allow and that supports this Python."""
     project = tomllib.loads((checkout / "pyproject.toml").read_text())["project"]
-    floor = next(name for name in project["dependencies"] if name.startswith("numpy>="))
-    listing = run(python, "-m", "pip", "index", "versions", "--only-binary=:all:", "numpy")
-    available = listing.partition("Available versions: ")[2].splitlines()[0].split(", ")
-
-    def numbers(version: str) -> list[int]:
-        return [int(part) for part in version.split(".")[:3]]
-
-    allowed = [version for version in available if numbers(version) >= numbers(floor.partition(">=")[2])]
-    return f"numpy=={min(allowed, key=numbers)}"
+    floor = next(name for name in project["dependencies"] if name.startswith("numpy>=")).partition(">=")[2]
+    python = run(interpreter, "-c", "import sysconfig; print(sysconfig.get_python_version())")
+    versions = floor, FIRST_NUMPY_WHEELS.get(python, floor)
+    return "numpy==" + max(versions, key=lambda version: [int(part) for part in version.split(".")])
 
 
 def require_same(archive: Path, found: set[str], expected: set[str]) -> None:
@@ -124,7 +120,7 @@ def check_interpreter(interpreter: str, checkout: Path, folder: Path) -> None:
     sdist, wheel, repaired = build(interpreter, checkout, folder)
     for label, source in {"wheel": wheel, "sdist": sdist, "git": f"git+{checkout.as_uri()}"}.items():
         environment = Environment(interpreter, folder / label)
-        environment.install(source, oldest_numpy(checkout, environment.python))
+        environment.install("--only-binary=numpy", source, oldest_numpy(checkout, interpreter))
         environment.check(label, quickstart, "native")
         environment.install("--upgrade", "numpy")
         environment.check(label, quickstart, "native")
