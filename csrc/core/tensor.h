@@ -16,7 +16,7 @@
 #include "core/buffer.h"
 #include "core/dtype.h"
 
-#define BW_MAX_RANK 16
+#define BW_MAX_RANK 32 /* a set of axes is a uint32_t */
 
 typedef struct bw_tensor {
     bw_buffer *buffer;

@@ -24,4 +24,9 @@ static inline uint32_t bw_long_axes(const bw_type *type) {
     return axes;
 }
 
+/* The same, where the type's axes start at `first_axis`. A scalar's may start past the last bit. */
+static inline uint32_t bw_long_axes_from(const bw_type *type, int first_axis) {
+    return type->rank == 0 ? 0 : bw_long_axes(type) << first_axis;
+}
+
 #endif

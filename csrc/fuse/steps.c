@@ -29,7 +29,7 @@ static int add_step(writer *self, bw_group_step step) {
 
 static bw_group_operand describe_operand(const bw_group *group, const bw_type *type, int position,
                                          int first_axis) {
-    const uint32_t axes = bw_long_axes(type) << first_axis;
+    const uint32_t axes = bw_long_axes_from(type, first_axis);
     return (bw_group_operand){.dtype = type->dtype,
                               .position = position,
                               .axes = axes,

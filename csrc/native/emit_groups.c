@@ -113,7 +113,7 @@ static bool describe_lone_op(const bw_step *step, lone_group *lone) {
                       : 4;
     for (int i = 0; i < count; i++) {
         const bw_type *type = bw_operand_type(step, i);
-        add_operand(group, type, i, bw_long_axes(type) << (domain->rank - type->rank));
+        add_operand(group, type, i, bw_long_axes_from(type, domain->rank - type->rank));
         lone->steps[i] = (bw_group_step){BW_GROUP_LOAD, type->dtype, .operand = i};
     }
     add_operand(group, result, 0, bw_long_axes(domain) & ~((uint32_t)reduces << inner));
