@@ -6,6 +6,7 @@
 #include "binding/feed.h"
 #include "binding/subclasses.h"
 
+#include "core/stack.h"
 #include "core/threads.h"
 #include "kernels/isa.h"
 #include "ops/registry.h"
@@ -44,6 +45,10 @@ static PyObject *instruction_set(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
     return PyUnicode_FromString(bw_isa_name(bw_isa_current()));
 }
 
+static PyObject *stack_room(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return PyLong_FromSize_t(bw_stack_room());
+}
+
 static PyObject *op_names(PyObject *module, PyObject *Py_UNUSED(unused)) {
     return PyDict_Keys(((bwpy_state *)PyModule_GetState(module))->ops);
 }
@@ -69,6 +74,7 @@ static PyMethodDef functions[] = {
      "get_num_threads()\n--\n\nReturn how many threads, the caller included, may share the work of one op."},
     {"instruction_set", instruction_set, METH_NOARGS,
      "instruction_set()\n--\n\nName the kernels in use: 'baseline', 'avx2', 'avx512' or 'neon'."},
+    {"stack_room", stack_room, METH_NOARGS, NULL},
     {"op_names", op_names, METH_NOARGS, NULL},
     {"live_allocations", live_allocations, METH_NOARGS, NULL},
     {"fail_nth_allocation", fail_nth_allocation, METH_O, NULL},

@@ -8,7 +8,7 @@ from typing import Any
 
 from branchwise._engine import Region, Value
 from branchwise.trace import catching, exceptions, flags, forms, leaves, places
-from branchwise.trace.context import Flag, Trace, Unreachable, refuse
+from branchwise.trace.context import Flag, Trace, Unreachable, refuse, require_stack
 from branchwise.trace.forms import Mode
 from branchwise.trace.joiner import Joiner
 from branchwise.trace.journal import Level, Place
@@ -26,6 +26,7 @@ def inside(trace: Trace, region: Region) -> Iterator[Level]:
             f"run-time branches and loops are nested more than {MAX_NESTING} deep here.",
             "Use a loop, or index a table with the value that you test.",
         )
+    require_stack(len(trace.region_starts))
     trace.builder.enter(region)
     level = trace.journal.open(trace.tick())
     trace.region_starts.append(level.start)

@@ -35,7 +35,7 @@ from branchwise.trace import (
     subscripts,
     text,
 )
-from branchwise.trace.context import Trace, plainly, refuse
+from branchwise.trace.context import Trace, plainly, refuse, require_stack
 from branchwise.trace.forms import Mode
 from branchwise.trace.overrides import handler_of
 from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic
@@ -67,6 +67,7 @@ class CallFrame:
             if len(stack) >= MAX_DEPTH or len(depths) >= MAX_RUN_TIME_RECURSION:
                 cause = "depends on a run-time value" if len(stack) < MAX_DEPTH else f"exceeds {MAX_DEPTH}"
                 raise refuse(f"the depth of this recursion {cause}.", "Rewrite it as a `while` loop.")
+        require_stack(len(stack))
         stack.append(entry)
 
     def __enter__(self) -> None:

@@ -32,6 +32,9 @@ DTYPES = tuple(
 )
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 
+_SHALLOW = 8  # Nested calls or regions, which take about a kilobyte of stack each.
+_STACK_RESERVE = 64 << 10  # Bytes.
+
 # A test: decided already, or a bool scalar of the graph.
 Flag: TypeAlias = bool | Value
 
@@ -208,6 +211,15 @@ def refuse(
     site = site or (trace.site if trace else sites.of_caller())
     error = kind(f"{sites.label(site)}: {problem}{sites.quote(site)}" + (f"\n{fix}" if fix else ""))
     return remember(error)
+
+
+def require_stack(depth: int) -> None:
+    """Refuse to nest deeper if the thread's C stack would overflow, which Python does not check."""
+    if depth > _SHALLOW and _engine.stack_room() < _STACK_RESERVE:
+        raise refuse(
+            "the calls, branches and loops here nest too deeply for this thread's stack.",
+            "Call `threading.stack_size(8 << 20)` before you start the thread.",
+        )
 
 
 def leaked(made: Site) -> TraceError:
