@@ -362,6 +362,7 @@ bw_status bw_run(const bw_program *program, bw_value inputs[], bw_value outputs[
     } else {
         for (int i = 0; i < program->value_count; i++)
             bw_value_release(&self.values[i]);
+        if (status == BW_MEMORY_ERROR) bw_pool_trim(); /* whoever handles this may need the memory */
     }
     bw_buffer_release(self.memory);
     return status;
