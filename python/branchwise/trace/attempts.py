@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import os
 import sys
@@ -41,8 +42,19 @@ _UNROLLING_STEPS = (0.0, 256.0, math.inf)
 
 # Tracing is serial: it raises the recursion limit, and pauses the collector, which would find nothing.
 LOCK = threading.RLock()
-# A child would inherit all that from a thread that no longer exists, so a fork waits for the trace.
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+
+@functools.cache
+def _make_forks_wait(*, has_logging: bool) -> None:
+    """Keep a child from inheriting all that from a thread that it lacks.
+
+    A fork also takes the lock of `logging`, which a trace may need. Hooks run from last to first, so ours
+    is added again once that module has added its own.
+    """
+    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+
+_make_forks_wait(has_logging="logging" in sys.modules)
 
 
 class Traced(NamedTuple):
@@ -82,6 +94,7 @@ class SourceNeededError(Exception):
 
 @contextlib.contextmanager
 def _tracing(trace: Trace) -> Iterator[None]:
+    _make_forks_wait(has_logging="logging" in sys.modules)
     with LOCK, loading.collector_paused():
         outer, running.trace = running.trace, trace
         bypassed = _engine.set_bypass(True)
