@@ -18,6 +18,7 @@ from branchwise.trace import (
     attributes,
     branches,
     caches,
+    context,
     dataclass_calls,
     generators,
     iteration,
@@ -67,6 +68,11 @@ class CallFrame:
             if len(stack) >= MAX_DEPTH or len(depths) >= MAX_RUN_TIME_RECURSION:
                 cause = "depends on a run-time value" if len(stack) < MAX_DEPTH else f"exceeds {MAX_DEPTH}"
                 raise refuse(f"the depth of this recursion {cause}.", "Rewrite it as a `while` loop.")
+        if trace.emitted > context.MAX_OPS:
+            raise refuse(
+                f"the calls up to here make more than {context.MAX_OPS:,} ops.",
+                "Repeat the work in a loop over a `range` or an array, which is traced once.",
+            )
         require_stack(len(stack))
         stack.append(entry)
 

@@ -32,6 +32,7 @@ DTYPES = tuple(
 )
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 
+MAX_OPS = 1_000_000  # Checked at each call and unrolled pass.
 _SHALLOW = 8  # Nested calls or regions, which take about a kilobyte of stack each.
 _STACK_RESERVE = 64 << 10  # Bytes.
 

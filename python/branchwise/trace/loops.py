@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from branchwise.errors import SignatureError, TraceError
-from branchwise.trace import branches, carrying, flags, numbers, operators, places, sites
+from branchwise.trace import branches, carrying, context, flags, numbers, operators, places, sites
 from branchwise.trace.context import Flag, Trace, refuse
 from branchwise.trace.forms import Mode
 from branchwise.trace.places import CellPlace
@@ -16,7 +16,6 @@ from branchwise.trace.symbolic import BREAK, CONTINUE, Choice
 SHORT = 32  # Up to this many copies of a body, counting the loops around it, are unrolled without ado.
 LONG = 10_000  # Past this many trips, even a loop that emits nothing is rolled.
 MAX_TRIPS = 100_000
-MAX_OPS = 1_000_000
 
 
 class Checkpoint:
@@ -130,7 +129,7 @@ class Unrolling:
         """Trace one pass, of about `copies`."""
         trace = self.trace
         self.trips += 1
-        if self.trips > MAX_TRIPS or trace.emitted > MAX_OPS:
+        if self.trips > MAX_TRIPS or trace.emitted > context.MAX_OPS:
             raise self.too_long()
         outer_trips = trace.unrolled_trips
         trace.unrolled_trips *= copies
@@ -144,7 +143,8 @@ class Unrolling:
     def too_long(self) -> TraceError:
         cause = f"\nIt cannot be one `while` op: {self.failure}" if self.failure else ""
         return refuse(
-            f"this loop is too long to unroll (the limits are {MAX_TRIPS:,} passes and {MAX_OPS:,} ops).",
+            "this loop is too long to unroll "
+            f"(the limits are {MAX_TRIPS:,} passes and {context.MAX_OPS:,} ops).",
             f"Loop over a `range` or an array, and keep the body free of Python-only steps.{cause}",
             site=self.site,
         )
