@@ -3,16 +3,12 @@
 import collections
 import copy
 import functools
-import gc
 import inspect
 import logging
 import os
 import pickle
-import signal
 import subprocess
 import sys
-import threading
-import time
 import traceback
 import warnings
 
@@ -284,20 +280,6 @@ def test_notebook_cells_can_be_run_again():
     assert shell.user_ns["results"] == [3, 4, 0]
 
 
-def test_many_threads_trace_and_run_one_function():
-    f, results = bw.function(clip), {}
-
-    def work(n):
-        results[n] = all(np.array_equal(f(X * k, n % 3), clip(X * k, n % 3)) for k in range(200))
-
-    threads = [threading.Thread(target=work, args=(n,)) for n in range(8)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert (results, f.trace_count) == (dict.fromkeys(range(8), True), 3)
-
-
 def test_bad_options_are_explained():
     with pytest.raises(ValueError, match="'pad', 'omit' or 'error'"):
         bw.function(clip, absent="skip")
@@ -331,26 +313,6 @@ def test_pickling_and_copying():
         twin.factor = 3
         assert twin.compiled(np.int64(2)) == 6
         assert pickle.loads(pickle.dumps(twin.negate))(np.int64(2)) == -6
-
-
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_fork_while_another_thread_traces():
-    tracing = threading.Event()
-
-    def slow(x):
-        tracing.set()
-        time.sleep(0.1)
-        return x
-
-    thread = threading.Thread(target=bw.function(slow), args=(np.ones(2),))
-    thread.start()
-    tracing.wait()
-    child = os.fork()
-    if not child:
-        signal.alarm(20)
-        os._exit(int(bw.function(lambda x: x - 1)(np.int64(gc.isenabled()))) & 1)
-    thread.join()
-    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_adding_to_a_captured_deque_needs_no_new_trace():

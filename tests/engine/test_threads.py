@@ -39,13 +39,6 @@ def run_script(script, **settings):
     return done.stdout.split()
 
 
-@pytest.fixture
-def set_threads():
-    before = _engine.get_num_threads()
-    yield _engine.set_num_threads
-    _engine.set_num_threads(before)
-
-
 def sample(shape, seed):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
@@ -111,20 +104,3 @@ while not all(map(is_asleep, threads() - before)):
     time.sleep(0.01)
 """
     assert run_script(script) == ["1", "False", "1", "True", "True", "True", "3"]
-
-
-@linux_only
-def test_a_forked_child_gets_its_own_workers():
-    script = """
-import threading
-_engine.set_num_threads(2)
-multiply()
-threading.Thread(target=lambda: all(iter(multiply, False)), daemon=True).start()
-for _ in range(5):
-    child = os.fork()
-    if child == 0:
-        os._exit(0 if multiply() and len(threads()) == 2 else 1)
-    print(os.waitpid(child, 0)[1], flush=True)
-os._exit(0)
-"""
-    assert run_script(script) == ["0"] * 5

@@ -3,37 +3,17 @@
 import gc
 import os
 import pathlib
-import signal
-import subprocess
 import sys
-import textwrap
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from compilers import has_ended, use_compiler, wait_until
 from tiers import needs_compiler
 
 import branchwise as bw
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    """The temporary folder, which must end up empty."""
-    path = tmp_path / "a folder with $pecial 'names'"
-    path.mkdir()
-    monkeypatch.setenv("TMPDIR", str(path))
-    monkeypatch.delenv("BRANCHWISE_NATIVE", raising=False)
-    yield path
-    gc.collect()
-    wait_until(lambda: not list(path.glob("branchwise-*")))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def triangle(n):
@@ -41,54 +21,6 @@ def triangle(n):
     for i in range(n):
         total += i % 7
     return total
-
-
-def use_compiler(monkeypatch, tmp_path, script):
-    path = tmp_path / "compiler"
-    path.write_text(f"#!/bin/sh\n{script}\n")
-    path.chmod(0o755)
-    monkeypatch.setenv("BRANCHWISE_CC", str(path))
-
-
-@pytest.fixture
-def stuck_compiler(monkeypatch, tmp_path):
-    """A compiler whose first run never ends. Gives the file to which it writes its process id."""
-    note = tmp_path / "pid"
-    hang = f"echo $$ > '{note}.new'; mv '{note}.new' '{note}'; exec sleep 600"
-    use_compiler(monkeypatch, tmp_path, f"[ -e '{note}' ] && exec cc \"$@\"; {hang}")
-    return note
-
-
-def has_ended(note):
-    pid = int(note.read_text())
-    try:
-        os.kill(pid, 0)
-        # An orphan may stay a zombie where nothing reaps it.
-        return sys.platform == "linux" and ") Z " in pathlib.Path(f"/proc/{pid}/stat").read_text()
-    except (ProcessLookupError, FileNotFoundError):
-        return True
-
-
-def run_script(tmp_path, body):
-    prologue = """
-        import os, signal, sys, threading, time
-        import numpy as np
-        import branchwise as bw
-
-        @bw.function
-        def count(n):
-            total = 0
-            while total != n:
-                total += 1
-            return total
-
-        def start_compiling(note):
-            while not os.path.exists(note):
-                count(np.int64(1_000_000))
-    """
-    path = tmp_path / "script.py"
-    path.write_text(textwrap.dedent(prologue) + textwrap.dedent(body))
-    return subprocess.run([sys.executable, path], capture_output=True, text=True, timeout=100)
 
 
 def test_a_short_lived_function_starts_no_compiler(stuck_compiler):
@@ -194,60 +126,3 @@ def test_dropping_a_function_stops_its_compiler(stuck_compiler):
         functions.pop()
         gc.collect()
     wait_until(lambda: has_ended(stuck_compiler))
-
-
-@pytest.mark.parametrize(
-    ("ending", "status"),
-    [("pass", 0), ("os._exit(3)", 3), ("os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL)],
-)
-def test_exit_during_a_compile_leaves_nothing(tmp_path, folder, stuck_compiler, ending, status):
-    done = run_script(tmp_path, f"start_compiling({str(stuck_compiler)!r})\n{ending}")
-    assert (done.returncode, done.stderr) == (status, "")
-    assert status != 0 or not list(folder.iterdir())
-    wait_until(lambda: has_ended(stuck_compiler))
-
-
-@needs_compiler
-def test_a_child_forked_during_a_compile_compiles_for_itself(tmp_path, stuck_compiler):
-    done = run_script(
-        tmp_path,
-        f"""
-        start_compiling({str(stuck_compiler)!r})
-        child = os.fork()
-        if child == 0:
-            print(count(np.int64(5)), count.trace(np.int64(5)).compile(), count(np.int64(6)))
-            sys.exit()
-        print(os.waitpid(child, 0)[1], len(os.listdir(os.environ["TMPDIR"])), count.explain().split()[-1])
-        """,
-    )
-    assert done.stdout.splitlines() == ["5 True 6", "0 1 compiled."], done.stderr
-
-
-@pytest.mark.parametrize(
-    "activity",
-    [
-        "os.environ['BRANCHWISE_NATIVE'] = '0'; count(np.int64(1)); interrupt_soon(); count(np.int64(-1))",
-        "interrupt_soon(); count.trace(np.int64(1)).compile()",
-        pytest.param(
-            "del os.environ['BRANCHWISE_CC']; assert count.trace(np.int64(1)).compile(); "
-            "interrupt_soon(); count(np.int64(-1))",
-            marks=needs_compiler,
-        ),
-    ],
-    ids=["vm", "waiting", "native"],
-)
-def test_ctrl_c(tmp_path, stuck_compiler, activity):
-    done = run_script(
-        tmp_path,
-        f"""
-        def interrupt_soon():
-            threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        try:
-            {activity}
-        except KeyboardInterrupt:
-            print(count(np.int64(3)))
-        """,
-    )
-    assert (done.stdout, done.stderr) == ("3\n", "")

@@ -1,0 +1,189 @@
+"""Ctrl-C stops a graph within 0.1 s. A timer of CPU time stands for the key, so load does not matter."""
+
+import contextlib
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+from compilers import count
+from isolation import passes_alone, unsanitized
+from tiers import needs_compiler, tier
+
+import branchwise as bw
+
+PATIENCE = 0.1
+TIERS = ["0", pytest.param("always", marks=needs_compiler)]
+
+
+@contextlib.contextmanager
+def signal_after(seconds, handler=signal.default_int_handler):
+    previous = signal.signal(signal.SIGPROF, handler)
+    try:
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, previous)
+
+
+def delay_of(graph, *args, after=0.03):
+    """The CPU time that this thread takes from the signal to the exception."""
+    start = time.thread_time()
+    with pytest.raises(KeyboardInterrupt), signal_after(after):
+        graph(*args)
+    return time.thread_time() - start - after
+
+
+def scalar_loop(x):
+    total = 0
+    while x[0] != total:
+        total += 1
+    return total
+
+
+def element_loop(x):
+    i = 0
+    while x[0] > 0:
+        x[1 + i % 3] += 1
+        i += 1
+
+
+def array_loop(x):
+    while x.sum() > -1e9:
+        x = np.tanh(x @ x)
+    return x
+
+
+def list_loop(x):
+    items = [x]
+    while len(items) > 0:
+        items.append(items.pop() + 1)
+    return items
+
+
+def noise(*shape):
+    return np.random.default_rng(0).random(shape, np.float32)
+
+
+LOOPS = {
+    "scalars": (scalar_loop, noise(4)),
+    "elements": (element_loop, noise(4)),
+    "small arrays": (array_loop, noise(4, 4)),
+    "large arrays": (array_loop, noise(300, 300)),
+    "list": (list_loop, noise(4)),
+    "one fused group": (lambda x: np.exp(x[:, None] - x).sum(), noise(300_000)),
+}
+# Each takes a second or more. Untouched zeros and broadcasts take no memory.
+OPS = {
+    "product by OpenBLAS": (lambda a: a @ a, lambda: np.zeros((6000, 6000), np.float32)),
+    "deep product": (lambda a: a @ a.T, lambda: np.broadcast_to(noise(10**6), (500, 10**6))),
+    "integer product": (lambda a: a @ a, lambda: np.ones((2000, 2000), np.int64)),
+    "many products": (lambda a: a @ a, lambda: np.broadcast_to(noise(700, 700), (200, 700, 700))),
+    "sort": (lambda x: np.sort(x), lambda: noise(20_000_000)),
+    "many sorts": (lambda x: np.argsort(x), lambda: np.broadcast_to(noise(100), (10**6, 100))),
+    "searchsorted": (lambda x: np.searchsorted(x, x), lambda: noise(10_000_000)),
+    "reduction": (lambda a: a.sum(), lambda: np.broadcast_to(noise(1000), (10**9, 1000))),
+    "attention": (lambda a: bw.nn.attention(a, a, a), lambda: noise(8, 10_000, 64)),
+    "many inverses": (lambda a: np.linalg.inv(a), lambda: np.broadcast_to(noise(200, 200), (2000, 200, 200))),
+}
+
+
+@unsanitized
+@pytest.mark.parametrize("setting", TIERS)
+@pytest.mark.parametrize("name", LOOPS)
+def test_loops_stop_in_either_tier(name, setting, set_threads):
+    set_threads(1)
+    function, x = LOOPS[name]
+    with tier(setting):
+        graph = bw.function(function).trace(x)
+    assert graph.compile() == (setting == "always")
+    assert delay_of(graph, x) < PATIENCE
+
+
+@unsanitized
+@pytest.mark.parametrize("name", OPS)
+def test_one_long_op_stops(name, set_threads):
+    set_threads(1)
+    function, x = OPS[name][0], OPS[name][1]()
+    with tier("0"):
+        graph = bw.function(function).trace(x)
+    assert delay_of(graph, x) < PATIENCE
+
+
+@pytest.mark.parametrize("name", ["deep product", "reduction", "attention"])
+def test_helpers_stop_too_and_nothing_leaks(name, set_threads):
+    set_threads(3)
+    function, x = OPS[name][0], OPS[name][1]()
+    with tier("0"):
+        f = bw.function(function)
+        graph = f.trace(x)
+        gc.collect()
+        before = bw._engine.live_allocations()
+        delay_of(graph, x)
+        assert bw._engine.live_allocations() <= before
+        small = x[..., :20, :20].copy()
+        np.testing.assert_allclose(f(small), function(small), rtol=1e-4)
+
+
+def test_a_write_to_an_argument_is_never_left_half_done():
+    def age(x):
+        while x[0] >= 0:
+            x += np.cos(x) * 0 + 1
+
+    x = np.zeros(3_000_000)
+    with tier("0"):
+        graph = bw.function(age).trace(x)
+    for _ in range(3):
+        delay_of(graph, x)
+        assert x.min() == x.max()
+
+
+def test_a_handler_that_returns_may_use_the_engine_and_changes_nothing(set_threads):
+    set_threads(3)
+    x, seen = np.linspace(0, 1, 20_000), []
+    f = bw.function(lambda x: np.exp(x[:, None] - x).sum())
+    graph = f.trace(x)
+    with signal_after(0.01, lambda *_: seen.append(f(x[:2000]))):
+        total = graph(x)
+    expected = [np.exp(part).sum() * np.exp(-part).sum() for part in (x, x[:2000])]
+    np.testing.assert_allclose([total, *seen], expected)
+
+
+def test_an_interrupted_trace_leaves_no_mark():
+    state = {"total": 0.0}
+
+    def long_to_trace(x, steps):
+        for step in steps:
+            if x[0] > step:
+                state["total"] += x[1]
+        return x
+
+    f, settings = bw.function(long_to_trace), (gc.isenabled(), sys.getrecursionlimit())
+    for after in (0.002, 0.01, 0.03):
+        delay_of(f, np.ones(2), tuple(range(5000)), after=after)
+        assert (gc.isenabled(), sys.getrecursionlimit(), state) == (*settings, {"total": 0})
+    f(np.ones(2), (0, 1))
+    assert (state, f.trace_count) == ({"total": 1}, 1)
+
+
+def press_ctrl_c(activity):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    graph = count.trace(np.int64(1))
+    if activity == "native":
+        assert graph.compile()
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+        graph.compile() if activity == "waiting" else graph(np.int64(-1))
+    assert count(np.int64(3)) == 3
+
+
+@pytest.mark.parametrize("activity", ["vm", "waiting", pytest.param("native", marks=needs_compiler)])
+def test_the_real_signal(folder, stuck_compiler, activity):
+    if activity == "native":
+        stuck_compiler.touch()
+    passes_alone(press_ctrl_c, activity)

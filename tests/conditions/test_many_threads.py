@@ -1,0 +1,139 @@
+"""Eight threads share one function."""
+
+import gc
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import branchwise as bw
+from branchwise import decorator
+
+THREADS = 8
+X = np.arange(6.0) - 2
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*has been traced")
+
+
+def on_each_thread(work):
+    """Start `work(number)` on all threads at once, and switch between them as often as Python can."""
+    start, interval = threading.Barrier(THREADS), sys.getswitchinterval()
+    settings = gc.isenabled(), sys.getrecursionlimit()
+
+    def run(number):
+        start.wait()
+        work(number)
+
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(run, range(THREADS)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert (gc.isenabled(), sys.getrecursionlimit()) == settings
+
+
+def shrink(x, label):
+    while np.abs(x).max() > len(label):
+        x = x / 2
+    return x, label
+
+
+def test_each_kind_of_call_is_traced_once():
+    f = bw.function(shrink)
+
+    def work(number):
+        label = "a" * (number % 3 + 1)
+        for scale in range(200):
+            np.testing.assert_equal(f(X * scale, label), shrink(X * scale, label))
+
+    on_each_thread(work)
+    assert f.trace_count == 3
+
+
+def test_traces_are_evicted_while_they_run_and_are_inspected(monkeypatch):
+    monkeypatch.setattr(decorator, "CACHE_SIZE", 2)
+    f = bw.function(shrink)
+
+    def work(number):
+        for turn in range(25):
+            label = "a" * ((number + turn) % 5 + 1)
+            run = f.trace(X, label) if number == 0 else f
+            np.testing.assert_equal(run(X * 1e300, label), shrink(X * 1e300, label))
+            assert "has been traced" in f.explain()
+
+    on_each_thread(work)
+    assert f.trace_count > 5
+
+
+def test_a_capture_changes_while_others_trace_and_run():
+    settings = {"scale": "a"}
+    f = bw.function(lambda x: x * len(settings["scale"]))
+
+    def work(number):
+        for turn in range(100):
+            if number == 0:
+                settings["scale"] = "a" * (turn % 7 + 1)
+            assert 1 <= f(np.int64(1)) <= 7
+
+    on_each_thread(work)
+    assert f(np.int64(1)) == len(settings["scale"])
+
+
+def test_errors_and_eager_mode_stay_with_their_thread():
+    @bw.function
+    def pick(x, i):
+        if i < 0:
+            raise KeyError(f"bad {i}")
+        return x[i], (x if i > 100 else None)
+
+    def work(number):
+        for _ in range(50):
+            with pytest.raises(KeyError, match=f"bad {-1 - number}"):
+                pick(X, np.int64(-1 - number))
+            with pytest.raises(IndexError, match=f"index {6 + number} "):
+                pick(X, np.int64(6 + number))
+            with bw.eager():
+                assert pick(X, np.int64(1))[1] is None
+            assert pick(X, np.int64(1))[1].shape == (0,)
+
+    on_each_thread(work)
+
+
+def test_a_weight_is_packed_read_and_assigned_at_once(set_threads):
+    set_threads(3)
+    contents = np.random.default_rng(0).integers(-3, 4, (384, 384)).astype(np.float32)
+    x, weight = contents[:4].copy(), bw.Variable(contents)
+    forward, backward = bw.function(lambda x: x @ weight), bw.function(lambda x: x @ weight.T)
+    keep = bw.function(lambda one: weight.assign(weight * one)[0, 0])
+    # Each write stores what was there, so every answer is known.
+    others = [
+        lambda: weight.assign(contents),
+        lambda: keep(np.float32(1)),
+        lambda: np.testing.assert_array_equal(weight.numpy(), contents),
+        lambda: np.testing.assert_array_equal(backward(x), x @ contents.T),
+    ]
+    product = x @ contents
+
+    def work(number):
+        for turn in range(60):
+            np.testing.assert_array_equal(forward(x), product)
+            if turn % 20 == 2 * number:
+                others[number % 4]()
+
+    on_each_thread(work)
+    weight.assign(2 * contents)
+    np.testing.assert_array_equal(forward(x), 2 * product)
+
+
+def test_gradients_and_library_calls_share_the_pool(set_threads):
+    set_threads(3)
+    a = np.random.default_rng(0).normal(size=(150, 150)) + 20 * np.eye(150)
+
+    def loss(a):
+        return np.sort(np.tanh(np.linalg.solve(a, a.T @ a)), axis=-1)[:, ::2].sum()
+
+    expected, shared = bw.grad(loss)(a), bw.grad(loss)
+    on_each_thread(lambda _: [np.testing.assert_array_equal(shared(a), expected) for _ in range(4)])

@@ -1,0 +1,34 @@
+import gc
+
+import pytest
+from compilers import use_compiler, wait_until
+
+import branchwise as bw
+
+
+@pytest.fixture
+def set_threads():
+    before = bw.get_num_threads()
+    yield bw.set_num_threads
+    bw.set_num_threads(before)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The temporary folder, which must end up empty."""
+    path = tmp_path / "a folder with $pecial 'names'"
+    path.mkdir()
+    monkeypatch.setenv("TMPDIR", str(path))
+    monkeypatch.delenv("BRANCHWISE_NATIVE", raising=False)
+    yield path
+    gc.collect()
+    wait_until(lambda: not list(path.glob("branchwise-*")))
+
+
+@pytest.fixture
+def stuck_compiler(monkeypatch, tmp_path):
+    """A compiler whose first run never ends. Gives the file to which it writes its process id."""
+    note = tmp_path / "pid"
+    hang = f"echo $$ > '{note}.new'; mv '{note}.new' '{note}'; exec sleep 600"
+    use_compiler(monkeypatch, tmp_path, f"[ -e '{note}' ] && exec cc \"$@\"; {hang}")
+    return note
