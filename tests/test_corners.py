@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import math
 import pickle
+import types
 import warnings
 import weakref
 
@@ -105,9 +106,14 @@ def test_containers_that_a_callback_is_handed_and_changes():
         bw.callback(grow, None, items)
         return items
 
-    for call in (lambda: bw.function(argument)([X]), lambda: bw.function(own)(X)):
+    def array(x):
+        items = x * 2
+        bw.callback(lambda table: table["x"].fill(0), None, {"x": items})
+        return items
+
+    for f, given in ((argument, [X]), (own, X), (array, X)):
         with pytest.raises(bw.TraceError, match="`items`"):
-            call()
+            bw.function(f)(given)
     check(lambda items: bw.callback(grow, None, items) or items, ([X],))
     check(lambda x: bw.callback(grow, None, [x]), (X,))
 
@@ -482,3 +488,33 @@ def test_objects_that_hold_tensors_compare_by_identity():
 
 def test_questions_about_run_time_strings_and_ranges():
     check(lambda x: (np.isscalar(f"{x[0]}"), hasattr(range(int(x[0])), "__len__")), (X,))
+
+
+PICKLES = [
+    pickle.dumps(holder)
+    for holder in ([X] * 2, collections.OrderedDict(a=X), types.SimpleNamespace(a=types.SimpleNamespace(b=X)))
+]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: dict.fromkeys("ab", np.zeros(3))["a"],
+        lambda: np.polynomial.Polynomial([1.0, 2.0, 3.0]).coef,
+        lambda: np.fromfunction(lambda i: i, (3,)),
+        lambda: pickle.loads(PICKLES[0])[0],
+        lambda: pickle.loads(PICKLES[1])["a"],
+        lambda: pickle.loads(PICKLES[2]).a.b,
+    ],
+)
+def test_arrays_that_compiled_code_makes_are_new_in_each_call(make):
+    def f(x):
+        total = make()
+        if x[0] > 0:
+            total += x
+        return total
+
+    check(f, *SIGNS * 2)
+    fresh = bw.function(make, absent="omit")
+    fresh().fill(7)
+    assert_same(fresh(), make())

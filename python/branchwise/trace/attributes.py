@@ -24,6 +24,7 @@ from branchwise.trace import (
     structures,
     text,
 )
+from branchwise.trace.adopting import adopt
 from branchwise.trace.context import Trace, plainly, refuse
 from branchwise.trace.forms import Mode
 from branchwise.trace.hints import Retry
@@ -141,7 +142,7 @@ def _library_attribute(trace: Trace, instance: Any, name: str) -> Any:
     if is_stateful and not callable(getattr(type(instance), name, None)):
         label = f"{trace.outside.name_of(instance)}.{name}"
         trace.outside.guard_by_repeating(functools.partial(getattr, instance, name, ABSENT), label)
-    return native.adopt(trace, [plainly(getattr, instance, name)], instance)
+    return adopt(trace, [plainly(getattr, instance, name)], instance)
 
 
 def _tensor_attribute(trace: Trace, tensor: Tensor, name: str) -> Any:

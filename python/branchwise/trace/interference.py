@@ -12,12 +12,15 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from branchwise._engine import Template
 from branchwise.errors import TraceError
 from branchwise.trace import sites, structures
 from branchwise.trace.hints import Retry
 from branchwise.trace.journal import Fact, exclude_each_other
 from branchwise.trace.symbolic import Symbolic
+from branchwise.trace.tensor import Tensor
 
 if TYPE_CHECKING:
     from branchwise.trace.context import Trace
@@ -46,7 +49,7 @@ class Watch:
         self.path = trace.journal.path
         self.loop_starts = tuple(trace.loop_starts)
         self.time = trace.clock
-        self.copies = copies  # Containers that the function made, of which the callback gets copies.
+        self.copies = copies  # What the function made, of which the callback gets writable copies.
         self.captured: list[tuple[Read, Reader]] = []
         self.found_by_origin: list[tuple[Read, Template]] = []
         self.copies_in_use: list[tuple[Read, int]] = []
@@ -85,6 +88,8 @@ def _reader(read: Read, holder: Any) -> Reader:
 
 
 def _snapshot(container: Any) -> tuple[Any, ...]:
+    if isinstance(container, np.ndarray):
+        return (container.tobytes(),)
     if not isinstance(container, structures.MUTABLE_CONTAINERS):
         container = structures.attributes_of(container)
     return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
@@ -149,18 +154,21 @@ class Interference:
         watch.time = self.trace.tick()
         self.watches.append(watch)
 
-    def _copies_among(self, value: Any, seen: set[int]) -> Iterator[Any]:
+    def _copies_among(self, value: Any, seen: set[int], *, is_writable: bool = False) -> Iterator[Any]:
         trace = self.trace
+        if is_writable and type(value) is Tensor and value.storage and not value.storage.may_be_shared:
+            yield value
         if id(value) in seen or id(value) in trace.outside.origins or isinstance(value, Symbolic):
             return
         seen.add(id(value))
         parts = structures.take_apart(value)
         if trace.life_of(value) is not None and (parts or isinstance(value, structures.MUTABLE_CONTAINERS)):
+            is_writable = True
             yield value
         elif not isinstance(value, tuple):
             return
         for item in parts[1] if parts and not hasattr(value, "to_real") else ():
-            yield from self._copies_among(item, seen)
+            yield from self._copies_among(item, seen, is_writable=is_writable)
 
     def finish(self) -> None:
         """Tell each callback what is read after it."""
@@ -179,7 +187,7 @@ class Interference:
             watch.copies = ()
 
     def _later_use(self, watch: Watch, made: Any) -> Read | None:
-        life = self.trace.lives[id(made)][1]
+        life = made.storage.life if type(made) is Tensor and made.storage else self.trace.lives[id(made)][1]
         name = self._name_of(made)
         uses = (
             Read("contents", None, None, name, life.born, time, path, watch.site)

@@ -31,6 +31,7 @@ from branchwise.trace import (
     structures,
     templates,
 )
+from branchwise.trace.adopting import adopt, is_supported_array
 from branchwise.trace.arguments import unflatten
 from branchwise.trace.context import DTYPE_CODES, Trace, plainly, refuse, running
 from branchwise.trace.structures import ATOMS, MUTABLE_CONTAINERS
@@ -145,31 +146,6 @@ def expose(trace: Trace, value: Any, depth: int = 0) -> Any:
         for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
             if type(item) not in ATOMS and (exposed := expose(trace, item, depth + 1)) is not item:
                 value[key] = exposed
-    return value
-
-
-def adopt(trace: Trace, box: list[Any], *owners: Any) -> Any:
-    """Take the one object in `box` as the trace's own if nothing else refers to it, and return it."""
-    value = box.pop()
-    if type(value) in ATOMS or isinstance(value, (Symbolic, type, np.generic, np.dtype)):
-        return value
-    if id(value) in trace.lives or sys.getrefcount(value) > 2:  # The variable, and the argument.
-        return value
-    if type(value) is np.ndarray and value.dtype in DTYPE_CODES:
-        return operands.constant(value) if value.flags.owndata or not owners else value
-    if isinstance(value, tuple):
-        kind, box = type(value), list(value)
-        if kind is not tuple and not structures.is_namedtuple(value):
-            return value
-        del value
-        items = [adopt(trace, [box.pop(0)]) for _ in range(len(box))]
-        return tuple.__new__(kind, items)
-    trace.register(value)
-    if type(value) in (list, dict):
-        for key in list(value) if isinstance(value, dict) else range(len(value)):
-            if type(value[key]) not in ATOMS:
-                box, value[key] = [value[key]], None
-                value[key] = adopt(trace, box)
     return value
 
 
@@ -399,9 +375,11 @@ class _Call:
 
     def _adopt(self, box: list[Any]) -> Any:
         trace = self.trace
-        for tensor, known in self.arrays:
-            if box[0] is known:
-                return tensor
+        given = {id(known): tensor for tensor, known in self.arrays}
+        if id(box[0]) in given:
+            return given[id(box[0])]
+        if given and isinstance(box[0], (list, dict)):
+            _put_back(box[0], given)
         results = box[0] if isinstance(box[0], (list, tuple)) else box
         viewed = [
             tensor
@@ -416,6 +394,12 @@ class _Call:
             for source in viewed if type(result) is Tensor and result.storage else ():
                 trace.aliasing.link(result.storage.life, source.storage.life, trace.clock)  # type: ignore[union-attr]
         return adopted
+
+
+def _put_back(container: Any, tensors: dict[int, Tensor]) -> None:
+    """Replace the real arrays that opaque code was given, and has put in its result, by their tensors."""
+    for key in list(container) if isinstance(container, dict) else range(len(container)):
+        container[key] = tensors.get(id(container[key]), container[key])
 
 
 def _is_opaque_state(value: Any, *, is_owner: bool) -> bool:
@@ -439,7 +423,8 @@ class _Converting:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if running.trace is not self._trace:
             return self._function(*args, **kwargs)
-        return calls.call(self._trace, self._function, args, kwargs)
+        given = tuple(operands.constant(arg) if is_supported_array(arg) else arg for arg in args)
+        return calls.call(self._trace, self._function, given, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._function, name)

@@ -89,6 +89,7 @@ class Outside:
         self.origins: dict[int, Template] = {}  # How a run finds the real object behind one of the trace's.
         self.frozen: set[int] = set()  # Copies that cannot pass a write on.
         self.wrappers: dict[int, Wrapper] = {}
+        self.made: dict[int, tuple[object, Tensor]] = {}  # Real arrays inside what opaque code has made.
         self.kept = 0
         self.interference = Interference(trace)
         self._arrays: dict[int, tuple[object, Tensor]] = {}
@@ -137,6 +138,8 @@ class Outside:
         kind = type(value)
         if value is ABSENT:
             return ("missing",), value
+        if id(value) in self.made:
+            return ("static", value), self.as_made(value)
         if kind in NUMBER_DTYPES or (isinstance(value, np.generic) and value.dtype in DTYPE_CODES):
             return self._describe_scalar(value, location, name, is_argument)
         if kind in ATOMS or isinstance(value, (str, bytes)):
@@ -303,6 +306,8 @@ class Outside:
 
     def by_reference(self, array: Any) -> Tensor:
         """Return an array or a Variable that is always this object, whatever it holds."""
+        if id(array) in self.made:
+            return self.made[id(array)][1]
         if id(array) not in self._arrays:
             is_variable = isinstance(array, _engine.VariableBase)
             name = getattr(array, "name", None) if is_variable else None
@@ -320,6 +325,10 @@ class Outside:
             )
             self._arrays[id(array)] = (array, tensor)
         return self._arrays[id(array)][1]
+
+    def as_made(self, value: Any) -> Any:
+        """Return the tensor of a real array that belongs to the call, and all else unchanged."""
+        return self.made[id(value)][1] if id(value) in self.made else value
 
     def is_outside(self, value: object) -> bool:
         return id(value) not in self.trace.lives

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from branchwise.trace import attributes, calls, flags, iteration, loops, mappings, native
+from branchwise.trace.adopting import adopt
 from branchwise.trace.context import Trace, plainly
 from branchwise.trace.numbers import Number
 from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Text, is_ragged, needs_value
@@ -86,7 +87,7 @@ def advance(trace: Trace, iterator: Any, *, may_overrun: bool = False) -> Any:
             life = trace.life_of(iterator)
             native.require_own_iterator(trace, iterator, life.born if life else None)
         with calls.CallFrame(trace, iterator):
-            return native.adopt(trace, [plainly(next, iterator)])
+            return adopt(trace, [plainly(next, iterator)])
     except StopIteration:
         return ABSENT
 

@@ -115,6 +115,7 @@ class TemplateWriter:
         return structures.take_apart(value)
 
     def _survey(self, value: Any, depth: int) -> None:
+        value = self.trace.outside.as_made(value)
         kind = type(value)
         if kind in ATOMS:
             return
@@ -159,6 +160,7 @@ class TemplateWriter:
         return len(self.values) - 1
 
     def _write(self, value: Any) -> Template:
+        value = self.trace.outside.as_made(value)
         if type(value) in ATOMS:
             return ("absent",) if value is ABSENT else ("static", value)
         if self._uses[id(value)] < 2 or type(value) in (Choice, Run):

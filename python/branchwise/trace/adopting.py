@@ -1,0 +1,73 @@
+"""Tells what opaque code has made anew, which each call must then have its own of, from what it shares."""
+
+from __future__ import annotations
+
+import collections
+import sys
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from branchwise.trace import operands, structures
+from branchwise.trace.context import DTYPE_CODES, Trace
+from branchwise.trace.structures import ATOMS
+from branchwise.trace.symbolic import Symbolic
+
+
+def adopt(trace: Trace, box: list[Any], *owners: Any) -> Any:
+    """Take the one object in `box` as the trace's own if nothing else refers to it, and return it."""
+    value = trace.outside.as_made(box.pop())
+    if type(value) in ATOMS or isinstance(value, (Symbolic, type, np.generic, np.dtype)):
+        return value
+    if id(value) in trace.lives or sys.getrefcount(value) > 2:  # The variable, and the argument.
+        return value
+    if is_supported_array(value):
+        return operands.constant(value) if value.flags.owndata or not owners else value
+    if isinstance(value, tuple):
+        kind, box = type(value), list(value)
+        if kind is not tuple and not structures.is_namedtuple(value):
+            return value
+        del value
+        items = [adopt(trace, [box.pop(0)]) for _ in range(len(box))]
+        return tuple.__new__(kind, items)
+    trace.register(value)
+    _adopt_held_arrays(trace, value)
+    if type(value) in (list, dict):
+        for key in list(value) if isinstance(value, dict) else range(len(value)):
+            if type(value[key]) not in ATOMS:
+                box, value[key] = [value[key]], None
+                value[key] = adopt(trace, box)
+    return value
+
+
+def is_supported_array(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype in DTYPE_CODES
+
+
+def _adopt_held_arrays(trace: Trace, made: Any) -> None:
+    """Give a tensor to each array that only this new object leads to, such as a solver's `result.x`."""
+    references: collections.Counter[int] = collections.Counter()
+    pending = [made]
+    while pending:
+        held = _held_by(pending.pop())
+        references.update(map(id, held))
+        held = list({id(item): item for item in held}.values())
+        for item in held:
+            if sys.getrefcount(item) > references[id(item)] + 3:  # `held`, the variable and the argument.
+                continue
+            if is_supported_array(item):
+                trace.outside.made[id(item)] = (item, operands.constant(item))
+            else:
+                pending.append(item)
+
+
+def _held_by(holder: Any) -> list[Any]:
+    if isinstance(holder, (Symbolic, type, FunctionType)):
+        return []
+    items = list(holder) if isinstance(holder, (list, tuple)) else []
+    table = structures.instance_dict(holder)
+    for mapping in (holder, None if table is holder else table):
+        if isinstance(mapping, dict):
+            items += dict.values(mapping)
+    return [item for item in items if type(item) not in ATOMS]
