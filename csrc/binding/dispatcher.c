@@ -112,10 +112,23 @@ static int has_raising_mode(const bwpy_state *state) {
     return raises;
 }
 
+/* Python caches only the reads that find a value in the context, so the default is put there. */
+static PyObject *read_setting(PyObject *variable) {
+    PyObject *setting = NULL;
+    if (PyContextVar_Get(variable, Py_None, &setting) < 0) return NULL;
+    if (setting != Py_None) return setting;
+    Py_DECREF(setting);
+    setting = PyObject_CallMethod(variable, "get", NULL);
+    PyObject *token = setting ? PyContextVar_Set(variable, setting) : NULL;
+    if (!token) Py_CLEAR(setting);
+    Py_XDECREF(token);
+    return setting;
+}
+
 /* Whether NumPy is set to raise on floating-point errors. Each setting is a new, immutable object. */
 static int numpy_raises(bwpy_state *state) {
     PyObject *setting = NULL;
-    if (state->error_variable && PyContextVar_Get(state->error_variable, NULL, &setting) < 0) return -1;
+    if (state->error_variable && !(setting = read_setting(state->error_variable))) return -1;
     int raises = setting && setting == state->harmless_setting ? 0 : has_raising_mode(state);
     if (raises == 0)
         Py_XSETREF(state->harmless_setting, setting);
