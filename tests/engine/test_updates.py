@@ -22,6 +22,7 @@ from layouts import (
 )
 
 seeds = pytest.mark.parametrize("seed", range(4))
+IGNORES_INDICES_INTO_EMPTY_ARRAYS = np.lib.NumpyVersion(np.__version__) < "2.3.0"
 COMBINERS = {1: np.add, 2: np.multiply, 3: np.maximum, 4: np.minimum}
 
 
@@ -80,6 +81,8 @@ def test_gather(seed):
     rng = np.random.default_rng(seed)
     for _ in range(150):
         x = random_array(rng, random_shape(rng, 1))
+        if x.size == 0 and IGNORES_INDICES_INTO_EMPTY_ARRAYS:
+            continue
         indices = random_indices(rng, x.shape, may_fail=True)
         check_op("gather", [x, *indices], range(len(indices)), lambda: x[indices])
 
@@ -137,6 +140,8 @@ def test_scatter(seed):
     rng = np.random.default_rng(seed)
     for _ in range(150):
         x = random_array(rng, random_shape(rng, 1))
+        if x.size == 0 and IGNORES_INDICES_INTO_EMPTY_ARRAYS:
+            continue
         indices = random_indices(rng, x.shape, may_fail=True)
         value = random_value(rng, x, indices)
         combiner = pick(rng, [0, 0, 0, 1, 2, 3, 4])
