@@ -60,6 +60,17 @@ def attention():
     return f, (sample(2, 20, 16, dtype=np.float32),)
 
 
+def products_in_a_loop():
+    def f(xs, w, symmetric):
+        state = xs[0]
+        for x in xs:
+            state = np.tanh(x @ w + w @ state + symmetric @ state)
+        return state
+
+    w = sample(70, 70) / 70
+    return f, (sample(8, 70), w, w + w.T)
+
+
 def gradients():
     def loss(w, n):
         for _ in range(n):
@@ -106,6 +117,7 @@ BUILDERS = [
     indexing,
     linear_algebra,
     attention,
+    products_in_a_loop,
     gradients,
     callbacks,
     many_arguments,

@@ -56,7 +56,9 @@ def argument_for(rng, pattern, size):
         made = forging.array(rng, pattern[-2], sizes)
         if kind == "variable":
             return bw.Variable(made)
-        return rng.choice([made, made, made.T.copy().T, np.flip(made)])
+        return rng.choice(
+            [made, made, made.T.copy().T, np.flip(made), made.astype(made.dtype.newbyteorder())]
+        )
     if kind == "number":
         return pattern[2](forging.integer(rng))
     if kind == "keep":

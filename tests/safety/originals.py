@@ -64,6 +64,13 @@ def looping(x, i):
     return state * 2 + 1, grown
 
 
+def recurring(x, i):
+    matrix, state = x.T @ x, x[i]
+    for row in x:
+        state = np.tanh(row @ matrix + matrix @ state)
+    return state, matrix
+
+
 def writing(x, i):
     before = x * (int(i) ** 2 % 3 / abs(int(i) << 1 | 1))
     x[np.argsort(x[:, 0])] = before[::-1]
@@ -78,12 +85,23 @@ def gradient_of(function):
     return bw.grad(loss)
 
 
-PROGRAMS = [indexing, ordering, factoring, decomposing, attending, fusing, listing, looping, writing]
+PROGRAMS = [
+    indexing,
+    ordering,
+    factoring,
+    decomposing,
+    attending,
+    fusing,
+    listing,
+    looping,
+    recurring,
+    writing,
+]
 
 
 def program_graphs():
     for function in [*PROGRAMS, *map(gradient_of, PROGRAMS)]:
-        for shape, dtype in [((None, None), "float64"), ((5, 4), "float32"), ((None, 19), "float32")]:
+        for shape, dtype in [((None, None), "float64"), ((9, 34), "float32"), ((None, 19), "float32")]:
             with contextlib.suppress(bw.TraceError):  # Some have no gradient.
                 yield bw.function(function).trace(bw.TensorSpec(shape, dtype), np.int64(1))
 

@@ -34,7 +34,15 @@ def together(action):
         list(callers.map(start, range(CALLERS)))
 
 
+def powers(matrix):
+    row = matrix[0]
+    for _ in matrix[:7]:
+        row = np.tanh(row @ matrix / 50)
+    return row
+
+
 THREADED = {
+    "steady products": lambda x: (powers(x), powers(x + x.T)),
     "map": lambda x: np.exp(x),
     "copy": lambda x: x.T.copy(),
     "fused": lambda x: np.tanh(x * 2 + 1) - x.mean(axis=-1, keepdims=True),
