@@ -1,5 +1,7 @@
 """Loops that must not copy on each step, told by their allocations; and each allocation failing in turn."""
 
+import gc
+
 import numpy as np
 import pytest
 from control import repeat
@@ -85,6 +87,7 @@ def test_each_allocation_may_fail():
     graph = Graph(build, [np.zeros((10, 10), INT64), indices])
     expected = run()
     _, total = run_counting_allocations(build, np.arange(100).reshape(10, 10), indices)
+    gc.collect()
     live = _engine.live_allocations()
     failures = 0
     for nth in range(1, total + 1):

@@ -1,5 +1,6 @@
 """The VM: control flow, errors, ownership of buffers, interrupts and threads."""
 
+import gc
 import itertools
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -186,6 +187,7 @@ def test_every_failed_allocation_is_a_memory_error_and_leaks_nothing():
         return graph(np.ones(4), 20)
 
     needed = allocations_in(attempt)
+    gc.collect()
     live = _engine.live_allocations()
     for nth in range(1, needed + 1):
         _engine.fail_nth_allocation(nth)
