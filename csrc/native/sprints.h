@@ -7,7 +7,7 @@
 
 enum { BW_SPRINT_TURNS = 8, BW_SPRINT_INSTRUCTIONS = 20, BW_SPRINT_INPUT_BITS = 40 };
 
-/* The int64 registers whose magnitudes must be below 2^BW_SPRINT_INPUT_BITS. */
+/* The int64 registers whose magnitudes must not exceed 2^BW_SPRINT_INPUT_BITS. */
 typedef struct bw_sprint {
     int32_t inputs[3 * BW_SPRINT_INSTRUCTIONS];
     int input_count;

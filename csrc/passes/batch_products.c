@@ -93,7 +93,7 @@ static bool is_modest(const item_product *found) {
     const int64_t depth = found->matrix->type->shape[found->is_reversed], width = all.shape[all.rank - 1];
     if (!bw_size_is_constant(depth) || !bw_size_is_constant(width)) return false;
     const int64_t count = bw_type_count(&all);
-    return count >= 0 ? count <= MOST_RESULTS : width / MOST_GROWTH <= depth;
+    return count >= 0 ? count <= MOST_RESULTS : (width - 1) / MOST_GROWTH < depth;
 }
 
 static bw_status add_before(const batcher *self, bw_node *next, const bw_node_parts *parts, int32_t site,

@@ -1,4 +1,4 @@
-"""Short integer loops run several turns without overflow tests. They must still overflow where the VM does."""
+"""Short integer loops run several turns without overflow tests. They must overflow where the VM does."""
 
 import itertools
 
