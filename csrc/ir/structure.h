@@ -15,8 +15,7 @@ extern const bw_op bw_op_callback, bw_op_raise, bw_op_check;
 
 /* Whether the op may change a tensor that was made before it, as a store or a callback may. */
 static inline bool bw_op_may_write(const bw_op *op) {
-    const bool only_fails = op == &bw_op_check || op == &bw_op_raise;
-    return (op->traits & BW_TRAIT_EFFECT) != 0 && !only_fails;
+    return (op->traits & BW_TRAIT_EFFECT) != 0;
 }
 
 /* `dim`, whose results stand for symbols, as a family for the registry. */

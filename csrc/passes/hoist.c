@@ -1,11 +1,33 @@
 /* Moves what a loop's body would compute the same each time to just before the loop. */
+#include "core/alloc.h"
 #include "ir/fold.h"
 #include "ir/structure.h"
 #include "ops/layout.h"
 #include "passes/passes.h"
+#include "passes/placeholders.h"
 
-/* A loop may never start, so what it did not ask for must not be huge. */
+/* A loop may never reach a node, so what it did not ask for must not be huge. */
 #define MOST_SPECULATED_ELEMENTS (1 << 20)
+
+/* What is known of a place in a loop's body. */
+typedef struct place {
+    const bw_node *loop;
+    bool loop_may_write;
+    bool is_guarded;        /* a `check` or a `raise` comes earlier in the body */
+    const bool *is_unsized; /* see passes/placeholders.h */
+} place;
+
+static bool lets_pass(void *unused, const bw_node *node) {
+    (void)unused;
+    return node->op != &bw_op_check && node->op != &bw_op_raise;
+}
+
+static bool is_guard(const bw_node *node) {
+    for (int i = 0; i < node->region_count; i++) {
+        if (!bw_region_visit(node->regions[i], lets_pass, NULL)) return true;
+    }
+    return !lets_pass(NULL, node);
+}
 
 static bool is_sure_to_start(const bw_node *loop) {
     const bw_tensor *test = bw_ssa_constant(loop->inputs[0]);
@@ -21,44 +43,57 @@ static bool is_modest(const bw_node *node, const bw_type *result) {
     return (node->op->traits & BW_TRAIT_VIEW) != 0;
 }
 
-static bool can_hoist(const bw_node *node, const bw_node *loop, bool loop_may_write) {
+static bool can_read_early(const bw_ssa *input, const place *at) {
+    /* A store or a callback may change any tensor between one turn and the next. */
+    if (at->loop_may_write) return bw_type_is_scalar(input->type);
+    return !at->is_guarded || !at->is_unsized[input->id];
+}
+
+static bool can_hoist(const bw_node *node, const place *at) {
     const bool is_load = (node->op->traits & BW_TRAIT_LOAD) != 0;
     if (!(bw_op_is_pure(node->op) || is_load) || node->raises != 0) return false;
     for (int i = 0; i < node->input_count; i++) {
         const bw_ssa *input = node->inputs[i];
-        if (input->region == loop->regions[0]) return false;
-        /* A store or a callback may change any tensor between one turn and the next. */
-        if (loop_may_write && !bw_type_is_scalar(input->type) && node->op != &bw_op_dim) return false;
+        if (input->region == at->loop->regions[0]) return false;
+        if (node->op != &bw_op_dim && !can_read_early(input, at)) return false;
     }
+    const bool is_reached = is_sure_to_start(at->loop) && !at->is_guarded;
     for (int i = 0; i < node->result_count; i++) {
         const bw_type *result = node->results[i]->type;
-        if (result->is_list || !(is_sure_to_start(loop) || is_modest(node, result))) return false;
+        if (result->is_list || !(is_reached || is_modest(node, result))) return false;
     }
     return true;
 }
 
-static void hoist_from(bw_node *loop, bool may_write) {
+static void hoist_from(bw_node *loop, bool may_write, const bool is_unsized[]) {
+    place at = {.loop = loop, .loop_may_write = may_write, .is_unsized = is_unsized};
     for (bw_node *node = loop->regions[0]->first, *next; node != NULL; node = next) {
         next = node->next;
-        if (!can_hoist(node, loop, may_write)) continue;
+        at.is_guarded = at.is_guarded || is_guard(node);
+        if (!can_hoist(node, &at)) continue;
         bw_node_remove(node);
         bw_node_insert(loop->region, loop->previous, node);
     }
 }
 
 /* Inner loops go first, so that a node can leave several. Returns whether the region may write. */
-static bool hoist_in(bw_region *region) {
+static bool hoist_in(bw_region *region, const bool is_unsized[]) {
     bool may_write = false;
     for (bw_node *node = region->first; node != NULL; node = node->next) {
         bool node_may_write = bw_op_may_write(node->op);
         for (int i = 0; i < node->region_count; i++)
-            node_may_write |= hoist_in(node->regions[i]);
-        if (node->op == &bw_op_while) hoist_from(node, node_may_write);
+            node_may_write |= hoist_in(node->regions[i], is_unsized);
+        if (node->op == &bw_op_while) hoist_from(node, node_may_write, is_unsized);
         may_write |= node_may_write;
     }
     return may_write;
 }
 
-void bw_hoist_invariants(bw_graph *graph) {
-    hoist_in(&graph->body);
+bw_status bw_hoist_invariants(bw_graph *graph, bw_error *err) {
+    bool *is_unsized = bw_calloc((size_t)graph->ssa_count, sizeof *is_unsized);
+    if (is_unsized == NULL) return bw_out_of_memory(err);
+    bw_find_unsized_values(graph, is_unsized);
+    hoist_in(&graph->body, is_unsized);
+    bw_free(is_unsized);
+    return BW_OK;
 }

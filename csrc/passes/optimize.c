@@ -9,7 +9,7 @@ bw_status bw_optimize(bw_graph *graph, bw_error *err) {
     for (int round = 0; worth_repeating && round < MAX_ROUNDS; round++)
         BW_TRY(bw_simplify(graph, &worth_repeating, err));
     BW_TRY(bw_remove_dead_code(graph, err));
-    bw_hoist_invariants(graph);
+    BW_TRY(bw_hoist_invariants(graph, err));
     bool has_batched = false;
     BW_TRY(bw_batch_products(graph, &has_batched, err));
     if (has_batched) BW_TRY(bw_remove_dead_code(graph, err));

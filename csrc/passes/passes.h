@@ -16,7 +16,7 @@ bw_status bw_simplify(bw_graph *graph, bool *worth_repeating, bw_error *err);
 bw_status bw_remove_dead_code(bw_graph *graph, bw_error *err);
 
 /* Moves pure nodes that cannot raise out of the loops in which their inputs never change. */
-void bw_hoist_invariants(bw_graph *graph);
+bw_status bw_hoist_invariants(bw_graph *graph, bw_error *err);
 
 /* Where each turn of a loop multiplies an item of one array by one matrix, multiplies all the items before
  * the loop instead. It then sets `*has_changed`, and leaves dead code. */

@@ -436,3 +436,57 @@ def test_what_may_raise_or_change_stays_in_its_loop():
     assert function(normal(3), np.int64(9), np.int64(0)) == 0
     arguments = np.int64(0), np.int64(3)
     np.testing.assert_allclose(function(normal(3), *arguments), f(normal(3), *arguments), rtol=1e-5)
+
+
+def uses_absent(x, is_present, n):
+    z = x * 2 if is_present else None
+    total = 0.0
+    for _ in range(n):
+        total += (z + x).sum() + np.exp(x).sum()
+    return total
+
+
+def stops_at_absent(x, is_present, n):
+    z = x * 2 if is_present else None
+    total = 0.0
+    while z is not None and total < n:
+        total += (z * x).sum() + np.exp(x).sum()
+    return total
+
+
+def carries_absent(x, is_present, n):
+    z = x * 2 if is_present else None
+    total = 0.0
+    for _ in range(n):
+        for _ in range(n):
+            if z is None:
+                raise TypeError("there is no z")
+            total += (z + x).sum() + np.exp(x).sum()
+        z = None if total > 1000 else z + 1
+    return total
+
+
+@pytest.mark.parametrize("f", [uses_absent, stops_at_absent, carries_absent])
+def test_no_op_leaves_a_loop_to_read_an_absent_value(f):
+    graph = bw.function(f).trace(bw.TensorSpec((None,), np.float64), np.True_, np.int64(0))
+    assert "exp(" not in body_of_loop(graph)
+    x = np.ones(5)
+    assert graph(x, np.True_, np.int64(2)) == pytest.approx(f(x, True, 2))
+    assert graph(x, np.False_, np.int64(0)) == 0
+    if f is stops_at_absent:
+        assert graph(x, np.False_, np.int64(2)) == 0
+    else:
+        with pytest.raises(TypeError):
+            graph(x, np.False_, np.int64(2))
+
+
+def test_a_huge_result_waits_for_the_test_before_it():
+    def f(x, limit):
+        total = 0.0
+        for i in range(1000):
+            assert len(x) < limit, "too long"
+            total += (x[:, None] * x)[i, i]
+        return total
+
+    with pytest.raises(AssertionError, match="too long"):
+        bw.function(f)(np.broadcast_to(1.0, 2**26), np.int64(1000))
