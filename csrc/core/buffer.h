@@ -73,6 +73,12 @@ static inline bool bw_buffer_is_unique(const bw_buffer *buffer) {
     return buffer->flags == 0 && bw_buffer_has_one_reference(buffer);
 }
 
+/* Whether keeping the buffer for the sake of only so many of its bytes would waste much memory. */
+static inline bool bw_buffer_dwarfs(const bw_buffer *buffer, size_t bytes) {
+    enum { SMALL_CAPACITY = 4096, MOST_TIMES_TOO_LARGE = 4 };
+    return buffer->capacity > SMALL_CAPACITY && bytes < buffer->capacity / MOST_TIMES_TOO_LARGE;
+}
+
 /* Reports a write to a shared buffer: raises its version and drops its cache. */
 void bw_buffer_changed(bw_buffer *buffer);
 

@@ -18,7 +18,9 @@ static bw_status run_load(const bw_call *call) {
 
 static bw_status run_copy(const bw_call *call) {
     const bw_tensor *x = bw_in(call, 0);
-    if (bw_can_reuse(call, 0) && bw_tensor_is_contiguous(x)) return run_load(call);
+    const size_t bytes = (size_t)(bw_tensor_count(x) * bw_dtype_size(x->dtype));
+    if (bw_can_reuse(call, 0) && bw_tensor_is_contiguous(x) && !bw_buffer_dwarfs(x->buffer, bytes))
+        return run_load(call);
     return bw_tensor_copy(x, bw_out(call, 0), call->err);
 }
 

@@ -175,6 +175,41 @@ def test_items_are_multiplied_before_the_loop(function, shape, left_in_loop):
     np.testing.assert_allclose(graph(xs[:2], w)[0], function(xs[:2], w)[0])
 
 
+def test_the_result_of_all_items_is_at_most_four_times_their_size():
+    items = bw.TensorSpec((None, 2), np.float64)
+    assert products_in_loop(bw.function(cell).trace(items, np.ones((2, 8)))) == 0
+    assert products_in_loop(bw.function(cell).trace(items, np.ones((2, 9)))) == 1
+
+
+def test_a_repeated_item_gives_separate_arrays():
+    def f(xs, w):
+        before = last = None
+        for t in range(len(xs)):
+            before, last = last, xs[t // 2] @ w
+        return before, last
+
+    xs, w = normal(np.float64, 300, 5), normal(np.float64, 5, 9)
+    assert products_in_loop(bw.function(f).trace(xs, w)) == 0
+    assert_as_numpy(f, xs, w)
+    assert not np.shares_memory(*bw.function(f)(xs, w))
+
+
+@pytest.mark.parametrize("setting", ["0", pytest.param("always", marks=needs_compiler)])
+def test_one_item_does_not_keep_the_memory_of_all(setting):
+    def f(xs, w):
+        last = np.zeros(w.shape[1])
+        for x in xs:
+            last = x @ w
+        return last
+
+    xs, w = normal(np.float64, 300, 5), normal(np.float64, 5, 9)
+    with tier(setting):
+        result = bw.function(f)(xs, w)
+    np.testing.assert_allclose(result, f(xs, w))
+    # A buffer starts on a cache line, and the last of 300 items of 72 bytes does not.
+    assert result.ctypes.data % 64 == 0
+
+
 def test_a_bad_index_is_still_reported_at_its_line():
     def f(xs, w, order):
         total = np.zeros(3)
