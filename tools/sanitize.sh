@@ -81,7 +81,7 @@ address | thread)
 "")
     check_binding
     under address -m pytest -q
-    under thread -m pytest -q tests/safety/test_races.py
+    under thread -m pytest -q tests/safety/test_races.py tests/conditions/test_{interrupts,many_threads,reentry}.py
     ;;
 *)
     sed -n '2,9s/^# \?//p' "$0" >&2

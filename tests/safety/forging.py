@@ -41,8 +41,8 @@ def arities(op):
 
 
 def shape(rng):
-    rank = rng.choice([0, 1, 1, 2, 2, 3, 4, _engine.MAX_RANK])
-    return [rng.choice([0, 1, 1, 2, 3, 5, 17][: 7 if rank < 4 else 4]) for _ in range(rank)]
+    rank = rng.choice([0, 1, 1, 2, 2, 3, 4, _engine.MAX_RANK - 1, _engine.MAX_RANK])
+    return rng.choices([0, 1, 1, 2, 3, 5, 17] if rank < 5 else [1] * 9 + [2], k=rank)
 
 
 def array(rng, dtype, sizes):
