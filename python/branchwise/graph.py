@@ -160,9 +160,9 @@ class Graph:
         raise FeedError(f"the inputs do not fit this graph of {self._name}, in which " + ", ".join(wanted))
 
     def __str__(self) -> str:
-        return self._traced.program.format(
-            [sites.label(site).rpartition(os.sep)[2] for site in self._traced.sites]
-        )
+        labels = (sites.label(site).rpartition(os.sep)[2] for site in self._traced.sites)
+        # A file's name need not be valid UTF-8.
+        return self._traced.program.format([text.encode(errors="replace").decode() for text in labels])
 
     def to_dot(self) -> str:
         """Return the graph in Graphviz's DOT language."""

@@ -55,3 +55,11 @@ def test_a_placeholder_cannot_be_reshaped_into_a_size_that_it_lacks(path):
     assert graph(np.ones((3, 2, 32))).tolist() == [5] * 64
     with pytest.raises(ValueError, match="cannot reshape"):
         graph(-np.ones((3, 2, 32)))
+
+
+def test_a_graph_prints_whatever_its_file_was_called(path):
+    def rename(document):
+        for line in document["lines"]:
+            line[0] = os.fsdecode(b"caf\xe9.py")
+
+    assert "caf?.py:" in str(forged(path, lambda x: x * 2, [np.ones(2)], rename))
