@@ -1,6 +1,7 @@
 """Eight threads share one function."""
 
 import gc
+import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -102,6 +103,7 @@ def test_errors_and_eager_mode_stay_with_their_thread():
     on_each_thread(work)
 
 
+@pytest.mark.skipif("libtsan" in os.environ.get("LD_PRELOAD", ""), reason="its writes race on purpose")
 def test_a_weight_is_packed_read_and_assigned_at_once(set_threads):
     set_threads(3)
     contents = np.random.default_rng(0).integers(-3, 4, (384, 384)).astype(np.float32)
