@@ -9,7 +9,7 @@
 BW_BINARY(add,       a + b)
 BW_BINARY(subtract,  a - b)
 BW_BINARY(multiply,  a * b)
-BW_BINARY(chain,     (a == 0) | (b == 0) ? 0 : a * b)
+BW_BINARY(chain,     ((a == 0) | (b == 0)) ? 0 : a * b)
 BW_BINARY(divide,    a / b)
 BW_BINARY(fmod,      BW_LIBM(fmod)(a, b))
 BW_BINARY(power,     b == 2 ? a * a : BW_LIBM(pow)(a, b))

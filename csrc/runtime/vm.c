@@ -73,7 +73,7 @@ static __attribute__((noinline)) bw_status run_watched(bw_frame *self, const bw_
 }
 
 /* Fused groups and native code trust constant sizes, so a result that belies its type leads to overflow. */
-static inline bool results_fit_types(const bw_call *call) {
+static __attribute__((unused)) bool results_fit_types(const bw_call *call) {
     for (int i = 0; i < call->out_count; i++) {
         const bw_type *type = &call->out_types[i];
         if (type->is_list) continue;
