@@ -25,6 +25,8 @@ from branchwise.trace.numbers import Number, is_number, type_of
 from branchwise.trace.operands import check, lift
 from branchwise.trace.tensor import Tensor
 
+# Whether `where`, unlike a ufunc, wraps a Python integer that does not fit.
+_WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0"
 _UNSET: Any = object()
 
 
@@ -50,8 +52,8 @@ def where(condition: Any, x: Any = _UNSET, y: Any = _UNSET, /) -> Any:
     test = value_as(trace, as_operand(condition), BOOL)
     sides = as_operand(x), as_operand(y)
     dtype = result_dtype(*sides)
-    # Unlike a ufunc, `where` wraps a Python integer that does not fit.
-    values = [value_as(trace, as_tensor(side) if dtype.kind in "iu" else side, dtype) for side in sides]
+    wraps = _WHERE_WRAPS and dtype.kind in "iu"
+    values = [value_as(trace, as_tensor(side) if wraps else side, dtype) for side in sides]
     return Tensor.array(trace.emit("where", (test, *values)))
 
 
