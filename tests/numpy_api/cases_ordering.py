@@ -70,7 +70,7 @@ def unique_values(d):
     return f"np.sort(np.unique_values({d.array(**FEW_VALUES)}))"  # NumPy promises no order.
 
 
-@case(draws=30, refusals="slices that do not have a fixed size")
+@case(draws=30, refusals="slices that do not have a fixed size", since="2.0.1")
 def unique(d):
     a = d.array(low=0, high=1, max_rank=3)
     options = d.keywords(return_index=True, return_inverse=True, return_counts=True, axis=d.axis(a.ndim))
