@@ -518,3 +518,47 @@ def test_arrays_that_compiled_code_makes_are_new_in_each_call(make):
     fresh = bw.function(make, absent="omit")
     fresh().fill(7)
     assert_same(fresh(), make())
+
+
+def _set_under_one_test_and_used_under_another(use):
+    def f(x, is_set, is_used, row):
+        z = None
+        if is_set:
+            z = np.outer(x, x)
+        return use(z, x, row) if is_used else None
+
+    return f
+
+
+YES, NO, ROW = np.True_, np.False_, np.int64(1)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda z, x, row: z[row],
+        lambda z, x, row: z[row:],
+        lambda z, x, row: z @ x,
+        lambda z, x, row: x @ z,
+        lambda z, x, row: np.dot(z, x),
+        lambda z, x, row: np.exp(z),
+        lambda z, x, row: np.maximum(x, z),
+    ],
+)
+def test_an_array_that_may_be_none_fails_only_where_it_is_none(use):
+    f = _set_under_one_test_and_used_under_another(use)
+    check(f, (X, YES, YES, ROW), (X, NO, NO, ROW), (X, NO, YES, ROW))
+
+
+def test_none_that_numpy_would_accept_is_refused_only_when_it_is_used():
+    f = bw.function(_set_under_one_test_and_used_under_another(lambda z, x, row: np.where(x > 0, z, x)))
+    assert_same(f(X, YES, YES, ROW), f.__wrapped__(X, YES, YES, ROW))
+    with pytest.raises(bw.TraceError, match=r"test_corners.py:\d+: a branch left `None`"):
+        f(X, NO, YES, ROW)
+
+
+@pytest.mark.parametrize("transform", [bw.function, bw.grad])
+def test_calling_a_graph_while_tracing_is_refused_at_the_users_line(transform):
+    graph = bw.function(lambda x: x * 2).trace(X)
+    with pytest.raises(bw.TraceError, match=r"test_corners.py:\d+: a `Graph` cannot be called"):
+        transform(lambda x: graph(x).sum())(X)

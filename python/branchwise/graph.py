@@ -47,6 +47,11 @@ def _with_feeds(pattern: Pattern, name: str) -> Pattern:
     return pattern
 
 
+def _refuse_while_tracing() -> None:
+    if running.trace is not None:
+        raise refuse("a `Graph` cannot be called while tracing.", "Call the decorated function instead.")
+
+
 class Graph:
     """A traced function. `Function.trace` makes one.
 
@@ -108,6 +113,7 @@ class Graph:
         return self._run(self._by_name(args, kwargs), self._entry.call)
 
     def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        _refuse_while_tracing()
         slots, keywords = self._normalize((*self._bound, *args), kwargs)
         if len(slots) > len(self._slot_names):
             raise FeedError(
@@ -128,8 +134,7 @@ class Graph:
         return self._run(given, self._entry.call)
 
     def _run(self, given: dict[str, Any], call: Callable[..., Any]) -> Any:
-        if running.trace is not None:
-            raise refuse("a `Graph` cannot be called while tracing.", "Call the decorated function instead.")
+        _refuse_while_tracing()
         patterns = self._patterns
         if unknown := [name for name in given if name not in patterns]:
             inputs = list(patterns)[len(self._bound) :]

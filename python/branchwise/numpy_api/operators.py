@@ -55,7 +55,7 @@ _SPECIAL = _NOT_NUMBERS | _SEQUENCES
 
 def apply_operator(name: str, a: Any, b: Any) -> Any:
     """Apply a binary function of the `operator` module, where an operand is an array or a NumPy scalar."""
-    if name == "matmul":
+    if name == "matmul" and a is not None and b is not None:
         return matmul(a, b)
     if type(a) not in _OPERANDS or type(b) not in _OPERANDS:
         if type(a) in _SPECIAL or type(b) in _SPECIAL:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from branchwise import numpy_api
-from branchwise.trace import branches, forms, iteration, operators, sequences
+from branchwise.errors import TraceError
+from branchwise.trace import branches, forms, iteration, operands, operators, sequences, sites
 from branchwise.trace.arguments import call_flat, unflatten
 from branchwise.trace.context import Trace, plainly
 from branchwise.trace.forms import Mode
@@ -42,9 +44,29 @@ def call(
             if is_ragged(slots):
                 return _join_ragged(trace, function, slots, *unflatten(kwargs, options[1:]))
         ready = [operators.for_numpy(trace, option) for option in options]
-        return _settled(trace, call_flat(implementation, kwargs, ready))
+        try:
+            return _settled(trace, call_flat(implementation, kwargs, ready))
+        except TraceError as refusal:
+            is_absent = any(now is None and was is not None for now, was in zip(options, values, strict=True))
+            if not is_absent or trace.refusal is not refusal:
+                raise
+        trace.refusal = None
+        return _fail_on_none(trace, function, kwargs, ready)
 
     return branches.split_all(trace, values, run, Mode.LOOSE)
+
+
+def _fail_on_none(trace: Trace, function: Any, kwargs: dict[str, Any], values: list[Any]) -> NoReturn:
+    """End the side on which a branch left `None` for an array. The program may never take it."""
+    if function is not None and set(map(type, values)) <= _SIMPLE:
+        with contextlib.suppress(ValueError, IndexError):  # These might be the examples' fault.
+            examples, named = unflatten(kwargs, list(map(operators.example_of, values)))
+            numpy_api.convert.ask_numpy(function, *examples, **named)
+    message = (
+        f"{sites.label(trace.site)}: a branch left `None` in an argument of this call, "
+        f"which is not supported.{sites.quote(trace.site)}\nTest it with `is not None` first."
+    )
+    operands.refuse_if_reached(message)
 
 
 def _is_plain_scalar(value: Any) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from branchwise import _engine
 from branchwise._engine import Template, Value
 from branchwise.errors import TraceError
 from branchwise.trace import flags
-from branchwise.trace.context import Trace, checked_dtype, current, refuse
+from branchwise.trace.context import Trace, Unreachable, checked_dtype, current, refuse
 from branchwise.trace.numbers import Number
 from branchwise.trace.storage import Contents, Layout, Sharing, Storage
 from branchwise.trace.tensor import Tensor
@@ -87,6 +87,14 @@ def check(ok: Any, kind: type[Exception], message: str | Callable[..., str], *va
     trace.hosts.append((complaint, template))
     trace.raised_types.append(kind)
     trace.stamp().check(flags.as_value(trace, outcome), len(trace.hosts) - 1, inputs)
+
+
+def refuse_if_reached(message: str) -> NoReturn:
+    """End the current path with a `TraceError` that waits until a call takes that path."""
+    trace = current()
+    trace.hosts.append((Complaint(TraceError, str), _template((message,), [])))
+    trace.stamp().fail(len(trace.hosts) - 1, [])
+    raise Unreachable
 
 
 class Complaint:

@@ -90,8 +90,8 @@ def get_item(trace: Trace, container: Any, key: Any) -> Any:
         return get_item(trace, tuple(trace.outside.contents(container)), key)
     if type(container) is Text and type(key) is slice:
         return text.apply(trace, operator.getitem, container, key)
-    if type(container) is Number:
-        raise TypeError(f"'{container.type.__name__}' object is not subscriptable")
+    if type(container) is Number or container is None:
+        raise TypeError(f"'{type(operators.example_of(container)).__name__}' object is not subscriptable")
     if isinstance(container, np.generic):
         return get_item(trace, operands.constant(container), key)
     return native.call(trace, operator.getitem, (container, key), {})
