@@ -63,10 +63,11 @@ def recurse(x, depth):
 
 @quickly
 def test_nested_branches(tmp_path):
-    f = nested_branches(tmp_path, 500)
-    assert bw.function(f)(np.int64(499)) == 499 * 499
-    assert bw.grad(f)(np.float64(499)) == 499
-    with refused("nested more than 500 deep"):
+    last = 299 if sys.version_info[:2] == (3, 12) else 499  # Its own limit on C recursion comes first.
+    f = nested_branches(tmp_path, last + 1)
+    assert bw.function(f)(np.int64(last)) == last * last
+    assert bw.grad(f)(np.float64(last)) == last
+    with refused("(nested more than 500 deep|nest too deeply)"):
         bw.function(nested_branches(tmp_path, 501))(ONE)
 
 
@@ -81,14 +82,16 @@ def test_nested_calls():
 
 @quickly
 def test_a_small_stack_is_refused_before_it_overflows(tmp_path):
-    branchy = nested_branches(tmp_path, 400)
-    threading.stack_size(256 << 10)
+    branchy = nested_branches(tmp_path, 300)
+    threading.stack_size(128 << 10)
     with ThreadPoolExecutor(1) as pool:
-        for f, args in [(recurse, (ONE, 900)), (branchy, (ONE,))]:
+        for f, args, takes_no_stack_from in [(recurse, (ONE, 900), (3, 12)), (branchy, (ONE,), (3, 13))]:
             decorated = bw.function(f)
-            with refused("too deeply for this thread's stack"):
-                pool.submit(decorated, *args).result()
-            assert decorated(*args) == pool.submit(decorated, *args).result() == f(*args)
+            if sys.version_info < takes_no_stack_from:
+                with refused("too deeply for this thread's stack"):
+                    pool.submit(decorated, *args).result()
+                decorated(*args)  # Once it is traced, any thread can run it.
+            assert pool.submit(decorated, *args).result() == f(*args)
 
 
 @quickly
