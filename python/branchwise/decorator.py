@@ -30,6 +30,7 @@ Slots = tuple[Any, ...]
 
 CACHE_SIZE = 128
 _WARN_AFTER = 24  # Traces.
+_TRIES = 4  # Another thread may change what a trace read before its graph first runs.
 _REASONS_KEPT = 200
 _UNROLLED_AFTER_FAILURE = 1024  # Passes.
 
@@ -209,22 +210,26 @@ class Function(_engine.Dispatcher):
         return self._call_unstaged(*self._as_call(slots, keywords))
 
     def _call_staged(self, slots: Slots, keywords: dict[str, Any]) -> Any:
+        for _ in range(_TRIES):
+            entry = self._entry_for(slots, keywords)
+            result = self._first_run(entry, slots, keywords)
+            if result is not NO_MATCH:
+                return result
+        changed = ", ".join(f"`{name}`" for name in self._stale(entry)) or "an argument"
+        raise TraceError(
+            f"{sites.label(self._site)}: {changed} changed while {self._label} was being traced.\n"
+            "Pass it as an array argument, or change it only between calls."
+        )
+
+    def _entry_for(self, slots: Slots, keywords: dict[str, Any]) -> _engine.Entry:
         try:
             with attempts.LOCK:
                 # Another thread may have traced this call while we waited.
-                entry = self._fitting(slots, keywords) or self._trace(slots, keywords)[1]
+                return self._fitting(slots, keywords) or self._trace(slots, keywords)[1]
         except TraceError as error:
             raise error.with_traceback(
                 error.__traceback__ if error.__cause__ else sites.users_frames(error)
             ) from error.__cause__
-        result = self._first_run(entry, slots, keywords)
-        if result is NO_MATCH:
-            changed = ", ".join(f"`{name}`" for name in self._stale(entry)) or "an argument"
-            raise TraceError(
-                f"{sites.label(self._site)}: {changed} changed while {self._label} was being traced.\n"
-                "Pass it as an array argument, or change it only between calls."
-            )
-        return result
 
     def _fitting(self, slots: Slots, keywords: dict[str, Any]) -> _engine.Entry | None:
         return next((e for e in self._entries if e.accepts(slots, keywords) and not e.failed_guards()), None)
@@ -354,7 +359,7 @@ class Function(_engine.Dispatcher):
             warnings.warn(
                 f"{self._label} has been traced {_WARN_AFTER} times, most recently because {reason}. "
                 "Pass what changes as a NumPy array or scalar; `.explain()` lists every cause.",
-                stacklevel=5,
+                stacklevel=6,
             )
 
 

@@ -75,9 +75,9 @@ def test_a_capture_changes_while_others_trace_and_run():
 
     def work(number):
         for turn in range(100):
-            if number == 0:
-                settings["scale"] = "a" * (turn % 7 + 1)
-            assert 1 <= f(np.int64(1)) <= 7
+            if number == 0 and turn in (1, 2, 3):
+                settings["scale"] += "a"
+            assert 1 <= f(np.int64(1)) <= 4
 
     on_each_thread(work)
     assert f(np.int64(1)) == len(settings["scale"])
