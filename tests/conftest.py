@@ -1,9 +1,18 @@
 import gc
+import signal
 
 import pytest
 from compilers import use_compiler, wait_until
 
 import branchwise as bw
+
+
+@pytest.fixture
+def ctrl_c_works():
+    """A shell starts its background jobs with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

@@ -4,12 +4,15 @@
  * A pass over floats of one dtype, and bools, is written with vectors. Any other is left to the compiler. */
 #include "native/kernel.h"
 
+#include "fuse/roles.h"
 #include "native/emitter.h"
 
 /* Below this, putting a vector together costs more than it saves. */
 #define SHORTEST_VECTOR_ROW 8
 #define SHORTEST_INTERLEAVED_ROW 32
 #define NO_VECTORS BW_BOOL
+/* A group that reads and writes this much leaves little of its result in any cache. */
+#define STREAMED_BYTES (32.0 * 1024 * 1024)
 
 typedef struct step_plan {
     int pass;    /* that computes it, or before which a row's value is computed */
@@ -26,6 +29,7 @@ typedef struct kernel_writer {
     bool is_slow[BW_GROUP_STEPS];     /* by pass: whether it has a vector function */
     int64_t length;                   /* or -1 */
     int pass_count, scratch_rows;
+    bool streams; /* its inputs are fetched ahead, and its outputs may bypass the caches */
 } kernel_writer;
 
 /* Of the arguments a, b and c. A bool is a mask. Other ops on floats go lane by lane. */
@@ -133,6 +137,17 @@ static bool choose_vectors(kernel_writer *self, int pass) {
     return lanes != NO_VECTORS || is_short || !(has_form[BW_FORM_VECTOR] || has_form[BW_FORM_SERIAL]);
 }
 
+static bool is_vast(const bw_group *group) {
+    if (group->needs_whole_rows || group->has_partials || group->product != NULL || group->update != NULL)
+        return false;
+    double bytes = 0;
+    for (int i = 0; i < group->operand_count; i++) {
+        if (group->operands[i].axes == bw_long_axes(&group->domain))
+            bytes += (double)bw_type_count(&group->domain) * (double)bw_dtype_size(group->operands[i].dtype);
+    }
+    return bytes >= STREAMED_BYTES;
+}
+
 /* ---- Scalars ---- */
 
 /* Where the elements of a step are, once its pass is over. */
@@ -236,6 +251,12 @@ static void put_vector_store(const kernel_writer *self, int position, bw_phrase 
 
 static void put_vector_step(const kernel_writer *self, int position, int ways) {
     const bw_group_step *step = &self->steps[position];
+    if (step->action == BW_GROUP_STORE && self->streams && ways > 1 && step->dtype != BW_BOOL) {
+        for (int way = 0; way < ways; way++)
+            bw_put(self, "BW_TYPED(bw_stream_lanes)(p%d + i + %d * BW_LANES, x%d[%d], bypasses%d);\n",
+                   step->operand, way, step->arguments[0], way, step->operand);
+        return;
+    }
     if (step->action == BW_GROUP_STORE) {
         put_vector_store(self, step->arguments[0], bw_say("p%d", step->operand), "n", ways);
         return;
@@ -297,6 +318,10 @@ static void put_loop_body(const kernel_writer *self, int pass, int ways) {
  * the next row. */
 static void put_prefetches(const kernel_writer *self, int pass, int ways) {
     const bw_group *group = self->group;
+    for (int i = 0; self->streams && i < group->input_count; i++) {
+        if (!group->operands[i].per_row)
+            bw_put(self, "bw_prefetch(p%d + i, BW_STREAM_AHEAD, %d * n * sizeof *p%d);\n", i, ways, i);
+    }
     if (!self->is_slow[pass] || !group->needs_whole_rows || self->length >= 0) return;
     for (int i = 0; i < group->operand_count; i++) {
         if (!group->operands[i].per_row)
@@ -330,6 +355,17 @@ static void put_pass(const kernel_writer *self, int pass) {
     bw_put(self, "}\n}\n#undef BW_SUFFIX\n");
 }
 
+/* An output that overwrites an input is in the cache already. */
+static void put_bypass_tests(const kernel_writer *self) {
+    const bw_group *group = self->group;
+    for (int output = group->input_count; output < group->operand_count; output++) {
+        bw_put(self, "const bool bypasses%d = bw_can_bypass(p%d, length)", output, output);
+        for (int input = 0; input < group->input_count; input++)
+            bw_put(self, " && (void *)p%d != p%d", output, input);
+        bw_put(self, ";\n");
+    }
+}
+
 static void put_rows(const kernel_writer *self) {
     const bw_group *group = self->group;
     for (int i = 0; i < group->step_count; i++) {
@@ -341,6 +377,7 @@ static void put_rows(const kernel_writer *self) {
         bw_put(self, "bw_element_%s *p%d = (void *)data[%d];\nconst int64_t step%d = row_steps[%d];\n",
                bw_suffix(group->operands[i].dtype), i, i, i, i);
     bw_put(self, "for (int64_t row = 0;;) {\n");
+    if (self->streams) put_bypass_tests(self);
     for (int pass = 0; pass < self->pass_count; pass++) {
         put_row_values(self, pass);
         put_pass(self, pass);
@@ -349,10 +386,12 @@ static void put_rows(const kernel_writer *self) {
     for (int i = 0; i < group->operand_count; i++)
         bw_put(self, "p%d = (void *)((char *)p%d + step%d);\n", i, i, i);
     bw_put(self, "}\n");
+    if (self->streams) bw_put(self, "bw_finish_streams();\n");
 }
 
 int bw_put_kernel_body(bw_text *out, const bw_group *group, int64_t length) {
     kernel_writer self = {.out = out, .group = group, .steps = group->steps, .length = length};
+    self.streams = is_vast(group);
     assign_passes(&self);
     if (!assign_scratch(&self)) return -1;
     for (int pass = 0; pass < self.pass_count; pass++) {

@@ -284,6 +284,19 @@ BW_INLINE void bw_prefetch(const void *element, int64_t ahead, int64_t bytes) {
         __builtin_prefetch((const void *)((uintptr_t)element + (uintptr_t)(ahead + done)), 0, 2);
 }
 
+/* For bw_stream_lanes, which must fill whole cache lines to gain anything. */
+enum { BW_STREAM_AHEAD = 1024, BW_SHORTEST_STREAM = 1024 };
+BW_INLINE bool bw_can_bypass(const void *row, int64_t length) {
+    return length >= BW_SHORTEST_STREAM && (uintptr_t)row % BW_VECTOR_BYTES == 0;
+}
+
+/* Only this orders such stores before those that tell another thread of them. */
+BW_INLINE void bw_finish_streams(void) {
+#if BW_VECTOR_BYTES == 32
+    __builtin_ia32_sfence();
+#endif
+}
+
 /* It has room for whole vectors. */
 BW_INLINE void *bw_scratch_row(char *scratch, int row, int64_t length) {
     return scratch + row * ((8 * length + BW_ALIGNMENT - 1) / BW_ALIGNMENT * BW_ALIGNMENT);

@@ -229,7 +229,7 @@ def test_a_missing_or_wrong_compile_is_named(action, error, message):
         action(bw.Sequential([layers.Dense(1)]))
 
 
-def test_an_interrupt_between_two_updates_waits_for_the_step():
+def test_an_interrupt_between_two_updates_waits_for_the_step(ctrl_c_works):
     class Interrupted(bw.optimizers.SGD):
         def _change(self, gradient, *args):
             if gradient.ndim == 1:  # The bias, after the kernel has changed.

@@ -210,3 +210,15 @@ def test_each_failed_allocation_is_a_memory_error():
             left = _engine.fail_nth_allocation(0)
     assert left > 0
     assert _engine.live_allocations() <= live
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_groups_that_bypass_the_caches(dtype):
+    def f(x, row):
+        shifted = x * 2 + row
+        overwritten = np.tanh(np.roll(x, 1) - 1)
+        return shifted, shifted > 0, np.exp(shifted), overwritten
+
+    columns = 2051  # Only some rows are aligned.
+    rows = (17 << 20) // (columns * np.dtype(dtype).itemsize)
+    assert_tiers_agree(f, [(values(dtype, rows, columns), values(dtype, columns))], copies=False)
