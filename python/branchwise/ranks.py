@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import sys
+import time
 from typing import Any
+
+# An abort can overtake the output that the launcher has yet to pass on, and nothing tells when it has.
+_SECONDS_FOR_OUTPUT = 0.5
 
 
 def abort(comm: Any) -> None:
     """End all ranks, once this one has had its say."""
     sys.stdout.flush()
     sys.stderr.flush()
+    time.sleep(_SECONDS_FOR_OUTPUT)
     comm.Abort(1)
 
 
