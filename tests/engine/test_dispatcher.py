@@ -236,18 +236,16 @@ def test_other_threads_run_during_a_long_call():
     stopper.join()
 
 
-def test_ctrl_c_stops_a_run():
+def test_ctrl_c_stops_a_run(ctrl_c_works):
     flag = np.ones(2)
     interrupter = threading.Timer(0.02, signal.raise_signal, [signal.SIGINT])
     watchdog = threading.Timer(10, flag.fill, [0])
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     watchdog.start()
     try:
         with pytest.raises(KeyboardInterrupt):
             Function(spins_while_positive(interrupter.start))(flag)
     finally:
         watchdog.cancel()
-        signal.signal(signal.SIGINT, handler)
     assert flag[0] == 1
 
 
