@@ -148,13 +148,13 @@ bool bw_region_visit(const bw_region *region, bool (*visit)(void *context, const
     return true;
 }
 
-static bool cannot_write(void *unused, const bw_node *node) {
+static bool lacks_effect(void *unused, const bw_node *node) {
     (void)unused;
-    return !bw_op_may_write(node->op);
+    return (node->op->traits & BW_TRAIT_EFFECT) == 0;
 }
 
-bool bw_region_may_write(const bw_region *region) {
-    return !bw_region_visit(region, cannot_write, NULL);
+bool bw_region_has_effects(const bw_region *region) {
+    return !bw_region_visit(region, lacks_effect, NULL);
 }
 
 /* A value that is visible everywhere, with contents that hold nothing yet. */

@@ -115,8 +115,8 @@ void bw_node_remove(bw_node *node);
 bool bw_region_visit(const bw_region *region, bool (*visit)(void *context, const bw_node *node),
                      void *context);
 
-/* Whether any op in the region, at any depth, is one that bw_op_may_write. */
-bool bw_region_may_write(const bw_region *region);
+/* Whether any op in the region, at any depth, has BW_TRAIT_EFFECT. */
+bool bw_region_has_effects(const bw_region *region);
 
 /* A value without a node. In a tensor's type, each BW_ANY_SIZE becomes a new symbol. */
 bw_status bw_ssa_new(bw_graph *graph, const bw_type *type, bw_ssa **out, bw_error *err);

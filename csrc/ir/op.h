@@ -124,7 +124,7 @@ struct bw_host {
 };
 
 enum {
-    BW_TRAIT_EFFECT = 1,        /* never removed, merged, folded or moved */
+    BW_TRAIT_EFFECT = 1,        /* may change any tensor: never removed, merged, folded or moved */
     BW_TRAIT_DISTINCT = 2,      /* never merged, folded or moved, but removed if unused */
     BW_TRAIT_LOAD = 4,          /* does nothing in a graph without effects */
     BW_TRAIT_ELEMENTWISE = 8,   /* each element depends on the broadcast inputs' there alone */

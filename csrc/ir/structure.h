@@ -13,11 +13,6 @@ extern const bw_op bw_op_cond, bw_op_while;
 /* Their attribute is a host's number. A `check` is a `raise` with a test before its inputs. */
 extern const bw_op bw_op_callback, bw_op_raise, bw_op_check;
 
-/* Whether the op may change a tensor that was made before it, as a store or a callback may. */
-static inline bool bw_op_may_write(const bw_op *op) {
-    return (op->traits & BW_TRAIT_EFFECT) != 0;
-}
-
 /* `dim`, whose results stand for symbols, as a family for the registry. */
 extern const bw_op bw_op_dim;
 extern const bw_op_family bw_size_ops;

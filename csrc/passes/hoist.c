@@ -12,7 +12,7 @@
 /* What is known of a place in a loop's body. */
 typedef struct place {
     const bw_node *loop;
-    bool loop_may_write;
+    bool loop_has_effects;
     bool is_guarded;        /* a `check` or a `raise` comes earlier in the body */
     const bool *is_unsized; /* see passes/placeholders.h */
 } place;
@@ -45,7 +45,7 @@ static bool is_modest(const bw_node *node, const bw_type *result) {
 
 static bool can_read_early(const bw_ssa *input, const place *at) {
     /* A store or a callback may change any tensor between one turn and the next. */
-    if (at->loop_may_write) return bw_type_is_scalar(input->type);
+    if (at->loop_has_effects) return bw_type_is_scalar(input->type);
     return !at->is_guarded || !at->is_unsized[input->id];
 }
 
@@ -65,8 +65,8 @@ static bool can_hoist(const bw_node *node, const place *at) {
     return true;
 }
 
-static void hoist_from(bw_node *loop, bool may_write, const bool is_unsized[]) {
-    place at = {.loop = loop, .loop_may_write = may_write, .is_unsized = is_unsized};
+static void hoist_from(bw_node *loop, bool has_effects, const bool is_unsized[]) {
+    place at = {.loop = loop, .loop_has_effects = has_effects, .is_unsized = is_unsized};
     for (bw_node *node = loop->regions[0]->first, *next; node != NULL; node = next) {
         next = node->next;
         at.is_guarded = at.is_guarded || is_guard(node);
@@ -76,17 +76,17 @@ static void hoist_from(bw_node *loop, bool may_write, const bool is_unsized[]) {
     }
 }
 
-/* Inner loops go first, so that a node can leave several. Returns whether the region may write. */
+/* Inner loops go first, so that a node can leave several. Returns whether the region has effects. */
 static bool hoist_in(bw_region *region, const bool is_unsized[]) {
-    bool may_write = false;
+    bool has_effects = false;
     for (bw_node *node = region->first; node != NULL; node = node->next) {
-        bool node_may_write = bw_op_may_write(node->op);
+        bool node_has_effects = (node->op->traits & BW_TRAIT_EFFECT) != 0;
         for (int i = 0; i < node->region_count; i++)
-            node_may_write |= hoist_in(node->regions[i], is_unsized);
-        if (node->op == &bw_op_while) hoist_from(node, node_may_write, is_unsized);
-        may_write |= node_may_write;
+            node_has_effects |= hoist_in(node->regions[i], is_unsized);
+        if (node->op == &bw_op_while) hoist_from(node, node_has_effects, is_unsized);
+        has_effects |= node_has_effects;
     }
-    return may_write;
+    return has_effects;
 }
 
 bw_status bw_hoist_invariants(bw_graph *graph, bw_error *err) {

@@ -185,11 +185,6 @@ static bw_status simplify_region(simplifier *self, bw_region *region) {
     return BW_OK;
 }
 
-static bool lacks_effect(void *context, const bw_node *node) {
-    (void)context;
-    return (node->op->traits & BW_TRAIT_EFFECT) == 0;
-}
-
 static bw_status number_constants(simplifier *self) {
     const bw_ssa_array *constants = &self->graph->constants;
     for (int i = 0; i < constants->count; i++) {
@@ -209,7 +204,7 @@ bw_status bw_simplify(bw_graph *graph, bool *worth_repeating, bw_error *err) {
         .invert = bw_op_find("invert"),
         .broadcast = bw_op_find("broadcast"),
         .full = bw_op_find("full"),
-        .has_effects = !bw_region_visit(&graph->body, lacks_effect, NULL),
+        .has_effects = bw_region_has_effects(&graph->body),
         .err = err,
     };
     bw_status status = number_constants(&self);

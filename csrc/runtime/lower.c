@@ -23,7 +23,7 @@ typedef struct memo {
 
 typedef struct open_loop {
     const bw_region *body;
-    bool may_write; /* to shared memory */
+    bool has_effects;
     const memo *memos;
     struct open_loop *outer;
 } open_loop;
@@ -211,7 +211,7 @@ static int32_t reserve_memo(lowering *self, const bw_node *node) {
     if (input < 0) return BW_NO_REGISTER;
     const int depth = node->inputs[input]->region->depth;
     open_loop *outermost = NULL;
-    for (open_loop *loop = self->loop; loop != NULL && !loop->may_write && loop->body->depth > depth;
+    for (open_loop *loop = self->loop; loop != NULL && !loop->has_effects && loop->body->depth > depth;
          loop = loop->outer)
         outermost = loop;
     memo *added = outermost == NULL ? NULL : allocate(self, 1, sizeof *added);
@@ -340,7 +340,7 @@ static void lower_loop(lowering *self, const bw_node *loop, const bw_node_livene
     int to_end = emit_jump_unless(self, loop);
     int top = self->length;
     emit_releases(self, &life->regions[0].unused, NULL);
-    open_loop open = {.body = body, .may_write = bw_region_may_write(body), .outer = self->loop};
+    open_loop open = {.body = body, .has_effects = bw_region_has_effects(body), .outer = self->loop};
     self->loop = &open;
     lower_nodes(self, body);
     self->loop = open.outer;
