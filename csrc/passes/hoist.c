@@ -17,17 +17,11 @@ typedef struct place {
     const bool *is_unsized; /* see passes/placeholders.h */
 } place;
 
-static bool lets_pass(void *unused, const bw_node *node) {
-    (void)unused;
-    return node->op != &bw_op_check && node->op != &bw_op_raise;
-}
-
-static bool is_guard(const bw_node *node) {
-    for (int i = 0; i < node->region_count; i++) {
-        if (!bw_region_visit(node->regions[i], lets_pass, NULL)) return true;
-    }
-    return !lets_pass(NULL, node);
-}
+/* What a region holds, at any depth. */
+typedef struct summary {
+    bool has_effects;
+    const bw_node *first_guard; /* its first node that is or holds a `check` or a `raise`, or NULL */
+} summary;
 
 static bool is_sure_to_start(const bw_node *loop) {
     const bw_tensor *test = bw_ssa_constant(loop->inputs[0]);
@@ -65,31 +59,41 @@ static bool can_hoist(const bw_node *node, const place *at) {
     return true;
 }
 
-static void hoist_from(bw_node *loop, bool has_effects, const bool is_unsized[]) {
-    place at = {.loop = loop, .loop_has_effects = has_effects, .is_unsized = is_unsized};
+static void hoist_from(bw_node *loop, summary body, const bool is_unsized[]) {
+    place at = {.loop = loop, .loop_has_effects = body.has_effects, .is_unsized = is_unsized};
     for (bw_node *node = loop->regions[0]->first, *next; node != NULL; node = next) {
         next = node->next;
-        at.is_guarded = at.is_guarded || is_guard(node);
+        at.is_guarded = at.is_guarded || node == body.first_guard;
         if (!can_hoist(node, &at)) continue;
         bw_node_remove(node);
         bw_node_insert(loop->region, loop->previous, node);
     }
 }
 
-/* Inner loops go first, so that a node can leave several. Returns whether the region has effects. */
-static bool hoist_in(bw_region *region, const bool is_unsized[]) {
-    bool has_effects = false;
+/* Inner loops go first, so that a node can leave several. */
+static summary hoist_in(bw_region *region, const bool is_unsized[]) {
+    summary whole = {0};
     for (bw_node *node = region->first; node != NULL; node = node->next) {
-        bool node_has_effects = (node->op->traits & BW_TRAIT_EFFECT) != 0;
-        for (int i = 0; i < node->region_count; i++)
-            node_has_effects |= hoist_in(node->regions[i], is_unsized);
-        if (node->op == &bw_op_while) hoist_from(node, node_has_effects, is_unsized);
-        has_effects |= node_has_effects;
+        bool is_guard = node->op == &bw_op_check || node->op == &bw_op_raise;
+        whole.has_effects |= (node->op->traits & BW_TRAIT_EFFECT) != 0;
+        for (int i = 0; i < node->region_count; i++) {
+            const summary inner = hoist_in(node->regions[i], is_unsized);
+            if (node->op == &bw_op_while) hoist_from(node, inner, is_unsized);
+            whole.has_effects |= inner.has_effects;
+            is_guard |= inner.first_guard != NULL;
+        }
+        if (is_guard && whole.first_guard == NULL) whole.first_guard = node;
     }
-    return has_effects;
+    return whole;
+}
+
+static bool is_no_loop(void *unused, const bw_node *node) {
+    (void)unused;
+    return node->op != &bw_op_while;
 }
 
 bw_status bw_hoist_invariants(bw_graph *graph, bw_error *err) {
+    if (bw_region_visit(&graph->body, is_no_loop, NULL)) return BW_OK;
     bool *is_unsized = bw_calloc((size_t)graph->ssa_count, sizeof *is_unsized);
     if (is_unsized == NULL) return bw_out_of_memory(err);
     bw_find_unsized_values(graph, is_unsized);

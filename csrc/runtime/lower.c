@@ -340,7 +340,9 @@ static void lower_loop(lowering *self, const bw_node *loop, const bw_node_livene
     int to_end = emit_jump_unless(self, loop);
     int top = self->length;
     emit_releases(self, &life->regions[0].unused, NULL);
-    open_loop open = {.body = body, .has_effects = bw_region_has_effects(body), .outer = self->loop};
+    open_loop open = {.body = body, .outer = self->loop};
+    /* What the loop around it lacks, it lacks too. */
+    open.has_effects = (self->loop == NULL || self->loop->has_effects) && bw_region_has_effects(body);
     self->loop = &open;
     lower_nodes(self, body);
     self->loop = open.outer;
