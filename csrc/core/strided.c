@@ -9,14 +9,18 @@
 
 enum { LONG_FILL = 64, FILL_BLOCK_BYTES = 1 << 14, COPY_TASK_BYTES = 1 << 18 };
 
-static bw_status fail_to_broadcast(const bw_tensor *const operands[], int count, bw_error *err) {
+bw_status bw_fail_to_broadcast(const void *operands, int count, bw_shape_namer name_shape, bw_error *err) {
     char shapes[BW_MESSAGE_BYTES] = "";
     for (int i = 0; i < count; i++) {
         size_t used = strlen(shapes);
-        snprintf(shapes + used, sizeof shapes - used, "%s ",
-                 bw_shape_text(operands[i]->rank, operands[i]->shape).text);
+        snprintf(shapes + used, sizeof shapes - used, "%s ", name_shape(operands, i).text);
     }
     return bw_fail(err, BW_VALUE_ERROR, "operands could not be broadcast together with shapes %s", shapes);
+}
+
+static bw_label name_tensor_shape(const void *tensors, int position) {
+    const bw_tensor *tensor = ((const bw_tensor *const *)tensors)[position];
+    return bw_shape_text(tensor->rank, tensor->shape);
 }
 
 bw_status bw_broadcast_shapes(const bw_tensor *const operands[], int count, int *rank, int64_t shape[],
@@ -31,7 +35,7 @@ bw_status bw_broadcast_shapes(const bw_tensor *const operands[], int count, int 
             int own_axis = axis - (widest - operands[i]->rank);
             if (own_axis < 0 || operands[i]->shape[own_axis] == 1) continue;
             if (size != 1 && size != operands[i]->shape[own_axis])
-                return fail_to_broadcast(operands, count, err);
+                return bw_fail_to_broadcast((const void *)operands, count, name_tensor_shape, err);
             size = operands[i]->shape[own_axis];
         }
         shape[axis] = size;

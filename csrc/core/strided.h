@@ -4,7 +4,11 @@
 
 #include "core/tensor.h"
 
-/* The shape that all operands broadcast to, or the ValueError of a NumPy ufunc. */
+/* The ValueError of a NumPy ufunc, for an array of tensors or of types. */
+typedef bw_label (*bw_shape_namer)(const void *operands, int position);
+bw_status bw_fail_to_broadcast(const void *operands, int count, bw_shape_namer name_shape, bw_error *err);
+
+/* The shape that all operands broadcast to, or that error. */
 bw_status bw_broadcast_shapes(const bw_tensor *const operands[], int count, int *rank, int64_t shape[],
                               bw_error *err);
 

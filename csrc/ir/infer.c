@@ -1,7 +1,5 @@
 /* The helpers that ir/op.h offers to `infer` functions. */
-#include <stdio.h>
-#include <string.h>
-
+#include "core/strided.h"
 #include "ir/graph.h"
 #include "ir/structure.h"
 
@@ -44,14 +42,9 @@ static bool is_static(const bw_type *const types[], int count) {
     return true;
 }
 
-static bw_status fail_to_broadcast(const bw_type *const types[], int count, bw_error *err) {
-    char shapes[BW_MESSAGE_BYTES] = "";
-    for (int i = 0; i < count; i++) {
-        size_t used = strlen(shapes);
-        snprintf(shapes + used, sizeof shapes - used, "%s ",
-                 bw_shape_text(types[i]->rank, types[i]->shape).text);
-    }
-    return bw_fail(err, BW_VALUE_ERROR, "operands could not be broadcast together with shapes %s", shapes);
+static bw_label name_type_shape(const void *types, int position) {
+    const bw_type *type = ((const bw_type *const *)types)[position];
+    return bw_shape_text(type->rank, type->shape);
 }
 
 bw_status bw_infer_broadcast(bw_infer *infer, int first, int count, bw_type *out) {
@@ -72,7 +65,8 @@ bw_status bw_infer_broadcast(bw_infer *infer, int first, int count, bw_type *out
                 continue;
             }
             /* The message lists every size, so with any symbol the failure waits for the run. */
-            if (is_static(types, count)) return fail_to_broadcast(types, count, infer->err);
+            if (is_static(types, count))
+                return bw_fail_to_broadcast((const void *)types, count, name_type_shape, infer->err);
             bw_infer_may_raise(infer, BW_VALUE_ERROR);
             if (!bw_size_is_constant(size)) size = bw_size_is_constant(own) ? own : BW_ANY_SIZE;
         }
