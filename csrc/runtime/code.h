@@ -80,7 +80,7 @@
     X(F64_TO_F32)
 
 #define BW_OPCODE_NAME(name) BW_##name,
-typedef enum bw_opcode { BW_OPCODES(BW_OPCODE_NAME) } bw_opcode;
+typedef enum bw_opcode { BW_OPCODES(BW_OPCODE_NAME) BW_OPCODE_COUNT } bw_opcode;
 
 static inline bool bw_is_forward_jump(bw_opcode opcode) {
     return opcode >= BW_JUMP && opcode <= BW_JUMP_IF_LESS_EQUAL;
@@ -116,7 +116,8 @@ typedef struct bw_step {
 typedef struct bw_instruction {
     bw_opcode opcode;
     int32_t d, a, b, c;
-    int32_t rank;        /* of what MOVE, SHARE and SHARE_CONSTANT pass on, or BW_LIST_RANK */
+    int16_t rank;        /* of what MOVE, SHARE and SHARE_CONSTANT pass on, or BW_LIST_RANK */
+    uint16_t handler;    /* the interpreter's: see runtime/handlers.h */
     const bw_step *step; /* of an instruction that stands for a node */
 } bw_instruction;
 

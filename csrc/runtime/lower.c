@@ -5,6 +5,7 @@
 #include "ops/matmul.h"
 #include "passes/heirs.h"
 #include "passes/passes.h"
+#include "runtime/handlers.h"
 #include "runtime/select.h"
 
 #define WORK_PER_CALL 32
@@ -121,8 +122,8 @@ static void emit_releases(lowering *self, const bw_ssa_array *values, const bw_s
     }
 }
 
-static int32_t rank_of(const bw_ssa *value) {
-    return value->type->is_list ? BW_LIST_RANK : value->type->rank;
+static int16_t rank_of(const bw_ssa *value) {
+    return (int16_t)(value->type->is_list ? BW_LIST_RANK : value->type->rank);
 }
 
 static void emit_transfer(lowering *self, int32_t to, const bw_ssa *value, bool is_last) {
@@ -441,6 +442,7 @@ bw_status bw_compile(bw_graph *graph, bw_program **out, bw_error *err) {
     bw_status status = bw_optimize(graph, err);
     if (status == BW_OK) status = bw_fuse(graph, err);
     if (status == BW_OK) status = lower_graph(&self, err);
+    if (status == BW_OK) bw_choose_handlers(program);
     bw_liveness_free(&self.liveness);
     if (status == BW_OK)
         *out = program;

@@ -8,6 +8,7 @@
 #include "core/interrupts.h"
 #include "runtime/direct.h"
 #include "runtime/frame.h"
+#include "runtime/handlers.h"
 #include "runtime/profile.h"
 
 #define POLL_INTERVAL_NS 20000000
@@ -163,20 +164,22 @@ static inline bool set_element(const bw_instruction *at, const bw_scalar scalars
 /* Each handler ends with its own indirect jump, which the processor predicts far better than one switch. */
 #define HANDLER_ADDRESS(name) &&name,
 #define PROFILE_ADDRESS(name) &&PROFILE,
-#define DISPATCH() goto *handlers[at->opcode]
-#define NEXT() goto *handlers[(++at)->opcode]
+#define DISPATCH() goto *handlers[at->handler]
+#define NEXT() goto *handlers[(++at)->handler]
 #define JUMP_WHEN(test)                                                                                      \
     if (!(test)) NEXT();                                                                                     \
     at = code + at->d;                                                                                       \
     DISPATCH()
 /* A whole register is written, since reading more bytes than were just stored stalls the processor. */
-#define GIVE(member, result)                                                                                 \
+#define GIVE_THEN(member, result, go_on)                                                                     \
     {                                                                                                        \
         bw_scalar given = {0};                                                                               \
         given.member = (result);                                                                             \
         scalars[at->d] = given;                                                                              \
-        NEXT();                                                                                              \
+        at++;                                                                                                \
+        go_on;                                                                                               \
     }
+#define GIVE(member, result) GIVE_THEN(member, result, DISPATCH())
 #define A scalars[at->a]
 #define B scalars[at->b]
 
@@ -186,8 +189,8 @@ static bw_native_code native_code_for(const bw_frame *self) {
 }
 
 static bw_status interpret(bw_frame *self) {
-    static const void *const plain[] = {BW_OPCODES(HANDLER_ADDRESS)};
-    static const void *const profiled[] = {BW_OPCODES(PROFILE_ADDRESS)};
+    static const void *const plain[] = {BW_OPCODES(HANDLER_ADDRESS) BW_QUICK_HANDLERS(HANDLER_ADDRESS)};
+    static const void *const profiled[] = {BW_OPCODES(PROFILE_ADDRESS) BW_QUICK_HANDLERS(PROFILE_ADDRESS)};
     const void *const *handlers = self->profile == NULL ? plain : profiled;
     const bw_instruction *code = self->program->code;
     const bw_instruction *at = code;
@@ -207,6 +210,10 @@ RETURN:
 CALL:
     BW_TRY(call_op(self, at->step));
     NEXT();
+CARRY:
+    for (; at->opcode == BW_COPY_SCALAR; at++)
+        scalars[at->d] = A;
+    if (at->opcode == BW_REPEAT_IF) goto REPEAT_IF;
 RESUME_OR_REPEAT_IF:
     if (native_code_for(self) != NULL && A.boolean) return native_code_for(self)(self, at->d);
 REPEAT_IF:
@@ -298,6 +305,23 @@ I32_TO_I64:         GIVE(i64, A.i32);
 I64_TO_F64:         GIVE(f64, (double)A.i64);
 F32_TO_F64:         GIVE(f64, (double)A.f32);
 F64_TO_F32:         GIVE(f32, (float)A.f64);
+
+SHIFT:              GIVE(i64, A.i64 >> at->c);
+MASK:               GIVE(i64, A.i64 & (B.i64 - 1));
+
+MASK_THEN_JUMP_IF_EQUAL:     GIVE_THEN(i64, A.i64 & (B.i64 - 1), goto JUMP_IF_EQUAL);
+MASK_THEN_JUMP_IF_NOT_EQUAL: GIVE_THEN(i64, A.i64 & (B.i64 - 1), goto JUMP_IF_NOT_EQUAL);
+AND_THEN_JUMP_IF_EQUAL:      GIVE_THEN(u64, A.u64 & B.u64, goto JUMP_IF_EQUAL);
+AND_THEN_JUMP_IF_NOT_EQUAL:  GIVE_THEN(u64, A.u64 & B.u64, goto JUMP_IF_NOT_EQUAL);
+LESS_F64_THEN_JUMP_UNLESS:   GIVE_THEN(boolean, A.f64 < B.f64, goto JUMP_UNLESS);
+NOT_EQUAL_I64_THEN_CARRY:    GIVE_THEN(boolean, A.i64 != B.i64, goto CARRY);
+LESS_I64_THEN_CARRY:         GIVE_THEN(boolean, A.i64 < B.i64, goto CARRY);
+LESS_EQUAL_I64_THEN_CARRY:   GIVE_THEN(boolean, A.i64 <= B.i64, goto CARRY);
+MULTIPLY_I64_THEN_ADD_I64:   GIVE_THEN(u64, A.u64 * B.u64, goto ADD_I64);
+MULTIPLY_F64_THEN_ADD_F64:   GIVE_THEN(f64, A.f64 * B.f64, goto ADD_F64);
+CHECKED_MULTIPLY_THEN_CHECKED_ADD:
+    if (__builtin_mul_overflow(A.i64, B.i64, &checked)) goto CALL;
+    GIVE_THEN(i64, checked, goto CHECKED_ADD);
     // clang-format on
 }
 
