@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+enum { HUGE_PAGE = 2 << 20 };
+
 static _Atomic int64_t failure_countdown;
 static _Atomic int64_t live_blocks;
 
@@ -53,11 +55,15 @@ void *bw_realloc(void *block, size_t count, size_t size) {
     return bytes == 0 ? NULL : realloc(block, bytes);
 }
 
-void *bw_malloc_aligned(size_t bytes) {
+static void *malloc_aligned_to(size_t alignment, size_t bytes) {
     void *block = NULL;
     bytes = bytes_to_request(1, bytes);
-    if (bytes == 0 || posix_memalign(&block, BW_ALIGNMENT, bytes) != 0) return NULL;
+    if (bytes == 0 || posix_memalign(&block, alignment, bytes) != 0) return NULL;
     return counted(block);
+}
+
+void *bw_malloc_aligned(size_t bytes) {
+    return malloc_aligned_to(BW_ALIGNMENT, bytes);
 }
 
 void bw_free(void *block) {
@@ -73,12 +79,18 @@ static void advise_whole_pages(char *block, size_t bytes, int advice) {
 
 void bw_prefer_huge_pages(void *block, size_t bytes) {
 #ifdef MADV_HUGEPAGE
-    const size_t two_huge_pages = (size_t)4 << 20; /* a smaller block may not hold a whole one */
-    if (bytes >= two_huge_pages) advise_whole_pages(block, bytes, MADV_HUGEPAGE);
+    const size_t before_first = (HUGE_PAGE - (uintptr_t)block % HUGE_PAGE) % HUGE_PAGE;
+    if (bytes >= before_first + HUGE_PAGE) advise_whole_pages(block, bytes, MADV_HUGEPAGE);
 #else
     (void)block;
     (void)bytes;
 #endif
+}
+
+void *bw_malloc_huge_pages(size_t bytes) {
+    void *block = malloc_aligned_to(bytes >= HUGE_PAGE ? HUGE_PAGE : BW_ALIGNMENT, bytes);
+    if (block != NULL) bw_prefer_huge_pages(block, bytes);
+    return block;
 }
 
 void bw_release_pages(void *block, size_t bytes) {

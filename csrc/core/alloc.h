@@ -25,6 +25,9 @@ void bw_free(void *block);                                /* takes NULL */
 /* For a fresh block. Page faults, not arithmetic, are most of the cost of filling a large one. */
 void bw_prefer_huge_pages(void *block, size_t bytes);
 
+/* An aligned block, as much of which as can be lies in huge pages. */
+void *bw_malloc_huge_pages(size_t bytes);
+
 /* Gives a block's whole pages back to the system. Their contents are lost, and they return when written. */
 void bw_release_pages(void *block, size_t bytes);
 

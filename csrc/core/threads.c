@@ -24,18 +24,27 @@ typedef struct {
     bw_range_task task;
     void *context;
     int64_t count, chunk;
+    int threads;
     bw_watch *watch;
 } job;
 
-/* The caller that holds `taken` writes `job`, then opens `seats`. A worker may read the job only between
- * taking a seat and leaving it. The caller closes the seats once no chunk is left, and waits for the seated
- * workers alone: never for one that is asleep or has not been scheduled. */
+/* The chunks, by number, that one thread has yet to start. */
+typedef struct {
+    uint32_t first, end;
+} chunk_range;
+
+typedef struct {
+    _Alignas(CACHE_LINE) _Atomic chunk_range chunks;
+} share;
+
+/* The caller that holds `taken` writes `job` and `shares`, then opens `seats`. A worker may read the job only
+ * between taking a seat and leaving it. The caller closes the seats once no chunk is left, and waits for the
+ * seated workers alone: never for one that is asleep or has not been scheduled. */
 static struct {
     _Alignas(CACHE_LINE) atomic_int seats; /* how many more workers may join the job */
     atomic_uint generation;                /* counts jobs, so that a worker joins each one once */
     job job;
     int seated; /* workers that the caller must wait for, if no seat is left */
-    _Alignas(CACHE_LINE) _Atomic int64_t next_item;
     _Alignas(CACHE_LINE) atomic_int departures; /* seated workers that have finished */
     _Alignas(CACHE_LINE) atomic_bool taken;
     atomic_int thread_count; /* 0 until it is first set or read */
@@ -44,6 +53,8 @@ static struct {
     pthread_mutex_t mutex;
     pthread_cond_t job_posted;
 } pool = {.mutex = PTHREAD_MUTEX_INITIALIZER, .job_posted = PTHREAD_COND_INITIALIZER};
+
+static share shares[BW_MAX_THREADS]; /* the caller's, then each seat's */
 
 static _Thread_local bool holds_pool;
 
@@ -97,13 +108,42 @@ static void run_chunk(const job *work, int64_t begin) {
     work->task(work->context, begin, begin + (left < work->chunk ? left : work->chunk));
 }
 
-static void claim_chunks(void) {
-    const job work = pool.job;
-    for (;;) {
-        int64_t begin = atomic_fetch_add_explicit(&pool.next_item, work.chunk, memory_order_relaxed);
-        if (begin >= work.count || bw_is_interrupted()) return;
-        run_chunk(&work, begin);
+static bool take_first(share *own, uint32_t *chunk) {
+    chunk_range left = atomic_load(&own->chunks);
+    while (left.first < left.end) {
+        *chunk = left.first;
+        if (atomic_compare_exchange_weak(&own->chunks, &left, ((chunk_range){left.first + 1, left.end})))
+            return true;
     }
+    return false;
+}
+
+/* Takes the later half of another's share. The first chunk of that is given, and the rest becomes `own`. */
+static bool take_half(share *other, share *own, uint32_t *chunk) {
+    chunk_range left = atomic_load(&other->chunks);
+    while (left.first < left.end) {
+        *chunk = left.first + (left.end - left.first) / 2;
+        if (atomic_compare_exchange_weak(&other->chunks, &left, ((chunk_range){left.first, *chunk}))) {
+            atomic_store(&own->chunks, ((chunk_range){*chunk + 1, left.end}));
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool claim_chunk(int seat, int threads, uint32_t *chunk) {
+    if (take_first(&shares[seat], chunk)) return true;
+    for (int i = 1; i < threads; i++) {
+        if (take_half(&shares[(seat + i) % threads], &shares[seat], chunk)) return true;
+    }
+    return false;
+}
+
+static void claim_chunks(int seat) {
+    const job work = pool.job;
+    uint32_t chunk;
+    while (claim_chunk(seat, work.threads, &chunk) && !bw_is_interrupted())
+        run_chunk(&work, chunk * work.chunk);
 }
 
 static bool spin_for_job(unsigned seen) {
@@ -127,22 +167,24 @@ static void sleep_until_job(unsigned seen) {
     pthread_mutex_unlock(&pool.mutex);
 }
 
-static bool take_seat(void) {
+/* Gives its number, or 0. */
+static int take_seat(void) {
     int seats = atomic_load(&pool.seats);
     while (seats > 0) {
-        if (atomic_compare_exchange_weak(&pool.seats, &seats, seats - 1)) return true;
+        if (atomic_compare_exchange_weak(&pool.seats, &seats, seats - 1)) return seats;
     }
-    return false;
+    return 0;
 }
 
 static void *work_forever(void *unused) {
     (void)unused;
     for (;;) {
         unsigned seen = atomic_load(&pool.generation);
-        if (take_seat()) {
+        const int seat = take_seat();
+        if (seat != 0) {
             seen = atomic_load(&pool.generation);
             bw_watch_set(pool.job.watch);
-            claim_chunks();
+            claim_chunks(seat);
             atomic_fetch_add(&pool.departures, 1);
         }
         /* Workers left over from a higher thread count must not keep a CPU busy. */
@@ -206,18 +248,23 @@ static void wake_workers(int wanted) {
     pthread_mutex_unlock(&pool.mutex);
 }
 
-static void share_job(const job *work, int helpers) {
+static void share_job(const job *work, int64_t chunks) {
+    const int helpers = work->threads - 1;
     if (atomic_load(&pool.workers) < helpers) start_workers(helpers);
     pool.job = *work;
     pool.seated = helpers;
-    atomic_store_explicit(&pool.next_item, 0, memory_order_relaxed);
+    for (int seat = 0; seat <= helpers; seat++) {
+        const chunk_range part = {(uint32_t)(chunks * seat / work->threads),
+                                  (uint32_t)(chunks * (seat + 1) / work->threads)};
+        atomic_store_explicit(&shares[seat].chunks, part, memory_order_relaxed);
+    }
     atomic_store_explicit(&pool.departures, 0, memory_order_relaxed);
     atomic_store(&pool.seats, helpers);
     atomic_fetch_add(&pool.generation, 1);
     wake_workers(helpers);
 
     holds_pool = true;
-    claim_chunks();
+    claim_chunks(0);
     wait_for_helpers();
     holds_pool = false;
 }
@@ -233,13 +280,11 @@ void bw_parallel_for(int64_t count, int64_t chunk, bw_range_task task, void *con
         if (count > 0) task(context, 0, count);
         return;
     }
-    const job work = {
-        .task = task, .context = context, .count = count, .chunk = chunk, .watch = bw_watch_current()};
-    int64_t later_chunks = (count - 1) / chunk;
-    int helpers = bw_thread_count() - 1;
-    if (helpers > later_chunks) helpers = (int)later_chunks;
-    if (helpers > 0 && take_pool()) {
-        share_job(&work, helpers);
+    const int64_t chunks = (count - 1) / chunk + 1;
+    job work = {task, context, count, chunk, bw_thread_count(), bw_watch_current()};
+    if (work.threads > chunks) work.threads = (int)chunks;
+    if (work.threads > 1 && chunks <= UINT32_MAX && take_pool()) {
+        share_job(&work, chunks);
         atomic_store(&pool.taken, false);
         return;
     }

@@ -12,6 +12,9 @@ typedef void (*bw_range_task)(void *context, int64_t begin, int64_t end);
 /* Runs `task` once for each chunk [0, chunk), [chunk, 2 * chunk), ... of `count` items, in any order and on
  * any thread, and returns when all are done. `chunk` must be positive. A single chunk is a direct call.
  *
+ * Each thread starts on its own run of consecutive chunks, and then takes half of what another has left. So
+ * a thread's next chunk is nearly always the one after, and a repeated job finds its data in the same caches.
+ *
  * The chunks are the same at every thread count, so a reduction that keeps one partial result per chunk
  * (`begin / chunk`) is reproducible. Any thread may call this, and so may a task: while the pool is busy, the
  * caller does every chunk itself. It cannot fail, but an interrupt (core/interrupts.h) skips chunks. */

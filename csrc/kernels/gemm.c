@@ -46,10 +46,6 @@ static bw_gemm_block whole_result(const bw_gemm *gemm) {
     return (bw_gemm_block){.rows = gemm->rows, .columns = gemm->columns};
 }
 
-static void finish(const bw_gemm *gemm, bw_gemm_block block) {
-    if (gemm->epilogue != NULL) gemm->epilogue(gemm, block);
-}
-
 /* The result, cut into blocks of one size. */
 typedef struct grid {
     const bw_gemm *gemm;
@@ -67,7 +63,7 @@ static void run_blocks(void *context, int64_t begin, int64_t end) {
         block.rows = bw_gemm_min(cut->block_rows, gemm->rows - block.row);
         block.columns = bw_gemm_min(cut->block_columns, gemm->columns - block.column);
         cut->kernel(gemm, block);
-        finish(gemm, block);
+        bw_gemm_finish(gemm, block);
     }
 }
 
@@ -78,7 +74,7 @@ static int64_t part_size(int64_t total, int64_t parts, int64_t unit) {
 
 static void run_whole(const bw_gemm *gemm, bw_gemm_kernel kernel) {
     kernel(gemm, whole_result(gemm));
-    finish(gemm, whole_result(gemm));
+    bw_gemm_finish(gemm, whole_result(gemm));
 }
 
 static __attribute__((noinline)) void run_grid(const bw_gemm *gemm, bw_gemm_kernel kernel,
@@ -125,7 +121,10 @@ static void by_integers(const bw_gemm *gemm) {
 
 static void by_tiles(const bw_gemm *gemm) {
     const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
-    share_blocks(gemm, kernels->tiles, kernels->panel_columns);
+    if (gemm->packed_right != NULL)
+        bw_gemm_run_packed(gemm);
+    else
+        share_blocks(gemm, kernels->tiles, kernels->panel_columns);
 }
 
 static void by_row(const bw_gemm *gemm) {
@@ -142,7 +141,7 @@ static void by_row(const bw_gemm *gemm) {
 static void by_column(const bw_gemm *gemm) {
     const bw_gemm transposed = bw_gemm_as_row(gemm);
     by_row(&transposed);
-    finish(gemm, whole_result(gemm));
+    bw_gemm_finish(gemm, whole_result(gemm));
 }
 
 typedef struct long_dot {
@@ -173,7 +172,7 @@ static void by_dot(const bw_gemm *gemm) {
         *(float *)gemm->out = (float)total;
     else
         *(double *)gemm->out = total;
-    finish(gemm, whole_result(gemm));
+    bw_gemm_finish(gemm, whole_result(gemm));
 }
 
 static int64_t blas_block_side(int64_t side) {
@@ -230,53 +229,4 @@ void bw_gemm_run(const bw_gemm *gemm) {
         [BW_BY_BLAS] = by_blas,
     };
     methods[gemm->method](gemm);
-}
-
-int64_t bw_gemm_packed_bytes(const bw_gemm *gemm) {
-    const int64_t size = bw_dtype_size(gemm->dtype);
-    if (!bw_dtype_is_float(gemm->dtype) || gemm->depth * gemm->columns * size <= BW_CACHED_BYTES) return 0;
-    const int64_t panel_columns = bw_gemm_kernels_for(gemm->dtype)->panel_columns;
-    if (gemm->columns < 4 * panel_columns) return 0; /* too much of it could be padding */
-    return gemm->depth * part_size(gemm->columns, 1, panel_columns) * size;
-}
-
-/* A copy between the plain and the packed form, in one direction or the other. */
-typedef struct packing {
-    const bw_gemm *gemm;
-    char *to_packed;
-    const char *from_packed;
-} packing;
-
-static void copy_slice(void *context, int64_t begin, int64_t end) {
-    const packing *copy = context;
-    const bw_gemm *gemm = copy->gemm;
-    const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
-    for (int64_t j = 0; j < gemm->columns; j += kernels->panel_columns) {
-        const int64_t offset =
-            bw_panel_offset(gemm, kernels->panel_columns, begin, j) * bw_dtype_size(gemm->dtype);
-        const int64_t columns = bw_gemm_min(kernels->panel_columns, gemm->columns - j);
-        const bw_matrix plain = bw_matrix_from(gemm->right, begin, j);
-        if (copy->to_packed != NULL)
-            kernels->pack_panel(copy->to_packed + offset, plain, end - begin, columns);
-        else
-            kernels->unpack_panel(copy->from_packed + offset, plain, end - begin, columns);
-    }
-}
-
-void bw_gemm_pack(const bw_gemm *gemm, char *packed) {
-    bw_parallel_for(gemm->depth, BW_PANEL_DEPTH, copy_slice, &(packing){gemm, .to_packed = packed});
-}
-
-void bw_gemm_unpack(const bw_gemm *gemm, const char *packed) {
-    bw_parallel_for(gemm->depth, BW_PANEL_DEPTH, copy_slice, &(packing){gemm, .from_packed = packed});
-}
-
-void bw_gemm_unpack_column(const bw_gemm *gemm, const char *packed, int64_t column, char *out) {
-    const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
-    const int64_t size = bw_dtype_size(gemm->dtype), within = column % kernels->panel_columns;
-    for (int64_t k = 0; k < gemm->depth; k += BW_PANEL_DEPTH) {
-        const int64_t offset = bw_panel_offset(gemm, kernels->panel_columns, k, column - within) + within;
-        kernels->unpack_panel(packed + offset * size, (bw_matrix){out + k * size, size, 0},
-                              bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k), 1);
-    }
 }

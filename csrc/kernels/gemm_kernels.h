@@ -8,11 +8,13 @@ enum {
     /* A tile is the part of the result that is held in registers. Its width is that of a panel. */
     BW_TILE_ROWS = 6,
     BW_TILE_VECTORS = 2,
-    /* A panel is a strip of the right operand, at most this deep, so that it stays in L1. Packed operands
-     * hold, for each such slice of the depth in turn, its panels from left to right, padded with zeros. */
+    /* A panel is a strip of the right operand, at most this deep, so that it stays in L1. A packed
+     * operand holds its whole strips from left to right, the last padded with zeros. */
     BW_PANEL_DEPTH = 256,
     /* This many rows of one slice of the left operand stay in L2. */
     BW_BLOCK_ROWS = 192,
+    /* A woven tile holds this many steps of the depth from each of its rows in turn. */
+    BW_WEAVE_STEPS = 8,
     /* An operand of more bytes than this is assumed not to be in L2. */
     BW_CACHED_BYTES = 256 * 1024,
     /* Enough independent sums to hide the latency of a multiply-add. */
@@ -30,6 +32,14 @@ enum {
 /* Computes one block of the result. */
 typedef void (*bw_gemm_kernel)(const bw_gemm *gemm, bw_gemm_block block);
 
+/* A copy of some rows and some of the depth of a left operand, in the order in which tiles read it: slice by
+ * slice, and in each slice tile by tile. */
+typedef struct bw_woven_left {
+    char *data;
+    int64_t row, rows, tiles;
+    int64_t k, depth;
+} bw_woven_left;
+
 typedef struct bw_gemm_kernels {
     int64_t lanes, panel_columns;
     /* Any layout, with nothing to set up. */
@@ -45,6 +55,10 @@ typedef struct bw_gemm_kernels {
     /* Copy between the first `columns` columns of `matrix` and a panel. */
     void (*pack_panel)(char *panel, bw_matrix matrix, int64_t depth, int64_t columns);
     void (*unpack_panel)(const char *panel, bw_matrix matrix, int64_t depth, int64_t columns);
+
+    /* For kernels/gemm_packed.c. The second adds to the result, unless the depth starts at 0. */
+    void (*weave_tile)(const bw_gemm *gemm, const bw_woven_left *left, int64_t tile);
+    void (*woven_tiles)(const bw_gemm *gemm, const bw_woven_left *left, int64_t column, int64_t columns);
 
     /* For kernels/steady.c. Each product has one row. */
     void (*pack_strip)(const bw_gemm *gemm, bw_gemm_block strip, char *strips);
@@ -71,6 +85,13 @@ void bw_gemm_integers(const bw_gemm *gemm, bw_gemm_block block);
 /* OpenBLAS, for products that bw_gemm_blas_accepts. */
 bool bw_gemm_blas_accepts(const bw_gemm *gemm);
 void bw_gemm_blas(const bw_gemm *gemm, bw_gemm_block block);
+
+/* Runs a product that has a `packed_right`. */
+void bw_gemm_run_packed(const bw_gemm *gemm);
+
+static inline void bw_gemm_finish(const bw_gemm *gemm, bw_gemm_block block) {
+    if (gemm->epilogue != NULL) gemm->epilogue(gemm, block);
+}
 
 static inline int64_t bw_gemm_min(int64_t a, int64_t b) {
     return a < b ? a : b;
@@ -111,8 +132,7 @@ static inline int64_t bw_triangle_offset(int64_t vectors, int64_t band) {
 
 /* Where a panel starts in a packed operand, in elements. */
 static inline int64_t bw_panel_offset(const bw_gemm *gemm, int64_t panel_columns, int64_t k, int64_t column) {
-    int64_t padded_columns = bw_gemm_parts(gemm->columns, panel_columns) * panel_columns;
-    return k * padded_columns + column * bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k);
+    return column * gemm->depth + k * panel_columns;
 }
 
 #endif

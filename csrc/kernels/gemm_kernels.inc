@@ -19,8 +19,6 @@ enum {
     GROUP_ROW_BYTES = 256,
     /* A tile prefetches after this many steps along the depth. */
     PREFETCH_PERIOD = 8,
-    /* A paced one does so after this many. */
-    PACE_PERIOD = 4,
     PANEL_BYTES = BW_PANEL_DEPTH * PANEL_ROW_BYTES,
 };
 
@@ -57,16 +55,36 @@ BW_INLINE void prefetch_turn(prefetcher *ahead) {
     }
 }
 
-/* Where the tiles of gemm_packed.inc prefetch next, and how many bytes each prefetch moves that on. */
+/* How the tiles of gemm_packed.inc prefetch: in each turn, a line from each stream. */
 typedef struct pacer {
     uintptr_t next;
-    int64_t step;
+    int64_t step;            /* from turn to turn, in bytes */
+    int64_t streams, spread; /* the streams lie this many bytes apart */
 } pacer;
 
-/* Fewer tiles would have to skip lines to keep up. */
-static bool is_paced(const bw_gemm *gemm, bw_gemm_block block) {
-    const int64_t tiles = bw_gemm_parts(block.rows, BW_TILE_ROWS);
-    return gemm->packed_right != NULL && tiles > 1 && 2 * tiles * CACHE_LINE >= PACE_PERIOD * PANEL_ROW_BYTES;
+/* Few tiles need several streams to keep up, and memory serves those faster than one. A lone tile stands
+ * still: it reads steadily, which the processor foresees better by itself. */
+static pacer pace_for(int64_t tiles) {
+    const int64_t turn_bytes = (int64_t)BW_WEAVE_STEPS * PANEL_ROW_BYTES;
+    pacer pace = {.streams = 1};
+    if (tiles == 1) return pace;
+    while (pace.streams * tiles * CACHE_LINE < turn_bytes)
+        pace.streams *= 2;
+    pace.step = bw_gemm_parts(turn_bytes, pace.streams * tiles);
+    return pace;
+}
+
+BW_INLINE void keep_pace(pacer *pace) {
+    __builtin_prefetch((const void *)pace->next, 0, 2);
+    BW_NO_UNROLL
+    for (int64_t stream = 1; stream < pace->streams; stream++)
+        __builtin_prefetch((const void *)(pace->next + (uintptr_t)(stream * pace->spread)), 0, 2);
+    pace->next += (uintptr_t)pace->step;
+}
+
+/* Woven tiles are as even as can be, the taller ones first. */
+static int64_t rows_above(const bw_woven_left *left, int64_t tile) {
+    return tile * (left->rows / left->tiles) + bw_gemm_min(tile, left->rows % left->tiles);
 }
 
 /* Of the next tile. One of fewer than four rows waits for its own sums, so seven or eight rows are shared
@@ -114,6 +132,7 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
 #include "kernels/gemm_tiles.inc"
 #include "kernels/gemm_vectors.inc"
 
+#include "kernels/gemm_packed.inc"
 #include "kernels/gemm_steady.inc"
 #undef BW_SUFFIX
 
@@ -122,6 +141,7 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
 #include "kernels/gemm_tiles.inc"   // NOLINT(readability-duplicate-include)
 #include "kernels/gemm_vectors.inc" // NOLINT(readability-duplicate-include)
 
+#include "kernels/gemm_packed.inc" // NOLINT(readability-duplicate-include)
 #include "kernels/gemm_steady.inc" // NOLINT(readability-duplicate-include)
 #undef BW_SUFFIX
 
@@ -135,6 +155,8 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
      .dot = dot_##suffix,                                                                                    \
      .pack_panel = pack_panel_##suffix,                                                                      \
      .unpack_panel = unpack_panel_##suffix,                                                                  \
+     .weave_tile = weave_tile_##suffix,                                                                      \
+     .woven_tiles = woven_tiles_##suffix,                                                                    \
      .pack_strip = pack_strip_##suffix,                                                                      \
      .multiply_strip = multiply_steady_strip_##suffix,                                                       \
      .is_symmetric = is_symmetric_##suffix,                                                                  \

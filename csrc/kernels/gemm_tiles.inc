@@ -79,7 +79,7 @@ BW_INLINE void BW_TYPED(tile_step)(BW_V sums[][BW_TILE_VECTORS], int rows, bool 
         BW_V left = BW_TYPED(bw_vsplat)(*(const BW_T *)(at->left.data + i * at->left.row_step));
         BW_UNROLL
         for (int v = 0; v < BW_TILE_VECTORS; v++)
-            sums[i][v] = BW_TYPED(bw_vfma)(left, right[v], sums[i][v]);
+            sums[i][v] = BW_TYPED(bw_vaccumulate)(left, right[v], sums[i][v]);
     }
     at->left.data += at->left.column_step;
     at->panel += at->panel_step;
@@ -192,8 +192,6 @@ BW_INLINE void BW_TYPED(start_strip)(const bw_gemm *gemm, bw_gemm_block block, i
     at->columns = bw_gemm_min(PANEL_COLUMNS, block.columns - j);
 }
 
-#include "kernels/gemm_packed.inc"
-
 /* Plans to fetch, in `turns` turns, the group of panels that follows the one at row `k` and `column`. */
 static prefetcher BW_TYPED(prefetch_next_group)(const bw_gemm *gemm, bw_gemm_block block, int64_t k,
                                                 int64_t column, int64_t turns) {
@@ -206,11 +204,6 @@ static prefetcher BW_TYPED(prefetch_next_group)(const bw_gemm *gemm, bw_gemm_blo
     if (k >= gemm->depth || turns == 0) return (prefetcher){0};
     const int64_t depth = bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k);
     const int64_t columns = bw_gemm_min(group_columns, end - column);
-    if (gemm->packed_right != NULL) {
-        const char *group =
-            gemm->packed_right + bw_panel_offset(gemm, PANEL_COLUMNS, k, column) * ELEMENT_BYTES;
-        return prefetch_runs(group, 1, depth * columns * ELEMENT_BYTES, 0, turns);
-    }
     bw_matrix group = bw_matrix_from(gemm->right, k, column);
     if (group.column_step == ELEMENT_BYTES)
         return prefetch_runs(group.data, depth, columns * ELEMENT_BYTES, group.row_step, turns);
@@ -223,8 +216,7 @@ static prefetcher BW_TYPED(prefetch_next_group)(const bw_gemm *gemm, bw_gemm_blo
  * Gives NULL if that would not pay, or if memory is short: the copy is only a matter of speed. */
 static bw_buffer *BW_TYPED(room_for_left)(const bw_gemm *gemm, bw_gemm_block block) {
     int64_t extent = block.rows * llabs(gemm->left.row_step) + gemm->depth * llabs(gemm->left.column_step);
-    const bool pays = block.columns >= 8 * PANEL_COLUMNS && block.rows > 1 && extent > L1_BYTES;
-    if (!pays && !is_paced(gemm, block)) return NULL;
+    if (block.columns < 8 * PANEL_COLUMNS || block.rows == 1 || extent <= L1_BYTES) return NULL;
     bw_buffer *room;
     bw_error ignored;
     size_t bytes = (size_t)block.rows * BW_PANEL_DEPTH * ELEMENT_BYTES;
@@ -234,7 +226,8 @@ static bw_buffer *BW_TYPED(room_for_left)(const bw_gemm *gemm, bw_gemm_block blo
 static void BW_TYPED(tiles)(const bw_gemm *gemm, bw_gemm_block block) {
     _Alignas(CACHE_LINE) char panel_copy[PANEL_BYTES];
     bw_buffer *left_copy = BW_TYPED(room_for_left)(gemm, block);
-    const bool prefetches = gemm->depth * gemm->columns * ELEMENT_BYTES > BW_CACHED_BYTES;
+    const bool prefetches =
+        gemm->packed_right == NULL && gemm->depth * gemm->columns * ELEMENT_BYTES > BW_CACHED_BYTES;
     const int64_t tiles_per_group =
         bw_gemm_parts(block.rows, BW_TILE_ROWS) * (GROUP_ROW_BYTES / PANEL_ROW_BYTES);
     strip at; /* field by field, since zeroing it would slow the smallest products */
@@ -249,10 +242,6 @@ static void BW_TYPED(tiles)(const bw_gemm *gemm, bw_gemm_block block) {
         if (left_copy != NULL) {
             BW_TYPED(copy_matrix)((BW_T *)left_copy->data, BW_PANEL_DEPTH, left, block.rows, at.depth);
             left = (bw_matrix){left_copy->data, BW_PANEL_DEPTH * ELEMENT_BYTES, ELEMENT_BYTES};
-        }
-        if (left_copy != NULL && is_paced(gemm, block)) {
-            BW_TYPED(paced_slice)(gemm, block, k, left, &at);
-            continue;
         }
         for (int64_t j = 0; j < block.columns; j += PANEL_COLUMNS) {
             const int64_t column = block.column + j;

@@ -60,6 +60,8 @@ typedef double bw_element_f64;
 /* BW_X86(max, 256) is __builtin_ia32_maxps256 or __builtin_ia32_maxpd256. */
 #define BW_X86_PACKED_f32 ps
 #define BW_X86_PACKED_f64 pd
+#define BW_X86_MNEMONIC_f32 "ps"
+#define BW_X86_MNEMONIC_f64 "pd"
 #define BW_X86(name, width) BW_PASTE(BW_PASTE(__builtin_ia32_##name, BW_TYPED(BW_X86_PACKED)), width)
 typedef int bw_x86_mask_f32 __attribute__((vector_size(BW_VECTOR_BYTES)));
 typedef long long bw_x86_mask_f64 __attribute__((vector_size(BW_VECTOR_BYTES)));

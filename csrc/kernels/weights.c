@@ -19,14 +19,13 @@ static bool pack(const bw_tensor *tensor, bw_weight_use use) {
     const bw_gemm gemm = as_right_operand(tensor, use);
     const size_t bytes = (size_t)bw_gemm_packed_bytes(&gemm);
     /* Not from the pool, which would keep the memory after the weight has been restored. */
-    char *memory = bytes == 0 ? NULL : bw_malloc_aligned(bytes);
+    char *memory = bytes == 0 ? NULL : bw_malloc_huge_pages(bytes);
     bw_buffer *packed = NULL;
     bw_error ignored;
     if (memory == NULL || bw_buffer_wrap(memory, bytes, 0, memory, bw_free, &packed, &ignored) != BW_OK) {
         bw_free(memory);
         return false;
     }
-    bw_prefer_huge_pages(memory, bytes);
     bw_gemm_pack(&gemm, memory);
     bw_buffer_set_cache(tensor->buffer, packed, atomic_load(&tensor->buffer->version));
     bw_buffer_release(packed);

@@ -73,6 +73,28 @@ def test_second_use_packs_and_keeps_the_bits(x_shape, build, dtype):
     np.testing.assert_array_equal(weights._array, w)
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"),
+    [
+        *[(rows, 263, 301) for rows in (2, 4, 5, 7, 13, 49, 193)],
+        (9, 7, 9500),  # Shallower than one turn of a tile.
+        (190, 4501, 130),  # Deeper than one copy of the left operand.
+        (2000, 520, 129),  # More blocks of rows than panels.
+    ],
+)
+def test_packed_products_of_any_shape(rows, depth, columns, order, set_threads):
+    x, w = np.asarray(sample((rows, depth), seed=1), order=order), sample((depth, columns))
+    run = function_of(lambda builder, *inputs: builder.emit("tanh", [product(builder, *inputs)]), x, w)
+    weights = Weights(w)
+    first = run(x, weights)
+    np.testing.assert_allclose(first, np.tanh(x @ w), atol=1e-3)
+    for threads in (1, 2, 5):
+        set_threads(threads)
+        np.testing.assert_array_equal(run(x, weights), first)
+        assert is_packed(weights)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     ("use", "packs"),
@@ -162,10 +184,12 @@ def test_frequent_reads_stop_the_packing():
             assert not is_packed(weights)
 
 
+@pytest.mark.parametrize("earlier_calls", [1, 2])
 @pytest.mark.parametrize("nth", range(1, 5))
-def test_a_failed_allocation_loses_nothing(nth):
+def test_a_failed_allocation_loses_nothing(nth, earlier_calls):
     run, weights = function_of(product, X, W), Weights(W)
-    expected = run(X, weights)
+    for _ in range(earlier_calls):
+        expected = run(X, weights)
     _engine.fail_nth_allocation(nth)
     try:
         np.testing.assert_array_equal(run(X, weights), expected)
