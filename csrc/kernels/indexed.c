@@ -53,6 +53,12 @@ void bw_gather_rows(const bw_indexed_rows *rows) {
         if (mode == BW_SCATTER_MINIMUM && (given < *old || isnan((double)given))) *old = given;              \
     }                                                                                                        \
     static void merge_##name(bw_indexed_rows rows, bw_scatter_mode mode) {                                   \
+        if (rows.length == 1 && mode == BW_SCATTER_ADD) { /* a histogram */                                  \
+            for (int64_t i = 0; i < rows.count; i++)                                                         \
+                merge_one_##name((Type *)(rows.table + rows.positions[i] * rows.scale),                      \
+                                 *(const Type *)(rows.packed + i * rows.pitch), BW_SCATTER_ADD);             \
+            return;                                                                                          \
+        }                                                                                                    \
         bool is_dense = rows.table_step == sizeof(Type) && rows.packed_step == sizeof(Type);                 \
         for (int64_t i = 0; i < rows.count; i++) {                                                           \
             char *old = rows.table + rows.positions[i] * rows.scale;                                         \

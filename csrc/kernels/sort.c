@@ -13,6 +13,9 @@ enum {
     SEARCH_BATCH = 8,
 };
 
+/* Compiled once for each constant that its callers pass. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
 #define SIGN_BIT (UINT64_C(1) << 63)
 
 static inline uint64_t signed_key(int64_t value) {
@@ -25,7 +28,7 @@ static inline uint64_t real_key(double value) {
     return isnan(value) ? UINT64_MAX : bits ^ flipped;
 }
 
-static inline __attribute__((always_inline)) uint64_t key_at(bw_sequence row, int64_t position) {
+SPECIALISED uint64_t key_at(bw_sequence row, int64_t position) {
     const void *element = row.data + position * row.step;
     switch (row.dtype) {
     case BW_BOOL:
@@ -152,22 +155,66 @@ bool bw_sort_positions(bw_sequence row, int64_t wanted, bool descending, bw_sort
     return true;
 }
 
-/* Bisects for several values in step and without branches, so that their cache misses overlap. */
-void bw_search_sorted(bw_sequence sorted, bw_sequence values, bool right, int64_t *counts) {
-    for (int64_t first = 0; first < values.length; first += SEARCH_BATCH) {
-        if (bw_is_interrupted_at(first / SEARCH_BATCH)) return;
-        int64_t batch = values.length - first < SEARCH_BATCH ? values.length - first : SEARCH_BATCH;
-        uint64_t keys[SEARCH_BATCH];
-        int64_t passed[SEARCH_BATCH] = {0};
-        for (int64_t i = 0; i < batch; i++)
-            keys[i] = key_at(values, first + i);
-        for (int64_t left = sorted.length; left > 0; left /= 2) {
-            int64_t half = (left + 1) / 2;
-            for (int64_t i = 0; i < batch; i++) {
-                uint64_t probe = key_at(sorted, passed[i] + half - 1);
-                passed[i] += half * (right ? probe <= keys[i] : probe < keys[i]);
+SPECIALISED double real_at(bw_sequence row, int64_t position) {
+    const void *element = row.data + position * row.step;
+    return row.dtype == BW_FLOAT32 ? *(const float *)element : *(const double *)element;
+}
+
+/* Bisects for several values in step and without branches, so that their waits overlap. Floats are quicker to
+ * compare as they are than by their keys, which `as_reals` chooses. That is wrong if a value is NaN. */
+SPECIALISED void bisect(bw_sequence sorted, bw_sequence values, int64_t first, int batch, bool right,
+                        bool as_reals, int64_t *counts) {
+    int64_t passed[SEARCH_BATCH] = {0};
+    for (int64_t left = sorted.length; left > 0; left /= 2) {
+        const int64_t half = (left + 1) / 2;
+        bw_sequence probes = sorted;
+        probes.data += (half - 1) * sorted.step;
+        for (int i = 0; i < batch; i++) {
+            bool precedes;
+            if (as_reals) {
+                const double probe = real_at(probes, passed[i]), value = real_at(values, first + i);
+                precedes = right ? probe <= value : probe < value;
+            } else {
+                const uint64_t probe = key_at(probes, passed[i]), value = key_at(values, first + i);
+                precedes = right ? probe <= value : probe < value;
             }
+            passed[i] += half & -(int64_t)precedes;
         }
-        memcpy(counts + first, passed, (size_t)batch * sizeof passed[0]);
     }
+    for (int i = 0; i < batch; i++)
+        counts[first + i] = passed[i];
+}
+
+SPECIALISED void search_as(bw_dtype dtype, bw_sequence sorted, bw_sequence values, bool right,
+                           int64_t *counts) {
+    sorted.dtype = values.dtype = dtype;
+    const bool is_real = dtype == BW_FLOAT32 || dtype == BW_FLOAT64;
+    int64_t first = 0;
+    for (; first + SEARCH_BATCH <= values.length; first += SEARCH_BATCH) {
+        if (bw_is_interrupted_at(first / SEARCH_BATCH)) return;
+        bool has_nan = false;
+        for (int i = 0; is_real && i < SEARCH_BATCH; i++)
+            has_nan |= isnan(real_at(values, first + i));
+        if (has_nan)
+            bisect(sorted, values, first, SEARCH_BATCH, right, false, counts);
+        else if (right)
+            bisect(sorted, values, first, SEARCH_BATCH, true, is_real, counts);
+        else
+            bisect(sorted, values, first, SEARCH_BATCH, false, is_real, counts);
+    }
+    for (; first < values.length; first++)
+        bisect(sorted, values, first, 1, right, false, counts);
+}
+
+void bw_search_sorted(bw_sequence sorted, bw_sequence values, bool right, int64_t *counts) {
+    if (sorted.dtype == BW_FLOAT64)
+        search_as(BW_FLOAT64, sorted, values, right, counts);
+    else if (sorted.dtype == BW_FLOAT32)
+        search_as(BW_FLOAT32, sorted, values, right, counts);
+    else if (sorted.dtype == BW_INT64)
+        search_as(BW_INT64, sorted, values, right, counts);
+    else if (sorted.dtype == BW_INT32)
+        search_as(BW_INT32, sorted, values, right, counts);
+    else
+        search_as(sorted.dtype, sorted, values, right, counts);
 }
