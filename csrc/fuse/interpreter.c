@@ -9,12 +9,19 @@
 enum {
     SHORT_ROW = 32,         /* below this length, packing several rows beats calling each loop for each */
     CACHED_BYTES = 1 << 19, /* an operand that is larger comes from far away */
-    CROSSED_ROWS = 4,       /* of a block, if an operand's columns are what is contiguous */
+    CROSSED_BYTES = 4 * BW_BLOCK_BYTES, /* of a block that must span several rows of a transposed input */
 };
 
 /* The odd line keeps the slots from competing for the same sets of the cache. */
 static int64_t slot_bytes_for(const bw_block_code *code, int64_t elements) {
     return (int64_t)((uint64_t)elements * code->widest_item / BW_ALIGNMENT + 1) * BW_ALIGNMENT;
+}
+
+static bool has_crossed_input(const bw_interpreter *self) {
+    for (int i = 0; i < self->group->input_count; i++) {
+        if (bw_is_crossed(self->group->code->sizes[i], self->steps[i], self->row_steps[i])) return true;
+    }
+    return false;
 }
 
 int64_t bw_interpreter_start(bw_interpreter *self, const bw_group *group, const int64_t steps[],
@@ -25,18 +32,11 @@ int64_t bw_interpreter_start(bw_interpreter *self, const bw_group *group, const 
     self->row_steps = row_steps;
     self->length = 0;
     self->prefetches = rows * length * code->widest_item > CACHED_BYTES && group->product == NULL;
-    self->capacity = bw_lesser(BW_BLOCK_BYTES >> __builtin_ctz((unsigned)code->widest_item), rows * length);
+    const int block_bytes = has_crossed_input(self) ? CROSSED_BYTES : BW_BLOCK_BYTES;
+    self->capacity = bw_lesser(block_bytes >> __builtin_ctz((unsigned)code->widest_item), rows * length);
     if ((group->needs_whole_rows || group->has_partials) && length > self->capacity) self->capacity = length;
     self->slot_bytes = slot_bytes_for(code, self->capacity);
     return self->slot_bytes * code->register_count;
-}
-
-/* A transposed input is read a few rows at a time, so that its cache lines are fetched less often. */
-static bool has_crossed_input(const bw_interpreter *self) {
-    for (int i = 0; i < self->group->input_count; i++) {
-        if (self->steps[i] >= BW_ALIGNMENT && self->row_steps[i] == self->group->code->sizes[i]) return true;
-    }
-    return false;
 }
 
 static void choose_block(bw_interpreter *self, int64_t length) {
@@ -44,9 +44,8 @@ static void choose_block(bw_interpreter *self, int64_t length) {
     self->block_length = bw_lesser(length, self->capacity);
     self->block_rows = 1;
     if (length == self->capacity && !self->prefetches) return;
-    if (!group->needs_whole_rows && !group->has_partials && self->capacity >= CROSSED_ROWS &&
-        has_crossed_input(self))
-        self->block_length = bw_lesser(length, self->capacity / CROSSED_ROWS);
+    if (!group->needs_whole_rows && !group->has_partials && has_crossed_input(self))
+        self->block_length = bw_lesser(self->block_length, CROSSED_BYTES / bw_crossed_rows(1));
     self->block_rows = self->capacity / self->block_length;
 }
 

@@ -18,7 +18,9 @@ static void BW_TYPED(repeat)(BW_T *elements, int64_t done, int64_t count) {
 
 /* Each case gives the compiler a constant: rows of a few elements would otherwise be mostly overhead. */
 static void BW_TYPED(pack)(void *out, const bw_tile *tile, int64_t step) {
-    const int64_t length = tile->length;
+    const int64_t length = tile->length, size = sizeof(BW_T);
+    if (tile->row_step == size && size == sizeof(float) && pack_crossed_f32(out, tile, step)) return;
+    if (tile->row_step == size && size == sizeof(double) && pack_crossed_f64(out, tile, step)) return;
     if (tile->rows > 4 && tile->row_step == 0) {
         BW_TYPED(pack)(out, &(bw_tile){tile->data, length, 1, 0}, step);
         BW_TYPED(repeat)(out, length, length * tile->rows);
@@ -30,8 +32,14 @@ static void BW_TYPED(pack)(void *out, const bw_tile *tile, int64_t step) {
         BW_TYPED(pack_rows)(out, tile, 4, step);
     } else if (step == 0) {
         BW_TYPED(pack_rows)(out, tile, length, 0);
-    } else if (step == sizeof(BW_T)) {
-        BW_TYPED(pack_rows)(out, tile, length, sizeof(BW_T));
+    } else if (step == size) {
+        BW_TYPED(pack_rows)(out, tile, length, size);
+    } else if (step == -size) {
+        BW_TYPED(pack_rows)(out, tile, length, -size);
+    } else if (step == 2 * size) {
+        BW_TYPED(pack_rows)(out, tile, length, 2 * size);
+    } else if (step == 3 * size) {
+        BW_TYPED(pack_rows)(out, tile, length, 3 * size);
     } else {
         BW_TYPED(pack_rows)(out, tile, length, step);
     }
@@ -69,6 +77,7 @@ BW_EACH_ALL(CAST_LOOP, cast_to)
 
 #if BW_KIND == BW_KIND_FLOAT
 #include "kernels/layer_loops.inc"
+#include "kernels/sort_network.inc"
 #endif
 
 #define COMBINER_ENTRIES(name) BW_TYPED(along_##name), BW_TYPED(across_##name), BW_TYPED(scan_##name)
@@ -83,5 +92,6 @@ static const bw_dtype_loops BW_TYPED(loops) = {
     .row[BW_SOFTMAX] = BW_TYPED(softmax),
     .row[BW_LOG_SOFTMAX] = BW_TYPED(log_softmax),
     .row[BW_LAYER_NORM] = BW_TYPED(layer_norm),
+    .sort = BW_TYPED(sort),
 #endif
 };

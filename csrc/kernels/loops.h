@@ -48,6 +48,9 @@ typedef struct bw_dtype_loops {
     bw_loop cast_to[BW_DTYPE_COUNT];
     bw_combiner_loops combine[BW_COMBINER_COUNT];
     bw_row_loop row[BW_ROW_OP_COUNT]; /* floats only */
+    /* For floats: a stable sort of at least one element, NaN last, which an interrupt stops. `out` may be
+     * `in`. `scratch` is aligned, and has room for the elements up to a multiple of BW_ALIGNMENT bytes. */
+    void (*sort)(void *out, const void *in, int64_t length, void *scratch);
 } bw_dtype_loops;
 
 typedef struct bw_loops {

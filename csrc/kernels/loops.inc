@@ -1,8 +1,21 @@
 /* Defines the table that BW_LOOPS names, for the including file's ISA. */
 
+#include "core/interrupts.h"
 #include "kernels/loops.h"
 #include "kernels/row_math.h"
 #include "kernels/scalar_math.h"
+
+// NOLINTBEGIN(readability-duplicate-include)
+#define BW_SUFFIX f32
+#include "kernels/shuffles.inc"
+#undef BW_SUFFIX
+#define BW_SUFFIX f64
+#include "kernels/shuffles.inc"
+#undef BW_SUFFIX
+// NOLINTEND(readability-duplicate-include)
+
+#define BW_TEMPLATE "kernels/divisor_loops.inc"
+#include "kernels/each_dtype.inc"
 
 /* By arity: a loop's input pointers, and a scalar function's arguments. */
 #define INPUTS_1(type) const type *a = in[0]
@@ -41,7 +54,12 @@
 
 /* By form: the loop of one op for one dtype. */
 #define LOOP_SERIAL(suffix, dtype, name, arity, result)                                                      \
-    SCALAR_LOOP(name##_##suffix, bw_##name##_##suffix, arity, bw_element_##suffix, RESULT_##result(suffix))
+    SCALAR_LOOP(each_##name##_##suffix, bw_##name##_##suffix, arity, bw_element_##suffix,                    \
+                RESULT_##result(suffix))                                                                     \
+    static void name##_##suffix(void *out, const void *const in[], int64_t count) {                          \
+        if (!divide_by_reciprocal_##suffix(BW_SCALAR_##name, out, in, count))                                \
+            each_##name##_##suffix(out, in, count);                                                          \
+    }
 #define LOOP_PLAIN(suffix, dtype, name, arity, result)                                                       \
     STRIDING_LOOP(name##_##suffix, bw_##name##_##suffix, arity, bw_element_##suffix,                         \
                   RESULT_##result(suffix), STRIDE_OF(dtype, bw_element_##suffix))
@@ -64,7 +82,7 @@
 BW_SCALAR_OPS(OP_LOOPS)
 
 #define BW_TEMPLATE "kernels/dtype_loops.inc"
-#include "kernels/each_dtype.inc"
+#include "kernels/each_dtype.inc" // NOLINT(readability-duplicate-include)
 
 #define ENTRY(suffix, dtype, name) [dtype] = &name##_##suffix,
 #define OP_ENTRIES(name, arity, dtypes, ...) [BW_SCALAR_##name] = {BW_EACH_##dtypes(ENTRY, name)},

@@ -2,11 +2,13 @@
 #include "kernels/map.h"
 
 #include "core/alloc.h"
+#include "core/interrupts.h"
 #include "core/strided.h"
 #include "core/threads.h"
 
 enum {
-    BLOCK = 512,    /* elements */
+    BLOCK = 512, /* elements of the widest dtype */
+    CROSSED_BLOCK = 2048,
     SHORT_ROW = 32, /* below this length, packing several rows beats calling the loop for each */
 };
 
@@ -23,6 +25,10 @@ typedef struct map_job {
     int64_t sizes[BW_MAP_INPUTS];
     int64_t longest_tile;
     bw_walk walk; /* of the inputs */
+
+    unsigned crossed; /* a bit for each input whose columns are what is contiguous */
+    int64_t tile_rows, tile_length;
+    int64_t tiles_down, tiles_across;
 } map_job;
 
 /* The tile's elements, contiguous. A broadcast operand is packed once and then found in the block again. */
@@ -85,6 +91,60 @@ static void map_chunk(void *context, int64_t begin, int64_t end) {
     map_walk(job, &walk, begin % walk.length, begin, end);
 }
 
+/* A transposed input is packed a tile at a time, so that each of its cache lines is fetched once. */
+static void map_tile(const map_job *job, const bw_walk *walk, char *out, bw_tile tile, int64_t column,
+                     block blocks[]) {
+    _Alignas(BW_ALIGNMENT) bw_scalar uncrossed[BW_MAP_INPUTS][CROSSED_BLOCK];
+    for (int i = 0; i < job->in_count; i++) {
+        if ((job->crossed >> i & 1) == 0) continue;
+        const bw_tile source = {walk->data[i] + column * walk->step[i], tile.length, tile.rows,
+                                job->sizes[i]};
+        job->loops[i]->pack(uncrossed[i], &source, walk->step[i]);
+    }
+    for (int64_t row = 0; row < tile.rows; row++) {
+        const void *operands[BW_MAP_INPUTS];
+        for (int i = 0; i < job->in_count; i++) {
+            const char *start = walk->data[i] + row * walk->strides[0][i] + column * walk->step[i];
+            if ((job->crossed >> i & 1) != 0)
+                operands[i] = (char *)uncrossed[i] + row * tile.length * job->sizes[i];
+            else
+                operands[i] = contiguous(job, i, &(bw_tile){start, tile.length, 1, 0}, &blocks[i]);
+        }
+        job->loop(out + row * tile.row_step, operands, tile.length);
+    }
+}
+
+/* Tiles are numbered along a strip of rows first, then by strip, then by the other axes. */
+static void map_tiles(void *context, int64_t begin, int64_t end) {
+    const map_job *job = context;
+    bw_walk walk = job->walk;
+    const int64_t out_size = bw_dtype_size(job->out->dtype);
+    block blocks[BW_MAP_INPUTS];
+    for (int i = 0; i < job->in_count; i++)
+        blocks[i].source = (bw_tile){0};
+    for (int64_t number = begin; number < end; number++) {
+        const int64_t strip = number / job->tiles_across,
+                      column = number % job->tiles_across * job->tile_length;
+        const int64_t top = strip % job->tiles_down * job->tile_rows;
+        const int64_t row = strip / job->tiles_down * walk.shape[0] + top;
+        const bw_tile tile = {.length = bw_lesser(job->tile_length, walk.length - column),
+                              .rows = bw_lesser(job->tile_rows, walk.shape[0] - top),
+                              .row_step = walk.length * out_size};
+        bw_walk_seek(&walk, row);
+        map_tile(job, &walk, job->out->data + row * tile.row_step + column * out_size, tile, column, blocks);
+    }
+}
+
+static void map_crossed(map_job *job, int64_t chunk, int64_t widest) {
+    const bw_walk *walk = &job->walk;
+    job->tile_rows = bw_lesser(walk->shape[0], bw_crossed_rows(widest));
+    job->tile_length = bw_lesser(CROSSED_BLOCK / job->tile_rows, BLOCK) * (int64_t)sizeof(bw_scalar) / widest;
+    job->tiles_across = (walk->length - 1) / job->tile_length + 1;
+    job->tiles_down = (walk->shape[0] - 1) / job->tile_rows + 1;
+    const int64_t tiles = walk->rows / walk->shape[0] * job->tiles_down * job->tiles_across;
+    bw_parallel_for(tiles, bw_items_per_chunk(chunk, walk->rows * walk->length / tiles), map_tiles, job);
+}
+
 static void map_any(bw_loop loop, int64_t chunk, const bw_tensor *out, const bw_tensor *const in[],
                     int in_count) {
     bw_tensor stretched[BW_MAP_INPUTS];
@@ -98,15 +158,23 @@ static void map_any(bw_loop loop, int64_t chunk, const bw_tensor *out, const bw_
     job.loop = loop;
     job.out = out;
     job.in_count = in_count;
-    job.longest_tile = INT64_MAX;
+    job.crossed = 0;
     const bw_loops *loops = bw_current_loops();
+    bool packs = false;
+    int64_t widest = 1;
     for (int i = 0; i < in_count; i++) {
         job.loops[i] = loops->of[in[i]->dtype];
         job.sizes[i] = bw_dtype_size(in[i]->dtype);
-        if (job.walk.step[i] != job.sizes[i]) job.longest_tile = BLOCK;
+        if (job.sizes[i] > widest) widest = job.sizes[i];
+        packs |= job.walk.step[i] != job.sizes[i];
+        if (job.walk.outer_rank > 0 && bw_is_crossed(job.sizes[i], job.walk.step[i], job.walk.strides[0][i]))
+            job.crossed |= 1U << i;
     }
+    job.longest_tile = packs ? BLOCK * (int64_t)sizeof(bw_scalar) >> __builtin_ctzll(widest) : INT64_MAX;
     const int64_t count = job.walk.rows * job.walk.length;
-    if (count <= chunk)
+    if (job.crossed != 0 && job.walk.length >= SHORT_ROW)
+        map_crossed(&job, chunk, widest);
+    else if (count <= chunk)
         map_walk(&job, &job.walk, 0, 0, count);
     else
         bw_parallel_for(count, chunk, map_chunk, &job);
@@ -135,4 +203,20 @@ static bool map_small(bw_loop loop, const bw_tensor *out, const bw_tensor *const
 
 void bw_map(bw_loop loop, int64_t chunk, const bw_tensor *out, const bw_tensor *const in[], int in_count) {
     if (!map_small(loop, out, in, in_count)) map_any(loop, chunk, out, in, in_count);
+}
+
+static bool has_long_rows(const bw_tensor *tensor) {
+    bw_walk walk;
+    bw_walk_start(&walk, &tensor, 1);
+    return walk.length >= SHORT_ROW && (walk.step[0] == 0 || walk.step[0] == bw_dtype_size(tensor->dtype));
+}
+
+bw_status bw_map_copy(const bw_tensor *in, bw_tensor *out, bw_error *err) {
+    if (bw_tensor_count(in) <= BLOCK || has_long_rows(in)) return bw_tensor_copy(in, out, err);
+    BW_TRY(bw_tensor_new(in->dtype, in->rank, in->shape, out, err));
+    const bw_dtype bits = in->dtype == BW_BOOL ? BW_UINT8 : in->dtype; /* a bool's cast changes odd bytes */
+    map_any(bw_current_loops()->of[bits]->cast_to[bits], BW_CHUNK_PLAIN, out, &in, 1);
+    if (!bw_is_interrupted()) return BW_OK;
+    bw_tensor_release(out);
+    return bw_fail(err, BW_INTERRUPT, "interrupted");
 }

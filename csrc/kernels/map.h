@@ -2,6 +2,7 @@
 #ifndef BW_KERNELS_MAP_H
 #define BW_KERNELS_MAP_H
 
+#include "core/alloc.h"
 #include "core/tensor.h"
 #include "kernels/loops.h"
 
@@ -19,6 +20,19 @@ enum {
 /* `out` is C-contiguous, and the inputs broadcast to its shape. It may be one of them, and overlaps no
  * other. */
 void bw_map(bw_loop loop, int64_t chunk, const bw_tensor *out, const bw_tensor *const in[], int in_count);
+
+/* bw_tensor_copy, but quicker for a transposed tensor or one of short rows. */
+bw_status bw_map_copy(const bw_tensor *in, bw_tensor *out, bw_error *err);
+
+/* Whether an operand is transposed: its columns are contiguous, and a row has each element in another cache
+ * line. Such a one is best read bw_crossed_rows at a time, which is two lines of each column. */
+static inline bool bw_is_crossed(int64_t item_size, int64_t step, int64_t row_step) {
+    return row_step == item_size && (step >= BW_ALIGNMENT || step <= -BW_ALIGNMENT);
+}
+
+static inline int64_t bw_crossed_rows(int64_t item_size) {
+    return 2 * BW_ALIGNMENT / item_size;
+}
 
 /* bw_tensor_is_contiguous, with no call for a vector. */
 static inline bool bw_is_dense(const bw_tensor *tensor) {

@@ -1,12 +1,16 @@
 /* sort, argsort, top_k and searchsorted. */
 #include <inttypes.h>
+#include <math.h>
 
+#include "core/alloc.h"
 #include "core/interrupts.h"
 #include "core/strided.h"
 #include "core/threads.h"
 #include "kernels/indexed.h"
+#include "kernels/reduce.h"
 #include "kernels/sort.h"
 #include "ops/layout.h"
+#include "ops/results.h"
 #include "ops/rules.h"
 
 enum { GIVES_VALUES = 1, GIVES_POSITIONS = 2 };
@@ -74,6 +78,11 @@ static void sort_rows(void *context, int64_t begin, int64_t end) {
     }
 }
 
+/* Each task has scratch memory of its own, so there are no more tasks than threads. */
+static int64_t rows_per_task(int64_t rows, int64_t length) {
+    return rows * length < ELEMENTS_PER_TASK ? rows : (rows - 1) / bw_thread_count() + 1;
+}
+
 /* The op's variant says which outputs it has. */
 static bw_status order_rows(const bw_call *call, int64_t wanted, bool descending) {
     const bw_tensor *x = bw_in(call, 0);
@@ -94,7 +103,7 @@ static bw_status order_rows(const bw_call *call, int64_t wanted, bool descending
 
     int64_t length = x->shape[x->rank - 1];
     int64_t rows = bw_tensor_count(x) / length;
-    job.rows_per_task = bw_tensor_count(x) < ELEMENTS_PER_TASK ? rows : (rows - 1) / bw_thread_count() + 1;
+    job.rows_per_task = rows_per_task(rows, length);
     int64_t task_count = (rows - 1) / job.rows_per_task + 1;
     int64_t capacity = bw_sort_capacity(length, wanted);
     size_t bytes;
@@ -117,9 +126,90 @@ static bw_status infer_sort(bw_infer *infer) {
     return BW_OK;
 }
 
-static bw_status run_sort(const bw_call *call) {
+static bw_status sort_by_positions(const bw_call *call) {
     const bw_tensor *x = bw_in(call, 0);
     return order_rows(call, x->shape[x->rank - 1], false);
+}
+
+/* Sorts contiguous rows of floats, which needs no positions. */
+typedef struct float_job {
+    const char *in;
+    const bw_tensor *out;
+    int64_t length;
+    int64_t rows_per_task;
+    int64_t bytes_per_task;
+    char *scratch;
+} float_job;
+
+static void sort_float_rows(void *context, int64_t begin, int64_t end) {
+    const float_job *job = context;
+    const bw_dtype_loops *loops = bw_current_loops()->of[job->out->dtype];
+    const int64_t row_bytes = job->length * bw_dtype_size(job->out->dtype);
+    char *scratch = job->scratch + begin / job->rows_per_task * job->bytes_per_task;
+    int64_t unwatched = 0;
+    for (int64_t row = begin; row < end; row++) {
+        loops->sort(job->out->data + row * row_bytes, job->in + row * row_bytes, job->length, scratch);
+        unwatched += job->length;
+        if (unwatched < ELEMENTS_PER_TASK) continue;
+        if (bw_is_interrupted()) return;
+        unwatched = 0;
+    }
+}
+
+static bw_status sort_floats(const char *in, const bw_tensor *out, bw_error *err) {
+    float_job job = {.in = in, .out = out, .length = out->shape[out->rank - 1]};
+    const int64_t rows = bw_tensor_count(out) / job.length;
+    job.rows_per_task = rows_per_task(rows, job.length);
+    job.bytes_per_task = (job.length * bw_dtype_size(out->dtype) / BW_ALIGNMENT + 1) * BW_ALIGNMENT;
+    const int64_t task_count = (rows - 1) / job.rows_per_task + 1;
+    bw_buffer *scratch;
+    BW_TRY(bw_buffer_new((size_t)(task_count * job.bytes_per_task), &scratch, err));
+    job.scratch = scratch->data;
+    bw_parallel_for(rows, job.rows_per_task, sort_float_rows, &job);
+    bw_buffer_release(scratch);
+    return BW_OK;
+}
+
+static bw_status largest_magnitude(const bw_tensor *x, double *magnitude, bw_error *err) {
+    *magnitude = 0;
+    for (bw_combiner combiner = BW_MAXIMUM; combiner <= BW_MINIMUM; combiner++) {
+        bw_scalar extreme = {0};
+        double rounded = 0;
+        BW_TRY(bw_reduce(combiner, x, UINT32_MAX, &extreme, err));
+        bw_current_loops()->of[x->dtype]->cast_to[BW_FLOAT64](&rounded, (const void *[]){&extreme}, 1);
+        *magnitude = fmax(*magnitude, fabs(rounded));
+    }
+    return BW_OK;
+}
+
+static void cast_into(const bw_tensor *out, const bw_tensor *in) {
+    bw_map(bw_current_loops()->of[in->dtype]->cast_to[out->dtype], BW_CHUNK_PLAIN, out, &in, 1);
+}
+
+/* Integers are sorted as the narrowest floats that hold them exactly, if any do. */
+static bw_status sort_integers(const bw_call *call) {
+    const bw_tensor *x = bw_in(call, 0);
+    double magnitude;
+    BW_TRY(largest_magnitude(x, &magnitude, call->err));
+    if (magnitude >= 0x1p53) return sort_by_positions(call);
+    BW_TRY(bw_tensor_new(x->dtype, x->rank, x->shape, bw_out(call, 0), call->err));
+    bw_tensor floats;
+    BW_TRY(
+        bw_tensor_new(magnitude < 0x1p24 ? BW_FLOAT32 : BW_FLOAT64, x->rank, x->shape, &floats, call->err));
+    cast_into(&floats, x);
+    const bw_status status = sort_floats(floats.data, &floats, call->err);
+    if (status == BW_OK) cast_into(bw_out(call, 0), &floats);
+    bw_tensor_release(&floats);
+    return status;
+}
+
+static bw_status run_sort(const bw_call *call) {
+    const bw_tensor *x = bw_in(call, 0);
+    if (bw_tensor_count(x) == 0) return sort_by_positions(call);
+    if (!bw_dtype_is_float(x->dtype)) return sort_integers(call);
+    const char *elements;
+    BW_TRY(bw_result_like_input(call, &elements));
+    return sort_floats(elements, bw_out(call, 0), call->err);
 }
 
 static bw_status check_k(int64_t k, int64_t length, bw_error *err) {
@@ -192,7 +282,7 @@ static const bw_op ops[] = {
      .results = 1,
      .variant = GIVES_POSITIONS,
      .infer = infer_sort,
-     .run = run_sort},
+     .run = sort_by_positions},
     {.name = "top_k",
      .min_inputs = 2,
      .max_inputs = 2,

@@ -4,6 +4,7 @@
 
 #include "core/strided.h"
 #include "ir/graph.h"
+#include "kernels/map.h"
 #include "ops/layout.h"
 #include "ops/vjp.h"
 
@@ -186,7 +187,7 @@ static bw_status infer_contiguous(bw_infer *infer) {
 
 static bw_status run_contiguous(const bw_call *call) {
     const bw_tensor *x = bw_in(call, 0);
-    if (!bw_tensor_is_contiguous(x)) return bw_tensor_copy(x, bw_out(call, 0), call->err);
+    if (!bw_tensor_is_contiguous(x)) return bw_map_copy(x, bw_out(call, 0), call->err);
     bw_take(call, 0, call->out[0]);
     return BW_OK;
 }

@@ -36,7 +36,7 @@ static inline bw_status bw_result_like_input(const bw_call *call, const char **e
     if (bw_is_dense(in)) {
         BW_TRY(bw_result_over_input(call, &in, 1, in->dtype, in->rank, in->shape));
     } else {
-        BW_TRY(bw_tensor_copy(in, bw_out(call, 0), call->err));
+        BW_TRY(bw_map_copy(in, bw_out(call, 0), call->err));
         in = bw_out(call, 0);
     }
     *elements = in->data;

@@ -3,6 +3,7 @@
 
 #include "core/strided.h"
 #include "ir/op.h"
+#include "kernels/map.h"
 #include "ops/vjp.h"
 
 static bw_status infer_same_type(bw_infer *infer) {
@@ -21,7 +22,7 @@ static bw_status run_copy(const bw_call *call) {
     const size_t bytes = (size_t)(bw_tensor_count(x) * bw_dtype_size(x->dtype));
     if (bw_can_reuse(call, 0) && bw_tensor_is_contiguous(x) && !bw_buffer_dwarfs(x->buffer, bytes))
         return run_load(call);
-    return bw_tensor_copy(x, bw_out(call, 0), call->err);
+    return bw_map_copy(x, bw_out(call, 0), call->err);
 }
 
 static bw_status run_detach(const bw_call *call) {
