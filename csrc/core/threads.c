@@ -57,6 +57,7 @@ static struct {
 static share shares[BW_MAX_THREADS]; /* the caller's, then each seat's */
 
 static _Thread_local bool holds_pool;
+static _Thread_local int own_seat;
 
 static int clamp_thread_count(long count) {
     if (count < 1) return 1;
@@ -83,6 +84,10 @@ int bw_thread_count(void) {
     if (count != 0) return count;
     atomic_compare_exchange_strong(&pool.thread_count, &count, default_thread_count());
     return atomic_load(&pool.thread_count);
+}
+
+int bw_thread_seat(void) {
+    return own_seat;
 }
 
 void bw_set_thread_count(int count) {
@@ -184,6 +189,7 @@ static void *work_forever(void *unused) {
         if (seat != 0) {
             seen = atomic_load(&pool.generation);
             bw_watch_set(pool.job.watch);
+            own_seat = seat;
             claim_chunks(seat);
             atomic_fetch_add(&pool.departures, 1);
         }

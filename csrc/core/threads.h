@@ -20,6 +20,9 @@ typedef void (*bw_range_task)(void *context, int64_t begin, int64_t end);
  * caller does every chunk itself. It cannot fail, but an interrupt (core/interrupts.h) skips chunks. */
 void bw_parallel_for(int64_t count, int64_t chunk, bw_range_task task, void *context);
 
+/* For a task: a number below BW_MAX_THREADS that no other thread has during this parallel-for. */
+int bw_thread_seat(void);
+
 /* How many threads share a parallel-for, the caller included. The default is the number of CPUs that the
  * process may run on, or OMP_NUM_THREADS if that is fewer. */
 int bw_thread_count(void);

@@ -121,8 +121,8 @@ static void by_integers(const bw_gemm *gemm) {
 
 static void by_tiles(const bw_gemm *gemm) {
     const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
-    if (gemm->packed_right != NULL)
-        bw_gemm_run_packed(gemm);
+    if (bw_gemm_woven_suits(gemm))
+        bw_gemm_run_woven(gemm);
     else
         share_blocks(gemm, kernels->tiles, kernels->panel_columns);
 }

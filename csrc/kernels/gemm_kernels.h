@@ -13,8 +13,6 @@ enum {
     BW_PANEL_DEPTH = 256,
     /* This many rows of one slice of the left operand stay in L2. */
     BW_BLOCK_ROWS = 192,
-    /* A woven tile holds this many steps of the depth from each of its rows in turn. */
-    BW_WEAVE_STEPS = 8,
     /* An operand of more bytes than this is assumed not to be in L2. */
     BW_CACHED_BYTES = 256 * 1024,
     /* Enough independent sums to hide the latency of a multiply-add. */
@@ -32,14 +30,6 @@ enum {
 /* Computes one block of the result. */
 typedef void (*bw_gemm_kernel)(const bw_gemm *gemm, bw_gemm_block block);
 
-/* A copy of some rows and some of the depth of a left operand, in the order in which tiles read it: slice by
- * slice, and in each slice tile by tile. */
-typedef struct bw_woven_left {
-    char *data;
-    int64_t row, rows, tiles;
-    int64_t k, depth;
-} bw_woven_left;
-
 typedef struct bw_gemm_kernels {
     int64_t lanes, panel_columns;
     /* Any layout, with nothing to set up. */
@@ -56,14 +46,14 @@ typedef struct bw_gemm_kernels {
     void (*pack_panel)(char *panel, bw_matrix matrix, int64_t depth, int64_t columns);
     void (*unpack_panel)(const char *panel, bw_matrix matrix, int64_t depth, int64_t columns);
 
-    /* For kernels/gemm_packed.c. The second adds to the result, unless the depth starts at 0. */
-    void (*weave_tile)(const bw_gemm *gemm, const bw_woven_left *left, int64_t tile);
-    void (*woven_tiles)(const bw_gemm *gemm, const bw_woven_left *left, int64_t column, int64_t columns);
+    /* Like `tiles`, in two steps, of which the first reads only the block's rows of the left operand. */
+    void (*weave)(const bw_gemm *gemm, bw_gemm_block block, char *woven);
+    void (*woven_tiles)(const bw_gemm *gemm, bw_gemm_block block, const char *woven);
 
     /* For kernels/steady.c. Each product has one row. */
     void (*pack_strip)(const bw_gemm *gemm, bw_gemm_block strip, char *strips);
     void (*multiply_strip)(const bw_gemm *gemm, bw_gemm_block strip, const char *strips);
-    bool (*is_symmetric)(const bw_gemm *gemm);
+    bool (*is_symmetric)(const bw_gemm *gemm, int64_t begin, int64_t end); /* in these rows, bit for bit */
     void (*pack_bands)(const bw_gemm *gemm, int64_t begin, int64_t end, char *triangle);
     /* Copies a row to aligned memory, and fills its last vector with zeros. */
     void (*pad_row)(char *padded, bw_matrix row, int64_t length);
@@ -86,8 +76,9 @@ void bw_gemm_integers(const bw_gemm *gemm, bw_gemm_block block);
 bool bw_gemm_blas_accepts(const bw_gemm *gemm);
 void bw_gemm_blas(const bw_gemm *gemm, bw_gemm_block block);
 
-/* Runs a product that has a `packed_right`. */
-void bw_gemm_run_packed(const bw_gemm *gemm);
+/* A quicker way to the bits of `tiles`, for some products. */
+bool bw_gemm_woven_suits(const bw_gemm *gemm);
+void bw_gemm_run_woven(const bw_gemm *gemm);
 
 static inline void bw_gemm_finish(const bw_gemm *gemm, bw_gemm_block block) {
     if (gemm->epilogue != NULL) gemm->epilogue(gemm, block);

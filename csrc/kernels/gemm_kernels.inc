@@ -19,6 +19,8 @@ enum {
     GROUP_ROW_BYTES = 256,
     /* A tile prefetches after this many steps along the depth. */
     PREFETCH_PERIOD = 8,
+    /* A woven tile holds this many steps from each of its rows in turn. */
+    WEAVE_STEPS = 8,
     PANEL_BYTES = BW_PANEL_DEPTH * PANEL_ROW_BYTES,
 };
 
@@ -55,7 +57,7 @@ BW_INLINE void prefetch_turn(prefetcher *ahead) {
     }
 }
 
-/* How the tiles of gemm_packed.inc prefetch: in each turn, a line from each stream. */
+/* How the tiles of gemm_woven.inc prefetch: in each turn, a line from each stream. */
 typedef struct pacer {
     uintptr_t next;
     int64_t step;            /* from turn to turn, in bytes */
@@ -64,10 +66,10 @@ typedef struct pacer {
 
 /* Few tiles need several streams to keep up, and memory serves those faster than one. A lone tile stands
  * still: it reads steadily, which the processor foresees better by itself. */
-static pacer pace_for(int64_t tiles) {
-    const int64_t turn_bytes = (int64_t)BW_WEAVE_STEPS * PANEL_ROW_BYTES;
+static pacer pace_for(const bw_gemm *gemm, int64_t tiles) {
+    const int64_t turn_bytes = (int64_t)WEAVE_STEPS * PANEL_ROW_BYTES;
     pacer pace = {.streams = 1};
-    if (tiles == 1) return pace;
+    if (tiles == 1 || gemm->packed_right == NULL) return pace;
     while (pace.streams * tiles * CACHE_LINE < turn_bytes)
         pace.streams *= 2;
     pace.step = bw_gemm_parts(turn_bytes, pace.streams * tiles);
@@ -82,9 +84,15 @@ BW_INLINE void keep_pace(pacer *pace) {
     pace->next += (uintptr_t)pace->step;
 }
 
-/* Woven tiles are as even as can be, the taller ones first. */
-static int64_t rows_above(const bw_woven_left *left, int64_t tile) {
-    return tile * (left->rows / left->tiles) + bw_gemm_min(tile, left->rows % left->tiles);
+/* Woven tiles are as even as can be. */
+typedef struct tiling {
+    int64_t count, height;
+    int64_t taller; /* the first so many have one row more */
+} tiling;
+
+static tiling tiling_of(int64_t rows) {
+    const int64_t count = bw_gemm_parts(rows, BW_TILE_ROWS);
+    return (tiling){count, rows / count, rows % count};
 }
 
 /* Of the next tile. One of fewer than four rows waits for its own sums, so seven or eight rows are shared
@@ -132,8 +140,8 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
 #include "kernels/gemm_tiles.inc"
 #include "kernels/gemm_vectors.inc"
 
-#include "kernels/gemm_packed.inc"
 #include "kernels/gemm_steady.inc"
+#include "kernels/gemm_woven.inc"
 #undef BW_SUFFIX
 
 #define BW_SUFFIX f64
@@ -141,8 +149,8 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
 #include "kernels/gemm_tiles.inc"   // NOLINT(readability-duplicate-include)
 #include "kernels/gemm_vectors.inc" // NOLINT(readability-duplicate-include)
 
-#include "kernels/gemm_packed.inc" // NOLINT(readability-duplicate-include)
 #include "kernels/gemm_steady.inc" // NOLINT(readability-duplicate-include)
+#include "kernels/gemm_woven.inc"  // NOLINT(readability-duplicate-include)
 #undef BW_SUFFIX
 
 #define KERNELS_FOR(suffix)                                                                                  \
@@ -155,7 +163,7 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
      .dot = dot_##suffix,                                                                                    \
      .pack_panel = pack_panel_##suffix,                                                                      \
      .unpack_panel = unpack_panel_##suffix,                                                                  \
-     .weave_tile = weave_tile_##suffix,                                                                      \
+     .weave = weave_##suffix,                                                                                \
      .woven_tiles = woven_tiles_##suffix,                                                                    \
      .pack_strip = pack_strip_##suffix,                                                                      \
      .multiply_strip = multiply_steady_strip_##suffix,                                                       \

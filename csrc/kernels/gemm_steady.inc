@@ -20,25 +20,35 @@ static bw_matrix BW_TYPED(with_contiguous_rows)(bw_matrix matrix) {
     return matrix.column_step == ELEMENT_BYTES ? matrix : bw_matrix_transposed(matrix);
 }
 
-/* Bit for bit, a square at a time. */
-static bool BW_TYPED(is_symmetric)(const bw_gemm *gemm) {
+/* Zero if a square has the bits of its mirror image. */
+BW_INLINE square_bits BW_TYPED(asymmetry)(bw_matrix matrix, int64_t i, int64_t j) {
+    BW_TYPED(square_row) below[SQUARE_SIDE], above;
+    square_bits differences = {0};
+    BW_UNROLL
+    for (int n = 0; n < SQUARE_SIDE; n++)
+        memcpy(&below[n], matrix.data + (j + n) * matrix.row_step + i * ELEMENT_BYTES, sizeof above);
+    BW_TYPED(transpose_square)(below);
+    BW_UNROLL
+    for (int n = 0; n < SQUARE_SIDE; n++) {
+        memcpy(&above, matrix.data + (i + n) * matrix.row_step + j * ELEMENT_BYTES, sizeof above);
+        differences |= (square_bits)above ^ (square_bits)below[n];
+    }
+    return differences;
+}
+
+/* Goes along a cache line's worth of rows at once, so that each line of their mirror image is read once. */
+static bool BW_TYPED(is_symmetric)(const bw_gemm *gemm, int64_t begin, int64_t end) {
     const bw_matrix matrix = BW_TYPED(with_contiguous_rows)(gemm->right);
-    const int64_t last = gemm->depth - SQUARE_SIDE;
-    for (int64_t row = 0; row < gemm->depth; row += SQUARE_SIDE) {
-        const int64_t i = bw_gemm_min(row, last);
+    const int64_t last = gemm->depth - SQUARE_SIDE, together = CACHE_LINE / ELEMENT_BYTES;
+    for (int64_t row = begin; row < end; row += together) {
         square_bits differences = {0};
         for (int64_t column = row; column < gemm->depth; column += SQUARE_SIDE) {
-            const int64_t j = bw_gemm_min(column, last);
-            BW_TYPED(square_row) below[SQUARE_SIDE], above;
             BW_UNROLL
+            for (int64_t i = row; i < row + together; i += SQUARE_SIDE)
+                differences |= BW_TYPED(asymmetry)(matrix, bw_gemm_min(i, last), bw_gemm_min(column, last));
             for (int n = 0; n < SQUARE_SIDE; n++)
-                memcpy(&below[n], matrix.data + (j + n) * matrix.row_step + i * ELEMENT_BYTES, sizeof above);
-            BW_TYPED(transpose_square)(below);
-            BW_UNROLL
-            for (int n = 0; n < SQUARE_SIDE; n++) {
-                memcpy(&above, matrix.data + (i + n) * matrix.row_step + j * ELEMENT_BYTES, sizeof above);
-                differences |= (square_bits)above ^ (square_bits)below[n];
-            }
+                __builtin_prefetch(matrix.data + bw_gemm_min(column + n + 16, last) * matrix.row_step +
+                                   (row + together - 1) * ELEMENT_BYTES);
         }
         if ((differences[0] | differences[1]) != 0) return false;
     }

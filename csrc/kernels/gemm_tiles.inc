@@ -192,24 +192,28 @@ BW_INLINE void BW_TYPED(start_strip)(const bw_gemm *gemm, bw_gemm_block block, i
     at->columns = bw_gemm_min(PANEL_COLUMNS, block.columns - j);
 }
 
-/* Plans to fetch, in `turns` turns, the group of panels that follows the one at row `k` and `column`. */
-static prefetcher BW_TYPED(prefetch_next_group)(const bw_gemm *gemm, bw_gemm_block block, int64_t k,
-                                                int64_t column, int64_t turns) {
+/* Plans to fetch, in `turns` turns, what a plain right operand has of a rectangle. */
+static prefetcher BW_TYPED(prefetch_right)(const bw_gemm *gemm, bw_gemm_block part, int64_t turns) {
+    const int64_t depth = bw_gemm_min(part.rows, gemm->depth - part.row);
+    const int64_t columns = bw_gemm_min(part.columns, gemm->columns - part.column);
+    if (depth <= 0 || columns <= 0 || turns == 0) return (prefetcher){0};
+    const bw_matrix first = bw_matrix_from(gemm->right, part.row, part.column);
+    if (first.column_step == ELEMENT_BYTES)
+        return prefetch_runs(first.data, depth, columns * ELEMENT_BYTES, first.row_step, turns);
+    if (first.row_step == ELEMENT_BYTES)
+        return prefetch_runs(first.data, columns, depth * ELEMENT_BYTES, first.column_step, turns);
+    return (prefetcher){0};
+}
+
+/* The group of panels that follows the one at row `k` and `column`. */
+static bw_gemm_block BW_TYPED(next_group)(bw_gemm_block block, int64_t k, int64_t column) {
     const int64_t group_columns = GROUP_ROW_BYTES / ELEMENT_BYTES, end = block.column + block.columns;
     column += group_columns;
     if (column >= end) {
         column = block.column;
         k += BW_PANEL_DEPTH;
     }
-    if (k >= gemm->depth || turns == 0) return (prefetcher){0};
-    const int64_t depth = bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k);
-    const int64_t columns = bw_gemm_min(group_columns, end - column);
-    bw_matrix group = bw_matrix_from(gemm->right, k, column);
-    if (group.column_step == ELEMENT_BYTES)
-        return prefetch_runs(group.data, depth, columns * ELEMENT_BYTES, group.row_step, turns);
-    if (group.row_step == ELEMENT_BYTES)
-        return prefetch_runs(group.data, columns, depth * ELEMENT_BYTES, group.column_step, turns);
-    return (prefetcher){0};
+    return (bw_gemm_block){k, BW_PANEL_DEPTH, column, bw_gemm_min(group_columns, end - column)};
 }
 
 /* Rows that lie far apart compete for the same cache sets, so a slice that many panels read is copied first.
@@ -247,7 +251,7 @@ static void BW_TYPED(tiles)(const bw_gemm *gemm, bw_gemm_block block) {
             const int64_t column = block.column + j;
             if (prefetches && j * ELEMENT_BYTES % GROUP_ROW_BYTES == 0) {
                 int64_t turns = tiles_per_group * (at.depth / PREFETCH_PERIOD);
-                at.ahead = BW_TYPED(prefetch_next_group)(gemm, block, k, column, turns);
+                at.ahead = BW_TYPED(prefetch_right)(gemm, BW_TYPED(next_group)(block, k, column), turns);
             }
             BW_TYPED(start_strip)(gemm, block, j, left, &at);
             BW_TYPED(multiply_strip)(gemm, &at, block.rows, k, column);

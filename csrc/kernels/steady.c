@@ -8,7 +8,10 @@
 
 enum {
     /* A copy costs about as much as this many products, so a loop that ends early loses little. */
-    USES_BEFORE_COPY = 4,
+    USES_BEFORE_STRIPS = 4,
+    /* A triangle gains more, and most other matrices fail the test in their first rows. */
+    USES_BEFORE_TRIANGLE = 1,
+    TESTED_ROWS = 32, /* by one task */
     FEWEST_BYTES = 4 * 1024,
     MOST_BYTES = 64 * 1024 * 1024,
     FEWEST_VECTORS = 4, /* of results: fewer sums would wait for one another */
@@ -137,13 +140,31 @@ static void multiply_triangle(product *self) {
 
 /* ---- The choice ---- */
 
-static bw_status copy_matrix(product *self, bw_buffer **memo, bw_error *err) {
+typedef struct symmetry_test {
+    const product *of;
+    atomic_bool has_failed;
+} symmetry_test;
+
+static void test_rows(void *context, int64_t begin, int64_t end) {
+    symmetry_test *test = context;
+    if (!atomic_load(&test->has_failed) && !test->of->kernels->is_symmetric(&test->of->gemm, begin, end))
+        atomic_store(&test->has_failed, true);
+}
+
+static bool suits_triangle(const product *self) {
     const bw_gemm *gemm = &self->gemm;
-    const int64_t vectors = bw_gemm_parts(gemm->columns, self->kernels->lanes);
-    if (gemm->depth == gemm->columns && matrix_bytes(gemm) > FEWEST_SYMMETRIC_BYTES &&
-        self->kernels->is_symmetric(gemm))
+    if (gemm->depth != gemm->columns || matrix_bytes(gemm) <= FEWEST_SYMMETRIC_BYTES) return false;
+    symmetry_test test = {.of = self};
+    bw_parallel_for(gemm->depth, matrix_bytes(gemm) <= BW_CACHED_BYTES ? gemm->depth : TESTED_ROWS, test_rows,
+                    &test);
+    return !atomic_load(&test.has_failed);
+}
+
+static bw_status copy_when_due(product *self, bw_buffer **memo, bw_error *err) {
+    const int64_t vectors = bw_gemm_parts(self->gemm.columns, self->kernels->lanes);
+    if (self->matrix->uses == USES_BEFORE_TRIANGLE && suits_triangle(self))
         return copy_to_triangle(self, vectors, memo, err);
-    return copy_to_strips(self, vectors, memo, err);
+    return self->matrix->uses == USES_BEFORE_STRIPS ? copy_to_strips(self, vectors, memo, err) : BW_OK;
 }
 
 bool bw_steady_suits(const bw_gemm *gemm) {
@@ -159,8 +180,7 @@ bw_status bw_steady_run(const bw_gemm *gemm, bw_buffer **memo, bw_error *err) {
     if (*memo == NULL)
         BW_TRY(replace_memo(&self, &(bw_steady_matrix){.form = BW_STEADY_UNCOPIED}, 0, memo, err));
     self.matrix = (bw_steady_matrix *)(*memo)->data;
-    if (self.matrix->form == BW_STEADY_UNCOPIED && self.matrix->uses == USES_BEFORE_COPY)
-        BW_TRY(copy_matrix(&self, memo, err));
+    if (self.matrix->form == BW_STEADY_UNCOPIED) BW_TRY(copy_when_due(&self, memo, err));
     self.matrix->uses++;
 
     if (self.matrix->form == BW_STEADY_TRIANGLE)

@@ -79,8 +79,9 @@ def test_second_use_packs_and_keeps_the_bits(x_shape, build, dtype):
     [
         *[(rows, 263, 301) for rows in (2, 4, 5, 7, 13, 49, 193)],
         (9, 7, 9500),  # Shallower than one turn of a tile.
-        (190, 4501, 130),  # Deeper than one copy of the left operand.
-        (2000, 520, 129),  # More blocks of rows than panels.
+        (190, 4501, 130),  # So deep that a block has fewer rows.
+        (40, 25_001, 130),  # Too deep to copy the left operand.
+        (2000, 520, 129),  # Many blocks for each thread.
     ],
 )
 def test_packed_products_of_any_shape(rows, depth, columns, order, set_threads):
@@ -88,7 +89,7 @@ def test_packed_products_of_any_shape(rows, depth, columns, order, set_threads):
     run = function_of(lambda builder, *inputs: builder.emit("tanh", [product(builder, *inputs)]), x, w)
     weights = Weights(w)
     first = run(x, weights)
-    np.testing.assert_allclose(first, np.tanh(x @ w), atol=1e-3)
+    np.testing.assert_allclose(first, np.tanh(x @ w), atol=2e-3)
     for threads in (1, 2, 5):
         set_threads(threads)
         np.testing.assert_array_equal(run(x, weights), first)

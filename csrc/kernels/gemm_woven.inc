@@ -1,0 +1,120 @@
+/* Tiles that read a *woven* copy of a block of the left operand, for one float dtype. They give the bits of
+ * gemm_tiles.inc. The copy is in the order in which they read it: slice by slice, then tile by tile, then a
+ * few steps of the depth from each row in turn.
+ *
+ * The right operand comes from memory once, and several tiles use each panel of it. So the tiles take equal
+ * parts in fetching the next panel, at a steady pace, which hides the wait behind their arithmetic. */
+
+#define WEAVE_BYTES (WEAVE_STEPS * ELEMENT_BYTES)
+
+static void BW_TYPED(weave_slice)(char *to, bw_matrix from, int64_t rows, int64_t depth) {
+    int64_t k = 0;
+    for (; from.column_step == ELEMENT_BYTES && k + WEAVE_STEPS <= depth; k += WEAVE_STEPS) {
+        for (int64_t i = 0; i < rows; i++)
+            memcpy(to + k * rows * ELEMENT_BYTES + i * WEAVE_BYTES,
+                   from.data + i * from.row_step + k * ELEMENT_BYTES, WEAVE_BYTES);
+    }
+    for (; k < depth; k++) {
+        BW_T *column = (BW_T *)to + k / WEAVE_STEPS * rows * WEAVE_STEPS + k % WEAVE_STEPS;
+        for (int64_t i = 0; i < rows; i++)
+            column[i * WEAVE_STEPS] = *(const BW_T *)bw_matrix_from(from, i, k).data;
+    }
+}
+
+static void BW_TYPED(weave)(const bw_gemm *gemm, bw_gemm_block block, char *woven) {
+    const tiling tiles = tiling_of(block.rows);
+    for (int64_t tile = 0, row = 0; tile < tiles.count; tile++) {
+        const int64_t rows = tiles.height + (tile < tiles.taller);
+        for (int64_t k = 0; k < gemm->depth; k += BW_PANEL_DEPTH)
+            BW_TYPED(weave_slice)(woven + (k * block.rows + row * BW_PANEL_DEPTH) * ELEMENT_BYTES,
+                                  bw_matrix_from(gemm->left, block.row + row, k), rows,
+                                  bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k));
+        row += rows;
+    }
+}
+
+/* Every stride is a constant here, which leaves the loop little to do but multiply. */
+BW_INLINE void BW_TYPED(paced_tile)(strip *at, int rows, pacer *pace) {
+    BW_V sums[BW_TILE_ROWS][BW_TILE_VECTORS] = {0};
+    strip cursor = {.left = {at->left.data, WEAVE_BYTES, ELEMENT_BYTES},
+                    .panel = at->panel,
+                    .panel_step = PANEL_ROW_BYTES};
+    const char *const end = at->panel + at->depth * PANEL_ROW_BYTES;
+    pacer ahead = *pace;
+    BW_TYPED(prefetch_tile)(at, rows);
+    for (int64_t turns = at->depth / WEAVE_STEPS; turns > 0; turns--) {
+        keep_pace(&ahead);
+        BW_UNROLL
+        for (int k = 0; k < WEAVE_STEPS; k++)
+            BW_TYPED(tile_step)(sums, rows, false, &cursor);
+        cursor.left.data += (rows - 1) * WEAVE_BYTES;
+    }
+    BW_NO_UNROLL
+    while (cursor.panel < end)
+        BW_TYPED(tile_step)(sums, rows, false, &cursor);
+    pace->next = ahead.next;
+    BW_TYPED(put_tile)(at, sums, rows);
+}
+
+static __attribute__((noinline)) void BW_TYPED(paced_tile_of_rows)(strip *at, int64_t rows, pacer *pace) {
+    switch (rows) {
+    case 1:
+        BW_TYPED(paced_tile)(at, 1, pace);
+        break;
+    case 2:
+        BW_TYPED(paced_tile)(at, 2, pace);
+        break;
+    case 3:
+        BW_TYPED(paced_tile)(at, 3, pace);
+        break;
+    case 4:
+        BW_TYPED(paced_tile)(at, 4, pace);
+        break;
+    case 5:
+        BW_TYPED(paced_tile)(at, 5, pace);
+        break;
+    default:
+        BW_TYPED(paced_tile)(at, BW_TILE_ROWS, pace);
+        break;
+    }
+}
+
+/* Packs a panel of a plain operand, and plans to fetch the one that follows, a part before each tile. */
+static void BW_TYPED(pack_and_look_ahead)(const bw_gemm *gemm, int64_t tiles, int64_t k, int64_t column,
+                                          strip *at) {
+    BW_TYPED(pack_panel)(at->panel_copy, bw_matrix_from(gemm->right, k, column), at->depth, at->columns);
+    at->panel = at->panel_copy;
+    const bool is_last_slice = k + at->depth == gemm->depth;
+    const bw_gemm_block next = {is_last_slice ? 0 : k + at->depth, BW_PANEL_DEPTH,
+                                is_last_slice ? column + PANEL_COLUMNS : column, PANEL_COLUMNS};
+    at->ahead = BW_TYPED(prefetch_right)(gemm, next, tiles);
+}
+
+static void BW_TYPED(woven_tiles)(const bw_gemm *gemm, bw_gemm_block block, const char *woven) {
+    _Alignas(CACHE_LINE) char panel_copy[PANEL_BYTES];
+    const tiling tiles = tiling_of(block.rows);
+    const int64_t end = block.column + block.columns;
+    pacer pace = pace_for(gemm, tiles.count);
+    strip at = {.panel_copy = panel_copy, .out_step = gemm->columns * ELEMENT_BYTES};
+    for (int64_t j = block.column; j < end; j += PANEL_COLUMNS) {
+        at.columns = bw_gemm_min(PANEL_COLUMNS, end - j);
+        at.left = (bw_matrix){woven, BW_PANEL_DEPTH * ELEMENT_BYTES, 0};
+        for (int64_t k = 0; k < gemm->depth; k += BW_PANEL_DEPTH) {
+            at.depth = bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k);
+            at.adds = k > 0;
+            at.out = gemm->out + block.row * at.out_step + j * ELEMENT_BYTES;
+            if (gemm->packed_right != NULL)
+                at.panel = gemm->packed_right + bw_panel_offset(gemm, PANEL_COLUMNS, k, j) * ELEMENT_BYTES;
+            else
+                BW_TYPED(pack_and_look_ahead)(gemm, tiles.count, k, j, &at);
+            pace.next = (uintptr_t)at.panel + (pace.step == 0 ? 0 : PANEL_BYTES);
+            pace.spread = (at.depth * PANEL_ROW_BYTES) >> __builtin_ctzll(pace.streams);
+            for (int64_t tile = 0; tile < tiles.count; tile++) {
+                prefetch_turn(&at.ahead);
+                BW_TYPED(paced_tile_of_rows)(&at, tiles.height + (tile < tiles.taller), &pace);
+            }
+        }
+    }
+}
+
+#undef WEAVE_BYTES
