@@ -77,7 +77,7 @@ BW_EACH_ALL(CAST_LOOP, cast_to)
 
 #if BW_KIND == BW_KIND_FLOAT
 #include "kernels/layer_loops.inc"
-#include "kernels/sort_network.inc"
+#include "kernels/sort_loops.inc"
 #endif
 
 #define COMBINER_ENTRIES(name) BW_TYPED(along_##name), BW_TYPED(across_##name), BW_TYPED(scan_##name)

@@ -3,11 +3,15 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/alloc.h"
 #include "core/interrupts.h"
+#include "kernels/loops.h"
 
 enum {
-    INSERTION_LIMIT = 24, /* the longest run that insertion sorts */
-    LONG_RUN = 1 << 18,   /* its buckets together take too long for an interrupt to wait */
+    SHORT_RUN = 6,      /* insertion sorts it sooner than the network can */
+    SMALL_BUCKET = 24,  /* or this much, beside its neighbours */
+    NETWORK_BITS = 9,   /* of a position in the longest run that the network sorts */
+    LONG_RUN = 1 << 18, /* its buckets together take too long for an interrupt to wait */
     MAX_DIGIT_BITS = 11,
     MIN_SPARE_CANDIDATES = 32,
     SEARCH_BATCH = 8,
@@ -72,6 +76,24 @@ static int bit_length(uint64_t value) {
     return 64 - __builtin_clzll(value);
 }
 
+/* Sorts a short run by way of the network for floats. Each float holds the leading bits of a key above its
+ * entry's place, and an insertion sort orders the keys that differ only in later bits. Not inlined, which
+ * would put its arrays in each frame of the recursion. */
+__attribute__((noinline)) static bool network_sort(const bw_sort_entry *from, bw_sort_entry *spare,
+                                                   bw_sort_entry *to, int64_t count, uint64_t lowest,
+                                                   uint64_t highest) {
+    const uint64_t least_normal = UINT64_C(1) << 52;
+    const int surplus = bit_length(highest - lowest) + NETWORK_BITS - 62, shift = surplus > 0 ? surplus : 0;
+    _Alignas(BW_ALIGNMENT) bw_scalar floats[1 << NETWORK_BITS], scratch[1 << NETWORK_BITS];
+    floats[0].u64 = 0; /* the compiler cannot tell that the loop runs */
+    for (int64_t i = 0; i < count; i++)
+        floats[i].u64 = least_normal + ((from[i].key - lowest) >> shift << NETWORK_BITS) + (uint64_t)i;
+    bw_current_loops()->of[BW_FLOAT64]->sort(floats, floats, count, scratch);
+    for (int64_t i = 0; i < count; i++)
+        spare[i] = from[floats[i].u64 % (1 << NETWORK_BITS)];
+    return insertion_sort(spare, to, count);
+}
+
 /* A stable radix sort, from the most significant digit. The result goes to `to`, which is `from` or `spare`.
  * Digits cover only the range of the keys at hand, with about one bucket for each, so most data takes two or
  * three levels, and none more than thirteen. False if it was interrupted. */
@@ -86,9 +108,8 @@ static bool radix_sort(bw_sort_entry *from, bw_sort_entry *spare, bw_sort_entry 
         lowest = key < lowest ? key : lowest;
         highest = key > highest ? key : highest;
     }
-    if (is_sorted || count <= INSERTION_LIMIT) {
-        return insertion_sort(from, to, count);
-    }
+    if (is_sorted || count <= SHORT_RUN) return insertion_sort(from, to, count);
+    if (count <= 1 << NETWORK_BITS) return network_sort(from, spare, to, count, lowest, highest);
     int digit_bits = bit_length((uint64_t)count);
     if (digit_bits > MAX_DIGIT_BITS) digit_bits = MAX_DIGIT_BITS;
     int shift = bit_length(highest - lowest) - digit_bits;
@@ -118,7 +139,7 @@ static bool radix_sort(bw_sort_entry *from, bw_sort_entry *spare, bw_sort_entry 
     start = 0;
     for (size_t bucket = 0; bucket < bucket_count; start = ends[bucket++]) {
         int64_t size = ends[bucket] - start;
-        if (size <= INSERTION_LIMIT) continue;
+        if (size <= SMALL_BUCKET) continue;
         if (is_long && bw_is_interrupted()) return false;
         if (!insertion_sort(spare + done, to + done, start - done)) return false;
         if (!radix_sort(spare + start, from + start, to + start, size)) return false;

@@ -162,7 +162,7 @@ static void BW_TYPED(restore_ties)(BW_T *sorted, const BW_T *in, int64_t length)
     }
 }
 
-static void BW_TYPED(sort)(void *out, const void *in, int64_t length, void *scratch) {
+static void BW_TYPED(sort_by_network)(void *out, const void *in, int64_t length, void *scratch) {
     const BW_T *values = in;
     BW_V *keys = scratch;
     const int64_t whole = length / BW_LANES, rest = length % BW_LANES, count = whole + (rest != 0);

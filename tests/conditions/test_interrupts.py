@@ -85,6 +85,8 @@ OPS = {
     "integer product": (lambda a: a @ a, lambda: np.ones((2000, 2000), np.int64)),
     "many products": (lambda a: a @ a, lambda: np.broadcast_to(noise(700, 700), (200, 700, 700))),
     "sort": (lambda x: np.sort(x), lambda: noise(20_000_000)),
+    "argsort": (lambda x: np.argsort(x), lambda: noise(20_000_000)),
+    "sort with no good pivot": (lambda x: np.sort(x), lambda: np.zeros(50_000_000, np.float32)),
     "many sorts": (lambda x: np.argsort(x), lambda: np.broadcast_to(noise(100), (10**6, 100))),
     "searchsorted": (lambda x: np.searchsorted(x, x), lambda: noise(10_000_000)),
     "reduction": (lambda a: a.sum(), lambda: np.broadcast_to(noise(1000), (10**9, 1000))),
