@@ -100,7 +100,9 @@ def _isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: 
         found = (x[..., None] == members).any(axis=-1)
     else:
         table = run_op("sort", cast(members, dtype))
-        found = (searchsorted(table, x) != searchsorted(table, x, "right")) & ~np.isnan(x)
+        places = searchsorted(table, x)
+        padded = np.concatenate([table, filled((1,), 0, dtype)])
+        found = (padded[places] == x) & (places < table.shape[0])
     return as_array(~found if invert else found)
 
 
