@@ -20,17 +20,20 @@ typedef __uint128_t wide_i64, wide_u64;
 /* `divisor` is at least 2. */
 BW_INLINE void BW_TYPED(divide_all)(BW_T *out, const BW_T *a, UNSIGNED divisor, int64_t count,
                                     bool gives_rest) {
-    /* The reciprocal has one bit more than the dtype. That leading one is left out, and added back below. */
+    /* The reciprocal needs one bit more than the magnitudes have. For an unsigned dtype, its leading one does
+     * not fit, and adds the magnitude itself to the product. */
+    const bool is_signed = BW_TYPED(bw_is_negative)((BW_T)-1);
     const int shift = 63 - __builtin_clzll((uint64_t)divisor - 1);
-    const UNSIGNED reciprocal = (UNSIGNED)(((((WIDE)2 << shift) - divisor) << WIDTH) / divisor + 1);
+    const WIDE numerator = is_signed ? (WIDE)1 << shift : ((WIDE)2 << shift) - divisor;
+    const UNSIGNED reciprocal = (UNSIGNED)((numerator << WIDTH) / divisor + 1);
     INDEPENDENT
     for (int64_t i = 0; i < count; i++) {
         /* For a negative a, the floor of a / b is ~(~a / b). */
         const UNSIGNED sign = (UNSIGNED)-BW_TYPED(bw_is_negative)(a[i]);
         const UNSIGNED magnitude = (UNSIGNED)a[i] ^ sign;
         const UNSIGNED high = (UNSIGNED)((WIDE)magnitude * reciprocal >> WIDTH);
-        const UNSIGNED halved_sum = high + ((UNSIGNED)(magnitude - high) >> 1);
-        const UNSIGNED quotient = (UNSIGNED)(halved_sum >> (shift & (WIDTH - 1))) ^ sign;
+        const UNSIGNED scaled = is_signed ? high : high + ((UNSIGNED)(magnitude - high) >> 1);
+        const UNSIGNED quotient = (UNSIGNED)(scaled >> (shift & (WIDTH - 1))) ^ sign;
         out[i] = (BW_T)(gives_rest ? (UNSIGNED)a[i] - (uint64_t)quotient * divisor : quotient);
     }
 }
