@@ -32,9 +32,14 @@ int64_t bw_interpreter_start(bw_interpreter *self, const bw_group *group, const 
     self->row_steps = row_steps;
     self->length = 0;
     self->prefetches = rows * length * code->widest_item > CACHED_BYTES && group->product == NULL;
-    const int block_bytes = has_crossed_input(self) ? CROSSED_BYTES : BW_BLOCK_BYTES;
+    const bool is_crossed = has_crossed_input(self);
+    const int block_bytes = is_crossed ? CROSSED_BYTES : BW_BLOCK_BYTES;
     self->capacity = bw_lesser(block_bytes >> __builtin_ctz((unsigned)code->widest_item), rows * length);
     if ((group->needs_whole_rows || group->has_partials) && length > self->capacity) self->capacity = length;
+    if (is_crossed && group->needs_whole_rows && length * code->widest_item <= CROSSED_BYTES) {
+        const int64_t rows_in_a_line = bw_lesser(rows, BW_ALIGNMENT / code->widest_item);
+        if (self->capacity < rows_in_a_line * length) self->capacity = rows_in_a_line * length;
+    }
     self->slot_bytes = slot_bytes_for(code, self->capacity);
     return self->slot_bytes * code->register_count;
 }

@@ -205,14 +205,20 @@ void bw_map(bw_loop loop, int64_t chunk, const bw_tensor *out, const bw_tensor *
     if (!map_small(loop, out, in, in_count)) map_any(loop, chunk, out, in, in_count);
 }
 
-static bool has_long_rows(const bw_tensor *tensor) {
+/* Packing first is only a detour for long rows, and for transposed items that no vector loop moves. */
+static bool is_best_copied_directly(const bw_tensor *tensor) {
+    if (bw_tensor_count(tensor) <= BLOCK) return true;
     bw_walk walk;
     bw_walk_start(&walk, &tensor, 1);
-    return walk.length >= SHORT_ROW && (walk.step[0] == 0 || walk.step[0] == bw_dtype_size(tensor->dtype));
+    const int64_t size = bw_dtype_size(tensor->dtype), step = walk.step[0];
+    if (walk.length < SHORT_ROW) return false;
+    if (walk.outer_rank > 0 && bw_is_crossed(size, step, walk.strides[0][0]))
+        return size < (int64_t)sizeof(float);
+    return step == 0 || step == size;
 }
 
 bw_status bw_map_copy(const bw_tensor *in, bw_tensor *out, bw_error *err) {
-    if (bw_tensor_count(in) <= BLOCK || has_long_rows(in)) return bw_tensor_copy(in, out, err);
+    if (is_best_copied_directly(in)) return bw_tensor_copy(in, out, err);
     BW_TRY(bw_tensor_new(in->dtype, in->rank, in->shape, out, err));
     const bw_dtype bits = in->dtype == BW_BOOL ? BW_UINT8 : in->dtype; /* a bool's cast changes odd bytes */
     map_any(bw_current_loops()->of[bits]->cast_to[bits], BW_CHUNK_PLAIN, out, &in, 1);

@@ -8,6 +8,8 @@
 #include "ops/results.h"
 #include "ops/rules.h"
 
+enum { LONG_AXIS = 64 };
+
 static bw_status check_axis(const bw_infer *infer, int64_t axis) {
     if (axis >= 0 && axis < infer->in[0]->rank) return BW_OK;
     return bw_fail(infer->err, BW_INTERNAL_ERROR, "%s: %s has no axis %lld", infer->op->name,
@@ -117,6 +119,14 @@ static void locate_extremes(void *context, int64_t begin, int64_t end) {
     }
 }
 
+static void move_axis_later(const bw_tensor *tensor, int64_t axis, int64_t place, bw_tensor *view) {
+    bw_tensor_borrow(tensor, view);
+    for (int64_t i = axis; i <= place; i++) {
+        view->shape[i] = tensor->shape[i < place ? i + 1 : axis];
+        view->strides[i] = tensor->strides[i < place ? i + 1 : axis];
+    }
+}
+
 static bw_status run_locate(const bw_call *call) {
     const bw_tensor *in = bw_in(call, 0);
     bw_tensor *out = bw_out(call, 0);
@@ -126,9 +136,13 @@ static bw_status run_locate(const bw_call *call) {
     const int rank = reduced_shape(in->rank, in->shape, 1U << axis, false, shape);
     BW_TRY(bw_tensor_new(BW_INT64, rank, shape, out, call->err));
 
-    bw_tensor dense;
-    BW_TRY(bw_tensor_contiguous(in, &dense, call->err));
-    axis_job job = along_axis(&dense, axis, (bw_combiner)call->op->variant);
+    /* Vectors search only along contiguous elements, which repays a copy unless the axis is short. */
+    const int64_t place = in->shape[axis] >= LONG_AXIS ? in->rank - 1 : axis;
+    bw_tensor moved, dense;
+    move_axis_later(in, axis, place, &moved);
+    BW_TRY(bw_is_dense(&moved) ? bw_tensor_view(&moved, &dense, call->err)
+                               : bw_map_copy(&moved, &dense, call->err));
+    axis_job job = along_axis(&dense, place, (bw_combiner)call->op->variant);
     job.in = dense.data;
     job.out = out->data;
     const int64_t cost_of_starting = 64; /* in elements */

@@ -174,3 +174,44 @@ def test_a_copy_keeps_every_bit():
     for dtype in DTYPES:
         view = noise.view(dtype).T
         assert_same(run_op("copy", [view]), view.copy())
+
+
+@pytest.mark.parametrize("length", [6, 7, 8, 100, 511, 512, 513, 5000])
+def test_positions_of_keys_that_differ_in_their_last_bits(length):
+    rng = np.random.default_rng(7)
+    close = rng.integers(-40, 40, length)
+    for far in [0, 2**52, 2**53, 2**54, 2**63 - 41]:
+        x = close + far * rng.integers(-1, 2, length)
+        assert_same(run_op("argsort", [x]), np.argsort(x, kind="stable"), far)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("shape", [(63, 64), (65, 70, 3), (2, 64, 130), (64, 0, 65)])
+def test_extremes_along_a_long_leading_axis(shape, dtype):
+    rng = np.random.default_rng(8)
+    x = rng.integers(0, 30, shape).astype(dtype)
+    x[rng.random(shape) < 0.005] = np.nan
+    for view in (x, x.T):
+        for axis in np.flatnonzero(view.shape).tolist():
+            assert_same(run_op("argmax", [view], [axis]), view.argmax(axis))
+            assert_same(run_op("argmin", [view], [axis]), view.argmin(axis))
+
+
+@pytest.mark.parametrize("count", [0, 1, 17, 200])
+def test_membership_beyond_the_last_member(count):
+    members = -1.0 - np.arange(count)
+    x = np.array([0.0, -0.0, np.nan, np.inf, -np.inf, -1, -1.5, -count])
+    graph = bw.function(lambda x, members: np.isin(x, members)).trace(x, bw.TensorSpec([None], "float64"))
+    for table in (members, np.append(members, [np.nan, -0.0])):
+        assert_same(graph(x, table), np.isin(x, table))
+
+
+@pytest.mark.parametrize("length", [5, 130, 1024, 1025])
+def test_whole_rows_of_a_transposed_operand(length):
+    def centered(x):
+        doubled = x.T * 2
+        return doubled - doubled.max(axis=-1, keepdims=True)
+
+    for rows in (7, 8, 21):
+        x = np.random.default_rng(9).normal(size=(length, rows))
+        assert_same(bw.function(centered)(x), centered(x))
