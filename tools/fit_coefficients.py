@@ -67,6 +67,14 @@ def fits(single: bool) -> list[Fit]:
             (4, 0) if single else (10, 0),
         ),
         Fit(
+            "coth",
+            "(r coth(r) - 1) / z, where z = r^2",
+            lambda z: (mp.sqrt(z) * mp.coth(mp.sqrt(z)) - 1) / z,
+            lambda z: z,
+            (0, 0.0301),
+            (1, 0) if single else (4, 0),
+        ),
+        Fit(
             "log",
             "(2 atanh(s) / s - 2) / z, where z = s^2",
             atanh_rest,

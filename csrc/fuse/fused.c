@@ -49,7 +49,12 @@ static bw_status make_outputs(run *self) {
     const bw_group *group = self->group;
     for (int i = group->input_count; i < group->operand_count - (group->update != NULL); i++) {
         BW_TRY(make_output(self, &group->operands[i], self->plan.shape));
-        bw_plan_bind(&self->plan, i, bw_out(self->call, group->operands[i].position));
+        bw_tensor *out = bw_out(self->call, group->operands[i].position);
+        if (self->plan.count > FEW_ELEMENTS && out->rank > 0 && bw_buffer_has_one_reference(out->buffer)) {
+            bw_buffer_avoid(out->buffer, self->plan.data, group->input_count); /* it is no input's memory */
+            out->data = out->buffer->data;
+        }
+        bw_plan_bind(&self->plan, i, out);
     }
     return BW_OK;
 }

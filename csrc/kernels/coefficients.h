@@ -17,6 +17,9 @@ static const float bw_cos_p_f32[] = {-0.5f, 0.04166662f, -0.0013886673f, 2.43817
 /* (exp(r) - 1 - r) / r^2, on [-0.3468, 0.3468]: error 1.3e-08 */
 static const float bw_expm1_p_f32[] = {0.49999997f, 0.16666543f, 0.0416672f, 0.008366559f, 0.0013882496f};
 
+/* (r coth(r) - 1) / z, where z = r^2, on [0, 0.0301]: error 2.2e-09 */
+static const float bw_coth_p_f32[] = {0.3333325f, -0.022133833f};
+
 /* (2 atanh(s) / s - 2) / z, where z = s^2, on [0, 0.0295]: error 8.1e-10 */
 static const float bw_log_p_f32[] = {0.66666776f, 0.39977443f, 0.29874623f};
 
@@ -50,6 +53,10 @@ static const double bw_expm1_p_f64[] = {0.5,
                                         2.7557402838303357e-07,
                                         2.5109042618010472e-08,
                                         2.0875325497862885e-09};
+
+/* (r coth(r) - 1) / z, where z = r^2, on [0, 0.0301]: error 8.6e-19 */
+static const double bw_coth_p_f64[] = {0.33333333333333204, -0.022222222221606778, 0.0021164020222275907,
+                                       -0.00021163392043801676, 2.118684134110266e-05};
 
 /* (2 atanh(s) / s - 2) / z, where z = s^2, on [0, 0.0295]: error 1.3e-18 */
 static const double bw_log_p_f64[] = {0.6666666666666735,  0.3999999999940695,  0.2857142874426925,

@@ -97,9 +97,13 @@ BW_INLINE BW_T BW_TYPED(bw_row_extreme)(const BW_T *row, int64_t count, bool lar
         best = BW_TYPED(bw_vextreme)(best, x, largest);
     }
     if (BW_TYPED(bw_vany)(is_nan)) return BW_LIBM(nan)("");
-    BW_T result = best[0];
     BW_UNROLL
-    for (int lane = 1; lane < BW_LANES; lane++)
-        result = (largest ? result > best[lane] : result < best[lane]) ? result : best[lane];
-    return result;
+    for (int half = BW_LANES / 2; half > 0; half /= 2) {
+        BW_V swapped;
+        BW_UNROLL
+        for (int lane = 0; lane < BW_LANES; lane++)
+            swapped[lane] = best[lane ^ half];
+        best = BW_TYPED(bw_vextreme)(best, swapped, largest);
+    }
+    return best[0];
 }

@@ -100,16 +100,18 @@ BW_INLINE BW_V BW_TYPED(bw_vlog)(BW_V x) {
     return SELECT(x < 0, SPLAT(__builtin_nan("")), y);
 }
 
-/* tanh(a) = e / (e + 2), where e = exp(2 a) - 1. The quotient damps an error in e as e grows, so one part of
- * ln(2) is enough for the reduction. */
+/* Let a = r + n ln(2) / 2, q = r coth(r) and h = (2^n - 1) / 2. Then exp(2 r) = (q + r) / (q - r), and
+ * tanh(a) = e / (e + q - r), where e = h (q + r) + r. The series of q is short, and the quotient damps an
+ * error in e as e grows, so one part of ln(2) is enough for the reduction. */
 BW_INLINE BW_V BW_TYPED(bw_vtanh)(BW_V x) {
-    const BW_V twice = BW_TYPED(bw_vclamped_abs)(x + x, BY_WIDTH(20, 40));
-    const BW_V rounder = SPLAT(1.5 * TWO_TO_THE(FRACTION_BITS) + EXPONENT_BIAS);
-    const BW_V shifted = FMA(twice, SPLAT(1.4426950408889634), rounder);
-    const BW_V r = FMA(shifted - rounder, SPLAT(-0.6931471805599453), twice);
-    const BW_V scale = (BW_V)((BW_VBITS)shifted << FRACTION_BITS);
-    const BW_V e = FMA(scale, BW_TYPED(bw_vsmall_expm1)(r), scale - 1);
-    return BW_TYPED(bw_vwith_sign)(e / (e + 2), x);
+    const BW_V a = BW_TYPED(bw_vclamped_abs)(x, BY_WIDTH(10, 20));
+    const BW_V rounder = SPLAT(1.5 * TWO_TO_THE(FRACTION_BITS) + EXPONENT_BIAS - 1);
+    const BW_V shifted = FMA(a, SPLAT(2.8853900817779268), rounder);
+    const BW_V r = FMA(shifted - rounder, SPLAT(-0.34657359027997264), a);
+    const BW_V h = (BW_V)((BW_VBITS)shifted << FRACTION_BITS) - (BW_T)0.5;
+    const BW_V q = FMA(r * r, POLYNOMIAL(bw_coth_p, r * r), SPLAT(1));
+    const BW_V e = FMA(h, q + r, r);
+    return BW_TYPED(bw_vwith_sign)(e / (e + (q - r)), x);
 }
 
 BW_INLINE BW_V BW_TYPED(bw_vsigmoid)(BW_V x) {

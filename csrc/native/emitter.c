@@ -88,7 +88,7 @@ int bw_define_kernel(bw_emitter *self, const bw_text *text) {
             return i;
     }
     if (self->kernel_count == BW_MAX_KERNELS || all->length + text->length > BW_MAX_KERNEL_BYTES) return -1;
-    bw_text_add(all, "BW_SHARED_CODE void kernel_%d", self->kernel_count);
+    bw_text_add(all, "BW_KERNEL void kernel_%d", self->kernel_count);
     self->kernels[self->kernel_count].start = all->length;
     self->kernels[self->kernel_count].length = text->length;
     bw_text_add(all, "%s}\n", text->characters);

@@ -329,6 +329,13 @@ static void put_prefetches(const kernel_writer *self, int pass, int ways) {
     }
 }
 
+/* A vector function is a long chain, which leaves the processor idle unless others run beside it. But what is
+ * left of a row goes one vector at a time, so only rows that are likely to be long take many. */
+static int vectors_per_turn(const kernel_writer *self, int pass) {
+    if (!self->is_slow[pass]) return 2;
+    return self->length < 0 && self->group->flat_input >= 0 ? 6 : 4;
+}
+
 static void put_pass(const kernel_writer *self, int pass) {
     if (self->vectors[pass] == NO_VECTORS) {
         bw_put(self, "INDEPENDENT for (int64_t i = 0; i < length; i++) {\n");
@@ -338,8 +345,7 @@ static void put_pass(const kernel_writer *self, int pass) {
     }
     bw_put(self, "#define BW_SUFFIX %s\n{\nint64_t i = 0, n = BW_LANES;\n", bw_suffix(self->vectors[pass]));
     if (self->length < 0 || self->length >= SHORTEST_INTERLEAVED_ROW) {
-        /* A vector function is a long chain, which leaves the processor idle unless others run beside it. */
-        const int ways = self->is_slow[pass] ? 4 : 2;
+        const int ways = vectors_per_turn(self, pass);
         bw_put(self, "for (; i + %d * n <= length; i += %d * n) {\n", ways, ways);
         put_prefetches(self, pass, ways);
         put_loop_body(self, pass, ways);

@@ -15,6 +15,14 @@
 #define BW_RARELY(test) __builtin_expect(!!(test), 0)
 #define BW_SHARED_CODE static __attribute__((noinline, unused))
 
+/* Without these options gcc puts the chains of a kernel's vectors one after another, and few of them overlap.
+ * Before version 12, the attribute would also undo some flags of the command line. */
+#if __GNUC__ >= 12 && !defined(__clang__)
+#define BW_KERNEL BW_SHARED_CODE __attribute__((optimize("schedule-insns", "sched-pressure")))
+#else
+#define BW_KERNEL BW_SHARED_CODE
+#endif
+
 /* ---- The engine's functions that its headers call ---- */
 
 static bw_engine engine;
@@ -285,7 +293,7 @@ BW_INLINE void bw_prefetch(const void *element, int64_t ahead, int64_t bytes) {
 }
 
 /* For bw_stream_lanes, which must fill whole cache lines to gain anything. */
-enum { BW_STREAM_AHEAD = 1024, BW_SHORTEST_STREAM = 1024 };
+enum { BW_STREAM_AHEAD = 2048, BW_SHORTEST_STREAM = 1024 };
 BW_INLINE bool bw_can_bypass(const void *row, int64_t length) {
     return length >= BW_SHORTEST_STREAM && (uintptr_t)row % BW_VECTOR_BYTES == 0;
 }
