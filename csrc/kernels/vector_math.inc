@@ -38,9 +38,17 @@ BW_INLINE BW_V BW_TYPED(bw_vclamped_abs)(BW_V x, BW_T limit) {
     return BW_TYPED(bw_vmin)(SPLAT(limit), BW_TYPED(bw_vabs)(x));
 }
 
-/* exp(r) - 1, for |r| up to ln(2) / 2. */
-BW_INLINE BW_V BW_TYPED(bw_vsmall_expm1)(BW_V r) {
-    return FMA(r * r, POLYNOMIAL(bw_expm1_p, r), r);
+/* exp(r), for |r| up to ln(2) / 2. Float32's series is short, so plain Horner's rule costs little latency,
+ * and it saves the registers that let several vectors go side by side. */
+BW_INLINE BW_V BW_TYPED(bw_vsmall_exp)(BW_V r) {
+    if (sizeof(BW_T) == 8) return FMA(r * r, POLYNOMIAL(bw_expm1_p, r), r) + 1;
+    const BW_T *terms = BW_TYPED(bw_expm1_p);
+    const int count = BW_TERMS(BW_TYPED(bw_expm1_p));
+    BW_V sum = SPLAT(terms[count - 1]);
+    BW_UNROLL
+    for (int i = count - 2; i >= 0; i--)
+        sum = FMA(sum, r, SPLAT(terms[i]));
+    return FMA(FMA(sum, r, SPLAT(1)), r, SPLAT(1));
 }
 
 /* An exponential as mantissa * 2^n. The power is held as two factors, each of which is a normal float even
@@ -59,7 +67,7 @@ BW_INLINE BW_TYPED(bw_vexponential) BW_TYPED(bw_vexp_parts)(BW_V x, BW_V extra) 
     const BW_V r = FMA(n, SPLAT(-BW_TYPED(bw_ln2)[1]), FMA(n, SPLAT(-BW_TYPED(bw_ln2)[0]), x) + extra);
     const BW_VBITS first = ((BW_VBITS)shifted >> 1) << FRACTION_BITS;
     const BW_VBITS second = ((BW_VBITS)shifted << FRACTION_BITS) - first;
-    return (BW_TYPED(bw_vexponential)){BW_TYPED(bw_vsmall_expm1)(r) + 1, {(BW_V)first, (BW_V)second}};
+    return (BW_TYPED(bw_vexponential)){BW_TYPED(bw_vsmall_exp)(r), {(BW_V)first, (BW_V)second}};
 }
 
 BW_INLINE BW_V BW_TYPED(bw_vexp)(BW_V x) {
