@@ -1,5 +1,7 @@
 #include "fuse/attention.h"
 
+#include <math.h>
+
 #include "core/strided.h"
 #include "core/threads.h"
 #include "fuse/group.h"
@@ -12,10 +14,13 @@ enum {
     LONGEST_CHAIN = 8,
     FARTHEST_SINK = 64, /* nodes; it keeps the search linear */
     /* Weights in a tile. More than the most leave the L2 cache, and fewer than the least are not worth the
-     * calls. Each tile reads all keys and values, so it keeps some rows however long they are. */
+     * calls. Each tile reads all keys and values, so it keeps some rows however long they are, and more
+     * if that leaves many tiles. */
     MOST_WEIGHTS = 1 << 15,
     LEAST_WEIGHTS = 1 << 10,
     LEAST_ROWS = 48,
+    AMPLE_ROWS = 192,
+    MANY_TILES = 32,
     /* A tile has one thread. With wider keys or values, or a few large tiles, the products are nearly all of
      * the work, and share it better whole. */
     WIDEST_HEAD = 256,
@@ -112,12 +117,19 @@ static bool find_result_shape(const bw_call *call, const attention *pattern, int
     return bw_tensor_count(values) > 0;
 }
 
+static int64_t least_rows(const int64_t shape[], int row_axis) {
+    double rows = 1.0 / MANY_TILES;
+    for (int axis = 0; axis <= row_axis; axis++)
+        rows *= (double)shape[axis];
+    return (int64_t)fmin(fmax(rows, LEAST_ROWS), AMPLE_ROWS);
+}
+
 /* Gives the number of tiles. It depends on sizes alone, since a product's bits depend on its shape. */
 static int64_t choose_tiles(tiling *tiles, const int64_t shape[], int64_t row_length) {
     int axis = tiles->pattern->rank - 2;
     int64_t weights = row_length; /* in one step along that axis */
     int64_t step = bw_items_per_chunk(MOST_WEIGHTS, weights);
-    if (step < LEAST_ROWS) step = LEAST_ROWS;
+    if (step < least_rows(shape, axis)) step = least_rows(shape, axis);
     while (axis > 0 && step >= shape[axis] && weights * shape[axis] < LEAST_WEIGHTS) {
         weights *= shape[axis--];
         step = bw_items_per_chunk(LEAST_WEIGHTS, weights);

@@ -84,6 +84,13 @@ BW_INLINE void keep_pace(pacer *pace) {
     pace->next += (uintptr_t)pace->step;
 }
 
+/* What the earlier slices of a woven strip add up to. Rows of the result itself would compete for cache sets.
+ */
+typedef struct partial_sums {
+    char *next; /* the next tile's */
+    bool is_first, is_last;
+} partial_sums;
+
 /* Woven tiles are as even as can be. */
 typedef struct tiling {
     int64_t count, height;

@@ -86,9 +86,9 @@ BW_INLINE void BW_TYPED(tile_step)(BW_V sums[][BW_TILE_VECTORS], int rows, bool 
     if (packs) at->panel_copy += PANEL_ROW_BYTES;
 }
 
-/* Asks for the results that the tile will add to. */
+/* Asks for the memory that the tile will write. */
 BW_INLINE void BW_TYPED(prefetch_tile)(const strip *at, int rows) {
-    for (int i = 0; at->adds && i < rows; i++)
+    for (int i = 0; i < rows; i++)
         __builtin_prefetch(at->out + i * at->out_step + at->columns * ELEMENT_BYTES - 1);
 }
 

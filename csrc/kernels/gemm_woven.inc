@@ -33,15 +33,34 @@ static void BW_TYPED(weave)(const bw_gemm *gemm, bw_gemm_block block, char *wove
     }
 }
 
+BW_INLINE void BW_TYPED(finish_slice)(strip *at, BW_V sums[][BW_TILE_VECTORS], int rows,
+                                      partial_sums *partial) {
+    BW_V(*kept)[BW_TILE_VECTORS] = (void *)partial->next;
+    const bool is_first = partial->is_first, is_last = partial->is_last;
+    partial->next += rows * PANEL_ROW_BYTES;
+    BW_UNROLL
+    for (int i = 0; i < rows; i++) {
+        BW_UNROLL
+        for (int v = 0; v < BW_TILE_VECTORS; v++) {
+            if (!is_first) sums[i][v] += kept[i][v];
+            if (!is_last) kept[i][v] = sums[i][v];
+        }
+    }
+    if (is_last)
+        BW_TYPED(put_tile)(at, sums, rows);
+    else
+        at->left.data += rows * at->left.row_step;
+}
+
 /* Every stride is a constant here, which leaves the loop little to do but multiply. */
-BW_INLINE void BW_TYPED(paced_tile)(strip *at, int rows, pacer *pace) {
+BW_INLINE void BW_TYPED(paced_tile)(strip *at, int rows, pacer *pace, partial_sums *partial) {
     BW_V sums[BW_TILE_ROWS][BW_TILE_VECTORS] = {0};
     strip cursor = {.left = {at->left.data, WEAVE_BYTES, ELEMENT_BYTES},
                     .panel = at->panel,
                     .panel_step = PANEL_ROW_BYTES};
     const char *const end = at->panel + at->depth * PANEL_ROW_BYTES;
     pacer ahead = *pace;
-    BW_TYPED(prefetch_tile)(at, rows);
+    if (partial->is_last) BW_TYPED(prefetch_tile)(at, rows);
     for (int64_t turns = at->depth / WEAVE_STEPS; turns > 0; turns--) {
         keep_pace(&ahead);
         BW_UNROLL
@@ -53,28 +72,29 @@ BW_INLINE void BW_TYPED(paced_tile)(strip *at, int rows, pacer *pace) {
     while (cursor.panel < end)
         BW_TYPED(tile_step)(sums, rows, false, &cursor);
     pace->next = ahead.next;
-    BW_TYPED(put_tile)(at, sums, rows);
+    BW_TYPED(finish_slice)(at, sums, rows, partial);
 }
 
-static __attribute__((noinline)) void BW_TYPED(paced_tile_of_rows)(strip *at, int64_t rows, pacer *pace) {
+static __attribute__((noinline)) void BW_TYPED(paced_tile_of_rows)(strip *at, int64_t rows, pacer *pace,
+                                                                   partial_sums *partial) {
     switch (rows) {
     case 1:
-        BW_TYPED(paced_tile)(at, 1, pace);
+        BW_TYPED(paced_tile)(at, 1, pace, partial);
         break;
     case 2:
-        BW_TYPED(paced_tile)(at, 2, pace);
+        BW_TYPED(paced_tile)(at, 2, pace, partial);
         break;
     case 3:
-        BW_TYPED(paced_tile)(at, 3, pace);
+        BW_TYPED(paced_tile)(at, 3, pace, partial);
         break;
     case 4:
-        BW_TYPED(paced_tile)(at, 4, pace);
+        BW_TYPED(paced_tile)(at, 4, pace, partial);
         break;
     case 5:
-        BW_TYPED(paced_tile)(at, 5, pace);
+        BW_TYPED(paced_tile)(at, 5, pace, partial);
         break;
     default:
-        BW_TYPED(paced_tile)(at, BW_TILE_ROWS, pace);
+        BW_TYPED(paced_tile)(at, BW_TILE_ROWS, pace, partial);
         break;
     }
 }
@@ -92,6 +112,7 @@ static void BW_TYPED(pack_and_look_ahead)(const bw_gemm *gemm, int64_t tiles, in
 
 static void BW_TYPED(woven_tiles)(const bw_gemm *gemm, bw_gemm_block block, const char *woven) {
     _Alignas(CACHE_LINE) char panel_copy[PANEL_BYTES];
+    _Alignas(CACHE_LINE) char kept[BW_BLOCK_ROWS * PANEL_ROW_BYTES];
     const tiling tiles = tiling_of(block.rows);
     const int64_t end = block.column + block.columns;
     pacer pace = pace_for(gemm, tiles.count);
@@ -101,7 +122,7 @@ static void BW_TYPED(woven_tiles)(const bw_gemm *gemm, bw_gemm_block block, cons
         at.left = (bw_matrix){woven, BW_PANEL_DEPTH * ELEMENT_BYTES, 0};
         for (int64_t k = 0; k < gemm->depth; k += BW_PANEL_DEPTH) {
             at.depth = bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k);
-            at.adds = k > 0;
+            partial_sums partial = {kept, k == 0, k + at.depth == gemm->depth};
             at.out = gemm->out + block.row * at.out_step + j * ELEMENT_BYTES;
             if (gemm->packed_right != NULL)
                 at.panel = gemm->packed_right + bw_panel_offset(gemm, PANEL_COLUMNS, k, j) * ELEMENT_BYTES;
@@ -111,7 +132,7 @@ static void BW_TYPED(woven_tiles)(const bw_gemm *gemm, bw_gemm_block block, cons
             pace.spread = (at.depth * PANEL_ROW_BYTES) >> __builtin_ctzll(pace.streams);
             for (int64_t tile = 0; tile < tiles.count; tile++) {
                 prefetch_turn(&at.ahead);
-                BW_TYPED(paced_tile_of_rows)(&at, tiles.height + (tile < tiles.taller), &pace);
+                BW_TYPED(paced_tile_of_rows)(&at, tiles.height + (tile < tiles.taller), &pace, &partial);
             }
         }
     }

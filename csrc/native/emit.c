@@ -45,7 +45,7 @@ static void put_step(bw_emitter *self, const bw_step *step) {
         bw_put(self, "work_left -= %d;\n", step->work); /* as a call would count it */
     } else if (!bw_shortcut_scalars(self, step) && !bw_shortcut_access(self, step) &&
                !bw_shortcut_lists(self, step)) {
-        bw_offer_kernel(self, step);
+        bw_offer_kernels(self, step);
         put_call(self, step);
     }
     bw_put(self, "}\n");
@@ -158,10 +158,10 @@ static bool has_only_large_steps(const bw_program *program) {
 }
 
 /* Without the function, the interpreter calls the kernels. */
-static void offer_kernels(bw_emitter *self) {
+static void offer_every_kernel(bw_emitter *self) {
     for (self->position = 0; self->position < self->program->length; self->position++) {
         const bw_instruction *at = &self->program->code[self->position];
-        if (at->opcode == BW_CALL) bw_offer_kernel(self, at->step);
+        if (at->opcode == BW_CALL) bw_offer_kernels(self, at->step);
     }
 }
 
@@ -182,7 +182,7 @@ bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *
         return bw_out_of_memory(err);
     }
     const bool is_too_long = program->length > MAX_INSTRUCTIONS;
-    if (is_too_long || has_only_large_steps(program)) offer_kernels(&self);
+    if (is_too_long || has_only_large_steps(program)) offer_every_kernel(&self);
     if (!is_too_long && self.installation.length == 0) {
         put_function(&self);
         bw_text_add(&self.installation, "atomic_store(&program->tiers->native, run);\n");

@@ -53,9 +53,8 @@ static int make_kernel(bw_emitter *self, const bw_group *group, known_sizes know
     return number;
 }
 
-void bw_offer_kernel(bw_emitter *self, const bw_step *step) {
-    if (step->call.op != &bw_op_fused) return;
-    const bw_group *group = step->call.detail;
+/* `member` counts within the step's node, and is -1 for the node itself. */
+static void offer_kernel(bw_emitter *self, const bw_group *group, int member) {
     const int64_t size = group->domain.shape[group->inner_axis];
     known_sizes known = {-1, -1, -1};
     if (bw_size_is_constant(size) && size <= MAX_KNOWN_LENGTH && group->needs_whole_rows)
@@ -66,8 +65,19 @@ void bw_offer_kernel(bw_emitter *self, const bw_step *step) {
     int scratch_rows;
     const int number = make_kernel(self, group, known, &scratch_rows);
     if (number >= 0)
-        bw_text_add(&self->installation, "bw_install_kernel(program, %d, kernel_%d, %d);\n", self->position,
-                    number, scratch_rows);
+        bw_text_add(&self->installation, "bw_install_kernel(program, %d, %d, kernel_%d, %d);\n",
+                    self->position, member, number, scratch_rows);
+}
+
+void bw_offer_kernels(bw_emitter *self, const bw_step *step) {
+    if (step->call.op == &bw_op_fused) {
+        offer_kernel(self, step->call.detail, -1);
+    } else if (step->node->members != NULL) {
+        int member = 0;
+        for (const bw_node *node = step->node->members->first; node != NULL; node = node->next, member++) {
+            if (node->op == &bw_op_fused) offer_kernel(self, node->detail, member);
+        }
+    }
 }
 
 /* ---- Lone ops ---- */

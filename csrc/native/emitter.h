@@ -110,8 +110,8 @@ void bw_declare_mirrors(bw_emitter *self);
 /* Brings mirrors up to date after an instruction. */
 void bw_refresh_mirrors(bw_emitter *self, const bw_instruction *at);
 
-/* If the step is a fused group that is worth it, compiles a kernel for its slot. */
-void bw_offer_kernel(bw_emitter *self, const bw_step *step);
+/* Compiles a kernel for the slot of each fused group that the step is or holds, if it is worth it. */
+void bw_offer_kernels(bw_emitter *self, const bw_step *step);
 
 /* Whether a step's shortcut takes a cycle or two, on integers and bools alone. */
 bool bw_is_cheap(const bw_step *step);

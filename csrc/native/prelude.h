@@ -310,9 +310,12 @@ BW_INLINE void *bw_scratch_row(char *scratch, int row, int64_t length) {
     return scratch + row * ((8 * length + BW_ALIGNMENT - 1) / BW_ALIGNMENT * BW_ALIGNMENT);
 }
 
-BW_INLINE void bw_install_kernel(const bw_program *program, int32_t position, bw_group_kernel kernel,
-                                 int scratch_rows) {
-    bw_group *group = (bw_group *)program->code[position].step->call.detail;
+BW_INLINE void bw_install_kernel(const bw_program *program, int32_t position, int member,
+                                 bw_group_kernel kernel, int scratch_rows) {
+    const bw_node *node = program->code[position].step->node;
+    for (int i = 0; i <= member; i++)
+        node = i == 0 ? node->members->first : node->next;
+    bw_group *group = (bw_group *)node->detail;
     group->kernel_scratch_rows = scratch_rows;
     atomic_store(&group->kernel, kernel);
 }

@@ -204,6 +204,7 @@ ONE_NODE = {
     "attention": (attend, attention_inputs((2, 3), 50, 60), "attention"),
     "attention of one query": (attend, attention_inputs((5, 7), 1, 300), "attention"),
     "attention of many queries": (attend, attention_inputs((), 601, 700), "attention"),
+    "attention in tall tiles": (attend, attention_inputs((3, 7), 301, 700), "attention"),
     "attention layer": (attend_by_layer, attention_inputs((4,), 70, 90), "attention"),
 }
 
