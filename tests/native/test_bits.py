@@ -212,6 +212,17 @@ def test_each_failed_allocation_is_a_memory_error():
     assert _engine.live_allocations() <= live
 
 
+def test_groups_within_attention():
+    def f(q, k, v):
+        scores = np.tanh(q @ k.mT * 0.1)
+        weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
+        return weights / weights.sum(axis=-1, keepdims=True) @ v
+
+    calls = [[values(np.float32, 3, n, 8, seed=seed) for seed in range(3)] for n in (75, 301)]
+    assert "attention {" in str(bw.function(f).trace(*calls[0]))
+    assert_tiers_agree(f, calls)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_groups_that_bypass_the_caches(dtype):
     def f(x, row):
