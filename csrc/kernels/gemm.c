@@ -42,10 +42,6 @@ double bw_gemm_cost(const bw_gemm *gemm) {
     return terms * (double)bw_dtype_size(gemm->dtype) / 32;
 }
 
-static bw_gemm_block whole_result(const bw_gemm *gemm) {
-    return (bw_gemm_block){.rows = gemm->rows, .columns = gemm->columns};
-}
-
 /* The result, cut into blocks of one size. */
 typedef struct grid {
     const bw_gemm *gemm;
@@ -73,8 +69,8 @@ static int64_t part_size(int64_t total, int64_t parts, int64_t unit) {
 }
 
 static void run_whole(const bw_gemm *gemm, bw_gemm_kernel kernel) {
-    kernel(gemm, whole_result(gemm));
-    bw_gemm_finish(gemm, whole_result(gemm));
+    kernel(gemm, bw_gemm_whole_result(gemm));
+    bw_gemm_finish(gemm, bw_gemm_whole_result(gemm));
 }
 
 static __attribute__((noinline)) void run_grid(const bw_gemm *gemm, bw_gemm_kernel kernel,
@@ -105,7 +101,7 @@ static __attribute__((noinline)) void run_grid(const bw_gemm *gemm, bw_gemm_kern
 
 /* For kernels whose bits do not depend on the blocks, which can therefore follow the thread count. */
 static inline void share_blocks(const bw_gemm *gemm, bw_gemm_kernel kernel, int64_t column_unit) {
-    if (bw_gemm_cost(gemm) < 2 * BW_GEMM_TASK_COST && gemm->rows <= BW_BLOCK_ROWS)
+    if (bw_gemm_cost(gemm) < BW_GEMM_SHARED_COST && gemm->rows <= BW_BLOCK_ROWS)
         run_whole(gemm, kernel);
     else
         run_grid(gemm, kernel, column_unit);
@@ -123,7 +119,7 @@ static void by_tiles(const bw_gemm *gemm) {
     const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
     if (bw_gemm_woven_suits(gemm))
         bw_gemm_run_woven(gemm);
-    else
+    else if (!bw_gemm_run_deep(gemm))
         share_blocks(gemm, kernels->tiles, kernels->panel_columns);
 }
 
@@ -141,7 +137,7 @@ static void by_row(const bw_gemm *gemm) {
 static void by_column(const bw_gemm *gemm) {
     const bw_gemm transposed = bw_gemm_as_row(gemm);
     by_row(&transposed);
-    bw_gemm_finish(gemm, whole_result(gemm));
+    bw_gemm_finish(gemm, bw_gemm_whole_result(gemm));
 }
 
 typedef struct long_dot {
@@ -172,7 +168,7 @@ static void by_dot(const bw_gemm *gemm) {
         *(float *)gemm->out = (float)total;
     else
         *(double *)gemm->out = total;
-    bw_gemm_finish(gemm, whole_result(gemm));
+    bw_gemm_finish(gemm, bw_gemm_whole_result(gemm));
 }
 
 static int64_t blas_block_side(int64_t side) {

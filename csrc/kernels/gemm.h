@@ -73,6 +73,9 @@ void bw_gemm_run(const bw_gemm *gemm);
 /* Roughly how many vector instructions the product takes. Work is shared in parts of BW_GEMM_TASK_COST. */
 double bw_gemm_cost(const bw_gemm *gemm);
 #define BW_GEMM_TASK_COST 6000.0
+/* Less work than this stays on one thread. Sharing it gains a tenth between cores that have one cache, and
+ * loses half between those that do not. */
+#define BW_GEMM_SHARED_COST (8 * BW_GEMM_TASK_COST)
 
 /* Packing lays a right operand out in the order in which products read it. These four use only `dtype`,
  * `depth`, `columns` and `right`. The size is 0 if packing would not pay. */

@@ -80,6 +80,13 @@ void bw_gemm_blas(const bw_gemm *gemm, bw_gemm_block block);
 bool bw_gemm_woven_suits(const bw_gemm *gemm);
 void bw_gemm_run_woven(const bw_gemm *gemm);
 
+/* Likewise. False, with nothing done, if it does not suit the product or if memory is short. */
+bool bw_gemm_run_deep(const bw_gemm *gemm);
+
+static inline bw_gemm_block bw_gemm_whole_result(const bw_gemm *gemm) {
+    return (bw_gemm_block){.rows = gemm->rows, .columns = gemm->columns};
+}
+
 static inline void bw_gemm_finish(const bw_gemm *gemm, bw_gemm_block block) {
     if (gemm->epilogue != NULL) gemm->epilogue(gemm, block);
 }

@@ -11,7 +11,8 @@ enum {
     MOST_WOVEN_BYTES = 3 << 20,
     /* Each block reads the right operand again, and packs it again if it is plain. */
     FEWEST_BLOCK_ROWS = 32,
-    FEWEST_PLAIN_COLUMNS = 128, /* to repay the weaving */
+    /* A smaller result does not repay the weaving, and packing each panel of a plain operand apart. */
+    SHORTEST_PLAIN_SIDE = 128,
     TASKS_PER_THREAD = 24,
     MOST_PANELS_PER_TASK = 16, /* a task cannot be interrupted */
 };
@@ -40,7 +41,7 @@ static int64_t most_block_rows(const bw_gemm *gemm) {
 bool bw_gemm_woven_suits(const bw_gemm *gemm) {
     if (gemm->packed_right != NULL)
         return most_block_rows(gemm) >= bw_gemm_min(gemm->rows, FEWEST_BLOCK_ROWS);
-    return gemm->rows >= FEWEST_BLOCK_ROWS && gemm->columns >= FEWEST_PLAIN_COLUMNS &&
+    return gemm->rows >= SHORTEST_PLAIN_SIDE && gemm->columns >= SHORTEST_PLAIN_SIDE &&
            gemm->depth * gemm->columns * bw_dtype_size(gemm->dtype) > BW_CACHED_BYTES &&
            most_block_rows(gemm) >= FEWEST_BLOCK_ROWS;
 }
@@ -80,7 +81,7 @@ static void run_task(void *context, int64_t task, int64_t end) {
 static int64_t panels_per_task(const product *self, int64_t blocks) {
     const int64_t panels = bw_gemm_parts(self->gemm->columns, self->kernels->panel_columns);
     const int64_t panel_cost = (self->block_rows + 2) * self->gemm->depth * BW_TILE_VECTORS;
-    const int64_t fewest = bw_gemm_parts((int64_t)BW_GEMM_TASK_COST, panel_cost);
+    const int64_t fewest = bw_gemm_parts((int64_t)BW_GEMM_SHARED_COST / 2, panel_cost);
     const int64_t even = blocks * panels / ((int64_t)bw_thread_count() * TASKS_PER_THREAD);
     return even > fewest ? bw_gemm_min(even, MOST_PANELS_PER_TASK) : fewest;
 }

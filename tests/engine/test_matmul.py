@@ -86,6 +86,8 @@ def test_sizes_around_each_tile(dtype):
         (131, 2100, 1),
         (1, 70001, 1),
         (3, 9000, 2),
+        (21, 1300, 37),
+        (130, 700, 140),
     ],
 )
 def test_blocked_products_in_every_pair_of_layouts(rows, depth, columns, dtype):
