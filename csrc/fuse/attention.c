@@ -187,7 +187,7 @@ static bool normalizes_rows(const bw_node *node) {
 static bool keeps_rows_apart(const bw_node *node) {
     if (node->op != &bw_op_fused) return bw_role_of(node) == BW_ROLE_MAP || normalizes_rows(node);
     const bw_group *group = node->detail;
-    if (node->result_count != 1 || group->update != NULL || group->has_partials) return false;
+    if (node->result_count != 1 || bw_group_sink(group) != NULL || group->has_partials) return false;
     for (int i = 0; i < group->operand_count; i++) {
         const bw_group_operand *operand = &group->operands[i];
         if (operand->position < 0 || operand->axes == 0) continue;

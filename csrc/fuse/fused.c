@@ -1,5 +1,6 @@
 /* The `fused` op: finds memory for a group's outputs and runs its plan. */
 #include "fuse/block_code.h"
+#include "fuse/columns.h"
 #include "fuse/interpreter.h"
 #include "fuse/slices.h"
 #include "kernels/reduce.h"
@@ -47,7 +48,7 @@ static inline bw_status make_output(const run *self, const bw_group_operand *out
 
 static bw_status make_outputs(run *self) {
     const bw_group *group = self->group;
-    for (int i = group->input_count; i < group->operand_count - (group->update != NULL); i++) {
+    for (int i = group->input_count; i < group->operand_count - (bw_group_sink(group) != NULL); i++) {
         BW_TRY(make_output(self, &group->operands[i], self->plan.shape));
         bw_tensor *out = bw_out(self->call, group->operands[i].position);
         if (self->plan.count > FEW_ELEMENTS && out->rank > 0 && bw_buffer_has_one_reference(out->buffer)) {
@@ -128,7 +129,11 @@ static bw_status run_with_partials(run *self) {
 
 static bw_status run_steps(run *self) {
     BW_TRY(make_outputs(self));
-    bw_plan_arrange(&self->plan);
+    if (self->group->reduction != NULL) {
+        BW_TRY(bw_reduce_columns(self->call, &self->plan));
+        return outcome(self);
+    }
+    bw_plan_arrange(&self->plan, 0);
     if (self->group->has_partials && bw_plan_pieces(&self->plan) > 1) return run_with_partials(self);
     bw_plan_run(&self->plan);
     return outcome(self);
@@ -146,12 +151,13 @@ static bw_status run_into_slice(run *self) {
 static void finish_block(const bw_gemm *gemm, bw_gemm_block block) {
     bw_plan *plan = gemm->epilogue_context;
     const int64_t rows_before = (gemm->out - plan->data[0]) / (gemm->columns * bw_dtype_size(gemm->dtype));
-    bw_plan_run_block(plan, rows_before + block.row, block.rows, block.column, block.columns);
+    bw_plan_run_block(plan,
+                      (bw_plan_block){rows_before + block.row, block.rows, block.column, block.columns});
 }
 
 static bw_status run_as_epilogue(run *self, const bw_call *product) {
     BW_TRY(make_outputs(self));
-    bw_plan_arrange(&self->plan);
+    bw_plan_arrange(&self->plan, 0);
     BW_TRY(bw_matmul_fill(product, finish_block, &self->plan));
     return outcome(self);
 }

@@ -16,7 +16,9 @@
  * - A reduction over the whole domain is that same step, stored to an operand that `is_partial`. The plan
  *   reduces those partial results, in C order, with bw_reduce. Unless the group `needs_whole_rows`, it first
  *   merges what axes it can into the inner one, and cuts each row into pieces of BW_GROUP_PIECE elements and
- *   a remainder, which are then the rows of the tiles. A single partial result is the total itself. */
+ *   a remainder, which are then the rows of the tiles. A single partial result is the total itself.
+ * - A reduction along outer axes is no step. Its terms are stored a tile at a time, and fuse/columns.c folds
+ *   them, in tiles whose shape depends on sizes and strides alone. */
 #ifndef BW_FUSE_GROUP_H
 #define BW_FUSE_GROUP_H
 
@@ -85,6 +87,8 @@ typedef struct bw_group {
     /* If not NULL, the last member: an `update` or a `store`, whose slice is the last operand. The plan finds
      * that slice, so its rows may lie anywhere. Other outputs are C-contiguous. */
     const bw_node *update;
+    /* If not NULL, the last member: a reduction along outer axes, whose terms are the last operand. */
+    const bw_node *reduction;
     /* If not NULL, a member: a `matmul`, whose result is the first operand. The steps run on each
      * block of the product as it is finished. */
     const bw_node *product;
@@ -97,6 +101,11 @@ typedef struct bw_group {
     int kernel_scratch_rows;
     _Atomic(bw_group_kernel) kernel;
 } bw_group;
+
+/* The member that takes the last operand, which is then no result of the node, or NULL. */
+static inline const bw_node *bw_group_sink(const bw_group *group) {
+    return group->update != NULL ? group->update : group->reduction;
+}
 
 /* An ordinary op to the VM. Its node's `detail`, and so its call's, is the group. */
 extern const bw_op bw_op_fused;

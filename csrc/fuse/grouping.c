@@ -126,6 +126,15 @@ static const draft *rows_followed_by(const grouper *self, const bw_node *node, b
     return NULL;
 }
 
+/* Such a member ends its group, and is one only if the group computes its elements. */
+static bool is_sink(bw_role role) {
+    return role == BW_ROLE_UPDATE || role == BW_ROLE_REDUCE_COLUMNS;
+}
+
+static int input_of_elements(bw_role role) {
+    return role == BW_ROLE_UPDATE ? 1 : 0;
+}
+
 /* Works out where the node would compute. False if it can be no member as the drafts stand. */
 static bool place(const grouper *self, candidate *next) {
     const bw_node *node = next->node;
@@ -135,9 +144,12 @@ static bool place(const grouper *self, candidate *next) {
     if (next->role == BW_ROLE_REDUCE_ROWS || next->role == BW_ROLE_REDUCE_ALL) {
         next->level = next->role == BW_ROLE_REDUCE_ROWS ? PER_ROW : OVERALL;
         next->domain = node->inputs[0]->type;
-    } else if (next->role == BW_ROLE_UPDATE) {
-        next->domain = node->inputs[1]->type;
-        return state_of(self, node->inputs[1])->draft != NULL;
+    } else if (is_sink(next->role)) {
+        const bw_ssa *elements = node->inputs[input_of_elements(next->role)];
+        next->domain = elements->type;
+        /* One that is kept only because it may raise would have no result to fold into. */
+        if (next->role == BW_ROLE_REDUCE_COLUMNS && self->use_counts[node->results[0]->id] == 0) return false;
+        return state_of(self, elements)->draft != NULL;
     } else if (next->role != BW_ROLE_PRODUCT) {
         const draft *rows = rows_followed_by(self, node, next->role);
         if (rows == NULL) return next->role == BW_ROLE_MAP && bw_long_axes(next->domain) != 0;
@@ -162,10 +174,10 @@ static bool can_link(const grouper *self, const candidate *next, int input) {
     const bw_type *domain = state->draft->domain;
     if (next->role == BW_ROLE_PRODUCT || state->level == OVERALL || !may_be_one_domain(domain, next->domain))
         return false;
-    if (next->role != BW_ROLE_MAP && next->role != BW_ROLE_NEW_AXIS) {
-        const int wanted = next->role == BW_ROLE_UPDATE ? 1 : 0;
-        return input == wanted && state->level == PER_ELEMENT && !state->draft->has_product;
-    }
+    if (next->role == BW_ROLE_REDUCE_COLUMNS && state->draft->has_reduction) return false;
+    if (next->role != BW_ROLE_MAP && next->role != BW_ROLE_NEW_AXIS)
+        return input == input_of_elements(next->role) && state->level == PER_ELEMENT &&
+               !state->draft->has_product;
     if (state->level == PER_ELEMENT) return next->level == PER_ELEMENT;
     if (next->role == BW_ROLE_MAP && value->type->rank != next->node->results[0]->type->rank) return false;
     /* A value per row says nothing of the rows' length, so nothing would make two lengths equal. */
@@ -258,7 +270,7 @@ static void visit_node(grouper *self, bw_node *node) {
         }
         draft *own = join(self, &next);
         close_before(self, node, own);
-        if (next.role == BW_ROLE_UPDATE) close_draft(self, own);
+        if (is_sink(next.role)) close_draft(self, own);
         return;
     }
     for (int i = 0; i < node->input_count; i++) {

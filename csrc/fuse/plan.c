@@ -1,10 +1,13 @@
 #include "fuse/plan.h"
 
+#include <string.h>
+
 #include "core/alloc.h"
 #include "core/threads.h"
 #include "fuse/block_code.h"
 #include "fuse/interpreter.h"
 #include "kernels/map.h"
+#include "kernels/reduce.h"
 
 enum {
     LONGEST_UNCUT_ROW = 8 * BW_GROUP_PIECE,
@@ -52,21 +55,11 @@ static bool continues(const bw_plan *plan, const int64_t outer[], const int64_t 
     return true;
 }
 
-void bw_plan_arrange(bw_plan *plan) {
-    const bw_group *group = plan->group;
-    const int64_t *steps = plan->strides[group->inner_axis];
-    const bool keeps_rows = group->needs_whole_rows || group->product != NULL;
-    plan->length = plan->shape[group->inner_axis];
-    plan->rows = 1;
-    plan->outer_rank = 0;
-    for (int axis = group->inner_axis - 1; axis >= 0; axis--) {
+static void add_outer_axes(bw_plan *plan, uint32_t axes) {
+    for (int axis = plan->group->inner_axis - 1; axis >= 0; axis--) {
         const int64_t size = plan->shape[axis], *strides = plan->strides[axis];
         const int last = plan->outer_rank - 1;
-        if (size == 1) continue;
-        if (last < 0 && !keeps_rows && continues(plan, strides, steps, plan->length)) {
-            plan->length *= size;
-            continue;
-        }
+        if (size == 1 || (axes >> axis & 1) == 0) continue;
         plan->rows *= size;
         if (last >= 0 && continues(plan, strides, plan->outer_strides[last], plan->outer_sizes[last])) {
             plan->outer_sizes[last] *= size;
@@ -75,8 +68,26 @@ void bw_plan_arrange(bw_plan *plan) {
             plan->outer_sizes[plan->outer_rank++] = size;
         }
     }
-    const bool cuts =
-        !keeps_rows && plan->length > (group->has_partials ? BW_GROUP_PIECE : LONGEST_UNCUT_ROW);
+}
+
+void bw_plan_arrange(bw_plan *plan, uint32_t reduced) {
+    const bw_group *group = plan->group;
+    const int64_t *steps = plan->strides[group->inner_axis];
+    const bool keeps_rows = group->needs_whole_rows || group->product != NULL;
+    uint32_t kept = ~reduced;
+    plan->length = plan->shape[group->inner_axis];
+    for (int axis = group->inner_axis - 1; axis >= 0 && !keeps_rows; axis--) {
+        if (plan->shape[axis] == 1 || (kept >> axis & 1) == 0) continue;
+        if (!continues(plan, plan->strides[axis], steps, plan->length)) break;
+        plan->length *= plan->shape[axis];
+        kept &= ~(1U << axis);
+    }
+    plan->rows = 1;
+    plan->outer_rank = 0;
+    if (reduced != 0) add_outer_axes(plan, reduced);
+    add_outer_axes(plan, kept);
+    const bool cuts = !keeps_rows && reduced == 0 &&
+                      plan->length > (group->has_partials ? BW_GROUP_PIECE : LONGEST_UNCUT_ROW);
     plan->piece = cuts ? BW_GROUP_PIECE : plan->length;
     plan->pieces_per_row = cuts ? (plan->length - 1) / BW_GROUP_PIECE + 1 : 1;
     for (int i = 0; i < group->operand_count; i++) {
@@ -89,6 +100,8 @@ void bw_plan_arrange(bw_plan *plan) {
 /* What one thread needs to run tiles. */
 typedef struct worker {
     const bw_plan *plan;
+    const int64_t *row_steps;
+    char *terms;            /* if not NULL, where the last operand's next row goes */
     bw_group_kernel kernel; /* NULL for the interpreter */
     bw_interpreter interpreter;
     bw_buffer *heap_scratch;
@@ -108,18 +121,20 @@ static bw_group_kernel usable_kernel(const bw_plan *plan) {
     return kernel;
 }
 
-static bool start_worker(worker *self, bw_plan *plan) {
+static bool start_worker(worker *self, bw_plan *plan, const int64_t row_steps[]) {
     const bw_group *group = plan->group;
     const int64_t *steps = plan->strides[group->inner_axis];
     const int64_t longest = group->has_partials ? plan->piece : plan->length;
     const int64_t rows = group->has_partials ? bw_plan_pieces(plan) : plan->rows;
     self->plan = plan;
+    self->row_steps = row_steps;
+    self->terms = NULL;
     self->kernel = usable_kernel(plan);
     self->heap_scratch = NULL;
     self->scratch = self->stack_scratch;
     const int64_t bytes = self->kernel != NULL ? bw_kernel_scratch_bytes(group, longest)
                                                : bw_interpreter_start(&self->interpreter, group, steps,
-                                                                      plan->row_steps, rows, longest);
+                                                                      row_steps, rows, longest);
     if (bytes <= BW_STACK_SCRATCH_BYTES) return true;
     bw_error ignored;
     if (bw_buffer_new((size_t)bytes, &self->heap_scratch, &ignored) != BW_OK) {
@@ -149,7 +164,7 @@ static inline int64_t seek(worker *self, int64_t row, int64_t column) {
 
 static inline void run_tile(worker *self, char *const data[], int64_t rows, int64_t length) {
     if (self->kernel != NULL)
-        self->kernel(data, self->plan->row_steps, rows, length, self->scratch);
+        self->kernel(data, self->row_steps, rows, length, self->scratch);
     else
         bw_interpret(&self->interpreter, data, rows, length, self->scratch);
 }
@@ -160,6 +175,10 @@ static inline void run_pieces_here(worker *self, int64_t piece, int64_t rows, in
     const bw_group *group = plan->group;
     for (int i = group->input_count; group->has_partials && i < group->operand_count; i++) {
         if (group->operands[i].is_partial) self->data[i] = plan->data[i] + piece * plan->row_steps[i];
+    }
+    if (self->terms != NULL) {
+        self->data[group->operand_count - 1] = self->terms;
+        self->terms += rows * self->row_steps[group->operand_count - 1];
     }
     run_tile(self, self->data, rows, length);
 }
@@ -213,7 +232,7 @@ static int64_t run_part_of_row(worker *self, int64_t piece, int64_t end) {
 static void run_pieces(void *context, int64_t begin, int64_t end) {
     bw_plan *plan = context;
     worker self;
-    if (!start_worker(&self, plan)) return;
+    if (!start_worker(&self, plan, plan->row_steps)) return;
     if (plan->pieces_per_row == 1 && plan->outer_rank <= 1 && begin == 0) {
         run_tile(&self, plan->data, end, plan->length);
     } else if (plan->pieces_per_row == 1) {
@@ -240,9 +259,30 @@ void bw_plan_run(bw_plan *plan) {
     bw_parallel_for(pieces, (pieces - 1) / tasks + 1, run_pieces, plan);
 }
 
-void bw_plan_run_block(bw_plan *plan, int64_t row, int64_t rows, int64_t column, int64_t columns) {
+void bw_plan_run_block(bw_plan *plan, bw_plan_block block) {
     worker self;
-    if (!start_worker(&self, plan)) return;
-    run_rows(&self, row, row + rows, column, columns);
+    if (!start_worker(&self, plan, plan->row_steps)) return;
+    run_rows(&self, block.row, block.row + block.rows, block.column, block.columns);
+    bw_buffer_release(self.heap_scratch);
+}
+
+void bw_plan_fold_block(bw_plan *plan, bw_plan_block block, int64_t tile_rows, char *totals) {
+    const int last = plan->group->operand_count - 1;
+    const bw_dtype dtype = plan->group->operands[last].dtype;
+    const bw_combiner combiner = (bw_combiner)plan->group->reduction->op->variant;
+    int64_t row_steps[BW_GROUP_OPERANDS];
+    memcpy(row_steps, plan->row_steps, sizeof row_steps);
+    row_steps[last] = block.columns * bw_dtype_size(dtype);
+    worker self;
+    if (!start_worker(&self, plan, row_steps)) return;
+
+    _Alignas(BW_ALIGNMENT) char terms[BW_FOLDED_TILE_BYTES];
+    for (int64_t done = 0; done < block.rows; done += tile_rows) {
+        const int64_t row = block.row + done, rows = bw_lesser(tile_rows, block.rows - done);
+        self.terms = terms;
+        run_rows(&self, row, row + rows, block.column, block.columns);
+        bw_reduce_across(combiner, dtype, &(bw_tile){terms, block.columns, rows, row_steps[last]}, totals,
+                         done == 0);
+    }
     bw_buffer_release(self.heap_scratch);
 }

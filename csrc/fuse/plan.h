@@ -28,8 +28,9 @@ bool bw_plan_start(bw_plan *plan, const bw_group *group, const bw_tensor *const 
  * bw_plan_arrange its `data` must have room for each piece. */
 void bw_plan_bind(bw_plan *plan, int operand, const bw_tensor *tensor);
 
-/* Merges axes, once every operand is bound. */
-void bw_plan_arrange(bw_plan *plan);
+/* Merges axes, once every operand is bound. Rows go in C order, except that the outer axes with a bit in
+ * `reduced` change fastest. */
+void bw_plan_arrange(bw_plan *plan, uint32_t reduced);
 
 static inline int64_t bw_plan_pieces(const bw_plan *plan) {
     return plan->rows * plan->pieces_per_row;
@@ -38,7 +39,18 @@ static inline int64_t bw_plan_pieces(const bw_plan *plan) {
 /* Runs the whole domain, on the thread pool if that pays. */
 void bw_plan_run(bw_plan *plan);
 
-/* Runs some columns of some rows, counted in C order, on this thread. For a group with a `product`. */
-void bw_plan_run_block(bw_plan *plan, int64_t row, int64_t rows, int64_t column, int64_t columns);
+/* Some columns of some rows. */
+typedef struct bw_plan_block {
+    int64_t row, rows, column, columns;
+} bw_plan_block;
+
+/* Runs a block on this thread. For a group with a `product`. */
+void bw_plan_run_block(bw_plan *plan, bw_plan_block block);
+
+enum { BW_FOLDED_TILE_BYTES = 16 * 1024 };
+
+/* Likewise for a group with a `reduction`, which gives a total for each column. The terms of `tile_rows` rows
+ * must fit in BW_FOLDED_TILE_BYTES. */
+void bw_plan_fold_block(bw_plan *plan, bw_plan_block block, int64_t tile_rows, char *totals);
 
 #endif

@@ -11,6 +11,7 @@ enum {
     SHORT_ROW = 128, /* elements */
     /* A smaller product is still in the first caches when it is finished. */
     SMALLEST_PRODUCT = 1 << 14,
+    FEWEST_TERMS = 1 << 13, /* of a reduction along outer axes, likewise */
 };
 
 /* Copying one takes less time than preparing to compute it in place. */
@@ -29,14 +30,15 @@ static bw_role role_of_map(const bw_node *node) {
 static bw_role role_of_reduction(const bw_node *node) {
     const bw_type *in = node->inputs[0]->type;
     const uint32_t long_axes = bw_long_axes(in);
-    uint32_t axes = 0;
-    for (int i = 1; i < node->attr_count; i++)
-        axes |= 1U << node->attrs[i];
+    const uint32_t axes = bw_reduced_axes(node->attrs, node->attr_count);
     if (long_axes == 0) return BW_ROLE_NONE;
     if (in->rank > 1 && axes == 1U << (in->rank - 1) && (axes & long_axes) != 0) return BW_ROLE_REDUCE_ROWS;
     /* A float product must keep its order, so it cannot be taken in pieces. */
-    const bool keeps_order = node->op->variant == BW_PRODUCT && bw_dtype_is_float(in->dtype);
-    return (long_axes & ~axes) == 0 && !keeps_order ? BW_ROLE_REDUCE_ALL : BW_ROLE_NONE;
+    if (node->op->variant == BW_PRODUCT && bw_dtype_is_float(in->dtype)) return BW_ROLE_NONE;
+    if ((long_axes & ~axes) == 0) return BW_ROLE_REDUCE_ALL;
+    if ((long_axes & axes) == 0 || (axes >> bw_inner_axis(in) & 1) != 0) return BW_ROLE_NONE;
+    const int64_t count = bw_type_count(in);
+    return count < 0 || count >= FEWEST_TERMS ? BW_ROLE_REDUCE_COLUMNS : BW_ROLE_NONE;
 }
 
 static bool appends_axis(const bw_node *index) {

@@ -121,11 +121,12 @@ static void add_member(writer *self, const bw_node *member) {
         group->has_partials |= output.is_partial;
         add_store(self, step, output);
     }
-    if (group->update != NULL && group->update->inputs[1] == value)
+    const bw_node *sink = bw_group_sink(group);
+    if (sink != NULL && sink->inputs[sink == group->update ? 1 : 0] == value)
         add_store(self, step, describe_operand(group, value->type, -1, 0));
 }
 
-/* Puts the outputs after the inputs, and the slice of an update last. */
+/* Puts the outputs after the inputs, and the sink's operand last. */
 static void number_outputs(writer *self) {
     bw_group *group = self->group;
     int next = group->input_count;
@@ -173,7 +174,7 @@ static void find_donors(bw_group *group) {
 }
 
 static int find_flat_input(const bw_group *group) {
-    if (group->needs_whole_rows || group->update != NULL || group->product != NULL) return -1;
+    if (group->needs_whole_rows || bw_group_sink(group) != NULL || group->product != NULL) return -1;
     int found = -1;
     for (int i = 0; i < group->input_count; i++) {
         if (has_domain_shape(group, &group->operands[i]))
@@ -189,17 +190,18 @@ bw_status bw_describe_group(bw_graph *graph, bw_node *node, const bw_type *domai
     if (group == NULL) return bw_out_of_memory(err);
     group->node = node;
     group->domain = *domain;
-    group->inner_axis = 31 - __builtin_clz(bw_long_axes(domain));
+    group->inner_axis = bw_inner_axis(domain);
     group->cost = 1;
     for (const bw_node *member = node->members->first; member != NULL; member = member->next) {
         const bw_role role = bw_role_of(member);
         if (role == BW_ROLE_PRODUCT) group->product = member;
         if (role == BW_ROLE_UPDATE) group->update = member;
+        if (role == BW_ROLE_REDUCE_COLUMNS) group->reduction = member;
     }
 
     writer self = {.group = group};
     if (group->product != NULL) load(&self, group->product->results[0], domain->rank, false);
-    for (const bw_node *member = node->members->first; member != group->update; member = member->next)
+    for (const bw_node *member = node->members->first; member != bw_group_sink(group); member = member->next)
         add_member(&self, member);
     number_outputs(&self);
     note_last_reads(&self);

@@ -39,12 +39,65 @@ static void NAMED(along)(void *totals, const bw_tile *tile) {
         NAMED(rows)(totals, tile, tile->length);
 }
 
+#if BW_KIND == BW_KIND_FLOAT && defined(BEATS)
+/* gcc cannot vectorise a chain of extremes by itself. The totals of a few columns stay in registers. */
+BW_INLINE void NAMED(down)(BW_T *out, const char *data, int64_t step, int64_t rows, int vectors) {
+    const bool largest = COMBINE(0, 1) == 1;
+    BW_V best[4];
+    BW_VBITS is_nan[4];
+    BW_UNROLL
+    for (int v = 0; v < vectors; v++) {
+        best[v] = BW_TYPED(bw_vload)(out + v * BW_LANES);
+        is_nan[v] = BW_TYPED(bw_veither_nan)(best[v], best[v]);
+    }
+    for (int64_t row = 0; row < rows; row += 2) {
+        /* Reading the last row twice does no harm. */
+        const BW_T *upper = (const BW_T *)(data + row * step);
+        const BW_T *lower = row + 1 < rows ? (const BW_T *)(data + (row + 1) * step) : upper;
+        BW_UNROLL
+        for (int v = 0; v < vectors; v++) {
+            const BW_V a = BW_TYPED(bw_vload)(upper + v * BW_LANES),
+                       b = BW_TYPED(bw_vload)(lower + v * BW_LANES);
+            is_nan[v] |= BW_TYPED(bw_veither_nan)(a, b);
+            best[v] = BW_TYPED(bw_vextreme)(best[v], BW_TYPED(bw_vextreme)(a, b, largest), largest);
+        }
+    }
+    const BW_V nan = BW_TYPED(bw_vsplat)((BW_T)__builtin_nan(""));
+    BW_UNROLL
+    for (int v = 0; v < vectors; v++)
+        BW_TYPED(bw_vstore)(out + v * BW_LANES, BW_TYPED(bw_vselect)(is_nan[v], nan, best[v]));
+}
+
+/* Needs at least one vector of columns. The last overlaps its neighbour. */
+static void NAMED(across_by_vectors)(BW_T *out, const bw_tile *tile) {
+    const int64_t length = tile->length, step = tile->row_step, lanes = BW_LANES;
+    /* Memory streams well only from a few rows at a time. */
+    const int64_t slice = __builtin_llabs(step) <= 512 ? 32 : 8;
+    for (int64_t row = 0; row < tile->rows; row += slice) {
+        const int64_t rows = tile->rows - row < slice ? tile->rows - row : slice;
+        const BW_T *top = (const BW_T *)(tile->data + row * step);
+        int64_t i = 0;
+        for (; i + 4 * lanes <= length; i += 4 * lanes)
+            NAMED(down)(out + i, (const char *)(top + i), step, rows, 4);
+        for (; i < length; i += lanes) {
+            const int64_t column = i + lanes <= length ? i : length - lanes;
+            NAMED(down)(out + column, (const char *)(top + column), step, rows, 1);
+        }
+    }
+}
+#endif
+
 static void NAMED(across)(void *totals, const bw_tile *tile) {
     BW_T *restrict out = totals;
     const int64_t length = tile->length, step = tile->row_step;
     int64_t row = 0;
-#if BW_KIND == BW_KIND_FLOAT && !defined(BEATS)
-    /* Four rows for each load and store of the totals. gcc cannot vectorise such a chain of extremes. */
+#if BW_KIND == BW_KIND_FLOAT && defined(BEATS)
+    if (length >= (int64_t)BW_LANES) {
+        NAMED(across_by_vectors)(out, tile);
+        return;
+    }
+#elif BW_KIND == BW_KIND_FLOAT
+    /* Four rows for each load and store of the totals. */
     for (; row + 4 <= tile->rows; row += 4) {
         const char *first = tile->data + row * step;
         const BW_T *a = (const BW_T *)first, *b = (const BW_T *)(first + step);

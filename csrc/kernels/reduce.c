@@ -15,6 +15,9 @@
 enum {
     BLOCK_BYTES = 4096, /* of totals */
     ACROSS_LEAF = 16,   /* rows that a float sum adds one after another */
+    SMALL_TILE_BYTES = ACROSS_LEAF * 1024,
+    NARROW_ROW_BYTES = 128,
+    JOINED_ROW_BYTES = 512,
     SHORT_AXIS = 8,
     FEW_BLOCKS = 8,
     MAX_PIECES = 64,
@@ -32,6 +35,7 @@ typedef struct reduction {
     const bw_loops *loops;
     bool is_pairwise;
     bool goes_across;               /* vectors span neighbouring totals, not the elements of one */
+    bool joins_rows;                /* and those are so few that vectors span several steps too */
     reduced_axis axes[BW_MAX_RANK]; /* outermost first */
     int axis_count;
     bw_walk kept;
@@ -59,6 +63,32 @@ static void combine_totals(const reduction *r, char *totals, const char *others,
     r->loops->map[bw_combiner_op(r->combiner)][r->dtype](totals, (const void *[]){totals, others}, width);
 }
 
+/* How many rows to take as one, which is a power of two. */
+static int64_t rows_to_join(int64_t row_bytes, int64_t rows) {
+    int64_t count = 1;
+    while (2 * count * row_bytes <= JOINED_ROW_BYTES && 2 * count <= rows)
+        count *= 2;
+    return count;
+}
+
+__attribute__((noinline)) void bw_reduce_across(bw_combiner combiner, bw_dtype dtype, const bw_tile *tile,
+                                                void *totals, bool starts) {
+    const bw_loops *loops = bw_current_loops();
+    const bw_loop combine = loops->map[bw_combiner_op(combiner)][dtype];
+    const int64_t joined = rows_to_join(tile->row_step, tile->rows), step = joined * tile->row_step;
+    const int64_t whole = tile->rows / joined;
+    _Alignas(BW_ALIGNMENT) char partial[BW_WIDEST_ACROSS];
+    memcpy(partial, tile->data, (size_t)step);
+    loops->of[dtype]->combine[combiner].across(
+        partial, &(bw_tile){tile->data + step, joined * tile->length, whole - 1, step});
+    combine(partial, (const void *[]){partial, tile->data + whole * step},
+            tile->rows % joined * tile->length);
+    for (int64_t half = joined / 2; half > 0; half /= 2)
+        combine(partial, (const void *[]){partial, partial + half * tile->row_step}, half * tile->length);
+    if (starts) start_totals(loops, combiner, dtype, totals, partial, bw_dtype_size(dtype), tile->length);
+    combine(totals, (const void *[]){totals, partial}, tile->length);
+}
+
 /* Kept out of the recursion, whose frames would otherwise each hold its buffer. */
 __attribute__((noinline)) static void fold_strided(const reduction *r, char *totals, int64_t width,
                                                    const char *data, int64_t count) {
@@ -81,7 +111,9 @@ static void fold_innermost(const reduction *r, char *totals, int64_t width, cons
     const bw_combiner_loops *combine = &r->loops->of[r->dtype]->combine[r->combiner];
     const int64_t step = r->axes[r->axis_count - 1].step;
     if (count * width >= BW_CHUNK_VECTOR && bw_is_interrupted()) return;
-    if (r->goes_across)
+    if (r->joins_rows)
+        bw_reduce_across(r->combiner, r->dtype, &(bw_tile){data, width, count, step}, totals, false);
+    else if (r->goes_across)
         combine->across(totals, &(bw_tile){data, width, count, step});
     else if (step == r->item_size)
         combine->along(totals, &(bw_tile){data, count, width, r->kept.step[0]});
@@ -92,6 +124,7 @@ static void fold_innermost(const reduction *r, char *totals, int64_t width, cons
 /* How much of an axis a float sum may take without halving it. */
 static int64_t leaf_size(const reduction *r, int axis) {
     if (axis < r->axis_count - 1) return 1;
+    if (r->joins_rows) return ACROSS_LEAF * rows_to_join(r->axes[axis].step, INT64_MAX);
     return r->goes_across ? ACROSS_LEAF : BW_SUM_LEAF;
 }
 
@@ -227,8 +260,10 @@ static bw_status reduce_any(bw_combiner combiner, const bw_tensor *in, uint32_t 
     const bool keeps_order = combiner == BW_PRODUCT && bw_dtype_is_float(in->dtype);
     order_axes(&r, in, axes);
     if (!keeps_order) avoid_short_rows(&r);
-    r.goes_across =
-        r.kept.length > 1 && r.kept.step[0] == r.item_size && r.axes[r.axis_count - 1].step != r.item_size;
+    const reduced_axis last = r.axes[r.axis_count - 1];
+    r.goes_across = r.kept.length > 1 && r.kept.step[0] == r.item_size && last.step != r.item_size;
+    r.joins_rows = r.goes_across && !keeps_order && last.step == r.kept.length * r.item_size &&
+                   last.step <= NARROW_ROW_BYTES && last.size > 2 * ACROSS_LEAF;
 
     r.block_width = bw_lesser(r.kept.length, BLOCK_BYTES / r.item_size);
     if (!r.goes_across)
@@ -252,23 +287,42 @@ void bw_reduce_rows(bw_combiner combiner, bw_dtype dtype, const bw_tile *rows, v
     if (rows->length != 0) loops->of[dtype]->combine[combiner].along(totals, rows);
 }
 
+/* For a small dense tile. A float sum of many rows must be regrouped, and a float product must not be. */
+static void reduce_columns(bw_combiner combiner, bw_dtype dtype, const bw_tile *tile, void *totals) {
+    const bool is_narrow = tile->row_step <= NARROW_ROW_BYTES;
+    if (tile->rows > ACROSS_LEAF && (combiner == BW_SUM || (is_narrow && combiner != BW_PRODUCT))) {
+        bw_reduce_across(combiner, dtype, tile, totals, true);
+        return;
+    }
+    const bw_loops *loops = bw_current_loops();
+    start_totals(loops, combiner, dtype, totals, tile->data, bw_dtype_size(dtype), tile->length);
+    loops->of[dtype]->combine[combiner].across(totals, tile);
+}
+
 bw_status bw_reduce(bw_combiner combiner, const bw_tensor *in, uint32_t axes, void *out, bw_error *err) {
     int64_t totals = 1, count_per_total = 1;
-    bool reduces_rows = true; /* no kept axis follows a reduced one */
+    bool reduces_rows = true;    /* no kept axis follows a reduced one */
+    bool reduces_columns = true; /* no reduced axis follows a kept one */
     for (int axis = 0; axis < in->rank; axis++) {
         if (axes >> axis & 1) {
             count_per_total *= in->shape[axis];
+            reduces_columns = reduces_columns && totals == 1;
         } else {
             totals *= in->shape[axis];
             reduces_rows = reduces_rows && count_per_total == 1;
         }
     }
-    const int64_t count = totals * count_per_total;
-    if (count != 0 && !(reduces_rows && count <= BW_CHUNK_PLAIN && bw_is_dense(in)))
-        return reduce_any(combiner, in, axes, count_per_total, out, err);
-
     if (totals == 0) return BW_OK;
-    const bw_tile rows = {in->data, count_per_total, totals, count_per_total * bw_dtype_size(in->dtype)};
-    bw_reduce_rows(combiner, in->dtype, &rows, out);
-    return BW_OK;
+    const int64_t count = totals * count_per_total, size = bw_dtype_size(in->dtype);
+    if (count == 0 || (count <= BW_CHUNK_PLAIN && reduces_rows && bw_is_dense(in))) {
+        bw_reduce_rows(combiner, in->dtype,
+                       &(bw_tile){in->data, count_per_total, totals, count_per_total * size}, out);
+        return BW_OK;
+    }
+    if (reduces_columns && totals > 1 && count <= SMALL_TILE_BYTES / size && bw_is_dense(in)) {
+        reduce_columns(combiner, in->dtype, &(bw_tile){in->data, totals, count_per_total, totals * size},
+                       out);
+        return BW_OK;
+    }
+    return reduce_any(combiner, in, axes, count_per_total, out, err);
 }

@@ -12,4 +12,10 @@ bw_status bw_reduce(bw_combiner combiner, const bw_tensor *in, uint32_t axes, vo
 /* Reduces each row of a tile into its own element of `totals`, on this thread. */
 void bw_reduce_rows(bw_combiner combiner, bw_dtype dtype, const bw_tile *rows, void *totals);
 
+enum { BW_WIDEST_ACROSS = 2048 }; /* bytes */
+
+/* Reduces each column of a dense tile, in any order, on this thread. It sets its element of `totals` if
+ * `starts`, and else combines with it. */
+void bw_reduce_across(bw_combiner combiner, bw_dtype dtype, const bw_tile *tile, void *totals, bool starts);
+
 #endif

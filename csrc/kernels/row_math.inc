@@ -62,7 +62,11 @@ BW_INLINE BW_T BW_TYPED(bw_row_sum)(const BW_T *row, int64_t count) {
 }
 
 BW_INLINE BW_VBITS BW_TYPED(bw_veither_nan)(BW_V a, BW_V b) {
+#if BW_VECTOR_BYTES == 32
+    return (BW_VBITS)BW_X86(cmp, 256)(a, b, 3); /* unordered; gcc would compare twice */
+#else
     return (BW_VBITS)((a != a) | (b != b)); // NOLINT(misc-redundant-expression)
+#endif
 }
 
 BW_INLINE BW_V BW_TYPED(bw_vextreme)(BW_V a, BW_V b, bool largest) {

@@ -107,7 +107,7 @@ static bool describe_lone_op(const bw_step *step, lone_group *lone) {
     const bw_type *result = bw_operand_type(step, count),
                   *domain = reduces ? bw_operand_type(step, 0) : result;
     if (bw_long_axes(domain) == 0) return false;
-    const int inner = 31 - __builtin_clz(bw_long_axes(domain));
+    const int inner = bw_inner_axis(domain);
     if (reduces && (step->call.attr_count != 2 || step->call.attrs[1] != inner)) return false;
 
     bw_group *group = &lone->group;
@@ -167,7 +167,8 @@ static bool reads_views_of_matrices(const bw_step *step) {
 static bool find_tile(tile *shape) {
     const bw_group *group = shape->group;
     const int64_t count = bw_type_count(&group->domain);
-    if (count <= 0 || count > MAX_SMALL_COST / group->cost || group->update != NULL || group->product != NULL)
+    if (count <= 0 || count > MAX_SMALL_COST / group->cost || bw_group_sink(group) != NULL ||
+        group->product != NULL)
         return false;
     for (int i = 0; i < shape->step->call.in_count + shape->step->call.out_count; i++) {
         if (bw_type_count(bw_operand_type(shape->step, i)) < 0) return false;

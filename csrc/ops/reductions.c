@@ -16,8 +16,14 @@ static bw_status check_axis(const bw_infer *infer, int64_t axis) {
                    bw_type_text(infer->in[0]).text, (long long)axis);
 }
 
-/* Writes the shape that is left when `axes` are reduced, and gives its rank. */
-static int reduced_shape(int rank, const int64_t shape[], uint32_t axes, bool keepdims, int64_t reduced[]) {
+uint32_t bw_reduced_axes(const int64_t attrs[], int attr_count) {
+    uint32_t axes = 0;
+    for (int i = 1; i < attr_count; i++)
+        axes |= 1U << attrs[i];
+    return axes;
+}
+
+int bw_reduced_shape(int rank, const int64_t shape[], uint32_t axes, bool keepdims, int64_t reduced[]) {
     int kept = 0;
     for (int axis = 0; axis < rank; axis++) {
         if (!(axes >> axis & 1))
@@ -50,20 +56,19 @@ static bw_status infer_reduce(bw_infer *infer) {
         if (!bw_size_is_constant(in->shape[axis])) bw_infer_may_raise(infer, BW_VALUE_ERROR);
     }
     infer->out->dtype = in->dtype;
-    infer->out->rank = reduced_shape(in->rank, in->shape, axes, infer->attrs[0] != 0, infer->out->shape);
+    infer->out->rank = bw_reduced_shape(in->rank, in->shape, axes, infer->attrs[0] != 0, infer->out->shape);
     return BW_OK;
 }
 
 static bw_status run_reduce(const bw_call *call) {
     const bw_tensor *in = bw_in(call, 0);
-    uint32_t axes = 0;
     for (int i = 1; i < call->attr_count; i++) {
         if (in->shape[call->attrs[i]] == 0 && is_extreme(call->op))
             return fail_no_identity(call->op, call->err);
-        axes |= 1U << call->attrs[i];
     }
+    const uint32_t axes = bw_reduced_axes(call->attrs, call->attr_count);
     int64_t shape[BW_MAX_RANK];
-    const int rank = reduced_shape(in->rank, in->shape, axes, call->attrs[0] != 0, shape);
+    const int rank = bw_reduced_shape(in->rank, in->shape, axes, call->attrs[0] != 0, shape);
     BW_TRY(bw_tensor_new(in->dtype, rank, shape, bw_out(call, 0), call->err));
     return bw_reduce((bw_combiner)call->op->variant, in, axes, bw_out(call, 0)->data, call->err);
 }
@@ -104,7 +109,7 @@ static bw_status infer_locate(bw_infer *infer) {
     if (in->shape[axis] == 0) return fail_empty_sequence(infer->op, infer->err);
     if (!bw_size_is_constant(in->shape[axis])) bw_infer_may_raise(infer, BW_VALUE_ERROR);
     infer->out->dtype = BW_INT64;
-    infer->out->rank = reduced_shape(in->rank, in->shape, 1U << axis, false, infer->out->shape);
+    infer->out->rank = bw_reduced_shape(in->rank, in->shape, 1U << axis, false, infer->out->shape);
     return BW_OK;
 }
 
@@ -133,7 +138,7 @@ static bw_status run_locate(const bw_call *call) {
     const int64_t axis = call->attrs[0];
     if (in->shape[axis] == 0) return fail_empty_sequence(call->op, call->err);
     int64_t shape[BW_MAX_RANK];
-    const int rank = reduced_shape(in->rank, in->shape, 1U << axis, false, shape);
+    const int rank = bw_reduced_shape(in->rank, in->shape, 1U << axis, false, shape);
     BW_TRY(bw_tensor_new(BW_INT64, rank, shape, out, call->err));
 
     /* Vectors search only along contiguous elements, which repays a copy unless the axis is short. */

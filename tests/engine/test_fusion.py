@@ -77,6 +77,7 @@ STEPS = [
     lambda x, y: x.sum() % 9,
     lambda x, y: x.max(keepdims=True),
     lambda x, y: x.sum(axis=0) % 4,
+    lambda x, y: (x - y).max(axis=-2, keepdims=True),
     lambda x, y: (x > y).any(axis=-1).astype(np.int8),
     lambda x, y: x.T.copy().T + y,
     lambda x, y: x[::-1] + 1,
@@ -164,6 +165,14 @@ def loss(x, y):
     return np.square(x - y).sum(), np.abs(x - y).max()
 
 
+def weighted_sum(x, weights):
+    return (x * weights[..., None]).sum(axis=-2)
+
+
+def least_sums(a, b):
+    return (a[..., None] + b).min(axis=1)
+
+
 def relax(start):
     u = start.copy()
     new = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
@@ -198,6 +207,10 @@ ONE_NODE = {
     "softmax of huge rows": (softmax, (normal(2, 70_000),), "fused"),
     "layer norm": (layer_norm, (normal(4, 50, 96), normal(96)), "fused"),
     "loss": (loss, (normal(70, 5000), normal(5000)), "fused"),
+    "weighted sum": (weighted_sum, (normal(700, 600) / 30, normal(700)), "fused"),
+    "weighted sums of short rows": (weighted_sum, (normal(4, 30_000, 3) / 200, normal(30_000)), "fused"),
+    "weighted sums of few terms": (weighted_sum, (normal(5000, 3, 4), normal(5000, 3)), "fused"),
+    "least sums": (least_sums, (normal(30, 50), normal(50, 70)), "fused"),
     "stencil": (relax, (normal(260, 190, dtype=np.float64),), "fused"),
     "dense": (dense, (normal(300, 200), normal(200, 200), normal(200)), "fused"),
     "dense batches": (dense, (normal(3, 90, 80), normal(3, 80, 80), normal(90, 1)), "fused"),
@@ -243,7 +256,7 @@ def test_common_patterns_become_one_node(name, monkeypatch):
     results = (as_tuple(run(*arguments)) for run in (graph, unfused, function))
     for fused, one_by_one, expected in zip(*results, strict=True):
         np.testing.assert_allclose(fused, expected, rtol=1e-4, atol=1e-5, strict=True)
-        if kind == "fused" and name != "loss":
+        if kind == "fused" and function not in (loss, weighted_sum):
             np.testing.assert_array_equal(fused, one_by_one)
 
 

@@ -115,6 +115,16 @@ def test_fused_groups_in_any_layout(dtype, shape):
     assert_tiers_agree(rows_and_masks, calls, copies=False)
 
 
+@pytest.mark.parametrize("shape", [(3, 900, 3), (70, 3, 1100), (2000, 5, 2)])
+def test_groups_that_reduce_outer_axes(shape):
+    def columns(x, row):
+        e = np.exp(x - row)
+        return e, e.sum(axis=0), (x * row).sum(axis=1), np.abs(x).max(axis=(0, 1)), (x > row).sum(axis=0)
+
+    x, row = values(np.float32, *shape), values(np.float32, shape[-1], seed=1)
+    assert_tiers_agree(columns, [(laid_out, row) for laid_out in layouts(x)], copies=False)
+
+
 def test_a_loop_of_products_views_and_updates_leaks_nothing():
     def f(xs, w, steps):
         state, seen = np.zeros(xs.shape[1], xs.dtype), xs.copy()
