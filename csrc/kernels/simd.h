@@ -63,6 +63,12 @@ typedef double bw_element_f64;
 #define BW_X86_MNEMONIC_f32 "ps"
 #define BW_X86_MNEMONIC_f64 "pd"
 #define BW_X86(name, width) BW_PASTE(BW_PASTE(__builtin_ia32_##name, BW_TYPED(BW_X86_PACKED)), width)
+#define BW_X86_CURRENT_ROUNDING 4
+#if defined(__clang__)
+#define BW_X86_512(name, a, b) BW_X86(name, 512)(a, b, BW_X86_CURRENT_ROUNDING)
+#else
+#define BW_X86_512(name, a, b) BW_X86(name, 512_mask)(a, b, a, -1, BW_X86_CURRENT_ROUNDING)
+#endif
 typedef int bw_x86_mask_f32 __attribute__((vector_size(BW_VECTOR_BYTES)));
 typedef long long bw_x86_mask_f64 __attribute__((vector_size(BW_VECTOR_BYTES)));
 

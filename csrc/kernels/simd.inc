@@ -70,7 +70,7 @@ BW_INLINE BW_V BW_TYPED(bw_vfma)(BW_V a, BW_V b, BW_V c) {
 #elif __has_builtin(__builtin_elementwise_fma)
     return __builtin_elementwise_fma(a, b, c);
 #elif BW_VECTOR_BYTES == 64
-    return BW_X86(vfmadd, 512_mask)(a, b, c, -1, 4 /* the current rounding mode */);
+    return BW_X86(vfmadd, 512_mask)(a, b, c, -1, BW_X86_CURRENT_ROUNDING);
 #elif BW_VECTOR_BYTES == 32
     return BW_X86(vfmadd, 256)(a, b, c);
 #else
@@ -98,7 +98,9 @@ BW_INLINE BW_V BW_TYPED(bw_vselect)(BW_VBITS mask, BW_V if_set, BW_V if_clear) {
 }
 
 BW_INLINE bool BW_TYPED(bw_vany)(BW_VBITS mask) {
-#if BW_VECTOR_BYTES == 32
+#if BW_VECTOR_BYTES == 64
+    return __builtin_ia32_cvtd2mask512((bw_x86_mask_f32)mask) != 0;
+#elif BW_VECTOR_BYTES == 32
     return BW_X86(movmsk, 256)((BW_V)mask) != 0;
 #elif BW_VECTOR_BYTES == 16 && defined(__x86_64__)
     return BW_X86(movmsk, )((BW_V)mask) != 0;
@@ -113,7 +115,9 @@ BW_INLINE bool BW_TYPED(bw_vany)(BW_VBITS mask) {
 
 /* a > b ? a : b, so b if either is NaN. */
 BW_INLINE BW_V BW_TYPED(bw_vmax)(BW_V a, BW_V b) {
-#if BW_VECTOR_BYTES == 32
+#if BW_VECTOR_BYTES == 64
+    return BW_X86_512(max, a, b);
+#elif BW_VECTOR_BYTES == 32
     return BW_X86(max, 256)(a, b);
 #elif BW_VECTOR_BYTES == 16 && defined(__x86_64__)
     return BW_X86(max, )(a, b);
@@ -124,7 +128,9 @@ BW_INLINE BW_V BW_TYPED(bw_vmax)(BW_V a, BW_V b) {
 
 /* a < b ? a : b, so b if either is NaN. */
 BW_INLINE BW_V BW_TYPED(bw_vmin)(BW_V a, BW_V b) {
-#if BW_VECTOR_BYTES == 32
+#if BW_VECTOR_BYTES == 64
+    return BW_X86_512(min, a, b);
+#elif BW_VECTOR_BYTES == 32
     return BW_X86(min, 256)(a, b);
 #elif BW_VECTOR_BYTES == 16 && defined(__x86_64__)
     return BW_X86(min, )(a, b);

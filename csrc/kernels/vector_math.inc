@@ -56,6 +56,7 @@ BW_INLINE BW_V BW_TYPED(bw_vsmall_exp)(BW_V r) {
 typedef struct {
     BW_V mantissa;
     BW_V scale[2];
+    BW_V n;
 } BW_TYPED(bw_vexponential);
 
 /* exp(x + extra), where 2^n is within the square of the float range and `extra` is tiny. */
@@ -67,14 +68,23 @@ BW_INLINE BW_TYPED(bw_vexponential) BW_TYPED(bw_vexp_parts)(BW_V x, BW_V extra) 
     const BW_V r = FMA(n, SPLAT(-BW_TYPED(bw_ln2)[1]), FMA(n, SPLAT(-BW_TYPED(bw_ln2)[0]), x) + extra);
     const BW_VBITS first = ((BW_VBITS)shifted >> 1) << FRACTION_BITS;
     const BW_VBITS second = ((BW_VBITS)shifted << FRACTION_BITS) - first;
-    return (BW_TYPED(bw_vexponential)){BW_TYPED(bw_vsmall_exp)(r), {(BW_V)first, (BW_V)second}};
+    return (BW_TYPED(bw_vexponential)){BW_TYPED(bw_vsmall_exp)(r), {(BW_V)first, (BW_V)second}, n};
+}
+
+/* x * 2^n, with the power of `e`. */
+BW_INLINE BW_V BW_TYPED(bw_vscaled)(BW_V x, BW_TYPED(bw_vexponential) e) {
+#if BW_VECTOR_BYTES == 64
+    return BW_X86(scalef, 512_mask)(x, e.n, x, -1, BW_X86_CURRENT_ROUNDING);
+#else
+    return x * e.scale[0] * e.scale[1];
+#endif
 }
 
 BW_INLINE BW_V BW_TYPED(bw_vexp)(BW_V x) {
     const BW_T limit = BY_WIDTH(120, 800);
     x = BW_TYPED(bw_vmax)(SPLAT(-limit), BW_TYPED(bw_vmin)(SPLAT(limit), x));
     const BW_TYPED(bw_vexponential) e = BW_TYPED(bw_vexp_parts)(x, SPLAT(-0.0)); /* adding -0 is free */
-    return e.mantissa * e.scale[0] * e.scale[1];
+    return BW_TYPED(bw_vscaled)(e.mantissa, e);
 }
 
 /* log(x * 2^-shift), for positive normal x. */
@@ -125,7 +135,7 @@ BW_INLINE BW_V BW_TYPED(bw_vtanh)(BW_V x) {
 BW_INLINE BW_V BW_TYPED(bw_vsigmoid)(BW_V x) {
     const BW_V a = BW_TYPED(bw_vclamped_abs)(x, BY_WIDTH(120, 800));
     const BW_TYPED(bw_vexponential) parts = BW_TYPED(bw_vexp_parts)(-a, SPLAT(-0.0));
-    const BW_V e = parts.mantissa * parts.scale[0] * parts.scale[1];
+    const BW_V e = BW_TYPED(bw_vscaled)(parts.mantissa, parts);
     return SELECT(x < 0, e, SPLAT(1)) / (e + 1);
 }
 
@@ -135,7 +145,7 @@ BW_INLINE BW_V BW_TYPED(bw_verf)(BW_V x) {
     const BW_V near = FMA(a, POLYNOMIAL(bw_erf_near_p, square), a);
     const BW_TYPED(bw_vexponential) e = BW_TYPED(bw_vexp_parts)(-square, SPLAT(-0.0));
     const BW_V ratio = POLYNOMIAL(bw_erf_far_p, a) / POLYNOMIAL(bw_erf_far_q, a);
-    const BW_V far = FMA(-e.mantissa, ratio * e.scale[0] * e.scale[1], SPLAT(1));
+    const BW_V far = FMA(-e.mantissa, BW_TYPED(bw_vscaled)(ratio, e), SPLAT(1));
     return BW_TYPED(bw_vwith_sign)(SELECT(a < 1, near, far), x);
 }
 
@@ -150,7 +160,7 @@ BW_INLINE BW_V BW_TYPED(bw_vgelu)(BW_V x) {
     const BW_TYPED(bw_vexponential) e =
         BW_TYPED(bw_vexp_parts)(a * minus_half, BW_TYPED(bw_vproduct_error)(a, minus_half));
     const BW_V ratio = POLYNOMIAL(bw_normal_tail_p, a) / POLYNOMIAL(bw_normal_tail_q, a);
-    return BW_TYPED(bw_vgate)(x, a * ratio * e.mantissa * e.scale[0] * e.scale[1]);
+    return BW_TYPED(bw_vgate)(x, BW_TYPED(bw_vscaled)(a * ratio * e.mantissa, e));
 }
 
 /* x * sigmoid(z), where z = x * (linear + cubic * x^2). The exponential would magnify z's rounding a
@@ -169,8 +179,8 @@ BW_INLINE BW_V BW_TYPED(bw_vgelu_tanh)(BW_V x) {
     const BW_V z_error = FMA(a, slope_error, BW_TYPED(bw_vproduct_error)(a, slope));
 
     const BW_TYPED(bw_vexponential) e = BW_TYPED(bw_vexp_parts)(-(a * slope), -z_error);
-    const BW_V ratio = e.mantissa / FMA(e.mantissa * e.scale[0], e.scale[1], SPLAT(1));
-    return BW_TYPED(bw_vgate)(x, a * ratio * e.scale[0] * e.scale[1]);
+    const BW_V ratio = e.mantissa / (BW_TYPED(bw_vscaled)(e.mantissa, e) + 1);
+    return BW_TYPED(bw_vgate)(x, BW_TYPED(bw_vscaled)(a * ratio, e));
 }
 
 #undef BY_WIDTH

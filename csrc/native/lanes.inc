@@ -21,8 +21,10 @@ BW_INLINE void BW_TYPED(bw_put_lanes)(BW_T *to, BW_V lanes, int64_t n) {
 
 /* Stores a whole vector. If it `bypasses` the caches, the memory is not read first. */
 BW_INLINE void BW_TYPED(bw_stream_lanes)(BW_T *to, BW_V lanes, bool bypasses) {
-#if BW_VECTOR_BYTES == 32 && __has_builtin(__builtin_nontemporal_store)
+#if BW_VECTOR_BYTES >= 32 && __has_builtin(__builtin_nontemporal_store)
     if (bypasses) return __builtin_nontemporal_store(lanes, (BW_V *)to);
+#elif BW_VECTOR_BYTES == 64
+    if (bypasses) return BW_X86(movnt, 512)(to, lanes);
 #elif BW_VECTOR_BYTES == 32
     if (bypasses) return BW_X86(movnt, 256)(to, lanes);
 #endif

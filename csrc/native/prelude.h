@@ -300,7 +300,7 @@ BW_INLINE bool bw_can_bypass(const void *row, int64_t length) {
 
 /* Only this orders such stores before those that tell another thread of them. */
 BW_INLINE void bw_finish_streams(void) {
-#if BW_VECTOR_BYTES == 32
+#if BW_VECTOR_BYTES >= 32
     __builtin_ia32_sfence();
 #endif
 }
