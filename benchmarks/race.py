@@ -105,6 +105,10 @@ class Contestant:
         return self.answer()
 
 
+def installed(wanted):
+    return [engine for engine in wanted if importlib.util.find_spec(MODULES.get(engine, engine))]
+
+
 def race(present, name, scale):
     """Return the figures of each engine that has a version of the workload, and gets it right."""
     with contextlib.ExitStack() as cleanup:
@@ -149,7 +153,7 @@ def main():
     names, wanted = options.only.split(","), options.engines.split(",")
     for unknown in (set(names) - set(workloads.ALL)) | (set(wanted) - set(engines.ALL)):
         parser.error(f"{unknown!r} is no workload or engine")
-    present = [engine for engine in wanted if importlib.util.find_spec(MODULES.get(engine, engine))]
+    present = installed(wanted)
     table = {}
     for name in names:
         print(f"timing {name}", file=sys.stderr, flush=True)
