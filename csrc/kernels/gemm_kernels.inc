@@ -21,6 +21,8 @@ enum {
     PREFETCH_PERIOD = 8,
     /* A woven tile holds this many steps from each of its rows in turn. */
     WEAVE_STEPS = 8,
+    /* With 32 registers a tile can be taller, and each panel is read fewer times. */
+    WOVEN_ROWS = BW_VECTOR_BYTES == 64 ? 8 : BW_TILE_ROWS,
     PANEL_BYTES = BW_PANEL_DEPTH * PANEL_ROW_BYTES,
 };
 
@@ -98,7 +100,7 @@ typedef struct tiling {
 } tiling;
 
 static tiling tiling_of(int64_t rows) {
-    const int64_t count = bw_gemm_parts(rows, BW_TILE_ROWS);
+    const int64_t count = bw_gemm_parts(rows, WOVEN_ROWS);
     return (tiling){count, rows / count, rows % count};
 }
 

@@ -7,12 +7,20 @@
 
 #define WEAVE_BYTES (WEAVE_STEPS * ELEMENT_BYTES)
 
+/* Rows may share a cache set, so this takes a line of each at once. It also fetches the next tile's rows,
+ * which another core may have written. */
 static void BW_TYPED(weave_slice)(char *to, bw_matrix from, int64_t rows, int64_t depth) {
     int64_t k = 0;
-    for (; from.column_step == ELEMENT_BYTES && k + WEAVE_STEPS <= depth; k += WEAVE_STEPS) {
-        for (int64_t i = 0; i < rows; i++)
-            memcpy(to + k * rows * ELEMENT_BYTES + i * WEAVE_BYTES,
-                   from.data + i * from.row_step + k * ELEMENT_BYTES, WEAVE_BYTES);
+    const int64_t line_steps = CACHE_LINE / ELEMENT_BYTES;
+    for (; from.column_step == ELEMENT_BYTES && k + line_steps <= depth; k += line_steps) {
+        for (int64_t i = 0; i < rows; i++) {
+            const char *line = bw_matrix_from(from, i, k).data;
+            __builtin_prefetch((const void *)((uintptr_t)line + (uintptr_t)(rows * from.row_step)), 0, 2);
+            BW_UNROLL
+            for (int64_t step = 0; step < line_steps; step += WEAVE_STEPS)
+                memcpy(to + (k + step) * rows * ELEMENT_BYTES + i * WEAVE_BYTES, line + step * ELEMENT_BYTES,
+                       WEAVE_BYTES);
+        }
     }
     for (; k < depth; k++) {
         BW_T *column = (BW_T *)to + k / WEAVE_STEPS * rows * WEAVE_STEPS + k % WEAVE_STEPS;
@@ -54,7 +62,7 @@ BW_INLINE void BW_TYPED(finish_slice)(strip *at, BW_V sums[][BW_TILE_VECTORS], i
 
 /* Every stride is a constant here, which leaves the loop little to do but multiply. */
 BW_INLINE void BW_TYPED(paced_tile)(strip *at, int rows, pacer *pace, partial_sums *partial) {
-    BW_V sums[BW_TILE_ROWS][BW_TILE_VECTORS] = {0};
+    BW_V sums[WOVEN_ROWS][BW_TILE_VECTORS] = {0};
     strip cursor = {.left = {at->left.data, WEAVE_BYTES, ELEMENT_BYTES},
                     .panel = at->panel,
                     .panel_step = PANEL_ROW_BYTES};
@@ -93,8 +101,16 @@ static __attribute__((noinline)) void BW_TYPED(paced_tile_of_rows)(strip *at, in
     case 5:
         BW_TYPED(paced_tile)(at, 5, pace, partial);
         break;
+#if BW_VECTOR_BYTES == 64
+    case 6:
+        BW_TYPED(paced_tile)(at, 6, pace, partial);
+        break;
+    case 7:
+        BW_TYPED(paced_tile)(at, 7, pace, partial);
+        break;
+#endif
     default:
-        BW_TYPED(paced_tile)(at, BW_TILE_ROWS, pace, partial);
+        BW_TYPED(paced_tile)(at, WOVEN_ROWS, pace, partial);
         break;
     }
 }

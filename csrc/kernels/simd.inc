@@ -85,8 +85,8 @@ BW_INLINE BW_V BW_TYPED(bw_vfma)(BW_V a, BW_V b, BW_V c) {
 /* bw_vfma(a, b, sum), in the register of `sum`. In a long unrolled loop that uses every register, gcc would
  * otherwise move the sums about, and spill some. */
 BW_INLINE BW_V BW_TYPED(bw_vaccumulate)(BW_V a, BW_V b, BW_V sum) {
-#if BW_VECTOR_BYTES == 32 && BW_HAS_FMA
-    __asm__ volatile("vfmadd231" BW_TYPED(BW_X86_MNEMONIC) " %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#if BW_VECTOR_BYTES >= 32 && BW_HAS_FMA
+    __asm__ volatile("vfmadd231" BW_TYPED(BW_X86_MNEMONIC) " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
 #else
     return BW_TYPED(bw_vfma)(a, b, sum);
