@@ -38,14 +38,14 @@ def fits(single: bool) -> list[Fit]:
     def normal_tail(a):
         return mp.ncdf(-a) * mp.exp(a * a / 2)
 
-    sinusoids = [
+    return [
         Fit(
             "sin",
             "(sin(r) / r - 1) / z, where z = r^2",
             lambda z: (mp.sinc(mp.sqrt(z)) - 1) / z,
             lambda z: z,
             (0, 0.63),
-            (2, 0),
+            (2, 0) if single else (5, 0),
         ),
         Fit(
             "cos",
@@ -53,11 +53,40 @@ def fits(single: bool) -> list[Fit]:
             lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
             lambda z: z,
             (0, 0.63),
-            (3, 0),
+            (3, 0) if single else (6, 0),
         ),
-    ]
-    return [
-        *(sinusoids if single else []),
+        Fit(
+            "atan",
+            "(atan(t) / t - 1) / z, where z = t^2",
+            lambda z: (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+            lambda z: z,
+            (0, 0.25),
+            (4, 0) if single else (11, 0),
+        ),
+        Fit(
+            "sinh",
+            "(sinh(a) / a - 1) / z, where z = a^2",
+            lambda z: (mp.sinh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+            lambda z: z,
+            (0, 1),
+            (3, 0) if single else (6, 0),
+        ),
+        Fit(
+            "precise_exp",
+            "(exp(r) - 1 - r - r^2 / 2) / r^3",
+            lambda r: (mp.expm1(r) - r - r**2 / 2) / r**3,
+            lambda r: abs(r) ** 3,
+            (-half_ln2, half_ln2),
+            (4, 0) if single else (9, 0),
+        ),
+        Fit(
+            "precise_log",
+            "((2 atanh(s) / s - 2) / z - 2 / 3) / z, where z = s^2",
+            lambda z: (atanh_rest(z) - mp.mpf(2) / 3) / z,
+            lambda z: z * z / 2,
+            (0, 0.0295),
+            (2, 0) if single else (6, 0),
+        ),
         Fit(
             "expm1",
             "(exp(r) - 1 - r) / r^2",
@@ -177,9 +206,12 @@ def print_constants(single: bool) -> None:
     print_array("ln2", split(mp.ln2, bits - (9 if single else 12)), single)
     print_array("gelu_linear", split(slope, bits - 6), single)
     print_array("gelu_cubic", split(slope * mp.mpf("0.044715"), bits), single)
-    if single:
-        head, rest = split(mp.pi / 2, bits)
-        print_array("half_pi", [head, *split(rest, bits)], single)
+    print("\n/* Likewise, but every part has a float's whole precision. */")
+    head, rest = split(mp.pi / 2, bits)
+    print_array("half_pi", [head, *split(rest, bits)], single)
+    constants = {"third": mp.mpf(1) / 3, "log_2": mp.ln2, "log2_e": 1 / mp.ln2, "log10_e": 1 / mp.ln10}
+    for name, value in constants.items():
+        print_array(name, split(value, bits), single)
 
 
 def main() -> None:

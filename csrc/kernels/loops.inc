@@ -17,7 +17,7 @@
 #define BW_TEMPLATE "kernels/divisor_loops.inc"
 #include "kernels/each_dtype.inc"
 
-/* By arity: a loop's input pointers, and a scalar function's arguments. */
+/* By arity: a loop's input pointers, and the arguments of a scalar or a vector function. */
 #define INPUTS_1(type) const type *a = in[0]
 #define INPUTS_2(type) const type *a = in[0], *b = in[1]
 #define INPUTS_3(type)                                                                                       \
@@ -26,6 +26,8 @@
 #define ARGUMENTS_1 a[i]
 #define ARGUMENTS_2 a[i], b[i]
 #define ARGUMENTS_3 test[i], a[i], b[i]
+#define VECTORS_1(load, ...) load(a + __VA_ARGS__)
+#define VECTORS_2(load, ...) load(a + __VA_ARGS__), load(b + __VA_ARGS__)
 
 /* In the L1 cache, a loop of one vector for each turn is bound by its jumps, and takes twice as long. So the
  * commonest loops begin with turns of `stride` elements, which the compiler unrolls; for others that is 0. */
@@ -65,20 +67,22 @@
                   RESULT_##result(suffix), STRIDE_OF(dtype, bw_element_##suffix))
 #define LOOP_VECTOR(suffix, dtype, name, arity, result)                                                      \
     static void name##_##suffix(void *out, const void *const in[], int64_t count) {                          \
-        const bw_element_##suffix *a = in[0];                                                                \
+        INPUTS_##arity(bw_element_##suffix);                                                                 \
         bw_element_##suffix *results = out;                                                                  \
         int64_t i = 0;                                                                                       \
         for (; i + BW_LANES_##suffix <= count; i += BW_LANES_##suffix)                                       \
-            bw_vstore_##suffix(results + i, bw_v##name##_##suffix(bw_vload_##suffix(a + i)));                \
+            bw_vstore_##suffix(results + i, bw_v##name##_##suffix(VECTORS_##arity(bw_vload_##suffix, i)));   \
         if (i == count) return;                                                                              \
-        const bw_v##suffix tail = bw_vload_tail_##suffix(a + i, count - i);                                  \
-        bw_vstore_tail_##suffix(results + i, bw_v##name##_##suffix(tail), count - i);                        \
+        const bw_v##suffix tail =                                                                            \
+            bw_v##name##_##suffix(VECTORS_##arity(bw_vload_tail_##suffix, i, count - i));                    \
+        bw_vstore_tail_##suffix(results + i, tail, count - i);                                               \
     }
-#define LOOP_VECTOR32(suffix, ...) LOOP_VECTOR32_##suffix(suffix, __VA_ARGS__)
-#define LOOP_VECTOR32_f32 LOOP_VECTOR
-#define LOOP_VECTOR32_f64 LOOP_SERIAL
 
-#define OP_LOOPS(name, arity, dtypes, result, form) BW_EACH_##dtypes(LOOP_##form, name, arity, result)
+#define LOOPS_PLAIN(dtypes, ...) BW_EACH_##dtypes(LOOP_PLAIN, __VA_ARGS__)
+#define LOOPS_VECTOR(dtypes, ...) BW_EACH_##dtypes(LOOP_VECTOR, __VA_ARGS__)
+#define LOOPS_SERIAL(dtypes, ...) BW_EACH_##dtypes(LOOP_SERIAL, __VA_ARGS__)
+#define LOOPS_MIXED(dtypes, ...) LOOPS_SERIAL(INTEGERS, __VA_ARGS__) LOOPS_VECTOR(FLOATS, __VA_ARGS__)
+#define OP_LOOPS(name, arity, dtypes, result, form) LOOPS_##form(dtypes, name, arity, result)
 BW_SCALAR_OPS(OP_LOOPS)
 
 #define BW_TEMPLATE "kernels/dtype_loops.inc"

@@ -13,7 +13,7 @@
 enum {
     BW_CHUNK_PLAIN = 1 << 16,
     BW_CHUNK_VECTOR = 1 << 14,
-    BW_CHUNK_VECTOR32 = 1 << 13,
+    BW_CHUNK_MIXED = 1 << 13,
     BW_CHUNK_SERIAL = 1 << 12
 };
 

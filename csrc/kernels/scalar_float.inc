@@ -2,8 +2,7 @@
 
 /* Through a whole vector, so that a scalar gets the bits that an array's element would. */
 #define ONE_LANE(name) BW_TYPED(bw_v##name)(BW_TYPED(bw_vsplat)(a))[0]
-#define VECTOR32_f32(name) ONE_LANE(name)
-#define VECTOR32_f64(name) BW_LIBM(name)(a)
+#define ONE_PAIR(name) BW_TYPED(bw_v##name)(BW_TYPED(bw_vsplat)(a), BW_TYPED(bw_vsplat)(b))[0]
 
 // clang-format off
 BW_BINARY(add,       a + b)
@@ -12,12 +11,13 @@ BW_BINARY(multiply,  a * b)
 BW_BINARY(chain,     ((a == 0) | (b == 0)) ? 0 : a * b)
 BW_BINARY(divide,    a / b)
 BW_BINARY(fmod,      BW_LIBM(fmod)(a, b))
-BW_BINARY(power,     b == 2 ? a * a : BW_LIBM(pow)(a, b))
+BW_BINARY(power,     b == 2 ? a * a : ONE_PAIR(power))
 BW_BINARY(maximum,   a != a ? a : (a > b ? a : b))
 BW_BINARY(minimum,   a != a ? a : (a < b ? a : b))
 BW_BINARY(fmax,      b != b ? a : (a > b ? a : b))
 BW_BINARY(fmin,      b != b ? a : (a < b ? a : b))
-BW_BINARY(arctan2,   BW_LIBM(atan2)(a, b))
+BW_BINARY(arctan2,   ONE_PAIR(arctan2))
+BW_BINARY(logaddexp, ONE_PAIR(logaddexp))
 BW_BINARY(hypot,     BW_LIBM(hypot)(a, b))
 BW_BINARY(copysign,  BW_LIBM(copysign)(a, b))
 BW_BINARY(nextafter, BW_LIBM(nextafter)(a, b))
@@ -32,21 +32,21 @@ BW_UNARY(absolute,   BW_LIBM(fabs)(a))
 BW_UNARY(sign,       a != a ? a : (BW_T)(a > 0) - (BW_T)(a < 0))
 BW_UNARY(reciprocal, 1 / a)
 BW_UNARY(sqrt,       BW_LIBM(sqrt)(a))
-BW_UNARY(cbrt,       BW_LIBM(cbrt)(a))
-BW_UNARY(exp2,       BW_LIBM(exp2)(a))
-BW_UNARY(expm1,      BW_LIBM(expm1)(a))
-BW_UNARY(log2,       BW_LIBM(log2)(a))
-BW_UNARY(log10,      BW_LIBM(log10)(a))
-BW_UNARY(log1p,      BW_LIBM(log1p)(a))
-BW_UNARY(tan,        BW_LIBM(tan)(a))
-BW_UNARY(arcsin,     BW_LIBM(asin)(a))
-BW_UNARY(arccos,     BW_LIBM(acos)(a))
-BW_UNARY(arctan,     BW_LIBM(atan)(a))
-BW_UNARY(sinh,       BW_LIBM(sinh)(a))
-BW_UNARY(cosh,       BW_LIBM(cosh)(a))
-BW_UNARY(arcsinh,    BW_LIBM(asinh)(a))
-BW_UNARY(arccosh,    BW_LIBM(acosh)(a))
-BW_UNARY(arctanh,    BW_LIBM(atanh)(a))
+BW_UNARY(cbrt,       ONE_LANE(cbrt))
+BW_UNARY(exp2,       ONE_LANE(exp2))
+BW_UNARY(expm1,      ONE_LANE(expm1))
+BW_UNARY(log2,       ONE_LANE(log2))
+BW_UNARY(log10,      ONE_LANE(log10))
+BW_UNARY(log1p,      ONE_LANE(log1p))
+BW_UNARY(tan,        ONE_LANE(tan))
+BW_UNARY(arcsin,     ONE_LANE(arcsin))
+BW_UNARY(arccos,     ONE_LANE(arccos))
+BW_UNARY(arctan,     ONE_LANE(arctan))
+BW_UNARY(sinh,       ONE_LANE(sinh))
+BW_UNARY(cosh,       ONE_LANE(cosh))
+BW_UNARY(arcsinh,    ONE_LANE(arcsinh))
+BW_UNARY(arccosh,    ONE_LANE(arccosh))
+BW_UNARY(arctanh,    ONE_LANE(arctanh))
 BW_UNARY(floor,      BW_LIBM(floor)(a))
 BW_UNARY(ceil,       BW_LIBM(ceil)(a))
 BW_UNARY(trunc,      BW_LIBM(trunc)(a))
@@ -58,8 +58,8 @@ BW_UNARY(erf,        ONE_LANE(erf))
 BW_UNARY(sigmoid,    ONE_LANE(sigmoid))
 BW_UNARY(gelu,       ONE_LANE(gelu))
 BW_UNARY(gelu_tanh,  ONE_LANE(gelu_tanh))
-BW_UNARY(sin,        BW_TYPED(VECTOR32)(sin))
-BW_UNARY(cos,        BW_TYPED(VECTOR32)(cos))
+BW_UNARY(sin,        ONE_LANE(sin))
+BW_UNARY(cos,        ONE_LANE(cos))
 
 /* NumPy leaves a value that does not fit to the hardware. These give x86-64's answers everywhere: the least
  * int32 or int64, wrapped to the target. */
@@ -94,11 +94,5 @@ BW_INLINE BW_T BW_TYPED(bw_floor_divide)(BW_T a, BW_T b) {
     return nearly_whole - below > (BW_T)0.5 ? below + 1 : below;
 }
 
-BW_INLINE BW_T BW_TYPED(bw_logaddexp)(BW_T a, BW_T b) {
-    if (a == b) return a + (BW_T)0.6931471805599453; /* equal infinities have no difference */
-    return (a > b ? a : b) + BW_LIBM(log1p)(BW_LIBM(exp)(-BW_LIBM(fabs)(a - b)));
-}
-
 #undef ONE_LANE
-#undef VECTOR32_f32
-#undef VECTOR32_f64
+#undef ONE_PAIR

@@ -9,7 +9,7 @@
  * form    PLAIN: the compiler can vectorise the scalar function.
  *         VECTOR: vector_math.h has bw_v<name>_<suffix>, which gives the same bits.
  *         SERIAL: one element at a time, in libm or an integer division.
- *         VECTOR32: VECTOR for float32, and SERIAL for float64. */
+ *         MIXED: VECTOR for floats, and SERIAL for integers. */
 // clang-format off
 #define BW_SCALAR_OPS(X)                          \
     X(add,           2, ALL,      SAME, PLAIN)    \
@@ -20,16 +20,16 @@
     X(floor_divide,  2, NUMBERS,  SAME, SERIAL)   \
     X(remainder,     2, NUMBERS,  SAME, SERIAL)   \
     X(fmod,          2, NUMBERS,  SAME, SERIAL)   \
-    X(power,         2, NUMBERS,  SAME, SERIAL)   \
+    X(power,         2, NUMBERS,  SAME, MIXED)    \
     X(maximum,       2, ALL,      SAME, PLAIN)    \
     X(minimum,       2, ALL,      SAME, PLAIN)    \
     X(fmax,          2, ALL,      SAME, PLAIN)    \
     X(fmin,          2, ALL,      SAME, PLAIN)    \
-    X(arctan2,       2, FLOATS,   SAME, SERIAL)   \
+    X(arctan2,       2, FLOATS,   SAME, VECTOR)   \
     X(hypot,         2, FLOATS,   SAME, SERIAL)   \
     X(copysign,      2, FLOATS,   SAME, PLAIN)    \
     X(nextafter,     2, FLOATS,   SAME, SERIAL)   \
-    X(logaddexp,     2, FLOATS,   SAME, SERIAL)   \
+    X(logaddexp,     2, FLOATS,   SAME, VECTOR)   \
     X(bitwise_and,   2, BITS,     SAME, PLAIN)    \
     X(bitwise_or,    2, BITS,     SAME, PLAIN)    \
     X(bitwise_xor,   2, BITS,     SAME, PLAIN)    \
@@ -51,26 +51,26 @@
     X(invert,        1, BITS,     SAME, PLAIN)    \
     X(reciprocal,    1, NUMBERS,  SAME, PLAIN)    \
     X(sqrt,          1, FLOATS,   SAME, PLAIN)    \
-    X(cbrt,          1, FLOATS,   SAME, SERIAL)   \
+    X(cbrt,          1, FLOATS,   SAME, VECTOR)   \
     X(exp,           1, FLOATS,   SAME, VECTOR)   \
-    X(exp2,          1, FLOATS,   SAME, SERIAL)   \
-    X(expm1,         1, FLOATS,   SAME, SERIAL)   \
+    X(exp2,          1, FLOATS,   SAME, VECTOR)   \
+    X(expm1,         1, FLOATS,   SAME, VECTOR)   \
     X(log,           1, FLOATS,   SAME, VECTOR)   \
-    X(log2,          1, FLOATS,   SAME, SERIAL)   \
-    X(log10,         1, FLOATS,   SAME, SERIAL)   \
-    X(log1p,         1, FLOATS,   SAME, SERIAL)   \
-    X(sin,           1, FLOATS,   SAME, VECTOR32) \
-    X(cos,           1, FLOATS,   SAME, VECTOR32) \
-    X(tan,           1, FLOATS,   SAME, SERIAL)   \
-    X(arcsin,        1, FLOATS,   SAME, SERIAL)   \
-    X(arccos,        1, FLOATS,   SAME, SERIAL)   \
-    X(arctan,        1, FLOATS,   SAME, SERIAL)   \
-    X(sinh,          1, FLOATS,   SAME, SERIAL)   \
-    X(cosh,          1, FLOATS,   SAME, SERIAL)   \
+    X(log2,          1, FLOATS,   SAME, VECTOR)   \
+    X(log10,         1, FLOATS,   SAME, VECTOR)   \
+    X(log1p,         1, FLOATS,   SAME, VECTOR)   \
+    X(sin,           1, FLOATS,   SAME, VECTOR)   \
+    X(cos,           1, FLOATS,   SAME, VECTOR)   \
+    X(tan,           1, FLOATS,   SAME, VECTOR)   \
+    X(arcsin,        1, FLOATS,   SAME, VECTOR)   \
+    X(arccos,        1, FLOATS,   SAME, VECTOR)   \
+    X(arctan,        1, FLOATS,   SAME, VECTOR)   \
+    X(sinh,          1, FLOATS,   SAME, VECTOR)   \
+    X(cosh,          1, FLOATS,   SAME, VECTOR)   \
     X(tanh,          1, FLOATS,   SAME, VECTOR)   \
-    X(arcsinh,       1, FLOATS,   SAME, SERIAL)   \
-    X(arccosh,       1, FLOATS,   SAME, SERIAL)   \
-    X(arctanh,       1, FLOATS,   SAME, SERIAL)   \
+    X(arcsinh,       1, FLOATS,   SAME, VECTOR)   \
+    X(arccosh,       1, FLOATS,   SAME, VECTOR)   \
+    X(arctanh,       1, FLOATS,   SAME, VECTOR)   \
     X(floor,         1, ALL,      SAME, PLAIN)    \
     X(ceil,          1, ALL,      SAME, PLAIN)    \
     X(trunc,         1, ALL,      SAME, PLAIN)    \

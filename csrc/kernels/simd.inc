@@ -139,6 +139,17 @@ BW_INLINE BW_V BW_TYPED(bw_vmin)(BW_V a, BW_V b) {
 #endif
 }
 
+BW_INLINE BW_V BW_TYPED(bw_vsqrt)(BW_V x) {
+#if BW_VECTOR_BYTES >= 32
+    __asm__("vsqrt" BW_TYPED(BW_X86_MNEMONIC) " %0, %0" : "+v"(x));
+#else
+    BW_UNROLL
+    for (size_t i = 0; i < BW_LANES; i++)
+        x[i] = BW_LIBM(sqrt)(x[i]);
+#endif
+    return x;
+}
+
 BW_INLINE BW_V BW_TYPED(bw_vabs)(BW_V x) {
     return (BW_V)((BW_VBITS)x & ~(BW_VBITS)BW_TYPED(bw_vsplat)((BW_T)-0.0));
 }

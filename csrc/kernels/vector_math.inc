@@ -5,6 +5,10 @@
 #define EXPONENT_BIAS BY_WIDTH(127, 1023)
 #define TWO_TO_THE(n) ((BW_T)(UINT64_C(1) << (n)))
 #define SPLAT(x) BW_TYPED(bw_vsplat)((BW_T)(x))
+#define EXP_LIMIT BY_WIDTH(120, 800) /* beyond it, exp is zero or infinite */
+#define INFINITE SPLAT(__builtin_inf())
+#define NOT_A_NUMBER SPLAT(__builtin_nan(""))
+#define ABS BW_TYPED(bw_vabs)
 #define FMA BW_TYPED(bw_vfma)
 #define SELECT(test, a, b) BW_TYPED(bw_vselect)((BW_VBITS)(test), a, b)
 #define POLYNOMIAL(name, x) BW_TYPED(bw_vpolynomial)(BW_TYPED(name), BW_TERMS(BW_TYPED(name)), x)
@@ -33,9 +37,40 @@ BW_INLINE BW_V BW_TYPED(bw_vproduct_error)(BW_V a, BW_V b) {
 #endif
 }
 
+/* The sum of two floats, of which the tail is far smaller. */
+typedef struct {
+    BW_V head, tail;
+} BW_TYPED(bw_vpair);
+
+#define PAIR BW_TYPED(bw_vpair)
+#define CONSTANT_PAIR(name) ((PAIR){SPLAT(BW_TYPED(name)[0]), SPLAT(BW_TYPED(name)[1])})
+
+BW_INLINE PAIR BW_TYPED(bw_vexact_sum)(BW_V larger, BW_V smaller) {
+    const BW_V sum = larger + smaller;
+    return (PAIR){sum, smaller - (sum - larger)};
+}
+
+BW_INLINE PAIR BW_TYPED(bw_vexact_product)(BW_V a, BW_V b) {
+    return (PAIR){a * b, BW_TYPED(bw_vproduct_error)(a, b)};
+}
+
+BW_INLINE PAIR BW_TYPED(bw_vpair_times)(PAIR a, BW_V b) {
+    return (PAIR){a.head * b, FMA(a.tail, b, BW_TYPED(bw_vproduct_error)(a.head, b))};
+}
+
+BW_INLINE PAIR BW_TYPED(bw_vpair_product)(PAIR a, PAIR b) {
+    const PAIR most = BW_TYPED(bw_vpair_times)(a, b.head);
+    return (PAIR){most.head, FMA(a.head, b.tail, most.tail)};
+}
+
+/* NaN stays NaN. */
+BW_INLINE BW_V BW_TYPED(bw_vclamp)(BW_V x, BW_T low, BW_T high) {
+    return BW_TYPED(bw_vmax)(SPLAT(low), BW_TYPED(bw_vmin)(SPLAT(high), x));
+}
+
 /* |x|, at most `limit`. NaN stays NaN. */
 BW_INLINE BW_V BW_TYPED(bw_vclamped_abs)(BW_V x, BW_T limit) {
-    return BW_TYPED(bw_vmin)(SPLAT(limit), BW_TYPED(bw_vabs)(x));
+    return BW_TYPED(bw_vmin)(SPLAT(limit), ABS(x));
 }
 
 /* exp(r), for |r| up to ln(2) / 2. Float32's series is short, so plain Horner's rule costs little latency,
@@ -81,41 +116,63 @@ BW_INLINE BW_V BW_TYPED(bw_vscaled)(BW_V x, BW_TYPED(bw_vexponential) e) {
 }
 
 BW_INLINE BW_V BW_TYPED(bw_vexp)(BW_V x) {
-    const BW_T limit = BY_WIDTH(120, 800);
-    x = BW_TYPED(bw_vmax)(SPLAT(-limit), BW_TYPED(bw_vmin)(SPLAT(limit), x));
+    x = BW_TYPED(bw_vclamp)(x, -EXP_LIMIT, EXP_LIMIT);
     const BW_TYPED(bw_vexponential) e = BW_TYPED(bw_vexp_parts)(x, SPLAT(-0.0)); /* adding -0 is free */
     return BW_TYPED(bw_vscaled)(e.mantissa, e);
 }
 
-/* log(x * 2^-shift), for positive normal x. */
-BW_INLINE BW_V BW_TYPED(bw_vnormal_log)(BW_V x, BW_V shift) {
-    /* Split x into 2^n * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2). */
+/* 2^n * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2). */
+typedef struct {
+    BW_V n, f;
+} BW_TYPED(bw_vfactors);
+
+/* For positive normal x. */
+BW_INLINE BW_TYPED(bw_vfactors) BW_TYPED(bw_vfactor_normal)(BW_V x) {
     const BW_VBITS one = (BW_VBITS)SPLAT(1);
     const BW_VBITS biased = ((BW_VBITS)x + (one - (BW_VBITS)SPLAT(0.7071067811865476))) >> FRACTION_BITS;
     const BW_V f = (BW_V)((BW_VBITS)x + one - (biased << FRACTION_BITS)) - 1;
     const BW_V whole = SPLAT(TWO_TO_THE(FRACTION_BITS));
-    const BW_V n = (BW_V)(biased | (BW_VBITS)whole) - (whole + (BW_T)EXPONENT_BIAS + shift);
+    return (BW_TYPED(bw_vfactors)){(BW_V)(biased | (BW_VBITS)whole) - (whole + (BW_T)EXPONENT_BIAS), f};
+}
 
-    /* log(1 + f) = 2 atanh(s), and 2 s = f - s f keeps the division's rounding out of the leading term. */
-    const BW_V s = f / (f + 2);
+BW_INLINE BW_VBITS BW_TYPED(bw_vis_below_normal)(BW_V x) {
+    return (BW_VBITS)(x < SPLAT(BY_WIDTH(0x1p-126, 0x1p-1022)));
+}
+
+/* For positive finite x. */
+BW_INLINE BW_TYPED(bw_vfactors) BW_TYPED(bw_vfactor)(BW_V x) {
+    const BW_VBITS is_small = BW_TYPED(bw_vis_below_normal)(x);
+    BW_TYPED(bw_vfactors)
+    factors = BW_TYPED(bw_vfactor_normal)(SELECT(is_small, x * TWO_TO_THE(FRACTION_BITS), x));
+    factors.n -= SELECT(is_small, SPLAT(FRACTION_BITS), SPLAT(0));
+    return factors;
+}
+
+/* What the logarithm has beyond f and the exact part of n ln(2), plus a tiny `extra`. log(1 + f) = 2
+ * atanh(s), and 2 s = f - s f keeps the division's rounding out of the leading term. */
+BW_INLINE BW_V BW_TYPED(bw_vrest_of_log)(BW_TYPED(bw_vfactors) x, BW_V extra) {
+    const BW_V s = x.f / (x.f + 2);
     const BW_V z = s * s;
-    const BW_V rest = FMA(s, FMA(z, POLYNOMIAL(bw_log_p, z), -f), n * BW_TYPED(bw_ln2)[1]);
-    return FMA(n, SPLAT(BW_TYPED(bw_ln2)[0]), f + rest);
+    return FMA(s, FMA(z, POLYNOMIAL(bw_log_p, z), -x.f), x.n * BW_TYPED(bw_ln2)[1] + extra);
+}
+
+BW_INLINE BW_V BW_TYPED(bw_vlog_of_factors)(BW_TYPED(bw_vfactors) x, BW_V extra) {
+    return FMA(x.n, SPLAT(BW_TYPED(bw_ln2)[0]), x.f + BW_TYPED(bw_vrest_of_log)(x, extra));
+}
+
+/* Given a logarithm `y` that holds for positive finite x, one that holds for all. */
+BW_INLINE BW_V BW_TYPED(bw_vwith_log_limits)(BW_V y, BW_V x) {
+    y = SELECT(x < INFINITE, y, x);
+    y = SELECT(x == 0, -INFINITE, y);
+    return SELECT(x < 0, NOT_A_NUMBER, y);
 }
 
 BW_INLINE BW_V BW_TYPED(bw_vlog)(BW_V x) {
-    const BW_V smallest_normal = SPLAT(BY_WIDTH(0x1p-126, 0x1p-1022));
-    const BW_V infinity = SPLAT(__builtin_inf());
-    const BW_VBITS is_small = (BW_VBITS)(x < smallest_normal);
-    const BW_VBITS is_below_infinity = (BW_VBITS)(x < infinity);
-    if (__builtin_expect(!BW_TYPED(bw_vany)(is_small | ~is_below_infinity), 1)) {
-        return BW_TYPED(bw_vnormal_log)(x, SPLAT(0));
-    }
-    const BW_V scaled = SELECT(is_small, x * TWO_TO_THE(FRACTION_BITS), x);
-    BW_V y = BW_TYPED(bw_vnormal_log)(scaled, SELECT(is_small, SPLAT(FRACTION_BITS), SPLAT(0)));
-    y = SELECT(is_below_infinity, y, x);
-    y = SELECT(x == 0, -infinity, y);
-    return SELECT(x < 0, SPLAT(__builtin_nan("")), y);
+    const BW_VBITS is_unusual = BW_TYPED(bw_vis_below_normal)(x) | ~(BW_VBITS)(x < INFINITE);
+    if (__builtin_expect(!BW_TYPED(bw_vany)(is_unusual), 1))
+        return BW_TYPED(bw_vlog_of_factors)(BW_TYPED(bw_vfactor_normal)(x), SPLAT(-0.0));
+    return BW_TYPED(bw_vwith_log_limits)(BW_TYPED(bw_vlog_of_factors)(BW_TYPED(bw_vfactor)(x), SPLAT(-0.0)),
+                                         x);
 }
 
 /* Let a = r + n ln(2) / 2, q = r coth(r) and h = (2^n - 1) / 2. Then exp(2 r) = (q + r) / (q - r), and
@@ -133,7 +190,7 @@ BW_INLINE BW_V BW_TYPED(bw_vtanh)(BW_V x) {
 }
 
 BW_INLINE BW_V BW_TYPED(bw_vsigmoid)(BW_V x) {
-    const BW_V a = BW_TYPED(bw_vclamped_abs)(x, BY_WIDTH(120, 800));
+    const BW_V a = BW_TYPED(bw_vclamped_abs)(x, EXP_LIMIT);
     const BW_TYPED(bw_vexponential) parts = BW_TYPED(bw_vexp_parts)(-a, SPLAT(-0.0));
     const BW_V e = BW_TYPED(bw_vscaled)(parts.mantissa, parts);
     return SELECT(x < 0, e, SPLAT(1)) / (e + 1);
@@ -183,11 +240,21 @@ BW_INLINE BW_V BW_TYPED(bw_vgelu_tanh)(BW_V x) {
     return BW_TYPED(bw_vgate)(x, BW_TYPED(bw_vscaled)(a * ratio, e));
 }
 
+#include "kernels/vector_angles.inc"
+#include "kernels/vector_hyperbolic.inc"
+#include "kernels/vector_powers.inc"
+
 #undef BY_WIDTH
 #undef FRACTION_BITS
 #undef EXPONENT_BIAS
 #undef TWO_TO_THE
 #undef SPLAT
+#undef EXP_LIMIT
+#undef INFINITE
+#undef NOT_A_NUMBER
+#undef ABS
+#undef PAIR
+#undef CONSTANT_PAIR
 #undef FMA
 #undef SELECT
 #undef POLYNOMIAL

@@ -230,7 +230,8 @@ static void put_vector_result(const kernel_writer *self, const bw_group_step *st
     } else if (expressions[step->variant] != NULL) {
         bw_put(self, "%s", expressions[step->variant]);
     } else if (bw_form_of(step->variant, from) == BW_FORM_VECTOR) {
-        bw_put(self, "BW_TYPED(bw_v%s)(a)", bw_scalar_op_name(step->variant));
+        bw_put(self, "BW_TYPED(bw_v%s)(%s)", bw_scalar_op_name(step->variant),
+               step->argument_count == 1 ? "a" : "a, b");
     } else {
         const bw_phrase arguments[] = {{"a[lane]"}, {"b[lane]"}};
         bw_put(self, "BW_BY_LANE(");

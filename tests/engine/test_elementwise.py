@@ -53,7 +53,9 @@ def test_matches_numpy_for_each_dtype(name):
         actual = run_op(name, inputs)
         if name in ROUNDED and dtype in FLOATS:
             info = np.finfo(dtype)
-            np.testing.assert_allclose(actual, expected, 6 * info.eps, info.smallest_subnormal, strict=True)
+            # A sum of logarithms cancels near zero, in NumPy too.
+            slack = info.eps if name == "logaddexp" else info.smallest_subnormal
+            np.testing.assert_allclose(actual, expected, 6 * info.eps, slack, strict=True)
             assert_identical(actual[expected == 0], expected[expected == 0])
         elif name in EXTREMES:  # NumPy's choice between 0.0 and -0.0 depends on the CPU.
             np.testing.assert_array_equal(actual, expected, strict=True)
