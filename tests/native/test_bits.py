@@ -90,6 +90,21 @@ def test_ops_on_scalars_and_on_arrays(dtype):
     ])  # fmt: skip
 
 
+ELEMENTARY = """exp2 expm1 log2 log10 log1p cbrt cos tan arcsin arccos arctan sinh cosh arcsinh arccosh
+arctanh power arctan2 logaddexp""".split()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_elementary_functions_in_fused_loops(dtype):
+    ufuncs = [getattr(np, name) for name in ELEMENTARY]
+
+    def apply(a, b):
+        return [ufunc(*(a * (i + 1), b)[: ufunc.nin]) - b for i, ufunc in enumerate(ufuncs)]
+
+    edges = np.array(list(itertools.product(FLOATS, FLOATS)), dtype).T
+    assert_tiers_agree(apply, [tuple(np.hstack([edges, values(dtype, 2, 157) / 20]))])
+
+
 def rows_and_masks(x, y, row, mask):
     shifted = np.exp(x - x.max(axis=-1, keepdims=True))
     centred = y - y.mean(axis=-1, keepdims=True)
