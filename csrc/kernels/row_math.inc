@@ -75,14 +75,18 @@ BW_INLINE BW_V BW_TYPED(bw_vextreme)(BW_V a, BW_V b, bool largest) {
 
 /* The largest or the smallest of at least one element, or NaN if there is one. */
 BW_INLINE BW_T BW_TYPED(bw_row_extreme)(const BW_T *row, int64_t count, bool largest) {
-    if (count < BW_LANES) {
+    if (count < BW_LANES && count < 8) {
         BW_T best = row[0];
         for (int64_t i = 1; i < count; i++)
             best = largest ? BW_TYPED(bw_maximum)(best, row[i]) : BW_TYPED(bw_minimum)(best, row[i]);
         return best;
     }
-    /* Reading an element twice does no harm, so the last whole vector covers the tail. */
-    BW_V best = BW_TYPED(bw_vload)(row + count - BW_LANES);
+    /* Reading an element twice does no harm: the last whole vector covers the tail, and the first element
+     * fills up a short row. */
+    BW_V best = count >= BW_LANES
+                    ? BW_TYPED(bw_vload)(row + count - BW_LANES)
+                    : BW_TYPED(bw_vselect)(BW_TYPED(bw_vfirst)(count), BW_TYPED(bw_vload_tail)(row, count),
+                                           BW_TYPED(bw_vsplat)(row[0]));
     BW_VBITS is_nan = BW_TYPED(bw_veither_nan)(best, best);
     int64_t i = 0;
     for (; i + 4 * BW_LANES <= count; i += 4 * BW_LANES) {
