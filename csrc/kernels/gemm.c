@@ -11,6 +11,7 @@
 enum {
     /* So few terms are quicker to add up than a vector kernel is to start. */
     TINY_TERMS = 32,
+    TINY_SIDE = 4, /* in a series, whose loops are unrolled */
     /* A thread's share of a long product comes in several turns, so that a faster core can take more. Each
      * block starts with cold caches, so a turn is worth many of the smallest tasks. */
     TASKS_PER_TURN = 256,
@@ -185,9 +186,10 @@ static void by_blas(const bw_gemm *gemm) {
 }
 
 /* Our tiles keep up until the operands outgrow the caches. A smaller result would also give
- * OpenBLAS too few blocks to share out. */
+ * OpenBLAS too few blocks to share out. With AVX-512 they are a tenth faster, unless rows are very long. */
 static bool blas_is_faster(const bw_gemm *gemm) {
-    const int64_t side = 2 * BLAS_BLOCK_SIDE;
+    const int64_t side = 2 * BLAS_BLOCK_SIDE, row_bytes = gemm->depth * bw_dtype_size(gemm->dtype);
+    if (bw_isa_current() == BW_ISA_AVX512 && row_bytes <= 32 * 1024) return false;
     return gemm->rows >= side && gemm->columns >= side && gemm->depth >= side / 4;
 }
 
@@ -225,4 +227,23 @@ void bw_gemm_run(const bw_gemm *gemm) {
         [BW_BY_BLAS] = by_blas,
     };
     methods[gemm->method](gemm);
+}
+
+/* Tiles add their terms in the same order as scalars, so either gives the same bits. */
+static bool suits_scalar_series(const bw_gemm *gemm) {
+    const bool is_small = gemm->rows <= TINY_SIDE && gemm->depth <= TINY_SIDE && gemm->columns <= TINY_SIDE;
+    return gemm->epilogue == NULL &&
+           (gemm->method == BW_BY_SCALARS || (gemm->method == BW_BY_TILES && is_small));
+}
+
+void bw_gemm_run_series(const bw_gemm *first, bw_gemm_series series) {
+    if (suits_scalar_series(first)) {
+        bw_gemm_kernels_for(first->dtype)->scalar_series(first, series);
+        return;
+    }
+    bw_gemm gemm = *first;
+    for (int64_t i = 0; i < series.count; i++) {
+        bw_gemm_run(&gemm);
+        bw_gemm_advance(&gemm, series, bw_dtype_size(gemm.dtype));
+    }
 }

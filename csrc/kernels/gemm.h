@@ -70,6 +70,13 @@ bw_status bw_gemm_prepare(bw_gemm *gemm, bw_error *err);
 
 void bw_gemm_run(const bw_gemm *gemm);
 
+/* Products whose operands lie so many bytes apart, and whose results follow one another. */
+typedef struct bw_gemm_series {
+    int64_t count, left_step, right_step;
+} bw_gemm_series;
+
+void bw_gemm_run_series(const bw_gemm *first, bw_gemm_series series);
+
 /* Roughly how many vector instructions the product takes. Work is shared in parts of BW_GEMM_TASK_COST. */
 double bw_gemm_cost(const bw_gemm *gemm);
 #define BW_GEMM_TASK_COST 6000.0

@@ -34,6 +34,7 @@ typedef struct bw_gemm_kernels {
     int64_t lanes, panel_columns;
     /* Any layout, with nothing to set up. */
     bw_gemm_kernel scalars;
+    void (*scalar_series)(const bw_gemm *first, bw_gemm_series series);
     /* Any layout. The block starts at the edge of a panel, and has at most BW_BLOCK_ROWS rows. */
     bw_gemm_kernel tiles;
     /* One row times a right operand whose rows are contiguous. */
@@ -89,6 +90,13 @@ static inline bw_gemm_block bw_gemm_whole_result(const bw_gemm *gemm) {
 
 static inline void bw_gemm_finish(const bw_gemm *gemm, bw_gemm_block block) {
     if (gemm->epilogue != NULL) gemm->epilogue(gemm, block);
+}
+
+/* Moves on to the next product of a series. */
+static inline void bw_gemm_advance(bw_gemm *gemm, bw_gemm_series series, int64_t element_bytes) {
+    gemm->left.data += series.left_step;
+    gemm->right.data += series.right_step;
+    gemm->out += gemm->rows * gemm->columns * element_bytes;
 }
 
 static inline int64_t bw_gemm_min(int64_t a, int64_t b) {

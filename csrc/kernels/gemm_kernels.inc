@@ -166,6 +166,7 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
     {.lanes = BW_LANES_##suffix,                                                                             \
      .panel_columns = (int64_t)BW_TILE_VECTORS * BW_LANES_##suffix,                                          \
      .scalars = scalars_##suffix,                                                                            \
+     .scalar_series = scalar_series_##suffix,                                                                \
      .tiles = tiles_##suffix,                                                                                \
      .combine_rows = combine_rows_##suffix,                                                                  \
      .dot_columns = dot_columns_##suffix,                                                                    \

@@ -1,5 +1,40 @@
 /* Products too thin or too small for tiles, for one float dtype. */
 
+BW_INLINE void BW_TYPED(series_of_shape)(const bw_gemm *first, bw_gemm_series series, int64_t depth,
+                                         int64_t columns) {
+    bw_gemm gemm = {.rows = first->rows,
+                    .depth = depth,
+                    .columns = columns,
+                    .left = first->left,
+                    .right = first->right,
+                    .out = first->out};
+    for (int64_t i = 0; i < series.count; i++) {
+        BW_TYPED(scalars)(&gemm, bw_gemm_whole_result(&gemm));
+        bw_gemm_advance(&gemm, series, ELEMENT_BYTES);
+    }
+}
+
+/* The loops of the commonest shapes are unrolled: a square matrix or a vector on the right. */
+BW_INLINE void BW_TYPED(series_of_depth)(const bw_gemm *first, bw_gemm_series series, int64_t depth) {
+    if (first->columns == depth)
+        BW_TYPED(series_of_shape)(first, series, depth, depth);
+    else if (first->columns == 1)
+        BW_TYPED(series_of_shape)(first, series, depth, 1);
+    else
+        BW_TYPED(series_of_shape)(first, series, depth, first->columns);
+}
+
+static void BW_TYPED(scalar_series)(const bw_gemm *first, bw_gemm_series series) {
+    if (first->depth == 2)
+        BW_TYPED(series_of_depth)(first, series, 2);
+    else if (first->depth == 3)
+        BW_TYPED(series_of_depth)(first, series, 3);
+    else if (first->depth == 4)
+        BW_TYPED(series_of_depth)(first, series, 4);
+    else
+        BW_TYPED(series_of_shape)(first, series, first->depth, first->columns);
+}
+
 /* Up to BW_STRIP_VECTORS wide. Each width has a loop of its own, which keeps its sums in registers. */
 static void BW_TYPED(combine_any_strip)(BW_T *out, bw_matrix left, bw_matrix right, int64_t depth,
                                         int64_t columns, bool adds) {

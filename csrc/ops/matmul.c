@@ -102,7 +102,9 @@ typedef struct batch {
 static void run_products(void *context, int64_t begin, int64_t end) {
     const batch *all = context;
     bw_gemm gemm = all->first;
-    for (int64_t position = begin; position < end; position++) {
+    const int last = all->rank - 1;
+    bw_gemm_series series = {.left_step = all->left_steps[last], .right_step = all->right_steps[last]};
+    for (int64_t position = begin; position < end; position += series.count) {
         gemm.left = all->first.left;
         gemm.right = all->first.right;
         gemm.out = all->first.out + position * gemm.rows * gemm.columns * bw_dtype_size(gemm.dtype);
@@ -112,7 +114,9 @@ static void run_products(void *context, int64_t begin, int64_t end) {
             gemm.right.data += rest % all->shape[axis] * all->right_steps[axis];
             rest /= all->shape[axis];
         }
-        bw_gemm_run(&gemm);
+        series.count = all->shape[last] - position % all->shape[last];
+        if (series.count > end - position) series.count = end - position;
+        bw_gemm_run_series(&gemm, series);
     }
 }
 

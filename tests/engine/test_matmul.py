@@ -1,5 +1,6 @@
 """The matmul op against np.matmul."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -104,6 +105,19 @@ def test_products_large_enough_for_openblas(dtype):
     expected = a @ b
     for left, right in [(a, b), (np.asfortranarray(a), np.asfortranarray(b))]:
         np.testing.assert_array_equal(run_op("matmul", [left, right]), expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("depth", range(1, 6))
+def test_many_tiny_products_have_the_bits_of_each_alone(depth, dtype):
+    rng = np.random.default_rng(depth)
+    for rows, columns in itertools.product([1, 3, 4], range(1, 6)):
+        a, b = sample((3, 1, 47, rows, depth), dtype), sample((2, 47, depth, columns), dtype, 1)
+        for left, right in zip(layouts(a), reversed(list(layouts(b))), strict=True):
+            check(left, right)
+        a, b = rng.random((5, rows, depth), dtype), rng.random((5, depth, columns), dtype)
+        alone = [run_op("matmul", list(pair)) for pair in zip(a, b, strict=True)]
+        np.testing.assert_array_equal(run_op("matmul", [a, b]), alone)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
