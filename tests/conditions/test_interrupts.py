@@ -80,7 +80,7 @@ LOOPS = {
 }
 # Each takes a second or more. Untouched zeros and broadcasts take no memory.
 OPS = {
-    "product by OpenBLAS": (lambda a: a @ a, lambda: np.zeros((6000, 6000), np.float32)),
+    "large product": (lambda a: a @ a, lambda: np.zeros((6000, 6000), np.float32)),
     "deep product": (lambda a: a @ a.T, lambda: np.broadcast_to(noise(10**6), (500, 10**6))),
     "integer product": (lambda a: a @ a, lambda: np.ones((2000, 2000), np.int64)),
     "many products": (lambda a: a @ a, lambda: np.broadcast_to(noise(700, 700), (200, 700, 700))),

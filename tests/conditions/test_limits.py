@@ -94,6 +94,35 @@ def test_a_small_stack_is_refused_before_it_overflows(tmp_path):
             assert pool.submit(decorated, *args).result() == f(*args)
 
 
+def kernels_with_large_frames(x, w):
+    weights = np.exp(x[:, :64] @ x[:, :64].T / 64)
+    return (
+        np.tanh(x @ w + 1),
+        np.tanh(w[:, :9].T @ w[:, :40]) + x[:9, :40],
+        weights / weights.sum(axis=1, keepdims=True) @ x[:, :64],
+        ((x.T * 2 + w[:, :200]) ** 2).sum(axis=0),
+        x.T + 1,
+        x[0, ::2] @ w[::2, 0],
+        np.sort(x.ravel()),
+        np.argsort(x.ravel()),
+    )
+
+
+@quickly
+@pytest.mark.parametrize("setting", ["0", pytest.param("always", marks=needs_compiler)])
+def test_a_graph_runs_on_the_least_stack(setting):
+    rng = np.random.default_rng(0)
+    args = rng.standard_normal((200, 3000)), rng.standard_normal((3000, 300))
+    decorated = bw.function(kernels_with_large_frames)
+    with tier(setting):
+        decorated(*args)
+    threading.stack_size(256 << 10)
+    with ThreadPoolExecutor(1) as pool:
+        results = pool.submit(decorated, *args).result()
+    for got, want in zip(results, kernels_with_large_frames(*args), strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-9)
+
+
 @quickly
 def test_nested_arguments_and_results():
     def wrap(x, depth):
