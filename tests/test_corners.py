@@ -147,6 +147,25 @@ def test_a_run_time_power_of_one_half(dtype, power):
         assert np.signbit(got[1]) == np.signbit(want[1])
 
 
+def test_powers_of_scalars_have_the_c_librarys_bits():
+    def f(x):
+        return x ** (1 / 3), math.pow(x, 1 / 3), float(x) ** (1 / 3), np.float_power(x, 1 / 3), x ** (x / 1e3)
+
+    decorated = bw.function(f)
+    for x in np.arange(1.0, 2000):
+        assert decorated(x) == f(x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_ldexp_rounds_once(dtype):
+    info = np.finfo(dtype)
+    x = np.append(np.arange(40, dtype=dtype) * info.smallest_subnormal, [dtype(1.3), info.max])[:, None]
+    shifts = np.append(np.arange(-2200, 2200), [-(2**31), 2**31 - 1]).astype(np.int32)
+    with np.errstate(over="ignore"):
+        expected = np.ldexp(x, shifts)
+    np.testing.assert_array_equal(bw.function(lambda x, n: np.ldexp(x, n))(x, shifts), expected, strict=True)
+
+
 def test_writing_to_a_result_of_broadcast_arrays_is_refused():
     def f(x):
         np.broadcast_arrays(x, x[:, None])[0][0] = 1

@@ -49,11 +49,11 @@ def fits(single: bool) -> list[Fit]:
         ),
         Fit(
             "cos",
-            "(cos(r) - 1) / z, where z = r^2",
-            lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
-            lambda z: z,
+            "(cos(r) - 1 + z / 2) / z^2, where z = r^2",
+            lambda z: (mp.cos(mp.sqrt(z)) - 1 + z / 2) / z**2,
+            lambda z: z * z,
             (0, 0.63),
-            (3, 0) if single else (6, 0),
+            (2, 0) if single else (5, 0),
         ),
         Fit(
             "atan",

@@ -21,6 +21,7 @@
     X(remainder,     2, NUMBERS,  SAME, SERIAL)   \
     X(fmod,          2, NUMBERS,  SAME, SERIAL)   \
     X(power,         2, NUMBERS,  SAME, MIXED)    \
+    X(float_power,   2, FLOATS,   SAME, SERIAL)   \
     X(maximum,       2, ALL,      SAME, PLAIN)    \
     X(minimum,       2, ALL,      SAME, PLAIN)    \
     X(fmax,          2, ALL,      SAME, PLAIN)    \

@@ -3,7 +3,7 @@
 /* |x| as a number of quarter turns, in the low bits, and the sine and cosine of what is left. */
 typedef struct {
     BW_VBITS quarters;
-    BW_V sine, cosine;
+    PAIR sine, cosine;
 } BW_TYPED(bw_vturns);
 
 BW_INLINE BW_TYPED(bw_vturns) BW_TYPED(bw_vturns_of)(BW_V x) {
@@ -16,8 +16,10 @@ BW_INLINE BW_TYPED(bw_vturns) BW_TYPED(bw_vturns_of)(BW_V x) {
     const PAIR r = BW_TYPED(bw_vexact_sum)(close.head, close.tail + excess.tail);
 
     const BW_V z = r.head * r.head;
-    const BW_V sine = r.head + FMA(r.head * z, POLYNOMIAL(bw_sin_p, z), r.tail);
-    const BW_V cosine = 1 + FMA(z, POLYNOMIAL(bw_cos_p, z), -r.head * r.tail);
+    const PAIR sine = BW_TYPED(bw_vexact_sum)(r.head, FMA(r.head * z, POLYNOMIAL(bw_sin_p, z), r.tail));
+    const BW_V minus_half = r.head * (BW_T)-0.5, parabola = FMA(minus_half, r.head, SPLAT(1));
+    const BW_V lost = FMA(-r.head, r.tail, FMA(minus_half, r.head, 1 - parabola));
+    const PAIR cosine = BW_TYPED(bw_vexact_sum)(parabola, FMA(z * z, POLYNOMIAL(bw_cos_p, z), lost));
     return (BW_TYPED(bw_vturns)){(BW_VBITS)shifted, sine, cosine};
 }
 
@@ -43,7 +45,7 @@ BW_INLINE BW_V BW_TYPED(bw_vflip)(BW_V y, BW_VBITS flips) {
 }
 
 BW_INLINE BW_V BW_TYPED(bw_vsine_at)(BW_TYPED(bw_vturns) turns, BW_VBITS quarters) {
-    const BW_V y = SELECT(-(quarters & 1), turns.cosine, turns.sine);
+    const BW_V y = SELECT(-(quarters & 1), turns.cosine.head, turns.sine.head);
     return BW_TYPED(bw_vflip)(y, quarters << BY_WIDTH(30, 62));
 }
 
@@ -62,8 +64,11 @@ BW_INLINE BW_V BW_TYPED(bw_vcos)(BW_V x) {
 BW_INLINE BW_V BW_TYPED(bw_vtan)(BW_V x) {
     const BW_TYPED(bw_vturns) turns = BW_TYPED(bw_vturns_of)(x);
     const BW_VBITS is_odd = -(turns.quarters & 1);
-    const BW_V y = SELECT(is_odd, -turns.cosine, turns.sine) / SELECT(is_odd, turns.sine, turns.cosine);
-    return BW_TYPED(bw_vwith_far_angles)(BW_TYPED(bw_vflip)(y, (BW_VBITS)x), x, BW_TANGENT);
+    const PAIR above = BW_TYPED(bw_vselect_pair)(is_odd, turns.cosine, turns.sine);
+    const PAIR below = BW_TYPED(bw_vselect_pair)(is_odd, turns.sine, turns.cosine);
+    const PAIR quotient = BW_TYPED(bw_vpair_quotient)(above, below);
+    const BW_V y = BW_TYPED(bw_vflip)(quotient.head + quotient.tail, is_odd ^ (BW_VBITS)x);
+    return BW_TYPED(bw_vwith_far_angles)(y, x, BW_TANGENT);
 }
 
 /* The angle is a whole number of eighths of a turn, give or take atan(t), with |t| up to 1/2. */

@@ -63,6 +63,17 @@ BW_INLINE PAIR BW_TYPED(bw_vpair_product)(PAIR a, PAIR b) {
     return (PAIR){most.head, FMA(a.head, b.tail, most.tail)};
 }
 
+BW_INLINE PAIR BW_TYPED(bw_vpair_quotient)(PAIR a, PAIR b) {
+    const BW_V inverse = 1 / b.head;
+    const BW_V quotient = a.head * inverse;
+    const PAIR back = BW_TYPED(bw_vpair_times)(b, quotient);
+    return (PAIR){quotient, ((a.head - back.head) - back.tail + a.tail) * inverse};
+}
+
+BW_INLINE PAIR BW_TYPED(bw_vselect_pair)(BW_VBITS mask, PAIR a, PAIR b) {
+    return (PAIR){SELECT(mask, a.head, b.head), SELECT(mask, a.tail, b.tail)};
+}
+
 /* NaN stays NaN. */
 BW_INLINE BW_V BW_TYPED(bw_vclamp)(BW_V x, BW_T low, BW_T high) {
     return BW_TYPED(bw_vmax)(SPLAT(low), BW_TYPED(bw_vmin)(SPLAT(high), x));

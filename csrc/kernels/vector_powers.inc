@@ -1,22 +1,14 @@
 /* Powers and logarithms for one float dtype, as part of vector_math.inc.
  *
- * They work with more than a float's precision, and round once. So a result that a float can hold, such as
- * log10(1000) or 3^4, is exact. */
-
-/* f / (f + 2) */
-BW_INLINE PAIR BW_TYPED(bw_vatanh_argument)(BW_V f) {
-    const PAIR divisor = BW_TYPED(bw_vexact_sum)(SPLAT(2), f);
-    const BW_V inverse = 1 / divisor.head;
-    const BW_V s = f * inverse;
-    const PAIR back = BW_TYPED(bw_vpair_times)(divisor, s);
-    return (PAIR){s, ((f - back.head) - back.tail) * inverse};
-}
+ * They work with more than a float's precision, and round only at the end. So a result that a float can hold,
+ * such as log10(1000) or 3^4, is exact. */
 
 /* For positive finite x. A power magnifies the error up to 700 times, so the first two terms of
  * 2 atanh(s) = 2 s + s^3 (2/3 + ...) are pairs. */
 BW_INLINE PAIR BW_TYPED(bw_vprecise_log)(BW_V x) {
     const BW_TYPED(bw_vfactors) factors = BW_TYPED(bw_vfactor)(x);
-    const PAIR s = BW_TYPED(bw_vatanh_argument)(factors.f);
+    const PAIR f = {factors.f, SPLAT(-0.0)};
+    const PAIR s = BW_TYPED(bw_vpair_quotient)(f, BW_TYPED(bw_vexact_sum)(SPLAT(2), f.head));
     const PAIR z = BW_TYPED(bw_vexact_product)(s.head, s.head);
     const PAIR third = CONSTANT_PAIR(bw_third);
     PAIR series = BW_TYPED(bw_vexact_sum)(2 * third.head, z.head * POLYNOMIAL(bw_precise_log_p, z.head));

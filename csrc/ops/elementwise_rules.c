@@ -140,6 +140,7 @@ static bw_ssa *binary_slope(bw_vjp *vjp, bw_scalar_op op, int input) {
     bw_ssa *own = input == 0 ? a : b, *other = input == 0 ? b : a;
     switch (op) {
     case BW_SCALAR_power:
+    case BW_SCALAR_float_power:
         return power_slope(vjp, input, a, b);
     case BW_SCALAR_remainder:
     case BW_SCALAR_fmod: /* minus the whole quotient */

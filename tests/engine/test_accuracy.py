@@ -20,11 +20,10 @@ ULP_BOUNDS = {
     "gelu": 8,
     "gelu_tanh": 4,
     **dict.fromkeys(["exp2", "cbrt", "power"], 1),
-    **dict.fromkeys(["log2", "log10"], 1.5),
-    **dict.fromkeys(["sin", "cos", "log1p", "cosh", "logaddexp"], 2),
+    **dict.fromkeys(["log2", "log10", "sin", "cos", "tan"], 1.5),
+    **dict.fromkeys(["log1p", "cosh", "logaddexp"], 2),
     **dict.fromkeys(["expm1", "sinh", "arcsinh", "arccosh", "arctanh"], 2.5),
     **dict.fromkeys(["arcsin", "arccos", "arctan", "arctan2"], 3),
-    "tan": 4,
 }
 BINARY = ["power", "arctan2", "logaddexp"]
 UFUNCS = [name for name in ULP_BOUNDS if hasattr(np, name)]
@@ -61,6 +60,8 @@ def sample(name, dtype, count):
     if name in ("arcsin", "arccos", "arctanh", "log1p"):
         inside = np.where(np.abs(x) < 1, x, np.tanh(x) * np.nextafter(dtype(1), dtype(0)))
         return [np.where(x > 0, x, inside) if name == "log1p" else inside]
+    if name == "exp2":  # Down into the subnormal results.
+        return [x / dtype(math.log(2))]
     if name == "arccosh":
         return [1 + np.abs(x)]
     if name in ("sinh", "cosh"):

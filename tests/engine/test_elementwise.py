@@ -63,7 +63,8 @@ def test_matches_numpy_for_each_dtype(name):
             assert_identical(actual, expected)
 
 
-@pytest.mark.parametrize("name", sorted(set(OPS) - {"floor", "ceil", "trunc"}))
+# `float_power` also serves `**` between float32 scalars.
+@pytest.mark.parametrize("name", sorted(set(OPS) - {"floor", "ceil", "trunc", "float_power"}))
 def test_refuses_dtypes_that_numpy_has_no_loop_for(name):
     for dtype in filter(lambda dtype: not takes(name, dtype), ALL_DTYPES):
         with pytest.raises(TypeError, match=f"{name} does not take {np.dtype(dtype)}"):

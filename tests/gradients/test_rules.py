@@ -78,6 +78,7 @@ CASES = {
     ],
     "arccosh": [case(reals(3) + 1)],
     "power": [case(reals(2, 3), signed(3))],
+    "float_power": [case(reals(2, 3), signed(3))],
     "where": [case(np.array([True, False, True]), signed(2, 3), signed(2, 1))],
     "cast": [case(signed(3), attrs=[10])],
     "accumulate": [

@@ -69,7 +69,7 @@ def test_only_true_counters_go_unchecked():
 
 
 FLOAT_OPS = """add subtract multiply divide maximum minimum fmax copysign less equal isnan isinf negative
-absolute sign sqrt floor exp log tanh sin power remainder arctan2 log1p""".split()
+absolute sign sqrt floor exp log tanh sin power float_power remainder arctan2 log1p""".split()
 INTEGER_OPS = """add multiply floor_divide remainder maximum left_shift right_shift bitwise_xor less negative
 absolute invert""".split()
 

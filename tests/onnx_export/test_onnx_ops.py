@@ -65,6 +65,8 @@ for dtype in DTYPES:
         add("negative sign", [x])
         add("reciprocal", [x[1:]])
         add("power", pair, [x[:, None], x[x >= 0]])
+    if dtype.kind == "f":
+        add("float_power", pair)
     if dtype.kind != "f":
         add("bitwise_and bitwise_or bitwise_xor", pair)
         add("invert", [x])

@@ -54,11 +54,6 @@ def _fabs(x: Value) -> Value:
     return op("absolute", x)
 
 
-@_defines(np.float_power)
-def _float_power(x: Value, y: Value) -> Value:
-    return op("power", x, y)
-
-
 def _logical(name: str, *inputs: Value) -> Value:
     return op(name, *(current().cast(x, BOOL) for x in inputs))
 
@@ -107,14 +102,15 @@ def _logaddexp2(x: Value, y: Value) -> Value:
 
 @_defines(np.ldexp)
 def _ldexp(x: Value, exponent: Value) -> Value:
-    # No float64 survives a shift by 2,200 bits, and a third of that is a power of two that one can hold.
+    # No float64 survives three such steps. The longest goes last, so that no earlier one rounds.
     trace = current()
-    remaining = op("minimum", op("maximum", trace.cast(exponent, INT64), -2200), 2200)
+    remaining, steps = trace.cast(exponent, INT64), []
+    for _ in range(3):
+        steps.append(op("minimum", op("maximum", remaining, -1000), 1000))
+        remaining = op("subtract", remaining, steps[-1])
     result = trace.cast(x, FLOAT64)
-    for parts in (3, 2, 1):
-        step = op("floor_divide", remaining, parts)
+    for step in reversed(steps):
         result = op("multiply", result, op("exp2", trace.cast(step, FLOAT64)))
-        remaining = op("subtract", remaining, step)
     return trace.cast(result, x.dtype)
 
 

@@ -68,7 +68,7 @@ def apply_operator(name: str, a: Any, b: Any) -> Any:
     ufunc = _UFUNCS[name]
     loop = ufuncs.resolve(ufunc, (ufuncs.kind_of(a), ufuncs.kind_of(b)))
     if name == "pow" and loop[0].kind == "f" and _is_scalar_power(a, b):
-        ufunc = np.float_power  # C's `pow`, which never takes a square root.
+        ufunc = np.float_power  # C's `pow`, as in NumPy. It never takes a square root.
     return Tensor.of(ufuncs.compute(ufunc, (a, b), loop))
 
 
@@ -94,8 +94,8 @@ def apply_unary(name: str, a: Any) -> Any:
 
 
 def _is_scalar_power(base: Any, exponent: Any) -> bool:
-    """Whether `**` is that of two scalars, with an exponent that may be 0.5."""
-    if type(exponent) in (int, float) and exponent != 0.5:
+    """Whether `**` is that of two scalars, and more than a few products."""
+    if type(exponent) in (int, float) and exponent in ufuncs.POWERS_BY_SQUARING:
         return False
     return not any(type(side) is Tensor and side.is_array for side in (base, exponent))
 

@@ -28,7 +28,7 @@ from branchwise.trace.tensor import Tensor
 
 COMPARISONS = frozenset({np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal})
 _LOGICAL = frozenset({np.logical_and, np.logical_or, np.logical_xor})
-_POWERS_BY_SQUARING = (2, 3, 4)
+POWERS_BY_SQUARING = (2, 3, 4)
 # Newer versions of NumPy take this shortcut, which shows at minus zero and minus infinity.
 _HALF_POWER_IS_SQRT = bool(np.signbit(np.power(-0.0, 0.5)))
 _WEAK_KINDS: dict[type, Any] = {bool: BOOL, int: int, float: float}
@@ -73,7 +73,7 @@ def compute(ufunc: np.ufunc, items: Sequence[Any], loop: Sequence[DType]) -> Any
     if ufunc in COMPARISONS and loop[0].kind in "iu":
         return _compare_integers(trace, ufunc, items, loop)
     is_power = ufunc is np.power
-    if is_power and type(items[1]) in (int, float) and items[1] in _POWERS_BY_SQUARING:
+    if is_power and type(items[1]) in (int, float) and items[1] in POWERS_BY_SQUARING:
         return small_power(value_as(trace, items[0], loop[0]), int(items[1]))
     if is_power and type(items[1]) is float and items[1] == 0.5 and _HALF_POWER_IS_SQRT:
         return op("sqrt", value_as(trace, items[0], loop[0]))

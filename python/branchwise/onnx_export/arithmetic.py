@@ -117,7 +117,7 @@ def floor_divide(a: Term, b: Term) -> Term:
     return where(b.equals(-1), -a, quotient) if a.dtype.kind == "i" else quotient
 
 
-@converts("power")
+@converts("power", "float_power")
 def power(a: Term, b: Term) -> Term:
     if a.is_float:
         return a.apply("Pow", b)

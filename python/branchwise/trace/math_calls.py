@@ -21,7 +21,7 @@ _OPS = {
     **{name: name for name in ("hypot", "copysign", "fmod", "nextafter")},
     "fabs": "absolute",
     "atan2": "arctan2",
-    "pow": "power",
+    "pow": "float_power",
 }
 _BINARY = ("hypot", "copysign", "fmod", "nextafter", "atan2", "pow")
 _OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "pow")
