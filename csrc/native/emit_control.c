@@ -126,10 +126,10 @@ void bw_put_sprint(bw_emitter *self) {
     const int32_t top = self->position, end = end_of_cheap_loop(self);
     bw_sprint sprint;
     if (end < 0 || !bw_plan_sprint(self->program, top, end, &sprint)) return;
-    bw_put(self, "while (true");
+    bw_put(self, "while (BW_USUALLY(true");
     for (int i = 0; i < sprint.input_count; i++)
         bw_put(self, " && bw_fits_bits(s%d, %d)", sprint.inputs[i], BW_SPRINT_INPUT_BITS);
-    bw_put(self, ") {\nBW_UNROLL for (int turn = 0; turn < %d; turn++) {\n", BW_SPRINT_TURNS);
+    bw_put(self, ")) {\nBW_UNROLL for (int turn = 0; turn < %d; turn++) {\n", BW_SPRINT_TURNS);
     self->escape = bw_say("never_%d", top);
     for (int32_t at = top; at < end;) {
         const int32_t next = bw_is_forward_jump(code[at].opcode) ? end_of_cheap_cond(self, at) : at + 1;
