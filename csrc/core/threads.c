@@ -6,9 +6,9 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "core/clock.h"
 #include "core/interrupts.h"
 
 enum {
@@ -94,12 +94,6 @@ void bw_set_thread_count(int count) {
     atomic_store(&pool.thread_count, clamp_thread_count(count));
 }
 
-static int64_t now_nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static void relax(void) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
@@ -152,14 +146,14 @@ static void claim_chunks(int seat) {
 }
 
 static bool spin_for_job(unsigned seen) {
-    int64_t deadline = now_nanoseconds() + SPIN_NANOSECONDS;
+    int64_t deadline = bw_now_nanoseconds() + SPIN_NANOSECONDS;
     do {
         for (int spin = 0; spin < SPINS_PER_YIELD; spin++) {
             if (atomic_load(&pool.generation) != seen) return true;
             relax();
         }
         sched_yield();
-    } while (now_nanoseconds() < deadline);
+    } while (bw_now_nanoseconds() < deadline);
     return false;
 }
 

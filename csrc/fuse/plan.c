@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/alloc.h"
+#include "core/sharing.h"
 #include "core/threads.h"
 #include "fuse/block_code.h"
 #include "fuse/interpreter.h"
@@ -11,7 +12,8 @@
 
 enum {
     LONGEST_UNCUT_ROW = 8 * BW_GROUP_PIECE,
-    TASK_COST = BW_CHUNK_PLAIN, /* the least that is worth handing to a thread */
+    TASK_COST = BW_CHUNK_PLAIN,  /* the least that is worth handing to a thread */
+    BRIEF_COST = 32 * TASK_COST, /* less may be quicker on one thread */
     TASKS_PER_THREAD = 16,
     LONGEST_TASK_COST = 128 * TASK_COST, /* a task cannot be interrupted */
 };
@@ -244,10 +246,16 @@ static void run_pieces(void *context, int64_t begin, int64_t end) {
     bw_buffer_release(self.heap_scratch);
 }
 
+static int threads_for(double cost) {
+    if (cost < 2 * TASK_COST) return 1;
+    const int threads = bw_thread_count();
+    return threads > 1 && cost < BRIEF_COST && !bw_should_share_brief_job(cost) ? 1 : threads;
+}
+
 void bw_plan_run(bw_plan *plan) {
     const int64_t pieces = bw_plan_pieces(plan);
     const double cost = (double)plan->count * (double)plan->group->cost;
-    const int threads = cost < 2 * TASK_COST ? 1 : bw_thread_count();
+    const int threads = threads_for(cost);
     if (threads == 1 && cost <= LONGEST_TASK_COST) {
         run_pieces(plan, 0, pieces);
         return;

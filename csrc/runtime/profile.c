@@ -1,8 +1,7 @@
 #include "runtime/profile.h"
 
-#include <time.h>
-
 #include "core/alloc.h"
+#include "core/clock.h"
 #include "runtime/code.h"
 
 bw_status bw_profile_init(bw_profile *profile, const bw_program *program, bw_error *err) {
@@ -20,9 +19,7 @@ void bw_profile_free(bw_profile *profile) {
 }
 
 static void charge_elapsed_time(bw_profile *profile) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    int64_t now_ns = (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+    int64_t now_ns = bw_now_nanoseconds();
     int64_t elapsed = profile->last_reading_ns == 0 ? 0 : now_ns - profile->last_reading_ns;
     profile->last_reading_ns = now_ns;
     if (profile->open_call >= 0)

@@ -1,4 +1,4 @@
-"""The thread pool, through the products that run on it."""
+"""The thread pool, through the ops that run on it."""
 
 import os
 import subprocess
@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from graphs import Graph, run_op
 
+import branchwise as bw
 from branchwise import _engine
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and CPU affinity")
@@ -74,6 +75,24 @@ def test_concurrent_and_nested_callers(set_threads):
     expected = graph(a, b)
     with ThreadPoolExecutor(4) as callers:
         assert all(callers.map(lambda _: np.array_equal(graph(a, b), expected), range(200)))
+
+
+def test_bits_do_not_depend_on_whether_brief_jobs_are_shared(set_threads):
+    @bw.function
+    def drift(x, steps):
+        total = np.float32(0)
+        for _ in range(steps):
+            x = np.tanh(x * 1.01 + total * 1e-9)
+            total = total + (x * x).sum()
+        return np.append(x, total)
+
+    x, steps = sample(40_000, 0), np.int64(700)  # enough for a trial of each way
+    set_threads(1)
+    expected = drift(x, steps)
+    set_threads(3)
+    np.testing.assert_array_equal(drift(x, steps), expected)
+    with ThreadPoolExecutor(2) as callers:
+        assert all(callers.map(lambda _: np.array_equal(drift(x, steps), expected), range(2)))
 
 
 @linux_only
