@@ -1,11 +1,14 @@
 #include "core/sharing.h"
 
+#include <math.h>
+
 #include "core/clock.h"
 
 /* A round of jobs is a rest, then a trial. These count from the start of the trial. */
 enum {
-    TIMED_JOBS = 64,
-    SETTLING_JOBS = 32, /* for workers to wake, and for data to move between caches */
+    LAP_JOBS = 32,
+    TIMED_JOBS = 3 * LAP_JOBS, /* the best lap counts, so that a pause between calls does not */
+    SETTLING_JOBS = 32,        /* for workers to wake, and for data to move between caches */
     OTHER_WAY_BEGINS = TIMED_JOBS,
     OTHER_WAY_IS_SETTLED = OTHER_WAY_BEGINS + SETTLING_JOBS,
     TRIAL_ENDS = OTHER_WAY_IS_SETTLED + TIMED_JOBS,
@@ -20,23 +23,23 @@ enum { SHORTEST_REST = 128, MOST_DOUBLINGS = 6 };
 typedef struct {
     bool prefers_alone;
     int job, doublings;
-    int64_t timed_since;
-    double timed_cost, usual_pace;
+    int64_t lap_began;
+    double lap_cost;
+    double usual_pace, other_pace; /* time for a unit of cost */
 } habit;
 
-static void start_timing(habit *self) {
-    self->timed_since = bw_now_nanoseconds();
-    self->timed_cost = 0;
-}
-
-static double time_per_cost(const habit *self) {
-    return (double)(bw_now_nanoseconds() - self->timed_since) / self->timed_cost;
+/* `timed` counts the jobs since the timing of this way began. */
+static void time_laps(habit *self, int timed, double *best_pace) {
+    if (timed < 0 || timed > TIMED_JOBS || timed % LAP_JOBS != 0) return;
+    const int64_t now = bw_now_nanoseconds();
+    *best_pace = timed == 0 ? INFINITY : fmin(*best_pace, (double)(now - self->lap_began) / self->lap_cost);
+    self->lap_began = now;
+    self->lap_cost = 0;
 }
 
 static void end_trial(habit *self) {
-    const double other_pace = time_per_cost(self);
-    const double alone = self->prefers_alone ? self->usual_pace : other_pace;
-    const double shared = self->prefers_alone ? other_pace : self->usual_pace;
+    const double alone = self->prefers_alone ? self->usual_pace : self->other_pace;
+    const double shared = self->prefers_alone ? self->other_pace : self->usual_pace;
     const bool prefers_alone = alone * LEAD_NEEDED_ALONE < shared;
     if (prefers_alone != self->prefers_alone)
         self->doublings = 0;
@@ -49,10 +52,10 @@ static void end_trial(habit *self) {
 bool bw_should_share_brief_job(double cost) {
     static _Thread_local habit self;
     const int step = self.job++ - (SHORTEST_REST << self.doublings);
-    if (step == 0 || step == OTHER_WAY_IS_SETTLED) start_timing(&self);
-    if (step == OTHER_WAY_BEGINS) self.usual_pace = time_per_cost(&self);
+    time_laps(&self, step, &self.usual_pace);
+    time_laps(&self, step - OTHER_WAY_IS_SETTLED, &self.other_pace);
     if (step == TRIAL_ENDS) end_trial(&self);
-    self.timed_cost += cost;
+    self.lap_cost += cost;
     const bool tries_other_way = step >= OTHER_WAY_BEGINS && step < TRIAL_ENDS;
     return tries_other_way ? self.prefers_alone : !self.prefers_alone;
 }

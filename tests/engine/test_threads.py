@@ -80,11 +80,11 @@ def test_concurrent_and_nested_callers(set_threads):
 def test_bits_do_not_depend_on_whether_brief_jobs_are_shared(set_threads):
     @bw.function
     def drift(x, steps):
-        total = np.float32(0)
-        for _ in range(steps):
-            x = np.tanh(x * 1.01 + total * 1e-9)
-            total = total + (x * x).sum()
-        return np.append(x, total)
+        sums = np.zeros(steps, np.float32)
+        for step in range(steps):
+            x = np.tanh(x * 1.001)
+            sums[step] = (x * x).sum()
+        return np.append(x, sums)
 
     x, steps = sample(40_000, 0), np.int64(700)  # enough for a trial of each way
     set_threads(1)
