@@ -2,9 +2,9 @@
 #include <assert.h>
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 #include "core/alloc.h"
+#include "core/clock.h"
 #include "core/interrupts.h"
 #include "runtime/direct.h"
 #include "runtime/frame.h"
@@ -13,12 +13,6 @@
 
 #define POLL_INTERVAL_NS 20000000
 #define STACK_VALUES 12
-
-#ifdef CLOCK_MONOTONIC_COARSE
-#define CHEAP_CLOCK CLOCK_MONOTONIC_COARSE
-#else
-#define CHEAP_CLOCK CLOCK_MONOTONIC
-#endif
 
 /* `on_stack` has room for a small frame. */
 static bw_status open_frame(const bw_program *program, bw_frame *self, bw_value on_stack[STACK_VALUES]) {
@@ -35,13 +29,7 @@ static bw_status open_frame(const bw_program *program, bw_frame *self, bw_value 
     return BW_OK;
 }
 
-/* It ticks every few milliseconds. Few short runs see a tick, but on average they see what they take. */
-static int64_t coarse_now_ns(void) {
-    struct timespec now;
-    clock_gettime(CHEAP_CLOCK, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
+/* Few short runs see a tick of the coarse clock, but on average they see what they take. */
 static void add_heat(bw_frame *self, int64_t now_ns) {
     int64_t elapsed = now_ns - self->heated_ns;
     if (elapsed == 0) return;
@@ -53,7 +41,7 @@ static void add_heat(bw_frame *self, int64_t now_ns) {
 
 /* Asking the host can mean waiting for its lock, so it is asked only now and then. */
 bw_status bw_frame_poll(bw_frame *self) {
-    int64_t now_ns = coarse_now_ns();
+    int64_t now_ns = bw_coarse_now_nanoseconds();
     if (self->heated_ns != 0) add_heat(self, now_ns);
     if (now_ns < self->next_poll_ns) return BW_OK;
     bool just_started = self->next_poll_ns == 0;
@@ -359,12 +347,12 @@ static bw_status run_on_best_tier(bw_frame *self) {
     bw_native_code native = native_code_for(self);
     if (native != NULL) return native(self, BW_FROM_THE_START);
     if (atomic_load_explicit(&self->program->tiers->until_hot_ns, memory_order_relaxed) > 0)
-        self->heated_ns = coarse_now_ns();
+        self->heated_ns = bw_coarse_now_nanoseconds();
     /* Native code has the constants built in, and a call takes them from its step. */
     memcpy(self->scalars, self->program->scalar_constants,
            (size_t)self->program->scalar_constant_count * sizeof(bw_scalar));
     bw_status status = interpret(self);
-    if (self->heated_ns != 0) add_heat(self, coarse_now_ns());
+    if (self->heated_ns != 0) add_heat(self, bw_coarse_now_nanoseconds());
     return status;
 }
 
