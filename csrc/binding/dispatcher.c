@@ -6,7 +6,7 @@ typedef struct {
     PyObject ob_base;
     vectorcallfunc vectorcall;
     bwpy_state *state;
-    PyObject *entries;         /* a list */
+    PyObject *entries;         /* a list of Entry that only the dispatcher sees */
     PyObject *parameter_names; /* a tuple of str and None */
 } bwpy_dispatcher;
 
@@ -142,8 +142,6 @@ static PyObject *serve(bwpy_dispatcher *self, const bwpy_arguments *arguments) {
     if (raises != 0) return raises < 0 ? NULL : call_subclass(self, "_miss", arguments);
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(self->entries); i++) {
         PyObject *entry = PyList_GET_ITEM(self->entries, i);
-        if (!Py_IS_TYPE(entry, self->state->types[BWPY_ENTRY]))
-            return PyErr_Format(PyExc_TypeError, "_entries holds a %s", Py_TYPE(entry)->tp_name);
         bwpy_call call;
         if (bwpy_call_begin(&call, (bwpy_entry *)entry) < 0) return NULL;
         int fits = bwpy_call_match(&call, arguments);
@@ -209,16 +207,25 @@ static int dispatcher_init(bwpy_dispatcher *self, PyObject *args, PyObject *kwar
     return 0;
 }
 
+/* A copy, since warm calls on other threads reorder the list without a lock. */
 static PyObject *dispatcher_get_entries(bwpy_dispatcher *self, void *Py_UNUSED(closure)) {
-    return Py_NewRef(self->entries);
+    PyObject *entries = Py_NewRef(self->entries); /* Allocating can run Python code that replaces them. */
+    PyObject *copy = PyList_AsTuple(entries);
+    Py_DECREF(entries);
+    return copy;
 }
 
 static int dispatcher_set_entries(bwpy_dispatcher *self, PyObject *entries, void *Py_UNUSED(closure)) {
-    if (!entries || !PyList_CheckExact(entries)) {
-        PyErr_SetString(PyExc_TypeError, "_entries must be a list");
+    bool are_entries = entries && PyTuple_CheckExact(entries);
+    for (Py_ssize_t i = 0; are_entries && i < PyTuple_GET_SIZE(entries); i++)
+        are_entries = Py_IS_TYPE(PyTuple_GET_ITEM(entries, i), self->state->types[BWPY_ENTRY]);
+    if (!are_entries) {
+        PyErr_SetString(PyExc_TypeError, "_entries must be a tuple of entries");
         return -1;
     }
-    Py_SETREF(self->entries, Py_NewRef(entries));
+    PyObject *list = PySequence_List(entries);
+    if (!list) return -1;
+    Py_SETREF(self->entries, list);
     return 0;
 }
 

@@ -28,7 +28,8 @@ static int compile_hosts(bwpy_compiler *compiler, PyObject *sources, bwpy_entry 
 }
 
 static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
-    static char *keywords[] = {"program", "arguments", "guards", "result", "hosts", "on_error", NULL};
+    static char *keywords[] = {"program", "arguments", "guards", "result",
+                               "hosts",   "on_error",  "traced", NULL};
     bwpy_state *state = bwpy_state_of(type);
     bwpy_program *program = NULL;
     PyObject *arguments = NULL;
@@ -36,14 +37,16 @@ static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
     PyObject *result = NULL;
     PyObject *hosts = NULL;
     PyObject *on_error = NULL;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!OOOOO:Entry", keywords, state->types[BWPY_PROGRAM],
-                                     &program, &arguments, &guards, &result, &hosts, &on_error))
+    PyObject *traced = Py_None;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!OOOOO|O:Entry", keywords, state->types[BWPY_PROGRAM],
+                                     &program, &arguments, &guards, &result, &hosts, &on_error, &traced))
         return NULL;
     bwpy_entry *self = (bwpy_entry *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     bwpy_compiler compiler = {
         .state = state, .store = &self->store, .parameter_count = program->parameter_count};
     bool failed = !bwpy_compiler_keep(&compiler, (PyObject *)program) ||
+                  !bwpy_compiler_keep(&compiler, traced) ||
                   bwpy_call_pattern_compile(&compiler, arguments, &self->arguments) < 0 ||
                   bwpy_guards_compile(&compiler, guards, &self->guards) < 0 ||
                   bwpy_template_compile(&compiler, result, &self->result) < 0 ||
@@ -56,6 +59,7 @@ static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
     }
     self->state = state;
     self->program = program;
+    self->traced = traced;
     self->object_count = compiler.object_count;
     return (PyObject *)self;
 }
@@ -183,6 +187,7 @@ static int entry_traverse(bwpy_entry *self, visitproc visit, void *arg) {
 
 static int entry_clear(bwpy_entry *self) {
     self->program = NULL;
+    self->traced = NULL;
     bwpy_store_free(&self->store);
     return 0;
 }
@@ -199,10 +204,16 @@ static PyMethodDef entry_methods[] = {
     {0},
 };
 
+static PyMemberDef entry_members[] = {
+    {"traced", T_OBJECT_EX, offsetof(bwpy_entry, traced), READONLY, NULL},
+    {0},
+};
+
 static PyType_Slot entry_slots[] = {
     {Py_tp_doc, "One trace: which calls it serves, its program, and how its results are built."},
     {Py_tp_new, entry_new},
     {Py_tp_methods, entry_methods},
+    {Py_tp_members, entry_members},
     {Py_tp_traverse, entry_traverse},
     {Py_tp_clear, entry_clear},
     {Py_tp_dealloc, entry_dealloc},

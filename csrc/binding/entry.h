@@ -23,6 +23,7 @@ typedef struct {
     const bwpy_host *hosts;
     Py_ssize_t host_count;
     PyObject *on_error;
+    PyObject *traced; /* what it was made from; only Python reads it */
     bwpy_store store; /* owns all of the above */
 } bwpy_entry;
 

@@ -162,7 +162,11 @@ class Entry:
         result: Template,
         hosts: Sequence[Host],
         on_error: Callable[[BaseException, int], BaseException],
+        traced: object = None,
     ) -> Self: ...
+    @property
+    def traced(self) -> Any:
+        """What the entry was made from. The engine only keeps it."""
     def call(self, slots: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """Run, or return `NO_MATCH` if an argument or a guard does not fit."""
     def profile(self, slots: tuple[Any, ...], keywords: dict[str, Any], /) -> Any:
@@ -176,8 +180,8 @@ MISSING: object
 class Dispatcher:
     """The warm call. A subclass supplies `_miss` and `_call_unstaged`."""
 
-    _entries: list[Entry]
-    """Searched in order. A hit moves to the front."""
+    _entries: tuple[Entry, ...]
+    """Searched in order. A hit on any thread moves to the front, so each read gives a snapshot."""
     def __init__(self, parameter_names: tuple[str | None, ...]) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: object, owner: type | None = None, /) -> Any:

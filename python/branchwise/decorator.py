@@ -90,6 +90,11 @@ def site_of(target: Any) -> sites.Site:
     return sites.of_caller()
 
 
+def _stale_names(entry: _engine.Entry) -> list[str]:
+    """Return the names of what has changed since a trace read it."""
+    return list(dict.fromkeys(entry.traced.guard_names[at] for at in entry.failed_guards()))
+
+
 class Method(_engine.Bound):
     """A decorated method, bound to its instance."""
 
@@ -133,7 +138,7 @@ class Function(_engine.Dispatcher):
         self._signature = tuple(signature or ())
         self._first_declared = int(self._names[:1] in (("self",), ("cls",)))
         self._history = retracing.History()
-        self._traces: dict[_engine.Entry, Traced] = {}
+        self._entries = ()
         self._reasons: list[str] = []
         self._trace_count = 0
         self._runs_plain = False
@@ -152,7 +157,7 @@ class Function(_engine.Dispatcher):
             f"  {number}. {reason}"
             for number, reason in enumerate(self._reasons, count - len(self._reasons) + 1)
         ]
-        tiers = collections.Counter(traced.program.tier() for traced in self._traces.values())
+        tiers = collections.Counter(entry.traced.program.tier() for entry in self._entries)
         for tier, graphs in tiers.items():
             subject = (
                 "Its graph runs"
@@ -173,7 +178,7 @@ class Function(_engine.Dispatcher):
         with attempts.LOCK:
             fitting = None if feeds.holds_spec((slots, keywords)) else self._fitting(slots, keywords)
             try:
-                traced = self._traces[fitting] if fitting else self._trace(slots, keywords)[0]
+                traced = (fitting or self._trace(slots, keywords)).traced
             except SourceNeededError as error:
                 raise error.as_refusal() from None
         if traced.always_raises:
@@ -215,7 +220,7 @@ class Function(_engine.Dispatcher):
             result = self._first_run(entry, slots, keywords)
             if result is not NO_MATCH:
                 return result
-        changed = ", ".join(f"`{name}`" for name in self._stale(entry)) or "an argument"
+        changed = ", ".join(f"`{name}`" for name in _stale_names(entry)) or "an argument"
         raise TraceError(
             f"{sites.label(self._site)}: {changed} changed while {self._label} was being traced.\n"
             "Pass it as an array argument, or change it only between calls."
@@ -225,7 +230,7 @@ class Function(_engine.Dispatcher):
         try:
             with attempts.LOCK:
                 # Another thread may have traced this call while we waited.
-                return self._fitting(slots, keywords) or self._trace(slots, keywords)[1]
+                return self._fitting(slots, keywords) or self._trace(slots, keywords)
         except TraceError as error:
             raise error.with_traceback(
                 error.__traceback__ if error.__cause__ else sites.users_frames(error)
@@ -239,19 +244,14 @@ class Function(_engine.Dispatcher):
         try:
             return entry.call(slots, keywords)
         except (OverflowError, TraceError):
-            if entry not in self._traces or not self._traces[entry].can_unroll:
+            if not entry.traced.can_unroll:
                 raise
             with attempts.LOCK, contextlib.suppress(TraceError, OverflowError):
-                traced = self._build(slots, keywords, _UNROLLED_AFTER_FAILURE)
-                unrolled = traced.entry()
+                unrolled = self._build(slots, keywords, _UNROLLED_AFTER_FAILURE).entry()
                 result = unrolled.call(slots, keywords)
-                self._keep(traced, unrolled, instead_of=entry)
+                self._keep(unrolled, instead_of=entry)
                 return result
             raise
-
-    def _stale(self, entry: _engine.Entry) -> list[str]:
-        traced = self._traces.get(entry)
-        return list(dict.fromkeys(traced.guard_names[at] for at in entry.failed_guards())) if traced else []
 
     def _as_call(self, slots: Slots, keywords: dict[str, Any]) -> tuple[Slots, dict[str, Any]]:
         """Undo `_normalize`."""
@@ -289,20 +289,19 @@ class Function(_engine.Dispatcher):
             trace.outside.read("attribute", self, "__wrapped__", target, f"the function {self._label}")
         return padding.apply_policy(trace, self._absent, calls.call(trace, target, args, kwargs))
 
-    def _trace(self, slots: Slots, keywords: dict[str, Any]) -> tuple[Traced, _engine.Entry]:
+    def _trace(self, slots: Slots, keywords: dict[str, Any]) -> _engine.Entry:
         traced = self._build(slots, keywords)
         entry = traced.entry()
         self._record(traced, slots, keywords)
         if coverage.recorder is not None:
             coverage.recorder.add(traced)
         if not traced.always_raises:
-            self._keep(traced, entry)
-        return traced, entry
+            self._keep(entry)
+        return entry
 
-    def _keep(self, traced: Traced, entry: _engine.Entry, instead_of: _engine.Entry | None = None) -> None:
+    def _keep(self, entry: _engine.Entry, instead_of: _engine.Entry | None = None) -> None:
         others = [kept for kept in self._entries if kept is not instead_of]
-        self._entries = [entry, *others[: CACHE_SIZE - 1]]
-        self._traces = {kept: self._traces.get(kept, traced) for kept in self._entries}
+        self._entries = (entry, *others[: CACHE_SIZE - 1])
 
     def _build(self, slots: Slots, keywords: dict[str, Any], unroll_up_to: int = 0) -> Traced:
         declared = self._with_declared(slots, as_specs=True) if self._signature else slots
@@ -343,10 +342,10 @@ class Function(_engine.Dispatcher):
         now = self._described(traced)
         stale = next((entry for entry in self._entries if entry.accepts(slots, keywords)), None)
         if stale is not None:
-            causes = [f"`{name}` changed" for name in self._stale(stale)]
+            causes = [f"`{name}` changed" for name in _stale_names(stale)]
         elif self._entries:
             causes = min(
-                (retracing.differences(self._described(self._traces[e]), now) for e in self._entries[:8]),
+                (retracing.differences(self._described(e.traced), now) for e in self._entries[:8]),
                 key=len,
             )
         else:
@@ -370,7 +369,6 @@ def _are_decorated(old: object, new: object) -> bool:
 def _become(old: Function, new: Function) -> None:
     with attempts.LOCK:
         Function.__init__(old, new.__wrapped__, new._signature, new._absent)
-        old._entries = []
 
 
 def _follow_autoreload() -> None:

@@ -1,6 +1,8 @@
 """Eight threads share one function."""
 
+import contextlib
 import gc
+import itertools
 import os
 import sys
 import threading
@@ -11,6 +13,7 @@ import pytest
 
 import branchwise as bw
 from branchwise import decorator
+from branchwise.trace.context import running
 
 THREADS = 8
 X = np.arange(6.0) - 2
@@ -34,6 +37,25 @@ def on_each_thread(work):
     finally:
         sys.setswitchinterval(interval)
     assert (gc.isenabled(), sys.getrecursionlimit()) == settings
+
+
+@contextlib.contextmanager
+def between_lines(intrude):
+    """Call `intrude(frame)` before each line of the decorator, as a switch of threads may."""
+
+    def on_event(frame, event, _):
+        if frame.f_code.co_filename != decorator.__file__:
+            return None
+        if event == "line" and running.trace is None:
+            intrude(frame)
+        return on_event
+
+    previous = sys.gettrace()
+    sys.settrace(on_event)
+    try:
+        yield
+    finally:
+        sys.settrace(previous)
 
 
 def shrink(x, label):
@@ -67,6 +89,42 @@ def test_traces_are_evicted_while_they_run_and_are_inspected(monkeypatch):
 
     on_each_thread(work)
     assert f.trace_count > 5
+
+
+@pytest.mark.parametrize("period", [1, 2, 3, 5])
+def test_warm_calls_reorder_the_cache_while_a_trace_is_added(period):
+    f = bw.function(shrink)
+    labels = ["a" * length for length in range(1, 7)]
+    for label in labels[:3]:
+        f(X, label)
+    lines, warm = itertools.count(), itertools.cycle(labels[:3])
+
+    def call_a_cached_trace(_):
+        if next(lines) % period == 0:
+            f(X, next(warm))
+
+    with between_lines(call_a_cached_trace):
+        for label in labels[3:]:
+            f(X, label)
+    for label in labels:
+        np.testing.assert_equal(f.trace(X, label)(X * 9, label), shrink(X * 9, label))
+    assert f.trace_count == len(labels)
+
+
+def test_a_trace_that_is_evicted_before_its_first_run_is_still_unrolled():
+    def power_of_three(x):
+        power = 1
+        for _ in range(100):
+            power *= 3
+        return x * (power % 7)
+
+    f = bw.function(power_of_three)
+
+    def evict(_):
+        f._entries = ()
+
+    with between_lines(evict):
+        np.testing.assert_equal(f(X), power_of_three(X))
 
 
 def test_a_capture_changes_while_others_trace_and_run():

@@ -26,7 +26,7 @@ HAVE_VECTORCALL = 1 << 11
 class Function(_engine.Dispatcher):
     def __init__(self, *entries, names=()):
         super().__init__(names)
-        self._entries = list(entries)
+        self._entries = entries
 
     def _miss(self, slots, keywords):
         return "miss", slots, keywords
@@ -97,16 +97,17 @@ def test_keywords_move_into_their_slots(args, kwargs, slots, keywords):
 def test_a_hit_moves_to_the_front():
     one, two, three = answers(1), answers(2), answers(3)
     function = Function(one, two, three, names=("value",))
+    before = function._entries
     assert function(**{"".join("value"): 3}) == 3
-    assert function._entries == [three, one, two]
+    assert (before, function._entries) == ((one, two, three), (three, one, two))
     assert function(4) == ("miss", (4,), {})
 
 
 def test_entries_must_be_entries():
     with pytest.raises(TypeError):
-        Function(None)()
+        Function(None)
     with pytest.raises(TypeError):
-        Function()._entries = ()
+        Function()._entries = [answers(1)]
 
 
 def test_bypass_belongs_to_one_thread_and_is_off_in_hosts():
@@ -199,11 +200,11 @@ def test_a_run_survives_the_loss_of_its_entry_and_its_captures():
     function, table = Function(), {"w": np.ones(100_000)}
 
     def forget():
-        function._entries.clear()
+        function._entries = ()
         table.clear()
         gc.collect()
 
-    function._entries.append(doubles_after(forget, (), [("item", table, "w", VECTOR)]))
+    function._entries = (doubles_after(forget, (), [("item", table, "w", VECTOR)]),)
     np.testing.assert_array_equal(function(), np.full(100_000, 2))
 
 
@@ -214,7 +215,7 @@ def test_a_callback_may_call_back_in():
         if (n := next(depth)) < 4:
             results.append(function(np.full(1, float(n))).item())
 
-    function._entries.append(doubles_after(recurse))
+    function._entries = (doubles_after(recurse),)
     assert (function(np.zeros(1)).item(), results) == (0, [6, 4, 2])
 
 
@@ -252,8 +253,8 @@ def test_ctrl_c_stops_a_run(ctrl_c_works):
 def test_cycles_are_collected():
     function = Function()
     function.method = Method(function, function)
-    function._entries.append(
-        doubles_after(function.method, guards=[("value", function, None, ("static", function))])
+    function._entries = (
+        doubles_after(function.method, guards=[("value", function, None, ("static", function))]),
     )
     reference = weakref.ref(function)
     del function

@@ -76,7 +76,7 @@ class Traced(NamedTuple):
     def entry(self, arguments: Pattern | None = None) -> _engine.Entry:
         reporter = exceptions.ErrorReporter(self.sites)
         return _engine.Entry(
-            self.program, arguments or self.arguments, self.guards, self.result, self.hosts, reporter
+            self.program, arguments or self.arguments, self.guards, self.result, self.hosts, reporter, self
         )
 
 
