@@ -9,6 +9,7 @@
 #include "core/stack.h"
 #include "core/threads.h"
 #include "kernels/isa.h"
+#include "native/native.h"
 #include "ops/registry.h"
 
 _Thread_local bool bwpy_bypass;
@@ -53,14 +54,18 @@ static PyObject *op_names(PyObject *module, PyObject *Py_UNUSED(unused)) {
     return PyDict_Keys(((bwpy_state *)PyModule_GetState(module))->ops);
 }
 
+/* These two count for the whole process, so a compile in the background would disturb them. */
 static PyObject *live_allocations(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    bw_native_wait_until_idle();
     bw_pool_trim();
     return PyLong_FromLongLong(bw_live_allocations());
 }
 
 static PyObject *fail_nth_allocation(PyObject *Py_UNUSED(module), PyObject *argument) {
     long long nth = 0;
-    return PyArg_Parse(argument, "L", &nth) ? PyLong_FromLongLong(bw_fail_nth_allocation(nth)) : NULL;
+    if (!PyArg_Parse(argument, "L", &nth)) return NULL;
+    if (nth > 0) bw_native_wait_until_idle();
+    return PyLong_FromLongLong(bw_fail_nth_allocation(nth));
 }
 
 static PyMethodDef functions[] = {

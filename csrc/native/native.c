@@ -248,6 +248,13 @@ bw_native_state bw_native_compile(bw_native *native, int milliseconds) {
     return state;
 }
 
+void bw_native_wait_until_idle(void) {
+    pthread_mutex_lock(&compiler.lock);
+    while ((compiler.active != NULL || compiler.queue != NULL) && !compiler.is_exiting)
+        pthread_cond_wait(&compiler.progress, &compiler.lock);
+    pthread_mutex_unlock(&compiler.lock);
+}
+
 const char *bw_native_describe(bw_native *native) {
     pthread_mutex_lock(&compiler.lock);
     bw_native_state state = native->state;

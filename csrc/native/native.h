@@ -27,6 +27,9 @@ bool bw_native_is_always_wanted(void);
 /* Treats the program as hot, and waits for about `milliseconds` at most while it is pending. */
 bw_native_state bw_native_compile(bw_native *native, int milliseconds);
 
+/* Returns once no program is queued or being compiled. */
+void bw_native_wait_until_idle(void);
+
 /* Which tier runs, and why, as a phrase. It lasts as long as `native`. */
 const char *bw_native_describe(bw_native *native);
 

@@ -234,7 +234,10 @@ def stack_room() -> int:
 
 def op_names() -> list[str]: ...
 def live_allocations() -> int:
-    """For tests: empty the pool, and count the engine's blocks of memory that are still in use."""
+    """For tests: wait for compiles, empty the pool, and count the engine's blocks still in use."""
 
 def fail_nth_allocation(nth: int, /) -> int:
-    """For tests: fail the engine's `nth` allocation from now, or none if 0. Return what was left to count."""
+    """For tests: wait for compiles, then fail the engine's `nth` allocation, or none if 0.
+
+    Return what was left to count.
+    """

@@ -138,7 +138,6 @@ def expected_from(builder):
 
 
 def settled_allocations():
-    """Count the engine's blocks once no garbage holds any, and no earlier graph is being compiled."""
-    bw.function(np.negative).trace(np.float64(1)).compile()  # It is the last in the queue.
+    """Count the engine's blocks once no garbage holds any."""
     gc.collect()
     return _engine.live_allocations()
