@@ -41,13 +41,13 @@ def on_each_thread(work):
 
 @contextlib.contextmanager
 def between_lines(intrude):
-    """Call `intrude(frame)` before each line of the decorator, as a switch of threads may."""
+    """Call `intrude` before each line of the decorator, as a switch of threads may."""
 
     def on_event(frame, event, _):
         if frame.f_code.co_filename != decorator.__file__:
             return None
         if event == "line" and running.trace is None:
-            intrude(frame)
+            intrude()
         return on_event
 
     previous = sys.gettrace()
@@ -99,7 +99,7 @@ def test_warm_calls_reorder_the_cache_while_a_trace_is_added(period):
         f(X, label)
     lines, warm = itertools.count(), itertools.cycle(labels[:3])
 
-    def call_a_cached_trace(_):
+    def call_a_cached_trace():
         if next(lines) % period == 0:
             f(X, next(warm))
 
@@ -112,19 +112,20 @@ def test_warm_calls_reorder_the_cache_while_a_trace_is_added(period):
 
 
 def test_a_trace_that_is_evicted_before_its_first_run_is_still_unrolled():
-    def power_of_three(x):
-        power = 1
-        for _ in range(100):
-            power *= 3
-        return x * (power % 7)
+    def outgrows_int64(x):
+        factorial = 1
+        for factor in range(1, 100):
+            factorial *= factor
+            x = x + 1
+        return x * (factorial % 101)
 
-    f = bw.function(power_of_three)
+    f = bw.function(outgrows_int64)
 
-    def evict(_):
+    def evict():
         f._entries = ()
 
     with between_lines(evict):
-        np.testing.assert_equal(f(X), power_of_three(X))
+        np.testing.assert_equal(f(X), outgrows_int64(X))
 
 
 def test_a_capture_changes_while_others_trace_and_run():
