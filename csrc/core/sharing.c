@@ -1,8 +1,10 @@
 #include "core/sharing.h"
 
 #include <math.h>
+#include <stdbool.h>
 
 #include "core/clock.h"
+#include "core/threads.h"
 
 /* A round of jobs is a rest, then a trial. These count from the start of the trial. */
 enum {
@@ -49,7 +51,7 @@ static void end_trial(habit *self) {
     self->job = 0;
 }
 
-bool bw_should_share_brief_job(double cost) {
+static bool should_share(double cost) {
     static _Thread_local habit self;
     const int step = self.job++ - (SHORTEST_REST << self.doublings);
     time_laps(&self, step, &self.usual_pace);
@@ -58,4 +60,9 @@ bool bw_should_share_brief_job(double cost) {
     self.lap_cost += cost;
     const bool tries_other_way = step >= OTHER_WAY_BEGINS && step < TRIAL_ENDS;
     return tries_other_way ? self.prefers_alone : !self.prefers_alone;
+}
+
+int bw_threads_for_brief_job(double cost) {
+    const int threads = bw_thread_count();
+    return threads > 1 && should_share(cost) ? threads : 1;
 }

@@ -4,9 +4,7 @@
 #ifndef BW_CORE_SHARING_H
 #define BW_CORE_SHARING_H
 
-#include <stdbool.h>
-
-/* Ask once before each brief job. `cost` is positive, and always in the same unit. */
-bool bw_should_share_brief_job(double cost);
+/* One, or all of them. Ask once before each brief job. `cost` is about its count of vector instructions. */
+int bw_threads_for_brief_job(double cost);
 
 #endif

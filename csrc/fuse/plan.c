@@ -248,8 +248,7 @@ static void run_pieces(void *context, int64_t begin, int64_t end) {
 
 static int threads_for(double cost) {
     if (cost < 2 * TASK_COST) return 1;
-    const int threads = bw_thread_count();
-    return threads > 1 && cost < BRIEF_COST && !bw_should_share_brief_job(cost) ? 1 : threads;
+    return cost < BRIEF_COST ? bw_threads_for_brief_job(cost) : bw_thread_count();
 }
 
 void bw_plan_run(bw_plan *plan) {

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "core/interrupts.h"
+#include "core/sharing.h"
 #include "core/threads.h"
 #include "kernels/gemm_kernels.h"
 #include "kernels/isa.h"
@@ -16,6 +17,9 @@ enum {
      * block starts with cold caches, so a turn is worth many of the smallest tasks. */
     TASKS_PER_TURN = 256,
     MAX_TURNS = 4,
+    /* A product of fewer tasks may be quicker on one thread, unless its right operand outgrows that cache. */
+    BRIEF_TASKS = 128,
+    MOST_BRIEF_BYTES = 4 * BW_CACHED_BYTES,
     /* A long dot product is summed in at most this many parts, each at least this long. */
     DOT_PARTS = 64,
     DOT_PART_LENGTH = 32 * 1024,
@@ -75,9 +79,9 @@ static void run_whole(const bw_gemm *gemm, bw_gemm_kernel kernel) {
 }
 
 static __attribute__((noinline)) void run_grid(const bw_gemm *gemm, bw_gemm_kernel kernel,
-                                               int64_t column_unit) {
+                                               int64_t column_unit, int threads) {
     const double affordable = bw_gemm_cost(gemm) / BW_GEMM_TASK_COST;
-    int64_t tasks = bw_thread_count();
+    int64_t tasks = threads;
     if (affordable < (double)tasks) {
         tasks = affordable < 1 ? 1 : (int64_t)affordable;
     } else if (tasks > 1) {
@@ -100,12 +104,24 @@ static __attribute__((noinline)) void run_grid(const bw_gemm *gemm, bw_gemm_kern
     bw_parallel_for(blocks, chunk, run_blocks, &cut);
 }
 
+static int64_t right_bytes(const bw_gemm *gemm) {
+    return gemm->depth * gemm->columns * bw_dtype_size(gemm->dtype);
+}
+
+static int threads_for(const bw_gemm *gemm) {
+    const double cost = bw_gemm_cost(gemm);
+    if (cost < BW_GEMM_SHARED_COST) return 1;
+    const bool is_brief = cost < BRIEF_TASKS * BW_GEMM_TASK_COST && right_bytes(gemm) <= MOST_BRIEF_BYTES;
+    return is_brief ? bw_threads_for_brief_job(cost) : bw_thread_count();
+}
+
 /* For kernels whose bits do not depend on the blocks, which can therefore follow the thread count. */
-static inline void share_blocks(const bw_gemm *gemm, bw_gemm_kernel kernel, int64_t column_unit) {
-    if (bw_gemm_cost(gemm) < BW_GEMM_SHARED_COST && gemm->rows <= BW_BLOCK_ROWS)
+static inline void share_blocks(const bw_gemm *gemm, bw_gemm_kernel kernel, int64_t column_unit,
+                                int threads) {
+    if (threads == 1 && gemm->rows <= BW_BLOCK_ROWS)
         run_whole(gemm, kernel);
     else
-        run_grid(gemm, kernel, column_unit);
+        run_grid(gemm, kernel, column_unit, threads);
 }
 
 static void by_scalars(const bw_gemm *gemm) {
@@ -113,15 +129,16 @@ static void by_scalars(const bw_gemm *gemm) {
 }
 
 static void by_integers(const bw_gemm *gemm) {
-    share_blocks(gemm, bw_gemm_integers, 16);
+    share_blocks(gemm, bw_gemm_integers, 16, threads_for(gemm));
 }
 
 static void by_tiles(const bw_gemm *gemm) {
     const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
+    const int threads = threads_for(gemm);
     if (bw_gemm_woven_suits(gemm))
-        bw_gemm_run_woven(gemm);
-    else if (!bw_gemm_run_deep(gemm))
-        share_blocks(gemm, kernels->tiles, kernels->panel_columns);
+        bw_gemm_run_woven(gemm, threads);
+    else if (threads == 1 || !bw_gemm_run_deep(gemm))
+        share_blocks(gemm, kernels->tiles, kernels->panel_columns, threads);
 }
 
 static void by_row(const bw_gemm *gemm) {
@@ -129,10 +146,10 @@ static void by_row(const bw_gemm *gemm) {
     const bool has_contiguous_rows = gemm->right.column_step == bw_dtype_size(gemm->dtype);
     const bw_gemm_kernel kernel = has_contiguous_rows ? kernels->combine_rows : kernels->dot_columns;
     /* One core reads this much from its cache in the time that two take to meet. */
-    if (gemm->depth * gemm->columns * bw_dtype_size(gemm->dtype) <= BW_CACHED_BYTES)
+    if (right_bytes(gemm) <= BW_CACHED_BYTES)
         run_whole(gemm, kernel);
     else
-        run_grid(gemm, kernel, kernels->panel_columns);
+        run_grid(gemm, kernel, kernels->panel_columns, bw_thread_count());
 }
 
 static void by_column(const bw_gemm *gemm) {

@@ -35,7 +35,7 @@ static void multiply_slices(void *context, int64_t begin, int64_t end) {
 bool bw_gemm_run_deep(const bw_gemm *gemm) {
     const int64_t slices = bw_gemm_parts(gemm->depth, BW_PANEL_DEPTH), count = gemm->rows * gemm->columns;
     if (gemm->rows > LONGEST_SIDE || gemm->columns > LONGEST_SIDE || slices < FEWEST_SLICES ||
-        gemm->right_is_weight || bw_gemm_cost(gemm) < BW_GEMM_SHARED_COST || bw_thread_count() == 1)
+        gemm->right_is_weight)
         return false;
     product self = {.gemm = gemm, .result_bytes = count * bw_dtype_size(gemm->dtype)};
     bw_buffer *memory;

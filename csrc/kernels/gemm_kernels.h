@@ -79,9 +79,10 @@ void bw_gemm_blas(const bw_gemm *gemm, bw_gemm_block block);
 
 /* A quicker way to the bits of `tiles`, for some products. */
 bool bw_gemm_woven_suits(const bw_gemm *gemm);
-void bw_gemm_run_woven(const bw_gemm *gemm);
+void bw_gemm_run_woven(const bw_gemm *gemm, int threads);
 
-/* Likewise. False, with nothing done, if it does not suit the product or if memory is short. */
+/* Likewise, with several threads. False, with nothing done, if it does not suit the product or if memory is
+ * short. */
 bool bw_gemm_run_deep(const bw_gemm *gemm);
 
 static inline bw_gemm_block bw_gemm_whole_result(const bw_gemm *gemm) {

@@ -3,6 +3,7 @@
  * Each thread keeps its own woven copy of the block of rows that it is working on. So tasks can be small,
  * and no thread waits long for the last. */
 #include "core/buffer.h"
+#include "core/interrupts.h"
 #include "core/threads.h"
 #include "kernels/gemm_kernels.h"
 
@@ -61,9 +62,7 @@ static const char *woven_rows(product *self, int64_t number, bw_gemm_block block
     return copy->room->data;
 }
 
-static void run_task(void *context, int64_t task, int64_t end) {
-    (void)end;
-    product *self = context;
+static void run_task(product *self, int64_t task) {
     const bw_gemm *gemm = self->gemm;
     const int64_t number = task / self->tasks_per_block;
     bw_gemm_block block = {.row = number * self->block_rows,
@@ -78,21 +77,27 @@ static void run_task(void *context, int64_t task, int64_t end) {
     bw_gemm_finish(gemm, block);
 }
 
-static int64_t panels_per_task(const product *self, int64_t blocks) {
+static void run_tasks(void *context, int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end && !bw_is_interrupted(); task++)
+        run_task(context, task);
+}
+
+static int64_t panels_per_task(const product *self, int64_t blocks, int threads) {
     const int64_t panels = bw_gemm_parts(self->gemm->columns, self->kernels->panel_columns);
     const int64_t panel_cost = (self->block_rows + 2) * self->gemm->depth * BW_TILE_VECTORS;
     const int64_t fewest = bw_gemm_parts((int64_t)BW_GEMM_SHARED_COST / 2, panel_cost);
-    const int64_t even = blocks * panels / ((int64_t)bw_thread_count() * TASKS_PER_THREAD);
+    const int64_t even = blocks * panels / ((int64_t)threads * TASKS_PER_THREAD);
     return even > fewest ? bw_gemm_min(even, MOST_PANELS_PER_TASK) : fewest;
 }
 
-void bw_gemm_run_woven(const bw_gemm *gemm) {
+void bw_gemm_run_woven(const bw_gemm *gemm, int threads) {
     product self = {.gemm = gemm, .kernels = bw_gemm_kernels_for(gemm->dtype)};
     self.block_rows = bw_gemm_parts(gemm->rows, bw_gemm_parts(gemm->rows, most_block_rows(gemm)));
     const int64_t blocks = bw_gemm_parts(gemm->rows, self.block_rows);
-    self.task_columns = panels_per_task(&self, blocks) * self.kernels->panel_columns;
+    self.task_columns = panels_per_task(&self, blocks, threads) * self.kernels->panel_columns;
     self.tasks_per_block = bw_gemm_parts(gemm->columns, self.task_columns);
-    bw_parallel_for(blocks * self.tasks_per_block, 1, run_task, &self);
+    const int64_t tasks = blocks * self.tasks_per_block;
+    bw_parallel_for(tasks, threads == 1 ? tasks : 1, run_tasks, &self);
     /* The caller's goes last, so that the pool gives the same memory to the same core next time. */
     for (int seat = BW_MAX_THREADS - 1; seat >= 0; seat--)
         bw_buffer_release(self.copies[seat].room);

@@ -77,16 +77,28 @@ def test_concurrent_and_nested_callers(set_threads):
         assert all(callers.map(lambda _: np.array_equal(graph(a, b), expected), range(200)))
 
 
-def test_bits_do_not_depend_on_whether_brief_jobs_are_shared(set_threads):
+WEIGHT = bw.Variable(sample((256, 256), 1) / 16)
+BRIEF_JOBS = {  # with the rows that make each one brief, yet long enough to share
+    "fused loop": (160, lambda x: x * 1.001),
+    "tiles": (64, lambda x: x @ x.T @ x / 100),
+    "deep product": (160, lambda x: x + (x.reshape(-1, 16).T @ x.reshape(-1, 16))[0, 1] / 1000),
+    "packed weight": (32, lambda x: x @ WEIGHT),
+}
+
+
+@pytest.mark.parametrize("name", BRIEF_JOBS)
+def test_bits_do_not_depend_on_whether_brief_jobs_are_shared(name, set_threads):
+    rows, job = BRIEF_JOBS[name]
+
     @bw.function
     def drift(x, steps):
         sums = np.zeros(steps, np.float32)
         for step in range(steps):
-            x = np.tanh(x * 1.001)
+            x = np.tanh(job(x))
             sums[step] = (x * x).sum()
         return np.append(x, sums)
 
-    x, steps = sample(40_000, 0), np.int64(700)  # enough for a trial of each way
+    x, steps = sample((rows, 256), 0), np.int64(700)  # enough for a trial of each way
     set_threads(1)
     expected = drift(x, steps)
     set_threads(3)
