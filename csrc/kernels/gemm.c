@@ -17,6 +17,7 @@ enum {
      * block starts with cold caches, so a turn is worth many of the smallest tasks. */
     TASKS_PER_TURN = 256,
     MAX_TURNS = 4,
+    WIDEST_BLOCK = 16 * 1024, /* a slice of a block's depth cannot be interrupted */
     /* A product of fewer tasks may be quicker on one thread, unless its right operand outgrows that cache. */
     BRIEF_TASKS = 128,
     MOST_BRIEF_BYTES = 4 * BW_CACHED_BYTES,
@@ -95,6 +96,7 @@ static __attribute__((noinline)) void run_grid(const bw_gemm *gemm, bw_gemm_kern
         down = bw_gemm_parts(down, tasks) * tasks;
     else if (down % tasks != 0)
         across = tasks;
+    across *= bw_gemm_parts(gemm->columns, across * WIDEST_BLOCK);
     grid cut = {gemm, kernel, part_size(gemm->rows, down, BW_TILE_ROWS),
                 part_size(gemm->columns, across, column_unit)};
     int64_t blocks =
@@ -118,7 +120,7 @@ static int threads_for(const bw_gemm *gemm) {
 /* For kernels whose bits do not depend on the blocks, which can therefore follow the thread count. */
 static inline void share_blocks(const bw_gemm *gemm, bw_gemm_kernel kernel, int64_t column_unit,
                                 int threads) {
-    if (threads == 1 && gemm->rows <= BW_BLOCK_ROWS)
+    if (bw_gemm_cost(gemm) < BW_GEMM_SHARED_COST && gemm->rows <= BW_BLOCK_ROWS)
         run_whole(gemm, kernel);
     else
         run_grid(gemm, kernel, column_unit, threads);

@@ -82,6 +82,7 @@ LOOPS = {
 OPS = {
     "large product": (lambda a: a @ a, lambda: np.zeros((6000, 6000), np.float32)),
     "deep product": (lambda a: a @ a.T, lambda: np.broadcast_to(noise(10**6), (500, 10**6))),
+    "wide product": (lambda a: a[:, :12].T @ a, lambda: np.broadcast_to(noise(10**7), (256, 10**7))),
     "integer product": (lambda a: a @ a, lambda: np.ones((2000, 2000), np.int64)),
     "many products": (lambda a: a @ a, lambda: np.broadcast_to(noise(700, 700), (200, 700, 700))),
     "sort": (lambda x: np.sort(x), lambda: noise(20_000_000)),
