@@ -77,12 +77,13 @@ def test_concurrent_and_nested_callers(set_threads):
         assert all(callers.map(lambda _: np.array_equal(graph(a, b), expected), range(200)))
 
 
-WEIGHT = bw.Variable(sample((256, 256), 1) / 16)
+WEIGHT = bw.Variable(sample((256, 320), 1) / 16)
 BRIEF_JOBS = {  # with the rows that make each one brief, yet long enough to share
     "fused loop": (160, lambda x: x * 1.001),
-    "tiles": (64, lambda x: x @ x.T @ x / 100),
+    "tiles": (64, lambda x: np.sin(x @ x.T @ x)),
     "deep product": (160, lambda x: x + (x.reshape(-1, 16).T @ x.reshape(-1, 16))[0, 1] / 1000),
-    "packed weight": (32, lambda x: x @ WEIGHT),
+    "packed weight": (32, lambda x: np.sin(x @ WEIGHT)[:, :256]),
+    "integers": (16, lambda x: x + np.sin((x * 99).astype(int) @ (x * 99).astype(int).T)[:, :1].astype("f")),
 }
 
 
