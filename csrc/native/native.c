@@ -225,6 +225,7 @@ void bw_native_free(bw_native *native) {
         stop_active_build();
     else if (native->state == BW_NATIVE_PENDING)
         *link_to(native) = native->next;
+    pthread_cond_broadcast(&compiler.progress);
     pthread_mutex_unlock(&compiler.lock);
     if (native->library != NULL) bw_toolchain_unload(native->library);
     bw_free(native->environment);
