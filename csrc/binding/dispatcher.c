@@ -142,6 +142,7 @@ static PyObject *serve(bwpy_dispatcher *self, const bwpy_arguments *arguments) {
     if (raises != 0) return raises < 0 ? NULL : call_subclass(self, "_miss", arguments);
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(self->entries); i++) {
         PyObject *entry = PyList_GET_ITEM(self->entries, i);
+        if (((bwpy_entry *)entry)->is_untried) continue;
         bwpy_call call;
         if (bwpy_call_begin(&call, (bwpy_entry *)entry) < 0) return NULL;
         int fits = bwpy_call_match(&call, arguments);

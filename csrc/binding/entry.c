@@ -206,6 +206,7 @@ static PyMethodDef entry_methods[] = {
 
 static PyMemberDef entry_members[] = {
     {"traced", T_OBJECT_EX, offsetof(bwpy_entry, traced), READONLY, NULL},
+    {"is_untried", T_BOOL, offsetof(bwpy_entry, is_untried), 0, NULL},
     {0},
 };
 

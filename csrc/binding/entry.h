@@ -11,7 +11,7 @@ typedef struct {
     bwpy_template arguments;
 } bwpy_host;
 
-/* Nothing in it is replaced after it is made, so holding the entry keeps all that a call needs alive. */
+/* No object in it is replaced after it is made, so holding the entry keeps all that a call needs alive. */
 typedef struct {
     PyObject ob_base;
     bwpy_state *state;
@@ -25,6 +25,7 @@ typedef struct {
     PyObject *on_error;
     PyObject *traced; /* what it was made from; only Python reads it */
     bwpy_store store; /* owns all of the above */
+    char is_untried;  /* the dispatcher passes over it */
 } bwpy_entry;
 
 /* Reads `(slots, keywords)`. Returns the object that `arguments` borrows from. */

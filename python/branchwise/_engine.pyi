@@ -154,6 +154,8 @@ class Program:
 class Entry:
     """One trace: which calls it serves, its program, and how its results are built."""
 
+    is_untried: bool
+    """While it is set, a dispatcher leaves the entry's calls to `_miss`."""
     def __new__(
         cls,
         program: Program,

@@ -242,16 +242,26 @@ class Function(_engine.Dispatcher):
     def _first_run(self, entry: _engine.Entry, slots: Slots, keywords: dict[str, Any]) -> Any:
         """Run a new trace. If a rolled loop's integers fail, unroll it, so that Python computes them."""
         try:
-            return entry.call(slots, keywords)
+            result = entry.call(slots, keywords)
         except (OverflowError, TraceError):
             if not entry.traced.can_unroll:
                 raise
             with attempts.LOCK, contextlib.suppress(TraceError, OverflowError):
-                unrolled = self._build(slots, keywords, _UNROLLED_AFTER_FAILURE).entry()
-                result = unrolled.call(slots, keywords)
-                self._keep(unrolled, instead_of=entry)
-                return result
+                return self._run_unrolled(slots, keywords)
+            entry.is_untried = False
             raise
+        if result is not NO_MATCH:
+            entry.is_untried = False
+        return result
+
+    def _run_unrolled(self, slots: Slots, keywords: dict[str, Any]) -> Any:
+        fitting = self._fitting(slots, keywords)
+        if fitting and not fitting.is_untried:  # Another thread has settled it while we waited.
+            return fitting.call(slots, keywords)
+        unrolled = self._build(slots, keywords, _UNROLLED_AFTER_FAILURE).entry()
+        result = unrolled.call(slots, keywords)
+        self._keep(unrolled, instead_of=fitting)
+        return result
 
     def _as_call(self, slots: Slots, keywords: dict[str, Any]) -> tuple[Slots, dict[str, Any]]:
         """Undo `_normalize`."""
@@ -292,6 +302,7 @@ class Function(_engine.Dispatcher):
     def _trace(self, slots: Slots, keywords: dict[str, Any]) -> _engine.Entry:
         traced = self._build(slots, keywords)
         entry = traced.entry()
+        entry.is_untried = traced.can_unroll  # Until a run has decided that, its calls need `_first_run`.
         self._record(traced, slots, keywords)
         if coverage.recorder is not None:
             coverage.recorder.add(traced)

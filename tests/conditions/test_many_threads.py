@@ -6,6 +6,7 @@ import itertools
 import os
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -111,14 +112,38 @@ def test_warm_calls_reorder_the_cache_while_a_trace_is_added(period):
     assert f.trace_count == len(labels)
 
 
-def test_a_trace_that_is_evicted_before_its_first_run_is_still_unrolled():
-    def outgrows_int64(x):
-        factorial = 1
-        for factor in range(1, 100):
-            factorial *= factor
-            x = x + 1
-        return x * (factorial % 101)
+def outgrows_int64(x):
+    factorial = 1
+    for factor in range(1, 100):
+        factorial *= factor
+        x = x + 1
+    return x * (factorial % 101)
 
+
+@pytest.mark.parametrize("is_traced_first", [False, True])
+def test_no_thread_is_left_with_a_rolled_loop_that_overflows(is_traced_first):
+    f = bw.function(outgrows_int64)
+    if is_traced_first:
+        f.trace(X)
+    on_each_thread(lambda _: np.testing.assert_equal(f(X), outgrows_int64(X)))
+    assert f.trace_count == 1
+    assert "Its graph runs" in f.explain()
+
+
+def test_a_rolled_loop_that_has_run_is_served_without_python(monkeypatch):
+    @bw.function
+    def count_up(x):
+        for step in range(100):
+            x = x + step
+        return x
+
+    assert "while" in count_up.trace(X).ops()
+    count_up(X)
+    monkeypatch.setattr(decorator.Function, "_miss", None)
+    np.testing.assert_equal(count_up(X), X + 4950)
+
+
+def test_a_trace_that_is_evicted_before_its_first_run_is_still_unrolled():
     f = bw.function(outgrows_int64)
 
     def evict():
@@ -126,6 +151,30 @@ def test_a_trace_that_is_evicted_before_its_first_run_is_still_unrolled():
 
     with between_lines(evict):
         np.testing.assert_equal(f(X), outgrows_int64(X))
+
+
+@pytest.mark.parametrize("stagger", [0, 0.01])
+def test_a_layer_is_built_once_and_wholly_before_any_call(stagger):
+    class SlowToBuild(bw.layers.Dense):
+        def build(self, shape):
+            time.sleep(0.02)  # Lets the other threads arrive.
+            super().build(shape)
+            time.sleep(0.02)
+            self.gain = self.add_weight(name="gain", shape=(3,))
+
+        def call(self, x):
+            return super().call(x) * self.gain
+
+    layer, x = SlowToBuild(3), np.ones((2, 4), np.float32)
+    traced, results = bw.function(layer), []
+
+    def work(number):
+        time.sleep(stagger * number)
+        results.append((traced if number == 5 else layer)(x))
+
+    on_each_thread(work)
+    assert len(layer.weights) == 3
+    np.testing.assert_allclose(results, [layer(x)] * THREADS, atol=1e-6)
 
 
 def test_a_capture_changes_while_others_trace_and_run():

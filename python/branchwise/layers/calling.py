@@ -13,7 +13,7 @@ import numpy as np
 
 from branchwise import inference, nests
 from branchwise.specs import TensorSpec
-from branchwise.trace import attributes, calls, native
+from branchwise.trace import attempts, attributes, calls, native
 from branchwise.trace.context import DTYPE_CODES, Trace, running
 from branchwise.trace.hints import Retry
 from branchwise.trace.overrides import trace_aware
@@ -35,6 +35,7 @@ class _Calls(threading.local):
 
 
 _calls = _Calls()
+_being_built: set[int] = set()  # Ids of layers. `super().build` sets `built` before a subclass is done.
 
 
 def call(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -43,8 +44,8 @@ def call(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if trace is None:
         if any(isinstance(leaf, inference.SymbolicTensor) for leaf in nests.flatten((args, kwargs))):
             return inference.record(layer, args, kwargs)
-        if not layer.built:
-            _build(layer, args, kwargs)
+        if not layer.built or id(layer) in _being_built:
+            _build_once(layer, args, kwargs)
         return _with_training(layer.call, args, kwargs, lambda: layer.call(*args, **kwargs))
 
     _calls.traced_depth += 1
@@ -133,9 +134,19 @@ def _build_while_tracing(trace: Trace, layer: Layer, args: tuple[Any, ...], kwar
         _calls.is_stale = True
 
 
+def _build_once(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    with attempts.LOCK:  # A thread that builds while tracing holds it too.
+        if not layer.built:
+            _build(layer, args, kwargs)
+
+
 def _build(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    with _training_set_to(None):
-        layer._build_for_call(_build_arguments(layer, args, kwargs))
+    _being_built.add(id(layer))
+    try:
+        with _training_set_to(None):
+            layer._build_for_call(_build_arguments(layer, args, kwargs))
+    finally:
+        _being_built.discard(id(layer))
     layer.built = True
     if args:
         layer._first_input = _map_tensors(_batch_spec, args[0])
