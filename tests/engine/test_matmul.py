@@ -99,6 +99,14 @@ def test_blocked_products_in_every_pair_of_layouts(rows, depth, columns, dtype):
             np.testing.assert_array_equal(run_op("matmul", [left, right]), expected, strict=True)
 
 
+@pytest.mark.parametrize("dtype", [*FLOATS, np.int32])
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 9, 16_385), (7, 40, 49_153), (16_385, 9, 1)])
+def test_products_wider_than_a_block(rows, depth, columns, threads, dtype, set_threads):
+    set_threads(threads)
+    check(sample((rows, depth), dtype), sample((depth, columns), dtype, 1))
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_products_large_enough_for_openblas(dtype):
     a, b = sample((1030, 1024), dtype), sample((1024, 1027), dtype, 1)
