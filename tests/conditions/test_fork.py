@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 from compilers import count, start_compiling
-from isolation import in_child, linux_only, passes_alone, run_script
+from isolation import in_child, linux_only, passes_alone, run_script, unsanitized
 from tiers import needs_compiler
 
 import branchwise as bw
@@ -32,6 +32,9 @@ def use_everything():
 
 
 EXPECTED = mixed(A)
+
+# gcc 12's AddressSanitizer leaves its heap locked in the child, if another thread was using it.
+forks_beside_malloc = unsanitized
 
 
 def fork_among_busy_threads():
@@ -55,10 +58,12 @@ def fork_among_busy_threads():
 
 
 @linux_only
+@forks_beside_malloc
 def test_fork_while_the_pool_runs():
     passes_alone(fork_among_busy_threads, BRANCHWISE_NATIVE="0", OPENBLAS_NUM_THREADS="1")
 
 
+@forks_beside_malloc
 def test_fork_while_another_thread_traces():
     tracing, limit = threading.Event(), sys.getrecursionlimit()
 
@@ -78,6 +83,7 @@ def test_fork_while_another_thread_traces():
     thread.join()
 
 
+@forks_beside_malloc
 def test_fork_while_a_trace_logs():
     """`logging` has a lock that a fork takes too, and must not take before ours."""
     script = """
@@ -108,6 +114,30 @@ os.fork()
 os._exit(0)
 """
     assert run_script(script).returncode == 0
+
+
+def test_fork_while_another_thread_makes_a_gradient():
+    inspected, forked = threading.Event(), threading.Event()
+
+    class SlowToInspect:
+        @property
+        def __signature__(self):
+            inspected.set()
+            forked.wait()
+
+        def __call__(self, x):
+            return x
+
+    def in_the_child():
+        assert bw.grad(lambda x: x * x)(np.float64(3)) == 6
+
+    thread = threading.Thread(target=bw.grad, args=(SlowToInspect(),))
+    thread.start()
+    assert inspected.wait(60)
+    exit_code = in_child(in_the_child)
+    forked.set()
+    thread.join()
+    assert exit_code == 0
 
 
 def fork_during_a_compile(note):

@@ -1,9 +1,11 @@
 """A callback calls back in."""
 
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from isolation import passes_alone
 from tiers import needs_compiler, tier
 
 import branchwise as bw
@@ -75,3 +77,24 @@ def test_into_functions_that_pack_and_assign_the_weight_in_use():
 
     for count in range(1, 5):
         assert around(x) == (384 * count, 384 * (count + 1))
+
+
+def evict_a_loss_whose_finalizer_takes_a_gradient():
+    slopes = []
+
+    class Loss:
+        def __call__(self, x):
+            return x
+
+        def __del__(self):
+            slopes.append(bw.grad(lambda x: x * x)(np.float64(3)))
+
+    signal.alarm(60)
+    bw.grad(Loss())
+    for loss in [lambda x, scale=scale: x * scale for scale in range(100)]:
+        bw.grad(loss)
+    assert slopes == [6]
+
+
+def test_a_finalizer_may_take_a_gradient():
+    passes_alone(evict_a_loss_whose_finalizer_takes_a_gradient)

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import functools
 import inspect
+import os
 import threading
 from collections.abc import Callable, Hashable
 from types import FunctionType, MethodType
@@ -19,7 +20,16 @@ from branchwise.trace.context import running
 _CACHE_SIZE = 32
 
 _cache: collections.OrderedDict[Hashable, Derivative] = collections.OrderedDict()
-_cache_lock = threading.Lock()
+_cache_lock = threading.RLock()  # An eviction may run a finalizer, which may ask for a gradient.
+
+
+def _renew_lock() -> None:
+    """Free a forked child from a lock whose holder it lacks. The cache is sound after each step."""
+    global _cache_lock
+    _cache_lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
 
 
 class Derivative(Function):
