@@ -122,6 +122,7 @@ def test_bypass_belongs_to_one_thread_and_is_off_in_hosts():
 
 def test_a_warm_call_runs_no_python():
     function = Method(Function(answers(1)), 1)
+    function()  # The first call under each `np.errstate` asks NumPy for its modes.
     events = []
     sys.setprofile(lambda frame, event, arg: events.append(event))
     result = function()
