@@ -186,6 +186,7 @@ def test_every_failed_allocation_is_a_memory_error_and_leaks_nothing():
         graph.program.format([])
         return graph(np.ones(4), 20)
 
+    attempt()  # An empty pool of buffers adds allocations that later attempts do not make.
     needed = allocations_in(attempt)
     gc.collect()
     live = _engine.live_allocations()
