@@ -1,6 +1,7 @@
 """The pytest plugin of branchwise.
 
 pytest loads it in every project, so it lives outside the package and imports that only if an option asks.
+For the same reason it keeps to what pytest 7.0 and pluggy 1.0 have.
 """
 
 from __future__ import annotations
@@ -45,7 +46,30 @@ class _Eager:
         patches.setenv("BRANCHWISE_EAGER", "1")
 
 
-class _Check:
+class _Reporter:
+    """Under xdist, each worker sends what it has found to the controller, which prints the summary."""
+
+    def findings(self) -> Any:
+        """Return plain data, which xdist can send."""
+        raise NotImplementedError
+
+    def merge(self, findings: Any) -> None:
+        raise NotImplementedError
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        output = getattr(session.config, "workeroutput", None)
+        if output is not None:
+            output[f"branchwise{type(self).__name__}"] = self.findings()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        # A worker that crashed has no output, and one that was interrupted is reported twice.
+        findings = getattr(node, "workeroutput", {}).pop(f"branchwise{type(self).__name__}", None)
+        if findings is not None:
+            self.merge(findings)
+
+
+class _Check(_Reporter):
     def __init__(self, patches: pytest.MonkeyPatch) -> None:
         from branchwise.decorator import Modes
 
@@ -59,13 +83,19 @@ class _Check:
         self.count += 1
         return checked_call(function, args, kwargs)
 
-    @pytest.hookimpl(wrapper=True)
+    def findings(self) -> int:
+        return self.count
+
+    def merge(self, findings: int) -> None:
+        self.count += findings
+
+    @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self) -> Iterator[None]:
         from branchwise import _engine
 
         bypassed = _engine.set_bypass(True)
         try:
-            return (yield)
+            yield
         finally:
             _engine.set_bypass(bypassed)
 
@@ -73,12 +103,24 @@ class _Check:
         terminalreporter.write_line(f"branchwise: compared {self.count} calls with plain Python")
 
 
-class _Branches:
+class _Branches(_Reporter):
     def __init__(self, patches: pytest.MonkeyPatch) -> None:
         from branchwise.trace import coverage
 
         self.recorder = coverage.Recorder()
         patches.setattr(coverage, "recorder", self.recorder)
+
+    def findings(self) -> list[list[tuple[Any, ...]]]:
+        found = (self.recorder.traced, self.recorder.taken, self.recorder.deferred_errors)
+        return [[tuple(row) for row in rows] for rows in found]
+
+    def merge(self, findings: list[list[Any]]) -> None:
+        from branchwise.trace.coverage import Side
+
+        traced, taken, deferred_errors = findings
+        self.recorder.traced.update(map(Side._make, traced))
+        self.recorder.taken.update(map(Side._make, taken))
+        self.recorder.deferred_errors.update(deferred_errors)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         recorder, write = self.recorder, terminalreporter.write_line

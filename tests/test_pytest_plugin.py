@@ -6,6 +6,7 @@ import pathlib
 import pytest
 
 import branchwise as bw
+import branchwise_pytest
 
 SUITE = """
 import numpy as np
@@ -74,3 +75,19 @@ def test_branches(run):
 
 def test_options_that_contradict(run):
     assert run(SUITE, "--bw-eager", "--bw-check").ret == pytest.ExitCode.USAGE_ERROR
+
+
+def test_the_workers_of_xdist_are_added_up(run):
+    pytest.importorskip("xdist")
+    result = run(SUITE, "--bw-check", "--bw-branches", "-n", "2")
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["*compared 3 calls*"])
+    result.stdout.fnmatch_lines(["3 of 4 sides were taken", "*:6: never true*", "*:7: deferred Attr*"])
+
+
+def test_no_hook_needs_a_pluggy_above_1_0():
+    classes = [value for value in vars(branchwise_pytest).values() if isinstance(value, type)]
+    hooks = [hook for owner in (branchwise_pytest, *classes) for hook in vars(owner).values()]
+    options = [hook.pytest_impl for hook in hooks if hasattr(hook, "pytest_impl")]
+    assert options
+    assert not any(each["wrapper"] or each["specname"] for each in options)
