@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from branchwise import listing
 from branchwise.errors import TraceError
 from branchwise.onnx_export import arithmetic, functions, gathers, lists, reductions, shapes  # noqa: F401
 from branchwise.onnx_export.basics import empty_list, zeros
 from branchwise.onnx_export.table import CONVERTERS
-from branchwise.onnx_export.writer import Term, Writer
+from branchwise.onnx_export.writer import MAX_DEPTH, Term, TooDeepError, Writer
 from branchwise.trace import sites
 
+_MAX_NESTED_BRANCHES = 6
 _WRITES = (
     "it writes to an argument, a captured array, a Variable, or an array that has several names",
     "Write to a copy, and return it.",
@@ -43,18 +44,85 @@ def refuse_what_cannot_export(graph: listing.Region, places: Sequence[sites.Site
 
 
 class RegionConverter:
+    """Converts regions to subgraphs.
+
+    A `cond` that would nest too deep is flattened: its sides join the enclosing graph, in pieces that each
+    run only if a *guard* holds, which says that this side was taken. So a side that is not taken never runs.
+    """
+
     def __init__(self, writer: Writer, places: Sequence[sites.Site]) -> None:
         self._writer = writer
+        self._places = places
         self._labels = [sites.label(site).rpartition(os.sep)[2] for site in places]
         self._terms: dict[int, Term] = {}
+        self._heights: dict[int, int] = {}
 
     def convert(self, region: listing.Region, arguments: Sequence[Term] = ()) -> list[Term]:
         """Add a region's nodes, and return what it yields."""
         self._bind(region.parameters, arguments)
         for node in region.nodes:
-            self._writer.place = f"{node.op} at {self._labels[node.site]}"
-            self._bind(node.results, self._node(node))
+            self._add(node)
         return [self._term(value) for value in region.yields]
+
+    def _add(self, node: listing.Node, guard: Term | None = None) -> None:
+        self._writer.place = f"{node.op} at {self._labels[node.site]}"
+        try:
+            results = self._flattened(node, guard) if self._must_flatten(node) else self._node(node)
+        except TooDeepError:
+            site = self._places[node.site]
+            raise TraceError(
+                f"{sites.label(site)}: this cannot be exported to ONNX: the loops and branches around it "
+                f"nest deeper than the {MAX_DEPTH} levels that a runtime can read.{sites.quote(site)}\n"
+                "Merge some of the nested loops into one."
+            ) from None
+        self._bind(node.results, results)
+
+    def _height(self, node: listing.Node) -> int:
+        """Return how many levels of regions a node holds."""
+        if not node.regions:
+            return 0
+        if id(node) not in self._heights:
+            inner = [self._height(each) for region in node.regions for each in region.nodes]
+            self._heights[id(node)] = 1 + max(inner, default=0)
+        return self._heights[id(node)]
+
+    def _must_flatten(self, node: listing.Node) -> bool:
+        return node.op == "cond" and self._height(node) > _MAX_NESTED_BRANCHES
+
+    def _flattened(self, node: listing.Node, guard: Term | None) -> list[Term]:
+        test, place = self._term(node.inputs[0]), self._writer.place
+        guards = (test, ~test) if guard is None else (guard & test, guard & ~test)
+        if_true = self._convert_guarded(node.regions[0], guards[0])
+        if_false = self._convert_guarded(node.regions[1], guards[1])
+        self._writer.place = place
+        return self._writer.branch(guards[0], lambda: if_true, lambda: if_false)
+
+    def _convert_guarded(self, region: listing.Region, guard: Term) -> list[Term]:
+        """Like `convert`, but nothing runs unless `guard` holds, and the results then mean nothing."""
+        piece: list[listing.Node] = []
+        for node in region.nodes:
+            if self._must_flatten(node):
+                self._add_piece(piece, guard, _ids_read(region, without=piece))
+                self._add(node, guard)
+                piece = []
+            else:
+                piece.append(node)
+        self._add_piece(piece, guard, {value.id for value in region.yields})
+        return [self._term(value).with_dims([-1] * len(value.shape)) for value in region.yields]
+
+    def _add_piece(self, nodes: Sequence[listing.Node], guard: Term, needed: Set[int]) -> None:
+        results = [value for node in nodes for value in node.results if value.id in needed]
+
+        def run() -> list[Term]:
+            for node in nodes:
+                self._add(node)
+            return [self._term(value) for value in results]
+
+        def skip() -> list[Term]:
+            return [self._filler(value, [0] * len(value.shape)) for value in results]
+
+        if nodes:
+            self._bind(results, self._writer.branch(guard, run, skip))
 
     def _bind(self, values: Sequence[listing.Value], terms: Sequence[Term]) -> None:
         for value, term in zip(values, terms, strict=True):
@@ -67,11 +135,13 @@ class RegionConverter:
             self._terms[value.id] = writer.constant(value.detail, value.dtype)
         if value.op not in ("placeholder", "empty_list"):
             return self._terms[value.id]
+        return self._filler(value, [max(size, 0) for size in value.shape]).with_dims(value.shape)
+
+    def _filler(self, value: listing.Value, dims: Sequence[int]) -> Term:
+        """Return something of a value's type, for a place where it is never read."""
         if value.is_list:
-            return empty_list(writer, value.dtype).with_dims(value.shape)
-        return zeros(writer.vector([max(size, 0) for size in value.shape]), value.dtype).with_dims(
-            value.shape
-        )
+            return empty_list(self._writer, value.dtype)
+        return zeros(self._writer.vector(dims), value.dtype).with_dims(dims)
 
     def _node(self, node: listing.Node) -> Sequence[Term]:
         writer, inputs = self._writer, [self._term(value) for value in node.inputs]
@@ -88,3 +158,17 @@ class RegionConverter:
             return []
         results = CONVERTERS[node.op](*inputs, **({"attrs": node.attrs} if node.attrs else {}))
         return [results] if isinstance(results, Term) else list(results)
+
+
+def _ids_read(region: listing.Region, without: Sequence[listing.Node]) -> set[int]:
+    """Return the ids of the values that a region reads or yields, leaving out some of its nodes."""
+    skipped = set(map(id, without))
+    ids = {value.id for value in region.yields}
+    pending = [node for node in region.nodes if id(node) not in skipped]
+    while pending:
+        node = pending.pop()
+        ids.update(value.id for value in node.inputs)
+        for inner in node.regions:
+            ids.update(value.id for value in inner.yields)
+            pending += inner.nodes
+    return ids

@@ -16,6 +16,12 @@ from onnx import helper, numpy_helper
 BOOL = np.dtype(np.bool_)
 INT64 = np.dtype(np.int64)
 Operand: TypeAlias = "Term | float"
+# Protobuf reads messages that nest 100 deep. A subgraph takes three levels, and its declarations six more.
+MAX_DEPTH = 31
+
+
+class TooDeepError(Exception):
+    """Subgraphs nest deeper than a runtime could read."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -147,6 +153,7 @@ class Writer:
         self.initializers: list[onnx.TensorProto] = []
         self.place = ""  # The op and line being converted. Nodes are named after it.
         self.token: Term | None = None
+        self.depth = 0  # How many subgraphs enclose the next node.
         self._numbers = itertools.count()
         self._small_constants: dict[tuple[Any, ...], Term] = {}
 
@@ -214,11 +221,13 @@ class Writer:
         return [result.with_dims(term.shape) for result, term in zip(results, terms, strict=True)]
 
     def _record(self, build: Callable[[], Sequence[Term]]) -> _Block:
-        outer = self.nodes, self.token, self.place
-        self.nodes = []
+        if self.depth == MAX_DEPTH:
+            raise TooDeepError
+        outer = self.nodes, self.token, self.place, self.depth
+        self.nodes, self.depth = [], self.depth + 1
         results = list(build())
         block = _Block(self.nodes, results, self.token)
-        self.nodes, self.token, self.place = outer
+        self.nodes, self.token, self.place, self.depth = outer
         return block
 
     def _subgraph(
