@@ -20,6 +20,7 @@ void bwpy_free_instance(PyObject *self) {
 }
 
 void bwpy_dealloc_collected(PyObject *self, destructor dealloc, inquiry clear) {
+    (void)dealloc; /* Since Python 3.14 the interpreter has its own trashcan, and the macros are empty. */
     PyObject_GC_UnTrack(self);
     /* The trashcan keeps a long chain of objects from overflowing the stack. */
     Py_TRASHCAN_BEGIN(self, dealloc);

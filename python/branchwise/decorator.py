@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from branchwise import _engine, retracing
+from branchwise import _engine, retracing, signatures
 from branchwise._engine import MISSING, NO_MATCH, Pattern
 from branchwise.errors import TraceError
 from branchwise.trace import attempts, calls, coverage, exceptions, padding, sites
@@ -68,7 +68,7 @@ def eager() -> Iterator[None]:
 def _parameter_names(target: Callable[..., Any]) -> tuple[tuple[str, ...], tuple[str | None, ...]]:
     """Return the names of the positional parameters, and those by which a keyword reaches them."""
     try:
-        parameters = inspect.signature(target, follow_wrapped=False).parameters.values()
+        parameters = signatures.of(target, follow_wrapped=False).parameters.values()
     except ValueError:  # Some compiled callables have no signature.
         return (), ()
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
@@ -112,7 +112,11 @@ class Method(_engine.Bound):
 
     @property
     def __signature__(self) -> inspect.Signature:
-        return inspect.signature(types.MethodType(self.__func__, self.__self__))
+        method = types.MethodType(self.__func__, self.__self__)
+        try:
+            return inspect.signature(method)
+        except NameError:  # In an annotation.
+            return signatures.of(method)
 
     def __reduce__(self) -> Any:
         return type(self), (self.__func__, self.__self__)

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from branchwise import profiling
+from branchwise import locations, profiling
 from branchwise._engine import MISSING, NO_MATCH, Pattern
 from branchwise.errors import FeedError, TraceError
 from branchwise.retracing import describe
@@ -25,7 +25,7 @@ class DeferredError(NamedTuple):
     error: BaseException
 
     def __str__(self) -> str:
-        return f"{self.filename}:{self.line}: {type(self.error).__name__}: {self.error}"
+        return f"{locations.label(self.filename, self.line)}: {type(self.error).__name__}: {self.error}"
 
 
 def _with_feeds(pattern: Pattern, name: str) -> Pattern:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import collections
-import os
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from branchwise import locations
 from branchwise.trace import sites
 
 _OPS_SHOWN = 3
@@ -39,7 +39,7 @@ class Profile:
         table = [("time", "share", "runs", "line", "ops", "source")]
         for line in self.lines:
             ops = ", ".join(line.ops[:_OPS_SHOWN]) + (", ..." if len(line.ops) > _OPS_SHOWN else "")
-            place = f"{line.filename.rpartition(os.sep)[2]}:{line.line}"
+            place = locations.label(locations.short_name(line.filename), line.line)
             share = f"{line.seconds / total:.1%}" if total else ""
             table.append((_duration(line.seconds), share, f"{line.runs:,}", place, ops, line.source))
         table.append((_duration(total), "", "", "in all", "", ""))

@@ -114,7 +114,8 @@ class Emitter:
             body.insert(1, nodes.locate(ast.Nonlocal(sorted(self._assigned)), at))
         self.body, self._assigned, self.live_temporaries = outer
         signature = nodes.signature([parameter]) if parameter else _NO_PARAMETERS
-        self.body.append(nodes.define(name, signature, body, at))
+        # Debuggers show the source from a frame's first line.
+        self.body.append(nodes.define(name, signature, body, nodes.line(self.code.co_firstlineno)))
 
     def closure_over(self, value: ast.expr, at: Located) -> ast.expr:
         """`lambda: value`, for a value that is already converted."""

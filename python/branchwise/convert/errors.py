@@ -1,5 +1,7 @@
 """The two ways in which a conversion fails."""
 
+from branchwise import locations
+
 
 class NoSource(Exception):  # noqa: N818
     """There is no source text, or the text no longer matches the function's code."""
@@ -19,4 +21,4 @@ class Unsupported(Exception):  # noqa: N818
         self.line = line
 
     def __str__(self) -> str:
-        return f"{self.filename}:{self.line}: {self.message}"
+        return f"{locations.label(self.filename, self.line)}: {self.message}"

@@ -112,7 +112,22 @@ class Expressions(Emitter):
                 return locate(ast.Yield(self.optional(node.value)), node)
             case ast.YieldFrom():
                 return locate(ast.YieldFrom(call("iterate", node, self.value(node.value))), node)
+        if sys.version_info >= (3, 14) and isinstance(node, ast.TemplateStr | ast.Interpolation):
+            return self._template(node)
         raise self.unsupported(f"an expression of kind {type(node).__name__}", node)
+
+    if sys.version_info >= (3, 14):
+
+        def _template(self, node: ast.TemplateStr | ast.Interpolation) -> ast.expr:
+            """A t-string becomes calls of its classes, so that no stand-in hides in one unnoticed."""
+            if isinstance(node, ast.TemplateStr):
+                name, arguments = "Template", list(map(self.value, node.values))
+            else:
+                conversion = NONE if node.conversion < 0 else text(chr(node.conversion))
+                field = self.value(node.value)
+                spec = self.value(node.format_spec) if node.format_spec else text("")
+                name, arguments = "Interpolation", [field, constant(node.str), conversion, spec]
+            return call("call", node, nodes.imported("string.templatelib", name, node), *arguments)
 
     def optional(self, node: ast.expr | None) -> ast.expr:
         """Convert an expression that stands for None when it is left out."""

@@ -4,6 +4,8 @@ import ast
 import dis
 from types import CodeType
 
+from branchwise import locations
+
 from .errors import NoSource
 
 Nested = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda
@@ -50,7 +52,7 @@ class NestedCode:
             self._index_positions()
         code = self._by_position.get((node.lineno, node.col_offset))
         if code is None:
-            where = f"{candidates[0].co_filename}:{node.lineno}"
+            where = locations.label(candidates[0].co_filename, node.lineno)
             raise NoSource(f"the lambdas at {where} cannot be told apart by their columns")
         return code
 

@@ -93,6 +93,12 @@ def builtin(name: str) -> ast.expr:
     return locate(ast.Attribute(load(BUILTINS), name, LOAD), NOWHERE)
 
 
+def imported(module: str, name: str, at: Located) -> ast.expr:
+    """What `from module import name` gives."""
+    arguments = [text(module), NONE, NONE, constant((name,))]
+    return locate(ast.Attribute(locate(ast.Call(builtin("__import__"), arguments, []), at), name, LOAD), at)
+
+
 def call(name: str, at: Located, *arguments: ast.expr) -> ast.expr:
     """`rt.name(*arguments)`."""
     return locate(ast.Call(runtime(name), list(arguments), []), at)

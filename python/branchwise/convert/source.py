@@ -14,6 +14,8 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
+from branchwise import locations
+
 from . import nodes
 from .analysis import mangle
 from .errors import NoSource
@@ -21,6 +23,9 @@ from .nested import first_line, is_inner_scope
 
 _SCRATCH_FILE = "<branchwise source check>"
 _IGNORE_SCRATCH = ("ignore", None, Warning, _SCRATCH_FILE, 0)
+_CO_METHOD = 0x8000000  # Since Python 3.14.
+# These say where a definition stands, which differs once it is compiled alone.
+_PLACEMENT_FLAGS = inspect.CO_NESTED | _CO_METHOD
 _COMPARED = (
     "co_code",
     "co_names",
@@ -74,7 +79,7 @@ def find_definition(code: CodeType, namespace: dict[str, Any]) -> Definition:
             found = _search(code, namespace, fresh)
     if found is None:
         raise NoSource(
-            f"the text at {filename}:{code.co_firstlineno} is not what `{code.co_name}` was "
+            f"the text at {locations.label(filename, code.co_firstlineno)} is not what `{code.co_name}` was "
             "compiled from; if the file was edited, reload it"
         )
     return found
@@ -242,7 +247,7 @@ def _same_code(left: CodeType, right: CodeType) -> bool:
         )
     return (
         left.co_freevars == right.co_freevars
-        and not (left.co_flags ^ right.co_flags) & ~inspect.CO_NESTED
+        and not (left.co_flags ^ right.co_flags) & ~_PLACEMENT_FLAGS
         and all(getattr(left, field) == getattr(right, field) for field in _COMPARED)
         and _same_constant(left.co_consts, constants)
     )

@@ -126,6 +126,9 @@ class Statements(Expressions):
         name, signature = self.temporary(), self.defaults(node.args)
         function = nodes.define(name, signature, [], node)
         annotations_are_native = bool(future_flags(self.code))
+        if sys.version_info >= (3, 14):  # They are evaluated on demand, perhaps after the trace.
+            annotations_are_native = True
+            self._keep_annotated_names(node)
         if sys.version_info >= (3, 12) and node.type_params:
             function.type_params = node.type_params
             annotations_are_native = True
@@ -143,6 +146,13 @@ class Statements(Expressions):
         function.body.append(nodes.give(self.stand_in(node, signature), node))
         self.body.append(function)
         return load(name)
+
+    def _keep_annotated_names(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        annotations = [node.returns, *(each.annotation for each in nodes.parameters(node.args))]
+        for annotation in filter(None, annotations):
+            for part in ast.walk(annotation):
+                if isinstance(part, ast.Name) and (scope := self.scope_of(part.id)):
+                    scope.kept.add(part.id)
 
     def _type_alias(self, node: ast.stmt) -> None:
         """A `type` statement stays native: its value is evaluated lazily, like a nested def."""

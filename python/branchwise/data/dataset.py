@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import nests, seeds
+from branchwise import locations, nests, seeds
 from branchwise.data import elements, extents, streams
 from branchwise.data.extents import INFINITE, UNKNOWN, Extent
 from branchwise.display import page
@@ -40,7 +40,8 @@ def _describe(step: str, function: Any) -> str:
     code = getattr(function, "__code__", None)
     if code is None:
         return f"`{step}`"
-    return f"`{step}` with {code.co_name} ({code.co_filename}, line {code.co_firstlineno})"
+    source = locations.source_name(code.co_filename)
+    return f"`{step}` with {code.co_name} ({source}, line {code.co_firstlineno})"
 
 
 class Dataset:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable
 from types import FunctionType, MethodType
 from typing import Any
 
-from branchwise import _engine
+from branchwise import _engine, signatures
 from branchwise.decorator import Function, Slots, site_of
 from branchwise.trace.attempts import SourceNeededError
 from branchwise.trace.context import running
@@ -79,7 +79,7 @@ def _stage(target: Any, function: Callable[..., Any], name: str) -> Derivative:
     )
     with contextlib.suppress(ValueError):  # Some compiled callables have no signature.
         # The names are for messages alone: a keyword must not become an argument that `argnums` counts.
-        parameters = inspect.signature(function).parameters.values()
+        parameters = signatures.of(function).parameters.values()
         named = [p.replace(kind=p.POSITIONAL_ONLY) for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         target.__signature__ = inspect.Signature(named)
     derivative = Derivative(target, None, "pad")

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from branchwise import inference, nests
+from branchwise import inference, nests, signatures
 from branchwise.specs import TensorSpec
 from branchwise.trace import attempts, attributes, calls, native
 from branchwise.trace.context import DTYPE_CODES, Trace, running
@@ -83,7 +82,7 @@ def parameter_names(method: Callable[..., Any]) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=1024)
 def _names(function: Callable[..., Any]) -> tuple[str, ...]:
-    return tuple(inspect.signature(function).parameters)
+    return tuple(signatures.of(function).parameters)
 
 
 def _with_training(

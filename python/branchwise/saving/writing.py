@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import numpy as np
 
-from branchwise import captures, listing
+from branchwise import captures, listing, locations
 from branchwise._engine import Pattern, Template
 from branchwise.errors import TraceError
 from branchwise.graph import Graph
@@ -76,7 +75,7 @@ class _Writer:
 
     def line(self, index: int) -> int:
         site = sites.users_site(self.traced.sites[index])
-        place = site[0].co_filename.rpartition(os.sep)[2], sites.line_of(site), site[0].co_name
+        place = locations.short_name(site[0].co_filename), sites.line_of(site), site[0].co_name
         return self.lines.setdefault(place, len(self.lines))
 
     def tensor(self, array: Any) -> str:

@@ -15,12 +15,26 @@ from branchwise.trace.structures import ATOMS
 from branchwise.trace.symbolic import Symbolic
 
 
+def _count_references(items: list[Any], position: int) -> int:
+    # Never through a variable: whether reading one adds a reference depends on the version of Python.
+    return sys.getrefcount(items[position])
+
+
+_ONLY_IN_LIST = _count_references([object()], 0)
+
+
+def _other_references(items: list[Any], position: int) -> int:
+    """Count the references to an item of a list, apart from the list's."""
+    return _count_references(items, position) - _ONLY_IN_LIST
+
+
 def adopt(trace: Trace, box: list[Any], *owners: Any) -> Any:
     """Take the one object in `box` as the trace's own if nothing else refers to it, and return it."""
+    is_shared = _other_references(box, 0) > 0
     value = trace.outside.as_made(box.pop())
     if type(value) in ATOMS or isinstance(value, (Symbolic, type, np.generic, np.dtype)):
         return value
-    if id(value) in trace.lives or sys.getrefcount(value) > 2:  # The variable, and the argument.
+    if id(value) in trace.lives or is_shared:
         return value
     if is_supported_array(value):
         return operands.constant(value) if value.flags.owndata or not owners else value
@@ -53,8 +67,9 @@ def _adopt_held_arrays(trace: Trace, made: Any) -> None:
         held = _held_by(pending.pop())
         references.update(map(id, held))
         held = list({id(item): item for item in held}.values())
-        for item in held:
-            if sys.getrefcount(item) > references[id(item)] + 3:  # `held`, the variable and the argument.
+        counts = [_other_references(held, position) for position in range(len(held))]
+        for item, count in zip(held, counts, strict=True):
+            if count > references[id(item)]:
                 continue
             if is_supported_array(item):
                 trace.outside.made[id(item)] = (item, operands.constant(item))

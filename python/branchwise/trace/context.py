@@ -239,7 +239,8 @@ def leaked(made: Site) -> TraceError:
 
 def plainly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Run a step of the user's program. What it raises is the program's exception, and no bug of ours."""
-    return function(*args, **kwargs)
+    # Some compiled callables, such as `string.templatelib.Template`, reject even an empty `**`.
+    return function(*args, **kwargs) if kwargs else function(*args)
 
 
 def checked_dtype(dtype: Any, name: str = "") -> np.dtype[Any]:

@@ -45,7 +45,7 @@ class Recorder:
             return if_true, if_false
 
         def run(block: Callable[[], Any], outcome: bool) -> Any:
-            position = site[0].co_firstlineno, site[1]
+            position = sites.span_of(site), site[1]
             side = Side(site[0].co_filename, sites.line_of(site), position, outcome, sites.source_text(site))
             trace.hosts.append((_Mark(self.taken, side), ("tuple", [])))
             trace.stamp().callback(len(trace.hosts) - 1, (), ())

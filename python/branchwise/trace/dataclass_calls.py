@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import inspect
 from typing import Any
 
+from branchwise import signatures
 from branchwise.trace import attributes, branches, calls, iteration
 from branchwise.trace.context import Trace, plainly, refuse
 from branchwise.trace.forms import Mode
@@ -34,7 +34,7 @@ def _dataclass(trace: Trace, kind: Any = None, /, **options: Any) -> Any:
 
 def run_init(trace: Trace, instance: Any, initialize: Any, args: Any, kwargs: Any) -> None:
     """Do what the generated `__init__` does, which has no source to convert."""
-    given = plainly(inspect.signature(initialize).bind, instance, *args, **kwargs).arguments
+    given = plainly(signatures.of(initialize).bind, instance, *args, **kwargs).arguments
     fields = dataclasses.fields(instance)
     is_frozen = instance.__dataclass_params__.frozen
     assign = attributes.generic_set_attribute if is_frozen else attributes.set_attribute
@@ -46,7 +46,7 @@ def run_init(trace: Trace, instance: Any, initialize: Any, args: Any, kwargs: An
         elif field.default is not dataclasses.MISSING:
             assign(trace, instance, field.name, field.default)
     if finish := attributes.special_method(trace, instance, "__post_init__"):
-        parameters = list(inspect.signature(initialize).parameters.values())[1:]
+        parameters = list(signatures.of(initialize).parameters.values())[1:]
         stored = {field.name for field in fields}
         calls.call(
             trace, finish, tuple(given.get(p.name, p.default) for p in parameters if p.name not in stored), {}

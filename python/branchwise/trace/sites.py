@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import bisect
 import functools
+import itertools
 import linecache
 import os
 import sys
@@ -11,6 +13,8 @@ from types import CodeType, FrameType, TracebackType
 from typing import Any, TypeAlias
 
 import numpy as np
+
+from branchwise import locations
 
 # (code, instruction offset, the caller's site, the enclosing cleanup). A plain tuple: one is made per op.
 Site: TypeAlias = tuple[CodeType, int, Any, Any]
@@ -50,6 +54,13 @@ def line_of(site: Site) -> int:
     return lines[max(bisect.bisect_right(starts, offset) - 1, 0)] if lines else code.co_firstlineno
 
 
+def span_of(site: Site) -> tuple[int | None, int | None, int | None, int | None]:
+    """Return the first and last lines and columns of the site's expression, as far as they are known."""
+    if site[1] < 0:
+        return None, None, None, None
+    return next(itertools.islice(site[0].co_positions(), site[1] // 2, None))
+
+
 def users_site(site: Site) -> Site:
     """Return the innermost call that is in neither branchwise nor the standard library."""
     candidate: Site | None = site
@@ -62,9 +73,9 @@ def users_site(site: Site) -> Site:
 
 
 def label(site: Site) -> str:
-    """Return `path:line`."""
+    """Return `path:line`, or `Cell In[3], line 2`."""
     site = users_site(site)
-    return f"{site[0].co_filename}:{line_of(site)}"
+    return locations.label(site[0].co_filename, line_of(site))
 
 
 def source_text(site: Site) -> str:
@@ -86,12 +97,45 @@ def of_caller() -> Site:
     return frame.f_code, frame.f_lasti, None, None
 
 
-_OWN_FRAME = compile("frame()", "", "eval")
+_FRAME_GETTER = "<frame>"  # No variable's name, so a debugger does not take it for the user's.
+
+
+@functools.lru_cache(maxsize=256)
+def _code_at(line: int, end_line: int, column: int, end_column: int) -> CodeType:
+    """Compile an expression that gives its own frame, and whose every instruction has this position."""
+    tree = ast.Expression(ast.Call(ast.Name(_FRAME_GETTER, ast.Load()), [], []))
+    for node in ast.walk(tree.body):
+        if isinstance(node, ast.expr):
+            node.lineno, node.end_lineno = line, end_line
+            node.col_offset, node.end_col_offset = column, end_column
+    return compile(tree, "", "eval", dont_inherit=True)
 
 
 def at_line(filename: str, line: int, function: str) -> Site:
     """Return a site in code that is not here."""
-    return _OWN_FRAME.replace(co_filename=filename, co_firstlineno=line, co_name=function), -1, None, None
+    code = _code_at(1, 1, -1, -1).replace(co_filename=filename, co_firstlineno=line, co_name=function)
+    return code, -1, None, None
+
+
+def _frame_at(site: Site) -> FrameType:
+    """Return a finished frame whose last instruction has the site's position.
+
+    Tools read a traceback's line from that instruction, and show the source from the code's first line.
+    """
+    code, line = site[0], line_of(site)
+    first_line = min(code.co_firstlineno, line)
+    start, end, column, end_column = span_of(site)
+    if start != line or end is None or column is None or end_column is None:
+        end, column, end_column = line, -1, -1
+    # A code object's lines count from its first.
+    stand_in = _code_at(line - first_line + 1, end - first_line + 1, column, end_column).replace(
+        co_filename=code.co_filename,
+        co_name=code.co_name,
+        co_qualname=code.co_name,
+        co_firstlineno=first_line,
+    )
+    frame: FrameType = eval(stand_in, {_FRAME_GETTER: sys._getframe}, {})
+    return frame
 
 
 def traceback_of(site: Site, inner: TracebackType | None = None) -> TracebackType | None:
@@ -99,12 +143,8 @@ def traceback_of(site: Site, inner: TracebackType | None = None) -> TracebackTyp
     traceback = inner
     current: Site | None = site
     while current is not None:
-        code = current[0]
-        stand_in = _OWN_FRAME.replace(
-            co_filename=code.co_filename, co_name=code.co_name, co_firstlineno=code.co_firstlineno
-        )
-        frame: FrameType = eval(stand_in, {"frame": sys._getframe})
-        traceback = TracebackType(traceback, frame, -1, line_of(current))
+        frame = _frame_at(current)
+        traceback = TracebackType(traceback, frame, frame.f_lasti, line_of(current))
         current = current[2]
     return traceback
 
