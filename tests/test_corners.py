@@ -407,7 +407,7 @@ def test_a_list_that_is_read_and_grown_is_right_and_warns_of_its_traces():
 
 def test_wrappers_that_are_used_only_as_arrays_share_a_trace():
     f = bw.function(
-        lambda signal: np.asarray(signal)[1:].mean() + np.asarray(signal).mean() + signal.shape[0]
+        lambda signal: np.asarray(signal)[1:].mean() + np.asarray(signal).mean() + np.asarray(signal).shape[0]
     )
     assert [f(Signal(X * 0 + n, n)) for n in range(3)] == [3, 5, 7]
     assert f.trace_count == 1

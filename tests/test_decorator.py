@@ -111,7 +111,9 @@ def test_other_libraries_tensors_are_inputs():
             return X.__dlpack_device__()
 
     f = bw.function(clip)
-    for value in (Wrapped(), Exported(), X.astype(">f8"), bw.Variable(X)):
+    assert_same(bw.function(lambda x: clip(np.asarray(x)))(Wrapped()), clip(X))
+    assert_same(bw.function(lambda x: clip(np.from_dlpack(x)))(Exported()), clip(X))
+    for value in (X.astype(">f8"), bw.Variable(X)):
         assert_same(f(value), clip(X))
 
 

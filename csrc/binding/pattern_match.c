@@ -151,7 +151,7 @@ int bwpy_pattern_match(const bwpy_pattern *pattern, PyObject *object, bwpy_match
     bool has_type = Py_IS_TYPE(object, pattern->type) && is_present;
     switch (pattern->kind) {
     case BWPY_PATTERN_ARRAY:
-        return match_array(pattern, object, match);
+        return PyArray_CheckExact(object) ? match_array(pattern, object, match) : 0;
     case BWPY_PATTERN_SCALAR:
         return is_scalar_of(pattern, object) && feed(pattern, object, match);
     case BWPY_PATTERN_NUMBER:

@@ -12,6 +12,7 @@ from branchwise.errors import FeedError
 from branchwise.specs import TensorSpec, dims_of
 from branchwise.trace import branches, operands, operators, structures
 from branchwise.trace.context import Trace, running
+from branchwise.trace.foreign import Foreign
 
 
 def holds_spec(value: Any) -> bool:
@@ -76,6 +77,14 @@ def feed(spec: TensorSpec, value: Any, name: str) -> Any:
 
 
 def _feed_traced(trace: Trace, spec: TensorSpec, value: Any, name: str) -> Any:
+    if (
+        type(value) is Foreign
+        and isinstance(value.real, np.ndarray)
+        and not _engine.is_plain_array(value.real)
+    ):
+        _engine.cast_feed(value.real, name, spec.dtype, dims_of(spec))  # Raises, as outside a trace.
+    if type(value) is Foreign and not hasattr(value.real, "__array__"):
+        value = value.converted("__dlpack__")
     tensor: Any = numpy_api.as_tensor(operators.for_numpy(trace, value))
     if tensor.ndim != len(spec.shape):
         raise FeedError(f"input '{name}' must have rank {len(spec.shape)}, but has rank {tensor.ndim}")

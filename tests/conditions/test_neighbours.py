@@ -32,7 +32,7 @@ for future in futures:
         np.testing.assert_allclose(result, A, atol=0.01)
 
 for foreign in (torch.tensor(A), jax.numpy.asarray(A)):
-    np.testing.assert_allclose(ours(foreign), A, atol=0.01)
+    np.testing.assert_allclose(bw.function(lambda a: ours(np.asarray(a)))(foreign), A, atol=0.01)
 np.testing.assert_allclose(torch.from_dlpack(ours(A)), A, atol=0.01)
 
 # SciPy's OpenBLAS has the same symbols as ours, which we hold to one thread.

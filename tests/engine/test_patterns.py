@@ -78,8 +78,8 @@ VECTOR = np.zeros(3, F32)
 CASES = [
     (
         ("array", 0, F32, (3,)),
-        [VECTOR, np.zeros(6, F32)[::-2], VECTOR.astype(">f4"), VECTOR.view(Tagged)],
-        [np.zeros(3), np.zeros(4, F32), VECTOR[None], [0.0] * 3, np.ma.array(VECTOR), VECTOR.astype("f2")],
+        [VECTOR, np.zeros(6, F32)[::-2], VECTOR.astype(">f4")],
+        [np.zeros(3), np.zeros(4, F32), VECTOR[None], [0.0] * 3, VECTOR.view(Tagged), VECTOR.astype("f2")],
     ),
     (("array", 0, F32, (-1, 2)), [np.zeros((0, 2), F32), np.zeros((5, 2), F32)], [np.zeros((2, 5), F32)]),
     (("array", 0, np.dtype("l"), ()), [np.array(1), np.array(1, "q")], [np.int64(1), np.array([1])]),

@@ -7,7 +7,7 @@ import numpy as np
 
 from branchwise.numpy_api import indexing, reductions  # noqa: F401
 from branchwise.numpy_api.convert import as_index, as_tensor
-from branchwise.numpy_api.operators import apply_in_place, apply_operator, apply_unary
+from branchwise.numpy_api.operators import apply_in_place, apply_operator, apply_unary, ufunc_of_operator
 from branchwise.numpy_api.registry import is_creator, lookup, supported
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "lookup",
     "subscript",
     "supported",
+    "ufunc_of_operator",
 ]
 
 _SUBSCRIPTED = {id(target) for target in (np.mgrid, np.ogrid, np.r_, np.c_)}

@@ -53,6 +53,11 @@ _SEQUENCES = frozenset({list, tuple, str, bytes})
 _SPECIAL = _NOT_NUMBERS | _SEQUENCES
 
 
+def ufunc_of_operator(name: str) -> np.ufunc:
+    """Return the ufunc that an array calls for a function of the `operator` module."""
+    return np.matmul if name == "matmul" else _UFUNCS[name]
+
+
 def apply_operator(name: str, a: Any, b: Any) -> Any:
     """Apply a binary function of the `operator` module, where an operand is an array or a NumPy scalar."""
     if name == "matmul" and a is not None and b is not None:

@@ -26,6 +26,7 @@ from branchwise.trace import (
 )
 from branchwise.trace.adopting import adopt
 from branchwise.trace.context import Trace, plainly, refuse
+from branchwise.trace.foreign import Foreign
 from branchwise.trace.forms import Mode
 from branchwise.trace.hints import Retry
 from branchwise.trace.numbers import Number
@@ -35,6 +36,7 @@ from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, 
 from branchwise.trace.tensor import METHODS, Tensor, is_method
 
 _TENSOR_FACTS = ("dtype", "ndim", "shape", "size")
+_SHOWING = ("__format__", "__repr__", "__str__")
 
 
 def class_attribute(trace: Trace, kind: type, name: str) -> Any:
@@ -60,6 +62,8 @@ def _class_variable(trace: Trace, bases: tuple[type, ...], name: str) -> Any:
 
 def special_method(trace: Trace, instance: Any, name: str) -> Any:
     """Return the bound method that an operator or a statement would use, or `None`."""
+    if type(instance) is Foreign:
+        raise instance.refusal(f"`{name}`")
     found = class_attribute(trace, type(instance), name)
     return None if found is ABSENT or found is None else _bind(trace, found, instance, type(instance))
 
@@ -67,6 +71,8 @@ def special_method(trace: Trace, instance: Any, name: str) -> Any:
 def python_method(trace: Trace, instance: Any, name: str) -> Any:
     """Like `special_method`, but only if the method is written in Python."""
     kind = type(instance)
+    if kind is Foreign and name not in _SHOWING and structures.may_have(instance.real, name):
+        raise instance.refusal(f"`{name}`")
     if isinstance(instance, Symbolic) or not is_python_class(kind) or native.runs_at_trace_time(kind):
         return None
     method = special_method(trace, instance, name)
@@ -100,6 +106,12 @@ def get_attribute(trace: Trace, instance: Any, name: str) -> Any:
         return branches.split(trace, instance, lambda option: get_attribute(trace, option, name))
     if isinstance(instance, np.ndarray):
         return _tensor_attribute(trace, operands.lift(instance), name)
+    if kind is Foreign:
+        if name in ("item", "tolist"):
+            return _tensor_attribute(trace, instance.as_number(name), name)
+        return instance.attribute(name)
+    if kind is np.ufunc and name == "__call__":
+        return instance
     if kind is Number:
         return _number_attribute(instance, name)
     if kind is Text:
@@ -148,7 +160,8 @@ def _library_attribute(trace: Trace, instance: Any, name: str) -> Any:
 def _tensor_attribute(trace: Trace, tensor: Tensor, name: str) -> Any:
     if name in _TENSOR_FACTS:
         return getattr(tensor, name)
-    trace.outside.unwrap_for(tensor, name)
+    if name == "__class__" or not hasattr(np.ndarray, name):
+        trace.outside.refuse_for_subclass(tensor, lambda array: hasattr(array, name), f"`.{name}`")
     if name == "__class__":
         return np.ndarray if tensor.is_array else tensor.dtype.type
     if name == "tolist" and min(tensor.dims, default=0) < 0:
@@ -157,12 +170,6 @@ def _tensor_attribute(trace: Trace, tensor: Tensor, name: str) -> Any:
         return functools.partial(equivalent_of("float.is_integer"), tensor)
     if is_method(name):
         return iteration.own(trace, TensorMethod(tensor, name))
-    wrapper = trace.outside.wrappers.get(id(tensor))
-    if wrapper and not hasattr(np.ndarray, name) and structures.may_have(wrapper.real, name):
-        raise refuse(
-            f"a {type(wrapper.real).__name__} is a plain array in a graph, and so has no `.{name}`.",
-            "Pass what you need of it as an argument of its own.",
-        )
     return tensor.__getattr__(name)
 
 
@@ -297,8 +304,9 @@ def set_attribute(trace: Trace, instance: Any, name: str, value: Any) -> None:
     kind = type(instance)
     if kind is Choice or kind is Mismatch:
         branches.split(trace, instance, lambda option: set_attribute(trace, option, name, value))
+    elif kind is Foreign:
+        raise instance.refusal(f"assigning to `.{name}`")
     elif kind is Tensor or isinstance(instance, np.ndarray):
-        trace.outside.unwrap_if(instance, lambda _: True)
         raise refuse(
             f"assigning to an array's `.{name}` is not supported.", "Make a new array, as `reshape` does."
         )
@@ -391,8 +399,13 @@ def attribute_or(trace: Trace, instance: Any, name: str, present: Any, absent: A
         return attempt_once(option)
 
     def attempt_once(option: Any) -> Any:
+        if type(option) is Foreign and present is _is_there:
+            found = class_attribute(trace, type(option.real), name)
+            if type(found) is types.FunctionType or name.startswith("__array"):
+                return found is not ABSENT
         if type(option) is Tensor and name not in _TENSOR_FACTS:
-            trace.outside.unwrap_if(option, lambda _: True)
+            if not hasattr(np.ndarray, name):
+                trace.outside.refuse_for_subclass(option, lambda array: hasattr(array, name), f"`.{name}`")
             is_there = hasattr(np.ndarray if option.is_array else option.dtype.type, name)
             if present is _is_there or not is_there:
                 return True if is_there else absent()

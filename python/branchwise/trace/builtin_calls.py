@@ -29,6 +29,7 @@ from branchwise.trace import (
 )
 from branchwise.trace.arguments import call_flat
 from branchwise.trace.context import FLOAT64, Trace, plainly
+from branchwise.trace.foreign import Foreign
 from branchwise.trace.numbers import Number
 from branchwise.trace.overrides import override
 from branchwise.trace.symbolic import ABSENT, Choice, Run, Symbolic, needs_value
@@ -82,7 +83,7 @@ def _conversion(builtin: type, method: str, convert: Any) -> None:
     @override(builtin)
     def handler(trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
         def run(value: Any) -> Any:
-            value = operands.lift(value)
+            value = value.as_number(method) if type(value) is Foreign else operands.lift(value)
             if is_traced_scalar(value):
                 return numbers.number(convert(trace, scalar_value(trace, value)))
             if found := attributes.python_method(trace, value, method):
@@ -145,7 +146,10 @@ def _pow(trace: Trace, base: Any, exp: Any, mod: Any = None) -> Any:
 @override(isinstance)
 def _isinstance(trace: Trace, value: Any, kinds: Any, /) -> Any:
     def test(option: Any) -> Any:
-        trace.outside.unwrap_if(option, lambda real: plainly(isinstance, real, kinds))
+        def tells_apart(array: Any) -> Any:
+            return plainly(isinstance, array, kinds) and not isinstance(np.asarray(array), kinds)
+
+        trace.outside.refuse_for_subclass(option, tells_apart, "`isinstance`")
         return (type(option) is Tensor and _names_tensor(kinds)) or plainly(
             isinstance, operators.example_of(option), kinds
         )
@@ -162,8 +166,12 @@ def _names_tensor(kinds: Any) -> bool:
 def _type(trace: Trace, *args: Any, **kwargs: Any) -> Any:
     if len(args) != 1:
         return native.call(trace, type, args, kwargs)
-    trace.outside.unwrap_if(args[0], lambda _: True)
-    return branches.split(trace, args[0], lambda value: type(operators.example_of(value)))
+
+    def type_of(value: Any) -> type:
+        trace.outside.refuse_for_subclass(value, lambda _: True, "`type`")
+        return type(operators.example_of(value))
+
+    return branches.split(trace, args[0], type_of)
 
 
 @override(callable)
@@ -225,6 +233,8 @@ def _copied(trace: Trace, value: Any, seen: dict[int, Any] | None) -> Any:
     """Copy a value: all of it with `seen`, else its top level."""
     if type(value) is Choice:
         return branches.split(trace, value, lambda option: _copied(trace, option, seen))
+    if type(value) is Foreign:
+        raise value.refusal("copying")
     if seen is not None and id(value) in seen:
         return seen[id(value)][1]
     if isinstance(value, np.ndarray) or (type(value) is Tensor and value.is_array):

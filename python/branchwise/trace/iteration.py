@@ -28,6 +28,7 @@ from branchwise.trace import (
     stand_ins,
 )
 from branchwise.trace.context import Trace, current, plainly, refuse
+from branchwise.trace.foreign import Foreign
 from branchwise.trace.forms import Mode
 from branchwise.trace.hints import Retry
 from branchwise.trace.numbers import Number
@@ -163,8 +164,8 @@ Options = collections.namedtuple("Options", "variables can_roll unrolls_short")
 
 def source_of(trace: Trace, iterable: Any) -> Any:
     """Return what holds an iterable's items."""
-    for name in ("__iter__", "__getitem__"):
-        trace.outside.unwrap_for(iterable, name)
+    if type(iterable) is Foreign:
+        raise iterable.refusal("iteration")
     return operands.lift(stand_ins.members_of(trace, iterable))
 
 

@@ -10,9 +10,20 @@ import numpy as np
 
 from branchwise import numpy_api
 from branchwise.errors import TraceError
-from branchwise.trace import branches, forms, iteration, operands, operators, sequences, sites
+from branchwise.trace import (
+    array_protocols,
+    attributes,
+    branches,
+    forms,
+    iteration,
+    operands,
+    operators,
+    sequences,
+    sites,
+)
 from branchwise.trace.arguments import call_flat, unflatten
 from branchwise.trace.context import Trace, plainly
+from branchwise.trace.foreign import Foreign
 from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
 from branchwise.trace.structures import ATOMS
@@ -39,6 +50,11 @@ def call(
         return _settled(trace, implementation(*args, **kwargs))
 
     def run(*options: Any) -> Any:
+        answer = _left_to_an_argument(trace, function, implementation, *unflatten(kwargs, options))
+        if answer is not NotImplemented:
+            return answer
+        if function is np.from_dlpack and options and type(options[0]) is Foreign:
+            options = (options[0].converted("__dlpack__"), *options[1:])
         if function in _JOINS and args and isinstance(options[0], (list, tuple)):
             slots = tuple(sequences.slots_of(trace, options[0]))
             if is_ragged(slots):
@@ -54,6 +70,14 @@ def call(
         return _fail_on_none(trace, function, kwargs, ready)
 
     return branches.split_all(trace, values, run, Mode.LOOSE)
+
+
+def _left_to_an_argument(trace: Trace, function: Any, implementation: Any, args: Any, kwargs: Any) -> Any:
+    if function is not None:
+        return array_protocols.dispatch(trace, function, args, kwargs)
+    if type(implementation) is attributes.TensorMethod and implementation.name == "clip":  # It calls a ufunc.
+        return array_protocols.dispatch(trace, np.clip, (implementation.tensor, *args), kwargs)
+    return NotImplemented
 
 
 def _fail_on_none(trace: Trace, function: Any, kwargs: dict[str, Any], values: list[Any]) -> NoReturn:
@@ -77,8 +101,6 @@ def _is_plain_scalar(value: Any) -> bool:
 
 def _settled(trace: Trace, result: Any) -> Any:
     """Settle the scalars of a result, and adopt its lists."""
-    if id(result) in trace.outside.wrappers:  # `np.asarray` of a wrapper is a plain array.
-        return Tensor.over(trace, result.storage, zero_rank=not result.ndim)
     if type(result) is Tensor:
         return operators.settled(result)
     if type(result) is list:

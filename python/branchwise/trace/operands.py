@@ -51,11 +51,6 @@ def input_array(
     return index, tensor
 
 
-def is_foreign_array(value: object) -> bool:
-    kind = type(value)
-    return hasattr(kind, "__array__") or hasattr(kind, "__dlpack__")
-
-
 def lift(value: Any) -> Any:
     """Return a real array or a `Variable` as a tensor that is read on every call, and all else unchanged."""
     if isinstance(value, (np.ndarray, _engine.VariableBase)):

@@ -12,6 +12,7 @@ import numpy as np
 from branchwise import _engine, numpy_api
 from branchwise.equivalents import StandIn, containers
 from branchwise.trace import (
+    array_protocols,
     attributes,
     branches,
     calls,
@@ -29,6 +30,7 @@ from branchwise.trace import (
     text,
 )
 from branchwise.trace.context import DTYPE_CODES, Flag, Trace, plainly
+from branchwise.trace.foreign import Foreign, own_meaning
 from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
 from branchwise.trace.structures import ATOMS, is_python_class
@@ -36,6 +38,7 @@ from branchwise.trace.symbolic import Choice, Mismatch, Symbolic, Text, is_ragge
 from branchwise.trace.tensor import Tensor
 
 ARRAYS = (Tensor, np.ndarray, _engine.VariableBase)
+_NUMPYS = (*ARRAYS, np.generic)
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _NUMBERS = frozenset({Number, int, float, bool})
 _READY_FOR_NUMPY = frozenset({Tensor, *_NUMBERS, slice, type(None)})
@@ -67,6 +70,8 @@ def truth(trace: Trace, value: Any) -> Flag:
         return _tensor_truth(trace, operands.lift(value))
     if kind in ATOMS:
         return bool(value)
+    if kind is Foreign:
+        return _tensor_truth(trace, value.as_number("__bool__"))
     if kind in UNDECIDED:
         return truth(trace, branches.split(trace, value, lambda option: numbers.number(truth(trace, option))))
     if method := attributes.python_method(trace, value, "__bool__"):
@@ -100,7 +105,8 @@ def not_(trace: Trace, value: Any) -> Any:
 
 
 def length(trace: Trace, value: Any) -> Any:
-    trace.outside.unwrap_for(value, "__len__")
+    if type(value) is Foreign:
+        return value.length()
     value = operands.lift(value)
     kind = type(value)
     if kind in UNDECIDED:
@@ -131,6 +137,8 @@ def example_of(value: Any) -> Any:
         return value.type(1)
     if kind is Text:
         return ""
+    if kind is Foreign:
+        return value.real
     if kind is iteration.Range:
         return range(0)
     if kind is iteration.Stream:
@@ -158,9 +166,6 @@ def _reflected(name: str) -> str:
 
 def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     kinds = type(left), type(right)
-    if trace.outside.wrappers:
-        trace.outside.unwrap_for(left, f"__{name.rstrip('_')}__")
-        trace.outside.unwrap_for(right, _reflected(name))
     if Tensor in kinds and kinds[0] in _OPERANDS and kinds[1] in _OPERANDS:
         return settled(numpy_api.apply_operator(name, left, right))
     if kinds[0] in _NUMBERS and kinds[1] in _NUMBERS:
@@ -171,16 +176,28 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
         return text.extended(trace, left, right)
     if kinds[0] in UNDECIDED or kinds[1] in UNDECIDED:
         return branches.split_all(trace, (left, right), lambda a, b: binary(trace, name, a, b), Mode.LOOSE)
-    if _is_custom(left) or _is_custom(right):
+    if name == "mod" and isinstance(left, (str, Text)) and kinds[1] is Foreign:
+        return text.apply(trace, operator.mod, left, right)
+    if kinds[0] is Foreign:
+        raise left.refusal("this operator")
+    if _is_arrays_turn(trace, left, right):
+        if (answer := _ask_operand(trace, name, left, right)) is not NotImplemented:
+            return answer
+    elif kinds[1] is Foreign:
+        raise right.refusal("this operator")
+    elif _is_custom(left) or _is_custom(right):
         attempts = [(left, f"__{name.rstrip('_')}__", right), (right, _reflected(name), left)]
-        if isinstance(left, ARRAYS) and getattr(right, "__array_ufunc__", ...) is not None:
-            attempts = []
-        elif kinds[0] is not kinds[1] and issubclass(kinds[1], kinds[0]):
+        if kinds[0] is not kinds[1] and issubclass(kinds[1], kinds[0]):
             attempts.reverse()
         result = _overloaded(trace, attempts)
         if result is not NotImplemented:
             return result
-        left, right = _as_builtin_number(left), _as_builtin_number(right)
+        if isinstance(left, _NUMPYS) and array_protocols.takes_part(right):
+            raise own_meaning(right, trace.outside.name_of(right), "this operator")
+        is_reflected = isinstance(right, _NUMPYS) and array_protocols.takes_part(left)
+        if is_reflected and (answer := _ask_operand(trace, name, left, right)) is not NotImplemented:
+            return answer
+    left, right = _as_builtin_number(left), _as_builtin_number(right)
     if name == "mod" and isinstance(left, (str, Text)):
         return text.apply(trace, operator.mod, left, right)
     if name == "mul" and (repeated := _repetition(trace, left, right)) is not None:
@@ -194,6 +211,22 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
             return settled(numpy_api.apply_operator(name, left, right))
         return _unrelated(name, left, right)
     return _on_objects(trace, name, left, right)
+
+
+def _is_arrays_turn(trace: Trace, left: Any, right: Any) -> bool:
+    """Whether NumPy's operator runs, although the right operand's class may have one too."""
+    if not isinstance(left, ARRAYS) and not (
+        isinstance(left, np.generic) and array_protocols.takes_part(right)
+    ):
+        return False
+    return (type(right) is Foreign or _is_custom(right)) and not array_protocols.defers_to(trace, right)
+
+
+def _ask_operand(trace: Trace, name: str, left: Any, right: Any) -> Any:
+    """Give an operand's `__array_ufunc__` the ufunc behind an array's operator."""
+    if name in _REFLECTED and array_protocols.takes_part(left):
+        name, left, right = _REFLECTED[name], right, left
+    return array_protocols.dispatch(trace, numpy_api.ufunc_of_operator(name), (left, right), {})
 
 
 def _as_builtin_number(value: Any) -> Any:
@@ -317,13 +350,19 @@ def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if type(left) in UNDECIDED or type(right) in UNDECIDED:
         return branches.split_all(trace, (left, right), lambda a, b: in_place(trace, name, a, b), Mode.LOOSE)
     stem = name.rstrip("_")
-    for method_name in (f"__i{stem}__", f"__{stem}__"):
-        trace.outside.unwrap_for(left, method_name)
+    if type(left) is Foreign:
+        raise left.refusal("this operator")
     if method := attributes.python_method(trace, left, f"__i{stem}__") if type(left) is not Tensor else None:
         result = calls.call(trace, method, (right,), {})
         if result is not NotImplemented:
             return result
     if isinstance(left, np.ndarray) or (type(left) is Tensor and left.is_array):
+        if type(right) is Foreign or _is_custom(right):
+            if array_protocols.defers_to(trace, right, in_place=True):
+                return binary(trace, name, left, right)
+            array_protocols.dispatch(
+                trace, numpy_api.ufunc_of_operator(name), (left, right), {"out": (left,)}
+            )
         numpy_api.apply_in_place(name, operands.lift(left), for_numpy(trace, right))
         return left
     if isinstance(left, list) and name in ("add", "mul"):
@@ -343,7 +382,8 @@ def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
 
 
 def unary(trace: Trace, name: str, operand: Any) -> Any:
-    trace.outside.unwrap_for(operand, f"__{name}__")
+    if type(operand) is Foreign:
+        raise operand.refusal("this operator")
     if type(operand) in UNDECIDED:
         return branches.split(trace, operand, lambda option: unary(trace, name, option), Mode.LOOSE)
     if isinstance(operand, ARRAYS):
@@ -395,12 +435,14 @@ def for_numpy(trace: Trace, value: Any) -> Any:
         return numpy_api.lookup(np.arange)(value.start, value.stop, value.step)  # type: ignore[misc]
     if type(value) is Mismatch:
         raise value.error()
+    if type(value) is Foreign:
+        return value.converted()
     if isinstance(value, collections.deque):
         value = tuple(trace.outside.contents(value))
     elif isinstance(value, StandIn) and type(value) is containers.Deque:
         value = stand_ins.members_of(trace, value)
     if _is_custom(value) and (method := attributes.python_method(trace, value, "__array__")):
-        return operands.lift(calls.call(trace, method, (), {}))
+        return for_numpy(trace, operands.lift(calls.call(trace, method, (), {})))
     if not isinstance(value, (list, tuple)):
         return as_integer(trace, value)
     slots = sequences.slots_of(trace, value)
@@ -414,5 +456,7 @@ def for_numpy(trace: Trace, value: Any) -> Any:
 
 def as_integer(trace: Trace, value: Any) -> Any:
     """Return what an object's `__index__` gives if that is written in Python, and else the object."""
+    if type(value) is Foreign:
+        return value.as_number("__index__")
     method = attributes.python_method(trace, value, "__index__") if _is_custom(value) else None
     return calls.call(trace, method, (), {}) if method else value

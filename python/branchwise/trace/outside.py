@@ -12,18 +12,18 @@ import sys
 import types
 from array import ArrayType
 from collections.abc import Callable, Hashable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from branchwise import _engine
 from branchwise._engine import Pattern, Template
-from branchwise.trace import sites, structures
+from branchwise.trace import foreign, sites, structures
 from branchwise.trace.context import DTYPE_CODES, Trace, checked_dtype, leaked, refuse
 from branchwise.trace.hints import Retry
 from branchwise.trace.interference import Interference
 from branchwise.trace.numbers import INT64_RANGE, NUMBER_DTYPES, Number
-from branchwise.trace.operands import input_array, is_foreign_array
+from branchwise.trace.operands import input_array
 from branchwise.trace.structures import ATOMS, DICTS, MUTABLE_CONTAINERS
 from branchwise.trace.symbolic import ABSENT, Symbolic
 from branchwise.trace.tensor import Tensor
@@ -58,22 +58,6 @@ def _is_supported(dtype: np.dtype[Any]) -> bool:
     return dtype in DTYPE_CODES or (not dtype.isnative and dtype.newbyteorder() in DTYPE_CODES)
 
 
-def _require_plain(array: Any, name: str) -> None:
-    if not _engine.is_plain_array(array):
-        raise refuse(
-            f"`{name}` is a {type(array).__name__}, whose arithmetic differs from an ndarray's.",
-            f"Pass `np.asarray({name})`, and write any masking or matrix products explicitly.",
-        )
-
-
-class Wrapper(NamedTuple):
-    """An object with `__array__` or `__dlpack__`, and the tensor that the trace has in its place."""
-
-    tensor: Tensor
-    real: Any
-    location: Hashable
-
-
 class Outside:
     """What one trace has seen of outside state."""
 
@@ -88,7 +72,7 @@ class Outside:
         self.shadows: dict[int, Any] = {}
         self.origins: dict[int, Template] = {}  # How a run finds the real object behind one of the trace's.
         self.frozen: set[int] = set()  # Copies that cannot pass a write on.
-        self.wrappers: dict[int, Wrapper] = {}
+        self.subclassed: list[Any] = []  # Inputs of the `ndarray` subclasses that compute as it does.
         self.made: dict[int, tuple[object, Tensor]] = {}  # Real arrays inside what opaque code has made.
         self.kept = 0
         self.interference = Interference(trace)
@@ -149,12 +133,11 @@ class Outside:
         if _is_spec(value):
             if is_argument:
                 return self._describe_feed(value, value.name or name)
+        elif isinstance(value, np.ndarray) and not foreign.is_plain(value):
+            return self._describe_foreign(value, location, name)
         elif isinstance(value, (np.ndarray, np.generic)):
-            if is_argument or (_is_supported(value.dtype) and _engine.is_plain_array(value)):
-                dtype, dims = checked_dtype(value.dtype, name), self._dims(value.shape, location)
-                _require_plain(value, name)
-                index, tensor = input_array(self.trace, dtype, dims, name)
-                return ("array", index, dtype, dims), tensor
+            if is_argument or _is_supported(value.dtype):
+                return self._describe_array(value, self._dims(value.shape, location), name)
         elif isinstance(value, _engine.VariableBase):
             if is_argument and location not in self.trace.hints.identified:
                 return self._describe_variable(value, location, name)
@@ -164,17 +147,38 @@ class Outside:
                 return self.keep(("instance", kind), stand_in), stand_in
         elif self._is_walked(value, location, is_argument):
             return self._describe_structure(value, location, name, is_argument, depth)
-        elif is_foreign_array(value) and not callable(value) and location not in self.trace.hints.identified:
-            array = to_array(value)
-            if is_argument or _is_supported(array.dtype):
-                dtype, dims = checked_dtype(array.dtype, name), self._dims(array.shape, location)
-                index, tensor = input_array(self.trace, dtype, dims, name)
-                self.wrappers[id(tensor)] = Wrapper(tensor, value, location)
-                return ("foreign", index, kind, dtype, dims, to_array), tensor
+        elif foreign.is_array_like(value) and location not in self.trace.hints.identified:
+            return self._describe_foreign(value, location, name)
         if id(value) not in self.names and structures.is_python_class(kind) and not isinstance(value, type):
             self.guard("value", value, None, ("instance", kind), f"the class of {name}")  # A reload sets it.
         self.names.setdefault(id(value), name)
         return ("static", value), value
+
+    def _describe_array(self, array: Any, dims: tuple[int, ...], name: str) -> tuple[Pattern, Tensor]:
+        dtype = checked_dtype(array.dtype, name)
+        index, tensor = input_array(self.trace, dtype, dims, name)
+        if type(array) is np.ndarray:
+            return ("array", index, dtype, dims), tensor
+        self.subclassed.append(array)
+        return ("foreign", index, type(array), dtype, dims, foreign.if_plain), tensor
+
+    def _describe_foreign(self, value: Any, location: Hashable, name: str) -> tuple[Pattern, Any]:
+        kind, stand_in = type(value), foreign.Foreign(value, location, name)
+        pattern: Pattern = ("instance", kind)
+        if ways := self.trace.hints.conversions.get(kind):
+            converter = foreign.Converter(ways)
+            try:
+                array = converter.convert(value)
+                if not _is_supported(array.dtype):
+                    raise TypeError(f"the dtype {array.dtype} is not supported")
+            except Exception as error:
+                stand_in.problem = str(error).rstrip(".")
+            else:
+                dtype, dims = checked_dtype(array.dtype), self._dims(array.shape, location)
+                index, stand_in.tensor = input_array(self.trace, dtype, dims, name)
+                stand_in.is_copied = not np.may_share_memory(array, converter.convert(value))
+                pattern = ("foreign", index, kind, dtype, dims, converter)
+        return self.keep(pattern, stand_in), stand_in
 
     def _describe_scalar(
         self, value: Any, location: Hashable, name: str, is_argument: bool
@@ -235,17 +239,14 @@ class Outside:
             self.trace.hints.identified.update(self._stand_in_locations.values())
             raise Retry
 
-    def unwrap_if(self, tensor: Any, matters: Callable[[Any], Any]) -> None:
-        """If a tensor stands for an object of the user's that `matters`, start again with that."""
-        wrapper = self.wrappers.get(id(tensor))
-        if wrapper and sites.is_users_class(type(wrapper.real)) and matters(wrapper.real):
-            self.trace.hints.identified.add(wrapper.location)
-            raise Retry
-
-    def unwrap_for(self, tensor: Any, name: str) -> None:
-        """Likewise, if the object has an attribute or an operator of its own by this name."""
-        if self.wrappers:
-            self.unwrap_if(tensor, lambda real: structures.may_have(real, name))
+    def refuse_for_subclass(self, value: Any, matters: Callable[[Any], Any], use: str) -> None:
+        """Refuse if an array may be of an input's subclass, which a tensor forgets, and that `matters`."""
+        if type(value) is Tensor and value.is_array:
+            for array in filter(matters, self.subclassed):
+                raise refuse(
+                    f"{use} depends on whether this array is {structures.kind_of(array)}, as an input is.",
+                    "Ask before the call, or pass `np.asarray` of that input.",
+                )
 
     def values_read(self) -> list[Any]:
         """Return the traced form of all that was read so far, arguments aside."""
@@ -309,20 +310,16 @@ class Outside:
         if id(array) in self.made:
             return self.made[id(array)][1]
         if id(array) not in self._arrays:
-            is_variable = isinstance(array, _engine.VariableBase)
-            name = getattr(array, "name", None) if is_variable else None
-            name = name or self.name_of(array)
-            if not is_variable:
-                _require_plain(array, name)
-            dtype = checked_dtype(array.dtype, name)
-            index, tensor = input_array(self.trace, dtype, array.shape, name, read_only=is_variable)
-            self.guard(
-                "value",
-                array,
-                None,
-                ("variable" if is_variable else "array", index, dtype, array.shape),
-                name,
-            )
+            if not isinstance(array, np.ndarray):
+                name = getattr(array, "name", None) or self.name_of(array)
+                index, tensor = input_array(self.trace, array.dtype, array.shape, name, read_only=True)
+                pattern: Pattern = ("variable", index, array.dtype, array.shape)
+            else:
+                name = self.name_of(array)
+                if not foreign.is_plain(array):
+                    raise foreign.own_meaning(array, name, "this use")
+                pattern, tensor = self._describe_array(array, array.shape, name)
+            self.guard("value", array, None, pattern, name)
             self._arrays[id(array)] = (array, tensor)
         return self._arrays[id(array)][1]
 

@@ -24,6 +24,7 @@ from branchwise.trace import (
     text,
 )
 from branchwise.trace.context import Trace, plainly
+from branchwise.trace.foreign import Foreign
 from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
 from branchwise.trace.symbolic import ABSENT, Text
@@ -59,13 +60,14 @@ def _index(trace: Trace, method: str, array: Tensor, key: Any, *value: Any) -> A
 
 def get_item(trace: Trace, container: Any, key: Any) -> Any:
     if isinstance(container, operators.ARRAYS):
-        trace.outside.unwrap_for(container, "__getitem__")
         tensor = operands.lift(container)
         if type(key) in (int, Number):
             return _index(trace, "__getitem__", tensor, key)
         return _with_key(trace, key, lambda fixed: _index(trace, "__getitem__", tensor, fixed))
     if type(container) in operators.UNDECIDED:
         return branches.split(trace, container, lambda option: get_item(trace, option, key), Mode.LOOSE)
+    if type(container) is Foreign:
+        raise container.refusal("indexing")
     if builder := numpy_api.subscript(container):
         return _with_key(trace, key, builder)
     if container is np.s_ or container is np.index_exp:
@@ -108,8 +110,9 @@ def set_item(trace: Trace, container: Any, key: Any, value: Any) -> None:
     extra = () if value is ABSENT else (value,)
     if type(container) in operators.UNDECIDED:
         branches.split(trace, container, lambda option: set_item(trace, option, key, value))
+    elif type(container) is Foreign:
+        raise container.refusal("indexing")
     elif type(container) is Tensor or isinstance(container, np.ndarray):
-        trace.outside.unwrap_for(container, "__setitem__")
         if value is ABSENT:
             raise ValueError("cannot delete array elements")
 
