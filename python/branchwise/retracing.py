@@ -109,6 +109,8 @@ def _describe_leaf(pattern: Pattern) -> str:
         return f"a {pattern[2]} scalar"
     if kind in ("number", "instance"):
         return f"any {pattern[-1].__name__}"
+    if kind == "test":
+        return str(pattern[1])
     value: Any = pattern[1]
     if value is None or isinstance(value, (int, float, str)):
         return repr(value)[:60]

@@ -9,9 +9,9 @@ import numpy as np
 from branchwise import _engine
 from branchwise._engine import Guard, Pattern, Template, Value
 from branchwise.graph import Graph
-from branchwise.saving import constants
+from branchwise.saving import arguments, constants
 from branchwise.saving.container import Tensors
-from branchwise.trace import sites, structures
+from branchwise.trace import sites
 from branchwise.trace.attempts import Traced
 from branchwise.trace.context import INT64
 from branchwise.variable import Variable
@@ -23,23 +23,19 @@ _DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, ArithmeticError, At
 class LoadedGraph(Graph):
     """A graph from a file. Its records are tuples and dicts, since their classes stayed behind."""
 
+    _records: arguments.Records
+
     def _run(self, given: dict[str, Any], call: Any) -> Any:
-        ignored = {name: None for name, pattern in self._patterns.items() if pattern[0] == "any"}
-        return super()._run(ignored | {name: _plain(value) for name, value in given.items()}, call)
+        plain: dict[str, Any] = {
+            name: ... for name, pattern in self._patterns.items() if pattern[0] == "test"
+        }
+        for name, value in given.items():
+            plain[name] = arguments.as_plain(value, self._patterns.get(name, ("any",)), name, self._records)
+        return super()._run(plain, call)
 
     def predict(self, x: Any) -> Any:
         """Run a saved model on one batch."""
         return self(x)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_plain, value))
-    if type(value) is list and not (value and type(value[0]) in structures.ATOMS):
-        return list(map(_plain, value))
-    if structures.is_dataclass_instance(value):
-        value = structures.attributes_of(value)
-    return {key: _plain(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
 def decode(document: Any, tensors: Tensors, origin: str = "the pickle") -> Graph:
@@ -78,7 +74,7 @@ class _Reader:
         document = self.document
         program = self.builder.finish(self.build_body())
         positional, keywords = (
-            {str(name): _pattern(pattern) for name, pattern in document[kind]}
+            {str(name): _pattern(pattern, str(name)) for name, pattern in document[kind]}
             for kind in ("positional", "keywords")
         )
         guards = self.captures()
@@ -100,7 +96,9 @@ class _Reader:
             can_unroll=False,
         )
         names = tuple(positional)
-        return LoadedGraph(str(document["name"]), traced, names, _engine.Dispatcher(names)._normalize)
+        graph = LoadedGraph(str(document["name"]), traced, names, _engine.Dispatcher(names)._normalize)
+        graph._records = dict(document.get("records", {}))
+        return graph
 
     def captures(self) -> list[Guard]:
         made: dict[str, Any] = {}
@@ -201,13 +199,18 @@ class _Reader:
         return builder.loop(region, first_test, initial, next_test, following)
 
 
-def _pattern(data: list[Any]) -> Pattern:
+def _pattern(data: list[Any], name: str) -> Pattern:
     kind, *fields = data
     if kind == "keep":
-        return kind, fields[0], _pattern(fields[1])
+        return kind, fields[0], _pattern(fields[1], name)
     if kind in ("sequence", "dict"):
-        return (kind, *map(constants.decode, fields[:-1]), list(map(_pattern, fields[-1])))
-    if kind not in ("array", "scalar", "number", "variable", "feed", "static", "any", "missing"):
+        head = list(map(constants.decode, fields[:-1]))
+        keys = head[1] if kind == "dict" else range(len(fields[-1]))
+        children = [_pattern(child, f"{name}[{key!r}]") for key, child in zip(keys, fields[-1], strict=True)]
+        return (kind, *head, children)
+    if kind == "any":
+        return "test", arguments.FixedObject(name, *fields)
+    if kind not in ("array", "scalar", "number", "variable", "feed", "static", "missing"):
         raise KeyError(kind)
     return (kind, *map(constants.decode, fields))
 

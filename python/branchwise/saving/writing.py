@@ -11,7 +11,7 @@ from branchwise._engine import Pattern, Template
 from branchwise.errors import TraceError
 from branchwise.graph import Graph
 from branchwise.listing import Node, Region, Value
-from branchwise.saving import constants
+from branchwise.saving import arguments, constants, fingerprints
 from branchwise.saving.constants import UnsavableError
 from branchwise.saving.container import Tensors
 from branchwise.trace import sites
@@ -33,6 +33,7 @@ class _Writer:
         self.tensors: Tensors = {}
         self.leaves: dict[int, Any] = {}
         self.hosts: list[Any] = []
+        self.records: arguments.Records = dict(getattr(graph, "_records", {}))
         self.lines: dict[tuple[str, int, str], int] = {}
 
     def whole(self) -> tuple[dict[str, Any], Tensors]:
@@ -54,9 +55,11 @@ class _Writer:
         document = {
             "name": graph._name,
             "positional": [
-                [name, self.pattern(p)] for name, p in zip(graph._slot_names, positional, strict=True)
-            ][skipped:],
-            "keywords": [[name, self.pattern(p)] for name, p in zip(keywords, named, strict=True)],
+                [name, self.pattern(p, name)]
+                for name, p in zip(graph._slot_names[skipped:], positional[skipped:], strict=True)
+            ],
+            "keywords": [[name, self.pattern(p, name)] for name, p in zip(keywords, named, strict=True)],
+            "records": self.records,
             "captures": self.captures(body),
             "body": self.region(body),
             "leaves": list(self.leaves.values()),
@@ -141,31 +144,36 @@ class _Writer:
             list(map(self.region, node.regions)),
         ]
 
-    def pattern(self, pattern: Pattern) -> list[Any]:
-        """Encode an argument's pattern. A record becomes a tuple or a dict; other objects are ignored."""
+    def pattern(self, pattern: Pattern, name: str) -> list[Any]:
+        """Encode an argument's pattern. A record becomes a tuple or a dict, other objects a fingerprint."""
         kind, *fields = pattern
         if kind == "keep":
-            return [kind, fields[0], self.pattern(fields[1])]
+            return [kind, fields[0], self.pattern(fields[1], name)]
+        if kind == "fields" or (kind == "sequence" and fields[0] not in (tuple, list)):
+            self.records[name] = arguments.record_name(fields[0])
         if kind == "sequence":
-            return [
-                kind,
-                constants.encode(list if fields[0] is list else tuple),
-                list(map(self.pattern, fields[1])),
-            ]
+            children = [self.pattern(child, f"{name}[{at}]") for at, child in enumerate(fields[1])]
+            return [kind, constants.encode(list if fields[0] is list else tuple), children]
         if kind in ("dict", "fields"):
-            items = {key: item for key, item in zip(fields[1], fields[2], strict=True) if key != "__dict__"}
-            return [
-                "dict",
-                constants.encode(dict),
-                constants.encode(tuple(items)),
-                list(map(self.pattern, items.values())),
-            ]
+            items = dict(zip(fields[1], fields[2], strict=True))
+            if kind == "fields":
+                items.pop("__dict__", None)
+            try:
+                keys = constants.encode(tuple(items))
+            except UnsavableError as error:
+                raise self.refusal(0, f"{error} as a key of `{name}`", "Use strings or numbers.") from None
+            children = [self.pattern(child, f"{name}[{key!r}]") for key, child in items.items()]
+            return ["dict", constants.encode(dict), keys, children]
+        if kind == "test":  # Of a loaded graph.
+            return ["any", fields[0].description, fields[0].fingerprint]
+        if kind == "instance":
+            return ["any", fields[0].__name__, None]
         if kind == "foreign":
             kind, fields = "array", [fields[0], fields[2], fields[3]]
         try:
             return [kind, *map(constants.encode, fields)]
         except UnsavableError:
-            return ["any"]
+            return ["any", type(fields[0]).__name__, fingerprints.of(fields[0])]
 
     def template(self, template: Template) -> list[Any]:
         kind, *fields = template
