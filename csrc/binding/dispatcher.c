@@ -1,14 +1,7 @@
 /* Dispatcher: puts a call's arguments in order and finds the entry that serves them. */
+#include "binding/dispatcher.h"
 #include "binding/call.h"
 #include "binding/vectorcall.h"
-
-typedef struct {
-    PyObject ob_base;
-    vectorcallfunc vectorcall;
-    bwpy_state *state;
-    PyObject *entries;         /* a list of Entry that only the dispatcher sees */
-    PyObject *parameter_names; /* a tuple of str and None */
-} bwpy_dispatcher;
 
 /* ---- Arguments ---- */
 
@@ -234,12 +227,14 @@ static int dispatcher_traverse(bwpy_dispatcher *self, visitproc visit, void *arg
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->entries);
     Py_VISIT(self->parameter_names);
+    Py_VISIT(self->cached_for);
     return 0;
 }
 
 static int dispatcher_clear(bwpy_dispatcher *self) {
     Py_CLEAR(self->entries);
     Py_CLEAR(self->parameter_names);
+    Py_CLEAR(self->cached_for);
     return 0;
 }
 
@@ -264,6 +259,7 @@ static PyGetSetDef dispatcher_properties[] = {
 };
 
 static PyMemberDef dispatcher_members[] = {
+    {"_cached_for", T_OBJECT, offsetof(bwpy_dispatcher, cached_for), 0, NULL},
     {"__vectorcalloffset__", T_PYSSIZET, offsetof(bwpy_dispatcher, vectorcall), READONLY, NULL},
     {0},
 };

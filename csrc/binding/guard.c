@@ -151,6 +151,14 @@ Py_ssize_t bwpy_guards_check(const bwpy_guards *guards, Py_ssize_t start, bwpy_m
     return guards->count;
 }
 
+PyObject *bwpy_guard_holder(const bwpy_guards *guards, Py_ssize_t position) {
+    return guards->items[position].holder;
+}
+
+const bwpy_pattern *bwpy_guard_pattern(const bwpy_guards *guards, Py_ssize_t position) {
+    return guards->items[position].pattern;
+}
+
 /* ---- Compiling ---- */
 
 static bool can_read(guard_kind kind, PyObject *holder, PyObject *key) {

@@ -17,4 +17,8 @@ int bwpy_guards_compile(bwpy_compiler *compiler, PyObject *sources, bwpy_guards 
  * -1 with an exception set. */
 Py_ssize_t bwpy_guards_check(const bwpy_guards *guards, Py_ssize_t start, bwpy_match *match);
 
+/* Both are borrowed from the entry. */
+PyObject *bwpy_guard_holder(const bwpy_guards *guards, Py_ssize_t position);
+const bwpy_pattern *bwpy_guard_pattern(const bwpy_guards *guards, Py_ssize_t position);
+
 #endif

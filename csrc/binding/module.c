@@ -5,6 +5,7 @@
 #include "binding/errors.h"
 #include "binding/feed.h"
 #include "binding/subclasses.h"
+#include "binding/sweep.h"
 
 #include "core/stack.h"
 #include "core/threads.h"
@@ -79,6 +80,8 @@ static PyMethodDef functions[] = {
      "get_num_threads()\n--\n\nReturn how many threads, the caller included, may share the work of one op."},
     {"instruction_set", instruction_set, METH_NOARGS,
      "instruction_set()\n--\n\nName the kernels in use: 'baseline', 'avx2', 'avx512' or 'neon'."},
+    {"sweep_after_trace", bwpy_sweep_after_trace, METH_O, NULL},
+    {"sweep_at_collection", bwpy_sweep_at_collection, METH_VARARGS, NULL},
     {"stack_room", stack_room, METH_NOARGS, NULL},
     {"op_names", op_names, METH_NOARGS, NULL},
     {"live_allocations", live_allocations, METH_NOARGS, NULL},
@@ -159,6 +162,7 @@ static int add_constants(PyObject *module, bwpy_state *state) {
 static int module_exec(PyObject *module) {
     bwpy_state *state = PyModule_GetState(module);
     if (load_numpy(state) < 0 || index_ops(state) < 0 || add_types(module, state) < 0) return -1;
+    if (!(state->get_tracked_objects = import_from("gc", "get_objects"))) return -1;
     return add_constants(module, state);
 }
 
@@ -172,6 +176,7 @@ static int module_traverse(PyObject *module, visitproc visit, void *arg) {
     Py_VISIT(state->memmap_type);
     Py_VISIT(state->get_error_modes);
     Py_VISIT(state->error_variable);
+    Py_VISIT(state->get_tracked_objects);
     return 0;
 }
 
@@ -191,6 +196,7 @@ static int module_clear(PyObject *module) {
     Py_CLEAR(state->error_variable);
     Py_CLEAR(state->harmless_setting);
     Py_CLEAR(state->ops);
+    Py_CLEAR(state->get_tracked_objects);
     Py_CLEAR(state->arithmetic_names);
     return 0;
 }

@@ -50,7 +50,9 @@ typedef struct {
     PyObject *harmless_setting; /* its last value that raises for no floating-point error */
     PyObject *ops;              /* from each name to the address of its descriptor */
     PyObject *arithmetic_names;
+    PyObject *get_tracked_objects;   /* gc.get_objects */
     unsigned int last_plain_version; /* of the last array subclass found to leave arithmetic alone */
+    Py_ssize_t sweep_debt;           /* the steps of the last sweep that are not paid for yet */
 } bwpy_state;
 
 /* For one of our types, or a subclass. */

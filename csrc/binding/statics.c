@@ -53,6 +53,12 @@ static bool is_method_wrapper(PyObject *object) {
     return !(type->tp_flags & Py_TPFLAGS_HEAPTYPE) && strcmp(type->tp_name, "method-wrapper") == 0;
 }
 
+bool bwpy_is_matched_by_identity(PyObject *object) {
+    return !(is_compared_by_equality(object) || PyFloat_CheckExact(object) || PyComplex_CheckExact(object) ||
+             PyMethod_Check(object) || PyRange_Check(object) || PyArray_CheckAnyScalarExact(object) ||
+             is_method_wrapper(object));
+}
+
 int bwpy_same_static(PyObject *expected, PyObject *actual) {
     if (expected == actual) return 1;
     if (!Py_IS_TYPE(actual, Py_TYPE(expected))) return 0;

@@ -8,4 +8,7 @@
 int bwpy_same_static(PyObject *expected, PyObject *actual);
 int bwpy_same_key(PyObject *expected, PyObject *actual);
 
+/* Whether no other object counts as the same. */
+bool bwpy_is_matched_by_identity(PyObject *object);
+
 #endif

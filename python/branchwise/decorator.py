@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from branchwise import _engine, retracing, signatures
+from branchwise import _engine, lifetimes, retracing, signatures
 from branchwise._engine import MISSING, NO_MATCH, Pattern
 from branchwise.errors import TraceError
 from branchwise.trace import attempts, calls, coverage, exceptions, padding, sites
@@ -32,6 +32,7 @@ CACHE_SIZE = 128
 _WARN_AFTER = 24  # Traces.
 _TRIES = 4  # Another thread may change what a trace read before its graph first runs.
 _REASONS_KEPT = 200
+_COMPARED = 8  # Earlier traces, to say what is new about a call.
 _UNROLLED_AFTER_FAILURE = 1024  # Passes.
 
 
@@ -143,9 +144,12 @@ class Function(_engine.Dispatcher):
         self._first_declared = int(self._names[:1] in (("self",), ("cls",)))
         self._history = retracing.History()
         self._entries = ()
+        # Of the traces that sweeps dropped last: their arguments, and what had changed.
+        self._dropped: list[tuple[dict[str, str], str | None]] = []
         self._reasons: list[str] = []
         self._trace_count = 0
         self._runs_plain = False
+        lifetimes.watch(self)
         _follow_autoreload()
 
     @property
@@ -312,11 +316,18 @@ class Function(_engine.Dispatcher):
             coverage.recorder.add(traced)
         if not traced.always_raises:
             self._keep(entry)
+        lifetimes.note_trace()
         return entry
 
     def _keep(self, entry: _engine.Entry, instead_of: _engine.Entry | None = None) -> None:
         others = [kept for kept in self._entries if kept is not instead_of]
         self._entries = (entry, *others[: CACHE_SIZE - 1])
+
+    def _drop(self, entry: _engine.Entry, guard: int) -> None:
+        """Forget a trace that no call can fit. The collector calls this, so it must wait for no lock."""
+        changed = entry.traced.guard_names[guard] if guard >= 0 else None
+        self._dropped = [(self._described(entry.traced), changed), *self._dropped[: _COMPARED - 1]]
+        self._entries = tuple(kept for kept in self._entries if kept is not entry)
 
     def _build(self, slots: Slots, keywords: dict[str, Any], unroll_up_to: int = 0) -> Traced:
         declared = self._with_declared(slots, as_specs=True) if self._signature else slots
@@ -358,11 +369,12 @@ class Function(_engine.Dispatcher):
         stale = next((entry for entry in self._entries if entry.accepts(slots, keywords)), None)
         if stale is not None:
             causes = [f"`{name}` changed" for name in _stale_names(stale)]
-        elif self._entries:
-            causes = min(
-                (retracing.differences(self._described(e.traced), now) for e in self._entries[:8]),
-                key=len,
-            )
+        elif changed := next((name for then, name in self._dropped if name and then == now), None):
+            causes = [f"`{changed}` changed"]
+        elif self._entries or self._dropped:
+            earlier = [self._described(entry.traced) for entry in self._entries[:_COMPARED]]
+            earlier += [then for then, _ in self._dropped]
+            causes = min((retracing.differences(then, now) for then in earlier), key=len)
         else:
             shown = ", ".join(f"`{name}` is {text}" for name, text in list(now.items())[:6])
             causes = [f"first call: {shown}" if shown else "first call"]

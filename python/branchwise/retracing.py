@@ -20,13 +20,13 @@ class History:
     """The values that one function's traces have seen, by where they came from."""
 
     def __init__(self) -> None:
-        self.seen: dict[Hashable, set[Hashable]] = {}
+        self.seen: dict[int, set[Hashable]] = {}  # By hash, since a location may hold an object as a key.
         self.frozen: set[Hashable] = set()
 
     def _keeps_changing(self, location: Hashable, value: Hashable) -> bool:
         if len(self.seen) > _MAX_LOCATIONS:
             self.seen.clear()
-        values = self.seen.setdefault(location, set())
+        values = self.seen.setdefault(hash(location), set())
         if len(values) <= PATIENCE:
             values.add(value)
         return len(values) > PATIENCE

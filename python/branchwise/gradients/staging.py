@@ -36,6 +36,17 @@ class Derivative(Function):
     """A function that exists only as a graph, so it has no eager form."""
 
     __module__ = "branchwise"
+    _cache_key: Hashable = None
+
+    def _leave_cache(self) -> None:
+        """The collector calls this once nobody can ask for the function again, so it waits for no lock."""
+        if _cache_lock.acquire(blocking=False):
+            try:
+                self._cached_for = None
+                if _cache.get(self._cache_key) is self:
+                    del _cache[self._cache_key]
+            finally:
+                _cache_lock.release()
 
     def _miss(self, slots: Slots, keywords: dict[str, Any]) -> Any:
         try:
@@ -49,13 +60,13 @@ class Derivative(Function):
         return self._miss(*self._normalize(args, kwargs))
 
 
-def _identity(function: Any) -> Hashable:
-    """Return a key that two callables share if they do the same, like a `lambda` that a loop makes anew."""
+def _identity(function: Any) -> tuple[Any, ...]:
+    """Return what two callables share if they do the same, like a `lambda` that a loop makes anew."""
     if isinstance(function, (MethodType, _engine.Bound)):
-        return id(function.__self__), _identity(function.__func__)
+        return function.__self__, *_identity(function.__func__)
     if type(function) is not FunctionType or function.__defaults__ or function.__kwdefaults__:
-        return id(function)
-    return id(function.__code__), id(function.__globals__), *map(id, function.__closure__ or ())
+        return (function,)
+    return function.__code__, function.__globals__, *(function.__closure__ or ())
 
 
 def derive(transform: Callable[..., Any], function: Callable[..., Any], *options: Hashable) -> Any:
@@ -63,11 +74,13 @@ def derive(transform: Callable[..., Any], function: Callable[..., Any], *options
     target: Any = functools.partial(transform, function, *options)
     if running.trace is not None:
         return target
-    key = (transform, _identity(function), options)
+    identity = _identity(function)
+    key = (transform, tuple(map(id, identity)), options)
     with _cache_lock:
         # An entry keeps its function alive, so the ids in its key stay taken.
         derivative = _cache.pop(key, None) or _stage(target, function, transform.__name__.lstrip("_"))
         _cache[key] = derivative
+        derivative._cache_key, derivative._cached_for = key, identity
         if len(_cache) > _CACHE_SIZE:
             _cache.popitem(last=False)
     return derivative

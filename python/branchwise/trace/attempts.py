@@ -172,6 +172,7 @@ def _attempt(trace: Trace, program: Program) -> Traced:
     trace.outside.interference.finish()
 
     can_unroll = trace.rolled and not trace.builder.effect_count
+    exceptions.release_frames(trace)
     always_raises = None
     deferred = trace.deferred_errors
     if (

@@ -66,6 +66,7 @@ class Trace:
         self.site = site
         self.caller: Site | None = None
         self.cleanup: Any = None
+        self.all_cleanups: list[Any] = []
         self.catchers: list[Catcher] = []  # The `try` blocks around the current line.
         self.spreads_unknown = False  # Whether some call's number of arguments has depended on the run.
         self.sites: list[Site] = [site]

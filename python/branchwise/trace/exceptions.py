@@ -67,6 +67,7 @@ class Cleanup:
         self.caller = trace.caller
         self.unwind = unwind  # Traces what the statement does with an exception, if that can be done twice.
         self.matters = False  # Whether skipping it could be noticed.
+        trace.all_cleanups.append(self)
 
     @contextlib.contextmanager
     def active(self, trace: Trace) -> Iterator[None]:
@@ -353,6 +354,14 @@ def _reads_exception(code: CodeType) -> bool:
         instruction.argval for instruction in dis.get_instructions(code) if "LOAD_" in instruction.opname
     )
     return any(not details.isdisjoint(name if isinstance(name, tuple) else [name]) for name in loaded)
+
+
+def release_frames(trace: Trace) -> None:
+    """Keep a finished trace from holding the frames that made it, and so the caller's variables."""
+    for error, _ in trace.error_sites.values():
+        error.__traceback__ = None
+    for cleanup in trace.all_cleanups:
+        cleanup.unwind = None
 
 
 def fail_if_refused(trace: Trace) -> None:
