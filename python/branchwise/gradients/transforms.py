@@ -12,10 +12,11 @@ from branchwise._engine import Value
 from branchwise.gradients import floats
 from branchwise.gradients.recording import Recording
 from branchwise.gradients.staging import derive
-from branchwise.trace import branches, native, numbers
+from branchwise.trace import branches, native, numbers, retyped
 from branchwise.trace.context import INT64, Trace, current, refuse, running
 from branchwise.trace.forms import Mode
 from branchwise.trace.overrides import trace_aware
+from branchwise.trace.symbolic import Choice
 from branchwise.trace.tensor import Tensor, type_name
 
 Argnums = int | Sequence[int]
@@ -103,6 +104,8 @@ def _value_and_grad(
     trace = recording.trace
     loss, aux = recording.split_aux(has_aux)
     scalar = branches.split(trace, loss, lambda option: _checked_loss(trace, option), Mode.STRICT)
+    if type(scalar) is Choice:  # A Python float that the other side's dtype cannot hold.
+        scalar = retyped.cast(trace, scalar, np.dtype(np.float64))
     output = floats.value_of(trace, scalar)
     adjoints = recording.sweep([output], [trace.constant(1, output.dtype)])
     return ((loss, aux) if has_aux else loss), _as_asked(recording.gradients(adjoints), argnums)

@@ -97,6 +97,8 @@ class ResultReader:
         if flag is None:
             return first
         second = self._choice(others)
+        if list(first) == list(second) == [()]:
+            first, second = _in_one_dtype(first[()], second[()], template, others[-1][1])
         return {path: self._either(flag, first.get(path), second.get(path)) for path in first | second}
 
     def _either(self, flag: int, first: Term | None, second: Term | None) -> Term:
@@ -160,6 +162,19 @@ class ResultReader:
             lists.length(columns[0]), list(map(self._list_for, sample.values())), step
         )
         return dict(zip(sample, results, strict=True))
+
+
+def _in_one_dtype(first: Term, second: Term, *templates: Template) -> tuple[Leaves, Leaves]:
+    """Give a Python number the float dtype of the other side, since an output has one dtype."""
+    is_number = [
+        template[0] == "number" or (template[0] == "static" and type(template[1]) in (int, float))
+        for template in templates
+    ]
+    if is_number[0] and second.dtype.kind == "f":
+        first = first.cast(second.dtype)
+    elif is_number[1] and first.dtype.kind == "f":
+        second = second.cast(first.dtype)
+    return {(): first}, {(): second}
 
 
 def _types(leaves: Leaves) -> dict[tuple[Any, ...], np.dtype[Any]]:

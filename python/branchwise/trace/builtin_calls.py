@@ -22,6 +22,7 @@ from branchwise.trace import (
     numbers,
     operands,
     operators,
+    retyped,
     sites,
     structures,
     subscripts,
@@ -41,7 +42,9 @@ override(operator.not_)(operators.not_)
 override(operator.getitem)(subscripts.get_item)
 override(operator.setitem)(subscripts.set_item)
 override(operator.contains)(operators.contains)
-override(operator.index)(lambda trace, value, /: branches.split(trace, value, numpy_api.as_index))
+override(operator.index)(
+    lambda trace, value, /: branches.split(trace, retyped.as_index(trace, value), numpy_api.as_index)
+)
 override(hasattr)(attributes.has_attribute)
 override(setattr)(attributes.set_attribute)
 override(delattr)(lambda trace, instance, name, /: attributes.set_attribute(trace, instance, name, ABSENT))
@@ -121,7 +124,7 @@ def _round(trace: Trace, number: Any, ndigits: Any = None) -> Any:
             return calls.call(trace, arithmetic.round_to, (value, ndigits), {})
         raise needs_value("this number", "`round` with these digits (use `float(np.round(x, digits))`)")
 
-    return branches.split(trace, number, run)
+    return branches.split(trace, number if ndigits is None else retyped.revealed(trace, number), run)
 
 
 @override(divmod)
@@ -154,7 +157,7 @@ def _isinstance(trace: Trace, value: Any, kinds: Any, /) -> Any:
             isinstance, operators.example_of(option), kinds
         )
 
-    return branches.split(trace, value, test)
+    return branches.split(trace, retyped.revealed(trace, value), test)
 
 
 def _names_tensor(kinds: Any) -> bool:
@@ -171,7 +174,7 @@ def _type(trace: Trace, *args: Any, **kwargs: Any) -> Any:
         trace.outside.refuse_for_subclass(value, lambda _: True, "`type`")
         return type(operators.example_of(value))
 
-    return branches.split(trace, args[0], type_of)
+    return branches.split(trace, retyped.revealed(trace, args[0]), type_of)
 
 
 @override(callable)

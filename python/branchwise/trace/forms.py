@@ -9,9 +9,12 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from branchwise.trace import sites, structures
-from branchwise.trace.context import DTYPE_CODES, Trace
-from branchwise.trace.numbers import INT64_RANGE, NUMBER_DTYPES, NUMBER_TYPES, Number
+from branchwise.trace.context import Trace
+from branchwise.trace.numbers import Number
 from branchwise.trace.places import Items
+from branchwise.trace.scalar_forms import Scalar as Scalar
+from branchwise.trace.scalar_forms import are_alike
+from branchwise.trace.scalar_forms import scalar_form as scalar_form
 from branchwise.trace.storage import Sharing
 from branchwise.trace.structures import ATOMS, Blueprint
 from branchwise.trace.symbolic import ABSENT, Mismatch, Text
@@ -27,14 +30,6 @@ class Same:
 
     def __init__(self, value: Any) -> None:
         self.value = value
-
-
-class Scalar:
-    """A NumPy scalar or, if weak, a Python number."""
-
-    def __init__(self, dtype: np.dtype[Any], is_weak: bool) -> None:
-        self.dtype = dtype
-        self.is_weak = is_weak
 
 
 class Array:
@@ -96,7 +91,8 @@ LIST_CONTENTS = Blueprint("contents", list)
 class Mode(enum.Enum):
     STRICT = enum.auto()  # The user's join: signatures must match, and a number takes the other side's type.
     LOOSE = enum.auto()  # Signatures that differ stay options.
-    EXACT = enum.auto()  # And numbers and containers stay what they are.
+    WIDENING = enum.auto()  # And a NumPy scalar takes a wider one's type, as a number does.
+    EXACT = enum.auto()  # As `LOOSE`, but numbers and containers stay what they are.
 
 
 def altered(form: _Altered, **changes: Any) -> _Altered:
@@ -132,24 +128,6 @@ def same_kind(first: Blueprint, second: Blueprint) -> bool:
     return first.kind == second.kind and first.type is second.type and first.extra == second.extra
 
 
-def scalar_form(value: Any) -> Scalar | None:
-    kind = type(value)
-    if kind is Number:
-        return Scalar(value.dtype, True)
-    if kind in NUMBER_DTYPES:
-        return Scalar(NUMBER_DTYPES[kind], True) if kind is not int or value in INT64_RANGE else None
-    if (kind is Tensor and not value.is_array) or (
-        isinstance(value, np.generic) and value.dtype in DTYPE_CODES
-    ):
-        return Scalar(value.dtype, False)
-    return None
-
-
-def adopts(weak: Scalar, other: Scalar) -> bool:
-    """Whether a Python number keeps its value, rounding aside, in the other's type."""
-    return weak.is_weak and "bif".index(weak.dtype.kind) <= "bif".index(other.dtype.kind.replace("u", "i"))
-
-
 def options_of(form: Form | None) -> tuple[Form, ...]:
     if form is None:
         return ()
@@ -172,7 +150,7 @@ def describe(form: Form | None) -> str:
             return "absent"
         return repr(value)[:40] if type(value) in ATOMS else f"a {type(value).__name__}"
     if isinstance(form, Scalar):
-        return f"a Python {NUMBER_TYPES[form.dtype].__name__}" if form.is_weak else type_name(form.dtype, ())
+        return f"a Python {form.type.__name__}" if form.is_weak else type_name(form.dtype, ())
     if isinstance(form, Array):
         return type_name(form.dtype, form.dims)
     if isinstance(form, Record):
@@ -223,10 +201,11 @@ def same_leaves(first: Any, second: Any, on_children: Any = None) -> bool:
     if kind is Same:
         return structures.same_constant(first.value, second.value)
     if kind is Scalar:
-        return bool(first.dtype == second.dtype and first.is_weak == second.is_weak)
+        mine, theirs = (first, *first.flagged), (second, *second.flagged)
+        return len(mine) == len(theirs) and all(map(are_alike, mine, theirs))
     if kind is Array:
         return bool(first.dtype == second.dtype and len(first.dims) == len(second.dims))
     if kind is Record and vars(first) | {"items": ()} != vars(second) | {"items": ()}:
         return False
-    mine, theirs = children(first), children(second)
-    return len(mine) == len(theirs) and all(map(on_children or same_leaves, mine, theirs))
+    parts, others = children(first), children(second)
+    return len(parts) == len(others) and all(map(on_children or same_leaves, parts, others))

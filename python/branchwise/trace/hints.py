@@ -28,6 +28,7 @@ class Hints:
         self.stood_in: set[Hashable] = set()  # Sites whose set, deque or dict is a stand-in.
         self.unwinding: set[Hashable] = set()  # `finally` blocks whose effects must follow an error too.
         self.endless: set[Hashable] = set()  # Loops that must call their iterator at run time.
+        self.flags_originals = False  # Whether joins record a retyped scalar's true type.
         self.calls_back = False  # Whether a `bw.callback` may change what is read.
         self.unroll_up_to = 0.0  # Loops of at most this many trips are not rolled on speculation.
 

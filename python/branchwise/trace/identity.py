@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.trace import branches, flags, numbers, operands, operators, templates
+from branchwise.trace import branches, flags, numbers, operands, operators, retyped, templates
 from branchwise.trace.aliasing import Life
 from branchwise.trace.context import BOOL, Trace, refuse
 from branchwise.trace.numbers import Number
@@ -18,6 +18,8 @@ from branchwise.trace.tensor import Tensor
 def is_same(trace: Trace, left: Any, right: Any) -> Any:
     if left is right and type(left) is not Mismatch:
         return True
+    if type(left) is bool or type(right) is bool:
+        left, right = retyped.revealed(trace, left), retyped.revealed(trace, right)
     for choice, other in ((left, right), (right, left)):
         if type(choice) is Choice and other is None:
             return numbers.number(flags.simplify(trace, choice.flag_of(None)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.trace import places, sites, structures
+from branchwise.trace import places, scalar_forms, sites, structures
 from branchwise.trace.context import DTYPE_CODES, Trace
 from branchwise.trace.forms import (
     PUBLISHED,
@@ -20,7 +20,6 @@ from branchwise.trace.forms import (
     Record,
     Same,
     Scalar,
-    adopts,
     altered,
     describe,
     find,
@@ -139,7 +138,7 @@ class Joiner:
             return self._open_tensor(value) or form
         if self.may_copy(value) and (parts := parts_of(value)):
             return self._record(value, *parts, 0)
-        return scalar_form(value) or form
+        return scalar_forms.narrowest_form(value) or form
 
     def broken(self, problem: str, fix: str) -> Broken:
         return Broken(Mismatch(self.site, problem, fix))
@@ -150,8 +149,8 @@ class Joiner:
             return first
         if first is None:
             return self._outlasting(second)
-        if type(first) is Scalar and type(second) is Scalar and _are_alike(first, second):
-            return first  # The commonest case by far.
+        if type(first) is Scalar and type(second) is Scalar and scalar_forms.are_alike(first, second):
+            return scalar_forms.widened(first, second)  # The commonest case by far.
         return self._merge_options(first, second, name, check=self.mode is Mode.STRICT)
 
     def _merge_options(
@@ -161,7 +160,7 @@ class Joiner:
         for option in options_of(second):
             if type(option) is Broken:
                 return option
-            for position, existing in enumerate(merged):
+            for position, existing in self._likeliest_first(merged, option):
                 result = self._merge_alike(existing, option, name, exact=not name)
                 if result is not None:
                     merged[position] = result
@@ -176,6 +175,13 @@ class Joiner:
         if len(merged) == len(options_of(first)) and all(map(operator.is_, merged, options_of(first))):
             return first
         return merged[0] if len(merged) == 1 else Options(tuple(merged))
+
+    def _likeliest_first(self, forms: list[Form], option: Form) -> list[tuple[int, Form]]:
+        """Number the forms. A scalar goes with one of its own type rather than change a type."""
+        numbered = list(enumerate(forms))
+        if len(forms) > 1 and (scalar := _as_scalar(option)):
+            numbered.sort(key=lambda entry: not _has_type_of(entry[1], scalar))
+        return numbered
 
     def _without_twins(self, options: list[Form], name: str) -> list[Form]:
         """Merge the options that opening has made alike, since a value could not tell which is its own."""
@@ -206,13 +212,7 @@ class Joiner:
             return None
         first, second = self.opened(first), self.opened(second)
         if type(first) is Scalar and type(second) is Scalar:
-            if _are_alike(first, second):
-                return first
-            if exact or self.mode is Mode.EXACT:
-                return None
-            if adopts(second, first):
-                return first
-            return second if adopts(first, second) else None
+            return self._merge_scalars(first, second, exact=exact)
         if type(first) is Array and type(second) is Array:
             return _merge_arrays(first, second)
         if type(first) is Many and type(second) is Many:
@@ -223,6 +223,16 @@ class Joiner:
             merged = merge(first, second, name or "a value")
             real = first.real | second.real
             return merged if merged.real == real else altered(merged, real=real)
+        return None
+
+    def _merge_scalars(self, first: Scalar, second: Scalar, *, exact: bool) -> Scalar | None:
+        if scalar_forms.are_alike(first, second):
+            return scalar_forms.widened(first, second)
+        if exact or self.mode is Mode.EXACT:
+            return None
+        for kept, other in ((first, second), (second, first)):
+            if scalar_forms.adopts(other, kept, even_if_strong=self.mode is Mode.WIDENING):
+                return scalar_forms.widened(kept, other)
         return None
 
     def _merge_keyed(self, first: Record, second: Record, name: str) -> Record:
@@ -357,8 +367,15 @@ def _merge_arrays(first: Array, second: Array) -> Array | None:
     return first if _equal(first, merged) else merged
 
 
-def _are_alike(first: Scalar, second: Scalar) -> bool:
-    return first.dtype == second.dtype and first.is_weak == second.is_weak
+def _as_scalar(form: Form) -> Scalar | None:
+    if type(form) is Same:
+        return scalar_form(form.value)
+    return form if type(form) is Scalar else None
+
+
+def _has_type_of(form: Form, scalar: Scalar) -> bool:
+    own = _as_scalar(form)
+    return own is not None and scalar_forms.are_alike(own, scalar)
 
 
 def _without_symbols(form: Array) -> Array:
@@ -370,6 +387,8 @@ def _without_symbols(form: Array) -> Array:
 def _equal(first: Any, second: Any) -> bool:
     if type(first) is Array and type(second) is Array:
         return vars(first) == vars(second)
+    if type(first) is Scalar and type(second) is Scalar:
+        return scalar_forms.are_equal(first, second)
     return same_leaves(first, second, _equal)
 
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.trace import flags, forms, identities, numbers, places, structures
+from branchwise.trace import flags, forms, identities, numbers, places, scalar_forms, structures
 from branchwise.trace.aliasing import Life
-from branchwise.trace.context import BOOL, DTYPE_CODES, INT64, Flag, Trace, refuse
+from branchwise.trace.context import BOOL, INT64, Flag, Trace
 from branchwise.trace.forms import Array, Broken, Form, Many, Options, Record, Same, Scalar
 from branchwise.trace.operands import lift
 from branchwise.trace.places import Items
@@ -27,7 +27,7 @@ class LeafType(NamedTuple):
 
 def leaf_types(form: Form | None) -> list[LeafType]:
     if type(form) is Scalar:
-        return [LeafType(form.dtype)]
+        return [LeafType(form.dtype)] + [LeafType(BOOL)] * len(form.flagged)
     if type(form) is Array:
         return [LeafType(form.dtype, form.dims or (1,))]
     if type(form) is Many:
@@ -58,7 +58,7 @@ class Flattener:
         elif type(value) is Choice:
             self._add_one_of(form, list(value.options))
         elif type(form) is Scalar:
-            self.values.append(None if value is DEAD else self._scalar(form, value))
+            self._add_scalar(form, value)
         elif type(form) is Array:
             self._add_array(form, value)
         elif type(form) is Record:
@@ -66,20 +66,13 @@ class Flattener:
         elif type(form) is Many:
             self._add_run(form, DEAD if value is DEAD else (value,))
 
-    def _scalar(self, form: Scalar, value: Any) -> Value:
+    def _add_scalar(self, form: Scalar, value: Any) -> None:
         trace = self.trace
-        if type(value) is Tensor:
-            return value.value
-        if type(value) is numbers.Number:
-            if value.dtype == INT64 and form.dtype != INT64 and form.dtype.kind in "iu":
-                return trace.emit("narrow", (value.value,), (DTYPE_CODES[form.dtype],))  # type: ignore[no-any-return]
-            return trace.cast(value.value, form.dtype)
-        if form.dtype.kind in "iu" and not np.iinfo(form.dtype).min <= value <= np.iinfo(form.dtype).max:
-            raise refuse(
-                f"the number {value} meets a {form.dtype} at a join, and does not fit in it.",
-                "Convert the other side to a wider type, or with `int()`.",
-            )
-        return trace.constant(value, form.dtype)
+        if value is DEAD:
+            self.values += [None] * (1 + len(form.flagged))
+            return
+        self.values.append(scalar_leaf(trace, form, value))
+        self.values += [flags.as_value(trace, _has_type(trace, value, each)) for each in form.flagged]
 
     def _add_array(self, form: Array, value: Any) -> None:
         if form.is_storage:
@@ -168,16 +161,53 @@ class Flattener:
         self.sources += chosen.sources
 
 
+def scalar_leaf(trace: Trace, form: Scalar, value: Any) -> Value:
+    if type(value) is Tensor or type(value) is numbers.Number:
+        return trace.cast(value.value, form.dtype)
+    return trace.constant(value, form.dtype)
+
+
+def with_originals(
+    trace: Trace, form: Scalar, value: Value, originals: Sequence[tuple[Flag | None, Scalar]]
+) -> Any:
+    """Wrap a scalar of the graph that may really have other types, each with its flag if those are kept."""
+    settled = ((flag and flags.simplify(trace, flag, 0), original) for flag, original in originals)
+    possible = tuple((flag, original) for flag, original in settled if flag is not False)
+    if not possible:
+        return numbers.number(value) if form.is_weak else Tensor(value)
+    made = numbers.Number(value) if form.is_weak else Tensor(value)
+    made.originals = possible
+    return made
+
+
+def has_own_type(trace: Trace, scalar: Any) -> Flag:
+    """Return whether a scalar really has the type that it shows."""
+    is_other: Flag = False
+    for flag, _ in getattr(scalar, "originals", ()):
+        is_other = flags.either(trace, is_other, flag)
+    return flags.negate(trace, is_other)
+
+
+def _has_type(trace: Trace, scalar: Any, form: Scalar) -> Flag:
+    own = forms.scalar_form(scalar)
+    if own is not None and scalar_forms.are_alike(own, form):
+        return has_own_type(trace, scalar)
+    originals = getattr(scalar, "originals", ())
+    return next((flag for flag, original in originals if scalar_forms.are_alike(original, form)), False)
+
+
 def _is_exactly(form: Form, value: Any) -> bool:
     if type(form) is Same:
         return structures.same_constant(form.value, value)
-    return type(form) is Scalar and forms.same_leaves(form, forms.scalar_form(value))
+    if type(form) is not Scalar or (scalar := scalar_forms.narrowest_form(value)) is None:
+        return False
+    return scalar_forms.are_alike(form, scalar) and scalar_forms.holds(form, scalar)
 
 
 def _is_like(form: Form, value: Any) -> bool:
     if type(form) is Scalar:
-        scalar = forms.scalar_form(value)
-        return scalar is not None and forms.adopts(scalar, form)
+        scalar = scalar_forms.narrowest_form(value)
+        return scalar is not None and scalar_forms.holds(form, scalar)
     if type(form) is Array:
         is_array = isinstance(value, np.ndarray) or (type(value) is Tensor and value.is_array)
         return is_array and value.dtype == form.dtype and value.ndim == len(form.dims)
@@ -271,10 +301,7 @@ class Assembler:
         if type(form) is Broken:
             return form.mismatch
         if type(form) is Scalar:
-            value = next(self._values)
-            if value is None:
-                return DEAD
-            return numbers.number(value) if form.is_weak else Tensor(value)
+            return self._scalar(form)
         if type(form) is Array:
             return self._array(form)
         if type(form) is Record:
@@ -285,6 +312,15 @@ class Assembler:
         lists = tuple(next(self._values) for _ in leaf_types(form))
         self.lives.append(Life(self.trace.tick(), self.trace.site, is_run=True))
         return Run(form.item, lists, self.lives[-1])
+
+    def _scalar(self, form: Scalar) -> Any:
+        value = next(self._values)
+        tests = [next(self._values) for _ in form.flagged] or [None] * len(form.originals)
+        if value is None:
+            return DEAD
+        if form.constant is not None:
+            return form.constant
+        return with_originals(self.trace, form, value, list(zip(tests, form.originals, strict=True)))
 
     def _unique(self, made: Any, life: Life) -> Any:
         if self._identities:

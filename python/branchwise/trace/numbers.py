@@ -57,7 +57,7 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[[Number, Any], 
 class Number(Symbolic):
     """A `bool`, `int` or `float`: it promotes weakly and keeps Python's arithmetic."""
 
-    __slots__ = ("_value", "born", "site", "trace")
+    __slots__ = ("_value", "born", "originals", "site", "trace")
     description = "this number"
 
     def __init__(self, value: Value) -> None:
@@ -65,6 +65,7 @@ class Number(Symbolic):
         self.trace = trace = current()
         self.born = trace.clock
         self.site = trace.site
+        self.originals: tuple[tuple[Any, Any], ...] = ()  # See `retyped.py`.
 
     @property
     def value(self) -> Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,8 +17,10 @@ from branchwise.trace import (
     branches,
     forms,
     iteration,
+    mixed_lists,
     operands,
     operators,
+    retyped,
     sequences,
     sites,
 )
@@ -40,6 +43,10 @@ def call(
     """Call a function's implementation, or a tensor's method if `function` is `None`."""
     values = (*args, *kwargs.values())
     kinds = set(map(type, values))
+    if any(map(retyped.is_mixed, values)):
+        result = _on_mixed_scalars(trace, function, implementation, args, kwargs)
+        if result is not NotImplemented:
+            return result
     is_eager = function is not None and Tensor not in kinds and all(map(_is_plain_scalar, values))
     if is_eager and not numpy_api.is_creator(function):
         with np.errstate(all="ignore"):
@@ -69,7 +76,40 @@ def call(
         trace.refusal = None
         return _fail_on_none(trace, function, kwargs, ready)
 
-    return branches.split_all(trace, values, run, Mode.LOOSE)
+    def with_lists(*options: Any) -> Any:
+        if any(map(retyped.is_retyped, options)):
+            return call(trace, function, implementation, *unflatten(kwargs, options))
+        return mixed_lists.split_all(trace, options, run)
+
+    return branches.split_all(trace, values, with_lists, Mode.LOOSE)
+
+
+def _on_mixed_scalars(
+    trace: Trace, function: Any, implementation: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """Call a function on scalars whose type depends on the run, or return `NotImplemented` to split them."""
+
+    def again(*values: Any) -> Any:
+        return call(trace, function, implementation, *unflatten(kwargs, values))
+
+    values = (*args, *kwargs.values())
+    promotes = isinstance(function, np.ufunc) or function is np.clip or function is np.where
+    if promotes and not kwargs:
+        mask = args[:1] if function is np.where else ()
+        rule = partial(np.where, True) if mask else function
+        if retyped.needs_care(args[len(mask) :]):
+            return retyped.apply(trace, rule, args[len(mask) :], partial(again, *map(retyped.plain, mask)))
+    if not any(map(retyped.is_retyped, values)):
+        return NotImplemented
+
+    def prepared(value: Any) -> Any:
+        if not retyped.is_retyped(value):
+            return value
+        joined = forms.Scalar(value.dtype, False)
+        matters = promotes or any(mixed_lists.matters(original, joined) for _, original in value.originals)
+        return retyped.revealed(trace, value) if matters else retyped.plain(value)
+
+    return branches.split_all(trace, list(map(prepared, values)), again, Mode.WIDENING)
 
 
 def _left_to_an_argument(trace: Trace, function: Any, implementation: Any, args: Any, kwargs: Any) -> Any:
@@ -137,7 +177,7 @@ def _join_ragged(
         rows: Any = Tensor.array(
             trace.emit(
                 "list_concatenate" if type(run.form) is forms.Array and not rank else "list_stack",
-                run.lists,
+                run.lists[:1],
                 (0,),
             )
         )
@@ -146,4 +186,6 @@ def _join_ragged(
         return rows[:, None] if function is np.vstack and not rank else rows
     if function is not np.concatenate:
         axis = 0 if function is np.vstack or rank == 1 else 1
-    return Tensor.array(trace.emit("list_concatenate", run.lists, (numpy_api.convert.as_axis(axis, rank),)))
+    return Tensor.array(
+        trace.emit("list_concatenate", run.lists[:1], (numpy_api.convert.as_axis(axis, rank),))
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import operator
 import os
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,12 @@ from branchwise.trace import (
     identity,
     iteration,
     mappings,
+    mixed_lists,
     native,
     numbers,
     operands,
     prechecks,
+    retyped,
     sequences,
     stand_ins,
     structures,
@@ -166,6 +169,8 @@ def _reflected(name: str) -> str:
 
 def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     kinds = type(left), type(right)
+    if name != "matmul" and retyped.needs_care((left, right)):
+        return retyped.apply(trace, getattr(operator, name), (left, right), partial(binary, trace, name))
     if Tensor in kinds and kinds[0] in _OPERANDS and kinds[1] in _OPERANDS:
         return settled(numpy_api.apply_operator(name, left, right))
     if kinds[0] in _NUMBERS and kinds[1] in _NUMBERS:
@@ -203,7 +208,7 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if name == "mul" and (repeated := _repetition(trace, left, right)) is not None:
         return repeated
     if isinstance(left, ARRAYS) or isinstance(right, ARRAYS):
-        return settled(numpy_api.apply_operator(name, for_numpy(trace, left), for_numpy(trace, right)))
+        return mixed_lists.split_all(trace, (left, right), partial(_on_arrays, trace, name))
     if Number in kinds:
         if numbers.is_number(left) and numbers.is_number(right):
             return prechecks.arithmetic(trace, name, left, right)
@@ -227,6 +232,10 @@ def _ask_operand(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if name in _REFLECTED and array_protocols.takes_part(left):
         name, left, right = _REFLECTED[name], right, left
     return array_protocols.dispatch(trace, numpy_api.ufunc_of_operator(name), (left, right), {})
+
+
+def _on_arrays(trace: Trace, name: str, left: Any, right: Any) -> Any:
+    return settled(numpy_api.apply_operator(name, for_numpy(trace, left), for_numpy(trace, right)))
 
 
 def _as_builtin_number(value: Any) -> Any:
@@ -363,7 +372,14 @@ def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
             array_protocols.dispatch(
                 trace, numpy_api.ufunc_of_operator(name), (left, right), {"out": (left,)}
             )
-        numpy_api.apply_in_place(name, operands.lift(left), for_numpy(trace, right))
+
+        def write(_: Any, operand: Any) -> None:
+            numpy_api.apply_in_place(name, operands.lift(left), for_numpy(trace, operand))
+
+        if retyped.needs_care((left, right)):
+            retyped.apply(trace, getattr(operator, name), (left, right), write)
+        else:
+            mixed_lists.split_all(trace, (left, right), write)
         return left
     if isinstance(left, list) and name in ("add", "mul"):
         if name == "add":
@@ -382,6 +398,8 @@ def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
 
 
 def unary(trace: Trace, name: str, operand: Any) -> Any:
+    if retyped.is_retyped(operand):
+        return retyped.apply(trace, getattr(operator, name), (operand,), partial(unary, trace, name))
     if type(operand) is Foreign:
         raise operand.refusal("this operator")
     if type(operand) in UNDECIDED:

@@ -8,7 +8,7 @@ import numpy as np
 
 from branchwise.equivalents import StandIn
 from branchwise.errors import SignatureError
-from branchwise.trace import branches, flags, forms, iteration, leaves, operands, structures
+from branchwise.trace import branches, flags, forms, iteration, leaves, operands, scalar_forms, structures
 from branchwise.trace.context import Flag, Trace, refuse
 from branchwise.trace.forms import Mode
 from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Run
@@ -93,12 +93,11 @@ class _Padder:
         array = next((value for _, value in options if type(value) is Tensor and value.is_array), None)
 
         def adopt(value: Any) -> Any:
-            scalar = forms.scalar_form(value)
-            if array is not None and scalar and forms.adopts(scalar, forms.Scalar(array.dtype, False)):
+            scalar = scalar_forms.narrowest_form(value)
+            if array is not None and scalar and scalar_forms.adopts(scalar, forms.Scalar(array.dtype, False)):
                 sizes = [trace.constant(size if size >= 0 else 1) for size in array.dims]
-                filled = leaves.Flattener(trace)
-                filled.add(forms.Scalar(array.dtype, False), value)
-                return Tensor.array(trace.emit("full", (filled.values[0], *sizes)))  # type: ignore[arg-type]
+                filling = leaves.scalar_leaf(trace, forms.Scalar(array.dtype, False), value)
+                return Tensor.array(trace.emit("full", (filling, *sizes)))
             if array is not None and array.ndim and type(value) is list and not trace.outside.contents(value):
                 return self._empty(array)
             return value

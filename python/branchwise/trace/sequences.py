@@ -8,7 +8,17 @@ from typing import Any
 
 from branchwise import numpy_api
 from branchwise._engine import Value
-from branchwise.trace import branches, flags, forms, iteration, leaves, mutation, numbers, operands
+from branchwise.trace import (
+    branches,
+    flags,
+    forms,
+    iteration,
+    leaves,
+    mutation,
+    numbers,
+    operands,
+    scalar_forms,
+)
 from branchwise.trace.aliasing import Life
 from branchwise.trace.context import INT64, Flag, Trace, plainly, refuse
 from branchwise.trace.forms import Many, Mode
@@ -154,7 +164,9 @@ def get_item(trace: Trace, sequence: Any, key: Any) -> Any:
         raise IndexError(f"{kind} index out of range")
     operands.check((index < size) & (index >= -size), IndexError, f"{kind} index out of range")
     scalars = [forms.scalar_form(slot) for slot in slots]
-    if all(scalar and forms.same_leaves(scalar, scalars[0]) for scalar in scalars):
+    if all(scalar and scalars[0] and scalar_forms.are_alike(scalar, scalars[0]) for scalar in scalars):
+        if any(scalar and scalar.originals for scalar in scalars):
+            return leaves.item_at(trace, as_run(trace, slots), numbers.value_of(trace, index))
         return _look_up_scalar(trace, slots, scalars[0], index)
     if trace.speculating and type(index) is Number:
         raise needs_value("this index", f"a {kind} of objects")
@@ -359,7 +371,7 @@ def stacked(trace: Trace, sequence: Any, *, allow_empty: bool = True) -> Tensor:
     run = run_of_arrays(trace, sequence)
     if run.form is None and allow_empty:
         return operands.constant(numpy_api.as_tensor([]).known())
-    result = Tensor.array(trace.emit("list_stack", run.lists, (allow_empty,)), c_ordered=True)
+    result = Tensor.array(trace.emit("list_stack", run.lists[:1], (allow_empty,)), c_ordered=True)
     return result[:, 0] if type(run.form) is forms.Array and not run.form.dims else result
 
 

@@ -24,6 +24,7 @@ from branchwise.trace import (
     operators,
     places,
     pulling,
+    retyped,
     sequences,
     sites,
     stand_ins,
@@ -109,7 +110,8 @@ def _range(trace: Trace, *bounds: Any) -> Any:
 
 
 def _one_index(trace: Trace, value: Any) -> Any:
-    return branches.split(trace, operators.as_integer(trace, value), numpy_api.as_index)
+    index = retyped.as_index(trace, operators.as_integer(trace, value))
+    return branches.split(trace, index, numpy_api.as_index)
 
 
 @override(itertools.count)

@@ -16,10 +16,12 @@ from branchwise.trace import (
     calls,
     iteration,
     mappings,
+    mixed_lists,
     native,
     operands,
     operators,
     prechecks,
+    retyped,
     sequences,
     text,
 )
@@ -33,7 +35,7 @@ from branchwise.trace.tensor import METHODS, Tensor
 
 def _with_key(trace: Trace, key: Any, action: Callable[[Any], Any]) -> Any:
     """Run `action` on an array's key, with no `Choice` left in it."""
-    parts = key if type(key) is tuple else (key,)
+    parts = tuple(retyped.as_index(trace, part) for part in (key if type(key) is tuple else (key,)))
     for position, part in enumerate(parts):
         if type(part) is slice:
             bounds = (part.start, part.stop, part.step)
@@ -61,7 +63,7 @@ def _index(trace: Trace, method: str, array: Tensor, key: Any, *value: Any) -> A
 def get_item(trace: Trace, container: Any, key: Any) -> Any:
     if isinstance(container, operators.ARRAYS):
         tensor = operands.lift(container)
-        if type(key) in (int, Number):
+        if type(key) in (int, Number) and not retyped.is_retyped(key):
             return _index(trace, "__getitem__", tensor, key)
         return _with_key(trace, key, lambda fixed: _index(trace, "__getitem__", tensor, fixed))
     if type(container) in operators.UNDECIDED:
@@ -78,7 +80,9 @@ def get_item(trace: Trace, container: Any, key: Any) -> Any:
         return mappings.get_item(trace, container, key)
     if isinstance(container, (list, tuple)):
         return branches.split(
-            trace, operators.as_integer(trace, key), lambda at: sequences.get_item(trace, container, at)
+            trace,
+            retyped.as_index(trace, operators.as_integer(trace, key)),
+            lambda at: sequences.get_item(trace, container, at),
         )
     if (
         type(container) in (range, iteration.Range)
@@ -122,7 +126,7 @@ def set_item(trace: Trace, container: Any, key: Any, value: Any) -> None:
                 trace, key, lambda fixed: _index(trace, "__setitem__", operands.lift(container), fixed, ready)
             )
 
-        branches.split(trace, value, assign)
+        branches.split(trace, value, lambda option: mixed_lists.split_all(trace, (option,), assign))
     elif method := attributes.python_method(trace, container, "__setitem__" if extra else "__delitem__"):
         calls.call(trace, method, (key, *extra), {})
     elif isinstance(container, dict):
@@ -130,7 +134,7 @@ def set_item(trace: Trace, container: Any, key: Any, value: Any) -> None:
     elif isinstance(container, list):
         branches.split(
             trace,
-            operators.as_integer(trace, key),
+            retyped.as_index(trace, operators.as_integer(trace, key)),
             lambda at: sequences.set_item(trace, container, at, value),
         )
     elif hook := getattr(container, "__setitem__" if extra else "__delitem__", None):

@@ -13,7 +13,7 @@ import numpy as np
 
 from branchwise._engine import Template, Value
 from branchwise.equivalents import StandIn, containers
-from branchwise.trace import flags, forms, identities, sites, stand_ins, structures
+from branchwise.trace import flags, forms, identities, retyped, sites, stand_ins, structures
 from branchwise.trace.aliasing import Life, Root
 from branchwise.trace.context import Trace, refuse
 from branchwise.trace.hints import Retry
@@ -90,6 +90,7 @@ class TemplateWriter:
         self._runs: list[Run] = []
         self._containers: list[Life] = []
         self._related: set[Life] = set()
+        self._keeps_types = purpose is not Purpose.RESULT  # Whether a retyped scalar shows its true type.
 
     def write(self, value: Any) -> Template:
         self._survey(value, 0)
@@ -163,7 +164,7 @@ class TemplateWriter:
         value = self.trace.outside.as_made(value)
         if type(value) in ATOMS:
             return ("absent",) if value is ABSENT else ("static", value)
-        if self._uses[id(value)] < 2 or type(value) in (Choice, Run):
+        if self._uses[id(value)] < 2 or type(value) in (Choice, Run) or retyped.is_retyped(value):
             return self._write_new(value)
         if id(value) not in self._written:
             self._written[id(value)] = ("call", _refuse_cycle, [])
@@ -175,6 +176,8 @@ class TemplateWriter:
 
     def _write_new(self, value: Any) -> Template:
         kind = type(value)
+        if self._keeps_types and retyped.is_retyped(value):
+            return self._write(retyped.revealed(self.trace, value))
         if kind is Tensor:
             return self._tensor(value)
         if kind is Number:
@@ -184,7 +187,8 @@ class TemplateWriter:
         if kind is Run:
             self.trace.note_read(value.life)
             lists = [self._add(items) for items in value.lists]
-            return ("items", lists, _item_template(self.trace, value, value.form, iter(range(len(lists)))))
+            item = _item_template(self.trace, value, value.form, iter(range(len(lists))), self._keeps_types)
+            return ("items", lists, item)
         if kind is Mismatch:
             raise value.error()
         if parts := self._parts(value):
@@ -222,7 +226,9 @@ class TemplateWriter:
             self.purpose is Purpose.STORE or not isinstance(value, containers.Collection)
         ):
             raise stand_ins.unsupported(value, "keeping it after the call")
+        kept_types, self._keeps_types = self._keeps_types, self._keeps_types or type(value) is Text
         written = [self._write(item) for item in items]
+        self._keeps_types = kept_types
         ranks = trace.key_ranks.get(id(value))
         template = structure_template(
             blueprint, written, ranks and [self._write(ranks[key]) for key in blueprint.keys]
@@ -314,20 +320,28 @@ def structure_template(blueprint: Blueprint, items: list[Template], ranks: Any =
     )
 
 
-def _item_template(trace: Trace, run: Run, form: forms.Form | None, positions: Iterator[int]) -> Template:
+def _item_template(
+    trace: Trace, run: Run, form: forms.Form | None, positions: Iterator[int], keeps_types: bool
+) -> Template:
     """Return the template of one item of a `Run`, whose leaves come in the order of `leaves.flatten`."""
     if isinstance(form, forms.Scalar):
-        return ("number" if form.is_weak else "scalar", next(positions))
+        joined = ("number" if form.is_weak else "scalar", next(positions))
+        originals = [(next(positions), ("call", each.type, [joined])) for each in form.flagged]
+        if not keeps_types or not form.originals:
+            return joined
+        retyped.require_flags(trace)
+        return ("choice", [*originals, (None, joined)])
     if isinstance(form, forms.Array):
         return ("array" if form.dims else "array0", next(positions))
     if isinstance(form, forms.Record):
-        items = [_item_template(trace, run, item, positions) for item in form.items]
+        keeps_types = keeps_types or form.blueprint.type is Text
+        items = [_item_template(trace, run, item, positions, keeps_types) for item in form.items]
         ranks = [] if form.is_ordered else [("number", next(positions)) for _ in items]
         template = structure_template(form.blueprint, items, ranks)
         return ("handled", next(positions), template) if form.real else template
     if isinstance(form, forms.Options):
         tests = [*(next(positions) for _ in form.forms[1:]), None]
-        options = [_item_template(trace, run, option, positions) for option in form.forms]
+        options = [_item_template(trace, run, option, positions, keeps_types) for option in form.forms]
         return ("choice", list(zip(tests, options, strict=True)))
     if isinstance(form, forms.Broken):
         raise form.mismatch.error()

@@ -31,7 +31,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     """
 
     # A scalar is one value. An array is a storage and a chain of views, and `_value` is how it last read.
-    __slots__ = ("_base", "_value", "born", "read_only", "site", "storage", "trace", "views")
+    __slots__ = ("_base", "_value", "born", "originals", "read_only", "site", "storage", "trace", "views")
     __module__ = "branchwise"
     description = "this tensor's value"
 
@@ -50,6 +50,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         self.storage = storage
         self.views = views
         self.read_only = read_only
+        self.originals: tuple[tuple[Any, Any], ...] = ()  # See `retyped.py`.
 
     @staticmethod
     def of(value: Value) -> Tensor:
