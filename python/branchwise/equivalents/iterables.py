@@ -233,9 +233,9 @@ def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any
     if 0 in lanes.shape[:-1]:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
     results = np.stack([np.array(func1d(lanes[at], *args, **kwargs)) for at in _indices(lanes.shape[:-1])])
-    results = results.reshape(*lanes.shape[:-1], *results.shape[1:])
+    results = results.reshape((*lanes.shape[:-1], *results.shape[1:]))
     kept, before = lanes.ndim - 1, axis % lanes.ndim
-    return results.transpose(*range(before), *range(kept, results.ndim), *range(before, kept))
+    return results.transpose((*range(before), *range(kept, results.ndim), *range(before, kept)))
 
 
 @instead_of("numpy.iterable")

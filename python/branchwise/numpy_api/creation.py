@@ -61,6 +61,8 @@ def array(
     """Return `np.array(object, dtype)`."""
     source, order = operands.lift(object), shapes.as_order(order, "K")
     result = as_array(source, dtype)
+    if copy is np._CopyMode.IF_NEEDED:
+        copy = None
     if copy is not None and not copy:
         if result is not source:
             raise ValueError("Unable to avoid copy while creating an array as requested.")

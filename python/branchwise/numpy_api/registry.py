@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import itertools
 import sys
 from collections.abc import Callable
 from types import FunctionType
@@ -50,6 +51,7 @@ LATE_FAMILIES = (
     "polynomials",
 )
 
+_UFUNC_HOMES = ("numpy", "scipy.special")
 _NO_VALUE = np._NoValue
 _Parameter = inspect.Parameter
 _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
@@ -149,7 +151,11 @@ def name_of(function: Any) -> str:
     if ufunc := _ufunc_of(function):
         return f"{name_of(ufunc)}.{function.__name__}"
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", repr(function))
-    return f"{getattr(function, '__module__', None) or 'numpy'}.{name}"
+    module = getattr(function, "__module__", None)
+    if module is None and isinstance(function, np.ufunc):  # Only NumPy's own may say where they are from.
+        homes = (home for home in _UFUNC_HOMES if getattr(sys.modules.get(home), name, None) is function)
+        return ".".join([*itertools.islice(homes, 1), name])
+    return f"{module or 'numpy'}.{name}"
 
 
 def _ufunc_of(function: Any) -> np.ufunc | None:

@@ -3,39 +3,48 @@
 from __future__ import annotations
 
 import functools
+import operator
+import sys
 import threading
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from branchwise.equivalents import StandIn, equivalent_of, iterables
+from branchwise.equivalents import StandIn, equivalent_of
 from branchwise.trace import (
+    array_attributes,
     branches,
     calls,
+    exceptions,
     iteration,
     mappings,
     mutation,
     names,
     native,
     operands,
+    operators,
     places,
+    sites,
     stand_ins,
     structures,
     text,
 )
 from branchwise.trace.adopting import adopt
+from branchwise.trace.array_attributes import TensorMethod as TensorMethod
 from branchwise.trace.context import Trace, plainly, refuse
 from branchwise.trace.foreign import Foreign
 from branchwise.trace.forms import Mode
 from branchwise.trace.hints import Retry
 from branchwise.trace.numbers import Number
 from branchwise.trace.outside import same_keys
+from branchwise.trace.overrides import handler_of
 from branchwise.trace.structures import is_python_class
 from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, may_be_absent, needs_value
-from branchwise.trace.tensor import METHODS, Tensor, is_method
+from branchwise.trace.tensor import Tensor
 
-_TENSOR_FACTS = ("dtype", "ndim", "shape", "size")
+_COMPILED_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _SHOWING = ("__format__", "__repr__", "__str__")
 
 
@@ -76,39 +85,81 @@ def python_method(trace: Trace, instance: Any, name: str) -> Any:
     if isinstance(instance, Symbolic) or not is_python_class(kind) or native.runs_at_trace_time(kind):
         return None
     method = special_method(trace, instance, name)
-    return method if type(method) is types.MethodType else None
+    return (
+        method
+        if type(method) is types.MethodType and type(method.__func__) not in _COMPILED_METHODS
+        else None
+    )
 
 
 def _bind(trace: Trace, found: Any, instance: Any, owner: type) -> Any:
+    """Return what a class's attribute is when read from an instance, or from the class if that is `None`."""
     kind = type(found)
     if kind is types.FunctionType:
         return found if instance is None else types.MethodType(found, instance)
-    if instance is not None:
-        if isinstance(found, property) and found.fget is not None:
-            return calls.call(trace, found.fget, (instance,), {})
-        if kind is functools.cached_property:
-            value = calls.call(trace, found.func, (instance,), {})
-            set_own(trace, instance, found.attrname, value)
-            return value
-    getter = getattr(kind, "__get__", None)
+    if kind in _COMPILED_METHODS and instance is not None and handler_of(found):
+        return types.MethodType(found, instance)
+    if kind is functools.cached_property and instance is not None:
+        value = calls.call(trace, found.func, (instance,), {})
+        set_own(trace, instance, found.attrname, value)
+        return value
+    getter = structures.read("class", kind, "__get__")
+    if getter is ABSENT:
+        return found
+    if getter is property.__get__ and instance is not None and found.fget is not None:
+        return calls.call(trace, found.fget, (instance,), {})
+    if kind is classmethod and isinstance(found.__func__, property) and sys.version_info < (3, 13):
+        return _bind(trace, found.__func__, owner, type(owner))
     if type(getter) is types.FunctionType and not native.runs_at_trace_time(getter):
         return calls.call(trace, getter, (found, instance, owner), {})
-    return found if getter is None else plainly(getter, found, instance, owner)
+    return plainly(getter, found, instance, owner)
+
+
+def _is_data_descriptor(found: Any) -> bool:
+    """Whether reading a class's attribute comes before the instance's own of that name."""
+    kind = type(found)
+    return hasattr(kind, "__get__") and (hasattr(kind, "__set__") or hasattr(kind, "__delete__"))
+
+
+def _is_opaque(descriptor: Any) -> bool:
+    """Whether reading it runs code that is not traced."""
+    getter = type(descriptor).__get__
+    getter = descriptor.fget if getter is property.__get__ else getter
+    return not calls.is_converted(getter) and not isinstance(
+        getter, (operator.attrgetter, operator.itemgetter)
+    )
+
+
+def _computed(trace: Trace, instance: Any, name: str) -> Any:
+    """Return an attribute that only untraced code can read, or `ABSENT`. Every call reads it again."""
+    outside = trace.outside
+    label = f"{outside.name_of(instance)}.{name}"
+    read = functools.partial(getattr, instance, name, ABSENT)
+    if (id(instance), name) in outside.set_unseen:
+        raise refuse(
+            f"this reads `{label}` after setting it, which a graph cannot follow.", "Keep it in a variable."
+        )
+    box = [plainly(read)]
+    if type(box[0]) in (int, float) or type(box[0]) is np.ndarray or isinstance(box[0], np.number):
+        return outside.read_field(instance, name, box[0], label)
+    if not callable(box[0]) or isinstance(box[0], type) or structures.same_constant(box[0], plainly(read)):
+        outside.guard_by_repeating(read, label)
+    return adopt(trace, box, instance)
 
 
 def get_attribute(trace: Trace, instance: Any, name: str) -> Any:
     kind = type(instance)
     if kind is Tensor:
-        return _tensor_attribute(trace, instance, name)
+        return array_attributes.get(trace, instance, name)
     if instance is np:
         return _library_global(trace, np, name)
     if kind is Choice or kind is Mismatch:
         return branches.split(trace, instance, lambda option: get_attribute(trace, option, name))
     if isinstance(instance, np.ndarray):
-        return _tensor_attribute(trace, operands.lift(instance), name)
+        return array_attributes.get(trace, operands.lift(instance), name)
     if kind is Foreign:
         if name in ("item", "tolist"):
-            return _tensor_attribute(trace, instance.as_number(name), name)
+            return array_attributes.get(trace, instance.as_number(name), name)
         return instance.attribute(name)
     if kind is np.ufunc and name == "__call__":
         return instance
@@ -118,11 +169,11 @@ def get_attribute(trace: Trace, instance: Any, name: str) -> Any:
         return text.method_of(trace, instance, name)
     if kind is iteration.Stream:
         instance.retry_pulling(trace)  # It may stand for a generator, which has attributes.
+    if kind is iteration.Range and name not in ("start", "stop", "step"):
+        plainly(getattr, range(0), name)
+        raise needs_value(instance.description, f"`.{name}`")
     if isinstance(instance, types.ModuleType):
-        if names.is_trusted(vars(instance)):
-            return _library_global(trace, instance, name)
-        value = names.read_global(trace, vars(instance), name)
-        return _or_else(trace, value, lambda: plainly(getattr, instance, name))
+        return _module_attribute(trace, instance, name)
     if isinstance(instance, type):
         return _type_attribute(trace, instance, name)
     if kind is super:
@@ -131,6 +182,37 @@ def get_attribute(trace: Trace, instance: Any, name: str) -> Any:
     if native.runs_at_trace_time(kind) or not has_attributes:
         return _library_attribute(trace, instance, name)
     return _instance_attribute(trace, instance, name)
+
+
+def _module_attribute(trace: Trace, module: types.ModuleType, name: str) -> Any:
+    kind, namespace = type(module), vars(module)
+    if names.is_trusted(namespace):
+        return _library_global(trace, module, name)
+    is_users = is_python_class(kind) and sites.is_users_class(kind)
+    if is_users and _is_data_descriptor(inherited := class_attribute(trace, kind, name)):
+        return _bind(trace, inherited, module, kind)
+
+    def missing() -> Any:
+        if is_users and inherited is not ABSENT:
+            return _bind(trace, inherited, module, kind)
+        if not hasattr(kind, name):
+            hook = names.read_global(trace, namespace, "__getattr__")
+            hook = special_method(trace, module, "__getattr__") if hook is ABSENT and is_users else hook
+            if _is_users_function(hook):
+                return calls.call(trace, hook, (name,), {})
+        # A library's hook loads its parts on first use.
+        value = plainly(getattr, module, name)
+        if name in namespace:
+            raise Retry
+        return value if hasattr(kind, name) else _computed(trace, module, name)
+
+    return _or_else(trace, names.read_global(trace, namespace, name), missing)
+
+
+def _is_users_function(function: Any) -> bool:
+    code = getattr(function, "__code__", None)
+    filename = code.co_filename if isinstance(code, types.CodeType) else None
+    return filename is not None and "-packages" not in filename and not sites.is_standard_library(filename)
 
 
 def _library_global(trace: Trace, module: types.ModuleType, name: str) -> Any:
@@ -149,41 +231,16 @@ def _library_global(trace: Trace, module: types.ModuleType, name: str) -> Any:
 def _library_attribute(trace: Trace, instance: Any, name: str) -> Any:
     """Read an attribute of an object whose class is compiled, or is never converted."""
     is_stateful = trace.outside.is_outside(instance) and not native.is_value(instance)
-    if is_stateful and name in (structures.instance_dict(instance) or ()):
+    inherited = structures.read("class", type(instance), name)
+    if (
+        is_stateful
+        and name in (structures.instance_dict(instance) or ())
+        and not _is_data_descriptor(inherited)
+    ):
         return get_own(trace, instance, name)
-    if is_stateful and not callable(getattr(type(instance), name, None)):
-        label = f"{trace.outside.name_of(instance)}.{name}"
-        trace.outside.guard_by_repeating(functools.partial(getattr, instance, name, ABSENT), label)
+    if is_stateful and not callable(inherited) and (value := _computed(trace, instance, name)) is not ABSENT:
+        return value
     return adopt(trace, [plainly(getattr, instance, name)], instance)
-
-
-def _tensor_attribute(trace: Trace, tensor: Tensor, name: str) -> Any:
-    if name in _TENSOR_FACTS:
-        return getattr(tensor, name)
-    if name == "__class__" or not hasattr(np.ndarray, name):
-        trace.outside.refuse_for_subclass(tensor, lambda array: hasattr(array, name), f"`.{name}`")
-    if name == "__class__":
-        return np.ndarray if tensor.is_array else tensor.dtype.type
-    if name == "tolist" and min(tensor.dims, default=0) < 0:
-        return functools.partial(iterables.to_list, tensor)
-    if name == "is_integer" and not tensor.is_array and hasattr(tensor.dtype.type, name):
-        return functools.partial(equivalent_of("float.is_integer"), tensor)
-    if is_method(name):
-        return iteration.own(trace, TensorMethod(tensor, name))
-    return tensor.__getattr__(name)
-
-
-class TensorMethod:
-    """A bound method of a tensor."""
-
-    __slots__ = ("name", "tensor")
-
-    def __init__(self, tensor: Tensor, name: str) -> None:
-        self.tensor = tensor
-        self.name = name
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return METHODS[self.name](self.tensor, *args, **kwargs)
 
 
 def _number_attribute(number: Number, name: str) -> Any:
@@ -206,11 +263,30 @@ def _or_else(trace: Trace, value: Any, fallback: Any) -> Any:
 
 
 def _type_attribute(trace: Trace, kind: type, name: str) -> Any:
+    """Do what `type.__getattribute__` does, and then the metaclass's `__getattr__`."""
+    meta = type(kind)
+    is_traced = is_python_class(meta) and not native.runs_at_trace_time(meta)
+    if is_traced and python_method(trace, kind, "__getattribute__"):
+        raise refuse(
+            f"a graph cannot read `{kind.__name__}.{name}` through `{meta.__name__}.__getattribute__`.",
+            "Read it before the call, or give the metaclass a `__getattr__` instead.",
+        )
     if name.startswith("__") and name in vars(type):
         found = plainly(getattr, kind, name)
         return _bind(trace, found, None, kind) if type(found) is types.FunctionType else found
+    inherited = class_attribute(trace, meta, name) if is_traced else ABSENT
+    if _is_data_descriptor(inherited):
+        return _bind(trace, inherited, kind, meta)
+
+    def missing() -> Any:
+        if inherited is not ABSENT:
+            return _bind(trace, inherited, kind, meta)
+        if is_traced and calls.is_converted(hook := special_method(trace, kind, "__getattr__")):
+            return calls.call(trace, hook, (name,), {})
+        return plainly(getattr, kind, name)
+
     found = class_attribute(trace, kind, name)
-    return plainly(getattr, kind, name) if found is ABSENT else _bind(trace, found, None, kind)
+    return missing() if found is ABSENT else _bind(trace, found, None, kind)
 
 
 def _super_attribute(trace: Trace, proxy: Any, name: str) -> Any:
@@ -223,17 +299,35 @@ def _super_attribute(trace: Trace, proxy: Any, name: str) -> Any:
 
 
 def _instance_attribute(trace: Trace, instance: Any, name: str) -> Any:
+    kind = type(instance)
+
     def missing() -> Any:
         if isinstance(instance, StandIn):
             raise stand_ins.unsupported(instance, f"`.{name}`")
         fallback = special_method(trace, instance, "__getattr__")
         if fallback is None:
-            raise AttributeError(f"'{type(instance).__name__}' object has no attribute '{name}'")
+            raise AttributeError(f"'{kind.__name__}' object has no attribute '{name}'")
         return calls.call(trace, fallback, (name,), {})
 
-    if type(type(instance).__getattribute__) is types.FunctionType:
-        return calls.call(trace, special_method(trace, instance, "__getattribute__"), (name,), {})
-    return generic_attribute(trace, instance, name, missing)
+    def look_up() -> Any:
+        if is_hooked:
+            return calls.call(trace, special_method(trace, instance, "__getattribute__"), (name,), {})
+        return generic_attribute(trace, instance, name, missing)
+
+    is_hooked = type(kind.__getattribute__) is types.FunctionType
+    has_fallback = structures.read("class", kind, "__getattr__") is not ABSENT
+    inherited = structures.read("class", kind, name) if has_fallback else ABSENT
+    may_fail = type(inherited) not in (types.FunctionType, types.MemberDescriptorType) and hasattr(
+        type(inherited), "__get__"
+    )
+    if not has_fallback or not (is_hooked or may_fail):
+        return look_up()
+    return _catching_absence(trace, look_up, missing)
+
+
+def _catching_absence(trace: Trace, read: Callable[[], Any], absent: Callable[[], Any]) -> Any:
+    """Return `read()`, or `absent()` where the code that it traces raises an `AttributeError`."""
+    return exceptions.try_except(trace, read, [(lambda: AttributeError, lambda _: absent())], None)
 
 
 def generic_attribute(trace: Trace, instance: Any, name: str, missing: Any) -> Any:
@@ -244,7 +338,12 @@ def generic_attribute(trace: Trace, instance: Any, name: str, missing: Any) -> A
     inherited = class_attribute(trace, kind, name)
     if type(inherited) is types.MemberDescriptorType and name in structures.slots_of(kind):
         return _or_else(trace, get_own(trace, instance, name), missing)
-    if hasattr(type(inherited), "__set__"):
+    if _is_data_descriptor(inherited):
+        is_constant = name.startswith("__") or isinstance(instance, (tuple, int, float, str))
+        is_unseen = _is_opaque(inherited) and trace.outside.is_outside(instance) and not is_constant
+        # Unless a subclass's hook has led here, `getattr` reads the same descriptor.
+        if is_unseen and type(kind.__getattribute__) is not types.FunctionType:
+            return _or_else(trace, _computed(trace, instance, name), missing)
         return _bind(trace, inherited, instance, kind)
 
     def from_class() -> Any:
@@ -312,6 +411,11 @@ def set_attribute(trace: Trace, instance: Any, name: str, value: Any) -> None:
         )
     elif isinstance(instance, threading.local):
         raise refuse("a graph cannot change thread-local state.", native.CALLBACK_FIX)
+    elif isinstance(instance, (type, types.ModuleType)) and _intercepts_writes(kind, name):
+        raise refuse(
+            f"`{kind.__name__}` handles this change of `.{name}` itself, which is not supported.",
+            "Make the change outside the function.",
+        )
     elif isinstance(instance, types.ModuleType):
         names.set_global(trace, vars(instance), name, value)
     elif isinstance(instance, type) and is_python_class(instance):
@@ -320,6 +424,18 @@ def set_attribute(trace: Trace, instance: Any, name: str, value: Any) -> None:
         calls.call(trace, hook, (name,) if value is ABSENT else (name, value), {})
     else:
         generic_set_attribute(trace, instance, name, value)
+
+
+def _intercepts_writes(kind: type, name: str) -> bool:
+    """Whether a metaclass, or the class of a module, runs code of its own when an attribute changes."""
+    if not is_python_class(kind):
+        return False
+    hooks = (structures.read("class", kind, hook) for hook in ("__setattr__", "__delattr__"))
+    return any(map(calls.is_converted, hooks)) or _takes_writes(structures.read("class", kind, name))
+
+
+def _takes_writes(found: Any) -> bool:
+    return hasattr(type(found), "__set__") or hasattr(type(found), "__delete__")
 
 
 def _set_class_variable(trace: Trace, kind: type, name: str, value: Any) -> None:
@@ -340,23 +456,26 @@ def generic_set_attribute(trace: Trace, instance: Any, name: str, value: Any) ->
     kind = type(instance)
     inherited = class_attribute(trace, kind, name)
     extra = () if value is ABSENT else (value,)
-    if isinstance(inherited, property):
+    method = "__delete__" if value is ABSENT else "__set__"
+    setter = getattr(type(inherited), method, None)
+    if setter is None and _takes_writes(inherited):
+        raise AttributeError(method)
+    if isinstance(inherited, property) and setter is getattr(property, method):
         setter = inherited.fdel if value is ABSENT else inherited.fset
     else:
-        setter = getattr(type(inherited), "__delete__" if value is ABSENT else "__set__", None)
         setter = types.MethodType(setter, inherited) if type(setter) is types.FunctionType else None
     if setter is not None:
         calls.call(trace, setter, (instance, *extra), {})
-    elif name in structures.slots_of(kind) or (
-        kind.__dictoffset__ and not hasattr(type(inherited), "__set__")
-    ):
+    elif name in structures.slots_of(kind) or (kind.__dictoffset__ and not _takes_writes(inherited)):
         if value is ABSENT:
             message = f"'{kind.__name__}' object has no attribute '{name}'"
             branches.require_present(trace, get_own(trace, instance, name), lambda: AttributeError(message))
         set_own(trace, instance, name, value)
     elif isinstance(inherited, property) or isinstance(instance, tuple) or inherited is ABSENT:
-        plainly(setattr, instance.type() if kind is Number else instance, name, None)  # Raises.
+        write: Any = object.__setattr__ if extra else object.__delattr__
+        plainly(write, operators.example_of(instance), name, *(None for _ in extra))  # Raises.
     else:
+        trace.outside.set_unseen.add((id(instance), name))
         native.call(trace, object.__setattr__ if extra else object.__delattr__, (instance, name, *extra), {})
 
 
@@ -403,14 +522,12 @@ def attribute_or(trace: Trace, instance: Any, name: str, present: Any, absent: A
             found = class_attribute(trace, type(option.real), name)
             if type(found) is types.FunctionType or name.startswith("__array"):
                 return found is not ABSENT
-        if type(option) is Tensor and name not in _TENSOR_FACTS:
-            if not hasattr(np.ndarray, name):
-                trace.outside.refuse_for_subclass(option, lambda array: hasattr(array, name), f"`.{name}`")
-            is_there = hasattr(np.ndarray if option.is_array else option.dtype.type, name)
-            if present is _is_there or not is_there:
-                return True if is_there else absent()
-        if type(option) is iteration.Range and present is _is_there:
-            return hasattr(range, name)
+        if present is _is_there and (type(option) is Tensor or isinstance(option, np.ndarray)):
+            return array_attributes.has(trace, operands.lift(option), name)
+        if present is _is_there and type(option) in (Number, Text, iteration.Range):
+            return hasattr(operators.example_of(option), name)
+        if _may_run_code(option, name):
+            return _catching_absence(trace, lambda: present(get_attribute(trace, option, name)), absent)
         try:
             value = get_attribute(trace, option, name)
         except AttributeError:
@@ -418,6 +535,15 @@ def attribute_or(trace: Trace, instance: Any, name: str, present: Any, absent: A
         return present(value)
 
     return branches.split(trace, instance, attempt, Mode.LOOSE)
+
+
+def _may_run_code(instance: Any, name: str) -> bool:
+    """Whether reading an attribute may trace the user's code, which can raise under a run-time test."""
+    kind = type(instance)
+    if isinstance(instance, Symbolic) or not is_python_class(kind):
+        return False
+    inherited = structures.read("class", kind, name)
+    return hasattr(kind, "__getattr__") if inherited is ABSENT else isinstance(inherited, property)
 
 
 def _is_there(_: Any) -> bool:

@@ -16,6 +16,7 @@ from branchwise.errors import TraceError
 from branchwise.trace import (
     attributes,
     branches,
+    builtin_bases,  # noqa: F401
     calls,
     iteration,
     native,
@@ -261,7 +262,9 @@ def _copied(trace: Trace, value: Any, seen: dict[int, Any] | None) -> Any:
 def _copied_object(trace: Trace, value: Any, seen: dict[int, Any] | None) -> Any:
     if hook := attributes.python_method(trace, value, "__copy__" if seen is None else "__deepcopy__"):
         return calls.call(trace, hook, () if seen is None else (iteration.own(trace, {}),), {})
-    parts = structures.take_apart(trace.outside.contents(value))
+    parts = structures.take_apart(
+        trace.outside.contents(value) if not structures.hides_items(type(value)) else value
+    )
     if parts is None or any(
         attributes.python_method(trace, value, name) for name in ("__getstate__", "__reduce__")
     ):

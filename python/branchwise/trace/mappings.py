@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import copy
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -24,10 +23,11 @@ from branchwise.trace import (
     sequences,
     sites,
     stand_ins,
+    structures,
     subscripts,
     templates,
 )
-from branchwise.trace.context import INT64, Flag, Trace, plainly
+from branchwise.trace.context import INT64, Flag, Trace, plainly, refuse
 from branchwise.trace.forms import Mode
 from branchwise.trace.numbers import Number
 from branchwise.trace.outside import item_location
@@ -91,12 +91,12 @@ def _find_by_value(trace: Trace, mapping: Any, key: Any) -> Any:
 
 def get_item(trace: Trace, mapping: Any, key: Any) -> Any:
     def missing(fixed: Any) -> Any:
-        if isinstance(mapping, collections.defaultdict) and mapping.default_factory is not None:
-            value = calls.call(trace, mapping.default_factory, (), {})
-            set_item(trace, mapping, fixed, value)
-            return value
         if hook := attributes.python_method(trace, mapping, "__missing__"):
             return calls.call(trace, hook, (fixed,), {})
+        if isinstance(mapping, collections.defaultdict) and mapping.default_factory is not None:
+            value = calls.call(trace, mapping.default_factory, (), {})
+            subscripts.set_item(trace, mapping, fixed, value)
+            return value
         raise KeyError(fixed)
 
     return look_up(trace, mapping, key, lambda value: value, missing)
@@ -166,11 +166,11 @@ def set_item(trace: Trace, mapping: Any, key: Any, value: Any) -> None:
 
 
 def _assign(table: Any, key: Any, value: Any) -> None:
-    (operator.setitem if isinstance(table, collections.OrderedDict) else dict.__setitem__)(table, key, value)
+    structures.base_of(table).__setitem__(table, key, value)
 
 
 def _delete(table: Any, key: Any) -> None:
-    (operator.delitem if isinstance(table, collections.OrderedDict) else dict.__delitem__)(table, key)
+    structures.base_of(table).__delitem__(table, key)
 
 
 def entries(trace: Trace, mapping: Any, kind: str, *, in_order: bool = True) -> list[Any]:
@@ -269,6 +269,11 @@ def get(trace: Trace, mapping: Any, key: Any, default: Any = None, /) -> Any:
 
 
 def setdefault(trace: Trace, mapping: Any, key: Any, default: Any = None, /) -> Any:
+    if isinstance(mapping, collections.OrderedDict) and structures.hides_items(type(mapping)):
+        raise refuse(  # Unlike a dict's, it calls the methods that a subclass overrides.
+            f"`setdefault` on {structures.kind_of(mapping)} is not supported.", "Test for the key with `in`."
+        )
+
     def missing(fixed: Any) -> Any:
         set_item(trace, mapping, fixed, default)
         return default
@@ -291,18 +296,28 @@ def pop(trace: Trace, mapping: Any, key: Any, default: Any = ABSENT, /) -> Any:
 
 def update(trace: Trace, mapping: Any, source: Any = (), /, **more: Any) -> None:
     def add(pair: Any) -> None:
-        set_item(trace, mapping, *sequences.unpack(trace, pair, 2, None))
+        assign(trace, mapping, *sequences.unpack(trace, pair, 2, None))
 
+    assign = subscripts.set_item if isinstance(mapping, collections.OrderedDict) else set_item
     iteration.for_each(trace, tuple(pairs_of(trace, source)), add, can_roll=False)
     for key, value in more.items():
-        set_item(trace, mapping, key, value)
+        assign(trace, mapping, key, value)
+
+
+def _is_read_by_key(trace: Trace, source: Any) -> bool:
+    """Whether `dict(source)` goes through a subclass's `keys` and `__getitem__`."""
+    if not structures.hides_items(type(source)):
+        return False
+    return isinstance(source, collections.OrderedDict) or bool(
+        attributes.python_method(trace, source, "__iter__")
+    )
 
 
 def pairs_of(trace: Trace, source: Any) -> list[Any]:
     """Return the slots of the (key, value) pairs that `dict(source)` would take."""
     if type(source) is Choice:
         return list(branches.split(trace, source, lambda option: tuple(pairs_of(trace, option))))
-    if isinstance(source, dict):
+    if isinstance(source, dict) and not _is_read_by_key(trace, source):
         return entries(trace, source, "items")
     if not isinstance(source, Symbolic) and hasattr(type(source), "keys"):
         keys = calls.call(trace, attributes.get_attribute(trace, source, "keys"), (), {})
@@ -312,7 +327,12 @@ def pairs_of(trace: Trace, source: Any) -> list[Any]:
 
 def copied(trace: Trace, mapping: Any, /) -> Any:
     table = trace.outside.contents(mapping)
-    result = copy.copy(table)
+    is_kept = isinstance(mapping, (collections.OrderedDict, collections.defaultdict, collections.Counter))
+    if is_kept and structures.hides_items(type(mapping)):
+        raise refuse(f"copying {structures.kind_of(mapping)} is not supported.", "Make a `dict` of it.")
+    if not is_kept and _is_read_by_key(trace, mapping):
+        return from_pairs(trace, pairs_of(trace, mapping))
+    result = copy.copy(table) if is_kept else dict(table)
     trace.register(result)
     if id(table) in trace.key_ranks:
         trace.key_ranks[id(result)] = trace.key_ranks[id(table)]

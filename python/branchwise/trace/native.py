@@ -139,6 +139,11 @@ def expose(trace: Trace, value: Any, depth: int = 0) -> Any:
     """Return a value in which every outside container is replaced by its shadow, as the trace knows it."""
     if type(value) in ATOMS or depth > _MAX_DEPTH:
         return value
+    if structures.hides_items(type(value)):
+        raise refuse(
+            f"{structures.kind_of(value)} has its own way to its items, which compiled code would bypass.",
+            "Make a plain list or dict of it first.",
+        )
     value = trace.outside.contents(value)
     if type(value) is tuple:
         return tuple(expose(trace, item, depth + 1) for item in value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -11,11 +11,13 @@ import numpy as np
 
 from branchwise import numpy_api
 from branchwise.errors import TraceError
+from branchwise.numpy_api.registry import name_of
 from branchwise.trace import (
     array_protocols,
     attributes,
     branches,
     forms,
+    gaps,
     iteration,
     mixed_lists,
     operands,
@@ -54,7 +56,7 @@ def call(
         if not isinstance(result, (np.ndarray, tuple, list)):
             return result
     if kinds <= _SIMPLE:
-        return _settled(trace, implementation(*args, **kwargs))
+        return _apply(trace, function, implementation, kwargs, values)
 
     def run(*options: Any) -> Any:
         answer = _left_to_an_argument(trace, function, implementation, *unflatten(kwargs, options))
@@ -62,13 +64,15 @@ def call(
             return answer
         if function is np.from_dlpack and options and type(options[0]) is Foreign:
             options = (options[0].converted("__dlpack__"), *options[1:])
+        if function is np.indices and args and hasattr(type(options[0]), "__next__"):
+            options = (tuple(iteration.fixed_items(trace, options[0], "`np.indices`")), *options[1:])
         if function in _JOINS and args and isinstance(options[0], (list, tuple)):
             slots = tuple(sequences.slots_of(trace, options[0]))
             if is_ragged(slots):
                 return _join_ragged(trace, function, slots, *unflatten(kwargs, options[1:]))
         ready = [operators.for_numpy(trace, option) for option in options]
         try:
-            return _settled(trace, call_flat(implementation, kwargs, ready))
+            return _apply(trace, function, implementation, kwargs, ready)
         except TraceError as refusal:
             is_absent = any(now is None and was is not None for now, was in zip(options, values, strict=True))
             if not is_absent or trace.refusal is not refusal:
@@ -110,6 +114,29 @@ def _on_mixed_scalars(
         return retyped.revealed(trace, value) if matters else retyped.plain(value)
 
     return branches.split_all(trace, list(map(prepared, values)), again, Mode.WIDENING)
+
+
+def _apply(
+    trace: Trace, function: Any, implementation: Any, keywords: dict[str, Any], values: Sequence[Any]
+) -> Any:
+    try:
+        return _settled(trace, call_flat(implementation, keywords, values))
+    except gaps.DOUBTED as error:
+        if function is not None:
+            real = partial(_call_function, function, keywords)
+            gaps.verify(trace, error, f"`{name_of(function)}`", real, values)
+        elif type(implementation) is attributes.TensorMethod:
+            real = partial(_call_method, implementation.name, keywords)
+            gaps.verify(trace, error, f"`.{implementation.name}`", real, (implementation.tensor, *values))
+        raise
+
+
+def _call_function(function: Any, keywords: dict[str, Any], *values: Any) -> Any:
+    return call_flat(function, keywords, values)
+
+
+def _call_method(name: str, keywords: dict[str, Any], array: Any, *values: Any) -> Any:
+    return call_flat(getattr(array, name), keywords, values)
 
 
 def _left_to_an_argument(trace: Trace, function: Any, implementation: Any, args: Any, kwargs: Any) -> Any:

@@ -74,10 +74,17 @@ def check(ok: Any, kind: type[Exception], message: str | Callable[..., str], *va
     inputs: list[Value] = []
     template = _template(values, inputs)
     if outcome is False and not inputs:
-        raise complaint(*values)
+        error = complaint(*values)
+        if isinstance(ok, Value):  # The enclosing branches decide it, which no example could show.
+            trace.error_sites[id(error)] = (error, trace.site)
+        raise error
     for catcher in trace.catchers:
         if kind is not TraceError and catcher.handles(kind):
-            catcher.check(trace, outcome, kind, complaint.message, values)
+            try:
+                catcher.check(trace, outcome, kind, complaint.message, values)
+            except kind as error:  # Likewise, once the `try` has been split on this test.
+                trace.error_sites.setdefault(id(error), (error, trace.site))
+                raise
             return
     trace.hosts.append((complaint, template))
     trace.raised_types.append(kind)

@@ -18,6 +18,7 @@ from branchwise.trace import (
     branches,
     calls,
     flags,
+    gaps,
     identity,
     iteration,
     mappings,
@@ -218,6 +219,15 @@ def binary(trace: Trace, name: str, left: Any, right: Any) -> Any:
     return _on_objects(trace, name, left, right)
 
 
+def _on_arrays(trace: Trace, name: str, left: Any, right: Any) -> Any:
+    ready = for_numpy(trace, left), for_numpy(trace, right)
+    try:
+        return settled(numpy_api.apply_operator(name, *ready))
+    except gaps.DOUBTED as error:
+        gaps.verify(trace, error, "an operator", getattr(operator, name), ready)
+        raise
+
+
 def _is_arrays_turn(trace: Trace, left: Any, right: Any) -> bool:
     """Whether NumPy's operator runs, although the right operand's class may have one too."""
     if not isinstance(left, ARRAYS) and not (
@@ -232,10 +242,6 @@ def _ask_operand(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if name in _REFLECTED and array_protocols.takes_part(left):
         name, left, right = _REFLECTED[name], right, left
     return array_protocols.dispatch(trace, numpy_api.ufunc_of_operator(name), (left, right), {})
-
-
-def _on_arrays(trace: Trace, name: str, left: Any, right: Any) -> Any:
-    return settled(numpy_api.apply_operator(name, for_numpy(trace, left), for_numpy(trace, right)))
 
 
 def _as_builtin_number(value: Any) -> Any:
@@ -258,7 +264,7 @@ def _unrelated(name: str, left: Any, right: Any) -> Any:
 def _repetition(trace: Trace, left: Any, right: Any) -> Any:
     for sequence, count in ((left, right), (right, left)):
         is_count = is_numeric(count) and not getattr(count, "is_array", False)
-        if type(sequence) in (list, tuple) and is_count:
+        if isinstance(sequence, (list, tuple)) and is_count:
             return sequences.repeated(trace, sequence, count)
         if isinstance(sequence, (str, Text)) and is_count:
             return text.apply(trace, operator.mul, sequence, count)
@@ -274,7 +280,7 @@ def _on_objects(trace: Trace, name: str, left: Any, right: Any) -> Any:
         if isinstance(left, (str, Text)) and isinstance(right, (str, Text)):
             return text.apply(trace, operator.add, left, right)
         if isinstance(left, tuple) and isinstance(right, tuple):
-            return (*left, *right)
+            return (*trace.outside.contents(left), *trace.outside.contents(right))
         if isinstance(left, list) and isinstance(right, list):
             return iteration.own(trace, [*trace.outside.contents(left), *trace.outside.contents(right)])
     if name == "or_" and type(left) is dict and isinstance(right, dict):
@@ -282,6 +288,11 @@ def _on_objects(trace: Trace, name: str, left: Any, right: Any) -> Any:
         mappings.update(trace, merged, right)
         return merged
     are_alike = any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple))
+    if name in _REFLECTED:
+        left, right = (
+            trace.outside.contents(side) if structures.hides_items(type(side)) else side
+            for side in (left, right)
+        )
     if name in _REFLECTED and are_alike and not native.is_fixed(trace, (left, right)):
         return _compare_sequences(trace, name, left, right)
     if name in ("eq", "ne") and (left is None or right is None):
@@ -293,7 +304,7 @@ def _on_objects(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if any(isinstance(side, np.generic) for side in (left, right)) and not native.is_fixed(
         trace, (left, right)
     ):
-        return settled(numpy_api.apply_operator(name, for_numpy(trace, left), for_numpy(trace, right)))
+        return _on_arrays(trace, name, left, right)
     return native.call(trace, getattr(operator, name), (left, right), {})
 
 
@@ -427,6 +438,8 @@ def contains(trace: Trace, container: Any, item: Any) -> Any:
         return numbers.number(truth(trace, numpy_api.as_tensor(binary(trace, "eq", container, item)).any()))
     if method := attributes.python_method(trace, container, "__contains__"):
         return numbers.number(truth(trace, calls.call(trace, method, (item,), {})))
+    if isinstance(container, (list, tuple)) and structures.hides_items(type(container)):
+        container = trace.outside.contents(container)
     view = trace.dict_views.get(id(container))
     if isinstance(container, dict) or (view and view[2] == "keys"):
         return mappings.contains(trace, view[1] if view else container, item)
@@ -463,6 +476,8 @@ def for_numpy(trace: Trace, value: Any) -> Any:
         return for_numpy(trace, operands.lift(calls.call(trace, method, (), {})))
     if not isinstance(value, (list, tuple)):
         return as_integer(trace, value)
+    if attributes.python_method(trace, value, "__iter__"):
+        value = iteration.own(trace, iteration.collect(trace, value))
     slots = sequences.slots_of(trace, value)
     if set(map(type, slots)) <= ATOMS:
         return slots if isinstance(value, list) else tuple(slots)

@@ -68,6 +68,7 @@ class Outside:
         self.guard_names: list[str] = []
         self.constants: set[Hashable] = set()  # Locations whose number or container is fixed by a guard.
         self.blind: set[Hashable] = set()  # Written, though the trace does not know the result.
+        self.set_unseen: set[Hashable] = set()  # Attributes that untraced code has been asked to set.
         self.keyed: set[int] = set()  # Dicts of which single items were read.
         self.shadows: dict[int, Any] = {}
         self.origins: dict[int, Template] = {}  # How a run finds the real object behind one of the trace's.
@@ -108,6 +109,15 @@ class Outside:
                 return found
             pattern, self.overlay[location] = self.describe(found, location, name, is_argument=False)
             self.guard(kind, holder, key, pattern, name)
+        return self.overlay[location]
+
+    def read_field(self, holder: object, key: str, found: Any, name: str) -> Any:
+        """Like `read`, for an attribute that takes `getattr` to read."""
+        location = ("field", id(holder), key)
+        self.interference.note_read("call", functools.partial(getattr, holder, key, ABSENT), None, name)
+        if location not in self.overlay:
+            pattern, self.overlay[location] = self.describe(found, location, name, is_argument=False)
+            self.guard("value", holder, None, ("fields", type(holder), (key,), [pattern]), name)
         return self.overlay[location]
 
     def require_known(self, location: Hashable) -> None:
@@ -259,6 +269,8 @@ class Outside:
         if kind is slice:
             return True
         is_record = structures.is_dataclass_instance(value) and structures.is_record_type(kind)
+        if is_record and not structures.reads_plainly(value):
+            return False
         if kind is not list and kind not in DICTS and not is_record:
             return False
         # A captured container goes by identity, unless it keeps being replaced.
@@ -332,13 +344,21 @@ class Outside:
 
     def canonical(self, value: Any) -> Any:
         """Return the one object that stands for this identity."""
-        return self.shadows.get(id(value), value)
+        shadow = self.shadows.get(id(value), value)
+        return shadow if type(shadow) is type(value) else value
 
     def contents(self, container: Any, key: Any = WHOLE) -> Any:
         """Return a container to read from: itself if it is the trace's own, else its shadow."""
+        kind = type(container)
         if not isinstance(container, MUTABLE_CONTAINERS):
-            return container
+            is_hidden = kind is not tuple and isinstance(container, tuple) and structures.hides_items(kind)
+            return structures.stored_items(container) if is_hidden else container
         entry = self.trace.lives.get(id(container))
+        if entry is not None and kind is not list and structures.hides_items(kind):
+            if id(container) not in self.shadows:
+                shadow = self.shadows[id(container)] = structures.stored_items(container)
+                self.trace.lives[id(shadow)] = (shadow, entry[1])
+            entry = None
         if entry is None:
             if id(container) not in self.shadows:
                 with self.interference.paused():
@@ -354,9 +374,11 @@ class Outside:
     def _make_shadow(self, container: Any) -> None:
         self.require_known(id(container))
         name = self.name_of(container)
-        shadow = copy.copy(container)
+        shadow = (structures.stored_items if structures.hides_items(type(container)) else copy.copy)(
+            container
+        )
         if isinstance(container, (list, dict)):
-            keys = tuple(container) if isinstance(container, dict) else range(len(container))
+            keys = tuple(shadow) if isinstance(container, dict) else range(len(shadow))
             store: Any = dict if isinstance(container, dict) else list
             patterns: list[Pattern] = []
             for key in keys:

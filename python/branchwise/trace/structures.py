@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 from collections.abc import Callable, Sequence
-from types import BuiltinMethodType, CellType, MemberDescriptorType, MethodType, SimpleNamespace
+from types import BuiltinMethodType, CellType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -113,6 +113,51 @@ def shows_attributes(kind: type) -> bool:
     return any(not _PROTOCOLS.isdisjoint(vars(base)) for base in kind.__mro__[:-1])
 
 
+_STORES = (collections.OrderedDict, collections.defaultdict, dict, list, tuple)
+_ITEM_METHODS = frozenset(
+    "__getitem__ __setitem__ __delitem__ __iter__ __reversed__ __len__ __contains__ keys values items get "
+    "pop clear append extend".split()
+)
+
+
+@_cached
+def hides_items(kind: type) -> bool:
+    """Whether a subclass of tuple, list or dict has its own methods for reaching the items."""
+    if not issubclass(kind, _STORES):
+        return False
+    added = (base for base in kind.__mro__ if is_python_class(base) and base not in DICTS)
+    return any(
+        name in vars(base) and read("class", kind, name) is vars(base)[name]
+        for base in added
+        for name in _ITEM_METHODS
+    )
+
+
+def base_of(container: Any) -> Any:
+    """Return the built-in class that stores a container's items."""
+    return next((store for store in _STORES if isinstance(container, store)), type(container))
+
+
+def stored_items(container: Any) -> Any:
+    """Return a plain copy of a tuple, list or dict of any subclass, without running its methods."""
+    base = base_of(container)
+    if not isinstance(container, dict):
+        return base(base.__iter__(container))
+    pairs = [(key, dict.__getitem__(container, key)) for key in base.__iter__(container)]
+    if isinstance(container, collections.defaultdict):
+        return collections.defaultdict(container.default_factory, pairs)
+    return base(pairs)
+
+
+def reads_plainly(instance: object) -> bool:
+    """Whether `getattr` gives each of an object's attributes as it is stored."""
+    kind = type(instance)
+    if type(kind.__getattribute__) is FunctionType:
+        return False
+    inherited = (type(read("class", kind, name)) for name in instance_dict(instance) or ())
+    return not any(hasattr(found, "__get__") and hasattr(found, "__set__") for found in inherited)
+
+
 def read_slot(member: Any, instance: object) -> Any:
     try:
         return member.__get__(instance)
@@ -153,7 +198,8 @@ def read(kind: str, holder: Any, key: Any) -> Any:
     if kind == "item":
         if isinstance(holder, dict):
             return dict.get(holder, key, ABSENT)
-        return list.__getitem__(holder, key) if -len(holder) <= key < len(holder) else ABSENT
+        size = list.__len__(holder)
+        return list.__getitem__(holder, key) if -size <= key < size else ABSENT
     if kind == "attribute":
         member = slots_of(type(holder)).get(key)
         return read_slot(member, holder) if member else (instance_dict(holder) or {}).get(key, ABSENT)
@@ -166,7 +212,7 @@ def take_apart(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
     """Return a structure's blueprint and items, or `None` for any other object."""
     kind = type(value)
     if kind is tuple or is_namedtuple(value):
-        return Blueprint("tuple", kind), tuple(value)
+        return Blueprint("tuple", kind), value if kind is tuple else stored_items(value)
     if kind is list:
         return Blueprint("list", list), tuple(value)
     if kind in DICTS:
@@ -228,12 +274,13 @@ def from_items(blueprint: Blueprint, items: dict[Any, Any]) -> Any:
 
 
 def replace_contents(target: Any, contents: Any) -> None:
-    target.clear()
+    base = base_of(target)
+    base.clear(target)
     if isinstance(target, dict):
         for key, value in contents.items():
-            target[key] = value
+            base.__setitem__(target, key, value)
     else:
-        (target.update if isinstance(target, set) else target.extend)(contents)
+        (base.update if isinstance(target, set) else base.extend)(target, contents)
 
 
 def kind_of(value: Any) -> str:

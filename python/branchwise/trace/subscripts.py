@@ -14,6 +14,7 @@ from branchwise.trace import (
     attributes,
     branches,
     calls,
+    gaps,
     iteration,
     mappings,
     mixed_lists,
@@ -54,10 +55,14 @@ def _with_key(trace: Trace, key: Any, action: Callable[[Any], Any]) -> Any:
 
 
 def _index(trace: Trace, method: str, array: Tensor, key: Any, *value: Any) -> Any:
-    if not trace.catchers:
-        return operators.settled(METHODS[method](array, key, *value))
-    with prechecks.indexing(trace, array, key):
-        return operators.settled(METHODS[method](array, key, *value))
+    try:
+        if not trace.catchers:
+            return operators.settled(METHODS[method](array, key, *value))
+        with prechecks.indexing(trace, array, key):
+            return operators.settled(METHODS[method](array, key, *value))
+    except gaps.DOUBTED as error:
+        gaps.verify(trace, error, "an index", getattr(operator, method), (array, key, *value))
+        raise
 
 
 def get_item(trace: Trace, container: Any, key: Any) -> Any:
