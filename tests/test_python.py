@@ -338,3 +338,10 @@ STATEMENTS = [
 @pytest.mark.parametrize("function", STATEMENTS)
 def test_statements(function):
     check(function, *((x,) for x in ARRAYS))
+
+
+@pytest.mark.parametrize("kind", [int, float, np.int64])
+@pytest.mark.parametrize("name", "sqrt log log2 log10 log1p asin acos acosh atanh".split())
+def test_a_domain_error_has_the_running_pythons_words(name, kind):
+    function = getattr(math, name)
+    check(lambda x: function(kind(x)), (np.float64(-2),))

@@ -41,10 +41,20 @@ static PyObject *exception_type(const bwpy_state *state, bw_status status) {
     return PyExc_RuntimeError;
 }
 
+/* The engine words Python's errors as 3.11 does. */
+static const char *message_of(const bw_error *err) {
+#if PY_VERSION_HEX >= 0x030E0000
+    if (err->status == BW_ZERO_DIVISION_ERROR)
+        return strstr(err->message, "negative power") ? "zero to a negative power" : "division by zero";
+#endif
+    return err->message;
+}
+
 PyObject *bwpy_raise(const bwpy_state *state, const bw_error *err) {
     if (PyErr_Occurred()) return NULL;
+    const char *text = message_of(err);
     /* A message that was cut short may end in the middle of a character. */
-    PyObject *message = PyUnicode_DecodeUTF8(err->message, (Py_ssize_t)strlen(err->message), "replace");
+    PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
     if (!message) return NULL;
     PyErr_SetObject(exception_type(state, err->status), message);
     Py_DECREF(message);

@@ -87,8 +87,9 @@ def test_a_small_stack_is_refused_before_it_overflows(tmp_path):
     with ThreadPoolExecutor(1) as pool:
         for f, args, takes_no_stack_from in [(recurse, (ONE, 900), (3, 12)), (branchy, (ONE,), (3, 13))]:
             decorated = bw.function(f)
-            if sys.version_info < takes_no_stack_from:
-                with refused("too deeply for this thread's stack"):
+            # Since 3.14, Python's compiler watches the stack itself.
+            if sys.version_info < takes_no_stack_from or (f is branchy and sys.version_info >= (3, 14)):
+                with refused("too deeply for (this thread's stack|Python's recursion limit)"):
                     pool.submit(decorated, *args).result()
                 decorated(*args)  # Once it is traced, any thread can run it.
             assert pool.submit(decorated, *args).result() == f(*args)

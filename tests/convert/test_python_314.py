@@ -81,6 +81,14 @@ def test_the_result_is_pythons(tmp_path, source):
         np.testing.assert_equal(graph(x), plain(x))
 
 
+@pytest.mark.filterwarnings("error")
+def test_conversion_repeats_no_warning_of_the_compilers(tmp_path):
+    source = "def numbers():\n    try:\n        yield 1\n    finally:\n        return\n"
+    with pytest.warns(SyntaxWarning):
+        plain = define(tmp_path, source + "def f(x):\n    return x + next(numbers())")
+    assert bw.function(plain)(np.float64(1)) == 2
+
+
 def test_a_template_string_hides_no_tensor(tmp_path):
     plain = define(tmp_path, 'def f(x):\n    return t"{x.sum()}".interpolations[0]')
     with pytest.raises(bw.TraceError, match=r"program\.py:2"):

@@ -52,6 +52,7 @@ def observe(function, a):
 
 @pytest.mark.parametrize("max_depth", [0, 2, 32])
 @pytest.mark.parametrize("extra", [[], ["yield a"]], ids=["function", "generator"])
+@pytest.mark.filterwarnings("ignore:.*in a 'finally' block:SyntaxWarning")
 def test_random_programs(tmp_path, monkeypatch, max_depth, extra):
     monkeypatch.setattr(control, "_MAX_DEPTH", max_depth)
     rng = random.Random(max_depth)

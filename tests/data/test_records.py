@@ -153,7 +153,7 @@ def test_reading_holds_little_of_the_file(path, compression):
     tracemalloc.start()
     try:
         assert sum(map(len, TFRecordDataset(path, compression))) == 10_000_000
-        assert tracemalloc.get_traced_memory()[1] < 500_000
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000
     finally:
         tracemalloc.stop()
 

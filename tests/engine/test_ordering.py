@@ -92,7 +92,17 @@ def test_nonzero(dtype):
         check_op("nonzero", [x], [], lambda: np.array(np.nonzero(x)))
 
 
-@pytest.mark.parametrize("counts", [[], [0], [3], [2, 0, 1, 4], [1, -1], [-1], [2**62, 2**62]])
+@pytest.mark.parametrize("counts", [[], [0], [3], [2, 0, 1, 4], [1, -1]])
 def test_repeat_indices(counts):
     counts = np.array(counts, np.int64)
     check_op("repeat_indices", [counts], [], lambda: np.repeat(np.arange(len(counts)), counts))
+
+
+@pytest.mark.parametrize("counts", [[-1], [2**62, 2**62]])
+def test_repeat_indices_of_an_impossible_length(counts):
+    def expected():
+        with pytest.raises(ValueError):  # In words that depend on the version.
+            np.repeat(np.arange(len(counts)), counts)
+        raise ValueError("negative dimensions are not allowed")
+
+    check_op("repeat_indices", [np.array(counts, np.int64)], [], expected)

@@ -42,7 +42,8 @@ def assert_flat(action, watched=(), rounds=200):
 
     def measure():
         gc.collect()
-        sys._clear_type_cache()  # It holds thousands of names.
+        # The cache of types holds thousands of names.
+        (sys._clear_internal_caches if sys.version_info >= (3, 13) else sys._clear_type_cache)()
         references = list(map(sys.getrefcount, [*watched, *SHARED]))
         return np.array([_engine.live_allocations(), tracemalloc.get_traced_memory()[0], *references])
 

@@ -6,7 +6,7 @@ from types import CodeType
 from . import nodes
 from .control import Converter
 from .nodes import BUILTINS, FRAME, RUNTIME, call, load, locate
-from .source import Definition, future_flags
+from .source import Definition, compile_quietly, future_flags
 
 _BLOCK_SUFFIX = ".<block>"
 
@@ -32,8 +32,7 @@ def assemble(definition: Definition, original: CodeType) -> CodeType:
     outer = nodes.define("$outer", nodes.signature(free), [function], at)
     # A method call would take its position from `rt.name`, which has none.
     module = ast.Module([nodes.mark_imported(RUNTIME), nodes.mark_imported(BUILTINS), outer], [])
-    flags = future_flags(original)
-    compiled = compile(module, original.co_filename, "exec", flags, dont_inherit=True)
+    compiled = compile_quietly(module, future_flags(original))
     code = nodes.only_child(nodes.only_child(compiled))
     return _finish(code, original.co_qualname, converter)
 
@@ -63,4 +62,9 @@ def _finish(code: CodeType, qualname: str, converter: Converter) -> CodeType:
             constants[index] = converter.originals[inner.co_varnames[0]]
         else:
             constants[index] = _finish(inner, original.co_qualname + _BLOCK_SUFFIX, converter)
-    return code.replace(co_name=original.co_name, co_qualname=qualname, co_consts=tuple(constants))
+    return code.replace(
+        co_filename=original.co_filename,
+        co_name=original.co_name,
+        co_qualname=qualname,
+        co_consts=tuple(constants),
+    )

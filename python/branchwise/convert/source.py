@@ -224,14 +224,20 @@ def _with_pytest_assertions(module: ast.Module, namespace: dict[str, Any], lines
 
 
 def _compile(source: str | ast.Module, flags: int) -> Any:
-    """Compile without repeating the warnings of the import; None if `source` is not valid."""
+    """Return what `compile_quietly` does, or None if `source` is not valid."""
+    try:
+        return compile_quietly(source, flags)
+    except (SyntaxError, ValueError):
+        return None
+
+
+def compile_quietly(source: str | ast.Module, flags: int) -> Any:
+    """Compile under a scratch file name, without repeating the warnings of the import."""
     # Unlike `catch_warnings`, adding and removing one narrow filter is safe among threads.
     filters: Any = warnings.filters
     filters.insert(0, _IGNORE_SCRATCH)
     try:
         return compile(source, _SCRATCH_FILE, "exec", flags, dont_inherit=True)
-    except (SyntaxError, ValueError):
-        return None
     finally:
         if _IGNORE_SCRATCH in filters:
             filters.remove(_IGNORE_SCRATCH)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ from branchwise.numpy_api.convert import (
     unsupported,
 )
 from branchwise.numpy_api.registry import check_casting, implements
-from branchwise.trace.context import BOOL, INT64
+from branchwise.trace.context import BOOL, INT64, plainly
 from branchwise.trace.numbers import is_number
 from branchwise.trace.operands import check, lift
 from branchwise.trace.tensor import Tensor
@@ -216,10 +217,10 @@ def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]
     return [x[along(axis, slice(start, stop))] for start, stop in itertools.pairwise(bounds)]
 
 
-def _split_target(ary: Any, axis: Any) -> tuple[Any, int]:
+def _split_target(ary: Any, axis: Any, split: Any = np.array_split) -> tuple[Any, int]:
     x, axis = as_tensor(ary), fixed_index(axis)
     if not -x.ndim <= axis < x.ndim:
-        raise IndexError("tuple index out of range")
+        plainly(split, np.empty((0,) * x.ndim), 1, axis)  # Its error depends on the version.
     return x, axis % x.ndim
 
 
@@ -229,12 +230,11 @@ def _section_count(sections: Any) -> int:
 
 @implements(np.split, views=True)
 def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
-    x, axis = _split_target(ary, axis)
     cuts = lift(indices_or_sections)
+    x, axis = _split_target(ary, axis, np.array_split if _is_sequence(cuts) else np.split)
     if not _is_sequence(cuts):
         sections = _section_count(cuts)
-        if not sections:
-            raise ZeroDivisionError("integer modulo by zero")
+        plainly(operator.mod, 1, sections)  # Raises for zero, in the running Python's words.
         check(x.shape[axis] % sections == 0, ValueError, "array split does not result in an equal division")
     return _array_split(x, cuts, axis)
 

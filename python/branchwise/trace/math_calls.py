@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from branchwise._engine import Value
 from branchwise.trace import branches, builtin_calls, iteration, native, numbers, operands, operators
 from branchwise.trace.context import FLOAT64, Trace, plainly
 from branchwise.trace.overrides import override
+from branchwise.trace.tensor import Tensor
 
 _OPS = {
     **{
@@ -26,6 +28,17 @@ _OPS = {
 _BINARY = ("hypot", "copysign", "fmod", "nextafter", "atan2", "pow")
 _OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "pow")
 _TOTAL = ("cbrt", "tanh", "erf", "atan", "asinh", "fabs", "copysign", "atan2", "nextafter", "hypot")
+_LOGARITHMS = ("log", "log2", "log10")
+# What Python says that each expects, since 3.14.
+_DOMAINS = {
+    **dict.fromkeys(_LOGARITHMS, "a positive input"),
+    **dict.fromkeys(("sin", "cos", "tan"), "a finite input"),
+    **dict.fromkeys(("asin", "acos"), "a number in range from -1 up to 1"),
+    "sqrt": "a nonnegative input",
+    "log1p": "argument value > -1",
+    "acosh": "argument value not less than 1",
+    "atanh": "a number between -1 and 1",
+}
 
 
 def _define(name: str, counts: tuple[int, ...]) -> Callable[[Any], Any]:
@@ -40,7 +53,11 @@ def _define(name: str, counts: tuple[int, ...]) -> Callable[[Any], Any]:
                 is_traced = any(map(builtin_calls.is_traced_scalar, options))
                 if not is_traced or len(options) not in counts or (kwargs and name != "isclose"):
                     return native.call(trace, function, options, kwargs)
-                return compute(trace, *(_scalar(trace, option) for option in options), **kwargs)
+                values = [_scalar(trace, option) for option in options]
+                if name in _LOGARITHMS:  # These treat only Python's integers as such.
+                    pairs = zip(options, values, strict=True)
+                    values = [trace.cast(v, FLOAT64) if type(option) is Tensor else v for option, v in pairs]
+                return compute(trace, *values, **kwargs)
 
             return branches.split_all(trace, args, run)
 
@@ -59,6 +76,15 @@ def _is(trace: Trace, op: str, value: Value) -> Any:
     return numbers.number(trace.emit(op, (value,)))
 
 
+def _domain_error(trace: Trace, name: str, value: Value) -> tuple[Any, ...]:
+    """Return the running Python's message, and the values for its fields."""
+    if sys.version_info < (3, 14) or name not in _DOMAINS:
+        return ("math domain error",)
+    if name in _LOGARITHMS and value.dtype.kind != "f":
+        return (f"expected {_DOMAINS[name]}",)
+    return f"expected {_DOMAINS[name]}, got {{}}", _float(trace, value)
+
+
 def _checked(trace: Trace, name: str, op: str, *values: Value) -> Any:
     """Apply an op to floats, and raise where `math` would not return its NaN or infinity."""
     inputs = [trace.cast(value, FLOAT64) for value in values]
@@ -75,7 +101,8 @@ def _checked(trace: Trace, name: str, op: str, *values: Value) -> Any:
     is_invalid = _is(trace, "isnan", result) & (has_nan == False)  # noqa: E712
     is_infinite = _is(trace, "isinf", result) & (has_infinity == False)  # noqa: E712
     is_pole = is_infinite if name not in _OVERFLOWING else is_infinite & (numbers.number(inputs[0]) == 0)
-    operands.check((is_invalid | is_pole) == False, ValueError, "math domain error")  # noqa: E712
+    complaint = _domain_error(trace, name, values[0])
+    operands.check((is_invalid | is_pole) == False, ValueError, *complaint)  # noqa: E712
     if name in _OVERFLOWING:
         operands.check(is_infinite == False, OverflowError, "math range error")  # noqa: E712
     return numbers.number(result)

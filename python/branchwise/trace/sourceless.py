@@ -113,7 +113,7 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         if (
             writes_cell
             or instruction.opname in _WRITES_OUTSIDE + _CATCHES
-            or instruction.opname.startswith("FORMAT_")
+            or instruction.opname.startswith(("FORMAT_", "BUILD_INTERPOLATION"))
         ):
             raise refuse(f"{trace.missing_source}, and is more than straight-line code.")
 
