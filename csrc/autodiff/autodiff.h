@@ -11,6 +11,7 @@ typedef struct bw_gradient_request {
     bw_ssa *const *outputs, *const *adjoints;
     int output_count;
     bool any_memory_changes;
+    bool is_differentiated; /* an outer sweep will pass over this one's code */
 } bw_gradient_request;
 
 /* Writes an adjoint for each source. */

@@ -16,6 +16,8 @@ static void collect_values(const collector *self, bw_ssa *const values[], int co
         if (home->region->depth > self->control->region->depth || facts->taker == self->control) continue;
         facts->taker = self->control;
         bw_sweep_push(self->sweep, self->values, home);
+        for (int kind = 0; kind < BW_SHADOW_COUNT; kind++)
+            if (facts->shadows[kind] != NULL) bw_sweep_push(self->sweep, self->values, facts->shadows[kind]);
     }
 }
 
@@ -51,6 +53,7 @@ static bw_region *reverse_side(bw_sweep *sweep, const bw_region *side, const bw_
     for (int i = 0; i < cond->result_count && bw_is_going(sweep); i++) {
         bw_ssa *adjoint = bw_facts_of(sweep, cond->results[i])->adjoint;
         if (adjoint != NULL) bw_accumulate(sweep, side->yields.items[i], adjoint);
+        bw_pass_bend(sweep, cond->results[i], side->yields.items[i]);
     }
     bw_sweep_region(sweep, side);
     for (int i = 0; i < totals->count; i++) {

@@ -23,6 +23,8 @@ bool bw_is_store(const bw_node *node) {
 bool bw_passes_memory_on(const bw_node *node) {
     if (node->result_count == 0 || bw_type_is_scalar(node->results[0]->type)) return node->rule != NULL;
     const unsigned traits = node->op->traits;
+    if (node->op == bw_op_find("surrogate") || node->op == bw_op_find("length"))
+        return false; /* a new result */
     if ((traits & BW_TRAIT_LISTS) != 0)
         return node->results[0]->type->is_list || node->op == bw_op_find("list_get");
     if (node->op->vjp == bw_vjp_alias && (traits & BW_TRAIT_SNAPSHOT) == 0)

@@ -68,12 +68,19 @@ bw_ssa *bw_adjoint_or_zeros(bw_sweep *sweep, bw_ssa *value) {
     return adjoint != NULL ? adjoint : bw_zeros(&sweep->vjp, value->type);
 }
 
+/* What the running rule's share for an input goes to. NULL if that is a shadow which the input lacks. */
+static bw_ssa *receiver(bw_sweep *sweep, int input) {
+    bw_ssa *value = sweep->vjp.node->inputs[input];
+    return sweep->shadow == BW_NO_SHADOW ? value : bw_shadow_of(sweep, value, sweep->shadow);
+}
+
 bool bw_wants(bw_vjp *vjp, int input) {
-    return bw_facts_of(bw_sweep_of(vjp), vjp->node->inputs[input])->is_active;
+    const bw_ssa *value = receiver(bw_sweep_of(vjp), input);
+    return value != NULL && bw_facts_of(bw_sweep_of(vjp), value)->is_active;
 }
 
 void bw_give(bw_vjp *vjp, int input, bw_ssa *share) {
-    bw_accumulate(bw_sweep_of(vjp), vjp->node->inputs[input], share);
+    if (bw_wants(vjp, input)) bw_accumulate(bw_sweep_of(vjp), receiver(bw_sweep_of(vjp), input), share);
 }
 
 /* Only then is the total of the op's input sure to pass through the reverse region. */
@@ -101,7 +108,8 @@ static bw_ssa *take_total(bw_sweep *sweep, bw_ssa *value, int depth) {
 }
 
 bw_ssa *bw_take_total(bw_vjp *vjp, int input) {
-    return take_total(bw_sweep_of(vjp), vjp->node->inputs[input], 3);
+    bw_ssa *value = receiver(bw_sweep_of(vjp), input);
+    return value == NULL ? NULL : take_total(bw_sweep_of(vjp), value, 3);
 }
 
 static bool is_worth_recording(const bw_ssa *factor) {
@@ -138,10 +146,11 @@ static void reverse_node(bw_sweep *sweep, bw_node *node) {
         if (i < BW_MAX_RESULTS) sweep->vjp.adjoints[i] = facts->adjoint;
         is_reached = is_reached || (facts->adjoint != NULL && !facts->is_source);
     }
-    if (!is_reached || !bw_is_going(sweep)) return;
+    if (!bw_is_going(sweep)) return;
     sweep->vjp.node = node;
-    if (node->region_count > 0) sweep->vjp.follows_control = true;
     sweep->vjp.builder->site = node->site;
+    if (bw_reverse_shadows(sweep, node) || !is_reached) return;
+    if (node->region_count > 0) sweep->vjp.follows_control = true;
     if (node->op == &bw_op_cond)
         bw_reverse_cond(sweep, node);
     else if (node->op == &bw_op_while)
@@ -187,6 +196,7 @@ static void run_sweep(bw_sweep *sweep, bw_ssa *results[]) {
     bw_find_memory(sweep);
     bw_find_activity(sweep);
     bw_find_invariants(sweep);
+    bw_find_kinks(sweep);
     for (int i = 0; i < request->output_count; i++)
         bw_accumulate(sweep, request->outputs[i], request->adjoints[i]);
     bw_sweep_region(sweep, sweep->top);
@@ -200,7 +210,11 @@ bw_status bw_build_gradients(bw_builder *builder, const bw_gradient_request *req
     BW_TRY(check_request(request, err));
     bw_ssa *source = request->sources[0];
     bw_sweep sweep = {
-        .vjp = {.builder = builder, .err = err, .stand_in = source, .node = source->node},
+        .vjp = {.builder = builder,
+                .err = err,
+                .is_differentiated = request->is_differentiated,
+                .stand_in = source,
+                .node = source->node},
         .request = request,
         .top = source->region,
         .first = source->node,

@@ -15,6 +15,9 @@ typedef struct bw_memory {
     int mixed_after;      /* the time from which stores have put varied data in it or over it, or zero */
 } bw_memory;
 
+/* The further adjoints that a value may have. kinks.c explains them. */
+typedef enum bw_shadow { BW_NO_SHADOW, BW_SQUARE, BW_BEND, BW_SHADOW_COUNT } bw_shadow;
+
 /* What is known of one forward value. */
 typedef struct bw_facts {
     bool is_in_range, is_source;
@@ -25,6 +28,9 @@ typedef struct bw_facts {
 
     int level;  /* how many of the loops around it, from the outside in, it changes with */
     int height; /* of the ops that recomputing it takes, or zero if it is saved */
+
+    bool is_square_of_root;
+    bw_ssa *shadows[BW_SHADOW_COUNT];
 
     bw_ssa *adjoint;
     bw_ssa *fetched; /* the reverse code's name for it, wherever that is visible */
@@ -59,6 +65,7 @@ typedef struct bw_sweep {
     bw_region *top; /* the range's region */
     bw_node *first, *last;
     bw_open_loop *loop;
+    bw_shadow shadow; /* of the inputs, which the running rule gives to in their place */
     bw_arena arena;
     bw_facts **facts; /* by value */
     int fact_count;
@@ -107,6 +114,18 @@ bool bw_is_volatile(bw_sweep *sweep, const bw_ssa *value);
 
 /* Sets `is_varied` and `is_active`, and refuses what is active but has no rule. */
 void bw_find_activity(bw_sweep *sweep);
+
+/* ---- kinks.c ---- */
+
+/* Sets `shadows` and `is_square_of_root`. */
+void bw_find_kinks(bw_sweep *sweep);
+bw_ssa *bw_shadow_of(bw_sweep *sweep, bw_ssa *value, bw_shadow kind); /* NULL if it has none */
+
+/* From a result of a `cond` to what one side yields for it. */
+void bw_pass_bend(bw_sweep *sweep, const bw_ssa *result, bw_ssa *yielded);
+
+/* Does a node's part for the shadows, and says whether that takes the place of its rule. */
+bool bw_reverse_shadows(bw_sweep *sweep, bw_node *node);
 
 /* ---- residuals.c ---- */
 

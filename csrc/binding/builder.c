@@ -293,8 +293,9 @@ static PyObject *builder_check(bwpy_builder *self, PyObject *args, PyObject *kwa
 
 static PyObject *builder_gradients(bwpy_builder *self, PyObject *args) {
     PyObject *given[3];
-    int any_memory_changes = 0;
-    if (!PyArg_ParseTuple(args, "OOOp:gradients", &given[0], &given[1], &given[2], &any_memory_changes))
+    int any_memory_changes = 0, is_differentiated = 0;
+    if (!PyArg_ParseTuple(args, "OOOp|p:gradients", &given[0], &given[1], &given[2], &any_memory_changes,
+                          &is_differentiated))
         return NULL;
     bwpy_ssas sources = {0};
     bwpy_ssas outputs = {0};
@@ -304,8 +305,9 @@ static PyObject *builder_gradients(bwpy_builder *self, PyObject *args) {
     if (bwpy_read_ssas(self, given[0], &sources) == 0 &&
         bwpy_read_ssa_pair(self, given[1], given[2], &outputs, &adjoints) == 0 &&
         bwpy_ssas_reserve(&results, sources.count) == 0) {
-        const bw_gradient_request request = {sources.items,  sources.count, outputs.items,
-                                             adjoints.items, outputs.count, any_memory_changes};
+        const bw_gradient_request request = {sources.items,    sources.count, outputs.items,
+                                             adjoints.items,   outputs.count, any_memory_changes,
+                                             is_differentiated};
         bw_error err;
         result = values_or_raise(self, bw_build_gradients(self->builder, &request, results.items, &err),
                                  &results, &err);

@@ -1,5 +1,6 @@
 /* The derivatives of the element-wise ops. An adjoint meets a slope through `chain`, so that zero stays zero.
  * At kinks they follow PyTorch. */
+#include <float.h>
 #include <math.h>
 
 #include "ops/layout.h"
@@ -26,9 +27,10 @@ static bw_ssa *over(bw_vjp *vjp, double constant, bw_ssa *x) {
     return BW_EMIT(vjp, "divide", bw_real(vjp, constant), x);
 }
 
-/* 1 - x², without cancellation near 1. */
+/* 1 - x². The product does not cancel near 1, and the derivative of the difference does not near 0. */
 static bw_ssa *one_minus_square(bw_vjp *vjp, bw_ssa *x) {
-    return BW_EMIT(vjp, "multiply", one_minus(vjp, x), plus(vjp, x, 1));
+    bw_ssa *product = BW_EMIT(vjp, "multiply", one_minus(vjp, x), plus(vjp, x, 1));
+    return BW_EMIT(vjp, "surrogate", BW_EMIT(vjp, "stop_gradient", product), one_minus(vjp, square(vjp, x)));
 }
 
 /* Φ(x) + x φ(x) */
@@ -52,8 +54,6 @@ static bw_ssa *gelu_tanh_slope(bw_vjp *vjp, bw_ssa *x) {
 /* For the ops whose slope is best had from their result. NULL for the others. */
 static bw_ssa *slope_from_result(bw_vjp *vjp, bw_scalar_op op) {
     switch (op) {
-    case BW_SCALAR_reciprocal:
-        return BW_EMIT(vjp, "negative", square(vjp, bw_saved_result(vjp, 0)));
     case BW_SCALAR_sqrt:
         return over(vjp, 0.5, bw_saved_result(vjp, 0));
     case BW_SCALAR_cbrt:
@@ -95,8 +95,6 @@ static bw_ssa *slope_from_input(bw_vjp *vjp, bw_scalar_op op, bw_ssa *x) {
         return over(vjp, 1, BW_EMIT(vjp, "sqrt", one_minus_square(vjp, x)));
     case BW_SCALAR_arccos:
         return over(vjp, -1, BW_EMIT(vjp, "sqrt", one_minus_square(vjp, x)));
-    case BW_SCALAR_arctan:
-        return over(vjp, 1, plus(vjp, square(vjp, x), 1));
     case BW_SCALAR_sinh:
         return BW_EMIT(vjp, "cosh", x);
     case BW_SCALAR_cosh:
@@ -104,7 +102,9 @@ static bw_ssa *slope_from_input(bw_vjp *vjp, bw_scalar_op op, bw_ssa *x) {
     case BW_SCALAR_arcsinh:
         return over(vjp, 1, BW_EMIT(vjp, "hypot", x, bw_real(vjp, 1)));
     case BW_SCALAR_arccosh:
-        return over(vjp, 1, BW_EMIT(vjp, "sqrt", BW_EMIT(vjp, "negative", one_minus_square(vjp, x))));
+        return over(vjp, 1,
+                    BW_EMIT(vjp, "multiply", BW_EMIT(vjp, "sqrt", plus(vjp, x, -1)),
+                            BW_EMIT(vjp, "sqrt", plus(vjp, x, 1))));
     case BW_SCALAR_arctanh:
         return over(vjp, 1, one_minus_square(vjp, x));
     case BW_SCALAR_erf:
@@ -119,15 +119,7 @@ static bw_ssa *slope_from_input(bw_vjp *vjp, bw_scalar_op op, bw_ssa *x) {
     }
 }
 
-static bw_ssa *quotient_slope(bw_vjp *vjp, int input) {
-    bw_ssa *divisor = bw_saved_input(vjp, 1);
-    if (input == 0) return over(vjp, 1, divisor);
-    return BW_EMIT(vjp, "negative", BW_EMIT(vjp, "divide", bw_saved_result(vjp, 0), divisor));
-}
-
-static bw_ssa *power_slope(bw_vjp *vjp, int input, bw_ssa *base, bw_ssa *exponent) {
-    if (input == 0)
-        return BW_EMIT(vjp, "chain", exponent, BW_EMIT(vjp, "power", base, plus(vjp, exponent, -1)));
+static bw_ssa *exponent_slope(bw_vjp *vjp, bw_ssa *base) {
     bw_ssa *is_zero = BW_EMIT(vjp, "equal", base, bw_real(vjp, 0));
     bw_ssa *logarithm = BW_EMIT(vjp, "log", BW_EMIT(vjp, "where", is_zero, bw_real(vjp, 1), base));
     return BW_EMIT(vjp, "chain", bw_saved_result(vjp, 0), logarithm);
@@ -135,22 +127,19 @@ static bw_ssa *power_slope(bw_vjp *vjp, int input, bw_ssa *base, bw_ssa *exponen
 
 static bw_ssa *binary_slope(bw_vjp *vjp, bw_scalar_op op, int input) {
     if (op == BW_SCALAR_multiply || op == BW_SCALAR_chain) return bw_saved_input(vjp, 1 - input);
-    if (op == BW_SCALAR_divide) return quotient_slope(vjp, input);
+    if (op == BW_SCALAR_divide) return over(vjp, 1, bw_saved_input(vjp, 1));
     bw_ssa *a = bw_saved_input(vjp, 0), *b = bw_saved_input(vjp, 1);
     bw_ssa *own = input == 0 ? a : b, *other = input == 0 ? b : a;
     switch (op) {
     case BW_SCALAR_power:
     case BW_SCALAR_float_power:
-        return power_slope(vjp, input, a, b);
+        return exponent_slope(vjp, a);
     case BW_SCALAR_remainder:
     case BW_SCALAR_fmod: /* minus the whole quotient */
         return BW_EMIT(vjp, "rint",
                        BW_EMIT(vjp, "divide", BW_EMIT(vjp, "subtract", bw_saved_result(vjp, 0), a), b));
-    case BW_SCALAR_arctan2:
-        return BW_EMIT(vjp, "chain", other,
-                       over(vjp, input == 0 ? 1 : -1, BW_EMIT(vjp, "add", square(vjp, a), square(vjp, b))));
     case BW_SCALAR_hypot:
-        return BW_EMIT(vjp, "chain", own, over(vjp, 1, bw_saved_result(vjp, 0)));
+        return bw_direction(vjp, own, bw_saved_result(vjp, 0));
     case BW_SCALAR_copysign:
         return BW_EMIT(vjp, "multiply", BW_EMIT(vjp, "sign", a),
                        BW_EMIT(vjp, "copysign", bw_real(vjp, 1), b));
@@ -180,13 +169,48 @@ static bw_ssa *share_if(bw_vjp *vjp, bw_ssa *test, bool outcome, bw_ssa *g) {
     return BW_EMIT(vjp, "where", test, outcome ? g : zero, outcome ? zero : g);
 }
 
-static bw_ssa *share_by_slope(bw_vjp *vjp, bw_scalar_op op, int input, bw_ssa *g) {
-    bw_ssa *slope = vjp->node->input_count == 2 ? binary_slope(vjp, op, input) : slope_from_result(vjp, op);
-    if (slope == NULL) slope = slope_from_input(vjp, op, bw_saved_input(vjp, 0));
+static bw_ssa *chained(bw_vjp *vjp, bw_ssa *g, bw_ssa *slope) {
     /* `chain` can stretch the adjoint of a sum by itself, and then fuses with what made it. */
     const bool is_stretched = g->node != NULL && g->node->op == bw_op_find("broadcast");
     if (is_stretched && bw_shapes_proven_equal(g->type, slope->type)) g = g->node->inputs[0];
     return BW_EMIT(vjp, "chain", g, slope);
+}
+
+/* For a slope that may be out of range where the share is not: it meets the adjoint one factor at a time. */
+static bw_ssa *chained_twice(bw_vjp *vjp, bw_ssa *g, bw_ssa *first, bw_ssa *second) {
+    return BW_EMIT(vjp, "chain", chained(vjp, g, first), second);
+}
+
+static bw_ssa *share_by_slope(bw_vjp *vjp, bw_scalar_op op, int input, bw_ssa *g) {
+    bw_ssa *slope = vjp->node->input_count == 2 ? binary_slope(vjp, op, input) : slope_from_result(vjp, op);
+    if (slope == NULL) slope = slope_from_input(vjp, op, bw_saved_input(vjp, 0));
+    return chained(vjp, g, slope);
+}
+
+/* p xᵖ⁻¹. For a negative p that power leaves the range before the result does, so it is taken as xᵖ / x. */
+static bw_ssa *share_of_base(bw_vjp *vjp, bw_ssa *g) {
+    bw_ssa *base = bw_saved_input(vjp, 0), *exponent = bw_saved_input(vjp, 1);
+    const double known = bw_known_real(exponent);
+    if (known < 0)
+        return chained_twice(vjp, g, bw_saved_result(vjp, 0), BW_EMIT(vjp, "divide", exponent, base));
+    bw_ssa *lower =
+        BW_EMIT(vjp, "power", base, isnan(known) ? plus(vjp, exponent, -1) : bw_real(vjp, known - 1));
+    if (known >= 0) return chained(vjp, g, BW_EMIT(vjp, "chain", exponent, lower));
+    bw_ssa *is_negative = BW_EMIT(vjp, "less", exponent, bw_real(vjp, 0));
+    return chained_twice(
+        vjp, g, BW_EMIT(vjp, "where", is_negative, bw_saved_result(vjp, 0), lower),
+        BW_EMIT(vjp, "where", is_negative, BW_EMIT(vjp, "divide", exponent, base), exponent));
+}
+
+/* other / (own² + other²), at a scale where the squares are in range. */
+static bw_ssa *share_of_angle(bw_vjp *vjp, bw_ssa *g, bw_ssa *own, bw_ssa *other, double sign) {
+    bw_ssa *size = BW_EMIT(vjp, "maximum", BW_EMIT(vjp, "absolute", own), BW_EMIT(vjp, "absolute", other));
+    size = BW_EMIT(vjp, "minimum", size, bw_real(vjp, size->type->dtype == BW_FLOAT32 ? FLT_MAX : DBL_MAX));
+    size = BW_EMIT(vjp, "stop_gradient", size);
+    own = BW_EMIT(vjp, "divide", own, size);
+    other = BW_EMIT(vjp, "divide", other, size);
+    bw_ssa *squares = BW_EMIT(vjp, "add", square(vjp, own), square(vjp, other));
+    return chained_twice(vjp, g, over(vjp, sign, size), BW_EMIT(vjp, "chain", other, over(vjp, 1, squares)));
 }
 
 /* NULL if it is zero. */
@@ -205,6 +229,21 @@ static bw_ssa *share_of(bw_vjp *vjp, bw_scalar_op op, int input, bw_ssa *g) {
         return input == 0 ? g : BW_EMIT(vjp, "negative", g);
     case BW_SCALAR_negative:
         return BW_EMIT(vjp, "negative", g);
+    case BW_SCALAR_reciprocal:
+        return BW_EMIT(vjp, "negative",
+                       chained_twice(vjp, g, bw_saved_result(vjp, 0), bw_saved_result(vjp, 0)));
+    case BW_SCALAR_divide:
+        if (input == 0) return share_by_slope(vjp, op, input, g);
+        return BW_EMIT(vjp, "negative",
+                       chained_twice(vjp, g, bw_saved_result(vjp, 0), binary_slope(vjp, op, 0)));
+    case BW_SCALAR_power:
+    case BW_SCALAR_float_power:
+        return input == 0 ? share_of_base(vjp, g) : share_by_slope(vjp, op, input, g);
+    case BW_SCALAR_arctan:
+        return share_of_angle(vjp, g, bw_saved_input(vjp, 0), bw_real(vjp, 1), 1);
+    case BW_SCALAR_arctan2:
+        return share_of_angle(vjp, g, bw_saved_input(vjp, input), bw_saved_input(vjp, 1 - input),
+                              input == 0 ? 1 : -1);
     case BW_SCALAR_nextafter:
         return input == 0 ? g : NULL;
     case BW_SCALAR_copysign:
@@ -227,9 +266,33 @@ static bw_ssa *share_of(bw_vjp *vjp, bw_scalar_op op, int input, bw_ssa *g) {
     }
 }
 
+/* At a corner the slope's own derivative is unknown. Where the slope is infinite, so is its product with an
+ * adjoint that only happens to be zero. */
+static bw_ssa *share_of_bend(bw_vjp *vjp, bw_scalar_op op, int input, bw_ssa *bend) {
+    bw_ssa *zero = bw_real(vjp, 0);
+    if (op == BW_SCALAR_absolute || op == BW_SCALAR_copysign || op == BW_SCALAR_hypot) {
+        bw_ssa *is_corner = BW_EMIT(vjp, "equal", bw_saved_result(vjp, 0), zero);
+        return bw_unknown_slope(vjp, is_corner, bend, bw_saved_input(vjp, input));
+    }
+    bw_ssa *is_steep = BW_EMIT(vjp, "isinf", share_of(vjp, op, input, bw_real(vjp, 1)));
+    bw_ssa *is_hidden = BW_EMIT(vjp, "bitwise_and", is_steep, BW_EMIT(vjp, "equal", vjp->adjoints[0], zero));
+    return BW_EMIT(vjp, "where", is_hidden, bend, zero);
+}
+
 void bw_vjp_scalar_op(bw_vjp *vjp, bw_scalar_op op) {
+    bw_ssa *bend = bw_bend_of(vjp, 0);
     for (int input = 0; input < vjp->node->input_count; input++) {
         bw_ssa *share = bw_wants(vjp, input) ? share_of(vjp, op, input, vjp->adjoints[0]) : NULL;
-        if (share != NULL) bw_give(vjp, input, share);
+        if (share == NULL) continue;
+        bw_give(vjp, input, share);
+        if (bend != NULL) bw_give(vjp, input, share_of_bend(vjp, op, input, bend));
+    }
+}
+
+void bw_vjp_squared_root(bw_vjp *vjp, bw_scalar_op op, bw_ssa *g) {
+    for (int input = 0; input < vjp->node->input_count; input++) {
+        if (!bw_wants(vjp, input)) continue;
+        bw_give(vjp, input,
+                op == BW_SCALAR_sqrt ? g : chained(vjp, g, times(vjp, bw_saved_input(vjp, input), 2)));
     }
 }

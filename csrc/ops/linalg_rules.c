@@ -1,4 +1,5 @@
-/* The gradients of products and factorisations. */
+/* The gradients of products, solvers and determinants. */
+#include <float.h>
 #include <math.h>
 
 #include "ops/rules.h"
@@ -79,8 +80,7 @@ static bw_ssa *lower_half(bw_vjp *vjp, bw_ssa *x) {
     return BW_EMIT(vjp, "chain", x, weights);
 }
 
-/* For an op that reads a symmetric matrix from its lower triangle, which so takes the upper one's share. */
-static void give_lower_triangle(bw_vjp *vjp, bw_ssa *share) {
+void bw_give_lower_triangle(bw_vjp *vjp, bw_ssa *share) {
     bw_give(vjp, 0, lower_half(vjp, BW_EMIT(vjp, "add", share, bw_swap_last_axes(vjp, share))));
 }
 
@@ -89,11 +89,7 @@ void bw_vjp_cholesky(bw_vjp *vjp) {
     bw_ssa *factor = bw_saved_result(vjp, 0);
     bw_ssa *middle = lower_half(vjp, product(vjp, bw_swap_last_axes(vjp, factor), vjp->adjoints[0]));
     bw_ssa *half_solved = bw_swap_last_axes(vjp, solve_transposed(vjp, factor, middle));
-    give_lower_triangle(vjp, solve_transposed(vjp, factor, half_solved));
-}
-
-static bw_ssa *scale_columns(bw_vjp *vjp, bw_ssa *x, bw_ssa *scales) {
-    return BW_EMIT(vjp, "chain", x, bw_new_axis(vjp, scales, bw_input_type(vjp, 0)->rank - 2));
+    bw_give_lower_triangle(vjp, solve_transposed(vjp, factor, half_solved));
 }
 
 /* Makes one number for each matrix fit the matrices. */
@@ -112,93 +108,104 @@ static bw_ssa *inverse_transposed(bw_vjp *vjp, bw_ssa *a, bw_ssa *is_singular) {
 void bw_vjp_slogdet(bw_vjp *vjp) {
     if (vjp->adjoints[1] == NULL) return;
     bw_ssa *is_singular = per_matrix(vjp, BW_EMIT(vjp, "equal", bw_saved_result(vjp, 0), bw_real(vjp, 0)));
-    bw_ssa *inverse = inverse_transposed(vjp, bw_saved_input(vjp, 0), is_singular);
-    bw_ssa *slope = BW_EMIT(vjp, "where", is_singular, bw_real(vjp, NAN), inverse);
+    bw_ssa *a = bw_saved_input(vjp, 0), *inverse = inverse_transposed(vjp, a, is_singular);
+    bw_ssa *slope =
+        BW_EMIT(vjp, "where", is_singular, BW_EMIT(vjp, "multiply", a, bw_real(vjp, NAN)), inverse);
     bw_give(vjp, 0, BW_EMIT(vjp, "chain", per_matrix(vjp, vjp->adjoints[1]), slope));
 }
 
-/* The derivative of the determinant from the singular values, which needs no inverse. */
+bw_ssa *bw_matrix_sums(bw_vjp *vjp, bw_ssa *x) {
+    const int rank = bw_input_type(vjp, 0)->rank;
+    return bw_emit(vjp, "reduce_sum", BW_VALUES(x), BW_ATTRS(true, rank - 2, rank - 1));
+}
+
+static bw_ssa *total_size(bw_vjp *vjp, bw_ssa *x) {
+    return bw_matrix_sums(vjp, BW_EMIT(vjp, "absolute", x));
+}
+
+/* What a small `change` adds to the cofactors of diag(values). It is exact to first order, and NaN beyond. */
+static bw_ssa *change_of_cofactors(bw_vjp *vjp, bw_ssa *values, bw_ssa *change) {
+    const int columns = bw_input_type(vjp, 0)->rank - 1;
+    bw_ssa *is_diagonal = bw_triangle(vjp, "equal", change), *zero = bw_real(vjp, 0);
+    bw_ssa *but_one =
+        BW_EMIT(vjp, "where", is_diagonal, bw_real(vjp, 1), bw_new_axis(vjp, values, columns - 1));
+    bw_ssa *but_two = BW_EMIT(vjp, "where", is_diagonal, zero, bw_product_of_others(vjp, but_one, columns));
+    bw_ssa *stretches = bw_new_axis(vjp, BW_EMIT(vjp, "diagonal", change), columns - 1);
+    bw_ssa *on_diagonal = bw_sum_along(vjp, BW_EMIT(vjp, "chain", but_two, stretches), columns);
+    bw_ssa *elsewhere =
+        BW_EMIT(vjp, "negative", BW_EMIT(vjp, "chain", but_two, bw_swap_last_axes(vjp, change)));
+    bw_ssa *squares =
+        BW_EMIT(vjp, "multiply", change, BW_EMIT(vjp, "add", change, bw_matrix_sums(vjp, change)));
+    const bw_sizes sizes = bw_sizes_of(vjp, change);
+    bw_ssa *beyond =
+        BW_EMIT(vjp, "chain", bw_fit(vjp, bw_matrix_sums(vjp, squares), &sizes), bw_real(vjp, NAN));
+    return BW_EMIT(vjp, "add", BW_EMIT(vjp, "where", is_diagonal, on_diagonal, elsewhere), beyond);
+}
+
+/* The derivative of the determinant from the singular values, which needs no inverse. The vectors are held
+ * still, since they have no derivative at ties. */
 static bw_ssa *cofactors(bw_vjp *vjp, bw_ssa *a) {
-    bw_ssa *u = bw_emit(vjp, "svd", BW_VALUES(a), BW_ATTRS(false));
+    const int rows = bw_input_type(vjp, 0)->rank - 2;
+    bw_ssa *u = bw_emit(vjp, "svd", BW_VALUES(BW_EMIT(vjp, "stop_gradient", a)), BW_ATTRS(false));
     if (vjp->status != BW_OK) return u;
     bw_ssa *values = u->node->results[1], *vh = u->node->results[2];
-    bw_ssa *sign = BW_EMIT(vjp, "stop_gradient", BW_EMIT(vjp, "det", product(vjp, u, vh)));
-    bw_ssa *scaled = scale_columns(vjp, u, bw_product_of_others(vjp, values, a->type->rank - 2));
-    return BW_EMIT(vjp, "multiply", per_matrix(vjp, sign), product(vjp, scaled, vh));
+    bw_ssa *scaled =
+        BW_EMIT(vjp, "chain", u, bw_new_axis(vjp, bw_product_of_others(vjp, values, rows), rows));
+    if (vjp->is_differentiated) {
+        bw_ssa *change = product(vjp, bw_swap_last_axes(vjp, u), bw_displacement(vjp, a));
+        change = product(vjp, change, bw_swap_last_axes(vjp, vh));
+        scaled = BW_EMIT(vjp, "add", scaled, product(vjp, u, change_of_cofactors(vjp, values, change)));
+    }
+    bw_ssa *sign = per_matrix(vjp, BW_EMIT(vjp, "det", product(vjp, u, vh)));
+    return BW_EMIT(vjp, "multiply", sign, product(vjp, scaled, vh));
+}
+
+/* Where det(A) A⁻ᵀ fails: the determinant is zero or out of range, or the formula's own derivative cancels.
+ */
+static bw_ssa *needs_cofactors(bw_vjp *vjp, bw_ssa *a, bw_ssa *determinant) {
+    const bool is_single = a->type->dtype == BW_FLOAT32;
+    bw_ssa *size = BW_EMIT(vjp, "absolute", determinant);
+    bw_ssa *fails = BW_EMIT(vjp, "less", size, bw_real(vjp, is_single ? FLT_MIN : DBL_MIN));
+    fails = BW_EMIT(vjp, "bitwise_or", fails, BW_EMIT(vjp, "isinf", size));
+    if (vjp->is_differentiated) {
+        bw_ssa *inverse = inverse_transposed(vjp, a, fails);
+        bw_ssa *condition = BW_EMIT(vjp, "multiply", total_size(vjp, a), total_size(vjp, inverse));
+        fails = BW_EMIT(vjp, "bitwise_or", fails,
+                        BW_EMIT(vjp, "greater", condition, bw_real(vjp, is_single ? 1e3 : 1e8)));
+    }
+    return BW_EMIT(vjp, "bitwise_and", fails, BW_EMIT(vjp, "isfinite", total_size(vjp, a)));
 }
 
 void bw_vjp_det(bw_vjp *vjp) {
     bw_ssa *a = bw_saved_input(vjp, 0), *determinant = per_matrix(vjp, bw_saved_result(vjp, 0));
-    bw_ssa *is_singular = BW_EMIT(vjp, "equal", determinant, bw_real(vjp, 0));
-    bw_ssa *usual = BW_EMIT(vjp, "multiply", determinant, inverse_transposed(vjp, a, is_singular));
-    bw_ssa *is_any_singular = bw_fit(vjp, is_singular, &(bw_sizes){0});
+    bw_ssa *fails = needs_cofactors(vjp, a, determinant);
+    bw_ssa *has_no_inverse =
+        BW_EMIT(vjp, "bitwise_or", fails, BW_EMIT(vjp, "equal", determinant, bw_real(vjp, 0)));
+    bw_ssa *usual = BW_EMIT(vjp, "multiply", determinant, inverse_transposed(vjp, a, has_no_inverse));
+    bw_ssa *any_fails = bw_fit(vjp, fails, &(bw_sizes){0});
     bw_region *if_any = bw_enter_new_region(vjp);
-    bw_ssa *repaired = BW_EMIT(vjp, "where", is_singular, cofactors(vjp, a), usual), *slope = usual;
+    bw_ssa *failing =
+        BW_EMIT(vjp, "where", fails, a, bw_real(vjp, 0)); /* `svd` would raise for a NaN elsewhere */
+    bw_ssa *repaired = BW_EMIT(vjp, "where", fails, cofactors(vjp, failing), usual);
     bw_leave(vjp);
     bw_region *if_none = bw_enter_new_region(vjp);
-    if (bw_leave(vjp))
-        vjp->status = bw_build_cond(vjp->builder, is_any_singular, if_any, &repaired, if_none, &usual, 1,
-                                    &slope, vjp->err);
+    bw_leave(vjp);
+    bw_ssa *slope = bw_either(vjp, any_fails, if_any, repaired, if_none, usual);
     bw_give(vjp, 0, BW_EMIT(vjp, "chain", per_matrix(vjp, vjp->adjoints[0]), slope));
-}
-
-/* For a vector of values v, the matrices of 1 / (v[j] - v[i]), with zeros on the diagonal. */
-static bw_ssa *inverse_gaps(bw_vjp *vjp, bw_ssa *values) {
-    const int rows = bw_input_type(vjp, 0)->rank - 2;
-    bw_ssa *gaps =
-        BW_EMIT(vjp, "subtract", bw_new_axis(vjp, values, rows), bw_new_axis(vjp, values, rows + 1));
-    bw_ssa *is_diagonal = bw_triangle(vjp, "equal", gaps);
-    return BW_EMIT(vjp, "where", is_diagonal, bw_real(vjp, 0), BW_EMIT(vjp, "reciprocal", gaps));
-}
-
-/* V (diag(g of the values) + Vᵀ (g of the vectors) / gaps) Vᵀ */
-void bw_vjp_eigh(bw_vjp *vjp) {
-    bw_ssa *vectors = bw_saved_result(vjp, 1), *inverse = bw_swap_last_axes(vjp, vectors);
-    if (vjp->adjoints[0] != NULL)
-        give_lower_triangle(vjp, product(vjp, scale_columns(vjp, vectors, vjp->adjoints[0]), inverse));
-    if (vjp->adjoints[1] == NULL) return;
-    bw_ssa *turn = BW_EMIT(vjp, "chain", product(vjp, inverse, vjp->adjoints[1]),
-                           inverse_gaps(vjp, bw_saved_result(vjp, 0)));
-    give_lower_triangle(vjp, product(vjp, product(vjp, vectors, turn), inverse));
-}
-
-/* U diag(g) Vᵀ */
-static void give_singular_values(bw_vjp *vjp, bw_ssa *g) {
-    bw_ssa *u = bw_emit(vjp, "svd", BW_VALUES(bw_saved_input(vjp, 0)), BW_ATTRS(false));
-    if (vjp->status == BW_OK) bw_give(vjp, 0, product(vjp, scale_columns(vjp, u, g), u->node->results[2]));
-}
-
-void bw_vjp_singular_values(bw_vjp *vjp) {
-    give_singular_values(vjp, vjp->adjoints[0]);
 }
 
 static bool is_square(const bw_type *type) {
     return bw_sizes_proven_equal(type->shape[type->rank - 2], type->shape[type->rank - 1]);
 }
 
-/* What the adjoint `g` of U adds to that of A = U S Vᵀ, but for the last factor, Vᵀ. */
-static bw_ssa *share_of_singular_vectors(bw_vjp *vjp, bw_ssa *u, bw_ssa *g) {
-    bw_ssa *values = bw_saved_result(vjp, 1), *within = product(vjp, bw_swap_last_axes(vjp, u), g);
-    bw_ssa *skew = BW_EMIT(vjp, "subtract", within, bw_swap_last_axes(vjp, within));
-    bw_ssa *turn = BW_EMIT(vjp, "chain", skew, inverse_gaps(vjp, BW_EMIT(vjp, "multiply", values, values)));
-    bw_ssa *share = product(vjp, u, scale_columns(vjp, turn, values));
-    if (is_square(u->type)) return share;
-    bw_ssa *beyond = BW_EMIT(vjp, "subtract", g, product(vjp, u, within));
-    return BW_EMIT(vjp, "add", share, scale_columns(vjp, beyond, BW_EMIT(vjp, "reciprocal", values)));
-}
-
-void bw_vjp_svd(bw_vjp *vjp) {
-    if (vjp->adjoints[1] != NULL) give_singular_values(vjp, vjp->adjoints[1]);
-    if (vjp->adjoints[0] == NULL && vjp->adjoints[2] == NULL) return;
-    if (vjp->node->attrs[0] != 0 && !is_square(bw_input_type(vjp, 0)))
-        bw_vjp_refuse(vjp, "svd with full_matrices=True");
-    bw_ssa *u = bw_saved_result(vjp, 0), *vh = bw_saved_result(vjp, 2);
-    if (vjp->adjoints[0] != NULL)
-        bw_give(vjp, 0, product(vjp, share_of_singular_vectors(vjp, u, vjp->adjoints[0]), vh));
-    if (vjp->adjoints[2] == NULL) return;
-    bw_ssa *share =
-        share_of_singular_vectors(vjp, bw_swap_last_axes(vjp, vh), bw_swap_last_axes(vjp, vjp->adjoints[2]));
-    bw_give(vjp, 0, product(vjp, u, bw_swap_last_axes(vjp, share)));
+/* R, with NaN for each pivot that is only what rounding left of a dependent column. */
+static bw_ssa *with_trusted_pivots(bw_vjp *vjp, bw_ssa *r) {
+    bw_ssa *sizes = BW_EMIT(vjp, "absolute", r);
+    bw_ssa *columns = bw_sum_along(vjp, sizes, bw_input_type(vjp, 0)->rank - 2);
+    bw_ssa *is_lost =
+        BW_EMIT(vjp, "less_equal", sizes, BW_EMIT(vjp, "multiply", columns, bw_real(vjp, bw_blur(vjp) / 10)));
+    is_lost = BW_EMIT(vjp, "bitwise_and", is_lost, bw_triangle(vjp, "equal", r));
+    return BW_EMIT(vjp, "where", is_lost, bw_real(vjp, NAN), r);
 }
 
 /* (gQ + Q M) R⁻ᵀ, where M mirrors the lower triangle of R gRᵀ - gQᵀ Q. R must be square. */
@@ -214,5 +221,9 @@ void bw_vjp_qr(bw_vjp *vjp) {
                                            product(vjp, bw_swap_last_axes(vjp, g[0]), q)));
     bw_ssa *mirrored = BW_EMIT(vjp, "add", half, bw_swap_last_axes(vjp, half));
     bw_ssa *scaled = bw_swap_last_axes(vjp, BW_EMIT(vjp, "add", g[0], product(vjp, q, mirrored)));
-    bw_give(vjp, 0, bw_swap_last_axes(vjp, BW_EMIT(vjp, "solve", r, scaled)));
+    bw_ssa *share = BW_EMIT(vjp, "solve", with_trusted_pivots(vjp, r), scaled);
+    bw_ssa *is_unused = BW_EMIT(
+        vjp, "equal", BW_EMIT(vjp, "add", total_size(vjp, g[0]), total_size(vjp, g[1])), bw_real(vjp, 0));
+    is_unused = BW_EMIT(vjp, "bitwise_and", is_unused, BW_EMIT(vjp, "isnan", share));
+    bw_give(vjp, 0, bw_swap_last_axes(vjp, BW_EMIT(vjp, "where", is_unused, bw_real(vjp, 0), share)));
 }

@@ -1,4 +1,6 @@
 /* The gradients of reductions and running totals. None divides by an element, so all hold at zeros. */
+#include <math.h>
+
 #include "kernels/loops.h"
 #include "ops/index.h"
 #include "ops/rules.h"
@@ -46,7 +48,7 @@ static bw_ssa *share_of_product(bw_vjp *vjp, bw_ssa *g) {
     return g;
 }
 
-/* Ties share evenly. */
+/* Ties share evenly. NaN equals no element, and is passed to all. */
 static bw_ssa *share_of_extreme(bw_vjp *vjp, bw_ssa *g) {
     int64_t attrs[1 + BW_MAX_RANK] = {true};
     for (int i = 1; i < vjp->node->attr_count; i++)
@@ -55,7 +57,10 @@ static bw_ssa *share_of_extreme(bw_vjp *vjp, bw_ssa *g) {
     bw_ssa *is_extreme = BW_EMIT(vjp, "equal", bw_saved_input(vjp, 0), extreme);
     bw_ssa *ties =
         bw_emit(vjp, "reduce_sum", BW_VALUES(bw_as_real(vjp, is_extreme)), attrs, vjp->node->attr_count);
-    return BW_EMIT(vjp, "where", is_extreme, BW_EMIT(vjp, "divide", g, ties), bw_real(vjp, 0));
+    bw_ssa *others =
+        BW_EMIT(vjp, "where", BW_EMIT(vjp, "isnan", extreme), bw_real(vjp, NAN), bw_real(vjp, 0));
+    return BW_EMIT(vjp, "where", is_extreme, BW_EMIT(vjp, "divide", g, ties),
+                   BW_EMIT(vjp, "chain", g, others));
 }
 
 void bw_vjp_reduce(bw_vjp *vjp) {

@@ -7,6 +7,7 @@
 #define FAMILIES(X)  \
     X(linalg)        \
     X(matmul)        \
+    X(surrogate)     \
     X(python_number) \
     X(size)          \
     X(elementwise)   \

@@ -9,6 +9,12 @@
 /* elementwise_rules.c */
 void bw_vjp_scalar_op(bw_vjp *vjp, bw_scalar_op op);
 
+/* For `sqrt`, `absolute` and `hypot`, given the adjoint of the result's square. */
+void bw_vjp_squared_root(bw_vjp *vjp, bw_scalar_op op, bw_ssa *g);
+
+/* surrogates.c: likewise for `length`. */
+void bw_vjp_squared_length(bw_vjp *vjp, bw_ssa *g);
+
 /* reduction_rules.c */
 void bw_vjp_reduce(bw_vjp *vjp);
 void bw_vjp_accumulate(bw_vjp *vjp);
@@ -24,9 +30,18 @@ void bw_vjp_cholesky(bw_vjp *vjp);
 void bw_vjp_slogdet(bw_vjp *vjp);
 void bw_vjp_det(bw_vjp *vjp);
 void bw_vjp_qr(bw_vjp *vjp);
+bw_ssa *bw_matrix_sums(bw_vjp *vjp, bw_ssa *x); /* over the last two axes, which it keeps */
+
+/* For an op that reads a symmetric matrix from its lower triangle, which so takes the upper one's share. */
+void bw_give_lower_triangle(bw_vjp *vjp, bw_ssa *share);
+
+/* spectral_rules.c */
 void bw_vjp_eigh(bw_vjp *vjp);
 void bw_vjp_svd(bw_vjp *vjp);
 void bw_vjp_singular_values(bw_vjp *vjp);
+
+/* For a factorisation: the fraction of a quantity below which a difference keeps too few digits. */
+double bw_blur(const bw_vjp *vjp);
 
 /* index_rules.c */
 void bw_vjp_index(bw_vjp *vjp);

@@ -1,5 +1,7 @@
 #include "ops/vjp.h"
 
+#include <math.h>
+
 #include "ops/index.h"
 #include "ops/registry.h"
 
@@ -55,6 +57,15 @@ bool bw_leave(bw_vjp *vjp) {
     return vjp->status == BW_OK;
 }
 
+bw_ssa *bw_either(bw_vjp *vjp, bw_ssa *test, bw_region *if_true, bw_ssa *true_value, bw_region *if_false,
+                  bw_ssa *false_value) {
+    bw_ssa *result = NULL;
+    if (vjp->status == BW_OK)
+        vjp->status = bw_build_cond(vjp->builder, test, if_true, &true_value, if_false, &false_value, 1,
+                                    &result, vjp->err);
+    return vjp->status == BW_OK ? result : vjp->stand_in;
+}
+
 void bw_vjp_refuse(bw_vjp *vjp, const char *what) {
     if (vjp->status == BW_OK)
         vjp->status = bw_fail(vjp->err, BW_REFUSAL,
@@ -88,6 +99,26 @@ bw_ssa *bw_real(bw_vjp *vjp, double value) {
 
 bw_ssa *bw_as_real(bw_vjp *vjp, bw_ssa *x) {
     return bw_emit(vjp, "cast", BW_VALUES(x), BW_ATTRS(bw_result_type(vjp, 0)->dtype));
+}
+
+double bw_known_real(const bw_ssa *value) {
+    const bw_tensor *constant = bw_ssa_constant(value);
+    if (constant == NULL || constant->rank != 0 || !bw_dtype_is_float(constant->dtype)) return NAN;
+    return constant->dtype == BW_FLOAT32 ? constant->scalar.f32 : constant->scalar.f64;
+}
+
+bw_ssa *bw_displacement(bw_vjp *vjp, bw_ssa *x) {
+    return BW_EMIT(vjp, "subtract", x, BW_EMIT(vjp, "stop_gradient", x));
+}
+
+bw_ssa *bw_unknown_slope(bw_vjp *vjp, bw_ssa *is_kink, bw_ssa *bend, bw_ssa *x) {
+    return BW_EMIT(vjp, "chain", BW_EMIT(vjp, "where", is_kink, bend, bw_real(vjp, 0)), x);
+}
+
+bw_ssa *bw_direction(bw_vjp *vjp, bw_ssa *x, bw_ssa *length) {
+    bw_ssa *is_zero = BW_EMIT(vjp, "equal", length, bw_real(vjp, 0));
+    bw_ssa *at_zero = vjp->is_differentiated ? BW_EMIT(vjp, "chain", x, bw_real(vjp, NAN)) : bw_real(vjp, 0);
+    return BW_EMIT(vjp, "where", is_zero, at_zero, BW_EMIT(vjp, "divide", x, length));
 }
 
 bw_sizes bw_saved_sizes(bw_vjp *vjp, const bw_type *type) {

@@ -13,6 +13,7 @@ struct bw_vjp {
     bw_status status;
     bw_error *err;
     bool follows_control;             /* so that an adjoint may be the zeros of a path that was not taken */
+    bool is_differentiated;           /* so that what the rule emits must have the right derivative too */
     bw_ssa *stand_in;                 /* what is returned after a failure */
     bw_node *node;                    /* whose rule this is; read its values through the functions below */
     bw_ssa *adjoints[BW_MAX_RESULTS]; /* of its results; NULL is zero, but one of them is not */
@@ -45,6 +46,10 @@ void bw_give_product(bw_vjp *vjp, int input, bw_ssa *left, bw_ssa *right);
 /* Takes away an input's adjoint so far, NULL if zero, for the rule to change in place and give back. */
 bw_ssa *bw_take_total(bw_vjp *vjp, int input);
 
+/* For an op with a kink: NaN where a result's adjoint changes with that result, and else zero. NULL if it
+ * never does, or does not matter. See autodiff/kinks.c. */
+bw_ssa *bw_bend_of(bw_vjp *vjp, int result);
+
 /* ---- Rules that several ops have ---- */
 
 void bw_vjp_alias(bw_vjp *vjp);    /* the result equals the first input, whose adjoint it shares */
@@ -74,6 +79,10 @@ bw_ssa *bw_emit_indexed(bw_vjp *vjp, const char *op, bw_ssa *const leading[], in
 bw_region *bw_enter_new_region(bw_vjp *vjp);
 bool bw_leave(bw_vjp *vjp);
 
+/* A `cond` with one result, of two regions that have been left. */
+bw_ssa *bw_either(bw_vjp *vjp, bw_ssa *test, bw_region *if_true, bw_ssa *true_value, bw_region *if_false,
+                  bw_ssa *false_value);
+
 /* Fails the sweep: `what` has no gradient. */
 void bw_vjp_refuse(bw_vjp *vjp, const char *what);
 
@@ -90,6 +99,17 @@ bw_ssa *bw_integer(bw_vjp *vjp, int64_t value);
 /* These two have the dtype of the node's first result. */
 bw_ssa *bw_real(bw_vjp *vjp, double value);
 bw_ssa *bw_as_real(bw_vjp *vjp, bw_ssa *x);
+
+double bw_known_real(const bw_ssa *value); /* NaN unless it is a constant float scalar */
+
+/* Zeros, whose derivative is that of `x`. */
+bw_ssa *bw_displacement(bw_vjp *vjp, bw_ssa *x);
+
+/* Zeros, whose derivative by `x` is `bend` where `is_kink`. There `x` must be zero. */
+bw_ssa *bw_unknown_slope(bw_vjp *vjp, bw_ssa *is_kink, bw_ssa *bend, bw_ssa *x);
+
+/* `x / length`. Where the length is zero so is this, and its derivative is NaN. */
+bw_ssa *bw_direction(bw_vjp *vjp, bw_ssa *x, bw_ssa *length);
 
 bw_sizes bw_saved_sizes(bw_vjp *vjp, const bw_type *type); /* of a forward value */
 bw_ssa *bw_size_of(bw_vjp *vjp, bw_ssa *x, int axis);      /* of a reverse value */

@@ -111,12 +111,14 @@ class Builder:
         outputs: Sequence[Value],
         adjoints: Sequence[Value],
         any_memory_changes: bool,
+        is_differentiated: bool = False,
         /,
     ) -> tuple[Value, ...]:
         """Emit the reverse sweep from `outputs` back to `sources`, and return an adjoint for each source.
 
         `sources` are results of `watch`, oldest first, in the outputs' region: this one or an ancestor.
         `any_memory_changes` says that more than the stores since then may have written shared memory.
+        `is_differentiated` says that an outer sweep will pass over the code of this one.
         A refusal is a `NotImplementedError`, and leaves `site` at the node concerned.
         """
     def custom_gradient(

@@ -139,6 +139,7 @@ REASONS = {
     **dict.fromkeys(NO_FLOAT_RESULT, "it has no float result"),
     "uniform": "it has no float input",
     "stop_gradient": "its gradient is zero by definition",
+    **dict.fromkeys(["surrogate", "length"], "its inputs must agree: test_edges.py checks its users"),
     "store": "it has the rule of update, and is refused where it writes shared memory",
     "store_scatter": "it has the rule of scatter, and is refused where it writes shared memory",
     "lstsq": "it is refused: the derivative jumps with the rank",

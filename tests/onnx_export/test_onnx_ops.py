@@ -233,7 +233,7 @@ def test_op_gives_the_engines_results(op):
 
 
 def test_every_op_is_tested_or_refused():
-    never_listed = {"watch", "stop_gradient"}
+    never_listed = {"watch", "stop_gradient", "surrogate", "length"}
     assert set(ROWS) == set(CONVERTERS), "give each converter inputs with `add`, above"
     assert {*_engine.op_names(), "callback"} - never_listed == {*CONVERTERS, *regions.REFUSALS}, (
         "give each op a `@converts` function in onnx_export, or a row in REFUSALS of onnx_export/regions.py"

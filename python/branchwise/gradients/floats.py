@@ -61,6 +61,17 @@ def is_float(leaf: Any) -> bool:
     return type(leaf) is float
 
 
+def whole_type_name(leaf: Any) -> str | None:
+    """Return the type of a leaf that holds integers or bools, and `None` for any other."""
+    if numbers.is_number(leaf):
+        kind = numbers.type_of(leaf)
+        return None if kind is float else kind.__name__
+    if isinstance(leaf, (Tensor, np.ndarray, np.generic, _engine.VariableBase)):
+        dtype = leaf.dtype  # type: ignore[union-attr]
+        return dtype.name if dtype.kind in "biu" else None
+    return None
+
+
 def value_of(trace: Trace, leaf: Any) -> Value:
     """Return a tensor's or a number's contents, in a form that later writes do not change."""
     if numbers.is_number(leaf):

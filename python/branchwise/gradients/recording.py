@@ -49,6 +49,8 @@ class Recording:
         self._first_host = len(trace.hosts)
         self._depth = len(trace.region_starts)
         self._nests = [self._watch_argument(args[position]) for position in positions]
+        if not self.watched:
+            _refuse_integers(floats.leaves_of(trace, tuple(self._nests)))
 
         given = list(args)
         for position, nest in zip(positions, self._nests, strict=True):
@@ -132,7 +134,9 @@ class Recording:
         builder = trace.stamp()
         site = builder.site
         try:
-            return builder.gradients(self.watched, outputs, adjoints, calls_python or is_nested)
+            return builder.gradients(
+                self.watched, outputs, adjoints, calls_python or is_nested, trace.derivative_order > 0
+            )
         except NotImplementedError as error:
             trace.site, builder.site = trace.sites[builder.site], site
             fix = next((fix for key, fix in _FIXES.items() if key in str(error)), "")
@@ -155,6 +159,16 @@ class Recording:
             return Tensor.array(value) if leading_axes else floats.like(source.leaf, value)
 
         return tuple(floats.map_leaves(trace, gradient, nest) for nest in self._nests)
+
+
+def _refuse_integers(sources: Sequence[_Source]) -> None:
+    """Refuse arguments that have numbers but no floats, and so would get nothing but `None`."""
+    for source in sources:
+        if (name := floats.whole_type_name(source.leaf)) is not None:
+            raise refuse(
+                f"a gradient needs floats, but is asked for by {name} alone.",
+                "Write `3.0` for `3`, or convert with `.astype(float)`.",
+            )
 
 
 def _is_users_callback(host: Callable[..., Any]) -> bool:

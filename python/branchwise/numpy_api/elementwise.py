@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Value, op_names
+from branchwise.numpy_api.surrogates import held, is_differentiated, substitute
 from branchwise.trace.context import BOOL, FLOAT64, INT64, current
 
 # The element-wise ufuncs that are an op of the same name.
@@ -73,7 +74,8 @@ def _divmod(x: Value, y: Value) -> tuple[Value, Value]:
 def _modf(x: Value) -> tuple[Value, Value]:
     whole = op("trunc", x)
     fraction = op("where", op("isinf", x), 0, op("subtract", x, whole))
-    return op("copysign", fraction, x), whole
+    signed = op("copysign", fraction, x)
+    return substitute(signed, fraction) if is_differentiated(x) else signed, whole
 
 
 @_defines(np.deg2rad, np.radians)
@@ -97,7 +99,14 @@ def _logaddexp2(x: Value, y: Value) -> Value:
     # Equal infinities have no difference, but are as far apart as any equal numbers.
     gap = op("where", op("equal", x, y), 0, op("absolute", op("subtract", x, y)))
     excess = op("multiply", op("log1p", op("exp2", op("negative", gap))), 1 / math.log(2))
-    return op("add", op("maximum", x, y), excess)
+    larger = op("maximum", x, y)
+    result = op("add", larger, excess)
+    if not is_differentiated(result):
+        return result
+    # The kinks of `maximum` and `absolute` cancel, but their second derivatives do not show it.
+    offset = held(op("where", op("isfinite", larger), larger, 0))
+    natural = op("logaddexp", *(op("multiply", op("subtract", side, offset), math.log(2)) for side in (x, y)))
+    return substitute(result, op("add", op("multiply", natural, 1 / math.log(2)), offset))
 
 
 @_defines(np.ldexp)

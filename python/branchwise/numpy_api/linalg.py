@@ -23,10 +23,12 @@ from branchwise.numpy_api.convert import (
 from branchwise.numpy_api.diagonals import diagonal, trace
 from branchwise.numpy_api.matmul import matmul
 from branchwise.numpy_api.registry import implements
-from branchwise.trace.context import FLOAT64, INT64
+from branchwise.numpy_api.surrogates import is_differentiated, with_derivatives_of
+from branchwise.trace.context import FLOAT64, INT64, current
 from branchwise.trace.operands import check, lift
 
 _FLOAT32 = np.dtype(np.float32)
+_NEGLIGIBLE = 1e-13  # A singular value this far below the largest is a zero that was rounded.
 
 
 def _matrices(a: Any) -> Any:
@@ -170,7 +172,36 @@ def _pinv(a: Any, rcond: Any = None) -> Any:
     u, values, vh = _svd(x, full_matrices=False)
     keep = _significant(values, 1e-15 if rcond is None else rcond)
     inverses = pick(keep, 1 / pick(keep, values, 1), 0)
-    return vh.mT @ (inverses[..., None] * u.mT)
+    result = vh.mT @ (inverses[..., None] * u.mT)
+    if not is_differentiated(x):
+        return result
+    smooth = _pinv_at_fixed_rank(cast(x, FLOAT64), keep)
+    if (
+        rcond is not None
+    ):  # Cutting off values that are not zero is another function, whose derivatives differ.
+        is_cut = ~keep if current().derivative_order > 1 else ~keep & _significant(values, _NEGLIGIBLE)
+        smooth = pick(is_cut.any(axis=-1)[..., None, None], result, smooth)
+    return with_derivatives_of(result, smooth)
+
+
+def _pinv_at_fixed_rank(x: Any, keep: Any) -> Any:
+    """Return the pseudo-inverse by a formula that is smooth at tied singular values.
+
+    With the vectors held still, a nearby matrix of the same rank is `left @ core @ right.mT`, where the outer
+    factors have nearly orthonormal columns. The identity fills in for the values that are dropped.
+    """
+    still = run_op("stop_gradient", x)
+    change = x - still
+    u, values, vh = _svd(still, full_matrices=False)
+    u, v = u * keep[..., None, :], vh.mT * keep[..., None, :]
+    inner = u.mT @ change @ v
+    identity = _identities(inner)
+    inverse_core = _inv(identity * pick(keep, values, 1)[..., None] + inner)
+    left = u + (change @ v - u @ inner) @ inverse_core
+    right = v + (change.mT @ u - v @ inner.mT) @ inverse_core.mT
+    padding = identity * ~keep[..., None]
+    left, right = (_solve(side.mT @ side + padding, side.mT) for side in (left, right))
+    return right.mT @ inverse_core @ left
 
 
 @implements(np.linalg.matrix_rank)

@@ -8,6 +8,7 @@ import numpy as np
 
 from branchwise.numpy_api.composing import pick
 from branchwise.numpy_api.convert import as_dtype, as_tensor, cast
+from branchwise.numpy_api.reductions import root_of_variance
 from branchwise.numpy_api.registry import implements
 from branchwise.trace.operands import check
 
@@ -96,4 +97,6 @@ def _nanvar(a: Any, axis: Any = None, dtype: Any = None, ddof: Any = 0, keepdims
 @implements(np.nanstd)
 def _nanstd(a: Any, axis: Any = None, dtype: Any = None, ddof: Any = 0, keepdims: Any = False) -> Any:
     variance = _nanvar(a, axis, dtype, ddof, keepdims)
+    if variance.dtype.kind == "f":
+        return root_of_variance(variance)
     return cast(np.sqrt(variance), variance.dtype)

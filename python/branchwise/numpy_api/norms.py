@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.numpy_api.composing import inexact, moved_last, pick, with_kept_axes
+from branchwise.numpy_api.composing import inexact, moved_last, pick, run_op, with_kept_axes
 from branchwise.numpy_api.convert import as_axes, as_axis, as_operand, as_tensor, cast
 from branchwise.numpy_api.linalg import singular_values
 from branchwise.numpy_api.registry import implements
+from branchwise.numpy_api.surrogates import as_length, is_differentiated, with_derivatives_of
 from branchwise.trace.operands import check
 
 # Before NumPy 2.3, the largest magnitude among no items was an error.
@@ -61,9 +62,8 @@ def _of_vectors(x: Any, order: Any, axes: tuple[int, ...]) -> Any:
         raise ValueError(f"Invalid norm order '{order}' for vectors")
     order = 2 if order is None else as_operand(order)
     if order == 2:
-        squares = (x * x).sum(axis=axes)
-        # Taking no root of zero gives the zero vector a gradient of 0 and not NaN.
-        return pick(squares == 0, 0, np.sqrt(pick(squares == 0, 1, squares)))
+        length = np.sqrt((x * x).sum(axis=axes))
+        return as_length(length, x, axes) if is_differentiated(x) else length
     if order == 1:
         return abs(x).sum(axis=axes)
     if order == 0:
@@ -73,6 +73,15 @@ def _of_vectors(x: Any, order: Any, axes: tuple[int, ...]) -> Any:
     if order == -np.inf:
         return abs(x).min(axis=axes)
     power = cast(as_tensor(order), x.dtype)
+    result = _root_of_powers(x, power, axes)
+    if not is_differentiated(x) or not x.ndim:
+        return result
+    largest = abs(run_op("stop_gradient", x)).max(axis=axes, keepdims=True, initial=0)
+    unit = pick((largest > 0) & (largest < np.inf), largest, 1)  # In this unit the powers stay in range.
+    return with_derivatives_of(result, _root_of_powers(x / unit, power, axes) * unit.sum(axis=axes))
+
+
+def _root_of_powers(x: Any, power: Any, axes: tuple[int, ...]) -> Any:
     return (abs(x) ** power).sum(axis=axes) ** (1 / power)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -30,12 +31,14 @@ from branchwise.numpy_api.convert import (
 )
 from branchwise.numpy_api.registry import implements
 from branchwise.numpy_api.sorting import searchsorted
+from branchwise.numpy_api.surrogates import is_differentiated, with_derivatives_of
 from branchwise.trace.context import BOOL, FLOAT64
 from branchwise.trace.operands import check
 
 _NOTHING = object()
 _MOST_PRODUCTS = 2**26
 _MOST_SHIFTED_COPIES = 16
+_SINC_TERMS = 12  # Enough for float64 below an angle of 1.
 
 
 def _part(x: Any, axis: int, start: int | None, stop: int | None) -> Any:
@@ -130,6 +133,13 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     # An infinite level gives NaN from one end of its interval, but may not from the other.
     result = pick(np.isnan(result), slope * (x - x1) + y1, result)
     result = pick((np.isnan(result) & (y0 == y1)) | (x == x0), y0, result)
+    if is_differentiated(result):  # A knot has the slope of the interval on its right, or of the last one.
+        start = np.maximum(after - 1, 0)
+        width = knots[after] - knots[start]
+        line = (levels[after] - levels[start]) * ((x - knots[start]) / pick(width == 0, 1.0, width)) + levels[
+            start
+        ]
+        result = with_derivatives_of(result, pick(width == 0, y0, line))
     result = pick(x < knots[0], levels[0] if left is None else as_tensor(left, FLOAT64), result)
     result = pick(x > knots[-1], levels[-1] if right is None else as_tensor(right, FLOAT64), result)
     return pick(np.isnan(x) & (count > 1), x, result)
@@ -139,7 +149,15 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
 def _sinc(x: Any) -> Any:
     angle = np.pi * as_tensor(x)
     safe = pick(angle == 0, 1, angle)
-    return pick(angle == 0, 1, np.sin(safe) / safe)
+    result = pick(angle == 0, 1, np.sin(safe) / safe)
+    if not is_differentiated(result):
+        return result
+    # The quotient's derivatives cancel near zero, and those of the series do not.
+    is_near = abs(angle) < 1
+    squared, series = np.square(pick(is_near, angle, 0)), 0.0
+    for term in reversed(range(_SINC_TERMS)):
+        series = series * squared + (-1) ** term / math.factorial(2 * term + 1)
+    return with_derivatives_of(result, pick(is_near, series, result))
 
 
 @implements(np.convolve)

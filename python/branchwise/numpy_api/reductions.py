@@ -26,6 +26,7 @@ from branchwise.numpy_api.convert import (
 from branchwise.numpy_api.elementwise import op
 from branchwise.numpy_api.indexing import as_element
 from branchwise.numpy_api.registry import implements
+from branchwise.numpy_api.surrogates import held, is_differentiated, substitute
 from branchwise.numpy_api.ufuncs import as_mask
 from branchwise.trace.context import BOOL, FLOAT64, INT64, checked_dtype, current
 from branchwise.trace.numbers import Number
@@ -234,7 +235,16 @@ def std(
     variance = var(a, axis, dtype, ddof, keepdims, where=where, mean=mean, correction=correction)
     if variance.dtype.kind != "f":
         raise unsupported("`std` in an integer dtype", "Use a float dtype, and convert the result.")
-    return Tensor.of(op("sqrt", variance.value))
+    return root_of_variance(variance)
+
+
+def root_of_variance(variance: Tensor) -> Tensor:
+    """Return the standard deviation."""
+    root = op("sqrt", variance.value)
+    if is_differentiated(variance):  # If the variance overflowed, the root's slope must be NaN and not zero.
+        still = held(variance.value)
+        root = substitute(root, op("sqrt", op("add", variance.value, op("subtract", still, still))))
+    return Tensor.of(root)
 
 
 def _along_one_axis(a: Any, axis: Any) -> tuple[Tensor, int]:

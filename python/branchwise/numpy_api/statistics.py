@@ -34,6 +34,7 @@ from branchwise.numpy_api.creation import linspace
 from branchwise.numpy_api.diagonals import diagonal
 from branchwise.numpy_api.registry import implements
 from branchwise.numpy_api.sorting import searchsorted
+from branchwise.numpy_api.surrogates import is_differentiated, with_derivatives_of
 from branchwise.trace.context import BOOL, FLOAT64, INT64
 from branchwise.trace.operands import check, lift
 from branchwise.trace.tensor import Tensor
@@ -118,7 +119,9 @@ def _corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -
     if not covariance.ndim:
         return covariance / covariance
     spread = np.sqrt(diagonal(covariance))
-    return np.clip(covariance / spread[:, None] / spread, -1, 1)
+    ratios = covariance / spread[:, None] / spread
+    clipped = np.clip(ratios, -1, 1)  # It only undoes rounding, so it must not flatten the derivatives.
+    return with_derivatives_of(clipped, ratios) if is_differentiated(ratios) else clipped
 
 
 @implements(np.bincount)

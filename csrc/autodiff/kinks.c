@@ -1,0 +1,225 @@
+/* A function can be smooth although one of its steps is not, as `abs(x) ** 2` and `cos(norm(x))` are at zero.
+ * There the chain rule meets a zero adjoint with an arbitrary or infinite slope, and would give a plausible
+ * wrong number. So some values get *shadows*, which collect two more kinds of adjoint for the step to use:
+ *
+ * BW_SQUARE  The adjoint of the value's square, which can skip the root that made the value.
+ * BW_BEND    NaN where the value's adjoint changes with the value, and zero elsewhere. */
+#include <math.h>
+#include <string.h>
+
+#include "autodiff/sweep.h"
+#include "ir/structure.h"
+#include "ops/rules.h"
+
+#define IS_ONE_OF(node, ...) is_one_of(node, (const char *const[]){__VA_ARGS__, NULL})
+
+static bool is_one_of(const bw_node *node, const char *const names[]) {
+    for (; *names != NULL; names++)
+        if (strcmp(node->op->name, *names) == 0) return true;
+    return false;
+}
+
+bw_ssa *bw_shadow_of(bw_sweep *sweep, bw_ssa *value, bw_shadow kind) {
+    return bw_facts_of(sweep, bw_home_of(sweep, value))->shadows[kind];
+}
+
+/* A shadow is no part of the graph. It is a name with the value's type, under which an adjoint is kept. */
+static void add_shadow(bw_sweep *sweep, bw_ssa *value, bw_shadow kind) {
+    value = bw_home_of(sweep, value);
+    if (!bw_facts_of(sweep, value)->is_active || bw_shadow_of(sweep, value, kind) != NULL) return;
+    bw_ssa *shadow = bw_sweep_alloc(sweep, 1, sizeof *shadow);
+    if (shadow == NULL) return;
+    bw_graph *graph = sweep->vjp.builder->graph;
+    *shadow = (bw_ssa){.type = value->type, .region = value->region, .id = graph->ssa_count++};
+    bw_facts_of(sweep, shadow)->is_active = true;
+    bw_facts_of(sweep, value)->shadows[kind] = shadow;
+}
+
+static bool bends(bw_sweep *sweep, const bw_node *node, int input) {
+    return bw_shadow_of(sweep, node->inputs[input], BW_BEND) != NULL;
+}
+
+static bool any_input_bends(bw_sweep *sweep, const bw_node *node) {
+    for (int input = 0; input < node->input_count; input++)
+        if (bends(sweep, node, input)) return true;
+    return false;
+}
+
+/* ---- Finding ---- */
+
+/* The input whose elements the op passes on, or NULL. */
+static bw_ssa *rearranged_input(const bw_node *node) {
+    if (IS_ONE_OF(node, "surrogate")) return node->inputs[1];
+    const bool rearranges =
+        IS_ONE_OF(node, "index", "gather", "reshape", "transpose", "broadcast", "diagonal", "cast");
+    return rearranges ? node->inputs[0] : NULL;
+}
+
+static bool is_root(const bw_node *node) {
+    return IS_ONE_OF(node, "sqrt", "absolute", "hypot", "length");
+}
+
+/* The first input, if the op squares it. */
+static bw_ssa *squared_input(bw_sweep *sweep, const bw_node *node) {
+    if (IS_ONE_OF(node, "multiply"))
+        return bw_home_of(sweep, node->inputs[0]) == bw_home_of(sweep, node->inputs[1]) ? node->inputs[0]
+                                                                                        : NULL;
+    const bool is_power = IS_ONE_OF(node, "power", "float_power", "py_power");
+    return is_power && bw_known_real(node->inputs[1]) == 2 ? node->inputs[0] : NULL;
+}
+
+/* Adds shadows from the value back to the root that it comes from, if there is one. */
+static bool shadow_back_to_root(bw_sweep *sweep, bw_ssa *value, int depth) {
+    value = bw_home_of(sweep, value);
+    const bw_node *node = value->node;
+    if (node == NULL || depth == 0 || !bw_facts_of(sweep, value)->is_active) return false;
+    bw_ssa *source = rearranged_input(node);
+    const bool is_found = source != NULL ? shadow_back_to_root(sweep, source, depth - 1)
+                                         : is_root(node) && !any_input_bends(sweep, node);
+    if (is_found) add_shadow(sweep, value, BW_SQUARE);
+    return is_found;
+}
+
+/* As in `sqrt(variance + 1e-5)`. */
+static bool is_kept_from_zero(const bw_ssa *value) {
+    const bw_node *node = value->node;
+    return node != NULL && IS_ONE_OF(node, "add") &&
+           (bw_known_real(node->inputs[0]) > 0 || bw_known_real(node->inputs[1]) > 0);
+}
+
+/* The result that has no finite slope at some inputs, or NULL. A first derivative keeps the convention that
+ * zero times infinity is zero, which is right for a distance. It is never right for `cbrt`. */
+static bw_ssa *kinked_result(const bw_sweep *sweep, const bw_node *node) {
+    if (IS_ONE_OF(node, "cbrt")) return node->results[0];
+    if (!sweep->request->is_differentiated) return NULL;
+    if (IS_ONE_OF(node, "svd")) return node->results[1];
+    if (IS_ONE_OF(node, "sqrt", "power", "float_power", "py_power")) {
+        const double exponent = node->input_count == 2 ? bw_known_real(node->inputs[1]) : 0.5;
+        const bool is_regular = exponent <= 0 || exponent >= 1 || is_kept_from_zero(node->inputs[0]);
+        return is_regular ? NULL : node->results[0];
+    }
+    const bool is_kinked = is_root(node) || IS_ONE_OF(node, "copysign", "arcsin", "arccos", "arccosh", "eigh",
+                                                      "singular_values");
+    return is_kinked ? node->results[0] : NULL;
+}
+
+static bool is_elementwise(const bw_node *node) {
+    return (node->op->traits & BW_TRAIT_ELEMENTWISE) != 0 || IS_ONE_OF(node, "py_divide", "py_power");
+}
+
+static bool passes_bends_on(const bw_node *node) {
+    return is_elementwise(node) || rearranged_input(node) != NULL || IS_ONE_OF(node, "concatenate");
+}
+
+static void find_in_cond(bw_sweep *sweep, const bw_node *cond) {
+    for (int side = 0; side < 2; side++)
+        for (int i = 0; i < cond->result_count; i++)
+            if (bw_shadow_of(sweep, cond->regions[side]->yields.items[i], BW_BEND) != NULL)
+                add_shadow(sweep, cond->results[i], BW_BEND);
+}
+
+static void find_in_op(bw_sweep *sweep, const bw_node *node) {
+    if (node->result_count == 0) return;
+    bw_facts *facts = bw_facts_of(sweep, node->results[0]);
+    bw_ssa *squared = facts->is_active ? squared_input(sweep, node) : NULL;
+    facts->is_square_of_root = squared != NULL && shadow_back_to_root(sweep, squared, 16);
+    if (facts->is_square_of_root) return;
+    bw_ssa *kinked = kinked_result(sweep, node);
+    if (kinked != NULL)
+        add_shadow(sweep, kinked, BW_BEND);
+    else if (any_input_bends(sweep, node) && passes_bends_on(node))
+        add_shadow(sweep, node->results[0], BW_BEND);
+}
+
+static void find_in_nodes(bw_sweep *sweep, const bw_node *first, const bw_node *last) {
+    for (const bw_node *node = first; node != NULL; node = node == last ? NULL : node->next) {
+        for (int i = 0; i < node->region_count; i++)
+            find_in_nodes(sweep, node->regions[i]->first, node->regions[i]->last);
+        if (node->op == &bw_op_cond) find_in_cond(sweep, node);
+        if (node->region_count == 0) find_in_op(sweep, node);
+    }
+}
+
+void bw_find_kinks(bw_sweep *sweep) {
+    find_in_nodes(sweep, sweep->first, sweep->last);
+}
+
+/* ---- Reversing ---- */
+
+static bw_ssa *collected(bw_sweep *sweep, const bw_ssa *value, bw_shadow kind) {
+    const bw_ssa *shadow = bw_facts_of(sweep, value)->shadows[kind];
+    return shadow == NULL ? NULL : bw_facts_of(sweep, shadow)->adjoint;
+}
+
+bw_ssa *bw_bend_of(bw_vjp *vjp, int result) {
+    bw_sweep *sweep = bw_sweep_of(vjp);
+    if (sweep->shadow != BW_NO_SHADOW || kinked_result(sweep, vjp->node) == NULL) return NULL;
+    bw_ssa *bend = collected(sweep, vjp->node->results[result], BW_BEND);
+    return bend == NULL ? NULL : BW_EMIT(vjp, "stop_gradient", bend);
+}
+
+void bw_pass_bend(bw_sweep *sweep, const bw_ssa *result, bw_ssa *yielded) {
+    bw_ssa *bend = collected(sweep, result, BW_BEND), *shadow = bw_shadow_of(sweep, yielded, BW_BEND);
+    if (bend != NULL && shadow != NULL) bw_accumulate(sweep, shadow, bend);
+}
+
+/* Runs the node's own rule, from the shadow of its result to those of its inputs. */
+static void pass_back(bw_sweep *sweep, bw_ssa *adjoint, bw_shadow kind) {
+    bw_vjp *vjp = &sweep->vjp;
+    bw_ssa *own = vjp->adjoints[0];
+    vjp->adjoints[0] = adjoint;
+    sweep->shadow = kind;
+    vjp->node->op->vjp(vjp);
+    sweep->shadow = BW_NO_SHADOW;
+    vjp->adjoints[0] = own;
+}
+
+/* Whether the op's slope for an input changes with the inputs that bend. */
+static bool is_curved(bw_sweep *sweep, const bw_node *node, int input) {
+    if (IS_ONE_OF(node, "multiply", "chain", "matmul")) return bends(sweep, node, 1 - input);
+    if (IS_ONE_OF(node, "divide", "py_divide")) return bends(sweep, node, 1);
+    if (!is_elementwise(node)) return IS_ONE_OF(node, "reduce_prod", "length");
+    return !IS_ONE_OF(node, "add", "subtract", "negative", "where", "cast", "maximum", "minimum", "fmax",
+                      "fmin", "absolute", "copysign", "nextafter", "remainder", "fmod", "floor_divide",
+                      "sign", "floor", "ceil", "trunc", "rint");
+}
+
+/* NaN where the op's curvature counts. */
+static bw_ssa *own_bend(bw_vjp *vjp, int input) {
+    bw_ssa *bend = BW_EMIT(vjp, "chain", vjp->adjoints[0], bw_real(vjp, NAN));
+    if (!is_elementwise(vjp->node)) return bw_fit(vjp, bend, &(bw_sizes){0});
+    if (input != 0 || !IS_ONE_OF(vjp->node, "power", "float_power", "py_power")) return bend;
+    bw_ssa *is_flat =
+        BW_EMIT(vjp, "bitwise_and", BW_EMIT(vjp, "equal", bw_saved_input(vjp, 0), bw_real(vjp, 0)),
+                BW_EMIT(vjp, "greater", bw_saved_input(vjp, 1), bw_real(vjp, 2)));
+    return BW_EMIT(vjp, "where", is_flat, bw_real(vjp, 0), bend);
+}
+
+static void reverse_bends(bw_sweep *sweep, const bw_node *node) {
+    bw_ssa *bend = collected(sweep, node->results[0], BW_BEND);
+    if (bend != NULL && passes_bends_on(node)) pass_back(sweep, bend, BW_BEND);
+    if (sweep->vjp.adjoints[0] == NULL) return;
+    for (int input = 0; input < node->input_count; input++)
+        if (bends(sweep, node, input) && is_curved(sweep, node, input))
+            bw_accumulate(sweep, bw_shadow_of(sweep, node->inputs[input], BW_BEND),
+                          own_bend(&sweep->vjp, input));
+}
+
+bool bw_reverse_shadows(bw_sweep *sweep, bw_node *node) {
+    if (node->result_count == 0 || node->region_count > 0 || node->rule != NULL) return false;
+    bw_vjp *vjp = &sweep->vjp;
+    if (bw_facts_of(sweep, node->results[0])->is_square_of_root) {
+        if (vjp->adjoints[0] != NULL)
+            bw_accumulate(sweep, bw_shadow_of(sweep, node->inputs[0], BW_SQUARE), vjp->adjoints[0]);
+        return true;
+    }
+    bw_ssa *of_square = collected(sweep, node->results[0], BW_SQUARE);
+    if (of_square != NULL && !is_root(node))
+        pass_back(sweep, of_square, BW_SQUARE);
+    else if (of_square != NULL && IS_ONE_OF(node, "length"))
+        bw_vjp_squared_length(vjp, of_square);
+    else if (of_square != NULL)
+        bw_vjp_squared_root(vjp, (bw_scalar_op)node->op->variant, of_square);
+    if (any_input_bends(sweep, node)) reverse_bends(sweep, node);
+    return false;
+}

@@ -1,0 +1,239 @@
+/* The gradients of `eigh` and `svd`. Their vectors turn at a rate of one over the gap between two values. At
+ * a tie a smooth function of them has a limit of 0 / 0 there, which no adjoint reveals, so that gives NaN. */
+#include <math.h>
+
+#include "ops/registry.h"
+#include "ops/rules.h"
+
+/* As a fraction of the largest value, the gap that LAPACK's rounding can open between equal ones. */
+#define ROUNDING_GAP 1e-14
+
+static int row_axis(const bw_vjp *vjp) {
+    return bw_input_type(vjp, 0)->rank - 2;
+}
+
+static bw_ssa *product(bw_vjp *vjp, bw_ssa *a, bw_ssa *b) {
+    return BW_EMIT(vjp, "matmul", a, b);
+}
+
+static bw_ssa *as_row(bw_vjp *vjp, bw_ssa *vector) {
+    return bw_new_axis(vjp, vector, row_axis(vjp));
+}
+
+/* The matrices of `op(v[j], v[i])`. */
+static bw_ssa *pairwise(bw_vjp *vjp, const char *op, bw_ssa *row) {
+    return BW_EMIT(vjp, op, row, bw_swap_last_axes(vjp, row));
+}
+
+static bw_ssa *is_within(bw_vjp *vjp, bw_ssa *x, double fraction, bw_ssa *scale) {
+    bw_ssa *limit = BW_EMIT(vjp, "multiply", scale, bw_real(vjp, fraction));
+    return BW_EMIT(vjp, "less_equal", BW_EMIT(vjp, "absolute", x), limit);
+}
+
+static bw_ssa *is_nonzero(bw_vjp *vjp, bw_ssa *x) {
+    return BW_EMIT(vjp, "not_equal", x, bw_real(vjp, 0));
+}
+
+static bool is_made_by(const bw_ssa *value, const char *op) {
+    return value->node != NULL && value->node->op == bw_op_find(op);
+}
+
+/* NumPy factorises float32 in float64, but the adjoints have been through float32. */
+double bw_blur(const bw_vjp *vjp) {
+    const bw_ssa *a = vjp->node->inputs[0];
+    if (is_made_by(a, "cast")) a = a->node->inputs[0];
+    const double blur = a->type->dtype == BW_FLOAT32 ? 3e-5 : 1e-10;
+    return vjp->is_differentiated ? sqrt(blur) : blur; /* the next derivative divides once more */
+}
+
+static bool is_square(const bw_type *type) {
+    return bw_sizes_proven_equal(type->shape[type->rank - 2], type->shape[type->rank - 1]);
+}
+
+/* Whether an adjoint is that of parts that were read by index, so that its zeros mean "not used". */
+static bool is_of_parts(const bw_ssa *g, int depth) {
+    if (g == NULL || is_made_by(g, "update") || is_made_by(g, "scatter")) return true;
+    if (depth == 0) return false;
+    if (is_made_by(g, "add"))
+        return is_of_parts(g->node->inputs[0], depth - 1) && is_of_parts(g->node->inputs[1], depth - 1);
+    const bool is_renamed = is_made_by(g, "cast") || is_made_by(g, "transpose") || is_made_by(g, "fit");
+    return is_renamed && is_of_parts(g->node->inputs[0], depth - 1);
+}
+
+/* The values of a factorisation, and how the result depends on each one's vectors. All are rows. */
+typedef struct spectrum {
+    bw_ssa *values, *largest;
+    bw_ssa *weights; /* the size of the vectors' adjoints */
+    bw_ssa *is_used;
+} spectrum;
+
+/* The largest magnitude along an axis, which may be empty. */
+static bw_ssa *largest_along(bw_vjp *vjp, bw_ssa *x, int axis) {
+    bw_ssa *sizes = BW_EMIT(vjp, "absolute", x);
+    bw_ssa *zero = BW_EMIT(vjp, "chain", bw_sum_along(vjp, sizes, axis), bw_real(vjp, 0));
+    sizes = bw_emit(vjp, "concatenate", BW_VALUES(zero, sizes), BW_ATTRS(axis));
+    return bw_emit(vjp, "reduce_max", BW_VALUES(sizes), BW_ATTRS(true, axis));
+}
+
+static spectrum spectrum_of(bw_vjp *vjp, bw_ssa *values) {
+    bw_ssa *row = as_row(vjp, values);
+    return (spectrum){.values = row, .largest = largest_along(vjp, row, row_axis(vjp) + 1)};
+}
+
+static bw_ssa *column_weights(bw_vjp *vjp, bw_ssa *g) {
+    return largest_along(vjp, g, row_axis(vjp));
+}
+
+/* A vector may have a zero adjoint only because its value scales it by zero, as in `(v * log(w)) @ v.T`. */
+static void note_use(bw_vjp *vjp, spectrum *self, bw_ssa *weights, bw_ssa *of_values, bool is_read_in_parts) {
+    self->weights = weights;
+    self->is_used = is_nonzero(vjp, weights);
+    if (of_values != NULL && !is_read_in_parts)
+        self->is_used = BW_EMIT(vjp, "bitwise_or", self->is_used, is_nonzero(vjp, as_row(vjp, of_values)));
+}
+
+/* `pull / gaps` off the diagonal. Where rounding decides that, it is NaN, unless neither vector is used. */
+static bw_ssa *turn(bw_vjp *vjp, const spectrum *self, bw_ssa *pull, bw_ssa *gaps) {
+    bw_ssa *noise = BW_EMIT(vjp, "multiply", pairwise(vjp, "add", self->weights), bw_real(vjp, bw_blur(vjp)));
+    bw_ssa *is_tied = is_within(vjp, gaps, ROUNDING_GAP, self->largest);
+    bw_ssa *is_unsure = BW_EMIT(vjp, "bitwise_or", is_tied, is_within(vjp, pull, 1, noise));
+    bw_ssa *rate = BW_EMIT(vjp, "divide", pull, gaps);
+    bw_ssa *fastest = BW_EMIT(vjp, "where", is_unsure, bw_real(vjp, 0), rate);
+    fastest = largest_along(vjp, largest_along(vjp, fastest, row_axis(vjp)), row_axis(vjp) + 1);
+    /* Noise counts only if a narrow gap lifts it to the size of the rates that are sure. */
+    bw_ssa *is_blurred = BW_EMIT(vjp, "bitwise_and", is_within(vjp, gaps, bw_blur(vjp), self->largest),
+                                 is_within(vjp, BW_EMIT(vjp, "multiply", fastest, gaps), 1, noise));
+    bw_ssa *is_unknown = BW_EMIT(vjp, "bitwise_or", is_tied, is_blurred);
+    bw_ssa *matters = pairwise(vjp, "bitwise_or", self->is_used);
+    bw_ssa *limit = BW_EMIT(vjp, "where", matters, bw_real(vjp, NAN), bw_real(vjp, 0));
+    rate = BW_EMIT(vjp, "where", is_unknown, limit, rate);
+    return BW_EMIT(vjp, "where", bw_triangle(vjp, "equal", gaps), bw_real(vjp, 0), rate);
+}
+
+/* A curved function of tied values has a second derivative that their adjoints need not reveal. */
+static void give_bend(bw_vjp *vjp, int result, bool ties_with_zero) {
+    bw_ssa *bend = bw_bend_of(vjp, result);
+    if (bend == NULL) return;
+    const spectrum self = spectrum_of(vjp, bw_saved_result(vjp, result));
+    bw_ssa *gaps = pairwise(vjp, "subtract", self.values);
+    bw_ssa *on_diagonal = ties_with_zero ? self.values : bw_real(vjp, NAN);
+    gaps = BW_EMIT(vjp, "where", bw_triangle(vjp, "equal", gaps), on_diagonal, gaps);
+    bw_ssa *is_tied = is_within(vjp, gaps, ROUNDING_GAP, self.largest);
+    bw_ssa *doubt = BW_EMIT(vjp, "where", is_tied, as_row(vjp, bend), bw_real(vjp, 0));
+    bw_ssa *a = bw_saved_input(vjp, 0);
+    const bw_sizes sizes = bw_sizes_of(vjp, a);
+    bw_ssa *any_change = bw_fit(vjp, bw_matrix_sums(vjp, bw_displacement(vjp, a)), &sizes);
+    bw_give(vjp, 0, BW_EMIT(vjp, "chain", bw_matrix_sums(vjp, doubt), any_change));
+}
+
+static bw_ssa *skew_part(bw_vjp *vjp, bw_ssa *x) {
+    bw_ssa *difference = BW_EMIT(vjp, "subtract", x, bw_swap_last_axes(vjp, x));
+    return BW_EMIT(vjp, "multiply", difference, bw_real(vjp, 0.5));
+}
+
+/* U diag(g) Vᵀ */
+static bw_ssa *share_of_values(bw_vjp *vjp, bw_ssa *u, bw_ssa *g, bw_ssa *vh) {
+    return product(vjp, BW_EMIT(vjp, "chain", u, as_row(vjp, g)), vh);
+}
+
+/* V (diag(g of the values) + skew(Vᵀ (g of the vectors)) / gaps) Vᵀ */
+void bw_vjp_eigh(bw_vjp *vjp) {
+    bw_ssa *vectors = bw_saved_result(vjp, 1), *inverse = bw_swap_last_axes(vjp, vectors);
+    bw_ssa *of_values = vjp->adjoints[0], *g = vjp->adjoints[1];
+    if (of_values != NULL) bw_give_lower_triangle(vjp, share_of_values(vjp, vectors, of_values, inverse));
+    give_bend(vjp, 0, false);
+    if (g == NULL) return;
+    spectrum self = spectrum_of(vjp, bw_saved_result(vjp, 0));
+    note_use(vjp, &self, column_weights(vjp, g), of_values, is_of_parts(g, 8));
+    bw_ssa *pull = skew_part(vjp, product(vjp, inverse, g));
+    bw_ssa *rates = turn(vjp, &self, pull, pairwise(vjp, "subtract", self.values));
+    bw_give_lower_triangle(vjp, product(vjp, product(vjp, vectors, rates), inverse));
+}
+
+static void give_singular_values(bw_vjp *vjp, int result) {
+    bw_ssa *u = bw_emit(vjp, "svd", BW_VALUES(bw_saved_input(vjp, 0)), BW_ATTRS(false));
+    if (vjp->status != BW_OK) return;
+    bw_give(vjp, 0, share_of_values(vjp, u, vjp->adjoints[result], u->node->results[2]));
+    give_bend(vjp, result, !is_square(bw_input_type(vjp, 0)));
+}
+
+void bw_vjp_singular_values(bw_vjp *vjp) {
+    give_singular_values(vjp, 0);
+}
+
+/* The left or the right singular vectors, as columns. */
+typedef struct side {
+    bw_ssa *vectors, *g;
+    bw_ssa *within; /* vectorsᵀ g */
+} side;
+
+static side side_of(bw_vjp *vjp, int result) {
+    side self = {bw_saved_result(vjp, result), vjp->adjoints[result], NULL};
+    if (self.g == NULL) self.g = bw_zeros(vjp, bw_result_type(vjp, result));
+    if (result == 2)
+        self = (side){bw_swap_last_axes(vjp, self.vectors), bw_swap_last_axes(vjp, self.g), NULL};
+    self.within = product(vjp, bw_swap_last_axes(vjp, self.vectors), self.g);
+    return self;
+}
+
+/* The vectors of the longer side also turn out of their span, at a rate of one over their value. */
+static bw_ssa *turn_outwards(bw_vjp *vjp, const spectrum *self, const side *own, const side *other) {
+    bw_ssa *beyond = BW_EMIT(vjp, "subtract", own->g, product(vjp, own->vectors, own->within));
+    bw_ssa *limit = BW_EMIT(vjp, "where", self->is_used, bw_real(vjp, NAN), bw_real(vjp, 0));
+    bw_ssa *rates = BW_EMIT(vjp, "where", is_within(vjp, self->values, ROUNDING_GAP, self->largest), limit,
+                            BW_EMIT(vjp, "divide", beyond, self->values));
+    bw_ssa *is_longer = BW_EMIT(vjp, "greater", bw_size_of(vjp, own->vectors, row_axis(vjp)),
+                                bw_size_of(vjp, other->vectors, row_axis(vjp)));
+    rates = BW_EMIT(vjp, "where", is_longer, rates, bw_real(vjp, 0));
+    return product(vjp, rates, bw_swap_last_axes(vjp, other->vectors));
+}
+
+/* What is behind the ops that change no element. */
+static const bw_ssa *unwrapped(const bw_ssa *value) {
+    while (is_made_by(value, "cast") || is_made_by(value, "mute") || is_made_by(value, "fit") ||
+           (value->node != NULL && value->node->op->vjp == bw_vjp_alias))
+        value = value->node->inputs[0];
+    return value;
+}
+
+static bool is_transpose_of(const bw_ssa *value, const bw_ssa *matrices) {
+    value = unwrapped(value);
+    if (!is_made_by(value, "transpose")) return false;
+    const int rank = value->type->rank;
+    for (int axis = 0; axis < rank; axis++)
+        if (value->node->attrs[axis] != (axis < rank - 2 ? axis : 2 * rank - 3 - axis)) return false;
+    return unwrapped(value->node->inputs[0]) == unwrapped(matrices);
+}
+
+/* Whether the adjoints are G V and Uᵀ G, so that only the polar factor U Vᵀ is used. */
+static bool is_polar_factor(bw_vjp *vjp) {
+    if (vjp->adjoints[0] == NULL || vjp->adjoints[2] == NULL) return false;
+    const bw_ssa *of_u = unwrapped(vjp->adjoints[0]), *of_vh = unwrapped(vjp->adjoints[2]);
+    return is_made_by(of_u, "matmul") && is_made_by(of_vh, "matmul") &&
+           unwrapped(of_u->node->inputs[0]) == unwrapped(of_vh->node->inputs[1]) &&
+           is_transpose_of(of_u->node->inputs[1], bw_saved_result(vjp, 2)) &&
+           is_transpose_of(of_vh->node->inputs[0], bw_saved_result(vjp, 0));
+}
+
+/* The two sides turn together by the difference of two values, and against each other by their sum. */
+void bw_vjp_svd(bw_vjp *vjp) {
+    if (vjp->adjoints[1] != NULL) give_singular_values(vjp, 1);
+    if (vjp->adjoints[0] == NULL && vjp->adjoints[2] == NULL) return;
+    if (vjp->node->attrs[0] != 0 && !is_square(bw_input_type(vjp, 0)))
+        bw_vjp_refuse(vjp, "svd with full_matrices=True");
+    const side u = side_of(vjp, 0), v = side_of(vjp, 2);
+    spectrum self = spectrum_of(vjp, bw_saved_result(vjp, 1));
+    note_use(vjp, &self, BW_EMIT(vjp, "add", column_weights(vjp, u.g), column_weights(vjp, v.g)),
+             vjp->adjoints[1], is_of_parts(vjp->adjoints[0], 8) && is_of_parts(vjp->adjoints[2], 8));
+    bw_ssa *rates = turn(vjp, &self, skew_part(vjp, BW_EMIT(vjp, "subtract", u.within, v.within)),
+                         pairwise(vjp, "add", self.values));
+    if (!is_polar_factor(vjp)) { /* which stays as it is when both turn together */
+        bw_ssa *pull = skew_part(vjp, BW_EMIT(vjp, "add", u.within, v.within));
+        rates = BW_EMIT(vjp, "add", rates, turn(vjp, &self, pull, pairwise(vjp, "subtract", self.values)));
+    }
+    bw_ssa *turned = product(vjp, u.vectors, rates);
+    bw_give(vjp, 0, product(vjp, turned, bw_swap_last_axes(vjp, v.vectors)));
+    if (!is_square(u.vectors->type)) bw_give(vjp, 0, turn_outwards(vjp, &self, &u, &v));
+    if (!is_square(v.vectors->type))
+        bw_give(vjp, 0, bw_swap_last_axes(vjp, turn_outwards(vjp, &self, &v, &u)));
+}

@@ -1,0 +1,311 @@
+"""Functions that are smooth at zeros, ties and singular matrices, although a step of theirs is not.
+
+Their derivatives are right or NaN. Each row says up to which order they must be right.
+"""
+
+import math
+
+import numpy as np
+import pytest
+from differences import with_any_sizes
+from numpy import linalg
+
+import branchwise as bw
+from branchwise import nn
+
+ROTATION = linalg.qr(np.random.default_rng(1).normal(size=(3, 3)))[0]
+ZERO, ZEROS, ONES, EYE = np.zeros(1), np.zeros(3), np.ones(3), np.eye(3)
+SOME_ZEROS = np.array([0, 1.5, 0, -2])
+TIED = ROTATION @ np.diag([2.0, 2, 5]) @ ROTATION.T
+RANK_ONE = np.outer([1, 2, 3], [0.3, 0.7, -1.1])
+RANK_TWO = np.arange(1.0, 10).reshape(3, 3) / 7
+NOTHING = np.zeros((3, 3))
+TIES = [EYE, TIED, np.diag([2.0, 2, 5])]
+SINGULAR = [NOTHING, np.ones((3, 3)), RANK_ONE, RANK_TWO]
+KNOTS = np.array([-1.0, 0, 2])
+
+
+def of_spectrum(function):
+    def apply(a):
+        values, vectors = linalg.eigh((a + a.T) / 2)
+        return (vectors * function(values)) @ vectors.T
+
+    return apply
+
+
+def rebuilt(a):
+    u, values, vt = linalg.svd(a, full_matrices=False)
+    return (u * values[..., None, :]) @ vt
+
+
+def polar(a):
+    u, _, vt = linalg.svd(a, full_matrices=False)
+    return u @ vt
+
+
+def projector(a):
+    plane = linalg.eigh(a + a.T).eigenvectors[:, :2]
+    return plane @ plane.T
+
+
+def whitening(a):
+    vectors = linalg.eigh(a + a.T).eigenvectors
+    return (vectors / np.sqrt(np.diagonal(vectors.T @ a @ vectors))) @ vectors.T
+
+
+def rebuilt_with_values_apart(a):
+    u, _, vt = linalg.svd(a, full_matrices=False)
+    return (u * linalg.svdvals(a)) @ vt
+
+
+def leading_component(a):
+    values, vectors = linalg.eigh(a + a.T)
+    return np.outer(vectors[:, -1], vectors[:, -1]) * values[-1] / values.sum()
+
+
+def product_of_qr(a):
+    q, r = linalg.qr(a)
+    return q @ r
+
+
+def squared_in_a_branch(x):
+    length = linalg.norm(x)
+    return length**2 if length < 1 else 2 * length - 1
+
+
+def bent_in_a_loop(x):
+    length, total = linalg.norm(x), 0.0
+    while total < 2.5:
+        total = total + np.cos(length)
+    return total
+
+
+def bent_after_a_branch(x):
+    return np.cos(linalg.norm(x) if x[0] < 1 else x[0])
+
+
+def guarded_by_a_branch(x):
+    length = linalg.norm(x)
+    return x * np.sin(length) / length if length > 0.1 else x + x * x
+
+
+def distances(points):
+    return linalg.norm(points[:, None] - points, axis=-1)
+
+
+def masked_potential(points):
+    return np.where(np.eye(3, dtype=bool), 0, 1 / distances(points))
+
+
+# name: (function, points, the order up to which NaN will not do)
+CASES = {
+    "squared abs": (lambda x: abs(x) ** 2, [SOME_ZEROS], 2),
+    "cubed abs": (lambda x: abs(x) ** 3 + abs(x) ** 4.5, [SOME_ZEROS], 2),
+    "squared Python abs": (lambda x: abs(float(x[0])) ** 2, [ZERO], 2),
+    "squared math.sqrt": (lambda x: math.sqrt((x * x).sum()) ** 2, [ZEROS], 2),
+    "scaled abs": (lambda x: (2 * abs(x)) ** 2, [SOME_ZEROS], 1),
+    "dot of abs": (lambda x: abs(x) @ abs(x), [SOME_ZEROS], 1),
+    "huber": (lambda x: np.minimum(abs(x), 1) ** 2, [SOME_ZEROS], 1),
+    "huber by where": (lambda x: np.where(abs(x) < 1, x * x, 2 * abs(x) - 1), [SOME_ZEROS], 2),
+    "softplus": (lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), [SOME_ZEROS], 1),
+    "squared copysign": (lambda x: np.copysign(x, -1) ** 2, [SOME_ZEROS], 1),
+    "cubed cbrt": (lambda x: np.cbrt(x) ** 3, [SOME_ZEROS], 0),
+    "squared hypot": (lambda x: np.hypot(x[0], x[1]) ** 2, [ZEROS], 2),
+    "cosine of hypot": (lambda x: np.cos(np.hypot(x[0], x[1])), [ZEROS], 1),
+    "squared norm": (lambda x: linalg.norm(x) ** 2, [ZEROS, NOTHING], 2),
+    "squared norms": (lambda x: linalg.norm(x, axis=1, keepdims=True) ** 2, [np.diag([0.0, 1, 0])], 2),
+    "squared matrix_norm": (lambda x: np.square(linalg.matrix_norm(x)), [NOTHING], 2),
+    "cosine of a norm": (lambda x: np.cos(linalg.vector_norm(x, axis=0)[None]), [NOTHING], 1),
+    "sinc of a norm": (lambda x: np.sinc(linalg.norm(x)), [ZEROS], 1),
+    "norm in a branch": (squared_in_a_branch, [ZEROS], 2),
+    "norm in a loop": (bent_in_a_loop, [ZEROS], 1),
+    "norm from a branch": (bent_after_a_branch, [ZEROS], 1),
+    "guarded norm": (guarded_by_a_branch, [ZEROS], 2),
+    "distances": (lambda x: np.exp(-distances(x)), [TIED], 2),
+    "masked distances": (masked_potential, [TIED], 2),
+    "distances by hand": (lambda x: np.exp(-np.sqrt(((x[:, None] - x) ** 2).sum(-1))), [TIED], 1),
+    "norm of order 3": (lambda x: linalg.norm(x, 3), [SOME_ZEROS], 2),
+    "squared root": (lambda x: np.sqrt((x * x).sum()) ** 2, [ZEROS], 2),
+    "cosine of a root": (lambda x: np.cos((x * x).sum() ** 0.5), [ZEROS], 1),
+    "squared std": (lambda x: x.std() ** 2 + np.nanstd(x) ** 2, [ZEROS, ONES], 2),
+    "cosine of std": (lambda x: np.cos(x.std()), [ONES], 1),
+    "moments": (lambda x: x.var() + np.nanvar(x) + np.nanmean(x) + np.cov(x), [ZEROS, ONES], 2),
+    "corrcoef": (np.corrcoef, [RANK_ONE, RANK_TWO], 2),
+    "products": (lambda x: x.prod() + x.cumprod() + np.nanprod(x), [ZEROS, SOME_ZEROS], 2),
+    "polynomials": (lambda x: np.vander(x) + np.polyval(x, x), [ZEROS, SOME_ZEROS], 2),
+    "whole powers": (lambda x: x[:, None] ** np.arange(4.0), [SOME_ZEROS], 2),
+    "sorted": (lambda x: np.exp(np.sort(x)).sum(), [ONES, SOME_ZEROS], 2),
+    "logsumexp": (lambda x: x.max() + np.log(np.exp(x - x.max()).sum()), [ONES], 2),
+    "logaddexp": (lambda x: np.logaddexp(x, x[0]) + np.logaddexp2(x, x[1]), [ZEROS, ONES], 2),
+    "modf": (lambda x: np.modf(x)[0], [ZEROS], 2),
+    "sinc": (np.sinc, [SOME_ZEROS], 2),
+    "interp on a line": (lambda x: np.interp(x, KNOTS, 3 * KNOTS), [ZEROS], 2),
+    "interp by levels": (lambda x: np.interp(KNOTS, KNOTS, x), [ZEROS], 2),
+    "convolve": (lambda x: np.convolve(x, x) * np.trapezoid(x, x), [ZEROS, SOME_ZEROS], 2),
+    "activations": (lambda x: nn.gelu(x) + nn.gelu(x, True) + nn.sigmoid(x) + nn.erf(x), [ZEROS], 2),
+    "softmax": (lambda x: nn.softmax(x) + nn.log_softmax(x), [ZEROS, ONES], 2),
+    "layer_norm": (lambda x: nn.layer_norm(x, epsilon=0.5), [ZEROS, ONES], 2),
+    "attention": (lambda x: nn.attention(x, x, x, causal=True), [NOTHING, EYE], 2),
+    "det": (linalg.det, [*SINGULAR, EYE, np.zeros((2, 2)), np.zeros((1, 1))], 2),
+    "stacked det": (linalg.det, [np.stack([RANK_TWO[:2, :2], np.ones((2, 2))])], 2),
+    "solvers": (lambda a: linalg.inv(a) + linalg.cholesky(a) + linalg.slogdet(a)[1], TIES, 2),
+    "matrix_power": (lambda a: linalg.matrix_power(a, 3), SINGULAR, 2),
+    "pinv": (linalg.pinv, [*TIES, EYE[:2], EYE[:, :2]], 2),
+    "pinv of low rank": (lambda x: linalg.pinv(np.outer(x, x + 1), 1e-10), [ONES], 1),
+    "truncated pinv": (lambda a: linalg.pinv(a, 0.3), [np.diag([5.0, 4, 1]) @ ROTATION], 2),
+    "truncated pinv at a tie": (lambda a: linalg.pinv(a, 0.3), [np.diag([5.0, 5, 1]) @ ROTATION], 0),
+    "matrix root": (of_spectrum(np.sqrt), TIES, 0),
+    "matrix logarithm": (of_spectrum(np.log), TIES, 0),
+    "matrix exponential": (of_spectrum(np.expm1), [NOTHING, np.ones((3, 3))], 0),
+    "rebuilt svd": (rebuilt, [*TIES, *SINGULAR, RANK_ONE[:2], RANK_ONE[:, :2]], 0),
+    "rebuilt svd, one zero": (rebuilt, [RANK_TWO], 1),
+    "polar factor": (polar, [*TIES, EYE[:2]], 1),
+    "projector": (projector, [TIED], 0),
+    "whitening": (whitening, TIES, 0),
+    "values apart": (rebuilt_with_values_apart, [*TIES, RANK_ONE], 0),
+    "leading component": (leading_component, [TIED, np.ones((3, 3))], 1),
+    "squared eigenvalues": (lambda a: (linalg.eigvalsh(a + a.T) ** 2).sum(), [*TIES, NOTHING], 1),
+    "product of eigenvalues": (lambda a: linalg.eigvalsh(a + a.T).prod(), [np.zeros((2, 2)), TIED], 1),
+    "largest eigenvalue": (lambda a: linalg.eigvalsh(a + a.T)[-1], [TIED, np.ones((3, 3))], 1),
+    "squared singular values": (lambda a: (linalg.svdvals(a) ** 2).sum(), [EYE, *SINGULAR, RANK_ONE[:2]], 1),
+    "nuclear norm": (lambda a: linalg.norm(a, "nuc"), TIES, 1),
+    "spectral norm": (lambda a: linalg.norm(a, 2), [TIED, RANK_ONE], 1),
+    "rebuilt qr": (product_of_qr, SINGULAR, 0),
+}
+
+
+def losses(function):
+    """Plain sums find the faults that symmetry hides, and weighted ones the rest."""
+
+    def plain(x):
+        return np.sum(function(x))
+
+    def weighted(x):
+        flat = np.ravel(function(x))
+        return (flat * np.cos(np.arange(flat.size) ** 2 + 1.0)).sum()
+
+    return plain, weighted
+
+
+def differences(function, x, step):
+    steps = step * np.eye(x.size).reshape(x.size, *x.shape)
+    slopes = np.array([(function(x + shift) - function(x - shift)) / (2 * step) for shift in steps])
+    return slopes.reshape(x.shape + slopes.shape[1:])
+
+
+def assert_right(found, expected, *, allows_nan, tolerance=2e-3):
+    if allows_nan:
+        found = np.where(np.isnan(found), expected, found)
+    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance, equal_nan=False)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_derivatives_are_right_or_nan(name):
+    function, points, order = CASES[name]
+    for loss in losses(function):
+        gradient = bw.grad(loss)
+        hessian = bw.jacobian(gradient)
+        for x in points:
+            with np.errstate(all="ignore"):
+                slopes = differences(loss, x, 1e-5)
+                curvatures = differences(lambda x, loss=loss: differences(loss, x, 1e-4), x, 1e-4)
+            assert_right(gradient(x), slopes, allows_nan=order < 1, tolerance=1e-5)
+            assert_right(hessian(x), curvatures, allows_nan=order < 2)
+    assert_right(gradient(x.astype(np.float32)), slopes, allows_nan=True)
+    if name not in ("corrcoef", "polynomials"):  # These need fixed sizes.
+        assert_right(with_any_sizes(hessian, [x])(x), curvatures, allows_nan=order < 2)
+
+
+@pytest.mark.parametrize("function", [rebuilt, polar, of_spectrum(np.sqrt), linalg.pinv])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_gaps_of_every_size(function, dtype):
+    loss = losses(function)[1]
+    gradient, hessian = bw.grad(loss), bw.jacobian(bw.grad(loss))
+    for gap in 10.0 ** np.arange(-16, 0):
+        x = ROTATION @ np.diag([2, 2 + gap, 5]) @ ROTATION.T
+        is_close = gap < 1e4 * np.finfo(dtype).eps + 1e-9
+        assert_right(gradient(x.astype(dtype)), differences(loss, x, 1e-5), allows_nan=is_close)
+        curvatures = differences(lambda x: differences(loss, x, 1e-4), x, 1e-4)
+        assert_right(hessian(x.astype(dtype)), curvatures, allows_nan=gap < 0.1)
+
+
+@pytest.mark.parametrize(
+    "function", [rebuilt, of_spectrum(np.sqrt), of_spectrum(lambda values: values**-0.5)]
+)
+def test_values_that_are_close_only_beside_the_largest_are_not_tied(function):
+    vectors = linalg.qr(np.random.default_rng(0).normal(size=(60, 60)))[0]
+    x = ((vectors * np.geomspace(1e-6, 1, 60)) @ vectors.T).astype(np.float32)
+    gradient = bw.grad(losses(function)[1])
+    expected = gradient(x.astype(np.float64))
+    assert abs(gradient(x) - expected).max() < 0.02 * abs(expected).max()
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case[2] < 2])
+def test_a_direction_that_sums_to_zero_does_not_hide_nan(name):
+    function, points, _ = CASES[name]
+    loss = losses(function)[1]
+    along = bw.grad(lambda x, direction: (bw.grad(loss)(x) * direction).sum())
+    for x in points:
+        direction = np.zeros(x.shape)
+        direction.flat[:2] = 1, -1
+        step = 1e-4 * direction
+        with np.errstate(all="ignore"):
+            expected = (differences(loss, x + step, 1e-4) - differences(loss, x - step, 1e-4)) / 2e-4
+        assert_right(along(x, direction), expected, allows_nan=True)
+
+
+def test_the_third_derivative_of_det():
+    third = bw.jacobian(bw.jacobian(bw.grad(linalg.det)))
+    expected = differences(lambda a: differences(lambda b: differences(linalg.det, b, 1), a, 1), EYE, 1)
+    assert_right(third(TIED), expected, allows_nan=False)
+    for x in SINGULAR:
+        assert_right(third(x), expected, allows_nan=True)
+
+
+def test_kinks_keep_their_conventional_slopes():
+    assert bw.grad(lambda x: linalg.norm(x) + abs(x).sum() + np.hypot(*x[:2]))(ZEROS).tolist() == [0, 0, 0]
+    assert bw.grad(bw.grad(lambda x: 3 * abs(x) + x * abs(x) + x * x))(0.0) == 2
+
+
+def test_interp_has_a_one_sided_slope_at_each_knot():
+    assert bw.grad(lambda x: np.interp(x, KNOTS, KNOTS**2).sum())(KNOTS).tolist() == [-1, 2, 2]
+
+
+def test_what_has_no_derivative_gives_nan():
+    assert np.isnan(bw.grad(np.max)(np.array([1, np.nan]))).all()
+    assert np.isnan(bw.grad(lambda x: np.arctan2(*x))(np.zeros(2))).all()
+    assert np.isnan(bw.jacobian(bw.grad(linalg.norm))(ZEROS).diagonal()).all()
+    assert np.isnan(bw.jacobian(bw.grad(lambda a: linalg.slogdet(a)[1]))(np.ones((2, 2)))).any()
+
+
+def test_a_masked_factorisation_adds_no_nan():
+    def loss(a):
+        parts = rebuilt(a) + of_spectrum(np.exp)(a) + product_of_qr(a) + linalg.pinv(a)
+        return np.where(a[0, 0] > 9, parts, a).sum()
+
+    for x in (EYE, RANK_ONE, NOTHING):
+        assert (bw.grad(loss)(x) == 1).all()
+
+
+def test_a_norm_may_be_read_after_its_vector_is_written():
+    def loss(x, buffer):
+        length = linalg.norm(buffer * x) + linalg.norm(buffer)
+        buffer[:] = x
+        return length
+
+    assert bw.grad(loss)(np.array([3.0, 4]), np.ones(2)) == pytest.approx([0.6, 0.8])
+
+
+@pytest.mark.parametrize("shape", [(0, 0), (0, 3, 3), (2, 0, 0)])
+def test_empty_matrices(shape):
+    def loss(a):
+        return rebuilt(a).sum() + linalg.eigh(a).eigenvectors.sum() + linalg.det(a).sum()
+
+    assert bw.grad(loss)(np.zeros(shape)).shape == shape
+
+
+@pytest.mark.parametrize("x", [3, True, np.int32(3), np.array([3]), [1, 2], {"steps": 2}])
+@pytest.mark.parametrize("transform", [bw.grad, bw.jacobian, lambda f: lambda x: bw.vjp(f, x)])
+def test_a_gradient_by_integers_alone_is_refused(transform, x):
+    with pytest.raises(bw.TraceError, match="a gradient needs floats"):
+        transform(lambda x: 1.0)(x)
