@@ -28,9 +28,9 @@ def main():
     sampling.add_argument("--top-k", type=int)
     sampling.add_argument("--top-p", type=float)
     sampling.add_argument("--seed", type=int)
-    options = vars(parser.parse_args())
+    options = {name: value for name, value in vars(parser.parse_args()).items() if value is not None}
     prompt, name = options.pop("prompt"), options.pop("model")
-    do_sample = any(options[key] is not None for key in ("temperature", "top_k", "top_p", "seed"))
+    do_sample = any(key in options for key in ("temperature", "top_k", "top_p", "seed"))
 
     try:
         model = bw.models.GPT2.from_pretrained(name)

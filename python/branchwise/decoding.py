@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,12 +27,13 @@ def greedy(
     state: Any = None,
     *,
     max_new_tokens: int,
-    end_id: int | None = None,
+    end_id: int | Sequence[int] | None = None,
     pad_id: int = 0,
 ) -> Any:
     """Return each row of `prompt`, continued with the likeliest token at every step.
 
-    A row that has produced `end_id` is filled up with `pad_id`. Decoding stops once all rows have.
+    A row that has produced `end_id`, or any of several, is filled up with `pad_id`. Decoding stops once all
+    rows have.
     """
     return _extend(step, prompt, state, lambda logits: logits.argmax(axis=1), max_new_tokens, end_id, pad_id)
 
@@ -43,7 +44,7 @@ def sample(
     state: Any = None,
     *,
     max_new_tokens: int,
-    end_id: int | None = None,
+    end_id: int | Sequence[int] | None = None,
     pad_id: int = 0,
     temperature: float = 1.0,
     top_k: int | None = None,
@@ -58,7 +59,7 @@ def sample(
     message = "temperature must be above 0 and finite, not {}"
     checks.require((temperature > 0) & (temperature < math.inf), ValueError, message, temperature)
     if top_k is not None:
-        top_k = _at_least(top_k, 1, "top_k")
+        top_k = at_least(top_k, 1, "top_k")
     if top_p is not None:
         message = "top_p must be above 0 and at most 1, not {}"
         checks.require((top_p > 0) & (top_p <= 1), ValueError, message, top_p)
@@ -84,7 +85,7 @@ def beam_search(
     state: Any = None,
     *,
     max_new_tokens: int,
-    end_id: int | None = None,
+    end_id: int | Sequence[int] | None = None,
     pad_id: int = 0,
     beam_size: int = 4,
     alpha: float = 0.6,
@@ -103,9 +104,9 @@ def beam_search(
     the rows along its first axis. Scalars, strings and `None` are shared by all rows.
     """
     tokens = _checked_prompt(prompt)
-    limit = _at_least(max_new_tokens, 0, "max_new_tokens")
-    beam_size = _at_least(beam_size, 1, "beam_size")
-    end_id, pad_id = _checked_ids(end_id, pad_id)
+    limit = at_least(max_new_tokens, 0, "max_new_tokens")
+    beam_size = at_least(beam_size, 1, "beam_size")
+    end_ids, pad_id = checked_end_ids(end_id, "end_id"), operator.index(pad_id)
     message = "alpha must be at least 0 and finite, not {}"
     checks.require((alpha >= 0) & (alpha < math.inf), ValueError, message, alpha)
 
@@ -118,16 +119,16 @@ def beam_search(
 
     count, is_settled = 0, np.False_
     while count < limit and not is_settled:
-        logits, state = _advance(step, tokens, state, end_id)
+        logits, state = _advance(step, tokens, state, end_ids)
         count += 1
 
-        # Each beam can end in one way only, so at least half of these candidates go on.
-        totals, rows, ids = _best_continuations(logits, alive_totals, 2 * beam_size)
+        log_chances = np.where(logits == -np.inf, -np.inf, nn.log_softmax(logits))  # A dead end gives NaN.
+        totals, rows, ids = best_continuations(log_chances, alive_totals, len(end_ids))
         candidates = np.concatenate([tokens[rows], ids[:, :, None]], axis=2)
-        has_ended = _is_end(ids, end_id)
+        has_ended = is_end(ids, end_ids)
         alive_totals, kept = largest(np.where(has_ended, -np.inf, totals), beam_size)
         alive = candidates[items, kept]
-        state = _reordered(state, rows[items, kept].ravel(), len(tokens))
+        state = reordered(state, rows[items, kept].ravel(), len(tokens))
         tokens = alive.reshape((batch * beam_size, alive.shape[2]))
 
         if not must_end:
@@ -151,37 +152,41 @@ def _extend(
     state: Any,
     choose: Callable[[Any], Any],
     max_new_tokens: int,
-    end_id: int | None,
+    end_id: int | Sequence[int] | None,
     pad_id: int,
 ) -> Any:
     tokens = _checked_prompt(prompt)
-    limit = _at_least(max_new_tokens, 0, "max_new_tokens")
-    end_id, pad_id = _checked_ids(end_id, pad_id)
+    limit = at_least(max_new_tokens, 0, "max_new_tokens")
+    end_ids, pad_id = checked_end_ids(end_id, "end_id"), operator.index(pad_id)
 
     count, has_ended = 0, np.zeros(len(tokens), bool)
     while count < limit and not has_ended.all():
-        logits, state = _advance(step, tokens, state, end_id)
+        logits, state = _advance(step, tokens, state, end_ids)
         count += 1
         ids = np.where(has_ended, pad_id, choose(logits))
         tokens = np.concatenate([tokens, ids[:, None]], axis=1)
-        has_ended = has_ended | _is_end(ids, end_id)
+        has_ended = has_ended | is_end(ids, end_ids)
     return tokens
 
 
-def _advance(step: Step, tokens: Any, state: Any, end_id: int | None) -> tuple[Any, Any]:
+def _advance(step: Step, tokens: Any, state: Any, end_ids: Sequence[int]) -> tuple[Any, Any]:
     result = step(tokens, state)
     if not isinstance(result, tuple) or len(result) != 2:
         raise TypeError("step must return a pair: the logits and the new state")
     logits = np.asarray(result[0])
     checks.require_shape(logits.shape, (len(tokens), None), "the logits that step returns")
-    if end_id is not None:
+    for end_id in end_ids:
         message = "end_id is {}, but step returns only {} logits"
         checks.require(end_id < logits.shape[1], ValueError, message, end_id, logits.shape[1])
     return logits, result[1]
 
 
-def _is_end(ids: Any, end_id: int | None) -> Any:
-    return np.zeros(ids.shape, bool) if end_id is None else ids == end_id
+def is_end(ids: Any, end_ids: Sequence[int]) -> Any:
+    """Return which ids end a sequence."""
+    found = np.zeros(ids.shape, bool)
+    for end_id in end_ids:
+        found = found | (ids == end_id)
+    return found
 
 
 def _draw(weights: Any, generator: np.random.Generator) -> Any:
@@ -197,21 +202,25 @@ def _length_penalty(length: int, alpha: float) -> float:
     return math.pow((5 + length) / 6, alpha)
 
 
-def _best_continuations(logits: Any, beam_totals: Any, count: int) -> tuple[Any, Any, Any]:
-    """Return the log-probability, the row of `logits` and the token of each item's best continuations."""
+def best_continuations(log_chances: Any, beam_totals: Any, endings: int) -> tuple[Any, Any, Any]:
+    """Return the log-probability, the row and the token of each item's best continuations.
+
+    Each beam can end in `endings` ways, and enough are returned to fill the beams with those that go on.
+    """
     batch, beam_size = beam_totals.shape
-    rows_per_item, vocabulary = len(logits) // batch, logits.shape[1]
-    logits, before = logits.reshape((batch, rows_per_item, vocabulary)), beam_totals[:, :, None]
-    is_impossible = (before == -np.inf) | (logits == -np.inf)  # An empty beam or a dead end may give NaN.
-    totals = np.where(is_impossible, -np.inf, before + nn.log_softmax(logits))
-    choices = beam_size * vocabulary
+    rows_per_item, vocabulary = len(log_chances) // batch, log_chances.shape[1]
+    log_chances, before = log_chances.reshape((batch, rows_per_item, vocabulary)), beam_totals[:, :, None]
+    totals = np.where(before == -np.inf, -np.inf, before + log_chances)  # An empty beam may give NaN.
+    choices, count = beam_size * vocabulary, beam_size * (1 + max(endings, 1))
     totals, positions = largest(totals.reshape((batch, choices)), min(count, choices))
     checks.require(~np.isnan(totals).any(), ValueError, "cannot search: a row of logits has NaN or +inf")
     rows = np.arange(batch)[:, None] * rows_per_item + positions // vocabulary % rows_per_item
     return totals, rows, positions % vocabulary
 
 
-def _reordered(state: Any, rows: Any, row_count: int) -> Any:
+def reordered(state: Any, rows: Any, row_count: int) -> Any:
+    """Return the state of these rows."""
+
     def reorder(leaf: Any) -> Any:
         if leaf is None or isinstance(leaf, (int, float, str, np.generic)):
             return leaf
@@ -235,11 +244,15 @@ def _checked_prompt(prompt: Any) -> Any:
     return tokens.astype(np.int64)
 
 
-def _checked_ids(end_id: int | None, pad_id: int) -> tuple[int | None, int]:
-    return None if end_id is None else _at_least(end_id, 0, "end_id"), operator.index(pad_id)
+def checked_end_ids(end_id: Any, name: str) -> tuple[int, ...]:
+    """Return no, one or several end tokens as a tuple."""
+    if end_id is None:
+        return ()
+    ids = end_id if isinstance(end_id, (list, tuple)) or np.ndim(end_id) else [end_id]
+    return tuple([at_least(each, 0, name) for each in ids])
 
 
-def _at_least(value: Any, least: int, name: str) -> int:
+def at_least(value: Any, least: int, name: str) -> int:
     """Return an integer argument, which may be known only at run time."""
     if np.ndim(value) or np.asarray(value).dtype.kind not in "iu":
         raise TypeError(f"{name} must be an integer, not {value}")

@@ -128,9 +128,8 @@ def test_a_step_of_fine_tuning_equals_pytorchs(tmp_path):
 
     settings = dataclasses.asdict(CONFIG) | {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
     torch.manual_seed(0)
-    config = transformers.BertConfig(
-        **settings | {"num_hidden_layers": 2}, num_labels=3, initializer_range=0.3
-    )
+    changes = {"num_hidden_layers": 2, "num_labels": 3, "initializer_range": 0.3}
+    config = transformers.BertConfig(**settings | changes)
     theirs = transformers.BertForSequenceClassification(config)
     theirs.save_pretrained(tmp_path / "before")
     ids, labels = np.array([[1, 5, 7], [1, 4, 0]]), np.array([2, 0])
@@ -160,7 +159,8 @@ def test_a_checkpoint_keeps_its_head_or_gets_a_new_one(tmp_path):
         load(tmp_path, num_labels=2)
 
     save_file({k: v for k, v in tensors.items() if "classifier" not in k}, tmp_path / "model.safetensors")
-    fresh = load(tmp_path, num_labels=5, hidden_dropout_prob=0.5)
+    with pytest.warns(UserWarning, match="the head is random"):
+        fresh = load(tmp_path, num_labels=5, hidden_dropout_prob=0.5)
     assert fresh(ids)[0].shape == (1, 5) and fresh(ids)[0].all()
     np.testing.assert_array_equal(fresh.bert(ids)[1], model.bert(ids)[1])
     assert (fresh(ids, training=True)[0] != fresh(ids)[0]).all()

@@ -106,6 +106,18 @@ def test_stopping_early_keeps_the_best_sequence(alpha):
     np.testing.assert_array_equal(early_scores[:, 0], late_scores[:, 0])
 
 
+def test_any_of_several_end_ids_ends_a_sequence(wrap):
+    endless = greedy(remembering, PROMPTS, max_new_tokens=6).tolist()
+    stops = [next((at for at in range(2, 8) if row[at] in (1, 3)), 7) + 1 for row in endless]
+    got = wrap(greedy)(remembering, PROMPTS, max_new_tokens=6, end_id=[1, 3])
+    assert got.tolist() == [padded(row[:stop], max(stops)) for row, stop in zip(endless, stops, strict=True)]
+
+    step = always(np.log([0.1, 0.4, 0.2, 0.3]))
+    options = {"max_new_tokens": 5, "beam_size": 3, "alpha": 0, "stop_early": False}
+    _, scores = wrap(beam_search)(step, PROMPTS[:1], end_id=np.array([1, 3]), **options)
+    np.testing.assert_allclose(np.exp(scores), [[0.4, 0.3, 0.2 * 0.4]])
+
+
 def test_one_beam_without_an_end_is_greedy(wrap):
     sequences, _ = wrap(beam_search)(remembering, PROMPTS, max_new_tokens=7, beam_size=1)
     np.testing.assert_array_equal(sequences[:, 0], greedy(rereading, PROMPTS, max_new_tokens=7))

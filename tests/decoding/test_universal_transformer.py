@@ -120,6 +120,14 @@ def test_a_trained_model_decodes_its_targets_in_one_trace(adaptive):
         assert model.generate(SOURCE, max_new_tokens=6).tolist() == TARGET.tolist()
 
 
+def test_one_beam_is_greedy():
+    model, target = make(), np.zeros((1, 0), np.int64)
+    while target.shape[1] < 6 and 1 not in target:
+        logits, _ = model((SOURCE[:1], np.hstack([target, [[2]]])))
+        target = np.hstack([target, logits[:, -1:].argmax(axis=2)])
+    assert model.generate(SOURCE[:1], max_new_tokens=6, num_beams=1).tolist() == target.tolist()
+
+
 def test_the_tiny_preset():
     fixed, adaptive = UniversalTransformerConfig.tiny(), UniversalTransformerConfig.tiny(20, adaptive=True)
     assert fixed == UniversalTransformerConfig(258, 128, 512, 4, max_steps=8)

@@ -179,6 +179,90 @@ def test_a_bad_checkpoint_is_named(tmp_path, damage, error, message):
         bw.models.BertModel.from_pretrained(tmp_path)
 
 
+def test_an_untied_decoder_is_used(tmp_path):
+    logits, bias = reference(IDS, MASK, TYPES)[0], TENSORS["cls.predictions.bias"]
+    head = {"weight": -TENSORS["embeddings.word_embeddings.weight"], "bias": 1 - bias}
+    tensors = TENSORS | {f"cls.predictions.decoder.{name}": tensor for name, tensor in head.items()}
+    model = bw.models.BertForMaskedLM.from_pretrained(write(tmp_path, tensors, tie_word_embeddings=False))
+    assert_close(model(IDS, MASK, TYPES), [1 - logits])
+    with pytest.warns(UserWarning, match="ties cls.predictions.decoder.weight"):
+        model = bw.models.BertForMaskedLM.from_pretrained(write(tmp_path, tensors))
+    assert_close(model(IDS, MASK, TYPES), [1 - logits])
+
+
+HEAD = {"classifier.weight": TENSORS["pooler.dense.weight"][:3], "classifier.bias": np.float32([1, 2, 3])}
+load_classifier = bw.models.BertForSequenceClassification.from_pretrained
+
+
+def test_labels_are_kept_or_replaced(tmp_path):
+    write(tmp_path, TENSORS | HEAD, id2label={0: "no", 1: "maybe", 2: "yes"})
+    config = load_classifier(tmp_path, num_labels=3).config
+    assert (config.num_labels, config.id2label[2], config.label2id["maybe"]) == (3, "yes", 1)
+    assert load_classifier(tmp_path, id2label=dict(enumerate("abc"))).config.label2id["c"] == 2
+    with pytest.warns(UserWarning, match="the head is random"):
+        model = load_classifier(tmp_path, num_labels=2, ignore_mismatched_sizes=True)
+    assert (model.config.id2label, model(IDS)[0].shape) == ({0: "LABEL_0", 1: "LABEL_1"}, (2, 2))
+    with pytest.raises(ValueError, match="num_labels is 2, but id2label has 3"):
+        load_classifier(tmp_path, num_labels=2, id2label=dict(enumerate("abc")))
+
+
+@pytest.mark.parametrize(
+    ("head", "changes", "message"),
+    [
+        ({name.replace(".", ".1."): tensor for name, tensor in HEAD.items()}, {}, "classifier.1.weight"),
+        (HEAD, {"architectures": ["BertForTokenClassification"]}, "labels each token"),
+        (HEAD, {"id2label": {0: "no", 1: "yes"}}, "3 labels, not 2"),
+    ],
+)
+def test_a_head_that_does_not_fit_is_refused(tmp_path, head, changes, message):
+    with pytest.raises(ValueError, match=message):
+        load_classifier(write(tmp_path, TENSORS | head, **changes))
+
+
+def test_a_new_head_is_announced_and_drawn_with_initializer_range(tmp_path):
+    tensors = {name: tensor for name, tensor in TENSORS.items() if "pooler" not in name}
+    write(tmp_path, tensors | {"score.weight": HEAD["classifier.weight"]}, initializer_range=2.0)
+    with pytest.warns(UserWarning) as caught:
+        model = load_classifier(tmp_path, num_labels=200)
+    assert "no classifier and no pooler" in str(caught[0].message)
+    assert "not loaded: score.weight" in str(caught[1].message)
+    assert {warning.filename for warning in caught} == {__file__}
+    assert 1.8 < model.classifier.kernel.numpy().std() < 2.2
+    with pytest.raises(ValueError, match="pass add_pooling_layer=False"):
+        bw.models.BertModel.from_pretrained(tmp_path)
+
+
+def test_classifier_dropout_acts_in_training(tmp_path):
+    write(tmp_path, TENSORS | HEAD, hidden_dropout_prob=0, attention_probs_dropout_prob=0)
+    for rate in (None, 0.5):
+        model = load_classifier(tmp_path, classifier_dropout=rate)
+        assert np.allclose(model(IDS, training=True)[0], model(IDS)[0]) == (rate is None)
+
+
+@pytest.mark.parametrize(("pad", "trained"), [(0, [1, 2, 5, 7, 10]), (None, [0, 1, 2, 5, 7, 10])])
+def test_the_vector_of_pad_token_id_is_not_trained(tmp_path, pad, trained):
+    model = bw.models.BertModel.from_pretrained(write(tmp_path, pad_token_id=pad))
+    slope = bw.grad(lambda _: model(IDS)[1].sum())(model.words.embeddings)
+    assert np.flatnonzero(slope.any(axis=1)).tolist() == trained
+
+
+def test_the_config_gives_the_default_outputs(tmp_path):
+    model = load_classifier(write(tmp_path, TENSORS | HEAD, output_hidden_states=True))
+    for f in (model, bw.function(model)):
+        assert_close(f(IDS, MASK, TYPES)[1], reference(IDS, MASK, TYPES)[2])
+        assert len(f(IDS, output_hidden_states=False)) == 1
+
+
+def test_position_ids_go_by_keyword(tmp_path):
+    model = bw.models.BertForMaskedLM.from_pretrained(write(tmp_path))
+    backwards = np.arange(4)[None, ::-1]
+    for f in (model, bw.function(model)):
+        (logits,) = f(IDS[:, ::-1], MASK[:, ::-1], TYPES[:, ::-1], position_ids=backwards)
+        assert_close([logits[:, ::-1]], reference(IDS, MASK, TYPES)[:1])
+        with pytest.raises(TypeError, match="Pass position_ids by keyword"):
+            f(IDS, MASK, TYPES, backwards)
+
+
 def run_example(name):
     return subprocess.run(
         [sys.executable, EXAMPLES / name], check=True, capture_output=True, text=True
@@ -203,6 +287,7 @@ def test_fill_mask_answers_paris():
     ("kind", "name"),
     [
         ("BertForMaskedLM", "google-bert/bert-base-uncased"),
+        ("BertForSequenceClassification", "cross-encoder/ms-marco-MiniLM-L6-v2"),
         ("BertModel", "sentence-transformers/all-MiniLM-L6-v2"),
     ],
 )

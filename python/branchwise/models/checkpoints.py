@@ -1,102 +1,149 @@
-"""Finds and reads checkpoints in Hugging Face's format: `config.json` and `model.safetensors`."""
+"""Reads the tensors of a checkpoint in Hugging Face's format: one safetensors file, or several shards."""
 
 from __future__ import annotations
 
-import dataclasses
-import importlib
 import json
-import os
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+import safetensors
+from numpy.typing import NDArray
+
+from branchwise.models import sources
 from branchwise.variable import Variable
 
-Source = str | os.PathLike[str]
-
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_FLOATS = ("F16", "F32", "F64")
+_FLOATS = ("BF16", "F16", "F32", "F64")
 
 
-def _import(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise ImportError(f"loading a model needs {name}: pip install 'branchwise[models]'") from error
-
-
-def find(source: Source, filename: str) -> Path:
-    """Return the path of a file in a folder, or download it from the Hub's model of this name."""
-    if Path(source).is_dir():
-        path = Path(source, filename)
-        if not path.is_file():
-            raise FileNotFoundError(f"the checkpoint folder {source} has no {filename}")
-        return path
-    if not isinstance(source, str) or not _HUB_NAME.fullmatch(source) or Path(source).exists():
-        raise FileNotFoundError(
-            f"{source} is neither a folder nor the name of a model on the Hugging Face Hub"
-        )
-    hub = _import("huggingface_hub")
-    try:
-        return Path(hub.hf_hub_download(source, filename))
-    except Exception as error:  # The Hub's errors have no common base.
-        raise FileNotFoundError(
-            f"{source} is not a folder, and its {filename} could not be fetched "
-            f"from the Hugging Face Hub: {error}"
-        ) from error
-
-
-def read_config(source: Source, model_type: str, config_class: type, assumed: Mapping[str, Any]) -> Any:
-    """Return a checkpoint's settings as a dataclass. Those in `assumed` can have no other value."""
-    path = find(source, "config.json")
-    try:
-        settings = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"{path} is truncated or is not JSON: {error}") from None
-    found = settings.get("model_type", model_type) if isinstance(settings, dict) else None
-    if found != model_type:
-        raise ValueError(f"{path} describes a model of type {found!r}, and not {model_type!r}")
-    for name, value in assumed.items():
-        if settings.get(name, value) != value:
-            raise ValueError(f"{source} has {name}={settings[name]!r}, which is not supported")
-    known = [field.name for field in dataclasses.fields(config_class)]
-    return config_class(**{name: settings[name] for name in known if name in settings})
+class _Stored(NamedTuple):
+    path: Path
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
 
 
 class Checkpoint:
     """The tensors of a checkpoint, under the names that `rename` gives them."""
 
-    def __init__(self, source: Source, rename: Callable[[str], str]) -> None:
-        self.path = find(source, "model.safetensors")
-        with self._open() as file:
-            self._stored_names = {rename(name): name for name in list(file.keys())}
-            slices = {name: file.get_slice(stored) for name, stored in self._stored_names.items()}
-            self.shapes = {name: tuple(part.get_shape()) for name, part in slices.items()}
-            self._dtypes = {name: part.get_dtype() for name, part in slices.items()}
+    def __init__(self, files: sources.Files, rename: Callable[[str], str], filename: str | None) -> None:
+        self.path, shards = _locate(files, filename)
+        self._stored: dict[str, _Stored] = {}
+        for tensor in (tensor for shard in shards for tensor in _contents(shard)):
+            other = self._stored.setdefault(rename(tensor.name), tensor)
+            if other is not tensor and not np.array_equal(_read(other), _read(tensor), equal_nan=True):
+                raise ValueError(f"{self.path} has two values for one weight: {other.name} and {tensor.name}")
 
-    def _open(self) -> Any:
-        safetensors = _import("safetensors")
-        try:
-            return safetensors.safe_open(self.path, framework="numpy")
-        except safetensors.SafetensorError as error:
-            raise ValueError(f"{self.path} is truncated or is not a safetensors file: {error}") from None
+    def __contains__(self, name: str) -> bool:
+        return name in self._stored
 
-    def load(self, weights: Mapping[str, Variable], is_transposed: Callable[[Variable], bool]) -> None:
-        """Fill each weight with the tensor of its name, once all are known to fit."""
-        missing = [name for name in weights if name not in self.shapes]
-        if missing:
+    def shape(self, name: str) -> tuple[int, ...]:
+        """Return the shape of a stored tensor."""
+        return self._stored[name].shape
+
+    def names(self, *prefixes: str) -> list[str]:
+        """Return the names that start with any of these."""
+        return [name for name in self._stored if name.startswith(prefixes)]
+
+    def discard(self, names: Iterable[str]) -> None:
+        """Forget tensors that the model has no use for."""
+        for name in names:
+            self._stored.pop(name, None)
+
+    def move(self, name: str, new_name: str) -> None:
+        """Let a tensor, if it is stored, take the place of another."""
+        if name in self._stored:
+            self._stored[new_name] = self._stored.pop(name)
+
+    def tie(self, head: str, embeddings: str) -> bool:
+        """Keep one of two tied tensors and return true, unless both are stored and differ."""
+        if embeddings not in self:
+            self.move(head, embeddings)
+        if head in self and not np.array_equal(_read(self._stored[head]), _read(self._stored[embeddings])):
+            message = f"config.json ties {head} to {embeddings}, but {self.path} has both, and they differ"
+            sources.warn(f"{message}. Each is used as stored.")
+            return False
+        self.discard([head])
+        return True
+
+    def load(
+        self,
+        weights: Mapping[str, Variable],
+        is_transposed: Callable[[Variable], bool],
+        body: tuple[str, ...],
+    ) -> None:
+        """Fill each weight with the tensor of its name, once all are known to fit.
+
+        A tensor that is left over is an error if its name starts with one of `body`, since the results would
+        then be another model's. Any other belongs to some head, and gets a warning.
+        """
+        if missing := [name for name in weights if name not in self]:
             raise ValueError(f"{self.path} lacks {len(missing)} weights, among them {', '.join(missing[:3])}")
         for name, weight in weights.items():
             expected = weight.shape[::-1] if is_transposed(weight) else weight.shape
-            if self.shapes[name] != expected:
+            if self.shape(name) != expected:
                 raise ValueError(
-                    f"{name} has the shape {self.shapes[name]}, but config.json implies {expected}"
+                    f"{name} has the shape {self.shape(name)}, but config.json implies {expected}"
                 )
-            if self._dtypes[name] not in _FLOATS:
-                raise ValueError(f"{name} in {self.path} is {self._dtypes[name]}, not one of {_FLOATS}")
+        if extra := [name for name in self.names(*body) if name not in weights]:
+            raise ValueError(f"{self.path} has weights that this model has no place for: {_some(extra)}")
         for name, weight in weights.items():
-            # An open file stays mapped, and what was read from it would be in memory twice.
-            with self._open() as file:
-                tensor = file.get_tensor(self._stored_names[name])
+            tensor = _read(self._stored[name])
             weight[...] = tensor.T if is_transposed(weight) else tensor
+        if unused := [name for name in self._stored if name not in weights]:
+            sources.warn(f"{self.path} has weights that were not loaded: {_some(unused)}")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+
+
+def _locate(files: sources.Files, filename: str | None) -> tuple[Path, list[Path]]:
+    """Return the file that stands for the checkpoint, and those that hold its tensors."""
+    variant = f".{files.variant}" if files.variant else ""
+    whole, index = f"model{variant}.safetensors", f"model.safetensors.index{variant}.json"
+    path = files.require(filename) if filename else files.find(whole) or files.find(index)
+    if path is None:
+        raise files.lacks(f"{whole} or {index}. Weights in other formats are not read")
+    if path.suffix != ".json":
+        return path, [path]
+    shards = sources.read_json(path).get("weight_map")
+    if not isinstance(shards, dict) or not all(isinstance(name, str) for name in shards.values()):
+        raise ValueError(f"{path} needs a weight_map that gives the file of each weight")
+    return path, [files.require(name) for name in sorted(set(shards.values()))]
+
+
+def _open(path: Path) -> Any:
+    try:
+        return safetensors.safe_open(path, framework="numpy")
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is truncated or is not a safetensors file: {error}") from None
+
+
+def _contents(path: Path) -> list[_Stored]:
+    with _open(path) as file:
+        slices = {name: file.get_slice(name) for name in list(file.keys())}
+        return [
+            _Stored(path, name, tuple(each.get_shape()), each.get_dtype()) for name, each in slices.items()
+        ]
+
+
+def _read(tensor: _Stored) -> NDArray[Any]:
+    if tensor.dtype not in _FLOATS:
+        raise ValueError(f"{tensor.name} in {tensor.path} is {tensor.dtype}, not one of {_FLOATS}")
+    if tensor.dtype == "BF16":
+        return _read_bfloat16(tensor)
+    # An open file stays mapped, and what was read from it would be in memory twice.
+    with _open(tensor.path) as file:
+        return np.asarray(file.get_tensor(tensor.name))
+
+
+def _read_bfloat16(tensor: _Stored) -> NDArray[np.float32]:
+    """NumPy has no bfloat16, so safetensors cannot return one. It is the upper half of a float32."""
+    with tensor.path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        start, end = header[tensor.name]["data_offsets"]
+        bits = np.fromfile(file, "<u2", (end - start) // 2, offset=start).astype(np.uint32)
+    bits <<= 16
+    return bits.view(np.float32).reshape(tensor.shape)

@@ -3,31 +3,36 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from branchwise import checks, decoding, nn
-from branchwise.layers import Layer
+from branchwise import checks, nn
+from branchwise.layers import Dropout, Embedding, Layer
 from branchwise.layers.initializers import Initializer
-from branchwise.models import checkpoints, parts
-from branchwise.specs import TensorSpec
+from branchwise.models import configs, generation, parts, sources
+from branchwise.models.generation import Cache
+from branchwise.models.generation_config import GenerationConfig
 
-_ASSUMED = {
-    "scale_attn_weights": True,
-    "scale_attn_by_inverse_layer_idx": False,
-    "add_cross_attention": False,
-    "tie_word_embeddings": True,
-}
-
-# For each block, the keys and the values of the tokens so far, as (batch, heads, length, width).
-Cache = tuple[tuple[Any, Any], ...]
+_FAMILY = configs.Family(
+    "gpt2",
+    supported={"is_causal": (True,), "output_attentions": (False,), "output_hidden_states": (False,)},
+    aliases={
+        "hidden_size": "n_embd",
+        "max_position_embeddings": "n_positions",
+        "num_attention_heads": "n_head",
+        "num_hidden_layers": "n_layer",
+    },
+)
+_DROPOUT_RATES = ("resid_pdrop", "embd_pdrop", "attn_pdrop")
+_TOKEN_IDS = ("bos_token_id", "eos_token_id", "pad_token_id")
 
 
 @dataclasses.dataclass(frozen=True)
 class GPT2Config:
-    """The sizes of a GPT-2, under the names in `config.json`. The defaults are the smallest original's."""
+    """The settings of a GPT-2, under the names in `config.json`. The defaults are the smallest original's."""
 
     vocab_size: int = 50257
     n_positions: int = 1024
@@ -37,38 +42,70 @@ class GPT2Config:
     n_inner: int | None = None
     activation_function: str = "gelu_new"
     layer_norm_epsilon: float = 1e-5
-    eos_token_id: int | None = 50256
+    eos_token_id: int | Sequence[int] | None = dataclasses.field(default=50256, hash=False)
+    _: dataclasses.KW_ONLY
+    bos_token_id: int | None = 50256
+    pad_token_id: int | None = None
+    resid_pdrop: float = 0.1
+    embd_pdrop: float = 0.1
+    attn_pdrop: float = 0.1
+    initializer_range: float = 0.02
+    scale_attn_weights: bool = True
+    scale_attn_by_inverse_layer_idx: bool = False
+    tie_word_embeddings: bool = True
 
     def __post_init__(self) -> None:
         parts.check_sizes(self, "n_embd", "n_head")
         if self.n_inner is not None:
             checks.positive_integer(self.n_inner, "n_inner")
         checks.look_up(self.activation_function, parts.ACTIVATIONS, "activation_function")
-        checks.fraction(self.layer_norm_epsilon, "layer_norm_epsilon")
+        for name in ("layer_norm_epsilon", *_DROPOUT_RATES):
+            checks.fraction(getattr(self, name), name)
 
 
 class _Block(Layer):
     """Causal self-attention, then a feed-forward network. Each reads its normalised input, and adds to it."""
 
-    def __init__(self, config: GPT2Config, make: parts.Maker) -> None:
+    scale: float | None = None  # Of the attention scores, if it is not the usual one.
+
+    def __init__(self, config: GPT2Config, number: int, make: parts.Maker, make_output: parts.Maker) -> None:
         super().__init__()
         width, inner = config.n_embd, config.n_inner or 4 * config.n_embd
         self.heads = config.n_head
+        if config.scale_attn_by_inverse_layer_idx or not config.scale_attn_weights:
+            scale = (width // self.heads) ** -0.5 if config.scale_attn_weights else 1.0
+            self.scale = scale / (number + 1) if config.scale_attn_by_inverse_layer_idx else scale
         self.attention_norm = make.norm()
         self.project = make.dense(width, 3 * width)
-        self.merge = make.dense(width, width)
+        self.merge = make_output.dense(width, width)
         self.feed_forward_norm = make.norm()
         self.expand = make.dense(width, inner, parts.ACTIVATIONS[config.activation_function])
-        self.contract = make.dense(inner, width)
+        self.contract = make_output.dense(inner, width)
+        self.dropout = Dropout(config.resid_pdrop)
+        self.attention_dropout = Dropout(config.attn_pdrop)
         self.built = True
 
-    def call(self, x: Any, past: tuple[Any, Any], is_visible: Any) -> tuple[Any, tuple[Any, Any]]:
+    def call(
+        self, x: Any, past: tuple[Any, Any], is_visible: Any, training: Any = False
+    ) -> tuple[Any, tuple[Any, Any]]:
         projected = parts.split_heads(self.project(self.attention_norm(x)), 3 * self.heads)
         query, key, value = np.split(projected, 3, axis=1)
         # A graph grows these in place, with room to spare.
         keys, values = np.concatenate([past[0], key], axis=2), np.concatenate([past[1], value], axis=2)
-        x = x + self.merge(parts.join_heads(nn.attention(query, keys, values, is_visible, causal=True)))
-        return x + self.contract(self.expand(self.feed_forward_norm(x))), (keys, values)
+        if self.attention_dropout.rate > 0 and training:
+            mixed = self.attention_dropout(self._attention_weights(query, keys, is_visible)) @ values
+        else:
+            mixed = nn.attention(query, keys, values, is_visible, scale=self.scale, causal=True)
+        x = x + self.dropout(self.merge(parts.join_heads(mixed)))
+        return x + self.dropout(self.contract(self.expand(self.feed_forward_norm(x)))), (keys, values)
+
+    def _attention_weights(self, query: Any, keys: Any, is_visible: Any) -> Any:
+        scores = (query @ keys.mT) * (query.shape[-1] ** -0.5 if self.scale is None else self.scale)
+        queries, length = scores.shape[2:]
+        is_seen = np.arange(length) <= np.arange(length - queries, length)[:, None]
+        if is_visible is not None:
+            is_seen = is_seen & is_visible
+        return nn.softmax(np.where(is_seen, scores, np.finfo(np.float32).min)) * is_seen
 
     def names(self) -> parts.Names:
         yield "ln_1", self.attention_norm
@@ -79,30 +116,62 @@ class _Block(Layer):
         yield "mlp.c_proj", self.contract
 
 
-class GPT2(parts.DecodingModel):
-    """The GPT-2 language model. Its output layer shares the token embeddings, and it has no dropout."""
+class GPT2(generation.LanguageModel):
+    """The GPT-2 language model. Its dropout acts only in `fit`, or with `training=True`."""
 
-    _decode_signature = (TensorSpec((None, None), np.int64), TensorSpec((None, None), bool))
+    head: Embedding | None = None  # The output layer, unless that shares the token embeddings.
 
-    def __init__(self, config: GPT2Config, *, initializer: Initializer = parts.SMALL_NORMAL) -> None:
+    def __init__(self, config: GPT2Config, *, initializer: Initializer | None = None) -> None:
         super().__init__()
-        make = parts.Maker(config.n_embd, config.layer_norm_epsilon, initializer)
+        width, epsilon, deviation = config.n_embd, config.layer_norm_epsilon, config.initializer_range
+        make = parts.Maker(width, epsilon, initializer or parts.normal(deviation))
+        # What is added to the residual stream starts smaller, the more such terms there are.
+        smaller = parts.normal(deviation / math.sqrt(2 * config.n_layer))
+        make_output = parts.Maker(width, epsilon, initializer or smaller)
         self.config = config
+        self.generation_config = GenerationConfig.from_dict(dataclasses.asdict(config))
         self.words = make.table(config.vocab_size, "input_ids")
         self.positions = make.table(config.n_positions, "positions")
-        self.blocks = [_Block(config, make) for _ in range(config.n_layer)]
+        self.dropout = Dropout(config.embd_pdrop)
+        self.blocks = [_Block(config, number, make, make_output) for number in range(config.n_layer)]
         self.final_norm = make.norm()
+        if not config.tie_word_embeddings:
+            self.head = make.table(config.vocab_size, "lm_head")
         self.built, self._first_input = True, parts.TOKEN_IDS
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "generation_config" not in state:  # Pickled by 0.1, whose GPT-2 had no dropout.
+            self.config = dataclasses.replace(self.config, resid_pdrop=0.0, embd_pdrop=0.0, attn_pdrop=0.0)
+            self.generation_config = GenerationConfig.from_dict(dataclasses.asdict(self.config))
+            self.dropout = Dropout(0.0, seed=0)
+            for block in self.blocks:
+                block.dropout, block.attention_dropout = Dropout(0.0, seed=0), Dropout(0.0, seed=0)
+
     @classmethod
-    def from_pretrained(cls, name_or_folder: checkpoints.Source) -> Self:
-        """Load a folder with `config.json` and `model.safetensors`, or a model of the Hugging Face Hub."""
-        config = checkpoints.read_config(name_or_folder, "gpt2", GPT2Config, _ASSUMED)
-        checkpoint = checkpoints.Checkpoint(name_or_folder, lambda name: name.removeprefix("transformer."))
-        if f"h.{config.n_layer}.ln_1.weight" in checkpoint.shapes:
+    def from_pretrained(cls, name_or_folder: sources.Source, **kwargs: Any) -> Self:
+        """Load a folder with `config.json` and safetensors weights, or a model of the Hugging Face Hub.
+
+        Keywords choose the files, as `revision` does, or replace settings of `GPT2Config`.
+        """
+        request = configs.Request(name_or_folder, _FAMILY, kwargs)
+        config = GPT2Config(**request.settings(GPT2Config))
+        path = request.files.optional("generation_config.json")
+        defaults = request.base() if path is None else sources.read_json(path)
+        changes = {name: request.changes[name] for name in _TOKEN_IDS if name in request.changes}
+
+        checkpoint = request.checkpoint(lambda name: name.removeprefix("transformer."))
+        if f"h.{config.n_layer}.ln_1.weight" in checkpoint:
             raise ValueError(f"{checkpoint.path} has more than the {config.n_layer} layers of config.json")
+        for number in range(config.n_layer):  # Older files store the causal mask.
+            checkpoint.discard([f"h.{number}.attn.bias", f"h.{number}.attn.masked_bias"])
+        if config.tie_word_embeddings and not checkpoint.tie("lm_head.weight", "wte.weight"):
+            config = dataclasses.replace(config, tie_word_embeddings=False)
+
         model = cls(config, initializer="zeros")
-        checkpoint.load(parts.named_weights(model._names()), is_transposed=lambda _: False)
+        model.generation_config = GenerationConfig.from_dict(defaults | changes)
+        body = ("wte.", "wpe.", "h.", "ln_f.", "lm_head.")
+        checkpoint.load(parts.named_weights(model._names()), lambda _: False, body)
         return model
 
     def _names(self) -> parts.Names:
@@ -111,43 +180,50 @@ class GPT2(parts.DecodingModel):
         for number, block in enumerate(self.blocks):
             yield from ((f"h.{number}.{name}", layer) for name, layer in block.names())
         yield "ln_f", self.final_norm
+        if self.head is not None:
+            yield "lm_head", self.head
 
     def call(  # type: ignore[override]
-        self, input_ids: Any, attention_mask: Any = None, cache: Cache | None = None, use_cache: Any = False
+        self,
+        input_ids: Any,
+        attention_mask: Any = None,
+        cache: Cache | None = None,
+        use_cache: Any = False,
+        *,
+        position_ids: Any = None,
     ) -> Any:
         """Return the logits, `(batch, length, vocabulary)`, and with `use_cache` the extended cache too.
 
         `input_ids` are the tokens that follow those in `cache`. `attention_mask` covers both, with 1 for a
-        token and 0 for padding, which takes up no position.
+        token and 0 for padding. Padding takes up positions too, unless `position_ids` says otherwise.
         """
-        hidden, cache = self._transform(input_ids, attention_mask, cache)
+        batch, length = parts.batch_and_length(input_ids, "input_ids")
+        if cache is None:
+            cache = self._empty_cache(batch)
+        start = generation.cached_length(cache)
+        if position_ids is None:
+            self._require_room(start + length, "input_ids and the cache")
+            positions = np.arange(start, start + length)
+        else:
+            positions = parts.checked_positions(position_ids, batch, length, self.config.n_positions)
+        is_token = None
+        if attention_mask is not None:
+            checks.require_shape(np.shape(attention_mask), (batch, start + length), "attention_mask")
+            is_token = checks.as_indices(attention_mask, 2, "attention_mask", ValueError) == 1
+        hidden, cache = self._transform(input_ids, is_token, positions, cache)
         logits = self._logits(hidden)
         return (logits, cache) if use_cache else logits
+
+    def _limits(self) -> tuple[int, int]:
+        return self.config.vocab_size, self.config.n_positions
 
     def _empty_cache(self, batch: int) -> Cache:
         shape = (batch, self.config.n_head, 0, self.config.n_embd // self.config.n_head)
         return tuple((np.zeros(shape, self.dtype), np.zeros(shape, self.dtype)) for _ in self.blocks)
 
-    def _require_room(self, length: int, what: str) -> None:
-        message, limit = "{} make {} tokens, and this model has {} positions", self.config.n_positions
-        checks.require(length <= limit, ValueError, message, what, length, limit)
-
-    def _transform(self, input_ids: Any, attention_mask: Any, cache: Cache | None) -> tuple[Any, Cache]:
-        batch, length = parts.batch_and_length(input_ids, "input_ids")
-        if cache is None:
-            cache = self._empty_cache(batch)
-        start = _cached_length(cache)
-        self._require_room(start + length, "input_ids and the cache")
-
-        if attention_mask is None:
-            positions, is_visible = np.arange(start, start + length), None
-        else:
-            checks.require_shape(np.shape(attention_mask), (batch, start + length), "attention_mask")
-            is_token = checks.as_indices(attention_mask, 2, "attention_mask", ValueError) == 1
-            positions = np.maximum(is_token.cumsum(axis=1) - 1, 0)[:, start:]
-            is_visible = is_token[:, None, None, :]
-
-        x = self.words(input_ids) + self.positions.embeddings[positions]
+    def _transform(self, ids: Any, is_token: Any, positions: Any, cache: Cache) -> tuple[Any, Cache]:
+        is_visible = None if is_token is None else is_token[:, None, None, :]
+        x = self.dropout(self.words(ids) + self.positions.embeddings[positions])
         extended: Cache = ()
         for block, past in zip(self.blocks, cache, strict=True):
             x, present = block(x, past, is_visible)
@@ -155,68 +231,9 @@ class GPT2(parts.DecodingModel):
         return x, extended
 
     def _logits(self, hidden: Any) -> Any:
-        return self.final_norm(hidden) @ self.words.embeddings.T
+        table = self.words if self.head is None else self.head
+        return self.final_norm(hidden) @ table.embeddings.T
 
-    def generate(
-        self,
-        input_ids: Any,
-        attention_mask: Any = None,
-        *,
-        max_new_tokens: int = 20,
-        do_sample: bool = False,
-        temperature: float | None = None,
-        top_k: int | None = None,
-        top_p: float | None = None,
-        seed: int | None = None,
-        num_beams: int | None = None,
-        alpha: float | None = None,
-        stop_at_eos: bool = True,
-    ) -> Any:
-        """Return each prompt with its continuation, as int64 `(batch, length)`, decoded by one graph.
-
-        Decoding is greedy, unless `do_sample` chooses `bw.decoding.sample`, or `num_beams` the best sequence
-        of `beam_search`. Pad shorter prompts on the left, and mark the padding with 0 in `attention_mask`.
-        A row that ends early is filled up with the end token.
-        """
-        sampling = parts.graph_inputs(temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)
-        searching = parts.graph_inputs(beam_size=num_beams, alpha=alpha)
-        if sampling and not do_sample:
-            raise ValueError(f"{', '.join(sampling)} can be used only with do_sample=True")
-        if searching and (do_sample or num_beams is None):
-            raise ValueError("a beam search needs num_beams, and cannot be combined with do_sample=True")
-        decoder: Any = decoding.sample if do_sample else decoding.greedy
-        if searching:
-            decoder = _best_beam
-
-        options = sampling | searching | parts.graph_inputs(max_new_tokens=max_new_tokens)
-        if stop_at_eos and self.config.eos_token_id is not None:
-            options |= {"end_id": self.config.eos_token_id, "pad_id": self.config.eos_token_id}
-        if attention_mask is None:
-            attention_mask = np.ones(np.shape(input_ids), bool)
-        return self._decode_graph(input_ids, attention_mask, decoder, options)
-
-    def _decode(
-        self, input_ids: Any, attention_mask: Any, decoder: Callable[..., Any], options: dict[str, Any]
-    ) -> Any:
-        batch, length = parts.batch_and_length(input_ids, "the prompt")
-        self._require_room(length + int(options["max_new_tokens"]), "the prompt and max_new_tokens")
-        checks.require_shape(attention_mask.shape, input_ids.shape, "attention_mask")
-        message = "a row of attention_mask ends in 0: pad prompts on the left"
-        checks.require(attention_mask[:, -1].all(), ValueError, message)
-        return decoder(self._step, input_ids, (attention_mask, self._empty_cache(batch)), **options)
-
-    def _step(self, tokens: Any, state: tuple[Any, Cache]) -> tuple[Any, tuple[Any, Cache]]:
-        is_token, cache = state
-        hidden, cache = self._transform(tokens[:, _cached_length(cache) :], is_token, cache)
-        is_token = np.concatenate([is_token, np.ones((len(tokens), 1), bool)], axis=1)
-        return self._logits(hidden[:, -1]), (is_token, cache)
-
-
-def _cached_length(cache: Cache) -> int:
-    length: int = cache[0][0].shape[2]
-    return length
-
-
-def _best_beam(*args: Any, **options: Any) -> Any:
-    sequences, _ = decoding.beam_search(*args, **options, must_end=False)
-    return sequences[:, 0]
+    def _next_logits(self, ids: Any, is_token: Any, positions: Any, cache: Cache) -> tuple[Any, Cache]:
+        hidden, cache = self._transform(ids, is_token, positions, cache)
+        return self._logits(hidden[:, -1]), cache

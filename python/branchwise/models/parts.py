@@ -9,23 +9,42 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from branchwise import checks, nn
+from branchwise import checks, nn, seeds
 from branchwise.decorator import function
 from branchwise.layers import Dense, Embedding, Layer, LayerNormalization, initializers
 from branchwise.layers.initializers import Initializer
 from branchwise.specs import TensorSpec
+from branchwise.trace.overrides import trace_aware
+from branchwise.trace.symbolic import Symbolic
 from branchwise.training.model import Model
 from branchwise.variable import Variable
 
 SMALL_NORMAL = functools.partial(initializers.truncated_normal, deviation=0.02)
 _TANH_GELU = functools.partial(nn.gelu, approximate=True)
-ACTIVATIONS = {"gelu": nn.gelu, "gelu_new": _TANH_GELU, "gelu_pytorch_tanh": _TANH_GELU, "relu": nn.relu}
+ACTIVATIONS: dict[str, Any] = {
+    **dict.fromkeys(("gelu", "gelu_python"), nn.gelu),
+    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_python_tanh"), _TANH_GELU),
+    **dict.fromkeys(("silu", "swish"), "silu"),
+    "relu": nn.relu,
+    "tanh": "tanh",
+}
 
 # A layer, and its name in a checkpoint.
 Names = Iterator[tuple[str, Layer]]
 
 
 TOKEN_IDS = TensorSpec((None, None), np.int64, "input_ids")
+
+
+def normal(deviation: float) -> Initializer:
+    """Return the initializer for a config's `initializer_range`."""
+    if not isinstance(deviation, (int, float)) or not 0 <= deviation < np.inf:
+        raise ValueError(f"initializer_range must be at least 0 and finite, not {deviation!r}")
+    return functools.partial(_draw_normal, deviation=deviation)
+
+
+def _draw_normal(shape: tuple[int, ...], dtype: Any, deviation: float) -> Any:
+    return seeds.generator().standard_normal(shape, dtype) * deviation
 
 
 class Maker:
@@ -78,6 +97,20 @@ class DecodingModel(Model):
 def graph_inputs(**options: Any) -> dict[str, Any]:
     """Return the options that are set, as NumPy scalars, so that a new value costs no trace."""
     return {name: np.asarray(value)[()] for name, value in options.items() if value is not None}
+
+
+@trace_aware
+def is_known_as(value: Any, number: int) -> bool:
+    """Return whether a value is this number, and is so on every run of a graph."""
+    return not isinstance(value, Symbolic) and np.ndim(value) == 0 and bool(value == number)
+
+
+def checked_positions(position_ids: Any, batch: int, length: int, limit: int) -> Any:
+    """Return `position_ids`, which has one row for each sequence or one for all, as integers."""
+    checks.require_shape(np.shape(position_ids), (None, length), "position_ids")
+    rows, message = np.shape(position_ids)[0], "position_ids has {} rows, and input_ids {}"
+    checks.require((rows == 1) | (rows == batch), ValueError, message, rows, batch)
+    return checks.as_indices(position_ids, limit, "position_ids", IndexError)
 
 
 def check_sizes(config: Any, width: str, heads: str) -> None:

@@ -231,13 +231,20 @@ class UniversalTransformer(parts.DecodingModel):
     def generate(
         self, source: Any, *, max_new_tokens: int = 100, num_beams: int = 4, alpha: float = 0.6
     ) -> Any:
-        """Return the best target that a beam search finds for each source, decoded by one graph."""
-        options = parts.graph_inputs(max_new_tokens=max_new_tokens, beam_size=num_beams, alpha=alpha)
+        """Return the best target that a beam search finds for each source, decoded by one graph.
+
+        With one beam, decoding is greedy.
+        """
+        options = parts.graph_inputs(max_new_tokens=max_new_tokens)
+        if not parts.is_known_as(num_beams, 1):
+            options |= parts.graph_inputs(beam_size=num_beams, alpha=alpha)
         return self._decode_graph(source, options)
 
     def _decode(self, source: Any, options: dict[str, Any]) -> Any:
         start = np.full((len(source), 1), _PAD)
         memory, _, _ = self._encode(source)
+        if "beam_size" not in options:
+            return decoding.greedy(self._step, start, memory, end_id=_END, pad_id=_PAD, **options)[:, 1:]
         sequences, _ = decoding.beam_search(self._step, start, memory, end_id=_END, pad_id=_PAD, **options)
         return sequences[:, 0, 1:]
 
