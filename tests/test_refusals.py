@@ -141,7 +141,7 @@ def the_order_of_a_set_of_run_time_items(x):
 
 @refused("iterator")
 def an_iterator_advances_in_a_branch(x):
-    items = iter([1, 2])
+    items = iter({1: 0, 2: 0})
     if x[0] > 0:
         next(items)  # here
     return next(items)

@@ -21,6 +21,7 @@ from branchwise.trace import (
     numbers,
     operands,
     operators,
+    overruns,
     places,
     pulling,
     sequences,
@@ -99,9 +100,10 @@ class Stream(Symbolic):
     """An iterator: what `zip`, `map` or a generator expression gives.
 
     It can push all its items, once, or be pulled item by item if no run-time test is in the way.
+    One with a `step` keeps its position in the journal, and so can do both any number of times.
     """
 
-    __slots__ = ("_pull", "_pulling", "_push", "indexed", "site", "state")
+    __slots__ = ("_pull", "_push", "indexed", "pulling", "site", "state", "step")
     description = "what this iterator yields"
 
     def __init__(
@@ -110,17 +112,20 @@ class Stream(Symbolic):
         pull: Callable[[], Iterator[Any]],
         push: Callable[[Body, Any], Any] | None = None,
         indexed: Indexed | None = None,
+        step: Callable[[], Any] | None = None,
     ) -> None:
-        self._pull, self._push, self.indexed = pull, push, indexed
-        self._pulling: Iterator[Any] | None = None
+        self._pull, self._push, self.indexed, self.step = pull, push, indexed, step
+        self.pulling: Iterator[Any] | None = None
         self.site = trace.site
         trace.register(self)
         self.state = places.scratch(trace, "an iterator's state", "new")
         trace.register(self)
 
     def can_push(self, trace: Trace) -> bool:
+        if self.step is not None:
+            return True
         is_able = self._push is not None or self.indexed is not None
-        return is_able and self._pulling is None and not must_pull(trace, self.site)
+        return is_able and self.pulling is None and not must_pull(trace, self.site)
 
     def retry_pulling(self, trace: Trace) -> None:
         """Start the trace again, unless it pulls this iterator already."""
@@ -135,7 +140,8 @@ class Stream(Symbolic):
         trace.journal.write(self.state, "used")
 
     def push(self, trace: Trace, body: Body, options: Any) -> Any:
-        self.take(trace)
+        if self.step is None:
+            self.take(trace)
         if self._push is not None:
             return self._push(body, options)
         assert self.indexed is not None
@@ -146,12 +152,15 @@ class Stream(Symbolic):
 
     def __next__(self) -> Any:
         trace = current()
-        if self._pulling is None:
+        if self.step is not None:
+            return next(self._pull())
+        overruns.require_usable(trace, self)
+        if self.pulling is None:
             if self.state.get() is not _NEW:
                 self.take(trace)
-            self._pulling = self._pull()
+            self.pulling = self._pull()
         native.require_own_iterator(trace, self, self.state.born)
-        return next(self._pulling)
+        return next(self.pulling)
 
 
 def must_pull(trace: Trace, made_at: sites.Site) -> bool:
@@ -309,26 +318,23 @@ def _push_slots(trace: Trace, slots: Sequence[Any], body: Body, options: Options
 
 def _push_pulled(trace: Trace, iterator: Any, body: Body) -> Any:
     unrolling = loops.Unrolling(trace)
+    overrun = overruns.Overrun(trace, iterator)
     outcome, uncertain = None, 0
     while loops.goes_on(outcome):
-        before = trace.builder.effect_count
-        item = pulling.advance(trace, iterator, may_overrun=True)
-        if outcome is not None:
-            trace.overrun[id(iterator)] = iterator
+        if outcome is None:
+            item = pulling.advance(trace, iterator)
+        else:
+            item = overrun.advance(outcome)
             uncertain += 1
             _limit_uncertain_passes(trace, iterator, uncertain, unrolling.site)
-            if trace.builder.effect_count > before:
-                raise refuse(
-                    "this loop ends at run time, and its iterator has side effects.",
-                    "Make a list of the items first.",
-                    site=unrolling.site,
-                )
         if item is ABSENT:
             break
         trace.site = unrolling.site
         outcome = unrolling.run(
             4, functools.partial(loops.unless_exited, trace, outcome, functools.partial(body, item))
         )
+    trace.site = unrolling.site
+    overrun.finish()
     return outcome
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from branchwise.trace import attributes, calls, flags, iteration, loops, mappings, native
+from branchwise.trace import attributes, calls, flags, iteration, loops, mappings, native, overruns, sites
 from branchwise.trace.adopting import adopt
 from branchwise.trace.context import Trace, plainly
+from branchwise.trace.hints import Retry
 from branchwise.trace.numbers import Number
 from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Text, is_ragged, needs_value
 from branchwise.trace.tensor import Tensor
@@ -76,13 +77,12 @@ def _pull_by_index(trace: Trace, method: Any) -> Iterator[Any]:
             return
 
 
-def advance(trace: Trace, iterator: Any, *, may_overrun: bool = False) -> Any:
+def advance(trace: Trace, iterator: Any) -> Any:
     """Return an iterator's next item, or `ABSENT`."""
-    if id(iterator) in trace.overrun and not may_overrun:
-        raise needs_value("how far an earlier loop took this iterator", "using it again")
+    overruns.require_usable(trace, iterator)
     try:
         if method := attributes.python_method(trace, iterator, "__next__"):
-            return calls.call(trace, method, (), {})
+            return _call_next(trace, method)
         if type(iterator) is not iteration.Stream and hasattr(iterator, "__next__"):
             life = trace.life_of(iterator)
             native.require_own_iterator(trace, iterator, life.born if life else None)
@@ -92,10 +92,21 @@ def advance(trace: Trace, iterator: Any, *, may_overrun: bool = False) -> Any:
         return ABSENT
 
 
+def _call_next(trace: Trace, method: Any) -> Any:
+    """Call a `__next__`, which must not end under a run-time test."""
+    site, known = trace.site, len(trace.deferred_errors)
+    item = calls.call(trace, method, (), {})
+    if not any(isinstance(error, StopIteration) for _, error in trace.deferred_errors[known:]):
+        return item
+    if sites.key_of(site) not in trace.hints.endless:  # A loop or a `next` can catch it instead.
+        trace.hints.endless.add(sites.key_of(site))
+        raise Retry
+    trace.site = site
+    raise needs_value("where this iterator ends", "iterating step by step")
+
+
 def pull(trace: Trace, iterable: Any) -> Iterator[Any]:
     """Yield the items to code that is not converted."""
     iterator = iterator_of(trace, iterable)
-    if id(iterator) in trace.overrun:
-        advance(trace, iterator)
     while (item := advance(trace, iterator)) is not ABSENT:
         yield item

@@ -8,13 +8,17 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from branchwise import numpy_api
 from branchwise.equivalents import containers
+from branchwise.equivalents import iterables as equivalents
 from branchwise.errors import TraceError
 from branchwise.trace import (
     attributes,
     branches,
     calls,
+    cursors,
     flags,
     iteration,
     mappings,
@@ -122,6 +126,8 @@ def _count(trace: Trace, start: Any = 0, step: Any = 1) -> Any:
 
 
 def _over(trace: Trace, indexed: Indexed) -> Stream:
+    if iteration.must_pull(trace, trace.site):  # It is used more than once.
+        return cursors.over(trace, indexed)
     return Stream(trace, lambda: pulling.pull_indexed(indexed), indexed=indexed)
 
 
@@ -161,8 +167,14 @@ def _by_position(trace: Trace, iterable: Any) -> Any:
     return _over(trace, Indexed(length, lambda at: cursor.item(sequences.get_item(trace, pairs, at))))
 
 
+def _is_choice_of_iterators(value: Any) -> bool:
+    return type(value) is Choice and any(hasattr(type(option), "__next__") for _, option in value.options)
+
+
 @override(zip)
 def _zip(trace: Trace, *iterables: Any, strict: bool = False) -> Any:
+    if any(map(_is_choice_of_iterators, iterables)):
+        return branches.split_all(trace, iterables, functools.partial(_zip, trace, strict=strict))
     iterables = tuple(_by_position(trace, iterable) for iterable in iterables)
     parts = _all_indexed(trace, iterables)
     if parts is None:
@@ -284,16 +296,32 @@ def _filter(trace: Trace, function: Any, iterable: Any, /) -> Any:
 
 @override(iter)
 def _iter(trace: Trace, iterable: Any, /, *sentinel: Any) -> Any:
-    return (
-        native.call(trace, iter, (iterable, *sentinel), {})
-        if sentinel
-        else pulling.iterator_of(trace, iterable)
-    )
+    if sentinel:
+        return native.call(trace, iter, (iterable, *sentinel), {})
+    if type(iterable) is Choice:
+        return branches.split(trace, iterable, functools.partial(_iter, trace))
+    if type(iterable) in (Tensor, np.ndarray, list, tuple, range, Range):
+        indexed = iteration.as_indexed(trace, iteration.source_of(trace, iterable))
+        assert indexed is not None
+        return cursors.over(trace, indexed)
+    return pulling.iterator_of(trace, iterable)
 
 
 @override(next)
 def _next(trace: Trace, iterator: Any, default: Any = ABSENT, /) -> Any:
-    if type(iterator) is Stream and iterator.can_push(trace):
+    if type(iterator) in operators.UNDECIDED:
+        return branches.split(trace, iterator, lambda option: _next(trace, option, default), Mode.LOOSE)
+    if sites.key_of(trace.site) in trace.hints.endless and attributes.python_method(
+        trace, iterator, "__next__"
+    ):
+        iterator = calls.call(trace, equivalents.items_of, (iterator,), {})
+    if type(iterator) is Stream and iterator.step is not None:
+        item = iterator.step()
+        if default is not ABSENT:
+            item = branches.split(
+                trace, item, lambda found: default if found is ABSENT else found, Mode.LOOSE
+            )
+    elif type(iterator) is Stream and iterator.can_push(trace):
         item = iteration.fold(trace, iterator, "the item of `next`", default, lambda _, item: (item, True))
     else:
         item = pulling.advance(trace, iterator)
