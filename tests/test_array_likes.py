@@ -174,7 +174,7 @@ ARGUMENTS = {
     **dict.fromkeys("column_stack concatenate hstack stack vstack".split(), lambda a: ([a, a],)),
     **dict.fromkeys("full_like pad percentile quantile roll tile".split(), lambda a: (a, 1)),
     **dict.fromkeys(
-        "append array_equal convolve correlate cross digitize dot inner isin outer vdot".split(),
+        "allclose append array_equal convolve correlate cross digitize dot inner isin outer vdot".split(),
         lambda a: (a, a),
     ),
 }
@@ -287,6 +287,9 @@ def test_torch_conversions():
     for n in (1.0, 2.0):
         assert f(torch.tensor([n, n + 2]), torch.tensor(n)) == 3 * n
     assert f.trace_count == 1
+    weights = torch.nn.Parameter(torch.ones(2))
+    g = bw.function(lambda: weights.detach().cpu().numpy().sum())
+    assert (g(), weights.data.add_(1) is None, g()) == (2, False, 4)
     with pytest.raises(bw.TraceError, match="requires grad"):
         f(torch.ones(2, requires_grad=True), torch.tensor(1.0))
 
@@ -296,3 +299,14 @@ def test_torch_conversions():
 def test_the_magnitude_of_a_quantity():
     metre = pytest.importorskip("pint").UnitRegistry().metre
     assert_same(bw.function(lambda length: length.magnitude * 2)(X * metre), X * 2)
+
+
+def test_fit_converts():
+    def loss(x, y):
+        layer = bw.layers.Dense(1, kernel_initializer="zeros")
+        model = bw.Sequential([layer])
+        model.compile("sgd", "mse")
+        return model.fit(x, y, epochs=2, shuffle=False, verbose=0).history["loss"]
+
+    frame = pd.DataFrame({"a": X, "b": [1, 2, 3]})
+    assert loss(frame, frame[["a"]]) == loss(frame.to_numpy(), X[:, None])

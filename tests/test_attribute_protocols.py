@@ -283,4 +283,4 @@ def test_the_copy_method_of_a_dict_subclass_gives_a_dict():
 
 def test_a_deep_copy_of_a_namedtuple_that_hides_its_items():
     kind = type("Custom", (Tenfold, collections.namedtuple("Pair", "a b")), {})
-    assert_same(bw.function(lambda pair: copy.deepcopy(pair).a + pair[0])(kind(X, X)), X + 10)
+    assert_same(bw.function(lambda pair: copy.deepcopy(pair).a + pair[0])(kind(X, -X)), X + 10)

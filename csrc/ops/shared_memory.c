@@ -41,8 +41,24 @@ static bw_status run_pin(const bw_call *call) {
     return BW_OK;
 }
 
-static bw_status infer_is_c_ordered(bw_infer *infer) {
+static bw_status infer_bool(bw_infer *infer) {
     *infer->out = bw_scalar_type(BW_BOOL);
+    return BW_OK;
+}
+
+static bool is_same_array(const bw_tensor *a, const bw_tensor *b) {
+    if (a->data != b->data || a->dtype != b->dtype || a->rank != b->rank) return false;
+    for (int axis = 0; axis < a->rank; axis++)
+        if (a->shape[axis] != b->shape[axis] || a->strides[axis] != b->strides[axis]) return false;
+    return bw_tensor_count(a) > 0;
+}
+
+static bw_status run_any_same_array(const bw_call *call) {
+    bool found = false;
+    for (int i = 0; !found && i < call->in_count; i++)
+        for (int j = 0; !found && j < i; j++)
+            found = is_same_array(bw_in(call, i), bw_in(call, j));
+    bw_tensor_set_scalar(bw_out(call, 0), BW_BOOL, (bw_scalar){.u64 = found});
     return BW_OK;
 }
 
@@ -105,8 +121,14 @@ static const bw_op ops[] = {
      .min_inputs = 1,
      .max_inputs = 1,
      .results = 1,
-     .infer = infer_is_c_ordered,
+     .infer = infer_bool,
      .run = run_is_c_ordered},
+    {.name = "any_same_array",
+     .min_inputs = 2,
+     .max_inputs = BW_VARIADIC,
+     .results = 1,
+     .infer = infer_bool,
+     .run = run_any_same_array},
 };
 
 const bw_op_family bw_shared_memory_ops = BW_OP_FAMILY(ops);

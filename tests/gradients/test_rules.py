@@ -134,7 +134,7 @@ CASES = {
 NO_FLOAT_RESULT = """bitwise_and bitwise_or bitwise_xor left_shift right_shift invert equal not_equal less
     less_equal greater greater_equal isnan isinf isfinite signbit py_add py_subtract py_multiply py_negative
     py_absolute py_left_shift py_right_shift py_int narrow argmax argmin dim iota nonzero argsort searchsorted
-    repeat_indices is_c_ordered list_length list_sizes require_apart""".split()
+    repeat_indices is_c_ordered list_length list_sizes require_apart any_same_array""".split()
 REASONS = {
     **dict.fromkeys(NO_FLOAT_RESULT, "it has no float result"),
     "uniform": "it has no float input",

@@ -108,3 +108,12 @@ def test_every_keyword_takes_its_default(name):
 
 def test_a_scalar_has_no_method_that_only_arrays_have():
     assert_same(bw.function(lambda x: getattr(x[0], "dot", 5))(X), 5)
+
+
+@pytest.mark.parametrize(
+    "f", [lambda n: np.bincount(n[n > 0], n[n > 0] / 2, 3), lambda n: np.linalg.pinv(n[n > 0][None])]
+)
+def test_a_dtype_that_depends_on_being_empty_is_refused_only_then(f):
+    decorated = check(f, (np.array([2, 0, 1]),))
+    with pytest.raises(bw.TraceError, match="is empty"):
+        decorated(np.zeros(3, int))

@@ -157,6 +157,7 @@ table = normal(np.float64, 5, 4)
 bounds = [-BIG, -9, -2, 0, 3, 9, BIG]
 slices = list(itertools.product(bounds, bounds, [1, 2, -1, -3, 0, BIG, -BIG]))
 add("contiguous copy pin detach load snapshot", [table])
+add("any_same_array", [table, table + 1])
 add("dim", [table], attrs=[1])
 add("reshape", [table, 2, -1], [table, 3, 7], [table[:0], 3, 0], [table[:0], -1, 2])
 add("transpose", [table], attrs=[1, 0])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from branchwise.errors import TraceError
 from branchwise.numpy_api.convert import (
     DType,
     Size,
@@ -17,8 +18,10 @@ from branchwise.numpy_api.convert import (
     size_product,
     size_values,
 )
+from branchwise.trace import sites
 from branchwise.trace.context import FLOAT64, current
 from branchwise.trace.numbers import Number, number
+from branchwise.trace.operands import check
 from branchwise.trace.tensor import Tensor
 
 _ADD = 1
@@ -125,6 +128,16 @@ def smaller(first: Size, second: Size) -> Size:
     if Number not in (type(first), type(second)):
         return min(first, second)
     return number(current().emit("minimum", size_values((first, second))))
+
+
+def refuse_if_empty(size: Size, what: str) -> None:
+    """Refuse the runs in which a size is 0, since NumPy's result then has another dtype than the graph's."""
+    site = current().site
+    message = (
+        f"{sites.label(site)}: {what} is empty, and NumPy then gives integers where a graph has floats."
+        f"{sites.quote(site)}\nTest for an empty array with `if` first."
+    )
+    check(size > 0, TraceError, "{}", message)
 
 
 def same_shape(first: Sequence[Size], second: Sequence[Size]) -> Any:

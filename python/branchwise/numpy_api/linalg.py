@@ -8,7 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
 
-from branchwise.numpy_api.composing import larger, pick, positions, run_op
+from branchwise.numpy_api.composing import larger, pick, positions, refuse_if_empty, run_op
 from branchwise.numpy_api.convert import (
     DType,
     as_array,
@@ -169,6 +169,8 @@ def _pinv(a: Any, rcond: Any = None) -> Any:
     x = _matrices(a)
     if 0 in x.dims[-2:]:
         return x.mT
+    if x.dtype.kind != "f":
+        refuse_if_empty(x.shape[-2] * x.shape[-1], "the integer matrix of `np.linalg.pinv`")
     u, values, vh = _svd(x, full_matrices=False)
     keep = _significant(values, 1e-15 if rcond is None else rcond)
     inverses = pick(keep, 1 / pick(keep, values, 1), 0)

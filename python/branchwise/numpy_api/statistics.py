@@ -11,6 +11,7 @@ from branchwise.numpy_api.composing import (
     flat,
     larger,
     permuted,
+    refuse_if_empty,
     run_op,
     same_shape,
     totals_by_slot,
@@ -141,6 +142,7 @@ def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
             ValueError,
             "The weights and list don't have the same length.",
         )
+        refuse_if_empty(slots.shape[0], "the array that `np.bincount` weighs")
     return totals_by_slot(larger(as_index(slots.max(initial=-1)) + 1, minlength), slots, amounts)
 
 

@@ -34,6 +34,11 @@ def unchanged(x: Term) -> Term:
     return x
 
 
+@converts("any_same_array")
+def any_same_array(first: Term, *others: Term) -> Term:
+    return first.writer.constant(False)
+
+
 @converts("broadcast", "full")
 def broadcast(x: Term, *sizes: Term) -> Term:
     for size in sizes:

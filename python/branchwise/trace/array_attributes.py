@@ -37,6 +37,12 @@ class TensorMethod:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return METHODS[self.name](self.tensor, *args, **kwargs)
 
+    def attribute(self, name: str) -> Any:
+        real = getattr(_example(self.tensor), self.name)
+        if name in ("__self__", "__call__"):
+            return self.tensor if name == "__self__" else self
+        return plainly(getattr, real, name)
+
 
 def _example(tensor: Tensor) -> Any:
     return np.zeros((1,) * tensor.ndim, tensor.dtype) if tensor.is_array else tensor.dtype.type()

@@ -17,7 +17,7 @@ from branchwise.trace.symbolic import ABSENT, Choice, Symbolic
 _CONSTRUCTORS = frozenset("array asarray ascontiguousarray asfortranarray asarray_chkfinite".split())
 # These convert their arguments before all else, but for `__array_function__` and subclasses of `ndarray`.
 CONVERTING = frozenset(
-    "append argwhere array_equal asanyarray atleast_1d atleast_2d average bincount broadcast_to "
+    "allclose append argwhere array_equal asanyarray atleast_1d atleast_2d average bincount broadcast_to "
     "column_stack concatenate convolve copy copyto corrcoef correlate count_nonzero cov cross diff digitize "
     "dot einsum empty_like flatnonzero full full_like histogram hstack inner interp isin median norm "
     "ones_like outer pad percentile quantile ravel roll sort stack tensordot tile trace unique vdot vstack "
@@ -75,6 +75,8 @@ def _participants(trace: Trace, values: Sequence[Any], depth: int = 0) -> Iterat
         elif type(value) is Choice:
             yield from _participants(trace, [option for _, option in value.options], depth)
         elif isinstance(value, (list, tuple)) and depth < _MAX_DEPTH:
+            if structures.is_python_class(type(value)) and not structures.is_namedtuple(value):
+                yield value, depth  # NumPy may call its methods.
             items = trace.outside.contents(value)
             if not set(map(type, items)) <= structures.ATOMS:
                 yield from _participants(trace, items, depth + 1)

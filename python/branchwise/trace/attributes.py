@@ -45,6 +45,8 @@ from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, 
 from branchwise.trace.tensor import Tensor
 
 _COMPILED_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_FIELDS = (int, float, bool, str, type(None), np.ndarray)  # What the engine can match without Python.
+_UNCHANGING = (slice, np.ufunc, np.finfo, np.iinfo, type(None))
 _SHOWING = ("__format__", "__repr__", "__str__")
 
 
@@ -140,7 +142,9 @@ def _computed(trace: Trace, instance: Any, name: str) -> Any:
             f"this reads `{label}` after setting it, which a graph cannot follow.", "Keep it in a variable."
         )
     box = [plainly(read)]
-    if type(box[0]) in (int, float) or type(box[0]) is np.ndarray or isinstance(box[0], np.number):
+    if isinstance(box[0], Symbolic):
+        return box[0]
+    if type(box[0]) in _FIELDS or isinstance(box[0], np.number):
         return outside.read_field(instance, name, box[0], label)
     if not callable(box[0]) or isinstance(box[0], type) or structures.same_constant(box[0], plainly(read)):
         outside.guard_by_repeating(read, label)
@@ -165,6 +169,8 @@ def get_attribute(trace: Trace, instance: Any, name: str) -> Any:
         return instance
     if kind is Number:
         return _number_attribute(instance, name)
+    if kind is TensorMethod:
+        return instance.attribute(name)
     if kind is Text:
         return text.method_of(trace, instance, name)
     if kind is iteration.Stream:
@@ -230,16 +236,18 @@ def _library_global(trace: Trace, module: types.ModuleType, name: str) -> Any:
 
 def _library_attribute(trace: Trace, instance: Any, name: str) -> Any:
     """Read an attribute of an object whose class is compiled, or is never converted."""
-    is_stateful = trace.outside.is_outside(instance) and not native.is_value(instance)
-    inherited = structures.read("class", type(instance), name)
-    if (
-        is_stateful
-        and name in (structures.instance_dict(instance) or ())
-        and not _is_data_descriptor(inherited)
-    ):
-        return get_own(trace, instance, name)
-    if is_stateful and not callable(inherited) and (value := _computed(trace, instance, name)) is not ABSENT:
-        return value
+    kind = type(instance)
+    inherited = structures.read("class", kind, name)
+    if trace.outside.is_outside(instance) and not callable(inherited):
+        if name in (structures.instance_dict(instance) or ()) and not _is_data_descriptor(inherited):
+            return get_own(trace, instance, name)
+        # A class whose instances never change usually hashes them by value.
+        has_identity = (
+            structures.read("class", kind, "__hash__") in (None, object.__hash__) and kind not in _UNCHANGING
+        )
+        is_stateful = not native.is_value(instance) or (has_identity and not name.startswith("__"))
+        if is_stateful and (value := _computed(trace, instance, name)) is not ABSENT:
+            return value
     return adopt(trace, [plainly(getattr, instance, name)], instance)
 
 

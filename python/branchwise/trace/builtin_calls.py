@@ -18,6 +18,7 @@ from branchwise.trace import (
     branches,
     builtin_bases,  # noqa: F401
     calls,
+    identity,
     iteration,
     native,
     numbers,
@@ -199,6 +200,8 @@ def _getattr(trace: Trace, instance: Any, name: Any, default: Any = ABSENT, /) -
 def _vars(trace: Trace, *args: Any) -> Any:
     if len(args) != 1:
         return native.call(trace, locals, (), {})
+    if type(args[0]) in (Tensor, Number):
+        return plainly(vars, operators.example_of(args[0]))
     return attributes.get_attribute(trace, args[0], "__dict__")
 
 
@@ -224,13 +227,17 @@ def _exit(trace: Trace, *args: Any) -> None:
 
 
 @override(copy.copy)
-def _copy(trace: Trace, value: Any) -> Any:
-    return _copied(trace, value, None)
+def _copy(trace: Trace, x: Any) -> Any:
+    return _copied(trace, x, None)
 
 
 @override(copy.deepcopy)
-def _deepcopy(trace: Trace, value: Any, memo: Any = None) -> Any:
-    return _copied(trace, value, {})
+def _deepcopy(trace: Trace, x: Any, memo: Any = None) -> Any:
+    seen: dict[int, Any] = {}
+    result = _copied(trace, x, seen)
+    arrays = [original for original, _ in seen.values() if isinstance(original, (Tensor, np.ndarray))]
+    identity.require_distinct(trace, arrays, "`copy.deepcopy`")
+    return result
 
 
 def _copied(trace: Trace, value: Any, seen: dict[int, Any] | None) -> Any:

@@ -26,6 +26,8 @@ CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     **{name: operator.methodcaller(name) for name in ("to_numpy", "numpy")},
     **{name: operator.attrgetter(name) for name in ("values", "data", "magnitude", "m")},
 }
+# Methods that lead to another object with the same data, on the way to a conversion.
+_STEPS = ("detach", "cpu")
 # What a class statement defines even if its body is empty.
 _BOILERPLATE = frozenset(
     "__module__ __doc__ __dict__ __weakref__ __slots__ __slotnames__ __annotations__ __firstlineno__ "
@@ -59,15 +61,19 @@ def is_traceable(kind: type) -> bool:
     )
 
 
+def _follow(value: Any, name: str, *rest: str) -> Any:
+    return _follow(getattr(value, name)(), *rest) if rest else CONVERSIONS[name](value)
+
+
 class Converter:
     """Reads an object's data, in each of the ways that the function does."""
 
     def __init__(self, ways: frozenset[str]) -> None:
         self.ways = ways
-        self._conversions = [CONVERSIONS[way] for way in sorted(ways)]
+        self._paths = [way.split(".") for way in sorted(ways)]
 
     def convert(self, value: Any) -> np.ndarray[Any, Any]:
-        first, *others = arrays = [conversion(value) for conversion in self._conversions]
+        first, *others = arrays = [_follow(value, *path) for path in self._paths]
         for array in arrays:
             if type(array) is not np.ndarray:
                 raise TypeError(f"that gives {structures.kind_of(array)}")
@@ -87,7 +93,7 @@ class Converter:
 class Foreign(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     """Stands for any array-like of one type. Once the trace converts it, its data is an input."""
 
-    __slots__ = ("is_copied", "label", "location", "problem", "real", "tensor")
+    __slots__ = ("is_copied", "label", "location", "problem", "real", "source", "tensor")
     description = "this object"
 
     def __init__(self, real: Any, location: Hashable, label: str) -> None:
@@ -97,9 +103,12 @@ class Foreign(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         self.tensor: Tensor | None = None
         self.problem = ""  # Why there is no tensor.
         self.is_copied = False  # Whether each conversion makes a new array.
+        self.source: tuple[Foreign, str] | None = None  # Whose step gave this object, and which.
 
     def converted(self, way: str = "__array__") -> Tensor:
         """Return the data, as one of `CONVERSIONS` gives it."""
+        if self.source:
+            return self.source[0].converted(f"{self.source[1]}.{way}")
         kind, conversions = type(self.real), current().hints.conversions
         if way == "__array__" and not hasattr(kind, way):
             raise self.refusal("a NumPy call")
@@ -158,7 +167,16 @@ class Foreign(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
                 return functools.partial(self._convert_by_method, name)
             if structures.may_have(self.real, name):
                 return self.converted(name)
+        if name in _STEPS and hasattr(type(self.real), "numpy") and not is_traceable(type(self.real)):
+            return functools.partial(self._step, name)
         raise self.refusal(f"`.{name}`")
+
+    def _step(self, name: str, /, *args: Any, **kwargs: Any) -> Foreign:
+        if args or kwargs or not hasattr(type(self.real), name):
+            raise self.refusal(f"`.{name}`")
+        result = Foreign(getattr(self.real, name)(), self.location, f"{self.label}.{name}()")
+        result.source = (self, name)
+        return result
 
     def _convert_by_method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         takes_options = name in ("to_numpy", "__array__") and not hasattr(self.real, "__array_function__")

@@ -113,9 +113,19 @@ def _hold(objects: list[Any], real: Any) -> tuple[int]:
     return (len(held) - 1,)
 
 
+def by_handle(objects: list[Any], handle: int, built: Any) -> Any:
+    """Return the object that this call has already given the handle, or else `built`."""
+    made = templates.made_objects(objects)
+    if handle > 0:
+        return made[_HELD][handle]
+    return made.setdefault(handle, built) if handle else built
+
+
 def _bind(objects: list[Any], key: int, handle: int) -> None:
     made = templates.made_objects(objects)
     if handle and ~handle < len(objects):
         made[key] = objects[~handle] if handle < 0 else made[_HELD][handle]
+    elif handle < 0 and handle in made:
+        made[key] = made[handle]
     else:
         made.pop(key, None)

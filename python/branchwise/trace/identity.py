@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import collections
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from branchwise.trace import branches, flags, numbers, operands, operators, retyped, templates
+from branchwise.errors import TraceError
+from branchwise.trace import branches, flags, numbers, operands, operators, retyped, sites, templates
 from branchwise.trace.aliasing import Life
 from branchwise.trace.context import BOOL, Trace, refuse
 from branchwise.trace.numbers import Number
@@ -40,6 +43,45 @@ def is_same(trace: Trace, left: Any, right: Any) -> Any:
     elif not _may_be_one_object(trace, operands.lift(left), operands.lift(right)):
         return trace.outside.canonical(left) is trace.outside.canonical(right)
     raise refuse("whether these two are the same object is known only at run time.", "Compare their values.")
+
+
+def require_distinct(trace: Trace, values: Iterable[Any], use: str) -> None:
+    """Refuse the calls in which two of these are one array from outside, which the trace takes for two."""
+    inputs = trace.outside.inputs
+    groups = collections.defaultdict(list)
+    for key in dict.fromkeys(id(operands.lift(value)) for value in values):
+        if key in inputs:
+            tensor, parameter = inputs[key]
+            groups[tensor.dtype, tensor.ndim].append(parameter)
+    message = (
+        f"{sites.label(trace.site)}: one array reaches the function by two names, which {use} would notice "
+        f"and a graph cannot.{sites.quote(trace.site)}\nPass it once, or pass a copy."
+    )
+    for parameters in groups.values():
+        sizes = [parameter.shape for parameter in parameters]
+        if len(set(sizes)) < len(sizes) or (len(sizes) > 1 and min(map(min, sizes)) < 0):
+            is_repeated = trace.emit("any_same_array", parameters)
+            operands.check(numbers.number(flags.negate(trace, is_repeated)), TraceError, "{}", message)
+
+
+def require_comparable(trace: Trace, first: Any, second: Any) -> None:
+    """Refuse where a container would take two arrays for equal because they are one object."""
+    first, second = operands.lift(first), operands.lift(second)
+    if not all(type(side) is Tensor and side.is_array for side in (first, second)):
+        return
+    if first.dtype != second.dtype or first.ndim != second.ndim:
+        return
+    if first.dtype.kind != "f" and set(first.dims) <= {1}:  # It equals itself anyway.
+        return
+    require_distinct(trace, (first, second), "this comparison")
+    is_joined = any(
+        not side.views and side.storage.life in trace.aliasing.sources for side in (first, second)
+    )
+    if is_joined and _may_be_one_object(trace, first, second):
+        raise refuse(
+            "whether these two arrays are the same object is known only at run time.",
+            "Compare their values, with `np.array_equal`.",
+        )
 
 
 def _may_be_passed_twice(trace: Trace, left: Any, right: Any) -> bool:

@@ -10,7 +10,6 @@ import numpy as np
 from branchwise.trace import places, scalar_forms, sites, structures
 from branchwise.trace.context import DTYPE_CODES, Trace
 from branchwise.trace.forms import (
-    PUBLISHED,
     Array,
     Broken,
     Form,
@@ -308,8 +307,6 @@ class Joiner:
     def _storable(self, form: Any) -> Any:
         """Open every level, since each item of a run has values of its own."""
         form = form and self.opened(form)
-        if type(form) is Record and PUBLISHED in form.real:
-            form = altered(form, real=frozenset())
         return rewrite(form, self._storable, _without_symbols)
 
     def _outlasting(self, form: Form) -> Form:

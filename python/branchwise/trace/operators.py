@@ -361,7 +361,11 @@ def _compare_in_a_loop(trace: Trace, name: str, left: Any, right: Any) -> Any:
 
 def _matches(trace: Trace, first: Any, second: Any) -> Flag:
     """Compare as containers do: an object equals itself."""
-    return first is second or truth(trace, compare(trace, "eq", first, second))
+    if first is second:
+        return True
+    if isinstance(first, (Tensor, np.ndarray)) and isinstance(second, (Tensor, np.ndarray)):
+        identity.require_comparable(trace, first, second)
+    return truth(trace, compare(trace, "eq", first, second))
 
 
 def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:

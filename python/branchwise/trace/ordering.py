@@ -21,6 +21,7 @@ from branchwise.trace import (
     sites,
     stand_ins,
     streams,
+    structures,
 )
 from branchwise.trace.context import Trace, plainly
 from branchwise.trace.forms import Mode
@@ -71,7 +72,9 @@ def _max(trace: Trace, *args: Any, key: Any = None, default: Any = ABSENT) -> An
 
 @override(sorted)
 def sort(trace: Trace, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
-    if isinstance(iterable, dict) or id(iterable) in trace.dict_views:
+    if (isinstance(iterable, dict) and not structures.hides_items(type(iterable))) or id(
+        iterable
+    ) in trace.dict_views:
         _, table, kind = trace.dict_views.get(id(iterable), (None, iterable, "keys"))
         items = mappings.entries(trace, table, kind, in_order=key is not None)
     else:

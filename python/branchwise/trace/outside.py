@@ -6,6 +6,7 @@ trace's copy of a container.
 
 from __future__ import annotations
 
+import collections
 import copy
 import functools
 import sys
@@ -17,8 +18,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from branchwise import _engine
-from branchwise._engine import Pattern, Template
+from branchwise._engine import Pattern, Template, Value
 from branchwise.trace import foreign, sites, structures
+from branchwise.trace.aliasing import Life
 from branchwise.trace.context import DTYPE_CODES, Trace, checked_dtype, leaked, refuse
 from branchwise.trace.hints import Retry
 from branchwise.trace.interference import Interference
@@ -75,6 +77,8 @@ class Outside:
         self.frozen: set[int] = set()  # Copies that cannot pass a write on.
         self.subclassed: list[Any] = []  # Inputs of the `ndarray` subclasses that compute as it does.
         self.made: dict[int, tuple[object, Tensor]] = {}  # Real arrays inside what opaque code has made.
+        self.stored: list[Life] = []  # The containers and runs that the call has put in outside objects.
+        self.inputs: dict[int, tuple[Tensor, Value]] = {}  # Arrays from outside, and their parameters.
         self.kept = 0
         self.interference = Interference(trace)
         self._arrays: dict[int, tuple[object, Tensor]] = {}
@@ -167,6 +171,8 @@ class Outside:
     def _describe_array(self, array: Any, dims: tuple[int, ...], name: str) -> tuple[Pattern, Tensor]:
         dtype = checked_dtype(array.dtype, name)
         index, tensor = input_array(self.trace, dtype, dims, name)
+        assert tensor.storage is not None
+        self.inputs[id(tensor)] = (tensor, tensor.storage.contents.value)
         if type(array) is np.ndarray:
             return ("array", index, dtype, dims), tensor
         self.subclassed.append(array)
@@ -353,6 +359,11 @@ class Outside:
         if not isinstance(container, MUTABLE_CONTAINERS):
             is_hidden = kind is not tuple and isinstance(container, tuple) and structures.hides_items(kind)
             return structures.stored_items(container) if is_hidden else container
+        if isinstance(container, (set, collections.deque)) and structures.hides_items(kind):
+            raise refuse(
+                f"{structures.kind_of(container)} has its own way to its items, which a graph cannot follow.",
+                "Pass a list of them.",
+            )
         entry = self.trace.lives.get(id(container))
         if entry is not None and kind is not list and structures.hides_items(kind):
             if id(container) not in self.shadows:
@@ -405,7 +416,7 @@ def _is_spec(value: Any) -> bool:
 
 def _has_hidden_items(value: Any) -> bool:
     kind = type(value)
-    if kind in _WINDOWS:
+    if kind in _WINDOWS or (hasattr(kind, "_length_") and structures.is_c_data(value)):
         return True
     package = kind.__module__.partition(".")[0]
     if package in ("configparser", "weakref"):

@@ -246,7 +246,7 @@ def set_item(trace: Trace, sequence: list[Any], key: Any, value: Any) -> None:
         return
     index = _as_position(sequence, key)
     slots = mutation.writable(trace, sequence)
-    write: Any = operator.delitem if value is ABSENT else operator.setitem
+    write: Any = list.__delitem__ if value is ABSENT else list.__setitem__
     extra = () if value is ABSENT else (value,)
     if _is_within_definite(slots, index):
         plainly(write, slots, index, *extra)

@@ -6,7 +6,18 @@ from typing import Any
 
 from branchwise.equivalents import iterables
 from branchwise.errors import TraceError
-from branchwise.trace import branches, calls, flags, iteration, leaves, mappings, operands, sequences, sites
+from branchwise.trace import (
+    branches,
+    calls,
+    flags,
+    iteration,
+    leaves,
+    mappings,
+    operands,
+    sequences,
+    sites,
+    structures,
+)
 from branchwise.trace.context import Trace
 from branchwise.trace.forms import Mode
 from branchwise.trace.symbolic import ABSENT, is_ragged, may_be_absent
@@ -24,7 +35,7 @@ def positional(trace: Trace, iterable: Any) -> Any:
 
 def keywords(trace: Trace, mapping: Any) -> dict[Any, Any]:
     """Return the items of `**mapping`, of which some may be absent."""
-    if not isinstance(mapping, dict):
+    if not isinstance(mapping, dict) or structures.hides_items(type(mapping)):
         return dict(iteration.fixed_items(trace, tuple(mappings.pairs_of(trace, mapping)), "a `**` argument"))
     mappings.entries(trace, mapping, "keys")  # Refuses an unknown order.
     items = dict(trace.outside.contents(mapping).items())

@@ -55,6 +55,11 @@ def is_python_class(kind: type) -> bool:
     return bool(kind.__flags__ & _HEAP_TYPE) and not kind.__flags__ & _IMMUTABLE_TYPE
 
 
+def is_c_data(value: object) -> bool:
+    """Whether this is an object of `ctypes`, which is slow to import."""
+    return any(base.__module__ == "_ctypes" for base in type(value).__mro__)
+
+
 def is_namedtuple(value: object) -> bool:
     return isinstance(value, tuple) and hasattr(type(value), "_fields")
 
@@ -122,14 +127,15 @@ _ITEM_METHODS = frozenset(
 
 @_cached
 def hides_items(kind: type) -> bool:
-    """Whether a subclass of tuple, list or dict has its own methods for reaching the items."""
-    if not issubclass(kind, _STORES):
+    """Whether a subclass of a built-in container has its own methods for reaching the items."""
+    if not issubclass(kind, (tuple, *MUTABLE_CONTAINERS)):
         return False
     added = (base for base in kind.__mro__ if is_python_class(base) and base not in DICTS)
+    names = _ITEM_METHODS if issubclass(kind, _STORES) else ("__iter__", "__len__")
     return any(
         name in vars(base) and read("class", kind, name) is vars(base)[name]
         for base in added
-        for name in _ITEM_METHODS
+        for name in names
     )
 
 

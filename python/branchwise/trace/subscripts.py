@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -24,6 +25,7 @@ from branchwise.trace import (
     prechecks,
     retyped,
     sequences,
+    structures,
     text,
 )
 from branchwise.trace.context import Trace, plainly
@@ -96,13 +98,17 @@ def get_item(trace: Trace, container: Any, key: Any) -> Any:
     ):
         return _range_item(trace, container, numpy_api.as_index(key))
     if isinstance(container, str) and type(key) in (Number, Tensor):
-        return sequences.get_item(trace, tuple(container), key)
+        return sequences.get_item(trace, tuple(str.__iter__(container)), key)
     if isinstance(container, collections.deque) and type(key) is not slice:
         return get_item(trace, tuple(trace.outside.contents(container)), key)
     if type(container) is Text and type(key) is slice:
         return text.apply(trace, operator.getitem, container, key)
     if type(container) is Number or container is None:
         raise TypeError(f"'{type(operators.example_of(container)).__name__}' object is not subscriptable")
+    if structures.is_c_data(container) and type(key) is int:
+        read = functools.partial(operator.getitem, container, key)
+        trace.outside.guard_by_repeating(read, f"{trace.outside.name_of(container)}[{key}]")
+        return plainly(read)
     if isinstance(container, np.generic):
         return get_item(trace, operands.constant(container), key)
     return native.call(trace, operator.getitem, (container, key), {})

@@ -96,12 +96,17 @@ class TemplateWriter:
         self._survey(value, 0)
         if self.purpose is Purpose.RESULT:
             self._find_related()
-            identities.number_the_shared(self.trace, [*self._containers, *(run.life for run in self._runs)])
+            leaving = [*self._containers, *(run.life for run in self._runs)]
+            identities.number_the_shared(self.trace, [*leaving, *self.trace.outside.stored])
         elif self.purpose is Purpose.STORE:
+            self.trace.outside.stored += [*self._containers, *(run.life for run in self._runs)]
             arrays = {root for run in self._runs for root in self._arrays_behind(run.life)}
             _allocate_again(arrays, self.trace.hints.pinned)
             for run in self._runs:
                 self.trace.aliasing.read_for_ever(run.life)
+            for life in self._containers:
+                if life in self.trace.aliasing.sources:  # A joined copy would miss a write to its source.
+                    self.trace.aliasing.read_for_ever(life)
         return self._write(value)
 
     def _parts(self, value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
@@ -235,7 +240,7 @@ class TemplateWriter:
         )
         real = forms.real_objects(trace, value)
         if real and forms.PUBLISHED not in real:
-            template = ("handled", self._add(identities.handle_of(trace, value)), template)
+            template = _handled(trace, self._add(identities.handle_of(trace, value)), template)
         life = trace.life_of(value)
         if life is None or not (life.is_published or self.purpose is Purpose.STORE):
             return template
@@ -320,6 +325,13 @@ def structure_template(blueprint: Blueprint, items: list[Template], ranks: Any =
     )
 
 
+def _handled(trace: Trace, position: int, template: Template) -> Template:
+    """Return the template of a container with a handle. One that was stored outside is not built again."""
+    if trace.outside.stored:
+        template = ("call", identities.by_handle, [("objects",), ("number", position), template])
+    return ("handled", position, template)
+
+
 def _item_template(
     trace: Trace, run: Run, form: forms.Form | None, positions: Iterator[int], keeps_types: bool
 ) -> Template:
@@ -338,7 +350,7 @@ def _item_template(
         items = [_item_template(trace, run, item, positions, keeps_types) for item in form.items]
         ranks = [] if form.is_ordered else [("number", next(positions)) for _ in items]
         template = structure_template(form.blueprint, items, ranks)
-        return ("handled", next(positions), template) if form.real else template
+        return _handled(trace, next(positions), template) if form.real else template
     if isinstance(form, forms.Options):
         tests = [*(next(positions) for _ in form.forms[1:]), None]
         options = [_item_template(trace, run, option, positions, keeps_types) for option in form.forms]
