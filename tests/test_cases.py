@@ -36,7 +36,6 @@ def test_case_matches_from_a_graph(name):
 def test_hard_case_matches_or_is_refused_at_its_line(name):
     try:
         assert_matches(CASES[name])
-    except (bw.TraceError, OverflowError) as refusal:
-        if isinstance(refusal, bw.TraceError):
-            assert f"{name.partition('.')[0]}.py:" in str(refusal)
-            assert "bug in branchwise" not in str(refusal)
+    except bw.TraceError as refusal:
+        assert f"{name.partition('.')[0]}.py:" in str(refusal)
+        assert "bug in branchwise" not in str(refusal)

@@ -110,3 +110,19 @@ def test_round_goes_by_the_exact_value(digits):
 
 def test_an_exponent_that_keeps_changing_may_turn_negative():
     check(lambda x, n: x * 2**n, *((ARRAYS[0], n) for n in (1, 2, 3, 4, 5, -1, 70)))
+
+
+def test_an_integer_beyond_int64_is_refused_at_its_line():
+    def coefficient(n):
+        return 1 / math.factorial(n)
+
+    decorated = bw.function(coefficient)
+    for _ in range(2):
+        assert decorated(np.int64(20)) == coefficient(20)
+        with pytest.raises(bw.IntegerLimitError, match=rf"\.py:{coefficient.__code__.co_firstlineno + 1}: "):
+            decorated(np.int64(25))
+
+
+def test_pythons_own_overflow_is_no_refusal():
+    check(lambda x: int(x), (np.float64(1),), (np.float64("inf"),))
+    check(lambda x: math.exp(x), (np.float64(1),), (np.float64(1000),))

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from branchwise._engine import get_num_threads, set_num_threads
     from branchwise.control import callback, cond, constant, while_loop
     from branchwise.decorator import Function, eager, function
-    from branchwise.errors import FeedError, LeakedTensorError, SignatureError, TraceError
+    from branchwise.errors import FeedError, IntegerLimitError, LeakedTensorError, SignatureError, TraceError
     from branchwise.gradients.custom import custom_gradient, stop_gradient
     from branchwise.gradients.pullbacks import vjp
     from branchwise.gradients.transforms import grad, jacobian, value_and_grad
@@ -47,7 +47,7 @@ _NAMES_BY_MODULE = {
     "_engine": ("get_num_threads", "set_num_threads"),
     "control": ("callback", "cond", "constant", "while_loop"),
     "decorator": ("Function", "eager", "function"),
-    "errors": ("FeedError", "LeakedTensorError", "SignatureError", "TraceError"),
+    "errors": ("FeedError", "IntegerLimitError", "LeakedTensorError", "SignatureError", "TraceError"),
     "gradients.custom": ("custom_gradient", "stop_gradient"),
     "gradients.pullbacks": ("vjp",),
     "gradients.transforms": ("grad", "jacobian", "value_and_grad"),
@@ -68,6 +68,7 @@ __all__ = [
     "FeedError",
     "Function",
     "Graph",
+    "IntegerLimitError",
     "LeakedTensorError",
     "Model",
     "Sequential",

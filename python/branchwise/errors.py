@@ -2,7 +2,7 @@
 
 from branchwise._engine import FeedError
 
-__all__ = ["FeedError", "LeakedTensorError", "SignatureError", "TraceError"]
+__all__ = ["FeedError", "IntegerLimitError", "LeakedTensorError", "SignatureError", "TraceError"]
 
 
 class TraceError(Exception):
@@ -13,6 +13,12 @@ class TraceError(Exception):
 
 class SignatureError(TraceError):
     """The sides of a branch, or the passes of a loop, disagree on a value's nesting, dtype or rank."""
+
+    __module__ = "branchwise"
+
+
+class IntegerLimitError(TraceError, OverflowError):
+    """A Python integer that is known only at run time outgrew 64 bits, where Python would have gone on."""
 
     __module__ = "branchwise"
 

@@ -60,4 +60,4 @@ def test_either_half_of_a_pair_may_overflow(n, offset):
         return 3 * n + offset
 
     fitting, overflowing = run_on("0", scale_and_add, [np.int64([5, 1]), np.int64([n, offset])])
-    assert (fitting[0], overflowing[0]) == (16, "OverflowError")
+    assert (fitting[0], overflowing[0]) == (16, "IntegerLimitError")

@@ -52,7 +52,7 @@ def test_python_integers_with_their_errors():
 
     triples = itertools.product(range(len(operations)), INTEGERS, INTEGERS)
     outcomes = assert_tiers_agree(apply, [tuple(map(np.int64, triple)) for triple in triples])
-    assert {"OverflowError", "ZeroDivisionError", "ValueError"} <= {outcome[0] for outcome in outcomes}
+    assert {"IntegerLimitError", "ZeroDivisionError", "ValueError"} <= {outcome[0] for outcome in outcomes}
 
 
 def test_only_true_counters_go_unchecked():
@@ -65,7 +65,7 @@ def test_only_true_counters_go_unchecked():
 
     calls = [(np.int64(2**63 - 2), np.bool_(restarts), np.int64(n)) for restarts in (0, 1) for n in (2, 5)]
     outcomes = assert_tiers_agree(f, calls)
-    assert [outcome[0] for outcome in outcomes[1::2]] == ["OverflowError"] * 2
+    assert [outcome[0] for outcome in outcomes[1::2]] == ["IntegerLimitError"] * 2
 
 
 FLOAT_OPS = """add subtract multiply divide maximum minimum fmax copysign less equal isnan isinf negative

@@ -42,7 +42,7 @@ def test_loops_end_or_overflow_as_on_the_vm(step):
 
     calls = [(np.int64(start), np.int64(turns)) for start, turns in itertools.product(STARTS, TURNS)]
     outcomes = assert_tiers_agree(f, calls)
-    assert "OverflowError" in [outcome[0] for outcome in outcomes]
+    assert "IntegerLimitError" in [outcome[0] for outcome in outcomes]
     for call, outcome in zip(calls, outcomes, strict=True):
-        if outcome[0] != "OverflowError":
+        if outcome[0] != "IntegerLimitError":
             assert outcome[0] == [(int(x)) for x in f(*call)]

@@ -42,9 +42,9 @@ def outcome(function, args):
     """The result or the error with its line, and the arguments afterwards."""
     try:
         return bits([function(*args), args])
-    except bw.TraceError:
-        raise
     except Exception as error:
+        if isinstance(error, bw.TraceError) and not isinstance(error, bw.IntegerLimitError):
+            raise
         line = traceback.extract_tb(error.__traceback__)[-1].lineno
         return bits([type(error).__name__, str(error), line, args])
 

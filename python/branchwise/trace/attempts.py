@@ -21,6 +21,7 @@ from branchwise.trace import (  # noqa: F401
     numbers,
     operands,
     ordering,
+    overflows,
     runtime,
     sites,
     templates,
@@ -74,7 +75,7 @@ class Traced(NamedTuple):
     can_unroll: bool  # Whether a failed run may be repeated, with fewer loops rolled on speculation.
 
     def entry(self, arguments: Pattern | None = None) -> _engine.Entry:
-        reporter = exceptions.ErrorReporter(self.sites)
+        reporter = functools.partial(overflows.report, exceptions.ErrorReporter(self.sites), self.sites)
         return _engine.Entry(
             self.program, arguments or self.arguments, self.guards, self.result, self.hosts, reporter, self
         )

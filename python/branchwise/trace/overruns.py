@@ -30,6 +30,7 @@ class Overrun:
         behind = _behind(trace, self.iterator)
         self.spoiled |= {id(each): each for each, is_journaled in behind if not is_journaled}
         effects = trace.builder.effect_count
+        failure: BaseException | None = None
         with loops.Checkpoint(trace) as checkpoint:
             try:
                 item = pulling.advance(trace, self.iterator)
@@ -37,8 +38,6 @@ class Overrun:
                 if not exceptions.belongs_to_program(trace, error):
                     raise
                 item, failure = ABSENT, error
-            else:
-                failure = None
             changed = [checkpoint.level.old[key] for key in branches.changes(checkpoint.level)]
         self.writes.append((outcome, [(place, old) for place, old in changed if place.born < self.start]))
         if trace.builder.effect_count > effects:
@@ -52,7 +51,7 @@ class Overrun:
         return item
 
     def finish(self) -> None:
-        """Undo what the steps wrote where the loop had ended. What cannot be undone must not be used again."""
+        """Undo what the steps wrote where the loop had ended. What cannot be undone is not used again."""
         trace = self.trace
         for outcome, writes in reversed(self.writes):
             if writes:
