@@ -88,6 +88,12 @@ typedef struct carried_set {
     int first_total;
 } carried_set;
 
+/* Adds to the adjoint of `value`, or to its bend if `carried` is one. */
+static void accumulate_like(bw_sweep *sweep, const bw_ssa *carried, bw_ssa *value, bw_ssa *share) {
+    if (bw_facts_of(sweep, carried)->is_shadow) value = bw_shadow_of(sweep, value, BW_BEND);
+    if (value != NULL) bw_accumulate(sweep, value, share);
+}
+
 static carried_set gather_carried(bw_sweep *sweep, const bw_node *loop, bw_ssa *trips) {
     const bw_region *body = loop->regions[0];
     carried_set set = {0};
@@ -97,6 +103,13 @@ static carried_set gather_carried(bw_sweep *sweep, const bw_node *loop, bw_ssa *
         if (!bw_facts_of(sweep, body->parameters.items[i])->is_active) continue;
         bw_sweep_push(sweep, &set.forward, body->parameters.items[i]);
         bw_sweep_push(sweep, &set.initial, bw_adjoint_or_zeros(sweep, loop->results[i]));
+        bw_ssa *bend = bw_shadow_of(sweep, body->parameters.items[i], BW_BEND);
+        if (bend == NULL) continue;
+        bw_ssa *last = bw_shadow_of(sweep, loop->results[i], BW_BEND);
+        bw_sweep_push(sweep, &set.forward, bend);
+        bw_sweep_push(sweep, &set.initial,
+                      last != NULL ? bw_adjoint_or_zeros(sweep, last)
+                                   : bw_zeros(&sweep->vjp, loop->results[i]->type));
     }
     set.first_total = set.forward.count;
     collect_totals(sweep, loop, &set.forward);
@@ -127,7 +140,8 @@ static void reverse_body(bw_sweep *sweep, bw_open_loop *open, const carried_set 
         bw_facts_of(sweep, total)->adjoint = bw_conform(sweep, following[i], total->type);
     }
     for (int i = 1; i < set->first_total; i++)
-        bw_accumulate(sweep, open->body->yields.items[set->forward.items[i]->position + 1], following[i]);
+        accumulate_like(sweep, set->forward.items[i],
+                        open->body->yields.items[set->forward.items[i]->position + 1], following[i]);
     bw_sweep_region(sweep, open->body);
     for (int i = 1; i < count; i++)
         following[i] = bw_adjoint_or_zeros(sweep, set->forward.items[i]);
@@ -181,7 +195,8 @@ void bw_reverse_loop(bw_sweep *sweep, bw_node *loop) {
         bw_facts_of(sweep, total)->adjoint = bw_conform(sweep, results[i], total->type);
     }
     for (int i = 1; i < set.first_total; i++)
-        bw_accumulate(sweep, loop->inputs[set.forward.items[i]->position + 1], results[i]);
+        accumulate_like(sweep, set.forward.items[i], loop->inputs[set.forward.items[i]->position + 1],
+                        results[i]);
     vjp->builder->site = loop->site;
     finish_products(sweep, open.products);
 }

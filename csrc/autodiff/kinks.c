@@ -30,8 +30,10 @@ static void add_shadow(bw_sweep *sweep, bw_ssa *value, bw_shadow kind) {
     bw_ssa *shadow = bw_sweep_alloc(sweep, 1, sizeof *shadow);
     if (shadow == NULL) return;
     bw_graph *graph = sweep->vjp.builder->graph;
-    *shadow = (bw_ssa){.type = value->type, .region = value->region, .id = graph->ssa_count++};
-    bw_facts_of(sweep, shadow)->is_active = true;
+    *shadow = (bw_ssa){
+        .type = value->type, .region = value->region, .id = graph->ssa_count++, .position = value->position};
+    bw_facts_of(sweep, shadow)->is_active = bw_facts_of(sweep, shadow)->is_shadow = true;
+    sweep->shadow_count++;
     bw_facts_of(sweep, value)->shadows[kind] = shadow;
 }
 
@@ -107,15 +109,36 @@ static bool is_elementwise(const bw_node *node) {
     return (node->op->traits & BW_TRAIT_ELEMENTWISE) != 0 || IS_ONE_OF(node, "py_divide", "py_power");
 }
 
+/* Whether each element of the result is made from one element of each input. */
 static bool passes_bends_on(const bw_node *node) {
-    return is_elementwise(node) || rearranged_input(node) != NULL || IS_ONE_OF(node, "concatenate");
+    if (IS_ONE_OF(node, "reduce_sum", "reduce_max", "reduce_min")) {
+        for (int i = 1; i < node->attr_count; i++)
+            if (node->inputs[0]->type->shape[node->attrs[i]] != 1) return false;
+        return true;
+    }
+    return is_elementwise(node) || rearranged_input(node) != NULL ||
+           IS_ONE_OF(node, "concatenate", "update", "store", "scatter", "store_scatter", "full", "sort",
+                     "top_k", "list_append", "list_insert", "list_extend", "list_set", "list_delete",
+                     "list_get", "list_slice", "list_stack", "list_concatenate");
+}
+
+static void follow(bw_sweep *sweep, bw_ssa *from, bw_ssa *to) {
+    if (bw_shadow_of(sweep, from, BW_BEND) != NULL) add_shadow(sweep, to, BW_BEND);
 }
 
 static void find_in_cond(bw_sweep *sweep, const bw_node *cond) {
     for (int side = 0; side < 2; side++)
         for (int i = 0; i < cond->result_count; i++)
-            if (bw_shadow_of(sweep, cond->regions[side]->yields.items[i], BW_BEND) != NULL)
-                add_shadow(sweep, cond->results[i], BW_BEND);
+            follow(sweep, cond->regions[side]->yields.items[i], cond->results[i]);
+}
+
+static void find_in_loop(bw_sweep *sweep, const bw_node *loop) {
+    const bw_region *body = loop->regions[0];
+    for (int i = 0; i < loop->result_count; i++) {
+        follow(sweep, loop->inputs[i + 1], body->parameters.items[i]);
+        follow(sweep, body->yields.items[i + 1], body->parameters.items[i]);
+        follow(sweep, body->parameters.items[i], loop->results[i]);
+    }
 }
 
 static void find_in_op(bw_sweep *sweep, const bw_node *node) {
@@ -136,12 +159,17 @@ static void find_in_nodes(bw_sweep *sweep, const bw_node *first, const bw_node *
         for (int i = 0; i < node->region_count; i++)
             find_in_nodes(sweep, node->regions[i]->first, node->regions[i]->last);
         if (node->op == &bw_op_cond) find_in_cond(sweep, node);
+        if (node->op == &bw_op_while) find_in_loop(sweep, node);
         if (node->region_count == 0) find_in_op(sweep, node);
     }
 }
 
 void bw_find_kinks(bw_sweep *sweep) {
-    find_in_nodes(sweep, sweep->first, sweep->last);
+    int known = 0;
+    do {
+        known = sweep->shadow_count;
+        find_in_nodes(sweep, sweep->first, sweep->last);
+    } while (sweep->shadow_count > known);
 }
 
 /* ---- Reversing ---- */

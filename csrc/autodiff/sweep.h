@@ -29,7 +29,7 @@ typedef struct bw_facts {
     int level;  /* how many of the loops around it, from the outside in, it changes with */
     int height; /* of the ops that recomputing it takes, or zero if it is saved */
 
-    bool is_square_of_root;
+    bool is_square_of_root, is_shadow;
     bw_ssa *shadows[BW_SHADOW_COUNT];
 
     bw_ssa *adjoint;
@@ -66,6 +66,7 @@ typedef struct bw_sweep {
     bw_node *first, *last;
     bw_open_loop *loop;
     bw_shadow shadow; /* of the inputs, which the running rule gives to in their place */
+    int shadow_count;
     bw_arena arena;
     bw_facts **facts; /* by value */
     int fact_count;

@@ -84,6 +84,28 @@ def bent_after_a_branch(x):
     return np.cos(linalg.norm(x) if x[0] < 1 else x[0])
 
 
+def written_in_a_loop(x):
+    lengths, count = np.zeros(3), 0
+    while count < x[0] + 2.5:
+        lengths[count] = linalg.norm(x * count)
+        count += 1
+    return lengths**2
+
+
+def listed_in_a_loop(x):
+    lengths = []
+    while len(lengths) < x[0] + 2.5:
+        lengths.append(linalg.norm(x * len(lengths)))
+    return np.cos(np.array(lengths))
+
+
+def carried_by_a_loop(x):
+    previous, total = abs(x), x * 0
+    while total[0] < 2.5:
+        total, previous = total + np.cos(previous), abs(2 * x)
+    return total
+
+
 def guarded_by_a_branch(x):
     length = linalg.norm(x)
     return x * np.sin(length) / length if length > 0.1 else x + x * x
@@ -120,6 +142,11 @@ CASES = {
     "norm in a branch": (squared_in_a_branch, [ZEROS], 2),
     "norm in a loop": (bent_in_a_loop, [ZEROS], 1),
     "norm from a branch": (bent_after_a_branch, [ZEROS], 1),
+    "norms written in a loop": (written_in_a_loop, [ZEROS], 1),
+    "norms listed in a loop": (listed_in_a_loop, [ZEROS], 1),
+    "abs carried by a loop": (carried_by_a_loop, [ZEROS], 1),
+    "sorted abs": (lambda x: (np.sort(abs(x)) ** 2).sum(), [ZEROS], 1),
+    "squared norm of a column": (lambda x: linalg.norm(x[:, None], "nuc") ** 2, [ZEROS], 1),
     "guarded norm": (guarded_by_a_branch, [ZEROS], 2),
     "distances": (lambda x: np.exp(-distances(x)), [TIED], 2),
     "masked distances": (masked_potential, [TIED], 2),
@@ -212,7 +239,7 @@ def test_derivatives_are_right_or_nan(name):
             assert_right(gradient(x), slopes, allows_nan=order < 1, tolerance=1e-5)
             assert_right(hessian(x), curvatures, allows_nan=order < 2)
     assert_right(gradient(x.astype(np.float32)), slopes, allows_nan=True)
-    if name not in ("corrcoef", "polynomials"):  # These need fixed sizes.
+    if name not in ("corrcoef", "polynomials", "squared norm of a column"):  # These need fixed sizes.
         assert_right(with_any_sizes(hessian, [x])(x), curvatures, allows_nan=order < 2)
 
 
@@ -269,6 +296,10 @@ def test_kinks_keep_their_conventional_slopes():
 
 def test_interp_has_a_one_sided_slope_at_each_knot():
     assert bw.grad(lambda x: np.interp(x, KNOTS, KNOTS**2).sum())(KNOTS).tolist() == [-1, 2, 2]
+
+
+def test_quantile_has_a_one_sided_slope_at_both_ends():
+    assert bw.grad(lambda q: np.quantile(KNOTS, q).sum())(np.array([0.0, 1])).tolist() == [2, 4]
 
 
 def test_what_has_no_derivative_gives_nan():

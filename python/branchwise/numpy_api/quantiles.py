@@ -29,6 +29,7 @@ from branchwise.numpy_api.convert import (
 )
 from branchwise.numpy_api.registry import implements
 from branchwise.numpy_api.sorting import take_along_axis
+from branchwise.numpy_api.surrogates import is_differentiated, with_derivatives_of
 from branchwise.trace.context import INT64
 from branchwise.trace.numbers import is_number, type_of
 from branchwise.trace.operands import check
@@ -117,4 +118,10 @@ def _interpolated(samples: Any, places: Any, method: str, dtype: DType) -> Any:
     lower, upper = samples[..., before], samples[..., np.minimum(before + 1, samples.shape[-1] - 1)]
     gap = upper - lower
     # Starting from the nearer sample keeps the result monotonic, and exact at both ends.
-    return pick(weight < 0.5, lower + gap * weight, upper - gap * (1 - weight))
+    result = pick(weight < 0.5, lower + gap * weight, upper - gap * (1 - weight))
+    if method != "linear" or not is_differentiated(result):
+        return result
+    # The last sample has no gap above it, so its slope by `q` is that of the gap below.
+    gap_below = lower - samples[..., np.maximum(before - 1, 0)]
+    rise = pick(before == samples.shape[-1] - 1, gap_below * weight, 0)
+    return with_derivatives_of(result, result + rise)
