@@ -1,8 +1,7 @@
-"""Objects that `fit` tells about its progress."""
+"""Objects that `fit`, `evaluate` and `predict` tell about their progress."""
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any
 
 from branchwise import checks
@@ -17,12 +16,20 @@ __all__ = ["Callback", "EarlyStopping", "History"]
 class Callback:
     """Subclass it, and override the events you need. Setting `self.model.stop_training` ends `fit`.
 
-    `logs` maps names to the loss and the metrics so far in the epoch. `self.params` has `epochs`, `steps`
-    and `validates`.
+    `logs` maps names to the loss and the metrics so far in the epoch. `self.params` has `epochs`, `steps`,
+    `verbose` and `validates`.
     """
 
     model: Model
     params: dict[str, Any]
+
+    def set_model(self, model: Model) -> None:
+        """Receive the model, before any event."""
+        self.model = model
+
+    def set_params(self, params: dict[str, Any]) -> None:
+        """Receive the settings, before any event."""
+        self.params = params
 
     def on_train_begin(self, logs: Any = None) -> None:
         """Run before the first epoch."""
@@ -37,10 +44,42 @@ class Callback:
         """Run after each epoch and its validation, whose results have the prefix `val_`."""
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        """Run before each step."""
+        """Run before each training step."""
+        self.on_batch_begin(batch, logs)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        """Run after each step."""
+        """Run after each training step."""
+        self.on_batch_end(batch, logs)
+
+    def on_batch_begin(self, batch: int, logs: Any = None) -> None:
+        """Another name for `on_train_batch_begin`."""
+
+    def on_batch_end(self, batch: int, logs: Any = None) -> None:
+        """Another name for `on_train_batch_end`."""
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        """Run before an evaluation or a validation."""
+
+    def on_test_end(self, logs: Any = None) -> None:
+        """Run after an evaluation or a validation, with its results."""
+
+    def on_test_batch_begin(self, batch: int, logs: Any = None) -> None:
+        """Run before each batch that is evaluated."""
+
+    def on_test_batch_end(self, batch: int, logs: Any = None) -> None:
+        """Run after each batch that is evaluated. Setting `self.model.stop_evaluating` makes it the last."""
+
+    def on_predict_begin(self, logs: Any = None) -> None:
+        """Run before `predict`."""
+
+    def on_predict_end(self, logs: Any = None) -> None:
+        """Run after `predict`."""
+
+    def on_predict_batch_begin(self, batch: int, logs: Any = None) -> None:
+        """Run before each batch of `predict`."""
+
+    def on_predict_batch_end(self, batch: int, logs: Any = None) -> None:
+        """Run after each, with its `"outputs"`. Setting `self.model.stop_predicting` makes it the last."""
 
 
 class History(Callback):
@@ -49,6 +88,9 @@ class History(Callback):
     def __init__(self) -> None:
         self.epoch: list[int] = []
         self.history: dict[str, list[float]] = {}
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self.epoch = []
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.epoch.append(epoch)
@@ -62,8 +104,8 @@ class History(Callback):
 class EarlyStopping(Callback):
     """Ends `fit` after `patience` epochs in which `monitor` did not improve by more than `min_delta`.
 
-    `mode` is `"min"`, `"max"` or `"auto"`, which maximises accuracies and minimises all else. With a
-    `baseline`, only a result that beats it renews the patience.
+    `mode` is `"min"`, `"max"` or `"auto"`, which minimises the losses, maximises the built-in accuracies, and
+    raises for any other result. With a `baseline`, only a result that beats it renews the patience.
     """
 
     def __init__(
@@ -84,38 +126,59 @@ class EarlyStopping(Callback):
         self.baseline = baseline
         self.restore_best_weights = restore_best_weights
         self.start_from_epoch = start_from_epoch
-        guess = -1 if monitor.endswith(("acc", "accuracy")) else 1
-        self._sign = checks.look_up(mode, {"auto": guess, "min": 1, "max": -1}, "mode")
-        self.on_train_begin()
+        self._sign: int = checks.look_up(mode, {"auto": 0, "min": 1, "max": -1}, "mode")
+        if patience < 0:
+            raise ValueError(f"patience must be at least 0, not {patience}")
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.best: float | None = None
+        self.best_epoch = self.stopped_epoch = self.wait = 0
+        self.best_weights: list[Any] | None = None
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self.best = self._sign * math.inf
-        self.best_epoch = self.stopped_epoch = self._waited = 0
-        self._best_weights: list[Any] | None = None
+        self._start_afresh()
 
-    def _beats(self, value: float, other: float) -> bool:
-        return bool(self._sign * (other - value) > self.min_delta)
+    def _sign_of_loss(self) -> int:
+        """Return 1 if lower is better, and -1 if higher is."""
+        if self._sign:
+            return self._sign
+        direction = self.model._compiled("`fit`").scorer.direction_of(self.monitor.removeprefix("val_"))
+        if direction is None:
+            raise ValueError(
+                f"EarlyStopping cannot tell whether '{self.monitor}' should rise or fall: "
+                "pass mode='max' or mode='min'"
+            )
+        return -1 if direction == "up" else 1
+
+    def _beats(self, value: float, other: float | None) -> bool:
+        sign = self._sign_of_loss()
+        return other is None or bool(sign * (other - value) > self.min_delta)
+
+    def get_monitor_value(self, logs: Any) -> Any:
+        """Return the result to judge, or `None` after an epoch whose validation was left out."""
+        is_validation = self.monitor.startswith("val_")
+        if is_validation and self.params.get("validates") and not any(key.startswith("val_") for key in logs):
+            return None
+        return checks.look_up(self.monitor, logs, "result to monitor")
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        awaits_validation = (
-            self.monitor.startswith("val_") and "val_loss" not in logs and self.params["validates"]
-        )
-        if epoch < self.start_from_epoch or awaits_validation:
+        value = None if epoch < self.start_from_epoch else self.get_monitor_value(logs)
+        if value is None:
             return
-        value = checks.look_up(self.monitor, logs, "result to monitor")
-        self._waited += 1
+        self.wait += 1
         if self._beats(value, self.best):
             self.best, self.best_epoch = value, epoch
             if self.restore_best_weights:
-                self._best_weights = self.model.get_weights()
-            if self.baseline is None or self._beats(value, self.baseline):
-                self._waited = 0
-        elif self._waited >= self.patience:
+                self.best_weights = self.model.get_weights()
+            if self._beats(value, self.baseline):
+                self.wait = 0
+        elif self.wait >= self.patience and epoch > 0:
             self.stopped_epoch = epoch
             self.model.stop_training = True
             if self.verbose:
                 print(f"Stopping after epoch {epoch + 1}: {self.monitor} was best in {self.best_epoch + 1}.")
 
     def on_train_end(self, logs: Any = None) -> None:
-        if self._best_weights is not None:
-            self.model.set_weights(self._best_weights)
+        if self.best_weights is not None:
+            self.model.set_weights(self.best_weights)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, nn
+from branchwise import checks, masking, naming, nn
 
 __all__ = [
     "BinaryCrossentropy",
@@ -74,23 +74,24 @@ class Loss:
     `reduction` is `"sum_over_batch_size"` (the mean), `"sum"`, or `None` for the values themselves.
     """
 
-    def __init__(self, reduction: str | None = "sum_over_batch_size", name: str | None = None) -> None:
+    def __init__(self, name: str | None = None, reduction: str | None = "sum_over_batch_size") -> None:
+        if name in _REDUCTIONS:
+            raise TypeError(f"the first argument of Loss is its name: write reduction={name!r}")
         self.reduction = reduction or "none"
         checks.look_up(self.reduction, _REDUCTIONS, "reduction")
-        self.name = name or type(self).__name__
+        self.name = name or naming.snake_case(type(self).__name__)
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
-        """Return the loss of each sample."""
+        """Return the loss of each sample. The labels have the dtype of the predictions."""
         raise NotImplementedError(f"{type(self).__name__} must define `call`")
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         """Return the reduced loss. Weights scale the samples' losses, and do not change the divisor."""
-        return self._reduced(*self._terms(y_true, y_pred, sample_weight, None))
+        return self._reduced(*self._terms(y_true, y_pred, sample_weight, masking.mask_of(y_pred)))
 
     def _labels(self, y_true: Any, shape: Shape, dtype: Any) -> Any:
         """Return the labels as `call` gets them, or raise if they do not suit predictions of this type."""
-        labels = np.asarray(y_true)
-        labels = labels.astype(dtype) if labels.dtype.kind == "f" else labels
+        labels = np.asarray(y_true, dtype)
         return labels[..., None] if labels.ndim == len(shape) - 1 and shape[-1] == 1 else labels
 
     def _counted(self, labels: Any) -> Any:
@@ -124,6 +125,9 @@ class Loss:
 
 class _Elementwise(Loss):
     """A loss whose labels have the shape of the predictions."""
+
+    def __init__(self, reduction: str | None = "sum_over_batch_size", name: str | None = None) -> None:
+        super().__init__(name, reduction)
 
     def _labels(self, y_true: Any, shape: Shape, dtype: Any) -> Any:
         return np.asarray(_with_shape(y_true, shape), dtype)
@@ -208,11 +212,30 @@ class SparseCategoricalCrossentropy(Loss):
 
 class _FunctionLoss(Loss):
     def __init__(self, function: Callable[[Any, Any], Any]) -> None:
-        super().__init__(name=getattr(function, "__name__", None))
+        super().__init__()
+        self.name = naming.name_of(function)
         self._function = function
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
+        # A column and a vector would broadcast to a matrix.
+        if y_true.ndim == y_pred.ndim + 1 and y_true.shape[-1] == 1:
+            if y_pred.ndim == 1:
+                y_pred = y_pred[:, None]
+            else:
+                y_true = y_true[..., 0]
         return self._function(y_true, y_pred)
+
+
+class _CalledLoss(Loss):
+    """Stands for a loss with a `__call__` of its own, which weights and reduces by itself."""
+
+    def __init__(self, loss: Loss) -> None:
+        super().__init__(reduction=loss.reduction)
+        self.name = loss.name
+        self._loss = loss
+
+    def _terms(self, y_true: Any, y_pred: Any, sample_weight: Any, mask: Any) -> tuple[Any, Any]:
+        return _floats(self._loss(y_true, y_pred, sample_weight)), 1
 
 
 _BY_NAME: dict[str, type[Loss]] = {
@@ -231,5 +254,8 @@ def _get(loss: Any) -> Loss:
     if isinstance(loss, type):
         raise TypeError(f"pass an instance of the loss, `{loss.__name__}()`, and not its class")
     if isinstance(loss, Loss):
-        return loss
-    return _FunctionLoss(loss) if callable(loss) else checks.look_up(loss, _BY_NAME, "loss")()
+        return loss if type(loss).__call__ is Loss.__call__ else _CalledLoss(loss)
+    if callable(loss):
+        return _FunctionLoss(loss)
+    made: Loss = checks.look_up(loss, _BY_NAME, "loss")(name=loss)
+    return made

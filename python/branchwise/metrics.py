@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from branchwise import checks, losses
+from branchwise import checks, losses, masking, naming, nests
 from branchwise.variable import Variable
 
 __all__ = ["BinaryAccuracy", "CategoricalAccuracy", "Mean", "Metric", "SparseCategoricalAccuracy"]
@@ -16,22 +17,31 @@ __all__ = ["BinaryAccuracy", "CategoricalAccuracy", "Mean", "Metric", "SparseCat
 class Metric:
     """Subclass it: keep the state in Variable attributes, and define `update_state` and `result`."""
 
+    _direction: str | None = None  # Whether better is "up" or "down", where that is known.
+
     def __init__(self, name: str | None = None) -> None:
-        self.name = name or type(self).__name__
+        self.name = name or naming.unique_name(type(self).__name__)
 
     def update_state(self, *args: Any, **kwargs: Any) -> None:
         """Count one batch. `fit` passes `y_true`, `y_pred` and the output's mask as `sample_weight`."""
         raise NotImplementedError(f"{type(self).__name__} must define `update_state`")
 
     def result(self) -> Any:
-        """Return the value over all batches since the last reset."""
+        """Return the value over all batches since the last reset, or a dict of several."""
         raise NotImplementedError(f"{type(self).__name__} must define `result`")
 
+    @property
+    def variables(self) -> list[Variable]:
+        """The Variables in the attributes, also in lists and dicts, then those of the metrics there."""
+        held = nests.flatten(vars(self))
+        own = [leaf for leaf in held if isinstance(leaf, Variable)]
+        inner = [variable for leaf in held if isinstance(leaf, Metric) for variable in leaf.variables]
+        return own + inner
+
     def reset_state(self) -> None:
-        """Set every Variable to zero."""
-        for value in vars(self).values():
-            if isinstance(value, Variable):
-                value[...] = 0
+        """Set each of `variables` to zero."""
+        for variable in self.variables:
+            variable[...] = 0
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Count one batch, and return the result."""
@@ -48,15 +58,17 @@ class Mean(Metric):
         self.count = Variable(0.0, name="count")
 
     def update_state(self, values: Any, sample_weight: Any = None) -> None:
-        """Count these values."""
+        """Count these values. A sample counts once, however many values it has."""
         values = np.asarray(values, np.float64)
+        is_one_sample = sample_weight is not None and np.ndim(sample_weight) == 0
+        each = max(values.size if is_one_sample else math.prod(values.shape[1:]), 1)
         if sample_weight is None:
             total, count = values.sum(), values.size
         else:
             weights = losses._spread(sample_weight, values)
             total, count = np.where(weights == 0, 0, values * weights).sum(), weights.sum()
-        self.total.assign(self.total + total)
-        self.count.assign(self.count + count)
+        self.total.assign(self.total + total / each)
+        self.count.assign(self.count + count / each)
 
     def result(self) -> Any:
         return self.total / np.where(self.count == 0, 1, self.count)
@@ -68,13 +80,22 @@ class _MeanOf(Mean):
     def __init__(self, function: Callable[[Any, Any], Any], name: str | None) -> None:
         super().__init__(name)
         self._function = function
+        if isinstance(function, losses.Loss):
+            self._direction = "down"
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
-        super().update_state(self._function(np.asarray(y_true), np.asarray(y_pred)), sample_weight)
+        mask = masking.mask_of(y_pred)
+        values = np.asarray(self._function(np.asarray(y_true), np.asarray(y_pred)), np.float64)
+        if mask is not None:
+            weights = 1 if sample_weight is None else losses._spread(sample_weight, values)
+            sample_weight = weights * losses._spread(mask, values)
+        super().update_state(values, sample_weight)
 
 
 class BinaryAccuracy(_MeanOf):
     """How often `y_pred > threshold` equals the label, 0 or 1."""
+
+    _direction = "up"
 
     def __init__(self, name: str | None = "binary_accuracy", threshold: float = 0.5) -> None:
         super().__init__(self._matches, name)
@@ -87,6 +108,8 @@ class BinaryAccuracy(_MeanOf):
 class CategoricalAccuracy(_MeanOf):
     """How often the largest prediction is where the one-hot label is."""
 
+    _direction = "up"
+
     def __init__(self, name: str | None = "categorical_accuracy") -> None:
         super().__init__(self._matches, name)
 
@@ -96,6 +119,8 @@ class CategoricalAccuracy(_MeanOf):
 
 class SparseCategoricalAccuracy(_MeanOf):
     """How often the largest prediction is that of the class which the label numbers."""
+
+    _direction = "up"
 
     def __init__(self, name: str | None = "sparse_categorical_accuracy") -> None:
         super().__init__(self._matches, name)
@@ -125,7 +150,7 @@ def _get(metric: Any, label_shape: tuple[int, ...], output_shape: tuple[Any, ...
     if isinstance(metric, Metric):
         return metric
     if callable(metric):
-        return _MeanOf(metric, getattr(metric, "name", None) or getattr(metric, "__name__", None))
+        return _MeanOf(metric, naming.name_of(metric))
     from_logits = getattr(loss, "from_logits", False)
     if metric in losses._BY_NAME:
         options: Any = {"from_logits": from_logits} if metric.endswith("crossentropy") else {}

@@ -39,6 +39,8 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
     """State that decorated functions read and write without being traced again.
 
     It acts as a read-only array of fixed shape and dtype. `assign`, `+=` and item assignment change it.
+    A layer's weight has a `name` such as `bias`, and a `path` such as `dense/bias`. With `trainable = False`,
+    `fit` leaves it alone.
     """
 
     __module__ = "branchwise"
@@ -49,7 +51,8 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
     def _adopt(self, array: Any, name: str | None) -> None:
         self._spec = TensorSpec(array.shape, array.dtype)
         super().__init__(array.astype(self._spec.dtype, copy=False))
-        self.name = name
+        self.name = self.path = name
+        self.trainable = True
 
     @classmethod
     def _taking(cls, array: Any, name: str | None = None) -> Variable:
@@ -103,7 +106,7 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
     @trace_aware
     def assign(self, value: Any) -> Variable:
         """Replace the contents. The value must have the Variable's shape, and is cast as a feed is."""
-        fed = feeds.feed(self._spec, value, self.name or "value")
+        fed = feeds.feed(self._spec, value, self.path or "value")
         return self._write(lambda array: array.__setitem__(..., fed))
 
     @trace_aware
@@ -169,10 +172,10 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
     __hash__ = object.__hash__
 
     def __reduce__(self) -> Any:
-        return type(self), (self.numpy(), None, self.name)
+        return type(self), (self.numpy(), None, self.name), {"path": self.path, "trainable": self.trainable}
 
     def __repr__(self) -> str:
-        name = "" if self.name is None else f", name={self.name!r}"
+        name = "" if self.path is None else f", name={self.path!r}"
         contents = np.array2string(self._array, separator=", ", prefix="Variable(")
         return f"Variable({contents}, dtype={self.dtype}{name})"
 

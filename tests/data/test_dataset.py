@@ -31,7 +31,7 @@ def listed(dataset):
         (TEN.batch(4, drop_remainder=True).unbatch(), list(range(8))),
         (TEN.batch(4).skip(1).repeat(2).unbatch(), [4, 5, 6, 7, 8, 9] * 2),
         (Dataset.from_tensor_slices(np.arange(8).reshape(2, 2, 2)).unbatch().unbatch(), list(range(8))),
-        (TEN.take(3).map(lambda n: [7] * n).padded_batch(3), [[[0, 0], [7, 0], [7, 7]]]),
+        (TEN.take(3).map(lambda n: np.full(n, 7)).padded_batch(3), [[[0, 0], [7, 0], [7, 7]]]),
         (TEN.take(2).map(np.arange).padded_batch(2, [3], -1), [[[-1, -1, -1], [0, -1, -1]]]),
         (Dataset.from_sequence([["a"], ["b", "c"]]).padded_batch(2), [[["a", ""], ["b", "c"]]]),
         (Dataset.from_tensor_slices([b"a\0", b"b"]).batch(2), [[b"a\0", b"b"]]),
@@ -62,6 +62,37 @@ def test_nests_keep_their_structure_and_dicts_are_matched_by_key():
     ((features, point),) = Dataset.from_sequence(items).batch(2)
     assert (features["a"].tolist(), features["b"].tolist()) == ([1, 4], [2.5, 3.5])
     assert (point.x.dtype, point.y.tolist()) == (bool, ["p", "q"])
+
+
+def test_a_list_from_map_is_a_tuple_and_any_other_an_array():
+    ((first, second),) = TEN.take(2).map(lambda n: [n, 10 * n]).batch(2)
+    assert (first.tolist(), second.tolist()) == ([0, 1], [0, 10])
+    ((pairs, _),) = TEN.take(2).map(lambda n: ([n, 10 * n], n)).batch(2)
+    assert pairs.tolist() == [[0, 0], [1, 10]]
+
+
+def test_slices_are_those_of_the_array_as_it_was(tmp_path):
+    table, mapped = np.arange(2), np.memmap(tmp_path / "rows", np.int64, "w+", shape=2)
+    copied, streamed = Dataset.from_tensor_slices(table), Dataset.from_tensor_slices(mapped)
+    table[:] = mapped[:] = 7
+    assert (listed(copied), listed(streamed)) == ([0, 1], [7, 7])
+
+
+@pytest.mark.peer
+@pytest.mark.parametrize(
+    "steps",
+    [
+        lambda dataset: dataset.map(lambda n: [n, 10 * n]).batch(2),
+        lambda dataset: dataset.map(lambda n: ([n, 10 * n], {"a": [n]})).batch(4, True).unbatch(),
+        lambda dataset: dataset.map(lambda n: [n]).map(lambda n: n + 1).skip(3).shard(2, 1).repeat(2),
+        lambda dataset: dataset.flat_map(type(dataset).range).filter(lambda n: n > 5).padded_batch(4),
+    ],
+)
+def test_steps_give_what_tf_data_gives(steps):
+    tf = pytest.importorskip("tensorflow")
+    ours, theirs = list(steps(TEN)), list(steps(tf.data.Dataset.range(10)).as_numpy_iterator())
+    tf.nest.assert_same_structure(ours, theirs)
+    np.testing.assert_equal(ours, theirs)
 
 
 def test_padding_follows_the_structure():

@@ -38,11 +38,26 @@ def test_a_dataset_gives_what_its_arrays_give(step):
         np.testing.assert_array_equal(streamed.predict(inputs, verbose=0), plain.predict(X, 4, 0))
 
 
-@pytest.mark.parametrize("options, expected", [({}, [4, 4, 2] * 2), ({"steps_per_epoch": 2}, [4, 4, 2, 4])])
-def test_each_batch_is_made_once(options, expected):
+@pytest.mark.parametrize(
+    "dataset, options, expected",
+    [
+        (BATCHES, {}, [4, 4, 2] * 2),
+        (BATCHES.repeat(), {"steps_per_epoch": 2}, [4, 4, 2, 4]),
+        (UNCOUNTED, {"steps_per_epoch": 3}, [4, 4, 2] * 2),
+    ],
+)
+def test_each_batch_is_made_once(dataset, options, expected):
     sizes = []
-    make_model().fit(BATCHES.map(lambda x, y: sizes.append(len(y)) or (x, y)), epochs=2, verbose=0, **options)
+    make_model().fit(dataset.map(lambda x, y: sizes.append(len(y)) or (x, y)), epochs=2, verbose=0, **options)
     assert sizes == expected
+
+
+def test_an_epoch_ends_where_the_dataset_does():
+    sizes = []
+    dataset = BATCHES.map(lambda x, y: sizes.append(len(y)) or (x, y))
+    with pytest.warns(UserWarning, match="ran out after 1 of the 2"):
+        make_model().fit(dataset, epochs=3, steps_per_epoch=2, verbose=0)
+    assert sizes == [4, 4, 2, 4, 4]
 
 
 def test_the_bar_has_the_count_or_learns_it(capsys):

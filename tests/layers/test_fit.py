@@ -155,7 +155,7 @@ def test_several_outputs_and_frozen_layers():
     before, predicted = frozen.get_weights(), model.predict(X)
     surprise = -np.log(np.where(CLASSES, predicted["kind"].T, 1 - predicted["kind"].T)).mean()
     history = model.fit(X, {"kind": CLASSES, "size": Y}, verbose=0).history
-    assert list(history) == ["loss", "kind_accuracy"]
+    assert list(history) == ["loss", "kind_accuracy", "size_loss", "kind_loss"]
     assert history["loss"] == pytest.approx(
         [surprise + np.square(predicted["size"] - Y).mean() / 2], rel=1e-5
     )

@@ -95,7 +95,10 @@ class Dataset:
 
     @staticmethod
     def from_tensor_slices(tensors: Any) -> Dataset:
-        """The rows of an array, or of all arrays in tuples and dicts together."""
+        """The rows of an array, or of all arrays in tuples and dicts together, as they are now.
+
+        Memory maps and read-only arrays are not copied.
+        """
         columns = elements.as_columns(tensors)
         count, *shape = elements.leading_shape(columns, "from_tensor_slices")
         return Dataset(
@@ -155,12 +158,15 @@ class Dataset:
         )
 
     def map(self, map_func: Callable[..., Any]) -> Dataset:
-        """Replace each element by the function's result."""
+        """Replace each element by the function's result. A list that it returns is taken for a tuple."""
         _require_function(map_func, "map")
         step = _describe("map", map_func)
-        return self._expanded(
-            lambda element: [elements.as_element(elements.call(map_func, element), step)], extents.mapped
-        )
+
+        def expand(element: Any) -> list[Any]:
+            result = elements.call(map_func, element)
+            return [elements.as_element(tuple(result) if isinstance(result, list) else result, step)]
+
+        return self._expanded(expand, extents.mapped)
 
     def filter(self, predicate: Callable[..., Any]) -> Dataset:
         """Keep the elements for which the function is true. This loses the count."""

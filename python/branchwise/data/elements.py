@@ -52,12 +52,17 @@ def _like(model: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
 
 
 def as_columns(value: Any) -> Any:
-    """Return the argument of `from_tensor_slices` as arrays, without copying those that it has."""
+    """Return the argument of `from_tensor_slices` as arrays that later writes do not reach."""
     if isinstance(value, Mapping):
         return {key: as_columns(item) for key, item in value.items()}
     if isinstance(value, tuple):
         return _like(value, [as_columns(item) for item in value])
-    return as_array(value, "from_tensor_slices")
+    array = as_array(value, "from_tensor_slices")
+    if isinstance(value, np.ndarray):
+        may_change = value.flags.writeable and not isinstance(value, np.memmap)
+    else:
+        may_change = not isinstance(value, list)
+    return array.copy() if may_change else array
 
 
 def call(function: Callable[..., Any], element: Any) -> Any:

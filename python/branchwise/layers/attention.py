@@ -104,19 +104,22 @@ class MultiHeadAttention(Layer):
         values = self._to_heads(value, self._value)
         logits = (queries @ keys.swapaxes(2, 3)) * self.key_dim**-0.5
 
-        excluded = np.finfo(self.dtype).min
-        for mask in (value_mask, key_mask):
-            if mask is not None:
-                logits = np.where(np.asarray(mask)[:, None, None, :], logits, excluded)
+        masks = [np.asarray(mask)[:, None, None, :] for mask in (value_mask, key_mask) if mask is not None]
         if query_mask is not None:
-            logits = np.where(np.asarray(query_mask)[:, None, :, None], logits, excluded)
+            masks.append(np.asarray(query_mask)[:, None, :, None])
         if attention_mask is not None:
             mask = np.asarray(attention_mask)
-            logits = np.where(mask[:, None] if mask.ndim == 3 else mask, logits, excluded)
+            masks.append(mask[:, None] if mask.ndim == 3 else mask)
+        excluded = np.finfo(self.dtype).min
+        for mask in masks:
+            logits = np.where(mask, logits, excluded)
         if use_causal_mask:
             logits = np.where(np.tri(logits.shape[2], logits.shape[3], dtype=bool), logits, excluded)
 
         scores = nn.softmax(logits)
+        # A query that sees no key attends to all alike, but in these two cases Keras has it attend to none.
+        if masks and (self._dropout is not None or return_attention_scores):
+            scores = np.where(logits == excluded, 0, scores)
         kept = scores if self._dropout is None else self._dropout(scores, training=training)
         outputs = self._from_heads(kept @ values)
         return (outputs, scores) if return_attention_scores else outputs

@@ -2,45 +2,38 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import operator
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from branchwise import feeds, nests
-from branchwise.layers import calling, initializers
+from branchwise.layers import calling, initializers, ordering
 from branchwise.layers.initializers import Initializer
+from branchwise.naming import unique_name
 from branchwise.specs import TensorSpec
 from branchwise.trace import attributes, native
 from branchwise.trace.context import refuse, running
 from branchwise.trace.overrides import trace_aware
 from branchwise.variable import Variable
 
-_name_counts: collections.Counter[str] = collections.Counter()
-
-
-@trace_aware
-def unique_name(kind: str) -> str:
-    """Return `layer_normalization` for `LayerNormalization`, then `layer_normalization_1`, and so on."""
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", kind).lower()
-    count = _name_counts[name]
-    _name_counts[name] += 1
-    return f"{name}_{count}" if count else name
-
 
 def _marking_built(build: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(build)
     def marking(self: Layer, *args: Any, **kwargs: Any) -> None:
         before = self._added, self.built
+        # A second build would leave the first one's weights behind, listed and saved but never used.
+        finished = dict(vars(self)) if self.built and self._added else None
         try:
             build(self, *args, **kwargs)
         except Exception:
             self._added, self.built = before
             raise
+        if finished is not None and len(self._added) > len(finished["_added"]):
+            vars(self).update(finished)
+            raise ValueError(f"'{self.name}' is already built, so `build` cannot give it new weights")
         self.built = True
 
     return marking
@@ -55,6 +48,7 @@ class Layer:
 
     supports_masking = False
     built = False
+    _serial = 0
 
     def __init__(
         self,
@@ -68,6 +62,7 @@ class Layer:
         self.dtype = np.dtype(np.float32 if dtype is None else dtype)
         if self.dtype not in (np.float32, np.float64):
             raise ValueError(f"a layer's dtype is float32 or float64, not {self.dtype}")
+        self._serial = ordering.next_serial()
         self._trainable = trainable
         self._added: tuple[tuple[Variable, bool], ...] = ()  # Each with whether it may be trained.
         self._declared_shape = input_shape
@@ -77,6 +72,12 @@ class Layer:
         super().__init_subclass__(**kwargs)
         if "build" in vars(cls):
             cls.build = _marking_built(cls.build)  # type: ignore[method-assign]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_serial" not in state:  # In the pickles of earlier releases, only the layer knew what is trained.
+            for weight, may_train in self._added:
+                weight.trainable = may_train and self._trainable
 
     def build(self, input_shape: Any) -> None:
         """Make the weights. It runs once, before the first call; a size that may vary is `None`."""
@@ -99,20 +100,8 @@ class Layer:
         """Return which steps of the output count, given which steps of the input do."""
         return mask if self.supports_masking else None
 
-    def _call_masked(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], masks: Sequence[Any], named_masks: dict[str, Any]
-    ) -> tuple[Any, Any]:
-        """Call the layer with the masks of its arguments, and return the output and its mask."""
-        names = calling.parameter_names(self.call)
-        by_name = dict(zip(names, masks, strict=False)) | named_masks
-        first_mask = kwargs.get("mask", by_name.get(names[0]))
-        offered = {"mask": first_mask} | {f"{name}_mask": mask for name, mask in by_name.items()}
-        taken = {key: mask for key, mask in offered.items() if mask is not None and key in names[len(args) :]}
-        if "_with_mask" in names:
-            outputs, mask = self(*args, **(taken | kwargs), _with_mask=True)
-            return outputs, mask
-        outputs = self(*args, **(taken | kwargs))
-        return outputs, self.compute_mask(args[0] if args else kwargs.get(names[0]), first_mask)
+    def _defines_mask(self) -> bool:
+        return type(self).compute_mask is not Layer.compute_mask
 
     @trace_aware
     def add_weight(
@@ -139,36 +128,52 @@ class Layer:
         initializer = initializer or ("glorot_uniform" if dtype.kind == "f" else "zeros")
         values = initializers.draw(initializer, tuple(map(operator.index, shape)), dtype)
         weight = Variable._taking(values, label)
+        weight.name, weight.trainable = label.rpartition("/")[2], bool(trainable and self._trainable)
         self._added += ((weight, trainable),)
         return weight
 
     @trace_aware
-    def _attributes(self, kind: type) -> tuple[Any, ...]:
+    def _attributes(self, kind: type, skipping: str | None = None) -> tuple[Any, ...]:
         """Return the objects of this kind that the attributes hold, each once."""
         trace = running.trace
         table = vars(self) if trace is None else native.expose(trace, attributes.own_attributes(trace, self))
-        return tuple({id(leaf): leaf for leaf in nests.flatten(table) if isinstance(leaf, kind)}.values())
+        wanted = (kind, tuple, list, dict)
+        holders = [item for name, item in table.items() if isinstance(item, wanted) and name != skipping]
+        leaves = nests.flatten(holders)
+        return tuple({id(leaf): leaf for leaf in leaves if isinstance(leaf, kind)}.values())
+
+    @trace_aware
+    def _sublayers(self) -> tuple[Layer, ...]:
+        """Return the layers directly inside. Those made since this one are in the order of their making."""
+        inside = self._attributes(Layer)
+        ranks = [layer._serial if layer._serial > self._serial else None for layer in inside]
+        return tuple(ordering.sorted_in_place(inside, ranks))
+
+    @trace_aware
+    def _own_weights(self) -> tuple[tuple[Variable, bool], ...]:
+        """Return this layer's weights, with whether each was made to be trained. Those come first."""
+        ranks = {id(weight): rank for rank, (weight, _) in enumerate(self._added)}
+        fixed = {id(weight) for weight, trainable in self._added if not trainable}
+        held = (*self._attributes(Variable, skipping="_added"), *self._attributes(Variable))
+        weights = list({id(weight): weight for weight in held}.values())
+        weights = ordering.sorted_in_place(weights, [ranks.get(id(weight)) for weight in weights])
+        weights.sort(key=lambda weight: id(weight) in fixed)
+        return tuple((weight, id(weight) not in fixed) for weight in weights)
 
     def _every_layer(self) -> list[Layer]:
         """Return this layer and all below it, each once, parents first."""
-        found: dict[int, Layer] = {}
-        pending = [self]
-        while pending:
-            layer = pending.pop()
-            if id(layer) not in found:
-                found[id(layer)] = layer
-                pending.extend(layer._attributes(Layer)[::-1])
-        return list(found.values())
+        return ordering.depth_first(self, lambda layer: layer._sublayers())
 
     def _every_weight(self) -> list[tuple[Variable, bool]]:
         """Return each weight once, with whether it is trained."""
         found: dict[int, tuple[Variable, bool]] = {}
         for layer in self._every_layer():
-            fixed = [id(weight) for weight, trainable in layer._added if not trainable]
-            for weight in layer._attributes(Variable):
+            added = [id(weight) for weight, _ in layer._added]
+            for weight, _ in layer._own_weights():
                 if id(weight) not in found:
-                    is_trained = layer.trainable and weight.dtype.kind == "f" and id(weight) not in fixed
-                    found[id(weight)] = (weight, is_trained)
+                    # A plain Variable in an attribute has not been told that its layer was made frozen.
+                    is_trained = weight.trainable and (id(weight) in added or layer.trainable)
+                    found[id(weight)] = (weight, is_trained and weight.dtype.kind == "f")
         return list(found.values())
 
     @property
@@ -180,10 +185,13 @@ class Layer:
     def trainable(self, trainable: bool) -> None:
         for layer in self._every_layer():
             layer._trainable = bool(trainable)
+            for weight, may_train in layer._own_weights():
+                if may_train or not trainable:
+                    weight.trainable = bool(trainable)
 
     @property
     def weights(self) -> list[Variable]:
-        """The layer's own weights in the order of their making, then those of the layers inside."""
+        """The layer's own weights, the trainable ones first, then those of the layers inside."""
         return [weight for weight, _ in self._every_weight()]
 
     @property
@@ -200,6 +208,8 @@ class Layer:
 
     def count_params(self) -> int:
         """Return how many numbers the weights hold."""
+        if not self.built and not all(layer.built for layer in self._sublayers() or (self,)):
+            raise ValueError(f"'{self.name}' is not built yet: call it once, or use `build(input_shape)`")
         return sum(int(np.prod(weight.shape)) for weight in self.weights)
 
     def get_weights(self) -> list[Any]:
@@ -213,7 +223,7 @@ class Layer:
             advice = "" if self.built else " Weights are made by the first call, or by `build(input_shape)`."
             raise ValueError(f"'{self.name}' has {len(targets)} weights, but got {len(weights)}.{advice}")
         values = [
-            np.array(feeds.feed(TensorSpec(target.shape, target.dtype), value, target.name or "weights"))
+            np.array(feeds.feed(TensorSpec(target.shape, target.dtype), value, target.path or "weights"))
             for target, value in zip(targets, weights, strict=True)
         ]
         for target, value in zip(targets, values, strict=True):

@@ -1,16 +1,17 @@
-"""What happens around a layer's `call`: building on first use, and handing `training` down."""
+"""What happens around a layer's `call`: building on first use, and handing `training` and masks on."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from branchwise import inference, nests, signatures
+from branchwise import inference, masking, nests, signatures
 from branchwise.specs import TensorSpec
 from branchwise.trace import attempts, attributes, calls, native
 from branchwise.trace.context import DTYPE_CODES, Trace, running
@@ -39,10 +40,91 @@ _being_built: set[int] = set()  # Ids of layers. `super().build` sets `built` be
 
 def call(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Do what `layer(*args, **kwargs)` does, in or out of a trace."""
+    leaves = nests.flatten((args, kwargs)) if running.trace is None else ()
+    if any(isinstance(leaf, inference.SymbolicTensor) for leaf in leaves):
+        return inference.record(layer, args, kwargs)
+    with masking.scope() as is_nested:
+        if not is_nested:  # No array has a mask yet, and none will have one afterwards.
+            return _run(layer, args, kwargs)
+        names = parameter_names(layer.call)
+        given = dict(zip(names, args, strict=False)) | kwargs
+        inputs = args[0] if args else given.get(names[0] if names else "")
+        mask = masking.masks_of(inputs) if given.get("mask") is None else given["mask"]
+        if masking.any_attached():
+            kwargs = kwargs | _masks_to_pass(layer, names[len(args) :], given, mask)
+        outputs = _run(layer, args, kwargs)
+        _hand_mask_on(layer, inputs, mask, outputs)
+        return outputs
+
+
+def _masks_to_pass(layer: Layer, free: Sequence[str], given: dict[str, Any], first: Any) -> dict[str, Any]:
+    """Return the masks for the parameters `mask`, and `x_mask` of an argument `x`, that were given none."""
+    offered = {"mask": first} | {f"{name}_mask": masking.masks_of(value) for name, value in given.items()}
+    passed = {}
+    for name, mask in offered.items():
+        if name not in free or mask is None or given.get(name) is not None:
+            continue
+        if not masking.is_unknown(mask):
+            passed[name] = mask
+        elif not any(key.endswith("mask") for key in given):
+            raise masking.unknown_mask(f"the input of '{layer.name}'", f"Pass `{name}=`, which may be None.")
+    return passed
+
+
+def _hand_mask_on(layer: Layer, inputs: Any, mask: Any, outputs: Any) -> None:
+    """Give the outputs their masks, unless the layers inside have done so."""
+    if layer._defines_mask():
+        known = None if masking.is_unknown(mask) else mask
+        masking.attach(outputs, _invoke(_attribute(layer, "compute_mask"), inputs, known))
+        masking.settle(outputs)
+    elif mask is not None and _attribute(layer, "supports_masking"):
+        masking.attach(outputs, mask)
+    elif _hides_masks(layer, mask):
+        sequences = [leaf for leaf in nests.flatten(outputs) if np.ndim(leaf) > 2]
+        masking.attach(sequences, [masking.UNKNOWN] * len(sequences))
+
+
+def _hides_masks(layer: Layer, mask: Any) -> bool:
+    """Whether a decorated `call` has just run as a graph, whose results are new arrays, with masks inside."""
+    if running.trace is not None or type(layer.call) is MethodType:
+        return False
+    return mask is not None or any(getattr(inner, "mask_zero", False) for inner in layer._every_layer())
+
+
+def _attribute(layer: Layer, name: str) -> Any:
+    trace = running.trace
+    return getattr(layer, name) if trace is None else attributes.get_attribute(trace, layer, name)
+
+
+def _invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    trace = running.trace
+    return function(*args, **kwargs) if trace is None else calls.call(trace, function, args, kwargs)
+
+
+@trace_aware
+def with_masks(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a function in which arrays carry their masks, as they do in a layer's `call`."""
+    with masking.scope():
+        return _invoke(function, *args)
+
+
+@trace_aware
+def call_masked(
+    layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any], masks: Any, named_masks: dict[str, Any]
+) -> tuple[Any, Any]:
+    """Call a layer with the masks of its arguments, and return the output and its mask."""
+    with masking.scope():
+        for value, mask in zip(args, masks, strict=True):
+            masking.attach(value, mask)
+        for name, mask in named_masks.items():
+            masking.attach(kwargs[name], mask)
+        outputs = _invoke(layer, *args, **kwargs)
+        return outputs, masking.masks_of(outputs)
+
+
+def _run(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     trace = running.trace
     if trace is None:
-        if any(isinstance(leaf, inference.SymbolicTensor) for leaf in nests.flatten((args, kwargs))):
-            return inference.record(layer, args, kwargs)
         if not layer.built or id(layer) in _being_built:
             _build_once(layer, args, kwargs)
         return _with_training(layer.call, args, kwargs, lambda: layer.call(*args, **kwargs))
@@ -142,7 +224,7 @@ def _build_once(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 def _build(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     _being_built.add(id(layer))
     try:
-        with _training_set_to(None):
+        with _training_set_to(None), masking.scope(isolated=True):
             layer._build_for_call(_build_arguments(layer, args, kwargs))
     finally:
         _being_built.discard(id(layer))

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from branchwise import checks, nn, seeds
+from branchwise.errors import FeedError
 from branchwise.inference import SymbolicTensor
 from branchwise.layers import activations, initializers
-from branchwise.layers.base import Layer, unique_name
+from branchwise.layers.base import Layer
 from branchwise.layers.initializers import Initializer
+from branchwise.naming import unique_name
 from branchwise.specs import TensorSpec
 
 
@@ -92,14 +94,31 @@ class Embedding(Layer):
         self.input_dim = checks.positive_integer(input_dim, "input_dim")
         self.output_dim = checks.positive_integer(output_dim, "output_dim")
         self.embeddings_initializer = initializers.checked(embeddings_initializer)
+        if mask_zero not in (False, True):
+            raise TypeError(f"mask_zero must be True or False, not {mask_zero!r}. There are no regularizers.")
         self.mask_zero = mask_zero
 
     def build(self, input_shape: Any = None) -> None:
+        if self.built:
+            return
         shape = (self.input_dim, self.output_dim)
         self.embeddings = self.add_weight(shape, self.embeddings_initializer, name="embeddings")
 
     def call(self, inputs: Any) -> Any:
-        return self.embeddings[checks.as_indices(inputs, self.input_dim, self.name, IndexError)]
+        ids = np.asarray(inputs)
+        if ids.dtype.kind == "f":
+            self._require_exact(ids)
+        return self.embeddings[checks.as_indices(ids, self.input_dim, self.name, IndexError)]
+
+    def _require_exact(self, ids: Any) -> None:
+        """Raise for a float so large that an earlier cast may have rounded another id to it."""
+        limit = 2 ** (np.finfo(ids.dtype).nmant + 1)
+        if self.input_dim > limit:
+            message = (
+                "'{}' got an id of {} or more as {}, which rounds such ids to other rows. Keep ids as "
+                "integers, as with `Input(shape, dtype='int64')`."
+            )
+            checks.require(not (ids >= limit).any(), FeedError, message, self.name, limit, ids.dtype.name)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         return np.asarray(inputs) != 0 if self.mask_zero else None

@@ -115,7 +115,7 @@ class _Recurrent(Layer):
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         if mask is None or not self.return_sequences:
             return None
-        mask = mask[:, ::-1] if self.go_backwards else mask
+        mask = np.asarray(mask)[:, ::-1] if self.go_backwards else mask
         return (mask, *(None,) * self._states) if self.return_state else mask
 
 

@@ -228,7 +228,7 @@ class BertModel(_Pretrained):
             words = np.where(is_padding[:, :, None], stop_gradient(words), words)
         return self.embedding_norm(words + types + positions)
 
-    def call(  # type: ignore[override]
+    def call(
         self,
         input_ids: Any,
         attention_mask: Any = None,
@@ -316,7 +316,7 @@ class BertForMaskedLM(_Pretrained):
         )  # Of the two, this one reaches the logits.
         return super()._to_fill(config, checkpoint, request, **kwargs)
 
-    def call(  # type: ignore[override]
+    def call(
         self,
         input_ids: Any,
         attention_mask: Any = None,
@@ -398,7 +398,7 @@ class BertForSequenceClassification(_Pretrained):
         sources.warn(message)
         return model, {name: weight for name, weight in weights.items() if name.split(".")[0] not in new}
 
-    def call(  # type: ignore[override]
+    def call(
         self,
         input_ids: Any,
         attention_mask: Any = None,

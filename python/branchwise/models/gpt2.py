@@ -183,7 +183,7 @@ class GPT2(generation.LanguageModel):
         if self.head is not None:
             yield "lm_head", self.head
 
-    def call(  # type: ignore[override]
+    def call(
         self,
         input_ids: Any,
         attention_mask: Any = None,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, nests
+from branchwise import checks, nests, overriding
 from branchwise.optimizers import schedules
 from branchwise.trace import native
 from branchwise.trace.context import refuse, running
@@ -49,6 +49,8 @@ class Optimizer:
         clipvalue: float | None = None,
         global_clipnorm: float | None = None,
     ) -> None:
+        hooks = ("build", "update_step", "finalize_variable_values", "scale_loss")
+        overriding.refuse_hooks(self, hooks, "Override `apply` to change a step.")
         limits = [limit for limit in (clipnorm, clipvalue, global_clipnorm) if limit is not None]
         if len(limits) > 1 or any(not limit > 0 for limit in limits):
             raise ValueError("give at most one of clipnorm, clipvalue and global_clipnorm, above 0")
@@ -83,18 +85,24 @@ class Optimizer:
                 raise ValueError(f"the schedule has no decay_steps, and {error}") from None
 
     def exclude_from_weight_decay(
-        self, var_list: Iterable[Variable] = (), var_names: Iterable[str] = ()
+        self, var_list: Iterable[Variable] | None = None, var_names: Iterable[str] | None = None
     ) -> None:
-        """Spare these Variables, and those in whose names one of these regular expressions is found."""
+        """Spare these Variables, and those in whose `name` one of these regular expressions is found.
+
+        A weight's name, such as `bias`, leaves out its layer's. Each call replaces the one before.
+        """
         if self._states:
             raise ValueError("exclude Variables from weight decay before the first step")
-        self._undecayed.update(var_list)
-        self._undecayed_names += var_names
+        if isinstance(var_names, str) or isinstance(var_list, Variable):
+            raise TypeError("var_list and var_names must be lists")
+        self._undecayed = set(var_list or ())
+        self._undecayed_names = list(var_names or ())
 
-    def apply_gradients(self, grads_and_vars: Iterable[tuple[Any, Variable]]) -> None:
-        """Take one step, from pairs of a gradient and its Variable."""
+    def apply_gradients(self, grads_and_vars: Iterable[tuple[Any, Variable]]) -> Variable:
+        """Take one step, from pairs of a gradient and its Variable, and return `iterations`."""
         pairs = list(grads_and_vars)
         self.apply([gradient for gradient, _ in pairs], [variable for _, variable in pairs])
+        return self.iterations
 
     def apply(self, grads: Any, trainable_variables: Any) -> None:
         """Take one step. The arguments have one structure. A gradient of `None` is skipped."""
@@ -128,7 +136,7 @@ class Optimizer:
         if variable not in self._states:
             self._states[variable] = tuple(
                 Variable._taking(
-                    np.zeros(variable.shape, variable.dtype), f"{variable.name or 'weight'}/{name}"
+                    np.zeros(variable.shape, variable.dtype), f"{variable.path or 'weight'}/{name}"
                 )
                 for name in self._state_names()
             )

@@ -41,9 +41,10 @@ class _Decay:
         self._length = max(step - self._start, 1)
 
     def _done(self, step: int) -> float:
-        if self._length is None:
+        length = self.decay_steps or self._length
+        if length is None:
             raise ValueError("outside `fit`, a schedule needs its decay_steps")
-        return min((step - self._start) / self._length, 1.0)
+        return min((step - self._start) / length, 1.0)
 
 
 class PolynomialDecay(_Decay):

@@ -14,7 +14,7 @@ import safetensors.numpy
 
 from branchwise import files
 
-VERSION = 1
+VERSIONS = {"graph": 1, "weights": 2}
 _READERS = {"graph": "bw.load", "weights": "Model.load_weights"}
 
 Tensors = dict[str, Any]
@@ -35,7 +35,7 @@ def write(path: str | os.PathLike[str], kind: str, document: Any, tensors: Tenso
     tensors = {name: np.asarray(array, array.dtype.newbyteorder("="), "C") for name, array in tensors.items()}
     metadata = {
         "branchwise": kind,
-        "version": str(VERSION),
+        "version": str(VERSIONS[kind]),
         "document": text,
         "sha256": _checksum(kind, text, tensors),
     }
@@ -48,6 +48,11 @@ def write(path: str | os.PathLike[str], kind: str, document: Any, tensors: Tenso
 
 def read(path: str | os.PathLike[str], kind: str) -> tuple[Any, Tensors]:
     """Return the document and the tensors of a file, once it is known to be as it was written."""
+    return read_with_version(path, kind)[:2]
+
+
+def read_with_version(path: str | os.PathLike[str], kind: str) -> tuple[Any, Tensors, int]:
+    """Return what `read` does, and the version of the file's format."""
     with Path(path).open("rb") as file:
         start = file.read(9)
     try:
@@ -64,7 +69,7 @@ def read(path: str | os.PathLike[str], kind: str) -> tuple[Any, Tensors]:
     if metadata.get("sha256") != _checksum(kind, text, tensors):
         raise ValueError(f"{path} was altered after it was saved: its checksum does not match")
     try:
-        return json.loads(text), tensors
+        return json.loads(text), tensors, int(metadata["version"])
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is damaged ({error})") from None
 
@@ -73,12 +78,13 @@ def _check_heading(metadata: dict[str, str], path: Any, kind: str) -> None:
     found, version = metadata.get("branchwise"), metadata.get("version", "")
     if found is None:
         raise ValueError(f"{path} is a safetensors file, but not a branchwise file")
-    if version.isdecimal() and int(version) > VERSION:
+    newest = VERSIONS.get(found, VERSIONS[kind])
+    if version.isdecimal() and int(version) > newest:
         raise ValueError(
             f"{path} is from a newer branchwise: its format is version {version}, and this release reads "
-            f"up to {VERSION}. Upgrade branchwise."
+            f"up to {newest}. Upgrade branchwise."
         )
-    if found not in _READERS or version != str(VERSION):
+    if found not in _READERS or version not in map(str, range(1, newest + 1)):
         raise ValueError(f"{path} was altered after it was saved: its kind or version is unknown")
     if found != kind:
         raise ValueError(f"{path} is a {found} file: read it with `{_READERS[found]}`")

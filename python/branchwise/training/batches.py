@@ -11,7 +11,6 @@ import numpy as np
 from branchwise import _engine, checks, feeds, nests, seeds
 from branchwise.specs import TensorSpec
 from branchwise.trace.context import DTYPE_CODES
-from branchwise.trace.outside import to_array
 from branchwise.training.wiring import feed_inputs
 
 DEFAULT_SIZE = 32
@@ -27,7 +26,8 @@ def as_arrays(nest: Any, name: str) -> Any:
         return None
     if isinstance(nest, np.ndarray) and not _engine.is_plain_array(nest):
         raise TypeError(f"{name} is a {type(nest).__name__}: pass `np.asarray` of it")
-    array = to_array(nest) if hasattr(nest, "__dlpack__") else np.asarray(nest)
+    has_only_dlpack = hasattr(nest, "__dlpack__") and not hasattr(nest, "__array__")
+    array = np.from_dlpack(nest) if has_only_dlpack else np.asarray(nest)
     if array.dtype.newbyteorder("=") not in DTYPE_CODES:
         array = feeds.feed(TensorSpec((None,) * array.ndim, np.float32), array, name)
     if not array.ndim:
@@ -35,14 +35,35 @@ def as_arrays(nest: Any, name: str) -> Any:
     return array
 
 
+def _converted(leaf: Any) -> Any:
+    """Return the object of another array library, such as pandas or PyTorch, as an array."""
+    is_foreign = hasattr(leaf, "__array__") and not isinstance(leaf, (np.ndarray, np.generic))
+    return np.asarray(leaf) if is_foreign else leaf
+
+
 def as_inputs(specs: Any, x: Any) -> Any:
     """Return a model's inputs as arrays, cast to its declared inputs if it has any."""
     if specs is None:
         return as_arrays(x, "x")
+    if not nests.is_literal(x):
+        x = nests.map_leaves(_converted, x)
     any_batch = nests.map_leaves(
         lambda spec: TensorSpec((None, *spec.shape[1:]), spec.dtype, spec.name), specs
     )
     return nests.pack(specs, feed_inputs(any_batch, x))
+
+
+def count_rows(batch: Any) -> int:
+    """Return how many samples a batch has."""
+    return len(next(array for array in nests.flatten(batch) if array is not None))
+
+
+def require_rows(inputs: Any, outputs: Any) -> None:
+    """Raise if a vector of samples was taken for one sample's features, as `Dense` would take it."""
+    if isinstance(inputs, np.ndarray) and inputs.ndim == 1 and isinstance(outputs, np.ndarray):
+        message = "the model made {} rows of a vector of {} samples. For one feature each, pass `x[:, None]`."
+        rows = len(np.atleast_1d(outputs))
+        checks.require(outputs.ndim != 1 or rows == len(inputs), ValueError, message, rows, len(inputs))
 
 
 class Batches:
@@ -78,6 +99,10 @@ class Batches:
     def rows(self, rows: Any) -> tuple[Any, ...]:
         """Return the parts of these samples."""
         return tuple(nests.map_leaves(lambda array: None if array is None else array[rows], self.parts))
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the arguments with which `evaluate` goes over the same batches."""
+        return dict(zip(("x", "y", "sample_weight"), self.parts, strict=True)) | {"batch_size": self._size}
 
     def input_specs(self) -> Any:
         """Return the specs of the first batch's inputs."""

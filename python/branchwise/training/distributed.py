@@ -6,18 +6,20 @@ import contextlib
 import sys
 import traceback
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from branchwise import nests, ranks, seeds
-from branchwise.callbacks import Callback, History
+from branchwise.callbacks import History
 from branchwise.control import callback
 from branchwise.decorator import function
 from branchwise.gradients.transforms import value_and_grad
+from branchwise.layers import calling
 from branchwise.losses import Loss
 from branchwise.specs import TensorSpec
+from branchwise.training import batches
 from branchwise.training.trainer import Data, Trainer
 from branchwise.variable import Variable
 
@@ -32,12 +34,14 @@ def sharing(trainer: Trainer, comm: Any) -> Iterator[Trainer]:
     if comm is None or comm.size == 1:
         yield trainer
         return
+    if overrides := trainer.model._overrides():
+        raise NotImplementedError(
+            f"`fit` cannot share a batch among ranks for a model that overrides `{overrides[0]}`"
+        )
     try:
         random = seeds.generator().bit_generator
         random.state = comm.bcast(random.state)  # So that all ranks shuffle alike.
-        shared = _SharedTrainer(trainer, comm)
-        yield shared
-        trainer._objectives = shared._objectives
+        yield _SharedTrainer(trainer, comm)
     except BaseException:
         print(f"Rank {comm.rank} of {comm.size} failed:\n{traceback.format_exc()}", file=sys.stderr)
         ranks.abort(comm)
@@ -60,7 +64,7 @@ class _SharedTrainer(Trainer):
         self._in_place = MPI.IN_PLACE
         self._find_gradients = function(self._own_gradients)
         self._score = function(self._own_score)
-        self._apply = function(self.optimizer.apply)
+        self._apply = function(self.optimizer.apply_gradients)
         self.train_step, self.test_step = self._train_together, self._test_together
 
     def _meet(self, place: Any, news: Any = None) -> list[Any]:
@@ -87,7 +91,7 @@ class _SharedTrainer(Trainer):
         epochs: range,
         validation_freq: int,
         verbose: int | str,
-        callbacks: Sequence[Callback],
+        callbacks: Any,
     ) -> History:
         """Start from the first rank's weights and optimizer. Only that rank shows its progress."""
         optimizer = self.optimizer
@@ -100,32 +104,31 @@ class _SharedTrainer(Trainer):
         self._broadcast(self.model.non_trainable_weights)
         return history
 
-    def _should_stop(self) -> bool:
-        self.model.stop_training = any(self._meet("between steps", self.model.stop_training))
-        return self.model.stop_training
+    def _agreed(self, wish: bool) -> bool:
+        return any(self._meet("between steps", wish))
 
     def _train_together(self, *batch: Any) -> dict[str, Any]:
         gradients = [np.asarray(own, order="C") for own in self._on_own_rows(self._find_gradients, batch)]
         for gradient in gradients:
             self._comm.Allreduce(self._in_place, gradient)
-        self._apply(gradients, self._weights)
-        return self._objectives.results()
+        self._apply(list(zip(gradients, self._weights, strict=True)))
+        return self._results()
 
     def _test_together(self, *batch: Any) -> dict[str, Any]:
         self._on_own_rows(self._score, batch)
-        return self._objectives.results()
+        return self._results()
 
     def _on_own_rows(self, step: Any, batch: Any) -> Any:
         """Run a step on this rank's rows, and add what it did to the metrics to what the others did."""
         self._meet(_fingerprint(batch))
-        total = len(next(array for array in nests.flatten(batch) if array is not None))
+        total = batches.count_rows(batch)
         start, stop = (total * rank // self._comm.size for rank in (self._comm.rank, self._comm.rank + 1))
         # A model may not take an empty batch, so a rank without rows runs one that counts for nothing.
         own = nests.map_leaves(
             lambda rows: None if rows is None else rows[start : max(stop, start + 1)], batch
         )
 
-        tallies = self._objectives.tallies()
+        tallies = self._tallies()
         before = [np.array(tally) for tally in tallies]
         result = step(*own, np.int64(stop - start), np.int64(total))
         changes = [
@@ -146,16 +149,23 @@ class _SharedTrainer(Trainer):
             everyone = callback(self._comm.allreduce, _SCALAR, np.float64(count * (rows > 0)))
             return values.sum() * (rows > 0) / np.maximum(everyone, 1)
 
-        return self._forward(*batch, training, reduce)
+        loss, found = calling.with_masks(self._forward, *batch, training, reduce)
+        return loss, found
+
+    def _count_share(self, loss: Any, found: Any, labels: Any, rows: Any, total: Any) -> None:
+        """Count this rank's terms, so that the ranks' tallies add up to those of the whole batch."""
+        parts, outputs, masks = found
+        scale = total / np.maximum(rows, 1)
+        self._count(loss * scale, ([part * scale for part in parts], outputs, masks), labels, rows)
 
     def _own_gradients(self, x: Any, labels: Any, sample_weights: Any, rows: Any, total: Any) -> list[Any]:
         differentiate = value_and_grad(
             lambda _: self._own_loss((x, labels, sample_weights), rows, True), has_aux=True
         )
-        (loss, (outputs, masks)), gradients = differentiate(self._weights)
-        self._objectives.update(loss * total / np.maximum(rows, 1), outputs, masks, labels)
+        (loss, found), gradients = differentiate(self._weights)
+        self._count_share(loss, found, labels, rows, total)
         return [gradient.copy() for gradient in gradients]  # Two weights may share one gradient.
 
     def _own_score(self, x: Any, labels: Any, sample_weights: Any, rows: Any, total: Any) -> None:
-        loss, (outputs, masks) = self._own_loss((x, labels, sample_weights), rows, False)
-        self._objectives.update(loss * total / np.maximum(rows, 1), outputs, masks, labels)
+        loss, found = self._own_loss((x, labels, sample_weights), rows, False)
+        self._count_share(loss, found, labels, rows, total)

@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from branchwise import checks, inference, nests
+from branchwise import checks, inference, masking, naming, nests, overriding
 from branchwise.callbacks import Callback, History
 from branchwise.data import Dataset
 from branchwise.decorator import Function, function
 from branchwise.graph import Graph
 from branchwise.inference import SymbolicTensor
-from branchwise.layers import Embedding, Input, Layer
-from branchwise.optimizers import Optimizer
+from branchwise.layers import Embedding, Input, Layer, calling
 from branchwise.specs import TensorSpec
-from branchwise.training import batches, distributed, progress, streaming, summary, trainer
+from branchwise.training import batches, distributed, events, hooks, progress, streaming, summary, trainer
 from branchwise.training.wiring import Wiring, feed_inputs
 
 
-class Model(Layer):
+class Model(hooks.Hooks):
     """A layer that can be trained. Subclass it, or call `Model(inputs, outputs)` on symbolic tensors."""
 
     __module__ = "branchwise"
+    stop_evaluating = stop_predicting = False
+    _unresumed: str | None = None  # A file whose optimizer state found no optimizer to load into.
 
     def __init__(self, inputs: Any = None, outputs: Any = None, **kwargs: Any) -> None:
+        if type(self) is Model and inputs is not None and not kwargs.get("name"):
+            kwargs["name"] = naming.unique_name("functional")
         super().__init__(**kwargs)
         self.stop_training = False
         self.history: History | None = None
@@ -37,11 +41,16 @@ class Model(Layer):
         if inputs is not None or outputs is not None:
             self._wiring = Wiring(inputs, outputs)
             self._input_specs = self._wiring.specs
-            self._wired = self._wiring.owned  # Weights are found through attributes.
+            self._wired = self._wiring.owned_by_depth()  # Weights are found through attributes.
             self.built = True
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_predict_step": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if state["_wiring"] is not None:  # Earlier releases pickled them in the order of their calls.
+            self._wired = state["_wiring"].owned_by_depth()
 
     def build(self, input_shape: Any) -> None:
         """Make the weights for float32 input of this shape, without computing anything."""
@@ -52,19 +61,28 @@ class Model(Layer):
         if type(self).build is not Model.build:  # Otherwise the call itself builds the layers.
             self.build(*shapes)
 
-    def call(self, inputs: Any, mask: Any = None, *, _with_mask: bool = False) -> Any:
-        outputs, mask = self._run_layers(inputs, mask)
-        return (outputs, mask) if _with_mask else outputs
+    def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+        outputs, mask = self._run_layers(inputs, mask, {} if training is None else {"training": training})
+        masking.attach(outputs, mask)
+        return outputs
 
-    def _run_layers(self, inputs: Any, mask: Any) -> tuple[Any, Any]:
+    def _run_layers(self, inputs: Any, mask: Any, options: dict[str, Any]) -> tuple[Any, Any]:
         if self._wiring is None:
             raise NotImplementedError(f"{type(self).__name__} needs inputs and outputs, or its own `call`")
-        return self._wiring.run(inputs, mask)
+        return self._wiring.run(inputs, mask, options)
+
+    def _awaits_first_call(self) -> bool:
+        """Whether a call would make weights. A model with steps of its own may have no `call`."""
+        has_call = type(self).call is not Model.call or type(self)._run_layers is not Model._run_layers
+        return has_call and not self.built
+
+    def _overrides(self) -> tuple[str, ...]:
+        return tuple(overriding.overridden(self, Model, hooks.ALL))
 
     @property
     def layers(self) -> list[Layer]:
-        """The layers directly inside."""
-        return list(self._attributes(Layer))
+        """The layers directly inside. A functional model has the farthest from its outputs first."""
+        return list(self._sublayers())
 
     def get_layer(self, name: str) -> Layer:
         """Return the layer of this name."""
@@ -83,19 +101,12 @@ class Model(Layer):
     ) -> None:
         """Choose how to train. Each choice is an object, a name, or for losses and metrics a function.
 
-        For several outputs, `loss`, `loss_weights` and `metrics` may be lists or dicts like them.
+        For several outputs, `loss`, `loss_weights` and `metrics` may be lists or dicts with an item for each.
         """
-        self._trainer = trainer.Trainer(self, optimizer, loss, loss_weights, metrics)
-
-    @property
-    def optimizer(self) -> Optimizer:
-        """The optimizer that `compile` was given."""
-        return self._compiled("using `optimizer`").optimizer
-
-    def _compiled(self, use: str) -> trainer.Trainer:
-        if self._trainer is None:
-            raise RuntimeError(f"call `compile(optimizer, loss)` on '{self.name}' before {use}")
-        return self._trainer
+        compiled = trainer.Trainer(self, optimizer, loss, loss_weights, metrics)
+        if not compiled.scorer.has_loss and not overriding.overridden(self, Model, hooks.DECIDING_THE_LOSS):
+            raise ValueError("`compile` needs a loss, such as loss='mse'")
+        self._trainer = compiled
 
     def fit(
         self,
@@ -123,7 +134,10 @@ class Model(Layer):
         `x` and `validation_data` may be datasets of such tuples, one for each batch. They are checked as they
         are read, and not shuffled. With `comm`, an MPI communicator, its ranks share the rows of each batch.
         """
+        if isinstance(shuffle, str):
+            raise ValueError(f"shuffle must be True or False, not {shuffle!r}")
         with distributed.sharing(self._compiled("`fit`"), comm) as compiled:
+            self._warn_if_unresumed()
             data, validation = (
                 compiled.prepare(x, y, sample_weight, batch_size, shuffle, steps_per_epoch),
                 None,
@@ -131,14 +145,23 @@ class Model(Layer):
             if isinstance(validation_data, Dataset):
                 validation = compiled.prepare(validation_data, None, None, None, shuffle=False)
             elif validation_data is not None:
-                if not isinstance(validation_data, (tuple, list)) or len(validation_data) not in (2, 3):
+                if not isinstance(validation_data, (tuple, list)) or len(validation_data) not in (1, 2, 3):
                     raise ValueError("validation_data must be (x, y), (x, y, sample_weight) or a dataset")
-                held_x, held_y, held_weight = (*validation_data, None)[:3]
+                held_x, held_y, held_weight = hooks.unpacked(validation_data)
                 validation = compiled.prepare(held_x, held_y, held_weight, batch_size, shuffle=False)
             elif validation_split:
                 data, validation = trainer.split_off(data, validation_split, batch_size, shuffle)
             planned = range(initial_epoch, checks.positive_integer(epochs, "epochs"))
-            return compiled.fit(data, validation, planned, validation_freq, verbose, callbacks or ())
+            return compiled.fit(data, validation, planned, validation_freq, verbose, callbacks)
+
+    def _warn_if_unresumed(self) -> None:
+        if self._unresumed is not None:
+            warnings.warn(
+                f"the optimizer starts afresh: its state in {self._unresumed} was not loaded, as "
+                f"'{self.name}' was not compiled then. To resume, call `load_weights` after `compile`.",
+                stacklevel=3,
+            )
+            self._unresumed = None
 
     def evaluate(
         self,
@@ -148,31 +171,57 @@ class Model(Layer):
         verbose: int | str = "auto",
         sample_weight: Any = None,
         *,
+        callbacks: Any = None,
         return_dict: bool = False,
     ) -> Any:
         """Return the loss: alone, first in a list with the metrics, or with `return_dict` in a dict."""
         compiled = self._compiled("`evaluate`")
-        logs = compiled.evaluate(compiled.prepare(x, y, sample_weight, batch_size, shuffle=False), verbose)
+        data = compiled.prepare(x, y, sample_weight, batch_size, shuffle=False)
+        logs = compiled.evaluate(data, verbose, events.listeners_for(self, callbacks, verbose, data.steps))
         if return_dict:
             return logs
-        return list(logs.values()) if len(logs) > 1 else logs["loss"]
+        results = compiled.in_order(logs)
+        return results[0] if len(results) == 1 else results
 
-    def predict(self, x: Any, batch_size: int | None = None, verbose: int | str = "auto") -> Any:
+    def _to_predict(self, x: Any, batch_size: int | None) -> trainer.Data:
+        """Return the batches. A step of the user's gets all their parts, and may prepare them itself."""
+        is_own = bool(overriding.overridden(self, Model, ["predict_step"]))
+        specs = None if is_own else self._input_specs
+        if not isinstance(x, Dataset):
+            return batches.Batches((batches.as_inputs(specs, x),), batch_size)
+        streaming.refuse_array_options(batch_size=batch_size)
+
+        def prepare(inputs: Any, *others: Any) -> tuple[Any, ...]:
+            return batches.as_inputs(specs, inputs), *(others if is_own else ())
+
+        return streaming.Stream(x, prepare)
+
+    def _predict_batch(self, *parts: Any) -> Any:
+        return self.predict_step(hooks.packed(*parts))
+
+    def predict(
+        self, x: Any, batch_size: int | None = None, verbose: int | str = "auto", *, callbacks: Any = None
+    ) -> Any:
         """Return the outputs for all samples, computed by a graph in batches of 32 or a dataset's."""
-        data: trainer.Data
-        if isinstance(x, Dataset):
-            streaming.refuse_array_options(batch_size=batch_size)
-            data = streaming.Stream(x, lambda inputs, *_: (batches.as_inputs(self._input_specs, inputs),))
-        else:
-            data = batches.Batches((batches.as_inputs(self._input_specs, x),), batch_size)
+        overriding.refuse_hooks(self, ["make_predict_function"], "Override `predict_step`.")
+        data = self._to_predict(x, batch_size)
         if self._predict_step is None:
-            self._predict_step = function(self._infer)
+            self._predict_step = function(self._predict_batch)
+        listeners = events.listeners_for(self, callbacks, verbose, data.steps)
+        self.stop_predicting = False
+        listeners.notify("on_predict_begin", {})
         results = []
         is_brief = verbose == "auto" and data.steps == 1
         with progress.showing(0 if is_brief else verbose, "Predicting", data.steps) as shown:
-            for (inputs,) in data:
-                results.append(self._predict_step(inputs))
+            for number, batch in enumerate(data):
+                listeners.notify("on_predict_batch_begin", number, {})
+                results.append(self._predict_step(*batch))
+                batches.require_rows(batch[0], results[-1])
                 shown.advance({})
+                listeners.notify("on_predict_batch_end", number, {"outputs": results[-1]})
+                if self.stop_predicting:
+                    break
+        listeners.notify("on_predict_end", {})
         columns = zip(*map(nests.flatten, results), strict=True)
         return nests.pack(results[0], map(_joined, columns))
 
@@ -235,8 +284,11 @@ class Sequential(Model):
             self._last_output = (inference.result_specs(layer, self._last_output, {}),)
         self._stack += (layer,)
 
-    def _run_layers(self, inputs: Any, mask: Any) -> tuple[Any, Any]:
+    def _sublayers(self) -> tuple[Layer, ...]:
+        return self._attributes(Layer)
+
+    def _run_layers(self, inputs: Any, mask: Any, options: dict[str, Any]) -> tuple[Any, Any]:
         x = inputs if self._input_specs is None else feed_inputs(self._input_specs, inputs)[0]
         for layer in self._stack:
-            x, mask = layer._call_masked((x,), {}, (mask,), {})
+            x, mask = calling.call_masked(layer, (x,), dict(options), (mask,), {})
         return x, mask

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from branchwise import losses, metrics, nests
-from branchwise.variable import Variable
+from branchwise import losses, metrics, naming, nests
 
 # Makes one number of a loss's values, given how many of them count.
 Reduce = Callable[[losses.Loss, Any, Any], Any]
@@ -18,123 +16,113 @@ Reduce = Callable[[losses.Loss, Any, Any], Any]
 class Objectives:
     """A loss, its weight and some metrics for each output. Outputs and labels are flat, and in one order."""
 
-    def __init__(self, outputs: Any, loss: Any, loss_weights: Any, wanted_metrics: Any, labels: Any) -> None:
-        specs = nests.flatten(outputs)
-        self.keys = list(outputs) if isinstance(outputs, dict) else None
-        self.count = len(specs)
-        self.losses = tuple(self._per_output(loss, "loss"))
-        weights = self._per_output(1.0 if loss_weights is None else loss_weights, "loss_weights")
+    def __init__(
+        self, outputs: Any, labels: Any, names: list[str] | None, compiled: tuple[Any, Any, Any]
+    ) -> None:
+        """`outputs` and `labels` need only have shapes. `names` are those of a functional model's outputs."""
+        loss, loss_weights, wanted_metrics = compiled
+        self.count = len(nests.flatten(outputs))
+        self._is_keyed = isinstance(outputs, dict) and len(outputs) == self.count
+        self.names = list(outputs) if self._is_keyed else names
+        self.losses = tuple(self.per_output(loss, "loss"))
+        weights = self.per_output(loss_weights, "loss_weights")
         self.loss_weights = tuple(1.0 if weight is None else float(weight) for weight in weights)
-        self.loss_mean = metrics.Mean("loss")
-        self._is_counting = False
-
-        is_shared = not isinstance(wanted_metrics, dict) and not any(
-            isinstance(item, (tuple, list)) for item in wanted_metrics
-        )
-        groups = [wanted_metrics] * self.count if is_shared else self._per_output(wanted_metrics, "metrics")
-        prefixes = [f"{key}_" for key in self.keys or (f"output_{at}" for at in range(self.count))]
+        self.loss_means = self._make_loss_means()
         self.metrics: dict[str, tuple[int, metrics.Metric]] = {}
-        for position, (group, label) in enumerate(zip(groups, self.in_order(labels, "y"), strict=True)):
-            for wanted in nests.flatten(group or ()) if label is not None else ():
-                metric = metrics._get(wanted, label.shape, specs[position].shape, self.losses[position])
-                name = metric.name if self.count == 1 else prefixes[position] + metric.name
-                if name in (*self.metrics, "loss") or any(
-                    metric is other for _, other in self.metrics.values()
-                ):
-                    raise ValueError(f"the metric '{name}' is used twice: give each its own object and name")
-                self.metrics[name] = (position, metric)
+        if wanted_metrics:
+            self._add_metrics(wanted_metrics, nests.flatten(outputs), self.in_order(labels, "y"))
+
+    def _make_loss_means(self) -> dict[int, metrics.Mean]:
+        """Return a mean for each output's loss, if there are several."""
+        means: dict[int, metrics.Mean] = {}
+        for position, loss in enumerate(self.losses):
+            if loss is not None:
+                name = f"{self.names[position] if self.names else loss.name}_loss"
+                means[position] = metrics.Mean(naming.unused(name, [mean.name for mean in means.values()]))
+        return means if len(means) > 1 else {}
+
+    def _add_metrics(self, wanted: Any, outputs: list[Any], labels: tuple[Any, ...]) -> None:
+        is_flat = not isinstance(wanted, dict) and not any(isinstance(item, (tuple, list)) for item in wanted)
+        is_shared = self.count == 1 or (is_flat and len(wanted) != self.count)
+        groups = [wanted] * self.count if is_shared else self.per_output(wanted, "metrics")
+        for position, (group, label) in enumerate(zip(groups, labels, strict=True)):
+            if group is None or label is None:
+                continue
+            prefix = f"{self.names[position]}_" if self.names and self.count > 1 else ""
+            for item in nests.flatten(group):
+                metric = metrics._get(item, label.shape, outputs[position].shape, self.losses[position])
+                if metric.name == "loss" or any(metric is other for _, other in self.metrics.values()):
+                    raise ValueError(
+                        f"the metric '{metric.name}' is used twice: give each its own object and name"
+                    )
+                self.metrics[naming.unused(prefix + metric.name, self.metrics)] = (position, metric)
 
     def in_order(self, given: Any, what: str) -> tuple[Any, ...]:
-        """Return one item for each output, from a sequence of them or a dict with the outputs' keys."""
+        """Return one item for each output, from a sequence of them or a dict with the outputs' names."""
         if isinstance(given, dict):
-            if self.keys is None or not set(given) <= set(self.keys):
-                has = "are no dict" if self.keys is None else f"have the keys {self.keys}"
+            if self.names is None or not set(given) <= set(self.names):
+                has = "have no names" if self.names is None else f"have the names {self.names}"
                 raise ValueError(f"{what} has the keys {list(given)}, but the model's outputs {has}")
-            return tuple(given.get(key) for key in self.keys)
+            return tuple(given.get(name) for name in self.names)
         items = tuple(given) if isinstance(given, (tuple, list)) else (given,)
         if len(items) != self.count:
             raise ValueError(f"the model has {self.count} outputs, but {what} has {len(items)} items")
+        if self._is_keyed and self.names and self.names != sorted(self.names, key=str):
+            # Keras would pair the items with the sorted keys, and a reader with the keys as written.
+            raise ValueError(f"the model's outputs are a dict, so give {what} as one too: {self.names}")
         return items
 
-    def _per_output(self, given: Any, what: str) -> tuple[Any, ...]:
+    def per_output(self, given: Any, what: str) -> tuple[Any, ...]:
+        """Do what `in_order` does, but let a single item serve all outputs."""
         return self.in_order(given, what) if isinstance(given, (tuple, list, dict)) else (given,) * self.count
 
-    def checked(self, outputs: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
-        """Return all the labels and weights in order, once it is certain that the losses accept them."""
-        labels, weights = self.arranged(y, sample_weight)
-        for loss, label, spec in zip(self.losses, labels, nests.flatten(outputs), strict=True):
+    def check(self, outputs: Any, y: Any, sample_weight: Any) -> None:
+        """Raise unless the losses accept all these labels."""
+        self.per_output(sample_weight, "sample_weight")
+        for loss, label, spec in zip(self.losses, self.in_order(y, "y"), nests.flatten(outputs), strict=True):
             if loss is not None:
                 if label is None or spec is None or not spec.shape:
                     raise ValueError("an output that has a loss needs labels, and a batch axis")
                 shape = (len(label), *spec.shape[1:])
                 if None not in shape:
                     loss._labels(label, shape, spec.dtype)
-        return labels, weights
 
-    def arranged(self, y: Any, sample_weight: Any) -> tuple[Any, Any]:
-        """Return the labels and the weights, each with one item for each output."""
-        return self.in_order(y, "y"), self._per_output(sample_weight, "sample_weight")
-
-    def total(self, outputs: Any, masks: Any, labels: Any, weights: Any, reduce: Reduce) -> Any:
-        """Return the weighted sum of the losses."""
-        total = 0.0
+    def total(self, outputs: Any, masks: Any, y: Any, sample_weight: Any, reduce: Reduce) -> tuple[Any, Any]:
+        """Return the weighted sum of the losses, and each of those that has a mean of its own."""
+        labels, weights = self.in_order(y, "y"), self.per_output(sample_weight, "sample_weight")
+        total, parts = 0.0, []
         for at, loss in enumerate(self.losses):
             if loss is not None:
-                values, count = loss._terms(labels[at], outputs[at], weights[at], masks[at])
-                total += self.loss_weights[at] * reduce(loss, values, count)
+                if labels[at] is None:
+                    raise ValueError("the labels, y, are missing")
+                parts.append(reduce(loss, *loss._terms(labels[at], outputs[at], weights[at], masks[at])))
+                total += self.loss_weights[at] * parts[-1]
         if np.ndim(total):
             raise ValueError(f"the loss must be a scalar, but has the shape {np.shape(total)}")
-        return total
+        return total, parts if self.loss_means else []
 
-    def update(self, loss: Any, outputs: Any, masks: Any, labels: Any) -> dict[str, Any]:
-        """Count one batch, and return the results so far."""
-        self.loss_mean.update_state(loss, len(next(label for label in labels if label is not None)))
+    def count_losses(self, parts: Any, rows: Any) -> None:
+        """Count each output's loss for one batch."""
+        for mean, part in zip(self.loss_means.values(), parts, strict=True):
+            mean.update_state(part, rows)
+
+    def count_metrics(self, outputs: Any, masks: Any, y: Any) -> None:
+        """Count one batch in the metrics."""
         for at, metric in self.metrics.values():
-            counted = self._counted(at, labels[at], outputs[at], masks[at])
-            metric.update_state(labels[at], outputs[at], sample_weight=counted)
-        return self.results()
+            labels = self.in_order(y, "y")[at]
+            counted = self._counted(at, labels, outputs[at], masks[at])
+            metric.update_state(labels, outputs[at], sample_weight=counted)
 
     def _counted(self, at: int, labels: Any, output: Any, mask: Any) -> Any:
         """Return an output's mask, less the labels that its loss ignores."""
         loss = self.losses[at]
-        kept = None if loss is None else loss._counted(loss._labels(labels, output.shape, output.dtype))
-        if kept is None:
+        if not isinstance(loss, losses.SparseCategoricalCrossentropy) or loss.ignore_class is None:
             return mask
+        kept = loss._counted(loss._labels(labels, output.shape, output.dtype))
         return kept if mask is None else kept & losses._spread(mask, kept)
-
-    def results(self) -> dict[str, Any]:
-        """Return the loss and the metrics so far."""
-        named = {name: metric.result() for name, (_, metric) in self.metrics.items()}
-        return {"loss": self.loss_mean.result(), **named}
-
-    def tallies(self) -> list[Variable]:
-        """Return the Variables in which the loss and the metrics count."""
-        states = [vars(metric) for _, metric in self.metrics.values()]
-        return [leaf for leaf in nests.flatten([vars(self.loss_mean), states]) if isinstance(leaf, Variable)]
-
-    @contextlib.contextmanager
-    def counting_afresh(self) -> Iterator[None]:
-        """Start a pass over the data. If it interrupts another, as a callback may, that one resumes after."""
-        was_counting, self._is_counting = self._is_counting, True
-        interrupted = [(tally, tally.numpy()) for tally in self.tallies()] if was_counting else []
-        self._reset()
-        try:
-            yield
-        finally:
-            self._is_counting = was_counting
-            for tally, value in interrupted:
-                tally.assign(value)
-
-    def _reset(self) -> None:
-        """Forget the batches so far."""
-        self.loss_mean.reset_state()
-        for _, metric in self.metrics.values():
-            metric.reset_state()
 
 
 def resolve_losses(loss: Any) -> Any:
-    """Return a `loss` argument with an object for each name and function."""
+    """Return a `loss` argument with an object for each name and function, or `None` if it has no loss."""
     resolved = nests.map_leaves(lambda item: None if item is None else losses._get(item), loss)
-    if all(item is None for item in nests.flatten(resolved)):
-        raise ValueError("`compile` needs a loss, such as loss='mse'")
-    return resolved
+    return None if all(item is None for item in nests.flatten(resolved)) else resolved

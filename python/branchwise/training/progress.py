@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 _SECONDS_BETWEEN_VALUES = 0.1
 
 
@@ -16,7 +18,7 @@ def _is_watched() -> bool:
 
 
 def _listed(logs: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}: {float(value):.4g}" for name, value in logs.items())
+    return ", ".join(f"{name}: {float(np.mean(value)):.4g}" for name, value in logs.items())
 
 
 class Progress:

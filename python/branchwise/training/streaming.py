@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -35,7 +36,10 @@ def parts_of(element: Any) -> tuple[Any, Any, Any]:
 
 
 class Stream:
-    """Passes over a dataset. With `steps_per_epoch`, each goes on where the one before stopped."""
+    """Passes over a dataset. With `steps_per_epoch`, each goes on where the one before stopped.
+
+    An epoch in which the dataset ends is cut short, and the next starts it again.
+    """
 
     def __init__(
         self, dataset: Dataset, prepare: Callable[..., tuple[Any, ...]], steps_per_epoch: int | None = None
@@ -46,7 +50,6 @@ class Stream:
         count = dataset.cardinality()
         if steps_per_epoch is not None:
             count = checks.positive_integer(steps_per_epoch, "steps_per_epoch")
-            dataset = dataset.repeat()
         if count == INFINITE:
             raise ValueError("the dataset is infinite: use `.take(n)`, or give `fit` its steps_per_epoch")
         self.steps = None if count == UNKNOWN else count
@@ -59,6 +62,10 @@ class Stream:
         self.first = parts_of(first[0])
         self._started: Iterator[Any] | None = itertools.chain(first, iterator)
 
+    def arguments(self) -> dict[str, Any]:
+        """Return the arguments with which `evaluate` goes over the same batches."""
+        return {"x": self._dataset}
+
     def __len__(self) -> int:
         return len(self._dataset) if self.steps is None else self.steps
 
@@ -69,11 +76,21 @@ class Stream:
             yield self._prepare(*parts_of(element))
         if not seen:
             raise ValueError("the dataset is empty now: its generator must start anew each time it is called")
-        self.steps = seen  # The best guess for the next bar.
+        if not self._is_cut:
+            self.steps = seen  # The best guess for the next bar.
+        elif seen != self.steps:
+            warnings.warn(
+                f"the dataset ran out after {seen} of the {self.steps} steps_per_epoch, so the epoch ends "
+                "early. Add `.repeat()` to it.",
+                stacklevel=2,
+            )
 
     def _next_pass(self) -> Iterator[Any]:
         iterator = self._started or iter(self._dataset)
-        if self._is_cut:
-            return itertools.islice(iterator, self.steps)
-        self._started = None
-        return iterator
+        if not self._is_cut:
+            self._started = None
+            return iterator
+        first = list(itertools.islice(iterator, 1))
+        if not first:
+            iterator = self._started = iter(self._dataset)
+        return itertools.islice(itertools.chain(first, iterator), self.steps)

@@ -10,6 +10,7 @@ from branchwise import inference
 from branchwise.display import page
 from branchwise.errors import TraceError
 from branchwise.layers import calling
+from branchwise.variable import Variable
 
 if TYPE_CHECKING:
     from branchwise.training.model import Model
@@ -24,17 +25,21 @@ def _output_shapes(model: Model) -> dict[int, Any]:
     return shapes
 
 
+def _size(weights: list[Variable]) -> int:
+    return sum(math.prod(weight.shape) for weight in weights)
+
+
 def _rows(model: Model) -> list[tuple[str, str, str]]:
     shapes = _output_shapes(model)
     rows = [("Layer (type)", "Output shape", "Parameters")]
     for layer in model.layers:
-        count = f"{layer.count_params():,}" if layer.built else "unbuilt"
+        count = f"{_size(layer.weights):,}" if layer.built else "unbuilt"
         rows.append((f"{layer.name} ({type(layer).__name__})", str(shapes.get(id(layer), "?")), count))
     return rows
 
 
 def _totals(model: Model) -> str:
-    total, trained = model.count_params(), sum(math.prod(weight.shape) for weight in model.trainable_weights)
+    total, trained = _size(model.weights), _size(model.trainable_weights)
     return f"Total: {total:,} parameters ({trained:,} trainable, {total - trained:,} not)"
 
 

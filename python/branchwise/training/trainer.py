@@ -2,73 +2,102 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from branchwise import checks, inference, metrics, nests, optimizers
-from branchwise.callbacks import Callback, History
+from branchwise.callbacks import History
 from branchwise.data import Dataset
-from branchwise.decorator import Function, function
+from branchwise.decorator import function
 from branchwise.gradients.transforms import value_and_grad
+from branchwise.layers import calling
 from branchwise.losses import Loss
-from branchwise.training import batches, interrupts, progress, streaming
+from branchwise.training import batches, events, hooks, interrupts, progress, scoring, streaming
 from branchwise.training.batches import Batches
-from branchwise.training.objectives import Objectives, Reduce, resolve_losses
+from branchwise.training.events import Listeners
+from branchwise.training.objectives import Reduce, resolve_losses
 from branchwise.variable import Variable
 
 if TYPE_CHECKING:
     from branchwise.training.model import Model
 
 Data = Batches | streaming.Stream
+Logs = dict[str, Any]
 
 
 class Trainer:
     """A model together with what `compile` was given."""
-
-    _objectives: Objectives  # Made once the shapes of the outputs and the labels are known.
 
     def __init__(self, model: Model, optimizer: Any, loss: Any, loss_weights: Any, wanted: Any) -> None:
         self.model = model
         self.optimizer = optimizers._get(optimizer)
         if not isinstance(wanted, (tuple, list, dict, type(None))):
             raise TypeError(f"metrics must be a list, such as ['accuracy'], not {wanted!r}")
-        nests.map_leaves(metrics._validate, wanted or ())
+        for metric in nests.flatten(wanted):
+            if metric is not None:
+                metrics._validate(metric)
         self._compiled = (resolve_losses(loss), loss_weights, wanted or ())
-        self._weights: tuple[Variable, ...] = ()
-        self._make_functions()
+        self._start_afresh()
 
-    def _make_functions(self) -> None:
+    def _start_afresh(self) -> None:
+        self.scorer = scoring.Scorer(self.model, self._compiled)
         self.train_step: Callable[..., Any] = function(self._train_step)
         self.test_step: Callable[..., Any] = function(self._test_step)
         self._output_specs: dict[str, Any] = {}
+        self._is_counting = False
+        # Looked up once for each `fit`, so that a step needs no guard on all that they are found through.
+        self._weights: tuple[Variable, ...] = ()
+        self._layer_metrics: tuple[metrics.Metric, ...] = ()
+        self.overrides: tuple[str, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not isinstance(value, Function)}
+        return {name: vars(self)[name] for name in ("model", "optimizer", "_compiled")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._make_functions()
+        self.model, self.optimizer, self._compiled = state["model"], state["optimizer"], state["_compiled"]
+        self._start_afresh()
 
-    def _forward(
-        self, x: Any, labels: Any, sample_weights: Any, training: bool, reduce: Reduce = Loss._reduced
-    ) -> tuple[Any, Any]:
-        result, mask = self.model._call_masked((x,), {"training": training}, (None,), {})
-        outputs, masks = nests.flatten(result), nests.flatten(mask)
-        masks += [None] * (len(outputs) - len(masks))
-        return self._objectives.total(outputs, masks, labels, sample_weights, reduce), (outputs, masks)
+    def _forward(self, x: Any, y: Any, weights: Any, training: bool, reduce: Reduce = Loss._reduced) -> Any:
+        """Return the loss, and what `_count` needs."""
+        y_pred = self.model(x, training=training)
+        outputs, masks = scoring.outputs_and_masks(y_pred)
+        loss, parts = self.scorer.objectives_for(y, y_pred).total(outputs, masks, y, weights, reduce)
+        return loss, (parts, outputs, masks)
 
-    def _train_step(self, x: Any, labels: Any, sample_weights: Any) -> dict[str, Any]:
-        differentiate = value_and_grad(lambda _: self._forward(x, labels, sample_weights, True), has_aux=True)
-        (loss, (outputs, masks)), gradients = differentiate(self._weights)
-        logs = self._objectives.update(loss, outputs, masks, labels)  # First, since a metric may raise.
-        self.optimizer.apply(gradients, self._weights)
+    def _count(self, loss: Any, found: Any, y: Any, rows: Any) -> None:
+        parts, outputs, masks = found
+        objectives = self.scorer.objectives_for(y, outputs)
+        self.scorer.loss_mean.update_state(loss, rows)
+        objectives.count_losses(parts, rows)
+        objectives.count_metrics(outputs, masks, y)
+
+    def _metrics(self) -> Sequence[metrics.Metric]:
+        return self.model.metrics if self.overrides else (*self.scorer.metrics(), *self._layer_metrics)
+
+    def _results(self) -> Logs:
+        return scoring.results_of(self._metrics())
+
+    def _train_step(self, x: Any, y: Any, weights: Any) -> Any:
+        if self.overrides:
+            return calling.with_masks(self.model.train_step, hooks.packed(x, y, weights))
+        differentiate = value_and_grad(
+            lambda _: calling.with_masks(self._forward, x, y, weights, True), has_aux=True
+        )
+        (loss, found), gradients = differentiate(self._weights)
+        self._count(loss, found, y, batches.count_rows(x))  # First, since a metric may raise.
+        logs = self._results()
+        self.optimizer.apply_gradients(zip(gradients, self._weights, strict=True))
         return logs
 
-    def _test_step(self, x: Any, labels: Any, sample_weights: Any) -> dict[str, Any]:
-        loss, (outputs, masks) = self._forward(x, labels, sample_weights, False)
-        return self._objectives.update(loss, outputs, masks, labels)
+    def _test_step(self, x: Any, y: Any, weights: Any) -> Any:
+        if self.overrides:
+            return calling.with_masks(self.model.test_step, hooks.packed(x, y, weights))
+        loss, found = calling.with_masks(self._forward, x, y, weights, False)
+        self._count(loss, found, y, batches.count_rows(x))
+        return self._results()
 
     def prepare(
         self,
@@ -80,40 +109,47 @@ class Trainer:
         steps_per_epoch: int | None = None,
     ) -> Data:
         """Check all of arrays, or the first batch of a dataset, and build the model for it."""
-        if not isinstance(x, Dataset):
-            if steps_per_epoch is not None:
-                raise ValueError("steps_per_epoch is for datasets, and x is none")
-            return self._prepare_arrays(x, y, sample_weight, batch_size, shuffle)
-        streaming.refuse_array_options(y=y, sample_weight=sample_weight, batch_size=batch_size)
-        stream = streaming.Stream(x, self._prepare_batch, steps_per_epoch)
-        self._prepare_arrays(*stream.first, batch_size=sys.maxsize, shuffle=False)
-        return stream
+        self.overrides = self.model._overrides()
+        data: Data
+        if isinstance(x, Dataset):
+            streaming.refuse_array_options(y=y, sample_weight=sample_weight, batch_size=batch_size)
+            data = streaming.Stream(x, self._prepare_batch, steps_per_epoch)
+            self._check(self._as_arrays(*data.first, batch_size=sys.maxsize))
+        elif steps_per_epoch is not None:
+            raise ValueError("steps_per_epoch is for datasets, and x is none")
+        else:
+            data = self._as_arrays(x, y, sample_weight, batch_size, shuffle)
+            self._check(data)
+        layers = self.model._every_layer()
+        hooks.refuse_unsupported(layers)
+        self._layer_metrics = hooks.metrics_held_by(layers)
+        return data
 
     def _prepare_batch(self, x: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
-        x, y, sample_weight = self._as_arrays(x, y, sample_weight, None).parts
-        return x, *self._objectives.arranged(y, sample_weight)
+        return self._as_arrays(x, y, sample_weight, None).parts
 
-    def _as_arrays(self, x: Any, y: Any, sample_weight: Any, batch_size: int | None) -> Batches:
-        if y is None:
+    def _overrides_any(self, names: tuple[str, ...]) -> bool:
+        return any(name in self.overrides for name in names)
+
+    def _as_arrays(
+        self, x: Any, y: Any, sample_weight: Any, batch_size: int | None, shuffle: bool = False
+    ) -> Batches:
+        if y is None and not self._overrides_any(hooks.DECIDING_THE_LOSS):
             raise ValueError("the labels, y, are missing")
-        x = batches.as_inputs(self.model._input_specs, x)
+        # A step of the user's may prepare x before the model sees it.
+        x = batches.as_inputs(None if self._overrides_any(hooks.STEPS) else self.model._input_specs, x)
         y, sample_weight = batches.as_arrays(y, "y"), batches.as_arrays(sample_weight, "sample_weight")
-        data = Batches((x, y, sample_weight), batch_size)
+        data = Batches((x, y, sample_weight), batch_size, shuffle=shuffle)
         if not data.samples:
             raise ValueError("x has no samples")
         return data
 
-    def _prepare_arrays(
-        self, x: Any, y: Any, sample_weight: Any, batch_size: int | None, shuffle: bool
-    ) -> Batches:
-        data = self._as_arrays(x, y, sample_weight, batch_size)
-        x, y, sample_weight = data.parts
+    def _check(self, data: Batches) -> None:
+        if self._overrides_any(hooks.STEPS) and not self.model._awaits_first_call():
+            return
         outputs = self._outputs_for(data.input_specs())
-        if not hasattr(self, "_objectives"):
-            objectives = Objectives(outputs, *self._compiled, y)
-            objectives.checked(outputs, y, sample_weight)
-            self._objectives = objectives
-        return Batches((x, *self._objectives.checked(outputs, y, sample_weight)), batch_size, shuffle=shuffle)
+        if not self._overrides_any(hooks.DECIDING_THE_LOSS):
+            self.scorer.check(outputs, *data.parts[1:])
 
     def _outputs_for(self, inputs: Any) -> Any:
         key = repr((inputs, [id(layer) for layer in self.model._every_layer()]))
@@ -121,12 +157,61 @@ class Trainer:
             self._output_specs = {key: inference.result_specs(self.model, (inputs,), {"training": True})}
         return self._output_specs[key]
 
-    def evaluate(self, data: Data, verbose: int | str) -> dict[str, float]:
+    def _tallies(self) -> list[Variable]:
+        """Return the Variables in which the loss and the metrics count."""
+        found = (variable for metric in self._metrics() for variable in metric.variables)
+        return list({id(variable): variable for variable in found}.values())
+
+    @contextlib.contextmanager
+    def _counting_afresh(self) -> Iterator[None]:
+        """Start a pass over the data. If it interrupts another, as a callback may, that one resumes after."""
+        was_counting, self._is_counting = self._is_counting, True
+        interrupted = [(tally, tally.numpy()) for tally in self._tallies()] if was_counting else []
+        try:
+            if self.overrides:
+                self.model.reset_metrics()
+            else:
+                for metric in self._metrics():
+                    metric.reset_state()
+            yield
+        finally:
+            self._is_counting = was_counting
+            for tally, value in interrupted:
+                tally.assign(value)
+
+    def _final_logs(self, last: Logs) -> Logs:
+        """Return the results of a pass: the metrics', if the last step reported just those."""
+        if (
+            self.overrides
+            and (results := events.flat_logs(self.model.get_metrics_result())).keys() == last.keys()
+        ):
+            return events.as_floats(results)
+        return events.as_floats(last)
+
+    def evaluate(self, data: Data, verbose: int | str, listeners: Listeners) -> Logs:
         """Return the loss and the metrics over all the data."""
-        with self._objectives.counting_afresh(), progress.showing(verbose, "Evaluating", data.steps) as shown:
-            for batch in data:
-                shown.advance(self.test_step(*batch))
-        return _as_floats(shown.logs)
+        is_followed = listeners.follow_batches("test")
+        self.model.stop_evaluating = False
+        listeners.notify("on_test_begin", {})
+        with self._counting_afresh(), progress.showing(verbose, "Evaluating", data.steps) as shown:
+            for number, batch in enumerate(data):
+                if is_followed:
+                    listeners.notify("on_test_batch_begin", number, {})
+                logs = self.test_step(*batch)
+                shown.advance(events.flat_logs(logs) if self.overrides else logs)
+                if is_followed:
+                    listeners.notify("on_test_batch_end", number, events.as_floats(shown.logs))
+                if self._agreed(self.model.stop_evaluating):
+                    break
+            logs = self._final_logs(dict(shown.logs))
+        listeners.notify("on_test_end", dict(logs))
+        return dict(logs)
+
+    def _validate(self, data: Data, listeners: Listeners) -> Logs:
+        if "evaluate" not in self.overrides:
+            return self.evaluate(data, 0, listeners)
+        logs = self.model.evaluate(**data.arguments(), verbose=0, callbacks=listeners, return_dict=True)
+        return dict(logs)
 
     def fit(
         self,
@@ -135,57 +220,68 @@ class Trainer:
         epochs: range,
         validation_freq: int,
         verbose: int | str,
-        callbacks: Sequence[Callback],
+        callbacks: Any,
     ) -> History:
         """Train for these epochs, or until a callback sets `stop_training`."""
         self._weights = tuple(self.model.trainable_weights)
-        if not self._weights:
+        if not self._weights and "train_step" not in self.overrides:
             raise ValueError(f"'{self.model.name}' has no trainable weights")
         checks.positive_integer(validation_freq, "validation_freq")
         self.optimizer._plan(lambda: len(data) * len(epochs))
-        history = self.model.history = History()
-        listeners = [*callbacks, history]
-        for listener in listeners:
-            if not isinstance(listener, Callback):
-                raise TypeError(f"callbacks must be instances of bw.callbacks.Callback, not {listener!r}")
-            listener.model = self.model
-            listener.params = {
-                "epochs": epochs.stop,
-                "steps": data.steps,
-                "validates": validation is not None,
-            }
+        listeners = Listeners(callbacks)
+        history = self.model.history = listeners.history()
+        settings = {"epochs": epochs.stop, "steps": data.steps, "validates": validation is not None}
+        listeners.attach(self.model, verbose=verbose, **settings)
 
         self.model.stop_training = False
-        logs: dict[str, float] = {}
-        _notify(listeners, "on_train_begin", logs)
+        logs: Logs = {}
+        listeners.notify("on_train_begin", logs)
         for epoch in epochs:
-            _notify(listeners, "on_epoch_begin", epoch, {})
-            with progress.showing(verbose, f"Epoch {epoch + 1}/{epochs.stop}", data.steps) as shown:
-                self._train_epoch(data, callbacks, shown)
-                shown.logs = logs = _as_floats(shown.logs)
-                if validation is not None and (epoch + 1) % validation_freq == 0:
-                    logs.update(
-                        (f"val_{name}", value) for name, value in self.evaluate(validation, 0).items()
-                    )
-            _notify(listeners, "on_epoch_end", epoch, logs)
+            with contextlib.ExitStack() as counting:
+                counting.enter_context(self._counting_afresh())
+                listeners.notify("on_epoch_begin", epoch, {})
+                with progress.showing(verbose, f"Epoch {epoch + 1}/{epochs.stop}", data.steps) as shown:
+                    self._train_epoch(data, listeners, shown)
+                    shown.logs = logs = self._final_logs(dict(shown.logs))
+                    counting.close()
+                    if validation is not None and (epoch + 1) % validation_freq == 0:
+                        held_out = self._validate(validation, listeners)
+                        logs.update((f"val_{name}", value) for name, value in held_out.items())
+            listeners.notify("on_epoch_end", epoch, logs)
             if self._should_stop():
                 break
-        _notify(listeners, "on_train_end", logs)
+        listeners.notify("on_train_end", logs)
         return history
 
+    def _agreed(self, wish: bool) -> bool:
+        """Whether any process that takes part has this wish."""
+        return wish
+
     def _should_stop(self) -> bool:
+        self.model.stop_training = self._agreed(self.model.stop_training)
         return self.model.stop_training
 
-    def _train_epoch(self, data: Data, callbacks: Sequence[Callback], shown: progress.Progress) -> None:
-        with self._objectives.counting_afresh(), interrupts.shielding() as shield:
+    def _train_epoch(self, data: Data, listeners: Listeners, shown: progress.Progress) -> None:
+        is_followed = listeners.follow_batches("train")
+        with interrupts.shielding() as shield:
             for number, batch in enumerate(data):
-                _notify(callbacks, "on_train_batch_begin", number, {})
+                if is_followed:
+                    listeners.notify("on_train_batch_begin", number, {})
                 with shield:
                     logs = self.train_step(*batch)
-                shown.advance(logs)
-                _notify(callbacks, "on_train_batch_end", number, logs)
+                shown.advance(events.flat_logs(logs) if self.overrides else logs)
+                if is_followed:
+                    listeners.notify("on_train_batch_end", number, events.as_floats(shown.logs))
                 if self._should_stop():
                     break
+
+    def in_order(self, logs: Logs) -> list[Any]:
+        """Return the results for `evaluate`: those with a metric's own name, then the rest by name."""
+        names = []
+        for metric in self._metrics():
+            parts = metric.metrics if isinstance(metric, scoring.CompiledMetrics) else [metric]
+            names += [part.name for part in parts if part.name in logs]
+        return [logs[name] for name in dict.fromkeys([*names, *sorted(logs)])]
 
 
 def split_off(data: Data, fraction: float, batch_size: int | None, shuffle: bool) -> tuple[Batches, Batches]:
@@ -199,12 +295,3 @@ def split_off(data: Data, fraction: float, batch_size: int | None, shuffle: bool
         raise ValueError(f"validation_split={fraction} leaves one side of {data.samples} samples empty")
     training = Batches(data.rows(slice(boundary)), batch_size, shuffle=shuffle)
     return training, Batches(data.rows(slice(boundary, None)), batch_size)
-
-
-def _notify(listeners: Sequence[Callback], event: str, *args: Any) -> None:
-    for listener in listeners:
-        getattr(listener, event)(*args)
-
-
-def _as_floats(logs: Any) -> dict[str, float]:
-    return {name: float(value) for name, value in logs.items()}

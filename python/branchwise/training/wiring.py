@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import feeds, nests
+from branchwise import feeds, naming, nests
 from branchwise.inference import Node, SymbolicTensor
+from branchwise.layers import calling
 from branchwise.layers.base import Layer
 from branchwise.specs import TensorSpec
 from branchwise.trace import native
@@ -48,6 +49,23 @@ class _Slot:
     def __init__(self, step: int, position: int) -> None:
         self.step = step
         self.position = position
+
+
+def _leaves_by_key(nest: Any) -> list[Any]:
+    """Return the leaves, with those of a dict in the order of its keys."""
+    if isinstance(nest, dict):
+        nest = [nest[key] for key in sorted(nest, key=str)]
+    if isinstance(nest, (tuple, list)):
+        return [leaf for item in nest for leaf in _leaves_by_key(item)]
+    return [nest]
+
+
+def _steps_in(nest: Any) -> list[int]:
+    return [leaf.step for leaf in _leaves_by_key(nest) if type(leaf) is _Slot and leaf.step]
+
+
+def _owned_in(nest: Any) -> tuple[Layer | Variable, ...]:
+    return tuple(item for item in nests.flatten(nest) if isinstance(item, (Layer, Variable)))
 
 
 def _filled(nest: Any, table: list[list[Any]]) -> Any:
@@ -106,15 +124,60 @@ class Wiring:
             return _Slot(0, position_of[id(leaf)])
 
         self.specs = nests.map_leaves(lambda tensor: tensor.spec, inputs)
-        used = nests.flatten([(node.function, node.args, node.kwargs) for node in nodes])
-        self.owned = tuple(item for item in used if isinstance(item, (Layer, Variable)))
         self._steps: list[Any] = [
             (node.function, *nests.map_leaves(locate, (node.args, node.kwargs))) for node in nodes
         ]
-        self._outputs = nests.map_leaves(locate, outputs)
+        is_wrapped = isinstance(outputs, (tuple, list)) and len(outputs) == 1
+        self._outputs = nests.map_leaves(locate, outputs[0] if is_wrapped else outputs)
 
-    def run(self, inputs: Any, mask: Any) -> tuple[Any, Any]:
-        """Return the outputs and their masks."""
+    def owned_by_call(self) -> tuple[Layer | Variable, ...]:
+        """Return the layers and Variables in the order in which they were called."""
+        return _owned_in(self._steps)
+
+    def owned_by_depth(self) -> tuple[Layer | Variable, ...]:
+        """Return them in Keras's order: the farthest from the outputs first, and ties as they are reached."""
+        reached, finished = self._walk_back()
+        # The calls of a shared layer are one operation, which lies as deep as the deepest.
+        operations = {step: self._operation_of(step) for step in reached}
+        step_depths = dict.fromkeys(reached, 0)
+        depths = dict.fromkeys(operations.values(), 0)
+        for step in reversed(finished):
+            depth = depths[operations[step]] = max(step_depths[step], depths[operations[step]])
+            for source in _steps_in(self._steps[step - 1]):
+                step_depths[source] = max(step_depths[source], depth + 1)
+        ordered = sorted(reached, key=lambda step: -depths[operations[step]])
+        return _owned_in([self._steps[step - 1] for step in ordered])
+
+    def _operation_of(self, step: int) -> tuple[str, int]:
+        function = self._steps[step - 1][0]
+        return ("layer", id(function)) if isinstance(function, Layer) else ("step", step)
+
+    def _walk_back(self) -> tuple[list[int], list[int]]:
+        """Search depth first from the outputs. Return the steps as they are entered, and as they are left."""
+        reached: dict[int, None] = {}
+        finished = []
+        pending = [(step, False) for step in reversed(_steps_in(self._outputs))]
+        while pending:
+            step, is_leaving = pending.pop()
+            if is_leaving:
+                finished.append(step)
+            elif step not in reached:
+                reached[step] = None
+                pending.append((step, True))
+                pending += [(source, False) for source in reversed(_steps_in(self._steps[step - 1]))]
+        return list(reached), finished
+
+    def output_names(self) -> list[str]:
+        """Return for each output the name of the layer that makes it, or else `output_` and its position."""
+        names: list[str] = []
+        for position, slot in enumerate(nests.flatten(self._outputs)):
+            function = self._steps[slot.step - 1][0] if slot.step else None
+            name = function.name if isinstance(function, Layer) else f"output_{position}"
+            names.append(naming.unused(name, names))
+        return names
+
+    def run(self, inputs: Any, mask: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+        """Return the outputs and their masks. Each layer gets the options that it was not wired with."""
         values = [list(feed_inputs(self.specs, inputs))]
         masks = [_one_each(mask, len(values[0]))]
         for function, arg_slots, keyword_slots in self._steps:
@@ -122,7 +185,9 @@ class Wiring:
             arg_masks = [_mask_of(slot, masks) for slot in arg_slots]
             if isinstance(function, Layer):
                 named_masks = {name: _mask_of(slot, masks) for name, slot in keyword_slots.items()}
-                result, result_mask = function._call_masked(args, kwargs, arg_masks, named_masks)
+                result, result_mask = calling.call_masked(
+                    function, args, options | kwargs, arg_masks, named_masks
+                )
             else:
                 result = function(*args, **kwargs)
                 is_elementwise = isinstance(function, np.ufunc) and function.nout == 1

@@ -1,0 +1,150 @@
+"""The methods of a model that `fit`, `evaluate` and `predict` call, and that a subclass may override."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from branchwise import masking, nests, overriding
+from branchwise.gradients.transforms import value_and_grad
+from branchwise.layers import Layer, calling
+from branchwise.losses import Loss
+from branchwise.metrics import Metric
+from branchwise.optimizers import Optimizer
+from branchwise.training import batches, scoring
+
+if TYPE_CHECKING:
+    from branchwise.training.trainer import Trainer
+
+STEPS = ("train_step", "test_step")
+DECIDING_THE_LOSS = (*STEPS, "compute_loss")
+ALL = (*DECIDING_THE_LOSS, "compute_metrics", "get_metrics_result", "reset_metrics", "metrics", "evaluate")
+
+
+def packed(x: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    """Return the `data` of a step: `x`, `(x, y)` or `(x, y, sample_weight)`."""
+    if sample_weight is not None:
+        return x, y, sample_weight
+    if y is not None:
+        return x, y
+    return (x,) if isinstance(x, (tuple, list)) else x
+
+
+def unpacked(data: Any) -> tuple[Any, Any, Any]:
+    """Undo `packed`."""
+    parts = tuple(data) if isinstance(data, (tuple, list)) else (data,)
+    if not 1 <= len(parts) <= 3:
+        raise ValueError(f"data is x, (x, y) or (x, y, sample_weight), and not a tuple of {len(parts)}")
+    x, y, sample_weight = (*parts, None, None)[:3]
+    return x, y, sample_weight
+
+
+def refuse_unsupported(layers: list[Layer]) -> None:
+    """Raise if a model, the first of its layers, counts on something that only Keras's training uses."""
+    makers = ("make_train_function", "make_test_function")
+    overriding.refuse_hooks(layers[0], makers, "Override `train_step` or `test_step`.")
+    advice = "Override `compute_loss` for a penalty, or `train_step` for a constraint."
+    for layer in layers:
+        overriding.refuse_hooks(layer, ("losses",), advice)
+        found = [(layer.name, "activity_regularizer", vars(layer))]
+        for weight, _ in layer._added:
+            found += [(str(weight.path), name, vars(weight)) for name in ("regularizer", "constraint")]
+        for owner, name, attributes in found:
+            if attributes.get(name) is not None:
+                raise NotImplementedError(f"the {name} of '{owner}' would have no effect. {advice}")
+
+
+def metrics_held_by(layers: list[Layer]) -> tuple[Metric, ...]:
+    """Return the metrics in the attributes of these layers, each once."""
+    found = [metric for layer in layers for metric in layer._attributes(Metric)]
+    return tuple({id(metric): metric for metric in found}.values())
+
+
+class Hooks(Layer):
+    """The part of `Model` that says what one step is. Its methods are traced, like `call`."""
+
+    _trainer: Trainer | None
+
+    @property
+    def optimizer(self) -> Optimizer:
+        """The optimizer that `compile` was given."""
+        return self._compiled("using `optimizer`").optimizer
+
+    def _compiled(self, use: str) -> Trainer:
+        if self._trainer is None:
+            raise RuntimeError(f"call `compile(optimizer, loss)` on '{self.name}' before {use}")
+        return self._trainer
+
+    @property
+    def metrics(self) -> list[Metric]:
+        """What is reset and logged: the loss, the compiled metrics as one, and those that layers hold."""
+        compiled = () if self._trainer is None else self._trainer.scorer.metrics()
+        return [*compiled, *metrics_held_by(self._every_layer())]
+
+    def reset_metrics(self) -> None:
+        """Reset each of `metrics`. It runs before each epoch and each evaluation."""
+        for metric in self.metrics:
+            metric.reset_state()
+
+    def get_metrics_result(self) -> dict[str, Any]:
+        """Return the results of `metrics`, by name."""
+        return scoring.results_of(self.metrics)
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: Any = True,
+    ) -> Any:
+        """Return the loss of one batch, by default the compiled one."""
+        scorer = self._compiled("`compute_loss`").scorer
+        if not scorer.has_loss:
+            raise ValueError("there is no loss to compute: give `compile` one, such as loss='mse'")
+        objectives = scorer.objectives_for(y, y_pred)
+        outputs, masks = scoring.outputs_and_masks(y_pred)
+        loss, parts = objectives.total(outputs, masks, y, sample_weight, Loss._reduced)
+        if parts:
+            objectives.count_losses(parts, batches.count_rows(outputs))
+        return loss
+
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Any]:
+        """Count one batch in the compiled metrics, and return `get_metrics_result()`."""
+        compiled = self._compiled("`compute_metrics`").scorer.compiled_metrics
+        if compiled is not None:
+            compiled.update_state(y, y_pred, sample_weight)
+        return self.get_metrics_result()
+
+    def train_step(self, data: Any) -> dict[str, Any]:
+        """Train on one batch, which is `x`, `(x, y)` or `(x, y, sample_weight)`, and return the logs."""
+        x, y, sample_weight = unpacked(data)
+        weights = self.trainable_weights
+        differentiate = value_and_grad(
+            lambda _: calling.with_masks(self._score, x, y, sample_weight, True), has_aux=True
+        )
+        (loss, (y_pred, masks)), gradients = differentiate(weights)
+        self.optimizer.apply_gradients(zip(gradients, weights, strict=True))
+        logs: dict[str, Any] = calling.with_masks(self._report, x, y, sample_weight, loss, y_pred, masks)
+        return logs
+
+    def test_step(self, data: Any) -> dict[str, Any]:
+        """Evaluate one batch, and return the logs."""
+        x, y, sample_weight = unpacked(data)
+        loss, (y_pred, masks) = calling.with_masks(self._score, x, y, sample_weight, False)
+        logs: dict[str, Any] = calling.with_masks(self._report, x, y, sample_weight, loss, y_pred, masks)
+        return logs
+
+    def predict_step(self, data: Any) -> Any:
+        """Return the outputs for one batch."""
+        return self(unpacked(data)[0], training=False)
+
+    def _score(self, x: Any, y: Any, sample_weight: Any, training: bool) -> tuple[Any, Any]:
+        y_pred = self(x, training=training)
+        options = {"training": training} if "training" in calling.parameter_names(self.compute_loss) else {}
+        loss = self.compute_loss(x, y, y_pred, sample_weight, **options)
+        return loss, (y_pred, [masking.masks_of(output) for output in nests.flatten(y_pred)])
+
+    def _report(self, x: Any, y: Any, sample_weight: Any, loss: Any, y_pred: Any, masks: Any) -> Any:
+        masking.attach(y_pred, masks)
+        self._compiled("a step").scorer.loss_mean.update_state(loss, batches.count_rows(x))
+        return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)

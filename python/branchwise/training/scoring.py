@@ -1,0 +1,131 @@
+"""The loss and the metrics of a compiled model, and the state in which they count."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from branchwise import masking, nests
+from branchwise.layers import calling
+from branchwise.metrics import Mean, Metric
+from branchwise.specs import TensorSpec
+from branchwise.trace import native
+from branchwise.trace.context import running
+from branchwise.trace.overrides import trace_aware
+from branchwise.training.objectives import Objectives
+from branchwise.variable import Variable
+
+if TYPE_CHECKING:
+    from branchwise.training.model import Model
+
+
+class Scorer:
+    """Holds what `compile` was given until the outputs are known, and then their `Objectives`."""
+
+    def __init__(self, model: Model, compiled: tuple[Any, Any, Any]) -> None:
+        self.compiled = compiled
+        self.has_loss = compiled[0] is not None
+        self._model = model
+        self.loss_mean = Mean("loss")
+        self.compiled_metrics = CompiledMetrics(self) if compiled[2] else None
+        self.objectives: Objectives | None = None
+
+    def _match(self, outputs: Any, labels: Any) -> Objectives:
+        wiring = self._model._wiring
+        names = None if wiring is None else wiring.output_names()
+        is_named = names is not None and len(names) == len(nests.flatten(outputs))
+        return Objectives(outputs, labels, names if is_named else None, self.compiled)
+
+    def check(self, outputs: Any, y: Any, sample_weight: Any) -> None:
+        """Raise unless these labels suit outputs with these specs."""
+        objectives = self.objectives or self._match(outputs, y)
+        objectives.check(outputs, y, sample_weight)
+        self.objectives = objectives
+
+    @trace_aware
+    def objectives_for(self, y: Any, y_pred: Any) -> Objectives:
+        """Return the objectives. They are made once and never change, so a trace needs no guard."""
+        if self.objectives is None:
+            trace = running.trace
+            tensors = (y_pred, y) if trace is None else native.expose(trace, (y_pred, y))
+            outputs, labels = nests.map_leaves(_outline, tensors)
+            with contextlib.nullcontext() if trace is None else native.suspended(trace):
+                self.objectives = self._match(outputs, labels)
+        return self.objectives
+
+    @trace_aware
+    def metrics(self) -> tuple[Metric, ...]:
+        """Return the mean of the loss, the compiled metrics as one, and the mean of each output's loss."""
+        compiled = () if self.compiled_metrics is None else (self.compiled_metrics,)
+        return (self.loss_mean, *compiled, *(self.objectives.loss_means.values() if self.objectives else ()))
+
+    @trace_aware
+    def named_metrics(self) -> tuple[tuple[str, Metric], ...]:
+        """Return the compiled metrics, with the names that they are logged under."""
+        items = self.objectives.metrics.items() if self.objectives else ()
+        return tuple((name, metric) for name, (_, metric) in items)
+
+    def direction_of(self, name: str) -> str | None:
+        """Return whether a result is better `"up"` or `"down"`, or `None` if that is not known."""
+        if name in (metric.name for metric in self.metrics() if metric is not self.compiled_metrics):
+            return "down"
+        metric = dict(self.named_metrics()).get(name)
+        return None if metric is None else metric._direction
+
+
+def outputs_and_masks(y_pred: Any) -> tuple[list[Any], list[Any]]:
+    """Return a model's outputs in a flat list, and the mask of each."""
+    outputs = nests.flatten(y_pred)
+    return outputs, [masking.mask_of(output) for output in outputs]
+
+
+def _outline(tensor: Any) -> TensorSpec | None:
+    shape = calling._shape_of(tensor)
+    return None if shape is None else TensorSpec(shape, np.float32)
+
+
+class CompiledMetrics(Metric):
+    """All the metrics that `compile` was given, as one item of `Model.metrics`."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        super().__init__("compile_metrics")
+        self._scorer = scorer
+
+    @property
+    def metrics(self) -> list[Metric]:
+        """The metrics, once the model's outputs are known."""
+        return [metric for _, metric in self._scorer.named_metrics()]
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The Variables of all the metrics."""
+        return [variable for metric in self.metrics for variable in metric.variables]
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        """Count one batch. These metrics respect masks, but not sample weights."""
+        outputs, masks = outputs_and_masks(y_pred)
+        self._scorer.objectives_for(y_true, y_pred).count_metrics(outputs, masks, y_true)
+
+    def result(self) -> dict[str, Any]:
+        """Return each metric's result, by name."""
+        return {name: metric.result() for name, metric in self._scorer.named_metrics()}
+
+    def reset_state(self) -> None:
+        """Reset each metric in its own way."""
+        for metric in self.metrics:
+            metric.reset_state()
+
+
+def results_of(metrics: Iterable[Metric]) -> dict[str, Any]:
+    """Return the metrics' results by name. One that is a dict brings its own names."""
+    return _flat({metric.name: metric.result() for metric in metrics})
+
+
+def _flat(results: dict[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for name, value in results.items():
+        flat.update(_flat(value) if isinstance(value, dict) else {name: value})
+    return flat

@@ -1,0 +1,60 @@
+"""Training from the same weights gives Keras's numbers, for each layer, loss and optimizer."""
+
+import os
+
+import numpy as np
+import pytest
+
+import branchwise as bw
+
+pytestmark = pytest.mark.peer
+
+RNG = np.random.default_rng(0)
+IDS = RNG.integers(1, 6, (10, 5)) * (np.arange(5) < RNG.integers(2, 6, (10, 1)))
+CLASSES, WEIGHTS = RNG.integers(0, 3, 10), RNG.random(10)
+ONE_HOT = np.eye(3, dtype=np.float32)[CLASSES]
+
+BODIES = {
+    "GRU": lambda layers, x: layers.GRU(3, reset_after=False, go_backwards=True)(x)[:, None],
+    "LSTM": lambda layers, x: layers.LSTM(3, "silu", return_sequences=True)(x)[:, 1:],
+    "causal": lambda layers, x: layers.Conv1D(4, 2, padding="causal", dilation_rate=2, groups=2)(x),
+    "same": lambda layers, x: layers.Conv1D(3, 4, 2, "same", activation="gelu")(x),
+    "norm": lambda layers, x: layers.LayerNormalization()(layers.Dense(3, "softplus")(x)),
+    "attention": lambda layers, x: layers.MultiHeadAttention(2, 3, 2, use_bias=False)(
+        x, layers.Dense(3)(x), use_causal_mask=True
+    ),
+}
+TRAININGS = {
+    "GRU": lambda o, c: (o.SGD(0.1, 0.9, True, clipnorm=0.1), "sparse_categorical_crossentropy", CLASSES),
+    "LSTM": lambda o, c: (o.RMSprop(0.01, clipvalue=0.01), c.CategoricalCrossentropy(False, 0.1), ONE_HOT),
+    "causal": lambda o, c: (o.Adam(0.01, amsgrad=True), c.BinaryCrossentropy(label_smoothing=0.1), ONE_HOT),
+    "same": lambda o, c: (o.AdamW(0.01, 0.1, global_clipnorm=0.1), c.MeanSquaredError("sum"), ONE_HOT),
+    "norm": lambda o, c: (o.SGD(o.schedules.PolynomialDecay(0.1, 4, power=2)), "mae", ONE_HOT),
+    "attention": lambda o, c: (
+        o.SGD(o.schedules.CosineDecay(0.0, 3, 0.1, warmup_target=0.5, warmup_steps=2), weight_decay=0.1),
+        c.SparseCategoricalCrossentropy(),
+        CLASSES,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_two_epochs_end_alike(name):
+    os.environ.setdefault("KERAS_BACKEND", "torch")
+    keras = pytest.importorskip("keras")
+    bw.set_random_seed(0)
+    start, results = None, []
+    for library in (bw, keras):
+        layers = library.layers
+        ids = layers.Input((5,), dtype="int32")
+        x = BODIES[name](layers, layers.Embedding(6, 4, "he_normal", mask_zero=True)(ids))
+        model = library.Model(ids, layers.Dense(3, "softmax")(layers.GlobalAveragePooling1D()(x)))
+        start = start or model.get_weights()
+        model.set_weights(start)
+        optimizer, loss, labels = TRAININGS[name](library.optimizers, library.losses)
+        model.compile(optimizer, loss, metrics=["accuracy"])
+        options = {"validation_split": 0.25, "shuffle": False, "sample_weight": WEIGHTS}
+        history = model.fit(IDS, labels, 3, 2, 0, **options).history
+        results.append([*(history[key] for key in sorted(history)), *model.get_weights()])
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-5)
