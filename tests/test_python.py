@@ -345,3 +345,12 @@ def test_statements(function):
 def test_a_domain_error_has_the_running_pythons_words(name, kind):
     function = getattr(math, name)
     check(lambda x: function(kind(x)), (np.float64(-2),))
+
+
+@pytest.mark.parametrize("kind", [list, tuple, iter])
+def test_unpacking_too_many_values_has_the_running_pythons_words(kind):
+    def first_of_two(x):
+        first, _ = kind([item for item in x if item > 0])
+        return first
+
+    check(first_of_two, (np.array([1.0, 2, -3, -4]),), (np.array([1.0, 2, 3, 4]),))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -345,7 +346,11 @@ def unpack(trace: Trace, value: Any, count: int, star: int | None) -> tuple[Any,
         operands.check(
             size >= count, ValueError, f"not enough values to unpack (expected {count}, got {{}})", size
         )
-        operands.check(size <= count, ValueError, f"too many values to unpack (expected {count})")
+        if sys.version_info >= (3, 14) and type(value) in (list, tuple):
+            message = f"too many values to unpack (expected {count}, got {{}})"
+            operands.check(size <= count, ValueError, message, length(trace, value))
+        else:
+            operands.check(size <= count, ValueError, f"too many values to unpack (expected {count})")
         if type(source) is Tensor:
             return tuple(source[at] for at in range(count))
         if len(source) == count and Run not in set(map(type, source)):
