@@ -183,6 +183,52 @@ def raised_as_another_type(x):
 
 
 @program
+def an_error_of_a_run_time_loop(x):
+    try:
+        while np.abs(x).sum() < 40:
+            x = x * 2 + 1
+            if x[0] > 9:
+                raise ValueError(f"{x[0]} is too large")
+            x[1] += 1
+    except ValueError as error:
+        return x, str(error)
+    return -x, "ok"
+
+
+@program
+def an_error_after_an_effect(x):
+    try:
+        x += 1
+        print(x)
+        y = checked(x[1]) + checked(x[0])
+        x *= 2
+    except ValueError:
+        y = x[2]
+    finally:
+        x[3] = 0
+    return y
+
+
+@program
+def an_error_that_passes_an_inner_try(x):
+    total = 0.0
+    try:
+        for v in x:
+            x[3] += 1
+            try:
+                if v > 5:
+                    raise KeyError(v)
+                total += checked(v)
+            except ValueError:
+                continue
+            finally:
+                total += 10
+    except KeyError:
+        total = -total
+    return total
+
+
+@program
 def an_index_out_of_bounds(x):
     try:
         return x[int(x[2])]

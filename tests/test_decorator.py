@@ -4,7 +4,6 @@ import collections
 import copy
 import functools
 import inspect
-import logging
 import os
 import pickle
 import subprocess
@@ -328,8 +327,3 @@ def test_adding_to_a_captured_deque_needs_no_new_trace():
     for value in (1, 2, -3, 4):
         record(np.int64(value))
     assert (list(recent), record.trace_count) == ([2, 4], 1)
-
-
-def test_a_logger_shows_traced_values_in_numeric_fields(caplog):
-    bw.function(lambda x: logging.getLogger("test").warning("loss %.2f, 100%%done", x[0]))(X)
-    assert caplog.messages == ["loss <bw.Tensor float64[]>, 100%done"]

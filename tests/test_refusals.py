@@ -68,27 +68,6 @@ def an_axis_that_depends_on_data(x):
     return x.sum(axis=int(x[0]))  # here
 
 
-@refused("could catch a ValueError")
-def catching_an_error_of_a_run_time_loop(x):
-    try:  # here
-        while x.sum() < 9:
-            x = x * 2
-            if x[0] > 3:
-                raise ValueError
-    except ValueError:
-        return x
-
-
-@refused("could catch a ValueError")
-def catching_an_error_after_an_effect(x):
-    try:  # here
-        x += 1
-        if x[0] > 0:
-            raise ValueError
-    except ValueError:
-        return x
-
-
 @refused("could catch a LinAlgError")
 def catching_an_engine_error(x):
     try:  # here

@@ -82,7 +82,9 @@ static int feed_inputs(bwpy_call *call, bw_value inputs[]) {
 static void report_failure(const bwpy_call *call, const bw_error *err) {
     bwpy_raise(call->match.state, err);
     PyObject *exception = bwpy_take_exception();
-    PyObject *reported = PyObject_CallFunction(call->entry->on_error, "Oi", exception, (int)err->site);
+    PyObject *objects = call->match.objects ? call->match.objects : Py_None;
+    PyObject *reported =
+        PyObject_CallFunction(call->entry->on_error, "OiO", exception, (int)err->site, objects);
     if (reported == exception)
         bwpy_restore_exception(Py_NewRef(exception));
     else if (reported)

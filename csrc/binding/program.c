@@ -4,6 +4,7 @@
 #include "binding/objects.h"
 
 #include "ir/print.h"
+#include "ir/structure.h"
 #include "passes/weight_uses.h"
 
 static void note_uses(bwpy_program *self, bw_ssa *const values[], int count) {
@@ -70,6 +71,31 @@ static PyObject *program_op_counts(bwpy_program *self, PyObject *Py_UNUSED(unuse
     return counts;
 }
 
+static bool is_no_raise(void *Py_UNUSED(unused), const bw_node *node) {
+    return node->op != &bw_op_raise;
+}
+
+/* Once invariants are hoisted, a test that a pass cannot change is made outside the body. */
+static bool add_if_endless(void *loops, const bw_node *node) {
+    if (node->op != &bw_op_while) return true;
+    const bw_region *body = node->regions[0];
+    const bw_ssa *test = body->yields.items[0];
+    const bw_tensor *constant = bw_ssa_constant(test);
+    const bool may_end = constant ? !constant->scalar.boolean : test->region == body;
+    if (may_end || !bw_region_visit(body, is_no_raise, NULL)) return true;
+    PyObject *loop = Py_BuildValue("iO", (int)node->site, constant ? Py_True : Py_False);
+    bool ok = loop && PyList_Append(loops, loop) == 0;
+    Py_XDECREF(loop);
+    return ok;
+}
+
+static PyObject *program_endless_loops(bwpy_program *self, PyObject *Py_UNUSED(unused)) {
+    PyObject *loops = PyList_New(0);
+    if (loops && !bw_region_visit(&bw_program_graph(self->program)->body, add_if_endless, loops))
+        Py_CLEAR(loops);
+    return loops;
+}
+
 static PyObject *program_listing(bwpy_program *self, PyObject *Py_UNUSED(unused)) {
     return bwpy_list_region(bwpy_state_of(Py_TYPE(self)), &bw_program_graph(self->program)->body);
 }
@@ -131,6 +157,7 @@ static void program_dealloc(bwpy_program *self) {
 
 static PyMethodDef program_methods[] = {
     {"op_counts", BWPY_METHOD(program_op_counts), METH_NOARGS, NULL},
+    {"endless_loops", BWPY_METHOD(program_endless_loops), METH_NOARGS, NULL},
     {"compile", BWPY_METHOD(program_compile), METH_NOARGS, NULL},
     {"tier", BWPY_METHOD(program_tier), METH_NOARGS, NULL},
     {"listing", BWPY_METHOD(program_listing), METH_NOARGS, NULL},

@@ -149,6 +149,8 @@ class Program:
         """Print the IR, with each node's label as a comment."""
     def compile(self) -> bool:
         """Compile it, wait, and say whether native code runs now."""
+    def endless_loops(self) -> list[tuple[int, bool]]:
+        """Return the site of each loop that its own passes cannot end, and whether its test is a constant."""
     def tier(self) -> str:
         """Say which tier runs and why, as a phrase."""
 
@@ -165,7 +167,7 @@ class Entry:
         guards: Sequence[Guard],
         result: Template,
         hosts: Sequence[Host],
-        on_error: Callable[[BaseException, int], BaseException],
+        on_error: Callable[[BaseException, int, list[Any] | None], BaseException],
         traced: object = None,
     ) -> Self: ...
     @property

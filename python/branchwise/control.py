@@ -10,7 +10,7 @@ import numpy as np
 
 from branchwise import _engine, feeds
 from branchwise.specs import TensorSpec, dims_of
-from branchwise.trace import exceptions, iteration, native, numbers, structures, templates
+from branchwise.trace import exceptions, host_calls, iteration, native, numbers, structures, templates
 from branchwise.trace.context import Trace, refuse, running
 from branchwise.trace.interference import Watch
 from branchwise.trace.overrides import override
@@ -75,8 +75,7 @@ def _read_only(value: Any) -> Any:
 def _run_callback(
     fn: Callable[..., Any], result_spec: Any, watch: Watch, objects: list[Any], copies: Any, *args: Any
 ) -> list[Any]:
-    find = functools.partial(templates.real_object, objects)
-    result = watch.run(lambda: fn(*map(_read_only, args)), find, copies)
+    result = watch.run(lambda: fn(*map(_read_only, args)), objects, copies)
     fed: list[Any] = []
     if result_spec is not None:
         _map_results(
@@ -88,7 +87,9 @@ def _run_callback(
 
 
 def is_users_callback(host: Callable[..., Any]) -> bool:
-    """Whether a graph's host runs the user's own code, which may write to any array."""
+    """Whether a graph's host runs code that may write to any array."""
+    if isinstance(host, host_calls.HostCall):
+        return not host.traits.is_inert
     return isinstance(host, functools.partial) and host.func is _run_callback
 
 
@@ -107,7 +108,9 @@ def _trace_callback(trace: Trace, fn: Callable[..., Any], result_spec: Any, *arg
     watch = trace.outside.interference.watch(args)
     host = functools.partial(_run_callback, fn, result_spec, watch)
     results = [(spec.dtype, dims_of(spec)) for spec in specs]
-    values = iter(templates.call_later(trace, host, (watch.copies, *args), results, before=[("objects",)]))
+    values = iter(
+        templates.call_later(trace, host, (watch.copies, *args), results, before=[("objects",)], why=None)
+    )
     trace.outside.interference.start(watch)
     trace.raised_types.append(exceptions.AnyError)
     if result_spec is None:

@@ -133,13 +133,20 @@ class Function(_engine.Dispatcher):
     __wrapped__: Callable[..., Any]
     _method_type = Method
 
-    def __init__(self, target: Callable[..., Any], signature: Sequence[Any] | None, absent: Absent) -> None:
+    def __init__(
+        self,
+        target: Callable[..., Any],
+        signature: Sequence[Any] | None,
+        absent: Absent,
+        host_calls: bool = True,
+    ) -> None:
         self._names, keyword_names = _parameter_names(target)
         super().__init__(keyword_names)
         functools.update_wrapper(self, target, updated=())
         self._label = getattr(target, "__qualname__", None) or type(target).__name__
         self._site = site_of(target)
         self._absent = absent
+        self._host_calls = host_calls
         self._signature = tuple(signature or ())
         self._first_declared = int(self._names[:1] in (("self",), ("cls",)))
         self._history = retracing.History()
@@ -158,7 +165,7 @@ class Function(_engine.Dispatcher):
         return self._trace_count
 
     def explain(self) -> str:
-        """Say why each trace happened, and whether its graph runs on the VM or as native code."""
+        """Say why each trace happened, whether its graph runs as native code, and list its host calls."""
         count = self._trace_count
         lines = [f"{self._label} has been traced {count} time{'' if count == 1 else 's'}."]
         lines += [
@@ -173,6 +180,9 @@ class Function(_engine.Dispatcher):
                 else f"{graphs} of its {tiers.total()} graphs run{'s' * (graphs == 1)}"
             )
             lines.append(f"{subject} on {tier}.")
+        found = dict.fromkeys(line for entry in self._entries for line in entry.traced.host_call_lines())
+        if found:
+            lines += ["Host calls:", *(f"  {line}" for line in found)]
         return "\n".join(lines)
 
     def trace(self, /, *args: Any, **kwargs: Any) -> Graph:
@@ -305,7 +315,16 @@ class Function(_engine.Dispatcher):
         target = self.__wrapped__
         if trace.outside.is_outside(self):  # `%autoreload` may replace it.
             trace.outside.read("attribute", self, "__wrapped__", target, f"the function {self._label}")
-        return padding.apply_policy(trace, self._absent, calls.call(trace, target, args, kwargs))
+        return self._traced_call(trace, args, kwargs)
+
+    def _traced_call(self, trace: Trace, args: Slots, kwargs: dict[str, Any]) -> Any:
+        were_allowed = trace.allows_host_calls
+        trace.allows_host_calls &= self._host_calls
+        try:
+            result = calls.call(trace, self.__wrapped__, args, kwargs)
+        finally:
+            trace.allows_host_calls = were_allowed
+        return padding.apply_policy(trace, self._absent, result)
 
     def _trace(self, slots: Slots, keywords: dict[str, Any]) -> _engine.Entry:
         traced = self._build(slots, keywords)
@@ -345,11 +364,8 @@ class Function(_engine.Dispatcher):
             args, kwargs = self._as_call(
                 tuple(values[:count]), dict(zip(keywords, values[count:], strict=True))
             )
-
-            def run() -> Any:
-                result = calls.call(trace, self.__wrapped__, args, kwargs)
-                return padding.apply_policy(trace, self._absent, result)
-
+            trace.allows_host_calls = self._host_calls
+            run = functools.partial(self._traced_call, trace, args, kwargs)
             return ("call", patterns[:count], tuple(keywords), patterns[count:]), run
 
         return self._history.trace(
@@ -395,7 +411,7 @@ def _are_decorated(old: object, new: object) -> bool:
 
 def _become(old: Function, new: Function) -> None:
     with attempts.LOCK:
-        Function.__init__(old, new.__wrapped__, new._signature, new._absent)
+        Function.__init__(old, new.__wrapped__, new._signature, new._absent, new._host_calls)
 
 
 def _follow_autoreload() -> None:
@@ -407,14 +423,22 @@ def _follow_autoreload() -> None:
 
 @overload
 def function(
-    f: Callable[..., Any], *, signature: Sequence[Any] | None = None, absent: Absent = "pad"
+    f: Callable[..., Any],
+    *,
+    signature: Sequence[Any] | None = None,
+    absent: Absent = "pad",
+    host_calls: bool = True,
 ) -> Function: ...
 @overload
 def function(
-    f: None = None, *, signature: Sequence[Any] | None = None, absent: Absent = "pad"
+    f: None = None, *, signature: Sequence[Any] | None = None, absent: Absent = "pad", host_calls: bool = True
 ) -> Callable[[Callable[..., Any]], Function]: ...
 def function(
-    f: Callable[..., Any] | None = None, *, signature: Sequence[Any] | None = None, absent: Absent = "pad"
+    f: Callable[..., Any] | None = None,
+    *,
+    signature: Sequence[Any] | None = None,
+    absent: Absent = "pad",
+    host_calls: bool = True,
 ) -> Any:
     """Run a NumPy function as a graph, with the same results. Use it bare, or with options.
 
@@ -423,6 +447,9 @@ def function(
 
     `absent` says what the caller gets for a result that only some branches produce: an empty tensor
     (`"pad"`), exactly Python's structure (`"omit"`), or a `SignatureError` while tracing (`"error"`).
+
+    With `host_calls=False`, a line that would run in Python on every call is refused, unless it asks for
+    that with `bw.callback`.
     """
     if absent not in padding.POLICIES:
         raise ValueError(f"absent must be 'pad', 'omit' or 'error', not {absent!r}")
@@ -433,9 +460,9 @@ def function(
             raise TypeError("signature must be a list with one TensorSpec, or nest of them, per parameter")
         feeds.validate(signature)
     if f is None:
-        return functools.partial(function, signature=signature, absent=absent)
+        return functools.partial(function, signature=signature, absent=absent, host_calls=host_calls)
     if isinstance(f, (staticmethod, classmethod)):
-        return type(f)(function(f.__func__, signature=signature, absent=absent))
+        return type(f)(function(f.__func__, signature=signature, absent=absent, host_calls=host_calls))
     if not callable(f):
         raise TypeError(f"bw.function needs a callable, not {type(f).__name__}")
-    return Function(f, signature, absent)
+    return Function(f, signature, absent, host_calls)

@@ -21,7 +21,8 @@ def reduce_function(decorated: Any) -> Any:
         # The function's name now leads to its decorator. pickle needs a name that leads to the function, and
         # cloudpickle, whose workers have another `__main__`, needs the function itself.
         target = decorated._named_twin
-    return _rebuild, (type(decorated), target, decorated._signature, decorated._absent, _main_texts(target))
+    options = decorated._signature, decorated._absent
+    return _rebuild, (type(decorated), target, *options, _main_texts(target), decorated._host_calls)
 
 
 def _look_up(function: types.FunctionType) -> Any:
@@ -49,6 +50,8 @@ def _main_texts(target: Any) -> set[tuple[str, ...]]:
     return {*map(tuple, cells), tuple(script), *pickled_texts}
 
 
-def _rebuild(kind: Any, target: Any, signature: Any, absent: Any, texts: set[tuple[str, ...]]) -> Any:
+def _rebuild(
+    kind: Any, target: Any, signature: Any, absent: Any, texts: set[tuple[str, ...]], host_calls: bool = True
+) -> Any:
     pickled_texts.update(texts)
-    return kind(target, signature, absent)
+    return kind(target, signature, absent, host_calls)

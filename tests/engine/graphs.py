@@ -11,7 +11,7 @@ DTYPES = [
 """A dtype attribute is a position in this list."""
 
 
-def keep_error(error, site):
+def keep_error(error, site, objects):
     return error
 
 

@@ -169,7 +169,7 @@ def test_an_error_goes_through_on_error_with_its_site(op, inputs, error):
         return result
 
     graph = Graph(
-        build, inputs, dynamic=True, on_error=lambda exception, site: KeyError(type(exception), site)
+        build, inputs, dynamic=True, on_error=lambda exception, site, _: KeyError(type(exception), site)
     )
     with pytest.raises(KeyError) as caught:
         graph(*inputs)

@@ -97,7 +97,7 @@ def test_a_failure_reports_its_site_and_keeps_earlier_stores():
         return repeat(b, n, lambda i, y: [op(b, "store", y, 1.0, i, attrs=[0])], [x])
 
     x = np.zeros(3)
-    graph = Graph(build, [x, 0], on_error=lambda error, site: KeyError(type(error), site))
+    graph = Graph(build, [x, 0], on_error=lambda error, site, _: KeyError(type(error), site))
     with pytest.raises(KeyError) as caught:
         graph(x, 4)
     assert caught.value.args == (IndexError, 7)

@@ -16,7 +16,7 @@ __all__ = ["RECEIVER", "NoSource", "Unsupported", "convert", "convert_to_push", 
 _BUILTINS_CELL = CellType(builtins)
 
 # Keyed by identity: code objects hash slowly, and those of different files can be equal.
-_converted: dict[tuple[int, bool], tuple[CodeType | None, weakref.ref[CodeType]]] = {}
+_converted: dict[tuple[int, bool, bool], tuple[CodeType | None, weakref.ref[CodeType]]] = {}
 
 
 def convert(function: FunctionType, rt: object) -> FunctionType:
@@ -30,9 +30,9 @@ def convert(function: FunctionType, rt: object) -> FunctionType:
     return _twin(function, code, rt)
 
 
-def convert_to_push(function: FunctionType, rt: object) -> FunctionType | None:
+def convert_to_push(function: FunctionType, rt: object, *, as_manager: bool = False) -> FunctionType | None:
     """Return a generator function's twin that calls its `RECEIVER` argument in the place of each `yield`."""
-    code = _code_of(function, pushes=True)
+    code = _code_of(function, pushes=True, as_manager=as_manager)
     return code and _twin(function, code, rt)
 
 
@@ -44,9 +44,9 @@ def _twin(function: FunctionType, code: CodeType, rt: object) -> FunctionType:
     return twin
 
 
-def _code_of(function: FunctionType, *, pushes: bool) -> CodeType | None:
+def _code_of(function: FunctionType, *, pushes: bool, as_manager: bool = False) -> CodeType | None:
     original = function.__code__
-    key = id(original), pushes
+    key = id(original), pushes, as_manager
     if entry := _converted.get(key):
         return entry[0]
     where = original.co_filename, original.co_firstlineno
@@ -59,7 +59,7 @@ def _code_of(function: FunctionType, *, pushes: bool) -> CodeType | None:
         definition = find_definition(original, function.__globals__)
         if not pushes:
             code = assemble(definition, original)
-        elif rewritten := as_pushing(definition):
+        elif rewritten := as_pushing(definition, as_manager=as_manager):
             code = assemble(rewritten, original.replace(co_flags=original.co_flags & ~inspect.CO_GENERATOR))
         else:
             code = None

@@ -10,15 +10,16 @@ RECEIVER = "$receiver"
 _ITEM = "$item"
 
 
-def as_pushing(definition: Definition) -> Definition | None:
+def as_pushing(definition: Definition, *, as_manager: bool) -> Definition | None:
     """Rewrite each `yield v` as `if receiver(v): return`, or return `None` if that would mean something else.
 
     It would where a `yield` is not a statement, or where a `try` or `with` would see the receiver's errors.
+    They should if the function is a context manager, whose receiver is the body of the `with`.
     """
     if not isinstance(definition.node, ast.FunctionDef):
         return None
     node = copy.deepcopy(definition.node)
-    _rewrite(node.body)
+    _rewrite(node.body, as_manager)
     if yielding_nodes(node.body):
         return None
     node.args.kwonlyargs.append(ast.copy_location(ast.arg(RECEIVER), node))
@@ -26,7 +27,7 @@ def as_pushing(definition: Definition) -> Definition | None:
     return Definition(node, definition.class_name)
 
 
-def _rewrite(body: list[ast.stmt]) -> None:
+def _rewrite(body: list[ast.stmt], as_manager: bool) -> None:
     for position, statement in enumerate(body):
         match statement:
             case ast.Expr(value=ast.Yield(value=item)):
@@ -35,8 +36,10 @@ def _rewrite(body: list[ast.stmt]) -> None:
                 each = _hand_over(ast.Name(_ITEM, ast.Load()))
                 body[position] = _placed(ast.For(ast.Name(_ITEM, ast.Store()), items, [each], []), statement)
             case ast.If() | ast.For() | ast.While():
-                _rewrite(statement.body)
-                _rewrite(statement.orelse)
+                _rewrite(statement.body, as_manager)
+                _rewrite(statement.orelse, as_manager)
+            case ast.Try() | ast.With() if as_manager:
+                _rewrite(statement.body, as_manager)
 
 
 def _hand_over(item: ast.expr) -> ast.stmt:

@@ -307,25 +307,3 @@ class Counter(Dict):
     def most_common(self, n: int | None = None) -> list[Any]:
         ranked = sorted(zip(self.members, self.held, strict=True), key=lambda pair: pair[1], reverse=True)
         return ranked if n is None else ranked[: max(n, 0)]
-
-
-class ProgressBar(StandIn):
-    """A `tqdm` that shows nothing, since the loop that it would follow runs in the engine."""
-
-    real_type = object
-
-    def __init__(self, iterable: Any = None, *_: Any, **__: Any) -> None:
-        self.members = iterable
-
-    def __len__(self) -> int:
-        return len(self.members)
-
-    def __enter__(self) -> ProgressBar:
-        return self
-
-    def _ignore(self, *_: Any, **__: Any) -> None:
-        pass
-
-    __exit__ = close = refresh = reset = update = _ignore
-    set_description = set_description_str = set_postfix = set_postfix_str = _ignore
-    write = staticmethod(print)

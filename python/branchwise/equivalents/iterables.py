@@ -201,6 +201,12 @@ def items_of(iterator: Any) -> Iterator[Any]:
         yield item
 
 
+def host_items(iterator: Any, end: object) -> Iterator[Any]:
+    """Yield the items of an iterator that exists only at run time."""
+    while (item := next(iterator, end)) is not end:
+        yield item
+
+
 @instead_of("numpy.ndindex")
 def ndindex(*shape: Any) -> Iterator[tuple[int, ...]]:
     sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape

@@ -12,7 +12,7 @@ import onnx
 from onnx import helper
 
 import branchwise
-from branchwise import captures, listing
+from branchwise import captures, listing, pruning
 from branchwise.errors import TraceError
 from branchwise.graph import Graph
 from branchwise.onnx_export import boundary, regions
@@ -39,7 +39,7 @@ def _room_to_recurse() -> Iterator[None]:
 @_room_to_recurse()
 def build(graph: Graph) -> onnx.ModelProto:
     traced = graph._traced
-    root = listing.of(traced.program)
+    root = pruning.body_of(traced)
     regions.refuse_what_cannot_export(root, traced.sites)
     writer = Writer()
     inputs, arguments = _inputs(writer, graph, root)

@@ -88,6 +88,7 @@ class _Reader:
             hosts=[
                 (constants.decode_function(function), _template(made)) for function, made in document["hosts"]
             ],
+            host_notes={},
             sites=lines,
             deferred_errors=[],
             always_raises=None,

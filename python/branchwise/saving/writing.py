@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import captures, listing, locations
+from branchwise import captures, locations, pruning
 from branchwise._engine import Pattern, Template
 from branchwise.errors import TraceError
 from branchwise.graph import Graph
@@ -39,7 +39,7 @@ class _Writer:
     def whole(self) -> tuple[dict[str, Any], Tensors]:
         graph, traced = self.graph, self.traced
         self.line(0)
-        body = listing.of(traced.program)
+        body = pruning.body_of(traced)
         _, positional, keywords, named = traced.arguments
         skipped = len(graph._bound)
         if any(pattern[0] != "static" for pattern in positional[:skipped]):
@@ -127,11 +127,8 @@ class _Writer:
             try:
                 self.hosts.append([constants.encode_function(function), self.template(template)])
             except UnsavableError as error:
-                what = (
-                    "a callback, a random generator or a write to a Python object"
-                    if node.op == "callback"
-                    else error
-                )
+                note = self.traced.host_notes.get(attrs[0])
+                what = error if node.op != "callback" else f"a host call ({note})" if note else "a callback"
                 raise self.refusal(node.site, str(what), _FIX) from None
             attrs = [len(self.hosts) - 1]
         inputs, results = list(map(self.used, node.inputs)), list(map(self.declared, node.results))

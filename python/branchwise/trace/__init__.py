@@ -13,6 +13,7 @@ DEFERRED = (
     "mappings",
     "math_calls",
     "mutation",
+    "progress_bars",
     "randomness",
     "sourceless",
     "spreading",

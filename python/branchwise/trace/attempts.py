@@ -11,13 +11,14 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from branchwise import _engine, loading
+from branchwise import _engine, listing, loading
 from branchwise._engine import Guard, Host, Pattern, Template
 from branchwise.errors import TraceError
 from branchwise.trace import (  # noqa: F401
     builtin_calls,
     calls,
     exceptions,
+    host_calls,
     numbers,
     operands,
     ordering,
@@ -25,6 +26,7 @@ from branchwise.trace import (  # noqa: F401
     runtime,
     sites,
     templates,
+    volatile,
 )
 from branchwise.trace.aliasing import Life
 from branchwise.trace.context import Trace, refuse, running
@@ -67,12 +69,20 @@ class Traced(NamedTuple):
     guard_names: list[str]
     result: Template
     hosts: list[Host]
+    host_notes: dict[int, str]  # What each host call does, and why in Python.
     sites: list[Site]
     deferred_errors: list[tuple[Site, BaseException]]
     always_raises: BaseException | None
     padded: list[str]  # The results that may be absent.
     risks: int
     can_unroll: bool  # Whether a failed run may be repeated, with fewer loops rolled on speculation.
+
+    def host_call_lines(self) -> list[str]:
+        """Describe each host call that is in the finished graph."""
+        nodes = listing.of(self.program).walk() if self.host_notes else ()
+        found = ((node.site, node.attrs[0]) for node in nodes if node.op == "callback")
+        notes = self.host_notes
+        return [f"{sites.label(self.sites[site])}: {notes[host]}" for site, host in found if host in notes]
 
     def entry(self, arguments: Pattern | None = None) -> _engine.Entry:
         reporter = functools.partial(overflows.report, exceptions.ErrorReporter(self.sites), self.sites)
@@ -115,6 +125,7 @@ def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
     rolled: Traced | None = None
     for step in _UNROLLING_STEPS:
         limit = hints.unroll_up_to = max(step, hints.unroll_up_to)
+        hints.may_land = True
         hints.stood_in.clear()  # With more unrolled, fewer may be needed.
         trace, outcome = _until_settled(program, site, hints)
         if isinstance(outcome, TraceError):
@@ -149,6 +160,9 @@ def _until_settled(program: Program, site: Site, hints: Hints) -> tuple[Trace, T
         except Retry:
             continue
         except TraceError as error:
+            if hints.lands and not os.environ.get("DBG"):  # Do without. A run refuses if it then needs one.
+                hints.lands = hints.may_land = False
+                continue
             is_bug = error.__cause__ is not None
             return trace, error if is_bug else error.with_traceback(sites.traceback_of(trace.site))
     return trace, refuse(
@@ -164,13 +178,13 @@ def _attempt(trace: Trace, program: Program) -> Traced:
     entry_site = trace.site
     arguments, run = program(trace)
     with exceptions.deferring(trace):
+        volatile.begin(trace)
         exceptions.refuse_raising_floats()
         value = run()
         result = writer.write(value)
     exceptions.fail_if_refused(trace)
     trace.site = entry_site
     _settle_aliases(trace)
-    trace.outside.interference.finish()
 
     can_unroll = trace.rolled and not trace.builder.effect_count
     exceptions.release_frames(trace)
@@ -183,13 +197,17 @@ def _attempt(trace: Trace, program: Program) -> Traced:
         and not trace.raised_types
     ):
         always_raises = deferred[-1][1].with_traceback(sites.traceback_of(deferred[-1][0]))
+    finished = trace.builder.finish(writer.values if result else ())
+    volatile.settle(trace, finished)
+    host_calls.settle_lifetimes(trace, finished)
     return Traced(
-        program=trace.builder.finish(writer.values if result else ()),
+        program=finished,
         arguments=arguments,
         guards=trace.guards,
         guard_names=trace.outside.guard_names,
         result=result or ("static", None),
         hosts=trace.hosts,
+        host_notes=trace.host_notes,
         sites=trace.sites,
         deferred_errors=deferred,
         always_raises=always_raises,

@@ -18,6 +18,7 @@ from branchwise.trace import (
     branches,
     calls,
     exceptions,
+    host_calls,
     iteration,
     mappings,
     mutation,
@@ -37,6 +38,7 @@ from branchwise.trace.context import Trace, plainly, refuse
 from branchwise.trace.foreign import Foreign
 from branchwise.trace.forms import Mode
 from branchwise.trace.hints import Retry
+from branchwise.trace.host_objects import HostObject
 from branchwise.trace.numbers import Number
 from branchwise.trace.outside import same_keys
 from branchwise.trace.overrides import handler_of
@@ -161,6 +163,8 @@ def get_attribute(trace: Trace, instance: Any, name: str) -> Any:
         return branches.split(trace, instance, lambda option: get_attribute(trace, option, name))
     if isinstance(instance, np.ndarray):
         return array_attributes.get(trace, operands.lift(instance), name)
+    if kind is HostObject:
+        return host_calls.get_attribute(trace, instance, name)
     if kind is Foreign:
         if name in ("item", "tolist"):
             return array_attributes.get(trace, instance.as_number(name), name)
@@ -236,6 +240,8 @@ def _library_global(trace: Trace, module: types.ModuleType, name: str) -> Any:
 
 def _library_attribute(trace: Trace, instance: Any, name: str) -> Any:
     """Read an attribute of an object whose class is compiled, or is never converted."""
+    if number_type := host_calls.changing_number(instance, name):
+        return host_calls.get_attribute(trace, instance, name, number_type)
     kind = type(instance)
     inherited = structures.read("class", kind, name)
     if trace.outside.is_outside(instance) and not callable(inherited):
@@ -416,6 +422,10 @@ def set_attribute(trace: Trace, instance: Any, name: str, value: Any) -> None:
     elif kind is Tensor or isinstance(instance, np.ndarray):
         raise refuse(
             f"assigning to an array's `.{name}` is not supported.", "Make a new array, as `reshape` does."
+        )
+    elif kind is HostObject:
+        host_calls.change(
+            trace, *((delattr, instance, name) if value is ABSENT else (setattr, instance, name, value))
         )
     elif isinstance(instance, threading.local):
         raise refuse("a graph cannot change thread-local state.", native.CALLBACK_FIX)

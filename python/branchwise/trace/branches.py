@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from branchwise._engine import Region, Value
-from branchwise.trace import catching, exceptions, flags, forms, leaves, places
+from branchwise.trace import catching, exceptions, flags, forms, landing, leaves, places
 from branchwise.trace.context import Flag, Trace, Unreachable, refuse, require_stack
 from branchwise.trace.forms import Mode
 from branchwise.trace.joiner import Joiner
@@ -51,21 +51,34 @@ def changes(level: Level) -> dict[Hashable, tuple[Place, Any]]:
     return {key: (place, new) for key, place, old, new in now if not is_unchanged(old, new)}
 
 
-class _Side:
-    """One traced side of a `cond`."""
+class Side:
+    """One side of a `cond`."""
 
-    def __init__(self, trace: Trace, test: Value, outcome: bool, thunk: Callable[[], Any]) -> None:
+    def __init__(self, trace: Trace) -> None:
         self.region = trace.builder.new_region()
         self.result: Any = DEAD
         self.raises = True
         self.writes: dict[Hashable, tuple[Place, Any]] = {}
+
+    @contextlib.contextmanager
+    def entered(self, trace: Trace, test: Value, outcome: bool) -> Iterator[Level]:
         with inside(trace, self.region) as level:
             flags.assume(trace, test, outcome)
-            with exceptions.deferring(trace):
-                self.result = places.run_block(trace, thunk)
-                self.raises = False
-                self.writes = changes(level)
+            yield level
             self.path = trace.journal.path
+
+    def finish(self, result: Any, level: Level) -> None:
+        self.result, self.raises, self.writes = result, False, changes(level)
+
+    @classmethod
+    def traced(cls, trace: Trace, test: Value, outcome: bool, thunk: Callable[[], Any]) -> Side:
+        side = cls(trace)
+        with side.entered(trace, test, outcome) as level, exceptions.deferring(trace):
+            if trace.landings:
+                side.finish(landing.scope(trace, lambda: places.run_block(trace, thunk), defers=True), level)
+            else:
+                side.finish(places.run_block(trace, thunk), level)
+        return side
 
     def value_of(self, place: Place) -> Any:
         if self.raises or (type(self.result) is Return and place.key in self.result.frame):
@@ -106,21 +119,28 @@ def _cond(
     if isinstance(test, bool):
         return places.run_block(trace, if_true if test else if_false)
     site, start = trace.site, trace.tick()
-    first = _Side(trace, test, True, if_true)
+    first = Side.traced(trace, test, True, if_true)
     trace.site = site
     if first.raises:  # Whatever runs after this took the other side, which so needs no region.
         trace.stamp().cond(test, first.region, (), trace.builder.new_region(), ())
         flags.assume(trace, test, False)
         return places.run_block(trace, if_false)
-    second = _Side(trace, test, False, if_false)
+    second = Side.traced(trace, test, False, if_false)
     trace.site = site
     result = _join(Joiner(trace, site, start, mode), test, (first, second), name)
     if second.raises:
         flags.assume(trace, test, True)
+    if trace.landings:
+        landing.resume(trace)
     return result
 
 
-def _join(joiner: Joiner, test: Value, sides: tuple[_Side, _Side], name: str) -> Any:
+def join(trace: Trace, start: int, test: Value, sides: tuple[Side, Side]) -> Any:
+    """Emit the `cond` of two sides that were traced since `start`, and return its result."""
+    return _join(Joiner(trace, trace.site, start, Mode.STRICT), test, sides, "the result")
+
+
+def _join(joiner: Joiner, test: Value, sides: tuple[Side, Side], name: str) -> Any:
     trace = joiner.trace
     written = [place for place, _ in (sides[0].writes | sides[1].writes).values()]
     pairs = [[side.value_of(place) for side in sides] for place in written]

@@ -214,7 +214,9 @@ def _id(trace: Trace, value: Any, /) -> Any:
 
 @override(print)
 def _print(trace: Trace, /, *args: Any, **kwargs: Any) -> None:
-    templates.call_later(trace, functools.partial(print_now, tuple(kwargs)), (*args, *kwargs.values()))
+    templates.call_later(
+        trace, functools.partial(print_now, tuple(kwargs)), (*args, *kwargs.values()), why="`print`"
+    )
 
 
 def print_now(keywords: tuple[str, ...], *values: Any) -> None:

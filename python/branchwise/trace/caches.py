@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import gc
+import itertools
 from typing import Any
 
 from branchwise.equivalents import iterables
-from branchwise.trace import calls, iteration, native
+from branchwise.trace import calls, iteration, landing, loops, native
 from branchwise.trace.context import Trace, plainly, refuse
+from branchwise.trace.symbolic import ABSENT
 
 
 def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -16,11 +19,7 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         return calls.call(trace, function.__wrapped__, args, kwargs)
     life = trace.life_of(function)
     if life is None:
-        ask = functools.partial(function, *args, **kwargs)
-        with native.suspended(trace):
-            answer = plainly(ask)
-        trace.outside.guard_by_repeating(ask, native.name_of(function))  # The cache may be cleared.
-        return answer
+        return _from_outside_cache(trace, function, args, kwargs)
 
     # A cache that the function made lasts for one call, and may hold traced values.
     if id(function) not in trace.memories:
@@ -31,6 +30,48 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
     if size is not None and len(memory) > size:
         raise refuse("this cache is full, and a graph does not evict.", "Use `functools.cache`.")
     return answer
+
+
+def _from_outside_cache(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    peek = functools.partial(_stored_answer, function, args, kwargs)
+    answer = plainly(peek)
+    if answer is ABSENT:
+        # A miss runs the function once and for all. That is right if Python would run it just now too.
+        is_next = not (trace.region_starts or trace.journal.path or trace.builder.effect_count)
+        if not is_next:
+            _require_no_effects(trace, function, args, kwargs)
+        with native.suspended(trace):
+            answer = plainly(function, *args, **kwargs)
+    trace.outside.guard_by_repeating(peek, native.name_of(function))  # The cache may be cleared.
+    return answer
+
+
+def _stored_answer(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Return what the cache holds for a call, or `ABSENT`, without running the function."""
+    held = gc.get_referents(function)  # There is no other way to its table.
+    mark = next(item for item in reversed(held) if type(item) is object)
+    table = next(item for item in reversed(held) if type(item) is dict and item is not vars(function))
+    values = (*args, *kwargs.values())
+    key: Any = (*args, mark, *itertools.chain(*kwargs.items())) if kwargs else args
+    if function.cache_parameters()["typed"]:
+        key = (*key, *map(type, values))
+    elif len(key) == 1 and type(key[0]) in (int, str):
+        key = key[0]
+    return function(*args, **kwargs) if key in table else ABSENT
+
+
+def _require_no_effects(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Trace a cached function on trial."""
+    effects = trace.builder.effect_count
+    with loops.Checkpoint(trace) as checkpoint:
+        landing.closed(trace, lambda: calls.call(trace, function.__wrapped__, args, kwargs))
+        has_effects = trace.builder.effect_count > effects
+        if checkpoint.restore() and not has_effects:
+            return
+    raise refuse(
+        f"`{function.__name__}` has effects, which its cache lets happen only once.",
+        "Call it once before the decorated function, with these arguments.",
+    )
 
 
 def _key(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

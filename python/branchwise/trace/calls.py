@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copy
 import functools
 import inspect
 import operator
@@ -20,13 +21,17 @@ from branchwise.trace import (
     caches,
     context,
     dataclass_calls,
+    exceptions,
     generators,
+    host_calls,
+    host_traits,
     iteration,
     mappings,
     mutation,
     native,
     numpy_calls,
     operators,
+    purity,
     randomness,
     sequences,
     sites,
@@ -38,6 +43,7 @@ from branchwise.trace import (
 )
 from branchwise.trace.context import Trace, plainly, refuse, require_stack
 from branchwise.trace.forms import Mode
+from branchwise.trace.host_objects import HostObject
 from branchwise.trace.overrides import handler_of
 from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic
 
@@ -49,6 +55,12 @@ _DESCRIPTORS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _ADDITIONS = ((collections.deque, "append"), (collections.deque, "appendleft"), (set, "add"))
 _GENERATOR_FACTORIES = frozenset(
     "default_rng Generator RandomState MT19937 PCG64 PCG64DXSM Philox SFC64".split()
+)
+_QUERIES = frozenset(
+    map(
+        id,
+        (callable, copy.copy, copy.deepcopy, getattr, hasattr, id, isinstance, iter, next, round, type, vars),
+    )
 )
 _OUR_CODE = (sites.PACKAGE + "trace", sites.PACKAGE + "numpy_api")
 
@@ -96,7 +108,15 @@ def is_converted(function: Any) -> bool:
 
 def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     kind = type(function)
+    if kind is HostObject:
+        return host_calls.call(trace, function, args, kwargs)
     if handler := handler_of(function):
+        if function is next and args and purity.is_host_resource(args[0]):
+            return _ask(trace, function, args[0], args[1:], kwargs)
+        if args and id(function) in _QUERIES and host_calls.may_be_host_object(args[0]):
+            return branches.split(
+                trace, args[0], lambda first: _ask(trace, function, first, args[1:], kwargs)
+            )
         return plainly(handler, trace, *args, **kwargs)
     if implementation := None if isinstance(function, Symbolic) else numpy_api.lookup(function):
         return numpy_calls.call(trace, function, implementation, args, kwargs)
@@ -137,6 +157,17 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
     return native.call(trace, function, args, kwargs)
 
 
+def _ask(trace: Trace, function: Any, first: Any, rest: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Apply a built-in to what may be a host object."""
+    if not host_calls.is_host(first):
+        return call(trace, function, (first, *rest), kwargs)
+    if function is next:
+        return branches.require_present(trace, host_calls.next_of(trace, first, *rest), StopIteration)
+    return host_calls.call(
+        trace, function, (first, *rest), kwargs, host_traits.of_pure(native.name_of(function))
+    )
+
+
 def _is_draw(function: Any) -> bool:
     owner = getattr(function, "__self__", None)
     return structures.is_generator(owner) or _numpy_random_name(function) == "seed"
@@ -173,7 +204,11 @@ def _call_function(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: d
     if code.co_filename.startswith(_OUR_CODE):
         return function(*args, **kwargs)
     if native.runs_at_trace_time(function):
+        if (manager := _errstate_around(function)) is not None:
+            exceptions.check_manager(manager)
+            return call(trace, function.__wrapped__, args, kwargs)
         return native.call(trace, function, args, kwargs)
+    trace.namespaces[code.co_filename] = function.__globals__
     _guard_function(trace, function)
     try:
         converted: Any = convert.convert(function, trace.runtime)
@@ -188,6 +223,12 @@ def _call_function(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: d
     if code.co_flags & inspect.CO_GENERATOR:
         return generators.wrap(trace, result, function, args, kwargs)
     return result
+
+
+def _errstate_around(function: Any) -> np.errstate | None:
+    """Return the `np.errstate` that made this function, if one was used as a decorator."""
+    held = map(structures.cell_contents, function.__closure__ or ())
+    return next((value for value in held if isinstance(value, np.errstate)), None)
 
 
 def _guard_function(trace: Trace, function: Any) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from branchwise._engine import Value
 from branchwise.errors import TraceError
-from branchwise.trace import branches, flags, numbers, operands, sites, text
+from branchwise.trace import branches, flags, landing, numbers, operands, sites, text
 from branchwise.trace.context import INT64, Flag, Trace
 
 _MAX_DECISIONS = 32
@@ -68,7 +68,10 @@ def try_statement(trace: Trace, handles: Any, run: Callable[[Catcher], Any]) -> 
             return run(catcher)
         except TraceError as error:
             has_budget = len(decisions) < _MAX_DECISIONS and traces < _MAX_TRACES
-            if error is not catcher.refusal or not catcher.open_test or level.irreversible or not has_budget:
+            if error is not catcher.refusal:
+                raise
+            if not catcher.open_test or level.irreversible or not has_budget:
+                landing.require(trace)
                 raise
             trace.journal.roll_back()
         finally:

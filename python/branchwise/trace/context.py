@@ -21,6 +21,7 @@ from branchwise.trace.sites import Site
 
 if TYPE_CHECKING:
     from branchwise.trace.catching import Catcher
+    from branchwise.trace.landing import Landing, OpenSide
     from branchwise.trace.outside import Outside
 
 BOOL = np.dtype(np.bool_)
@@ -57,6 +58,8 @@ class Trace:
         self.aliasing = Aliasing(self.journal)
         self.guards: list[Guard] = []
         self.hosts: list[Host] = []
+        self.host_notes: dict[int, str] = {}
+        self.allows_host_calls = True
         self.parameter_count = 0
         self.matrix_inputs: list[Value] = []
         self.reshapes: dict[
@@ -68,6 +71,10 @@ class Trace:
         self.cleanup: Any = None
         self.all_cleanups: list[Any] = []
         self.catchers: list[Catcher] = []  # The `try` blocks around the current line.
+        self.landings: list[Landing] = []  # Likewise, of those that catch by that means.
+        self.open_sides: list[OpenSide] = []
+        self.handling: list[BaseException] = []  # What the `except` clauses around the current line caught.
+        self.sure_effects = 0  # Exits of `with` statements, which happen however the run ends.
         self.spreads_unknown = False  # Whether some call's number of arguments has depended on the run.
         self.sites: list[Site] = [site]
         self._stamped = site
@@ -87,6 +94,15 @@ class Trace:
         self.dict_views: dict[int, tuple[object, Any, str]] = {}
         self.overrun: dict[int, object] = {}  # Iterators that tracing took further than a run may.
         self.memories: dict[int, dict[Any, Any]] = {}  # Of the cached functions that this trace made.
+
+        self.namespaces: dict[str, dict[str, Any]] = {}  # The globals of each file that was traced.
+        self.bars: dict[int, tuple[object, Any]] = {}  # The progress bars that it made, with their iterables.
+        self.has_host_objects_in_loop = False
+        self.gave_floats_to_host = False  # Under a gradient.
+        self.replayed: set[int] = set()  # The outside objects that the function writes to.
+        self.assigned: dict[Hashable, list[Any]] = {}  # What it puts in each outside variable.
+        self.copied_arrays: dict[Life, Hashable] = {}  # Volatile ones, with their locations.
+        self.while_loops: set[Hashable] = set()  # The sites of the `while` statements that became ops.
 
         self.call_stack: list[tuple[int, int]] = []
         self.derivative_order = 0  # How many differentiated calls enclose this point.

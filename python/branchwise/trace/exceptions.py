@@ -8,17 +8,31 @@ import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from types import CodeType
+from types import CodeType, GeneratorType
 from typing import Any
 
 import numpy as np
 
 from branchwise import _engine
 from branchwise.errors import TraceError
-from branchwise.trace import attributes, branches, calls, catching, operators, places, sites, templates
+from branchwise.trace import (
+    attributes,
+    branches,
+    calls,
+    catching,
+    frames,
+    generators,
+    host_calls,
+    landing,
+    operators,
+    places,
+    sites,
+    templates,
+)
 from branchwise.trace.context import Trace, Unreachable, plainly, refuse, remember
 from branchwise.trace.forms import Mode
 from branchwise.trace.hints import Retry
+from branchwise.trace.host_objects import HostError, HostObject, as_raisable, users_view
 from branchwise.trace.sites import Site
 
 Handler = tuple[Callable[[], Any] | None, Callable[[BaseException], Any]]
@@ -54,8 +68,14 @@ def belongs_to_program(trace: Trace, error: BaseException) -> bool:
         raise refuse(
             problem, "That is a bug in branchwise. `bw.callback` can run this step in Python."
         ) from error
+    if id(error.__context__) not in trace.error_sites:  # The tracer was handling something of its own.
+        error.__context__ = trace.handling[-1] if trace.handling and trace.handling[-1] is not error else None
     trace.error_sites[id(error)] = (error, trace.site)
     return True
+
+
+def _never(kind: type[BaseException]) -> bool:
+    return False
 
 
 class Cleanup:
@@ -67,7 +87,15 @@ class Cleanup:
         self.caller = trace.caller
         self.unwind = unwind  # Traces what the statement does with an exception, if that can be done twice.
         self.matters = False  # Whether skipping it could be noticed.
+        self.is_sure = False  # Whether a failed run does all that the statement would, with no help.
+        self.caught: list[Any] = []  # What its clauses would catch of the host calls that are not tested.
+        self.ignores_hosts: Callable[[], bool] = bool  # Whether it is sure to let their exceptions pass.
+        self.handles: Callable[[type[BaseException]], Any] = _never
         trace.all_cleanups.append(self)
+
+    def would_see(self, error: BaseException) -> bool:
+        """Whether the statement would have done something about an error that ended the run."""
+        return self.matters or any(isinstance(error, kinds) for kinds in self.caught)
 
     @contextlib.contextmanager
     def active(self, trace: Trace) -> Iterator[None]:
@@ -110,6 +138,10 @@ def defer(trace: Trace, error: BaseException) -> None:
                 continue
             try:
                 cleanup.unwind(error)
+            except landing.Thrown:
+                if unfinished := next((each for each in skipped if not each.is_sure), None):
+                    raise _cannot_catch(type(error), unfinished.site) from None
+                raise
             except BaseException as replacement:
                 if not belongs_to_program(trace, replacement):
                     raise
@@ -119,9 +151,10 @@ def defer(trace: Trace, error: BaseException) -> None:
     site = trace.error_sites[id(error)][1]
     trace.site = (*site[:3], _Skipped(skipped))
     writer = templates.TemplateWriter(trace, templates.Purpose.SHOW)
-    trace.hosts.append((itself, writer.write((error,))))
+    trace.hosts.append((itself, writer.write((users_view(error),))))
     trace.stamp().fail(len(trace.hosts) - 1, writer.values)
-    trace.deferred_errors.append((site, error))
+    if type(error) is not HostError:
+        trace.deferred_errors.append((site, error))
 
 
 def itself(error: BaseException) -> BaseException:
@@ -134,18 +167,21 @@ class ErrorReporter:
     def __init__(self, node_sites: list[Site]) -> None:
         self.sites = node_sites
 
-    def __call__(self, error: BaseException, index: int) -> BaseException:
+    def __call__(self, error: BaseException, index: int, objects: list[Any] | None) -> BaseException:
         if not 0 <= index < len(self.sites):
-            return error
+            return host_calls.leave_all(objects, error, self.sites[0])
         site = self.sites[index]
+        return host_calls.leave_all(objects, self._located(error, site), site)
+
+    def _located(self, error: BaseException, site: Site) -> BaseException:
         if (
             type(error) is NotImplementedError
             and not isinstance(site[3], _Skipped)
             and not error.__traceback__
         ):
             error = TraceError(f"{sites.label(site)}: {error}{sites.quote(site)}")
-        error = error.with_traceback(sites.traceback_of(site, sites.users_frames(error)))
-        skipped = next((cleanup for cleanup in _cleanups(site[3]) if cleanup.matters), None)
+        error = error.with_traceback(sites.traceback_of(site, frames.callees_part(error)))
+        skipped = next((cleanup for cleanup in cleanups_of(site[3]) if cleanup.would_see(error)), None)
         if skipped is None or not isinstance(error, Exception) or isinstance(error, TraceError):
             return error
         refusal = TraceError(
@@ -157,7 +193,7 @@ class ErrorReporter:
         return refusal
 
 
-def _cleanups(innermost: Any) -> Iterator[Cleanup]:
+def cleanups_of(innermost: Any) -> Iterator[Cleanup]:
     if isinstance(innermost, _Skipped):
         yield from innermost.cleanups
         return
@@ -167,7 +203,7 @@ def _cleanups(innermost: Any) -> Iterator[Cleanup]:
 
 
 def _cannot_catch(kind: type[BaseException], site: Site) -> TraceError:
-    what = "a callback's exception" if kind is AnyError else f"a {kind.__name__}"
+    what = "a callback's exception" if kind in (AnyError, HostError) else f"a {kind.__name__}"
     return refuse(
         f"this block could catch {what} that is raised only at run time, and a graph cannot do that.",
         "Test for the condition with `if`, or catch the error around the call of the decorated function.",
@@ -182,14 +218,45 @@ def try_except(trace: Trace, body: Any, handlers: Sequence[Handler], orelse: Any
                 return run
         return None
 
-    return catching.try_statement(trace, handler_for, functools.partial(_try_once, trace, body, orelse))
+    run = functools.partial(_try_once, trace, body, handlers, orelse)
+    if trace.hints.lands:
+        return run(catching.Catcher(trace, handler_for, {}))
+    return catching.try_statement(trace, handler_for, run)
 
 
-def _try_once(trace: Trace, body: Any, orelse: Any, catcher: catching.Catcher) -> Any:
+def _handle(trace: Trace, handlers: Sequence[Handler], error: BaseException) -> Any:
+    """Trace the first clause that takes an exception, or raise it again."""
+    if not handlers:
+        raise error
+    (types, run), site = handlers[0], trace.site
+    kinds = BaseException if types is None else types()
+    if type(error) is HostError and types is not None:
+        takes = operators.truth(trace, host_calls.query(trace, isinstance, error.raised, kinds))
+    else:
+        takes = types is None or plainly(isinstance, error, kinds)
+
+    clause = functools.partial(_while_handling, trace, error, run, users_view(error))
+    trace.site = site
+    return branches.cond(trace, takes, clause, lambda: _handle(trace, handlers[1:], error))
+
+
+def _arrived(trace: Trace, waiting: Any, site: Site) -> BaseException:
+    """Return the exception that a landing holds, which a join may have made anew."""
+    error: BaseException = as_raisable(waiting)
+    trace.error_sites.setdefault(id(error), (error, site))
+    return error
+
+
+def _try_once(
+    trace: Trace, body: Any, handlers: Sequence[Handler], orelse: Any, catcher: catching.Catcher
+) -> Any:
     site, builder, handler_for = trace.site, trace.builder, catcher.handles
+    waiting = landing.Landing(trace) if trace.hints.lands else None
 
     def unwind(error: BaseException) -> None:
-        if handler_for(type(error)):
+        if type(error) is HostError or handler_for(type(error)):
+            if waiting is not None:
+                waiting.throw(trace, error)
             catcher.refusal = _cannot_catch(type(error), site)
             raise catcher.refusal
 
@@ -199,12 +266,30 @@ def _try_once(trace: Trace, body: Any, orelse: Any, catcher: catching.Catcher) -
         for kind in (*kinds, *trace.raised_types[checks_before:]):
             if kind not in _NOT_THE_PROGRAMS and handler_for(kind):
                 raise _cannot_catch(kind, site)
+        if any(type(host) is host_calls.HostCall for host, _ in trace.hosts[hosts_before:]):
+            cleanup.caught = [BaseException if types is None else types() for types, _ in handlers]
 
     raised_before, builder.raised = builder.raised, 0
-    checks_before = len(trace.raised_types)
+    checks_before, hosts_before = len(trace.raised_types), len(trace.hosts)
+    cleanup = Cleanup(trace, unwind)
+    cleanup.handles = handler_for
+    cleanup.ignores_hosts = lambda: all(
+        types is not None and types() in _NOT_FROM_HOSTS for types, _ in handlers
+    )
+
+    def block() -> Any:
+        with catcher.active(trace):
+            return places.run_block(trace, body)
+
+    def after(outcome: Any, error: Any) -> Any:
+        trace.site = site
+        if error is not None:
+            return _handle(trace, handlers, _arrived(trace, error, waiting.site if waiting else site))
+        return proceed(trace, outcome, orelse) if orelse else outcome
+
     try:
-        with Cleanup(trace, unwind).active(trace), catcher.active(trace):
-            outcome = places.run_block(trace, body)
+        with cleanup.active(trace):
+            outcome = block() if waiting is None else waiting.run(trace, block)
     except Unreachable:
         refuse_catchable()
         raise
@@ -213,14 +298,12 @@ def _try_once(trace: Trace, body: Any, orelse: Any, catcher: catching.Catcher) -
             builder.raised |= raised_before
             raise
         refuse_catchable()
-        handler = handler_for(type(error))
-        if handler is None:
-            raise
-        return places.run_block(trace, handler, error)
+        return _handle(trace, handlers, error)
     refuse_catchable()
-    return proceed(trace, outcome, orelse) if orelse else outcome
+    return after(outcome, None) if waiting is None else waiting.finish(trace, outcome, after)
 
 
+_NOT_FROM_HOSTS = (StopIteration, GeneratorExit)
 # A host's exception is listed by its own type in `Trace.raised_types`.
 _NOT_THE_PROGRAMS = (MemoryError, NotImplementedError, TraceError, Exception)
 
@@ -245,11 +328,21 @@ def reraise(error: BaseException) -> None:
     raise error
 
 
+def _while_handling(trace: Trace, error: BaseException, block: Any, *args: Any) -> Any:
+    trace.handling.append(error)
+    try:
+        raise error  # For a bare `raise`, and as the context of any other.
+    except BaseException:
+        return places.run_block(trace, block, *args)
+    finally:
+        trace.handling.pop()
+
+
 def try_finally(trace: Trace, body: Any, final: Any) -> Any:
     site = trace.site
 
     def unwind(error: BaseException) -> None:
-        if places.run_block(trace, final) is not None:
+        if _while_handling(trace, error, final) is not None:
             raise _cannot_catch(type(error), site)
 
     cleanup = Cleanup(trace, unwind)
@@ -281,48 +374,110 @@ def try_finally(trace: Trace, body: Any, final: Any) -> Any:
 
 def with_block(trace: Trace, manager: Any, body: Any) -> Any:
     site = trace.site
-    check_manager(manager)
+    if type(manager) in operators.UNDECIDED:
+        return branches.split(trace, manager, lambda option: with_block(trace, option, body), Mode.STRICT)
+    if isinstance(manager, np.errstate):  # It only governs warnings, which a graph does not issue.
+        check_manager(manager)
+        return places.run_block(trace, body, None)
+    if host_calls.is_host(manager):
+        return _with_host(trace, manager, body)
+    if hasattr(type(manager), "_recreate_cm") and (run := generators.as_manager(trace, manager)):
+        return run(functools.partial(places.run_block, trace, body))
     enter, leave = (attributes.special_method(trace, manager, name) for name in ("__enter__", "__exit__"))
     if enter is None or leave is None:
         raise TypeError(f"'{type(manager).__name__}' object does not support the context manager protocol")
-    is_converted = calls.is_converted(leave)
     generator = (
         getattr(manager, "gen", None) if isinstance(manager, contextlib.AbstractContextManager) else None
     )
+    reads_exception = calls.is_converted(leave) and _reads_exception(leave.__func__.__code__)
+    waiting = landing.Landing(trace) if trace.hints.lands and reads_exception and not generator else None
 
     def exit_with(error: BaseException | None) -> Any:
         trace.site = site
-        details = (None, None, None) if error is None else (type(error), error, None)
-        return calls.call(trace, leave, details, {})
+        return calls.call(trace, leave, exit_arguments(trace, error), {})
 
     def unwind(error: BaseException) -> None:
-        if is_converted and operators.truth(trace, exit_with(error)) is not False:
+        if waiting is not None:
+            waiting.throw(trace, error)
+        if operators.truth(trace, exit_with(error)) is not False:
+            landing.require(trace)
             raise _cannot_catch(type(error), site)
+
+    def finish(outcome: Any, error: Any) -> Any:
+        effects = _unsure_effects(trace)
+        if error is not None:
+            error = _arrived(trace, error, waiting.site if waiting else site)
+        swallowed = exit_with(error)
+        cleanup.matters |= _unsure_effects(trace) > effects and not cleanup.is_sure
+        if error is None:
+            return outcome
+        flag = operators.truth(trace, swallowed)
+        return branches.cond(trace, flag, lambda: None, functools.partial(reraise, error))
 
     value = calls.call(trace, enter, (), {})
     trace.site = site
     cleanup = Cleanup(trace, unwind if generator is None else None)
     if generator is not None:
         cleanup.matters = _has_except_clause(generator.gi_code)
-    elif is_converted:
-        cleanup.matters = _reads_exception(leave.__func__.__code__)
-    effects = 0
+        cleanup.is_sure = "PUSH_EXC_INFO" not in _opnames(generator.gi_code)  # An error just ends it.
+    else:
+        cleanup.matters = reads_exception
+        cleanup.handles = lambda _: reads_exception
+    block = functools.partial(places.run_block, trace, body, value)
+    try:
+        with cleanup.active(trace):
+            outcome = block() if waiting is None else waiting.run(trace, block)
+    except BaseException as error:
+        if not belongs_to_program(trace, error):
+            cleanup.matters |= not cleanup.is_sure
+            raise
+        return finish(None, error)
+    return finish(outcome, None) if waiting is None else waiting.finish(trace, outcome, finish)
+
+
+@contextlib.contextmanager
+def stepping(trace: Trace, iterator: Any) -> Iterator[None]:
+    """Around a step of a generator, whose own `except` clauses no error of a run can reach."""
+    if type(iterator) is not GeneratorType or not _has_except_clause(iterator.gi_code):
+        yield
+        return
+    cleanup = Cleanup(trace, None)
+    cleanup.matters = True
+    with cleanup.active(trace):
+        yield
+
+
+def _unsure_effects(trace: Trace) -> int:
+    return trace.builder.effect_count - trace.sure_effects
+
+
+def exit_arguments(trace: Trace, error: BaseException | None) -> tuple[Any, Any, None]:
+    seen = None if error is None else users_view(error)
+    if type(seen) is HostObject:
+        return host_calls.query(trace, type, seen), seen, None
+    return (None if error is None else type(error)), error, None
+
+
+def _with_host(trace: Trace, manager: Any, body: Any) -> Any:
+    site = trace.site
+
+    def leave(error: BaseException | None) -> None:
+        trace.site = site
+        host_calls.leave(trace, manager, error)
+
+    value = host_calls.enter(trace, manager)
+    if id(manager) in trace.bars:
+        value = manager
+    cleanup = Cleanup(trace, leave)
+    cleanup.is_sure = True
     try:
         with cleanup.active(trace):
             outcome = places.run_block(trace, body, value)
     except BaseException as error:
-        if not belongs_to_program(trace, error):
-            cleanup.matters |= is_converted
-            if not is_converted:
-                leave(None, None, None)  # A real lock or file must be released.
-            raise
-        effects = trace.builder.effect_count
-        swallowed = operators.truth(trace, exit_with(error))
-        cleanup.matters |= trace.builder.effect_count > effects
-        return branches.cond(trace, swallowed, lambda: None, functools.partial(reraise, error))
-    effects = trace.builder.effect_count
-    exit_with(None)
-    cleanup.matters |= trace.builder.effect_count > effects
+        if belongs_to_program(trace, error):
+            leave(error)
+        raise
+    leave(None)
     return outcome
 
 
@@ -343,8 +498,12 @@ def refuse_raising_floats() -> None:
         )
 
 
+def _opnames(code: CodeType) -> list[str]:
+    return [instruction.opname for instruction in dis.get_instructions(code)]
+
+
 def _has_except_clause(code: CodeType) -> bool:
-    names = [instruction.opname for instruction in dis.get_instructions(code)]
+    names = _opnames(code)
     return "CHECK_EXC_MATCH" in names or ("PUSH_EXC_INFO", "POP_TOP") in itertools.pairwise(names)
 
 
@@ -361,7 +520,7 @@ def release_frames(trace: Trace) -> None:
     for error, _ in trace.error_sites.values():
         error.__traceback__ = None
     for cleanup in trace.all_cleanups:
-        cleanup.unwind = None
+        cleanup.unwind, cleanup.handles, cleanup.ignores_hosts = None, _never, bool
 
 
 def fail_if_refused(trace: Trace) -> None:

@@ -31,7 +31,7 @@ _STEPS = ("detach", "cpu")
 # What a class statement defines even if its body is empty.
 _BOILERPLATE = frozenset(
     "__module__ __doc__ __dict__ __weakref__ __slots__ __slotnames__ __annotations__ __firstlineno__ "
-    "__static_attributes__ __orig_bases__ __parameters__".split()
+    "__static_attributes__ __orig_bases__ __parameters__ __copy__ __deepcopy__".split()
 )
 
 

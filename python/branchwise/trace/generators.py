@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
 from branchwise import convert
-from branchwise.trace import calls, flags, iteration, numbers, places, sites
+from branchwise.trace import attributes, calls, flags, iteration, numbers, operands, operators, places, sites
 from branchwise.trace.context import Trace, plainly
 from branchwise.trace.iteration import Body, Stream
-from branchwise.trace.symbolic import Choice
+from branchwise.trace.symbolic import ABSENT, Choice
 
 
 def wrap(trace: Trace, generator: Any, function: FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -43,3 +46,41 @@ def wrap(trace: Trace, generator: Any, function: FunctionType, args: Any, kwargs
         return ending.get()
 
     return Stream(trace, lambda: generator, push)
+
+
+def as_manager(trace: Trace, manager: Any) -> Callable[[Callable[[Any], Any]], Any] | None:
+    """Return what traces a `with` on a new `contextmanager`, with its body in the place of the `yield`."""
+    is_new = type(manager) is contextlib._GeneratorContextManager and trace.life_of(manager) is not None
+    function: Any = vars(manager).get("func") if is_new else None
+    if type(function) is not FunctionType or not function.__code__.co_flags & inspect.CO_GENERATOR:
+        return None
+    pushing = convert.convert_to_push(function, trace.runtime, as_manager=True)
+    if pushing is None:
+        return None
+
+    def run(body: Callable[[Any], Any]) -> Any:
+        ending = places.scratch(trace, "the exit of the `with`", None)
+        has_yielded = places.scratch(trace, "whether it has yielded", False)
+        users_site, users_caller = trace.site, trace.caller
+
+        def receive(item: Any) -> bool:
+            site, caller = trace.site, trace.caller
+            operands.check(operators.not_(trace, has_yielded.get()), RuntimeError, "generator didn't stop")
+            trace.journal.write(has_yielded, True)
+            trace.site, trace.caller = users_site, users_caller
+            try:
+                trace.journal.write(ending, body(item))
+            finally:
+                trace.caller = caller
+            trace.site = site
+            return False
+
+        args, kwargs = manager.args, manager.kwds
+        for name in ("args", "kwds", "func"):  # As its `__enter__` does, since it serves only once.
+            attributes.set_attribute(trace, manager, name, ABSENT)
+        with calls.CallFrame(trace, function.__code__):
+            plainly(pushing, *args, **kwargs, **{convert.RECEIVER: receive})
+        operands.check(has_yielded.get(), RuntimeError, "generator didn't yield")
+        return ending.get()
+
+    return run

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from branchwise.trace.volatile import Volatile
 
 
 class Retry(BaseException):
@@ -29,7 +33,13 @@ class Hints:
         self.unwinding: set[Hashable] = set()  # `finally` blocks whose effects must follow an error too.
         self.endless: set[Hashable] = set()  # Loops that must call their iterator at run time.
         self.flags_originals = False  # Whether joins record a retyped scalar's true type.
-        self.calls_back = False  # Whether a `bw.callback` may change what is read.
+        self.calls_back = False  # Whether a callback may change what is read.
+        self.waits = False  # Whether other threads may.
+        self.volatile: dict[Hashable, Volatile] = {}  # What is then read again, by its location.
+        self.polled: dict[Hashable, bool] = {}  # For each endless loop, whether it looks for their changes.
+        self.configures_logging = False  # Whether a logger's level may change during the call.
+        self.lands = False  # Whether `except` clauses catch by means of landings.
+        self.may_land = True
         self.unroll_up_to = 0.0  # Loops of at most this many trips are not rolled on speculation.
 
     def varies(self, location: Hashable, value: Hashable) -> bool:

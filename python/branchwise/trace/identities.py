@@ -14,6 +14,7 @@ from typing import Any
 from branchwise._engine import Value
 from branchwise.trace import numbers, places, sites, templates
 from branchwise.trace.aliasing import Aliasing, Life
+from branchwise.trace.call_state import state_of
 from branchwise.trace.context import INT64, Trace
 from branchwise.trace.forms import NUMBERED, PUBLISHED, real_objects
 from branchwise.trace.hints import Retry
@@ -98,7 +99,7 @@ def forget_published(trace: Trace, start: int) -> None:
 
 def _forget(objects: list[Any], keys: tuple[int, ...]) -> None:
     for key in keys:
-        templates.made_objects(objects).pop(key, None)
+        state_of(objects).made.pop(key, None)
 
 
 def _argument_handle(number: int) -> int:
@@ -108,21 +109,21 @@ def _argument_handle(number: int) -> int:
 def _hold(objects: list[Any], real: Any) -> tuple[int]:
     if real is None:
         return (0,)
-    held = templates.made_objects(objects).setdefault(_HELD, [None])
+    held = state_of(objects).made.setdefault(_HELD, [None])
     held.append(real)
     return (len(held) - 1,)
 
 
 def by_handle(objects: list[Any], handle: int, built: Any) -> Any:
     """Return the object that this call has already given the handle, or else `built`."""
-    made = templates.made_objects(objects)
+    made = state_of(objects).made
     if handle > 0:
         return made[_HELD][handle]
     return made.setdefault(handle, built) if handle else built
 
 
 def _bind(objects: list[Any], key: int, handle: int) -> None:
-    made = templates.made_objects(objects)
+    made = state_of(objects).made
     if handle and ~handle < len(objects):
         made[key] = objects[~handle] if handle < 0 else made[_HELD][handle]
     elif handle < 0 and handle in made:

@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import collections
+import operator
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from branchwise.errors import TraceError
-from branchwise.trace import branches, flags, numbers, operands, operators, retyped, sites, templates
+from branchwise.trace import (
+    branches,
+    flags,
+    host_calls,
+    numbers,
+    operands,
+    operators,
+    retyped,
+    sites,
+    templates,
+)
 from branchwise.trace.aliasing import Life
 from branchwise.trace.context import BOOL, Trace, refuse
+from branchwise.trace.host_objects import HostObject
 from branchwise.trace.numbers import Number
 from branchwise.trace.storage import Sharing
 from branchwise.trace.symbolic import Choice, Mismatch, Symbolic
@@ -24,10 +36,12 @@ def is_same(trace: Trace, left: Any, right: Any) -> Any:
     if type(left) is bool or type(right) is bool:
         left, right = retyped.revealed(trace, left), retyped.revealed(trace, right)
     for choice, other in ((left, right), (right, left)):
-        if type(choice) is Choice and other is None:
+        if type(choice) is Choice and other is None and not host_calls.may_be_host_object(choice):
             return numbers.number(flags.simplify(trace, choice.flag_of(None)))
     if type(left) in (Choice, Mismatch) or type(right) in (Choice, Mismatch):
         return branches.split_all(trace, (left, right), lambda a, b: is_same(trace, a, b))
+    if HostObject in (type(left), type(right)):
+        return host_calls.query(trace, operator.is_, left, right)
     if Number in (type(left), type(right)) and numbers.is_number(left) and numbers.is_number(right):
         if numbers.type_of(left) is not numbers.type_of(right):
             return False

@@ -14,6 +14,7 @@ from branchwise.trace import (
     calls,
     carrying,
     flags,
+    host_calls,
     leaves,
     loops,
     mappings,
@@ -32,6 +33,7 @@ from branchwise.trace.context import Trace, current, plainly, refuse
 from branchwise.trace.foreign import Foreign
 from branchwise.trace.forms import Mode
 from branchwise.trace.hints import Retry
+from branchwise.trace.host_objects import HostObject
 from branchwise.trace.numbers import Number
 from branchwise.trace.structures import is_python_class
 from branchwise.trace.symbolic import (
@@ -238,6 +240,8 @@ def _checked(trace: Trace, body: Body, check: Callable[[], Any], item: Any) -> A
 
 
 def push(trace: Trace, iterable: Any, body: Body, options: Options) -> Any:
+    if host_calls.is_host(iterable):
+        iterable = host_calls.stream_over(trace, iterable)
     if check := stand_ins.resize_check(trace, iterable):
         body = functools.partial(_checked, trace, body, check)
     iterable = source_of(trace, iterable)
@@ -376,7 +380,7 @@ def collect(
         complaint
         and not hasattr(python_type, "__iter__")
         and not hasattr(python_type, "__getitem__")
-        and kind not in (Range, Choice, Mismatch)
+        and kind not in (Range, Choice, Mismatch, HostObject)
     ):
         raise TypeError(complaint.format(python_type.__name__))
     if limit is not None and not isinstance(iterable, Symbolic):

@@ -7,9 +7,21 @@ from functools import partial
 from typing import Any
 
 from branchwise.errors import SignatureError, TraceError
-from branchwise.trace import branches, carrying, context, flags, numbers, operators, places, sites
+from branchwise.trace import (
+    branches,
+    carrying,
+    context,
+    flags,
+    landing,
+    numbers,
+    operators,
+    places,
+    sites,
+    volatile,
+)
 from branchwise.trace.context import Flag, Trace, refuse
 from branchwise.trace.forms import Mode
+from branchwise.trace.interference import Read
 from branchwise.trace.places import CellPlace
 from branchwise.trace.symbolic import BREAK, CONTINUE, Choice
 
@@ -27,6 +39,7 @@ class Checkpoint:
         self.mark = trace.builder.mark()
         self.deferred = len(trace.deferred_errors)
         self.refusal = trace.refusal
+        self.open_sides = len(trace.open_sides)
         self.site = trace.site
 
     def __enter__(self) -> Checkpoint:
@@ -34,10 +47,17 @@ class Checkpoint:
 
     def __exit__(self, *_: object) -> None:
         levels = self.trace.journal.levels
+        self._require_closed()
         if levels and levels[-1] is self.level:
             self.trace.journal.commit()
 
+    def _require_closed(self) -> None:
+        if len(self.trace.open_sides) > self.open_sides:
+            landing.abandon(self.trace, self.open_sides)
+            raise refuse("an exception cannot be caught from here at run time.", site=self.site)
+
     def restore(self) -> bool:
+        self._require_closed()
         if self.level.irreversible:
             return False
         trace = self.trace
@@ -111,7 +131,15 @@ def roll(
         )
         return operators.truth(trace, again)
 
-    carrying.Loop(trace, step, [*variables, ending]).emit(first_test, counter)
+    def step_unless_thrown() -> Flag:
+        again = landing.scope(trace, lambda: numbers.number(step()), False, defers=True)
+        return flags.both(trace, operators.truth(trace, again), landing.is_clear(trace))
+
+    carrying.Loop(trace, step_unless_thrown if trace.landings else step, [*variables, ending]).emit(
+        first_test, counter
+    )
+    if trace.landings:
+        landing.resume(trace)
     return ending.get()
 
 
@@ -156,7 +184,7 @@ class Unrolling:
         with Checkpoint(trace) as checkpoint:
             trace.speculating += 1
             try:
-                outcome = action()
+                outcome = landing.closed(trace, action)
             except TraceError as error:
                 if not checkpoint.restore():
                     raise
@@ -167,6 +195,7 @@ class Unrolling:
             finally:
                 trace.speculating -= 1
         trace.rolled = True
+        landing.resume(trace)
         return True, outcome
 
 
@@ -176,15 +205,25 @@ def while_loop(trace: Trace, test_block: Any, body_block: Any) -> Any:
     unrolling = Unrolling(trace)
     note = ("exits at run time", carrying.situation(trace, trace.site, variables))
 
+    outside_flags: list[Read] = []
+
     def test() -> Flag:
-        return operators.truth(trace, places.run_block(trace, test_block))
+        outside_flags.clear()
+        with volatile.noting_flags(trace, outside_flags):
+            return operators.truth(trace, places.run_block(trace, test_block))
+
+    def test_afresh() -> Flag:
+        trace.site = unrolling.site
+        volatile.before_test(trace, unrolling.site, outside_flags)
+        return test()
 
     def body() -> Any:
         return run_body(trace, body_block)
 
     def rolled(first_test: Flag) -> Any:
         trace.site = unrolling.site
-        return roll(trace, first_test, body, test, variables)
+        volatile.before_rolling(trace, unrolling.site, outside_flags)
+        return roll(trace, first_test, body, test_afresh, variables)
 
     emitting = 0
     while (go := test()) is True:
@@ -199,10 +238,14 @@ def while_loop(trace: Trace, test_block: Any, body_block: Any) -> Any:
             trace.loop_notes.pop(note, None)
         emitted = trace.emitted
         with Checkpoint(trace) as checkpoint:
-            outcome = unrolling.run(4, body)
-            if outcome is not None and goes_on(outcome) and checkpoint.restore():
+            outcome = unrolling.run(4, partial(landing.closed, trace, body, None))
+            may_exit = (outcome is not None and goes_on(outcome)) or not isinstance(
+                landing.is_clear(trace), bool
+            )
+            if may_exit and checkpoint.restore():
                 trace.loop_notes[note] = True
                 break
+        landing.resume(trace)
         if outcome is not None:
             return unless_exited(
                 trace, outcome, lambda: rolled(again) if (again := test()) is not False else None
@@ -247,10 +290,12 @@ def counted_loop(
         """Trace a pass, and keep it only if it computes nothing but Python values."""
         emitted = trace.emitted
         with Checkpoint(trace) as checkpoint:
-            ending = unrolling.run(copies, partial(body, position))
+            ending = unrolling.run(copies, partial(landing.closed, trace, partial(body, position)))
             if trace.emitted > emitted:
                 trace.loop_notes[note] = True
-                return not checkpoint.restore(), ending
+                if checkpoint.restore():
+                    return False, ending
+        landing.resume(trace)
         return True, ending
 
     outcome = None

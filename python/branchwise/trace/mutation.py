@@ -9,8 +9,8 @@ from branchwise.errors import TraceError
 from branchwise.trace import places, sites, structures, templates
 from branchwise.trace.context import Trace, refuse
 from branchwise.trace.hints import Retry
-from branchwise.trace.outside import NOTHING, WHOLE
-from branchwise.trace.symbolic import ABSENT
+from branchwise.trace.outside import NOTHING, WHOLE, item_location
+from branchwise.trace.symbolic import ABSENT, Choice
 
 
 def writable(trace: Trace, container: Any, *, is_read: bool = True) -> Any:
@@ -65,10 +65,25 @@ def replay(trace: Trace, target: Any, write: Callable[..., Any], *args: Any) -> 
     outside = trace.outside
     origin = ("static", target) if outside.is_outside(target) else outside.origins.get(id(target))
     if origin is not None:
+        real = origin[1] if origin[0] == "static" else target
+        trace.replayed.add(id(real))
+        if len(args) == 2 and isinstance(real, (list, dict)) and type(args[0]) in structures.ATOMS:
+            _note_assignment(trace, item_location(real, args[0]), args[1])
         host = _Replay(trace, write, origin[0] != "static")
         templates.call_later(
-            trace, host, args, purpose=templates.Purpose.STORE, before=[("objects",), origin]
+            trace,
+            host,
+            args,
+            purpose=templates.Purpose.STORE,
+            before=[("objects",), origin],
+            why="a write to a Python object",
         )
+
+
+def _note_assignment(trace: Trace, location: Hashable, value: Any) -> None:
+    """Record what the function puts in an outside variable, as it may in other threads too."""
+    options = [option for _, option in value.options] if type(value) is Choice else [value]
+    trace.assigned.setdefault(location, []).extend(options)
 
 
 def replay_contents(trace: Trace, container: Any) -> None:
@@ -93,6 +108,7 @@ def set_outside(
 ) -> None:
     """Let later reads of an outside attribute, global or cell see a write. The caller replays it."""
     outside, location = trace.outside, (id(holder), key)
+    _note_assignment(trace, location, value)
     if location not in outside.overlay and trace.journal.levels:
         if location not in trace.hints.tracked and value is not ABSENT:
             outside.blind.add(location)

@@ -1,4 +1,4 @@
-"""Code that the tracer cannot see into. It runs once, while tracing, and only where that is exact."""
+"""Code that the tracer cannot see into. What is pure runs once, while tracing, and the rest on every run."""
 
 from __future__ import annotations
 
@@ -6,27 +6,32 @@ import collections
 import contextlib
 import contextvars
 import functools
-import io
+import operator
 import os
-import re
 import sys
 import threading
 import types
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from branchwise import _engine
+from branchwise import _engine, numpy_api
 from branchwise.equivalents import StandIn, equivalent_of
 from branchwise.trace import (
     attributes,
     branches,
     calls,
+    host_calls,
+    host_traits,
     iteration,
     mutation,
     operands,
     places,
+    progress_bars,
+    purity,
+    reports,
     stand_ins,
     structures,
     templates,
@@ -34,22 +39,15 @@ from branchwise.trace import (
 from branchwise.trace.adopting import adopt, is_supported_array
 from branchwise.trace.arguments import unflatten
 from branchwise.trace.context import DTYPE_CODES, Trace, plainly, refuse, running
+from branchwise.trace.host_objects import HostObject
 from branchwise.trace.structures import ATOMS, MUTABLE_CONTAINERS
 from branchwise.trace.symbolic import Mismatch, Symbolic, is_ragged
 from branchwise.trace.tensor import Tensor
 
-# Logging, clocks and file I/O: they happen while tracing only, and may be shown traced values.
-_REPORTING = frozenset("logging warnings tqdm time datetime traceback _warnings threading _thread".split())
-# Run as they are, on known values.
-_LIBRARIES = frozenset(
-    "numpy scipy abc ast codecs configparser csv decimal enum fnmatch fractions genericpath glob gzip "
-    "importlib inspect io json numbers os pathlib pickle platform posixpath pprint re shutil statistics "
-    "string struct sysconfig tempfile textwrap typing weakref zipfile".split()
-)
-_VALUES = frozenset("builtins numpy collections decimal enum fractions functools pathlib re typing".split())
-_NEVER = frozenset("secrets uuid subprocess socket multiprocessing concurrent asyncio _socket".split())
-_STATEFUL = frozenset(
-    "urandom getrandom input exec eval locals globals seterr seterrcall breakpoint rvs printoptions".split()
+# What these do depends on the frame that calls them, or changes how the tracer must read the program.
+_REFUSED = frozenset(
+    "breakpoint eval exec globals locals sys._getframe inspect.currentframe inspect.stack numpy.printoptions "
+    "numpy.set_printoptions numpy.seterr numpy.seterrcall posix.fork".split()
 )
 _CHANGING = frozenset(
     "add append appendleft clear discard extend extendleft pop popleft remove reverse rotate update "
@@ -57,44 +55,33 @@ _CHANGING = frozenset(
 )
 _OUTGROWING = ("factorial", "comb", "perm")
 _NOT_FIXED = (Symbolic, np.ndarray, _engine.VariableBase, StandIn)
-_NUMERIC_FIELD = r"%%|%[-+ #\d.]*[diouxXeEfFgG]"
+_VALUES = frozenset(
+    "builtins collections datetime decimal enum fractions functools numpy pathlib re typing".split()
+)
 _MAX_DEPTH = 32
 CALLBACK_FIX = (
     "Run it on every call with `bw.callback(fn, result_spec, *args)`, or call it outside the function."
 )
 
 
-def package_of(thing: Any) -> str:
-    module = getattr(thing, "__module__", None)
-    if not isinstance(module, str):
-        owner = getattr(thing, "__self__", None)
-        source = thing if owner is None else owner
-        module = (source if isinstance(source, type) else type(source)).__module__
-    return module.partition(".")[0]
-
-
-def runs_at_trace_time(thing: Any) -> bool:
-    """Whether a function or class belongs to a library that is never converted."""
-    if isinstance(thing, types.FunctionType):
-        package = str(thing.__globals__.get("__name__")).partition(".")[0]
-    else:
-        package = package_of(thing)
-    return package in _LIBRARIES or package in _REPORTING or package in _NEVER
+package_of = purity.package_of
+runs_at_trace_time = purity.is_opaque
 
 
 def is_value(thing: Any) -> bool:
-    """Whether a library's object has no state that a program would read and change."""
-    package = package_of(type(thing))
-    return package in _VALUES or (package in _REPORTING and not isinstance(thing, threading.local))
+    """Whether a library's object has no attribute that a program would read and change."""
+    return package_of(type(thing)) in _VALUES
 
 
 def has_source(function: Any) -> bool:
     return isinstance(function, types.FunctionType) and function.__code__.co_filename != "<string>"
 
 
-def _children(trace: Trace, value: Any) -> Any:
+def _children(trace: Trace, value: Any, guards: bool = True) -> Any:
     if isinstance(value, (tuple, frozenset)):
         return value
+    if not guards and trace.outside.is_outside(value):
+        return ()
     if isinstance(value, MUTABLE_CONTAINERS):
         contents = trace.outside.contents(value)
         return contents.values() if isinstance(contents, dict) else contents
@@ -118,8 +105,8 @@ def _attributes_as_seen(trace: Trace, instance: Any) -> list[Any]:
     return list(seen.values()) if is_current else [Symbolic()]
 
 
-def _walk(trace: Trace, value: Any) -> Iterator[Any]:
-    """Yield a value and all that it holds, atoms aside. Reading an outside container guards it."""
+def walk(trace: Trace, value: Any, *, guards: bool = True) -> Iterator[Any]:
+    """Yield a value and all that it holds, atoms aside. Only with `guards` does it enter outside objects."""
     seen: set[int] = set()
     pending = [value]
     while pending:
@@ -127,12 +114,12 @@ def _walk(trace: Trace, value: Any) -> Iterator[Any]:
         if type(current) not in ATOMS and id(current) not in seen:
             seen.add(id(current))
             yield current
-            pending.extend(_children(trace, current))
+            pending.extend(_children(trace, current, guards))
 
 
 def is_fixed(trace: Trace, value: Any) -> bool:
     """Whether nothing in a value depends on the run."""
-    return not any(isinstance(item, _NOT_FIXED) for item in _walk(trace, value))
+    return not any(isinstance(item, _NOT_FIXED) or purity.has_state(item) for item in walk(trace, value))
 
 
 def expose(trace: Trace, value: Any, depth: int = 0) -> Any:
@@ -160,17 +147,20 @@ def name_of(function: Any) -> str:
         or getattr(function, "__name__", None)
         or type(function).__name__
     )
-    package = getattr(function, "__module__", None) or (
-        "numpy" if isinstance(function, np.ufunc) else "builtins"
-    )
+    package = getattr(function, "__module__", None) or "builtins"
+    if isinstance(function, np.ufunc):
+        homes = (
+            home
+            for home in ("numpy", "scipy.special")
+            if vars(sys.modules.get(home, np)).get(name) is function
+        )
+        package = next(homes, "builtins" if package == "numpy" else package)
     public = ".".join(part for part in package.split(".") if not part.startswith("_")) or package.lstrip("_")
     return name if public == "builtins" else f"{public}.{name}"
 
 
 def require_own_iterator(trace: Trace, iterator: Any, born: int | None) -> None:
     """Refuse to advance an iterator if a run might advance it differently."""
-    if isinstance(iterator, io.IOBase):
-        return
     if born is None:
         name = trace.outside.name_of(iterator)
         raise refuse(
@@ -186,41 +176,53 @@ def require_own_iterator(trace: Trace, iterator: Any, born: int | None) -> None:
 
 
 def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    package = package_of(function)
+    """Trace a call of code that is not converted: by a rule, by evaluating it, or as a host call."""
+    if not callable(function):
+        return plainly(function)  # Raises.
+    package, dotted = package_of(function), name_of(function)
     name = getattr(function, "__name__", "")
-    if package == "tqdm" and (isinstance(function, type) or name == "trange"):
-        return stand_ins.progress_bar(trace, name, args, kwargs)
-    if package == "threading" and name == "is_set":
-        trace.outside.guard_by_repeating(function, name_of(function))
-    if package in _REPORTING and not isinstance(function, type):
-        args = _printable(trace, args) if package == "logging" else args
-        with suspended(trace):
-            return adopt(trace, [plainly(function, *args, **kwargs)])
-    if equivalent := equivalent_of(name_of(function)):
+    if dotted in _REFUSED or package == "branchwise":
+        raise refuse(f"`{dotted}` cannot be traced, nor be called from a graph.", CALLBACK_FIX)
+    if equivalent := equivalent_of(dotted):
         owner = getattr(function, "__self__", None)
         given = args if isinstance(owner, (type, types.ModuleType, type(None))) else (owner, *args)
         if _needs_tracing(trace, package, name, (*given, *kwargs.values())):
             if name in _OUTGROWING:
                 trace.take_risk()
             return calls.call(trace, equivalent, given, kwargs)
-    _require_repeatable(function, package)
+    if _reads_settings(function, args) and is_fixed(trace, args[_is_environment(args) :]):
+        read = functools.partial(function, *args, **kwargs)
+        trace.outside.guard_by_repeating(read, dotted)
+        return adopt(trace, [plainly(read)])
+    if not purity.is_pure(function, args, kwargs):
+        if package == "tqdm":
+            return progress_bars.call(trace, function, args, kwargs)
+        if function is warnings.warn:
+            return reports.warn(trace, *args, **kwargs)
+        if package == "logging":
+            return reports.call_logging(trace, function, args, kwargs)
+        return host_calls.call(trace, function, args, kwargs)
     trace.outside.guard_items(function)
-    if _reads_settings(function, args) and is_fixed(trace, args):
-        trace.outside.guard_by_repeating(functools.partial(function, *args, **kwargs), name_of(function))
 
     def run(*values: Any) -> Any:
+        if _needs_a_run(trace, function, values):
+            return host_calls.call(trace, function, *unflatten(kwargs, values), host_traits.of_pure(dotted))
         return _Call(trace, function).run(*unflatten(kwargs, values))
 
     return branches.split_all(trace, (*args, *kwargs.values()), run)
 
 
-def _printable(trace: Trace, args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Let a logger show traced values, which no numeric field of its message would take."""
-    position = next((at for at, arg in enumerate(args) if type(arg) is str), None)
-    if position is None or is_fixed(trace, args):
-        return args
-    message = re.sub(_NUMERIC_FIELD, lambda field: "%%" if field[0] == "%%" else "%s", args[position])
-    return (*args[:position], message, *args[position + 1 :])
+def _needs_a_run(trace: Trace, function: Any, values: tuple[Any, ...]) -> bool:
+    """Whether a pure function can do its work only in a host call, because of its arguments."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, MUTABLE_CONTAINERS) or package_of(function) in ("itertools", "_heapq", "_bisect"):
+        return False  # It only moves them about.
+    if any(map(host_calls.is_host, values)):
+        return package_of(function) not in ("numpy", "scipy", "math")
+    is_path = any(isinstance(value, os.PathLike) for value in (owner, *values))
+    is_path |= isinstance(function, type) and hasattr(function, "__fspath__")
+    is_text = is_path or purity.is_formatting(function) or package_of(function) == "datetime"
+    return is_text and not is_fixed(trace, values)
 
 
 def _needs_tracing(trace: Trace, package: str, name: str, arguments: tuple[Any, ...]) -> bool:
@@ -242,24 +244,20 @@ def suspended(trace: Trace) -> Iterator[None]:
         _engine.set_bypass(bypassed)
 
 
+def _is_environment(args: tuple[Any, ...]) -> bool:
+    return bool(args) and args[0] is os.environ
+
+
 def _reads_settings(function: Any, args: tuple[Any, ...]) -> bool:
-    """Whether a call reads an environment variable or a context variable."""
+    """Whether a call reads a setting that is cheap to guard, such as an environment variable."""
     owner = getattr(function, "__self__", None)
     if owner is os.environ or isinstance(owner, contextvars.ContextVar):
         if function.__name__ != "get":
             raise refuse(f"a graph cannot call `{name_of(function)}`.", CALLBACK_FIX)
         return True
-    return function is os.getenv or any(arg is os.environ for arg in args)
-
-
-def _require_repeatable(function: Any, package: str) -> None:
-    is_known = package in sys.stdlib_module_names or package in _LIBRARIES
-    if callable(function) and (
-        not is_known or package in _NEVER or getattr(function, "__name__", "") in _STATEFUL
-    ):
-        raise refuse(
-            f"`{name_of(function)}` cannot be traced, and may give another result on each call.", CALLBACK_FIX
-        )
+    if _is_environment(args):
+        return function in (operator.getitem, operator.contains, len)
+    return function is os.getenv or function is sys.getrecursionlimit
 
 
 class _Call:
@@ -286,10 +284,12 @@ class _Call:
 
         watched = self._inspect((owner, args, tuple(kwargs.values())), owner, moves_items)
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), _warnings_collected(package_of(function)) as issued:
                 box = [plainly(function, *args, **kwargs)]
         finally:
             self._account_for_writes(watched, owner)
+        for warning in issued:
+            reports.warn(trace, str(warning), type(warning))
         return self._adopt(box)
 
     def _is_beyond(self, container: Any, args: tuple[Any, ...]) -> bool:
@@ -305,10 +305,13 @@ class _Call:
             return self._prepare(
                 tuple(iteration.fixed_items(trace, value, f"`{name_of(self.function)}`")), False
             )
-        if calls.is_converted(value) and not hasattr(self.function, "__wrapped__"):
+        if _must_be_traced(value) and not self._only_inspects():
             return _Converting(trace, value)
         value = expose(trace, stand_ins.members_of(trace, value) if moves_items else value)
         return value if moves_items or is_fixed(trace, value) else self._concrete(value)
+
+    def _only_inspects(self) -> bool:
+        return package_of(self.function) in ("inspect", "typing", "abc")
 
     def _concrete(self, value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.dtype not in DTYPE_CODES:
@@ -323,8 +326,10 @@ class _Call:
         if type(value) in (list, tuple):
             concrete = type(value)(map(self._concrete, value))
             return iteration.own(self.trace, concrete) if type(value) is list else concrete
-        if is_fixed(self.trace, value):
+        if is_fixed(self.trace, value) or purity.has_state(value):
             return value
+        if type(value) is HostObject:
+            raise value.refusal(f"`{name_of(self.function)}`")
         if isinstance(value, StandIn):
             raise stand_ins.unsupported(value, f"`{name_of(self.function)}`")
         raise self._needs_values()
@@ -338,10 +343,12 @@ class _Call:
     def _inspect(self, values: Any, owner: Any, moves_items: bool) -> list[tuple[places.ContainerPlace, Any]]:
         """Refuse what the call must not touch, and return the containers that it might change."""
         trace, watched = self.trace, []
-        for value in _walk(trace, values):
+        for value in walk(trace, values):
             life = trace.life_of(trace.outside.canonical(value))
             if isinstance(value, StandIn) or (isinstance(value, Symbolic) and not moves_items):
                 raise self._needs_values()
+            if package_of(type(value)) == "decimal":
+                trace.outside.guard_by_repeating(_decimal_settings, "the decimal context")
             if isinstance(value, (list, tuple, dict)) and is_ragged(_children(trace, value)):
                 raise refuse(
                     f"`{name_of(self.function)}` needs to know how many items it is given.", CALLBACK_FIX
@@ -401,18 +408,54 @@ class _Call:
         return adopted
 
 
+def _must_be_traced(value: Any) -> bool:
+    """Whether pure code could have an effect by calling this argument."""
+    if calls.is_converted(value):
+        return True
+    is_function = isinstance(value, (types.FunctionType, functools.partial, *structures.BOUND_METHODS))
+    if not is_function or numpy_api.lookup(value):
+        return False
+    return type(value) is functools.partial or not purity.is_pure(value, (), {})
+
+
+@contextlib.contextmanager
+def _warnings_collected(package: str) -> Iterator[list[Warning]]:
+    """Hold back what a numerical function warns of, so that each run can issue it."""
+    collected: list[Warning] = []
+    if package not in ("numpy", "scipy"):
+        yield collected
+        return
+    thread, show = threading.get_ident(), warnings.showwarning
+
+    def collect(message: Any, *details: Any, **more: Any) -> None:
+        if threading.get_ident() == thread:
+            collected.append(message)
+        else:
+            show(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        warnings.showwarning = collect
+        yield collected
+
+
 def _put_back(container: Any, tensors: dict[int, Tensor]) -> None:
     """Replace the real arrays that opaque code was given, and has put in its result, by their tensors."""
     for key in list(container) if isinstance(container, dict) else range(len(container)):
         container[key] = tensors.get(id(container[key]), container[key])
 
 
+def _decimal_settings() -> tuple[Any, ...]:
+    context = sys.modules["decimal"].getcontext()
+    return context.prec, context.rounding, context.Emin, context.Emax, tuple(context.traps.values())
+
+
 def _is_opaque_state(value: Any, *, is_owner: bool) -> bool:
     """Whether an object may hold state that compiled code uses and guards cannot see."""
     kind = type(value)
-    if isinstance(value, (bytearray, memoryview)) or package_of(kind) in ("array", "_queue", "mmap"):
+    if isinstance(value, (bytearray, memoryview)) or package_of(kind) == "array":
         return True
-    if structures.is_generator(value) or hasattr(kind, "random_raw"):
+    if structures.is_generator(value) or (purity.has_state(value) and not callable(value)):
         return True
     is_plain = isinstance(value, (type, types.ModuleType, tuple, frozenset, str, int, float)) or value is None
     return is_owner and not is_plain and package_of(kind) == "scipy"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import operator
-import os
 from functools import partial
 from typing import Any
 
@@ -19,6 +18,7 @@ from branchwise.trace import (
     calls,
     flags,
     gaps,
+    host_calls,
     identity,
     iteration,
     mappings,
@@ -27,6 +27,7 @@ from branchwise.trace import (
     numbers,
     operands,
     prechecks,
+    purity,
     retyped,
     sequences,
     stand_ins,
@@ -36,6 +37,7 @@ from branchwise.trace import (
 from branchwise.trace.context import DTYPE_CODES, Flag, Trace, plainly
 from branchwise.trace.foreign import Foreign, own_meaning
 from branchwise.trace.forms import Mode
+from branchwise.trace.host_objects import HostObject
 from branchwise.trace.numbers import Number
 from branchwise.trace.structures import ATOMS, is_python_class
 from branchwise.trace.symbolic import Choice, Mismatch, Symbolic, Text, is_ragged, needs_value
@@ -74,6 +76,8 @@ def truth(trace: Trace, value: Any) -> Flag:
         return _tensor_truth(trace, operands.lift(value))
     if kind in ATOMS:
         return bool(value)
+    if kind is HostObject or (purity.has_state(value) and _has_own_truth(kind)):
+        return truth(trace, host_calls.query(trace, bool, value))
     if kind is Foreign:
         return _tensor_truth(trace, value.as_number("__bool__"))
     if kind in UNDECIDED:
@@ -86,6 +90,10 @@ def truth(trace: Trace, value: Any) -> Flag:
         return truth(trace, length(trace, value))
     trace.outside.guard_items(value)
     return kind is iteration.Stream or bool(plainly(bool, trace.outside.contents(value)))
+
+
+def _has_own_truth(kind: type) -> bool:
+    return hasattr(kind, "__bool__") or hasattr(kind, "__len__")
 
 
 def _tensor_truth(trace: Trace, tensor: Tensor) -> Flag:
@@ -141,6 +149,8 @@ def example_of(value: Any) -> Any:
         return value.type(1)
     if kind is Text:
         return ""
+    if kind is HostObject:
+        raise value.refusal("this use")
     if kind is Foreign:
         return value.real
     if kind is iteration.Range:
@@ -295,6 +305,8 @@ def _on_objects(trace: Trace, name: str, left: Any, right: Any) -> Any:
         )
     if name in _REFLECTED and are_alike and not native.is_fixed(trace, (left, right)):
         return _compare_sequences(trace, name, left, right)
+    if HostObject in (type(left), type(right)):
+        return native.call(trace, getattr(operator, name), (left, right), {})
     if name in ("eq", "ne") and (left is None or right is None):
         return (left is right) == (name == "eq")
     if name in ("eq", "ne") and _equals_only_itself(left) and _equals_only_itself(right):
@@ -405,6 +417,8 @@ def in_place(trace: Trace, name: str, left: Any, right: Any) -> Any:
     if isinstance(left, dict) and name == "or_":
         mappings.update(trace, left, right)
         return left
+    if type(left) is HostObject:
+        return host_calls.call(trace, getattr(operator, f"i{stem}"), (left, right), {})
     if hasattr(type(left), f"__i{stem}__") and not isinstance(left, Symbolic):
         result = native.call(trace, getattr(left, f"__i{stem}__"), (right,), {})
         if result is not NotImplemented:
@@ -447,8 +461,10 @@ def contains(trace: Trace, container: Any, item: Any) -> Any:
     view = trace.dict_views.get(id(container))
     if isinstance(container, dict) or (view and view[2] == "keys"):
         return mappings.contains(trace, view[1] if view else container, item)
-    if isinstance(container, (str, bytes, type(os.environ))) or (
-        type(container) in _SEARCHABLE and native.is_fixed(trace, (container, item))
+    if (
+        host_calls.is_host(container)
+        or isinstance(container, (str, bytes))
+        or (type(container) in _SEARCHABLE and native.is_fixed(trace, (container, item)))
     ):
         return native.call(trace, operator.contains, (container, item), {})
 
@@ -470,6 +486,8 @@ def for_numpy(trace: Trace, value: Any) -> Any:
         return numpy_api.lookup(np.arange)(value.start, value.stop, value.step)  # type: ignore[misc]
     if type(value) is Mismatch:
         raise value.error()
+    if type(value) is HostObject:
+        raise value.refusal("computing with it")
     if type(value) is Foreign:
         return value.converted()
     if isinstance(value, collections.deque):

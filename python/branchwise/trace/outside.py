@@ -79,6 +79,7 @@ class Outside:
         self.made: dict[int, tuple[object, Tensor]] = {}  # Real arrays inside what opaque code has made.
         self.stored: list[Life] = []  # The containers and runs that the call has put in outside objects.
         self.inputs: dict[int, tuple[Tensor, Value]] = {}  # Arrays from outside, and their parameters.
+        self.argument_locations: dict[int, Hashable] = {}  # Of the lists, dicts and records passed.
         self.kept = 0
         self.interference = Interference(trace)
         self._arrays: dict[int, tuple[object, Tensor]] = {}
@@ -281,7 +282,8 @@ class Outside:
             return False
         # A captured container goes by identity, unless it keeps being replaced.
         self.constants.add(location)
-        return is_argument or self.trace.hints.varies(location, id(value))
+        hints = self.trace.hints
+        return location not in hints.identified and (is_argument or hints.varies(location, id(value)))
 
     def _describe_structure(
         self, value: Any, location: Hashable, name: str, is_argument: bool, depth: int
@@ -314,6 +316,8 @@ class Outside:
         else:
             pattern = ("sequence", blueprint.type, patterns)
         result = structures.put_together(blueprint, traced)
+        if is_argument and blueprint.is_mutable:
+            self.argument_locations[id(result)] = location
         return (self.keep(pattern, result) if blueprint.is_mutable else pattern), result
 
     def keep(self, pattern: Pattern, stand_in: object) -> Pattern:

@@ -5,7 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from branchwise.trace import attributes, calls, flags, iteration, loops, mappings, native, overruns, sites
+from branchwise.trace import (
+    attributes,
+    calls,
+    exceptions,
+    flags,
+    host_calls,
+    iteration,
+    loops,
+    mappings,
+    native,
+    overruns,
+    sites,
+)
 from branchwise.trace.adopting import adopt
 from branchwise.trace.context import Trace, plainly
 from branchwise.trace.hints import Retry
@@ -16,6 +28,8 @@ from branchwise.trace.tensor import Tensor
 
 def iterator_of(trace: Trace, iterable: Any) -> Any:
     """Return `iter(iterable)`, which yields no item that may be absent."""
+    if host_calls.is_host(iterable):
+        return host_calls.stream_over(trace, iterable)
     iterable = iteration.source_of(trace, iterable)
     kind = type(iterable)
     if kind is iteration.Stream:
@@ -86,7 +100,7 @@ def advance(trace: Trace, iterator: Any) -> Any:
         if type(iterator) is not iteration.Stream and hasattr(iterator, "__next__"):
             life = trace.life_of(iterator)
             native.require_own_iterator(trace, iterator, life.born if life else None)
-        with calls.CallFrame(trace, iterator):
+        with calls.CallFrame(trace, iterator), exceptions.stepping(trace, iterator):
             return adopt(trace, [plainly(next, iterator)])
     except StopIteration:
         return ABSENT

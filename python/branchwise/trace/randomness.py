@@ -22,6 +22,7 @@ from branchwise.trace import (
     templates,
 )
 from branchwise.trace.arguments import call_flat
+from branchwise.trace.call_state import state_of
 from branchwise.trace.context import Trace, checked_dtype, current, plainly, refuse
 from branchwise.trace.numbers import NUMBER_DTYPES, Number
 from branchwise.trace.symbolic import Symbolic
@@ -34,8 +35,11 @@ _TRIAL_SIZES = (3, 4)
 _RECIPES = ((1, 1), (1, 2), (0, 1), (1000, 1), (1, 1000), (-1000, 1))
 
 
+_call_generator = functools.partial(templates.call_later, why="a random generator is used")
+
+
 def _make(objects: list[Any], key: int, factory: Any, keywords: tuple[str, ...], *values: Any) -> None:
-    templates.made_objects(objects)[key] = call_flat(factory, keywords, values)
+    state_of(objects).made[key] = call_flat(factory, keywords, values)
 
 
 def make_generator(trace: Trace, factory: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -47,7 +51,7 @@ def make_generator(trace: Trace, factory: Any, args: tuple[Any, ...], kwargs: di
     )
     trace.outside.origins[id(generator)] = templates.made_origin(id(generator))
     before = [("objects",), ("static", id(generator)), ("static", factory), ("static", tuple(kwargs))]
-    templates.call_later(trace, _make, (*args, *kwargs.values()), before=before)
+    _call_generator(trace, _make, (*args, *kwargs.values()), before=before)
     trace.raised_types += [ValueError, TypeError]
     return generator
 
@@ -83,14 +87,14 @@ def _emit(trace: Trace, generator: Any, name: str, keywords: tuple[str, ...], va
     trace.raised_types.append(ValueError)
     arguments = (generator, *(_as_own(trace, value) for value in values))
     if name in ("seed", "set_state", "setstate"):
-        templates.call_later(trace, functools.partial(_draw_now, name, keywords, False), arguments)
+        _call_generator(trace, functools.partial(_draw_now, name, keywords, False), arguments)
         return None
     trials = [_try(generator, name, keywords, values, size) for size in _TRIAL_SIZES]
     example = trials[0]
     dtype = NUMBER_DTYPES.get(type(example)) or checked_dtype(np.asarray(example).dtype)
     dims = tuple(a if a == b else -1 for a, b in zip(*map(np.shape, trials), strict=True))
     host = functools.partial(_draw_now, name, keywords, True)
-    (value,) = templates.call_later(trace, host, arguments, [(dtype, dims)])
+    (value,) = _call_generator(trace, host, arguments, [(dtype, dims)])
     if type(example) in NUMBER_DTYPES:
         return numbers.number(value)
     return Tensor.array(value, c_ordered=True) if isinstance(example, np.ndarray) else Tensor(value)
@@ -169,12 +173,10 @@ def _reorder(trace: Trace, generator: Any, name: str, args: tuple[Any, ...], kwa
     count = operators.length(trace, target)
     if name == "choice":
         trace.raised_types.append(IndexError)
-        (position,) = templates.call_later(
-            trace, _chosen_position, (generator, count), [(np.dtype(np.int64), ())]
-        )
+        (position,) = _call_generator(trace, _chosen_position, (generator, count), [(np.dtype(np.int64), ())])
         return subscripts.get_item(trace, target, numbers.number(position))
     spec = (np.dtype(np.int64), (count if type(count) is int else -1,))
-    order = Tensor.array(*templates.call_later(trace, _shuffled_positions, (generator, count), [spec]))
+    order = Tensor.array(*_call_generator(trace, _shuffled_positions, (generator, count), [spec]))
     if is_array:
         target[...] = target[order]
     else:
@@ -201,7 +203,7 @@ def _pick_several(trace: Trace, generator: Any, name: str, population: Any, *arg
     host = functools.partial(_picked_positions, name, tuple(kwargs))
     arguments = (generator, operators.length(trace, population), *args, *kwargs.values())
     trace.raised_types += [ValueError, IndexError]
-    positions = Tensor.array(*templates.call_later(trace, host, arguments, [spec]))
+    positions = Tensor.array(*_call_generator(trace, host, arguments, [spec]))
     picked: list[Any] = iteration.own(trace, [])
 
     def pick(position: Tensor) -> None:

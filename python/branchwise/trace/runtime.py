@@ -8,6 +8,8 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from branchwise.trace import (
     attributes,
     branches,
@@ -15,6 +17,7 @@ from branchwise.trace import (
     comprehensions,
     coverage,
     exceptions,
+    host_calls,
     iteration,
     loops,
     mappings,
@@ -31,6 +34,7 @@ from branchwise.trace import (
 )
 from branchwise.trace.context import Trace, current, here, plainly
 from branchwise.trace.forms import Mode
+from branchwise.trace.host_objects import as_raisable
 from branchwise.trace.symbolic import ABSENT, BREAK, CONTINUE, Choice, Mismatch, Return
 
 __all__ = ["ABSENT", "BREAK", "CONTINUE", "Return"]
@@ -190,7 +194,7 @@ def exception(value: Any) -> Any:
     trace = here()
     if type(value) in _SPECIAL:
         branches.split(trace, value, exceptions.reraise)
-    return calls.call(trace, value, (), {}) if isinstance(value, type) else value
+    return calls.call(trace, value, (), {}) if isinstance(value, type) else as_raisable(value)
 
 
 def known(test: Any) -> bool:
@@ -218,10 +222,21 @@ class _ConvertedManager:
         return calls.call(trace, attributes.get_attribute(trace, self.manager, name), args, {})
 
     def __enter__(self) -> Any:
+        if isinstance(self.manager, np.errstate):
+            return None
+        if host_calls.is_host(self.manager):
+            return host_calls.enter(current(), self.manager)
         return self._call("__enter__")
 
     def __exit__(self, kind: Any, error: Any, _: Any) -> Any:
-        return kind is not GeneratorExit and self._call("__exit__", kind, error, None)
+        if kind is GeneratorExit or isinstance(self.manager, np.errstate):
+            return False
+        trace = current()
+        if error is not None and not exceptions.belongs_to_program(trace, error):
+            return False
+        if host_calls.is_host(self.manager):
+            return host_calls.leave(trace, self.manager, error)
+        return self._call("__exit__", *exceptions.exit_arguments(trace, error))
 
 
 def match_sequence(subject: Any) -> Any:

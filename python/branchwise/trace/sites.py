@@ -111,6 +111,10 @@ def _code_at(line: int, end_line: int, column: int, end_column: int) -> CodeType
     return compile(tree, "", "eval", dont_inherit=True)
 
 
+def is_stand_in(code: CodeType) -> bool:
+    return code.co_names == (_FRAME_GETTER,)
+
+
 def at_line(filename: str, line: int, function: str) -> Site:
     """Return a site in code that is not here."""
     code = _code_at(1, 1, -1, -1).replace(co_filename=filename, co_firstlineno=line, co_name=function)

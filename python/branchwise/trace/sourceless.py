@@ -11,6 +11,7 @@ import numpy as np
 
 from branchwise.trace import attributes, calls, iteration, names, operators, pulling, structures, subscripts
 from branchwise.trace.context import Trace, plainly, refuse
+from branchwise.trace.host_objects import HostObject
 from branchwise.trace.symbolic import ABSENT, Choice, Symbolic, Text
 
 _WRITES_OUTSIDE = ("STORE_GLOBAL", "DELETE_GLOBAL")
@@ -70,7 +71,7 @@ def _wrap(trace: Trace, value: Any) -> Any:
     if type(value) is tuple:
         return tuple(_wrap(trace, item) for item in value)
     if type(value) in structures.ATOMS or isinstance(value, (np.generic, np.dtype, Symbolic)):
-        if type(value) in (Choice, Text):
+        if type(value) in (Choice, Text, HostObject):
             raise value.refusal("code without source")
         return value
     if isinstance(value, type) and issubclass(value, BaseException):

@@ -75,16 +75,7 @@ def _require_unchanged(container: Any, items: tuple[Any, ...]) -> None:
 
 
 def unsupported(stand_in: StandIn, use: str) -> TraceError:
-    if type(stand_in) is containers.ProgressBar:
-        return refuse(f"a graph does not support {use} for a progress bar.", "Count the passes yourself.")
     return refuse(
         f"a graph does not support {use} for a {stand_in.real_type.__name__} that changes at run time.",
         "Use a list or an array instead.",
     )
-
-
-def progress_bar(trace: Trace, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Trace a call of `tqdm` or `trange`."""
-    if name == "trange":
-        args = (calls.call(trace, range, args, {}),)
-    return calls.call(trace, containers.ProgressBar, args, kwargs)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from branchwise.trace.host_objects import HostObject, as_raisable, users_view
 from branchwise.trace.symbolic import ABSENT, Marker, Return, Symbolic, Text
 
 # Immutable, and holding nothing that could be traced.
@@ -228,11 +229,17 @@ def take_apart(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
         return Blueprint("return", Return, extra=value.frame), (value.value,)
     if kind is Text:
         return Blueprint("text", Text, extra=(value.function, len(value.parts))), value.parts
+    if kind is HostObject:
+        return Blueprint("host", HostObject, extra=value.origin), (value.handle,)
     if kind is slice:
         return Blueprint("slice", slice), (value.start, value.stop, value.step)
     if isinstance(value, BaseException):
         args = OSError.__reduce__(value)[1] if isinstance(value, OSError) else value.args  # With file names.
-        attributes = {"args": args, "__cause__": value.__cause__, **attributes_of(value)}
+        attributes = {"args": args, "__cause__": value.__cause__ and users_view(value.__cause__)}
+        if value.__context__ is not None:
+            attributes["__context__"] = users_view(value.__context__)
+            attributes["__suppress_context__"] = value.__suppress_context__
+        attributes |= attributes_of(value)
         return Blueprint("object", kind, tuple(attributes)), tuple(attributes.values())
     if kind.__module__.startswith("branchwise.trace") or isinstance(value, type) or not is_record_type(kind):
         return None
@@ -251,6 +258,8 @@ def put_together(blueprint: Blueprint, items: Sequence[Any]) -> Any:
         return Return(items[0], blueprint.extra)
     if blueprint.kind == "text":
         return Text(blueprint.extra[0], tuple(items))
+    if blueprint.kind == "host":
+        return HostObject(items[0], blueprint.extra)
     if blueprint.kind == "slice":
         return slice(*items)
     present = {key: item for key, item in zip(blueprint.keys, items, strict=True) if item is not ABSENT}
@@ -267,7 +276,9 @@ def from_items(blueprint: Blueprint, items: dict[Any, Any]) -> Any:
         instance = native.__new__(kind, *items["args"])
         native.__init__(instance, *items.pop("args"))
         if (cause := items.pop("__cause__")) is not None:
-            instance.__cause__ = cause
+            instance.__cause__ = as_raisable(cause)
+        instance.__context__ = as_raisable(items.pop("__context__", None))
+        instance.__suppress_context__ = items.pop("__suppress_context__", cause is not None)
     else:
         instance = native.__new__(kind)
     slots = slots_of(kind)

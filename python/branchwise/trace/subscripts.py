@@ -16,6 +16,7 @@ from branchwise.trace import (
     branches,
     calls,
     gaps,
+    host_calls,
     iteration,
     mappings,
     mixed_lists,
@@ -31,6 +32,7 @@ from branchwise.trace import (
 from branchwise.trace.context import Trace, plainly
 from branchwise.trace.foreign import Foreign
 from branchwise.trace.forms import Mode
+from branchwise.trace.host_objects import HostObject
 from branchwise.trace.numbers import Number
 from branchwise.trace.symbolic import ABSENT, Text
 from branchwise.trace.tensor import METHODS, Tensor
@@ -138,6 +140,8 @@ def set_item(trace: Trace, container: Any, key: Any, value: Any) -> None:
             )
 
         branches.split(trace, value, lambda option: mixed_lists.split_all(trace, (option,), assign))
+    elif type(container) is HostObject:
+        host_calls.change(trace, operator.setitem if extra else operator.delitem, container, key, *extra)
     elif method := attributes.python_method(trace, container, "__setitem__" if extra else "__delitem__"):
         calls.call(trace, method, (key, *extra), {})
     elif isinstance(container, dict):

@@ -15,8 +15,10 @@ from branchwise._engine import Template, Value
 from branchwise.equivalents import StandIn, containers
 from branchwise.trace import flags, forms, identities, retyped, sites, stand_ins, structures
 from branchwise.trace.aliasing import Life, Root
+from branchwise.trace.call_state import host_object, state_of
 from branchwise.trace.context import Trace, refuse
 from branchwise.trace.hints import Retry
+from branchwise.trace.host_objects import HostObject
 from branchwise.trace.numbers import Number
 from branchwise.trace.storage import Sharing, Storage
 from branchwise.trace.structures import ATOMS, Blueprint, cell_contents
@@ -32,33 +34,17 @@ class Purpose(enum.Enum):
     RESULT = enum.auto()
 
 
-class _Made(dict[int, Any]):
-    """The objects that one call has made so far, last in its list of objects."""
-
-
-def made_objects(objects: list[Any]) -> dict[int, Any]:
-    if not objects or type(objects[-1]) is not _Made:
-        objects.append(_Made())
-    made: dict[int, Any] = objects[-1]
-    return made
-
-
 def _recall(objects: list[Any], key: int) -> Any:
-    return made_objects(objects).get(key)
+    return state_of(objects).made.get(key)
 
 
 def _remember(objects: list[Any], key: int, built: Any) -> Any:
-    made_objects(objects)[key] = built
+    state_of(objects).made[key] = built
     return built
 
 
 def _recall_or_remember(objects: list[Any], key: int, built: Any) -> Any:
-    return made_objects(objects).setdefault(key, built)
-
-
-def real_object(objects: list[Any], origin: Template) -> Any:
-    """Return what the origin of an argument, or one from `made_origin`, builds in this call."""
-    return objects[origin[1]] if origin[0] == "object" else _recall(objects, origin[2][1][1])
+    return state_of(objects).made.setdefault(key, built)
 
 
 def made_origin(key: int) -> Template:
@@ -116,7 +102,7 @@ class TemplateWriter:
             self.trace.note_read(life)
             if id(value) in self.trace.outside.origins and not life.is_published:
                 return None
-        elif not isinstance(value, (tuple, slice, Text, BaseException)):
+        elif not isinstance(value, (tuple, slice, Text, HostObject, BaseException)):
             return None
         return structures.take_apart(value)
 
@@ -308,6 +294,8 @@ def unknown_order() -> Exception:
 def structure_template(blueprint: Blueprint, items: list[Template], ranks: Any = None) -> Template:
     if blueprint.is_sequence:
         return (blueprint.kind, items)
+    if blueprint.kind == "host":
+        return ("call", host_object, [("objects",), *items])
     if blueprint.kind == "text":
         return ("call", blueprint.extra[0], items)
     if not blueprint.is_keyed:
@@ -375,10 +363,21 @@ def call_later(
     *,
     purpose: Purpose = Purpose.SHOW,
     before: Sequence[Template] = (),
+    why: str | None = "it needs Python's own objects",
 ) -> tuple[Value, ...]:
-    """Emit a call of `function(*before, *args)` on real objects, which happens on every run."""
+    """Emit a call of `function(*before, *args)` on real objects, which happens on every run.
+
+    `why` describes a host call to the user. It is `None` for a callback that they asked for.
+    """
+    if why is not None and not trace.allows_host_calls:
+        raise refuse(
+            f"this needs a host call ({why}), and `host_calls=False` forbids that.",
+            "Do it outside the function, or ask for it with `bw.callback`.",
+        )
     writer = TemplateWriter(trace, purpose)
     _, items = writer.write(tuple(args))
     trace.hosts.append((function, ("tuple", [*before, *items])))
+    if why is not None:
+        trace.host_notes[len(trace.hosts) - 1] = why
     trace.memory_epoch += 1
     return trace.stamp().callback(len(trace.hosts) - 1, writer.values, results)

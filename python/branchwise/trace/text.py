@@ -11,7 +11,16 @@ from typing import Any
 import numpy as np
 
 from branchwise import _engine
-from branchwise.trace import attributes, branches, calls, native, operands, structures
+from branchwise.trace import (
+    attributes,
+    branches,
+    calls,
+    host_calls,
+    host_traits,
+    native,
+    operands,
+    structures,
+)
 from branchwise.trace.arguments import call_flat
 from branchwise.trace.context import Trace, plainly
 from branchwise.trace.overrides import override
@@ -30,6 +39,8 @@ def apply(trace: Trace, function: Callable[..., str], *parts: Any) -> Any:
     """Return the string `function(*parts)`: now if the parts are known, else as a `Text`."""
     if native.is_fixed(trace, parts):
         return plainly(function, *(native.expose(trace, part) for part in parts))
+    if any(map(host_calls.is_host, native.walk(trace, parts, guards=False))):  # It may change, so ask now.
+        return Text(str, (host_calls.call(trace, function, parts, {}, host_traits.FORMAT),))
     are_strings = all(type(part) is str or _is_one_of_strings(part) for part in parts)
     if are_strings and math.prod(len(part.options) for part in parts if type(part) is Choice) <= _MAX_STRINGS:
         return branches.split_all(trace, parts, lambda *fixed: plainly(function, *fixed))
@@ -161,12 +172,14 @@ def _method(name: str, keywords: tuple[str, ...]) -> Callable[..., str]:
 
 def call_method(trace: Trace, string: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     """Call a method of a string, real or not."""
+    if name == "encode" and type(string) is Text:
+        return host_calls.call(trace, str.encode, (string, *args), kwargs, host_traits.FORMAT)
     if name not in STRING_METHODS:
         if type(string) is Text:
             plainly(getattr, "", name)
             raise needs_value(string.description, f"`.{name}`")
         return native.call(trace, getattr(string, name), args, kwargs)
-    if name == "join" and len(args) == 1:
+    if name == "join" and len(args) == 1 and not host_calls.is_host(args[0]):
         args = (calls.call(trace, tuple, args, {}),)
     return apply(trace, _method(name, tuple(kwargs)), string, *args, *kwargs.values())
 
