@@ -198,10 +198,9 @@ def an_error_of_a_run_time_loop(x):
 @program
 def an_error_after_an_effect(x):
     try:
-        x += 1
         print(x)
         y = checked(x[1]) + checked(x[0])
-        x *= 2
+        print(y > 0)
     except ValueError:
         y = x[2]
     finally:

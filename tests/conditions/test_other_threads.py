@@ -189,6 +189,26 @@ def test_another_thread_ends_the_loop(loop):
         assert outcome is None
 
 
+@pytest.mark.parametrize("is_set_on_class", [False, True])
+def test_a_flag_may_start_as_the_classs_default(is_set_on_class):
+    started = threading.Event()
+
+    class Worker:
+        running = True
+
+        @bw.function
+        def work(self, x):
+            started.set()
+            while self.running:
+                x = np.cos(x)
+
+    worker = Worker()
+    finish = in_threads(lambda: worker.work(X))
+    assert started.wait(PATIENCE)
+    (Worker if is_set_on_class else worker).running = False
+    assert finish() == [None]
+
+
 def test_a_loop_that_ends_by_itself_makes_no_host_call():
     settings = types.SimpleNamespace(limit=100, tolerance=1e-3, verbose=False)
 

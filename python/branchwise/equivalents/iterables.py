@@ -2,12 +2,15 @@
 
 import itertools
 import operator
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from branchwise.equivalents import instead_of
+
+_NAMES_THE_ITEM = sys.version_info < (3, 14)
 
 
 def position_of(items: Any, wanted: Any) -> int:
@@ -22,8 +25,9 @@ def position_of(items: Any, wanted: Any) -> int:
 def index(items: Any, wanted: Any, start: int = 0, stop: int | None = None, /) -> int:
     position = position_of(items[start:stop], wanted)
     if position < 0:
-        is_tuple = isinstance(items, tuple)
-        raise ValueError("tuple.index(x): x not in tuple" if is_tuple else f"{wanted!r} is not in list")
+        if isinstance(items, tuple):
+            raise ValueError("tuple.index(x): x not in tuple")
+        raise ValueError(f"{wanted!r} is not in list" if _NAMES_THE_ITEM else "list.index(x): x not in list")
     return position + len(items[:start])
 
 

@@ -21,13 +21,14 @@ from branchwise.trace.call_state import real_object, state_of
 from branchwise.trace.hints import Retry
 from branchwise.trace.host_traits import Traits
 from branchwise.trace.journal import Fact, exclude_each_other
-from branchwise.trace.symbolic import Symbolic
+from branchwise.trace.symbolic import ABSENT, Symbolic
 from branchwise.trace.tensor import Tensor
 
 if TYPE_CHECKING:
     from branchwise.trace.context import Trace
 
 Reader = Callable[[], Any]
+VARIABLES = ("attribute", "class", "item", "cell")  # The kinds of read that give one value.
 
 
 class Read(NamedTuple):
@@ -121,6 +122,13 @@ def _snapshot(container: Any) -> tuple[Any, ...]:
     return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
 
 
+def values_of(kind: str, holder: Any, key: Any) -> list[Any]:
+    """Return what a variable holds, and then its class's default if it is an attribute that is not set."""
+    value = structures.read(kind, holder, key)
+    is_unset = kind == "attribute" and value is ABSENT
+    return [value, structures.read("class", type(holder), key)] if is_unset else [value]
+
+
 def keys_of(container: Any) -> Collection[Any]:
     return list(container) if isinstance(container, dict) else range(len(container))
 
@@ -175,10 +183,10 @@ class Interference:
 
     def _note_flag(self, kind: str, holder: Any, key: Any, name: str) -> None:
         trace = self.trace
-        is_outside = kind in ("attribute", "item", "cell") and trace.outside.is_outside(holder)
+        is_outside = kind in VARIABLES and trace.outside.is_outside(holder)
         if not is_outside or trace.site[0].co_filename.startswith(sites.PACKAGE) or self.flags is None:
             return
-        if type(structures.read(kind, holder, key)) is bool:
+        if type(values_of(kind, holder, key)[-1]) is bool:
             self.flags.append(self._named(Read(kind, holder, key, name, 0, trace.clock, None, trace.site)))
 
     def note_write(self, kind: str, holder: Any, key: Any) -> None:
@@ -248,7 +256,7 @@ class Interference:
             refreshed = volatile if watch.traits else ()
             for read in self.reads_after(watch):
                 keys = [each.key for each in refreshed if each.holder is read.holder]
-                if read.kind in ("attribute", "item", "cell") and read.key in keys:
+                if read.kind in VARIABLES and read.key in keys:
                     continue
                 if outside.is_outside(read.holder) or read.kind == "call":
                     is_lasting = watch.traits and watch.traits.waits and not self._is_written(read)

@@ -29,7 +29,7 @@ from branchwise.trace import (
 from branchwise.trace.context import DTYPE_CODES, INT64, Trace, refuse
 from branchwise.trace.forms import Mode
 from branchwise.trace.hints import Retry
-from branchwise.trace.interference import Baselines, Read, Watch, keys_of
+from branchwise.trace.interference import VARIABLES, Baselines, Read, Watch, keys_of, values_of
 from branchwise.trace.numbers import INT64_RANGE, NUMBER_DTYPES, Number
 from branchwise.trace.outside import item_location
 from branchwise.trace.structures import ATOMS
@@ -208,7 +208,7 @@ def _make_volatile(trace: Trace, read: Read) -> bool:
     """Note a variable as volatile if it can be. Return whether that is news."""
     hints, location = trace.hints, location_of(read.kind, read.holder, read.key)
     found = list(
-        map(kind_of, (structures.read(read.kind, read.holder, read.key), *trace.assigned.get(location, ())))
+        map(kind_of, (*values_of(read.kind, read.holder, read.key), *trace.assigned.get(location, ())))
     )
     kinds = [kind for kind in found if kind is not None]
     known = hints.volatile[location].kinds if location in hints.volatile else []
@@ -229,7 +229,7 @@ def _are_equal(first: Kind, second: Kind) -> bool:
 
 
 def _should_reread(trace: Trace, watch: Watch, read: Read) -> bool:
-    if read.kind not in ("attribute", "item", "cell") or not trace.outside.is_outside(read.holder):
+    if read.kind not in VARIABLES or not trace.outside.is_outside(read.holder):
         return False
     if read.site[0].co_filename.startswith(sites.PACKAGE):
         return False
