@@ -160,7 +160,7 @@ def _until_settled(program: Program, site: Site, hints: Hints) -> tuple[Trace, T
         except Retry:
             continue
         except TraceError as error:
-            if hints.lands and not os.environ.get("DBG"):  # Do without. A run refuses if it then needs one.
+            if hints.lands:  # Do without. A run refuses if it then needs one.
                 hints.lands = hints.may_land = False
                 continue
             is_bug = error.__cause__ is not None
