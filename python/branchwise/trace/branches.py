@@ -105,6 +105,8 @@ def cond(
     name: str = "the result",
 ) -> Any:
     """Return `if_true() if test else if_false()`."""
+    if not isinstance(test, bool):
+        trace.loop_log.note_test(test, trace.site, trace.unrolled_trips)
     if trace.catchers:
         return catching.cond(
             trace, test, lambda settled: _cond(trace, settled, if_true, if_false, mode, name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,9 +44,10 @@ def comprehension(trace: Trace, kind: str, first: Any, scope: Any) -> Any:
                 block(bind, item)
                 return passing(tests)
 
-            # A filtered list over a tensor comes from a run-time loop, and so keeps its true length.
+            # A filtered list over a tensor comes from a run-time loop, and so has one slot.
             inner = options._replace(unrolls_short=not (tests and kind == "list"))
-            return iteration.push(trace, first if source is None else block(source), visit, inner)
+            one_pass = functools.partial(trace.loop_log.run_pass, visit)
+            return iteration.push(trace, first if source is None else block(source), one_pass, inner)
 
         return from_clause(0)
 

@@ -17,6 +17,7 @@ from branchwise.trace import sites
 from branchwise.trace.aliasing import Aliasing, Life
 from branchwise.trace.hints import Hints
 from branchwise.trace.journal import Journal
+from branchwise.trace.loop_log import LoopLog
 from branchwise.trace.sites import Site
 
 if TYPE_CHECKING:
@@ -109,6 +110,7 @@ class Trace:
         self.unrolled_trips = 1
         self.speculating = 0
         self.rolled = False
+        self.loop_log = LoopLog()
         self.loop_notes: dict[Hashable, Any] = {}
         self.loop_seeds: dict[Hashable, Any] | None = None
         self.raised_types: list[type[BaseException]] = []
@@ -141,9 +143,12 @@ class Trace:
     def emit(self, op: str, inputs: Sequence[Value], attrs: Sequence[float] = ()) -> Any:
         """Add an op of `docs/ops.md`, and return its result or results."""
         try:
-            return self.stamp().emit(op, inputs, attrs)
+            result = self.stamp().emit(op, inputs, attrs)
         except NotImplementedError as error:
             raise refuse(f"{error}.") from None
+        if self.loop_log.passes or self.unrolled_trips > 1:
+            self.loop_log.note_operation(result, op, inputs, attrs)
+        return result
 
     def constant(self, value: object, dtype: np.dtype[Any] = INT64) -> Value:
         return self.builder.constant(value, dtype)

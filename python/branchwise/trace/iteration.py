@@ -424,8 +424,7 @@ def fold(
 def for_loop(trace: Trace, iterable: Any, body: Any, orelse: Any) -> Any:
     site = trace.site
     variables = carrying.variables_of(trace, body)
-    outcome = for_each(
-        trace, iterable, lambda item: loops.run_body(trace, body, item), variables, unrolls_short=False
-    )
+    one_pass = functools.partial(trace.loop_log.run_pass, functools.partial(loops.run_body, trace, body))
+    outcome = for_each(trace, iterable, one_pass, variables, unrolls_short=False)
     trace.site = site
     return loops.finish(trace, outcome, orelse)

@@ -240,14 +240,11 @@ def emit_cond(
     )
     for positions, result in zip(pending.values(), results, strict=True):
         a, b = if_true[positions[0]], if_false[positions[0]]
-        if (
-            a is not None
-            and b is not None
-            and result.dtype == BOOL
-            and not result.shape
-            and not result.is_list
-        ):
-            result = _joined_flag(trace, test, result, a, b)
+        if result.dtype == BOOL and not result.shape and not result.is_list:
+            if a is not None and b is not None:
+                result = _joined_flag(trace, test, result, a, b)
+            elif only := a or b:
+                flags.define(trace, result, True, only, only)
         for position in positions:
             joined[position] = result
     return joined

@@ -8,10 +8,20 @@ import numpy as np
 
 from branchwise.equivalents import StandIn
 from branchwise.errors import SignatureError
-from branchwise.trace import branches, flags, forms, iteration, leaves, operands, scalar_forms, structures
+from branchwise.trace import (
+    branches,
+    filtering,
+    flags,
+    forms,
+    iteration,
+    leaves,
+    operands,
+    scalar_forms,
+    structures,
+)
 from branchwise.trace.context import Flag, Trace, refuse
 from branchwise.trace.forms import Mode
-from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Run
+from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Run, may_be_absent
 from branchwise.trace.tensor import Tensor
 
 POLICIES = ("pad", "omit", "error")
@@ -25,6 +35,7 @@ class _Padder:
     def __init__(self, trace: Trace, policy: str) -> None:
         self.trace = trace
         self.policy = policy
+        self.filters = filtering.Filters(trace)
 
     def pad(self, value: Any, present: Flag, name: str, depth: int) -> Any:
         """Return `value` with one structure for every run. Where `present` fails, its tensors are empty."""
@@ -45,13 +56,15 @@ class _Padder:
             return value if present is True or type(value) is Run else self._or_else(present, value, None)
 
         blueprint, items = parts
-        if present is not True and Run in map(type, items):
-            empty = structures.put_together(blueprint, ())
+        is_filtered = (blueprint.is_sequence or blueprint.kind == "dict") and self.filters.decide(items)
+        if present is not True and (is_filtered or Run in map(type, items)):
+            empty = structures.put_together(blueprint._replace(keys=()), ())
             return self._or_else(
                 present, value, iteration.own(trace, empty) if blueprint.is_mutable else empty
             )
         names = (structures.child_name(name, blueprint, at) for at in range(len(items)))
-        padded = [self.pad(item, present, child, depth + 1) for item, child in zip(items, names, strict=True)]
+        pad = self._pad_if_kept if is_filtered else self.pad
+        padded = [pad(item, present, child, depth + 1) for item, child in zip(items, names, strict=True)]
         if all(new is old for new, old in zip(padded, items, strict=True)):
             return value
         if blueprint.is_sequence:
@@ -60,7 +73,20 @@ class _Padder:
         if not blueprint.is_mutable:
             return result
         trace.note_read(trace.lives[id(value)][1])
+        if is_filtered and (ranks := trace.key_ranks.get(id(value))):
+            trace.key_ranks[id(result)] = ranks
         return iteration.own(trace, result)
+
+    def _pad_if_kept(self, slot: Any, present: Flag, name: str, depth: int) -> Any:
+        """Pad what a slot of a filtered container holds, and leave the slot out where it holds nothing."""
+        slot = flags.narrow(self.trace, slot)
+        if not may_be_absent(slot):
+            return self.pad(slot, present, name, depth)
+        item = leaves.present_part(slot)
+        padded = self.pad(item, present, name, depth)
+        if padded is item:
+            return slot
+        return branches.cond(self.trace, slot.flag_of(ABSENT), lambda: ABSENT, lambda: padded, Mode.EXACT)
 
     def _pad_choice(self, choice: Choice, present: Flag, name: str, depth: int) -> Any:
         trace = self.trace

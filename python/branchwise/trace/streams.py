@@ -284,7 +284,7 @@ def _filter(trace: Trace, function: Any, iterable: Any, /) -> Any:
         def visit(item: Any) -> Any:
             return branches.cond(trace, passes(item), lambda: body(item), lambda: None)
 
-        return iteration.push(trace, iterable, visit, options)
+        return iteration.push(trace, iterable, functools.partial(trace.loop_log.run_pass, visit), options)
 
     def pull() -> Iterator[Any]:
         return (
