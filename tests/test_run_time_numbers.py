@@ -126,3 +126,25 @@ def test_an_integer_beyond_int64_is_refused_at_its_line():
 def test_pythons_own_overflow_is_no_refusal():
     check(lambda x: int(x), (np.float64(1),), (np.float64("inf"),))
     check(lambda x: math.exp(x), (np.float64(1),), (np.float64(1000),))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x, n: x / float(math.prod(range(1, n + 1))), lambda x, n: (x, (n * 10**17 + 1) * n % 1001)],
+)
+def test_earlier_calls_do_not_make_exact_integers_overflow(function):
+    counts = (3, 4, 5, 6, 7, 25, 8, 25, 60, 9, 25)
+    assert check(function, *((ARRAYS[0], n) for n in counts)).trace_count <= 6
+
+
+def test_a_run_that_overflows_does_not_repeat_its_effects():
+    @bw.function
+    def count(calls, n):
+        calls += 1
+        return n * n
+
+    calls = np.zeros(1)
+    assert [count(calls, n) for n in range(6)] == [n * n for n in range(6)]
+    with pytest.raises(bw.IntegerLimitError):
+        count(calls, 2**40)
+    assert calls[0] == 7

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from branchwise import _engine, lifetimes, retracing, signatures
 from branchwise._engine import MISSING, NO_MATCH, Pattern
-from branchwise.errors import TraceError
+from branchwise.errors import IntegerLimitError, TraceError
 from branchwise.trace import attempts, calls, coverage, exceptions, padding, sites
 from branchwise.trace.attempts import SourceNeededError, Traced
 from branchwise.trace.context import Trace, running
@@ -235,7 +235,10 @@ class Function(_engine.Dispatcher):
     def _call_staged(self, slots: Slots, keywords: dict[str, Any]) -> Any:
         for _ in range(_TRIES):
             entry = self._entry_for(slots, keywords)
-            result = self._first_run(entry, slots, keywords)
+            try:
+                result = self._first_run(entry, slots, keywords)
+            except IntegerLimitError as error:
+                return self._after_overflow(entry, error, slots, keywords)
             if result is not NO_MATCH:
                 return result
         changed = ", ".join(f"`{name}`" for name in _stale_names(entry)) or "an argument"
@@ -279,6 +282,25 @@ class Function(_engine.Dispatcher):
         unrolled = self._build(slots, keywords, _UNROLLED_AFTER_FAILURE).entry()
         result = unrolled.call(slots, keywords)
         self._keep(unrolled, instead_of=fitting)
+        return result
+
+    def _after_overflow(
+        self, failed: _engine.Entry, error: OverflowError, slots: Slots, keywords: dict[str, Any]
+    ) -> Any:
+        """Repeat a call whose integers outgrew 64 bits, if earlier calls made them run-time values."""
+        if not isinstance(error, IntegerLimitError) or not failed.traced.can_fix:
+            raise error
+        with attempts.LOCK:
+            fixed = (e for e in self._entries if not e.traced.can_fix)
+            entry = next((e for e in fixed if e.accepts(slots, keywords) and not e.failed_guards()), None)
+            if entry is None:
+                with contextlib.suppress(TraceError):
+                    traced = self._build(slots, keywords, _UNROLLED_AFTER_FAILURE, is_fixed=True)
+                    self._record(traced, slots, keywords, "an integer outgrew 64 bits")
+                    self._keep(entry := traced.entry())
+        result = NO_MATCH if entry is None else entry.call(slots, keywords)
+        if result is NO_MATCH:
+            raise error
         return result
 
     def _as_call(self, slots: Slots, keywords: dict[str, Any]) -> tuple[Slots, dict[str, Any]]:
@@ -348,7 +370,9 @@ class Function(_engine.Dispatcher):
         self._dropped = [(self._described(entry.traced), changed), *self._dropped[: _COMPARED - 1]]
         self._entries = tuple(kept for kept in self._entries if kept is not entry)
 
-    def _build(self, slots: Slots, keywords: dict[str, Any], unroll_up_to: int = 0) -> Traced:
+    def _build(
+        self, slots: Slots, keywords: dict[str, Any], unroll_up_to: int = 0, *, is_fixed: bool = False
+    ) -> Traced:
         declared = self._with_declared(slots, as_specs=True) if self._signature else slots
 
         def program(trace: Trace) -> tuple[Pattern, Callable[[], Any]]:
@@ -368,9 +392,8 @@ class Function(_engine.Dispatcher):
             run = functools.partial(self._traced_call, trace, args, kwargs)
             return ("call", patterns[:count], tuple(keywords), patterns[count:]), run
 
-        return self._history.trace(
-            functools.partial(attempts.trace_program, program, self._site), unroll_up_to
-        )
+        trace_with = retracing.trace_fixed if is_fixed else self._history.trace
+        return trace_with(functools.partial(attempts.trace_program, program, self._site), unroll_up_to)
 
     def _described(self, traced: Traced) -> dict[str, str]:
         _, positional, keywords, named = traced.arguments
@@ -380,7 +403,7 @@ class Function(_engine.Dispatcher):
         ]
         return {leaf: text for name, pattern in pairs for leaf, text in retracing.describe(pattern, name)}
 
-    def _record(self, traced: Traced, slots: Slots, keywords: dict[str, Any]) -> None:
+    def _record(self, traced: Traced, slots: Slots, keywords: dict[str, Any], cause: str = "") -> None:
         now = self._described(traced)
         stale = next((entry for entry in self._entries if entry.accepts(slots, keywords)), None)
         if stale is not None:
@@ -394,7 +417,7 @@ class Function(_engine.Dispatcher):
         else:
             shown = ", ".join(f"`{name}` is {text}" for name, text in list(now.items())[:6])
             causes = [f"first call: {shown}" if shown else "first call"]
-        reason = "; ".join(causes[:6]) or "the arguments changed"
+        reason = cause or "; ".join(causes[:6]) or "the arguments changed"
         self._trace_count += 1
         self._reasons = [*self._reasons[1 - _REASONS_KEPT :], reason]
         if self._trace_count == _WARN_AFTER:

@@ -69,6 +69,13 @@ class History:
         return best
 
 
+def trace_fixed(run: Callable[[Hints], Traced], unroll_up_to: int) -> Traced:
+    """Return a trace in which Python computes with every number and size, as on a first call."""
+    hints = Hints(lambda location, value: False)
+    hints.unroll_up_to = unroll_up_to
+    return run(hints)
+
+
 def _is_as_exact(outcome: Traced | Exception, *, padded: int, risks: int) -> bool:
     if not isinstance(outcome, Traced) or outcome.always_raises:
         return False

@@ -76,6 +76,7 @@ class Traced(NamedTuple):
     padded: list[str]  # The results that may be absent.
     risks: int
     can_unroll: bool  # Whether a failed run may be repeated, with fewer loops rolled on speculation.
+    can_fix: bool = False  # Whether it may be repeated with the numbers and sizes that vary fixed.
 
     def host_call_lines(self) -> list[str]:
         """Describe each host call that is in the finished graph."""
@@ -186,6 +187,7 @@ def _attempt(trace: Trace, program: Program) -> Traced:
     trace.site = entry_site
     _settle_aliases(trace)
 
+    can_fix = bool(trace.hints.varying) and not trace.builder.effect_count
     can_unroll = trace.rolled and not trace.builder.effect_count
     exceptions.release_frames(trace)
     always_raises = None
@@ -214,6 +216,7 @@ def _attempt(trace: Trace, program: Program) -> Traced:
         padded=trace.padded,
         risks=trace.risks,
         can_unroll=can_unroll,
+        can_fix=can_fix,
     )
 
 
