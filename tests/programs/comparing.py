@@ -10,7 +10,7 @@ import sys
 import warnings
 
 import numpy as np
-from program_support import Box, Record, compile_program, draw_arguments, load
+from program_support import Box, Record, Unpadded, compile_program, draw_arguments, load
 
 import branchwise as bw
 
@@ -77,7 +77,7 @@ def _compare_calls(code, absent, smooth):
         if isinstance(actual.error, bw.TraceError):
             return _judge_refusal(actual.error)
         try:
-            _compare_outcomes(expected, actual, padded=absent == "pad")
+            _compare_outcomes(expected, actual, absent == "pad", smooth)
             if (
                 absent == "pad"
                 and actual.error is None
@@ -113,14 +113,14 @@ def _judge_refusal(error):
     return Verdict(f"{type(error).__name__}: {gist[:110]}", message)
 
 
-def _compare_outcomes(expected, actual, padded):
+def _compare_outcomes(expected, actual, padded, smooth):
     if type(expected.error) is not type(actual.error) or str(expected.error) != str(actual.error):
         names = [type(outcome.error).__name__ for outcome in (expected, actual)]
         raise DifferenceError(f"raises {names[1]} for {names[0]}", f"{actual.error!r} for {expected.error!r}")
     if expected.printed != actual.printed:
         raise DifferenceError("prints", f"{actual.printed!r} for {expected.printed!r}")
-    outside = _pair_up(expected.state, actual.state, "state", padded=False)
-    results = [] if expected.error else _pair_up(expected.result, actual.result, "result", padded)
+    outside = _pair_up(expected.state, actual.state, "state", False, smooth)
+    results = [] if expected.error else _pair_up(expected.result, actual.result, "result", padded, smooth)
     _compare_aliasing(outside + results, padded)
     # A later call would show it, if a result were memory that the graph goes on using.
     for _, *arrays in results:
@@ -129,7 +129,7 @@ def _compare_outcomes(expected, actual, padded):
                 array += 1
 
 
-def _pair_up(expected, actual, path, padded):
+def _pair_up(expected, actual, path, padded, smooth):
     """Check that the values are equal, and return (path, expected, actual) for each mutable part."""
 
     def differs(what):
@@ -154,19 +154,21 @@ def _pair_up(expected, actual, path, padded):
         if not padded and list(expected) != list(actual):
             raise differs("key order")
         for key in expected:
-            pairs += _pair_up(expected[key], actual[key], f"{path}[{key!r}]", padded)
+            pairs += _pair_up(expected[key], actual[key], f"{path}[{key!r}]", padded, smooth)
     elif isinstance(expected, tuple | list):
+        padded = padded and not isinstance(expected, Unpadded)
         if padded:
             actual = _without_padding(expected, actual)
         if len(expected) != len(actual):
             raise differs("length")
         for index, items in enumerate(zip(expected, actual, strict=True)):
-            pairs += _pair_up(*items, f"{path}[{index}]", padded)
+            pairs += _pair_up(*items, f"{path}[{index}]", padded, smooth)
     elif isinstance(expected, np.ndarray | np.generic | float):
         wanted, got = np.asarray(expected), np.asarray(actual)
         if wanted.shape != got.shape or wanted.dtype != got.dtype:
             raise differs("shape or dtype")
-        if wanted.tobytes() != got.tobytes() and not np.allclose(got, wanted, 1e-7, 1e-9, equal_nan=True):
+        tolerances = (1e-7, 1e-9) if smooth else (0, 0)  # Other programs round nothing, or as Python does.
+        if wanted.tobytes() != got.tobytes() and not np.allclose(got, wanted, *tolerances, equal_nan=True):
             raise differs("value")
         if isinstance(actual, np.ndarray) and not actual.flags.writeable:
             raise differs("is read-only")
@@ -248,8 +250,10 @@ def is_suitable(code, smooth=False, most_steps=20_000):
     def watch(frame, event, argument):
         if frame.f_code.co_filename != code.co_filename:
             return None
-        captured = [value for name, value in module.items() if len(name) == 2]
-        if next(steps) > most_steps or _is_large([*frame.f_locals.values(), *captured]):
+        captured = {name: value for name, value in module.items() if len(name) == 2}
+        variables = captured | dict(frame.f_locals)
+        small = [value for name, value in variables.items() if name not in ("x0", "x1")]  # Large on purpose.
+        if next(steps) > most_steps or _is_large(small):
             raise _UnsuitableError
         return watch
 

@@ -58,7 +58,7 @@ class _Writer:
         optional = [kind for kind in grammar.INITIAL_VALUES if kind not in grammar.BASIC_KINDS]
         if smooth:
             self.groups -= grammar.NEVER_SMOOTH
-            optional.remove("f")
+            optional = [kind for kind in optional if kind not in "fjxi"]
         if "nests" not in self.groups:
             optional = [kind for kind in optional if kind not in "hy"]
         self.featured = set(rng.sample(optional, rng.randint(1, 3)))
@@ -67,7 +67,7 @@ class _Writer:
         if "nests" in self.groups:
             self.featured.add(rng.choice("ohy"))
         self.kinds = self.featured | set(grammar.BASIC_KINDS)
-        self.fresh_names = (f"i{number}" for number in itertools.count())
+        self.fresh_names = (f"tmp{number}" for number in itertools.count())
         self.variables = set()  # Those that the function being written has used.
         self.calls = []  # Templates that call the helpers written so far.
         self.in_helper = False
@@ -123,6 +123,10 @@ class _Writer:
     def observed(self, name):
         if name[0] == "a":  # Its own type is one of the listed differences.
             return f"{name} + x[0]"
+        if name[0] in "jx":  # Likewise, but all that is computed from it must agree.
+            return f"(float({name} * 3), {name} % 2 == 1 and 'odd' or 'other')"
+        if name[0] == "i":
+            return f"Unpadded({name})"
         return f"({name}.s, {name}.n, {name}.v, {name}.q, {name}.items)" if name[0] == "o" else name
 
     def helper(self):

@@ -37,6 +37,9 @@ INITIAL_VALUES = {
     "w": ["'start'"],  # string
     "h": ["[]", "[[x[0]], []]", "[[x[1]] * 2] * 2"],  # list of lists of scalars
     "y": ["None", "{'s': x[0], 'v': x + 3}"],  # dict of a scalar and a vector, or None
+    "j": ["250", "0", "True", "np.uint8(j)"],  # Python int or bool, or uint8
+    "x": ["0", "0.1", "np.inf", "2**60 + 1", "np.float32(x[0])"],  # Python number, or float32
+    "i": ["[]"],  # list that a loop has filtered
     "u": [],  # scalar that starts unbound
 }
 BASIC_KINDS = "skn"
@@ -134,6 +137,18 @@ EXPRESSIONS = {
         ],
         "aliases": ["$G[1:]", "$V[:$index]", "$G[::-1]", "$V[$index:]"],
     },
+    "j": {
+        "basic": [
+            "200", "3", "False", "np.uint8($k % 5 + 100)", "($j * 3 % 251)", "(($j + $j + 0) % 251)",
+            "($j if $test else $j)", "($J or $j)", "max($j, $j)", "($J // 2 + $n % 3)",
+        ],
+    },
+    "x": {
+        "basic": [
+            "0.5", "0.1", "1", "16777217.0", "np.float32($s)", "($X + $n)", "($X + np.float32(0.3))",
+            "(2**60 + $n)", "($x if $test else $x)", "min($x, $x)", "($X / 3)", "(-$X)", "float($s)",
+        ],
+    },
     "index": {"basic": ["0", "1", "-1", "$N % 3", "$K % 3"], "errors": ["$K", "$N"]},
     "key": {"basic": ["'a'", "'b'", "'c'"]},
     "test": {
@@ -142,7 +157,7 @@ EXPRESSIONS = {
             "x[1] > 0", "($test and $test)", "($test or $test)", "not $test", "0 < $k < 3", "FIXED",
             "not FIXED", "$b", "$P > 1.5", "$Q is None", "$Q is not None", "$Z is None", "$L", "len($L) > 1",
             "not $R", "len($T) == 1", "$key in $D", "$key not in $D", "$W == 'start'",
-            "$W in ('low', 'high')", "$g.size", "$O.q is None", "$A > 0.37", "$n in (1, 3)",
+            "$W in ('low', 'high')", "$g.size", "$O.q is None", "$A > 0.37", "$n in (1, 3)", "$J * 2 > 255", "$X > 0.1", "$X == $x",
         ],
         "exact": ["$s == $s", "$S", "$Q", "$s in $L"],
         "builtins": [
@@ -178,7 +193,12 @@ SIMPLE_STATEMENTS = {
         "$D.update(c=$s)", "$D = {$key: $s}", "$Q = $D.get($key)", "$O.s = $s", "$O.s += $s", "$O.n += 1",
         "$O.v = $v", "$O.q = $s", "$O.q = None", "$O.bump($s)", "$O = Box($s, $n, $v)", "$C.s = $s",
         "$C.n += 1", "$C.v = $v", "$C = Record($s, $n, $v)", "$C.q = $Q",
-        "$C = dataclasses.replace($C, s=$s)",
+        "$C = dataclasses.replace($C, s=$s)", "$J = $j", "$J = $j", "$X = $x", "$X = $x",
+        "$N = int($J * 4) % 7", "$N = int((np.array([$J, $J]) * 3)[0]) % 7", "$N = int(isinstance($J, int))",
+        "$I = [x[$fresh1] for $fresh1 in range(3) if x[$fresh1] > $S]",
+        "$I = list(filter(lambda $fresh1: $fresh1 > 0.37, list($V + x)))",
+        "$I1 = []\nfor $fresh1 in list($V - x):\n    if $fresh1 > 0.37:\n        $I1.append($fresh1)",
+        "$I = list(itertools.takewhile(lambda $fresh1: $fresh1 < 2.37, tuple($V + x)))",
     ],
     "writes": [
         "$V[$index] = $s", "$V[$index] += $s", "$V += $v", "$V -= $s", "$V[:] = $v", "$V1[1:] = $V1[:-1]",
@@ -207,6 +227,13 @@ SIMPLE_STATEMENTS = {
         "$Y1 = $Y1 and dict($Y1)", "if $Y1:\n    $Y1['s'] += $s",
         "if $Y1 is not None:\n    $Y1['v'][$index] = $s", "if $Y1:\n    $V = $Y1['v']",
     ],
+    "resuming": [
+        "$fresh1 = iter($g)\n$N = int(any($S1 > 0.37 for $S1 in $fresh1))\n$L = list($fresh1)",
+        "$fresh1 = iter(tuple($L))\n$N = int($s in $fresh1)\n$S = next($fresh1, $s)",
+        "$fresh1 = iter($v)\nif $test:\n    next($fresh1)\n$S = sum($fresh1, $S)",
+        "$fresh1 = reversed($v)\n$N = int(all($S1 > 0.37 for $S1 in $fresh1))\n$S = sum($fresh1, $S)",
+        "$fresh1 = iter($v)\n$L = list(itertools.islice($fresh1, 2))\n$S = next($fresh1)",
+    ],
     "shared": ["$L = $L", "$D = $D", "$O = $O", "$L1, $L2 = $L2, $L1", "$C = $C"],
     "comprehensions": [
         "$L = [$s for $N in $range]", "$L = [$S1 + $s for $S1 in $L if $test]",
@@ -221,7 +248,7 @@ SIMPLE_STATEMENTS = {
     ],
     "prints": [
         "print($n, $k)", "print('at', $s + 0.0)", "print(f'{$N}: {$S + 0.0:.1f}', $W)",
-        "print(len($L), $Q is None)",
+        "print(len($L), $Q is None)", "print([$J, $X])",
     ],
     "calls": ["$call", "$S = $call"],
 }  # fmt: skip
@@ -266,6 +293,11 @@ COMPOUND_STATEMENTS = {
         "for $S in walk($v, $s):\n    $loop",
         "for $S in ($s, $s):\n    $loop",
     ],
+    "resuming": [
+        "$fresh1 = iter($g[:4])\nfor $S in $fresh1:\n    $loop\n$L = list($fresh1)",
+        "$fresh1 = iter($v)\nfor $S in $fresh1:\n    if $test:\n        next($fresh1, None)\n    $loop",
+        "$fresh1 = enumerate($v)\nfor $N, $S in $fresh1:\n    $loop\nfor $N, $S in $fresh1:\n    $loop",
+    ],
     "cleanup": [
         "try:\n    $block\nfinally:\n    $S = $s", "with Scope($O):\n    $block",
         "with Scope(Box($S, 0, x)):\n    $block",
@@ -284,6 +316,6 @@ COMPOUND_STATEMENTS = {
 GROUP_CHANCES = {
     "loops": 0.6, "long": 0.05, "iteration": 0.35, "exits": 0.5, "writes": 0.5, "aliases": 0.4, "shared": 0.1,
     "comprehensions": 0.2, "errors": 0.25, "prints": 0.12, "calls": 0.2, "cleanup": 0.12, "handlers": 0.06,
-    "match": 0.05, "outside": 0.4, "builtins": 0.2, "nests": 0.25,
+    "match": 0.05, "outside": 0.4, "builtins": 0.2, "nests": 0.25, "resuming": 0.15,
 }  # fmt: skip
-NEVER_SMOOTH = {"errors", "prints", "handlers", "outside", "shared", "long", "builtins", "nests"}
+NEVER_SMOOTH = {"errors", "prints", "handlers", "outside", "shared", "long", "builtins", "nests", "resuming"}

@@ -58,6 +58,12 @@ class Pair(typing.NamedTuple):
     second: object
 
 
+class Unpadded(typing.NamedTuple):
+    """A list that must have its true length, even where absent outputs are padded."""
+
+    items: list
+
+
 def walk(items, offset):
     for item in items:
         yield item + offset
@@ -118,7 +124,9 @@ def load(code):
         "np": np,
         "dataclasses": dataclasses,
         "copy": copy,
+        "itertools": itertools,
         "Pair": Pair,
+        "Unpadded": Unpadded,
         "walk": walk,
         "descend": descend,
         "Box": Box,
