@@ -65,6 +65,25 @@ def until_a_break(x):
 
 
 @filters
+def until_a_return(x):
+    kept = ()
+    for at in range(4):
+        if x[at] < 0:
+            return kept
+        kept += (x[at],)
+    return kept
+
+
+@filters
+def in_a_run_time_loop(x):
+    kept = []
+    while x[1] < 2.5:
+        kept = by_index(x)
+        x = x + 1
+    return kept
+
+
+@filters
 def into_dicts(x):
     found = {}
     for name, item in zip("abcd", x, strict=False):
@@ -178,6 +197,26 @@ def test_outputs_that_flags_left_none_keep_their_places():
         return tuple(output for output in found if output is not None)
 
     assert [output.size for output in bw.function(outputs)(ROWS[0], NO, YES)] == [4, 0, 4]
+
+
+def test_an_output_that_depends_on_a_search_is_padded():
+    def flagged(x):
+        is_found, kept = False, []
+        for at in range(4):
+            if x[at] < 0:
+                is_found = True
+                kept.append(at)
+        return (kept, x) if is_found else (kept,)
+
+    def returning(x):
+        for at in range(4):
+            if x[at] < 0:
+                return [], x
+        return ([],)
+
+    for function in (flagged, returning):
+        kept, absent = bw.function(function)(ROWS[1])
+        assert (kept, absent.shape) == ([], (0,))
 
 
 def test_a_callee_pads_for_each_pass_of_its_callers_loop():

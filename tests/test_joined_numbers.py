@@ -149,6 +149,33 @@ def test_the_mean_of_nothing_divides_by_zero():
     assert_exact(mean, (X32,), (-abs(X32),))
 
 
+def test_an_integer_that_met_a_float_is_still_a_count():
+    def function(flag):
+        count = 2 if flag else 1.5
+        return (X32[:count], [1, 2, 3][count:], [1] * count, np.zeros(count)) if flag else None
+
+    assert_exact(function, (YES,), (NO,))
+
+
+def test_an_empty_list_of_bytes_makes_floats():
+    def function(data, count):
+        taken = [data[at] for at in range(count)]
+        return np.append(taken, data) * 4, np.sum(taken) - 1
+
+    assert_exact(function, *((np.array([200, 100], np.uint8), np.int64(count)) for count in range(3)))
+
+
+def test_arrays_whose_dtype_depends_on_the_run_can_be_collected():
+    def function(x, count):
+        rows = []
+        for length in range(count):
+            total = sum(x[at] for at in range(1, length + 1)) if count > 2 else x[0]
+            rows.append(np.full(2, total))
+        return np.stack(rows), np.concatenate([rows[0], x])
+
+    check(function, *((X32, np.int64(count)) for count in range(1, 5)))
+
+
 def test_a_stored_number_keeps_its_type():
     def function(state, flag):
         state["total"] = 255 if flag else np.uint8(1)

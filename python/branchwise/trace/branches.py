@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from branchwise._engine import Region, Value
-from branchwise.trace import catching, exceptions, flags, forms, landing, leaves, places
+from branchwise.trace import catching, exceptions, filtering, flags, forms, landing, leaves, places
 from branchwise.trace.context import Flag, Trace, Unreachable, refuse, require_stack
 from branchwise.trace.forms import Mode
 from branchwise.trace.joiner import Joiner
@@ -168,6 +168,8 @@ def _join(joiner: Joiner, test: Value, sides: tuple[Side, Side], name: str) -> A
         with trace.journal.revisiting(side.path):
             leaves.link(trace, assembler.lives, flattened.sources)
 
+    for form, pair, value in zip(joined, pairs, built, strict=True):
+        filtering.note_join(trace, form, pair, value, joiner.mode)
     for place, prefix, value in zip(written, prefixes, built, strict=False):
         if value is not DEAD:
             trace.journal.write(place, Items(prefix + value) if prefix else value)

@@ -8,7 +8,18 @@ from types import FunctionType
 from typing import Any
 
 from branchwise._engine import Value
-from branchwise.trace import branches, exceptions, flags, forms, identities, leaves, places, sites, structures
+from branchwise.trace import (
+    branches,
+    exceptions,
+    filtering,
+    flags,
+    forms,
+    identities,
+    leaves,
+    places,
+    sites,
+    structures,
+)
 from branchwise.trace.context import Flag, Trace
 from branchwise.trace.forms import Form, Mode
 from branchwise.trace.joiner import Joiner
@@ -100,8 +111,9 @@ class Loop:
                     del trace.deferred_errors[deferred:]
                     trace.aliasing.forget_writes(start)
                     return widened
-            for place, form in carried.values():
-                following.add(form, DEAD if next_test is None else place.get())
+            last = {key: DEAD if next_test is None else place.get() for key, (place, _) in carried.items()}
+            for key, (_, form) in carried.items():
+                following.add(form, last[key])
             leaves.link(trace, parameters.lives, following.sources, loop_start=start)
             if next_test is not None:
                 identities.forget_published(trace, start)
@@ -116,8 +128,8 @@ class Loop:
         )
         if first_test is True:
             results = [
-                last if _is_flag(last) else result
-                for result, last in zip(results, following.values, strict=True)
+                leaf if _is_flag(leaf) else result
+                for result, leaf in zip(results, following.values, strict=True)
             ]
         leaves.link(trace, parameters.lives, initial.sources, start - 1)
         end = trace.tick()
@@ -125,8 +137,10 @@ class Loop:
         trace.memory_epoch += 1
 
         final = leaves.Assembler(trace, results)
-        for place, form in carried.values():
-            trace.journal.write(place, final.build(form))
+        for key, (place, form) in carried.items():
+            value = final.build(form)
+            filtering.note_carry(trace, form, (entry[key], last[key]), value)
+            trace.journal.write(place, value)
         leaves.link(trace, final.lives, initial.sources, start - 1)
         leaves.link(trace, final.lives, following.sources, end - 1)
         return None

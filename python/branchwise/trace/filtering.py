@@ -1,22 +1,68 @@
 """Tells a container that a loop has filtered from one that holds absent outputs.
 
-Both have slots that may be absent. In the first, a test that varies from pass to pass decides that.
+Both have slots that may be absent. In the first, a test that varies from pass to pass made them.
 """
 
 from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from branchwise._engine import Value
-from branchwise.trace import sites
+from branchwise.trace import forms, sites
 from branchwise.trace.context import Flag, Trace
+from branchwise.trace.forms import Form, Mode
 from branchwise.trace.loop_log import Pass, Test
 from branchwise.trace.numbers import Number
-from branchwise.trace.symbolic import ABSENT, may_be_absent
+from branchwise.trace.symbolic import ABSENT, Choice, may_be_absent
 from branchwise.trace.tensor import Tensor
+
+
+def note_join(trace: Trace, form: Form | None, sides: Sequence[Any], joined: Any, mode: Mode) -> None:
+    """Record the slots that a join leaves absent, if it is in a loop or only passes such slots on."""
+    if not _has_absent_slots(form):
+        return
+    log = trace.loop_log
+    is_users = mode is not Mode.EXACT and not log.passes and trace.unrolled_trips == 1
+    if not is_users or any(id(flag) in log.collected for side in sides for flag in _absences(form, side)):
+        log.collected.update((id(flag), flag) for flag in _absences(form, joined))
+
+
+def note_carry(trace: Trace, form: Form | None, ends: Sequence[Any], final: Any) -> None:
+    """Record that a run-time loop passes on the slots that it starts with, or that a pass ends with."""
+    if not _has_absent_slots(form):
+        return
+    log = trace.loop_log
+    sources = [flag for end in ends for flag in _absences(form, end) if id(flag) in log.collected]
+    for flag in _absences(form, final) if sources else ():
+        log.collected[id(flag)], log.carried[id(flag)] = flag, sources
+
+
+def _has_absent_slots(form: Form | None) -> bool:
+    if type(form) is forms.Record and any(map(forms.may_be_absent, form.items)):
+        return True
+    return any(map(_has_absent_slots, forms.children(form)))
+
+
+def _absences(form: Form | None, value: Any) -> Iterator[Any]:
+    """Yield the flags of a value's slots that may be absent, as deep as its form goes."""
+    records = _records(form)
+    inner = forms.Options(
+        tuple(each for record in records for item in record.items for each in _records(item))
+    )
+    for option in [option for _, option in value.options] if type(value) is Choice else [value]:
+        parts = forms.parts_of(option) if records else None
+        for item in parts[1] if parts else ():
+            if may_be_absent(item):
+                yield item.flag_of(ABSENT)
+            if inner.forms:
+                yield from _absences(inner, item)
+
+
+def _records(form: Form | None) -> list[forms.Record]:
+    return [option for option in forms.options_of(form) if type(option) is forms.Record]
 
 
 class Filters:
@@ -33,6 +79,7 @@ class Filters:
     def decide(self, slots: Iterable[Any]) -> bool:
         """Whether such a test decides that one of these slots is absent."""
         absences = [slot.flag_of(ABSENT) for slot in slots if may_be_absent(slot)]
+        absences = [flag for flag in absences if id(flag) in self.log.collected]
         if absences and self._varying is None:
             self._varying = self._find_varying()
         return any(not self._roots_of(flag).isdisjoint(self._varying or ()) for flag in absences)
@@ -43,10 +90,10 @@ class Filters:
             return frozenset()
         if id(flag) not in self._roots:
             self._values[id(flag)] = flag
-            roots = self._roots[id(flag)] = frozenset({id(flag)})
-            if definition := self.trace.flag_definitions.get(id(flag)):
-                roots = self._roots_of(definition[1]) | self._roots_of(definition[2])
-                self._roots[id(flag)] = roots | self._roots_of(definition[3])
+            self._roots[id(flag)] = frozenset({id(flag)})
+            definition = self.trace.flag_definitions.get(id(flag), ())
+            if parts := [*definition[1:], *self.log.carried.get(id(flag), ())]:
+                self._roots[id(flag)] = frozenset().union(*[self._roots_of(part) for part in parts])
         return self._roots[id(flag)]
 
     def _find_varying(self) -> set[int]:

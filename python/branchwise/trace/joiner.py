@@ -289,9 +289,11 @@ class Joiner:
         merged: Form | None = None
         was_loop, self.is_loop = self.is_loop, False
         for slot in slots:
+            item: Form | None = None  # What one slot may be has been joined already, and so cannot clash.
             for option in options_of(slot.item if type(slot) is Many else slot):
                 if not may_be_absent(option):
-                    merged = self.merge(merged, self._storable(option), f"{name}[i]")
+                    item = self._merge_options(item, self._storable(option), f"{name}[i]", check=False)
+            merged = self.merge(merged, item, f"{name}[i]")
             if type(slot) is Many and _equal(merged, slot.item):
                 merged = slot.item
         self.is_loop = was_loop

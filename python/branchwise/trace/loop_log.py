@@ -34,6 +34,8 @@ class LoopLog:
     def __init__(self) -> None:
         self.passes: tuple[Pass, ...] = ()  # Those around the current line.
         self.tests: list[Test] = []
+        self.collected: dict[int, Value] = {}  # The flags of the absent slots that joins in loops made.
+        self.carried: dict[int, list[Value]] = {}  # For one that a run-time loop gives, those that it took.
         self.operations: list[Operation] = []
         self.positions: dict[int, int] = {}  # In `operations`, by the result's id.
         self._formulas: dict[Hashable, int] = {}

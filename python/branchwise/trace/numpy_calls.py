@@ -109,8 +109,7 @@ def _on_mixed_scalars(
     def prepared(value: Any) -> Any:
         if not retyped.is_retyped(value):
             return value
-        joined = forms.Scalar(value.dtype, False)
-        matters = promotes or any(mixed_lists.matters(original, joined) for _, original in value.originals)
+        matters = promotes or any(original.dtype != value.dtype for _, original in value.originals)
         return retyped.revealed(trace, value) if matters else retyped.plain(value)
 
     return branches.split_all(trace, list(map(prepared, values)), again, Mode.WIDENING)

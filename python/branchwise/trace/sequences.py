@@ -18,10 +18,11 @@ from branchwise.trace import (
     mutation,
     numbers,
     operands,
+    retyped,
     scalar_forms,
 )
 from branchwise.trace.aliasing import Life
-from branchwise.trace.context import INT64, Flag, Trace, plainly, refuse
+from branchwise.trace.context import INT64, Flag, Trace, current, plainly, refuse
 from branchwise.trace.forms import Many, Mode
 from branchwise.trace.joiner import Joiner
 from branchwise.trace.numbers import Number
@@ -164,6 +165,8 @@ def get_item(trace: Trace, sequence: Any, key: Any) -> Any:
     if type(size) is int and not size:
         raise IndexError(f"{kind} index out of range")
     operands.check((index < size) & (index >= -size), IndexError, f"{kind} index out of range")
+    if numbers.is_number(slots[0]) and all(slot is slots[0] for slot in slots):
+        return slots[0]  # A known number can take another type at a join, where a run-time one may not.
     scalars = [forms.scalar_form(slot) for slot in slots]
     if all(scalar and scalars[0] and scalar_forms.are_alike(scalar, scalars[0]) for scalar in scalars):
         if any(scalar and scalar.originals for scalar in scalars):
@@ -195,7 +198,12 @@ def _pick(trace: Trace, slots: Sequence[Any], position: Any) -> Any:
 
 
 def _bounds(key: slice) -> list[Any]:
-    return [None if bound is None else numpy_api.as_index(bound) for bound in (key.start, key.stop, key.step)]
+    return [None if bound is None else _as_index(bound) for bound in (key.start, key.stop, key.step)]
+
+
+def _as_index(value: Any) -> Any:
+    trace = current()
+    return branches.split(trace, retyped.as_index(trace, value), numpy_api.as_index)
 
 
 def _get_slice(trace: Trace, sequence: Any, key: slice) -> Any:
@@ -273,7 +281,7 @@ def extend(trace: Trace, sequence: list[Any], iterable: Any, /) -> None:
 
 
 def insert(trace: Trace, sequence: list[Any], index: Any, item: Any, /) -> None:
-    index = numpy_api.as_index(index)
+    index = _as_index(index)
     slots = mutation.writable(trace, sequence)
     if type(index) is int and (index == 0 or _is_within_definite(slots, index - (index > 0))):
         list.insert(slots, index, item)
@@ -283,7 +291,7 @@ def insert(trace: Trace, sequence: list[Any], index: Any, item: Any, /) -> None:
 
 
 def pop(trace: Trace, sequence: list[Any], index: Any = -1, /) -> Any:
-    index, size = numpy_api.as_index(index), length(trace, sequence)
+    index, size = _as_index(index), length(trace, sequence)
     operands.check(size > 0, IndexError, "pop from empty list")
     if type(index) is Number or index not in (0, -1):
         operands.check((index < size) & (index >= -size), IndexError, "pop index out of range")
@@ -320,7 +328,7 @@ LIST_METHODS: dict[str, Callable[..., Any]] = {
 
 def repeated(trace: Trace, sequence: Any, count: Any) -> Any:
     """Return `sequence * count`."""
-    count = numpy_api.as_index(count)
+    count = _as_index(count)
     slots = tuple(trace.outside.contents(sequence))
     result: list[Any] = []
     trace.register(result)

@@ -43,8 +43,10 @@ def _with_key(trace: Trace, key: Any, action: Callable[[Any], Any]) -> Any:
     parts = tuple(retyped.as_index(trace, part) for part in (key if type(key) is tuple else (key,)))
     for position, part in enumerate(parts):
         if type(part) is slice:
-            bounds = (part.start, part.stop, part.step)
-            if any(type(bound) in operators.UNDECIDED for bound in bounds):
+            given = (part.start, part.stop, part.step)
+            bounds = tuple(retyped.as_index(trace, bound) for bound in given)
+            is_revealed = any(map(operator.is_not, bounds, given))
+            if is_revealed or any(type(bound) in operators.UNDECIDED for bound in bounds):
 
                 def again(*fixed: Any, at: int = position) -> Any:
                     return _with_key(trace, (*parts[:at], slice(*fixed), *parts[at + 1 :]), action)
@@ -139,6 +141,8 @@ def set_item(trace: Trace, container: Any, key: Any, value: Any) -> None:
                 trace, key, lambda fixed: _index(trace, "__setitem__", operands.lift(container), fixed, ready)
             )
 
+        if retyped.is_retyped(value) and container.dtype.kind in "iu" and value.dtype != container.dtype:
+            value = retyped.revealed(trace, value)  # A Python integer that does not fit raises.
         branches.split(trace, value, lambda option: mixed_lists.split_all(trace, (option,), assign))
     elif type(container) is HostObject:
         host_calls.change(trace, operator.setitem if extra else operator.delitem, container, key, *extra)
