@@ -1,7 +1,10 @@
 """An iterator that is used again has what Python's would have left, or is refused."""
 
 import contextlib
+import copy
+import heapq
 import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -174,6 +177,34 @@ def test_next_in_a_run_time_loop():
         return total, sum(items)
 
     check(function, *((row,) for row in ROWS))
+
+
+@pytest.mark.parametrize("make", [iter, reversed, lambda items: map(abs, items)])
+def test_an_iterator_has_no_length(make):
+    check(lambda x: heapq.nsmallest(2, make([3, 1, 2])), (ROWS[0],))
+
+
+def test_compiled_code_takes_no_more_than_it_needs():
+    def function(x):
+        items = iter([1, 2, 3])
+        return operator.indexOf(items, 2), list(items)
+
+    check(function, (ROWS[0],))
+
+
+def test_compiled_code_gets_no_iterator_that_tracing_used_up():
+    def function(x):
+        items = iter({1, 2, 3, 4})
+        until_negative(x[at] for at in items)
+        return frozenset(items)
+
+    with pytest.raises(bw.TraceError, match="how far an earlier loop"):
+        bw.function(function)(ROWS[0])
+
+
+def test_an_iterator_is_not_its_own_copy():
+    with pytest.raises(bw.TraceError, match="cannot be copied"):
+        bw.function(lambda x: next(copy.copy(iter(x))))(ROWS[0])
 
 
 def test_a_finished_iterator_stays_finished():

@@ -31,7 +31,7 @@ from branchwise.trace import (
     templates,
 )
 from branchwise.trace.arguments import call_flat
-from branchwise.trace.context import FLOAT64, Trace, plainly
+from branchwise.trace.context import FLOAT64, Trace, plainly, refuse
 from branchwise.trace.foreign import Foreign
 from branchwise.trace.numbers import Number
 from branchwise.trace.overrides import override
@@ -248,6 +248,8 @@ def _copied(trace: Trace, value: Any, seen: dict[int, Any] | None) -> Any:
         return branches.split(trace, value, lambda option: _copied(trace, option, seen))
     if type(value) is Foreign:
         raise value.refusal("copying")
+    if type(value) is iteration.Stream:
+        raise refuse("an iterator cannot be copied.", "Make a list of its items.")
     if seen is not None and id(value) in seen:
         return seen[id(value)][1]
     if isinstance(value, np.ndarray) or (type(value) is Tensor and value.is_array):

@@ -398,6 +398,8 @@ def collect(
 
 def fixed_items(trace: Trace, iterable: Any, use: str = "this use") -> list[Any]:
     """Return the items of an iterable whose length must be known while tracing."""
+    if type(iterable) is Stream and iterable.step is not None:  # Its taker may want only some of them.
+        iterable.retry_pulling(trace)
     if type(iterable) in (Tensor, Stream):
         return list(pulling.pull(trace, iterable))
     slots = sequences.slots_of(trace, tuple(collect(trace, iterable)))

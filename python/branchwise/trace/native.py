@@ -28,6 +28,7 @@ from branchwise.trace import (
     iteration,
     mutation,
     operands,
+    overruns,
     places,
     progress_bars,
     purity,
@@ -172,6 +173,7 @@ def require_own_iterator(trace: Trace, iterator: Any, born: int | None) -> None:
             "this advances an iterator under a run-time test, and the iterator was made before that test.",
             "Make a list or an array of its items, and keep an index into that.",
         )
+    overruns.require_usable(trace, iterator)
     trace.journal.mark_irreversible(born)
 
 

@@ -125,7 +125,7 @@ def length(trace: Trace, value: Any) -> Any:
         return branches.split(trace, value, lambda option: length(trace, option))
     if kind is Tensor and value.ndim:
         return value.shape[0]
-    if kind is Tensor or kind is Number:
+    if kind is Tensor or kind is Number or kind is iteration.Stream:
         return plainly(len, example_of(value))
     if kind is iteration.Range:
         return value.length

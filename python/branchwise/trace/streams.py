@@ -300,7 +300,8 @@ def _iter(trace: Trace, iterable: Any, /, *sentinel: Any) -> Any:
         return native.call(trace, iter, (iterable, *sentinel), {})
     if type(iterable) is Choice:
         return branches.split(trace, iterable, functools.partial(_iter, trace))
-    if type(iterable) in (Tensor, np.ndarray, list, tuple, range, Range):
+    is_indexed = type(iterable) in (Tensor, np.ndarray, list, tuple, range, Range)
+    if is_indexed and not iteration.must_pull(trace, trace.site):
         indexed = iteration.as_indexed(trace, iteration.source_of(trace, iterable))
         assert indexed is not None
         return cursors.over(trace, indexed)
