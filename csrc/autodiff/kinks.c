@@ -19,6 +19,14 @@ static bool is_one_of(const bw_node *node, const char *const names[]) {
     return false;
 }
 
+static bool is_active(bw_sweep *sweep, bw_ssa *value) {
+    return bw_facts_of(sweep, bw_home_of(sweep, value))->is_active;
+}
+
+static bool is_active_product(bw_sweep *sweep, const bw_node *node) {
+    return is_active(sweep, node->inputs[0]) && is_active(sweep, node->inputs[1]);
+}
+
 bw_ssa *bw_shadow_of(bw_sweep *sweep, bw_ssa *value, bw_shadow kind) {
     return bw_facts_of(sweep, bw_home_of(sweep, value))->shadows[kind];
 }
@@ -89,20 +97,66 @@ static bool is_kept_from_zero(const bw_ssa *value) {
            (bw_known_real(node->inputs[0]) > 0 || bw_known_real(node->inputs[1]) > 0);
 }
 
-/* The result that has no finite slope at some inputs, or NULL. A first derivative keeps the convention that
- * zero times infinity is zero, which is right for a distance. It is never right for `cbrt`. */
-static bw_ssa *kinked_result(const bw_sweep *sweep, const bw_node *node) {
-    if (IS_ONE_OF(node, "cbrt")) return node->results[0];
-    if (!sweep->request->is_differentiated) return NULL;
-    if (IS_ONE_OF(node, "svd")) return node->results[1];
-    if (IS_ONE_OF(node, "sqrt", "power", "float_power", "py_power")) {
-        const double exponent = node->input_count == 2 ? bw_known_real(node->inputs[1]) : 0.5;
-        const bool is_regular = exponent <= 0 || exponent >= 1 || is_kept_from_zero(node->inputs[0]);
-        return is_regular ? NULL : node->results[0];
+enum { TERM_QUADRATIC = 1, TERM_LINEAR_MAP = 2, TERM_OTHER = 4 };
+
+/* The kinds of term that the value adds up. */
+static int terms_of(bw_sweep *sweep, bw_ssa *value, int depth) {
+    value = bw_home_of(sweep, value);
+    if (!is_active(sweep, value)) return 0;
+    const bw_node *node = value->node;
+    if (node == NULL || depth == 0) return TERM_OTHER;
+    if (squared_input(sweep, node) != NULL) return TERM_QUADRATIC;
+    if (IS_ONE_OF(node, "matmul")) return is_active_product(sweep, node) ? TERM_QUADRATIC : TERM_LINEAR_MAP;
+    if (IS_ONE_OF(node, "multiply") && is_active_product(sweep, node)) return TERM_OTHER;
+    if (IS_ONE_OF(node, "reduce_sum")) {
+        const bw_node *summed = bw_home_of(sweep, node->inputs[0])->node;
+        if (summed != NULL && IS_ONE_OF(summed, "multiply") && is_active_product(sweep, summed))
+            return TERM_QUADRATIC;
     }
-    const bool is_kinked = is_root(node) || IS_ONE_OF(node, "copysign", "arcsin", "arccos", "arccosh", "eigh",
-                                                      "singular_values");
-    return is_kinked ? node->results[0] : NULL;
+    bw_ssa *source = IS_ONE_OF(node, "reduce_sum", "divide") ? node->inputs[0] : rearranged_input(node);
+    if (source != NULL) return terms_of(sweep, source, depth - 1);
+    if (!IS_ONE_OF(node, "add", "subtract", "negative", "multiply", "maximum", "minimum", "where",
+                   "absolute"))
+        return TERM_OTHER;
+    int terms = 0;
+    for (int input = 0; input < node->input_count; input++)
+        terms |= terms_of(sweep, node->inputs[input], depth - 1);
+    return terms;
+}
+
+/* Whether the op makes a distance or an angle of inner products. Their slope at 0 is 0 by convention. */
+static bool is_distance(bw_sweep *sweep, const bw_node *node) {
+    return (terms_of(sweep, node->inputs[0], 10) & ~TERM_LINEAR_MAP) == TERM_QUADRATIC;
+}
+
+/* The exponent of a root or a power: NaN if it is known only at run time, and 1 for other ops. */
+static double exponent_of(const bw_node *node) {
+    if (IS_ONE_OF(node, "sqrt")) return 0.5;
+    if (IS_ONE_OF(node, "cbrt")) return 1.0 / 3;
+    return IS_ONE_OF(node, "power", "float_power", "py_power") ? bw_known_real(node->inputs[1]) : 1;
+}
+
+/* Whether the op may be a root above the second. */
+static bool is_high_root(const bw_node *node) {
+    const double exponent = exponent_of(node);
+    return isnan(exponent) || (exponent > 0 && exponent < 0.5);
+}
+
+/* The result that has no finite slope at some inputs, or NULL. A corner matters only to a second derivative.
+ */
+static bw_ssa *kinked_result(bw_sweep *sweep, const bw_node *node) {
+    const bool is_differentiated = sweep->request->is_differentiated;
+    if (IS_ONE_OF(node, "cbrt")) return node->results[0];
+    if (IS_ONE_OF(node, "sqrt", "power", "float_power", "py_power")) {
+        const double exponent = exponent_of(node);
+        if (exponent <= 0 || exponent >= 1 || is_kept_from_zero(node->inputs[0])) return NULL;
+    } else if (!IS_ONE_OF(node, "arcsin", "arccos", "arccosh")) {
+        if (!is_differentiated) return NULL;
+        if (IS_ONE_OF(node, "svd")) return node->results[1];
+        const bool has_corner = is_root(node) || IS_ONE_OF(node, "copysign", "eigh", "singular_values");
+        return has_corner ? node->results[0] : NULL;
+    }
+    return is_differentiated || !is_distance(sweep, node) ? node->results[0] : NULL;
 }
 
 static bool is_elementwise(const bw_node *node) {
@@ -141,6 +195,33 @@ static void find_in_loop(bw_sweep *sweep, const bw_node *loop) {
     }
 }
 
+/* Whether the op is an even function, whose zero is a minimum under any root, as in a p-norm. */
+static bool is_even(bw_sweep *sweep, const bw_node *node) {
+    if (is_root(node) || squared_input(sweep, node) != NULL || fmod(exponent_of(node), 2) == 0) return true;
+    if (exponent_of(node) == 1) return false;
+    const bw_node *base = bw_home_of(sweep, node->inputs[0])->node;
+    return base != NULL && is_root(base);
+}
+
+/* A root above the second can undo a zero slope, as in `cbrt(x**3)`. Marks the steps that lead to one. */
+static void mark_under_root(bw_sweep *sweep, bw_ssa *value) {
+    value = bw_home_of(sweep, value);
+    const bw_node *node = value->node;
+    if (node == NULL || !is_active(sweep, value) || bw_facts_of(sweep, value)->is_under_root) return;
+    if (is_even(sweep, node) || !(passes_bends_on(node) || IS_ONE_OF(node, "reduce_sum"))) return;
+    bw_facts_of(sweep, value)->is_under_root = true;
+}
+
+static void mark_inputs_under_root(bw_sweep *sweep, const bw_node *node) {
+    if (node->result_count == 0 || node->region_count > 0) return;
+    if (bw_facts_of(sweep, node->results[0])->is_under_root) {
+        for (int input = 0; input < node->input_count; input++)
+            mark_under_root(sweep, node->inputs[input]);
+    } else if (is_high_root(node)) {
+        mark_under_root(sweep, node->inputs[0]);
+    }
+}
+
 static void find_in_op(bw_sweep *sweep, const bw_node *node) {
     if (node->result_count == 0) return;
     bw_facts *facts = bw_facts_of(sweep, node->results[0]);
@@ -148,6 +229,7 @@ static void find_in_op(bw_sweep *sweep, const bw_node *node) {
     facts->is_square_of_root = squared != NULL && shadow_back_to_root(sweep, squared, 16);
     if (facts->is_square_of_root) return;
     bw_ssa *kinked = kinked_result(sweep, node);
+    if (kinked != NULL && is_high_root(node)) sweep->has_high_root = true;
     if (kinked != NULL)
         add_shadow(sweep, kinked, BW_BEND);
     else if (any_input_bends(sweep, node) && passes_bends_on(node))
@@ -186,6 +268,14 @@ bw_ssa *bw_bend_of(bw_vjp *vjp, int result) {
     return bend == NULL ? NULL : BW_EMIT(vjp, "stop_gradient", bend);
 }
 
+bool bw_is_flat_under_root(bw_vjp *vjp) {
+    bw_sweep *sweep = bw_sweep_of(vjp);
+    const bw_node *node = vjp->node;
+    if (sweep->shadow != BW_NO_SHADOW || !bw_facts_of(sweep, node->results[0])->is_under_root) return false;
+    if (IS_ONE_OF(node, "multiply")) return is_active_product(sweep, node);
+    return IS_ONE_OF(node, "power", "float_power", "py_power", "sin", "cos", "cosh");
+}
+
 void bw_pass_bend(bw_sweep *sweep, const bw_ssa *result, bw_ssa *yielded) {
     bw_ssa *bend = collected(sweep, result, BW_BEND), *shadow = bw_shadow_of(sweep, yielded, BW_BEND);
     if (bend != NULL && shadow != NULL) bw_accumulate(sweep, shadow, bend);
@@ -217,6 +307,10 @@ static bw_ssa *own_bend(bw_vjp *vjp, int input) {
     bw_ssa *bend = BW_EMIT(vjp, "chain", vjp->adjoints[0], bw_real(vjp, NAN));
     if (!is_elementwise(vjp->node)) return bw_fit(vjp, bend, &(bw_sizes){0});
     if (input != 0 || !IS_ONE_OF(vjp->node, "power", "float_power", "py_power")) return bend;
+    /* A power above 2 flattens a corner or a square root, but not a higher root. */
+    bw_sweep *sweep = bw_sweep_of(vjp);
+    const bw_node *base = bw_home_of(sweep, vjp->node->inputs[0])->node;
+    if (sweep->has_high_root && (base == NULL || !IS_ONE_OF(base, "absolute"))) return bend;
     bw_ssa *is_flat =
         BW_EMIT(vjp, "bitwise_and", BW_EMIT(vjp, "equal", bw_saved_input(vjp, 0), bw_real(vjp, 0)),
                 BW_EMIT(vjp, "greater", bw_saved_input(vjp, 1), bw_real(vjp, 2)));
@@ -236,6 +330,7 @@ static void reverse_bends(bw_sweep *sweep, const bw_node *node) {
 bool bw_reverse_shadows(bw_sweep *sweep, bw_node *node) {
     if (node->result_count == 0 || node->region_count > 0 || node->rule != NULL) return false;
     bw_vjp *vjp = &sweep->vjp;
+    mark_inputs_under_root(sweep, node);
     if (bw_facts_of(sweep, node->results[0])->is_square_of_root) {
         if (vjp->adjoints[0] != NULL)
             bw_accumulate(sweep, bw_shadow_of(sweep, node->inputs[0], BW_SQUARE), vjp->adjoints[0]);

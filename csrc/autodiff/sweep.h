@@ -30,6 +30,7 @@ typedef struct bw_facts {
     int height; /* of the ops that recomputing it takes, or zero if it is saved */
 
     bool is_square_of_root, is_shadow;
+    bool is_under_root; /* it leads to a root above the second */
     bw_ssa *shadows[BW_SHADOW_COUNT];
 
     bw_ssa *adjoint;
@@ -67,6 +68,7 @@ typedef struct bw_sweep {
     bw_open_loop *loop;
     bw_shadow shadow; /* of the inputs, which the running rule gives to in their place */
     int shadow_count;
+    bool has_high_root;
     bw_arena arena;
     bw_facts **facts; /* by value */
     int fact_count;

@@ -125,6 +125,14 @@ static bw_ssa *exponent_slope(bw_vjp *vjp, bw_ssa *base) {
     return BW_EMIT(vjp, "chain", bw_saved_result(vjp, 0), logarithm);
 }
 
+/* The sides are halved where their length overflows. */
+static bw_ssa *hypot_slope(bw_vjp *vjp, bw_ssa *own, bw_ssa *other) {
+    bw_ssa *overflows = BW_EMIT(vjp, "isinf", bw_saved_result(vjp, 0));
+    own = BW_EMIT(vjp, "where", overflows, times(vjp, own, 0.5), own);
+    other = BW_EMIT(vjp, "where", overflows, times(vjp, other, 0.5), other);
+    return bw_direction(vjp, own, BW_EMIT(vjp, "hypot", own, other));
+}
+
 static bw_ssa *binary_slope(bw_vjp *vjp, bw_scalar_op op, int input) {
     if (op == BW_SCALAR_multiply || op == BW_SCALAR_chain) return bw_saved_input(vjp, 1 - input);
     if (op == BW_SCALAR_divide) return over(vjp, 1, bw_saved_input(vjp, 1));
@@ -139,7 +147,7 @@ static bw_ssa *binary_slope(bw_vjp *vjp, bw_scalar_op op, int input) {
         return BW_EMIT(vjp, "rint",
                        BW_EMIT(vjp, "divide", BW_EMIT(vjp, "subtract", bw_saved_result(vjp, 0), a), b));
     case BW_SCALAR_hypot:
-        return bw_direction(vjp, own, bw_saved_result(vjp, 0));
+        return hypot_slope(vjp, own, other);
     case BW_SCALAR_copysign:
         return BW_EMIT(vjp, "multiply", BW_EMIT(vjp, "sign", a),
                        BW_EMIT(vjp, "copysign", bw_real(vjp, 1), b));
@@ -279,12 +287,19 @@ static bw_ssa *share_of_bend(bw_vjp *vjp, bw_scalar_op op, int input, bw_ssa *be
     return BW_EMIT(vjp, "where", is_hidden, bend, zero);
 }
 
+/* NaN where a zero slope has met an adjoint that is not finite. */
+static bw_ssa *unless_cancelled(bw_vjp *vjp, bw_ssa *share) {
+    bw_ssa *unknown =
+        BW_EMIT(vjp, "where", BW_EMIT(vjp, "equal", share, bw_real(vjp, 0)), bw_real(vjp, NAN), share);
+    return BW_EMIT(vjp, "where", BW_EMIT(vjp, "isfinite", vjp->adjoints[0]), share, unknown);
+}
+
 void bw_vjp_scalar_op(bw_vjp *vjp, bw_scalar_op op) {
     bw_ssa *bend = bw_bend_of(vjp, 0);
     for (int input = 0; input < vjp->node->input_count; input++) {
         bw_ssa *share = bw_wants(vjp, input) ? share_of(vjp, op, input, vjp->adjoints[0]) : NULL;
         if (share == NULL) continue;
-        bw_give(vjp, input, share);
+        bw_give(vjp, input, bw_is_flat_under_root(vjp) ? unless_cancelled(vjp, share) : share);
         if (bend != NULL) bw_give(vjp, input, share_of_bend(vjp, op, input, bend));
     }
 }

@@ -50,6 +50,9 @@ bw_ssa *bw_take_total(bw_vjp *vjp, int input);
  * never does, or does not matter. See autodiff/kinks.c. */
 bw_ssa *bw_bend_of(bw_vjp *vjp, int result);
 
+/* Whether the op can have a zero slope that a later root, above the second, may undo. */
+bool bw_is_flat_under_root(bw_vjp *vjp);
+
 /* ---- Rules that several ops have ---- */
 
 void bw_vjp_alias(bw_vjp *vjp);    /* the result equals the first input, whose adjoint it shares */

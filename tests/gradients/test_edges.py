@@ -132,6 +132,9 @@ CASES = {
     "softplus": (lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), [SOME_ZEROS], 1),
     "squared copysign": (lambda x: np.copysign(x, -1) ** 2, [SOME_ZEROS], 1),
     "cubed cbrt": (lambda x: np.cbrt(x) ** 3, [SOME_ZEROS], 0),
+    "cbrt of a cube": (lambda x: np.cbrt(x**3) + np.cbrt(2 * x * x * x), [SOME_ZEROS], 0),
+    "cbrt of a cubed sine": (lambda x: np.cbrt((np.sin(x) ** 3).sum()), [ZERO], 0),
+    "cbrt of masked cubes": (lambda x: np.cbrt(x**3 * (x > 1)), [SOME_ZEROS], 1),
     "squared hypot": (lambda x: np.hypot(x[0], x[1]) ** 2, [ZEROS], 2),
     "cosine of hypot": (lambda x: np.cos(np.hypot(x[0], x[1])), [ZEROS], 1),
     "squared norm": (lambda x: linalg.norm(x) ** 2, [ZEROS, NOTHING], 2),
@@ -340,3 +343,48 @@ def test_empty_matrices(shape):
 def test_a_gradient_by_integers_alone_is_refused(transform, x):
     with pytest.raises(bw.TraceError, match="a gradient needs floats"):
         transform(lambda x: 1.0)(x)
+
+
+@pytest.mark.parametrize(
+    ("function", "point", "slope"),
+    [
+        (lambda x: np.cos(np.sqrt(x)), 0.0, -0.5),
+        (lambda x: math.cos(math.sqrt(x)), 0.0, -0.5),
+        (lambda x: np.cosh(x**0.5), 0.0, 0.5),
+        (lambda x: np.sqrt(x) * np.sqrt(4 * x), 0.0, 2),
+        (lambda x: (x**0.25) ** 4, 0.0, 1),
+        (lambda x: (x**3) ** (1 / 3), 0.0, 1),
+        (lambda x: np.cos(np.arccos(x)), 1.0, 1),
+        (lambda x: np.arccosh(x) ** 2, 1.0, 2),
+    ],
+)
+def test_a_zero_and_an_infinite_slope_that_cancel_at_the_edge_of_a_domain(function, point, slope):
+    found = bw.grad(function)(point)
+    assert np.isnan(found) or found == pytest.approx(slope)
+
+
+def expanded_distances(points):
+    squares = (points * points).sum(axis=1)
+    return np.sqrt(np.maximum(squares[:, None] + squares - 2 * points @ points.T, 0))
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        distances,
+        expanded_distances,
+        lambda p: np.sqrt(((p[:, None] - p) ** 2).sum(axis=-1)),
+        lambda p: (abs(p[:, None] - p) ** 3).sum(axis=-1) ** (1 / 3),
+        lambda p: ((p[:, None] - p) ** 4).sum(axis=-1) ** 0.25,
+    ],
+)
+def test_the_distance_of_a_point_from_itself_adds_nothing(measure):
+    points = np.array([[0.0, 1], [2, 3], [-1, 5]])
+    whole = bw.grad(lambda p: np.cos(measure(p)).sum())(points)
+    masked = bw.grad(lambda p: np.where(EYE, 0, np.cos(measure(p))).sum())(points)
+    assert np.isfinite(whole).all()
+    np.testing.assert_allclose(whole, masked)
+
+
+def test_the_slope_of_a_hypot_that_overflows():
+    assert bw.grad(lambda x: np.hypot(x, 1.5e308))(1.5e308) == pytest.approx(0.5**0.5)
