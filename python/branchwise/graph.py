@@ -188,7 +188,7 @@ class Graph:
     def __reduce__(self) -> Any:
         from branchwise.saving import reading, writing
 
-        return reading.decode, writing.encode(self)
+        return reading.decode, writing.encode_as_text(self)
 
     def __repr__(self) -> str:
         return f"<bw.Graph of {self._name}, {self.ops().total()} ops>"

@@ -45,23 +45,30 @@ class Region(NamedTuple):
 
     def walk(self) -> Iterator[Node]:
         """Yield every node, those of nested regions too."""
-        for node in self.nodes:
+        pending = self.nodes[::-1]
+        while pending:
+            node = pending.pop()
             yield node
-            for region in node.regions:
-                yield from region.walk()
+            for region in reversed(node.regions):
+                pending.extend(reversed(region.nodes))
 
 
 def of(program: _engine.Program) -> Region:
-    """Return a program's graph."""
-    return _region(*program.listing())
+    """Return a program's graph. Regions may nest deeper than Python recurses."""
+    unfilled: list[tuple[Region, Any]] = []
 
+    def opened(parameters: Any, rows: Any, yields: Any) -> Region:
+        region = Region(_values(parameters), [], _values(yields))
+        unfilled.append((region, rows))
+        return region
 
-def _region(parameters: Any, nodes: Any, yields: Any) -> Region:
-    return Region(_values(parameters), [_node(*node) for node in nodes], _values(yields))
-
-
-def _node(op: str, site: int, inputs: Any, results: Any, attrs: Any, regions: Any) -> Node:
-    return Node(op, site, _values(inputs), _values(results), attrs, [_region(*region) for region in regions])
+    root = opened(*program.listing())
+    while unfilled:
+        region, rows = unfilled.pop()
+        for op, site, inputs, results, attrs, inner in rows:
+            regions = [opened(*each) for each in inner]
+            region.nodes.append(Node(op, site, _values(inputs), _values(results), attrs, regions))
+    return root
 
 
 def _values(rows: Any) -> list[Value]:

@@ -7,6 +7,7 @@ import itertools
 from branchwise.display.labels import REGION_TITLES, Labels
 from branchwise.display.page import framed, text
 from branchwise.listing import Node, Region, Value
+from branchwise.saving import nesting
 from branchwise.trace.attempts import Traced
 
 _OPEN_UP_TO = 60  # A longer stretch of ops, or a larger box, starts folded.
@@ -14,6 +15,7 @@ _SHOWN_UP_TO = 3000
 _INPUTS_SHOWN = 8
 
 
+@nesting.room_to_recurse()
 def graph_html(name: str, traced: Traced) -> str:
     """Return the view of a whole graph."""
     return _Drawing(Labels(traced)).whole(name)

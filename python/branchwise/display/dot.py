@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from branchwise.display.labels import REGION_TITLES, Labels
 from branchwise.listing import Node, Region, Value
+from branchwise.saving import nesting
 from branchwise.trace.attempts import Traced
 
 _COLOURS = {"cond": "darkorange", "while": "dodgerblue"}
 
 
+@nesting.room_to_recurse()
 def graph_dot(name: str, traced: Traced) -> str:
     """Return a whole graph, with a cluster for each side of a branch and each loop body."""
     return _Writer(Labels(traced)).whole(name)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import onnx
@@ -18,25 +16,14 @@ from branchwise.graph import Graph
 from branchwise.onnx_export import boundary, regions
 from branchwise.onnx_export.basics import unsqueezed
 from branchwise.onnx_export.writer import Term, Writer
-from branchwise.trace import attempts, sites
+from branchwise.saving import nesting
+from branchwise.trace import sites
 
 _OPSET, _IR_VERSION = 18, 8
 _MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the nodes.
-_FRAMES_FOR_NESTING = 10_000  # The engine's regions nest up to 1,000 deep, and each takes a few calls.
 
 
-@contextlib.contextmanager
-def _room_to_recurse() -> Iterator[None]:
-    with attempts.LOCK:  # A trace changes the limit too.
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + _FRAMES_FOR_NESTING)
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)
-
-
-@_room_to_recurse()
+@nesting.room_to_recurse()
 def build(graph: Graph) -> onnx.ModelProto:
     traced = graph._traced
     root = pruning.body_of(traced)

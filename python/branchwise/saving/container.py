@@ -13,6 +13,7 @@ import safetensors
 import safetensors.numpy
 
 from branchwise import files
+from branchwise.saving import nesting
 
 VERSIONS = {"graph": 1, "weights": 2}
 _READERS = {"graph": "bw.load", "weights": "Model.load_weights"}
@@ -31,7 +32,8 @@ def _checksum(kind: str, text: str, tensors: Tensors) -> str:
 
 def write(path: str | os.PathLike[str], kind: str, document: Any, tensors: Tensors) -> None:
     """Write a file of one of the kinds `graph` and `weights`."""
-    text = json.dumps(document, separators=(",", ":"))
+    with nesting.room_to_recurse():
+        text = json.dumps(document, separators=(",", ":"))
     tensors = {name: np.asarray(array, array.dtype.newbyteorder("="), "C") for name, array in tensors.items()}
     metadata = {
         "branchwise": kind,
@@ -69,7 +71,8 @@ def read_with_version(path: str | os.PathLike[str], kind: str) -> tuple[Any, Ten
     if metadata.get("sha256") != _checksum(kind, text, tensors):
         raise ValueError(f"{path} was altered after it was saved: its checksum does not match")
     try:
-        return json.loads(text), tensors, int(metadata["version"])
+        with nesting.room_to_recurse():
+            return json.loads(text), tensors, int(metadata["version"])
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is damaged ({error})") from None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from branchwise import _engine
 from branchwise._engine import Guard, Pattern, Template, Value
 from branchwise.graph import Graph
-from branchwise.saving import arguments, constants
+from branchwise.saving import arguments, constants, nesting
 from branchwise.saving.container import Tensors
 from branchwise.trace import sites
 from branchwise.trace.attempts import Traced
@@ -39,9 +40,10 @@ class LoadedGraph(Graph):
 
 
 def decode(document: Any, tensors: Tensors, origin: str = "the pickle") -> Graph:
-    """Undo `writing.encode`."""
+    """Undo `writing.encode` or `writing.encode_as_text`."""
     try:
-        return _Reader(document, tensors).whole()
+        with nesting.room_to_recurse():
+            return _Reader(json.loads(document) if isinstance(document, str) else document, tensors).whole()
     except _DAMAGE as error:
         raise ValueError(
             f"{origin} is damaged: its graph is not valid ({type(error).__name__}: {error})"

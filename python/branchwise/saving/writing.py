@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from branchwise._engine import Pattern, Template
 from branchwise.errors import TraceError
 from branchwise.graph import Graph
 from branchwise.listing import Node, Region, Value
-from branchwise.saving import arguments, constants, fingerprints
+from branchwise.saving import arguments, constants, fingerprints, nesting
 from branchwise.saving.constants import UnsavableError
 from branchwise.saving.container import Tensors
 from branchwise.trace import sites
@@ -23,7 +24,15 @@ _FIX = "Return the value and do that step outside the function; keep state in a 
 
 def encode(graph: Graph) -> tuple[dict[str, Any], Tensors]:
     """Return what `reading.decode` takes, or refuse a graph that needs Python code."""
-    return _Writer(graph).whole()
+    with nesting.room_to_recurse():
+        return _Writer(graph).whole()
+
+
+def encode_as_text(graph: Graph) -> tuple[str, Tensors]:
+    """Return the document as JSON, since `pickle` and `deepcopy` would recurse into its regions."""
+    document, tensors = encode(graph)
+    with nesting.room_to_recurse():
+        return json.dumps(document, separators=(",", ":")), tensors
 
 
 class _Writer:
