@@ -16,7 +16,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
 SOURCE_ROOT = Path("csrc")
-EMBEDDED_HEADERS = ["native/prelude.h"]  # With all that they include.
+EMBEDDED_HEADERS = ["codegen/prelude.h"]  # With all that they include.
 COMMON_FLAGS = [
     "-std=c11",
     "-D_GNU_SOURCE",
@@ -53,7 +53,7 @@ def compile_flags(source: Path) -> list[str]:
     """Return the flags for one file. They follow Python's own, and so override them."""
     flags = [*COMMON_FLAGS, *isa_flags(source), f"-I{SOURCE_ROOT}"]
     # A short loop that straddles two cache lines runs at half speed.
-    flags += ["-O3", "-falign-loops=32"] if source.parent.name == "kernels" else ["-O2"]
+    flags += ["-O3", "-falign-loops=32"] if source.is_relative_to(SOURCE_ROOT / "kernels") else ["-O2"]
     flags += ["-isystem", np.get_include()]
     if os.environ.get("BRANCHWISE_DEBUG") == "1":
         flags += ["-g", "-UNDEBUG"]
@@ -96,8 +96,8 @@ def embed_headers(target: Path) -> Path:
         name = wanted.pop()
         if name not in texts:
             texts[name] = (SOURCE_ROOT / name).read_text()
-            wanted += re.findall(r'^#.*"(\w+/\w+\.(?:h|inc))"', texts[name], re.MULTILINE)
-    lines = ['#include "native/embedded.h"', "const bw_embedded_file bw_embedded_files[] = {"]
+            wanted += re.findall(r'^#.*"([\w/]+\.(?:h|inc))"', texts[name], re.MULTILINE)
+    lines = ['#include "toolchain/embedded.h"', "const bw_embedded_file bw_embedded_files[] = {"]
     for name, text in sorted(texts.items()):
         literals = (json.dumps(line) for line in text.splitlines(keepends=True))
         lines += [f'{{"{name}",', *literals, "},"]

@@ -1,5 +1,7 @@
 """The rules of docs/architecture.md that the compiler does not enforce."""
 
+import collections
+import graphlib
 import os
 import pathlib
 import pkgutil
@@ -11,7 +13,34 @@ from branchwise import _engine, numpy_api
 
 ROOT = pathlib.Path(__file__).parent.parent
 ENGINE = ROOT / "csrc"
-FOLDERS = ["core", "kernels", "ir", "ops", "autodiff", "passes", "fuse", "runtime", "native", "binding"]
+FOLDERS = [
+    "core",
+    "kernels/math",
+    "kernels/loops",
+    "kernels/sort",
+    "kernels/linalg",
+    "ir",
+    "ops",
+    "ops/indexing",
+    "ops/elementwise",
+    "ops/shapes",
+    "ops/reductions",
+    "ops/linalg",
+    "ops/lists",
+    "transforms/autodiff",
+    "passes",
+    "fuse",
+    "vm",
+    "codegen",
+    "toolchain",
+    "binding/base",
+    "binding/arrays",
+    "binding/graphs",
+    "binding/patterns",
+    "binding/calls",
+    "binding",
+]
+MOST_MODULES = 20
 SOURCES = {
     path.relative_to(ENGINE): path.read_text()
     for path in sorted(ENGINE.rglob("*"))
@@ -19,16 +48,30 @@ SOURCES = {
 }
 
 
+def included_by(path):
+    # A header may be named in a macro, for a later `#include`.
+    pattern = r'^\s*#\s*(?:include|define \w+) "([^"]+\.(?:h|inc))"'
+    return [pathlib.Path(name) for name in re.findall(pattern, SOURCES[path], re.MULTILINE)]
+
+
 def test_a_folder_includes_only_from_those_before_it():
-    assert {path.parts[0] for path in SOURCES} == set(FOLDERS)
+    assert {str(path.parent) for path in SOURCES} == set(FOLDERS)
     wrong = []
-    for path, text in SOURCES.items():
-        allowed = FOLDERS[: FOLDERS.index(path.parts[0]) + 1]
-        # A header may be named in a macro, for a later `#include`.
-        for header in re.findall(r'^\s*#\s*(?:include|define \w+) "([^"]+\.(?:h|inc))"', text, re.MULTILINE):
-            if header.partition("/")[0] not in allowed or ".." in header:
-                wrong.append(f"{path} includes {header}")
+    for path in SOURCES:
+        allowed = FOLDERS[: FOLDERS.index(str(path.parent)) + 1]
+        wrong += [f"{path} includes {name}" for name in included_by(path) if str(name.parent) not in allowed]
     assert wrong == [], f"write `folder/file.h`, and keep to the order {FOLDERS}"
+
+
+def test_headers_form_no_cycle():
+    order = graphlib.TopologicalSorter({path: included_by(path) for path in SOURCES}).static_order()
+    assert set(order) == set(SOURCES)
+
+
+def test_no_folder_is_crowded():
+    modules = {path.with_suffix("") for path in SOURCES}
+    counts = collections.Counter(str(module.parent) for module in modules)
+    assert [folder for folder, count in counts.items() if count > MOST_MODULES] == []
 
 
 def test_only_the_binding_knows_python():

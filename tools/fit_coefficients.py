@@ -1,8 +1,8 @@
-"""Fits the approximations that csrc/kernels/vector_math.inc evaluates, and prints them as a C header.
+"""Fits the approximations that csrc/kernels/math/vector_math.inc evaluates, and prints them as a C header.
 
 Needs mpmath. From the repository's root:
 
-    python tools/fit_coefficients.py | clang-format > csrc/kernels/coefficients.h
+    python tools/fit_coefficients.py | clang-format > csrc/kernels/math/coefficients.h
 """
 
 from collections.abc import Callable

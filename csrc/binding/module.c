@@ -1,17 +1,17 @@
 /* branchwise._engine: its functions, and the life of its state. */
 #define BWPY_DEFINES_NUMPY_API
-#include "binding/module.h"
-#include "binding/dtypes.h"
-#include "binding/errors.h"
-#include "binding/feed.h"
-#include "binding/subclasses.h"
-#include "binding/sweep.h"
+#include "binding/arrays/dtypes.h"
+#include "binding/arrays/subclasses.h"
+#include "binding/base/errors.h"
+#include "binding/base/state.h"
+#include "binding/calls/feed.h"
+#include "binding/calls/sweep.h"
 
+#include "core/isa.h"
 #include "core/stack.h"
 #include "core/threads.h"
-#include "kernels/isa.h"
-#include "native/native.h"
 #include "ops/registry.h"
+#include "toolchain/native.h"
 
 _Thread_local bool bwpy_bypass;
 

@@ -7,8 +7,8 @@
 #include "fuse/group.h"
 #include "fuse/members.h"
 #include "fuse/roles.h"
-#include "kernels/map.h"
-#include "ops/matmul.h"
+#include "kernels/loops/map.h"
+#include "ops/linalg/matmul.h"
 
 enum {
     LONGEST_CHAIN = 8,

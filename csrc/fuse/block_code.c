@@ -1,7 +1,7 @@
 #include "fuse/block_code.h"
 
 #include "core/alloc.h"
-#include "kernels/map.h"
+#include "kernels/loops/map.h"
 
 typedef struct allocator {
     const bw_group *group;

@@ -4,9 +4,9 @@
 
 #include "core/alloc.h"
 #include "core/threads.h"
-#include "kernels/map.h"
-#include "kernels/reduce.h"
-#include "ops/reductions.h"
+#include "kernels/loops/map.h"
+#include "kernels/loops/reduce.h"
+#include "ops/reductions/reductions.h"
 
 enum {
     TILES_IN_BAND = 16,     /* which a float sum adds one after another */

@@ -3,8 +3,8 @@
 #include "fuse/columns.h"
 #include "fuse/interpreter.h"
 #include "fuse/slices.h"
-#include "kernels/reduce.h"
-#include "ops/matmul.h"
+#include "kernels/loops/reduce.h"
+#include "ops/linalg/matmul.h"
 #include "ops/results.h"
 
 enum {

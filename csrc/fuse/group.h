@@ -9,9 +9,9 @@
  * (an error, an empty array, a size that turns out to be 1), the members run one by one instead.
  *
  * No bit depends on the tiles or on the threads:
- * - A map or a cast gives what its loop in kernels/loops.h gives, with no contraction between steps.
+ * - A map or a cast gives what its loop in kernels/loops/loops.h gives, with no contraction between steps.
  * - A reduction takes one whole row of the tile, as the `along` loop does: from 0 for a sum (so a float sum
- *   is `0 + bw_row_sum(row, length)`, see kernels/row_math.h), from 1 for a product, and from the first
+ *   is `0 + bw_row_sum(row, length)`, see kernels/math/row_math.h), from 1 for a product, and from the first
  *   element for an extreme.
  * - A reduction over the whole domain is that same step, stored to an operand that `is_partial`. The plan
  *   reduces those partial results, in C order, with bw_reduce. Unless the group `needs_whole_rows`, it first
@@ -23,7 +23,7 @@
 #define BW_FUSE_GROUP_H
 
 #include "ir/graph.h"
-#include "kernels/loops.h"
+#include "kernels/loops/loops.h"
 
 enum {
     BW_GROUP_OPERANDS = 32, /* at most, as is the next */

@@ -3,8 +3,8 @@
 #include "core/alloc.h"
 #include "core/strided.h"
 #include "fuse/block_code.h"
-#include "kernels/map.h"
-#include "kernels/reduce.h"
+#include "kernels/loops/map.h"
+#include "kernels/loops/reduce.h"
 
 enum {
     SHORT_ROW = 32,         /* below this length, packing several rows beats calling each loop for each */

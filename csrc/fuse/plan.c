@@ -7,8 +7,8 @@
 #include "core/threads.h"
 #include "fuse/block_code.h"
 #include "fuse/interpreter.h"
-#include "kernels/map.h"
-#include "kernels/reduce.h"
+#include "kernels/loops/map.h"
+#include "kernels/loops/reduce.h"
 
 enum {
     LONGEST_UNCUT_ROW = 8 * BW_GROUP_PIECE,

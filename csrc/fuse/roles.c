@@ -1,10 +1,10 @@
 #include "fuse/roles.h"
 
-#include "kernels/loops.h"
-#include "ops/index.h"
+#include "kernels/loops/loops.h"
+#include "ops/indexing/index.h"
 #include "ops/layout.h"
-#include "ops/matmul.h"
-#include "ops/reductions.h"
+#include "ops/linalg/matmul.h"
+#include "ops/reductions/reductions.h"
 
 enum {
     MAX_UPDATE_INPUTS = 16,

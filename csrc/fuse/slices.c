@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ops/index.h"
+#include "ops/indexing/index.h"
 #include "ops/results.h"
 
 enum { TARGET, VALUE, FIRST_OPERAND };

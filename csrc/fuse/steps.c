@@ -3,7 +3,7 @@
 #include "fuse/block_code.h"
 #include "fuse/members.h"
 #include "fuse/roles.h"
-#include "kernels/map.h"
+#include "kernels/loops/map.h"
 
 #define COST(name, arity, dtypes, result, form) (BW_CHUNK_PLAIN / BW_CHUNK_##form),
 static const int map_costs[BW_SCALAR_OP_COUNT] = {BW_SCALAR_OPS(COST)};

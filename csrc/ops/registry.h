@@ -1,4 +1,4 @@
-/* Finds ops by name. Each file of this folder defines one family; registry.c lists them. */
+/* Finds ops by name. Each file in the folders below defines one family; registry.c lists them. */
 #ifndef BW_OPS_REGISTRY_H
 #define BW_OPS_REGISTRY_H
 

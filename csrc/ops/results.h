@@ -4,7 +4,7 @@
 
 #include "core/strided.h"
 #include "ir/op.h"
-#include "kernels/map.h"
+#include "kernels/loops/map.h"
 
 static inline bool bw_has_shape(const bw_tensor *tensor, int rank, const int64_t shape[]) {
     if (tensor->rank != rank) return false;

@@ -3,7 +3,7 @@
 #ifndef BW_OPS_RULES_H
 #define BW_OPS_RULES_H
 
-#include "kernels/scalar_ops.h"
+#include "kernels/math/scalar_ops.h"
 #include "ops/vjp.h"
 
 /* elementwise_rules.c */

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "ops/index.h"
+#include "ops/index_items.h"
 #include "ops/registry.h"
 
 void bw_vjp_alias(bw_vjp *vjp) {

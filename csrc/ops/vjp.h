@@ -47,7 +47,7 @@ void bw_give_product(bw_vjp *vjp, int input, bw_ssa *left, bw_ssa *right);
 bw_ssa *bw_take_total(bw_vjp *vjp, int input);
 
 /* For an op with a kink: NaN where a result's adjoint changes with that result, and else zero. NULL if it
- * never does, or does not matter. See autodiff/kinks.c. */
+ * never does, or does not matter. See transforms/autodiff/kinks.c. */
 bw_ssa *bw_bend_of(bw_vjp *vjp, int result);
 
 /* Whether the op can have a zero slope that a later root, above the second, may undo. */

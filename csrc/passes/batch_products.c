@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "ir/structure.h"
-#include "ops/index.h"
-#include "ops/matmul.h"
+#include "ops/indexing/index.h"
+#include "ops/linalg/matmul.h"
 #include "ops/registry.h"
 #include "passes/passes.h"
 

@@ -1,0 +1,73 @@
+#include "binding/arrays/aligned_copy.h"
+
+/* Lists the axes that have several elements, by rising distance between those. Returns how many there are. */
+static int sort_axes(PyArrayObject *array, int axes[]) {
+    const npy_intp *strides = PyArray_STRIDES(array);
+    int count = 0;
+    for (int axis = PyArray_NDIM(array) - 1; axis >= 0; axis--) {
+        if (PyArray_DIM(array, axis) < 2) continue;
+        int at = count++;
+        for (; at > 0 && llabs(strides[axes[at - 1]]) > llabs(strides[axis]); at--)
+            axes[at] = axes[at - 1];
+        axes[at] = axis;
+    }
+    return count;
+}
+
+/* Returns how many elements the twin spans. */
+static npy_intp lay_out(PyArrayObject *original, npy_intp strides[]) {
+    npy_intp size = PyArray_ITEMSIZE(original);
+    for (int axis = 0; axis < PyArray_NDIM(original); axis++)
+        strides[axis] = size;
+    int axes[BW_MAX_RANK];
+    int count = sort_axes(original, axes);
+    npy_intp span = 1;
+    npy_intp without_gap = size;
+    for (int i = 0; i < count; i++) {
+        npy_intp stride = PyArray_STRIDE(original, axes[i]);
+        span += stride != without_gap;
+        strides[axes[i]] = span * size;
+        span *= PyArray_DIM(original, axes[i]);
+        without_gap = stride * PyArray_DIM(original, axes[i]);
+    }
+    return span;
+}
+
+PyArrayObject *bwpy_twin_of(const bwpy_state *state, PyArrayObject *original, bw_dtype dtype) {
+    npy_intp strides[BW_MAX_RANK];
+    npy_intp span = lay_out(original, strides);
+    PyArray_Descr *descriptor = state->descriptors[dtype];
+    PyObject *memory = PyArray_Empty(1, &span, (PyArray_Descr *)Py_NewRef(descriptor), 0);
+    PyObject *base = memory ? Py_BuildValue("ON", original, memory) : NULL;
+    if (!base) return NULL;
+    PyArrayObject *twin = (PyArrayObject *)PyArray_NewFromDescr(
+        &PyArray_Type, (PyArray_Descr *)Py_NewRef(descriptor), PyArray_NDIM(original), PyArray_DIMS(original),
+        strides, PyArray_DATA((PyArrayObject *)memory), NPY_ARRAY_WRITEABLE, NULL);
+    if (!twin)
+        Py_DECREF(base);
+    else if (PyArray_SetBaseObject(twin, base) < 0 || PyArray_CopyInto(twin, original) < 0)
+        Py_CLEAR(twin);
+    return twin;
+}
+
+static int64_t offset_in_original(PyArrayObject *twin, PyArrayObject *original, int64_t offset) {
+    int axes[BW_MAX_RANK];
+    int64_t result = 0;
+    for (int i = sort_axes(twin, axes) - 1; i >= 0; i--) {
+        result += offset / PyArray_STRIDE(twin, axes[i]) * PyArray_STRIDE(original, axes[i]);
+        offset %= PyArray_STRIDE(twin, axes[i]);
+    }
+    return result;
+}
+
+PyArrayObject *bwpy_move_to_original(PyArrayObject *twin, bw_tensor *view) {
+    PyArrayObject *original = (PyArrayObject *)PyTuple_GET_ITEM(PyArray_BASE(twin), 0);
+    bool is_empty = bw_tensor_count(view) == 0;
+    int64_t first = is_empty ? 0 : view->data - PyArray_BYTES(twin);
+    int64_t start = offset_in_original(twin, original, first);
+    for (int axis = 0; axis < view->rank; axis++)
+        if (!is_empty && view->shape[axis] > 1)
+            view->strides[axis] = offset_in_original(twin, original, first + view->strides[axis]) - start;
+    view->data = PyArray_BYTES(original) + start;
+    return original;
+}

@@ -1,0 +1,106 @@
+#include "binding/base/errors.h"
+
+#include <string.h>
+
+/* The statuses that a node can raise, in the order of ERROR_TYPES. */
+static const bw_status listed[] = {
+    BW_VALUE_ERROR,  BW_INDEX_ERROR,  BW_TYPE_ERROR, BW_ZERO_DIVISION_ERROR, BW_OVERFLOW_ERROR,
+    BW_LINALG_ERROR, BW_MEMORY_ERROR, BW_REFUSAL,    BW_HOST_EXCEPTION,
+};
+
+enum { LISTED_COUNT = sizeof listed / sizeof listed[0] };
+
+static PyObject *exception_type(const bwpy_state *state, bw_status status) {
+    switch (status) {
+    case BW_VALUE_ERROR:
+        return PyExc_ValueError;
+    case BW_INDEX_ERROR:
+        return PyExc_IndexError;
+    case BW_TYPE_ERROR:
+        return PyExc_TypeError;
+    case BW_ZERO_DIVISION_ERROR:
+        return PyExc_ZeroDivisionError;
+    case BW_OVERFLOW_ERROR:
+        return PyExc_OverflowError;
+    case BW_LINALG_ERROR:
+        return state->linalg_error;
+    case BW_MEMORY_ERROR:
+        return PyExc_MemoryError;
+    case BW_FEED_ERROR:
+        return state->feed_error;
+    case BW_REFUSAL:
+        return PyExc_NotImplementedError;
+    case BW_INTERRUPT:
+        return PyExc_KeyboardInterrupt;
+    case BW_HOST_EXCEPTION:
+        return PyExc_Exception;
+    case BW_OK:
+    case BW_INTERNAL_ERROR:
+        break;
+    }
+    return PyExc_RuntimeError;
+}
+
+/* The engine words Python's errors as 3.11 does. */
+static const char *message_of(const bw_error *err) {
+#if PY_VERSION_HEX >= 0x030E0000
+    if (err->status == BW_ZERO_DIVISION_ERROR)
+        return strstr(err->message, "negative power") ? "zero to a negative power" : "division by zero";
+#endif
+    return err->message;
+}
+
+PyObject *bwpy_raise(const bwpy_state *state, const bw_error *err) {
+    if (PyErr_Occurred()) return NULL;
+    const char *text = message_of(err);
+    /* A message that was cut short may end in the middle of a character. */
+    PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+    if (!message) return NULL;
+    PyErr_SetObject(exception_type(state, err->status), message);
+    Py_DECREF(message);
+    return NULL;
+}
+
+PyObject *bwpy_error_types(const bwpy_state *state) {
+    PyObject *types = PyTuple_New(LISTED_COUNT);
+    for (int i = 0; types && i < LISTED_COUNT; i++)
+        PyTuple_SET_ITEM(types, i, Py_NewRef(exception_type(state, listed[i])));
+    return types;
+}
+
+unsigned bwpy_statuses_to_positions(unsigned statuses) {
+    unsigned positions = 0;
+    for (int i = 0; i < LISTED_COUNT; i++)
+        if (statuses & BW_STATUS_BIT(listed[i])) positions |= 1U << i;
+    return positions;
+}
+
+unsigned bwpy_positions_to_statuses(unsigned positions) {
+    unsigned statuses = 0;
+    for (int i = 0; i < LISTED_COUNT; i++)
+        if (positions & (1U << i)) statuses |= BW_STATUS_BIT(listed[i]);
+    return statuses;
+}
+
+PyObject *bwpy_take_exception(void) {
+    PyObject *type = NULL;
+    PyObject *exception = NULL;
+    PyObject *traceback = NULL;
+    PyErr_Fetch(&type, &exception, &traceback);
+    PyErr_NormalizeException(&type, &exception, &traceback);
+    if (traceback) PyException_SetTraceback(exception, traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return exception;
+}
+
+void bwpy_restore_exception(PyObject *exception) {
+    PyErr_Restore(Py_NewRef(Py_TYPE(exception)), exception, PyException_GetTraceback(exception));
+}
+
+void bwpy_raise_returned(PyObject *exception, const char *maker) {
+    if (PyExceptionInstance_Check(exception))
+        PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+    else
+        PyErr_Format(PyExc_TypeError, "%s must return an exception, not %R", maker, exception);
+}

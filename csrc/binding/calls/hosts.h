@@ -1,0 +1,13 @@
+/* The engine's ways back into Python. Each takes the GIL if need be, and its context is a bwpy_call. */
+#ifndef BW_BINDING_CALLS_HOSTS_H
+#define BW_BINDING_CALLS_HOSTS_H
+
+#include "binding/base/state.h"
+
+#include "ir/op.h"
+
+bw_status bwpy_host_callback(void *context, const bw_call *op);
+bw_status bwpy_host_raise(void *context, const bw_call *op);
+bw_status bwpy_host_poll(void *context, bw_error *err);
+
+#endif

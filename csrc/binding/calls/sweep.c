@@ -1,0 +1,178 @@
+#include "binding/calls/sweep.h"
+#include "binding/base/statics.h"
+#include "binding/calls/dispatcher.h"
+#include "binding/calls/entry.h"
+#include "binding/calls/reach.h"
+
+/* The steps of searching that each event pays for, which are a small share of its own time. */
+enum { STEPS_PER_TRACE = 20000, STEPS_PER_COLLECTION = 100, OLDEST_GENERATION = 2 };
+
+/* ---- What can never match again ---- */
+
+static bool is_lost(const bwpy_reach *reach, PyObject *expected) {
+    if (PyMethod_Check(expected))
+        return bwpy_reach_is_unused(reach, PyMethod_GET_SELF(expected)) ||
+               bwpy_reach_is_unused(reach, PyMethod_GET_FUNCTION(expected));
+    if (PyCFunction_Check(expected)) return bwpy_reach_is_unused(reach, PyCFunction_GET_SELF(expected));
+    return bwpy_is_matched_by_identity(expected) && bwpy_reach_is_unused(reach, expected);
+}
+
+static bool is_lost_key(const bwpy_reach *reach, PyObject *key, int depth) {
+    if (!PyTuple_Check(key)) return is_lost(reach, key);
+    for (Py_ssize_t i = 0; depth < BWPY_MAX_NESTING && i < PyTuple_GET_SIZE(key); i++)
+        if (is_lost_key(reach, PyTuple_GET_ITEM(key, i), depth + 1)) return true;
+    return false;
+}
+
+static bool needs_lost(const bwpy_reach *reach, const bwpy_pattern *pattern);
+
+static bool children_need_lost(const bwpy_reach *reach, const bwpy_pattern *pattern) {
+    for (int i = 0; i < pattern->count; i++)
+        if (needs_lost(reach, &pattern->children[i]) ||
+            (pattern->keys && is_lost_key(reach, pattern->keys[i], 0)))
+            return true;
+    return false;
+}
+
+static bool needs_lost(const bwpy_reach *reach, const bwpy_pattern *pattern) {
+    switch (pattern->kind) {
+    case BWPY_PATTERN_STATIC:
+        return is_lost(reach, pattern->object);
+    case BWPY_PATTERN_SEQUENCE:
+    case BWPY_PATTERN_DICT:
+    case BWPY_PATTERN_FIELDS:
+    case BWPY_PATTERN_KEEP:
+        return children_need_lost(reach, pattern);
+    default:
+        return false;
+    }
+}
+
+/* The position of a guard that can never hold again, or -1. A holder that is itself unused may still
+ * hold what is expected. */
+static Py_ssize_t lost_guard(const bwpy_reach *reach, const bwpy_guards *guards) {
+    for (Py_ssize_t i = 0; i < guards->count; i++)
+        if (needs_lost(reach, bwpy_guard_pattern(guards, i)) &&
+            !bwpy_reach_is_unused(reach, bwpy_guard_holder(guards, i)))
+            return i;
+    return -1;
+}
+
+/* ---- Sweeping ---- */
+
+static bool is_cached(const bwpy_dispatcher *dispatcher) {
+    return dispatcher->cached_for && PyTuple_Check(dispatcher->cached_for);
+}
+
+/* Borrowed, since a reference of ours would make the dispatcher look used. NULL if it is gone. */
+static bwpy_dispatcher *dispatcher_of(const bwpy_state *state, PyObject *reference) {
+    PyObject *object = PyWeakref_CheckRefExact(reference) ? PyObject_CallNoArgs(reference) : NULL;
+    Py_XDECREF(object);
+    if (!object || !PyObject_TypeCheck(object, state->types[BWPY_DISPATCHER])) return NULL;
+    return ((bwpy_dispatcher *)object)->entries ? (bwpy_dispatcher *)object : NULL;
+}
+
+static void add_roots(bwpy_reach *reach, bwpy_dispatcher *dispatcher) {
+    if (is_cached(dispatcher)) bwpy_reach_add_root(reach, (PyObject *)dispatcher);
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(dispatcher->entries); i++)
+        bwpy_reach_add_root(reach, PyList_GET_ITEM(dispatcher->entries, i));
+}
+
+static int append_new(PyObject *list, PyObject *item) {
+    int status = item ? PyList_Append(list, item) : -1;
+    Py_XDECREF(item);
+    return status;
+}
+
+/* Appends `(dispatcher, method name, arguments)` for each thing to drop. */
+static int list_drops(const bwpy_reach *reach, bwpy_dispatcher *dispatcher, PyObject *drops) {
+    if (is_cached(dispatcher) && is_lost_key(reach, dispatcher->cached_for, 0) &&
+        append_new(drops, Py_BuildValue("Os()", dispatcher, "_leave_cache")) < 0)
+        return -1;
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(dispatcher->entries); i++) {
+        const bwpy_entry *entry = (bwpy_entry *)PyList_GET_ITEM(dispatcher->entries, i);
+        if (!entry->program) continue;
+        const bool lost_argument = children_need_lost(reach, &entry->arguments.slots) ||
+                                   children_need_lost(reach, &entry->arguments.keywords);
+        const Py_ssize_t guard = lost_argument ? -1 : lost_guard(reach, &entry->guards);
+        if ((lost_argument || guard >= 0) &&
+            append_new(drops, Py_BuildValue("Os(On)", dispatcher, "_drop", entry, guard)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* What the last traces left for the collector is among these, and refers to all that they read. */
+static PyObject *young_objects(const bwpy_state *state) {
+    PyObject *youngest = PyObject_CallFunction(state->get_tracked_objects, "i", 0);
+    PyObject *older = youngest ? PyObject_CallFunction(state->get_tracked_objects, "i", 1) : NULL;
+    PyObject *both = older ? PySequence_Concat(youngest, older) : NULL;
+    Py_XDECREF(youngest);
+    Py_XDECREF(older);
+    if (!both || PyList_CheckExact(both)) return both;
+    Py_DECREF(both);
+    return PyErr_Format(PyExc_TypeError, "gc.get_objects must return a list");
+}
+
+static int find_drops(bwpy_state *state, PyObject *references, PyObject *drops) {
+    PyObject *young = young_objects(state);
+    if (!young) return -1;
+    bwpy_reach reach = {0};
+    const int was_collecting = PyGC_Disable();
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(references); i++) {
+        bwpy_dispatcher *dispatcher = dispatcher_of(state, PyList_GET_ITEM(references, i));
+        if (dispatcher) add_roots(&reach, dispatcher);
+    }
+    bwpy_reach_explore(&reach, young);
+    int status = 0;
+    for (Py_ssize_t i = 0; status == 0 && i < PyList_GET_SIZE(references); i++) {
+        bwpy_dispatcher *dispatcher = dispatcher_of(state, PyList_GET_ITEM(references, i));
+        if (dispatcher) status = list_drops(&reach, dispatcher, drops);
+    }
+    if (was_collecting) PyGC_Enable();
+    state->sweep_debt = reach.steps + PyList_GET_SIZE(young) + PyList_GET_SIZE(references);
+    bwpy_reach_free(&reach);
+    Py_DECREF(young);
+    return status;
+}
+
+static int carry_out(PyObject *drop) {
+    PyObject *method = PyObject_GetAttr(PyTuple_GET_ITEM(drop, 0), PyTuple_GET_ITEM(drop, 1));
+    PyObject *result = method ? PyObject_Call(method, PyTuple_GET_ITEM(drop, 2), NULL) : NULL;
+    const int status = result ? 0 : -1;
+    Py_XDECREF(method);
+    Py_XDECREF(result);
+    return status;
+}
+
+/* Sweeps once the last sweep is paid for. */
+static PyObject *pay(bwpy_state *state, PyObject *dispatchers, Py_ssize_t steps) {
+    state->sweep_debt -= Py_MIN(steps, state->sweep_debt);
+    if (state->sweep_debt > 0 || !state->get_tracked_objects) Py_RETURN_NONE;
+    PyObject *references = PySequence_List(dispatchers);
+    PyObject *drops = references ? PyList_New(0) : NULL;
+    int status = drops ? find_drops(state, references, drops) : -1;
+    for (Py_ssize_t i = 0; status == 0 && i < PyList_GET_SIZE(drops); i++)
+        status = carry_out(PyList_GET_ITEM(drops, i));
+    Py_XDECREF(references);
+    Py_XDECREF(drops);
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+PyObject *bwpy_sweep_after_trace(PyObject *module, PyObject *dispatchers) {
+    return pay(PyModule_GetState(module), dispatchers, STEPS_PER_TRACE);
+}
+
+PyObject *bwpy_sweep_at_collection(PyObject *module, PyObject *args) {
+    PyObject *dispatchers = NULL;
+    PyObject *phase = NULL;
+    PyObject *details = NULL;
+    if (!PyArg_ParseTuple(args, "OUO!", &dispatchers, &phase, &PyDict_Type, &details)) return NULL;
+    PyObject *generation = PyDict_GetItemString(details, "generation");
+    const long number = generation ? PyLong_AsLong(generation) : 0;
+    if (number == -1 && PyErr_Occurred()) return NULL;
+    /* Before a full collection, so that it frees what is dropped, and after, as old garbage hid the rest. */
+    if (number >= OLDEST_GENERATION) return pay(PyModule_GetState(module), dispatchers, PY_SSIZE_T_MAX);
+    if (PyUnicode_CompareWithASCIIString(phase, "start") == 0) Py_RETURN_NONE;
+    return pay(PyModule_GetState(module), dispatchers, STEPS_PER_COLLECTION);
+}

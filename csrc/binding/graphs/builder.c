@@ -1,0 +1,465 @@
+/* Builder: the methods that _engine.pyi documents. */
+#include "binding/arrays/import.h"
+#include "binding/base/errors.h"
+#include "binding/graphs/handles.h"
+#include "binding/graphs/program.h"
+#include "transforms/autodiff/autodiff.h"
+
+static PyObject *value_or_raise(bwpy_builder *self, bw_status status, bw_ssa *const *ssa,
+                                const bw_error *err) {
+    return status == BW_OK ? bwpy_wrap_ssa(self, *ssa) : bwpy_raise(self->state, err);
+}
+
+static PyObject *values_or_raise(bwpy_builder *self, bw_status status, const bwpy_ssas *ssas,
+                                 const bw_error *err) {
+    return status == BW_OK ? bwpy_wrap_ssas(self, ssas->items, ssas->count) : bwpy_raise(self->state, err);
+}
+
+static PyObject *none_or_raise(const bwpy_builder *self, bw_status status, const bw_error *err) {
+    return status == BW_OK ? Py_NewRef(Py_None) : bwpy_raise(self->state, err);
+}
+
+/* ---- Values ---- */
+
+static PyObject *builder_parameter(bwpy_builder *self, PyObject *args, PyObject *kwargs) {
+    static char *keywords[] = {"dtype", "shape", "name", NULL};
+    bw_type type = {0};
+    const char *name = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O&O&s:parameter", keywords, bwpy_read_dtype, &type.dtype,
+                                     bwpy_read_shape, &type, &name) ||
+        bwpy_check_unspent(self) < 0)
+        return NULL;
+    for (int axis = 0; axis < type.rank; axis++)
+        if (bw_size_is_symbol(type.shape[axis]))
+            return PyErr_Format(PyExc_RuntimeError,
+                                "a parameter cannot reuse a symbol: no pattern would check it");
+    bw_ssa *parameter = NULL;
+    bw_error err;
+    return value_or_raise(self, bw_build_parameter(self->builder, &type, name, &parameter, &err), &parameter,
+                          &err);
+}
+
+static PyObject *builder_constant(bwpy_builder *self, PyObject *args, PyObject *kwargs) {
+    static char *keywords[] = {"value", "dtype", NULL};
+    PyObject *value = NULL;
+    bw_dtype dtype = BW_BOOL;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO&:constant", keywords, &value, bwpy_read_dtype, &dtype))
+        return NULL;
+    PyArrayObject *array = bwpy_as_native(self->state, value, dtype);
+    PyObject *result = NULL;
+    if (array && bwpy_check_rank(PyArray_NDIM(array)) == 0 && bwpy_check_unspent(self) == 0) {
+        bw_tensor tensor;
+        bwpy_borrow_array(array, dtype, &tensor);
+        bw_ssa *constant = NULL;
+        bw_error err;
+        result =
+            value_or_raise(self, bw_build_constant(self->builder, &tensor, &constant, &err), &constant, &err);
+    }
+    Py_XDECREF(array);
+    return result;
+}
+
+static PyObject *builder_empty_list(bwpy_builder *self, PyObject *args, PyObject *kwargs) {
+    static char *keywords[] = {"dtype", "item_shape", NULL};
+    bw_type item = {0};
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O&O&:empty_list", keywords, bwpy_read_dtype, &item.dtype,
+                                     bwpy_read_shape, &item) ||
+        bwpy_check_unspent(self) < 0)
+        return NULL;
+    bw_ssa *list = NULL;
+    bw_error err;
+    return value_or_raise(self, bw_build_empty_list(self->builder, &item, &list, &err), &list, &err);
+}
+
+static const bw_op *find_op(const bwpy_state *state, PyObject *name) {
+    PyObject *address = PyDict_GetItemWithError(state->ops, name);
+    if (address) return PyLong_AsVoidPtr(address);
+    if (!PyErr_Occurred()) PyErr_Format(PyExc_RuntimeError, "there is no op %R", name);
+    return NULL;
+}
+
+static int read_attrs(const bw_op *op, PyObject *sources, int64_t attrs[]) {
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(sources); i++) {
+        PyObject *source = PyTuple_GET_ITEM(sources, i);
+        if (op->traits & BW_TRAIT_REAL_ATTRS)
+            attrs[i] = bw_attr_from_real(PyFloat_AsDouble(source));
+        else
+            attrs[i] = PyLong_AsLongLong(source);
+        if (PyErr_Occurred()) return -1;
+    }
+    return 0;
+}
+
+static PyObject *builder_emit(bwpy_builder *self, PyObject *const *args, Py_ssize_t count) {
+    if (count < 2 || count > 3) return PyErr_Format(PyExc_TypeError, "emit() takes 2 or 3 arguments");
+    const bw_op *op = find_op(self->state, args[0]);
+    if (!op) return NULL;
+    PyObject *sources = count == 3 ? bwpy_as_tuple(args[2]) : PyTuple_New(0);
+    if (!sources) return NULL;
+    int attr_count = (int)PyTuple_GET_SIZE(sources);
+    int64_t on_stack[2 * BW_MAX_RANK];
+    int64_t *attrs = bwpy_scratch(on_stack, sizeof on_stack, attr_count, sizeof *attrs);
+    bwpy_ssas inputs = {0};
+    PyObject *result = NULL;
+    if (attrs && read_attrs(op, sources, attrs) == 0 && bwpy_read_ssas(self, args[1], &inputs) == 0) {
+        bw_ssa *results[BW_MAX_RESULTS];
+        bw_error err;
+        if (bw_build_op(self->builder, op, inputs.items, inputs.count, attrs, attr_count, results, &err) !=
+            BW_OK)
+            bwpy_raise(self->state, &err);
+        else
+            result = op->results == 1 ? bwpy_wrap_ssa(self, results[0])
+                                      : bwpy_wrap_ssas(self, results, op->results);
+    }
+    bwpy_ssas_free(&inputs);
+    bwpy_scratch_free(on_stack, attrs);
+    Py_DECREF(sources);
+    return result;
+}
+
+static PyObject *builder_is_visible(bwpy_builder *self, PyObject *value) {
+    if (!Py_IS_TYPE(value, self->state->types[BWPY_VALUE]))
+        return PyErr_Format(PyExc_TypeError, "expected a Value, got a %s", Py_TYPE(value)->tp_name);
+    const bwpy_value *handle = (bwpy_value *)value;
+    return PyBool_FromLong(handle->builder == (PyObject *)self && bw_ssa_is_visible(handle->ssa));
+}
+
+/* ---- Regions ---- */
+
+static PyObject *builder_new_region(bwpy_builder *self, PyObject *Py_UNUSED(unused)) {
+    if (bwpy_check_unspent(self) < 0) return NULL;
+    bw_region *region = NULL;
+    bw_error err;
+    if (bw_build_region(self->builder, &region, &err) != BW_OK) return bwpy_raise(self->state, &err);
+    return bwpy_region_new(self->state, (PyObject *)self, region);
+}
+
+static PyObject *builder_enter(bwpy_builder *self, PyObject *handle) {
+    bw_region *region = bwpy_read_region(self, handle);
+    if (!region || bwpy_check_unspent(self) < 0) return NULL;
+    bw_error err;
+    return none_or_raise(self, bw_builder_enter(self->builder, region, &err), &err);
+}
+
+static PyObject *builder_leave(bwpy_builder *self, PyObject *Py_UNUSED(unused)) {
+    if (bwpy_check_unspent(self) < 0) return NULL;
+    bw_error err;
+    return none_or_raise(self, bw_builder_leave(self->builder, &err), &err);
+}
+
+static PyObject *builder_carried(bwpy_builder *self, PyObject *args, PyObject *kwargs) {
+    static char *keywords[] = {"dtype", "shape", "is_list", NULL};
+    bw_type type = {0};
+    int is_list = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O&O&p:carried", keywords, bwpy_read_dtype, &type.dtype,
+                                     bwpy_read_shape, &type, &is_list) ||
+        bwpy_check_unspent(self) < 0)
+        return NULL;
+    type.is_list = is_list;
+    bw_ssa *carried = NULL;
+    bw_error err;
+    return value_or_raise(self, bw_build_carried(self->builder, &type, &carried, &err), &carried, &err);
+}
+
+static PyObject *builder_cond(bwpy_builder *self, PyObject *args, PyObject *kwargs) {
+    static char *keywords[] = {"test", "if_true", "true_results", "if_false", "false_results", NULL};
+    PyObject *given[5];
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OOOOO:cond", keywords, &given[0], &given[1], &given[2],
+                                     &given[3], &given[4]))
+        return NULL;
+    bw_ssa *test = bwpy_read_ssa(self, given[0]);
+    bw_region *if_true = test ? bwpy_read_region(self, given[1]) : NULL;
+    bw_region *if_false = if_true ? bwpy_read_region(self, given[3]) : NULL;
+    bwpy_ssas true_results = {0};
+    bwpy_ssas false_results = {0};
+    bwpy_ssas results = {0};
+    PyObject *result = NULL;
+    if (if_false && bwpy_read_ssa_pair(self, given[2], given[4], &true_results, &false_results) == 0 &&
+        bwpy_ssas_reserve(&results, true_results.count) == 0) {
+        bw_error err;
+        bw_status status = bw_build_cond(self->builder, test, if_true, true_results.items, if_false,
+                                         false_results.items, results.count, results.items, &err);
+        result = values_or_raise(self, status, &results, &err);
+    }
+    bwpy_ssas_free(&true_results);
+    bwpy_ssas_free(&false_results);
+    bwpy_ssas_free(&results);
+    return result;
+}
+
+static PyObject *builder_loop(bwpy_builder *self, PyObject *args, PyObject *kwargs) {
+    static char *keywords[] = {"body", "first_test", "initial", "next_test", "following", NULL};
+    PyObject *given[5];
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OOOOO:loop", keywords, &given[0], &given[1], &given[2],
+                                     &given[3], &given[4]))
+        return NULL;
+    bw_region *body = bwpy_read_region(self, given[0]);
+    bw_ssa *first_test = body ? bwpy_read_ssa(self, given[1]) : NULL;
+    bw_ssa *next_test = first_test ? bwpy_read_ssa(self, given[3]) : NULL;
+    bwpy_ssas initial = {0};
+    bwpy_ssas following = {0};
+    bwpy_ssas results = {0};
+    PyObject *result = NULL;
+    if (next_test && bwpy_read_ssa_pair(self, given[2], given[4], &initial, &following) == 0 &&
+        bwpy_ssas_reserve(&results, initial.count) == 0) {
+        bw_error err;
+        bw_status status = bw_build_loop(self->builder, body, first_test, initial.items, next_test,
+                                         following.items, results.count, results.items, &err);
+        result = values_or_raise(self, status, &results, &err);
+    }
+    bwpy_ssas_free(&initial);
+    bwpy_ssas_free(&following);
+    bwpy_ssas_free(&results);
+    return result;
+}
+
+/* ---- Hosts ---- */
+
+/* The caller frees the array. */
+static bw_type *read_result_types(PyObject *sequence, int *count) {
+    PyObject *pairs = bwpy_as_tuple(sequence);
+    if (!pairs) return NULL;
+    *count = (int)PyTuple_GET_SIZE(pairs);
+    bw_type *types = bw_calloc((size_t)*count, sizeof *types);
+    if (!types) PyErr_NoMemory();
+    for (int i = 0; types && i < *count; i++) {
+        if (PyArg_Parse(PyTuple_GET_ITEM(pairs, i), "(O&O&)", bwpy_read_dtype, &types[i].dtype,
+                        bwpy_read_shape, &types[i]))
+            continue;
+        bw_free(types);
+        types = NULL;
+    }
+    Py_DECREF(pairs);
+    return types;
+}
+
+static PyObject *builder_callback(bwpy_builder *self, PyObject *args, PyObject *kwargs) {
+    static char *keywords[] = {"host", "inputs", "results", NULL};
+    long long host = 0;
+    PyObject *values = NULL;
+    PyObject *declared = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "LOO:callback", keywords, &host, &values, &declared))
+        return NULL;
+    int count = 0;
+    bw_type *types = read_result_types(declared, &count);
+    bwpy_ssas inputs = {0};
+    bwpy_ssas results = {0};
+    PyObject *result = NULL;
+    if (types && bwpy_read_ssas(self, values, &inputs) == 0 && bwpy_ssas_reserve(&results, count) == 0) {
+        bw_error err;
+        bw_status status = bw_build_callback(self->builder, host, inputs.items, inputs.count, types, count,
+                                             results.items, &err);
+        result = values_or_raise(self, status, &results, &err);
+    }
+    bwpy_ssas_free(&inputs);
+    bwpy_ssas_free(&results);
+    bw_free(types);
+    return result;
+}
+
+/* Adds a `check`, or a `raise` if `ok` is NULL. */
+static PyObject *add_failure(bwpy_builder *self, bw_ssa *ok, int64_t host, PyObject *values) {
+    bwpy_ssas inputs = {0};
+    PyObject *result = NULL;
+    if (bwpy_read_ssas(self, values, &inputs) == 0) {
+        bw_error err;
+        bw_status status = ok ? bw_build_check(self->builder, ok, host, inputs.items, inputs.count, &err)
+                              : bw_build_raise(self->builder, host, inputs.items, inputs.count, &err);
+        result = none_or_raise(self, status, &err);
+    }
+    bwpy_ssas_free(&inputs);
+    return result;
+}
+
+static PyObject *builder_fail(bwpy_builder *self, PyObject *args, PyObject *kwargs) {
+    static char *keywords[] = {"host", "inputs", NULL};
+    long long host = 0;
+    PyObject *values = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "LO:fail", keywords, &host, &values)) return NULL;
+    return add_failure(self, NULL, host, values);
+}
+
+static PyObject *builder_check(bwpy_builder *self, PyObject *args, PyObject *kwargs) {
+    static char *keywords[] = {"ok", "host", "inputs", NULL};
+    PyObject *test = NULL;
+    long long host = 0;
+    PyObject *values = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OLO:check", keywords, &test, &host, &values)) return NULL;
+    bw_ssa *ok = bwpy_read_ssa(self, test);
+    return ok ? add_failure(self, ok, host, values) : NULL;
+}
+
+/* ---- Gradients ---- */
+
+static PyObject *builder_gradients(bwpy_builder *self, PyObject *args) {
+    PyObject *given[3];
+    int any_memory_changes = 0, is_differentiated = 0;
+    if (!PyArg_ParseTuple(args, "OOOp|p:gradients", &given[0], &given[1], &given[2], &any_memory_changes,
+                          &is_differentiated))
+        return NULL;
+    bwpy_ssas sources = {0};
+    bwpy_ssas outputs = {0};
+    bwpy_ssas adjoints = {0};
+    bwpy_ssas results = {0};
+    PyObject *result = NULL;
+    if (bwpy_read_ssas(self, given[0], &sources) == 0 &&
+        bwpy_read_ssa_pair(self, given[1], given[2], &outputs, &adjoints) == 0 &&
+        bwpy_ssas_reserve(&results, sources.count) == 0) {
+        const bw_gradient_request request = {sources.items,    sources.count, outputs.items,
+                                             adjoints.items,   outputs.count, any_memory_changes,
+                                             is_differentiated};
+        bw_error err;
+        result = values_or_raise(self, bw_build_gradients(self->builder, &request, results.items, &err),
+                                 &results, &err);
+    }
+    bwpy_ssas_free(&sources);
+    bwpy_ssas_free(&outputs);
+    bwpy_ssas_free(&adjoints);
+    bwpy_ssas_free(&results);
+    return result;
+}
+
+static PyObject *builder_custom_gradient(bwpy_builder *self, PyObject *args) {
+    PyObject *given[4];
+    if (!PyArg_ParseTuple(args, "OOOO:custom_gradient", &given[0], &given[1], &given[2], &given[3]))
+        return NULL;
+    bw_region *rule = bwpy_read_region(self, given[2]);
+    bwpy_ssas inputs = {0};
+    bwpy_ssas outputs = {0};
+    bwpy_ssas shares = {0};
+    bwpy_ssas results = {0};
+    PyObject *result = NULL;
+    if (rule && bwpy_read_ssas(self, given[1], &outputs) == 0 &&
+        bwpy_read_ssa_pair(self, given[0], given[3], &inputs, &shares) == 0 &&
+        bwpy_ssas_reserve(&results, outputs.count) == 0) {
+        const bw_custom_gradient custom = {inputs.items,  shares.items,  inputs.count,
+                                           outputs.items, outputs.count, rule};
+        bw_error err;
+        result = values_or_raise(self, bw_build_custom_gradient(self->builder, &custom, results.items, &err),
+                                 &results, &err);
+    }
+    bwpy_ssas_free(&inputs);
+    bwpy_ssas_free(&outputs);
+    bwpy_ssas_free(&shares);
+    bwpy_ssas_free(&results);
+    return result;
+}
+
+/* ---- The whole graph ---- */
+
+static PyObject *builder_mark(bwpy_builder *self, PyObject *Py_UNUSED(unused)) {
+    return bwpy_check_unspent(self) < 0 ? NULL : PyLong_FromLongLong(bw_builder_mark(self->builder));
+}
+
+static PyObject *builder_rewind(bwpy_builder *self, PyObject *argument) {
+    long long mark = 0;
+    if (!PyArg_Parse(argument, "L", &mark) || bwpy_check_unspent(self) < 0) return NULL;
+    bw_builder_rewind(self->builder, mark);
+    Py_RETURN_NONE;
+}
+
+static PyObject *builder_finish(bwpy_builder *self, PyObject *values) {
+    bwpy_ssas outputs = {0};
+    bw_graph *graph = NULL;
+    bw_error err;
+    int status = bwpy_read_ssas(self, values, &outputs);
+    if (status == 0)
+        status = bwpy_check(
+            self->state, bw_builder_finish(self->builder, outputs.items, outputs.count, &graph, &err), &err);
+    bwpy_ssas_free(&outputs);
+    if (status < 0) return NULL;
+    bwpy_spend(self);
+    return bwpy_program_new(self->state, graph);
+}
+
+/* ---- Properties ---- */
+
+static int read_setting(PyObject *value, int *setting) {
+    if (value) return PyArg_Parse(value, "i", setting) ? 0 : -1;
+    PyErr_SetString(PyExc_AttributeError, "the attribute cannot be deleted");
+    return -1;
+}
+
+static PyObject *builder_get_site(bwpy_builder *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromLong(self->builder->site);
+}
+
+static int builder_set_site(bwpy_builder *self, PyObject *value, void *Py_UNUSED(closure)) {
+    return read_setting(value, &self->builder->site);
+}
+
+static PyObject *builder_get_raised(bwpy_builder *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromUnsignedLong(bwpy_statuses_to_positions(self->builder->raised));
+}
+
+static int builder_set_raised(bwpy_builder *self, PyObject *value, void *Py_UNUSED(closure)) {
+    int positions = 0;
+    if (read_setting(value, &positions) < 0) return -1;
+    self->builder->raised = bwpy_positions_to_statuses((unsigned)positions);
+    return 0;
+}
+
+static PyObject *builder_get_effect_count(bwpy_builder *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromLongLong(self->builder->effect_count);
+}
+
+/* ---- The type ---- */
+
+static PyObject *builder_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
+    static char *keywords[] = {NULL};
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, ":Builder", keywords)) return NULL;
+    bwpy_builder *self = (bwpy_builder *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->state = bwpy_state_of(type);
+    bw_error err;
+    if (bwpy_check(self->state, bw_builder_new(&self->builder, &err), &err) < 0) Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static void builder_dealloc(bwpy_builder *self) {
+    bwpy_spend(self);
+    bw_builder_free(self->builder);
+    bwpy_free_instance((PyObject *)self);
+}
+
+static PyMethodDef builder_methods[] = {
+    {"parameter", BWPY_METHOD(builder_parameter), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"constant", BWPY_METHOD(builder_constant), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"empty_list", BWPY_METHOD(builder_empty_list), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"emit", BWPY_METHOD(builder_emit), METH_FASTCALL, NULL},
+    {"is_visible", BWPY_METHOD(builder_is_visible), METH_O, NULL},
+    {"new_region", BWPY_METHOD(builder_new_region), METH_NOARGS, NULL},
+    {"enter", BWPY_METHOD(builder_enter), METH_O, NULL},
+    {"leave", BWPY_METHOD(builder_leave), METH_NOARGS, NULL},
+    {"carried", BWPY_METHOD(builder_carried), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"cond", BWPY_METHOD(builder_cond), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"loop", BWPY_METHOD(builder_loop), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"callback", BWPY_METHOD(builder_callback), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"fail", BWPY_METHOD(builder_fail), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"check", BWPY_METHOD(builder_check), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"gradients", BWPY_METHOD(builder_gradients), METH_VARARGS, NULL},
+    {"custom_gradient", BWPY_METHOD(builder_custom_gradient), METH_VARARGS, NULL},
+    {"mark", BWPY_METHOD(builder_mark), METH_NOARGS, NULL},
+    {"rewind", BWPY_METHOD(builder_rewind), METH_O, NULL},
+    {"finish", BWPY_METHOD(builder_finish), METH_O, NULL},
+    {0},
+};
+
+static PyGetSetDef builder_properties[] = {
+    {"site", (getter)builder_get_site, (setter)builder_set_site, NULL, NULL},
+    {"raised", (getter)builder_get_raised, (setter)builder_set_raised, NULL, NULL},
+    {"effect_count", (getter)builder_get_effect_count, NULL, NULL, NULL},
+    {0},
+};
+
+static PyType_Slot builder_slots[] = {
+    {Py_tp_doc, "Builds one graph."},   {Py_tp_new, builder_new},         {Py_tp_methods, builder_methods},
+    {Py_tp_getset, builder_properties}, {Py_tp_dealloc, builder_dealloc}, {0},
+};
+
+PyType_Spec bwpy_builder_spec = {
+    .name = "branchwise._engine.Builder",
+    .basicsize = sizeof(bwpy_builder),
+    .flags = BWPY_TYPE_FLAGS,
+    .slots = builder_slots,
+};

@@ -1,0 +1,204 @@
+/* Writes the VM's code as one C function, instruction by instruction, with a label for each jump's target. */
+#include "codegen/emit.h"
+
+#include "codegen/counters.h"
+#include "codegen/emitter.h"
+#include "codegen/library.h"
+#include "core/alloc.h"
+
+enum {
+    /* The compiler's time grows faster than a function's length. */
+    MAX_INSTRUCTIONS = 4000,
+    MAX_QUICK_INSTRUCTIONS = 200,
+    LARGE_WORK = 4096,
+};
+
+static const char *member_for(bw_dtype dtype) {
+    return dtype == BW_BOOL ? "boolean" : bw_suffix(dtype);
+}
+
+static void put_load(bw_emitter *self, int32_t index) {
+    bw_put(self, "s%d = S[%d].%s;\n", index, index, member_for(self->program->scalar_dtypes[index]));
+}
+
+static void put_spill(bw_emitter *self, const bw_operand *operand) {
+    if (!operand->is_scalar || operand->constant != NULL) return;
+    bw_put(self, "S[%d].u64 = 0, S[%d].%s = s%d;\n", operand->index, operand->index,
+           member_for(operand->dtype), operand->index);
+}
+
+static void put_call(bw_emitter *self, const bw_step *step) {
+    for (int i = 0; i < step->call.in_count; i++)
+        put_spill(self, &step->operands[i]);
+    bw_put(self, "BW_TRY(engine.call(frame, %d));\n", self->position);
+    for (int i = 0; i < step->call.out_count; i++) {
+        const bw_operand *result = &step->operands[step->call.in_count + i];
+        if (result->is_scalar) put_load(self, result->index);
+    }
+}
+
+static void put_step(bw_emitter *self, const bw_step *step) {
+    self->escape = bw_say("call_%d", self->position);
+    self->has_escaped = false;
+    bw_put(self, "{\n");
+    if (bw_shortcut_group(self, step) || bw_shortcut_product(self, step)) {
+        bw_put(self, "work_left -= %d;\n", step->work); /* as a call would count it */
+    } else if (!bw_shortcut_scalars(self, step) && !bw_shortcut_access(self, step) &&
+               !bw_shortcut_lists(self, step)) {
+        bw_offer_kernels(self, step);
+        put_call(self, step);
+    }
+    bw_put(self, "}\n");
+    if (!self->has_escaped) return;
+    bw_put(self, "if (0) {\n%s:\n", self->escape.text);
+    put_call(self, step);
+    bw_put(self, "}\n");
+}
+
+static void put_transfer(bw_emitter *self, const bw_instruction *at) {
+    const bw_phrase from =
+        at->opcode == BW_SHARE_CONSTANT ? bw_say("K[%d]->contents", at->a) : bw_say("(&V[%d])", at->a);
+    if (at->rank == BW_LIST_RANK)
+        bw_put(self, "bw_value_%s(%s, &V[%d]);\n", at->opcode == BW_MOVE ? "move" : "share", from.text,
+               at->d);
+    else
+        bw_put(self, "bw_pass_tensor(&%s->tensor, &V[%d].tensor, %d, %d);\n", from.text, at->d, at->rank,
+               at->opcode == BW_MOVE);
+}
+
+static void put_instruction(bw_emitter *self, const bw_instruction *at) {
+    if (bw_is_forward_jump(at->opcode)) {
+        bw_put_jump(self, at);
+    } else if (at->opcode == BW_SET_ELEMENT) {
+        self->escape = bw_say("unwritten_%d", self->position);
+        bw_put(self, "{\n");
+        bw_put_element_write(self, at);
+        bw_put(self, "goto at_%d;\n}\n%s:\n", at->d, self->escape.text);
+    } else if (at->step != NULL) {
+        put_step(self, at->step);
+    } else if (bw_is_repeat(at->opcode)) {
+        bw_put_repeat(self, at);
+    } else if (at->opcode == BW_COPY_SCALAR) {
+        bw_put(self, "s%d = s%d;\n", at->d, at->a);
+    } else if (at->opcode == BW_RELEASE) {
+        bw_put(self, "bw_release_if_held(&V[%d], spares);\n", at->a);
+    } else if (at->opcode == BW_RETURN) {
+        for (int i = 0; i < self->program->graph->body.yields.count; i++)
+            put_spill(self, &self->program->outputs[i]);
+        bw_put(self, "return BW_OK;\n");
+    } else {
+        put_transfer(self, at);
+    }
+}
+
+static bool has_loops(const bw_program *program) {
+    for (const bw_instruction *at = program->code; at < program->code + program->length; at++) {
+        if (bw_is_repeat(at->opcode)) return true;
+    }
+    return false;
+}
+
+static void put_opening(bw_emitter *self) {
+    const bw_program *program = self->program;
+    bw_text_add(&self->locals, "static bw_status run(bw_frame *frame, int32_t start) {\n"
+                               "bw_scalar *const S = frame->scalars;\n"
+                               "bw_value *const V = frame->values;\n"
+                               "bw_ssa *const *const K = frame->program->graph->constants.items;\n"
+                               "int64_t work_left = BW_WORK_BETWEEN_POLLS;\n");
+    if (has_loops(program))
+        bw_text_add(&self->locals, "__attribute__((cleanup(bw_release_spares))) bw_spares kept = {0};\n");
+    bw_text_add(&self->locals, "bw_spares *const spares = %s;\n", has_loops(program) ? "&kept" : "NULL");
+    /* The compiler drops the loads of those that hold nothing yet. */
+    for (int32_t i = 0; i < program->scalar_count; i++) {
+        const bw_dtype dtype = program->scalar_dtypes[i];
+        bw_put(self, "bw_element_%s ", bw_suffix(dtype));
+        if (i >= program->scalar_constant_count)
+            put_load(self, i);
+        else
+            bw_put(self, "s%d = (bw_scalar){.u64 = 0x%" PRIx64 "}.%s;\n", i, program->scalar_constants[i].u64,
+                   member_for(dtype));
+    }
+    bw_declare_mirrors(self);
+    for (int32_t i = 0; i < program->length; i++) {
+        const bw_instruction *at = &program->code[i];
+        if (at->opcode == BW_RESUME_OR_REPEAT_IF)
+            bw_put(self, "if (BW_RARELY(start == %d)) goto at_%d;\n", at->d, at->d);
+    }
+}
+
+static void put_function(bw_emitter *self) {
+    const bw_program *program = self->program;
+    bool is_target[MAX_INSTRUCTIONS] = {false};
+    for (int32_t i = 0; i < program->length; i++) {
+        const bw_instruction *at = &program->code[i];
+        if (bw_is_forward_jump(at->opcode) || bw_is_repeat(at->opcode) || at->opcode == BW_SET_ELEMENT)
+            is_target[at->d] = true;
+    }
+    bw_find_counters(program, self->is_counter);
+    put_opening(self);
+    for (self->position = 0; self->position < program->length; self->position++) {
+        if (is_target[self->position]) {
+            bw_put(self, "at_%d:;\n", self->position);
+            bw_put_sprint(self);
+        }
+        put_instruction(self, &program->code[self->position]);
+        bw_refresh_mirrors(self, &program->code[self->position]);
+    }
+    bw_put(self, "}\n");
+}
+
+/* Whether it is a long, straight run of ops so large that the interpreter's share of the time is nothing. */
+static bool has_only_large_steps(const bw_program *program) {
+    int64_t work = 0;
+    for (const bw_instruction *at = program->code; at < program->code + program->length; at++) {
+        if (at->opcode == BW_CALL) work += at->step->work;
+    }
+    return !has_loops(program) && program->length > MAX_QUICK_INSTRUCTIONS &&
+           work / program->length > LARGE_WORK;
+}
+
+/* Without the function, the interpreter calls the kernels. */
+static void offer_every_kernel(bw_emitter *self) {
+    for (self->position = 0; self->position < self->program->length; self->position++) {
+        const bw_instruction *at = &self->program->code[self->position];
+        if (at->opcode == BW_CALL) bw_offer_kernels(self, at->step);
+    }
+}
+
+static void append(bw_text *source, bw_text *part) {
+    if (part->length > 0) bw_text_add(source, "%s", part->characters);
+    source->failed |= part->failed;
+    bw_text_free(part);
+}
+
+bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *err) {
+    bw_text function = {0};
+    bw_emitter self = {.program = program, .out = &function};
+    self.mirror_ranks = bw_calloc((size_t)program->value_count, sizeof *self.mirror_ranks);
+    self.is_counter = bw_calloc((size_t)program->scalar_count, sizeof *self.is_counter);
+    if (self.mirror_ranks == NULL || self.is_counter == NULL) {
+        bw_free(self.mirror_ranks);
+        bw_free(self.is_counter);
+        return bw_out_of_memory(err);
+    }
+    const bool is_too_long = program->length > MAX_INSTRUCTIONS;
+    if (is_too_long || has_only_large_steps(program)) offer_every_kernel(&self);
+    if (!is_too_long && self.installation.length == 0) {
+        put_function(&self);
+        bw_text_add(&self.installation, "atomic_store(&program->tiers->native, run);\n");
+    }
+    bw_free(self.mirror_ranks);
+    bw_free(self.is_counter);
+    const bool gains = self.installation.length > 0;
+    bw_text_add(source, "#include \"codegen/prelude.h\"\n");
+    append(source, &self.definitions);
+    append(source, &self.locals);
+    append(source, &function);
+    bw_text_add(source, "__attribute__((visibility(\"default\")))\n"
+                        "void " BW_LIBRARY_INSTALL "(const bw_engine *given, const bw_program *program) {\n"
+                        "engine = *given;\n");
+    append(source, &self.installation);
+    bw_text_add(source, "}\n");
+    if (source->failed) return bw_out_of_memory(err);
+    return gains ? BW_OK : bw_fail(err, BW_REFUSAL, "it is too long to compile in reasonable time");
+}

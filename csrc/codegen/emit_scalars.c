@@ -1,0 +1,99 @@
+/* Shortcuts for ops whose operands are all scalars. */
+#include "codegen/emitter.h"
+
+/* Python's ops on integers. Each has its bw_try_ function in the prelude. */
+static const char *const integer_ops[] = {"py_add",         "py_subtract",     "py_multiply",
+                                          "py_negative",    "py_absolute",     "py_left_shift",
+                                          "py_right_shift", "py_floor_divide", "py_remainder"};
+
+static bool is_integer_op(const bw_step *step) {
+    for (size_t i = 0; i < sizeof integer_ops / sizeof integer_ops[0]; i++) {
+        if (bw_step_is(step, integer_ops[i])) return step->operands[0].dtype == BW_INT64;
+    }
+    return false;
+}
+
+static bool is_elementwise(const bw_step *step) {
+    return (step->call.op->traits & BW_TRAIT_ELEMENTWISE) != 0;
+}
+
+static bool has_only_scalars(const bw_step *step) {
+    for (int i = 0; i < step->call.in_count + step->call.out_count; i++) {
+        if (!step->operands[i].is_scalar) return false;
+    }
+    return step->call.in_count > 0 && step->call.out_count == 1;
+}
+
+static void put_attempt(bw_emitter *self, const bw_step *step, const char *function) {
+    const int count = step->call.in_count;
+    bw_require(self, "bw_try_%s(%s%s%s, &%s)", function, bw_operand_name(step, 0).text, count > 1 ? ", " : "",
+               count > 1 ? bw_operand_name(step, 1).text : "", bw_operand_name(step, count).text);
+}
+
+static void put_cast(bw_emitter *self, const bw_step *step) {
+    bw_put(self, "%s = bw_cast_to_%s_%s(%s);\n", bw_operand_name(step, 1).text,
+           bw_suffix(step->operands[1].dtype), bw_suffix(step->operands[0].dtype),
+           bw_operand_name(step, 0).text);
+}
+
+/* For a cast between integers that must keep the value. */
+static void put_exact_cast(bw_emitter *self, const bw_step *step) {
+    put_cast(self, step);
+    const bw_phrase from = bw_operand_name(step, 0), to = bw_operand_name(step, 1);
+    bw_require(self, "%s == %s && (%s < 0) == (%s < 0)", from.text, to.text, from.text, to.text);
+}
+
+static void put_elementwise(bw_emitter *self, const bw_step *step) {
+    const int count = step->call.in_count;
+    const bw_scalar_op op = (bw_scalar_op)step->call.op->variant;
+    const bw_dtype dtype = step->operands[count - 1].dtype;
+    bw_phrase arguments[3];
+    for (int i = 0; i < count; i++)
+        arguments[i] = bw_operand_name(step, i);
+    if (op == BW_SCALAR_power && bw_dtype_is_signed(dtype)) bw_require(self, "%s >= 0", arguments[1].text);
+    bw_put(self, "%s = ", bw_operand_name(step, count).text);
+    bw_put_scalar_op(self->out, op, dtype, arguments, count);
+    bw_put(self, ";\n");
+}
+
+/* NumPy's and Python's integer divisions agree for a positive divisor. */
+static bool is_integer_division(const bw_step *step) {
+    return step->operands[0].dtype == BW_INT64 &&
+           (bw_step_is(step, "floor_divide") || bw_step_is(step, "remainder"));
+}
+
+bool bw_shortcut_scalars(bw_emitter *self, const bw_step *step) {
+    if (!has_only_scalars(step)) return false;
+    const bool takes_reals = bw_dtype_is_float(step->operands[0].dtype);
+    if (bw_step_is(step, "cast"))
+        put_cast(self, step);
+    else if (is_integer_division(step))
+        put_attempt(self, step, bw_say("py_%s", step->call.op->name).text);
+    else if (is_elementwise(step))
+        put_elementwise(self, step);
+    else if (is_integer_op(step) && self->is_counter[step->operands[step->call.in_count].index])
+        bw_put(self, "%s = %s %c %s;\n", bw_operand_name(step, 2).text, bw_operand_name(step, 0).text,
+               bw_step_is(step, "py_add") ? '+' : '-', bw_operand_name(step, 1).text);
+    else if (is_integer_op(step))
+        put_attempt(self, step, step->call.op->name);
+    else if (bw_step_is(step, "py_divide"))
+        put_attempt(self, step, takes_reals ? "divide_reals" : "divide_integers");
+    else if (bw_step_is(step, "py_int") && takes_reals)
+        put_attempt(self, step, "truncate");
+    else if (bw_step_is(step, "py_int") || bw_step_is(step, "narrow"))
+        put_exact_cast(self, step);
+    else
+        return false;
+    return true;
+}
+
+bool bw_is_cheap(const bw_step *step) {
+    if (!has_only_scalars(step)) return false;
+    for (int i = 0; i <= step->call.in_count; i++) {
+        if (bw_dtype_is_float(step->operands[i].dtype)) return false;
+    }
+    if (is_integer_division(step) || bw_step_is(step, "py_floor_divide") || bw_step_is(step, "py_remainder"))
+        return step->operands[1].constant != NULL;
+    if (is_integer_op(step) || bw_step_is(step, "cast")) return true;
+    return is_elementwise(step) && bw_form_of(step->call.op->variant, BW_INT64) == BW_FORM_PLAIN;
+}

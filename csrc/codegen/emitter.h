@@ -1,0 +1,119 @@
+/* What the parts of the emitter share.
+ *
+ * In the generated function, scalar register 5 is the local `s5`, and the other registers stay in the frame,
+ * as `V[5]`. A step may get a *shortcut*: code for its common case. A shortcut tests everything before it
+ * changes anything, and *escapes* to the op itself otherwise. So errors and odd cases are the VM's own.
+ *
+ * A register whose single elements are read or written has a *mirror* of its header in locals, `data5`,
+ * `size5_0`, `stride5_0` and so on, which no store to an element can disturb. */
+#ifndef BW_CODEGEN_EMITTER_H
+#define BW_CODEGEN_EMITTER_H
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "core/text.h"
+#include "kernels/math/scalar_ops.h"
+#include "vm/code.h"
+
+/* A short piece of C, by value. */
+typedef struct bw_phrase {
+    char text[120];
+} bw_phrase;
+
+/* These bound the compiler's time. Groups beyond them stay with the interpreter. */
+enum { BW_MAX_KERNELS = 96, BW_MAX_KERNEL_BYTES = 256 * 1024 };
+
+typedef struct bw_emitter {
+    const bw_program *program;
+    bw_text *out;     /* where statements go */
+    int32_t position; /* of the instruction at hand */
+    bw_phrase escape; /* the label to escape to */
+    bool has_escaped;
+    bool *is_counter;      /* by scalar register; see codegen/counters.h */
+    uint8_t *mirror_ranks; /* by register: how many axes its mirror has, if any */
+    bw_text definitions;   /* the kernels */
+    bw_text locals;        /* the start of the function, and what must be declared there */
+    bw_text installation;  /* statements that put kernels into their slots */
+    struct {
+        size_t start, length; /* of its text, in `definitions` */
+    } kernels[BW_MAX_KERNELS];
+    int kernel_count;
+} bw_emitter;
+
+bw_phrase bw_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#define bw_put(self, ...) bw_text_add((self)->out, __VA_ARGS__)
+
+/* Escapes unless the C expression holds. */
+#define bw_require(self, ...)                                                                                \
+    (bw_put(self, "if (BW_RARELY(!("), bw_put(self, __VA_ARGS__), bw_finish_requirement(self))
+void bw_finish_requirement(bw_emitter *self);
+
+/* Escapes unless an operand of constant, nonzero sizes is C-contiguous. */
+void bw_require_dense(bw_emitter *self, const bw_step *step, int operand);
+
+/* Gives a small result of constant shape new, C-contiguous memory. Only the first statement allocates, so it
+ * may follow an `else`. */
+void bw_put_allocation(bw_emitter *self, const bw_step *step, int operand);
+
+/* Defines the function `kernel_N`, unless an equal one exists. `text` runs from its parameters to just before
+ * its last brace. Gives N, or -1 if there is no room. */
+int bw_define_kernel(bw_emitter *self, const bw_text *text);
+
+/* "f32", as in bw_element_f32 and bw_add_f32. */
+const char *bw_suffix(bw_dtype dtype);
+
+/* A scalar operand's local, or a pointer to the tensor of any other. */
+bw_phrase bw_operand_name(const bw_step *step, int operand);
+
+/* Operands are numbered as in the step: the inputs, then the outputs. */
+static inline const bw_type *bw_operand_type(const bw_step *step, int operand) {
+    const bw_node *node = step->node;
+    if (operand >= step->call.in_count) return node->results[operand - step->call.in_count]->type;
+    return node->inputs[node->input_count - step->call.in_count + operand]->type;
+}
+
+static inline bool bw_step_is(const bw_step *step, const char *name) {
+    return strcmp(step->call.op->name, name) == 0;
+}
+
+/* The forms of kernels/math/scalar_ops.h, for one dtype. */
+typedef enum bw_form { BW_FORM_PLAIN, BW_FORM_VECTOR, BW_FORM_SERIAL } bw_form;
+bw_form bw_form_of(bw_scalar_op op, bw_dtype dtype);
+const char *bw_scalar_op_name(bw_scalar_op op);
+
+/* Writes the expression for an op on scalars, the last of which has `dtype`. */
+void bw_put_scalar_op(bw_text *out, bw_scalar_op op, bw_dtype dtype, const bw_phrase arguments[], int count);
+
+/* Each writes a shortcut and returns true, or writes nothing. */
+bool bw_shortcut_scalars(bw_emitter *self, const bw_step *step);
+bool bw_shortcut_access(bw_emitter *self, const bw_step *step);
+bool bw_shortcut_lists(bw_emitter *self, const bw_step *step);
+bool bw_shortcut_group(bw_emitter *self, const bw_step *step);
+bool bw_shortcut_product(bw_emitter *self, const bw_step *step);
+
+/* Each writes the instruction at hand. */
+void bw_put_jump(bw_emitter *self, const bw_instruction *jump);
+void bw_put_repeat(bw_emitter *self, const bw_instruction *repeat);
+
+/* If a loop that can sprint (codegen/sprints.h) starts here, writes its sprints. Its usual code must follow.
+ */
+void bw_put_sprint(bw_emitter *self);
+
+/* Writes the shortcut of a SET_ELEMENT. */
+void bw_put_element_write(bw_emitter *self, const bw_instruction *at);
+
+/* Finds the registers that need mirrors, and declares those. */
+void bw_declare_mirrors(bw_emitter *self);
+
+/* Brings mirrors up to date after an instruction. */
+void bw_refresh_mirrors(bw_emitter *self, const bw_instruction *at);
+
+/* Compiles a kernel for the slot of each fused group that the step is or holds, if it is worth it. */
+void bw_offer_kernels(bw_emitter *self, const bw_step *step);
+
+/* Whether a step's shortcut takes a cycle or two, on integers and bools alone. */
+bool bw_is_cheap(const bw_step *step);
+
+#endif

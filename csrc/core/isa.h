@@ -1,0 +1,14 @@
+/* Which instruction set the kernels use. */
+#ifndef BW_CORE_ISA_H
+#define BW_CORE_ISA_H
+
+/* NEON is the baseline on Arm, so it runs the kernels that are built without ISA flags. */
+typedef enum { BW_ISA_BASELINE, BW_ISA_AVX2, BW_ISA_AVX512, BW_ISA_NEON } bw_isa;
+
+/* The best ISA of this CPU, or a lower one that BRANCHWISE_ISA names. Fixed by the first call. */
+bw_isa bw_isa_current(void);
+
+/* "baseline", "avx2", "avx512" or "neon". */
+const char *bw_isa_name(bw_isa isa);
+
+#endif

@@ -1,2 +1,0 @@
-#define BW_GEMM_KERNELS bw_gemm_kernels_baseline
-#include "kernels/gemm_kernels.inc"

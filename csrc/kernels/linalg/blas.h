@@ -1,0 +1,39 @@
+/* Our own copy of OpenBLAS and its LAPACK. It never starts a thread: callers split the work. */
+#ifndef BW_KERNELS_LINALG_BLAS_H
+#define BW_KERNELS_LINALG_BLAS_H
+
+#include <stddef.h>
+
+#include "core/error.h"
+
+enum { BW_CBLAS_ROW_MAJOR = 101, BW_CBLAS_PLAIN = 111, BW_CBLAS_TRANSPOSED = 112 };
+
+/* The LAPACK routines have Fortran's convention: the length of each string follows the other arguments. */
+typedef struct bw_blas {
+    void (*sgemm)(int order, int a_form, int b_form, int m, int n, int k, float alpha, const float *a,
+                  int lda, const float *b, int ldb, float beta, float *c, int ldc);
+    void (*dgemm)(int order, int a_form, int b_form, int m, int n, int k, double alpha, const double *a,
+                  int lda, const double *b, int ldb, double beta, double *c, int ldc);
+    void (*dgesv)(const int *n, const int *nrhs, double *a, const int *lda, int *pivots, double *b,
+                  const int *ldb, int *info);
+    void (*dgetrf)(const int *m, const int *n, double *a, const int *lda, int *pivots, int *info);
+    void (*dpotrf)(const char *uplo, const int *n, double *a, const int *lda, int *info, size_t uplo_length);
+    void (*dgeqrf)(const int *m, const int *n, double *a, const int *lda, double *tau, double *work,
+                   const int *lwork, int *info);
+    void (*dorgqr)(const int *m, const int *n, const int *k, double *a, const int *lda, const double *tau,
+                   double *work, const int *lwork, int *info);
+    void (*dsyevd)(const char *jobz, const char *uplo, const int *n, double *a, const int *lda, double *w,
+                   double *work, const int *lwork, int *iwork, const int *liwork, int *info,
+                   size_t jobz_length, size_t uplo_length);
+    void (*dgesdd)(const char *jobz, const int *m, const int *n, double *a, const int *lda, double *s,
+                   double *u, const int *ldu, double *vt, const int *ldvt, double *work, const int *lwork,
+                   int *iwork, int *info, size_t jobz_length);
+    void (*dgelsd)(const int *m, const int *n, const int *nrhs, double *a, const int *lda, double *b,
+                   const int *ldb, double *s, const double *rcond, int *rank, double *work, const int *lwork,
+                   int *iwork, int *info);
+} bw_blas;
+
+/* Loads the library on the first call, so that programs that do not need it never pay for it. */
+bw_status bw_blas_load(const bw_blas **out, bw_error *err);
+
+#endif

@@ -1,0 +1,268 @@
+/* Chooses the kernel for a product, and divides the result among threads. */
+#include "kernels/linalg/gemm.h"
+
+#include <math.h>
+
+#include "core/interrupts.h"
+#include "core/isa.h"
+#include "core/sharing.h"
+#include "core/threads.h"
+#include "kernels/linalg/gemm_kernels.h"
+
+enum {
+    /* So few terms are quicker to add up than a vector kernel is to start. */
+    TINY_TERMS = 32,
+    TINY_SIDE = 4, /* in a series, whose loops are unrolled */
+    /* A thread's share of a long product comes in several turns, so that a faster core can take more. Each
+     * block starts with cold caches, so a turn is worth many of the smallest tasks. */
+    TASKS_PER_TURN = 256,
+    MAX_TURNS = 4,
+    WIDEST_BLOCK = 16 * 1024, /* a slice of a block's depth cannot be interrupted */
+    /* A product of fewer tasks may be quicker on one thread, unless its right operand outgrows that cache. */
+    BRIEF_TASKS = 128,
+    MOST_BRIEF_BYTES = 4 * BW_CACHED_BYTES,
+    /* A long dot product is summed in at most this many parts, each at least this long. */
+    DOT_PARTS = 64,
+    DOT_PART_LENGTH = 32 * 1024,
+    /* OpenBLAS copies both operands for each block, so its blocks are large. */
+    BLAS_BLOCK_SIDE = 512,
+    BLAS_BLOCKS_PER_SIDE = 8,
+    LONGEST_BLAS_BLOCK_SIDE = 1024, /* a call cannot be interrupted */
+};
+
+const bw_gemm_kernels *bw_gemm_kernels_for(bw_dtype dtype) {
+    const bw_gemm_kernels *table = bw_gemm_kernels_baseline;
+#if defined(__x86_64__)
+    const bw_isa isa = bw_isa_current();
+    if (isa == BW_ISA_AVX2) table = bw_gemm_kernels_avx2;
+    if (isa == BW_ISA_AVX512) table = bw_gemm_kernels_avx512;
+#endif
+    return &table[dtype == BW_FLOAT64];
+}
+
+double bw_gemm_cost(const bw_gemm *gemm) {
+    /* Reading the operands counts too, which is what limits a product with a vector. */
+    const double rows = (double)gemm->rows, columns = (double)gemm->columns;
+    const double terms = (rows * columns + 2 * (rows + columns)) * (double)gemm->depth;
+    if (!bw_dtype_is_float(gemm->dtype)) return terms;
+    return terms * (double)bw_dtype_size(gemm->dtype) / 32;
+}
+
+/* The result, cut into blocks of one size. */
+typedef struct grid {
+    const bw_gemm *gemm;
+    bw_gemm_kernel kernel;
+    int64_t block_rows, block_columns;
+} grid;
+
+static void run_blocks(void *context, int64_t begin, int64_t end) {
+    const grid *cut = context;
+    const bw_gemm *gemm = cut->gemm;
+    const int64_t blocks_down = bw_gemm_parts(gemm->rows, cut->block_rows);
+    for (int64_t i = begin; i < end && !bw_is_interrupted(); i++) {
+        bw_gemm_block block = {.row = i % blocks_down * cut->block_rows,
+                               .column = i / blocks_down * cut->block_columns};
+        block.rows = bw_gemm_min(cut->block_rows, gemm->rows - block.row);
+        block.columns = bw_gemm_min(cut->block_columns, gemm->columns - block.column);
+        cut->kernel(gemm, block);
+        bw_gemm_finish(gemm, block);
+    }
+}
+
+/* The size of each of about `parts` equal parts, as a multiple of `unit`. */
+static int64_t part_size(int64_t total, int64_t parts, int64_t unit) {
+    return bw_gemm_parts(bw_gemm_parts(total, parts), unit) * unit;
+}
+
+static void run_whole(const bw_gemm *gemm, bw_gemm_kernel kernel) {
+    kernel(gemm, bw_gemm_whole_result(gemm));
+    bw_gemm_finish(gemm, bw_gemm_whole_result(gemm));
+}
+
+static __attribute__((noinline)) void run_grid(const bw_gemm *gemm, bw_gemm_kernel kernel,
+                                               int64_t column_unit, int threads) {
+    const double affordable = bw_gemm_cost(gemm) / BW_GEMM_TASK_COST;
+    int64_t tasks = threads;
+    if (affordable < (double)tasks) {
+        tasks = affordable < 1 ? 1 : (int64_t)affordable;
+    } else if (tasks > 1) {
+        const double turns = fmin(affordable / (double)(tasks * TASKS_PER_TURN), MAX_TURNS);
+        if (turns > 1) tasks *= (int64_t)turns;
+    }
+
+    /* Each block reads all of its rows and columns, so cut the longer side. */
+    int64_t down = bw_gemm_parts(gemm->rows, BW_BLOCK_ROWS), across = 1;
+    if (gemm->rows > gemm->columns)
+        down = bw_gemm_parts(down, tasks) * tasks;
+    else if (down % tasks != 0)
+        across = tasks;
+    across *= bw_gemm_parts(gemm->columns, across * WIDEST_BLOCK);
+    grid cut = {gemm, kernel, part_size(gemm->rows, down, BW_TILE_ROWS),
+                part_size(gemm->columns, across, column_unit)};
+    int64_t blocks =
+        bw_gemm_parts(gemm->rows, cut.block_rows) * bw_gemm_parts(gemm->columns, cut.block_columns);
+    /* Many slim blocks go out several at a time. */
+    int64_t chunk = tasks == 1 ? blocks : bw_gemm_parts(blocks, 16 * tasks);
+    bw_parallel_for(blocks, chunk, run_blocks, &cut);
+}
+
+static int64_t right_bytes(const bw_gemm *gemm) {
+    return gemm->depth * gemm->columns * bw_dtype_size(gemm->dtype);
+}
+
+static int threads_for(const bw_gemm *gemm) {
+    const double cost = bw_gemm_cost(gemm);
+    if (cost < BW_GEMM_SHARED_COST) return 1;
+    const bool is_brief = cost < BRIEF_TASKS * BW_GEMM_TASK_COST && right_bytes(gemm) <= MOST_BRIEF_BYTES;
+    return is_brief ? bw_threads_for_brief_job(cost) : bw_thread_count();
+}
+
+/* For kernels whose bits do not depend on the blocks, which can therefore follow the thread count. */
+static inline void share_blocks(const bw_gemm *gemm, bw_gemm_kernel kernel, int64_t column_unit,
+                                int threads) {
+    if (bw_gemm_cost(gemm) < BW_GEMM_SHARED_COST && gemm->rows <= BW_BLOCK_ROWS)
+        run_whole(gemm, kernel);
+    else
+        run_grid(gemm, kernel, column_unit, threads);
+}
+
+static void by_scalars(const bw_gemm *gemm) {
+    run_whole(gemm, bw_gemm_kernels_for(gemm->dtype)->scalars);
+}
+
+static void by_integers(const bw_gemm *gemm) {
+    share_blocks(gemm, bw_gemm_integers, 16, threads_for(gemm));
+}
+
+static void by_tiles(const bw_gemm *gemm) {
+    const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
+    const int threads = threads_for(gemm);
+    if (bw_gemm_woven_suits(gemm))
+        bw_gemm_run_woven(gemm, threads);
+    else if (threads == 1 || !bw_gemm_run_deep(gemm))
+        share_blocks(gemm, kernels->tiles, kernels->panel_columns, threads);
+}
+
+static void by_row(const bw_gemm *gemm) {
+    const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
+    const bool has_contiguous_rows = gemm->right.column_step == bw_dtype_size(gemm->dtype);
+    const bw_gemm_kernel kernel = has_contiguous_rows ? kernels->combine_rows : kernels->dot_columns;
+    /* One core reads this much from its cache in the time that two take to meet. */
+    if (right_bytes(gemm) <= BW_CACHED_BYTES)
+        run_whole(gemm, kernel);
+    else
+        run_grid(gemm, kernel, kernels->panel_columns, bw_thread_count());
+}
+
+static void by_column(const bw_gemm *gemm) {
+    const bw_gemm transposed = bw_gemm_as_row(gemm);
+    by_row(&transposed);
+    bw_gemm_finish(gemm, bw_gemm_whole_result(gemm));
+}
+
+typedef struct long_dot {
+    const bw_gemm *gemm;
+    int64_t part_length;
+    double sums[DOT_PARTS];
+} long_dot;
+
+static void run_dot_part(void *context, int64_t begin, int64_t end) {
+    long_dot *dot = context;
+    dot->sums[begin / dot->part_length] = bw_gemm_kernels_for(dot->gemm->dtype)->dot(dot->gemm, begin, end);
+}
+
+static __attribute__((noinline)) double dot_in_parts(const bw_gemm *gemm) {
+    long_dot dot = {.gemm = gemm, .part_length = part_size(gemm->depth, DOT_PARTS, DOT_PART_LENGTH)};
+    bw_parallel_for(gemm->depth, dot.part_length, run_dot_part, &dot);
+    double total = 0;
+    for (int part = 0; part < DOT_PARTS; part++)
+        total += dot.sums[part];
+    return total;
+}
+
+static void by_dot(const bw_gemm *gemm) {
+    const double total = gemm->depth > DOT_PART_LENGTH
+                             ? dot_in_parts(gemm)
+                             : bw_gemm_kernels_for(gemm->dtype)->dot(gemm, 0, gemm->depth);
+    if (gemm->dtype == BW_FLOAT32)
+        *(float *)gemm->out = (float)total;
+    else
+        *(double *)gemm->out = total;
+    bw_gemm_finish(gemm, bw_gemm_whole_result(gemm));
+}
+
+static int64_t blas_block_side(int64_t side) {
+    const int64_t parts = bw_gemm_min(bw_gemm_parts(side, BLAS_BLOCK_SIDE), BLAS_BLOCKS_PER_SIDE);
+    return bw_gemm_min(part_size(side, parts, 16), LONGEST_BLAS_BLOCK_SIDE);
+}
+
+/* OpenBLAS's bits depend on the shape of a call, so these blocks ignore the thread count. */
+static void by_blas(const bw_gemm *gemm) {
+    grid cut = {gemm, bw_gemm_blas, blas_block_side(gemm->rows), blas_block_side(gemm->columns)};
+    int64_t blocks =
+        bw_gemm_parts(gemm->rows, cut.block_rows) * bw_gemm_parts(gemm->columns, cut.block_columns);
+    bw_parallel_for(blocks, 1, run_blocks, &cut);
+}
+
+/* Our tiles keep up until the operands outgrow the caches. A smaller result would also give
+ * OpenBLAS too few blocks to share out. With AVX-512 they are a tenth faster, unless rows are very long. */
+static bool blas_is_faster(const bw_gemm *gemm) {
+    const int64_t side = 2 * BLAS_BLOCK_SIDE, row_bytes = gemm->depth * bw_dtype_size(gemm->dtype);
+    if (bw_isa_current() == BW_ISA_AVX512 && row_bytes <= 32 * 1024) return false;
+    return gemm->rows >= side && gemm->columns >= side && gemm->depth >= side / 4;
+}
+
+static bool has_contiguous_axis(bw_matrix matrix, bw_dtype dtype) {
+    return matrix.row_step == bw_dtype_size(dtype) || matrix.column_step == bw_dtype_size(dtype);
+}
+
+bw_status bw_gemm_prepare(bw_gemm *gemm, bw_error *err) {
+    if (!bw_dtype_is_float(gemm->dtype)) {
+        gemm->method = BW_BY_INTEGERS;
+    } else if (gemm->right_is_weight) {
+        gemm->method = BW_BY_TILES;
+    } else if (gemm->depth <= TINY_TERMS && gemm->rows * gemm->columns <= TINY_TERMS &&
+               gemm->rows * gemm->columns * gemm->depth <= TINY_TERMS) {
+        gemm->method = BW_BY_SCALARS;
+    } else if (gemm->rows == 1 && gemm->columns == 1) {
+        gemm->method = BW_BY_DOT;
+    } else if (gemm->rows == 1 && has_contiguous_axis(gemm->right, gemm->dtype)) {
+        gemm->method = BW_BY_ROW;
+    } else if (gemm->columns == 1 && has_contiguous_axis(gemm->left, gemm->dtype)) {
+        gemm->method = BW_BY_COLUMN;
+    } else if (blas_is_faster(gemm) && bw_gemm_blas_accepts(gemm)) {
+        gemm->method = BW_BY_BLAS;
+        return bw_blas_load(&gemm->blas, err);
+    } else {
+        gemm->method = BW_BY_TILES;
+    }
+    return BW_OK;
+}
+
+void bw_gemm_run(const bw_gemm *gemm) {
+    static void (*const methods[])(const bw_gemm *) = {
+        [BW_BY_INTEGERS] = by_integers, [BW_BY_SCALARS] = by_scalars, [BW_BY_DOT] = by_dot,
+        [BW_BY_ROW] = by_row,           [BW_BY_COLUMN] = by_column,   [BW_BY_TILES] = by_tiles,
+        [BW_BY_BLAS] = by_blas,
+    };
+    methods[gemm->method](gemm);
+}
+
+/* Tiles add their terms in the same order as scalars, so either gives the same bits. */
+static bool suits_scalar_series(const bw_gemm *gemm) {
+    const bool is_small = gemm->rows <= TINY_SIDE && gemm->depth <= TINY_SIDE && gemm->columns <= TINY_SIDE;
+    return gemm->epilogue == NULL &&
+           (gemm->method == BW_BY_SCALARS || (gemm->method == BW_BY_TILES && is_small));
+}
+
+void bw_gemm_run_series(const bw_gemm *first, bw_gemm_series series) {
+    if (suits_scalar_series(first)) {
+        bw_gemm_kernels_for(first->dtype)->scalar_series(first, series);
+        return;
+    }
+    bw_gemm gemm = *first;
+    for (int64_t i = 0; i < series.count; i++) {
+        bw_gemm_run(&gemm);
+        bw_gemm_advance(&gemm, series, bw_dtype_size(gemm.dtype));
+    }
+}

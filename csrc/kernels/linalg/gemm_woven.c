@@ -1,0 +1,104 @@
+/* Products whose right operand is packed or large, shared among threads a few panels at a time.
+ *
+ * Each thread keeps its own woven copy of the block of rows that it is working on. So tasks can be small,
+ * and no thread waits long for the last. */
+#include "core/buffer.h"
+#include "core/interrupts.h"
+#include "core/threads.h"
+#include "kernels/linalg/gemm_kernels.h"
+
+enum {
+    /* Each panel reads the whole copy, which must therefore stay in the last cache. */
+    MOST_WOVEN_BYTES = 3 << 20,
+    /* Each block reads the right operand again, and packs it again if it is plain. */
+    FEWEST_BLOCK_ROWS = 32,
+    /* A smaller result does not repay the weaving, and packing each panel of a plain operand apart. */
+    SHORTEST_PLAIN_SIDE = 128,
+    TASKS_PER_THREAD = 24,
+    MOST_PANELS_PER_TASK = 16, /* a task cannot be interrupted */
+};
+
+typedef struct left_copy {
+    bw_buffer *room;
+    int64_t block; /* that it holds, if there is room */
+} left_copy;
+
+typedef struct product {
+    const bw_gemm *gemm;
+    const bw_gemm_kernels *kernels;
+    int64_t block_rows, task_columns, tasks_per_block;
+    left_copy copies[BW_MAX_THREADS]; /* by seat */
+} product;
+
+/* The bytes that one row takes in a copy. */
+static int64_t woven_row_bytes(const bw_gemm *gemm) {
+    return bw_gemm_parts(gemm->depth, BW_PANEL_DEPTH) * BW_PANEL_DEPTH * bw_dtype_size(gemm->dtype);
+}
+
+static int64_t most_block_rows(const bw_gemm *gemm) {
+    return bw_gemm_min(BW_BLOCK_ROWS, MOST_WOVEN_BYTES / woven_row_bytes(gemm));
+}
+
+bool bw_gemm_woven_suits(const bw_gemm *gemm) {
+    if (gemm->packed_right != NULL)
+        return most_block_rows(gemm) >= bw_gemm_min(gemm->rows, FEWEST_BLOCK_ROWS);
+    return gemm->rows >= SHORTEST_PLAIN_SIDE && gemm->columns >= SHORTEST_PLAIN_SIDE &&
+           gemm->depth * gemm->columns * bw_dtype_size(gemm->dtype) > BW_CACHED_BYTES &&
+           most_block_rows(gemm) >= FEWEST_BLOCK_ROWS;
+}
+
+/* This thread's copy of a block's rows. NULL if memory is short: the copy is only a matter of speed. */
+static const char *woven_rows(product *self, int64_t number, bw_gemm_block block) {
+    left_copy *copy = &self->copies[bw_thread_seat()];
+    if (copy->room == NULL) {
+        bw_error ignored;
+        const int64_t bytes = self->block_rows * woven_row_bytes(self->gemm);
+        if (bw_buffer_new((size_t)bytes, &copy->room, &ignored) != BW_OK) return NULL;
+    } else if (copy->block == number) {
+        return copy->room->data;
+    }
+    self->kernels->weave(self->gemm, block, copy->room->data);
+    copy->block = number;
+    return copy->room->data;
+}
+
+static void run_task(product *self, int64_t task) {
+    const bw_gemm *gemm = self->gemm;
+    const int64_t number = task / self->tasks_per_block;
+    bw_gemm_block block = {.row = number * self->block_rows,
+                           .column = task % self->tasks_per_block * self->task_columns};
+    block.rows = bw_gemm_min(self->block_rows, gemm->rows - block.row);
+    block.columns = bw_gemm_min(self->task_columns, gemm->columns - block.column);
+    const char *left = woven_rows(self, number, block);
+    if (left != NULL)
+        self->kernels->woven_tiles(gemm, block, left);
+    else
+        self->kernels->tiles(gemm, block);
+    bw_gemm_finish(gemm, block);
+}
+
+static void run_tasks(void *context, int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end && !bw_is_interrupted(); task++)
+        run_task(context, task);
+}
+
+static int64_t panels_per_task(const product *self, int64_t blocks, int threads) {
+    const int64_t panels = bw_gemm_parts(self->gemm->columns, self->kernels->panel_columns);
+    const int64_t panel_cost = (self->block_rows + 2) * self->gemm->depth * BW_TILE_VECTORS;
+    const int64_t fewest = bw_gemm_parts((int64_t)BW_GEMM_SHARED_COST / 2, panel_cost);
+    const int64_t even = blocks * panels / ((int64_t)threads * TASKS_PER_THREAD);
+    return even > fewest ? bw_gemm_min(even, MOST_PANELS_PER_TASK) : fewest;
+}
+
+void bw_gemm_run_woven(const bw_gemm *gemm, int threads) {
+    product self = {.gemm = gemm, .kernels = bw_gemm_kernels_for(gemm->dtype)};
+    self.block_rows = bw_gemm_parts(gemm->rows, bw_gemm_parts(gemm->rows, most_block_rows(gemm)));
+    const int64_t blocks = bw_gemm_parts(gemm->rows, self.block_rows);
+    self.task_columns = panels_per_task(&self, blocks, threads) * self.kernels->panel_columns;
+    self.tasks_per_block = bw_gemm_parts(gemm->columns, self.task_columns);
+    const int64_t tasks = blocks * self.tasks_per_block;
+    bw_parallel_for(tasks, threads == 1 ? tasks : 1, run_tasks, &self);
+    /* The caller's goes last, so that the pool gives the same memory to the same core next time. */
+    for (int seat = BW_MAX_THREADS - 1; seat >= 0; seat--)
+        bw_buffer_release(self.copies[seat].room);
+}

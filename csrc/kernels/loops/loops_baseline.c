@@ -1,0 +1,2 @@
+#define BW_LOOPS bw_loops_baseline
+#include "kernels/loops/loops.inc"

@@ -1,0 +1,21 @@
+/* Reductions over any axes of a tensor of any layout. The thread count changes no bit of the result. */
+#ifndef BW_KERNELS_LOOPS_REDUCE_H
+#define BW_KERNELS_LOOPS_REDUCE_H
+
+#include "core/tensor.h"
+#include "kernels/loops/loops.h"
+
+/* Fills `out`, in C order, with one element for each index of the axes whose bit in `axes` is clear. For a
+ * maximum or a minimum, no reduced axis may be empty. Only memory can run out. */
+bw_status bw_reduce(bw_combiner combiner, const bw_tensor *in, uint32_t axes, void *out, bw_error *err);
+
+/* Reduces each row of a tile into its own element of `totals`, on this thread. */
+void bw_reduce_rows(bw_combiner combiner, bw_dtype dtype, const bw_tile *rows, void *totals);
+
+enum { BW_WIDEST_ACROSS = 2048 }; /* bytes */
+
+/* Reduces each column of a dense tile, in any order, on this thread. It sets its element of `totals` if
+ * `starts`, and else combines with it. */
+void bw_reduce_across(bw_combiner combiner, bw_dtype dtype, const bw_tile *tile, void *totals, bool starts);
+
+#endif

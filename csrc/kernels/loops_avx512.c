@@ -1,2 +1,0 @@
-#define BW_LOOPS bw_loops_avx512
-#include "kernels/loops.inc"

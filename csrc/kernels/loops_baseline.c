@@ -1,2 +1,0 @@
-#define BW_LOOPS bw_loops_baseline
-#include "kernels/loops.inc"

@@ -1,0 +1,34 @@
+/* Reductions of one contiguous row of floats, in an order that depends on its length and the ISA alone. */
+#ifndef BW_KERNELS_MATH_ROW_MATH_H
+#define BW_KERNELS_MATH_ROW_MATH_H
+
+#include "kernels/math/scalar_math.h"
+
+/* A sum adds this many elements in vector lanes, and joins such leaves as a binary tree whose left branches
+ * hold a power of two. Cutting it into pieces of a larger power of two thus changes no bit. */
+enum { BW_SUM_LEAF = 512 };
+
+/* What a sum adds for an element x, given a centre c. */
+typedef enum bw_term {
+    BW_TERM_ITSELF,      /* x */
+    BW_TERM_SQUARE,      /* (x - c)^2 */
+    BW_TERM_EXPONENTIAL, /* exp(x - c) */
+} bw_term;
+
+/* Any and all are the largest and the smallest byte, which vectorise. */
+BW_INLINE bool bw_row_truth(const bw_element_b8 *row, int64_t count, bool is_any) {
+    uint8_t total = !is_any;
+    for (int64_t i = 0; i < count; i++)
+        total = is_any ? bw_maximum_u8(total, row[i]) : bw_minimum_u8(total, row[i]);
+    return total != 0;
+}
+
+#define BW_SUFFIX f32
+#include "kernels/math/row_math.inc"
+#undef BW_SUFFIX
+
+#define BW_SUFFIX f64
+#include "kernels/math/row_math.inc"
+#undef BW_SUFFIX
+
+#endif

@@ -1,0 +1,251 @@
+#include "kernels/sort/sort.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/alloc.h"
+#include "core/interrupts.h"
+#include "core/isa.h"
+
+enum {
+    SHORT_RUN = 6,      /* insertion sorts it sooner than the network can */
+    SMALL_BUCKET = 24,  /* or this much, beside its neighbours */
+    NETWORK_BITS = 9,   /* of a position in the longest run that the network sorts */
+    LONG_RUN = 1 << 18, /* its buckets together take too long for an interrupt to wait */
+    MAX_DIGIT_BITS = 11,
+    MIN_SPARE_CANDIDATES = 32,
+    SEARCH_BATCH = 8,
+};
+
+/* Compiled once for each constant that its callers pass. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
+#define SIGN_BIT (UINT64_C(1) << 63)
+
+static inline uint64_t signed_key(int64_t value) {
+    return (uint64_t)value ^ SIGN_BIT;
+}
+
+static inline uint64_t real_key(double value) {
+    uint64_t bits = (bw_scalar){.f64 = value + 0.0}.u64; /* the sum turns -0.0 into 0.0 */
+    uint64_t flipped = (0 - (bits >> 63)) | SIGN_BIT;
+    return isnan(value) ? UINT64_MAX : bits ^ flipped;
+}
+
+SPECIALISED uint64_t key_at(bw_sequence row, int64_t position) {
+    const void *element = row.data + position * row.step;
+    switch (row.dtype) {
+    case BW_BOOL:
+    case BW_UINT8:
+        return *(const uint8_t *)element;
+    case BW_UINT16:
+        return *(const uint16_t *)element;
+    case BW_UINT32:
+        return *(const uint32_t *)element;
+    case BW_UINT64:
+        return *(const uint64_t *)element;
+    case BW_INT8:
+        return signed_key(*(const int8_t *)element);
+    case BW_INT16:
+        return signed_key(*(const int16_t *)element);
+    case BW_INT32:
+        return signed_key(*(const int32_t *)element);
+    case BW_INT64:
+        return signed_key(*(const int64_t *)element);
+    case BW_FLOAT32:
+        return real_key(*(const float *)element);
+    default:
+        return real_key(*(const double *)element);
+    }
+}
+
+/* `from` may be `to`. False if it was interrupted. */
+static bool insertion_sort(const bw_sort_entry *from, bw_sort_entry *to, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        if (bw_is_interrupted_at(i)) return false;
+        bw_sort_entry entry = from[i];
+        int64_t slot = i;
+        for (; slot > 0 && to[slot - 1].key > entry.key; slot--)
+            to[slot] = to[slot - 1];
+        to[slot] = entry;
+    }
+    return true;
+}
+
+static int bit_length(uint64_t value) {
+    return 64 - __builtin_clzll(value);
+}
+
+/* Sorts a short run by way of the network for floats. Each float holds the leading bits of a key above its
+ * entry's place, and an insertion sort orders the keys that differ only in later bits. Not inlined, which
+ * would put its arrays in each frame of the recursion. */
+__attribute__((noinline)) static bool network_sort(const bw_sort_entry *from, bw_sort_entry *spare,
+                                                   bw_sort_entry *to, int64_t count, uint64_t lowest,
+                                                   uint64_t highest) {
+    const uint64_t least_normal = UINT64_C(1) << 52;
+    const int surplus = bit_length(highest - lowest) + NETWORK_BITS - 62, shift = surplus > 0 ? surplus : 0;
+    _Alignas(BW_ALIGNMENT) bw_scalar floats[1 << NETWORK_BITS], scratch[1 << NETWORK_BITS];
+    floats[0].u64 = 0; /* the compiler cannot tell that the loop runs */
+    for (int64_t i = 0; i < count; i++)
+        floats[i].u64 = least_normal + ((from[i].key - lowest) >> shift << NETWORK_BITS) + (uint64_t)i;
+    bw_float_sort_of(BW_FLOAT64)(floats, floats, count, scratch);
+    for (int64_t i = 0; i < count; i++)
+        spare[i] = from[floats[i].u64 % (1 << NETWORK_BITS)];
+    return insertion_sort(spare, to, count);
+}
+
+/* A stable radix sort, from the most significant digit. The result goes to `to`, which is `from` or `spare`.
+ * Digits cover only the range of the keys at hand, with about one bucket for each, so most data takes two or
+ * three levels, and none more than thirteen. False if it was interrupted. */
+static bool radix_sort(bw_sort_entry *from, bw_sort_entry *spare, bw_sort_entry *to, int64_t count) {
+    uint64_t lowest = from[0].key;
+    uint64_t highest = lowest;
+    bool is_sorted = true;
+    for (int64_t i = 1; i < count; i++) {
+        if (bw_is_interrupted_at(i)) return false;
+        uint64_t key = from[i].key;
+        is_sorted &= key >= highest;
+        lowest = key < lowest ? key : lowest;
+        highest = key > highest ? key : highest;
+    }
+    if (is_sorted || count <= SHORT_RUN) return insertion_sort(from, to, count);
+    if (count <= 1 << NETWORK_BITS) return network_sort(from, spare, to, count, lowest, highest);
+    int digit_bits = bit_length((uint64_t)count);
+    if (digit_bits > MAX_DIGIT_BITS) digit_bits = MAX_DIGIT_BITS;
+    int shift = bit_length(highest - lowest) - digit_bits;
+    if (shift < 0) shift = 0;
+    size_t bucket_count = (size_t)((highest - lowest) >> shift) + 1;
+
+    int64_t ends[1 << MAX_DIGIT_BITS];
+    memset(ends, 0, bucket_count * sizeof ends[0]);
+    for (int64_t i = 0; i < count; i++) {
+        if (bw_is_interrupted_at(i)) return false;
+        ends[(from[i].key - lowest) >> shift]++;
+    }
+    int64_t start = 0;
+    for (size_t bucket = 0; bucket < bucket_count; bucket++) {
+        int64_t size = ends[bucket];
+        ends[bucket] = start;
+        start += size;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        if (bw_is_interrupted_at(i)) return false;
+        spare[ends[(from[i].key - lowest) >> shift]++] = from[i];
+    }
+
+    /* Neighbouring small buckets share one insertion sort, in which no entry leaves its bucket. */
+    const bool is_long = count > LONG_RUN;
+    int64_t done = 0;
+    start = 0;
+    for (size_t bucket = 0; bucket < bucket_count; start = ends[bucket++]) {
+        int64_t size = ends[bucket] - start;
+        if (size <= SMALL_BUCKET) continue;
+        if (is_long && bw_is_interrupted()) return false;
+        if (!insertion_sort(spare + done, to + done, start - done)) return false;
+        if (!radix_sort(spare + start, from + start, to + start, size)) return false;
+        done = ends[bucket];
+    }
+    return insertion_sort(spare + done, to + done, count - done);
+}
+
+int64_t bw_sort_capacity(int64_t length, int64_t wanted) {
+    int64_t spare = wanted > MIN_SPARE_CANDIDATES ? wanted : MIN_SPARE_CANDIDATES;
+    return spare < length - wanted ? wanted + spare : length;
+}
+
+/* Candidates collect until they fill the capacity. The best of them then set the bar for the rest. */
+bool bw_sort_positions(bw_sequence row, int64_t wanted, bool descending, bw_sort_entry *entries) {
+    int64_t capacity = bw_sort_capacity(row.length, wanted);
+    uint64_t inversion = descending ? UINT64_MAX : 0;
+    int64_t position = 0;
+    for (; position < capacity; position++) {
+        if (bw_is_interrupted_at(position)) return false;
+        entries[position] = (bw_sort_entry){key_at(row, position) ^ inversion, position};
+    }
+    if (!radix_sort(entries, entries + capacity, entries, capacity)) return false;
+    while (position < row.length) {
+        uint64_t bar = entries[wanted - 1].key;
+        int64_t count = wanted;
+        for (; position < row.length && count < capacity; position++) {
+            if (bw_is_interrupted_at(position)) return false;
+            uint64_t key = key_at(row, position) ^ inversion;
+            if (key < bar) entries[count++] = (bw_sort_entry){key, position};
+        }
+        if (!radix_sort(entries, entries + capacity, entries, count)) return false;
+    }
+    return true;
+}
+
+SPECIALISED double real_at(bw_sequence row, int64_t position) {
+    const void *element = row.data + position * row.step;
+    return row.dtype == BW_FLOAT32 ? *(const float *)element : *(const double *)element;
+}
+
+/* Bisects for several values in step and without branches, so that their waits overlap. Floats are quicker to
+ * compare as they are than by their keys, which `as_reals` chooses. That is wrong if a value is NaN. */
+SPECIALISED void bisect(bw_sequence sorted, bw_sequence values, int64_t first, int batch, bool right,
+                        bool as_reals, int64_t *counts) {
+    int64_t passed[SEARCH_BATCH] = {0};
+    for (int64_t left = sorted.length; left > 0; left /= 2) {
+        const int64_t half = (left + 1) / 2;
+        bw_sequence probes = sorted;
+        probes.data += (half - 1) * sorted.step;
+        for (int i = 0; i < batch; i++) {
+            bool precedes;
+            if (as_reals) {
+                const double probe = real_at(probes, passed[i]), value = real_at(values, first + i);
+                precedes = right ? probe <= value : probe < value;
+            } else {
+                const uint64_t probe = key_at(probes, passed[i]), value = key_at(values, first + i);
+                precedes = right ? probe <= value : probe < value;
+            }
+            passed[i] += half & -(int64_t)precedes;
+        }
+    }
+    for (int i = 0; i < batch; i++)
+        counts[first + i] = passed[i];
+}
+
+SPECIALISED void search_as(bw_dtype dtype, bw_sequence sorted, bw_sequence values, bool right,
+                           int64_t *counts) {
+    sorted.dtype = values.dtype = dtype;
+    const bool is_real = dtype == BW_FLOAT32 || dtype == BW_FLOAT64;
+    int64_t first = 0;
+    for (; first + SEARCH_BATCH <= values.length; first += SEARCH_BATCH) {
+        if (bw_is_interrupted_at(first / SEARCH_BATCH)) return;
+        bool has_nan = false;
+        for (int i = 0; is_real && i < SEARCH_BATCH; i++)
+            has_nan |= isnan(real_at(values, first + i));
+        if (has_nan)
+            bisect(sorted, values, first, SEARCH_BATCH, right, false, counts);
+        else if (right)
+            bisect(sorted, values, first, SEARCH_BATCH, true, is_real, counts);
+        else
+            bisect(sorted, values, first, SEARCH_BATCH, false, is_real, counts);
+    }
+    for (; first < values.length; first++)
+        bisect(sorted, values, first, 1, right, false, counts);
+}
+
+void bw_search_sorted(bw_sequence sorted, bw_sequence values, bool right, int64_t *counts) {
+    if (sorted.dtype == BW_FLOAT64)
+        search_as(BW_FLOAT64, sorted, values, right, counts);
+    else if (sorted.dtype == BW_FLOAT32)
+        search_as(BW_FLOAT32, sorted, values, right, counts);
+    else if (sorted.dtype == BW_INT64)
+        search_as(BW_INT64, sorted, values, right, counts);
+    else if (sorted.dtype == BW_INT32)
+        search_as(BW_INT32, sorted, values, right, counts);
+    else
+        search_as(sorted.dtype, sorted, values, right, counts);
+}
+
+extern const bw_float_sort bw_float_sorts_baseline[], bw_float_sorts_avx2[], bw_float_sorts_avx512[];
+
+bw_float_sort bw_float_sort_of(bw_dtype dtype) {
+#if defined(__x86_64__)
+    if (bw_isa_current() == BW_ISA_AVX512) return bw_float_sorts_avx512[dtype];
+    if (bw_isa_current() == BW_ISA_AVX2) return bw_float_sorts_avx2[dtype];
+#endif
+    return bw_float_sorts_baseline[dtype];
+}

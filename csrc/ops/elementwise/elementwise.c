@@ -1,0 +1,169 @@
+/* The element-wise ops: one for each row of the table in kernels/math/scalar_ops.h, and `cast`. */
+#include "core/strided.h"
+#include "kernels/loops/map.h"
+#include "kernels/loops/reduce.h"
+#include "ops/results.h"
+#include "ops/rules.h"
+
+typedef struct scalar_op_facts {
+    bool gives_bool;
+    int64_t chunk;
+} scalar_op_facts;
+
+#define GIVES_BOOL_SAME false
+#define GIVES_BOOL_BOOL true
+#define FACTS(name, arity, dtypes, result, form) {GIVES_BOOL_##result, BW_CHUNK_##form},
+static const scalar_op_facts facts[BW_SCALAR_OP_COUNT] = {BW_SCALAR_OPS(FACTS)};
+
+static bool is_signed_power(const bw_op *op, bw_dtype dtype) {
+    return op->variant == BW_SCALAR_power && bw_dtype_is_signed(dtype);
+}
+
+static bw_status find_negative(const bw_tensor *integers, bool *found, bw_error *err) {
+    *found = false;
+    if (bw_tensor_count(integers) == 0) return BW_OK;
+    bw_scalar least;
+    int64_t widened = 0;
+    BW_TRY(bw_reduce(BW_MINIMUM, integers, UINT32_MAX, &least, err));
+    bw_current_loops()->of[integers->dtype]->cast_to[BW_INT64](&widened, (const void *[]){&least}, 1);
+    *found = widened < 0;
+    return BW_OK;
+}
+
+static bw_status fail_negative_power(bw_error *err) {
+    return bw_fail(err, BW_VALUE_ERROR, "Integers to negative integer powers are not allowed.");
+}
+
+static bw_status infer_exponents(bw_infer *infer) {
+    const bw_tensor *exponents = bw_infer_constant(infer, 1);
+    bool may_be_negative = true;
+    if (exponents != NULL) {
+        BW_TRY(find_negative(exponents, &may_be_negative, infer->err));
+        if (may_be_negative && bw_type_count(infer->out) > 0) return fail_negative_power(infer->err);
+    }
+    if (may_be_negative) bw_infer_may_raise(infer, BW_VALUE_ERROR);
+    return BW_OK;
+}
+
+static bw_status infer_scalar_op(bw_infer *infer) {
+    const bw_op *op = infer->op;
+    const bw_dtype dtype = infer->in[infer->in_count - 1]->dtype;
+    for (int i = 0; i < infer->in_count; i++) {
+        const bw_dtype expected = op->variant == BW_SCALAR_where && i == 0 ? BW_BOOL : dtype;
+        if (infer->in[i]->dtype != expected)
+            return bw_fail(infer->err, BW_INTERNAL_ERROR, "%s: input %d must be %s, not %s", op->name, i,
+                           bw_dtype_name(expected), bw_dtype_name(infer->in[i]->dtype));
+    }
+    if (bw_current_loops()->map[op->variant][dtype] == NULL)
+        return bw_fail(infer->err, BW_TYPE_ERROR, "%s does not take %s", op->name, bw_dtype_name(dtype));
+    BW_TRY(bw_infer_broadcast(infer, 0, infer->in_count, infer->out));
+    infer->out->dtype = facts[op->variant].gives_bool ? BW_BOOL : dtype;
+    return is_signed_power(op, dtype) ? infer_exponents(infer) : BW_OK;
+}
+
+static void run_on_scalars(const bw_call *call, bw_loop loop, bw_dtype dtype) {
+    const void *operands[BW_MAP_INPUTS];
+    for (int i = 0; i < call->in_count; i++)
+        operands[i] = bw_in(call, i)->data;
+    bw_tensor *out = bw_out(call, 0);
+    bw_tensor_set_scalar(out, dtype, (bw_scalar){0});
+    loop(out->data, operands, 1);
+}
+
+/* The input that has the result's shape, if the others are scalars or have it too. */
+static const bw_tensor *common_shape(const bw_tensor *const in[], int count) {
+    const bw_tensor *shaped = in[0];
+    for (int i = 1; i < count; i++) {
+        if (shaped->rank == 0)
+            shaped = in[i];
+        else if (in[i]->rank != 0 && !bw_has_shape(in[i], shaped->rank, shaped->shape))
+            return NULL;
+    }
+    return shaped;
+}
+
+static bw_status run_loop(const bw_call *call, bw_loop loop, int64_t chunk) {
+    const bw_dtype dtype = call->out_types[0].dtype;
+    if (call->out_types[0].rank == 0) {
+        run_on_scalars(call, loop, dtype);
+        return BW_OK;
+    }
+    const bw_tensor *in[BW_MAP_INPUTS] = {bw_in(call, 0)};
+    for (int i = 1; i < call->in_count; i++)
+        in[i] = bw_in(call, i);
+
+    bw_tensor broadcast;
+    const bw_tensor *like = common_shape(in, call->in_count);
+    if (like == NULL) {
+        BW_TRY(bw_broadcast_shapes(in, call->in_count, &broadcast.rank, broadcast.shape, call->err));
+        like = &broadcast;
+    }
+    BW_TRY(bw_result_over_input(call, in, call->in_count, dtype, like->rank, like->shape));
+    bw_map(loop, chunk, bw_out(call, 0), in, call->in_count);
+    return BW_OK;
+}
+
+static bw_status check_exponents(const bw_call *call) {
+    const bw_tensor *in[] = {bw_in(call, 0), bw_in(call, 1)};
+    bool is_negative = false;
+    BW_TRY(find_negative(in[1], &is_negative, call->err));
+    if (!is_negative) return BW_OK;
+    bw_tensor broadcast; /* NumPy reports shapes that do not fit first */
+    BW_TRY(bw_broadcast_shapes(in, 2, &broadcast.rank, broadcast.shape, call->err));
+    return bw_tensor_count(in[0]) > 0 ? fail_negative_power(call->err) : BW_OK;
+}
+
+static bw_status run_scalar_op(const bw_call *call) {
+    const bw_op *op = call->op;
+    const bw_dtype dtype = bw_in(call, call->in_count - 1)->dtype;
+    if (is_signed_power(op, dtype)) BW_TRY(check_exponents(call));
+    return run_loop(call, bw_current_loops()->map[op->variant][dtype], facts[op->variant].chunk);
+}
+
+static bw_status infer_cast(bw_infer *infer) {
+    *infer->out = *infer->in[0];
+    BW_TRY(bw_infer_dtype_attr(infer, 0, &infer->out->dtype));
+    /* An array is copied even so, since it may be shared. */
+    if (bw_type_is_scalar_of(infer->in[0], infer->out->dtype)) infer->same_as = 0;
+    return BW_OK;
+}
+
+static bw_status run_cast(const bw_call *call) {
+    const bw_dtype_loops *loops = bw_current_loops()->of[bw_in(call, 0)->dtype];
+    return run_loop(call, loops->cast_to[call->out_types[0].dtype], BW_CHUNK_PLAIN);
+}
+
+static void vjp_scalar_op(bw_vjp *vjp) {
+    bw_vjp_scalar_op(vjp, (bw_scalar_op)vjp->node->op->variant);
+}
+
+static void vjp_cast(bw_vjp *vjp) {
+    bw_give(vjp, 0,
+            bw_emit(vjp, "cast", BW_VALUES(vjp->adjoints[0]), BW_ATTRS(bw_input_type(vjp, 0)->dtype)));
+}
+
+#define DESCRIPTOR(op, arity, ...)                                                                           \
+    {.name = #op,                                                                                            \
+     .min_inputs = (arity),                                                                                  \
+     .max_inputs = (arity),                                                                                  \
+     .results = 1,                                                                                           \
+     .traits = BW_TRAIT_ELEMENTWISE,                                                                         \
+     .variant = BW_SCALAR_##op,                                                                              \
+     .infer = infer_scalar_op,                                                                               \
+     .run = run_scalar_op,                                                                                   \
+     .vjp = vjp_scalar_op},
+
+static const bw_op ops[] = {{.name = "cast",
+                             .min_inputs = 1,
+                             .max_inputs = 1,
+                             .min_attrs = 1,
+                             .max_attrs = 1,
+                             .results = 1,
+                             .traits = BW_TRAIT_ELEMENTWISE,
+                             .variant = BW_SCALAR_OP_COUNT, /* not a row of the table */
+                             .infer = infer_cast,
+                             .run = run_cast,
+                             .vjp = vjp_cast},
+                            BW_SCALAR_OPS(DESCRIPTOR)};
+
+const bw_op_family bw_elementwise_ops = BW_OP_FAMILY(ops);

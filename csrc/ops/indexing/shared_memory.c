@@ -1,0 +1,134 @@
+/* The ops that move a tensor into or out of shared memory, or observe it. Stores are in updates.c. */
+#include <stdlib.h>
+
+#include "core/strided.h"
+#include "ir/op.h"
+#include "kernels/loops/map.h"
+#include "ops/vjp.h"
+
+static bw_status infer_same_type(bw_infer *infer) {
+    *infer->out = *infer->in[0];
+    if (infer->out->rank == 0) infer->same_as = 0; /* a scalar has no memory to share */
+    return BW_OK;
+}
+
+static bw_status run_load(const bw_call *call) {
+    bw_take(call, 0, call->out[0]);
+    return BW_OK;
+}
+
+static bw_status run_copy(const bw_call *call) {
+    const bw_tensor *x = bw_in(call, 0);
+    const size_t bytes = (size_t)(bw_tensor_count(x) * bw_dtype_size(x->dtype));
+    if (bw_can_reuse(call, 0) && bw_tensor_is_contiguous(x) && !bw_buffer_dwarfs(x->buffer, bytes))
+        return run_load(call);
+    return bw_map_copy(x, bw_out(call, 0), call->err);
+}
+
+static bw_status run_detach(const bw_call *call) {
+    return bw_tensor_is_shared(bw_in(call, 0)) ? run_load(call) : run_copy(call);
+}
+
+static bw_status run_snapshot(const bw_call *call) {
+    const bw_tensor *x = bw_in(call, 0);
+    return bw_tensor_is_shared(x) ? bw_tensor_copy(x, bw_out(call, 0), call->err) : run_load(call);
+}
+
+static bw_status run_pin(const bw_call *call) {
+    BW_TRY(run_detach(call));
+    bw_tensor *out = bw_out(call, 0);
+    if (!bw_tensor_is_shared(out)) out->buffer->flags |= BW_BUFFER_SHARED;
+    return BW_OK;
+}
+
+static bw_status infer_bool(bw_infer *infer) {
+    *infer->out = bw_scalar_type(BW_BOOL);
+    return BW_OK;
+}
+
+static bool is_same_array(const bw_tensor *a, const bw_tensor *b) {
+    if (a->data != b->data || a->dtype != b->dtype || a->rank != b->rank) return false;
+    for (int axis = 0; axis < a->rank; axis++)
+        if (a->shape[axis] != b->shape[axis] || a->strides[axis] != b->strides[axis]) return false;
+    return bw_tensor_count(a) > 0;
+}
+
+static bw_status run_any_same_array(const bw_call *call) {
+    bool found = false;
+    for (int i = 0; !found && i < call->in_count; i++)
+        for (int j = 0; !found && j < i; j++)
+            found = is_same_array(bw_in(call, i), bw_in(call, j));
+    bw_tensor_set_scalar(bw_out(call, 0), BW_BOOL, (bw_scalar){.u64 = found});
+    return BW_OK;
+}
+
+static bw_status run_is_c_ordered(const bw_call *call) {
+    const bw_tensor *x = bw_in(call, 0);
+    bool is_ordered = true;
+    int64_t outer_stride = INT64_MAX;
+    for (int axis = 0; axis < x->rank; axis++) {
+        if (x->shape[axis] <= 1) continue;
+        int64_t stride = llabs(x->strides[axis]);
+        is_ordered = is_ordered && stride <= outer_stride;
+        outer_stride = stride;
+    }
+    bw_tensor_set_scalar(bw_out(call, 0), BW_BOOL, (bw_scalar){.u64 = is_ordered});
+    return BW_OK;
+}
+
+static const bw_op ops[] = {
+    {.name = "load",
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .results = 1,
+     .traits = BW_TRAIT_DISTINCT | BW_TRAIT_LOAD,
+     .infer = infer_same_type,
+     .run = run_load,
+     .vjp = bw_vjp_alias},
+    {.name = "copy",
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .results = 1,
+     .traits = BW_TRAIT_DISTINCT,
+     .infer = infer_same_type,
+     .run = run_copy,
+     .vjp = bw_vjp_alias},
+    {.name = "detach",
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .results = 1,
+     .traits = BW_TRAIT_DISTINCT,
+     .infer = infer_same_type,
+     .run = run_detach,
+     .vjp = bw_vjp_alias},
+    {.name = "snapshot",
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .results = 1,
+     .traits = BW_TRAIT_DISTINCT | BW_TRAIT_SNAPSHOT,
+     .infer = infer_same_type,
+     .run = run_snapshot,
+     .vjp = bw_vjp_alias},
+    {.name = "pin",
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .results = 1,
+     .traits = BW_TRAIT_DISTINCT,
+     .infer = infer_same_type,
+     .run = run_pin,
+     .vjp = bw_vjp_alias},
+    {.name = "is_c_ordered",
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .results = 1,
+     .infer = infer_bool,
+     .run = run_is_c_ordered},
+    {.name = "any_same_array",
+     .min_inputs = 2,
+     .max_inputs = BW_VARIADIC,
+     .results = 1,
+     .infer = infer_bool,
+     .run = run_any_same_array},
+};
+
+const bw_op_family bw_shared_memory_ops = BW_OP_FAMILY(ops);

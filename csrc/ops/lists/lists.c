@@ -1,0 +1,194 @@
+/* Lists, with Python's indices and errors. The ops that join their items are in concatenate.c. */
+#include "core/strided.h"
+#include "ops/indexing/index.h"
+#include "ops/layout.h"
+#include "ops/rules.h"
+
+static bw_status expect_list(const bw_infer *infer) {
+    return infer->in[0]->is_list ? BW_OK : bw_infer_misuse(infer, "a list");
+}
+
+/* For a list that gains the last input, or that input's items. */
+static bw_status infer_widened(bw_infer *infer, bool gains_list) {
+    BW_TRY(expect_list(infer));
+    const bw_type *gained = infer->in[infer->in_count - 1];
+    bw_type *out = infer->out;
+    *out = *infer->in[0];
+    if (gained->is_list != gains_list || gained->dtype != out->dtype || gained->rank != out->rank)
+        return bw_infer_misuse(infer, "items of the list's dtype and rank");
+    for (int axis = 0; axis < out->rank; axis++)
+        if (gained->shape[axis] != out->shape[axis]) out->shape[axis] = BW_ANY_SIZE;
+    return BW_OK;
+}
+
+/* For an op whose second input must be the position of an item. */
+static bw_status infer_position(bw_infer *infer) {
+    BW_TRY(expect_list(infer));
+    bw_infer_may_raise(infer, BW_INDEX_ERROR);
+    *infer->out = *infer->in[0];
+    return bw_infer_expect_integer(infer, 1);
+}
+
+static bw_status read_position(const bw_call *call, const char *role, int64_t *position) {
+    *position = bw_in_integer(call, 1);
+    if (bw_wrap_index(position, call->in[0]->list->length)) return BW_OK;
+    return bw_fail(call->err, BW_INDEX_ERROR, "%s out of range", role);
+}
+
+/* Makes the result a list with the first input's items that the op may change. */
+static bw_status open_list(const bw_call *call) {
+    bw_take(call, 0, call->out[0]);
+    return bw_list_make_unique(&call->out[0]->list, call->err);
+}
+
+static bw_status append_slice(bw_list *list, const bw_list *source, bw_slice slice, bw_error *err) {
+    for (int64_t i = 0; i < slice.length; i++) {
+        bw_tensor item;
+        bw_list_borrow(source, slice.start + i * slice.step, &item);
+        BW_TRY(bw_list_insert(list, list->length, &item, err));
+    }
+    return BW_OK;
+}
+
+static bw_status infer_append(bw_infer *infer) {
+    return infer_widened(infer, false);
+}
+
+static bw_status run_append(const bw_call *call) {
+    BW_TRY(open_list(call));
+    bw_list *list = call->out[0]->list;
+    return bw_list_insert(list, list->length, bw_in(call, 1), call->err);
+}
+
+/* A list_append for residuals. A small view is copied: it would keep its whole buffer alive, and make each
+ * later update of that buffer a copy. */
+static bw_status run_record(const bw_call *call) {
+    const bw_tensor *x = bw_in(call, 1);
+    if (!bw_is_small_view(x, x->rank)) return run_append(call);
+    BW_TRY(open_list(call));
+    bw_tensor copy;
+    BW_TRY(bw_tensor_copy(x, &copy, call->err));
+    bw_status status = bw_list_insert(call->out[0]->list, call->out[0]->list->length, &copy, call->err);
+    bw_tensor_release(&copy);
+    return status;
+}
+
+static bw_status infer_insert(bw_infer *infer) {
+    BW_TRY(bw_infer_expect_integer(infer, 1));
+    return infer_widened(infer, false);
+}
+
+static bw_status run_insert(const bw_call *call) {
+    BW_TRY(open_list(call));
+    bw_list *list = call->out[0]->list;
+    int64_t position = bw_in_integer(call, 1);
+    if (!bw_wrap_index(&position, list->length)) position = position < 0 ? 0 : list->length;
+    return bw_list_insert(list, position, bw_in(call, 2), call->err);
+}
+
+static bw_status infer_extend(bw_infer *infer) {
+    return infer_widened(infer, true);
+}
+
+static bw_status run_extend(const bw_call *call) {
+    BW_TRY(open_list(call));
+    const bw_list *other = call->in[1]->list;
+    return append_slice(call->out[0]->list, other, (bw_slice){.step = 1, .length = other->length}, call->err);
+}
+
+static bw_status infer_set(bw_infer *infer) {
+    BW_TRY(infer_position(infer));
+    return infer_widened(infer, false);
+}
+
+static bw_status run_set(const bw_call *call) {
+    int64_t position;
+    BW_TRY(read_position(call, "list assignment index", &position));
+    BW_TRY(open_list(call));
+    bw_list_set(call->out[0]->list, position, bw_in(call, 2));
+    return BW_OK;
+}
+
+static bw_status run_delete(const bw_call *call) {
+    int64_t position;
+    BW_TRY(read_position(call, "list assignment index", &position));
+    BW_TRY(open_list(call));
+    bw_list_delete(call->out[0]->list, position);
+    return BW_OK;
+}
+
+static bw_status infer_get(bw_infer *infer) {
+    BW_TRY(infer_position(infer));
+    infer->out->is_list = false;
+    return BW_OK;
+}
+
+static bw_status run_get(const bw_call *call) {
+    int64_t position;
+    BW_TRY(read_position(call, "list index", &position));
+    bw_tensor item;
+    bw_list_borrow(call->in[0]->list, position, &item);
+    return bw_tensor_view(&item, bw_out(call, 0), call->err);
+}
+
+static bw_status infer_length(bw_infer *infer) {
+    *infer->out = bw_scalar_type(BW_INT64);
+    return expect_list(infer);
+}
+
+static bw_status run_length(const bw_call *call) {
+    bw_tensor_set_scalar(bw_out(call, 0), BW_INT64, (bw_scalar){.i64 = call->in[0]->list->length});
+    return BW_OK;
+}
+
+static bw_status infer_slice(bw_infer *infer) {
+    BW_TRY(expect_list(infer));
+    if (infer->attrs[0] < BW_ITEM_WHOLE_AXIS) return bw_infer_misuse(infer, "a slice");
+    const bw_type positions = {.rank = 1, .shape = {BW_ANY_SIZE}};
+    BW_TRY(bw_infer_index(infer, &positions, 1, infer->out));
+    *infer->out = *infer->in[0];
+    if (infer->in_count == 1) infer->same_as = 0;
+    return BW_OK;
+}
+
+static bw_status run_slice(const bw_call *call) {
+    const bw_list *source = call->in[0]->list;
+    int input = 1;
+    bw_slice slice;
+    BW_TRY(bw_read_slice(call, call->attrs[0], &input, source->length, &slice));
+    BW_TRY(bw_list_new(source->dtype, source->rank, &call->out[0]->list, call->err));
+    return append_slice(call->out[0]->list, source, slice, call->err);
+}
+
+#define LIST_OP(op_name, inputs, infer_function, run_function, rule)                                         \
+    {.name = (op_name),                                                                                      \
+     .min_inputs = (inputs),                                                                                 \
+     .max_inputs = (inputs),                                                                                 \
+     .results = 1,                                                                                           \
+     .traits = BW_TRAIT_LISTS,                                                                               \
+     .infer = (infer_function),                                                                              \
+     .run = (run_function),                                                                                  \
+     .vjp = (rule)}
+
+static const bw_op ops[] = {
+    LIST_OP("list_append", 2, infer_append, run_append, bw_vjp_list_append),
+    LIST_OP("list_record", 2, infer_append, run_record, bw_vjp_list_append),
+    LIST_OP("list_insert", 3, infer_insert, run_insert, bw_vjp_list_insert),
+    LIST_OP("list_extend", 2, infer_extend, run_extend, bw_vjp_list_extend),
+    LIST_OP("list_set", 3, infer_set, run_set, bw_vjp_list_set),
+    LIST_OP("list_delete", 2, infer_position, run_delete, bw_vjp_list_delete),
+    LIST_OP("list_get", 2, infer_get, run_get, bw_vjp_list_get),
+    LIST_OP("list_length", 1, infer_length, run_length, NULL),
+    {.name = "list_slice",
+     .min_inputs = 1,
+     .max_inputs = 4,
+     .min_attrs = 1,
+     .max_attrs = 1,
+     .results = 1,
+     .traits = BW_TRAIT_LISTS,
+     .infer = infer_slice,
+     .run = run_slice,
+     .vjp = bw_vjp_list_slice},
+};
+
+const bw_op_family bw_list_ops = BW_OP_FAMILY(ops);

@@ -1,0 +1,202 @@
+/* Reverses `cond` and `while`. The adjoints of the outer values that a region uses are *totals*: they pass
+ * through the reverse op as results or carried values, so that the rules inside can add to them in place. */
+#include "transforms/autodiff/sweep.h"
+
+typedef struct collector {
+    bw_sweep *sweep;
+    const bw_node *control;
+    bw_ssa_array *values;
+} collector;
+
+static void collect_values(const collector *self, bw_ssa *const values[], int count) {
+    for (int i = 0; i < count; i++) {
+        if (!bw_facts_of(self->sweep, values[i])->is_active) continue;
+        bw_ssa *home = bw_home_of(self->sweep, values[i]);
+        bw_facts *facts = bw_facts_of(self->sweep, home);
+        if (home->region->depth > self->control->region->depth || facts->taker == self->control) continue;
+        facts->taker = self->control;
+        bw_sweep_push(self->sweep, self->values, home);
+        for (int kind = 0; kind < BW_SHADOW_COUNT; kind++)
+            if (facts->shadows[kind] != NULL) bw_sweep_push(self->sweep, self->values, facts->shadows[kind]);
+    }
+}
+
+static bool collect_node(void *context, const bw_node *node) {
+    const collector *self = context;
+    bool is_active = false;
+    for (int i = 0; i < node->result_count; i++)
+        is_active = is_active || bw_facts_of(self->sweep, node->results[i])->is_active;
+    for (int i = 0; i < node->region_count; i++)
+        collect_values(self, node->regions[i]->yields.items, node->regions[i]->yields.count);
+    if ((is_active || node->region_count > 0) && node != self->control)
+        collect_values(self, node->inputs, node->input_count);
+    return true;
+}
+
+/* Appends the outer values whose adjoints the op's regions may add to. */
+static void collect_totals(bw_sweep *sweep, const bw_node *control, bw_ssa_array *values) {
+    collector self = {sweep, control, values};
+    collect_node(&self, control);
+    for (int i = 0; i < control->region_count; i++)
+        bw_region_visit(control->regions[i], collect_node, &self);
+}
+
+/* Builds one reverse side, and leaves the totals as they were. `after` gets what the side makes of them. */
+static bw_region *reverse_side(bw_sweep *sweep, const bw_region *side, const bw_ssa_array *totals,
+                               bw_ssa *after[]) {
+    const bw_node *cond = side->owner;
+    bw_ssa **before = bw_sweep_alloc(sweep, totals->count, sizeof *before);
+    bw_region *region = bw_enter_new_region(&sweep->vjp);
+    if (region == NULL) return NULL;
+    for (int i = 0; i < totals->count; i++)
+        before[i] = bw_facts_of(sweep, totals->items[i])->adjoint;
+    for (int i = 0; i < cond->result_count && bw_is_going(sweep); i++) {
+        bw_ssa *adjoint = bw_facts_of(sweep, cond->results[i])->adjoint;
+        if (adjoint != NULL) bw_accumulate(sweep, side->yields.items[i], adjoint);
+        bw_pass_bend(sweep, cond->results[i], side->yields.items[i]);
+    }
+    bw_sweep_region(sweep, side);
+    for (int i = 0; i < totals->count; i++) {
+        after[i] = bw_adjoint_or_zeros(sweep, totals->items[i]);
+        bw_facts_of(sweep, totals->items[i])->adjoint = before[i];
+    }
+    return bw_leave(&sweep->vjp) ? region : NULL;
+}
+
+void bw_reverse_cond(bw_sweep *sweep, bw_node *cond) {
+    bw_vjp *vjp = &sweep->vjp;
+    bw_ssa_array totals = {0};
+    collect_totals(sweep, cond, &totals);
+    const int count = totals.count;
+    bw_ssa **if_true = bw_sweep_alloc(sweep, count, sizeof *if_true);
+    bw_ssa **if_false = bw_sweep_alloc(sweep, count, sizeof *if_false);
+    bw_ssa **results = bw_sweep_alloc(sweep, count, sizeof *results);
+    bw_ssa *test = bw_fetch(sweep, cond->inputs[0]);
+    bw_region *true_side = reverse_side(sweep, cond->regions[0], &totals, if_true);
+    bw_region *false_side = reverse_side(sweep, cond->regions[1], &totals, if_false);
+    if (!BW_ATTEMPT(sweep, bw_build_cond(vjp->builder, test, true_side, if_true, false_side, if_false, count,
+                                         results, vjp->err)))
+        return;
+    for (int i = 0; i < count; i++)
+        bw_facts_of(sweep, totals.items[i])->adjoint = bw_conform(sweep, results[i], totals.items[i]->type);
+}
+
+/* A reverse loop carries the number of the trip, the adjoints of the forward loop's active carried values,
+ * and then the totals. `forward` says whose adjoint each one is, with NULL for the number. */
+typedef struct carried_set {
+    bw_ssa_array forward, initial;
+    int first_total;
+} carried_set;
+
+/* Adds to the adjoint of `value`, or to its bend if `carried` is one. */
+static void accumulate_like(bw_sweep *sweep, const bw_ssa *carried, bw_ssa *value, bw_ssa *share) {
+    if (bw_facts_of(sweep, carried)->is_shadow) value = bw_shadow_of(sweep, value, BW_BEND);
+    if (value != NULL) bw_accumulate(sweep, value, share);
+}
+
+static carried_set gather_carried(bw_sweep *sweep, const bw_node *loop, bw_ssa *trips) {
+    const bw_region *body = loop->regions[0];
+    carried_set set = {0};
+    bw_sweep_push(sweep, &set.forward, NULL);
+    bw_sweep_push(sweep, &set.initial, trips);
+    for (int i = 0; i < loop->result_count && bw_is_going(sweep); i++) {
+        if (!bw_facts_of(sweep, body->parameters.items[i])->is_active) continue;
+        bw_sweep_push(sweep, &set.forward, body->parameters.items[i]);
+        bw_sweep_push(sweep, &set.initial, bw_adjoint_or_zeros(sweep, loop->results[i]));
+        bw_ssa *bend = bw_shadow_of(sweep, body->parameters.items[i], BW_BEND);
+        if (bend == NULL) continue;
+        bw_ssa *last = bw_shadow_of(sweep, loop->results[i], BW_BEND);
+        bw_sweep_push(sweep, &set.forward, bend);
+        bw_sweep_push(sweep, &set.initial,
+                      last != NULL ? bw_adjoint_or_zeros(sweep, last)
+                                   : bw_zeros(&sweep->vjp, loop->results[i]->type));
+    }
+    set.first_total = set.forward.count;
+    collect_totals(sweep, loop, &set.forward);
+    for (int i = set.first_total; i < set.forward.count; i++)
+        bw_sweep_push(sweep, &set.initial, bw_adjoint_or_zeros(sweep, set.forward.items[i]));
+    return set;
+}
+
+/* Only constant sizes are promised. Whatever uses the adjoint conforms it. */
+static bw_ssa *carry(bw_sweep *sweep, const bw_ssa *initial) {
+    bw_type type = *initial->type;
+    for (int axis = 0; axis < type.rank; axis++)
+        if (type.is_list || !bw_size_is_constant(type.shape[axis])) type.shape[axis] = BW_ANY_SIZE;
+    bw_ssa *carried = NULL;
+    return BW_ATTEMPT(sweep, bw_build_carried(sweep->vjp.builder, &type, &carried, sweep->vjp.err))
+               ? carried
+               : sweep->vjp.stand_in;
+}
+
+static void reverse_body(bw_sweep *sweep, bw_open_loop *open, const carried_set *set, bw_ssa *following[]) {
+    const int count = set->forward.count;
+    for (int i = 0; i < count; i++)
+        following[i] = carry(sweep, set->initial.items[i]);
+    open->trip = following[0] = BW_EMIT(&sweep->vjp, "subtract", following[0], bw_integer(&sweep->vjp, 1));
+    sweep->loop = open;
+    for (int i = set->first_total; i < count; i++) {
+        const bw_ssa *total = set->forward.items[i];
+        bw_facts_of(sweep, total)->adjoint = bw_conform(sweep, following[i], total->type);
+    }
+    for (int i = 1; i < set->first_total; i++)
+        accumulate_like(sweep, set->forward.items[i],
+                        open->body->yields.items[set->forward.items[i]->position + 1], following[i]);
+    bw_sweep_region(sweep, open->body);
+    for (int i = 1; i < count; i++)
+        following[i] = bw_adjoint_or_zeros(sweep, set->forward.items[i]);
+    sweep->loop = open->outer;
+}
+
+/* All the rows that a reverse loop had for one factor of a product. Products often share their adjoint. */
+static bw_ssa *recorded_rows(bw_sweep *sweep, const bw_product *product, bw_ssa *factor) {
+    bw_vjp *vjp = &sweep->vjp;
+    bw_facts *facts = bw_facts_of(sweep, factor);
+    if (facts->rows_of == product->region) return facts->rows;
+    bw_ssa *tape = bw_tape(sweep, factor, product->region, product->region->last, vjp->builder->region);
+    bw_ssa *rows = bw_emit(vjp, "list_stack", BW_VALUES(tape), BW_ATTRS(true));
+    if (factor->type->rank == 2)
+        rows = BW_EMIT(vjp, "reshape", rows, bw_integer(vjp, -1), bw_integer(vjp, factor->type->shape[1]));
+    facts->rows_of = product->region;
+    facts->rows = rows;
+    return rows;
+}
+
+static void finish_products(bw_sweep *sweep, const bw_product *product) {
+    for (; product != NULL && bw_is_going(sweep); product = product->next) {
+        bw_ssa *left = bw_swap_last_axes(&sweep->vjp, recorded_rows(sweep, product, product->left));
+        bw_ssa *right = recorded_rows(sweep, product, product->right);
+        bw_accumulate(sweep, product->target, BW_EMIT(&sweep->vjp, "matmul", left, right));
+    }
+}
+
+void bw_reverse_loop(bw_sweep *sweep, bw_node *loop) {
+    bw_vjp *vjp = &sweep->vjp;
+    bw_count_trips(sweep, loop);
+    bw_ssa *counted_before = loop->inputs[loop->input_count - 1];
+    bw_ssa *stop = bw_fetch(sweep, loop->results[loop->result_count - 1]);
+    bw_ssa *start = bw_fetch(sweep, counted_before);
+    bw_ssa *first_test = BW_EMIT(vjp, "less", start, stop);
+    const carried_set set = gather_carried(sweep, loop, stop);
+    const int count = set.forward.count;
+    bw_ssa **following = bw_sweep_alloc(sweep, count, sizeof *following);
+    bw_ssa **results = bw_sweep_alloc(sweep, count, sizeof *results);
+    bw_region *body = bw_enter_new_region(&sweep->vjp);
+    if (body == NULL) return;
+    bw_open_loop open = {.outer = sweep->loop, .body = loop->regions[0]};
+    reverse_body(sweep, &open, &set, following);
+    bw_ssa *next_test = BW_EMIT(vjp, "less", start, open.trip);
+    if (!bw_leave(&sweep->vjp) ||
+        !BW_ATTEMPT(sweep, bw_build_loop(vjp->builder, body, first_test, set.initial.items, next_test,
+                                         following, count, results, vjp->err)))
+        return;
+    for (int i = set.first_total; i < count; i++) {
+        const bw_ssa *total = set.forward.items[i];
+        bw_facts_of(sweep, total)->adjoint = bw_conform(sweep, results[i], total->type);
+    }
+    for (int i = 1; i < set.first_total; i++)
+        accumulate_like(sweep, set.forward.items[i], loop->inputs[set.forward.items[i]->position + 1],
+                        results[i]);
+    vjp->builder->site = loop->site;
+    finish_products(sweep, open.products);
+}

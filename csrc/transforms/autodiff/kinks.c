@@ -1,0 +1,348 @@
+/* A function can be smooth although one of its steps is not, as `abs(x) ** 2` and `cos(norm(x))` are at zero.
+ * There the chain rule meets a zero adjoint with an arbitrary or infinite slope, and would give a plausible
+ * wrong number. So some values get *shadows*, which collect two more kinds of adjoint for the step to use:
+ *
+ * BW_SQUARE  The adjoint of the value's square, which can skip the root that made the value.
+ * BW_BEND    NaN where the value's adjoint changes with the value, and zero elsewhere. */
+#include <math.h>
+#include <string.h>
+
+#include "ir/structure.h"
+#include "ops/rules.h"
+#include "transforms/autodiff/sweep.h"
+
+#define IS_ONE_OF(node, ...) is_one_of(node, (const char *const[]){__VA_ARGS__, NULL})
+
+static bool is_one_of(const bw_node *node, const char *const names[]) {
+    for (; *names != NULL; names++)
+        if (strcmp(node->op->name, *names) == 0) return true;
+    return false;
+}
+
+static bool is_active(bw_sweep *sweep, bw_ssa *value) {
+    return bw_facts_of(sweep, bw_home_of(sweep, value))->is_active;
+}
+
+static bool is_active_product(bw_sweep *sweep, const bw_node *node) {
+    return is_active(sweep, node->inputs[0]) && is_active(sweep, node->inputs[1]);
+}
+
+bw_ssa *bw_shadow_of(bw_sweep *sweep, bw_ssa *value, bw_shadow kind) {
+    return bw_facts_of(sweep, bw_home_of(sweep, value))->shadows[kind];
+}
+
+/* A shadow is no part of the graph. It is a name with the value's type, under which an adjoint is kept. */
+static void add_shadow(bw_sweep *sweep, bw_ssa *value, bw_shadow kind) {
+    value = bw_home_of(sweep, value);
+    if (!bw_facts_of(sweep, value)->is_active || bw_shadow_of(sweep, value, kind) != NULL) return;
+    bw_ssa *shadow = bw_sweep_alloc(sweep, 1, sizeof *shadow);
+    if (shadow == NULL) return;
+    bw_graph *graph = sweep->vjp.builder->graph;
+    *shadow = (bw_ssa){
+        .type = value->type, .region = value->region, .id = graph->ssa_count++, .position = value->position};
+    bw_facts_of(sweep, shadow)->is_active = bw_facts_of(sweep, shadow)->is_shadow = true;
+    sweep->shadow_count++;
+    bw_facts_of(sweep, value)->shadows[kind] = shadow;
+}
+
+static bool bends(bw_sweep *sweep, const bw_node *node, int input) {
+    return bw_shadow_of(sweep, node->inputs[input], BW_BEND) != NULL;
+}
+
+static bool any_input_bends(bw_sweep *sweep, const bw_node *node) {
+    for (int input = 0; input < node->input_count; input++)
+        if (bends(sweep, node, input)) return true;
+    return false;
+}
+
+/* ---- Finding ---- */
+
+/* The input whose elements the op passes on, or NULL. */
+static bw_ssa *rearranged_input(const bw_node *node) {
+    if (IS_ONE_OF(node, "surrogate")) return node->inputs[1];
+    const bool rearranges =
+        IS_ONE_OF(node, "index", "gather", "reshape", "transpose", "broadcast", "diagonal", "cast");
+    return rearranges ? node->inputs[0] : NULL;
+}
+
+static bool is_root(const bw_node *node) {
+    return IS_ONE_OF(node, "sqrt", "absolute", "hypot", "length");
+}
+
+/* The first input, if the op squares it. */
+static bw_ssa *squared_input(bw_sweep *sweep, const bw_node *node) {
+    if (IS_ONE_OF(node, "multiply"))
+        return bw_home_of(sweep, node->inputs[0]) == bw_home_of(sweep, node->inputs[1]) ? node->inputs[0]
+                                                                                        : NULL;
+    const bool is_power = IS_ONE_OF(node, "power", "float_power", "py_power");
+    return is_power && bw_known_real(node->inputs[1]) == 2 ? node->inputs[0] : NULL;
+}
+
+/* Adds shadows from the value back to the root that it comes from, if there is one. */
+static bool shadow_back_to_root(bw_sweep *sweep, bw_ssa *value, int depth) {
+    value = bw_home_of(sweep, value);
+    const bw_node *node = value->node;
+    if (node == NULL || depth == 0 || !bw_facts_of(sweep, value)->is_active) return false;
+    bw_ssa *source = rearranged_input(node);
+    const bool is_found = source != NULL ? shadow_back_to_root(sweep, source, depth - 1)
+                                         : is_root(node) && !any_input_bends(sweep, node);
+    if (is_found) add_shadow(sweep, value, BW_SQUARE);
+    return is_found;
+}
+
+/* As in `sqrt(variance + 1e-5)`. */
+static bool is_kept_from_zero(const bw_ssa *value) {
+    const bw_node *node = value->node;
+    return node != NULL && IS_ONE_OF(node, "add") &&
+           (bw_known_real(node->inputs[0]) > 0 || bw_known_real(node->inputs[1]) > 0);
+}
+
+enum { TERM_QUADRATIC = 1, TERM_LINEAR_MAP = 2, TERM_OTHER = 4 };
+
+/* The kinds of term that the value adds up. */
+static int terms_of(bw_sweep *sweep, bw_ssa *value, int depth) {
+    value = bw_home_of(sweep, value);
+    if (!is_active(sweep, value)) return 0;
+    const bw_node *node = value->node;
+    if (node == NULL || depth == 0) return TERM_OTHER;
+    if (squared_input(sweep, node) != NULL) return TERM_QUADRATIC;
+    if (IS_ONE_OF(node, "matmul")) return is_active_product(sweep, node) ? TERM_QUADRATIC : TERM_LINEAR_MAP;
+    if (IS_ONE_OF(node, "multiply") && is_active_product(sweep, node)) return TERM_OTHER;
+    if (IS_ONE_OF(node, "reduce_sum")) {
+        const bw_node *summed = bw_home_of(sweep, node->inputs[0])->node;
+        if (summed != NULL && IS_ONE_OF(summed, "multiply") && is_active_product(sweep, summed))
+            return TERM_QUADRATIC;
+    }
+    bw_ssa *source = IS_ONE_OF(node, "reduce_sum", "divide") ? node->inputs[0] : rearranged_input(node);
+    if (source != NULL) return terms_of(sweep, source, depth - 1);
+    if (!IS_ONE_OF(node, "add", "subtract", "negative", "multiply", "maximum", "minimum", "where",
+                   "absolute"))
+        return TERM_OTHER;
+    int terms = 0;
+    for (int input = 0; input < node->input_count; input++)
+        terms |= terms_of(sweep, node->inputs[input], depth - 1);
+    return terms;
+}
+
+/* Whether the op makes a distance or an angle of inner products. Their slope at 0 is 0 by convention. */
+static bool is_distance(bw_sweep *sweep, const bw_node *node) {
+    return (terms_of(sweep, node->inputs[0], 10) & ~TERM_LINEAR_MAP) == TERM_QUADRATIC;
+}
+
+/* The exponent of a root or a power: NaN if it is known only at run time, and 1 for other ops. */
+static double exponent_of(const bw_node *node) {
+    if (IS_ONE_OF(node, "sqrt")) return 0.5;
+    if (IS_ONE_OF(node, "cbrt")) return 1.0 / 3;
+    return IS_ONE_OF(node, "power", "float_power", "py_power") ? bw_known_real(node->inputs[1]) : 1;
+}
+
+/* Whether the op may be a root above the second. */
+static bool is_high_root(const bw_node *node) {
+    const double exponent = exponent_of(node);
+    return isnan(exponent) || (exponent > 0 && exponent < 0.5);
+}
+
+/* The result that has no finite slope at some inputs, or NULL. A corner matters only to a second derivative.
+ */
+static bw_ssa *kinked_result(bw_sweep *sweep, const bw_node *node) {
+    const bool is_differentiated = sweep->request->is_differentiated;
+    if (IS_ONE_OF(node, "cbrt")) return node->results[0];
+    if (IS_ONE_OF(node, "sqrt", "power", "float_power", "py_power")) {
+        const double exponent = exponent_of(node);
+        if (exponent <= 0 || exponent >= 1 || is_kept_from_zero(node->inputs[0])) return NULL;
+    } else if (!IS_ONE_OF(node, "arcsin", "arccos", "arccosh")) {
+        if (!is_differentiated) return NULL;
+        if (IS_ONE_OF(node, "svd")) return node->results[1];
+        const bool has_corner = is_root(node) || IS_ONE_OF(node, "copysign", "eigh", "singular_values");
+        return has_corner ? node->results[0] : NULL;
+    }
+    return is_differentiated || !is_distance(sweep, node) ? node->results[0] : NULL;
+}
+
+static bool is_elementwise(const bw_node *node) {
+    return (node->op->traits & BW_TRAIT_ELEMENTWISE) != 0 || IS_ONE_OF(node, "py_divide", "py_power");
+}
+
+/* Whether each element of the result is made from one element of each input. */
+static bool passes_bends_on(const bw_node *node) {
+    if (IS_ONE_OF(node, "reduce_sum", "reduce_max", "reduce_min")) {
+        for (int i = 1; i < node->attr_count; i++)
+            if (node->inputs[0]->type->shape[node->attrs[i]] != 1) return false;
+        return true;
+    }
+    return is_elementwise(node) || rearranged_input(node) != NULL ||
+           IS_ONE_OF(node, "concatenate", "update", "store", "scatter", "store_scatter", "full", "sort",
+                     "top_k", "list_append", "list_insert", "list_extend", "list_set", "list_delete",
+                     "list_get", "list_slice", "list_stack", "list_concatenate");
+}
+
+static void follow(bw_sweep *sweep, bw_ssa *from, bw_ssa *to) {
+    if (bw_shadow_of(sweep, from, BW_BEND) != NULL) add_shadow(sweep, to, BW_BEND);
+}
+
+static void find_in_cond(bw_sweep *sweep, const bw_node *cond) {
+    for (int side = 0; side < 2; side++)
+        for (int i = 0; i < cond->result_count; i++)
+            follow(sweep, cond->regions[side]->yields.items[i], cond->results[i]);
+}
+
+static void find_in_loop(bw_sweep *sweep, const bw_node *loop) {
+    const bw_region *body = loop->regions[0];
+    for (int i = 0; i < loop->result_count; i++) {
+        follow(sweep, loop->inputs[i + 1], body->parameters.items[i]);
+        follow(sweep, body->yields.items[i + 1], body->parameters.items[i]);
+        follow(sweep, body->parameters.items[i], loop->results[i]);
+    }
+}
+
+/* Whether the op is an even function, whose zero is a minimum under any root, as in a p-norm. */
+static bool is_even(bw_sweep *sweep, const bw_node *node) {
+    if (is_root(node) || squared_input(sweep, node) != NULL || fmod(exponent_of(node), 2) == 0) return true;
+    if (exponent_of(node) == 1) return false;
+    const bw_node *base = bw_home_of(sweep, node->inputs[0])->node;
+    return base != NULL && is_root(base);
+}
+
+/* A root above the second can undo a zero slope, as in `cbrt(x**3)`. Marks the steps that lead to one. */
+static void mark_under_root(bw_sweep *sweep, bw_ssa *value) {
+    value = bw_home_of(sweep, value);
+    const bw_node *node = value->node;
+    if (node == NULL || !is_active(sweep, value) || bw_facts_of(sweep, value)->is_under_root) return;
+    if (is_even(sweep, node) || !(passes_bends_on(node) || IS_ONE_OF(node, "reduce_sum"))) return;
+    bw_facts_of(sweep, value)->is_under_root = true;
+}
+
+static void mark_inputs_under_root(bw_sweep *sweep, const bw_node *node) {
+    if (node->result_count == 0 || node->region_count > 0) return;
+    if (bw_facts_of(sweep, node->results[0])->is_under_root) {
+        for (int input = 0; input < node->input_count; input++)
+            mark_under_root(sweep, node->inputs[input]);
+    } else if (is_high_root(node)) {
+        mark_under_root(sweep, node->inputs[0]);
+    }
+}
+
+static void find_in_op(bw_sweep *sweep, const bw_node *node) {
+    if (node->result_count == 0) return;
+    bw_facts *facts = bw_facts_of(sweep, node->results[0]);
+    bw_ssa *squared = facts->is_active ? squared_input(sweep, node) : NULL;
+    facts->is_square_of_root = squared != NULL && shadow_back_to_root(sweep, squared, 16);
+    if (facts->is_square_of_root) return;
+    bw_ssa *kinked = kinked_result(sweep, node);
+    if (kinked != NULL && is_high_root(node)) sweep->has_high_root = true;
+    if (kinked != NULL)
+        add_shadow(sweep, kinked, BW_BEND);
+    else if (any_input_bends(sweep, node) && passes_bends_on(node))
+        add_shadow(sweep, node->results[0], BW_BEND);
+}
+
+static void find_in_nodes(bw_sweep *sweep, const bw_node *first, const bw_node *last) {
+    for (const bw_node *node = first; node != NULL; node = node == last ? NULL : node->next) {
+        for (int i = 0; i < node->region_count; i++)
+            find_in_nodes(sweep, node->regions[i]->first, node->regions[i]->last);
+        if (node->op == &bw_op_cond) find_in_cond(sweep, node);
+        if (node->op == &bw_op_while) find_in_loop(sweep, node);
+        if (node->region_count == 0) find_in_op(sweep, node);
+    }
+}
+
+void bw_find_kinks(bw_sweep *sweep) {
+    int known = 0;
+    do {
+        known = sweep->shadow_count;
+        find_in_nodes(sweep, sweep->first, sweep->last);
+    } while (sweep->shadow_count > known);
+}
+
+/* ---- Reversing ---- */
+
+static bw_ssa *collected(bw_sweep *sweep, const bw_ssa *value, bw_shadow kind) {
+    const bw_ssa *shadow = bw_facts_of(sweep, value)->shadows[kind];
+    return shadow == NULL ? NULL : bw_facts_of(sweep, shadow)->adjoint;
+}
+
+bw_ssa *bw_bend_of(bw_vjp *vjp, int result) {
+    bw_sweep *sweep = bw_sweep_of(vjp);
+    if (sweep->shadow != BW_NO_SHADOW || kinked_result(sweep, vjp->node) == NULL) return NULL;
+    bw_ssa *bend = collected(sweep, vjp->node->results[result], BW_BEND);
+    return bend == NULL ? NULL : BW_EMIT(vjp, "stop_gradient", bend);
+}
+
+bool bw_is_flat_under_root(bw_vjp *vjp) {
+    bw_sweep *sweep = bw_sweep_of(vjp);
+    const bw_node *node = vjp->node;
+    if (sweep->shadow != BW_NO_SHADOW || !bw_facts_of(sweep, node->results[0])->is_under_root) return false;
+    if (IS_ONE_OF(node, "multiply")) return is_active_product(sweep, node);
+    return IS_ONE_OF(node, "power", "float_power", "py_power", "sin", "cos", "cosh");
+}
+
+void bw_pass_bend(bw_sweep *sweep, const bw_ssa *result, bw_ssa *yielded) {
+    bw_ssa *bend = collected(sweep, result, BW_BEND), *shadow = bw_shadow_of(sweep, yielded, BW_BEND);
+    if (bend != NULL && shadow != NULL) bw_accumulate(sweep, shadow, bend);
+}
+
+/* Runs the node's own rule, from the shadow of its result to those of its inputs. */
+static void pass_back(bw_sweep *sweep, bw_ssa *adjoint, bw_shadow kind) {
+    bw_vjp *vjp = &sweep->vjp;
+    bw_ssa *own = vjp->adjoints[0];
+    vjp->adjoints[0] = adjoint;
+    sweep->shadow = kind;
+    vjp->node->op->vjp(vjp);
+    sweep->shadow = BW_NO_SHADOW;
+    vjp->adjoints[0] = own;
+}
+
+/* Whether the op's slope for an input changes with the inputs that bend. */
+static bool is_curved(bw_sweep *sweep, const bw_node *node, int input) {
+    if (IS_ONE_OF(node, "multiply", "chain", "matmul")) return bends(sweep, node, 1 - input);
+    if (IS_ONE_OF(node, "divide", "py_divide")) return bends(sweep, node, 1);
+    if (!is_elementwise(node)) return IS_ONE_OF(node, "reduce_prod", "length");
+    return !IS_ONE_OF(node, "add", "subtract", "negative", "where", "cast", "maximum", "minimum", "fmax",
+                      "fmin", "absolute", "copysign", "nextafter", "remainder", "fmod", "floor_divide",
+                      "sign", "floor", "ceil", "trunc", "rint");
+}
+
+/* NaN where the op's curvature counts. */
+static bw_ssa *own_bend(bw_vjp *vjp, int input) {
+    bw_ssa *bend = BW_EMIT(vjp, "chain", vjp->adjoints[0], bw_real(vjp, NAN));
+    if (!is_elementwise(vjp->node)) return bw_fit(vjp, bend, &(bw_sizes){0});
+    if (input != 0 || !IS_ONE_OF(vjp->node, "power", "float_power", "py_power")) return bend;
+    /* A power above 2 flattens a corner or a square root, but not a higher root. */
+    bw_sweep *sweep = bw_sweep_of(vjp);
+    const bw_node *base = bw_home_of(sweep, vjp->node->inputs[0])->node;
+    if (sweep->has_high_root && (base == NULL || !IS_ONE_OF(base, "absolute"))) return bend;
+    bw_ssa *is_flat =
+        BW_EMIT(vjp, "bitwise_and", BW_EMIT(vjp, "equal", bw_saved_input(vjp, 0), bw_real(vjp, 0)),
+                BW_EMIT(vjp, "greater", bw_saved_input(vjp, 1), bw_real(vjp, 2)));
+    return BW_EMIT(vjp, "where", is_flat, bw_real(vjp, 0), bend);
+}
+
+static void reverse_bends(bw_sweep *sweep, const bw_node *node) {
+    bw_ssa *bend = collected(sweep, node->results[0], BW_BEND);
+    if (bend != NULL && passes_bends_on(node)) pass_back(sweep, bend, BW_BEND);
+    if (sweep->vjp.adjoints[0] == NULL) return;
+    for (int input = 0; input < node->input_count; input++)
+        if (bends(sweep, node, input) && is_curved(sweep, node, input))
+            bw_accumulate(sweep, bw_shadow_of(sweep, node->inputs[input], BW_BEND),
+                          own_bend(&sweep->vjp, input));
+}
+
+bool bw_reverse_shadows(bw_sweep *sweep, bw_node *node) {
+    if (node->result_count == 0 || node->region_count > 0 || node->rule != NULL) return false;
+    bw_vjp *vjp = &sweep->vjp;
+    mark_inputs_under_root(sweep, node);
+    if (bw_facts_of(sweep, node->results[0])->is_square_of_root) {
+        if (vjp->adjoints[0] != NULL)
+            bw_accumulate(sweep, bw_shadow_of(sweep, node->inputs[0], BW_SQUARE), vjp->adjoints[0]);
+        return true;
+    }
+    bw_ssa *of_square = collected(sweep, node->results[0], BW_SQUARE);
+    if (of_square != NULL && !is_root(node))
+        pass_back(sweep, of_square, BW_SQUARE);
+    else if (of_square != NULL && IS_ONE_OF(node, "length"))
+        bw_vjp_squared_length(vjp, of_square);
+    else if (of_square != NULL)
+        bw_vjp_squared_root(vjp, (bw_scalar_op)node->op->variant, of_square);
+    if (any_input_bends(sweep, node)) reverse_bends(sweep, node);
+    return false;
+}

@@ -1,0 +1,468 @@
+/* Turns a graph into VM code: gives out registers, and makes regions into jumps and moves. */
+#include "core/alloc.h"
+#include "fuse/fuse.h"
+#include "ir/structure.h"
+#include "ops/linalg/matmul.h"
+#include "passes/coalescing.h"
+#include "passes/passes.h"
+#include "vm/handlers.h"
+#include "vm/select.h"
+
+#define WORK_PER_CALL 32
+#define TINY_WORK 16384
+
+typedef struct place {
+    int32_t index;    /* a register, or for a constant that is no scalar, its place among the graph's */
+    bool is_borrowed; /* the register is another value's, so it is not freed with this one */
+} place;
+
+/* A register that holds a product's memo until a loop ends. */
+typedef struct memo {
+    int32_t index;
+    const struct memo *next;
+} memo;
+
+typedef struct open_loop {
+    const bw_region *body;
+    bool has_effects;
+    const memo *memos;
+    struct open_loop *outer;
+} open_loop;
+
+/* After a failed allocation lowering goes on harmlessly, and `failed` is checked once at the end. */
+typedef struct lowering {
+    bw_program *program;
+    bw_liveness liveness;
+    place *places; /* by value */
+    int32_t *free_registers;
+    int free_count;
+    int length, capacity; /* of the code */
+    bw_instruction spare; /* stands in for those that there was no room for */
+    open_loop *loop;      /* the innermost, or NULL */
+    int64_t work;
+    bool failed;
+} lowering;
+
+static void *allocate(lowering *self, int count, size_t size) {
+    void *items = bw_arena_alloc(&self->program->arena, (size_t)count, size);
+    if (items == NULL) self->failed = true;
+    return items;
+}
+
+static bw_instruction *instruction_at(lowering *self, int position) {
+    return self->failed ? &self->spare : &self->program->code[position];
+}
+
+static int emit(lowering *self, bw_instruction instruction) {
+    if (self->length == self->capacity && !self->failed) {
+        self->capacity = 2 * self->capacity + 16;
+        bw_instruction *code = self->length > INT_MAX / 8
+                                   ? NULL
+                                   : bw_realloc(self->program->code, (size_t)self->capacity, sizeof *code);
+        if (code != NULL) self->program->code = code;
+        self->failed = code == NULL;
+    }
+    *instruction_at(self, self->length) = instruction;
+    return self->failed ? 0 : self->length++;
+}
+
+static void land_here(lowering *self, int jump) {
+    instruction_at(self, jump)->d = self->length;
+}
+
+static int32_t register_of(const lowering *self, const bw_ssa *value) {
+    return self->places[value->id].index;
+}
+
+static int32_t new_register(lowering *self, const bw_type *type) {
+    if (bw_type_is_scalar(type)) {
+        self->program->scalar_dtypes[self->program->scalar_count] = (uint8_t)type->dtype;
+        return self->program->scalar_count++;
+    }
+    return self->free_count > 0 ? self->free_registers[--self->free_count] : self->program->value_count++;
+}
+
+static void define(lowering *self, bw_ssa *const values[], int count) {
+    for (int i = 0; i < count; i++) {
+        if (register_of(self, values[i]) == BW_NO_REGISTER)
+            self->places[values[i]->id].index = new_register(self, values[i]->type);
+    }
+}
+
+static void define_results(lowering *self, const bw_node *node) {
+    for (int i = 0; i < node->result_count; i++) {
+        place *heir = &self->places[node->results[i]->id];
+        const bw_ssa *before = bw_predecessor(&self->liveness, node->results[i]);
+        if (before == NULL || heir->index != BW_NO_REGISTER) continue;
+        *heir = self->places[before->id];
+        /* An outer region frees its registers itself. */
+        if (before->region == node->region)
+            self->places[before->id].is_borrowed = true;
+        else
+            heir->is_borrowed = true;
+    }
+    define(self, node->results, node->result_count);
+}
+
+static void free_register(lowering *self, const bw_ssa *value) {
+    if (!self->places[value->id].is_borrowed)
+        self->free_registers[self->free_count++] = register_of(self, value);
+}
+
+static bw_operand operand_of(const lowering *self, const bw_ssa *value) {
+    return (bw_operand){value->contents, register_of(self, value), bw_type_is_scalar(value->type),
+                        (uint8_t)value->type->dtype};
+}
+
+/* `moved` is one that is known to be gone already, or NULL. */
+static void emit_releases(lowering *self, const bw_ssa_array *values, const bw_ssa *moved) {
+    for (int i = 0; i < values->count; i++) {
+        if (values->items[i] != moved)
+            emit(self, (bw_instruction){.opcode = BW_RELEASE, .a = register_of(self, values->items[i])});
+    }
+}
+
+static int16_t rank_of(const bw_ssa *value) {
+    return (int16_t)(value->type->is_list ? BW_LIST_RANK : value->type->rank);
+}
+
+static void emit_transfer(lowering *self, int32_t to, const bw_ssa *value, bool is_last) {
+    bw_opcode opcode = is_last ? BW_MOVE : BW_SHARE;
+    if (value->contents != NULL) opcode = BW_SHARE_CONSTANT;
+    if (bw_type_is_scalar(value->type)) opcode = BW_COPY_SCALAR;
+    if (opcode != BW_SHARE_CONSTANT && to == register_of(self, value)) return;
+    emit(self,
+         (bw_instruction){.opcode = opcode, .d = to, .a = register_of(self, value), .rank = rank_of(value)});
+}
+
+static int64_t add_work(int64_t work, bw_ssa *const values[], int count) {
+    for (int i = 0; i < count && work < BW_WORK_BETWEEN_POLLS; i++) {
+        int64_t elements = bw_type_count(values[i]->type);
+        work += elements < 0 || elements > BW_WORK_BETWEEN_POLLS ? BW_WORK_BETWEEN_POLLS : elements;
+    }
+    return work;
+}
+
+/* A fused node may end in a store. */
+static bool has_effect(const bw_node *node) {
+    if (node->members != NULL) return has_effect(node->members->last);
+    return (node->op->traits & BW_TRAIT_EFFECT) != 0;
+}
+
+/* A step that calls `op` on the inputs of `node` from `first_input` on. NULL if memory runs out. */
+static bw_step *make_step(lowering *self, const bw_node *node, const bw_op *op, int first_input) {
+    bw_program *program = self->program;
+    int in_count = node->input_count - first_input;
+    int operand_count = in_count + node->result_count;
+    bw_step *step = allocate(self, 1, sizeof *step);
+    bw_operand *operands = allocate(self, operand_count, sizeof *operands);
+    if (step == NULL || operands == NULL) return NULL;
+    step->call = (bw_call){
+        .op = op,
+        .in_count = in_count,
+        .out_count = node->result_count,
+        .attrs = node->attrs,
+        .attr_count = node->attr_count,
+        .out_types = node->result_types,
+        .detail = node->detail,
+    };
+    step->operands = operands;
+    step->node = node;
+    step->memo = BW_NO_REGISTER;
+    step->work = (int32_t)add_work(add_work(WORK_PER_CALL, node->inputs, node->input_count), node->results,
+                                   node->result_count);
+    step->is_interruptible = step->work >= BW_WORK_BETWEEN_POLLS && op != &bw_op_raise && !has_effect(node);
+
+    const bool *input_is_last = self->liveness.nodes[node->id].input_is_last + first_input;
+    int scalar_count = 0;
+    for (int i = 0; i < operand_count; i++) {
+        operands[i] =
+            operand_of(self, i < in_count ? node->inputs[first_input + i] : node->results[i - in_count]);
+        if (operands[i].is_scalar && operands[i].constant == NULL) scalar_count++;
+        if (i < in_count && i < 64 && input_is_last[i]) step->call.last_uses |= (uint64_t)1 << i;
+    }
+    if (operand_count > program->max_operands) program->max_operands = operand_count;
+    if (scalar_count > program->max_scalar_operands) program->max_scalar_operands = scalar_count;
+    return step;
+}
+
+/* The array goes to the result's register and is written there. Only to call the op does it step aside. */
+static void lower_element_write(lowering *self, const bw_node *node, const bw_node_liveness *life) {
+    const bw_ssa *result = node->results[0];
+    const int32_t target = register_of(self, result), aside = new_register(self, result->type);
+    emit_transfer(self, target, node->inputs[0], life->input_is_last[0]);
+    bw_step *step = make_step(self, node, node->op, 0);
+    if (step == NULL) return;
+    step->operands[0] = (bw_operand){.index = aside, .dtype = step->operands[0].dtype};
+    step->call.last_uses |= 1;
+    const bool is_store = (node->op->traits & BW_TRAIT_EFFECT) != 0;
+    int written = emit(self, (bw_instruction){BW_SET_ELEMENT, .a = target, .b = step->operands[1].index,
+                                              .c = is_store, .step = step});
+    emit(self, (bw_instruction){.opcode = BW_MOVE, .d = aside, .a = target, .rank = rank_of(result)});
+    emit(self, (bw_instruction){.opcode = BW_CALL, .step = step});
+    emit(self, (bw_instruction){.opcode = BW_RELEASE, .a = aside});
+    land_here(self, written);
+    self->free_registers[self->free_count++] = aside;
+    self->work += step->work;
+}
+
+/* Gives a product a memo for the outermost loop throughout which its matrix is the same, if there is one. */
+static int32_t reserve_memo(lowering *self, const bw_node *node) {
+    const int input = bw_matmul_matrix_input(node);
+    if (input < 0) return BW_NO_REGISTER;
+    const int depth = node->inputs[input]->region->depth;
+    open_loop *outermost = NULL;
+    for (open_loop *loop = self->loop; loop != NULL && !loop->has_effects && loop->body->depth > depth;
+         loop = loop->outer)
+        outermost = loop;
+    memo *added = outermost == NULL ? NULL : allocate(self, 1, sizeof *added);
+    if (added == NULL) return BW_NO_REGISTER;
+    /* A free register might be in use earlier in the loop. */
+    *added = (memo){self->program->value_count++, outermost->memos};
+    outermost->memos = added;
+    return added->index;
+}
+
+static void lower_op(lowering *self, const bw_node *node, const bw_node_liveness *life) {
+    if ((node->op->traits & BW_TRAIT_LOAD) != 0) {
+        emit_transfer(self, register_of(self, node->results[0]), node->inputs[0], life->input_is_last[0]);
+        return;
+    }
+    bw_step *step = make_step(self, node, node->op, 0);
+    if (step == NULL) return;
+    step->memo = reserve_memo(self, node);
+    bw_instruction instruction = bw_select_instruction(node, step);
+    emit(self, instruction);
+    self->work += instruction.opcode == BW_CALL ? step->work : 1;
+}
+
+/* Returns the jump, for land_here. A comparison that serves only this test becomes the jump. */
+static int emit_jump_unless(lowering *self, const bw_node *user) {
+    const bw_ssa *test = user->inputs[0];
+    bool just_computed = test->node != NULL && test->node == user->previous &&
+                         test->node->region_count == 0 && self->length > 0;
+    if (just_computed && self->liveness.use_counts[test->id] == 1) {
+        bw_instruction *last = instruction_at(self, self->length - 1);
+        if (last->d == register_of(self, test) && bw_fuse_jump_unless(last)) return self->length - 1;
+    }
+    return emit(self, (bw_instruction){.opcode = BW_JUMP_UNLESS, .a = register_of(self, test)});
+}
+
+static void lower_check(lowering *self, const bw_node *node) {
+    int passed = emit(self, (bw_instruction){.opcode = BW_JUMP_IF, .a = register_of(self, node->inputs[0])});
+    emit(self, (bw_instruction){.opcode = BW_CALL, .step = make_step(self, node, &bw_op_raise, 1)});
+    land_here(self, passed);
+}
+
+static void lower_nodes(lowering *self, const bw_region *region);
+
+/* Frees the registers of the region's own values that it yields. */
+static void free_yielded(lowering *self, const bw_region *region, const bw_region_liveness *life) {
+    for (int i = 0; i < region->yields.count; i++) {
+        const bw_ssa *value = region->yields.items[i];
+        if (life->yield_is_last[i] && value->region == region) free_register(self, value);
+    }
+}
+
+static void lower_side(lowering *self, const bw_node *cond, const bw_region *side,
+                       const bw_region_liveness *life) {
+    /* What the side computes for a result, it computes in the result's register. */
+    for (int i = side->yields.count - 1; i >= 0; i--) {
+        const bw_ssa *value = side->yields.items[i];
+        if (value->region == side && register_of(self, value) == BW_NO_REGISTER)
+            self->places[value->id] = (place){register_of(self, cond->results[i]), true};
+    }
+    emit_releases(self, &life->unused, NULL);
+    lower_nodes(self, side);
+    for (int i = 0; i < side->yields.count; i++)
+        emit_transfer(self, register_of(self, cond->results[i]), side->yields.items[i],
+                      life->yield_is_last[i]);
+}
+
+static void lower_cond(lowering *self, const bw_node *cond, const bw_node_liveness *life) {
+    int to_false_side = emit_jump_unless(self, cond);
+    lower_side(self, cond, cond->regions[0], &life->regions[0]);
+    int to_end = emit(self, (bw_instruction){.opcode = BW_JUMP});
+    land_here(self, to_false_side);
+    lower_side(self, cond, cond->regions[1], &life->regions[1]);
+    land_here(self, to_end);
+}
+
+/* Whether the next value at `position` is in a carried register that it cannot stay in. */
+static bool is_in_the_way(const lowering *self, const bw_region *body, const bw_region_liveness *life,
+                          int position) {
+    const bw_ssa *value = body->yields.items[position];
+    const bool is_scalar = bw_type_is_scalar(value->type);
+    if (value->region != body || !self->places[value->id].is_borrowed) return false;
+    const bool is_home =
+        position > 0 && register_of(self, value) == register_of(self, body->parameters.items[position - 1]);
+    return !is_home || !(is_scalar || life->yield_is_last[position]);
+}
+
+/* Gives the carried registers their next values, all at once, and returns the register of the next test. */
+static int32_t emit_carries(lowering *self, const bw_region *body, const bw_region_liveness *life) {
+    const bw_ssa_array *yields = &body->yields;
+    int32_t *saved = bw_arena_alloc(&self->liveness.arena, (size_t)yields->count, sizeof *saved);
+    if (saved == NULL) {
+        self->failed = true;
+        return 0;
+    }
+    /* These step aside first, or they might be overwritten before they are read. */
+    for (int i = 0; i < yields->count; i++) {
+        const bw_ssa *value = yields->items[i];
+        saved[i] = is_in_the_way(self, body, life, i) ? new_register(self, value->type) : BW_NO_REGISTER;
+        if (saved[i] != BW_NO_REGISTER) emit_transfer(self, saved[i], value, life->yield_is_last[i]);
+    }
+    for (int i = 1; i < yields->count; i++) {
+        const bw_ssa *value = yields->items[i];
+        int32_t to = register_of(self, body->parameters.items[i - 1]);
+        bool is_scalar = bw_type_is_scalar(value->type);
+        if (saved[i] == BW_NO_REGISTER) {
+            emit_transfer(self, to, value, life->yield_is_last[i]);
+            continue;
+        }
+        emit(self, (bw_instruction){.opcode = is_scalar ? BW_COPY_SCALAR : BW_MOVE,
+                                    .d = to,
+                                    .a = saved[i],
+                                    .rank = rank_of(value)});
+        if (!is_scalar) self->free_registers[self->free_count++] = saved[i];
+    }
+    return saved[0] != BW_NO_REGISTER ? saved[0] : register_of(self, yields->items[0]);
+}
+
+/* A carried value has one register: before the loop, in its body and afterwards. */
+static void lower_loop(lowering *self, const bw_node *loop, const bw_node_liveness *life) {
+    const bw_region *body = loop->regions[0];
+    for (int i = 0; i < loop->result_count; i++) {
+        int32_t carried = register_of(self, loop->results[i]);
+        self->places[body->parameters.items[i]->id] = (place){carried, true};
+        emit_transfer(self, carried, loop->inputs[i + 1], life->input_is_last[i + 1]);
+    }
+    int to_end = emit_jump_unless(self, loop);
+    int top = self->length;
+    emit_releases(self, &life->regions[0].unused, NULL);
+    open_loop open = {.body = body, .outer = self->loop};
+    /* What the loop around it lacks, it lacks too. */
+    open.has_effects = (self->loop == NULL || self->loop->has_effects) && bw_region_has_effects(body);
+    self->loop = &open;
+    lower_nodes(self, body);
+    self->loop = open.outer;
+    int32_t test = emit_carries(self, body, &life->regions[0]);
+    bw_opcode repeat = self->loop == NULL ? BW_RESUME_OR_REPEAT_IF : BW_REPEAT_IF;
+    emit(self, (bw_instruction){.opcode = repeat, .d = top, .a = test, .b = self->length - top + 1});
+    for (const memo *ended = open.memos; ended != NULL; ended = ended->next)
+        emit(self, (bw_instruction){.opcode = BW_RELEASE, .a = ended->index});
+    land_here(self, to_end);
+    free_yielded(self, body, &life->regions[0]);
+    self->work += TINY_WORK;
+}
+
+static void lower_nodes(lowering *self, const bw_region *region) {
+    for (const bw_node *node = region->first; node != NULL; node = node->next) {
+        const bw_node_liveness *life = &self->liveness.nodes[node->id];
+        define_results(self, node);
+        if (node->op == &bw_op_cond)
+            lower_cond(self, node, life);
+        else if (node->op == &bw_op_while)
+            lower_loop(self, node, life);
+        else if (node->op == &bw_op_check)
+            lower_check(self, node);
+        else if (bw_writes_one_element(node))
+            lower_element_write(self, node, life);
+        else
+            lower_op(self, node, life);
+        const bool is_plain_op = node->region_count == 0 && node->result_count == 1;
+        emit_releases(self, &life->release,
+                      is_plain_op ? bw_predecessor(&self->liveness, node->results[0]) : NULL);
+        for (int i = 0; i < life->ending.count; i++)
+            free_register(self, life->ending.items[i]);
+    }
+}
+
+static void place_constants(lowering *self) {
+    bw_program *program = self->program;
+    const bw_ssa_array *constants = &program->graph->constants;
+    program->scalar_constants = allocate(self, constants->count, sizeof *program->scalar_constants);
+    for (int i = 0; i < constants->count && !self->failed; i++) {
+        const bw_ssa *constant = constants->items[i];
+        bool is_scalar = bw_type_is_scalar(constant->type);
+        int32_t index = is_scalar ? new_register(self, constant->type) : i;
+        self->places[constant->id].index = index;
+        if (is_scalar) program->scalar_constants[index] = constant->contents->tensor.scalar;
+    }
+    program->scalar_constant_count = program->scalar_count;
+}
+
+static bw_operand *operands_of(lowering *self, const bw_ssa_array *values) {
+    bw_operand *operands = allocate(self, values->count, sizeof *operands);
+    for (int i = 0; operands != NULL && i < values->count; i++)
+        operands[i] = operand_of(self, values->items[i]);
+    return operands;
+}
+
+static bw_status lower_graph(lowering *self, bw_error *err) {
+    bw_program *program = self->program;
+    const bw_region *body = &program->graph->body;
+    size_t ssa_count = (size_t)program->graph->ssa_count;
+    BW_TRY(bw_liveness_compute(program->graph, &self->liveness, err));
+    self->places = bw_arena_alloc(&self->liveness.arena, ssa_count, sizeof *self->places);
+    /* Each value takes at most one register, and each carried one at most one more. */
+    self->free_registers = bw_arena_alloc(&self->liveness.arena, 2 * ssa_count, sizeof *self->free_registers);
+    program->scalar_dtypes = allocate(self, 2 * program->graph->ssa_count, sizeof *program->scalar_dtypes);
+    program->tiers = allocate(self, 1, sizeof *program->tiers);
+    if (self->places == NULL || self->free_registers == NULL || self->failed) return bw_out_of_memory(err);
+    for (size_t i = 0; i < ssa_count; i++)
+        self->places[i].index = BW_NO_REGISTER;
+
+    place_constants(self);
+    for (int i = 0; i < body->parameters.count; i++) {
+        if (self->liveness.use_counts[body->parameters.items[i]->id] > 0)
+            define(self, &body->parameters.items[i], 1);
+    }
+    lower_nodes(self, body);
+    emit(self, (bw_instruction){.opcode = BW_RETURN});
+    program->length = self->length;
+    program->inputs = operands_of(self, &body->parameters);
+    program->outputs = operands_of(self, &body->yields);
+    size_t output_count = (size_t)body->yields.count;
+    program->output_is_last = bw_arena_copy(&program->arena, self->liveness.body.yield_is_last, output_count,
+                                            output_count, sizeof(bool));
+    program->is_tiny = self->work < TINY_WORK;
+    return self->failed || program->output_is_last == NULL ? bw_out_of_memory(err) : BW_OK;
+}
+
+bw_status bw_compile(bw_graph *graph, bw_program **out, bw_error *err) {
+    bw_program *program = bw_calloc(1, sizeof *program);
+    if (program == NULL) {
+        bw_graph_free(graph);
+        return bw_out_of_memory(err);
+    }
+    program->graph = graph;
+    lowering self = {.program = program};
+    bw_status status = bw_optimize(graph, err);
+    if (status == BW_OK) status = bw_fuse(graph, err);
+    if (status == BW_OK) status = lower_graph(&self, err);
+    if (status == BW_OK) bw_choose_handlers(program);
+    bw_liveness_free(&self.liveness);
+    if (status == BW_OK)
+        *out = program;
+    else
+        bw_program_free(program);
+    return status;
+}
+
+void bw_program_free(bw_program *program) {
+    if (program == NULL) return;
+    bw_graph_free(program->graph);
+    bw_arena_free(&program->arena);
+    bw_free(program->code);
+    bw_free(program);
+}
+
+const bw_graph *bw_program_graph(const bw_program *program) {
+    return program->graph;
+}
+
+bool bw_program_is_tiny(const bw_program *program) {
+    return program->is_tiny;
+}

@@ -1,0 +1,141 @@
+#include "vm/select.h"
+
+#include <string.h>
+
+#include "ir/structure.h"
+#include "passes/coalescing.h"
+
+/* The opcodes of an op on scalars, by their dtype. Zero, which is RETURN, means none. */
+typedef struct scalar_rule {
+    const char *op;
+    bw_opcode for_bool, for_int64, for_float32, for_float64;
+    bool swaps_inputs;
+} scalar_rule;
+
+static const scalar_rule scalar_rules[] = {
+    {"add", BW_OR, BW_ADD_I64, BW_ADD_F32, BW_ADD_F64, false},
+    {"subtract", 0, BW_SUBTRACT_I64, BW_SUBTRACT_F32, BW_SUBTRACT_F64, false},
+    {"multiply", BW_AND, BW_MULTIPLY_I64, BW_MULTIPLY_F32, BW_MULTIPLY_F64, false},
+    {"divide", 0, 0, BW_DIVIDE_F32, BW_DIVIDE_F64, false},
+    {"floor_divide", 0, BW_FLOOR_DIVIDE_I64, 0, 0, false},
+    {"remainder", 0, BW_REMAINDER_I64, 0, 0, false},
+    {"negative", 0, 0, 0, BW_NEGATIVE_F64, false},
+    {"absolute", 0, BW_ABSOLUTE_I64, 0, BW_ABSOLUTE_F64, false},
+    {"sqrt", 0, 0, 0, BW_SQRT_F64, false},
+    {"maximum", BW_OR, BW_MAXIMUM_I64, 0, BW_MAXIMUM_F64, false},
+    {"minimum", BW_AND, BW_MINIMUM_I64, 0, BW_MINIMUM_F64, false},
+    {"bitwise_and", BW_AND, BW_AND, 0, 0, false},
+    {"bitwise_or", BW_OR, BW_OR, 0, 0, false},
+    {"bitwise_xor", BW_XOR, BW_XOR, 0, 0, false},
+    {"invert", BW_NOT, 0, 0, 0, false},
+    {"left_shift", 0, BW_LEFT_SHIFT_I64, 0, 0, false},
+    {"right_shift", 0, BW_RIGHT_SHIFT_I64, 0, 0, false},
+    {"equal", 0, BW_EQUAL_I64, 0, BW_EQUAL_F64, false},
+    {"not_equal", BW_XOR, BW_NOT_EQUAL_I64, 0, BW_NOT_EQUAL_F64, false},
+    {"less", 0, BW_LESS_I64, BW_LESS_F32, BW_LESS_F64, false},
+    {"less_equal", 0, BW_LESS_EQUAL_I64, BW_LESS_EQUAL_F32, BW_LESS_EQUAL_F64, false},
+    {"greater", 0, BW_LESS_I64, BW_LESS_F32, BW_LESS_F64, true},
+    {"greater_equal", 0, BW_LESS_EQUAL_I64, BW_LESS_EQUAL_F32, BW_LESS_EQUAL_F64, true},
+    {"where", BW_SELECT, 0, 0, 0, false},
+    {"py_add", 0, BW_CHECKED_ADD, 0, 0, false},
+    {"py_subtract", 0, BW_CHECKED_SUBTRACT, 0, 0, false},
+    {"py_multiply", 0, BW_CHECKED_MULTIPLY, 0, 0, false},
+    {"py_divide", 0, 0, 0, BW_CHECKED_DIVIDE_F64, false},
+    {"py_floor_divide", 0, BW_FLOOR_DIVIDE_I64, 0, 0, false},
+    {"py_remainder", 0, BW_REMAINDER_I64, 0, 0, false},
+    {"py_right_shift", 0, BW_RIGHT_SHIFT_I64, 0, 0, false},
+    {"py_absolute", 0, BW_ABSOLUTE_I64, 0, 0, false},
+};
+
+static const struct {
+    bw_dtype from, to;
+    bw_opcode opcode;
+} cast_rules[] = {
+    {BW_BOOL, BW_INT64, BW_BOOL_TO_I64},     {BW_INT32, BW_INT64, BW_I32_TO_I64},
+    {BW_INT64, BW_FLOAT64, BW_I64_TO_F64},   {BW_FLOAT32, BW_FLOAT64, BW_F32_TO_F64},
+    {BW_FLOAT64, BW_FLOAT32, BW_F64_TO_F32},
+};
+
+static bool is_op(const bw_node *node, const char *name) {
+    return strcmp(node->op->name, name) == 0;
+}
+
+static bw_opcode opcode_for_dtype(const scalar_rule *rule, bw_dtype dtype) {
+    if (dtype == BW_BOOL) return rule->for_bool;
+    if (dtype == BW_INT64) return rule->for_int64;
+    if (dtype == BW_FLOAT32) return rule->for_float32;
+    return dtype == BW_FLOAT64 ? rule->for_float64 : 0;
+}
+
+static void swap_sources(bw_instruction *instruction) {
+    int32_t first = instruction->a;
+    instruction->a = instruction->b;
+    instruction->b = first;
+}
+
+static void select_scalar(const bw_node *node, bw_instruction *instruction) {
+    bw_dtype dtype = node->inputs[0]->type->dtype;
+    for (size_t i = 0; i < sizeof cast_rules / sizeof cast_rules[0]; i++) {
+        if (cast_rules[i].from == dtype && cast_rules[i].to == node->results[0]->type->dtype &&
+            is_op(node, "cast"))
+            instruction->opcode = cast_rules[i].opcode;
+    }
+    for (size_t i = 0; i < sizeof scalar_rules / sizeof scalar_rules[0]; i++) {
+        bw_opcode opcode = opcode_for_dtype(&scalar_rules[i], dtype);
+        if (opcode == 0 || !is_op(node, scalar_rules[i].op)) continue;
+        instruction->opcode = opcode;
+        if (scalar_rules[i].swaps_inputs) swap_sources(instruction);
+        return;
+    }
+}
+
+/* For a node whose first input is a tensor in a register, and whose others are scalars. */
+static void select_access(const bw_node *node, bw_instruction *instruction) {
+    if (node->op == &bw_op_dim) {
+        instruction->opcode = BW_DIM;
+        instruction->b = (int32_t)node->attrs[0];
+    } else if (is_op(node, "index") && bw_names_one_element(node)) {
+        instruction->opcode = BW_GET_ELEMENT;
+    }
+}
+
+bw_instruction bw_select_instruction(const bw_node *node, const bw_step *step) {
+    bw_instruction instruction = {.opcode = BW_CALL, .step = step};
+    const bw_operand *in = step->operands;
+    int count = step->call.in_count;
+    if (count == 0 || step->call.out_count != 1) return instruction;
+    for (int i = 1; i < count; i++) {
+        if (!in[i].is_scalar) return instruction;
+    }
+    const bw_operand *out = &step->operands[count];
+    instruction.d = out->index;
+    instruction.a = in[0].index;
+    if (count > 1) instruction.b = in[1].index;
+    if (count > 2) instruction.c = in[2].index;
+    if (in[0].is_scalar && out->is_scalar)
+        select_scalar(node, &instruction);
+    else if (!in[0].is_scalar && in[0].constant == NULL)
+        select_access(node, &instruction);
+    return instruction;
+}
+
+bool bw_fuse_jump_unless(bw_instruction *comparison) {
+    switch (comparison->opcode) {
+    case BW_EQUAL_I64:
+        comparison->opcode = BW_JUMP_IF_NOT_EQUAL;
+        return true;
+    case BW_NOT_EQUAL_I64:
+        comparison->opcode = BW_JUMP_IF_EQUAL;
+        return true;
+    case BW_LESS_I64:
+        comparison->opcode = BW_JUMP_IF_LESS_EQUAL;
+        swap_sources(comparison);
+        return true;
+    case BW_LESS_EQUAL_I64:
+        comparison->opcode = BW_JUMP_IF_LESS;
+        swap_sources(comparison);
+        return true;
+    default:
+        return false;
+    }
+}
