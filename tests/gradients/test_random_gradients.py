@@ -1,5 +1,6 @@
 """The gradients of random programs. BRANCHWISE_FUZZ_SCALE multiplies their number."""
 
+import copy
 import os
 
 import numpy as np
@@ -38,5 +39,12 @@ def test_two_orders_match_differences(seed):
         return weighted_sum(gradient(*args))
 
     points = [draw_arguments(main, seed + 1000 * point, smooth=True) for point in range(3)]
+    for args in points:
+        try:
+            main(*copy.deepcopy(args))
+        except RuntimeError as error:  # The program may add a key to a dict that it loops over.
+            with pytest.raises(RuntimeError, match=str(error)):
+                gradient(*args)
+            return
     for function in (main, of_gradient):
         assert sum(check_where_smooth(function, args) for args in points) > 0
