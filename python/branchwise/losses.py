@@ -74,6 +74,8 @@ class Loss:
     `reduction` is `"sum_over_batch_size"` (the mean), `"sum"`, or `None` for the values themselves.
     """
 
+    _averages_last_axis = False
+
     def __init__(self, name: str | None = None, reduction: str | None = "sum_over_batch_size") -> None:
         if name in _REDUCTIONS:
             raise TypeError(f"the first argument of Loss is its name: write reduction={name!r}")
@@ -87,6 +89,16 @@ class Loss:
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         """Return the reduced loss. Weights scale the samples' losses, and do not change the divisor."""
+        has_samples = self.reduction != "sum_over_batch_size" or np.ndim(sample_weight) > 0
+        if self._averages_last_axis and has_samples and np.ndim(y_pred) == 1:
+            raise ValueError(
+                f"'{self.name}' cannot tell whether a vector of predictions is one sample or several: "
+                "pass `y_pred[:, None]` for several, or `y_true[None]` and `y_pred[None]` for one"
+            )
+        return self._of_batch(y_true, y_pred, sample_weight)
+
+    def _of_batch(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        """Return the reduced loss, where the first axis is known to count samples."""
         return self._reduced(*self._terms(y_true, y_pred, sample_weight, masking.mask_of(y_pred)))
 
     def _labels(self, y_true: Any, shape: Shape, dtype: Any) -> Any:
@@ -136,12 +148,16 @@ class _Elementwise(Loss):
 class MeanSquaredError(_Elementwise):
     """The mean of `(y_pred - y_true) ** 2`."""
 
+    _averages_last_axis = True
+
     def call(self, y_true: Any, y_pred: Any) -> Any:
         return _mean_of_each(np.square(y_pred - y_true))
 
 
 class MeanAbsoluteError(_Elementwise):
     """The mean of `abs(y_pred - y_true)`."""
+
+    _averages_last_axis = True
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         return _mean_of_each(np.abs(y_pred - y_true))
@@ -165,6 +181,8 @@ class _SoftCrossentropy(_Elementwise):
 
 class BinaryCrossentropy(_SoftCrossentropy):
     """Cross-entropy for labels from 0 to 1. Predictions are probabilities, or with `from_logits` log-odds."""
+
+    _averages_last_axis = True
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         y_true = self._smoothed(y_true, 2)

@@ -85,7 +85,10 @@ class _MeanOf(Mean):
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
         mask = masking.mask_of(y_pred)
-        values = np.asarray(self._function(np.asarray(y_true), np.asarray(y_pred)), np.float64)
+        function = self._function
+        if isinstance(function, losses.Loss) and type(function).__call__ is losses.Loss.__call__:
+            function = function._of_batch
+        values = np.asarray(function(np.asarray(y_true), np.asarray(y_pred)), np.float64)
         if mask is not None:
             weights = 1 if sample_weight is None else losses._spread(sample_weight, values)
             sample_weight = weights * losses._spread(mask, values)
@@ -158,8 +161,10 @@ def _get(metric: Any, label_shape: tuple[int, ...], output_shape: tuple[Any, ...
             options["ignore_class"] = getattr(loss, "ignore_class", None)
         return _MeanOf(losses._BY_NAME[metric](reduction=None, **options), metric)
     if metric in _ACCURACIES:
-        kind = _ACCURACIES[metric]
-    elif len(output_shape) == 1 or output_shape[-1] == 1:
+        named: Metric = _ACCURACIES[metric](metric)
+        return named
+    kind: Any
+    if len(output_shape) == 1 or output_shape[-1] == 1:
         kind = BinaryAccuracy
     elif len(label_shape) < len(output_shape) or label_shape[-1] == 1:
         kind = SparseCategoricalAccuracy

@@ -408,3 +408,28 @@ def test_an_unbuilt_layer_has_no_count_of_parameters(k):
     for layer in (k.layers.Dense(1), k.Sequential([k.layers.Dense(1)])):
         with pytest.raises(ValueError, match="built"):
             layer.count_params()
+
+
+def test_a_functional_model_lists_its_inputs_among_its_layers(k):
+    early, late = k.layers.Input((1,), name="early"), k.layers.Input((1,), name="late")
+    hidden = k.layers.Dense(1, name="b")(k.layers.Dense(1, name="a")(early))
+    model = k.Model([late, early], [k.layers.Dense(1, name="c")(hidden), k.layers.Dense(1, name="d")(late)])
+    assert [layer.name for layer in model.layers] == ["early", "a", "b", "late", "c", "d"]
+    assert model.get_layer("early") is model.layers[0]
+    assert model.layers[0].weights == []
+
+
+def test_binary_accuracy_by_name_has_its_threshold_at_a_half(k):
+    model = k.Sequential([k.layers.Input((1,)), k.layers.Dense(1, kernel_initializer="ones")])
+    model.compile("sgd", k.losses.BinaryCrossentropy(from_logits=True), metrics=["binary_accuracy"])
+    assert model.evaluate(np.float32([[0.25], [2]]), np.ones((2, 1)), verbose=0)[1] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("reduction", "weights"), [("sum", None), (None, None), ("sum_over_batch_size", [1, 2])]
+)
+def test_a_loss_does_not_guess_whether_a_vector_is_one_sample(reduction, weights):
+    loss = bw.losses.MeanSquaredError(reduction)
+    with pytest.raises(ValueError, match="one sample or several"):
+        loss(np.zeros(2), np.ones(2), weights)
+    assert np.all(loss(np.zeros(2), np.ones((2, 1)), weights) >= 1)

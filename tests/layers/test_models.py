@@ -81,7 +81,8 @@ def test_a_functional_model_mixes_layers_and_numpy():
     outputs = compute(left, right)
     assert (outputs["joined"].shape, outputs["chance"].dtype) == ((None, 4), np.float32)
     model, ids = bw.Model([left, right], outputs), np.arange(10).reshape(5, 2) % 4
-    assert (model.layers, len(model.weights)) == ([shared, embed], 3)
+    assert model.layers == [model.get_layer("left"), shared, model.get_layer("right"), embed]
+    assert len(model.weights) == 3
     for result in (
         model([X, ids]),
         model.predict((X, ids.astype(float)), batch_size=2),

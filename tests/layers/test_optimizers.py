@@ -156,7 +156,7 @@ BINARY = -np.log(np.where(ONE_HOT, CHANCES, 1 - CHANCES)).mean(1)
     [
         (losses.MeanSquaredError, {}, ONE_HOT, LOGITS, ((LOGITS - ONE_HOT) ** 2).mean(1)),
         (losses.MeanAbsoluteError, {}, CLASSES, LOGITS[:, :1], abs(LOGITS[:, 0] - CLASSES)),
-        (losses.MeanSquaredError, {}, CLASSES[:, None], LOGITS[:, 0], (LOGITS[:, 0] - CLASSES) ** 2),
+        (losses.MeanSquaredError, {}, CLASSES[:, None], LOGITS[:, :1], (LOGITS[:, 0] - CLASSES) ** 2),
         (losses.BinaryCrossentropy, {}, ONE_HOT, CHANCES, BINARY),
         (losses.BinaryCrossentropy, {"from_logits": True}, ONE_HOT, np.log(CHANCES / (1 - CHANCES)), BINARY),
         (losses.CategoricalCrossentropy, {}, ONE_HOT, CHANCES * 2, SURPRISE),

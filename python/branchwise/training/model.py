@@ -81,8 +81,9 @@ class Model(hooks.Hooks):
 
     @property
     def layers(self) -> list[Layer]:
-        """The layers directly inside. A functional model has the farthest from its outputs first."""
-        return list(self._sublayers())
+        """The layers directly inside. A functional model has its inputs too, and the deepest layers first."""
+        wired = self._wiring.layers_by_depth() if self._wiring else []
+        return list({id(layer): layer for layer in (*wired, *self._sublayers())}.values())
 
     def get_layer(self, name: str) -> Layer:
         """Return the layer of this name."""

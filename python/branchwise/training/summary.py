@@ -32,7 +32,7 @@ def _size(weights: list[Variable]) -> int:
 def _rows(model: Model) -> list[tuple[str, str, str]]:
     shapes = _output_shapes(model)
     rows = [("Layer (type)", "Output shape", "Parameters")]
-    for layer in model.layers:
+    for layer in model._sublayers():
         count = f"{_size(layer.weights):,}" if layer.built else "unbuilt"
         rows.append((f"{layer.name} ({type(layer).__name__})", str(shapes.get(id(layer), "?")), count))
     return rows

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,18 @@ def _is_list_of_arrays(value: Any) -> bool:
     return isinstance(value, (tuple, list)) and not nests.is_literal(value)
 
 
+class InputLayer(Layer):
+    """Stands for an input among a functional model's `layers`."""
+
+    def __init__(self, name: str | None) -> None:
+        super().__init__(name=name)
+        self.built = True
+
+    def call(self, inputs: Any) -> Any:
+        """Return the inputs as they are."""
+        return inputs
+
+
 class _Slot:
     """Where a run keeps one tensor. The inputs are step 0."""
 
@@ -61,7 +74,8 @@ def _leaves_by_key(nest: Any) -> list[Any]:
 
 
 def _steps_in(nest: Any) -> list[int]:
-    return [leaf.step for leaf in _leaves_by_key(nest) if type(leaf) is _Slot and leaf.step]
+    """Return the steps that make the tensors of a nest. Input `n` counts as step `-1 - n`."""
+    return [leaf.step or -1 - leaf.position for leaf in _leaves_by_key(nest) if type(leaf) is _Slot]
 
 
 def _owned_in(nest: Any) -> tuple[Layer | Variable, ...]:
@@ -136,6 +150,20 @@ class Wiring:
 
     def owned_by_depth(self) -> tuple[Layer | Variable, ...]:
         """Return them in Keras's order: the farthest from the outputs first, and ties as they are reached."""
+        return _owned_in([self._steps[step - 1] for step in self._steps_by_depth() if step > 0])
+
+    def layers_by_depth(self) -> list[Layer]:
+        """Return the layers in that order, with one for each input."""
+        steps = self._steps_by_depth()
+        owned = _owned_in([self._steps[n - 1] if n > 0 else self._input_layers[-1 - n] for n in steps])
+        found = (item for item in (*owned, *self._input_layers) if isinstance(item, Layer))
+        return list({id(layer): layer for layer in found}.values())
+
+    @functools.cached_property
+    def _input_layers(self) -> list[Layer]:
+        return [InputLayer(name=spec.name) for spec in nests.flatten(self.specs)]
+
+    def _steps_by_depth(self) -> list[int]:
         reached, finished = self._walk_back()
         # The calls of a shared layer are one operation, which lies as deep as the deepest.
         operations = {step: self._operation_of(step) for step in reached}
@@ -143,13 +171,15 @@ class Wiring:
         depths = dict.fromkeys(operations.values(), 0)
         for step in reversed(finished):
             depth = depths[operations[step]] = max(step_depths[step], depths[operations[step]])
-            for source in _steps_in(self._steps[step - 1]):
+            for source in self._sources(step):
                 step_depths[source] = max(step_depths[source], depth + 1)
-        ordered = sorted(reached, key=lambda step: -depths[operations[step]])
-        return _owned_in([self._steps[step - 1] for step in ordered])
+        return sorted(reached, key=lambda step: -depths[operations[step]])
+
+    def _sources(self, step: int) -> list[int]:
+        return _steps_in(self._steps[step - 1]) if step > 0 else []
 
     def _operation_of(self, step: int) -> tuple[str, int]:
-        function = self._steps[step - 1][0]
+        function = self._steps[step - 1][0] if step > 0 else None
         return ("layer", id(function)) if isinstance(function, Layer) else ("step", step)
 
     def _walk_back(self) -> tuple[list[int], list[int]]:
@@ -164,7 +194,7 @@ class Wiring:
             elif step not in reached:
                 reached[step] = None
                 pending.append((step, True))
-                pending += [(source, False) for source in reversed(_steps_in(self._steps[step - 1]))]
+                pending += [(source, False) for source in reversed(self._sources(step))]
         return list(reached), finished
 
     def output_names(self) -> list[str]:
