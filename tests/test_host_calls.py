@@ -86,6 +86,32 @@ def saves_an_array_that_changes_later(x, folder):
 
 
 @program
+def writes_bytes_and_generated_lines(x, folder):
+    x.tofile(folder / "raw")
+    (folder / "first").write_bytes(x[0].tobytes())
+    with open(folder / "lines.txt", "a") as file:
+        file.writelines(f"{value}\n" for value in x)
+
+
+@program
+def reads_until_a_sentinel(x, folder):
+    with open(folder / "runs" / "best.txt") as source, open(folder / "copy.txt", "a") as target:
+        for chunk in iter(lambda: source.read(3), ""):
+            target.write(chunk)
+
+
+@program
+def looks_at_the_cause_of_an_error(x, folder):
+    try:
+        try:
+            os.remove(folder / "missing")
+        except OSError as error:
+            raise KeyError("missing") from error
+    except KeyError as error:
+        return isinstance(error.__cause__, FileNotFoundError)
+
+
+@program
 def writes_json_and_csv(x, folder):
     with open(folder / "a.jsonl", "a") as lines, open(folder / "a.csv", "a", newline="") as table:
         writer = csv.writer(table)

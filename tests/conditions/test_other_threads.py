@@ -1,6 +1,7 @@
 """Locks exclude, and what other threads change is seen where Python would see it."""
 
 import dataclasses
+import itertools
 import queue
 import threading
 import time
@@ -135,6 +136,18 @@ def by_break(state, x):
             break
 
 
+def by_break_from_a_count(state, x):
+    for _ in itertools.count():
+        state.passes[0] = 1
+        if state.level > 0:
+            break
+
+
+def by_sentinel(state, x):
+    for _ in iter(lambda: state.level, 1):
+        state.passes[0] = 1
+
+
 def by_dict(state, x):
     while not state.table["stop"]:
         state.passes[0] = 1
@@ -169,7 +182,19 @@ def by_string(state, x):
 
 @pytest.mark.parametrize(
     "loop",
-    [by_attribute, by_flag_or_count, by_break, by_dict, by_list, by_array, by_event, by_polling, by_string],
+    [
+        by_attribute,
+        by_flag_or_count,
+        by_break,
+        by_break_from_a_count,
+        by_sentinel,
+        by_dict,
+        by_list,
+        by_array,
+        by_event,
+        by_polling,
+        by_string,
+    ],
 )
 def test_another_thread_ends_the_loop(loop):
     state = types.SimpleNamespace(running=True, level=0, table={"stop": False}, items=[False], command="go")

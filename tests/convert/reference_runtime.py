@@ -24,6 +24,7 @@ def _unchanged(value):
 
 
 made = exception = spread = splice = spread_mapping = iterate = native_manager = _unchanged
+build_class = builtins.__build_class__
 
 
 class Return:

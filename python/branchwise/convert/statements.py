@@ -119,7 +119,7 @@ class Statements(Expressions):
             raise self.unsupported("a class with type parameters inside a function", node)
         body = self.lambda_for(node, nodes.signature([]))
         bases, keywords = self.arguments(node)
-        build = nodes.builtin("__build_class__")
+        build = nodes.runtime("build_class")
         return locate(ast.Call(build, [body, text(node.name), *bases], keywords), node)
 
     def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.expr:

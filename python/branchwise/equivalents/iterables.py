@@ -276,3 +276,15 @@ def memoized(memory: dict[Any, Any], key: Any, compute: Any) -> Any:
     if key not in memory:
         memory[key] = compute()
     return memory[key]
+
+
+def calls_until(function: Any, sentinel: Any) -> Any:
+    """`iter(function, sentinel)`."""
+    while True:
+        try:
+            item = function()
+        except StopIteration:
+            return
+        if item is sentinel or (sentinel is not None and item == sentinel):
+            return
+        yield item

@@ -66,6 +66,8 @@ def get(trace: Trace, tensor: Tensor, name: str) -> Any:
         return functools.partial(iterables.to_list, tensor)
     if name == "is_integer":
         return functools.partial(equivalent_of("float.is_integer"), tensor)
+    if name in ("tofile", "tobytes"):
+        return functools.partial(getattr(np.ndarray if tensor.is_array else np.generic, name), tensor)
     if is_method(name):
         method = TensorMethod(tensor, name)
         trace.register(method)

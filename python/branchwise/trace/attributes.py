@@ -38,7 +38,7 @@ from branchwise.trace.context import Trace, plainly, refuse
 from branchwise.trace.foreign import Foreign
 from branchwise.trace.forms import Mode
 from branchwise.trace.hints import Retry
-from branchwise.trace.host_objects import HostObject
+from branchwise.trace.host_objects import HostObject, users_view
 from branchwise.trace.numbers import Number
 from branchwise.trace.outside import same_keys
 from branchwise.trace.overrides import handler_of
@@ -49,6 +49,7 @@ from branchwise.trace.tensor import Tensor
 _COMPILED_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _FIELDS = (int, float, bool, str, type(None), np.ndarray)  # What the engine can match without Python.
 _UNCHANGING = (slice, np.ufunc, np.finfo, np.iinfo, type(None))
+_LABELS = ("__name__", "__qualname__")
 _SHOWING = ("__format__", "__repr__", "__str__")
 
 
@@ -186,12 +187,27 @@ def get_attribute(trace: Trace, instance: Any, name: str) -> Any:
         return _module_attribute(trace, instance, name)
     if isinstance(instance, type):
         return _type_attribute(trace, instance, name)
+    if name in _LABELS and kind is types.FunctionType:
+        return _label(trace, instance, name)
+    if name in ("__cause__", "__context__") and isinstance(instance, BaseException):
+        return users_view(getattr(instance, name))
     if kind is super:
         return _super_attribute(trace, instance, name)
     has_attributes = (is_python_class(kind) or kind.__dictoffset__) and not issubclass(kind, threading.local)
     if native.runs_at_trace_time(kind) or not has_attributes:
         return _library_attribute(trace, instance, name)
     return _instance_attribute(trace, instance, name)
+
+
+def _label(trace: Trace, definition: Any, name: str) -> Any:
+    """Read the name of a function or a class, which can be assigned."""
+    if (id(definition), name) in trace.outside.set_unseen:
+        return _computed(trace, definition, name)  # Refuses.
+    if not trace.outside.is_outside(definition):
+        return getattr(definition, name)
+    return trace.outside.read_field(
+        definition, name, getattr(definition, name), f"{definition.__name__}.{name}"
+    )
 
 
 def _module_attribute(trace: Trace, module: types.ModuleType, name: str) -> Any:
@@ -285,6 +301,9 @@ def _type_attribute(trace: Trace, kind: type, name: str) -> Any:
             f"a graph cannot read `{kind.__name__}.{name}` through `{meta.__name__}.__getattribute__`.",
             "Read it before the call, or give the metaclass a `__getattr__` instead.",
         )
+    if name in _LABELS and is_python_class(kind) and trace.outside.is_outside(kind):
+        assigned = _class_variable(trace, (kind,), name) if name in trace.hints.class_variables else ABSENT
+        return _or_else(trace, assigned, lambda: _label(trace, kind, name))
     if name.startswith("__") and name in vars(type):
         found = plainly(getattr, kind, name)
         return _bind(trace, found, None, kind) if type(found) is types.FunctionType else found
@@ -492,9 +511,17 @@ def generic_set_attribute(trace: Trace, instance: Any, name: str, value: Any) ->
     elif isinstance(inherited, property) or isinstance(instance, tuple) or inherited is ABSENT:
         write: Any = object.__setattr__ if extra else object.__delattr__
         plainly(write, operators.example_of(instance), name, *(None for _ in extra))  # Raises.
+    elif name in _LABELS and type(value) is str and _is_new_function(trace, instance):
+        setattr(instance, name, value)
     else:
         trace.outside.set_unseen.add((id(instance), name))
         native.call(trace, object.__setattr__ if extra else object.__delattr__, (instance, name, *extra), {})
+
+
+def _is_new_function(trace: Trace, value: Any) -> bool:
+    """Whether this is a function that was made on this very path."""
+    life = trace.life_of(value)
+    return type(value) is types.FunctionType and life is not None and not trace.predates_region(life.born)
 
 
 def set_own(trace: Trace, instance: Any, name: str, value: Any) -> None:

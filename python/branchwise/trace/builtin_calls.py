@@ -26,6 +26,7 @@ from branchwise.trace import (
     operators,
     retyped,
     sites,
+    special_methods,
     structures,
     subscripts,
     templates,
@@ -40,6 +41,7 @@ from branchwise.trace.tensor import Tensor
 
 override(len)(operators.length)
 override(operator.truth)(lambda trace, value, /: numbers.number(operators.truth(trace, value)))
+override(operator.call)(lambda trace, function, /, *args, **kwargs: calls.call(trace, function, args, kwargs))
 override(operator.not_)(operators.not_)
 override(operator.getitem)(subscripts.get_item)
 override(operator.setitem)(subscripts.set_item)
@@ -155,11 +157,19 @@ def _isinstance(trace: Trace, value: Any, kinds: Any, /) -> Any:
             return plainly(isinstance, array, kinds) and not isinstance(np.asarray(array), kinds)
 
         trace.outside.refuse_for_subclass(option, tells_apart, "`isinstance`")
+        special_methods.require_steady_check(trace, kinds, "__instancecheck__", operators.example_of(option))
         return (type(option) is Tensor and _names_tensor(kinds)) or plainly(
             isinstance, operators.example_of(option), kinds
         )
 
     return branches.split(trace, retyped.revealed(trace, value), test)
+
+
+@override(issubclass)
+def _issubclass(trace: Trace, kind: Any, kinds: Any, /) -> Any:
+    if isinstance(kind, type):
+        special_methods.require_steady_check(trace, kinds, "__subclasscheck__", kind)
+    return native.call(trace, issubclass, (kind, kinds), {})
 
 
 def _names_tensor(kinds: Any) -> bool:

@@ -98,6 +98,9 @@ class Trace:
 
         self.namespaces: dict[str, dict[str, Any]] = {}  # The globals of each file that was traced.
         self.bars: dict[int, tuple[object, Any]] = {}  # The progress bars that it made, with their iterables.
+        self.wrappers: dict[int, object] = {}  # What unconverted code sees of each object.
+        self.formats_unconverted = False  # Whether the class body that is running has an f-string.
+        self.steady_methods: set[tuple[type, str]] = set()  # Those that `special_methods` has tried.
         self.has_host_objects_in_loop = False
         self.gave_floats_to_host = False  # Under a gradient.
         self.replayed: set[int] = set()  # The outside objects that the function writes to.

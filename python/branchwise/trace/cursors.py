@@ -8,7 +8,8 @@ from typing import Any
 from branchwise.trace import branches, loops, operators, places
 from branchwise.trace.context import Trace
 from branchwise.trace.forms import Mode
-from branchwise.trace.iteration import ENDLESS, Body, Indexed, Options, Stream
+from branchwise.trace.iteration import Body, Indexed, Options, Stream
+from branchwise.trace.loops import ENDLESS
 from branchwise.trace.numbers import Number
 from branchwise.trace.symbolic import ABSENT, needs_value
 

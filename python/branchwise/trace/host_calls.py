@@ -18,6 +18,7 @@ from branchwise.trace import (
     calls,
     frames,
     host_traits,
+    iteration,
     landing,
     native,
     numbers,
@@ -125,12 +126,18 @@ def call(
         given = next((value for value in args if type(value) is HostObject), None)
         is_derived = given is not None and traits.only_reads
         origin = Origin(*given.origin[:2]) if is_derived else Origin(name, package)  # type: ignore[union-attr]
+    if name.endswith((".writelines", ".writerows", ".writerow")):  # These only use up what they are given.
+        args = tuple(calls.call(trace, list, (arg,), {}) if _is_own_iterator(arg) else arg for arg in args)
     kwargs = dict(kwargs)
     level = kwargs.pop("stacklevel", 1) if traits.only_reports else 1
     if type(level) is not int:
         raise refuse("`stacklevel` must be an integer that is known while tracing.")
     host = HostCall(trace, name, traits, tuple(kwargs), level)
     return emit(trace, host, origin, function, *args, *kwargs.values())
+
+
+def _is_own_iterator(value: Any) -> bool:
+    return type(value) is iteration.Stream
 
 
 def emit(trace: Trace, host: HostCall, origin: Origin, function: Any, *values: Any) -> Any:

@@ -43,6 +43,7 @@ _BY_NAME = {
         ),
         "datetime.now datetime.utcnow datetime.today date.today time.strftime time.ctime": CLOCK,
         "time.sleep": WAIT._replace(reason="it sleeps", result=NoneType, keeps_arguments=False),
+        "Event.wait": LOCK._replace(result=bool),
         "genericpath.exists genericpath.isfile genericpath.isdir": READ._replace(result=bool),
         "genericpath.getsize": READ._replace(result=int),
         "genericpath.getmtime": READ._replace(result=float),

@@ -51,7 +51,6 @@ from branchwise.trace.tensor import Tensor
 
 # Takes an item. Returns `None` to go on, and otherwise `BREAK`, a `Return`, or a choice of those.
 Body = Callable[[Any], Any]
-ENDLESS = 2**62
 MAX_UNCERTAIN_PASSES = 2000
 
 

@@ -28,6 +28,7 @@ from branchwise.trace.symbolic import BREAK, CONTINUE, Choice
 SHORT = 32  # Up to this many copies of a body, counting the loops around it, are unrolled without ado.
 LONG = 10_000  # Past this many trips, even a loop that emits nothing is rolled.
 MAX_TRIPS = 100_000
+ENDLESS = 2**62  # The length of `itertools.count()`.
 
 
 class Checkpoint:
@@ -275,12 +276,20 @@ def counted_loop(
             trace.site = unrolling.site
             return operators.truth(trace, operators.compare(trace, "lt", counter.get(), length()))
 
+        def go_on() -> Flag:
+            trace.site = unrolling.site
+            volatile.before_test(trace, unrolling.site, [])
+            return True
+
         def one_pass() -> Any:
             position = counter.get()
             following = trace.emit("add", (numbers.value_of(trace, position), trace.constant(1)))
             trace.journal.write(counter, numbers.number(following))
             return body(position)
 
+        if length() is ENDLESS:  # As in `while True`, perhaps only another thread can end it.
+            volatile.before_rolling(trace, unrolling.site, [])
+            return roll(trace, True, one_pass, go_on, [*variables, counter])
         first_test = test()
         if first_test is False:
             return None

@@ -22,6 +22,7 @@ from branchwise.trace import (
     operators,
     sequences,
     sites,
+    special_methods,
     stand_ins,
     structures,
     subscripts,
@@ -40,6 +41,7 @@ _MAX_SORTED = 16  # Keys whose order depends on the run. Sorting them takes ops 
 def find(trace: Trace, mapping: Any, key: Any) -> Any:
     """Return what a dict holds for a fixed key, which may be absent."""
     outside = trace.outside
+    special_methods.require_steady_key(trace, key)
     if outside.is_outside(mapping) and id(mapping) not in outside.shadows:
         outside.require_known(id(mapping))
         outside.keyed.add(id(mapping))
@@ -114,6 +116,7 @@ def _absence(trace: Trace, value: Any) -> Flag:
 
 def store(trace: Trace, table: Any, key: Any, value: Any) -> None:
     """Write to a dict of the trace's own, or delete from it if `value` is `ABSENT`."""
+    special_methods.require_steady_key(trace, key)
     old = plainly(dict.get, table, key, ABSENT)
     if value is ABSENT:
         table.pop(key, None)
@@ -345,6 +348,7 @@ def from_pairs(trace: Trace, pairs: Any) -> dict[Any, Any]:
     if is_ragged(pairs) or any(isinstance(key, (Symbolic, tuple)) for key, _ in pairs):
         update(trace, result, tuple(pairs))
     else:
+        special_methods.require_steady_key(trace, tuple(key for key, _ in pairs))
         plainly(result.update, pairs)
     return result
 

@@ -33,6 +33,7 @@ from branchwise.trace import (
     progress_bars,
     purity,
     reports,
+    special_methods,
     stand_ins,
     structures,
     templates,
@@ -118,9 +119,14 @@ def walk(trace: Trace, value: Any, *, guards: bool = True) -> Iterator[Any]:
             pending.extend(_children(trace, current, guards))
 
 
-def is_fixed(trace: Trace, value: Any) -> bool:
-    """Whether nothing in a value depends on the run."""
-    return not any(isinstance(item, _NOT_FIXED) or purity.has_state(item) for item in walk(trace, value))
+def is_fixed(trace: Trace, value: Any, methods: tuple[str, ...] = special_methods.VALUES) -> bool:
+    """Whether nothing in a value depends on the run, nor does what these special methods make of it."""
+    held = []
+    for item in walk(trace, value):
+        if isinstance(item, _NOT_FIXED) or purity.has_state(item):
+            return False
+        held.append(item)
+    return not any(special_methods.unsteady(trace, item, methods) for item in held)
 
 
 def expose(trace: Trace, value: Any, depth: int = 0) -> Any:
@@ -224,7 +230,8 @@ def _needs_a_run(trace: Trace, function: Any, values: tuple[Any, ...]) -> bool:
     is_path = any(isinstance(value, os.PathLike) for value in (owner, *values))
     is_path |= isinstance(function, type) and hasattr(function, "__fspath__")
     is_text = is_path or purity.is_formatting(function) or package_of(function) == "datetime"
-    return is_text and not is_fixed(trace, values)
+    is_text |= function is np.ndarray.tobytes or function is np.generic.tobytes
+    return is_text and not is_fixed(trace, values, (*special_methods.VALUES, *special_methods.TEXTS))
 
 
 def _needs_tracing(trace: Trace, package: str, name: str, arguments: tuple[Any, ...]) -> bool:
@@ -334,6 +341,8 @@ class _Call:
             raise value.refusal(f"`{name_of(self.function)}`")
         if isinstance(value, StandIn):
             raise stand_ins.unsupported(value, f"`{name_of(self.function)}`")
+        if name := special_methods.unsteady(self.trace, value, special_methods.VALUES):
+            raise special_methods.refusal(name, f"`{name_of(self.function)}`")
         raise self._needs_values()
 
     def _needs_values(self) -> Exception:
@@ -460,7 +469,13 @@ def _is_opaque_state(value: Any, *, is_owner: bool) -> bool:
     if structures.is_generator(value) or (purity.has_state(value) and not callable(value)):
         return True
     is_plain = isinstance(value, (type, types.ModuleType, tuple, frozenset, str, int, float)) or value is None
-    return is_owner and not is_plain and package_of(kind) == "scipy"
+    return is_owner and not is_plain and package_of(kind) == "scipy" and not _is_distribution(value)
+
+
+def _is_distribution(value: Any) -> bool:
+    """Whether this is one of SciPy's own, such as `norm`. Its only state is that of its draws."""
+    name = type(value).__name__.removesuffix("_gen")
+    return vars(sys.modules.get("scipy.stats", sys)).get(name) is value
 
 
 class _Converting:

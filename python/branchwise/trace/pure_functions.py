@@ -20,6 +20,7 @@ FORMATTING = {
     """,
     "pickle": "dumps",
     "pprint": "pformat",
+    "shlex": "join quote",
     "struct": "pack",
     "textwrap": "dedent fill indent shorten wrap",
 }
@@ -70,15 +71,17 @@ STANDARD = {
     "os": "cpu_count strerror",
     "platform": "machine python_implementation python_version python_version_tuple system",
     "re": "compile escape findall finditer fullmatch match search split sub subn",
+    "shlex": "split",
     "statistics": """
         correlation covariance fmean geometric_mean harmonic_mean linear_regression mean median median_grouped
         median_high median_low mode multimode pstdev pvariance quantiles stdev variance
     """,
     "string": "capwords",
     "struct": "calcsize unpack unpack_from",
-    "sys": "getfilesystemencoding intern",
+    "sys": "getfilesystemencoding getsizeof intern",
     "typing": "assert_never assert_type cast get_args get_origin get_type_hints is_typeddict",
     "unicodedata": "category lookup name normalize",
+    "urllib.parse": "quote quote_plus unquote unquote_plus urlencode urljoin urlparse urlsplit",
     "zlib": "adler32 crc32",
 }
 
@@ -139,6 +142,7 @@ NUMERICAL = {
         ifft ifft2 ifftn ifftshift ifht ihfft ihfft2 ihfftn irfft irfft2 irfftn next_fast_len prev_fast_len
         rfft rfft2 rfftfreq rfftn
     """,
+    "scipy.fftpack": "dct dst fft fft2 fftn idct idst ifft ifft2 ifftn irfft rfft rfftfreq",
     "scipy.integrate": """
         cubature cumulative_simpson cumulative_trapezoid dblquad fixed_quad lebedev_rule newton_cotes nquad
         nsum odeint quad quad_vec romb simpson solve_bvp solve_ivp tanhsinh tplquad trapezoid
@@ -208,6 +212,10 @@ NUMERICAL = {
         isspmatrix_dia isspmatrix_dok isspmatrix_lil kron kronsum permute_dims safely_cast_index_arrays
         spdiags swapaxes tril triu vstack
     """,
+    "scipy.sparse.csgraph": """
+        bellman_ford breadth_first_order connected_components depth_first_order dijkstra floyd_warshall
+        johnson laplacian minimum_spanning_tree reverse_cuthill_mckee shortest_path
+    """,
     "scipy.spatial": """
         distance_matrix geometric_slerp minkowski_distance minkowski_distance_p procrustes tsearch
     """,
@@ -236,6 +244,8 @@ NUMERICAL = {
         chi2_contingency chisquare circmean circstd circvar describe entropy f_oneway gmean gstd hmean iqr
         kendalltau kurtosis linregress median_abs_deviation mode moment percentileofscore rankdata sem skew
         spearmanr trim_mean ttest_1samp ttest_rel variation wasserstein_distance zscore
+        bartlett binomtest boxcox energy_distance fisher_exact kruskal ks_2samp levene mannwhitneyu pearsonr
+        ranksums shapiro theilslopes tmean ttest_ind wilcoxon yeojohnson
     """,
 }
 
@@ -271,13 +281,15 @@ CLASSES = {
         BPoly BSpline BarycentricInterpolator BivariateSpline LinearNDInterpolator NearestNDInterpolator PPoly
         RBFInterpolator RegularGridInterpolator UnivariateSpline interp1d
     """,
+    "scipy.signal": "StateSpace TransferFunction ZerosPolesGain dlti lti",
     "scipy.sparse": "sparray spmatrix",
     "scipy.spatial": "ConvexHull Delaunay Voronoi cKDTree",
     "scipy.spatial.transform": "Rotation",
-    "scipy.stats": "gaussian_kde rv_continuous rv_discrete",
+    "scipy.stats": "Covariance gaussian_kde rv_continuous rv_discrete",
     "scipy.stats._distn_infrastructure": "rv_frozen",
+    "scipy.stats._multivariate": "_PSD multi_rv_frozen multi_rv_generic",
     "statistics": "NormalDist",
-    "string": "Template",
+    "string": "Formatter Template",
     "struct": "Struct",
     "types": "GenericAlias MappingProxyType MethodType SimpleNamespace UnionType",
     "typing": "TypeVar _Final",
@@ -290,4 +302,6 @@ IMPURE_METHODS = frozenset(
 )
 
 # With one of these, a numerical function prints, draws, or calls something.
-IMPURE_KEYWORDS = frozenset("callback disp iprint plot printmessg random_state rng seed show verbose".split())
+IMPURE_KEYWORDS = frozenset(
+    "callback disp iprint permutations plot printmessg random_state rng seed show verbose".split()
+)

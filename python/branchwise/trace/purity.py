@@ -25,7 +25,7 @@ _HOST_PACKAGES = frozenset(
 # The Python source of these is not converted either. Each call into them is judged by itself.
 _OPAQUE_PACKAGES = _HOST_PACKAGES | frozenset(
     "abc ast base64 codecs configparser datetime decimal enum fnmatch fractions genericpath glob importlib "
-    "inspect json numbers numpy os pathlib pickle platform posixpath pprint re scipy shutil statistics "
+    "inspect json numbers numpy os pathlib pickle platform posixpath pprint re scipy shlex shutil statistics "
     "string struct sysconfig textwrap typing weakref".split()
 )
 _HEAP_TYPE = 1 << 9
@@ -111,6 +111,8 @@ def _is_pure_class(kind: type) -> bool:
 def is_pure(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
     """Whether a call has no effect and a lasting answer, provided that its arguments have no hidden state."""
     if any(kwargs.get(name) for name in pure_functions.IMPURE_KEYWORDS if type(kwargs.get(name)) in ATOMS):
+        return False
+    if package_of(kwargs.get("method")) == "scipy":  # Such as `PermutationMethod`, which draws.
         return False
     if isinstance(function, np.ufunc):
         return not function.__name__.endswith("(vectorized)")  # `frompyfunc` calls Python.

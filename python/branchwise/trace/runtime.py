@@ -14,6 +14,7 @@ from branchwise.trace import (
     attributes,
     branches,
     calls,
+    class_bodies,
     comprehensions,
     coverage,
     exceptions,
@@ -121,6 +122,10 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if trace.spreads_unknown:
         return spreading.call(trace, function, args, kwargs)
     return calls.call(trace, function, args, kwargs)
+
+
+def build_class(body: Any, name: str, /, *bases: Any, **keywords: Any) -> Any:
+    return class_bodies.build(here(), body, name, *bases, **keywords)
 
 
 def made(value: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import dis
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,70 +30,109 @@ class _StandIn:
         object.__setattr__(self, "_target", target)
 
     def __getattr__(self, name: str) -> Any:
-        return _wrap(self._trace, attributes.get_attribute(self._trace, self._target, name))
+        return wrap(self._trace, attributes.get_attribute(self._trace, self._target, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        attributes.set_attribute(self._trace, self._target, name, _unwrap(self._trace, value))
+        attributes.set_attribute(self._trace, self._target, name, unwrap(self._trace, value))
 
     def __getitem__(self, key: Any) -> Any:
-        return _wrap(self._trace, subscripts.get_item(self._trace, self._target, _unwrap(self._trace, key)))
+        return wrap(self._trace, subscripts.get_item(self._trace, self._target, unwrap(self._trace, key)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        subscripts.set_item(self._trace, self._target, *_unwrap(self._trace, (key, value)))
+        subscripts.set_item(self._trace, self._target, *unwrap(self._trace, (key, value)))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         trace = self._trace
-        keywords = {name: _unwrap(trace, value) for name, value in kwargs.items()}
-        return _wrap(trace, calls.call(trace, self._target, _unwrap(trace, args), keywords))
+        keywords = {name: unwrap(trace, value) for name, value in kwargs.items()}
+        return wrap(trace, calls.call(trace, self._target, unwrap(trace, args), keywords))
+
+    def __mro_entries__(self, _: Any) -> tuple[Any, ...]:  # As the base of a class in a class's body.
+        return types.resolve_bases((self._target,))
 
     def __iter__(self) -> Any:
-        return (_wrap(self._trace, item) for item in pulling.pull(self._trace, self._target))
+        return (wrap(self._trace, item) for item in pulling.pull(self._trace, self._target))
 
     def __bool__(self) -> bool:
         return bool(operators.not_(self._trace, operators.not_(self._trace, self._target)))
 
     def __eq__(self, other: object) -> Any:
-        return operators.binary(self._trace, "eq", self._target, _unwrap(self._trace, other))
+        return operators.binary(self._trace, "eq", self._target, unwrap(self._trace, other))
 
     def __hash__(self) -> int:
         return hash(self._target)
 
     def __format__(self, specification: str) -> str:
-        raise refuse("an outside object cannot be formatted here.", "Define the function in a file.")
+        return self._known(format, specification)  # type: ignore[no-any-return]
+
+    def __str__(self) -> str:
+        return self._known(str)  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return self._known(repr)  # type: ignore[no-any-return]
+
+    def __contains__(self, item: object) -> bool:
+        return bool(operators.contains(self._trace, self._target, unwrap(self._trace, item)))
+
+    def _known(self, function: Any, *args: Any) -> Any:
+        return wrap(self._trace, calls.call(self._trace, function, (self._target, *args), {}))
 
     @property
     def dtype(self) -> Any:  # Lets a scalar type serve as a dtype.
         return np.dtype(self._target) if isinstance(self._target, type) else self.__getattr__("dtype")
 
 
-def _wrap(trace: Trace, value: Any) -> Any:
+def _operator(name: str, *, is_reflected: bool) -> Callable[[_StandIn, Any], Any]:
+    def apply(self: _StandIn, other: Any) -> Any:
+        pair = self._target, unwrap(self._trace, other)
+        return wrap(self._trace, operators.binary(self._trace, name, *(pair[::-1] if is_reflected else pair)))
+
+    return apply
+
+
+for _name in "add sub mul truediv floordiv mod pow matmul and_ or_ xor".split():
+    setattr(_StandIn, f"__{_name.rstrip('_')}__", _operator(_name, is_reflected=False))
+    setattr(_StandIn, f"__r{_name.rstrip('_')}__", _operator(_name, is_reflected=True))
+for _name in ("lt", "le", "gt", "ge"):
+    setattr(_StandIn, f"__{_name}__", _operator(_name, is_reflected=False))
+
+
+def wrap(trace: Trace, value: Any) -> Any:
+    if trace.formats_unconverted and isinstance(value, (Symbolic, np.ndarray)):
+        raise refuse(
+            "the body of this class has an f-string, and uses a value that is known only at run time.",
+            "Make the string before the `class` statement.",
+        )
     if isinstance(value, np.ndarray):
         return trace.outside.by_reference(value)
     if type(value) is tuple:
-        return tuple(_wrap(trace, item) for item in value)
+        return tuple(wrap(trace, item) for item in value)
     if type(value) in structures.ATOMS or isinstance(value, (np.generic, np.dtype, Symbolic)):
         if type(value) in (Choice, Text, HostObject):
             raise value.refusal("code without source")
         return value
     if isinstance(value, type) and issubclass(value, BaseException):
         return value
-    return value if isinstance(value, BaseException) else _StandIn(trace, value)
+    if isinstance(value, BaseException):
+        return value
+    return trace.wrappers.setdefault(id(value), _StandIn(trace, value))  # One each, for the sake of `is`.
 
 
-def _unwrap(trace: Trace, value: Any) -> Any:
+def unwrap(trace: Trace, value: Any) -> Any:
     kind = type(value)
     if kind is _StandIn:
         return value._target
     if kind is tuple:
-        return tuple(_unwrap(trace, item) for item in value)
+        return tuple(unwrap(trace, item) for item in value)
     if kind is list:
-        return iteration.own(trace, [_unwrap(trace, item) for item in value])
+        return iteration.own(trace, [unwrap(trace, item) for item in value])
+    if kind in (set, frozenset):
+        return iteration.own(trace, kind(unwrap(trace, item) for item in value))
     if kind is dict:
-        return iteration.own(trace, {key: _unwrap(trace, item) for key, item in value.items()})
+        return iteration.own(trace, dict(unwrap(trace, tuple(value.items()))))
     if kind is types.FunctionType and type(value.__globals__) is _Globals:
-        return lambda *args, **kwargs: _unwrap(trace, value(*_wrap(trace, args), **kwargs))
+        return lambda *args, **kwargs: unwrap(trace, value(*wrap(trace, args), **kwargs))
     if kind is types.GeneratorType:
-        return iteration.own(trace, (_unwrap(trace, item) for item in value))
+        return iteration.own(trace, (unwrap(trace, item) for item in value))
     return value
 
 
@@ -124,14 +164,14 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
             value = names.read_global(trace, function.__globals__, instruction.argval)
             value = vars(builtins).get(instruction.argval, ABSENT) if value is ABSENT else value
             if value is not ABSENT:
-                namespace[instruction.argval] = _wrap(trace, value)
+                namespace[instruction.argval] = wrap(trace, value)
     cells = zip(function.__closure__ or (), code.co_freevars, strict=True)
-    closure = tuple(types.CellType(_wrap(trace, names.read_cell(trace, cell, name))) for cell, name in cells)
-    twin = types.FunctionType(code, namespace, code.co_name, _wrap(trace, function.__defaults__), closure)
+    closure = tuple(types.CellType(wrap(trace, names.read_cell(trace, cell, name))) for cell, name in cells)
+    twin = types.FunctionType(code, namespace, code.co_name, wrap(trace, function.__defaults__), closure)
     twin.__kwdefaults__ = {
-        name: _wrap(trace, value) for name, value in (function.__kwdefaults__ or {}).items()
+        name: wrap(trace, value) for name, value in (function.__kwdefaults__ or {}).items()
     }
     with calls.CallFrame(trace, code):
         trace.site = (code, -1, trace.caller, trace.cleanup)
-        keywords = {name: _wrap(trace, value) for name, value in kwargs.items()}
-        return _unwrap(trace, plainly(twin, *_wrap(trace, args), **keywords))
+        keywords = {name: wrap(trace, value) for name, value in kwargs.items()}
+        return unwrap(trace, plainly(twin, *wrap(trace, args), **keywords))

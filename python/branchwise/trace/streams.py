@@ -21,6 +21,7 @@ from branchwise.trace import (
     cursors,
     flags,
     iteration,
+    loops,
     mappings,
     native,
     numbers,
@@ -31,6 +32,7 @@ from branchwise.trace import (
     retyped,
     sequences,
     sites,
+    special_methods,
     stand_ins,
 )
 from branchwise.trace.context import Trace, plainly
@@ -76,6 +78,7 @@ def make_set(trace: Trace, iterable: Any = (), /) -> Any:
         if trace.speculating and not is_wanted:
             raise needs_value("an item", "a set")
         return calls.call(trace, containers.Set, (items,), {})
+    special_methods.require_steady_key(trace, items)
     return iteration.own(trace, plainly(set, items))
 
 
@@ -122,7 +125,7 @@ def _one_index(trace: Trace, value: Any) -> Any:
 def _count(trace: Trace, start: Any = 0, step: Any = 1) -> Any:
     if not all(numbers.is_number(bound) and numbers.type_of(bound) is int for bound in (start, step)):
         return native.call(trace, itertools.count, (start, step), {})
-    return _over(trace, Indexed(lambda: iteration.ENDLESS, lambda position: start + step * position))
+    return _over(trace, Indexed(lambda: loops.ENDLESS, lambda position: start + step * position))
 
 
 def _over(trace: Trace, indexed: Indexed) -> Stream:
@@ -294,10 +297,16 @@ def _filter(trace: Trace, function: Any, iterable: Any, /) -> Any:
     return Stream(trace, pull, push)
 
 
+def _calls_until(trace: Trace, function: Any, *sentinel: Any) -> Any:
+    if len(sentinel) > 1 or not (isinstance(function, Symbolic) or callable(function)):
+        return plainly(iter, function, *sentinel)  # Raises.
+    return calls.call(trace, equivalents.calls_until, (function, *sentinel), {})
+
+
 @override(iter)
 def _iter(trace: Trace, iterable: Any, /, *sentinel: Any) -> Any:
     if sentinel:
-        return native.call(trace, iter, (iterable, *sentinel), {})
+        return _calls_until(trace, iterable, *sentinel)
     if type(iterable) is Choice:
         return branches.split(trace, iterable, functools.partial(_iter, trace))
     is_indexed = type(iterable) in (Tensor, np.ndarray, list, tuple, range, Range)

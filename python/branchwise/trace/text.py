@@ -19,6 +19,7 @@ from branchwise.trace import (
     host_traits,
     native,
     operands,
+    special_methods,
     structures,
 )
 from branchwise.trace.arguments import call_flat
@@ -37,9 +38,10 @@ STRING_METHODS = frozenset(
 
 def apply(trace: Trace, function: Callable[..., str], *parts: Any) -> Any:
     """Return the string `function(*parts)`: now if the parts are known, else as a `Text`."""
-    if native.is_fixed(trace, parts):
+    if native.is_fixed(trace, parts, special_methods.TEXTS):
         return plainly(function, *(native.expose(trace, part) for part in parts))
-    if any(map(host_calls.is_host, native.walk(trace, parts, guards=False))):  # It may change, so ask now.
+    has_host_object = any(map(host_calls.is_host, native.walk(trace, parts, guards=False)))
+    if has_host_object or native.is_fixed(trace, parts, ()):  # Its text may change, so ask now.
         return Text(str, (host_calls.call(trace, function, parts, {}, host_traits.FORMAT),))
     are_strings = all(type(part) is str or _is_one_of_strings(part) for part in parts)
     if are_strings and math.prod(len(part.options) for part in parts if type(part) is Choice) <= _MAX_STRINGS:
