@@ -250,7 +250,9 @@ SIMPLE_STATEMENTS = {
     ],
     "prints": [
         "print($n, $k)", "print('at', $s + 0.0)", "print(f'{$N}: {$S + 0.0:.1f}', $W)",
-        "print(len($L), $Q is None)", "print([$J, $X])",
+        "print(len($L), $Q is None)", "print([$J, $X])", "log.warning('at %s, %d', $s + 0.0, $n)",
+        "log.debug('off %s', $s)", "sys.stdout.write(f'{$K}\\n')",
+        "try:\n    os.stat('.' if $test else '')\nexcept OSError:\n    $S = $s",
     ],
     "calls": ["$call", "$S = $call"],
 }  # fmt: skip

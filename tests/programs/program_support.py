@@ -5,7 +5,10 @@ import dataclasses
 import inspect
 import itertools
 import linecache
+import logging
+import os
 import random
+import sys
 import typing
 
 import numpy as np
@@ -13,6 +16,17 @@ import numpy as np
 FILENAME = "<program {}>"
 _OVERLAPPING = 4  # The call in which one argument is a view of another.
 _serial_numbers = itertools.count()
+
+
+class _Printer(logging.Handler):
+    """Puts records among what a program prints, so that their order is compared too."""
+
+    def emit(self, record):
+        print(record.lineno, record.getMessage())
+
+
+log = logging.Logger("program", logging.INFO)
+log.addHandler(_Printer())
 
 
 class Failure(Exception):  # noqa: N818
@@ -125,6 +139,9 @@ def load(code):
         "dataclasses": dataclasses,
         "copy": copy,
         "itertools": itertools,
+        "log": log,
+        "os": os,
+        "sys": sys,
         "Pair": Pair,
         "Unpadded": Unpadded,
         "walk": walk,

@@ -285,6 +285,6 @@ def calls_until(function: Any, sentinel: Any) -> Any:
             item = function()
         except StopIteration:
             return
-        if item is sentinel or (sentinel is not None and item == sentinel):
+        if item in (sentinel,):
             return
         yield item
