@@ -179,6 +179,8 @@ def get_attribute(trace: Trace, instance: Any, name: str) -> Any:
     if kind is Text:
         return text.method_of(trace, instance, name)
     if kind is iteration.Stream:
+        if name == "__length_hint__":
+            raise needs_value("the length of this iterator", "`.__length_hint__`")
         instance.retry_pulling(trace)  # It may stand for a generator, which has attributes.
     if kind is iteration.Range and name not in ("start", "stop", "step"):
         plainly(getattr, range(0), name)

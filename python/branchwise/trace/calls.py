@@ -45,7 +45,7 @@ from branchwise.trace.context import Trace, plainly, refuse, require_stack
 from branchwise.trace.forms import Mode
 from branchwise.trace.host_objects import HostObject
 from branchwise.trace.overrides import handler_of
-from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic
+from branchwise.trace.symbolic import ABSENT, Choice, Mismatch, Symbolic, needs_value
 
 MAX_DEPTH = 1000
 MAX_RUN_TIME_RECURSION = 32
@@ -152,6 +152,8 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         return call(trace, method, args, kwargs)
     if kind in (operator.itemgetter, operator.attrgetter) and len(args) == 1:
         return _call_getter(trace, function, args[0])
+    if function is operator.length_hint and args and type(args[0]) is iteration.Stream:
+        raise needs_value("the length of this iterator", "`operator.length_hint`")
     if hasattr(function, "cache_info"):
         return caches.call(trace, function, args, kwargs)
     return native.call(trace, function, args, kwargs)
