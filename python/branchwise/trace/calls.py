@@ -138,6 +138,8 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         return call(
             trace, function.func, (*function.args, *args), {**_keywords_of(trace, function), **kwargs}
         )
+    if function is operator.length_hint and args and type(args[0]) is iteration.Stream:
+        raise needs_value("the length of this iterator", "`operator.length_hint`")
     if isinstance(function, _engine.Dispatcher):
         return plainly(function._call_unstaged, args, kwargs)
     if isinstance(function, type):
@@ -152,8 +154,6 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, A
         return call(trace, method, args, kwargs)
     if kind in (operator.itemgetter, operator.attrgetter) and len(args) == 1:
         return _call_getter(trace, function, args[0])
-    if function is operator.length_hint and args and type(args[0]) is iteration.Stream:
-        raise needs_value("the length of this iterator", "`operator.length_hint`")
     if hasattr(function, "cache_info"):
         return caches.call(trace, function, args, kwargs)
     return native.call(trace, function, args, kwargs)
