@@ -19,6 +19,7 @@ def wrap(trace: Trace, generator: Any, function: FunctionType, args: Any, kwargs
     """Return what stands for the generator that `function(*args, **kwargs)` has just made."""
     iteration.own(trace, generator)
     is_managed = sites.is_standard_library(trace.site[0].co_filename)  # As by `contextmanager`.
+    is_managed &= function.__module__ != "branchwise.equivalents.iterables"
     if is_managed or iteration.must_pull(trace, trace.site):
         return generator
     pushing = convert.convert_to_push(function, trace.runtime)

@@ -290,6 +290,7 @@ CLASSES = {
     "scipy.stats._multivariate": "_PSD multi_rv_frozen multi_rv_generic",
     "statistics": "NormalDist",
     "string": "Formatter Template",
+    "string.templatelib": "Interpolation Template",
     "struct": "Struct",
     "types": "GenericAlias MappingProxyType MethodType SimpleNamespace UnionType",
     "typing": "TypeVar _Final",
