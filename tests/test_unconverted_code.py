@@ -189,6 +189,19 @@ def test_a_method_with_effects_is_refused_before_it_runs(use):
     assert trail.getvalue() == before
 
 
+@pytest.mark.parametrize("host_calls", [True, False])
+def test_a_method_that_fails_after_an_effect_does_not_run(host_calls):
+    class Unhashable:
+        def __hash__(self):
+            trail.write("hash ")
+            raise TypeError
+
+    key, before = Unhashable(), trail.getvalue()
+    with pytest.raises(bw.TraceError):
+        bw.function(lambda x: x * len({key}) if x[0] < 0 else x, host_calls=host_calls)(CALLS[0])
+    assert trail.getvalue() == before
+
+
 def test_a_class_body_does_not_format_a_stand_in():
     @bw.function
     def f(x):

@@ -48,7 +48,7 @@ def unsteady(trace: Trace, instance: Any, names: tuple[str, ...]) -> str | None:
 
 def is_steady(trace: Trace, action: Callable[[], Any]) -> bool:
     """Trace an action and undo it. Return whether it has a fixed answer, and no effect but to cache that."""
-    verdict = True
+    verdict, effects_before = True, trace.builder.effect_count
 
     def twice() -> None:
         nonlocal verdict
@@ -56,12 +56,16 @@ def is_steady(trace: Trace, action: Callable[[], Any]) -> bool:
         effects = trace.builder.effect_count
         verdict = not isinstance(action(), Symbolic) and trace.builder.effect_count == effects
 
+    allowed, trace.allows_host_calls = trace.allows_host_calls, True  # A refusal would hide the effect.
     with loops.Checkpoint(trace) as checkpoint:
         try:
             landing.closed(trace, twice)
         except Exception as error:  # The real call may get other arguments, or never be made.
             if not isinstance(error, TraceError) and not exceptions.belongs_to_program(trace, error):
                 raise
+            verdict = trace.builder.effect_count == effects_before
+        finally:
+            trace.allows_host_calls = allowed
         if not checkpoint.restore():
             raise refuse("a special method that this uses advances an iterator.", "Call it by its name.")
     return verdict
