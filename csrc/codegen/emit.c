@@ -137,10 +137,7 @@ static void put_function(bw_emitter *self) {
     bw_find_counters(program, self->is_counter);
     put_opening(self);
     for (self->position = 0; self->position < program->length; self->position++) {
-        if (is_target[self->position]) {
-            bw_put(self, "at_%d:;\n", self->position);
-            bw_put_sprint(self);
-        }
+        if (is_target[self->position]) bw_put(self, "at_%d:;\n", self->position);
         put_instruction(self, &program->code[self->position]);
         bw_refresh_mirrors(self, &program->code[self->position]);
     }

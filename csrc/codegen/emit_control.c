@@ -1,6 +1,5 @@
-/* Jumps and loops. Where it is cheap, they do without branches and tests. */
+/* Jumps and loops. Where it is cheap, a `cond` does without a branch. */
 #include "codegen/emitter.h"
-#include "codegen/sprints.h"
 
 /* Doing this much in vain costs less than a mispredicted branch. */
 enum { MAX_SPECULATED = 10 };
@@ -45,18 +44,6 @@ static void put_speculated(bw_emitter *self, int32_t begin, int32_t end) {
     }
 }
 
-/* A test of bits, as in `n % 2 == 0`, is one instruction if the compiler finds it whole, next to its use. So
- * the first half is done again there, from an input that the compiler takes to be new. */
-static void put_bit_test_again(bw_emitter *self, const bw_instruction *branch) {
-    if (branch->step == NULL || branch == self->program->code) return;
-    const bw_instruction *before = branch - 1;
-    if (before->opcode != BW_REMAINDER_I64 && before->opcode != BW_AND) return;
-    const bw_step *step = before->step;
-    if (step->node != branch->step->node->previous || step->operands[1].constant == NULL) return;
-    bw_put(self, "BW_PIN(s%d);\n", before->a);
-    bw_shortcut_scalars(self, step);
-}
-
 /* Where a `cond` with two cheap sides ends, or -1 if the jump starts no such `cond`. */
 static int32_t end_of_cheap_cond(const bw_emitter *self, int32_t branch) {
     const bw_instruction *code = self->program->code;
@@ -77,7 +64,6 @@ static void put_both_sides(bw_emitter *self, int32_t branch, int32_t end) {
     for (int32_t i = first; i < second - 1; i++)
         bw_put(self, "const uint64_t first_%d = s%d;\n", i, code[i].d);
     put_speculated(self, second, end);
-    put_bit_test_again(self, &code[branch]);
     for (int32_t i = first; i < second - 1; i++) {
         for (int32_t j = second; j < end; j++) {
             if (code[i].d == code[j].d)
@@ -98,48 +84,8 @@ void bw_put_jump(bw_emitter *self, const bw_instruction *jump) {
     bw_put(self, "if (%s) goto at_%d;\n", jump_test(jump).text, jump->d);
 }
 
-static void put_poll(bw_emitter *self, int32_t work) {
-    bw_put(self, "if (BW_RARELY((work_left -= %d) < 0)) {\n", work);
-    bw_put(self, "work_left = BW_WORK_BETWEEN_POLLS;\nBW_TRY(engine.poll(frame));\n}\n");
-}
-
 void bw_put_repeat(bw_emitter *self, const bw_instruction *repeat) {
-    put_poll(self, repeat->b);
-    bw_put(self, "if (s%d) goto at_%d;\nafter_%d:;\n", repeat->a, repeat->d, self->position);
-}
-
-/* The end of a loop that starts here and holds only cheap steps and cheap `cond`s, or -1. */
-static int32_t end_of_cheap_loop(const bw_emitter *self) {
-    const bw_instruction *code = self->program->code;
-    int32_t at = self->position;
-    while (at >= 0 && !bw_is_repeat(code[at].opcode)) {
-        if (bw_is_forward_jump(code[at].opcode))
-            at = end_of_cheap_cond(self, at);
-        else
-            at = can_speculate(self, at, at + 1) ? at + 1 : -1;
-    }
-    return at >= 0 && code[at].d == self->position ? at : -1;
-}
-
-void bw_put_sprint(bw_emitter *self) {
-    const bw_instruction *code = self->program->code;
-    const int32_t top = self->position, end = end_of_cheap_loop(self);
-    bw_sprint sprint;
-    if (end < 0 || !bw_plan_sprint(self->program, top, end, &sprint)) return;
-    bw_put(self, "while (BW_USUALLY(true");
-    for (int i = 0; i < sprint.input_count; i++)
-        bw_put(self, " && bw_fits_bits(s%d, %d)", sprint.inputs[i], BW_SPRINT_INPUT_BITS);
-    bw_put(self, ")) {\nBW_UNROLL for (int turn = 0; turn < %d; turn++) {\n", BW_SPRINT_TURNS);
-    self->escape = bw_say("never_%d", top);
-    for (int32_t at = top; at < end;) {
-        const int32_t next = bw_is_forward_jump(code[at].opcode) ? end_of_cheap_cond(self, at) : at + 1;
-        if (bw_is_forward_jump(code[at].opcode))
-            put_both_sides(self, at, next);
-        else
-            put_speculated(self, at, next);
-        at = next;
-    }
-    bw_put(self, "if (BW_RARELY(!s%d)) goto after_%d;\n}\n", code[end].a, end);
-    put_poll(self, BW_SPRINT_TURNS * code[end].b);
-    bw_put(self, "}\nif (0) {\n%s: __builtin_unreachable();\n}\n", self->escape.text);
+    bw_put(self, "if (BW_RARELY((work_left -= %d) < 0)) {\n", repeat->b);
+    bw_put(self, "work_left = BW_WORK_BETWEEN_POLLS;\nBW_TRY(engine.poll(frame));\n}\n");
+    bw_put(self, "if (s%d) goto at_%d;\n", repeat->a, repeat->d);
 }

@@ -167,9 +167,7 @@ static bool reads_views_of_matrices(const bw_step *step) {
 static bool find_tile(tile *shape) {
     const bw_group *group = shape->group;
     const int64_t count = bw_type_count(&group->domain);
-    if (count <= 0 || count > MAX_SMALL_COST / group->cost || bw_group_sink(group) != NULL ||
-        group->product != NULL)
-        return false;
+    if (count <= 0 || count > MAX_SMALL_COST / group->cost || bw_group_sink(group) != NULL) return false;
     for (int i = 0; i < shape->step->call.in_count + shape->step->call.out_count; i++) {
         if (bw_type_count(bw_operand_type(shape->step, i)) < 0) return false;
     }

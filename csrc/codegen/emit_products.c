@@ -42,8 +42,8 @@ static bool prepare(const bw_step *step, bw_gemm *gemm) {
     if (bw_gemm_cost(gemm) > MAX_COST || (right->rank == 2 && bw_gemm_packed_bytes(gemm) > 0)) return false;
     gemm->left = likely_layout(step, 0);
     gemm->right = likely_layout(step, 1);
-    bw_error unused;
-    return bw_gemm_prepare(gemm, &unused) == BW_OK && gemm->method != BW_BY_BLAS;
+    bw_gemm_prepare(gemm);
+    return true;
 }
 
 static bool is_cached(const bw_gemm *gemm) {

@@ -97,10 +97,6 @@ bool bw_shortcut_product(bw_emitter *self, const bw_step *step);
 void bw_put_jump(bw_emitter *self, const bw_instruction *jump);
 void bw_put_repeat(bw_emitter *self, const bw_instruction *repeat);
 
-/* If a loop that can sprint (codegen/sprints.h) starts here, writes its sprints. Its usual code must follow.
- */
-void bw_put_sprint(bw_emitter *self);
-
 /* Writes the shortcut of a SET_ELEMENT. */
 void bw_put_element_write(bw_emitter *self, const bw_instruction *at);
 

@@ -138,9 +138,7 @@ static bool choose_vectors(kernel_writer *self, int pass) {
 }
 
 static bool is_vast(const bw_group *group) {
-    if (group->needs_whole_rows || group->has_partials || group->product != NULL ||
-        bw_group_sink(group) != NULL)
-        return false;
+    if (group->needs_whole_rows || group->has_partials || bw_group_sink(group) != NULL) return false;
     double bytes = 0;
     for (int i = 0; i < group->operand_count; i++) {
         if (group->operands[i].axes == bw_long_axes(&group->domain))

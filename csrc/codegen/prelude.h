@@ -13,7 +13,6 @@
 #include "vm/direct.h"
 
 #define BW_RARELY(test) __builtin_expect(!!(test), 0)
-#define BW_USUALLY(test) __builtin_expect(!!(test), 1)
 #define BW_SHARED_CODE static __attribute__((noinline, unused))
 
 /* Without these options gcc puts the chains of a kernel's vectors one after another, and few of them overlap.

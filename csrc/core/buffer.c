@@ -9,8 +9,6 @@
 #define HEADER_BYTES ((size_t)2 * BW_ALIGNMENT)
 #define CLASS_COUNT 84       /* up to 256 MiB */
 #define LOCAL_CLASS_COUNT 36 /* up to 64 KiB */
-#define PAGE_BYTES ((size_t)4096)
-#define HAZARD_BYTES ((size_t)512) /* stores may still be pending this far behind the loads */
 #define LOCAL_LIMIT_BYTES ((size_t)1 << 20)
 #define COMMON_LIMIT_BYTES ((size_t)320 << 20)
 
@@ -45,13 +43,8 @@ static bool is_pooled(int size_class) {
     return !BW_CHECKS_ADDRESSES && size_class < CLASS_COUNT;
 }
 
-/* Large blocks have room for bw_buffer_avoid. */
-static size_t slack_bytes(int size_class) {
-    return !BW_CHECKS_ADDRESSES && size_class >= LOCAL_CLASS_COUNT ? PAGE_BYTES : 0;
-}
-
 static size_t block_bytes(int size_class) {
-    return HEADER_BYTES + class_bytes(size_class) + slack_bytes(size_class);
+    return HEADER_BYTES + class_bytes(size_class);
 }
 
 static inline bw_buffer *pop(free_lists *lists, int size_class) {
@@ -109,7 +102,7 @@ static bw_buffer *obtain_slowly(int size_class, size_t capacity) {
         unlock_pool();
         if (buffer != NULL) return buffer;
     }
-    buffer = bw_malloc_aligned(HEADER_BYTES + capacity + slack_bytes(size_class));
+    buffer = bw_malloc_aligned(HEADER_BYTES + capacity);
     if (buffer != NULL) bw_prefer_huge_pages(buffer, HEADER_BYTES + capacity);
     return buffer;
 }
@@ -138,21 +131,6 @@ bw_status bw_buffer_new(size_t bytes, bw_buffer **out, bw_error *err) {
     buffer->cache = NULL;
     *out = buffer;
     return BW_OK;
-}
-
-static bool is_just_ahead(const char *written, char *const read[], int count) {
-    for (int i = 0; i < count; i++) {
-        if (((uintptr_t)written - (uintptr_t)read[i] - 1) % PAGE_BYTES < HAZARD_BYTES) return true;
-    }
-    return false;
-}
-
-void bw_buffer_avoid(bw_buffer *fresh, char *const read[], int count) {
-    for (size_t shift = 0; shift < slack_bytes(fresh->size_class); shift += BW_ALIGNMENT) {
-        if (is_just_ahead(fresh->data + shift, read, count)) continue;
-        fresh->data += shift;
-        return;
-    }
 }
 
 bw_status bw_buffer_wrap(void *data, size_t bytes, uint32_t flags, void *owner,

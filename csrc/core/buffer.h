@@ -45,11 +45,6 @@ static inline int bw_size_class(size_t bytes) {
 /* Uninitialised memory with one reference and no flags. Good for scratch space too. */
 bw_status bw_buffer_new(size_t bytes, bw_buffer **out, bw_error *err);
 
-/* May move the `data` of a large buffer that is fresh from bw_buffer_new, for a loop that fills it while it
- * reads from these addresses on. A load waits for any pending store to the same place in another page, so a
- * loop whose output lies just ahead of an input cannot overlap its turns. */
-void bw_buffer_avoid(bw_buffer *fresh, char *const read[], int count);
-
 /* Somebody else's memory; adds BW_BUFFER_FOREIGN to `flags`. `release_owner` may be NULL. It is
  * called by whichever thread drops the last reference, and not at all if this call fails. */
 bw_status bw_buffer_wrap(void *data, size_t bytes, uint32_t flags, void *owner,

@@ -190,7 +190,7 @@ static bool keeps_rows_apart(const bw_node *node) {
     if (node->result_count != 1 || bw_group_sink(group) != NULL || group->has_partials) return false;
     for (int i = 0; i < group->operand_count; i++) {
         const bw_group_operand *operand = &group->operands[i];
-        if (operand->position < 0 || operand->axes == 0) continue;
+        if (operand->axes == 0) continue;
         const bw_ssa *value = (i < group->input_count ? node->inputs : node->results)[operand->position];
         if (operand->first_axis + value->type->rank != group->domain.rank) return false;
     }
@@ -203,14 +203,13 @@ static bool extend(chain *self, const bw_ssa *value) {
     if (self->count == LONGEST_CHAIN || node == NULL || node->region != last->region ||
         self->use_counts[value->id] != 1 || value->type->rank != last->results[0]->type->rank)
         return false;
-    const bw_node *product = node->op == &bw_op_fused ? ((const bw_group *)node->detail)->product : node;
     if (!is_matrix_product(node) && !keeps_rows_apart(node)) return false;
     self->nodes[self->count++] = node;
-    if (product != NULL && is_matrix_product(product)) {
-        self->scores = product;
+    if (is_matrix_product(node)) {
+        self->scores = node;
         return true;
     }
-    for (int i = 0; (product == NULL || product == node) && i < node->input_count; i++) {
+    for (int i = 0; i < node->input_count; i++) {
         if (extend(self, node->inputs[i])) return true;
     }
     self->count--;
@@ -232,24 +231,17 @@ static bool can_sink(const chain *self) {
     return true;
 }
 
-typedef struct operand_search {
-    const bw_node *scores, *mix;
-} operand_search;
-
-static bool leaves_right_operands_whole(void *context, const bw_node *node) {
-    const operand_search *search = context;
-    const bool is_product = node == search->scores || node == search->mix;
-    for (int i = 0; node->members == NULL && i < (is_product ? 1 : node->input_count); i++) {
-        if (node->inputs[i] == search->scores->inputs[1] || node->inputs[i] == search->mix->inputs[1])
-            return false;
+static bool leaves_right_operands_whole(const chain *self, const bw_node *node) {
+    const bw_node *scores = self->scores, *mix = self->nodes[0];
+    for (int i = 0; i < (node == scores || node == mix ? 1 : node->input_count); i++) {
+        if (node->inputs[i] == scores->inputs[1] || node->inputs[i] == mix->inputs[1]) return false;
     }
     return true;
 }
 
 /* Each input is cut in one way, so keys and values must not also serve as rows. */
 static bool is_attention(const chain *self) {
-    operand_search search = {self->scores, self->nodes[0]};
-    const bw_type *keys = search.scores->inputs[1]->type, *values = search.mix->inputs[1]->type;
+    const bw_type *keys = self->scores->inputs[1]->type, *values = self->nodes[0]->inputs[1]->type;
     if (is_too_wide(keys->rank, keys->shape, values->rank, values->shape)) return false;
     bool normalizes = false;
     int input_count = 0;
@@ -257,9 +249,7 @@ static bool is_attention(const chain *self) {
         const bw_node *node = self->nodes[i];
         normalizes |= normalizes_rows(node);
         input_count += node->input_count;
-        if (!leaves_right_operands_whole(&search, node)) return false;
-        if (node->members != NULL && !bw_region_visit(node->members, leaves_right_operands_whole, &search))
-            return false;
+        if (!leaves_right_operands_whole(self, node)) return false;
     }
     return normalizes && input_count <= BW_MAX_MEMBER_INPUTS && can_sink(self);
 }

@@ -4,7 +4,6 @@
 #include "fuse/interpreter.h"
 #include "fuse/slices.h"
 #include "kernels/loops/reduce.h"
-#include "ops/linalg/matmul.h"
 #include "ops/results.h"
 
 enum {
@@ -20,12 +19,6 @@ typedef struct run {
     bw_plan plan;
 } run;
 
-static void find_inputs(run *self, int first) {
-    const bw_group *group = self->group;
-    for (int i = first; i < group->input_count; i++)
-        self->inputs[i] = bw_in(self->call, group->operands[i].position);
-}
-
 /* An input that an output has taken is no longer unique, so no other output takes it. */
 static inline bw_status make_output(const run *self, const bw_group_operand *output, const int64_t domain[]) {
     const bw_call *call = self->call;
@@ -33,8 +26,7 @@ static inline bw_status make_output(const run *self, const bw_group_operand *out
     for (uint32_t left = output->donors; left != 0; left &= left - 1) {
         const int i = __builtin_ctz(left), position = self->group->operands[i].position;
         const bw_tensor *input = self->inputs[i];
-        const bool is_dying = position < 0 || bw_is_last_use(call, position); /* a product has no position */
-        if (is_dying && bw_buffer_is_unique(input->buffer) && bw_is_dense(input)) {
+        if (bw_is_last_use(call, position) && bw_buffer_is_unique(input->buffer) && bw_is_dense(input)) {
             bw_tensor_share(input, out); /* the input's own reference ends with the call */
             return BW_OK;
         }
@@ -50,12 +42,7 @@ static bw_status make_outputs(run *self) {
     const bw_group *group = self->group;
     for (int i = group->input_count; i < group->operand_count - (bw_group_sink(group) != NULL); i++) {
         BW_TRY(make_output(self, &group->operands[i], self->plan.shape));
-        bw_tensor *out = bw_out(self->call, group->operands[i].position);
-        if (self->plan.count > FEW_ELEMENTS && out->rank > 0 && bw_buffer_has_one_reference(out->buffer)) {
-            bw_buffer_avoid(out->buffer, self->plan.data, group->input_count); /* it is no input's memory */
-            out->data = out->buffer->data;
-        }
-        bw_plan_bind(&self->plan, i, out);
+        bw_plan_bind(&self->plan, i, bw_out(self->call, group->operands[i].position));
     }
     return BW_OK;
 }
@@ -148,36 +135,6 @@ static bw_status run_into_slice(run *self) {
     return status;
 }
 
-static void finish_block(const bw_gemm *gemm, bw_gemm_block block) {
-    bw_plan *plan = gemm->epilogue_context;
-    const int64_t rows_before = (gemm->out - plan->data[0]) / (gemm->columns * bw_dtype_size(gemm->dtype));
-    bw_plan_run_block(plan,
-                      (bw_plan_block){rows_before + block.row, block.rows, block.column, block.columns});
-}
-
-static bw_status run_as_epilogue(run *self, const bw_call *product) {
-    BW_TRY(make_outputs(self));
-    bw_plan_arrange(&self->plan, 0);
-    BW_TRY(bw_matmul_fill(product, finish_block, &self->plan));
-    return outcome(self);
-}
-
-static bw_status run_with_product(run *self) {
-    const bw_group *group = self->group;
-    bw_value result, *in[2], *out = &result;
-    bw_value_init(&result);
-    const bw_call product = bw_member_call(self->call, group->node, group->product, in, &out);
-    self->inputs[0] = &result.tensor;
-    find_inputs(self, 1);
-    bw_status status = bw_matmul_start(&product);
-    if (status == BW_MEMORY_ERROR) return status;
-    const bool fits = status == BW_OK && bw_tensor_count(bw_in(&product, 0)) > 0 &&
-                      bw_plan_start(&self->plan, group, self->inputs);
-    if (fits) status = run_as_epilogue(self, &product);
-    bw_value_release(&result);
-    return fits ? status : bw_run_members(self->call, group->node);
-}
-
 /* A lone reduction chooses its own order of axes, and always finds long runs of elements that way. */
 static bool reduces_better_alone(const run *self) {
     const bw_group *group = self->group;
@@ -203,8 +160,8 @@ static bw_status run_fused(const bw_call *call) {
     run self;
     self.call = call;
     self.group = group;
-    if (group->product != NULL) return run_with_product(&self);
-    find_inputs(&self, 0);
+    for (int i = 0; i < group->input_count; i++)
+        self.inputs[i] = bw_in(call, group->operands[i].position);
     const int64_t length = group->flat_input < 0 ? 0 : short_row_length(&self);
     if (length > 0) return run_short_row(&self, length);
     const bool reduces = group->needs_whole_rows || group->has_partials;

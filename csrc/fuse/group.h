@@ -89,9 +89,6 @@ typedef struct bw_group {
     const bw_node *update;
     /* If not NULL, the last member: a reduction along outer axes, whose terms are the last operand. */
     const bw_node *reduction;
-    /* If not NULL, a member: a `matmul`, whose result is the first operand. The steps run on each
-     * block of the product as it is finished. */
-    const bw_node *product;
 
     int64_t cost;                     /* of an element, in plain vector ops */
     const struct bw_block_code *code; /* the steps, for the interpreter */

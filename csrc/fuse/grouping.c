@@ -20,7 +20,7 @@ typedef struct draft {
     int count;                        /* zero if this draft is not open */
     const bw_type *domain;
     int operands; /* no fewer than the group would have if it ended here */
-    bool may_raise, has_product, has_reduction;
+    bool may_raise, has_reduction;
 } draft;
 
 typedef struct value_state {
@@ -56,22 +56,9 @@ static int order_of(const grouper *self, const bw_node *member) {
     return state_of(self, member->results[0])->order;
 }
 
-/* The steps overwrite a product, so one that is needed elsewhere stays outside. */
-static void drop_shared_product(const grouper *self, draft *open) {
-    int kept = 0;
-    for (int i = 0; i < open->count; i++) {
-        const bw_ssa *value = open->members[i]->results[0];
-        const bool is_shared = state_of(self, value)->inner_uses < self->use_counts[value->id];
-        if (!is_shared || bw_role_of(open->members[i]) != BW_ROLE_PRODUCT)
-            open->members[kept++] = open->members[i];
-    }
-    open->count = kept;
-}
-
 static void close_draft(grouper *self, draft *open) {
     for (int i = 0; i < open->count; i++)
         state_of(self, open->members[i]->results[0])->draft = NULL;
-    if (open->has_product) drop_shared_product(self, open);
     if (open->count > 1 && self->status == BW_OK) {
         bw_node *node = NULL;
         self->status = bw_enclose(self->graph, &bw_op_fused, open->members, open->count, self->use_counts,
@@ -101,7 +88,7 @@ static draft *open_draft(grouper *self) {
     }
     if (found->count > 0) close_draft(self, found);
     found->operands = 0;
-    found->may_raise = found->has_product = found->has_reduction = false;
+    found->may_raise = found->has_reduction = false;
     return found;
 }
 
@@ -150,7 +137,7 @@ static bool place(const grouper *self, candidate *next) {
         /* One that is kept only because it may raise would have no result to fold into. */
         if (next->role == BW_ROLE_REDUCE_COLUMNS && self->use_counts[node->results[0]->id] == 0) return false;
         return state_of(self, elements)->draft != NULL;
-    } else if (next->role != BW_ROLE_PRODUCT) {
+    } else {
         const draft *rows = rows_followed_by(self, node, next->role);
         if (rows == NULL) return next->role == BW_ROLE_MAP && bw_long_axes(next->domain) != 0;
         next->level = PER_ROW;
@@ -172,12 +159,10 @@ static bool can_link(const grouper *self, const candidate *next, int input) {
     const bw_ssa *value = next->node->inputs[input];
     const value_state *state = state_of(self, value);
     const bw_type *domain = state->draft->domain;
-    if (next->role == BW_ROLE_PRODUCT || state->level == OVERALL || !may_be_one_domain(domain, next->domain))
-        return false;
+    if (state->level == OVERALL || !may_be_one_domain(domain, next->domain)) return false;
     if (next->role == BW_ROLE_REDUCE_COLUMNS && state->draft->has_reduction) return false;
     if (next->role != BW_ROLE_MAP && next->role != BW_ROLE_NEW_AXIS)
-        return input == input_of_elements(next->role) && state->level == PER_ELEMENT &&
-               !state->draft->has_product;
+        return input == input_of_elements(next->role) && state->level == PER_ELEMENT;
     if (state->level == PER_ELEMENT) return next->level == PER_ELEMENT;
     if (next->role == BW_ROLE_MAP && value->type->rank != next->node->results[0]->type->rank) return false;
     /* A value per row says nothing of the rows' length, so nothing would make two lengths equal. */
@@ -198,8 +183,6 @@ static bool is_first_link(const grouper *self, const bw_node *node, int input) {
 static draft *find_misfit(const grouper *self, const candidate *next) {
     const bw_node *node = next->node;
     int count = 1, operands = 1 + (next->role == BW_ROLE_UPDATE ? 0 : node->input_count);
-    draft *product = NULL;
-    bool has_reduction = false;
     for (int i = 0; i < node->input_count; i++) {
         draft *open = state_of(self, node->inputs[i])->draft;
         if (open == NULL) continue;
@@ -208,11 +191,8 @@ static draft *find_misfit(const grouper *self, const candidate *next) {
         count += open->count;
         operands += open->operands;
         if (count > BW_MAX_MEMBERS || operands > BW_GROUP_OPERANDS) return open;
-        if (open->has_product && product != NULL) return product;
-        if (open->has_product) product = open;
-        has_reduction = has_reduction || open->has_reduction;
     }
-    return has_reduction ? product : NULL; /* a product is finished in blocks, not in whole rows */
+    return NULL;
 }
 
 static void add_member(grouper *self, draft *open, bw_node *node) {
@@ -228,7 +208,6 @@ static void merge(grouper *self, draft *into, draft *from) {
         add_member(self, into, from->members[i]);
     into->operands += from->operands;
     into->may_raise |= from->may_raise;
-    into->has_product |= from->has_product;
     into->has_reduction |= from->has_reduction;
     from->count = 0;
 }
@@ -245,9 +224,7 @@ static draft *join(grouper *self, const candidate *next) {
         }
         if (own == NULL) own = state->draft;
         if (own != state->draft) merge(self, own, state->draft);
-        const bool is_used_up = ++state->inner_uses == self->use_counts[node->inputs[i]->id];
-        /* A product is an operand although it is no result. */
-        if (is_used_up && bw_role_of(node->inputs[i]->node) != BW_ROLE_PRODUCT) operands--;
+        if (++state->inner_uses == self->use_counts[node->inputs[i]->id]) operands--;
     }
     if (own == NULL) own = open_draft(self);
     *state_of(self, node->results[0]) = (value_state){.level = next->level, .order = self->order++};
@@ -255,7 +232,6 @@ static draft *join(grouper *self, const candidate *next) {
     own->domain = next->domain;
     own->operands += operands;
     own->may_raise |= node->raises != 0;
-    own->has_product |= next->role == BW_ROLE_PRODUCT;
     own->has_reduction |= next->level != PER_ELEMENT;
     return own;
 }

@@ -31,7 +31,7 @@ int64_t bw_interpreter_start(bw_interpreter *self, const bw_group *group, const 
     self->steps = steps;
     self->row_steps = row_steps;
     self->length = 0;
-    self->prefetches = rows * length * code->widest_item > CACHED_BYTES && group->product == NULL;
+    self->prefetches = rows * length * code->widest_item > CACHED_BYTES;
     const bool is_crossed = has_crossed_input(self);
     const int block_bytes = is_crossed ? CROSSED_BYTES : BW_BLOCK_BYTES;
     self->capacity = bw_lesser(block_bytes >> __builtin_ctz((unsigned)code->widest_item), rows * length);

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "core/alloc.h"
-#include "core/sharing.h"
 #include "core/threads.h"
 #include "fuse/block_code.h"
 #include "fuse/interpreter.h"
@@ -12,8 +11,7 @@
 
 enum {
     LONGEST_UNCUT_ROW = 8 * BW_GROUP_PIECE,
-    TASK_COST = BW_CHUNK_PLAIN,  /* the least that is worth handing to a thread */
-    BRIEF_COST = 32 * TASK_COST, /* less may be quicker on one thread */
+    TASK_COST = BW_CHUNK_PLAIN, /* the least that is worth handing to a thread */
     TASKS_PER_THREAD = 16,
     LONGEST_TASK_COST = 128 * TASK_COST, /* a task cannot be interrupted */
 };
@@ -75,10 +73,9 @@ static void add_outer_axes(bw_plan *plan, uint32_t axes) {
 void bw_plan_arrange(bw_plan *plan, uint32_t reduced) {
     const bw_group *group = plan->group;
     const int64_t *steps = plan->strides[group->inner_axis];
-    const bool keeps_rows = group->needs_whole_rows || group->product != NULL;
     uint32_t kept = ~reduced;
     plan->length = plan->shape[group->inner_axis];
-    for (int axis = group->inner_axis - 1; axis >= 0 && !keeps_rows; axis--) {
+    for (int axis = group->inner_axis - 1; axis >= 0 && !group->needs_whole_rows; axis--) {
         if (plan->shape[axis] == 1 || (kept >> axis & 1) == 0) continue;
         if (!continues(plan, plan->strides[axis], steps, plan->length)) break;
         plan->length *= plan->shape[axis];
@@ -88,7 +85,7 @@ void bw_plan_arrange(bw_plan *plan, uint32_t reduced) {
     plan->outer_rank = 0;
     if (reduced != 0) add_outer_axes(plan, reduced);
     add_outer_axes(plan, kept);
-    const bool cuts = !keeps_rows && reduced == 0 &&
+    const bool cuts = !group->needs_whole_rows && reduced == 0 &&
                       plan->length > (group->has_partials ? BW_GROUP_PIECE : LONGEST_UNCUT_ROW);
     plan->piece = cuts ? BW_GROUP_PIECE : plan->length;
     plan->pieces_per_row = cuts ? (plan->length - 1) / BW_GROUP_PIECE + 1 : 1;
@@ -246,15 +243,10 @@ static void run_pieces(void *context, int64_t begin, int64_t end) {
     bw_buffer_release(self.heap_scratch);
 }
 
-static int threads_for(double cost) {
-    if (cost < 2 * TASK_COST) return 1;
-    return cost < BRIEF_COST ? bw_threads_for_brief_job(cost) : bw_thread_count();
-}
-
 void bw_plan_run(bw_plan *plan) {
     const int64_t pieces = bw_plan_pieces(plan);
     const double cost = (double)plan->count * (double)plan->group->cost;
-    const int threads = threads_for(cost);
+    const int threads = cost < 2 * TASK_COST ? 1 : bw_thread_count();
     if (threads == 1 && cost <= LONGEST_TASK_COST) {
         run_pieces(plan, 0, pieces);
         return;
@@ -264,13 +256,6 @@ void bw_plan_run(bw_plan *plan) {
     if (cost > (double)tasks * LONGEST_TASK_COST) tasks = (int64_t)(cost / LONGEST_TASK_COST);
     if (tasks > threads) tasks -= tasks % threads;
     bw_parallel_for(pieces, (pieces - 1) / tasks + 1, run_pieces, plan);
-}
-
-void bw_plan_run_block(bw_plan *plan, bw_plan_block block) {
-    worker self;
-    if (!start_worker(&self, plan, plan->row_steps)) return;
-    run_rows(&self, block.row, block.row + block.rows, block.column, block.columns);
-    bw_buffer_release(self.heap_scratch);
 }
 
 void bw_plan_fold_block(bw_plan *plan, bw_plan_block block, int64_t tile_rows, char *totals) {

@@ -44,13 +44,10 @@ typedef struct bw_plan_block {
     int64_t row, rows, column, columns;
 } bw_plan_block;
 
-/* Runs a block on this thread. For a group with a `product`. */
-void bw_plan_run_block(bw_plan *plan, bw_plan_block block);
-
 enum { BW_FOLDED_TILE_BYTES = 16 * 1024 };
 
-/* Likewise for a group with a `reduction`, which gives a total for each column. The terms of `tile_rows` rows
- * must fit in BW_FOLDED_TILE_BYTES. */
+/* Runs a block of a group with a `reduction` on this thread, and gives a total for each column. The terms of
+ * `tile_rows` rows must fit in BW_FOLDED_TILE_BYTES. */
 void bw_plan_fold_block(bw_plan *plan, bw_plan_block block, int64_t tile_rows, char *totals);
 
 #endif

@@ -3,15 +3,13 @@
 #include "kernels/loops/loops.h"
 #include "ops/indexing/index.h"
 #include "ops/layout.h"
-#include "ops/linalg/matmul.h"
 #include "ops/reductions/reductions.h"
 
 enum {
     MAX_UPDATE_INPUTS = 16,
     SHORT_ROW = 128, /* elements */
-    /* A smaller product is still in the first caches when it is finished. */
-    SMALLEST_PRODUCT = 1 << 14,
-    FEWEST_TERMS = 1 << 13, /* of a reduction along outer axes, likewise */
+    /* Of a reduction along outer axes. Fewer are still in the first caches when they are reduced. */
+    FEWEST_TERMS = 1 << 13,
 };
 
 /* Copying one takes less time than preparing to compute it in place. */
@@ -57,19 +55,10 @@ static bool reshapes_to_column(const bw_node *node) {
     return bw_shapes_proven_equal(&column, node->results[0]->type);
 }
 
-static bw_role role_of_product(const bw_node *node) {
-    const bw_type *type = node->results[0]->type;
-    const int64_t count = bw_type_count(type);
-    if (bw_matmul_matrix_input(node) >= 0) return BW_ROLE_NONE; /* its result is small beside its work */
-    const bool has_columns = node->inputs[1]->type->rank > 1 && type->shape[type->rank - 1] != 1;
-    return has_columns && (count < 0 || count >= SMALLEST_PRODUCT) ? BW_ROLE_PRODUCT : BW_ROLE_NONE;
-}
-
 bw_role bw_role_of(const bw_node *node) {
     const bw_op *op = node->op;
     if ((op->traits & BW_TRAIT_ELEMENTWISE) != 0) return role_of_map(node);
     if (bw_op_is_reduction(op)) return role_of_reduction(node);
-    if (bw_op_is_matmul(op)) return role_of_product(node);
     if (bw_op_is_index(op)) return appends_axis(node) ? BW_ROLE_NEW_AXIS : BW_ROLE_NONE;
     if (bw_op_is_reshape(op)) return reshapes_to_column(node) ? BW_ROLE_NEW_AXIS : BW_ROLE_NONE;
     if (bw_op_is_slice_update(op) && node->input_count <= MAX_UPDATE_INPUTS &&

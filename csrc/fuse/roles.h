@@ -12,7 +12,6 @@ typedef enum bw_role {
     BW_ROLE_REDUCE_ALL,
     BW_ROLE_NEW_AXIS, /* x[..., None] */
     BW_ROLE_UPDATE,   /* an array is written to a slice */
-    BW_ROLE_PRODUCT,
 } bw_role;
 
 bw_role bw_role_of(const bw_node *node);

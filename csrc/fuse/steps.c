@@ -102,7 +102,6 @@ static int add_value(writer *self, const bw_node *member, bw_role role) {
     bw_group *group = self->group;
     group->needs_whole_rows |= role == BW_ROLE_REDUCE_ROWS;
     if (role == BW_ROLE_MAP) return add_map(self, member);
-    if (role == BW_ROLE_PRODUCT) return self->loads[0];
     if (role == BW_ROLE_NEW_AXIS) return step_for(self, member->inputs[0], 0, true);
     return add_reduction(self, member);
 }
@@ -153,8 +152,6 @@ static bool has_domain_shape(const bw_group *group, const bw_group_operand *oper
 }
 
 static bool may_be_overwritten(const bw_group *group, int input) {
-    /* Any other input may be a factor, which is read until the product is finished. */
-    if (group->product != NULL) return input == 0;
     const int position = group->operands[input].position;
     /* An update needs its target at the end. */
     const bool is_target = group->update != NULL && group->update->inputs[0] == group->node->inputs[position];
@@ -174,7 +171,7 @@ static void find_donors(bw_group *group) {
 }
 
 static int find_flat_input(const bw_group *group) {
-    if (group->needs_whole_rows || bw_group_sink(group) != NULL || group->product != NULL) return -1;
+    if (group->needs_whole_rows || bw_group_sink(group) != NULL) return -1;
     int found = -1;
     for (int i = 0; i < group->input_count; i++) {
         if (has_domain_shape(group, &group->operands[i]))
@@ -194,13 +191,11 @@ bw_status bw_describe_group(bw_graph *graph, bw_node *node, const bw_type *domai
     group->cost = 1;
     for (const bw_node *member = node->members->first; member != NULL; member = member->next) {
         const bw_role role = bw_role_of(member);
-        if (role == BW_ROLE_PRODUCT) group->product = member;
         if (role == BW_ROLE_UPDATE) group->update = member;
         if (role == BW_ROLE_REDUCE_COLUMNS) group->reduction = member;
     }
 
     writer self = {.group = group};
-    if (group->product != NULL) load(&self, group->product->results[0], domain->rank, false);
     for (const bw_node *member = node->members->first; member != bw_group_sink(group); member = member->next)
         add_member(&self, member);
     number_outputs(&self);

@@ -222,14 +222,6 @@ ONE_NODE = {
 }
 
 
-@pytest.mark.parametrize("length", [20_000, 2**15, 2**15 - 1])  # The last two fill their block of memory.
-def test_an_output_fits_wherever_its_inputs_lie(length):
-    memory, decorated = normal(length + 2048), bw.function(lambda x, y: x * y + x)
-    pairs = [(memory[i : i + length], memory[i + 100 : i + 100 + length]) for i in range(0, 1024, 12)]
-    for result, (x, y) in zip([decorated(*pair) for pair in pairs], pairs, strict=True):
-        np.testing.assert_array_equal(result, x * y + x)
-
-
 def as_tuple(results):
     return results if isinstance(results, tuple) else (results,)
 
@@ -417,7 +409,7 @@ def test_a_fused_store_respects_read_only_memory():
     assert x.tolist() == [1, 1, 1, 1]
 
 
-def test_an_epilogue_reads_packed_weights_that_a_fused_store_changes():
+def test_a_product_reads_packed_weights_that_a_fused_store_changes():
     w = normal(600, 600)
     weights, x, bias = bw.Variable(w), normal(40, 600), normal(600)
     apply = bw.function(lambda x: dense(x, weights, bias))

@@ -108,7 +108,7 @@ def test_products_wider_than_a_block(rows, depth, columns, threads, dtype, set_t
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_products_large_enough_for_openblas(dtype):
+def test_products_larger_than_the_caches(dtype):
     a, b = sample((1030, 1024), dtype), sample((1024, 1027), dtype, 1)
     expected = a @ b
     for left, right in [(a, b), (np.asfortranarray(a), np.asfortranarray(b))]:

@@ -23,8 +23,6 @@ static const struct {
     const char *name;
     void *pointer;
 } symbols[] = {
-    {"scipy_cblas_sgemm", &blas.sgemm},
-    {"scipy_cblas_dgemm", &blas.dgemm},
     {"scipy_dgesv_", &blas.dgesv},
     {"scipy_dgetrf_", &blas.dgetrf},
     {"scipy_dpotrf_", &blas.dpotrf},

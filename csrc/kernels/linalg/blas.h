@@ -1,4 +1,4 @@
-/* Our own copy of OpenBLAS and its LAPACK. It never starts a thread: callers split the work. */
+/* The LAPACK of our own copy of OpenBLAS. It never starts a thread: callers split the work. */
 #ifndef BW_KERNELS_LINALG_BLAS_H
 #define BW_KERNELS_LINALG_BLAS_H
 
@@ -6,14 +6,8 @@
 
 #include "core/error.h"
 
-enum { BW_CBLAS_ROW_MAJOR = 101, BW_CBLAS_PLAIN = 111, BW_CBLAS_TRANSPOSED = 112 };
-
 /* The LAPACK routines have Fortran's convention: the length of each string follows the other arguments. */
 typedef struct bw_blas {
-    void (*sgemm)(int order, int a_form, int b_form, int m, int n, int k, float alpha, const float *a,
-                  int lda, const float *b, int ldb, float beta, float *c, int ldc);
-    void (*dgemm)(int order, int a_form, int b_form, int m, int n, int k, double alpha, const double *a,
-                  int lda, const double *b, int ldb, double beta, double *c, int ldc);
     void (*dgesv)(const int *n, const int *nrhs, double *a, const int *lda, int *pivots, double *b,
                   const int *ldb, int *info);
     void (*dgetrf)(const int *m, const int *n, double *a, const int *lda, int *pivots, int *info);

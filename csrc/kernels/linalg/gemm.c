@@ -5,7 +5,6 @@
 
 #include "core/interrupts.h"
 #include "core/isa.h"
-#include "core/sharing.h"
 #include "core/threads.h"
 #include "kernels/linalg/gemm_kernels.h"
 
@@ -18,16 +17,9 @@ enum {
     TASKS_PER_TURN = 256,
     MAX_TURNS = 4,
     WIDEST_BLOCK = 16 * 1024, /* a slice of a block's depth cannot be interrupted */
-    /* A product of fewer tasks may be quicker on one thread, unless its right operand outgrows that cache. */
-    BRIEF_TASKS = 128,
-    MOST_BRIEF_BYTES = 4 * BW_CACHED_BYTES,
     /* A long dot product is summed in at most this many parts, each at least this long. */
     DOT_PARTS = 64,
     DOT_PART_LENGTH = 32 * 1024,
-    /* OpenBLAS copies both operands for each block, so its blocks are large. */
-    BLAS_BLOCK_SIDE = 512,
-    BLAS_BLOCKS_PER_SIDE = 8,
-    LONGEST_BLAS_BLOCK_SIDE = 1024, /* a call cannot be interrupted */
 };
 
 const bw_gemm_kernels *bw_gemm_kernels_for(bw_dtype dtype) {
@@ -65,18 +57,12 @@ static void run_blocks(void *context, int64_t begin, int64_t end) {
         block.rows = bw_gemm_min(cut->block_rows, gemm->rows - block.row);
         block.columns = bw_gemm_min(cut->block_columns, gemm->columns - block.column);
         cut->kernel(gemm, block);
-        bw_gemm_finish(gemm, block);
     }
 }
 
 /* The size of each of about `parts` equal parts, as a multiple of `unit`. */
 static int64_t part_size(int64_t total, int64_t parts, int64_t unit) {
     return bw_gemm_parts(bw_gemm_parts(total, parts), unit) * unit;
-}
-
-static void run_whole(const bw_gemm *gemm, bw_gemm_kernel kernel) {
-    kernel(gemm, bw_gemm_whole_result(gemm));
-    bw_gemm_finish(gemm, bw_gemm_whole_result(gemm));
 }
 
 static __attribute__((noinline)) void run_grid(const bw_gemm *gemm, bw_gemm_kernel kernel,
@@ -111,23 +97,20 @@ static int64_t right_bytes(const bw_gemm *gemm) {
 }
 
 static int threads_for(const bw_gemm *gemm) {
-    const double cost = bw_gemm_cost(gemm);
-    if (cost < BW_GEMM_SHARED_COST) return 1;
-    const bool is_brief = cost < BRIEF_TASKS * BW_GEMM_TASK_COST && right_bytes(gemm) <= MOST_BRIEF_BYTES;
-    return is_brief ? bw_threads_for_brief_job(cost) : bw_thread_count();
+    return bw_gemm_cost(gemm) < BW_GEMM_SHARED_COST ? 1 : bw_thread_count();
 }
 
 /* For kernels whose bits do not depend on the blocks, which can therefore follow the thread count. */
 static inline void share_blocks(const bw_gemm *gemm, bw_gemm_kernel kernel, int64_t column_unit,
                                 int threads) {
     if (bw_gemm_cost(gemm) < BW_GEMM_SHARED_COST && gemm->rows <= BW_BLOCK_ROWS)
-        run_whole(gemm, kernel);
+        kernel(gemm, bw_gemm_whole_result(gemm));
     else
         run_grid(gemm, kernel, column_unit, threads);
 }
 
 static void by_scalars(const bw_gemm *gemm) {
-    run_whole(gemm, bw_gemm_kernels_for(gemm->dtype)->scalars);
+    bw_gemm_kernels_for(gemm->dtype)->scalars(gemm, bw_gemm_whole_result(gemm));
 }
 
 static void by_integers(const bw_gemm *gemm) {
@@ -149,7 +132,7 @@ static void by_row(const bw_gemm *gemm) {
     const bw_gemm_kernel kernel = has_contiguous_rows ? kernels->combine_rows : kernels->dot_columns;
     /* One core reads this much from its cache in the time that two take to meet. */
     if (right_bytes(gemm) <= BW_CACHED_BYTES)
-        run_whole(gemm, kernel);
+        kernel(gemm, bw_gemm_whole_result(gemm));
     else
         run_grid(gemm, kernel, kernels->panel_columns, bw_thread_count());
 }
@@ -157,7 +140,6 @@ static void by_row(const bw_gemm *gemm) {
 static void by_column(const bw_gemm *gemm) {
     const bw_gemm transposed = bw_gemm_as_row(gemm);
     by_row(&transposed);
-    bw_gemm_finish(gemm, bw_gemm_whole_result(gemm));
 }
 
 typedef struct long_dot {
@@ -188,35 +170,13 @@ static void by_dot(const bw_gemm *gemm) {
         *(float *)gemm->out = (float)total;
     else
         *(double *)gemm->out = total;
-    bw_gemm_finish(gemm, bw_gemm_whole_result(gemm));
-}
-
-static int64_t blas_block_side(int64_t side) {
-    const int64_t parts = bw_gemm_min(bw_gemm_parts(side, BLAS_BLOCK_SIDE), BLAS_BLOCKS_PER_SIDE);
-    return bw_gemm_min(part_size(side, parts, 16), LONGEST_BLAS_BLOCK_SIDE);
-}
-
-/* OpenBLAS's bits depend on the shape of a call, so these blocks ignore the thread count. */
-static void by_blas(const bw_gemm *gemm) {
-    grid cut = {gemm, bw_gemm_blas, blas_block_side(gemm->rows), blas_block_side(gemm->columns)};
-    int64_t blocks =
-        bw_gemm_parts(gemm->rows, cut.block_rows) * bw_gemm_parts(gemm->columns, cut.block_columns);
-    bw_parallel_for(blocks, 1, run_blocks, &cut);
-}
-
-/* Our tiles keep up until the operands outgrow the caches. A smaller result would also give
- * OpenBLAS too few blocks to share out. With AVX-512 they are a tenth faster, unless rows are very long. */
-static bool blas_is_faster(const bw_gemm *gemm) {
-    const int64_t side = 2 * BLAS_BLOCK_SIDE, row_bytes = gemm->depth * bw_dtype_size(gemm->dtype);
-    if (bw_isa_current() == BW_ISA_AVX512 && row_bytes <= 32 * 1024) return false;
-    return gemm->rows >= side && gemm->columns >= side && gemm->depth >= side / 4;
 }
 
 static bool has_contiguous_axis(bw_matrix matrix, bw_dtype dtype) {
     return matrix.row_step == bw_dtype_size(dtype) || matrix.column_step == bw_dtype_size(dtype);
 }
 
-bw_status bw_gemm_prepare(bw_gemm *gemm, bw_error *err) {
+void bw_gemm_prepare(bw_gemm *gemm) {
     if (!bw_dtype_is_float(gemm->dtype)) {
         gemm->method = BW_BY_INTEGERS;
     } else if (gemm->right_is_weight) {
@@ -230,20 +190,15 @@ bw_status bw_gemm_prepare(bw_gemm *gemm, bw_error *err) {
         gemm->method = BW_BY_ROW;
     } else if (gemm->columns == 1 && has_contiguous_axis(gemm->left, gemm->dtype)) {
         gemm->method = BW_BY_COLUMN;
-    } else if (blas_is_faster(gemm) && bw_gemm_blas_accepts(gemm)) {
-        gemm->method = BW_BY_BLAS;
-        return bw_blas_load(&gemm->blas, err);
     } else {
         gemm->method = BW_BY_TILES;
     }
-    return BW_OK;
 }
 
 void bw_gemm_run(const bw_gemm *gemm) {
     static void (*const methods[])(const bw_gemm *) = {
         [BW_BY_INTEGERS] = by_integers, [BW_BY_SCALARS] = by_scalars, [BW_BY_DOT] = by_dot,
         [BW_BY_ROW] = by_row,           [BW_BY_COLUMN] = by_column,   [BW_BY_TILES] = by_tiles,
-        [BW_BY_BLAS] = by_blas,
     };
     methods[gemm->method](gemm);
 }
@@ -251,8 +206,7 @@ void bw_gemm_run(const bw_gemm *gemm) {
 /* Tiles add their terms in the same order as scalars, so either gives the same bits. */
 static bool suits_scalar_series(const bw_gemm *gemm) {
     const bool is_small = gemm->rows <= TINY_SIDE && gemm->depth <= TINY_SIDE && gemm->columns <= TINY_SIDE;
-    return gemm->epilogue == NULL &&
-           (gemm->method == BW_BY_SCALARS || (gemm->method == BW_BY_TILES && is_small));
+    return gemm->method == BW_BY_SCALARS || (gemm->method == BW_BY_TILES && is_small);
 }
 
 void bw_gemm_run_series(const bw_gemm *first, bw_gemm_series series) {

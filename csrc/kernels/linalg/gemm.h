@@ -6,8 +6,6 @@
 #define BW_KERNELS_LINALG_GEMM_H
 
 #include "core/dtype.h"
-#include "core/error.h"
-#include "kernels/linalg/blas.h"
 
 typedef struct bw_matrix {
     const char *data;
@@ -30,8 +28,6 @@ typedef struct bw_gemm_block {
     int64_t column, columns;
 } bw_gemm_block;
 
-typedef struct bw_gemm bw_gemm;
-
 typedef enum bw_gemm_method {
     BW_BY_INTEGERS,
     BW_BY_SCALARS,
@@ -39,11 +35,10 @@ typedef enum bw_gemm_method {
     BW_BY_ROW,
     BW_BY_COLUMN,
     BW_BY_TILES,
-    BW_BY_BLAS,
 } bw_gemm_method;
 
 /* out = left @ right. No size is zero. */
-struct bw_gemm {
+typedef struct bw_gemm {
     bw_dtype dtype;
     int64_t rows, depth, columns;
     bw_matrix left;  /* rows by depth */
@@ -55,18 +50,11 @@ struct bw_gemm {
     /* If not NULL, what bw_gemm_pack made of a weight. `right` is then never read. */
     const char *packed_right;
 
-    /* If not NULL, called once for each finished block while it is in cache, from any thread: the place
-     * for a bias and an activation. The blocks cover the result. */
-    void (*epilogue)(const bw_gemm *gemm, bw_gemm_block block);
-    void *epilogue_context;
-
-    /* Set by bw_gemm_prepare. */
-    bw_gemm_method method;
-    const bw_blas *blas;
-};
+    bw_gemm_method method; /* set by bw_gemm_prepare */
+} bw_gemm;
 
 /* Chooses a method. It then serves any product that differs only in its addresses. */
-bw_status bw_gemm_prepare(bw_gemm *gemm, bw_error *err);
+void bw_gemm_prepare(bw_gemm *gemm);
 
 void bw_gemm_run(const bw_gemm *gemm);
 

@@ -49,6 +49,5 @@ bool bw_gemm_run_deep(const bw_gemm *gemm) {
     for (int64_t slice = 1; slice < slices; slice++)
         add(gemm->out, (const void *[]){gemm->out, self.sums + slice * self.result_bytes}, count);
     bw_buffer_release(memory);
-    bw_gemm_finish(gemm, bw_gemm_whole_result(gemm));
     return true;
 }

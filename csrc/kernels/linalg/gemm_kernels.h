@@ -73,10 +73,6 @@ const bw_gemm_kernels *bw_gemm_kernels_for(bw_dtype dtype);
 /* Bool and the integers, in any layout. */
 void bw_gemm_integers(const bw_gemm *gemm, bw_gemm_block block);
 
-/* OpenBLAS, for products that bw_gemm_blas_accepts. */
-bool bw_gemm_blas_accepts(const bw_gemm *gemm);
-void bw_gemm_blas(const bw_gemm *gemm, bw_gemm_block block);
-
 /* A quicker way to the bits of `tiles`, for some products. */
 bool bw_gemm_woven_suits(const bw_gemm *gemm);
 void bw_gemm_run_woven(const bw_gemm *gemm, int threads);
@@ -87,10 +83,6 @@ bool bw_gemm_run_deep(const bw_gemm *gemm);
 
 static inline bw_gemm_block bw_gemm_whole_result(const bw_gemm *gemm) {
     return (bw_gemm_block){.rows = gemm->rows, .columns = gemm->columns};
-}
-
-static inline void bw_gemm_finish(const bw_gemm *gemm, bw_gemm_block block) {
-    if (gemm->epilogue != NULL) gemm->epilogue(gemm, block);
 }
 
 /* Moves on to the next product of a series. */
@@ -110,7 +102,7 @@ static inline int64_t bw_gemm_parts(int64_t total, int64_t size) {
 }
 
 /* A product by row as it is, or the same for one by column: a column of results has the same memory as the
- * row that the transposed product gives. It has no epilogue. */
+ * row that the transposed product gives. */
 static inline bw_gemm bw_gemm_as_row(const bw_gemm *gemm) {
     const bool swaps = gemm->method == BW_BY_COLUMN;
     return (bw_gemm){

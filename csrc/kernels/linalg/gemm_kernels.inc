@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/buffer.h"
 #include "core/interrupts.h"
 #include "kernels/linalg/gemm_kernels.h"
 #include "kernels/math/simd.h"
@@ -68,10 +67,10 @@ typedef struct pacer {
 
 /* Few tiles need several streams to keep up, and memory serves those faster than one. A lone tile stands
  * still: it reads steadily, which the processor foresees better by itself. */
-static pacer pace_for(const bw_gemm *gemm, int64_t tiles) {
+static pacer pace_for(int64_t tiles) {
     const int64_t turn_bytes = (int64_t)WEAVE_STEPS * PANEL_ROW_BYTES;
     pacer pace = {.streams = 1};
-    if (tiles == 1 || gemm->packed_right == NULL) return pace;
+    if (tiles == 1) return pace;
     while (pace.streams * tiles * CACHE_LINE < turn_bytes)
         pace.streams *= 2;
     pace.step = bw_gemm_parts(turn_bytes, pace.streams * tiles);

@@ -216,20 +216,8 @@ static bw_gemm_block BW_TYPED(next_group)(bw_gemm_block block, int64_t k, int64_
     return (bw_gemm_block){k, BW_PANEL_DEPTH, column, bw_gemm_min(group_columns, end - column)};
 }
 
-/* Rows that lie far apart compete for the same cache sets, so a slice that many panels read is copied first.
- * Gives NULL if that would not pay, or if memory is short: the copy is only a matter of speed. */
-static bw_buffer *BW_TYPED(room_for_left)(const bw_gemm *gemm, bw_gemm_block block) {
-    int64_t extent = block.rows * llabs(gemm->left.row_step) + gemm->depth * llabs(gemm->left.column_step);
-    if (block.columns < 8 * PANEL_COLUMNS || block.rows == 1 || extent <= L1_BYTES) return NULL;
-    bw_buffer *room;
-    bw_error ignored;
-    size_t bytes = (size_t)block.rows * BW_PANEL_DEPTH * ELEMENT_BYTES;
-    return bw_buffer_new(bytes, &room, &ignored) == BW_OK ? room : NULL;
-}
-
 static void BW_TYPED(tiles)(const bw_gemm *gemm, bw_gemm_block block) {
     _Alignas(CACHE_LINE) char panel_copy[PANEL_BYTES];
-    bw_buffer *left_copy = BW_TYPED(room_for_left)(gemm, block);
     const bool prefetches =
         gemm->packed_right == NULL && gemm->depth * gemm->columns * ELEMENT_BYTES > BW_CACHED_BYTES;
     const int64_t tiles_per_group =
@@ -242,11 +230,7 @@ static void BW_TYPED(tiles)(const bw_gemm *gemm, bw_gemm_block block) {
     for (int64_t k = 0; k < gemm->depth && (k == 0 || !bw_is_interrupted()); k += BW_PANEL_DEPTH) {
         at.depth = bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k);
         at.adds = k > 0;
-        bw_matrix left = bw_matrix_from(gemm->left, block.row, k);
-        if (left_copy != NULL) {
-            BW_TYPED(copy_matrix)((BW_T *)left_copy->data, BW_PANEL_DEPTH, left, block.rows, at.depth);
-            left = (bw_matrix){left_copy->data, BW_PANEL_DEPTH * ELEMENT_BYTES, ELEMENT_BYTES};
-        }
+        const bw_matrix left = bw_matrix_from(gemm->left, block.row, k);
         for (int64_t j = 0; j < block.columns; j += PANEL_COLUMNS) {
             const int64_t column = block.column + j;
             if (prefetches && j * ELEMENT_BYTES % GROUP_ROW_BYTES == 0) {
@@ -257,5 +241,4 @@ static void BW_TYPED(tiles)(const bw_gemm *gemm, bw_gemm_block block) {
             BW_TYPED(multiply_strip)(gemm, &at, block.rows, k, column);
         }
     }
-    bw_buffer_release(left_copy);
 }

@@ -1,4 +1,4 @@
-/* Products whose right operand is packed or large, shared among threads a few panels at a time.
+/* Products whose right operand is packed, shared among threads a few panels at a time.
  *
  * Each thread keeps its own woven copy of the block of rows that it is working on. So tasks can be small,
  * and no thread waits long for the last. */
@@ -10,10 +10,8 @@
 enum {
     /* Each panel reads the whole copy, which must therefore stay in the last cache. */
     MOST_WOVEN_BYTES = 3 << 20,
-    /* Each block reads the right operand again, and packs it again if it is plain. */
+    /* Each block reads the right operand again. */
     FEWEST_BLOCK_ROWS = 32,
-    /* A smaller result does not repay the weaving, and packing each panel of a plain operand apart. */
-    SHORTEST_PLAIN_SIDE = 128,
     TASKS_PER_THREAD = 24,
     MOST_PANELS_PER_TASK = 16, /* a task cannot be interrupted */
 };
@@ -40,11 +38,7 @@ static int64_t most_block_rows(const bw_gemm *gemm) {
 }
 
 bool bw_gemm_woven_suits(const bw_gemm *gemm) {
-    if (gemm->packed_right != NULL)
-        return most_block_rows(gemm) >= bw_gemm_min(gemm->rows, FEWEST_BLOCK_ROWS);
-    return gemm->rows >= SHORTEST_PLAIN_SIDE && gemm->columns >= SHORTEST_PLAIN_SIDE &&
-           gemm->depth * gemm->columns * bw_dtype_size(gemm->dtype) > BW_CACHED_BYTES &&
-           most_block_rows(gemm) >= FEWEST_BLOCK_ROWS;
+    return gemm->packed_right != NULL && most_block_rows(gemm) >= bw_gemm_min(gemm->rows, FEWEST_BLOCK_ROWS);
 }
 
 /* This thread's copy of a block's rows. NULL if memory is short: the copy is only a matter of speed. */
@@ -74,7 +68,6 @@ static void run_task(product *self, int64_t task) {
         self->kernels->woven_tiles(gemm, block, left);
     else
         self->kernels->tiles(gemm, block);
-    bw_gemm_finish(gemm, block);
 }
 
 static void run_tasks(void *context, int64_t begin, int64_t end) {

@@ -115,24 +115,12 @@ static __attribute__((noinline)) void BW_TYPED(paced_tile_of_rows)(strip *at, in
     }
 }
 
-/* Packs a panel of a plain operand, and plans to fetch the one that follows, a part before each tile. */
-static void BW_TYPED(pack_and_look_ahead)(const bw_gemm *gemm, int64_t tiles, int64_t k, int64_t column,
-                                          strip *at) {
-    BW_TYPED(pack_panel)(at->panel_copy, bw_matrix_from(gemm->right, k, column), at->depth, at->columns);
-    at->panel = at->panel_copy;
-    const bool is_last_slice = k + at->depth == gemm->depth;
-    const bw_gemm_block next = {is_last_slice ? 0 : k + at->depth, BW_PANEL_DEPTH,
-                                is_last_slice ? column + PANEL_COLUMNS : column, PANEL_COLUMNS};
-    at->ahead = BW_TYPED(prefetch_right)(gemm, next, tiles);
-}
-
 static void BW_TYPED(woven_tiles)(const bw_gemm *gemm, bw_gemm_block block, const char *woven) {
-    _Alignas(CACHE_LINE) char panel_copy[PANEL_BYTES];
     _Alignas(CACHE_LINE) char kept[BW_BLOCK_ROWS * PANEL_ROW_BYTES];
     const tiling tiles = tiling_of(block.rows);
     const int64_t end = block.column + block.columns;
-    pacer pace = pace_for(gemm, tiles.count);
-    strip at = {.panel_copy = panel_copy, .out_step = gemm->columns * ELEMENT_BYTES};
+    pacer pace = pace_for(tiles.count);
+    strip at = {.out_step = gemm->columns * ELEMENT_BYTES};
     for (int64_t j = block.column; j < end; j += PANEL_COLUMNS) {
         at.columns = bw_gemm_min(PANEL_COLUMNS, end - j);
         at.left = (bw_matrix){woven, BW_PANEL_DEPTH * ELEMENT_BYTES, 0};
@@ -140,16 +128,11 @@ static void BW_TYPED(woven_tiles)(const bw_gemm *gemm, bw_gemm_block block, cons
             at.depth = bw_gemm_min(BW_PANEL_DEPTH, gemm->depth - k);
             partial_sums partial = {kept, k == 0, k + at.depth == gemm->depth};
             at.out = gemm->out + block.row * at.out_step + j * ELEMENT_BYTES;
-            if (gemm->packed_right != NULL)
-                at.panel = gemm->packed_right + bw_panel_offset(gemm, PANEL_COLUMNS, k, j) * ELEMENT_BYTES;
-            else
-                BW_TYPED(pack_and_look_ahead)(gemm, tiles.count, k, j, &at);
+            at.panel = gemm->packed_right + bw_panel_offset(gemm, PANEL_COLUMNS, k, j) * ELEMENT_BYTES;
             pace.next = (uintptr_t)at.panel + (pace.step == 0 ? 0 : PANEL_BYTES);
             pace.spread = (at.depth * PANEL_ROW_BYTES) >> __builtin_ctzll(pace.streams);
-            for (int64_t tile = 0; tile < tiles.count; tile++) {
-                prefetch_turn(&at.ahead);
+            for (int64_t tile = 0; tile < tiles.count; tile++)
                 BW_TYPED(paced_tile_of_rows)(&at, tiles.height + (tile < tiles.taller), &pace, &partial);
-            }
         }
     }
 }

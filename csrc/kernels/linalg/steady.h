@@ -32,7 +32,7 @@ typedef struct bw_steady_matrix {
 /* Whether a prepared product is one with a vector, and of a size, that gains from a copy. */
 bool bw_steady_suits(const bw_gemm *gemm);
 
-/* Runs such a product, which has no epilogue. `*memo` is NULL at the matrix's first use, and the caller
+/* Runs such a product. `*memo` is NULL at the matrix's first use, and the caller
  * releases it after the last. */
 bw_status bw_steady_run(const bw_gemm *gemm, bw_buffer **memo, bw_error *err);
 

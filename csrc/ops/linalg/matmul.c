@@ -179,19 +179,15 @@ static void describe_product(const bw_tensor *a, const bw_tensor *b, const bw_te
         b->rank == 2 && (b->buffer->flags & BW_BUFFER_VARIABLE) != 0 && bw_gemm_packed_bytes(gemm) > 0;
 }
 
-bw_status bw_matmul_start(const bw_call *call) {
+static bw_status matmul_run(const bw_call *call) {
     const bw_tensor *a = bw_in(call, 0), *b = bw_in(call, 1);
+    bw_tensor *out = bw_out(call, 0);
     int rank;
     int64_t shape[BW_MAX_RANK];
     bool is_unproven;
     BW_TRY(result_shape((extent){a->rank, a->shape}, (extent){b->rank, b->shape}, &rank, shape, &is_unproven,
                         call->err));
-    return bw_tensor_new(a->dtype, rank, shape, bw_out(call, 0), call->err);
-}
-
-bw_status bw_matmul_fill(const bw_call *call, void (*epilogue)(const bw_gemm *gemm, bw_gemm_block block),
-                         void *context) {
-    const bw_tensor *a = bw_in(call, 0), *b = bw_in(call, 1), *out = bw_out(call, 0);
+    BW_TRY(bw_tensor_new(a->dtype, rank, shape, out, call->err));
     const int64_t count = bw_tensor_count(out);
     if (count == 0 || a->shape[a->rank - 1] == 0) {
         memset(out->data, 0, (size_t)(count * bw_dtype_size(out->dtype)));
@@ -201,9 +197,7 @@ bw_status bw_matmul_fill(const bw_call *call, void (*epilogue)(const bw_gemm *ge
     batch all;
     describe_product(a, b, out, &all.first);
     describe_batch(a, b, out, &all);
-    all.first.epilogue = epilogue;
-    all.first.epilogue_context = context;
-    BW_TRY(bw_gemm_prepare(&all.first, call->err));
+    bw_gemm_prepare(&all.first);
     if (call->memo != NULL && bw_steady_suits(&all.first))
         return bw_steady_run(&all.first, call->memo, call->err);
     /* Only graphs whose every product reads the whole weight in its packed form run while it has one. */
@@ -215,11 +209,6 @@ bw_status bw_matmul_fill(const bw_call *call, void (*epilogue)(const bw_gemm *ge
         run_batch(&all);
     bw_buffer_release(packed);
     return BW_OK;
-}
-
-static bw_status matmul_run(const bw_call *call) {
-    BW_TRY(bw_matmul_start(call));
-    return bw_matmul_fill(call, NULL, NULL);
 }
 
 bool bw_op_is_matmul(const bw_op *op) {

@@ -1,4 +1,4 @@
-"""Short integer loops run several turns without overflow tests. They must overflow where the VM does."""
+"""Integer loops, whose cheap branches native code computes both ways, overflow where the VM does."""
 
 import itertools
 
