@@ -88,10 +88,16 @@ def test_every_numpy_module_is_loaded():
     assert [name for name in names if name not in loaded] == [], "add it to LATE_FAMILIES in registry.py"
 
 
-def test_every_op_family_is_registered():
-    defined = re.findall(r"^const bw_op_family bw_(\w+)_ops =", "\n".join(SOURCES.values()), re.MULTILINE)
-    listed = re.findall(r"\bX\((\w+)\)", SOURCES[pathlib.Path("ops/registry.c")])
-    assert sorted(listed) == sorted(defined), "list each family in FAMILIES of csrc/ops/registry.c"
+def test_every_op_is_registered():
+    text = "\n".join(text for path, text in SOURCES.items() if path.parts[0] == "ops")
+    defined = set(re.findall(r"^BW_OP\((\w+),", text, re.MULTILINE))
+    assert defined
+    assert defined - set(_engine.op_names()) == set(), "list each op in BW_OPS of csrc/ops/registry.h"
+
+
+def test_no_op_is_recognised_by_its_name():
+    pattern = re.compile(r"strn?cmp\([^;]*op->name|[=!]= *bw_op_find\(")
+    assert [str(path) for path, text in SOURCES.items() if pattern.search(text)] == []
 
 
 def test_every_op_has_its_own_name():

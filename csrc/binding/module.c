@@ -116,7 +116,7 @@ static int load_numpy(bwpy_state *state) {
 static int index_ops(bwpy_state *state) {
     if (!(state->ops = PyDict_New())) return -1;
     const bw_op *op = NULL;
-    for (int position = 0; (op = bw_op_at(position)); position++) {
+    for (int position = 0; (op = bw_all_ops[position]); position++) {
         PyObject *address = PyLong_FromVoidPtr((void *)op);
         int status = address ? PyDict_SetItemString(state->ops, op->name, address) : -1;
         Py_XDECREF(address);

@@ -1,5 +1,6 @@
 /* Shortcuts that read sizes, make views, and read or write elements and short rows. */
 #include "codegen/emitter.h"
+#include "ir/structure.h"
 #include "ops/indexing/index.h"
 
 /* The most bytes that a shortcut copies. */
@@ -216,7 +217,8 @@ static bool shortcut_update(bw_emitter *self, const bw_step *step) {
 
     const bw_phrase source = bw_operand_name(step, 1);
     bw_require(self, "bw_writes_in_place(%s, %d, %d, %d)", bw_operand_name(step, 0).text,
-               bw_operand_type(step, 0)->rank, bw_step_is(step, "store"), bw_is_last_use(&step->call, 0));
+               bw_operand_type(step, 0)->rank, bw_step_is(step, &bw_op_store),
+               bw_is_last_use(&step->call, 0));
     selection part;
     put_selection(self, step, 0, 2, &part);
     bw_require(self, "%s == %" PRId64 " && %s == %" PRId64 " && %s->strides[0] == %" PRId64,
@@ -241,10 +243,10 @@ void bw_put_element_write(bw_emitter *self, const bw_instruction *at) {
 
 bool bw_shortcut_access(bw_emitter *self, const bw_step *step) {
     if (step->call.in_count == 0 || step->call.out_count != 1 || step->operands[0].is_scalar) return false;
-    if (bw_step_is(step, "index")) return shortcut_index(self, step);
-    if (bw_step_is(step, "update") || bw_step_is(step, "store")) return shortcut_update(self, step);
-    if (bw_step_is(step, "transpose")) return shortcut_transpose(self, step);
-    if (!bw_step_is(step, "dim")) return false;
+    if (bw_step_is(step, &bw_op_index)) return shortcut_index(self, step);
+    if (bw_op_is_slice_update(step->call.op)) return shortcut_update(self, step);
+    if (bw_step_is(step, &bw_op_transpose)) return shortcut_transpose(self, step);
+    if (!bw_step_is(step, &bw_op_dim)) return false;
     const indexed x = indexed_operand(self, step, 0);
     bw_put(self, "%s = %s;\n", bw_operand_name(step, 1).text, size_of(&x, (int)step->call.attrs[0]).text);
     return true;

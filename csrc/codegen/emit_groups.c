@@ -128,7 +128,7 @@ static bool describe_lone_op(const bw_step *step, lone_group *lone) {
     }
     add_operand(group, result, 0, bw_long_axes(domain) & ~((uint32_t)reduces << inner));
     bw_group_action action = reduces ? BW_GROUP_REDUCE : BW_GROUP_MAP;
-    if (bw_step_is(step, "cast")) action = BW_GROUP_CAST;
+    if (bw_step_is(step, &bw_op_cast)) action = BW_GROUP_CAST;
     lone->steps[count] = (bw_group_step){action,      result->dtype,           reduces,
                                          op->variant, .argument_count = count, .arguments = {0, 1, 2}};
     lone->steps[count + 1] = (bw_group_step){BW_GROUP_STORE,   result->dtype,       reduces,
@@ -158,7 +158,7 @@ static int place_of(const tile *shape, int operand) {
 static bool reads_views_of_matrices(const bw_step *step) {
     for (int i = 0; i < step->call.in_count; i++) {
         const bw_ssa *input = step->node->inputs[i];
-        if (input->type->rank > 1 && input->node != NULL && bw_op_is_index(input->node->op)) return true;
+        if (input->type->rank > 1 && bw_is_made_by(input, &bw_op_index)) return true;
     }
     return false;
 }

@@ -14,7 +14,7 @@ static bool shortcut_append(bw_emitter *self, const bw_step *step) {
         bw_put(self, "memcpy(bw_append_scalar(list), &(bw_element_%s){%s}, %" PRId64 ");\n",
                bw_suffix(type->dtype), item.text, bw_dtype_size(type->dtype));
     } else {
-        if (bw_step_is(step, "list_record"))
+        if (bw_step_is(step, &bw_op_list_record))
             bw_require(self, "!bw_is_small_view(%s, %d)", item.text, type->rank);
         bw_put(self, "bw_list_pack(list, list->length++, %s, %d);\n", item.text, type->rank);
     }
@@ -56,8 +56,8 @@ static bool shortcut_mute(bw_emitter *self, const bw_step *step) {
 
 bool bw_shortcut_lists(bw_emitter *self, const bw_step *step) {
     if (step->call.in_count != 2 || step->operands[0].constant != NULL) return false;
-    if (bw_step_is(step, "list_append") || bw_step_is(step, "list_record"))
+    if (bw_step_is(step, &bw_op_list_append) || bw_step_is(step, &bw_op_list_record))
         return shortcut_append(self, step);
-    if (bw_step_is(step, "list_get")) return shortcut_get(self, step);
-    return bw_step_is(step, "mute") && shortcut_mute(self, step);
+    if (bw_step_is(step, &bw_op_list_get)) return shortcut_get(self, step);
+    return bw_step_is(step, &bw_op_mute) && shortcut_mute(self, step);
 }

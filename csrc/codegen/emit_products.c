@@ -14,7 +14,7 @@ static bw_matrix likely_layout(const bw_step *step, int input) {
     const bw_type *type = value->type;
     const int64_t size = bw_dtype_size(type->dtype);
     if (type->rank == 1) return input == 0 ? (bw_matrix){NULL, 0, size} : (bw_matrix){NULL, size, 0};
-    const bool is_transposed = value->node != NULL && strcmp(value->node->op->name, "transpose") == 0;
+    const bool is_transposed = bw_is_made_by(value, &bw_op_transpose);
     return is_transposed ? (bw_matrix){NULL, size, type->shape[0] * size}
                          : (bw_matrix){NULL, type->shape[1] * size, size};
 }
@@ -114,7 +114,7 @@ static void put_steady_product(bw_emitter *self, const bw_step *step, const bw_g
 
 bool bw_shortcut_product(bw_emitter *self, const bw_step *step) {
     bw_gemm gemm;
-    if (!bw_step_is(step, "matmul") || !prepare(step, &gemm)) return false;
+    if (!bw_step_is(step, &bw_op_matmul) || !prepare(step, &gemm)) return false;
     if (step->memo != BW_NO_REGISTER && bw_steady_suits(&gemm)) {
         put_steady_product(self, step, &gemm);
         return true;

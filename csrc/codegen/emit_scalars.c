@@ -1,16 +1,8 @@
 /* Shortcuts for ops whose operands are all scalars. */
 #include "codegen/emitter.h"
 
-/* Python's ops on integers. Each has its bw_try_ function in the prelude. */
-static const char *const integer_ops[] = {"py_add",         "py_subtract",     "py_multiply",
-                                          "py_negative",    "py_absolute",     "py_left_shift",
-                                          "py_right_shift", "py_floor_divide", "py_remainder"};
-
 static bool is_integer_op(const bw_step *step) {
-    for (size_t i = 0; i < sizeof integer_ops / sizeof integer_ops[0]; i++) {
-        if (bw_step_is(step, integer_ops[i])) return step->operands[0].dtype == BW_INT64;
-    }
-    return false;
+    return (step->call.op->traits & BW_TRAIT_CHECKED) != 0 && step->operands[0].dtype == BW_INT64;
 }
 
 static bool is_elementwise(const bw_step *step) {
@@ -59,13 +51,13 @@ static void put_elementwise(bw_emitter *self, const bw_step *step) {
 /* NumPy's and Python's integer divisions agree for a positive divisor. */
 static bool is_integer_division(const bw_step *step) {
     return step->operands[0].dtype == BW_INT64 &&
-           (bw_step_is(step, "floor_divide") || bw_step_is(step, "remainder"));
+           (bw_step_is(step, &bw_op_floor_divide) || bw_step_is(step, &bw_op_remainder));
 }
 
 bool bw_shortcut_scalars(bw_emitter *self, const bw_step *step) {
     if (!has_only_scalars(step)) return false;
     const bool takes_reals = bw_dtype_is_float(step->operands[0].dtype);
-    if (bw_step_is(step, "cast"))
+    if (bw_step_is(step, &bw_op_cast))
         put_cast(self, step);
     else if (is_integer_division(step))
         put_attempt(self, step, bw_say("py_%s", step->call.op->name).text);
@@ -73,14 +65,14 @@ bool bw_shortcut_scalars(bw_emitter *self, const bw_step *step) {
         put_elementwise(self, step);
     else if (is_integer_op(step) && self->is_counter[step->operands[step->call.in_count].index])
         bw_put(self, "%s = %s %c %s;\n", bw_operand_name(step, 2).text, bw_operand_name(step, 0).text,
-               bw_step_is(step, "py_add") ? '+' : '-', bw_operand_name(step, 1).text);
+               bw_step_is(step, &bw_op_py_add) ? '+' : '-', bw_operand_name(step, 1).text);
     else if (is_integer_op(step))
         put_attempt(self, step, step->call.op->name);
-    else if (bw_step_is(step, "py_divide"))
+    else if (bw_step_is(step, &bw_op_py_divide))
         put_attempt(self, step, takes_reals ? "divide_reals" : "divide_integers");
-    else if (bw_step_is(step, "py_int") && takes_reals)
+    else if (bw_step_is(step, &bw_op_py_int) && takes_reals)
         put_attempt(self, step, "truncate");
-    else if (bw_step_is(step, "py_int") || bw_step_is(step, "narrow"))
+    else if (bw_step_is(step, &bw_op_py_int) || bw_step_is(step, &bw_op_narrow))
         put_exact_cast(self, step);
     else
         return false;
@@ -92,8 +84,9 @@ bool bw_is_cheap(const bw_step *step) {
     for (int i = 0; i <= step->call.in_count; i++) {
         if (bw_dtype_is_float(step->operands[i].dtype)) return false;
     }
-    if (is_integer_division(step) || bw_step_is(step, "py_floor_divide") || bw_step_is(step, "py_remainder"))
+    if (is_integer_division(step) || bw_step_is(step, &bw_op_py_floor_divide) ||
+        bw_step_is(step, &bw_op_py_remainder))
         return step->operands[1].constant != NULL;
-    if (is_integer_op(step) || bw_step_is(step, "cast")) return true;
+    if (is_integer_op(step) || bw_step_is(step, &bw_op_cast)) return true;
     return is_elementwise(step) && bw_form_of(step->call.op->variant, BW_INT64) == BW_FORM_PLAIN;
 }

@@ -38,7 +38,7 @@ const char *bw_scalar_op_name(bw_scalar_op op) {
 
 bw_form bw_form_of(bw_scalar_op op, bw_dtype dtype) {
     enum { BW_FORM_MIXED = -1 };
-#define FORM(name, arity, dtypes, result, form) BW_FORM_##form,
+#define FORM(name, arity, dtypes, result, form, ...) BW_FORM_##form,
     static const int forms[] = {BW_SCALAR_OPS(FORM)};
     if (forms[op] == BW_FORM_MIXED) return bw_dtype_is_float(dtype) ? BW_FORM_VECTOR : BW_FORM_SERIAL;
     return (bw_form)forms[op];

@@ -14,6 +14,7 @@
 
 #include "core/text.h"
 #include "kernels/math/scalar_ops.h"
+#include "ops/registry.h"
 #include "vm/code.h"
 
 /* A short piece of C, by value. */
@@ -74,8 +75,8 @@ static inline const bw_type *bw_operand_type(const bw_step *step, int operand) {
     return node->inputs[node->input_count - step->call.in_count + operand]->type;
 }
 
-static inline bool bw_step_is(const bw_step *step, const char *name) {
-    return strcmp(step->call.op->name, name) == 0;
+static inline bool bw_step_is(const bw_step *step, const bw_op *op) {
+    return step->call.op == op;
 }
 
 /* The forms of kernels/math/scalar_ops.h, for one dtype. */

@@ -9,6 +9,7 @@
 #include "fuse/roles.h"
 #include "kernels/loops/map.h"
 #include "ops/linalg/matmul.h"
+#include "ops/registry.h"
 
 enum {
     LONGEST_CHAIN = 8,
@@ -175,7 +176,7 @@ typedef struct chain {
 } chain;
 
 static bool is_matrix_product(const bw_node *node) {
-    return bw_op_is_matmul(node->op) && node->inputs[0]->type->rank > 1 && node->inputs[1]->type->rank > 1;
+    return node->op == &bw_op_matmul && node->inputs[0]->type->rank > 1 && node->inputs[1]->type->rank > 1;
 }
 
 static bool normalizes_rows(const bw_node *node) {

@@ -4,6 +4,7 @@
 #include "ops/indexing/index.h"
 #include "ops/layout.h"
 #include "ops/reductions/reductions.h"
+#include "ops/registry.h"
 
 enum {
     MAX_UPDATE_INPUTS = 16,
@@ -59,8 +60,8 @@ bw_role bw_role_of(const bw_node *node) {
     const bw_op *op = node->op;
     if ((op->traits & BW_TRAIT_ELEMENTWISE) != 0) return role_of_map(node);
     if (bw_op_is_reduction(op)) return role_of_reduction(node);
-    if (bw_op_is_index(op)) return appends_axis(node) ? BW_ROLE_NEW_AXIS : BW_ROLE_NONE;
-    if (bw_op_is_reshape(op)) return reshapes_to_column(node) ? BW_ROLE_NEW_AXIS : BW_ROLE_NONE;
+    if (op == &bw_op_index) return appends_axis(node) ? BW_ROLE_NEW_AXIS : BW_ROLE_NONE;
+    if (op == &bw_op_reshape) return reshapes_to_column(node) ? BW_ROLE_NEW_AXIS : BW_ROLE_NONE;
     if (bw_op_is_slice_update(op) && node->input_count <= MAX_UPDATE_INPUTS &&
         !is_short_row(node->inputs[1]->type))
         return BW_ROLE_UPDATE;

@@ -98,9 +98,9 @@ bw_status bw_build_empty_list(bw_builder *builder, const bw_type *item, bw_ssa *
 
 static bw_status check_operands(const bw_node_parts *parts, bw_error *err) {
     const bw_op *op = parts->op;
-    if (parts->input_count < op->min_inputs || parts->input_count > op->max_inputs)
+    if (parts->input_count < op->inputs.least || parts->input_count > op->inputs.most)
         return bw_fail(err, BW_INTERNAL_ERROR, "%s cannot take %d inputs", op->name, parts->input_count);
-    if (parts->attr_count < op->min_attrs || parts->attr_count > op->max_attrs)
+    if (parts->attr_count < op->attrs.least || parts->attr_count > op->attrs.most)
         return bw_fail(err, BW_INTERNAL_ERROR, "%s cannot take %d attributes", op->name, parts->attr_count);
     for (int i = 0; (op->traits & BW_TRAIT_LISTS) == 0 && i < parts->input_count; i++) {
         if (parts->inputs[i]->type->is_list)

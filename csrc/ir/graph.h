@@ -160,4 +160,8 @@ static inline bool bw_ssa_is_visible(const bw_ssa *value) {
     return value->region->open && (value->node == NULL || !value->node->removed);
 }
 
+static inline bool bw_is_made_by(const bw_ssa *value, const bw_op *op) {
+    return value->node != NULL && value->node->op == op;
+}
+
 #endif

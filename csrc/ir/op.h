@@ -136,12 +136,30 @@ enum {
     BW_TRAIT_ROWWISE = 512,     /* each row along the last axis depends on input 0's there, and on vectors */
     BW_TRAIT_MARKER = 1024,     /* gives its first inputs; it matters to gradients alone, so passes drop it */
     BW_TRAIT_SNAPSHOT = 2048,   /* guards against effects, so a graph without any drops it */
+    BW_TRAIT_CHECKED = 4096,    /* Python's op on integers, for which native code has a bw_try_<name> */
 };
 
+/* Traits of the function that an op computes, by which transforms/autodiff/kinks.c follows its kinks. */
+enum {
+    BW_TRAIT_REARRANGES = 1 << 13,       /* its result's elements are those of input 0 */
+    BW_TRAIT_MOVES_ELEMENTS = 1 << 14,   /* each element of its result is one of some input's */
+    BW_TRAIT_PIECEWISE_LINEAR = 1 << 15, /* it is element-wise, and has no curvature */
+    BW_TRAIT_BILINEAR = 1 << 16,         /* each input's slope is the other input */
+    BW_TRAIT_HOMOGENEOUS = 1 << 17,      /* it keeps the degree of terms, as in a squared distance */
+    BW_TRAIT_POWER = 1 << 18,            /* input 0 to the power of input 1 */
+    BW_TRAIT_ROOT = 1 << 19,             /* it is not smooth at zero, but its square is */
+    BW_TRAIT_CORNER = 1 << 20,           /* the slope of its first result jumps at some inputs */
+    BW_TRAIT_STEEP = 1 << 21,            /* its slope is infinite at the ends of its domain */
+    BW_TRAIT_STATIONARY = 1 << 22,       /* its slope is zero at single points */
+};
+
+typedef struct bw_arity {
+    int least, most;
+} bw_arity;
+
 struct bw_op {
-    const char *name;
-    int min_inputs, max_inputs;
-    int min_attrs, max_attrs;
+    const char *name; /* for users and for saved files; the engine knows an op by its address or its traits */
+    bw_arity inputs, attrs;
     int results;
     unsigned traits;
     int variant; /* for ops that share their functions */
@@ -150,13 +168,8 @@ struct bw_op {
     void (*vjp)(bw_vjp *vjp); /* the gradient rule (see ops/vjp.h), if it has one */
 };
 
-/* The ops of one file. */
-typedef struct bw_op_family {
-    const bw_op *ops;
-    int count;
-} bw_op_family;
-
-#define BW_OP_FAMILY(table) {(table), (int)(sizeof(table) / sizeof((table)[0]))}
+/* Defines the descriptor bw_op_<op>, given its other fields. */
+#define BW_OP(op, ...) const bw_op bw_op_##op = {.name = #op, __VA_ARGS__}
 
 static inline double bw_attr_to_real(int64_t attr) {
     return (bw_scalar){.i64 = attr}.f64;

@@ -34,15 +34,4 @@ static bw_status run_dim(const bw_call *call) {
     return BW_OK;
 }
 
-const bw_op bw_op_dim = {
-    .name = "dim",
-    .min_inputs = 1,
-    .max_inputs = 1,
-    .min_attrs = 1,
-    .max_attrs = 1,
-    .results = 1,
-    .infer = infer_dim,
-    .run = run_dim,
-};
-
-const bw_op_family bw_size_ops = {&bw_op_dim, 1};
+BW_OP(dim, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1, .infer = infer_dim, .run = run_dim);

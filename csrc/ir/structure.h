@@ -13,8 +13,7 @@ extern const bw_op bw_op_cond, bw_op_while;
 /* Their attribute is a host's number. A `check` is a `raise` with a test before its inputs. */
 extern const bw_op bw_op_callback, bw_op_raise, bw_op_check;
 
-/* `dim`, whose results stand for symbols, as a family for the registry. */
+/* Its results stand for symbols. */
 extern const bw_op bw_op_dim;
-extern const bw_op_family bw_size_ops;
 
 #endif

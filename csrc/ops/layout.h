@@ -14,8 +14,6 @@ static inline bw_status bw_give_view(const bw_call *call, const bw_tensor *view)
     return BW_OK;
 }
 
-bool bw_op_is_reshape(const bw_op *op);
-
 /* Borrows `tensor` under a shape with as many elements, or returns false if that takes a copy. */
 bool bw_reshape_view(const bw_tensor *tensor, int rank, const int64_t shape[], bw_tensor *view);
 

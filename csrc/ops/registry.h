@@ -1,13 +1,54 @@
-/* Finds ops by name. Each file in the folders below defines one family; registry.c lists them. */
+/* The list of ops. Each is defined with BW_OP, in the file of its family. */
 #ifndef BW_OPS_REGISTRY_H
 #define BW_OPS_REGISTRY_H
 
 #include "ir/op.h"
+#include "kernels/math/scalar_ops.h"
 
-/* NULL if there is none. It searches them all, so callers keep what they find. */
+/* Besides these, each row of BW_SCALAR_OPS is an op, and ir/structure.h has the IR's own. */
+// clang-format off
+#define BW_OPS(X)                                                                                     \
+    /* elementwise/ */                                                                                \
+    X(watch) X(stop_gradient) X(fit) X(mute) X(recurrence) X(require_apart)                           \
+    X(cast)                                                                                           \
+    X(py_add) X(py_subtract) X(py_multiply) X(py_negative) X(py_absolute) X(py_left_shift)            \
+    X(py_right_shift) X(py_divide) X(py_floor_divide) X(py_remainder) X(py_power) X(py_int)           \
+    X(narrow)                                                                                         \
+    X(surrogate) X(length)                                                                            \
+    /* indexing/ */                                                                                   \
+    X(gather)                                                                                         \
+    X(index)                                                                                          \
+    X(nonzero) X(repeat_indices)                                                                      \
+    X(load) X(copy) X(detach) X(snapshot) X(pin) X(is_c_ordered) X(any_same_array)                    \
+    X(update) X(store) X(scatter) X(store_scatter)                                                    \
+    /* linalg/ */                                                                                     \
+    X(solve) X(cholesky) X(slogdet) X(det) X(qr) X(eigh) X(svd) X(singular_values) X(lstsq)           \
+    X(matmul)                                                                                         \
+    /* lists/ */                                                                                      \
+    X(list_resize) X(list_add) X(list_spread) X(list_split) X(list_sizes)                             \
+    X(list_append) X(list_record) X(list_insert) X(list_extend) X(list_set) X(list_delete)            \
+    X(list_get) X(list_length) X(list_slice)                                                          \
+    /* reductions/ */                                                                                 \
+    X(softmax) X(log_softmax) X(layer_norm)                                                           \
+    X(sort) X(argsort) X(top_k) X(searchsorted)                                                       \
+    X(reduce_sum) X(reduce_prod) X(reduce_max) X(reduce_min) X(argmax) X(argmin) X(accumulate)        \
+    /* shapes/ */                                                                                     \
+    X(concatenate) X(list_concatenate) X(list_stack)                                                  \
+    X(full) X(iota)                                                                                   \
+    X(uniform)                                                                                        \
+    X(contiguous) X(reshape)                                                                          \
+    X(transpose) X(broadcast) X(diagonal)
+// clang-format on
+
+#define BW_DECLARE_OP(op) extern const bw_op bw_op_##op;
+#define BW_DECLARE_SCALAR_OP(op, ...) BW_DECLARE_OP(op)
+BW_OPS(BW_DECLARE_OP)
+BW_SCALAR_OPS(BW_DECLARE_SCALAR_OP)
+
+/* For emitting an op, never for recognising one. NULL if there is none. It searches them all. */
 const bw_op *bw_op_find(const char *name);
 
-/* Every op that bw_build_op takes, for positions from zero. NULL past the last. */
-const bw_op *bw_op_at(int position);
+/* Every op that bw_build_op takes, and then NULL. */
+extern const bw_op *const bw_all_ops[];
 
 #endif

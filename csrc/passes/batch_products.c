@@ -1,11 +1,8 @@
 /* Rewrites `xs[t] @ w` in a loop as `(xs @ w)[t]`, with the product before the loop. One tall product reads
  * `w` once and shares threads, where a product for each turn can do neither. Any `t` gives the same item or
  * the same error, so the loop's counter only tells whether the rewrite pays. */
-#include <string.h>
-
 #include "ir/structure.h"
 #include "ops/indexing/index.h"
-#include "ops/linalg/matmul.h"
 #include "ops/registry.h"
 #include "passes/passes.h"
 
@@ -31,10 +28,6 @@ typedef struct item_product {
     bool is_reversed;
 } item_product;
 
-static bool is_op(const bw_ssa *value, const char *name) {
-    return value->node != NULL && strcmp(value->node->op->name, name) == 0;
-}
-
 /* `otherwise` unless the value is a constant int64. */
 static int64_t integer_of(const bw_ssa *value, int64_t otherwise) {
     const bw_tensor *constant = bw_ssa_constant(value);
@@ -45,7 +38,7 @@ static int64_t integer_of(const bw_ssa *value, int64_t otherwise) {
 static const bw_ssa *trip_count(const bw_node *loop) {
     const bw_region *body = loop->regions[0];
     const bw_ssa *test = body->yields.items[0];
-    if (!is_op(test, "less") || !is_op(test->node->inputs[0], "add")) return NULL;
+    if (!bw_is_made_by(test, &bw_op_less) || !bw_is_made_by(test->node->inputs[0], &bw_op_add)) return NULL;
     const bw_ssa *next = test->node->inputs[0], *counter = next->node->inputs[0];
     const bool counts = counter->node == NULL && counter->region == body &&
                         integer_of(next->node->inputs[1], 0) == 1 &&
@@ -57,20 +50,20 @@ static const bw_ssa *trip_count(const bw_node *loop) {
 static bool visits_most_items(const bw_ssa *trips, const bw_type *items) {
     const int64_t count = items->shape[0];
     if (bw_size_is_constant(count)) return count >= FEWEST_ITEMS && integer_of(trips, 0) > count / 2;
-    if (is_op(trips, "maximum") && integer_of(trips->node->inputs[1], -1) == 0)
+    if (bw_is_made_by(trips, &bw_op_maximum) && integer_of(trips->node->inputs[1], -1) == 0)
         trips = trips->node->inputs[0];
-    if (trips->node == NULL || trips->node->op != &bw_op_dim) return false;
+    if (!bw_is_made_by(trips, &bw_op_dim)) return false;
     return bw_sizes_proven_equal(trips->node->inputs[0]->type->shape[trips->node->attrs[0]], count);
 }
 
 static bool takes_item(const bw_ssa *value, const bw_region *body) {
     const bw_node *node = value->node;
-    return node != NULL && bw_op_is_index(node->op) && node->attr_count == 1 &&
+    return node != NULL && node->op == &bw_op_index && node->attr_count == 1 &&
            node->attrs[0] == BW_ITEM_INTEGER && node->region == body && node->inputs[0]->region != body;
 }
 
 static bool match(bw_node *node, item_product *found) {
-    if (!bw_op_is_matmul(node->op) || node->raises != 0) return false;
+    if (node->op != &bw_op_matmul || node->raises != 0) return false;
     const bool is_reversed = !takes_item(node->inputs[0], node->region);
     const bw_ssa *item = node->inputs[is_reversed];
     *found = (item_product){node, item->node, node->inputs[!is_reversed], is_reversed};
@@ -113,7 +106,7 @@ static bw_status rewrite(const batcher *self, bw_node *loop, const item_product 
         const bw_type *type = found->matrix->type;
         const bw_type swapped = {type->dtype, 2, .shape = {type->shape[1], type->shape[0]}};
         const bw_node_parts parts = {
-            bw_op_find("transpose"), &found->matrix, 1, (const int64_t[]){1, 0}, 2, &swapped, 1};
+            &bw_op_transpose, &found->matrix, 1, (const int64_t[]){1, 0}, 2, &swapped, 1};
         BW_TRY(add_before(self, loop, &parts, product->site, &operands[1]));
     }
     const bw_type type = type_of_all(found);

@@ -10,7 +10,6 @@ typedef struct simplifier {
     bw_graph *graph;
     bw_numbering numbering;
     bw_ssa *truth[2]; /* the constants False and True */
-    const bw_op *invert, *broadcast, *full;
     bool has_effects;
     bool worth_repeating;
     bw_error *err;
@@ -63,11 +62,11 @@ static bool has_shape_without(const bw_node *node, int input) {
 }
 
 /* f(broadcast(a), b) = f(a, b), if b has the result's shape. A fused group then sees what is repeated. */
-static void skip_broadcasts(const simplifier *self, bw_node *node) {
+static void skip_broadcasts(bw_node *node) {
     if ((node->op->traits & BW_TRAIT_ELEMENTWISE) == 0 || node->raises != 0) return;
     for (int i = 0; i < node->input_count; i++) {
         const bw_node *source = node->inputs[i]->node;
-        if (source == NULL || (source->op != self->broadcast && source->op != self->full)) continue;
+        if (source == NULL || (source->op != &bw_op_broadcast && source->op != &bw_op_full)) continue;
         bw_ssa *repeated = source->inputs[0];
         if (repeated->type->rank <= node->results[0]->type->rank && has_shape_without(node, i))
             node->inputs[i] = repeated;
@@ -75,7 +74,7 @@ static void skip_broadcasts(const simplifier *self, bw_node *node) {
 }
 
 static bw_status simplify_pure(simplifier *self, bw_node *node) {
-    skip_broadcasts(self, node);
+    skip_broadcasts(node);
     bw_node_parts parts = bw_parts_of(node);
     if (bw_can_fold(&parts)) {
         bw_ssa *constants[BW_MAX_RESULTS];
@@ -105,7 +104,7 @@ static void inline_side(bw_node *cond, bw_region *side) {
 }
 
 static bw_status negate_test(simplifier *self, bw_node *cond, bw_ssa **out) {
-    bw_node_parts parts = {self->invert, cond->inputs, 1, NULL, 0, cond->inputs[0]->type, 1};
+    bw_node_parts parts = {&bw_op_invert, cond->inputs, 1, NULL, 0, cond->inputs[0]->type, 1};
     bw_node *negation = NULL;
     BW_TRY(bw_node_new(self->graph, &parts, &negation, self->err));
     negation->site = cond->site;
@@ -201,9 +200,6 @@ static bw_status number_constants(simplifier *self) {
 bw_status bw_simplify(bw_graph *graph, bool *worth_repeating, bw_error *err) {
     simplifier self = {
         .graph = graph,
-        .invert = bw_op_find("invert"),
-        .broadcast = bw_op_find("broadcast"),
-        .full = bw_op_find("full"),
         .has_effects = bw_region_has_effects(&graph->body),
         .err = err,
     };

@@ -4,25 +4,24 @@
 #include "ops/registry.h"
 
 typedef struct search {
-    const bw_op *matmul, *transpose, *gather;
     const bw_ssa_array *parameters;
     bw_weight_use *uses;
 } search;
 
 /* Whether the node gives its input, or that input's transpose, without touching the elements. */
-static bool only_renames(const search *state, const bw_node *node) {
-    return node->op == state->transpose || (node->op->traits & BW_TRAIT_LOAD) != 0;
+static bool only_renames(const bw_node *node) {
+    return node->op == &bw_op_transpose || (node->op->traits & BW_TRAIT_LOAD) != 0;
 }
 
-static bool looks_up_rows(const search *state, const bw_node *node) {
-    return node->op == state->gather && node->input_count == 2;
+static bool looks_up_rows(const bw_node *node) {
+    return node->op == &bw_op_gather && node->input_count == 2;
 }
 
 /* The uses of the parameter that this value renames, or NULL. Each transpose on the way flips the flag. */
 static bw_weight_use *uses_behind(const search *state, const bw_ssa *value, bool *is_transposed) {
-    for (; value->node != NULL && only_renames(state, value->node); value = value->node->inputs[0]) {
+    for (; value->node != NULL && only_renames(value->node); value = value->node->inputs[0]) {
         const bw_node *node = value->node;
-        if (node->op == state->transpose && node->attr_count == 2 && node->attrs[0] == 1)
+        if (node->op == &bw_op_transpose && node->attr_count == 2 && node->attrs[0] == 1)
             *is_transposed = !*is_transposed;
     }
     const int position = value->position;
@@ -47,9 +46,9 @@ static void note_yields(const search *state, const bw_region *region) {
 
 static bool note_node(void *context, const bw_node *node) {
     const search *state = context;
-    if (only_renames(state, node) || node->op == &bw_op_dim || node->members != NULL) return true;
-    for (int i = looks_up_rows(state, node) ? 1 : 0; i < node->input_count; i++)
-        note_use(state, node->inputs[i], node->op == state->matmul && i == 1);
+    if (only_renames(node) || node->op == &bw_op_dim || node->members != NULL) return true;
+    for (int i = looks_up_rows(node) ? 1 : 0; i < node->input_count; i++)
+        note_use(state, node->inputs[i], node->op == &bw_op_matmul && i == 1);
     for (int i = 0; i < node->region_count; i++)
         note_yields(state, node->regions[i]);
     return true;
@@ -58,7 +57,7 @@ static bool note_node(void *context, const bw_node *node) {
 /* w[ids] can read the form that is packed for x @ w.T, as a tied embedding needs. It is no reason to pack. */
 static bool note_lookup(void *context, const bw_node *node) {
     const search *state = context;
-    if (!looks_up_rows(state, node)) return true;
+    if (!looks_up_rows(node)) return true;
     bool is_transposed = false;
     bw_weight_use *uses = uses_behind(state, node->inputs[0], &is_transposed);
     if (uses != NULL && *uses != (is_transposed ? BW_WEIGHT_RIGHT : BW_WEIGHT_RIGHT_TRANSPOSED))
@@ -67,8 +66,7 @@ static bool note_lookup(void *context, const bw_node *node) {
 }
 
 void bw_find_weight_uses(const bw_graph *graph, bw_weight_use uses[]) {
-    search state = {bw_op_find("matmul"), bw_op_find("transpose"), bw_op_find("gather"),
-                    &graph->body.parameters, uses};
+    search state = {&graph->body.parameters, uses};
     bw_region_visit(&graph->body, note_node, &state);
     note_yields(&state, &graph->body);
     bw_region_visit(&graph->body, note_lookup, &state);

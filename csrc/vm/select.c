@@ -1,50 +1,49 @@
 #include "vm/select.h"
 
-#include <string.h>
-
 #include "ir/structure.h"
+#include "ops/registry.h"
 #include "passes/coalescing.h"
 
 /* The opcodes of an op on scalars, by their dtype. Zero, which is RETURN, means none. */
 typedef struct scalar_rule {
-    const char *op;
+    const bw_op *op;
     bw_opcode for_bool, for_int64, for_float32, for_float64;
     bool swaps_inputs;
 } scalar_rule;
 
 static const scalar_rule scalar_rules[] = {
-    {"add", BW_OR, BW_ADD_I64, BW_ADD_F32, BW_ADD_F64, false},
-    {"subtract", 0, BW_SUBTRACT_I64, BW_SUBTRACT_F32, BW_SUBTRACT_F64, false},
-    {"multiply", BW_AND, BW_MULTIPLY_I64, BW_MULTIPLY_F32, BW_MULTIPLY_F64, false},
-    {"divide", 0, 0, BW_DIVIDE_F32, BW_DIVIDE_F64, false},
-    {"floor_divide", 0, BW_FLOOR_DIVIDE_I64, 0, 0, false},
-    {"remainder", 0, BW_REMAINDER_I64, 0, 0, false},
-    {"negative", 0, 0, 0, BW_NEGATIVE_F64, false},
-    {"absolute", 0, BW_ABSOLUTE_I64, 0, BW_ABSOLUTE_F64, false},
-    {"sqrt", 0, 0, 0, BW_SQRT_F64, false},
-    {"maximum", BW_OR, BW_MAXIMUM_I64, 0, BW_MAXIMUM_F64, false},
-    {"minimum", BW_AND, BW_MINIMUM_I64, 0, BW_MINIMUM_F64, false},
-    {"bitwise_and", BW_AND, BW_AND, 0, 0, false},
-    {"bitwise_or", BW_OR, BW_OR, 0, 0, false},
-    {"bitwise_xor", BW_XOR, BW_XOR, 0, 0, false},
-    {"invert", BW_NOT, 0, 0, 0, false},
-    {"left_shift", 0, BW_LEFT_SHIFT_I64, 0, 0, false},
-    {"right_shift", 0, BW_RIGHT_SHIFT_I64, 0, 0, false},
-    {"equal", 0, BW_EQUAL_I64, 0, BW_EQUAL_F64, false},
-    {"not_equal", BW_XOR, BW_NOT_EQUAL_I64, 0, BW_NOT_EQUAL_F64, false},
-    {"less", 0, BW_LESS_I64, BW_LESS_F32, BW_LESS_F64, false},
-    {"less_equal", 0, BW_LESS_EQUAL_I64, BW_LESS_EQUAL_F32, BW_LESS_EQUAL_F64, false},
-    {"greater", 0, BW_LESS_I64, BW_LESS_F32, BW_LESS_F64, true},
-    {"greater_equal", 0, BW_LESS_EQUAL_I64, BW_LESS_EQUAL_F32, BW_LESS_EQUAL_F64, true},
-    {"where", BW_SELECT, 0, 0, 0, false},
-    {"py_add", 0, BW_CHECKED_ADD, 0, 0, false},
-    {"py_subtract", 0, BW_CHECKED_SUBTRACT, 0, 0, false},
-    {"py_multiply", 0, BW_CHECKED_MULTIPLY, 0, 0, false},
-    {"py_divide", 0, 0, 0, BW_CHECKED_DIVIDE_F64, false},
-    {"py_floor_divide", 0, BW_FLOOR_DIVIDE_I64, 0, 0, false},
-    {"py_remainder", 0, BW_REMAINDER_I64, 0, 0, false},
-    {"py_right_shift", 0, BW_RIGHT_SHIFT_I64, 0, 0, false},
-    {"py_absolute", 0, BW_ABSOLUTE_I64, 0, 0, false},
+    {&bw_op_add, BW_OR, BW_ADD_I64, BW_ADD_F32, BW_ADD_F64, false},
+    {&bw_op_subtract, 0, BW_SUBTRACT_I64, BW_SUBTRACT_F32, BW_SUBTRACT_F64, false},
+    {&bw_op_multiply, BW_AND, BW_MULTIPLY_I64, BW_MULTIPLY_F32, BW_MULTIPLY_F64, false},
+    {&bw_op_divide, 0, 0, BW_DIVIDE_F32, BW_DIVIDE_F64, false},
+    {&bw_op_floor_divide, 0, BW_FLOOR_DIVIDE_I64, 0, 0, false},
+    {&bw_op_remainder, 0, BW_REMAINDER_I64, 0, 0, false},
+    {&bw_op_negative, 0, 0, 0, BW_NEGATIVE_F64, false},
+    {&bw_op_absolute, 0, BW_ABSOLUTE_I64, 0, BW_ABSOLUTE_F64, false},
+    {&bw_op_sqrt, 0, 0, 0, BW_SQRT_F64, false},
+    {&bw_op_maximum, BW_OR, BW_MAXIMUM_I64, 0, BW_MAXIMUM_F64, false},
+    {&bw_op_minimum, BW_AND, BW_MINIMUM_I64, 0, BW_MINIMUM_F64, false},
+    {&bw_op_bitwise_and, BW_AND, BW_AND, 0, 0, false},
+    {&bw_op_bitwise_or, BW_OR, BW_OR, 0, 0, false},
+    {&bw_op_bitwise_xor, BW_XOR, BW_XOR, 0, 0, false},
+    {&bw_op_invert, BW_NOT, 0, 0, 0, false},
+    {&bw_op_left_shift, 0, BW_LEFT_SHIFT_I64, 0, 0, false},
+    {&bw_op_right_shift, 0, BW_RIGHT_SHIFT_I64, 0, 0, false},
+    {&bw_op_equal, 0, BW_EQUAL_I64, 0, BW_EQUAL_F64, false},
+    {&bw_op_not_equal, BW_XOR, BW_NOT_EQUAL_I64, 0, BW_NOT_EQUAL_F64, false},
+    {&bw_op_less, 0, BW_LESS_I64, BW_LESS_F32, BW_LESS_F64, false},
+    {&bw_op_less_equal, 0, BW_LESS_EQUAL_I64, BW_LESS_EQUAL_F32, BW_LESS_EQUAL_F64, false},
+    {&bw_op_greater, 0, BW_LESS_I64, BW_LESS_F32, BW_LESS_F64, true},
+    {&bw_op_greater_equal, 0, BW_LESS_EQUAL_I64, BW_LESS_EQUAL_F32, BW_LESS_EQUAL_F64, true},
+    {&bw_op_where, BW_SELECT, 0, 0, 0, false},
+    {&bw_op_py_add, 0, BW_CHECKED_ADD, 0, 0, false},
+    {&bw_op_py_subtract, 0, BW_CHECKED_SUBTRACT, 0, 0, false},
+    {&bw_op_py_multiply, 0, BW_CHECKED_MULTIPLY, 0, 0, false},
+    {&bw_op_py_divide, 0, 0, 0, BW_CHECKED_DIVIDE_F64, false},
+    {&bw_op_py_floor_divide, 0, BW_FLOOR_DIVIDE_I64, 0, 0, false},
+    {&bw_op_py_remainder, 0, BW_REMAINDER_I64, 0, 0, false},
+    {&bw_op_py_right_shift, 0, BW_RIGHT_SHIFT_I64, 0, 0, false},
+    {&bw_op_py_absolute, 0, BW_ABSOLUTE_I64, 0, 0, false},
 };
 
 static const struct {
@@ -55,10 +54,6 @@ static const struct {
     {BW_INT64, BW_FLOAT64, BW_I64_TO_F64},   {BW_FLOAT32, BW_FLOAT64, BW_F32_TO_F64},
     {BW_FLOAT64, BW_FLOAT32, BW_F64_TO_F32},
 };
-
-static bool is_op(const bw_node *node, const char *name) {
-    return strcmp(node->op->name, name) == 0;
-}
 
 static bw_opcode opcode_for_dtype(const scalar_rule *rule, bw_dtype dtype) {
     if (dtype == BW_BOOL) return rule->for_bool;
@@ -77,12 +72,12 @@ static void select_scalar(const bw_node *node, bw_instruction *instruction) {
     bw_dtype dtype = node->inputs[0]->type->dtype;
     for (size_t i = 0; i < sizeof cast_rules / sizeof cast_rules[0]; i++) {
         if (cast_rules[i].from == dtype && cast_rules[i].to == node->results[0]->type->dtype &&
-            is_op(node, "cast"))
+            node->op == &bw_op_cast)
             instruction->opcode = cast_rules[i].opcode;
     }
     for (size_t i = 0; i < sizeof scalar_rules / sizeof scalar_rules[0]; i++) {
         bw_opcode opcode = opcode_for_dtype(&scalar_rules[i], dtype);
-        if (opcode == 0 || !is_op(node, scalar_rules[i].op)) continue;
+        if (opcode == 0 || node->op != scalar_rules[i].op) continue;
         instruction->opcode = opcode;
         if (scalar_rules[i].swaps_inputs) swap_sources(instruction);
         return;
@@ -94,7 +89,7 @@ static void select_access(const bw_node *node, bw_instruction *instruction) {
     if (node->op == &bw_op_dim) {
         instruction->opcode = BW_DIM;
         instruction->b = (int32_t)node->attrs[0];
-    } else if (is_op(node, "index") && bw_names_one_element(node)) {
+    } else if (node->op == &bw_op_index && bw_names_one_element(node)) {
         instruction->opcode = BW_GET_ELEMENT;
     }
 }

@@ -149,49 +149,20 @@ static bw_status run_require_apart(const bw_call *call) {
 }
 
 #define MARKER(op_name, rule)                                                                                \
-    {.name = (op_name),                                                                                      \
-     .min_inputs = 1,                                                                                        \
-     .max_inputs = 1,                                                                                        \
-     .results = 1,                                                                                           \
-     .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER,                                                          \
-     .infer = infer_marker,                                                                                  \
-     .run = run_marker,                                                                                      \
-     .vjp = (rule)}
+    BW_OP(op_name, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER,            \
+          .infer = infer_marker, .run = run_marker, .vjp = (rule))
 
-static const bw_op ops[] = {
-    MARKER("watch", bw_vjp_alias),
-    MARKER("stop_gradient", bw_vjp_constant),
-    {.name = "fit",
-     .min_inputs = 1,
-     .max_inputs = BW_VARIADIC,
-     .results = 1,
-     .traits = BW_TRAIT_VIEW,
-     .infer = infer_fit,
-     .run = run_fit,
-     .vjp = bw_vjp_stretch},
-    {.name = "mute",
-     .min_inputs = 2,
-     .max_inputs = 2,
-     .results = 1,
-     .traits = BW_TRAIT_VIEW,
-     .infer = infer_mute,
-     .run = run_mute,
-     .vjp = bw_vjp_alias},
-    {.name = "recurrence",
-     .min_inputs = 2,
-     .max_inputs = 2,
-     .min_attrs = 1,
-     .max_attrs = 1,
-     .results = 1,
-     .infer = infer_recurrence,
-     .run = run_recurrence,
-     .vjp = bw_vjp_recurrence},
-    {.name = "require_apart",
-     .min_inputs = 2,
-     .max_inputs = BW_VARIADIC,
-     .traits = BW_TRAIT_DISTINCT | BW_TRAIT_LISTS,
-     .infer = infer_require_apart,
-     .run = run_require_apart},
-};
+MARKER(watch, bw_vjp_alias);
+MARKER(stop_gradient, bw_vjp_constant);
 
-const bw_op_family bw_adjoint_ops = BW_OP_FAMILY(ops);
+BW_OP(fit, .inputs = {1, BW_VARIADIC}, .results = 1, .traits = BW_TRAIT_VIEW, .infer = infer_fit,
+      .run = run_fit, .vjp = bw_vjp_stretch);
+
+BW_OP(mute, .inputs = {2, 2}, .results = 1, .traits = BW_TRAIT_VIEW, .infer = infer_mute, .run = run_mute,
+      .vjp = bw_vjp_alias);
+
+BW_OP(recurrence, .inputs = {2, 2}, .attrs = {1, 1}, .results = 1, .infer = infer_recurrence,
+      .run = run_recurrence, .vjp = bw_vjp_recurrence);
+
+BW_OP(require_apart, .inputs = {2, BW_VARIADIC}, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_LISTS,
+      .infer = infer_require_apart, .run = run_require_apart);

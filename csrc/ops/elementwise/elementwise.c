@@ -12,7 +12,7 @@ typedef struct scalar_op_facts {
 
 #define GIVES_BOOL_SAME false
 #define GIVES_BOOL_BOOL true
-#define FACTS(name, arity, dtypes, result, form) {GIVES_BOOL_##result, BW_CHUNK_##form},
+#define FACTS(name, arity, dtypes, result, form, ...) {GIVES_BOOL_##result, BW_CHUNK_##form},
 static const scalar_op_facts facts[BW_SCALAR_OP_COUNT] = {BW_SCALAR_OPS(FACTS)};
 
 static bool is_signed_power(const bw_op *op, bw_dtype dtype) {
@@ -142,28 +142,26 @@ static void vjp_cast(bw_vjp *vjp) {
             bw_emit(vjp, "cast", BW_VALUES(vjp->adjoints[0]), BW_ATTRS(bw_input_type(vjp, 0)->dtype)));
 }
 
-#define DESCRIPTOR(op, arity, ...)                                                                           \
-    {.name = #op,                                                                                            \
-     .min_inputs = (arity),                                                                                  \
-     .max_inputs = (arity),                                                                                  \
-     .results = 1,                                                                                           \
-     .traits = BW_TRAIT_ELEMENTWISE,                                                                         \
-     .variant = BW_SCALAR_##op,                                                                              \
-     .infer = infer_scalar_op,                                                                               \
-     .run = run_scalar_op,                                                                                   \
-     .vjp = vjp_scalar_op},
+/* The last column of the table. */
+enum {
+    NONE = 0,
+    LINEAR = BW_TRAIT_PIECEWISE_LINEAR,
+    BILINEAR = BW_TRAIT_BILINEAR,
+    HOMOGENEOUS = BW_TRAIT_HOMOGENEOUS,
+    POWER = BW_TRAIT_POWER,
+    ROOT = BW_TRAIT_ROOT,
+    CORNER = BW_TRAIT_CORNER,
+    STEEP = BW_TRAIT_STEEP,
+    STATIONARY = BW_TRAIT_STATIONARY,
+};
 
-static const bw_op ops[] = {{.name = "cast",
-                             .min_inputs = 1,
-                             .max_inputs = 1,
-                             .min_attrs = 1,
-                             .max_attrs = 1,
-                             .results = 1,
-                             .traits = BW_TRAIT_ELEMENTWISE,
-                             .variant = BW_SCALAR_OP_COUNT, /* not a row of the table */
-                             .infer = infer_cast,
-                             .run = run_cast,
-                             .vjp = vjp_cast},
-                            BW_SCALAR_OPS(DESCRIPTOR)};
+#define DESCRIPTOR(op, arity, dtypes, result, form, curve)                                                   \
+    BW_OP(op, .inputs = {arity, arity}, .results = 1, .traits = BW_TRAIT_ELEMENTWISE | (curve),              \
+          .variant = BW_SCALAR_##op, .infer = infer_scalar_op, .run = run_scalar_op, .vjp = vjp_scalar_op);
 
-const bw_op_family bw_elementwise_ops = BW_OP_FAMILY(ops);
+BW_SCALAR_OPS(DESCRIPTOR)
+
+/* Its variant is no row of the table. */
+BW_OP(cast, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1,
+      .traits = BW_TRAIT_ELEMENTWISE | BW_TRAIT_REARRANGES | BW_TRAIT_PIECEWISE_LINEAR,
+      .variant = BW_SCALAR_OP_COUNT, .infer = infer_cast, .run = run_cast, .vjp = vjp_cast);

@@ -179,7 +179,7 @@ static bw_ssa *share_if(bw_vjp *vjp, bw_ssa *test, bool outcome, bw_ssa *g) {
 
 static bw_ssa *chained(bw_vjp *vjp, bw_ssa *g, bw_ssa *slope) {
     /* `chain` can stretch the adjoint of a sum by itself, and then fuses with what made it. */
-    const bool is_stretched = g->node != NULL && g->node->op == bw_op_find("broadcast");
+    const bool is_stretched = bw_is_made_by(g, &bw_op_broadcast);
     if (is_stretched && bw_shapes_proven_equal(g->type, slope->type)) g = g->node->inputs[0];
     return BW_EMIT(vjp, "chain", g, slope);
 }

@@ -293,40 +293,23 @@ static void vjp_power(bw_vjp *vjp) {
     bw_vjp_scalar_op(vjp, BW_SCALAR_power);
 }
 
-#define NUMBER_OP(op_name, inputs, op_traits, infer_function, run_function, rule)                            \
-    {.name = op_name,                                                                                        \
-     .min_inputs = inputs,                                                                                   \
-     .max_inputs = inputs,                                                                                   \
-     .results = 1,                                                                                           \
-     .traits = op_traits,                                                                                    \
-     .infer = infer_function,                                                                                \
-     .run = run_function,                                                                                    \
-     .vjp = rule}
+enum { LIMITED = BW_TRAIT_CHECKED | BW_TRAIT_INT64_LIMIT };
 
-static const bw_op ops[] = {
-    NUMBER_OP("py_add", 2, BW_TRAIT_INT64_LIMIT, infer_checked, run_add, NULL),
-    NUMBER_OP("py_subtract", 2, BW_TRAIT_INT64_LIMIT, infer_checked, run_subtract, NULL),
-    NUMBER_OP("py_multiply", 2, BW_TRAIT_INT64_LIMIT, infer_checked, run_multiply, NULL),
-    NUMBER_OP("py_negative", 1, BW_TRAIT_INT64_LIMIT, infer_checked, run_negative, NULL),
-    NUMBER_OP("py_absolute", 1, BW_TRAIT_INT64_LIMIT, infer_checked, run_absolute, NULL),
-    NUMBER_OP("py_left_shift", 2, BW_TRAIT_INT64_LIMIT, infer_left_shift, run_left_shift, NULL),
-    NUMBER_OP("py_right_shift", 2, 0, infer_right_shift, run_right_shift, NULL),
-    NUMBER_OP("py_divide", 2, 0, infer_divide, run_divide, vjp_divide),
-    NUMBER_OP("py_floor_divide", 2, BW_TRAIT_INT64_LIMIT, infer_floor_divide, run_floor_divide,
-              bw_vjp_constant),
-    NUMBER_OP("py_remainder", 2, 0, infer_remainder, run_remainder, vjp_remainder),
-    NUMBER_OP("py_power", 2, 0, infer_power, run_power, vjp_power),
-    NUMBER_OP("py_int", 1, 0, infer_int, run_int, NULL),
-    {
-        .name = "narrow",
-        .min_inputs = 1,
-        .max_inputs = 1,
-        .min_attrs = 1,
-        .max_attrs = 1,
-        .results = 1,
-        .infer = infer_narrow,
-        .run = run_narrow,
-    },
-};
+#define NUMBER_OP(op_name, arity, op_traits, infer_function, run_function, rule)                             \
+    BW_OP(op_name, .inputs = {arity, arity}, .results = 1, .traits = op_traits, .infer = infer_function,     \
+          .run = run_function, .vjp = rule)
 
-const bw_op_family bw_python_number_ops = BW_OP_FAMILY(ops);
+NUMBER_OP(py_add, 2, LIMITED, infer_checked, run_add, NULL);
+NUMBER_OP(py_subtract, 2, LIMITED, infer_checked, run_subtract, NULL);
+NUMBER_OP(py_multiply, 2, LIMITED, infer_checked, run_multiply, NULL);
+NUMBER_OP(py_negative, 1, LIMITED, infer_checked, run_negative, NULL);
+NUMBER_OP(py_absolute, 1, LIMITED, infer_checked, run_absolute, NULL);
+NUMBER_OP(py_left_shift, 2, LIMITED, infer_left_shift, run_left_shift, NULL);
+NUMBER_OP(py_right_shift, 2, BW_TRAIT_CHECKED, infer_right_shift, run_right_shift, NULL);
+NUMBER_OP(py_divide, 2, 0, infer_divide, run_divide, vjp_divide);
+NUMBER_OP(py_floor_divide, 2, LIMITED, infer_floor_divide, run_floor_divide, bw_vjp_constant);
+NUMBER_OP(py_remainder, 2, BW_TRAIT_CHECKED, infer_remainder, run_remainder, vjp_remainder);
+NUMBER_OP(py_power, 2, BW_TRAIT_POWER, infer_power, run_power, vjp_power);
+NUMBER_OP(py_int, 1, 0, infer_int, run_int, NULL);
+
+BW_OP(narrow, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1, .infer = infer_narrow, .run = run_narrow);

@@ -86,24 +86,9 @@ void bw_vjp_squared_length(bw_vjp *vjp, bw_ssa *g) {
     bw_give(vjp, 1, BW_EMIT(vjp, "chain", twice, bw_saved_input(vjp, 1)));
 }
 
-static const bw_op ops[] = {
-    {.name = "surrogate",
-     .min_inputs = 2,
-     .max_inputs = 2,
-     .results = 1,
-     .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER,
-     .infer = infer_surrogate,
-     .run = run_first,
-     .vjp = vjp_surrogate},
-    {.name = "length",
-     .min_inputs = 2,
-     .max_inputs = 2,
-     .max_attrs = BW_MAX_RANK,
-     .results = 1,
-     .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER,
-     .infer = infer_length,
-     .run = run_first,
-     .vjp = vjp_length},
-};
+BW_OP(surrogate, .inputs = {2, 2}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER,
+      .infer = infer_surrogate, .run = run_first, .vjp = vjp_surrogate);
 
-const bw_op_family bw_surrogate_ops = BW_OP_FAMILY(ops);
+BW_OP(length, .inputs = {2, 2}, .attrs = {0, BW_MAX_RANK}, .results = 1,
+      .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER | BW_TRAIT_ROOT, .infer = infer_length, .run = run_first,
+      .vjp = vjp_length);

@@ -255,16 +255,5 @@ static bw_status run_gather(const bw_call *call) {
     return status;
 }
 
-static const bw_op ops[] = {
-    {.name = "gather",
-     .min_inputs = 2,
-     .max_inputs = BW_VARIADIC,
-     .min_attrs = 1,
-     .max_attrs = BW_VARIADIC,
-     .results = 1,
-     .infer = infer_gather,
-     .run = run_gather,
-     .vjp = bw_vjp_gather},
-};
-
-const bw_op_family bw_gather_ops = BW_OP_FAMILY(ops);
+BW_OP(gather, .inputs = {2, BW_VARIADIC}, .attrs = {1, BW_VARIADIC}, .results = 1,
+      .traits = BW_TRAIT_REARRANGES, .infer = infer_gather, .run = run_gather, .vjp = bw_vjp_gather);

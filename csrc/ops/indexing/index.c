@@ -196,20 +196,6 @@ static bw_status run_index(const bw_call *call) {
     return bw_give_view(call, &view);
 }
 
-bool bw_op_is_index(const bw_op *op) {
-    return op->run == run_index;
-}
-
-static const bw_op ops[] = {
-    {.name = "index",
-     .min_inputs = 1,
-     .max_inputs = BW_VARIADIC,
-     .max_attrs = BW_VARIADIC,
-     .results = 1,
-     .traits = BW_TRAIT_VIEW,
-     .infer = infer_index,
-     .run = run_index,
-     .vjp = bw_vjp_index},
-};
-
-const bw_op_family bw_index_ops = BW_OP_FAMILY(ops);
+BW_OP(index, .inputs = {1, BW_VARIADIC}, .attrs = {0, BW_VARIADIC}, .results = 1,
+      .traits = BW_TRAIT_VIEW | BW_TRAIT_REARRANGES, .infer = infer_index, .run = run_index,
+      .vjp = bw_vjp_index);

@@ -13,7 +13,6 @@ typedef struct bw_slice {
     int64_t length;
 } bw_slice;
 
-bool bw_op_is_index(const bw_op *op);
 bool bw_op_is_slice_update(const bw_op *op); /* `update` or `store` */
 
 /* The type of `x[items]`. The items are the op's attributes, and their operands its inputs from `first` on.

@@ -86,19 +86,7 @@ static bw_status run_repeat_indices(const bw_call *call) {
     return BW_OK;
 }
 
-static const bw_op ops[] = {
-    {.name = "nonzero",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .results = 1,
-     .infer = infer_nonzero,
-     .run = run_nonzero},
-    {.name = "repeat_indices",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .results = 1,
-     .infer = infer_repeat_indices,
-     .run = run_repeat_indices},
-};
+BW_OP(nonzero, .inputs = {1, 1}, .results = 1, .infer = infer_nonzero, .run = run_nonzero);
 
-const bw_op_family bw_position_ops = BW_OP_FAMILY(ops);
+BW_OP(repeat_indices, .inputs = {1, 1}, .results = 1, .infer = infer_repeat_indices,
+      .run = run_repeat_indices);

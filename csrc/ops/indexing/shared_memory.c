@@ -76,59 +76,22 @@ static bw_status run_is_c_ordered(const bw_call *call) {
     return BW_OK;
 }
 
-static const bw_op ops[] = {
-    {.name = "load",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .results = 1,
-     .traits = BW_TRAIT_DISTINCT | BW_TRAIT_LOAD,
-     .infer = infer_same_type,
-     .run = run_load,
-     .vjp = bw_vjp_alias},
-    {.name = "copy",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .results = 1,
-     .traits = BW_TRAIT_DISTINCT,
-     .infer = infer_same_type,
-     .run = run_copy,
-     .vjp = bw_vjp_alias},
-    {.name = "detach",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .results = 1,
-     .traits = BW_TRAIT_DISTINCT,
-     .infer = infer_same_type,
-     .run = run_detach,
-     .vjp = bw_vjp_alias},
-    {.name = "snapshot",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .results = 1,
-     .traits = BW_TRAIT_DISTINCT | BW_TRAIT_SNAPSHOT,
-     .infer = infer_same_type,
-     .run = run_snapshot,
-     .vjp = bw_vjp_alias},
-    {.name = "pin",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .results = 1,
-     .traits = BW_TRAIT_DISTINCT,
-     .infer = infer_same_type,
-     .run = run_pin,
-     .vjp = bw_vjp_alias},
-    {.name = "is_c_ordered",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .results = 1,
-     .infer = infer_bool,
-     .run = run_is_c_ordered},
-    {.name = "any_same_array",
-     .min_inputs = 2,
-     .max_inputs = BW_VARIADIC,
-     .results = 1,
-     .infer = infer_bool,
-     .run = run_any_same_array},
-};
+BW_OP(load, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_LOAD,
+      .infer = infer_same_type, .run = run_load, .vjp = bw_vjp_alias);
 
-const bw_op_family bw_shared_memory_ops = BW_OP_FAMILY(ops);
+BW_OP(copy, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT, .infer = infer_same_type,
+      .run = run_copy, .vjp = bw_vjp_alias);
+
+BW_OP(detach, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT, .infer = infer_same_type,
+      .run = run_detach, .vjp = bw_vjp_alias);
+
+BW_OP(snapshot, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_SNAPSHOT,
+      .infer = infer_same_type, .run = run_snapshot, .vjp = bw_vjp_alias);
+
+BW_OP(pin, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT, .infer = infer_same_type,
+      .run = run_pin, .vjp = bw_vjp_alias);
+
+BW_OP(is_c_ordered, .inputs = {1, 1}, .results = 1, .infer = infer_bool, .run = run_is_c_ordered);
+
+BW_OP(any_same_array, .inputs = {2, BW_VARIADIC}, .results = 1, .infer = infer_bool,
+      .run = run_any_same_array);

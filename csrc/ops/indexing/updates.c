@@ -176,45 +176,18 @@ static bw_status run_scatter(const bw_call *call) {
     return status;
 }
 
-static const bw_op ops[] = {
-    {.name = "update",
-     .min_inputs = 2,
-     .max_inputs = BW_VARIADIC,
-     .max_attrs = BW_VARIADIC,
-     .results = 1,
-     .traits = BW_TRAIT_IN_PLACE,
-     .infer = infer_update,
-     .run = run_update,
-     .vjp = bw_vjp_update},
-    {.name = "store",
-     .min_inputs = 2,
-     .max_inputs = BW_VARIADIC,
-     .max_attrs = BW_VARIADIC,
-     .results = 1,
-     .traits = BW_TRAIT_EFFECT,
-     .infer = infer_update,
-     .run = run_update,
-     .vjp = bw_vjp_update},
-    {.name = "scatter",
-     .min_inputs = 3,
-     .max_inputs = BW_VARIADIC,
-     .min_attrs = 2,
-     .max_attrs = BW_VARIADIC,
-     .results = 1,
-     .traits = BW_TRAIT_IN_PLACE,
-     .infer = infer_scatter,
-     .run = run_scatter,
-     .vjp = bw_vjp_scatter},
-    {.name = "store_scatter",
-     .min_inputs = 3,
-     .max_inputs = BW_VARIADIC,
-     .min_attrs = 2,
-     .max_attrs = BW_VARIADIC,
-     .results = 1,
-     .traits = BW_TRAIT_EFFECT,
-     .infer = infer_scatter,
-     .run = run_scatter,
-     .vjp = bw_vjp_scatter},
-};
+BW_OP(update, .inputs = {2, BW_VARIADIC}, .attrs = {0, BW_VARIADIC}, .results = 1,
+      .traits = BW_TRAIT_IN_PLACE | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_update, .run = run_update,
+      .vjp = bw_vjp_update);
 
-const bw_op_family bw_update_ops = BW_OP_FAMILY(ops);
+BW_OP(store, .inputs = {2, BW_VARIADIC}, .attrs = {0, BW_VARIADIC}, .results = 1,
+      .traits = BW_TRAIT_EFFECT | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_update, .run = run_update,
+      .vjp = bw_vjp_update);
+
+BW_OP(scatter, .inputs = {3, BW_VARIADIC}, .attrs = {2, BW_VARIADIC}, .results = 1,
+      .traits = BW_TRAIT_IN_PLACE | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_scatter, .run = run_scatter,
+      .vjp = bw_vjp_scatter);
+
+BW_OP(store_scatter, .inputs = {3, BW_VARIADIC}, .attrs = {2, BW_VARIADIC}, .results = 1,
+      .traits = BW_TRAIT_EFFECT | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_scatter, .run = run_scatter,
+      .vjp = bw_vjp_scatter);

@@ -162,28 +162,17 @@ static bw_status linalg_run(const bw_call *call) {
     return BW_OK;
 }
 
-#define LINALG_OP(op_name, which, inputs, attrs, result_count, rule)                                         \
-    {.name = (op_name),                                                                                      \
-     .min_inputs = (inputs),                                                                                 \
-     .max_inputs = (inputs),                                                                                 \
-     .min_attrs = (attrs),                                                                                   \
-     .max_attrs = (attrs),                                                                                   \
-     .results = (result_count),                                                                              \
-     .variant = (which),                                                                                     \
-     .infer = linalg_infer,                                                                                  \
-     .run = linalg_run,                                                                                      \
-     .vjp = (rule)}
+#define LINALG_OP(op_name, which, arity, attr_count, result_count, op_traits, rule)                          \
+    BW_OP(op_name, .inputs = {arity, arity}, .attrs = {attr_count, attr_count}, .results = (result_count),   \
+          .traits = (op_traits), .variant = (which), .infer = linalg_infer, .run = linalg_run,               \
+          .vjp = (rule))
 
-static const bw_op ops[] = {
-    LINALG_OP("solve", SOLVE, 2, 0, 1, bw_vjp_solve),
-    LINALG_OP("cholesky", CHOLESKY, 1, 0, 1, bw_vjp_cholesky),
-    LINALG_OP("slogdet", SLOGDET, 1, 0, 2, bw_vjp_slogdet),
-    LINALG_OP("det", DET, 1, 0, 1, bw_vjp_det),
-    LINALG_OP("qr", QR, 1, 1, 2, bw_vjp_qr),
-    LINALG_OP("eigh", EIGH, 1, 0, 2, bw_vjp_eigh),
-    LINALG_OP("svd", SVD, 1, 1, 3, bw_vjp_svd),
-    LINALG_OP("singular_values", SINGULAR_VALUES, 1, 0, 1, bw_vjp_singular_values),
-    LINALG_OP("lstsq", LSTSQ, 3, 0, 3, NULL),
-};
-
-const bw_op_family bw_linalg_ops = BW_OP_FAMILY(ops);
+LINALG_OP(solve, SOLVE, 2, 0, 1, 0, bw_vjp_solve);
+LINALG_OP(cholesky, CHOLESKY, 1, 0, 1, 0, bw_vjp_cholesky);
+LINALG_OP(slogdet, SLOGDET, 1, 0, 2, 0, bw_vjp_slogdet);
+LINALG_OP(det, DET, 1, 0, 1, 0, bw_vjp_det);
+LINALG_OP(qr, QR, 1, 1, 2, 0, bw_vjp_qr);
+LINALG_OP(eigh, EIGH, 1, 0, 2, BW_TRAIT_CORNER, bw_vjp_eigh);
+LINALG_OP(svd, SVD, 1, 1, 3, 0, bw_vjp_svd);
+LINALG_OP(singular_values, SINGULAR_VALUES, 1, 0, 1, BW_TRAIT_CORNER, bw_vjp_singular_values);
+LINALG_OP(lstsq, LSTSQ, 3, 0, 3, 0, NULL);

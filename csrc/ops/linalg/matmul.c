@@ -7,6 +7,7 @@
 
 #include "core/threads.h"
 #include "kernels/linalg/steady.h"
+#include "ops/registry.h"
 #include "ops/rules.h"
 
 #define SIGNATURE "(n?,k),(k,m?)->(n?,m?)"
@@ -211,12 +212,8 @@ static bw_status matmul_run(const bw_call *call) {
     return BW_OK;
 }
 
-bool bw_op_is_matmul(const bw_op *op) {
-    return op->run == matmul_run;
-}
-
 int bw_matmul_matrix_input(const bw_node *node) {
-    if (!bw_op_is_matmul(node->op)) return -1;
+    if (node->op != &bw_op_matmul) return -1;
     const bw_type *a = node->inputs[0]->type, *b = node->inputs[1]->type;
     if (a->rank > 2 || b->rank > 2 || !bw_dtype_is_float(a->dtype)) return -1;
     const bool has_one_row = a->rank == 1 || a->shape[0] == 1;
@@ -225,14 +222,5 @@ int bw_matmul_matrix_input(const bw_node *node) {
     return has_one_row ? 1 : 0;
 }
 
-static const bw_op ops[] = {
-    {.name = "matmul",
-     .min_inputs = 2,
-     .max_inputs = 2,
-     .results = 1,
-     .infer = matmul_infer,
-     .run = matmul_run,
-     .vjp = bw_vjp_matmul},
-};
-
-const bw_op_family bw_matmul_ops = BW_OP_FAMILY(ops);
+BW_OP(matmul, .inputs = {2, 2}, .results = 1, .traits = BW_TRAIT_BILINEAR, .infer = matmul_infer,
+      .run = matmul_run, .vjp = bw_vjp_matmul);

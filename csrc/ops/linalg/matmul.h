@@ -4,8 +4,6 @@
 
 #include "ir/graph.h"
 
-bool bw_op_is_matmul(const bw_op *op);
-
 /* If the node multiplies a matrix of floats by a vector, the position of that matrix, else -1. While the
  * matrix stays the same, the node's calls may share a `memo`, which starts as NULL; see
  * kernels/linalg/steady.h. */

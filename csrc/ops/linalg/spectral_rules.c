@@ -34,14 +34,10 @@ static bw_ssa *is_nonzero(bw_vjp *vjp, bw_ssa *x) {
     return BW_EMIT(vjp, "not_equal", x, bw_real(vjp, 0));
 }
 
-static bool is_made_by(const bw_ssa *value, const char *op) {
-    return value->node != NULL && value->node->op == bw_op_find(op);
-}
-
 /* NumPy factorises float32 in float64, but the adjoints have been through float32. */
 double bw_blur(const bw_vjp *vjp) {
     const bw_ssa *a = vjp->node->inputs[0];
-    if (is_made_by(a, "cast")) a = a->node->inputs[0];
+    if (bw_is_made_by(a, &bw_op_cast)) a = a->node->inputs[0];
     const double blur = a->type->dtype == BW_FLOAT32 ? 3e-5 : 1e-10;
     return vjp->is_differentiated ? sqrt(blur) : blur; /* the next derivative divides once more */
 }
@@ -52,11 +48,12 @@ static bool is_square(const bw_type *type) {
 
 /* Whether an adjoint is that of parts that were read by index, so that its zeros mean "not used". */
 static bool is_of_parts(const bw_ssa *g, int depth) {
-    if (g == NULL || is_made_by(g, "update") || is_made_by(g, "scatter")) return true;
+    if (g == NULL || bw_is_made_by(g, &bw_op_update) || bw_is_made_by(g, &bw_op_scatter)) return true;
     if (depth == 0) return false;
-    if (is_made_by(g, "add"))
+    if (bw_is_made_by(g, &bw_op_add))
         return is_of_parts(g->node->inputs[0], depth - 1) && is_of_parts(g->node->inputs[1], depth - 1);
-    const bool is_renamed = is_made_by(g, "cast") || is_made_by(g, "transpose") || is_made_by(g, "fit");
+    const bool is_renamed =
+        bw_is_made_by(g, &bw_op_cast) || bw_is_made_by(g, &bw_op_transpose) || bw_is_made_by(g, &bw_op_fit);
     return is_renamed && is_of_parts(g->node->inputs[0], depth - 1);
 }
 
@@ -190,15 +187,15 @@ static bw_ssa *turn_outwards(bw_vjp *vjp, const spectrum *self, const side *own,
 
 /* What is behind the ops that change no element. */
 static const bw_ssa *unwrapped(const bw_ssa *value) {
-    while (is_made_by(value, "cast") || is_made_by(value, "mute") || is_made_by(value, "fit") ||
-           (value->node != NULL && value->node->op->vjp == bw_vjp_alias))
+    while (bw_is_made_by(value, &bw_op_cast) || bw_is_made_by(value, &bw_op_mute) ||
+           bw_is_made_by(value, &bw_op_fit) || (value->node != NULL && value->node->op->vjp == bw_vjp_alias))
         value = value->node->inputs[0];
     return value;
 }
 
 static bool is_transpose_of(const bw_ssa *value, const bw_ssa *matrices) {
     value = unwrapped(value);
-    if (!is_made_by(value, "transpose")) return false;
+    if (!bw_is_made_by(value, &bw_op_transpose)) return false;
     const int rank = value->type->rank;
     for (int axis = 0; axis < rank; axis++)
         if (value->node->attrs[axis] != (axis < rank - 2 ? axis : 2 * rank - 3 - axis)) return false;
@@ -209,7 +206,7 @@ static bool is_transpose_of(const bw_ssa *value, const bw_ssa *matrices) {
 static bool is_polar_factor(bw_vjp *vjp) {
     if (vjp->adjoints[0] == NULL || vjp->adjoints[2] == NULL) return false;
     const bw_ssa *of_u = unwrapped(vjp->adjoints[0]), *of_vh = unwrapped(vjp->adjoints[2]);
-    return is_made_by(of_u, "matmul") && is_made_by(of_vh, "matmul") &&
+    return bw_is_made_by(of_u, &bw_op_matmul) && bw_is_made_by(of_vh, &bw_op_matmul) &&
            unwrapped(of_u->node->inputs[0]) == unwrapped(of_vh->node->inputs[1]) &&
            is_transpose_of(of_u->node->inputs[1], bw_saved_result(vjp, 2)) &&
            is_transpose_of(of_vh->node->inputs[0], bw_saved_result(vjp, 0));

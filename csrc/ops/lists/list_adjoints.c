@@ -170,23 +170,11 @@ static bw_status run_split(const bw_call *call) {
 }
 
 #define ADJOINT_OP(op, least_inputs, most_inputs, least_attrs, most_attrs, rule)                             \
-    {.name = "list_" #op,                                                                                    \
-     .min_inputs = (least_inputs),                                                                           \
-     .max_inputs = (most_inputs),                                                                            \
-     .min_attrs = (least_attrs),                                                                             \
-     .max_attrs = (most_attrs),                                                                              \
-     .results = 1,                                                                                           \
-     .traits = BW_TRAIT_LISTS,                                                                               \
-     .infer = infer_##op,                                                                                    \
-     .run = run_##op,                                                                                        \
-     .vjp = (rule)}
+    BW_OP(list_##op, .inputs = {least_inputs, most_inputs}, .attrs = {least_attrs, most_attrs},              \
+          .results = 1, .traits = BW_TRAIT_LISTS, .infer = infer_##op, .run = run_##op, .vjp = (rule))
 
-static const bw_op ops[] = {
-    ADJOINT_OP(resize, 2, 2, 0, 0, bw_vjp_list_resize),
-    ADJOINT_OP(add, 2, 2, 0, 0, bw_vjp_list_add),
-    ADJOINT_OP(spread, 2, 5, 1, 1, bw_vjp_list_spread),
-    ADJOINT_OP(split, 1, 2, 0, 1, bw_vjp_list_split),
-    ADJOINT_OP(sizes, 1, 1, 1, 1, NULL),
-};
-
-const bw_op_family bw_list_adjoint_ops = BW_OP_FAMILY(ops);
+ADJOINT_OP(resize, 2, 2, 0, 0, bw_vjp_list_resize);
+ADJOINT_OP(add, 2, 2, 0, 0, bw_vjp_list_add);
+ADJOINT_OP(spread, 2, 5, 1, 1, bw_vjp_list_spread);
+ADJOINT_OP(split, 1, 2, 0, 1, bw_vjp_list_split);
+ADJOINT_OP(sizes, 1, 1, 1, 1, NULL);

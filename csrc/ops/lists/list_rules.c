@@ -6,8 +6,7 @@
 
 static bw_ssa *length_of_input(bw_vjp *vjp, int input) {
     const bw_type integer = bw_scalar_type(BW_INT64);
-    const bw_node_parts parts = {
-        bw_op_find("list_length"), &vjp->node->inputs[input], 1, NULL, 0, &integer, 1};
+    const bw_node_parts parts = {&bw_op_list_length, &vjp->node->inputs[input], 1, NULL, 0, &integer, 1};
     return bw_saved_measure(vjp, &parts);
 }
 
@@ -110,7 +109,7 @@ void bw_vjp_list_stack(bw_vjp *vjp) {
 void bw_vjp_list_concatenate(bw_vjp *vjp) {
     const bw_node *node = vjp->node;
     const bw_type vector = {.dtype = BW_INT64, .rank = 1, .shape = {BW_ANY_SIZE}};
-    const bw_node_parts parts = {bw_op_find("list_sizes"), node->inputs, 1, node->attrs, 1, &vector, 1};
+    const bw_node_parts parts = {&bw_op_list_sizes, node->inputs, 1, node->attrs, 1, &vector, 1};
     bw_ssa *sizes = bw_saved_measure(vjp, &parts);
     bw_give(vjp, 0, bw_emit(vjp, "list_split", BW_VALUES(vjp->adjoints[0], sizes), node->attrs, 1));
 }

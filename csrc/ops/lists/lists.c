@@ -160,35 +160,19 @@ static bw_status run_slice(const bw_call *call) {
     return append_slice(call->out[0]->list, source, slice, call->err);
 }
 
-#define LIST_OP(op_name, inputs, infer_function, run_function, rule)                                         \
-    {.name = (op_name),                                                                                      \
-     .min_inputs = (inputs),                                                                                 \
-     .max_inputs = (inputs),                                                                                 \
-     .results = 1,                                                                                           \
-     .traits = BW_TRAIT_LISTS,                                                                               \
-     .infer = (infer_function),                                                                              \
-     .run = (run_function),                                                                                  \
-     .vjp = (rule)}
+#define LIST_OP(op_name, arity, op_traits, infer_function, run_function, rule)                               \
+    BW_OP(op_name, .inputs = {arity, arity}, .results = 1, .traits = BW_TRAIT_LISTS | (op_traits),           \
+          .infer = (infer_function), .run = (run_function), .vjp = (rule))
 
-static const bw_op ops[] = {
-    LIST_OP("list_append", 2, infer_append, run_append, bw_vjp_list_append),
-    LIST_OP("list_record", 2, infer_append, run_record, bw_vjp_list_append),
-    LIST_OP("list_insert", 3, infer_insert, run_insert, bw_vjp_list_insert),
-    LIST_OP("list_extend", 2, infer_extend, run_extend, bw_vjp_list_extend),
-    LIST_OP("list_set", 3, infer_set, run_set, bw_vjp_list_set),
-    LIST_OP("list_delete", 2, infer_position, run_delete, bw_vjp_list_delete),
-    LIST_OP("list_get", 2, infer_get, run_get, bw_vjp_list_get),
-    LIST_OP("list_length", 1, infer_length, run_length, NULL),
-    {.name = "list_slice",
-     .min_inputs = 1,
-     .max_inputs = 4,
-     .min_attrs = 1,
-     .max_attrs = 1,
-     .results = 1,
-     .traits = BW_TRAIT_LISTS,
-     .infer = infer_slice,
-     .run = run_slice,
-     .vjp = bw_vjp_list_slice},
-};
+LIST_OP(list_append, 2, BW_TRAIT_MOVES_ELEMENTS, infer_append, run_append, bw_vjp_list_append);
+LIST_OP(list_record, 2, 0, infer_append, run_record, bw_vjp_list_append);
+LIST_OP(list_insert, 3, BW_TRAIT_MOVES_ELEMENTS, infer_insert, run_insert, bw_vjp_list_insert);
+LIST_OP(list_extend, 2, BW_TRAIT_MOVES_ELEMENTS, infer_extend, run_extend, bw_vjp_list_extend);
+LIST_OP(list_set, 3, BW_TRAIT_MOVES_ELEMENTS, infer_set, run_set, bw_vjp_list_set);
+LIST_OP(list_delete, 2, BW_TRAIT_MOVES_ELEMENTS, infer_position, run_delete, bw_vjp_list_delete);
+LIST_OP(list_get, 2, BW_TRAIT_MOVES_ELEMENTS, infer_get, run_get, bw_vjp_list_get);
+LIST_OP(list_length, 1, 0, infer_length, run_length, NULL);
 
-const bw_op_family bw_list_ops = BW_OP_FAMILY(ops);
+BW_OP(list_slice, .inputs = {1, 4}, .attrs = {1, 1}, .results = 1,
+      .traits = BW_TRAIT_LISTS | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_slice, .run = run_slice,
+      .vjp = bw_vjp_list_slice);

@@ -129,36 +129,12 @@ static void vjp_layer_norm(bw_vjp *vjp) {
     bw_give(vjp, 0, BW_EMIT(vjp, "chain", BW_EMIT(vjp, "subtract", centred(vjp, g), radial), gain));
 }
 
-static const bw_op ops[] = {
-    {.name = "softmax",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .results = 1,
-     .traits = BW_TRAIT_ROWWISE,
-     .variant = BW_SOFTMAX,
-     .infer = infer_rows,
-     .run = run_softmax,
-     .vjp = vjp_softmax},
-    {.name = "log_softmax",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .results = 1,
-     .traits = BW_TRAIT_ROWWISE,
-     .variant = BW_LOG_SOFTMAX,
-     .infer = infer_rows,
-     .run = run_softmax,
-     .vjp = vjp_log_softmax},
-    {.name = "layer_norm",
-     .min_inputs = 3,
-     .max_inputs = 3,
-     .min_attrs = 1,
-     .max_attrs = 1,
-     .results = 1,
-     .traits = BW_TRAIT_ROWWISE | BW_TRAIT_REAL_ATTRS,
-     .variant = BW_LAYER_NORM,
-     .infer = infer_layer_norm,
-     .run = run_layer_norm,
-     .vjp = vjp_layer_norm},
-};
+BW_OP(softmax, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_ROWWISE, .variant = BW_SOFTMAX,
+      .infer = infer_rows, .run = run_softmax, .vjp = vjp_softmax);
 
-const bw_op_family bw_normalize_ops = BW_OP_FAMILY(ops);
+BW_OP(log_softmax, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_ROWWISE, .variant = BW_LOG_SOFTMAX,
+      .infer = infer_rows, .run = run_softmax, .vjp = vjp_log_softmax);
+
+BW_OP(layer_norm, .inputs = {3, 3}, .attrs = {1, 1}, .results = 1,
+      .traits = BW_TRAIT_ROWWISE | BW_TRAIT_REAL_ATTRS, .variant = BW_LAYER_NORM, .infer = infer_layer_norm,
+      .run = run_layer_norm, .vjp = vjp_layer_norm);

@@ -267,38 +267,15 @@ static bw_status run_searchsorted(const bw_call *call) {
     return BW_OK;
 }
 
-static const bw_op ops[] = {
-    {.name = "sort",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .results = 1,
-     .variant = GIVES_VALUES,
-     .infer = infer_sort,
-     .run = run_sort,
-     .vjp = bw_vjp_ordering},
-    {.name = "argsort",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .results = 1,
-     .variant = GIVES_POSITIONS,
-     .infer = infer_sort,
-     .run = sort_by_positions},
-    {.name = "top_k",
-     .min_inputs = 2,
-     .max_inputs = 2,
-     .results = 2,
-     .variant = GIVES_VALUES | GIVES_POSITIONS,
-     .infer = infer_top_k,
-     .run = run_top_k,
-     .vjp = bw_vjp_ordering},
-    {.name = "searchsorted",
-     .min_inputs = 2,
-     .max_inputs = 2,
-     .min_attrs = 1,
-     .max_attrs = 1,
-     .results = 1,
-     .infer = infer_searchsorted,
-     .run = run_searchsorted},
-};
+BW_OP(sort, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_MOVES_ELEMENTS, .variant = GIVES_VALUES,
+      .infer = infer_sort, .run = run_sort, .vjp = bw_vjp_ordering);
 
-const bw_op_family bw_ordering_ops = BW_OP_FAMILY(ops);
+BW_OP(argsort, .inputs = {1, 1}, .results = 1, .variant = GIVES_POSITIONS, .infer = infer_sort,
+      .run = sort_by_positions);
+
+BW_OP(top_k, .inputs = {2, 2}, .results = 2, .traits = BW_TRAIT_MOVES_ELEMENTS,
+      .variant = GIVES_VALUES | GIVES_POSITIONS, .infer = infer_top_k, .run = run_top_k,
+      .vjp = bw_vjp_ordering);
+
+BW_OP(searchsorted, .inputs = {2, 2}, .attrs = {1, 1}, .results = 1, .infer = infer_searchsorted,
+      .run = run_searchsorted);

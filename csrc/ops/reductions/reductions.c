@@ -196,25 +196,13 @@ static bw_status run_accumulate(const bw_call *call) {
 }
 
 #define ONE_INPUT(op, least_attrs, most_attrs, combiner, kind, rule)                                         \
-    {.name = (op),                                                                                           \
-     .min_inputs = 1,                                                                                        \
-     .max_inputs = 1,                                                                                        \
-     .min_attrs = (least_attrs),                                                                             \
-     .max_attrs = (most_attrs),                                                                              \
-     .results = 1,                                                                                           \
-     .variant = (combiner),                                                                                  \
-     .infer = infer_##kind,                                                                                  \
-     .run = run_##kind,                                                                                      \
-     .vjp = (rule)}
+    BW_OP(op, .inputs = {1, 1}, .attrs = {least_attrs, most_attrs}, .results = 1, .variant = (combiner),     \
+          .infer = infer_##kind, .run = run_##kind, .vjp = (rule))
 
-static const bw_op ops[] = {
-    ONE_INPUT("reduce_sum", 1, 1 + BW_MAX_RANK, BW_SUM, reduce, bw_vjp_reduce),
-    ONE_INPUT("reduce_prod", 1, 1 + BW_MAX_RANK, BW_PRODUCT, reduce, bw_vjp_reduce),
-    ONE_INPUT("reduce_max", 1, 1 + BW_MAX_RANK, BW_MAXIMUM, reduce, bw_vjp_reduce),
-    ONE_INPUT("reduce_min", 1, 1 + BW_MAX_RANK, BW_MINIMUM, reduce, bw_vjp_reduce),
-    ONE_INPUT("argmax", 1, 1, BW_MAXIMUM, locate, NULL),
-    ONE_INPUT("argmin", 1, 1, BW_MINIMUM, locate, NULL),
-    ONE_INPUT("accumulate", 2, 2, 0, accumulate, bw_vjp_accumulate),
-};
-
-const bw_op_family bw_reduction_ops = BW_OP_FAMILY(ops);
+ONE_INPUT(reduce_sum, 1, 1 + BW_MAX_RANK, BW_SUM, reduce, bw_vjp_reduce);
+ONE_INPUT(reduce_prod, 1, 1 + BW_MAX_RANK, BW_PRODUCT, reduce, bw_vjp_reduce);
+ONE_INPUT(reduce_max, 1, 1 + BW_MAX_RANK, BW_MAXIMUM, reduce, bw_vjp_reduce);
+ONE_INPUT(reduce_min, 1, 1 + BW_MAX_RANK, BW_MINIMUM, reduce, bw_vjp_reduce);
+ONE_INPUT(argmax, 1, 1, BW_MAXIMUM, locate, NULL);
+ONE_INPUT(argmin, 1, 1, BW_MINIMUM, locate, NULL);
+ONE_INPUT(accumulate, 2, 2, 0, accumulate, bw_vjp_accumulate);

@@ -225,37 +225,14 @@ static bw_status run_list_stack(const bw_call *call) {
     return BW_OK;
 }
 
-static const bw_op ops[] = {
-    {.name = "concatenate",
-     .min_inputs = 1,
-     .max_inputs = BW_VARIADIC,
-     .min_attrs = 1,
-     .max_attrs = 1,
-     .results = 1,
-     .traits = BW_TRAIT_IN_PLACE,
-     .infer = infer_concatenate,
-     .run = run_concatenate,
-     .vjp = vjp_concatenate},
-    {.name = "list_concatenate",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .min_attrs = 1,
-     .max_attrs = 1,
-     .results = 1,
-     .traits = BW_TRAIT_LISTS,
-     .infer = infer_list_concatenate,
-     .run = run_list_concatenate,
-     .vjp = bw_vjp_list_concatenate},
-    {.name = "list_stack",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .min_attrs = 1,
-     .max_attrs = 1,
-     .results = 1,
-     .traits = BW_TRAIT_LISTS,
-     .infer = infer_list_stack,
-     .run = run_list_stack,
-     .vjp = bw_vjp_list_stack},
-};
+BW_OP(concatenate, .inputs = {1, BW_VARIADIC}, .attrs = {1, 1}, .results = 1,
+      .traits = BW_TRAIT_IN_PLACE | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_concatenate,
+      .run = run_concatenate, .vjp = vjp_concatenate);
 
-const bw_op_family bw_concatenate_ops = BW_OP_FAMILY(ops);
+BW_OP(list_concatenate, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1,
+      .traits = BW_TRAIT_LISTS | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_list_concatenate,
+      .run = run_list_concatenate, .vjp = bw_vjp_list_concatenate);
+
+BW_OP(list_stack, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1,
+      .traits = BW_TRAIT_LISTS | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_list_stack, .run = run_list_stack,
+      .vjp = bw_vjp_list_stack);

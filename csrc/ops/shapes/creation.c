@@ -44,15 +44,7 @@ static bw_status run_iota(const bw_call *call) {
     return BW_OK;
 }
 
-static const bw_op ops[] = {
-    {.name = "full",
-     .min_inputs = 1,
-     .max_inputs = BW_VARIADIC,
-     .results = 1,
-     .infer = infer_full,
-     .run = run_full,
-     .vjp = bw_vjp_stretch},
-    {.name = "iota", .min_inputs = 1, .max_inputs = 1, .results = 1, .infer = infer_iota, .run = run_iota},
-};
+BW_OP(full, .inputs = {1, BW_VARIADIC}, .results = 1, .traits = BW_TRAIT_MOVES_ELEMENTS, .infer = infer_full,
+      .run = run_full, .vjp = bw_vjp_stretch);
 
-const bw_op_family bw_creation_ops = BW_OP_FAMILY(ops);
+BW_OP(iota, .inputs = {1, 1}, .results = 1, .infer = infer_iota, .run = run_iota);

@@ -61,13 +61,4 @@ static bw_status run_uniform(const bw_call *call) {
     return BW_OK;
 }
 
-static const bw_op ops[] = {
-    {.name = "uniform",
-     .min_inputs = 2,
-     .max_inputs = BW_VARIADIC,
-     .results = 1,
-     .infer = infer_uniform,
-     .run = run_uniform},
-};
-
-const bw_op_family bw_random_ops = BW_OP_FAMILY(ops);
+BW_OP(uniform, .inputs = {2, BW_VARIADIC}, .results = 1, .infer = infer_uniform, .run = run_uniform);

@@ -197,27 +197,8 @@ static void vjp_reshape(bw_vjp *vjp) {
     bw_give(vjp, 0, bw_emit_sized(vjp, "reshape", vjp->adjoints[0], &sizes));
 }
 
-bool bw_op_is_reshape(const bw_op *op) {
-    return op->run == run_reshape;
-}
+BW_OP(contiguous, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_VIEW, .infer = infer_contiguous,
+      .run = run_contiguous, .vjp = bw_vjp_alias);
 
-static const bw_op ops[] = {
-    {.name = "contiguous",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .results = 1,
-     .traits = BW_TRAIT_VIEW,
-     .infer = infer_contiguous,
-     .run = run_contiguous,
-     .vjp = bw_vjp_alias},
-    {.name = "reshape",
-     .min_inputs = 1,
-     .max_inputs = BW_VARIADIC,
-     .results = 1,
-     .traits = BW_TRAIT_VIEW,
-     .infer = infer_reshape,
-     .run = run_reshape,
-     .vjp = vjp_reshape},
-};
-
-const bw_op_family bw_reshape_ops = BW_OP_FAMILY(ops);
+BW_OP(reshape, .inputs = {1, BW_VARIADIC}, .results = 1, .traits = BW_TRAIT_VIEW | BW_TRAIT_REARRANGES,
+      .infer = infer_reshape, .run = run_reshape, .vjp = vjp_reshape);

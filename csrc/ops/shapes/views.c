@@ -131,32 +131,12 @@ static void vjp_diagonal(bw_vjp *vjp) {
     bw_give(vjp, 0, BW_EMIT(vjp, "where", is_diagonal, bw_new_axis(vjp, padded, last), zero));
 }
 
-static const bw_op ops[] = {
-    {.name = "transpose",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .max_attrs = BW_VARIADIC,
-     .results = 1,
-     .traits = BW_TRAIT_VIEW,
-     .infer = infer_transpose,
-     .run = run_transpose,
-     .vjp = vjp_transpose},
-    {.name = "broadcast",
-     .min_inputs = 1,
-     .max_inputs = BW_VARIADIC,
-     .results = 1,
-     .traits = BW_TRAIT_VIEW,
-     .infer = infer_broadcast,
-     .run = run_broadcast,
-     .vjp = bw_vjp_stretch},
-    {.name = "diagonal",
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .results = 1,
-     .traits = BW_TRAIT_VIEW,
-     .infer = infer_diagonal,
-     .run = run_diagonal,
-     .vjp = vjp_diagonal},
-};
+BW_OP(transpose, .inputs = {1, 1}, .attrs = {0, BW_VARIADIC}, .results = 1,
+      .traits = BW_TRAIT_VIEW | BW_TRAIT_REARRANGES, .infer = infer_transpose, .run = run_transpose,
+      .vjp = vjp_transpose);
 
-const bw_op_family bw_view_ops = BW_OP_FAMILY(ops);
+BW_OP(broadcast, .inputs = {1, BW_VARIADIC}, .results = 1, .traits = BW_TRAIT_VIEW | BW_TRAIT_REARRANGES,
+      .infer = infer_broadcast, .run = run_broadcast, .vjp = bw_vjp_stretch);
+
+BW_OP(diagonal, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_VIEW | BW_TRAIT_REARRANGES,
+      .infer = infer_diagonal, .run = run_diagonal, .vjp = vjp_diagonal);

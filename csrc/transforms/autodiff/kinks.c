@@ -5,18 +5,15 @@
  * BW_SQUARE  The adjoint of the value's square, which can skip the root that made the value.
  * BW_BEND    NaN where the value's adjoint changes with the value, and zero elsewhere. */
 #include <math.h>
-#include <string.h>
 
 #include "ir/structure.h"
+#include "ops/reductions/reductions.h"
+#include "ops/registry.h"
 #include "ops/rules.h"
 #include "transforms/autodiff/sweep.h"
 
-#define IS_ONE_OF(node, ...) is_one_of(node, (const char *const[]){__VA_ARGS__, NULL})
-
-static bool is_one_of(const bw_node *node, const char *const names[]) {
-    for (; *names != NULL; names++)
-        if (strcmp(node->op->name, *names) == 0) return true;
-    return false;
+static bool has_trait(const bw_node *node, unsigned trait) {
+    return (node->op->traits & trait) != 0;
 }
 
 static bool is_active(bw_sweep *sweep, bw_ssa *value) {
@@ -59,22 +56,20 @@ static bool any_input_bends(bw_sweep *sweep, const bw_node *node) {
 
 /* The input whose elements the op passes on, or NULL. */
 static bw_ssa *rearranged_input(const bw_node *node) {
-    if (IS_ONE_OF(node, "surrogate")) return node->inputs[1];
-    const bool rearranges =
-        IS_ONE_OF(node, "index", "gather", "reshape", "transpose", "broadcast", "diagonal", "cast");
-    return rearranges ? node->inputs[0] : NULL;
+    if (node->op == &bw_op_surrogate) return node->inputs[1];
+    return has_trait(node, BW_TRAIT_REARRANGES) ? node->inputs[0] : NULL;
 }
 
 static bool is_root(const bw_node *node) {
-    return IS_ONE_OF(node, "sqrt", "absolute", "hypot", "length");
+    return has_trait(node, BW_TRAIT_ROOT);
 }
 
 /* The first input, if the op squares it. */
 static bw_ssa *squared_input(bw_sweep *sweep, const bw_node *node) {
-    if (IS_ONE_OF(node, "multiply"))
+    if (node->op == &bw_op_multiply)
         return bw_home_of(sweep, node->inputs[0]) == bw_home_of(sweep, node->inputs[1]) ? node->inputs[0]
                                                                                         : NULL;
-    const bool is_power = IS_ONE_OF(node, "power", "float_power", "py_power");
+    const bool is_power = has_trait(node, BW_TRAIT_POWER);
     return is_power && bw_known_real(node->inputs[1]) == 2 ? node->inputs[0] : NULL;
 }
 
@@ -93,7 +88,7 @@ static bool shadow_back_to_root(bw_sweep *sweep, bw_ssa *value, int depth) {
 /* As in `sqrt(variance + 1e-5)`. */
 static bool is_kept_from_zero(const bw_ssa *value) {
     const bw_node *node = value->node;
-    return node != NULL && IS_ONE_OF(node, "add") &&
+    return node != NULL && node->op == &bw_op_add &&
            (bw_known_real(node->inputs[0]) > 0 || bw_known_real(node->inputs[1]) > 0);
 }
 
@@ -106,18 +101,17 @@ static int terms_of(bw_sweep *sweep, bw_ssa *value, int depth) {
     const bw_node *node = value->node;
     if (node == NULL || depth == 0) return TERM_OTHER;
     if (squared_input(sweep, node) != NULL) return TERM_QUADRATIC;
-    if (IS_ONE_OF(node, "matmul")) return is_active_product(sweep, node) ? TERM_QUADRATIC : TERM_LINEAR_MAP;
-    if (IS_ONE_OF(node, "multiply") && is_active_product(sweep, node)) return TERM_OTHER;
-    if (IS_ONE_OF(node, "reduce_sum")) {
+    if (node->op == &bw_op_matmul) return is_active_product(sweep, node) ? TERM_QUADRATIC : TERM_LINEAR_MAP;
+    if (node->op == &bw_op_multiply && is_active_product(sweep, node)) return TERM_OTHER;
+    if (node->op == &bw_op_reduce_sum) {
         const bw_node *summed = bw_home_of(sweep, node->inputs[0])->node;
-        if (summed != NULL && IS_ONE_OF(summed, "multiply") && is_active_product(sweep, summed))
+        if (summed != NULL && summed->op == &bw_op_multiply && is_active_product(sweep, summed))
             return TERM_QUADRATIC;
     }
-    bw_ssa *source = IS_ONE_OF(node, "reduce_sum", "divide") ? node->inputs[0] : rearranged_input(node);
+    bw_ssa *source =
+        node->op == &bw_op_reduce_sum || node->op == &bw_op_divide ? node->inputs[0] : rearranged_input(node);
     if (source != NULL) return terms_of(sweep, source, depth - 1);
-    if (!IS_ONE_OF(node, "add", "subtract", "negative", "multiply", "maximum", "minimum", "where",
-                   "absolute"))
-        return TERM_OTHER;
+    if (!has_trait(node, BW_TRAIT_HOMOGENEOUS)) return TERM_OTHER;
     int terms = 0;
     for (int input = 0; input < node->input_count; input++)
         terms |= terms_of(sweep, node->inputs[input], depth - 1);
@@ -131,9 +125,9 @@ static bool is_distance(bw_sweep *sweep, const bw_node *node) {
 
 /* The exponent of a root or a power: NaN if it is known only at run time, and 1 for other ops. */
 static double exponent_of(const bw_node *node) {
-    if (IS_ONE_OF(node, "sqrt")) return 0.5;
-    if (IS_ONE_OF(node, "cbrt")) return 1.0 / 3;
-    return IS_ONE_OF(node, "power", "float_power", "py_power") ? bw_known_real(node->inputs[1]) : 1;
+    if (node->op == &bw_op_sqrt) return 0.5;
+    if (node->op == &bw_op_cbrt) return 1.0 / 3;
+    return has_trait(node, BW_TRAIT_POWER) ? bw_known_real(node->inputs[1]) : 1;
 }
 
 /* Whether the op may be a root above the second. */
@@ -146,34 +140,32 @@ static bool is_high_root(const bw_node *node) {
  */
 static bw_ssa *kinked_result(bw_sweep *sweep, const bw_node *node) {
     const bool is_differentiated = sweep->request->is_differentiated;
-    if (IS_ONE_OF(node, "cbrt")) return node->results[0];
-    if (IS_ONE_OF(node, "sqrt", "power", "float_power", "py_power")) {
+    if (node->op == &bw_op_cbrt) return node->results[0];
+    if (node->op == &bw_op_sqrt || has_trait(node, BW_TRAIT_POWER)) {
         const double exponent = exponent_of(node);
         if (exponent <= 0 || exponent >= 1 || is_kept_from_zero(node->inputs[0])) return NULL;
-    } else if (!IS_ONE_OF(node, "arcsin", "arccos", "arccosh")) {
+    } else if (!has_trait(node, BW_TRAIT_STEEP)) {
         if (!is_differentiated) return NULL;
-        if (IS_ONE_OF(node, "svd")) return node->results[1];
-        const bool has_corner = is_root(node) || IS_ONE_OF(node, "copysign", "eigh", "singular_values");
+        if (node->op == &bw_op_svd) return node->results[1];
+        const bool has_corner = is_root(node) || has_trait(node, BW_TRAIT_CORNER);
         return has_corner ? node->results[0] : NULL;
     }
     return is_differentiated || !is_distance(sweep, node) ? node->results[0] : NULL;
 }
 
 static bool is_elementwise(const bw_node *node) {
-    return (node->op->traits & BW_TRAIT_ELEMENTWISE) != 0 || IS_ONE_OF(node, "py_divide", "py_power");
+    return (node->op->traits & BW_TRAIT_ELEMENTWISE) != 0 || node->op == &bw_op_py_divide ||
+           node->op == &bw_op_py_power;
 }
 
 /* Whether each element of the result is made from one element of each input. */
 static bool passes_bends_on(const bw_node *node) {
-    if (IS_ONE_OF(node, "reduce_sum", "reduce_max", "reduce_min")) {
+    if (bw_op_is_reduction(node->op) && node->op != &bw_op_reduce_prod) {
         for (int i = 1; i < node->attr_count; i++)
             if (node->inputs[0]->type->shape[node->attrs[i]] != 1) return false;
         return true;
     }
-    return is_elementwise(node) || rearranged_input(node) != NULL ||
-           IS_ONE_OF(node, "concatenate", "update", "store", "scatter", "store_scatter", "full", "sort",
-                     "top_k", "list_append", "list_insert", "list_extend", "list_set", "list_delete",
-                     "list_get", "list_slice", "list_stack", "list_concatenate");
+    return is_elementwise(node) || rearranged_input(node) != NULL || has_trait(node, BW_TRAIT_MOVES_ELEMENTS);
 }
 
 static void follow(bw_sweep *sweep, bw_ssa *from, bw_ssa *to) {
@@ -208,7 +200,7 @@ static void mark_under_root(bw_sweep *sweep, bw_ssa *value) {
     value = bw_home_of(sweep, value);
     const bw_node *node = value->node;
     if (node == NULL || !is_active(sweep, value) || bw_facts_of(sweep, value)->is_under_root) return;
-    if (is_even(sweep, node) || !(passes_bends_on(node) || IS_ONE_OF(node, "reduce_sum"))) return;
+    if (is_even(sweep, node) || !(passes_bends_on(node) || node->op == &bw_op_reduce_sum)) return;
     bw_facts_of(sweep, value)->is_under_root = true;
 }
 
@@ -272,8 +264,8 @@ bool bw_is_flat_under_root(bw_vjp *vjp) {
     bw_sweep *sweep = bw_sweep_of(vjp);
     const bw_node *node = vjp->node;
     if (sweep->shadow != BW_NO_SHADOW || !bw_facts_of(sweep, node->results[0])->is_under_root) return false;
-    if (IS_ONE_OF(node, "multiply")) return is_active_product(sweep, node);
-    return IS_ONE_OF(node, "power", "float_power", "py_power", "sin", "cos", "cosh");
+    if (node->op == &bw_op_multiply) return is_active_product(sweep, node);
+    return has_trait(node, BW_TRAIT_POWER) || has_trait(node, BW_TRAIT_STATIONARY);
 }
 
 void bw_pass_bend(bw_sweep *sweep, const bw_ssa *result, bw_ssa *yielded) {
@@ -294,23 +286,21 @@ static void pass_back(bw_sweep *sweep, bw_ssa *adjoint, bw_shadow kind) {
 
 /* Whether the op's slope for an input changes with the inputs that bend. */
 static bool is_curved(bw_sweep *sweep, const bw_node *node, int input) {
-    if (IS_ONE_OF(node, "multiply", "chain", "matmul")) return bends(sweep, node, 1 - input);
-    if (IS_ONE_OF(node, "divide", "py_divide")) return bends(sweep, node, 1);
-    if (!is_elementwise(node)) return IS_ONE_OF(node, "reduce_prod", "length");
-    return !IS_ONE_OF(node, "add", "subtract", "negative", "where", "cast", "maximum", "minimum", "fmax",
-                      "fmin", "absolute", "copysign", "nextafter", "remainder", "fmod", "floor_divide",
-                      "sign", "floor", "ceil", "trunc", "rint");
+    if (has_trait(node, BW_TRAIT_BILINEAR)) return bends(sweep, node, 1 - input);
+    if (node->op == &bw_op_divide || node->op == &bw_op_py_divide) return bends(sweep, node, 1);
+    if (!is_elementwise(node)) return node->op == &bw_op_reduce_prod || node->op == &bw_op_length;
+    return !has_trait(node, BW_TRAIT_PIECEWISE_LINEAR);
 }
 
 /* NaN where the op's curvature counts. */
 static bw_ssa *own_bend(bw_vjp *vjp, int input) {
     bw_ssa *bend = BW_EMIT(vjp, "chain", vjp->adjoints[0], bw_real(vjp, NAN));
     if (!is_elementwise(vjp->node)) return bw_fit(vjp, bend, &(bw_sizes){0});
-    if (input != 0 || !IS_ONE_OF(vjp->node, "power", "float_power", "py_power")) return bend;
+    if (input != 0 || !has_trait(vjp->node, BW_TRAIT_POWER)) return bend;
     /* A power above 2 flattens a corner or a square root, but not a higher root. */
     bw_sweep *sweep = bw_sweep_of(vjp);
     const bw_node *base = bw_home_of(sweep, vjp->node->inputs[0])->node;
-    if (sweep->has_high_root && (base == NULL || !IS_ONE_OF(base, "absolute"))) return bend;
+    if (sweep->has_high_root && (base == NULL || base->op != &bw_op_absolute)) return bend;
     bw_ssa *is_flat =
         BW_EMIT(vjp, "bitwise_and", BW_EMIT(vjp, "equal", bw_saved_input(vjp, 0), bw_real(vjp, 0)),
                 BW_EMIT(vjp, "greater", bw_saved_input(vjp, 1), bw_real(vjp, 2)));
@@ -339,7 +329,7 @@ bool bw_reverse_shadows(bw_sweep *sweep, bw_node *node) {
     bw_ssa *of_square = collected(sweep, node->results[0], BW_SQUARE);
     if (of_square != NULL && !is_root(node))
         pass_back(sweep, of_square, BW_SQUARE);
-    else if (of_square != NULL && IS_ONE_OF(node, "length"))
+    else if (of_square != NULL && node->op == &bw_op_length)
         bw_vjp_squared_length(vjp, of_square);
     else if (of_square != NULL)
         bw_vjp_squared_root(vjp, (bw_scalar_op)node->op->variant, of_square);

@@ -23,12 +23,9 @@ bool bw_is_store(const bw_node *node) {
 bool bw_passes_memory_on(const bw_node *node) {
     if (node->result_count == 0 || bw_type_is_scalar(node->results[0]->type)) return node->rule != NULL;
     const unsigned traits = node->op->traits;
-    if (node->op == bw_op_find("surrogate") || node->op == bw_op_find("length"))
-        return false; /* a new result */
-    if ((traits & BW_TRAIT_LISTS) != 0)
-        return node->results[0]->type->is_list || node->op == bw_op_find("list_get");
-    if (node->op->vjp == bw_vjp_alias && (traits & BW_TRAIT_SNAPSHOT) == 0)
-        return node->op != bw_op_find("copy");
+    if (node->op == &bw_op_surrogate || node->op == &bw_op_length) return false; /* a new result */
+    if ((traits & BW_TRAIT_LISTS) != 0) return node->results[0]->type->is_list || node->op == &bw_op_list_get;
+    if (node->op->vjp == bw_vjp_alias && (traits & BW_TRAIT_SNAPSHOT) == 0) return node->op != &bw_op_copy;
     return (traits & (BW_TRAIT_VIEW | BW_TRAIT_MARKER)) != 0 || bw_is_store(node);
 }
 
@@ -63,7 +60,7 @@ static bw_ssa *root_of(bw_ssa *value) {
         if (node == NULL || node->op == &bw_op_parameter || node->region_count > 0 || node->rule != NULL)
             return value;
         if (!bw_passes_memory_on(node)) return NULL;
-        if ((node->op->traits & BW_TRAIT_LISTS) != 0 || node->op == bw_op_find("pin")) return value;
+        if ((node->op->traits & BW_TRAIT_LISTS) != 0 || node->op == &bw_op_pin) return value;
     }
     return NULL;
 }
@@ -121,7 +118,7 @@ static void visit_op(finder *self, const bw_node *node) {
     for (int i = 1; node->results[0]->type->is_list && i < node->input_count; i++)
         may_be(self, node->results[0], node->inputs[i]);
     if (bw_is_store(node)) bw_sweep_push(self->sweep, &self->targets, node->results[0]);
-    if (node->op != bw_op_find("pin")) return;
+    if (node->op != &bw_op_pin) return;
     bw_memory *pinned = own_set(self, node->results[0]);
     if (pinned != NULL) pinned->is_shared = true;
 }

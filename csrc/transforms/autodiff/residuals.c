@@ -117,7 +117,7 @@ bw_ssa *bw_saved_measure(bw_vjp *vjp, const bw_node_parts *parts) {
 bw_ssa *bw_saved_input(bw_vjp *vjp, int input) {
     bw_ssa *value = vjp->node->inputs[input];
     if (!bw_is_volatile(bw_sweep_of(vjp), value)) return bw_fetch(bw_sweep_of(vjp), value);
-    const bw_node_parts parts = {bw_op_find("snapshot"), &value, 1, NULL, 0, value->type, 1};
+    const bw_node_parts parts = {&bw_op_snapshot, &value, 1, NULL, 0, value->type, 1};
     return bw_saved_measure(vjp, &parts);
 }
 

@@ -84,9 +84,8 @@ void bw_give(bw_vjp *vjp, int input, bw_ssa *share) {
 }
 
 /* Only then is the total of the op's input sure to pass through the reverse region. */
-static bool is_made_here_by(const bw_sweep *sweep, const bw_ssa *value, const char *op) {
-    return value->region == sweep->vjp.node->region && value->node != NULL &&
-           value->node->op == bw_op_find(op);
+static bool is_made_here_by(const bw_sweep *sweep, const bw_ssa *value, const bw_op *op) {
+    return value->region == sweep->vjp.node->region && bw_is_made_by(value, op);
 }
 
 /* A transposed or reshaped array borrows the total of its base, so that a loop has no second one to fill. */
@@ -96,8 +95,8 @@ static bw_ssa *take_total(bw_sweep *sweep, bw_ssa *value, int depth) {
     bw_ssa *total = facts->adjoint;
     facts->adjoint = NULL;
     if (total != NULL || depth == 0) return total;
-    const bool is_transposed = is_made_here_by(sweep, value, "transpose");
-    if (!is_transposed && !is_made_here_by(sweep, value, "reshape")) return NULL;
+    const bool is_transposed = is_made_here_by(sweep, value, &bw_op_transpose);
+    if (!is_transposed && !is_made_here_by(sweep, value, &bw_op_reshape)) return NULL;
     const bw_node *node = value->node;
     total = take_total(sweep, node->inputs[0], depth - 1);
     if (total == NULL) return NULL;
@@ -120,7 +119,7 @@ static bool is_worth_recording(const bw_ssa *factor) {
 void bw_give_product(bw_vjp *vjp, int input, bw_ssa *left, bw_ssa *right) {
     bw_sweep *sweep = bw_sweep_of(vjp);
     bw_ssa *target = bw_home_of(sweep, vjp->node->inputs[input]);
-    if (is_made_here_by(sweep, target, "transpose")) {
+    if (is_made_here_by(sweep, target, &bw_op_transpose)) {
         target = bw_home_of(sweep, target->node->inputs[0]);
         bw_ssa *swapped = left;
         left = right;
@@ -173,7 +172,7 @@ static bw_status check_request(const bw_gradient_request *request, bw_error *err
     BW_TRY(bw_expect_visible(request->sources, request->source_count, err));
     for (int i = 0; i < request->source_count; i++) {
         const bw_ssa *source = request->sources[i], *first = request->sources[0];
-        if (source->node == NULL || source->node->op != bw_op_find("watch") || source->id < first->id ||
+        if (!bw_is_made_by(source, &bw_op_watch) || source->id < first->id ||
             source->region != first->region || !bw_dtype_is_float(source->type->dtype))
             return bw_fail(err, BW_INTERNAL_ERROR,
                            "gradients: the sources must be watched floats of one region");

@@ -125,8 +125,7 @@ bw_ssa *bw_tape(bw_sweep *sweep, bw_ssa *value, bw_region *region, bw_node *prev
     if (!BW_ATTEMPT(sweep, bw_build_empty_list(builder, &item, &empty, sweep->vjp.err)))
         return sweep->vjp.stand_in;
     bw_ssa *before = thread_in(sweep, region, top, empty);
-    const bw_node_parts parts = {
-        bw_op_find("list_record"), BW_VALUES(before, value), NULL, 0, empty->type, 1};
+    const bw_node_parts parts = {&bw_op_list_record, BW_VALUES(before, value), NULL, 0, empty->type, 1};
     return thread_out(sweep, region, top, before, bw_insert(sweep, region, previous, &parts));
 }
 
@@ -134,6 +133,6 @@ void bw_count_trips(bw_sweep *sweep, bw_node *loop) {
     bw_region *body = loop->regions[0];
     bw_ssa *one = bw_integer(&sweep->vjp, 1);
     bw_ssa *before = thread_in(sweep, body, sweep->top, bw_integer(&sweep->vjp, 0));
-    const bw_node_parts parts = {bw_op_find("add"), BW_VALUES(before, one), NULL, 0, one->type, 1};
+    const bw_node_parts parts = {&bw_op_add, BW_VALUES(before, one), NULL, 0, one->type, 1};
     thread_out(sweep, body, sweep->top, before, bw_insert(sweep, body, NULL, &parts));
 }
