@@ -4,8 +4,8 @@
 #include "binding/arrays/subclasses.h"
 #include "binding/base/errors.h"
 #include "binding/base/state.h"
+#include "binding/calls/eviction.h"
 #include "binding/calls/feed.h"
-#include "binding/calls/sweep.h"
 
 #include "core/isa.h"
 #include "core/stack.h"
@@ -80,8 +80,8 @@ static PyMethodDef functions[] = {
      "get_num_threads()\n--\n\nReturn how many threads, the caller included, may share the work of one op."},
     {"instruction_set", instruction_set, METH_NOARGS,
      "instruction_set()\n--\n\nName the kernels in use: 'baseline', 'avx2', 'avx512' or 'neon'."},
-    {"sweep_after_trace", bwpy_sweep_after_trace, METH_O, NULL},
-    {"sweep_at_collection", bwpy_sweep_at_collection, METH_VARARGS, NULL},
+    {"evict_after_trace", bwpy_evict_after_trace, METH_O, NULL},
+    {"evict_at_collection", bwpy_evict_at_collection, METH_VARARGS, NULL},
     {"stack_room", stack_room, METH_NOARGS, NULL},
     {"op_names", op_names, METH_NOARGS, NULL},
     {"live_allocations", live_allocations, METH_NOARGS, NULL},

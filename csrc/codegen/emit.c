@@ -41,10 +41,10 @@ static void put_step(bw_emitter *self, const bw_step *step) {
     self->escape = bw_say("call_%d", self->position);
     self->has_escaped = false;
     bw_put(self, "{\n");
-    if (bw_shortcut_group(self, step) || bw_shortcut_product(self, step)) {
+    if (bw_fast_path_for_group(self, step) || bw_fast_path_for_product(self, step)) {
         bw_put(self, "work_left -= %d;\n", step->work); /* as a call would count it */
-    } else if (!bw_shortcut_scalars(self, step) && !bw_shortcut_access(self, step) &&
-               !bw_shortcut_lists(self, step)) {
+    } else if (!bw_fast_path_for_scalars(self, step) && !bw_fast_path_for_access(self, step) &&
+               !bw_fast_path_for_lists(self, step)) {
         bw_offer_kernels(self, step);
         put_call(self, step);
     }

@@ -1,9 +1,9 @@
-/* Shortcuts that read sizes, make views, and read or write elements and short rows. */
+/* Fast paths that read sizes, make views, and read or write elements and short rows. */
 #include "codegen/emitter.h"
 #include "ir/structure.h"
 #include "ops/indexing/index.h"
 
-/* The most bytes that a shortcut copies. */
+/* The most bytes that a fast path copies. */
 #define SHORT_COPY 4096
 
 /* `x[items]`, for an op whose attributes are the items. */
@@ -170,7 +170,7 @@ static void put_view(bw_emitter *self, const bw_step *step, const selection *par
            bw_is_last_use(&step->call, 0));
 }
 
-static bool shortcut_index(bw_emitter *self, const bw_step *step) {
+static bool fast_path_for_index(bw_emitter *self, const bw_step *step) {
     if (!has_fixed_slices(step, 1)) return false;
     const bw_dtype dtype = step->operands[0].dtype;
     selection part;
@@ -183,7 +183,7 @@ static bool shortcut_index(bw_emitter *self, const bw_step *step) {
     return true;
 }
 
-static bool shortcut_transpose(bw_emitter *self, const bw_step *step) {
+static bool fast_path_for_transpose(bw_emitter *self, const bw_step *step) {
     const indexed x = indexed_operand(self, step, 0);
     selection part = {0};
     for (int i = 0; i < step->call.attr_count; i++) {
@@ -209,7 +209,7 @@ static void put_written_target(bw_emitter *self, const bw_step *step) {
            bw_is_last_use(&step->call, 0));
 }
 
-static bool shortcut_update(bw_emitter *self, const bw_step *step) {
+static bool fast_path_for_update(bw_emitter *self, const bw_step *step) {
     const bw_type *value = bw_operand_type(step, 1);
     const int64_t item_size = bw_dtype_size(value->dtype), count = bw_type_count(value);
     const bool is_short_row = value->rank == 1 && count > 0 && count <= SHORT_COPY / item_size;
@@ -241,11 +241,11 @@ void bw_put_element_write(bw_emitter *self, const bw_instruction *at) {
     bw_put(self, "*(bw_element_%s *)first = s%d;\n", bw_suffix(step->operands[1].dtype), at->b);
 }
 
-bool bw_shortcut_access(bw_emitter *self, const bw_step *step) {
+bool bw_fast_path_for_access(bw_emitter *self, const bw_step *step) {
     if (step->call.in_count == 0 || step->call.out_count != 1 || step->operands[0].is_scalar) return false;
-    if (bw_step_is(step, &bw_op_index)) return shortcut_index(self, step);
-    if (bw_op_is_slice_update(step->call.op)) return shortcut_update(self, step);
-    if (bw_step_is(step, &bw_op_transpose)) return shortcut_transpose(self, step);
+    if (bw_step_is(step, &bw_op_index)) return fast_path_for_index(self, step);
+    if (bw_op_is_slice_update(step->call.op)) return fast_path_for_update(self, step);
+    if (bw_step_is(step, &bw_op_transpose)) return fast_path_for_transpose(self, step);
     if (!bw_step_is(step, &bw_op_dim)) return false;
     const indexed x = indexed_operand(self, step, 0);
     bw_put(self, "%s = %s;\n", bw_operand_name(step, 1).text, size_of(&x, (int)step->call.attrs[0]).text);

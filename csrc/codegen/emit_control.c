@@ -40,7 +40,7 @@ static void put_speculated(bw_emitter *self, int32_t begin, int32_t end) {
         if (at->opcode == BW_COPY_SCALAR)
             bw_put(self, "s%d = s%d;\n", at->d, at->a);
         else
-            bw_shortcut_scalars(self, at->step);
+            bw_fast_path_for_scalars(self, at->step);
     }
 }
 

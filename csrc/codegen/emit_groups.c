@@ -1,6 +1,6 @@
 /* Fused groups, and lone ops that could be their members.
  *
- * A small one of constant shape gets a shortcut, which needs no plan, and a kernel for that very shape. Any
+ * A small one of constant shape gets a fast path, which needs no plan, and a kernel for that very shape. Any
  * other group gets a kernel for its slot, which its plan then calls in place of the interpreter. */
 #include "codegen/emitter.h"
 #include "codegen/kernel.h"
@@ -118,7 +118,7 @@ static bool describe_lone_op(const bw_step *step, lone_group *lone) {
                         .steps = lone->steps,
                         .step_count = count + 2};
     group->cost = !reduces && op->variant != BW_SCALAR_OP_COUNT &&
-                          bw_form_of(op->variant, result->dtype) != BW_FORM_PLAIN
+                          bw_loop_kind_of(op->variant, result->dtype) != BW_LOOP_PLAIN
                       ? 16
                       : 4;
     for (int i = 0; i < count; i++) {
@@ -136,7 +136,7 @@ static bool describe_lone_op(const bw_step *step, lone_group *lone) {
     return true;
 }
 
-/* ---- Shortcuts ---- */
+/* ---- Fast paths ---- */
 
 /* A small group as one tile. */
 typedef struct tile {
@@ -266,7 +266,7 @@ static void put_output(bw_emitter *self, tile *shape, int output) {
     bw_put(self, "data[%d] = %s->data;\n", output, out.text);
 }
 
-static bool shortcut_tile(bw_emitter *self, const bw_step *step, const bw_group *group) {
+static bool fast_path_for_tile(bw_emitter *self, const bw_step *step, const bw_group *group) {
     tile shape = {.step = step, .group = group};
     if (!find_tile(&shape)) return false;
     int scratch_rows;
@@ -292,8 +292,8 @@ static bool shortcut_tile(bw_emitter *self, const bw_step *step, const bw_group 
     return true;
 }
 
-bool bw_shortcut_group(bw_emitter *self, const bw_step *step) {
-    if (step->call.op == &bw_op_fused) return shortcut_tile(self, step, step->call.detail);
+bool bw_fast_path_for_group(bw_emitter *self, const bw_step *step) {
+    if (step->call.op == &bw_op_fused) return fast_path_for_tile(self, step, step->call.detail);
     lone_group lone;
-    return describe_lone_op(step, &lone) && shortcut_tile(self, step, &lone.group);
+    return describe_lone_op(step, &lone) && fast_path_for_tile(self, step, &lone.group);
 }

@@ -1,10 +1,10 @@
-/* Shortcuts for what a gradient's loops do on every trip: append to a list, read an item, and `mute`. */
+/* Fast paths for what a gradient's loops do on every trip: append to a list, read an item, and `mute`. */
 #include "codegen/emitter.h"
 
-/* The most elements that a shortcut tests. */
+/* The most elements that a fast path tests. */
 #define SHORT_TEST 1024
 
-static bool shortcut_append(bw_emitter *self, const bw_step *step) {
+static bool fast_path_for_append(bw_emitter *self, const bw_step *step) {
     if (!bw_is_last_use(&step->call, 0)) return false;
     const bw_type *type = bw_operand_type(step, 1);
     const bw_phrase item = bw_operand_name(step, 1);
@@ -23,7 +23,7 @@ static bool shortcut_append(bw_emitter *self, const bw_step *step) {
     return true;
 }
 
-static bool shortcut_get(bw_emitter *self, const bw_step *step) {
+static bool fast_path_for_get(bw_emitter *self, const bw_step *step) {
     const bw_type *type = bw_operand_type(step, 2);
     const bw_phrase position = bw_operand_name(step, 1), out = bw_operand_name(step, 2);
     bw_put(self, "const bw_list *list = V[%d].list;\n", step->operands[0].index);
@@ -39,7 +39,7 @@ static bool shortcut_get(bw_emitter *self, const bw_step *step) {
 }
 
 /* What is finite passes, whatever the adjoint is. */
-static bool shortcut_mute(bw_emitter *self, const bw_step *step) {
+static bool fast_path_for_mute(bw_emitter *self, const bw_step *step) {
     const bw_type *type = bw_operand_type(step, 0);
     const int64_t count = bw_type_count(type);
     if (type->rank == 0 || count <= 0 || count > SHORT_TEST) return false;
@@ -54,10 +54,10 @@ static bool shortcut_mute(bw_emitter *self, const bw_step *step) {
     return true;
 }
 
-bool bw_shortcut_lists(bw_emitter *self, const bw_step *step) {
+bool bw_fast_path_for_lists(bw_emitter *self, const bw_step *step) {
     if (step->call.in_count != 2 || step->operands[0].constant != NULL) return false;
     if (bw_step_is(step, &bw_op_list_append) || bw_step_is(step, &bw_op_list_record))
-        return shortcut_append(self, step);
-    if (bw_step_is(step, &bw_op_list_get)) return shortcut_get(self, step);
-    return bw_step_is(step, &bw_op_mute) && shortcut_mute(self, step);
+        return fast_path_for_append(self, step);
+    if (bw_step_is(step, &bw_op_list_get)) return fast_path_for_get(self, step);
+    return bw_step_is(step, &bw_op_mute) && fast_path_for_mute(self, step);
 }

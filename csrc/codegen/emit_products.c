@@ -1,7 +1,7 @@
-/* The shortcut for a small `matmul` of constant shape. It chooses the method now, for the likely strides. */
+/* The fast path for a small `matmul` of constant shape. It chooses the method now, for the likely strides. */
 #include "codegen/emitter.h"
 #include "kernels/linalg/gemm_kernels.h"
-#include "kernels/linalg/steady.h"
+#include "kernels/linalg/invariant.h"
 
 /* Choosing a method is no part of the time of a larger product. */
 #define MAX_COST (64 * BW_GEMM_TASK_COST)
@@ -90,7 +90,7 @@ static int define_product(bw_emitter *self, const bw_gemm *gemm, bw_phrase state
 }
 
 /* Only strips that are in one core's cache are worth a kernel of their own. */
-static void put_steady_product(bw_emitter *self, const bw_step *step, const bw_gemm *gemm) {
+static void put_invariant_product(bw_emitter *self, const bw_step *step, const bw_gemm *gemm) {
     const bw_gemm row = bw_gemm_as_row(gemm);
     const bw_phrase statement = bw_say("bw_combine_rows_%s(&gemm, true)", bw_suffix(row.dtype));
     const int kernel = is_cached(&row) ? define_product(self, &row, statement) : -1;
@@ -102,21 +102,23 @@ static void put_steady_product(bw_emitter *self, const bw_step *step, const bw_g
            bw_operand_name(step, 1).text);
     bw_put(self, "bw_buffer **memo = &V[%d].tensor.buffer;\n", step->memo);
     if (kernel >= 0)
-        bw_put(self,
-               "if (bw_steady_strips(*memo) != NULL) kernel_%d(out, %s, bw_steady_strips(*memo));\nelse ",
-               kernel, gemm->method == BW_BY_COLUMN ? "right" : "left");
+        bw_put(
+            self,
+            "if (bw_invariant_strips(*memo) != NULL) kernel_%d(out, %s, bw_invariant_strips(*memo));\nelse ",
+            kernel, gemm->method == BW_BY_COLUMN ? "right" : "left");
     bw_put(self, "{\n");
     put_description(self->out, gemm);
-    bw_put(self,
-           "if (engine.steady_run(&gemm, memo, frame->err) != BW_OK) return bw_lack_memory(frame, %d);\n}\n",
-           self->position);
+    bw_put(
+        self,
+        "if (engine.invariant_run(&gemm, memo, frame->err) != BW_OK) return bw_lack_memory(frame, %d);\n}\n",
+        self->position);
 }
 
-bool bw_shortcut_product(bw_emitter *self, const bw_step *step) {
+bool bw_fast_path_for_product(bw_emitter *self, const bw_step *step) {
     bw_gemm gemm;
     if (!bw_step_is(step, &bw_op_matmul) || !prepare(step, &gemm)) return false;
-    if (step->memo != BW_NO_REGISTER && bw_steady_suits(&gemm)) {
-        put_steady_product(self, step, &gemm);
+    if (step->memo != BW_NO_REGISTER && bw_invariant_suits(&gemm)) {
+        put_invariant_product(self, step, &gemm);
         return true;
     }
     const bw_matrix layouts[] = {gemm.left, gemm.right};

@@ -1,4 +1,4 @@
-/* Shortcuts for ops whose operands are all scalars. */
+/* Fast paths for ops whose operands are all scalars. */
 #include "codegen/emitter.h"
 
 static bool is_integer_op(const bw_step *step) {
@@ -54,7 +54,7 @@ static bool is_integer_division(const bw_step *step) {
            (bw_step_is(step, &bw_op_floor_divide) || bw_step_is(step, &bw_op_remainder));
 }
 
-bool bw_shortcut_scalars(bw_emitter *self, const bw_step *step) {
+bool bw_fast_path_for_scalars(bw_emitter *self, const bw_step *step) {
     if (!has_only_scalars(step)) return false;
     const bool takes_reals = bw_dtype_is_float(step->operands[0].dtype);
     if (bw_step_is(step, &bw_op_cast))
@@ -88,5 +88,5 @@ bool bw_is_cheap(const bw_step *step) {
         bw_step_is(step, &bw_op_py_remainder))
         return step->operands[1].constant != NULL;
     if (is_integer_op(step) || bw_step_is(step, &bw_op_cast)) return true;
-    return is_elementwise(step) && bw_form_of(step->call.op->variant, BW_INT64) == BW_FORM_PLAIN;
+    return is_elementwise(step) && bw_loop_kind_of(step->call.op->variant, BW_INT64) == BW_LOOP_PLAIN;
 }

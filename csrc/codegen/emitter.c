@@ -36,16 +36,16 @@ const char *bw_scalar_op_name(bw_scalar_op op) {
     return names[op];
 }
 
-bw_form bw_form_of(bw_scalar_op op, bw_dtype dtype) {
-    enum { BW_FORM_MIXED = -1 };
-#define FORM(name, arity, dtypes, result, form, ...) BW_FORM_##form,
+bw_loop_kind bw_loop_kind_of(bw_scalar_op op, bw_dtype dtype) {
+    enum { BW_LOOP_MIXED = -1 };
+#define FORM(name, arity, dtypes, result, kind, ...) BW_LOOP_##kind,
     static const int forms[] = {BW_SCALAR_OPS(FORM)};
-    if (forms[op] == BW_FORM_MIXED) return bw_dtype_is_float(dtype) ? BW_FORM_VECTOR : BW_FORM_SERIAL;
-    return (bw_form)forms[op];
+    if (forms[op] == BW_LOOP_MIXED) return bw_dtype_is_float(dtype) ? BW_LOOP_VECTOR : BW_LOOP_SERIAL;
+    return (bw_loop_kind)forms[op];
 }
 
 void bw_put_scalar_op(bw_text *out, bw_scalar_op op, bw_dtype dtype, const bw_phrase arguments[], int count) {
-    bool calls_libm = bw_dtype_is_float(dtype) && bw_form_of(op, dtype) != BW_FORM_PLAIN;
+    bool calls_libm = bw_dtype_is_float(dtype) && bw_loop_kind_of(op, dtype) != BW_LOOP_PLAIN;
     bw_text_add(out, "bw_%s_%s(", bw_scalar_op_name(op), bw_suffix(dtype));
     for (int i = 0; i < count; i++)
         bw_text_add(out, "%s%s(%s)", i > 0 ? ", " : "", calls_libm ? "BW_OPAQUE" : "", arguments[i].text);

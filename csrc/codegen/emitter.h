@@ -1,7 +1,7 @@
 /* What the parts of the emitter share.
  *
  * In the generated function, scalar register 5 is the local `s5`, and the other registers stay in the frame,
- * as `V[5]`. A step may get a *shortcut*: code for its common case. A shortcut tests everything before it
+ * as `V[5]`. A step may get a *fast path*: code for its common case. A fast path tests everything before it
  * changes anything, and *escapes* to the op itself otherwise. So errors and odd cases are the VM's own.
  *
  * A register whose single elements are read or written has a *mirror* of its header in locals, `data5`,
@@ -79,26 +79,26 @@ static inline bool bw_step_is(const bw_step *step, const bw_op *op) {
     return step->call.op == op;
 }
 
-/* The forms of kernels/math/scalar_ops.h, for one dtype. */
-typedef enum bw_form { BW_FORM_PLAIN, BW_FORM_VECTOR, BW_FORM_SERIAL } bw_form;
-bw_form bw_form_of(bw_scalar_op op, bw_dtype dtype);
+/* The kinds of loop in kernels/math/scalar_ops.h, for one dtype. */
+typedef enum bw_loop_kind { BW_LOOP_PLAIN, BW_LOOP_VECTOR, BW_LOOP_SERIAL } bw_loop_kind;
+bw_loop_kind bw_loop_kind_of(bw_scalar_op op, bw_dtype dtype);
 const char *bw_scalar_op_name(bw_scalar_op op);
 
 /* Writes the expression for an op on scalars, the last of which has `dtype`. */
 void bw_put_scalar_op(bw_text *out, bw_scalar_op op, bw_dtype dtype, const bw_phrase arguments[], int count);
 
-/* Each writes a shortcut and returns true, or writes nothing. */
-bool bw_shortcut_scalars(bw_emitter *self, const bw_step *step);
-bool bw_shortcut_access(bw_emitter *self, const bw_step *step);
-bool bw_shortcut_lists(bw_emitter *self, const bw_step *step);
-bool bw_shortcut_group(bw_emitter *self, const bw_step *step);
-bool bw_shortcut_product(bw_emitter *self, const bw_step *step);
+/* Each writes a fast path and returns true, or writes nothing. */
+bool bw_fast_path_for_scalars(bw_emitter *self, const bw_step *step);
+bool bw_fast_path_for_access(bw_emitter *self, const bw_step *step);
+bool bw_fast_path_for_lists(bw_emitter *self, const bw_step *step);
+bool bw_fast_path_for_group(bw_emitter *self, const bw_step *step);
+bool bw_fast_path_for_product(bw_emitter *self, const bw_step *step);
 
 /* Each writes the instruction at hand. */
 void bw_put_jump(bw_emitter *self, const bw_instruction *jump);
 void bw_put_repeat(bw_emitter *self, const bw_instruction *repeat);
 
-/* Writes the shortcut of a SET_ELEMENT. */
+/* Writes the fast path of a SET_ELEMENT. */
 void bw_put_element_write(bw_emitter *self, const bw_instruction *at);
 
 /* Finds the registers that need mirrors, and declares those. */
@@ -110,7 +110,7 @@ void bw_refresh_mirrors(bw_emitter *self, const bw_instruction *at);
 /* Compiles a kernel for the slot of each fused group that the step is or holds, if it is worth it. */
 void bw_offer_kernels(bw_emitter *self, const bw_step *step);
 
-/* Whether a step's shortcut takes a cycle or two, on integers and bools alone. */
+/* Whether a step's fast path takes a cycle or two, on integers and bools alone. */
 bool bw_is_cheap(const bw_step *step);
 
 #endif

@@ -110,7 +110,7 @@ static bool assign_scratch(kernel_writer *self) {
     return true;
 }
 
-static bool has_vector_form(const kernel_writer *self, const bw_group_step *step, bw_dtype lanes) {
+static bool has_vector_code(const kernel_writer *self, const bw_group_step *step, bw_dtype lanes) {
     const bw_dtype from = argument_dtype(self, step);
     if ((step->dtype != lanes && step->dtype != BW_BOOL) || (from != lanes && from != BW_BOOL)) return false;
     if (step->action != BW_GROUP_MAP) return true;
@@ -121,20 +121,20 @@ static bool has_vector_form(const kernel_writer *self, const bw_group_step *step
 /* False if the pass would hold a vector function, or a slow one beside quick ones, in a scalar loop. */
 static bool choose_vectors(kernel_writer *self, int pass) {
     bw_dtype lanes = NO_VECTORS;
-    bool fits[] = {[BW_FLOAT32] = true, [BW_FLOAT64] = true}, has_form[BW_FORM_SERIAL + 1] = {false};
+    bool fits[] = {[BW_FLOAT32] = true, [BW_FLOAT64] = true}, has_kind[BW_LOOP_SERIAL + 1] = {false};
     for (int i = 0; i < self->group->step_count; i++) {
         const bw_group_step *step = &self->steps[i];
         if (!is_in_pass(step) || self->plans[i].pass != pass) continue;
         if (bw_dtype_is_float(argument_dtype(self, step))) lanes = argument_dtype(self, step);
-        if (step->action == BW_GROUP_MAP) has_form[bw_form_of(step->variant, step->dtype)] = true;
-        fits[BW_FLOAT32] &= has_vector_form(self, step, BW_FLOAT32);
-        fits[BW_FLOAT64] &= has_vector_form(self, step, BW_FLOAT64);
+        if (step->action == BW_GROUP_MAP) has_kind[bw_loop_kind_of(step->variant, step->dtype)] = true;
+        fits[BW_FLOAT32] &= has_vector_code(self, step, BW_FLOAT32);
+        fits[BW_FLOAT64] &= has_vector_code(self, step, BW_FLOAT64);
     }
     const bool is_short = self->length >= 0 && self->length < SHORTEST_VECTOR_ROW;
-    if (!fits[lanes] || (is_short && !has_form[BW_FORM_VECTOR])) lanes = NO_VECTORS;
+    if (!fits[lanes] || (is_short && !has_kind[BW_LOOP_VECTOR])) lanes = NO_VECTORS;
     self->vectors[pass] = lanes;
-    self->is_slow[pass] = has_form[BW_FORM_VECTOR];
-    return lanes != NO_VECTORS || is_short || !(has_form[BW_FORM_VECTOR] || has_form[BW_FORM_SERIAL]);
+    self->is_slow[pass] = has_kind[BW_LOOP_VECTOR];
+    return lanes != NO_VECTORS || is_short || !(has_kind[BW_LOOP_VECTOR] || has_kind[BW_LOOP_SERIAL]);
 }
 
 static bool is_vast(const bw_group *group) {
@@ -227,7 +227,7 @@ static void put_vector_result(const kernel_writer *self, const bw_group_step *st
         bw_put(self, from == BW_BOOL ? "a & (BW_VBITS)BW_TYPED(bw_vsplat)(1)" : "a != 0");
     } else if (expressions[step->variant] != NULL) {
         bw_put(self, "%s", expressions[step->variant]);
-    } else if (bw_form_of(step->variant, from) == BW_FORM_VECTOR) {
+    } else if (bw_loop_kind_of(step->variant, from) == BW_LOOP_VECTOR) {
         bw_put(self, "BW_TYPED(bw_v%s)(%s)", bw_scalar_op_name(step->variant),
                step->argument_count == 1 ? "a" : "a, b");
     } else {

@@ -12,7 +12,7 @@ typedef struct bw_engine {
     bw_status (*buffer_new)(size_t bytes, bw_buffer **out, bw_error *err);
     void (*buffer_destroy)(bw_buffer *buffer);
     void (*gemm_run)(const bw_gemm *gemm);
-    bw_status (*steady_run)(const bw_gemm *gemm, bw_buffer **memo, bw_error *err);
+    bw_status (*invariant_run)(const bw_gemm *gemm, bw_buffer **memo, bw_error *err);
     void (*list_retain)(bw_list *list);
     void (*list_release)(bw_list *list);
 } bw_engine;

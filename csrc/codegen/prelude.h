@@ -8,7 +8,7 @@
 #include "core/alloc.h"
 #include "fuse/group.h"
 #include "kernels/linalg/gemm_kernels.h"
-#include "kernels/linalg/steady.h"
+#include "kernels/linalg/invariant.h"
 #include "kernels/math/row_math.h"
 #include "vm/direct.h"
 
@@ -246,9 +246,9 @@ BW_SHARED_CODE bool bw_allocate(bw_frame *frame, bw_spares *spares, size_t bytes
 }
 
 /* NULL until the matrix has been copied into strips. */
-BW_INLINE const char *bw_steady_strips(const bw_buffer *memo) {
-    const bw_steady_matrix *matrix = memo == NULL ? NULL : (const bw_steady_matrix *)memo->data;
-    return matrix != NULL && matrix->form == BW_STEADY_STRIPS ? matrix->data : NULL;
+BW_INLINE const char *bw_invariant_strips(const bw_buffer *memo) {
+    const bw_invariant_matrix *matrix = memo == NULL ? NULL : (const bw_invariant_matrix *)memo->data;
+    return matrix != NULL && matrix->layout == BW_INVARIANT_STRIPS ? matrix->data : NULL;
 }
 
 /* ---- Lists ---- */

@@ -18,7 +18,7 @@ BW_INLINE bw_matrix BW_TYPED(bw_strip_of)(const bw_gemm *gemm, bool is_copy, int
                        sizeof(BW_T)};
 }
 
-/* One row times a right operand whose rows are contiguous, or the copy of a steady one. */
+/* One row times a right operand whose rows are contiguous, or the copy of an invariant one. */
 BW_INLINE void BW_TYPED(bw_combine_rows)(const bw_gemm *gemm, bool is_copy) {
     const int64_t vectors = bw_gemm_parts(gemm->columns, BW_LANES), each = bw_strip_vectors(vectors);
     const int64_t last = (vectors - 1) / each * each * BW_LANES, rest = vectors - last / BW_LANES;

@@ -11,12 +11,12 @@
 #include "core/error.h"
 
 enum {
-    BW_BUFFER_SHARED = 1,    /* see "Shared memory" in docs/ops.md */
-    BW_BUFFER_READ_ONLY = 2, /* a store to it is a ValueError */
-    BW_BUFFER_CONSTANT = 4,  /* a graph's: never written again */
-    BW_BUFFER_VARIABLE = 8,  /* every write is reported to bw_buffer_changed */
-    BW_BUFFER_FOREIGN = 16,  /* `data` belongs to `owner` */
-    BW_BUFFER_TWIN = 32,     /* a read-only copy of memory in a format that kernels cannot read */
+    BW_BUFFER_SHARED = 1,        /* see "Shared memory" in docs/ops.md */
+    BW_BUFFER_READ_ONLY = 2,     /* a store to it is a ValueError */
+    BW_BUFFER_CONSTANT = 4,      /* a graph's: never written again */
+    BW_BUFFER_VARIABLE = 8,      /* every write is reported to bw_buffer_changed */
+    BW_BUFFER_FOREIGN = 16,      /* `data` belongs to `owner` */
+    BW_BUFFER_ALIGNED_COPY = 32, /* a read-only copy of memory in a format that kernels cannot read */
 };
 
 typedef struct bw_buffer bw_buffer;

@@ -5,7 +5,7 @@
 #include "fuse/roles.h"
 #include "kernels/loops/map.h"
 
-#define COST(name, arity, dtypes, result, form, ...) (BW_CHUNK_PLAIN / BW_CHUNK_##form),
+#define COST(name, arity, dtypes, result, kind, ...) (BW_CHUNK_PLAIN / BW_CHUNK_##kind),
 static const int map_costs[BW_SCALAR_OP_COUNT] = {BW_SCALAR_OPS(COST)};
 
 typedef struct writer {

@@ -1,6 +1,6 @@
-/* A value's *heir* is born where the value ends, and is the same tensor as a rule: the result of writing one
- * element, of a `load`, or of a loop or a `cond` that passes it on. It can have the same register, and then a
- * loop that fills an array moves nothing. */
+/* Register coalescing. Some results are born where their predecessor ends, and are the same tensor as a rule:
+ * the result of writing one element, of a `load`, or of a loop or a `cond` that passes it on. The two can
+ * share a register, and then a loop that fills an array moves nothing. */
 #ifndef BW_PASSES_COALESCING_H
 #define BW_PASSES_COALESCING_H
 
@@ -12,7 +12,7 @@ bool bw_names_one_element(const bw_node *node);
 /* Whether it is an `update` or a `store` of a scalar to one element. */
 bool bw_writes_one_element(const bw_node *node);
 
-/* The value whose heir `result` is, or NULL. */
+/* The value whose register `result` can take, or NULL. */
 const bw_ssa *bw_predecessor(const bw_liveness *liveness, const bw_ssa *result);
 
 #endif

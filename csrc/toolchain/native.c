@@ -12,7 +12,7 @@
 #include "codegen/emit.h"
 #include "codegen/library.h"
 #include "core/alloc.h"
-#include "kernels/linalg/steady.h"
+#include "kernels/linalg/invariant.h"
 #include "toolchain/environment.h"
 #include "toolchain/toolchain.h"
 
@@ -46,7 +46,7 @@ static const bw_engine engine = {
     .buffer_new = bw_buffer_new,
     .buffer_destroy = bw_buffer_destroy,
     .gemm_run = bw_gemm_run,
-    .steady_run = bw_steady_run,
+    .invariant_run = bw_invariant_run,
     .list_retain = bw_list_retain,
     .list_release = bw_list_release,
 };

@@ -91,15 +91,15 @@ static void define(lowering *self, bw_ssa *const values[], int count) {
 
 static void define_results(lowering *self, const bw_node *node) {
     for (int i = 0; i < node->result_count; i++) {
-        place *heir = &self->places[node->results[i]->id];
+        place *coalesced = &self->places[node->results[i]->id];
         const bw_ssa *before = bw_predecessor(&self->liveness, node->results[i]);
-        if (before == NULL || heir->index != BW_NO_REGISTER) continue;
-        *heir = self->places[before->id];
+        if (before == NULL || coalesced->index != BW_NO_REGISTER) continue;
+        *coalesced = self->places[before->id];
         /* An outer region frees its registers itself. */
         if (before->region == node->region)
             self->places[before->id].is_borrowed = true;
         else
-            heir->is_borrowed = true;
+            coalesced->is_borrowed = true;
     }
     define(self, node->results, node->result_count);
 }

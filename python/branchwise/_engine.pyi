@@ -189,7 +189,7 @@ class Dispatcher:
     _entries: tuple[Entry, ...]
     """Searched in order. A hit on any thread moves to the front, so each read gives a snapshot."""
     _cached_for: tuple[object, ...] | None
-    """The objects by which a cache finds this dispatcher. A sweep calls `_leave_cache` once one is unused."""
+    """The objects by which a cache finds this dispatcher. Once one is unused, `_leave_cache` is called."""
     def __init__(self, parameter_names: tuple[str | None, ...]) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: object, owner: type | None = None, /) -> Any:
@@ -225,11 +225,11 @@ class VariableBase:
     def _changed(self) -> None:
         """Report a write made through `_array`."""
 
-def sweep_after_trace(dispatchers: set[Any], /) -> None:
-    """If a sweep is due, call `_drop(entry, guard position or -1)` for each entry that cannot match again."""
+def evict_after_trace(dispatchers: set[Any], /) -> None:
+    """When due, call `_drop(entry, guard position or -1)` for each entry that cannot match again."""
 
-def sweep_at_collection(dispatchers: set[Any], phase: str, details: dict[str, int], /) -> None:
-    """Likewise, from `gc.callbacks`. A sweep is always due around a full collection."""
+def evict_at_collection(dispatchers: set[Any], phase: str, details: dict[str, int], /) -> None:
+    """Likewise, from `gc.callbacks`. An eviction is always due around a full collection."""
 
 def set_bypass(on: bool) -> bool:
     """Route this thread's calls to `_call_unstaged`, or stop doing so. Return the old setting."""

@@ -151,7 +151,7 @@ class Function(_engine.Dispatcher):
         self._first_declared = int(self._names[:1] in (("self",), ("cls",)))
         self._history = retracing.History()
         self._entries = ()
-        # Of the traces that sweeps dropped last: their arguments, and what had changed.
+        # Of the traces that were evicted last: their arguments, and what had changed.
         self._dropped: list[tuple[dict[str, str], str | None]] = []
         self._reasons: list[str] = []
         self._trace_count = 0

@@ -10,14 +10,14 @@ from branchwise import _engine
 
 _functions: set[weakref.ref[_engine.Dispatcher]] = set()
 
-gc.callbacks.append(functools.partial(_engine.sweep_at_collection, _functions))
+gc.callbacks.append(functools.partial(_engine.evict_at_collection, _functions))
 
 
 def watch(function: _engine.Dispatcher) -> None:
-    """Include a function's traces in the sweeps, for as long as it lives."""
+    """Include a function's traces in the evictions, for as long as it lives."""
     _functions.add(weakref.ref(function, _functions.discard))
 
 
 def note_trace() -> None:
-    """Sweep if that is due, since a program that makes only arrays seldom starts the collector."""
-    _engine.sweep_after_trace(_functions)
+    """Evict if that is due, since a program that makes only arrays seldom starts the collector."""
+    _engine.evict_after_trace(_functions)

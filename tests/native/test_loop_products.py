@@ -1,4 +1,4 @@
-"""Products in loops: a steady matrix is copied, and products of an array's items are made in one go."""
+"""Products in loops: an invariant matrix is copied, and products of an array's items are made in one go."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""The shortcuts for lists and tapes give the VM's bits."""
+"""The fast paths for lists and tapes give the VM's bits."""
 
 import numpy as np
 import pytest

@@ -42,7 +42,7 @@ def powers(matrix):
 
 
 THREADED = {
-    "steady products": lambda x: (powers(x), powers(x + x.T)),
+    "invariant products": lambda x: (powers(x), powers(x + x.T)),
     "map": lambda x: np.exp(x),
     "copy": lambda x: x.T.copy(),
     "fused": lambda x: np.tanh(x * 2 + 1) - x.mean(axis=-1, keepdims=True),

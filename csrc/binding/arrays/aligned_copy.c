@@ -14,7 +14,7 @@ static int sort_axes(PyArrayObject *array, int axes[]) {
     return count;
 }
 
-/* Returns how many elements the twin spans. */
+/* Returns how many elements the copy spans. */
 static npy_intp lay_out(PyArrayObject *original, npy_intp strides[]) {
     npy_intp size = PyArray_ITEMSIZE(original);
     for (int axis = 0; axis < PyArray_NDIM(original); axis++)
@@ -33,41 +33,41 @@ static npy_intp lay_out(PyArrayObject *original, npy_intp strides[]) {
     return span;
 }
 
-PyArrayObject *bwpy_twin_of(const bwpy_state *state, PyArrayObject *original, bw_dtype dtype) {
+PyArrayObject *bwpy_aligned_copy(const bwpy_state *state, PyArrayObject *original, bw_dtype dtype) {
     npy_intp strides[BW_MAX_RANK];
     npy_intp span = lay_out(original, strides);
     PyArray_Descr *descriptor = state->descriptors[dtype];
     PyObject *memory = PyArray_Empty(1, &span, (PyArray_Descr *)Py_NewRef(descriptor), 0);
     PyObject *base = memory ? Py_BuildValue("ON", original, memory) : NULL;
     if (!base) return NULL;
-    PyArrayObject *twin = (PyArrayObject *)PyArray_NewFromDescr(
+    PyArrayObject *copy = (PyArrayObject *)PyArray_NewFromDescr(
         &PyArray_Type, (PyArray_Descr *)Py_NewRef(descriptor), PyArray_NDIM(original), PyArray_DIMS(original),
         strides, PyArray_DATA((PyArrayObject *)memory), NPY_ARRAY_WRITEABLE, NULL);
-    if (!twin)
+    if (!copy)
         Py_DECREF(base);
-    else if (PyArray_SetBaseObject(twin, base) < 0 || PyArray_CopyInto(twin, original) < 0)
-        Py_CLEAR(twin);
-    return twin;
+    else if (PyArray_SetBaseObject(copy, base) < 0 || PyArray_CopyInto(copy, original) < 0)
+        Py_CLEAR(copy);
+    return copy;
 }
 
-static int64_t offset_in_original(PyArrayObject *twin, PyArrayObject *original, int64_t offset) {
+static int64_t offset_in_original(PyArrayObject *copy, PyArrayObject *original, int64_t offset) {
     int axes[BW_MAX_RANK];
     int64_t result = 0;
-    for (int i = sort_axes(twin, axes) - 1; i >= 0; i--) {
-        result += offset / PyArray_STRIDE(twin, axes[i]) * PyArray_STRIDE(original, axes[i]);
-        offset %= PyArray_STRIDE(twin, axes[i]);
+    for (int i = sort_axes(copy, axes) - 1; i >= 0; i--) {
+        result += offset / PyArray_STRIDE(copy, axes[i]) * PyArray_STRIDE(original, axes[i]);
+        offset %= PyArray_STRIDE(copy, axes[i]);
     }
     return result;
 }
 
-PyArrayObject *bwpy_move_to_original(PyArrayObject *twin, bw_tensor *view) {
-    PyArrayObject *original = (PyArrayObject *)PyTuple_GET_ITEM(PyArray_BASE(twin), 0);
+PyArrayObject *bwpy_move_to_original(PyArrayObject *copy, bw_tensor *view) {
+    PyArrayObject *original = (PyArrayObject *)PyTuple_GET_ITEM(PyArray_BASE(copy), 0);
     bool is_empty = bw_tensor_count(view) == 0;
-    int64_t first = is_empty ? 0 : view->data - PyArray_BYTES(twin);
-    int64_t start = offset_in_original(twin, original, first);
+    int64_t first = is_empty ? 0 : view->data - PyArray_BYTES(copy);
+    int64_t start = offset_in_original(copy, original, first);
     for (int axis = 0; axis < view->rank; axis++)
         if (!is_empty && view->shape[axis] > 1)
-            view->strides[axis] = offset_in_original(twin, original, first + view->strides[axis]) - start;
+            view->strides[axis] = offset_in_original(copy, original, first + view->strides[axis]) - start;
     view->data = PyArray_BYTES(original) + start;
     return original;
 }

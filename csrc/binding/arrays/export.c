@@ -91,7 +91,7 @@ static PyObject *view_of_owner(const bwpy_state *state, const bw_tensor *tensor,
     PyArrayObject *owner = tensor->buffer->owner;
     PyArray_Descr *descriptor = state->descriptors[tensor->dtype];
     bw_tensor moved;
-    if (tensor->buffer->flags & BW_BUFFER_TWIN) {
+    if (tensor->buffer->flags & BW_BUFFER_ALIGNED_COPY) {
         bw_tensor_borrow(tensor, &moved);
         owner = bwpy_move_to_original(owner, &moved);
         descriptor = PyArray_DESCR(owner);
@@ -184,8 +184,8 @@ static bw_status plan_copies(bwpy_exporter *exporter, bw_error *err) {
     return BW_OK;
 }
 
-/* Borrows the twin of `tensor` in the copy of its buffer. */
-static bw_status borrow_copy(bwpy_exporter *exporter, const bw_tensor *tensor, bw_tensor *twin,
+/* Borrows the elements of `tensor` in the copy of its buffer. */
+static bw_status borrow_copy(bwpy_exporter *exporter, const bw_tensor *tensor, bw_tensor *copy,
                              bw_error *err) {
     if (!exporter->copies) BW_TRY(plan_copies(exporter, err));
     struct bwpy_copy key = {.original = tensor->buffer};
@@ -194,16 +194,16 @@ static bw_status borrow_copy(bwpy_exporter *exporter, const bw_tensor *tensor, b
         BW_TRY(bw_buffer_new((size_t)(plan->end - plan->begin), &plan->copy, err));
         memcpy(plan->copy->data, plan->begin, (size_t)(plan->end - plan->begin));
     } else if (!plan->copy) {
-        BW_TRY(bw_tensor_copy(tensor, twin, err));
-        plan->copy = twin->buffer;
+        BW_TRY(bw_tensor_copy(tensor, copy, err));
+        plan->copy = copy->buffer;
     }
-    bw_tensor_borrow(tensor, twin);
-    twin->buffer = plan->copy;
-    twin->data = plan->copy->data;
+    bw_tensor_borrow(tensor, copy);
+    copy->buffer = plan->copy;
+    copy->data = plan->copy->data;
     if (plan->has_several_users)
-        twin->data += tensor->data - plan->begin;
+        copy->data += tensor->data - plan->begin;
     else
-        bw_tensor_set_contiguous_strides(twin);
+        bw_tensor_set_contiguous_strides(copy);
     return BW_OK;
 }
 
@@ -211,10 +211,10 @@ PyObject *bwpy_export(bwpy_exporter *exporter, const bw_tensor *tensor, int rank
     const bwpy_state *state = exporter->state;
     if (is_copied_alone(exporter, tensor)) return bwpy_copy_tensor(state, tensor, rank);
     if (needs_copy(exporter, tensor)) {
-        bw_tensor twin;
+        bw_tensor copy;
         bw_error err;
-        if (borrow_copy(exporter, tensor, &twin, &err) != BW_OK) return bwpy_raise(state, &err);
-        return bwpy_wrap_tensor(state, &twin, rank);
+        if (borrow_copy(exporter, tensor, &copy, &err) != BW_OK) return bwpy_raise(state, &err);
+        return bwpy_wrap_tensor(state, &copy, rank);
     }
     if (tensor->rank > 0 && (tensor->buffer->flags & BW_BUFFER_FOREIGN))
         return view_of_owner(state, tensor, rank);

@@ -1,7 +1,7 @@
 #include "binding/arrays/import.h"
 #include "binding/base/errors.h"
 
-PyArrayObject *bwpy_as_native(const bwpy_state *state, PyObject *value, bw_dtype dtype) {
+PyArrayObject *bwpy_as_aligned(const bwpy_state *state, PyObject *value, bw_dtype dtype) {
     PyArray_Descr *descriptor = (PyArray_Descr *)Py_NewRef(state->descriptors[dtype]);
     int requirements = NPY_ARRAY_ALIGNED | NPY_ARRAY_ENSUREARRAY | NPY_ARRAY_FORCECAST;
     return (PyArrayObject *)PyArray_FromAny(value, descriptor, 0, 0, requirements, NULL);

@@ -33,7 +33,7 @@ static int variable_init(bwpy_variable *self, PyObject *args, PyObject *kwargs) 
         PyErr_SetString(PyExc_RuntimeError, "a Variable cannot be initialised twice");
         return -1;
     }
-    if (!PyArray_CheckExact(array) || !PyArray_IS_C_CONTIGUOUS(array) || !bwpy_is_native(array)) {
+    if (!PyArray_CheckExact(array) || !PyArray_IS_C_CONTIGUOUS(array) || !bwpy_is_aligned(array)) {
         PyErr_SetString(PyExc_ValueError,
                         "a Variable needs a plain ndarray: C-contiguous, aligned, in native byte order");
         return -1;

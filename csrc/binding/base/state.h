@@ -52,7 +52,7 @@ typedef struct {
     PyObject *arithmetic_names;
     PyObject *get_tracked_objects;   /* gc.get_objects */
     unsigned int last_plain_version; /* of the last array subclass found to leave arithmetic alone */
-    Py_ssize_t sweep_debt;           /* the steps of the last sweep that are not paid for yet */
+    Py_ssize_t eviction_debt;        /* the steps of the last eviction that are not paid for yet */
 } bwpy_state;
 
 /* For one of our types, or a subclass. */

@@ -89,7 +89,7 @@ static PyArrayObject *checked_array(bwpy_state *state, const bw_feed_spec *spec,
 }
 
 static bool needs_cast(const bw_feed_spec *spec, PyArrayObject *array) {
-    return bwpy_dtype_of(PyArray_DESCR(array)) != (int)spec->dtype || !bwpy_is_native(array);
+    return bwpy_dtype_of(PyArray_DESCR(array)) != (int)spec->dtype || !bwpy_is_aligned(array);
 }
 
 static bw_feed_kind kind_of(PyArrayObject *array) {
@@ -158,11 +158,11 @@ static int feed_array(const bwpy_state *state, bwpy_fed *fed, bw_tensor *out) {
         PyErr_SetString(PyExc_RuntimeError, "an array changed its type during the call");
         return -1;
     }
-    if (bwpy_is_native(array)) return bwpy_share_array(state, array, 0, out);
-    PyArrayObject *twin = bwpy_twin_of(state, array, fed->pattern->dtype);
-    if (!twin) return -1;
-    Py_SETREF(fed->object, (PyObject *)twin);
-    return bwpy_share_array(state, twin, BW_BUFFER_READ_ONLY | BW_BUFFER_TWIN, out);
+    if (bwpy_is_aligned(array)) return bwpy_share_array(state, array, 0, out);
+    PyArrayObject *copy = bwpy_aligned_copy(state, array, fed->pattern->dtype);
+    if (!copy) return -1;
+    Py_SETREF(fed->object, (PyObject *)copy);
+    return bwpy_share_array(state, copy, BW_BUFFER_READ_ONLY | BW_BUFFER_ALIGNED_COPY, out);
 }
 
 static bw_scalar unbox_number(bw_dtype dtype, PyObject *number) {

@@ -51,13 +51,13 @@ static int copy_result(const bwpy_state *state, PyObject *result, const bw_call 
     PyObject *array = PyArray_FROM_O(result);
     if (!array) return -1;
     int status = check_result((PyArrayObject *)array, type, position);
-    PyArrayObject *native = status == 0 ? bwpy_as_native(state, array, type->dtype) : NULL;
+    PyArrayObject *aligned = status == 0 ? bwpy_as_aligned(state, array, type->dtype) : NULL;
     Py_DECREF(array);
-    if (!native) return -1;
+    if (!aligned) return -1;
     bw_tensor borrowed;
-    bwpy_borrow_array(native, type->dtype, &borrowed);
+    bwpy_borrow_array(aligned, type->dtype, &borrowed);
     status = bwpy_check(state, bw_tensor_copy(&borrowed, bw_out(op, position), op->err), op->err);
-    Py_DECREF(native);
+    Py_DECREF(aligned);
     return status;
 }
 

@@ -45,7 +45,7 @@ static PyObject *builder_constant(bwpy_builder *self, PyObject *args, PyObject *
     bw_dtype dtype = BW_BOOL;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO&:constant", keywords, &value, bwpy_read_dtype, &dtype))
         return NULL;
-    PyArrayObject *array = bwpy_as_native(self->state, value, dtype);
+    PyArrayObject *array = bwpy_as_aligned(self->state, value, dtype);
     PyObject *result = NULL;
     if (array && bwpy_check_rank(PyArray_NDIM(array)) == 0 && bwpy_check_unspent(self) == 0) {
         bw_tensor tensor;

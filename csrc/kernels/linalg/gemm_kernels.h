@@ -48,10 +48,10 @@ typedef struct bw_gemm_kernels {
     void (*unpack_panel)(const char *panel, bw_matrix matrix, int64_t depth, int64_t columns);
 
     /* Like `tiles`, in two steps, of which the first reads only the block's rows of the left operand. */
-    void (*weave)(const bw_gemm *gemm, bw_gemm_block block, char *woven);
-    void (*woven_tiles)(const bw_gemm *gemm, bw_gemm_block block, const char *woven);
+    void (*interleave)(const bw_gemm *gemm, bw_gemm_block block, char *interleaved);
+    void (*interleaved_tiles)(const bw_gemm *gemm, bw_gemm_block block, const char *interleaved);
 
-    /* For kernels/linalg/steady.c. Each product has one row. */
+    /* For kernels/linalg/invariant.c. Each product has one row. */
     void (*pack_strip)(const bw_gemm *gemm, bw_gemm_block strip, char *strips);
     void (*multiply_strip)(const bw_gemm *gemm, bw_gemm_block strip, const char *strips);
     bool (*is_symmetric)(const bw_gemm *gemm, int64_t begin, int64_t end); /* in these rows, bit for bit */
@@ -74,8 +74,8 @@ const bw_gemm_kernels *bw_gemm_kernels_for(bw_dtype dtype);
 void bw_gemm_integers(const bw_gemm *gemm, bw_gemm_block block);
 
 /* A quicker way to the bits of `tiles`, for some products. */
-bool bw_gemm_woven_suits(const bw_gemm *gemm);
-void bw_gemm_run_woven(const bw_gemm *gemm, int threads);
+bool bw_gemm_interleaved_suits(const bw_gemm *gemm);
+void bw_gemm_run_interleaved(const bw_gemm *gemm, int threads);
 
 /* Likewise, with several threads. False, with nothing done, if it does not suit the product or if memory is
  * short. */
@@ -117,8 +117,8 @@ static inline bw_gemm bw_gemm_as_row(const bw_gemm *gemm) {
     };
 }
 
-/* The width of the strips of a row of so many vectors; the last may be narrower. The copy of a steady matrix
- * holds its strips one after another, each row by row. */
+/* The width of the strips of a row of so many vectors; the last may be narrower. The copy of an invariant
+ * matrix holds its strips one after another, each row by row. */
 static inline int64_t bw_strip_vectors(int64_t vectors) {
     const int64_t widest = vectors > 2 * BW_STRIP_VECTORS ? BW_VECTOR_SUMS : BW_STRIP_VECTORS;
     return bw_gemm_parts(vectors, bw_gemm_parts(vectors, widest));

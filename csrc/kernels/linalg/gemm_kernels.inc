@@ -18,10 +18,10 @@ enum {
     GROUP_ROW_BYTES = 256,
     /* A tile prefetches after this many steps along the depth. */
     PREFETCH_PERIOD = 8,
-    /* A woven tile holds this many steps from each of its rows in turn. */
-    WEAVE_STEPS = 8,
+    /* An interleaved tile holds this many steps from each of its rows in turn. */
+    INTERLEAVE_STEPS = 8,
     /* With 32 registers a tile can be taller, and each panel is read fewer times. */
-    WOVEN_ROWS = BW_VECTOR_BYTES == 64 ? 8 : BW_TILE_ROWS,
+    INTERLEAVED_ROWS = BW_VECTOR_BYTES == 64 ? 8 : BW_TILE_ROWS,
     PANEL_BYTES = BW_PANEL_DEPTH * PANEL_ROW_BYTES,
 };
 
@@ -58,7 +58,7 @@ BW_INLINE void prefetch_turn(prefetcher *ahead) {
     }
 }
 
-/* How the tiles of gemm_woven.inc prefetch: in each turn, a line from each stream. */
+/* How the tiles of gemm_interleaved.inc prefetch: in each turn, a line from each stream. */
 typedef struct pacer {
     uintptr_t next;
     int64_t step;            /* from turn to turn, in bytes */
@@ -68,7 +68,7 @@ typedef struct pacer {
 /* Few tiles need several streams to keep up, and memory serves those faster than one. A lone tile stands
  * still: it reads steadily, which the processor foresees better by itself. */
 static pacer pace_for(int64_t tiles) {
-    const int64_t turn_bytes = (int64_t)WEAVE_STEPS * PANEL_ROW_BYTES;
+    const int64_t turn_bytes = (int64_t)INTERLEAVE_STEPS * PANEL_ROW_BYTES;
     pacer pace = {.streams = 1};
     if (tiles == 1) return pace;
     while (pace.streams * tiles * CACHE_LINE < turn_bytes)
@@ -85,21 +85,22 @@ BW_INLINE void keep_pace(pacer *pace) {
     pace->next += (uintptr_t)pace->step;
 }
 
-/* What the earlier slices of a woven strip add up to. Rows of the result itself would compete for cache sets.
+/* What the earlier slices of an interleaved strip add up to. Rows of the result itself would compete for
+ * cache sets.
  */
 typedef struct partial_sums {
     char *next; /* the next tile's */
     bool is_first, is_last;
 } partial_sums;
 
-/* Woven tiles are as even as can be. */
+/* Interleaved tiles are as even as can be. */
 typedef struct tiling {
     int64_t count, height;
     int64_t taller; /* the first so many have one row more */
 } tiling;
 
 static tiling tiling_of(int64_t rows) {
-    const int64_t count = bw_gemm_parts(rows, WOVEN_ROWS);
+    const int64_t count = bw_gemm_parts(rows, INTERLEAVED_ROWS);
     return (tiling){count, rows / count, rows % count};
 }
 
@@ -148,8 +149,8 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
 #include "kernels/linalg/gemm_tiles.inc"
 #include "kernels/linalg/gemm_vectors.inc"
 
-#include "kernels/linalg/gemm_steady.inc"
-#include "kernels/linalg/gemm_woven.inc"
+#include "kernels/linalg/gemm_interleaved.inc"
+#include "kernels/linalg/gemm_invariant.inc"
 #undef BW_SUFFIX
 
 #define BW_SUFFIX f64
@@ -157,8 +158,8 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
 #include "kernels/linalg/gemm_tiles.inc"   // NOLINT(readability-duplicate-include)
 #include "kernels/linalg/gemm_vectors.inc" // NOLINT(readability-duplicate-include)
 
-#include "kernels/linalg/gemm_steady.inc" // NOLINT(readability-duplicate-include)
-#include "kernels/linalg/gemm_woven.inc"  // NOLINT(readability-duplicate-include)
+#include "kernels/linalg/gemm_interleaved.inc" // NOLINT(readability-duplicate-include)
+#include "kernels/linalg/gemm_invariant.inc"   // NOLINT(readability-duplicate-include)
 #undef BW_SUFFIX
 
 #define KERNELS_FOR(suffix)                                                                                  \
@@ -172,10 +173,10 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
      .dot = dot_##suffix,                                                                                    \
      .pack_panel = pack_panel_##suffix,                                                                      \
      .unpack_panel = unpack_panel_##suffix,                                                                  \
-     .weave = weave_##suffix,                                                                                \
-     .woven_tiles = woven_tiles_##suffix,                                                                    \
+     .interleave = interleave_##suffix,                                                                      \
+     .interleaved_tiles = interleaved_tiles_##suffix,                                                        \
      .pack_strip = pack_strip_##suffix,                                                                      \
-     .multiply_strip = multiply_steady_strip_##suffix,                                                       \
+     .multiply_strip = multiply_invariant_strip_##suffix,                                                    \
      .is_symmetric = is_symmetric_##suffix,                                                                  \
      .pack_bands = pack_bands_##suffix,                                                                      \
      .pad_row = pad_row_##suffix,                                                                            \

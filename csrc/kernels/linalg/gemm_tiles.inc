@@ -97,7 +97,7 @@ BW_INLINE void BW_TYPED(put_tile)(strip *at, BW_V sums[][BW_TILE_VECTORS], int r
     const bool is_whole = at->columns == PANEL_COLUMNS, adds = at->adds;
     char *out = at->out;
     const int64_t out_step = at->out_step;
-    BW_V narrow[WOVEN_ROWS * BW_TILE_VECTORS];
+    BW_V narrow[INTERLEAVED_ROWS * BW_TILE_VECTORS];
     BW_UNROLL
     for (int i = 0; i < rows; i++, out += out_step) {
         BW_UNROLL

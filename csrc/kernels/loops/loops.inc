@@ -57,7 +57,7 @@
 #define RESULT_SAME(suffix) bw_element_##suffix
 #define RESULT_BOOL(suffix) bw_element_b8
 
-/* By form: the loop of one op for one dtype. */
+/* By kind: the loop of one op for one dtype. */
 #define LOOP_SERIAL(suffix, dtype, name, arity, result)                                                      \
     SCALAR_LOOP(each_##name##_##suffix, bw_##name##_##suffix, arity, bw_element_##suffix,                    \
                 RESULT_##result(suffix))                                                                     \
@@ -85,7 +85,7 @@
 #define LOOPS_VECTOR(dtypes, ...) BW_EACH_##dtypes(LOOP_VECTOR, __VA_ARGS__)
 #define LOOPS_SERIAL(dtypes, ...) BW_EACH_##dtypes(LOOP_SERIAL, __VA_ARGS__)
 #define LOOPS_MIXED(dtypes, ...) LOOPS_SERIAL(INTEGERS, __VA_ARGS__) LOOPS_VECTOR(FLOATS, __VA_ARGS__)
-#define OP_LOOPS(name, arity, dtypes, result, form, ...) LOOPS_##form(dtypes, name, arity, result)
+#define OP_LOOPS(name, arity, dtypes, result, kind, ...) LOOPS_##kind(dtypes, name, arity, result)
 BW_SCALAR_OPS(OP_LOOPS)
 
 #define BW_TEMPLATE "kernels/loops/dtype_loops.inc"

@@ -2,11 +2,11 @@
 #ifndef BW_KERNELS_MATH_SCALAR_OPS_H
 #define BW_KERNELS_MATH_SCALAR_OPS_H
 
-/* X(name, arity, dtypes, result, form, curve)
+/* X(name, arity, dtypes, result, kind, curve)
  *
  * dtypes  A BW_EACH_ list below. scalar_math.h has bw_<name>_<suffix> for each member.
  * result  SAME as the inputs, or BOOL. The first of three inputs is always bool.
- * form    PLAIN: the compiler can vectorise the scalar function.
+ * kind    PLAIN: the compiler can vectorise the scalar function.
  *         VECTOR: vector_math.h has bw_v<name>_<suffix>, which gives the same bits.
  *         SERIAL: one element at a time, in libm or an integer division.
  *         MIXED: VECTOR for floats, and SERIAL for integers.

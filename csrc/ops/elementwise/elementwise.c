@@ -12,7 +12,7 @@ typedef struct scalar_op_facts {
 
 #define GIVES_BOOL_SAME false
 #define GIVES_BOOL_BOOL true
-#define FACTS(name, arity, dtypes, result, form, ...) {GIVES_BOOL_##result, BW_CHUNK_##form},
+#define FACTS(name, arity, dtypes, result, kind, ...) {GIVES_BOOL_##result, BW_CHUNK_##kind},
 static const scalar_op_facts facts[BW_SCALAR_OP_COUNT] = {BW_SCALAR_OPS(FACTS)};
 
 static bool is_signed_power(const bw_op *op, bw_dtype dtype) {
@@ -155,7 +155,7 @@ enum {
     STATIONARY = BW_TRAIT_STATIONARY,
 };
 
-#define DESCRIPTOR(op, arity, dtypes, result, form, curve)                                                   \
+#define DESCRIPTOR(op, arity, dtypes, result, kind, curve)                                                   \
     BW_OP(op, .inputs = {arity, arity}, .results = 1, .traits = BW_TRAIT_ELEMENTWISE | (curve),              \
           .variant = BW_SCALAR_##op, .infer = infer_scalar_op, .run = run_scalar_op, .vjp = vjp_scalar_op);
 

@@ -27,7 +27,7 @@ static bw_status open_target(const bw_call *call, bool keeps_contents) {
     bool in_place = (call->op->traits & BW_TRAIT_EFFECT) != 0 && bw_tensor_is_shared(x);
     if (!in_place)
         BW_TRY(bw_claim_first_input(call, &in_place));
-    else if ((x->buffer->flags & BW_BUFFER_TWIN) != 0)
+    else if ((x->buffer->flags & BW_BUFFER_ALIGNED_COPY) != 0)
         return bw_fail(
             call->err, BW_REFUSAL,
             "a graph cannot write to a byte-swapped or unaligned array. Pass a copy in native order, "

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "core/threads.h"
-#include "kernels/linalg/steady.h"
+#include "kernels/linalg/invariant.h"
 #include "ops/registry.h"
 #include "ops/rules.h"
 
@@ -199,8 +199,8 @@ static bw_status matmul_run(const bw_call *call) {
     describe_product(a, b, out, &all.first);
     describe_batch(a, b, out, &all);
     bw_gemm_prepare(&all.first);
-    if (call->memo != NULL && bw_steady_suits(&all.first))
-        return bw_steady_run(&all.first, call->memo, call->err);
+    if (call->memo != NULL && bw_invariant_suits(&all.first))
+        return bw_invariant_run(&all.first, call->memo, call->err);
     /* Only graphs whose every product reads the whole weight in its packed form run while it has one. */
     bw_buffer *packed = all.first.right_is_weight ? bw_buffer_get_cache(b->buffer) : NULL;
     if (packed != NULL) all.first.packed_right = packed->data;

@@ -1,4 +1,4 @@
-#include "binding/calls/sweep.h"
+#include "binding/calls/eviction.h"
 #include "binding/base/statics.h"
 #include "binding/calls/dispatcher.h"
 #include "binding/calls/entry.h"
@@ -130,7 +130,7 @@ static int find_drops(bwpy_state *state, PyObject *references, PyObject *drops) 
         if (dispatcher) status = list_drops(&reach, dispatcher, drops);
     }
     if (was_collecting) PyGC_Enable();
-    state->sweep_debt = reach.steps + PyList_GET_SIZE(young) + PyList_GET_SIZE(references);
+    state->eviction_debt = reach.steps + PyList_GET_SIZE(young) + PyList_GET_SIZE(references);
     bwpy_reach_free(&reach);
     Py_DECREF(young);
     return status;
@@ -145,10 +145,10 @@ static int carry_out(PyObject *drop) {
     return status;
 }
 
-/* Sweeps once the last sweep is paid for. */
+/* Evicts once the last eviction is paid for. */
 static PyObject *pay(bwpy_state *state, PyObject *dispatchers, Py_ssize_t steps) {
-    state->sweep_debt -= Py_MIN(steps, state->sweep_debt);
-    if (state->sweep_debt > 0 || !state->get_tracked_objects) Py_RETURN_NONE;
+    state->eviction_debt -= Py_MIN(steps, state->eviction_debt);
+    if (state->eviction_debt > 0 || !state->get_tracked_objects) Py_RETURN_NONE;
     PyObject *references = PySequence_List(dispatchers);
     PyObject *drops = references ? PyList_New(0) : NULL;
     int status = drops ? find_drops(state, references, drops) : -1;
@@ -159,11 +159,11 @@ static PyObject *pay(bwpy_state *state, PyObject *dispatchers, Py_ssize_t steps)
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-PyObject *bwpy_sweep_after_trace(PyObject *module, PyObject *dispatchers) {
+PyObject *bwpy_evict_after_trace(PyObject *module, PyObject *dispatchers) {
     return pay(PyModule_GetState(module), dispatchers, STEPS_PER_TRACE);
 }
 
-PyObject *bwpy_sweep_at_collection(PyObject *module, PyObject *args) {
+PyObject *bwpy_evict_at_collection(PyObject *module, PyObject *args) {
     PyObject *dispatchers = NULL;
     PyObject *phase = NULL;
     PyObject *details = NULL;

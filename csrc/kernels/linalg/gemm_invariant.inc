@@ -1,4 +1,4 @@
-/* One row times the copy of a steady matrix (kernels/linalg/steady.h), for one float dtype. */
+/* One row times the copy of an invariant matrix (kernels/linalg/invariant.h), for one float dtype. */
 
 static void BW_TYPED(pack_strip)(const bw_gemm *gemm, bw_gemm_block strip, char *strips) {
     BW_TYPED(copy_matrix)((BW_T *)strips + strip.column * gemm->depth,
@@ -6,7 +6,7 @@ static void BW_TYPED(pack_strip)(const bw_gemm *gemm, bw_gemm_block strip, char 
                           bw_matrix_from(gemm->right, 0, strip.column), gemm->depth, strip.columns);
 }
 
-static void BW_TYPED(multiply_steady_strip)(const bw_gemm *gemm, bw_gemm_block strip, const char *strips) {
+static void BW_TYPED(multiply_invariant_strip)(const bw_gemm *gemm, bw_gemm_block strip, const char *strips) {
     const bw_matrix right = {strips + strip.column * gemm->depth * ELEMENT_BYTES,
                              bw_gemm_parts(strip.columns, BW_LANES) * BW_VECTOR_BYTES, ELEMENT_BYTES};
     for (int64_t k = 0; k < gemm->depth; k += BW_PANEL_DEPTH)

@@ -1,4 +1,4 @@
-#include "kernels/linalg/steady.h"
+#include "kernels/linalg/invariant.h"
 
 #include <math.h>
 #include <string.h>
@@ -24,7 +24,7 @@ enum {
 typedef struct product {
     bw_gemm gemm;
     const bw_gemm_kernels *kernels;
-    bw_steady_matrix *matrix;
+    bw_invariant_matrix *matrix;
 } product;
 
 static int64_t matrix_bytes(const bw_gemm *gemm) {
@@ -45,8 +45,8 @@ static void share_parts(product *self, bw_range_task task) {
 }
 
 /* Gives the memo these facts, and room for `bytes` of data. */
-static bw_status replace_memo(product *self, const bw_steady_matrix *facts, int64_t bytes, bw_buffer **memo,
-                              bw_error *err) {
+static bw_status replace_memo(product *self, const bw_invariant_matrix *facts, int64_t bytes,
+                              bw_buffer **memo, bw_error *err) {
     bw_buffer *larger;
     BW_TRY(bw_buffer_new(sizeof *facts + (size_t)bytes, &larger, err));
     bw_buffer_release(*memo);
@@ -69,8 +69,8 @@ static void pack_strips(void *context, int64_t begin, int64_t end) {
 }
 
 static bw_status copy_to_strips(product *self, int64_t vectors, bw_buffer **memo, bw_error *err) {
-    const bw_steady_matrix facts = {BW_STEADY_STRIPS, .vectors = vectors,
-                                    .parts = bw_gemm_parts(vectors, bw_strip_vectors(vectors))};
+    const bw_invariant_matrix facts = {BW_INVARIANT_STRIPS, .vectors = vectors,
+                                       .parts = bw_gemm_parts(vectors, bw_strip_vectors(vectors))};
     BW_TRY(replace_memo(self, &facts, self->gemm.depth * vectors * vector_bytes(self), memo, err));
     share_parts(self, pack_strips);
     return BW_OK;
@@ -99,15 +99,15 @@ static char *padded_row(const product *self, int64_t row) {
 
 static void pack_parts(void *context, int64_t begin, int64_t end) {
     const product *self = context;
-    bw_steady_matrix *matrix = self->matrix;
+    bw_invariant_matrix *matrix = self->matrix;
     self->kernels->pack_bands(&self->gemm, matrix->first_bands[begin], matrix->first_bands[end],
                               matrix->data);
 }
 
 static bw_status copy_to_triangle(product *self, int64_t vectors, bw_buffer **memo, bw_error *err) {
     const int64_t bytes = triangle_bytes(self, vectors);
-    bw_steady_matrix facts = {BW_STEADY_TRIANGLE, .vectors = vectors, .parts = 1};
-    while (facts.parts < BW_STEADY_MOST_PARTS && 2 * facts.parts * PART_BYTES <= bytes)
+    bw_invariant_matrix facts = {BW_INVARIANT_TRIANGLE, .vectors = vectors, .parts = 1};
+    while (facts.parts < BW_INVARIANT_MOST_PARTS && 2 * facts.parts * PART_BYTES <= bytes)
         facts.parts *= 2;
     for (int64_t part = 1; part <= facts.parts; part++) {
         const double area_left = 1 - (double)part / (double)facts.parts;
@@ -120,7 +120,7 @@ static bw_status copy_to_triangle(product *self, int64_t vectors, bw_buffer **me
 
 static void multiply_parts(void *context, int64_t begin, int64_t end) {
     const product *self = context;
-    const bw_steady_matrix *matrix = self->matrix;
+    const bw_invariant_matrix *matrix = self->matrix;
     for (int64_t part = begin; part < end; part++)
         self->kernels->multiply_bands(matrix->data, matrix->vectors, matrix->first_bands[part],
                                       matrix->first_bands[part + 1], padded_row(self, 0),
@@ -128,7 +128,7 @@ static void multiply_parts(void *context, int64_t begin, int64_t end) {
 }
 
 static void multiply_triangle(product *self) {
-    const bw_steady_matrix *matrix = self->matrix;
+    const bw_invariant_matrix *matrix = self->matrix;
     char *sums = padded_row(self, 1);
     self->kernels->pad_row(padded_row(self, 0), self->gemm.left, self->gemm.depth);
     share_parts(self, multiply_parts);
@@ -167,7 +167,7 @@ static bw_status copy_when_due(product *self, bw_buffer **memo, bw_error *err) {
     return self->matrix->uses == USES_BEFORE_STRIPS ? copy_to_strips(self, vectors, memo, err) : BW_OK;
 }
 
-bool bw_steady_suits(const bw_gemm *gemm) {
+bool bw_invariant_suits(const bw_gemm *gemm) {
     if (gemm->method != BW_BY_ROW && gemm->method != BW_BY_COLUMN) return false;
     const int64_t results = gemm->rows * gemm->columns;
     const int64_t bytes = results * gemm->depth * bw_dtype_size(gemm->dtype);
@@ -175,17 +175,17 @@ bool bw_steady_suits(const bw_gemm *gemm) {
            results > (FEWEST_VECTORS - 1) * bw_gemm_kernels_for(gemm->dtype)->lanes;
 }
 
-bw_status bw_steady_run(const bw_gemm *gemm, bw_buffer **memo, bw_error *err) {
+bw_status bw_invariant_run(const bw_gemm *gemm, bw_buffer **memo, bw_error *err) {
     product self = {bw_gemm_as_row(gemm), bw_gemm_kernels_for(gemm->dtype), NULL};
     if (*memo == NULL)
-        BW_TRY(replace_memo(&self, &(bw_steady_matrix){.form = BW_STEADY_UNCOPIED}, 0, memo, err));
-    self.matrix = (bw_steady_matrix *)(*memo)->data;
-    if (self.matrix->form == BW_STEADY_UNCOPIED) BW_TRY(copy_when_due(&self, memo, err));
+        BW_TRY(replace_memo(&self, &(bw_invariant_matrix){.layout = BW_INVARIANT_UNCOPIED}, 0, memo, err));
+    self.matrix = (bw_invariant_matrix *)(*memo)->data;
+    if (self.matrix->layout == BW_INVARIANT_UNCOPIED) BW_TRY(copy_when_due(&self, memo, err));
     self.matrix->uses++;
 
-    if (self.matrix->form == BW_STEADY_TRIANGLE)
+    if (self.matrix->layout == BW_INVARIANT_TRIANGLE)
         multiply_triangle(&self);
-    else if (self.matrix->form == BW_STEADY_STRIPS)
+    else if (self.matrix->layout == BW_INVARIANT_STRIPS)
         share_parts(&self, multiply_strips);
     else
         bw_gemm_run(gemm);

@@ -1,7 +1,7 @@
 /* Products whose right operand is packed, shared among threads a few panels at a time.
  *
- * Each thread keeps its own woven copy of the block of rows that it is working on. So tasks can be small,
- * and no thread waits long for the last. */
+ * Each thread keeps its own interleaved copy of the block of rows that it is working on. So tasks can be
+ * small, and no thread waits long for the last. */
 #include "core/buffer.h"
 #include "core/interrupts.h"
 #include "core/threads.h"
@@ -9,7 +9,7 @@
 
 enum {
     /* Each panel reads the whole copy, which must therefore stay in the last cache. */
-    MOST_WOVEN_BYTES = 3 << 20,
+    MOST_INTERLEAVED_BYTES = 3 << 20,
     /* Each block reads the right operand again. */
     FEWEST_BLOCK_ROWS = 32,
     TASKS_PER_THREAD = 24,
@@ -29,29 +29,29 @@ typedef struct product {
 } product;
 
 /* The bytes that one row takes in a copy. */
-static int64_t woven_row_bytes(const bw_gemm *gemm) {
+static int64_t interleaved_row_bytes(const bw_gemm *gemm) {
     return bw_gemm_parts(gemm->depth, BW_PANEL_DEPTH) * BW_PANEL_DEPTH * bw_dtype_size(gemm->dtype);
 }
 
 static int64_t most_block_rows(const bw_gemm *gemm) {
-    return bw_gemm_min(BW_BLOCK_ROWS, MOST_WOVEN_BYTES / woven_row_bytes(gemm));
+    return bw_gemm_min(BW_BLOCK_ROWS, MOST_INTERLEAVED_BYTES / interleaved_row_bytes(gemm));
 }
 
-bool bw_gemm_woven_suits(const bw_gemm *gemm) {
+bool bw_gemm_interleaved_suits(const bw_gemm *gemm) {
     return gemm->packed_right != NULL && most_block_rows(gemm) >= bw_gemm_min(gemm->rows, FEWEST_BLOCK_ROWS);
 }
 
 /* This thread's copy of a block's rows. NULL if memory is short: the copy is only a matter of speed. */
-static const char *woven_rows(product *self, int64_t number, bw_gemm_block block) {
+static const char *interleaved_rows(product *self, int64_t number, bw_gemm_block block) {
     left_copy *copy = &self->copies[bw_thread_seat()];
     if (copy->room == NULL) {
         bw_error ignored;
-        const int64_t bytes = self->block_rows * woven_row_bytes(self->gemm);
+        const int64_t bytes = self->block_rows * interleaved_row_bytes(self->gemm);
         if (bw_buffer_new((size_t)bytes, &copy->room, &ignored) != BW_OK) return NULL;
     } else if (copy->block == number) {
         return copy->room->data;
     }
-    self->kernels->weave(self->gemm, block, copy->room->data);
+    self->kernels->interleave(self->gemm, block, copy->room->data);
     copy->block = number;
     return copy->room->data;
 }
@@ -63,9 +63,9 @@ static void run_task(product *self, int64_t task) {
                            .column = task % self->tasks_per_block * self->task_columns};
     block.rows = bw_gemm_min(self->block_rows, gemm->rows - block.row);
     block.columns = bw_gemm_min(self->task_columns, gemm->columns - block.column);
-    const char *left = woven_rows(self, number, block);
+    const char *left = interleaved_rows(self, number, block);
     if (left != NULL)
-        self->kernels->woven_tiles(gemm, block, left);
+        self->kernels->interleaved_tiles(gemm, block, left);
     else
         self->kernels->tiles(gemm, block);
 }
@@ -83,7 +83,7 @@ static int64_t panels_per_task(const product *self, int64_t blocks, int threads)
     return even > fewest ? bw_gemm_min(even, MOST_PANELS_PER_TASK) : fewest;
 }
 
-void bw_gemm_run_woven(const bw_gemm *gemm, int threads) {
+void bw_gemm_run_interleaved(const bw_gemm *gemm, int threads) {
     product self = {.gemm = gemm, .kernels = bw_gemm_kernels_for(gemm->dtype)};
     self.block_rows = bw_gemm_parts(gemm->rows, bw_gemm_parts(gemm->rows, most_block_rows(gemm)));
     const int64_t blocks = bw_gemm_parts(gemm->rows, self.block_rows);
