@@ -40,7 +40,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 class _Eager:
     def __init__(self, patches: pytest.MonkeyPatch) -> None:
-        from branchwise.decorator import Modes
+        from branchwise.jit.decorator import Modes
 
         patches.setattr(Modes, "always_eager", True)
         patches.setenv("BRANCHWISE_EAGER", "1")
@@ -71,7 +71,7 @@ class _Reporter:
 
 class _Check(_Reporter):
     def __init__(self, patches: pytest.MonkeyPatch) -> None:
-        from branchwise.decorator import Modes
+        from branchwise.jit.decorator import Modes
 
         patches.setattr(Modes, "checker", self.call)
         self.count = 0
@@ -105,7 +105,7 @@ class _Check(_Reporter):
 
 class _Branches(_Reporter):
     def __init__(self, patches: pytest.MonkeyPatch) -> None:
-        from branchwise.trace import coverage
+        from branchwise.trace.flow import coverage
 
         self.recorder = coverage.Recorder()
         patches.setattr(coverage, "recorder", self.recorder)
@@ -115,7 +115,7 @@ class _Branches(_Reporter):
         return [[tuple(row) for row in rows] for rows in found]
 
     def merge(self, findings: list[list[Any]]) -> None:
-        from branchwise.trace.coverage import Side
+        from branchwise.trace.flow.coverage import Side
 
         traced, taken, deferred_errors = findings
         self.recorder.traced.update(map(Side._make, traced))

@@ -8,7 +8,7 @@ import pytest
 from oracle import assert_same
 
 import branchwise as bw
-from branchwise.trace.array_protocols import CONVERTING
+from branchwise.trace.objects.array_protocols import CONVERTING
 
 pd = pytest.importorskip("pandas")
 

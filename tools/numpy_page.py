@@ -7,7 +7,7 @@ import textwrap
 import numpy as np
 
 from branchwise import numpy_api
-from branchwise.numpy_api.grids import SUBSCRIPTS
+from branchwise.numpy_api.arrays.grids import SUBSCRIPTS
 
 PAGE = pathlib.Path(__file__).parent.parent / "docs" / "numpy.md"
 NUMPY_RELEASE = ".".join(np.__version__.split(".")[:2])

@@ -4,65 +4,46 @@ import atexit
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from branchwise import ranks
+from branchwise._engine import get_num_threads, set_num_threads
+from branchwise.base import moved, ranks
+from branchwise.base.errors import FeedError, IntegerLimitError, LeakedTensorError, SignatureError, TraceError
+from branchwise.base.specs import TensorSpec
+from branchwise.base.version import VERSION
+from branchwise.core.tensor import Tensor
+from branchwise.jit.control import callback, cond, constant, while_loop
+from branchwise.jit.decorator import Function, eager, function
+from branchwise.jit.graph import Graph
+from branchwise.jit.tensor_array import TensorArray
+from branchwise.jit.variable import Variable
+from branchwise.transforms.custom import custom_gradient, stop_gradient
+from branchwise.transforms.gradients import grad, jacobian, value_and_grad
+from branchwise.transforms.pullbacks import vjp
 
 if TYPE_CHECKING:
     from branchwise import callbacks, data, decoding, layers, losses, metrics, models, nn, optimizers, testing
-    from branchwise._engine import get_num_threads, set_num_threads
-    from branchwise.control import callback, cond, constant, while_loop
-    from branchwise.decorator import Function, eager, function
-    from branchwise.errors import FeedError, IntegerLimitError, LeakedTensorError, SignatureError, TraceError
-    from branchwise.gradients.custom import custom_gradient, stop_gradient
-    from branchwise.gradients.pullbacks import vjp
-    from branchwise.gradients.transforms import grad, jacobian, value_and_grad
-    from branchwise.graph import Graph
+    from branchwise.nn.seeds import set_random_seed
+    from branchwise.nn.selecting import scatter_nd_update, top_k
     from branchwise.onnx_export import export_onnx
     from branchwise.saving import load, save
-    from branchwise.seeds import set_random_seed
-    from branchwise.selecting import scatter_nd_update, top_k
-    from branchwise.specs import TensorSpec
-    from branchwise.tensor_array import TensorArray
-    from branchwise.trace.tensor import Tensor
     from branchwise.training.model import Model, Sequential
-    from branchwise.variable import Variable
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 atexit.register(ranks.abort_after_error)
+moved.install()
 
-# Everything loads on first use, so that `import branchwise` stays quick.
-_LAZY_MODULES = (
-    "callbacks",
-    "data",
-    "decoding",
-    "layers",
-    "losses",
-    "metrics",
-    "models",
-    "nn",
-    "optimizers",
-    "testing",
-)
-_NAMES_BY_MODULE = {
-    "_engine": ("get_num_threads", "set_num_threads"),
-    "control": ("callback", "cond", "constant", "while_loop"),
-    "decorator": ("Function", "eager", "function"),
-    "errors": ("FeedError", "IntegerLimitError", "LeakedTensorError", "SignatureError", "TraceError"),
-    "gradients.custom": ("custom_gradient", "stop_gradient"),
-    "gradients.pullbacks": ("vjp",),
-    "gradients.transforms": ("grad", "jacobian", "value_and_grad"),
-    "graph": ("Graph",),
-    "onnx_export": ("export_onnx",),
-    "saving": ("load", "save"),
-    "seeds": ("set_random_seed",),
-    "selecting": ("scatter_nd_update", "top_k"),
-    "specs": ("TensorSpec",),
-    "tensor_array": ("TensorArray",),
-    "trace.tensor": ("Tensor",),
-    "training.model": ("Model", "Sequential"),
-    "variable": ("Variable",),
+# The libraries load on first use: most programs need none, and some need packages that are optional.
+_LIBRARIES = "callbacks data decoding layers losses metrics models nn optimizers testing".split()
+_HOMES = {
+    "Model": "training.model",
+    "Sequential": "training.model",
+    "export_onnx": "onnx_export",
+    "load": "saving",
+    "save": "saving",
+    "scatter_nd_update": "nn.selecting",
+    "set_random_seed": "nn.seeds",
+    "top_k": "nn.selecting",
 }
-_LAZY_NAMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
 __all__ = [
     "FeedError",
@@ -112,13 +93,11 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY_MODULES and name not in _LAZY_NAMES:
-        raise AttributeError(f"module 'branchwise' has no attribute '{name}'")
-    from branchwise.loading import collector_paused
-
-    with collector_paused():
-        module = importlib.import_module(f"branchwise.{_LAZY_NAMES.get(name, name)}")
-    globals()[name] = module if name in _LAZY_MODULES else getattr(module, name)
+    if name in _LIBRARIES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     return globals()[name]
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from branchwise import checks
 from branchwise.display import curves
+from branchwise.nn import checks
 
 if TYPE_CHECKING:
     from branchwise.training.model import Model

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, nests, nn
-from branchwise.selecting import top_k as largest
+from branchwise.base import nests
+from branchwise.nn import checks, functions
+from branchwise.nn.selecting import top_k as largest
 
 __all__ = ["beam_search", "greedy", "sample"]
 
@@ -69,9 +70,9 @@ def sample(
         rows, vocabulary = logits.shape
         logits = logits.astype(np.float64) / temperature
         if top_k is None and top_p is None:
-            return _draw(nn.softmax(logits), generator)
+            return _draw(functions.softmax(logits), generator)
         logits, ids = largest(logits, vocabulary if top_k is None else min(top_k, vocabulary))
-        chances = nn.softmax(logits)
+        chances = functions.softmax(logits)
         if top_p is not None:
             chances = np.where(chances.cumsum(axis=1) - chances < top_p, chances, 0)
         return ids[np.arange(rows), _draw(chances, generator)]
@@ -122,7 +123,9 @@ def beam_search(
         logits, state = _advance(step, tokens, state, end_ids)
         count += 1
 
-        log_chances = np.where(logits == -np.inf, -np.inf, nn.log_softmax(logits))  # A dead end gives NaN.
+        log_chances = np.where(
+            logits == -np.inf, -np.inf, functions.log_softmax(logits)
+        )  # A dead end gives NaN.
         totals, rows, ids = best_continuations(log_chances, alive_totals, len(end_ids))
         candidates = np.concatenate([tokens[rows], ids[:, :, None]], axis=2)
         has_ended = is_end(ids, end_ids)

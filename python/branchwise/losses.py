@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, masking, naming, nn
+from branchwise.layers import masking, naming
+from branchwise.nn import checks, functions
 
 __all__ = [
     "BinaryCrossentropy",
@@ -64,7 +65,7 @@ def _not_a_probability(labels: Any) -> str:
 
 def _log_probabilities(y_pred: Any, from_logits: bool) -> Any:
     if from_logits:
-        return nn.log_softmax(y_pred)
+        return functions.log_softmax(y_pred)
     return np.log(np.clip(y_pred / y_pred.sum(axis=-1, keepdims=True), _EPSILON, 1 - _EPSILON))
 
 

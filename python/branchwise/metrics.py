@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, losses, masking, naming, nests
-from branchwise.variable import Variable
+from branchwise import losses
+from branchwise.base import nests
+from branchwise.jit.variable import Variable
+from branchwise.layers import masking, naming
+from branchwise.nn import checks
 
 __all__ = ["BinaryAccuracy", "CategoricalAccuracy", "Mean", "Metric", "SparseCategoricalAccuracy"]
 

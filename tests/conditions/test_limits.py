@@ -14,7 +14,8 @@ from oracle import assert_same
 from tiers import assert_tiers_agree, needs_compiler, tier
 
 import branchwise as bw
-from branchwise.trace import context, loops
+from branchwise.core import context
+from branchwise.trace.flow import loops
 
 ONE = np.int64(1)
 quickly = capped(seconds=20, megabytes=500)

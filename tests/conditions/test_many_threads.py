@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import branchwise as bw
-from branchwise import decorator
-from branchwise.trace.context import running
+from branchwise.core.context import running
+from branchwise.jit import decorator
 
 THREADS = 8
 X = np.arange(6.0) - 2

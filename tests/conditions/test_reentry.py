@@ -9,7 +9,7 @@ from isolation import passes_alone
 from tiers import needs_compiler, tier
 
 import branchwise as bw
-from branchwise import decorator
+from branchwise.jit import decorator
 
 VECTOR = bw.TensorSpec((None,), np.float64)
 X = np.arange(4.0)

@@ -16,7 +16,7 @@ from kernel_inputs import (
     threads,
 )
 
-from branchwise.numpy_api.elementwise import PRIMITIVES
+from branchwise.numpy_api.common.elementwise import PRIMITIVES
 
 OPS = list(PRIMITIVES.values())
 # The others must give NumPy's bits.

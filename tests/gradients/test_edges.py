@@ -172,7 +172,11 @@ CASES = {
     "interp on a line": (lambda x: np.interp(x, KNOTS, 3 * KNOTS), [ZEROS], 2),
     "interp by levels": (lambda x: np.interp(KNOTS, KNOTS, x), [ZEROS], 2),
     "convolve": (lambda x: np.convolve(x, x) * np.trapezoid(x, x), [ZEROS, SOME_ZEROS], 2),
-    "activations": (lambda x: nn.gelu(x) + nn.gelu(x, True) + nn.sigmoid(x) + nn.erf(x), [ZEROS], 2),
+    "activations": (
+        lambda x: nn.gelu(x) + nn.gelu(x, True) + nn.sigmoid(x) + nn.erf(x),
+        [ZEROS],
+        2,
+    ),
     "softmax": (lambda x: nn.softmax(x) + nn.log_softmax(x), [ZEROS, ONES], 2),
     "layer_norm": (lambda x: nn.layer_norm(x, epsilon=0.5), [ZEROS, ONES], 2),
     "attention": (lambda x: nn.attention(x, x, x, causal=True), [NOTHING, EYE], 2),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import branchwise as bw
-from branchwise import kernels
+from branchwise.jit import eager_ops
 
 RNG = np.random.default_rng(0)
 erf = np.vectorize(math.erf)
@@ -70,9 +70,9 @@ def test_results_match_numpy_in_and_out_of_graphs(name, dtype):
 
 def test_plain_calls_share_one_graph_across_shapes():
     bw.nn.softmax(np.ones((1, 1)))
-    before = kernels._graph.cache_info().misses
+    before = eager_ops._graph.cache_info().misses
     assert [bw.nn.softmax(np.ones((2, n)))[0, 0] for n in (2, 4, 8)] == [0.5, 0.25, 0.125]
-    assert kernels._graph.cache_info().misses == before
+    assert eager_ops._graph.cache_info().misses == before
 
 
 def test_numbers_lists_and_integers():

@@ -3,7 +3,7 @@
 from drawing import BOOLS, DTYPES, FLOATS, INTEGERS, NUMBERS
 from harness import case
 
-from branchwise.numpy_api.ufuncs import ELEMENTWISE
+from branchwise.numpy_api.arithmetic.ufuncs import ELEMENTWISE
 
 UNARY = [ufunc.__name__ for ufunc in ELEMENTWISE if ufunc.nin == 1]
 BINARY = [ufunc.__name__ for ufunc in ELEMENTWISE if ufunc.nin == 2]

@@ -9,6 +9,7 @@ from oracle import assert_same, check
 
 import branchwise as bw
 from branchwise import numpy_api
+from branchwise.numpy_api.common import registry
 
 X = np.array([1.0, -2.0, 3.0])
 MATRIX = np.array([[2.0, 1.0], [1.0, 3.0]])
@@ -59,7 +60,7 @@ def test_a_rule_that_fails_where_numpy_does_not_is_refused(monkeypatch):
         except TypeError:
             return x * 0
 
-    monkeypatch.setitem(numpy_api.registry.IMPLEMENTATIONS, np.ravel, broken)
+    monkeypatch.setitem(registry.IMPLEMENTATIONS, np.ravel, broken)
     with pytest.raises(bw.TraceError, match=r"numpy\.ravel"):
         bw.function(f)(X)
 

@@ -8,11 +8,12 @@ import pytest
 from graphs import DTYPES, Graph
 from onnx_support import RUN_FAILURES, assert_close, load
 
-from branchwise import _engine, listing
+from branchwise import _engine
+from branchwise.base import listing
+from branchwise.core import sites
 from branchwise.onnx_export import model, regions
 from branchwise.onnx_export.table import CONVERTERS
 from branchwise.onnx_export.writer import Writer
-from branchwise.trace import sites
 
 FLOATS = DTYPES[-2:]
 INTEGERS = DTYPES[1:-2]

@@ -8,8 +8,8 @@ import re
 import numpy as np
 
 from branchwise import _engine
+from branchwise.base.dtypes import DTYPES
 from branchwise.saving import reading
-from branchwise.trace.context import DTYPES
 
 OPS = _engine.op_names()
 DTYPE_NAMES = [dtype.name for dtype in DTYPES]

@@ -12,7 +12,8 @@ import pytest
 from exercises import BUILDERS, decorated
 
 import branchwise as bw
-from branchwise import _engine, decorator
+from branchwise import _engine
+from branchwise.jit import decorator
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has been traced")
 

@@ -12,7 +12,7 @@ import sys
 import pytest
 
 import branchwise as bw
-from branchwise import files
+from branchwise.base import files
 
 SCRIPT = """
 import resource, signal, sys

@@ -14,7 +14,7 @@ import saved_program
 from oracle import load_cases, outcomes
 
 import branchwise as bw
-from branchwise.trace import structures
+from branchwise.core import structures
 
 HERE = pathlib.Path(__file__).parent
 X = np.array([[1.0, -2.0], [0.5, 3.0]], np.float32)

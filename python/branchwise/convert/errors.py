@@ -1,6 +1,6 @@
 """The two ways in which a conversion fails."""
 
-from branchwise import locations
+from branchwise.base import locations
 
 
 class NoSource(Exception):  # noqa: N818

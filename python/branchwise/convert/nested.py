@@ -4,7 +4,7 @@ import ast
 import dis
 from types import CodeType
 
-from branchwise import locations
+from branchwise.base import locations
 
 from .errors import NoSource
 

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
-from branchwise import locations
+from branchwise.base import locations
 
 from . import nodes
 from .analysis import mangle

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import locations, nests, seeds
+from branchwise.base import locations, nests
 from branchwise.data import elements, extents, streams
 from branchwise.data.extents import INFINITE, UNKNOWN, Extent
 from branchwise.display import page
+from branchwise.nn import seeds
 
 
 def _integer(value: Any, name: str, least: int) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import nests
+from branchwise.base import nests
 
 _TEXT = (str, bytes)
 

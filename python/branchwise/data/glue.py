@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks
 from branchwise.data.dataset import Dataset
+from branchwise.nn import checks
 
 __all__ = ["convert_examples_to_features", "read"]
 

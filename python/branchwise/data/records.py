@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from branchwise import files
+from branchwise.base import files
 from branchwise.data import examples, extras
 from branchwise.data.dataset import Dataset
 from branchwise.data.extents import INFINITE, Extent

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import nests
+from branchwise.base import nests
 from branchwise.data import extents
 
 Stream = Generator[Any, None, None]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 
+from branchwise.base.listing import Node, Region, Value
 from branchwise.display.labels import REGION_TITLES, Labels
 from branchwise.display.page import framed, text
-from branchwise.listing import Node, Region, Value
 from branchwise.saving import nesting
-from branchwise.trace.attempts import Traced
+from branchwise.trace.boundary.attempts import Traced
 
 _OPEN_UP_TO = 60  # A longer stretch of ops, or a larger box, starts folded.
 _SHOWN_UP_TO = 3000

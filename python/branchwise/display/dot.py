@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from branchwise.base.listing import Node, Region, Value
 from branchwise.display.labels import REGION_TITLES, Labels
-from branchwise.listing import Node, Region, Value
 from branchwise.saving import nesting
-from branchwise.trace.attempts import Traced
+from branchwise.trace.boundary.attempts import Traced
 
 _COLOURS = {"cond": "darkorange", "while": "dodgerblue"}
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 
-from branchwise import listing
-from branchwise.listing import Node, Value
-from branchwise.trace import sites
-from branchwise.trace.attempts import Traced
-from branchwise.trace.tensor import type_name
+from branchwise.base import listing
+from branchwise.base.listing import Node, Value
+from branchwise.core import sites
+from branchwise.core.tensor import type_name
+from branchwise.trace.boundary.attempts import Traced
 
 REGION_TITLES = {"cond": ("then", "else"), "while": ("each pass",)}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, nn
+from branchwise.nn import checks, functions
 
 Function = Callable[[Any], Any]
 
@@ -17,7 +17,7 @@ def _linear(x: Any) -> Any:
 
 
 def _silu(x: Any) -> Any:
-    return x * nn.sigmoid(x)
+    return x * functions.sigmoid(x)
 
 
 def _softplus(x: Any) -> Any:
@@ -26,15 +26,15 @@ def _softplus(x: Any) -> Any:
 
 _BY_NAME: dict[str, Function] = {
     "linear": _linear,
-    "relu": nn.relu,
-    "gelu": nn.gelu,
-    "sigmoid": nn.sigmoid,
+    "relu": functions.relu,
+    "gelu": functions.gelu,
+    "sigmoid": functions.sigmoid,
     "tanh": np.tanh,
     "silu": _silu,
     "swish": _silu,
     "softplus": _softplus,
-    "softmax": nn.softmax,
-    "log_softmax": nn.log_softmax,
+    "softmax": functions.softmax,
+    "log_softmax": functions.log_softmax,
 }
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, nn
+from branchwise.jit.variable import Variable
 from branchwise.layers import initializers
 from branchwise.layers.base import Layer
 from branchwise.layers.core import Dropout, require_rank
 from branchwise.layers.initializers import Initializer, Shape
-from branchwise.variable import Variable
+from branchwise.nn import checks, functions
 
 Projection = tuple[Variable, Variable | None]
 
@@ -116,7 +116,7 @@ class MultiHeadAttention(Layer):
         if use_causal_mask:
             logits = np.where(np.tri(logits.shape[2], logits.shape[3], dtype=bool), logits, excluded)
 
-        scores = nn.softmax(logits)
+        scores = functions.softmax(logits)
         # A query that sees no key attends to all alike, but in these two cases Keras has it attend to none.
         if masks and (self._dropout is not None or return_attention_scores):
             scores = np.where(logits == excluded, 0, scores)

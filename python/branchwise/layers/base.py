@@ -9,15 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import feeds, nests
+from branchwise.base import nests
+from branchwise.base.specs import TensorSpec
+from branchwise.core.context import refuse
+from branchwise.core.registry import trace_aware
+from branchwise.jit import feeds
+from branchwise.jit.variable import Variable
 from branchwise.layers import calling, initializers, ordering
 from branchwise.layers.initializers import Initializer
-from branchwise.naming import unique_name
-from branchwise.specs import TensorSpec
-from branchwise.trace import attributes, native
-from branchwise.trace.context import refuse, running
-from branchwise.trace.overrides import trace_aware
-from branchwise.variable import Variable
+from branchwise.layers.naming import unique_name
+from branchwise.trace.objects import constness, lookups
+from branchwise.trace.state.tracer import running
 
 
 def _marking_built(build: Callable[..., None]) -> Callable[..., None]:
@@ -136,7 +138,7 @@ class Layer:
     def _attributes(self, kind: type, skipping: str | None = None) -> tuple[Any, ...]:
         """Return the objects of this kind that the attributes hold, each once."""
         trace = running.trace
-        table = vars(self) if trace is None else native.expose(trace, attributes.own_attributes(trace, self))
+        table = vars(self) if trace is None else constness.expose(trace, lookups.own_attributes(trace, self))
         wanted = (kind, tuple, list, dict)
         holders = [item for name, item in table.items() if isinstance(item, wanted) and name != skipping]
         leaves = nests.flatten(holders)

@@ -11,14 +11,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from branchwise import inference, masking, nests, signatures
-from branchwise.specs import TensorSpec
-from branchwise.trace import attempts, attributes, calls, native
-from branchwise.trace.context import DTYPE_CODES, Trace, running
-from branchwise.trace.hints import Retry
-from branchwise.trace.overrides import trace_aware
-from branchwise.trace.symbolic import Choice
-from branchwise.trace.tensor import Tensor
+from branchwise.base import nests, signatures
+from branchwise.base.dtypes import DTYPE_CODES
+from branchwise.base.specs import TensorSpec
+from branchwise.core.hints import Retry
+from branchwise.core.registry import trace_aware
+from branchwise.core.symbolic import Choice
+from branchwise.core.tensor import Tensor
+from branchwise.jit import inference
+from branchwise.layers import masking
+from branchwise.trace.boundary import attempts
+from branchwise.trace.objects import constness
+from branchwise.trace.state import frames
+from branchwise.trace.state.tracer import Tracer, running
 
 if TYPE_CHECKING:
     from branchwise.layers.base import Layer
@@ -28,7 +33,7 @@ class _Calls(threading.local):
     """The layer calls that are under way on this thread."""
 
     training: Any = None
-    training_trace: Trace | None = None  # The trace in which `training` was set.
+    training_trace: Tracer | None = None  # The trace in which `training` was set.
     traced_depth = 0
     is_stale = False  # Whether the trace has read a layer that was built afterwards.
     outputs: dict[int, Any] | None = None
@@ -93,12 +98,12 @@ def _hides_masks(layer: Layer, mask: Any) -> bool:
 
 def _attribute(layer: Layer, name: str) -> Any:
     trace = running.trace
-    return getattr(layer, name) if trace is None else attributes.get_attribute(trace, layer, name)
+    return getattr(layer, name) if trace is None else trace.get_attribute(layer, name)
 
 
 def _invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     trace = running.trace
-    return function(*args, **kwargs) if trace is None else calls.call(trace, function, args, kwargs)
+    return function(*args, **kwargs) if trace is None else trace.call(function, args, kwargs)
 
 
 @trace_aware
@@ -133,8 +138,8 @@ def _run(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
         if not layer.built:
             _build_while_tracing(trace, layer, args, kwargs)
-        method = attributes.get_attribute(trace, layer, "call")
-        result = _with_training(method, args, kwargs, lambda: calls.call(trace, method, args, kwargs))
+        method = trace.get_attribute(layer, "call")
+        result = _with_training(method, args, kwargs, lambda: trace.call(method, args, kwargs))
         if _calls.outputs is not None:
             _calls.outputs[id(layer)] = nests.map_leaves(_shape_of, result)
         return result
@@ -203,12 +208,12 @@ def _inherited_training() -> Any:
     return training
 
 
-def _build_while_tracing(trace: Trace, layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    args, kwargs = native.expose(trace, (args, dict(kwargs)))
+def _build_while_tracing(trace: Tracer, layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    args, kwargs = constness.expose(trace, (args, dict(kwargs)))
     if not trace.outside.is_outside(layer):  # It lives for one call, so it can have no weights.
-        calls.call(trace, layer.build, _build_arguments(layer, args, kwargs), {})
+        trace.call(layer.build, _build_arguments(layer, args, kwargs), {})
         return
-    with native.suspended(trace):
+    with frames.suspended(trace):
         _build(layer, args, kwargs)
         affected = {id(part) for part in layer._every_layer()}
     if any(type(location) is tuple and location[0] in affected for location in trace.outside.overlay):

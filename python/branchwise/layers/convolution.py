@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks
 from branchwise.layers import activations, initializers
 from branchwise.layers.base import Layer
 from branchwise.layers.core import require_rank
 from branchwise.layers.initializers import Initializer
+from branchwise.nn import checks
 
 _STEP_AXES = {"channels_last": 1, "channels_first": 2}
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, nn, seeds
-from branchwise.errors import FeedError
-from branchwise.inference import SymbolicTensor
+from branchwise.base.errors import FeedError
+from branchwise.base.specs import TensorSpec
+from branchwise.jit.inference import SymbolicTensor
 from branchwise.layers import activations, initializers
 from branchwise.layers.base import Layer
 from branchwise.layers.initializers import Initializer
-from branchwise.naming import unique_name
-from branchwise.specs import TensorSpec
+from branchwise.layers.naming import unique_name
+from branchwise.nn import checks, functions, seeds
 
 
 def Input(  # noqa: N802
@@ -159,12 +159,14 @@ class LayerNormalization(Layer):
     def call(self, inputs: Any) -> Any:
         x = np.asarray(inputs, self.dtype)
         if self._axes == (-1,):
-            return nn.layer_norm(x, self.gamma, self.beta, self.epsilon)
+            return functions.layer_norm(x, self.gamma, self.beta, self.epsilon)
         last = tuple(range(-len(self._axes), 0))
         x = np.moveaxis(x, self._axes, last)
         rows = x.reshape((*x.shape[: last[0]], math.prod(x.shape[last[0] :])))
         gamma, beta = (None if weight is None else weight.ravel() for weight in (self.gamma, self.beta))
-        return np.moveaxis(nn.layer_norm(rows, gamma, beta, self.epsilon).reshape(x.shape), last, self._axes)
+        return np.moveaxis(
+            functions.layer_norm(rows, gamma, beta, self.epsilon).reshape(x.shape), last, self._axes
+        )
 
 
 class Dropout(Layer):

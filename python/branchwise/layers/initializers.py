@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, seeds
+from branchwise.nn import checks, seeds
 
 Shape = tuple[int, ...]
 Initializer = str | Callable[[Shape, Any], Any]

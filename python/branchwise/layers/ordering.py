@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from branchwise.trace.overrides import trace_aware
+from branchwise.core.registry import trace_aware
 
 Item = TypeVar("Item")
 

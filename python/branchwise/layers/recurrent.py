@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, nests
+from branchwise.base import nests
 from branchwise.layers import activations, initializers
 from branchwise.layers.base import Layer
 from branchwise.layers.core import Dropout, require_rank
 from branchwise.layers.initializers import Initializer
+from branchwise.nn import checks
 
 
 class _Recurrent(Layer):

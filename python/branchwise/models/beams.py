@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, decoding
-from branchwise.selecting import top_k as largest
+from branchwise import decoding
+from branchwise.nn import checks
+from branchwise.nn.selecting import top_k as largest
 
 
 def search(

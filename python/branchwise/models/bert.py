@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from branchwise import checks, nn
-from branchwise.gradients.custom import stop_gradient
+from branchwise.jit.variable import Variable
 from branchwise.layers import Dense, Dropout, Embedding, Layer
 from branchwise.layers.initializers import Initializer
 from branchwise.models import checkpoints, configs, labels, parts, sources
+from branchwise.nn import checks, functions
 from branchwise.training.model import Model
-from branchwise.variable import Variable
+from branchwise.transforms.custom import stop_gradient
 
 _FAMILY = configs.Family(
     "bert",
@@ -93,10 +93,10 @@ class _Block(Layer):
         attention = None
         if output_attentions or (training and self.attention_dropout.rate > 0):
             scores = (query @ key.mT) * query.shape[-1] ** -0.5
-            attention = nn.softmax(scores if mask_bias is None else scores + mask_bias)
+            attention = functions.softmax(scores if mask_bias is None else scores + mask_bias)
             mixed = self.attention_dropout(attention) @ value
         else:
-            mixed = nn.attention(query, key, value, mask_bias)
+            mixed = functions.attention(query, key, value, mask_bias)
 
         x = self.attention_norm(x + self.dropout(self.merge(parts.join_heads(mixed))))
         return self.output_norm(x + self.dropout(self.contract(self.expand(x)))), attention

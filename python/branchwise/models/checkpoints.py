@@ -11,8 +11,8 @@ import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
+from branchwise.jit.variable import Variable
 from branchwise.models import sources
-from branchwise.variable import Variable
 
 _FLOATS = ("BF16", "F16", "F32", "F64")
 

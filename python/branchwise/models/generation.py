@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, decoding, nn
+from branchwise import decoding
+from branchwise.base.specs import TensorSpec
 from branchwise.models import beams, parts, penalties
 from branchwise.models.generation_config import GenerationConfig, resolve
-from branchwise.specs import TensorSpec
+from branchwise.nn import checks, functions
 
 # For each block, the keys and the values of the tokens so far, as (batch, heads, length, width).
 Cache = tuple[tuple[Any, Any], ...]
@@ -120,7 +121,7 @@ class LanguageModel(parts.DecodingModel):
             positions = np.maximum(is_token.cumsum(axis=1) - 1, 0)[:, start:]  # Padding takes up none.
             scores, cache = self._next_logits(tokens[:, start:], is_token, positions, cache)
             if decoder is beams.search:
-                scores = nn.log_softmax(scores)
+                scores = functions.log_softmax(scores)
             made = tokens.shape[1] - length
             scores = penalties.apply(scores, tokens, is_token, made, options["end_id"], adjustments)
             return scores, (np.concatenate([is_token, np.ones((len(tokens), 1), bool)], axis=1), cache)

@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from branchwise import checks, nn
 from branchwise.layers import Dropout, Embedding, Layer
 from branchwise.layers.initializers import Initializer
 from branchwise.models import configs, generation, parts, sources
 from branchwise.models.generation import Cache
 from branchwise.models.generation_config import GenerationConfig
+from branchwise.nn import checks, functions
 
 _FAMILY = configs.Family(
     "gpt2",
@@ -95,7 +95,7 @@ class _Block(Layer):
         if self.attention_dropout.rate > 0 and training:
             mixed = self.attention_dropout(self._attention_weights(query, keys, is_visible)) @ values
         else:
-            mixed = nn.attention(query, keys, values, is_visible, scale=self.scale, causal=True)
+            mixed = functions.attention(query, keys, values, is_visible, scale=self.scale, causal=True)
         x = x + self.dropout(self.merge(parts.join_heads(mixed)))
         return x + self.dropout(self.contract(self.expand(self.feed_forward_norm(x)))), (keys, values)
 
@@ -105,7 +105,7 @@ class _Block(Layer):
         is_seen = np.arange(length) <= np.arange(length - queries, length)[:, None]
         if is_visible is not None:
             is_seen = is_seen & is_visible
-        return nn.softmax(np.where(is_seen, scores, np.finfo(np.float32).min)) * is_seen
+        return functions.softmax(np.where(is_seen, scores, np.finfo(np.float32).min)) * is_seen
 
     def names(self) -> parts.Names:
         yield "ln_1", self.attention_norm

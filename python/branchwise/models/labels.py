@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from branchwise import checks
+from branchwise.nn import checks
 
 
 def completed(

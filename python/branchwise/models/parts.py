@@ -9,23 +9,23 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from branchwise import checks, nn, seeds
-from branchwise.decorator import function
+from branchwise.base.specs import TensorSpec
+from branchwise.core.registry import trace_aware
+from branchwise.core.symbolic import Symbolic
+from branchwise.jit.decorator import function
+from branchwise.jit.variable import Variable
 from branchwise.layers import Dense, Embedding, Layer, LayerNormalization, initializers
 from branchwise.layers.initializers import Initializer
-from branchwise.specs import TensorSpec
-from branchwise.trace.overrides import trace_aware
-from branchwise.trace.symbolic import Symbolic
+from branchwise.nn import checks, functions, seeds
 from branchwise.training.model import Model
-from branchwise.variable import Variable
 
 SMALL_NORMAL = functools.partial(initializers.truncated_normal, deviation=0.02)
-_TANH_GELU = functools.partial(nn.gelu, approximate=True)
+_TANH_GELU = functools.partial(functions.gelu, approximate=True)
 ACTIVATIONS: dict[str, Any] = {
-    **dict.fromkeys(("gelu", "gelu_python"), nn.gelu),
+    **dict.fromkeys(("gelu", "gelu_python"), functions.gelu),
     **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_python_tanh"), _TANH_GELU),
     **dict.fromkeys(("silu", "swish"), "silu"),
-    "relu": nn.relu,
+    "relu": functions.relu,
     "tanh": "tanh",
 }
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, decoding
+from branchwise import decoding
+from branchwise.nn import checks
 
 
 def check(options: Mapping[str, Any]) -> None:

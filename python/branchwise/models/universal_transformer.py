@@ -10,10 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from branchwise import checks, decoding, nn
+from branchwise import decoding
+from branchwise.base.specs import TensorSpec
 from branchwise.layers import Dropout, Layer, initializers
 from branchwise.models import parts
-from branchwise.specs import TensorSpec
+from branchwise.nn import checks, functions
 
 _PAD, _END = 0, 1
 _NORM_EPSILON = 1e-6
@@ -79,7 +80,7 @@ class _Attention(Layer):
     def call(self, x: Any, keys: Any, values: Any, is_visible: Any) -> Any:
         query = parts.split_heads(self.query(x), self.heads)
         scores = (query @ keys.swapaxes(2, 3)) * query.shape[3] ** -0.5
-        weights = nn.softmax(np.where(is_visible, scores, np.finfo(np.float32).min))
+        weights = functions.softmax(np.where(is_visible, scores, np.finfo(np.float32).min))
         return self.merge(parts.join_heads(self.dropout(weights) @ values))
 
 

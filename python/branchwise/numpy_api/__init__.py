@@ -5,31 +5,39 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.numpy_api import indexing, reductions  # noqa: F401
-from branchwise.numpy_api.convert import as_index, as_tensor
-from branchwise.numpy_api.operators import apply_in_place, apply_operator, apply_unary, ufunc_of_operator
-from branchwise.numpy_api.registry import is_creator, lookup, supported
+from branchwise.core import sites
+from branchwise.numpy_api import algebra, arithmetic, arrays, reducing
+from branchwise.numpy_api.arithmetic.operators import (
+    apply_in_place,
+    apply_operator,
+    apply_unary,
+    ufunc_of_operator,
+)
+from branchwise.numpy_api.common.convert import as_index, as_tensor
+from branchwise.numpy_api.common.registry import is_creator, lookup, supported
 
 __all__ = [
+    "algebra",
     "apply_in_place",
     "apply_operator",
     "apply_unary",
+    "arithmetic",
+    "arrays",
     "as_index",
     "as_tensor",
     "is_creator",
     "lookup",
+    "reducing",
     "subscript",
     "supported",
     "ufunc_of_operator",
 ]
 
-_SUBSCRIPTED = {id(target) for target in (np.mgrid, np.ogrid, np.r_, np.c_)}
+sites.add_machinery(__file__)
+
+_SUBSCRIPTED = {id(getattr(np, name)): build for name, build in arrays.grids.SUBSCRIPTS.items()}
 
 
 def subscript(target: object) -> Callable[[Any], Any] | None:
     """Return the function of `key` that gives `target[key]`, if `target` is `np.mgrid` or one of its kin."""
-    if id(target) not in _SUBSCRIPTED:
-        return None
-    from branchwise.numpy_api.grids import SUBSCRIPTS
-
-    return next(build for name, build in SUBSCRIPTS.items() if getattr(np, name) is target)
+    return _SUBSCRIPTED.get(id(target))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import importlib.util
 import os
 
-from branchwise import files
-from branchwise.graph import Graph
+from branchwise.base import files
+from branchwise.jit.graph import Graph
 
 __all__ = ["export_onnx"]
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from branchwise.base.dtypes import DTYPES
 from branchwise.onnx_export.basics import (
     INT64_MAX,
     INT64_MIN,
@@ -21,7 +22,6 @@ from branchwise.onnx_export.basics import (
 )
 from branchwise.onnx_export.table import CONVERTERS, converts
 from branchwise.onnx_export.writer import BOOL, INT64, Term
-from branchwise.trace.context import DTYPES
 
 
 @converts("add")

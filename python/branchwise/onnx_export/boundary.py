@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from branchwise._engine import Pattern, Template
+from branchwise.core.structures import Blueprint
 from branchwise.onnx_export import lists
 from branchwise.onnx_export.basics import empty_list, reshaped, zeros
 from branchwise.onnx_export.writer import Term, Writer
-from branchwise.trace.structures import Blueprint
 
 Leaves: TypeAlias = dict[tuple[Any, ...], Term]
 """The tensors of a nest, in order, each by its path of keys."""

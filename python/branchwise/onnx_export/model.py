@@ -9,15 +9,16 @@ import numpy as np
 import onnx
 from onnx import helper
 
-import branchwise
-from branchwise import captures, listing, pruning
-from branchwise.errors import TraceError
-from branchwise.graph import Graph
+from branchwise.base import listing
+from branchwise.base.errors import TraceError
+from branchwise.base.version import VERSION
+from branchwise.core import sites
+from branchwise.jit import captures, pruning
+from branchwise.jit.graph import Graph
 from branchwise.onnx_export import boundary, regions
 from branchwise.onnx_export.basics import unsqueezed
 from branchwise.onnx_export.writer import Term, Writer
 from branchwise.saving import nesting
-from branchwise.trace import sites
 
 _OPSET, _IR_VERSION = 18, 8
 _MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the nodes.
@@ -52,7 +53,7 @@ def assemble(
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="branchwise",
-        producer_version=branchwise.__version__,
+        producer_version=VERSION,
     )
 
 

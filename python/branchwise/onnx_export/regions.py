@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence, Set
 
-from branchwise import listing
-from branchwise.errors import TraceError
+from branchwise.base import listing
+from branchwise.base.errors import TraceError
+from branchwise.core import sites
 from branchwise.onnx_export import arithmetic, functions, gathers, lists, reductions, shapes  # noqa: F401
 from branchwise.onnx_export.basics import empty_list, zeros
 from branchwise.onnx_export.table import CONVERTERS
 from branchwise.onnx_export.writer import MAX_DEPTH, Term, TooDeepError, Writer
-from branchwise.trace import sites
 
 _MAX_NESTED_BRANCHES = 6
 _WRITES = (

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from branchwise import checks
+from branchwise.nn import checks
 from branchwise.optimizers import schedules
 from branchwise.optimizers.base import Optimizer
 from branchwise.optimizers.rules import SGD, Adam, AdamW, Muon, RMSprop

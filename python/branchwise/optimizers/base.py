@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, nests, overriding
+from branchwise.base import nests
+from branchwise.core.context import refuse
+from branchwise.core.registry import trace_aware
+from branchwise.jit.variable import Variable
+from branchwise.layers.hooks import refuse_hooks
+from branchwise.nn import checks
 from branchwise.optimizers import schedules
-from branchwise.trace import native
-from branchwise.trace.context import refuse, running
-from branchwise.trace.overrides import trace_aware
-from branchwise.variable import Variable
+from branchwise.trace.state import frames
+from branchwise.trace.state.tracer import running
 
 LearningRate = float | Callable[[int], Any]
 
@@ -50,7 +53,7 @@ class Optimizer:
         global_clipnorm: float | None = None,
     ) -> None:
         hooks = ("build", "update_step", "finalize_variable_values", "scale_loss")
-        overriding.refuse_hooks(self, hooks, "Override `apply` to change a step.")
+        refuse_hooks(self, hooks, "Override `apply` to change a step.")
         limits = [limit for limit in (clipnorm, clipvalue, global_clipnorm) if limit is not None]
         if len(limits) > 1 or any(not limit > 0 for limit in limits):
             raise ValueError("give at most one of clipnorm, clipvalue and global_clipnorm, above 0")
@@ -131,7 +134,7 @@ class Optimizer:
             if not trace.outside.is_outside(self):
                 raise refuse("an optimizer cannot be made inside a decorated function.", "Make it outside.")
             trace.outside.require_identity(variable)
-            with native.suspended(trace):
+            with frames.suspended(trace):
                 return self._state_of(variable)
         if variable not in self._states:
             self._states[variable] = tuple(

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks
+from branchwise.jit.variable import Variable
+from branchwise.nn import checks
 from branchwise.optimizers.base import LearningRate, Optimizer
-from branchwise.variable import Variable
 
 
 def _averaged(average: Variable, value: Any, decay: float) -> Any:

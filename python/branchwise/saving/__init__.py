@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from branchwise.graph import Graph
+from branchwise.jit.graph import Graph
 from branchwise.saving import container, reading, writing
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from branchwise._engine import Pattern
-from branchwise.errors import FeedError
+from branchwise.base.errors import FeedError
+from branchwise.core import structures
 from branchwise.saving import fingerprints
-from branchwise.trace import structures
 
 # The class of each named tuple or dataclass that was traced, by its place among the arguments.
 Records = dict[str, str]

@@ -11,12 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, errors, feeds, losses
-from branchwise.specs import TensorSpec
-from branchwise.trace import builtin_calls, exceptions, structures, templates, text
-from branchwise.trace.context import DTYPE_CODES, DTYPES
-from branchwise.trace.operands import Complaint
-from branchwise.trace.structures import Blueprint
+from branchwise import losses
+from branchwise.base import errors
+from branchwise.base.dtypes import DTYPE_CODES, DTYPES
+from branchwise.base.specs import TensorSpec
+from branchwise.core import structures
+from branchwise.core.operands import Complaint
+from branchwise.core.structures import Blueprint
+from branchwise.jit import feeds
+from branchwise.nn import checks
+from branchwise.trace.boundary import templates
+from branchwise.trace.handlers import builtin_calls
+from branchwise.trace.objects import text
 
 
 class UnsavableError(Exception):
@@ -40,7 +46,7 @@ _FUNCTIONS: dict[str, Any] = {
     **{function.__name__: function for function in (operator.add, operator.mul, operator.mod)},
     "concatenate": text.concatenate,
     "join_pieces": text.join_pieces,
-    "raise": exceptions.itself,
+    "raise": templates.itself,
     "outside_range": checks.outside_range,
     "not_a_probability": losses._not_a_probability,
     "feed_complaint": feeds.complaint,

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from branchwise import files
+from branchwise.base import files
 from branchwise.saving import nesting
 
 VERSIONS = {"graph": 1, "weights": 2}

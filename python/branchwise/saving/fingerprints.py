@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from branchwise import _engine
-from branchwise.trace import sites
+from branchwise.core import sites
 
 _METHODS = (FunctionType, staticmethod, classmethod, property, _engine.Dispatcher)
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes)
@@ -31,7 +31,7 @@ def _is_library(module_name: str) -> bool:
     return (
         module_name in sys.builtin_module_names
         or "-packages" in filename
-        or filename.startswith(sites.PACKAGE)
+        or sites.is_ours(filename)
         or sites.is_standard_library(filename)
     )
 

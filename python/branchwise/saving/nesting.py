@@ -6,7 +6,7 @@ import contextlib
 import sys
 from collections.abc import Iterator
 
-from branchwise.trace import attempts
+from branchwise.trace.boundary import attempts
 
 _FRAMES_FOR_NESTING = 10_000  # The engine's regions nest up to 1,000 deep, and each takes a few calls.
 

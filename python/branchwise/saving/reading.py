@@ -9,13 +9,13 @@ import numpy as np
 
 from branchwise import _engine
 from branchwise._engine import Guard, Pattern, Template, Value
-from branchwise.graph import Graph
+from branchwise.base.dtypes import INT64
+from branchwise.core import sites
+from branchwise.jit.graph import Graph
+from branchwise.jit.variable import Variable
 from branchwise.saving import arguments, constants, nesting
 from branchwise.saving.container import Tensors
-from branchwise.trace import sites
-from branchwise.trace.attempts import Traced
-from branchwise.trace.context import INT64
-from branchwise.variable import Variable
+from branchwise.trace.boundary.attempts import Traced
 
 _NUMBER_TYPES = {"b": bool, "i": int, "f": float}
 _DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, ArithmeticError, AttributeError)

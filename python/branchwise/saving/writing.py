@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import captures, locations, pruning
 from branchwise._engine import Pattern, Template
-from branchwise.errors import TraceError
-from branchwise.graph import Graph
-from branchwise.listing import Node, Region, Value
+from branchwise.base import locations
+from branchwise.base.errors import TraceError
+from branchwise.base.listing import Node, Region, Value
+from branchwise.core import sites
+from branchwise.jit import captures, pruning
+from branchwise.jit.graph import Graph
+from branchwise.jit.variable import Variable
 from branchwise.saving import arguments, constants, fingerprints, nesting
 from branchwise.saving.constants import UnsavableError
 from branchwise.saving.container import Tensors
-from branchwise.trace import sites
-from branchwise.variable import Variable
 
 _HOST_OPS = ("raise", "check", "callback")
 _FIX = "Return the value and do that step outside the function; keep state in a `bw.Variable`."

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from branchwise import _engine
-from branchwise.decorator import Function, Method, Modes, eager, function
-from branchwise.errors import TraceError
+from branchwise.base.errors import TraceError
+from branchwise.core import structures
+from branchwise.jit.decorator import Function, Method, Modes, eager, function
+from branchwise.jit.variable import Variable
 from branchwise.testing import snapshots
 from branchwise.testing.differences import Comparison
-from branchwise.trace import structures
-from branchwise.variable import Variable
 
 _LINES_SHOWN = 10
 

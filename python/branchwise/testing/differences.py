@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from branchwise.trace import structures
+from branchwise.core import structures
 
 _NUMBERS = (np.ndarray, np.generic, bool, int, float)
 # Relative to the largest element, since a sum's rounding does not shrink with its result.

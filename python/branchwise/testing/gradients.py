@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import branchwise as bw
-from branchwise import nests
+from branchwise.base import nests
 
 # A step and a tolerance for each precision.
 _DEFAULTS = {np.dtype(np.float32): (1e-2, 2e-2), np.dtype(np.float64): (1e-6, 1e-5)}

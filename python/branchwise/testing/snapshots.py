@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from branchwise import _engine
-from branchwise.trace import native, places, sites, structures
-from branchwise.trace.symbolic import ABSENT
-from branchwise.variable import Variable
+from branchwise.core import places, sites, structures
+from branchwise.core.symbolic import ABSENT
+from branchwise.jit.variable import Variable
+from branchwise.trace.state import purity
 
 
 class Cell(NamedTuple):
@@ -60,11 +61,11 @@ class _Global:
 
 def _is_record(value: Any) -> bool:
     kind = type(value)
-    return structures.is_record_type(kind) and not native.runs_at_trace_time(kind) and not _is_test_tool(kind)
+    return structures.is_record_type(kind) and not purity.is_opaque(kind) and not _is_test_tool(kind)
 
 
 def _is_test_tool(kind: type) -> bool:
-    return kind.__module__.startswith(("_pytest", "pluggy", "branchwise.trace", "branchwise.graph"))
+    return kind.__module__.startswith(("_pytest", "pluggy")) or structures.is_machinery(kind)
 
 
 def _cell_of(name: str, value: Any) -> Cell | None:
@@ -150,8 +151,8 @@ def _neighbours(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 def _captures(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
     code = function.__code__
     yield from zip(code.co_freevars, function.__closure__ or (), strict=True)
-    is_library = code.co_filename.startswith(sites.PACKAGE) or sites.is_standard_library(code.co_filename)
-    if is_library or native.runs_at_trace_time(function):
+    is_library = sites.is_ours(code.co_filename) or sites.is_standard_library(code.co_filename)
+    if is_library or purity.is_opaque(function):
         return
     yield f"the defaults of {code.co_name}", (function.__defaults__, function.__kwdefaults__)
     names = _names(code)

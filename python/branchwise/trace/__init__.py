@@ -1,21 +1,5 @@
-"""The tracer: runs converted Python on symbolic values and emits a graph."""
+"""The tracer: runs converted Python on stand-ins, and emits a graph."""
 
-from branchwise import loading
+from branchwise.core import sites
 
-# What a function made of branches, loops and arithmetic can do without.
-DEFERRED = (
-    "caches",
-    "catching",
-    "comprehensions",
-    "dataclass_calls",
-    "generators",
-    "identity",
-    "mappings",
-    "math_calls",
-    "mutation",
-    "progress_bars",
-    "randomness",
-    "sourceless",
-    "spreading",
-)
-loading.defer(__name__, DEFERRED)
+sites.add_machinery(__file__)

@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import _engine, checks, feeds, nests, seeds
-from branchwise.specs import TensorSpec
-from branchwise.trace.context import DTYPE_CODES
+from branchwise import _engine
+from branchwise.base import nests
+from branchwise.base.dtypes import DTYPE_CODES
+from branchwise.base.specs import TensorSpec
+from branchwise.jit import feeds
+from branchwise.nn import checks, seeds
 from branchwise.training.wiring import feed_inputs
 
 DEFAULT_SIZE = 32

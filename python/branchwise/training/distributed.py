@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import nests, ranks, seeds
+from branchwise.base import nests, ranks
+from branchwise.base.specs import TensorSpec
 from branchwise.callbacks import History
-from branchwise.control import callback
-from branchwise.decorator import function
-from branchwise.gradients.transforms import value_and_grad
+from branchwise.jit.control import callback
+from branchwise.jit.decorator import function
+from branchwise.jit.variable import Variable
 from branchwise.layers import calling
 from branchwise.losses import Loss
-from branchwise.specs import TensorSpec
+from branchwise.nn import seeds
 from branchwise.training import batches
 from branchwise.training.trainer import Data, Trainer
-from branchwise.variable import Variable
+from branchwise.transforms.gradients import value_and_grad
 
 _SCALAR = TensorSpec((), np.float64)
 

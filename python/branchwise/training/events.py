@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from branchwise import nests, overriding
+from branchwise.base import nests
 from branchwise.callbacks import Callback, History
+from branchwise.layers.hooks import overridden
 
 if TYPE_CHECKING:
     from branchwise.training.model import Model
@@ -44,7 +45,7 @@ class Listeners:
         hooks = [f"on_{phase}_batch_begin", f"on_{phase}_batch_end"]
         if phase == "train":
             hooks += ["on_batch_begin", "on_batch_end"]
-        return any(overriding.overridden(callback, Callback, hooks) for callback in self.callbacks)
+        return any(overridden(callback, Callback, hooks) for callback in self.callbacks)
 
     def notify(self, event: str, *args: Any) -> None:
         """Call this hook of each callback."""

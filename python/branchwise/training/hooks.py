@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from branchwise import masking, nests, overriding
-from branchwise.gradients.transforms import value_and_grad
-from branchwise.layers import Layer, calling
+from branchwise.base import nests
+from branchwise.layers import Layer, calling, hooks, masking
 from branchwise.losses import Loss
 from branchwise.metrics import Metric
 from branchwise.optimizers import Optimizer
 from branchwise.training import batches, scoring
+from branchwise.transforms.gradients import value_and_grad
 
 if TYPE_CHECKING:
     from branchwise.training.trainer import Trainer
@@ -41,10 +41,10 @@ def unpacked(data: Any) -> tuple[Any, Any, Any]:
 def refuse_unsupported(layers: list[Layer]) -> None:
     """Raise if a model, the first of its layers, counts on something that only Keras's training uses."""
     makers = ("make_train_function", "make_test_function")
-    overriding.refuse_hooks(layers[0], makers, "Override `train_step` or `test_step`.")
+    hooks.refuse_hooks(layers[0], makers, "Override `train_step` or `test_step`.")
     advice = "Override `compute_loss` for a penalty, or `train_step` for a constraint."
     for layer in layers:
-        overriding.refuse_hooks(layer, ("losses",), advice)
+        hooks.refuse_hooks(layer, ("losses",), advice)
         found = [(layer.name, "activity_regularizer", vars(layer))]
         for weight, _ in layer._added:
             found += [(str(weight.path), name, vars(weight)) for name in ("regularizer", "constraint")]

@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import checks, inference, masking, naming, nests, overriding
+from branchwise.base import nests
+from branchwise.base.specs import TensorSpec
 from branchwise.callbacks import Callback, History
 from branchwise.data import Dataset
-from branchwise.decorator import Function, function
-from branchwise.graph import Graph
-from branchwise.inference import SymbolicTensor
-from branchwise.layers import Embedding, Input, Layer, calling
-from branchwise.specs import TensorSpec
+from branchwise.jit import inference
+from branchwise.jit.decorator import Function, function
+from branchwise.jit.graph import Graph
+from branchwise.jit.inference import SymbolicTensor
+from branchwise.layers import Embedding, Input, Layer, calling, masking, naming
+from branchwise.layers.hooks import overridden, refuse_hooks
+from branchwise.nn import checks
 from branchwise.training import batches, distributed, events, hooks, progress, streaming, summary, trainer
 from branchwise.training.wiring import Wiring, feed_inputs
 
@@ -77,7 +80,7 @@ class Model(hooks.Hooks):
         return has_call and not self.built
 
     def _overrides(self) -> tuple[str, ...]:
-        return tuple(overriding.overridden(self, Model, hooks.ALL))
+        return tuple(overridden(self, Model, hooks.ALL))
 
     @property
     def layers(self) -> list[Layer]:
@@ -105,7 +108,7 @@ class Model(hooks.Hooks):
         For several outputs, `loss`, `loss_weights` and `metrics` may be lists or dicts with an item for each.
         """
         compiled = trainer.Trainer(self, optimizer, loss, loss_weights, metrics)
-        if not compiled.scorer.has_loss and not overriding.overridden(self, Model, hooks.DECIDING_THE_LOSS):
+        if not compiled.scorer.has_loss and not overridden(self, Model, hooks.DECIDING_THE_LOSS):
             raise ValueError("`compile` needs a loss, such as loss='mse'")
         self._trainer = compiled
 
@@ -186,7 +189,7 @@ class Model(hooks.Hooks):
 
     def _to_predict(self, x: Any, batch_size: int | None) -> trainer.Data:
         """Return the batches. A step of the user's gets all their parts, and may prepare them itself."""
-        is_own = bool(overriding.overridden(self, Model, ["predict_step"]))
+        is_own = bool(overridden(self, Model, ["predict_step"]))
         specs = None if is_own else self._input_specs
         if not isinstance(x, Dataset):
             return batches.Batches((batches.as_inputs(specs, x),), batch_size)
@@ -204,7 +207,7 @@ class Model(hooks.Hooks):
         self, x: Any, batch_size: int | None = None, verbose: int | str = "auto", *, callbacks: Any = None
     ) -> Any:
         """Return the outputs for all samples, computed by a graph in batches of 32 or a dataset's."""
-        overriding.refuse_hooks(self, ["make_predict_function"], "Override `predict_step`.")
+        refuse_hooks(self, ["make_predict_function"], "Override `predict_step`.")
         data = self._to_predict(x, batch_size)
         if self._predict_step is None:
             self._predict_step = function(self._predict_batch)
@@ -228,13 +231,13 @@ class Model(hooks.Hooks):
 
     def save_weights(self, filepath: str | os.PathLike[str]) -> None:
         """Write the weights, and the state of the optimizer, dropout and shuffling, to a safetensors file."""
-        from branchwise.saving import weights
+        from branchwise.training import weights
 
         weights.save(self, filepath)
 
     def load_weights(self, filepath: str | os.PathLike[str]) -> None:
         """Read what `save_weights` wrote. If the model is compiled alike, training resumes exactly."""
-        from branchwise.saving import weights
+        from branchwise.training import weights
 
         weights.load(self, filepath)
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import losses, metrics, naming, nests
+from branchwise import losses, metrics
+from branchwise.base import nests
+from branchwise.layers import naming
 
 # Makes one number of a loss's values, given how many of them count.
 Reduce = Callable[[losses.Loss, Any, Any], Any]

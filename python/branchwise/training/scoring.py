@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from branchwise import masking, nests
-from branchwise.layers import calling
+from branchwise.base import nests
+from branchwise.base.specs import TensorSpec
+from branchwise.core.registry import trace_aware
+from branchwise.jit.variable import Variable
+from branchwise.layers import calling, masking
 from branchwise.metrics import Mean, Metric
-from branchwise.specs import TensorSpec
-from branchwise.trace import native
-from branchwise.trace.context import running
-from branchwise.trace.overrides import trace_aware
+from branchwise.trace.objects import constness
+from branchwise.trace.state import frames
+from branchwise.trace.state.tracer import running
 from branchwise.training.objectives import Objectives
-from branchwise.variable import Variable
 
 if TYPE_CHECKING:
     from branchwise.training.model import Model
@@ -50,9 +51,9 @@ class Scorer:
         """Return the objectives. They are made once and never change, so a trace needs no guard."""
         if self.objectives is None:
             trace = running.trace
-            tensors = (y_pred, y) if trace is None else native.expose(trace, (y_pred, y))
+            tensors = (y_pred, y) if trace is None else constness.expose(trace, (y_pred, y))
             outputs, labels = nests.map_leaves(_outline, tensors)
-            with contextlib.nullcontext() if trace is None else native.suspended(trace):
+            with contextlib.nullcontext() if trace is None else frames.suspended(trace):
                 self.objectives = self._match(outputs, labels)
         return self.objectives
 

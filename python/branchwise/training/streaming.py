@@ -7,8 +7,9 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from branchwise import checks, nests
+from branchwise.base import nests
 from branchwise.data import INFINITE, UNKNOWN, Dataset
+from branchwise.nn import checks
 
 
 def refuse_array_options(**options: Any) -> None:

@@ -6,11 +6,11 @@ import contextlib
 import math
 from typing import TYPE_CHECKING, Any
 
-from branchwise import inference
+from branchwise.base.errors import TraceError
 from branchwise.display import page
-from branchwise.errors import TraceError
+from branchwise.jit import inference
+from branchwise.jit.variable import Variable
 from branchwise.layers import calling
-from branchwise.variable import Variable
 
 if TYPE_CHECKING:
     from branchwise.training.model import Model

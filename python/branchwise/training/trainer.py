@@ -8,18 +8,21 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from branchwise import checks, inference, metrics, nests, optimizers
+from branchwise import metrics, optimizers
+from branchwise.base import nests
 from branchwise.callbacks import History
 from branchwise.data import Dataset
-from branchwise.decorator import function
-from branchwise.gradients.transforms import value_and_grad
+from branchwise.jit import inference
+from branchwise.jit.decorator import function
+from branchwise.jit.variable import Variable
 from branchwise.layers import calling
 from branchwise.losses import Loss
+from branchwise.nn import checks
 from branchwise.training import batches, events, hooks, interrupts, progress, scoring, streaming
 from branchwise.training.batches import Batches
 from branchwise.training.events import Listeners
 from branchwise.training.objectives import Reduce, resolve_losses
-from branchwise.variable import Variable
+from branchwise.transforms.gradients import value_and_grad
 
 if TYPE_CHECKING:
     from branchwise.training.model import Model

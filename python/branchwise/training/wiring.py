@@ -7,22 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import feeds, naming, nests
-from branchwise.inference import Node, SymbolicTensor
-from branchwise.layers import calling
+from branchwise.base import nests
+from branchwise.base.specs import TensorSpec
+from branchwise.core.registry import trace_aware
+from branchwise.jit import feeds
+from branchwise.jit.inference import Node, SymbolicTensor
+from branchwise.jit.variable import Variable
+from branchwise.layers import calling, naming
 from branchwise.layers.base import Layer
-from branchwise.specs import TensorSpec
-from branchwise.trace import native
-from branchwise.trace.context import running
-from branchwise.trace.overrides import trace_aware
-from branchwise.variable import Variable
+from branchwise.trace.objects import constness
+from branchwise.trace.state.tracer import running
 
 
 @trace_aware
 def feed_inputs(specs: Any, inputs: Any) -> tuple[Any, ...]:
     """Check and cast a model's inputs, and return them in the order of the specs. A dict may name them."""
     if running.trace is not None:
-        specs, inputs = native.expose(running.trace, (specs, inputs))
+        specs, inputs = constness.expose(running.trace, (specs, inputs))
     declared = nests.flatten(specs)
     if isinstance(inputs, dict) and not isinstance(specs, dict):
         specs = {spec.name: spec for spec in declared}

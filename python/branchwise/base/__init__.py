@@ -1,0 +1,1 @@
+"""What every other part needs: errors, dtypes, declared inputs, nests and files."""

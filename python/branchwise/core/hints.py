@@ -1,0 +1,48 @@
+"""What one attempt at a trace teaches the next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+
+class Retry(BaseException):
+    """The hints have changed: trace again from the start."""
+
+
+class Hints:
+    """Decisions that an attempt cannot take back once it has passed the place concerned."""
+
+    def __init__(self, may_vary: Callable[[Hashable, Hashable], bool]) -> None:
+        self._may_vary = may_vary
+        self.frozen: set[Hashable] = set()  # Numbers and sizes whose value the trace needs.
+        self.rewritten: set[Hashable] = set()  # Captured numbers that the function itself changes.
+        self.varying: dict[Hashable, None] = {}  # What this attempt made a run-time input, in order.
+        self.pinned: set[Hashable] = set()  # Sites whose arrays live in shared memory.
+        self.separate: set[Hashable] = set()  # Sites whose arrays must not be merged with equal ones.
+        self.distinct: set[Hashable] = set()  # Joins that must not merge two containers into a copy.
+        self.numbered: set[Hashable] = set()  # Sites whose containers may occur twice in the result.
+        self.class_variables: set[str] = set()  # Names that the function assigns in a class.
+        self.tracked: set[Hashable] = set()  # Outside state that is read after a write.
+        self.identified: set[Hashable] = set()  # Variables and array wrappers whose identity matters.
+        self.conversions: dict[type, frozenset[str]] = {}  # How array-likes of each type are converted.
+        self.stood_in: set[Hashable] = set()  # Sites whose set, deque or dict is a stand-in.
+        self.unwinding: set[Hashable] = set()  # `finally` blocks whose effects must follow an error too.
+        self.endless: set[Hashable] = set()  # Loops that must call their iterator at run time.
+        self.flags_originals = False  # Whether joins record a retyped scalar's true type.
+        self.calls_back = False  # Whether a callback may change what is read.
+        self.waits = False  # Whether other threads may.
+        self.volatile: dict[Hashable, Any] = {}  # What is then read again, by its location.
+        self.polled: dict[Hashable, bool] = {}  # For each endless loop, whether it looks for their changes.
+        self.configures_logging = False  # Whether a logger's level may change during the call.
+        self.lands = False  # Whether `except` clauses catch by means of landings.
+        self.may_land = True
+        self.unroll_up_to = 0.0  # Loops of at most this many trips are not rolled on speculation.
+
+    def varies(self, location: Hashable, value: Hashable) -> bool:
+        """Say whether the number or size at `location` should be a run-time input."""
+        changing = self._may_vary(location, value) or location in self.rewritten
+        if changing and location not in self.frozen:
+            self.varying[location] = None
+            return True
+        return False

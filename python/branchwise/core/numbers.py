@@ -1,0 +1,245 @@
+"""Python numbers that are known only at run time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from branchwise._engine import Value
+from branchwise.base.dtypes import BOOL, FLOAT64, INT64
+from branchwise.core import flags
+from branchwise.core.context import Flag, Trace, current, leaked, refuse, running
+from branchwise.core.symbolic import Symbolic
+
+NUMBER_DTYPES: dict[type, np.dtype[Any]] = {bool: BOOL, int: INT64, float: FLOAT64}
+NUMBER_TYPES: dict[np.dtype[Any], type] = {dtype: kind for kind, dtype in NUMBER_DTYPES.items()}
+INT64_RANGE = range(-(2**63), 2**63)
+
+COMPARISONS = {
+    "eq": "equal",
+    "ne": "not_equal",
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+}
+_BITWISE = {"and_": "bitwise_and", "or_": "bitwise_or", "xor": "bitwise_xor"}
+_ARITHMETIC = {
+    "truediv": "py_divide",
+    "floordiv": "py_floor_divide",
+    "mod": "py_remainder",
+    "pow": "py_power",
+}
+_FLOAT_OPS = {"add": "add", "sub": "subtract", "mul": "multiply", **_ARITHMETIC, **COMPARISONS}
+_INT_OPS = {
+    "add": "py_add",
+    "sub": "py_subtract",
+    "mul": "py_multiply",
+    "lshift": "py_left_shift",
+    "rshift": "py_right_shift",
+    **_ARITHMETIC,
+    **_BITWISE,
+    **COMPARISONS,
+}
+
+
+def _operator(name: str, *, reflected: bool = False) -> Callable[[Number, Any], Any]:
+    def method(self: Number, other: Any) -> Any:
+        if not is_number(other):
+            return NotImplemented
+        return binary(name, other, self) if reflected else binary(name, self, other)
+
+    return method
+
+
+class Number(Symbolic):
+    """A `bool`, `int` or `float`: it promotes weakly and keeps Python's arithmetic."""
+
+    __slots__ = ("_value", "born", "originals", "site", "trace")
+    description = "this number"
+
+    def __init__(self, value: Value) -> None:
+        self._value = value
+        self.trace = trace = current()
+        self.born = trace.clock
+        self.site = trace.site
+        self.originals: tuple[tuple[Any, Any], ...] = ()  # See `retyped.py`.
+
+    @property
+    def value(self) -> Value:
+        if self.trace is not running.trace or not self.trace.builder.is_visible(self._value):
+            raise leaked(self.site)
+        return self._value
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._value.dtype
+
+    @property
+    def type(self) -> type:
+        return NUMBER_TYPES[self._value.dtype]
+
+    def __repr__(self) -> str:
+        return f"<run-time {self.type.__name__}>"
+
+    def __index__(self) -> int:
+        raise self.refusal("this use")
+
+    def __float__(self) -> float:
+        raise self.refusal("this use")
+
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
+    __truediv__, __rtruediv__ = _operator("truediv"), _operator("truediv", reflected=True)
+    __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", reflected=True)
+    __mod__, __rmod__ = _operator("mod"), _operator("mod", reflected=True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
+    __and__, __rand__ = _operator("and_"), _operator("and_", reflected=True)
+    __or__, __ror__ = _operator("or_"), _operator("or_", reflected=True)
+    __eq__, __ne__ = _operator("eq"), _operator("ne")
+    __lt__, __le__, __gt__, __ge__ = _operator("lt"), _operator("le"), _operator("gt"), _operator("ge")
+    __hash__ = Symbolic.__hash__
+
+    def __neg__(self) -> Any:
+        return unary("neg", self)
+
+    def __abs__(self) -> Any:
+        return unary("abs", self)
+
+
+def number(value: Value | bool) -> Any:
+    """Wrap a bool, int64 or float64 scalar of the graph. A constant becomes a real Python number."""
+    if isinstance(value, bool):
+        return value
+    return value.constant().item() if value.is_constant else Number(value)
+
+
+def is_number(value: object) -> bool:
+    kind = type(value)
+    return kind is Number or kind in NUMBER_DTYPES
+
+
+def type_of(value: Any) -> type:
+    return value.type if type(value) is Number else type(value)
+
+
+def value_of(trace: Trace, operand: Any, dtype: np.dtype[Any] | None = None) -> Value:
+    """Return a Python number, real or not, as a scalar of the graph."""
+    if type(operand) is Number:
+        return trace.cast(operand.value, dtype or operand.dtype)
+    dtype = dtype or NUMBER_DTYPES[type(operand)]
+    if dtype == INT64 and operand not in INT64_RANGE:
+        raise refuse(
+            f"the integer {operand} meets a run-time value, but does not fit in int64.",
+            "Use smaller integers, `np.uint64` with its wrap-around, or floats.",
+        )
+    return trace.constant(operand, dtype)
+
+
+def truth(trace: Trace, value: Value) -> Flag:
+    """Return whether a scalar of the graph is not zero."""
+    if value.dtype != BOOL:
+        value = trace.emit("not_equal", (value, trace.constant(0, value.dtype)))
+    return flags.simplify(trace, value)
+
+
+def binary(name: str, left: Any, right: Any) -> Any:
+    """Apply one of the `operator` module's functions to two Python numbers."""
+    trace = current()
+    kinds = (type_of(left), type_of(right))
+    if name == "pow" and type(right) is int and right < 0:
+        kinds = (kinds[0], float)
+    dtype: np.dtype[Any]
+    if float in kinds:
+        op, dtype = _FLOAT_OPS.get(name), FLOAT64
+    else:
+        op, dtype = _INT_OPS.get(name), BOOL if name in _BITWISE and int not in kinds else INT64
+    if op is None:
+        names = " and ".join(repr(kind.__name__) for kind in kinds)
+        raise TypeError(f"unsupported operand type(s) for {SYMBOLS[name]}: {names}")
+    if name in COMPARISONS and (exact := _compare_exactly(trace, op, left, right)) is not None:
+        return exact
+    if (
+        op in ("py_power", "py_left_shift")
+        and dtype == INT64
+        and type(right) is Number
+        and not _is_unit(left)
+    ):
+        trace.take_risk()
+    return number(trace.emit(op, (value_of(trace, left, dtype), value_of(trace, right, dtype))))
+
+
+def _is_unit(value: Any) -> bool:
+    return type(value) is int and abs(value) == 1
+
+
+def _sign(integer: int) -> int:
+    return 1 if integer > 0 else -1
+
+
+def _compare_exactly(trace: Trace, op: str, left: Any, right: Any) -> Any:
+    """Compare two numbers for which one dtype would not do. Return `None` for all others."""
+    kinds = (type_of(left), type_of(right))
+    if float not in kinds:
+        if all(type(side) is Number or side in INT64_RANGE for side in (left, right)):
+            return None
+        # One side is beyond int64, so its sign alone decides.
+        signs = [0 if type(side) is Number else _sign(side) for side in (left, right)]
+        return bool(getattr(np, op)(*signs))
+    if int not in kinds or any(type(side) is not Number and _is_safe_bound(side) for side in (left, right)):
+        return None
+    floats = [value_of(trace, side, FLOAT64) for side in (left, right)]
+    whole, real = (left, right) if kinds[0] is int else (right, left)
+    # Where the two seem equal, what the integer lost in rounding decides.
+    if type(whole) is Number:
+        high = trace.emit("bitwise_and", (whole.value, trace.constant(-(2**32))))
+        low = trace.emit("subtract", (whole.value, high))
+        lost = (number(trace.cast(high, FLOAT64)) - real) + number(trace.cast(low, FLOAT64))
+    else:
+        lost = float(whole - int(float(whole)))
+    tie = [value_of(trace, side) for side in ((lost, 0.0) if kinds[0] is int else (0.0, lost))]
+    return number(
+        trace.emit("where", (trace.emit("equal", floats), trace.emit(op, tie), trace.emit(op, floats)))
+    )
+
+
+def _is_safe_bound(fixed: float) -> bool:
+    """Whether every integer compares with this as its nearest float does."""
+    return not 2**53 <= abs(fixed) < math.inf
+
+
+def unary(name: str, operand: Number) -> Any:
+    trace = current()
+    is_float = operand.type is float
+    if is_float and name == "invert":
+        raise TypeError("bad operand type for unary ~: 'float'")
+    value = value_of(trace, operand, FLOAT64 if is_float else INT64)
+    if name == "pos":
+        return number(value)
+    op = {"neg": "negative", "abs": "absolute", "invert": "invert"}[name]
+    return number(trace.emit(op if is_float or name == "invert" else f"py_{op}", (value,)))
+
+
+SYMBOLS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "truediv": "/",
+    "floordiv": "//",
+    "mod": "%",
+    "pow": "** or pow()",
+    "matmul": "@",
+    "lshift": "<<",
+    "rshift": ">>",
+    "and_": "&",
+    "or_": "|",
+    "xor": "^",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+}

@@ -1,0 +1,217 @@
+"""The schema of a value: all that is fixed about it while tracing."""
+
+from __future__ import annotations
+
+import enum
+import operator
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from branchwise._engine import Value
+from branchwise.core import structures, symbolic
+from branchwise.core.aliasing import Life
+from branchwise.core.numbers import Number
+from branchwise.core.places import Items
+from branchwise.core.scalar_schemas import Scalar, are_alike
+from branchwise.core.storage import Sharing
+from branchwise.core.structures import ATOMS, Blueprint
+from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text
+from branchwise.core.tensor import Tensor, type_name
+
+# Beside the numbers of the arguments that a container may be: an object that the call stored outside, and
+# one that it made and may return twice.
+PUBLISHED, NUMBERED = -1, -2
+
+
+class Same:
+    """Always this object, which is a constant or is older than the join."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class Array:
+    def __init__(
+        self,
+        dtype: np.dtype[Any],
+        dims: tuple[int, ...],
+        sharing: Sharing,
+        layout: int = 0,
+        read_only: bool = False,
+        is_storage: bool = False,
+    ) -> None:
+        self.dtype = dtype
+        self.dims = dims
+        self.sharing = sharing
+        self.layout = layout
+        self.read_only = read_only
+        self.is_storage = is_storage  # The contents of an existing storage, and not a new array.
+
+
+class Record:
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        items: tuple[Schema | None, ...],
+        is_ordered: bool = True,
+        real: frozenset[int] = frozenset(),
+    ) -> None:
+        self.blueprint = blueprint
+        self.items = items
+        self.is_ordered = is_ordered  # If not, it has a leaf for each key's rank.
+        self.real = real  # The outside objects that it may be. If any, it has a handle.
+
+
+class Many:
+    """The schema of a `Run`."""
+
+    def __init__(self, item: Schema | None) -> None:
+        self.item = item
+
+
+class Options:
+    def __init__(self, schemas: tuple[Schema, ...]) -> None:
+        self.schemas = schemas
+
+
+class Broken:
+    def __init__(self, mismatch: Mismatch) -> None:
+        self.mismatch = mismatch
+
+
+# `None` is the schema of a dead value, and merges with anything.
+Schema: TypeAlias = Same | Scalar | Array | Record | Many | Options | Broken
+_Altered = TypeVar("_Altered", Array, Record)
+
+LIST_CONTENTS = Blueprint("contents", list)
+
+
+class Mode(enum.Enum):
+    STRICT = enum.auto()  # The user's join: signatures must match, and a number takes the other side's type.
+    LOOSE = enum.auto()  # Signatures that differ stay options.
+    WIDENING = enum.auto()  # And a NumPy scalar takes a wider one's type, as a number does.
+    EXACT = enum.auto()  # As `LOOSE`, but numbers and containers stay what they are.
+
+
+def altered(schema: _Altered, **changes: Any) -> _Altered:
+    """Return a copy of a schema with some of its fields changed."""
+    return type(schema)(**vars(schema) | changes)
+
+
+def parts_of(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
+    if type(value) is not Items:
+        return structures.take_apart(value)
+    return (LIST_CONTENTS if value.keys is None else Blueprint("contents", dict, value.keys)), value
+
+
+def is_keyed(blueprint: Blueprint) -> bool:
+    return blueprint.is_keyed or blueprint.type is dict
+
+
+def same_kind(first: Blueprint, second: Blueprint) -> bool:
+    return first.kind == second.kind and first.type is second.type and first.extra == second.extra
+
+
+def options_of(schema: Schema | None) -> tuple[Schema, ...]:
+    if schema is None:
+        return ()
+    return schema.schemas if type(schema) is Options else (schema,)
+
+
+def may_be_absent(schema: Schema | None) -> bool:
+    return any(type(option) is Same and option.value is ABSENT for option in options_of(schema))
+
+
+def describe(schema: Schema | None) -> str:
+    """Return a schema as an error message shows it."""
+    if isinstance(schema, Same):
+        value = schema.value
+        if isinstance(value, (Tensor, np.ndarray, np.generic)):
+            return type_name(value.dtype, value.dims if isinstance(value, Tensor) else value.shape)
+        if isinstance(value, Number):
+            return f"a Python {value.type.__name__}"
+        if value is ABSENT:
+            return "absent"
+        return repr(value)[:40] if type(value) in ATOMS else f"a {type(value).__name__}"
+    if isinstance(schema, Scalar):
+        return f"a Python {schema.type.__name__}" if schema.is_weak else type_name(schema.dtype, ())
+    if isinstance(schema, Array):
+        return type_name(schema.dtype, schema.dims)
+    if isinstance(schema, Record):
+        if schema.blueprint.type is Text:
+            return "a str"
+        items = ", ".join(map(describe, schema.items[:4])) + (", ..." if len(schema.items) > 4 else "")
+        return f"a {schema.blueprint.type.__name__} of ({items})"
+    if isinstance(schema, Options):
+        return " or ".join(map(describe, schema.schemas))
+    return f"any number of {describe(schema.item)}" if isinstance(schema, Many) else "unknown"
+
+
+def children(schema: Schema | None) -> tuple[Schema | None, ...]:
+    if type(schema) is Record:
+        return schema.items
+    if type(schema) is Options:
+        return schema.schemas
+    return (schema.item,) if type(schema) is Many else ()
+
+
+def rewrite(schema: Any, on_child: Any, on_array: Any) -> Any:
+    """Map a schema's children, or the schema itself if it is an array. One that does not change is kept."""
+    if type(schema) is Array:
+        return on_array(schema)
+    changed = tuple(map(on_child, children(schema)))
+    if all(map(operator.is_, changed, children(schema))):
+        return schema
+    if type(schema) is Record:
+        return altered(schema, items=changed)
+    return Options(changed) if type(schema) is Options else Many(changed[0])
+
+
+def find(schema: Schema | None, kind: type) -> Any:
+    if type(schema) is kind:
+        return schema
+    return next((found for child in children(schema) if (found := find(child, kind))), None)
+
+
+def is_broken(schema: Schema | None) -> bool:
+    return find(schema, Broken) is not None
+
+
+def same_leaves(first: Any, second: Any, on_children: Any = None) -> bool:
+    """Whether values of the two schemas flatten alike, sizes aside."""
+    kind = type(first)
+    if first is second or kind is not type(second):
+        return first is second
+    if kind is Same:
+        return structures.same_constant(first.value, second.value)
+    if kind is Scalar:
+        mine, theirs = (first, *first.flagged), (second, *second.flagged)
+        return len(mine) == len(theirs) and all(map(are_alike, mine, theirs))
+    if kind is Array:
+        return bool(first.dtype == second.dtype and len(first.dims) == len(second.dims))
+    if kind is Record and vars(first) | {"items": ()} != vars(second) | {"items": ()}:
+        return False
+    parts, others = children(first), children(second)
+    return len(parts) == len(others) and all(map(on_children or same_leaves, parts, others))
+
+
+class Run(Symbolic):
+    """Inside a list or tuple: any number of items of one schema, as one engine list per leaf."""
+
+    __slots__ = ("life", "lists", "schema")
+    description = "the length of this list"
+
+    def __init__(self, schema: Schema | None, lists: tuple[Value, ...], life: Life) -> None:
+        self.schema = schema
+        self.lists = lists
+        self.life = life
+
+    def __repr__(self) -> str:
+        return "<any number of items>"
+
+
+def is_ragged(items: Any) -> bool:
+    """Whether it takes a run to know how many of these items there are."""
+    kinds = set(map(type, items))
+    return Run in kinds or (Choice in kinds and any(map(symbolic.may_be_absent, items)))

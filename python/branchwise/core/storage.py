@@ -1,0 +1,138 @@
+"""The memory behind traced arrays. The graph is pure, so a write rebinds a storage to a new value."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+from branchwise._engine import Value
+from branchwise.core import sites
+from branchwise.core.aliasing import Life
+from branchwise.core.context import Trace, leaked
+from branchwise.core.journal import Place
+
+
+class Sharing(enum.Enum):
+    """Whether a value's buffer is shared memory at run time (see `docs/ops.md`)."""
+
+    NEVER = 0
+    MAYBE = 1
+    ALWAYS = 2
+
+
+class Layout(enum.IntEnum):
+    """What is known of the order in which NumPy would lay an array out."""
+
+    C = 0
+    C_IF_INPUTS_ARE = 1
+    UNKNOWN = 2
+
+
+class Contents:
+    __slots__ = ("sharing", "value")
+
+    def __init__(self, value: Value, sharing: Sharing) -> None:
+        self.value = value
+        self.sharing = sharing
+
+
+class Index:
+    """A view by basic indexing, in the encoding of the `index` op."""
+
+    def __init__(self, items: tuple[int, ...], operands: tuple[Value, ...] = ()) -> None:
+        self.items = items
+        self.operands = operands
+
+    def apply(self, trace: Trace, base: Value) -> Any:
+        return trace.emit("index", (base, *self.operands), self.items)
+
+    def write_back(self, trace: Trace, op: str, base: Value, changed: Value) -> Any:
+        return trace.emit(op, (base, changed, *self.operands), self.items)
+
+
+class Transpose:
+    def __init__(self, axes: tuple[int, ...]) -> None:
+        self.axes = axes
+
+    def apply(self, trace: Trace, base: Value) -> Any:
+        return trace.emit("transpose", (base,), self.axes)
+
+    def write_back(self, trace: Trace, op: str, base: Value, changed: Value) -> Any:
+        return trace.emit("transpose", (changed,), [self.axes.index(axis) for axis in range(len(self.axes))])
+
+
+class ReadOnlyView:
+    """A `broadcast` or a `diagonal`."""
+
+    def __init__(self, op: str, operands: tuple[Value, ...] = (), numpy_writes: bool = False) -> None:
+        self.op = op
+        self.operands = operands
+        self.numpy_writes = numpy_writes  # Whether NumPy would let a write through, with a warning.
+
+    def apply(self, trace: Trace, base: Value) -> Any:
+        return trace.emit(self.op, (base, *self.operands))
+
+
+class Storage(Place):
+    """One allocation, as NumPy would see it."""
+
+    __slots__ = ("_loaded", "_loaded_at", "contents", "layout", "life", "may_be_shared")
+
+    def __init__(self, trace: Trace, contents: Contents, layout: int, born: int | None = None) -> None:
+        self.born = trace.tick() if born is None else born
+        self.key = id(self)
+        self.name = "an array"
+        self.contents = contents
+        self.layout = layout
+        self.life = Life(self.born, trace.site, is_array=True, is_shared=contents.sharing is Sharing.ALWAYS)
+        self.may_be_shared = contents.sharing is not Sharing.NEVER  # On any path traced so far.
+        self._loaded_at = -1
+
+    @classmethod
+    def allocate(cls, trace: Trace, value: Value, layout: int) -> Storage:
+        if trace.hints.pinned and sites.key_of(trace.site) in trace.hints.pinned:
+            return cls(trace, Contents(trace.emit("pin", (value,)), Sharing.ALWAYS), layout)
+        if trace.hints.separate and sites.key_of(trace.site) in trace.hints.separate:
+            value = trace.emit("copy", (value,))
+        return cls(trace, Contents(value, Sharing.NEVER), layout)
+
+    def get(self) -> Contents:
+        return self.contents
+
+    def set(self, value: Contents) -> None:
+        self.contents = value
+        self._loaded_at = -1
+
+    def peek(self, trace: Trace) -> Value:
+        """Return the buffer without reading it: shared memory may change before it is used."""
+        value = self.contents.value
+        if not trace.builder.is_visible(value):
+            raise leaked(self.life.site)
+        return value
+
+    def read(self, trace: Trace) -> Value:
+        trace.note_read(self.life)
+        value = self.peek(trace)
+        if self.contents.sharing is Sharing.NEVER:
+            return value
+        if self._loaded_at != trace.memory_epoch or not trace.builder.is_visible(self._loaded):
+            self._loaded: Value = trace.emit("load", (value,))
+            self._loaded_at = trace.memory_epoch
+        return self._loaded
+
+    def rebind(self, trace: Trace, value: Value) -> None:
+        """Finish a write whose result is `value`."""
+        trace.aliasing.note_write(self.life, trace.tick(), trace.site)
+        sharing = self.contents.sharing
+        if sharing is not Sharing.NEVER:
+            trace.memory_epoch += 1
+        if sharing is not Sharing.ALWAYS:
+            trace.journal.write(self, Contents(value, sharing))
+
+    def share(self, trace: Trace) -> None:
+        """Move to shared memory, because Python code outside the graph is about to hold this array."""
+        if self.contents.sharing is not Sharing.ALWAYS:
+            self.may_be_shared = True
+            pinned = trace.emit("pin", (self.read(trace),))
+            trace.aliasing.note_write(self.life, trace.tick(), trace.site)
+            trace.journal.write(self, Contents(pinned, Sharing.ALWAYS))

@@ -1,0 +1,120 @@
+"""Stand-ins for Python values that are known only at run time, tensors and numbers aside."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from typing import Any
+
+from branchwise._engine import Value
+from branchwise.base.errors import SignatureError, TraceError
+from branchwise.core import sites
+from branchwise.core.context import refuse, remember
+from branchwise.core.sites import Site
+
+
+class Marker(enum.Enum):
+    ABSENT = "absent"  # No value: an unbound name, a missing key or attribute, an empty slot of a sequence.
+    DEAD = "dead"  # A value that nothing will read.
+    BREAK = "break"
+    CONTINUE = "continue"
+
+
+ABSENT, DEAD, BREAK, CONTINUE = Marker
+
+
+def needs_value(what: str, use: str) -> TraceError:
+    return refuse(
+        f"{what} is known only at run time, but {use} needs it while tracing.",
+        "Compute it from Python values or fixed shapes, or move this step into `bw.callback`.",
+    )
+
+
+class Symbolic:
+    """The base of every stand-in. Whatever would treat one as an ordinary object is refused."""
+
+    __slots__ = ()
+    description = "this value"
+
+    def refusal(self, use: str) -> TraceError:
+        return needs_value(self.description, use)
+
+    def __bool__(self) -> bool:
+        raise self.refusal("a truth test in code that is not converted")
+
+    def __eq__(self, other: object) -> Any:
+        raise self.refusal("a comparison in code that is not converted")
+
+    def __hash__(self) -> int:
+        raise self.refusal("a dict key or a set item")
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Any:
+        raise self.refusal("a NumPy call in code that is not converted")
+
+    def __reduce__(self) -> Any:
+        raise self.refusal("pickling")
+
+
+class Choice(Symbolic):
+    """One of several values. Exactly one option's flag holds at run time."""
+
+    __slots__ = ("options",)
+    description = "which value a branch left here"
+
+    def __init__(self, options: list[tuple[Value, Any]]) -> None:
+        self.options = options
+
+    def flag_of(self, wanted: object) -> Value | bool:
+        return next((flag for flag, value in self.options if value is wanted), False)
+
+    def __repr__(self) -> str:
+        return "<" + " or ".join(repr(value) for _, value in self.options) + ">"
+
+
+class Text(Symbolic):
+    """The string `function(*parts)`, made when the graph hands it to Python."""
+
+    __slots__ = ("function", "parts")
+    description = "this string"
+
+    def __init__(self, function: Callable[..., str], parts: tuple[Any, ...]) -> None:
+        self.function = function
+        self.parts = parts
+
+    def __repr__(self) -> str:
+        return "<a string made at run time>"
+
+
+class Mismatch(Symbolic):
+    """What a join leaves where the signatures differ. It is an error only once it is read."""
+
+    __slots__ = ("fix", "problem", "site")
+
+    def __init__(self, site: Site, problem: str, fix: str) -> None:
+        self.site = site
+        self.problem = problem
+        self.fix = fix
+
+    def error(self) -> TraceError:
+        where = sites.label(self.site)
+        return remember(SignatureError(f"{where}: {self.problem}{sites.quote(self.site)}\n{self.fix}"))
+
+    def refusal(self, use: str) -> TraceError:
+        return self.error()
+
+
+class Return:
+    """A block's exit by `return`. `frame` holds the ids of the cells that nothing reads afterwards."""
+
+    __slots__ = ("frame", "value")
+
+    def __init__(self, value: Any, frame: frozenset[int]) -> None:
+        self.value = value
+        self.frame = frame
+
+
+def may_be_absent(value: object) -> bool:
+    return type(value) is Choice and value.flag_of(ABSENT) is not False
+
+
+UNDECIDED = (Choice, Mismatch)

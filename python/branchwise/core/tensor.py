@@ -1,0 +1,363 @@
+"""`bw.Tensor`: what an array or a NumPy scalar is while a function is being traced."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from branchwise._engine import Value
+from branchwise.core.context import Trace, current, leaked, refuse, running
+from branchwise.core.numbers import number
+from branchwise.core.storage import Contents, Index, Layout, ReadOnlyView, Sharing, Storage, Transpose
+from branchwise.core.symbolic import Symbolic
+
+# Filled in by `branchwise.numpy_api`: ndarray's methods and properties, each taking the tensor first.
+METHODS: dict[str, Callable[..., Any]] = {}
+PROPERTIES: dict[str, Callable[[Any], Any]] = {}
+
+View = Index | Transpose | ReadOnlyView
+
+_INTEGER, _NEW_AXIS = 0, 1
+
+
+class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
+    """A traced array or NumPy scalar. Its dtype and rank are known; its contents are not.
+
+    NumPy's functions, operators, methods and indexing work on it. It exists only while tracing.
+    """
+
+    # A scalar is one value. An array is a storage and a chain of views, and `_value` is how it last read.
+    __slots__ = ("_base", "_value", "born", "originals", "read_only", "site", "storage", "trace", "views")
+    __module__ = "branchwise"
+    description = "this tensor's value"
+
+    def __init__(
+        self,
+        value: Value,
+        storage: Storage | None = None,
+        views: tuple[View, ...] = (),
+        read_only: bool = False,
+    ) -> None:
+        self.trace = trace = current()
+        self.born = trace.clock
+        self.site = trace.site
+        self._value = value
+        self._base: Value | None = None
+        self.storage = storage
+        self.views = views
+        self.read_only = read_only
+        self.originals: tuple[tuple[Any, Any], ...] = ()  # See `retyped.py`.
+
+    @staticmethod
+    def of(value: Value) -> Tensor:
+        """Wrap a new result as NumPy would: a scalar at rank 0, else a new array."""
+        return Tensor.array(value) if value.shape else Tensor(value)
+
+    @staticmethod
+    def array(value: Value, *, c_ordered: bool = False) -> Tensor:
+        """Wrap a new array, of any rank. `value` must not be a view of another array's value."""
+        trace = current()
+        rank = len(value.shape)
+        if rank:
+            return Tensor(
+                value, Storage.allocate(trace, value, 0 if c_ordered or rank == 1 else trace.layout)
+            )
+        boxed = trace.emit("full", (value, trace.constant(1)))
+        result = Tensor(value, Storage.allocate(trace, boxed, Layout.C), (unbox(trace),))
+        result._base = boxed
+        return result
+
+    @staticmethod
+    def over(trace: Trace, storage: Storage, *, zero_rank: bool = False, read_only: bool = False) -> Tensor:
+        """Wrap the whole of a storage, which holds shape `(1,)` if the array has rank 0."""
+        if zero_rank:
+            stand_in = trace.constant(0, storage.contents.value.dtype)
+            return Tensor(stand_in, storage, (unbox(trace),), read_only)
+        return Tensor(storage.contents.value, storage, (), read_only)
+
+    @property
+    def value(self) -> Value:
+        """The graph's value for the contents as they are now."""
+        trace = self.trace
+        if trace is not running.trace:
+            raise leaked(self.site)
+        storage = self.storage
+        if storage is None:
+            if not trace.builder.is_visible(self._value):
+                raise leaked(self.site)
+            return self._value
+        base = storage.read(trace)
+        if not self.views:
+            if storage.layout > trace.layout:
+                trace.layout = storage.layout
+            return base
+        trace.layout = max(trace.layout, self.layout)
+        if base is not self._base or not trace.builder.is_visible(self._value):
+            self._value, self._base = self.through_views(base), base
+        return self._value
+
+    def through_views(self, base: Value, *, boxed: bool = False) -> Value:
+        """Apply the views to a value of the storage. With `boxed`, rank 0 comes as a view of shape `(1,)`."""
+        views = self.views
+        if boxed and not self.ndim:
+            last = views[-1]
+            assert isinstance(last, Index)
+            views = (*views[:-1], Index((*last.items, _NEW_AXIS), last.operands))
+        for view in views:
+            if not isinstance(view, Transpose) and not all(map(self.trace.builder.is_visible, view.operands)):
+                raise leaked(self.site)
+            base = view.apply(self.trace, base)
+        return base
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The element type."""
+        return self._value.dtype
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The sizes known while tracing. A negative one is known only at run time."""
+        return self._value.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._value.shape)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The sizes, as Python ints: real ones where they are fixed, run-time ones elsewhere."""
+        dims = self.dims
+        if min(dims, default=0) >= 0:
+            return dims
+        value = self.value
+        return tuple(
+            size if size >= 0 else number(self.trace.emit("dim", (value,), (axis,)))
+            for axis, size in enumerate(dims)
+        )
+
+    @property
+    def size(self) -> Any:
+        """The number of elements."""
+        if 0 in self.dims:
+            return 0
+        shape = self.shape
+        return shape[0] if len(shape) == 1 else math.prod(shape)
+
+    @property
+    def is_array(self) -> bool:
+        """Whether this stands for an `ndarray`, and not for a NumPy scalar."""
+        return self.storage is not None
+
+    @property
+    def layout(self) -> int:
+        if self.storage is None or self.ndim < 2:
+            return Layout.C
+        if any(not isinstance(view, Index) for view in self.views):
+            return Layout.UNKNOWN
+        return self.storage.layout
+
+    def known(self) -> Any:
+        """Return the contents as a real array or scalar if the trace knows them, else `None`."""
+        value = self.value
+        if not value.is_constant:
+            return None
+        return value.constant() if self.is_array else value.constant()[()]
+
+    def view(self, view: View) -> Tensor:
+        """Return an array that shares this one's memory. A scalar is first made an array."""
+        if self.storage is None:
+            return Tensor.array(self.value).view(view)
+        value = view.apply(self.trace, self.value)
+        views = (*self.views, view)
+        last = self.views[-1] if self.views else None
+        if isinstance(view, Index) and isinstance(last, Index) and set(last.items) <= {_INTEGER}:
+            views = (*self.views[:-1], Index(last.items + view.items, last.operands + view.operands))
+        elif not self.ndim:  # The engine unboxes rank 0, which would lose the memory.
+            views = self._views_of_zero_rank(view, len(value.shape))
+        elif not value.shape and not isinstance(view, Index):
+            raise AssertionError("only indexing lowers the rank to zero")
+        result = Tensor(value, self.storage, views, self.read_only or isinstance(view, ReadOnlyView))
+        result._base = self.storage.read(self.trace)
+        return result
+
+    def _views_of_zero_rank(self, view: View, rank: int) -> tuple[View, ...]:
+        last = self.views[-1]
+        assert isinstance(last, Index)
+        if not rank:
+            return self.views
+        if isinstance(view, Index):
+            return (*self.views[:-1], Index(last.items + view.items, last.operands))
+        return (*self.views[:-1], Index((*last.items, _NEW_AXIS), last.operands), view)
+
+    def reshaped(self, sizes: Sequence[Value], *, contiguous: bool = False) -> Tensor:
+        """Return `reshape`'s result: a view where NumPy's is one, and a copy elsewhere.
+
+        With `contiguous`, only a C-contiguous array is viewed, as in `ravel`.
+        """
+        trace = self.trace
+        if self.storage is None:
+            return Tensor.array(trace.emit("reshape", (self.value, *sizes)))
+        may_be_strided = self.views or self.layout or self.storage.contents.sharing is not Sharing.NEVER
+        may_copy = contiguous and (may_be_strided or self.storage.life in trace.aliasing.sources)
+        source = trace.emit("contiguous", (self.value,)) if may_copy else self.value
+        checked = trace.emit("reshape", (source, *sizes))
+        if checked.shape == self.dims and not may_copy:
+            return Tensor(self._value, self.storage, self.views, self.read_only)
+        if not checked.shape:
+            return self.view(Index((_INTEGER,) * self.ndim, (trace.constant(0),) * self.ndim))
+        if not self.ndim:
+            return self.view(Index((_NEW_AXIS,) * len(sizes)))
+        sharing = Sharing.NEVER if self.storage.contents.sharing is Sharing.NEVER else Sharing.MAYBE
+        layout = Layout.C if contiguous or len(sizes) == 1 else self.layout
+        storage = Storage(trace, Contents(checked, sharing), layout)
+        trace.aliasing.link(storage.life, self.storage.life, trace.clock)
+        trace.reshapes[storage.life] = max(self.layout, self.storage.layout)
+        return Tensor(checked, storage, (), self.read_only)
+
+    def is_new_since(self, time: int) -> bool:
+        """Whether this array is writable, and shares memory with nothing made by `time`."""
+        if self.storage is None:
+            return True
+        if self.storage.life not in self.trace.aliasing.sources:
+            return not self.read_only and self.storage.life.born > time
+        ancestry = self.trace.aliasing.ancestry(self.storage.life)
+        return not self.read_only and all(life.born > time for life, _ in ancestry)
+
+    def write(self, op: str, inputs: Sequence[Value], attrs: Sequence[int] = ()) -> None:
+        """Change the contents, for every alias, by the op `update` or `scatter` with its other inputs."""
+        trace, storage = self.trace, self.storage
+        if trace is not running.trace:
+            raise leaked(self.site)
+        if storage is None:
+            raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
+        if self.read_only:
+            raise self._read_only_error(storage)
+        update = "update"
+        if storage.contents.sharing is not Sharing.NEVER:
+            update, op = "store", {"update": "store", "scatter": "store_scatter"}[op]
+
+        views = self.views
+        if op == update and views and (not attrs or not self.ndim) and isinstance(views[-1], Index):
+            if attrs:  # New axes on rank 0.
+                inputs = (trace.emit("reshape", inputs[:1]),)
+            inputs, attrs, views = (inputs[0], *views[-1].operands), views[-1].items, views[:-1]
+        elif op == update and views and isinstance(views[-1], Index) and set(views[-1].items) <= {_INTEGER}:
+            if _INTEGER in attrs:  # A bad index must be reported for this view's axis, not its base's.
+                trace.emit("index", (self.value, *inputs[1:]), attrs)
+            inputs = (inputs[0], *views[-1].operands, *inputs[1:])
+            attrs, views = (*views[-1].items, *attrs), views[:-1]
+
+        bases = [storage.read(trace)]
+        for view in views:
+            bases.append(view.apply(trace, bases[-1]))
+        changed = trace.emit(op, (bases.pop(), *inputs), attrs)
+        for view in reversed(views):
+            assert not isinstance(view, ReadOnlyView)
+            changed = view.write_back(trace, update, bases.pop(), changed)
+        storage.rebind(trace, changed)
+
+    def _read_only_error(self, storage: Storage) -> Exception:
+        numpy_writes = any(getattr(view, "numpy_writes", False) for view in self.views)
+        if storage.life not in self.trace.aliasing.sources and not numpy_writes:
+            return ValueError("assignment destination is read-only")
+        return refuse(
+            "this writes to an array that may be a read-only view (of a broadcast or a Variable).",
+            "Write to a `.copy()` of it.",
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if is_method(name):
+            return functools.partial(METHODS[name], self)
+        if name in PROPERTIES:
+            return PROPERTIES[name](self)
+        kind = np.ndarray if self.is_array else self.dtype.type
+        if name.startswith("_") or not hasattr(kind, name):
+            raise AttributeError(f"'numpy.{kind.__name__}' object has no attribute '{name}'")
+        raise refuse(
+            f"the array attribute `{name}` is not supported in a graph.",
+            "Run that step in Python with `bw.callback(fn, result_spec, *args)`.",
+        )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        self._require_trace()
+        return METHODS["__array_ufunc__"](ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        self._require_trace()
+        return METHODS["__array_function__"](function, args, kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        self._require_trace()
+        return METHODS["__getitem__"](self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._require_trace()
+        METHODS["__setitem__"](self, key, value)
+
+    def _require_trace(self) -> None:
+        if self.trace is not running.trace:
+            raise leaked(self.site)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return int(self.shape[0].__index__())
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return (self[row] for row in range(len(self)))
+
+    def _concrete(self, use: str) -> Any:
+        known = self.known()
+        if known is None:
+            raise self.refusal(use)
+        return known
+
+    def __bool__(self) -> bool:
+        return bool(self._concrete("a truth test in code that is not converted"))
+
+    def __index__(self) -> int:
+        return int(self._concrete("this use").__index__())
+
+    def __float__(self) -> float:
+        return float(self._concrete("this use"))
+
+    def __array__(self, dtype: Any = None, copy: object = None) -> Any:
+        return np.asarray(self._concrete("a NumPy call in code that is not converted"), dtype)
+
+    def __eq__(self, other: object) -> Any:
+        return np.equal(self, other)  # type: ignore[call-overload]
+
+    __hash__ = Symbolic.__hash__
+
+    def __repr__(self) -> str:
+        return f"<bw.Tensor {type_name(self.dtype, self.dims)}>"
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+
+def is_method(name: str) -> bool:
+    """Whether tensors have this method."""
+    return name in METHODS and name not in PROPERTIES
+
+
+def unbox(trace: Trace) -> Index:
+    return Index((_INTEGER,), (trace.constant(0),))
+
+
+def type_name(dtype: np.dtype[Any], dims: tuple[int, ...]) -> str:
+    return f"{dtype}[{', '.join(str(size) if size >= 0 else '?' for size in dims)}]"
+
+
+def settled(value: Any) -> Any:
+    """Return a scalar whose value is known as the real NumPy scalar."""
+    if type(value) is Tensor and value.storage is None and value._value.is_constant:
+        return value._value.constant()[()]
+    return value

@@ -1,0 +1,1 @@
+"""The decorator, its graphs, and the values that cross into them."""

@@ -1,0 +1,497 @@
+"""The decorator. A warm call stays in C; this module serves the calls that no cached trace fits."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import inspect
+import os
+import sys
+import threading
+import types
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from branchwise import _engine
+from branchwise._engine import MISSING, NO_MATCH, Pattern
+from branchwise.base import signatures
+from branchwise.base.errors import IntegerLimitError, TraceError
+from branchwise.core import sites
+from branchwise.jit import lifetimes, retracing
+from branchwise.trace.boundary import attempts, padding
+from branchwise.trace.boundary.attempts import SourceNeededError, Traced
+from branchwise.trace.flow import coverage
+from branchwise.trace.objects import float_errors
+from branchwise.trace.state.tracer import Tracer, running
+
+# A plain call needs none of graphs, feeds, specs and pickling, so they are imported where they are used.
+if TYPE_CHECKING:
+    from branchwise.jit.graph import Graph
+
+Absent = Literal["pad", "omit", "error"]
+Slots = tuple[Any, ...]
+
+CACHE_SIZE = 128
+_WARN_AFTER = 24  # Traces.
+_TRIES = 4  # Another thread may change what a trace read before its graph first runs.
+_REASONS_KEPT = 200
+_COMPARED = 8  # Earlier traces, to say what is new about a call.
+_UNROLLED_AFTER_FAILURE = 1024  # Passes.
+
+
+class Modes:
+    """Switches for the whole process, which the pytest plugin sets."""
+
+    always_eager = os.environ.get("BRANCHWISE_EAGER", "0") not in ("", "0")
+    # Serves the calls that bypass the cache outside a trace and `eager()`.
+    checker: Callable[[Function, Slots, dict[str, Any]], Any] | None = None
+
+
+class _Eager(threading.local):
+    is_on = False
+
+
+_eager = _Eager()
+
+
+@contextlib.contextmanager
+def eager() -> Iterator[None]:
+    """Run decorated functions as plain Python on this thread, for debuggers.
+
+    Declared inputs are still cast, and nothing is padded. `BRANCHWISE_EAGER=1` does so everywhere.
+    """
+    was_on, _eager.is_on = _eager.is_on, True
+    bypassed = _engine.set_bypass(True)
+    try:
+        yield
+    finally:
+        _engine.set_bypass(bypassed)
+        _eager.is_on = was_on
+
+
+def _parameter_names(target: Callable[..., Any]) -> tuple[tuple[str, ...], tuple[str | None, ...]]:
+    """Return the names of the positional parameters, and those by which a keyword reaches them."""
+    try:
+        parameters = signatures.of(target, follow_wrapped=False).parameters.values()
+    except ValueError:  # Some compiled callables have no signature.
+        return (), ()
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return tuple(p.name for p in positional), tuple(
+        None if p.kind is p.POSITIONAL_ONLY else p.name for p in positional
+    )
+
+
+def site_of(target: Any) -> sites.Site:
+    """Return where a callable is defined, or else where it is being decorated."""
+    for candidate in (
+        target,
+        getattr(target, "__func__", None),
+        getattr(target, "func", None),
+        type(target).__call__,
+    ):
+        if isinstance(code := getattr(candidate, "__code__", None), types.CodeType):
+            return code, -1, None, None
+    return sites.of_caller()
+
+
+def _stale_names(entry: _engine.Entry) -> list[str]:
+    """Return the names of what has changed since a trace read it."""
+    return list(dict.fromkeys(entry.traced.guard_names[at] for at in entry.failed_guards()))
+
+
+class Method(_engine.Bound):
+    """A decorated method, bound to its instance."""
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> Graph:
+        """Return the graph for these arguments, which then needs no `self`."""
+        function = self.__func__
+        graph: Graph = function.trace(
+            self.__self__, *(args or (() if kwargs else function._signature)), **kwargs
+        )
+        return graph._bound_to(self.__self__)
+
+    @property
+    def __doc__(self) -> Any:  # type: ignore[override]
+        return self.__func__.__doc__
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        method = types.MethodType(self.__func__, self.__self__)
+        try:
+            return inspect.signature(method)
+        except NameError:  # In an annotation.
+            return signatures.of(method)
+
+    def __reduce__(self) -> Any:
+        return type(self), (self.__func__, self.__self__)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__func__, name)
+
+
+class Function(_engine.Dispatcher):
+    """A function that runs as a graph, traced once for each kind of call. `bw.function` makes one."""
+
+    __module__ = "branchwise"
+    __wrapped__: Callable[..., Any]
+    _method_type = Method
+
+    def __init__(
+        self,
+        target: Callable[..., Any],
+        signature: Sequence[Any] | None,
+        absent: Absent,
+        host_calls: bool = True,
+    ) -> None:
+        self._names, keyword_names = _parameter_names(target)
+        super().__init__(keyword_names)
+        functools.update_wrapper(self, target, updated=())
+        self._label = getattr(target, "__qualname__", None) or type(target).__name__
+        self._site = site_of(target)
+        self._absent = absent
+        self._host_calls = host_calls
+        self._signature = tuple(signature or ())
+        self._first_declared = int(self._names[:1] in (("self",), ("cls",)))
+        self._history = retracing.History()
+        self._entries = ()
+        # Of the traces that were evicted last: their arguments, and what had changed.
+        self._dropped: list[tuple[dict[str, str], str | None]] = []
+        self._reasons: list[str] = []
+        self._trace_count = 0
+        self._runs_plain = False
+        lifetimes.watch(self)
+        _follow_autoreload()
+
+    @property
+    def trace_count(self) -> int:
+        """How many times the function has been traced."""
+        return self._trace_count
+
+    def explain(self) -> str:
+        """Say why each trace happened, whether its graph runs as native code, and list its host calls."""
+        count = self._trace_count
+        lines = [f"{self._label} has been traced {count} time{'' if count == 1 else 's'}."]
+        lines += [
+            f"  {number}. {reason}"
+            for number, reason in enumerate(self._reasons, count - len(self._reasons) + 1)
+        ]
+        tiers = collections.Counter(entry.traced.program.tier() for entry in self._entries)
+        for tier, graphs in tiers.items():
+            subject = (
+                "Its graph runs"
+                if tiers.total() == 1
+                else f"{graphs} of its {tiers.total()} graphs run{'s' * (graphs == 1)}"
+            )
+            lines.append(f"{subject} on {tier}.")
+        found = dict.fromkeys(line for entry in self._entries for line in entry.traced.host_call_lines())
+        if found:
+            lines += ["Host calls:", *(f"  {line}" for line in found)]
+        return "\n".join(lines)
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> Graph:
+        """Return the graph for these arguments without running it. A `TensorSpec` may stand for a tensor."""
+        from branchwise.jit import feeds
+        from branchwise.jit.graph import Graph
+
+        slots, keywords = self._normalize(args, kwargs)
+        if not slots and not keywords:
+            slots = self._signature
+        with attempts.LOCK:
+            fitting = None if feeds.holds_spec((slots, keywords)) else self._fitting(slots, keywords)
+            try:
+                traced = (fitting or self._trace(slots, keywords)).traced
+            except SourceNeededError as error:
+                raise error.as_refusal() from None
+        if traced.always_raises:
+            raise traced.always_raises
+        return Graph(self._label, traced, self._names, self._normalize)
+
+    @functools.cached_property
+    def _named_twin(self) -> Any:
+        from branchwise.jit import pickling
+
+        return pickling.renamed(self.__wrapped__, f"{self._label}._named_twin")
+
+    def __reduce__(self) -> Any:
+        from branchwise.jit import pickling
+
+        return pickling.reduce_function(self)
+
+    def __repr__(self) -> str:
+        return f"<bw.function {self._label}>"
+
+    def _miss(self, slots: Slots, keywords: dict[str, Any]) -> Any:
+        if Modes.always_eager or self._runs_plain:
+            return self._call_unstaged(*self._as_call(slots, keywords))
+        float_errors.refuse_raising_floats()
+        try:
+            return self._call_staged(slots, keywords)
+        except SourceNeededError as error:
+            self._runs_plain = True
+            warnings.warn(
+                f"{self._label} runs as plain NumPy: {error.cause}. Define it in a file or a notebook cell.\n"
+                f"The trace stopped at {str(error.refusal).splitlines()[0]}",
+                stacklevel=2,
+            )
+        return self._call_unstaged(*self._as_call(slots, keywords))
+
+    def _call_staged(self, slots: Slots, keywords: dict[str, Any]) -> Any:
+        for _ in range(_TRIES):
+            entry = self._entry_for(slots, keywords)
+            try:
+                result = self._first_run(entry, slots, keywords)
+            except IntegerLimitError as error:
+                return self._after_overflow(entry, error, slots, keywords)
+            if result is not NO_MATCH:
+                return result
+        changed = ", ".join(f"`{name}`" for name in _stale_names(entry)) or "an argument"
+        raise TraceError(
+            f"{sites.label(self._site)}: {changed} changed while {self._label} was being traced.\n"
+            "Pass it as an array argument, or change it only between calls."
+        )
+
+    def _entry_for(self, slots: Slots, keywords: dict[str, Any]) -> _engine.Entry:
+        try:
+            with attempts.LOCK:
+                # Another thread may have traced this call while we waited.
+                return self._fitting(slots, keywords) or self._trace(slots, keywords)
+        except TraceError as error:
+            raise error.with_traceback(
+                error.__traceback__ if error.__cause__ else sites.users_frames(error)
+            ) from error.__cause__
+
+    def _fitting(self, slots: Slots, keywords: dict[str, Any]) -> _engine.Entry | None:
+        return next((e for e in self._entries if e.accepts(slots, keywords) and not e.failed_guards()), None)
+
+    def _first_run(self, entry: _engine.Entry, slots: Slots, keywords: dict[str, Any]) -> Any:
+        """Run a new trace. If a rolled loop's integers fail, unroll it, so that Python computes them."""
+        try:
+            result = entry.call(slots, keywords)
+        except (OverflowError, TraceError):
+            if not entry.traced.can_unroll:
+                raise
+            with attempts.LOCK, contextlib.suppress(TraceError, OverflowError):
+                return self._run_unrolled(slots, keywords)
+            entry.is_untried = False
+            raise
+        if result is not NO_MATCH:
+            entry.is_untried = False
+        return result
+
+    def _run_unrolled(self, slots: Slots, keywords: dict[str, Any]) -> Any:
+        fitting = self._fitting(slots, keywords)
+        if fitting and not fitting.is_untried:  # Another thread has settled it while we waited.
+            return fitting.call(slots, keywords)
+        unrolled = self._build(slots, keywords, _UNROLLED_AFTER_FAILURE).entry()
+        result = unrolled.call(slots, keywords)
+        self._keep(unrolled, instead_of=fitting)
+        return result
+
+    def _after_overflow(
+        self, failed: _engine.Entry, error: OverflowError, slots: Slots, keywords: dict[str, Any]
+    ) -> Any:
+        """Repeat a call whose integers outgrew 64 bits, if earlier calls made them run-time values."""
+        if not isinstance(error, IntegerLimitError) or not failed.traced.can_fix:
+            raise error
+        with attempts.LOCK:
+            fixed = (e for e in self._entries if not e.traced.can_fix)
+            entry = next((e for e in fixed if e.accepts(slots, keywords) and not e.failed_guards()), None)
+            if entry is None:
+                with contextlib.suppress(TraceError):
+                    traced = self._build(slots, keywords, _UNROLLED_AFTER_FAILURE, is_fixed=True)
+                    self._record(traced, slots, keywords, "an integer outgrew 64 bits")
+                    self._keep(entry := traced.entry())
+        result = NO_MATCH if entry is None else entry.call(slots, keywords)
+        if result is NO_MATCH:
+            raise error
+        return result
+
+    def _as_call(self, slots: Slots, keywords: dict[str, Any]) -> tuple[Slots, dict[str, Any]]:
+        """Undo `_normalize`."""
+        gap = next((at for at, value in enumerate(slots) if value is MISSING), len(slots))
+        named = {self._names[at]: slots[at] for at in range(gap, len(slots)) if slots[at] is not MISSING}
+        return slots[:gap], named | keywords
+
+    def _slot_name(self, position: int) -> str:
+        return (
+            self._names[position] if position < len(self._names) else f"args[{position - len(self._names)}]"
+        )
+
+    def _with_declared(self, slots: Slots, *, as_specs: bool) -> Slots:
+        """Return the arguments with the declared ones fed, or else checked and replaced by their specs."""
+        from branchwise.jit import feeds
+
+        action = feeds.checked_spec if as_specs else feeds.feed
+        result = list(slots)
+        for position, nest in enumerate(self._signature, self._first_declared):
+            if position < len(slots) and slots[position] is not MISSING:
+                result[position] = feeds.map_specs(action, nest, slots[position], self._slot_name(position))
+        return tuple(result)
+
+    def _call_unstaged(self, args: Slots, kwargs: dict[str, Any]) -> Any:
+        if Modes.checker is not None and running.trace is None and not (_eager.is_on or self._runs_plain):
+            return Modes.checker(self, args, kwargs)
+        if self._signature:
+            slots, keywords = self._normalize(args, kwargs)
+            args, kwargs = self._as_call(self._with_declared(slots, as_specs=False), keywords)
+        trace = running.trace
+        if trace is None:
+            return self.__wrapped__(*args, **kwargs)
+        target = self.__wrapped__
+        if trace.outside.is_outside(self):  # `%autoreload` may replace it.
+            trace.outside.read("attribute", self, "__wrapped__", target, f"the function {self._label}")
+        return self._traced_call(trace, args, kwargs)
+
+    def _traced_call(self, trace: Tracer, args: Slots, kwargs: dict[str, Any]) -> Any:
+        were_allowed = trace.allows_host_calls
+        trace.allows_host_calls &= self._host_calls
+        try:
+            result = trace.call(self.__wrapped__, args, kwargs)
+        finally:
+            trace.allows_host_calls = were_allowed
+        return padding.apply_policy(trace, self._absent, result)
+
+    def _trace(self, slots: Slots, keywords: dict[str, Any]) -> _engine.Entry:
+        traced = self._build(slots, keywords)
+        entry = traced.entry()
+        entry.is_untried = traced.can_unroll  # Until a run has decided that, its calls need `_first_run`.
+        self._record(traced, slots, keywords)
+        if coverage.recorder is not None:
+            deferred = [] if traced.always_raises else traced.deferred_errors
+            coverage.recorder.add(traced.program, traced.hosts, deferred)
+        if not traced.always_raises:
+            self._keep(entry)
+        lifetimes.note_trace()
+        return entry
+
+    def _keep(self, entry: _engine.Entry, instead_of: _engine.Entry | None = None) -> None:
+        others = [kept for kept in self._entries if kept is not instead_of]
+        self._entries = (entry, *others[: CACHE_SIZE - 1])
+
+    def _drop(self, entry: _engine.Entry, guard: int) -> None:
+        """Forget a trace that no call can fit. The collector calls this, so it must wait for no lock."""
+        changed = entry.traced.guard_names[guard] if guard >= 0 else None
+        self._dropped = [(self._described(entry.traced), changed), *self._dropped[: _COMPARED - 1]]
+        self._entries = tuple(kept for kept in self._entries if kept is not entry)
+
+    def _build(
+        self, slots: Slots, keywords: dict[str, Any], unroll_up_to: int = 0, *, is_fixed: bool = False
+    ) -> Traced:
+        declared = self._with_declared(slots, as_specs=True) if self._signature else slots
+
+        def program(trace: Tracer) -> tuple[Pattern, Callable[[], Any]]:
+            named = [*((self._slot_name(at), value) for at, value in enumerate(declared)), *keywords.items()]
+            described = [
+                (("missing",), value)
+                if value is MISSING
+                else trace.outside.describe(value, name, name, is_argument=True)
+                for name, value in named
+            ]
+            patterns, values = [pair[0] for pair in described], [pair[1] for pair in described]
+            count = len(declared)
+            args, kwargs = self._as_call(
+                tuple(values[:count]), dict(zip(keywords, values[count:], strict=True))
+            )
+            trace.allows_host_calls = self._host_calls
+            run = functools.partial(self._traced_call, trace, args, kwargs)
+            return ("call", patterns[:count], tuple(keywords), patterns[count:]), run
+
+        trace_with = retracing.trace_fixed if is_fixed else self._history.trace
+        return trace_with(functools.partial(attempts.trace_program, program, self._site), unroll_up_to)
+
+    def _described(self, traced: Traced) -> dict[str, str]:
+        _, positional, keywords, named = traced.arguments
+        pairs = [
+            *((self._slot_name(at), p) for at, p in enumerate(positional)),
+            *zip(keywords, named, strict=True),
+        ]
+        return {leaf: text for name, pattern in pairs for leaf, text in retracing.describe(pattern, name)}
+
+    def _record(self, traced: Traced, slots: Slots, keywords: dict[str, Any], cause: str = "") -> None:
+        now = self._described(traced)
+        stale = next((entry for entry in self._entries if entry.accepts(slots, keywords)), None)
+        if stale is not None:
+            causes = [f"`{name}` changed" for name in _stale_names(stale)]
+        elif changed := next((name for then, name in self._dropped if name and then == now), None):
+            causes = [f"`{changed}` changed"]
+        elif self._entries or self._dropped:
+            earlier = [self._described(entry.traced) for entry in self._entries[:_COMPARED]]
+            earlier += [then for then, _ in self._dropped]
+            causes = min((retracing.differences(then, now) for then in earlier), key=len)
+        else:
+            shown = ", ".join(f"`{name}` is {text}" for name, text in list(now.items())[:6])
+            causes = [f"first call: {shown}" if shown else "first call"]
+        reason = cause or "; ".join(causes[:6]) or "the arguments changed"
+        self._trace_count += 1
+        self._reasons = [*self._reasons[1 - _REASONS_KEPT :], reason]
+        if self._trace_count == _WARN_AFTER:
+            warnings.warn(
+                f"{self._label} has been traced {_WARN_AFTER} times, most recently because {reason}. "
+                "Pass what changes as a NumPy array or scalar; `.explain()` lists every cause.",
+                stacklevel=6,
+            )
+
+
+def _are_decorated(old: object, new: object) -> bool:
+    return isinstance(old, Function) and isinstance(new, Function)
+
+
+def _become(old: Function, new: Function) -> None:
+    with attempts.LOCK:
+        Function.__init__(old, new.__wrapped__, new._signature, new._absent, new._host_calls)
+
+
+def _follow_autoreload() -> None:
+    """Let `%autoreload` update a decorated function that was imported by name, as it does plain ones."""
+    rules = getattr(sys.modules.get("IPython.extensions.autoreload"), "UPDATE_RULES", None)
+    if rules is not None and (_are_decorated, _become) not in rules:
+        rules.append((_are_decorated, _become))
+
+
+@overload
+def function(
+    f: Callable[..., Any],
+    *,
+    signature: Sequence[Any] | None = None,
+    absent: Absent = "pad",
+    host_calls: bool = True,
+) -> Function: ...
+@overload
+def function(
+    f: None = None, *, signature: Sequence[Any] | None = None, absent: Absent = "pad", host_calls: bool = True
+) -> Callable[[Callable[..., Any]], Function]: ...
+def function(
+    f: Callable[..., Any] | None = None,
+    *,
+    signature: Sequence[Any] | None = None,
+    absent: Absent = "pad",
+    host_calls: bool = True,
+) -> Any:
+    """Run a NumPy function as a graph, with the same results. Use it bare, or with options.
+
+    `signature` declares the leading parameters, with one `TensorSpec` or nest of them each: they are
+    checked and cast before any op runs, and all sizes that they allow share one trace.
+
+    `absent` says what the caller gets for a result that only some branches produce: an empty tensor
+    (`"pad"`), exactly Python's structure (`"omit"`), or a `SignatureError` while tracing (`"error"`).
+
+    With `host_calls=False`, a line that would run in Python on every call is refused, unless it asks for
+    that with `bw.callback`.
+    """
+    if absent not in padding.POLICIES:
+        raise ValueError(f"absent must be 'pad', 'omit' or 'error', not {absent!r}")
+    if signature is not None:
+        from branchwise.jit import feeds
+
+        if not isinstance(signature, (list, tuple)):
+            raise TypeError("signature must be a list with one TensorSpec, or nest of them, per parameter")
+        feeds.validate(signature)
+    if f is None:
+        return functools.partial(function, signature=signature, absent=absent, host_calls=host_calls)
+    if isinstance(f, (staticmethod, classmethod)):
+        return type(f)(function(f.__func__, signature=signature, absent=absent, host_calls=host_calls))
+    if not callable(f):
+        raise TypeError(f"bw.function needs a callable, not {type(f).__name__}")
+    return Function(f, signature, absent, host_calls)

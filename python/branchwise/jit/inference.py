@@ -1,0 +1,152 @@
+"""Finds what a call would return without running it, for the symbolic tensors of functional models."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from branchwise.base import nests
+from branchwise.base.specs import TensorSpec
+from branchwise.core import operands, scalar_schemas, sites
+from branchwise.core.hints import Hints
+from branchwise.core.tensor import Tensor
+from branchwise.trace.boundary import attempts, padding
+from branchwise.trace.state.tracer import Tracer
+
+_node_numbers = itertools.count()
+
+
+def trace_on(arguments: Sequence[Any], body: Callable[..., Any]) -> attempts.Traced:
+    """Trace `body(trace, *arguments)`, in which specs stand for tensors. Raise if every run would."""
+    returned = False
+
+    def program(trace: Tracer) -> Any:
+        described = [
+            trace.outside.describe(value, position, f"args[{position}]", is_argument=True)
+            for position, value in enumerate(arguments)
+        ]
+
+        def run() -> Any:
+            nonlocal returned
+            result = body(trace, *(value for _, value in described))
+            returned = True
+            return result
+
+        return ("call", [pattern for pattern, _ in described], (), []), run
+
+    traced = attempts.trace_program(program, sites.of_caller(), Hints(lambda *_: False))
+    if not returned:
+        site, error = traced.deferred_errors[-1]
+        raise error.with_traceback(sites.traceback_of(site))
+    return traced
+
+
+def result_specs(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Return the function's result with a spec for each tensor. Specs stand for tensors in the arguments."""
+    found = []
+
+    def body(trace: Tracer, args: Any, kwargs: Any) -> None:
+        result = padding.apply_policy(trace, "pad", trace.call(function, args, kwargs))
+        found.append(nests.map_leaves(_spec_of, result))
+
+    trace_on((tuple(args), kwargs), body)
+    return found[-1]
+
+
+def _spec_of(leaf: Any) -> TensorSpec | None:
+    leaf = operands.lift(leaf)
+    if isinstance(leaf, Tensor):
+        return TensorSpec([size if size >= 0 else None for size in leaf.dims], leaf.dtype)
+    if scalar := scalar_schemas.scalar_schema(leaf):
+        return TensorSpec((), scalar.dtype)
+    if leaf is not None:
+        raise TypeError(f"a model's results are tensors, or tuples, lists and dicts of them, not {leaf!r}")
+    return None
+
+
+class Node:
+    """One recorded call. Its arguments come from nodes with lower numbers."""
+
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.number = next(_node_numbers)
+        self.function = function
+        self.args, self.kwargs = nests.map_leaves(
+            lambda leaf: leaf, (args, kwargs)
+        )  # Lists may change later.
+
+
+def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Note a call on symbolic tensors, and return symbolic tensors for its results."""
+    node = Node(function, args, kwargs)
+    declared = nests.map_leaves(
+        lambda leaf: leaf.spec if isinstance(leaf, SymbolicTensor) else leaf, (args, kwargs)
+    )
+    positions = itertools.count()
+    return nests.map_leaves(
+        lambda spec: _result(spec, node, next(positions)), result_specs(function, *declared)
+    )
+
+
+def _result(spec: TensorSpec | None, node: Node, position: int) -> SymbolicTensor | None:
+    return None if spec is None else SymbolicTensor(spec, node, position)
+
+
+def _item(tensor: Any, key: Any) -> Any:
+    return tensor[key]
+
+
+def _attribute(tensor: Any, name: str) -> Any:
+    return getattr(tensor, name)
+
+
+def _method(tensor: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(tensor, name)(*args, **kwargs)
+
+
+class SymbolicTensor(np.lib.mixins.NDArrayOperatorsMixin):
+    """A tensor of a functional model that is being put together. It has a shape and a dtype, but no data.
+
+    Layers, `bw.nn`, NumPy's functions, operators, methods and indexing work on it.
+    """
+
+    def __init__(self, spec: TensorSpec, node: Node | None = None, position: int = 0) -> None:
+        self.spec = spec
+        self.node = node  # `None` for an input.
+        self.position = position  # Among the leaves of the node's result.
+        self.shape, self.dtype, self.ndim, self.name = spec.shape, spec.dtype, len(spec.shape), spec.name
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if "out" in kwargs:
+            raise TypeError("a symbolic tensor cannot be changed in place")
+        return record(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return record(function, args, kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        return record(_item, (self, key), {})
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"'SymbolicTensor' object has no attribute '{name}'")
+        if not callable(getattr(np.ndarray, name)):
+            return record(_attribute, (self, name), {})
+        return lambda *args, **kwargs: record(_method, (self, name, *args), kwargs)
+
+    def _rebind(self, other: Any) -> Any:
+        return NotImplemented  # So that `x += y` means `x = x + y`.
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = _rebind
+
+    def _needs_data(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError(f"{self!r} has no data. Put code that needs its value in the `call` of a Layer.")
+
+    __bool__ = __iter__ = __array__ = _needs_data
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        name = "" if self.name is None else f", name={self.name!r}"
+        return f"SymbolicTensor({self.shape}, '{self.dtype}'{name})"

@@ -1,0 +1,125 @@
+"""The neural-network functions that NumPy lacks. They use the engine's kernels, in and out of graphs.
+
+Integers are computed as float64, except by `relu`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from branchwise.core.registry import trace_aware
+from branchwise.jit import eager_ops
+from branchwise.numpy_api.common.composing import (
+    filled,
+    inexact,
+    last_moved_to,
+    moved_last,
+    pick,
+    positions,
+    run_op,
+)
+from branchwise.numpy_api.common.convert import as_axis, as_tensor, cast, result_dtype
+
+
+def _elementwise(x: Any, op: str) -> Any:
+    return run_op(op, inexact(x))
+
+
+def _along_axis(x: Any, op: str, axis: Any) -> Any:
+    x = inexact(x)
+    axis = as_axis(axis, x.ndim)
+    return last_moved_to(run_op(op, moved_last(x, axis)), axis)
+
+
+@trace_aware
+def softmax(x: Any, axis: int = -1) -> Any:
+    """Return `exp(x)`, scaled to sum to 1 along an axis. Large values do not overflow."""
+    return eager_ops.run(_along_axis, (x,), "softmax", axis)
+
+
+@trace_aware
+def log_softmax(x: Any, axis: int = -1) -> Any:
+    """Return the logarithm of `softmax`, accurately where that is tiny."""
+    return eager_ops.run(_along_axis, (x,), "log_softmax", axis)
+
+
+@trace_aware
+def gelu(x: Any, approximate: bool = False) -> Any:
+    """Return `x` times the normal distribution function of `x`, or GPT-2's `tanh` approximation of that."""
+    return eager_ops.run(_elementwise, (x,), "gelu_tanh" if approximate else "gelu")
+
+
+@trace_aware
+def sigmoid(x: Any) -> Any:
+    """Return `1 / (1 + exp(-x))`."""
+    return eager_ops.run(_elementwise, (x,), "sigmoid")
+
+
+@trace_aware
+def erf(x: Any) -> Any:
+    """Return the error function."""
+    return eager_ops.run(_elementwise, (x,), "erf")
+
+
+def _relu(x: Any) -> Any:
+    x = as_tensor(x)
+    return pick(x <= 0, x.dtype.type(0), x)
+
+
+@trace_aware
+def relu(x: Any) -> Any:
+    """Return `maximum(x, 0)`. Its gradient at 0 is 0."""
+    return eager_ops.run(_relu, (x,))
+
+
+def _layer_norm(x: Any, scale: Any, shift: Any, epsilon: Any) -> Any:
+    x = inexact(x)
+    if not x.ndim:
+        raise ValueError("layer_norm needs at least one axis")
+    scale = filled(x.shape[-1:], 1, x.dtype) if scale is None else as_tensor(scale, x.dtype)
+    shift = filled(x.shape[-1:], 0, x.dtype) if shift is None else as_tensor(shift, x.dtype)
+    return run_op("layer_norm", x, scale, shift, attrs=(float(epsilon),))
+
+
+@trace_aware
+def layer_norm(x: Any, scale: Any = None, shift: Any = None, epsilon: float = 1e-5) -> Any:
+    """Return `(x - mean) / sqrt(variance + epsilon) * scale + shift` along the last axis, in `x`'s dtype.
+
+    `scale` and `shift` are vectors as long as that axis.
+    """
+    return eager_ops.run(_layer_norm, (x, scale, shift), epsilon)
+
+
+def _attention(query: Any, key: Any, value: Any, mask: Any, scale: Any, causal: Any) -> Any:
+    operands = [inexact(x) for x in (query, key, value)]
+    if min(x.ndim for x in operands) < 2:
+        raise ValueError("attention's query, key and value have the shape (..., length, width)")
+    dtype = result_dtype(*operands)
+    query, key, value = (cast(x, dtype) for x in operands)
+    scale = 1 / np.sqrt(as_tensor(query.shape[-1], dtype)) if scale is None else as_tensor(scale, dtype)
+    scores: Any = (query @ key.swapaxes(-1, -2)) * scale
+
+    excluded = np.finfo(dtype).min  # Not -inf, which would make NaNs of a row that sees no key.
+    if mask is not None:
+        mask = as_tensor(mask)
+        is_bias = mask.dtype.kind == "f"
+        scores = scores + cast(mask, dtype) if is_bias else np.where(mask, scores, excluded)
+    if causal:
+        queries, keys = query.shape[-2], key.shape[-2]
+        scores = np.where(positions(keys) <= positions(queries)[:, None] + (keys - queries), scores, excluded)
+    return run_op("softmax", scores) @ value
+
+
+@trace_aware
+def attention(
+    query: Any, key: Any, value: Any, mask: Any = None, *, scale: Any = None, causal: bool = False
+) -> Any:
+    """Return `softmax(query @ key.mT * scale) @ value`, for arrays of shape `(..., length, width)`.
+
+    `scale` is `1 / sqrt(width)` by default. `mask` broadcasts to `(..., queries, keys)`: bools and integers
+    say which keys a query sees, and floats are added to the scores. With `causal`, the queries stand for
+    the last keys, as they do with a cache, and see none that come later.
+    """
+    return eager_ops.run(_attention, (query, key, value, mask, scale), causal)

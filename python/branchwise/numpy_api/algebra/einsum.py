@@ -1,0 +1,150 @@
+"""`einsum`, as a chain of matrix products."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from branchwise.core.context import checked_dtype
+from branchwise.core.operands import check
+from branchwise.numpy_api.algebra.products import contract
+from branchwise.numpy_api.arrays.diagonals import diagonal
+from branchwise.numpy_api.common.composing import permuted
+from branchwise.numpy_api.common.convert import (
+    Size,
+    as_array,
+    ask_numpy,
+    cast,
+    copied,
+    same_size,
+    unsupported,
+)
+from branchwise.numpy_api.common.registry import implements
+
+_ASSUMED_SIZE = 64  # For choosing an order, where a size is known only at run time.
+
+
+class _Term(NamedTuple):
+    """An operand, with one character for each axis. The axes under `...` get digits, from the right."""
+
+    array: Any
+    labels: str
+
+    def ordered(self, labels: Sequence[str]) -> Any:
+        return permuted(self.array, [self.labels.index(label) for label in labels])
+
+
+@implements(np.einsum, views=True)
+def _einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
+    if not operands or not isinstance(operands[0], str):
+        raise unsupported("`numpy.einsum` without a string of subscripts", 'Write them as in "ij,jk->ik".')
+    subscripts, arrays = operands[0].replace(" ", ""), [as_array(x) for x in operands[1:]]
+    stand_ins = [np.zeros((1,) * x.ndim, x.dtype) for x in arrays]  # On these, NumPy checks the call.
+    model = ask_numpy(np.einsum, operands[0], *stand_ins, dtype=dtype, optimize=optimize)
+    terms, output = _parsed(subscripts, arrays)
+    terms = [_without_repeats(term) for term in terms]
+    if len(terms) == 1 and len(terms[0].labels) == len(output):
+        return _as_view(terms[0].ordered(output), is_diagonal=len(output) < arrays[0].ndim)
+
+    dtype = checked_dtype(model.dtype)
+    # The order that NumPy picks would decide the precision of each step, or whether the result is a scalar.
+    if optimize and (any(x.dtype != dtype for x in arrays) or not output):
+        raise unsupported("`optimize` in this `numpy.einsum`", "Leave it out: a graph picks its own order.")
+    sizes = _label_sizes(terms)
+    terms = [_Term(_stretched(cast(array, dtype), labels, sizes), labels) for array, labels in terms]
+    while len(terms) > 1:
+        first, second = min(
+            itertools.combinations(range(len(terms)), 2), key=lambda pair: _cost(terms, pair, sizes)
+        )
+        rest = [term for position, term in enumerate(terms) if position not in (first, second)]
+        needed = output + "".join(term.labels for term in rest)
+        terms = [*rest, _product(terms[first], terms[second], needed)]
+    result = _summed(terms[0], output).ordered(output)
+    return copied(result) if output else result[()]
+
+
+def _parsed(subscripts: str, arrays: Sequence[Any]) -> tuple[list[_Term], str]:
+    inputs, arrow, output = subscripts.partition("->")
+    terms, widest = [], ""
+    for array, labels in zip(arrays, inputs.split(","), strict=True):
+        hidden = "".join(chr(ord("0") + axis) for axis in reversed(range(array.ndim - len(labels) + 3)))
+        if "..." in labels:
+            widest = max(widest, hidden, key=len)
+        terms.append(_Term(array, labels.replace("...", hidden)))
+    if not arrow:
+        output = "..." + "".join(sorted(x for x in inputs if x.isalpha() and inputs.count(x) == 1))
+    return terms, output.replace("...", widest)
+
+
+def _without_repeats(term: _Term) -> _Term:
+    array, labels = term
+    for label in term.labels:
+        while labels.count(label) > 1:
+            first, second = labels.index(label), labels.rindex(label)
+            sizes = (array.shape[first], array.shape[second])
+            message = "dimensions in operand for collapsing index '{}' don't match ({} != {})"
+            check(same_size(*sizes), ValueError, message, label, *sizes)
+            array = diagonal(array, 0, first, second)
+            labels = labels[:first] + labels[first + 1 : second] + labels[second + 1 :] + label
+    return _Term(array, labels)
+
+
+def _as_view(array: Any, *, is_diagonal: bool) -> Any:
+    if not array.ndim:
+        return array[()]
+    # NumPy can write through this diagonal and we cannot. After a reshape, a write is refused as such.
+    return array[None].reshape(array.shape) if is_diagonal else array[...]
+
+
+def _label_sizes(terms: Sequence[_Term]) -> dict[str, Size]:
+    """Return each label's size, to which the axes of size 1 are stretched."""
+    sizes: dict[str, Size] = {}
+    for array, labels in terms:
+        for label, size in zip(labels, array.shape, strict=True):
+            known = sizes.setdefault(label, size)
+            if same_size(known, size) is True:
+                continue
+            message = "operands could not be broadcast together: one subscript has the sizes {} and {}"
+            check((known == size) | (known == 1) | (size == 1), ValueError, message, known, size)
+            if type(size) is int and size != 1:
+                sizes[label] = size
+            elif type(known) is not int or known == 1:
+                sizes[label] = known + (known == 1) * (size - 1)
+    return sizes
+
+
+def _stretched(array: Any, labels: str, sizes: dict[str, Size]) -> Any:
+    shape = tuple(sizes[label] for label in labels)
+    fits = all(same_size(*pair) is True for pair in zip(array.shape, shape, strict=True))
+    return array if fits else np.broadcast_to(array, shape)
+
+
+def _cost(terms: Sequence[_Term], pair: tuple[int, ...], sizes: dict[str, Size]) -> int:
+    labels = {label for position in pair for label in terms[position].labels}
+    return math.prod(sizes[label] if type(sizes[label]) is int else _ASSUMED_SIZE for label in labels)
+
+
+def _summed(term: _Term, needed: str) -> _Term:
+    axes = tuple(axis for axis, label in enumerate(term.labels) if label not in needed)
+    if not axes:
+        return term
+    labels = "".join(label for label in term.labels if label in needed)
+    return _Term(term.array.sum(axis=axes, dtype=term.array.dtype), labels)
+
+
+def _product(left: _Term, right: _Term, needed: str) -> _Term:
+    left, right = _summed(left, needed + right.labels), _summed(right, needed + left.labels)
+    batch = [label for label in left.labels if label in right.labels and label in needed]
+    inner = [label for label in left.labels if label not in needed]
+    rows = [label for label in left.labels if label not in right.labels]
+    columns = [label for label in right.labels if label not in left.labels]
+    a, b = left.ordered(batch + inner + rows), right.ordered(batch + inner + columns)
+    axes = range(len(batch), len(batch) + len(inner))
+    # A dot product for each item of the batch is too little work for `matmul`.
+    if batch and not rows and not columns:
+        return _summed(_Term(a * b, "".join(batch + inner)), needed)
+    return _Term(contract(a, b, axes, axes, len(batch)), "".join(batch + rows + columns))

@@ -1,0 +1,267 @@
+"""`numpy.linalg`'s solvers and decompositions. Like NumPy's, they compute in float64 whatever comes in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
+
+from branchwise.base.dtypes import FLOAT64, INT64
+from branchwise.core.context import current
+from branchwise.core.operands import check, lift
+from branchwise.numpy_api.arithmetic.matmul import matmul
+from branchwise.numpy_api.arrays.diagonals import diagonal, trace
+from branchwise.numpy_api.common.composing import larger, pick, positions, refuse_if_empty, run_op
+from branchwise.numpy_api.common.convert import (
+    DType,
+    as_array,
+    as_index,
+    as_tensor,
+    cast,
+    copied,
+    fixed_index,
+    same_size,
+    unsupported,
+)
+from branchwise.numpy_api.common.registry import implements
+from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
+
+_FLOAT32 = np.dtype(np.float32)
+_NEGLIGIBLE = 1e-13  # A singular value this far below the largest is a zero that was rounded.
+
+
+def _matrices(a: Any) -> Any:
+    x = as_tensor(a)
+    if x.ndim < 2:
+        raise LinAlgError(f"{x.ndim}-dimensional array given. Array must be at least two-dimensional")
+    return x
+
+
+def _square_matrices(a: Any) -> Any:
+    x = _matrices(a)
+    check(same_size(*x.shape[-2:]), LinAlgError, "Last 2 dimensions of the array must be square")
+    return x
+
+
+def _result_dtype(*arrays: Any) -> DType:
+    return _FLOAT32 if all(x.dtype == _FLOAT32 for x in arrays) else FLOAT64
+
+
+def _factored(op: str, x: Any, *attrs: int) -> Any:
+    result, dtype = run_op(op, cast(x, FLOAT64), attrs=attrs), _result_dtype(x)
+    return [cast(part, dtype) for part in result] if isinstance(result, tuple) else cast(result, dtype)
+
+
+def _identities(x: Any) -> Any:
+    steps = positions(x.shape[-1])
+    return np.broadcast_to(cast(steps[:, None] == steps, x.dtype), x.shape)
+
+
+@implements(np.linalg.solve)
+def _solve(a: Any, b: Any) -> Any:
+    a, b = _square_matrices(a), as_tensor(b)
+    if not b.ndim:
+        raise ValueError("solve: Input operand 1 does not have enough dimensions (has 0, requires 2)")
+    columns = b[:, None] if b.ndim == 1 else b
+    message = "solve: Input operand 1 has a mismatch in its core dimension 0 (size {} is different from {})"
+    check(same_size(columns.shape[-2], a.shape[-1]), ValueError, message, columns.shape[-2], a.shape[-1])
+    if a.dims[:-2] != columns.dims[:-2]:
+        batch = (a[..., :0, :0] == columns[..., :0, :0]).shape[:-2]
+        a, columns = (np.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, columns))
+    solution = cast(run_op("solve", cast(a, FLOAT64), cast(columns, FLOAT64)), _result_dtype(a, b))
+    return solution[..., 0] if b.ndim == 1 else solution
+
+
+@implements(np.linalg.inv)
+def _inv(a: Any) -> Any:
+    x = _square_matrices(a)
+    return _solve(x, _identities(x))
+
+
+@implements(np.linalg.det)
+def _det(a: Any) -> Any:
+    return _factored("det", _square_matrices(a))
+
+
+@implements(np.linalg.slogdet)
+def _slogdet(a: Any) -> Any:
+    return SlogdetResult(*_factored("slogdet", _square_matrices(a)))
+
+
+@implements(np.linalg.cholesky)
+def _cholesky(a: Any, *, upper: Any = False) -> Any:
+    x = _square_matrices(a)
+    return _factored("cholesky", x.mT).mT.copy() if upper else _factored("cholesky", x)
+
+
+@implements(np.linalg.qr)
+def _qr(a: Any, mode: Any = "reduced") -> Any:
+    if mode in ("raw", "full", "f", "economic", "e"):
+        raise unsupported(f"the mode {mode!r} of `numpy.linalg.qr`", 'Pass "reduced", "complete" or "r".')
+    if mode not in ("reduced", "complete", "r"):
+        raise ValueError(f"Unrecognized mode '{mode}'")
+    q, r = _factored("qr", _matrices(a), mode == "complete")
+    return r if mode == "r" else QRResult(q, r)
+
+
+def _reads_upper(triangle: Any) -> bool:
+    if triangle not in ("L", "l", "U", "u"):
+        raise ValueError("UPLO argument must be 'L' or 'U'")
+    return triangle in ("U", "u")
+
+
+@implements(np.linalg.eigh)
+def _eigh(a: Any, UPLO: Any = "L") -> Any:  # noqa: N803
+    if _reads_upper(UPLO):  # The eigenvectors could have other signs than NumPy's.
+        raise unsupported('`numpy.linalg.eigh` with `UPLO="U"`', "Pass the transposed matrix instead.")
+    return EighResult(*_factored("eigh", _square_matrices(a)))
+
+
+@implements(np.linalg.eigvalsh)
+def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:  # noqa: N803
+    x = _square_matrices(a)
+    return _factored("eigh", x.mT if _reads_upper(UPLO) else x)[0]
+
+
+@implements(np.linalg.svdvals)
+def singular_values(x: Any) -> Any:
+    """Return `np.linalg.svdvals(x)`."""
+    return _factored("singular_values", _matrices(x))
+
+
+@implements(np.linalg.svd)
+def _svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
+    if not compute_uv:
+        return singular_values(a)
+    return SVDResult(*_factored("svd", _matrices(a), bool(full_matrices)))
+
+
+@implements(np.linalg.lstsq)
+def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    a, b = as_tensor(a), as_tensor(b)
+    targets = b[:, None] if b.ndim == 1 else b
+    for x in (a, targets):
+        if x.ndim != 2:
+            raise LinAlgError(f"{x.ndim}-dimensional array given. Array must be two-dimensional")
+    rows, columns = a.shape
+    check(same_size(rows, targets.shape[0]), LinAlgError, "Incompatible dimensions")
+    if rcond is None:
+        rcond = float(np.finfo(FLOAT64).eps) * larger(rows, columns)
+    dtype = _result_dtype(a, b)
+    a, targets = cast(a, FLOAT64), cast(targets, FLOAT64)
+    solution, rank, values = run_op("lstsq", a, targets, as_tensor(rcond, FLOAT64))
+    has_residuals = rows > columns
+    if has_residuals is not False:
+        has_residuals = has_residuals & (as_index(rank) == columns)
+    residuals = np.square(a @ solution - targets).sum(axis=0)[: has_residuals * targets.shape[1]]
+    solution = solution[:, 0] if b.ndim == 1 else solution
+    return cast(solution, dtype), cast(residuals, dtype), rank, cast(values, dtype)
+
+
+def _significant(values: Any, tolerance: Any) -> Any:
+    """Return which singular values exceed this fraction of the largest."""
+    return values > as_tensor(tolerance)[..., None] * values[..., :1]
+
+
+@implements(np.linalg.pinv)
+def _pinv(a: Any, rcond: Any = None) -> Any:
+    x = _matrices(a)
+    if 0 in x.dims[-2:]:
+        return x.mT
+    if x.dtype.kind != "f":
+        refuse_if_empty(x.shape[-2] * x.shape[-1], "the integer matrix of `np.linalg.pinv`")
+    u, values, vh = _svd(x, full_matrices=False)
+    keep = _significant(values, 1e-15 if rcond is None else rcond)
+    inverses = pick(keep, 1 / pick(keep, values, 1), 0)
+    result = vh.mT @ (inverses[..., None] * u.mT)
+    if not is_differentiated(x):
+        return result
+    smooth = _pinv_at_fixed_rank(cast(x, FLOAT64), keep)
+    if (
+        rcond is not None
+    ):  # Cutting off values that are not zero is another function, whose derivatives differ.
+        is_cut = ~keep if current().derivative_order > 1 else ~keep & _significant(values, _NEGLIGIBLE)
+        smooth = pick(is_cut.any(axis=-1)[..., None, None], result, smooth)
+    return with_derivatives_of(result, smooth)
+
+
+def _pinv_at_fixed_rank(x: Any, keep: Any) -> Any:
+    """Return the pseudo-inverse by a formula that is smooth at tied singular values.
+
+    With the vectors held still, a nearby matrix of the same rank is `left @ core @ right.mT`, where the outer
+    factors have nearly orthonormal columns. The identity fills in for the values that are dropped.
+    """
+    still = run_op("stop_gradient", x)
+    change = x - still
+    u, values, vh = _svd(still, full_matrices=False)
+    u, v = u * keep[..., None, :], vh.mT * keep[..., None, :]
+    inner = u.mT @ change @ v
+    identity = _identities(inner)
+    inverse_core = _inv(identity * pick(keep, values, 1)[..., None] + inner)
+    left = u + (change @ v - u @ inner) @ inverse_core
+    right = v + (change.mT @ u - v @ inner.mT) @ inverse_core.mT
+    padding = identity * ~keep[..., None]
+    left, right = (_solve(side.mT @ side + padding, side.mT) for side in (left, right))
+    return right.mT @ inverse_core @ left
+
+
+@implements(np.linalg.matrix_rank)
+def _matrix_rank(A: Any, tol: Any = None) -> Any:  # noqa: N803
+    x = as_tensor(A)
+    if x.ndim < 2:
+        return as_index(cast(x.any(), INT64))
+    values = singular_values(x)
+    if tol is not None:
+        return (values > as_tensor(tol)[..., None]).sum(axis=-1)
+    return _significant(
+        values, as_tensor(larger(*x.shape[-2:]), values.dtype) * np.finfo(values.dtype).eps
+    ).sum(axis=-1)
+
+
+@implements(np.linalg.matrix_power, views=True)
+def _matrix_power(a: Any, n: Any) -> Any:
+    base, exponent = _square_matrices(a), fixed_index(n)
+    if not exponent:
+        return copied(_identities(base))
+    if exponent < 0:
+        base = _inv(base)
+    result = base
+    for bit in f"{abs(exponent):b}"[1:]:
+        result = result @ result
+        if bit == "1":
+            result = result @ base
+    return result
+
+
+@implements(np.linalg.multi_dot)
+def _multi_dot(arrays: Any) -> Any:
+    factors = [as_array(x) for x in lift(arrays)]
+    if len(factors) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    ranks = [x.ndim for x in factors]
+    if len(factors) > 2 and not (set(ranks[1:-1]) == {2} and {ranks[0], ranks[-1]} <= {1, 2}):
+        raise LinAlgError("Array must be two-dimensional")
+    dtype = np.result_type(*(x.dtype for x in factors))
+    if any(x.dtype != dtype for x in factors) and len(factors) > 2:
+        raise unsupported("`numpy.linalg.multi_dot` of several dtypes", "Convert the arrays to one dtype.")
+    result: Any = factors.pop()
+    for factor in reversed(factors):
+        result = np.dot(factor, result)
+    return result
+
+
+@implements(np.linalg.matmul)
+def _matmul(x1: Any, x2: Any) -> Any:
+    return matmul(x1, x2)
+
+
+@implements(np.linalg.diagonal, views=True)
+def _last_diagonal(x: Any, *, offset: Any = 0) -> Any:
+    return diagonal(x, offset, -2, -1)
+
+
+@implements(np.linalg.trace)
+def _last_trace(x: Any, *, offset: Any = 0, dtype: Any = None) -> Any:
+    return trace(x, offset, -2, -1, dtype)

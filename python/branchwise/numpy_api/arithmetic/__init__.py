@@ -1,0 +1,16 @@
+"""Rules for ufuncs, operators and what is composed from them.
+
+Importing a module registers what it defines.
+"""
+
+from branchwise.numpy_api.arithmetic import (
+    comparing,
+    matmul,
+    numerical,
+    operators,
+    polynomials,
+    selection,
+    ufuncs,
+)
+
+__all__ = ["comparing", "matmul", "numerical", "operators", "polynomials", "selection", "ufuncs"]

@@ -1,0 +1,155 @@
+"""Python's operators on tensors, and the hooks through which NumPy hands its calls to a tensor."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from branchwise.base.dtypes import BOOL
+from branchwise.core import operands
+from branchwise.core.context import current
+from branchwise.core.numbers import SYMBOLS, Number
+from branchwise.core.tensor import METHODS, Tensor
+from branchwise.numpy_api.arithmetic import ufuncs
+from branchwise.numpy_api.arithmetic.matmul import matmul, matmul_in_place
+from branchwise.numpy_api.common.convert import (
+    as_operand,
+    as_tensor,
+    ask_numpy,
+    fixed_index,
+    size_values,
+    unsupported,
+)
+from branchwise.numpy_api.common.registry import lookup, name_of
+
+_UFUNCS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+    "and_": np.bitwise_and,
+    "or_": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "neg": np.negative,
+    "pos": np.positive,
+    "invert": np.invert,
+    "abs": np.absolute,
+}
+_OPERANDS = frozenset({Tensor, Number, bool, int, float})
+_NOT_NUMBERS = frozenset({type(None), str, bytes})
+_SEQUENCES = frozenset({list, tuple, str, bytes})
+_SPECIAL = _NOT_NUMBERS | _SEQUENCES
+
+
+def ufunc_of_operator(name: str) -> np.ufunc:
+    """Return the ufunc that an array calls for a function of the `operator` module."""
+    return np.matmul if name == "matmul" else _UFUNCS[name]
+
+
+def apply_operator(name: str, a: Any, b: Any) -> Any:
+    """Apply a binary function of the `operator` module, where an operand is an array or a NumPy scalar."""
+    if name == "matmul" and a is not None and b is not None:
+        return matmul(a, b)
+    if type(a) not in _OPERANDS or type(b) not in _OPERANDS:
+        if type(a) in _SPECIAL or type(b) in _SPECIAL:
+            result = _with_python_object(name, a, b)
+            if result is not NotImplemented:
+                return result
+        a, b = as_operand(a), as_operand(b)
+    if name == "pow" and (shortcut := _power_shortcut(a, b)):
+        return ufuncs.apply(shortcut, a)
+    ufunc = _UFUNCS[name]
+    loop = ufuncs.resolve(ufunc, (ufuncs.kind_of(a), ufuncs.kind_of(b)))
+    if name == "pow" and loop[0].kind == "f" and _is_scalar_power(a, b):
+        ufunc = np.float_power  # C's `pow`, as in NumPy. It never takes a square root.
+    return Tensor.of(ufuncs.compute(ufunc, (a, b), loop))
+
+
+def apply_in_place(name: str, a: Any, b: Any) -> Any:
+    """Return the new binding of `a` after `a op= b`: an array is written to, and a scalar is replaced."""
+    a = operands.lift(a)
+    if not isinstance(a, Tensor) or not a.is_array:
+        return apply_operator(name, a, b)
+    if name == "matmul":
+        return matmul_in_place(a, b)
+    if type(b) in _NOT_NUMBERS:
+        return _with_python_object(name, a, b)
+    ufunc, items = _UFUNCS[name], [a, as_operand(b)]
+    if name == "pow" and (shortcut := _power_shortcut(*items)):
+        ufunc, items = shortcut, [a]
+    loop = ufuncs.resolve(ufunc, tuple(map(ufuncs.kind_of, items)), (a.dtype,))
+    return ufuncs.deliver(ufuncs.compute(ufunc, items, loop), a)
+
+
+def apply_unary(name: str, a: Any) -> Any:
+    """Apply `neg`, `pos`, `invert` or `abs` to an array or a NumPy scalar."""
+    return ufuncs.apply(_UFUNCS[name], a)
+
+
+def _is_scalar_power(base: Any, exponent: Any) -> bool:
+    """Whether `**` is that of two scalars, and more than a few products."""
+    if type(exponent) in (int, float) and exponent in ufuncs.POWERS_BY_SQUARING:
+        return False
+    return not any(type(side) is Tensor and side.is_array for side in (base, exponent))
+
+
+def _power_shortcut(base: Any, exponent: Any) -> np.ufunc | None:
+    """Return the ufunc that an array's `**` uses in place of `power`. Dtypes and special values differ."""
+    if type(base) is not Tensor or not base.is_array:
+        return None
+    if type(exponent) is int and exponent == 2:
+        return np.square
+    if base.dtype.kind == "f" and type(exponent) in (int, float):
+        return {-1: np.reciprocal, 0.5: np.sqrt}.get(exponent)
+    return None
+
+
+def _with_python_object(name: str, a: Any, b: Any) -> Any:
+    """Handle `None`, strings and repeated sequences. The rest is `NotImplemented`, and means an array."""
+    other, tensor = (a, as_tensor(b)) if type(a) in _SPECIAL else (b, as_tensor(a))
+    if name == "mul" and type(other) in _SEQUENCES and not tensor.is_array:
+        if tensor.dtype.kind not in "iu":
+            raise TypeError(f"can't multiply sequence by non-int of type 'numpy.{tensor.dtype}'")
+        return operator.mul(other, fixed_index(tensor))
+    if type(other) not in _NOT_NUMBERS:
+        return NotImplemented
+    if name not in ("eq", "ne"):
+        example = np.ones((1,) * tensor.ndim, tensor.dtype)
+        example = example if tensor.is_array else example[()]
+        ask_numpy(getattr(operator, name), *((other, example) if other is a else (example, other)))
+        raise unsupported(f"`{SYMBOLS[name]}` between a tensor and a {type(other).__name__}")
+    outcome = name == "ne"
+    if not tensor.ndim:  # Whether the answer is Python's bool or NumPy's varies, so ask.
+        zero = np.zeros((), tensor.dtype)
+        return getattr(operator, name)(zero if tensor.is_array else zero[()], other)
+    trace = current()
+    value = trace.constant(outcome, BOOL)
+    return Tensor.of(trace.emit("full", (value, *size_values(tensor.shape))))
+
+
+def _dispatch_function(function: Any, args: Any, kwargs: Any) -> Any:
+    implementation = lookup(function)
+    if implementation is None:
+        raise unsupported(f"`{name_of(function)}`")
+    return implementation(*args, **kwargs)
+
+
+def _dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: Any) -> Any:
+    return _dispatch_function(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
+
+
+METHODS["__array_function__"] = _dispatch_function
+METHODS["__array_ufunc__"] = _dispatch_ufunc

@@ -1,0 +1,183 @@
+"""Functions that pick elements, bound them or round them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from branchwise.base.dtypes import BOOL, FLOAT64, INT64
+from branchwise.core.context import current
+from branchwise.core.numbers import Number, is_number, type_of
+from branchwise.core.operands import check, lift
+from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.arithmetic import ufuncs
+from branchwise.numpy_api.arrays import creation, indexing, shapes
+from branchwise.numpy_api.common.convert import (
+    DType,
+    as_axis,
+    as_dtype,
+    as_operand,
+    as_tensor,
+    cast,
+    fixed_index,
+    result_dtype,
+    value_as,
+)
+from branchwise.numpy_api.common.elementwise import op
+from branchwise.numpy_api.common.registry import array_method, as_output, check_casting, implements
+
+# Whether `where`, unlike a ufunc, wraps a Python integer that does not fit.
+_WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0"
+_UNSET: Any = object()
+
+
+@implements(np.nonzero, method="nonzero")
+def nonzero(a: Any) -> tuple[Tensor, ...]:
+    """Return `np.nonzero(a)`."""
+    a = as_tensor(a)
+    if not a.ndim:
+        raise ValueError(
+            "Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(scalar).nonzero() instead."
+        )
+    return tuple(Tensor.array(row) for row in indexing.nonzero_values(a))
+
+
+@implements(np.where, creates=True)
+def where(condition: Any, x: Any = _UNSET, y: Any = _UNSET, /) -> Any:
+    """Return `np.where(condition, x, y)`."""
+    if y is _UNSET:
+        if x is not _UNSET:
+            raise ValueError("either both or neither of x and y should be given")
+        return nonzero(condition)
+    trace = current()
+    test = value_as(trace, as_operand(condition), BOOL)
+    sides = as_operand(x), as_operand(y)
+    dtype = result_dtype(*sides)
+    wraps = _WHERE_WRAPS and dtype.kind in "iu"
+    values = [value_as(trace, as_tensor(side) if wraps else side, dtype) for side in sides]
+    return Tensor.array(trace.emit("where", (test, *values)))
+
+
+@implements(np.clip, views=True)
+def clip(
+    a: Any,
+    a_min: Any = _UNSET,
+    a_max: Any = _UNSET,
+    out: Any = None,
+    *,
+    min: Any = _UNSET,
+    max: Any = _UNSET,
+    dtype: Any = None,
+) -> Any:
+    """Return `np.clip(a, a_min, a_max)`."""
+    if a_min is _UNSET and a_max is _UNSET:
+        a_min, a_max = (None if bound is _UNSET else bound for bound in (min, max))
+    elif a_min is _UNSET or a_max is _UNSET:
+        missing = "a_min" if a_min is _UNSET else "a_max"
+        raise TypeError(f"clip() missing 1 required positional argument: '{missing}'")
+    elif min is not _UNSET or max is not _UNSET:
+        raise ValueError(
+            "Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden."
+        )
+    return _clip_method(as_tensor(a), a_min, a_max, out, dtype=dtype)
+
+
+@array_method("clip", views=True)
+def _clip_method(a: Tensor, min: Any = None, max: Any = None, out: Any = None, *, dtype: Any = None) -> Any:
+    low, high = _bound(a.dtype, min, is_low=True), _bound(a.dtype, max, is_low=False)
+    if low is None and high is None:
+        return ufuncs.call(np.positive, a, out=out, dtype=dtype)
+    if low is None or high is None:
+        ufunc, bound = (np.minimum, high) if low is None else (np.maximum, low)
+        return _limited(ufunc, a, bound, out, dtype)
+    dtype = result_dtype(a, low, high) if dtype is None else as_dtype(dtype)
+    return _limited(np.minimum, _limited(np.maximum, a, low, None, dtype), high, out, dtype)
+
+
+def _limited(ufunc: np.ufunc, a: Tensor, bound: Any, out: Any, dtype: Any) -> Any:
+    if not a.trace.derivative_order or a.dtype.kind != "f":
+        return ufuncs.call(ufunc, a, bound, out=out, dtype=dtype)
+    # An element that is at its bound keeps all of its gradient, where `maximum` would give it half.
+    limited = ufuncs.call(ufunc, a, bound, dtype=dtype)
+    chosen = where(limited == a, cast(a, limited.dtype), limited)
+    return ufuncs.call(np.positive, chosen, out=out)
+
+
+def _bound(dtype: DType, bound: Any, *, is_low: bool) -> Any:
+    """Read a bound of `clip`. A Python integer beyond the dtype's range, on its own side, has no effect."""
+    if bound is None:
+        return None
+    bound = as_operand(bound)
+    if dtype.kind not in "iu" or not is_number(bound) or type_of(bound) is not int:
+        return bound
+    limits = ufuncs.integer_range(dtype)
+    if type(bound) is int:
+        return None if (bound <= limits[0] if is_low else bound >= limits[-1]) else bound
+    limit = limits[0] if is_low else limits[-1]
+    if limit not in ufuncs.integer_range(INT64)[1:-1]:
+        return bound
+    return Number(op("maximum" if is_low else "minimum", bound.value, limit))
+
+
+def _rounding_returns_integers_uncopied() -> bool:
+    """Whether this is one of the older versions of NumPy that do."""
+    integers = np.zeros(1, INT64)
+    return integers.round() is integers
+
+
+@implements(np.round, np.around, method="round", views=_rounding_returns_integers_uncopied())
+def round_(a: Any, decimals: Any = 0) -> Tensor:
+    """Return `np.round(a, decimals)`."""
+    x, decimals = as_tensor(a), fixed_index(decimals)
+    trace = current()
+    if x.dtype.kind in "iu" and decimals >= 0:
+        return x if x.ndim else Tensor(x.value)
+    if x.dtype == BOOL and decimals:
+        raise TypeError("bools cannot be rounded to decimals")
+    if not decimals:
+        result: Tensor = ufuncs.apply(np.rint, x)
+        return result
+    working = x.dtype if x.dtype.kind == "f" else FLOAT64
+    scale = value_as(trace, 10.0 ** abs(decimals) if abs(decimals) < 309 else np.inf, working)
+    there, back = ("multiply", "divide") if decimals > 0 else ("divide", "multiply")
+    rounded = op(back, op("rint", op(there, trace.cast(x.value, working), scale)), scale)
+    return Tensor.of(trace.cast(rounded, x.dtype))
+
+
+@implements(np.take, method="take")
+def take(a: Any, indices: Any, axis: Any = None, mode: Any = "raise") -> Tensor:
+    """Return `np.take(a, indices, axis)`."""
+    a = as_tensor(a)
+    if axis is None or not a.ndim:
+        a = shapes.flattened(a)
+    axis = 0 if axis is None else as_axis(axis, a.ndim)
+    indices = lift(indices)
+    if isinstance(indices, Tensor) and indices.is_array:
+        check_casting(indices.dtype, INT64, "same_kind")
+    indices = as_tensor(indices, INT64)
+    if mode not in ("raise", "wrap", "clip", None):
+        raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
+    size = a.shape[axis]
+    if a.dims[axis] <= 0:
+        check((size > 0) | (indices.size == 0), IndexError, "cannot do a non-empty take from an empty axes.")
+    if mode == "wrap":
+        indices = indices % size
+    elif mode == "clip":
+        indices = np.minimum(np.maximum(indices, 0), size - 1)
+    result = indexing.getitem(a, (*[slice(None)] * axis, indices))
+    return result if result.ndim else Tensor(result.value)
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    """Do `np.copyto(dst, src)`."""
+    dst, src = as_output(dst), as_operand(src)
+    if is_number(src):
+        src = as_tensor(src, result_dtype(src, dst))
+    check_casting(src.dtype, dst.dtype, casting)
+    mask = ufuncs.as_mask(where)
+    value = creation.without_leading_ones(cast(src, dst.dtype), dst.ndim)
+    if mask is not None:
+        value = op("where", shapes.broadcast_to(mask, dst.shape).value, value, dst.value)
+    dst.write("update", (value,))

@@ -1,0 +1,213 @@
+"""Calls of element-wise ufuncs: NumPy's choice of loop, weak Python numbers, `out=` and `where=`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from branchwise._engine import Value
+from branchwise.base.dtypes import BOOL, INT64
+from branchwise.core.context import Trace, checked_dtype, current
+from branchwise.core.numbers import Number
+from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.common.convert import (
+    UINT64,
+    DType,
+    as_dtype,
+    as_operand,
+    as_tensor,
+    ask_numpy,
+    shape_text,
+    unsupported,
+    value_as,
+)
+from branchwise.numpy_api.common.elementwise import COMPOSED, PRIMITIVES, op, power_or_root, small_power
+from branchwise.numpy_api.common.registry import IMPLEMENTATIONS, as_output, check_casting
+
+COMPARISONS = frozenset({np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal})
+_LOGICAL = frozenset({np.logical_and, np.logical_or, np.logical_xor})
+POWERS_BY_SQUARING = (2, 3, 4)
+# Newer versions of NumPy take this shortcut, which shows at minus zero and minus infinity.
+_HALF_POWER_IS_SQRT = bool(np.signbit(np.power(-0.0, 0.5)))
+_WEAK_KINDS: dict[type, Any] = {bool: BOOL, int: int, float: float}
+
+
+def kind_of(operand: Any) -> Any:
+    """Return what decides an operand's promotion: its dtype, or `int` or `float` if it is weak."""
+    kind = type(operand)
+    if kind is Tensor:
+        return operand.dtype
+    return _WEAK_KINDS[operand.type if kind is Number else kind]
+
+
+@functools.cache
+def resolve(
+    ufunc: np.ufunc,
+    kinds: tuple[Any, ...],
+    outputs: tuple[DType | None, ...] = (),
+    dtype: DType | None = None,
+    casting: str = "same_kind",
+) -> tuple[DType, ...]:
+    """Return the dtypes of the loop that NumPy picks: those of the inputs, then those of the outputs."""
+    if ufunc in COMPARISONS and all(kind is int for kind in kinds):
+        kinds = (INT64, INT64)  # NumPy would compare them as objects.
+    options: dict[str, Any] = {"casting": casting}
+    if dtype is not None:
+        options["signature"] = (None,) * ufunc.nin + (dtype,) * ufunc.nout
+    loop = ask_numpy(ufunc.resolve_dtypes, kinds + (outputs or (None,) * ufunc.nout), **options)
+    return tuple(map(checked_dtype, loop))
+
+
+def apply(ufunc: np.ufunc, *inputs: Any) -> Any:
+    """Return `ufunc(*inputs)`."""
+    items = tuple(map(as_operand, inputs))
+    result = compute(ufunc, items, resolve(ufunc, tuple(map(kind_of, items))))
+    return tuple(map(Tensor.of, result)) if type(result) is tuple else Tensor.of(result)
+
+
+def compute(ufunc: np.ufunc, items: Sequence[Any], loop: Sequence[DType]) -> Any:
+    """Emit one loop of a ufunc on tensors and Python numbers, and return its value or values."""
+    trace = current()
+    if ufunc in COMPARISONS and loop[0].kind in "iu":
+        return _compare_integers(trace, ufunc, items, loop)
+    is_power = ufunc is np.power
+    if is_power and type(items[1]) in (int, float) and items[1] in POWERS_BY_SQUARING:
+        return small_power(value_as(trace, items[0], loop[0]), int(items[1]))
+    if is_power and type(items[1]) is float and items[1] == 0.5 and _HALF_POWER_IS_SQRT:
+        return op("sqrt", value_as(trace, items[0], loop[0]))
+    if ufunc in _LOGICAL:
+        loop = (BOOL, BOOL)
+    values = [value_as(trace, items[0], loop[0])]
+    if len(items) == 2:
+        values.append(value_as(trace, items[1], loop[1]))
+    if is_power and _HALF_POWER_IS_SQRT and _may_be_one_half(values[1]):
+        return power_or_root(*values)
+    name = PRIMITIVES.get(ufunc)
+    return trace.emit(name, values) if name else COMPOSED[ufunc](*values)
+
+
+def _may_be_one_half(exponent: Value) -> bool:
+    if exponent.dtype.kind != "f" or any(size != 1 for size in exponent.shape):
+        return False
+    return not exponent.is_constant or exponent.constant().item() == 0.5
+
+
+def _compare_integers(trace: Trace, ufunc: np.ufunc, items: Sequence[Any], loop: Sequence[DType]) -> Value:
+    """Compare exactly, even where no dtype holds both sides."""
+    name = PRIMITIVES[ufunc]
+    dtypes = list(loop[:2])
+    for side, item in enumerate(items):
+        if type(item) is Number and item.type is int:
+            dtypes[side] = INT64
+            if dtypes[1 - side] != UINT64:
+                dtypes[1 - side] = INT64
+        elif type(item) is int and item not in integer_range(dtypes[side]):
+            other = value_as(trace, items[1 - side], dtypes[1 - side])
+            sign = 1 if item > 0 else -1
+            always = ufunc(0, sign) if side else ufunc(sign, 0)
+            return op("equal" if always else "not_equal", other, other)
+    values = [value_as(trace, item, dtype) for item, dtype in zip(items, dtypes, strict=True)]
+    if dtypes[0] == dtypes[1]:
+        return op(name, *values)
+    signed = 0 if dtypes[0].kind == "i" else 1
+    if_negative = bool(ufunc(0, -1) if signed else ufunc(-1, 0))
+    unsigned = op(name, *(trace.cast(value, UINT64) for value in values))
+    return op("where", op("less", values[signed], 0), if_negative, unsigned)
+
+
+@functools.cache
+def integer_range(dtype: DType) -> range:
+    """Return the values that an integer dtype can hold."""
+    limits = np.iinfo(dtype)
+    return range(limits.min, limits.max + 1)
+
+
+def call(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
+    """Return `ufunc(*args, **kwargs)`."""
+    if len(args) == ufunc.nin and not kwargs:
+        return apply(ufunc, *args)
+    outputs = take_outputs(ufunc, args, kwargs)
+    mask = as_mask(kwargs.pop("where", True))
+    dtype, casting = take_loop_options(ufunc, kwargs)
+    items = [as_operand(item) for item in args[: ufunc.nin]]
+    wanted = tuple(None if out is None else out.dtype for out in outputs)
+    values = compute(ufunc, items, resolve(ufunc, tuple(map(kind_of, items)), wanted, dtype, casting))
+    if ufunc.nout == 1:
+        return deliver(values, outputs[0], mask)
+    return tuple(deliver(value, out, mask) for value, out in zip(values, outputs, strict=True))
+
+
+def take_outputs(ufunc: np.ufunc, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor | None]:
+    """Return one array or `None` for each output of a ufunc, and remove `out` from `kwargs`."""
+    if not ufunc.nin <= len(args) <= ufunc.nargs:
+        counts = f"from {ufunc.nin} to {ufunc.nargs} positional arguments but {len(args)} were given"
+        raise TypeError(f"{ufunc.__name__}() takes {counts}")
+    outputs = [*args[ufunc.nin :], *[None] * (ufunc.nargs - len(args))]
+    if "out" in kwargs:
+        if len(args) > ufunc.nin:
+            raise TypeError("cannot specify 'out' as both a positional and keyword argument")
+        out = kwargs.pop("out")
+        if out is Ellipsis:
+            raise unsupported("`out=...`", "Pass the result to `np.asarray`.")
+        if not isinstance(out, tuple) and ufunc.nout > 1:
+            raise TypeError("'out' must be a tuple of arrays")
+        outputs = list(out) if isinstance(out, tuple) else [out]
+        if len(outputs) != ufunc.nout:
+            raise ValueError("The 'out' tuple must have exactly one entry per ufunc output")
+    return [None if out is None else as_output(out) for out in outputs]
+
+
+def take_loop_options(ufunc: np.ufunc, kwargs: dict[str, Any]) -> tuple[DType | None, str]:
+    """Return `dtype` and `casting`, and reject any keyword that is left."""
+    dtype, casting = kwargs.pop("dtype", None), kwargs.pop("casting", "same_kind")
+    for name, value in kwargs.items():
+        if name == "subok" or (name == "order" and value in ("K", None)):
+            continue
+        if name in ("order", "signature") or (ufunc.signature and name in ("axes", "axis", "keepdims")):
+            raise unsupported(f"the argument `{name}` of `numpy.{ufunc.__name__}`")
+        raise TypeError(f"{ufunc.__name__}() got an unexpected keyword argument '{name}'")
+    return None if dtype is None else as_dtype(dtype), casting
+
+
+def as_mask(where: Any) -> Tensor | None:
+    """Read a `where=` argument. `None` stands for everywhere."""
+    if where is True:
+        return None
+    mask = as_tensor(where)
+    if mask.is_array and not isinstance(where, (list, tuple)):
+        check_casting(mask.dtype, BOOL, "safe")
+    return as_tensor(mask, BOOL)
+
+
+def deliver(value: Value, out: Tensor | None, mask: Tensor | None = None) -> Tensor:
+    """Return a ufunc's result: written to `out` where `mask` holds, or as a new array."""
+    if out is None:
+        return Tensor.of(value if mask is None else op("where", mask.value, value, 0))
+    value = current().cast(value, out.dtype)
+    if mask is not None:
+        value = op("where", mask.value, value, out.value)
+    if value.shape != out.dims:
+        _check_output_shape(value.shape, out.dims)
+    out.write("update", (value,))
+    return out
+
+
+def _check_output_shape(result: tuple[int, ...], out: tuple[int, ...]) -> None:
+    """Raise what is sure to fail. `update` checks the sizes that are known only at run time."""
+    pairs = zip(reversed(result), reversed(out), strict=False)
+    clashes = [size for given, size in pairs if min(given, size) >= 0 and given not in (1, size)]
+    if any(size != 1 for size in clashes):
+        shapes = f"{shape_text(out)} {shape_text(result)}"
+        raise ValueError(f"operands could not be broadcast together with shapes {shapes}")
+    if clashes or len(result) > len(out):
+        raise ValueError(
+            f"non-broadcastable output operand with shape {shape_text(out)} "
+            f"doesn't match the broadcast shape {shape_text(result)}"
+        )
+
+
+ELEMENTWISE = (*PRIMITIVES, *COMPOSED)
+IMPLEMENTATIONS.update({ufunc: functools.partial(call, ufunc) for ufunc in ELEMENTWISE})

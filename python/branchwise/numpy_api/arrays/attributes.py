@@ -1,0 +1,142 @@
+"""Questions about an array's shape and dtype, and the methods that turn it into Python's values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from branchwise.base.dtypes import BOOL, FLOAT64, INT64
+from branchwise.core.context import current
+from branchwise.core.numbers import Number, is_number, number
+from branchwise.core.operands import check, lift
+from branchwise.core.symbolic import Text
+from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.arrays import creation, indexing, shapes
+from branchwise.numpy_api.common.convert import (
+    UINT64,
+    Size,
+    as_axes,
+    as_index,
+    as_tensor,
+    ask_numpy,
+    promotion_stand_in,
+    size_product,
+)
+from branchwise.numpy_api.common.registry import array_method, array_property, implements
+
+
+@implements(np.shape)
+def _shape(a: Any) -> tuple[Size, ...]:
+    return as_tensor(a).shape
+
+
+@implements(np.ndim)
+def _ndim(a: Any) -> int:
+    return as_tensor(a).ndim
+
+
+@implements(np.size)
+def _size(a: Any, axis: Any = None) -> Size:
+    a = as_tensor(a)
+    return size_product(a.shape[place] for place in as_axes(axis, a.ndim))
+
+
+@implements(np.result_type)
+def _result_type(*arrays_and_dtypes: Any) -> Any:
+    return ask_numpy(np.result_type, *(promotion_stand_in(lift(item)) for item in arrays_and_dtypes))
+
+
+@implements(np.can_cast)
+def _can_cast(from_: Any, to: Any, casting: Any = "safe") -> Any:
+    return ask_numpy(np.can_cast, promotion_stand_in(lift(from_)), to, casting)
+
+
+@implements(np.isscalar)
+def _isscalar(element: Any) -> bool:
+    element = lift(element)
+    if isinstance(element, Tensor):
+        return not element.is_array
+    return type(element) in (Number, Text) or np.isscalar(element)
+
+
+@implements(np.iscomplexobj)
+def _iscomplexobj(x: Any) -> bool:
+    return as_tensor(x).dtype.kind == "c"
+
+
+@implements(np.isrealobj)
+def _isrealobj(x: Any) -> bool:
+    return not _iscomplexobj(x)
+
+
+@array_property("itemsize")
+def _itemsize(a: Tensor) -> int:
+    return a.dtype.itemsize
+
+
+@array_property("nbytes")
+def _nbytes(a: Tensor) -> Size:
+    return a.size * a.dtype.itemsize
+
+
+@array_property("device")
+def _device(a: Tensor) -> str:
+    return "cpu"
+
+
+@array_property("real")
+@implements(np.real, views=True)
+def _real(val: Any) -> Any:
+    if is_number(val):
+        return as_index(val) if as_tensor(val).dtype == BOOL else val
+    return as_tensor(val)
+
+
+@array_property("imag")
+@implements(np.imag, views=True)
+def _imag(val: Any) -> Any:
+    if is_number(val):
+        return promotion_stand_in(val).imag
+    val = as_tensor(val)
+    zero = as_tensor(0, val.dtype)
+    return shapes.broadcast_to(zero, val.shape) if val.is_array else zero
+
+
+@array_method("conj", views=True)
+@array_method("conjugate", views=True)
+def _conjugate(a: Tensor) -> Tensor:
+    return a
+
+
+@array_method("fill")
+def _fill(a: Tensor, value: Any) -> None:
+    element = Tensor(indexing.as_element(value, a.dtype))
+    if a.is_array:
+        creation.assign(a, element)
+
+
+@array_method("item")
+def item(a: Tensor, /, *args: Any) -> Any:
+    """Return `a.item(*args)`, a Python number."""
+    if len(args) == 1 and isinstance(args[0], tuple):
+        args = args[0]
+    if not args:
+        check(a.size == 1, ValueError, "can only convert an array of size 1 to a Python scalar")
+        args = (0,) * a.ndim
+    elif len(args) == 1:
+        a = shapes.flattened(a)
+    elif len(args) != a.ndim:
+        raise ValueError("incorrect number of indices for array")
+    element = indexing.getitem(a, tuple(map(as_index, args)))
+    if a.dtype == UINT64:
+        return as_index(element)
+    return number(current().cast(element.value, {"b": BOOL, "f": FLOAT64}.get(a.dtype.kind, INT64)))
+
+
+@array_method("tolist")
+def _tolist(a: Tensor) -> Any:
+    known = a.known()
+    if known is not None:
+        return known.tolist()
+    return [_tolist(row) for row in a] if a.ndim else item(a)

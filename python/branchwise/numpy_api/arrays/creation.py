@@ -1,0 +1,340 @@
+"""Functions that make arrays: from other data, filled with one value, or counting."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from branchwise.base.dtypes import BOOL, DTYPES, FLOAT64, INT64
+from branchwise.core import operands
+from branchwise.core.context import current
+from branchwise.core.numbers import Number, is_number, number, type_of
+from branchwise.core.storage import Index, Layout
+from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.arrays import shapes
+from branchwise.numpy_api.common.convert import (
+    DType,
+    Size,
+    as_array,
+    as_dtype,
+    as_index,
+    as_operand,
+    as_shape,
+    as_tensor,
+    ask_numpy,
+    cast,
+    copied,
+    element_value,
+    fixed_index,
+    result_dtype,
+    size_values,
+    unsupported,
+    value_as,
+)
+from branchwise.numpy_api.common.elementwise import op
+from branchwise.numpy_api.common.registry import array_method, check_casting, implements
+
+_LONGEST_CONSTANT_RANGE = 256
+
+
+def _copy_in_order(a: Tensor, order: str) -> Tensor:
+    if order == "F" and a.ndim > 1:
+        return shapes.transpose(copied(shapes.transpose(a), c_ordered=True))
+    return copied(a, c_ordered=order == "C")
+
+
+def _contiguous(a: Tensor, order: str) -> Tensor:
+    """Return `a` if it is laid out in this order, else a copy that is."""
+    if order in "AK" or not a.ndim:
+        return a
+    if order == "F":
+        return shapes.transpose(_contiguous(shapes.transpose(a), "C"))
+    return a.reshaped(size_values(a.shape), contiguous=True)
+
+
+@implements(np.array, views=True, creates=True)
+def array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
+) -> Tensor:
+    """Return `np.array(object, dtype)`."""
+    source, order = operands.lift(object), shapes.as_order(order, "K")
+    result = as_array(source, dtype)
+    if copy is np._CopyMode.IF_NEEDED:
+        copy = None
+    if copy is not None and not copy:
+        if result is not source:
+            raise ValueError("Unable to avoid copy while creating an array as requested.")
+        if order in "CF":
+            raise unsupported("`copy=False` with an `order`", "Leave `copy` out.")
+    result = _copy_in_order(result, order) if copy and result is source else _contiguous(result, order)
+    return shapes.with_rank(result, fixed_index(ndmin))
+
+
+@implements(np.asarray, np.asanyarray, views=True, creates=True)
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Tensor:
+    """Return `np.asarray(a, dtype)`."""
+    return array(a, dtype, copy=copy, order=order)
+
+
+@implements(np.from_dlpack, views=True)
+def _from_dlpack(x: Any, /, *, copy: Any = None) -> Tensor:
+    x = operands.lift(x)
+    if not isinstance(x, Tensor) or not x.is_array:
+        raise unsupported("`from_dlpack` of anything but an array", "Pass the object as an argument.")
+    return copied(x) if copy else x.view(Index(()))
+
+
+@implements(np.ascontiguousarray, views=True, creates=True)
+def _ascontiguousarray(a: Any, dtype: Any = None) -> Tensor:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@implements(np.asfortranarray, views=True, creates=True)
+def _asfortranarray(a: Any, dtype: Any = None) -> Tensor:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@implements(np.copy, creates=True)
+def _copy(a: Any, order: Any = "K", subok: Any = False) -> Tensor:
+    return array(a, order=order)
+
+
+@array_method("copy")
+def _copy_method(a: Tensor, order: Any = "C") -> Tensor:
+    return _copy_in_order(a, shapes.as_order(order, "C"))
+
+
+@array_method("astype", views=True)
+def astype(
+    a: Tensor, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True
+) -> Tensor:
+    """Return `a.astype(dtype)`."""
+    dtype = as_dtype(dtype)
+    if casting == "same_value":
+        raise unsupported("`casting='same_value'`", "Compare the result with the original instead.")
+    check_casting(a.dtype, dtype, casting)
+    if not a.is_array:
+        return cast(a, dtype)
+    return array(a, dtype, copy=bool(copy) or None, order=order)
+
+
+@implements(np.astype, views=True)
+def _astype_function(x: Any, dtype: Any, *, copy: Any = True) -> Tensor:
+    if not shapes.is_tensor_like(x):
+        raise TypeError("Input should be a NumPy array or scalar.")
+    return astype(as_tensor(x), dtype, copy=copy)
+
+
+def _register_scalar_type(kind: type[np.generic]) -> None:
+    @implements(kind, views=True)
+    def construct(value: Any = 0, /) -> Tensor:
+        result = as_tensor(value, kind)
+        return result if result.ndim else Tensor(result.value)
+
+
+for _dtype in DTYPES:
+    _register_scalar_type(_dtype.type)
+
+
+@implements(np.full, creates=True)
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Tensor:
+    """Return `np.full(shape, fill_value, dtype)`."""
+    order = shapes.as_order(order, "C")
+    if order in "AK":
+        raise ValueError("only 'C' or 'F' order is permitted")
+    result = _filled(as_shape(shape), fill_value, dtype, Layout.C)
+    return _copy_in_order(result, order) if order == "F" else result
+
+
+def _filled(sizes: tuple[Size, ...], fill_value: Any, dtype: Any, layout: int) -> Tensor:
+    if any(type(size) is int and size < 0 for size in sizes):
+        raise ValueError("negative dimensions are not allowed")
+    trace = current()
+    is_weak = is_number(fill_value) and type_of(fill_value) is int
+    fill = as_tensor(fill_value if is_weak else as_tensor(fill_value), dtype)
+    value = trace.emit(
+        "full", (trace.constant(0, fill.dtype) if fill.ndim else fill.value, *size_values(sizes))
+    )
+    if fill.ndim:
+        value = trace.emit("update", (value, without_leading_ones(fill, len(sizes))))
+    if layout:
+        trace.layout = max(trace.layout, layout)
+    return Tensor.array(value, c_ordered=not layout)
+
+
+def assign(target: Tensor, source: Tensor) -> None:
+    """Do `target[...] = source`, for tensors of one dtype."""
+    target.write("update", (without_leading_ones(source, target.ndim),))
+
+
+def without_leading_ones(source: Tensor, rank: int) -> Any:
+    """Return the value of something being assigned, which may have extra leading axes of size one."""
+    extra = source.ndim - rank
+    if extra <= 0:
+        return source.value
+    for size in source.shape[:extra]:
+        message = "could not broadcast input array from shape {} into an array of {} dimensions"
+        operands.check(size == 1, ValueError, message, source.shape, rank)
+    trace = current()
+    return trace.emit("index", (source.value, *[trace.constant(0)] * extra), [shapes.INTEGER] * extra)
+
+
+@implements(np.zeros, np.empty, creates=True)
+def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Tensor:
+    """Return `np.zeros(shape, dtype)`."""
+    return full(shape, 0, as_dtype(dtype), order)
+
+
+@implements(np.ndarray, creates=True)
+def _ndarray(shape: Any, dtype: Any = None) -> Tensor:
+    return zeros(shape, dtype)
+
+
+@implements(np.ones, creates=True)
+def ones(shape: Any, dtype: Any = None, order: Any = "C") -> Tensor:
+    """Return `np.ones(shape, dtype)`."""
+    return full(shape, 1, as_dtype(dtype), order)
+
+
+@implements(np.full_like, creates=True)
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
+) -> Tensor:
+    """Return `np.full_like(a, fill_value)`."""
+    a, order = as_tensor(a), shapes.as_order(order, "K")
+    sizes = a.shape if shape is None else as_shape(shape)
+    dtype = a.dtype if dtype is None else dtype
+    if order in "CF":
+        return full(sizes, fill_value, dtype, order)
+    return _filled(sizes, fill_value, dtype, a.layout)
+
+
+@implements(np.zeros_like, np.empty_like, creates=True)
+def zeros_like(a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None) -> Tensor:
+    """Return `np.zeros_like(a)`."""
+    return full_like(a, 0, dtype, order, subok, shape)
+
+
+@implements(np.ones_like, creates=True)
+def ones_like(a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None) -> Tensor:
+    """Return `np.ones_like(a)`."""
+    return full_like(a, 1, dtype, order, subok, shape)
+
+
+def iota(size: Size) -> Tensor:
+    """Return 0, 1, ... in int64. A negative size gives no elements."""
+    return Tensor.array(current().emit("iota", size_values((size,))))
+
+
+@implements(np.eye, creates=True)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Tensor:  # noqa: N803
+    """Return `np.eye(N, M, k)`."""
+    rows, columns = as_shape((N, N if M is None else M))
+    operands.check((rows >= 0) & (columns >= 0), ValueError, "negative dimensions are not allowed")
+    on_diagonal = shapes.with_new_axes(iota(rows) + as_index(k), (1,)) == iota(columns)
+    return Tensor.array(current().cast(on_diagonal.value, as_dtype(dtype)), c_ordered=True)
+
+
+@implements(np.identity, creates=True)
+def _identity(n: Any, dtype: Any = None) -> Tensor:
+    return eye(n, dtype=dtype)
+
+
+@implements(np.arange, creates=True)
+def arange(*bounds: Any, start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
+    """Return `np.arange(start, stop, step)`."""
+    given = [start, stop, step, dtype]
+    if len(bounds) > len(given) or any(item is not None for item in given[: len(bounds)]):
+        raise TypeError("arange() got too many arguments, or one of them twice")
+    start, stop, step, dtype = *bounds, *given[len(bounds) :]
+    if stop is None:
+        if not bounds:
+            raise TypeError("arange() requires stop to be specified.")
+        start, stop = None, start
+    items = [as_operand(item) for item in (0 if start is None else start, stop, 1 if step is None else step)]
+    if any(isinstance(item, Tensor) and item.ndim for item in items):
+        raise unsupported("`arange` with an array for a bound", "Pass a scalar, such as `x[0]`.")
+    if dtype is None:
+        dtype = functools.reduce(np.promote_types, map(result_dtype, items), INT64)
+    dtype = as_dtype(dtype)
+    if dtype == BOOL:
+        raise unsupported("`arange` of bools", "Write the array out: `np.array([False, True])`.")
+    # An int64 has the arithmetic of a Python int, whose ops keep track of sizes, but for division by zero.
+    if all(result_dtype(item) == INT64 for item in items):
+        if not all(map(is_number, items)):
+            operands.check(items[2] != 0, ValueError, "arange: cannot compute length")
+        items = [as_index(item) for item in items]
+    count = _range_length(*items)
+    if not any(isinstance(item, (Tensor, Number)) for item in items) and count <= _LONGEST_CONSTANT_RANGE:
+        return operands.constant(ask_numpy(np.arange, *items, dtype=dtype))
+    return _progression(items[0], items[2], count, dtype)
+
+
+def _is_int(item: Any, value: int) -> bool:
+    return type(item) is int and item == value
+
+
+def _range_length(start: Any, stop: Any, step: Any) -> Size:
+    span = stop if _is_int(start, 0) else stop - start
+    if is_number(span) and is_number(step):
+        operands.check(step != 0, ZeroDivisionError, "division by zero")
+    if all(is_number(item) and type_of(item) is int for item in (span, step)):
+        count = span if _is_int(step, 1) else -(-span // step)
+    elif not isinstance(span / step, (Tensor, Number)):
+        operands.check(math.isfinite(span / step), ValueError, "arange: cannot compute length")
+        count = math.ceil(span / step)
+    else:
+        steps = op("ceil", value_as(current(), span / step, FLOAT64))
+        operands.check(op("isfinite", steps), ValueError, "arange: cannot compute length")
+        count = number(current().emit("py_int", (steps,)))
+    return count if type(count) is Number else max(count, 0)
+
+
+def _progression(start: Any, step: Any, count: Size, dtype: DType) -> Tensor:
+    """Fill as NumPy does: the step is the difference of the first two elements, in their dtype."""
+    trace = current()
+    values = trace.cast(iota(count).value, dtype)
+    first = element_value(trace, start, dtype)
+    if dtype == INT64 and all(is_number(item) and type_of(item) is int for item in (start, step)):
+        if not _is_int(step, 1):
+            values = op("multiply", values, element_value(trace, step, dtype))
+    else:
+        second = trace.cast(as_tensor(start + step).value, dtype)
+        values = op("multiply", values, op("subtract", second, first))
+    return Tensor.array(values if _is_int(start, 0) else op("add", values, first))
+
+
+@implements(np.linspace, creates=True)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    retstep: Any = False,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
+    """Return `np.linspace(start, stop, num)`."""
+    num = as_index(num)
+    operands.check(num >= 0, ValueError, "Number of samples, {}, must be non-negative.", num)
+    start, stop = as_operand(start), as_operand(stop)
+    working = result_dtype(start, stop, 0.0)
+    start, stop = as_tensor(start, working), as_tensor(stop, working)
+    span = stop - start
+    intervals = num - 1 if endpoint else num
+    step = span / (intervals * (intervals > 0) + (intervals <= 0))
+    positions = shapes.with_new_axes(iota(num), range(1, span.ndim + 1))
+    samples = cast(positions, working) * step + start
+    if endpoint:
+        is_end = (positions == intervals) & (intervals > 0)
+        samples = Tensor.array(op("where", is_end.value, stop.value, samples.value))
+    samples = shapes.moveaxis(samples, 0, axis)
+    if dtype is not None:
+        dtype = as_dtype(dtype)
+        samples = as_tensor(np.floor(samples) if dtype.kind in "iu" else samples, dtype)
+    if not retstep:
+        return samples
+    return samples, step if intervals > 0 else math.nan

@@ -1,0 +1,127 @@
+"""Diagonals and triangles of matrices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from branchwise.core.operands import check, lift
+from branchwise.core.storage import ReadOnlyView
+from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.common.composing import (
+    filled,
+    flat,
+    larger,
+    moved_last,
+    positions,
+    same_shape,
+    smaller,
+)
+from branchwise.numpy_api.common.convert import as_axis, as_dtype, as_index, as_tensor, cast, unsupported
+from branchwise.numpy_api.common.registry import implements
+
+
+@implements(np.diagonal, method="diagonal", views=True)
+def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
+    """Return `np.diagonal`'s read-only view."""
+    x = as_tensor(a)
+    if x.ndim < 2:
+        raise ValueError("diag requires an array of at least two dimensions")
+    rows, columns = as_axis(axis1, x.ndim, "axis1"), as_axis(axis2, x.ndim, "axis2")
+    if rows == columns:
+        raise ValueError("axis1 and axis2 cannot be the same")
+    x, offset = moved_last(x, rows, columns), as_index(offset)
+    if type(offset) is not int or offset:
+        x = x[..., larger(-offset, 0) :, larger(offset, 0) :]
+    return x.view(ReadOnlyView("diagonal"))
+
+
+@implements(np.trace, method="trace")
+def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Any:
+    """Return `np.trace`'s sums."""
+    return diagonal(a, offset, axis1, axis2).sum(axis=-1, dtype=dtype)
+
+
+@implements(np.diag, views=True)
+def _diag(v: Any, k: Any = 0) -> Any:
+    x = as_tensor(v)
+    if x.ndim not in (1, 2):
+        raise ValueError("Input must be 1- or 2-d.")
+    return diagonal(x, k) if x.ndim == 2 else _diagflat(x, k)
+
+
+@implements(np.diagflat)
+def _diagflat(v: Any, k: Any = 0) -> Any:
+    x, offset = flat(v), as_index(k)
+    side = x.shape[0] + abs(offset) if type(offset) is not int or offset else x.shape[0]
+    steps = positions(x.shape[0])
+    result = filled((side, side), 0, x.dtype)
+    result[steps + larger(-offset, 0), steps + larger(offset, 0)] = x
+    return result
+
+
+@implements(np.fill_diagonal)
+def _fill_diagonal(a: Any, val: Any) -> None:
+    x = lift(a)
+    if not isinstance(x, Tensor):
+        raise unsupported("`numpy.fill_diagonal` on something that is not an array", "Pass an array.")
+    if x.ndim < 2:
+        raise ValueError("array must be at least 2-d")
+    if x.ndim > 2:
+        check(
+            same_shape(x.shape[1:], x.shape[:-1]),
+            ValueError,
+            "All dimensions of input must be of equal length",
+        )
+    values = as_tensor(val, x.dtype)
+    if not values.ndim:
+        x[(positions(smaller(*x.shape[:2])),) * x.ndim] = values
+        return
+    values = flat(values)
+    steps = positions(smaller(*x.shape[:2]) * (values.shape[0] > 0))
+    x[(steps,) * x.ndim] = values[steps % values.shape[0]]
+
+
+def _at_or_below(rows: Any, columns: Any, offset: Any) -> Any:
+    """Return the mask of a diagonal and all that lies under it."""
+    columns = rows if columns is None else columns
+    return positions(as_index(rows))[:, None] + as_index(offset) >= positions(as_index(columns))
+
+
+def _lower_mask(x: Tensor, offset: Any) -> Any:
+    if not x.ndim:
+        raise TypeError("tri() missing 1 required positional argument: 'N'")
+    return _at_or_below(x.shape[-2:][0], x.shape[-1], offset)
+
+
+@implements(np.tri, creates=True)
+def _tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:  # noqa: N803
+    return cast(_at_or_below(N, M, k), as_dtype(dtype))
+
+
+@implements(np.tril)
+def _tril(m: Any, k: Any = 0) -> Any:
+    x = as_tensor(m)
+    return np.where(_lower_mask(x, k), x, as_tensor(0, x.dtype))
+
+
+@implements(np.triu)
+def _triu(m: Any, k: Any = 0) -> Any:
+    x = as_tensor(m)
+    return np.where(_lower_mask(x, as_index(k) - 1), as_tensor(0, x.dtype), x)
+
+
+@implements(np.tril_indices, creates=True)
+def _tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+    return np.nonzero(_at_or_below(n, m, k))
+
+
+@implements(np.triu_indices, creates=True)
+def _triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+    return np.nonzero(~_at_or_below(n, m, as_index(k) - 1))
+
+
+@implements(np.diag_indices, creates=True, views=True)
+def _diag_indices(n: Any, ndim: Any = 2) -> Any:
+    return (positions(as_index(n)),) * ndim

@@ -1,0 +1,314 @@
+"""Functions that repeat, rotate, cut and join arrays."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from typing import Any
+
+import numpy as np
+
+from branchwise.base.dtypes import BOOL, INT64
+from branchwise.core.context import plainly
+from branchwise.core.numbers import is_number
+from branchwise.core.operands import check, lift
+from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.common.composing import (
+    along,
+    filled,
+    flat,
+    larger,
+    positions,
+    run_op,
+    smaller,
+    with_rank,
+)
+from branchwise.numpy_api.common.convert import (
+    Size,
+    as_array,
+    as_axis,
+    as_index,
+    as_shape,
+    as_tensor,
+    cast,
+    fixed_index,
+    result_dtype,
+    same_size,
+    unsupported,
+)
+from branchwise.numpy_api.common.registry import check_casting, implements
+
+_NEGATIVE_SIZE = "negative dimensions are not allowed"
+_OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, (list, tuple, range)) or (isinstance(value, Tensor) and value.ndim > 0)
+
+
+def _target(a: Any, axis: Any) -> tuple[Any, int]:
+    """Return the array and the axis to work along. No axis means the flattened array."""
+    if axis is None:
+        return flat(a), 0
+    a = as_tensor(a)
+    return a, as_axis(axis, a.ndim)
+
+
+def _stretched(x: Any, axis: int, count: Size, *, each: bool) -> Any:
+    """Repeat along an axis: each item in turn, or else the whole run of them."""
+    check(count >= 0, ValueError, _NEGATIVE_SIZE)
+    if type(count) is int and count == 1:
+        return x
+    shape, new_axis = x.shape, axis + each
+    copies = np.broadcast_to(x[along(new_axis, None)], (*shape[:new_axis], count, *shape[new_axis:]))
+    return copies.copy().reshape((*shape[:axis], shape[axis] * count, *shape[axis + 1 :]))
+
+
+@implements(np.tile)
+def _tile(A: Any, reps: Any) -> Any:  # noqa: N803
+    counts = as_shape(reps)
+    x = with_rank(as_array(A), len(counts))
+    for axis, count in enumerate(counts, x.ndim - len(counts)):
+        x = _stretched(x, axis, count, each=False)
+    return x
+
+
+@implements(np.repeat, method="repeat")
+def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    x, axis = _target(with_rank(as_tensor(a), 1), axis)
+    repeats = lift(repeats)
+    if isinstance(repeats, Tensor) and repeats.is_array:
+        check_casting(repeats.dtype, INT64, "safe")
+    counts = as_tensor(repeats, INT64)
+    if counts.ndim > 1:
+        raise ValueError("object too deep for desired array")
+    if counts.dims in ((), (1,)):
+        return _stretched(x, axis, as_index(flat(counts)[0]), each=True)
+    return x[along(axis, run_op("repeat_indices", np.broadcast_to(counts, (x.shape[axis],))))]
+
+
+@implements(np.roll)
+def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    x = as_array(a)
+    if axis is None:
+        return _roll(flat(x), shift, 0).reshape(x.shape)
+    shift = lift(shift)
+    shifts = list(shift) if _is_sequence(shift) else [shift]
+    axes = [as_axis(item, x.ndim) for item in (axis if _is_sequence(axis) else [axis])]
+    if any(as_tensor(item).ndim or as_tensor(item).dtype.kind == "f" for item in shifts):
+        raise unsupported("a `shift` that is not an integer or a sequence of them", "Pass integers.")
+    if len(shifts) == 1:
+        shifts *= len(axes)
+    elif len(axes) == 1:
+        axes *= len(shifts)
+    elif len(shifts) != len(axes):
+        raise ValueError("shape mismatch: objects cannot be broadcast to a single shape")
+    for distance, position in zip(shifts, axes, strict=True):
+        x = _rolled(x, as_index(distance), position)
+    return x
+
+
+def _rolled(x: Any, distance: Size, axis: int) -> Any:
+    size = x.shape[axis]
+    cut = size - distance % larger(size, 1)
+    if type(cut) is int:
+        return np.concatenate([x[along(axis, slice(cut, None))], x[along(axis, slice(cut))]], axis)
+    # Slices at a run-time position would lose the size of the axis.
+    return x[along(axis, positions(size) + (cut - size))]
+
+
+@implements(np.rot90, views=True)
+def _rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+    x = as_tensor(m)
+    plane = [fixed_index(axis) for axis in axes]
+    if len(plane) != 2:
+        raise ValueError("len(axes) must be 2.")
+    if plane[0] == plane[1] or abs(plane[0] - plane[1]) == x.ndim:
+        raise ValueError("Axes must be different.")
+    if not all(-x.ndim <= axis < x.ndim for axis in plane):
+        raise ValueError(f"Axes={tuple(plane)} out of range for array of ndim={x.ndim}.")
+    x = x[...]
+    for _ in range(fixed_index(k) % 4):
+        x = np.flip(x, plane[1]).swapaxes(*plane)
+    return x
+
+
+@implements(np.append)
+def _append(arr: Any, values: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return np.concatenate([flat(arr), flat(values)])
+    return np.concatenate([as_array(arr), as_array(values)], axis)
+
+
+def _as_positions(obj: Any) -> Any:
+    """Read the places at which to insert or delete. An empty list holds integers."""
+    return as_tensor(obj, INT64 if isinstance(obj, (list, tuple)) and not obj else None)
+
+
+@implements(np.delete)
+def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    x, axis = _target(arr, axis)
+    size = x.shape[axis]
+    if not isinstance(obj, slice):
+        obj = _as_positions(obj)
+        if obj.dtype == BOOL:
+            message = (
+                "boolean array argument obj to delete must be one dimensional and match the axis length of {}"
+            )
+            check(obj.ndim == 1 and same_size(obj.shape[0], size), ValueError, message, size)
+        elif obj.dtype.kind != "f" and set(obj.dims) <= {1}:
+            place = as_index(flat(obj)[0])
+            check((place >= -size) & (place < size), IndexError, _OUT_OF_BOUNDS, place, axis, size)
+            kept = positions(size - 1)
+            return x[along(axis, kept + (kept >= place % size))]
+    keep = filled((size,), True, BOOL)
+    keep[obj] = False
+    return x[along(axis, keep)]
+
+
+@implements(np.insert)
+def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    x, axis = _target(arr, axis)
+    size = x.shape[axis]
+    places = positions(size)[obj] if isinstance(obj, slice) else _as_positions(obj)
+    if places.dtype.kind != "i":
+        raise unsupported("`numpy.insert` at places that are not signed integers", "Pass int64 positions.")
+    if places.ndim > 1:
+        raise ValueError("index array argument obj to insert must be one dimensional or scalar")
+    if places.dims in ((), (1,)):
+        block = with_rank(as_array(values, x.dtype), x.ndim)
+        block = block if places.ndim else np.moveaxis(block, 0, axis)
+        place = as_index(flat(places)[0])
+        check((place >= -size) & (place <= size), IndexError, _OUT_OF_BOUNDS, place, axis, size)
+        targets = positions(block.shape[axis]) + (place + (place < 0) * size)
+        return _interleaved(x, axis, targets, block)
+    if (
+        places.dims[0] < 0 and as_tensor(values).ndim
+    ):  # NumPy reads `values` another way if there is one place.
+        raise unsupported("`numpy.insert` of several values at a run-time number of places")
+    places = cast(places, INT64)
+    places = places + (places < 0) * size
+    return _interleaved(x, axis, places + places.argsort().argsort(), values)
+
+
+def _interleaved(x: Any, axis: int, targets: Any, values: Any) -> Any:
+    """Return `values` at the positions `targets`, and the items of `x` in all the others."""
+    shape = list(x.shape)
+    shape[axis] = shape[axis] + targets.shape[0]
+    is_old = filled((shape[axis],), True, BOOL)
+    is_old[targets] = False
+    result = filled(shape, 0, x.dtype, like=x)
+    result[along(axis, targets)] = values
+    result[along(axis, is_old)] = x
+    return result
+
+
+@implements(np.array_split, views=True)
+def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
+    x, axis = _split_target(ary, axis)
+    cuts = lift(indices_or_sections)
+    if _is_sequence(cuts):
+        bounds = [None, *cuts, None]
+    else:
+        sections = _section_count(cuts)
+        if sections <= 0:
+            raise ValueError("number sections must be larger than 0.")
+        each, extra = x.shape[axis] // sections, x.shape[axis] % sections
+        bounds = [each * part + smaller(part, extra) for part in range(sections + 1)]
+    return [x[along(axis, slice(start, stop))] for start, stop in itertools.pairwise(bounds)]
+
+
+def _split_target(ary: Any, axis: Any, split: Any = np.array_split) -> tuple[Any, int]:
+    x, axis = as_tensor(ary), fixed_index(axis)
+    if not -x.ndim <= axis < x.ndim:
+        plainly(split, np.empty((0,) * x.ndim), 1, axis)  # Its error depends on the version.
+    return x, axis % x.ndim
+
+
+def _section_count(sections: Any) -> int:
+    return int(sections) if type(sections) is float and sections.is_integer() else fixed_index(sections)
+
+
+@implements(np.split, views=True)
+def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
+    cuts = lift(indices_or_sections)
+    x, axis = _split_target(ary, axis, np.array_split if _is_sequence(cuts) else np.split)
+    if not _is_sequence(cuts):
+        sections = _section_count(cuts)
+        plainly(operator.mod, 1, sections)  # Raises for zero, in the running Python's words.
+        check(x.shape[axis] % sections == 0, ValueError, "array split does not result in an equal division")
+    return _array_split(x, cuts, axis)
+
+
+@implements(np.hsplit, views=True)
+def _hsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+    x = as_tensor(ary)
+    if not x.ndim:
+        raise ValueError("hsplit only works on arrays of 1 or more dimensions")
+    return _split(x, indices_or_sections, min(x.ndim - 1, 1))
+
+
+@implements(np.vsplit, views=True)
+def _vsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+    x = as_tensor(ary)
+    if x.ndim < 2:
+        raise ValueError("vsplit only works on arrays of 2 or more dimensions")
+    return _split(x, indices_or_sections, 0)
+
+
+@implements(np.select)
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    tests = [as_tensor(test) for test in lift(condlist)]
+    choices = [x if is_number(x) else as_tensor(x) for x in (*lift(choicelist), default)]
+    if len(tests) != len(choices) - 1:
+        raise ValueError("list of cases must be same length as list of conditions")
+    if not tests:
+        raise ValueError("select with an empty condition list is not possible")
+    for position, test in enumerate(tests):
+        if test.dtype != BOOL:
+            raise TypeError(f"invalid entry {position} in condlist: should be boolean ndarray")
+    dtype = result_dtype(*choices)
+    result: Any = cast(as_tensor(choices.pop()), dtype)
+    for test, choice in zip(reversed(tests), reversed(choices), strict=True):
+        check_casting(as_tensor(choice).dtype, dtype, "same_kind")
+        result = np.where(test, cast(as_tensor(choice), dtype), result)
+    return result
+
+
+@implements(np.block)
+def _block(arrays: Any) -> Any:
+    depth, rank = _depth_and_rank(arrays)
+    return _assembled(arrays, depth, max(depth, rank))
+
+
+def _depth_and_rank(nest: Any) -> tuple[int, int]:
+    """Return how deeply the lists of blocks nest, and the highest rank of a block."""
+    if isinstance(nest, tuple):
+        raise TypeError("Only lists can be used to arrange blocks, and not tuples.")
+    if not isinstance(nest, list):
+        return 0, as_tensor(nest).ndim
+    if not nest:
+        raise ValueError("A list of blocks cannot be empty")
+    depths, ranks = zip(*map(_depth_and_rank, nest), strict=True)
+    if len(set(depths)) > 1:
+        raise ValueError("List depths are mismatched.")
+    return depths[0] + 1, max(ranks)
+
+
+def _assembled(nest: Any, depth: int, rank: int) -> Any:
+    if not depth:
+        return with_rank(as_array(nest), rank)
+    return np.concatenate([_assembled(item, depth - 1, rank) for item in nest], -depth)
+
+
+@implements(np.compress)
+def _compress(condition: Any, a: Any, axis: Any = None) -> Any:
+    keep = as_tensor(condition)
+    if keep.ndim != 1:
+        raise ValueError("condition must be a 1-d array")
+    return np.take(as_array(a), np.nonzero(keep)[0], axis)
+
+
+@implements(np.extract)
+def _extract(condition: Any, arr: Any) -> Any:
+    return _compress(flat(condition), arr)

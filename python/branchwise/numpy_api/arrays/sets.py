@@ -1,0 +1,123 @@
+"""Unique values, and membership."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, UniqueInverseResult
+
+from branchwise.base.dtypes import BOOL, INT64
+from branchwise.numpy_api.arrays.sorting import order_by_keys, searchsorted
+from branchwise.numpy_api.common.composing import along, filled, flat, merged_last, run_op
+from branchwise.numpy_api.common.convert import as_array, as_axis, as_tensor, cast, result_dtype, unsupported
+from branchwise.numpy_api.common.registry import implements
+
+_MOST_DIRECT_COMPARISONS = 16
+_MOST_KEYS = 256
+
+
+@implements(np.unique)
+def _unique(
+    ar: Any,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    axis: Any = None,
+    *,
+    equal_nan: Any = True,
+) -> Any:
+    x = as_tensor(ar)
+    axis = None if axis is None else as_axis(axis, x.ndim)
+    if axis is None or x.ndim == 1:
+        order, is_first, values = _distinct_items(flat(x), equal_nan)
+    else:
+        order, is_first, values = _distinct_slices(x, axis)
+    results = [values]
+    if return_index:
+        results.append(order[is_first])
+    if return_inverse:
+        inverse = filled(order.shape, 0, INT64)
+        inverse[order] = is_first.cumsum() - 1
+        results.append(inverse.reshape(x.shape) if axis is None else inverse)
+    if return_counts:
+        starts = np.nonzero(is_first)[0]
+        counts = filled(starts.shape, is_first.shape[0], INT64)
+        counts[:-1] = starts[1:]
+        results.append(counts - starts)
+    return tuple(results) if len(results) > 1 else values
+
+
+def _distinct_items(x: Any, equal_nan: Any) -> tuple[Any, Any, Any]:
+    """Return the sorting order, which sorted items start a run of equal ones, and those items."""
+    ordered = run_op("sort", x)
+    differs = ordered[1:] != ordered[:-1]
+    if equal_nan and x.dtype.kind == "f":
+        differs = differs & ~np.isnan(ordered[:-1])
+    is_first = filled(x.shape, True, BOOL)
+    is_first[1:] = differs
+    return run_op("argsort", x), is_first, ordered[is_first]
+
+
+def _distinct_slices(x: Any, axis: int) -> tuple[Any, Any, Any]:
+    """Do as `_distinct_items`, for the slices along an axis."""
+    rows = merged_last(x, [other for other in range(x.ndim) if other != axis])
+    if not 0 < rows.dims[1] <= _MOST_KEYS:
+        raise unsupported(f"`numpy.unique` of slices that do not have a fixed size from 1 to {_MOST_KEYS}")
+    order = order_by_keys(list(rows.T[::-1]))
+    ordered = rows[order]
+    is_first = filled(order.shape, True, BOOL)
+    is_first[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    return order, is_first, x[along(axis, order[is_first])]
+
+
+@implements(np.unique_values)
+def _unique_values(x: Any) -> Any:
+    return _unique(x, equal_nan=False)
+
+
+@implements(np.unique_counts)
+def _unique_counts(x: Any) -> Any:
+    return UniqueCountsResult(*_unique(x, return_counts=True, equal_nan=False))
+
+
+@implements(np.unique_inverse)
+def _unique_inverse(x: Any) -> Any:
+    return UniqueInverseResult(*_unique(x, return_inverse=True, equal_nan=False))
+
+
+@implements(np.unique_all)
+def _unique_all(x: Any) -> Any:
+    return UniqueAllResult(*_unique(x, True, True, True, equal_nan=False))
+
+
+@implements(np.isin)
+def _isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
+    x, members = as_tensor(element), flat(test_elements)
+    dtype = result_dtype(x, members)
+    loses_digits = dtype.kind == "f" and "f" not in (x.dtype.kind, members.dtype.kind)
+    if loses_digits or 0 <= members.dims[0] <= _MOST_DIRECT_COMPARISONS:
+        found = (x[..., None] == members).any(axis=-1)
+    else:
+        table = run_op("sort", cast(members, dtype))
+        places = searchsorted(table, x)
+        padded = np.concatenate([table, filled((1,), 0, dtype)])
+        found = (padded[places] == x) & (places < table.shape[0])
+    return as_array(~found if invert else found)
+
+
+@implements(np.union1d)
+def _union1d(ar1: Any, ar2: Any) -> Any:
+    return _unique(np.concatenate([flat(ar1), flat(ar2)]))
+
+
+@implements(np.intersect1d)
+def _intersect1d(ar1: Any, ar2: Any) -> Any:
+    both = run_op("sort", np.concatenate([_unique(ar1), _unique(ar2)]))
+    return both[:-1][both[:-1] == both[1:]]
+
+
+@implements(np.setdiff1d)
+def _setdiff1d(ar1: Any, ar2: Any) -> Any:
+    values = _unique(ar1)
+    return values[_isin(values, ar2, invert=True)]

@@ -1,0 +1,148 @@
+"""Sorting, searching, and indexing along an axis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from branchwise.base.dtypes import FLOAT64
+from branchwise.core.operands import check, lift
+from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.common.composing import (
+    flat,
+    last_moved_to,
+    moved_last,
+    on_axis,
+    pick,
+    positions,
+    run_op,
+    same_shape,
+    with_rank,
+)
+from branchwise.numpy_api.common.convert import (
+    as_axis,
+    as_tensor,
+    ask_numpy,
+    cast,
+    copied,
+    result_dtype,
+    unsupported,
+)
+from branchwise.numpy_api.common.registry import array_method, implements
+
+
+def _ordered(op: str, x: Any, axis: Any, kind: Any, stable: Any) -> Any:
+    ask_numpy(np.sort, np.zeros(1), kind=kind, stable=stable)  # Every valid choice gets the stable sort.
+    if axis is None:
+        return run_op(op, flat(x))
+    axis = as_axis(axis, x.ndim)
+    return _moved_back(run_op(op, moved_last(x, axis)), axis)
+
+
+def _moved_back(x: Any, axis: int) -> Any:
+    return x if axis == x.ndim - 1 else copied(last_moved_to(x, axis))
+
+
+@implements(np.sort)
+def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    return _ordered("sort", as_tensor(a), axis, kind, stable)
+
+
+@array_method("sort")
+def _sort_in_place(a: Tensor, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
+    a[...] = _ordered("sort", a, as_axis(axis, a.ndim), kind, stable)
+
+
+@implements(np.argsort, method="argsort")
+def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    return _ordered("argsort", with_rank(as_tensor(a), 1), axis, kind, stable)
+
+
+def order_by_keys(keys: Sequence[Any]) -> Any:
+    """Return the order along the last axis by the last key, with ties broken by the keys before it."""
+    order = run_op("argsort", keys[0])
+    for key in keys[1:]:
+        order = take_along_axis(order, run_op("argsort", take_along_axis(key, order)))
+    return order
+
+
+@implements(np.lexsort)
+def _lexsort(keys: Any, axis: Any = -1) -> Any:
+    columns = [as_tensor(key) for key in lift(keys)]
+    if not columns:
+        raise TypeError("need sequence of keys with len > 0 in lexsort")
+    for column in columns[1:]:
+        check(same_shape(column.shape, columns[0].shape), ValueError, "all keys need to be the same shape")
+    if not columns[0].ndim:
+        raise unsupported("`numpy.lexsort` with scalars as keys", "Pass a tuple of arrays.")
+    axis = as_axis(axis, columns[0].ndim)
+    return _moved_back(order_by_keys([moved_last(column, axis) for column in columns]), axis)
+
+
+@implements(np.searchsorted, method="searchsorted")
+def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+    """Return `np.searchsorted(a, v, side, sorter)`."""
+    ask_numpy(np.searchsorted, np.zeros(1), 0, side)
+    table, wanted = as_tensor(a), as_tensor(v)
+    if sorter is not None and table.ndim == 1:
+        order = as_tensor(sorter)
+        if order.ndim != 1 or order.dtype.kind not in "iu":
+            raise TypeError("sorter must only contain integers")
+        check(same_shape(order.shape, table.shape), ValueError, "sorter.size must equal a.size")
+        check(((order >= 0) & (order < table.size)).all(), ValueError, "Sorter index out of range.")
+        table = table[order]
+    dtype = result_dtype(table, wanted)
+    return run_op("searchsorted", cast(table, dtype), cast(wanted, dtype), attrs=(side == "right",))
+
+
+@implements(np.digitize)
+def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    edges = as_tensor(bins)
+    if edges.ndim != 1:
+        raise ValueError(f"object {'too deep' if edges.ndim else 'of too small depth'} for desired array")
+    levels = cast(edges, FLOAT64)
+    rises = ~(levels[:-1] > levels[1:]).any()
+    falls = ~(levels[:-1] < levels[1:]).any()
+    check(rises | falls, ValueError, "bins must be monotonically increasing or decreasing")
+    found = searchsorted(pick(rises, edges, edges[::-1]), x, "left" if right else "right")
+    return pick(rises, found, edges.shape[0] - found)
+
+
+def _key_along_axis(x: Tensor, indices: Any, axis: int) -> tuple[Any, ...]:
+    indices = as_tensor(indices)
+    if indices.dtype.kind not in "iu":
+        raise IndexError("`indices` must be an integer array")
+    if indices.ndim != x.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    return tuple(
+        indices if position == axis else on_axis(positions(size), position, x.ndim)
+        for position, size in enumerate(x.shape)
+    )
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    """Return `np.take_along_axis(arr, indices, axis)`."""
+    x = flat(arr) if axis is None else as_tensor(arr)
+    return x[_key_along_axis(x, indices, 0 if axis is None else as_axis(axis, x.ndim))]
+
+
+@implements(np.put_along_axis)
+def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    x = lift(arr)
+    if axis is None or not isinstance(x, Tensor):
+        raise unsupported("`numpy.put_along_axis` without an array and an axis", "Pass both.")
+    x[_key_along_axis(x, indices, as_axis(axis, x.ndim))] = values
+
+
+@implements(np.flatnonzero)
+def _flatnonzero(a: Any) -> Any:
+    return np.nonzero(flat(a))[0]
+
+
+@implements(np.argwhere)
+def _argwhere(a: Any) -> Any:
+    x = as_tensor(a)
+    return run_op("nonzero", with_rank(x, 1))[: x.ndim].T

@@ -1,0 +1,1 @@
+"""What the rules share: their table, and the conversion of their arguments."""

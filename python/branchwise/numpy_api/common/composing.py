@@ -1,0 +1,152 @@
+"""Small steps from which the larger NumPy functions are composed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from branchwise.base.dtypes import FLOAT64
+from branchwise.base.errors import TraceError
+from branchwise.core import sites
+from branchwise.core.context import current
+from branchwise.core.numbers import Number, number
+from branchwise.core.operands import check
+from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.common.convert import (
+    DType,
+    Size,
+    as_tensor,
+    cast,
+    check_rank,
+    same_size,
+    size_product,
+    size_values,
+)
+
+_ADD = 1
+
+
+def run_op(op: str, *inputs: Any, attrs: Sequence[float] = ()) -> Any:
+    """Apply an op that makes new arrays, and return its result or results."""
+    result = current().emit(op, [x.value for x in inputs], attrs)
+    return tuple(map(Tensor.of, result)) if isinstance(result, tuple) else Tensor.of(result)
+
+
+def positions(size: Size) -> Any:
+    """Return `np.arange(size)`."""
+    return Tensor.array(current().emit("iota", size_values((size,))))
+
+
+def filled(shape: Sequence[Size], value: Any, dtype: DType, *, like: Tensor | None = None) -> Any:
+    """Return a new array that repeats one scalar: in C order, or in the memory order of `like`."""
+    check_rank(len(shape))
+    trace, scalar = current(), as_tensor(value, dtype).value
+    contents = trace.emit("full", (scalar, *size_values(shape))) if shape else scalar
+    if like is not None:
+        trace.layout = max(trace.layout, like.layout)
+    return Tensor.array(contents, c_ordered=like is None)
+
+
+def totals_by_slot(size: Size, slots: Tensor, amounts: Tensor) -> Any:
+    """Return a vector whose item `i` is the sum of the amounts whose slot is `i`."""
+    return run_op("scatter", filled((size,), 0, amounts.dtype), amounts, slots, attrs=(_ADD, 0))
+
+
+def along(axis: int, key: Any) -> tuple[Any, ...]:
+    """Return the index that applies `key` to one axis."""
+    return (*[slice(None)] * axis, key)
+
+
+def on_axis(vector: Any, axis: int, rank: int) -> Any:
+    """Return a view of a vector that lies along one axis, and has size 1 on the others."""
+    return vector[tuple(slice(None) if position == axis else None for position in range(rank))]
+
+
+def with_rank(x: Any, rank: int) -> Any:
+    """Prepend axes of size 1 until there are at least `rank`."""
+    return x[(None,) * (rank - x.ndim)] if x.ndim < rank else x
+
+
+def flat(x: Any) -> Any:
+    """Return an array-like as a vector."""
+    x = as_tensor(x)
+    return x if x.ndim == 1 else x.reshape((size_product(x.shape),))
+
+
+def permuted(x: Any, axes: Sequence[int]) -> Any:
+    """Return `x` with its axes in this order."""
+    return x if list(axes) == list(range(x.ndim)) else x.transpose(tuple(axes))
+
+
+def moved_last(x: Any, *axes: int) -> Any:
+    """Return `x` with these axes at the end."""
+    return permuted(x, [*(axis for axis in range(x.ndim) if axis not in axes), *axes])
+
+
+def last_moved_to(x: Any, axis: int) -> Any:
+    """Undo `moved_last` for one axis."""
+    return permuted(x, [*range(axis), x.ndim - 1, *range(axis, x.ndim - 1)])
+
+
+def merged_last(x: Any, axes: Sequence[int]) -> Any:
+    """Return `x` with these axes merged into one, at the end."""
+    x = moved_last(x, *axes)
+    if len(axes) == 1:
+        return x
+    kept = x.ndim - len(axes)
+    return x.reshape((*x.shape[:kept], size_product(x.shape[kept:])))
+
+
+def with_kept_axes(reduced: Any, axes: Sequence[int]) -> Any:
+    """Put back the axes that a reduction dropped, as `keepdims` does."""
+    rank = reduced.ndim + len(axes)
+    return reduced[(..., *(None if axis in axes else slice(None) for axis in range(rank)))]
+
+
+def pick(test: Any, if_true: Any, if_false: Any) -> Any:
+    """Return `np.where`'s result, but as a scalar at rank 0."""
+    result: Any = np.where(as_tensor(test), if_true, if_false)
+    return result if result.ndim else result[()]
+
+
+def inexact(x: Any) -> Any:
+    """Return an array-like as floats: its own, or float64."""
+    x = as_tensor(x)
+    return x if x.dtype.kind == "f" else cast(x, FLOAT64)
+
+
+def larger(first: Size, second: Size) -> Size:
+    """Return `max` of two sizes."""
+    if Number not in (type(first), type(second)):
+        return max(first, second)
+    return number(current().emit("maximum", size_values((first, second))))
+
+
+def smaller(first: Size, second: Size) -> Size:
+    """Return `min` of two sizes."""
+    if Number not in (type(first), type(second)):
+        return min(first, second)
+    return number(current().emit("minimum", size_values((first, second))))
+
+
+def refuse_if_empty(size: Size, what: str) -> None:
+    """Refuse the runs in which a size is 0, since NumPy's result then has another dtype than the graph's."""
+    site = current().site
+    message = (
+        f"{sites.label(site)}: {what} is empty, and NumPy then gives integers where a graph has floats."
+        f"{sites.quote(site)}\nTest for an empty array with `if` first."
+    )
+    check(size > 0, TraceError, "{}", message)
+
+
+def same_shape(first: Sequence[Size], second: Sequence[Size]) -> Any:
+    """Return whether two shapes are equal, which may be known only at run time."""
+    same: Any = len(first) == len(second)
+    for sizes in zip(first, second, strict=False):
+        equal = same_size(*sizes)
+        if same is False or equal is False:
+            return False
+        same = equal if same is True else same & equal
+    return same

@@ -1,0 +1,221 @@
+"""Weighted averages, covariances and histograms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from branchwise.base.dtypes import BOOL, FLOAT64, INT64
+from branchwise.core.operands import check, lift
+from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.arrays.creation import linspace
+from branchwise.numpy_api.arrays.diagonals import diagonal
+from branchwise.numpy_api.arrays.sorting import searchsorted
+from branchwise.numpy_api.common.composing import (
+    filled,
+    flat,
+    larger,
+    permuted,
+    refuse_if_empty,
+    run_op,
+    same_shape,
+    totals_by_slot,
+    with_kept_axes,
+    with_rank,
+)
+from branchwise.numpy_api.common.convert import (
+    as_axes,
+    as_dtype,
+    as_index,
+    as_operand,
+    as_tensor,
+    ask_numpy,
+    cast,
+    fixed_index,
+    result_dtype,
+    size_product,
+    unsupported,
+)
+from branchwise.numpy_api.common.registry import implements
+from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
+
+
+@implements(np.ptp)
+def _ptp(a: Any, axis: Any = None, keepdims: Any = False) -> Any:
+    x = as_tensor(a)
+    return x.max(axis=axis, keepdims=keepdims) - x.min(axis=axis, keepdims=keepdims)
+
+
+@implements(np.average)
+def _average(
+    a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False
+) -> Any:
+    x = as_tensor(a)
+    axes = as_axes(axis, x.ndim, "axis")
+    if weights is None:
+        mean = x.mean(axis=axes, keepdims=keepdims)
+        check(mean.size != 0, ZeroDivisionError, "division by zero")
+        total = as_tensor(size_product(x.shape[position] for position in axes), mean.dtype)
+    else:
+        weights = _aligned_weights(as_tensor(weights), x, None if axis is None else axes)
+        dtype = result_dtype(x, weights, *([] if x.dtype.kind == "f" else [FLOAT64]))
+        total = weights.sum(axis=axes, dtype=dtype, keepdims=keepdims)
+        check((total != 0).all(), ZeroDivisionError, "Weights sum to zero, can't be normalized")
+        mean = (cast(x, dtype) * cast(weights, dtype)).sum(axis=axes, keepdims=keepdims) / total
+    if not returned:
+        return mean
+    return mean, np.broadcast_to(total, mean.shape) if mean.ndim else total
+
+
+def _aligned_weights(weights: Any, x: Tensor, axes: tuple[int, ...] | None) -> Any:
+    """Return weights of the shape of `x`, or of the shape of its reduced axes, ready to broadcast."""
+    fits_whole = same_shape(weights.shape, x.shape)
+    if axes is None:
+        check(fits_whole, TypeError, "Axis must be specified when shapes of a and weights differ.")
+        return weights
+    message = "Shape of weights must be consistent with shape of a along specified axis."
+    if weights.ndim == x.ndim and (fits_whole is not False or len(axes) < x.ndim):
+        check(fits_whole, ValueError, message)
+        return weights
+    check(same_shape(weights.shape, [x.shape[axis] for axis in axes]), ValueError, message)
+    weights = permuted(weights, sorted(range(len(axes)), key=axes.__getitem__))
+    return with_kept_axes(weights, [axis for axis in range(x.ndim) if axis not in axes])
+
+
+@implements(np.cov)
+def _cov(
+    m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None, *, dtype: Any = None
+) -> Any:
+    dtype = FLOAT64 if dtype is None else as_dtype(dtype)
+    if dtype.kind != "f":
+        raise unsupported("a covariance in a dtype that is not a float", "Leave `dtype` out.")
+    x = _variables(as_tensor(m, dtype), "m", rowvar)
+    if not fixed_index(x.shape[0]):
+        return filled((0, 0), 0, FLOAT64)
+    if y is not None:
+        x = np.concatenate([x, _variables(as_tensor(y, dtype), "y", rowvar)])
+    freedom = larger(x.shape[1] - (int(not bias) if ddof is None else as_index(ddof)), 0)
+    centered = x - x.mean(axis=1, keepdims=True)
+    result = cast(centered @ centered.T * (1 / as_tensor(freedom)), dtype)
+    return result.reshape(()) if fixed_index(x.shape[0]) == 1 else result
+
+
+def _variables(x: Any, name: str, rowvar: Any) -> Any:
+    """Return a matrix with one variable in each row."""
+    if x.ndim > 2:
+        raise ValueError(f"{name} has more than 2 dimensions")
+    if rowvar or x.ndim < 2:
+        return with_rank(x, 2)
+    if x.dims[0] == 1:
+        raise unsupported(
+            "a covariance of one observation with `rowvar=False`", "Transpose the data instead."
+        )
+    return x.T
+
+
+@implements(np.corrcoef)
+def _corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
+    covariance = _cov(x, y, rowvar, dtype=dtype)
+    if not covariance.ndim:
+        return covariance / covariance
+    spread = np.sqrt(diagonal(covariance))
+    ratios = covariance / spread[:, None] / spread
+    clipped = np.clip(ratios, -1, 1)  # It only undoes rounding, so it must not flatten the derivatives.
+    return with_derivatives_of(clipped, ratios) if is_differentiated(ratios) else clipped
+
+
+@implements(np.bincount)
+def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    x = lift(x)
+    slots = as_tensor(x) if isinstance(x, Tensor) or x else as_tensor(x, INT64)
+    ask_numpy(np.bincount, np.zeros((1,) * slots.ndim, slots.dtype))  # Checks the rank and the dtype.
+    slots, minlength = cast(slots, INT64), as_index(minlength)
+    check(minlength >= 0, ValueError, "'minlength' must not be negative")
+    if slots.dims == (0,):
+        return filled((minlength,), 0, INT64)
+    check((slots >= 0).all(), ValueError, "'list' argument must have no negative elements")
+    amounts = as_tensor(1) if weights is None else as_tensor(weights, FLOAT64)
+    if weights is not None:
+        check(
+            same_shape(amounts.shape, slots.shape),
+            ValueError,
+            "The weights and list don't have the same length.",
+        )
+        refuse_if_empty(slots.shape[0], "the array that `np.bincount` weighs")
+    return totals_by_slot(larger(as_index(slots.max(initial=-1)) + 1, minlength), slots, amounts)
+
+
+@implements(np.histogram, views=True)
+def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    x = as_tensor(a)
+    if weights is not None:
+        weights = as_tensor(weights)
+        check(same_shape(weights.shape, x.shape), ValueError, "weights should have the same shape as a.")
+        weights = flat(weights)
+    x = flat(cast(x, np.dtype(np.uint8)) if x.dtype == BOOL else x)
+    if isinstance(bins, str):
+        raise unsupported("a histogram whose `bins` names an estimator", "Pass a count, or the edges.")
+    edges = as_tensor(bins)
+    if edges.ndim > 1:
+        raise ValueError("`bins` must be 1d, when an array")
+    if edges.ndim:
+        check(
+            ~(edges[:-1] > edges[1:]).any(), ValueError, "`bins` must increase monotonically, when an array"
+        )
+        counts = _counts_by_sorting(x, edges, weights)
+    else:
+        edges = _even_edges(x, as_index(bins), range)
+        counts = _counts_by_searching(x, edges, weights)
+    if density:
+        counts = counts / np.diff(edges).astype(FLOAT64) / counts.sum()
+    return counts, edges
+
+
+def _even_edges(x: Any, count: Any, limits: Any) -> Any:
+    check(count >= 1, ValueError, "`bins` must be positive, when an integer")
+    if limits is None:
+        low, high = _extremes(x)
+    else:
+        limits = [as_operand(limit) for limit in lift(limits)]
+        if len(limits) != 2:
+            raise ValueError(f"`range` must have 2 values, but has {len(limits)}")
+        low, high = limits
+        check(~as_tensor(low > high), ValueError, "max must be larger than min in range parameter.")
+    message = ("autodetected" if limits is None else "supplied") + " range of [{}, {}] is not finite"
+    check(np.isfinite(as_tensor(low)) & np.isfinite(as_tensor(high)), ValueError, message, low, high)
+    dtype = result_dtype(low, high, x)
+    dtype = dtype if dtype.kind == "f" else FLOAT64
+    margin = (low == high) * 0.5
+    if isinstance(margin, Tensor):
+        margin = cast(margin, result_dtype(low, high, 0.5))
+    edges: Any = cast(linspace(low - margin, high + margin, count + 1), dtype)
+    message = "Too many bins for data range. Cannot create {} finite-sized bins."
+    check(~(edges[:-1] >= edges[1:]).any(), ValueError, message, count)
+    return edges
+
+
+def _extremes(x: Any) -> tuple[Any, Any]:
+    """Return the least and the greatest item, or 0 and 1 if there are none."""
+    if x.dims == (0,):
+        return 0, 1
+    if x.dims[0] < 0:
+        x = np.concatenate([x, as_tensor([0, 1], x.dtype)[: 2 * (x.size == 0)]])
+    return x.min(), x.max()
+
+
+def _counts_by_searching(x: Any, edges: Any, weights: Any) -> Any:
+    # One slot on either side collects what lies outside. The last edge belongs to the last bin.
+    slots = searchsorted(edges, x, "right") - (x == edges[-1])
+    amounts = as_tensor(1) if weights is None else cast(weights, FLOAT64)
+    totals = totals_by_slot(edges.shape[0] + 1, slots, amounts)[1:-1]
+    return totals if weights is None else cast(totals, weights.dtype)
+
+
+def _counts_by_sorting(x: Any, edges: Any, weights: Any) -> Any:
+    ordered = run_op("sort", x)
+    below = np.concatenate([searchsorted(ordered, edges[:-1]), searchsorted(ordered, edges[-1:], "right")])
+    if weights is None:
+        return np.diff(below)
+    running = weights[run_op("argsort", x)].cumsum(dtype=weights.dtype)
+    return np.diff(np.concatenate([filled((1,), 0, weights.dtype), running])[below])

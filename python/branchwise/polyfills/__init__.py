@@ -1,0 +1,9 @@
+"""Library functions and containers, written again in plain Python so that the tracer can convert them.
+
+The originals are compiled, and need real values. These take their place on run-time values.
+"""
+
+from branchwise.polyfills import arithmetic, containers, iterables
+from branchwise.polyfills.registry import StandIn, polyfill_of
+
+__all__ = ["StandIn", "arithmetic", "containers", "iterables", "polyfill_of"]

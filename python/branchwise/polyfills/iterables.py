@@ -1,0 +1,290 @@
+"""Functions that search, combine or visit items."""
+
+import itertools
+import operator
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from branchwise.polyfills.registry import instead_of
+
+_NAMES_THE_ITEM = sys.version_info < (3, 14)
+
+
+def position_of(items: Any, wanted: Any) -> int:
+    """Return where `wanted` first is, or -1."""
+    for position, item in enumerate(items):
+        if wanted in (item,):
+            return position
+    return -1
+
+
+@instead_of("list.index", "tuple.index")
+def index(items: Any, wanted: Any, start: int = 0, stop: int | None = None, /) -> int:
+    position = position_of(items[start:stop], wanted)
+    if position < 0:
+        if isinstance(items, tuple):
+            raise ValueError("tuple.index(x): x not in tuple")
+        raise ValueError(f"{wanted!r} is not in list" if _NAMES_THE_ITEM else "list.index(x): x not in list")
+    return position + len(items[:start])
+
+
+@instead_of("list.count", "tuple.count")
+def count(items: Any, wanted: Any, /) -> int:
+    return sum(wanted in (item,) for item in items)
+
+
+@instead_of("list.remove")
+def remove(items: list[Any], wanted: Any, /) -> None:
+    position = position_of(items, wanted)
+    if position < 0:
+        raise ValueError("list.remove(x): x not in list")
+    del items[position]
+
+
+def _partition_point(items: Any, low: int, high: int | None, is_before: Any) -> int:
+    if low < 0:
+        raise ValueError("lo must be non-negative")
+    end = len(items) if high is None else high
+    while low < end:
+        middle = (low + end) // 2
+        if is_before(items[middle]):
+            low = middle + 1
+        else:
+            end = middle
+    return low
+
+
+@instead_of("bisect.bisect_left")
+def bisect_left(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> int:
+    return _partition_point(a, lo, hi, lambda item: (item if key is None else key(item)) < x)
+
+
+@instead_of("bisect.bisect_right")
+def bisect_right(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> int:
+    return _partition_point(a, lo, hi, lambda item: not x < (item if key is None else key(item)))
+
+
+def sort_by_insertion(items: Any, keys: Any, is_reversed: bool) -> list[Any]:
+    """Sort stably, by keys that need only `<`."""
+    order: list[int] = []
+
+    def insert(position: int, key: Any) -> None:
+        def stays_before(other: int) -> bool:
+            return not (keys[other] < key if is_reversed else key < keys[other])
+
+        order.insert(_partition_point(order, 0, None, stays_before), position)
+
+    for position, key in enumerate(keys):
+        insert(position, key)
+    return [items[position] for position in order]
+
+
+@instead_of("itertools.chain")
+def chain(*iterables: Any) -> Iterator[Any]:
+    for iterable in iterables:
+        yield from iterable
+
+
+@instead_of("chain.from_iterable")
+def chain_from_iterable(iterables: Any, /) -> Iterator[Any]:
+    for iterable in iterables:
+        yield from iterable
+
+
+@instead_of("itertools.accumulate")
+def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    total, has_started = initial, initial is not None
+    if has_started:
+        yield initial
+    for item in iterable:
+        total = (func or operator.add)(total, item) if has_started else item
+        has_started = True
+        yield total
+
+
+@instead_of("itertools.takewhile")
+def takewhile(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+    for item in iterable:
+        if not predicate(item):
+            break
+        yield item
+
+
+@instead_of("itertools.dropwhile")
+def dropwhile(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+    has_started = False
+    for item in iterable:
+        has_started = has_started or not predicate(item)
+        if has_started:
+            yield item
+
+
+@instead_of("itertools.compress")
+def compress(data: Any, selectors: Any) -> Iterator[Any]:
+    return (item for item, is_selected in zip(data, selectors, strict=False) if is_selected)
+
+
+@instead_of("itertools.starmap")
+def starmap(function: Any, iterable: Any, /) -> Iterator[Any]:
+    return (function(*arguments) for arguments in iterable)
+
+
+@instead_of("itertools.pairwise")
+def pairwise(iterable: Any, /) -> Iterator[Any]:
+    previous, has_started = None, False
+    for item in iterable:
+        if has_started:
+            yield previous, item
+        previous, has_started = item, True
+
+
+@instead_of("itertools.repeat")
+def repeat(object: Any, times: int | None = None) -> Iterator[Any]:
+    for _ in itertools.count() if times is None else range(times):
+        yield object
+
+
+@instead_of("itertools.cycle")
+def cycle(iterable: Any, /) -> Iterator[Any]:
+    if isinstance(iterable, (list, tuple, range, str)):
+        items = _pool(iterable)
+    else:
+        items = []
+        for item in iterable:
+            items.append(item)
+            yield item
+    while items:
+        yield from items
+
+
+def _pool(iterable: Any) -> Any:
+    """Return the items as a sequence. A range stays one, so that a loop over it can be rolled."""
+    return iterable if isinstance(iterable, range) else tuple(iterable)
+
+
+@instead_of("itertools.product")
+def product(*iterables: Any, repeat: int = 1) -> Iterator[tuple[Any, ...]]:
+    if repeat < 0:
+        raise ValueError("repeat argument cannot be negative")
+    return _product(tuple(_pool(iterable) for iterable in iterables) * repeat, ())
+
+
+def _product(pools: tuple[Any, ...], chosen: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    if not pools:
+        yield chosen
+        return
+    for item in pools[0]:
+        yield from _product(pools[1:], (*chosen, item))
+
+
+@instead_of("itertools.combinations")
+def combinations(iterable: Any, r: int) -> Iterator[tuple[Any, ...]]:
+    if r < 0:
+        raise ValueError("r must be non-negative")
+    return _combinations(_pool(iterable), r, 0, ())
+
+
+def _combinations(pool: Any, r: int, start: int, chosen: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    if r == 0:
+        yield chosen
+        return
+    for position in range(start, len(pool) - r + 1):
+        yield from _combinations(pool, r - 1, position + 1, (*chosen, pool[position]))
+
+
+def items_of(iterator: Any) -> Iterator[Any]:
+    """Yield what an iterator's own `__next__` returns."""
+    while True:
+        try:
+            item = iterator.__next__()
+        except StopIteration:
+            return
+        yield item
+
+
+def host_items(iterator: Any, end: object) -> Iterator[Any]:
+    """Yield the items of an iterator that exists only at run time."""
+    while (item := next(iterator, end)) is not end:
+        yield item
+
+
+@instead_of("numpy.ndindex")
+def ndindex(*shape: Any) -> Iterator[tuple[int, ...]]:
+    sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    if any(size < 0 for size in sizes):
+        raise ValueError("negative dimensions are not allowed")
+    return _indices(sizes)
+
+
+def _indices(sizes: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    return _product(tuple(range(size) for size in sizes), ())
+
+
+@instead_of("numpy.ndenumerate")
+def ndenumerate(arr: Any) -> Iterator[Any]:
+    array = np.asarray(arr)
+    return ((at, array[at]) for at in _indices(array.shape))
+
+
+@instead_of("numpy.fromiter")
+def fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
+    items = list(iter) if count < 0 else [item for _, item in zip(range(count), iter, strict=False)]
+    if len(items) < count:
+        raise ValueError(f"iterator too short: Expected {count} but iterator had only {len(items)} items.")
+    return np.array(items, dtype)
+
+
+@instead_of("numpy.apply_along_axis")
+def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    lanes = np.moveaxis(np.asarray(arr), axis, -1)
+    if 0 in lanes.shape[:-1]:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    results = np.stack([np.array(func1d(lanes[at], *args, **kwargs)) for at in _indices(lanes.shape[:-1])])
+    results = results.reshape((*lanes.shape[:-1], *results.shape[1:]))
+    kept, before = lanes.ndim - 1, axis % lanes.ndim
+    return results.transpose((*range(before), *range(kept, results.ndim), *range(before, kept)))
+
+
+@instead_of("numpy.iterable")
+def is_iterable(y: Any) -> bool:
+    if isinstance(y, (np.ndarray, np.generic)):
+        return y.ndim > 0
+    return hasattr(y, "__iter__") or hasattr(y, "__getitem__")
+
+
+def have_one_length(rows: Any) -> bool:
+    return all(len(row) == len(rows[0]) for row in rows)
+
+
+def columns_of(rows: Any) -> Iterator[Any]:
+    """Do what `zip(*rows)` does, for rows of one length."""
+    if rows:
+        for position in range(len(rows[0])):
+            yield tuple(row[position] for row in rows)
+
+
+def to_list(array: Any) -> Any:
+    """Return `array.tolist()`."""
+    return [to_list(row) for row in array] if array.ndim else array.item()
+
+
+def memoized(memory: dict[Any, Any], key: Any, compute: Any) -> Any:
+    """Do what a `functools.cache` does."""
+    if key not in memory:
+        memory[key] = compute()
+    return memory[key]
+
+
+def calls_until(function: Any, sentinel: Any) -> Any:
+    """`iter(function, sentinel)`."""
+    while True:
+        try:
+            item = function()
+        except StopIteration:
+            return
+        if item in (sentinel,):
+            return
+        yield item

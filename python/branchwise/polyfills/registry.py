@@ -1,0 +1,39 @@
+"""The table of polyfills, and the base of those that are classes."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The originals go by name, so that none has to be imported.
+_POLYFILLS: dict[str, Callable[..., Any]] = {}
+
+
+def instead_of(*names: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        _POLYFILLS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def polyfill_of(name: str) -> Any:
+    """Return the function that stands for the one of this name, or `None`."""
+    return _POLYFILLS.get(name)
+
+
+class StandIn:
+    """Takes the place of a real object while tracing. Iteration visits `members`."""
+
+    real_type: type
+    members: Any
+
+    def example(self) -> Any:
+        """Return a real object of the type that this stands for."""
+        return self.real_type()
+
+    def stamp(self) -> Any:
+        """Return a number that must not change during an iteration."""
+        return 0
+
+    complaint = ""  # Python's, if it does.

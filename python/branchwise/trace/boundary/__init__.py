@@ -1,0 +1,1 @@
+"""Where a trace begins and ends: its attempts, and the results and errors that leave the graph."""

@@ -1,0 +1,281 @@
+"""Turns one call into a graph, starting again whenever an attempt learns that it assumed too much."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import math
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from branchwise import _engine
+from branchwise._engine import Guard, Host, Pattern, Template
+from branchwise.base import listing
+from branchwise.base.errors import TraceError
+from branchwise.core import numbers, operands, sites
+from branchwise.core.aliasing import Life
+from branchwise.core.context import refuse
+from branchwise.core.hints import Hints, Retry
+from branchwise.core.sites import Site
+from branchwise.core.storage import Layout
+from branchwise.trace.boundary import failures, overflows, templates
+from branchwise.trace.boundary.assembly import Interpreter
+from branchwise.trace.flow import raising, volatile
+from branchwise.trace.objects import float_errors, host_calls
+from branchwise.trace.state import frames, tracer
+from branchwise.trace.state.tracer import Tracer, running
+
+# Returns the pattern of the arguments, and a function that traces the call.
+Program = Callable[[Tracer], tuple[Pattern, Callable[[], Any]]]
+
+_MAX_ATTEMPTS = 200
+_FRAMES_PER_LEVEL = 24  # Of the interpreter's, for each of the user's calls or nested branches.
+_HOST_ERRORS = 1 << _engine.ERROR_TYPES.index(Exception)
+_UNROLLING_STEPS = (0.0, 256.0, math.inf)
+
+# Tracing is serial: it raises the recursion limit, and pauses the collector, which would find nothing.
+LOCK = threading.RLock()
+
+
+@functools.cache
+def _make_forks_wait(*, has_logging: bool) -> None:
+    """Keep a child from inheriting all that from a thread that it lacks.
+
+    A fork also takes the lock of `logging`, which a trace may need. Hooks run from last to first, so ours
+    is added again once that module has added its own.
+    """
+    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+
+_make_forks_wait(has_logging="logging" in sys.modules)
+
+
+class Traced(NamedTuple):
+    """A finished trace."""
+
+    program: _engine.Program
+    arguments: Pattern
+    guards: list[Guard]
+    guard_names: list[str]
+    result: Template
+    hosts: list[Host]
+    host_notes: dict[int, str]  # What each host call does, and why in Python.
+    sites: list[Site]
+    deferred_errors: list[tuple[Site, BaseException]]
+    always_raises: BaseException | None
+    padded: list[str]  # The results that may be absent.
+    risks: int
+    can_unroll: bool  # Whether a failed run may be repeated, with fewer loops rolled on speculation.
+    can_fix: bool = False  # Whether it may be repeated with the numbers and sizes that vary fixed.
+
+    def host_call_lines(self) -> list[str]:
+        """Describe each host call that is in the finished graph."""
+        nodes = listing.of(self.program).walk() if self.host_notes else ()
+        found = ((node.site, node.attrs[0]) for node in nodes if node.op == "callback")
+        notes = self.host_notes
+        return [f"{sites.label(self.sites[site])}: {notes[host]}" for site, host in found if host in notes]
+
+    def entry(self, arguments: Pattern | None = None) -> _engine.Entry:
+        reporter = functools.partial(overflows.report, failures.ErrorReporter(self.sites), self.sites)
+        return _engine.Entry(
+            self.program, arguments or self.arguments, self.guards, self.result, self.hosts, reporter, self
+        )
+
+
+class SourceNeededError(Exception):
+    """Code without source text did something that only converted code can."""
+
+    def __init__(self, cause: str, refusal: TraceError) -> None:
+        self.cause = cause
+        self.refusal = refusal
+
+    def as_refusal(self) -> TraceError:
+        """Return the error for where plain NumPy is no way out."""
+        return TraceError(f"{self.refusal}\n{self.cause}: define it in a file or a notebook cell.")
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@contextlib.contextmanager
+def _tracing(trace: Tracer) -> Iterator[None]:
+    _make_forks_wait(has_logging="logging" in sys.modules)
+    with LOCK, _collector_paused():
+        outer, running.trace = running.trace, trace
+        bypassed = _engine.set_bypass(True)
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + frames.MAX_DEPTH * _FRAMES_PER_LEVEL)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+            _engine.set_bypass(bypassed)
+            running.trace = outer
+
+
+def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
+    """Trace until an attempt stands, unrolling the loops rolled on speculation if they get in the way."""
+    first_refusal: TraceError | None = None
+    rolled: Traced | None = None
+    for step in _UNROLLING_STEPS:
+        limit = hints.unroll_up_to = max(step, hints.unroll_up_to)
+        hints.may_land = True
+        hints.stood_in.clear()  # With more unrolled, fewer may be needed.
+        trace, outcome = _until_settled(program, site, hints)
+        if isinstance(outcome, TraceError):
+            first_refusal = first_refusal or outcome
+        elif limit or not _may_gain_by_unrolling(trace):
+            return outcome
+        else:
+            rolled = outcome
+        if (rolled and limit) or not trace.rolled:
+            break
+    if rolled:
+        return rolled
+    assert first_refusal is not None
+    if trace.missing_source:
+        raise SourceNeededError(trace.missing_source, first_refusal)
+    raise first_refusal
+
+
+def _may_gain_by_unrolling(trace: Tracer) -> bool:
+    """Whether a rolled loop may be all that makes a result uncertain, or an integer too large."""
+    return trace.rolled and bool(trace.padded or trace.rolled_a_risk)
+
+
+def _until_settled(program: Program, site: Site, hints: Hints) -> tuple[Tracer, Traced | TraceError]:
+    for _ in range(_MAX_ATTEMPTS):
+        hints.varying.clear()
+        trace = Interpreter(site, hints)
+        try:
+            with _tracing(trace):
+                return trace, _attempt(trace, program)
+        except Retry:
+            continue
+        except TraceError as error:
+            if hints.lands:  # Do without. A run refuses if it then needs one.
+                hints.lands = hints.may_land = False
+                continue
+            is_bug = error.__cause__ is not None
+            return trace, error if is_bug else error.with_traceback(sites.traceback_of(trace.site))
+    return trace, refuse(
+        "this function's use of outside state could not be settled.",
+        "Pass that state as arguments.",
+        site=site,
+    )
+
+
+def _attempt(trace: Tracer, program: Program) -> Traced:
+    writer = templates.TemplateWriter(trace, tracer.Purpose.RESULT)
+    result: Template | None = None
+    entry_site = trace.site
+    arguments, run = program(trace)
+    with raising.deferring(trace):
+        volatile.begin(trace)
+        float_errors.refuse_raising_floats()
+        value = run()
+        result = writer.write(value)
+    raising.fail_if_refused(trace)
+    trace.site = entry_site
+    _settle_aliases(trace)
+
+    can_fix = bool(trace.hints.varying) and not trace.builder.effect_count
+    can_unroll = trace.rolled and not trace.builder.effect_count
+    raising.release_frames(trace)
+    always_raises = None
+    deferred = trace.deferred_errors
+    if (
+        result is None
+        and len(deferred) == 1
+        and not trace.builder.raised & ~_HOST_ERRORS
+        and not trace.raised_types
+    ):
+        always_raises = deferred[-1][1].with_traceback(sites.traceback_of(deferred[-1][0]))
+    finished = trace.builder.finish(writer.values if result else ())
+    volatile.settle(trace, finished)
+    host_calls.settle_lifetimes(trace, finished)
+    return Traced(
+        program=finished,
+        arguments=arguments,
+        guards=trace.guards,
+        guard_names=trace.outside.guard_names,
+        result=result or ("static", None),
+        hosts=trace.hosts,
+        host_notes=trace.host_notes,
+        sites=trace.sites,
+        deferred_errors=deferred,
+        always_raises=always_raises,
+        padded=trace.padded,
+        risks=trace.risks,
+        can_unroll=can_unroll,
+        can_fix=can_fix,
+    )
+
+
+def _settle_aliases(trace: Tracer) -> None:
+    """Start again if a write went to one of two objects that may be the same."""
+    hints = trace.hints
+    before = len(hints.pinned), len(hints.distinct)
+    stuck: Site | None = None
+    is_item = False
+    for writer, reader, site, roots in trace.aliasing.conflicts():
+        if writer.is_array:
+            hints.pinned.update(sites.key_of(root.site) for root in roots)
+        else:
+            joins = [life for side in (writer, reader) for life, _ in trace.aliasing.ancestry(side)]
+            is_item = any(life.is_run for life in joins)
+            hints.distinct.update(sites.key_of(life.site) for life in joins if life in trace.aliasing.sources)
+        stuck = site
+    if (len(hints.pinned), len(hints.distinct)) != before:
+        raise Retry
+    if stuck is not None and is_item:
+        raise refuse(
+            "this changes an object that may be an item of a list of run-time length.",
+            "Make a changed copy of the item, and assign that to its position in the list.",
+            site=stuck,
+        )
+    if stuck is not None:
+        raise refuse(
+            "this changes an object that, after a run-time branch or loop, may have another name too.",
+            "Make the other name a copy, or make the object before the branch or loop.",
+            site=stuck,
+        )
+    _check_layouts(trace)
+
+
+def _check_layouts(trace: Tracer) -> None:
+    """Whether `reshape` gives a view depends on the layout, which matters once either array is written."""
+    aliasing = trace.aliasing
+    uncertain = {life: layout for life, layout in trace.reshapes.items() if layout != Layout.C}
+    if not uncertain or not aliasing.writes:
+        return
+    written: dict[Life, Site] = {}
+    for life, writes in aliasing.writes.items():
+        written.update((source, writes[0].site) for source, _ in aliasing.ancestry(life))
+    for life, layout in uncertain.items():
+        pinned = [
+            root for root, _ in aliasing.ancestry(life) if root.is_shared and root.born and root in written
+        ]
+        if not pinned:
+            continue
+        problem = "whether this write shows through a `reshape` or `ravel` depends on the memory order."
+        fix = "Call `.copy()` on the array before reshaping it, or `np.ascontiguousarray` on the arguments."
+        site = trace.site = written[pinned[0]]
+        if layout == Layout.UNKNOWN:
+            raise refuse(problem, fix, site=site)
+        for matrix in trace.matrix_inputs:
+            is_ordered = numbers.number(trace.emit("is_c_ordered", (matrix,)))
+            operands.check(is_ordered, TraceError, "{}: {}\n{}", sites.label(site), problem, fix)
+        return

@@ -1,0 +1,47 @@
+"""What a failed run raises."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from branchwise.base.errors import TraceError
+from branchwise.core import sites
+from branchwise.core.sites import Site
+from branchwise.trace.flow import raising
+from branchwise.trace.flow.raising import Skipped
+from branchwise.trace.objects import host_calls
+from branchwise.trace.state import frames
+
+
+class ErrorReporter:
+    """Gives an error of a run the traceback of the line that it belongs to."""
+
+    def __init__(self, node_sites: list[Site]) -> None:
+        self.sites = node_sites
+
+    def __call__(self, error: BaseException, index: int, objects: list[Any] | None) -> BaseException:
+        if not 0 <= index < len(self.sites):
+            return host_calls.leave_all(objects, error, self.sites[0])
+        site = self.sites[index]
+        return host_calls.leave_all(objects, self._located(error, site), site)
+
+    def _located(self, error: BaseException, site: Site) -> BaseException:
+        if (
+            type(error) is NotImplementedError
+            and not isinstance(site[3], Skipped)
+            and not error.__traceback__
+        ):
+            error = TraceError(f"{sites.label(site)}: {error}{sites.quote(site)}")
+        error = error.with_traceback(sites.traceback_of(site, frames.callees_part(error)))
+        skipped = next(
+            (cleanup for cleanup in raising.cleanups_of(site[3]) if cleanup.would_see(error)), None
+        )
+        if skipped is None or not isinstance(error, Exception) or isinstance(error, TraceError):
+            return error
+        refusal = TraceError(
+            f"{sites.label(skipped.site)}: the graph raised {type(error).__name__} inside this block, "
+            f"and cannot run the block's cleanup.{sites.quote(skipped.site)}\n"
+            "Test for the condition before the block, or put the block around the decorated call."
+        )
+        refusal.__cause__ = error
+        return refusal

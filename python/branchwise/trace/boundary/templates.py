@@ -1,0 +1,357 @@
+"""Describes traced values as templates (`docs/binding.md`), from which a run builds the real objects."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from branchwise._engine import Template, Value
+from branchwise.core import flags, scalar_schemas, schemas, sites, structures
+from branchwise.core.aliasing import Life, Root
+from branchwise.core.context import refuse
+from branchwise.core.hints import Retry
+from branchwise.core.host_objects import HostObject
+from branchwise.core.numbers import Number
+from branchwise.core.schemas import Run
+from branchwise.core.storage import Sharing, Storage
+from branchwise.core.structures import ATOMS, Blueprint
+from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text
+from branchwise.core.tensor import Tensor
+from branchwise.polyfills import StandIn, containers
+from branchwise.trace.flow import retyped
+from branchwise.trace.objects import constness, stand_ins
+from branchwise.trace.state import call_state, identities
+from branchwise.trace.state.call_state import host_object, state_of
+from branchwise.trace.state.tracer import Purpose, Tracer
+
+_MAX_DEPTH = 200
+
+
+def _remember(objects: list[Any], key: int, built: Any) -> Any:
+    state_of(objects).made[key] = built
+    return built
+
+
+def _recall_or_remember(objects: list[Any], key: int, built: Any) -> Any:
+    return state_of(objects).made.setdefault(key, built)
+
+
+def in_order(blueprint: Blueprint, items: dict[Any, Any], *ranks: int) -> Any:
+    rank_of = dict(zip(blueprint.keys, ranks, strict=True))
+    return structures.from_items(
+        blueprint, {key: items[key] for key in sorted(items, key=rank_of.__getitem__)}
+    )
+
+
+def construct(blueprint: Blueprint, *items: Any) -> Any:
+    return structures.put_together(blueprint, items)
+
+
+class TemplateWriter:
+    """Collects the graph's values for one template."""
+
+    def __init__(self, trace: Tracer, purpose: Purpose) -> None:
+        self.trace = trace
+        self.purpose = purpose
+        self.values: list[Value] = []
+        self._uses: collections.Counter[int] = collections.Counter()
+        self._written: dict[int, Template] = {}
+        self._storages: dict[Storage, Value | None] = {}
+        self._runs: list[Run] = []
+        self._containers: list[Life] = []
+        self._related: set[Life] = set()
+        self._keeps_types = purpose is not Purpose.RESULT  # Whether a retyped scalar shows its true type.
+
+    def write(self, value: Any) -> Template:
+        self._survey(value, 0)
+        if self.purpose is Purpose.RESULT:
+            self._find_related()
+            leaving = [*self._containers, *(run.life for run in self._runs)]
+            identities.number_the_shared(self.trace, [*leaving, *self.trace.outside.stored])
+        elif self.purpose is Purpose.STORE:
+            self.trace.outside.stored += [*self._containers, *(run.life for run in self._runs)]
+            arrays = {root for run in self._runs for root in self._arrays_behind(run.life)}
+            _allocate_again(arrays, self.trace.hints.pinned)
+            for run in self._runs:
+                self.trace.aliasing.read_for_ever(run.life)
+            for life in self._containers:
+                if life in self.trace.aliasing.sources:  # A joined copy would miss a write to its source.
+                    self.trace.aliasing.read_for_ever(life)
+        return self._write(value)
+
+    def _parts(self, value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
+        """Take apart what a run must build anew."""
+        life = self.trace.life_of(value)
+        if life is not None:
+            self.trace.note_read(life)
+            if id(value) in self.trace.outside.origins and not life.is_published:
+                return None
+        elif not isinstance(value, (tuple, slice, Text, HostObject, BaseException)):
+            return None
+        return structures.take_apart(value)
+
+    def _survey(self, value: Any, depth: int) -> None:
+        value = self.trace.outside.as_made(value)
+        kind = type(value)
+        if kind in ATOMS:
+            return
+        if depth > _MAX_DEPTH:
+            raise refuse(f"a value is nested more than {_MAX_DEPTH} deep.", "Use a flatter structure.")
+        self._uses[id(value)] += 1
+        if self._uses[id(value)] > 1:
+            return
+        if kind is Tensor and value.storage is not None:
+            self._storages[value.storage] = None
+        elif kind is Run:
+            self._runs.append(value)
+        elif kind is Choice:
+            for _, option in value.options:
+                self._survey(option, depth + 1)
+        elif parts := self._parts(value):
+            if (life := self.trace.life_of(value)) and not life.is_published:
+                self._containers.append(life)
+            for item in parts[1]:
+                self._survey(item, depth + 1)
+
+    def _find_related(self) -> None:
+        """Note the results that may be one array. They share a buffer exactly when they are."""
+        runs = [run.life for run in self._runs]
+        roots = {life: self._arrays_behind(life) for life in (*(each.life for each in self._storages), *runs)}
+        owners: dict[Root, Life] = {}
+        for life, originals in roots.items():
+            for root in originals:
+                owner = owners.setdefault(root, life)
+                if owner is not life:
+                    self._related.update((owner, life))
+        # These are not detached, so equal arrays among them must never be merged into one.
+        exposed = {root for life in (*self._related, *runs) for root in roots[life]}
+        if runs or len(exposed) > 1:
+            _allocate_again(exposed, self.trace.hints.separate)
+
+    def _arrays_behind(self, life: Life) -> set[Root]:
+        return {root for root in self.trace.aliasing.roots(life) if root[0].is_array}
+
+    def _add(self, value: Value) -> int:
+        self.values.append(value)
+        return len(self.values) - 1
+
+    def _write(self, value: Any) -> Template:
+        value = self.trace.outside.as_made(value)
+        if type(value) in ATOMS:
+            return ("absent",) if value is ABSENT else ("static", value)
+        if self._uses[id(value)] < 2 or type(value) in (Choice, Run) or retyped.is_retyped(value):
+            return self._write_new(value)
+        if id(value) not in self._written:
+            self._written[id(value)] = ("call", _refuse_cycle, [])
+            number = len(self._written)
+            self._written[id(value)] = ("once", number, self._write_new(value))
+        elif self._written[id(value)][0] != "once":
+            _refuse_cycle()
+        return self._written[id(value)]
+
+    def _write_new(self, value: Any) -> Template:
+        kind = type(value)
+        if self._keeps_types and retyped.is_retyped(value):
+            return self._write(retyped.revealed(self.trace, value))
+        if kind is Tensor:
+            return self._tensor(value)
+        if kind is Number:
+            return ("number", self._add(value.value))
+        if kind is Choice:
+            return self._choice(value)
+        if kind is Run:
+            self.trace.note_read(value.life)
+            lists = [self._add(items) for items in value.lists]
+            item = _item_template(self.trace, value, value.schema, iter(range(len(lists))), self._keeps_types)
+            return ("items", lists, item)
+        if kind is Mismatch:
+            raise value.error()
+        if parts := self._parts(value):
+            return self._structure(value, *parts)
+        return self.trace.outside.origins.get(id(value)) or self._opaque(value)
+
+    def _tensor(self, tensor: Tensor) -> Template:
+        storage = tensor.storage
+        if storage is None:
+            return ("scalar", self._add(tensor.value))
+        tensor._require_trace()
+        base = self._storages.get(storage)
+        if base is None:
+            if self.purpose is Purpose.STORE:
+                storage.share(self.trace)
+            base = storage.read(self.trace)
+            is_own = self.purpose is Purpose.RESULT and storage.life not in self._related
+            if is_own and storage.contents.sharing is not Sharing.ALWAYS:
+                # Merged ops may have given this buffer to an unrelated result too.
+                base = self.trace.emit("detach", (base,))
+            self._storages[storage] = base
+        return ("array" if tensor.ndim else "array0", self._add(tensor.through_views(base, boxed=True)))
+
+    def _choice(self, choice: Choice) -> Template:
+        narrowed = flags.narrow(self.trace, choice)
+        if type(narrowed) is not Choice:
+            return self._write(narrowed)
+        *first, (_, last) = narrowed.options
+        options = [(self._add(flag), self._write(option)) for flag, option in first]
+        return ("choice", [*options, (None, self._write(last))])
+
+    def _structure(self, value: Any, blueprint: Blueprint, items: tuple[Any, ...]) -> Template:
+        trace = self.trace
+        if isinstance(value, StandIn) and (
+            self.purpose is Purpose.STORE or not isinstance(value, containers.Collection)
+        ):
+            raise stand_ins.unsupported(value, "keeping it after the call")
+        kept_types, self._keeps_types = self._keeps_types, self._keeps_types or type(value) is Text
+        written = [self._write(item) for item in items]
+        self._keeps_types = kept_types
+        ranks = trace.key_ranks.get(id(value))
+        template = structure_template(
+            blueprint, written, ranks and [self._write(ranks[key]) for key in blueprint.keys]
+        )
+        real = identities.real_objects(trace, value)
+        if real and schemas.PUBLISHED not in real:
+            template = _handled(trace, self._add(identities.handle_of(trace, value)), template)
+        life = trace.life_of(value)
+        if life is None or not (life.is_published or self.purpose is Purpose.STORE):
+            return template
+        is_first = not life.is_published and not (trace.loop_starts and life.born < trace.loop_starts[-1])
+        if not life.is_published and not is_first and life.last_write > trace.loop_starts[-1]:
+            raise refuse(
+                f"a {type(value).__name__} is changed in this loop and then stored in an outside object.",
+                "Store it before the loop or after it, or store a copy.",
+            )
+        life.is_published = True
+        trace.outside.origins[id(value)] = call_state.made_origin(id(value))
+        keep = _remember if is_first else _recall_or_remember
+        return ("call", keep, [("objects",), ("static", id(value)), template])
+
+    def _opaque(self, value: Any) -> Template:
+        is_own = self.trace.life_of(value) is not None
+        if is_own and type(value) in (set, collections.deque):
+            extra = [("static", value.maxlen)] if type(value) is collections.deque else []
+            return ("call", type(value), [("list", [self._write(item) for item in value]), *extra])
+        if isinstance(value, Symbolic) or constness.holds_own_state(self.trace, value):
+            raise refuse(
+                f"{structures.kind_of(value)} that was made inside the function cannot leave the graph.",
+                "Hand over arrays, numbers, strings, or containers and records of them: `list(...)` may do.",
+            )
+        return ("static", value)
+
+
+def _allocate_again(arrays: set[Root], hint: set[Hashable]) -> None:
+    """Start the trace again, unless the sites that make these arrays have the hint already."""
+    keys = {sites.key_of(life.site) for life, _ in arrays}
+    if not keys <= hint:
+        hint |= keys
+        raise Retry
+
+
+def _refuse_cycle() -> None:
+    raise refuse("a structure that contains itself cannot leave the graph.", "Break the cycle.")
+
+
+def structure_template(blueprint: Blueprint, items: list[Template], ranks: Any = None) -> Template:
+    if blueprint.is_sequence:
+        return (blueprint.kind, items)
+    if blueprint.kind == "host":
+        return ("call", host_object, [("objects",), *items])
+    if blueprint.kind == "text":
+        return ("call", blueprint.extra[0], items)
+    if not blueprint.is_keyed:
+        return ("call", functools.partial(construct, blueprint), items)
+    template = ("dict", blueprint.keys, items)
+    if ranks:
+        return ("call", functools.partial(in_order, blueprint), [template, *ranks])
+    if blueprint.type is dict:
+        return template
+    built = ("call", functools.partial(structures.from_items, blueprint), [template])
+    return (
+        ("call", blueprint.type.to_real, [built])
+        if issubclass(blueprint.type, containers.Collection)
+        else built
+    )
+
+
+def _handled(trace: Tracer, position: int, template: Template) -> Template:
+    """Return the template of a container with a handle. One that was stored outside is not built again."""
+    if trace.outside.stored:
+        template = ("call", identities.by_handle, [("objects",), ("number", position), template])
+    return ("handled", position, template)
+
+
+def _item_template(
+    trace: Tracer, run: Run, schema: schemas.Schema | None, positions: Iterator[int], keeps_types: bool
+) -> Template:
+    """Return the template of one item of a `Run`, whose leaves come in the order of `leaves.flatten`."""
+    if isinstance(schema, scalar_schemas.Scalar):
+        joined = ("number" if schema.is_weak else "scalar", next(positions))
+        originals = [(next(positions), ("call", each.type, [joined])) for each in schema.flagged]
+        if not keeps_types or not schema.originals:
+            return joined
+        retyped.require_flags(trace)
+        return ("choice", [*originals, (None, joined)])
+    if isinstance(schema, schemas.Array):
+        return ("array" if schema.dims else "array0", next(positions))
+    if isinstance(schema, schemas.Record):
+        keeps_types = keeps_types or schema.blueprint.type is Text
+        items = [_item_template(trace, run, item, positions, keeps_types) for item in schema.items]
+        ranks = [] if schema.is_ordered else [("number", next(positions)) for _ in items]
+        template = structure_template(schema.blueprint, items, ranks)
+        return _handled(trace, next(positions), template) if schema.real else template
+    if isinstance(schema, schemas.Options):
+        tests = [*(next(positions) for _ in schema.schemas[1:]), None]
+        options = [_item_template(trace, run, option, positions, keeps_types) for option in schema.schemas]
+        return ("choice", list(zip(tests, options, strict=True)))
+    if isinstance(schema, schemas.Broken):
+        raise schema.mismatch.error()
+    value = schema.value if isinstance(schema, schemas.Same) else None
+    if isinstance(value, (list, dict)) or constness.holds_own_state(trace, value):
+        raise refuse(
+            "the list of run-time length that is made here holds an object that has another name too.",
+            "Add a copy of it to the list.",
+            site=run.life.site,
+        )
+    return ("absent",) if value is ABSENT else ("static", value)
+
+
+def call_later(
+    trace: Tracer,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    results: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] = (),
+    *,
+    purpose: Purpose = Purpose.SHOW,
+    before: Sequence[Template] = (),
+    why: str | None = "it needs Python's own objects",
+) -> tuple[Value, ...]:
+    """Emit a call of `function(*before, *args)` on real objects, which happens on every run.
+
+    `why` describes a host call to the user. It is `None` for a callback that they asked for.
+    """
+    if why is not None and not trace.allows_host_calls:
+        raise refuse(
+            f"this needs a host call ({why}), and `host_calls=False` forbids that.",
+            "Do it outside the function, or ask for it with `bw.callback`.",
+        )
+    writer = TemplateWriter(trace, purpose)
+    _, items = writer.write(tuple(args))
+    trace.hosts.append((function, ("tuple", [*before, *items])))
+    if why is not None:
+        trace.host_notes[len(trace.hosts) - 1] = why
+    trace.memory_epoch += 1
+    return trace.stamp().callback(len(trace.hosts) - 1, writer.values, results)
+
+
+def raise_later(trace: Tracer, error: BaseException | HostObject) -> None:
+    """Emit the `raise` of an exception, which each run builds anew."""
+    writer = TemplateWriter(trace, Purpose.SHOW)
+    trace.hosts.append((itself, writer.write((error,))))
+    trace.stamp().fail(len(trace.hosts) - 1, writer.values)
+
+
+def itself(error: BaseException) -> BaseException:
+    return error

@@ -1,0 +1,188 @@
+"""Traces both sides of a run-time test, and joins what they wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from branchwise._engine import Value
+from branchwise.base.dtypes import INT64
+from branchwise.base.errors import TraceError
+from branchwise.core import flags, numbers, places
+from branchwise.core.context import Flag, Unreachable
+from branchwise.core.schemas import Mode
+from branchwise.core.symbolic import ABSENT, DEAD, Choice, Mismatch
+from branchwise.trace.flow import catching, landing, leaves, raising, sides
+from branchwise.trace.flow.joiner import Joiner
+from branchwise.trace.flow.sides import Side
+from branchwise.trace.state.tracer import Catcher, Tracer
+
+
+def _traced_side(trace: Tracer, test: Value, outcome: bool, thunk: Callable[[], Any]) -> Side:
+    side = Side(trace)
+    with side.entered(trace, test, outcome) as level, raising.deferring(trace):
+        if trace.landings:
+            side.finish(landing.scope(trace, lambda: places.run_block(trace, thunk), defers=True), level)
+        else:
+            side.finish(places.run_block(trace, thunk), level)
+    return side
+
+
+def cond(
+    trace: Tracer,
+    test: Flag,
+    if_true: Callable[[], Any],
+    if_false: Callable[[], Any],
+    mode: Mode = Mode.STRICT,
+    name: str = "the result",
+) -> Any:
+    """Return `if_true() if test else if_false()`."""
+    if not isinstance(test, bool):
+        trace.loop_log.note_test(test, trace.site, trace.unrolled_trips)
+    if trace.catchers:
+        return catching.cond(
+            trace, test, lambda settled: _cond(trace, settled, if_true, if_false, mode, name)
+        )
+    return _cond(trace, test, if_true, if_false, mode, name)
+
+
+def _cond(
+    trace: Tracer, test: Flag, if_true: Callable[[], Any], if_false: Callable[[], Any], mode: Mode, name: str
+) -> Any:
+    test = flags.simplify(trace, test)
+    if isinstance(test, bool):
+        return places.run_block(trace, if_true if test else if_false)
+    site, start = trace.site, trace.tick()
+    first = _traced_side(trace, test, True, if_true)
+    trace.site = site
+    if first.raises:  # Whatever runs after this took the other side, which so needs no region.
+        trace.stamp().cond(test, first.region, (), trace.builder.new_region(), ())
+        flags.assume(trace, test, False)
+        return places.run_block(trace, if_false)
+    second = _traced_side(trace, test, False, if_false)
+    trace.site = site
+    result = sides.join_sides(Joiner(trace, site, start, mode), test, (first, second), name)
+    if second.raises:
+        flags.assume(trace, test, True)
+    if trace.landings:
+        landing.resume(trace)
+    return result
+
+
+def split(trace: Tracer, value: Any, action: Callable[[Any], Any], mode: Mode = Mode.EXACT) -> Any:
+    """Return `action(value)`, traced once for each thing that `value` may be."""
+    value = flags.narrow(trace, value)
+    if type(value) is Mismatch:
+        raise value.error()
+    if type(value) is not Choice:
+        return action(value)
+    # Absence goes first: it usually raises, and then the rest needs no region.
+    options = sorted(value.options, key=lambda option: option[1] is not ABSENT and option[1] is not None)
+    return select(trace, options, action, mode)
+
+
+def select(
+    trace: Tracer, options: Sequence[tuple[Flag, Any]], action: Callable[[Any], Any], mode: Mode
+) -> Any:
+    """Apply `action` to the option whose flag holds. The last flag is not consulted."""
+    if len(options) == 1:
+        return split(trace, options[0][1], action, mode)
+    middle = len(options) // 2
+    test: Flag = False
+    for flag, _ in options[:middle]:
+        test = flags.either(trace, test, flag)
+
+    def half(chosen: Sequence[tuple[Flag, Any]]) -> Any:
+        if len(chosen) == 1 and not isinstance(chosen[0][0], bool):
+            flags.assume(trace, chosen[0][0], True)
+        return select(trace, chosen, action, mode)
+
+    return cond(trace, test, lambda: half(options[:middle]), lambda: half(options[middle:]), mode)
+
+
+def split_all(
+    trace: Tracer, values: Sequence[Any], action: Callable[..., Any], mode: Mode = Mode.EXACT
+) -> Any:
+    """Return `action(*values)`, with no `Choice` among them."""
+    for position, value in enumerate(values):
+        if type(value) in (Choice, Mismatch):
+            before, after = values[:position], values[position + 1 :]
+            return split(
+                trace,
+                value,
+                lambda option: split_all(trace, (*before, option, *after), action, mode),  # noqa: B023
+                mode,
+            )
+    return action(*values)
+
+
+def require_present(trace: Tracer, value: Any, error: Callable[[], BaseException]) -> Any:
+    """Return a variable's or an item's value, raising `error()` wherever it is absent."""
+    value = flags.narrow(trace, value)
+    if value is ABSENT:
+        raise error()
+    if value is DEAD:
+        raise Unreachable
+    if type(value) is Mismatch:
+        raise value.error()
+    if type(value) is not Choice or (absent := value.flag_of(ABSENT)) is False:
+        return value
+
+    def fail() -> None:
+        raise error()
+
+    return cond(trace, absent, fail, lambda: leaves.present_part(value))
+
+
+_MAX_DECISIONS = 32
+
+_MAX_TRACES = 256
+
+
+def try_statement(trace: Tracer, handles: Any, run: Callable[[Catcher], Any]) -> Any:
+    """Return `run(catcher)`, traced for each outcome of the tests that decide whether a handler runs."""
+    site, traces = trace.site, 0
+
+    def attempt(decisions: dict[Hashable, bool]) -> Any:
+        nonlocal traces
+        traces += 1
+        trace.site = site
+        catcher = Catcher(trace, handles, decisions)
+        earlier_refusal, level = trace.refusal, trace.journal.open(trace.tick())
+        try:
+            return run(catcher)
+        except TraceError as error:
+            has_budget = len(decisions) < _MAX_DECISIONS and traces < _MAX_TRACES
+            if error is not catcher.refusal:
+                raise
+            if not catcher.open_test or level.irreversible or not has_budget:
+                landing.require(trace)
+                raise
+            trace.journal.roll_back()
+        finally:
+            if trace.journal.levels and trace.journal.levels[-1] is level:
+                trace.journal.commit()
+        trace.refusal, trace.site = earlier_refusal, site
+        key, test = catcher.open_test
+        # The next traces must not know the outcome until they reach the test, or they would take other ways.
+        disguised = numbers.truth(trace, trace.cast(test, INT64))
+        return cond(
+            trace,
+            disguised,
+            lambda: attempt(decisions | {key: True}),
+            lambda: attempt(decisions | {key: False}),
+        )
+
+    return attempt({})
+
+
+def proceed(trace: Tracer, outcome: Any, rest: Callable[[], Any]) -> Any:
+    """Run the rest of a block wherever the statements before it did not exit."""
+    if outcome is None:
+        return places.run_block(trace, rest)
+    return split(
+        trace,
+        outcome,
+        lambda taken: places.run_block(trace, rest) if taken is None else taken,
+        Mode.STRICT,
+    )

@@ -1,0 +1,240 @@
+"""Emits a `while` op: finds what a loop carries, and retraces its body until those schemas stop widening."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Hashable
+from types import FunctionType
+from typing import Any
+
+from branchwise._engine import Value
+from branchwise.core import flags, places, scalar_schemas, schemas, sites, structures
+from branchwise.core.context import Flag
+from branchwise.core.journal import Place
+from branchwise.core.numbers import Number
+from branchwise.core.places import CellPlace
+from branchwise.core.schemas import Mode, Run, Schema
+from branchwise.core.symbolic import ABSENT, DEAD, Choice, may_be_absent
+from branchwise.core.tensor import Tensor
+from branchwise.trace.flow import filtering, leaves, raising, sides
+from branchwise.trace.flow.joiner import Joiner
+from branchwise.trace.state import identities
+from branchwise.trace.state.tracer import Tracer
+
+_MAX_WIDENINGS = 10  # Of one place.
+
+Carried = dict[Hashable, tuple[Place, Schema | None]]
+
+
+class Loop:
+    """One `while` op in the making. `step` traces a pass and returns whether another follows."""
+
+    def __init__(self, trace: Tracer, step: Callable[[], Flag], variables: list[CellPlace]) -> None:
+        self.trace = trace
+        self.step = step
+        self.site = trace.site
+        self.variables = variables
+        self.joiner = Joiner(trace, trace.site, trace.tick(), Mode.STRICT, is_loop=True)
+
+    def emit(self, first_test: Flag, counter: CellPlace | None = None) -> None:
+        """Emit the loop. A `counter` is sure to change, and knowing so saves a trace of the body."""
+        trace = self.trace
+        is_outermost = trace.loop_seeds is None
+        seeds = trace.loop_seeds = trace.loop_seeds or {}
+        trace.loop_starts.append(self.joiner.start)
+        try:
+            key = situation(trace, self.site, self.variables)
+            carried = self._from_seed(seeds.get(key, ()))
+            is_seeded = bool(carried)
+            if counter is not None:
+                carried.setdefault(counter.key, (counter, scalar_schemas.scalar_schema(counter.get())))
+            widenings: collections.Counter[Hashable] = collections.Counter()
+            while True:
+                widened = self._attempt(first_test, carried)
+                if widened is None:
+                    seeds[key] = self._seed
+                    return
+                if is_seeded and any(schemas.is_broken(schema) for _, schema in widened.values()):
+                    widened, is_seeded = {}, False
+                for name, (place, schema) in widened.items():
+                    widenings[name] += name not in carried or carried[name][1] is not schema
+                    if widenings[name] > _MAX_WIDENINGS:
+                        widened[name] = (place, self._unsettled(place))
+                carried = widened
+        finally:
+            trace.loop_starts.pop()
+            if is_outermost:
+                trace.loop_seeds = None
+
+    def _unsettled(self, place: Place) -> Schema:
+        """Give up on a place. For a variable, that matters only if it is read after its pass."""
+        broken = self.joiner.broken(
+            f"`{sides.name_of_place(self.trace, place)}` has a new structure after every pass of this loop.",
+            "Keep its nesting fixed, and collect what grows in a list or an array.",
+        )
+        if type(place) is not CellPlace:
+            raise broken.mismatch.error()
+        return broken
+
+    def _attempt(self, first_test: Flag, carried: Carried) -> Carried | None:
+        """Trace the body. Emit the loop if `carried` was wide enough; if not, return what is."""
+        trace, builder = self.trace, self.trace.builder
+        trace.site = self.site
+        self.joiner.start = start = trace.tick()
+        entry = {key: place.get() for key, (place, _) in carried.items()}
+        deferred = len(trace.deferred_errors)
+        body = builder.new_region()
+        with sides.inside(trace, body) as level:
+            trace.memory_epoch += 1
+            types = [leaf for _, schema in carried.values() for leaf in leaves.leaf_types(schema)]
+            parameters = leaves.Assembler(trace, [builder.carried(*leaf) for leaf in types])
+            for place, schema in carried.values():
+                trace.journal.write(place, parameters.build(schema))
+            identities.count_pass(trace)
+            next_test: Flag | None = None
+            with raising.deferring(trace):
+                next_test = self.step()
+            trace.site = self.site
+
+            following = leaves.Flattener(trace)
+            if next_test is not None:
+                widened = self._widen(carried, level.old, sides.changes(level))
+                if widened is not None:
+                    del trace.deferred_errors[deferred:]
+                    trace.aliasing.forget_writes(start)
+                    return widened
+            last = {key: DEAD if next_test is None else place.get() for key, (place, _) in carried.items()}
+            for key, (_, schema) in carried.items():
+                following.add(schema, last[key])
+            leaves.link(trace, parameters.lives, following.sources, loop_start=start)
+            if next_test is not None:
+                identities.forget_published(trace, start)
+
+        self._seed = self._to_seed(carried)
+        initial = leaves.Flattener(trace)
+        for key, (_, schema) in carried.items():
+            initial.add(schema, entry[key])
+        first, again = flags.as_value(trace, first_test), flags.as_value(trace, next_test or False)
+        results: list[Value | None] = list(
+            trace.stamp().loop(body, first, initial.values, again, following.values)
+        )
+        if first_test is True:
+            results = [
+                leaf if _is_flag(leaf) else result
+                for result, leaf in zip(results, following.values, strict=True)
+            ]
+        leaves.link(trace, parameters.lives, initial.sources, start - 1)
+        end = trace.tick()
+        trace.aliasing.loops.append((start, end))
+        trace.memory_epoch += 1
+
+        final = leaves.Assembler(trace, results)
+        for key, (place, schema) in carried.items():
+            value = final.build(schema)
+            filtering.note_carry(trace, schema, (entry[key], last[key]), value)
+            trace.journal.write(place, value)
+        leaves.link(trace, final.lives, initial.sources, start - 1)
+        leaves.link(trace, final.lives, following.sources, end - 1)
+        return None
+
+    def _widen(
+        self, carried: Carried, old: Any, changed: dict[Hashable, tuple[Place, Any]]
+    ) -> Carried | None:
+        joiner = self.joiner
+        widened = dict(carried)
+        for key, (place, _) in changed.items():
+            if key not in carried:
+                sides.require_joinable(self.trace, place)
+                widened[key] = (place, joiner.schema_of(old[key][1]))
+        is_stable = len(widened) == len(carried)
+        for key, (place, schema) in widened.items():
+            latest = joiner.schema_of(place.get())
+            merged = joiner.merge(schema, latest, place.name)
+            if merged is not schema:
+                is_stable = False
+                if schemas.is_broken(merged):
+                    merged = joiner.merge(schema, latest, sides.name_of_place(self.trace, place))
+                widened[key] = (place, merged)
+        return None if is_stable else widened
+
+    # A nested loop is traced again with each attempt at the loop around it. Seeds let it start from where
+    # it ended last time, or the attempts would multiply.
+
+    def _reachable(self) -> dict[Hashable, Place]:
+        """Name the places that the loop's variables lead to in a way that holds from attempt to attempt."""
+        found: dict[Hashable, Place] = {}
+        for position, variable in enumerate(self.variables):
+            found[position] = variable
+            value = variable.get()
+            life = self.trace.life_of(value)
+            if type(value) is Tensor and value.storage is not None:
+                found[position, "contents"] = value.storage
+            elif life is not None and isinstance(value, (list, dict)):
+                found[position, "contents"] = places.ContainerPlace(self.trace, value, life.born)
+        return found
+
+    def _to_seed(self, carried: Carried) -> list[tuple[Hashable, Schema | None]]:
+        pairs = (
+            (name, carried[place.key][1]) for name, place in self._reachable().items() if place.key in carried
+        )
+        return [(name, schema) for name, schema in pairs if _is_portable(schema)]
+
+    def _from_seed(self, seed: Any) -> Carried:
+        reachable, joiner = self._reachable() if seed else {}, self.joiner
+        carried: Carried = {}
+        for name, schema in seed:
+            if (place := reachable.get(name)) is not None:
+                merged = joiner.merge(joiner.schema_of(place.get()), schema, place.name)
+                if not schemas.is_broken(merged):
+                    carried[place.key] = (place, merged)
+        return carried
+
+
+def _is_flag(value: Value | None) -> bool:
+    return value is not None and value.is_constant and value.dtype.kind == "b" and not value.shape
+
+
+def _is_portable(schema: Schema | None) -> bool:
+    if type(schema) is schemas.Same:
+        return type(schema.value) in structures.ATOMS
+    if type(schema) is schemas.Record and schema.blueprint.kind == "return":
+        return False
+    return type(schema) is not schemas.Broken and all(map(_is_portable, schemas.children(schema)))
+
+
+def variables_of(trace: Tracer, *blocks: Any) -> list[CellPlace]:
+    """Return the local variables that blocks of converted code mention."""
+    cells = (cell for block in blocks for cell in getattr(block, "__closure__", None) or ())
+    return list({id(cell): trace.cells[id(cell)] for cell in cells if id(cell) in trace.cells}.values())
+
+
+def situation(trace: Tracer, site: sites.Site, variables: list[CellPlace]) -> Hashable:
+    """Return a key that is equal when the same loop is reached again with values of the same types."""
+    chain = []
+    current: Any = site
+    while current is not None:
+        chain.append(sites.key_of(current))
+        current = current[2]
+    return tuple(chain), tuple(_summary(trace, variable.get(), 2) for variable in variables)
+
+
+def _summary(trace: Tracer, value: Any, depth: int) -> Any:
+    kind = type(value)
+    if value is ABSENT or may_be_absent(value):
+        return ABSENT
+    if kind is Tensor:
+        return value.dtype, tuple(max(size, -1) for size in value.dims), value.is_array
+    if kind is Number or kind is Run:
+        return value.type if kind is Number else schemas.describe(value.schema)
+    if kind in (int, float, bool):
+        return kind
+    if kind is Choice:
+        return tuple(_summary(trace, option, depth) for _, option in value.options)
+    if kind is FunctionType:
+        return id(value.__code__)
+    if (scalar := scalar_schemas.scalar_schema(value)) is not None:
+        return scalar.dtype, (), False
+    if kind is not tuple and trace.life_of(value) is None:
+        return value if kind is str else id(value)
+    parts = structures.take_apart(value) if depth else None
+    return kind, parts and tuple(_summary(trace, item, depth - 1) for item in parts[1][:8])

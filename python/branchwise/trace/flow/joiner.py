@@ -1,0 +1,425 @@
+"""Merges the schemas of two values into one that both fit, which is how a join is typed."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from branchwise.base.dtypes import DTYPE_CODES
+from branchwise.core import places, scalar_schemas, sites, structures
+from branchwise.core.numbers import Number
+from branchwise.core.operands import lift
+from branchwise.core.scalar_schemas import Scalar, scalar_schema
+from branchwise.core.schemas import (
+    Array,
+    Broken,
+    Many,
+    Mode,
+    Options,
+    Record,
+    Run,
+    Same,
+    Schema,
+    altered,
+    describe,
+    find,
+    is_keyed,
+    may_be_absent,
+    options_of,
+    parts_of,
+    rewrite,
+    same_kind,
+    same_leaves,
+)
+from branchwise.core.storage import Contents, Sharing
+from branchwise.core.structures import ATOMS, Blueprint
+from branchwise.core.symbolic import ABSENT, DEAD, Choice, Mismatch, Text
+from branchwise.core.tensor import Tensor
+from branchwise.trace.state.identities import real_objects
+from branchwise.trace.state.tracer import Tracer
+
+_MAX_DEPTH = 64
+_ABSENT = Same(ABSENT)
+
+
+class Joiner:
+    """Merges schemas for one branch or loop, which began at `start`."""
+
+    def __init__(
+        self, trace: Tracer, site: sites.Site, start: int, mode: Mode, *, is_loop: bool = False
+    ) -> None:
+        self.trace = trace
+        self.site = site
+        self.start = start
+        self.mode = mode
+        self.is_loop = is_loop
+        self.keeps_identity = mode is Mode.EXACT or sites.key_of(site) in trace.hints.distinct
+
+    def schema_of(self, value: Any, depth: int = 0) -> Schema | None:
+        kind = type(value)
+        if value is DEAD:
+            return None
+        if kind in ATOMS:
+            return Same(value)
+        if kind is Tensor or kind is Number:
+            return Same(value) if value.born < self.start else self._open_tensor(value)
+        if kind is Contents:
+            return Array(value.value.dtype, value.value.shape, value.sharing, is_storage=True)
+        if kind is Run:
+            return Many(value.schema)
+        if kind is Mismatch:
+            return Broken(value)
+        if depth > _MAX_DEPTH:
+            return self.broken(
+                "a structure made here is too deep, or contains itself.", "Make it beforehand."
+            )
+        if kind is Choice:
+            merged: Schema | None = None
+            for _, option in value.options:
+                merged = self._merge_options(merged, self.schema_of(option, depth + 1), "", check=False)
+            return merged
+        if isinstance(value, np.ndarray):
+            return Same(value)
+        life = self.trace.life_of(value)
+        parts = parts_of(value) if life is None or life.born >= self.start else None
+        if parts is None and self.is_loop and self._is_of_this_pass(value):
+            return self.broken(
+                f"{structures.kind_of(value)} that one pass of this loop makes is used after that pass.",
+                "Make it before the loop, or again where it is used.",
+            )
+        if parts is None or (life is None and parts[0].is_mutable):
+            if self.is_loop and life is not None and life.born >= self.start:
+                return self.broken(
+                    f"a {kind.__name__} that one pass of this loop makes is used after that pass.",
+                    "Make it before the loop, or keep its items in a list or an array.",
+                )
+            return Same(self.trace.outside.canonical(value))
+        return self._record(value, *parts, depth)
+
+    def _record(self, value: Any, blueprint: Blueprint, items: tuple[Any, ...], depth: int) -> Record:
+        record = Record(blueprint, tuple(self.schema_of(item, depth + 1) for item in items))
+        record.is_ordered = places.key_ranks(self.trace, value) is None
+        if blueprint.is_mutable:
+            record.real = real_objects(self.trace, value)
+        return record
+
+    def _is_of_this_pass(self, value: Any) -> bool:
+        """Whether each pass makes this object anew, or the one whose method it is."""
+        life = self.trace.life_of(value.__self__ if type(value) in structures.BOUND_METHODS else value)
+        return life is not None and life.born >= self.start
+
+    def _open_tensor(self, value: Any) -> Schema | None:
+        storage = getattr(value, "storage", None)
+        if storage is None:
+            return scalar_schema(value)
+        sharing = Sharing.MAYBE if storage.may_be_shared else Sharing.NEVER
+        sharing = Sharing.ALWAYS if storage.life.is_shared else sharing
+        return Array(value.dtype, value.dims, sharing, value.layout, value.read_only)
+
+    def may_copy(self, value: Any) -> bool:
+        """Whether a container from before the join may be merged into a copy, giving up its identity."""
+        life = self.trace.life_of(value)
+        if life is None or self.keeps_identity or life.last_write >= self.start or life.is_published:
+            return False
+        if self.trace.outside.origins.get(id(value), ("object",))[0] != "object":
+            return False
+        return isinstance(value, (list, dict)) or structures.is_dataclass_instance(value)
+
+    def opened(self, schema: Schema) -> Schema:
+        """Return a schema that other values of the same type fit, where there is one."""
+        if type(schema) is not Same:
+            return schema
+        value = schema.value
+        if isinstance(value, np.ndarray) and value.dtype in DTYPE_CODES:
+            value = lift(value)
+        if type(value) is Tensor:
+            return self._open_tensor(value) or schema
+        if self.may_copy(value) and (parts := parts_of(value)):
+            return self._record(value, *parts, 0)
+        return scalar_schemas.narrowest_schema(value) or schema
+
+    def broken(self, problem: str, fix: str) -> Broken:
+        return Broken(Mismatch(self.site, problem, fix))
+
+    def merge(self, first: Schema | None, second: Schema | None, name: str) -> Schema | None:
+        """Return a schema that both fit: `first` itself if it will do."""
+        if second is None or first is second or type(first) is Broken:
+            return first
+        if first is None:
+            return self._outlasting(second)
+        if type(first) is Scalar and type(second) is Scalar and scalar_schemas.are_alike(first, second):
+            return scalar_schemas.widened(first, second)  # The commonest case by far.
+        return self._merge_options(first, second, name, check=self.mode is Mode.STRICT)
+
+    def _merge_options(
+        self, first: Schema | None, second: Schema | None, name: str, *, check: bool
+    ) -> Schema | None:
+        merged = list(options_of(first))
+        for option in options_of(second):
+            if type(option) is Broken:
+                return option
+            for position, existing in self._likeliest_first(merged, option):
+                result = self._merge_alike(existing, option, name, exact=not name)
+                if result is not None:
+                    merged[position] = result
+                    break
+            else:
+                if check and (clash := self._clash(first, second, option, name)):
+                    return clash
+                merged.append(self._outlasting(option) if name else option)
+        merged = self._without_twins(merged, name)
+        if broken := next((schema for schema in merged if type(schema) is Broken), None):
+            return broken
+        if len(merged) == len(options_of(first)) and all(map(operator.is_, merged, options_of(first))):
+            return first
+        return merged[0] if len(merged) == 1 else Options(tuple(merged))
+
+    def _likeliest_first(self, schemas: list[Schema], option: Schema) -> list[tuple[int, Schema]]:
+        """Number the schemas. A scalar goes with one of its own type rather than change a type."""
+        numbered = list(enumerate(schemas))
+        if len(schemas) > 1 and (scalar := _as_scalar(option)):
+            numbered.sort(key=lambda entry: not _has_type_of(entry[1], scalar))
+        return numbered
+
+    def _without_twins(self, options: list[Schema], name: str) -> list[Schema]:
+        """Merge the options that opening has made alike, since a value could not tell which is its own."""
+        kept: list[Schema] = []
+        for option in options:
+            for position, existing in enumerate(kept):
+                is_open = type(option) is type(existing) and type(option) in (Array, Record)
+                if is_open and (merged := self._merge_alike(existing, option, name, exact=False)):
+                    kept[position] = merged
+                    break
+            else:
+                kept.append(option)
+        return kept
+
+    def _merge_alike(self, first: Schema, second: Schema, name: str, *, exact: bool) -> Schema | None:
+        """Merge two schemas into one that is no `Options`, or return `None` if they are too different."""
+        if (
+            type(first) is Same
+            and type(second) is Same
+            and structures.same_constant(first.value, second.value)
+        ):
+            return first
+        if type(first) is Broken:
+            return first
+        if exact and (
+            type(first) is Same and not scalar_schema(first.value) and type(first.value) is not Tensor
+        ):
+            return None
+        first, second = self.opened(first), self.opened(second)
+        if type(first) is Scalar and type(second) is Scalar:
+            return self._merge_scalars(first, second, exact=exact)
+        if type(first) is Array and type(second) is Array:
+            return _merge_arrays(first, second)
+        if type(first) is Many and type(second) is Many:
+            item = self.merge(first.item, second.item, name or "an item")
+            return first if item is first.item else self.many([item], name)
+        if type(first) is Record and type(second) is Record and same_kind(first.blueprint, second.blueprint):
+            merge = self._merge_keyed if is_keyed(first.blueprint) else self._merge_sequences
+            merged = merge(first, second, name or "a value")
+            real = first.real | second.real
+            return merged if merged.real == real else altered(merged, real=real)
+        return None
+
+    def _merge_scalars(self, first: Scalar, second: Scalar, *, exact: bool) -> Scalar | None:
+        if scalar_schemas.are_alike(first, second):
+            return scalar_schemas.widened(first, second)
+        if exact or self.mode is Mode.EXACT:
+            return None
+        for kept, other in ((first, second), (second, first)):
+            if scalar_schemas.adopts(other, kept, even_if_strong=self.mode is Mode.WIDENING):
+                return scalar_schemas.widened(kept, other)
+        return None
+
+    def _merge_keyed(self, first: Record, second: Record, name: str) -> Record:
+        mine = dict(zip(first.blueprint.keys, first.items, strict=True))
+        theirs = dict(zip(second.blueprint.keys, second.items, strict=True))
+        keys = _interleaved(first.blueprint.keys, second.blueprint.keys)
+        blueprint = first.blueprint._replace(keys=keys)
+        naming = blueprint._replace(kind="dict") if blueprint.kind == "contents" else blueprint
+        items = tuple(
+            self.merge(
+                mine.get(key, _ABSENT), theirs.get(key, _ABSENT), structures.child_name(name, naming, at)
+            )
+            for at, key in enumerate(keys)
+        )
+        in_order = blueprint.kind == "object" or [key for key in keys if key in theirs] == list(theirs)
+        is_ordered = first.is_ordered and second.is_ordered and in_order
+        if (
+            is_ordered == first.is_ordered
+            and len(items) == len(mine)
+            and all(map(operator.is_, items, first.items))
+        ):
+            return first
+        return Record(blueprint, items, is_ordered)
+
+    def _merge_sequences(self, first: Record, second: Record, name: str) -> Record:
+        length = max(len(first.items), len(second.items))
+        mine = first.items + (_ABSENT,) * (length - len(first.items))
+        theirs = second.items + (_ABSENT,) * (length - len(second.items))
+        if any(type(item) is Many and type(item.item) is Broken for item in first.items):
+            return first
+        runs_align = all((type(a) is Many) == (type(b) is Many) for a, b in zip(mine, theirs, strict=True))
+        if not runs_align or (self.is_loop and len(first.items) != len(second.items)):
+            many = self.many(first.items + second.items, name)
+            if type(many) is Many:
+                if (
+                    len(first.items) == 1
+                    and type(only := first.items[0]) is Many
+                    and _equal(only.item, many.item)
+                ):
+                    return first
+                return Record(first.blueprint, (many,))
+            has_grown = len(second.items) > len(first.items) and any(map(may_be_absent, first.items))
+            if not runs_align or has_grown:
+                return Record(first.blueprint, (Many(many),))  # Its length can still be known.
+        items = tuple(
+            self.merge(a, b, structures.child_name(name, first.blueprint, at))
+            for at, (a, b) in enumerate(zip(mine, theirs, strict=True))
+        )
+        if length == len(first.items) and all(map(operator.is_, items, first.items)):
+            return first
+        return Record(first.blueprint, items)
+
+    def many(self, slots: Any, name: str) -> Many | Broken:
+        """Return the schema of a `Run` that can hold the items of all these slots."""
+        merged: Schema | None = None
+        was_loop, self.is_loop = self.is_loop, False
+        for slot in slots:
+            item: Schema | None = None  # What one slot may be has been joined already, and so cannot clash.
+            for option in options_of(slot.item if type(slot) is Many else slot):
+                if not may_be_absent(option):
+                    item = self._merge_options(item, self._storable(option), f"{name}[i]", check=False)
+            merged = self.merge(merged, item, f"{name}[i]")
+            if type(slot) is Many and _equal(merged, slot.item):
+                merged = slot.item
+        self.is_loop = was_loop
+        if broken := find(merged, Broken):
+            return broken  # type: ignore[no-any-return]
+        if find(merged, Many):
+            return self.broken(
+                f"`{name}` is a list of run-time length whose items hold lists of run-time length.",
+                "Turn the inner lists into arrays, with `np.array` or `np.stack`, before adding them.",
+            )
+        return Many(merged)
+
+    def _storable(self, schema: Any) -> Any:
+        """Open every level, since each item of a run has values of its own."""
+        schema = schema and self.opened(schema)
+        return rewrite(schema, self._storable, _without_symbols)
+
+    def _outlasting(self, schema: Schema) -> Schema:
+        """Forget the sizes that belong to one pass of a loop."""
+        result: Schema = rewrite(schema, self._outlasting, _without_symbols) if self.is_loop else schema
+        return result
+
+    def _clash(self, first: Schema | None, second: Schema | None, option: Schema, name: str) -> Broken | None:
+        mine = [schema for schema in map(self.opened, options_of(first)) if _family(schema)]
+        theirs = [schema for schema in map(self.opened, options_of(second)) if _family(schema)]
+        option = self.opened(option)
+        if len(mine) != 1 or len(theirs) != 1 or not _family(option) or _may_coexist(mine[0], option):
+            return None
+        before, after = describe(mine[0]), describe(option)
+        if self.is_loop:
+            problem = f"`{name}` is {before} when a pass of this loop starts, and {after} when it ends."
+        elif name.endswith("[i]"):
+            problem = f"`{name[:-3]}` has a run-time length, and items that differ: {before} and {after}."
+        else:
+            problem = f"`{name}` is {before} if this test holds, and {after} if it does not."
+        kinds = [getattr(schema, "dtype", None) for schema in (mine[0], option)]
+        if kinds[0] is None or kinds[1] is None:
+            fix = "Give both the same nesting, or use two variables. `None` may stand for a missing value."
+        elif kinds[0] != kinds[1]:
+            fix = f"Give both one dtype, for example with `.astype(np.{np.result_type(*kinds)})`."
+        else:
+            fix = "Give both one rank, for example with `keepdims=True`, `[None]` or `np.broadcast_to`."
+        return self.broken(problem, fix)
+
+
+def _interleaved(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Return all the keys in `first`'s order, with each new one where `second` has it."""
+    known = set(first)
+    before: dict[Any, list[Any]] = {}
+    new: list[Any] = []
+    for key in second:
+        if key in known:
+            before[key], new = new, []
+        else:
+            new.append(key)
+    return (*(key for anchor in first for key in (*before.get(anchor, ()), anchor)), *new)
+
+
+def _merge_arrays(first: Array, second: Array) -> Array | None:
+    if first.dtype != second.dtype or len(first.dims) != len(second.dims):
+        return None
+    merged = Array(
+        first.dtype,
+        tuple(a if a == b else -1 for a, b in zip(first.dims, second.dims, strict=True)),
+        first.sharing if first.sharing is second.sharing else Sharing.MAYBE,
+        max(first.layout, second.layout),
+        first.read_only or second.read_only,
+        first.is_storage,
+    )
+    return first if _equal(first, merged) else merged
+
+
+def _as_scalar(schema: Schema) -> Scalar | None:
+    if type(schema) is Same:
+        return scalar_schema(schema.value)
+    return schema if type(schema) is Scalar else None
+
+
+def _has_type_of(schema: Schema, scalar: Scalar) -> bool:
+    own = _as_scalar(schema)
+    return own is not None and scalar_schemas.are_alike(own, scalar)
+
+
+def _without_symbols(schema: Array) -> Array:
+    if min(schema.dims, default=0) >= -1:
+        return schema
+    return altered(schema, dims=tuple(max(size, -1) for size in schema.dims))
+
+
+def _equal(first: Any, second: Any) -> bool:
+    if type(first) is Array and type(second) is Array:
+        return vars(first) == vars(second)
+    if type(first) is Scalar and type(second) is Scalar:
+        return scalar_schemas.are_equal(first, second)
+    return same_leaves(first, second, _equal)
+
+
+def _family(schema: Schema) -> Any:
+    """Return what kind of thing the signature rule takes a schema for, or `None` if it goes with anything."""
+    if type(schema) is Scalar:
+        return "number" if schema.is_weak else "tensor"
+    if type(schema) is Array:
+        return "tensor"
+    if type(schema) is Record:
+        kind = schema.blueprint.type
+    elif type(schema) is Same:
+        kind = type(schema.value)
+    else:
+        return None
+    if kind is str or kind is Text:
+        return str
+    return kind if issubclass(kind, (tuple, list, dict)) else None
+
+
+def _may_coexist(first: Schema, second: Schema) -> bool:
+    families = {_family(first), _family(second)}
+    if families == {"tensor"}:
+        dtypes = {getattr(schema, "dtype", None) for schema in (first, second)}
+        return len(dtypes) == 1 and not any(getattr(schema, "dims", ()) for schema in (first, second))
+    if len(families) == 1 or families == {"tensor", "number"}:
+        return True
+    return "tensor" in families and any(map(_is_empty_sequence, (first, second)))
+
+
+def _is_empty_sequence(schema: Schema) -> bool:
+    if type(schema) is Same:
+        return type(schema.value) is list and not schema.value
+    return type(schema) is Record and schema.blueprint.is_sequence and not schema.items

@@ -1,0 +1,327 @@
+"""`while` and counted `for` loops: run in Python while that is possible and cheap, else emit a `while` op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from branchwise.base.errors import SignatureError, TraceError
+from branchwise.core import context, flags, numbers, places, sites
+from branchwise.core.context import Flag, refuse
+from branchwise.core.places import CellPlace
+from branchwise.core.schemas import Mode
+from branchwise.core.symbolic import BREAK, CONTINUE, Choice
+from branchwise.trace.flow import branches, carrying, landing, volatile
+from branchwise.trace.state.reads import Read
+from branchwise.trace.state.tracer import Tracer
+
+SHORT = 32  # Up to this many copies of a body, counting the loops around it, are unrolled without ado.
+LONG = 10_000  # Past this many trips, even a loop that emits nothing is rolled.
+MAX_TRIPS = 100_000
+ENDLESS = 2**62  # The length of `itertools.count()`.
+
+
+class Checkpoint:
+    """A point to which the trace can return."""
+
+    def __init__(self, trace: Tracer) -> None:
+        self.trace = trace
+        self.level = trace.journal.open(trace.tick())
+        self.mark = trace.builder.mark()
+        self.deferred = len(trace.deferred_errors)
+        self.refusal = trace.refusal
+        self.open_sides = len(trace.open_sides)
+        self.site = trace.site
+
+    def __enter__(self) -> Checkpoint:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        levels = self.trace.journal.levels
+        self._require_closed()
+        if levels and levels[-1] is self.level:
+            self.trace.journal.commit()
+
+    def _require_closed(self) -> None:
+        if len(self.trace.open_sides) > self.open_sides:
+            landing.abandon(self.trace, self.open_sides)
+            raise refuse("an exception cannot be caught from here at run time.", site=self.site)
+
+    def restore(self) -> bool:
+        self._require_closed()
+        if self.level.irreversible:
+            return False
+        trace = self.trace
+        trace.journal.roll_back()
+        trace.builder.rewind(self.mark)
+        trace.aliasing.forget_writes(self.level.start)
+        del trace.deferred_errors[self.deferred :]
+        trace.refusal, trace.site = self.refusal, self.site
+        return True
+
+
+def replace_exits(trace: Tracer, outcome: Any, old: Any, new: Any) -> Any:
+    """Return a block's exit with `new` in the place of `old`, without a branch."""
+    if type(outcome) is not Choice:
+        return new if outcome is old else outcome
+    if outcome.flag_of(old) is False:
+        return outcome
+    merged = flags.either(trace, outcome.flag_of(old), outcome.flag_of(new))
+    others = [(flag, value) for flag, value in outcome.options if value is not old and value is not new]
+    return flags.choice(trace, [(merged, new), *others]) if others else new
+
+
+def run_body(trace: Tracer, body: Callable[..., Any], *args: Any) -> Any:
+    """Run one pass. Return `None` to go on, `BREAK`, a `Return`, or a choice of those."""
+    outcome = places.run_block(trace, body, *args)
+    return None if outcome is None else replace_exits(trace, outcome, CONTINUE, None)
+
+
+def goes_on(outcome: Any) -> bool:
+    """Whether another pass may follow one that ended so."""
+    return outcome is None or (type(outcome) is Choice and outcome.flag_of(None) is not False)
+
+
+def unless_exited(trace: Tracer, outcome: Any, action: Callable[[], Any]) -> Any:
+    if outcome is None:
+        return action()
+    return branches.split(trace, outcome, lambda taken: action() if taken is None else taken, Mode.STRICT)
+
+
+def finish(trace: Tracer, outcome: Any, orelse: Callable[[], Any] | None) -> Any:
+    """Run a loop's `else`, and return the exit of the whole statement."""
+    if orelse is None:
+        return replace_exits(trace, outcome, BREAK, None)
+
+    def after(taken: Any) -> Any:
+        if taken is None:
+            return places.run_block(trace, orelse)
+        return None if taken is BREAK else taken
+
+    return branches.split(trace, outcome, after, Mode.STRICT)
+
+
+def roll(
+    trace: Tracer,
+    first_test: Flag,
+    body: Callable[[], Any],
+    test: Callable[[], Flag],
+    variables: list[CellPlace],
+    counter: CellPlace | None = None,
+) -> Any:
+    """Emit a `while` op that runs `body` and then `test`. Return how the loop ended."""
+    ending = places.scratch(trace, "the loop's exit", None)
+
+    def step() -> Flag:
+        outcome = body()
+        trace.journal.write(ending, outcome)
+        if outcome is None:
+            return test()
+        again = branches.split(
+            trace, outcome, lambda taken: taken is None and numbers.number(test()), Mode.STRICT
+        )
+        return trace.truth(again)
+
+    def step_unless_thrown() -> Flag:
+        again = landing.scope(trace, lambda: numbers.number(step()), False, defers=True)
+        return flags.both(trace, trace.truth(again), landing.is_clear(trace))
+
+    carrying.Loop(trace, step_unless_thrown if trace.landings else step, [*variables, ending]).emit(
+        first_test, counter
+    )
+    if trace.landings:
+        landing.resume(trace)
+    return ending.get()
+
+
+class Unrolling:
+    """Counts the passes of a loop that runs in Python, and rolls the rest on speculation."""
+
+    def __init__(self, trace: Tracer) -> None:
+        self.trace = trace
+        self.site = trace.site
+        self.trips = 0
+        self.failure: TraceError | None = None
+        self.chances = 2
+
+    def run(self, copies: int, action: Callable[[], Any]) -> Any:
+        """Trace one pass, of about `copies`."""
+        trace = self.trace
+        self.trips += 1
+        if self.trips > MAX_TRIPS or trace.emitted > context.MAX_OPS:
+            raise self.too_long()
+        outer_trips = trace.unrolled_trips
+        trace.unrolled_trips *= copies
+        try:
+            return action()
+        finally:
+            trace.unrolled_trips = outer_trips
+            if trace.refusal is not None:
+                raise trace.refusal
+
+    def too_long(self) -> TraceError:
+        cause = f"\nIt cannot be one `while` op: {self.failure}" if self.failure else ""
+        return refuse(
+            "this loop is too long to unroll "
+            f"(the limits are {MAX_TRIPS:,} passes and {context.MAX_OPS:,} ops).",
+            f"Loop over a `range` or an array, and keep the body free of Python-only steps.{cause}",
+            site=self.site,
+        )
+
+    def speculate(self, action: Callable[[], Any]) -> tuple[bool, Any]:
+        """Try `action`, which rolls the loop. If it is refused, undo it and return `False` first."""
+        trace = self.trace
+        trace.site = self.site
+        with Checkpoint(trace) as checkpoint:
+            trace.speculating += 1
+            try:
+                outcome = landing.closed(trace, action)
+            except TraceError as error:
+                if not checkpoint.restore():
+                    raise
+                self.failure = error
+                # A signature may settle after the first pass, as when integers become floats.
+                self.chances = self.chances - 1 if isinstance(error, SignatureError) else 0
+                return False, None
+            finally:
+                trace.speculating -= 1
+        trace.rolled = True
+        landing.resume(trace)
+        return True, outcome
+
+
+def while_loop(trace: Tracer, test_block: Any, body_block: Any) -> Any:
+    """Trace a `while` statement, without its `else`."""
+    variables = carrying.variables_of(trace, test_block, body_block)
+    unrolling = Unrolling(trace)
+    note = ("exits at run time", carrying.situation(trace, trace.site, variables))
+
+    outside_flags: list[Read] = []
+
+    def test() -> Flag:
+        outside_flags.clear()
+        with volatile.noting_flags(trace, outside_flags):
+            return trace.truth(places.run_block(trace, test_block))
+
+    def test_afresh() -> Flag:
+        trace.site = unrolling.site
+        volatile.before_test(trace, unrolling.site, outside_flags)
+        return test()
+
+    def body() -> Any:
+        return run_body(trace, body_block)
+
+    def rolled(first_test: Flag) -> Any:
+        trace.site = unrolling.site
+        volatile.before_rolling(trace, unrolling.site, outside_flags)
+        return roll(trace, first_test, body, test_afresh, variables)
+
+    emitting = 0
+    while (go := test()) is True:
+        is_long = emitting * trace.unrolled_trips >= SHORT or unrolling.trips >= LONG
+        may_speculate = unrolling.chances and unrolling.trips >= trace.hints.unroll_up_to
+        if note in trace.loop_notes or (is_long and may_speculate):
+            was_rolled = trace.rolled
+            worked, outcome = unrolling.speculate(lambda: rolled(True))
+            if worked:
+                trace.rolled = was_rolled or note not in trace.loop_notes
+                return outcome
+            trace.loop_notes.pop(note, None)
+        emitted = trace.emitted
+        with Checkpoint(trace) as checkpoint:
+            outcome = unrolling.run(4, partial(landing.closed, trace, body, None))
+            may_exit = (outcome is not None and goes_on(outcome)) or not isinstance(
+                landing.is_clear(trace), bool
+            )
+            if may_exit and checkpoint.restore():
+                trace.loop_notes[note] = True
+                break
+        landing.resume(trace)
+        if outcome is not None:
+            return unless_exited(
+                trace, outcome, lambda: rolled(again) if (again := test()) is not False else None
+            )
+        emitting += trace.emitted > emitted
+    return None if go is False else rolled(go)
+
+
+def counted_loop(
+    trace: Tracer,
+    length: Callable[[], Any],
+    body: Callable[[Any], Any],
+    variables: list[CellPlace],
+    *,
+    prefers_rolling: bool = False,
+    can_roll: bool = True,
+) -> Any:
+    """Call `body(i)` while `i < length()`, which is asked anew after each pass."""
+    unrolling = Unrolling(trace)
+    note = sites.key_of(trace.site)
+
+    def rolled(start: int) -> Any:
+        trace.site = unrolling.site
+        counter = places.scratch(trace, "the loop's position", start)
+
+        def test() -> Flag:
+            trace.site = unrolling.site
+            return trace.truth(trace.compare("lt", counter.get(), length()))
+
+        def go_on() -> Flag:
+            trace.site = unrolling.site
+            volatile.before_test(trace, unrolling.site, [])
+            return True
+
+        def one_pass() -> Any:
+            position = counter.get()
+            following = trace.emit("add", (numbers.value_of(trace, position), trace.constant(1)))
+            trace.journal.write(counter, numbers.number(following))
+            return body(position)
+
+        if length() is ENDLESS:  # As in `while True`, perhaps only another thread can end it.
+            volatile.before_rolling(trace, unrolling.site, [])
+            return roll(trace, True, one_pass, go_on, [*variables, counter])
+        first_test = test()
+        if first_test is False:
+            return None
+        return roll(trace, first_test, one_pass, test, [*variables, counter], counter)
+
+    def probe(position: int, copies: int) -> tuple[bool, Any]:
+        """Trace a pass, and keep it only if it computes nothing but Python values."""
+        emitted = trace.emitted
+        with Checkpoint(trace) as checkpoint:
+            ending = unrolling.run(copies, partial(landing.closed, trace, partial(body, position)))
+            if trace.emitted > emitted:
+                trace.loop_notes[note] = True
+                if checkpoint.restore():
+                    return False, ending
+        landing.resume(trace)
+        return True, ending
+
+    outcome = None
+    position = 0
+    while goes_on(outcome):
+        trace.site = unrolling.site
+        count = length()
+        if type(count) is numbers.Number:
+            return unless_exited(trace, outcome, partial(rolled, position))
+        left = count - position
+        if left <= 0:
+            break
+        wants_rolling = left > 1 and (prefers_rolling or left * trace.unrolled_trips > SHORT)
+        may_roll = can_roll and wants_rolling and unrolling.chances and count > trace.hints.unroll_up_to
+        if may_roll and outcome is None:
+            if not prefers_rolling and left <= LONG and note not in trace.loop_notes:
+                is_kept, ending = probe(position, left)
+                outcome, position = (ending, position + 1) if is_kept else (None, position)
+                continue
+            worked, ending = unrolling.speculate(partial(rolled, position))
+            if worked:
+                return ending
+        if MAX_TRIPS < left < 2**61 and not unrolling.chances:
+            raise unrolling.too_long()
+        outcome = unrolling.run(
+            min(count, SHORT), partial(unless_exited, trace, outcome, partial(body, position))
+        )
+        position += 1
+    return outcome

@@ -1,0 +1,308 @@
+"""Python's built-in functions on traced values, iterators aside."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+
+from branchwise import numpy_api
+from branchwise.base.dtypes import FLOAT64
+from branchwise.base.errors import TraceError
+from branchwise.core import context, numbers, operands, sites, structures
+from branchwise.core.arguments import call_flat
+from branchwise.core.context import plainly, refuse
+from branchwise.core.numbers import Number
+from branchwise.core.registry import override
+from branchwise.core.schemas import Run
+from branchwise.core.symbolic import ABSENT, Choice, Symbolic, needs_value
+from branchwise.core.tensor import Tensor
+from branchwise.polyfills import arithmetic
+from branchwise.trace.flow import branches, retyped
+from branchwise.trace.interpreter import assignment, attributes, identity, opaque, operators, subscripts
+from branchwise.trace.objects import constness, iteration, iterators, lookups, special_methods, text
+from branchwise.trace.state.array_likes import Foreign
+from branchwise.trace.state.tracer import Tracer
+
+override(len)(operators.length)
+override(operator.truth)(lambda trace, value, /: numbers.number(trace.truth(value)))
+override(operator.call)(lambda trace, function, /, *args, **kwargs: trace.call(function, args, kwargs))
+override(operator.not_)(operators.not_)
+override(operator.getitem)(subscripts.get_item)
+override(operator.setitem)(subscripts.set_item)
+override(operator.contains)(operators.contains)
+override(operator.index)(
+    lambda trace, value, /: branches.split(trace, retyped.as_index(trace, value), numpy_api.as_index)
+)
+override(hasattr)(attributes.has_attribute)
+override(setattr)(assignment.set_attribute)
+override(delattr)(lambda trace, instance, name, /: trace.set_attribute(instance, name, ABSENT))
+override(abs)(lambda trace, value, /: operators.unary(trace, "abs", value))
+override(object.__new__)(lambda trace, kind, /: context.own(trace, plainly(object.__new__, kind)))
+
+
+def _register_operators() -> None:
+    def named(handler: Any, name: str) -> Any:
+        return lambda trace, /, *args: handler(trace, name, *args)
+
+    for name in "add sub mul truediv floordiv mod pow matmul lshift rshift and_ or_ xor".split():
+        override(getattr(operator, name))(named(operators.binary, name))
+        override(getattr(operator, f"i{name.rstrip('_')}"))(named(operators.in_place, name))
+    for name in "eq ne lt le gt ge is_ is_not".split():
+        override(getattr(operator, name))(named(operators.compare, name))
+    for name in ("neg", "pos", "invert", "abs"):
+        override(getattr(operator, name))(named(operators.unary, name))
+
+
+_register_operators()
+
+
+def is_traced_scalar(value: Any) -> bool:
+    return type(value) in (Number, Tensor)
+
+
+def scalar_value(trace: Tracer, value: Any) -> Any:
+    """Return the graph's scalar for what `int()` or `float()` is given."""
+    if type(value) is Number or not value.ndim:
+        return value.value
+    small_shape = [min(size, 2) if size >= 0 else 1 for size in value.dims]
+    plainly(float, np.zeros(small_shape))
+    operands.check(value.size == 1, TypeError, "only length-1 arrays can be converted to Python scalars")
+    return trace.emit("reshape", (value.value,))
+
+
+def _conversion(builtin: type, method: str, convert: Any) -> None:
+    @override(builtin)
+    def handler(trace: Tracer, /, *args: Any, **kwargs: Any) -> Any:
+        def run(value: Any) -> Any:
+            value = value.as_number(method) if type(value) is Foreign else operands.lift(value)
+            if is_traced_scalar(value):
+                return numbers.number(convert(trace, scalar_value(trace, value)))
+            if found := lookups.python_method(trace, value, method):
+                return trace.call(found, (), {})
+            return opaque.call(trace, builtin, (value,), {})
+
+        if len(args) != 1 or kwargs:
+            return opaque.call(trace, builtin, args, kwargs)
+        return branches.split(trace, args[0], run)
+
+
+_conversion(int, "__int__", lambda trace, value: trace.emit("py_int", (value,)))
+_conversion(float, "__float__", lambda trace, value: trace.cast(value, FLOAT64))
+
+
+@override(bool)
+def _bool(trace: Tracer, value: Any = False, /) -> Any:
+    return numbers.number(trace.truth(value))
+
+
+@override(round)
+def _round(trace: Tracer, number: Any, ndigits: Any = None) -> Any:
+    def run(value: Any) -> Any:
+        if not is_traced_scalar(value):
+            return opaque.call(trace, round, (value, ndigits), {})
+        plainly(round, iterators.example_of(value))
+        if ndigits is None:
+            rounded = trace.emit("rint", (value.value,)) if value.dtype.kind == "f" else value.value
+            return numbers.number(trace.emit("py_int", (rounded,)))
+        if type(value) is Tensor:
+            return trace.call(np.round, (value, ndigits), {})
+        if value.type is not float and type(ndigits) is int and ndigits >= 0:
+            return +value if value.type is int else value + 0
+        if type(ndigits) is int and 0 <= ndigits <= arithmetic.MAX_DIGITS:
+            return trace.call(arithmetic.round_to, (value, ndigits), {})
+        raise needs_value("this number", "`round` with these digits (use `float(np.round(x, digits))`)")
+
+    return branches.split(trace, number if ndigits is None else retyped.revealed(trace, number), run)
+
+
+@override(divmod)
+def _divmod(trace: Tracer, left: Any, right: Any, /) -> Any:
+    if constness.is_fixed(trace, (left, right)):
+        return opaque.call(trace, divmod, (left, right), {})
+    return trace.binary("floordiv", left, right), trace.binary("mod", left, right)
+
+
+@override(pow)
+def _pow(trace: Tracer, base: Any, exp: Any, mod: Any = None) -> Any:
+    values = (base, exp, mod)
+    if mod is None:
+        return trace.binary("pow", base, exp)
+    if constness.is_fixed(trace, values) or any(numbers.type_of(value) is not int for value in values):
+        return opaque.call(trace, pow, values, {})
+    message = "{}: `pow` with a modulus does not support a negative exponent. Use a positive one."
+    operands.check(exp >= 0, TraceError, message, sites.label(trace.site))
+    return trace.call(arithmetic.modular_power, values, {})
+
+
+@override(isinstance)
+def _isinstance(trace: Tracer, value: Any, kinds: Any, /) -> Any:
+    def test(option: Any) -> Any:
+        def tells_apart(array: Any) -> Any:
+            return plainly(isinstance, array, kinds) and not isinstance(np.asarray(array), kinds)
+
+        trace.outside.refuse_for_subclass(option, tells_apart, "`isinstance`")
+        special_methods.require_pure_check(trace, kinds, "__instancecheck__", iterators.example_of(option))
+        return (type(option) is Tensor and _names_tensor(kinds)) or plainly(
+            isinstance, iterators.example_of(option), kinds
+        )
+
+    return branches.split(trace, retyped.revealed(trace, value), test)
+
+
+@override(issubclass)
+def _issubclass(trace: Tracer, kind: Any, kinds: Any, /) -> Any:
+    if isinstance(kind, type):
+        special_methods.require_pure_check(trace, kinds, "__subclasscheck__", kind)
+    return opaque.call(trace, issubclass, (kind, kinds), {})
+
+
+def _names_tensor(kinds: Any) -> bool:
+    members = kinds if isinstance(kinds, tuple) else getattr(kinds, "__args__", None)
+    return any(map(_names_tensor, members)) if members is not None else kinds is Tensor
+
+
+@override(type)
+def _type(trace: Tracer, *args: Any, **kwargs: Any) -> Any:
+    if len(args) != 1:
+        return opaque.call(trace, type, args, kwargs)
+
+    def type_of(value: Any) -> type:
+        trace.outside.refuse_for_subclass(value, lambda _: True, "`type`")
+        return type(iterators.example_of(value))
+
+    return branches.split(trace, retyped.revealed(trace, args[0]), type_of)
+
+
+@override(callable)
+def _callable(trace: Tracer, value: Any, /) -> Any:
+    return branches.split(trace, value, lambda option: callable(iterators.example_of(option)))
+
+
+@override(getattr)
+def _getattr(trace: Tracer, instance: Any, name: Any, default: Any = ABSENT, /) -> Any:
+    def get(fixed: Any) -> Any:
+        if isinstance(fixed, Symbolic):
+            raise needs_value("this name", "`getattr`")
+        if default is ABSENT:
+            return trace.get_attribute(instance, fixed)
+        return attributes.attribute_or(trace, instance, fixed, lambda value: value, lambda: default)
+
+    return branches.split(trace, name, get)
+
+
+@override(vars)
+def _vars(trace: Tracer, *args: Any) -> Any:
+    if len(args) != 1:
+        return opaque.call(trace, locals, (), {})
+    if type(args[0]) in (Tensor, Number):
+        return plainly(vars, iterators.example_of(args[0]))
+    return trace.get_attribute(args[0], "__dict__")
+
+
+@override(id)
+def _id(trace: Tracer, value: Any, /) -> Any:
+    if isinstance(value, Symbolic) or (trace.life_of(value) and id(value) in trace.outside.origins):
+        raise needs_value("this object's address", "`id`")
+    return id(value)
+
+
+@override(print)
+def _print(trace: Tracer, /, *args: Any, **kwargs: Any) -> None:
+    trace.call_later(functools.partial(print_now, tuple(kwargs)), (*args, *kwargs.values()), why="`print`")
+
+
+def print_now(keywords: tuple[str, ...], *values: Any) -> None:
+    call_flat(print, keywords, values)
+
+
+@override(sys.exit)
+def _exit(trace: Tracer, *args: Any) -> None:
+    raise SystemExit(*args)
+
+
+@override(copy.copy)
+def _copy(trace: Tracer, x: Any) -> Any:
+    return _copied(trace, x, None)
+
+
+@override(copy.deepcopy)
+def _deepcopy(trace: Tracer, x: Any, memo: Any = None) -> Any:
+    seen: dict[int, Any] = {}
+    result = _copied(trace, x, seen)
+    arrays = [original for original, _ in seen.values() if isinstance(original, (Tensor, np.ndarray))]
+    identity.require_distinct(trace, arrays, "`copy.deepcopy`")
+    return result
+
+
+def _copied(trace: Tracer, value: Any, seen: dict[int, Any] | None) -> Any:
+    """Copy a value: all of it with `seen`, else its top level."""
+    if type(value) is Choice:
+        return branches.split(trace, value, lambda option: _copied(trace, option, seen))
+    if type(value) is Foreign:
+        raise value.refusal("copying")
+    if type(value) is iterators.Stream:
+        raise refuse("an iterator cannot be copied.", "Make a list of its items.")
+    if seen is not None and id(value) in seen:
+        return seen[id(value)][1]
+    if isinstance(value, np.ndarray) or (type(value) is Tensor and value.is_array):
+        result = trace.call(np.copy, (value,), {})
+    elif type(value) is Run and seen is not None:
+        stream = trace.call(map, (lambda item: _copied(trace, item, {}), (value,)), {})
+        (result,) = iteration.collect(trace, stream)
+    elif (
+        isinstance(value, Symbolic)
+        or type(value) in structures.ATOMS
+        or (callable(value) and not hasattr(value, "__dict__"))
+    ):
+        return value
+    else:
+        result = _copied_object(trace, value, seen)
+    if seen is not None:
+        seen[id(value)] = (value, result)
+    return result
+
+
+def _copied_object(trace: Tracer, value: Any, seen: dict[int, Any] | None) -> Any:
+    if hook := lookups.python_method(trace, value, "__copy__" if seen is None else "__deepcopy__"):
+        return trace.call(hook, () if seen is None else (context.own(trace, {}),), {})
+    parts = structures.take_apart(
+        trace.outside.contents(value) if not structures.hides_items(type(value)) else value
+    )
+    if parts is None or any(
+        lookups.python_method(trace, value, name) for name in ("__getstate__", "__reduce__")
+    ):
+        return opaque.call(trace, copy.copy if seen is None else copy.deepcopy, (value,), {})
+    blueprint, items = parts
+    if blueprint.kind == "object" and trace.outside.is_outside(value):
+        found = lookups.all_of(trace, value)
+        blueprint, items = blueprint._replace(keys=tuple(found)), tuple(found.values())
+    if seen is not None:
+        items = tuple(item if item is ABSENT else _copied(trace, item, seen) for item in items)
+    result = structures.put_together(blueprint, items)
+    if ranks := trace.key_ranks.get(id(trace.outside.canonical(value))):
+        trace.key_ranks[id(result)] = ranks
+    return context.own(trace, result) if blueprint.is_mutable else result
+
+
+@override(functools.update_wrapper)
+def _update_wrapper(trace: Tracer, /, *args: Any, **kwargs: Any) -> Any:
+    return plainly(functools.update_wrapper, *args, **kwargs)
+
+
+@override(str)
+def _str(trace: Tracer, *args: Any, **kwargs: Any) -> Any:
+    return (
+        text.convert(trace, str, args[0])
+        if len(args) == 1 and not kwargs
+        else opaque.call(trace, str, args, kwargs)
+    )
+
+
+@override(repr)
+def _repr(trace: Tracer, value: Any, /) -> Any:
+    return text.convert(trace, repr, value)

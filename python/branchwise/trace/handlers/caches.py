@@ -1,0 +1,89 @@
+"""Calls of the functions that `functools.lru_cache` wraps."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import itertools
+from typing import Any
+
+from branchwise.core import context
+from branchwise.core.context import plainly, refuse
+from branchwise.core.registry import override_family
+from branchwise.core.symbolic import ABSENT
+from branchwise.polyfills import iterables
+from branchwise.trace.flow import landing, loops
+from branchwise.trace.objects import constness
+from branchwise.trace.state import frames, purity
+from branchwise.trace.state.tracer import Tracer
+
+
+@override_family(lambda function: type(function) is functools._lru_cache_wrapper)
+def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    size = function.cache_parameters()["maxsize"]
+    if size == 0 or not constness.is_fixed(trace, (args, tuple(kwargs.values()))):
+        return trace.call(function.__wrapped__, args, kwargs)
+    life = trace.life_of(function)
+    if life is None:
+        return _from_outside_cache(trace, function, args, kwargs)
+
+    # A cache that the function made lasts for one call, and may hold traced values.
+    if id(function) not in trace.memories:
+        trace.register(trace.memories.setdefault(id(function), {}), life.born)
+    memory = trace.memories[id(function)]
+    compute = context.own(trace, functools.partial(function.__wrapped__, *args, **kwargs))
+    answer = trace.call(iterables.memoized, (memory, _key(function, args, kwargs), compute), {})
+    if size is not None and len(memory) > size:
+        raise refuse("this cache is full, and a graph does not evict.", "Use `functools.cache`.")
+    return answer
+
+
+def _from_outside_cache(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    peek = functools.partial(_stored_answer, function, args, kwargs)
+    answer = plainly(peek)
+    if answer is ABSENT:
+        # A miss runs the function once and for all. That is right if Python would run it just now too.
+        is_next = not (trace.region_starts or trace.journal.path or trace.builder.effect_count)
+        if not is_next:
+            _require_no_effects(trace, function, args, kwargs)
+        with frames.suspended(trace):
+            answer = plainly(function, *args, **kwargs)
+    trace.outside.guard_by_repeating(peek, purity.name_of(function))  # The cache may be cleared.
+    return answer
+
+
+def _stored_answer(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Return what the cache holds for a call, or `ABSENT`, without running the function."""
+    held = gc.get_referents(function)  # There is no other way to its table.
+    mark = next(item for item in reversed(held) if type(item) is object)
+    table = next(item for item in reversed(held) if type(item) is dict and item is not vars(function))
+    values = (*args, *kwargs.values())
+    key: Any = (*args, mark, *itertools.chain(*kwargs.items())) if kwargs else args
+    if function.cache_parameters()["typed"]:
+        key = (*key, *map(type, values))
+    elif len(key) == 1 and type(key[0]) in (int, str):
+        key = key[0]
+    return function(*args, **kwargs) if key in table else ABSENT
+
+
+def _require_no_effects(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Trace a cached function on trial."""
+    effects = trace.builder.effect_count
+    with loops.Checkpoint(trace) as checkpoint:
+        landing.closed(trace, lambda: trace.call(function.__wrapped__, args, kwargs))
+        has_effects = trace.builder.effect_count > effects
+        if checkpoint.restore() and not has_effects:
+            return
+    raise refuse(
+        f"`{function.__name__}` has effects, which its cache lets happen only once.",
+        "Call it once before the decorated function, with these arguments.",
+    )
+
+
+def _key(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    values = (*args, *kwargs.values())
+    is_lone_integer = (
+        not kwargs and len(args) == 1 and type(args[0]) is int
+    )  # Python keeps it apart from 1.0.
+    types = tuple(map(type, values)) if is_lone_integer or function.cache_parameters()["typed"] else ()
+    return values, tuple(kwargs), types

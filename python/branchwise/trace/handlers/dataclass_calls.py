@@ -1,0 +1,33 @@
+"""The `dataclasses` module, and the `__init__` methods that it generates."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import Any
+
+from branchwise.core import context
+from branchwise.core.context import plainly, refuse
+from branchwise.core.registry import override
+from branchwise.core.schemas import Mode
+from branchwise.trace.flow import branches
+from branchwise.trace.state.tracer import Tracer
+
+
+@override(dataclasses.replace)
+def _replace(trace: Tracer, instance: Any, /, **changes: Any) -> Any:
+    def run(option: Any) -> Any:
+        fields = [field.name for field in plainly(dataclasses.fields, option) if field.init]
+        kept = {name: trace.get_attribute(option, name) for name in fields if name not in changes}
+        return trace.call(type(option), (), kept | changes)
+
+    return branches.split(trace, instance, run, Mode.LOOSE)
+
+
+@override(dataclasses.dataclass)
+def _dataclass(trace: Tracer, kind: Any = None, /, **options: Any) -> Any:
+    if kind is None:
+        return context.own(trace, functools.partial(dataclasses.dataclass, **options))
+    if trace.outside.is_outside(kind):
+        raise refuse("this changes a class from outside the function.", "Decorate it where it is defined.")
+    return plainly(dataclasses.dataclass, kind, **options)

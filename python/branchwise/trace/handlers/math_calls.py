@@ -1,0 +1,178 @@
+"""The `math` module on traced scalars, with its exceptions."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from branchwise._engine import Value
+from branchwise.base.dtypes import FLOAT64
+from branchwise.core import numbers, operands
+from branchwise.core.context import plainly
+from branchwise.core.registry import override
+from branchwise.core.tensor import Tensor
+from branchwise.trace.flow import branches
+from branchwise.trace.handlers import builtin_calls
+from branchwise.trace.interpreter import opaque
+from branchwise.trace.objects import iterators
+from branchwise.trace.state.tracer import Tracer
+
+_OPS = {
+    **{
+        name: name
+        for name in "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh erf".split()
+    },
+    **{f"a{name}": f"arc{name}" for name in "sin cos tan sinh cosh tanh".split()},
+    **{name: name for name in ("hypot", "copysign", "fmod", "nextafter")},
+    "fabs": "absolute",
+    "atan2": "arctan2",
+    "pow": "float_power",
+}
+_BINARY = ("hypot", "copysign", "fmod", "nextafter", "atan2", "pow")
+_OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "pow")
+_TOTAL = ("cbrt", "tanh", "erf", "atan", "asinh", "fabs", "copysign", "atan2", "nextafter", "hypot")
+_LOGARITHMS = ("log", "log2", "log10")
+# What Python says that each expects, since 3.14.
+_DOMAINS = {
+    **dict.fromkeys(_LOGARITHMS, "a positive input"),
+    **dict.fromkeys(("sin", "cos", "tan"), "a finite input"),
+    **dict.fromkeys(("asin", "acos"), "a number in range from -1 up to 1"),
+    "sqrt": "a nonnegative input",
+    "log1p": "argument value > -1",
+    "acosh": "argument value not less than 1",
+    "atanh": "a number between -1 and 1",
+}
+
+
+def _define(name: str, counts: tuple[int, ...]) -> Callable[[Any], Any]:
+    """Register a handler that takes the graph's scalars, for calls with a traced argument."""
+    function = getattr(math, name)
+
+    def register(compute: Any) -> Any:
+        @override(function)
+        def handler(trace: Tracer, /, *args: Any, **kwargs: Any) -> Any:
+            def run(*options: Any) -> Any:
+                options = tuple(map(operands.lift, options))
+                is_traced = any(map(builtin_calls.is_traced_scalar, options))
+                if not is_traced or len(options) not in counts or (kwargs and name != "isclose"):
+                    return opaque.call(trace, function, options, kwargs)
+                values = [_scalar(trace, option) for option in options]
+                if name in _LOGARITHMS:  # These treat only Python's integers as such.
+                    pairs = zip(options, values, strict=True)
+                    values = [trace.cast(v, FLOAT64) if type(option) is Tensor else v for option, v in pairs]
+                return compute(trace, *values, **kwargs)
+
+            return branches.split_all(trace, args, run)
+
+        return compute
+
+    return register
+
+
+def _scalar(trace: Tracer, value: Any) -> Value:
+    if builtin_calls.is_traced_scalar(value):
+        return builtin_calls.scalar_value(trace, value)  # type: ignore[no-any-return]
+    return trace.constant(plainly(math.ldexp, value, 0), FLOAT64)
+
+
+def _is(trace: Tracer, op: str, value: Value) -> Any:
+    return numbers.number(trace.emit(op, (value,)))
+
+
+def _domain_error(trace: Tracer, name: str, value: Value) -> tuple[Any, ...]:
+    """Return the running Python's message, and the values for its fields."""
+    if sys.version_info < (3, 14) or name not in _DOMAINS:
+        return ("math domain error",)
+    if name in _LOGARITHMS and value.dtype.kind != "f":
+        return (f"expected {_DOMAINS[name]}",)
+    return f"expected {_DOMAINS[name]}, got {{}}", _float(trace, value)
+
+
+def _checked(trace: Tracer, name: str, op: str, *values: Value) -> Any:
+    """Apply an op to floats, and raise where `math` would not return its NaN or infinity."""
+    inputs = [trace.cast(value, FLOAT64) for value in values]
+    result = trace.emit(op, inputs)
+    if name in _TOTAL:
+        return numbers.number(result)
+    has_nan: Any = False
+    has_infinity: Any = False
+    for value in inputs:
+        has_nan, has_infinity = (
+            has_nan | _is(trace, "isnan", value),
+            has_infinity | _is(trace, "isinf", value),
+        )
+    is_invalid = _is(trace, "isnan", result) & (has_nan == False)  # noqa: E712
+    is_infinite = _is(trace, "isinf", result) & (has_infinity == False)  # noqa: E712
+    is_pole = is_infinite if name not in _OVERFLOWING else is_infinite & (numbers.number(inputs[0]) == 0)
+    complaint = _domain_error(trace, name, values[0])
+    operands.check((is_invalid | is_pole) == False, ValueError, *complaint)  # noqa: E712
+    if name in _OVERFLOWING:
+        operands.check(is_infinite == False, OverflowError, "math range error")  # noqa: E712
+    return numbers.number(result)
+
+
+def _register_simple() -> None:
+    def checked(name: str, op: str) -> Any:
+        return lambda trace, *values: _checked(trace, name, op, *values)
+
+    def whole(op: str) -> Any:
+        def compute(trace: Tracer, value: Value) -> Any:
+            return _is(trace, "py_int", trace.emit(op, (value,)) if value.dtype.kind == "f" else value)
+
+        return compute
+
+    def test(op: str) -> Any:
+        return lambda trace, value: _is(trace, op, trace.cast(value, FLOAT64))
+
+    for name, op in _OPS.items():
+        _define(name, (2,) if name in _BINARY else (1,))(checked(name, op))
+    for name in ("floor", "ceil", "trunc"):
+        _define(name, (1,))(whole(name))
+    for name in ("isnan", "isinf", "isfinite"):
+        _define(name, (1,))(test(name))
+
+
+_register_simple()
+
+
+def _float(trace: Tracer, value: Value) -> Any:
+    return numbers.number(trace.cast(value, FLOAT64))
+
+
+@_define("log", (1, 2))
+def _log(trace: Tracer, value: Value, base: Value | None = None) -> Any:
+    result = _checked(trace, "log", "log", value)
+    return result if base is None else result / _checked(trace, "log", "log", base)
+
+
+@_define("degrees", (1,))
+def _degrees(trace: Tracer, value: Value) -> Any:
+    return _float(trace, value) * (180 / math.pi)
+
+
+@_define("radians", (1,))
+def _radians(trace: Tracer, value: Value) -> Any:
+    return _float(trace, value) * (math.pi / 180)
+
+
+@_define("isclose", (2,))
+def _isclose(trace: Tracer, first: Value, second: Value, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    relative, absolute = (_float(trace, _scalar(trace, tolerance)) for tolerance in (rel_tol, abs_tol))
+    operands.check((relative >= 0) & (absolute >= 0), ValueError, "tolerances must be non-negative")
+    a, b = _float(trace, first), _float(trace, second)
+    gap = abs(a - b)
+    is_near = (gap <= abs(relative * a)) | (gap <= abs(relative * b)) | (gap <= absolute)
+    return (a == b) | (is_near & (abs(a) < math.inf) & (abs(b) < math.inf))
+
+
+@override(math.prod)
+def _prod(trace: Tracer, iterable: Any, /, *, start: Any = 1) -> Any:
+    return iterators.fold(
+        trace,
+        iterable,
+        "the product",
+        start,
+        lambda total, item: (trace.binary("mul", total, item), False),
+    )

@@ -1,0 +1,110 @@
+"""`min`, `max` and `sorted`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from branchwise import numpy_api
+from branchwise.base.errors import TraceError
+from branchwise.core import context, operands, scalar_schemas, sites, structures
+from branchwise.core.context import plainly
+from branchwise.core.registry import override
+from branchwise.core.schemas import Mode, Run, is_ragged
+from branchwise.core.symbolic import ABSENT, Symbolic
+from branchwise.polyfills import iterables
+from branchwise.trace.flow import branches
+from branchwise.trace.handlers import streams
+from branchwise.trace.interpreter import comprehensions, opaque
+from branchwise.trace.objects import constness, iteration, iterators, lookups, mappings, sequences, stand_ins
+from branchwise.trace.objects.iterators import Stream
+from branchwise.trace.state.tracer import Tracer
+
+
+def _extreme(trace: Tracer, builtin: Any, comparison: str, args: Any, key: Any, default: Any) -> Any:
+    if not args or (len(args) > 1 and default is not ABSENT):
+        plainly(builtin, *[0] * len(args), default=None)
+    if len(args) == 1:
+        args = (stand_ins.members_of(trace, args[0], in_order=key is not None),)
+    if key is None and type(args[0]) is not Stream and constness.is_fixed(trace, args) and default is ABSENT:
+        return opaque.call(trace, builtin, args, {})
+
+    def step(best: Any, item: Any) -> Any:
+        candidate = (item,) if key is None else (trace.call(key, (item,), {}), item)
+
+        def choose(so_far: Any) -> Any:
+            if so_far is ABSENT:
+                return candidate
+            is_better = trace.truth(trace.compare(comparison, candidate[0], so_far[0]))
+            return branches.cond(trace, is_better, lambda: candidate, lambda: so_far, Mode.LOOSE)
+
+        return branches.split(trace, best, choose, Mode.LOOSE), False
+
+    def finish(best: Any) -> Any:
+        if best is not ABSENT:
+            return best[-1]
+        return plainly(builtin, ()) if default is ABSENT else default
+
+    found = iterators.fold(
+        trace, args if len(args) > 1 else args[0], f"the value of `{builtin.__name__}`", ABSENT, step
+    )
+    return branches.split(trace, found, finish, Mode.LOOSE)
+
+
+@override(min)
+def _min(trace: Tracer, *args: Any, key: Any = None, default: Any = ABSENT) -> Any:
+    return _extreme(trace, min, "lt", args, key, default)
+
+
+@override(max)
+def _max(trace: Tracer, *args: Any, key: Any = None, default: Any = ABSENT) -> Any:
+    return _extreme(trace, max, "gt", args, key, default)
+
+
+@override(sorted)
+def sort(trace: Tracer, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    if (isinstance(iterable, dict) and not structures.hides_items(type(iterable))) or id(
+        iterable
+    ) in trace.dict_views:
+        _, table, kind = trace.dict_views.get(id(iterable), (None, iterable, "keys"))
+        items = mappings.entries(trace, table, kind, in_order=key is not None)
+    else:
+        items = iteration.collect(trace, stand_ins.members_of(trace, iterable, in_order=key is not None))
+    is_reversed = iterators.known(trace.truth(reverse), "`sorted`")
+
+    def by_fixed_keys(present: list[Any]) -> Any:
+        keys = present if key is None else [trace.call(key, (item,), {}) for item in present]
+        firsts = [k[0] if type(k) is tuple and k else k for k in keys]
+        if any(isinstance(first, Symbolic) for first in firsts) or _compare_in_python(trace, firsts):
+            return _sort_at_run_time(trace, present, keys, is_reversed)
+        exposed = [constness.expose(trace, k) for k in keys]
+        order = plainly(sorted, range(len(keys)), key=exposed.__getitem__, reverse=is_reversed)
+        return context.own(trace, [present[at] for at in order])
+
+    if Run in set(map(type, items)):
+        keys = items if key is None else iteration.collect(trace, streams.mapped(trace, key, tuple(items)))
+        return _sort_at_run_time(trace, items, keys, is_reversed)
+    return sequences.with_definite_items(trace, tuple(items), by_fixed_keys, "`sorted`")
+
+
+def _compare_in_python(trace: Tracer, keys: list[Any]) -> bool:
+    return any(lookups.python_method(trace, key, "__lt__") for key in keys)
+
+
+def _is_number(key: Any) -> bool:
+    return type(key.schema) is scalar_schemas.Scalar if type(key) is Run else operands.is_numeric(key)
+
+
+def _sort_at_run_time(trace: Tracer, items: list[Any], keys: list[Any], is_reversed: bool) -> Any:
+    if not all(map(_is_number, keys)):
+        if Run not in set(map(type, keys)) and not _compare_in_python(trace, keys):
+            items, keys = [sequences.as_run(trace, items)], [sequences.as_run(trace, keys)]
+        return trace.call(iterables.sort_by_insertion, (tuple(items), tuple(keys), is_reversed), {})
+    values = sequences.stacked(trace, tuple(keys)) if is_ragged(keys) else numpy_api.as_tensor(keys)
+    message = "{}: `sorted` met a NaN, whose place depends on Python's algorithm. Use `np.sort`."
+    operands.check((values == values).all(), TraceError, message, sites.label(trace.site))
+    order = values[::-1].argsort() if is_reversed else values.argsort()
+    order = (order.shape[0] - 1 - order)[::-1] if is_reversed else order
+    run = sequences.as_run(trace, items)
+    return comprehensions.make_list(
+        trace, streams.mapped(trace, lambda at: sequences.get_item(trace, (run,), at), order)
+    )

@@ -1,0 +1,235 @@
+"""Random generators. Each draw is a call of the real generator on every run, so the stream is NumPy's own."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import random
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from branchwise._engine import Value
+from branchwise.core import context, numbers, operands, structures
+from branchwise.core.arguments import call_flat
+from branchwise.core.context import checked_dtype, plainly, refuse
+from branchwise.core.numbers import NUMBER_DTYPES, Number
+from branchwise.core.registry import override_family
+from branchwise.core.symbolic import Symbolic
+from branchwise.core.tensor import Tensor
+from branchwise.trace.flow import branches
+from branchwise.trace.interpreter import operators
+from branchwise.trace.objects import constness, iterators, list_methods, sequences
+from branchwise.trace.state import call_state
+from branchwise.trace.state.call_state import state_of
+from branchwise.trace.state.tracer import Tracer, current
+
+_UNSUPPORTED = ("spawn", "get_state", "getstate", "bytes", "randbytes")
+# A run-time size is tried with these, to see which sizes of the result follow it.
+_TRIAL_SIZES = (3, 4)
+# Factors for a made-up first argument, and for the later ones.
+_RECIPES = ((1, 1), (1, 2), (0, 1), (1000, 1), (1, 1000), (-1000, 1))
+
+
+_GENERATOR_FACTORIES = frozenset(
+    "default_rng Generator RandomState MT19937 PCG64 PCG64DXSM Philox SFC64".split()
+)
+
+
+def _is_draw(function: Any) -> bool:
+    owner = getattr(function, "__self__", None)
+    return structures.is_generator(owner) or _numpy_random_name(function) == "seed"
+
+
+def _makes_generator(function: Any) -> bool:
+    is_pythons = "random" in sys.modules and function is sys.modules["random"].Random
+    return is_pythons or _numpy_random_name(function) in _GENERATOR_FACTORIES
+
+
+def _numpy_random_name(function: Any) -> str | None:
+    """Recognise `numpy.random`'s callables without importing it, which is slow."""
+    module = getattr(function, "__module__", None)
+    return getattr(function, "__name__", None) if str(module).startswith("numpy.random") else None
+
+
+def _call_generator(trace: Tracer, *args: Any, **kwargs: Any) -> tuple[Value, ...]:
+    return trace.call_later(*args, **kwargs, why="a random generator is used")
+
+
+def _make(objects: list[Any], key: int, factory: Any, keywords: tuple[str, ...], *values: Any) -> None:
+    state_of(objects).made[key] = call_flat(factory, keywords, values)
+
+
+@override_family(_makes_generator)
+def make_generator(trace: Tracer, factory: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Trace the making of a generator, which each run then makes anew."""
+    if factory is np.random.default_rng and args and isinstance(args[0], np.random.Generator):
+        return args[0]
+    generator = context.own(trace, np.random.default_rng(0) if factory is np.random.Generator else factory(0))
+    trace.outside.origins[id(generator)] = call_state.made_origin(id(generator))
+    before = [("objects",), ("static", id(generator)), ("static", factory), ("static", tuple(kwargs))]
+    _call_generator(trace, _make, (*args, *kwargs.values()), before=before)
+    trace.raised_types += [ValueError, TypeError]
+    return generator
+
+
+def _draw_now(name: str, keywords: tuple[str, ...], has_result: bool, generator: Any, *values: Any) -> Any:
+    result = call_flat(getattr(generator, name), keywords, values)
+    return (result,) if has_result else ()
+
+
+@override_family(_is_draw)
+def draw(trace: Tracer, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Trace a call of a generator's method."""
+    # `np.random.seed` alone is no method of the generator that NumPy's functions share.
+    bound: Any = method if hasattr(method, "__self__") else np.random.random
+    generator, name = bound.__self__, method.__name__
+    if "out" in kwargs or name in _UNSUPPORTED:
+        raise refuse(f"this use of a generator's `{name}` is not supported.", context.CALLBACK_FIX)
+    if name in ("sample", "choices") and isinstance(generator, random.Random):
+        return _pick_several(trace, generator, name, *args, **kwargs)
+    if name == "shuffle" or (name == "choice" and isinstance(generator, random.Random)):
+        return _reorder(trace, generator, name, args, kwargs)
+
+    def run(*options: Any) -> Any:
+        is_numpy = not isinstance(generator, random.Random)
+        values = [
+            operators.for_numpy(trace, operands.lift(option)) if is_numpy else option for option in options
+        ]
+        return _emit(trace, generator, name, tuple(kwargs), values)
+
+    return branches.split_all(trace, (*args, *kwargs.values()), run)
+
+
+def _emit(trace: Tracer, generator: Any, name: str, keywords: tuple[str, ...], values: list[Any]) -> Any:
+    trace.raised_types.append(ValueError)
+    arguments = (generator, *(_as_own(trace, value) for value in values))
+    if name in ("seed", "set_state", "setstate"):
+        _call_generator(trace, functools.partial(_draw_now, name, keywords, False), arguments)
+        return None
+    trials = [_try(generator, name, keywords, values, size) for size in _TRIAL_SIZES]
+    example = trials[0]
+    dtype = NUMBER_DTYPES.get(type(example)) or checked_dtype(np.asarray(example).dtype)
+    dims = tuple(a if a == b else -1 for a, b in zip(*map(np.shape, trials), strict=True))
+    host = functools.partial(_draw_now, name, keywords, True)
+    (value,) = _call_generator(trace, host, arguments, [(dtype, dims)])
+    if type(example) in NUMBER_DTYPES:
+        return numbers.number(value)
+    return Tensor.array(value, c_ordered=True) if isinstance(example, np.ndarray) else Tensor(value)
+
+
+def _as_own(trace: Tracer, value: Any) -> Any:
+    if type(value) is list:
+        return context.own(trace, [_as_own(trace, item) for item in value])
+    return value
+
+
+def _try(generator: Any, name: str, keywords: tuple[str, ...], values: list[Any], size: int) -> Any:
+    """Draw from a copy of the generator, with made-up values, to learn the type of the result."""
+    method = getattr(copy.deepcopy(generator), name)
+    if constness.is_fixed(current(), tuple(values)):
+        if size == _TRIAL_SIZES[0]:
+            return plainly(call_flat, method, keywords, values)
+        return call_flat(method, keywords, values)
+    failure: Exception | None = None
+    for recipe in _RECIPES:
+        try:
+            return call_flat(
+                method, keywords, [_example(value, at, size, recipe) for at, value in enumerate(values)]
+            )
+        except (ValueError, IndexError) as error:
+            failure = error
+    raise refuse(f"the type of this draw could not be found ({failure}).", context.CALLBACK_FIX)
+
+
+def _is_float(value: Any) -> bool:
+    return bool(np.asarray(iterators.example_of(value)).dtype.kind == "f")
+
+
+def _example(value: Any, position: int, size: int, recipe: tuple[int, int]) -> Any:
+    """Make up a value. Between them, the recipes satisfy bounds, populations and probabilities."""
+    if type(value) in (list, tuple):
+        is_floats = all(operands.is_numeric(item) and _is_float(item) for item in value)
+        if is_floats and any(isinstance(item, Symbolic) for item in value):
+            return [1 / len(value)] * len(value)
+        return type(value)(_example(item, position, size, recipe) for item in value)
+    if type(value) not in (Number, Tensor):
+        return value
+    scale = recipe[min(position, 1)]
+    if type(value) is Number:
+        return value.type(size * scale) if value.type is int else value.type(0.5 * scale)
+    if (known := value.known()) is not None:
+        return known
+    shape = tuple(size * max(scale, 1) if length < 0 else length for length in value.dims)
+    if value.dtype.kind != "f":
+        example = np.full(shape, size * scale).astype(value.dtype)
+    elif len(shape) == 2 and shape[0] == shape[1]:
+        example = np.eye(shape[0], dtype=value.dtype)
+    else:
+        example = np.full(shape, scale / max(shape[-1], 1) if shape else 0.5 * scale, value.dtype)
+    return example if value.is_array else example[()]
+
+
+def _shuffled_positions(generator: Any, count: int) -> Any:
+    positions: Any = list(range(count)) if isinstance(generator, random.Random) else np.arange(count)
+    generator.shuffle(positions)
+    return (np.asarray(positions, np.int64),)
+
+
+def _chosen_position(generator: Any, count: int) -> Any:
+    return (generator.choice(range(count)),)
+
+
+def _reorder(trace: Tracer, generator: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Trace `shuffle` or Python's `choice`, by drawing the same stream over positions."""
+    target: Any = operands.lift(args[0]) if len(args) == 1 and not kwargs else None
+    is_array = type(target) is Tensor and (
+        name == "choice" or target.ndim == 1 or not isinstance(generator, random.Random)
+    )
+    if not is_array and not isinstance(target, (list, tuple, str, range) if name == "choice" else list):
+        raise refuse(f"this use of a generator's `{name}` is not supported.", context.CALLBACK_FIX)
+    count = operators.length(trace, target)
+    if name == "choice":
+        trace.raised_types.append(IndexError)
+        (position,) = _call_generator(trace, _chosen_position, (generator, count), [(np.dtype(np.int64), ())])
+        return trace.get_item(target, numbers.number(position))
+    spec = (np.dtype(np.int64), (count if type(count) is int else -1,))
+    order = Tensor.array(*_call_generator(trace, _shuffled_positions, (generator, count), [spec]))
+    if is_array:
+        target[...] = target[order]
+    else:
+        items = tuple(trace.outside.contents(target))
+        shuffled: list[Any] = context.own(trace, [])
+        iterators.for_each(
+            trace, order, lambda at: sequences.append(trace, shuffled, sequences.get_item(trace, items, at))
+        )
+        list_methods.set_item(trace, target, slice(None), shuffled)
+    return None
+
+
+def _picked_positions(name: str, keywords: tuple[str, ...], generator: Any, count: int, *values: Any) -> Any:
+    return (np.array(call_flat(getattr(generator, name), keywords, (range(count), *values)), np.int64),)
+
+
+def _pick_several(
+    trace: Tracer, generator: Any, name: str, population: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """Trace Python's `sample` or `choices`, by drawing the same stream over positions."""
+    example = iterators.example_of(population)
+    if name == "sample" and not isinstance(example, Sequence):
+        plainly(random.Random().sample, example, 0)  # Raises.
+    wanted = args[0] if name == "sample" and args else kwargs.get("k", 1)
+    spec = (np.dtype(np.int64), (max(wanted, 0) if type(wanted) is int else -1,))
+    host = functools.partial(_picked_positions, name, tuple(kwargs))
+    arguments = (generator, operators.length(trace, population), *args, *kwargs.values())
+    trace.raised_types += [ValueError, IndexError]
+    positions = Tensor.array(*_call_generator(trace, host, arguments, [spec]))
+    picked: list[Any] = context.own(trace, [])
+
+    def pick(position: Tensor) -> None:
+        sequences.append(trace, picked, trace.get_item(population, numbers.number(position.value)))
+
+    iterators.for_each(trace, positions, pick)
+    return picked

@@ -1,0 +1,363 @@
+"""The built-in functions that make or consume iterators."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from branchwise import numpy_api
+from branchwise.base.errors import TraceError
+from branchwise.core import context, flags, numbers, operands, places, sites, symbolic
+from branchwise.core.context import plainly
+from branchwise.core.numbers import Number
+from branchwise.core.registry import override
+from branchwise.core.schemas import Mode, is_ragged
+from branchwise.core.symbolic import ABSENT, Choice, Symbolic
+from branchwise.core.tensor import Tensor
+from branchwise.polyfills import containers, iterables
+from branchwise.trace.flow import branches, loops, retyped
+from branchwise.trace.handlers import progress_bars
+from branchwise.trace.interpreter import opaque, operators
+from branchwise.trace.objects import (
+    constness,
+    cursors,
+    dict_methods,
+    host_calls,
+    iteration,
+    iterators,
+    lookups,
+    mappings,
+    pulling,
+    sequences,
+    stand_ins,
+)
+from branchwise.trace.objects.host_calls import END
+from branchwise.trace.objects.iterators import Indexed, Range, Stream
+from branchwise.trace.state import purity
+from branchwise.trace.state.tracer import Body, Tracer
+
+
+@override(tuple)
+def make_tuple(trace: Tracer, iterable: Any = (), /) -> Any:
+    return branches.split(trace, iterable, lambda option: tuple(iteration.collect(trace, option)))
+
+
+@override(tuple.__new__)
+def _new_tuple(trace: Tracer, kind: type, iterable: Any = (), /) -> Any:
+    return plainly(tuple.__new__, kind, iteration.fixed_items(trace, iterable, "a named tuple"))
+
+
+@override(collections.deque)
+def _make_deque(trace: Tracer, iterable: Any = (), maxlen: Any = None) -> Any:
+    site, is_wanted = trace.site, stand_ins.is_wanted(trace)
+    items = tuple(iteration.collect(trace, iterable))
+    trace.site = site
+    if is_wanted or is_ragged(items) or isinstance(maxlen, Symbolic):
+        return trace.call(containers.Deque, (items, maxlen), {})
+    return context.own(trace, plainly(collections.deque, items, maxlen))
+
+
+@override(dict)
+def _dict(trace: Tracer, source: Any = (), /, **more: Any) -> Any:
+    if stand_ins.is_wanted(trace) or isinstance(source, containers.Dict):
+        return trace.call(containers.Dict, (source,), more)
+    result = (
+        dict_methods.copied(trace, source) if type(source) is dict else dict_methods.from_pairs(trace, ())
+    )
+    dict_methods.update(trace, result, () if type(source) is dict else source, **more)
+    return result
+
+
+@override(range)
+def _range(trace: Tracer, *bounds: Any) -> Any:
+    values = [_one_index(trace, bound) for bound in bounds]
+    if Number not in map(type, values) or not 1 <= len(values) <= 3:
+        return plainly(range, *(1 if type(value) is Number else value for value in values))
+    return Range(*([0, *values, 1] if len(values) == 1 else [*values, 1][:3]))
+
+
+def _one_index(trace: Tracer, value: Any) -> Any:
+    index = retyped.as_index(trace, operators.as_integer(trace, value))
+    return branches.split(trace, index, numpy_api.as_index)
+
+
+@override(itertools.count)
+def _count(trace: Tracer, start: Any = 0, step: Any = 1) -> Any:
+    if not all(numbers.is_number(bound) and numbers.type_of(bound) is int for bound in (start, step)):
+        return opaque.call(trace, itertools.count, (start, step), {})
+    return _over(trace, Indexed(lambda: loops.ENDLESS, lambda position: start + step * position))
+
+
+def _over(trace: Tracer, indexed: Indexed) -> Stream:
+    if iterators.must_pull(trace, trace.site):  # It is used more than once.
+        return cursors.over(trace, indexed)
+    return Stream(trace, lambda: pulling.pull_indexed(indexed), indexed=indexed)
+
+
+def _all_indexed(trace: Tracer, iterables: Any) -> list[Indexed] | None:
+    sources = [pulling.source_of(trace, iterable) for iterable in iterables]
+    found = [pulling.as_indexed(trace, source) for source in sources]
+    if None in found or not found:
+        return None
+    for source in sources:
+        if type(source) is Stream:
+            source.take(trace)
+    checks = [stand_ins.resize_check(trace, iterable) for iterable in iterables]
+    return list(map(_checked, found, checks))
+
+
+def _checked(indexed: Any, check: Any) -> Indexed:
+    def length() -> Any:
+        check()
+        return indexed.length()
+
+    return Indexed(length, indexed.item, prefers_rolling=indexed.prefers_rolling) if check else indexed
+
+
+def _by_position(trace: Tracer, iterable: Any) -> Any:
+    """Return a dict, its view or a choice as something that can be indexed, and so can go with a tensor."""
+    if type(iterable) is Choice:
+        return make_tuple(trace, iterable)
+    cursor = mappings.cursor_over(trace, iterable)
+    if cursor is None:
+        return iterable
+    pairs = tuple(cursor.pairs)
+
+    def length() -> Any:
+        cursor.check()
+        return sequences.length(trace, pairs)
+
+    return _over(trace, Indexed(length, lambda at: cursor.item(sequences.get_item(trace, pairs, at))))
+
+
+def _is_choice_of_iterators(value: Any) -> bool:
+    return type(value) is Choice and any(hasattr(type(option), "__next__") for _, option in value.options)
+
+
+@override(zip)
+def _zip(trace: Tracer, *iterables: Any, strict: bool = False) -> Any:
+    if any(map(_is_choice_of_iterators, iterables)):
+        return branches.split_all(trace, iterables, functools.partial(_zip, trace, strict=strict))
+    iterables = tuple(_by_position(trace, iterable) for iterable in iterables)
+    parts = _all_indexed(trace, iterables)
+    if parts is None:
+        return Stream(
+            trace, lambda: plainly(zip, *(pulling.pull(trace, it) for it in iterables), strict=strict)
+        )
+
+    def length() -> Any:
+        sizes = [part.length() for part in parts]
+        shortest = sizes[0]
+        for position, size in enumerate(sizes[1:], start=2):
+            if strict:
+                earlier = "argument 1" if position == 2 else f"arguments 1-{position - 1}"
+                operands.check(
+                    size >= shortest, ValueError, f"zip() argument {position} is shorter than {earlier}"
+                )
+                operands.check(
+                    size <= shortest, ValueError, f"zip() argument {position} is longer than {earlier}"
+                )
+            elif Number in (type(size), type(shortest)):
+                shortest = numbers.number(
+                    trace.emit("minimum", [numbers.value_of(trace, n) for n in (size, shortest)])
+                )
+            else:
+                shortest = min(size, shortest)
+        return shortest
+
+    prefers_rolling = all(part.prefers_rolling for part in parts)
+    return _over(
+        trace,
+        Indexed(length, lambda at: tuple(part.item(at) for part in parts), prefers_rolling=prefers_rolling),
+    )
+
+
+@override(enumerate)
+def _enumerate(trace: Tracer, iterable: Any, start: Any = 0) -> Any:
+    start = _one_index(trace, start)
+    if type(iterable) not in (list, tuple) and (parts := _all_indexed(trace, [iterable])):
+        (part,) = parts
+        item = functools.partial(iterators.range_item, trace, slice(start, None, 1))
+        return _over(
+            trace,
+            Indexed(part.length, lambda at: (item(at), part.item(at)), prefers_rolling=part.prefers_rolling),
+        )
+
+    def push(body: Body, options: Any) -> Any:
+        counter = places.scratch(trace, "the count of `enumerate`", start)
+
+        def visit(item: Any) -> Any:
+            count = counter.get()
+            trace.journal.write(counter, count + 1)
+            return body((count, item))
+
+        return trace.iterate(iterable, visit, options._replace(variables=[*options.variables, counter]))
+
+    def pull() -> Iterator[Any]:
+        return ((start + count, item) for count, item in enumerate(pulling.pull(trace, iterable)))
+
+    return Stream(trace, pull, push)
+
+
+@override(reversed)
+def _reversed(trace: Tracer, sequence: Any, /) -> Any:
+    if method := lookups.python_method(trace, sequence, "__reversed__"):
+        return trace.call(method, (), {})
+    indexed = None
+    if type(sequence) is not Stream:
+        indexed = pulling.as_indexed(trace, operands.lift(_by_position(trace, sequence)))
+    if indexed is None:
+        return opaque.call(trace, reversed, (sequence,), {})
+    size = indexed.length()
+    life, start = trace.life_of(trace.outside.canonical(sequence)), trace.tick()
+
+    def item(position: Any) -> Any:
+        index = size - 1 - position
+        if life is not None and life.last_write > start:
+            message = "{}: a list got too short during a loop over its `reversed`. Loop over a copy."
+            operands.check(index < indexed.length(), TraceError, message, sites.label(trace.site))
+        return indexed.item(index)
+
+    return _over(trace, Indexed(lambda: size, item, prefers_rolling=indexed.prefers_rolling))
+
+
+@override(map)
+def mapped(trace: Tracer, function: Any, first: Any, /, *others: Any) -> Any:
+    source = _zip(trace, first, *others) if others else first
+
+    def apply(item: Any) -> Any:
+        return trace.call(function, item if others else (item,), {})
+
+    def push(body: Body, options: Any) -> Any:
+        return trace.iterate(source, lambda item: body(apply(item)), options._replace(unrolls_short=True))
+
+    return Stream(trace, lambda: map(apply, pulling.pull(trace, source)), push)
+
+
+@override(filter)
+def _filter(trace: Tracer, function: Any, iterable: Any, /) -> Any:
+    def passes(item: Any) -> Any:
+        return trace.truth(item if function is None else trace.call(function, (item,), {}))
+
+    def push(body: Body, options: Any) -> Any:
+        def visit(item: Any) -> Any:
+            return branches.cond(trace, passes(item), lambda: body(item), lambda: None)
+
+        return trace.iterate(iterable, functools.partial(trace.loop_log.run_pass, visit), options)
+
+    def pull() -> Iterator[Any]:
+        return (
+            item
+            for item in pulling.pull(trace, iterable)
+            if iterators.known(passes(item), "iterating step by step")
+        )
+
+    return Stream(trace, pull, push)
+
+
+def _calls_until(trace: Tracer, function: Any, *sentinel: Any) -> Any:
+    if len(sentinel) > 1 or not (isinstance(function, Symbolic) or callable(function)):
+        return plainly(iter, function, *sentinel)  # Raises.
+    return trace.call(iterables.calls_until, (function, *sentinel), {})
+
+
+@override(iter)
+def _iter(trace: Tracer, iterable: Any, /, *sentinel: Any) -> Any:
+    if host_calls.is_host(iterable) and not sentinel:
+        return _over_host(trace, iterable)
+    if sentinel:
+        return _calls_until(trace, iterable, *sentinel)
+    if type(iterable) is Choice:
+        return branches.split(trace, iterable, functools.partial(_iter, trace))
+    is_indexed = type(iterable) in (Tensor, np.ndarray, list, tuple, range, Range)
+    if is_indexed and not iterators.must_pull(trace, trace.site):
+        indexed = pulling.as_indexed(trace, pulling.source_of(trace, iterable))
+        assert indexed is not None
+        return cursors.over(trace, indexed)
+    return pulling.iterator_of(trace, iterable)
+
+
+@override(next)
+def _next(trace: Tracer, iterator: Any, default: Any = ABSENT, /) -> Any:
+    if type(iterator) in symbolic.UNDECIDED:
+        return branches.split(trace, iterator, lambda option: _next(trace, option, default), Mode.LOOSE)
+    if sites.key_of(trace.site) in trace.hints.endless and lookups.python_method(trace, iterator, "__next__"):
+        iterator = trace.call(iterables.items_of, (iterator,), {})
+    if type(iterator) is Stream and iterator.step is not None:
+        item = iterator.step()
+        if default is not ABSENT:
+            item = branches.split(
+                trace, item, lambda found: default if found is ABSENT else found, Mode.LOOSE
+            )
+    elif type(iterator) is Stream and iterator.can_push(trace):
+        item = iterators.fold(trace, iterator, "the item of `next`", default, lambda _, item: (item, True))
+    else:
+        item = pulling.advance(trace, iterator)
+        item = default if item is ABSENT else item
+    return branches.require_present(trace, item, StopIteration)
+
+
+@override(sum)
+def _sum(trace: Tracer, iterable: Any, /, start: Any = 0) -> Any:
+    if type(iterable) in (list, tuple, range) and constness.is_fixed(trace, (iterable, start)):
+        return opaque.call(trace, sum, (iterable, start), {})
+    return iterators.fold(
+        trace,
+        iterable,
+        "the sum",
+        start,
+        lambda total, item: (trace.binary("add", total, item), False),
+    )
+
+
+@override(functools.reduce)
+def _reduce(trace: Tracer, function: Any, iterable: Any, initial: Any = ABSENT, /) -> Any:
+    def step(total: Any, item: Any) -> Any:
+        def combine(so_far: Any) -> Any:
+            return item if so_far is ABSENT else trace.call(function, (so_far, item), {})
+
+        return branches.split(trace, total, combine, Mode.STRICT), False
+
+    result = iterators.fold(trace, iterable, "the value of `reduce`", initial, step)
+    return branches.require_present(
+        trace, result, lambda: TypeError("reduce() of empty iterable with no initial value")
+    )
+
+
+def _search(trace: Tracer, iterable: Any, wanted: bool) -> Any:
+    """Return whether some item's truth is `wanted`."""
+
+    def step(_: Any, item: Any) -> Any:
+        truth = trace.truth(item)
+        found = truth if wanted else flags.negate(trace, truth)
+        return numbers.number(found), found
+
+    return iterators.fold(trace, iterable, "the answer", False, step)
+
+
+@override(any)
+def _any(trace: Tracer, iterable: Any, /) -> Any:
+    if type(iterable) is Tensor and iterable.ndim == 1:
+        return numbers.number(iterable.any().value)
+    return _search(trace, iterable, True)
+
+
+@override(all)
+def _all(trace: Tracer, iterable: Any, /) -> Any:
+    if type(iterable) is Tensor and iterable.ndim == 1:
+        return numbers.number(iterable.all().value)
+    return operators.not_(trace, _search(trace, iterable, False))
+
+
+def _over_host(trace: Tracer, iterable: Any) -> Any:
+    """Return what a loop over a host object visits."""
+    if id(iterable) in trace.bars or (
+        purity.is_host_resource(iterable) and hasattr(iterable, "format_meter")
+    ):
+        return progress_bars.stream_over(trace, iterable)
+    return trace.call(iterables.host_items, (host_calls.query(trace, iter, iterable), END), {})

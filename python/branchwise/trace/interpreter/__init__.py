@@ -1,0 +1,1 @@
+"""What converted code calls: names, attributes, operators, calls and statements."""

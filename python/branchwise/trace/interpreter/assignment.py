@@ -1,0 +1,139 @@
+"""Assigning and deleting attributes."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import types
+from typing import Any
+
+import numpy as np
+
+from branchwise.core import context, places, structures
+from branchwise.core.context import plainly, refuse
+from branchwise.core.hints import Retry
+from branchwise.core.host_objects import HostObject
+from branchwise.core.structures import is_python_class
+from branchwise.core.symbolic import ABSENT, Choice, Mismatch
+from branchwise.core.tensor import Tensor
+from branchwise.trace.flow import branches
+from branchwise.trace.interpreter import attributes, names, opaque
+from branchwise.trace.interpreter.attributes import LABELS
+from branchwise.trace.objects import host_calls, iterators, lookups, mappings
+from branchwise.trace.state import mutation, purity
+from branchwise.trace.state.array_likes import Foreign
+from branchwise.trace.state.tracer import Tracer
+
+
+def set_attribute(trace: Tracer, instance: Any, name: str, value: Any) -> None:
+    """Assign an attribute, or delete it if `value` is `ABSENT`."""
+    kind = type(instance)
+    if kind is Choice or kind is Mismatch:
+        branches.split(trace, instance, lambda option: set_attribute(trace, option, name, value))
+    elif kind is Foreign:
+        raise instance.refusal(f"assigning to `.{name}`")
+    elif kind is Tensor or isinstance(instance, np.ndarray):
+        raise refuse(
+            f"assigning to an array's `.{name}` is not supported.", "Make a new array, as `reshape` does."
+        )
+    elif kind is HostObject:
+        host_calls.change(
+            trace, *((delattr, instance, name) if value is ABSENT else (setattr, instance, name, value))
+        )
+    elif isinstance(instance, threading.local):
+        raise refuse("a graph cannot change thread-local state.", context.CALLBACK_FIX)
+    elif isinstance(instance, (type, types.ModuleType)) and _intercepts_writes(kind, name):
+        raise refuse(
+            f"`{kind.__name__}` handles this change of `.{name}` itself, which is not supported.",
+            "Make the change outside the function.",
+        )
+    elif isinstance(instance, types.ModuleType):
+        names.set_global(trace, vars(instance), name, value)
+    elif isinstance(instance, type) and is_python_class(instance):
+        _set_class_variable(trace, instance, name, value)
+    elif hook := lookups.python_method(trace, instance, "__delattr__" if value is ABSENT else "__setattr__"):
+        trace.call(hook, (name,) if value is ABSENT else (name, value), {})
+    else:
+        generic_set_attribute(trace, instance, name, value)
+
+
+def _intercepts_writes(kind: type, name: str) -> bool:
+    """Whether a metaclass, or the class of a module, runs code of its own when an attribute changes."""
+    if not is_python_class(kind):
+        return False
+    hooks = (structures.read("class", kind, hook) for hook in ("__setattr__", "__delattr__"))
+    return any(map(purity.is_converted, hooks)) or _takes_writes(structures.read("class", kind, name))
+
+
+def _takes_writes(found: Any) -> bool:
+    return hasattr(type(found), "__set__") or hasattr(type(found), "__delete__")
+
+
+def _set_class_variable(trace: Tracer, kind: type, name: str, value: Any) -> None:
+    if not trace.outside.is_outside(kind):
+        raise refuse(
+            "this changes a class that the function defines.", "Define the class outside the function."
+        )
+    if name not in trace.hints.class_variables:
+        trace.hints.class_variables.add(name)
+        raise Retry
+    read = functools.partial(lookups.class_variable, trace, (kind,), name)
+    mutation.set_outside(trace, "attribute", kind, name, value, name, read)
+    mutation.replay(trace, kind, *((delattr, name) if value is ABSENT else (setattr, name, value)))
+
+
+def generic_set_attribute(trace: Tracer, instance: Any, name: str, value: Any) -> None:
+    """Do what `object.__setattr__` or `object.__delattr__` does."""
+    kind = type(instance)
+    inherited = lookups.class_attribute(trace, kind, name)
+    extra = () if value is ABSENT else (value,)
+    method = "__delete__" if value is ABSENT else "__set__"
+    setter = getattr(type(inherited), method, None)
+    if setter is None and _takes_writes(inherited):
+        raise AttributeError(method)
+    if isinstance(inherited, property) and setter is getattr(property, method):
+        setter = inherited.fdel if value is ABSENT else inherited.fset
+    else:
+        setter = types.MethodType(setter, inherited) if type(setter) is types.FunctionType else None
+    if setter is not None:
+        trace.call(setter, (instance, *extra), {})
+    elif name in structures.slots_of(kind) or (kind.__dictoffset__ and not _takes_writes(inherited)):
+        if value is ABSENT:
+            message = f"'{kind.__name__}' object has no attribute '{name}'"
+            branches.require_present(
+                trace, lookups.get_own(trace, instance, name), lambda: AttributeError(message)
+            )
+        set_own(trace, instance, name, value)
+    elif isinstance(inherited, property) or isinstance(instance, tuple) or inherited is ABSENT:
+        write: Any = object.__setattr__ if extra else object.__delattr__
+        plainly(write, iterators.example_of(instance), name, *(None for _ in extra))  # Raises.
+    elif name in LABELS and type(value) is str and attributes.is_new_function(trace, instance):
+        setattr(instance, name, value)
+    else:
+        trace.outside.set_unseen.add((id(instance), name))
+        opaque.call(trace, object.__setattr__ if extra else object.__delattr__, (instance, name, *extra), {})
+
+
+def set_own(trace: Tracer, instance: Any, name: str, value: Any) -> None:
+    if structures.instance_dict(instance) is instance:
+        mappings.set_item(trace, instance, name, value)
+        return
+    life = trace.life_of(instance)
+    member = structures.slots_of(type(instance)).get(name)
+    if life is None:
+        label = f"{trace.outside.name_of(instance)}.{name}"
+        mutation.set_outside(
+            trace, "attribute", instance, name, value, label, lambda: lookups.get_own(trace, instance, name)
+        )
+    elif member is not None:
+        trace.journal.write(places.SlotPlace(instance, member, life.born), value)
+        trace.aliasing.note_write(life, trace.tick(), trace.site)
+    else:
+        table = structures.instance_dict(instance)
+        trace.lives[id(table)] = (table, life)
+        mappings.store(trace, mutation.writable(trace, table), name, value)
+    trace.reads.note_write("attribute", instance, name)
+    if value is ABSENT:
+        mutation.replay(trace, instance, object.__delattr__, name)
+    else:
+        mutation.replay(trace, instance, object.__setattr__, name, value)

@@ -1,0 +1,125 @@
+"""The `is` operator."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from branchwise.base.dtypes import BOOL
+from branchwise.base.errors import TraceError
+from branchwise.core import flags, numbers, operands, sites
+from branchwise.core.aliasing import Life
+from branchwise.core.context import refuse
+from branchwise.core.host_objects import HostObject
+from branchwise.core.numbers import Number
+from branchwise.core.storage import Sharing
+from branchwise.core.symbolic import Choice, Mismatch, Symbolic
+from branchwise.core.tensor import Tensor
+from branchwise.trace.flow import branches, retyped
+from branchwise.trace.objects import host_calls, iterators
+from branchwise.trace.state.tracer import Tracer
+
+
+def is_same(trace: Tracer, left: Any, right: Any) -> Any:
+    if left is right and type(left) is not Mismatch:
+        return True
+    if type(left) is bool or type(right) is bool:
+        left, right = retyped.revealed(trace, left), retyped.revealed(trace, right)
+    for choice, other in ((left, right), (right, left)):
+        if type(choice) is Choice and other is None and not host_calls.may_be_host_object(choice):
+            return numbers.number(flags.simplify(trace, choice.flag_of(None)))
+    if type(left) in (Choice, Mismatch) or type(right) in (Choice, Mismatch):
+        return branches.split_all(trace, (left, right), lambda a, b: is_same(trace, a, b))
+    if HostObject in (type(left), type(right)):
+        return host_calls.query(trace, operator.is_, left, right)
+    if Number in (type(left), type(right)) and numbers.is_number(left) and numbers.is_number(right):
+        if numbers.type_of(left) is not numbers.type_of(right):
+            return False
+        if numbers.type_of(left) is bool:
+            return numbers.binary("eq", left, right)
+    elif type(iterators.example_of(left)) is not type(iterators.example_of(right)):
+        return False
+    elif type(iterators.example_of(left)) is np.bool_:
+        return numbers.number(trace.truth(trace.binary("eq", left, right)))
+    elif _may_be_passed_twice(trace, left, right):
+        (answer,) = trace.call_later(_are_one, (left, right), [(BOOL, ())])
+        return numbers.number(answer)
+    elif not _may_be_one_object(trace, operands.lift(left), operands.lift(right)):
+        return trace.outside.canonical(left) is trace.outside.canonical(right)
+    raise refuse("whether these two are the same object is known only at run time.", "Compare their values.")
+
+
+def require_distinct(trace: Tracer, values: Iterable[Any], use: str) -> None:
+    """Refuse the calls in which two of these are one array from outside, which the trace takes for two."""
+    inputs = trace.outside.inputs
+    groups = collections.defaultdict(list)
+    for key in dict.fromkeys(id(operands.lift(value)) for value in values):
+        if key in inputs:
+            tensor, parameter = inputs[key]
+            groups[tensor.dtype, tensor.ndim].append(parameter)
+    message = (
+        f"{sites.label(trace.site)}: one array reaches the function by two names, which {use} would notice "
+        f"and a graph cannot.{sites.quote(trace.site)}\nPass it once, or pass a copy."
+    )
+    for parameters in groups.values():
+        sizes = [parameter.shape for parameter in parameters]
+        if len(set(sizes)) < len(sizes) or (len(sizes) > 1 and min(map(min, sizes)) < 0):
+            is_repeated = trace.emit("any_same_array", parameters)
+            operands.check(numbers.number(flags.negate(trace, is_repeated)), TraceError, "{}", message)
+
+
+def require_comparable(trace: Tracer, first: Any, second: Any) -> None:
+    """Refuse where a container would take two arrays for equal because they are one object."""
+    first, second = operands.lift(first), operands.lift(second)
+    if not all(type(side) is Tensor and side.is_array for side in (first, second)):
+        return
+    if first.dtype != second.dtype or first.ndim != second.ndim:
+        return
+    if first.dtype.kind != "f" and set(first.dims) <= {1}:  # It equals itself anyway.
+        return
+    require_distinct(trace, (first, second), "this comparison")
+    is_joined = any(
+        not side.views and side.storage.life in trace.aliasing.sources for side in (first, second)
+    )
+    if is_joined and _may_be_one_object(trace, first, second):
+        raise refuse(
+            "whether these two arrays are the same object is known only at run time.",
+            "Compare their values, with `np.array_equal`.",
+        )
+
+
+def _may_be_passed_twice(trace: Tracer, left: Any, right: Any) -> bool:
+    """Whether one is a container argument, and the other is from outside too."""
+    outside, sides = trace.outside, (left, right)
+    is_argument = [outside.origins.get(id(side), ("",))[0] == "object" for side in sides]
+    return any(is_argument) and all(outside.is_outside(side) or id(side) in outside.origins for side in sides)
+
+
+def _are_one(left: object, right: object) -> tuple[np.bool_]:
+    return (np.bool_(left is right),)
+
+
+def _may_be_one_object(trace: Tracer, left: Any, right: Any) -> bool:
+    if isinstance(left, Symbolic) and not getattr(left, "is_array", False):
+        return True
+    if type(left) is Tensor and _is_shared(left) and _is_shared(right):
+        return True
+    mine, theirs = _life_of(trace, left), _life_of(trace, right)
+    if mine is theirs:
+        return False
+    if mine is None or theirs is None:
+        return isinstance(right, Symbolic)
+    ancestors = {life for life, _ in trace.aliasing.ancestry(mine)}
+    return any(life in ancestors for life, _ in trace.aliasing.ancestry(theirs))
+
+
+def _is_shared(tensor: Tensor) -> bool:
+    return tensor.storage is not None and tensor.storage.contents.sharing is not Sharing.NEVER
+
+
+def _life_of(trace: Tracer, value: Any) -> Life | None:
+    return value.storage.life if type(value) is Tensor and value.storage else trace.life_of(value)

@@ -1,0 +1,86 @@
+"""Calls of classes."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+import types
+from typing import Any
+
+from branchwise.base import signatures
+from branchwise.core import context, structures
+from branchwise.core.context import plainly
+from branchwise.polyfills import containers
+from branchwise.trace.interpreter import assignment, opaque
+from branchwise.trace.objects import constness, dict_methods, lookups, stand_ins
+from branchwise.trace.state import purity
+from branchwise.trace.state.tracer import Tracer
+
+
+def run_init(trace: Tracer, instance: Any, initialize: Any, args: Any, kwargs: Any) -> None:
+    """Do what the generated `__init__` does, which has no source to convert."""
+    given = plainly(signatures.of(initialize).bind, instance, *args, **kwargs).arguments
+    fields = dataclasses.fields(instance)
+    is_frozen = instance.__dataclass_params__.frozen
+    assign = assignment.generic_set_attribute if is_frozen else assignment.set_attribute
+    for field in fields:
+        if field.name in given:
+            assign(trace, instance, field.name, given[field.name])
+        elif field.default_factory is not dataclasses.MISSING:
+            assign(trace, instance, field.name, trace.call(field.default_factory, (), {}))
+        elif field.default is not dataclasses.MISSING:
+            assign(trace, instance, field.name, field.default)
+    if finish := lookups.special_method(trace, instance, "__post_init__"):
+        parameters = list(signatures.of(initialize).parameters.values())[1:]
+        stored = {field.name for field in fields}
+        trace.call(
+            finish, tuple(given.get(p.name, p.default) for p in parameters if p.name not in stored), {}
+        )
+
+
+def instantiate(trace: Tracer, kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if hasattr(kind, "_fields") and issubclass(kind, tuple) and not purity.has_source(kind.__new__):
+        return plainly(kind, *args, **kwargs)
+    if kind in _RECORDS or (issubclass(kind, BaseException) and not structures.is_python_class(kind)):
+        return context.own(trace, plainly(kind, *args, **kwargs))
+    if kind is collections.defaultdict and stand_ins.is_wanted(trace):
+        return construct(trace, containers.DefaultDict, args, kwargs)
+    if kind is collections.Counter and (stand_ins.is_wanted(trace) or not constness.is_fixed(trace, args)):
+        return construct(trace, containers.Counter, args, kwargs)
+    if kind in (collections.OrderedDict, collections.defaultdict):
+        factory, args = (args[:1], args[1:]) if kind is collections.defaultdict else ((), args)
+        table = context.own(trace, plainly(kind, *factory))
+        plainly(dict_methods.update, trace, table, *args, **kwargs)
+        return table
+    if not structures.is_python_class(kind) or purity.is_opaque(kind):
+        return opaque.call(trace, kind, args, kwargs)
+    if type(type(kind).__call__) is types.FunctionType:
+        return trace.call(type(kind).__call__, (kind, *args), kwargs)
+    return construct(trace, kind, args, kwargs)
+
+
+_RECORDS = (types.SimpleNamespace, slice, functools.partial, super, property, staticmethod, classmethod)
+
+
+def construct(trace: Tracer, kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Do what `type.__call__` does."""
+    if type(kind.__new__) is types.FunctionType:
+        instance = trace.call(kind.__new__, (kind, *args), kwargs)
+    elif kind.__new__ is object.__new__:
+        instance = context.own(trace, plainly(object.__new__, kind))
+    else:
+        instance = context.own(trace, plainly(kind.__new__, kind, *args, **kwargs))
+    if isinstance(instance, kind):
+        initialize = lookups.class_attribute(trace, kind, "__init__")
+        if (
+            structures.is_dataclass_instance(instance)
+            and type(initialize) is types.FunctionType
+            and not purity.has_source(initialize)
+        ):
+            run_init(trace, instance, initialize, args, kwargs)
+        elif initialize is not object.__init__:
+            trace.call(initialize, (instance, *args), kwargs)
+        elif (args or kwargs) and kind.__new__ is object.__new__:
+            raise TypeError(f"{kind.__name__}() takes no arguments")
+    return instance

@@ -1,0 +1,101 @@
+"""Variables of converted code: local, free and global."""
+
+from __future__ import annotations
+
+import builtins
+from types import CellType, FunctionType
+from typing import Any
+
+from branchwise.core import places, structures
+from branchwise.core.symbolic import ABSENT, Symbolic
+from branchwise.trace.flow import branches
+from branchwise.trace.state import mutation
+from branchwise.trace.state.tracer import Tracer
+
+_TRUSTED = (
+    "numpy",
+    "math",
+    "branchwise",
+    "collections",
+    "contextlib",
+    "dataclasses",
+    "functools",
+    "operator",
+)
+_UNREAD = object()
+
+
+def declare(trace: Tracer, thunk: FunctionType, kept: tuple[str, ...]) -> frozenset[int]:
+    """Adopt a new frame's variables. Return the ids of those that nothing reads after a `return`."""
+    born = trace.tick()
+    private = []
+    for name, cell in zip(thunk.__code__.co_freevars, thunk.__closure__ or (), strict=True):
+        trace.cells[id(cell)] = places.CellPlace(cell, name, born)
+        if name not in kept:
+            private.append(id(cell))
+    return frozenset(private)
+
+
+def local(trace: Tracer, value: Any, name: str) -> Any:
+    message = f"cannot access local variable '{name}' where it is not associated with a value"
+    return branches.require_present(trace, value, lambda: UnboundLocalError(message))
+
+
+def read_cell(trace: Tracer, cell: CellType, name: str) -> Any:
+    value = structures.cell_contents(cell)
+    return value if id(cell) in trace.cells else trace.outside.read("cell", cell, None, value, name)
+
+
+def free(trace: Tracer, cell: CellType, name: str) -> Any:
+    message = (
+        f"cannot access free variable '{name}' where it is not associated with a value in enclosing scope"
+    )
+    return branches.require_present(trace, read_cell(trace, cell, name), lambda: NameError(message))
+
+
+def set_free(trace: Tracer, cell: CellType, name: str, value: Any) -> None:
+    place = trace.cells.get(id(cell))
+    if place is not None:
+        trace.journal.write(place, value)
+        return
+    mutation.set_outside(trace, "cell", cell, None, value, name, lambda: read_cell(trace, cell, name))
+    if value is ABSENT:
+        mutation.replay(trace, cell, delattr, "cell_contents")
+    else:
+        mutation.replay(trace, cell, setattr, "cell_contents", value)
+
+
+def is_trusted(namespace: dict[str, Any]) -> bool:
+    """Whether a module is a library whose own code reads its globals without guards."""
+    return str(namespace.get("__name__")).partition(".")[0] in _TRUSTED
+
+
+def read_global(trace: Tracer, namespace: dict[str, Any], name: str) -> Any:
+    """Return a module's variable, which may be absent."""
+    value = namespace.get(name, ABSENT)
+    known = trace.outside.overlay.get((id(namespace), name), _UNREAD)
+    if known is not _UNREAD:
+        trace.reads.note_read("item", namespace, name, name)
+        return known
+    if is_trusted(namespace):
+        return value
+    return trace.outside.read("item", namespace, name, value, name)
+
+
+def get_global(trace: Tracer, namespace: dict[str, Any], name: str) -> Any:
+    value = read_global(trace, namespace, name)
+    if value is ABSENT:
+        value = vars(builtins).get(name, ABSENT)
+    if value is not ABSENT and not isinstance(value, Symbolic):
+        return value
+    return branches.require_present(trace, value, lambda: NameError(f"name '{name}' is not defined"))
+
+
+def set_global(trace: Tracer, namespace: dict[str, Any], name: str, value: Any) -> None:
+    mutation.set_outside(
+        trace, "item", namespace, name, value, name, lambda: read_global(trace, namespace, name)
+    )
+    if value is ABSENT:
+        mutation.replay(trace, namespace, dict.__delitem__, name)
+    else:
+        mutation.replay(trace, namespace, dict.__setitem__, name, value)

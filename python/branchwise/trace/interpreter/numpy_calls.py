@@ -1,0 +1,213 @@
+"""Calls of NumPy's functions: prepares their arguments for `branchwise.numpy_api`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from branchwise import numpy_api
+from branchwise.base.errors import TraceError
+from branchwise.core import context, operands, schemas, sites, tensor
+from branchwise.core.arguments import call_flat, unflatten
+from branchwise.core.context import plainly
+from branchwise.core.numbers import Number
+from branchwise.core.schemas import Mode, Run, is_ragged
+from branchwise.core.structures import ATOMS
+from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.common.convert import as_axis, ask_numpy, unsupported
+from branchwise.numpy_api.common.registry import name_of
+from branchwise.trace.flow import branches, retyped
+from branchwise.trace.interpreter import gaps, operators
+from branchwise.trace.objects import (
+    array_attributes,
+    array_protocols,
+    iteration,
+    iterators,
+    mixed_lists,
+    sequences,
+)
+from branchwise.trace.state.array_likes import Foreign
+from branchwise.trace.state.tracer import Tracer
+
+_SIMPLE = ATOMS | {Tensor, Number}
+_JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack)
+
+
+def call(
+    trace: Tracer, function: Any, implementation: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """Call a function's implementation, or a tensor's method if `function` is `None`."""
+    values = (*args, *kwargs.values())
+    kinds = set(map(type, values))
+    if any(map(retyped.is_mixed, values)):
+        result = _on_mixed_scalars(trace, function, implementation, args, kwargs)
+        if result is not NotImplemented:
+            return result
+    is_eager = function is not None and Tensor not in kinds and all(map(_is_plain_scalar, values))
+    if is_eager and not numpy_api.is_creator(function):
+        with np.errstate(all="ignore"):
+            result = plainly(function, *args, **kwargs)
+        if not isinstance(result, (np.ndarray, tuple, list)):
+            return result
+    if kinds <= _SIMPLE:
+        return _apply(trace, function, implementation, kwargs, values)
+
+    def run(*options: Any) -> Any:
+        answer = _left_to_an_argument(trace, function, implementation, *unflatten(kwargs, options))
+        if answer is not NotImplemented:
+            return answer
+        if function is np.from_dlpack and options and type(options[0]) is Foreign:
+            options = (options[0].converted("__dlpack__"), *options[1:])
+        if function is np.indices and args and hasattr(type(options[0]), "__next__"):
+            options = (tuple(iteration.fixed_items(trace, options[0], "`np.indices`")), *options[1:])
+        if function in _JOINS and args and isinstance(options[0], (list, tuple)):
+            slots = tuple(sequences.slots_of(trace, options[0]))
+            if is_ragged(slots):
+                return _join_ragged(trace, function, slots, *unflatten(kwargs, options[1:]))
+        ready = [operators.for_numpy(trace, option) for option in options]
+        try:
+            return _apply(trace, function, implementation, kwargs, ready)
+        except TraceError as refusal:
+            is_absent = any(now is None and was is not None for now, was in zip(options, values, strict=True))
+            if not is_absent or trace.refusal is not refusal:
+                raise
+        trace.refusal = None
+        return _fail_on_none(trace, function, kwargs, ready)
+
+    def with_lists(*options: Any) -> Any:
+        if any(map(retyped.is_retyped, options)):
+            return call(trace, function, implementation, *unflatten(kwargs, options))
+        return mixed_lists.split_all(trace, options, run)
+
+    return branches.split_all(trace, values, with_lists, Mode.LOOSE)
+
+
+def _on_mixed_scalars(
+    trace: Tracer, function: Any, implementation: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """Call a function on scalars whose type depends on the run, or return `NotImplemented` to split them."""
+
+    def again(*values: Any) -> Any:
+        return call(trace, function, implementation, *unflatten(kwargs, values))
+
+    values = (*args, *kwargs.values())
+    promotes = isinstance(function, np.ufunc) or function is np.clip or function is np.where
+    if promotes and not kwargs:
+        mask = args[:1] if function is np.where else ()
+        rule = partial(np.where, True) if mask else function
+        if retyped.needs_care(args[len(mask) :]):
+            return retyped.apply(trace, rule, args[len(mask) :], partial(again, *map(retyped.plain, mask)))
+    if not any(map(retyped.is_retyped, values)):
+        return NotImplemented
+
+    def prepared(value: Any) -> Any:
+        if not retyped.is_retyped(value):
+            return value
+        matters = promotes or any(original.dtype != value.dtype for _, original in value.originals)
+        return retyped.revealed(trace, value) if matters else retyped.plain(value)
+
+    return branches.split_all(trace, list(map(prepared, values)), again, Mode.WIDENING)
+
+
+def _apply(
+    trace: Tracer, function: Any, implementation: Any, keywords: dict[str, Any], values: Sequence[Any]
+) -> Any:
+    try:
+        return _settled(trace, call_flat(implementation, keywords, values))
+    except gaps.DOUBTED as error:
+        if function is not None:
+            real = partial(_call_function, function, keywords)
+            gaps.verify(trace, error, f"`{name_of(function)}`", real, values)
+        elif type(implementation) is array_attributes.TensorMethod:
+            real = partial(_call_method, implementation.name, keywords)
+            gaps.verify(trace, error, f"`.{implementation.name}`", real, (implementation.tensor, *values))
+        raise
+
+
+def _call_function(function: Any, keywords: dict[str, Any], *values: Any) -> Any:
+    return call_flat(function, keywords, values)
+
+
+def _call_method(name: str, keywords: dict[str, Any], array: Any, *values: Any) -> Any:
+    return call_flat(getattr(array, name), keywords, values)
+
+
+def _left_to_an_argument(trace: Tracer, function: Any, implementation: Any, args: Any, kwargs: Any) -> Any:
+    if function is not None:
+        return array_protocols.dispatch(trace, function, args, kwargs)
+    if (
+        type(implementation) is array_attributes.TensorMethod and implementation.name == "clip"
+    ):  # It calls a ufunc.
+        return array_protocols.dispatch(trace, np.clip, (implementation.tensor, *args), kwargs)
+    return NotImplemented
+
+
+def _fail_on_none(trace: Tracer, function: Any, kwargs: dict[str, Any], values: list[Any]) -> NoReturn:
+    """End the side on which a branch left `None` for an array. The program may never take it."""
+    if function is not None and set(map(type, values)) <= _SIMPLE:
+        with contextlib.suppress(ValueError, IndexError):  # These might be the examples' fault.
+            examples, named = unflatten(kwargs, list(map(iterators.example_of, values)))
+            ask_numpy(function, *examples, **named)
+    message = (
+        f"{sites.label(trace.site)}: a branch left `None` in an argument of this call, "
+        f"which is not supported.{sites.quote(trace.site)}\nTest it with `is not None` first."
+    )
+    operands.refuse_if_reached(message)
+
+
+def _is_plain_scalar(value: Any) -> bool:
+    return isinstance(value, (np.generic, np.dtype, type)) or (
+        type(value) in ATOMS and type(value) is not range
+    )
+
+
+def _settled(trace: Tracer, result: Any) -> Any:
+    """Settle the scalars of a result, and adopt its lists."""
+    if type(result) is Tensor:
+        return tensor.settled(result)
+    if type(result) is list:
+        return context.own(trace, [_settled(trace, item) for item in result])
+    if isinstance(result, tuple):
+        return tuple.__new__(type(result), [_settled(trace, item) for item in result])
+    return result
+
+
+def _join_ragged(
+    trace: Tracer, function: Any, slots: tuple[Any, ...], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """Stack or concatenate a sequence whose length is known only at run time."""
+    if Run not in set(map(type, slots)) and len(slots) <= 4:
+
+        def join(items: list[Any]) -> Any:
+            return call(trace, function, numpy_api.lookup(function), (tuple(items), *args), kwargs)  # type: ignore[arg-type]
+
+        return sequences.with_definite_items(trace, slots, join, f"`np.{function.__name__}`")
+    axis = args[0] if args else kwargs.get("axis", 0)
+    if len(args) > 1 or set(kwargs) - {"axis"} or axis is None:
+        raise unsupported(f"this form of `np.{function.__name__}` on a list of run-time length")
+    if function is np.stack:
+        stack: Any = sequences.stacked(trace, slots, allow_empty=False)
+        return np.moveaxis(stack, 0, axis)
+
+    run = sequences.run_of_arrays(trace, slots)
+    rank = len(run.schema.dims) if type(run.schema) is schemas.Array else 0
+    if rank < (1 if function in (np.concatenate, np.hstack) else 2):
+        if function is np.concatenate and run.schema is not None:
+            raise ValueError("zero-dimensional arrays cannot be concatenated")
+        rows: Any = Tensor.array(
+            trace.emit(
+                "list_concatenate" if type(run.schema) is schemas.Array and not rank else "list_stack",
+                run.lists[:1],
+                (0,),
+            )
+        )
+        if function is np.column_stack:
+            return (rows.T if rank else rows[None]).copy()
+        return rows[:, None] if function is np.vstack and not rank else rows
+    if function is not np.concatenate:
+        axis = 0 if function is np.vstack or rank == 1 else 1
+    return Tensor.array(trace.emit("list_concatenate", run.lists[:1], (as_axis(axis, rank),)))

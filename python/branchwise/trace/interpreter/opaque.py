@@ -1,0 +1,128 @@
+"""Code that the tracer cannot see into. What is pure runs once, while tracing, and the rest on every run."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import operator
+import os
+import sys
+import types
+from typing import Any
+
+import numpy as np
+
+from branchwise.core import registry
+from branchwise.core.arguments import unflatten
+from branchwise.core.context import CALLBACK_FIX, plainly, refuse
+from branchwise.core.structures import MUTABLE_CONTAINERS
+from branchwise.core.symbolic import Text, needs_value
+from branchwise.polyfills import polyfill_of
+from branchwise.trace.flow import branches
+from branchwise.trace.interpreter.evaluation import Evaluation
+from branchwise.trace.objects import constness, host_calls, special_methods, text
+from branchwise.trace.objects.text import STRING_METHODS
+from branchwise.trace.state import host_traits, purity
+from branchwise.trace.state.adopting import adopt
+from branchwise.trace.state.tracer import Tracer
+
+# What these do depends on the frame that calls them, or changes how the tracer must read the program.
+_REFUSED = frozenset(
+    "breakpoint eval exec globals locals sys._getframe inspect.currentframe inspect.stack numpy.printoptions "
+    "numpy.set_printoptions numpy.seterr numpy.seterrcall posix.fork".split()
+)
+_OUTGROWING = ("factorial", "comb", "perm")
+
+
+def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Trace a call of code that is not converted: by a rule, by evaluating it, or as a host call."""
+    if not callable(function):
+        return plainly(function)  # Raises.
+    package, dotted = purity.package_of(function), purity.name_of(function)
+    name = getattr(function, "__name__", "")
+    if dotted in _REFUSED or package == "branchwise":
+        raise refuse(f"`{dotted}` cannot be traced, nor be called from a graph.", CALLBACK_FIX)
+    if polyfill := polyfill_of(dotted):
+        owner = getattr(function, "__self__", None)
+        given = args if isinstance(owner, (type, types.ModuleType, type(None))) else (owner, *args)
+        if _needs_tracing(trace, package, name, (*given, *kwargs.values())):
+            if name in _OUTGROWING:
+                trace.take_risk()
+            return trace.call(polyfill, given, kwargs)
+    if _reads_settings(function, args) and constness.is_fixed(trace, args[_is_environment(args) :]):
+        read = functools.partial(function, *args, **kwargs)
+        trace.outside.guard_by_repeating(read, dotted)
+        return adopt(trace, [plainly(read)])
+    if not purity.is_pure(function, args, kwargs):
+        return registry.HOST_HANDLERS.get(package, host_calls.call)(trace, function, args, kwargs)
+    trace.outside.guard_items(function)
+
+    def run(*values: Any) -> Any:
+        if _needs_a_run(trace, function, values):
+            return host_calls.call(trace, function, *unflatten(kwargs, values), host_traits.of_pure(dotted))
+        return Evaluation(trace, function).run(*unflatten(kwargs, values))
+
+    return branches.split_all(trace, (*args, *kwargs.values()), run)
+
+
+def _needs_a_run(trace: Tracer, function: Any, values: tuple[Any, ...]) -> bool:
+    """Whether a pure function can do its work only in a host call, because of its arguments."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, MUTABLE_CONTAINERS) or purity.package_of(function) in (
+        "itertools",
+        "_heapq",
+        "_bisect",
+    ):
+        return False  # It only moves them about.
+    if any(map(host_calls.is_host, values)):
+        return purity.package_of(function) not in ("numpy", "scipy", "math")
+    is_path = any(isinstance(value, os.PathLike) for value in (owner, *values))
+    is_path |= isinstance(function, type) and hasattr(function, "__fspath__")
+    is_text = is_path or purity.is_formatting(function) or purity.package_of(function) == "datetime"
+    is_text |= function is np.ndarray.tobytes or function is np.generic.tobytes
+    return is_text and not constness.is_fixed(
+        trace, values, (*special_methods.VALUES, *special_methods.TEXTS)
+    )
+
+
+def _needs_tracing(trace: Tracer, package: str, name: str, arguments: tuple[Any, ...]) -> bool:
+    """Whether a call may depend on the run: by its arguments, by what they compute, or by where it is."""
+    may_be_written = bool(trace.region_starts) and package == "builtins"
+    feeds_loop = package == "itertools" or name == "ndindex"
+    takes_function = any(map(purity.is_converted, arguments))
+    return may_be_written or feeds_loop or takes_function or not constness.is_fixed(trace, arguments)
+
+
+def _is_environment(args: tuple[Any, ...]) -> bool:
+    return bool(args) and args[0] is os.environ
+
+
+def _reads_settings(function: Any, args: tuple[Any, ...]) -> bool:
+    """Whether a call reads a setting that is cheap to guard, such as an environment variable."""
+    owner = getattr(function, "__self__", None)
+    if owner is os.environ or isinstance(owner, contextvars.ContextVar):
+        if function.__name__ != "get":
+            raise refuse(f"a graph cannot call `{purity.name_of(function)}`.", CALLBACK_FIX)
+        return True
+    if _is_environment(args):
+        return function in (operator.getitem, operator.contains, len)
+    return function is os.getenv or function is sys.getrecursionlimit
+
+
+def call_method(trace: Tracer, string: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Call a method of a string, real or not."""
+    if name == "encode" and type(string) is Text:
+        return host_calls.call(trace, str.encode, (string, *args), kwargs, host_traits.FORMAT)
+    if name not in STRING_METHODS:
+        if type(string) is Text:
+            plainly(getattr, "", name)
+            raise needs_value(string.description, f"`.{name}`")
+        return call(trace, getattr(string, name), args, kwargs)
+    if name == "join" and len(args) == 1 and not host_calls.is_host(args[0]):
+        args = (trace.call(tuple, args, {}),)
+    return text.apply(trace, text.method(name, tuple(kwargs)), string, *args, *kwargs.values())
+
+
+def method_of(trace: Tracer, string: Text, name: str) -> Any:
+    plainly(getattr, "", name)
+    return lambda *args, **kwargs: call_method(trace, string, name, args, kwargs)

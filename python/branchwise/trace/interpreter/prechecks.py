@@ -1,0 +1,66 @@
+"""Explicit tests before the ops that most often fail, where an `except` or a `finally` awaits the error.
+
+An op's own error ends the run at once. A test is a branch that raises, which those clauses can follow.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from branchwise import _engine, numpy_api
+from branchwise.core import numbers, operands
+from branchwise.core.tensor import Tensor
+from branchwise.trace.objects import iterators
+from branchwise.trace.state.tracer import Tracer
+
+_DIVISIONS = ("truediv", "floordiv", "mod")
+
+
+def _is_awaited(trace: Tracer, kind: type[Exception]) -> bool:
+    return any(catcher.handles(kind) for catcher in trace.catchers)
+
+
+@contextlib.contextmanager
+def _ruled_out(trace: Tracer, kind: type[Exception]) -> Iterator[None]:
+    """Let the ops emitted here not count as able to raise `kind`."""
+    builder, bit = trace.builder, 1 << _engine.ERROR_TYPES.index(kind)
+    before = builder.raised & bit
+    yield
+    builder.raised = builder.raised & ~bit | before
+
+
+def arithmetic(trace: Tracer, name: str, left: Any, right: Any) -> Any:
+    """Do what `numbers.binary` does."""
+    if name not in _DIVISIONS or not _is_awaited(trace, ZeroDivisionError):
+        return numbers.binary(name, left, right)
+    try:
+        getattr(operator, name)(iterators.example_of(left), numbers.type_of(right)(0))
+    except ZeroDivisionError as error:
+        message = str(error)
+    operands.check(right != 0, ZeroDivisionError, message)
+    with _ruled_out(trace, ZeroDivisionError):
+        return numbers.binary(name, left, right)
+
+
+def _is_integer(part: Any) -> bool:
+    return operands.is_numeric(part) and np.asarray(iterators.example_of(part)).dtype.kind == "i"
+
+
+def indexing(trace: Tracer, array: Tensor, key: Any) -> contextlib.AbstractContextManager[None]:
+    """Test the bounds of a key made of integers and slices. Use the key inside the returned context."""
+    parts = key if type(key) is tuple else (key,)
+    if not _is_awaited(trace, IndexError) or len(parts) > array.ndim:
+        return contextlib.nullcontext()
+    if not all(type(part) is slice or _is_integer(part) for part in parts):
+        return contextlib.nullcontext()
+    for axis, (part, size) in enumerate(zip(parts, array.shape, strict=False)):
+        if type(part) is not slice:
+            index = numpy_api.as_index(part)
+            message = "index {} is out of bounds for axis {} with size {}"
+            operands.check((index < size) & (index >= -size), IndexError, message, index, axis, size)
+    return _ruled_out(trace, IndexError)

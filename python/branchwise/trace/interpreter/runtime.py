@@ -1,0 +1,298 @@
+"""What converted code calls (`docs/conversion.md`). Each entry notes the user's line, then delegates."""
+
+from __future__ import annotations
+
+import builtins
+import collections.abc
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from branchwise.core import context, numbers, symbolic
+from branchwise.core.context import plainly
+from branchwise.core.host_objects import as_raisable
+from branchwise.core.schemas import Mode
+from branchwise.core.symbolic import ABSENT, BREAK, CONTINUE, Choice, Mismatch, Return
+from branchwise.trace.flow import branches, coverage, loops, raising
+from branchwise.trace.interpreter import (
+    assignment,
+    attributes,
+    calls,
+    class_bodies,
+    comprehensions,
+    names,
+    operators,
+    spreading,
+    statements,
+    subscripts,
+)
+from branchwise.trace.objects import (
+    dict_methods,
+    float_errors,
+    host_calls,
+    iteration,
+    iterators,
+    list_methods,
+    pulling,
+    text,
+)
+from branchwise.trace.state.tracer import Tracer, current, running
+
+__all__ = ["ABSENT", "BREAK", "CONTINUE", "Return"]
+
+globals = builtins.globals
+slice = builtins.slice
+
+_PLAIN_NUMBERS = frozenset({int, float, bool})
+_SPECIAL = frozenset({Choice, Mismatch, symbolic.Marker})
+_OPERATORS = vars(operator)
+
+
+def _located(function: Callable[..., Any]) -> Callable[..., Any]:
+    def entry(*args: Any) -> Any:
+        return function(here(), *args)
+
+    return entry
+
+
+get_global = _located(names.get_global)
+set_global = _located(names.set_global)
+get_attribute = _located(attributes.get_attribute)
+set_attribute = _located(assignment.set_attribute)
+get_item = _located(subscripts.get_item)
+set_item = _located(subscripts.set_item)
+in_place = _located(operators.in_place)
+unary = _located(operators.unary)
+not_ = _located(operators.not_)
+unpack = _located(list_methods.unpack)
+join_text = _located(text.join_text)
+format_field = _located(text.format_field)
+make_set = _located(lambda trace, items: comprehensions.make_set(trace, tuple(items)))
+make_dict = _located(comprehensions.make_dict)
+splice = _located(iteration.collect)
+# The lambdas leave these modules unloaded until they are needed.
+comprehension = _located(lambda trace, *parts: comprehensions.comprehension(trace, *parts))
+spread = _located(lambda trace, items: spreading.positional(trace, items))
+spread_mapping = _located(lambda trace, mapping: spreading.keywords(trace, mapping))
+spread_items = _located(lambda trace, mapping: dict_methods.pairs_of(trace, mapping))
+for_loop = _located(iteration.for_loop)
+try_except = _located(statements.try_except)
+try_finally = _located(statements.try_finally)
+with_block = _located(statements.with_block)
+proceed = _located(branches.proceed)
+declare = _located(names.declare)
+
+
+def local(value: Any, name: str) -> Any:
+    return names.local(here(), value, name) if type(value) in _SPECIAL else value
+
+
+def free(thunk: Any) -> Any:
+    return names.free(here(), thunk.__closure__[0], thunk.__code__.co_freevars[0])
+
+
+def set_free(thunk: Any, value: Any) -> None:
+    names.set_free(here(), thunk.__closure__[0], thunk.__code__.co_freevars[0], value)
+
+
+def delete_attribute(instance: Any, name: str) -> None:
+    assignment.set_attribute(here(), instance, name, ABSENT)
+
+
+def delete_item(container: Any, key: Any) -> None:
+    subscripts.set_item(here(), container, key, ABSENT)
+
+
+def binary(name: str, left: Any, right: Any) -> Any:
+    trace = here()
+    if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS:
+        return plainly(_OPERATORS[name], left, right)
+    return operators.binary(trace, name, left, right)
+
+
+def compare(name: str, left: Any, right: Any) -> Any:
+    trace = here()
+    if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS and name in numbers.COMPARISONS:
+        return _OPERATORS[name](left, right)
+    return operators.compare(trace, name, left, right)
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    trace = here()
+    if trace.spreads_unknown:
+        return spreading.call(trace, function, args, kwargs)
+    return calls.call(trace, function, args, kwargs)
+
+
+def build_class(body: Any, name: str, /, *bases: Any, **keywords: Any) -> Any:
+    return class_bodies.build(here(), body, name, *bases, **keywords)
+
+
+def made(value: Any) -> Any:
+    return context.own(here(), value)
+
+
+def truth(value: Any) -> Any:
+    return value if type(value) is bool else numbers.number(operators.truth(here(), value))
+
+
+def _nothing() -> None:
+    return None
+
+
+def branch(test: Any, then: Any, orelse: Any) -> Any:
+    return _users_cond(here(), test, then or _nothing, orelse or _nothing, "the result")
+
+
+def choose(test: Any, then: Any, orelse: Any) -> Any:
+    return _users_cond(here(), test, then, orelse, "this conditional expression")
+
+
+def _users_cond(trace: Tracer, test: Any, then: Any, orelse: Any, name: str) -> Any:
+    flag = operators.truth(trace, test)
+    if coverage.recorder is not None and not isinstance(flag, bool):
+        then, orelse = coverage.recorder.marked(trace, then, orelse)
+    return branches.cond(trace, flag, then, orelse, name=name)
+
+
+def and_(left: Any, right: Any) -> Any:
+    trace = here()
+    return branches.cond(trace, operators.truth(trace, left), right, lambda: _known(left, False), Mode.LOOSE)
+
+
+def or_(left: Any, right: Any) -> Any:
+    trace = here()
+    return branches.cond(trace, operators.truth(trace, left), lambda: _known(left, True), right, Mode.LOOSE)
+
+
+def _known(value: Any, outcome: bool) -> Any:
+    """Return what a value must be, given its truth."""
+    if type(value) is numbers.Number and value.type is bool:
+        return outcome
+    if type(value) is Choice and outcome:
+        options = [(flag, option) for flag, option in value.options if option is not None]
+        return Choice(options) if len(options) > 1 else options[0][1]
+    return value
+
+
+def while_loop(test: Any, body: Any, orelse: Any) -> Any:
+    trace = here()
+    site = trace.site
+    outcome = loops.while_loop(trace, test, body)
+    trace.site = site
+    return loops.finish(trace, outcome, orelse)
+
+
+def result(outcome: Any) -> Any:
+    """Return a function's value, given how its body ended."""
+    if type(outcome) is Return:
+        return outcome.value
+    if outcome is None:
+        return None
+    if type(outcome) is not Choice:
+        return names.local(here(), outcome, "return value")
+    trace = here()
+    return branches.split(trace, outcome, lambda taken: None if taken is None else taken.value, Mode.STRICT)
+
+
+def exception(value: Any) -> Any:
+    trace = here()
+    if type(value) in _SPECIAL:
+        branches.split(trace, value, raising.reraise)
+    return calls.call(trace, value, (), {}) if isinstance(value, type) else as_raisable(value)
+
+
+def known(test: Any) -> bool:
+    return iterators.known(operators.truth(here(), test), "a generator that is advanced step by step")
+
+
+def iterate(iterable: Any) -> Iterator[Any]:
+    return pulling.pull(here(), iterable)
+
+
+def native_manager(manager: Any) -> Any:
+    here()
+    float_errors.check_manager(manager)
+    return _ConvertedManager(manager)
+
+
+class _ConvertedManager:
+    """Lets a generator's own `with` statement call converted `__enter__` and `__exit__` methods."""
+
+    def __init__(self, manager: Any) -> None:
+        self.manager = manager
+
+    def _call(self, name: str, *args: Any) -> Any:
+        trace = current()
+        return calls.call(trace, attributes.get_attribute(trace, self.manager, name), args, {})
+
+    def __enter__(self) -> Any:
+        if isinstance(self.manager, np.errstate):
+            return None
+        if host_calls.is_host(self.manager):
+            return host_calls.enter(current(), self.manager)
+        return self._call("__enter__")
+
+    def __exit__(self, kind: Any, error: Any, _: Any) -> Any:
+        if kind is GeneratorExit or isinstance(self.manager, np.errstate):
+            return False
+        trace = current()
+        if error is not None and not raising.belongs_to_program(trace, error):
+            return False
+        if host_calls.is_host(self.manager):
+            return host_calls.leave(trace, self.manager, error)
+        return self._call("__exit__", *statements.exit_arguments(trace, error))
+
+
+def match_sequence(subject: Any) -> Any:
+    def test(option: Any) -> bool:
+        example = iterators.example_of(option)
+        return isinstance(example, collections.abc.Sequence) and not isinstance(
+            example, (str, bytes, bytearray)
+        )
+
+    return branches.split(here(), subject, test)
+
+
+def match_mapping(subject: Any) -> Any:
+    return branches.split(
+        here(), subject, lambda option: isinstance(iterators.example_of(option), collections.abc.Mapping)
+    )
+
+
+_MATCH_SELF = (bool, bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
+
+
+def match_class(subject: Any, kind: Any, positional: int, keywords: tuple[str, ...]) -> Any:
+    trace = here()
+
+    def attempt(option: Any) -> Any:
+        if not plainly(isinstance, iterators.example_of(option), kind):
+            return None
+        fields = getattr(kind, "__match_args__", ())
+        itself = (option,) if positional and not fields and issubclass(kind, _MATCH_SELF) else ()
+        if positional > len(fields) + len(itself):
+            raise TypeError(
+                f"{kind.__name__}() accepts {len(fields) + len(itself)} positional sub-patterns "
+                f"({positional} given)"
+            )
+        try:
+            return itself + tuple(
+                attributes.get_attribute(trace, option, name) for name in (*fields[:positional], *keywords)
+            )
+        except AttributeError:
+            return None
+
+    return branches.split(trace, subject, attempt)
+
+
+def here() -> Tracer:
+    """Return the trace, moved to the instruction of converted code that called our caller."""
+    trace = running.trace or current()
+    frame = sys._getframe(2)
+    trace.site = (frame.f_code, frame.f_lasti, trace.caller, trace.cleanup)
+    trace.layout = 0
+    return trace

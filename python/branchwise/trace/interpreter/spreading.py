@@ -1,0 +1,67 @@
+"""Calls with `*` or `**` arguments whose number is known only at run time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from branchwise.base.errors import TraceError
+from branchwise.core import flags, operands, sites, structures
+from branchwise.core.schemas import Mode, is_ragged
+from branchwise.core.symbolic import ABSENT, may_be_absent
+from branchwise.core.tensor import Tensor
+from branchwise.polyfills import iterables
+from branchwise.trace.flow import branches, leaves
+from branchwise.trace.objects import dict_methods, iteration, mappings, sequences
+from branchwise.trace.state.tracer import Tracer
+
+
+def positional(trace: Tracer, iterable: Any) -> Any:
+    """Return the slots of `*iterable`."""
+    if type(iterable) is Tensor and min(iterable.dims[:1], default=0) >= 0:
+        return iteration.fixed_items(trace, iterable)
+    slots = sequences.slots_of(trace, tuple(iteration.collect(trace, iterable, can_roll=False)))
+    trace.spreads_unknown |= is_ragged(slots)
+    return slots
+
+
+def keywords(trace: Tracer, mapping: Any) -> dict[Any, Any]:
+    """Return the items of `**mapping`, of which some may be absent."""
+    if not isinstance(mapping, dict) or structures.hides_items(type(mapping)):
+        return dict(
+            iteration.fixed_items(trace, tuple(dict_methods.pairs_of(trace, mapping)), "a `**` argument")
+        )
+    mappings.entries(trace, mapping, "keys")  # Refuses an unknown order.
+    items = dict(trace.outside.contents(mapping).items())
+    trace.spreads_unknown |= is_ragged(items.values())
+    return items
+
+
+def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Trace a call once for each set of arguments that it may get."""
+    narrowed = {name: flags.narrow(trace, value) for name, value in kwargs.items()}
+    present = {name: value for name, value in narrowed.items() if value is not ABSENT}
+    for name, value in present.items():
+        if may_be_absent(value):
+            return branches.cond(
+                trace,
+                value.flag_of(ABSENT),
+                lambda: call(trace, function, args, present | {name: ABSENT}),  # noqa: B023
+                lambda: call(trace, function, args, present | {name: leaves.present_part(value)}),  # noqa: B023
+                Mode.LOOSE,
+            )
+    if not is_ragged(args):
+        return trace.call(function, args, present)
+    if function is zip:
+        return _unzip(trace, args)
+    return sequences.with_definite_items(
+        trace, args, lambda items: trace.call(function, tuple(items), present), "a starred argument"
+    )
+
+
+def _unzip(trace: Tracer, rows: tuple[Any, ...]) -> Any:
+    message = (
+        "{}: `zip(*rows)` on a list of run-time length needs rows of one length. Cut them to size first."
+    )
+    are_alike = trace.call(iterables.have_one_length, (rows,), {})
+    operands.check(are_alike, TraceError, message, sites.label(trace.site))
+    return trace.call(iterables.columns_of, (rows,), {})

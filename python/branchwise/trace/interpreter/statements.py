@@ -1,0 +1,294 @@
+"""Exceptions: deferring them to their branch, `try` and `with`, and what a failed run reports."""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import functools
+from collections.abc import Callable, Sequence
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from branchwise import _engine
+from branchwise.base.errors import TraceError
+from branchwise.core import places, sites, symbolic
+from branchwise.core.context import Flag, Unreachable, plainly
+from branchwise.core.hints import Retry
+from branchwise.core.host_objects import HostError, HostObject, as_raisable, users_view
+from branchwise.core.schemas import Mode
+from branchwise.core.sites import Site
+from branchwise.trace.flow import branches, landing, raising
+from branchwise.trace.flow.raising import AnyError
+from branchwise.trace.objects import float_errors, generators, host_calls, lookups, text
+from branchwise.trace.state import purity
+from branchwise.trace.state.tracer import Catcher, Cleanup, Landing, Tracer
+
+Handler = tuple[Callable[[], Any] | None, Callable[[BaseException], Any]]
+
+
+def try_except(trace: Tracer, body: Any, handlers: Sequence[Handler], orelse: Any) -> Any:
+    def handler_for(kind: type[BaseException]) -> Any:
+        for types, run in handlers:
+            if types is None or kind is AnyError or plainly(issubclass, kind, types()):
+                return run
+        return None
+
+    run = functools.partial(_try_once, trace, body, handlers, orelse)
+    if trace.hints.lands:
+        return run(Catcher(trace, handler_for, {}))
+    return branches.try_statement(trace, handler_for, run)
+
+
+def _handle(trace: Tracer, handlers: Sequence[Handler], error: BaseException) -> Any:
+    """Trace the first clause that takes an exception, or raise it again."""
+    if not handlers:
+        raise error
+    (types, run), site = handlers[0], trace.site
+    kinds = BaseException if types is None else types()
+    if type(error) is HostError and types is not None:
+        takes = trace.truth(host_calls.query(trace, isinstance, error.raised, kinds))
+    else:
+        takes = types is None or plainly(isinstance, error, kinds)
+
+    clause = functools.partial(_while_handling, trace, error, run, users_view(error))
+    trace.site = site
+    return branches.cond(trace, takes, clause, lambda: _handle(trace, handlers[1:], error))
+
+
+def _land(trace: Tracer, waiting: Landing, outcome: Any, then: Callable[[Any, Any], Any]) -> Any:
+    """Return `then(outcome, error)`, in which the error is `None` wherever there is none."""
+    landing.resume(trace)
+    return branches.split(trace, waiting.place.get(), lambda error: then(outcome, error), Mode.STRICT)
+
+
+def check_for_handler(
+    trace: Tracer, ok: Flag, kind: type[Exception], message: Callable[..., str], values: tuple[Any, ...]
+) -> bool:
+    def fail() -> None:
+        raise kind(text.apply(trace, message, *values))
+
+    if not any(catcher.handles(kind) for catcher in trace.catchers):
+        return False
+    try:
+        branches.cond(trace, ok, lambda: None, fail)
+    except kind as error:  # The `try` has been split on this test, so the error is the program's.
+        trace.error_sites.setdefault(id(error), (error, trace.site))
+        raise
+    return True
+
+
+def _arrived(trace: Tracer, waiting: Any, site: Site) -> BaseException:
+    """Return the exception that a landing holds, which a join may have made anew."""
+    error: BaseException = as_raisable(waiting)
+    trace.error_sites.setdefault(id(error), (error, site))
+    return error
+
+
+def _try_once(trace: Tracer, body: Any, handlers: Sequence[Handler], orelse: Any, catcher: Catcher) -> Any:
+    site, builder, handler_for = trace.site, trace.builder, catcher.handles
+    waiting = Landing(trace) if trace.hints.lands else None
+
+    def unwind(error: BaseException) -> None:
+        if type(error) is HostError or handler_for(type(error)):
+            if waiting is not None:
+                landing.throw(trace, waiting, error)
+            catcher.refusal = raising.cannot_catch(type(error), site)
+            raise catcher.refusal
+
+    def refuse_catchable() -> None:
+        kinds = [kind for bit, kind in enumerate(_engine.ERROR_TYPES) if builder.raised >> bit & 1]
+        builder.raised |= raised_before
+        for kind in (*kinds, *trace.raised_types[checks_before:]):
+            if kind not in _NOT_THE_PROGRAMS and handler_for(kind):
+                raise raising.cannot_catch(kind, site)
+        if any(type(host) is host_calls.HostCall for host, _ in trace.hosts[hosts_before:]):
+            cleanup.caught = [BaseException if types is None else types() for types, _ in handlers]
+
+    raised_before, builder.raised = builder.raised, 0
+    checks_before, hosts_before = len(trace.raised_types), len(trace.hosts)
+    cleanup = Cleanup(trace, unwind)
+    cleanup.handles = handler_for
+    cleanup.ignores_hosts = lambda: all(
+        types is not None and types() in _NOT_FROM_HOSTS for types, _ in handlers
+    )
+
+    def block() -> Any:
+        with catcher.active(trace):
+            return places.run_block(trace, body)
+
+    def after(outcome: Any, error: Any) -> Any:
+        trace.site = site
+        if error is not None:
+            return _handle(trace, handlers, _arrived(trace, error, waiting.site if waiting else site))
+        return branches.proceed(trace, outcome, orelse) if orelse else outcome
+
+    try:
+        with cleanup.active(trace):
+            outcome = block() if waiting is None else landing.run(trace, waiting, block)
+    except Unreachable:
+        refuse_catchable()
+        raise
+    except BaseException as error:
+        if not raising.belongs_to_program(trace, error):
+            builder.raised |= raised_before
+            raise
+        refuse_catchable()
+        return _handle(trace, handlers, error)
+    refuse_catchable()
+    return after(outcome, None) if waiting is None else _land(trace, waiting, outcome, after)
+
+
+_NOT_FROM_HOSTS = (StopIteration, GeneratorExit)
+# A host's exception is listed by its own type in `Trace.raised_types`.
+_NOT_THE_PROGRAMS = (MemoryError, NotImplementedError, TraceError, Exception)
+
+
+def _while_handling(trace: Tracer, error: BaseException, block: Any, *args: Any) -> Any:
+    trace.handling.append(error)
+    try:
+        raise error  # For a bare `raise`, and as the context of any other.
+    except BaseException:
+        return places.run_block(trace, block, *args)
+    finally:
+        trace.handling.pop()
+
+
+def try_finally(trace: Tracer, body: Any, final: Any) -> Any:
+    site = trace.site
+
+    def unwind(error: BaseException) -> None:
+        if _while_handling(trace, error, final) is not None:
+            raise raising.cannot_catch(type(error), site)
+
+    cleanup = Cleanup(trace, unwind)
+    is_awaiting = sites.key_of(site) in trace.hints.unwinding
+    awaiting = Catcher(trace, lambda _: is_awaiting, {})
+
+    def finish() -> Any:
+        effects = trace.builder.effect_count
+        cleanup.matters, mattered = True, cleanup.matters  # Stays so if the block raises.
+        overriding = places.run_block(trace, final)
+        cleanup.matters = mattered or overriding is not None or trace.builder.effect_count > effects
+        if overriding is None and trace.builder.effect_count > effects and not is_awaiting:
+            trace.hints.unwinding.add(sites.key_of(site))
+            raise Retry
+        return overriding
+
+    try:
+        with cleanup.active(trace), awaiting.active(trace):
+            outcome = places.run_block(trace, body)
+    except Unreachable:
+        cleanup.matters = True
+        raise
+    except BaseException as error:
+        if not raising.belongs_to_program(trace, error):
+            raise
+        return branches.proceed(trace, finish(), functools.partial(raising.reraise, error))
+    return branches.proceed(trace, finish(), lambda: outcome)
+
+
+def with_block(trace: Tracer, manager: Any, body: Any) -> Any:
+    site = trace.site
+    if type(manager) in symbolic.UNDECIDED:
+        return branches.split(trace, manager, lambda option: with_block(trace, option, body), Mode.STRICT)
+    if isinstance(manager, np.errstate):  # It only governs warnings, which a graph does not issue.
+        float_errors.check_manager(manager)
+        return places.run_block(trace, body, None)
+    if host_calls.is_host(manager):
+        return _with_host(trace, manager, body)
+    if hasattr(type(manager), "_recreate_cm") and (run := generators.as_manager(trace, manager)):
+        return run(functools.partial(places.run_block, trace, body))
+    enter, leave = (lookups.special_method(trace, manager, name) for name in ("__enter__", "__exit__"))
+    if enter is None or leave is None:
+        raise TypeError(f"'{type(manager).__name__}' object does not support the context manager protocol")
+    generator = (
+        getattr(manager, "gen", None) if isinstance(manager, contextlib.AbstractContextManager) else None
+    )
+    reads_exception = purity.is_converted(leave) and _reads_exception(leave.__func__.__code__)
+    waiting = Landing(trace) if trace.hints.lands and reads_exception and not generator else None
+
+    def exit_with(error: BaseException | None) -> Any:
+        trace.site = site
+        return trace.call(leave, exit_arguments(trace, error), {})
+
+    def unwind(error: BaseException) -> None:
+        if waiting is not None:
+            landing.throw(trace, waiting, error)
+        if trace.truth(exit_with(error)) is not False:
+            landing.require(trace)
+            raise raising.cannot_catch(type(error), site)
+
+    def finish(outcome: Any, error: Any) -> Any:
+        effects = _unsure_effects(trace)
+        if error is not None:
+            error = _arrived(trace, error, waiting.site if waiting else site)
+        swallowed = exit_with(error)
+        cleanup.matters |= _unsure_effects(trace) > effects and not cleanup.is_sure
+        if error is None:
+            return outcome
+        flag = trace.truth(swallowed)
+        return branches.cond(trace, flag, lambda: None, functools.partial(raising.reraise, error))
+
+    value = trace.call(enter, (), {})
+    trace.site = site
+    cleanup = Cleanup(trace, unwind if generator is None else None)
+    if generator is not None:
+        cleanup.matters = raising.has_except_clause(generator.gi_code)
+        cleanup.is_sure = "PUSH_EXC_INFO" not in raising.opnames(generator.gi_code)  # An error just ends it.
+    else:
+        cleanup.matters = reads_exception
+        cleanup.handles = lambda _: reads_exception
+    block = functools.partial(places.run_block, trace, body, value)
+    try:
+        with cleanup.active(trace):
+            outcome = block() if waiting is None else landing.run(trace, waiting, block)
+    except BaseException as error:
+        if not raising.belongs_to_program(trace, error):
+            cleanup.matters |= not cleanup.is_sure
+            raise
+        return finish(None, error)
+    return finish(outcome, None) if waiting is None else _land(trace, waiting, outcome, finish)
+
+
+def _unsure_effects(trace: Tracer) -> int:
+    return trace.builder.effect_count - trace.sure_effects
+
+
+def exit_arguments(trace: Tracer, error: BaseException | None) -> tuple[Any, Any, None]:
+    seen = None if error is None else users_view(error)
+    if type(seen) is HostObject:
+        return host_calls.query(trace, type, seen), seen, None
+    return (None if error is None else type(error)), error, None
+
+
+def _with_host(trace: Tracer, manager: Any, body: Any) -> Any:
+    site = trace.site
+
+    def leave(error: BaseException | None) -> None:
+        trace.site = site
+        host_calls.leave(trace, manager, error)
+
+    value = host_calls.enter(trace, manager)
+    if id(manager) in trace.bars:
+        value = manager
+    cleanup = Cleanup(trace, leave)
+    cleanup.is_sure = True
+    try:
+        with cleanup.active(trace):
+            outcome = places.run_block(trace, body, value)
+    except BaseException as error:
+        if raising.belongs_to_program(trace, error):
+            leave(error)
+        raise
+    leave(None)
+    return outcome
+
+
+def _reads_exception(code: CodeType) -> bool:
+    details = set(code.co_varnames[1 : max(code.co_argcount, 2)])
+    loaded = (
+        instruction.argval for instruction in dis.get_instructions(code) if "LOAD_" in instruction.opname
+    )
+    return any(not details.isdisjoint(name if isinstance(name, tuple) else [name]) for name in loaded)

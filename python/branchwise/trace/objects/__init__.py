@@ -1,0 +1,1 @@
+"""How each kind of Python object behaves while tracing: containers, text, iterators, host objects."""

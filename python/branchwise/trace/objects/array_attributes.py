@@ -1,0 +1,90 @@
+"""The attributes of arrays and NumPy scalars. One that the real object has is never said to be missing."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from branchwise.core.context import plainly, refuse
+from branchwise.core.tensor import METHODS, Tensor, is_method
+from branchwise.polyfills import iterables, polyfill_of
+from branchwise.trace.state.tracer import Tracer
+
+FACTS = ("dtype", "ndim", "shape", "size")
+_OPERATORS = (
+    "abs neg pos invert add sub mul truediv floordiv mod pow matmul lshift rshift and or xor "
+    "eq ne lt le gt ge index getitem setitem contains"
+)
+# The special methods that do what a function does.
+_SPECIAL: dict[str, Any] = {
+    **{f"__{name}__": getattr(operator, f"__{name}__") for name in _OPERATORS.split()},
+    **{f"__{function.__name__}__": function for function in (len, iter, int, float, bool)},
+    "__array__": np.asarray,
+}
+
+
+class TensorMethod:
+    """A bound method of a tensor."""
+
+    __slots__ = ("name", "tensor")
+
+    def __init__(self, tensor: Tensor, name: str) -> None:
+        self.tensor = tensor
+        self.name = name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return METHODS[self.name](self.tensor, *args, **kwargs)
+
+    def attribute(self, name: str) -> Any:
+        real = getattr(_example(self.tensor), self.name)
+        if name in ("__self__", "__call__"):
+            return self.tensor if name == "__self__" else self
+        return plainly(getattr, real, name)
+
+
+def _example(tensor: Tensor) -> Any:
+    return np.zeros((1,) * tensor.ndim, tensor.dtype) if tensor.is_array else tensor.dtype.type()
+
+
+def has(trace: Tracer, tensor: Tensor, name: str) -> bool:
+    if plainly(hasattr, _example(tensor), name):
+        return True
+    trace.outside.refuse_for_subclass(tensor, lambda array: hasattr(array, name), f"`.{name}`")
+    return False
+
+
+def get(trace: Tracer, tensor: Tensor, name: str) -> Any:
+    if name in FACTS:
+        return getattr(tensor, name)
+    if not has(trace, tensor, name):
+        return plainly(getattr, _example(tensor), name)
+    if name.startswith("_"):
+        return _special(trace, tensor, name)
+    if name == "tolist" and min(tensor.dims, default=0) < 0:
+        return functools.partial(iterables.to_list, tensor)
+    if name == "is_integer":
+        return functools.partial(polyfill_of("float.is_integer"), tensor)
+    if name in ("tofile", "tobytes"):
+        return functools.partial(getattr(np.ndarray if tensor.is_array else np.generic, name), tensor)
+    if is_method(name):
+        method = TensorMethod(tensor, name)
+        trace.register(method)
+        return method
+    return tensor.__getattr__(name)
+
+
+def _special(trace: Tracer, tensor: Tensor, name: str) -> Any:
+    if name == "__class__":
+        trace.outside.refuse_for_subclass(tensor, lambda _: True, "`.__class__`")
+        return type(_example(tensor))
+    if name in _SPECIAL:
+        return functools.partial(_SPECIAL[name], tensor)
+    if name in ("__array_namespace__", "__array_priority__") or (name == "__hash__" and tensor.is_array):
+        return getattr(_example(tensor), name)
+    raise refuse(
+        f"the array attribute `{name}` is not supported in a graph.",
+        "Run that step in Python with `bw.callback(fn, result_spec, *args)`.",
+    )

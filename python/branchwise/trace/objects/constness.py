@@ -1,0 +1,130 @@
+"""Tells whether a value is known while tracing, and shows it to code that is not converted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import BuiltinMethodType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from branchwise import _engine
+from branchwise.core import structures
+from branchwise.core.context import refuse
+from branchwise.core.structures import ATOMS, MUTABLE_CONTAINERS, cell_contents
+from branchwise.core.symbolic import Symbolic
+from branchwise.polyfills import StandIn
+from branchwise.trace.objects import lookups, special_methods
+from branchwise.trace.state import purity
+from branchwise.trace.state.tracer import Tracer
+
+_NOT_FIXED = (Symbolic, np.ndarray, _engine.VariableBase, StandIn)
+
+_MAX_DEPTH = 32
+
+
+def children(trace: Tracer, value: Any, guards: bool = True) -> Any:
+    if isinstance(value, (tuple, frozenset)):
+        return value
+    if not guards and trace.outside.is_outside(value):
+        return ()
+    if isinstance(value, MUTABLE_CONTAINERS):
+        contents = trace.outside.contents(value)
+        return contents.values() if isinstance(contents, dict) else contents
+    if view := trace.dict_views.get(id(value)):
+        return (view[1],)
+    if trace.life_of(value) is not None or type(value) is slice:
+        parts = structures.take_apart(value)
+        return parts[1] if parts else ()
+    if structures.shows_attributes(type(value)) and not purity.is_opaque(type(value)):
+        return _attributes_as_seen(trace, value)
+    trace.outside.guard_items(value)
+    return ()
+
+
+def _attributes_as_seen(trace: Tracer, instance: Any) -> list[Any]:
+    """Return an outside object's attributes, guarded, since opaque code may read any of them."""
+    real, seen = structures.attributes_of(instance), lookups.all_of(trace, instance)
+    is_current = real.keys() == seen.keys() and all(
+        map(structures.same_constant, real.values(), seen.values())
+    )
+    return list(seen.values()) if is_current else [Symbolic()]
+
+
+def walk(trace: Tracer, value: Any, *, guards: bool = True) -> Iterator[Any]:
+    """Yield a value and all that it holds, atoms aside. Only with `guards` does it enter outside objects."""
+    seen: set[int] = set()
+    pending = [value]
+    while pending:
+        current = pending.pop()
+        if type(current) not in ATOMS and id(current) not in seen:
+            seen.add(id(current))
+            yield current
+            pending.extend(children(trace, current, guards))
+
+
+def is_fixed(trace: Tracer, value: Any, methods: tuple[str, ...] = special_methods.VALUES) -> bool:
+    """Whether nothing in a value depends on the run, nor does what these special methods make of it."""
+    held = []
+    for item in walk(trace, value):
+        if isinstance(item, _NOT_FIXED) or purity.has_state(item):
+            return False
+        held.append(item)
+    return not any(special_methods.first_impure(trace, item, methods) for item in held)
+
+
+def expose(trace: Tracer, value: Any, depth: int = 0) -> Any:
+    """Return a value in which every outside container is replaced by its shadow, as the trace knows it."""
+    if type(value) in ATOMS or depth > _MAX_DEPTH:
+        return value
+    if structures.hides_items(type(value)):
+        raise refuse(
+            f"{structures.kind_of(value)} has its own way to its items, which compiled code would bypass.",
+            "Make a plain list or dict of it first.",
+        )
+    value = trace.outside.contents(value)
+    if type(value) is tuple:
+        return tuple(expose(trace, item, depth + 1) for item in value)
+    if isinstance(value, (list, dict)):
+        for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
+            if type(item) not in ATOMS and (exposed := expose(trace, item, depth + 1)) is not item:
+                value[key] = exposed
+    return value
+
+
+def holds_own_state(trace: Tracer, value: Any) -> bool:
+    """Whether an object would carry traced values, or state that belongs to one call, out of the trace."""
+    if isinstance(value, (type, np.dtype, np.generic, frozenset)) or type(value) in ATOMS:
+        return False
+    if isinstance(value, (MethodType, BuiltinMethodType)):
+        return holds_own_state(trace, value.__self__)
+    if isinstance(value, tuple):
+        return any(holds_own_state(trace, item) for item in value)
+    if isinstance(value, FunctionType):
+        held = [*map(cell_contents, value.__closure__ or ()), *(value.__defaults__ or ())]
+        return any(not isinstance(item, FunctionType) and holds_own_state(trace, item) for item in held)
+    is_own = trace.life_of(value) is not None and not type(value).__module__.startswith(_VALUE_MODULES)
+    return isinstance(value, Symbolic) or is_own
+
+
+_VALUE_MODULES = ("datetime", "decimal", "fractions", "pathlib", "re")
+
+
+def unknown_order() -> Exception:
+    return refuse(
+        "the order of this dict's keys depends on which branches ran.",
+        "Give the dict all its keys before the branch or loop, or use `sorted()` keys.",
+    )
+
+
+def require_pure_key(trace: Tracer, key: Any) -> None:
+    if type(key) is tuple:
+        for part in key:
+            require_pure_key(trace, part)
+    elif structures.is_python_class(type(key)):
+        # An `__eq__` that compares arrays is no obstacle: a key is first compared by identity.
+        name = special_methods.first_impure(trace, key, ("__hash__",))
+        if name or (
+            (name := special_methods.first_impure(trace, key, ("__eq__",))) and is_fixed(trace, key, ())
+        ):
+            raise special_methods.refusal(name, "a dict or a set")

@@ -1,0 +1,333 @@
+"""Host calls: `callback` ops that run, in Python, what can be neither traced nor evaluated."""
+
+from __future__ import annotations
+
+import functools
+import io
+import operator
+import threading
+import types
+from collections.abc import Callable
+from typing import Any
+
+from branchwise import _engine
+from branchwise.base import listing
+from branchwise.base.dtypes import INT64
+from branchwise.base.errors import TraceError
+from branchwise.core import context, numbers, sites
+from branchwise.core.arguments import unflatten
+from branchwise.core.context import refuse
+from branchwise.core.host_objects import HostError, HostObject, Origin, users_view
+from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES
+from branchwise.core.symbolic import ABSENT, Choice
+from branchwise.trace.flow import branches, landing, volatile
+from branchwise.trace.objects import constness, iterators
+from branchwise.trace.state import frames, host_traits, interference, purity, tracer
+from branchwise.trace.state.call_state import CallState, state_of
+from branchwise.trace.state.host_traits import NoneType, Traits
+from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.state.watches import Watch
+
+
+class HostCall:
+    """One call in the graph, and what makes it on each run."""
+
+    def __init__(
+        self, trace: Tracer, name: str, traits: Traits, keywords: tuple[str, ...] = (), stacklevel: int = 1
+    ) -> None:
+        self.name = name
+        self.traits = traits
+        self.keywords = keywords
+        self.site = trace.site
+        self.invoke = frames.invoker(trace, stacklevel)
+        self.watch: Watch | None = None
+        self.returns_errors = False  # As a last result, which is the exception's handle or zero.
+        self.is_carried = False  # Whether a result may outlive the pass of the loop that made it.
+        self.enters = False  # Whether the callee is `enter`, below.
+
+    def __call__(self, objects: list[Any], copies: Any, handled: Any, function: Any, *values: Any) -> Any:
+        state = state_of(objects)
+        if not self.is_carried:
+            state.release(state.latest.pop(self, 0))
+        if state.open_files and not self.traits.only_reports and not _is_file_method(function):
+            state.flush_files()
+        args, kwargs = unflatten(self.keywords, (state, *values) if self.enters else values)
+        action = functools.partial(self.invoke, function, args, kwargs)
+        if handled is not None:
+            action = functools.partial(_while_handling, handled, action)
+        try:
+            result = action() if self.watch is None else self.watch.run(action, objects, copies)
+        except BaseException as error:
+            if not self.returns_errors or isinstance(error, TraceError):
+                raise
+            error.__traceback__ = sites.traceback_of(self.site, frames.callees_part(error))
+            return (*[self._dtype().type(0)] * self.has_result, state.hold(error))
+        return (*self._results(state, result), *[0] * self.returns_errors)
+
+    @property
+    def has_result(self) -> bool:
+        return self.traits.result is not NoneType
+
+    def _dtype(self) -> Any:
+        return NUMBER_DTYPES.get(self.traits.result, INT64)
+
+    def result_types(self) -> list[tuple[Any, tuple[int, ...]]]:
+        dtypes = [self._dtype()] * self.has_result + [INT64] * self.returns_errors
+        return [(dtype, ()) for dtype in dtypes]
+
+    def _results(self, state: CallState, result: Any) -> tuple[Any, ...]:
+        expected = self.traits.result
+        if expected is object:
+            state.latest[self] = handle = state.hold(result)
+            return (handle,)
+        if type(result) is not expected or (expected is int and result not in INT64_RANGE):
+            raise TraceError(
+                f"{sites.label(self.site)}: `{self.name}` gave {result!r:.40}, where the graph needs "
+                f"{'an int64' if expected is int else expected.__name__}.{sites.quote(self.site)}\n"
+                f"{context.CALLBACK_FIX}"
+            )
+        return (result,) * self.has_result
+
+
+def _is_file_method(function: Any) -> bool:
+    return function is getattr or isinstance(getattr(function, "__self__", None), io.IOBase)
+
+
+def _while_handling(error: BaseException, action: Callable[[], Any]) -> Any:
+    """Give `sys.exc_info` what it has in the `except` clause that the call is written in."""
+    traceback = error.__traceback__
+    try:
+        raise error
+    except BaseException:
+        error.__traceback__ = traceback
+        return action()
+
+
+def call(
+    trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], traits: Traits | None = None
+) -> Any:
+    """Trace a call of a real function or of a host object."""
+    if type(function) is HostObject:
+        maker, package, member = function.origin
+        name, traits = f"{maker}(...).{member}", traits or host_traits.of_member(member, package)
+        origin = Origin(maker, package)
+    else:
+        name, package = purity.name_of(function), purity.package_of(function)
+        traits = traits or host_traits.of_function(name, package)
+        given = next((value for value in args if type(value) is HostObject), None)
+        is_derived = given is not None and traits.only_reads
+        origin = Origin(*given.origin[:2]) if is_derived else Origin(name, package)  # type: ignore[union-attr]
+    if name.endswith((".writelines", ".writerows", ".writerow")):  # These only use up what they are given.
+        args = tuple(trace.call(list, (arg,), {}) if _is_own_iterator(arg) else arg for arg in args)
+    kwargs = dict(kwargs)
+    level = kwargs.pop("stacklevel", 1) if traits.only_reports else 1
+    if type(level) is not int:
+        raise refuse("`stacklevel` must be an integer that is known while tracing.")
+    host = HostCall(trace, name, traits, tuple(kwargs), level)
+    return emit(trace, host, origin, function, *args, *kwargs.values())
+
+
+def _is_own_iterator(value: Any) -> bool:
+    return type(value) is iterators.Stream
+
+
+def emit(trace: Tracer, host: HostCall, origin: Origin, function: Any, *values: Any) -> Any:
+    traits = host.traits
+    _check(trace, host, (function, *values))
+    host.returns_errors = traits.may_raise and landing.awaits_host_errors(trace)
+    if not traits.is_inert:
+        host.watch = interference.watch(trace, values, host.name, traits)
+    handled = users_view(trace.handling[-1]) if trace.handling else None
+    results = trace.call_later(
+        host,
+        (host.watch.copies if host.watch else (), handled, function, *values),
+        host.result_types(),
+        purpose=tracer.Purpose.STORE if traits.keeps_arguments else tracer.Purpose.SHOW,
+        before=[("objects",)],
+        why=f"`{host.name}`: {traits.reason}",
+    )
+    trace.has_host_objects_in_loop |= bool(trace.loop_starts) and traits.result is object
+    if host.watch:
+        interference.start(trace, host.watch)
+        volatile.refresh(trace)
+    if host.returns_errors:
+        _raise_if_failed(trace, HostObject(numbers.number(results[-1]), Origin(host.name, origin.package)))
+    if not host.has_result:
+        return None
+    value = numbers.number(results[0])
+    return HostObject(value, origin) if traits.result is object else value
+
+
+def _raise_if_failed(trace: Tracer, error: HostObject) -> None:
+    def fail() -> None:
+        raise HostError(error)
+
+    branches.cond(trace, numbers.truth(trace, error.handle.value), fail, lambda: None)
+
+
+def _check(trace: Tracer, host: HostCall, values: tuple[Any, ...]) -> None:
+    name = host.name
+    found = list(constness.walk(trace, values[1:], guards=False))
+    if any(map(_is_users_code, (values[0], *(() if host.traits.is_inert else found)))):
+        raise refuse(f"`{name}` cannot be traced, and would run your code untraced.", context.CALLBACK_FIX)
+    if trace.derivative_order and not host.traits.only_reports:
+        trace.gave_floats_to_host |= any(getattr(value, "dtype", INT64).kind == "f" for value in found)
+    is_given_object = any(type(value) is HostObject for value in values)
+    if (
+        trace.derivative_order
+        and host.traits.result is float
+        and is_given_object
+        and trace.gave_floats_to_host
+    ):
+        raise refuse(
+            "this float may come from values that a host call was given, and Python has no gradient.",
+            "Use `bw.custom_gradient` with `bw.callback`, or `bw.stop_gradient` outside the function.",
+        )
+
+
+def _is_users_code(value: Any) -> bool:
+    if isinstance(value, functools.partial):
+        return _is_users_code(value.func)
+    if isinstance(value, (_engine.Dispatcher, _engine.Bound)):
+        return True
+    function = value.__func__ if isinstance(value, types.MethodType) else value
+    if type(function) is not types.FunctionType:
+        return False
+    filename = function.__code__.co_filename
+    if not sites.is_ours(filename) and not purity.is_opaque(function):
+        return not sites.is_standard_library(filename)
+    return _is_users_code(getattr(function, "__wrapped__", None))
+
+
+def query(trace: Tracer, function: Callable[..., Any], *args: Any) -> Any:
+    """Trace a built-in or an operator that looks into a host object."""
+    return call(trace, function, args, {}, host_traits.of_pure(purity.name_of(function)))
+
+
+def changing_number(instance: Any, name: str) -> type | None:
+    """Return the type of a number that a file, a bar or the like holds, which any use of that may change."""
+    if not purity.is_host_resource(instance) or isinstance(instance, threading.local):
+        return None
+    kind = type(getattr(instance, name, None))
+    return kind if kind in NUMBER_DTYPES else None
+
+
+def get_attribute(trace: Tracer, instance: Any, name: str, result: type = object) -> Any:
+    """Read an attribute on every run."""
+    maker, package = _origin_of(instance)[:2]
+    if name in ("st_size", "st_mtime"):
+        result = host_traits.member_type(name)
+    # A method's absence is a slip that nobody catches, and a test for it would double the graph.
+    traits = host_traits.QUERY._replace(result=result, may_raise=landing.catches(trace, AttributeError))
+    host = HostCall(trace, f"{maker}(...).{name}", traits)
+    return emit(trace, host, Origin(maker, package, name), getattr, instance, name)
+
+
+def change(trace: Tracer, function: Callable[..., None], instance: Any, *args: Any) -> None:
+    """Trace `setattr`, `operator.setitem` or the like on a host object."""
+    traits = host_traits.of_member(function.__name__, _origin_of(instance).package)
+    call(trace, function, (instance, *args), {}, traits._replace(result=NoneType))
+
+
+def _origin_of(instance: Any) -> Origin:
+    if type(instance) is HostObject:
+        return instance.origin
+    return Origin(purity.name_of(type(instance)), purity.package_of(type(instance)))
+
+
+def is_host(value: Any) -> bool:
+    """Whether only a run can use this object."""
+    return type(value) is HostObject or purity.has_state(value)
+
+
+def may_be_host_object(value: Any) -> bool:
+    options = [option for _, option in value.options] if type(value) is Choice else [value]
+    return HostObject in map(type, options)
+
+
+def enter(trace: Tracer, manager: Any) -> Any:
+    """Trace the start of a `with` on a host object. If the run fails inside, it still calls `__exit__`."""
+    origin = Origin(*_origin_of(manager)[:2])
+    traits = host_traits.of_member("__enter__", origin.package)
+    host = HostCall(trace, f"{origin.maker}(...).__enter__", traits, ())
+    host.enters = True
+    return emit(trace, host, origin, _enter, manager)
+
+
+def leave(trace: Tracer, manager: Any, error: BaseException | None) -> None:
+    """Trace the end of the innermost such `with`."""
+    origin = Origin(*_origin_of(manager)[:2])
+    traits = host_traits.of_member("__exit__", origin.package)._replace(
+        result=NoneType, keeps_arguments=False
+    )
+    if origin.package in host_traits.THREADS:
+        traits = traits._replace(may_raise=False, is_inert=True)
+    host = HostCall(trace, f"{origin.maker}(...).__exit__", traits, ())
+    host.enters = True
+    effects = trace.builder.effect_count
+    emit(
+        trace,
+        host,
+        origin,
+        functools.partial(_leave, site=trace.site),
+        None if error is None else users_view(error),
+    )
+    trace.sure_effects += trace.builder.effect_count - effects
+
+
+def _enter(state: CallState, manager: Any) -> Any:
+    kind = type(manager)
+    if not hasattr(kind, "__enter__") or not hasattr(kind, "__exit__"):
+        raise TypeError(f"'{kind.__name__}' object does not support the context manager protocol")
+    value = kind.__enter__(manager)
+    state.exits.append(functools.partial(kind.__exit__, manager))
+    return value
+
+
+def _leave(state: CallState, error: BaseException | None, site: sites.Site) -> None:
+    details = (None, None, None) if error is None else (type(error), error, error.__traceback__)
+    if state.exits.pop()(*details) and error is not None:
+        raise TraceError(
+            f"{sites.label(site)}: this `with` swallowed a {type(error).__name__}, and a graph cannot go on "
+            f"from there.{sites.quote(site)}\nPut the block around the call of the decorated function."
+        ) from error
+
+
+def leave_all(objects: list[Any] | None, error: BaseException, site: sites.Site) -> BaseException:
+    """End the `with` statements that a failed run was in, and return the exception that leaves the last."""
+    state = state_of(objects or [])
+    while state.exits:
+        try:
+            _leave(state, error, site)
+        except BaseException as replacement:
+            replacement.__context__ = error if replacement is not error else error.__context__
+            error = replacement
+    # The exception's frames may keep the state, and with it open files, for long.
+    state.flush_files()
+    state.host_objects.clear()
+    return error
+
+
+def settle_lifetimes(trace: Tracer, program: _engine.Program) -> None:
+    """Find the host calls whose earlier results a loop may still hold. The others keep only their last."""
+    if not trace.has_host_objects_in_loop:
+        return
+    nodes = list(listing.of(program).walk())
+    kept = {value.id for node in nodes for region in node.regions for value in region.yields}
+    kept.update(value.id for node in nodes if node.op != "callback" for value in node.inputs)
+    for node in nodes:
+        if node.op == "callback" and type(host := trace.hosts[node.attrs[0]][0]) is HostCall:
+            host.is_carried |= bool(node.results) and node.results[0].id in kept
+
+
+def next_of(trace: Tracer, iterator: Any, default: Any = ABSENT) -> Any:
+    """Trace `next` with a default."""
+    traits = host_traits.of_member("__next__", _origin_of(iterator).package)
+    item = call(trace, next, (iterator, END), {}, traits._replace(only_reads=True, only_reports=False))
+    if default is END:
+        return item
+    is_over = query(trace, operator.is_, item, END)
+    return branches.cond(trace, numbers.truth(trace, is_over.value), lambda: default, lambda: item)
+
+
+END = object()

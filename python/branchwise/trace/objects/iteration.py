@@ -1,0 +1,203 @@
+"""Iteration. An iterable *pushes* its items into the loop's body, so that it can wrap that in branches."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from branchwise.core import context, flags, sites
+from branchwise.core.context import refuse
+from branchwise.core.hints import Retry
+from branchwise.core.host_objects import HostObject
+from branchwise.core.numbers import Number
+from branchwise.core.schemas import Mode, Run, is_ragged
+from branchwise.core.symbolic import ABSENT, BREAK, Choice, Mismatch, Symbolic, may_be_absent, needs_value
+from branchwise.core.tensor import Tensor
+from branchwise.polyfills import iterables
+from branchwise.trace.flow import branches, carrying, leaves, loops
+from branchwise.trace.objects import (
+    host_calls,
+    iterators,
+    lookups,
+    mappings,
+    overruns,
+    pulling,
+    sequences,
+    stand_ins,
+)
+from branchwise.trace.objects.iterators import Indexed, Range, Stream
+from branchwise.trace.state.tracer import Body, Options, Tracer
+
+MAX_UNCERTAIN_PASSES = 2000
+
+
+def _checked(trace: Tracer, body: Body, check: Callable[[], Any], item: Any) -> Any:
+    site = trace.site
+
+    def go_on() -> None:
+        trace.site = site
+        check()
+
+    return loops.unless_exited(trace, body(item), go_on)
+
+
+def push(trace: Tracer, iterable: Any, body: Body, options: Options) -> Any:
+    if host_calls.is_host(iterable):
+        iterable = trace.call(iter, (iterable,), {})
+    if check := stand_ins.resize_check(trace, iterable):
+        body = functools.partial(_checked, trace, body, check)
+    iterable = pulling.source_of(trace, iterable)
+    kind = type(iterable)
+    if kind is Choice or kind is Mismatch:
+        return branches.split(trace, iterable, lambda option: push(trace, option, body, options), Mode.STRICT)
+    if kind is Stream and iterable.can_push(trace):
+        return iterable.push(trace, body, options)
+    if kind in (Tensor, range, Range):
+        return iterators.push_indexed(trace, pulling.as_indexed(trace, iterable), body, options)  # type: ignore[arg-type]
+    if cursor := mappings.cursor_over(trace, iterable):
+        outcome = _push_slots(trace, cursor.pairs, lambda pair: body(cursor.item(pair)), options)
+        return loops.unless_exited(trace, outcome, cursor.check) if cursor.has_changed() else outcome
+    slots = pulling.stored_slots(trace, iterable)
+    if slots is not None:
+        return _push_slots(trace, slots, body, options)
+    site = trace.site
+    iterator = pulling.iterator_of(trace, iterable)
+    trace.site = site
+    if sites.key_of(site) in trace.hints.endless:
+        iterator = trace.call(iterables.items_of, (iterator,), {})
+    if type(iterator) is Stream and iterator.can_push(trace):
+        return iterator.push(trace, body, options)
+    return _push_pulled(trace, iterator, body)
+
+
+def _push_slots(trace: Tracer, slots: Sequence[Any], body: Body, options: Options) -> Any:
+    """Visit a sequence that the body may still be adding to."""
+    unrolling = loops.Unrolling(trace)
+
+    def visit(slot: Any) -> Any:
+        if not may_be_absent(slot := flags.narrow(trace, slot)):
+            return None if slot is ABSENT else body(slot)
+        return branches.cond(
+            trace, slot.flag_of(ABSENT), lambda: None, lambda: body(leaves.present_part(slot))
+        )
+
+    def visit_from(done: Any) -> Any:
+        rest = Indexed(
+            lambda: sequences.length(trace, slots) - done,
+            lambda at: sequences.get_item(trace, slots, at + done),
+        )
+        return iterators.push_indexed(trace, rest, body, options)
+
+    life, start = trace.life_of(slots), trace.tick()
+    outcome = None
+    visited: list[Any] = []
+    while loops.goes_on(outcome):
+        trace.site = unrolling.site
+        has_changed = life is not None and life.last_write > start
+        trace.note_step_over(slots)
+        following = slots[len(visited) : len(visited) + 1]
+        # Slots stand for positions only while they stay as they were.
+        if Run in map(type, following) or (has_changed and (is_ragged(slots) or is_ragged(visited))):
+            done = sequences.length(trace, tuple(visited))
+            return loops.unless_exited(trace, outcome, functools.partial(visit_from, done))
+        if not following:
+            break
+        visited += following
+        step = functools.partial(loops.unless_exited, trace, outcome, functools.partial(visit, *following))
+        outcome = unrolling.run(min(len(slots), loops.SHORT), step)
+    return outcome
+
+
+def _push_pulled(trace: Tracer, iterator: Any, body: Body) -> Any:
+    unrolling = loops.Unrolling(trace)
+    overrun = overruns.Overrun(trace, iterator)
+    outcome, uncertain = None, 0
+    while loops.goes_on(outcome):
+        if outcome is None:
+            item = pulling.advance(trace, iterator)
+        else:
+            item = overrun.advance(outcome)
+            uncertain += 1
+            _limit_uncertain_passes(trace, iterator, uncertain, unrolling.site)
+        if item is ABSENT:
+            break
+        trace.site = unrolling.site
+        outcome = unrolling.run(
+            4, functools.partial(loops.unless_exited, trace, outcome, functools.partial(body, item))
+        )
+    trace.site = unrolling.site
+    overrun.finish()
+    return outcome
+
+
+def _limit_uncertain_passes(trace: Tracer, iterator: Any, count: int, site: sites.Site) -> None:
+    """Stop unrolling a loop that ends at run time, since its iterator may be endless."""
+    key = sites.key_of(site)
+    if (
+        count > loops.SHORT
+        and key not in trace.hints.endless
+        and lookups.python_method(trace, iterator, "__next__")
+    ):
+        trace.hints.endless.add(key)
+        raise Retry
+    if count > MAX_UNCERTAIN_PASSES:
+        raise refuse(
+            f"this loop ends at run time, and its iterator has more than {MAX_UNCERTAIN_PASSES:,} items.",
+            "Loop over a `range`, an array or `itertools.count()`, or write a `while` loop.",
+            site=site,
+        )
+
+
+def collect(
+    trace: Tracer, iterable: Any, limit: int | None = None, complaint: str = "", *, can_roll: bool = True
+) -> list[Any]:
+    """Return the slots of `list(iterable)`, or of its first `limit` items at least."""
+    iterable = pulling.source_of(trace, iterable)
+    kind = type(iterable)
+    if (
+        slots := None if isinstance(iterable, Symbolic) else pulling.stored_slots(trace, iterable)
+    ) is not None:
+        return list(slots)
+    if kind in (range, str):
+        return list(iterable[:limit])
+    python_type = iterable.type if kind is Number else kind
+    if (
+        complaint
+        and not hasattr(python_type, "__iter__")
+        and not hasattr(python_type, "__getitem__")
+        and kind not in (Range, Choice, Mismatch, HostObject)
+    ):
+        raise TypeError(complaint.format(python_type.__name__))
+    if limit is not None and not isinstance(iterable, Symbolic):
+        return [item for _, item in zip(range(limit), pulling.pull(trace, iterable), strict=False)]
+    result: list[Any] = context.own(trace, [])
+
+    def add(item: Any) -> Any:
+        sequences.append(trace, result, item)
+        is_full = limit is not None and len(result) >= limit and not is_ragged(result)
+        return BREAK if is_full else None
+
+    iterators.for_each(trace, iterable, add, can_roll=can_roll and limit is None)
+    return list(result)
+
+
+def fixed_items(trace: Tracer, iterable: Any, use: str = "this use") -> list[Any]:
+    """Return the items of an iterable whose length must be known while tracing."""
+    if type(iterable) is Stream and iterable.step is not None:  # Its taker may want only some of them.
+        iterable.retry_pulling(trace)
+    if type(iterable) in (Tensor, Stream):
+        return list(pulling.pull(trace, iterable))
+    slots = sequences.slots_of(trace, tuple(collect(trace, iterable)))
+    if is_ragged(slots):
+        raise needs_value("the number of items", use)
+    return list(slots)
+
+
+def for_loop(trace: Tracer, iterable: Any, body: Any, orelse: Any) -> Any:
+    site = trace.site
+    variables = carrying.variables_of(trace, body)
+    one_pass = functools.partial(trace.loop_log.run_pass, functools.partial(loops.run_body, trace, body))
+    outcome = iterators.for_each(trace, iterable, one_pass, variables, unrolls_short=False)
+    trace.site = site
+    return loops.finish(trace, outcome, orelse)

@@ -1,0 +1,246 @@
+"""Dicts. Each is a real one, in which the value of a key that may be missing is a `Choice` with `ABSENT`."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable
+from typing import Any
+
+from branchwise.base.dtypes import INT64
+from branchwise.base.errors import TraceError
+from branchwise.core import flags, numbers, operands, sites, structures
+from branchwise.core.context import Flag, plainly
+from branchwise.core.numbers import Number
+from branchwise.core.schemas import Mode
+from branchwise.core.symbolic import ABSENT, Choice, Symbolic, may_be_absent, needs_value
+from branchwise.core.tensor import Tensor
+from branchwise.trace.flow import branches, leaves
+from branchwise.trace.objects import constness, lookups, sequences, stand_ins
+from branchwise.trace.state import mutation
+from branchwise.trace.state.outside import item_location
+from branchwise.trace.state.tracer import Tracer
+
+_MAX_SORTED = 16  # Keys whose order depends on the run. Sorting them takes ops in the square of that.
+
+
+def find(trace: Tracer, mapping: Any, key: Any) -> Any:
+    """Return what a dict holds for a fixed key, which may be absent."""
+    constness.require_pure_key(trace, key)
+    return lookups.stored_item(trace, mapping, key)
+
+
+def _with_fixed_key(trace: Tracer, key: Any, action: Callable[[Any], Any]) -> Any:
+    if type(key) is tuple:
+        return branches.split_all(trace, key, lambda *parts: action(parts))
+    return branches.split(trace, key, action)
+
+
+def look_up(
+    trace: Tracer, mapping: Any, key: Any, found: Callable[[Any], Any], missing: Callable[[Any], Any]
+) -> Any:
+    """Return `found(mapping[key])`, or `missing(key)` where there is no such key."""
+
+    def one_key(fixed: Any) -> Any:
+        if type(fixed) is tuple and not constness.is_fixed(trace, fixed):
+            stand_ins.retry_for(trace, mapping)
+        value = (
+            _find_by_value(trace, mapping, fixed)
+            if type(fixed) in (Number, Tensor)
+            else find(trace, mapping, fixed)
+        )
+        if type(value) is Choice and not may_be_absent(value):
+            return found(value)
+        return branches.split(
+            trace, value, lambda item: missing(fixed) if item is ABSENT else found(item), Mode.LOOSE
+        )
+
+    return _with_fixed_key(trace, key, one_key)
+
+
+def _find_by_value(trace: Tracer, mapping: Any, key: Any) -> Any:
+    if type(key) is Tensor and key.is_array:
+        raise TypeError("unhashable type: 'numpy.ndarray'")
+    if trace.speculating:
+        raise needs_value("this key", "a dict")
+    options: list[tuple[Flag, Any]] = [
+        (trace.truth(trace.compare("eq", key, candidate)), value)
+        for candidate, value in trace.outside.contents(mapping).items()
+        if operands.is_numeric(candidate)
+    ]
+    return branches.select(trace, [*options, (True, ABSENT)], lambda value: value, Mode.EXACT)
+
+
+def get_item(trace: Tracer, mapping: Any, key: Any) -> Any:
+    def missing(fixed: Any) -> Any:
+        if hook := lookups.python_method(trace, mapping, "__missing__"):
+            return trace.call(hook, (fixed,), {})
+        if isinstance(mapping, collections.defaultdict) and mapping.default_factory is not None:
+            value = trace.call(mapping.default_factory, (), {})
+            trace.set_item(mapping, fixed, value)
+            return value
+        raise KeyError(fixed)
+
+    return look_up(trace, mapping, key, lambda value: value, missing)
+
+
+def contains(trace: Tracer, mapping: Any, key: Any) -> Any:
+    if not isinstance(key, (Symbolic, tuple)) and may_be_absent(value := find(trace, mapping, key)):
+        return numbers.number(flags.negate(trace, value.flag_of(ABSENT)))
+    return look_up(trace, mapping, key, lambda _: True, lambda _: False)
+
+
+def _absence(trace: Tracer, value: Any) -> Flag:
+    return flags.simplify(trace, value.flag_of(ABSENT)) if type(value) is Choice else value is ABSENT
+
+
+def store(trace: Tracer, table: Any, key: Any, value: Any) -> None:
+    """Write to a dict of the trace's own, or delete from it if `value` is `ABSENT`."""
+    constness.require_pure_key(trace, key)
+    old = plainly(dict.get, table, key, ABSENT)
+    if value is ABSENT:
+        table.pop(key, None)
+        return
+    absent = _absence(trace, old)
+    if absent is True:
+        table.pop(key, None)
+    may_move = not isinstance(absent, bool) and key != next(reversed(table))
+    if may_move or (absent is not False and id(table) in trace.key_ranks):
+        _rank_last(trace, table, key, absent)
+    base = collections.OrderedDict if isinstance(table, collections.OrderedDict) else dict
+    base.__setitem__(table, key, value)
+
+
+def _rank_last(trace: Tracer, table: Any, key: Any, is_new: Flag) -> None:
+    """Put a key after all the others, in the runs in which it is new."""
+    ranks = trace.key_ranks.get(id(table)) or {known: at for at, known in enumerate(table)}
+    highest = trace.constant(0)
+    for known in table:
+        highest = trace.emit("maximum", (highest, numbers.value_of(trace, ranks[known])))
+    last = trace.emit("add", (highest, trace.constant(1)))
+    before = numbers.value_of(trace, ranks.get(key, 0))
+    rank = trace.emit("where", (flags.as_value(trace, is_new), last, before))
+    trace.key_ranks[id(table)] = {**ranks, key: numbers.number(rank)}
+
+
+def set_item(trace: Tracer, mapping: Any, key: Any, value: Any) -> None:
+    """Assign to a key, or delete it if `value` is `ABSENT`."""
+
+    def one_key(fixed: Any) -> None:
+        if value is ABSENT:
+            branches.require_present(trace, find(trace, mapping, fixed), lambda: KeyError(fixed))
+        target = mapping
+        if not mutation.may_skip_reading(trace, mapping):
+            if isinstance(fixed, (Symbolic, tuple)) and not constness.is_fixed(trace, fixed):
+                stand_ins.retry_for(trace, mapping)
+                raise needs_value("this key", "a write to a dict")
+            target = mutation.writable(trace, mapping, is_read=False)
+            trace.reads.note_write("item", target, fixed)
+            origin = trace.outside.origins.get(id(target), ("", None))
+            if origin[0] == "static":
+                mutation.note_rewritten(trace, item_location(origin[1], fixed), value)
+            store(trace, target, fixed, value)
+        if value is ABSENT:
+            mutation.replay(trace, target, _delete, fixed)
+        else:
+            mutation.replay(trace, target, _assign, fixed, value)
+
+    _with_fixed_key(trace, key, one_key)
+
+
+def _assign(table: Any, key: Any, value: Any) -> None:
+    structures.base_of(table).__setitem__(table, key, value)
+
+
+def _delete(table: Any, key: Any) -> None:
+    structures.base_of(table).__delitem__(table, key)
+
+
+def entries(trace: Tracer, mapping: Any, kind: str, *, in_order: bool = True) -> list[Any]:
+    """Return the slots of `mapping.keys()`, `.values()` or `.items()`."""
+    table = trace.outside.contents(mapping)
+    slots = {}
+    for key, stored in table.items():
+        value = flags.narrow(trace, stored)
+        absent = _absence(trace, value)
+        if absent is False or kind == "values":
+            slot = {"keys": key, "values": value}.get(kind, (key, value))
+        else:
+            item = key if kind == "keys" or absent is True else (key, leaves.present_part(value))
+            slot = flags.choice(trace, [(absent, ABSENT), (flags.negate(trace, absent), item)])
+        if slot is not ABSENT:
+            slots[key] = slot
+    ranks = trace.key_ranks.get(id(table))
+    if ranks is None or not in_order:
+        return list(slots.values())
+    return _sorted_by_rank(trace, [(ranks[key], slot) for key, slot in slots.items()])
+
+
+def _sorted_by_rank(trace: Tracer, ranked: list[tuple[Any, Any]]) -> list[Any]:
+    """Return the slots in the order of their run-time ranks."""
+    if len(ranked) > _MAX_SORTED:
+        raise constness.unknown_order()
+    ranks = [numbers.value_of(trace, rank) for rank, _ in ranked]
+    options: list[list[tuple[Flag, Any]]] = [[] for _ in ranked]
+    for mine, (_, slot) in enumerate(ranked):
+        position = trace.constant(0)
+        for other, rank in enumerate(ranks):  # Missing keys may tie, and then keep their places.
+            is_before = trace.emit("less_equal" if other < mine else "less", (rank, ranks[mine]))
+            position = trace.emit("add", (position, trace.cast(is_before, INT64)))
+        for at, candidates in enumerate(options):
+            candidates.append((trace.emit("equal", (position, trace.constant(at))), slot))
+    slots = (branches.select(trace, candidates, lambda slot: slot, Mode.EXACT) for candidates in options)
+    return [slot for slot in slots if slot is not ABSENT]
+
+
+class Cursor:
+    """Follows a dict that may change while it is being iterated over."""
+
+    def __init__(self, trace: Tracer, mapping: Any, kind: str) -> None:
+        self.trace = trace
+        self.table = trace.outside.contents(mapping)
+        self.kind = kind
+        self.start = trace.tick()
+        self.before = dict(self.table)
+        self.pairs = entries(trace, mapping, "items")
+
+    def has_changed(self) -> bool:
+        self.trace.note_step_over(self.table)
+        return self.trace.lives[id(self.table)][1].last_write > self.start
+
+    def check(self) -> None:
+        """Raise what asking for another item would, if the keys have changed."""
+        if not self.has_changed():
+            return
+        trace = self.trace
+        keys = self.before | self.table
+        pairs = [
+            [_absence(trace, table.get(key, ABSENT)) for table in (self.before, self.table)] for key in keys
+        ]
+        moved = [[numbers.number(flag) for flag in pair] for pair in pairs if pair[0] is not pair[1]]
+        growth = sum(was - now for was, now in moved)
+        operands.check(growth == 0, RuntimeError, "dictionary changed size during iteration")
+        message = "{}: a dict's keys were replaced during a loop over it. Loop over `list(...)` of it."
+        for was, now in moved:
+            operands.check(was == now, TraceError, message, sites.label(trace.site))
+
+    def item(self, pair: Any) -> Any:
+        """Return what the iteration yields now for one of `pairs`."""
+        self.check()
+        key, value = pair
+        if self.kind == "keys":
+            return key
+        if self.has_changed():
+            value = get_item(self.trace, self.table, key)
+        return value if self.kind == "values" else (key, value)
+
+
+def cursor_over(trace: Tracer, iterable: Any) -> Cursor | None:
+    """Return a cursor if this is a dict, or a view of one, that iterates in the ordinary way."""
+    if view := trace.dict_views.get(id(iterable)):
+        return Cursor(trace, view[1], view[2])
+    is_plain = isinstance(iterable, dict) and not lookups.python_method(trace, iterable, "__iter__")
+    return Cursor(trace, iterable, "keys") if is_plain else None
+
+
+def length(trace: Tracer, mapping: Any) -> Any:
+    return sequences.length(trace, tuple(trace.outside.contents(mapping).values()))

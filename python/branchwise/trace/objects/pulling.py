@@ -1,0 +1,170 @@
+"""Iteration step by step, as `next` does it. Unlike pushing, it needs to know each item's presence."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from branchwise.core import context, flags, operands, sites, tensor
+from branchwise.core.context import plainly
+from branchwise.core.hints import Retry
+from branchwise.core.numbers import Number
+from branchwise.core.schemas import is_ragged
+from branchwise.core.structures import is_python_class
+from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Text, needs_value
+from branchwise.core.tensor import Tensor
+from branchwise.trace.flow import loops, raising
+from branchwise.trace.objects import host_calls, iterators, lookups, mappings, sequences, stand_ins
+from branchwise.trace.objects.iterators import Indexed, Range, Stream
+from branchwise.trace.state import frames
+from branchwise.trace.state.adopting import adopt
+from branchwise.trace.state.array_likes import Foreign
+from branchwise.trace.state.tracer import Tracer
+
+
+def iterator_of(trace: Tracer, iterable: Any) -> Any:
+    """Return `iter(iterable)`, which yields no item that may be absent."""
+    if host_calls.is_host(iterable):
+        return trace.call(iter, (iterable,), {})
+    iterable = source_of(trace, iterable)
+    kind = type(iterable)
+    if kind is iterators.Stream:
+        return iterable
+    if kind is Mismatch:
+        raise iterable.error()
+    if kind is Number:
+        raise TypeError(f"'{iterable.type.__name__}' object is not iterable")
+    if kind in (Choice, Text, iterators.Range):
+        raise needs_value(iterable.description, "iterating step by step")
+    if method := lookups.python_method(trace, iterable, "__iter__"):
+        return trace.call(method, (), {})
+    if kind is Tensor:
+        return context.own(trace, pull_indexed(as_indexed(trace, iterable)))  # type: ignore[arg-type]
+    if cursor := mappings.cursor_over(trace, iterable):
+        return context.own(trace, _pull_entries(trace, cursor))
+    if (slots := stored_slots(trace, iterable)) is not None:
+        return context.own(trace, _pull_slots(trace, slots))
+    if not hasattr(kind, "__iter__") and (method := lookups.python_method(trace, iterable, "__getitem__")):
+        return context.own(trace, _pull_by_index(trace, method))
+    trace.outside.guard_items(iterable)
+    iterator = plainly(iter, iterable)
+    return iterator if iterator is iterable else context.own(trace, iterator)
+
+
+def pull_indexed(indexed: iterators.Indexed) -> Iterator[Any]:
+    position = 0
+    while True:
+        size = indexed.length()
+        if type(size) is Number:
+            raise needs_value("the number of items", "iterating step by step")
+        if position >= size:
+            return
+        yield indexed.item(position)
+        position += 1
+
+
+def _pull_slots(trace: Tracer, slots: Sequence[Any]) -> Iterator[Any]:
+    for stored in slots:
+        trace.note_step_over(slots)
+        slot = flags.narrow(trace, stored)
+        if is_ragged((slot,)):
+            raise needs_value("the number of items", "iterating step by step")
+        if slot is not ABSENT:
+            yield slot
+    trace.note_step_over(slots)
+
+
+def _pull_entries(trace: Tracer, cursor: mappings.Cursor) -> Iterator[Any]:
+    yield from map(cursor.item, _pull_slots(trace, cursor.pairs))
+    cursor.check()
+
+
+def _pull_by_index(trace: Tracer, method: Any) -> Iterator[Any]:
+    for position in range(loops.MAX_TRIPS + 1):
+        try:
+            yield trace.call(method, (position,), {})
+        except IndexError:
+            return
+
+
+def advance(trace: Tracer, iterator: Any) -> Any:
+    """Return an iterator's next item, or `ABSENT`."""
+    iterators.require_usable(trace, iterator)
+    try:
+        if method := lookups.python_method(trace, iterator, "__next__"):
+            return _call_next(trace, method)
+        if type(iterator) is not iterators.Stream and hasattr(iterator, "__next__"):
+            life = trace.life_of(iterator)
+            iterators.require_own_iterator(trace, iterator, life.born if life else None)
+        with frames.CallFrame(trace, iterator), raising.stepping(trace, iterator):
+            return adopt(trace, [plainly(next, iterator)])
+    except StopIteration:
+        return ABSENT
+
+
+def _call_next(trace: Tracer, method: Any) -> Any:
+    """Call a `__next__`, which must not end under a run-time test."""
+    site, known = trace.site, len(trace.deferred_errors)
+    item = trace.call(method, (), {})
+    if not any(isinstance(error, StopIteration) for _, error in trace.deferred_errors[known:]):
+        return item
+    if sites.key_of(site) not in trace.hints.endless:  # A loop or a `next` can catch it instead.
+        trace.hints.endless.add(sites.key_of(site))
+        raise Retry
+    trace.site = site
+    raise needs_value("where this iterator ends", "iterating step by step")
+
+
+def pull(trace: Tracer, iterable: Any) -> Iterator[Any]:
+    """Yield the items to code that is not converted."""
+    iterator = iterator_of(trace, iterable)
+    while (item := advance(trace, iterator)) is not ABSENT:
+        yield item
+
+
+def source_of(trace: Tracer, iterable: Any) -> Any:
+    """Return what holds an iterable's items."""
+    if type(iterable) is Foreign:
+        raise iterable.refusal("iteration")
+    return operands.lift(stand_ins.members_of(trace, iterable))
+
+
+def as_indexed(trace: Tracer, iterable: Any) -> Indexed | None:
+    """Return a view by position of an iterable that has one. A stream is not yet taken."""
+    kind = type(iterable)
+    if kind is Tensor:
+        if not iterable.ndim:
+            raise TypeError(
+                "iteration over a 0-d array"
+                if iterable.is_array
+                else f"'numpy.{iterable.dtype}' object is not iterable"
+            )
+        size = iterable.shape[0]
+        is_data = not iterable.value.is_constant
+        return Indexed(lambda: size, lambda at: tensor.settled(iterable[at]), prefers_rolling=is_data)
+    if kind is range or kind is Range:
+        size = iterable.length if kind is Range else plainly(len, iterable)
+        return Indexed(lambda: size, functools.partial(iterators.range_item, trace, iterable))
+    if kind is Stream:
+        return iterable.indexed if iterable.can_push(trace) else None
+    if kind in (list, tuple):
+        return Indexed(
+            lambda: sequences.length(trace, iterable), functools.partial(sequences.get_item, trace, iterable)
+        )
+    return None
+
+
+def stored_slots(trace: Tracer, iterable: Any) -> Sequence[Any] | None:
+    if is_python_class(type(iterable)) and lookups.python_method(trace, iterable, "__iter__"):
+        return None
+    if isinstance(iterable, (list, tuple)):
+        return trace.outside.contents(iterable)  # type: ignore[no-any-return]
+    if isinstance(iterable, dict):
+        return mappings.entries(trace, iterable, "keys")
+    if view := trace.dict_views.get(id(iterable)):
+        return mappings.entries(trace, view[1], view[2])
+    if isinstance(iterable, (set, collections.deque)):
+        return list(trace.outside.contents(iterable))
+    return None

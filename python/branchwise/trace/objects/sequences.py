@@ -1,0 +1,257 @@
+"""Lists and tuples. Each is a real one, whose slots may hold an item that can be absent, or a `Run`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from branchwise import numpy_api
+from branchwise._engine import Value
+from branchwise.base.dtypes import INT64
+from branchwise.core import flags, numbers, operands, scalar_schemas, schemas
+from branchwise.core.aliasing import Life
+from branchwise.core.context import Flag, plainly, refuse
+from branchwise.core.numbers import Number
+from branchwise.core.schemas import Many, Mode, Run, is_ragged
+from branchwise.core.symbolic import ABSENT, DEAD, Choice, Symbolic, may_be_absent, needs_value
+from branchwise.core.tensor import Tensor
+from branchwise.trace.flow import branches, leaves, retyped
+from branchwise.trace.flow.joiner import Joiner
+from branchwise.trace.objects import iterators
+from branchwise.trace.state import mutation
+from branchwise.trace.state.outside import WHOLE
+from branchwise.trace.state.tracer import Tracer, current
+
+_MAX_SPLITS = 6  # Past this many slots that may be absent, tracing each combination would be too slow.
+_SLICE = 8
+
+
+def slots_of(trace: Tracer, sequence: Any) -> Sequence[Any]:
+    """Return a sequence's slots, with the presence that the enclosing branches imply."""
+    slots: Sequence[Any] = trace.outside.contents(sequence)
+    if Choice not in set(map(type, slots)):
+        return slots
+    narrowed = (flags.narrow(trace, slot) for slot in slots)
+    return [slot for slot in narrowed if slot is not ABSENT]
+
+
+def _is_definite(slot: Any) -> bool:
+    return type(slot) is not Run and not may_be_absent(slot)
+
+
+def _count(trace: Tracer, slot: Any) -> Any:
+    """Return how many items one slot holds."""
+    if type(slot) is Run:
+        trace.note_read(slot.life)
+        return numbers.number(trace.emit("list_length", slot.lists[:1]))
+    if not may_be_absent(slot):
+        return 1
+    return numbers.number(trace.cast(flags.as_value(trace, flags.negate(trace, slot.flag_of(ABSENT))), INT64))
+
+
+def length(trace: Tracer, sequence: Any) -> Any:
+    slots = slots_of(trace, sequence)
+    if not is_ragged(slots):
+        return len(slots)
+    counts = [_count(trace, slot) for slot in slots if not _is_definite(slot)]
+    total = counts[0]
+    for count in (*counts[1:], len(slots) - len(counts)):
+        if type(count) is Number or count:
+            total = total + count
+    return total
+
+
+def as_run(trace: Tracer, slots: Sequence[Any], *others: Any) -> Run:
+    """Return all the slots as one run, in a schema that fits `others` too."""
+    joiner = Joiner(trace, trace.site, trace.tick(), Mode.STRICT)
+    many = joiner.many([joiner.schema_of(slot) for slot in (*slots, *others)], "the list")
+    if type(many) is not Many:
+        raise many.mismatch.error()  # type: ignore[union-attr]
+    if len(slots) == 1 and type(slots[0]) is Run and slots[0].schema is many.item:
+        return slots[0]
+    lists, sources = leaves.pack(trace, many, slots)
+    return _new_run(trace, many.item, lists, sources)
+
+
+def _new_run(trace: Tracer, schema: Any, lists: Sequence[Value], sources: list[Any]) -> Run:
+    life = Life(trace.tick(), trace.site, is_run=True)
+    leaves.link(trace, [life], [sources])
+    return Run(schema, tuple(lists), life)
+
+
+def edited(trace: Tracer, run: Run, op: str, index: Any, *item: Any) -> Run:
+    sources: list[Any] = [run]
+    values = leaves.item_leaves(trace, Many(run.schema), item[0], sources) if item else []
+    position = numbers.value_of(trace, index)
+    lists = [trace.emit(op, (items, position, *values[at : at + 1])) for at, items in enumerate(run.lists)]
+    return _new_run(trace, run.schema, lists, sources)
+
+
+def has_few_shapes(trace: Tracer, sequence: Any) -> bool:
+    """Whether each combination of the items that may be present can be traced."""
+    slots = slots_of(trace, sequence)
+    tests = {id(slot.flag_of(ABSENT)) for slot in slots if may_be_absent(slot)}
+    return len(tests) <= _MAX_SPLITS and Run not in set(map(type, slots))
+
+
+def with_definite_items(trace: Tracer, sequence: Any, action: Callable[[list[Any]], Any], use: str) -> Any:
+    """Return `action(items)`, traced for each combination of items that may be present."""
+    slots = slots_of(trace, sequence)
+    if not has_few_shapes(trace, sequence):
+        raise needs_value("the length of this list", use)
+    uncertain = next(filter(may_be_absent, slots), None)
+    if uncertain is None:
+        return action(list(slots))
+
+    def again() -> Any:
+        return with_definite_items(trace, slots if type(slots) is tuple else tuple(slots), action, use)
+
+    return branches.cond(trace, uncertain.flag_of(ABSENT), again, again, Mode.EXACT)
+
+
+def as_position(sequence: Any, key: Any) -> Any:
+    if type(key) is int:
+        return key
+    if not isinstance(key, Symbolic) and not hasattr(key, "__index__"):
+        return plainly(operator.getitem, type(sequence)() if type(sequence) in (list, tuple) else (), key)
+    return numpy_api.as_index(key)
+
+
+def is_within_definite(slots: Sequence[Any], index: Any) -> bool:
+    if type(index) is not int:
+        return False
+    return not is_ragged(slots[: index + 1] if index >= 0 else slots[index:])
+
+
+def get_item(trace: Tracer, sequence: Any, key: Any) -> Any:
+    if type(key) is slice:
+        return get_slice(trace, sequence, key)
+    index = as_position(sequence, key)
+    kind = "list" if isinstance(sequence, list) else "tuple"
+    slots = trace.outside.contents(sequence, index if type(index) is int else WHOLE)
+    if not is_within_definite(slots, index):
+        slots = slots_of(trace, sequence)
+    if is_within_definite(slots, index):
+        if not -len(slots) <= index < len(slots):
+            raise IndexError(f"{kind} index out of range")
+        return branches.require_present(trace, slots[index], IndexError)
+
+    if Run in set(map(type, slots)):
+        run = as_run(trace, slots)
+        if run.schema is None:
+            raise IndexError(f"{kind} index out of range")
+        if kind == "tuple":  # The engine's message speaks of a list.
+            size = _count(trace, run)
+            operands.check((index < size) & (index >= -size), IndexError, "tuple index out of range")
+        return leaves.item_at(trace, run, numbers.value_of(trace, index))
+    size = length(trace, slots if type(slots) is tuple else tuple(slots))
+    if type(size) is int and not size:
+        raise IndexError(f"{kind} index out of range")
+    operands.check((index < size) & (index >= -size), IndexError, f"{kind} index out of range")
+    if numbers.is_number(slots[0]) and all(slot is slots[0] for slot in slots):
+        return slots[0]  # A known number can take another type at a join, where a run-time one may not.
+    scalars = [scalar_schemas.scalar_schema(slot) for slot in slots]
+    if all(scalar and scalars[0] and scalar_schemas.are_alike(scalar, scalars[0]) for scalar in scalars):
+        if any(scalar and scalar.originals for scalar in scalars):
+            return leaves.item_at(trace, as_run(trace, slots), numbers.value_of(trace, index))
+        return _look_up_scalar(trace, slots, scalars[0], index)
+    if trace.speculating and type(index) is Number:
+        raise needs_value("this index", f"a {kind} of objects")
+    return _pick(trace, slots, index + size * (index < 0))
+
+
+def _look_up_scalar(trace: Tracer, slots: Sequence[Any], schema: Any, index: Any) -> Any:
+    table = numpy_api.as_tensor(list(slots), schema.dtype)
+    found = table[index]
+    return numbers.number(found.value) if schema.is_weak else found
+
+
+def _pick(trace: Tracer, slots: Sequence[Any], position: Any) -> Any:
+    options: list[tuple[Flag, Any]] = []
+    before: Any = 0
+    for slot in slots:
+        is_here = position == before
+        chosen: Flag = is_here if isinstance(is_here, bool) else is_here.value
+        if may_be_absent(slot):
+            chosen = flags.both(trace, chosen, flags.negate(trace, slot.flag_of(ABSENT)))
+        if flags.simplify(trace, chosen) is not False:
+            options.append((chosen, leaves.present_part(slot) if may_be_absent(slot) else slot))
+        before = before + _count(trace, slot)
+    return branches.select(trace, options, lambda item: item, Mode.EXACT) if options else DEAD
+
+
+def slice_bounds(key: slice) -> list[Any]:
+    return [None if bound is None else as_index(bound) for bound in (key.start, key.stop, key.step)]
+
+
+def as_index(value: Any) -> Any:
+    trace = current()
+    return branches.split(trace, retyped.as_index(trace, value), numpy_api.as_index)
+
+
+def get_slice(trace: Tracer, sequence: Any, key: slice) -> Any:
+    bounds = slice_bounds(key)
+    slots = slots_of(trace, sequence)
+    make = list if isinstance(sequence, list) else tuple
+
+    def finish(items: Any) -> Any:
+        result = make(items)
+        if make is list:
+            trace.register(result)
+        return result
+
+    if Number not in map(type, bounds):
+        reaches = [
+            slots[:bound] if bound >= 0 else slots[bound:] for bound in bounds[:2] if bound is not None
+        ]
+        crossing = None not in bounds[:2] and (bounds[0] < 0) != (bounds[1] < 0)
+        is_aligned = bounds[2] in (None, 1) and not crossing and not any(map(is_ragged, reaches))
+        if is_aligned or not is_ragged(slots):
+            return finish(plainly(operator.getitem, slots, slice(*bounds)))
+        if has_few_shapes(trace, sequence):
+            return with_definite_items(
+                trace, tuple(slots), lambda items: finish(items[slice(*bounds)]), "a slice"
+            )
+    run = as_run(trace, slots)
+    given = [numbers.value_of(trace, bound) for bound in bounds if bound is not None]
+    code = _SLICE + sum(1 << at for at, bound in enumerate(bounds) if bound is not None)
+    lists = [trace.emit("list_slice", (items, *given), (code,)) for items in run.lists]
+    return finish([_new_run(trace, run.schema, lists, [run])])
+
+
+def append(trace: Tracer, sequence: list[Any], item: Any, /) -> None:
+    if not mutation.may_skip_reading(trace, sequence):
+        sequence = mutation.writable(trace, sequence, is_read=False)
+        list.append(sequence, item)
+    mutation.replay(trace, sequence, list.append, item)
+
+
+def stacked(trace: Tracer, sequence: Any, *, allow_empty: bool = True) -> Tensor:
+    """Return a sequence of run-time length as one array, as `np.array` would."""
+    run = run_of_arrays(trace, sequence)
+    if run.schema is None and allow_empty:
+        return operands.constant(numpy_api.as_tensor([]).known())
+    result = Tensor.array(trace.emit("list_stack", run.lists[:1], (allow_empty,)), c_ordered=True)
+    return result[:, 0] if type(run.schema) is schemas.Array and not run.schema.dims else result
+
+
+def run_of_arrays(trace: Tracer, sequence: Any) -> Run:
+    """Return a run of arrays or scalars. Nested sequences and mixed items become arrays."""
+    run = as_run(trace, slots_of(trace, sequence))
+    if type(run.schema) in (schemas.Record, schemas.Options):
+        arrays: list[Any] = []
+        trace.register(arrays)
+
+        def add(item: Any) -> None:
+            append(trace, arrays, branches.split(trace, item, numpy_api.as_tensor, Mode.STRICT))
+
+        iterators.for_each(trace, (run,), add)
+        run = as_run(trace, arrays)
+    if run.schema is not None and type(run.schema) not in (scalar_schemas.Scalar, schemas.Array):
+        raise refuse(
+            f"a list of {schemas.describe(run.schema)} cannot become an array.",
+            "Collect numbers or arrays of one dtype.",
+        )
+    trace.note_read(run.life)
+    return run

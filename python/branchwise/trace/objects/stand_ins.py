@@ -1,0 +1,82 @@
+"""Decides when a set, deque or dict must be traced as one of `equivalents.containers`.
+
+A real one serves until the function does what it cannot follow. The trace then starts again, and the line
+that made the container makes a stand-in.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from branchwise.base.errors import TraceError
+from branchwise.core import operands, sites
+from branchwise.core.context import refuse
+from branchwise.core.hints import Retry
+from branchwise.polyfills import StandIn, containers
+from branchwise.trace.state.tracer import Tracer
+
+
+def is_wanted(trace: Tracer) -> bool:
+    """Whether the container that the current line makes should be a stand-in."""
+    return sites.key_of(trace.site) in trace.hints.stood_in
+
+
+def retry_for(trace: Tracer, container: Any) -> None:
+    """Start again if a stand-in for this container is still untried."""
+    life = trace.life_of(container)
+    if life is None or id(container) in trace.outside.origins:
+        return
+    if trace.speculating and type(container) is not collections.deque:
+        return  # Unrolling may make the keys known, which saves searching for them.
+    if (key := sites.key_of(life.site)) not in trace.hints.stood_in:
+        trace.hints.stood_in.add(key)
+        raise Retry
+
+
+def members_of(trace: Tracer, value: Any, *, in_order: bool = True) -> Any:
+    """Return what iteration over a stand-in visits, and any other value unchanged."""
+    if not isinstance(value, StandIn):
+        return value
+    if type(value) is containers.Set and in_order:
+        raise refuse(
+            "this needs the order of a set whose items are known only at run time.",
+            "Use `sorted()` of it, or keep a list.",
+        )
+    return members_of(trace, trace.get_attribute(value, "members"))
+
+
+def resize_check(trace: Tracer, iterable: Any) -> Callable[[], Any] | None:
+    """Return a function that raises what a step of an iteration that starts now would, if there is such."""
+    if isinstance(iterable, (set, collections.deque)):
+        container = trace.outside.contents(iterable)
+        return functools.partial(_require_unchanged, container, tuple(container))
+    if not isinstance(iterable, StandIn) or not iterable.complaint:
+        return None
+    stamp = functools.partial(trace.call, iterable.stamp, (), {})
+    before = stamp()
+
+    def check() -> None:
+        now = stamp()
+        if getattr(now, "value", now) is not getattr(before, "value", before):
+            operands.check(now == before, RuntimeError, iterable.complaint)
+
+    return check
+
+
+def _require_unchanged(container: Any, items: tuple[Any, ...]) -> None:
+    is_resized = len(container) != len(items)
+    if isinstance(container, set):
+        if is_resized:
+            raise RuntimeError("Set changed size during iteration")
+    elif is_resized or (items and container[0] is not items[0] and container[-1] is not items[-1]):
+        raise RuntimeError(containers.Deque.complaint)
+
+
+def unsupported(stand_in: StandIn, use: str) -> TraceError:
+    return refuse(
+        f"a graph does not support {use} for a {stand_in.real_type.__name__} that changes at run time.",
+        "Use a list or an array instead.",
+    )

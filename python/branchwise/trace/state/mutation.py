@@ -1,0 +1,122 @@
+"""Writes to Python objects: journaled if the object is the trace's, and replayed on each call if not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from branchwise.base.errors import TraceError
+from branchwise.core import places, sites, structures
+from branchwise.core.context import refuse
+from branchwise.core.hints import Retry
+from branchwise.core.symbolic import ABSENT, Choice
+from branchwise.trace.state import tracer
+from branchwise.trace.state.outside import NOTHING, WHOLE, item_location
+from branchwise.trace.state.tracer import Tracer
+
+
+def writable(trace: Tracer, container: Any, *, is_read: bool = True) -> Any:
+    """Return the container to change in the place of this one. Call `replay` after the change."""
+    container = trace.outside.contents(container, WHOLE if is_read else NOTHING)
+    if id(container) in trace.outside.frozen:
+        raise refuse(
+            "this changes an object through its `__dict__`.", "Use `setattr`, or assign the attribute."
+        )
+    life = trace.lives[id(container)][1]
+    trace.journal.touch(places.ContainerPlace(trace, container, life.born))
+    trace.aliasing.note_write(life, trace.tick(), trace.site)
+    return container
+
+
+def may_skip_reading(trace: Tracer, container: Any) -> bool:
+    """Whether a write can go straight to an outside container, so that its contents need no guard.
+
+    A log that grows with every call would otherwise be traced again every time.
+    """
+    outside, key = trace.outside, id(container)
+    is_unread = outside.is_outside(container) and key not in outside.shadows and key not in outside.keyed
+    if not is_unread or key in trace.hints.tracked:
+        return False
+    outside.blind.add(key)
+    return True
+
+
+class _Replay:
+    """Applies one write to the real object, on every call."""
+
+    def __init__(self, trace: Tracer, write: Callable[..., Any], is_argument: bool) -> None:
+        self.write = write
+        self.is_argument = is_argument
+        self.site = trace.site
+        self.captured = trace.outside.names
+
+    def __call__(self, objects: list[Any], target: Any, *args: Any) -> None:
+        if target is None:  # This run never handed the object out.
+            return
+        count = sum(candidate is target for candidate in objects)
+        if count > 1 or (count and (not self.is_argument or id(target) in self.captured)):
+            raise TraceError(
+                f"{sites.label(self.site)}: this changes a {type(target).__name__} that the function "
+                f"reaches by two roads.{sites.quote(self.site)}\nPass it once, and do not capture it as well."
+            )
+        self.write(target, *args)
+
+
+def replay(trace: Tracer, target: Any, write: Callable[..., Any], *args: Any) -> None:
+    """Make every call do `write(target, *args)` on the real object, if Python can see `target`."""
+    outside = trace.outside
+    origin = ("static", target) if outside.is_outside(target) else outside.origins.get(id(target))
+    if origin is not None:
+        real = origin[1] if origin[0] == "static" else target
+        trace.replayed.add(id(real))
+        if len(args) == 2 and isinstance(real, (list, dict)) and type(args[0]) in structures.ATOMS:
+            _note_assignment(trace, item_location(real, args[0]), args[1])
+        host = _Replay(trace, write, origin[0] != "static")
+        trace.call_later(
+            host,
+            args,
+            purpose=tracer.Purpose.STORE,
+            before=[("objects",), origin],
+            why="a write to a Python object",
+        )
+
+
+def _note_assignment(trace: Tracer, location: Hashable, value: Any) -> None:
+    """Record what the function puts in an outside variable, as it may in other threads too."""
+    options = [option for _, option in value.options] if type(value) is Choice else [value]
+    trace.assigned.setdefault(location, []).extend(options)
+
+
+def replay_contents(trace: Tracer, container: Any) -> None:
+    """Replay a change of any kind, by replacing all the contents."""
+    if id(container) in trace.outside.origins:
+        snapshot = dict(container) if isinstance(container, dict) else list(container)
+        trace.register(snapshot)
+        replay(trace, container, structures.replace_contents, snapshot)
+
+
+def note_rewritten(trace: Tracer, location: Hashable, value: Any) -> None:
+    """Start again if the function changes a value that this trace took for a constant."""
+    outside, hints = trace.outside, trace.hints
+    is_settled = location in hints.rewritten or location in hints.frozen
+    if location in outside.constants and not is_settled and outside.overlay.get(location) is not value:
+        hints.rewritten.add(location)
+        raise Retry
+
+
+def set_outside(
+    trace: Tracer, kind: str, holder: Any, key: Any, value: Any, name: str, read: Callable[[], Any]
+) -> None:
+    """Let later reads of an outside attribute, global or cell see a write. The caller replays it."""
+    outside, location = trace.outside, (id(holder), key)
+    _note_assignment(trace, location, value)
+    if location not in outside.overlay and trace.journal.levels:
+        if location not in trace.hints.tracked and value is not ABSENT:
+            outside.blind.add(location)
+            return
+        with trace.reads.paused():
+            read()
+    trace.reads.note_write(kind, holder, key)
+    outside.blind.discard(location)
+    note_rewritten(trace, location, value)
+    trace.journal.write(places.ItemPlace(outside.overlay, location, name), value)

@@ -1,0 +1,455 @@
+"""The state that exists outside the trace: arguments, globals, closures and the objects they lead to.
+
+Tracing never changes it. Each read adds a guard, and a write goes to an overlay or to a *shadow*, the
+trace's copy of a container.
+"""
+
+from __future__ import annotations
+
+import collections
+import copy
+import functools
+import types
+from array import ArrayType
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from branchwise import _engine
+from branchwise._engine import Pattern, Template, Value
+from branchwise.base.dtypes import DTYPE_CODES
+from branchwise.base.specs import TensorSpec, dims_of
+from branchwise.core import sites, structures
+from branchwise.core.aliasing import Life
+from branchwise.core.context import Trace, checked_dtype, leaked, refuse
+from branchwise.core.hints import Retry
+from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES, Number
+from branchwise.core.operands import input_array
+from branchwise.core.structures import ATOMS, DICTS, MUTABLE_CONTAINERS
+from branchwise.core.symbolic import ABSENT, Symbolic
+from branchwise.core.tensor import Tensor
+from branchwise.trace.state import array_likes
+from branchwise.trace.state.reads import ReadLog
+
+MAX_NESTING = 64
+WHOLE, NOTHING = object(), object()  # How much of a container is read, if not the item of one key.
+# Compiled containers that can change, and have no shadows.
+_DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+_WINDOWS = frozenset({bytearray, memoryview, ArrayType, types.MappingProxyType, *_DICT_VIEWS})
+_GUARDED_ONE_BY_ONE = 256  # In a longer container, numbers are always constants.
+
+
+def to_array(value: Any) -> Any:
+    """Return another library's tensor as an `ndarray`, without a copy where it allows."""
+    return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+
+
+def same_keys(table: dict[Any, Any]) -> Pattern:
+    """Return the pattern of a dict with these keys, whatever it holds."""
+    return ("dict", type(table), tuple(table), [("any",)] * len(table))
+
+
+def item_location(container: object, key: Any) -> Hashable:
+    """Identify a container's item, apart from an attribute of the same name."""
+    return ("item", id(container), key) if type(container).__dictoffset__ else (id(container), key)
+
+
+def _is_supported(dtype: np.dtype[Any]) -> bool:
+    return dtype in DTYPE_CODES or (not dtype.isnative and dtype.newbyteorder() in DTYPE_CODES)
+
+
+class Outside:
+    """What one trace has seen of outside state."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.overlay: dict[Hashable, Any] = {}
+        self.names: dict[int, str] = {}  # Of the objects that reads have led to.
+        self.guard_names: list[str] = []
+        self.constants: set[Hashable] = set()  # Locations whose number or container is fixed by a guard.
+        self.blind: set[Hashable] = set()  # Written, though the trace does not know the result.
+        self.set_unseen: set[Hashable] = set()  # Attributes that untraced code has been asked to set.
+        self.keyed: set[int] = set()  # Dicts of which single items were read.
+        self.shadows: dict[int, Any] = {}
+        self.origins: dict[int, Template] = {}  # How a run finds the real object behind one of the trace's.
+        self.frozen: set[int] = set()  # Copies that cannot pass a write on.
+        self.subclassed: list[Any] = []  # Inputs of the `ndarray` subclasses that compute as it does.
+        self.made: dict[int, tuple[object, Tensor]] = {}  # Real arrays inside what opaque code has made.
+        self.stored: list[Life] = []  # The containers and runs that the call has put in outside objects.
+        self.inputs: dict[int, tuple[Tensor, Value]] = {}  # Arrays from outside, and their parameters.
+        self.argument_locations: dict[int, Hashable] = {}  # Of the lists, dicts and records passed.
+        self.kept = 0
+        self.reads = ReadLog(trace, self.origins)
+        self._arrays: dict[int, tuple[object, Tensor]] = {}
+        self._stand_in_locations: dict[int, Hashable] = {}
+
+    def guard(self, kind: str, holder: object, key: object, pattern: Pattern, name: str) -> None:
+        self.trace.guards.append((kind, holder, key, pattern))
+        self.guard_names.append(name)
+
+    def guard_by_repeating(self, read: Callable[[], Any], name: str) -> None:
+        """Guard state that only Python code can read, at the price of running that on every call."""
+        self.guard("value", read, None, ("test", _SameAnswer(read)), name)
+        self.reads.note_read("call", functools.partial(_ask, read), None, name)
+
+    def guard_items(self, value: Any) -> None:
+        """Guard what a library's object holds, if it is from outside and of a kind that can change."""
+        if type(value).__module__ == "weakref" and sites.is_standard_library(self.trace.site[0].co_filename):
+            return  # A cache, such as that of `singledispatch`.
+        if _has_hidden_items(value) and self.is_outside(value) and id(value) not in self.trace.dict_views:
+            self.guard_by_repeating(functools.partial(_items_of, value), self.name_of(value))
+
+    def name_of(self, value: object) -> str:
+        return self.names.get(id(value)) or type(value).__name__
+
+    def read(self, kind: str, holder: object, key: Any, found: Any, name: str) -> Any:
+        """Return the traced form of `found`, which is what a guard of that kind reads now."""
+        location = item_location(holder, key) if kind == "item" else (id(holder), key)
+        self.require_known(location)
+        self.reads.note_read(kind, holder, key, name)
+        if location not in self.overlay:
+            if isinstance(found, Symbolic):
+                return found
+            pattern, self.overlay[location] = self.describe(found, location, name, is_argument=False)
+            self.guard(kind, holder, key, pattern, name)
+        return self.overlay[location]
+
+    def read_field(self, holder: object, key: str, found: Any, name: str) -> Any:
+        """Like `read`, for an attribute that takes `getattr` to read."""
+        location = ("field", id(holder), key)
+        self.reads.note_read("call", functools.partial(getattr, holder, key, ABSENT), None, name)
+        if location not in self.overlay:
+            pattern, self.overlay[location] = self.describe(found, location, name, is_argument=False)
+            self.guard("value", holder, None, ("fields", type(holder), (key,), [pattern]), name)
+        return self.overlay[location]
+
+    def require_known(self, location: Hashable) -> None:
+        if location in self.blind:
+            self.trace.hints.tracked.add(location)
+            raise Retry
+
+    def describe(
+        self, value: Any, location: Hashable, name: str, *, is_argument: bool, depth: int = 0
+    ) -> tuple[Pattern, Any]:
+        """Return the pattern that later values must match, and what the traced code gets."""
+        kind = type(value)
+        if value is ABSENT:
+            return ("missing",), value
+        if id(value) in self.made:
+            return ("static", value), self.as_made(value)
+        if kind in NUMBER_DTYPES or (isinstance(value, np.generic) and value.dtype in DTYPE_CODES):
+            return self._describe_scalar(value, location, name, is_argument)
+        if kind in ATOMS or isinstance(value, (str, bytes)):
+            return ("static", value), value
+        if isinstance(value, Symbolic):
+            raise leaked(getattr(value, "site", self.trace.site))
+        if type(value) is TensorSpec:
+            if is_argument:
+                return self._describe_feed(value, value.name or name)
+        elif isinstance(value, np.ndarray) and not array_likes.is_plain(value):
+            return self._describe_foreign(value, location, name)
+        elif isinstance(value, (np.ndarray, np.generic)):
+            if is_argument or _is_supported(value.dtype):
+                return self._describe_array(value, self._dims(value.shape, location), name)
+        elif isinstance(value, _engine.VariableBase):
+            if is_argument and location not in self.trace.hints.identified:
+                return self._describe_variable(value, location, name)
+        elif structures.is_generator(value):
+            if is_argument:
+                stand_in = copy.deepcopy(value)
+                return self.keep(("instance", kind), stand_in), stand_in
+        elif self._is_walked(value, location, is_argument):
+            return self._describe_structure(value, location, name, is_argument, depth)
+        elif array_likes.is_array_like(value) and location not in self.trace.hints.identified:
+            return self._describe_foreign(value, location, name)
+        if id(value) not in self.names and structures.is_python_class(kind) and not isinstance(value, type):
+            self.guard("value", value, None, ("instance", kind), f"the class of {name}")  # A reload sets it.
+        self.names.setdefault(id(value), name)
+        return ("static", value), value
+
+    def _describe_array(self, array: Any, dims: tuple[int, ...], name: str) -> tuple[Pattern, Tensor]:
+        dtype = checked_dtype(array.dtype, name)
+        index, tensor = input_array(self.trace, dtype, dims, name)
+        assert tensor.storage is not None
+        self.inputs[id(tensor)] = (tensor, tensor.storage.contents.value)
+        if type(array) is np.ndarray:
+            return ("array", index, dtype, dims), tensor
+        self.subclassed.append(array)
+        return ("foreign", index, type(array), dtype, dims, array_likes.if_plain), tensor
+
+    def _describe_foreign(self, value: Any, location: Hashable, name: str) -> tuple[Pattern, Any]:
+        kind, stand_in = type(value), array_likes.Foreign(value, location, name)
+        pattern: Pattern = ("instance", kind)
+        if ways := self.trace.hints.conversions.get(kind):
+            converter = array_likes.Converter(ways)
+            try:
+                array = converter.convert(value)
+                if not _is_supported(array.dtype):
+                    raise TypeError(f"the dtype {array.dtype} is not supported")
+            except Exception as error:
+                stand_in.problem = str(error).rstrip(".")
+            else:
+                dtype, dims = checked_dtype(array.dtype), self._dims(array.shape, location)
+                index, stand_in.tensor = input_array(self.trace, dtype, dims, name)
+                stand_in.is_copied = not np.may_share_memory(array, converter.convert(value))
+                pattern = ("foreign", index, kind, dtype, dims, converter)
+        return self.keep(pattern, stand_in), stand_in
+
+    def _describe_scalar(
+        self, value: Any, location: Hashable, name: str, is_argument: bool
+    ) -> tuple[Pattern, Any]:
+        kind, hints = type(value), self.trace.hints
+        if isinstance(value, np.generic):
+            if is_argument or hints.varies(location, value.tobytes()):
+                index, tensor = self._scalar_input(Tensor, value.dtype, name)
+                return ("scalar", index, value.dtype), tensor
+        else:
+            can_vary = kind is float or (
+                value in INT64_RANGE and (kind is int or location in hints.rewritten)
+            )
+            if can_vary and hints.varies(location, repr(value)):
+                index, result = self._scalar_input(Number, NUMBER_DTYPES[kind], name)
+                return ("number", index, kind), result
+        self.constants.add(location)
+        return ("static", value), value
+
+    def _scalar_input(self, kind: Any, dtype: np.dtype[Any], name: str) -> tuple[int, Any]:
+        index, parameter = self.trace.parameter(dtype, (), name)
+        scalar = kind(parameter)
+        scalar.born = 0
+        return index, scalar
+
+    def _describe_feed(self, spec: TensorSpec, name: str) -> tuple[Pattern, Any]:
+        dims = dims_of(spec)
+        if dims:
+            index, tensor = input_array(self.trace, spec.dtype, dims, name)
+        else:
+            index, tensor = self._scalar_input(Tensor, spec.dtype, name)
+        return ("feed", index, name, spec.dtype, dims), tensor
+
+    def _dims(self, shape: tuple[int, ...], location: Hashable) -> tuple[int, ...]:
+        varies = self.trace.hints.varies
+        return tuple(
+            -1 if varies((location, "axis", axis), size) else size for axis, size in enumerate(shape)
+        )
+
+    def _describe_variable(self, variable: Any, location: Hashable, name: str) -> tuple[Pattern, Any]:
+        # The stand-in keeps the argument apart from the same Variable reached through a closure.
+        stand_in = variable._stand_in()
+        index, tensor = input_array(self.trace, variable.dtype, variable.shape, name, read_only=True)
+        self._arrays[id(stand_in)] = (stand_in, tensor)
+        self._stand_in_locations[id(stand_in)] = location
+        return self.keep(("variable", index, variable.dtype, variable.shape), stand_in), stand_in
+
+    def require_identity(self, variable: Any) -> None:
+        """If this stands for any Variable argument, start again with a trace for that very one."""
+        if id(variable) in self._stand_in_locations:
+            self.require_all_identities()
+
+    def require_all_identities(self) -> None:
+        """Start again if any Variable argument has a stand-in, which hides that a closure reaches it too."""
+        if self._stand_in_locations:
+            self.trace.hints.identified.update(self._stand_in_locations.values())
+            raise Retry
+
+    def refuse_for_subclass(self, value: Any, matters: Callable[[Any], Any], use: str) -> None:
+        """Refuse if an array may be of an input's subclass, which a tensor forgets, and that `matters`."""
+        if type(value) is Tensor and value.is_array:
+            for array in filter(matters, self.subclassed):
+                raise refuse(
+                    f"{use} depends on whether this array is {structures.kind_of(array)}, as an input is.",
+                    "Ask before the call, or pass `np.asarray` of that input.",
+                )
+
+    def values_read(self) -> list[Any]:
+        """Return the traced form of all that was read so far, arguments aside."""
+        return [*self.overlay.values(), *(tensor for _, tensor in self._arrays.values())]
+
+    def _is_walked(self, value: Any, location: Hashable, is_argument: bool) -> bool:
+        kind = type(value)
+        if kind is tuple or structures.is_namedtuple(value):
+            return is_argument or len(value) <= _GUARDED_ONE_BY_ONE
+        if kind is slice:
+            return True
+        is_record = structures.is_dataclass_instance(value) and structures.is_record_type(kind)
+        if is_record and not structures.reads_plainly(value):
+            return False
+        if kind is not list and kind not in DICTS and not is_record:
+            return False
+        # A captured container goes by identity, unless it keeps being replaced.
+        self.constants.add(location)
+        hints = self.trace.hints
+        return location not in hints.identified and (is_argument or hints.varies(location, id(value)))
+
+    def _describe_structure(
+        self, value: Any, location: Hashable, name: str, is_argument: bool, depth: int
+    ) -> tuple[Pattern, Any]:
+        if depth > MAX_NESTING:
+            raise refuse(
+                f"`{name[:40]}...` is nested more than {MAX_NESTING} deep, or contains itself.",
+                "Pass a flatter structure, or wrap it in an ordinary object.",
+            )
+        parts = structures.take_apart(value)
+        assert parts is not None
+        blueprint, items = parts
+        patterns, traced = [], []
+        for position, item in enumerate(items):
+            key = blueprint.keys[position] if blueprint.is_keyed else position
+            child = structures.child_name(name, blueprint, position)
+            pattern, seen = self.describe(
+                item, (location, key), child, is_argument=is_argument, depth=depth + 1
+            )
+            patterns.append(pattern)
+            traced.append(seen)
+        if blueprint.kind == "slice":
+            pattern = ("fields", slice, ("start", "stop", "step"), patterns)
+        elif blueprint.kind == "dict":
+            pattern = ("dict", blueprint.type, blueprint.keys, patterns)
+        elif blueprint.kind == "object":
+            table = structures.instance_dict(value)
+            extra = {} if table is None else {"__dict__": same_keys(table)}  # No attribute more.
+            pattern = ("fields", blueprint.type, (*blueprint.keys, *extra), [*patterns, *extra.values()])
+        else:
+            pattern = ("sequence", blueprint.type, patterns)
+        result = structures.put_together(blueprint, traced)
+        if is_argument and blueprint.is_mutable:
+            self.argument_locations[id(result)] = location
+        return (self.keep(pattern, result) if blueprint.is_mutable else pattern), result
+
+    def keep(self, pattern: Pattern, stand_in: object) -> Pattern:
+        """Make `stand_in` the trace's own, standing for whichever object matches `pattern` in a call."""
+        self.trace.register(stand_in, born=0)
+        self.origins[id(stand_in)] = ("object", self.kept)
+        self.kept += 1
+        return ("keep", self.kept - 1, pattern)
+
+    def by_reference(self, array: Any) -> Tensor:
+        """Return an array or a Variable that is always this object, whatever it holds."""
+        if id(array) in self.made:
+            return self.made[id(array)][1]
+        if id(array) not in self._arrays:
+            if not isinstance(array, np.ndarray):
+                name = getattr(array, "name", None) or self.name_of(array)
+                index, tensor = input_array(self.trace, array.dtype, array.shape, name, read_only=True)
+                pattern: Pattern = ("variable", index, array.dtype, array.shape)
+            else:
+                name = self.name_of(array)
+                if not array_likes.is_plain(array):
+                    raise array_likes.own_meaning(array, name, "this use")
+                pattern, tensor = self._describe_array(array, array.shape, name)
+            self.guard("value", array, None, pattern, name)
+            self._arrays[id(array)] = (array, tensor)
+        return self._arrays[id(array)][1]
+
+    def as_made(self, value: Any) -> Any:
+        """Return the tensor of a real array that belongs to the call, and all else unchanged."""
+        return self.made[id(value)][1] if id(value) in self.made else value
+
+    def is_outside(self, value: object) -> bool:
+        return id(value) not in self.trace.lives
+
+    def canonical(self, value: Any) -> Any:
+        """Return the one object that stands for this identity."""
+        shadow = self.shadows.get(id(value), value)
+        return shadow if type(shadow) is type(value) else value
+
+    def contents(self, container: Any, key: Any = WHOLE) -> Any:
+        """Return a container to read from: itself if it is the trace's own, else its shadow."""
+        kind = type(container)
+        if not isinstance(container, MUTABLE_CONTAINERS):
+            is_hidden = kind is not tuple and isinstance(container, tuple) and structures.hides_items(kind)
+            return structures.stored_items(container) if is_hidden else container
+        if isinstance(container, (set, collections.deque)) and structures.hides_items(kind):
+            raise refuse(
+                f"{structures.kind_of(container)} has its own way to its items, which a graph cannot follow.",
+                "Pass a list of them.",
+            )
+        entry = self.trace.lives.get(id(container))
+        if entry is not None and kind is not list and structures.hides_items(kind):
+            if id(container) not in self.shadows:
+                shadow = self.shadows[id(container)] = structures.stored_items(container)
+                self.trace.lives[id(shadow)] = (shadow, entry[1])
+            entry = None
+        if entry is None:
+            if id(container) not in self.shadows:
+                with self.reads.paused():
+                    self._make_shadow(container)
+            entry = self.trace.lives[id(self.shadows[id(container)])]
+        self.trace.note_read(entry[1])
+        if key is WHOLE:
+            self.reads.note_read("contents", entry[0])
+        elif key is not NOTHING:
+            self.reads.note_read("item", entry[0], key)
+        return entry[0]
+
+    def _make_shadow(self, container: Any) -> None:
+        self.require_known(id(container))
+        name = self.name_of(container)
+        shadow = (structures.stored_items if structures.hides_items(type(container)) else copy.copy)(
+            container
+        )
+        if isinstance(container, (list, dict)):
+            keys = tuple(shadow) if isinstance(container, dict) else range(len(shadow))
+            store: Any = dict if isinstance(container, dict) else list
+            patterns: list[Pattern] = []
+            for key in keys:
+                item = store.__getitem__(container, key)
+                if type(item) in ATOMS and len(keys) > _GUARDED_ONE_BY_ONE:
+                    patterns.append(("static", item))
+                else:
+                    patterns.append(("any",))
+                    shadow[key] = self.read("item", container, key, item, f"{name}[{key!r}]")
+            shape = ("dict", type(container), keys) if store is dict else ("sequence", type(container))
+            self.guard("value", container, None, (*shape, patterns), name)
+        else:
+            self.guard("value", container, None, ("test", _SameItems(container)), name)
+        self.shadows[id(container)] = shadow
+        self.origins[id(shadow)] = ("static", container)
+        self.names[id(shadow)] = name
+        self.trace.register(shadow, born=0)
+
+
+def _has_hidden_items(value: Any) -> bool:
+    kind = type(value)
+    if kind in _WINDOWS or (hasattr(kind, "_length_") and structures.is_c_data(value)):
+        return True
+    package = kind.__module__.partition(".")[0]
+    if package in ("configparser", "weakref"):
+        return isinstance(value, Mapping)
+    return package in ("numpy", "scipy") and callable(value) and structures.is_python_class(kind)
+
+
+def _items_of(container: Any) -> tuple[Any, ...]:
+    if type(container).__module__ == "configparser":
+        parser = getattr(container, "parser", container)
+        return tuple((section, *parser.items(section, raw=True)) for section in parser)
+    if callable(container):  # A polynomial or an interpolant.
+        held = structures.attributes_of(container).values()
+        return tuple(array.tobytes() for array in held if isinstance(array, np.ndarray))
+    return tuple(container.items() if isinstance(container, Mapping) else container)
+
+
+def _ask(read: Callable[[], Any]) -> Any:
+    try:
+        return read()
+    except LookupError:
+        return ABSENT
+
+
+class _SameAnswer:
+    def __init__(self, read: Callable[[], Any]) -> None:
+        self.answer = _ask(read)
+
+    def __call__(self, read: Callable[[], Any]) -> bool:
+        return structures.same_constant(_ask(read), self.answer)
+
+
+class _SameItems:
+    """The guard of a set or a deque."""
+
+    def __init__(self, container: Any) -> None:
+        self.items = tuple(container)
+
+    def __call__(self, container: Any) -> bool:
+        return len(container) == len(self.items) and all(map(structures.same_constant, container, self.items))

@@ -1,0 +1,222 @@
+"""The tracer's own state, and the operations by which its lower layers reach the interpreter."""
+
+from __future__ import annotations
+
+import abc
+import collections
+import contextlib
+import enum
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from types import ModuleType
+from typing import Any, Protocol, cast
+
+import numpy as np
+
+from branchwise import _engine
+from branchwise._engine import Template, Value
+from branchwise.base.errors import TraceError
+from branchwise.core import context, places
+from branchwise.core.aliasing import Life
+from branchwise.core.context import Flag, Trace
+from branchwise.core.hints import Hints
+from branchwise.core.host_objects import HostObject
+from branchwise.core.sites import Site
+from branchwise.core.tensor import Tensor
+from branchwise.trace.state.outside import Outside
+from branchwise.trace.state.watches import Watch
+
+# Takes an item. Returns `None` to go on, and otherwise `BREAK`, a `Return`, or a choice of those.
+Body = Callable[[Any], Any]
+
+Options = collections.namedtuple("Options", "variables can_roll unrolls_short")
+
+
+class Landing:
+    """Where the exceptions that one `try` or `with` statement handles wait for the end of its block."""
+
+    def __init__(self, trace: Tracer) -> None:
+        self.place = places.scratch(trace, "the exception", None)
+        self.site = trace.site  # Of the last `raise`.
+
+
+class Catcher:
+    """One trace of a `try` statement, with the outcomes that it takes for granted."""
+
+    def __init__(
+        self, trace: Tracer, handles: Callable[[type[BaseException]], Any], decisions: dict[Hashable, bool]
+    ) -> None:
+        self.handles = handles
+        self.decisions = decisions
+        self.depth = len(trace.region_starts)
+        self.effects = trace.builder.effect_count
+        self.tests_seen: collections.Counter[Hashable] = collections.Counter()
+        self.refusal: TraceError | None = None  # Raised where a handler is needed, to get back to the `try`.
+        self.open_test: tuple[Hashable, Value] | None = None  # The outermost one, if it can be moved.
+
+    @contextlib.contextmanager
+    def active(self, trace: Tracer) -> Iterator[None]:
+        trace.catchers.append(self)
+        try:
+            yield
+        finally:
+            trace.catchers.pop()
+
+
+def catches_nothing(kind: type[BaseException]) -> bool:
+    return False
+
+
+class Cleanup:
+    """An enclosing `try` or `with`, as seen by an error that is raised at run time."""
+
+    def __init__(self, trace: Tracer, unwind: Callable[[BaseException], None] | None) -> None:
+        self.parent: Cleanup | None = trace.cleanup
+        self.site = trace.site
+        self.caller = trace.caller
+        self.unwind = unwind  # Traces what the statement does with an exception, if that can be done twice.
+        self.matters = False  # Whether skipping it could be noticed.
+        self.is_sure = False  # Whether a failed run does all that the statement would, with no help.
+        self.caught: list[Any] = []  # What its clauses would catch of the host calls that are not tested.
+        self.ignores_hosts: Callable[[], bool] = bool  # Whether it is sure to let their exceptions pass.
+        self.handles: Callable[[type[BaseException]], Any] = catches_nothing
+        trace.all_cleanups.append(self)
+
+    def would_see(self, error: BaseException) -> bool:
+        """Whether the statement would have done something about an error that ended the run."""
+        return self.matters or any(isinstance(error, kinds) for kinds in self.caught)
+
+    @contextlib.contextmanager
+    def active(self, trace: Tracer) -> Iterator[None]:
+        trace.cleanup = self
+        try:
+            yield
+        finally:
+            trace.cleanup = self.parent
+
+
+class Purpose(enum.Enum):
+    SHOW = enum.auto()  # Python only looks at the objects.
+    STORE = enum.auto()  # Python keeps them, and must see later writes.
+    RESULT = enum.auto()
+
+
+class OpenSide(Protocol):
+    """A side of a `cond` that is being traced although the call that began it has returned."""
+
+    def close(self, ending: Any, skipped: Any) -> Any:
+        """End it with this result, and return the join of that with the other side's."""
+
+    def abandon(self) -> None: ...
+
+
+class Tracer(Trace):
+    """A trace of Python code.
+
+    The interpreter's operations call one another without end: a loop calls `__next__`, which reads an
+    attribute, which runs a property that holds a loop. So that imports still go one way, the lower layers
+    reach the upper ones through the abstract methods here, which `boundary/assembly.py` fills in.
+    """
+
+    runtime: ModuleType  # What converted code calls.
+
+    def __init__(self, site: Site, hints: Hints) -> None:
+        super().__init__(site, hints)
+        self.outside = Outside(self)
+        self.reads = self.outside.reads
+        self.watches: list[Watch] = []
+        self.host_notes: dict[int, str] = {}
+        self.allows_host_calls = True
+
+        self.caller: Site | None = None
+        self.cleanup: Cleanup | None = None
+        self.all_cleanups: list[Cleanup] = []
+        self.catchers: list[Catcher] = []  # The `try` blocks around the current line.
+        self.landings: list[Landing] = []  # Likewise, of those that catch by that means.
+        self.open_sides: list[OpenSide] = []
+        self.handling: list[BaseException] = []  # What the `except` clauses around the current line caught.
+        self.sure_effects = 0  # Exits of `with` statements, which happen however the run ends.
+        self.spreads_unknown = False  # Whether some call's number of arguments has depended on the run.
+
+        self.handles: dict[int, tuple[Value, frozenset[int]]] = {}  # Of joined containers.
+        self.overrun: dict[int, object] = {}  # Iterators that tracing took further than a run may.
+        self.memories: dict[int, dict[Any, Any]] = {}  # Of the cached functions that this trace made.
+
+        self.namespaces: dict[str, dict[str, Any]] = {}  # The globals of each file that was traced.
+        self.bars: dict[int, tuple[object, Any]] = {}  # The progress bars that it made, with their iterables.
+        self.wrappers: dict[int, object] = {}  # What unconverted code sees of each object.
+        self.formats_unconverted = False  # Whether the class body that is running has an f-string.
+        self.pure_methods: set[tuple[type, str]] = set()  # Those that `special_methods` has tried.
+        self.has_host_objects_in_loop = False
+        self.gave_floats_to_host = False  # Under a gradient.
+        self.replayed: set[int] = set()  # The outside objects that the function writes to.
+        self.assigned: dict[Hashable, list[Any]] = {}  # What it puts in each outside variable.
+        self.copied_arrays: dict[Life, Hashable] = {}  # Volatile ones, with their locations.
+        self.while_loops: set[Hashable] = set()  # The sites of the `while` statements that became ops.
+
+        self.call_stack: list[tuple[int, int]] = []
+        self.rolled = False
+        self.loop_notes: dict[Hashable, Any] = {}
+        self.loop_seeds: dict[Hashable, Any] | None = None
+        self.deferred_errors: list[tuple[Site, BaseException]] = []
+        self.padded: list[str] = []
+        self.missing_source = ""
+
+    def lift(self, array: np.ndarray[Any, Any] | _engine.VariableBase) -> Tensor:
+        return self.outside.by_reference(array)
+
+    def note_step_over(self, container: object) -> None:
+        """Record that iteration looks at a container again, if it is one of the trace's own."""
+        if life := self.life_of(container):
+            self.note_read(life)
+            self.reads.note_read("contents", container)
+
+    @abc.abstractmethod
+    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+
+    @abc.abstractmethod
+    def get_attribute(self, instance: Any, name: str) -> Any: ...
+
+    @abc.abstractmethod
+    def set_attribute(self, instance: Any, name: str, value: Any) -> None: ...
+
+    @abc.abstractmethod
+    def get_item(self, container: Any, key: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def set_item(self, container: Any, key: Any, value: Any) -> None: ...
+
+    @abc.abstractmethod
+    def truth(self, value: Any) -> Flag: ...
+
+    @abc.abstractmethod
+    def binary(self, name: str, left: Any, right: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def compare(self, name: str, left: Any, right: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def iterate(self, iterable: Any, body: Body, options: Options) -> Any: ...
+
+    @abc.abstractmethod
+    def call_later(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        results: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] = (),
+        *,
+        purpose: Purpose = Purpose.SHOW,
+        before: Sequence[Template] = (),
+        why: str | None = ...,
+    ) -> tuple[Value, ...]: ...
+
+    @abc.abstractmethod
+    def raise_later(self, error: BaseException | HostObject) -> None: ...
+
+
+class _Running(Protocol):
+    trace: Tracer | None
+
+
+# Every trace is a tracer, though the rules need not know it.
+running = cast(_Running, context.running)
+current = cast(Callable[[], Tracer], context.current)

@@ -1,0 +1,126 @@
+"""A model's weights, with all else that its training depends on."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from branchwise.jit.variable import Variable
+from branchwise.layers import Layer, ordering
+from branchwise.layers.hooks import refuse_hooks
+from branchwise.nn import seeds
+from branchwise.saving import container
+
+if TYPE_CHECKING:
+    from branchwise.training.model import Model
+
+
+class _Contents:
+    """What a file holds for a model, in the file's order.
+
+    That order follows the attributes, so it does not depend on when each layer was made.
+    """
+
+    def __init__(self, model: Model, version: int) -> None:
+        self._model = model
+        self._version = version
+        layers = ordering.depth_first(model, lambda layer: self._held(layer, Layer))
+        weights = (weight for layer in layers for weight in self._held(layer, Variable))
+        self.weights: list[Variable] = list({id(weight): weight for weight in weights}.values())
+        self._streams = [stream for layer in layers for stream in layer._attributes(seeds.RandomStream)]
+        if not self.weights and not model.built:
+            raise ValueError(f"'{model.name}' has no weights yet: call it once, or use `build(input_shape)`")
+        for layer in layers:
+            hooks = ("save_own_variables", "load_own_variables")
+            refuse_hooks(layer, hooks, "Keep the state in weights, which are saved as they are.")
+
+    def _held(self, layer: Layer, kind: type) -> list[Any]:
+        held = layer._attributes(kind)
+        wiring = getattr(layer, "_wiring", None)
+        if self._version > 1 or wiring is None:
+            return list(held)
+        # Version 1 has a functional model's layers in the order in which they were called.
+        called = {id(item): None for item in wiring.owned_by_call()}
+        ranks = {key: rank for rank, key in enumerate(called)}
+        return ordering.sorted_in_place(held, [ranks.get(id(item)) for item in held])
+
+    def named_weights(self) -> dict[str, Variable]:
+        return {f"weight/{position}": weight for position, weight in enumerate(self.weights)}
+
+    def named_streams(self) -> dict[str, Variable]:
+        return {f"stream/{position}": stream.key for position, stream in enumerate(self._streams)}
+
+    def trained(self) -> list[int]:
+        """Return the positions of the weights for which the optimizer has state."""
+        return [at for at, weight in enumerate(self.weights) if weight in self._model.optimizer._states]
+
+    def optimizer_state(self, trained: list[int]) -> dict[str, Variable]:
+        optimizer = self._model.optimizer
+        state = {"optimizer/iterations": optimizer.iterations, "optimizer/learning_rate": optimizer._rate}
+        for position in trained:
+            slots = zip(optimizer._state_names(), optimizer._state_of(self.weights[position])[0], strict=True)
+            state |= {f"optimizer/{position}/{name}": slot for name, slot in slots}
+        return state
+
+
+def _optimizer_kind(model: Model) -> list[str] | None:
+    if model._trainer is None:
+        return None
+    return [type(model.optimizer).__name__, *model.optimizer._state_names()]
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write the file."""
+    contents, kind = _Contents(model, container.VERSIONS["weights"]), _optimizer_kind(model)
+    state = contents.named_weights() | contents.named_streams()
+    trained = contents.trained() if kind else []
+    if kind:
+        state |= contents.optimizer_state(trained)
+    document = {"optimizer": kind, "trained": trained, "shuffle": seeds.generator().bit_generator.state}
+    container.write(path, "weights", document, {name: variable._view() for name, variable in state.items()})
+
+
+def load(model: Model, path: str | os.PathLike[str]) -> None:
+    """Read the file. If any weight does not fit, nothing is changed."""
+    document, tensors, version = container.read_with_version(path, "weights")
+    contents, kind = _Contents(model, version), _optimizer_kind(model)
+    state = contents.named_weights()
+    count = sum(name.startswith("weight/") for name in tensors)
+    if count != len(state):
+        raise ValueError(f"{path} holds {count} weights, but '{model.name}' has {len(state)}")
+    _require_fit(state, tensors, path)
+    state |= {name: key for name, key in contents.named_streams().items() if name in tensors}
+
+    resumes = kind is not None and kind == document["optimizer"]
+    if resumes:
+        for name, slot in contents.optimizer_state(
+            sorted({*contents.trained(), *document["trained"]})
+        ).items():
+            state[name] = slot
+            if name not in tensors:  # The saved training had not reached that weight.
+                tensors[name] = np.zeros(slot.shape, slot.dtype)
+    elif kind and document["optimizer"]:
+        warnings.warn(
+            f"{path} holds the state of {document['optimizer'][0]}, which does not fit the optimizer of "
+            f"'{model.name}'. Only the weights were loaded.",
+            stacklevel=3,
+        )
+    _require_fit(state, tensors, path)
+    for name, variable in state.items():
+        variable.assign(tensors[name])
+    if resumes:
+        seeds.generator().bit_generator.state = document["shuffle"]
+    model._unresumed = os.fspath(path) if kind is None and document["trained"] else None
+
+
+def _require_fit(state: dict[str, Variable], tensors: dict[str, Any], path: Any) -> None:
+    for name, variable in state.items():
+        saved = tensors[name]
+        if (saved.shape, saved.dtype) != (variable.shape, variable.dtype):
+            raise ValueError(
+                f"{path} holds {saved.dtype}{list(saved.shape)} for '{variable.path or name}', "
+                f"which is {variable.dtype}{list(variable.shape)}"
+            )

@@ -1,0 +1,116 @@
+"""Finds the floats in nests of traced values, and puts other values of the graph in their place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from branchwise import _engine
+from branchwise._engine import Value
+from branchwise.core import flags, numbers, operands, structures
+from branchwise.core.context import refuse
+from branchwise.core.numbers import Number
+from branchwise.core.schemas import Run
+from branchwise.core.symbolic import ABSENT, Choice, Mismatch
+from branchwise.core.tensor import Tensor, type_name
+from branchwise.trace.objects import lookups
+from branchwise.trace.state.tracer import Tracer
+
+
+def _take_apart(trace: Tracer, value: Any) -> tuple[structures.Blueprint, tuple[Any, ...]] | None:
+    kind = type(value)
+    if kind in (tuple, list) or kind in structures.DICTS or structures.is_namedtuple(value):
+        return structures.take_apart(trace.outside.contents(value))
+    parts = structures.take_apart(value) if structures.is_dataclass_instance(value) else None
+    return parts and (parts[0], tuple(lookups.get_own(trace, value, name) for name in parts[0].keys))
+
+
+def map_leaves(trace: Tracer, function: Callable[[Any], Any], nest: Any) -> Any:
+    """Return a new nest of the same structure, with `function(leaf)` for each leaf."""
+    nest = flags.narrow(trace, nest)
+    if nest is ABSENT:
+        return nest
+    if type(nest) is Mismatch:
+        raise nest.error()
+    if type(nest) is Run:
+        raise refuse(
+            "a list of run-time length cannot be an argument or a result of a differentiated function.",
+            "Use `np.stack` of it.",
+        )
+    if type(nest) is Choice:
+        return Choice([(flag, map_leaves(trace, function, option)) for flag, option in nest.options])
+    parts = _take_apart(trace, nest)
+    if parts is None:
+        return function(nest)
+    made = structures.put_together(parts[0], [map_leaves(trace, function, item) for item in parts[1]])
+    if parts[0].is_mutable:
+        trace.register(made)
+    return made
+
+
+def leaves_of(trace: Tracer, nest: Any) -> list[Any]:
+    """Return the leaves, in the order of `map_leaves`."""
+    found: list[Any] = []
+    map_leaves(trace, found.append, nest)
+    return found
+
+
+def is_float(leaf: Any) -> bool:
+    """Whether a leaf can have a gradient."""
+    if isinstance(leaf, (Tensor, Number, np.ndarray, np.generic, _engine.VariableBase)):
+        return bool(leaf.dtype.kind == "f")  # type: ignore[union-attr]
+    return type(leaf) is float
+
+
+def whole_type_name(leaf: Any) -> str | None:
+    """Return the type of a leaf that holds integers or bools, and `None` for any other."""
+    if numbers.is_number(leaf):
+        kind = numbers.type_of(leaf)
+        return None if kind is float else kind.__name__
+    if isinstance(leaf, (Tensor, np.ndarray, np.generic, _engine.VariableBase)):
+        dtype = leaf.dtype  # type: ignore[union-attr]
+        return dtype.name if dtype.kind in "biu" else None
+    return None
+
+
+def value_of(trace: Tracer, leaf: Any) -> Value:
+    """Return a tensor's or a number's contents, in a schema that later writes do not change."""
+    if numbers.is_number(leaf):
+        return numbers.value_of(trace, leaf)
+    tensor = operands.constant(leaf) if isinstance(leaf, np.generic) else operands.lift(leaf)
+    snapshot: Value = trace.emit("snapshot", (tensor.value,))
+    return snapshot
+
+
+def like(leaf: Any, value: Value) -> Any:
+    """Wrap a value as the same kind of thing as `leaf`: a Python float, a NumPy scalar or a new array."""
+    if numbers.is_number(leaf):
+        return numbers.number(value)
+    is_scalar = isinstance(leaf, np.generic) or (type(leaf) is Tensor and not leaf.is_array)
+    return Tensor(value) if is_scalar else Tensor.array(value)
+
+
+def sizes_of(trace: Tracer, value: Value) -> list[Value]:
+    """Return the shape, as integers of the graph."""
+    return [trace.emit("dim", (value,), (axis,)) for axis in range(len(value.shape))]
+
+
+def as_adjoint(trace: Tracer, given: Any, primal: Value, role: str) -> Value:
+    """Return what the user gave as the gradient of `primal`, in its dtype. `None` is zero."""
+    sizes = sizes_of(trace, primal)
+    if given is None:
+        value = trace.constant(0, primal.dtype)
+    elif numbers.is_number(given) or isinstance(
+        given, (Tensor, np.ndarray, np.generic, _engine.VariableBase)
+    ):
+        value = trace.cast(value_of(trace, given), primal.dtype)
+        pairs = zip(value.shape, primal.shape, strict=False)
+        if len(value.shape) != len(primal.shape) or any(a != b and min(a, b) >= 0 for a, b in pairs):
+            found, wanted = type_name(value.dtype, value.shape), type_name(primal.dtype, primal.shape)
+            raise refuse(f"{role} is {found}, but belongs to a {wanted}.", "Give it that shape.")
+    else:
+        raise refuse(f"{role} is a {type(given).__name__}.", "Use an array, a number or `None`.")
+    stretched: Value = trace.emit("broadcast", (value, *sizes))
+    return stretched

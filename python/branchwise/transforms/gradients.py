@@ -1,0 +1,171 @@
+"""`grad`, `value_and_grad` and `jacobian`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from branchwise._engine import Value
+from branchwise.base.dtypes import INT64
+from branchwise.core import numbers
+from branchwise.core.context import refuse
+from branchwise.core.registry import trace_aware
+from branchwise.core.schemas import Mode
+from branchwise.core.symbolic import Choice
+from branchwise.core.tensor import Tensor, type_name
+from branchwise.trace.flow import branches, retyped
+from branchwise.trace.objects import constness
+from branchwise.trace.state.tracer import Tracer, current, running
+from branchwise.transforms import floats
+from branchwise.transforms.recording import Recording
+from branchwise.transforms.staging import derive
+
+Argnums = int | Sequence[int]
+
+
+@trace_aware
+def grad(fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """Return a function that gives the gradient of `fun`, which must return a float scalar.
+
+    `argnums` is the position of the argument to differentiate, or several. Each gradient has its argument's
+    structure, with `None` for leaves that are not floats. With `has_aux`, `fun` returns `(loss, aux)` and the
+    new function `(gradient, aux)`.
+    """
+    return _derive(_grad, fun, argnums, has_aux)
+
+
+@trace_aware
+def value_and_grad(
+    fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """Like `grad`, but the new function returns `(loss, gradient)`, or `((loss, aux), gradient)`."""
+    return _derive(_value_and_grad, fun, argnums, has_aux)
+
+
+@trace_aware
+def jacobian(fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """Like `grad`, for any result. Each block has the axes of an output, and then those of an argument.
+
+    The blocks are nested like the result, and within that like the argument.
+    """
+    return _derive(_jacobian, fun, argnums, has_aux)
+
+
+def _derive(transform: Any, fun: Callable[..., Any], argnums: Any, has_aux: bool) -> Callable[..., Any]:
+    if not callable(fun):
+        raise TypeError(f"only a callable can be differentiated, not {type(fun).__name__}")
+    if running.trace is not None:
+        argnums = constness.expose(running.trace, argnums)
+    is_several = isinstance(argnums, (Sequence, np.ndarray))
+    chosen = tuple(map(operator.index, argnums)) if is_several else operator.index(argnums)
+    derivative: Callable[..., Any] = derive(transform, fun, chosen, bool(has_aux))
+    return derivative
+
+
+def _record(
+    fun: Callable[..., Any], argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Recording:
+    chosen = [argnums] if isinstance(argnums, int) else argnums
+    count = len(args)
+    if not all(-count <= position < count for position in chosen):
+        raise TypeError(
+            f"argnums={argnums} needs more than the {count} positional argument{'s' * (count != 1)} given"
+        )
+    positions = [position % count for position in chosen]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"argnums={argnums} names an argument twice")
+    return Recording(current(), fun, args, kwargs, positions)
+
+
+def _as_asked(gradients: tuple[Any, ...], argnums: Argnums) -> Any:
+    return gradients[0] if isinstance(argnums, int) else gradients
+
+
+def _checked_loss(trace: Tracer, loss: Any) -> Any:
+    if type(loss) is int:  # As in `return 0`.
+        return float(loss)
+    if floats.is_float(loss) and not floats.value_of(trace, loss).shape:
+        return loss
+    if isinstance(loss, (Tensor, np.ndarray, np.generic)):
+        value = floats.value_of(trace, loss)
+        found = type_name(value.dtype, value.shape)
+    else:
+        found = (numbers.type_of(loss)).__name__
+    raise refuse(
+        f"a gradient needs a function that returns a float scalar, but this one returns {found}.",
+        "Reduce the result with `.sum()` or `.mean()`, pass `has_aux=True` for a pair, or use `bw.jacobian`.",
+    )
+
+
+@trace_aware
+def _value_and_grad(
+    fun: Callable[..., Any], argnums: Argnums, has_aux: bool, /, *args: Any, **kwargs: Any
+) -> Any:
+    recording = _record(fun, argnums, args, kwargs)
+    trace = recording.trace
+    loss, aux = recording.split_aux(has_aux)
+    scalar = branches.split(trace, loss, lambda option: _checked_loss(trace, option), Mode.STRICT)
+    if type(scalar) is Choice:  # A Python float that the other side's dtype cannot hold.
+        scalar = retyped.cast(trace, scalar, np.dtype(np.float64))
+    output = floats.value_of(trace, scalar)
+    adjoints = recording.sweep([output], [trace.constant(1, output.dtype)])
+    return ((loss, aux) if has_aux else loss), _as_asked(recording.gradients(adjoints), argnums)
+
+
+@trace_aware
+def _grad(fun: Callable[..., Any], argnums: Argnums, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
+    value, gradient = _value_and_grad(fun, argnums, has_aux, *args, **kwargs)
+    return (gradient, value[1]) if has_aux else gradient
+
+
+@trace_aware
+def _jacobian(fun: Callable[..., Any], argnums: Argnums, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
+    recording = _record(fun, argnums, args, kwargs)
+    trace = recording.trace
+    result, aux = recording.split_aux(has_aux)
+
+    def blocks(leaf: Any) -> Any:
+        if not floats.is_float(leaf):
+            return None
+        output = floats.value_of(trace, leaf)
+        if output.shape:
+            adjoints = _sweep_each_element(recording, output)
+        else:
+            adjoints = recording.sweep([output], [trace.constant(1, output.dtype)])
+        return _as_asked(recording.gradients(adjoints, len(output.shape)), argnums)
+
+    nest = floats.map_leaves(trace, blocks, result)
+    return (nest, aux) if has_aux else nest
+
+
+def _sweep_each_element(recording: Recording, output: Value) -> Sequence[Value]:
+    """Emit a loop that sweeps back from each element of `output`, and stack what it finds."""
+    trace = recording.trace
+    builder, emit = trace.builder, trace.emit
+    sizes = floats.sizes_of(trace, output)
+    zero, count = trace.constant(0), trace.constant(1)
+    for size in sizes:
+        count = emit("multiply", (count, size))
+    positions = emit("reshape", (emit("iota", (count,)), *sizes))
+    types = [(value.dtype, (-1,) * len(value.shape)) for value in recording.watched]
+
+    body = builder.new_region()
+    builder.enter(body)
+    try:
+        position = builder.carried(INT64, (), False)
+        rows = [builder.carried(*item, True) for item in types]
+        adjoints = recording.sweep([output], [trace.cast(emit("equal", (positions, position)), output.dtype)])
+        rows = [emit("list_append", pair) for pair in zip(rows, adjoints, strict=True)]
+        position = emit("add", (position, trace.constant(1)))
+        goes_on = emit("less", (position, count))
+    finally:
+        builder.leave()
+    empty = [builder.empty_list(*item) for item in types]
+    _, *rows = builder.loop(body, emit("less", (zero, count)), [zero, *empty], goes_on, [position, *rows])
+    return [
+        emit("reshape", (emit("list_stack", (found,), (True,)), *sizes, *floats.sizes_of(trace, watched)))
+        for found, watched in zip(rows, recording.watched, strict=True)
+    ]

@@ -1,0 +1,107 @@
+"""`vjp`. In a trace the pullback is more of the same graph. Outside, it is a graph that repeats the call."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from branchwise._engine import Value
+from branchwise.base.errors import TraceError
+from branchwise.core import numbers, sites
+from branchwise.core.context import refuse
+from branchwise.core.registry import trace_aware
+from branchwise.core.tensor import Tensor
+from branchwise.trace.state.tracer import Tracer, current, running
+from branchwise.transforms import floats
+from branchwise.transforms.recording import Recording
+from branchwise.transforms.staging import derive
+
+
+@trace_aware
+def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """Call `fun(*primals)`, and return `(result, pullback)`, or `(result, pullback, aux)`.
+
+    `pullback(cotangent)` takes a nest like the result, and returns a tuple with a gradient for each primal.
+    Outside a decorated function each pullback runs `fun` again, so `fun` must then have no side effects.
+    """
+    if running.trace is not None:
+        result, aux, pullback = _trace_call(fun, has_aux, primals)
+    else:
+        result, aux, saved, state = derive(_vjp, fun, bool(has_aux))(*primals)
+        pullback = functools.partial(_repeat, derive(_pullback, fun, bool(has_aux)), saved, state)
+    return (result, pullback, aux) if has_aux else (result, pullback)
+
+
+def _trace_call(fun: Callable[..., Any], has_aux: bool, primals: tuple[Any, ...]) -> tuple[Any, Any, Any]:
+    trace = current()
+    recording = Recording(trace, fun, primals, {}, range(len(primals)))
+    result, aux = recording.split_aux(has_aux)
+    leaves = floats.leaves_of(trace, result)
+    outputs = [floats.value_of(trace, leaf) if floats.is_float(leaf) else None for leaf in leaves]
+    return result, aux, functools.partial(_pull_back, recording, outputs)
+
+
+@trace_aware
+def _pull_back(recording: Recording, outputs: list[Value | None], cotangent: Any) -> tuple[Any, ...]:
+    trace = current()
+    recording.require_visible()
+    given = floats.leaves_of(trace, cotangent)
+    if len(given) != len(outputs):
+        raise refuse(
+            f"the cotangent has {len(given)} leaves, but the function's result has {len(outputs)}.",
+            "Give it the result's structure.",
+        )
+    pairs = [(output, leaf) for output, leaf in zip(outputs, given, strict=True) if output is not None]
+    adjoints = [floats.as_adjoint(trace, leaf, output, "the cotangent") for output, leaf in pairs]
+    return recording.gradients(recording.sweep([output for output, _ in pairs], adjoints))
+
+
+def _copied(leaf: Any) -> Any:
+    return leaf.copy() if type(leaf) is Tensor and leaf.is_array else leaf
+
+
+def _outside_state(trace: Tracer) -> tuple[Any, ...]:
+    """Return copies of the arrays, numbers and strings that the trace has read from outside."""
+    found = list(trace.outside.values_read())
+    for value in found:
+        if type(value) is tuple:
+            found.extend(value)
+    is_data = (Tensor, np.generic, str)
+    return tuple(_copied(value) for value in found if isinstance(value, is_data) or numbers.is_number(value))
+
+
+@trace_aware
+def _vjp(fun: Callable[..., Any], has_aux: bool, /, *primals: Any) -> tuple[Any, ...]:
+    trace = current()
+    result, aux, _ = _trace_call(fun, has_aux, primals)
+    if trace.builder.effect_count:
+        raise refuse(
+            "this function has side effects, which its pullback would repeat outside a decorated function.",
+            "Call `bw.vjp` and the pullback inside one `@bw.function`, or use `bw.grad`.",
+        )
+    return result, aux, floats.map_leaves(trace, _copied, primals), _outside_state(trace)
+
+
+@trace_aware
+def _pullback(fun: Callable[..., Any], has_aux: bool, /, *primals: Any, _cotangent: Any) -> tuple[Any, ...]:
+    pullback = _trace_call(fun, has_aux, primals)[2]
+    state = _outside_state(current())
+    return pullback(_cotangent), state
+
+
+@trace_aware
+def _repeat(graph: Callable[..., Any], primals: Any, state: tuple[Any, ...], cotangent: Any) -> Any:
+    if running.trace is not None:
+        raise refuse("this pullback was made outside the decorated function.", "Call `bw.vjp` inside it.")
+    gradients, now = graph(*primals, _cotangent=cotangent)
+    if len(now) != len(state) or any(
+        np.asarray(a).tobytes() != np.asarray(b).tobytes() for a, b in zip(state, now, strict=True)
+    ):
+        raise TraceError(
+            f"{sites.label(sites.of_caller())}: what the function reads has changed since `bw.vjp`.\n"
+            "Call the pullback first, or call both inside one `@bw.function`."
+        )
+    return gradients

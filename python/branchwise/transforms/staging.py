@@ -1,0 +1,101 @@
+"""Runs a differentiated function as a cached graph when it is called outside any trace."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import inspect
+import os
+import threading
+from collections.abc import Callable, Hashable
+from types import FunctionType, MethodType
+from typing import Any
+
+from branchwise import _engine
+from branchwise.base import signatures
+from branchwise.jit.decorator import Function, Slots, site_of
+from branchwise.trace.boundary.attempts import SourceNeededError
+from branchwise.trace.state.tracer import running
+
+_CACHE_SIZE = 32
+
+_cache: collections.OrderedDict[Hashable, Derivative] = collections.OrderedDict()
+_cache_lock = threading.RLock()  # An eviction may run a finalizer, which may ask for a gradient.
+
+
+def _renew_lock() -> None:
+    """Free a forked child from a lock whose holder it lacks. The cache is sound after each step."""
+    global _cache_lock
+    _cache_lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+class Derivative(Function):
+    """A function that exists only as a graph, so it has no eager form."""
+
+    __module__ = "branchwise"
+    _cache_key: Hashable = None
+
+    def _leave_cache(self) -> None:
+        """The collector calls this once nobody can ask for the function again, so it waits for no lock."""
+        if _cache_lock.acquire(blocking=False):
+            try:
+                self._cached_for = None
+                if _cache.get(self._cache_key) is self:
+                    del _cache[self._cache_key]
+            finally:
+                _cache_lock.release()
+
+    def _miss(self, slots: Slots, keywords: dict[str, Any]) -> Any:
+        try:
+            return self._call_staged(slots, keywords)
+        except SourceNeededError as error:
+            raise error.as_refusal() from None
+
+    def _call_unstaged(self, args: Slots, kwargs: dict[str, Any]) -> Any:
+        if running.trace is not None:
+            return super()._call_unstaged(args, kwargs)
+        return self._miss(*self._normalize(args, kwargs))
+
+
+def _identity(function: Any) -> tuple[Any, ...]:
+    """Return what two callables share if they do the same, like a `lambda` that a loop makes anew."""
+    if isinstance(function, (MethodType, _engine.Bound)):
+        return function.__self__, *_identity(function.__func__)
+    if type(function) is not FunctionType or function.__defaults__ or function.__kwdefaults__:
+        return (function,)
+    return function.__code__, function.__globals__, *(function.__closure__ or ())
+
+
+def derive(transform: Callable[..., Any], function: Callable[..., Any], *options: Hashable) -> Any:
+    """Return `transform` with `function` and the options as its first arguments, to call anywhere."""
+    target: Any = functools.partial(transform, function, *options)
+    if running.trace is not None:
+        return target
+    identity = _identity(function)
+    key = (transform, tuple(map(id, identity)), options)
+    with _cache_lock:
+        # An entry keeps its function alive, so the ids in its key stay taken.
+        derivative = _cache.pop(key, None) or _stage(target, function, transform.__name__.lstrip("_"))
+        _cache[key] = derivative
+        derivative._cache_key, derivative._cached_for = key, identity
+        if len(_cache) > _CACHE_SIZE:
+            _cache.popitem(last=False)
+    return derivative
+
+
+def _stage(target: Any, function: Callable[..., Any], name: str) -> Derivative:
+    target.__name__ = target.__qualname__ = (
+        f"{name}({getattr(function, '__name__', type(function).__name__)})"
+    )
+    with contextlib.suppress(ValueError):  # Some compiled callables have no signature.
+        # The names are for messages alone: a keyword must not become an argument that `argnums` counts.
+        parameters = signatures.of(function).parameters.values()
+        named = [p.replace(kind=p.POSITIONAL_ONLY) for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        target.__signature__ = inspect.Signature(named)
+    derivative = Derivative(target, None, "pad")
+    derivative._site = function._site if isinstance(function, Function) else site_of(function)
+    return derivative
