@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md that the compiler does not enforce."""
+"""The rules of docs/internals/architecture.md that the compiler does not enforce."""
 
 import collections
 import graphlib
@@ -106,7 +106,9 @@ def test_every_op_has_its_own_name():
 
 
 def test_every_op_is_in_the_manual():
-    first_cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs" / "ops.md").read_text(), re.MULTILINE)
+    first_cells = re.findall(
+        r"^\| (`.*?) \|", (ROOT / "docs" / "internals" / "ops.md").read_text(), re.MULTILINE
+    )
     without_operands = re.sub(r"\(.*?\)|\[.*?\]", " ", " ".join(first_cells))
     documented = set(re.findall(r"\w+", without_operands))
-    assert documented == set(_engine.op_names()), "give each op a row in docs/ops.md"
+    assert documented == set(_engine.op_names()), "give each op a row in docs/internals/ops.md"

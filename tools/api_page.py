@@ -1,11 +1,11 @@
-"""Write docs/api.md from the docstrings of the public names: `python tools/api_page.py`."""
+"""Write docs/reference/api.md from the docstrings of the public names: `python tools/api_page.py`."""
 
 import inspect
 import pathlib
 
 import branchwise as bw
 
-PAGE = pathlib.Path(__file__).parent.parent / "docs" / "api.md"
+PAGE = pathlib.Path(__file__).parent.parent / "docs" / "reference" / "api.md"
 
 INTRODUCTION = """\
 # API

@@ -1,4 +1,4 @@
-"""Write docs/numpy.md from the table of implementations: `python tools/numpy_page.py`."""
+"""Write docs/reference/numpy.md from the table of implementations: `python tools/numpy_page.py`."""
 
 import inspect
 import pathlib
@@ -9,7 +9,7 @@ import numpy as np
 from branchwise import numpy_api
 from branchwise.numpy_api.arrays.grids import SUBSCRIPTS
 
-PAGE = pathlib.Path(__file__).parent.parent / "docs" / "numpy.md"
+PAGE = pathlib.Path(__file__).parent.parent / "docs" / "reference" / "numpy.md"
 NUMPY_RELEASE = ".".join(np.__version__.split(".")[:2])
 UFUNC_METHODS = ("reduce", "accumulate", "outer", "at")
 

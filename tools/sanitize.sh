@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the engine with sanitizers, under build/sanitize, and runs tests on it. See docs/safety.md.
+# Builds the engine with sanitizers, under build/sanitize, and runs tests on it. See docs/internals/safety.md.
 #
 #   tools/sanitize.sh                      every check
 #   tools/sanitize.sh --quick              the part that CI runs

@@ -11,7 +11,7 @@
 #include "core/error.h"
 
 enum {
-    BW_BUFFER_SHARED = 1,        /* see "Shared memory" in docs/ops.md */
+    BW_BUFFER_SHARED = 1,        /* see "Shared memory" in docs/internals/ops.md */
     BW_BUFFER_READ_ONLY = 2,     /* a store to it is a ValueError */
     BW_BUFFER_CONSTANT = 4,      /* a graph's: never written again */
     BW_BUFFER_VARIABLE = 8,      /* every write is reported to bw_buffer_changed */

@@ -1,4 +1,4 @@
-/* The eleven element types, in the order that docs/ops.md gives for dtype attributes. */
+/* The eleven element types, in the order that docs/internals/ops.md gives for dtype attributes. */
 #ifndef BW_CORE_DTYPE_H
 #define BW_CORE_DTYPE_H
 

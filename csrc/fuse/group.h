@@ -1,4 +1,5 @@
-/* A fused group: ops over one shape that run together, a few rows at a time. docs/fusion.md has the reasons.
+/* A fused group: ops over one shape that run together, a few rows at a time. docs/internals/fusion.md has the
+ * reasons.
  *
  * The shape is the group's *domain*. Its last axis whose static size is not 1 is the *inner* axis, and the
  * others are *outer* axes. A *row* is the elements along the inner axis. The group is a list of steps in SSA

@@ -1,4 +1,4 @@
-/* The op descriptor: all that the engine knows about one op. docs/ops.md defines each. */
+/* The op descriptor: all that the engine knows about one op. docs/internals/ops.md defines each. */
 #ifndef BW_IR_OP_H
 #define BW_IR_OP_H
 

@@ -1,4 +1,5 @@
-/* The attributes of the ops that take the items of a basic index. docs/ops.md gives their meaning. */
+/* The attributes of the ops that take the items of a basic index. docs/internals/ops.md gives their meaning.
+ */
 #ifndef BW_OPS_INDEX_ITEMS_H
 #define BW_OPS_INDEX_ITEMS_H
 

@@ -1,4 +1,4 @@
-/* What a gradient rule works with. docs/autodiff.md explains the sweep that calls the rules.
+/* What a gradient rule works with. docs/internals/autodiff.md explains the sweep that calls the rules.
  *
  * A rule emits ordinary ops, and gives each input that is wanted its share of the results' adjoints. It
  * never checks for failure: after the first one these functions do nothing and return a harmless value,

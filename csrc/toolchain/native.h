@@ -1,5 +1,6 @@
 /* The native tier of one program: it waits until the program is hot, has it compiled in the background, and
- * swaps the result in. Whatever goes wrong, the program stays on the VM. docs/native.md describes the tier.
+ * swaps the result in. Whatever goes wrong, the program stays on the VM. docs/internals/native.md describes
+ * the tier.
  */
 #ifndef BW_TOOLCHAIN_NATIVE_H
 #define BW_TOOLCHAIN_NATIVE_H

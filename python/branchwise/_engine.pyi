@@ -1,4 +1,4 @@
-"""The C engine. `docs/ops.md` defines the ops, and `docs/binding.md` the patterns, guards and templates."""
+"""The C engine. The ops, patterns, guards and templates are defined in `docs/internals`."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeAlias, final

@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md hold what they promise. Past one, the refusal is quick and clear."""
+"""The limits of docs/reference/limits.md hold what they promise. Past one, the refusal is quick and clear."""
 
 import gc
 import importlib

@@ -1,4 +1,4 @@
-"""The runtime of docs/conversion.md with plain Python's meaning, checking what it is handed."""
+"""The runtime of docs/internals/conversion.md with plain Python's meaning, checking what it is handed."""
 
 import builtins
 import collections.abc

@@ -1,4 +1,4 @@
-"""The error of the vectorised functions. Run this file as a script for the table in docs/accuracy.md."""
+"""The error of the vectorised functions. Run this file as a script for the table in accuracy.md."""
 
 import math
 from types import SimpleNamespace

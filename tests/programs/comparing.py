@@ -17,7 +17,7 @@ import branchwise as bw
 CALLS = 5
 LARGEST_EXACT = 2.0**22  # Whole numbers below this, and their products, are exact in any order.
 
-# The refusals of docs/differences.md that programs run into: a name, and a pattern for the message.
+# The refusals of docs/reference/differences.md that programs run into: a name, and a pattern for the message.
 ALLOWED_REFUSALS = {
     "an except that could catch a run-time error": "this block could catch",
     "a cleanup that the graph cannot run": "cannot run the block's cleanup",

@@ -1,4 +1,4 @@
-"""Loads forged files, and runs the graphs that load. docs/safety.md says how to run it under the sanitizers.
+"""Loads forged files, and runs the graphs that load. safety.md says how to run it under the sanitizers.
 
 A forgery depends on its number and on the original files alone, so `--first N --count 1` repeats one.
 """

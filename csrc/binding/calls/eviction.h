@@ -1,4 +1,4 @@
-/* Drops the entries that wait for an object which nothing else can reach. See docs/binding.md. */
+/* Drops the entries that wait for an object which nothing else can reach. See docs/internals/binding.md. */
 #ifndef BW_BINDING_CALLS_EVICTION_H
 #define BW_BINDING_CALLS_EVICTION_H
 

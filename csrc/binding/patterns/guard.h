@@ -1,4 +1,4 @@
-/* Guards read one object each from where the trace found it, and match it. See docs/binding.md. */
+/* Guards read one object each from where the trace found it, and match it. See docs/internals/binding.md. */
 #ifndef BW_BINDING_PATTERNS_GUARD_H
 #define BW_BINDING_PATTERNS_GUARD_H
 

@@ -1,4 +1,4 @@
-/* Patterns test Python objects and collect what is fed to the graph. See docs/binding.md. */
+/* Patterns test Python objects and collect what is fed to the graph. See docs/internals/binding.md. */
 #ifndef BW_BINDING_PATTERNS_PATTERN_H
 #define BW_BINDING_PATTERNS_PATTERN_H
 

@@ -1,4 +1,4 @@
-/* Templates build Python objects from the engine's values. See docs/binding.md. */
+/* Templates build Python objects from the engine's values. See docs/internals/binding.md. */
 #ifndef BW_BINDING_PATTERNS_TEMPLATE_H
 #define BW_BINDING_PATTERNS_TEMPLATE_H
 

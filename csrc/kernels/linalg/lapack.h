@@ -5,7 +5,7 @@
 #include "kernels/linalg/blas.h"
 #include "kernels/linalg/gemm.h"
 
-/* Any size may be zero. The results are those of docs/ops.md, in order and C-contiguous. */
+/* Any size may be zero. The results are those of docs/internals/ops.md, in order and C-contiguous. */
 typedef struct bw_lapack_problem {
     const bw_blas *blas;
     bw_dtype dtype;

@@ -4,7 +4,7 @@
 
 #include "core/dtype.h"
 
-/* How a scatter merges a new element into an old one; numbered as in docs/ops.md. */
+/* How a scatter merges a new element into an old one; numbered as in docs/internals/ops.md. */
 typedef enum bw_scatter_mode {
     BW_SCATTER_REPLACE,
     BW_SCATTER_ADD,

@@ -16,7 +16,7 @@ typedef struct bw_tile {
     int64_t row_step;
 } bw_tile;
 
-/* In the order of the combiner attribute in docs/ops.md, which starts at 1. */
+/* In the order of the combiner attribute in docs/internals/ops.md, which starts at 1. */
 typedef enum bw_combiner { BW_SUM, BW_PRODUCT, BW_MAXIMUM, BW_MINIMUM, BW_COMBINER_COUNT } bw_combiner;
 
 typedef struct bw_combiner_loops {

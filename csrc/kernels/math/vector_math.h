@@ -1,7 +1,7 @@
 /* Elementary functions of float vectors: bw_vexp_f32, bw_vtanh_f64 and so on.
  *
  * A lane's result depends on that lane alone, so an element has the same bits wherever it sits.
- * docs/accuracy.md gives the errors. */
+ * docs/reference/accuracy.md gives the errors. */
 #ifndef BW_KERNELS_MATH_VECTOR_MATH_H
 #define BW_KERNELS_MATH_VECTOR_MATH_H
 

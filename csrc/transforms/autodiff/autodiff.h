@@ -1,5 +1,5 @@
 /* Reverse-mode differentiation of a graph that is being built. `Builder` in _engine.pyi documents both
- * functions, and docs/autodiff.md the method. */
+ * functions, and docs/internals/autodiff.md the method. */
 #ifndef BW_TRANSFORMS_AUTODIFF_AUTODIFF_H
 #define BW_TRANSFORMS_AUTODIFF_AUTODIFF_H
 

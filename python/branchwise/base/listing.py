@@ -1,4 +1,4 @@
-"""An optimised graph as Python objects, in the ops of `docs/ops.md`."""
+"""An optimised graph as Python objects, in the ops of `docs/internals/ops.md`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Rewrite a function so that its every operation goes through a runtime: docs/conversion.md."""
+"""Rewrite a function so that its every operation goes through a runtime: docs/internals/conversion.md."""
 
 import builtins
 import gc

@@ -104,7 +104,7 @@ class Trace(abc.ABC):
         return self.builder
 
     def emit(self, op: str, inputs: Sequence[Value], attrs: Sequence[float] = ()) -> Any:
-        """Add an op of `docs/ops.md`, and return its result or results."""
+        """Add an op of `docs/internals/ops.md`, and return its result or results."""
         try:
             result = self.stamp().emit(op, inputs, attrs)
         except NotImplementedError as error:

@@ -13,7 +13,7 @@ from branchwise.core.journal import Place
 
 
 class Sharing(enum.Enum):
-    """Whether a value's buffer is shared memory at run time (see `docs/ops.md`)."""
+    """Whether a value's buffer is shared memory at run time (see `docs/internals/ops.md`)."""
 
     NEVER = 0
     MAYBE = 1

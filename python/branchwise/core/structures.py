@@ -209,7 +209,7 @@ def may_have(instance: Any, name: str) -> bool:
 
 
 def read(kind: str, holder: Any, key: Any) -> Any:
-    """Return what a guard of this kind reads (`docs/binding.md`), or `ABSENT`."""
+    """Return what a guard of this kind reads (`docs/internals/binding.md`), or `ABSENT`."""
     if kind == "item":
         if isinstance(holder, dict):
             return dict.get(holder, key, ABSENT)

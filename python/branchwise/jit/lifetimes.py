@@ -1,4 +1,4 @@
-"""Lets go of the traces, and so of the objects, that no call can use again. See `docs/binding.md`."""
+"""Lets go of the traces, and so of the objects, that no call can use again."""
 
 from __future__ import annotations
 

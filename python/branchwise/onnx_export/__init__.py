@@ -1,4 +1,4 @@
-"""Writes graphs as ONNX models. `docs/onnx.md` says what exports."""
+"""Writes graphs as ONNX models. `docs/guide/onnx.md` says what exports."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Graphs and weights in files. `docs/file-format.md` defines the format."""
+"""Graphs and weights in files. `docs/reference/file-format.md` defines the format."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Describes traced values as templates (`docs/binding.md`), from which a run builds the real objects."""
+"""Describes traced values as templates, from which a run builds the real objects."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What converted code calls (`docs/conversion.md`). Each entry notes the user's line, then delegates."""
+"""What converted code calls. Each entry notes the user's line, then delegates."""
 
 from __future__ import annotations
 

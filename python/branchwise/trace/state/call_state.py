@@ -12,7 +12,7 @@ _BUFFERED = (io.BufferedWriter, io.BufferedRandom)
 
 
 class CallState:
-    """Last in the call's list of objects (`docs/binding.md`)."""
+    """Last in the call's list of objects (`docs/internals/binding.md`)."""
 
     def __init__(self) -> None:
         self.made: dict[int, Any] = {}  # What the call has made and stored outside, by the tracer's key.

@@ -6,7 +6,7 @@ import runpy
 import types
 
 tool = types.SimpleNamespace(
-    **runpy.run_path(str(pathlib.Path(__file__).parents[1] / "tools" / "api_page.py"))
+    **runpy.run_path(str(pathlib.Path(__file__).parents[2] / "tools" / "api_page.py"))
 )
 
 

@@ -10,9 +10,9 @@ import pytest
 
 import branchwise as bw
 
-ROOT = pathlib.Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ERRORS = ROOT / "docs" / "errors.md"
+ROOT = pathlib.Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+ERRORS = ROOT / "docs" / "reference" / "errors.md"
 
 
 def examples(page):

@@ -12,7 +12,7 @@ import pytest
 
 import branchwise as bw
 
-TOUR = pathlib.Path(__file__).parent.parent / "examples" / "tour.ipynb"
+TOUR = pathlib.Path(__file__).parents[2] / "examples" / "tour.ipynb"
 
 
 @pytest.fixture(autouse=True)
