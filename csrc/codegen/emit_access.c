@@ -241,11 +241,27 @@ void bw_put_element_write(bw_emitter *self, const bw_instruction *at) {
     bw_put(self, "*(bw_element_%s *)first = s%d;\n", bw_suffix(step->operands[1].dtype), at->b);
 }
 
+/* Of a tensor that nothing else holds, a copy is the tensor itself, unless it is a small part of its buffer.
+ */
+static bool fast_path_for_copy(bw_emitter *self, const bw_step *step) {
+    const bw_type *type = bw_operand_type(step, 0);
+    if (!bw_is_last_use(&step->call, 0) || bw_type_count(type) <= 0) return false;
+    const bw_phrase x = bw_operand_name(step, 0);
+    bw_require(self, "bw_buffer_is_unique(%s->buffer)", x.text);
+    bw_require(self, "!bw_buffer_dwarfs(%s->buffer, (size_t)%" PRId64 " * %d)", x.text, bw_type_count(type),
+               (int)bw_dtype_size(type->dtype));
+    bw_require_dense(self, step, 0);
+    put_written_target(self, step);
+    return true;
+}
+
 bool bw_fast_path_for_access(bw_emitter *self, const bw_step *step) {
     if (step->call.in_count == 0 || step->call.out_count != 1 || step->operands[0].is_scalar) return false;
     if (bw_step_is(step, &bw_op_index)) return fast_path_for_index(self, step);
     if (bw_op_is_slice_update(step->call.op)) return fast_path_for_update(self, step);
     if (bw_step_is(step, &bw_op_transpose)) return fast_path_for_transpose(self, step);
+    if (bw_step_is(step, &bw_op_copy) || bw_step_is(step, &bw_op_detach))
+        return fast_path_for_copy(self, step);
     if (!bw_step_is(step, &bw_op_dim)) return false;
     const indexed x = indexed_operand(self, step, 0);
     bw_put(self, "%s = %s;\n", bw_operand_name(step, 1).text, size_of(&x, (int)step->call.attrs[0]).text);
