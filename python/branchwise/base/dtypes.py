@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any, TypeAlias
+
 import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+RealArray: TypeAlias = np.ndarray[Any, Any]  # As opposed to a tensor, which stands for one while tracing.
 
 BOOL = np.dtype(np.bool_)
 

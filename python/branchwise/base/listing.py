@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from branchwise import _engine
+from branchwise.base.dtypes import DType
 
 
 class Value(NamedTuple):
@@ -18,7 +17,7 @@ class Value(NamedTuple):
     """
 
     id: int
-    dtype: np.dtype[Any]
+    dtype: DType
     shape: tuple[int, ...]
     is_list: bool
     op: str | None

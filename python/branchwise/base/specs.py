@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from branchwise import _engine
-from branchwise.base.dtypes import DTYPE_CODES, DTYPES
+from branchwise.base.dtypes import DTYPE_CODES, DTYPES, DType
 
 
 @dataclasses.dataclass(frozen=True, init=False)
@@ -18,7 +18,7 @@ class TensorSpec:
     """The shape and dtype of a tensor. `None` in `shape` is any size; `name` appears in feed errors."""
 
     shape: tuple[int | None, ...]
-    dtype: np.dtype[Any]
+    dtype: DType
     name: str | None
 
     def __init__(self, shape: Iterable[int | None], dtype: Any, name: str | None = None) -> None:

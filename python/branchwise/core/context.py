@@ -11,7 +11,7 @@ import numpy as np
 
 from branchwise import _engine
 from branchwise._engine import Guard, Host, Value
-from branchwise.base.dtypes import DTYPE_CODES, DTYPES, INT64
+from branchwise.base.dtypes import DTYPE_CODES, DTYPES, INT64, DType, RealArray
 from branchwise.base.errors import LeakedTensorError, TraceError
 from branchwise.core import sites
 from branchwise.core.aliasing import Aliasing, Life
@@ -76,7 +76,7 @@ class Trace(abc.ABC):
         self.rolled_a_risk = False
 
     @abc.abstractmethod
-    def lift(self, array: np.ndarray[Any, Any] | _engine.VariableBase) -> Any:
+    def lift(self, array: RealArray | _engine.VariableBase) -> Any:
         """Return the tensor of an array that exists outside the trace."""
 
     @abc.abstractmethod
@@ -113,16 +113,16 @@ class Trace(abc.ABC):
             self.loop_log.note_operation(result, op, inputs, attrs)
         return result
 
-    def constant(self, value: object, dtype: np.dtype[Any] = INT64) -> Value:
+    def constant(self, value: object, dtype: DType = INT64) -> Value:
         return self.builder.constant(value, dtype)
 
-    def cast(self, value: Value, dtype: np.dtype[Any]) -> Value:
+    def cast(self, value: Value, dtype: DType) -> Value:
         if value.dtype == dtype:
             return value
         result: Value = self.emit("cast", (value,), (DTYPE_CODES[dtype],))
         return result
 
-    def parameter(self, dtype: np.dtype[Any], shape: tuple[int, ...], name: str) -> tuple[int, Value]:
+    def parameter(self, dtype: DType, shape: tuple[int, ...], name: str) -> tuple[int, Value]:
         value = self.builder.parameter(dtype, shape, name)
         if len(shape) > 1:
             self.matrix_inputs.append(value)
@@ -213,7 +213,7 @@ def plainly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs) if kwargs else function(*args)
 
 
-def checked_dtype(dtype: Any, name: str = "") -> np.dtype[Any]:
+def checked_dtype(dtype: Any, name: str = "") -> DType:
     """Return the engine's dtype for anything that `np.dtype` takes, or refuse it by name."""
     found = np.dtype(dtype)
     code = DTYPE_CODES.get(found if found.isnative else found.newbyteorder())

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import BOOL, FLOAT64, INT64
+from branchwise.base.dtypes import BOOL, FLOAT64, INT64, DType
 from branchwise.core import flags
 from branchwise.core.context import Flag, Trace, current, leaked, refuse, running
 from branchwise.core.symbolic import Symbolic
 
-NUMBER_DTYPES: dict[type, np.dtype[Any]] = {bool: BOOL, int: INT64, float: FLOAT64}
-NUMBER_TYPES: dict[np.dtype[Any], type] = {dtype: kind for kind, dtype in NUMBER_DTYPES.items()}
+NUMBER_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64}
+NUMBER_TYPES: dict[DType, type] = {dtype: kind for kind, dtype in NUMBER_DTYPES.items()}
 INT64_RANGE = range(-(2**63), 2**63)
 
 COMPARISONS = {
@@ -75,7 +75,7 @@ class Number(Symbolic):
         return self._value
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         return self._value.dtype
 
     @property
@@ -127,7 +127,7 @@ def type_of(value: Any) -> type:
     return value.type if type(value) is Number else type(value)
 
 
-def value_of(trace: Trace, operand: Any, dtype: np.dtype[Any] | None = None) -> Value:
+def value_of(trace: Trace, operand: Any, dtype: DType | None = None) -> Value:
     """Return a Python number, real or not, as a scalar of the graph."""
     if type(operand) is Number:
         return trace.cast(operand.value, dtype or operand.dtype)
@@ -153,7 +153,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
     kinds = (type_of(left), type_of(right))
     if name == "pow" and type(right) is int and right < 0:
         kinds = (kinds[0], float)
-    dtype: np.dtype[Any]
+    dtype: DType
     if float in kinds:
         op, dtype = _FLOAT_OPS.get(name), FLOAT64
     else:

@@ -9,7 +9,7 @@ import numpy as np
 
 from branchwise import _engine
 from branchwise._engine import Template, Value
-from branchwise.base.dtypes import DTYPE_CODES
+from branchwise.base.dtypes import DTYPE_CODES, DType
 from branchwise.base.errors import TraceError
 from branchwise.core import flags, numbers
 from branchwise.core.context import Trace, Unreachable, checked_dtype, current, refuse
@@ -39,7 +39,7 @@ def too_many_axes(rank: int) -> Exception:
 
 
 def input_array(
-    trace: Trace, dtype: np.dtype[Any], dims: tuple[int, ...], name: str, *, read_only: bool = False
+    trace: Trace, dtype: DType, dims: tuple[int, ...], name: str, *, read_only: bool = False
 ) -> tuple[int, Tensor]:
     """Add a graph input that is the caller's memory. Return its number, and the array."""
     if len(dims) > _engine.MAX_RANK:

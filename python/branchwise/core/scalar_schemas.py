@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.base.dtypes import BOOL, DTYPE_CODES, FLOAT64
+from branchwise.base.dtypes import BOOL, DTYPE_CODES, FLOAT64, DType
 from branchwise.core import structures
 from branchwise.core.context import current
 from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES, NUMBER_TYPES, Number
@@ -23,7 +23,7 @@ class Scalar:
     """
 
     def __init__(
-        self, dtype: np.dtype[Any], is_weak: bool, constant: Any = None, originals: tuple[Scalar, ...] = ()
+        self, dtype: DType, is_weak: bool, constant: Any = None, originals: tuple[Scalar, ...] = ()
     ) -> None:
         self.dtype = dtype
         self.is_weak = is_weak
@@ -70,7 +70,7 @@ def are_equal(first: Scalar, second: Scalar) -> bool:
     )
 
 
-def is_exact_in(schema: Scalar, dtype: np.dtype[Any]) -> bool:
+def is_exact_in(schema: Scalar, dtype: DType) -> bool:
     """Whether a dtype holds every value of a schema exactly."""
     if schema.dtype in (dtype, BOOL):
         return True
@@ -86,7 +86,7 @@ def is_exact_in(schema: Scalar, dtype: np.dtype[Any]) -> bool:
         return math.isnan(value) or bool(dtype.type(value).item() == value)
 
 
-def _rank(dtype: np.dtype[Any]) -> int:
+def _rank(dtype: DType) -> int:
     return "bif".index(dtype.kind.replace("u", "i"))
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from branchwise._engine import Value
+from branchwise.base.dtypes import DType
 from branchwise.core import structures, symbolic
 from branchwise.core.aliasing import Life
 from branchwise.core.numbers import Number
@@ -34,7 +35,7 @@ class Same:
 class Array:
     def __init__(
         self,
-        dtype: np.dtype[Any],
+        dtype: DType,
         dims: tuple[int, ...],
         sharing: Sharing,
         layout: int = 0,

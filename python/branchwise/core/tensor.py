@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Value
+from branchwise.base.dtypes import DType
 from branchwise.core.context import Trace, current, leaked, refuse, running
 from branchwise.core.numbers import number
 from branchwise.core.storage import Contents, Index, Layout, ReadOnlyView, Sharing, Storage, Transpose
@@ -114,7 +115,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         return base
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         """The element type."""
         return self._value.dtype
 
@@ -352,7 +353,7 @@ def unbox(trace: Trace) -> Index:
     return Index((_INTEGER,), (trace.constant(0),))
 
 
-def type_name(dtype: np.dtype[Any], dims: tuple[int, ...]) -> str:
+def type_name(dtype: DType, dims: tuple[int, ...]) -> str:
     return f"{dtype}[{', '.join(str(size) if size >= 0 else '?' for size in dims)}]"
 
 

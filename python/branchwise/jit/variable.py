@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from branchwise import _engine
+from branchwise.base.dtypes import DType
 from branchwise.base.specs import TensorSpec
 from branchwise.core import operands
 from branchwise.core.context import refuse
@@ -78,7 +79,7 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
 
     @property
     @trace_aware
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         """The element type."""
         return self._spec.dtype
 

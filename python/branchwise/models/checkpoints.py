@@ -11,6 +11,7 @@ import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
+from branchwise.base.dtypes import RealArray
 from branchwise.jit.variable import Variable
 from branchwise.models import sources
 
@@ -129,7 +130,7 @@ def _contents(path: Path) -> list[_Stored]:
         ]
 
 
-def _read(tensor: _Stored) -> NDArray[Any]:
+def _read(tensor: _Stored) -> RealArray:
     if tensor.dtype not in _FLOATS:
         raise ValueError(f"{tensor.name} in {tensor.path} is {tensor.dtype}, not one of {_FLOATS}")
     if tensor.dtype == "BF16":

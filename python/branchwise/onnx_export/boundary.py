@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from branchwise._engine import Pattern, Template
+from branchwise.base.dtypes import DType
 from branchwise.core.structures import Blueprint
 from branchwise.onnx_export import lists
 from branchwise.onnx_export.basics import empty_list, reshaped, zeros
@@ -177,7 +178,7 @@ def _in_one_dtype(first: Term, second: Term, *templates: Template) -> tuple[Leav
     return {(): first}, {(): second}
 
 
-def _types(leaves: Leaves) -> dict[tuple[Any, ...], np.dtype[Any]]:
+def _types(leaves: Leaves) -> dict[tuple[Any, ...], DType]:
     return {path: term.dtype for path, term in leaves.items()}
 
 

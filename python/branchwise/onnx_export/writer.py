@@ -13,6 +13,8 @@ import onnx
 from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
+from branchwise.base.dtypes import DType
+
 BOOL = np.dtype(np.bool_)
 INT64 = np.dtype(np.int64)
 Operand: TypeAlias = "Term | float"
@@ -33,7 +35,7 @@ class Term:
 
     writer: Writer
     name: str
-    dtype: np.dtype[Any]
+    dtype: DType
     dims: tuple[int, ...] | None = None
     is_list: bool = False
     known: Any = None  # The value of a constant scalar.

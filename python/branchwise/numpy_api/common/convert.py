@@ -11,14 +11,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from branchwise._engine import MAX_RANK, Value
-from branchwise.base.dtypes import BOOL, DTYPE_CODES, FLOAT64, INT64
+from branchwise.base.dtypes import BOOL, DTYPE_CODES, FLOAT64, INT64, DType
 from branchwise.core import operands
 from branchwise.core.context import Trace, checked_dtype, current, refuse
 from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES, Number, is_number, number, type_of
 from branchwise.core.symbolic import Symbolic
 from branchwise.core.tensor import Tensor
 
-DType: TypeAlias = np.dtype[Any]
+DType: TypeAlias = DType
 # An `int`, or a `Number` that is one. Both have Python's arithmetic.
 Size: TypeAlias = Any
 

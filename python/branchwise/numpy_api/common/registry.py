@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from branchwise.base.dtypes import DType
 from branchwise.core import operands
 from branchwise.core.context import current
 from branchwise.core.tensor import METHODS, PROPERTIES, Tensor
@@ -251,7 +252,7 @@ def as_output(out: Any) -> Tensor:
     return out
 
 
-def check_casting(source: np.dtype[Any], target: np.dtype[Any], casting: str) -> None:
+def check_casting(source: DType, target: DType, casting: str) -> None:
     """Raise NumPy's `TypeError` unless the rule allows the cast."""
     if source != target and not ask_numpy(np.can_cast, source, target, casting):
         raise TypeError(

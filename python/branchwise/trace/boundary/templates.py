@@ -7,9 +7,8 @@ import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from branchwise._engine import Template, Value
+from branchwise.base.dtypes import DType
 from branchwise.core import flags, scalar_schemas, schemas, sites, structures
 from branchwise.core.aliasing import Life, Root
 from branchwise.core.context import refuse
@@ -322,7 +321,7 @@ def call_later(
     trace: Tracer,
     function: Callable[..., Any],
     args: Sequence[Any],
-    results: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] = (),
+    results: Sequence[tuple[DType, tuple[int, ...]]] = (),
     *,
     purpose: Purpose = Purpose.SHOW,
     before: Sequence[Template] = (),

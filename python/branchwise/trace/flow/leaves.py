@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import BOOL, INT64
+from branchwise.base.dtypes import BOOL, INT64, DType
 from branchwise.core import flags, numbers, places, scalar_schemas, schemas, structures
 from branchwise.core.aliasing import Life
 from branchwise.core.context import Flag
@@ -24,7 +24,7 @@ from branchwise.trace.state.tracer import Tracer
 
 
 class LeafType(NamedTuple):
-    dtype: np.dtype[Any]
+    dtype: DType
     dims: tuple[int, ...] = ()
     is_list: bool = False
 

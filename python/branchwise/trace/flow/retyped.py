@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.base.dtypes import BOOL, DTYPE_CODES, FLOAT64, INT64
+from branchwise.base.dtypes import BOOL, DTYPE_CODES, FLOAT64, INT64, DType
 from branchwise.core import flags, numbers, scalar_schemas
 from branchwise.core.context import Flag
 from branchwise.core.hints import Retry
@@ -117,7 +117,7 @@ def apply(
     return leaves.with_originals(trace, schema, leaves.scalar_leaf(trace, schema, result), originals)
 
 
-def cast(trace: Tracer, value: Any, dtype: np.dtype[Any]) -> Any:
+def cast(trace: Tracer, value: Any, dtype: DType) -> Any:
     """Return a scalar of any type as a NumPy scalar of this one."""
     schema = Scalar(dtype, False)
     return branches.split(trace, value, lambda option: Tensor(leaves.scalar_leaf(trace, schema, option)))
@@ -131,11 +131,11 @@ def _schema_of(value: Any) -> Scalar | None:
     return Scalar(schema.dtype, False, value) if schema and isinstance(value, np.generic) else schema
 
 
-def _promoted(schemas: Sequence[Any]) -> np.dtype[Any]:
+def _promoted(schemas: Sequence[Any]) -> DType:
     return np.result_type(*(schema.type(0) for schema in schemas))
 
 
-def _common_float(values: Sequence[Any]) -> np.dtype[Any] | None:
+def _common_float(values: Sequence[Any]) -> DType | None:
     """Return the float dtype to which an array brings a choice of scalars, whichever it is."""
     if not any(type(value) is Tensor and value.ndim for value in values):
         return None

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from branchwise.base.dtypes import RealArray
 from branchwise.base.errors import TraceError
 from branchwise.core.context import refuse
 from branchwise.core.numbers import Number
@@ -102,6 +103,6 @@ def _example_of_tensor(tensor: Tensor, fill: int, size: int) -> Any:
     return _like(np.array(known), is_writable=not tensor.read_only) if tensor.is_array else known[()]
 
 
-def _like(array: np.ndarray[Any, Any], *, is_writable: bool) -> np.ndarray[Any, Any]:
+def _like(array: RealArray, *, is_writable: bool) -> RealArray:
     array.flags.writeable = is_writable
     return array

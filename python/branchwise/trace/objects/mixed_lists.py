@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.base.dtypes import FLOAT64
+from branchwise.base.dtypes import FLOAT64, DType
 from branchwise.core import context, flags, numbers, operands, scalar_schemas, schemas
 from branchwise.core.context import Flag
 from branchwise.core.scalar_schemas import Scalar
@@ -29,7 +29,7 @@ def split_all(trace: Tracer, values: Sequence[Any], action: Callable[..., Any]) 
     for position, value in enumerate(values):
         if type(value) in _SEQUENCES and _holds_mixed(trace, value, 0):
 
-            def with_dtype(dtype: np.dtype[Any], at: int = position) -> Any:
+            def with_dtype(dtype: DType, at: int = position) -> Any:
                 uniform = (*values[:at], _cast(trace, values[at], dtype), *values[at + 1 :])
                 return split_all(trace, uniform[at + 1 :], functools.partial(action, *uniform[: at + 1]))
 
@@ -55,11 +55,11 @@ def _may_be_empty_and_narrow(trace: Tracer, value: Any) -> bool:
     return any(dtype.kind == "u" or (dtype.kind == "i" and dtype.itemsize < 4) for dtype in dtypes)
 
 
-def _possible_dtypes(trace: Tracer, value: Any) -> list[tuple[Flag, np.dtype[Any]]]:
+def _possible_dtypes(trace: Tracer, value: Any) -> list[tuple[Flag, DType]]:
     schema = Joiner(trace, trace.site, 0, Mode.EXACT).schema_of(tuple(sequences.slots_of(trace, value)))
     dtypes = list(dict.fromkeys(each.dtype for scalar in _scalars(schema) for each in _types_of(scalar)))
     seen = _dtypes_in(trace, value, dtypes)
-    outcomes: dict[np.dtype[Any], Flag] = {}
+    outcomes: dict[DType, Flag] = {}
     for subset in range(2 ** len(dtypes)):
         present = [dtype for bit, dtype in enumerate(dtypes) if subset >> bit & 1]
         dtype = np.result_type(*(present or dtypes))
@@ -134,7 +134,7 @@ def _scalars(schema: Schema | None) -> Iterator[Scalar]:
         yield from _scalars(child)
 
 
-def _dtypes_in(trace: Tracer, value: Any, dtypes: list[np.dtype[Any]]) -> Any:
+def _dtypes_in(trace: Tracer, value: Any, dtypes: list[DType]) -> Any:
     """Return an integer with a bit for each of the dtypes that a nested list holds in this run."""
 
     def of_item(item: Any) -> Any:
@@ -157,7 +157,7 @@ def _dtypes_in(trace: Tracer, value: Any, dtypes: list[np.dtype[Any]]) -> Any:
     )
 
 
-def _cast(trace: Tracer, value: Any, dtype: np.dtype[Any]) -> Any:
+def _cast(trace: Tracer, value: Any, dtype: DType) -> Any:
     if type(value) is Choice:
         return branches.split(trace, value, lambda option: _cast(trace, option, dtype))
     value = operands.lift(value)

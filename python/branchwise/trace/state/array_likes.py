@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from branchwise.base.dtypes import RealArray
 from branchwise.base.errors import TraceError
 from branchwise.core import sites, structures
 from branchwise.core.context import current, refuse
@@ -72,7 +73,7 @@ class Converter:
         self.ways = ways
         self._paths = [way.split(".") for way in sorted(ways)]
 
-    def convert(self, value: Any) -> np.ndarray[Any, Any]:
+    def convert(self, value: Any) -> RealArray:
         first, *others = arrays = [_follow(value, *path) for path in self._paths]
         for array in arrays:
             if type(array) is not np.ndarray:
@@ -82,7 +83,7 @@ class Converter:
                 raise ValueError(f"{' and '.join(sorted(self.ways))} give different arrays")
         return np.asarray(first)
 
-    def __call__(self, value: Any) -> np.ndarray[Any, Any] | None:
+    def __call__(self, value: Any) -> RealArray | None:
         """Return what a pattern feeds. After a failure nothing fits, and the next trace says why."""
         try:
             return self.convert(value)

@@ -18,7 +18,7 @@ import numpy as np
 
 from branchwise import _engine
 from branchwise._engine import Pattern, Template, Value
-from branchwise.base.dtypes import DTYPE_CODES
+from branchwise.base.dtypes import DTYPE_CODES, DType
 from branchwise.base.specs import TensorSpec, dims_of
 from branchwise.core import sites, structures
 from branchwise.core.aliasing import Life
@@ -55,7 +55,7 @@ def item_location(container: object, key: Any) -> Hashable:
     return ("item", id(container), key) if type(container).__dictoffset__ else (id(container), key)
 
 
-def _is_supported(dtype: np.dtype[Any]) -> bool:
+def _is_supported(dtype: DType) -> bool:
     return dtype in DTYPE_CODES or (not dtype.isnative and dtype.newbyteorder() in DTYPE_CODES)
 
 
@@ -214,7 +214,7 @@ class Outside:
         self.constants.add(location)
         return ("static", value), value
 
-    def _scalar_input(self, kind: Any, dtype: np.dtype[Any], name: str) -> tuple[int, Any]:
+    def _scalar_input(self, kind: Any, dtype: DType, name: str) -> tuple[int, Any]:
         index, parameter = self.trace.parameter(dtype, (), name)
         scalar = kind(parameter)
         scalar.born = 0

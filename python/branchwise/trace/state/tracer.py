@@ -10,10 +10,9 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, Protocol, cast
 
-import numpy as np
-
 from branchwise import _engine
 from branchwise._engine import Template, Value
+from branchwise.base.dtypes import DType, RealArray
 from branchwise.base.errors import TraceError
 from branchwise.core import context, places
 from branchwise.core.aliasing import Life
@@ -161,7 +160,7 @@ class Tracer(Trace):
         self.padded: list[str] = []
         self.missing_source = ""
 
-    def lift(self, array: np.ndarray[Any, Any] | _engine.VariableBase) -> Tensor:
+    def lift(self, array: RealArray | _engine.VariableBase) -> Tensor:
         return self.outside.by_reference(array)
 
     def note_step_over(self, container: object) -> None:
@@ -202,7 +201,7 @@ class Tracer(Trace):
         self,
         function: Callable[..., Any],
         args: Sequence[Any],
-        results: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] = (),
+        results: Sequence[tuple[DType, tuple[int, ...]]] = (),
         *,
         purpose: Purpose = Purpose.SHOW,
         before: Sequence[Template] = (),
