@@ -8,14 +8,13 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
 
-from branchwise.base.dtypes import FLOAT64, INT64
+from branchwise.base.dtypes import FLOAT64, INT64, DType
 from branchwise.core.context import current
 from branchwise.core.operands import check, lift
 from branchwise.numpy_api.arithmetic.matmul import matmul
 from branchwise.numpy_api.arrays.diagonals import diagonal, trace
 from branchwise.numpy_api.common.composing import larger, pick, positions, refuse_if_empty, run_op
 from branchwise.numpy_api.common.convert import (
-    DType,
     as_array,
     as_index,
     as_tensor,

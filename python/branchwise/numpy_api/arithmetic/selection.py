@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.base.dtypes import BOOL, FLOAT64, INT64
+from branchwise.base.dtypes import BOOL, FLOAT64, INT64, DType
 from branchwise.core.context import current
 from branchwise.core.numbers import Number, is_number, type_of
 from branchwise.core.operands import check, lift
@@ -14,7 +14,6 @@ from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arrays import creation, indexing, shapes
 from branchwise.numpy_api.common.convert import (
-    DType,
     as_axis,
     as_dtype,
     as_operand,

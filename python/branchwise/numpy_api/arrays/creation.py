@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.base.dtypes import BOOL, DTYPES, FLOAT64, INT64
+from branchwise.base.dtypes import BOOL, DTYPES, FLOAT64, INT64, DType
 from branchwise.core import operands
 from branchwise.core.context import current
 from branchwise.core.numbers import Number, is_number, number, type_of
@@ -16,7 +16,6 @@ from branchwise.core.storage import Index, Layout
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays import shapes
 from branchwise.numpy_api.common.convert import (
-    DType,
     Size,
     as_array,
     as_dtype,

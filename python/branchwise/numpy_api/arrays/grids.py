@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.base.dtypes import BOOL, INT64
+from branchwise.base.dtypes import BOOL, INT64, DType
 from branchwise.core.operands import check
 from branchwise.numpy_api.arrays.creation import arange, linspace
 from branchwise.numpy_api.common.composing import filled, flat, on_axis, positions, with_rank
 from branchwise.numpy_api.common.convert import (
-    DType,
     as_array,
     as_dtype,
     as_index,

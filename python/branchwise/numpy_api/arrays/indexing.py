@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import BOOL, INT64
+from branchwise.base.dtypes import BOOL, INT64, DType
 from branchwise.core.context import Trace, current
 from branchwise.core.numbers import INT64_RANGE, Number, is_number, value_of
 from branchwise.core.operands import check, lift
@@ -22,7 +22,6 @@ from branchwise.numpy_api.arrays import shapes
 from branchwise.numpy_api.arrays.creation import without_leading_ones
 from branchwise.numpy_api.arrays.shapes import HAS_START, HAS_STEP, HAS_STOP, INTEGER, NEW_AXIS, SLICE, WHOLE
 from branchwise.numpy_api.common.convert import (
-    DType,
     as_index,
     as_operand,
     as_tensor,

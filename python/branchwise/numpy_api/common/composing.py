@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.base.dtypes import FLOAT64
+from branchwise.base.dtypes import FLOAT64, DType
 from branchwise.base.errors import TraceError
 from branchwise.core import sites
 from branchwise.core.context import current
@@ -15,7 +15,6 @@ from branchwise.core.numbers import Number, number
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.common.convert import (
-    DType,
     Size,
     as_tensor,
     cast,

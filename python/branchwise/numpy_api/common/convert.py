@@ -18,7 +18,6 @@ from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES, Number, is_numbe
 from branchwise.core.symbolic import Symbolic
 from branchwise.core.tensor import Tensor
 
-DType: TypeAlias = DType
 # An `int`, or a `Number` that is one. Both have Python's arithmetic.
 Size: TypeAlias = Any
 

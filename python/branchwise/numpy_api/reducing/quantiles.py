@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.base.dtypes import INT64
+from branchwise.base.dtypes import INT64, DType
 from branchwise.core.numbers import is_number, type_of
 from branchwise.core.operands import check
 from branchwise.numpy_api.arrays.sorting import take_along_axis
@@ -21,7 +21,6 @@ from branchwise.numpy_api.common.composing import (
     with_kept_axes,
 )
 from branchwise.numpy_api.common.convert import (
-    DType,
     as_axes,
     as_operand,
     as_tensor,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import BOOL, FLOAT64, INT64
+from branchwise.base.dtypes import BOOL, FLOAT64, INT64, DType
 from branchwise.core.context import checked_dtype, current
 from branchwise.core.numbers import Number
 from branchwise.core.tensor import Tensor
@@ -16,7 +16,6 @@ from branchwise.numpy_api.arithmetic.ufuncs import as_mask
 from branchwise.numpy_api.arrays import creation, shapes
 from branchwise.numpy_api.arrays.indexing import as_element
 from branchwise.numpy_api.common.convert import (
-    DType,
     as_axes,
     as_axis,
     as_dtype,
