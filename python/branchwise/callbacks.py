@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from branchwise.display import curves
 from branchwise.nn import checks
-
-if TYPE_CHECKING:
-    from branchwise.training.model import Model
 
 __all__ = ["Callback", "EarlyStopping", "History"]
 
@@ -20,10 +17,10 @@ class Callback:
     `verbose` and `validates`.
     """
 
-    model: Model
+    model: Any  # The user's own, of whichever subclass.
     params: dict[str, Any]
 
-    def set_model(self, model: Model) -> None:
+    def set_model(self, model: object) -> None:
         """Receive the model, before any event."""
         self.model = model
 
@@ -101,12 +98,24 @@ class History(Callback):
         return curves.history_html(self.epoch, self.history)
 
 
+class _Stoppable(Protocol):
+    """What `EarlyStopping` needs of a model."""
+
+    stop_training: bool
+
+    def get_weights(self) -> list[Any]: ...
+    def set_weights(self, weights: list[Any]) -> None: ...
+    def _direction_of(self, name: str) -> str | None: ...
+
+
 class EarlyStopping(Callback):
     """Ends `fit` after `patience` epochs in which `monitor` did not improve by more than `min_delta`.
 
     `mode` is `"min"`, `"max"` or `"auto"`, which minimises the losses, maximises the built-in accuracies, and
     raises for any other result. With a `baseline`, only a result that beats it renews the patience.
     """
+
+    model: _Stoppable
 
     def __init__(
         self,
@@ -143,7 +152,7 @@ class EarlyStopping(Callback):
         """Return 1 if lower is better, and -1 if higher is."""
         if self._sign:
             return self._sign
-        direction = self.model._compiled("`fit`").scorer.direction_of(self.monitor.removeprefix("val_"))
+        direction = self.model._direction_of(self.monitor.removeprefix("val_"))
         if direction is None:
             raise ValueError(
                 f"EarlyStopping cannot tell whether '{self.monitor}' should rise or fall: "

@@ -7,7 +7,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -25,8 +25,20 @@ from branchwise.trace.objects import constness
 from branchwise.trace.state import frames
 from branchwise.trace.state.tracer import Tracer, running
 
-if TYPE_CHECKING:
-    from branchwise.layers.base import Layer
+
+class Callee(Protocol):
+    """What a call needs of a layer."""
+
+    name: str
+    built: bool
+    _first_input: Any
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def call(self, *args: Any, **kwargs: Any) -> Any: ...
+    def build(self, input_shape: Any) -> None: ...
+    def _build_for_call(self, shapes: tuple[Any, ...]) -> None: ...
+    def _defines_mask(self) -> bool: ...
+    def _every_layer(self) -> Sequence[object]: ...
 
 
 class _Calls(threading.local):
@@ -43,7 +55,7 @@ _calls = _Calls()
 _being_built: set[int] = set()  # Ids of layers. `super().build` sets `built` before a subclass is done.
 
 
-def call(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Do what `layer(*args, **kwargs)` does, in or out of a trace."""
     leaves = nests.flatten((args, kwargs)) if running.trace is None else ()
     if any(isinstance(leaf, inference.SymbolicTensor) for leaf in leaves):
@@ -62,7 +74,7 @@ def call(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return outputs
 
 
-def _masks_to_pass(layer: Layer, free: Sequence[str], given: dict[str, Any], first: Any) -> dict[str, Any]:
+def _masks_to_pass(layer: Callee, free: Sequence[str], given: dict[str, Any], first: Any) -> dict[str, Any]:
     """Return the masks for the parameters `mask`, and `x_mask` of an argument `x`, that were given none."""
     offered = {"mask": first} | {f"{name}_mask": masking.masks_of(value) for name, value in given.items()}
     passed = {}
@@ -76,7 +88,7 @@ def _masks_to_pass(layer: Layer, free: Sequence[str], given: dict[str, Any], fir
     return passed
 
 
-def _hand_mask_on(layer: Layer, inputs: Any, mask: Any, outputs: Any) -> None:
+def _hand_mask_on(layer: Callee, inputs: Any, mask: Any, outputs: Any) -> None:
     """Give the outputs their masks, unless the layers inside have done so."""
     if layer._defines_mask():
         known = None if masking.is_unknown(mask) else mask
@@ -89,14 +101,14 @@ def _hand_mask_on(layer: Layer, inputs: Any, mask: Any, outputs: Any) -> None:
         masking.attach(sequences, [masking.UNKNOWN] * len(sequences))
 
 
-def _hides_masks(layer: Layer, mask: Any) -> bool:
+def _hides_masks(layer: Callee, mask: Any) -> bool:
     """Whether a decorated `call` has just run as a graph, whose results are new arrays, with masks inside."""
     if running.trace is not None or type(layer.call) is MethodType:
         return False
     return mask is not None or any(getattr(inner, "mask_zero", False) for inner in layer._every_layer())
 
 
-def _attribute(layer: Layer, name: str) -> Any:
+def _attribute(layer: Callee, name: str) -> Any:
     trace = running.trace
     return getattr(layer, name) if trace is None else trace.get_attribute(layer, name)
 
@@ -115,7 +127,7 @@ def with_masks(function: Callable[..., Any], *args: Any) -> Any:
 
 @trace_aware
 def call_masked(
-    layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any], masks: Any, named_masks: dict[str, Any]
+    layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any], masks: Any, named_masks: dict[str, Any]
 ) -> tuple[Any, Any]:
     """Call a layer with the masks of its arguments, and return the output and its mask."""
     with masking.scope():
@@ -127,7 +139,7 @@ def call_masked(
         return outputs, masking.masks_of(outputs)
 
 
-def _run(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _run(layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     trace = running.trace
     if trace is None:
         if not layer.built or id(layer) in _being_built:
@@ -208,7 +220,7 @@ def _inherited_training() -> Any:
     return training
 
 
-def _build_while_tracing(trace: Tracer, layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _build_while_tracing(trace: Tracer, layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     args, kwargs = constness.expose(trace, (args, dict(kwargs)))
     if not trace.outside.is_outside(layer):  # It lives for one call, so it can have no weights.
         trace.call(layer.build, _build_arguments(layer, args, kwargs), {})
@@ -220,13 +232,13 @@ def _build_while_tracing(trace: Tracer, layer: Layer, args: tuple[Any, ...], kwa
         _calls.is_stale = True
 
 
-def _build_once(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _build_once(layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     with attempts.LOCK:  # A thread that builds while tracing holds it too.
         if not layer.built:
             _build(layer, args, kwargs)
 
 
-def _build(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _build(layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     _being_built.add(id(layer))
     try:
         with _training_set_to(None), masking.scope(isolated=True):
@@ -238,7 +250,7 @@ def _build(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         layer._first_input = _map_tensors(_batch_spec, args[0])
 
 
-def _build_arguments(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+def _build_arguments(layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """Return the shape of the first argument, or of each argument `x` if `build` has several `x_shape`s."""
     names = parameter_names(layer.call)
     given = dict(zip(names, args, strict=False)) | kwargs

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from branchwise.base import nests
 from branchwise.callbacks import Callback, History
 from branchwise.layers.hooks import overridden
-
-if TYPE_CHECKING:
-    from branchwise.training.model import Model
 
 
 class Listeners:
@@ -33,7 +30,7 @@ class Listeners:
         self.callbacks.append(history)
         return history
 
-    def attach(self, model: Model, **params: Any) -> None:
+    def attach(self, model: object, **params: Any) -> None:
         """Give each callback the model and the settings."""
         for callback in self.callbacks:
             callback.set_model(model)
@@ -53,7 +50,7 @@ class Listeners:
             getattr(callback, event)(*args)
 
 
-def listeners_for(model: Model, callbacks: Any, verbose: int | str, steps: int | None) -> Listeners:
+def listeners_for(model: object, callbacks: Any, verbose: int | str, steps: int | None) -> Listeners:
     """Return the listeners of `evaluate` or `predict`. Those that `fit` hands on keep its settings."""
     if isinstance(callbacks, Listeners):
         return callbacks

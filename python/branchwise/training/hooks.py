@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from branchwise.base import nests
+from branchwise.callbacks import History
 from branchwise.layers import Layer, calling, hooks, masking
 from branchwise.losses import Loss
 from branchwise.metrics import Metric
 from branchwise.optimizers import Optimizer
 from branchwise.training import batches, scoring
+from branchwise.training.wiring import Wiring
 from branchwise.transforms.gradients import value_and_grad
-
-if TYPE_CHECKING:
-    from branchwise.training.trainer import Trainer
 
 STEPS = ("train_step", "test_step")
 DECIDING_THE_LOSS = (*STEPS, "compute_loss")
@@ -59,20 +59,42 @@ def metrics_held_by(layers: list[Layer]) -> tuple[Metric, ...]:
     return tuple({id(metric): metric for metric in found}.values())
 
 
-class Hooks(Layer):
+class Compiled(Protocol):
+    """What a step needs of what `compile` made."""
+
+    optimizer: Optimizer
+    scorer: scoring.Scorer
+
+
+class Trainable(Layer):
     """The part of `Model` that says what one step is. Its methods are traced, like `call`."""
 
-    _trainer: Trainer | None
+    # `Model` provides these.
+    stop_training: bool
+    stop_evaluating: bool
+    history: History | None
+    evaluate: Callable[..., Any]
+    _trainer: Compiled | None
+    _wiring: Wiring | None
+    _input_specs: Any
+    _unresumed: str | None  # A file whose optimizer state found no optimizer to load into.
+
+    def _compiled(self, use: str) -> Compiled:
+        raise NotImplementedError
+
+    def _overrides(self) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def _awaits_first_call(self) -> bool:
+        raise NotImplementedError
 
     @property
     def optimizer(self) -> Optimizer:
         """The optimizer that `compile` was given."""
         return self._compiled("using `optimizer`").optimizer
 
-    def _compiled(self, use: str) -> Trainer:
-        if self._trainer is None:
-            raise RuntimeError(f"call `compile(optimizer, loss)` on '{self.name}' before {use}")
-        return self._trainer
+    def _direction_of(self, name: str) -> str | None:
+        return self._compiled("`fit`").scorer.direction_of(name)
 
     @property
     def metrics(self) -> list[Metric]:

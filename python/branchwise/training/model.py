@@ -20,27 +20,37 @@ from branchwise.jit.inference import SymbolicTensor
 from branchwise.layers import Embedding, Input, Layer, calling, masking, naming
 from branchwise.layers.hooks import overridden, refuse_hooks
 from branchwise.nn import checks
-from branchwise.training import batches, distributed, events, hooks, progress, streaming, summary, trainer
+from branchwise.training import (
+    batches,
+    distributed,
+    events,
+    hooks,
+    progress,
+    streaming,
+    summary,
+    trainer,
+    weights,
+)
 from branchwise.training.wiring import Wiring, feed_inputs
 
 
-class Model(hooks.Hooks):
+class Model(hooks.Trainable):
     """A layer that can be trained. Subclass it, or call `Model(inputs, outputs)` on symbolic tensors."""
 
     __module__ = "branchwise"
     stop_evaluating = stop_predicting = False
-    _unresumed: str | None = None  # A file whose optimizer state found no optimizer to load into.
+    _unresumed = None
 
     def __init__(self, inputs: Any = None, outputs: Any = None, **kwargs: Any) -> None:
         if type(self) is Model and inputs is not None and not kwargs.get("name"):
             kwargs["name"] = naming.unique_name("functional")
         super().__init__(**kwargs)
         self.stop_training = False
-        self.history: History | None = None
+        self.history = None
         self._trainer: trainer.Trainer | None = None
         self._predict_step: Function | None = None
-        self._wiring: Wiring | None = None
-        self._input_specs: Any = None
+        self._wiring = None
+        self._input_specs = None
         if inputs is not None or outputs is not None:
             self._wiring = Wiring(inputs, outputs)
             self._input_specs = self._wiring.specs
@@ -78,6 +88,11 @@ class Model(hooks.Hooks):
         """Whether a call would make weights. A model with steps of its own may have no `call`."""
         has_call = type(self).call is not Model.call or type(self)._run_layers is not Model._run_layers
         return has_call and not self.built
+
+    def _compiled(self, use: str) -> trainer.Trainer:
+        if self._trainer is None:
+            raise RuntimeError(f"call `compile(optimizer, loss)` on '{self.name}' before {use}")
+        return self._trainer
 
     def _overrides(self) -> tuple[str, ...]:
         return tuple(overridden(self, Model, hooks.ALL))
@@ -231,14 +246,10 @@ class Model(hooks.Hooks):
 
     def save_weights(self, filepath: str | os.PathLike[str]) -> None:
         """Write the weights, and the state of the optimizer, dropout and shuffling, to a safetensors file."""
-        from branchwise.training import weights
-
         weights.save(self, filepath)
 
     def load_weights(self, filepath: str | os.PathLike[str]) -> None:
         """Read what `save_weights` wrote. If the model is compiled alike, training resumes exactly."""
-        from branchwise.training import weights
-
         weights.load(self, filepath)
 
     def _inference_graph(self) -> Graph:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,15 +18,17 @@ from branchwise.trace.objects import constness
 from branchwise.trace.state import frames
 from branchwise.trace.state.tracer import running
 from branchwise.training.objectives import Objectives
+from branchwise.training.wiring import Wiring
 
-if TYPE_CHECKING:
-    from branchwise.training.model import Model
+
+class _Wired(Protocol):
+    _wiring: Wiring | None
 
 
 class Scorer:
     """Holds what `compile` was given until the outputs are known, and then their `Objectives`."""
 
-    def __init__(self, model: Model, compiled: tuple[Any, Any, Any]) -> None:
+    def __init__(self, model: _Wired, compiled: tuple[Any, Any, Any]) -> None:
         self.compiled = compiled
         self.has_loss = compiled[0] is not None
         self._model = model

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from branchwise.base.errors import TraceError
 from branchwise.display import page
 from branchwise.jit import inference
 from branchwise.jit.variable import Variable
 from branchwise.layers import calling
-
-if TYPE_CHECKING:
-    from branchwise.training.model import Model
+from branchwise.training.hooks import Trainable
 
 
-def _output_shapes(model: Model) -> dict[int, Any]:
+def _output_shapes(model: Trainable) -> dict[int, Any]:
     specs = model._input_specs or model._first_input
     # A model that needs more arguments, or a fixed batch size, still has a summary.
     with calling.noting_output_shapes() as shapes, contextlib.suppress(TypeError, TraceError):
@@ -29,7 +27,7 @@ def _size(weights: list[Variable]) -> int:
     return sum(math.prod(weight.shape) for weight in weights)
 
 
-def _rows(model: Model) -> list[tuple[str, str, str]]:
+def _rows(model: Trainable) -> list[tuple[str, str, str]]:
     shapes = _output_shapes(model)
     rows = [("Layer (type)", "Output shape", "Parameters")]
     for layer in model._sublayers():
@@ -38,18 +36,18 @@ def _rows(model: Model) -> list[tuple[str, str, str]]:
     return rows
 
 
-def _totals(model: Model) -> str:
+def _totals(model: Trainable) -> str:
     total, trained = _size(model.weights), _size(model.trainable_weights)
     return f"Total: {total:,} parameters ({trained:,} trainable, {total - trained:,} not)"
 
 
-def html(model: Model) -> str:
+def html(model: Trainable) -> str:
     """Return the table for a notebook."""
     heading, *rows = _rows(model)
     return page.framed(f"Model '{model.name}'", page.table(heading, rows) + page.text(_totals(model)))
 
 
-def lines(model: Model) -> list[str]:
+def lines(model: Trainable) -> list[str]:
     """Return a row for each layer, and the totals."""
     rows = _rows(model)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

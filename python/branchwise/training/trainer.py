@@ -6,7 +6,7 @@ import contextlib
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from branchwise import metrics, optimizers
 from branchwise.base import nests
@@ -24,9 +24,6 @@ from branchwise.training.events import Listeners
 from branchwise.training.objectives import Reduce, resolve_losses
 from branchwise.transforms.gradients import value_and_grad
 
-if TYPE_CHECKING:
-    from branchwise.training.model import Model
-
 Data = Batches | streaming.Stream
 Logs = dict[str, Any]
 
@@ -34,7 +31,9 @@ Logs = dict[str, Any]
 class Trainer:
     """A model together with what `compile` was given."""
 
-    def __init__(self, model: Model, optimizer: Any, loss: Any, loss_weights: Any, wanted: Any) -> None:
+    def __init__(
+        self, model: hooks.Trainable, optimizer: Any, loss: Any, loss_weights: Any, wanted: Any
+    ) -> None:
         self.model = model
         self.optimizer = optimizers._get(optimizer)
         if not isinstance(wanted, (tuple, list, dict, type(None))):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,7 @@ from branchwise.layers import Layer, ordering
 from branchwise.layers.hooks import refuse_hooks
 from branchwise.nn import seeds
 from branchwise.saving import container
-
-if TYPE_CHECKING:
-    from branchwise.training.model import Model
+from branchwise.training.hooks import Trainable
 
 
 class _Contents:
@@ -24,7 +22,7 @@ class _Contents:
     That order follows the attributes, so it does not depend on when each layer was made.
     """
 
-    def __init__(self, model: Model, version: int) -> None:
+    def __init__(self, model: Trainable, version: int) -> None:
         self._model = model
         self._version = version
         layers = ordering.depth_first(model, lambda layer: self._held(layer, Layer))
@@ -66,13 +64,13 @@ class _Contents:
         return state
 
 
-def _optimizer_kind(model: Model) -> list[str] | None:
+def _optimizer_kind(model: Trainable) -> list[str] | None:
     if model._trainer is None:
         return None
     return [type(model.optimizer).__name__, *model.optimizer._state_names()]
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+def save(model: Trainable, path: str | os.PathLike[str]) -> None:
     """Write the file."""
     contents, kind = _Contents(model, container.VERSIONS["weights"]), _optimizer_kind(model)
     state = contents.named_weights() | contents.named_streams()
@@ -83,7 +81,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     container.write(path, "weights", document, {name: variable._view() for name, variable in state.items()})
 
 
-def load(model: Model, path: str | os.PathLike[str]) -> None:
+def load(model: Trainable, path: str | os.PathLike[str]) -> None:
     """Read the file. If any weight does not fit, nothing is changed."""
     document, tensors, version = container.read_with_version(path, "weights")
     contents, kind = _Contents(model, version), _optimizer_kind(model)
