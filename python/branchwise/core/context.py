@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from branchwise.base.errors import LeakedTensorError, TraceError
 from branchwise.core import sites
 from branchwise.core.aliasing import Aliasing, Life
 from branchwise.core.hints import Hints
-from branchwise.core.journal import Journal
+from branchwise.core.journal import Journal, Place
 from branchwise.core.loop_log import LoopLog
 from branchwise.core.sites import Site
 
@@ -26,6 +26,8 @@ _STACK_RESERVE = 64 << 10  # Bytes.
 
 # A test: decided already, or a bool scalar of the graph.
 Flag: TypeAlias = bool | Value
+
+T = TypeVar("T")
 
 
 class Unreachable(BaseException):
@@ -44,9 +46,7 @@ class Trace(abc.ABC):
         self.hosts: list[Host] = []
         self.parameter_count = 0
         self.matrix_inputs: list[Value] = []
-        self.reshapes: dict[
-            Life, int
-        ] = {}  # Results that are views or copies, by the layout of their source.
+        self.reshapes: dict[Life, int] = {}  # Results that may be views, with the layout of their source.
 
         self.site = site
         self.sites: list[Site] = [site]
@@ -59,11 +59,10 @@ class Trace(abc.ABC):
         self.region_starts: list[int] = []
         self.loop_starts: list[int] = []
         self.lives: dict[int, tuple[object, Life]] = {}  # The Python objects that this trace made.
-        self.cells: dict[int, Any] = {}  # The places of the local variables of converted code.
-        self.flag_definitions: dict[int, tuple[Value, Flag, Flag, Flag]] = {}
-        self.key_ranks: dict[int, dict[Any, Any]] = {}  # Of dicts whose order depends on the run.
-        self.passes: dict[Hashable, Any] = {}  # How many have begun, of all the loops at each depth.
+        self.cells: dict[int, Place] = {}  # The local variables of converted code.
         self.dict_views: dict[int, tuple[object, Any, str]] = {}
+        self.flag_definitions: dict[int, tuple[Value, Flag, Flag, Flag]] = {}
+        self.key_ranks: dict[int, dict[Hashable, Any]] = {}  # Of dicts whose order depends on the run.
 
         self.derivative_order = 0  # How many differentiated calls enclose this point.
         self.unrolled_trips = 1
@@ -80,8 +79,8 @@ class Trace(abc.ABC):
         """Return the tensor of an array that exists outside the trace."""
 
     @abc.abstractmethod
-    def check_for_handler(
-        self, ok: Flag, kind: type[Exception], message: Callable[..., str], values: tuple[Any, ...]
+    def check_as_branch(
+        self, ok: Flag, kind: type[Exception], message: Callable[..., str], values: tuple[object, ...]
     ) -> bool:
         """Trace a check as a branch that raises, if an `except` awaits its error. Return whether one does."""
 
@@ -103,8 +102,19 @@ class Trace(abc.ABC):
         self.emitted += 1
         return self.builder
 
-    def emit(self, op: str, inputs: Sequence[Value], attrs: Sequence[float] = ()) -> Any:
-        """Add an op of `docs/internals/ops.md`, and return its result or results."""
+    def emit(self, op: str, inputs: Sequence[Value], attrs: Sequence[float] = ()) -> Value:
+        """Add an op of `docs/internals/ops.md`, and return its result."""
+        result: Value = self._emit(op, inputs, attrs)
+        return result
+
+    def emit_several(
+        self, op: str, inputs: Sequence[Value], attrs: Sequence[float] = ()
+    ) -> tuple[Value, ...]:
+        """Add an op that may have several results."""
+        results = self._emit(op, inputs, attrs)
+        return results if isinstance(results, tuple) else (results,)
+
+    def _emit(self, op: str, inputs: Sequence[Value], attrs: Sequence[float]) -> Any:
         try:
             result = self.stamp().emit(op, inputs, attrs)
         except NotImplementedError as error:
@@ -119,8 +129,7 @@ class Trace(abc.ABC):
     def cast(self, value: Value, dtype: DType) -> Value:
         if value.dtype == dtype:
             return value
-        result: Value = self.emit("cast", (value,), (DTYPE_CODES[dtype],))
-        return result
+        return self.emit("cast", (value,), (DTYPE_CODES[dtype],))
 
     def parameter(self, dtype: DType, shape: tuple[int, ...], name: str) -> tuple[int, Value]:
         value = self.builder.parameter(dtype, shape, name)
@@ -161,7 +170,7 @@ def current() -> Trace:
     return trace
 
 
-def emit(op: str, inputs: Sequence[Value], attrs: Sequence[float] = ()) -> Any:
+def emit(op: str, inputs: Sequence[Value], attrs: Sequence[float] = ()) -> Value:
     """Add an op to the running trace."""
     return current().emit(op, inputs, attrs)
 
@@ -207,7 +216,7 @@ def leaked(made: Site) -> TraceError:
     )
 
 
-def plainly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def plainly(function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
     """Run a step of the user's program. What it raises is the program's exception, and no bug of ours."""
     # Some compiled callables, such as `string.templatelib.Template`, reject even an empty `**`.
     return function(*args, **kwargs) if kwargs else function(*args)
@@ -226,7 +235,7 @@ def checked_dtype(dtype: Any, name: str = "") -> DType:
     return DTYPES[code]
 
 
-def own(trace: Trace, made: Any) -> Any:
+def own(trace: Trace, made: T) -> T:
     trace.register(made)
     return made
 

@@ -57,7 +57,7 @@ def negate(trace: Trace, flag: Flag) -> Flag:
     definition = trace.flag_definitions.get(id(flag))
     if definition is not None and definition[2] is False and definition[3] is True:
         return definition[1]
-    result: Value = trace.emit("invert", (flag,))
+    result = trace.emit("invert", (flag,))
     define(trace, result, flag, False, True)
     return result
 
@@ -67,7 +67,7 @@ def both(trace: Trace, first: Flag, second: Flag) -> Flag:
         return second if first else False
     if isinstance(second, bool) or first is second:
         return first if second is not False else False
-    result: Value = trace.emit("bitwise_and", (first, second))
+    result = trace.emit("bitwise_and", (first, second))
     define(trace, result, first, second, False)
     return result
 
@@ -77,7 +77,7 @@ def either(trace: Trace, first: Flag, second: Flag) -> Flag:
         return True if first else second
     if isinstance(second, bool) or first is second:
         return first if second is not True else True
-    result: Value = trace.emit("bitwise_or", (first, second))
+    result = trace.emit("bitwise_or", (first, second))
     define(trace, result, first, True, second)
     return result
 
@@ -86,9 +86,9 @@ def as_value(trace: Trace, flag: Flag) -> Value:
     return trace.constant(flag, BOOL) if isinstance(flag, bool) else flag
 
 
-def choice(trace: Trace, options: list[tuple[Flag, Any]]) -> Any:
+def choice(trace: Trace, options: list[tuple[Flag, object]]) -> Any:
     """Return the value that is one of `options`, without those that are ruled out here."""
-    possible: list[tuple[Value, Any]] = []
+    possible: list[tuple[Value, object]] = []
     for flag, value in options:
         outcome = simplify(trace, flag)
         if outcome is True:
@@ -100,7 +100,7 @@ def choice(trace: Trace, options: list[tuple[Flag, Any]]) -> Any:
     return possible[0][1] if possible else DEAD
 
 
-def narrow(trace: Trace, value: Any) -> Any:
+def narrow(trace: Trace, value: object) -> Any:
     """Drop the options of a `Choice` that the enclosing branches rule out."""
     if type(value) is not Choice:
         return value

@@ -54,6 +54,6 @@ def users_view(error: BaseException) -> BaseException | HostObject:
     return error.raised if type(error) is HostError else error
 
 
-def as_raisable(value: Any) -> Any:
+def as_raisable(value: object) -> Any:
     """Undo `users_view`."""
     return HostError(value) if type(value) is HostObject else value

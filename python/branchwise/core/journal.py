@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -15,11 +16,11 @@ class Place:
     key: Hashable
     name: str
 
-    def get(self) -> Any:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def get(self) -> Any: ...
 
-    def set(self, value: Any) -> None:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def set(self, value: Any) -> None: ...
 
 
 class Fact:
@@ -53,7 +54,7 @@ class Level:
     def __init__(self, start: int, path: Fact | None) -> None:
         self.start = start
         self.path = path
-        self.old: dict[Hashable, tuple[Place, Any]] = {}
+        self.old: dict[Hashable, tuple[Place, object]] = {}
         self.irreversible = False
 
 
@@ -76,7 +77,7 @@ class Journal:
             if place.born < level.start and place.key not in level.old:
                 level.old[place.key] = (place, place.get())
 
-    def write(self, place: Place, value: Any) -> None:
+    def write(self, place: Place, value: object) -> None:
         self.touch(place)
         place.set(value)
 

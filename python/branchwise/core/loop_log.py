@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from branchwise._engine import Value
 from branchwise.core.sites import Site
+
+T = TypeVar("T")
 
 
 class Operation(NamedTuple):
@@ -19,7 +21,7 @@ class Operation(NamedTuple):
 class Pass(NamedTuple):
     """One pass of a `for` loop, a comprehension or a `filter`."""
 
-    item: Any
+    item: object
     start: int  # How many operations came before it.
 
 
@@ -43,7 +45,9 @@ class LoopLog:
         self._buffer_of: dict[int, int] = {}
         self._stores: dict[int, int] = {}
 
-    def note_operation(self, result: Any, op: str, inputs: Sequence[Value], attrs: Sequence[float]) -> None:
+    def note_operation(
+        self, result: object, op: str, inputs: Sequence[Value], attrs: Sequence[float]
+    ) -> None:
         if type(result) is Value and id(result) not in self.positions:
             self.positions[id(result)] = len(self.operations)
             self.operations.append(Operation(result, op, tuple(inputs), tuple(attrs)))
@@ -51,7 +55,7 @@ class LoopLog:
     def note_test(self, flag: Value, site: Site, copies: int) -> None:
         self.tests.append(Test(flag, site, self.passes, copies))
 
-    def run_pass(self, body: Callable[[Any], Any], item: Any) -> Any:
+    def run_pass(self, body: Callable[[object], T], item: object) -> T:
         outer = self.passes
         self.passes = (*outer, Pass(item, len(self.operations)))
         try:

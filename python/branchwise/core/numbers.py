@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -46,8 +46,8 @@ _INT_OPS = {
 }
 
 
-def _operator(name: str, *, reflected: bool = False) -> Callable[[Number, Any], Any]:
-    def method(self: Number, other: Any) -> Any:
+def _operator(name: str, *, reflected: bool = False) -> Callable[[Number, object], Any]:
+    def method(self: Number, other: object) -> Any:
         if not is_number(other):
             return NotImplemented
         return binary(name, other, self) if reflected else binary(name, self, other)
@@ -111,6 +111,11 @@ class Number(Symbolic):
         return unary("abs", self)
 
 
+# Each may be real, or known only at run time.
+Integer: TypeAlias = int | Number
+PythonNumber: TypeAlias = int | float | Number
+
+
 def number(value: Value | bool) -> Any:
     """Wrap a bool, int64 or float64 scalar of the graph. A constant becomes a real Python number."""
     if isinstance(value, bool):
@@ -123,11 +128,11 @@ def is_number(value: object) -> bool:
     return kind is Number or kind in NUMBER_DTYPES
 
 
-def type_of(value: Any) -> type:
+def type_of(value: object) -> type:
     return value.type if type(value) is Number else type(value)
 
 
-def value_of(trace: Trace, operand: Any, dtype: DType | None = None) -> Value:
+def value_of(trace: Trace, operand: object, dtype: DType | None = None) -> Value:
     """Return a Python number, real or not, as a scalar of the graph."""
     if type(operand) is Number:
         return trace.cast(operand.value, dtype or operand.dtype)
@@ -173,7 +178,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
     return number(trace.emit(op, (value_of(trace, left, dtype), value_of(trace, right, dtype))))
 
 
-def _is_unit(value: Any) -> bool:
+def _is_unit(value: object) -> bool:
     return type(value) is int and abs(value) == 1
 
 

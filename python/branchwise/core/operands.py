@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from branchwise import _engine
 from branchwise._engine import Template, Value
@@ -18,7 +19,7 @@ from branchwise.core.storage import Contents, Layout, Sharing, Storage
 from branchwise.core.tensor import Tensor
 
 
-def constant(value: Any, dtype: Any = None) -> Tensor:
+def constant(value: object, dtype: DTypeLike | None = None) -> Tensor:
     """Return a new tensor with these fixed contents: an array for an `ndarray`, else as `Tensor.of` does."""
     contents = np.asarray(value, dtype)
     if contents.ndim > _engine.MAX_RANK:
@@ -52,14 +53,14 @@ def input_array(
     return index, tensor
 
 
-def lift(value: Any) -> Any:
+def lift(value: object) -> Any:
     """Return a real array or a `Variable` as a tensor that is read on every call, and all else unchanged."""
     if isinstance(value, (np.ndarray, _engine.VariableBase)):
         return current().lift(value)
     return value
 
 
-def check(ok: Any, kind: type[Exception], message: str | Callable[..., str], *values: Any) -> None:
+def check(ok: object, kind: type[Exception], message: str | Callable[..., str], *values: object) -> None:
     """Raise `kind(message.format(*values))` unless `ok`: at once if that is known, else when it runs.
 
     `ok` is a bool: real, run-time, or a tensor of rank 0. `values` are tensors, numbers, tuples of them, or
@@ -79,7 +80,7 @@ def check(ok: Any, kind: type[Exception], message: str | Callable[..., str], *va
         if isinstance(ok, Value):  # The enclosing branches decide it, which no example could show.
             trace.error_sites[id(error)] = (error, trace.site)
         raise error
-    if kind is not TraceError and trace.check_for_handler(outcome, kind, complaint.message, values):
+    if kind is not TraceError and trace.check_as_branch(outcome, kind, complaint.message, values):
         return
     trace.hosts.append((complaint, template))
     trace.raised_types.append(kind)
@@ -103,7 +104,7 @@ class Complaint:
         return self.kind(self.message(*values))
 
 
-def _template(value: Any, inputs: list[Value]) -> Template:
+def _template(value: object, inputs: list[Value]) -> Template:
     if isinstance(value, tuple):
         return ("tuple", [_template(item, inputs) for item in value])
     if not isinstance(value, (Number, Tensor)):
@@ -117,7 +118,7 @@ def _template(value: Any, inputs: list[Value]) -> Template:
 ARRAYS = (Tensor, np.ndarray, _engine.VariableBase)
 
 
-def is_numeric(value: Any) -> bool:
+def is_numeric(value: object) -> bool:
     """Whether this is a Python number or a NumPy scalar, real or not."""
     if type(value) is Tensor:
         return not value.ndim

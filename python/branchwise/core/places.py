@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from types import CellType
-from typing import Any
+from types import CellType, MemberDescriptorType
+from typing import Any, TypeVar
 
 from branchwise.core import structures
 from branchwise.core.context import Trace
 from branchwise.core.journal import Place
 from branchwise.core.symbolic import ABSENT
+
+T = TypeVar("T")
 
 
 class CellPlace(Place):
@@ -26,11 +28,11 @@ class CellPlace(Place):
     def get(self) -> Any:
         return structures.cell_contents(self.cell)
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         self.cell.cell_contents = value
 
 
-def scratch(trace: Trace, name: str, value: Any) -> CellPlace:
+def scratch(trace: Trace, name: str, value: object) -> CellPlace:
     """Return a variable of the tracer's own, which branches and loops carry like the user's."""
     return CellPlace(CellType(value), name, trace.tick())
 
@@ -40,7 +42,9 @@ class ItemPlace(Place):
 
     __slots__ = ("default", "entry", "table")
 
-    def __init__(self, table: dict[Hashable, Any], entry: Hashable, name: str, default: Any = ABSENT) -> None:
+    def __init__(
+        self, table: dict[Hashable, Any], entry: Hashable, name: str, default: object = ABSENT
+    ) -> None:
         self.table = table
         self.entry = entry
         self.default = default
@@ -48,27 +52,27 @@ class ItemPlace(Place):
         self.name = name
         self.born = 0
 
-    def get(self) -> Any:
+    def get(self) -> object:
         return self.table.get(self.entry, self.default)
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         self.table[self.entry] = value
 
 
 class SlotPlace(Place):
     __slots__ = ("instance", "member")
 
-    def __init__(self, instance: object, member: Any, born: int) -> None:
+    def __init__(self, instance: object, member: MemberDescriptorType, born: int) -> None:
         self.instance = instance
         self.member = member
         self.key = (id(instance), member.__name__)
         self.name = f"{type(instance).__name__}.{member.__name__}"
         self.born = born
 
-    def get(self) -> Any:
+    def get(self) -> object:
         return structures.read_slot(self.member, self.instance)
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         if value is not ABSENT:
             self.member.__set__(self.instance, value)
         elif self.get() is not ABSENT:
@@ -78,8 +82,8 @@ class SlotPlace(Place):
 class Items(tuple[Any, ...]):
     """A container's contents at one time: a list's items, or a dict's values beside its `keys`."""
 
-    keys: tuple[Any, ...] | None = None
-    ranks: dict[Any, Any] | None = None  # The order of the keys, if it depends on the run.
+    keys: tuple[Hashable, ...] | None = None
+    ranks: dict[Hashable, Any] | None = None  # The order of the keys, if it depends on the run.
 
 
 class ContainerPlace(Place):
@@ -121,12 +125,12 @@ class ContainerPlace(Place):
             container.extend(item for item in value if item is not ABSENT)
 
 
-def key_ranks(trace: Trace, mapping: Any) -> dict[Any, Any] | None:
+def key_ranks(trace: Trace, mapping: object) -> dict[Hashable, Any] | None:
     """Return numbers that rise in the order of a dict's keys, or `None` if that order is the dict's own."""
     return mapping.ranks if type(mapping) is Items else trace.key_ranks.get(id(mapping))
 
 
-def run_block(trace: Trace, block: Callable[..., Any], *args: Any) -> Any:
+def run_block(trace: Trace, block: Callable[..., T], *args: object) -> T:
     """Run a block of converted code, which assigns to its function's variables without telling us."""
     journal = trace.journal
     if journal.levels:

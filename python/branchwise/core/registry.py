@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from branchwise.core.context import plainly
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
 
 # Takes the trace, the callable, its arguments and its keywords.
-FamilyHandler = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
+FamilyHandler: TypeAlias = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], object]
 
 # By the id of the callable. A handler takes the trace, then the call's arguments.
-HANDLERS: dict[int, tuple[object, Callable[..., Any]]] = {}
+HANDLERS: dict[int, tuple[object, Callable[..., object]]] = {}
 
 # For the callables that have no identity to go by, such as a generator's methods.
 FAMILIES: list[tuple[Callable[[object], bool], FamilyHandler]] = []
@@ -22,13 +22,13 @@ FAMILIES: list[tuple[Callable[[object], bool], FamilyHandler]] = []
 HOST_HANDLERS: dict[str, FamilyHandler] = {}
 
 
-def handler_of(function: object) -> Callable[..., Any] | None:
+def handler_of(function: object) -> Callable[..., object] | None:
     """Return the handler of a callable, if it has one."""
     entry = HANDLERS.get(id(function))
     return entry[1] if entry else None
 
 
-def override_family(is_member: Callable[[object], bool]) -> Callable[[FamilyHandler], FamilyHandler]:
+def handler_for_family(is_member: Callable[[object], bool]) -> Callable[[FamilyHandler], FamilyHandler]:
     """Trace calls of each callable that `is_member` accepts with the decorated handler."""
 
     def register(handler: FamilyHandler) -> FamilyHandler:
@@ -38,7 +38,7 @@ def override_family(is_member: Callable[[object], bool]) -> Callable[[FamilyHand
     return register
 
 
-def override_host_calls(package: str) -> Callable[[FamilyHandler], FamilyHandler]:
+def handler_for_host_calls(package: str) -> Callable[[FamilyHandler], FamilyHandler]:
     """Trace the calls into a library that are not pure with the decorated handler."""
 
     def register(handler: FamilyHandler) -> FamilyHandler:
@@ -48,7 +48,7 @@ def override_host_calls(package: str) -> Callable[[FamilyHandler], FamilyHandler
     return register
 
 
-def override(*targets: object) -> Callable[[Function], Function]:
+def handler_for(*targets: object) -> Callable[[Function], Function]:
     """Trace calls of `targets` with the decorated handler."""
 
     def register(handler: Function) -> Function:

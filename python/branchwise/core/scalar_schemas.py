@@ -51,7 +51,7 @@ def scalar_schema(value: Any) -> Scalar | None:
     return None
 
 
-def narrowest_schema(value: Any) -> Scalar | None:
+def narrowest_schema(value: object) -> Scalar | None:
     """Return `scalar_schema(value)`, with the value too if it is a real Python number."""
     schema = scalar_schema(value)
     return Scalar(schema.dtype, True, value) if schema and type(value) in NUMBER_DTYPES else schema

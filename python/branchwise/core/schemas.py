@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import operator
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -83,6 +84,7 @@ class Broken:
 
 # `None` is the schema of a dead value, and merges with anything.
 Schema: TypeAlias = Same | Scalar | Array | Record | Many | Options | Broken
+_Found = TypeVar("_Found")
 _Altered = TypeVar("_Altered", Array, Record)
 
 LIST_CONTENTS = Blueprint("contents", list)
@@ -100,7 +102,7 @@ def altered(schema: _Altered, **changes: Any) -> _Altered:
     return type(schema)(**vars(schema) | changes)
 
 
-def parts_of(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
+def parts_of(value: object) -> tuple[Blueprint, tuple[Any, ...]] | None:
     if type(value) is not Items:
         return structures.take_apart(value)
     return (LIST_CONTENTS if value.keys is None else Blueprint("contents", dict, value.keys)), value
@@ -157,7 +159,7 @@ def children(schema: Schema | None) -> tuple[Schema | None, ...]:
     return (schema.item,) if type(schema) is Many else ()
 
 
-def rewrite(schema: Any, on_child: Any, on_array: Any) -> Any:
+def rewrite(schema: Schema | None, on_child: Callable[[Any], Any], on_array: Callable[[Array], Array]) -> Any:
     """Map a schema's children, or the schema itself if it is an array. One that does not change is kept."""
     if type(schema) is Array:
         return on_array(schema)
@@ -169,8 +171,8 @@ def rewrite(schema: Any, on_child: Any, on_array: Any) -> Any:
     return Options(changed) if type(schema) is Options else Many(changed[0])
 
 
-def find(schema: Schema | None, kind: type) -> Any:
-    if type(schema) is kind:
+def find(schema: Schema | None, kind: type[_Found]) -> _Found | None:
+    if isinstance(schema, kind):
         return schema
     return next((found for child in children(schema) if (found := find(child, kind))), None)
 
@@ -212,7 +214,7 @@ class Run(Symbolic):
         return "<any number of items>"
 
 
-def is_ragged(items: Any) -> bool:
+def is_ragged(items: Iterable[object]) -> bool:
     """Whether it takes a run to know how many of these items there are."""
     kinds = set(map(type, items))
     return Run in kinds or (Choice in kinds and any(map(symbolic.may_be_absent, items)))

@@ -10,14 +10,21 @@ import linecache
 import os
 import sys
 from types import CodeType, FrameType, TracebackType
-from typing import Any, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from branchwise.base import locations
 
-# (code, instruction offset, the caller's site, the enclosing cleanup). A plain tuple: one is made per op.
-Site: TypeAlias = tuple[CodeType, int, Any, Any]
+
+class Site(NamedTuple):
+    """An instruction of the traced program, and the calls that led to it."""
+
+    code: CodeType
+    offset: int  # Negative for the function's definition.
+    caller: Site | None = None
+    cleanup: object = None  # The tracer's record of the enclosing `try` or `with`.
+
 
 PACKAGE = __file__.rsplit(os.sep, 2)[0] + os.sep
 _NUMPY = np.__file__.rpartition(os.sep)[0] + os.sep
@@ -26,7 +33,7 @@ _STANDARD_LIBRARY = os.__file__.rpartition(os.sep)[0] + os.sep
 
 def key_of(site: Site) -> tuple[int, int]:
     """Identify a place in the source, whoever called it."""
-    return id(site[0]), site[1]
+    return id(site.code), site.offset
 
 
 def is_standard_library(filename: str) -> bool:
@@ -47,7 +54,7 @@ def _line_table(_identity: int, code: CodeType) -> tuple[list[int], list[int]]:
 
 
 def line_of(site: Site) -> int:
-    code, offset = site[0], site[1]
+    code, offset = site.code, site.offset
     if offset < 0:
         return code.co_firstlineno
     starts, lines = _line_table(id(code), code)
@@ -56,31 +63,31 @@ def line_of(site: Site) -> int:
 
 def span_of(site: Site) -> tuple[int | None, int | None, int | None, int | None]:
     """Return the first and last lines and columns of the site's expression, as far as they are known."""
-    if site[1] < 0:
+    if site.offset < 0:
         return None, None, None, None
-    return next(itertools.islice(site[0].co_positions(), site[1] // 2, None))
+    return next(itertools.islice(site.code.co_positions(), site.offset // 2, None))
 
 
 def users_site(site: Site) -> Site:
     """Return the innermost call that is in neither branchwise nor the standard library."""
     candidate: Site | None = site
     while candidate is not None:
-        filename = candidate[0].co_filename
+        filename = candidate.code.co_filename
         if not filename.startswith(PACKAGE) and not is_standard_library(filename):
             return candidate
-        candidate = candidate[2]
+        candidate = candidate.caller
     return site
 
 
 def label(site: Site) -> str:
     """Return `path:line`, or `Cell In[3], line 2`."""
     site = users_site(site)
-    return locations.label(site[0].co_filename, line_of(site))
+    return locations.label(site.code.co_filename, line_of(site))
 
 
 def source_text(site: Site) -> str:
     site = users_site(site)
-    return linecache.getline(site[0].co_filename, line_of(site)).strip()[:120]
+    return linecache.getline(site.code.co_filename, line_of(site)).strip()[:120]
 
 
 def quote(site: Site) -> str:
@@ -94,7 +101,7 @@ def of_caller() -> Site:
     frame = sys._getframe(1)
     while frame.f_back is not None and frame.f_code.co_filename.startswith((PACKAGE, _NUMPY)):
         frame = frame.f_back
-    return frame.f_code, frame.f_lasti, None, None
+    return Site(frame.f_code, frame.f_lasti)
 
 
 _FRAME_GETTER = "<frame>"  # No variable's name, so a debugger does not take it for the user's.
@@ -111,14 +118,14 @@ def _code_at(line: int, end_line: int, column: int, end_column: int) -> CodeType
     return compile(tree, "", "eval", dont_inherit=True)
 
 
-def is_stand_in(code: CodeType) -> bool:
+def is_synthetic(code: CodeType) -> bool:
     return code.co_names == (_FRAME_GETTER,)
 
 
 def at_line(filename: str, line: int, function: str) -> Site:
     """Return a site in code that is not here."""
     code = _code_at(1, 1, -1, -1).replace(co_filename=filename, co_firstlineno=line, co_name=function)
-    return code, -1, None, None
+    return Site(code, -1)
 
 
 def _frame_at(site: Site) -> FrameType:
@@ -126,19 +133,19 @@ def _frame_at(site: Site) -> FrameType:
 
     Tools read a traceback's line from that instruction, and show the source from the code's first line.
     """
-    code, line = site[0], line_of(site)
+    code, line = site.code, line_of(site)
     first_line = min(code.co_firstlineno, line)
     start, end, column, end_column = span_of(site)
     if start != line or end is None or column is None or end_column is None:
         end, column, end_column = line, -1, -1
     # A code object's lines count from its first.
-    stand_in = _code_at(line - first_line + 1, end - first_line + 1, column, end_column).replace(
+    synthetic = _code_at(line - first_line + 1, end - first_line + 1, column, end_column).replace(
         co_filename=code.co_filename,
         co_name=code.co_name,
         co_qualname=code.co_name,
         co_firstlineno=first_line,
     )
-    frame: FrameType = eval(stand_in, {_FRAME_GETTER: sys._getframe}, {})
+    frame: FrameType = eval(synthetic, {_FRAME_GETTER: sys._getframe}, {})
     return frame
 
 
@@ -149,7 +156,7 @@ def traceback_of(site: Site, inner: TracebackType | None = None) -> TracebackTyp
     while current is not None:
         frame = _frame_at(current)
         traceback = TracebackType(traceback, frame, frame.f_lasti, line_of(current))
-        current = current[2]
+        current = current.caller
     return traceback
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-from typing import Any
 
 from branchwise._engine import Value
 from branchwise.core import sites
@@ -43,10 +42,10 @@ class Index:
         self.items = items
         self.operands = operands
 
-    def apply(self, trace: Trace, base: Value) -> Any:
+    def apply(self, trace: Trace, base: Value) -> Value:
         return trace.emit("index", (base, *self.operands), self.items)
 
-    def write_back(self, trace: Trace, op: str, base: Value, changed: Value) -> Any:
+    def write_back(self, trace: Trace, op: str, base: Value, changed: Value) -> Value:
         return trace.emit(op, (base, changed, *self.operands), self.items)
 
 
@@ -54,10 +53,10 @@ class Transpose:
     def __init__(self, axes: tuple[int, ...]) -> None:
         self.axes = axes
 
-    def apply(self, trace: Trace, base: Value) -> Any:
+    def apply(self, trace: Trace, base: Value) -> Value:
         return trace.emit("transpose", (base,), self.axes)
 
-    def write_back(self, trace: Trace, op: str, base: Value, changed: Value) -> Any:
+    def write_back(self, trace: Trace, op: str, base: Value, changed: Value) -> Value:
         return trace.emit("transpose", (changed,), [self.axes.index(axis) for axis in range(len(self.axes))])
 
 
@@ -69,7 +68,7 @@ class ReadOnlyView:
         self.operands = operands
         self.numpy_writes = numpy_writes  # Whether NumPy would let a write through, with a warning.
 
-    def apply(self, trace: Trace, base: Value) -> Any:
+    def apply(self, trace: Trace, base: Value) -> Value:
         return trace.emit(self.op, (base, *self.operands))
 
 

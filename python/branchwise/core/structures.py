@@ -78,7 +78,7 @@ def is_dataclass_instance(value: object) -> bool:
 
 
 @_cached
-def slots_of(kind: type) -> dict[str, Any]:
+def slots_of(kind: type) -> dict[str, MemberDescriptorType]:
     return {
         name: member
         for base in kind.__mro__
@@ -148,12 +148,12 @@ def hides_items(kind: type) -> bool:
     )
 
 
-def base_of(container: Any) -> Any:
+def base_of(container: object) -> Any:
     """Return the built-in class that stores a container's items."""
     return next((store for store in _STORES if isinstance(container, store)), type(container))
 
 
-def stored_items(container: Any) -> Any:
+def stored_items(container: object) -> Any:
     """Return a plain copy of a tuple, list or dict of any subclass, without running its methods."""
     base = base_of(container)
     if not isinstance(container, dict):
@@ -173,7 +173,7 @@ def reads_plainly(instance: object) -> bool:
     return not any(hasattr(found, "__get__") and hasattr(found, "__set__") for found in inherited)
 
 
-def read_slot(member: Any, instance: object) -> Any:
+def read_slot(member: MemberDescriptorType, instance: object) -> Any:
     try:
         return member.__get__(instance)
     except AttributeError:
@@ -201,7 +201,7 @@ def attributes_of(instance: object) -> dict[str, Any]:
     )
 
 
-def may_have(instance: Any, name: str) -> bool:
+def may_have(instance: object, name: str) -> bool:
     """Whether an object may have an attribute that `object` does not give it, without running its code."""
     tables = [*map(vars, type(instance).__mro__[:-1]), instance_dict(instance) or ()]
     is_special = name.startswith("__")
@@ -279,16 +279,16 @@ def from_items(blueprint: Blueprint, items: dict[Any, Any]) -> Any:
     kind: Any = blueprint.type
     if blueprint.kind == "dict":
         return kind(blueprint.extra, items) if kind is collections.defaultdict else kind(items)
-    native: Any = next(base for base in kind.__mro__ if not is_python_class(base))
+    compiled: Any = next(base for base in kind.__mro__ if not is_python_class(base))
     if issubclass(kind, BaseException):
-        instance = native.__new__(kind, *items["args"])
-        native.__init__(instance, *items.pop("args"))
+        instance = compiled.__new__(kind, *items["args"])
+        compiled.__init__(instance, *items.pop("args"))
         if (cause := items.pop("__cause__")) is not None:
             instance.__cause__ = as_raisable(cause)
         instance.__context__ = as_raisable(items.pop("__context__", None))
         instance.__suppress_context__ = items.pop("__suppress_context__", cause is not None)
     else:
-        instance = native.__new__(kind)
+        instance = compiled.__new__(kind)
     slots = slots_of(kind)
     for name, item in items.items():
         if name in slots:
@@ -298,7 +298,7 @@ def from_items(blueprint: Blueprint, items: dict[Any, Any]) -> Any:
     return instance
 
 
-def replace_contents(target: Any, contents: Any) -> None:
+def replace_contents(target: object, contents: Any) -> None:
     base = base_of(target)
     base.clear(target)
     if isinstance(target, dict):
@@ -308,7 +308,7 @@ def replace_contents(target: Any, contents: Any) -> None:
         (base.update if isinstance(target, set) else base.extend)(target, contents)
 
 
-def kind_of(value: Any) -> str:
+def kind_of(value: object) -> str:
     """Name an object's type as the user knows it, with an article."""
     if hasattr(type(value), "__next__"):
         return "an iterator"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn, TypeAlias
 
 from branchwise._engine import Value
 from branchwise.base.errors import SignatureError, TraceError
@@ -51,7 +51,7 @@ class Symbolic:
     def __array__(self, dtype: object = None, copy: object = None) -> Any:
         raise self.refusal("a NumPy call in code that is not converted")
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> NoReturn:
         raise self.refusal("pickling")
 
 
@@ -77,7 +77,7 @@ class Text(Symbolic):
     __slots__ = ("function", "parts")
     description = "this string"
 
-    def __init__(self, function: Callable[..., str], parts: tuple[Any, ...]) -> None:
+    def __init__(self, function: Callable[..., str], parts: tuple[object, ...]) -> None:
         self.function = function
         self.parts = parts
 
@@ -108,9 +108,14 @@ class Return:
 
     __slots__ = ("frame", "value")
 
-    def __init__(self, value: Any, frame: frozenset[int]) -> None:
+    def __init__(self, value: object, frame: frozenset[int]) -> None:
         self.value = value
         self.frame = frame
+
+
+# How a block ends: `None` to go on, else `BREAK`, `CONTINUE`, `DEAD`, a `Return`, or a choice of those.
+Exit: TypeAlias = Marker | Return | Choice | Mismatch | None
+Block: TypeAlias = Callable[[], Exit]
 
 
 def may_be_absent(value: object) -> bool:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import DType
+from branchwise.base.dtypes import DType, RealArray
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import Trace, current, leaked, refuse, running
 from branchwise.core.numbers import number
 from branchwise.core.storage import Contents, Index, Layout, ReadOnlyView, Sharing, Storage, Transpose
@@ -18,7 +19,7 @@ from branchwise.core.symbolic import Symbolic
 
 # Filled in by `branchwise.numpy_api`: ndarray's methods and properties, each taking the tensor first.
 METHODS: dict[str, Callable[..., Any]] = {}
-PROPERTIES: dict[str, Callable[[Any], Any]] = {}
+PROPERTIES: dict[str, Callable[[Tensor], object]] = {}
 
 View = Index | Transpose | ReadOnlyView
 
@@ -284,19 +285,19 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             "Run that step in Python with `bw.callback(fn, result_spec, *args)`.",
         )
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: object) -> Any:
         self._require_trace()
         return METHODS["__array_ufunc__"](ufunc, method, inputs, kwargs)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(self, function: object, types: object, args: Args, kwargs: Kwargs) -> Any:
         self._require_trace()
         return METHODS["__array_function__"](function, args, kwargs)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         self._require_trace()
         return METHODS["__getitem__"](self, key)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         self._require_trace()
         METHODS["__setitem__"](self, key, value)
 
@@ -309,7 +310,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             raise TypeError("len() of unsized object")
         return int(self.shape[0].__index__())
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Tensor]:
         if not self.ndim:
             raise TypeError("iteration over a 0-d array")
         return (self[row] for row in range(len(self)))
@@ -329,7 +330,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     def __float__(self) -> float:
         return float(self._concrete("this use"))
 
-    def __array__(self, dtype: Any = None, copy: object = None) -> Any:
+    def __array__(self, dtype: Any = None, copy: object = None) -> RealArray:
         return np.asarray(self._concrete("a NumPy call in code that is not converted"), dtype)
 
     def __eq__(self, other: object) -> Any:
@@ -357,7 +358,7 @@ def type_name(dtype: DType, dims: tuple[int, ...]) -> str:
     return f"{dtype}[{', '.join(str(size) if size >= 0 else '?' for size in dims)}]"
 
 
-def settled(value: Any) -> Any:
+def settled(value: object) -> Any:
     """Return a scalar whose value is known as the real NumPy scalar."""
     if type(value) is Tensor and value.storage is None and value._value.is_constant:
         return value._value.constant()[()]

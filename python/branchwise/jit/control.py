@@ -12,7 +12,7 @@ from branchwise import _engine
 from branchwise.base.specs import TensorSpec, dims_of
 from branchwise.core import numbers, structures
 from branchwise.core.context import refuse
-from branchwise.core.registry import override
+from branchwise.core.registry import handler_for
 from branchwise.core.tensor import Tensor
 from branchwise.jit import feeds
 from branchwise.trace.flow import raising
@@ -98,7 +98,7 @@ def is_users_callback(host: Callable[..., Any]) -> bool:
     return isinstance(host, functools.partial) and host.func is _run_callback
 
 
-@override(callback)
+@handler_for(callback)
 def _trace_callback(trace: Tracer, fn: Callable[..., Any], result_spec: Any, *args: Any) -> Any:
     if constness.holds_own_state(trace, fn):
         raise refuse(
@@ -121,7 +121,7 @@ def _trace_callback(trace: Tracer, fn: Callable[..., Any], result_spec: Any, *ar
     return _map_results(lambda *_: Tensor.of(next(values)), result_spec, result_spec)
 
 
-@override(TensorSpec)
+@handler_for(TensorSpec)
 def _trace_spec(trace: Tracer, shape: Any, dtype: Any, name: str | None = None) -> TensorSpec:
     sizes = [None if type(size) is numbers.Number else size for size in iteration.fixed_items(trace, shape)]
     return TensorSpec(sizes, dtype, name)

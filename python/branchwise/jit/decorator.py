@@ -92,7 +92,7 @@ def site_of(target: Any) -> sites.Site:
         type(target).__call__,
     ):
         if isinstance(code := getattr(candidate, "__code__", None), types.CodeType):
-            return code, -1, None, None
+            return sites.Site(code, -1)
     return sites.of_caller()
 
 

@@ -12,7 +12,7 @@ from branchwise.base.dtypes import DType
 from branchwise.base.specs import TensorSpec
 from branchwise.core import operands
 from branchwise.core.context import refuse
-from branchwise.core.registry import override, trace_aware
+from branchwise.core.registry import handler_for, trace_aware
 from branchwise.core.tensor import Tensor
 from branchwise.jit import feeds
 from branchwise.jit.inference import SymbolicTensor
@@ -184,7 +184,7 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
         return f"Variable({contents}, dtype={self.dtype}{name})"
 
 
-@override(Variable)
+@handler_for(Variable)
 def _trace_variable(trace: Tracer, /, *args: Any, **kwargs: Any) -> None:
     raise refuse(
         "a `Variable` cannot be made inside a decorated function.", "Make it outside, or use an array."

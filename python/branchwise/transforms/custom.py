@@ -9,7 +9,7 @@ from typing import Any
 from branchwise._engine import Value
 from branchwise.base.dtypes import FLOAT64
 from branchwise.core.context import refuse
-from branchwise.core.registry import override
+from branchwise.core.registry import handler_for
 from branchwise.core.schemas import is_ragged
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import sides
@@ -22,7 +22,7 @@ def stop_gradient(x: Any) -> Any:
     return x
 
 
-@override(stop_gradient)
+@handler_for(stop_gradient)
 def _trace_stop_gradient(trace: Tracer, x: Any) -> Any:
     def stopped(leaf: Any) -> Any:
         if not _may_vary(leaf):
@@ -67,7 +67,7 @@ def _call_for_pair(
     return pair
 
 
-@override(_call)
+@handler_for(_call)
 def _trace_call(trace: Tracer, f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not trace.derivative_order:
         return _call_for_pair(trace, f, args, kwargs)[0]

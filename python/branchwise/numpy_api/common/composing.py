@@ -29,8 +29,8 @@ _ADD = 1
 
 def run_op(op: str, *inputs: Any, attrs: Sequence[float] = ()) -> Any:
     """Apply an op that makes new arrays, and return its result or results."""
-    result = current().emit(op, [x.value for x in inputs], attrs)
-    return tuple(map(Tensor.of, result)) if isinstance(result, tuple) else Tensor.of(result)
+    results = tuple(map(Tensor.of, current().emit_several(op, [x.value for x in inputs], attrs)))
+    return results if len(results) > 1 else results[0]
 
 
 def positions(size: Size) -> Any:

@@ -28,6 +28,6 @@ class Interpreter(Tracer):
     binary = operators.binary
     compare = operators.compare
     iterate = iteration.push
-    check_for_handler = statements.check_for_handler
+    check_as_branch = statements.check_as_branch
     call_later = templates.call_later
     raise_later = templates.raise_later

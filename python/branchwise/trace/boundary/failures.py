@@ -28,13 +28,13 @@ class ErrorReporter:
     def _located(self, error: BaseException, site: Site) -> BaseException:
         if (
             type(error) is NotImplementedError
-            and not isinstance(site[3], Skipped)
+            and not isinstance(site.cleanup, Skipped)
             and not error.__traceback__
         ):
             error = TraceError(f"{sites.label(site)}: {error}{sites.quote(site)}")
         error = error.with_traceback(sites.traceback_of(site, frames.callees_part(error)))
         skipped = next(
-            (cleanup for cleanup in raising.cleanups_of(site[3]) if cleanup.would_see(error)), None
+            (cleanup for cleanup in raising.cleanups_of(site.cleanup) if cleanup.would_see(error)), None
         )
         if skipped is None or not isinstance(error, Exception) or isinstance(error, TraceError):
             return error

@@ -29,7 +29,7 @@ Carried = dict[Hashable, tuple[Place, Schema | None]]
 class Loop:
     """One `while` op in the making. `step` traces a pass and returns whether another follows."""
 
-    def __init__(self, trace: Tracer, step: Callable[[], Flag], variables: list[CellPlace]) -> None:
+    def __init__(self, trace: Tracer, step: Callable[[], Flag], variables: list[Place]) -> None:
         self.trace = trace
         self.step = step
         self.site = trace.site
@@ -202,13 +202,13 @@ def _is_portable(schema: Schema | None) -> bool:
     return type(schema) is not schemas.Broken and all(map(_is_portable, schemas.children(schema)))
 
 
-def variables_of(trace: Tracer, *blocks: Any) -> list[CellPlace]:
+def variables_of(trace: Tracer, *blocks: Any) -> list[Place]:
     """Return the local variables that blocks of converted code mention."""
     cells = (cell for block in blocks for cell in getattr(block, "__closure__", None) or ())
     return list({id(cell): trace.cells[id(cell)] for cell in cells if id(cell) in trace.cells}.values())
 
 
-def situation(trace: Tracer, site: sites.Site, variables: list[CellPlace]) -> Hashable:
+def situation(trace: Tracer, site: sites.Site, variables: list[Place]) -> Hashable:
     """Return a key that is equal when the same loop is reached again with values of the same types."""
     chain = []
     current: Any = site

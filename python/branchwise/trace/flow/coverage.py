@@ -40,12 +40,14 @@ class Recorder:
     def marked(self, trace: Tracer, if_true: Any, if_false: Any) -> tuple[Any, Any]:
         """Return the sides of the branch at the current site, each with a mark at its start."""
         site = trace.site
-        if sites.users_site(site) is not site or sites.is_ours(site[0].co_filename):
+        if sites.users_site(site) is not site or sites.is_ours(site.code.co_filename):
             return if_true, if_false
 
         def run(block: Callable[[], Any], outcome: bool) -> Any:
-            position = sites.span_of(site), site[1]
-            side = Side(site[0].co_filename, sites.line_of(site), position, outcome, sites.source_text(site))
+            position = sites.span_of(site), site.offset
+            side = Side(
+                site.code.co_filename, sites.line_of(site), position, outcome, sites.source_text(site)
+            )
             trace.hosts.append((_Mark(self.taken, side), ("tuple", [])))
             trace.stamp().callback(len(trace.hosts) - 1, (), ())
             return places.run_block(trace, block)

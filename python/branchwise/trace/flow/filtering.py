@@ -150,7 +150,7 @@ class Filters:
 def _chain(site: Any) -> Iterator[sites.Site]:
     while site is not None:
         yield site
-        site = site[2]
+        site = site.caller
 
 
 def _path(site: sites.Site) -> Hashable:

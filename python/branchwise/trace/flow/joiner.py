@@ -299,7 +299,7 @@ class Joiner:
                 merged = slot.item
         self.is_loop = was_loop
         if broken := find(merged, Broken):
-            return broken  # type: ignore[no-any-return]
+            return broken
         if find(merged, Many):
             return self.broken(
                 f"`{name}` is a list of run-time length whose items hold lists of run-time length.",

@@ -9,6 +9,7 @@ from typing import Any
 from branchwise.base.errors import SignatureError, TraceError
 from branchwise.core import context, flags, numbers, places, sites
 from branchwise.core.context import Flag, refuse
+from branchwise.core.journal import Place
 from branchwise.core.places import CellPlace
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import BREAK, CONTINUE, Choice
@@ -107,7 +108,7 @@ def roll(
     first_test: Flag,
     body: Callable[[], Any],
     test: Callable[[], Flag],
-    variables: list[CellPlace],
+    variables: list[Place],
     counter: CellPlace | None = None,
 ) -> Any:
     """Emit a `while` op that runs `body` and then `test`. Return how the loop ended."""
@@ -250,7 +251,7 @@ def counted_loop(
     trace: Tracer,
     length: Callable[[], Any],
     body: Callable[[Any], Any],
-    variables: list[CellPlace],
+    variables: list[Place],
     *,
     prefers_rolling: bool = False,
     can_roll: bool = True,

@@ -107,7 +107,7 @@ def defer(trace: Tracer, error: BaseException) -> None:
     finally:
         trace.cleanup, trace.caller = saved
     site = trace.error_sites[id(error)][1]
-    trace.site = (*site[:3], Skipped(skipped))
+    trace.site = site._replace(cleanup=Skipped(skipped))
     trace.raise_later(users_view(error))
     if type(error) is not HostError:
         trace.deferred_errors.append((site, error))

@@ -225,7 +225,7 @@ def _are_equal(first: Kind, second: Kind) -> bool:
 def _should_reread(trace: Tracer, watch: Watch, read: Read) -> bool:
     if read.kind not in VARIABLES or not trace.outside.is_outside(read.holder):
         return False
-    if sites.is_ours(read.site[0].co_filename):
+    if sites.is_ours(read.site.code.co_filename):
         return False
     value = structures.read(read.kind, read.holder, read.key)
     if location_of(read.kind, read.holder, read.key) in trace.assigned and value is not ABSENT:

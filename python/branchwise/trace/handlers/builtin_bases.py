@@ -6,23 +6,23 @@ import collections
 from typing import Any
 
 from branchwise.core.context import refuse
-from branchwise.core.registry import override
+from branchwise.core.registry import handler_for
 from branchwise.core.symbolic import ABSENT
 from branchwise.trace.objects import dict_methods, list_methods, mappings, pulling, sequences
 from branchwise.trace.state.tracer import Tracer
 
 
-@override(list.__init__)
+@handler_for(list.__init__)
 def _init_list(trace: Tracer, instance: Any, items: Any = (), /) -> None:
     list_methods.set_item(trace, instance, slice(None), items)
 
 
-@override(dict.__init__, collections.OrderedDict.__init__)
+@handler_for(dict.__init__, collections.OrderedDict.__init__)
 def _init_dict(trace: Tracer, instance: Any, source: Any = (), /, **more: Any) -> None:
     dict_methods.update(trace, instance, source, **more)
 
 
-@override(collections.defaultdict.__init__)
+@handler_for(collections.defaultdict.__init__)
 def _init_defaultdict(trace: Tracer, instance: Any, factory: Any = None, /, *args: Any, **more: Any) -> None:
     life = trace.life_of(instance)
     if life is None or id(instance) in trace.outside.origins or trace.predates_region(life.born):
@@ -31,31 +31,31 @@ def _init_defaultdict(trace: Tracer, instance: Any, factory: Any = None, /, *arg
     dict_methods.update(trace, instance, *args, **more)
 
 
-@override(list.__getitem__, tuple.__getitem__)
+@handler_for(list.__getitem__, tuple.__getitem__)
 def _get_item(trace: Tracer, instance: Any, key: Any, /) -> Any:
     return sequences.get_item(trace, instance, key)
 
 
-@override(list.__setitem__)
+@handler_for(list.__setitem__)
 def _set_item(trace: Tracer, instance: Any, key: Any, value: Any, /) -> None:
     list_methods.set_item(trace, instance, key, value)
 
 
-@override(list.__delitem__)
+@handler_for(list.__delitem__)
 def _delete_item(trace: Tracer, instance: Any, key: Any, /) -> None:
     list_methods.set_item(trace, instance, key, ABSENT)
 
 
-@override(dict.__delitem__, collections.OrderedDict.__delitem__)
+@handler_for(dict.__delitem__, collections.OrderedDict.__delitem__)
 def _delete_key(trace: Tracer, instance: Any, key: Any, /) -> None:
     mappings.set_item(trace, instance, key, ABSENT)
 
 
-@override(list.__len__, tuple.__len__, dict.__len__)
+@handler_for(list.__len__, tuple.__len__, dict.__len__)
 def _length(trace: Tracer, instance: Any, /) -> Any:
     return (mappings if isinstance(instance, dict) else sequences).length(trace, instance)
 
 
-@override(list.__iter__, tuple.__iter__, dict.__iter__, collections.OrderedDict.__iter__)
+@handler_for(list.__iter__, tuple.__iter__, dict.__iter__, collections.OrderedDict.__iter__)
 def _iterate(trace: Tracer, instance: Any, /) -> Any:
     return pulling.iterator_of(trace, trace.outside.contents(instance))

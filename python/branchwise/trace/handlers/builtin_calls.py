@@ -17,7 +17,7 @@ from branchwise.core import context, numbers, operands, sites, structures
 from branchwise.core.arguments import call_flat
 from branchwise.core.context import plainly, refuse
 from branchwise.core.numbers import Number
-from branchwise.core.registry import override
+from branchwise.core.registry import handler_for
 from branchwise.core.schemas import Run
 from branchwise.core.symbolic import ABSENT, Choice, Symbolic, needs_value
 from branchwise.core.tensor import Tensor
@@ -28,21 +28,21 @@ from branchwise.trace.objects import constness, iteration, iterators, lookups, s
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 
-override(len)(operators.length)
-override(operator.truth)(lambda trace, value, /: numbers.number(trace.truth(value)))
-override(operator.call)(lambda trace, function, /, *args, **kwargs: trace.call(function, args, kwargs))
-override(operator.not_)(operators.not_)
-override(operator.getitem)(subscripts.get_item)
-override(operator.setitem)(subscripts.set_item)
-override(operator.contains)(operators.contains)
-override(operator.index)(
+handler_for(len)(operators.length)
+handler_for(operator.truth)(lambda trace, value, /: numbers.number(trace.truth(value)))
+handler_for(operator.call)(lambda trace, function, /, *args, **kwargs: trace.call(function, args, kwargs))
+handler_for(operator.not_)(operators.not_)
+handler_for(operator.getitem)(subscripts.get_item)
+handler_for(operator.setitem)(subscripts.set_item)
+handler_for(operator.contains)(operators.contains)
+handler_for(operator.index)(
     lambda trace, value, /: branches.split(trace, retyped.as_index(trace, value), numpy_api.as_index)
 )
-override(hasattr)(attributes.has_attribute)
-override(setattr)(assignment.set_attribute)
-override(delattr)(lambda trace, instance, name, /: trace.set_attribute(instance, name, ABSENT))
-override(abs)(lambda trace, value, /: operators.unary(trace, "abs", value))
-override(object.__new__)(lambda trace, kind, /: context.own(trace, plainly(object.__new__, kind)))
+handler_for(hasattr)(attributes.has_attribute)
+handler_for(setattr)(assignment.set_attribute)
+handler_for(delattr)(lambda trace, instance, name, /: trace.set_attribute(instance, name, ABSENT))
+handler_for(abs)(lambda trace, value, /: operators.unary(trace, "abs", value))
+handler_for(object.__new__)(lambda trace, kind, /: context.own(trace, plainly(object.__new__, kind)))
 
 
 def _register_operators() -> None:
@@ -50,12 +50,12 @@ def _register_operators() -> None:
         return lambda trace, /, *args: handler(trace, name, *args)
 
     for name in "add sub mul truediv floordiv mod pow matmul lshift rshift and_ or_ xor".split():
-        override(getattr(operator, name))(named(operators.binary, name))
-        override(getattr(operator, f"i{name.rstrip('_')}"))(named(operators.in_place, name))
+        handler_for(getattr(operator, name))(named(operators.binary, name))
+        handler_for(getattr(operator, f"i{name.rstrip('_')}"))(named(operators.in_place, name))
     for name in "eq ne lt le gt ge is_ is_not".split():
-        override(getattr(operator, name))(named(operators.compare, name))
+        handler_for(getattr(operator, name))(named(operators.compare, name))
     for name in ("neg", "pos", "invert", "abs"):
-        override(getattr(operator, name))(named(operators.unary, name))
+        handler_for(getattr(operator, name))(named(operators.unary, name))
 
 
 _register_operators()
@@ -76,7 +76,7 @@ def scalar_value(trace: Tracer, value: Any) -> Any:
 
 
 def _conversion(builtin: type, method: str, convert: Any) -> None:
-    @override(builtin)
+    @handler_for(builtin)
     def handler(trace: Tracer, /, *args: Any, **kwargs: Any) -> Any:
         def run(value: Any) -> Any:
             value = value.as_number(method) if type(value) is Foreign else operands.lift(value)
@@ -95,12 +95,12 @@ _conversion(int, "__int__", lambda trace, value: trace.emit("py_int", (value,)))
 _conversion(float, "__float__", lambda trace, value: trace.cast(value, FLOAT64))
 
 
-@override(bool)
+@handler_for(bool)
 def _bool(trace: Tracer, value: Any = False, /) -> Any:
     return numbers.number(trace.truth(value))
 
 
-@override(round)
+@handler_for(round)
 def _round(trace: Tracer, number: Any, ndigits: Any = None) -> Any:
     def run(value: Any) -> Any:
         if not is_traced_scalar(value):
@@ -120,14 +120,14 @@ def _round(trace: Tracer, number: Any, ndigits: Any = None) -> Any:
     return branches.split(trace, number if ndigits is None else retyped.revealed(trace, number), run)
 
 
-@override(divmod)
+@handler_for(divmod)
 def _divmod(trace: Tracer, left: Any, right: Any, /) -> Any:
     if constness.is_fixed(trace, (left, right)):
         return opaque.call(trace, divmod, (left, right), {})
     return trace.binary("floordiv", left, right), trace.binary("mod", left, right)
 
 
-@override(pow)
+@handler_for(pow)
 def _pow(trace: Tracer, base: Any, exp: Any, mod: Any = None) -> Any:
     values = (base, exp, mod)
     if mod is None:
@@ -139,7 +139,7 @@ def _pow(trace: Tracer, base: Any, exp: Any, mod: Any = None) -> Any:
     return trace.call(arithmetic.modular_power, values, {})
 
 
-@override(isinstance)
+@handler_for(isinstance)
 def _isinstance(trace: Tracer, value: Any, kinds: Any, /) -> Any:
     def test(option: Any) -> Any:
         def tells_apart(array: Any) -> Any:
@@ -154,7 +154,7 @@ def _isinstance(trace: Tracer, value: Any, kinds: Any, /) -> Any:
     return branches.split(trace, retyped.revealed(trace, value), test)
 
 
-@override(issubclass)
+@handler_for(issubclass)
 def _issubclass(trace: Tracer, kind: Any, kinds: Any, /) -> Any:
     if isinstance(kind, type):
         special_methods.require_pure_check(trace, kinds, "__subclasscheck__", kind)
@@ -166,7 +166,7 @@ def _names_tensor(kinds: Any) -> bool:
     return any(map(_names_tensor, members)) if members is not None else kinds is Tensor
 
 
-@override(type)
+@handler_for(type)
 def _type(trace: Tracer, *args: Any, **kwargs: Any) -> Any:
     if len(args) != 1:
         return opaque.call(trace, type, args, kwargs)
@@ -178,12 +178,12 @@ def _type(trace: Tracer, *args: Any, **kwargs: Any) -> Any:
     return branches.split(trace, retyped.revealed(trace, args[0]), type_of)
 
 
-@override(callable)
+@handler_for(callable)
 def _callable(trace: Tracer, value: Any, /) -> Any:
     return branches.split(trace, value, lambda option: callable(iterators.example_of(option)))
 
 
-@override(getattr)
+@handler_for(getattr)
 def _getattr(trace: Tracer, instance: Any, name: Any, default: Any = ABSENT, /) -> Any:
     def get(fixed: Any) -> Any:
         if isinstance(fixed, Symbolic):
@@ -195,7 +195,7 @@ def _getattr(trace: Tracer, instance: Any, name: Any, default: Any = ABSENT, /) 
     return branches.split(trace, name, get)
 
 
-@override(vars)
+@handler_for(vars)
 def _vars(trace: Tracer, *args: Any) -> Any:
     if len(args) != 1:
         return opaque.call(trace, locals, (), {})
@@ -204,14 +204,14 @@ def _vars(trace: Tracer, *args: Any) -> Any:
     return trace.get_attribute(args[0], "__dict__")
 
 
-@override(id)
+@handler_for(id)
 def _id(trace: Tracer, value: Any, /) -> Any:
     if isinstance(value, Symbolic) or (trace.life_of(value) and id(value) in trace.outside.origins):
         raise needs_value("this object's address", "`id`")
     return id(value)
 
 
-@override(print)
+@handler_for(print)
 def _print(trace: Tracer, /, *args: Any, **kwargs: Any) -> None:
     trace.call_later(functools.partial(print_now, tuple(kwargs)), (*args, *kwargs.values()), why="`print`")
 
@@ -220,17 +220,17 @@ def print_now(keywords: tuple[str, ...], *values: Any) -> None:
     call_flat(print, keywords, values)
 
 
-@override(sys.exit)
+@handler_for(sys.exit)
 def _exit(trace: Tracer, *args: Any) -> None:
     raise SystemExit(*args)
 
 
-@override(copy.copy)
+@handler_for(copy.copy)
 def _copy(trace: Tracer, x: Any) -> Any:
     return _copied(trace, x, None)
 
 
-@override(copy.deepcopy)
+@handler_for(copy.deepcopy)
 def _deepcopy(trace: Tracer, x: Any, memo: Any = None) -> Any:
     seen: dict[int, Any] = {}
     result = _copied(trace, x, seen)
@@ -289,12 +289,12 @@ def _copied_object(trace: Tracer, value: Any, seen: dict[int, Any] | None) -> An
     return context.own(trace, result) if blueprint.is_mutable else result
 
 
-@override(functools.update_wrapper)
+@handler_for(functools.update_wrapper)
 def _update_wrapper(trace: Tracer, /, *args: Any, **kwargs: Any) -> Any:
     return plainly(functools.update_wrapper, *args, **kwargs)
 
 
-@override(str)
+@handler_for(str)
 def _str(trace: Tracer, *args: Any, **kwargs: Any) -> Any:
     return (
         text.convert(trace, str, args[0])
@@ -303,6 +303,6 @@ def _str(trace: Tracer, *args: Any, **kwargs: Any) -> Any:
     )
 
 
-@override(repr)
+@handler_for(repr)
 def _repr(trace: Tracer, value: Any, /) -> Any:
     return text.convert(trace, repr, value)

@@ -9,7 +9,7 @@ from typing import Any
 
 from branchwise.core import context
 from branchwise.core.context import plainly, refuse
-from branchwise.core.registry import override_family
+from branchwise.core.registry import handler_for_family
 from branchwise.core.symbolic import ABSENT
 from branchwise.polyfills import iterables
 from branchwise.trace.flow import landing, loops
@@ -18,7 +18,7 @@ from branchwise.trace.state import frames, purity
 from branchwise.trace.state.tracer import Tracer
 
 
-@override_family(lambda function: type(function) is functools._lru_cache_wrapper)
+@handler_for_family(lambda function: type(function) is functools._lru_cache_wrapper)
 def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     size = function.cache_parameters()["maxsize"]
     if size == 0 or not constness.is_fixed(trace, (args, tuple(kwargs.values()))):

@@ -8,13 +8,13 @@ from typing import Any
 
 from branchwise.core import context
 from branchwise.core.context import plainly, refuse
-from branchwise.core.registry import override
+from branchwise.core.registry import handler_for
 from branchwise.core.schemas import Mode
 from branchwise.trace.flow import branches
 from branchwise.trace.state.tracer import Tracer
 
 
-@override(dataclasses.replace)
+@handler_for(dataclasses.replace)
 def _replace(trace: Tracer, instance: Any, /, **changes: Any) -> Any:
     def run(option: Any) -> Any:
         fields = [field.name for field in plainly(dataclasses.fields, option) if field.init]
@@ -24,7 +24,7 @@ def _replace(trace: Tracer, instance: Any, /, **changes: Any) -> Any:
     return branches.split(trace, instance, run, Mode.LOOSE)
 
 
-@override(dataclasses.dataclass)
+@handler_for(dataclasses.dataclass)
 def _dataclass(trace: Tracer, kind: Any = None, /, **options: Any) -> Any:
     if kind is None:
         return context.own(trace, functools.partial(dataclasses.dataclass, **options))

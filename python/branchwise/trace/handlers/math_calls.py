@@ -11,7 +11,7 @@ from branchwise._engine import Value
 from branchwise.base.dtypes import FLOAT64
 from branchwise.core import numbers, operands
 from branchwise.core.context import plainly
-from branchwise.core.registry import override
+from branchwise.core.registry import handler_for
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches
 from branchwise.trace.handlers import builtin_calls
@@ -51,7 +51,7 @@ def _define(name: str, counts: tuple[int, ...]) -> Callable[[Any], Any]:
     function = getattr(math, name)
 
     def register(compute: Any) -> Any:
-        @override(function)
+        @handler_for(function)
         def handler(trace: Tracer, /, *args: Any, **kwargs: Any) -> Any:
             def run(*options: Any) -> Any:
                 options = tuple(map(operands.lift, options))
@@ -167,7 +167,7 @@ def _isclose(trace: Tracer, first: Value, second: Value, *, rel_tol: Any = 1e-9,
     return (a == b) | (is_near & (abs(a) < math.inf) & (abs(b) < math.inf))
 
 
-@override(math.prod)
+@handler_for(math.prod)
 def _prod(trace: Tracer, iterable: Any, /, *, start: Any = 1) -> Any:
     return iterators.fold(
         trace,

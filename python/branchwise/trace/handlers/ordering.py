@@ -8,7 +8,7 @@ from branchwise import numpy_api
 from branchwise.base.errors import TraceError
 from branchwise.core import context, operands, scalar_schemas, sites, structures
 from branchwise.core.context import plainly
-from branchwise.core.registry import override
+from branchwise.core.registry import handler_for
 from branchwise.core.schemas import Mode, Run, is_ragged
 from branchwise.core.symbolic import ABSENT, Symbolic
 from branchwise.polyfills import iterables
@@ -50,17 +50,17 @@ def _extreme(trace: Tracer, builtin: Any, comparison: str, args: Any, key: Any, 
     return branches.split(trace, found, finish, Mode.LOOSE)
 
 
-@override(min)
+@handler_for(min)
 def _min(trace: Tracer, *args: Any, key: Any = None, default: Any = ABSENT) -> Any:
     return _extreme(trace, min, "lt", args, key, default)
 
 
-@override(max)
+@handler_for(max)
 def _max(trace: Tracer, *args: Any, key: Any = None, default: Any = ABSENT) -> Any:
     return _extreme(trace, max, "gt", args, key, default)
 
 
-@override(sorted)
+@handler_for(sorted)
 def sort(trace: Tracer, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     if (isinstance(iterable, dict) and not structures.hides_items(type(iterable))) or id(
         iterable

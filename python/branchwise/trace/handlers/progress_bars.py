@@ -10,7 +10,7 @@ from branchwise.base.errors import TraceError
 from branchwise.core import places
 from branchwise.core.context import refuse
 from branchwise.core.host_objects import HostObject, Origin
-from branchwise.core.registry import override_host_calls
+from branchwise.core.registry import handler_for_host_calls
 from branchwise.core.symbolic import Choice
 from branchwise.trace.flow import branches, loops
 from branchwise.trace.interpreter import operators
@@ -37,7 +37,7 @@ class _Elsewhere:
         )
 
 
-@override_host_calls("tqdm")
+@handler_for_host_calls("tqdm")
 def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Trace a call of anything in the `tqdm` package."""
     if function.__name__ == "trange":

@@ -16,7 +16,7 @@ from branchwise.core import context, numbers, operands, structures
 from branchwise.core.arguments import call_flat
 from branchwise.core.context import checked_dtype, plainly, refuse
 from branchwise.core.numbers import NUMBER_DTYPES, Number
-from branchwise.core.registry import override_family
+from branchwise.core.registry import handler_for_family
 from branchwise.core.symbolic import Symbolic
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches
@@ -62,7 +62,7 @@ def _make(objects: list[Any], key: int, factory: Any, keywords: tuple[str, ...],
     state_of(objects).made[key] = call_flat(factory, keywords, values)
 
 
-@override_family(_makes_generator)
+@handler_for_family(_makes_generator)
 def make_generator(trace: Tracer, factory: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Trace the making of a generator, which each run then makes anew."""
     if factory is np.random.default_rng and args and isinstance(args[0], np.random.Generator):
@@ -80,7 +80,7 @@ def _draw_now(name: str, keywords: tuple[str, ...], has_result: bool, generator:
     return (result,) if has_result else ()
 
 
-@override_family(_is_draw)
+@handler_for_family(_is_draw)
 def draw(trace: Tracer, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Trace a call of a generator's method."""
     # `np.random.seed` alone is no method of the generator that NumPy's functions share.

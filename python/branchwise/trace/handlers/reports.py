@@ -9,7 +9,7 @@ from typing import Any
 from branchwise.core import structures
 from branchwise.core.context import refuse
 from branchwise.core.hints import Retry
-from branchwise.core.registry import override, override_host_calls
+from branchwise.core.registry import handler_for, handler_for_host_calls
 from branchwise.trace.flow import landing
 from branchwise.trace.objects import host_calls
 from branchwise.trace.state import host_traits
@@ -21,7 +21,7 @@ _LEVELS["fatal"] = _LEVELS["critical"]
 _MESSAGE = host_traits.REPORT._replace(result=NoneType)
 
 
-@override_host_calls("logging")
+@handler_for_host_calls("logging")
 def call_logging(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Trace a function or a method of the `logging` package."""
     logging, name = sys.modules["logging"], getattr(function, "__name__", "")
@@ -77,7 +77,7 @@ def _guard_handlers(trace: Tracer, root: Any) -> bool:
     return bool(root.handlers)
 
 
-@override(warnings.warn)
+@handler_for(warnings.warn)
 def warn(trace: Tracer, /, *args: Any, **kwargs: Any) -> None:
     """Trace `warnings.warn`."""
     named = dict(zip(("category", "stacklevel", "source"), args[1:], strict=False)) | kwargs

@@ -15,7 +15,7 @@ from branchwise.base.errors import TraceError
 from branchwise.core import context, flags, numbers, operands, places, sites, symbolic
 from branchwise.core.context import plainly
 from branchwise.core.numbers import Number
-from branchwise.core.registry import override
+from branchwise.core.registry import handler_for
 from branchwise.core.schemas import Mode, is_ragged
 from branchwise.core.symbolic import ABSENT, Choice, Symbolic
 from branchwise.core.tensor import Tensor
@@ -42,17 +42,17 @@ from branchwise.trace.state import purity
 from branchwise.trace.state.tracer import Body, Tracer
 
 
-@override(tuple)
+@handler_for(tuple)
 def make_tuple(trace: Tracer, iterable: Any = (), /) -> Any:
     return branches.split(trace, iterable, lambda option: tuple(iteration.collect(trace, option)))
 
 
-@override(tuple.__new__)
+@handler_for(tuple.__new__)
 def _new_tuple(trace: Tracer, kind: type, iterable: Any = (), /) -> Any:
     return plainly(tuple.__new__, kind, iteration.fixed_items(trace, iterable, "a named tuple"))
 
 
-@override(collections.deque)
+@handler_for(collections.deque)
 def _make_deque(trace: Tracer, iterable: Any = (), maxlen: Any = None) -> Any:
     site, is_wanted = trace.site, stand_ins.is_wanted(trace)
     items = tuple(iteration.collect(trace, iterable))
@@ -62,7 +62,7 @@ def _make_deque(trace: Tracer, iterable: Any = (), maxlen: Any = None) -> Any:
     return context.own(trace, plainly(collections.deque, items, maxlen))
 
 
-@override(dict)
+@handler_for(dict)
 def _dict(trace: Tracer, source: Any = (), /, **more: Any) -> Any:
     if stand_ins.is_wanted(trace) or isinstance(source, containers.Dict):
         return trace.call(containers.Dict, (source,), more)
@@ -73,7 +73,7 @@ def _dict(trace: Tracer, source: Any = (), /, **more: Any) -> Any:
     return result
 
 
-@override(range)
+@handler_for(range)
 def _range(trace: Tracer, *bounds: Any) -> Any:
     values = [_one_index(trace, bound) for bound in bounds]
     if Number not in map(type, values) or not 1 <= len(values) <= 3:
@@ -86,7 +86,7 @@ def _one_index(trace: Tracer, value: Any) -> Any:
     return branches.split(trace, index, numpy_api.as_index)
 
 
-@override(itertools.count)
+@handler_for(itertools.count)
 def _count(trace: Tracer, start: Any = 0, step: Any = 1) -> Any:
     if not all(numbers.is_number(bound) and numbers.type_of(bound) is int for bound in (start, step)):
         return opaque.call(trace, itertools.count, (start, step), {})
@@ -139,7 +139,7 @@ def _is_choice_of_iterators(value: Any) -> bool:
     return type(value) is Choice and any(hasattr(type(option), "__next__") for _, option in value.options)
 
 
-@override(zip)
+@handler_for(zip)
 def _zip(trace: Tracer, *iterables: Any, strict: bool = False) -> Any:
     if any(map(_is_choice_of_iterators, iterables)):
         return branches.split_all(trace, iterables, functools.partial(_zip, trace, strict=strict))
@@ -177,7 +177,7 @@ def _zip(trace: Tracer, *iterables: Any, strict: bool = False) -> Any:
     )
 
 
-@override(enumerate)
+@handler_for(enumerate)
 def _enumerate(trace: Tracer, iterable: Any, start: Any = 0) -> Any:
     start = _one_index(trace, start)
     if type(iterable) not in (list, tuple) and (parts := _all_indexed(trace, [iterable])):
@@ -204,7 +204,7 @@ def _enumerate(trace: Tracer, iterable: Any, start: Any = 0) -> Any:
     return Stream(trace, pull, push)
 
 
-@override(reversed)
+@handler_for(reversed)
 def _reversed(trace: Tracer, sequence: Any, /) -> Any:
     if method := lookups.python_method(trace, sequence, "__reversed__"):
         return trace.call(method, (), {})
@@ -226,7 +226,7 @@ def _reversed(trace: Tracer, sequence: Any, /) -> Any:
     return _over(trace, Indexed(lambda: size, item, prefers_rolling=indexed.prefers_rolling))
 
 
-@override(map)
+@handler_for(map)
 def mapped(trace: Tracer, function: Any, first: Any, /, *others: Any) -> Any:
     source = _zip(trace, first, *others) if others else first
 
@@ -239,7 +239,7 @@ def mapped(trace: Tracer, function: Any, first: Any, /, *others: Any) -> Any:
     return Stream(trace, lambda: map(apply, pulling.pull(trace, source)), push)
 
 
-@override(filter)
+@handler_for(filter)
 def _filter(trace: Tracer, function: Any, iterable: Any, /) -> Any:
     def passes(item: Any) -> Any:
         return trace.truth(item if function is None else trace.call(function, (item,), {}))
@@ -266,7 +266,7 @@ def _calls_until(trace: Tracer, function: Any, *sentinel: Any) -> Any:
     return trace.call(iterables.calls_until, (function, *sentinel), {})
 
 
-@override(iter)
+@handler_for(iter)
 def _iter(trace: Tracer, iterable: Any, /, *sentinel: Any) -> Any:
     if host_calls.is_host(iterable) and not sentinel:
         return _over_host(trace, iterable)
@@ -282,7 +282,7 @@ def _iter(trace: Tracer, iterable: Any, /, *sentinel: Any) -> Any:
     return pulling.iterator_of(trace, iterable)
 
 
-@override(next)
+@handler_for(next)
 def _next(trace: Tracer, iterator: Any, default: Any = ABSENT, /) -> Any:
     if type(iterator) in symbolic.UNDECIDED:
         return branches.split(trace, iterator, lambda option: _next(trace, option, default), Mode.LOOSE)
@@ -302,7 +302,7 @@ def _next(trace: Tracer, iterator: Any, default: Any = ABSENT, /) -> Any:
     return branches.require_present(trace, item, StopIteration)
 
 
-@override(sum)
+@handler_for(sum)
 def _sum(trace: Tracer, iterable: Any, /, start: Any = 0) -> Any:
     if type(iterable) in (list, tuple, range) and constness.is_fixed(trace, (iterable, start)):
         return opaque.call(trace, sum, (iterable, start), {})
@@ -315,7 +315,7 @@ def _sum(trace: Tracer, iterable: Any, /, start: Any = 0) -> Any:
     )
 
 
-@override(functools.reduce)
+@handler_for(functools.reduce)
 def _reduce(trace: Tracer, function: Any, iterable: Any, initial: Any = ABSENT, /) -> Any:
     def step(total: Any, item: Any) -> Any:
         def combine(so_far: Any) -> Any:
@@ -340,14 +340,14 @@ def _search(trace: Tracer, iterable: Any, wanted: bool) -> Any:
     return iterators.fold(trace, iterable, "the answer", False, step)
 
 
-@override(any)
+@handler_for(any)
 def _any(trace: Tracer, iterable: Any, /) -> Any:
     if type(iterable) is Tensor and iterable.ndim == 1:
         return numbers.number(iterable.any().value)
     return _search(trace, iterable, True)
 
 
-@override(all)
+@handler_for(all)
 def _all(trace: Tracer, iterable: Any, /) -> Any:
     if type(iterable) is Tensor and iterable.ndim == 1:
         return numbers.number(iterable.all().value)

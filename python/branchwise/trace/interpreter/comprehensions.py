@@ -8,7 +8,7 @@ from typing import Any
 
 from branchwise.core import context, places
 from branchwise.core.context import plainly
-from branchwise.core.registry import override
+from branchwise.core.registry import handler_for
 from branchwise.core.symbolic import Symbolic, needs_value
 from branchwise.polyfills import containers
 from branchwise.trace.flow import branches
@@ -83,14 +83,14 @@ def comprehension(trace: Tracer, kind: str, first: Any, scope: Any) -> Any:
     return result
 
 
-@override(list)
+@handler_for(list)
 def make_list(trace: Tracer, iterable: Any = (), /) -> Any:
     return branches.split(
         trace, iterable, lambda option: context.own(trace, iteration.collect(trace, option))
     )
 
 
-@override(set)
+@handler_for(set)
 def make_set(trace: Tracer, iterable: Any = (), /) -> Any:
     site, is_wanted = trace.site, stand_ins.is_wanted(trace)
     items = tuple(iteration.collect(trace, stand_ins.members_of(trace, iterable, in_order=False)))

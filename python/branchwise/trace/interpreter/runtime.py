@@ -15,6 +15,7 @@ from branchwise.core import context, numbers, symbolic
 from branchwise.core.context import plainly
 from branchwise.core.host_objects import as_raisable
 from branchwise.core.schemas import Mode
+from branchwise.core.sites import Site
 from branchwise.core.symbolic import ABSENT, BREAK, CONTINUE, Choice, Mismatch, Return
 from branchwise.trace.flow import branches, coverage, loops, raising
 from branchwise.trace.interpreter import (
@@ -293,6 +294,6 @@ def here() -> Tracer:
     """Return the trace, moved to the instruction of converted code that called our caller."""
     trace = running.trace or current()
     frame = sys._getframe(2)
-    trace.site = (frame.f_code, frame.f_lasti, trace.caller, trace.cleanup)
+    trace.site = Site(frame.f_code, frame.f_lasti, trace.caller, trace.cleanup)
     trace.layout = 0
     return trace

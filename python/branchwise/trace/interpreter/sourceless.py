@@ -13,6 +13,7 @@ import numpy as np
 from branchwise.core import context, structures
 from branchwise.core.context import plainly, refuse
 from branchwise.core.host_objects import HostObject
+from branchwise.core.sites import Site
 from branchwise.core.symbolic import ABSENT, Choice, Symbolic, Text
 from branchwise.trace.interpreter import names, operators
 from branchwise.trace.objects import pulling
@@ -176,6 +177,6 @@ def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
         name: wrap(trace, value) for name, value in (function.__kwdefaults__ or {}).items()
     }
     with frames.CallFrame(trace, code):
-        trace.site = (code, -1, trace.caller, trace.cleanup)
+        trace.site = Site(code, -1, trace.caller, trace.cleanup)
         keywords = {name: wrap(trace, value) for name, value in kwargs.items()}
         return unwrap(trace, plainly(twin, *wrap(trace, args), **keywords))

@@ -63,7 +63,7 @@ def _land(trace: Tracer, waiting: Landing, outcome: Any, then: Callable[[Any, An
     return branches.split(trace, waiting.place.get(), lambda error: then(outcome, error), Mode.STRICT)
 
 
-def check_for_handler(
+def check_as_branch(
     trace: Tracer, ok: Flag, kind: type[Exception], message: Callable[..., str], values: tuple[Any, ...]
 ) -> bool:
     def fail() -> None:

@@ -21,7 +21,7 @@ from branchwise.trace.state.tracer import Body, Tracer
 def wrap(trace: Tracer, generator: Any, function: FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
     """Return what stands for the generator that `function(*args, **kwargs)` has just made."""
     context.own(trace, generator)
-    is_managed = sites.is_standard_library(trace.site[0].co_filename)  # As by `contextmanager`.
+    is_managed = sites.is_standard_library(trace.site.code.co_filename)  # As by `contextmanager`.
     is_managed &= function.__module__ != "branchwise.equivalents.iterables"
     if is_managed or iterators.must_pull(trace, trace.site):
         return generator

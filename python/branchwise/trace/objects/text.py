@@ -14,7 +14,7 @@ from branchwise import _engine
 from branchwise.core import operands, structures
 from branchwise.core.arguments import call_flat
 from branchwise.core.context import plainly
-from branchwise.core.registry import override
+from branchwise.core.registry import handler_for
 from branchwise.core.storage import Sharing
 from branchwise.core.symbolic import Choice, Mismatch, Symbolic, Text
 from branchwise.core.tensor import Tensor
@@ -113,7 +113,7 @@ def format_field(trace: Tracer, value: Any, conversion: str | None, specificatio
     return _format(trace, value, specification)
 
 
-@override(format)
+@handler_for(format)
 def _format(trace: Tracer, value: Any, specification: Any = "", /) -> Any:
     if not isinstance(value, _engine.VariableBase) and (
         method := lookups.python_method(trace, value, "__format__")

@@ -25,9 +25,9 @@ def _users_sites(site: sites.Site) -> list[sites.Site]:
     found = []
     current: sites.Site | None = site
     while current is not None:
-        if not sites.is_ours(current[0].co_filename):
+        if not sites.is_ours(current.code.co_filename):
             found.append(current)
-        current = current[2]
+        current = current.caller
     return found
 
 
@@ -37,7 +37,7 @@ def invoker(trace: Tracer, stacklevel: int) -> Invoker:
     if stacklevel > len(chain):
         return functools.partial(_from_callers_frame, stacklevel - len(chain))
     site = chain[max(stacklevel, 1) - 1]
-    code = site[0]
+    code = site.code
     stand_in = _INVOKE.replace(
         co_filename=code.co_filename,
         co_name=code.co_name,
@@ -65,7 +65,7 @@ def callees_part(error: BaseException) -> TracebackType | None:
 
 def _is_ours(code: CodeType) -> bool:
     is_invoker = code.co_varnames == _INVOKE.co_varnames and code.co_code == _INVOKE.co_code
-    return is_invoker or sites.is_ours(code.co_filename) or sites.is_stand_in(code)
+    return is_invoker or sites.is_ours(code.co_filename) or sites.is_synthetic(code)
 
 
 @contextlib.contextmanager
@@ -110,7 +110,7 @@ class CallFrame:
     def __enter__(self) -> None:
         # The decorated function's own definition is where a trace starts, and is no call.
         self.outer = self.trace.caller
-        self.trace.caller = self.site if self.site[1] >= 0 or self.site[2] else None
+        self.trace.caller = self.site if self.site.offset >= 0 or self.site.caller else None
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         trace = self.trace

@@ -41,7 +41,7 @@ def _serial_handle(trace: Tracer, born: int) -> Value:
     """Return a handle that no argument has, nor the object that the same line makes in another pass."""
     depth = sum(start < born for start in trace.loop_starts)
     passes = numbers.value_of(trace, trace.passes.get(depth, 0))
-    return trace.emit("subtract", (trace.constant(-born << _PASS_BITS), passes))  # type: ignore[no-any-return]
+    return trace.emit("subtract", (trace.constant(-born << _PASS_BITS), passes))
 
 
 def count_pass(trace: Tracer) -> None:

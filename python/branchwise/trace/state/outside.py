@@ -95,7 +95,9 @@ class Outside:
 
     def guard_items(self, value: Any) -> None:
         """Guard what a library's object holds, if it is from outside and of a kind that can change."""
-        if type(value).__module__ == "weakref" and sites.is_standard_library(self.trace.site[0].co_filename):
+        if type(value).__module__ == "weakref" and sites.is_standard_library(
+            self.trace.site.code.co_filename
+        ):
             return  # A cache, such as that of `singledispatch`.
         if _has_hidden_items(value) and self.is_outside(value) and id(value) not in self.trace.dict_views:
             self.guard_by_repeating(functools.partial(_items_of, value), self.name_of(value))

@@ -66,7 +66,7 @@ class ReadLog:
     def _note_flag(self, kind: str, holder: Any, key: Any, name: str) -> None:
         trace = self.trace
         is_outside = kind in VARIABLES and trace.life_of(holder) is None
-        if not is_outside or sites.is_ours(trace.site[0].co_filename) or self.flags is None:
+        if not is_outside or sites.is_ours(trace.site.code.co_filename) or self.flags is None:
             return
         if type(values_of(kind, holder, key)[-1]) is bool:
             self.flags.append(Read(kind, holder, key, name, 0, trace.clock, None, trace.site))

@@ -152,6 +152,7 @@ class Tracer(Trace):
         self.copied_arrays: dict[Life, Hashable] = {}  # Volatile ones, with their locations.
         self.while_loops: set[Hashable] = set()  # The sites of the `while` statements that became ops.
 
+        self.passes: dict[Hashable, Any] = {}  # How many have begun, of all the loops at each depth.
         self.call_stack: list[tuple[int, int]] = []
         self.rolled = False
         self.loop_notes: dict[Hashable, Any] = {}
