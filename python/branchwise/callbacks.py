@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 from branchwise.display import curves
 from branchwise.nn import checks
+from branchwise.nn.types import Array, Logs
 
 __all__ = ["Callback", "EarlyStopping", "History"]
 
@@ -28,54 +30,54 @@ class Callback:
         """Receive the settings, before any event."""
         self.params = params
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: Logs | None = None) -> None:
         """Run before the first epoch."""
 
-    def on_train_end(self, logs: Any = None) -> None:
+    def on_train_end(self, logs: Logs | None = None) -> None:
         """Run after the last epoch."""
 
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         """Run before each epoch. The first is number 0."""
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         """Run after each epoch and its validation, whose results have the prefix `val_`."""
 
-    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+    def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
         """Run before each training step."""
         self.on_batch_begin(batch, logs)
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         """Run after each training step."""
         self.on_batch_end(batch, logs)
 
-    def on_batch_begin(self, batch: int, logs: Any = None) -> None:
+    def on_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
         """Another name for `on_train_batch_begin`."""
 
-    def on_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         """Another name for `on_train_batch_end`."""
 
-    def on_test_begin(self, logs: Any = None) -> None:
+    def on_test_begin(self, logs: Logs | None = None) -> None:
         """Run before an evaluation or a validation."""
 
-    def on_test_end(self, logs: Any = None) -> None:
+    def on_test_end(self, logs: Logs | None = None) -> None:
         """Run after an evaluation or a validation, with its results."""
 
-    def on_test_batch_begin(self, batch: int, logs: Any = None) -> None:
+    def on_test_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
         """Run before each batch that is evaluated."""
 
-    def on_test_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_test_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         """Run after each batch that is evaluated. Setting `self.model.stop_evaluating` makes it the last."""
 
-    def on_predict_begin(self, logs: Any = None) -> None:
+    def on_predict_begin(self, logs: Logs | None = None) -> None:
         """Run before `predict`."""
 
-    def on_predict_end(self, logs: Any = None) -> None:
+    def on_predict_end(self, logs: Logs | None = None) -> None:
         """Run after `predict`."""
 
-    def on_predict_batch_begin(self, batch: int, logs: Any = None) -> None:
+    def on_predict_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
         """Run before each batch of `predict`."""
 
-    def on_predict_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_predict_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         """Run after each, with its `"outputs"`. Setting `self.model.stop_predicting` makes it the last."""
 
 
@@ -86,12 +88,12 @@ class History(Callback):
         self.epoch: list[int] = []
         self.history: dict[str, list[float]] = {}
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: Logs | None = None) -> None:
         self.epoch = []
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         self.epoch.append(epoch)
-        for name, value in logs.items():
+        for name, value in (logs or {}).items():
             self.history.setdefault(name, []).append(value)
 
     def _repr_html_(self) -> str:
@@ -103,8 +105,8 @@ class _Stoppable(Protocol):
 
     stop_training: bool
 
-    def get_weights(self) -> list[Any]: ...
-    def set_weights(self, weights: list[Any]) -> None: ...
+    def get_weights(self) -> list[Array]: ...
+    def set_weights(self, weights: list[Array]) -> None: ...
     def _direction_of(self, name: str) -> str | None: ...
 
 
@@ -143,9 +145,9 @@ class EarlyStopping(Callback):
     def _start_afresh(self) -> None:
         self.best: float | None = None
         self.best_epoch = self.stopped_epoch = self.wait = 0
-        self.best_weights: list[Any] | None = None
+        self.best_weights: list[Array] | None = None
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: Logs | None = None) -> None:
         self._start_afresh()
 
     def _sign_of_loss(self) -> int:
@@ -164,15 +166,15 @@ class EarlyStopping(Callback):
         sign = self._sign_of_loss()
         return other is None or bool(sign * (other - value) > self.min_delta)
 
-    def get_monitor_value(self, logs: Any) -> Any:
+    def get_monitor_value(self, logs: Mapping[str, float]) -> float | None:
         """Return the result to judge, or `None` after an epoch whose validation was left out."""
         is_validation = self.monitor.startswith("val_")
         if is_validation and self.params.get("validates") and not any(key.startswith("val_") for key in logs):
             return None
         return checks.look_up(self.monitor, logs, "result to monitor")
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        value = None if epoch < self.start_from_epoch else self.get_monitor_value(logs)
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        value = None if epoch < self.start_from_epoch else self.get_monitor_value(logs or {})
         if value is None:
             return
         self.wait += 1
@@ -188,6 +190,6 @@ class EarlyStopping(Callback):
             if self.verbose:
                 print(f"Stopping after epoch {epoch + 1}: {self.monitor} was best in {self.best_epoch + 1}.")
 
-    def on_train_end(self, logs: Any = None) -> None:
+    def on_train_end(self, logs: Logs | None = None) -> None:
         if self.best_weights is not None:
             self.model.set_weights(self.best_weights)

@@ -12,25 +12,28 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from branchwise.base import nests
 from branchwise.nn import checks, functions
 from branchwise.nn.selecting import top_k as largest
+from branchwise.nn.types import Array
 
 __all__ = ["beam_search", "greedy", "sample"]
 
-Step = Callable[[Any, Any], tuple[Any, Any]]
+Step = Callable[[Array, Any], tuple[ArrayLike, object]]  # The state is the user's.
+Seed = int | Sequence[int] | Array | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator
 
 
 def greedy(
     step: Step,
-    prompt: Any,
-    state: Any = None,
+    prompt: ArrayLike,
+    state: object = None,
     *,
     max_new_tokens: int,
     end_id: int | Sequence[int] | None = None,
     pad_id: int = 0,
-) -> Any:
+) -> Array:
     """Return each row of `prompt`, continued with the likeliest token at every step.
 
     A row that has produced `end_id`, or any of several, is filled up with `pad_id`. Decoding stops once all
@@ -41,8 +44,8 @@ def greedy(
 
 def sample(
     step: Step,
-    prompt: Any,
-    state: Any = None,
+    prompt: ArrayLike,
+    state: object = None,
     *,
     max_new_tokens: int,
     end_id: int | Sequence[int] | None = None,
@@ -50,8 +53,8 @@ def sample(
     temperature: float = 1.0,
     top_k: int | None = None,
     top_p: float | None = None,
-    seed: Any = None,
-) -> Any:
+    seed: Seed | None = None,
+) -> Array:
     """Decode as `greedy` does, but draw each token from `softmax(logits / temperature)`.
 
     `top_k` keeps that many of the likeliest tokens. `top_p` then keeps the fewest whose share of the
@@ -66,7 +69,7 @@ def sample(
         checks.require((top_p > 0) & (top_p <= 1), ValueError, message, top_p)
     generator = np.random.default_rng(seed)
 
-    def choose(logits: Any) -> Any:
+    def choose(logits: Array) -> Array:
         rows, vocabulary = logits.shape
         logits = logits.astype(np.float64) / temperature
         if top_k is None and top_p is None:
@@ -82,8 +85,8 @@ def sample(
 
 def beam_search(
     step: Step,
-    prompt: Any,
-    state: Any = None,
+    prompt: ArrayLike,
+    state: object = None,
     *,
     max_new_tokens: int,
     end_id: int | Sequence[int] | None = None,
@@ -92,7 +95,7 @@ def beam_search(
     alpha: float = 0.6,
     stop_early: bool = True,
     must_end: bool = True,
-) -> tuple[Any, Any]:
+) -> tuple[Array, Array]:
     """Return the best sequences, `(batch, beam_size, length)`, and their scores, best first.
 
     A sequence that ends after `n` new tokens scores `log_probability / ((5 + n) / 6) ** alpha`. A place that
@@ -123,9 +126,8 @@ def beam_search(
         logits, state = _advance(step, tokens, state, end_ids)
         count += 1
 
-        log_chances = np.where(
-            logits == -np.inf, -np.inf, functions.log_softmax(logits)
-        )  # A dead end gives NaN.
+        # A dead end gives NaN.
+        log_chances = np.where(logits == -np.inf, -np.inf, functions.log_softmax(logits))
         totals, rows, ids = best_continuations(log_chances, alive_totals, len(end_ids))
         candidates = np.concatenate([tokens[rows], ids[:, :, None]], axis=2)
         has_ended = is_end(ids, end_ids)
@@ -151,13 +153,13 @@ def beam_search(
 
 def _extend(
     step: Step,
-    prompt: Any,
-    state: Any,
-    choose: Callable[[Any], Any],
+    prompt: ArrayLike,
+    state: object,
+    choose: Callable[[Array], Array],
     max_new_tokens: int,
     end_id: int | Sequence[int] | None,
     pad_id: int,
-) -> Any:
+) -> Array:
     tokens = _checked_prompt(prompt)
     limit = at_least(max_new_tokens, 0, "max_new_tokens")
     end_ids, pad_id = checked_end_ids(end_id, "end_id"), operator.index(pad_id)
@@ -172,7 +174,7 @@ def _extend(
     return tokens
 
 
-def _advance(step: Step, tokens: Any, state: Any, end_ids: Sequence[int]) -> tuple[Any, Any]:
+def _advance(step: Step, tokens: Array, state: object, end_ids: Sequence[int]) -> tuple[Array, object]:
     result = step(tokens, state)
     if not isinstance(result, tuple) or len(result) != 2:
         raise TypeError("step must return a pair: the logits and the new state")
@@ -184,7 +186,7 @@ def _advance(step: Step, tokens: Any, state: Any, end_ids: Sequence[int]) -> tup
     return logits, result[1]
 
 
-def is_end(ids: Any, end_ids: Sequence[int]) -> Any:
+def is_end(ids: Array, end_ids: Sequence[int]) -> Array:
     """Return which ids end a sequence."""
     found = np.zeros(ids.shape, bool)
     for end_id in end_ids:
@@ -192,20 +194,21 @@ def is_end(ids: Any, end_ids: Sequence[int]) -> Any:
     return found
 
 
-def _draw(weights: Any, generator: np.random.Generator) -> Any:
+def _draw(weights: Array, generator: np.random.Generator) -> Array:
     """Return a column for each row, with chances in proportion to the weights."""
     running_sums = weights.cumsum(axis=1)
     message = "cannot sample: a row of logits has NaN or +inf, or forbids every token"
     checks.require((running_sums[:, -1] > 0).all(), ValueError, message)
     thresholds = generator.random(len(weights)) * running_sums[:, -1]
-    return (running_sums > thresholds[:, None]).argmax(axis=1)
+    columns: Array = (running_sums > thresholds[:, None]).argmax(axis=1)
+    return columns
 
 
 def _length_penalty(length: int, alpha: float) -> float:
     return math.pow((5 + length) / 6, alpha)
 
 
-def best_continuations(log_chances: Any, beam_totals: Any, endings: int) -> tuple[Any, Any, Any]:
+def best_continuations(log_chances: Array, beam_totals: Array, endings: int) -> tuple[Array, Array, Array]:
     """Return the log-probability, the row and the token of each item's best continuations.
 
     Each beam can end in `endings` ways, and enough are returned to fill the beams with those that go on.
@@ -221,10 +224,10 @@ def best_continuations(log_chances: Any, beam_totals: Any, endings: int) -> tupl
     return totals, rows, positions % vocabulary
 
 
-def reordered(state: Any, rows: Any, row_count: int) -> Any:
+def reordered(state: object, rows: Array, row_count: int) -> object:
     """Return the state of these rows."""
 
-    def reorder(leaf: Any) -> Any:
+    def reorder(leaf: object) -> object:
         if leaf is None or isinstance(leaf, (int, float, str, np.generic)):
             return leaf
         if not isinstance(leaf, np.ndarray):
@@ -238,7 +241,7 @@ def reordered(state: Any, rows: Any, row_count: int) -> Any:
     return nests.map_leaves(reorder, state)
 
 
-def _checked_prompt(prompt: Any) -> Any:
+def _checked_prompt(prompt: ArrayLike) -> Array:
     tokens = np.asarray(prompt)
     checks.require_shape(tokens.shape, (None, None), "the prompt, which is (batch, length),")
     checks.require(tokens.size > 0, ValueError, "the prompt is empty: its shape is {}", tokens.shape)

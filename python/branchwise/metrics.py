@@ -7,12 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from branchwise import losses
 from branchwise.base import nests
 from branchwise.jit.variable import Variable
 from branchwise.layers import masking, naming
 from branchwise.nn import checks
+from branchwise.nn.types import Array, PartialShape
 
 __all__ = ["BinaryAccuracy", "CategoricalAccuracy", "Mean", "Metric", "SparseCategoricalAccuracy"]
 
@@ -52,6 +54,9 @@ class Metric:
         return self.result()
 
 
+MetricLike = Metric | losses.Function | str
+
+
 class Mean(Metric):
     """The weighted mean of values, or 0 before the first."""
 
@@ -60,7 +65,7 @@ class Mean(Metric):
         self.total = Variable(0.0, name="total")
         self.count = Variable(0.0, name="count")
 
-    def update_state(self, values: Any, sample_weight: Any = None) -> None:
+    def update_state(self, values: ArrayLike, sample_weight: ArrayLike | None = None) -> None:
         """Count these values. A sample counts once, however many values it has."""
         values = np.asarray(values, np.float64)
         is_one_sample = sample_weight is not None and np.ndim(sample_weight) == 0
@@ -73,20 +78,23 @@ class Mean(Metric):
         self.total.assign(self.total + total / each)
         self.count.assign(self.count + count / each)
 
-    def result(self) -> Any:
-        return self.total / np.where(self.count == 0, 1, self.count)
+    def result(self) -> Array:
+        mean: Array = self.total / np.where(self.count == 0, 1, self.count)
+        return mean
 
 
 class _MeanOf(Mean):
     """The mean of a function of labels and predictions."""
 
-    def __init__(self, function: Callable[[Any, Any], Any], name: str | None) -> None:
+    def __init__(self, function: losses.Function, name: str | None) -> None:
         super().__init__(name)
         self._function = function
         if isinstance(function, losses.Loss):
             self._direction = "down"
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
+    def update_state(  # type: ignore[override]
+        self, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> None:
         mask = masking.mask_of(y_pred)
         function = self._function
         if isinstance(function, losses.Loss) and type(function).__call__ is losses.Loss.__call__:
@@ -107,8 +115,9 @@ class BinaryAccuracy(_MeanOf):
         super().__init__(self._matches, name)
         self.threshold = threshold
 
-    def _matches(self, y_true: Any, y_pred: Any) -> Any:
-        return losses._with_shape(y_true, y_pred.shape) == (y_pred > self.threshold)
+    def _matches(self, y_true: Array, y_pred: Array) -> Array:
+        is_right: Array = losses._with_shape(y_true, y_pred.shape) == (y_pred > self.threshold)
+        return is_right
 
 
 class CategoricalAccuracy(_MeanOf):
@@ -119,8 +128,9 @@ class CategoricalAccuracy(_MeanOf):
     def __init__(self, name: str | None = "categorical_accuracy") -> None:
         super().__init__(self._matches, name)
 
-    def _matches(self, y_true: Any, y_pred: Any) -> Any:
-        return losses._with_shape(y_true, y_pred.shape).argmax(axis=-1) == y_pred.argmax(axis=-1)
+    def _matches(self, y_true: Array, y_pred: Array) -> Array:
+        is_right: Array = losses._with_shape(y_true, y_pred.shape).argmax(axis=-1) == y_pred.argmax(axis=-1)
+        return is_right
 
 
 class SparseCategoricalAccuracy(_MeanOf):
@@ -131,11 +141,12 @@ class SparseCategoricalAccuracy(_MeanOf):
     def __init__(self, name: str | None = "sparse_categorical_accuracy") -> None:
         super().__init__(self._matches, name)
 
-    def _matches(self, y_true: Any, y_pred: Any) -> Any:
-        return losses._with_shape(y_true, y_pred.shape[:-1]) == y_pred.argmax(axis=-1)
+    def _matches(self, y_true: Array, y_pred: Array) -> Array:
+        is_right: Array = losses._with_shape(y_true, y_pred.shape[:-1]) == y_pred.argmax(axis=-1)
+        return is_right
 
 
-_ACCURACIES: dict[str, Any] = {
+_ACCURACIES: dict[str, Callable[[str], Metric]] = {
     "binary_accuracy": BinaryAccuracy,
     "categorical_accuracy": CategoricalAccuracy,
     "sparse_categorical_accuracy": SparseCategoricalAccuracy,
@@ -143,7 +154,7 @@ _ACCURACIES: dict[str, Any] = {
 _NAMES = dict.fromkeys(("accuracy", "acc", *_ACCURACIES, *losses._BY_NAME))
 
 
-def _validate(metric: Any) -> None:
+def _validate(metric: object) -> None:
     """Raise unless this can be an item of a `metrics` argument."""
     if isinstance(metric, type):
         raise TypeError(f"pass an instance of the metric, `{metric.__name__}()`, and not its class")
@@ -151,7 +162,7 @@ def _validate(metric: Any) -> None:
         checks.look_up(metric, _NAMES, "metric")
 
 
-def _get(metric: Any, label_shape: tuple[int, ...], output_shape: tuple[Any, ...], loss: Any) -> Metric:
+def _get(metric: MetricLike, label_shape: PartialShape, output_shape: PartialShape, loss: object) -> Metric:
     """Return the object for an item of a `metrics` argument. The shapes tell which accuracy is meant."""
     if isinstance(metric, Metric):
         return metric
@@ -164,13 +175,9 @@ def _get(metric: Any, label_shape: tuple[int, ...], output_shape: tuple[Any, ...
             options["ignore_class"] = getattr(loss, "ignore_class", None)
         return _MeanOf(losses._BY_NAME[metric](reduction=None, **options), metric)
     if metric in _ACCURACIES:
-        named: Metric = _ACCURACIES[metric](metric)
-        return named
-    kind: Any
+        return _ACCURACIES[metric](metric)
     if len(output_shape) == 1 or output_shape[-1] == 1:
-        kind = BinaryAccuracy
-    elif len(label_shape) < len(output_shape) or label_shape[-1] == 1:
-        kind = SparseCategoricalAccuracy
-    else:
-        kind = CategoricalAccuracy
-    return BinaryAccuracy(metric, 0.0) if kind is BinaryAccuracy and from_logits else kind(metric)
+        return BinaryAccuracy(metric, 0.0) if from_logits else BinaryAccuracy(metric)
+    if len(label_shape) < len(output_shape) or label_shape[-1] == 1:
+        return SparseCategoricalAccuracy(metric)
+    return CategoricalAccuracy(metric)

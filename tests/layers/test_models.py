@@ -163,9 +163,9 @@ def test_set_weights_changes_all_or_nothing():
 def test_a_used_model_can_be_copied(duplicate):
     model = attending()
     model.compile("sgd", "mse")
-    expected, twin = model.predict([[1, 2]]), duplicate(model)
+    expected, copied = model.predict([[1, 2]]), duplicate(model)
     model.set_weights([weight * 0 for weight in model.get_weights()])
-    np.testing.assert_array_equal(twin.predict([[1, 2]]), expected)
+    np.testing.assert_array_equal(copied.predict([[1, 2]]), expected)
 
 
 def test_summary_lists_shapes_and_counts(capsys):

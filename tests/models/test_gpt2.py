@@ -158,12 +158,12 @@ def test_generate_can_be_part_of_a_larger_graph(model):
 
 
 def test_a_copy_generates_with_its_own_weights_and_is_freed(model):
-    twin = copy.deepcopy(model)
-    twin.final_norm.gamma.assign(np.zeros(8))
+    copied = copy.deepcopy(model)
+    copied.final_norm.gamma.assign(np.zeros(8))
     favourite = (TENSORS["wte.weight"] @ TENSORS["ln_f.bias"]).argmax()
-    assert (twin.generate(IDS, max_new_tokens=3, stop_at_eos=False)[:, 5:] == favourite).all()
-    alive = weakref.ref(twin)
-    del twin
+    assert (copied.generate(IDS, max_new_tokens=3, stop_at_eos=False)[:, 5:] == favourite).all()
+    alive = weakref.ref(copied)
+    del copied
     gc.collect()
     assert alive() is None
 

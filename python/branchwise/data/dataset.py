@@ -16,9 +16,10 @@ from branchwise.data import elements, extents, streams
 from branchwise.data.extents import INFINITE, UNKNOWN, Extent
 from branchwise.display import page
 from branchwise.nn import seeds
+from branchwise.nn.types import Nest
 
 
-def _integer(value: Any, name: str, least: int) -> int:
+def _integer(value: object, name: str, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if value < least:
@@ -26,18 +27,18 @@ def _integer(value: Any, name: str, least: int) -> int:
     return operator.index(value)
 
 
-def _require_function(function: Any, step: str) -> None:
+def _require_function(function: object, step: str) -> None:
     if not callable(function):
         raise TypeError(f"{step} takes a function, not {function!r:.60}")
 
 
-def _require_dataset(value: Any, what: str) -> Dataset:
+def _require_dataset(value: object, what: str) -> Dataset:
     if not isinstance(value, Dataset):
         raise TypeError(f"{what} must be a Dataset, not {value!r:.60}")
     return value
 
 
-def _describe(step: str, function: Any) -> str:
+def _describe(step: str, function: object) -> str:
     code = getattr(function, "__code__", None)
     if code is None:
         return f"`{step}`"
@@ -52,7 +53,7 @@ class Dataset:
     into the arguments of a step's function.
     """
 
-    def __init__(self, read: Callable[[], Iterable[Any]], measure: Callable[[], Extent]) -> None:
+    def __init__(self, read: Callable[[], Iterable[object]], measure: Callable[[], Extent]) -> None:
         self._read = read
         self._measure = measure
 
@@ -95,7 +96,7 @@ class Dataset:
         return True  # Without this, `if dataset:` would ask for the length.
 
     @staticmethod
-    def from_tensor_slices(tensors: Any) -> Dataset:
+    def from_tensor_slices(tensors: object) -> Dataset:
         """The rows of an array, or of all arrays in tuples and dicts together, as they are now.
 
         Memory maps and read-only arrays are not copied.
@@ -113,11 +114,11 @@ class Dataset:
         return Dataset(lambda: map(np.int64, numbers), lambda: Extent(len(numbers)))
 
     @staticmethod
-    def from_generator(fn: Callable[[], Iterable[Any]], length: int | None = None) -> Dataset:
+    def from_generator(fn: Callable[[], Iterable[object]], length: int | None = None) -> Dataset:
         """What `fn()` yields. It is called for each pass, and each pass is checked against `length`."""
         _require_function(fn, "from_generator, so that it can start again for each pass,")
 
-        def read() -> Iterator[Any]:
+        def read() -> Iterator[object]:
             for value in fn():
                 yield elements.as_element(value, "the generator")
 
@@ -140,14 +141,14 @@ class Dataset:
                 "from_sequence takes no dict: choose a split, or use from_tensor_slices for columns"
             )
 
-        def read() -> Iterator[Any]:
+        def read() -> Iterator[object]:
             for index in builtins.range(len(sequence)):
                 yield elements.as_element(sequence[index], f"item {index} of the sequence")
 
         return Dataset(read, lambda: Extent(len(sequence)))
 
     @staticmethod
-    def zip(*datasets: Any) -> Dataset:
+    def zip(*datasets: Nest[Dataset]) -> Dataset:
         """One element of each dataset, until the shortest ends. They may be given as a tuple or a dict."""
         nest = datasets[0] if len(datasets) == 1 else datasets
         nest = tuple(nest) if isinstance(nest, list) else nest
@@ -158,18 +159,18 @@ class Dataset:
             lambda: streams.zipped(nest), lambda: extents.zipped([member._measure() for member in members])
         )
 
-    def map(self, map_func: Callable[..., Any]) -> Dataset:
+    def map(self, map_func: Callable[..., object]) -> Dataset:
         """Replace each element by the function's result. A list that it returns is taken for a tuple."""
         _require_function(map_func, "map")
         step = _describe("map", map_func)
 
-        def expand(element: Any) -> list[Any]:
+        def expand(element: object) -> list[object]:
             result = elements.call(map_func, element)
             return [elements.as_element(tuple(result) if isinstance(result, list) else result, step)]
 
         return self._expanded(expand, extents.mapped)
 
-    def filter(self, predicate: Callable[..., Any]) -> Dataset:
+    def filter(self, predicate: Callable[..., object]) -> Dataset:
         """Keep the elements for which the function is true. This loses the count."""
         _require_function(predicate, "filter")
         return self._expanded(
@@ -185,8 +186,10 @@ class Dataset:
             lambda source: extents.thinned(source, _describe("flat_map", map_func)),
         )
 
-    def _expanded(self, expand: Callable[[Any], Iterable[Any]], rule: Callable[[Extent], Extent]) -> Dataset:
-        def read() -> Iterator[Any]:
+    def _expanded(
+        self, expand: Callable[[object], Iterable[object]], rule: Callable[[Extent], Extent]
+    ) -> Dataset:
+        def read() -> Iterator[object]:
             for element in self:
                 yield from expand(element)
 
@@ -196,7 +199,7 @@ class Dataset:
         """Stack consecutive elements. Strings become arrays of objects."""
         size = _integer(batch_size, "batch_size", 1)
 
-        def read() -> Iterator[Any]:
+        def read() -> Iterator[object]:
             for group in streams.groups(self, size, drop_remainder):
                 yield elements.combine(elements.stack, group)
 
@@ -205,8 +208,8 @@ class Dataset:
     def padded_batch(
         self,
         batch_size: int,
-        padded_shapes: Any = None,
-        padding_values: Any = None,
+        padded_shapes: object = None,
+        padding_values: object = None,
         drop_remainder: bool = False,
     ) -> Dataset:
         """Stack consecutive elements, padded to the longest with zeros or empty strings.
@@ -216,7 +219,7 @@ class Dataset:
         """
         size = _integer(batch_size, "batch_size", 1)
 
-        def read() -> Iterator[Any]:
+        def read() -> Iterator[object]:
             for group in streams.groups(self, size, drop_remainder):
                 yield elements.combine(elements.pad, group, padded_shapes, padding_values)
 
@@ -290,9 +293,9 @@ class Dataset:
 
     def cache(self) -> Dataset:
         """Keep the first complete pass in memory, and serve later passes from it. The count is then known."""
-        kept: tuple[list[Any], Extent] | None = None
+        kept: tuple[list[object], Extent] | None = None
 
-        def read() -> Iterator[Any]:
+        def read() -> Iterator[object]:
             nonlocal kept
             if kept is not None:
                 yield from (elements.as_element(element, "cache") for element in kept[0])

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from types import EllipsisType
+from typing import Any, TypeVar
 
 import numpy as np
 
 from branchwise.base import nests
+from branchwise.nn.types import Array
+
+Result = TypeVar("Result")
 
 _TEXT = (str, bytes)
 
 
-def as_element(value: Any, origin: str) -> Any:
+def as_element(value: object, origin: str) -> object:
     """Return an element that shares no memory with the value, so that no step can change another's data."""
     if isinstance(value, (np.generic, *_TEXT)):
         return value
@@ -26,7 +30,7 @@ def as_element(value: Any, origin: str) -> Any:
     return array if isinstance(value, list) else array.copy()
 
 
-def as_array(value: Any, origin: str) -> Any:
+def as_array(value: object, origin: str) -> Array:
     """Return an array of numbers, or of `str` or `bytes` objects."""
     try:
         array = np.asarray(value)
@@ -47,11 +51,11 @@ def as_array(value: Any, origin: str) -> Any:
     return array
 
 
-def _like(model: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
+def _like(model: tuple[object, ...], items: list[Any]) -> tuple[object, ...]:
     return type(model)(*items) if hasattr(model, "_fields") else tuple(items)
 
 
-def as_columns(value: Any) -> Any:
+def as_columns(value: object) -> object:
     """Return the argument of `from_tensor_slices` as arrays that later writes do not reach."""
     if isinstance(value, Mapping):
         return {key: as_columns(item) for key, item in value.items()}
@@ -65,12 +69,12 @@ def as_columns(value: Any) -> Any:
     return array.copy() if may_change else array
 
 
-def call(function: Callable[..., Any], element: Any) -> Any:
+def call(function: Callable[..., Result], element: object) -> Result:
     """Call a step's function. A plain tuple is its arguments."""
     return function(*element) if type(element) is tuple else function(element)
 
 
-def leading_shape(element: Any, step: str) -> tuple[int, ...]:
+def leading_shape(element: object, step: str) -> tuple[int, ...]:
     """Return the leading sizes that all leaves share. There must be at least one."""
     shapes = [getattr(leaf, "shape", ()) for leaf in nests.flatten(element)]
     shared = []
@@ -83,29 +87,29 @@ def leading_shape(element: Any, step: str) -> tuple[int, ...]:
     return tuple(shared)
 
 
-def rows(element: Any, step: str) -> Iterator[Any]:
+def rows(element: object, step: str) -> Iterator[object]:
     """Yield copies of the slices along the first axis."""
     for index in range(leading_shape(element, step)[0]):
         yield _row(element, index)
 
 
-def _row(element: Any, index: int) -> Any:
+def _row(element: object, index: int) -> object:
     return nests.map_leaves(lambda array: array[index].copy() if array.ndim > 1 else array[index], element)
 
 
-def _outline(element: Any) -> str:
+def _outline(element: object) -> str:
     if isinstance(element, dict):
         return f"a dict with the keys {sorted(element, key=repr)}"
     return f"a tuple of {len(element)}" if isinstance(element, tuple) else "an array"
 
 
-def _keys(element: Any) -> Any:
+def _keys(element: object) -> Any:
     if isinstance(element, dict):
         return element.keys()
     return range(len(element)) if isinstance(element, tuple) else None
 
 
-def _option_for(option: Any, key: Any, element: Any) -> Any:
+def _option_for(option: Any, key: Any, element: object) -> object:
     """Return the part of an option that belongs to `element[key]`. A single value serves every leaf."""
     if not isinstance(option, (dict, tuple, list)):
         return option
@@ -114,7 +118,9 @@ def _option_for(option: Any, key: Any, element: Any) -> Any:
     return option[key]
 
 
-def combine(join: Callable[..., Any], elements: Sequence[Any], *options: Any, path: str = "element") -> Any:
+def combine(
+    join: Callable[..., object], elements: Sequence[Any], *options: object, path: str = "element"
+) -> object:
     """Return one element, with `join(leaves, path, *options)` of the leaves at each place."""
     first = elements[0]
     keys = _keys(first)
@@ -135,14 +141,14 @@ def combine(join: Callable[..., Any], elements: Sequence[Any], *options: Any, pa
     return parts if isinstance(first, dict) else _like(first, list(parts.values()))
 
 
-def _as_arrays(leaves: Sequence[Any], path: str) -> list[Any]:
+def _as_arrays(leaves: Sequence[object], path: str) -> list[Array]:
     arrays = [np.asarray(leaf, object if isinstance(leaf, _TEXT) else None) for leaf in leaves]
     if len({array.dtype.kind == "O" for array in arrays if array.size}) > 1:
         raise ValueError(f"cannot batch {path}: it has both strings and numbers")
     return arrays
 
 
-def stack(leaves: Sequence[Any], path: str) -> Any:
+def stack(leaves: Sequence[object], path: str) -> Array:
     """Join leaves of one shape."""
     arrays = _as_arrays(leaves, path)
     for array in arrays:
@@ -154,7 +160,7 @@ def stack(leaves: Sequence[Any], path: str) -> Any:
     return np.stack(arrays)
 
 
-def pad(leaves: Sequence[Any], path: str, wanted: Any, value: Any) -> Any:
+def pad(leaves: Sequence[object], path: str, wanted: Any, value: object) -> Array:
     """Join leaves of one rank, filling each axis at its end."""
     arrays = _as_arrays(leaves, path)
     shapes = {array.shape for array in arrays}
@@ -162,10 +168,11 @@ def pad(leaves: Sequence[Any], path: str, wanted: Any, value: Any) -> Any:
         raise ValueError(f"cannot pad {path}: its shapes {sorted(shapes)} differ in rank")
     shape = _padded_shape(tuple(map(max, zip(*shapes, strict=True))), wanted, path)
     filled = [array for array in arrays if array.size] or arrays  # An empty list says nothing of its dtype.
-    batch: Any = np.full((len(arrays), *shape), _filler(filled, value, path))
+    batch = np.full((len(arrays), *shape), _filler(filled, value, path))
     for row, array in enumerate(arrays):
         if array.size:
-            batch[(row, *map(slice, array.shape), ...)] = array
+            place: tuple[int | slice | EllipsisType, ...] = (row, *map(slice, array.shape), ...)
+            batch[place] = array
     return batch
 
 
@@ -180,7 +187,7 @@ def _padded_shape(largest: tuple[int, ...], wanted: Any, path: str) -> tuple[int
     raise ValueError(f"cannot pad {path} to {wanted}: it needs the shape {largest}")
 
 
-def _filler(arrays: list[Any], value: Any, path: str) -> Any:
+def _filler(arrays: list[Array], value: object, path: str) -> Array:
     dtype = np.result_type(*{array.dtype for array in arrays})
     if dtype.kind == "O":
         empty = b"" if isinstance(next(arrays[0].flat, ""), bytes) else ""

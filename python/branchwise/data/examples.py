@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from branchwise.data import elements, extras
+from branchwise.nn.types import Array
 
 _DTYPES = {"bytes_list": object, "float_list": np.float32, "int64_list": np.int64}
 
@@ -47,7 +48,7 @@ def _example_class() -> Any:
     )
 
 
-def parse_example(record: bytes) -> dict[str, Any]:
+def parse_example(record: bytes) -> dict[str, Array]:
     """Return the features of a serialized `tf.train.Example`, as vectors of int64, float32 or `bytes`."""
     if not isinstance(record, (bytes, bytearray, memoryview)):
         raise TypeError(
@@ -64,7 +65,7 @@ def parse_example(record: bytes) -> dict[str, Any]:
     return dict(sorted(features.items()))
 
 
-def serialize_example(features: Mapping[str, Any]) -> bytes:
+def serialize_example(features: Mapping[str, object]) -> bytes:
     """Return a `tf.train.Example`. The format has no shapes, so arrays are flattened."""
     example = _example_class()()
     for name, value in features.items():
@@ -77,7 +78,7 @@ def serialize_example(features: Mapping[str, Any]) -> bytes:
     return bytes(example.SerializeToString())
 
 
-def _as_list(name: str, array: Any) -> tuple[str, list[Any]]:
+def _as_list(name: str, array: Array) -> tuple[str, list[object]]:
     if array.dtype.kind == "O":
         return "bytes_list", [item.encode() if isinstance(item, str) else bytes(item) for item in array]
     if array.dtype.kind in "biu":

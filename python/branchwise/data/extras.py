@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import importlib
-from typing import Any
+from types import ModuleType
 
 
 @functools.cache
-def load(name: str) -> Any:
+def load(name: str) -> ModuleType:
     """Return a module, or say how to install it."""
     try:
         return importlib.import_module(name)

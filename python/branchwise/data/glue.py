@@ -16,6 +16,7 @@ import numpy as np
 
 from branchwise.data.dataset import Dataset
 from branchwise.nn import checks
+from branchwise.nn.types import Array
 
 __all__ = ["convert_examples_to_features", "read"]
 
@@ -115,7 +116,7 @@ def _number(text: str) -> float:
         return math.nan
 
 
-def _label(task: _Task, cell: str) -> Any:
+def _label(task: _Task, cell: str) -> np.float32 | np.int64:
     text = cell.strip().strip('"').casefold()
     if not task.classes:
         if 0 <= _number(text) <= _TOP_SCORE:
@@ -186,7 +187,7 @@ def _configured(tokenizer: Any, max_length: int, is_pair: bool, padding: bool) -
     return own
 
 
-def _field(example: Any, key: str, task: str) -> Any:
+def _field(example: object, key: str, task: str) -> Any:
     """Return one value, also from the vector of one that `parse_example` makes of it."""
     if not isinstance(example, Mapping) or key not in example:
         raise ValueError(f"an example of {task} must be a dict with the key {key!r}, not {example!r:.80}")
@@ -211,7 +212,7 @@ def convert_examples_to_features(
         raise TypeError(f"expected a Dataset, not a {type(dataset).__name__}: use Dataset.from_sequence")
     encoder = _configured(tokenizer, max_length, len(layout.texts) == 2, padding)
 
-    def convert(example: Any) -> tuple[dict[str, Any], Any]:
+    def convert(example: object) -> tuple[dict[str, Array], np.float32 | np.int64]:
         encoding = encoder.encode(*(_field(example, key, task) for key in layout.texts))
         inputs = {
             "input_ids": np.array(encoding.ids, np.int32),
@@ -223,7 +224,7 @@ def convert_examples_to_features(
     return dataset.map(convert)
 
 
-def _numbered(task: _Task, label: Any) -> Any:
+def _numbered(task: _Task, label: Any) -> np.float32 | np.int64:
     if isinstance(label, str):
         return _label(task, label)
     if not task.classes:

@@ -177,7 +177,7 @@ class TFRecordDataset(Dataset):
         )
 
 
-def _framed(element: Any) -> bytes:
+def _framed(element: object) -> bytes:
     if isinstance(element, Mapping):
         element = examples.serialize_example(element)
     if not isinstance(element, bytes):
@@ -189,7 +189,7 @@ def _framed(element: Any) -> bytes:
     return b"".join((length, _checksum(length), element, _checksum(element)))
 
 
-def write_tfrecord(path: FilePath, dataset: Iterable[Any], compression_type: str | None = None) -> int:
+def write_tfrecord(path: FilePath, dataset: Iterable[object], compression_type: str | None = None) -> int:
     """Write each dict as a `tf.train.Example`, or `bytes` as they are, and return how many there were.
 
     The file appears, or replaces the old one, only when it is complete.

@@ -8,21 +8,21 @@ import queue
 import sys
 import threading
 from collections.abc import Generator, Iterable, Iterator
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from branchwise.base import nests
 from branchwise.data import extents
 
-Stream = Generator[Any, None, None]
+Item = TypeVar("Item")
 
 # How long an abandoned iterator waits for a function that its thread is still in. The thread then ends alone.
 _SECONDS_TO_FINISH = 5.0
 
 
 @contextlib.contextmanager
-def opened(source: Iterable[Any]) -> Iterator[Iterator[Any]]:
+def opened(source: Iterable[Item]) -> Iterator[Iterator[Item]]:
     """Start a pass, and end it on leaving: a traceback must not keep files and threads alive."""
     iterator = iter(source)
     try:
@@ -32,13 +32,13 @@ def opened(source: Iterable[Any]) -> Iterator[Iterator[Any]]:
             iterator.close()
 
 
-def sliced(source: Iterable[Any], start: int, stop: int | None, step: int = 1) -> Stream:
+def sliced(source: Iterable[Item], start: int, stop: int | None, step: int = 1) -> Iterator[Item]:
     """Yield `source[start:stop:step]`."""
     with opened(source) as iterator:
         yield from itertools.islice(iterator, start, stop, step)
 
 
-def groups(source: Iterable[Any], size: int, drop_remainder: bool) -> Stream:
+def groups(source: Iterable[Item], size: int, drop_remainder: bool) -> Iterator[list[Item]]:
     """Yield lists of consecutive elements."""
     with opened(source) as iterator:
         while group := list(itertools.islice(iterator, size)):
@@ -46,7 +46,7 @@ def groups(source: Iterable[Any], size: int, drop_remainder: bool) -> Stream:
                 yield group
 
 
-def zipped(sources: Any) -> Stream:
+def zipped(sources: object) -> Iterator[object]:
     """Yield one element of each in a nest of datasets, until the shortest ends."""
     with contextlib.ExitStack() as stack:
         iterators = [stack.enter_context(opened(source)) for source in nests.flatten(sources)]
@@ -54,7 +54,7 @@ def zipped(sources: Any) -> Stream:
             yield nests.pack(sources, parts)
 
 
-def shuffled(source: Iterable[Any], buffer_size: int, random: np.random.Generator) -> Stream:
+def shuffled(source: Iterable[Item], buffer_size: int, random: np.random.Generator) -> Iterator[Item]:
     """Yield a random element of a buffer, and put the next one in its place."""
     with opened(source) as iterator:
         buffer = list(itertools.islice(iterator, buffer_size))
@@ -66,7 +66,7 @@ def shuffled(source: Iterable[Any], buffer_size: int, random: np.random.Generato
         yield buffer[place]
 
 
-def repeated(source: Iterable[Any], times: int) -> Stream:
+def repeated(source: Iterable[Item], times: int) -> Iterator[Item]:
     """Yield several passes. An empty pass ends an endless repetition."""
     for _ in itertools.count() if times == extents.INFINITE else range(times):
         is_empty = True
@@ -77,7 +77,7 @@ def repeated(source: Iterable[Any], times: int) -> Stream:
             return
 
 
-def counted(source: Iterable[Any], expected: int, claim: str) -> Stream:
+def counted(source: Iterable[Item], expected: int, claim: str) -> Iterator[Item]:
     """Yield the elements, and raise unless there are as many as promised."""
     seen = 0
     for element in source:
@@ -89,13 +89,13 @@ def counted(source: Iterable[Any], expected: int, claim: str) -> Stream:
         raise extents.mismatch(claim, expected, seen)
 
 
-class _Producer(threading.Thread):
+class _Producer(threading.Thread, Generic[Item]):
     """Reads ahead. It queues each element in a tuple, and at last `None` or the exception."""
 
-    def __init__(self, source: Iterable[Any], buffer_size: int) -> None:
+    def __init__(self, source: Iterable[Item], buffer_size: int) -> None:
         super().__init__(name="branchwise-prefetch", daemon=True)
         self.source = source
-        self.ready: queue.SimpleQueue[tuple[Any] | BaseException | None] = queue.SimpleQueue()
+        self.ready: queue.SimpleQueue[tuple[Item] | BaseException | None] = queue.SimpleQueue()
         self.room = threading.Semaphore(buffer_size)
         self.is_wanted = True
 
@@ -120,7 +120,7 @@ class _Producer(threading.Thread):
             self.join(_SECONDS_TO_FINISH)
 
 
-def prefetched(source: Iterable[Any], buffer_size: int) -> Stream:
+def prefetched(source: Iterable[Item], buffer_size: int) -> Iterator[Item]:
     """Yield the elements, which a thread reads ahead."""
     producer = _Producer(source, buffer_size - 1)
     producer.start()

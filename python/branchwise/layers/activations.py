@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from branchwise.nn import checks, functions
+from branchwise.nn.types import Array
 
-Function = Callable[[Any], Any]
+Function = Callable[[Array], Array]
+ActivationLike = str | Function | None  # An `activation` argument.
 
 
-def _linear(x: Any) -> Any:
+def _linear(x: Array) -> Array:
     return x
 
 
-def _silu(x: Any) -> Any:
+def _silu(x: Array) -> Array:
     return x * functions.sigmoid(x)
 
 
-def _softplus(x: Any) -> Any:
+def _softplus(x: Array) -> Array:
     return np.logaddexp(x, 0)
 
 
@@ -38,7 +39,7 @@ _BY_NAME: dict[str, Function] = {
 }
 
 
-def get(activation: str | Function | None) -> Function:
+def get(activation: ActivationLike) -> Function:
     """Return the function for an `activation` argument."""
     if activation is None:
         return _linear

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from branchwise.base.dtypes import DType
 from branchwise.jit.variable import Variable
 from branchwise.layers import initializers
-from branchwise.layers.base import Layer
+from branchwise.layers.base import Layer, LayerOptions
 from branchwise.layers.core import Dropout, require_rank
-from branchwise.layers.initializers import Initializer, Shape
+from branchwise.layers.initializers import Initializer
 from branchwise.nn import checks, functions
+from branchwise.nn.types import Array, Flag, PartialShape, Shape
 
 Projection = tuple[Variable, Variable | None]
 
@@ -37,7 +40,7 @@ class MultiHeadAttention(Layer):
         kernel_initializer: Initializer = "glorot_uniform",
         bias_initializer: Initializer = "zeros",
         seed: int | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.num_heads = checks.positive_integer(num_heads, "num_heads")
@@ -49,7 +52,9 @@ class MultiHeadAttention(Layer):
         self._width = None if output_shape is None else checks.positive_integer(output_shape, "output_shape")
         self._dropout = Dropout(dropout, seed=seed, dtype=self.dtype) if dropout else None
 
-    def build(self, query_shape: Any, value_shape: Any, key_shape: Any = None) -> None:  # type: ignore[override]
+    def build(  # type: ignore[override]
+        self, query_shape: PartialShape, value_shape: PartialShape, key_shape: PartialShape | None = None
+    ) -> None:
         key_shape = value_shape if key_shape is None else key_shape
         for shape in (query_shape, value_shape, key_shape):
             require_rank(self, shape, "batch", "steps", "features")
@@ -59,42 +64,44 @@ class MultiHeadAttention(Layer):
         self._value = self._add_projection("value", (value_shape[-1],), values)
         self._output = self._add_projection("output", values, (self._width or query_shape[-1],))
 
-    def _add_projection(self, name: str, inputs: Shape, outputs: Shape) -> Projection:
-        def as_matrix(shape: Shape, dtype: Any) -> Any:
-            matrix_shape = (math.prod(inputs), math.prod(outputs))
+    def _add_projection(self, name: str, inputs: PartialShape, outputs: PartialShape) -> Projection:
+        def as_matrix(shape: Shape, dtype: DType) -> Array:
+            matrix_shape = (math.prod(shape[: len(inputs)]), math.prod(shape[len(inputs) :]))
             return initializers.draw(self.kernel_initializer, matrix_shape, dtype).reshape(shape)
 
         kernel = self.add_weight((*inputs, *outputs), as_matrix, name=f"{name}/kernel")
         bias = self.add_weight(outputs, self.bias_initializer, name=f"{name}/bias") if self.use_bias else None
         return kernel, bias
 
-    def _to_heads(self, inputs: Any, projection: Projection) -> Any:
+    def _to_heads(self, inputs: ArrayLike, projection: Projection) -> Array:
         kernel, bias = projection
         features, heads, width = kernel.shape
-        x = np.asarray(inputs, self.dtype) @ kernel.reshape((features, heads * width))
+        x: Array = np.asarray(inputs, self.dtype) @ kernel.reshape((features, heads * width))
         x = x.reshape((x.shape[0], x.shape[1], heads, width))
-        return (x if bias is None else x + bias).swapaxes(1, 2)
+        x = x if bias is None else x + bias
+        return x.swapaxes(1, 2)
 
-    def _from_heads(self, x: Any) -> Any:
+    def _from_heads(self, x: Array) -> Array:
         kernel, bias = self._output
         heads, width, features = kernel.shape
         x = x.swapaxes(1, 2).reshape((x.shape[0], x.shape[2], heads * width))
         x = x @ kernel.reshape((heads * width, features))
-        return x if bias is None else x + bias
+        outputs: Array = x if bias is None else x + bias
+        return outputs
 
     def call(
         self,
-        query: Any,
-        value: Any,
-        key: Any = None,
-        query_mask: Any = None,
-        value_mask: Any = None,
-        key_mask: Any = None,
-        attention_mask: Any = None,
+        query: ArrayLike,
+        value: ArrayLike,
+        key: ArrayLike | None = None,
+        query_mask: ArrayLike | None = None,
+        value_mask: ArrayLike | None = None,
+        key_mask: ArrayLike | None = None,
+        attention_mask: ArrayLike | None = None,
         return_attention_scores: bool = False,
-        training: Any = False,
-        use_causal_mask: Any = False,
-    ) -> Any:
+        training: Flag = False,
+        use_causal_mask: Flag = False,
+    ) -> Array | tuple[Array, Array]:
         """Return the output, and if asked the scores of shape `(batch, heads, queries, keys)`.
 
         `attention_mask` is `(batch, queries, keys)`, and true where a query may see a key.

@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from branchwise.base import nests
+from branchwise.base.dtypes import DType
 from branchwise.base.specs import TensorSpec
 from branchwise.core.context import refuse
 from branchwise.core.registry import trace_aware
@@ -18,13 +20,25 @@ from branchwise.jit.variable import Variable
 from branchwise.layers import calling, initializers, ordering
 from branchwise.layers.initializers import Initializer
 from branchwise.layers.naming import unique_name
+from branchwise.nn.types import Array, Nest, PartialShape
 from branchwise.trace.objects import constness, lookups
 from branchwise.trace.state.tracer import running
+
+Item = TypeVar("Item")
+
+
+class LayerOptions(TypedDict, total=False):
+    """The keywords that every layer takes."""
+
+    name: str | None
+    dtype: DTypeLike | None
+    trainable: bool
+    input_shape: PartialShape | None
 
 
 def _marking_built(build: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(build)
-    def marking(self: Layer, *args: Any, **kwargs: Any) -> None:
+    def marking(self: Layer, *args: object, **kwargs: object) -> None:
         before = self._added, self.built
         # A second build would leave the first one's weights behind, listed and saved but never used.
         finished = dict(vars(self)) if self.built and self._added else None
@@ -56,21 +70,21 @@ class Layer:
         self,
         *,
         name: str | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         trainable: bool = True,
-        input_shape: Sequence[int | None] | None = None,
+        input_shape: PartialShape | None = None,
     ) -> None:
         self.name = name or unique_name(type(self).__name__)
-        self.dtype = np.dtype(np.float32 if dtype is None else dtype)
+        self.dtype: DType = np.dtype(np.float32 if dtype is None else dtype)
         if self.dtype not in (np.float32, np.float64):
             raise ValueError(f"a layer's dtype is float32 or float64, not {self.dtype}")
         self._serial = ordering.next_serial()
         self._trainable = trainable
         self._added: tuple[tuple[Variable, bool], ...] = ()  # Each with whether it may be trained.
         self._declared_shape = input_shape
-        self._first_input: Any = None
+        self._first_input: Nest[TensorSpec | None] = None
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         if "build" in vars(cls):
             cls.build = _marking_built(cls.build)  # type: ignore[method-assign]
@@ -95,7 +109,7 @@ class Layer:
             raise RuntimeError(f"{type(self).__name__}.__init__ must call `super().__init__()`")
         return calling.call(self, args, kwargs)
 
-    def _build_for_call(self, shapes: tuple[Any, ...]) -> None:
+    def _build_for_call(self, shapes: tuple[object, ...]) -> None:
         self.build(*shapes)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
@@ -108,9 +122,9 @@ class Layer:
     @trace_aware
     def add_weight(
         self,
-        shape: Sequence[int] = (),
+        shape: PartialShape = (),
         initializer: Initializer | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         trainable: bool = True,
         name: str | None = None,
     ) -> Variable:
@@ -124,18 +138,19 @@ class Layer:
                 "Make layers outside the decorated function, and their weights in `__init__` or `build`.",
             )
         label = f"{self.name}/{name or 'weight'}"
-        if None in shape:
+        sizes = tuple(operator.index(size) for size in shape if size is not None)
+        if len(sizes) < len(shape):
             raise ValueError(f"the shape {tuple(shape)} of '{label}' depends on a size that is not fixed")
         dtype = np.dtype(self.dtype if dtype is None else dtype)
         initializer = initializer or ("glorot_uniform" if dtype.kind == "f" else "zeros")
-        values = initializers.draw(initializer, tuple(map(operator.index, shape)), dtype)
+        values = initializers.draw(initializer, sizes, dtype)
         weight = Variable._taking(values, label)
         weight.name, weight.trainable = label.rpartition("/")[2], bool(trainable and self._trainable)
         self._added += ((weight, trainable),)
         return weight
 
     @trace_aware
-    def _attributes(self, kind: type, skipping: str | None = None) -> tuple[Any, ...]:
+    def _attributes(self, kind: type[Item], skipping: str | None = None) -> tuple[Item, ...]:
         """Return the objects of this kind that the attributes hold, each once."""
         trace = running.trace
         table = vars(self) if trace is None else constness.expose(trace, lookups.own_attributes(trace, self))
@@ -214,11 +229,11 @@ class Layer:
             raise ValueError(f"'{self.name}' is not built yet: call it once, or use `build(input_shape)`")
         return sum(int(np.prod(weight.shape)) for weight in self.weights)
 
-    def get_weights(self) -> list[Any]:
+    def get_weights(self) -> list[Array]:
         """Return copies of the weights."""
         return [weight.numpy() for weight in self.weights]
 
-    def set_weights(self, weights: Sequence[Any]) -> None:
+    def set_weights(self, weights: Sequence[ArrayLike]) -> None:
         """Replace the weights, in the order of `weights`. If any value does not fit, none is changed."""
         targets = self.weights
         if len(weights) != len(targets):

@@ -7,7 +7,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from types import MethodType
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -20,10 +20,13 @@ from branchwise.core.symbolic import Choice
 from branchwise.core.tensor import Tensor
 from branchwise.jit import inference
 from branchwise.layers import masking
+from branchwise.nn.types import Nest
 from branchwise.trace.boundary import attempts
 from branchwise.trace.objects import constness
 from branchwise.trace.state import frames
 from branchwise.trace.state.tracer import Tracer, running
+
+Result = TypeVar("Result")
 
 
 class Callee(Protocol):
@@ -31,12 +34,12 @@ class Callee(Protocol):
 
     name: str
     built: bool
-    _first_input: Any
+    _first_input: Nest[TensorSpec | None]
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
-    def call(self, *args: Any, **kwargs: Any) -> Any: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> object: ...
+    def call(self, *args: Any, **kwargs: Any) -> object: ...
     def build(self, input_shape: Any) -> None: ...
-    def _build_for_call(self, shapes: tuple[Any, ...]) -> None: ...
+    def _build_for_call(self, shapes: tuple[object, ...]) -> None: ...
     def _defines_mask(self) -> bool: ...
     def _every_layer(self) -> Sequence[object]: ...
 
@@ -44,18 +47,18 @@ class Callee(Protocol):
 class _Calls(threading.local):
     """The layer calls that are under way on this thread."""
 
-    training: Any = None
+    training: object = None
     training_trace: Tracer | None = None  # The trace in which `training` was set.
     traced_depth = 0
     is_stale = False  # Whether the trace has read a layer that was built afterwards.
-    outputs: dict[int, Any] | None = None
+    outputs: dict[int, object] | None = None
 
 
 _calls = _Calls()
 _being_built: set[int] = set()  # Ids of layers. `super().build` sets `built` before a subclass is done.
 
 
-def call(layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(layer: Callee, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     """Do what `layer(*args, **kwargs)` does, in or out of a trace."""
     leaves = nests.flatten((args, kwargs)) if running.trace is None else ()
     if any(isinstance(leaf, inference.SymbolicTensor) for leaf in leaves):
@@ -74,7 +77,9 @@ def call(layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return outputs
 
 
-def _masks_to_pass(layer: Callee, free: Sequence[str], given: dict[str, Any], first: Any) -> dict[str, Any]:
+def _masks_to_pass(
+    layer: Callee, free: Sequence[str], given: dict[str, object], first: object
+) -> dict[str, object]:
     """Return the masks for the parameters `mask`, and `x_mask` of an argument `x`, that were given none."""
     offered = {"mask": first} | {f"{name}_mask": masking.masks_of(value) for name, value in given.items()}
     passed = {}
@@ -88,7 +93,7 @@ def _masks_to_pass(layer: Callee, free: Sequence[str], given: dict[str, Any], fi
     return passed
 
 
-def _hand_mask_on(layer: Callee, inputs: Any, mask: Any, outputs: Any) -> None:
+def _hand_mask_on(layer: Callee, inputs: object, mask: object, outputs: object) -> None:
     """Give the outputs their masks, unless the layers inside have done so."""
     if layer._defines_mask():
         known = None if masking.is_unknown(mask) else mask
@@ -101,7 +106,7 @@ def _hand_mask_on(layer: Callee, inputs: Any, mask: Any, outputs: Any) -> None:
         masking.attach(sequences, [masking.UNKNOWN] * len(sequences))
 
 
-def _hides_masks(layer: Callee, mask: Any) -> bool:
+def _hides_masks(layer: Callee, mask: object) -> bool:
     """Whether a decorated `call` has just run as a graph, whose results are new arrays, with masks inside."""
     if running.trace is not None or type(layer.call) is MethodType:
         return False
@@ -113,13 +118,13 @@ def _attribute(layer: Callee, name: str) -> Any:
     return getattr(layer, name) if trace is None else trace.get_attribute(layer, name)
 
 
-def _invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _invoke(function: Callable[..., Result], /, *args: object, **kwargs: object) -> Result:
     trace = running.trace
     return function(*args, **kwargs) if trace is None else trace.call(function, args, kwargs)
 
 
 @trace_aware
-def with_masks(function: Callable[..., Any], *args: Any) -> Any:
+def with_masks(function: Callable[..., Result], *args: object) -> Result:
     """Call a function in which arrays carry their masks, as they do in a layer's `call`."""
     with masking.scope():
         return _invoke(function, *args)
@@ -127,8 +132,12 @@ def with_masks(function: Callable[..., Any], *args: Any) -> Any:
 
 @trace_aware
 def call_masked(
-    layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any], masks: Any, named_masks: dict[str, Any]
-) -> tuple[Any, Any]:
+    layer: Callee,
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
+    masks: Sequence[object],
+    named_masks: dict[str, object],
+) -> tuple[object, object]:
     """Call a layer with the masks of its arguments, and return the output and its mask."""
     with masking.scope():
         for value, mask in zip(args, masks, strict=True):
@@ -139,7 +148,7 @@ def call_masked(
         return outputs, masking.masks_of(outputs)
 
 
-def _run(layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _run(layer: Callee, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     trace = running.trace
     if trace is None:
         if not layer.built or id(layer) in _being_built:
@@ -163,7 +172,7 @@ def _run(layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 @contextlib.contextmanager
-def noting_output_shapes() -> Iterator[dict[int, Any]]:
+def noting_output_shapes() -> Iterator[dict[int, object]]:
     """Collect the output shapes of the layers that are traced inside, by their ids."""
     _calls.outputs = {}
     try:
@@ -173,20 +182,23 @@ def noting_output_shapes() -> Iterator[dict[int, Any]]:
 
 
 @trace_aware
-def parameter_names(method: Callable[..., Any]) -> tuple[str, ...]:
+def parameter_names(method: Callable[..., object]) -> tuple[str, ...]:
     """Return the names of a bound method's parameters."""
     function = getattr(method, "__func__", None)
     return _names(method) if function is None else _names(function)[1:]
 
 
 @functools.lru_cache(maxsize=1024)
-def _names(function: Callable[..., Any]) -> tuple[str, ...]:
+def _names(function: Callable[..., object]) -> tuple[str, ...]:
     return tuple(signatures.of(function).parameters)
 
 
 def _with_training(
-    method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], run: Callable[[], Any]
-) -> Any:
+    method: Callable[..., object],
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
+    run: Callable[[], Result],
+) -> Result:
     """Call `run` with `training` in `kwargs` if the method takes it, and in force for the layers it calls."""
     names = parameter_names(method)
     is_positional = "training" in names[: len(args)]
@@ -202,7 +214,7 @@ def _with_training(
 
 
 @contextlib.contextmanager
-def _training_set_to(training: Any) -> Iterator[None]:
+def _training_set_to(training: object) -> Iterator[None]:
     outer = _calls.training, _calls.training_trace
     _calls.training, _calls.training_trace = training, running.trace
     try:
@@ -211,7 +223,7 @@ def _training_set_to(training: Any) -> Iterator[None]:
         _calls.training, _calls.training_trace = outer
 
 
-def _inherited_training() -> Any:
+def _inherited_training() -> object:
     trace, training = running.trace, _calls.training
     if trace is not None and _calls.training_trace is not trace and _Calls not in trace.outside.overlay:
         # The next call of this graph may come from a layer in another mode.
@@ -220,7 +232,9 @@ def _inherited_training() -> Any:
     return training
 
 
-def _build_while_tracing(trace: Tracer, layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _build_while_tracing(
+    trace: Tracer, layer: Callee, args: tuple[object, ...], kwargs: dict[str, object]
+) -> None:
     args, kwargs = constness.expose(trace, (args, dict(kwargs)))
     if not trace.outside.is_outside(layer):  # It lives for one call, so it can have no weights.
         trace.call(layer.build, _build_arguments(layer, args, kwargs), {})
@@ -232,13 +246,13 @@ def _build_while_tracing(trace: Tracer, layer: Callee, args: tuple[Any, ...], kw
         _calls.is_stale = True
 
 
-def _build_once(layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _build_once(layer: Callee, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
     with attempts.LOCK:  # A thread that builds while tracing holds it too.
         if not layer.built:
             _build(layer, args, kwargs)
 
 
-def _build(layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _build(layer: Callee, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
     _being_built.add(id(layer))
     try:
         with _training_set_to(None), masking.scope(isolated=True):
@@ -250,7 +264,9 @@ def _build(layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None
         layer._first_input = _map_tensors(_batch_spec, args[0])
 
 
-def _build_arguments(layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+def _build_arguments(
+    layer: Callee, args: tuple[object, ...], kwargs: dict[str, object]
+) -> tuple[object, ...]:
     """Return the shape of the first argument, or of each argument `x` if `build` has several `x_shape`s."""
     names = parameter_names(layer.call)
     given = dict(zip(names, args, strict=False)) | kwargs
@@ -262,7 +278,7 @@ def _build_arguments(layer: Callee, args: tuple[Any, ...], kwargs: dict[str, Any
     return (_map_tensors(_shape_of, given.get(names[0] if names else "")),) if wanted else ()
 
 
-def _map_tensors(function: Callable[[Any], Any], nest: Any) -> Any:
+def _map_tensors(function: Callable[[object], Result], nest: object) -> Nest[Result]:
     return function(np.asarray(nest)) if nests.is_literal(nest) else nests.map_leaves(function, nest)
 
 

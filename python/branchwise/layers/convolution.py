@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from branchwise.layers import activations, initializers
-from branchwise.layers.base import Layer
+from branchwise.layers.base import Layer, LayerOptions
 from branchwise.layers.core import require_rank
 from branchwise.layers.initializers import Initializer
 from branchwise.nn import checks
+from branchwise.nn.types import Array, PartialShape
 
 _STEP_AXES = {"channels_last": 1, "channels_first": 2}
 
@@ -36,11 +38,11 @@ class Conv1D(Layer):
         data_format: str | None = None,
         dilation_rate: int | Sequence[int] = 1,
         groups: int = 1,
-        activation: str | activations.Function | None = None,
+        activation: activations.ActivationLike = None,
         use_bias: bool = True,
         kernel_initializer: Initializer = "glorot_uniform",
         bias_initializer: Initializer = "zeros",
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         checks.look_up(padding, dict.fromkeys(("valid", "same", "causal")), "padding")
@@ -56,7 +58,7 @@ class Conv1D(Layer):
         self.bias_initializer = initializers.checked(bias_initializer)
         self._step_axis = checks.look_up(data_format or "channels_last", _STEP_AXES, "data_format")
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: PartialShape) -> None:
         require_rank(self, input_shape, "batch", "steps", "channels")
         channels = input_shape[3 - self._step_axis]
         if channels is None or channels % self.groups or self.filters % self.groups:
@@ -69,7 +71,7 @@ class Conv1D(Layer):
         if self.use_bias:
             self.bias = self.add_weight((self.filters,), self.bias_initializer, name="bias")
 
-    def _padded(self, x: Any, reach: int) -> Any:
+    def _padded(self, x: Array, reach: int) -> Array:
         if self.padding == "valid":
             return x
         if self.padding == "causal":
@@ -77,7 +79,7 @@ class Conv1D(Layer):
         total = max(reach - 1 - (x.shape[1] - 1) % self.strides, 0)
         return np.pad(x, ((0, 0), (total // 2, total - total // 2), (0, 0)))
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: ArrayLike) -> Array:
         size, width, filters = self.kernel.shape
         reach = (size - 1) * self.dilation_rate + 1
         x = np.asarray(inputs, self.dtype).swapaxes(1, self._step_axis)
@@ -95,8 +97,8 @@ class Conv1D(Layer):
             outputs = rows @ self.kernel.reshape((size * width, filters))
         else:
             rows = windows.reshape((batch, steps, size, self.groups, width))
-            kernels = self.kernel.reshape((size, width, self.groups, filters // self.groups))
-            outputs = np.einsum("bskgc,kcgf->bsgf", rows, kernels).reshape((batch, steps, filters))
+            grouped = self.kernel.reshape((size, width, self.groups, filters // self.groups))
+            outputs = np.einsum("bskgc,kcgf->bsgf", rows, grouped).reshape((batch, steps, filters))
         return self.activation(
             (outputs + self.bias if self.use_bias else outputs).swapaxes(1, self._step_axis)
         )
@@ -105,18 +107,24 @@ class Conv1D(Layer):
 class GlobalAveragePooling1D(Layer):
     """Averages over the steps that the mask lets through. A sample without any gives zeros."""
 
-    def __init__(self, data_format: str | None = None, keepdims: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, data_format: str | None = None, keepdims: bool = False, **kwargs: Unpack[LayerOptions]
+    ) -> None:
         super().__init__(**kwargs)
         self.keepdims = keepdims
         self._step_axis = checks.look_up(data_format or "channels_last", _STEP_AXES, "data_format")
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: PartialShape) -> None:
         require_rank(self, input_shape, "batch", "steps", "channels")
 
-    def call(self, inputs: Any, mask: Any = None) -> Any:
+    def call(self, inputs: ArrayLike, mask: ArrayLike | None = None) -> Array:
         x, axis = np.asarray(inputs, self.dtype), self._step_axis
         if mask is None:
-            return x.mean(axis=axis, keepdims=self.keepdims)
+            mean: Array = x.mean(axis=axis, keepdims=self.keepdims)
+            return mean
         counts = np.expand_dims(np.asarray(mask, bool), 3 - axis)
         total = np.where(counts, x, 0).sum(axis=axis, keepdims=self.keepdims)
-        return total / np.maximum(counts.sum(axis=axis, dtype=self.dtype, keepdims=self.keepdims), 1)
+        masked_mean: Array = total / np.maximum(
+            counts.sum(axis=axis, dtype=self.dtype, keepdims=self.keepdims), 1
+        )
+        return masked_mean

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from branchwise.base.errors import FeedError
 from branchwise.base.specs import TensorSpec
 from branchwise.jit.inference import SymbolicTensor
 from branchwise.layers import activations, initializers
-from branchwise.layers.base import Layer
+from branchwise.layers.base import Layer, LayerOptions
 from branchwise.layers.initializers import Initializer
 from branchwise.layers.naming import unique_name
 from branchwise.nn import checks, functions, seeds
+from branchwise.nn.types import Array, Flag, PartialShape
 
 
 def Input(  # noqa: N802
-    shape: Sequence[int | None], batch_size: int | None = None, dtype: Any = None, name: str | None = None
+    shape: Sequence[int | None],
+    batch_size: int | None = None,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
 ) -> SymbolicTensor:
     """Declare a model's input. `shape` leaves out the batch axis, and `dtype` is float32 by default.
 
@@ -31,7 +36,7 @@ def Input(  # noqa: N802
     return SymbolicTensor(TensorSpec((batch_size, *shape), dtype, name or unique_name("InputLayer")))
 
 
-def require_rank(layer: Layer, input_shape: Any, *axes: str) -> None:
+def require_rank(layer: Layer, input_shape: PartialShape, *axes: str) -> None:
     """Raise unless a layer is being built for one array with these axes. `"..."` is any number of them."""
     is_array = isinstance(input_shape, (tuple, list)) and not any(
         isinstance(size, (tuple, list)) for size in input_shape
@@ -49,11 +54,11 @@ class Dense(Layer):
     def __init__(
         self,
         units: int,
-        activation: str | activations.Function | None = None,
+        activation: activations.ActivationLike = None,
         use_bias: bool = True,
         kernel_initializer: Initializer = "glorot_uniform",
         bias_initializer: Initializer = "zeros",
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.units = checks.positive_integer(units, "units")
@@ -62,13 +67,13 @@ class Dense(Layer):
         self.kernel_initializer = initializers.checked(kernel_initializer)
         self.bias_initializer = initializers.checked(bias_initializer)
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: PartialShape) -> None:
         require_rank(self, input_shape, "...", "features")
         self.kernel = self.add_weight((input_shape[-1], self.units), self.kernel_initializer, name="kernel")
         if self.use_bias:
             self.bias = self.add_weight((self.units,), self.bias_initializer, name="bias")
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: ArrayLike) -> Array:
         x, features = np.asarray(inputs, self.dtype), self.kernel.shape[0]
         message = "'{}' was built for {} features, but its input has the shape {}"
         checks.require(x.ndim and x.shape[-1] == features, ValueError, message, self.name, features, x.shape)
@@ -88,7 +93,7 @@ class Embedding(Layer):
         output_dim: int,
         embeddings_initializer: Initializer = "uniform",
         mask_zero: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.input_dim = checks.positive_integer(input_dim, "input_dim")
@@ -98,19 +103,20 @@ class Embedding(Layer):
             raise TypeError(f"mask_zero must be True or False, not {mask_zero!r}. There are no regularizers.")
         self.mask_zero = mask_zero
 
-    def build(self, input_shape: Any = None) -> None:
+    def build(self, input_shape: PartialShape | None = None) -> None:
         if self.built:
             return
         shape = (self.input_dim, self.output_dim)
         self.embeddings = self.add_weight(shape, self.embeddings_initializer, name="embeddings")
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: ArrayLike) -> Array:
         ids = np.asarray(inputs)
         if ids.dtype.kind == "f":
             self._require_exact(ids)
-        return self.embeddings[checks.as_indices(ids, self.input_dim, self.name, IndexError)]
+        rows: Array = self.embeddings[checks.as_indices(ids, self.input_dim, self.name, IndexError)]
+        return rows
 
-    def _require_exact(self, ids: Any) -> None:
+    def _require_exact(self, ids: Array) -> None:
         """Raise for a float so large that an earlier cast may have rounded another id to it."""
         limit = 2 ** (np.finfo(ids.dtype).nmant + 1)
         if self.input_dim > limit:
@@ -120,7 +126,7 @@ class Embedding(Layer):
             )
             checks.require(not (ids >= limit).any(), FeedError, message, self.name, limit, ids.dtype.name)
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    def compute_mask(self, inputs: ArrayLike, mask: ArrayLike | None = None) -> Array | None:
         return np.asarray(inputs) != 0 if self.mask_zero else None
 
 
@@ -137,7 +143,7 @@ class LayerNormalization(Layer):
         scale: bool = True,
         beta_initializer: Initializer = "zeros",
         gamma_initializer: Initializer = "ones",
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.axis = tuple(axis) if isinstance(axis, (tuple, list)) else (axis,)
@@ -147,7 +153,7 @@ class LayerNormalization(Layer):
         self.beta_initializer = initializers.checked(beta_initializer)
         self.gamma_initializer = initializers.checked(gamma_initializer)
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: PartialShape) -> None:
         require_rank(self, input_shape, "...", "features")
         rank = len(input_shape)
         axes = sorted(np.lib.array_utils.normalize_axis_tuple(self.axis, rank))
@@ -156,7 +162,7 @@ class LayerNormalization(Layer):
         self.gamma = self.add_weight(shape, self.gamma_initializer, name="gamma") if self.scale else None
         self.beta = self.add_weight(shape, self.beta_initializer, name="beta") if self.center else None
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: ArrayLike) -> Array:
         x = np.asarray(inputs, self.dtype)
         if self._axes == (-1,):
             return functions.layer_norm(x, self.gamma, self.beta, self.epsilon)
@@ -182,14 +188,14 @@ class Dropout(Layer):
         rate: float,
         noise_shape: Sequence[int | None] | None = None,
         seed: int | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.rate = checks.fraction(rate, "rate")
         self.noise_shape = None if noise_shape is None else tuple(noise_shape)
         self._stream = seeds.RandomStream(seed)
 
-    def call(self, inputs: Any, training: Any = False) -> Any:
+    def call(self, inputs: ArrayLike, training: Flag = False) -> Array:
         x = np.asarray(inputs, self.dtype)
         if self.rate > 0 and training:
             is_kept = self._stream.uniform(self._draw_shape(x.shape)) >= self.rate
@@ -206,7 +212,7 @@ class Dropout(Layer):
 class Flatten(Layer):
     """Merges all axes but the batch axis."""
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: ArrayLike) -> Array:
         x = np.asarray(inputs)
         return x.reshape((x.shape[0], math.prod(x.shape[1:])))
 
@@ -216,9 +222,9 @@ class Activation(Layer):
 
     supports_masking = True
 
-    def __init__(self, activation: str | activations.Function | None, **kwargs: Any) -> None:
+    def __init__(self, activation: activations.ActivationLike, **kwargs: Unpack[LayerOptions]) -> None:
         super().__init__(**kwargs)
         self.activation = activations.get(activation)
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: ArrayLike) -> Array:
         return self.activation(np.asarray(inputs, self.dtype))

@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from branchwise.base.dtypes import DType
 from branchwise.nn import checks, seeds
+from branchwise.nn.types import Array, Shape
 
-Shape = tuple[int, ...]
-Initializer = str | Callable[[Shape, Any], Any]
+Initializer = str | Callable[[Shape, DType], ArrayLike]
+_Draw = Callable[[Shape, DType], Array]
 
 _TRUNCATED_DEVIATION = 0.87962566103423978  # Of a standard normal that is cut off at -2 and 2.
 
 
-def _uniform(shape: Shape, dtype: Any, limit: float = 0.05) -> Any:
+def _uniform(shape: Shape, dtype: DType, limit: float = 0.05) -> Array:
     return seeds.generator().uniform(-limit, limit, shape).astype(dtype)
 
 
-def _normal(shape: Shape, dtype: Any) -> Any:
+def _normal(shape: Shape, dtype: DType) -> Array:
     return seeds.generator().normal(0, 0.05, shape).astype(dtype)
 
 
-def truncated_normal(shape: Shape, dtype: Any, deviation: float = 0.05) -> Any:
+def truncated_normal(shape: Shape, dtype: DType, deviation: float = 0.05) -> Array:
     """Draw from a normal distribution, again wherever a value is beyond two deviations."""
     values = seeds.generator().standard_normal(math.prod(shape))
     while (outside := np.flatnonzero(np.abs(values) > 2)).size:
@@ -32,10 +34,10 @@ def truncated_normal(shape: Shape, dtype: Any, deviation: float = 0.05) -> Any:
     return (values * deviation).reshape(shape).astype(dtype)
 
 
-def _scaled(gain: float, *, averages_fans: bool, is_uniform: bool) -> Callable[[Shape, Any], Any]:
+def _scaled(gain: float, *, averages_fans: bool, is_uniform: bool) -> _Draw:
     """Return an initializer whose variance is `gain` over the number of inputs, or of inputs and outputs."""
 
-    def initialize(shape: Shape, dtype: Any) -> Any:
+    def initialize(shape: Shape, dtype: DType) -> Array:
         *window, inputs, outputs = shape if len(shape) > 1 else (math.prod(shape),) * 2
         fan = math.prod(window) * ((inputs + outputs) / 2 if averages_fans else inputs)
         deviation = math.sqrt(gain / max(fan, 1))
@@ -46,7 +48,7 @@ def _scaled(gain: float, *, averages_fans: bool, is_uniform: bool) -> Callable[[
     return initialize
 
 
-def _orthogonal(shape: Shape, dtype: Any) -> Any:
+def _orthogonal(shape: Shape, dtype: DType) -> Array:
     if len(shape) < 2:
         raise ValueError(f"an orthogonal weight needs two axes, and this has the shape {shape}")
     rows, columns = math.prod(shape[:-1]), shape[-1]
@@ -55,7 +57,7 @@ def _orthogonal(shape: Shape, dtype: Any) -> Any:
     return (q.T if rows < columns else q).reshape(shape).astype(dtype, order="C")
 
 
-_BY_NAME: dict[str, Callable[[Shape, Any], Any]] = {
+_BY_NAME: dict[str, _Draw] = {
     "zeros": np.zeros,
     "ones": np.ones,
     "uniform": _uniform,
@@ -77,7 +79,7 @@ def checked(initializer: Initializer) -> Initializer:
     return initializer
 
 
-def draw(initializer: Initializer, shape: Shape, dtype: Any) -> Any:
+def draw(initializer: Initializer, shape: Shape, dtype: DType) -> Array:
     """Return a C-contiguous array to which nothing else refers."""
     if not callable(initializer):
         return checks.look_up(initializer, _BY_NAME, "initializer")(shape, dtype)

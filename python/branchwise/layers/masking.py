@@ -8,15 +8,17 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from branchwise.base import nests
 from branchwise.core.context import refuse
 from branchwise.core.registry import trace_aware
 from branchwise.core.symbolic import Choice
 from branchwise.core.tensor import Tensor
+from branchwise.nn.types import Array
 from branchwise.trace.state.tracer import Tracer, running
 
 
@@ -26,7 +28,8 @@ class _Unknown:
 
 UNKNOWN = _Unknown()
 
-Table = dict[int, tuple[Any, Any]]  # An array and its mask, by the array's id.
+Mask: TypeAlias = Array | _Unknown | None
+Table = dict[int, tuple[ArrayLike, Mask]]  # An array and its mask, by the array's id.
 
 
 class _Open(threading.local):
@@ -58,7 +61,7 @@ def any_attached() -> bool:
 
 
 @trace_aware
-def attach(nest: Any, masks: Any) -> None:
+def attach(nest: object, masks: object) -> None:
     """Give masks to the leaves that have no known one. A single mask belongs to the first."""
     if _open.tables is None or masks is None:
         return
@@ -69,14 +72,14 @@ def attach(nest: Any, masks: Any) -> None:
                 table[id(leaf)] = (leaf, mask)
 
 
-def settle(nest: Any) -> None:
+def settle(nest: object) -> None:
     """Note that the leaves whose masks are unknown have none."""
     for leaf in nests.flatten(nest):
         if _open.tables and _look_up(leaf) is UNKNOWN:
             _open.tables.setdefault(running.trace, {})[id(leaf)] = (leaf, None)
 
 
-def _look_up(leaf: Any) -> Any:
+def _look_up(leaf: object) -> Mask:
     if not _open.tables:
         return None
     trace = running.trace
@@ -93,8 +96,9 @@ def _look_up(leaf: Any) -> Any:
             return UNKNOWN
     sources = {life for life, _ in trace.aliasing.ancestry(leaf.storage.life)} - {leaf.storage.life}
     for tensor, mask in table.values():
-        is_source = isinstance(tensor, Tensor) and tensor.storage and tensor.storage.life in sources
-        if is_source and mask is not None and _may_match(leaf.dims, tensor.dims):
+        if mask is None or not isinstance(tensor, Tensor):
+            continue
+        if tensor.storage and tensor.storage.life in sources and _may_match(leaf.dims, tensor.dims):
             return UNKNOWN
     return None
 
@@ -106,7 +110,7 @@ def _may_match(dims: Sequence[int], others: Sequence[int]) -> bool:
 
 
 @trace_aware
-def masks_of(nest: Any) -> Any:
+def masks_of(nest: object) -> object:
     """Return a nest of masks like this one, or `None` if it would hold none. A mask may be `UNKNOWN`."""
     if not _open.tables:
         return None
@@ -124,15 +128,15 @@ def masks_of(nest: Any) -> Any:
 
 
 @trace_aware
-def mask_of(output: Any) -> Any:
+def mask_of(output: object) -> Array | None:
     """Return the mask of a model's output, for a loss or a metric."""
     mask = _look_up(output)
-    if mask is UNKNOWN:
+    if isinstance(mask, _Unknown):
         raise unknown_mask("the model's output", "Define `compute_mask` in the layer that returns it.")
     return mask
 
 
-def is_unknown(masks: Any) -> bool:
+def is_unknown(masks: object) -> bool:
     """Whether any of a nest of masks is `UNKNOWN`."""
     return any(mask is UNKNOWN for mask in nests.flatten(masks))
 

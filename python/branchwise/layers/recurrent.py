@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from branchwise.base import nests
+from branchwise.jit.variable import Variable
 from branchwise.layers import activations, initializers
-from branchwise.layers.base import Layer
+from branchwise.layers.base import Layer, LayerOptions
 from branchwise.layers.core import Dropout, require_rank
 from branchwise.layers.initializers import Initializer
 from branchwise.nn import checks
+from branchwise.nn.types import Array, Flag, Nest, PartialShape
 
 
 class _Recurrent(Layer):
@@ -23,8 +26,8 @@ class _Recurrent(Layer):
     def __init__(
         self,
         units: int,
-        activation: str | activations.Function | None = "tanh",
-        recurrent_activation: str | activations.Function | None = "sigmoid",
+        activation: activations.ActivationLike = "tanh",
+        recurrent_activation: activations.ActivationLike = "sigmoid",
         use_bias: bool = True,
         kernel_initializer: Initializer = "glorot_uniform",
         recurrent_initializer: Initializer = "orthogonal",
@@ -36,7 +39,7 @@ class _Recurrent(Layer):
         return_sequences: bool = False,
         return_state: bool = False,
         go_backwards: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
         self.units = checks.positive_integer(units, "units")
@@ -55,7 +58,7 @@ class _Recurrent(Layer):
             recurrent_dropout, None, None if seed is None else seed + 1, dtype=self.dtype
         )
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: PartialShape) -> None:
         require_rank(self, input_shape, "batch", "steps", "features")
         width = self._gates * self.units
         self.kernel = self.add_weight((input_shape[-1], width), self.kernel_initializer, name="kernel")
@@ -68,14 +71,14 @@ class _Recurrent(Layer):
     def _add_bias(self, width: int) -> None:
         self.bias = self.add_weight((width,), self.bias_initializer, name="bias")
 
-    def _input_bias(self) -> Any:
+    def _input_bias(self) -> Array | Variable:
         return self.bias
 
-    def _step(self, projected: Any, seen: Any, states: tuple[Any, ...]) -> tuple[Any, ...]:
+    def _step(self, projected: Array, seen: Array, states: tuple[Array, ...]) -> tuple[Array, ...]:
         """Return the next states. `seen` is the first state after dropout."""
         raise NotImplementedError
 
-    def _first_states(self, initial_state: Any, zeros: Any) -> tuple[Any, ...]:
+    def _first_states(self, initial_state: Nest[ArrayLike] | None, zeros: Array) -> tuple[Array, ...]:
         if initial_state is None:
             return (zeros,) * self._states
         states = tuple(np.array(state, self.dtype) for state in nests.flatten(initial_state))
@@ -85,7 +88,13 @@ class _Recurrent(Layer):
             checks.require_shape(state.shape, zeros.shape, "initial_state")
         return states
 
-    def call(self, sequences: Any, initial_state: Any = None, mask: Any = None, training: Any = False) -> Any:
+    def call(
+        self,
+        sequences: ArrayLike,
+        initial_state: Nest[ArrayLike] | None = None,
+        mask: ArrayLike | None = None,
+        training: Flag = False,
+    ) -> Array | tuple[Array, ...]:
         """Run over `(batch, steps, features)`. A masked step keeps the state and repeats the output."""
         projected = self._input_dropout(sequences, training=training) @ self.kernel
         if self.use_bias:
@@ -113,7 +122,7 @@ class _Recurrent(Layer):
         result = np.stack(outputs, axis=1) if self.return_sequences else output
         return (result, *states) if self.return_state else result
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    def compute_mask(self, inputs: ArrayLike, mask: ArrayLike | None = None) -> Nest[ArrayLike | None]:
         if mask is None or not self.return_sequences:
             return None
         mask = np.asarray(mask)[:, ::-1] if self.go_backwards else mask
@@ -137,10 +146,10 @@ class GRU(_Recurrent):
             (2, width) if self.reset_after else (width,), self.bias_initializer, name="bias"
         )
 
-    def _input_bias(self) -> Any:
+    def _input_bias(self) -> Array | Variable:
         return self.bias[0] if self.reset_after else self.bias
 
-    def _step(self, projected: Any, seen: Any, states: tuple[Any, ...]) -> tuple[Any, ...]:
+    def _step(self, projected: Array, seen: Array, states: tuple[Array, ...]) -> tuple[Array, ...]:
         units, gated = self.units, 2 * self.units
         recurrent = seen @ (self.recurrent_kernel if self.reset_after else self.recurrent_kernel[:, :gated])
         if self.reset_after and self.use_bias:
@@ -172,7 +181,7 @@ class LSTM(_Recurrent):
         if self.unit_forget_bias:
             self.bias[self.units : 2 * self.units] = 1
 
-    def _step(self, projected: Any, seen: Any, states: tuple[Any, ...]) -> tuple[Any, ...]:
+    def _step(self, projected: Array, seen: Array, states: tuple[Array, ...]) -> tuple[Array, ...]:
         gate = self.recurrent_activation
         write, forget, candidate, read = np.split(projected + seen @ self.recurrent_kernel, 4, axis=1)
         cell = gate(forget) * states[1] + gate(write) * self.activation(candidate)

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from branchwise import decoding
 from branchwise.nn import checks
 from branchwise.nn.selecting import top_k as largest
+from branchwise.nn.types import Array
 
 
 def search(
-    step: decoding.Step,
-    tokens: Any,
-    state: Any,
+    step: Callable[[Array, object], tuple[Array, object]],
+    tokens: Array,
+    state: object,
     *,
     max_new_tokens: int,
     end_id: Sequence[int],
@@ -25,7 +25,7 @@ def search(
     keep: int,
     length_penalty: float = 1.0,
     early_stopping: bool | str = False,
-) -> Any:
+) -> Array:
     """Return the `keep` best sequences of each item, as rows. `step` returns log-probabilities.
 
     A sequence of `n` new tokens scores `log_probability / n ** length_penalty`.

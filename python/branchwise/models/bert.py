@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from branchwise.jit.variable import Variable
 from branchwise.layers import Dense, Dropout, Embedding, Layer
 from branchwise.layers.initializers import Initializer
 from branchwise.models import checkpoints, configs, labels, parts, sources
 from branchwise.nn import checks, functions
+from branchwise.nn.types import Array, Flag
 from branchwise.training.model import Model
 from branchwise.transforms.custom import stop_gradient
 
@@ -22,6 +25,9 @@ _FAMILY = configs.Family(
 )
 _WORDS, _DECODER = "embeddings.word_embeddings.weight", "cls.predictions.decoder"
 _CLASSIFIER = "classifier.weight"
+
+# Arrays, and then a tuple of them for each flag that is set.
+Outputs = tuple[Array | tuple[Array, ...], ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,8 +88,13 @@ class _Block(Layer):
         self.built = True
 
     def call(
-        self, x: Any, mask_bias: Any, output_attentions: Any, first_only: bool, training: Any = False
-    ) -> tuple[Any, Any]:
+        self,
+        x: Array,
+        mask_bias: Array | None,
+        output_attentions: Flag,
+        first_only: bool,
+        training: Flag = False,
+    ) -> tuple[Array, Array | None]:
         key = parts.split_heads(self.key(x), self.heads)
         value = parts.split_heads(self.value(x), self.heads)
         if first_only:
@@ -121,7 +132,7 @@ def _maker(config: BertConfig, initializer: Initializer | None) -> parts.Maker:
     return parts.Maker(config.hidden_size, config.layer_norm_eps, initializer)
 
 
-def _flag(given: Any, default: bool, name: str) -> Any:
+def _flag(given: Flag | None, default: bool, name: str) -> Flag:
     if given is None:
         return default
     if np.ndim(given) > 1:
@@ -143,14 +154,19 @@ class _Pretrained(Model):
 
     @classmethod
     def _to_fill(
-        cls, config: BertConfig, checkpoint: checkpoints.Checkpoint, request: configs.Request, **kwargs: Any
+        cls,
+        config: BertConfig,
+        checkpoint: checkpoints.Checkpoint,
+        request: configs.Request,
+        **kwargs: object,
     ) -> tuple[Self, dict[str, Variable]]:
         """Return a model whose weights are zeros, which take no memory yet, and those that are to be read."""
-        model = cls(config, initializer="zeros", **kwargs)
+        make: Callable[..., Self] = cls  # Each subclass has keywords of its own.
+        model = make(config, initializer="zeros", **kwargs)
         return model, model._named_weights()
 
     @classmethod
-    def from_pretrained(cls, name_or_folder: sources.Source, **kwargs: Any) -> Self:
+    def from_pretrained(cls, name_or_folder: sources.Source, **kwargs: object) -> Self:
         """Load a folder with `config.json` and safetensors weights, or a model of the Hugging Face Hub.
 
         Keywords are the class's own, choose the files as `revision` does, or replace the config's settings.
@@ -168,8 +184,8 @@ class _Pretrained(Model):
         checkpoint.discard(["embeddings.position_ids", "embeddings.token_type_ids"])
         checkpoint.discard(checkpoint.names(*cls._other_heads))
         model, weights = cls._to_fill(config, checkpoint, request, **own)
-        kernels = {layer.kernel for _, layer in model._names() if isinstance(layer, Dense)}
-        checkpoint.load(weights, kernels.__contains__, body=("embeddings.", "encoder.", "classifier."))
+        transposed = {layer.kernel for _, layer in model._names() if isinstance(layer, Dense)}
+        checkpoint.load(weights, transposed.__contains__, body=("embeddings.", "encoder.", "classifier."))
         return model
 
 
@@ -200,7 +216,11 @@ class BertModel(_Pretrained):
 
     @classmethod
     def _to_fill(
-        cls, config: BertConfig, checkpoint: checkpoints.Checkpoint, request: configs.Request, **kwargs: Any
+        cls,
+        config: BertConfig,
+        checkpoint: checkpoints.Checkpoint,
+        request: configs.Request,
+        **kwargs: object,
     ) -> tuple[Self, dict[str, Variable]]:
         if not kwargs.get("add_pooling_layer", True):
             checkpoint.discard(checkpoint.names("pooler."))
@@ -208,7 +228,9 @@ class BertModel(_Pretrained):
             raise ValueError(f"{checkpoint.path} lacks pooler.dense: pass add_pooling_layer=False")
         return super()._to_fill(config, checkpoint, request, **kwargs)
 
-    def _embed(self, input_ids: Any, token_type_ids: Any, position_ids: Any) -> Any:
+    def _embed(
+        self, input_ids: ArrayLike, token_type_ids: ArrayLike | None, position_ids: ArrayLike | None
+    ) -> Array:
         checks.require_shape(np.shape(input_ids), (None, None), "input_ids, which is (batch, length),")
         (batch, length), limit = np.shape(input_ids), self.config.max_position_embeddings
         message = "input_ids has {} tokens, and this model takes from 1 to {}"
@@ -226,19 +248,20 @@ class BertModel(_Pretrained):
         if self.config.pad_token_id is not None:  # Training leaves the padding's vector as it is.
             is_padding = np.asarray(input_ids) == self.config.pad_token_id % self.config.vocab_size
             words = np.where(is_padding[:, :, None], stop_gradient(words), words)
-        return self.embedding_norm(words + types + positions)
+        embedded: Array = self.embedding_norm(words + types + positions)
+        return embedded
 
     def call(
         self,
-        input_ids: Any,
-        attention_mask: Any = None,
-        token_type_ids: Any = None,
-        output_hidden_states: Any = None,
-        output_attentions: Any = None,
+        input_ids: ArrayLike,
+        attention_mask: ArrayLike | None = None,
+        token_type_ids: ArrayLike | None = None,
+        output_hidden_states: Flag | None = None,
+        output_attentions: Flag | None = None,
         *,
-        position_ids: Any = None,
+        position_ids: ArrayLike | None = None,
         _first_only: bool = False,
-    ) -> tuple[Any, ...]:
+    ) -> Outputs:
         """Return the last hidden state, the pooled output, and if asked all hidden states and attentions.
 
         The inputs are `(batch, length)`. The mask is 1 for a token and 0 for padding. A flag that is
@@ -256,8 +279,8 @@ class BertModel(_Pretrained):
             is_token = checks.as_indices(attention_mask, 2, "attention_mask", ValueError)
             mask_bias = np.where(is_token[:, None, None, :], 0, np.finfo(np.float32).min)
 
-        hidden_states: tuple[Any, ...] = ()
-        attentions: tuple[Any, ...] = ()
+        hidden_states: tuple[Array, ...] = ()
+        attentions: tuple[Array, ...] = ()
         for block in self.blocks:
             if output_hidden_states:
                 hidden_states += (x,)
@@ -265,7 +288,7 @@ class BertModel(_Pretrained):
             if output_attentions:
                 attentions += (attention,)
 
-        outputs: tuple[Any, ...] = (x,)
+        outputs: Outputs = (x,)
         if self.pooler is not None:
             outputs += (self.pooler(x[:, 0]),)
         if output_hidden_states:
@@ -307,25 +330,28 @@ class BertForMaskedLM(_Pretrained):
 
     @classmethod
     def _to_fill(
-        cls, config: BertConfig, checkpoint: checkpoints.Checkpoint, request: configs.Request, **kwargs: Any
+        cls,
+        config: BertConfig,
+        checkpoint: checkpoints.Checkpoint,
+        request: configs.Request,
+        **kwargs: object,
     ) -> tuple[Self, dict[str, Variable]]:
         if config.tie_word_embeddings and not checkpoint.tie(f"{_DECODER}.weight", _WORDS):
             config = dataclasses.replace(config, tie_word_embeddings=False)
-        checkpoint.move(
-            f"{_DECODER}.bias", "cls.predictions.bias"
-        )  # Of the two, this one reaches the logits.
+        # Of the two, this one reaches the logits.
+        checkpoint.move(f"{_DECODER}.bias", "cls.predictions.bias")
         return super()._to_fill(config, checkpoint, request, **kwargs)
 
     def call(
         self,
-        input_ids: Any,
-        attention_mask: Any = None,
-        token_type_ids: Any = None,
-        output_hidden_states: Any = None,
-        output_attentions: Any = None,
+        input_ids: ArrayLike,
+        attention_mask: ArrayLike | None = None,
+        token_type_ids: ArrayLike | None = None,
+        output_hidden_states: Flag | None = None,
+        output_attentions: Flag | None = None,
         *,
-        position_ids: Any = None,
-    ) -> tuple[Any, ...]:
+        position_ids: ArrayLike | None = None,
+    ) -> Outputs:
         """Return the logits, `(batch, length, vocabulary)`, and if asked all hidden states and attentions."""
         outputs = self.bert(
             input_ids,
@@ -375,7 +401,11 @@ class BertForSequenceClassification(_Pretrained):
 
     @classmethod
     def _to_fill(
-        cls, config: BertConfig, checkpoint: checkpoints.Checkpoint, request: configs.Request, **kwargs: Any
+        cls,
+        config: BertConfig,
+        checkpoint: checkpoints.Checkpoint,
+        request: configs.Request,
+        **kwargs: object,
     ) -> tuple[Self, dict[str, Variable]]:
         head = checkpoint.names("classifier.")
         misfit = _why_head_misfits(config, checkpoint, request) if head else None
@@ -400,14 +430,14 @@ class BertForSequenceClassification(_Pretrained):
 
     def call(
         self,
-        input_ids: Any,
-        attention_mask: Any = None,
-        token_type_ids: Any = None,
-        output_hidden_states: Any = None,
-        output_attentions: Any = None,
+        input_ids: ArrayLike | dict[str, ArrayLike],
+        attention_mask: ArrayLike | None = None,
+        token_type_ids: ArrayLike | None = None,
+        output_hidden_states: Flag | None = None,
+        output_attentions: Flag | None = None,
         *,
-        position_ids: Any = None,
-    ) -> tuple[Any, ...]:
+        position_ids: ArrayLike | None = None,
+    ) -> Outputs:
         """Return the logits, `(batch, num_labels)`, and if asked all hidden states and attentions.
 
         The first argument may also be a dict of the inputs, as `fit` passes those of `bw.data.glue`.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from branchwise.models import checkpoints, sources
 
 # The values of a setting that ask for what a model does anyway. `None` always does.
-Supported = Mapping[str, tuple[Any, ...]]
+Supported = Mapping[str, tuple[object, ...]]
 
 _IN_ANY_MODEL: Supported = {
     "add_cross_attention": (False,),
@@ -81,14 +81,14 @@ class Request:
         return checkpoints.Checkpoint(self.files, rename, self.stored.get("transformers_weights"))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """Return a dtype or a device of any library as its name."""
     if value is None or isinstance(value, (str, bool)):
         return value
     return getattr(value, "__name__", str(value)).removeprefix("torch.")
 
 
-def _require_supported(origin: str, name: str, value: Any, supported: tuple[Any, ...]) -> None:
+def _require_supported(origin: str, name: str, value: object, supported: tuple[object, ...]) -> None:
     if value is not None and value not in supported:
         others = f": only {' or '.join(map(repr, supported))} is" if supported else ""
         raise ValueError(f"{origin} {name}={value!r}, which is not supported{others}")

@@ -7,15 +7,17 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from branchwise import decoding
 from branchwise.base.specs import TensorSpec
 from branchwise.models import beams, parts, penalties
 from branchwise.models.generation_config import GenerationConfig, resolve
 from branchwise.nn import checks, functions
+from branchwise.nn.types import Array
 
 # For each block, the keys and the values of the tokens so far, as (batch, heads, length, width).
-Cache = tuple[tuple[Any, Any], ...]
+Cache = tuple[tuple[Array, Array], ...]
 Settings = Mapping[str, Any]
 
 _DEFAULT_NEW_TOKENS = 20
@@ -37,21 +39,23 @@ class LanguageModel(parts.DecodingModel):
     def _empty_cache(self, batch: int) -> Cache:
         raise NotImplementedError
 
-    def _next_logits(self, ids: Any, is_token: Any, positions: Any, cache: Cache) -> tuple[Any, Cache]:
+    def _next_logits(
+        self, ids: Array, is_token: Array, positions: Array, cache: Cache
+    ) -> tuple[Array, Cache]:
         """Return the logits of the token that follows `ids`, and the extended cache."""
         raise NotImplementedError
 
     def generate(
         self,
-        input_ids: Any,
-        attention_mask: Any = None,
+        input_ids: ArrayLike,
+        attention_mask: ArrayLike | None = None,
         *,
         generation_config: GenerationConfig | None = None,
         seed: int | None = None,
         alpha: float | None = None,
         stop_at_eos: bool = True,
-        **keywords: Any,
-    ) -> Any:
+        **keywords: object,
+    ) -> Array:
         """Return each prompt with its continuation, as int64 `(batch, length)`, decoded by one graph.
 
         Keywords are the fields of `GenerationConfig`, and default to the model's `generation_config`. Pad
@@ -60,7 +64,7 @@ class LanguageModel(parts.DecodingModel):
         """
         configs = [self.generation_config] + ([] if generation_config is None else [generation_config])
         settings = resolve(configs, keywords)
-        decoder, options = _choose_decoder(settings, keywords, seed, alpha)
+        decoder, chosen = _choose_decoder(settings, keywords, seed, alpha)
         end_ids = _end_ids(settings, keywords, self._limits()[0])
         pad_id = settings["pad_token_id"]
 
@@ -71,8 +75,8 @@ class LanguageModel(parts.DecodingModel):
                 plan |= parts.graph_inputs(masked_id=pad_id)
         if pad_id is None or (decoder is beams.search and pad_id == 0):  # As in the transformers library.
             pad_id = end_ids[0] if end_ids else 0
-        options |= parts.graph_inputs(pad_id=pad_id)
-        options["end_id"] = tuple(np.int64(each) for each in end_ids) if stop_at_eos else ()
+        end_id = tuple(np.int64(each) for each in end_ids) if stop_at_eos else ()
+        options = {**chosen, **parts.graph_inputs(pad_id=pad_id), "end_id": end_id}
         return self._decode_graph(input_ids, attention_mask, decoder, options, plan, _penalties(settings))
 
     def _require_room(self, length: int, what: str) -> None:
@@ -94,13 +98,13 @@ class LanguageModel(parts.DecodingModel):
 
     def _decode(
         self,
-        input_ids: Any,
-        attention_mask: Any,
-        decoder: Callable[..., Any],
+        input_ids: Array,
+        attention_mask: Array,
+        decoder: Callable[..., Array],
         options: Settings,
         plan: Settings,
         adjustments: Settings,
-    ) -> Any:
+    ) -> Array:
         batch, length = parts.batch_and_length(input_ids, "the prompt")
         checks.require(batch > 0, ValueError, "the prompt is empty: it has no rows")
         count = self._count_new_tokens(length, plan)
@@ -115,7 +119,7 @@ class LanguageModel(parts.DecodingModel):
             input_ids = np.repeat(input_ids, plan["copies"], axis=0)
             attention_mask = np.repeat(attention_mask, plan["copies"], axis=0)
 
-        def step(tokens: Any, state: tuple[Any, Cache]) -> tuple[Any, tuple[Any, Cache]]:
+        def step(tokens: Array, state: tuple[Array, Cache]) -> tuple[Array, tuple[Array, Cache]]:
             is_token, cache = state
             start = cached_length(cache)
             positions = np.maximum(is_token.cumsum(axis=1) - 1, 0)[:, start:]  # Padding takes up none.
@@ -136,7 +140,7 @@ def cached_length(cache: Cache) -> int:
     return length
 
 
-def _in_effect(settings: Settings, neutral: Mapping[str, int]) -> dict[str, Any]:
+def _in_effect(settings: Settings, neutral: Mapping[str, int]) -> dict[str, Array]:
     """Return the settings that are neither unset nor at their neutral value, as inputs of the graph."""
     found = parts.graph_inputs(**{name: settings.get(name) for name in neutral})
     # A run-time value may be anything, so it stays.
@@ -149,7 +153,7 @@ def _count(settings: Settings, name: str) -> int:
 
 def _choose_decoder(
     settings: Settings, keywords: Settings, seed: int | None, alpha: float | None
-) -> tuple[Callable[..., Any], dict[str, Any]]:
+) -> tuple[Callable[..., Array], Settings]:
     beam_size, keep = _count(settings, "num_beams"), _count(settings, "num_return_sequences")
     if settings["do_sample"]:
         message = "a beam search cannot be combined with do_sample=True"
@@ -173,20 +177,19 @@ def _choose_decoder(
     stopping = settings["early_stopping"]
     if stopping not in (None, False, True, "never"):
         raise ValueError(f"early_stopping must be True, False or 'never', not {stopping!r}")
-    options["early_stopping"] = "never" if stopping == "never" else bool(stopping)
-    return beams.search, options | parts.graph_inputs(length_penalty=settings["length_penalty"])
+    rule = {"early_stopping": "never" if stopping == "never" else bool(stopping)}
+    return beams.search, options | rule | parts.graph_inputs(length_penalty=settings["length_penalty"])
 
 
-def _best_by_alpha(*args: Any, keep: int, **options: Any) -> Any:
+def _best_by_alpha(*args: Any, keep: int, **options: Any) -> Array:
     sequences, _ = decoding.beam_search(*args, **options, stop_early=keep == 1, must_end=False)
     return sequences[:, :keep].reshape((len(sequences) * keep, sequences.shape[2]))
 
 
 def _end_ids(settings: Settings, keywords: Settings, vocabulary: int) -> tuple[int, ...]:
     ids = decoding.checked_end_ids(settings["eos_token_id"], "eos_token_id")
-    if (
-        "eos_token_id" not in keywords
-    ):  # A small model may keep a large one's default, which it never reaches.
+    # A small model may keep a large one's default, which it never reaches.
+    if "eos_token_id" not in keywords:
         return tuple(each for each in ids if each < vocabulary)
     for each in ids:
         message = "eos_token_id is {}, but the vocabulary has {} tokens"
@@ -194,7 +197,7 @@ def _end_ids(settings: Settings, keywords: Settings, vocabulary: int) -> tuple[i
     return ids
 
 
-def _lengths(settings: Settings, keywords: Settings) -> dict[str, Any]:
+def _lengths(settings: Settings, keywords: Settings) -> dict[str, Array]:
     """Return how long the sequences get, and how many are drawn for each prompt."""
     for total, new in (("max_length", "max_new_tokens"), ("min_length", "min_new_tokens")):
         if keywords.get(total) is not None and settings[new] is not None:
@@ -205,7 +208,7 @@ def _lengths(settings: Settings, keywords: Settings) -> dict[str, Any]:
     )
 
 
-def _penalties(settings: Settings) -> dict[str, Any]:
+def _penalties(settings: Settings) -> dict[str, Array]:
     options = _in_effect(settings, _PENALTIES) | parts.graph_inputs(min_new_tokens=settings["min_new_tokens"])
     for name in ("suppress_tokens", "begin_suppress_tokens"):
         if settings[name] is not None and len(settings[name]):

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 # The transformers library's other settings, each with the values that switch it off, besides `None`.
-_UNSUPPORTED: dict[str, tuple[Any, ...]] = {
+_UNSUPPORTED: dict[str, tuple[object, ...]] = {
     "assistant_early_exit": (),
     "bad_words_ids": ([],),
     "constraints": (),
@@ -38,7 +38,7 @@ _UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     "use_mtp": (False,),
     "watermarking_config": (),
 }
-_UNSUPPORTED_IN_SAMPLING: dict[str, tuple[Any, ...]] = {
+_UNSUPPORTED_IN_SAMPLING: dict[str, tuple[object, ...]] = {
     "epsilon_cutoff": (0,),
     "eta_cutoff": (0,),
     "min_p": (0,),
@@ -76,9 +76,9 @@ class GenerationConfig:
     bos_token_id: int | None = None
     eos_token_id: int | Sequence[int] | None = None
     pad_token_id: int | None = None
-    unsupported: dict[str, Any] = dataclasses.field(default_factory=dict)
+    unsupported: dict[str, object] = dataclasses.field(default_factory=dict)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name not in self.__dataclass_fields__:
             raise AttributeError(f"generate does not support the setting {name}")
         super().__setattr__(name, value)
@@ -93,7 +93,7 @@ class GenerationConfig:
 _NAMES = tuple(field.name for field in dataclasses.fields(GenerationConfig) if field.name != "unsupported")
 
 
-def _is_on(name: str, value: Any) -> bool:
+def _is_on(name: str, value: object) -> bool:
     return value is not None and value not in _OFF[name]
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from branchwise.layers import Dropout, Embedding, Layer
 from branchwise.layers.initializers import Initializer
@@ -15,6 +16,7 @@ from branchwise.models import configs, generation, parts, sources
 from branchwise.models.generation import Cache
 from branchwise.models.generation_config import GenerationConfig
 from branchwise.nn import checks, functions
+from branchwise.nn.types import Array, Flag
 
 _FAMILY = configs.Family(
     "gpt2",
@@ -86,8 +88,8 @@ class _Block(Layer):
         self.built = True
 
     def call(
-        self, x: Any, past: tuple[Any, Any], is_visible: Any, training: Any = False
-    ) -> tuple[Any, tuple[Any, Any]]:
+        self, x: Array, past: tuple[Array, Array], is_visible: Array | None, training: Flag = False
+    ) -> tuple[Array, tuple[Array, Array]]:
         projected = parts.split_heads(self.project(self.attention_norm(x)), 3 * self.heads)
         query, key, value = np.split(projected, 3, axis=1)
         # A graph grows these in place, with room to spare.
@@ -99,7 +101,7 @@ class _Block(Layer):
         x = x + self.dropout(self.merge(parts.join_heads(mixed)))
         return x + self.dropout(self.contract(self.expand(self.feed_forward_norm(x)))), (keys, values)
 
-    def _attention_weights(self, query: Any, keys: Any, is_visible: Any) -> Any:
+    def _attention_weights(self, query: Array, keys: Array, is_visible: Array | None) -> Array:
         scores = (query @ keys.mT) * (query.shape[-1] ** -0.5 if self.scale is None else self.scale)
         queries, length = scores.shape[2:]
         is_seen = np.arange(length) <= np.arange(length - queries, length)[:, None]
@@ -149,7 +151,7 @@ class GPT2(generation.LanguageModel):
                 block.dropout, block.attention_dropout = Dropout(0.0, seed=0), Dropout(0.0, seed=0)
 
     @classmethod
-    def from_pretrained(cls, name_or_folder: sources.Source, **kwargs: Any) -> Self:
+    def from_pretrained(cls, name_or_folder: sources.Source, **kwargs: object) -> Self:
         """Load a folder with `config.json` and safetensors weights, or a model of the Hugging Face Hub.
 
         Keywords choose the files, as `revision` does, or replace settings of `GPT2Config`.
@@ -185,13 +187,13 @@ class GPT2(generation.LanguageModel):
 
     def call(
         self,
-        input_ids: Any,
-        attention_mask: Any = None,
+        input_ids: ArrayLike,
+        attention_mask: ArrayLike | None = None,
         cache: Cache | None = None,
-        use_cache: Any = False,
+        use_cache: Flag = False,
         *,
-        position_ids: Any = None,
-    ) -> Any:
+        position_ids: ArrayLike | None = None,
+    ) -> Array | tuple[Array, Cache]:
         """Return the logits, `(batch, length, vocabulary)`, and with `use_cache` the extended cache too.
 
         `input_ids` are the tokens that follow those in `cache`. `attention_mask` covers both, with 1 for a
@@ -221,7 +223,9 @@ class GPT2(generation.LanguageModel):
         shape = (batch, self.config.n_head, 0, self.config.n_embd // self.config.n_head)
         return tuple((np.zeros(shape, self.dtype), np.zeros(shape, self.dtype)) for _ in self.blocks)
 
-    def _transform(self, ids: Any, is_token: Any, positions: Any, cache: Cache) -> tuple[Any, Cache]:
+    def _transform(
+        self, ids: ArrayLike, is_token: Array | None, positions: Array, cache: Cache
+    ) -> tuple[Array, Cache]:
         is_visible = None if is_token is None else is_token[:, None, None, :]
         x = self.dropout(self.words(ids) + self.positions.embeddings[positions])
         extended: Cache = ()
@@ -230,10 +234,13 @@ class GPT2(generation.LanguageModel):
             extended += (present,)
         return x, extended
 
-    def _logits(self, hidden: Any) -> Any:
+    def _logits(self, hidden: Array) -> Array:
         table = self.words if self.head is None else self.head
-        return self.final_norm(hidden) @ table.embeddings.T
+        logits: Array = self.final_norm(hidden) @ table.embeddings.T
+        return logits
 
-    def _next_logits(self, ids: Any, is_token: Any, positions: Any, cache: Cache) -> tuple[Any, Cache]:
+    def _next_logits(
+        self, ids: Array, is_token: Array, positions: Array, cache: Cache
+    ) -> tuple[Array, Cache]:
         hidden, cache = self._transform(ids, is_token, positions, cache)
         return self._logits(hidden[:, -1]), cache

@@ -9,8 +9,8 @@ from branchwise.nn import checks
 
 
 def completed(
-    num_labels: int | None, id2label: Mapping[Any, str] | None, label2id: Mapping[str, int] | None
-) -> dict[str, Any]:
+    num_labels: int | None, id2label: Mapping[int, str] | None, label2id: Mapping[str, int] | None
+) -> dict[str, object]:
     """Return all three settings from those that are given, or nothing if none is."""
     if num_labels is not None:
         num_labels = checks.positive_integer(num_labels, "num_labels")

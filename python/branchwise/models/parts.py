@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from branchwise.base.dtypes import DType
 from branchwise.base.specs import TensorSpec
 from branchwise.core.registry import trace_aware
 from branchwise.core.symbolic import Symbolic
 from branchwise.jit.decorator import function
 from branchwise.jit.variable import Variable
-from branchwise.layers import Dense, Embedding, Layer, LayerNormalization, initializers
+from branchwise.layers import Dense, Embedding, Layer, LayerNormalization
+from branchwise.layers.activations import ActivationLike
 from branchwise.layers.initializers import Initializer
 from branchwise.nn import checks, functions, seeds
+from branchwise.nn.types import Array
 from branchwise.training.model import Model
 
-SMALL_NORMAL = functools.partial(initializers.truncated_normal, deviation=0.02)
 _TANH_GELU = functools.partial(functions.gelu, approximate=True)
-ACTIVATIONS: dict[str, Any] = {
+ACTIVATIONS: dict[str, ActivationLike] = {
     **dict.fromkeys(("gelu", "gelu_python"), functions.gelu),
     **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_python_tanh"), _TANH_GELU),
     **dict.fromkeys(("silu", "swish"), "silu"),
@@ -43,7 +46,7 @@ def normal(deviation: float) -> Initializer:
     return functools.partial(_draw_normal, deviation=deviation)
 
 
-def _draw_normal(shape: tuple[int, ...], dtype: Any, deviation: float) -> Any:
+def _draw_normal(shape: tuple[int, ...], dtype: DType, deviation: float) -> Array:
     return seeds.generator().standard_normal(shape, dtype) * deviation
 
 
@@ -55,9 +58,11 @@ class Maker:
         self.epsilon = epsilon
         self.initializer = initializer
 
-    def dense(self, inputs: int, units: int, activation: Any = None, **options: Any) -> Dense:
+    def dense(
+        self, inputs: int, units: int, activation: ActivationLike = None, use_bias: bool = True
+    ) -> Dense:
         """Return a `Dense` for inputs of this width."""
-        layer = Dense(units, activation, kernel_initializer=self.initializer, **options)
+        layer = Dense(units, activation, use_bias, self.initializer)
         layer.build((inputs,))
         return layer
 
@@ -81,7 +86,7 @@ class DecodingModel(Model):
 
     def __init__(self) -> None:
         super().__init__()
-        self._decode_graph = function(self._decode, signature=self._decode_signature)
+        self._decode_graph: Callable[..., Array] = function(self._decode, signature=self._decode_signature)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_decode_graph": None}
@@ -90,22 +95,22 @@ class DecodingModel(Model):
         vars(self).update(state)
         self._decode_graph = function(self._decode, signature=self._decode_signature)
 
-    def _decode(self, *args: Any, **kwargs: Any) -> Any:
+    def _decode(self, *args: Any, **kwargs: Any) -> Array:
         raise NotImplementedError
 
 
-def graph_inputs(**options: Any) -> dict[str, Any]:
+def graph_inputs(**options: ArrayLike | None) -> dict[str, Array]:
     """Return the options that are set, as NumPy scalars, so that a new value costs no trace."""
     return {name: np.asarray(value)[()] for name, value in options.items() if value is not None}
 
 
 @trace_aware
-def is_known_as(value: Any, number: int) -> bool:
+def is_known_as(value: ArrayLike, number: int) -> bool:
     """Return whether a value is this number, and is so on every run of a graph."""
     return not isinstance(value, Symbolic) and np.ndim(value) == 0 and bool(value == number)
 
 
-def checked_positions(position_ids: Any, batch: int, length: int, limit: int) -> Any:
+def checked_positions(position_ids: ArrayLike, batch: int, length: int, limit: int) -> Array:
     """Return `position_ids`, which has one row for each sequence or one for all, as integers."""
     checks.require_shape(np.shape(position_ids), (None, length), "position_ids")
     rows, message = np.shape(position_ids)[0], "position_ids has {} rows, and input_ids {}"
@@ -131,7 +136,7 @@ def named_weights(names: Names) -> dict[str, Variable]:
     }
 
 
-def batch_and_length(ids: Any, what: str) -> tuple[int, int]:
+def batch_and_length(ids: ArrayLike, what: str) -> tuple[int, int]:
     """Return the shape of a batch of sequences, which may not be empty."""
     checks.require_shape(np.shape(ids), (None, None), f"{what}, which is (batch, length),")
     batch, length = np.shape(ids)
@@ -139,13 +144,13 @@ def batch_and_length(ids: Any, what: str) -> tuple[int, int]:
     return batch, length
 
 
-def split_heads(x: Any, heads: int) -> Any:
+def split_heads(x: Array, heads: int) -> Array:
     """Turn `(batch, length, width)` into `(batch, heads, length, width / heads)`."""
     batch, length, width = x.shape
     return x.reshape((batch, length, heads, width // heads)).swapaxes(1, 2)
 
 
-def join_heads(x: Any) -> Any:
+def join_heads(x: Array) -> Array:
     """Undo `split_heads`."""
     batch, heads, length, width = x.shape
     return x.swapaxes(1, 2).reshape((batch, length, heads * width))

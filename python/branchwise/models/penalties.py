@@ -10,6 +10,7 @@ import numpy as np
 
 from branchwise import decoding
 from branchwise.nn import checks
+from branchwise.nn.types import Array, Flag
 
 
 def check(options: Mapping[str, Any]) -> None:
@@ -18,16 +19,19 @@ def check(options: Mapping[str, Any]) -> None:
         if name in options:
             decoding.at_least(options[name], least, name)
     if "repetition_penalty" in options:
-        penalty, message = (
-            options["repetition_penalty"],
-            "repetition_penalty must be above 0 and finite, not {}",
-        )
+        penalty = options["repetition_penalty"]
+        message = "repetition_penalty must be above 0 and finite, not {}"
         checks.require((penalty > 0) & (penalty < math.inf), ValueError, message, penalty)
 
 
 def apply(
-    scores: Any, tokens: Any, is_token: Any, count: int, end_ids: Sequence[int], options: Mapping[str, Any]
-) -> Any:
+    scores: Array,
+    tokens: Array,
+    is_token: Array,
+    count: int,
+    end_ids: Sequence[int],
+    options: Mapping[str, Any],
+) -> Array:
     """Return the scores, `(rows, vocabulary)`, for the token that follows `count` new ones."""
     vocabulary = scores.shape[1]
     if "repetition_penalty" in options:
@@ -45,20 +49,20 @@ def apply(
     return _forbidden(scores, options.get("begin_suppress_tokens", ()), count == 0)
 
 
-def _forbidden(scores: Any, ids: Sequence[int], applies: Any) -> Any:
+def _forbidden(scores: Array, ids: Sequence[int], applies: Flag) -> Array:
     if len(ids) == 0:
         return scores
     return np.where(np.isin(np.arange(scores.shape[1]), np.asarray(ids)) & applies, -np.inf, scores)
 
 
-def _marked(ids: Any, counts: Any, vocabulary: int) -> Any:
+def _marked(ids: Array, counts: Array, vocabulary: int) -> Array:
     """Return, for each row, which tokens are among those of its ids that count."""
     marks = np.zeros((len(ids), vocabulary + 1), bool)
     marks[np.arange(len(ids))[:, None], np.where(counts, ids, vocabulary)] = True
     return marks[:, :vocabulary]
 
 
-def _would_repeat(tokens: Any, size: int, vocabulary: int) -> Any:
+def _would_repeat(tokens: Array, size: int, vocabulary: int) -> Array:
     """Return which tokens would complete a run of `size` tokens that a row already has."""
     length = tokens.shape[1]
     starts, offsets = np.arange(max(length - size + 1, 0)), np.arange(min(size - 1, length))

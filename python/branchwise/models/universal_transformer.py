@@ -9,15 +9,20 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from branchwise import decoding
 from branchwise.base.specs import TensorSpec
 from branchwise.layers import Dropout, Layer, initializers
 from branchwise.models import parts
 from branchwise.nn import checks, functions
+from branchwise.nn.types import Array
 
 _PAD, _END = 0, 1
 _NORM_EPSILON = 1e-6
+
+# What a decoder attends to: the keys and values of the source, and which of them are visible.
+Memory = tuple[Array, Array, Array]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +59,7 @@ class UniversalTransformerConfig:
         return cls(vocab_size, adaptive=adaptive, **(sizes | changes))
 
 
-def _position_signal(length: int, width: int) -> Any:
+def _position_signal(length: int, width: int) -> Array:
     """Return all the sines and then all the cosines of each position, at frequencies from 1 to 1/10,000."""
     frequencies = 10000.0 ** -np.linspace(0, 1, width // 2)
     angles = np.arange(length)[:, None] * frequencies
@@ -74,14 +79,15 @@ class _Attention(Layer):
         self.dropout = Dropout(config.dropout)
         self.built = True
 
-    def remember(self, x: Any) -> tuple[Any, Any]:
+    def remember(self, x: Array) -> tuple[Array, Array]:
         return parts.split_heads(self.key(x), self.heads), parts.split_heads(self.value(x), self.heads)
 
-    def call(self, x: Any, keys: Any, values: Any, is_visible: Any) -> Any:
+    def call(self, x: Array, keys: Array, values: Array, is_visible: Array) -> Array:
         query = parts.split_heads(self.query(x), self.heads)
         scores = (query @ keys.swapaxes(2, 3)) * query.shape[3] ** -0.5
         weights = functions.softmax(np.where(is_visible, scores, np.finfo(np.float32).min))
-        return self.merge(parts.join_heads(self.dropout(weights) @ values))
+        merged: Array = self.merge(parts.join_heads(self.dropout(weights) @ values))
+        return merged
 
 
 class _Stack(Layer):
@@ -106,31 +112,39 @@ class _Stack(Layer):
         self.dropout = Dropout(config.dropout)
         self.built = True
 
-    def call(self, x: Any, is_token: Any, is_visible: Any, memory: Any = None) -> tuple[Any, Any, Any]:
+    def call(
+        self, x: Array, is_token: Array, is_visible: Array, memory: Memory | None = None
+    ) -> tuple[Array, Array, Array]:
         """Return the output, and for each position the number of steps and the remainder."""
         _, length, width = x.shape
         position_signal = _position_signal(length, width)
 
-        def add_signals(state: Any, step: int) -> Any:
-            return state + (position_signal + self.step_signals[step] * math.sqrt(width))
+        def add_signals(state: Array, step: int) -> Array:
+            marked: Array = state + (position_signal + self.step_signals[step] * math.sqrt(width))
+            return marked
 
-        def transition(state: Any) -> Any:
+        def transition(state: Array) -> Array:
             return self._transition(state, is_visible, memory)
 
         recur = self._until_halted if self.config.adaptive else self._to_full_depth
         output, steps, remainders = recur(self.dropout(x), is_token, add_signals, transition)
         return self.final_norm(output), steps, remainders
 
-    def _transition(self, x: Any, is_visible: Any, memory: Any) -> Any:
+    def _transition(self, x: Array, is_visible: Array, memory: Memory | None) -> Array:
         normed = self.attention_norm(x)
         x = x + self.dropout(self.attention(normed, *self.attention.remember(normed), is_visible))
         if memory is not None:
             x = x + self.dropout(self.memory_attention(self.memory_norm(x), *memory))
-        return x + self.dropout(self.contract(self.dropout(self.expand(self.feed_forward_norm(x)))))
+        output: Array = x + self.dropout(self.contract(self.dropout(self.expand(self.feed_forward_norm(x)))))
+        return output
 
     def _to_full_depth(
-        self, state: Any, is_token: Any, add_signals: Callable[..., Any], transition: Callable[..., Any]
-    ) -> tuple[Any, Any, Any]:
+        self,
+        state: Array,
+        is_token: Array,
+        add_signals: Callable[[Array, int], Array],
+        transition: Callable[[Array], Array],
+    ) -> tuple[Array, Array, Array]:
         for step in range(self.config.max_steps):
             state = transition(add_signals(state, step))
         return (
@@ -140,8 +154,12 @@ class _Stack(Layer):
         )
 
     def _until_halted(
-        self, state: Any, is_token: Any, add_signals: Callable[..., Any], transition: Callable[..., Any]
-    ) -> tuple[Any, Any, Any]:
+        self,
+        state: Array,
+        is_token: Array,
+        add_signals: Callable[[Array, int], Array],
+        transition: Callable[[Array], Array],
+    ) -> tuple[Array, Array, Array]:
         """Adaptive computation time. A halted position's output is fixed, but others still attend to it."""
         output = np.zeros_like(state)
         spent, steps, remainders = (np.zeros(is_token.shape, np.float32) for _ in range(3))
@@ -166,8 +184,9 @@ def _embedding_initializer(width: int) -> initializers.Initializer:
     return functools.partial(initializers.truncated_normal, deviation=width**-0.5)
 
 
-def _mean_over_tokens(values: Any, is_token: Any) -> Any:
-    return values.sum(axis=1) / np.maximum(is_token.sum(axis=1), 1).astype(np.float32)
+def _mean_over_tokens(values: Array, is_token: Array) -> Array:
+    means: Array = values.sum(axis=1) / np.maximum(is_token.sum(axis=1), 1).astype(np.float32)
+    return means
 
 
 class UniversalTransformer(parts.DecodingModel):
@@ -188,7 +207,7 @@ class UniversalTransformer(parts.DecodingModel):
         self.decoder = _Stack(config, is_decoder=True)
         self.built = True
 
-    def call(self, inputs: tuple[Any, Any]) -> tuple[Any, Any]:  # type: ignore[override]
+    def call(self, inputs: tuple[Array, Array]) -> tuple[Array, Array]:  # type: ignore[override]
         """Return the logits for each token of the target, given those before it, and the ponder costs.
 
         `inputs` is the source and the target, each `(batch, length)`. An item's ponder cost is the mean over
@@ -197,11 +216,11 @@ class UniversalTransformer(parts.DecodingModel):
         logits, steps, remainders = self._teach(*inputs)
         return logits, (steps + remainders).sum(axis=1)
 
-    def ponder_steps(self, inputs: tuple[Any, Any]) -> Any:
+    def ponder_steps(self, inputs: tuple[Array, Array]) -> Array:
         """Return `(batch, 2)`: the mean number of steps for a token of the source, and of the target."""
         return self._teach(*inputs)[1]
 
-    def _teach(self, source: Any, target: Any) -> tuple[Any, Any, Any]:
+    def _teach(self, source: Array, target: Array) -> tuple[Array, Array, Array]:
         memory, *encoder_counts = self._encode(source)
         parts.batch_and_length(target, "the target")
         checks.require_shape(np.shape(target), (len(source), None), "the target")
@@ -211,10 +230,10 @@ class UniversalTransformer(parts.DecodingModel):
         steps, remainders = (np.stack(pair, 1) for pair in zip(encoder_counts, decoder_counts, strict=True))
         return hidden @ self.words.embeddings.T, steps, remainders
 
-    def _embed(self, ids: Any) -> Any:
+    def _embed(self, ids: Array) -> Array:
         return np.where((ids != _PAD)[:, :, None], self.words(ids) * math.sqrt(self.config.hidden_size), 0)
 
-    def _encode(self, source: Any) -> tuple[Any, Any, Any]:
+    def _encode(self, source: Array) -> tuple[Memory, Array, Array]:
         """Return what the decoder attends to, and each item's mean steps and mean remainder."""
         parts.batch_and_length(source, "the source")
         source = np.asarray(source)
@@ -224,14 +243,14 @@ class UniversalTransformer(parts.DecodingModel):
         memory = (*self.decoder.memory_attention.remember(encoded), is_visible)
         return memory, _mean_over_tokens(steps, is_token), _mean_over_tokens(remainders, is_token)
 
-    def _run_decoder(self, ids: Any, is_token: Any, memory: Any) -> tuple[Any, Any, Any]:
+    def _run_decoder(self, ids: Array, is_token: Array, memory: Memory) -> tuple[Array, Array, Array]:
         is_earlier = np.tri(ids.shape[1], dtype=bool)
         hidden, steps, remainders = self.decoder(self._embed(ids), is_token, is_earlier, memory)
         return hidden, _mean_over_tokens(steps, is_token), _mean_over_tokens(remainders, is_token)
 
     def generate(
-        self, source: Any, *, max_new_tokens: int = 100, num_beams: int = 4, alpha: float = 0.6
-    ) -> Any:
+        self, source: ArrayLike, *, max_new_tokens: int = 100, num_beams: int = 4, alpha: float = 0.6
+    ) -> Array:
         """Return the best target that a beam search finds for each source, decoded by one graph.
 
         With one beam, decoding is greedy.
@@ -241,7 +260,7 @@ class UniversalTransformer(parts.DecodingModel):
             options |= parts.graph_inputs(beam_size=num_beams, alpha=alpha)
         return self._decode_graph(source, options)
 
-    def _decode(self, source: Any, options: dict[str, Any]) -> Any:
+    def _decode(self, source: Array, options: dict[str, Any]) -> Array:
         start = np.full((len(source), 1), _PAD)
         memory, _, _ = self._encode(source)
         if "beam_size" not in options:
@@ -249,7 +268,7 @@ class UniversalTransformer(parts.DecodingModel):
         sequences, _ = decoding.beam_search(self._step, start, memory, end_id=_END, pad_id=_PAD, **options)
         return sequences[:, 0, 1:]
 
-    def _step(self, tokens: Any, memory: Any) -> tuple[Any, Any]:
+    def _step(self, tokens: Array, memory: Memory) -> tuple[Array, Memory]:
         # There is no cache: a new token may take more steps than those before it did, and attends to them.
         hidden, _, _ = self._run_decoder(tokens, np.ones(tokens.shape, bool), memory)
         return hidden[:, -1] @ self.words.embeddings.T, memory

@@ -1,16 +1,17 @@
-"""The neural-network functions that NumPy lacks. They use the engine's kernels, in and out of graphs.
-
-Integers are computed as float64, except by `relu`.
-"""
+"""The functions of `bw.nn`, each composed of the engine's ops."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from branchwise.core.registry import trace_aware
+from branchwise.core.tensor import Tensor
 from branchwise.jit import eager_ops
+from branchwise.nn.types import Array
 from branchwise.numpy_api.common.composing import (
     filled,
     inexact,
@@ -23,44 +24,49 @@ from branchwise.numpy_api.common.composing import (
 from branchwise.numpy_api.common.convert import as_axis, as_tensor, cast, result_dtype
 
 
+def _run(compose: Callable[..., Tensor], operands: tuple[ArrayLike | None, ...], *options: object) -> Array:
+    result: Array = eager_ops.run(compose, operands, *options)
+    return result
+
+
 def _elementwise(x: Any, op: str) -> Any:
     return run_op(op, inexact(x))
 
 
-def _along_axis(x: Any, op: str, axis: Any) -> Any:
+def _along_axis(x: Any, op: str, axis: int) -> Any:
     x = inexact(x)
     axis = as_axis(axis, x.ndim)
     return last_moved_to(run_op(op, moved_last(x, axis)), axis)
 
 
 @trace_aware
-def softmax(x: Any, axis: int = -1) -> Any:
+def softmax(x: ArrayLike, axis: int = -1) -> Array:
     """Return `exp(x)`, scaled to sum to 1 along an axis. Large values do not overflow."""
-    return eager_ops.run(_along_axis, (x,), "softmax", axis)
+    return _run(_along_axis, (x,), "softmax", axis)
 
 
 @trace_aware
-def log_softmax(x: Any, axis: int = -1) -> Any:
+def log_softmax(x: ArrayLike, axis: int = -1) -> Array:
     """Return the logarithm of `softmax`, accurately where that is tiny."""
-    return eager_ops.run(_along_axis, (x,), "log_softmax", axis)
+    return _run(_along_axis, (x,), "log_softmax", axis)
 
 
 @trace_aware
-def gelu(x: Any, approximate: bool = False) -> Any:
+def gelu(x: ArrayLike, approximate: bool = False) -> Array:
     """Return `x` times the normal distribution function of `x`, or GPT-2's `tanh` approximation of that."""
-    return eager_ops.run(_elementwise, (x,), "gelu_tanh" if approximate else "gelu")
+    return _run(_elementwise, (x,), "gelu_tanh" if approximate else "gelu")
 
 
 @trace_aware
-def sigmoid(x: Any) -> Any:
+def sigmoid(x: ArrayLike) -> Array:
     """Return `1 / (1 + exp(-x))`."""
-    return eager_ops.run(_elementwise, (x,), "sigmoid")
+    return _run(_elementwise, (x,), "sigmoid")
 
 
 @trace_aware
-def erf(x: Any) -> Any:
+def erf(x: ArrayLike) -> Array:
     """Return the error function."""
-    return eager_ops.run(_elementwise, (x,), "erf")
+    return _run(_elementwise, (x,), "erf")
 
 
 def _relu(x: Any) -> Any:
@@ -69,12 +75,12 @@ def _relu(x: Any) -> Any:
 
 
 @trace_aware
-def relu(x: Any) -> Any:
+def relu(x: ArrayLike) -> Array:
     """Return `maximum(x, 0)`. Its gradient at 0 is 0."""
-    return eager_ops.run(_relu, (x,))
+    return _run(_relu, (x,))
 
 
-def _layer_norm(x: Any, scale: Any, shift: Any, epsilon: Any) -> Any:
+def _layer_norm(x: Any, scale: Any, shift: Any, epsilon: float) -> Any:
     x = inexact(x)
     if not x.ndim:
         raise ValueError("layer_norm needs at least one axis")
@@ -84,15 +90,24 @@ def _layer_norm(x: Any, scale: Any, shift: Any, epsilon: Any) -> Any:
 
 
 @trace_aware
-def layer_norm(x: Any, scale: Any = None, shift: Any = None, epsilon: float = 1e-5) -> Any:
+def layer_norm(
+    x: ArrayLike, scale: ArrayLike | None = None, shift: ArrayLike | None = None, epsilon: float = 1e-5
+) -> Array:
     """Return `(x - mean) / sqrt(variance + epsilon) * scale + shift` along the last axis, in `x`'s dtype.
 
     `scale` and `shift` are vectors as long as that axis.
     """
-    return eager_ops.run(_layer_norm, (x, scale, shift), epsilon)
+    return _run(_layer_norm, (x, scale, shift), epsilon)
 
 
-def _attention(query: Any, key: Any, value: Any, mask: Any, scale: Any, causal: Any) -> Any:
+def _attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    mask: Any,
+    scale: Any,
+    causal: bool,
+) -> Any:
     operands = [inexact(x) for x in (query, key, value)]
     if min(x.ndim for x in operands) < 2:
         raise ValueError("attention's query, key and value have the shape (..., length, width)")
@@ -114,12 +129,18 @@ def _attention(query: Any, key: Any, value: Any, mask: Any, scale: Any, causal: 
 
 @trace_aware
 def attention(
-    query: Any, key: Any, value: Any, mask: Any = None, *, scale: Any = None, causal: bool = False
-) -> Any:
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    scale: ArrayLike | None = None,
+    causal: bool = False,
+) -> Array:
     """Return `softmax(query @ key.mT * scale) @ value`, for arrays of shape `(..., length, width)`.
 
     `scale` is `1 / sqrt(width)` by default. `mask` broadcasts to `(..., queries, keys)`: bools and integers
     say which keys a query sees, and floats are added to the scores. With `causal`, the queries stand for
     the last keys, as they do with a cache, and see none that come later.
     """
-    return eager_ops.run(_attention, (query, key, value, mask, scale), causal)
+    return _run(_attention, (query, key, value, mask, scale), causal)

@@ -10,6 +10,7 @@ from branchwise.core.context import refuse
 from branchwise.core.registry import trace_aware
 from branchwise.jit import eager_ops
 from branchwise.jit.variable import Variable
+from branchwise.nn.types import Array
 from branchwise.numpy_api.common.composing import run_op
 from branchwise.numpy_api.common.convert import as_tensor
 from branchwise.trace.state.tracer import running
@@ -28,7 +29,7 @@ def generator() -> np.random.Generator:
     return _generator
 
 
-def _uniform(key: Any, *sizes: Any) -> Any:
+def _uniform(key: Any, *sizes: int) -> Any:
     key = as_tensor(key)
     return run_op("uniform", key[0], key[1], *(as_tensor(size, np.int64) for size in sizes))
 
@@ -45,8 +46,8 @@ class RandomStream:
             )
         self.key = Variable([_generator.integers(2**63) if seed is None else seed, 0], np.uint64, "seed")
 
-    def uniform(self, shape: tuple[int, ...]) -> Any:
+    def uniform(self, shape: tuple[int, ...]) -> Array:
         """Return new float32 numbers from 0 to below 1."""
-        numbers = eager_ops.run(_uniform, (self.key, *shape))
+        numbers: Array = eager_ops.run(_uniform, (self.key, *shape))
         self.key[1] += 1
         return numbers

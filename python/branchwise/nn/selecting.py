@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from branchwise.core.registry import trace_aware
 from branchwise.jit import eager_ops
+from branchwise.nn.types import Array
 from branchwise.numpy_api.common.composing import run_op
 from branchwise.numpy_api.common.convert import as_index, as_tensor
 
@@ -20,15 +22,16 @@ def _top_k(x: Any, k: Any) -> Any:
 
 
 @trace_aware
-def top_k(x: Any, k: Any) -> Any:
+def top_k(x: ArrayLike, k: SupportsIndex) -> tuple[Array, Array]:
     """Return the `k` largest values along the last axis, largest first, and their int64 indices.
 
     Ties go to the earlier position, and NaN counts as the largest.
     """
-    return eager_ops.run(_top_k, (x, k))
+    found: tuple[Array, Array] = eager_ops.run(_top_k, (x, k))
+    return found
 
 
-def scatter_nd_update(tensor: Any, indices: Any, updates: Any) -> Any:
+def scatter_nd_update(tensor: ArrayLike, indices: ArrayLike, updates: ArrayLike) -> Array:
     """Return a copy of `tensor` with `updates[i]` at the position `indices[i]`, as TensorFlow's does.
 
     The last axis of `indices` holds positions along the leading axes of `tensor`, and `updates` has the shape

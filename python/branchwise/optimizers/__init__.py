@@ -1,6 +1,6 @@
 """Optimizers, with Keras's names, defaults and arithmetic. `Muon` has arguments of its own."""
 
-from typing import Any
+from collections.abc import Callable
 
 from branchwise.nn import checks
 from branchwise.optimizers import schedules
@@ -9,13 +9,18 @@ from branchwise.optimizers.rules import SGD, Adam, AdamW, Muon, RMSprop
 
 __all__ = ["SGD", "Adam", "AdamW", "Muon", "Optimizer", "RMSprop", "schedules"]
 
-_BY_NAME = {"sgd": SGD, "rmsprop": RMSprop, "adam": Adam, "adamw": AdamW, "muon": Muon}
+_BY_NAME: dict[str, Callable[[], Optimizer]] = {
+    "sgd": SGD,
+    "rmsprop": RMSprop,
+    "adam": Adam,
+    "adamw": AdamW,
+    "muon": Muon,
+}
 
 
-def _get(optimizer: Any) -> Optimizer:
+def _get(optimizer: Optimizer | str) -> Optimizer:
     """Return the object for an `optimizer` argument."""
     if isinstance(optimizer, Optimizer):
         return optimizer
     name = optimizer.lower() if isinstance(optimizer, str) else optimizer
-    made: Optimizer = checks.look_up(name, _BY_NAME, "optimizer")()
-    return made
+    return checks.look_up(name, _BY_NAME, "optimizer")()

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from branchwise.base import nests
 from branchwise.core.context import refuse
@@ -15,20 +16,30 @@ from branchwise.core.registry import trace_aware
 from branchwise.jit.variable import Variable
 from branchwise.layers.hooks import refuse_hooks
 from branchwise.nn import checks
+from branchwise.nn.types import Array, Nest
 from branchwise.optimizers import schedules
 from branchwise.trace.state import frames
 from branchwise.trace.state.tracer import running
 
-LearningRate = float | Callable[[int], Any]
+LearningRate = float | Callable[[int], float]
 
 
-def _checked_rate(rate: Any) -> float:
+class OptimizerOptions(TypedDict, total=False):
+    """The keywords that every optimizer takes."""
+
+    weight_decay: float | None
+    clipnorm: float | None
+    clipvalue: float | None
+    global_clipnorm: float | None
+
+
+def _checked_rate(rate: object) -> float:
     if not isinstance(rate, (int, float, np.number)) or not 0 <= rate < math.inf:
         raise ValueError(f"learning_rate must be a number of at least 0, or a schedule, not {rate!r}")
     return float(rate)
 
 
-def _scaled_to(gradients: list[Any], limit: float) -> list[Any]:
+def _scaled_to(gradients: list[Array], limit: float) -> list[Array]:
     """Scale gradients down, so that together they have a norm of at most `limit`."""
     norm = np.sqrt(sum(np.square(gradient, dtype=np.float64).sum() for gradient in gradients))
     scale = float(limit / np.maximum(norm, limit))
@@ -69,12 +80,12 @@ class Optimizer:
         self._undecayed_names: list[str] = []
 
     @property
-    def learning_rate(self) -> Any:
+    def learning_rate(self) -> Variable | float:
         """The rate of the next step. Setting it, also in a callback, costs no new trace."""
         return self._rate if self._schedule is None else self._schedule(int(self.iterations))
 
     @learning_rate.setter
-    def learning_rate(self, rate: Any) -> None:
+    def learning_rate(self, rate: Variable | float) -> None:
         if self._schedule is not None:
             raise TypeError("this optimizer's learning rate follows a schedule, and cannot be set")
         self._rate.assign(rate)
@@ -101,13 +112,13 @@ class Optimizer:
         self._undecayed = set(var_list or ())
         self._undecayed_names = list(var_names or ())
 
-    def apply_gradients(self, grads_and_vars: Iterable[tuple[Any, Variable]]) -> Variable:
+    def apply_gradients(self, grads_and_vars: Iterable[tuple[ArrayLike | None, Variable]]) -> Variable:
         """Take one step, from pairs of a gradient and its Variable, and return `iterations`."""
         pairs = list(grads_and_vars)
         self.apply([gradient for gradient, _ in pairs], [variable for _, variable in pairs])
         return self.iterations
 
-    def apply(self, grads: Any, trainable_variables: Any) -> None:
+    def apply(self, grads: Nest[ArrayLike | None], trainable_variables: Nest[Variable]) -> None:
         """Take one step. The arguments have one structure. A gradient of `None` is skipped."""
         variables, gradients = _paired(grads, trainable_variables)
         rate, step = float(self.learning_rate), int(self.iterations) + 1
@@ -119,7 +130,7 @@ class Optimizer:
             variable -= change
         self.iterations.assign(step)
 
-    def _clipped(self, gradients: list[Any]) -> list[Any]:
+    def _clipped(self, gradients: list[Array]) -> list[Array]:
         if self.clipvalue is not None:
             return [np.clip(gradient, -self.clipvalue, self.clipvalue) for gradient in gradients]
         if self.clipnorm is not None:
@@ -150,12 +161,12 @@ class Optimizer:
         """Name the arrays that are kept for each Variable. They start as zeros."""
         raise NotImplementedError
 
-    def _change(self, gradient: Any, state: Sequence[Variable], rate: float, step: int) -> Any:
+    def _change(self, gradient: Array, state: Sequence[Variable], rate: float, step: int) -> Array:
         """Update one Variable's state, and return what to subtract from it. The first step is number 1."""
         raise NotImplementedError
 
 
-def _paired(grads: Any, variables: Any) -> tuple[list[Variable], list[Any]]:
+def _paired(grads: Nest[ArrayLike | None], variables: Nest[Variable]) -> tuple[list[Variable], list[Array]]:
     """Return the Variables that have gradients, and those, once all of them are known to fit."""
     if isinstance(grads, dict) and isinstance(variables, dict):
         grads = [grads[key] for key in variables]

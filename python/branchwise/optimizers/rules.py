@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from branchwise.jit.variable import Variable
 from branchwise.nn import checks
-from branchwise.optimizers.base import LearningRate, Optimizer
+from branchwise.nn.types import Array
+from branchwise.optimizers.base import LearningRate, Optimizer, OptimizerOptions
 
 
-def _averaged(average: Variable, value: Any, decay: float) -> Any:
+def _averaged(average: Variable, value: Array, decay: float) -> Array:
     """Move a running average towards a value, and return it."""
-    updated = average + (value - average) * (1 - decay)
+    updated: Array = average + (value - average) * (1 - decay)
     average.assign(updated)
     return updated
 
@@ -24,7 +25,11 @@ class SGD(Optimizer):
     """Gradient descent, with classical or Nesterov momentum. Other keywords are `Optimizer`'s."""
 
     def __init__(
-        self, learning_rate: LearningRate = 0.01, momentum: float = 0.0, nesterov: bool = False, **kwargs: Any
+        self,
+        learning_rate: LearningRate = 0.01,
+        momentum: float = 0.0,
+        nesterov: bool = False,
+        **kwargs: Unpack[OptimizerOptions],
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.momentum = checks.fraction(momentum, "momentum")
@@ -33,11 +38,11 @@ class SGD(Optimizer):
     def _state_names(self) -> tuple[str, ...]:
         return ("velocity",) if self.momentum else ()
 
-    def _change(self, gradient: Any, state: Sequence[Variable], rate: float, step: int) -> Any:
+    def _change(self, gradient: Array, state: Sequence[Variable], rate: float, step: int) -> Array:
         descent = gradient * rate
         if not state:
             return descent
-        velocity = state[0] * self.momentum + descent
+        velocity: Array = state[0] * self.momentum + descent
         state[0].assign(velocity)
         return velocity * self.momentum + descent if self.nesterov else velocity
 
@@ -46,7 +51,12 @@ class RMSprop(Optimizer):
     """Divides each gradient by the root of its running mean square. Other keywords are `Optimizer`'s."""
 
     def __init__(
-        self, learning_rate: LearningRate = 0.001, rho: float = 0.9, *, epsilon: float = 1e-7, **kwargs: Any
+        self,
+        learning_rate: LearningRate = 0.001,
+        rho: float = 0.9,
+        *,
+        epsilon: float = 1e-7,
+        **kwargs: Unpack[OptimizerOptions],
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.rho = checks.fraction(rho, "rho")
@@ -55,7 +65,7 @@ class RMSprop(Optimizer):
     def _state_names(self) -> tuple[str, ...]:
         return ("square",)
 
-    def _change(self, gradient: Any, state: Sequence[Variable], rate: float, step: int) -> Any:
+    def _change(self, gradient: Array, state: Sequence[Variable], rate: float, step: int) -> Array:
         return gradient * rate / np.sqrt(_averaged(state[0], gradient * gradient, self.rho) + self.epsilon)
 
 
@@ -69,7 +79,7 @@ class Adam(Optimizer):
         beta_2: float = 0.999,
         epsilon: float = 1e-7,
         amsgrad: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[OptimizerOptions],
     ) -> None:
         super().__init__(learning_rate, **kwargs)
         self.beta_1 = checks.fraction(beta_1, "beta_1")
@@ -80,7 +90,7 @@ class Adam(Optimizer):
     def _state_names(self) -> tuple[str, ...]:
         return ("mean", "square", "largest_square") if self.amsgrad else ("mean", "square")
 
-    def _change(self, gradient: Any, state: Sequence[Variable], rate: float, step: int) -> Any:
+    def _change(self, gradient: Array, state: Sequence[Variable], rate: float, step: int) -> Array:
         mean = _averaged(state[0], gradient, self.beta_1)
         square = _averaged(state[1], gradient * gradient, self.beta_2)
         if self.amsgrad:
@@ -99,11 +109,11 @@ class AdamW(Adam):
         super().__init__(learning_rate, weight_decay=weight_decay, **kwargs)
 
 
-def _orthogonalized(matrix: Any) -> Any:
+def _orthogonalized(matrix: Array) -> Array:
     """Bring the singular values near 1, by five steps of Muon's Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalized(matrix.T).T
-    x = matrix / (np.sqrt((matrix * matrix).sum()) + 1e-12)
+    x: Array = matrix / (np.sqrt((matrix * matrix).sum()) + 1e-12)
     for _ in range(5):
         gram = x @ x.T
         x = 3.4445 * x + (2.0315 * (gram @ gram) - 4.775 * gram) @ x
@@ -121,7 +131,7 @@ class Muon(Adam):
         super().__init__(learning_rate, **kwargs)
         self.min_side = checks.positive_integer(min_side, "min_side")
 
-    def _change(self, gradient: Any, state: Sequence[Variable], rate: float, step: int) -> Any:
+    def _change(self, gradient: Array, state: Sequence[Variable], rate: float, step: int) -> Array:
         if gradient.ndim != 2 or min(gradient.shape) < self.min_side:
             return super()._change(gradient, state, rate, step)
         mean = _averaged(state[0], gradient, self.beta_1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,12 +14,15 @@ from branchwise.base.dtypes import DTYPE_CODES
 from branchwise.base.specs import TensorSpec
 from branchwise.jit import feeds
 from branchwise.nn import checks, seeds
-from branchwise.training.wiring import feed_inputs
+from branchwise.nn.types import Array, Nest
+from branchwise.training.wiring import Specs, feed_inputs
 
 DEFAULT_SIZE = 32
 
+Arrays: TypeAlias = Nest[Array | None]
 
-def as_arrays(nest: Any, name: str) -> Any:
+
+def as_arrays(nest: Any, name: str) -> Arrays:
     """Return a nest of arrays of supported dtypes. Nested lists of numbers are one array."""
     if isinstance(nest, dict):
         return {key: as_arrays(item, f"{name}[{key!r}]") for key, item in nest.items()}
@@ -38,13 +41,13 @@ def as_arrays(nest: Any, name: str) -> Any:
     return array
 
 
-def _converted(leaf: Any) -> Any:
+def _converted(leaf: object) -> object:
     """Return the object of another array library, such as pandas or PyTorch, as an array."""
     is_foreign = hasattr(leaf, "__array__") and not isinstance(leaf, (np.ndarray, np.generic))
     return np.asarray(leaf) if is_foreign else leaf
 
 
-def as_inputs(specs: Any, x: Any) -> Any:
+def as_inputs(specs: Specs, x: object) -> Arrays:
     """Return a model's inputs as arrays, cast to its declared inputs if it has any."""
     if specs is None:
         return as_arrays(x, "x")
@@ -53,15 +56,16 @@ def as_inputs(specs: Any, x: Any) -> Any:
     any_batch = nests.map_leaves(
         lambda spec: TensorSpec((None, *spec.shape[1:]), spec.dtype, spec.name), specs
     )
-    return nests.pack(specs, feed_inputs(any_batch, x))
+    fed: Arrays = nests.pack(specs, feed_inputs(any_batch, x))
+    return fed
 
 
-def count_rows(batch: Any) -> int:
+def count_rows(batch: object) -> int:
     """Return how many samples a batch has."""
     return len(next(array for array in nests.flatten(batch) if array is not None))
 
 
-def require_rows(inputs: Any, outputs: Any) -> None:
+def require_rows(inputs: object, outputs: object) -> None:
     """Raise if a vector of samples was taken for one sample's features, as `Dense` would take it."""
     if isinstance(inputs, np.ndarray) and inputs.ndim == 1 and isinstance(outputs, np.ndarray):
         message = "the model made {} rows of a vector of {} samples. For one feature each, pass `x[:, None]`."
@@ -72,7 +76,7 @@ def require_rows(inputs: Any, outputs: Any) -> None:
 class Batches:
     """Arrays with one row for each sample. Each pass over it yields their parts: `(x, y, sample_weight)`."""
 
-    def __init__(self, parts: tuple[Any, ...], size: int | None, *, shuffle: bool = False) -> None:
+    def __init__(self, parts: tuple[Arrays, ...], size: int | None, *, shuffle: bool = False) -> None:
         self.parts = parts
         self._size = DEFAULT_SIZE if size is None else checks.positive_integer(size, "batch_size")
         self._shuffle = shuffle
@@ -93,21 +97,21 @@ class Batches:
     def __len__(self) -> int:
         return self.steps
 
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+    def __iter__(self) -> Iterator[tuple[Arrays, ...]]:
         order = seeds.generator().permutation(self.samples) if self._shuffle else None
         for start in range(0, len(self) * self._size, self._size):
             rows = slice(start, start + self._size)
             yield self.rows(rows if order is None else order[rows])
 
-    def rows(self, rows: Any) -> tuple[Any, ...]:
+    def rows(self, rows: slice | Array) -> tuple[Arrays, ...]:
         """Return the parts of these samples."""
         return tuple(nests.map_leaves(lambda array: None if array is None else array[rows], self.parts))
 
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, object]:
         """Return the arguments with which `evaluate` goes over the same batches."""
         return dict(zip(("x", "y", "sample_weight"), self.parts, strict=True)) | {"batch_size": self._size}
 
-    def input_specs(self) -> Any:
+    def input_specs(self) -> object:
         """Return the specs of the first batch's inputs."""
         return nests.map_leaves(
             lambda array: None if array is None else TensorSpec(array.shape, array.dtype),

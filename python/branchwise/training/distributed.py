@@ -6,23 +6,26 @@ import contextlib
 import sys
 import traceback
 import zlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 
 from branchwise.base import nests, ranks
 from branchwise.base.specs import TensorSpec
-from branchwise.callbacks import History
+from branchwise.callbacks import Callback, History
 from branchwise.jit.control import callback
 from branchwise.jit.decorator import function
 from branchwise.jit.variable import Variable
 from branchwise.layers import calling
 from branchwise.losses import Loss
 from branchwise.nn import seeds
+from branchwise.nn.types import Array, Logs, Nest, Shape
 from branchwise.training import batches
-from branchwise.training.trainer import Data, Trainer
+from branchwise.training.trainer import Data, Found, Trainer
 from branchwise.transforms.gradients import value_and_grad
+
+Result = TypeVar("Result")
 
 _SCALAR = TensorSpec((), np.float64)
 
@@ -49,7 +52,7 @@ def sharing(trainer: Trainer, comm: Any) -> Iterator[Trainer]:
         raise
 
 
-def _fingerprint(batch: Any) -> list[tuple[Any, int]]:
+def _fingerprint(batch: object) -> list[tuple[Shape, int]]:
     arrays = [array for array in nests.flatten(batch) if array is not None]
     return [(array.shape, zlib.crc32(np.ascontiguousarray(array).data)) for array in arrays]
 
@@ -68,7 +71,7 @@ class _SharedTrainer(Trainer):
         self._apply = function(self.optimizer.apply_gradients)
         self.train_step, self.test_step = self._train_together, self._test_together
 
-    def _meet(self, place: Any, news: Any = None) -> list[Any]:
+    def _meet(self, place: object, news: object = None) -> list[object]:
         """Return every rank's news. One that is elsewhere, or has other data, is an error and not a wait."""
         messages = self._comm.allgather((place, news))
         if any(other != place for other, _ in messages):
@@ -92,7 +95,7 @@ class _SharedTrainer(Trainer):
         epochs: range,
         validation_freq: int,
         verbose: int | str,
-        callbacks: Any,
+        callbacks: Nest[Callback] | None,
     ) -> History:
         """Start from the first rank's weights and optimizer. Only that rank shows its progress."""
         optimizer = self.optimizer
@@ -108,18 +111,18 @@ class _SharedTrainer(Trainer):
     def _agreed(self, wish: bool) -> bool:
         return any(self._meet("between steps", wish))
 
-    def _train_together(self, *batch: Any) -> dict[str, Any]:
+    def _train_together(self, *batch: object) -> Logs:
         gradients = [np.asarray(own, order="C") for own in self._on_own_rows(self._find_gradients, batch)]
         for gradient in gradients:
             self._comm.Allreduce(self._in_place, gradient)
         self._apply(list(zip(gradients, self._weights, strict=True)))
         return self._results()
 
-    def _test_together(self, *batch: Any) -> dict[str, Any]:
+    def _test_together(self, *batch: object) -> Logs:
         self._on_own_rows(self._score, batch)
         return self._results()
 
-    def _on_own_rows(self, step: Any, batch: Any) -> Any:
+    def _on_own_rows(self, step: Callable[..., Result], batch: object) -> Result:
         """Run a step on this rank's rows, and add what it did to the metrics to what the others did."""
         self._meet(_fingerprint(batch))
         total = batches.count_rows(batch)
@@ -139,27 +142,34 @@ class _SharedTrainer(Trainer):
             tally.assign(old + sum(by_rank))
         return result
 
-    def _own_loss(self, batch: tuple[Any, Any, Any], rows: Any, training: bool) -> tuple[Any, Any]:
+    def _own_loss(
+        self, batch: tuple[object, object, object], rows: np.int64, training: bool
+    ) -> tuple[Array | float, Found]:
         """Return this rank's term of the whole batch's loss. A mean divides by what counts on all ranks."""
 
-        def reduce(loss: Loss, values: Any, count: Any) -> Any:
+        def reduce(loss: Loss, values: Array, count: float | np.int64) -> Array:
             if not values.ndim and loss.reduction != "sum":  # The loss took the mean itself.
                 values, count = values * rows, rows
+            own: Array = values.sum() * (rows > 0)
             if loss.reduction == "sum":
-                return values.sum() * (rows > 0)
+                return own
             everyone = callback(self._comm.allreduce, _SCALAR, np.float64(count * (rows > 0)))
-            return values.sum() * (rows > 0) / np.maximum(everyone, 1)
+            share: Array = own / np.maximum(everyone, 1)
+            return share
 
-        loss, found = calling.with_masks(self._forward, *batch, training, reduce)
-        return loss, found
+        return calling.with_masks(self._forward, *batch, training, reduce)
 
-    def _count_share(self, loss: Any, found: Any, labels: Any, rows: Any, total: Any) -> None:
+    def _count_share(
+        self, loss: Array | float, found: Found, labels: object, rows: np.int64, total: np.int64
+    ) -> None:
         """Count this rank's terms, so that the ranks' tallies add up to those of the whole batch."""
         parts, outputs, masks = found
         scale = total / np.maximum(rows, 1)
         self._count(loss * scale, ([part * scale for part in parts], outputs, masks), labels, rows)
 
-    def _own_gradients(self, x: Any, labels: Any, sample_weights: Any, rows: Any, total: Any) -> list[Any]:
+    def _own_gradients(
+        self, x: object, labels: object, sample_weights: object, rows: np.int64, total: np.int64
+    ) -> list[Array]:
         differentiate = value_and_grad(
             lambda _: self._own_loss((x, labels, sample_weights), rows, True), has_aux=True
         )
@@ -167,6 +177,8 @@ class _SharedTrainer(Trainer):
         self._count_share(loss, found, labels, rows, total)
         return [gradient.copy() for gradient in gradients]  # Two weights may share one gradient.
 
-    def _own_score(self, x: Any, labels: Any, sample_weights: Any, rows: Any, total: Any) -> None:
+    def _own_score(
+        self, x: object, labels: object, sample_weights: object, rows: np.int64, total: np.int64
+    ) -> None:
         loss, found = self._own_loss((x, labels, sample_weights), rows, False)
         self._count_share(loss, found, labels, rows, total)

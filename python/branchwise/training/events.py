@@ -10,12 +10,13 @@ import numpy as np
 from branchwise.base import nests
 from branchwise.callbacks import Callback, History
 from branchwise.layers.hooks import overridden
+from branchwise.nn.types import Array, Logs, Nest
 
 
 class Listeners:
     """The callbacks of one `fit`, `evaluate` or `predict`."""
 
-    def __init__(self, callbacks: Any) -> None:
+    def __init__(self, callbacks: Nest[Callback] | None) -> None:
         self.callbacks: list[Callback] = nests.flatten(callbacks or ())
         for callback in self.callbacks:
             if not isinstance(callback, Callback):
@@ -30,7 +31,7 @@ class Listeners:
         self.callbacks.append(history)
         return history
 
-    def attach(self, model: object, **params: Any) -> None:
+    def attach(self, model: object, **params: object) -> None:
         """Give each callback the model and the settings."""
         for callback in self.callbacks:
             callback.set_model(model)
@@ -44,13 +45,15 @@ class Listeners:
             hooks += ["on_batch_begin", "on_batch_end"]
         return any(overridden(callback, Callback, hooks) for callback in self.callbacks)
 
-    def notify(self, event: str, *args: Any) -> None:
+    def notify(self, event: str, *args: object) -> None:
         """Call this hook of each callback."""
         for callback in self.callbacks:
             getattr(callback, event)(*args)
 
 
-def listeners_for(model: object, callbacks: Any, verbose: int | str, steps: int | None) -> Listeners:
+def listeners_for(
+    model: object, callbacks: Nest[Callback] | Listeners | None, verbose: int | str, steps: int | None
+) -> Listeners:
     """Return the listeners of `evaluate` or `predict`. Those that `fit` hands on keep its settings."""
     if isinstance(callbacks, Listeners):
         return callbacks
@@ -59,20 +62,20 @@ def listeners_for(model: object, callbacks: Any, verbose: int | str, steps: int 
     return listeners
 
 
-def flat_logs(logs: Any) -> dict[str, Any]:
+def flat_logs(logs: object) -> Logs:
     """Return a step's results, with those of inner dicts among them."""
     if not isinstance(logs, Mapping):
         raise TypeError(f"a step must return a dict of results, such as {{'loss': loss}}, not {logs!r:.60}")
-    flat: dict[str, Any] = {}
+    flat: Logs = {}
     for name, value in logs.items():
         flat.update(flat_logs(value) if isinstance(value, Mapping) else {name: value})
     return flat
 
 
-def as_floats(logs: Mapping[str, Any]) -> dict[str, Any]:
+def as_floats(logs: Mapping[str, Any]) -> Logs:
     """Return results that later steps do not change: floats, or arrays for those of several numbers."""
     return {name: _as_float(value) for name, value in logs.items()}
 
 
-def _as_float(value: Any) -> Any:
+def _as_float(value: Any) -> Array | float:
     return np.array(value) if getattr(value, "ndim", 0) else float(value)

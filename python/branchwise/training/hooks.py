@@ -10,9 +10,10 @@ from branchwise.callbacks import History
 from branchwise.layers import Layer, calling, hooks, masking
 from branchwise.losses import Loss
 from branchwise.metrics import Metric
+from branchwise.nn.types import Array, Flag, Logs
 from branchwise.optimizers import Optimizer
 from branchwise.training import batches, scoring
-from branchwise.training.wiring import Wiring
+from branchwise.training.wiring import Specs, Wiring
 from branchwise.transforms.gradients import value_and_grad
 
 STEPS = ("train_step", "test_step")
@@ -20,7 +21,7 @@ DECIDING_THE_LOSS = (*STEPS, "compute_loss")
 ALL = (*DECIDING_THE_LOSS, "compute_metrics", "get_metrics_result", "reset_metrics", "metrics", "evaluate")
 
 
-def packed(x: Any, y: Any = None, sample_weight: Any = None) -> Any:
+def packed(x: object, y: object = None, sample_weight: object = None) -> object:
     """Return the `data` of a step: `x`, `(x, y)` or `(x, y, sample_weight)`."""
     if sample_weight is not None:
         return x, y, sample_weight
@@ -29,7 +30,7 @@ def packed(x: Any, y: Any = None, sample_weight: Any = None) -> Any:
     return (x,) if isinstance(x, (tuple, list)) else x
 
 
-def unpacked(data: Any) -> tuple[Any, Any, Any]:
+def unpacked(data: Any) -> tuple[object, object, object]:
     """Undo `packed`."""
     parts = tuple(data) if isinstance(data, (tuple, list)) else (data,)
     if not 1 <= len(parts) <= 3:
@@ -67,16 +68,16 @@ class Compiled(Protocol):
 
 
 class Trainable(Layer):
-    """The part of `Model` that says what one step is. Its methods are traced, like `call`."""
+    """What `fit` needs of a `Model`, and what one step is. The steps are traced, like `call`."""
 
     # `Model` provides these.
     stop_training: bool
     stop_evaluating: bool
     history: History | None
-    evaluate: Callable[..., Any]
+    evaluate: Callable[..., Logs]
     _trainer: Compiled | None
     _wiring: Wiring | None
-    _input_specs: Any
+    _input_specs: Specs
     _unresumed: str | None  # A file whose optimizer state found no optimizer to load into.
 
     def _compiled(self, use: str) -> Compiled:
@@ -107,7 +108,7 @@ class Trainable(Layer):
         for metric in self.metrics:
             metric.reset_state()
 
-    def get_metrics_result(self) -> dict[str, Any]:
+    def get_metrics_result(self) -> Logs:
         """Return the results of `metrics`, by name."""
         return scoring.results_of(self.metrics)
 
@@ -117,8 +118,8 @@ class Trainable(Layer):
         y: Any = None,
         y_pred: Any = None,
         sample_weight: Any = None,
-        training: Any = True,
-    ) -> Any:
+        training: Flag = True,
+    ) -> Array | float:
         """Return the loss of one batch, by default the compiled one."""
         scorer = self._compiled("`compute_loss`").scorer
         if not scorer.has_loss:
@@ -130,14 +131,14 @@ class Trainable(Layer):
             objectives.count_losses(parts, batches.count_rows(outputs))
         return loss
 
-    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Any]:
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Logs:
         """Count one batch in the compiled metrics, and return `get_metrics_result()`."""
         compiled = self._compiled("`compute_metrics`").scorer.compiled_metrics
         if compiled is not None:
             compiled.update_state(y, y_pred, sample_weight)
         return self.get_metrics_result()
 
-    def train_step(self, data: Any) -> dict[str, Any]:
+    def train_step(self, data: Any) -> Logs:
         """Train on one batch, which is `x`, `(x, y)` or `(x, y, sample_weight)`, and return the logs."""
         x, y, sample_weight = unpacked(data)
         weights = self.trainable_weights
@@ -146,27 +147,29 @@ class Trainable(Layer):
         )
         (loss, (y_pred, masks)), gradients = differentiate(weights)
         self.optimizer.apply_gradients(zip(gradients, weights, strict=True))
-        logs: dict[str, Any] = calling.with_masks(self._report, x, y, sample_weight, loss, y_pred, masks)
-        return logs
+        return calling.with_masks(self._report, x, y, sample_weight, loss, y_pred, masks)
 
-    def test_step(self, data: Any) -> dict[str, Any]:
+    def test_step(self, data: Any) -> Logs:
         """Evaluate one batch, and return the logs."""
         x, y, sample_weight = unpacked(data)
         loss, (y_pred, masks) = calling.with_masks(self._score, x, y, sample_weight, False)
-        logs: dict[str, Any] = calling.with_masks(self._report, x, y, sample_weight, loss, y_pred, masks)
-        return logs
+        return calling.with_masks(self._report, x, y, sample_weight, loss, y_pred, masks)
 
     def predict_step(self, data: Any) -> Any:
         """Return the outputs for one batch."""
         return self(unpacked(data)[0], training=False)
 
-    def _score(self, x: Any, y: Any, sample_weight: Any, training: bool) -> tuple[Any, Any]:
+    def _score(
+        self, x: object, y: object, sample_weight: object, training: bool
+    ) -> tuple[Array | float, tuple[object, list[object]]]:
         y_pred = self(x, training=training)
         options = {"training": training} if "training" in calling.parameter_names(self.compute_loss) else {}
         loss = self.compute_loss(x, y, y_pred, sample_weight, **options)
         return loss, (y_pred, [masking.masks_of(output) for output in nests.flatten(y_pred)])
 
-    def _report(self, x: Any, y: Any, sample_weight: Any, loss: Any, y_pred: Any, masks: Any) -> Any:
+    def _report(
+        self, x: object, y: object, sample_weight: object, loss: Array | float, y_pred: object, masks: object
+    ) -> Logs:
         masking.attach(y_pred, masks)
         self._compiled("a step").scorer.loss_mean.update_state(loss, batches.count_rows(x))
         return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)

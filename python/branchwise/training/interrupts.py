@@ -14,7 +14,7 @@ class Shield:
     """Holds one interrupt back while it is entered. A second gets through, to end a stuck step."""
 
     def __init__(self, handler: Any) -> None:
-        self._handler: Callable[[int, FrameType | None], Any] = handler
+        self._handler: Callable[[int, FrameType | None], object] = handler
         self._is_up = False
         self._is_pending = False
 

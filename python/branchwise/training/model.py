@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -18,8 +18,13 @@ from branchwise.jit.decorator import Function, function
 from branchwise.jit.graph import Graph
 from branchwise.jit.inference import SymbolicTensor
 from branchwise.layers import Embedding, Input, Layer, calling, masking, naming
+from branchwise.layers.base import LayerOptions
 from branchwise.layers.hooks import overridden, refuse_hooks
+from branchwise.losses import LossLike
+from branchwise.metrics import MetricLike
 from branchwise.nn import checks
+from branchwise.nn.types import Array, Nest
+from branchwise.optimizers import Optimizer
 from branchwise.training import (
     batches,
     distributed,
@@ -41,7 +46,12 @@ class Model(hooks.Trainable):
     stop_evaluating = stop_predicting = False
     _unresumed = None
 
-    def __init__(self, inputs: Any = None, outputs: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        inputs: Nest[SymbolicTensor] | None = None,
+        outputs: Nest[SymbolicTensor] | None = None,
+        **kwargs: Unpack[LayerOptions],
+    ) -> None:
         if type(self) is Model and inputs is not None and not kwargs.get("name"):
             kwargs["name"] = naming.unique_name("functional")
         super().__init__(**kwargs)
@@ -70,7 +80,7 @@ class Model(hooks.Trainable):
         if type(self).build is Model.build:
             inference.result_specs(self, (TensorSpec(input_shape, np.float32),), {})
 
-    def _build_for_call(self, shapes: tuple[Any, ...]) -> None:
+    def _build_for_call(self, shapes: tuple[object, ...]) -> None:
         if type(self).build is not Model.build:  # Otherwise the call itself builds the layers.
             self.build(*shapes)
 
@@ -79,7 +89,7 @@ class Model(hooks.Trainable):
         masking.attach(outputs, mask)
         return outputs
 
-    def _run_layers(self, inputs: Any, mask: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+    def _run_layers(self, inputs: object, mask: object, options: dict[str, object]) -> tuple[object, object]:
         if self._wiring is None:
             raise NotImplementedError(f"{type(self).__name__} needs inputs and outputs, or its own `call`")
         return self._wiring.run(inputs, mask, options)
@@ -105,10 +115,9 @@ class Model(hooks.Trainable):
 
     def get_layer(self, name: str) -> Layer:
         """Return the layer of this name."""
-        layer: Layer = checks.look_up(name, {layer.name: layer for layer in self.layers}, "layer")
-        return layer
+        return checks.look_up(name, {layer.name: layer for layer in self.layers}, "layer")
 
-    def summary(self, print_fn: Callable[[str], Any] = print) -> None:
+    def summary(self, print_fn: Callable[[str], object] = print) -> None:
         """Print each layer's output shape and number of parameters."""
         print_fn("\n".join(summary.lines(self)))
 
@@ -116,7 +125,11 @@ class Model(hooks.Trainable):
         return summary.html(self)
 
     def compile(
-        self, optimizer: Any = "rmsprop", loss: Any = None, loss_weights: Any = None, metrics: Any = None
+        self,
+        optimizer: Optimizer | str = "rmsprop",
+        loss: Nest[LossLike | None] | None = None,
+        loss_weights: Nest[float | None] | None = None,
+        metrics: Nest[MetricLike | None] | None = None,
     ) -> None:
         """Choose how to train. Each choice is an object, a name, or for losses and metrics a function.
 
@@ -129,17 +142,17 @@ class Model(hooks.Trainable):
 
     def fit(
         self,
-        x: Any,
-        y: Any = None,
+        x: object,
+        y: object = None,
         batch_size: int | None = None,
         epochs: int = 1,
         verbose: int | str = "auto",
         callbacks: Sequence[Callback] | None = None,
         validation_split: float = 0.0,
-        validation_data: Sequence[Any] | Dataset | None = None,
+        validation_data: Sequence[object] | Dataset | None = None,
         shuffle: bool = True,
         *,
-        sample_weight: Any = None,
+        sample_weight: object = None,
         initial_epoch: int = 0,
         validation_freq: int = 1,
         steps_per_epoch: int | None = None,
@@ -157,10 +170,8 @@ class Model(hooks.Trainable):
             raise ValueError(f"shuffle must be True or False, not {shuffle!r}")
         with distributed.sharing(self._compiled("`fit`"), comm) as compiled:
             self._warn_if_unresumed()
-            data, validation = (
-                compiled.prepare(x, y, sample_weight, batch_size, shuffle, steps_per_epoch),
-                None,
-            )
+            data = compiled.prepare(x, y, sample_weight, batch_size, shuffle, steps_per_epoch)
+            validation = None
             if isinstance(validation_data, Dataset):
                 validation = compiled.prepare(validation_data, None, None, None, shuffle=False)
             elif validation_data is not None:
@@ -184,13 +195,13 @@ class Model(hooks.Trainable):
 
     def evaluate(
         self,
-        x: Any,
-        y: Any = None,
+        x: object,
+        y: object = None,
         batch_size: int | None = None,
         verbose: int | str = "auto",
-        sample_weight: Any = None,
+        sample_weight: object = None,
         *,
-        callbacks: Any = None,
+        callbacks: Nest[Callback] | events.Listeners | None = None,
         return_dict: bool = False,
     ) -> Any:
         """Return the loss: alone, first in a list with the metrics, or with `return_dict` in a dict."""
@@ -202,7 +213,7 @@ class Model(hooks.Trainable):
         results = compiled.in_order(logs)
         return results[0] if len(results) == 1 else results
 
-    def _to_predict(self, x: Any, batch_size: int | None) -> trainer.Data:
+    def _to_predict(self, x: object, batch_size: int | None) -> trainer.Data:
         """Return the batches. A step of the user's gets all their parts, and may prepare them itself."""
         is_own = bool(overridden(self, Model, ["predict_step"]))
         specs = None if is_own else self._input_specs
@@ -210,16 +221,21 @@ class Model(hooks.Trainable):
             return batches.Batches((batches.as_inputs(specs, x),), batch_size)
         streaming.refuse_array_options(batch_size=batch_size)
 
-        def prepare(inputs: Any, *others: Any) -> tuple[Any, ...]:
+        def prepare(inputs: object, *others: object) -> tuple[object, ...]:
             return batches.as_inputs(specs, inputs), *(others if is_own else ())
 
         return streaming.Stream(x, prepare)
 
-    def _predict_batch(self, *parts: Any) -> Any:
+    def _predict_batch(self, *parts: object) -> object:
         return self.predict_step(hooks.packed(*parts))
 
     def predict(
-        self, x: Any, batch_size: int | None = None, verbose: int | str = "auto", *, callbacks: Any = None
+        self,
+        x: object,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        *,
+        callbacks: Nest[Callback] | events.Listeners | None = None,
     ) -> Any:
         """Return the outputs for all samples, computed by a graph in batches of 32 or a dataset's."""
         refuse_hooks(self, ["make_predict_function"], "Override `predict_step`.")
@@ -261,11 +277,11 @@ class Model(hooks.Trainable):
             )
         return Function(self._infer, [specs], "pad").trace()
 
-    def _infer(self, inputs: Any) -> Any:
+    def _infer(self, inputs: object) -> object:
         return self(inputs, training=False)
 
 
-def _joined(pieces: Sequence[Any]) -> Any:
+def _joined(pieces: Sequence[Array]) -> Array | None:
     return None if pieces[0] is None else np.concatenate([np.atleast_1d(piece) for piece in pieces])
 
 
@@ -274,10 +290,12 @@ class Sequential(Model):
 
     __module__ = "branchwise"
 
-    def __init__(self, layers: Iterable[Layer | SymbolicTensor] | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, layers: Iterable[Layer | SymbolicTensor] | None = None, **kwargs: Unpack[LayerOptions]
+    ) -> None:
         super().__init__(**kwargs)
         self._stack: tuple[Layer, ...] = ()
-        self._last_output: Any = None
+        self._last_output: tuple[object] | None = None
         for layer in layers or ():
             self.add(layer)
 
@@ -302,7 +320,7 @@ class Sequential(Model):
     def _sublayers(self) -> tuple[Layer, ...]:
         return self._attributes(Layer)
 
-    def _run_layers(self, inputs: Any, mask: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+    def _run_layers(self, inputs: object, mask: object, options: dict[str, object]) -> tuple[object, object]:
         x = inputs if self._input_specs is None else feed_inputs(self._input_specs, inputs)[0]
         for layer in self._stack:
             x, mask = calling.call_masked(layer, (x,), dict(options), (mask,), {})

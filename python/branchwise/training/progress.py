@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from branchwise.nn.types import Array
+
 _SECONDS_BETWEEN_VALUES = 0.1
 
 
@@ -17,7 +19,7 @@ def _is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stdout is not None and sys.stdout.isatty())
 
 
-def _listed(logs: Mapping[str, Any]) -> str:
+def _listed(logs: Mapping[str, Array | float]) -> str:
     return ", ".join(f"{name}: {float(np.mean(value)):.4g}" for name, value in logs.items())
 
 
@@ -27,9 +29,9 @@ class Progress:
     def __init__(self, bar: Any) -> None:
         self._bar = bar
         self._shown_at = 0.0
-        self.logs: Mapping[str, Any] = {}
+        self.logs: Mapping[str, Array | float] = {}
 
-    def advance(self, logs: Mapping[str, Any]) -> None:
+    def advance(self, logs: Mapping[str, Array | float]) -> None:
         """Count one batch."""
         self.logs = logs
         if self._bar is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from branchwise.core.registry import trace_aware
 from branchwise.jit.variable import Variable
 from branchwise.layers import calling, masking
 from branchwise.metrics import Mean, Metric
+from branchwise.nn.types import Array, Logs
 from branchwise.trace.objects import constness
 from branchwise.trace.state import frames
 from branchwise.trace.state.tracer import running
-from branchwise.training.objectives import Objectives
+from branchwise.training.events import flat_logs
+from branchwise.training.objectives import Choices, Objectives
 from branchwise.training.wiring import Wiring
 
 
@@ -28,7 +30,7 @@ class _Wired(Protocol):
 class Scorer:
     """Holds what `compile` was given until the outputs are known, and then their `Objectives`."""
 
-    def __init__(self, model: _Wired, compiled: tuple[Any, Any, Any]) -> None:
+    def __init__(self, model: _Wired, compiled: Choices) -> None:
         self.compiled = compiled
         self.has_loss = compiled[0] is not None
         self._model = model
@@ -36,20 +38,20 @@ class Scorer:
         self.compiled_metrics = CompiledMetrics(self) if compiled[2] else None
         self.objectives: Objectives | None = None
 
-    def _match(self, outputs: Any, labels: Any) -> Objectives:
+    def _match(self, outputs: object, labels: object) -> Objectives:
         wiring = self._model._wiring
         names = None if wiring is None else wiring.output_names()
         is_named = names is not None and len(names) == len(nests.flatten(outputs))
         return Objectives(outputs, labels, names if is_named else None, self.compiled)
 
-    def check(self, outputs: Any, y: Any, sample_weight: Any) -> None:
+    def check(self, outputs: object, y: object, sample_weight: object) -> None:
         """Raise unless these labels suit outputs with these specs."""
         objectives = self.objectives or self._match(outputs, y)
         objectives.check(outputs, y, sample_weight)
         self.objectives = objectives
 
     @trace_aware
-    def objectives_for(self, y: Any, y_pred: Any) -> Objectives:
+    def objectives_for(self, y: object, y_pred: object) -> Objectives:
         """Return the objectives. They are made once and never change, so a trace needs no guard."""
         if self.objectives is None:
             trace = running.trace
@@ -79,13 +81,13 @@ class Scorer:
         return None if metric is None else metric._direction
 
 
-def outputs_and_masks(y_pred: Any) -> tuple[list[Any], list[Any]]:
+def outputs_and_masks(y_pred: object) -> tuple[list[Array], list[Array | None]]:
     """Return a model's outputs in a flat list, and the mask of each."""
     outputs = nests.flatten(y_pred)
     return outputs, [masking.mask_of(output) for output in outputs]
 
 
-def _outline(tensor: Any) -> TensorSpec | None:
+def _outline(tensor: object) -> TensorSpec | None:
     shape = calling._shape_of(tensor)
     return None if shape is None else TensorSpec(shape, np.float32)
 
@@ -107,12 +109,12 @@ class CompiledMetrics(Metric):
         """The Variables of all the metrics."""
         return [variable for metric in self.metrics for variable in metric.variables]
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+    def update_state(self, y_true: object, y_pred: object, sample_weight: object = None) -> None:
         """Count one batch. These metrics respect masks, but not sample weights."""
         outputs, masks = outputs_and_masks(y_pred)
         self._scorer.objectives_for(y_true, y_pred).count_metrics(outputs, masks, y_true)
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> Logs:
         """Return each metric's result, by name."""
         return {name: metric.result() for name, metric in self._scorer.named_metrics()}
 
@@ -122,13 +124,6 @@ class CompiledMetrics(Metric):
             metric.reset_state()
 
 
-def results_of(metrics: Iterable[Metric]) -> dict[str, Any]:
+def results_of(metrics: Iterable[Metric]) -> Logs:
     """Return the metrics' results by name. One that is a dict brings its own names."""
-    return _flat({metric.name: metric.result() for metric in metrics})
-
-
-def _flat(results: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
-    for name, value in results.items():
-        flat.update(_flat(value) if isinstance(value, dict) else {name: value})
-    return flat
+    return flat_logs({metric.name: metric.result() for metric in metrics})

@@ -5,14 +5,13 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from branchwise.base import nests
 from branchwise.data import INFINITE, UNKNOWN, Dataset
 from branchwise.nn import checks
 
 
-def refuse_array_options(**options: Any) -> None:
+def refuse_array_options(**options: object) -> None:
     """Raise if an option was given that only arrays can follow."""
     for name, value in options.items():
         if value is not None:
@@ -22,7 +21,7 @@ def refuse_array_options(**options: Any) -> None:
             )
 
 
-def parts_of(element: Any) -> tuple[Any, Any, Any]:
+def parts_of(element: object) -> tuple[object, object, object]:
     """Return the inputs, labels and weights of a batch, with `None` for those it lacks."""
     parts = element if isinstance(element, tuple) else (element,)
     if not 1 <= len(parts) <= 3:
@@ -43,7 +42,7 @@ class Stream:
     """
 
     def __init__(
-        self, dataset: Dataset, prepare: Callable[..., tuple[Any, ...]], steps_per_epoch: int | None = None
+        self, dataset: Dataset, prepare: Callable[..., tuple[object, ...]], steps_per_epoch: int | None = None
     ) -> None:
         self._prepare = prepare
         self._dataset = dataset
@@ -61,16 +60,16 @@ class Stream:
         if not first:
             raise ValueError("the dataset is empty")
         self.first = parts_of(first[0])
-        self._started: Iterator[Any] | None = itertools.chain(first, iterator)
+        self._started: Iterator[object] | None = itertools.chain(first, iterator)
 
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, object]:
         """Return the arguments with which `evaluate` goes over the same batches."""
         return {"x": self._dataset}
 
     def __len__(self) -> int:
         return len(self._dataset) if self.steps is None else self.steps
 
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+    def __iter__(self) -> Iterator[tuple[object, ...]]:
         seen = 0
         for element in self._next_pass():
             seen += 1
@@ -86,7 +85,7 @@ class Stream:
                 stacklevel=2,
             )
 
-    def _next_pass(self) -> Iterator[Any]:
+    def _next_pass(self) -> Iterator[object]:
         iterator = self._started or iter(self._dataset)
         if not self._is_cut:
             self._started = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-from typing import Any
 
 from branchwise.base.errors import TraceError
 from branchwise.display import page
@@ -14,7 +13,7 @@ from branchwise.layers import calling
 from branchwise.training.hooks import Trainable
 
 
-def _output_shapes(model: Trainable) -> dict[int, Any]:
+def _output_shapes(model: Trainable) -> dict[int, object]:
     specs = model._input_specs or model._first_input
     # A model that needs more arguments, or a fixed batch size, still has a summary.
     with calling.noting_output_shapes() as shapes, contextlib.suppress(TypeError, TraceError):

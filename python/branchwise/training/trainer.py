@@ -8,31 +8,41 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from branchwise import metrics, optimizers
 from branchwise.base import nests
-from branchwise.callbacks import History
+from branchwise.callbacks import Callback, History
 from branchwise.data import Dataset
 from branchwise.jit import inference
 from branchwise.jit.decorator import function
 from branchwise.jit.variable import Variable
 from branchwise.layers import calling
-from branchwise.losses import Loss
+from branchwise.losses import Loss, LossLike
 from branchwise.nn import checks
+from branchwise.nn.types import Array, Logs, Nest
 from branchwise.training import batches, events, hooks, interrupts, progress, scoring, streaming
 from branchwise.training.batches import Batches
 from branchwise.training.events import Listeners
 from branchwise.training.objectives import Reduce, resolve_losses
+from branchwise.training.wiring import Specs
 from branchwise.transforms.gradients import value_and_grad
 
 Data = Batches | streaming.Stream
-Logs = dict[str, Any]
+# What a forward pass leaves to be counted: the loss of each output, the outputs, and their masks.
+Found = tuple[list[Array], list[Array], list[Array | None]]
 
 
 class Trainer:
     """A model together with what `compile` was given."""
 
     def __init__(
-        self, model: hooks.Trainable, optimizer: Any, loss: Any, loss_weights: Any, wanted: Any
+        self,
+        model: hooks.Trainable,
+        optimizer: optimizers.Optimizer | str,
+        loss: Nest[LossLike | None],
+        loss_weights: Nest[float | None],
+        wanted: Nest[metrics.MetricLike | None],
     ) -> None:
         self.model = model
         self.optimizer = optimizers._get(optimizer)
@@ -46,9 +56,9 @@ class Trainer:
 
     def _start_afresh(self) -> None:
         self.scorer = scoring.Scorer(self.model, self._compiled)
-        self.train_step: Callable[..., Any] = function(self._train_step)
-        self.test_step: Callable[..., Any] = function(self._test_step)
-        self._output_specs: dict[str, Any] = {}
+        self.train_step: Callable[..., Logs] = function(self._train_step)
+        self.test_step: Callable[..., Logs] = function(self._test_step)
+        self._output_specs: dict[str, Specs] = {}
         self._is_counting = False
         # Looked up once for each `fit`, so that a step needs no guard on all that they are found through.
         self._weights: tuple[Variable, ...] = ()
@@ -62,14 +72,16 @@ class Trainer:
         self.model, self.optimizer, self._compiled = state["model"], state["optimizer"], state["_compiled"]
         self._start_afresh()
 
-    def _forward(self, x: Any, y: Any, weights: Any, training: bool, reduce: Reduce = Loss._reduced) -> Any:
+    def _forward(
+        self, x: object, y: object, weights: object, training: bool, reduce: Reduce = Loss._reduced
+    ) -> tuple[Array | float, Found]:
         """Return the loss, and what `_count` needs."""
         y_pred = self.model(x, training=training)
         outputs, masks = scoring.outputs_and_masks(y_pred)
         loss, parts = self.scorer.objectives_for(y, y_pred).total(outputs, masks, y, weights, reduce)
         return loss, (parts, outputs, masks)
 
-    def _count(self, loss: Any, found: Any, y: Any, rows: Any) -> None:
+    def _count(self, loss: Array | float, found: Found, y: object, rows: ArrayLike) -> None:
         parts, outputs, masks = found
         objectives = self.scorer.objectives_for(y, outputs)
         self.scorer.loss_mean.update_state(loss, rows)
@@ -82,7 +94,7 @@ class Trainer:
     def _results(self) -> Logs:
         return scoring.results_of(self._metrics())
 
-    def _train_step(self, x: Any, y: Any, weights: Any) -> Any:
+    def _train_step(self, x: object, y: object, weights: object) -> Logs:
         if self.overrides:
             return calling.with_masks(self.model.train_step, hooks.packed(x, y, weights))
         differentiate = value_and_grad(
@@ -94,7 +106,7 @@ class Trainer:
         self.optimizer.apply_gradients(zip(gradients, self._weights, strict=True))
         return logs
 
-    def _test_step(self, x: Any, y: Any, weights: Any) -> Any:
+    def _test_step(self, x: object, y: object, weights: object) -> Logs:
         if self.overrides:
             return calling.with_masks(self.model.test_step, hooks.packed(x, y, weights))
         loss, found = calling.with_masks(self._forward, x, y, weights, False)
@@ -103,9 +115,9 @@ class Trainer:
 
     def prepare(
         self,
-        x: Any,
-        y: Any,
-        sample_weight: Any,
+        x: object,
+        y: object,
+        sample_weight: object,
         batch_size: int | None,
         shuffle: bool,
         steps_per_epoch: int | None = None,
@@ -127,14 +139,14 @@ class Trainer:
         self._layer_metrics = hooks.metrics_held_by(layers)
         return data
 
-    def _prepare_batch(self, x: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
+    def _prepare_batch(self, x: object, y: object, sample_weight: object) -> tuple[batches.Arrays, ...]:
         return self._as_arrays(x, y, sample_weight, None).parts
 
     def _overrides_any(self, names: tuple[str, ...]) -> bool:
         return any(name in self.overrides for name in names)
 
     def _as_arrays(
-        self, x: Any, y: Any, sample_weight: Any, batch_size: int | None, shuffle: bool = False
+        self, x: object, y: object, sample_weight: object, batch_size: int | None, shuffle: bool = False
     ) -> Batches:
         if y is None and not self._overrides_any(hooks.DECIDING_THE_LOSS):
             raise ValueError("the labels, y, are missing")
@@ -153,7 +165,7 @@ class Trainer:
         if not self._overrides_any(hooks.DECIDING_THE_LOSS):
             self.scorer.check(outputs, *data.parts[1:])
 
-    def _outputs_for(self, inputs: Any) -> Any:
+    def _outputs_for(self, inputs: object) -> Specs:
         key = repr((inputs, [id(layer) for layer in self.model._every_layer()]))
         if key not in self._output_specs:
             self._output_specs = {key: inference.result_specs(self.model, (inputs,), {"training": True})}
@@ -222,7 +234,7 @@ class Trainer:
         epochs: range,
         validation_freq: int,
         verbose: int | str,
-        callbacks: Any,
+        callbacks: Nest[Callback] | None,
     ) -> History:
         """Train for these epochs, or until a callback sets `stop_training`."""
         self._weights = tuple(self.model.trainable_weights)

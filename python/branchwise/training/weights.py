@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import warnings
-from typing import Any
 
 import numpy as np
 
 from branchwise.jit.variable import Variable
 from branchwise.layers import Layer, ordering
+from branchwise.layers.base import Item
 from branchwise.layers.hooks import refuse_hooks
 from branchwise.nn import seeds
+from branchwise.nn.types import Array
 from branchwise.saving import container
 from branchwise.training.hooks import Trainable
 
@@ -25,7 +26,7 @@ class _Contents:
     def __init__(self, model: Trainable, version: int) -> None:
         self._model = model
         self._version = version
-        layers = ordering.depth_first(model, lambda layer: self._held(layer, Layer))
+        layers: list[Layer] = ordering.depth_first(model, lambda layer: self._held(layer, Layer))
         weights = (weight for layer in layers for weight in self._held(layer, Variable))
         self.weights: list[Variable] = list({id(weight): weight for weight in weights}.values())
         self._streams = [stream for layer in layers for stream in layer._attributes(seeds.RandomStream)]
@@ -35,7 +36,7 @@ class _Contents:
             hooks = ("save_own_variables", "load_own_variables")
             refuse_hooks(layer, hooks, "Keep the state in weights, which are saved as they are.")
 
-    def _held(self, layer: Layer, kind: type) -> list[Any]:
+    def _held(self, layer: Layer, kind: type[Item]) -> list[Item]:
         held = layer._attributes(kind)
         wiring = getattr(layer, "_wiring", None)
         if self._version > 1 or wiring is None:
@@ -94,9 +95,8 @@ def load(model: Trainable, path: str | os.PathLike[str]) -> None:
 
     resumes = kind is not None and kind == document["optimizer"]
     if resumes:
-        for name, slot in contents.optimizer_state(
-            sorted({*contents.trained(), *document["trained"]})
-        ).items():
+        trained = sorted({*contents.trained(), *document["trained"]})
+        for name, slot in contents.optimizer_state(trained).items():
             state[name] = slot
             if name not in tensors:  # The saved training had not reached that weight.
                 tensors[name] = np.zeros(slot.shape, slot.dtype)
@@ -114,7 +114,7 @@ def load(model: Trainable, path: str | os.PathLike[str]) -> None:
     model._unresumed = os.fspath(path) if kind is None and document["trained"] else None
 
 
-def _require_fit(state: dict[str, Variable], tensors: dict[str, Any], path: Any) -> None:
+def _require_fit(state: dict[str, Variable], tensors: dict[str, Array], path: str | os.PathLike[str]) -> None:
     for name, variable in state.items():
         saved = tensors[name]
         if (saved.shape, saved.dtype) != (variable.shape, variable.dtype):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,12 +16,15 @@ from branchwise.jit.inference import Node, SymbolicTensor
 from branchwise.jit.variable import Variable
 from branchwise.layers import calling, naming
 from branchwise.layers.base import Layer
+from branchwise.nn.types import Array, Nest
 from branchwise.trace.objects import constness
 from branchwise.trace.state.tracer import running
 
+Specs: TypeAlias = Nest[TensorSpec | None]
+
 
 @trace_aware
-def feed_inputs(specs: Any, inputs: Any) -> tuple[Any, ...]:
+def feed_inputs(specs: Specs, inputs: Any) -> tuple[Array, ...]:
     """Check and cast a model's inputs, and return them in the order of the specs. A dict may name them."""
     if running.trace is not None:
         specs, inputs = constness.expose(running.trace, (specs, inputs))
@@ -41,7 +45,7 @@ def feed_inputs(specs: Any, inputs: Any) -> tuple[Any, ...]:
     return tuple(fed[id(spec)] for spec in declared)
 
 
-def _is_list_of_arrays(value: Any) -> bool:
+def _is_list_of_arrays(value: object) -> bool:
     return isinstance(value, (tuple, list)) and not nests.is_literal(value)
 
 
@@ -52,7 +56,7 @@ class InputLayer(Layer):
         super().__init__(name=name)
         self.built = True
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: object) -> object:
         """Return the inputs as they are."""
         return inputs
 
@@ -65,7 +69,7 @@ class _Slot:
         self.position = position
 
 
-def _leaves_by_key(nest: Any) -> list[Any]:
+def _leaves_by_key(nest: object) -> list[object]:
     """Return the leaves, with those of a dict in the order of its keys."""
     if isinstance(nest, dict):
         nest = [nest[key] for key in sorted(nest, key=str)]
@@ -74,34 +78,34 @@ def _leaves_by_key(nest: Any) -> list[Any]:
     return [nest]
 
 
-def _steps_in(nest: Any) -> list[int]:
+def _steps_in(nest: object) -> list[int]:
     """Return the steps that make the tensors of a nest. Input `n` counts as step `-1 - n`."""
     return [leaf.step or -1 - leaf.position for leaf in _leaves_by_key(nest) if type(leaf) is _Slot]
 
 
-def _owned_in(nest: Any) -> tuple[Layer | Variable, ...]:
+def _owned_in(nest: object) -> tuple[Layer | Variable, ...]:
     return tuple(item for item in nests.flatten(nest) if isinstance(item, (Layer, Variable)))
 
 
-def _filled(nest: Any, table: list[list[Any]]) -> Any:
+def _filled(nest: object, table: list[list[Array]]) -> Any:
     return nests.map_leaves(
         lambda leaf: table[leaf.step][leaf.position] if type(leaf) is _Slot else leaf, nest
     )
 
 
-def _mask_of(nest: Any, masks: list[list[Any]]) -> Any:
+def _mask_of(nest: object, masks: list[list[object]]) -> object:
     """Return a nest of masks like this nest of slots, or `None` if it would hold none."""
     found = [masks[leaf.step][leaf.position] if type(leaf) is _Slot else None for leaf in nests.flatten(nest)]
     return None if all(mask is None for mask in found) else nests.pack(nest, found)
 
 
-def _one_each(mask: Any, count: int) -> list[Any]:
+def _one_each(mask: object, count: int) -> list[object]:
     """Return a mask for each of a result's leaves. A single mask belongs to the first."""
     masks = nests.flatten(mask)
     return masks + [None] * (count - len(masks))
 
 
-def _elementwise_mask(args: Any, masks: Any, result: Any) -> Any:
+def _elementwise_mask(args: Sequence[Array], masks: Sequence[object], result: Array) -> object:
     """Return the first mask of an operand that has the result's rank."""
     for operand, mask in zip(args, masks, strict=True):
         if mask is not None and operand.ndim == result.ndim:
@@ -112,7 +116,7 @@ def _elementwise_mask(args: Any, masks: Any, result: Any) -> Any:
 class Wiring:
     """The recorded calls between symbolic inputs and outputs, in an order in which they can run."""
 
-    def __init__(self, inputs: Any, outputs: Any) -> None:
+    def __init__(self, inputs: object, outputs: Any) -> None:
         sources = nests.flatten(inputs)
         for tensor in sources:
             if not isinstance(tensor, SymbolicTensor) or tensor.node is not None:
@@ -127,7 +131,7 @@ class Wiring:
         step_of = {node: step for step, node in enumerate(nodes, 1)}
         position_of = {id(tensor): position for position, tensor in enumerate(sources)}
 
-        def locate(leaf: Any) -> Any:
+        def locate(leaf: object) -> object:
             if not isinstance(leaf, SymbolicTensor):
                 return leaf
             if leaf.node is not None:
@@ -207,7 +211,7 @@ class Wiring:
             names.append(naming.unused(name, names))
         return names
 
-    def run(self, inputs: Any, mask: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+    def run(self, inputs: object, mask: object, options: dict[str, object]) -> tuple[object, object]:
         """Return the outputs and their masks. Each layer gets the options that it was not wired with."""
         values = [list(feed_inputs(self.specs, inputs))]
         masks = [_one_each(mask, len(values[0]))]
@@ -228,7 +232,7 @@ class Wiring:
         return _filled(self._outputs, values), _mask_of(self._outputs, masks)
 
 
-def _nodes_behind(outputs: Any) -> list[Node]:
+def _nodes_behind(outputs: object) -> list[Node]:
     found: set[Node] = set()
     pending = nests.flatten(outputs)
     while pending:
