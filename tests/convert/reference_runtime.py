@@ -23,7 +23,7 @@ def _unchanged(value):
     return value
 
 
-made = exception = spread = splice = spread_mapping = iterate = native_manager = _unchanged
+made = exception = spread = splice = spread_mapping = iterate = wrap_manager = _unchanged
 build_class = builtins.__build_class__
 
 

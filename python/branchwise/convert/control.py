@@ -248,7 +248,7 @@ class Converter(Statements):
     def _native_with(self, node: ast.With, index: int) -> ast.stmt:
         item = node.items[index]
         at = item.context_expr
-        manager, entered = call("native_manager", at, self.value(at)), self.temporary()
+        manager, entered = call("wrap_manager", at, self.value(at)), self.temporary()
         with self.suite(at) as body:
             if item.optional_vars is not None:
                 self.assign(item.optional_vars, load(entered))

@@ -29,6 +29,10 @@ Flag: TypeAlias = bool | Value
 
 T = TypeVar("T")
 
+CALLBACK_FIX = (
+    "Run it on every call with `bw.callback(fn, result_spec, *args)`, or call it outside the function."
+)
+
 
 class Unreachable(BaseException):
     """Every way to this point raises at run time, so there is nothing more to trace here."""
@@ -238,8 +242,3 @@ def checked_dtype(dtype: Any, name: str = "") -> DType:
 def own(trace: Trace, made: T) -> T:
     trace.register(made)
     return made
-
-
-CALLBACK_FIX = (
-    "Run it on every call with `bw.callback(fn, result_spec, *args)`, or call it outside the function."
-)

@@ -26,7 +26,7 @@ class Hints:
         self.tracked: set[Hashable] = set()  # Outside state that is read after a write.
         self.identified: set[Hashable] = set()  # Variables and array wrappers whose identity matters.
         self.conversions: dict[type, frozenset[str]] = {}  # How array-likes of each type are converted.
-        self.stood_in: set[Hashable] = set()  # Sites whose set, deque or dict is a stand-in.
+        self.polyfilled: set[Hashable] = set()  # Sites whose set, deque or dict is a polyfill.
         self.unwinding: set[Hashable] = set()  # `finally` blocks whose effects must follow an error too.
         self.endless: set[Hashable] = set()  # Loops that must call their iterator at run time.
         self.flags_originals = False  # Whether joins record a retyped scalar's true type.

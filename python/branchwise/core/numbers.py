@@ -45,6 +45,26 @@ _INT_OPS = {
     **COMPARISONS,
 }
 
+SYMBOLS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "truediv": "/",
+    "floordiv": "//",
+    "mod": "%",
+    "pow": "** or pow()",
+    "matmul": "@",
+    "lshift": "<<",
+    "rshift": ">>",
+    "and_": "&",
+    "or_": "|",
+    "xor": "^",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+}
+
 
 def _operator(name: str, *, reflected: bool = False) -> Callable[[Number, object], Any]:
     def method(self: Number, other: object) -> Any:
@@ -227,24 +247,3 @@ def unary(name: str, operand: Number) -> Any:
         return number(value)
     op = {"neg": "negative", "abs": "absolute", "invert": "invert"}[name]
     return number(trace.emit(op if is_float or name == "invert" else f"py_{op}", (value,)))
-
-
-SYMBOLS = {
-    "add": "+",
-    "sub": "-",
-    "mul": "*",
-    "truediv": "/",
-    "floordiv": "//",
-    "mod": "%",
-    "pow": "** or pow()",
-    "matmul": "@",
-    "lshift": "<<",
-    "rshift": ">>",
-    "and_": "&",
-    "or_": "|",
-    "xor": "^",
-    "lt": "<",
-    "le": "<=",
-    "gt": ">",
-    "ge": ">=",
-}

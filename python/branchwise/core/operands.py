@@ -18,6 +18,8 @@ from branchwise.core.numbers import Number
 from branchwise.core.storage import Contents, Layout, Sharing, Storage
 from branchwise.core.tensor import Tensor
 
+ARRAYS = (Tensor, np.ndarray, _engine.VariableBase)
+
 
 def constant(value: object, dtype: DTypeLike | None = None) -> Tensor:
     """Return a new tensor with these fixed contents: an array for an `ndarray`, else as `Tensor.of` does."""
@@ -113,9 +115,6 @@ def _template(value: object, inputs: list[Value]) -> Template:
     if isinstance(value, Number):
         return ("number", len(inputs) - 1)
     return ("array" if value.ndim else "scalar", len(inputs) - 1)
-
-
-ARRAYS = (Tensor, np.ndarray, _engine.VariableBase)
 
 
 def is_numeric(value: object) -> bool:

@@ -16,6 +16,9 @@ import numpy as np
 
 from branchwise.base import locations
 
+_FRAME_GETTER = "<frame>"  # No variable's name, so a debugger does not take it for the user's.
+_machinery: list[str] = []
+
 
 class Site(NamedTuple):
     """An instruction of the traced program, and the calls that led to it."""
@@ -104,9 +107,6 @@ def of_caller() -> Site:
     return Site(frame.f_code, frame.f_lasti)
 
 
-_FRAME_GETTER = "<frame>"  # No variable's name, so a debugger does not take it for the user's.
-
-
 @functools.lru_cache(maxsize=256)
 def _code_at(line: int, end_line: int, column: int, end_column: int) -> CodeType:
     """Compile an expression that gives its own frame, and whose every instruction has this position."""
@@ -166,9 +166,6 @@ def users_frames(error: BaseException) -> TracebackType | None:
     while traceback is not None and traceback.tb_frame.f_code.co_filename.startswith(PACKAGE):
         traceback = traceback.tb_next
     return traceback
-
-
-_machinery: list[str] = []
 
 
 def add_machinery(package_file: str) -> None:

@@ -22,7 +22,7 @@ from branchwise.core.context import refuse
 from branchwise.core.hints import Hints, Retry
 from branchwise.core.sites import Site
 from branchwise.core.storage import Layout
-from branchwise.trace.boundary import failures, overflows, templates
+from branchwise.trace.boundary import failures, templates
 from branchwise.trace.boundary.assembly import Interpreter
 from branchwise.trace.flow import raising, volatile
 from branchwise.trace.objects import float_errors, host_calls
@@ -80,7 +80,7 @@ class Traced(NamedTuple):
         return [f"{sites.label(self.sites[site])}: {notes[host]}" for site, host in found if host in notes]
 
     def entry(self, arguments: Pattern | None = None) -> _engine.Entry:
-        reporter = functools.partial(overflows.report, failures.ErrorReporter(self.sites), self.sites)
+        reporter = failures.ErrorReporter(self.sites)
         return _engine.Entry(
             self.program, arguments or self.arguments, self.guards, self.result, self.hosts, reporter, self
         )
@@ -132,7 +132,7 @@ def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
     for step in _UNROLLING_STEPS:
         limit = hints.unroll_up_to = max(step, hints.unroll_up_to)
         hints.may_land = True
-        hints.stood_in.clear()  # With more unrolled, fewer may be needed.
+        hints.polyfilled.clear()  # With more unrolled, fewer may be needed.
         trace, outcome = _until_settled(program, site, hints)
         if isinstance(outcome, TraceError):
             first_refusal = first_refusal or outcome

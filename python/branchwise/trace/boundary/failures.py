@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from branchwise.base.errors import TraceError
+from branchwise.base.errors import IntegerLimitError, TraceError
 from branchwise.core import sites
 from branchwise.core.sites import Site
 from branchwise.trace.flow import raising
 from branchwise.trace.flow.raising import Skipped
 from branchwise.trace.objects import host_calls
-from branchwise.trace.state import frames
+from branchwise.trace.state import invokers
+
+_OVERFLOW = "a Python int in a traced function outgrew 64 bits"  # As the engine says it.
 
 
 class ErrorReporter:
@@ -26,13 +28,20 @@ class ErrorReporter:
         return host_calls.leave_all(objects, self._located(error, site), site)
 
     def _located(self, error: BaseException, site: Site) -> BaseException:
+        if type(error) is OverflowError and error.args == (_OVERFLOW,):  # Python would go on.
+            error = IntegerLimitError(
+                f"{sites.label(site)}: an integer that is known only at run time outgrew 64 bits here."
+                f"{sites.quote(site)}\n"
+                "Compute with floats, or with `np.int64` if it should wrap around, "
+                "or pass the finished number."
+            )
         if (
             type(error) is NotImplementedError
             and not isinstance(site.cleanup, Skipped)
             and not error.__traceback__
         ):
             error = TraceError(f"{sites.label(site)}: {error}{sites.quote(site)}")
-        error = error.with_traceback(sites.traceback_of(site, frames.callees_part(error)))
+        error = error.with_traceback(sites.traceback_of(site, invokers.callees_part(error)))
         skipped = next(
             (cleanup for cleanup in raising.cleanups_of(site.cleanup) if cleanup.would_see(error)), None
         )

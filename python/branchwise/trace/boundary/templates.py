@@ -22,8 +22,8 @@ from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn, containers
 from branchwise.trace.flow import retyped
-from branchwise.trace.objects import constness, stand_ins
-from branchwise.trace.state import call_state, identities
+from branchwise.trace.objects import constness, polyfilled
+from branchwise.trace.state import call_state, handles
 from branchwise.trace.state.call_state import host_object, state_of
 from branchwise.trace.state.tracer import Purpose, Tracer
 
@@ -70,7 +70,7 @@ class TemplateWriter:
         if self.purpose is Purpose.RESULT:
             self._find_related()
             leaving = [*self._containers, *(run.life for run in self._runs)]
-            identities.number_the_shared(self.trace, [*leaving, *self.trace.outside.stored])
+            handles.number_the_shared(self.trace, [*leaving, *self.trace.outside.stored])
         elif self.purpose is Purpose.STORE:
             self.trace.outside.stored += [*self._containers, *(run.life for run in self._runs)]
             arrays = {root for run in self._runs for root in self._arrays_behind(run.life)}
@@ -203,7 +203,7 @@ class TemplateWriter:
         if isinstance(value, StandIn) and (
             self.purpose is Purpose.STORE or not isinstance(value, containers.Collection)
         ):
-            raise stand_ins.unsupported(value, "keeping it after the call")
+            raise polyfilled.unsupported(value, "keeping it after the call")
         kept_types, self._keeps_types = self._keeps_types, self._keeps_types or type(value) is Text
         written = [self._write(item) for item in items]
         self._keeps_types = kept_types
@@ -211,9 +211,9 @@ class TemplateWriter:
         template = structure_template(
             blueprint, written, ranks and [self._write(ranks[key]) for key in blueprint.keys]
         )
-        real = identities.real_objects(trace, value)
+        real = handles.real_objects(trace, value)
         if real and schemas.PUBLISHED not in real:
-            template = _handled(trace, self._add(identities.handle_of(trace, value)), template)
+            template = _handled(trace, self._add(handles.handle_of(trace, value)), template)
         life = trace.life_of(value)
         if life is None or not (life.is_published or self.purpose is Purpose.STORE):
             return template
@@ -278,7 +278,7 @@ def structure_template(blueprint: Blueprint, items: list[Template], ranks: Any =
 def _handled(trace: Tracer, position: int, template: Template) -> Template:
     """Return the template of a container with a handle. One that was stored outside is not built again."""
     if trace.outside.stored:
-        template = ("call", identities.by_handle, [("objects",), ("number", position), template])
+        template = ("call", handles.by_handle, [("objects",), ("number", position), template])
     return ("handled", position, template)
 
 

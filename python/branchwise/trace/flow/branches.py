@@ -17,6 +17,9 @@ from branchwise.trace.flow.joiner import Joiner
 from branchwise.trace.flow.sides import Side
 from branchwise.trace.state.tracer import Catcher, Tracer
 
+_MAX_DECISIONS = 32
+_MAX_TRACES = 256
+
 
 def _traced_side(trace: Tracer, test: Value, outcome: bool, thunk: Callable[[], Any]) -> Side:
     side = Side(trace)
@@ -134,20 +137,15 @@ def require_present(trace: Tracer, value: Any, error: Callable[[], BaseException
     return cond(trace, absent, fail, lambda: leaves.present_part(value))
 
 
-_MAX_DECISIONS = 32
-
-_MAX_TRACES = 256
-
-
-def try_statement(trace: Tracer, handles: Any, run: Callable[[Catcher], Any]) -> Any:
-    """Return `run(catcher)`, traced for each outcome of the tests that decide whether a handler runs."""
+def try_statement(trace: Tracer, catches: Any, run: Callable[[Catcher], Any]) -> Any:
+    """Return `run(catcher)`, traced for each outcome of the tests that decide whether a clause runs."""
     site, traces = trace.site, 0
 
     def attempt(decisions: dict[Hashable, bool]) -> Any:
         nonlocal traces
         traces += 1
         trace.site = site
-        catcher = Catcher(trace, handles, decisions)
+        catcher = Catcher(trace, catches, decisions)
         earlier_refusal, level = trace.refusal, trace.journal.open(trace.tick())
         try:
             return run(catcher)

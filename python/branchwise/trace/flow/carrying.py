@@ -18,7 +18,7 @@ from branchwise.core.symbolic import ABSENT, DEAD, Choice, may_be_absent
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import filtering, leaves, raising, sides
 from branchwise.trace.flow.joiner import Joiner
-from branchwise.trace.state import identities
+from branchwise.trace.state import handles
 from branchwise.trace.state.tracer import Tracer
 
 _MAX_WIDENINGS = 10  # Of one place.
@@ -90,7 +90,7 @@ class Loop:
             parameters = leaves.Assembler(trace, [builder.carried(*leaf) for leaf in types])
             for place, schema in carried.values():
                 trace.journal.write(place, parameters.build(schema))
-            identities.count_pass(trace)
+            handles.count_pass(trace)
             next_test: Flag | None = None
             with raising.deferring(trace):
                 next_test = self.step()
@@ -108,7 +108,7 @@ class Loop:
                 following.add(schema, last[key])
             leaves.link(trace, parameters.lives, following.sources, loop_start=start)
             if next_test is not None:
-                identities.forget_published(trace, start)
+                handles.forget_published(trace, start)
 
         self._seed = self._to_seed(carried)
         initial = leaves.Flattener(trace)

@@ -109,14 +109,14 @@ class Filters:
         varying = set()
         for alike in by_site.values():
             formulas = [set(map(self._formula, self._roots_of(test.flag))) for test in alike]
-            steady = set.intersection(*formulas)
+            invariant = set.intersection(*formulas)
             for test in alike:
                 passes = test.passes[depth:]
                 if not passes and test.copies <= self.trace.unrolled_trips:
                     continue
                 for root in self._roots_of(test.flag):
                     if first[root] is test and (
-                        self._formula(root) not in steady
+                        self._formula(root) not in invariant
                         or any(self._looks_at(each, self._values[root], len(alike) == 1) for each in passes)
                     ):
                         varying.add(root)

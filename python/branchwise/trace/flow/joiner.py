@@ -37,7 +37,7 @@ from branchwise.core.storage import Contents, Sharing
 from branchwise.core.structures import ATOMS, Blueprint
 from branchwise.core.symbolic import ABSENT, DEAD, Choice, Mismatch, Text
 from branchwise.core.tensor import Tensor
-from branchwise.trace.state.identities import real_objects
+from branchwise.trace.state.handles import real_objects
 from branchwise.trace.state.tracer import Tracer
 
 _MAX_DEPTH = 64
@@ -169,7 +169,7 @@ class Joiner:
                 if check and (clash := self._clash(first, second, option, name)):
                     return clash
                 merged.append(self._outlasting(option) if name else option)
-        merged = self._without_twins(merged, name)
+        merged = self._without_duplicates(merged, name)
         if broken := next((schema for schema in merged if type(schema) is Broken), None):
             return broken
         if len(merged) == len(options_of(first)) and all(map(operator.is_, merged, options_of(first))):
@@ -183,7 +183,7 @@ class Joiner:
             numbered.sort(key=lambda entry: not _has_type_of(entry[1], scalar))
         return numbered
 
-    def _without_twins(self, options: list[Schema], name: str) -> list[Schema]:
+    def _without_duplicates(self, options: list[Schema], name: str) -> list[Schema]:
         """Merge the options that opening has made alike, since a value could not tell which is its own."""
         kept: list[Schema] = []
         for option in options:

@@ -25,7 +25,7 @@ from branchwise.trace.state.tracer import Landing, Tracer
 
 def catches(trace: Tracer, kind: type[BaseException]) -> bool:
     """Whether an `except` clause around the current line takes exceptions of this type."""
-    return any(cleanup.handles(kind) for cleanup in raising.cleanups_of(trace.cleanup))
+    return any(cleanup.catches(kind) for cleanup in raising.cleanups_of(trace.cleanup))
 
 
 def awaits_host_errors(trace: Tracer) -> bool:

@@ -19,7 +19,7 @@ from branchwise.core.schemas import Array, Broken, Many, Options, Record, Run, S
 from branchwise.core.storage import Contents, Storage
 from branchwise.core.symbolic import ABSENT, DEAD, Choice
 from branchwise.core.tensor import Tensor
-from branchwise.trace.state import identities
+from branchwise.trace.state import handles
 from branchwise.trace.state.tracer import Tracer
 
 
@@ -107,7 +107,7 @@ class Flattener:
         if not schema.is_ordered:
             self._add_ranks(schema, value, parts[0].keys if parts else ())
         if schema.real:
-            self.values.append(None if value is DEAD else identities.handle_of(self.trace, value))
+            self.values.append(None if value is DEAD else handles.handle_of(self.trace, value))
         if schema.blueprint.is_mutable:
             self.sources.append([] if value is DEAD else [value])
 
@@ -356,7 +356,7 @@ class Assembler:
         if ranks is not None:
             self.trace.key_ranks[id(made)] = ranks
         if schema.real and (handle := next(self._values)) is not None:
-            identities.attach(self.trace, made, handle, schema.real)
+            handles.attach(self.trace, made, handle, schema.real)
         return self._unique(made, life)
 
     def _options(self, schema: Options) -> Any:

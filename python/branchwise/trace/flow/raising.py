@@ -165,7 +165,7 @@ def release_frames(trace: Tracer) -> None:
     for error, _ in trace.error_sites.values():
         error.__traceback__ = None
     for cleanup in trace.all_cleanups:
-        cleanup.unwind, cleanup.handles, cleanup.ignores_hosts = None, tracer.catches_nothing, bool
+        cleanup.unwind, cleanup.catches, cleanup.ignores_hosts = None, tracer.catches_nothing, bool
 
 
 def fail_if_refused(trace: Tracer) -> None:

@@ -4,27 +4,27 @@ Importing a module registers what it defines.
 """
 
 from branchwise.trace.handlers import (
-    builtin_bases,
     builtin_calls,
     caches,
+    container_calls,
     dataclass_calls,
+    iterator_calls,
     math_calls,
     ordering,
     progress_bars,
     randomness,
     reports,
-    streams,
 )
 
 __all__ = [
-    "builtin_bases",
     "builtin_calls",
     "caches",
+    "container_calls",
     "dataclass_calls",
+    "iterator_calls",
     "math_calls",
     "ordering",
     "progress_bars",
     "randomness",
     "reports",
-    "streams",
 ]

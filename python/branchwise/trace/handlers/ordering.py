@@ -13,9 +13,18 @@ from branchwise.core.schemas import Mode, Run, is_ragged
 from branchwise.core.symbolic import ABSENT, Symbolic
 from branchwise.polyfills import iterables
 from branchwise.trace.flow import branches
-from branchwise.trace.handlers import streams
-from branchwise.trace.interpreter import comprehensions, opaque
-from branchwise.trace.objects import constness, iteration, iterators, lookups, mappings, sequences, stand_ins
+from branchwise.trace.handlers import iterator_calls
+from branchwise.trace.interpreter import opaque
+from branchwise.trace.objects import (
+    constness,
+    constructors,
+    iteration,
+    iterators,
+    lookups,
+    mappings,
+    polyfilled,
+    sequences,
+)
 from branchwise.trace.objects.iterators import Stream
 from branchwise.trace.state.tracer import Tracer
 
@@ -24,7 +33,7 @@ def _extreme(trace: Tracer, builtin: Any, comparison: str, args: Any, key: Any, 
     if not args or (len(args) > 1 and default is not ABSENT):
         plainly(builtin, *[0] * len(args), default=None)
     if len(args) == 1:
-        args = (stand_ins.members_of(trace, args[0], in_order=key is not None),)
+        args = (polyfilled.members_of(trace, args[0], in_order=key is not None),)
     if key is None and type(args[0]) is not Stream and constness.is_fixed(trace, args) and default is ABSENT:
         return opaque.call(trace, builtin, args, {})
 
@@ -68,7 +77,7 @@ def sort(trace: Tracer, iterable: Any, /, *, key: Any = None, reverse: Any = Fal
         _, table, kind = trace.dict_views.get(id(iterable), (None, iterable, "keys"))
         items = mappings.entries(trace, table, kind, in_order=key is not None)
     else:
-        items = iteration.collect(trace, stand_ins.members_of(trace, iterable, in_order=key is not None))
+        items = iteration.collect(trace, polyfilled.members_of(trace, iterable, in_order=key is not None))
     is_reversed = iterators.known(trace.truth(reverse), "`sorted`")
 
     def by_fixed_keys(present: list[Any]) -> Any:
@@ -81,7 +90,11 @@ def sort(trace: Tracer, iterable: Any, /, *, key: Any = None, reverse: Any = Fal
         return context.own(trace, [present[at] for at in order])
 
     if Run in set(map(type, items)):
-        keys = items if key is None else iteration.collect(trace, streams.mapped(trace, key, tuple(items)))
+        keys = (
+            items
+            if key is None
+            else iteration.collect(trace, iterator_calls.mapped(trace, key, tuple(items)))
+        )
         return _sort_at_run_time(trace, items, keys, is_reversed)
     return sequences.with_definite_items(trace, tuple(items), by_fixed_keys, "`sorted`")
 
@@ -105,6 +118,6 @@ def _sort_at_run_time(trace: Tracer, items: list[Any], keys: list[Any], is_rever
     order = values[::-1].argsort() if is_reversed else values.argsort()
     order = (order.shape[0] - 1 - order)[::-1] if is_reversed else order
     run = sequences.as_run(trace, items)
-    return comprehensions.make_list(
-        trace, streams.mapped(trace, lambda at: sequences.get_item(trace, (run,), at), order)
+    return constructors.make_list(
+        trace, iterator_calls.mapped(trace, lambda at: sequences.get_item(trace, (run,), at), order)
     )

@@ -68,7 +68,7 @@ def stream_over(trace: Tracer, bar: Any) -> Any:
         host = host_calls.HostCall(trace, "tqdm", traits, ())
         return host_calls.emit(trace, host, _ORIGIN, function, bar, *args)
 
-    def push(body: tracer.Body, options: tracer.Options) -> Any:
+    def push(body: tracer.Body, options: tracer.LoopOptions) -> Any:
         count, due = (places.scratch(trace, "a bar's count", start) for start in (0, 1))
 
         def report() -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import functools
 import random
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,8 +43,7 @@ def _is_draw(function: Any) -> bool:
 
 
 def _makes_generator(function: Any) -> bool:
-    is_pythons = "random" in sys.modules and function is sys.modules["random"].Random
-    return is_pythons or _numpy_random_name(function) in _GENERATOR_FACTORIES
+    return function is random.Random or _numpy_random_name(function) in _GENERATOR_FACTORIES
 
 
 def _numpy_random_name(function: Any) -> str | None:

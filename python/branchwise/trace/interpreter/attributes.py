@@ -22,8 +22,8 @@ from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, m
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn, polyfill_of
 from branchwise.trace.flow import branches
-from branchwise.trace.interpreter import names, opaque, statements
-from branchwise.trace.objects import array_attributes, host_calls, iterators, lookups, stand_ins
+from branchwise.trace.interpreter import names, statements, string_methods
+from branchwise.trace.objects import array_attributes, host_calls, iterators, lookups, polyfilled
 from branchwise.trace.objects.array_attributes import TensorMethod
 from branchwise.trace.state import purity
 from branchwise.trace.state.adopting import adopt
@@ -92,7 +92,7 @@ def get_attribute(trace: Tracer, instance: Any, name: str) -> Any:
     if kind is TensorMethod:
         return instance.attribute(name)
     if kind is Text:
-        return opaque.method_of(trace, instance, name)
+        return string_methods.get(trace, instance, name)
     if kind is iterators.Stream:
         if name == "__length_hint__":
             raise needs_value("the length of this iterator", "`.__length_hint__`")
@@ -249,7 +249,7 @@ def _instance_attribute(trace: Tracer, instance: Any, name: str) -> Any:
 
     def missing() -> Any:
         if isinstance(instance, StandIn):
-            raise stand_ins.unsupported(instance, f"`.{name}`")
+            raise polyfilled.unsupported(instance, f"`.{name}`")
         fallback = lookups.special_method(trace, instance, "__getattr__")
         if fallback is None:
             raise AttributeError(f"'{kind.__name__}' object has no attribute '{name}'")

@@ -20,7 +20,15 @@ from branchwise.core.registry import handler_of
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, needs_value
 from branchwise.trace.flow import branches
-from branchwise.trace.interpreter import assignment, attributes, instances, numpy_calls, opaque, sourceless
+from branchwise.trace.interpreter import (
+    assignment,
+    attributes,
+    instances,
+    numpy_calls,
+    opaque,
+    sourceless,
+    string_methods,
+)
 from branchwise.trace.objects import (
     array_attributes,
     constness,
@@ -181,7 +189,7 @@ def _call_builtin_method(trace: Tracer, method: Any, args: tuple[Any, ...], kwar
     if is_addition and mutation.may_skip_reading(trace, owner):
         return mutation.replay(trace, owner, getattr(type(owner), name), *args)
     if isinstance(owner, str):
-        return opaque.call_method(trace, owner, name, args, kwargs)
+        return string_methods.call(trace, owner, name, args, kwargs)
     if isinstance(owner, np.generic) and not constness.is_fixed(trace, (args, tuple(kwargs.values()))):
         return call(trace, trace.get_attribute(numpy_api.as_tensor(owner), name), args, kwargs)
     if structures.is_python_class(type(owner)) and not isinstance(owner, type):

@@ -1,4 +1,4 @@
-"""`class` statements in a traced function. A body is not converted, so it sees outside names as stand-ins."""
+"""`class` statements in a traced function. A body is not converted, so it sees outside names as proxies."""
 
 from __future__ import annotations
 

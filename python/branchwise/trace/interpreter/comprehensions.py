@@ -6,20 +6,16 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from branchwise.core import context, places
-from branchwise.core.context import plainly
-from branchwise.core.registry import handler_for
-from branchwise.core.symbolic import Symbolic, needs_value
+from branchwise.core import places
 from branchwise.polyfills import containers
 from branchwise.trace.flow import branches
 from branchwise.trace.objects import (
-    constness,
+    constructors,
     dict_methods,
-    iteration,
     iterators,
     mappings,
+    polyfilled,
     pulling,
-    stand_ins,
 )
 from branchwise.trace.objects.iterators import Stream
 from branchwise.trace.state.tracer import Body, Tracer
@@ -73,40 +69,11 @@ def comprehension(trace: Tracer, kind: str, first: Any, scope: Any) -> Any:
     if kind == "generator":
         return stream
     if kind == "list":
-        return make_list(trace, stream)
+        return constructors.make_list(trace, stream)
     if kind == "set":
-        return make_set(trace, stream)
-    if stand_ins.is_wanted(trace):
+        return constructors.make_set(trace, stream)
+    if polyfilled.is_wanted(trace):
         return trace.call(containers.Dict, (stream,), {})
     result = dict_methods.from_pairs(trace, ())
     iterators.for_each(trace, stream, lambda pair: mappings.set_item(trace, result, *pair), can_roll=False)
     return result
-
-
-@handler_for(list)
-def make_list(trace: Tracer, iterable: Any = (), /) -> Any:
-    return branches.split(
-        trace, iterable, lambda option: context.own(trace, iteration.collect(trace, option))
-    )
-
-
-@handler_for(set)
-def make_set(trace: Tracer, iterable: Any = (), /) -> Any:
-    site, is_wanted = trace.site, stand_ins.is_wanted(trace)
-    items = tuple(iteration.collect(trace, stand_ins.members_of(trace, iterable, in_order=False)))
-    trace.site = site
-    if is_wanted or any(
-        isinstance(item, (Symbolic, tuple)) and not constness.is_fixed(trace, item) for item in items
-    ):
-        if trace.speculating and not is_wanted:
-            raise needs_value("an item", "a set")
-        return trace.call(containers.Set, (items,), {})
-    constness.require_pure_key(trace, items)
-    return context.own(trace, plainly(set, items))
-
-
-def make_dict(trace: Tracer, pairs: Any) -> Any:
-    """Trace a dict display."""
-    if stand_ins.is_wanted(trace):
-        return trace.call(containers.Dict, (tuple(pairs),), {})
-    return dict_methods.from_pairs(trace, pairs)

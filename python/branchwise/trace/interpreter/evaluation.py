@@ -25,7 +25,7 @@ from branchwise.core.symbolic import Mismatch, Symbolic
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn
 from branchwise.trace.flow import sides
-from branchwise.trace.objects import constness, iteration, iterators, special_methods, stand_ins
+from branchwise.trace.objects import constness, iteration, iterators, polyfilled, special_methods
 from branchwise.trace.state import mutation, purity
 from branchwise.trace.state.adopting import adopt, is_supported_array
 from branchwise.trace.state.tracer import Tracer, running
@@ -48,7 +48,7 @@ class Evaluation:
         trace, function = self.trace, self.function
         owner = getattr(function, "__self__", None)
         if isinstance(owner, (set, collections.deque)) and self._is_beyond(owner, args):
-            stand_ins.retry_for(trace, owner)
+            polyfilled.retry_for(trace, owner)
         if isinstance(owner, MUTABLE_CONTAINERS):
             owner = trace.outside.contents(owner)
             function = getattr(owner, function.__name__)
@@ -84,7 +84,7 @@ class Evaluation:
             )
         if _must_be_traced(value) and not self._only_inspects():
             return Converting(trace, value)
-        value = constness.expose(trace, stand_ins.members_of(trace, value) if moves_items else value)
+        value = constness.expose(trace, polyfilled.members_of(trace, value) if moves_items else value)
         return value if moves_items or constness.is_fixed(trace, value) else self._concrete(value)
 
     def _only_inspects(self) -> bool:
@@ -108,7 +108,7 @@ class Evaluation:
         if type(value) is HostObject:
             raise value.refusal(f"`{purity.name_of(self.function)}`")
         if isinstance(value, StandIn):
-            raise stand_ins.unsupported(value, f"`{purity.name_of(self.function)}`")
+            raise polyfilled.unsupported(value, f"`{purity.name_of(self.function)}`")
         if name := special_methods.first_impure(self.trace, value, special_methods.VALUES):
             raise special_methods.refusal(name, f"`{purity.name_of(self.function)}`")
         raise self._needs_values()

@@ -13,9 +13,11 @@ from branchwise.core import context, structures
 from branchwise.core.context import plainly
 from branchwise.polyfills import containers
 from branchwise.trace.interpreter import assignment, opaque
-from branchwise.trace.objects import constness, dict_methods, lookups, stand_ins
+from branchwise.trace.objects import constness, dict_methods, lookups, polyfilled
 from branchwise.trace.state import purity
 from branchwise.trace.state.tracer import Tracer
+
+_RECORDS = (types.SimpleNamespace, slice, functools.partial, super, property, staticmethod, classmethod)
 
 
 def run_init(trace: Tracer, instance: Any, initialize: Any, args: Any, kwargs: Any) -> None:
@@ -44,9 +46,9 @@ def instantiate(trace: Tracer, kind: Any, args: tuple[Any, ...], kwargs: dict[st
         return plainly(kind, *args, **kwargs)
     if kind in _RECORDS or (issubclass(kind, BaseException) and not structures.is_python_class(kind)):
         return context.own(trace, plainly(kind, *args, **kwargs))
-    if kind is collections.defaultdict and stand_ins.is_wanted(trace):
+    if kind is collections.defaultdict and polyfilled.is_wanted(trace):
         return construct(trace, containers.DefaultDict, args, kwargs)
-    if kind is collections.Counter and (stand_ins.is_wanted(trace) or not constness.is_fixed(trace, args)):
+    if kind is collections.Counter and (polyfilled.is_wanted(trace) or not constness.is_fixed(trace, args)):
         return construct(trace, containers.Counter, args, kwargs)
     if kind in (collections.OrderedDict, collections.defaultdict):
         factory, args = (args[:1], args[1:]) if kind is collections.defaultdict else ((), args)
@@ -58,9 +60,6 @@ def instantiate(trace: Tracer, kind: Any, args: tuple[Any, ...], kwargs: dict[st
     if type(type(kind).__call__) is types.FunctionType:
         return trace.call(type(kind).__call__, (kind, *args), kwargs)
     return construct(trace, kind, args, kwargs)
-
-
-_RECORDS = (types.SimpleNamespace, slice, functools.partial, super, property, staticmethod, classmethod)
 
 
 def construct(trace: Tracer, kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -16,12 +16,10 @@ from branchwise.core import registry
 from branchwise.core.arguments import unflatten
 from branchwise.core.context import CALLBACK_FIX, plainly, refuse
 from branchwise.core.structures import MUTABLE_CONTAINERS
-from branchwise.core.symbolic import Text, needs_value
 from branchwise.polyfills import polyfill_of
 from branchwise.trace.flow import branches
 from branchwise.trace.interpreter.evaluation import Evaluation
-from branchwise.trace.objects import constness, host_calls, special_methods, text
-from branchwise.trace.objects.text import STRING_METHODS
+from branchwise.trace.objects import constness, host_calls, special_methods
 from branchwise.trace.state import host_traits, purity
 from branchwise.trace.state.adopting import adopt
 from branchwise.trace.state.tracer import Tracer
@@ -107,22 +105,3 @@ def _reads_settings(function: Any, args: tuple[Any, ...]) -> bool:
     if _is_environment(args):
         return function in (operator.getitem, operator.contains, len)
     return function is os.getenv or function is sys.getrecursionlimit
-
-
-def call_method(trace: Tracer, string: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Call a method of a string, real or not."""
-    if name == "encode" and type(string) is Text:
-        return host_calls.call(trace, str.encode, (string, *args), kwargs, host_traits.FORMAT)
-    if name not in STRING_METHODS:
-        if type(string) is Text:
-            plainly(getattr, "", name)
-            raise needs_value(string.description, f"`.{name}`")
-        return call(trace, getattr(string, name), args, kwargs)
-    if name == "join" and len(args) == 1 and not host_calls.is_host(args[0]):
-        args = (trace.call(tuple, args, {}),)
-    return text.apply(trace, text.method(name, tuple(kwargs)), string, *args, *kwargs.values())
-
-
-def method_of(trace: Tracer, string: Text, name: str) -> Any:
-    plainly(getattr, "", name)
-    return lambda *args, **kwargs: call_method(trace, string, name, args, kwargs)

@@ -34,8 +34,8 @@ from branchwise.trace.objects import (
     lookups,
     mappings,
     mixed_lists,
+    polyfilled,
     sequences,
-    stand_ins,
     text,
 )
 from branchwise.trace.state import purity
@@ -47,6 +47,8 @@ _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": 
 _NUMBERS = frozenset({Number, int, float, bool})
 _READY_FOR_NUMPY = frozenset({Tensor, *_NUMBERS, slice, type(None)})
 _OPERANDS = frozenset({Tensor, *_NUMBERS, *(dtype.type for dtype in DTYPE_CODES)})
+
+_SEARCHABLE = (list, tuple, set, frozenset, range, collections.deque)
 
 
 def truth(trace: Tracer, value: Any) -> Flag:
@@ -438,9 +440,6 @@ def contains(trace: Tracer, container: Any, item: Any) -> Any:
     return iterators.fold(trace, container, "the answer", False, step)
 
 
-_SEARCHABLE = (list, tuple, set, frozenset, range, collections.deque)
-
-
 def for_numpy(trace: Tracer, value: Any) -> Any:
     """Return an argument with every nested list readable, and those of run-time length as arrays."""
     if type(value) in _READY_FOR_NUMPY:
@@ -456,7 +455,7 @@ def for_numpy(trace: Tracer, value: Any) -> Any:
     if isinstance(value, collections.deque):
         value = tuple(trace.outside.contents(value))
     elif isinstance(value, StandIn) and type(value) is containers.Deque:
-        value = stand_ins.members_of(trace, value)
+        value = polyfilled.members_of(trace, value)
     if _is_custom(value) and (method := lookups.python_method(trace, value, "__array__")):
         return for_numpy(trace, operands.lift(trace.call(method, (), {})))
     if not isinstance(value, (list, tuple)):

@@ -22,7 +22,7 @@ _DIVISIONS = ("truediv", "floordiv", "mod")
 
 
 def _is_awaited(trace: Tracer, kind: type[Exception]) -> bool:
-    return any(catcher.handles(kind) for catcher in trace.catchers)
+    return any(catcher.catches(kind) for catcher in trace.catchers)
 
 
 @contextlib.contextmanager

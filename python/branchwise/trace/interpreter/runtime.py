@@ -31,6 +31,7 @@ from branchwise.trace.interpreter import (
     subscripts,
 )
 from branchwise.trace.objects import (
+    constructors,
     dict_methods,
     float_errors,
     host_calls,
@@ -50,6 +51,17 @@ slice = builtins.slice
 _PLAIN_NUMBERS = frozenset({int, float, bool})
 _SPECIAL = frozenset({Choice, Mismatch, symbolic.Marker})
 _OPERATORS = vars(operator)
+
+_MATCH_SELF = (bool, bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
+
+
+def here() -> Tracer:
+    """Return the trace, moved to the instruction of converted code that called our caller."""
+    trace = running.trace or current()
+    frame = sys._getframe(2)
+    trace.site = Site(frame.f_code, frame.f_lasti, trace.caller, trace.cleanup)
+    trace.layout = 0
+    return trace
 
 
 def _located(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,14 +83,13 @@ not_ = _located(operators.not_)
 unpack = _located(list_methods.unpack)
 join_text = _located(text.join_text)
 format_field = _located(text.format_field)
-make_set = _located(lambda trace, items: comprehensions.make_set(trace, tuple(items)))
-make_dict = _located(comprehensions.make_dict)
+make_set = _located(lambda trace, items: constructors.make_set(trace, tuple(items)))
+make_dict = _located(constructors.make_dict)
 splice = _located(iteration.collect)
-# The lambdas leave these modules unloaded until they are needed.
-comprehension = _located(lambda trace, *parts: comprehensions.comprehension(trace, *parts))
-spread = _located(lambda trace, items: spreading.positional(trace, items))
-spread_mapping = _located(lambda trace, mapping: spreading.keywords(trace, mapping))
-spread_items = _located(lambda trace, mapping: dict_methods.pairs_of(trace, mapping))
+comprehension = _located(comprehensions.comprehension)
+spread = _located(spreading.positional)
+spread_mapping = _located(spreading.keywords)
+spread_items = _located(dict_methods.pairs_of)
 for_loop = _located(iteration.for_loop)
 try_except = _located(statements.try_except)
 try_finally = _located(statements.try_finally)
@@ -214,7 +225,7 @@ def iterate(iterable: Any) -> Iterator[Any]:
     return pulling.pull(here(), iterable)
 
 
-def native_manager(manager: Any) -> Any:
+def wrap_manager(manager: Any) -> Any:
     here()
     float_errors.check_manager(manager)
     return _ConvertedManager(manager)
@@ -264,9 +275,6 @@ def match_mapping(subject: Any) -> Any:
     )
 
 
-_MATCH_SELF = (bool, bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
-
-
 def match_class(subject: Any, kind: Any, positional: int, keywords: tuple[str, ...]) -> Any:
     trace = here()
 
@@ -288,12 +296,3 @@ def match_class(subject: Any, kind: Any, positional: int, keywords: tuple[str, .
             return None
 
     return branches.split(trace, subject, attempt)
-
-
-def here() -> Tracer:
-    """Return the trace, moved to the instruction of converted code that called our caller."""
-    trace = running.trace or current()
-    frame = sys._getframe(2)
-    trace.site = Site(frame.f_code, frame.f_lasti, trace.caller, trace.cleanup)
-    trace.layout = 0
-    return trace

@@ -1,4 +1,4 @@
-"""Functions without source text. They run unconverted, on stand-ins that call the tracer."""
+"""Functions without source text. They run unconverted, on proxies that call the tracer."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ from branchwise.trace.state import frames
 from branchwise.trace.state.tracer import Tracer
 
 _WRITES_OUTSIDE = ("STORE_GLOBAL", "DELETE_GLOBAL")
-# What converted code does differently, and a stand-in cannot.
+# What converted code does differently, and a proxy cannot.
 _CATCHES = ("CHECK_EXC_MATCH", "PUSH_EXC_INFO", "IMPORT_NAME")
 
 
-class _StandIn:
+class _Proxy:
     """A module, function or outside object, as unconverted code sees it."""
 
     __slots__ = ("_target", "_trace")
@@ -86,8 +86,8 @@ class _StandIn:
         return np.dtype(self._target) if isinstance(self._target, type) else self.__getattr__("dtype")
 
 
-def _operator(name: str, *, is_reflected: bool) -> Callable[[_StandIn, Any], Any]:
-    def apply(self: _StandIn, other: Any) -> Any:
+def _operator(name: str, *, is_reflected: bool) -> Callable[[_Proxy, Any], Any]:
+    def apply(self: _Proxy, other: Any) -> Any:
         pair = self._target, unwrap(self._trace, other)
         return wrap(self._trace, self._trace.binary(name, *(pair[::-1] if is_reflected else pair)))
 
@@ -95,10 +95,10 @@ def _operator(name: str, *, is_reflected: bool) -> Callable[[_StandIn, Any], Any
 
 
 for _name in "add sub mul truediv floordiv mod pow matmul and_ or_ xor".split():
-    setattr(_StandIn, f"__{_name.rstrip('_')}__", _operator(_name, is_reflected=False))
-    setattr(_StandIn, f"__r{_name.rstrip('_')}__", _operator(_name, is_reflected=True))
+    setattr(_Proxy, f"__{_name.rstrip('_')}__", _operator(_name, is_reflected=False))
+    setattr(_Proxy, f"__r{_name.rstrip('_')}__", _operator(_name, is_reflected=True))
 for _name in ("lt", "le", "gt", "ge"):
-    setattr(_StandIn, f"__{_name}__", _operator(_name, is_reflected=False))
+    setattr(_Proxy, f"__{_name}__", _operator(_name, is_reflected=False))
 
 
 def wrap(trace: Tracer, value: Any) -> Any:
@@ -119,12 +119,12 @@ def wrap(trace: Tracer, value: Any) -> Any:
         return value
     if isinstance(value, BaseException):
         return value
-    return trace.wrappers.setdefault(id(value), _StandIn(trace, value))  # One each, for the sake of `is`.
+    return trace.proxies.setdefault(id(value), _Proxy(trace, value))  # One each, for the sake of `is`.
 
 
 def unwrap(trace: Tracer, value: Any) -> Any:
     kind = type(value)
-    if kind is _StandIn:
+    if kind is _Proxy:
         return value._target
     if kind is tuple:
         return tuple(unwrap(trace, item) for item in value)
@@ -142,7 +142,7 @@ def unwrap(trace: Tracer, value: Any) -> Any:
 
 
 class _Globals(dict[str, Any]):
-    """The globals of the copy of a function that runs on stand-ins."""
+    """The globals of the copy of a function that runs on proxies."""
 
 
 def _instructions(code: types.CodeType) -> list[dis.Instruction]:
@@ -172,11 +172,11 @@ def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
                 namespace[instruction.argval] = wrap(trace, value)
     cells = zip(function.__closure__ or (), code.co_freevars, strict=True)
     closure = tuple(types.CellType(wrap(trace, names.read_cell(trace, cell, name))) for cell, name in cells)
-    twin = types.FunctionType(code, namespace, code.co_name, wrap(trace, function.__defaults__), closure)
-    twin.__kwdefaults__ = {
+    proxied = types.FunctionType(code, namespace, code.co_name, wrap(trace, function.__defaults__), closure)
+    proxied.__kwdefaults__ = {
         name: wrap(trace, value) for name, value in (function.__kwdefaults__ or {}).items()
     }
     with frames.CallFrame(trace, code):
         trace.site = Site(code, -1, trace.caller, trace.cleanup)
         keywords = {name: wrap(trace, value) for name, value in kwargs.items()}
-        return unwrap(trace, plainly(twin, *wrap(trace, args), **keywords))
+        return unwrap(trace, plainly(proxied, *wrap(trace, args), **keywords))

@@ -1,4 +1,4 @@
-"""Exceptions: deferring them to their branch, `try` and `with`, and what a failed run reports."""
+"""The `try` and `with` statements."""
 
 from __future__ import annotations
 
@@ -25,27 +25,31 @@ from branchwise.trace.objects import float_errors, generators, host_calls, looku
 from branchwise.trace.state import purity
 from branchwise.trace.state.tracer import Catcher, Cleanup, Landing, Tracer
 
-Handler = tuple[Callable[[], Any] | None, Callable[[BaseException], Any]]
+Clause = tuple[Callable[[], Any] | None, Callable[[BaseException], Any]]
+
+_NOT_FROM_HOSTS = (StopIteration, GeneratorExit)
+# A host's exception is listed by its own type in `Trace.raised_types`.
+_NOT_THE_PROGRAMS = (MemoryError, NotImplementedError, TraceError, Exception)
 
 
-def try_except(trace: Tracer, body: Any, handlers: Sequence[Handler], orelse: Any) -> Any:
-    def handler_for(kind: type[BaseException]) -> Any:
-        for types, run in handlers:
+def try_except(trace: Tracer, body: Any, clauses: Sequence[Clause], orelse: Any) -> Any:
+    def clause_for(kind: type[BaseException]) -> Any:
+        for types, run in clauses:
             if types is None or kind is AnyError or plainly(issubclass, kind, types()):
                 return run
         return None
 
-    run = functools.partial(_try_once, trace, body, handlers, orelse)
+    run = functools.partial(_try_once, trace, body, clauses, orelse)
     if trace.hints.lands:
-        return run(Catcher(trace, handler_for, {}))
-    return branches.try_statement(trace, handler_for, run)
+        return run(Catcher(trace, clause_for, {}))
+    return branches.try_statement(trace, clause_for, run)
 
 
-def _handle(trace: Tracer, handlers: Sequence[Handler], error: BaseException) -> Any:
+def _catch(trace: Tracer, clauses: Sequence[Clause], error: BaseException) -> Any:
     """Trace the first clause that takes an exception, or raise it again."""
-    if not handlers:
+    if not clauses:
         raise error
-    (types, run), site = handlers[0], trace.site
+    (types, run), site = clauses[0], trace.site
     kinds = BaseException if types is None else types()
     if type(error) is HostError and types is not None:
         takes = trace.truth(host_calls.query(trace, isinstance, error.raised, kinds))
@@ -54,7 +58,7 @@ def _handle(trace: Tracer, handlers: Sequence[Handler], error: BaseException) ->
 
     clause = functools.partial(_while_handling, trace, error, run, users_view(error))
     trace.site = site
-    return branches.cond(trace, takes, clause, lambda: _handle(trace, handlers[1:], error))
+    return branches.cond(trace, takes, clause, lambda: _catch(trace, clauses[1:], error))
 
 
 def _land(trace: Tracer, waiting: Landing, outcome: Any, then: Callable[[Any, Any], Any]) -> Any:
@@ -69,7 +73,7 @@ def check_as_branch(
     def fail() -> None:
         raise kind(text.apply(trace, message, *values))
 
-    if not any(catcher.handles(kind) for catcher in trace.catchers):
+    if not any(catcher.catches(kind) for catcher in trace.catchers):
         return False
     try:
         branches.cond(trace, ok, lambda: None, fail)
@@ -86,12 +90,12 @@ def _arrived(trace: Tracer, waiting: Any, site: Site) -> BaseException:
     return error
 
 
-def _try_once(trace: Tracer, body: Any, handlers: Sequence[Handler], orelse: Any, catcher: Catcher) -> Any:
-    site, builder, handler_for = trace.site, trace.builder, catcher.handles
+def _try_once(trace: Tracer, body: Any, clauses: Sequence[Clause], orelse: Any, catcher: Catcher) -> Any:
+    site, builder, clause_for = trace.site, trace.builder, catcher.catches
     waiting = Landing(trace) if trace.hints.lands else None
 
     def unwind(error: BaseException) -> None:
-        if type(error) is HostError or handler_for(type(error)):
+        if type(error) is HostError or clause_for(type(error)):
             if waiting is not None:
                 landing.throw(trace, waiting, error)
             catcher.refusal = raising.cannot_catch(type(error), site)
@@ -101,17 +105,17 @@ def _try_once(trace: Tracer, body: Any, handlers: Sequence[Handler], orelse: Any
         kinds = [kind for bit, kind in enumerate(_engine.ERROR_TYPES) if builder.raised >> bit & 1]
         builder.raised |= raised_before
         for kind in (*kinds, *trace.raised_types[checks_before:]):
-            if kind not in _NOT_THE_PROGRAMS and handler_for(kind):
+            if kind not in _NOT_THE_PROGRAMS and clause_for(kind):
                 raise raising.cannot_catch(kind, site)
         if any(type(host) is host_calls.HostCall for host, _ in trace.hosts[hosts_before:]):
-            cleanup.caught = [BaseException if types is None else types() for types, _ in handlers]
+            cleanup.caught = [BaseException if types is None else types() for types, _ in clauses]
 
     raised_before, builder.raised = builder.raised, 0
     checks_before, hosts_before = len(trace.raised_types), len(trace.hosts)
     cleanup = Cleanup(trace, unwind)
-    cleanup.handles = handler_for
+    cleanup.catches = clause_for
     cleanup.ignores_hosts = lambda: all(
-        types is not None and types() in _NOT_FROM_HOSTS for types, _ in handlers
+        types is not None and types() in _NOT_FROM_HOSTS for types, _ in clauses
     )
 
     def block() -> Any:
@@ -121,7 +125,7 @@ def _try_once(trace: Tracer, body: Any, handlers: Sequence[Handler], orelse: Any
     def after(outcome: Any, error: Any) -> Any:
         trace.site = site
         if error is not None:
-            return _handle(trace, handlers, _arrived(trace, error, waiting.site if waiting else site))
+            return _catch(trace, clauses, _arrived(trace, error, waiting.site if waiting else site))
         return branches.proceed(trace, outcome, orelse) if orelse else outcome
 
     try:
@@ -135,14 +139,9 @@ def _try_once(trace: Tracer, body: Any, handlers: Sequence[Handler], orelse: Any
             builder.raised |= raised_before
             raise
         refuse_catchable()
-        return _handle(trace, handlers, error)
+        return _catch(trace, clauses, error)
     refuse_catchable()
     return after(outcome, None) if waiting is None else _land(trace, waiting, outcome, after)
-
-
-_NOT_FROM_HOSTS = (StopIteration, GeneratorExit)
-# A host's exception is listed by its own type in `Trace.raised_types`.
-_NOT_THE_PROGRAMS = (MemoryError, NotImplementedError, TraceError, Exception)
 
 
 def _while_handling(trace: Tracer, error: BaseException, block: Any, *args: Any) -> Any:
@@ -239,7 +238,7 @@ def with_block(trace: Tracer, manager: Any, body: Any) -> Any:
         cleanup.is_sure = "PUSH_EXC_INFO" not in raising.opnames(generator.gi_code)  # An error just ends it.
     else:
         cleanup.matters = reads_exception
-        cleanup.handles = lambda _: reads_exception
+        cleanup.catches = lambda _: reads_exception
     block = functools.partial(places.run_block, trace, body, value)
     try:
         with cleanup.active(trace):

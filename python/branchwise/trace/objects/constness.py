@@ -22,6 +22,8 @@ _NOT_FIXED = (Symbolic, np.ndarray, _engine.VariableBase, StandIn)
 
 _MAX_DEPTH = 32
 
+_VALUE_MODULES = ("datetime", "decimal", "fractions", "pathlib", "re")
+
 
 def children(trace: Tracer, value: Any, guards: bool = True) -> Any:
     if isinstance(value, (tuple, frozenset)):
@@ -105,9 +107,6 @@ def holds_own_state(trace: Tracer, value: Any) -> bool:
         return any(not isinstance(item, FunctionType) and holds_own_state(trace, item) for item in held)
     is_own = trace.life_of(value) is not None and not type(value).__module__.startswith(_VALUE_MODULES)
     return isinstance(value, Symbolic) or is_own
-
-
-_VALUE_MODULES = ("datetime", "decimal", "fractions", "pathlib", "re")
 
 
 def unknown_order() -> Exception:

@@ -12,7 +12,7 @@ from branchwise.core.symbolic import ABSENT, needs_value
 from branchwise.trace.flow import branches, loops
 from branchwise.trace.flow.loops import ENDLESS
 from branchwise.trace.objects.iterators import Indexed, Stream
-from branchwise.trace.state.tracer import Body, Options, Tracer
+from branchwise.trace.state.tracer import Body, LoopOptions, Tracer
 
 
 def over(trace: Tracer, indexed: Indexed) -> Stream:
@@ -56,7 +56,7 @@ class _Cursor:
             raise StopIteration
         return item
 
-    def push(self, body: Body, options: Options) -> Any:
+    def push(self, body: Body, options: LoopOptions) -> Any:
         trace, indexed = self.trace, self.indexed
         # The position less the passes made. It stays known unless the body advances the iterator too.
         offset = places.scratch(trace, "an iterator's position", self.position.get())

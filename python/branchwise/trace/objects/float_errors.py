@@ -8,14 +8,13 @@ import numpy as np
 
 from branchwise.core.context import refuse
 
+_FLOAT_ERRORS = ("all", "divide", "over", "under", "invalid")
+
 
 def check_manager(manager: Any) -> None:
     if isinstance(manager, np.errstate):
         with np.errstate(**{kind: getattr(manager, f"_{kind}") for kind in _FLOAT_ERRORS}):
             refuse_raising_floats()
-
-
-_FLOAT_ERRORS = ("all", "divide", "over", "under", "invalid")
 
 
 def refuse_raising_floats() -> None:

@@ -12,6 +12,7 @@ from branchwise import convert
 from branchwise.core import context, flags, numbers, operands, places, sites
 from branchwise.core.context import plainly
 from branchwise.core.symbolic import ABSENT, Choice
+from branchwise.polyfills import iterables
 from branchwise.trace.objects import iterators
 from branchwise.trace.objects.iterators import Stream
 from branchwise.trace.state import frames
@@ -22,7 +23,7 @@ def wrap(trace: Tracer, generator: Any, function: FunctionType, args: Any, kwarg
     """Return what stands for the generator that `function(*args, **kwargs)` has just made."""
     context.own(trace, generator)
     is_managed = sites.is_standard_library(trace.site.code.co_filename)  # As by `contextmanager`.
-    is_managed &= function.__module__ != "branchwise.equivalents.iterables"
+    is_managed &= function.__module__ != iterables.__name__
     if is_managed or iterators.must_pull(trace, trace.site):
         return generator
     pushing = convert.convert_to_push(function, trace.runtime)

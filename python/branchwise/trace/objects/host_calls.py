@@ -22,11 +22,13 @@ from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES
 from branchwise.core.symbolic import ABSENT, Choice
 from branchwise.trace.flow import branches, landing, volatile
 from branchwise.trace.objects import constness, iterators
-from branchwise.trace.state import frames, host_traits, interference, purity, tracer
+from branchwise.trace.state import host_traits, interference, invokers, purity, tracer
 from branchwise.trace.state.call_state import CallState, state_of
 from branchwise.trace.state.host_traits import NoneType, Traits
 from branchwise.trace.state.tracer import Tracer
 from branchwise.trace.state.watches import Watch
+
+END = object()
 
 
 class HostCall:
@@ -39,7 +41,7 @@ class HostCall:
         self.traits = traits
         self.keywords = keywords
         self.site = trace.site
-        self.invoke = frames.invoker(trace, stacklevel)
+        self.invoke = invokers.invoker(trace, stacklevel)
         self.watch: Watch | None = None
         self.returns_errors = False  # As a last result, which is the exception's handle or zero.
         self.is_carried = False  # Whether a result may outlive the pass of the loop that made it.
@@ -60,7 +62,7 @@ class HostCall:
         except BaseException as error:
             if not self.returns_errors or isinstance(error, TraceError):
                 raise
-            error.__traceback__ = sites.traceback_of(self.site, frames.callees_part(error))
+            error.__traceback__ = sites.traceback_of(self.site, invokers.callees_part(error))
             return (*[self._dtype().type(0)] * self.has_result, state.hold(error))
         return (*self._results(state, result), *[0] * self.returns_errors)
 
@@ -328,6 +330,3 @@ def next_of(trace: Tracer, iterator: Any, default: Any = ABSENT) -> Any:
         return item
     is_over = query(trace, operator.is_, item, END)
     return branches.cond(trace, numbers.truth(trace, is_over.value), lambda: default, lambda: item)
-
-
-END = object()

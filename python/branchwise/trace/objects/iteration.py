@@ -22,12 +22,12 @@ from branchwise.trace.objects import (
     lookups,
     mappings,
     overruns,
+    polyfilled,
     pulling,
     sequences,
-    stand_ins,
 )
 from branchwise.trace.objects.iterators import Indexed, Range, Stream
-from branchwise.trace.state.tracer import Body, Options, Tracer
+from branchwise.trace.state.tracer import Body, LoopOptions, Tracer
 
 MAX_UNCERTAIN_PASSES = 2000
 
@@ -42,10 +42,10 @@ def _checked(trace: Tracer, body: Body, check: Callable[[], Any], item: Any) -> 
     return loops.unless_exited(trace, body(item), go_on)
 
 
-def push(trace: Tracer, iterable: Any, body: Body, options: Options) -> Any:
+def push(trace: Tracer, iterable: Any, body: Body, options: LoopOptions) -> Any:
     if host_calls.is_host(iterable):
         iterable = trace.call(iter, (iterable,), {})
-    if check := stand_ins.resize_check(trace, iterable):
+    if check := polyfilled.resize_check(trace, iterable):
         body = functools.partial(_checked, trace, body, check)
     iterable = pulling.source_of(trace, iterable)
     kind = type(iterable)
@@ -71,7 +71,7 @@ def push(trace: Tracer, iterable: Any, body: Body, options: Options) -> Any:
     return _push_pulled(trace, iterator, body)
 
 
-def _push_slots(trace: Tracer, slots: Sequence[Any], body: Body, options: Options) -> Any:
+def _push_slots(trace: Tracer, slots: Sequence[Any], body: Body, options: LoopOptions) -> Any:
     """Visit a sequence that the body may still be adding to."""
     unrolling = loops.Unrolling(trace)
 

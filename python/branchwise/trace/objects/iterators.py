@@ -20,7 +20,9 @@ from branchwise.polyfills import StandIn
 from branchwise.trace.flow import loops
 from branchwise.trace.objects import lookups
 from branchwise.trace.state.array_likes import Foreign
-from branchwise.trace.state.tracer import Body, Options, Tracer, current
+from branchwise.trace.state.tracer import Body, LoopOptions, Tracer, current
+
+_NEW = "new"
 
 
 class Indexed:
@@ -137,10 +139,7 @@ def must_pull(trace: Tracer, made_at: sites.Site) -> bool:
     return ("pulled", sites.key_of(made_at)) in trace.hints.tracked
 
 
-_NEW = "new"
-
-
-def push_indexed(trace: Tracer, indexed: Indexed, body: Body, options: Options) -> Any:
+def push_indexed(trace: Tracer, indexed: Indexed, body: Body, options: LoopOptions) -> Any:
     return loops.counted_loop(
         trace,
         indexed.length,
@@ -161,7 +160,7 @@ def for_each(
     unrolls_short: bool = True,
 ) -> Any:
     """Call `body` on each item until it exits, and return that exit or `None`."""
-    return trace.iterate(iterable, body, Options(list(variables), can_roll, unrolls_short))
+    return trace.iterate(iterable, body, LoopOptions(list(variables), can_roll, unrolls_short))
 
 
 def fold(

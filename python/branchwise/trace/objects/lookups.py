@@ -18,6 +18,9 @@ from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.outside import same_keys
 from branchwise.trace.state.tracer import Tracer
 
+_COMPILED_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_SHOWING = ("__format__", "__repr__", "__str__")
+
 
 def stored_item(trace: Tracer, mapping: Any, key: Any) -> Any:
     outside = trace.outside
@@ -27,11 +30,6 @@ def stored_item(trace: Tracer, mapping: Any, key: Any) -> Any:
         found = plainly(dict.get, mapping, key, ABSENT)
         return outside.read("item", mapping, key, found, f"{outside.name_of(mapping)}[{key!r}]")
     return flags.narrow(trace, plainly(dict.get, outside.contents(mapping, key), key, ABSENT))
-
-
-_COMPILED_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
-
-_SHOWING = ("__format__", "__repr__", "__str__")
 
 
 def class_attribute(trace: Tracer, kind: type, name: str) -> Any:

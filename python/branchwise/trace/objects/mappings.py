@@ -15,7 +15,7 @@ from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, Choice, Symbolic, may_be_absent, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches, leaves
-from branchwise.trace.objects import constness, lookups, sequences, stand_ins
+from branchwise.trace.objects import constness, lookups, polyfilled, sequences
 from branchwise.trace.state import mutation
 from branchwise.trace.state.outside import item_location
 from branchwise.trace.state.tracer import Tracer
@@ -42,7 +42,7 @@ def look_up(
 
     def one_key(fixed: Any) -> Any:
         if type(fixed) is tuple and not constness.is_fixed(trace, fixed):
-            stand_ins.retry_for(trace, mapping)
+            polyfilled.retry_for(trace, mapping)
         value = (
             _find_by_value(trace, mapping, fixed)
             if type(fixed) in (Number, Tensor)
@@ -131,7 +131,7 @@ def set_item(trace: Tracer, mapping: Any, key: Any, value: Any) -> None:
         target = mapping
         if not mutation.may_skip_reading(trace, mapping):
             if isinstance(fixed, (Symbolic, tuple)) and not constness.is_fixed(trace, fixed):
-                stand_ins.retry_for(trace, mapping)
+                polyfilled.retry_for(trace, mapping)
                 raise needs_value("this key", "a write to a dict")
             target = mutation.writable(trace, mapping, is_read=False)
             trace.reads.note_write("item", target, fixed)

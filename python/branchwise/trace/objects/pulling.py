@@ -16,7 +16,7 @@ from branchwise.core.structures import is_python_class
 from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Text, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import loops, raising
-from branchwise.trace.objects import host_calls, iterators, lookups, mappings, sequences, stand_ins
+from branchwise.trace.objects import host_calls, iterators, lookups, mappings, polyfilled, sequences
 from branchwise.trace.objects.iterators import Indexed, Range, Stream
 from branchwise.trace.state import frames
 from branchwise.trace.state.adopting import adopt
@@ -128,7 +128,7 @@ def source_of(trace: Tracer, iterable: Any) -> Any:
     """Return what holds an iterable's items."""
     if type(iterable) is Foreign:
         raise iterable.refusal("iteration")
-    return operands.lift(stand_ins.members_of(trace, iterable))
+    return operands.lift(polyfilled.members_of(trace, iterable))
 
 
 def as_indexed(trace: Tracer, iterable: Any) -> Indexed | None:

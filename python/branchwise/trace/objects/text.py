@@ -25,6 +25,8 @@ from branchwise.trace.state.tracer import Tracer
 
 _CONVERSIONS: dict[str, Callable[[Any], str]] = {"s": str, "r": repr, "a": ascii}
 _MAX_STRINGS = 16  # A string that may be more than this many is made at run time.
+
+# Those that give a string.
 STRING_METHODS = frozenset(
     "capitalize center format join ljust lower lstrip replace rjust rstrip strip title upper zfill".split()
 )

@@ -106,7 +106,7 @@ class Outside:
         return self.names.get(id(value)) or type(value).__name__
 
     def read(self, kind: str, holder: object, key: Any, found: Any, name: str) -> Any:
-        """Return the traced form of `found`, which is what a guard of that kind reads now."""
+        """Return what traced code sees of `found`, which is what a guard of that kind reads now."""
         location = item_location(holder, key) if kind == "item" else (id(holder), key)
         self.require_known(location)
         self.reads.note_read(kind, holder, key, name)
@@ -265,7 +265,7 @@ class Outside:
                 )
 
     def values_read(self) -> list[Any]:
-        """Return the traced form of all that was read so far, arguments aside."""
+        """Return what traced code sees of all that was read so far, arguments aside."""
         return [*self.overlay.values(), *(tensor for _, tensor in self._arrays.values())]
 
     def _is_walked(self, value: Any, location: Hashable, is_argument: bool) -> bool:

@@ -32,6 +32,11 @@ _OPAQUE_PACKAGES = _HOST_PACKAGES | frozenset(
 _HEAP_TYPE = 1 << 9
 _CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.CodeType)
 
+_UNBOUND = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
+_VALUES = frozenset(
+    "builtins collections datetime decimal enum fractions functools numpy pathlib re typing".split()
+)
+
 
 def package_of(thing: Any) -> str:
     """Return the top-level package of a function, class or method, or of an object's class."""
@@ -134,9 +139,6 @@ def is_pure(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> 
     return _is_pure_method(type(owner), name)
 
 
-_UNBOUND = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
-
-
 def _is_method_of(function: Any, receiver: object) -> bool:
     kind = receiver if isinstance(receiver, type) else type(receiver)
     holder = function.__qualname__.rpartition(".")[0]
@@ -163,11 +165,6 @@ def _is_pure_method(kind: type, name: str) -> bool:
 
 def _is_converted(kind: type) -> bool:
     return structures.is_python_class(kind) and not is_opaque(kind)
-
-
-_VALUES = frozenset(
-    "builtins collections datetime decimal enum fractions functools numpy pathlib re typing".split()
-)
 
 
 def is_value(thing: Any) -> bool:

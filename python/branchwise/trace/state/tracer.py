@@ -8,7 +8,7 @@ import contextlib
 import enum
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import ModuleType
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from branchwise import _engine
 from branchwise._engine import Template, Value
@@ -19,6 +19,7 @@ from branchwise.core.aliasing import Life
 from branchwise.core.context import Flag, Trace
 from branchwise.core.hints import Hints
 from branchwise.core.host_objects import HostObject
+from branchwise.core.journal import Place
 from branchwise.core.sites import Site
 from branchwise.core.tensor import Tensor
 from branchwise.trace.state.outside import Outside
@@ -27,7 +28,11 @@ from branchwise.trace.state.watches import Watch
 # Takes an item. Returns `None` to go on, and otherwise `BREAK`, a `Return`, or a choice of those.
 Body = Callable[[Any], Any]
 
-Options = collections.namedtuple("Options", "variables can_roll unrolls_short")
+
+class LoopOptions(NamedTuple):
+    variables: list[Place]  # Those that the body mentions.
+    can_roll: bool
+    unrolls_short: bool
 
 
 class Landing:
@@ -42,14 +47,14 @@ class Catcher:
     """One trace of a `try` statement, with the outcomes that it takes for granted."""
 
     def __init__(
-        self, trace: Tracer, handles: Callable[[type[BaseException]], Any], decisions: dict[Hashable, bool]
+        self, trace: Tracer, catches: Callable[[type[BaseException]], Any], decisions: dict[Hashable, bool]
     ) -> None:
-        self.handles = handles
+        self.catches = catches
         self.decisions = decisions
         self.depth = len(trace.region_starts)
         self.effects = trace.builder.effect_count
         self.tests_seen: collections.Counter[Hashable] = collections.Counter()
-        self.refusal: TraceError | None = None  # Raised where a handler is needed, to get back to the `try`.
+        self.refusal: TraceError | None = None  # Raised where a clause must run, to get back to the `try`.
         self.open_test: tuple[Hashable, Value] | None = None  # The outermost one, if it can be moved.
 
     @contextlib.contextmanager
@@ -77,7 +82,7 @@ class Cleanup:
         self.is_sure = False  # Whether a failed run does all that the statement would, with no help.
         self.caught: list[Any] = []  # What its clauses would catch of the host calls that are not tested.
         self.ignores_hosts: Callable[[], bool] = bool  # Whether it is sure to let their exceptions pass.
-        self.handles: Callable[[type[BaseException]], Any] = catches_nothing
+        self.catches: Callable[[type[BaseException]], Any] = catches_nothing
         trace.all_cleanups.append(self)
 
     def would_see(self, error: BaseException) -> bool:
@@ -142,7 +147,7 @@ class Tracer(Trace):
 
         self.namespaces: dict[str, dict[str, Any]] = {}  # The globals of each file that was traced.
         self.bars: dict[int, tuple[object, Any]] = {}  # The progress bars that it made, with their iterables.
-        self.wrappers: dict[int, object] = {}  # What unconverted code sees of each object.
+        self.proxies: dict[int, object] = {}  # What unconverted code sees of each object.
         self.formats_unconverted = False  # Whether the class body that is running has an f-string.
         self.pure_methods: set[tuple[type, str]] = set()  # Those that `special_methods` has tried.
         self.has_host_objects_in_loop = False
@@ -195,7 +200,7 @@ class Tracer(Trace):
     def compare(self, name: str, left: Any, right: Any) -> Any: ...
 
     @abc.abstractmethod
-    def iterate(self, iterable: Any, body: Body, options: Options) -> Any: ...
+    def iterate(self, iterable: Any, body: Body, options: LoopOptions) -> Any: ...
 
     @abc.abstractmethod
     def call_later(

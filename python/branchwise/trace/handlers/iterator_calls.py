@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import itertools
 from collections.abc import Iterator
@@ -12,65 +11,33 @@ import numpy as np
 
 from branchwise import numpy_api
 from branchwise.base.errors import TraceError
-from branchwise.core import context, flags, numbers, operands, places, sites, symbolic
+from branchwise.core import flags, numbers, operands, places, sites, symbolic
 from branchwise.core.context import plainly
 from branchwise.core.numbers import Number
 from branchwise.core.registry import handler_for
-from branchwise.core.schemas import Mode, is_ragged
+from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, Choice, Symbolic
 from branchwise.core.tensor import Tensor
-from branchwise.polyfills import containers, iterables
+from branchwise.polyfills import iterables
 from branchwise.trace.flow import branches, loops, retyped
 from branchwise.trace.handlers import progress_bars
 from branchwise.trace.interpreter import opaque, operators
 from branchwise.trace.objects import (
     constness,
+    constructors,
     cursors,
-    dict_methods,
     host_calls,
-    iteration,
     iterators,
     lookups,
     mappings,
+    polyfilled,
     pulling,
     sequences,
-    stand_ins,
 )
 from branchwise.trace.objects.host_calls import END
 from branchwise.trace.objects.iterators import Indexed, Range, Stream
 from branchwise.trace.state import purity
 from branchwise.trace.state.tracer import Body, Tracer
-
-
-@handler_for(tuple)
-def make_tuple(trace: Tracer, iterable: Any = (), /) -> Any:
-    return branches.split(trace, iterable, lambda option: tuple(iteration.collect(trace, option)))
-
-
-@handler_for(tuple.__new__)
-def _new_tuple(trace: Tracer, kind: type, iterable: Any = (), /) -> Any:
-    return plainly(tuple.__new__, kind, iteration.fixed_items(trace, iterable, "a named tuple"))
-
-
-@handler_for(collections.deque)
-def _make_deque(trace: Tracer, iterable: Any = (), maxlen: Any = None) -> Any:
-    site, is_wanted = trace.site, stand_ins.is_wanted(trace)
-    items = tuple(iteration.collect(trace, iterable))
-    trace.site = site
-    if is_wanted or is_ragged(items) or isinstance(maxlen, Symbolic):
-        return trace.call(containers.Deque, (items, maxlen), {})
-    return context.own(trace, plainly(collections.deque, items, maxlen))
-
-
-@handler_for(dict)
-def _dict(trace: Tracer, source: Any = (), /, **more: Any) -> Any:
-    if stand_ins.is_wanted(trace) or isinstance(source, containers.Dict):
-        return trace.call(containers.Dict, (source,), more)
-    result = (
-        dict_methods.copied(trace, source) if type(source) is dict else dict_methods.from_pairs(trace, ())
-    )
-    dict_methods.update(trace, result, () if type(source) is dict else source, **more)
-    return result
 
 
 @handler_for(range)
@@ -107,7 +74,7 @@ def _all_indexed(trace: Tracer, iterables: Any) -> list[Indexed] | None:
     for source in sources:
         if type(source) is Stream:
             source.take(trace)
-    checks = [stand_ins.resize_check(trace, iterable) for iterable in iterables]
+    checks = [polyfilled.resize_check(trace, iterable) for iterable in iterables]
     return list(map(_checked, found, checks))
 
 
@@ -122,7 +89,7 @@ def _checked(indexed: Any, check: Any) -> Indexed:
 def _by_position(trace: Tracer, iterable: Any) -> Any:
     """Return a dict, its view or a choice as something that can be indexed, and so can go with a tensor."""
     if type(iterable) is Choice:
-        return make_tuple(trace, iterable)
+        return constructors.make_tuple(trace, iterable)
     cursor = mappings.cursor_over(trace, iterable)
     if cursor is None:
         return iterable

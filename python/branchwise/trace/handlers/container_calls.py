@@ -1,15 +1,57 @@
-"""The methods that subclasses of list, tuple and dict inherit, and reach through `super()`."""
+"""The built-in containers: calls of their classes, and the methods that subclasses reach by `super()`."""
 
 from __future__ import annotations
 
 import collections
 from typing import Any
 
-from branchwise.core.context import refuse
+from branchwise.core import context
+from branchwise.core.context import plainly, refuse
 from branchwise.core.registry import handler_for
-from branchwise.core.symbolic import ABSENT
-from branchwise.trace.objects import dict_methods, list_methods, mappings, pulling, sequences
+from branchwise.core.schemas import is_ragged
+from branchwise.core.symbolic import ABSENT, Symbolic
+from branchwise.polyfills import containers
+from branchwise.trace.objects import (
+    constructors,
+    dict_methods,
+    iteration,
+    list_methods,
+    mappings,
+    polyfilled,
+    pulling,
+    sequences,
+)
 from branchwise.trace.state.tracer import Tracer
+
+handler_for(list)(constructors.make_list)
+handler_for(tuple)(constructors.make_tuple)
+handler_for(set)(constructors.make_set)
+
+
+@handler_for(tuple.__new__)
+def _new_tuple(trace: Tracer, kind: type, iterable: Any = (), /) -> Any:
+    return plainly(tuple.__new__, kind, iteration.fixed_items(trace, iterable, "a named tuple"))
+
+
+@handler_for(collections.deque)
+def _make_deque(trace: Tracer, iterable: Any = (), maxlen: Any = None) -> Any:
+    site, is_wanted = trace.site, polyfilled.is_wanted(trace)
+    items = tuple(iteration.collect(trace, iterable))
+    trace.site = site
+    if is_wanted or is_ragged(items) or isinstance(maxlen, Symbolic):
+        return trace.call(containers.Deque, (items, maxlen), {})
+    return context.own(trace, plainly(collections.deque, items, maxlen))
+
+
+@handler_for(dict)
+def _dict(trace: Tracer, source: Any = (), /, **more: Any) -> Any:
+    if polyfilled.is_wanted(trace) or isinstance(source, containers.Dict):
+        return trace.call(containers.Dict, (source,), more)
+    result = (
+        dict_methods.copied(trace, source) if type(source) is dict else dict_methods.from_pairs(trace, ())
+    )
+    dict_methods.update(trace, result, () if type(source) is dict else source, **more)
+    return result
 
 
 @handler_for(list.__init__)

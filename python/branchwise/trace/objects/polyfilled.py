@@ -1,7 +1,7 @@
-"""Decides when a set, deque or dict must be traced as one of `equivalents.containers`.
+"""Decides when a set, deque or dict must be traced as one of `polyfills.containers`.
 
 A real one serves until the function does what it cannot follow. The trace then starts again, and the line
-that made the container makes a stand-in.
+that made the container makes a polyfill.
 """
 
 from __future__ import annotations
@@ -20,24 +20,24 @@ from branchwise.trace.state.tracer import Tracer
 
 
 def is_wanted(trace: Tracer) -> bool:
-    """Whether the container that the current line makes should be a stand-in."""
-    return sites.key_of(trace.site) in trace.hints.stood_in
+    """Whether the container that the current line makes should be a polyfill."""
+    return sites.key_of(trace.site) in trace.hints.polyfilled
 
 
 def retry_for(trace: Tracer, container: Any) -> None:
-    """Start again if a stand-in for this container is still untried."""
+    """Start again if a polyfill of this container is still untried."""
     life = trace.life_of(container)
     if life is None or id(container) in trace.outside.origins:
         return
     if trace.speculating and type(container) is not collections.deque:
         return  # Unrolling may make the keys known, which saves searching for them.
-    if (key := sites.key_of(life.site)) not in trace.hints.stood_in:
-        trace.hints.stood_in.add(key)
+    if (key := sites.key_of(life.site)) not in trace.hints.polyfilled:
+        trace.hints.polyfilled.add(key)
         raise Retry
 
 
 def members_of(trace: Tracer, value: Any, *, in_order: bool = True) -> Any:
-    """Return what iteration over a stand-in visits, and any other value unchanged."""
+    """Return what iteration over a polyfill visits, and any other value unchanged."""
     if not isinstance(value, StandIn):
         return value
     if type(value) is containers.Set and in_order:
@@ -75,8 +75,8 @@ def _require_unchanged(container: Any, items: tuple[Any, ...]) -> None:
         raise RuntimeError(containers.Deque.complaint)
 
 
-def unsupported(stand_in: StandIn, use: str) -> TraceError:
+def unsupported(container: StandIn, use: str) -> TraceError:
     return refuse(
-        f"a graph does not support {use} for a {stand_in.real_type.__name__} that changes at run time.",
+        f"a graph does not support {use} for a {container.real_type.__name__} that changes at run time.",
         "Use a list or an array instead.",
     )

@@ -1,0 +1,31 @@
+"""The methods of a string, real or made at run time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from branchwise.core.context import plainly
+from branchwise.core.symbolic import Text, needs_value
+from branchwise.trace.interpreter import opaque
+from branchwise.trace.objects import host_calls, text
+from branchwise.trace.state import host_traits
+from branchwise.trace.state.tracer import Tracer
+
+
+def call(trace: Tracer, string: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Call a method of a string, real or not."""
+    if name == "encode" and type(string) is Text:
+        return host_calls.call(trace, str.encode, (string, *args), kwargs, host_traits.FORMAT)
+    if name not in text.STRING_METHODS:
+        if type(string) is Text:
+            plainly(getattr, "", name)
+            raise needs_value(string.description, f"`.{name}`")
+        return opaque.call(trace, getattr(string, name), args, kwargs)
+    if name == "join" and len(args) == 1 and not host_calls.is_host(args[0]):
+        args = (trace.call(tuple, args, {}),)
+    return text.apply(trace, text.method(name, tuple(kwargs)), string, *args, *kwargs.values())
+
+
+def get(trace: Tracer, string: Text, name: str) -> Any:
+    plainly(getattr, "", name)
+    return lambda *args, **kwargs: call(trace, string, name, args, kwargs)
