@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import itertools
 import os
 import pathlib
 import re
@@ -11,8 +12,14 @@ import pytest
 import branchwise as bw
 
 ROOT = pathlib.Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+INDEX = ROOT / "docs" / "README.md"
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *MANUAL]
 ERRORS = ROOT / "docs" / "reference" / "errors.md"
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 def examples(page):
@@ -28,7 +35,7 @@ def run(source, folder):
     )
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if examples(p) and p != ERRORS], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p) and p != ERRORS], ids=name_of)
 def test_examples_run(page, tmp_path):
     done = run("\n".join(examples(page)), tmp_path)
     assert done.returncode == 0, done.stderr
@@ -64,22 +71,37 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_resolve(page):
     for target, anchor in links(page):
-        assert target.exists()
+        assert target.exists(), target
         assert not anchor or anchor in anchors(target)
 
 
-def test_the_readme_lists_every_page():
-    readme, *pages = PAGES
-    listed = {target for target, _ in links(readme)}
-    assert [page.name for page in pages if page.resolve() not in listed] == [], "add it to README.md"
+@pytest.mark.parametrize("contents", [ROOT / "README.md", INDEX], ids=name_of)
+def test_every_page_is_listed(contents):
+    listed = {contents.resolve(), *(target for target, _ in links(contents))}
+    assert [page.name for page in MANUAL if page.resolve() not in listed] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_each_page_of_the_guide_leads_to_the_next():
+    guide = [target for target, _ in links(INDEX) if target.parent.name == "guide"]
+    for page, following in itertools.pairwise(guide):
+        last_line = page.read_text().splitlines()[-1]
+        assert re.fullmatch(rf"Next: \[.*\]\({following.name}\)\.", last_line), page.name
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_named_files_exist(page):
     paths = re.findall(
         r"(?<![\w/])(?:benchmarks|csrc|docs|examples|python|tests|tools)/[\w/.-]*\w", page.read_text()
     )
     assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_sources_named_by_their_last_folders_exist(page):
+    sources = [path.as_posix() for top in ("csrc", "python", "tests") for path in (ROOT / top).rglob("*.*")]
+    names = re.findall(r"`((?:\w+/)+\w+\.(?:py|c|h|inc))`", prose(page))
+    missing = [name for name in names if not any(source.endswith(f"/{name}") for source in sources)]
+    assert [name for name in missing if not (ROOT / name).exists()] == []
