@@ -118,8 +118,8 @@ def race(present, name, scale):
         for engine, one in field.items():
             peak = one.ask("check")
             if not one.failed:
-                steady = statistics.median(turn[engine] for turn in turns)
-                rows[engine] = {"steady": steady, "first": one.first, "peak": peak}
+                warm = statistics.median(turn[engine] for turn in turns)
+                rows[engine] = {"warm": warm, "first": one.first, "peak": peak}
         return rows
 
 

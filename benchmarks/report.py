@@ -12,7 +12,7 @@ def duration(seconds):
 
 
 MEASURES = {
-    "steady": ("Time of a call", duration),
+    "warm": ("Time of a call", duration),
     "first": ("First call", duration),
     "peak": ("Peak memory", lambda size: f"{size / 1e6:,.0f} MB"),
 }
@@ -34,7 +34,7 @@ def _engines(table):
 def tables(table):
     engines, blocks = _engines(table), []
     for measure, (title, show) in MEASURES.items():
-        extra = ["Best peer ÷ ours"] if measure == "steady" else []
+        extra = ["Best peer ÷ ours"] if measure == "warm" else []
         rows = [[title, *engines, *extra], ["---"] + ["---:"] * (len(engines) + len(extra))]
         for name, row in table.items():
             cells = [show(row[engine][measure]) if engine in row else "" for engine in engines]
@@ -42,8 +42,30 @@ def tables(table):
                 found = lead(row, measure)
                 cells.append(f"{found[1]:.2f} ({found[0]})" if found else "")
             rows.append([f"`{name}`", *cells])
-        blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
-    return "\n\n".join(blocks)
+        blocks.append(_markdown(rows))
+    return "\n\n".join([*blocks, summary(table)])
+
+
+def summary(table):
+    """Return the table of the manual: our figures beside those of the fastest peer."""
+    heading = ["Workload", "Ours", "No compiler", "Fastest peer", "Peer ÷ ours", "First call", "Peak memory"]
+    rows = [heading, ["---"] + ["---:"] * (len(heading) - 1)]
+    for name, row in table.items():
+        if found := lead(row, "warm"):
+            ours, (peer, ratio) = row["branchwise"], found
+            without = duration(row["vm"]["warm"]) if "vm" in row else ""
+            times = [
+                duration(ours["warm"]),
+                without,
+                f"{duration(row[peer]['warm'])} ({peer})",
+                f"{ratio:.2f}",
+            ]
+            rows.append([f"`{name}`", *times, duration(ours["first"]), MEASURES["peak"][1](ours["peak"])])
+    return _markdown(rows)
+
+
+def _markdown(rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def draw(table, caption, path):
