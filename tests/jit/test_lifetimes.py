@@ -82,11 +82,24 @@ USES = {
 }
 
 
+@contextlib.contextmanager
+def collecting_at(*thresholds):
+    before = gc.get_threshold()
+    gc.set_threshold(*thresholds)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+
+
+# Collections during a trace age its objects, which refer to the model, and which then become garbage.
+@pytest.mark.parametrize("threshold", [0, 20], ids=["young garbage", "old garbage"])
 @pytest.mark.parametrize("use", USES.values(), ids=USES)
-def test_an_object_is_freed(use):
+def test_an_object_is_freed(use, threshold):
     model = Model()
-    use(model)
-    use(model)
+    with collecting_at(threshold, 1, 1 << 30):
+        use(model)
+        use(model)
     weights = weakref.ref(model.weights)
     del model
     gc.collect()
@@ -190,15 +203,11 @@ def test_an_object_at_a_reused_address_gets_its_own_trace():
 def test_new_traces_free_old_objects_without_a_full_collection():
     function = bw.function(lambda x, holder: x @ holder.weights)
     references = []
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100, 2, 1 << 30)
-    try:
+    with collecting_at(100, 2, 1 << 30):
         for _ in range(100):
             holder = Slotted(np.ones(3))
             references.append(weakref.ref(holder.weights))
             function(X, holder)
-    finally:
-        gc.set_threshold(*thresholds)
     assert any(reference() is None for reference in references)
 
 

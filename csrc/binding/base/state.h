@@ -53,6 +53,7 @@ typedef struct {
     PyObject *get_tracked_objects;   /* gc.get_objects */
     unsigned int last_plain_version; /* of the last array subclass found to leave arithmetic alone */
     Py_ssize_t eviction_debt;        /* the steps of the last eviction that are not paid for yet */
+    bool has_trace_garbage;          /* whether a trace has ended since the last full collection began */
 } bwpy_state;
 
 /* For one of our types, or a subclass. */

@@ -5,7 +5,7 @@
 #include "binding/calls/reach.h"
 
 /* The steps of searching that each event pays for, which are a small share of its own time. */
-enum { STEPS_PER_TRACE = 20000, STEPS_PER_COLLECTION = 100, OLDEST_GENERATION = 2 };
+enum { STEPS_PER_TRACE = 20000, STEPS_PER_COLLECTION = 100, YOUNG_GENERATION = 1, OLDEST_GENERATION = 2 };
 
 /* ---- What can never match again ---- */
 
@@ -102,37 +102,39 @@ static int list_drops(const bwpy_reach *reach, bwpy_dispatcher *dispatcher, PyOb
     return 0;
 }
 
-/* What the last traces left for the collector is among these, and refers to all that they read. */
-static PyObject *young_objects(const bwpy_state *state) {
-    PyObject *youngest = PyObject_CallFunction(state->get_tracked_objects, "i", 0);
-    PyObject *older = youngest ? PyObject_CallFunction(state->get_tracked_objects, "i", 1) : NULL;
-    PyObject *both = older ? PySequence_Concat(youngest, older) : NULL;
-    Py_XDECREF(youngest);
-    Py_XDECREF(older);
-    if (!both || PyList_CheckExact(both)) return both;
-    Py_DECREF(both);
+/* What a trace leaves for the collector refers to all that it read. That garbage is young, unless
+ * collections ran during the trace. The youngest come first, since the search has a limit. */
+static PyObject *tracked_objects(const bwpy_state *state, int oldest) {
+    PyObject *objects = PyObject_CallFunction(state->get_tracked_objects, "i", 0);
+    for (int generation = 1; objects && generation <= oldest; generation++) {
+        PyObject *older = PyObject_CallFunction(state->get_tracked_objects, "i", generation);
+        Py_SETREF(objects, older ? PySequence_Concat(objects, older) : NULL);
+        Py_XDECREF(older);
+    }
+    if (!objects || PyList_CheckExact(objects)) return objects;
+    Py_DECREF(objects);
     return PyErr_Format(PyExc_TypeError, "gc.get_objects must return a list");
 }
 
-static int find_drops(bwpy_state *state, PyObject *references, PyObject *drops) {
-    PyObject *young = young_objects(state);
-    if (!young) return -1;
+static int find_drops(bwpy_state *state, PyObject *references, int oldest, PyObject *drops) {
+    PyObject *suspects = tracked_objects(state, oldest);
+    if (!suspects) return -1;
     bwpy_reach reach = {0};
     const int was_collecting = PyGC_Disable();
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(references); i++) {
         bwpy_dispatcher *dispatcher = dispatcher_of(state, PyList_GET_ITEM(references, i));
         if (dispatcher) add_roots(&reach, dispatcher);
     }
-    bwpy_reach_explore(&reach, young);
+    bwpy_reach_explore(&reach, suspects);
     int status = 0;
     for (Py_ssize_t i = 0; status == 0 && i < PyList_GET_SIZE(references); i++) {
         bwpy_dispatcher *dispatcher = dispatcher_of(state, PyList_GET_ITEM(references, i));
         if (dispatcher) status = list_drops(&reach, dispatcher, drops);
     }
     if (was_collecting) PyGC_Enable();
-    state->eviction_debt = reach.steps + PyList_GET_SIZE(young) + PyList_GET_SIZE(references);
+    state->eviction_debt = reach.steps + PyList_GET_SIZE(suspects) + PyList_GET_SIZE(references);
     bwpy_reach_free(&reach);
-    Py_DECREF(young);
+    Py_DECREF(suspects);
     return status;
 }
 
@@ -145,13 +147,13 @@ static int carry_out(PyObject *drop) {
     return status;
 }
 
-/* Evicts once the last eviction is paid for. */
-static PyObject *pay(bwpy_state *state, PyObject *dispatchers, Py_ssize_t steps) {
+/* Evicts once the last eviction is paid for, and looks for garbage up to the generation `oldest`. */
+static PyObject *pay(bwpy_state *state, PyObject *dispatchers, Py_ssize_t steps, int oldest) {
     state->eviction_debt -= Py_MIN(steps, state->eviction_debt);
     if (state->eviction_debt > 0 || !state->get_tracked_objects) Py_RETURN_NONE;
     PyObject *references = PySequence_List(dispatchers);
     PyObject *drops = references ? PyList_New(0) : NULL;
-    int status = drops ? find_drops(state, references, drops) : -1;
+    int status = drops ? find_drops(state, references, oldest, drops) : -1;
     for (Py_ssize_t i = 0; status == 0 && i < PyList_GET_SIZE(drops); i++)
         status = carry_out(PyList_GET_ITEM(drops, i));
     Py_XDECREF(references);
@@ -160,7 +162,9 @@ static PyObject *pay(bwpy_state *state, PyObject *dispatchers, Py_ssize_t steps)
 }
 
 PyObject *bwpy_evict_after_trace(PyObject *module, PyObject *dispatchers) {
-    return pay(PyModule_GetState(module), dispatchers, STEPS_PER_TRACE);
+    bwpy_state *state = PyModule_GetState(module);
+    state->has_trace_garbage = true;
+    return pay(state, dispatchers, STEPS_PER_TRACE, YOUNG_GENERATION);
 }
 
 PyObject *bwpy_evict_at_collection(PyObject *module, PyObject *args) {
@@ -171,8 +175,15 @@ PyObject *bwpy_evict_at_collection(PyObject *module, PyObject *args) {
     PyObject *generation = PyDict_GetItemString(details, "generation");
     const long number = generation ? PyLong_AsLong(generation) : 0;
     if (number == -1 && PyErr_Occurred()) return NULL;
-    /* Before a full collection, so that it frees what is dropped, and after, as old garbage hid the rest. */
-    if (number >= OLDEST_GENERATION) return pay(PyModule_GetState(module), dispatchers, PY_SSIZE_T_MAX);
-    if (PyUnicode_CompareWithASCIIString(phase, "start") == 0) Py_RETURN_NONE;
-    return pay(PyModule_GetState(module), dispatchers, STEPS_PER_COLLECTION);
+    bwpy_state *state = PyModule_GetState(module);
+    const bool is_start = PyUnicode_CompareWithASCIIString(phase, "start") == 0;
+    if (number < OLDEST_GENERATION) {
+        if (is_start) Py_RETURN_NONE;
+        return pay(state, dispatchers, STEPS_PER_COLLECTION, YOUNG_GENERATION);
+    }
+    /* Before a full collection, so that it frees what is dropped, and after, as the user's old garbage hid
+     * the rest. Searching the old objects takes longer than collecting them, so only a trace brings it on. */
+    const int oldest = is_start && state->has_trace_garbage ? OLDEST_GENERATION : YOUNG_GENERATION;
+    if (is_start) state->has_trace_garbage = false;
+    return pay(state, dispatchers, PY_SSIZE_T_MAX, oldest);
 }
