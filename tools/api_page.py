@@ -107,7 +107,9 @@ def row(name, value):
 
 def section(path, module):
     """Return the table of one module."""
-    rows = [f"## `{path}`", "", summary(module), "", "| Name | What it does |", "| --- | --- |"]
+    rows = [f"## `{path}`", "", summary(module)]
+    if contents(module):
+        rows += ["", "| Name | What it does |", "| --- | --- |"]
     for name, value in contents(module).items():
         rows.append(row(name, value))
         if inspect.isclass(value):

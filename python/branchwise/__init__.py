@@ -2,10 +2,11 @@
 
 import atexit
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from branchwise import pickled
 from branchwise._engine import get_num_threads, set_num_threads
-from branchwise.base import moved, ranks
+from branchwise.base import moved, public, ranks
 from branchwise.base.errors import FeedError, IntegerLimitError, LeakedTensorError, SignatureError, TraceError
 from branchwise.base.specs import TensorSpec
 from branchwise.base.version import VERSION
@@ -15,6 +16,8 @@ from branchwise.jit.decorator import Function, eager, function
 from branchwise.jit.graph import Graph
 from branchwise.jit.tensor_array import TensorArray
 from branchwise.jit.variable import Variable
+from branchwise.onnx_export import export_onnx
+from branchwise.saving import load, save
 from branchwise.transforms.custom import custom_gradient, stop_gradient
 from branchwise.transforms.gradients import grad, jacobian, value_and_grad
 from branchwise.transforms.pullbacks import vjp
@@ -23,8 +26,6 @@ if TYPE_CHECKING:
     from branchwise import callbacks, data, decoding, layers, losses, metrics, models, nn, optimizers, testing
     from branchwise.nn.seeds import set_random_seed
     from branchwise.nn.selecting import scatter_nd_update, top_k
-    from branchwise.onnx_export import export_onnx
-    from branchwise.saving import load, save
     from branchwise.training.model import Model, Sequential
 
 __version__ = VERSION
@@ -37,9 +38,6 @@ _LIBRARIES = "callbacks data decoding layers losses metrics models nn optimizers
 _HOMES = {
     "Model": "training.model",
     "Sequential": "training.model",
-    "export_onnx": "onnx_export",
-    "load": "saving",
-    "save": "saving",
     "scatter_nd_update": "nn.selecting",
     "set_random_seed": "nn.seeds",
     "top_k": "nn.selecting",
@@ -79,6 +77,7 @@ __all__ = [
     "models",
     "nn",
     "optimizers",
+    "pickled",
     "save",
     "scatter_nd_update",
     "set_num_threads",
@@ -90,14 +89,16 @@ __all__ = [
     "vjp",
     "while_loop",
 ]
+public.publish(__name__)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name in _LIBRARIES:
         return importlib.import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
     globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    public.publish(__name__)
     return globals()[name]
 
 

@@ -8,6 +8,7 @@ from typing import TypedDict, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from branchwise.base import messages
 from branchwise.base.dtypes import DType
 from branchwise.layers import masking, naming
 from branchwise.nn import checks, functions
@@ -63,12 +64,8 @@ def _mean_of_each(values: Array) -> Array:
 
 
 def _probabilities(labels: Array) -> Array:
-    checks.require(((labels >= 0) & (labels <= 1)).all(), ValueError, _not_a_probability, labels)
+    checks.require(((labels >= 0) & (labels <= 1)).all(), ValueError, messages.not_a_probability, labels)
     return labels
-
-
-def _not_a_probability(labels: Array) -> str:
-    return f"the label {labels[~((labels >= 0) & (labels <= 1))][0]} is outside the range [0, 1]"
 
 
 def _log_probabilities(y_pred: Array, from_logits: bool) -> Array:

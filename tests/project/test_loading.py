@@ -23,7 +23,7 @@ def test_a_decorated_function_loads_no_library(tmp_path):
             return np.sort(x)
 
         assert halve(np.array([1.0, 0.5])).tolist() == [0.25, 0.5]
-        libraries = "branchwise.layers branchwise.data branchwise.onnx_export safetensors scipy tqdm".split()
+        libraries = "branchwise.layers branchwise.data branchwise.nn onnx safetensors scipy tqdm".split()
         assert [name for name in libraries if name in sys.modules] == []
     """
     run(script, tmp_path)

@@ -8,22 +8,14 @@ __all__ = ["FeedError", "IntegerLimitError", "LeakedTensorError", "SignatureErro
 class TraceError(Exception):
     """A refusal: a graph could not do what Python would. The message gives the line and a way out."""
 
-    __module__ = "branchwise"
-
 
 class SignatureError(TraceError):
     """The sides of a branch, or the passes of a loop, disagree on a value's nesting, dtype or rank."""
-
-    __module__ = "branchwise"
 
 
 class IntegerLimitError(TraceError, OverflowError):
     """A Python integer that is known only at run time outgrew 64 bits, where Python would have gone on."""
 
-    __module__ = "branchwise"
-
 
 class LeakedTensorError(TraceError):
     """A tensor was used outside the branch, loop or trace that made it."""
-
-    __module__ = "branchwise"

@@ -1,32 +1,68 @@
-"""Lets the pickles of 0.1.0 open. They name private modules that have moved since."""
+"""Lets the pickles of 0.1.0 open. They name private modules, whose classes and functions have moved since."""
 
-import importlib
+import importlib.abc
+import pkgutil
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+# For each module of 0.1.0, what has left it, and the public path of that now. A module that still
+# exists must `forward`, as `public.publish` makes a package do.
 MOVED = {
-    "branchwise.checks": "branchwise.nn.checks",
-    "branchwise.control": "branchwise.jit.control",
-    "branchwise.decorator": "branchwise.jit.decorator",
-    "branchwise.pickling": "branchwise.jit.pickling",
-    "branchwise.seeds": "branchwise.nn.seeds",
-    "branchwise.selecting": "branchwise.nn.selecting",
-    "branchwise.specs": "branchwise.base.specs",
-    "branchwise.variable": "branchwise.jit.variable",
+    "control": {name: name for name in ("callback", "cond", "constant", "while_loop")},
+    "decorator": {"Method": "pickled.Method", "eager": "eager", "function": "function"},
+    "gradients.custom": {"custom_gradient": "custom_gradient", "stop_gradient": "stop_gradient"},
+    "gradients.pullbacks": {"vjp": "vjp"},
+    "gradients.transforms": {"grad": "grad", "jacobian": "jacobian", "value_and_grad": "value_and_grad"},
+    "graph": {"DeferredError": "pickled.DeferredError"},
+    "inference": {
+        "Node": "pickled.Node",
+        "SymbolicTensor": "pickled.SymbolicTensor",
+        "_attribute": "pickled.get_attribute",
+        "_item": "pickled.get_item",
+        "_method": "pickled.call_method",
+    },
+    "kernels": {"run": "pickled.run_op"},
+    "nn": {
+        "_along_axis": "pickled.along_axis_op",
+        "_attention": "pickled.attention_op",
+        "_elementwise": "pickled.elementwise_op",
+        "_layer_norm": "pickled.layer_norm_op",
+        "_relu": "pickled.relu_op",
+    },
+    "pickling": {"_rebuild": "pickled.rebuild_function"},
+    "profiling": {"LineTime": "pickled.LineTime", "Profile": "pickled.Profile"},
+    "seeds": {"RandomStream": "pickled.RandomStream", "set_random_seed": "set_random_seed"},
+    "selecting": {"_top_k": "pickled.top_k_op", "scatter_nd_update": "scatter_nd_update", "top_k": "top_k"},
+    "specs": {"TensorSpec": "TensorSpec"},
 }
+_PREFIX = "branchwise."
 
 
-class _Importer:
+def forward(module: ModuleType) -> None:
+    """Let a module answer for what has left it."""
+    names = MOVED.get(module.__name__.removeprefix(_PREFIX), {})
+
+    def find(name: str) -> object:
+        if name not in names:
+            raise AttributeError(f"module '{module.__name__}' has no attribute '{name}'")
+        return pkgutil.resolve_name(f"branchwise:{names[name]}")
+
+    if names:
+        vars(module)["__getattr__"] = find
+
+
+class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Makes the modules that are gone. It comes last, and so is asked for no other."""
+
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name in MOVED else None  # type: ignore[arg-type]
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
+        is_package = any(f"{_PREFIX}{old}".startswith(f"{name}.") for old in MOVED)
+        is_known = name.startswith(_PREFIX) and (is_package or name.removeprefix(_PREFIX) in MOVED)
+        return ModuleSpec(name, self, is_package=is_package) if is_known else None
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__getattr__"] = importlib.import_module(MOVED[module.__name__]).__getattribute__
+        forward(module)
 
 
 def install() -> None:

@@ -7,7 +7,7 @@ import itertools
 from branchwise.base.listing import Node, Region, Value
 from branchwise.display.labels import REGION_TITLES, Labels
 from branchwise.display.page import framed, text
-from branchwise.saving import nesting
+from branchwise.trace.boundary import nesting
 from branchwise.trace.boundary.attempts import Traced
 
 _OPEN_UP_TO = 60  # A longer stretch of ops, or a larger box, starts folded.

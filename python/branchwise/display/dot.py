@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from branchwise.base.listing import Node, Region, Value
 from branchwise.display.labels import REGION_TITLES, Labels
-from branchwise.saving import nesting
+from branchwise.trace.boundary import nesting
 from branchwise.trace.boundary.attempts import Traced
 
 _COLOURS = {"cond": "darkorange", "while": "dodgerblue"}

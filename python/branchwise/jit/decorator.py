@@ -12,23 +12,20 @@ import threading
 import types
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 from branchwise import _engine
 from branchwise._engine import MISSING, NO_MATCH, Pattern
-from branchwise.base import signatures
+from branchwise.base import public, signatures
 from branchwise.base.errors import IntegerLimitError, TraceError
 from branchwise.core import sites
-from branchwise.jit import lifetimes, retracing
+from branchwise.jit import feeds, lifetimes, pickling, retracing
+from branchwise.jit.graph import Graph
 from branchwise.trace.boundary import attempts, padding
 from branchwise.trace.boundary.attempts import SourceNeededError, Traced
 from branchwise.trace.flow import coverage
 from branchwise.trace.objects import float_errors
 from branchwise.trace.state.tracer import Tracer, running
-
-# A plain call needs none of graphs, feeds, specs and pickling, so they are imported where they are used.
-if TYPE_CHECKING:
-    from branchwise.jit.graph import Graph
 
 Absent = Literal["pad", "omit", "error"]
 Slots = tuple[Any, ...]
@@ -134,7 +131,6 @@ class Method(_engine.Bound):
 class Function(_engine.Dispatcher):
     """A function that runs as a graph, traced once for each kind of call. `bw.function` makes one."""
 
-    __module__ = "branchwise"
     __wrapped__: Callable[..., Any]
     _method_type = Method
 
@@ -192,9 +188,6 @@ class Function(_engine.Dispatcher):
 
     def trace(self, /, *args: Any, **kwargs: Any) -> Graph:
         """Return the graph for these arguments without running it. A `TensorSpec` may stand for a tensor."""
-        from branchwise.jit import feeds
-        from branchwise.jit.graph import Graph
-
         slots, keywords = self._normalize(args, kwargs)
         if not slots and not keywords:
             slots = self._signature
@@ -210,13 +203,9 @@ class Function(_engine.Dispatcher):
 
     @functools.cached_property
     def _named_twin(self) -> Any:
-        from branchwise.jit import pickling
-
         return pickling.renamed(self.__wrapped__, f"{self._label}._named_twin")
 
     def __reduce__(self) -> Any:
-        from branchwise.jit import pickling
-
         return pickling.reduce_function(self)
 
     def __repr__(self) -> str:
@@ -321,8 +310,6 @@ class Function(_engine.Dispatcher):
 
     def _with_declared(self, slots: Slots, *, as_specs: bool) -> Slots:
         """Return the arguments with the declared ones fed, or else checked and replaced by their specs."""
-        from branchwise.jit import feeds
-
         action = feeds.checked_spec if as_specs else feeds.feed
         result = list(slots)
         for position, nest in enumerate(self._signature, self._first_declared):
@@ -483,8 +470,6 @@ def function(
     if absent not in padding.POLICIES:
         raise ValueError(f"absent must be 'pad', 'omit' or 'error', not {absent!r}")
     if signature is not None:
-        from branchwise.jit import feeds
-
         if not isinstance(signature, (list, tuple)):
             raise TypeError("signature must be a list with one TensorSpec, or nest of them, per parameter")
         feeds.validate(signature)
@@ -495,3 +480,6 @@ def function(
     if not callable(f):
         raise TypeError(f"bw.function needs a callable, not {type(f).__name__}")
     return Function(f, signature, absent, host_calls)
+
+
+public.name_helpers(Method=Method)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from branchwise import _engine
+from branchwise.base import public
 from branchwise.base.specs import TensorSpec
 from branchwise.core.registry import trace_aware
 from branchwise.jit import inference
@@ -43,3 +44,6 @@ def _as_array(operand: Any) -> Any:
 def _graph(compose: Callable[..., Any], kinds: tuple[Any, ...], *options: Any) -> _engine.Entry:
     specs = [None if kind is None else TensorSpec((None,) * kind[1], kind[0]) for kind in kinds]
     return inference.trace_on(specs, lambda _, *tensors: run(compose, tensors, *options)).entry()
+
+
+public.name_helpers(run_op=run)

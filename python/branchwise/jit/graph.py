@@ -9,10 +9,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from branchwise._engine import MISSING, NO_MATCH, Pattern
-from branchwise.base import locations
+from branchwise.base import locations, public
 from branchwise.base.errors import FeedError, TraceError
 from branchwise.core import sites
 from branchwise.core.context import refuse
+from branchwise.display.boxes import graph_html
+from branchwise.display.dot import graph_dot
 from branchwise.jit import profiling
 from branchwise.jit.retracing import describe
 from branchwise.trace.boundary.attempts import Traced
@@ -60,8 +62,6 @@ class Graph:
     Call it as you would the function: tensors are checked and cast on feed, and Python arguments must be
     the traced ones or be left out. `str(graph)` is the readable IR.
     """
-
-    __module__ = "branchwise"
 
     def __init__(
         self, name: str, traced: Traced, names: tuple[str, ...], normalize: Callable[..., Any]
@@ -173,24 +173,18 @@ class Graph:
 
     def to_dot(self) -> str:
         """Return the graph in Graphviz's DOT language."""
-        from branchwise.display.dot import graph_dot
-
         return graph_dot(self._name, self._traced)
 
     def _repr_html_(self) -> str:
-        from branchwise.display.boxes import graph_html
-
         return graph_html(self._name, self._traced)
 
     def __copy__(self) -> Graph:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
-
-    def __reduce__(self) -> Any:
-        from branchwise.saving import reading, writing
-
-        return reading.decode, writing.encode_as_text(self)
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self))
+        return copied
 
     def __repr__(self) -> str:
         return f"<bw.Graph of {self._name}, {self.ops().total()} ops>"
+
+
+public.name_helpers(DeferredError=DeferredError)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.base import nests
+from branchwise.base import nests, public
 from branchwise.base.specs import TensorSpec
 from branchwise.core import operands, scalar_schemas, sites
 from branchwise.core.hints import Hints
@@ -150,3 +150,8 @@ class SymbolicTensor(np.lib.mixins.NDArrayOperatorsMixin):
     def __repr__(self) -> str:
         name = "" if self.name is None else f", name={self.name!r}"
         return f"SymbolicTensor({self.shape}, '{self.dtype}'{name})"
+
+
+public.name_helpers(
+    Node=Node, SymbolicTensor=SymbolicTensor, get_attribute=_attribute, get_item=_item, call_method=_method
+)

@@ -8,6 +8,7 @@ import sys
 import types
 from typing import Any
 
+from branchwise.base import public
 from branchwise.convert.source import pickled_texts
 
 
@@ -55,3 +56,6 @@ def _rebuild(
 ) -> Any:
     pickled_texts.update(texts)
     return kind(target, signature, absent, host_calls)
+
+
+public.name_helpers(rebuild_function=_rebuild)

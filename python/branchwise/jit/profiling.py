@@ -6,7 +6,7 @@ import collections
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from branchwise.base import locations
+from branchwise.base import locations, public
 from branchwise.core import sites
 
 _OPS_SHOWN = 3
@@ -78,3 +78,6 @@ def by_line(records: Iterable[tuple[int, str, int, float]], traced_sites: Sequen
         )
         for (filename, line, source), by_op in seconds.items()
     )
+
+
+public.name_helpers(LineTime=LineTime, Profile=Profile)

@@ -11,8 +11,6 @@ import numpy as np
 class TensorArray:
     """A sequence of tensors of one dtype, written by position, in or out of a decorated function."""
 
-    __module__ = "branchwise"
-
     def __init__(self, dtype: Any, size: int = 0, dynamic_size: bool = True) -> None:
         if size < 0:
             raise ValueError(f"a TensorArray cannot have the size {size}")

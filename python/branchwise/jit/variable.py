@@ -47,8 +47,6 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
     `fit` leaves it alone.
     """
 
-    __module__ = "branchwise"
-
     def __init__(self, value: Any, dtype: Any = None, name: str | None = None) -> None:
         self._adopt(np.array(value, dtype, order="C"), name)
 

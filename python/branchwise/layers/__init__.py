@@ -1,5 +1,7 @@
 """Layers, with Keras's names, arguments and defaults."""
 
+from branchwise.base import public
+from branchwise.layers import activations, initializers
 from branchwise.layers.attention import MultiHeadAttention
 from branchwise.layers.base import Layer
 from branchwise.layers.convolution import Conv1D, GlobalAveragePooling1D
@@ -21,3 +23,11 @@ __all__ = [
     "LayerNormalization",
     "MultiHeadAttention",
 ]
+
+public.publish(
+    __name__,
+    linear=activations._linear,
+    silu=activations._silu,
+    softplus=activations._softplus,
+    truncated_normal=initializers.truncated_normal,
+)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from branchwise import numpy_api
+from branchwise.base import messages
 from branchwise.base.specs import TensorSpec
 from branchwise.core import operands
 from branchwise.core.registry import trace_aware
@@ -56,14 +57,8 @@ def as_indices(value: ArrayLike, count: int, what: str, kind: type[Exception]) -
 def _as_indices(x: Indices, count: int, what: str, kind: type[Exception]) -> Indices:
     if x.dtype.kind not in "iu":
         x = feeds.feed(TensorSpec((None,) * x.ndim, np.int64), x, what)
-    require(((x >= 0) & (x < count)).all(), kind, outside_range, x, count, what)
+    require(((x >= 0) & (x < count)).all(), kind, messages.outside_range, x, count, what)
     return x
-
-
-def outside_range(x: Array, count: int, what: str) -> str:
-    """Name the first index that is out of range."""
-    position = np.argwhere((x < 0) | (x >= count))[0].tolist()
-    return f"input '{what}' has {x[tuple(position)]} at {position}, which is outside the range [0, {count})"
 
 
 def positive_integer(value: object, name: str) -> int:

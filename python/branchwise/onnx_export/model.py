@@ -18,7 +18,7 @@ from branchwise.jit.graph import Graph
 from branchwise.onnx_export import boundary, regions
 from branchwise.onnx_export.basics import unsqueezed
 from branchwise.onnx_export.writer import Term, Writer
-from branchwise.saving import nesting
+from branchwise.trace.boundary import nesting
 
 _OPSET, _IR_VERSION = 18, 8
 _MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the nodes.

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 
+from branchwise.base import public
 from branchwise.nn import checks
 from branchwise.optimizers import schedules
 from branchwise.optimizers.base import Optimizer
 from branchwise.optimizers.rules import SGD, Adam, AdamW, Muon, RMSprop
 
 __all__ = ["SGD", "Adam", "AdamW", "Muon", "Optimizer", "RMSprop", "schedules"]
+public.publish(__name__)
 
 _BY_NAME: dict[str, Callable[[], Optimizer]] = {
     "sgd": SGD,

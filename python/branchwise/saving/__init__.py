@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import copyreg
 import os
+from collections.abc import Callable
 from typing import Any
 
+from branchwise.base import public
 from branchwise.jit.graph import Graph
 from branchwise.saving import container, reading, writing
 
@@ -30,3 +33,13 @@ def load(path: str | os.PathLike[str]) -> Graph:
     A file that is truncated, altered, from a newer release or not branchwise's is a `ValueError`.
     """
     return reading.decode(*container.read(path, "graph"), os.fspath(path))
+
+
+def _reduce(graph: Graph) -> tuple[Callable[..., Graph], tuple[str, container.Tensors]]:
+    """A graph is pickled as it is saved."""
+    return reading.decode, writing.encode_as_text(graph)
+
+
+for _kind in (Graph, reading.LoadedGraph):
+    copyreg.pickle(_kind, _reduce)
+public.name_helpers(decode_graph=reading.decode)

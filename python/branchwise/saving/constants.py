@@ -11,15 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import losses
-from branchwise.base import errors
+from branchwise.base import errors, messages
 from branchwise.base.dtypes import DTYPE_CODES, DTYPES
 from branchwise.base.specs import TensorSpec
 from branchwise.core import structures
 from branchwise.core.operands import Complaint
 from branchwise.core.structures import Blueprint
 from branchwise.jit import feeds
-from branchwise.nn import checks
 from branchwise.trace.boundary import templates
 from branchwise.trace.handlers import builtin_calls
 from branchwise.trace.objects import text
@@ -47,8 +45,8 @@ _FUNCTIONS: dict[str, Any] = {
     "concatenate": text.concatenate,
     "join_pieces": text.join_pieces,
     "raise": templates.itself,
-    "outside_range": checks.outside_range,
-    "not_a_probability": losses._not_a_probability,
+    "outside_range": messages.outside_range,
+    "not_a_probability": messages.not_a_probability,
     "feed_complaint": feeds.complaint,
 }
 # These take constants first, through `functools.partial`.

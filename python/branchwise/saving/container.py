@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from branchwise.base import files
-from branchwise.saving import nesting
+from branchwise.trace.boundary import nesting
 
 VERSIONS = {"graph": 1, "weights": 2}
 _READERS = {"graph": "bw.load", "weights": "Model.load_weights"}
@@ -32,6 +30,8 @@ def _checksum(kind: str, text: str, tensors: Tensors) -> str:
 
 def write(path: str | os.PathLike[str], kind: str, document: Any, tensors: Tensors) -> None:
     """Write a file of one of the kinds `graph` and `weights`."""
+    import safetensors.numpy
+
     with nesting.room_to_recurse():
         text = json.dumps(document, separators=(",", ":"))
     tensors = {name: np.asarray(array, array.dtype.newbyteorder("="), "C") for name, array in tensors.items()}
@@ -55,6 +55,8 @@ def read(path: str | os.PathLike[str], kind: str) -> tuple[Any, Tensors]:
 
 def read_with_version(path: str | os.PathLike[str], kind: str) -> tuple[Any, Tensors, int]:
     """Return what `read` does, and the version of the file's format."""
+    import safetensors
+
     with Path(path).open("rb") as file:
         start = file.read(9)
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copyreg
 import enum
 import hashlib
 import sys
@@ -85,7 +86,8 @@ def _parts(value: Any) -> list[Any]:
         return [np.asarray(value)]
     if isinstance(value, np.ufunc):
         return [value.__name__]
-    reduced = value.__reduce_ex__(4)
+    reduce = copyreg.dispatch_table.get(type(value))
+    reduced = reduce(value) if reduce else value.__reduce_ex__(4)
     if isinstance(reduced, str):
         return [getattr(value, "__module__", None), reduced]
     # The fourth and fifth parts are iterators.

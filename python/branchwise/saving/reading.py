@@ -13,8 +13,9 @@ from branchwise.base.dtypes import INT64
 from branchwise.core import sites
 from branchwise.jit.graph import Graph
 from branchwise.jit.variable import Variable
-from branchwise.saving import arguments, constants, nesting
+from branchwise.saving import arguments, constants
 from branchwise.saving.container import Tensors
+from branchwise.trace.boundary import nesting
 from branchwise.trace.boundary.attempts import Traced
 
 _NUMBER_TYPES = {"b": bool, "i": int, "f": float}

@@ -15,9 +15,10 @@ from branchwise.core import sites
 from branchwise.jit import captures, pruning
 from branchwise.jit.graph import Graph
 from branchwise.jit.variable import Variable
-from branchwise.saving import arguments, constants, fingerprints, nesting
+from branchwise.saving import arguments, constants, fingerprints
 from branchwise.saving.constants import UnsavableError
 from branchwise.saving.container import Tensors
+from branchwise.trace.boundary import nesting
 
 _HOST_OPS = ("raise", "check", "callback")
 _FIX = "Return the value and do that step outside the function; keep state in a `bw.Variable`."

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-import branchwise as bw
 from branchwise.base import nests
+from branchwise.jit.variable import Variable
+from branchwise.transforms.gradients import grad
 
 # A step and a tolerance for each precision.
 _DEFAULTS = {np.dtype(np.float32): (1e-2, 2e-2), np.dtype(np.float64): (1e-6, 1e-5)}
@@ -45,7 +46,7 @@ def check_grads(
 
     for derivative in range(1, order + 1):
         scalar = _projected(outputs, point, rng)
-        outputs = bw.grad(scalar, argnums=tuple(range(len(point))))
+        outputs = grad(scalar, argnums=tuple(range(len(point))))
         for position, slope in enumerate(outputs(*point)):
             direction = rng.standard_normal(slope.shape)
             direction /= np.linalg.norm(direction) or 1
@@ -93,7 +94,7 @@ def _with_floats(nest: Any, arrays: list[Any]) -> Any:
     def replaced(leaf: Any) -> Any:
         if not _is_float(leaf):
             return leaf
-        return arrays.pop(0) if isinstance(leaf, (np.ndarray, bw.Variable)) else arrays.pop(0)[()]
+        return arrays.pop(0) if isinstance(leaf, (np.ndarray, Variable)) else arrays.pop(0)[()]
 
     return nests.map_leaves(replaced, nest)
 

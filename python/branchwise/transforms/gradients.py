@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Value
+from branchwise.base import public
 from branchwise.base.dtypes import INT64
 from branchwise.core import numbers
 from branchwise.core.context import refuse
@@ -169,3 +170,6 @@ def _sweep_each_element(recording: Recording, output: Value) -> Sequence[Value]:
         emit("reshape", (emit("list_stack", (found,), (True,)), *sizes, *floats.sizes_of(trace, watched)))
         for found, watched in zip(rows, recording.watched, strict=True)
     ]
+
+
+public.name_helpers(grad=_grad, jacobian=_jacobian, value_and_grad=_value_and_grad)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Value
+from branchwise.base import public
 from branchwise.base.errors import TraceError
 from branchwise.core import numbers, sites
 from branchwise.core.context import refuse
@@ -105,3 +106,6 @@ def _repeat(graph: Callable[..., Any], primals: Any, state: tuple[Any, ...], cot
             "Call the pullback first, or call both inside one `@bw.function`."
         )
     return gradients
+
+
+public.name_helpers(pullback=_pullback, repeat_pullback=_repeat)

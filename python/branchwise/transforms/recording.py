@@ -14,6 +14,7 @@ from branchwise.core.schemas import is_ragged
 from branchwise.core.storage import Contents, Sharing, Storage
 from branchwise.core.symbolic import Symbolic
 from branchwise.core.tensor import Tensor
+from branchwise.jit.control import is_users_callback
 from branchwise.trace.state.tracer import Tracer, running
 from branchwise.transforms import floats
 
@@ -131,7 +132,7 @@ class Recording:
         """Emit the reverse code, and return the adjoint of each watched value."""
         trace = self.trace
         # The engine sees the stores of the call's own region, not what Python does or a loop will do.
-        calls_python = any(_is_users_callback(host) for host, _ in trace.hosts[self._first_host :])
+        calls_python = any(is_users_callback(host) for host, _ in trace.hosts[self._first_host :])
         is_nested = len(trace.region_starts) > self._depth
         builder = trace.stamp()
         site = builder.site
@@ -171,9 +172,3 @@ def _refuse_integers(sources: Sequence[_Source]) -> None:
                 f"a gradient needs floats, but is asked for by {name} alone.",
                 "Write `3.0` for `3`, or convert with `.astype(float)`.",
             )
-
-
-def _is_users_callback(host: Callable[..., Any]) -> bool:
-    from branchwise.jit.control import is_users_callback  # Few differentiated functions have a host.
-
-    return is_users_callback(host)

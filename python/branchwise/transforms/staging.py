@@ -13,7 +13,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from branchwise import _engine
-from branchwise.base import signatures
+from branchwise.base import public, signatures
 from branchwise.jit.decorator import Function, Slots, site_of
 from branchwise.trace.boundary.attempts import SourceNeededError
 from branchwise.trace.state.tracer import running
@@ -37,7 +37,11 @@ class Derivative(Function):
     """A function that exists only as a graph, so it has no eager form."""
 
     __module__ = "branchwise"
+    __wrapped__: functools.partial[Any]
     _cache_key: Hashable = None
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
+        return derive, (self.__wrapped__.func, *self.__wrapped__.args)
 
     def _leave_cache(self) -> None:
         """The collector calls this once nobody can ask for the function again, so it waits for no lock."""
@@ -99,3 +103,6 @@ def _stage(target: Any, function: Callable[..., Any], name: str) -> Derivative:
     derivative = Derivative(target, None, "pad")
     derivative._site = function._site if isinstance(function, Function) else site_of(function)
     return derivative
+
+
+public.name_helpers(derive=derive)

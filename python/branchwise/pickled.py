@@ -1,0 +1,15 @@
+"""Lasting names by which pickles know the inner parts of functions, graphs and models. Not for calling."""
+
+import importlib
+
+from branchwise.base import public
+
+__all__: list[str] = []
+
+
+def __getattr__(name: str) -> object:
+    if name not in public.HELPERS and not name.startswith("_"):
+        importlib.import_module("branchwise.models")  # The last library loads the others.
+    if name not in public.HELPERS:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return public.HELPERS[name]
