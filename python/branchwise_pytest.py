@@ -62,7 +62,7 @@ class _Reporter:
             output[f"branchwise{type(self).__name__}"] = self.findings()
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
+    def pytest_testnodedown(self, node: object) -> None:
         # A worker that crashed has no output, and one that was interrupted is reported twice.
         findings = getattr(node, "workeroutput", {}).pop(f"branchwise{type(self).__name__}", None)
         if findings is not None:
@@ -76,7 +76,7 @@ class _Check(_Reporter):
         patches.setattr(Modes, "checker", self.call)
         self.count = 0
 
-    def call(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def call(self, function: Any, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
         __tracebackhide__ = True
         from branchwise.testing.assertions import checked_call
 
@@ -99,7 +99,7 @@ class _Check(_Reporter):
         finally:
             _engine.set_bypass(bypassed)
 
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         terminalreporter.write_line(f"branchwise: compared {self.count} calls with plain Python")
 
 
@@ -110,7 +110,7 @@ class _Branches(_Reporter):
         self.recorder = coverage.Recorder()
         patches.setattr(coverage, "recorder", self.recorder)
 
-    def findings(self) -> list[list[tuple[Any, ...]]]:
+    def findings(self) -> list[list[tuple[object, ...]]]:
         found = (self.recorder.traced, self.recorder.taken, self.recorder.deferred_errors)
         return [[tuple(row) for row in rows] for rows in found]
 
@@ -122,7 +122,7 @@ class _Branches(_Reporter):
         self.recorder.taken.update(map(Side._make, taken))
         self.recorder.deferred_errors.update(deferred_errors)
 
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         recorder, write = self.recorder, terminalreporter.write_line
         missed = sorted(recorder.traced - recorder.taken)
         terminalreporter.section("branchwise: tensor branches")

@@ -310,10 +310,10 @@ class Scaler:
 
 def test_pickling_and_copying():
     assert pickle.loads(pickle.dumps(doubled)) is doubled
-    for twin in (copy.deepcopy(Scaler()), pickle.loads(pickle.dumps(Scaler()))):
-        twin.factor = 3
-        assert twin.compiled(np.int64(2)) == 6
-        assert pickle.loads(pickle.dumps(twin.negate))(np.int64(2)) == -6
+    for copied in (copy.deepcopy(Scaler()), pickle.loads(pickle.dumps(Scaler()))):
+        copied.factor = 3
+        assert copied.compiled(np.int64(2)) == 6
+        assert pickle.loads(pickle.dumps(copied.negate))(np.int64(2)) == -6
 
 
 def test_adding_to_a_captured_deque_needs_no_new_trace():

@@ -19,9 +19,9 @@ def test_a_long_chain_of_elifs_is_saved_and_pickled(tmp_path):
     x, limit = np.arange(3.0), sys.getrecursionlimit()
     graph = bw.function(chain).trace(x, bw.TensorSpec((), "int64"))
     bw.save(graph, tmp_path / "chain.bw")
-    for twin in (bw.load(tmp_path / "chain.bw"), pickle.loads(pickle.dumps(graph)), copy.deepcopy(graph)):
+    for copied in (bw.load(tmp_path / "chain.bw"), pickle.loads(pickle.dumps(graph)), copy.deepcopy(graph)):
         for code in (0, 200, 399, 400):
-            np.testing.assert_array_equal(twin(x, np.int64(code)), chain(x, code))
+            np.testing.assert_array_equal(copied(x, np.int64(code)), chain(x, code))
     assert graph.to_dot().count("subgraph") >= 400
     assert "chain" in graph._repr_html_()
     assert sys.getrecursionlimit() == limit

@@ -196,8 +196,8 @@ def test_functions_and_models_pickle():
     assert bits(omitting(X)) == bits(bw.function(np.tanh)(X))
     model = saved_program.model()
     saved_program.train(model, 1)
-    twin = pickle.loads(pickle.dumps(bw.function(model)))
-    assert bits(twin(np.ones((2, 3)))) == bits(model.predict(np.ones((2, 3))))
+    copied = pickle.loads(pickle.dumps(bw.function(model)))
+    assert bits(copied(np.ones((2, 3)))) == bits(model.predict(np.ones((2, 3))))
 
 
 SCRIPT = """

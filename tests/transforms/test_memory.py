@@ -15,7 +15,7 @@ X = np.array([0.5, -1.0, 2.0])
 def test_effects_off_the_path_happen_once(capsys):
     calls, mean, history = bw.Variable(0), bw.Variable(np.zeros(3)), np.zeros(40)
     state, log = types.SimpleNamespace(last=None), []
-    generator, twin = np.random.default_rng(0), np.random.default_rng(0)
+    generator, reference = np.random.default_rng(0), np.random.default_rng(0)
 
     def f(x):
         print("start")
@@ -30,7 +30,7 @@ def test_effects_off_the_path_happen_once(capsys):
 
     second = bw.grad(lambda x: (bw.grad(f)(x) * x).sum())
     for function in (bw.grad(f), bw.grad(f), second):
-        expected = np.prod(twin.random(40)) * X**40
+        expected = np.prod(reference.random(40)) * X**40
         np.testing.assert_allclose(function(X), expected)
         np.testing.assert_allclose([history[-1], log[-1]], [(X * expected)[0], state.last.sum()])
     assert (capsys.readouterr().out, int(calls), len(log)) == ("start\n" * 3, 120, 3)
@@ -114,10 +114,10 @@ def stores_a_result_that_it_never_reads(x, buffer):
     ],
 )
 def test_a_later_store_does_not_corrupt_a_residual(function):
-    buffer, twin = X + 2, X + 2
-    assert_close(bw.grad(function)(X, buffer), numeric_gradient(function, (X, twin)))
-    function(X, twin)
-    assert buffer.tolist() == twin.tolist()
+    buffer, reference = X + 2, X + 2
+    assert_close(bw.grad(function)(X, buffer), numeric_gradient(function, (X, reference)))
+    function(X, reference)
+    assert buffer.tolist() == reference.tolist()
 
 
 def test_a_store_to_the_differentiated_memory_by_another_road():

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from branchwise import _engine
 from branchwise.base.dtypes import DType
+
+_Rows: TypeAlias = list[tuple[Any, ...]]  # The fields of values or of nodes, as the engine lists them.
 
 
 class Value(NamedTuple):
@@ -54,9 +56,9 @@ class Region(NamedTuple):
 
 def of(program: _engine.Program) -> Region:
     """Return a program's graph. Regions may nest deeper than Python recurses."""
-    unfilled: list[tuple[Region, Any]] = []
+    unfilled: list[tuple[Region, _Rows]] = []
 
-    def opened(parameters: Any, rows: Any, yields: Any) -> Region:
+    def opened(parameters: _Rows, rows: _Rows, yields: _Rows) -> Region:
         region = Region(_values(parameters), [], _values(yields))
         unfilled.append((region, rows))
         return region
@@ -70,5 +72,5 @@ def of(program: _engine.Program) -> Region:
     return root
 
 
-def _values(rows: Any) -> list[Value]:
+def _values(rows: _Rows) -> list[Value]:
     return [Value(*row) for row in rows]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 
-def flatten(nest: Any) -> list[Any]:
+def flatten(nest: object) -> list[Any]:
     """Return the leaves, in order."""
     if isinstance(nest, dict):
         return flatten(list(nest.values()))
@@ -17,7 +17,7 @@ def flatten(nest: Any) -> list[Any]:
     return [nest]
 
 
-def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
+def map_leaves(function: Callable[[Any], Any], nest: object) -> Any:
     """Return the same structure, with `function(leaf)` for each leaf."""
     if isinstance(nest, dict):
         return {key: map_leaves(function, item) for key, item in nest.items()}
@@ -29,13 +29,13 @@ def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
     return type(nest)(*items) if hasattr(nest, "_fields") else tuple(items)
 
 
-def pack(like: Any, leaves: Iterable[Any]) -> Any:
+def pack(like: object, leaves: Iterable[object]) -> Any:
     """Undo `flatten`."""
     remaining = iter(leaves)
     return map_leaves(lambda _: next(remaining), like)
 
 
-def is_literal(value: Any) -> bool:
+def is_literal(value: object) -> bool:
     """Whether this is one array that is written as nested lists, and not a list of arrays."""
     if not isinstance(value, (tuple, list)):
         return False

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import sys
 import time
-from typing import Any
+from typing import Protocol
 
 # An abort can overtake the output that the launcher has yet to pass on, and nothing tells when it has.
 _SECONDS_FOR_OUTPUT = 0.5
 
 
-def abort(comm: Any) -> None:
+class _Abortable(Protocol):
+    def Abort(self, errorcode: int, /) -> object: ...  # noqa: N802
+
+
+def abort(comm: _Abortable) -> None:
     """End all ranks, once this one has had its say."""
     sys.stdout.flush()
     sys.stderr.flush()

@@ -5,13 +5,12 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Any
 
 if sys.version_info >= (3, 14):
     import annotationlib
 
 
-def of(function: Callable[..., Any], *, follow_wrapped: bool = True) -> inspect.Signature:
+def of(function: Callable[..., object], *, follow_wrapped: bool = True) -> inspect.Signature:
     """Return a signature without evaluating its annotations, whose names need not be defined."""
     if sys.version_info >= (3, 14):
         as_text = annotationlib.Format.STRING

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from branchwise import _engine
 from branchwise.base.dtypes import DTYPE_CODES, DTYPES, DType
@@ -21,7 +21,7 @@ class TensorSpec:
     dtype: DType
     name: str | None
 
-    def __init__(self, shape: Iterable[int | None], dtype: Any, name: str | None = None) -> None:
+    def __init__(self, shape: Iterable[int | None], dtype: DTypeLike, name: str | None = None) -> None:
         if not isinstance(shape, Iterable):
             raise TypeError(f"a TensorSpec's shape is a sequence of sizes, such as (None, 3), not {shape!r}")
         sizes = tuple(None if size is None else operator.index(size) for size in shape)

@@ -19,8 +19,9 @@ from branchwise._engine import MISSING, NO_MATCH, Pattern
 from branchwise.base import public, signatures
 from branchwise.base.errors import IntegerLimitError, TraceError
 from branchwise.core import sites
+from branchwise.core.arguments import Args
 from branchwise.jit import feeds, lifetimes, pickling, retracing
-from branchwise.jit.graph import Graph
+from branchwise.jit.graph import Graph, slot_name
 from branchwise.trace.boundary import attempts, padding
 from branchwise.trace.boundary.attempts import SourceNeededError, Traced
 from branchwise.trace.flow import coverage
@@ -28,7 +29,6 @@ from branchwise.trace.objects import float_errors
 from branchwise.trace.state.tracer import Tracer, running
 
 Absent = Literal["pad", "omit", "error"]
-Slots = tuple[Any, ...]
 
 CACHE_SIZE = 128
 _WARN_AFTER = 24  # Traces.
@@ -43,7 +43,7 @@ class Modes:
 
     always_eager = os.environ.get("BRANCHWISE_EAGER", "0") not in ("", "0")
     # Serves the calls that bypass the cache outside a trace and `eager()`.
-    checker: Callable[[Function, Slots, dict[str, Any]], Any] | None = None
+    checker: Callable[[Function, Args, dict[str, Any]], Any] | None = None
 
 
 class _Eager(threading.local):
@@ -68,19 +68,18 @@ def eager() -> Iterator[None]:
         _eager.is_on = was_on
 
 
-def _parameter_names(target: Callable[..., Any]) -> tuple[tuple[str, ...], tuple[str | None, ...]]:
+def _parameter_names(target: Callable[..., object]) -> tuple[tuple[str, ...], tuple[str | None, ...]]:
     """Return the names of the positional parameters, and those by which a keyword reaches them."""
     try:
         parameters = signatures.of(target, follow_wrapped=False).parameters.values()
     except ValueError:  # Some compiled callables have no signature.
         return (), ()
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return tuple(p.name for p in positional), tuple(
-        None if p.kind is p.POSITIONAL_ONLY else p.name for p in positional
-    )
+    keywords = tuple(None if p.kind is p.POSITIONAL_ONLY else p.name for p in positional)
+    return tuple(p.name for p in positional), keywords
 
 
-def site_of(target: Any) -> sites.Site:
+def site_of(target: object) -> sites.Site:
     """Return where a callable is defined, or else where it is being decorated."""
     for candidate in (
         target,
@@ -101,7 +100,7 @@ def _stale_names(entry: _engine.Entry) -> list[str]:
 class Method(_engine.Bound):
     """A decorated method, bound to its instance."""
 
-    def trace(self, /, *args: Any, **kwargs: Any) -> Graph:
+    def trace(self, /, *args: object, **kwargs: object) -> Graph:
         """Return the graph for these arguments, which then needs no `self`."""
         function = self.__func__
         graph: Graph = function.trace(
@@ -110,7 +109,7 @@ class Method(_engine.Bound):
         return graph._bound_to(self.__self__)
 
     @property
-    def __doc__(self) -> Any:  # type: ignore[override]
+    def __doc__(self) -> object:  # type: ignore[override]
         return self.__func__.__doc__
 
     @property
@@ -121,7 +120,7 @@ class Method(_engine.Bound):
         except NameError:  # In an annotation.
             return signatures.of(method)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.__func__, self.__self__)
 
     def __getattr__(self, name: str) -> Any:
@@ -136,8 +135,8 @@ class Function(_engine.Dispatcher):
 
     def __init__(
         self,
-        target: Callable[..., Any],
-        signature: Sequence[Any] | None,
+        target: Callable[..., object],
+        signature: Sequence[object] | None,
         absent: Absent,
         host_calls: bool = True,
     ) -> None:
@@ -186,7 +185,7 @@ class Function(_engine.Dispatcher):
             lines += ["Host calls:", *(f"  {line}" for line in found)]
         return "\n".join(lines)
 
-    def trace(self, /, *args: Any, **kwargs: Any) -> Graph:
+    def trace(self, /, *args: object, **kwargs: object) -> Graph:
         """Return the graph for these arguments without running it. A `TensorSpec` may stand for a tensor."""
         slots, keywords = self._normalize(args, kwargs)
         if not slots and not keywords:
@@ -202,16 +201,18 @@ class Function(_engine.Dispatcher):
         return Graph(self._label, traced, self._names, self._normalize)
 
     @functools.cached_property
-    def _named_twin(self) -> Any:
+    def _named_twin(self) -> types.FunctionType:
+        """The plain function, under a name that leads to it. Pickles hold this attribute's name."""
+        assert isinstance(self.__wrapped__, types.FunctionType)
         return pickling.renamed(self.__wrapped__, f"{self._label}._named_twin")
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> str | tuple[object, ...]:
         return pickling.reduce_function(self)
 
     def __repr__(self) -> str:
         return f"<bw.function {self._label}>"
 
-    def _miss(self, slots: Slots, keywords: dict[str, Any]) -> Any:
+    def _miss(self, slots: Args, keywords: dict[str, object]) -> Any:
         if Modes.always_eager or self._runs_plain:
             return self._call_unstaged(*self._as_call(slots, keywords))
         float_errors.refuse_raising_floats()
@@ -226,7 +227,7 @@ class Function(_engine.Dispatcher):
             )
         return self._call_unstaged(*self._as_call(slots, keywords))
 
-    def _call_staged(self, slots: Slots, keywords: dict[str, Any]) -> Any:
+    def _call_staged(self, slots: Args, keywords: dict[str, object]) -> Any:
         for _ in range(_TRIES):
             entry = self._entry_for(slots, keywords)
             try:
@@ -241,7 +242,7 @@ class Function(_engine.Dispatcher):
             "Pass it as an array argument, or change it only between calls."
         )
 
-    def _entry_for(self, slots: Slots, keywords: dict[str, Any]) -> _engine.Entry:
+    def _entry_for(self, slots: Args, keywords: dict[str, object]) -> _engine.Entry:
         try:
             with attempts.LOCK:
                 # Another thread may have traced this call while we waited.
@@ -251,10 +252,10 @@ class Function(_engine.Dispatcher):
                 error.__traceback__ if error.__cause__ else sites.users_frames(error)
             ) from error.__cause__
 
-    def _fitting(self, slots: Slots, keywords: dict[str, Any]) -> _engine.Entry | None:
+    def _fitting(self, slots: Args, keywords: dict[str, object]) -> _engine.Entry | None:
         return next((e for e in self._entries if e.accepts(slots, keywords) and not e.failed_guards()), None)
 
-    def _first_run(self, entry: _engine.Entry, slots: Slots, keywords: dict[str, Any]) -> Any:
+    def _first_run(self, entry: _engine.Entry, slots: Args, keywords: dict[str, object]) -> Any:
         """Run a new trace. If a rolled loop's integers fail, unroll it, so that Python computes them."""
         try:
             result = entry.call(slots, keywords)
@@ -269,7 +270,7 @@ class Function(_engine.Dispatcher):
             entry.is_untried = False
         return result
 
-    def _run_unrolled(self, slots: Slots, keywords: dict[str, Any]) -> Any:
+    def _run_unrolled(self, slots: Args, keywords: dict[str, object]) -> Any:
         fitting = self._fitting(slots, keywords)
         if fitting and not fitting.is_untried:  # Another thread has settled it while we waited.
             return fitting.call(slots, keywords)
@@ -279,10 +280,10 @@ class Function(_engine.Dispatcher):
         return result
 
     def _after_overflow(
-        self, failed: _engine.Entry, error: OverflowError, slots: Slots, keywords: dict[str, Any]
+        self, failed: _engine.Entry, error: IntegerLimitError, slots: Args, keywords: dict[str, object]
     ) -> Any:
         """Repeat a call whose integers outgrew 64 bits, if earlier calls made them run-time values."""
-        if not isinstance(error, IntegerLimitError) or not failed.traced.can_fix:
+        if not failed.traced.can_fix:
             raise error
         with attempts.LOCK:
             fixed = (e for e in self._entries if not e.traced.can_fix)
@@ -297,18 +298,16 @@ class Function(_engine.Dispatcher):
             raise error
         return result
 
-    def _as_call(self, slots: Slots, keywords: dict[str, Any]) -> tuple[Slots, dict[str, Any]]:
+    def _as_call(self, slots: Args, keywords: dict[str, object]) -> tuple[Args, dict[str, Any]]:
         """Undo `_normalize`."""
         gap = next((at for at, value in enumerate(slots) if value is MISSING), len(slots))
         named = {self._names[at]: slots[at] for at in range(gap, len(slots)) if slots[at] is not MISSING}
         return slots[:gap], named | keywords
 
     def _slot_name(self, position: int) -> str:
-        return (
-            self._names[position] if position < len(self._names) else f"args[{position - len(self._names)}]"
-        )
+        return slot_name(self._names, position)
 
-    def _with_declared(self, slots: Slots, *, as_specs: bool) -> Slots:
+    def _with_declared(self, slots: Args, *, as_specs: bool) -> Args:
         """Return the arguments with the declared ones fed, or else checked and replaced by their specs."""
         action = feeds.checked_spec if as_specs else feeds.feed
         result = list(slots)
@@ -317,7 +316,7 @@ class Function(_engine.Dispatcher):
                 result[position] = feeds.map_specs(action, nest, slots[position], self._slot_name(position))
         return tuple(result)
 
-    def _call_unstaged(self, args: Slots, kwargs: dict[str, Any]) -> Any:
+    def _call_unstaged(self, args: Args, kwargs: dict[str, object]) -> Any:
         if Modes.checker is not None and running.trace is None and not (_eager.is_on or self._runs_plain):
             return Modes.checker(self, args, kwargs)
         if self._signature:
@@ -331,7 +330,7 @@ class Function(_engine.Dispatcher):
             trace.outside.read("attribute", self, "__wrapped__", target, f"the function {self._label}")
         return self._traced_call(trace, args, kwargs)
 
-    def _traced_call(self, trace: Tracer, args: Slots, kwargs: dict[str, Any]) -> Any:
+    def _traced_call(self, trace: Tracer, args: Args, kwargs: dict[str, object]) -> Any:
         were_allowed = trace.allows_host_calls
         trace.allows_host_calls &= self._host_calls
         try:
@@ -340,7 +339,7 @@ class Function(_engine.Dispatcher):
             trace.allows_host_calls = were_allowed
         return padding.apply_policy(trace, self._absent, result)
 
-    def _trace(self, slots: Slots, keywords: dict[str, Any]) -> _engine.Entry:
+    def _trace(self, slots: Args, keywords: dict[str, object]) -> _engine.Entry:
         traced = self._build(slots, keywords)
         entry = traced.entry()
         entry.is_untried = traced.can_unroll  # Until a run has decided that, its calls need `_first_run`.
@@ -364,9 +363,9 @@ class Function(_engine.Dispatcher):
         self._entries = tuple(kept for kept in self._entries if kept is not entry)
 
     def _build(
-        self, slots: Slots, keywords: dict[str, Any], unroll_up_to: int = 0, *, is_fixed: bool = False
+        self, slots: Args, keywords: dict[str, object], unroll_up_to: int = 0, *, is_fixed: bool = False
     ) -> Traced:
-        declared = self._with_declared(slots, as_specs=True) if self._signature else slots
+        declared = self._with_declared(slots, as_specs=True)
 
         def program(trace: Tracer) -> tuple[Pattern, Callable[[], Any]]:
             named = [*((self._slot_name(at), value) for at, value in enumerate(declared)), *keywords.items()]
@@ -396,7 +395,7 @@ class Function(_engine.Dispatcher):
         ]
         return {leaf: text for name, pattern in pairs for leaf, text in retracing.describe(pattern, name)}
 
-    def _record(self, traced: Traced, slots: Slots, keywords: dict[str, Any], cause: str = "") -> None:
+    def _record(self, traced: Traced, slots: Args, keywords: dict[str, object], cause: str = "") -> None:
         now = self._described(traced)
         stale = next((entry for entry in self._entries if entry.accepts(slots, keywords)), None)
         if stale is not None:
@@ -439,23 +438,27 @@ def _follow_autoreload() -> None:
 
 @overload
 def function(
-    f: Callable[..., Any],
+    f: Callable[..., object],
     *,
-    signature: Sequence[Any] | None = None,
+    signature: Sequence[object] | None = None,
     absent: Absent = "pad",
     host_calls: bool = True,
 ) -> Function: ...
 @overload
 def function(
-    f: None = None, *, signature: Sequence[Any] | None = None, absent: Absent = "pad", host_calls: bool = True
-) -> Callable[[Callable[..., Any]], Function]: ...
-def function(
-    f: Callable[..., Any] | None = None,
+    f: None = None,
     *,
-    signature: Sequence[Any] | None = None,
+    signature: Sequence[object] | None = None,
     absent: Absent = "pad",
     host_calls: bool = True,
-) -> Any:
+) -> Callable[[Callable[..., Any]], Function]: ...
+def function(
+    f: Callable[..., object] | None = None,
+    *,
+    signature: Sequence[object] | None = None,
+    absent: Absent = "pad",
+    host_calls: bool = True,
+) -> object:
     """Run a NumPy function as a graph, with the same results. Use it bare, or with options.
 
     `signature` declares the leading parameters, with one `TensorSpec` or nest of them each: they are

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
 from branchwise import _engine
 from branchwise.base import public
+from branchwise.base.dtypes import DType, RealArray
 from branchwise.base.specs import TensorSpec
 from branchwise.core.registry import trace_aware
 from branchwise.jit import inference
@@ -19,7 +20,7 @@ from branchwise.trace.state.tracer import running
 
 
 @trace_aware
-def run(compose: Callable[..., Any], operands: tuple[Any, ...], *options: Any) -> Any:
+def run(compose: Callable[..., object], operands: tuple[object, ...], *options: object) -> Any:
     """Return `compose(*operands, *options)`, where `compose` works only on tensors.
 
     Operands are array-likes or `None`. Each set of their dtypes and ranks, and of options, has one graph.
@@ -34,14 +35,16 @@ def run(compose: Callable[..., Any], operands: tuple[Any, ...], *options: Any) -
     return _graph(compose, kinds, *options).call(arrays, {})
 
 
-def _as_array(operand: Any) -> Any:
+def _as_array(operand: object) -> RealArray:
     if isinstance(operand, np.ndarray) and not _engine.is_plain_array(operand):
         raise TypeError(f"a {type(operand).__name__} is not supported: pass `np.asarray` of it")
     return to_array(operand) if hasattr(operand, "__dlpack__") else np.asarray(operand)
 
 
 @functools.lru_cache(maxsize=512, typed=True)
-def _graph(compose: Callable[..., Any], kinds: tuple[Any, ...], *options: Any) -> _engine.Entry:
+def _graph(
+    compose: Callable[..., object], kinds: tuple[tuple[DType, int] | None, ...], *options: Hashable
+) -> _engine.Entry:
     specs = [None if kind is None else TensorSpec((None,) * kind[1], kind[0]) for kind in kinds]
     return inference.trace_on(specs, lambda _, *tensors: run(compose, tensors, *options)).entry()
 

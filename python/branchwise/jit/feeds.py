@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from branchwise import _engine, numpy_api
+from branchwise.base.dtypes import RealArray
 from branchwise.base.errors import FeedError
 from branchwise.base.specs import TensorSpec, dims_of
 from branchwise.core import operands, structures
@@ -16,26 +17,29 @@ from branchwise.trace.interpreter import operators
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer, running
 
+Specs: TypeAlias = TensorSpec | Sequence["Specs"] | Mapping[Any, "Specs"]
+Action: TypeAlias = Callable[[TensorSpec, object, str], object]  # On a spec, its value and their name.
 
-def holds_spec(value: Any) -> bool:
+
+def holds_spec(value: object) -> bool:
     """Whether a nest has a `TensorSpec` in it."""
     if isinstance(value, TensorSpec):
         return True
     return isinstance(value, (tuple, list, dict)) and any(map(holds_spec, _items(value)))
 
 
-def checked_spec(spec: TensorSpec, value: Any, name: str) -> TensorSpec:
+def checked_spec(spec: TensorSpec, value: object, name: str) -> TensorSpec:
     """Return `spec` under the parameter's name, if `value` is a spec too or can be fed to it."""
     if not isinstance(value, TensorSpec):
         feed(spec, value, name)
     return TensorSpec(spec.shape, spec.dtype, name)
 
 
-def _items(nest: Any) -> Any:
+def _items(nest: Iterable[object]) -> Iterable[object]:
     return nest.values() if isinstance(nest, dict) else nest
 
 
-def validate(nest: Any) -> None:
+def validate(nest: object) -> None:
     """Raise unless this is a spec, or a tuple, list or dict of them."""
     if isinstance(nest, (tuple, list, dict)):
         for item in _items(nest):
@@ -44,7 +48,7 @@ def validate(nest: Any) -> None:
         raise TypeError(f"a signature holds TensorSpecs, or tuples, lists and dicts of them, not {nest!r}")
 
 
-def map_specs(action: Callable[[TensorSpec, Any, str], Any], nest: Any, value: Any, name: str) -> Any:
+def map_specs(action: Action, nest: Any, value: Any, name: str) -> Any:
     """Return `value` with `action(spec, item, name)` in the place of each item that `nest` declares."""
     if isinstance(nest, TensorSpec):
         return action(nest, value, nest.name or name)
@@ -69,7 +73,7 @@ def map_specs(action: Callable[[TensorSpec, Any, str], Any], nest: Any, value: A
     return result
 
 
-def feed(spec: TensorSpec, value: Any, name: str) -> Any:
+def feed(spec: TensorSpec, value: object, name: str) -> Any:
     """Check and cast one input: at once outside a trace, and by ops inside one."""
     trace = running.trace
     if trace is None:
@@ -78,7 +82,7 @@ def feed(spec: TensorSpec, value: Any, name: str) -> Any:
     return branches.split(trace, value, lambda option: _feed_traced(trace, spec, option, name))
 
 
-def _feed_traced(trace: Tracer, spec: TensorSpec, value: Any, name: str) -> Any:
+def _feed_traced(trace: Tracer, spec: TensorSpec, value: object, name: str) -> Any:
     if (
         type(value) is Foreign
         and isinstance(value.real, np.ndarray)
@@ -102,7 +106,7 @@ def _feed_traced(trace: Tracer, spec: TensorSpec, value: Any, name: str) -> Any:
     return result
 
 
-def _survives(tensor: Any, result: Any) -> Any:
+def _survives(tensor: RealArray, result: RealArray) -> Any:
     if result.dtype.kind == "f":
         return np.isinf(tensor) | ~np.isinf(result) if tensor.dtype.kind == "f" else None
     if result.dtype.kind == "b" or tensor.dtype.kind != "f":
@@ -111,7 +115,7 @@ def _survives(tensor: Any, result: Any) -> Any:
     return (np.floor(tensor) == tensor) & (tensor >= float(limits.min)) & (tensor < float(limits.max + 1))
 
 
-def complaint(name: str, spec: TensorSpec, value: Any) -> str:
+def complaint(name: str, spec: TensorSpec, value: object) -> str:
     """Ask the engine which element it cannot cast."""
     try:
         _engine.cast_feed(value, name, spec.dtype, dims_of(spec))

@@ -12,6 +12,7 @@ from branchwise._engine import MISSING, NO_MATCH, Pattern
 from branchwise.base import locations, public
 from branchwise.base.errors import FeedError, TraceError
 from branchwise.core import sites
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import refuse
 from branchwise.display.boxes import graph_html
 from branchwise.display.dot import graph_dot
@@ -30,6 +31,11 @@ class DeferredError(NamedTuple):
 
     def __str__(self) -> str:
         return f"{locations.label(self.filename, self.line)}: {type(self.error).__name__}: {self.error}"
+
+
+def slot_name(names: tuple[str, ...], position: int) -> str:
+    """Name a positional argument, given the names of the parameters before `*args`."""
+    return names[position] if position < len(names) else f"args[{position - len(names)}]"
 
 
 def _with_feeds(pattern: Pattern, name: str) -> Pattern:
@@ -64,16 +70,18 @@ class Graph:
     """
 
     def __init__(
-        self, name: str, traced: Traced, names: tuple[str, ...], normalize: Callable[..., Any]
+        self,
+        name: str,
+        traced: Traced,
+        names: tuple[str, ...],
+        normalize: Callable[[Args, Kwargs], tuple[Args, Kwargs]],
     ) -> None:
         _, positional, keywords, named = traced.arguments
         self._name = name
         self._traced = traced
         self._normalize = normalize
         self._bound: tuple[Any, ...] = ()
-        self._slot_names = [
-            names[at] if at < len(names) else f"args[{at - len(names)}]" for at in range(len(positional))
-        ]
+        self._slot_names = [slot_name(names, position) for position in range(len(positional))]
         every_name = [*self._slot_names, *keywords]
         self._patterns = dict(
             zip(every_name, map(_with_feeds, [*positional, *named], every_name), strict=True)
@@ -105,16 +113,16 @@ class Graph:
         """
         return self._traced.program.compile()
 
-    def profile(self, /, *args: Any, **kwargs: Any) -> profiling.Profile:
+    def profile(self, /, *args: object, **kwargs: object) -> profiling.Profile:
         """Run the graph once, effects included, and return its time by source line. Print it for a table."""
         records = self._run(self._by_name(args, kwargs), self._entry.profile)
         return profiling.by_line(records, self._traced.sites)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         """Run the graph."""
         return self._run(self._by_name(args, kwargs), self._entry.call)
 
-    def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    def _by_name(self, args: tuple[object, ...], kwargs: dict[str, object]) -> dict[str, Any]:
         _refuse_while_tracing()
         slots, keywords = self._normalize((*self._bound, *args), kwargs)
         if len(slots) > len(self._slot_names):
@@ -124,7 +132,7 @@ class Graph:
         named = zip(self._slot_names, slots, strict=False)
         return {**{name: value for name, value in named if value is not MISSING}, **keywords}
 
-    def run(self, feeds: Mapping[str, Any]) -> Any:
+    def run(self, feeds: Mapping[str, object]) -> Any:
         """Run the graph on inputs given by parameter name, or by the name of their `TensorSpec`."""
         aliases = {pattern[2]: name for name, pattern in self._patterns.items() if pattern[0] == "feed"}
         given = dict(zip(self._slot_names, self._bound, strict=False))
@@ -135,7 +143,7 @@ class Graph:
             given[name] = value
         return self._run(given, self._entry.call)
 
-    def _run(self, given: dict[str, Any], call: Callable[..., Any]) -> Any:
+    def _run(self, given: dict[str, object], call: Callable[[Args, Kwargs], object]) -> Any:
         _refuse_while_tracing()
         patterns = self._patterns
         if unknown := [name for name in given if name not in patterns]:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from branchwise._engine import Pattern
 from branchwise.base import nests, public
 from branchwise.base.specs import TensorSpec
 from branchwise.core import operands, scalar_schemas, sites
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.hints import Hints
 from branchwise.core.tensor import Tensor
 from branchwise.trace.boundary import attempts, padding
@@ -19,17 +21,17 @@ from branchwise.trace.state.tracer import Tracer
 _node_numbers = itertools.count()
 
 
-def trace_on(arguments: Sequence[Any], body: Callable[..., Any]) -> attempts.Traced:
+def trace_on(arguments: Sequence[object], body: Callable[..., object]) -> attempts.Traced:
     """Trace `body(trace, *arguments)`, in which specs stand for tensors. Raise if every run would."""
     returned = False
 
-    def program(trace: Tracer) -> Any:
+    def program(trace: Tracer) -> tuple[Pattern, Callable[[], object]]:
         described = [
             trace.outside.describe(value, position, f"args[{position}]", is_argument=True)
             for position, value in enumerate(arguments)
         ]
 
-        def run() -> Any:
+        def run() -> object:
             nonlocal returned
             result = body(trace, *(value for _, value in described))
             returned = True
@@ -44,11 +46,11 @@ def trace_on(arguments: Sequence[Any], body: Callable[..., Any]) -> attempts.Tra
     return traced
 
 
-def result_specs(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def result_specs(function: Callable[..., object], args: Sequence[object], kwargs: dict[str, object]) -> Any:
     """Return the function's result with a spec for each tensor. Specs stand for tensors in the arguments."""
     found = []
 
-    def body(trace: Tracer, args: Any, kwargs: Any) -> None:
+    def body(trace: Tracer, args: Args, kwargs: Kwargs) -> None:
         result = padding.apply_policy(trace, "pad", trace.call(function, args, kwargs))
         found.append(nests.map_leaves(_spec_of, result))
 
@@ -56,7 +58,7 @@ def result_specs(function: Callable[..., Any], args: Sequence[Any], kwargs: dict
     return found[-1]
 
 
-def _spec_of(leaf: Any) -> TensorSpec | None:
+def _spec_of(leaf: object) -> TensorSpec | None:
     leaf = operands.lift(leaf)
     if isinstance(leaf, Tensor):
         return TensorSpec([size if size >= 0 else None for size in leaf.dims], leaf.dtype)
@@ -70,15 +72,16 @@ def _spec_of(leaf: Any) -> TensorSpec | None:
 class Node:
     """One recorded call. Its arguments come from nodes with lower numbers."""
 
-    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(
+        self, function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> None:
         self.number = next(_node_numbers)
         self.function = function
-        self.args, self.kwargs = nests.map_leaves(
-            lambda leaf: leaf, (args, kwargs)
-        )  # Lists may change later.
+        # A copy, since lists may change later.
+        self.args, self.kwargs = nests.map_leaves(lambda leaf: leaf, (args, kwargs))
 
 
-def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def record(function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
     """Note a call on symbolic tensors, and return symbolic tensors for its results."""
     node = Node(function, args, kwargs)
     declared = nests.map_leaves(
@@ -94,15 +97,15 @@ def _result(spec: TensorSpec | None, node: Node, position: int) -> SymbolicTenso
     return None if spec is None else SymbolicTensor(spec, node, position)
 
 
-def _item(tensor: Any, key: Any) -> Any:
+def _item(tensor: Any, key: object) -> Any:
     return tensor[key]
 
 
-def _attribute(tensor: Any, name: str) -> Any:
+def _attribute(tensor: object, name: str) -> Any:
     return getattr(tensor, name)
 
 
-def _method(tensor: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+def _method(tensor: object, name: str, /, *args: object, **kwargs: object) -> Any:
     return getattr(tensor, name)(*args, **kwargs)
 
 
@@ -118,15 +121,17 @@ class SymbolicTensor(np.lib.mixins.NDArrayOperatorsMixin):
         self.position = position  # Among the leaves of the node's result.
         self.shape, self.dtype, self.ndim, self.name = spec.shape, spec.dtype, len(spec.shape), spec.name
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: object) -> Any:
         if "out" in kwargs:
             raise TypeError("a symbolic tensor cannot be changed in place")
         return record(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: Callable[..., object], types: object, args: Args, kwargs: Kwargs
+    ) -> Any:
         return record(function, args, kwargs)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return record(_item, (self, key), {})
 
     def __getattr__(self, name: str) -> Any:
@@ -136,12 +141,12 @@ class SymbolicTensor(np.lib.mixins.NDArrayOperatorsMixin):
             return record(_attribute, (self, name), {})
         return lambda *args, **kwargs: record(_method, (self, name, *args), kwargs)
 
-    def _rebind(self, other: Any) -> Any:
+    def _rebind(self, other: object) -> Any:
         return NotImplemented  # So that `x += y` means `x = x + y`.
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = _rebind
 
-    def _needs_data(self, *args: Any, **kwargs: Any) -> Any:
+    def _needs_data(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError(f"{self!r} has no data. Put code that needs its value in the `call` of a Layer.")
 
     __bool__ = __iter__ = __array__ = _needs_data

@@ -6,18 +6,19 @@ import functools
 import linecache
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 from branchwise.base import public
 from branchwise.convert.source import pickled_texts
 
 
-def reduce_function(decorated: Any) -> Any:
+def reduce_function(decorated: Any) -> str | tuple[object, ...]:
     """Return what `Function.__reduce__` does."""
     target = decorated.__wrapped__
     is_named = isinstance(target, types.FunctionType) and _look_up(target) is decorated
     if is_named and target.__module__ != "__main__":
-        return target.__qualname__
+        return str(target.__qualname__)
     if is_named:
         # The function's name now leads to its decorator. pickle needs a name that leads to the function, and
         # cloudpickle, whose workers have another `__main__`, needs the function itself.
@@ -33,16 +34,16 @@ def _look_up(function: types.FunctionType) -> Any:
     )
 
 
-def renamed(function: Any, qualname: str) -> types.FunctionType:
+def renamed(function: types.FunctionType, qualname: str) -> types.FunctionType:
     """Return a copy of a function under another name."""
-    twin = types.FunctionType(
+    copy = types.FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
     )
-    twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, qualname
-    return twin
+    copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, qualname
+    return copy
 
 
-def _main_texts(target: Any) -> set[tuple[str, ...]]:
+def _main_texts(target: object) -> set[tuple[str, ...]]:
     """Return the lines of the main script or of the notebook's cells, which a worker cannot import."""
     if getattr(target, "__module__", None) != "__main__":
         return set()
@@ -52,7 +53,12 @@ def _main_texts(target: Any) -> set[tuple[str, ...]]:
 
 
 def _rebuild(
-    kind: Any, target: Any, signature: Any, absent: Any, texts: set[tuple[str, ...]], host_calls: bool = True
+    kind: Callable[..., object],
+    target: object,
+    signature: object,
+    absent: str,
+    texts: set[tuple[str, ...]],
+    host_calls: bool = True,
 ) -> Any:
     pickled_texts.update(texts)
     return kind(target, signature, absent, host_calls)

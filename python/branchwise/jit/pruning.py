@@ -80,7 +80,7 @@ class _Pruner:
         return region._replace(nodes=nodes)
 
     def _pruned_node(self, node: Node) -> Node:
-        if not node.regions or node.op not in ("cond", "while"):
+        if node.op not in ("cond", "while"):
             return node
         is_kept = [value.id not in self.lost for value in node.results]
 

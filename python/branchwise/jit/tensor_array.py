@@ -6,20 +6,23 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from branchwise.base.dtypes import RealArray
 
 
 class TensorArray:
     """A sequence of tensors of one dtype, written by position, in or out of a decorated function."""
 
-    def __init__(self, dtype: Any, size: int = 0, dynamic_size: bool = True) -> None:
+    def __init__(self, dtype: DTypeLike, size: int = 0, dynamic_size: bool = True) -> None:
         if size < 0:
             raise ValueError(f"a TensorArray cannot have the size {size}")
         self.dtype = np.dtype(dtype)
         self._size = operator.index(size)
         self._dynamic_size = dynamic_size
-        self._items: list[Any] = []
+        self._items: list[RealArray] = []
 
-    def write(self, index: int, value: Any) -> TensorArray:
+    def write(self, index: int, value: ArrayLike) -> TensorArray:
         """Store a copy of `value`, and return this array. Slots that were skipped hold zeros."""
         position = operator.index(index)
         if position < 0 or (not self._dynamic_size and position >= self._size):
@@ -48,7 +51,7 @@ class TensorArray:
         """Return the number of slots."""
         return self._size
 
-    def stack(self) -> Any:
+    def stack(self) -> RealArray:
         """Return all the slots as one tensor, which is empty if there are none."""
         written = np.array(self._items, self.dtype)
         unwritten = np.zeros((self._size - len(written), *written.shape[1:]), self.dtype)

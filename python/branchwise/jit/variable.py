@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from branchwise import _engine
-from branchwise.base.dtypes import DType
+from branchwise.base.dtypes import DType, RealArray
 from branchwise.base.specs import TensorSpec
 from branchwise.core import operands
 from branchwise.core.context import refuse
@@ -20,10 +21,10 @@ from branchwise.trace.interpreter import attributes, operators, subscripts
 from branchwise.trace.state.tracer import Tracer, running
 
 
-def _augmented(ufunc: np.ufunc) -> Callable[[Variable, Any], Variable]:
+def _augmented(ufunc: np.ufunc) -> Callable[[Variable, object], Variable]:
     @trace_aware
-    def method(self: Variable, other: Any) -> Variable:
-        def change(array: Any) -> None:
+    def method(self: Variable, other: object) -> Variable:
+        def change(array: RealArray) -> None:
             ufunc(array, _readable(other), out=array)
 
         return self._write(change)
@@ -47,17 +48,17 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
     `fit` leaves it alone.
     """
 
-    def __init__(self, value: Any, dtype: Any = None, name: str | None = None) -> None:
+    def __init__(self, value: object, dtype: DTypeLike | None = None, name: str | None = None) -> None:
         self._adopt(np.array(value, dtype, order="C"), name)
 
-    def _adopt(self, array: Any, name: str | None) -> None:
+    def _adopt(self, array: RealArray, name: str | None) -> None:
         self._spec = TensorSpec(array.shape, array.dtype)
         super().__init__(array.astype(self._spec.dtype, copy=False))
         self.name = self.path = name
         self.trainable = True
 
     @classmethod
-    def _taking(cls, array: Any, name: str | None = None) -> Variable:
+    def _taking(cls, array: RealArray, name: str | None = None) -> Variable:
         """Wrap a C-contiguous array without a copy. Nothing else may refer to it."""
         variable = cls.__new__(cls)
         variable._adopt(array, name)
@@ -106,13 +107,13 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
         return self._view().copy()
 
     @trace_aware
-    def assign(self, value: Any) -> Variable:
+    def assign(self, value: object) -> Variable:
         """Replace the contents. The value must have the Variable's shape, and is cast as a feed is."""
         fed = feeds.feed(self._spec, value, self.path or "value")
         return self._write(lambda array: array.__setitem__(..., fed))
 
     @trace_aware
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         if running.trace is None:
             self._write(lambda array: array.__setitem__(_readable(key), _readable(value)))
         else:
@@ -137,17 +138,17 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
             return attributes.get_attribute(running.trace, self._view(), name)
         return getattr(self._view(), name)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> RealArray:
         return np.array(self._view(), dtype, copy=copy)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: object) -> Any:
         if SymbolicTensor in map(type, inputs):
             return NotImplemented  # A functional model must record the Variable itself.
         return getattr(ufunc, method)(
             *_readable(inputs), **{name: _readable(item) for name, item in kwargs.items()}
         )
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return self._view()[_readable(key)]
 
     def __len__(self) -> int:
@@ -173,7 +174,7 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
 
     __hash__ = object.__hash__
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.numpy(), None, self.name), {"path": self.path, "trainable": self.trainable}
 
     def __repr__(self) -> str:
@@ -183,7 +184,7 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
 
 
 @handler_for(Variable)
-def _trace_variable(trace: Tracer, /, *args: Any, **kwargs: Any) -> None:
+def _trace_variable(trace: Tracer, /, *args: object, **kwargs: object) -> None:
     raise refuse(
         "a `Variable` cannot be made inside a decorated function.", "Make it outside, or use an array."
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from branchwise.onnx_export import lists
 from branchwise.onnx_export.basics import empty_list, reshaped, zeros
 from branchwise.onnx_export.writer import Term, Writer
 
-Leaves: TypeAlias = dict[tuple[Any, ...], Term]
+Leaves: TypeAlias = dict[tuple[object, ...], Term]
 """The tensors of a nest, in order, each by its path of keys."""
 
 
@@ -23,7 +23,7 @@ class UnexportableResultError(Exception):
     """Its message says what the result holds."""
 
 
-def _field_names(kind: type, length: int) -> Sequence[Any]:
+def _field_names(kind: type, length: int) -> Sequence[object]:
     return getattr(kind, "_fields", range(length))
 
 
@@ -73,18 +73,18 @@ class ResultReader:
             return self._record(*template[1:])
         raise UnexportableResultError("an object that it was given")
 
-    def _nest(self, keys: Sequence[Any], items: Sequence[Template]) -> Leaves:
+    def _nest(self, keys: Sequence[object], items: Sequence[Template]) -> Leaves:
         pairs = zip(keys, items, strict=True)
         return {(key, *path): term for key, item in pairs for path, term in self.leaves(item).items()}
 
-    def _static(self, value: Any) -> Leaves:
+    def _static(self, value: object) -> Leaves:
         if value is None:
             return {}
         if isinstance(value, (int, float, np.generic, np.ndarray)) and np.asarray(value).dtype.kind in "biuf":
             return {(): self._writer.constant(value)}
         raise UnexportableResultError(f"a value of type `{type(value).__name__}`")
 
-    def _record(self, build: Any, items: Sequence[Template]) -> Leaves:
+    def _record(self, build: object, items: Sequence[Template]) -> Leaves:
         blueprint = build.args[0] if isinstance(build, functools.partial) else None
         if isinstance(blueprint, Blueprint) and blueprint.is_keyed:
             return self.leaves(items[0])
@@ -178,7 +178,7 @@ def _in_one_dtype(first: Term, second: Term, *templates: Template) -> tuple[Leav
     return {(): first}, {(): second}
 
 
-def _types(leaves: Leaves) -> dict[tuple[Any, ...], DType]:
+def _types(leaves: Leaves) -> dict[tuple[object, ...], DType]:
     return {path: term.dtype for path, term in leaves.items()}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-_Converter = TypeVar("_Converter", bound=Callable[..., Any])
+_Converter = TypeVar("_Converter", bound=Callable[..., object])
 
 CONVERTERS: dict[str, Callable[..., Any]] = {}
 """Each takes the op's inputs as terms, and `attrs` if the op has any. It returns the result or results."""

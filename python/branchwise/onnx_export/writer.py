@@ -60,7 +60,7 @@ class Term:
         """Make a number a constant of this dtype."""
         return other if isinstance(other, Term) else self.writer.constant(other, self.dtype)
 
-    def apply(self, op: str, *others: Term, dtype: DTypeLike | None = None, **attrs: Any) -> Term:
+    def apply(self, op: str, *others: Term, dtype: DTypeLike | None = None, **attrs: object) -> Term:
         """Add a node with this as its first input, and by default with this dtype."""
         return self.writer.node(op, [self, *others], self.dtype if dtype is None else dtype, **attrs)
 
@@ -157,7 +157,7 @@ class Writer:
         self.token: Term | None = None
         self.depth = 0  # How many subgraphs enclose the next node.
         self._numbers = itertools.count()
-        self._small_constants: dict[tuple[Any, ...], Term] = {}
+        self._small_constants: dict[tuple[object, ...], Term] = {}
 
     def fresh(self, dtype: DTypeLike, dims: tuple[int, ...] | None = None, is_list: bool = False) -> Term:
         return Term(self, f"/{next(self._numbers)}", np.dtype(dtype), dims, is_list)
@@ -165,7 +165,7 @@ class Writer:
     def fresh_like(self, term: Term) -> Term:
         return self.fresh(term.dtype, term.dims, term.is_list)
 
-    def constant(self, value: Any, dtype: DTypeLike | None = None) -> Term:
+    def constant(self, value: object, dtype: DTypeLike | None = None) -> Term:
         array = np.asarray(value, dtype)
         key = (array.dtype, array.shape, array.tobytes()) if array.size <= 16 else None
         if key in self._small_constants:
@@ -197,7 +197,7 @@ class Writer:
         label = f"{self.place} {outputs[0].name}"
         self.nodes.append(helper.make_node(op, names, [term.name for term in outputs], label, **attrs))
 
-    def node(self, op: str, inputs: Sequence[Term], dtype: DTypeLike, **attrs: Any) -> Term:
+    def node(self, op: str, inputs: Sequence[Term], dtype: DTypeLike, **attrs: object) -> Term:
         makes_list = op in ("SequenceEmpty", "SequenceInsert", "SequenceErase")
         result = self.fresh(dtype, is_list=makes_list)
         self.emit(op, inputs, [result], **attrs)

@@ -20,7 +20,7 @@ class FixedObject(NamedTuple):
     description: str = "object"
     fingerprint: str | None = None
 
-    def __call__(self, value: Any) -> bool:
+    def __call__(self, value: object) -> bool:
         """Accept an object in the same state, and raise for any other."""
         if value is ... or (self.fingerprint and fingerprints.of(value) == self.fingerprint):
             return True
@@ -40,7 +40,7 @@ def record_name(kind: type) -> str:
     return f"{kind.__name__}({', '.join(fields)})" if fields else kind.__name__
 
 
-def as_plain(value: Any, pattern: Pattern, name: str, records: Records) -> Any:
+def as_plain(value: object, pattern: Pattern, name: str, records: Records) -> Any:
     """Return an argument with its records as the tuples and dicts that the saved pattern matches."""
     if pattern[0] == "keep":
         return as_plain(value, pattern[2], name, records)

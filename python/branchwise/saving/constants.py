@@ -6,8 +6,9 @@ import builtins
 import collections
 import functools
 import operator
+from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -22,24 +23,26 @@ from branchwise.trace.boundary import templates
 from branchwise.trace.handlers import builtin_calls
 from branchwise.trace.objects import text
 
+Json: TypeAlias = bool | int | str | Sequence["Json"] | Mapping[str, "Json"] | None
+
 
 class UnsavableError(Exception):
     """Names something that a file cannot hold."""
 
 
-_DTYPES = {dtype.name: dtype for dtype in DTYPES}
-_EXCEPTIONS: dict[str, Any] = {
+DTYPES_BY_NAME = {dtype.name: dtype for dtype in DTYPES}
+_EXCEPTIONS: dict[str, type] = {
     **{k: v for k, v in vars(builtins).items() if isinstance(v, type) and issubclass(v, BaseException)},
     **{name: getattr(errors, name) for name in errors.__all__},
     "LinAlgError": np.linalg.LinAlgError,
 }
-_TYPES: dict[str, Any] = {
+_TYPES: dict[str, type] = {
     **{kind.__name__: kind for kind in (bool, int, float, tuple, list, slice, SimpleNamespace)},
     **{kind.__name__: kind for kind in structures.DICTS},
-    **{f"numpy.{name}": dtype.type for name, dtype in _DTYPES.items()},
+    **{f"numpy.{name}": dtype.type for name, dtype in DTYPES_BY_NAME.items()},
     **_EXCEPTIONS,
 }
-_FUNCTIONS: dict[str, Any] = {
+_FUNCTIONS: dict[str, Callable[..., object]] = {
     **{function.__name__: function for function in (str, repr, ascii, format, set, collections.deque)},
     **{function.__name__: function for function in (operator.add, operator.mul, operator.mod)},
     "concatenate": text.concatenate,
@@ -50,7 +53,7 @@ _FUNCTIONS: dict[str, Any] = {
     "feed_complaint": feeds.complaint,
 }
 # These take constants first, through `functools.partial`.
-_PARTIALS: dict[str, Any] = {
+_PARTIALS: dict[str, Callable[..., object]] = {
     "construct": templates.construct,
     "from_items": structures.from_items,
     "in_order": templates.in_order,
@@ -59,7 +62,7 @@ _PARTIALS: dict[str, Any] = {
 }
 
 
-def _name_in(table: dict[str, Any], wanted: object) -> str | None:
+def _name_in(table: Mapping[str, object], wanted: object) -> str | None:
     return next((name for name, item in table.items() if item is wanted), None)
 
 
@@ -89,7 +92,7 @@ def encode(value: Any) -> Any:
     raise UnsavableError(f"a {kind.__name__} object")
 
 
-def _encode_record_type(kind: type) -> Any:
+def _encode_record_type(kind: type) -> Json:
     """Describe a class of the user's by its name and its nearest known base, since its code stays behind."""
     if name := _name_in(_TYPES, kind):
         return ["type", name]
@@ -106,16 +109,16 @@ def _stand_in_type(name: str, base: str | tuple[str, ...]) -> type:
     return type(name, (SimpleNamespace if base == "SimpleNamespace" else _EXCEPTIONS[base],), {})
 
 
-_DECODERS: dict[str, Any] = {
+_DECODERS: dict[str, Callable[..., object]] = {
     "float": float.fromhex,
     "tuple": lambda *items: tuple(map(decode, items)),
     "list": lambda *items: list(map(decode, items)),
     "range": range,
     "slice": lambda *bounds: slice(*map(decode, bounds)),
     "bytes": bytes.fromhex,
-    "dtype": _DTYPES.__getitem__,
-    "scalar": lambda dtype, value: _DTYPES[dtype].type(decode(value)),
-    "spec": lambda shape, dtype, name: TensorSpec(shape, _DTYPES[dtype], name),
+    "dtype": DTYPES_BY_NAME.__getitem__,
+    "scalar": lambda dtype, value: DTYPES_BY_NAME[dtype].type(decode(value)),
+    "spec": lambda shape, dtype, name: TensorSpec(shape, DTYPES_BY_NAME[dtype], name),
     "blueprint": lambda kind, made, keys: Blueprint(kind, decode(made), decode(keys)),
     "type": _TYPES.__getitem__,
     "namedtuple": lambda name, fields: _stand_in_type(name, tuple(fields)),
@@ -123,12 +126,12 @@ _DECODERS: dict[str, Any] = {
 }
 
 
-def decode(data: Any) -> Any:
+def decode(data: object) -> Any:
     """Undo `encode`."""
     return _DECODERS[data[0]](*data[1:]) if isinstance(data, list) else data
 
 
-def encode_function(function: Any) -> Any:
+def encode_function(function: Any) -> Json:
     """Return one of the functions that build results and messages as JSON."""
     if name := _name_in(_FUNCTIONS, function):
         return [name]

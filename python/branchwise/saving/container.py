@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from branchwise.base import files
+from branchwise.base.dtypes import RealArray
 from branchwise.trace.boundary import nesting
 
 VERSIONS = {"graph": 1, "weights": 2}
 _READERS = {"graph": "bw.load", "weights": "Model.load_weights"}
 
-Tensors = dict[str, Any]
+Tensors = dict[str, RealArray]
 
 
 def _checksum(kind: str, text: str, tensors: Tensors) -> str:
@@ -24,11 +25,11 @@ def _checksum(kind: str, text: str, tensors: Tensors) -> str:
     for name in sorted(tensors):
         array = tensors[name]
         digest.update(f"\n{name} {array.dtype.name} {list(array.shape)}\n".encode())
-        digest.update(array.reshape(-1).view(np.uint8))
+        digest.update(array.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
 
-def write(path: str | os.PathLike[str], kind: str, document: Any, tensors: Tensors) -> None:
+def write(path: str | os.PathLike[str], kind: str, document: object, tensors: Tensors) -> None:
     """Write a file of one of the kinds `graph` and `weights`."""
     import safetensors.numpy
 
@@ -79,7 +80,7 @@ def read_with_version(path: str | os.PathLike[str], kind: str) -> tuple[Any, Ten
         raise ValueError(f"{path} is damaged ({error})") from None
 
 
-def _check_heading(metadata: dict[str, str], path: Any, kind: str) -> None:
+def _check_heading(metadata: dict[str, str], path: str | os.PathLike[str], kind: str) -> None:
     found, version = metadata.get("branchwise"), metadata.get("version", "")
     if found is None:
         raise ValueError(f"{path} is a safetensors file, but not a branchwise file")

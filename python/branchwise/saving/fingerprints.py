@@ -19,7 +19,7 @@ _METHODS = (FunctionType, staticmethod, classmethod, property, _engine.Dispatche
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes)
 
 
-def of(value: Any) -> str | None:
+def of(value: object) -> str | None:
     """Return a digest of an object's class and state that holds in any process, if it can be read."""
     try:
         return _Digester().digest(value).hex()
@@ -37,7 +37,7 @@ def _is_library(module_name: str) -> bool:
     )
 
 
-def _settings(namespace: Any) -> dict[str, Any]:
+def _settings(namespace: object) -> dict[str, object]:
     """Return the data and the functions of a class or a module, without Python's own records."""
     return {
         name: value
@@ -47,13 +47,13 @@ def _settings(namespace: Any) -> dict[str, Any]:
     }
 
 
-def _cell_contents(cell: CellType) -> list[Any]:
+def _cell_contents(cell: CellType) -> list[object]:
     with contextlib.suppress(ValueError):
         return [cell.cell_contents]
     return []
 
 
-def _parts(value: Any) -> list[Any]:
+def _parts(value: Any) -> list[object]:
     """Return all that tells an object from others."""
     if type(value) in (tuple, list):
         return list(value)
@@ -96,10 +96,10 @@ def _parts(value: Any) -> list[Any]:
 
 class _Digester:
     def __init__(self) -> None:
-        self.digests: dict[int, tuple[Any, bytes]] = {}  # Holding the objects keeps their ids apart.
+        self.digests: dict[int, tuple[object, bytes]] = {}  # Holding the objects keeps their ids apart.
         self.depth = 0
 
-    def digest(self, value: Any) -> bytes:
+    def digest(self, value: object) -> bytes:
         kind = type(value)
         if kind in _PLAIN:
             return hashlib.sha256(ascii(value).encode()).digest()

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from branchwise import _engine
 from branchwise._engine import Guard, Pattern, Template, Value
-from branchwise.base.dtypes import INT64
+from branchwise.base.dtypes import INT64, RealArray
 from branchwise.core import sites
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.jit.graph import Graph
 from branchwise.jit.variable import Variable
 from branchwise.saving import arguments, constants
+from branchwise.saving.constants import DTYPES_BY_NAME
 from branchwise.saving.container import Tensors
 from branchwise.trace.boundary import nesting
 from branchwise.trace.boundary.attempts import Traced
@@ -27,7 +30,7 @@ class LoadedGraph(Graph):
 
     _records: arguments.Records
 
-    def _run(self, given: dict[str, Any], call: Any) -> Any:
+    def _run(self, given: dict[str, object], call: Callable[[Args, Kwargs], object]) -> Any:
         plain: dict[str, Any] = {
             name: ... for name, pattern in self._patterns.items() if pattern[0] == "test"
         }
@@ -35,12 +38,12 @@ class LoadedGraph(Graph):
             plain[name] = arguments.as_plain(value, self._patterns.get(name, ("any",)), name, self._records)
         return super()._run(plain, call)
 
-    def predict(self, x: Any) -> Any:
+    def predict(self, x: object) -> Any:
         """Run a saved model on one batch."""
         return self(x)
 
 
-def decode(document: Any, tensors: Tensors, origin: str = "the pickle") -> Graph:
+def decode(document: object, tensors: Tensors, origin: str = "the pickle") -> Graph:
     """Undo `writing.encode` or `writing.encode_as_text`."""
     try:
         with nesting.room_to_recurse():
@@ -49,10 +52,6 @@ def decode(document: Any, tensors: Tensors, origin: str = "the pickle") -> Graph
         raise ValueError(
             f"{origin} is damaged: its graph is not valid ({type(error).__name__}: {error})"
         ) from error
-
-
-def _dtype(name: str) -> Any:
-    return constants.decode(["dtype", name])
 
 
 class _Reader:
@@ -68,7 +67,9 @@ class _Reader:
         body = self.document["body"]
         for key, dtype, shape, _, name in body["parameters"]:
             self.define(
-                key, shape, self.builder.parameter(_dtype(dtype), tuple(max(n, -1) for n in shape), name)
+                key,
+                shape,
+                self.builder.parameter(DTYPES_BY_NAME[dtype], tuple(max(n, -1) for n in shape), name),
             )
         self.nodes(body)
         return list(map(self.value, body["yields"]))
@@ -105,7 +106,7 @@ class _Reader:
         return graph
 
     def captures(self) -> list[Guard]:
-        made: dict[str, Any] = {}
+        made: dict[str, Variable | RealArray] = {}
         guards: list[Guard] = []
         for position, kind, name in self.document["captures"]:
             if name not in made:
@@ -133,7 +134,7 @@ class _Reader:
         if key in self.values:
             return self.values[key]
         name, shape, is_list, op, contents = self.leaves[key]
-        builder, dtype = self.builder, _dtype(name)
+        builder, dtype = self.builder, DTYPES_BY_NAME[name]
         if is_list:
             return builder.empty_list(dtype, tuple(max(size, -1) for size in shape))
         if op == "placeholder":
@@ -154,7 +155,7 @@ class _Reader:
         builder = self.builder
         for op, line, keys, declared, attrs, regions in region["nodes"]:
             builder.site = range(len(self.document["lines"])).index(line)
-            results: Any = ()
+            results: Value | Sequence[Value] | None = ()
             if op == "cond":
                 results = self.cond(line, keys, *regions)
             elif op == "while":
@@ -171,7 +172,7 @@ class _Reader:
             for (key, _, shape, _), result in zip(declared, results, strict=True):
                 self.define(key, shape, result)
 
-    def cond(self, line: int, keys: list[int], if_true: Any, if_false: Any) -> Any:
+    def cond(self, line: int, keys: list[int], if_true: Any, if_false: Any) -> Sequence[Value]:
         builder, sides = self.builder, []
         for saved, other in ((if_true, if_false), (if_false, if_true)):
             region = builder.new_region()
@@ -188,14 +189,14 @@ class _Reader:
         builder.site = line
         return builder.cond(self.value(keys[0]), *sides[0], *sides[1])
 
-    def loop(self, line: int, keys: list[int], saved: Any) -> Any:
+    def loop(self, line: int, keys: list[int], saved: Any) -> Sequence[Value]:
         builder = self.builder
         first_test, initial = self.value(keys[0]), self.passed(keys[1:])
         region = builder.new_region()
         builder.enter(region)
         shapes = [self.shape(parameter[2]) for parameter in saved["parameters"]]
         for (key, dtype, saved_shape, is_list, _), shape in zip(saved["parameters"], shapes, strict=True):
-            self.define(key, saved_shape, builder.carried(_dtype(dtype), shape, is_list))
+            self.define(key, saved_shape, builder.carried(DTYPES_BY_NAME[dtype], shape, is_list))
         self.nodes(saved)
         next_test, following = self.value(saved["yields"][0]), self.passed(saved["yields"][1:])
         builder.leave()

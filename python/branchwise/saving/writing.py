@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from typing import Any
 
 import numpy as np
 
 from branchwise._engine import Pattern, Template
 from branchwise.base import locations
+from branchwise.base.dtypes import RealArray
 from branchwise.base.errors import TraceError
 from branchwise.base.listing import Node, Region, Value
 from branchwise.core import sites
@@ -16,7 +16,7 @@ from branchwise.jit import captures, pruning
 from branchwise.jit.graph import Graph
 from branchwise.jit.variable import Variable
 from branchwise.saving import arguments, constants, fingerprints
-from branchwise.saving.constants import UnsavableError
+from branchwise.saving.constants import Json, UnsavableError
 from branchwise.saving.container import Tensors
 from branchwise.trace.boundary import nesting
 
@@ -24,7 +24,7 @@ _HOST_OPS = ("raise", "check", "callback")
 _FIX = "Return the value and do that step outside the function; keep state in a `bw.Variable`."
 
 
-def encode(graph: Graph) -> tuple[dict[str, Any], Tensors]:
+def encode(graph: Graph) -> tuple[dict[str, Json], Tensors]:
     """Return what `reading.decode` takes, or refuse a graph that needs Python code."""
     with nesting.room_to_recurse():
         return _Writer(graph).whole()
@@ -42,12 +42,12 @@ class _Writer:
         self.graph = graph
         self.traced = graph._traced
         self.tensors: Tensors = {}
-        self.leaves: dict[int, Any] = {}
-        self.hosts: list[Any] = []
+        self.leaves: dict[int, Json] = {}
+        self.hosts: list[Json] = []
         self.records: arguments.Records = dict(getattr(graph, "_records", {}))
         self.lines: dict[tuple[str, int, str], int] = {}
 
-    def whole(self) -> tuple[dict[str, Any], Tensors]:
+    def whole(self) -> tuple[dict[str, Json], Tensors]:
         graph, traced = self.graph, self.traced
         self.line(0)
         body = pruning.body_of(traced)
@@ -63,7 +63,7 @@ class _Writer:
             raise self.refusal(
                 0, f"{error} in the result", "Return arrays, numbers, strings and nests."
             ) from None
-        document = {
+        document: dict[str, Json] = {
             "name": graph._name,
             "positional": [
                 [name, self.pattern(p, name)]
@@ -92,14 +92,14 @@ class _Writer:
         place = locations.short_name(site[0].co_filename), sites.line_of(site), site[0].co_name
         return self.lines.setdefault(place, len(self.lines))
 
-    def tensor(self, array: Any) -> str:
+    def tensor(self, array: RealArray) -> str:
         name = str(len(self.tensors))
         self.tensors[name] = array
         return name
 
-    def captures(self, body: Region) -> list[Any]:
+    def captures(self, body: Region) -> list[Json]:
         names: dict[int, str] = {}
-        rows = []
+        rows: list[Json] = []
         captured = captures.current_values(self.traced, self.graph._name)
         for position, (kind, value) in captured.items():
             if id(value) not in names:
@@ -113,14 +113,14 @@ class _Writer:
             )
         return rows
 
-    def region(self, region: Region) -> dict[str, Any]:
+    def region(self, region: Region) -> dict[str, Json]:
         return {
             "parameters": [[*self.declared(value), value.detail] for value in region.parameters],
             "nodes": list(map(self.node, region.nodes)),
             "yields": list(map(self.used, region.yields)),
         }
 
-    def declared(self, value: Value) -> list[Any]:
+    def declared(self, value: Value) -> list[Json]:
         return [value.id, value.dtype.name, list(value.shape), value.is_list]
 
     def used(self, value: Value) -> int:
@@ -131,7 +131,7 @@ class _Writer:
             self.leaves[value.id] = [*self.declared(value), value.op, contents]
         return value.id
 
-    def node(self, node: Node) -> list[Any]:
+    def node(self, node: Node) -> list[Json]:
         attrs = node.attrs
         if node.op in _HOST_OPS:
             function, template = self.traced.hosts[attrs[0]]
@@ -152,7 +152,7 @@ class _Writer:
             list(map(self.region, node.regions)),
         ]
 
-    def pattern(self, pattern: Pattern, name: str) -> list[Any]:
+    def pattern(self, pattern: Pattern, name: str) -> list[Json]:
         """Encode an argument's pattern. A record becomes a tuple or a dict, other objects a fingerprint."""
         kind, *fields = pattern
         if kind == "keep":
@@ -183,7 +183,7 @@ class _Writer:
         except UnsavableError:
             return ["any", type(fields[0]).__name__, fingerprints.of(fields[0])]
 
-    def template(self, template: Template) -> list[Any]:
+    def template(self, template: Template) -> list[Json]:
         kind, *fields = template
         if kind == "objects":
             raise UnsavableError("an object that is shared with Python")

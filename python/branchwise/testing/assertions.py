@@ -14,6 +14,7 @@ import numpy as np
 from branchwise import _engine
 from branchwise.base.errors import TraceError
 from branchwise.core import structures
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.jit.decorator import Function, Method, Modes, eager, function
 from branchwise.jit.variable import Variable
 from branchwise.testing import snapshots
@@ -23,7 +24,12 @@ _LINES_SHOWN = 10
 
 
 def assert_matches_eager(
-    f: Callable[..., Any], /, *args: Any, rtol: float | None = None, atol: float | None = None, **kwargs: Any
+    f: Callable[..., object],
+    /,
+    *args: object,
+    rtol: float | None = None,
+    atol: float | None = None,
+    **kwargs: object,
 ) -> Any:
     """Check that `f(*args, **kwargs)` does as a graph what it does as plain Python, and return its result.
 
@@ -38,7 +44,7 @@ def assert_matches_eager(
 
 
 def checked_call(
-    f: Function, args: Any, kwargs: dict[str, Any], rtol: float | None = None, atol: float | None = None
+    f: Function, args: Args, kwargs: Kwargs, rtol: float | None = None, atol: float | None = None
 ) -> Any:
     """Call `f` as plain Python, undo that, call it as a graph, and compare."""
     __tracebackhide__ = True
@@ -74,7 +80,7 @@ def checked_call(
     return got
 
 
-def _outcome(f: Function, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Exception | None]:
+def _outcome(f: Function, args: Args, kwargs: Kwargs) -> tuple[Any, Exception | None]:
     try:
         return f(*args, **kwargs), None
     except Exception as error:
@@ -85,7 +91,7 @@ def _ending(error: Exception | None) -> str:
     return "returns" if error is None else f"raises {error!r}"
 
 
-def _frozen(value: Any, depth: int = 0) -> Any:
+def _frozen(value: object, depth: int = 0) -> Any:
     """Return a copy of a value's arrays and containers, which restoring the state cannot reach."""
     if isinstance(value, (np.ndarray, Variable)):
         return np.array(value)
@@ -97,7 +103,7 @@ def _frozen(value: Any, depth: int = 0) -> Any:
 
 
 @contextlib.contextmanager
-def assert_traces(f: Any, n: int) -> Iterator[None]:
+def assert_traces(f: Function | Method, n: int) -> Iterator[None]:
     """Check that a decorated function is traced exactly `n` times inside the `with` block.
 
     With `--bw-eager` or `BRANCHWISE_EAGER=1` nothing is traced, and nothing is checked.

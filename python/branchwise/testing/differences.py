@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from branchwise.core import structures
+from branchwise.core.structures import Blueprint
 
 _NUMBERS = (np.ndarray, np.generic, bool, int, float)
 # Relative to the largest element, since a sum's rounding does not shrink with its result.
@@ -15,14 +16,14 @@ _TOLERANCES = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-9}
 _MAX_DEPTH = 50
 
 
-def _short(value: Any) -> str:
+def _short(value: object) -> str:
     if isinstance(value, np.ndarray):
         return f"an array of {value.dtype}{list(value.shape)}"
     shown = " ".join(repr(value).split())
     return shown if len(shown) <= 60 else f"a {type(value).__name__}"
 
 
-def is_padding(value: Any) -> bool:
+def is_padding(value: object) -> bool:
     """Whether a value is what an absent one is padded to."""
     if isinstance(value, np.ndarray):
         return bool(value.ndim and not len(value))
@@ -37,7 +38,7 @@ class Comparison(NamedTuple):
     rtol: float | None = None
     atol: float | None = None
 
-    def differences(self, got: Any, want: Any, name: str, depth: int = 0) -> Iterator[str]:
+    def differences(self, got: object, want: object, name: str, depth: int = 0) -> Iterator[str]:
         """Yield one line for each part of the graph's value, `got`, that is not Python's."""
         if got is want or depth > _MAX_DEPTH or (self.allows_padding and want is None and is_padding(got)):
             return
@@ -56,7 +57,14 @@ class Comparison(NamedTuple):
         else:
             yield from self._sequences(mine, theirs[1], name, depth)
 
-    def _keyed(self, blueprint: Any, got: Any, want: Any, name: str, depth: int) -> Iterator[str]:
+    def _keyed(
+        self,
+        blueprint: Blueprint,
+        got: dict[object, object],
+        want: dict[object, object],
+        name: str,
+        depth: int,
+    ) -> Iterator[str]:
         keys = [key for key in got if key in want or not (self.allows_padding and is_padding(got[key]))]
         is_ordered = blueprint.kind == "dict" and not self.allows_padding
         if keys != list(want) if is_ordered else set(keys) != set(want):
@@ -67,7 +75,9 @@ class Comparison(NamedTuple):
                 child = structures.child_name(name, blueprint, position)
                 yield from self.differences(got[key], want[key], child, depth + 1)
 
-    def _sequences(self, parts: Any, want: tuple[Any, ...], name: str, depth: int) -> Iterator[str]:
+    def _sequences(
+        self, parts: tuple[Blueprint, tuple[object, ...]], want: tuple[object, ...], name: str, depth: int
+    ) -> Iterator[str]:
         blueprint, got = parts
         spare = len(got) - len(want) if self.allows_padding else 0
         found, matched = [], 0
@@ -85,7 +95,7 @@ class Comparison(NamedTuple):
             found = [f"{name}: the graph gives {matched} items, and Python {len(want)}"]
         yield from found
 
-    def _numbers(self, got: Any, want: Any, name: str) -> Iterator[str]:
+    def _numbers(self, got: object, want: object, name: str) -> Iterator[str]:
         mine, theirs = np.asarray(got), np.asarray(want)
         if not isinstance(want, (np.ndarray, np.generic)):  # A number may take another type at a join.
             theirs = np.broadcast_to(theirs, mine.shape if mine.size else ())
@@ -110,10 +120,9 @@ class Comparison(NamedTuple):
             yield f"{where}: the graph gives {mine[first]}, and Python {theirs[first]}{share}"
 
 
-def _are_equal_objects(got: Any, want: Any) -> bool:
+def _are_equal_objects(got: object, want: object) -> bool:
     if type(got) is not type(want):
         return False
     # Two runs make two objects, and only a type that defines equality can call them different.
-    return "__eq__" not in {name for base in type(got).__mro__[:-1] for name in vars(base)} or bool(
-        got == want
-    )
+    defines_equality = any("__eq__" in vars(base) for base in type(got).__mro__[:-1])
+    return not defines_equality or bool(got == want)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from branchwise.base import nests
+from branchwise.base.dtypes import RealArray
 from branchwise.jit.variable import Variable
 from branchwise.transforms.gradients import grad
 
@@ -16,8 +17,8 @@ _DEFAULTS = {np.dtype(np.float32): (1e-2, 2e-2), np.dtype(np.float64): (1e-6, 1e
 
 
 def check_grads(
-    f: Callable[..., Any],
-    args: tuple[Any, ...],
+    f: Callable[..., object],
+    args: tuple[object, ...],
     order: int = 1,
     *,
     eps: float | None = None,
@@ -41,7 +42,7 @@ def check_grads(
     step, tolerance = max(_DEFAULTS[leaf.dtype] for leaf in point)
     step, rng = eps or step, np.random.default_rng(0)
 
-    def outputs(*leaves: Any) -> Any:
+    def outputs(*leaves: RealArray) -> object:
         return f(*_with_floats(args, list(leaves)))
 
     for derivative in range(1, order + 1):
@@ -62,36 +63,38 @@ def check_grads(
                 )
 
 
-def _moved(point: tuple[Any, ...], position: int, offset: Any) -> list[Any]:
+def _moved(point: tuple[RealArray, ...], position: int, offset: RealArray) -> list[RealArray]:
     leaves = list(point)
     leaves[position] = np.array(leaves[position] + offset, leaves[position].dtype)
     return leaves
 
 
-def _projected(outputs: Callable[..., Any], point: tuple[Any, ...], rng: Any) -> Callable[..., Any]:
+def _projected(
+    outputs: Callable[..., object], point: tuple[RealArray, ...], rng: np.random.Generator
+) -> Callable[..., Any]:
     """Return a scalar function: a random weighted sum of all the float results."""
     examples = _floats(outputs(*(leaf.copy() for leaf in point)))
     if not examples:
         raise ValueError("the function has no float result to differentiate")
     weights = [rng.standard_normal(np.shape(example)) for example in examples]
 
-    def scalar(*leaves: Any) -> Any:
+    def scalar(*leaves: RealArray) -> object:
         results = _floats(outputs(*[np.copy(leaf) for leaf in leaves]))
         return sum(np.sum(result * weight) for result, weight in zip(results, weights, strict=True))
 
     return scalar
 
 
-def _is_float(value: Any) -> bool:
+def _is_float(value: object) -> bool:
     return isinstance(value, float) or (hasattr(value, "dtype") and value.dtype.kind == "f")
 
 
-def _floats(nest: Any) -> list[Any]:
+def _floats(nest: object) -> list[Any]:
     return [leaf for leaf in nests.flatten(nest) if _is_float(leaf)]
 
 
-def _with_floats(nest: Any, arrays: list[Any]) -> Any:
-    def replaced(leaf: Any) -> Any:
+def _with_floats(nest: object, arrays: list[RealArray]) -> Any:
+    def replaced(leaf: object) -> object:
         if not _is_float(leaf):
             return leaf
         return arrays.pop(0) if isinstance(leaf, (np.ndarray, Variable)) else arrays.pop(0)[()]
@@ -99,7 +102,7 @@ def _with_floats(nest: Any, arrays: list[Any]) -> Any:
     return nests.map_leaves(replaced, nest)
 
 
-def _float_leaves(nest: Any, name: str) -> dict[str, Any]:
+def _float_leaves(nest: object, name: str) -> dict[str, Any]:
     if not isinstance(nest, (dict, tuple, list)):
         return {name: nest} if _is_float(nest) else {}
     items = nest.items() if isinstance(nest, dict) else enumerate(nest)

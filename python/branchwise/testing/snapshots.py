@@ -22,14 +22,14 @@ class Cell(NamedTuple):
     """One piece of mutable state. `read` returns a shallow copy, which `write` puts back."""
 
     name: str
-    read: Callable[[], Any]
-    write: Callable[[Any], Any]
+    read: Callable[[], object]
+    write: Callable[[Any], object]
 
 
-def reachable_state(roots: dict[str, Any]) -> list[Cell]:
+def reachable_state(roots: dict[str, object]) -> list[Cell]:
     """Return the state that some named objects lead to, nearest first."""
     cells: list[Cell] = []
-    seen: dict[Any, Any] = {}
+    seen: dict[object, object] = {}
     pending = collections.deque(roots.items())
     while pending:
         name, value = pending.popleft()
@@ -44,7 +44,7 @@ def reachable_state(roots: dict[str, Any]) -> list[Cell]:
 
 
 class _Global:
-    def __init__(self, namespace: dict[str, Any], name: str) -> None:
+    def __init__(self, namespace: dict[str, object], name: str) -> None:
         self.namespace = namespace
         self.name = name
         self.key = (id(namespace), name)
@@ -52,14 +52,14 @@ class _Global:
     def read(self) -> Any:
         return self.namespace.get(self.name, ABSENT)
 
-    def write(self, value: Any) -> None:
+    def write(self, value: object) -> None:
         if value is ABSENT:
             self.namespace.pop(self.name, None)
         else:
             self.namespace[self.name] = value
 
 
-def _is_record(value: Any) -> bool:
+def _is_record(value: object) -> bool:
     kind = type(value)
     return structures.is_record_type(kind) and not purity.is_opaque(kind) and not _is_test_tool(kind)
 
@@ -68,7 +68,7 @@ def _is_test_tool(kind: type) -> bool:
     return kind.__module__.startswith(("_pytest", "pluggy")) or structures.is_machinery(kind)
 
 
-def _cell_of(name: str, value: Any) -> Cell | None:
+def _cell_of(name: str, value: object) -> Cell | None:
     if type(value) is _Global:
         return Cell(name, value.read, value.write)
     if isinstance(value, Variable):
@@ -103,14 +103,14 @@ def _generator_cell(name: str, generator: Any) -> Cell:
     return Cell(name, lambda: bits.state, functools.partial(setattr, bits, "state"))
 
 
-def _fill(cell: types.CellType, value: Any) -> None:
+def _fill(cell: types.CellType, value: object) -> None:
     if value is not ABSENT:
         cell.cell_contents = value
     elif structures.cell_contents(cell) is not ABSENT:
         del cell.cell_contents
 
 
-def _set_attributes(instance: Any, saved: types.SimpleNamespace) -> None:
+def _set_attributes(instance: object, saved: types.SimpleNamespace) -> None:
     slots, table = structures.slots_of(type(instance)), structures.instance_dict(instance)
     for name, member in slots.items():
         places.SlotPlace(instance, member, 0).set(vars(saved).get(name, ABSENT))
@@ -118,7 +118,7 @@ def _set_attributes(instance: Any, saved: types.SimpleNamespace) -> None:
         structures.replace_contents(table, {k: v for k, v in vars(saved).items() if k not in slots})
 
 
-def _neighbours(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+def _neighbours(name: str, value: object) -> Iterator[tuple[str, object]]:
     if type(value) is _Global:
         yield name, value.read()
     elif type(value) is types.CellType:
@@ -148,7 +148,7 @@ def _neighbours(name: str, value: Any) -> Iterator[tuple[str, Any]]:
             )
 
 
-def _captures(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
+def _captures(function: types.FunctionType) -> Iterator[tuple[str, object]]:
     code = function.__code__
     yield from zip(code.co_freevars, function.__closure__ or (), strict=True)
     is_library = sites.is_ours(code.co_filename) or sites.is_standard_library(code.co_filename)

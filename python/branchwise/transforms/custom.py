@@ -17,14 +17,14 @@ from branchwise.trace.state.tracer import Tracer
 from branchwise.transforms import floats
 
 
-def stop_gradient(x: Any) -> Any:
+def stop_gradient(x: object) -> Any:
     """Return `x`, a tensor or a nest of them, as something that no gradient passes through."""
     return x
 
 
 @handler_for(stop_gradient)
-def _trace_stop_gradient(trace: Tracer, x: Any) -> Any:
-    def stopped(leaf: Any) -> Any:
+def _trace_stop_gradient(trace: Tracer, x: object) -> Any:
+    def stopped(leaf: object) -> object:
         if not _may_vary(leaf):
             return leaf
         return floats.like(leaf, trace.emit("stop_gradient", (floats.value_of(trace, leaf),)))
@@ -32,11 +32,11 @@ def _trace_stop_gradient(trace: Tracer, x: Any) -> Any:
     return floats.map_leaves(trace, stopped, x) if trace.derivative_order else x
 
 
-def _may_vary(leaf: Any) -> bool:
+def _may_vary(leaf: object) -> bool:
     return floats.is_float(leaf) and type(leaf) is not float
 
 
-def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
+def custom_gradient(f: Callable[..., object]) -> Callable[..., Any]:
     """Decorate a function that returns `(result, grad_fn)`, so that it returns `result` with that gradient.
 
     `grad_fn` takes the gradient of the result, or one argument for each item if that is a tuple or a list.
@@ -44,19 +44,19 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     @functools.wraps(f)
-    def decorated(*args: Any, **kwargs: Any) -> Any:
+    def decorated(*args: object, **kwargs: object) -> object:
         return _call(f, args, kwargs)
 
     return decorated
 
 
-def _call(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _call(f: Callable[..., Any], args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
     result, _ = f(*args, **kwargs)
     return result
 
 
 def _call_for_pair(
-    trace: Tracer, f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    trace: Tracer, f: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
 ) -> Any:
     pair = trace.call(f, args, kwargs)
     if not isinstance(pair, tuple) or len(pair) != 2 or is_ragged(pair) or not callable(pair[1]):
@@ -68,12 +68,14 @@ def _call_for_pair(
 
 
 @handler_for(_call)
-def _trace_call(trace: Tracer, f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _trace_call(
+    trace: Tracer, f: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
+) -> Any:
     if not trace.derivative_order:
         return _call_for_pair(trace, f, args, kwargs)[0]
     inputs: list[list[Value | None]] = [[] for _ in args]
 
-    def watch(position: int, leaf: Any) -> Any:
+    def watch(position: int, leaf: object) -> object:
         value = trace.emit("watch", (floats.value_of(trace, leaf),)) if _may_vary(leaf) else None
         inputs[position].append(value)
         return leaf if value is None else floats.like(leaf, value)
@@ -102,7 +104,7 @@ def _trace_call(trace: Tracer, f: Callable[..., Any], args: tuple[Any, ...], kwa
     )
 
 
-def _trace_rule(trace: Tracer, grad_fn: Callable[..., Any], result: Any, outputs: list[Value]) -> Any:
+def _trace_rule(trace: Tracer, grad_fn: Callable[..., object], result: object, outputs: list[Value]) -> Any:
     carried = iter([trace.builder.carried(value.dtype, value.shape, False) for value in outputs])
     upstream = floats.map_leaves(
         trace, lambda leaf: floats.like(leaf, next(carried)) if floats.is_float(leaf) else None, result
@@ -115,7 +117,7 @@ def _trace_rule(trace: Tracer, grad_fn: Callable[..., Any], result: Any, outputs
         trace.derivative_order += 1
 
 
-def _shares(trace: Tracer, returned: Any, inputs: list[list[Value | None]]) -> list[Value]:
+def _shares(trace: Tracer, returned: object, inputs: list[list[Value | None]]) -> list[Value]:
     """Match what a gradient function returned with the watched leaves of each argument."""
     is_sequence = isinstance(returned, (tuple, list)) and len(inputs) > 1
     nests = list(trace.outside.contents(returned)) if is_sequence else [returned]

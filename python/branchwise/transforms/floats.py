@@ -18,8 +18,10 @@ from branchwise.core.tensor import Tensor, type_name
 from branchwise.trace.objects import lookups
 from branchwise.trace.state.tracer import Tracer
 
+_ARRAYS = (Tensor, np.ndarray, np.generic, _engine.VariableBase)
 
-def _take_apart(trace: Tracer, value: Any) -> tuple[structures.Blueprint, tuple[Any, ...]] | None:
+
+def _take_apart(trace: Tracer, value: object) -> tuple[structures.Blueprint, tuple[Any, ...]] | None:
     kind = type(value)
     if kind in (tuple, list) or kind in structures.DICTS or structures.is_namedtuple(value):
         return structures.take_apart(trace.outside.contents(value))
@@ -27,7 +29,7 @@ def _take_apart(trace: Tracer, value: Any) -> tuple[structures.Blueprint, tuple[
     return parts and (parts[0], tuple(lookups.get_own(trace, value, name) for name in parts[0].keys))
 
 
-def map_leaves(trace: Tracer, function: Callable[[Any], Any], nest: Any) -> Any:
+def map_leaves(trace: Tracer, function: Callable[[Any], Any], nest: object) -> Any:
     """Return a new nest of the same structure, with `function(leaf)` for each leaf."""
     nest = flags.narrow(trace, nest)
     if nest is ABSENT:
@@ -50,33 +52,33 @@ def map_leaves(trace: Tracer, function: Callable[[Any], Any], nest: Any) -> Any:
     return made
 
 
-def leaves_of(trace: Tracer, nest: Any) -> list[Any]:
+def leaves_of(trace: Tracer, nest: object) -> list[Any]:
     """Return the leaves, in the order of `map_leaves`."""
     found: list[Any] = []
     map_leaves(trace, found.append, nest)
     return found
 
 
-def is_float(leaf: Any) -> bool:
+def is_float(leaf: object) -> bool:
     """Whether a leaf can have a gradient."""
-    if isinstance(leaf, (Tensor, Number, np.ndarray, np.generic, _engine.VariableBase)):
+    if isinstance(leaf, (Number, _ARRAYS)):
         return bool(leaf.dtype.kind == "f")  # type: ignore[union-attr]
     return type(leaf) is float
 
 
-def whole_type_name(leaf: Any) -> str | None:
+def whole_type_name(leaf: object) -> str | None:
     """Return the type of a leaf that holds integers or bools, and `None` for any other."""
     if numbers.is_number(leaf):
         kind = numbers.type_of(leaf)
         return None if kind is float else kind.__name__
-    if isinstance(leaf, (Tensor, np.ndarray, np.generic, _engine.VariableBase)):
+    if isinstance(leaf, _ARRAYS):
         dtype = leaf.dtype  # type: ignore[union-attr]
         return dtype.name if dtype.kind in "biu" else None
     return None
 
 
-def value_of(trace: Tracer, leaf: Any) -> Value:
-    """Return a tensor's or a number's contents, in a schema that later writes do not change."""
+def value_of(trace: Tracer, leaf: object) -> Value:
+    """Return a tensor's or a number's contents, as a value that later writes do not change."""
     if numbers.is_number(leaf):
         return numbers.value_of(trace, leaf)
     tensor = operands.constant(leaf) if isinstance(leaf, np.generic) else operands.lift(leaf)
@@ -84,7 +86,7 @@ def value_of(trace: Tracer, leaf: Any) -> Value:
     return snapshot
 
 
-def like(leaf: Any, value: Value) -> Any:
+def like(leaf: object, value: Value) -> object:
     """Wrap a value as the same kind of thing as `leaf`: a Python float, a NumPy scalar or a new array."""
     if numbers.is_number(leaf):
         return numbers.number(value)
@@ -97,14 +99,12 @@ def sizes_of(trace: Tracer, value: Value) -> list[Value]:
     return [trace.emit("dim", (value,), (axis,)) for axis in range(len(value.shape))]
 
 
-def as_adjoint(trace: Tracer, given: Any, primal: Value, role: str) -> Value:
+def as_adjoint(trace: Tracer, given: object, primal: Value, role: str) -> Value:
     """Return what the user gave as the gradient of `primal`, in its dtype. `None` is zero."""
     sizes = sizes_of(trace, primal)
     if given is None:
         value = trace.constant(0, primal.dtype)
-    elif numbers.is_number(given) or isinstance(
-        given, (Tensor, np.ndarray, np.generic, _engine.VariableBase)
-    ):
+    elif numbers.is_number(given) or isinstance(given, _ARRAYS):
         value = trace.cast(value_of(trace, given), primal.dtype)
         pairs = zip(value.shape, primal.shape, strict=False)
         if len(value.shape) != len(primal.shape) or any(a != b and min(a, b) >= 0 for a, b in pairs):

@@ -28,7 +28,7 @@ Argnums = int | Sequence[int]
 
 
 @trace_aware
-def grad(fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+def grad(fun: Callable[..., object], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
     """Return a function that gives the gradient of `fun`, which must return a float scalar.
 
     `argnums` is the position of the argument to differentiate, or several. Each gradient has its argument's
@@ -40,14 +40,14 @@ def grad(fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -
 
 @trace_aware
 def value_and_grad(
-    fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False
+    fun: Callable[..., object], argnums: Argnums = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
     """Like `grad`, but the new function returns `(loss, gradient)`, or `((loss, aux), gradient)`."""
     return _derive(_value_and_grad, fun, argnums, has_aux)
 
 
 @trace_aware
-def jacobian(fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+def jacobian(fun: Callable[..., object], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
     """Like `grad`, for any result. Each block has the axes of an output, and then those of an argument.
 
     The blocks are nested like the result, and within that like the argument.
@@ -55,19 +55,20 @@ def jacobian(fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = Fals
     return _derive(_jacobian, fun, argnums, has_aux)
 
 
-def _derive(transform: Any, fun: Callable[..., Any], argnums: Any, has_aux: bool) -> Callable[..., Any]:
+def _derive(
+    transform: Callable[..., object], fun: Callable[..., object], argnums: Any, has_aux: bool
+) -> Callable[..., Any]:
     if not callable(fun):
         raise TypeError(f"only a callable can be differentiated, not {type(fun).__name__}")
     if running.trace is not None:
         argnums = constness.expose(running.trace, argnums)
     is_several = isinstance(argnums, (Sequence, np.ndarray))
     chosen = tuple(map(operator.index, argnums)) if is_several else operator.index(argnums)
-    derivative: Callable[..., Any] = derive(transform, fun, chosen, bool(has_aux))
-    return derivative
+    return derive(transform, fun, chosen, bool(has_aux))
 
 
 def _record(
-    fun: Callable[..., Any], argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]
+    fun: Callable[..., object], argnums: Argnums, args: Sequence[object], kwargs: dict[str, object]
 ) -> Recording:
     chosen = [argnums] if isinstance(argnums, int) else argnums
     count = len(args)
@@ -81,11 +82,11 @@ def _record(
     return Recording(current(), fun, args, kwargs, positions)
 
 
-def _as_asked(gradients: tuple[Any, ...], argnums: Argnums) -> Any:
+def _as_asked(gradients: tuple[object, ...], argnums: Argnums) -> Any:
     return gradients[0] if isinstance(argnums, int) else gradients
 
 
-def _checked_loss(trace: Tracer, loss: Any) -> Any:
+def _checked_loss(trace: Tracer, loss: object) -> Any:
     if type(loss) is int:  # As in `return 0`.
         return float(loss)
     if floats.is_float(loss) and not floats.value_of(trace, loss).shape:
@@ -103,7 +104,7 @@ def _checked_loss(trace: Tracer, loss: Any) -> Any:
 
 @trace_aware
 def _value_and_grad(
-    fun: Callable[..., Any], argnums: Argnums, has_aux: bool, /, *args: Any, **kwargs: Any
+    fun: Callable[..., object], argnums: Argnums, has_aux: bool, /, *args: object, **kwargs: object
 ) -> Any:
     recording = _record(fun, argnums, args, kwargs)
     trace = recording.trace
@@ -117,18 +118,22 @@ def _value_and_grad(
 
 
 @trace_aware
-def _grad(fun: Callable[..., Any], argnums: Argnums, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
+def _grad(
+    fun: Callable[..., object], argnums: Argnums, has_aux: bool, /, *args: object, **kwargs: object
+) -> Any:
     value, gradient = _value_and_grad(fun, argnums, has_aux, *args, **kwargs)
     return (gradient, value[1]) if has_aux else gradient
 
 
 @trace_aware
-def _jacobian(fun: Callable[..., Any], argnums: Argnums, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
+def _jacobian(
+    fun: Callable[..., object], argnums: Argnums, has_aux: bool, /, *args: object, **kwargs: object
+) -> Any:
     recording = _record(fun, argnums, args, kwargs)
     trace = recording.trace
     result, aux = recording.split_aux(has_aux)
 
-    def blocks(leaf: Any) -> Any:
+    def blocks(leaf: object) -> object:
         if not floats.is_float(leaf):
             return None
         output = floats.value_of(trace, leaf)

@@ -22,7 +22,7 @@ from branchwise.transforms.staging import derive
 
 
 @trace_aware
-def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(fun: Callable[..., object], *primals: object, has_aux: bool = False) -> tuple[Any, ...]:
     """Call `fun(*primals)`, and return `(result, pullback)`, or `(result, pullback, aux)`.
 
     `pullback(cotangent)` takes a nest like the result, and returns a tuple with a gradient for each primal.
@@ -36,7 +36,9 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     return (result, pullback, aux) if has_aux else (result, pullback)
 
 
-def _trace_call(fun: Callable[..., Any], has_aux: bool, primals: tuple[Any, ...]) -> tuple[Any, Any, Any]:
+def _trace_call(
+    fun: Callable[..., object], has_aux: bool, primals: tuple[object, ...]
+) -> tuple[Any, Any, Any]:
     trace = current()
     recording = Recording(trace, fun, primals, {}, range(len(primals)))
     result, aux = recording.split_aux(has_aux)
@@ -46,7 +48,7 @@ def _trace_call(fun: Callable[..., Any], has_aux: bool, primals: tuple[Any, ...]
 
 
 @trace_aware
-def _pull_back(recording: Recording, outputs: list[Value | None], cotangent: Any) -> tuple[Any, ...]:
+def _pull_back(recording: Recording, outputs: list[Value | None], cotangent: object) -> tuple[Any, ...]:
     trace = current()
     recording.require_visible()
     given = floats.leaves_of(trace, cotangent)
@@ -60,7 +62,7 @@ def _pull_back(recording: Recording, outputs: list[Value | None], cotangent: Any
     return recording.gradients(recording.sweep([output for output, _ in pairs], adjoints))
 
 
-def _copied(leaf: Any) -> Any:
+def _copied(leaf: object) -> Any:
     return leaf.copy() if type(leaf) is Tensor and leaf.is_array else leaf
 
 
@@ -75,7 +77,7 @@ def _outside_state(trace: Tracer) -> tuple[Any, ...]:
 
 
 @trace_aware
-def _vjp(fun: Callable[..., Any], has_aux: bool, /, *primals: Any) -> tuple[Any, ...]:
+def _vjp(fun: Callable[..., object], has_aux: bool, /, *primals: object) -> tuple[Any, ...]:
     trace = current()
     result, aux, _ = _trace_call(fun, has_aux, primals)
     if trace.builder.effect_count:
@@ -87,14 +89,16 @@ def _vjp(fun: Callable[..., Any], has_aux: bool, /, *primals: Any) -> tuple[Any,
 
 
 @trace_aware
-def _pullback(fun: Callable[..., Any], has_aux: bool, /, *primals: Any, _cotangent: Any) -> tuple[Any, ...]:
+def _pullback(
+    fun: Callable[..., object], has_aux: bool, /, *primals: object, _cotangent: object
+) -> tuple[Any, ...]:
     pullback = _trace_call(fun, has_aux, primals)[2]
     state = _outside_state(current())
     return pullback(_cotangent), state
 
 
 @trace_aware
-def _repeat(graph: Callable[..., Any], primals: Any, state: tuple[Any, ...], cotangent: Any) -> Any:
+def _repeat(graph: Callable[..., Any], primals: Any, state: tuple[object, ...], cotangent: object) -> Any:
     if running.trace is not None:
         raise refuse("this pullback was made outside the decorated function.", "Call `bw.vjp` inside it.")
     gradients, now = graph(*primals, _cotangent=cotangent)

@@ -40,9 +40,9 @@ class Recording:
     def __init__(
         self,
         trace: Tracer,
-        function: Callable[..., Any],
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
+        function: Callable[..., object],
+        args: Sequence[object],
+        kwargs: dict[str, object],
         positions: Sequence[int],
     ) -> None:
         self.trace = trace
@@ -64,7 +64,7 @@ class Recording:
             self.result = trace.call(function, tuple(given), kwargs)
         trace.site = self.site
 
-    def _watch_argument(self, argument: Any) -> Any:
+    def _watch_argument(self, argument: object) -> Any:
         nest = floats.map_leaves(self.trace, self._watch, argument)
         is_data = (
             type(argument) in structures.ATOMS or isinstance(argument, Symbolic) or hasattr(argument, "dtype")
@@ -76,7 +76,7 @@ class Recording:
             )
         return nest
 
-    def _watch(self, leaf: Any) -> _Source:
+    def _watch(self, leaf: object) -> _Source:
         trace = self.trace
         if not floats.is_float(leaf):
             return _Source(leaf)

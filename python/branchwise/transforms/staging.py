@@ -14,7 +14,8 @@ from typing import Any
 
 from branchwise import _engine
 from branchwise.base import public, signatures
-from branchwise.jit.decorator import Function, Slots, site_of
+from branchwise.core.arguments import Args
+from branchwise.jit.decorator import Function, site_of
 from branchwise.trace.boundary.attempts import SourceNeededError
 from branchwise.trace.state.tracer import running
 
@@ -34,10 +35,9 @@ os.register_at_fork(after_in_child=_renew_lock)
 
 
 class Derivative(Function):
-    """A function that exists only as a graph, so it has no eager form."""
+    """A function that exists only as a graph, and so cannot run eagerly."""
 
-    __module__ = "branchwise"
-    __wrapped__: functools.partial[Any]
+    __wrapped__: functools.partial[object]
     _cache_key: Hashable = None
 
     def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
@@ -53,19 +53,19 @@ class Derivative(Function):
             finally:
                 _cache_lock.release()
 
-    def _miss(self, slots: Slots, keywords: dict[str, Any]) -> Any:
+    def _miss(self, slots: Args, keywords: dict[str, object]) -> Any:
         try:
             return self._call_staged(slots, keywords)
         except SourceNeededError as error:
             raise error.as_refusal() from None
 
-    def _call_unstaged(self, args: Slots, kwargs: dict[str, Any]) -> Any:
+    def _call_unstaged(self, args: Args, kwargs: dict[str, object]) -> Any:
         if running.trace is not None:
             return super()._call_unstaged(args, kwargs)
         return self._miss(*self._normalize(args, kwargs))
 
 
-def _identity(function: Any) -> tuple[Any, ...]:
+def _identity(function: object) -> tuple[Any, ...]:
     """Return what two callables share if they do the same, like a `lambda` that a loop makes anew."""
     if isinstance(function, (MethodType, _engine.Bound)):
         return function.__self__, *_identity(function.__func__)
@@ -74,9 +74,11 @@ def _identity(function: Any) -> tuple[Any, ...]:
     return function.__code__, function.__globals__, *(function.__closure__ or ())
 
 
-def derive(transform: Callable[..., Any], function: Callable[..., Any], *options: Hashable) -> Any:
+def derive(
+    transform: Callable[..., object], function: Callable[..., object], *options: Hashable
+) -> Callable[..., Any]:
     """Return `transform` with `function` and the options as its first arguments, to call anywhere."""
-    target: Any = functools.partial(transform, function, *options)
+    target = functools.partial(transform, function, *options)
     if running.trace is not None:
         return target
     identity = _identity(function)
@@ -91,15 +93,14 @@ def derive(transform: Callable[..., Any], function: Callable[..., Any], *options
     return derivative
 
 
-def _stage(target: Any, function: Callable[..., Any], name: str) -> Derivative:
-    target.__name__ = target.__qualname__ = (
-        f"{name}({getattr(function, '__name__', type(function).__name__)})"
-    )
+def _stage(target: functools.partial[object], function: Callable[..., object], name: str) -> Derivative:
+    label = f"{name}({getattr(function, '__name__', type(function).__name__)})"
+    vars(target).update(__name__=label, __qualname__=label)
     with contextlib.suppress(ValueError):  # Some compiled callables have no signature.
         # The names are for messages alone: a keyword must not become an argument that `argnums` counts.
         parameters = signatures.of(function).parameters.values()
         named = [p.replace(kind=p.POSITIONAL_ONLY) for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        target.__signature__ = inspect.Signature(named)
+        vars(target)["__signature__"] = inspect.Signature(named)
     derivative = Derivative(target, None, "pad")
     derivative._site = function._site if isinstance(function, Function) else site_of(function)
     return derivative
