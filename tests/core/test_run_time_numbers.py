@@ -108,6 +108,10 @@ def test_round_goes_by_the_exact_value(digits):
         assert repr(rounded(np.float64(x))) == repr(round(float(x), digits))
 
 
+def test_round_leaves_an_integer_as_it_is():
+    check(lambda x: round(int(x.sum()), 1), *((x,) for x in ARRAYS))
+
+
 def test_an_exponent_that_keeps_changing_may_turn_negative():
     check(lambda x, n: x * 2**n, *((ARRAYS[0], n) for n in (1, 2, 3, 4, 5, -1, 70)))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -27,7 +27,17 @@ _STACK_RESERVE = 64 << 10  # Bytes.
 # A test: decided already, or a bool scalar of the graph.
 Flag: TypeAlias = bool | Value
 
+# Integers, real or not, that rise in the order of a dict's keys.
+Ranks: TypeAlias = dict[Hashable, SupportsIndex]
+
 T = TypeVar("T")
+
+
+class DictView(NamedTuple):
+    view: object
+    table: dict[Hashable, object]
+    kind: str  # "keys", "values" or "items".
+
 
 CALLBACK_FIX = (
     "Run it on every call with `bw.callback(fn, result_spec, *args)`, or call it outside the function."
@@ -64,9 +74,9 @@ class Trace(abc.ABC):
         self.loop_starts: list[int] = []
         self.lives: dict[int, tuple[object, Life]] = {}  # The Python objects that this trace made.
         self.cells: dict[int, Place] = {}  # The local variables of converted code.
-        self.dict_views: dict[int, tuple[object, Any, str]] = {}
+        self.dict_views: dict[int, DictView] = {}
         self.flag_definitions: dict[int, tuple[Value, Flag, Flag, Flag]] = {}
-        self.key_ranks: dict[int, dict[Hashable, Any]] = {}  # Of dicts whose order depends on the run.
+        self.key_ranks: dict[int, Ranks] = {}  # Of dicts whose order depends on the run.
 
         self.derivative_order = 0  # How many differentiated calls enclose this point.
         self.unrolled_trips = 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from branchwise._engine import Value
@@ -79,6 +80,13 @@ def either(trace: Trace, first: Flag, second: Flag) -> Flag:
         return first if second is not True else True
     result = trace.emit("bitwise_or", (first, second))
     define(trace, result, first, True, second)
+    return result
+
+
+def any_of(trace: Trace, tests: Iterable[Flag]) -> Flag:
+    result: Flag = False
+    for test in tests:
+        result = either(trace, result, test)
     return result
 
 

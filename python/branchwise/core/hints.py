@@ -3,11 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
+
+from branchwise.core.journal import Fact
+from branchwise.core.sites import Site
 
 
 class Retry(BaseException):
     """The hints have changed: trace again from the start."""
+
+
+class Read(NamedTuple):
+    """One read of outside state, by the kinds of `structures.read`."""
+
+    kind: str
+    holder: Any
+    key: Any
+    name: str
+    since: int  # When the function itself last wrote there, or 0.
+    time: int
+    path: Fact | None
+    site: Site
+
+
+class Kind(NamedTuple):
+    """One thing that a volatile variable may hold: a `constant`, or a `number`, `scalar` or `array`."""
+
+    family: str
+    detail: Any  # The constant, or the dtype.
+    dims: tuple[int, ...] = ()
+
+
+class Volatile(NamedTuple):
+    """An outside variable that is read again during a call, and what it may then hold."""
+
+    read: Read
+    kinds: list[Kind]
 
 
 class Hints:
@@ -32,7 +63,7 @@ class Hints:
         self.flags_originals = False  # Whether joins record a retyped scalar's true type.
         self.calls_back = False  # Whether a callback may change what is read.
         self.waits = False  # Whether other threads may.
-        self.volatile: dict[Hashable, Any] = {}  # What is then read again, by its location.
+        self.volatile: dict[Hashable, Volatile] = {}  # What is then read again, by its location.
         self.polled: dict[Hashable, bool] = {}  # For each endless loop, whether it looks for their changes.
         self.configures_logging = False  # Whether a logger's level may change during the call.
         self.lands = False  # Whether `except` clauses catch by means of landings.

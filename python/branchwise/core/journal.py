@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import abc
 import contextlib
 from collections.abc import Hashable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 
-class Place:
+class Place(Protocol):
     """Something that traced code can assign to. Its value is never changed in place."""
 
     __slots__ = ("born", "key", "name")
@@ -16,11 +15,9 @@ class Place:
     key: Hashable
     name: str
 
-    @abc.abstractmethod
     def get(self) -> Any: ...
 
-    @abc.abstractmethod
-    def set(self, value: Any) -> None: ...
+    def set(self, value: Any, /) -> None: ...
 
 
 class Fact:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, final
 
 import numpy as np
 
@@ -75,6 +75,7 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[[Number, object
     return method
 
 
+@final
 class Number(Symbolic):
     """A `bool`, `int` or `float`: it promotes weakly and keeps Python's arithmetic."""
 
@@ -86,7 +87,7 @@ class Number(Symbolic):
         self.trace = trace = current()
         self.born = trace.clock
         self.site = trace.site
-        self.originals: tuple[tuple[Any, Any], ...] = ()  # See `retyped.py`.
+        self.originals: tuple[tuple[Any, Any], ...] = ()  # See `trace/flow/retyped.py`.
 
     @property
     def value(self) -> Value:
@@ -132,6 +133,7 @@ class Number(Symbolic):
 
 
 # Each may be real, or known only at run time.
+Boolean: TypeAlias = bool | Number
 Integer: TypeAlias = int | Number
 PythonNumber: TypeAlias = int | float | Number
 
@@ -143,9 +145,18 @@ def number(value: Value | bool) -> Any:
     return value.constant().item() if value.is_constant else Number(value)
 
 
+def integer(value: Value) -> Integer:
+    return int(value.constant()) if value.is_constant else Number(value)
+
+
+def boolean(flag: Flag) -> Boolean:
+    if isinstance(flag, bool):
+        return flag
+    return bool(flag.constant()) if flag.is_constant else Number(flag)
+
+
 def is_number(value: object) -> bool:
-    kind = type(value)
-    return kind is Number or kind in NUMBER_DTYPES
+    return type(value) is Number or type(value) in NUMBER_DTYPES
 
 
 def type_of(value: object) -> type:
@@ -172,7 +183,7 @@ def truth(trace: Trace, value: Value) -> Flag:
     return flags.simplify(trace, value)
 
 
-def binary(name: str, left: Any, right: Any) -> Any:
+def binary(name: str, left: object, right: object) -> object:
     """Apply one of the `operator` module's functions to two Python numbers."""
     trace = current()
     kinds = (type_of(left), type_of(right))
@@ -206,7 +217,7 @@ def _sign(integer: int) -> int:
     return 1 if integer > 0 else -1
 
 
-def _compare_exactly(trace: Trace, op: str, left: Any, right: Any) -> Any:
+def _compare_exactly(trace: Trace, op: str, left: Any, right: Any) -> object:
     """Compare two numbers for which one dtype would not do. Return `None` for all others."""
     kinds = (type_of(left), type_of(right))
     if float not in kinds:
@@ -237,7 +248,7 @@ def _is_safe_bound(fixed: float) -> bool:
     return not 2**53 <= abs(fixed) < math.inf
 
 
-def unary(name: str, operand: Number) -> Any:
+def unary(name: str, operand: Number) -> object:
     trace = current()
     is_float = operand.type is float
     if is_float and name == "invert":

@@ -7,7 +7,7 @@ from types import CellType, MemberDescriptorType
 from typing import Any, TypeVar
 
 from branchwise.core import structures
-from branchwise.core.context import Trace
+from branchwise.core.context import Ranks, Trace
 from branchwise.core.journal import Place
 from branchwise.core.symbolic import ABSENT
 
@@ -43,7 +43,7 @@ class ItemPlace(Place):
     __slots__ = ("default", "entry", "table")
 
     def __init__(
-        self, table: dict[Hashable, Any], entry: Hashable, name: str, default: object = ABSENT
+        self, table: dict[Hashable, object], entry: Hashable, name: str, default: object = ABSENT
     ) -> None:
         self.table = table
         self.entry = entry
@@ -83,7 +83,7 @@ class Items(tuple[Any, ...]):
     """A container's contents at one time: a list's items, or a dict's values beside its `keys`."""
 
     keys: tuple[Hashable, ...] | None = None
-    ranks: dict[Hashable, Any] | None = None  # The order of the keys, if it depends on the run.
+    ranks: Ranks | None = None  # The order of the keys, if it depends on the run.
 
 
 class ContainerPlace(Place):
@@ -125,7 +125,7 @@ class ContainerPlace(Place):
             container.extend(item for item in value if item is not ABSENT)
 
 
-def key_ranks(trace: Trace, mapping: object) -> dict[Hashable, Any] | None:
+def key_ranks(trace: Trace, mapping: object) -> Ranks | None:
     """Return numbers that rise in the order of a dict's keys, or `None` if that order is the dict's own."""
     return mapping.ranks if type(mapping) is Items else trace.key_ranks.get(id(mapping))
 

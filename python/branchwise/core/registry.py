@@ -1,19 +1,28 @@
-"""The callables that the tracer runs in its own way, and never converts."""
+"""The handlers: functions that trace a call in the place of a callable, which is then never converted."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Concatenate, Protocol, TypeAlias, TypeVar
 
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly
 
-Function = TypeVar("Function", bound=Callable[..., object])
+# Takes the tracer, then the call's arguments.
+Handler: TypeAlias = Callable[Concatenate[Any, ...], object]
 
-# Takes the trace, the callable, its arguments and its keywords.
-FamilyHandler: TypeAlias = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], object]
 
-# By the id of the callable. A handler takes the trace, then the call's arguments.
-HANDLERS: dict[int, tuple[object, Callable[..., object]]] = {}
+class FamilyHandler(Protocol):
+    """A handler of many callables, which is told which one is called."""
+
+    def __call__(self, trace: Any, function: Any, args: Args, kwargs: Kwargs, /) -> object: ...
+
+
+_Handler = TypeVar("_Handler", bound=Handler)
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+# By the id of the callable.
+HANDLERS: dict[int, tuple[object, Handler]] = {}
 
 # For the callables that have no identity to go by, such as a generator's methods.
 FAMILIES: list[tuple[Callable[[object], bool], FamilyHandler]] = []
@@ -22,7 +31,7 @@ FAMILIES: list[tuple[Callable[[object], bool], FamilyHandler]] = []
 HOST_HANDLERS: dict[str, FamilyHandler] = {}
 
 
-def handler_of(function: object) -> Callable[..., object] | None:
+def handler_of(function: object) -> Handler | None:
     """Return the handler of a callable, if it has one."""
     entry = HANDLERS.get(id(function))
     return entry[1] if entry else None
@@ -48,10 +57,10 @@ def handler_for_host_calls(package: str) -> Callable[[FamilyHandler], FamilyHand
     return register
 
 
-def handler_for(*targets: object) -> Callable[[Function], Function]:
+def handler_for(*targets: object) -> Callable[[_Handler], _Handler]:
     """Trace calls of `targets` with the decorated handler."""
 
-    def register(handler: Function) -> Function:
+    def register(handler: _Handler) -> _Handler:
         for target in targets:
             HANDLERS[id(target)] = (target, handler)
         return handler
@@ -59,7 +68,7 @@ def handler_for(*targets: object) -> Callable[[Function], Function]:
     return register
 
 
-def trace_aware(function: Function) -> Function:
+def trace_aware(function: _Function) -> _Function:
     """Mark a function of ours that handles traced values itself, so that it runs unconverted."""
     HANDLERS[id(function)] = (function, lambda _, /, *args, **kwargs: plainly(function, *args, **kwargs))
     return function

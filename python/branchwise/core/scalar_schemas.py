@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES, NUMBER_TYPES, Nu
 from branchwise.core.tensor import Tensor
 
 
+@dataclass(eq=False)
 class Scalar:
     """A NumPy scalar or, if weak, a Python number.
 
@@ -22,13 +24,10 @@ class Scalar:
     has changed those to this one, which holds their values exactly.
     """
 
-    def __init__(
-        self, dtype: DType, is_weak: bool, constant: Any = None, originals: tuple[Scalar, ...] = ()
-    ) -> None:
-        self.dtype = dtype
-        self.is_weak = is_weak
-        self.constant = constant
-        self.originals = originals
+    dtype: DType
+    is_weak: bool
+    constant: Any = None
+    originals: tuple[Scalar, ...] = ()
 
     @property
     def type(self) -> Any:
@@ -40,10 +39,12 @@ class Scalar:
         return self.originals if self.originals and current().hints.flags_originals else ()
 
 
-def scalar_schema(value: Any) -> Scalar | None:
+def scalar_schema(value: object) -> Scalar | None:
     kind = type(value)
-    if kind is Number or (kind is Tensor and not value.is_array):
-        return Scalar(value.dtype, kind is Number, None, tuple(schema for _, schema in value.originals))
+    if type(value) is Number or (type(value) is Tensor and not value.is_array):
+        return Scalar(
+            value.dtype, type(value) is Number, None, tuple(schema for _, schema in value.originals)
+        )
     if kind in NUMBER_DTYPES:
         return Scalar(NUMBER_DTYPES[kind], True) if kind is not int or value in INT64_RANGE else None
     if isinstance(value, np.generic) and value.dtype in DTYPE_CODES:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import enum
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, TypeVar, final
 
 import numpy as np
 
@@ -33,38 +34,25 @@ class Same:
         self.value = value
 
 
+@dataclass(eq=False)
 class Array:
-    def __init__(
-        self,
-        dtype: DType,
-        dims: tuple[int, ...],
-        sharing: Sharing,
-        layout: int = 0,
-        read_only: bool = False,
-        is_storage: bool = False,
-    ) -> None:
-        self.dtype = dtype
-        self.dims = dims
-        self.sharing = sharing
-        self.layout = layout
-        self.read_only = read_only
-        self.is_storage = is_storage  # The contents of an existing storage, and not a new array.
+    dtype: DType
+    dims: tuple[int, ...]
+    sharing: Sharing
+    layout: int = 0
+    read_only: bool = False
+    is_storage: bool = False  # The contents of an existing storage, and not a new array.
 
 
+@dataclass(eq=False)
 class Record:
-    def __init__(
-        self,
-        blueprint: Blueprint,
-        items: tuple[Schema | None, ...],
-        is_ordered: bool = True,
-        real: frozenset[int] = frozenset(),
-    ) -> None:
-        self.blueprint = blueprint
-        self.items = items
-        self.is_ordered = is_ordered  # If not, it has a leaf for each key's rank.
-        self.real = real  # The outside objects that it may be. If any, it has a handle.
+    blueprint: Blueprint
+    items: tuple[Schema | None, ...]
+    is_ordered: bool = True  # If not, it has a leaf for each key's rank.
+    real: frozenset[int] = frozenset()  # The outside objects that it may be. If any, it has a handle.
 
 
+@final
 class Many:
     """The schema of a `Run`."""
 
@@ -85,7 +73,6 @@ class Broken:
 # `None` is the schema of a dead value, and merges with anything.
 Schema: TypeAlias = Same | Scalar | Array | Record | Many | Options | Broken
 _Found = TypeVar("_Found")
-_Altered = TypeVar("_Altered", Array, Record)
 
 LIST_CONTENTS = Blueprint("contents", list)
 
@@ -97,12 +84,7 @@ class Mode(enum.Enum):
     EXACT = enum.auto()  # As `LOOSE`, but numbers and containers stay what they are.
 
 
-def altered(schema: _Altered, **changes: Any) -> _Altered:
-    """Return a copy of a schema with some of its fields changed."""
-    return type(schema)(**vars(schema) | changes)
-
-
-def parts_of(value: object) -> tuple[Blueprint, tuple[Any, ...]] | None:
+def parts_of(value: object) -> tuple[Blueprint, tuple[object, ...]] | None:
     if type(value) is not Items:
         return structures.take_apart(value)
     return (LIST_CONTENTS if value.keys is None else Blueprint("contents", dict, value.keys)), value
@@ -167,7 +149,7 @@ def rewrite(schema: Schema | None, on_child: Callable[[Any], Any], on_array: Cal
     if all(map(operator.is_, changed, children(schema))):
         return schema
     if type(schema) is Record:
-        return altered(schema, items=changed)
+        return replace(schema, items=changed)
     return Options(changed) if type(schema) is Options else Many(changed[0])
 
 
@@ -183,17 +165,16 @@ def is_broken(schema: Schema | None) -> bool:
 
 def same_leaves(first: Any, second: Any, on_children: Any = None) -> bool:
     """Whether values of the two schemas flatten alike, sizes aside."""
-    kind = type(first)
-    if first is second or kind is not type(second):
+    if first is second or type(first) is not type(second):
         return first is second
-    if kind is Same:
+    if type(first) is Same:
         return structures.same_constant(first.value, second.value)
-    if kind is Scalar:
+    if type(first) is Scalar:
         mine, theirs = (first, *first.flagged), (second, *second.flagged)
         return len(mine) == len(theirs) and all(map(are_alike, mine, theirs))
-    if kind is Array:
+    if type(first) is Array:
         return bool(first.dtype == second.dtype and len(first.dims) == len(second.dims))
-    if kind is Record and vars(first) | {"items": ()} != vars(second) | {"items": ()}:
+    if type(first) is Record and vars(first) | {"items": ()} != vars(second) | {"items": ()}:
         return False
     parts, others = children(first), children(second)
     return len(parts) == len(others) and all(map(on_children or same_leaves, parts, others))

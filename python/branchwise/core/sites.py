@@ -9,6 +9,7 @@ import itertools
 import linecache
 import os
 import sys
+from collections.abc import Iterator
 from types import CodeType, FrameType, TracebackType
 from typing import NamedTuple
 
@@ -28,6 +29,13 @@ class Site(NamedTuple):
     caller: Site | None = None
     cleanup: object = None  # The tracer's record of the enclosing `try` or `with`.
 
+    def chain(self) -> Iterator[Site]:
+        """Yield this site, then its callers."""
+        site: Site | None = self
+        while site is not None:
+            yield site
+            site = site.caller
+
 
 PACKAGE = __file__.rsplit(os.sep, 2)[0] + os.sep
 _NUMPY = np.__file__.rpartition(os.sep)[0] + os.sep
@@ -37,6 +45,11 @@ _STANDARD_LIBRARY = os.__file__.rpartition(os.sep)[0] + os.sep
 def key_of(site: Site) -> tuple[int, int]:
     """Identify a place in the source, whoever called it."""
     return id(site.code), site.offset
+
+
+def path_of(site: Site) -> tuple[tuple[int, int], ...]:
+    """Identify a place in the source, and the calls that led there."""
+    return tuple(map(key_of, site.chain()))
 
 
 def is_standard_library(filename: str) -> bool:
@@ -73,12 +86,10 @@ def span_of(site: Site) -> tuple[int | None, int | None, int | None, int | None]
 
 def users_site(site: Site) -> Site:
     """Return the innermost call that is in neither branchwise nor the standard library."""
-    candidate: Site | None = site
-    while candidate is not None:
+    for candidate in site.chain():
         filename = candidate.code.co_filename
-        if not filename.startswith(PACKAGE) and not is_standard_library(filename):
+        if not is_ours(filename) and not is_standard_library(filename):
             return candidate
-        candidate = candidate.caller
     return site
 
 
@@ -152,11 +163,9 @@ def _frame_at(site: Site) -> FrameType:
 def traceback_of(site: Site, inner: TracebackType | None = None) -> TracebackType | None:
     """Build the traceback that plain Python would show at `site`, on top of `inner`."""
     traceback = inner
-    current: Site | None = site
-    while current is not None:
+    for current in site.chain():
         frame = _frame_at(current)
         traceback = TracebackType(traceback, frame, frame.f_lasti, line_of(current))
-        current = current.caller
     return traceback
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from dataclasses import dataclass
 
 from branchwise._engine import Value
 from branchwise.core import sites
@@ -35,12 +36,12 @@ class Contents:
         self.sharing = sharing
 
 
+@dataclass(eq=False)
 class Index:
     """A view by basic indexing, in the encoding of the `index` op."""
 
-    def __init__(self, items: tuple[int, ...], operands: tuple[Value, ...] = ()) -> None:
-        self.items = items
-        self.operands = operands
+    items: tuple[int, ...]
+    operands: tuple[Value, ...] = ()
 
     def apply(self, trace: Trace, base: Value) -> Value:
         return trace.emit("index", (base, *self.operands), self.items)
@@ -60,13 +61,13 @@ class Transpose:
         return trace.emit("transpose", (changed,), [self.axes.index(axis) for axis in range(len(self.axes))])
 
 
+@dataclass(eq=False)
 class ReadOnlyView:
     """A `broadcast` or a `diagonal`."""
 
-    def __init__(self, op: str, operands: tuple[Value, ...] = (), numpy_writes: bool = False) -> None:
-        self.op = op
-        self.operands = operands
-        self.numpy_writes = numpy_writes  # Whether NumPy would let a write through, with a warning.
+    op: str
+    operands: tuple[Value, ...] = ()
+    numpy_writes: bool = False  # Whether NumPy would let a write through, with a warning.
 
     def apply(self, trace: Trace, base: Value) -> Value:
         return trace.emit(self.op, (base, *self.operands))

@@ -21,7 +21,7 @@ DICTS = frozenset({dict, collections.OrderedDict, collections.defaultdict, colle
 MUTABLE_CONTAINERS = (list, dict, set, collections.deque)
 BOUND_METHODS = (MethodType, BuiltinMethodType)
 
-_HEAP_TYPE = 1 << 9
+HEAP_TYPE = 1 << 9
 _IMMUTABLE_TYPE = 1 << 8
 
 
@@ -55,7 +55,7 @@ class Blueprint(NamedTuple):
 
 
 def is_python_class(kind: type) -> bool:
-    return bool(kind.__flags__ & _HEAP_TYPE) and not kind.__flags__ & _IMMUTABLE_TYPE
+    return bool(kind.__flags__ & HEAP_TYPE) and not kind.__flags__ & _IMMUTABLE_TYPE
 
 
 def is_c_data(value: object) -> bool:
@@ -190,7 +190,7 @@ def cell_contents(cell: CellType) -> Any:
 def instance_dict(instance: object) -> dict[str, Any] | None:
     if not type(instance).__dictoffset__:
         return None
-    found: dict[str, Any] = object.__getattribute__(instance, "__dict__")
+    found: dict[str, object] = object.__getattribute__(instance, "__dict__")
     return found
 
 
@@ -226,20 +226,20 @@ def read(kind: str, holder: Any, key: Any) -> Any:
 def take_apart(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
     """Return a structure's blueprint and items, or `None` for any other object."""
     kind = type(value)
-    if kind is tuple or is_namedtuple(value):
-        return Blueprint("tuple", kind), value if kind is tuple else stored_items(value)
-    if kind is list:
+    if type(value) is tuple or is_namedtuple(value):
+        return Blueprint("tuple", kind), value if type(value) is tuple else stored_items(value)
+    if type(value) is list:
         return Blueprint("list", list), tuple(value)
     if kind in DICTS:
         factory = getattr(value, "default_factory", None)
         return Blueprint("dict", kind, tuple(value), factory), tuple(value.values())
-    if kind is Return:
+    if type(value) is Return:
         return Blueprint("return", Return, extra=value.frame), (value.value,)
-    if kind is Text:
+    if type(value) is Text:
         return Blueprint("text", Text, extra=(value.function, len(value.parts))), value.parts
-    if kind is HostObject:
+    if type(value) is HostObject:
         return Blueprint("host", HostObject, extra=value.origin), (value.handle,)
-    if kind is slice:
+    if type(value) is slice:
         return Blueprint("slice", slice), (value.start, value.stop, value.step)
     if isinstance(value, BaseException):
         args = OSError.__reduce__(value)[1] if isinstance(value, OSError) else value.args  # With file names.

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, TypeGuard, final
 
 from branchwise._engine import Value
 from branchwise.base.errors import SignatureError, TraceError
 from branchwise.core import sites
-from branchwise.core.context import refuse, remember
+from branchwise.core.context import Flag, refuse, remember
 from branchwise.core.sites import Site
 
 
@@ -55,16 +55,17 @@ class Symbolic:
         raise self.refusal("pickling")
 
 
+@final
 class Choice(Symbolic):
     """One of several values. Exactly one option's flag holds at run time."""
 
     __slots__ = ("options",)
     description = "which value a branch left here"
 
-    def __init__(self, options: list[tuple[Value, Any]]) -> None:
+    def __init__(self, options: list[tuple[Value, object]]) -> None:
         self.options = options
 
-    def flag_of(self, wanted: object) -> Value | bool:
+    def flag_of(self, wanted: object) -> Flag:
         return next((flag for flag, value in self.options if value is wanted), False)
 
     def __repr__(self) -> str:
@@ -118,7 +119,17 @@ Exit: TypeAlias = Marker | Return | Choice | Mismatch | None
 Block: TypeAlias = Callable[[], Exit]
 
 
-def may_be_absent(value: object) -> bool:
+def alternatives(value: object) -> list[object]:
+    """Return each thing that a value may be."""
+    return [option for _, option in value.options] if type(value) is Choice else [value]
+
+
+def flag_of(value: object, wanted: object) -> Flag:
+    """Return whether a value, which may be a choice, is `wanted`."""
+    return value.flag_of(wanted) if type(value) is Choice else value is wanted
+
+
+def may_be_absent(value: object) -> TypeGuard[Choice]:
     return type(value) is Choice and value.flag_of(ABSENT) is not False
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from branchwise._engine import Value
 from branchwise.base.dtypes import DType, RealArray
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import Trace, current, leaked, refuse, running
-from branchwise.core.numbers import number
+from branchwise.core.numbers import Number, number
 from branchwise.core.storage import Contents, Index, Layout, ReadOnlyView, Sharing, Storage, Transpose
 from branchwise.core.symbolic import Symbolic
 
@@ -52,7 +52,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         self.storage = storage
         self.views = views
         self.read_only = read_only
-        self.originals: tuple[tuple[Any, Any], ...] = ()  # See `retyped.py`.
+        self.originals: tuple[tuple[Any, Any], ...] = ()  # See `trace/flow/retyped.py`.
 
     @staticmethod
     def of(value: Value) -> Tensor:
@@ -280,10 +280,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         kind = np.ndarray if self.is_array else self.dtype.type
         if name.startswith("_") or not hasattr(kind, name):
             raise AttributeError(f"'numpy.{kind.__name__}' object has no attribute '{name}'")
-        raise refuse(
-            f"the array attribute `{name}` is not supported in a graph.",
-            "Run that step in Python with `bw.callback(fn, result_spec, *args)`.",
-        )
+        raise unsupported_attribute(name)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: object) -> Any:
         self._require_trace()
@@ -345,6 +342,17 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         return repr(self)
 
 
+# What stands for an array, a NumPy scalar or a Python number: the stand-ins that ops compute with.
+Numeric: TypeAlias = Tensor | Number
+
+
+def unsupported_attribute(name: str) -> Exception:
+    return refuse(
+        f"the array attribute `{name}` is not supported in a graph.",
+        "Run that step in Python with `bw.callback(fn, result_spec, *args)`.",
+    )
+
+
 def is_method(name: str) -> bool:
     """Whether tensors have this method."""
     return name in METHODS and name not in PROPERTIES
@@ -358,7 +366,7 @@ def type_name(dtype: DType, dims: tuple[int, ...]) -> str:
     return f"{dtype}[{', '.join(str(size) if size >= 0 else '?' for size in dims)}]"
 
 
-def settled(value: object) -> Any:
+def settled(value: object) -> object:
     """Return a scalar whose value is known as the real NumPy scalar."""
     if type(value) is Tensor and value.storage is None and value._value.is_constant:
         return value._value.constant()[()]

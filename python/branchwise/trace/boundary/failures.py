@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from branchwise.base.errors import IntegerLimitError, TraceError
 from branchwise.core import sites
 from branchwise.core.sites import Site
@@ -11,6 +9,7 @@ from branchwise.trace.flow import raising
 from branchwise.trace.flow.raising import Skipped
 from branchwise.trace.objects import host_calls
 from branchwise.trace.state import invokers
+from branchwise.trace.state.call_state import Objects
 
 _OVERFLOW = "a Python int in a traced function outgrew 64 bits"  # As the engine says it.
 
@@ -21,7 +20,7 @@ class ErrorReporter:
     def __init__(self, node_sites: list[Site]) -> None:
         self.sites = node_sites
 
-    def __call__(self, error: BaseException, index: int, objects: list[Any] | None) -> BaseException:
+    def __call__(self, error: BaseException, index: int, objects: Objects | None) -> BaseException:
         if not 0 <= index < len(self.sites):
             return host_calls.leave_all(objects, error, self.sites[0])
         site = self.sites[index]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from branchwise.trace.state.tracer import Tracer
 POLICIES = ("pad", "omit", "error")
 
 
-def apply_policy(trace: Tracer, policy: str, result: Any) -> Any:
+def apply_policy(trace: Tracer, policy: str, result: object) -> Any:
     return result if policy == "omit" else _Padder(trace, policy).pad(result, True, "result", 0)
 
 
@@ -29,7 +30,7 @@ class _Padder:
         self.policy = policy
         self.filters = filtering.Filters(trace)
 
-    def pad(self, value: Any, present: Flag, name: str, depth: int) -> Any:
+    def pad(self, value: object, present: Flag, name: str, depth: int) -> object:
         """Return `value` with one structure for every run. Where `present` fails, its tensors are empty."""
         trace = self.trace
         value = flags.narrow(trace, value)
@@ -67,7 +68,7 @@ class _Padder:
             trace.key_ranks[id(result)] = ranks
         return context.own(trace, result)
 
-    def _pad_if_kept(self, slot: Any, present: Flag, name: str, depth: int) -> Any:
+    def _pad_if_kept(self, slot: object, present: Flag, name: str, depth: int) -> object:
         """Pad what a slot of a filtered container holds, and leave the slot out where it holds nothing."""
         slot = flags.narrow(self.trace, slot)
         if not may_be_absent(slot):
@@ -78,7 +79,7 @@ class _Padder:
             return slot
         return branches.cond(self.trace, slot.flag_of(ABSENT), lambda: ABSENT, lambda: padded, Mode.EXACT)
 
-    def _pad_choice(self, choice: Choice, present: Flag, name: str, depth: int) -> Any:
+    def _pad_choice(self, choice: Choice, present: Flag, name: str, depth: int) -> object:
         trace = self.trace
         real = [(flag, value) for flag, value in choice.options if value is not None and value is not ABSENT]
         if len(real) < len(choice.options):
@@ -91,9 +92,7 @@ class _Padder:
             trace.padded.append(name)
             if not real:
                 return None
-            is_real: Flag = False
-            for flag, _ in real:
-                is_real = flags.either(trace, is_real, flag)
+            is_real = flags.any_of(trace, (flag for flag, _ in real))
             present = flags.both(trace, present, is_real)
         if len(real) == 1:
             return self.pad(real[0][1], present, name, depth)
@@ -103,12 +102,12 @@ class _Padder:
         options = [(flag, self.pad(value, present, name, depth)) for flag, value in merged.options]
         return branches.select(trace, options, lambda value: value, Mode.EXACT)
 
-    def _merged(self, options: list[tuple[Any, Any]]) -> Any:
+    def _merged(self, options: Sequence[tuple[Flag, object]]) -> object:
         """Give a number or an empty list the type of the array beside it, and align containers."""
         trace = self.trace
         array = next((value for _, value in options if type(value) is Tensor and value.is_array), None)
 
-        def adopt(value: Any) -> Any:
+        def adopt(value: object) -> object:
             scalar = scalar_schemas.narrowest_schema(value)
             if (
                 array is not None
@@ -130,7 +129,7 @@ class _Padder:
         dtype = scalar.dtype if scalar else like.dtype
         return operands.constant(np.zeros((0, *(max(size, 0) for size in dims[1:])), dtype))
 
-    def _or_else(self, present: Flag, value: Any, otherwise: Any) -> Any:
+    def _or_else(self, present: Flag, value: object, otherwise: object) -> object:
         if value is otherwise:
             return value
         return flags.choice(self.trace, [(present, value), (flags.negate(self.trace, present), otherwise)])

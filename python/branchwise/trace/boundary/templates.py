@@ -24,29 +24,29 @@ from branchwise.polyfills import StandIn, containers
 from branchwise.trace.flow import retyped
 from branchwise.trace.objects import constness, polyfilled
 from branchwise.trace.state import call_state, handles
-from branchwise.trace.state.call_state import host_object, state_of
+from branchwise.trace.state.call_state import Objects, host_object, state_of
 from branchwise.trace.state.tracer import Purpose, Tracer
 
 _MAX_DEPTH = 200
 
 
-def _remember(objects: list[Any], key: int, built: Any) -> Any:
+def _remember(objects: Objects, key: int, built: object) -> object:
     state_of(objects).made[key] = built
     return built
 
 
-def _recall_or_remember(objects: list[Any], key: int, built: Any) -> Any:
+def _recall_or_remember(objects: Objects, key: int, built: object) -> object:
     return state_of(objects).made.setdefault(key, built)
 
 
-def in_order(blueprint: Blueprint, items: dict[Any, Any], *ranks: int) -> Any:
+def in_order(blueprint: Blueprint, items: dict[Hashable, object], *ranks: int) -> Any:
     rank_of = dict(zip(blueprint.keys, ranks, strict=True))
     return structures.from_items(
         blueprint, {key: items[key] for key in sorted(items, key=rank_of.__getitem__)}
     )
 
 
-def construct(blueprint: Blueprint, *items: Any) -> Any:
+def construct(blueprint: Blueprint, *items: object) -> Any:
     return structures.put_together(blueprint, items)
 
 
@@ -65,7 +65,7 @@ class TemplateWriter:
         self._related: set[Life] = set()
         self._keeps_types = purpose is not Purpose.RESULT  # Whether a retyped scalar shows its true type.
 
-    def write(self, value: Any) -> Template:
+    def write(self, value: object) -> Template:
         self._survey(value, 0)
         if self.purpose is Purpose.RESULT:
             self._find_related()
@@ -82,7 +82,7 @@ class TemplateWriter:
                     self.trace.aliasing.read_for_ever(life)
         return self._write(value)
 
-    def _parts(self, value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
+    def _parts(self, value: object) -> tuple[Blueprint, tuple[object, ...]] | None:
         """Take apart what a run must build anew."""
         life = self.trace.life_of(value)
         if life is not None:
@@ -93,21 +93,20 @@ class TemplateWriter:
             return None
         return structures.take_apart(value)
 
-    def _survey(self, value: Any, depth: int) -> None:
+    def _survey(self, value: object, depth: int) -> None:
         value = self.trace.outside.as_made(value)
-        kind = type(value)
-        if kind in ATOMS:
+        if type(value) in ATOMS:
             return
         if depth > _MAX_DEPTH:
             raise refuse(f"a value is nested more than {_MAX_DEPTH} deep.", "Use a flatter structure.")
         self._uses[id(value)] += 1
         if self._uses[id(value)] > 1:
             return
-        if kind is Tensor and value.storage is not None:
+        if type(value) is Tensor and value.storage is not None:
             self._storages[value.storage] = None
-        elif kind is Run:
+        elif type(value) is Run:
             self._runs.append(value)
-        elif kind is Choice:
+        elif type(value) is Choice:
             for _, option in value.options:
                 self._survey(option, depth + 1)
         elif parts := self._parts(value):
@@ -138,7 +137,7 @@ class TemplateWriter:
         self.values.append(value)
         return len(self.values) - 1
 
-    def _write(self, value: Any) -> Template:
+    def _write(self, value: object) -> Template:
         value = self.trace.outside.as_made(value)
         if type(value) in ATOMS:
             return ("absent",) if value is ABSENT else ("static", value)
@@ -152,22 +151,21 @@ class TemplateWriter:
             _refuse_cycle()
         return self._written[id(value)]
 
-    def _write_new(self, value: Any) -> Template:
-        kind = type(value)
+    def _write_new(self, value: object) -> Template:
         if self._keeps_types and retyped.is_retyped(value):
             return self._write(retyped.revealed(self.trace, value))
-        if kind is Tensor:
+        if type(value) is Tensor:
             return self._tensor(value)
-        if kind is Number:
+        if type(value) is Number:
             return ("number", self._add(value.value))
-        if kind is Choice:
+        if type(value) is Choice:
             return self._choice(value)
-        if kind is Run:
+        if type(value) is Run:
             self.trace.note_read(value.life)
             lists = [self._add(items) for items in value.lists]
             item = _item_template(self.trace, value, value.schema, iter(range(len(lists))), self._keeps_types)
             return ("items", lists, item)
-        if kind is Mismatch:
+        if type(value) is Mismatch:
             raise value.error()
         if parts := self._parts(value):
             return self._structure(value, *parts)
@@ -198,7 +196,7 @@ class TemplateWriter:
         options = [(self._add(flag), self._write(option)) for flag, option in first]
         return ("choice", [*options, (None, self._write(last))])
 
-    def _structure(self, value: Any, blueprint: Blueprint, items: tuple[Any, ...]) -> Template:
+    def _structure(self, value: object, blueprint: Blueprint, items: tuple[object, ...]) -> Template:
         trace = self.trace
         if isinstance(value, StandIn) and (
             self.purpose is Purpose.STORE or not isinstance(value, containers.Collection)
@@ -319,8 +317,8 @@ def _item_template(
 
 def call_later(
     trace: Tracer,
-    function: Callable[..., Any],
-    args: Sequence[Any],
+    function: Callable[..., object],
+    args: Sequence[object],
     results: Sequence[tuple[DType, tuple[int, ...]]] = (),
     *,
     purpose: Purpose = Purpose.SHOW,

@@ -11,17 +11,17 @@ from branchwise.base.errors import TraceError
 from branchwise.core import flags, numbers, places
 from branchwise.core.context import Flag, Unreachable
 from branchwise.core.schemas import Mode
-from branchwise.core.symbolic import ABSENT, DEAD, Choice, Mismatch
+from branchwise.core.symbolic import ABSENT, DEAD, Block, Choice, Exit, Mismatch
 from branchwise.trace.flow import catching, landing, leaves, raising, sides
 from branchwise.trace.flow.joiner import Joiner
 from branchwise.trace.flow.sides import Side
-from branchwise.trace.state.tracer import Catcher, Tracer
+from branchwise.trace.state.tracer import Catcher, Catches, Tracer
 
 _MAX_DECISIONS = 32
 _MAX_TRACES = 256
 
 
-def _traced_side(trace: Tracer, test: Value, outcome: bool, thunk: Callable[[], Any]) -> Side:
+def _traced_side(trace: Tracer, test: Value, outcome: bool, thunk: Callable[[], object]) -> Side:
     side = Side(trace)
     with side.entered(trace, test, outcome) as level, raising.deferring(trace):
         if trace.landings:
@@ -34,8 +34,8 @@ def _traced_side(trace: Tracer, test: Value, outcome: bool, thunk: Callable[[], 
 def cond(
     trace: Tracer,
     test: Flag,
-    if_true: Callable[[], Any],
-    if_false: Callable[[], Any],
+    if_true: Callable[[], object],
+    if_false: Callable[[], object],
     mode: Mode = Mode.STRICT,
     name: str = "the result",
 ) -> Any:
@@ -50,7 +50,12 @@ def cond(
 
 
 def _cond(
-    trace: Tracer, test: Flag, if_true: Callable[[], Any], if_false: Callable[[], Any], mode: Mode, name: str
+    trace: Tracer,
+    test: Flag,
+    if_true: Callable[[], object],
+    if_false: Callable[[], object],
+    mode: Mode,
+    name: str,
 ) -> Any:
     test = flags.simplify(trace, test)
     if isinstance(test, bool):
@@ -72,7 +77,7 @@ def _cond(
     return result
 
 
-def split(trace: Tracer, value: Any, action: Callable[[Any], Any], mode: Mode = Mode.EXACT) -> Any:
+def split(trace: Tracer, value: object, action: Callable[[Any], object], mode: Mode = Mode.EXACT) -> Any:
     """Return `action(value)`, traced once for each thing that `value` may be."""
     value = flags.narrow(trace, value)
     if type(value) is Mismatch:
@@ -85,17 +90,15 @@ def split(trace: Tracer, value: Any, action: Callable[[Any], Any], mode: Mode = 
 
 
 def select(
-    trace: Tracer, options: Sequence[tuple[Flag, Any]], action: Callable[[Any], Any], mode: Mode
+    trace: Tracer, options: Sequence[tuple[Flag, object]], action: Callable[[Any], object], mode: Mode
 ) -> Any:
     """Apply `action` to the option whose flag holds. The last flag is not consulted."""
     if len(options) == 1:
         return split(trace, options[0][1], action, mode)
     middle = len(options) // 2
-    test: Flag = False
-    for flag, _ in options[:middle]:
-        test = flags.either(trace, test, flag)
+    test = flags.any_of(trace, (flag for flag, _ in options[:middle]))
 
-    def half(chosen: Sequence[tuple[Flag, Any]]) -> Any:
+    def half(chosen: Sequence[tuple[Flag, object]]) -> Any:
         if len(chosen) == 1 and not isinstance(chosen[0][0], bool):
             flags.assume(trace, chosen[0][0], True)
         return select(trace, chosen, action, mode)
@@ -104,7 +107,7 @@ def select(
 
 
 def split_all(
-    trace: Tracer, values: Sequence[Any], action: Callable[..., Any], mode: Mode = Mode.EXACT
+    trace: Tracer, values: Sequence[object], action: Callable[..., object], mode: Mode = Mode.EXACT
 ) -> Any:
     """Return `action(*values)`, with no `Choice` among them."""
     for position, value in enumerate(values):
@@ -119,7 +122,7 @@ def split_all(
     return action(*values)
 
 
-def require_present(trace: Tracer, value: Any, error: Callable[[], BaseException]) -> Any:
+def require_present(trace: Tracer, value: object, error: Callable[[], BaseException]) -> Any:
     """Return a variable's or an item's value, raising `error()` wherever it is absent."""
     value = flags.narrow(trace, value)
     if value is ABSENT:
@@ -137,11 +140,11 @@ def require_present(trace: Tracer, value: Any, error: Callable[[], BaseException
     return cond(trace, absent, fail, lambda: leaves.present_part(value))
 
 
-def try_statement(trace: Tracer, catches: Any, run: Callable[[Catcher], Any]) -> Any:
+def try_statement(trace: Tracer, catches: Catches, run: Callable[[Catcher], Exit]) -> Exit:
     """Return `run(catcher)`, traced for each outcome of the tests that decide whether a clause runs."""
     site, traces = trace.site, 0
 
-    def attempt(decisions: dict[Hashable, bool]) -> Any:
+    def attempt(decisions: dict[Hashable, bool]) -> Exit:
         nonlocal traces
         traces += 1
         trace.site = site
@@ -164,7 +167,7 @@ def try_statement(trace: Tracer, catches: Any, run: Callable[[Catcher], Any]) ->
         key, test = catcher.open_test
         # The next traces must not know the outcome until they reach the test, or they would take other ways.
         disguised = numbers.truth(trace, trace.cast(test, INT64))
-        return cond(
+        return cond_exit(
             trace,
             disguised,
             lambda: attempt(decisions | {key: True}),
@@ -174,13 +177,20 @@ def try_statement(trace: Tracer, catches: Any, run: Callable[[Catcher], Any]) ->
     return attempt({})
 
 
-def proceed(trace: Tracer, outcome: Any, rest: Callable[[], Any]) -> Any:
+def cond_exit(trace: Tracer, test: Flag, if_true: Block, if_false: Block) -> Exit:
+    """Like `cond`, for parts of the user's program that end as a block does."""
+    outcome: Exit = cond(trace, test, if_true, if_false)
+    return outcome
+
+
+def split_exit(trace: Tracer, value: object, block: Callable[[Any], Exit]) -> Exit:
+    """Likewise for `split`."""
+    outcome: Exit = split(trace, value, block, Mode.STRICT)
+    return outcome
+
+
+def proceed(trace: Tracer, outcome: Exit, rest: Block) -> Exit:
     """Run the rest of a block wherever the statements before it did not exit."""
     if outcome is None:
         return places.run_block(trace, rest)
-    return split(
-        trace,
-        outcome,
-        lambda taken: places.run_block(trace, rest) if taken is None else taken,
-        Mode.STRICT,
-    )
+    return split_exit(trace, outcome, lambda taken: places.run_block(trace, rest) if taken is None else taken)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 from collections.abc import Callable, Hashable
 from types import FunctionType
-from typing import Any
 
 from branchwise._engine import Value
 from branchwise.core import flags, places, scalar_schemas, schemas, sites, structures
@@ -19,7 +18,7 @@ from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import filtering, leaves, raising, sides
 from branchwise.trace.flow.joiner import Joiner
 from branchwise.trace.state import handles
-from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.state.tracer import Seed, Tracer
 
 _MAX_WIDENINGS = 10  # Of one place.
 
@@ -138,7 +137,10 @@ class Loop:
         return None
 
     def _widen(
-        self, carried: Carried, old: Any, changed: dict[Hashable, tuple[Place, Any]]
+        self,
+        carried: Carried,
+        old: dict[Hashable, tuple[Place, object]],
+        changed: dict[Hashable, tuple[Place, object]],
     ) -> Carried | None:
         joiner = self.joiner
         widened = dict(carried)
@@ -173,13 +175,13 @@ class Loop:
                 found[position, "contents"] = places.ContainerPlace(self.trace, value, life.born)
         return found
 
-    def _to_seed(self, carried: Carried) -> list[tuple[Hashable, Schema | None]]:
+    def _to_seed(self, carried: Carried) -> Seed:
         pairs = (
             (name, carried[place.key][1]) for name, place in self._reachable().items() if place.key in carried
         )
         return [(name, schema) for name, schema in pairs if _is_portable(schema)]
 
-    def _from_seed(self, seed: Any) -> Carried:
+    def _from_seed(self, seed: Seed) -> Carried:
         reachable, joiner = self._reachable() if seed else {}, self.joiner
         carried: Carried = {}
         for name, schema in seed:
@@ -202,7 +204,7 @@ def _is_portable(schema: Schema | None) -> bool:
     return type(schema) is not schemas.Broken and all(map(_is_portable, schemas.children(schema)))
 
 
-def variables_of(trace: Tracer, *blocks: Any) -> list[Place]:
+def variables_of(trace: Tracer, *blocks: object) -> list[Place]:
     """Return the local variables that blocks of converted code mention."""
     cells = (cell for block in blocks for cell in getattr(block, "__closure__", None) or ())
     return list({id(cell): trace.cells[id(cell)] for cell in cells if id(cell) in trace.cells}.values())
@@ -210,31 +212,28 @@ def variables_of(trace: Tracer, *blocks: Any) -> list[Place]:
 
 def situation(trace: Tracer, site: sites.Site, variables: list[Place]) -> Hashable:
     """Return a key that is equal when the same loop is reached again with values of the same types."""
-    chain = []
-    current: Any = site
-    while current is not None:
-        chain.append(sites.key_of(current))
-        current = current[2]
-    return tuple(chain), tuple(_summary(trace, variable.get(), 2) for variable in variables)
+    return sites.path_of(site), tuple(_summary(trace, variable.get(), 2) for variable in variables)
 
 
-def _summary(trace: Tracer, value: Any, depth: int) -> Any:
+def _summary(trace: Tracer, value: object, depth: int) -> object:
     kind = type(value)
     if value is ABSENT or may_be_absent(value):
         return ABSENT
-    if kind is Tensor:
+    if type(value) is Tensor:
         return value.dtype, tuple(max(size, -1) for size in value.dims), value.is_array
-    if kind is Number or kind is Run:
-        return value.type if kind is Number else schemas.describe(value.schema)
+    if type(value) is Number:
+        return value.type
+    if type(value) is Run:
+        return schemas.describe(value.schema)
     if kind in (int, float, bool):
         return kind
-    if kind is Choice:
+    if type(value) is Choice:
         return tuple(_summary(trace, option, depth) for _, option in value.options)
-    if kind is FunctionType:
+    if type(value) is FunctionType:
         return id(value.__code__)
     if (scalar := scalar_schemas.scalar_schema(value)) is not None:
         return scalar.dtype, (), False
-    if kind is not tuple and trace.life_of(value) is None:
-        return value if kind is str else id(value)
+    if type(value) is not tuple and trace.life_of(value) is None:
+        return value if type(value) is str else id(value)
     parts = structures.take_apart(value) if depth else None
     return kind, parts and tuple(_summary(trace, item, depth - 1) for item in parts[1][:8])

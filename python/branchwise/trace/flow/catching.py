@@ -8,7 +8,6 @@ must have no effects.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from branchwise.base.errors import TraceError
 from branchwise.core import flags, numbers, operands, sites
@@ -16,7 +15,7 @@ from branchwise.core.context import Flag
 from branchwise.trace.state.tracer import Tracer
 
 
-def cond(trace: Tracer, test: Flag, branch: Callable[[Flag], Any]) -> Any:
+def cond(trace: Tracer, test: Flag, branch: Callable[[Flag], object]) -> object:
     """Return `branch(test)` inside a `try`, with the test decided if it has been moved out."""
     catchers = [catcher for catcher in trace.catchers if catcher.depth == len(trace.region_starts)]
     place = sites.key_of(trace.site)
@@ -40,7 +39,7 @@ def cond(trace: Tracer, test: Flag, branch: Callable[[Flag], Any]) -> Any:
 
 
 def _decided(trace: Tracer, test: Flag, outcome: bool) -> bool:
-    holds = numbers.number(test if outcome else flags.negate(trace, test))
+    holds = numbers.boolean(test if outcome else flags.negate(trace, test))
     message = "{}: this test has no settled outcome inside `try`. Test for the condition before the block."
     operands.check(holds, TraceError, message, sites.label(trace.site))
     if not isinstance(test, bool):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 from branchwise._engine import Host, Program
 from branchwise.base import listing
@@ -15,7 +15,7 @@ from branchwise.trace.state.tracer import Tracer
 class Side(NamedTuple):
     filename: str
     line: int
-    position: Any  # Tells apart the tests on one line.
+    position: Hashable  # Tells apart the tests on one line.
     outcome: bool
     source: str
 
@@ -37,13 +37,15 @@ class Recorder:
         self.taken: set[Side] = set()
         self.deferred_errors: set[tuple[str, int, str]] = set()
 
-    def marked(self, trace: Tracer, if_true: Any, if_false: Any) -> tuple[Any, Any]:
+    def marked(
+        self, trace: Tracer, if_true: Callable[[], object], if_false: Callable[[], object]
+    ) -> tuple[Callable[[], object], Callable[[], object]]:
         """Return the sides of the branch at the current site, each with a mark at its start."""
         site = trace.site
         if sites.users_site(site) is not site or sites.is_ours(site.code.co_filename):
             return if_true, if_false
 
-        def run(block: Callable[[], Any], outcome: bool) -> Any:
+        def run(block: Callable[[], object], outcome: bool) -> object:
             position = sites.span_of(site), site.offset
             side = Side(
                 site.code.co_filename, sites.line_of(site), position, outcome, sites.source_text(site)
@@ -63,9 +65,9 @@ class Recorder:
                 self.traced.add(host.side)
         for site, error in deferred:
             place = sites.users_site(site)
-            if not sites.is_ours(place[0].co_filename):
+            if not sites.is_ours(place.code.co_filename):
                 summary = f"{type(error).__name__}: {error}"
-                self.deferred_errors.add((place[0].co_filename, sites.line_of(place), summary))
+                self.deferred_errors.add((place.code.co_filename, sites.line_of(place), summary))
 
 
 recorder: Recorder | None = None

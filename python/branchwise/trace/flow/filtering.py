@@ -16,12 +16,12 @@ from branchwise.core.context import Flag
 from branchwise.core.loop_log import Pass, Test
 from branchwise.core.numbers import Number
 from branchwise.core.schemas import Mode, Schema
-from branchwise.core.symbolic import ABSENT, Choice, may_be_absent
+from branchwise.core.symbolic import ABSENT, alternatives, may_be_absent
 from branchwise.core.tensor import Tensor
 from branchwise.trace.state.tracer import Tracer
 
 
-def note_join(trace: Tracer, schema: Schema | None, sides: Sequence[Any], joined: Any, mode: Mode) -> None:
+def note_join(trace: Tracer, schema: Schema | None, sides: Sequence[object], joined: Any, mode: Mode) -> None:
     """Record the slots that a join leaves absent, if it is in a loop or only passes such slots on."""
     if not _has_absent_slots(schema):
         return
@@ -47,13 +47,13 @@ def _has_absent_slots(schema: Schema | None) -> bool:
     return any(map(_has_absent_slots, schemas.children(schema)))
 
 
-def _absences(schema: Schema | None, value: Any) -> Iterator[Any]:
+def _absences(schema: Schema | None, value: object) -> Iterator[Any]:
     """Yield the flags of a value's slots that may be absent, as deep as its schema goes."""
     records = _records(schema)
     inner = schemas.Options(
         tuple(each for record in records for item in record.items for each in _records(item))
     )
-    for option in [option for _, option in value.options] if type(value) is Choice else [value]:
+    for option in alternatives(value):
         parts = schemas.parts_of(option) if records else None
         for item in parts[1] if parts else ():
             if may_be_absent(item):
@@ -77,7 +77,7 @@ class Filters:
         self._values: dict[int, Value] = {}
         self._varying: set[int] | None = None
 
-    def decide(self, slots: Iterable[Any]) -> bool:
+    def decide(self, slots: Iterable[object]) -> bool:
         """Whether such a test decides that one of these slots is absent."""
         absences = [slot.flag_of(ABSENT) for slot in slots if may_be_absent(slot)]
         absences = [flag for flag in absences if id(flag) in self.log.collected]
@@ -104,7 +104,7 @@ class Filters:
         by_site: dict[Hashable, list[Test]] = collections.defaultdict(list)
         first: dict[int, Test] = {}
         for test in tests:
-            by_site[_path(test.site)].append(test)
+            by_site[sites.path_of(test.site)].append(test)
             first.update(dict.fromkeys(self._roots_of(test.flag) - first.keys(), test))
         varying = set()
         for alike in by_site.values():
@@ -129,8 +129,8 @@ class Filters:
         outer = self.log.passes
         if outer and (len(test.passes) < len(outer) or test.passes[len(outer) - 1] is not outer[-1]):
             return False
-        is_outermost = self.call[1] < 0 and self.call[2] is None
-        return is_outermost or any(site is self.call for site in _chain(test.site))
+        is_outermost = self.call.offset < 0 and self.call.caller is None
+        return is_outermost or any(site is self.call for site in test.site.chain())
 
     def _looks_at(self, one_pass: Pass, root: Value, is_only_pass: bool) -> bool:
         """Whether a pass computes a test from its item. With no other to compare, any array counts."""
@@ -145,16 +145,6 @@ class Filters:
                 seen.add(position)
                 pending += self.log.operations[position].inputs
         return False
-
-
-def _chain(site: Any) -> Iterator[sites.Site]:
-    while site is not None:
-        yield site
-        site = site.caller
-
-
-def _path(site: sites.Site) -> Hashable:
-    return tuple(map(sites.key_of, _chain(site)))
 
 
 def _values_in(item: Any) -> Iterator[Value]:

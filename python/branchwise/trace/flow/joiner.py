@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,6 @@ from branchwise.core.schemas import (
     Run,
     Same,
     Schema,
-    altered,
     describe,
     find,
     is_keyed,
@@ -57,25 +58,24 @@ class Joiner:
         self.is_loop = is_loop
         self.keeps_identity = mode is Mode.EXACT or sites.key_of(site) in trace.hints.distinct
 
-    def schema_of(self, value: Any, depth: int = 0) -> Schema | None:
-        kind = type(value)
+    def schema_of(self, value: object, depth: int = 0) -> Schema | None:
         if value is DEAD:
             return None
-        if kind in ATOMS:
+        if type(value) in ATOMS:
             return Same(value)
-        if kind is Tensor or kind is Number:
+        if type(value) is Tensor or type(value) is Number:
             return Same(value) if value.born < self.start else self._open_tensor(value)
-        if kind is Contents:
+        if type(value) is Contents:
             return Array(value.value.dtype, value.value.shape, value.sharing, is_storage=True)
-        if kind is Run:
+        if type(value) is Run:
             return Many(value.schema)
-        if kind is Mismatch:
+        if type(value) is Mismatch:
             return Broken(value)
         if depth > _MAX_DEPTH:
             return self.broken(
                 "a structure made here is too deep, or contains itself.", "Make it beforehand."
             )
-        if kind is Choice:
+        if type(value) is Choice:
             merged: Schema | None = None
             for _, option in value.options:
                 merged = self._merge_options(merged, self.schema_of(option, depth + 1), "", check=False)
@@ -92,13 +92,13 @@ class Joiner:
         if parts is None or (life is None and parts[0].is_mutable):
             if self.is_loop and life is not None and life.born >= self.start:
                 return self.broken(
-                    f"a {kind.__name__} that one pass of this loop makes is used after that pass.",
+                    f"a {type(value).__name__} that one pass of this loop makes is used after that pass.",
                     "Make it before the loop, or keep its items in a list or an array.",
                 )
             return Same(self.trace.outside.canonical(value))
         return self._record(value, *parts, depth)
 
-    def _record(self, value: Any, blueprint: Blueprint, items: tuple[Any, ...], depth: int) -> Record:
+    def _record(self, value: object, blueprint: Blueprint, items: tuple[object, ...], depth: int) -> Record:
         record = Record(blueprint, tuple(self.schema_of(item, depth + 1) for item in items))
         record.is_ordered = places.key_ranks(self.trace, value) is None
         if blueprint.is_mutable:
@@ -118,7 +118,7 @@ class Joiner:
         sharing = Sharing.ALWAYS if storage.life.is_shared else sharing
         return Array(value.dtype, value.dims, sharing, value.layout, value.read_only)
 
-    def may_copy(self, value: Any) -> bool:
+    def may_copy(self, value: object) -> bool:
         """Whether a container from before the join may be merged into a copy, giving up its identity."""
         life = self.trace.life_of(value)
         if life is None or self.keeps_identity or life.last_write >= self.start or life.is_published:
@@ -222,7 +222,7 @@ class Joiner:
             merge = self._merge_keyed if is_keyed(first.blueprint) else self._merge_sequences
             merged = merge(first, second, name or "a value")
             real = first.real | second.real
-            return merged if merged.real == real else altered(merged, real=real)
+            return merged if merged.real == real else replace(merged, real=real)
         return None
 
     def _merge_scalars(self, first: Scalar, second: Scalar, *, exact: bool) -> Scalar | None:
@@ -285,7 +285,7 @@ class Joiner:
             return first
         return Record(first.blueprint, items)
 
-    def many(self, slots: Any, name: str) -> Many | Broken:
+    def many(self, slots: Iterable[Schema | None], name: str) -> Many | Broken:
         """Return the schema of a `Run` that can hold the items of all these slots."""
         merged: Schema | None = None
         was_loop, self.is_loop = self.is_loop, False
@@ -340,11 +340,11 @@ class Joiner:
         return self.broken(problem, fix)
 
 
-def _interleaved(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+def _interleaved(first: tuple[Hashable, ...], second: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
     """Return all the keys in `first`'s order, with each new one where `second` has it."""
     known = set(first)
-    before: dict[Any, list[Any]] = {}
-    new: list[Any] = []
+    before: dict[Hashable, list[Hashable]] = {}
+    new: list[Hashable] = []
     for key in second:
         if key in known:
             before[key], new = new, []
@@ -381,10 +381,10 @@ def _has_type_of(schema: Schema, scalar: Scalar) -> bool:
 def _without_symbols(schema: Array) -> Array:
     if min(schema.dims, default=0) >= -1:
         return schema
-    return altered(schema, dims=tuple(max(size, -1) for size in schema.dims))
+    return replace(schema, dims=tuple(max(size, -1) for size in schema.dims))
 
 
-def _equal(first: Any, second: Any) -> bool:
+def _equal(first: Schema | None, second: Schema | None) -> bool:
     if type(first) is Array and type(second) is Array:
         return vars(first) == vars(second)
     if type(first) is Scalar and type(second) is Scalar:
@@ -392,7 +392,7 @@ def _equal(first: Any, second: Any) -> bool:
     return same_leaves(first, second, _equal)
 
 
-def _family(schema: Schema) -> Any:
+def _family(schema: Schema) -> str | type | None:
     """Return what kind of thing the signature rule takes a schema for, or `None` if it goes with anything."""
     if type(schema) is Scalar:
         return "number" if schema.is_weak else "tensor"

@@ -16,7 +16,7 @@ from branchwise.core import flags
 from branchwise.core.context import Unreachable
 from branchwise.core.hints import Retry
 from branchwise.core.host_objects import users_view
-from branchwise.core.symbolic import DEAD, Choice
+from branchwise.core.symbolic import DEAD, Block, Exit, flag_of
 from branchwise.trace.flow import raising, sides
 from branchwise.trace.flow.raising import Thrown
 from branchwise.trace.state import tracer
@@ -48,13 +48,13 @@ def require(trace: Tracer) -> None:
         raise Retry
 
 
-def scope(trace: Tracer, block: Callable[[], Any], skipped: Any = DEAD, *, defers: bool) -> Any:
+def scope(trace: Tracer, block: Callable[[], object], skipped: object = DEAD, *, defers: bool) -> Any:
     """Return `block()`, or `skipped` where it throws, and close the sides that it leaves open.
 
     With `defers`, the block is a region, so that what it raises is raised at run time.
     """
     depth = len(trace.open_sides)
-    ending: Any = _Raises
+    ending: object = _Raises
     try:
         with _ending(trace, depth, defers) as was_thrown:
             ending = block()
@@ -99,9 +99,7 @@ def is_clear(trace: Tracer) -> Value | bool:
     clear: Value | bool = True
     for landing in trace.landings:
         waiting = flags.narrow(trace, landing.place.get())
-        clear = flags.both(
-            trace, clear, waiting.flag_of(None) if type(waiting) is Choice else waiting is None
-        )
+        clear = flags.both(trace, clear, flag_of(waiting, None))
     return flags.simplify(trace, clear)
 
 
@@ -117,7 +115,7 @@ def resume(trace: Tracer) -> None:
             trace.journal.write(landing.place, None)
 
 
-def closed(trace: Tracer, block: Callable[[], Any], skipped: Any = DEAD) -> Any:
+def closed(trace: Tracer, block: Callable[[], object], skipped: Exit = DEAD) -> Any:
     """Trace a block inside a level of the journal, which no side may outlast. Call `resume` afterwards."""
     return scope(trace, block, skipped, defers=False) if trace.landings else block()
 
@@ -139,7 +137,7 @@ class OpenSide:
     def abandon(self) -> None:
         self._stack.close()
 
-    def close(self, ending: Any, skipped: Any) -> Any:
+    def close(self, ending: object, skipped: object) -> Any:
         trace, site = self.trace, self.trace.site
         if ending is not _Raises:
             self.side.finish(ending, self._level)
@@ -159,10 +157,11 @@ def throw(trace: Tracer, waiting: Landing, error: BaseException) -> NoReturn:
     raise Thrown
 
 
-def run(trace: Tracer, waiting: Landing, block: Callable[[], Any]) -> Any:
+def run(trace: Tracer, waiting: Landing, block: Block) -> Exit:
     """Trace the block of a statement that has a landing, and return its exit."""
     trace.landings.append(waiting)
     try:
-        return scope(trace, block, None, defers=False)
+        outcome: Exit = scope(trace, block, None, defers=False)
+        return outcome
     finally:
         trace.landings.pop()

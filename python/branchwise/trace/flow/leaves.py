@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from branchwise._engine import Value
+from branchwise._engine import Region, Value
 from branchwise.base.dtypes import BOOL, INT64, DType
 from branchwise.core import flags, numbers, places, scalar_schemas, schemas, structures
 from branchwise.core.aliasing import Life
@@ -53,9 +53,8 @@ class Flattener:
         self.values: list[Value | None] = []
         self.sources: list[list[Any]] = []
 
-    def add(self, schema: Schema | None, value: Any) -> None:
-        kind = type(schema)
-        if schema is None or kind is Same or kind is Broken:
+    def add(self, schema: Schema | None, value: object) -> None:
+        if schema is None or type(schema) is Same or type(schema) is Broken:
             return
         if type(schema) is Options:
             self._add_options(schema, value)
@@ -70,7 +69,7 @@ class Flattener:
         elif type(schema) is Many:
             self._add_run(schema, DEAD if value is DEAD else (value,))
 
-    def _add_scalar(self, schema: Scalar, value: Any) -> None:
+    def _add_scalar(self, schema: Scalar, value: object) -> None:
         trace = self.trace
         if value is DEAD:
             self.values += [None] * (1 + len(schema.flagged))
@@ -89,7 +88,7 @@ class Flattener:
             self.values.append(tensor.through_views(tensor.storage.peek(self.trace), boxed=True))
             self.sources.append([tensor])
 
-    def _add_record(self, schema: Record, value: Any) -> None:
+    def _add_record(self, schema: Record, value: object) -> None:
         value = self.trace.outside.canonical(value)
         parts = None if value is DEAD else schemas.parts_of(value)
         if parts is None:
@@ -111,7 +110,7 @@ class Flattener:
         if schema.blueprint.is_mutable:
             self.sources.append([] if value is DEAD else [value])
 
-    def _add_ranks(self, schema: Record, value: Any, keys: tuple[Any, ...]) -> None:
+    def _add_ranks(self, schema: Record, value: object, keys: tuple[Hashable, ...]) -> None:
         ranks = places.key_ranks(self.trace, value) or {key: at for at, key in enumerate(keys)}
         self.values += [numbers.value_of(self.trace, ranks.get(key, 0)) for key in schema.blueprint.keys]
 
@@ -124,22 +123,20 @@ class Flattener:
             self.values += lists
             self.sources.append(sources)
 
-    def _add_options(self, schema: Options, value: Any) -> None:
+    def _add_options(self, schema: Options, value: object) -> None:
         trace = self.trace
         given = value.options if type(value) is Choice else [(True, value)]
-        groups: list[list[tuple[Flag, Any]]] = [[] for _ in schema.schemas]
+        groups: list[list[tuple[Flag, object]]] = [[] for _ in schema.schemas]
         for flag, option in given:
             if option is not DEAD:
                 groups[self._position(schema, option)].append((flag, option))
         for group in groups[:-1]:
-            chosen: Flag = False
-            for flag, _ in group:
-                chosen = flags.either(trace, chosen, flag)
+            chosen = flags.any_of(trace, (flag for flag, _ in group))
             self.values.append(None if value is DEAD else flags.as_value(trace, chosen))
         for option_schema, group in zip(schema.schemas, groups, strict=True):
             self._add_one_of(option_schema, group)
 
-    def _position(self, schema: Options, value: Any) -> int:
+    def _position(self, schema: Options, value: object) -> int:
         value = self.trace.outside.canonical(value)
         for fits in (_is_exactly, _is_like):
             for position, option in enumerate(schema.schemas):
@@ -165,7 +162,7 @@ class Flattener:
         self.sources += chosen.sources
 
 
-def scalar_leaf(trace: Tracer, schema: Scalar, value: Any) -> Value:
+def scalar_leaf(trace: Tracer, schema: Scalar, value: object) -> Value:
     if type(value) is Tensor or type(value) is numbers.Number:
         return trace.cast(value.value, schema.dtype)
     return trace.constant(value, schema.dtype)
@@ -184,15 +181,13 @@ def with_originals(
     return made
 
 
-def has_own_type(trace: Tracer, scalar: Any) -> Flag:
+def has_own_type(trace: Tracer, scalar: object) -> Flag:
     """Return whether a scalar really has the type that it shows."""
-    is_other: Flag = False
-    for flag, _ in getattr(scalar, "originals", ()):
-        is_other = flags.either(trace, is_other, flag)
+    is_other = flags.any_of(trace, (flag for flag, _ in getattr(scalar, "originals", ())))
     return flags.negate(trace, is_other)
 
 
-def _has_type(trace: Tracer, scalar: Any, schema: Scalar) -> Flag:
+def _has_type(trace: Tracer, scalar: object, schema: Scalar) -> Flag:
     own = scalar_schemas.scalar_schema(scalar)
     if own is not None and scalar_schemas.are_alike(own, schema):
         return has_own_type(trace, scalar)
@@ -200,7 +195,7 @@ def _has_type(trace: Tracer, scalar: Any, schema: Scalar) -> Flag:
     return next((flag for flag, original in originals if scalar_schemas.are_alike(original, schema)), False)
 
 
-def _is_exactly(schema: Schema, value: Any) -> bool:
+def _is_exactly(schema: Schema, value: object) -> bool:
     if type(schema) is Same:
         return structures.same_constant(schema.value, value)
     if type(schema) is not Scalar or (scalar := scalar_schemas.narrowest_schema(value)) is None:
@@ -227,7 +222,11 @@ def _only_leaf(a: Value | None, b: Value | None) -> Value | None:
 
 
 def emit_cond(
-    trace: Tracer, test: Value, regions: Any, if_true: list[Value | None], if_false: list[Value | None]
+    trace: Tracer,
+    test: Value,
+    regions: Sequence[Region],
+    if_true: list[Value | None],
+    if_false: list[Value | None],
 ) -> list[Value | None]:
     """Emit a `cond`, passing through it only the leaves that need it. Return all the joined leaves."""
     builder = trace.stamp()
@@ -262,7 +261,7 @@ def _joined_flag(trace: Tracer, test: Value, result: Value, if_true: Value, if_f
     return result
 
 
-def life_of(trace: Tracer, source: Any) -> Life:
+def life_of(trace: Tracer, source: object) -> Life:
     if type(source) is Tensor:
         assert source.storage is not None
         return source.storage.life
@@ -274,7 +273,7 @@ def life_of(trace: Tracer, source: Any) -> Life:
 def link(
     trace: Tracer,
     lives: Sequence[Life],
-    sources: Sequence[list[Any]],
+    sources: Sequence[list[object]],
     time: int | None = None,
     *,
     loop_start: int | None = None,
@@ -287,12 +286,14 @@ def link(
 class Assembler:
     """Builds values from leaves. `lives` lines up with a `Flattener`'s sources."""
 
-    def __init__(self, trace: Tracer, values: Sequence[Value | None], identities: Sequence[Any] = ()) -> None:
+    def __init__(
+        self, trace: Tracer, values: Sequence[Value | None], identities: Sequence[Hashable] = ()
+    ) -> None:
         self.trace = trace
         self.lives: list[Life] = []
         self._values: Iterator[Any] = iter(values)
         self._identities = identities  # Mutable objects with equal identities become one object.
-        self._built: dict[Any, Any] = {}
+        self._built: dict[Hashable, tuple[object, Life]] = {}
 
     def build(self, schema: Schema | None) -> Any:
         if schema is None:
@@ -314,7 +315,7 @@ class Assembler:
         self.lives.append(Life(self.trace.tick(), self.trace.site, is_run=True))
         return Run(schema.item, lists, self.lives[-1])
 
-    def _scalar(self, schema: Scalar) -> Any:
+    def _scalar(self, schema: Scalar) -> object:
         value = next(self._values)
         tests = [next(self._values) for _ in schema.flagged] or [None] * len(schema.originals)
         if value is None:
@@ -323,13 +324,13 @@ class Assembler:
             return schema.constant
         return with_originals(self.trace, schema, value, list(zip(tests, schema.originals, strict=True)))
 
-    def _unique(self, made: Any, life: Life) -> Any:
+    def _unique(self, made: object, life: Life) -> object:
         if self._identities:
             made, life = self._built.setdefault(self._identities[len(self.lives)], (made, life))
         self.lives.append(life)
         return made
 
-    def _array(self, schema: Array) -> Any:
+    def _array(self, schema: Array) -> object:
         contents = Contents(next(self._values), schema.sharing)
         if schema.is_storage:
             return contents
@@ -337,7 +338,7 @@ class Assembler:
         tensor = Tensor.over(self.trace, storage, zero_rank=not schema.dims, read_only=schema.read_only)
         return self._unique(tensor, storage.life)
 
-    def _record(self, schema: Record) -> Any:
+    def _record(self, schema: Record) -> object:
         items = [self.build(item) for item in schema.items]
         ranks = None
         if not schema.is_ordered:
@@ -359,18 +360,16 @@ class Assembler:
             handles.attach(self.trace, made, handle, schema.real)
         return self._unique(made, life)
 
-    def _options(self, schema: Options) -> Any:
+    def _options(self, schema: Options) -> object:
         trace = self.trace
         tests: list[Flag] = [flags.simplify(trace, next(self._values), 0) for _ in schema.schemas[1:]]
-        taken: Flag = False
-        for test in tests:
-            taken = flags.either(trace, taken, test)
+        taken = flags.any_of(trace, tests)
         tests.append(flags.negate(trace, taken))
         options = [(test, self.build(option)) for test, option in zip(tests, schema.schemas, strict=True)]
         return flags.choice(trace, options)
 
 
-def pack(trace: Tracer, schema: Many, slots: Sequence[Any]) -> tuple[list[Value], list[Any]]:
+def pack(trace: Tracer, schema: Many, slots: Sequence[object]) -> tuple[list[Value], list[Any]]:
     """Put the slots of a sequence into engine lists. Return those, and the mutable objects that they hold."""
     lists: list[Value] | None = None
     sources: list[Any] = []
@@ -393,7 +392,7 @@ def empty_lists(trace: Tracer, schema: Many) -> list[Value]:
     return [trace.builder.empty_list(leaf.dtype, leaf.dims) for leaf in leaf_types(schema)]
 
 
-def item_leaves(trace: Tracer, schema: Many, item: Any, sources: list[Any]) -> list[Value]:
+def item_leaves(trace: Tracer, schema: Many, item: object, sources: list[object]) -> list[Value]:
     """Return what each list of a run holds for one item."""
     flattener = Flattener(trace)
     flattener.add(schema.item, item)

@@ -9,12 +9,13 @@ from typing import Any
 from branchwise.base.errors import SignatureError, TraceError
 from branchwise.core import context, flags, numbers, places, sites
 from branchwise.core.context import Flag, refuse
+from branchwise.core.hints import Read
 from branchwise.core.journal import Place
+from branchwise.core.numbers import Integer
 from branchwise.core.places import CellPlace
 from branchwise.core.schemas import Mode
-from branchwise.core.symbolic import BREAK, CONTINUE, Choice
+from branchwise.core.symbolic import BREAK, CONTINUE, Block, Choice, Exit, Marker, flag_of
 from branchwise.trace.flow import branches, carrying, landing, volatile
-from branchwise.trace.state.reads import Read
 from branchwise.trace.state.tracer import Tracer
 
 SHORT = 32  # Up to this many copies of a body, counting the loops around it, are unrolled without ado.
@@ -62,7 +63,7 @@ class Checkpoint:
         return True
 
 
-def replace_exits(trace: Tracer, outcome: Any, old: Any, new: Any) -> Any:
+def replace_exits(trace: Tracer, outcome: Exit, old: Marker, new: Exit) -> Exit:
     """Return a block's exit with `new` in the place of `old`, without a branch."""
     if type(outcome) is not Choice:
         return new if outcome is old else outcome
@@ -70,47 +71,48 @@ def replace_exits(trace: Tracer, outcome: Any, old: Any, new: Any) -> Any:
         return outcome
     merged = flags.either(trace, outcome.flag_of(old), outcome.flag_of(new))
     others = [(flag, value) for flag, value in outcome.options if value is not old and value is not new]
-    return flags.choice(trace, [(merged, new), *others]) if others else new
+    replaced: Exit = flags.choice(trace, [(merged, new), *others]) if others else new
+    return replaced
 
 
-def run_body(trace: Tracer, body: Callable[..., Any], *args: Any) -> Any:
+def run_body(trace: Tracer, body: Callable[..., Exit], *args: object) -> Exit:
     """Run one pass. Return `None` to go on, `BREAK`, a `Return`, or a choice of those."""
     outcome = places.run_block(trace, body, *args)
     return None if outcome is None else replace_exits(trace, outcome, CONTINUE, None)
 
 
-def goes_on(outcome: Any) -> bool:
+def goes_on(outcome: Exit) -> bool:
     """Whether another pass may follow one that ended so."""
-    return outcome is None or (type(outcome) is Choice and outcome.flag_of(None) is not False)
+    return flag_of(outcome, None) is not False
 
 
-def unless_exited(trace: Tracer, outcome: Any, action: Callable[[], Any]) -> Any:
+def unless_exited(trace: Tracer, outcome: Exit, action: Block) -> Exit:
     if outcome is None:
         return action()
-    return branches.split(trace, outcome, lambda taken: action() if taken is None else taken, Mode.STRICT)
+    return branches.split_exit(trace, outcome, lambda taken: action() if taken is None else taken)
 
 
-def finish(trace: Tracer, outcome: Any, orelse: Callable[[], Any] | None) -> Any:
+def finish(trace: Tracer, outcome: Exit, orelse: Block | None) -> Exit:
     """Run a loop's `else`, and return the exit of the whole statement."""
     if orelse is None:
         return replace_exits(trace, outcome, BREAK, None)
 
-    def after(taken: Any) -> Any:
+    def after(taken: Exit) -> Exit:
         if taken is None:
             return places.run_block(trace, orelse)
         return None if taken is BREAK else taken
 
-    return branches.split(trace, outcome, after, Mode.STRICT)
+    return branches.split_exit(trace, outcome, after)
 
 
 def roll(
     trace: Tracer,
     first_test: Flag,
-    body: Callable[[], Any],
+    body: Block,
     test: Callable[[], Flag],
     variables: list[Place],
     counter: CellPlace | None = None,
-) -> Any:
+) -> Exit:
     """Emit a `while` op that runs `body` and then `test`. Return how the loop ended."""
     ending = places.scratch(trace, "the loop's exit", None)
 
@@ -120,12 +122,12 @@ def roll(
         if outcome is None:
             return test()
         again = branches.split(
-            trace, outcome, lambda taken: taken is None and numbers.number(test()), Mode.STRICT
+            trace, outcome, lambda taken: taken is None and numbers.boolean(test()), Mode.STRICT
         )
         return trace.truth(again)
 
     def step_unless_thrown() -> Flag:
-        again = landing.scope(trace, lambda: numbers.number(step()), False, defers=True)
+        again = landing.scope(trace, lambda: numbers.boolean(step()), False, defers=True)
         return flags.both(trace, trace.truth(again), landing.is_clear(trace))
 
     carrying.Loop(trace, step_unless_thrown if trace.landings else step, [*variables, ending]).emit(
@@ -133,7 +135,8 @@ def roll(
     )
     if trace.landings:
         landing.resume(trace)
-    return ending.get()
+    outcome: Exit = ending.get()
+    return outcome
 
 
 class Unrolling:
@@ -146,7 +149,7 @@ class Unrolling:
         self.failure: TraceError | None = None
         self.chances = 2
 
-    def run(self, copies: int, action: Callable[[], Any]) -> Any:
+    def run(self, copies: int, action: Block) -> Exit:
         """Trace one pass, of about `copies`."""
         trace = self.trace
         self.trips += 1
@@ -170,7 +173,7 @@ class Unrolling:
             site=self.site,
         )
 
-    def speculate(self, action: Callable[[], Any]) -> tuple[bool, Any]:
+    def speculate(self, action: Block) -> tuple[bool, Exit]:
         """Try `action`, which rolls the loop. If it is refused, undo it and return `False` first."""
         trace = self.trace
         trace.site = self.site
@@ -192,7 +195,7 @@ class Unrolling:
         return True, outcome
 
 
-def while_loop(trace: Tracer, test_block: Any, body_block: Any) -> Any:
+def while_loop(trace: Tracer, test_block: Any, body_block: Block) -> Exit:
     """Trace a `while` statement, without its `else`."""
     variables = carrying.variables_of(trace, test_block, body_block)
     unrolling = Unrolling(trace)
@@ -210,10 +213,10 @@ def while_loop(trace: Tracer, test_block: Any, body_block: Any) -> Any:
         volatile.before_test(trace, unrolling.site, outside_flags)
         return test()
 
-    def body() -> Any:
+    def body() -> Exit:
         return run_body(trace, body_block)
 
-    def rolled(first_test: Flag) -> Any:
+    def rolled(first_test: Flag) -> Exit:
         trace.site = unrolling.site
         volatile.before_rolling(trace, unrolling.site, outside_flags)
         return roll(trace, first_test, body, test_afresh, variables)
@@ -228,7 +231,7 @@ def while_loop(trace: Tracer, test_block: Any, body_block: Any) -> Any:
             if worked:
                 trace.rolled = was_rolled or note not in trace.loop_notes
                 return outcome
-            trace.loop_notes.pop(note, None)
+            trace.loop_notes.discard(note)
         emitted = trace.emitted
         with Checkpoint(trace) as checkpoint:
             outcome = unrolling.run(4, partial(landing.closed, trace, body, None))
@@ -236,7 +239,7 @@ def while_loop(trace: Tracer, test_block: Any, body_block: Any) -> Any:
                 landing.is_clear(trace), bool
             )
             if may_exit and checkpoint.restore():
-                trace.loop_notes[note] = True
+                trace.loop_notes.add(note)
                 break
         landing.resume(trace)
         if outcome is not None:
@@ -249,18 +252,18 @@ def while_loop(trace: Tracer, test_block: Any, body_block: Any) -> Any:
 
 def counted_loop(
     trace: Tracer,
-    length: Callable[[], Any],
-    body: Callable[[Any], Any],
+    length: Callable[[], Integer],
+    body: Callable[[Integer], Exit],
     variables: list[Place],
     *,
     prefers_rolling: bool = False,
     can_roll: bool = True,
-) -> Any:
+) -> Exit:
     """Call `body(i)` while `i < length()`, which is asked anew after each pass."""
     unrolling = Unrolling(trace)
     note = sites.key_of(trace.site)
 
-    def rolled(start: int) -> Any:
+    def rolled(start: int) -> Exit:
         trace.site = unrolling.site
         counter = places.scratch(trace, "the loop's position", start)
 
@@ -273,10 +276,10 @@ def counted_loop(
             volatile.before_test(trace, unrolling.site, [])
             return True
 
-        def one_pass() -> Any:
+        def one_pass() -> Exit:
             position = counter.get()
             following = trace.emit("add", (numbers.value_of(trace, position), trace.constant(1)))
-            trace.journal.write(counter, numbers.number(following))
+            trace.journal.write(counter, numbers.integer(following))
             return body(position)
 
         if length() is ENDLESS:  # As in `while True`, perhaps only another thread can end it.
@@ -287,13 +290,13 @@ def counted_loop(
             return None
         return roll(trace, first_test, one_pass, test, [*variables, counter], counter)
 
-    def probe(position: int, copies: int) -> tuple[bool, Any]:
+    def probe(position: int, copies: int) -> tuple[bool, Exit]:
         """Trace a pass, and keep it only if it computes nothing but Python values."""
         emitted = trace.emitted
         with Checkpoint(trace) as checkpoint:
             ending = unrolling.run(copies, partial(landing.closed, trace, partial(body, position)))
             if trace.emitted > emitted:
-                trace.loop_notes[note] = True
+                trace.loop_notes.add(note)
                 if checkpoint.restore():
                     return False, ending
         landing.resume(trace)

@@ -140,7 +140,7 @@ def reraise(error: BaseException) -> None:
 
 
 @contextlib.contextmanager
-def stepping(trace: Tracer, iterator: Any) -> Iterator[None]:
+def stepping(trace: Tracer, iterator: object) -> Iterator[None]:
     """Around a step of a generator, whose own `except` clauses no error of a run can reach."""
     if type(iterator) is not GeneratorType or not has_except_clause(iterator.gi_code):
         yield

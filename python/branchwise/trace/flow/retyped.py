@@ -11,7 +11,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from branchwise.core.hints import Retry
 from branchwise.core.numbers import Number
 from branchwise.core.scalar_schemas import Scalar
 from branchwise.core.schemas import Mode
-from branchwise.core.symbolic import Choice
-from branchwise.core.tensor import Tensor
+from branchwise.core.symbolic import Choice, alternatives
+from branchwise.core.tensor import Numeric, Tensor
 from branchwise.trace.flow import branches, leaves
 from branchwise.trace.state.tracer import Tracer
 
@@ -39,12 +39,11 @@ _SMALL = 2**24  # Whole numbers below this compare alike in every dtype.
 _MAX_RETYPED = 4  # Among one call's operands, since the cases multiply.
 
 
-def is_retyped(value: Any) -> bool:
-    kind = type(value)
-    return (kind is Tensor or kind is Number) and bool(value.originals)
+def is_retyped(value: object) -> TypeGuard[Numeric]:
+    return (type(value) is Tensor or type(value) is Number) and bool(value.originals)
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """Return a scalar as if the joined type were its own."""
     if not is_retyped(value):
         return value
@@ -57,7 +56,7 @@ def require_flags(trace: Tracer) -> None:
         raise Retry
 
 
-def revealed(trace: Tracer, value: Any) -> Any:
+def revealed(trace: Tracer, value: object) -> object:
     """Return a retyped scalar as a choice among its true types, and anything else as it is."""
     if not is_retyped(value):
         return value
@@ -66,27 +65,27 @@ def revealed(trace: Tracer, value: Any) -> Any:
     return flags.choice(trace, [*options, (leaves.has_own_type(trace, value), plain(value))])
 
 
-def _as_original(trace: Tracer, value: Any, schema: Scalar) -> Any:
+def _as_original(trace: Tracer, value: Numeric, schema: Scalar) -> object:
     if schema.constant is not None:
         return schema.constant
     restored = trace.cast(value.value, schema.dtype)
     return numbers.number(restored) if schema.is_weak else Tensor(restored)
 
 
-def as_index(trace: Tracer, value: Any) -> Any:
+def as_index(trace: Tracer, value: object) -> object:
     """Reveal a scalar that may be an integer although its joined type is not."""
     is_hidden = is_retyped(value) and value.dtype.kind not in "iu"
     return revealed(trace, value) if is_hidden else value
 
 
-def is_mixed(value: Any) -> bool:
+def is_mixed(value: object) -> bool:
     """Whether a scalar's type depends on the run."""
     if type(value) is not Choice:
         return is_retyped(value)
     return all(scalar_schemas.scalar_schema(option) for _, option in value.options)
 
 
-def needs_care(values: Sequence[Any]) -> bool:
+def needs_care(values: Sequence[object]) -> bool:
     """Whether `apply` should run an operation on these."""
     if any(map(is_retyped, values)):
         return all(map(_schema_of, values))
@@ -94,7 +93,7 @@ def needs_care(values: Sequence[Any]) -> bool:
 
 
 def apply(
-    trace: Tracer, function: Callable[..., Any], values: Sequence[Any], compute: Callable[..., Any]
+    trace: Tracer, function: Callable[..., object], values: Sequence[object], compute: Callable[..., object]
 ) -> Any:
     """Return `compute(*values)`, which traces `function`: an operator, or a call that promotes alike."""
     if Choice in map(type, values):
@@ -117,13 +116,13 @@ def apply(
     return leaves.with_originals(trace, schema, leaves.scalar_leaf(trace, schema, result), originals)
 
 
-def cast(trace: Tracer, value: Any, dtype: DType) -> Any:
+def cast(trace: Tracer, value: object, dtype: DType) -> Any:
     """Return a scalar of any type as a NumPy scalar of this one."""
     schema = Scalar(dtype, False)
     return branches.split(trace, value, lambda option: Tensor(leaves.scalar_leaf(trace, schema, option)))
 
 
-def _schema_of(value: Any) -> Scalar | None:
+def _schema_of(value: object) -> Scalar | None:
     """Return what decides how an operand promotes. An array does as its scalars do."""
     if isinstance(value, np.ndarray) or (type(value) is Tensor and value.is_array):
         return Scalar(value.dtype, False) if value.dtype in DTYPE_CODES else None
@@ -131,11 +130,11 @@ def _schema_of(value: Any) -> Scalar | None:
     return Scalar(schema.dtype, False, value) if schema and isinstance(value, np.generic) else schema
 
 
-def _promoted(schemas: Sequence[Any]) -> DType:
+def _promoted(schemas: Sequence[Scalar]) -> DType:
     return np.result_type(*(schema.type(0) for schema in schemas))
 
 
-def _common_float(values: Sequence[Any]) -> DType | None:
+def _common_float(values: Sequence[object]) -> DType | None:
     """Return the float dtype to which an array brings a choice of scalars, whichever it is."""
     if not any(type(value) is Tensor and value.ndim for value in values):
         return None
@@ -143,7 +142,7 @@ def _common_float(values: Sequence[Any]) -> DType | None:
     for value in values:
         if not (is_mixed(value) if type(value) is Choice else _schema_of(value)):
             return None
-        options = [option for _, option in value.options] if type(value) is Choice else [value]
+        options = alternatives(value)
         possible.append(
             [each for schema in map(_schema_of, options) if schema for each in (schema, *schema.originals)]
         )
@@ -155,7 +154,9 @@ def _common_float(values: Sequence[Any]) -> DType | None:
 _Case = tuple[int | None, ...]
 
 
-def _outcomes(function: Any, values: Sequence[Any]) -> list[tuple[_Case, Scalar | None]] | None:
+def _outcomes(
+    function: Callable[..., object], values: Sequence[object]
+) -> list[tuple[_Case, Scalar | None]] | None:
     """Return the result's true type in each case, or `None` if the joined types may give another value."""
     if sum(map(is_retyped, values)) > _MAX_RETYPED:
         return None
@@ -180,7 +181,7 @@ def _outcomes(function: Any, values: Sequence[Any]) -> list[tuple[_Case, Scalar 
     return outcomes
 
 
-def _is_same_in_numpy(function: Any, true: list[Scalar], joined: list[Scalar]) -> bool:
+def _is_same_in_numpy(function: Callable[..., object], true: list[Scalar], joined: list[Scalar]) -> bool:
     dtypes = _promoted(true), _promoted(joined)
     if dtypes[0] == dtypes[1]:
         return True
@@ -199,7 +200,7 @@ def _is_small(schema: Scalar) -> bool:
     return value is not None and (math.isinf(value) or (abs(value) < _SMALL and value % 1 == 0))
 
 
-def _by_python(function: Any, true: list[Scalar], joined: list[Scalar]) -> Scalar | None:
+def _by_python(function: Callable[..., object], true: list[Scalar], joined: list[Scalar]) -> Scalar | None:
     """Return the type of Python's result, if the joined types are sure to give its value."""
     dtype, pythons = _promoted(joined), _promoted(true)
     if function in _COMPARISONS:
@@ -227,7 +228,7 @@ def _by_python(function: Any, true: list[Scalar], joined: list[Scalar]) -> Scala
     )
 
 
-def _by_trial(function: Any, true: list[Scalar], joined: list[Scalar]) -> Scalar | None:
+def _by_trial(function: Callable[..., object], true: list[Scalar], joined: list[Scalar]) -> Scalar | None:
     """Return the result as a schema if the operands are known, and give it in the joined types too."""
     if any(schema.constant is None for schema in true) or not _is_cheap(function, true):
         return None
@@ -246,7 +247,7 @@ def _by_trial(function: Any, true: list[Scalar], joined: list[Scalar]) -> Scalar
     return result
 
 
-def _is_cheap(function: Any, true: list[Scalar]) -> bool:
+def _is_cheap(function: Callable[..., object], true: list[Scalar]) -> bool:
     """Rule out a Python integer of countless digits."""
     return function not in (operator.pow, operator.lshift) or abs(true[-1].constant) <= 64
 

@@ -69,7 +69,7 @@ class Side:
             yield level
             self.path = trace.journal.path
 
-    def finish(self, result: Any, level: Level) -> None:
+    def finish(self, result: object, level: Level) -> None:
         self.result, self.raises, self.writes = result, False, changes(level)
 
     def value_of(self, place: Place) -> Any:
@@ -77,7 +77,9 @@ class Side:
             return DEAD
         return self.writes[place.key][1] if place.key in self.writes else place.get()
 
-    def flatten(self, trace: Tracer, joined: Sequence[schemas.Schema | None], values: Sequence[Any]) -> Any:
+    def flatten(
+        self, trace: Tracer, joined: Sequence[schemas.Schema | None], values: Sequence[object]
+    ) -> leaves.Flattener:
         flattener = leaves.Flattener(trace)
         with inside(trace, self.region):
             for place, value in self.writes.values():
@@ -88,12 +90,12 @@ class Side:
         return flattener
 
 
-def join_open(trace: Tracer, start: int, test: Value, sides: tuple[Side, Side]) -> Any:
+def join_open(trace: Tracer, start: int, test: Value, sides: tuple[Side, Side]) -> object:
     """Emit the `cond` of two sides that were traced since `start`, and return its result."""
     return join_sides(Joiner(trace, trace.site, start, Mode.STRICT), test, sides, "the result")
 
 
-def join_sides(joiner: Joiner, test: Value, sides: tuple[Side, Side], name: str) -> Any:
+def join_sides(joiner: Joiner, test: Value, sides: tuple[Side, Side], name: str) -> object:
     trace = joiner.trace
     written = [place for place, _ in (sides[0].writes | sides[1].writes).values()]
     pairs = [[side.value_of(place) for side in sides] for place in written]
@@ -137,7 +139,7 @@ def require_joinable(trace: Tracer, place: Place) -> None:
         )
 
 
-def _strip_common_prefix(pair: list[Any]) -> tuple[Any, ...]:
+def _strip_common_prefix(pair: list[object]) -> tuple[Any, ...]:
     """Leave out the items that two versions of a list start with, so that appends take linear time."""
     first, second = pair
     if type(first) is not Items or type(second) is not Items or first.keys is not None:

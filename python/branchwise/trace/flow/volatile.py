@@ -8,9 +8,10 @@ read again after each such point. The rest is watched (`interference.py`), and a
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Hashable, Iterator
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from branchwise.base.dtypes import DTYPE_CODES, INT64
 from branchwise.base.errors import TraceError
 from branchwise.core import numbers, places, sites, structures
 from branchwise.core.context import refuse
-from branchwise.core.hints import Retry
+from branchwise.core.hints import Kind, Read, Retry, Volatile
 from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES, Number
 from branchwise.core.schemas import Mode, is_ragged
 from branchwise.core.structures import ATOMS
@@ -27,8 +28,8 @@ from branchwise.core.symbolic import ABSENT
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches
 from branchwise.trace.state import host_traits, interference, mutation
-from branchwise.trace.state.outside import item_location
-from branchwise.trace.state.reads import VARIABLES, Read, keys_of, values_of
+from branchwise.trace.state.outside import location_of
+from branchwise.trace.state.reads import VARIABLES, keys_of, values_of
 from branchwise.trace.state.tracer import Tracer
 from branchwise.trace.state.watches import Baselines, Watch
 
@@ -37,49 +38,33 @@ _WATCHING = "outside state is compared: another thread may change it"
 _MAX_ITEMS = 32  # Of a list or a dict that is read as a whole.
 
 
-class Kind(NamedTuple):
-    """One thing that a volatile variable may hold: a `constant`, or a `number`, `scalar` or `array`."""
-
-    family: str
-    detail: Any  # The constant, or the dtype.
-    dims: tuple[int, ...] = ()
-
-    def fits(self, value: Any) -> bool:
-        found = kind_of(value)
-        if found is None or found.family != self.family or len(found.dims) != len(self.dims):
-            return False
-        are_sizes_equal = all(size in (-1, other) for size, other in zip(self.dims, found.dims, strict=True))
-        return are_sizes_equal and structures.same_constant(found.detail, self.detail)
-
-
 def kind_of(value: Any) -> Kind | None:
     """Classify a real or a traced value."""
     kind = type(value)
-    if kind is Number:
+    if type(value) is Number:
         return Kind("number", value.dtype)
     if kind in NUMBER_DTYPES:
         return Kind("number", NUMBER_DTYPES[kind]) if kind is not int or value in INT64_RANGE else None
-    if kind is Tensor or kind is np.ndarray or isinstance(value, np.generic):
+    if type(value) is Tensor or kind is np.ndarray or isinstance(value, np.generic):
         if value.dtype not in DTYPE_CODES:
             return None
-        if isinstance(value, np.generic) or (kind is Tensor and not value.is_array):
+        if isinstance(value, np.generic) or (type(value) is Tensor and not value.is_array):
             return Kind("scalar", value.dtype)
-        dims = tuple(max(size, -1) for size in (value.dims if kind is Tensor else value.shape))
+        dims = tuple(max(size, -1) for size in (value.dims if type(value) is Tensor else value.shape))
         return Kind("array", value.dtype, dims) if dims else None
     return Kind("constant", value) if kind in ATOMS else None
 
 
-class Volatile(NamedTuple):
-    read: Read
-    kinds: list[Kind]
+def _fits(value: object, kind: Kind) -> bool:
+    found = kind_of(value)
+    if found is None or found.family != kind.family or len(found.dims) != len(kind.dims):
+        return False
+    are_sizes_equal = all(size in (-1, other) for size, other in zip(kind.dims, found.dims, strict=True))
+    return are_sizes_equal and structures.same_constant(found.detail, kind.detail)
 
-    @property
-    def location(self) -> Hashable:
-        return location_of(self.read.kind, self.read.holder, self.read.key)
 
-
-def location_of(kind: str, holder: Any, key: Any) -> Hashable:
-    return item_location(holder, key) if kind == "item" else (id(holder), key)
+def _location(read: Read) -> Hashable:
+    return location_of(read.kind, read.holder, read.key)
 
 
 class _Reread:
@@ -93,28 +78,28 @@ class _Reread:
         self.site = site
         self.zeros = [kind.detail.type(0) for kind in self.kinds if kind.family in ("number", "scalar")]
 
-    def _current(self) -> Any:
+    def _current(self) -> object:
         return structures.read(self.read.kind, self.read.holder, self.read.key)
 
-    def __call__(self, *known: Any) -> list[Any]:
+    def __call__(self, *known: object) -> list[object]:
         value, scalars = self._current(), self.zeros.copy()
         if known and value is known[0]:
             return [_UNCHANGED, *scalars]
         index = 0
         for position, kind in enumerate(self.kinds):
             is_scalar = kind.family in ("number", "scalar")
-            if kind.fits(value):
+            if _fits(value, kind):
                 scalars[index : index + is_scalar] = [value] * is_scalar
                 return [position, *scalars]
             index += is_scalar
         raise self._refusal(value)
 
-    def array(self, kind: Kind) -> tuple[Any]:
-        if not kind.fits(value := self._current()):
+    def array(self, kind: Kind) -> tuple[object]:
+        if not _fits(value := self._current(), kind):
             raise self._refusal(value)
         return (value,)
 
-    def _refusal(self, value: Any) -> TraceError:
+    def _refusal(self, value: object) -> TraceError:
         return TraceError(
             f"{sites.label(self.site)}: by this point `{self.name}` has become {value!r:.40}, which "
             f"the graph has no type for.{sites.quote(self.site)}\n"
@@ -168,15 +153,15 @@ def refresh(trace: Tracer) -> None:
             trace.journal.write(places.ItemPlace(outside.overlay, location, read.name), value)
 
 
-def _reread(trace: Tracer, volatile: Volatile, old: Any) -> Any:
+def _reread(trace: Tracer, volatile: Volatile, old: object) -> Any:
     host, kinds = _Reread(volatile, trace.site), volatile.kinds
     known = (old,) if type(old) is Tensor and old.is_array else ()
     results = [(INT64, ()), *((zero.dtype, ()) for zero in host.zeros)]
     tag, *scalars = trace.call_later(host, known, results, why=host.note)
-    makers: list[Callable[[], Any]] = []
+    makers: list[Callable[[], object]] = []
     for kind in kinds:
         scalar = scalars.pop(0) if kind.family in ("number", "scalar") else None
-        makers.append(lambda kind=kind, scalar=scalar: _build(trace, volatile, host, kind, scalar))  # type: ignore[misc]
+        makers.append(functools.partial(_build, trace, volatile, host, kind, scalar))
     options = list(enumerate(makers))
     if known:
         options.insert(0, (_UNCHANGED, lambda: old))
@@ -184,7 +169,7 @@ def _reread(trace: Tracer, volatile: Volatile, old: Any) -> Any:
     return branches.select(trace, tests, lambda make: make(), Mode.EXACT)
 
 
-def _build(trace: Tracer, volatile: Volatile, host: _Reread, kind: Kind, scalar: Any) -> Any:
+def _build(trace: Tracer, volatile: Volatile, host: _Reread, kind: Kind, scalar: Any) -> object:
     if kind.family == "constant":
         return kind.detail
     if kind.family != "array":
@@ -194,13 +179,13 @@ def _build(trace: Tracer, volatile: Volatile, host: _Reread, kind: Kind, scalar:
     )
     copy = Tensor.array(value)
     assert copy.storage is not None
-    trace.copied_arrays[copy.storage.life] = volatile.location
+    trace.copied_arrays[copy.storage.life] = _location(volatile.read)
     return copy
 
 
 def _make_volatile(trace: Tracer, read: Read) -> bool:
     """Note a variable as volatile if it can be. Return whether that is news."""
-    hints, location = trace.hints, location_of(read.kind, read.holder, read.key)
+    hints, location = trace.hints, _location(read)
     found = list(
         map(kind_of, (*values_of(read.kind, read.holder, read.key), *trace.assigned.get(location, ())))
     )
@@ -228,7 +213,7 @@ def _should_reread(trace: Tracer, watch: Watch, read: Read) -> bool:
     if sites.is_ours(read.site.code.co_filename):
         return False
     value = structures.read(read.kind, read.holder, read.key)
-    if location_of(read.kind, read.holder, read.key) in trace.assigned and value is not ABSENT:
+    if _location(read) in trace.assigned and value is not ABSENT:
         return watch.traits is not None
     return watch.traits is not None and (
         watch.traits.locks if type(value) is np.ndarray else watch.traits.waits

@@ -6,21 +6,23 @@ import copy
 import functools
 import operator
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from branchwise import numpy_api
+from branchwise._engine import Value
 from branchwise.base.dtypes import FLOAT64
 from branchwise.base.errors import TraceError
 from branchwise.core import context, numbers, operands, sites, structures
 from branchwise.core.arguments import call_flat
 from branchwise.core.context import plainly, refuse
-from branchwise.core.numbers import Number
-from branchwise.core.registry import handler_for
+from branchwise.core.numbers import Boolean, Number
+from branchwise.core.registry import Handler, handler_for
 from branchwise.core.schemas import Run
 from branchwise.core.symbolic import ABSENT, Choice, Symbolic, needs_value
-from branchwise.core.tensor import Tensor
+from branchwise.core.tensor import Numeric, Tensor
 from branchwise.polyfills import arithmetic
 from branchwise.trace.flow import branches, retyped
 from branchwise.trace.interpreter import assignment, attributes, identity, opaque, operators, subscripts
@@ -29,7 +31,7 @@ from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 
 handler_for(len)(operators.length)
-handler_for(operator.truth)(lambda trace, value, /: numbers.number(trace.truth(value)))
+handler_for(operator.truth)(lambda trace, value, /: numbers.boolean(trace.truth(value)))
 handler_for(operator.call)(lambda trace, function, /, *args, **kwargs: trace.call(function, args, kwargs))
 handler_for(operator.not_)(operators.not_)
 handler_for(operator.getitem)(subscripts.get_item)
@@ -46,7 +48,7 @@ handler_for(object.__new__)(lambda trace, kind, /: context.own(trace, plainly(ob
 
 
 def _register_operators() -> None:
-    def named(handler: Any, name: str) -> Any:
+    def named(handler: Callable[..., object], name: str) -> Handler:
         return lambda trace, /, *args: handler(trace, name, *args)
 
     for name in "add sub mul truediv floordiv mod pow matmul lshift rshift and_ or_ xor".split():
@@ -61,11 +63,11 @@ def _register_operators() -> None:
 _register_operators()
 
 
-def is_traced_scalar(value: Any) -> bool:
+def is_traced_scalar(value: object) -> TypeGuard[Numeric]:
     return type(value) in (Number, Tensor)
 
 
-def scalar_value(trace: Tracer, value: Any) -> Any:
+def scalar_value(trace: Tracer, value: Numeric) -> Value:
     """Return the graph's scalar for what `int()` or `float()` is given."""
     if type(value) is Number or not value.ndim:
         return value.value
@@ -75,10 +77,10 @@ def scalar_value(trace: Tracer, value: Any) -> Any:
     return trace.emit("reshape", (value.value,))
 
 
-def _conversion(builtin: type, method: str, convert: Any) -> None:
+def _conversion(builtin: type, method: str, convert: Callable[[Tracer, Value], Value]) -> None:
     @handler_for(builtin)
-    def handler(trace: Tracer, /, *args: Any, **kwargs: Any) -> Any:
-        def run(value: Any) -> Any:
+    def handler(trace: Tracer, /, *args: object, **kwargs: object) -> object:
+        def run(value: object) -> object:
             value = value.as_number(method) if type(value) is Foreign else operands.lift(value)
             if is_traced_scalar(value):
                 return numbers.number(convert(trace, scalar_value(trace, value)))
@@ -96,13 +98,13 @@ _conversion(float, "__float__", lambda trace, value: trace.cast(value, FLOAT64))
 
 
 @handler_for(bool)
-def _bool(trace: Tracer, value: Any = False, /) -> Any:
-    return numbers.number(trace.truth(value))
+def _bool(trace: Tracer, value: object = False, /) -> Boolean:
+    return numbers.boolean(trace.truth(value))
 
 
 @handler_for(round)
-def _round(trace: Tracer, number: Any, ndigits: Any = None) -> Any:
-    def run(value: Any) -> Any:
+def _round(trace: Tracer, number: object, ndigits: object = None) -> object:
+    def run(value: object) -> object:
         if not is_traced_scalar(value):
             return opaque.call(trace, round, (value, ndigits), {})
         plainly(round, iterators.example_of(value))
@@ -112,7 +114,7 @@ def _round(trace: Tracer, number: Any, ndigits: Any = None) -> Any:
         if type(value) is Tensor:
             return trace.call(np.round, (value, ndigits), {})
         if value.type is not float and type(ndigits) is int and ndigits >= 0:
-            return +value if value.type is int else value + 0
+            return value if value.type is int else value + 0
         if type(ndigits) is int and 0 <= ndigits <= arithmetic.MAX_DIGITS:
             return trace.call(arithmetic.round_to, (value, ndigits), {})
         raise needs_value("this number", "`round` with these digits (use `float(np.round(x, digits))`)")
@@ -121,14 +123,14 @@ def _round(trace: Tracer, number: Any, ndigits: Any = None) -> Any:
 
 
 @handler_for(divmod)
-def _divmod(trace: Tracer, left: Any, right: Any, /) -> Any:
+def _divmod(trace: Tracer, left: object, right: object, /) -> object:
     if constness.is_fixed(trace, (left, right)):
         return opaque.call(trace, divmod, (left, right), {})
     return trace.binary("floordiv", left, right), trace.binary("mod", left, right)
 
 
 @handler_for(pow)
-def _pow(trace: Tracer, base: Any, exp: Any, mod: Any = None) -> Any:
+def _pow(trace: Tracer, base: object, exp: Any, mod: object = None) -> object:
     values = (base, exp, mod)
     if mod is None:
         return trace.binary("pow", base, exp)
@@ -140,9 +142,9 @@ def _pow(trace: Tracer, base: Any, exp: Any, mod: Any = None) -> Any:
 
 
 @handler_for(isinstance)
-def _isinstance(trace: Tracer, value: Any, kinds: Any, /) -> Any:
-    def test(option: Any) -> Any:
-        def tells_apart(array: Any) -> Any:
+def _isinstance(trace: Tracer, value: object, kinds: Any, /) -> object:
+    def test(option: object) -> object:
+        def tells_apart(array: Any) -> object:
             return plainly(isinstance, array, kinds) and not isinstance(np.asarray(array), kinds)
 
         trace.outside.refuse_for_subclass(option, tells_apart, "`isinstance`")
@@ -155,23 +157,23 @@ def _isinstance(trace: Tracer, value: Any, kinds: Any, /) -> Any:
 
 
 @handler_for(issubclass)
-def _issubclass(trace: Tracer, kind: Any, kinds: Any, /) -> Any:
+def _issubclass(trace: Tracer, kind: object, kinds: object, /) -> object:
     if isinstance(kind, type):
         special_methods.require_pure_check(trace, kinds, "__subclasscheck__", kind)
     return opaque.call(trace, issubclass, (kind, kinds), {})
 
 
-def _names_tensor(kinds: Any) -> bool:
+def _names_tensor(kinds: object) -> bool:
     members = kinds if isinstance(kinds, tuple) else getattr(kinds, "__args__", None)
     return any(map(_names_tensor, members)) if members is not None else kinds is Tensor
 
 
 @handler_for(type)
-def _type(trace: Tracer, *args: Any, **kwargs: Any) -> Any:
+def _type(trace: Tracer, *args: object, **kwargs: object) -> object:
     if len(args) != 1:
         return opaque.call(trace, type, args, kwargs)
 
-    def type_of(value: Any) -> type:
+    def type_of(value: object) -> type:
         trace.outside.refuse_for_subclass(value, lambda _: True, "`type`")
         return type(iterators.example_of(value))
 
@@ -179,12 +181,12 @@ def _type(trace: Tracer, *args: Any, **kwargs: Any) -> Any:
 
 
 @handler_for(callable)
-def _callable(trace: Tracer, value: Any, /) -> Any:
+def _callable(trace: Tracer, value: object, /) -> object:
     return branches.split(trace, value, lambda option: callable(iterators.example_of(option)))
 
 
 @handler_for(getattr)
-def _getattr(trace: Tracer, instance: Any, name: Any, default: Any = ABSENT, /) -> Any:
+def _getattr(trace: Tracer, instance: Any, name: object, default: Any = ABSENT, /) -> object:
     def get(fixed: Any) -> Any:
         if isinstance(fixed, Symbolic):
             raise needs_value("this name", "`getattr`")
@@ -196,7 +198,7 @@ def _getattr(trace: Tracer, instance: Any, name: Any, default: Any = ABSENT, /) 
 
 
 @handler_for(vars)
-def _vars(trace: Tracer, *args: Any) -> Any:
+def _vars(trace: Tracer, *args: object) -> object:
     if len(args) != 1:
         return opaque.call(trace, locals, (), {})
     if type(args[0]) in (Tensor, Number):
@@ -205,41 +207,41 @@ def _vars(trace: Tracer, *args: Any) -> Any:
 
 
 @handler_for(id)
-def _id(trace: Tracer, value: Any, /) -> Any:
+def _id(trace: Tracer, value: object, /) -> int:
     if isinstance(value, Symbolic) or (trace.life_of(value) and id(value) in trace.outside.origins):
         raise needs_value("this object's address", "`id`")
     return id(value)
 
 
 @handler_for(print)
-def _print(trace: Tracer, /, *args: Any, **kwargs: Any) -> None:
+def _print(trace: Tracer, /, *args: object, **kwargs: object) -> None:
     trace.call_later(functools.partial(print_now, tuple(kwargs)), (*args, *kwargs.values()), why="`print`")
 
 
-def print_now(keywords: tuple[str, ...], *values: Any) -> None:
+def print_now(keywords: tuple[str, ...], *values: object) -> None:
     call_flat(print, keywords, values)
 
 
 @handler_for(sys.exit)
-def _exit(trace: Tracer, *args: Any) -> None:
+def _exit(trace: Tracer, *args: object) -> None:
     raise SystemExit(*args)
 
 
 @handler_for(copy.copy)
-def _copy(trace: Tracer, x: Any) -> Any:
+def _copy(trace: Tracer, x: object) -> object:
     return _copied(trace, x, None)
 
 
 @handler_for(copy.deepcopy)
-def _deepcopy(trace: Tracer, x: Any, memo: Any = None) -> Any:
-    seen: dict[int, Any] = {}
+def _deepcopy(trace: Tracer, x: object, memo: object = None) -> object:
+    seen: dict[int, tuple[object, object]] = {}
     result = _copied(trace, x, seen)
     arrays = [original for original, _ in seen.values() if isinstance(original, (Tensor, np.ndarray))]
     identity.require_distinct(trace, arrays, "`copy.deepcopy`")
     return result
 
 
-def _copied(trace: Tracer, value: Any, seen: dict[int, Any] | None) -> Any:
+def _copied(trace: Tracer, value: object, seen: dict[int, tuple[object, object]] | None) -> object:
     """Copy a value: all of it with `seen`, else its top level."""
     if type(value) is Choice:
         return branches.split(trace, value, lambda option: _copied(trace, option, seen))
@@ -267,7 +269,7 @@ def _copied(trace: Tracer, value: Any, seen: dict[int, Any] | None) -> Any:
     return result
 
 
-def _copied_object(trace: Tracer, value: Any, seen: dict[int, Any] | None) -> Any:
+def _copied_object(trace: Tracer, value: object, seen: dict[int, tuple[object, object]] | None) -> object:
     if hook := lookups.python_method(trace, value, "__copy__" if seen is None else "__deepcopy__"):
         return trace.call(hook, () if seen is None else (context.own(trace, {}),), {})
     parts = structures.take_apart(
@@ -290,12 +292,12 @@ def _copied_object(trace: Tracer, value: Any, seen: dict[int, Any] | None) -> An
 
 
 @handler_for(functools.update_wrapper)
-def _update_wrapper(trace: Tracer, /, *args: Any, **kwargs: Any) -> Any:
+def _update_wrapper(trace: Tracer, /, *args: object, **kwargs: object) -> object:
     return plainly(functools.update_wrapper, *args, **kwargs)
 
 
 @handler_for(str)
-def _str(trace: Tracer, *args: Any, **kwargs: Any) -> Any:
+def _str(trace: Tracer, *args: object, **kwargs: object) -> object:
     return (
         text.convert(trace, str, args[0])
         if len(args) == 1 and not kwargs
@@ -304,5 +306,5 @@ def _str(trace: Tracer, *args: Any, **kwargs: Any) -> Any:
 
 
 @handler_for(repr)
-def _repr(trace: Tracer, value: Any, /) -> Any:
+def _repr(trace: Tracer, value: object, /) -> object:
     return text.convert(trace, repr, value)

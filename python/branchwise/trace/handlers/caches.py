@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import gc
 import itertools
+from collections.abc import Hashable
 from typing import Any
 
 from branchwise.core import context
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly, refuse
 from branchwise.core.registry import handler_for_family
 from branchwise.core.symbolic import ABSENT
@@ -19,7 +21,7 @@ from branchwise.trace.state.tracer import Tracer
 
 
 @handler_for_family(lambda function: type(function) is functools._lru_cache_wrapper)
-def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     size = function.cache_parameters()["maxsize"]
     if size == 0 or not constness.is_fixed(trace, (args, tuple(kwargs.values()))):
         return trace.call(function.__wrapped__, args, kwargs)
@@ -38,7 +40,7 @@ def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     return answer
 
 
-def _from_outside_cache(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _from_outside_cache(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
     peek = functools.partial(_stored_answer, function, args, kwargs)
     answer = plainly(peek)
     if answer is ABSENT:
@@ -52,7 +54,7 @@ def _from_outside_cache(trace: Tracer, function: Any, args: tuple[Any, ...], kwa
     return answer
 
 
-def _stored_answer(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _stored_answer(function: Any, args: Args, kwargs: Kwargs) -> object:
     """Return what the cache holds for a call, or `ABSENT`, without running the function."""
     held = gc.get_referents(function)  # There is no other way to its table.
     mark = next(item for item in reversed(held) if type(item) is object)
@@ -66,7 +68,7 @@ def _stored_answer(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     return function(*args, **kwargs) if key in table else ABSENT
 
 
-def _require_no_effects(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _require_no_effects(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> None:
     """Trace a cached function on trial."""
     effects = trace.builder.effect_count
     with loops.Checkpoint(trace) as checkpoint:
@@ -80,7 +82,7 @@ def _require_no_effects(trace: Tracer, function: Any, args: tuple[Any, ...], kwa
     )
 
 
-def _key(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _key(function: Any, args: Args, kwargs: Kwargs) -> Hashable:
     values = (*args, *kwargs.values())
     is_lone_integer = (
         not kwargs and len(args) == 1 and type(args[0]) is int

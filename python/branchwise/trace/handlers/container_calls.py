@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-from typing import Any
 
 from branchwise.core import context
 from branchwise.core.context import plainly, refuse
@@ -29,12 +28,12 @@ handler_for(set)(constructors.make_set)
 
 
 @handler_for(tuple.__new__)
-def _new_tuple(trace: Tracer, kind: type, iterable: Any = (), /) -> Any:
+def _new_tuple(trace: Tracer, kind: type, iterable: object = (), /) -> object:
     return plainly(tuple.__new__, kind, iteration.fixed_items(trace, iterable, "a named tuple"))
 
 
 @handler_for(collections.deque)
-def _make_deque(trace: Tracer, iterable: Any = (), maxlen: Any = None) -> Any:
+def _make_deque(trace: Tracer, iterable: object = (), maxlen: object = None) -> object:
     site, is_wanted = trace.site, polyfilled.is_wanted(trace)
     items = tuple(iteration.collect(trace, iterable))
     trace.site = site
@@ -44,7 +43,7 @@ def _make_deque(trace: Tracer, iterable: Any = (), maxlen: Any = None) -> Any:
 
 
 @handler_for(dict)
-def _dict(trace: Tracer, source: Any = (), /, **more: Any) -> Any:
+def _dict(trace: Tracer, source: object = (), /, **more: object) -> object:
     if polyfilled.is_wanted(trace) or isinstance(source, containers.Dict):
         return trace.call(containers.Dict, (source,), more)
     result = (
@@ -55,17 +54,19 @@ def _dict(trace: Tracer, source: Any = (), /, **more: Any) -> Any:
 
 
 @handler_for(list.__init__)
-def _init_list(trace: Tracer, instance: Any, items: Any = (), /) -> None:
+def _init_list(trace: Tracer, instance: list[object], items: object = (), /) -> None:
     list_methods.set_item(trace, instance, slice(None), items)
 
 
 @handler_for(dict.__init__, collections.OrderedDict.__init__)
-def _init_dict(trace: Tracer, instance: Any, source: Any = (), /, **more: Any) -> None:
+def _init_dict(trace: Tracer, instance: object, source: object = (), /, **more: object) -> None:
     dict_methods.update(trace, instance, source, **more)
 
 
 @handler_for(collections.defaultdict.__init__)
-def _init_defaultdict(trace: Tracer, instance: Any, factory: Any = None, /, *args: Any, **more: Any) -> None:
+def _init_defaultdict(
+    trace: Tracer, instance: object, factory: object = None, /, *args: object, **more: object
+) -> None:
     life = trace.life_of(instance)
     if life is None or id(instance) in trace.outside.origins or trace.predates_region(life.born):
         raise refuse("this initializes a `defaultdict` again.", "Make a new one.")
@@ -74,30 +75,30 @@ def _init_defaultdict(trace: Tracer, instance: Any, factory: Any = None, /, *arg
 
 
 @handler_for(list.__getitem__, tuple.__getitem__)
-def _get_item(trace: Tracer, instance: Any, key: Any, /) -> Any:
+def _get_item(trace: Tracer, instance: object, key: object, /) -> object:
     return sequences.get_item(trace, instance, key)
 
 
 @handler_for(list.__setitem__)
-def _set_item(trace: Tracer, instance: Any, key: Any, value: Any, /) -> None:
+def _set_item(trace: Tracer, instance: list[object], key: object, value: object, /) -> None:
     list_methods.set_item(trace, instance, key, value)
 
 
 @handler_for(list.__delitem__)
-def _delete_item(trace: Tracer, instance: Any, key: Any, /) -> None:
+def _delete_item(trace: Tracer, instance: list[object], key: object, /) -> None:
     list_methods.set_item(trace, instance, key, ABSENT)
 
 
 @handler_for(dict.__delitem__, collections.OrderedDict.__delitem__)
-def _delete_key(trace: Tracer, instance: Any, key: Any, /) -> None:
+def _delete_key(trace: Tracer, instance: object, key: object, /) -> None:
     mappings.set_item(trace, instance, key, ABSENT)
 
 
 @handler_for(list.__len__, tuple.__len__, dict.__len__)
-def _length(trace: Tracer, instance: Any, /) -> Any:
+def _length(trace: Tracer, instance: object, /) -> object:
     return (mappings if isinstance(instance, dict) else sequences).length(trace, instance)
 
 
 @handler_for(list.__iter__, tuple.__iter__, dict.__iter__, collections.OrderedDict.__iter__)
-def _iterate(trace: Tracer, instance: Any, /) -> Any:
+def _iterate(trace: Tracer, instance: object, /) -> object:
     return pulling.iterator_of(trace, trace.outside.contents(instance))

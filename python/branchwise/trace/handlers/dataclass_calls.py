@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from typing import Any
 
 from branchwise.core import context
 from branchwise.core.context import plainly, refuse
@@ -15,8 +14,8 @@ from branchwise.trace.state.tracer import Tracer
 
 
 @handler_for(dataclasses.replace)
-def _replace(trace: Tracer, instance: Any, /, **changes: Any) -> Any:
-    def run(option: Any) -> Any:
+def _replace(trace: Tracer, instance: object, /, **changes: object) -> object:
+    def run(option: object) -> object:
         fields = [field.name for field in plainly(dataclasses.fields, option) if field.init]
         kept = {name: trace.get_attribute(option, name) for name in fields if name not in changes}
         return trace.call(type(option), (), kept | changes)
@@ -25,7 +24,7 @@ def _replace(trace: Tracer, instance: Any, /, **changes: Any) -> Any:
 
 
 @handler_for(dataclasses.dataclass)
-def _dataclass(trace: Tracer, kind: Any = None, /, **options: Any) -> Any:
+def _dataclass(trace: Tracer, kind: object = None, /, **options: object) -> object:
     if kind is None:
         return context.own(trace, functools.partial(dataclasses.dataclass, **options))
     if trace.outside.is_outside(kind):

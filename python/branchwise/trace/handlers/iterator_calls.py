@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,11 @@ import numpy as np
 from branchwise import numpy_api
 from branchwise.base.errors import TraceError
 from branchwise.core import flags, numbers, operands, places, sites, symbolic
-from branchwise.core.context import plainly
-from branchwise.core.numbers import Number
+from branchwise.core.context import Flag, plainly
+from branchwise.core.numbers import Integer, Number
 from branchwise.core.registry import handler_for
 from branchwise.core.schemas import Mode
-from branchwise.core.symbolic import ABSENT, Choice, Symbolic
+from branchwise.core.symbolic import ABSENT, Choice, Exit, Symbolic
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import iterables
 from branchwise.trace.flow import branches, loops, retyped
@@ -37,24 +37,24 @@ from branchwise.trace.objects import (
 from branchwise.trace.objects.host_calls import END
 from branchwise.trace.objects.iterators import Indexed, Range, Stream
 from branchwise.trace.state import purity
-from branchwise.trace.state.tracer import Body, Tracer
+from branchwise.trace.state.tracer import Body, LoopOptions, Tracer
 
 
 @handler_for(range)
-def _range(trace: Tracer, *bounds: Any) -> Any:
+def _range(trace: Tracer, *bounds: Any) -> range | Range:
     values = [_one_index(trace, bound) for bound in bounds]
     if Number not in map(type, values) or not 1 <= len(values) <= 3:
         return plainly(range, *(1 if type(value) is Number else value for value in values))
     return Range(*([0, *values, 1] if len(values) == 1 else [*values, 1][:3]))
 
 
-def _one_index(trace: Tracer, value: Any) -> Any:
+def _one_index(trace: Tracer, value: object) -> Any:
     index = retyped.as_index(trace, operators.as_integer(trace, value))
     return branches.split(trace, index, numpy_api.as_index)
 
 
 @handler_for(itertools.count)
-def _count(trace: Tracer, start: Any = 0, step: Any = 1) -> Any:
+def _count(trace: Tracer, start: Any = 0, step: Any = 1) -> object:
     if not all(numbers.is_number(bound) and numbers.type_of(bound) is int for bound in (start, step)):
         return opaque.call(trace, itertools.count, (start, step), {})
     return _over(trace, Indexed(lambda: loops.ENDLESS, lambda position: start + step * position))
@@ -66,10 +66,10 @@ def _over(trace: Tracer, indexed: Indexed) -> Stream:
     return Stream(trace, lambda: pulling.pull_indexed(indexed), indexed=indexed)
 
 
-def _all_indexed(trace: Tracer, iterables: Any) -> list[Indexed] | None:
+def _all_indexed(trace: Tracer, iterables: Sequence[object]) -> list[Indexed] | None:
     sources = [pulling.source_of(trace, iterable) for iterable in iterables]
-    found = [pulling.as_indexed(trace, source) for source in sources]
-    if None in found or not found:
+    found = [indexed for source in sources if (indexed := pulling.as_indexed(trace, source))]
+    if len(found) < len(sources) or not found:
         return None
     for source in sources:
         if type(source) is Stream:
@@ -78,15 +78,18 @@ def _all_indexed(trace: Tracer, iterables: Any) -> list[Indexed] | None:
     return list(map(_checked, found, checks))
 
 
-def _checked(indexed: Any, check: Any) -> Indexed:
-    def length() -> Any:
+def _checked(indexed: Indexed, check: Callable[[], object] | None) -> Indexed:
+    if check is None:
+        return indexed
+
+    def length() -> Integer:
         check()
         return indexed.length()
 
-    return Indexed(length, indexed.item, prefers_rolling=indexed.prefers_rolling) if check else indexed
+    return Indexed(length, indexed.item, prefers_rolling=indexed.prefers_rolling)
 
 
-def _by_position(trace: Tracer, iterable: Any) -> Any:
+def _by_position(trace: Tracer, iterable: object) -> object:
     """Return a dict, its view or a choice as something that can be indexed, and so can go with a tensor."""
     if type(iterable) is Choice:
         return constructors.make_tuple(trace, iterable)
@@ -95,19 +98,19 @@ def _by_position(trace: Tracer, iterable: Any) -> Any:
         return iterable
     pairs = tuple(cursor.pairs)
 
-    def length() -> Any:
+    def length() -> Integer:
         cursor.check()
         return sequences.length(trace, pairs)
 
     return _over(trace, Indexed(length, lambda at: cursor.item(sequences.get_item(trace, pairs, at))))
 
 
-def _is_choice_of_iterators(value: Any) -> bool:
+def _is_choice_of_iterators(value: object) -> bool:
     return type(value) is Choice and any(hasattr(type(option), "__next__") for _, option in value.options)
 
 
 @handler_for(zip)
-def _zip(trace: Tracer, *iterables: Any, strict: bool = False) -> Any:
+def _zip(trace: Tracer, *iterables: object, strict: bool = False) -> object:
     if any(map(_is_choice_of_iterators, iterables)):
         return branches.split_all(trace, iterables, functools.partial(_zip, trace, strict=strict))
     iterables = tuple(_by_position(trace, iterable) for iterable in iterables)
@@ -117,7 +120,7 @@ def _zip(trace: Tracer, *iterables: Any, strict: bool = False) -> Any:
             trace, lambda: plainly(zip, *(pulling.pull(trace, it) for it in iterables), strict=strict)
         )
 
-    def length() -> Any:
+    def length() -> Integer:
         sizes = [part.length() for part in parts]
         shortest = sizes[0]
         for position, size in enumerate(sizes[1:], start=2):
@@ -130,7 +133,7 @@ def _zip(trace: Tracer, *iterables: Any, strict: bool = False) -> Any:
                     size <= shortest, ValueError, f"zip() argument {position} is longer than {earlier}"
                 )
             elif Number in (type(size), type(shortest)):
-                shortest = numbers.number(
+                shortest = numbers.integer(
                     trace.emit("minimum", [numbers.value_of(trace, n) for n in (size, shortest)])
                 )
             else:
@@ -145,7 +148,7 @@ def _zip(trace: Tracer, *iterables: Any, strict: bool = False) -> Any:
 
 
 @handler_for(enumerate)
-def _enumerate(trace: Tracer, iterable: Any, start: Any = 0) -> Any:
+def _enumerate(trace: Tracer, iterable: Any, start: Any = 0) -> Stream:
     start = _one_index(trace, start)
     if type(iterable) not in (list, tuple) and (parts := _all_indexed(trace, [iterable])):
         (part,) = parts
@@ -155,24 +158,24 @@ def _enumerate(trace: Tracer, iterable: Any, start: Any = 0) -> Any:
             Indexed(part.length, lambda at: (item(at), part.item(at)), prefers_rolling=part.prefers_rolling),
         )
 
-    def push(body: Body, options: Any) -> Any:
+    def push(body: Body, options: LoopOptions) -> Exit:
         counter = places.scratch(trace, "the count of `enumerate`", start)
 
-        def visit(item: Any) -> Any:
+        def visit(item: object) -> Exit:
             count = counter.get()
             trace.journal.write(counter, count + 1)
             return body((count, item))
 
         return trace.iterate(iterable, visit, options._replace(variables=[*options.variables, counter]))
 
-    def pull() -> Iterator[Any]:
+    def pull() -> Iterator[object]:
         return ((start + count, item) for count, item in enumerate(pulling.pull(trace, iterable)))
 
     return Stream(trace, pull, push)
 
 
 @handler_for(reversed)
-def _reversed(trace: Tracer, sequence: Any, /) -> Any:
+def _reversed(trace: Tracer, sequence: object, /) -> object:
     if method := lookups.python_method(trace, sequence, "__reversed__"):
         return trace.call(method, (), {})
     indexed = None
@@ -183,7 +186,7 @@ def _reversed(trace: Tracer, sequence: Any, /) -> Any:
     size = indexed.length()
     life, start = trace.life_of(trace.outside.canonical(sequence)), trace.tick()
 
-    def item(position: Any) -> Any:
+    def item(position: Integer) -> Any:
         index = size - 1 - position
         if life is not None and life.last_write > start:
             message = "{}: a list got too short during a loop over its `reversed`. Loop over a copy."
@@ -194,30 +197,30 @@ def _reversed(trace: Tracer, sequence: Any, /) -> Any:
 
 
 @handler_for(map)
-def mapped(trace: Tracer, function: Any, first: Any, /, *others: Any) -> Any:
+def mapped(trace: Tracer, function: Any, first: object, /, *others: Any) -> Stream:
     source = _zip(trace, first, *others) if others else first
 
-    def apply(item: Any) -> Any:
+    def apply(item: Any) -> object:
         return trace.call(function, item if others else (item,), {})
 
-    def push(body: Body, options: Any) -> Any:
+    def push(body: Body, options: LoopOptions) -> Exit:
         return trace.iterate(source, lambda item: body(apply(item)), options._replace(unrolls_short=True))
 
     return Stream(trace, lambda: map(apply, pulling.pull(trace, source)), push)
 
 
 @handler_for(filter)
-def _filter(trace: Tracer, function: Any, iterable: Any, /) -> Any:
-    def passes(item: Any) -> Any:
+def _filter(trace: Tracer, function: object, iterable: object, /) -> Stream:
+    def passes(item: object) -> Flag:
         return trace.truth(item if function is None else trace.call(function, (item,), {}))
 
-    def push(body: Body, options: Any) -> Any:
-        def visit(item: Any) -> Any:
-            return branches.cond(trace, passes(item), lambda: body(item), lambda: None)
+    def push(body: Body, options: LoopOptions) -> Exit:
+        def visit(item: object) -> Exit:
+            return branches.cond_exit(trace, passes(item), lambda: body(item), lambda: None)
 
         return trace.iterate(iterable, functools.partial(trace.loop_log.run_pass, visit), options)
 
-    def pull() -> Iterator[Any]:
+    def pull() -> Iterator[object]:
         return (
             item
             for item in pulling.pull(trace, iterable)
@@ -227,14 +230,14 @@ def _filter(trace: Tracer, function: Any, iterable: Any, /) -> Any:
     return Stream(trace, pull, push)
 
 
-def _calls_until(trace: Tracer, function: Any, *sentinel: Any) -> Any:
+def _calls_until(trace: Tracer, function: object, *sentinel: object) -> object:
     if len(sentinel) > 1 or not (isinstance(function, Symbolic) or callable(function)):
         return plainly(iter, function, *sentinel)  # Raises.
     return trace.call(iterables.calls_until, (function, *sentinel), {})
 
 
 @handler_for(iter)
-def _iter(trace: Tracer, iterable: Any, /, *sentinel: Any) -> Any:
+def _iter(trace: Tracer, iterable: object, /, *sentinel: object) -> object:
     if host_calls.is_host(iterable) and not sentinel:
         return _over_host(trace, iterable)
     if sentinel:
@@ -250,7 +253,7 @@ def _iter(trace: Tracer, iterable: Any, /, *sentinel: Any) -> Any:
 
 
 @handler_for(next)
-def _next(trace: Tracer, iterator: Any, default: Any = ABSENT, /) -> Any:
+def _next(trace: Tracer, iterator: object, default: object = ABSENT, /) -> object:
     if type(iterator) in symbolic.UNDECIDED:
         return branches.split(trace, iterator, lambda option: _next(trace, option, default), Mode.LOOSE)
     if sites.key_of(trace.site) in trace.hints.endless and lookups.python_method(trace, iterator, "__next__"):
@@ -270,7 +273,7 @@ def _next(trace: Tracer, iterator: Any, default: Any = ABSENT, /) -> Any:
 
 
 @handler_for(sum)
-def _sum(trace: Tracer, iterable: Any, /, start: Any = 0) -> Any:
+def _sum(trace: Tracer, iterable: object, /, start: object = 0) -> object:
     if type(iterable) in (list, tuple, range) and constness.is_fixed(trace, (iterable, start)):
         return opaque.call(trace, sum, (iterable, start), {})
     return iterators.fold(
@@ -283,9 +286,9 @@ def _sum(trace: Tracer, iterable: Any, /, start: Any = 0) -> Any:
 
 
 @handler_for(functools.reduce)
-def _reduce(trace: Tracer, function: Any, iterable: Any, initial: Any = ABSENT, /) -> Any:
-    def step(total: Any, item: Any) -> Any:
-        def combine(so_far: Any) -> Any:
+def _reduce(trace: Tracer, function: object, iterable: object, initial: object = ABSENT, /) -> object:
+    def step(total: object, item: object) -> tuple[object, Flag]:
+        def combine(so_far: object) -> object:
             return item if so_far is ABSENT else trace.call(function, (so_far, item), {})
 
         return branches.split(trace, total, combine, Mode.STRICT), False
@@ -296,32 +299,32 @@ def _reduce(trace: Tracer, function: Any, iterable: Any, initial: Any = ABSENT, 
     )
 
 
-def _search(trace: Tracer, iterable: Any, wanted: bool) -> Any:
+def _search(trace: Tracer, iterable: object, wanted: bool) -> object:
     """Return whether some item's truth is `wanted`."""
 
-    def step(_: Any, item: Any) -> Any:
+    def step(_: object, item: object) -> tuple[object, Flag]:
         truth = trace.truth(item)
         found = truth if wanted else flags.negate(trace, truth)
-        return numbers.number(found), found
+        return numbers.boolean(found), found
 
     return iterators.fold(trace, iterable, "the answer", False, step)
 
 
 @handler_for(any)
-def _any(trace: Tracer, iterable: Any, /) -> Any:
+def _any(trace: Tracer, iterable: object, /) -> object:
     if type(iterable) is Tensor and iterable.ndim == 1:
         return numbers.number(iterable.any().value)
     return _search(trace, iterable, True)
 
 
 @handler_for(all)
-def _all(trace: Tracer, iterable: Any, /) -> Any:
+def _all(trace: Tracer, iterable: object, /) -> object:
     if type(iterable) is Tensor and iterable.ndim == 1:
         return numbers.number(iterable.all().value)
     return operators.not_(trace, _search(trace, iterable, False))
 
 
-def _over_host(trace: Tracer, iterable: Any) -> Any:
+def _over_host(trace: Tracer, iterable: object) -> object:
     """Return what a loop over a host object visits."""
     if id(iterable) in trace.bars or (
         purity.is_host_resource(iterable) and hasattr(iterable, "format_meter")

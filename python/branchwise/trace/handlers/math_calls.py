@@ -11,7 +11,8 @@ from branchwise._engine import Value
 from branchwise.base.dtypes import FLOAT64
 from branchwise.core import numbers, operands
 from branchwise.core.context import plainly
-from branchwise.core.registry import handler_for
+from branchwise.core.numbers import Boolean
+from branchwise.core.registry import Handler, handler_for
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches
 from branchwise.trace.handlers import builtin_calls
@@ -46,14 +47,14 @@ _DOMAINS = {
 }
 
 
-def _define(name: str, counts: tuple[int, ...]) -> Callable[[Any], Any]:
+def _define(name: str, counts: tuple[int, ...]) -> Callable[[Handler], Handler]:
     """Register a handler that takes the graph's scalars, for calls with a traced argument."""
     function = getattr(math, name)
 
-    def register(compute: Any) -> Any:
+    def register(compute: Handler) -> Handler:
         @handler_for(function)
-        def handler(trace: Tracer, /, *args: Any, **kwargs: Any) -> Any:
-            def run(*options: Any) -> Any:
+        def handler(trace: Tracer, /, *args: object, **kwargs: object) -> object:
+            def run(*options: object) -> object:
                 options = tuple(map(operands.lift, options))
                 is_traced = any(map(builtin_calls.is_traced_scalar, options))
                 if not is_traced or len(options) not in counts or (kwargs and name != "isclose"):
@@ -71,9 +72,9 @@ def _define(name: str, counts: tuple[int, ...]) -> Callable[[Any], Any]:
     return register
 
 
-def _scalar(trace: Tracer, value: Any) -> Value:
+def _scalar(trace: Tracer, value: object) -> Value:
     if builtin_calls.is_traced_scalar(value):
-        return builtin_calls.scalar_value(trace, value)  # type: ignore[no-any-return]
+        return builtin_calls.scalar_value(trace, value)
     return trace.constant(plainly(math.ldexp, value, 0), FLOAT64)
 
 
@@ -81,7 +82,7 @@ def _is(trace: Tracer, op: str, value: Value) -> Any:
     return numbers.number(trace.emit(op, (value,)))
 
 
-def _domain_error(trace: Tracer, name: str, value: Value) -> tuple[Any, ...]:
+def _domain_error(trace: Tracer, name: str, value: Value) -> tuple[str, *tuple[object, ...]]:
     """Return the running Python's message, and the values for its fields."""
     if sys.version_info < (3, 14) or name not in _DOMAINS:
         return ("math domain error",)
@@ -96,8 +97,8 @@ def _checked(trace: Tracer, name: str, op: str, *values: Value) -> Any:
     result = trace.emit(op, inputs)
     if name in _TOTAL:
         return numbers.number(result)
-    has_nan: Any = False
-    has_infinity: Any = False
+    has_nan: Boolean = False
+    has_infinity: Boolean = False
     for value in inputs:
         has_nan, has_infinity = (
             has_nan | _is(trace, "isnan", value),
@@ -114,11 +115,11 @@ def _checked(trace: Tracer, name: str, op: str, *values: Value) -> Any:
 
 
 def _register_simple() -> None:
-    def checked(name: str, op: str) -> Any:
+    def checked(name: str, op: str) -> Handler:
         return lambda trace, *values: _checked(trace, name, op, *values)
 
-    def whole(op: str) -> Any:
-        def compute(trace: Tracer, value: Value) -> Any:
+    def whole(op: str) -> Handler:
+        def compute(trace: Tracer, value: Value) -> object:
             return _is(trace, "py_int", trace.emit(op, (value,)) if value.dtype.kind == "f" else value)
 
         return compute
@@ -142,23 +143,25 @@ def _float(trace: Tracer, value: Value) -> Any:
 
 
 @_define("log", (1, 2))
-def _log(trace: Tracer, value: Value, base: Value | None = None) -> Any:
+def _log(trace: Tracer, value: Value, base: Value | None = None) -> object:
     result = _checked(trace, "log", "log", value)
     return result if base is None else result / _checked(trace, "log", "log", base)
 
 
 @_define("degrees", (1,))
-def _degrees(trace: Tracer, value: Value) -> Any:
+def _degrees(trace: Tracer, value: Value) -> object:
     return _float(trace, value) * (180 / math.pi)
 
 
 @_define("radians", (1,))
-def _radians(trace: Tracer, value: Value) -> Any:
+def _radians(trace: Tracer, value: Value) -> object:
     return _float(trace, value) * (math.pi / 180)
 
 
 @_define("isclose", (2,))
-def _isclose(trace: Tracer, first: Value, second: Value, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+def _isclose(
+    trace: Tracer, first: Value, second: Value, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0
+) -> object:
     relative, absolute = (_float(trace, _scalar(trace, tolerance)) for tolerance in (rel_tol, abs_tol))
     operands.check((relative >= 0) & (absolute >= 0), ValueError, "tolerances must be non-negative")
     a, b = _float(trace, first), _float(trace, second)
@@ -168,7 +171,7 @@ def _isclose(trace: Tracer, first: Value, second: Value, *, rel_tol: Any = 1e-9,
 
 
 @handler_for(math.prod)
-def _prod(trace: Tracer, iterable: Any, /, *, start: Any = 1) -> Any:
+def _prod(trace: Tracer, iterable: object, /, *, start: object = 1) -> object:
     return iterators.fold(
         trace,
         iterable,

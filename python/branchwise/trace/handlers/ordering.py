@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from branchwise import numpy_api
 from branchwise.base.errors import TraceError
 from branchwise.core import context, operands, scalar_schemas, sites, structures
-from branchwise.core.context import plainly
+from branchwise.core.arguments import Args
+from branchwise.core.context import Flag, plainly
 from branchwise.core.registry import handler_for
 from branchwise.core.schemas import Mode, Run, is_ragged
 from branchwise.core.symbolic import ABSENT, Symbolic
@@ -29,7 +31,9 @@ from branchwise.trace.objects.iterators import Stream
 from branchwise.trace.state.tracer import Tracer
 
 
-def _extreme(trace: Tracer, builtin: Any, comparison: str, args: Any, key: Any, default: Any) -> Any:
+def _extreme(
+    trace: Tracer, builtin: Callable[..., object], comparison: str, args: Args, key: object, default: object
+) -> object:
     if not args or (len(args) > 1 and default is not ABSENT):
         plainly(builtin, *[0] * len(args), default=None)
     if len(args) == 1:
@@ -37,10 +41,10 @@ def _extreme(trace: Tracer, builtin: Any, comparison: str, args: Any, key: Any, 
     if key is None and type(args[0]) is not Stream and constness.is_fixed(trace, args) and default is ABSENT:
         return opaque.call(trace, builtin, args, {})
 
-    def step(best: Any, item: Any) -> Any:
+    def step(best: object, item: object) -> tuple[object, Flag]:
         candidate = (item,) if key is None else (trace.call(key, (item,), {}), item)
 
-        def choose(so_far: Any) -> Any:
+        def choose(so_far: Any) -> object:
             if so_far is ABSENT:
                 return candidate
             is_better = trace.truth(trace.compare(comparison, candidate[0], so_far[0]))
@@ -48,7 +52,7 @@ def _extreme(trace: Tracer, builtin: Any, comparison: str, args: Any, key: Any, 
 
         return branches.split(trace, best, choose, Mode.LOOSE), False
 
-    def finish(best: Any) -> Any:
+    def finish(best: Any) -> object:
         if best is not ABSENT:
             return best[-1]
         return plainly(builtin, ()) if default is ABSENT else default
@@ -60,17 +64,17 @@ def _extreme(trace: Tracer, builtin: Any, comparison: str, args: Any, key: Any, 
 
 
 @handler_for(min)
-def _min(trace: Tracer, *args: Any, key: Any = None, default: Any = ABSENT) -> Any:
+def _min(trace: Tracer, *args: object, key: object = None, default: object = ABSENT) -> object:
     return _extreme(trace, min, "lt", args, key, default)
 
 
 @handler_for(max)
-def _max(trace: Tracer, *args: Any, key: Any = None, default: Any = ABSENT) -> Any:
+def _max(trace: Tracer, *args: object, key: object = None, default: object = ABSENT) -> object:
     return _extreme(trace, max, "gt", args, key, default)
 
 
 @handler_for(sorted)
-def sort(trace: Tracer, iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+def sort(trace: Tracer, iterable: object, /, *, key: object = None, reverse: object = False) -> object:
     if (isinstance(iterable, dict) and not structures.hides_items(type(iterable))) or id(
         iterable
     ) in trace.dict_views:
@@ -80,7 +84,7 @@ def sort(trace: Tracer, iterable: Any, /, *, key: Any = None, reverse: Any = Fal
         items = iteration.collect(trace, polyfilled.members_of(trace, iterable, in_order=key is not None))
     is_reversed = iterators.known(trace.truth(reverse), "`sorted`")
 
-    def by_fixed_keys(present: list[Any]) -> Any:
+    def by_fixed_keys(present: list[object]) -> object:
         keys = present if key is None else [trace.call(key, (item,), {}) for item in present]
         firsts = [k[0] if type(k) is tuple and k else k for k in keys]
         if any(isinstance(first, Symbolic) for first in firsts) or _compare_in_python(trace, firsts):
@@ -99,15 +103,15 @@ def sort(trace: Tracer, iterable: Any, /, *, key: Any = None, reverse: Any = Fal
     return sequences.with_definite_items(trace, tuple(items), by_fixed_keys, "`sorted`")
 
 
-def _compare_in_python(trace: Tracer, keys: list[Any]) -> bool:
+def _compare_in_python(trace: Tracer, keys: list[object]) -> bool:
     return any(lookups.python_method(trace, key, "__lt__") for key in keys)
 
 
-def _is_number(key: Any) -> bool:
+def _is_number(key: object) -> bool:
     return type(key.schema) is scalar_schemas.Scalar if type(key) is Run else operands.is_numeric(key)
 
 
-def _sort_at_run_time(trace: Tracer, items: list[Any], keys: list[Any], is_reversed: bool) -> Any:
+def _sort_at_run_time(trace: Tracer, items: list[object], keys: list[object], is_reversed: bool) -> object:
     if not all(map(_is_number, keys)):
         if Run not in set(map(type, keys)) and not _compare_in_python(trace, keys):
             items, keys = [sequences.as_run(trace, items)], [sequences.as_run(trace, keys)]

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from branchwise.base.errors import TraceError
 from branchwise.core import places
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import refuse
 from branchwise.core.host_objects import HostObject, Origin
 from branchwise.core.registry import handler_for_host_calls
-from branchwise.core.symbolic import Choice
+from branchwise.core.symbolic import Choice, Exit
 from branchwise.trace.flow import branches, loops
 from branchwise.trace.interpreter import operators
 from branchwise.trace.objects import host_calls, iterators, lookups, pulling
@@ -38,7 +39,7 @@ class _Elsewhere:
 
 
 @handler_for_host_calls("tqdm")
-def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     """Trace a call of anything in the `tqdm` package."""
     if function.__name__ == "trange":
         function, args = function.__globals__["tqdm"], (trace.call(range, args, {}),)
@@ -56,19 +57,19 @@ def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     return bar
 
 
-def _has_length(iterable: Any) -> bool:
+def _has_length(iterable: object) -> bool:
     return type(iterable) is not HostObject and hasattr(type(iterators.example_of(iterable)), "__len__")
 
 
-def stream_over(trace: Tracer, bar: Any) -> Any:
+def stream_over(trace: Tracer, bar: object) -> iterators.Stream:
     """Return what a loop over a bar visits."""
     iterable = trace.bars[id(bar)][1] if id(bar) in trace.bars else lookups.get_own(trace, bar, "iterable")
 
-    def tell(function: Any, traits: host_traits.Traits, *args: Any) -> Any:
+    def tell(function: Callable[..., object], traits: host_traits.Traits, *args: object) -> object:
         host = host_calls.HostCall(trace, "tqdm", traits, ())
         return host_calls.emit(trace, host, _ORIGIN, function, bar, *args)
 
-    def push(body: tracer.Body, options: tracer.LoopOptions) -> Any:
+    def push(body: tracer.Body, options: tracer.LoopOptions) -> Exit:
         count, due = (places.scratch(trace, "a bar's count", start) for start in (0, 1))
 
         def report() -> None:
@@ -87,7 +88,7 @@ def stream_over(trace: Tracer, bar: Any) -> Any:
         tell(_finish, host_traits.REPORT._replace(result=host_traits.NoneType), count.get())
         return outcome
 
-    def pull() -> Iterator[Any]:
+    def pull() -> Iterator[object]:
         for item in pulling.pull(trace, iterable):
             yield item
             tell(_advance, _TICK, 1)

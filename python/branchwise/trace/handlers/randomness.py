@@ -5,14 +5,15 @@ from __future__ import annotations
 import copy
 import functools
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from branchwise._engine import Value
+from branchwise.base.dtypes import RealArray
 from branchwise.core import context, numbers, operands, structures
-from branchwise.core.arguments import call_flat
+from branchwise.core.arguments import Args, Kwargs, call_flat
 from branchwise.core.context import checked_dtype, plainly, refuse
 from branchwise.core.numbers import NUMBER_DTYPES, Number
 from branchwise.core.registry import handler_for_family
@@ -22,7 +23,7 @@ from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import operators
 from branchwise.trace.objects import constness, iterators, list_methods, sequences
 from branchwise.trace.state import call_state
-from branchwise.trace.state.call_state import state_of
+from branchwise.trace.state.call_state import Objects, state_of
 from branchwise.trace.state.tracer import Tracer, current
 
 _UNSUPPORTED = ("spawn", "get_state", "getstate", "bytes", "randbytes")
@@ -37,16 +38,16 @@ _GENERATOR_FACTORIES = frozenset(
 )
 
 
-def _is_draw(function: Any) -> bool:
+def _is_draw(function: object) -> bool:
     owner = getattr(function, "__self__", None)
     return structures.is_generator(owner) or _numpy_random_name(function) == "seed"
 
 
-def _makes_generator(function: Any) -> bool:
+def _makes_generator(function: object) -> bool:
     return function is random.Random or _numpy_random_name(function) in _GENERATOR_FACTORIES
 
 
-def _numpy_random_name(function: Any) -> str | None:
+def _numpy_random_name(function: object) -> str | None:
     """Recognise `numpy.random`'s callables without importing it, which is slow."""
     module = getattr(function, "__module__", None)
     return getattr(function, "__name__", None) if str(module).startswith("numpy.random") else None
@@ -56,12 +57,14 @@ def _call_generator(trace: Tracer, *args: Any, **kwargs: Any) -> tuple[Value, ..
     return trace.call_later(*args, **kwargs, why="a random generator is used")
 
 
-def _make(objects: list[Any], key: int, factory: Any, keywords: tuple[str, ...], *values: Any) -> None:
+def _make(
+    objects: Objects, key: int, factory: Callable[..., object], keywords: tuple[str, ...], *values: object
+) -> None:
     state_of(objects).made[key] = call_flat(factory, keywords, values)
 
 
 @handler_for_family(_makes_generator)
-def make_generator(trace: Tracer, factory: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def make_generator(trace: Tracer, factory: Callable[..., object], args: Args, kwargs: Kwargs) -> object:
     """Trace the making of a generator, which each run then makes anew."""
     if factory is np.random.default_rng and args and isinstance(args[0], np.random.Generator):
         return args[0]
@@ -73,13 +76,15 @@ def make_generator(trace: Tracer, factory: Any, args: tuple[Any, ...], kwargs: d
     return generator
 
 
-def _draw_now(name: str, keywords: tuple[str, ...], has_result: bool, generator: Any, *values: Any) -> Any:
+def _draw_now(
+    name: str, keywords: tuple[str, ...], has_result: bool, generator: object, *values: object
+) -> tuple[object, ...]:
     result = call_flat(getattr(generator, name), keywords, values)
     return (result,) if has_result else ()
 
 
 @handler_for_family(_is_draw)
-def draw(trace: Tracer, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def draw(trace: Tracer, method: Any, args: Args, kwargs: Kwargs) -> object:
     """Trace a call of a generator's method."""
     # `np.random.seed` alone is no method of the generator that NumPy's functions share.
     bound: Any = method if hasattr(method, "__self__") else np.random.random
@@ -91,7 +96,7 @@ def draw(trace: Tracer, method: Any, args: tuple[Any, ...], kwargs: dict[str, An
     if name == "shuffle" or (name == "choice" and isinstance(generator, random.Random)):
         return _reorder(trace, generator, name, args, kwargs)
 
-    def run(*options: Any) -> Any:
+    def run(*options: object) -> object:
         is_numpy = not isinstance(generator, random.Random)
         values = [
             operators.for_numpy(trace, operands.lift(option)) if is_numpy else option for option in options
@@ -101,7 +106,7 @@ def draw(trace: Tracer, method: Any, args: tuple[Any, ...], kwargs: dict[str, An
     return branches.split_all(trace, (*args, *kwargs.values()), run)
 
 
-def _emit(trace: Tracer, generator: Any, name: str, keywords: tuple[str, ...], values: list[Any]) -> Any:
+def _emit(trace: Tracer, generator: Any, name: str, keywords: tuple[str, ...], values: list[Any]) -> object:
     trace.raised_types.append(ValueError)
     arguments = (generator, *(_as_own(trace, value) for value in values))
     if name in ("seed", "set_state", "setstate"):
@@ -118,13 +123,13 @@ def _emit(trace: Tracer, generator: Any, name: str, keywords: tuple[str, ...], v
     return Tensor.array(value, c_ordered=True) if isinstance(example, np.ndarray) else Tensor(value)
 
 
-def _as_own(trace: Tracer, value: Any) -> Any:
+def _as_own(trace: Tracer, value: object) -> object:
     if type(value) is list:
         return context.own(trace, [_as_own(trace, item) for item in value])
     return value
 
 
-def _try(generator: Any, name: str, keywords: tuple[str, ...], values: list[Any], size: int) -> Any:
+def _try(generator: object, name: str, keywords: tuple[str, ...], values: list[object], size: int) -> Any:
     """Draw from a copy of the generator, with made-up values, to learn the type of the result."""
     method = getattr(copy.deepcopy(generator), name)
     if constness.is_fixed(current(), tuple(values)):
@@ -142,7 +147,7 @@ def _try(generator: Any, name: str, keywords: tuple[str, ...], values: list[Any]
     raise refuse(f"the type of this draw could not be found ({failure}).", context.CALLBACK_FIX)
 
 
-def _is_float(value: Any) -> bool:
+def _is_float(value: object) -> bool:
     return bool(np.asarray(iterators.example_of(value)).dtype.kind == "f")
 
 
@@ -170,17 +175,17 @@ def _example(value: Any, position: int, size: int, recipe: tuple[int, int]) -> A
     return example if value.is_array else example[()]
 
 
-def _shuffled_positions(generator: Any, count: int) -> Any:
+def _shuffled_positions(generator: Any, count: int) -> tuple[RealArray]:
     positions: Any = list(range(count)) if isinstance(generator, random.Random) else np.arange(count)
     generator.shuffle(positions)
     return (np.asarray(positions, np.int64),)
 
 
-def _chosen_position(generator: Any, count: int) -> Any:
+def _chosen_position(generator: random.Random, count: int) -> tuple[int]:
     return (generator.choice(range(count)),)
 
 
-def _reorder(trace: Tracer, generator: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _reorder(trace: Tracer, generator: object, name: str, args: Args, kwargs: Kwargs) -> object:
     """Trace `shuffle` or Python's `choice`, by drawing the same stream over positions."""
     target: Any = operands.lift(args[0]) if len(args) == 1 and not kwargs else None
     is_array = type(target) is Tensor and (
@@ -192,7 +197,7 @@ def _reorder(trace: Tracer, generator: Any, name: str, args: tuple[Any, ...], kw
     if name == "choice":
         trace.raised_types.append(IndexError)
         (position,) = _call_generator(trace, _chosen_position, (generator, count), [(np.dtype(np.int64), ())])
-        return trace.get_item(target, numbers.number(position))
+        return trace.get_item(target, numbers.integer(position))
     spec = (np.dtype(np.int64), (count if type(count) is int else -1,))
     order = Tensor.array(*_call_generator(trace, _shuffled_positions, (generator, count), [spec]))
     if is_array:
@@ -207,13 +212,15 @@ def _reorder(trace: Tracer, generator: Any, name: str, args: tuple[Any, ...], kw
     return None
 
 
-def _picked_positions(name: str, keywords: tuple[str, ...], generator: Any, count: int, *values: Any) -> Any:
+def _picked_positions(
+    name: str, keywords: tuple[str, ...], generator: object, count: int, *values: object
+) -> tuple[RealArray]:
     return (np.array(call_flat(getattr(generator, name), keywords, (range(count), *values)), np.int64),)
 
 
 def _pick_several(
-    trace: Tracer, generator: Any, name: str, population: Any, *args: Any, **kwargs: Any
-) -> Any:
+    trace: Tracer, generator: object, name: str, population: object, *args: object, **kwargs: object
+) -> list[object]:
     """Trace Python's `sample` or `choices`, by drawing the same stream over positions."""
     example = iterators.example_of(population)
     if name == "sample" and not isinstance(example, Sequence):
@@ -224,10 +231,10 @@ def _pick_several(
     arguments = (generator, operators.length(trace, population), *args, *kwargs.values())
     trace.raised_types += [ValueError, IndexError]
     positions = Tensor.array(*_call_generator(trace, host, arguments, [spec]))
-    picked: list[Any] = context.own(trace, [])
+    picked: list[object] = context.own(trace, [])
 
     def pick(position: Tensor) -> None:
-        sequences.append(trace, picked, trace.get_item(population, numbers.number(position.value)))
+        sequences.append(trace, picked, trace.get_item(population, numbers.integer(position.value)))
 
     iterators.for_each(trace, positions, pick)
     return picked

@@ -7,6 +7,7 @@ import warnings
 from typing import Any
 
 from branchwise.core import structures
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import refuse
 from branchwise.core.hints import Retry
 from branchwise.core.registry import handler_for, handler_for_host_calls
@@ -22,7 +23,7 @@ _MESSAGE = host_traits.REPORT._replace(result=NoneType)
 
 
 @handler_for_host_calls("logging")
-def call_logging(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_logging(trace: Tracer, function: object, args: Args, kwargs: Kwargs) -> object:
     """Trace a function or a method of the `logging` package."""
     logging, name = sys.modules["logging"], getattr(function, "__name__", "")
     logger = getattr(function, "__self__", logging.root if function is vars(logging).get(name) else None)
@@ -45,7 +46,7 @@ def call_logging(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: di
     return host_calls.call(trace, function, args, kwargs, host_traits.QUERY._replace(result=result))
 
 
-def _is_plain(logger: Any) -> bool:
+def _is_plain(logger: object) -> bool:
     logging = sys.modules["logging"]
     return type(logger) in (logging.Logger, logging.RootLogger) and "isEnabledFor" not in vars(logger)
 

@@ -27,24 +27,23 @@ from branchwise.trace.state.tracer import Tracer
 
 def set_attribute(trace: Tracer, instance: Any, name: str, value: Any) -> None:
     """Assign an attribute, or delete it if `value` is `ABSENT`."""
-    kind = type(instance)
-    if kind is Choice or kind is Mismatch:
+    if type(instance) is Choice or type(instance) is Mismatch:
         branches.split(trace, instance, lambda option: set_attribute(trace, option, name, value))
-    elif kind is Foreign:
+    elif type(instance) is Foreign:
         raise instance.refusal(f"assigning to `.{name}`")
-    elif kind is Tensor or isinstance(instance, np.ndarray):
+    elif type(instance) is Tensor or isinstance(instance, np.ndarray):
         raise refuse(
             f"assigning to an array's `.{name}` is not supported.", "Make a new array, as `reshape` does."
         )
-    elif kind is HostObject:
+    elif type(instance) is HostObject:
         host_calls.change(
             trace, *((delattr, instance, name) if value is ABSENT else (setattr, instance, name, value))
         )
     elif isinstance(instance, threading.local):
         raise refuse("a graph cannot change thread-local state.", context.CALLBACK_FIX)
-    elif isinstance(instance, (type, types.ModuleType)) and _intercepts_writes(kind, name):
+    elif isinstance(instance, (type, types.ModuleType)) and _intercepts_writes(type(instance), name):
         raise refuse(
-            f"`{kind.__name__}` handles this change of `.{name}` itself, which is not supported.",
+            f"`{type(instance).__name__}` handles this change of `.{name}` itself, which is not supported.",
             "Make the change outside the function.",
         )
     elif isinstance(instance, types.ModuleType):
@@ -65,11 +64,11 @@ def _intercepts_writes(kind: type, name: str) -> bool:
     return any(map(purity.is_converted, hooks)) or _takes_writes(structures.read("class", kind, name))
 
 
-def _takes_writes(found: Any) -> bool:
+def _takes_writes(found: object) -> bool:
     return hasattr(type(found), "__set__") or hasattr(type(found), "__delete__")
 
 
-def _set_class_variable(trace: Tracer, kind: type, name: str, value: Any) -> None:
+def _set_class_variable(trace: Tracer, kind: type, name: str, value: object) -> None:
     if not trace.outside.is_outside(kind):
         raise refuse(
             "this changes a class that the function defines.", "Define the class outside the function."
@@ -82,7 +81,7 @@ def _set_class_variable(trace: Tracer, kind: type, name: str, value: Any) -> Non
     mutation.replay(trace, kind, *((delattr, name) if value is ABSENT else (setattr, name, value)))
 
 
-def generic_set_attribute(trace: Tracer, instance: Any, name: str, value: Any) -> None:
+def generic_set_attribute(trace: Tracer, instance: Any, name: str, value: object) -> None:
     """Do what `object.__setattr__` or `object.__delattr__` does."""
     kind = type(instance)
     inherited = lookups.class_attribute(trace, kind, name)
@@ -114,7 +113,7 @@ def generic_set_attribute(trace: Tracer, instance: Any, name: str, value: Any) -
         opaque.call(trace, object.__setattr__ if extra else object.__delattr__, (instance, name, *extra), {})
 
 
-def set_own(trace: Tracer, instance: Any, name: str, value: Any) -> None:
+def set_own(trace: Tracer, instance: object, name: str, value: Any) -> None:
     if structures.instance_dict(instance) is instance:
         mappings.set_item(trace, instance, name, value)
         return

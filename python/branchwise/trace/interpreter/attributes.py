@@ -35,7 +35,7 @@ _UNCHANGING = (slice, np.ufunc, np.finfo, np.iinfo, type(None))
 LABELS = ("__name__", "__qualname__")
 
 
-def _is_data_descriptor(found: Any) -> bool:
+def _is_data_descriptor(found: object) -> bool:
     """Whether reading a class's attribute comes before the instance's own of that name."""
     kind = type(found)
     return hasattr(kind, "__get__") and (hasattr(kind, "__set__") or hasattr(kind, "__delete__"))
@@ -50,7 +50,7 @@ def _is_opaque(descriptor: Any) -> bool:
     )
 
 
-def _computed(trace: Tracer, instance: Any, name: str) -> Any:
+def _computed(trace: Tracer, instance: object, name: str) -> object:
     """Return an attribute that only untraced code can read, or `ABSENT`. Every call reads it again."""
     outside = trace.outside
     label = f"{outside.name_of(instance)}.{name}"
@@ -69,42 +69,42 @@ def _computed(trace: Tracer, instance: Any, name: str) -> Any:
     return adopt(trace, box, instance)
 
 
-def get_attribute(trace: Tracer, instance: Any, name: str) -> Any:
+def get_attribute(trace: Tracer, instance: object, name: str) -> Any:
     kind = type(instance)
-    if kind is Tensor:
+    if type(instance) is Tensor:
         return array_attributes.get(trace, instance, name)
     if instance is np:
         return _library_global(trace, np, name)
-    if kind is Choice or kind is Mismatch:
+    if type(instance) is Choice or type(instance) is Mismatch:
         return branches.split(trace, instance, lambda option: get_attribute(trace, option, name))
     if isinstance(instance, np.ndarray):
         return array_attributes.get(trace, operands.lift(instance), name)
-    if kind is HostObject:
+    if type(instance) is HostObject:
         return host_calls.get_attribute(trace, instance, name)
-    if kind is Foreign:
+    if type(instance) is Foreign:
         if name in ("item", "tolist"):
             return array_attributes.get(trace, instance.as_number(name), name)
         return instance.attribute(name)
     if kind is np.ufunc and name == "__call__":
         return instance
-    if kind is Number:
+    if type(instance) is Number:
         return _number_attribute(instance, name)
-    if kind is TensorMethod:
+    if type(instance) is TensorMethod:
         return instance.attribute(name)
-    if kind is Text:
+    if type(instance) is Text:
         return string_methods.get(trace, instance, name)
-    if kind is iterators.Stream:
+    if type(instance) is iterators.Stream:
         if name == "__length_hint__":
             raise needs_value("the length of this iterator", "`.__length_hint__`")
         instance.retry_pulling(trace)  # It may stand for a generator, which has attributes.
-    if kind is iterators.Range and name not in ("start", "stop", "step"):
+    if type(instance) is iterators.Range and name not in ("start", "stop", "step"):
         plainly(getattr, range(0), name)
         raise needs_value(instance.description, f"`.{name}`")
     if isinstance(instance, types.ModuleType):
         return _module_attribute(trace, instance, name)
     if isinstance(instance, type):
         return _type_attribute(trace, instance, name)
-    if name in LABELS and kind is types.FunctionType:
+    if name in LABELS and type(instance) is types.FunctionType:
         return _label(trace, instance, name)
     if name in ("__cause__", "__context__") and isinstance(instance, BaseException):
         return users_view(getattr(instance, name))
@@ -116,7 +116,7 @@ def get_attribute(trace: Tracer, instance: Any, name: str) -> Any:
     return _instance_attribute(trace, instance, name)
 
 
-def _label(trace: Tracer, definition: Any, name: str) -> Any:
+def _label(trace: Tracer, definition: Any, name: str) -> object:
     """Read the name of a function or a class, which can be assigned."""
     if (id(definition), name) in trace.outside.set_unseen:
         return _computed(trace, definition, name)  # Refuses.
@@ -127,7 +127,7 @@ def _label(trace: Tracer, definition: Any, name: str) -> Any:
     )
 
 
-def _module_attribute(trace: Tracer, module: types.ModuleType, name: str) -> Any:
+def _module_attribute(trace: Tracer, module: types.ModuleType, name: str) -> object:
     kind, namespace = type(module), vars(module)
     if names.is_trusted(namespace):
         return _library_global(trace, module, name)
@@ -135,7 +135,7 @@ def _module_attribute(trace: Tracer, module: types.ModuleType, name: str) -> Any
     if is_users and _is_data_descriptor(inherited := lookups.class_attribute(trace, kind, name)):
         return lookups.bind(trace, inherited, module, kind)
 
-    def missing() -> Any:
+    def missing() -> object:
         if is_users and inherited is not ABSENT:
             return lookups.bind(trace, inherited, module, kind)
         if not hasattr(kind, name):
@@ -154,13 +154,13 @@ def _module_attribute(trace: Tracer, module: types.ModuleType, name: str) -> Any
     return lookups.or_else(trace, names.read_global(trace, namespace, name), missing)
 
 
-def _is_users_function(function: Any) -> bool:
+def _is_users_function(function: object) -> bool:
     code = getattr(function, "__code__", None)
     filename = code.co_filename if isinstance(code, types.CodeType) else None
     return filename is not None and "-packages" not in filename and not sites.is_standard_library(filename)
 
 
-def _library_global(trace: Tracer, module: types.ModuleType, name: str) -> Any:
+def _library_global(trace: Tracer, module: types.ModuleType, name: str) -> object:
     """Read `np.tanh` or the like, which a test may patch. It is a constant of the trace."""
     outside, namespace = trace.outside, vars(module)
     location = (id(namespace), name)
@@ -173,7 +173,7 @@ def _library_global(trace: Tracer, module: types.ModuleType, name: str) -> Any:
     return value
 
 
-def _library_attribute(trace: Tracer, instance: Any, name: str) -> Any:
+def _library_attribute(trace: Tracer, instance: object, name: str) -> object:
     """Read an attribute of an object whose class is compiled, or is never converted."""
     if number_type := host_calls.changing_number(instance, name):
         return host_calls.get_attribute(trace, instance, name, number_type)
@@ -192,7 +192,7 @@ def _library_attribute(trace: Tracer, instance: Any, name: str) -> Any:
     return adopt(trace, [plainly(getattr, instance, name)], instance)
 
 
-def _number_attribute(number: Number, name: str) -> Any:
+def _number_attribute(number: Number, name: str) -> object:
     plainly(getattr, number.type(), name)
     if name == "__class__":
         return number.type
@@ -203,7 +203,7 @@ def _number_attribute(number: Number, name: str) -> Any:
     raise needs_value(number.description, f"`.{name}`")
 
 
-def _type_attribute(trace: Tracer, kind: type, name: str) -> Any:
+def _type_attribute(trace: Tracer, kind: type, name: str) -> object:
     """Do what `type.__getattribute__` does, and then the metaclass's `__getattr__`."""
     meta = type(kind)
     is_traced = is_python_class(meta) and not purity.is_opaque(meta)
@@ -224,7 +224,7 @@ def _type_attribute(trace: Tracer, kind: type, name: str) -> Any:
     if _is_data_descriptor(inherited):
         return lookups.bind(trace, inherited, kind, meta)
 
-    def missing() -> Any:
+    def missing() -> object:
         if inherited is not ABSENT:
             return lookups.bind(trace, inherited, kind, meta)
         if is_traced and purity.is_converted(hook := lookups.special_method(trace, kind, "__getattr__")):
@@ -235,7 +235,7 @@ def _type_attribute(trace: Tracer, kind: type, name: str) -> Any:
     return missing() if found is ABSENT else lookups.bind(trace, found, None, kind)
 
 
-def _super_attribute(trace: Tracer, proxy: Any, name: str) -> Any:
+def _super_attribute(trace: Tracer, proxy: Any, name: str) -> object:
     instance, owner = proxy.__self__, proxy.__self_class__
     for base in owner.__mro__[owner.__mro__.index(proxy.__thisclass__) + 1 :]:
         if name in vars(base):
@@ -244,10 +244,10 @@ def _super_attribute(trace: Tracer, proxy: Any, name: str) -> Any:
     return plainly(getattr, proxy, name)
 
 
-def _instance_attribute(trace: Tracer, instance: Any, name: str) -> Any:
+def _instance_attribute(trace: Tracer, instance: object, name: str) -> object:
     kind = type(instance)
 
-    def missing() -> Any:
+    def missing() -> object:
         if isinstance(instance, StandIn):
             raise polyfilled.unsupported(instance, f"`.{name}`")
         fallback = lookups.special_method(trace, instance, "__getattr__")
@@ -255,7 +255,7 @@ def _instance_attribute(trace: Tracer, instance: Any, name: str) -> Any:
             raise AttributeError(f"'{kind.__name__}' object has no attribute '{name}'")
         return trace.call(fallback, (name,), {})
 
-    def look_up() -> Any:
+    def look_up() -> object:
         if is_hooked:
             return trace.call(lookups.special_method(trace, instance, "__getattribute__"), (name,), {})
         return generic_attribute(trace, instance, name, missing)
@@ -271,12 +271,12 @@ def _instance_attribute(trace: Tracer, instance: Any, name: str) -> Any:
     return _catching_absence(trace, look_up, missing)
 
 
-def _catching_absence(trace: Tracer, read: Callable[[], Any], absent: Callable[[], Any]) -> Any:
+def _catching_absence(trace: Tracer, read: Callable[[], object], absent: Callable[[], object]) -> object:
     """Return `read()`, or `absent()` where the code that it traces raises an `AttributeError`."""
     return statements.try_except(trace, read, [(lambda: AttributeError, lambda _: absent())], None)
 
 
-def generic_attribute(trace: Tracer, instance: Any, name: str, missing: Any) -> Any:
+def generic_attribute(trace: Tracer, instance: object, name: str, missing: Callable[[], object]) -> Any:
     """Do what `object.__getattribute__` does, calling `missing()` where that would fail."""
     kind = type(instance)
     if name == "__dict__":
@@ -292,22 +292,28 @@ def generic_attribute(trace: Tracer, instance: Any, name: str, missing: Any) -> 
             return lookups.or_else(trace, _computed(trace, instance, name), missing)
         return lookups.bind(trace, inherited, instance, kind)
 
-    def from_class() -> Any:
+    def from_class() -> object:
         return missing() if inherited is ABSENT else lookups.bind(trace, inherited, instance, kind)
 
     return lookups.or_else(trace, lookups.get_own(trace, instance, name), from_class)
 
 
-def is_new_function(trace: Tracer, value: Any) -> bool:
+def is_new_function(trace: Tracer, value: object) -> bool:
     """Whether this is a function that was made on this very path."""
     life = trace.life_of(value)
     return type(value) is types.FunctionType and life is not None and not trace.predates_region(life.born)
 
 
-def attribute_or(trace: Tracer, instance: Any, name: str, present: Any, absent: Any) -> Any:
+def attribute_or(
+    trace: Tracer,
+    instance: object,
+    name: str,
+    present: Callable[[object], object],
+    absent: Callable[[], object],
+) -> Any:
     """Return `present(instance.name)`, or `absent()` where there is no such attribute."""
 
-    def attempt(option: Any) -> Any:
+    def attempt(option: object) -> object:
         own = (
             lookups.get_own(trace, option, name)
             if structures.is_record_type(type(option)) and not isinstance(option, Symbolic)
@@ -317,7 +323,7 @@ def attribute_or(trace: Tracer, instance: Any, name: str, present: Any, absent: 
             return branches.split(trace, own, lambda _: attempt_once(option), Mode.LOOSE)
         return attempt_once(option)
 
-    def attempt_once(option: Any) -> Any:
+    def attempt_once(option: object) -> object:
         if type(option) is Foreign and present is _is_there:
             found = lookups.class_attribute(trace, type(option.real), name)
             if type(found) is types.FunctionType or name.startswith("__array"):
@@ -337,7 +343,7 @@ def attribute_or(trace: Tracer, instance: Any, name: str, present: Any, absent: 
     return branches.split(trace, instance, attempt, Mode.LOOSE)
 
 
-def _may_run_code(instance: Any, name: str) -> bool:
+def _may_run_code(instance: object, name: str) -> bool:
     """Whether reading an attribute may trace the user's code, which can raise under a run-time test."""
     kind = type(instance)
     if isinstance(instance, Symbolic) or not is_python_class(kind):
@@ -346,9 +352,9 @@ def _may_run_code(instance: Any, name: str) -> bool:
     return hasattr(kind, "__getattr__") if inherited is ABSENT else isinstance(inherited, property)
 
 
-def _is_there(_: Any) -> bool:
+def _is_there(_: object) -> bool:
     return True
 
 
-def has_attribute(trace: Tracer, instance: Any, name: str) -> Any:
+def has_attribute(trace: Tracer, instance: object, name: str) -> object:
     return attribute_or(trace, instance, name, _is_there, lambda: False)

@@ -8,12 +8,14 @@ import functools
 import inspect
 import operator
 import types
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from branchwise import _engine, convert, numpy_api
 from branchwise.core import registry, sites, structures
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly, refuse
 from branchwise.core.host_objects import HostObject
 from branchwise.core.registry import handler_of
@@ -55,9 +57,9 @@ _QUERIES = frozenset(
 )
 
 
-def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     kind = type(function)
-    if kind is HostObject:
+    if type(function) is HostObject:
         return host_calls.call(trace, function, args, kwargs)
     if handler := handler_of(function):
         if function is next and args and purity.is_host_resource(args[0]):
@@ -69,16 +71,16 @@ def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
         return plainly(handler, trace, *args, **kwargs)
     if implementation := None if isinstance(function, Symbolic) else numpy_api.lookup(function):
         return numpy_calls.call(trace, function, implementation, args, kwargs)
-    if kind is array_attributes.TensorMethod:
+    if type(function) is array_attributes.TensorMethod:
         return numpy_calls.call(trace, None, function, args, kwargs)
-    if kind is Choice or kind is Mismatch:
+    if type(function) is Choice or type(function) is Mismatch:
         return branches.split(trace, function, lambda option: call(trace, option, args, kwargs), Mode.LOOSE)
     for is_member, family_handler in registry.FAMILIES:
         if is_member(function):
             return family_handler(trace, function, args, kwargs)
-    if kind is types.FunctionType:
+    if type(function) is types.FunctionType:
         return _call_function(trace, function, args, kwargs)
-    if kind is types.MethodType or isinstance(function, _engine.Bound):
+    if type(function) is types.MethodType or isinstance(function, _engine.Bound):
         if purity.is_opaque(type(function.__self__)) and not isinstance(function.__self__, type):
             return opaque.call(trace, function, args, kwargs)
         return call(trace, function.__func__, (function.__self__, *args), kwargs)
@@ -105,7 +107,7 @@ def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     return opaque.call(trace, function, args, kwargs)
 
 
-def _ask(trace: Tracer, function: Any, first: Any, rest: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _ask(trace: Tracer, function: object, first: object, rest: tuple[object, ...], kwargs: Kwargs) -> object:
     """Apply a built-in to what may be a host object."""
     if not host_calls.is_host(first):
         return call(trace, function, (first, *rest), kwargs)
@@ -116,22 +118,22 @@ def _ask(trace: Tracer, function: Any, first: Any, rest: tuple[Any, ...], kwargs
     )
 
 
-def _keywords_of(trace: Tracer, partial: functools.partial[Any]) -> Any:
+def _keywords_of(trace: Tracer, partial: functools.partial[object]) -> Any:
     is_outside = trace.outside.is_outside(partial)
     return trace.outside.contents(partial.keywords) if is_outside else partial.keywords
 
 
-def _call_getter(trace: Tracer, getter: Any, target: Any) -> Any:
+def _call_getter(trace: Tracer, getter: object, target: Any) -> object:
     def get(key: Any) -> Any:
         if type(getter) is operator.itemgetter:
             return trace.get_item(target, key)
-        return functools.reduce(functools.partial(trace.get_attribute), key.split("."), target)
+        return functools.reduce(trace.get_attribute, key.split("."), target)
 
     found = tuple(map(get, getter.__reduce__()[1]))
     return found[0] if len(found) == 1 else found
 
 
-def _call_function(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _call_function(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
     code = function.__code__
     if sites.is_machinery(code.co_filename):
         return function(*args, **kwargs)
@@ -157,13 +159,13 @@ def _call_function(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: 
     return result
 
 
-def _errstate_around(function: Any) -> np.errstate | None:
+def _errstate_around(function: FunctionType) -> np.errstate | None:
     """Return the `np.errstate` that made this function, if one was used as a decorator."""
     held = map(structures.cell_contents, function.__closure__ or ())
     return next((value for value in held if isinstance(value, np.errstate)), None)
 
 
-def _guard_function(trace: Tracer, function: Any) -> None:
+def _guard_function(trace: Tracer, function: FunctionType) -> None:
     """Notice when a function is changed in place, as `%autoreload` does."""
     outside, filename = trace.outside, function.__code__.co_filename
     is_library = sites.is_ours(filename) or sites.is_standard_library(filename)
@@ -177,7 +179,7 @@ def _guard_function(trace: Tracer, function: Any) -> None:
         outside.guard("item", function.__kwdefaults__, name, ("static", value), f"the default of {name}")
 
 
-def _call_builtin_method(trace: Tracer, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _call_builtin_method(trace: Tracer, method: Any, args: tuple[Any, ...], kwargs: Kwargs) -> Any:
     owner, name = method.__self__, method.__name__
     if isinstance(owner, list) and name in list_methods.LIST_METHODS:
         return plainly(list_methods.LIST_METHODS[name], trace, owner, *args, **kwargs)

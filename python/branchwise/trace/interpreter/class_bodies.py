@@ -22,7 +22,7 @@ _DECLARING = frozenset("abc contextlib dataclasses enum functools typing".split(
 class _Namespace:
     """The variables of a class's body, in front of the class's real namespace."""
 
-    def __init__(self, trace: Tracer, real: dict[str, Any], outer: dict[str, Any]) -> None:
+    def __init__(self, trace: Tracer, real: dict[str, Any], outer: dict[str, object]) -> None:
         self.trace = trace
         self.real = real
         self.outer = outer
@@ -32,14 +32,14 @@ class _Namespace:
         value = self.real[name] if name in self.real else self.outer[name]
         return value if self.is_plain else sourceless.wrap(self.trace, value)
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: object) -> None:
         self.real[name] = value if self.is_plain else sourceless.unwrap(self.trace, value)
 
     def __delitem__(self, name: str) -> None:
         del self.real[name]
 
 
-def _is_declaring(value: Any) -> bool:
+def _is_declaring(value: object) -> bool:
     """Whether a body can have no effect through this value, and learn nothing that changes."""
     if type(value) in structures.ATOMS:
         return True
@@ -50,7 +50,7 @@ def _is_declaring(value: Any) -> bool:
     return is_builtin_class or (is_function and purity.package_of(value) in _DECLARING)
 
 
-def _outer_values(trace: Tracer, body: types.FunctionType) -> dict[str, Any]:
+def _outer_values(trace: Tracer, body: types.FunctionType) -> dict[str, object]:
     """Return the variables that a body may read from the scopes around it, guarded."""
     code = body.__code__
     cells = dict(zip(code.co_freevars, body.__closure__ or (), strict=True))
@@ -70,12 +70,12 @@ def _outer_values(trace: Tracer, body: types.FunctionType) -> dict[str, Any]:
     return found
 
 
-def build(trace: Tracer, body: types.FunctionType, name: str, /, *bases: Any, **keywords: Any) -> Any:
+def build(trace: Tracer, body: types.FunctionType, name: str, /, *bases: object, **keywords: object) -> type:
     """Do what `__build_class__` does."""
     outer = _outer_values(trace, body)
 
-    def fill(real: dict[str, Any]) -> None:
-        namespace: Any = _Namespace(trace, real, outer)
+    def fill(real: dict[str, object]) -> None:
+        namespace: object = _Namespace(trace, real, outer)
         formats = any(each.opname.startswith("FORMAT_") for each in dis.get_instructions(body))
         formatted, trace.formats_unconverted = trace.formats_unconverted, formats
         try:

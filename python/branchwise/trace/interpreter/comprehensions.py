@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from branchwise.core import places
+from branchwise.core.symbolic import Exit
 from branchwise.polyfills import containers
 from branchwise.trace.flow import branches
 from branchwise.trace.objects import (
@@ -18,28 +19,27 @@ from branchwise.trace.objects import (
     pulling,
 )
 from branchwise.trace.objects.iterators import Stream
-from branchwise.trace.state.tracer import Body, Tracer
+from branchwise.trace.state.tracer import Body, LoopOptions, Tracer
 
 
-def comprehension(trace: Tracer, kind: str, first: Any, scope: Any) -> Any:
-    def block(function: Any, *args: Any) -> Any:
-        return places.run_block(trace, function, *args)
+def comprehension(trace: Tracer, kind: str, first: object, scope: Any) -> object:
+    block = functools.partial(places.run_block, trace)
 
-    def push(body: Body, options: Any) -> Any:
+    def push(body: Body, options: LoopOptions) -> Exit:
         clauses, element = scope()
 
-        def from_clause(depth: int) -> Any:
+        def from_clause(depth: int) -> Exit:
             if depth == len(clauses):
                 return body(block(element))
             source, bind, tests = clauses[depth]
 
-            def passing(remaining: Any) -> Any:
+            def passing(remaining: Sequence[Callable[[], object]]) -> Exit:
                 if not remaining:
                     return from_clause(depth + 1)
                 test = trace.truth(block(remaining[0]))
-                return branches.cond(trace, test, lambda: passing(remaining[1:]), lambda: None)
+                return branches.cond_exit(trace, test, lambda: passing(remaining[1:]), lambda: None)
 
-            def visit(item: Any) -> Any:
+            def visit(item: object) -> Exit:
                 block(bind, item)
                 return passing(tests)
 
@@ -50,10 +50,10 @@ def comprehension(trace: Tracer, kind: str, first: Any, scope: Any) -> Any:
 
         return from_clause(0)
 
-    def pull() -> Iterator[Any]:
+    def pull() -> Iterator[object]:
         clauses, element = scope()
 
-        def from_clause(depth: int) -> Iterator[Any]:
+        def from_clause(depth: int) -> Iterator[object]:
             if depth == len(clauses):
                 yield block(element)
                 return

@@ -15,10 +15,12 @@ from typing import Any
 import numpy as np
 
 from branchwise import numpy_api
-from branchwise.base.dtypes import DTYPE_CODES
+from branchwise.base.dtypes import DTYPE_CODES, RealArray
 from branchwise.core import context, operands, places, structures
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import CALLBACK_FIX, plainly, refuse
 from branchwise.core.host_objects import HostObject
+from branchwise.core.places import Items
 from branchwise.core.schemas import is_ragged
 from branchwise.core.structures import MUTABLE_CONTAINERS
 from branchwise.core.symbolic import Mismatch, Symbolic
@@ -42,9 +44,9 @@ class Evaluation:
     def __init__(self, trace: Tracer, function: Any) -> None:
         self.trace = trace
         self.function = function
-        self.arrays: list[tuple[Tensor, Any]] = []
+        self.arrays: list[tuple[Tensor, RealArray]] = []
 
-    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def run(self, args: Args, kwargs: Kwargs) -> object:
         trace, function = self.trace, self.function
         owner = getattr(function, "__self__", None)
         if isinstance(owner, (set, collections.deque)) and self._is_beyond(owner, args):
@@ -64,19 +66,19 @@ class Evaluation:
             with np.errstate(all="ignore"), _warnings_collected(purity.package_of(function)) as issued:
                 box = [plainly(function, *args, **kwargs)]
         finally:
-            self._account_for_writes(watched, owner)
+            self._account_for_writes(watched)
         for warning in issued:
             trace.call(warnings.warn, (str(warning), type(warning)), {})
         return self._adopt(box)
 
-    def _is_beyond(self, container: Any, args: tuple[Any, ...]) -> bool:
+    def _is_beyond(self, container: object, args: Args) -> bool:
         """Whether a real set or deque cannot follow this call of its method."""
         trace, life = self.trace, self.trace.life_of(container)
         if life and trace.predates_region(life.born) and self.function.__name__ in _CHANGING:
             return True
         return isinstance(container, set) and not constness.is_fixed(trace, args)
 
-    def _prepare(self, value: Any, moves_items: bool) -> Any:
+    def _prepare(self, value: object, moves_items: bool) -> Any:
         trace = self.trace
         if type(value) is iterators.Stream and not moves_items:
             return self._prepare(
@@ -90,7 +92,7 @@ class Evaluation:
     def _only_inspects(self) -> bool:
         return purity.package_of(self.function) in ("inspect", "typing", "abc")
 
-    def _concrete(self, value: Any) -> Any:
+    def _concrete(self, value: object) -> Any:
         if isinstance(value, np.ndarray) and value.dtype not in DTYPE_CODES:
             operands.lift(value)
         value = operands.lift(value)
@@ -119,7 +121,9 @@ class Evaluation:
             "Run it in Python on every call, with `bw.callback(fn, result_spec, *args)`.",
         )
 
-    def _inspect(self, values: Any, owner: Any, moves_items: bool) -> list[tuple[places.ContainerPlace, Any]]:
+    def _inspect(
+        self, values: object, owner: object, moves_items: bool
+    ) -> list[tuple[places.ContainerPlace, Items]]:
         """Refuse what the call must not touch, and return the containers that it might change."""
         trace, watched = self.trace, []
         for value in constness.walk(trace, values):
@@ -151,7 +155,7 @@ class Evaluation:
                 trace.journal.mark_irreversible(life.born)
         return watched
 
-    def _account_for_writes(self, watched: list[tuple[places.ContainerPlace, Any]], owner: Any) -> None:
+    def _account_for_writes(self, watched: list[tuple[places.ContainerPlace, Items]]) -> None:
         trace = self.trace
         for tensor, known in self.arrays:
             if known.tobytes() != tensor.known().tobytes():
@@ -166,7 +170,7 @@ class Evaluation:
                     )
                 mutation.replay_contents(trace, mutation.writable(trace, place.container))
 
-    def _adopt(self, box: list[Any]) -> Any:
+    def _adopt(self, box: list[object]) -> object:
         trace = self.trace
         given = {id(known): tensor for tensor, known in self.arrays}
         if id(box[0]) in given:
@@ -189,7 +193,7 @@ class Evaluation:
         return adopted
 
 
-def _must_be_traced(value: Any) -> bool:
+def _must_be_traced(value: object) -> bool:
     """Whether pure code could have an effect by calling this argument."""
     if purity.is_converted(value):
         return True
@@ -226,12 +230,12 @@ def _put_back(container: Any, tensors: dict[int, Tensor]) -> None:
         container[key] = tensors.get(id(container[key]), container[key])
 
 
-def _decimal_settings() -> tuple[Any, ...]:
+def _decimal_settings() -> tuple[object, ...]:
     context = sys.modules["decimal"].getcontext()
     return context.prec, context.rounding, context.Emin, context.Emax, tuple(context.traps.values())
 
 
-def _is_opaque_state(value: Any, *, is_owner: bool) -> bool:
+def _is_opaque_state(value: object, *, is_owner: bool) -> bool:
     """Whether an object may hold state that compiled code uses and guards cannot see."""
     kind = type(value)
     if isinstance(value, (bytearray, memoryview)) or purity.package_of(kind) == "array":
@@ -242,7 +246,7 @@ def _is_opaque_state(value: Any, *, is_owner: bool) -> bool:
     return is_owner and not is_plain and purity.package_of(kind) == "scipy" and not _is_distribution(value)
 
 
-def _is_distribution(value: Any) -> bool:
+def _is_distribution(value: object) -> bool:
     """Whether this is one of SciPy's own, such as `norm`. Its only state is that of its draws."""
     name = type(value).__name__.removesuffix("_gen")
     return vars(sys.modules.get("scipy.stats", sys)).get(name) is value
@@ -255,11 +259,11 @@ class Converting:
         self._trace = trace
         self._function = function
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> object:
         if running.trace is not self._trace:
             return self._function(*args, **kwargs)
         given = tuple(operands.constant(arg) if is_supported_array(arg) else arg for arg in args)
         return self._trace.call(self._function, given, kwargs)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._function, name)

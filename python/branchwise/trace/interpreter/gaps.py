@@ -28,7 +28,9 @@ class _NoExampleError(Exception):
     """No real object can take an argument's place without running the user's code."""
 
 
-def verify(trace: Tracer, error: Exception, name: str, real: Callable[..., Any], args: Sequence[Any]) -> None:
+def verify(
+    trace: Tracer, error: Exception, name: str, real: Callable[..., object], args: Sequence[object]
+) -> None:
     """Refuse, unless `real` raises the like of `error` on examples of the arguments."""
     if isinstance(error, TraceError) or id(error) in trace.error_sites:
         return
@@ -58,7 +60,7 @@ def _family(error: Exception) -> type[Exception] | None:
     return next((kind for kind in DOUBTED if isinstance(error, kind)), None)
 
 
-def _error_of(real: Callable[..., Any], examples: list[Any]) -> Exception | None:
+def _error_of(real: Callable[..., object], examples: list[object]) -> Exception | None:
     with (
         warnings.catch_warnings(action="ignore"),
         np.errstate(all="ignore"),
@@ -73,17 +75,17 @@ def _error_of(real: Callable[..., Any], examples: list[Any]) -> Exception | None
 
 def _example(value: Any, fill: int, size: int) -> Any:
     kind = type(value)
-    if kind is Tensor:
+    if type(value) is Tensor:
         return _example_of_tensor(value, fill, size)
-    if kind is Number:
+    if type(value) is Number:
         return value.type(fill)
     if isinstance(value, np.ndarray):
         return _like(value.copy(), is_writable=value.flags.writeable)
     if isinstance(value, (list, tuple)):
         return (list if isinstance(value, list) else tuple)(_example(item, fill, size) for item in value)
-    if kind is slice:
+    if type(value) is slice:
         return slice(*_example((value.start, value.stop, value.step), fill, size))
-    if kind is dict:
+    if type(value) is dict:
         return {key: _example(item, fill, size) for key, item in value.items()}
     if hasattr(kind, "__next__"):
         return (item for item in (1, 1))
@@ -94,7 +96,7 @@ def _example(value: Any, fill: int, size: int) -> Any:
     return value
 
 
-def _example_of_tensor(tensor: Tensor, fill: int, size: int) -> Any:
+def _example_of_tensor(tensor: Tensor, fill: int, size: int) -> RealArray | np.generic:
     known = tensor.known()
     if known is None:
         known = np.full([dim if dim >= 0 else size for dim in tensor.dims], fill, tensor.dtype)

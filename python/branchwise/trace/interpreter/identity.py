@@ -24,14 +24,14 @@ from branchwise.trace.objects import host_calls, iterators
 from branchwise.trace.state.tracer import Tracer
 
 
-def is_same(trace: Tracer, left: Any, right: Any) -> Any:
+def is_same(trace: Tracer, left: object, right: object) -> object:
     if left is right and type(left) is not Mismatch:
         return True
     if type(left) is bool or type(right) is bool:
         left, right = retyped.revealed(trace, left), retyped.revealed(trace, right)
     for choice, other in ((left, right), (right, left)):
         if type(choice) is Choice and other is None and not host_calls.may_be_host_object(choice):
-            return numbers.number(flags.simplify(trace, choice.flag_of(None)))
+            return numbers.boolean(flags.simplify(trace, choice.flag_of(None)))
     if type(left) in (Choice, Mismatch) or type(right) in (Choice, Mismatch):
         return branches.split_all(trace, (left, right), lambda a, b: is_same(trace, a, b))
     if HostObject in (type(left), type(right)):
@@ -44,7 +44,7 @@ def is_same(trace: Tracer, left: Any, right: Any) -> Any:
     elif type(iterators.example_of(left)) is not type(iterators.example_of(right)):
         return False
     elif type(iterators.example_of(left)) is np.bool_:
-        return numbers.number(trace.truth(trace.binary("eq", left, right)))
+        return numbers.boolean(trace.truth(trace.binary("eq", left, right)))
     elif _may_be_passed_twice(trace, left, right):
         (answer,) = trace.call_later(_are_one, (left, right), [(BOOL, ())])
         return numbers.number(answer)
@@ -53,7 +53,7 @@ def is_same(trace: Tracer, left: Any, right: Any) -> Any:
     raise refuse("whether these two are the same object is known only at run time.", "Compare their values.")
 
 
-def require_distinct(trace: Tracer, values: Iterable[Any], use: str) -> None:
+def require_distinct(trace: Tracer, values: Iterable[object], use: str) -> None:
     """Refuse the calls in which two of these are one array from outside, which the trace takes for two."""
     inputs = trace.outside.inputs
     groups = collections.defaultdict(list)
@@ -69,10 +69,10 @@ def require_distinct(trace: Tracer, values: Iterable[Any], use: str) -> None:
         sizes = [parameter.shape for parameter in parameters]
         if len(set(sizes)) < len(sizes) or (len(sizes) > 1 and min(map(min, sizes)) < 0):
             is_repeated = trace.emit("any_same_array", parameters)
-            operands.check(numbers.number(flags.negate(trace, is_repeated)), TraceError, "{}", message)
+            operands.check(numbers.boolean(flags.negate(trace, is_repeated)), TraceError, "{}", message)
 
 
-def require_comparable(trace: Tracer, first: Any, second: Any) -> None:
+def require_comparable(trace: Tracer, first: object, second: object) -> None:
     """Refuse where a container would take two arrays for equal because they are one object."""
     first, second = operands.lift(first), operands.lift(second)
     if not all(type(side) is Tensor and side.is_array for side in (first, second)):
@@ -92,7 +92,7 @@ def require_comparable(trace: Tracer, first: Any, second: Any) -> None:
         )
 
 
-def _may_be_passed_twice(trace: Tracer, left: Any, right: Any) -> bool:
+def _may_be_passed_twice(trace: Tracer, left: object, right: object) -> bool:
     """Whether one is a container argument, and the other is from outside too."""
     outside, sides = trace.outside, (left, right)
     is_argument = [outside.origins.get(id(side), ("",))[0] == "object" for side in sides]
@@ -121,5 +121,5 @@ def _is_shared(tensor: Tensor) -> bool:
     return tensor.storage is not None and tensor.storage.contents.sharing is not Sharing.NEVER
 
 
-def _life_of(trace: Tracer, value: Any) -> Life | None:
+def _life_of(trace: Tracer, value: object) -> Life | None:
     return value.storage.life if type(value) is Tensor and value.storage else trace.life_of(value)

@@ -6,10 +6,12 @@ import collections
 import dataclasses
 import functools
 import types
+from types import FunctionType
 from typing import Any
 
 from branchwise.base import signatures
 from branchwise.core import context, structures
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly
 from branchwise.polyfills import containers
 from branchwise.trace.interpreter import assignment, opaque
@@ -20,7 +22,7 @@ from branchwise.trace.state.tracer import Tracer
 _RECORDS = (types.SimpleNamespace, slice, functools.partial, super, property, staticmethod, classmethod)
 
 
-def run_init(trace: Tracer, instance: Any, initialize: Any, args: Any, kwargs: Any) -> None:
+def run_init(trace: Tracer, instance: Any, initialize: FunctionType, args: Args, kwargs: Kwargs) -> None:
     """Do what the generated `__init__` does, which has no source to convert."""
     given = plainly(signatures.of(initialize).bind, instance, *args, **kwargs).arguments
     fields = dataclasses.fields(instance)
@@ -41,7 +43,7 @@ def run_init(trace: Tracer, instance: Any, initialize: Any, args: Any, kwargs: A
         )
 
 
-def instantiate(trace: Tracer, kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def instantiate(trace: Tracer, kind: type, args: Args, kwargs: Kwargs) -> object:
     if hasattr(kind, "_fields") and issubclass(kind, tuple) and not purity.has_source(kind.__new__):
         return plainly(kind, *args, **kwargs)
     if kind in _RECORDS or (issubclass(kind, BaseException) and not structures.is_python_class(kind)):
@@ -62,7 +64,7 @@ def instantiate(trace: Tracer, kind: Any, args: tuple[Any, ...], kwargs: dict[st
     return construct(trace, kind, args, kwargs)
 
 
-def construct(trace: Tracer, kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def construct(trace: Tracer, kind: Any, args: Args, kwargs: Kwargs) -> object:
     """Do what `type.__call__` does."""
     if type(kind.__new__) is types.FunctionType:
         instance = trace.call(kind.__new__, (kind, *args), kwargs)

@@ -36,12 +36,12 @@ def declare(trace: Tracer, thunk: FunctionType, kept: tuple[str, ...]) -> frozen
     return frozenset(private)
 
 
-def local(trace: Tracer, value: Any, name: str) -> Any:
+def local(trace: Tracer, value: object, name: str) -> object:
     message = f"cannot access local variable '{name}' where it is not associated with a value"
     return branches.require_present(trace, value, lambda: UnboundLocalError(message))
 
 
-def read_cell(trace: Tracer, cell: CellType, name: str) -> Any:
+def read_cell(trace: Tracer, cell: CellType, name: str) -> object:
     value = structures.cell_contents(cell)
     return value if id(cell) in trace.cells else trace.outside.read("cell", cell, None, value, name)
 
@@ -53,7 +53,7 @@ def free(trace: Tracer, cell: CellType, name: str) -> Any:
     return branches.require_present(trace, read_cell(trace, cell, name), lambda: NameError(message))
 
 
-def set_free(trace: Tracer, cell: CellType, name: str, value: Any) -> None:
+def set_free(trace: Tracer, cell: CellType, name: str, value: object) -> None:
     place = trace.cells.get(id(cell))
     if place is not None:
         trace.journal.write(place, value)
@@ -65,12 +65,12 @@ def set_free(trace: Tracer, cell: CellType, name: str, value: Any) -> None:
         mutation.replay(trace, cell, setattr, "cell_contents", value)
 
 
-def is_trusted(namespace: dict[str, Any]) -> bool:
+def is_trusted(namespace: dict[str, object]) -> bool:
     """Whether a module is a library whose own code reads its globals without guards."""
     return str(namespace.get("__name__")).partition(".")[0] in _TRUSTED
 
 
-def read_global(trace: Tracer, namespace: dict[str, Any], name: str) -> Any:
+def read_global(trace: Tracer, namespace: dict[str, object], name: str) -> object:
     """Return a module's variable, which may be absent."""
     value = namespace.get(name, ABSENT)
     known = trace.outside.overlay.get((id(namespace), name), _UNREAD)
@@ -82,7 +82,7 @@ def read_global(trace: Tracer, namespace: dict[str, Any], name: str) -> Any:
     return trace.outside.read("item", namespace, name, value, name)
 
 
-def get_global(trace: Tracer, namespace: dict[str, Any], name: str) -> Any:
+def get_global(trace: Tracer, namespace: dict[str, object], name: str) -> object:
     value = read_global(trace, namespace, name)
     if value is ABSENT:
         value = vars(builtins).get(name, ABSENT)
@@ -91,7 +91,7 @@ def get_global(trace: Tracer, namespace: dict[str, Any], name: str) -> Any:
     return branches.require_present(trace, value, lambda: NameError(f"name '{name}' is not defined"))
 
 
-def set_global(trace: Tracer, namespace: dict[str, Any], name: str, value: Any) -> None:
+def set_global(trace: Tracer, namespace: dict[str, object], name: str, value: object) -> None:
     mutation.set_outside(
         trace, "item", namespace, name, value, name, lambda: read_global(trace, namespace, name)
     )

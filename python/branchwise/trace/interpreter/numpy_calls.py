@@ -12,7 +12,7 @@ import numpy as np
 from branchwise import numpy_api
 from branchwise.base.errors import TraceError
 from branchwise.core import context, operands, schemas, sites, tensor
-from branchwise.core.arguments import call_flat, unflatten
+from branchwise.core.arguments import Args, Kwargs, call_flat, unflatten
 from branchwise.core.context import plainly
 from branchwise.core.numbers import Number
 from branchwise.core.schemas import Mode, Run, is_ragged
@@ -37,9 +37,7 @@ _SIMPLE = ATOMS | {Tensor, Number}
 _JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack)
 
 
-def call(
-    trace: Tracer, function: Any, implementation: Callable[..., Any], args: Any, kwargs: dict[str, Any]
-) -> Any:
+def call(trace: Tracer, function: Any, implementation: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
     """Call a function's implementation, or a tensor's method if `function` is `None`."""
     values = (*args, *kwargs.values())
     kinds = set(map(type, values))
@@ -56,7 +54,7 @@ def call(
     if kinds <= _SIMPLE:
         return _apply(trace, function, implementation, kwargs, values)
 
-    def run(*options: Any) -> Any:
+    def run(*options: object) -> object:
         answer = _left_to_an_argument(trace, function, implementation, *unflatten(kwargs, options))
         if answer is not NotImplemented:
             return answer
@@ -78,7 +76,7 @@ def call(
         trace.refusal = None
         return _fail_on_none(trace, function, kwargs, ready)
 
-    def with_lists(*options: Any) -> Any:
+    def with_lists(*options: object) -> object:
         if any(map(retyped.is_retyped, options)):
             return call(trace, function, implementation, *unflatten(kwargs, options))
         return mixed_lists.split_all(trace, options, run)
@@ -87,11 +85,11 @@ def call(
 
 
 def _on_mixed_scalars(
-    trace: Tracer, function: Any, implementation: Callable[..., Any], args: Any, kwargs: dict[str, Any]
-) -> Any:
+    trace: Tracer, function: Any, implementation: Callable[..., object], args: Args, kwargs: Kwargs
+) -> object:
     """Call a function on scalars whose type depends on the run, or return `NotImplemented` to split them."""
 
-    def again(*values: Any) -> Any:
+    def again(*values: object) -> Any:
         return call(trace, function, implementation, *unflatten(kwargs, values))
 
     values = (*args, *kwargs.values())
@@ -104,7 +102,7 @@ def _on_mixed_scalars(
     if not any(map(retyped.is_retyped, values)):
         return NotImplemented
 
-    def prepared(value: Any) -> Any:
+    def prepared(value: object) -> object:
         if not retyped.is_retyped(value):
             return value
         matters = promotes or any(original.dtype != value.dtype for _, original in value.originals)
@@ -114,8 +112,12 @@ def _on_mixed_scalars(
 
 
 def _apply(
-    trace: Tracer, function: Any, implementation: Any, keywords: dict[str, Any], values: Sequence[Any]
-) -> Any:
+    trace: Tracer,
+    function: Any,
+    implementation: Callable[..., object],
+    keywords: Kwargs,
+    values: Sequence[object],
+) -> object:
     try:
         return _settled(trace, call_flat(implementation, keywords, values))
     except gaps.DOUBTED as error:
@@ -128,15 +130,17 @@ def _apply(
         raise
 
 
-def _call_function(function: Any, keywords: dict[str, Any], *values: Any) -> Any:
+def _call_function(function: Callable[..., object], keywords: Kwargs, *values: object) -> Any:
     return call_flat(function, keywords, values)
 
 
-def _call_method(name: str, keywords: dict[str, Any], array: Any, *values: Any) -> Any:
+def _call_method(name: str, keywords: Kwargs, array: object, *values: object) -> object:
     return call_flat(getattr(array, name), keywords, values)
 
 
-def _left_to_an_argument(trace: Tracer, function: Any, implementation: Any, args: Any, kwargs: Any) -> Any:
+def _left_to_an_argument(
+    trace: Tracer, function: object, implementation: Callable[..., object], args: Args, kwargs: Kwargs
+) -> object:
     if function is not None:
         return array_protocols.dispatch(trace, function, args, kwargs)
     if (
@@ -146,7 +150,7 @@ def _left_to_an_argument(trace: Tracer, function: Any, implementation: Any, args
     return NotImplemented
 
 
-def _fail_on_none(trace: Tracer, function: Any, kwargs: dict[str, Any], values: list[Any]) -> NoReturn:
+def _fail_on_none(trace: Tracer, function: Any, kwargs: Kwargs, values: list[object]) -> NoReturn:
     """End the side on which a branch left `None` for an array. The program may never take it."""
     if function is not None and set(map(type, values)) <= _SIMPLE:
         with contextlib.suppress(ValueError, IndexError):  # These might be the examples' fault.
@@ -159,13 +163,13 @@ def _fail_on_none(trace: Tracer, function: Any, kwargs: dict[str, Any], values: 
     operands.refuse_if_reached(message)
 
 
-def _is_plain_scalar(value: Any) -> bool:
+def _is_plain_scalar(value: object) -> bool:
     return isinstance(value, (np.generic, np.dtype, type)) or (
         type(value) in ATOMS and type(value) is not range
     )
 
 
-def _settled(trace: Tracer, result: Any) -> Any:
+def _settled(trace: Tracer, result: object) -> object:
     """Settle the scalars of a result, and adopt its lists."""
     if type(result) is Tensor:
         return tensor.settled(result)
@@ -176,17 +180,15 @@ def _settled(trace: Tracer, result: Any) -> Any:
     return result
 
 
-def _join_ragged(
-    trace: Tracer, function: Any, slots: tuple[Any, ...], args: Any, kwargs: dict[str, Any]
-) -> Any:
+def _join_ragged(trace: Tracer, function: Any, slots: tuple[Any, ...], args: Args, kwargs: Kwargs) -> object:
     """Stack or concatenate a sequence whose length is known only at run time."""
     if Run not in set(map(type, slots)) and len(slots) <= 4:
 
-        def join(items: list[Any]) -> Any:
+        def join(items: list[object]) -> Any:
             return call(trace, function, numpy_api.lookup(function), (tuple(items), *args), kwargs)  # type: ignore[arg-type]
 
         return sequences.with_definite_items(trace, slots, join, f"`np.{function.__name__}`")
-    axis = args[0] if args else kwargs.get("axis", 0)
+    axis: Any = args[0] if args else kwargs.get("axis", 0)
     if len(args) > 1 or set(kwargs) - {"axis"} or axis is None:
         raise unsupported(f"this form of `np.{function.__name__}` on a list of run-time length")
     if function is np.stack:

@@ -8,12 +8,13 @@ import operator
 import os
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from branchwise.core import registry
-from branchwise.core.arguments import unflatten
+from branchwise.core.arguments import Args, Kwargs, unflatten
 from branchwise.core.context import CALLBACK_FIX, plainly, refuse
 from branchwise.core.structures import MUTABLE_CONTAINERS
 from branchwise.polyfills import polyfill_of
@@ -32,7 +33,7 @@ _REFUSED = frozenset(
 _OUTGROWING = ("factorial", "comb", "perm")
 
 
-def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     """Trace a call of code that is not converted: by a rule, by evaluating it, or as a host call."""
     if not callable(function):
         return plainly(function)  # Raises.
@@ -55,7 +56,7 @@ def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
         return registry.HOST_HANDLERS.get(package, host_calls.call)(trace, function, args, kwargs)
     trace.outside.guard_items(function)
 
-    def run(*values: Any) -> Any:
+    def run(*values: object) -> object:
         if _needs_a_run(trace, function, values):
             return host_calls.call(trace, function, *unflatten(kwargs, values), host_traits.of_pure(dotted))
         return Evaluation(trace, function).run(*unflatten(kwargs, values))
@@ -63,7 +64,7 @@ def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     return branches.split_all(trace, (*args, *kwargs.values()), run)
 
 
-def _needs_a_run(trace: Tracer, function: Any, values: tuple[Any, ...]) -> bool:
+def _needs_a_run(trace: Tracer, function: Callable[..., object], values: tuple[object, ...]) -> bool:
     """Whether a pure function can do its work only in a host call, because of its arguments."""
     owner = getattr(function, "__self__", None)
     if isinstance(owner, MUTABLE_CONTAINERS) or purity.package_of(function) in (
@@ -83,7 +84,7 @@ def _needs_a_run(trace: Tracer, function: Any, values: tuple[Any, ...]) -> bool:
     )
 
 
-def _needs_tracing(trace: Tracer, package: str, name: str, arguments: tuple[Any, ...]) -> bool:
+def _needs_tracing(trace: Tracer, package: str, name: str, arguments: tuple[object, ...]) -> bool:
     """Whether a call may depend on the run: by its arguments, by what they compute, or by where it is."""
     may_be_written = bool(trace.region_starts) and package == "builtins"
     feeds_loop = package == "itertools" or name == "ndindex"
@@ -91,11 +92,11 @@ def _needs_tracing(trace: Tracer, package: str, name: str, arguments: tuple[Any,
     return may_be_written or feeds_loop or takes_function or not constness.is_fixed(trace, arguments)
 
 
-def _is_environment(args: tuple[Any, ...]) -> bool:
+def _is_environment(args: Args) -> bool:
     return bool(args) and args[0] is os.environ
 
 
-def _reads_settings(function: Any, args: tuple[Any, ...]) -> bool:
+def _reads_settings(function: Any, args: Args) -> bool:
     """Whether a call reads a setting that is cheap to guard, such as an environment variable."""
     owner = getattr(function, "__self__", None)
     if owner is os.environ or isinstance(owner, contextvars.ContextVar):

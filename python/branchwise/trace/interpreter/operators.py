@@ -14,7 +14,7 @@ from branchwise.base.dtypes import DTYPE_CODES
 from branchwise.core import context, flags, numbers, operands, structures, tensor
 from branchwise.core.context import Flag, plainly
 from branchwise.core.host_objects import HostObject
-from branchwise.core.numbers import Number
+from branchwise.core.numbers import Boolean, Number
 from branchwise.core.operands import ARRAYS
 from branchwise.core.schemas import Mode, is_ragged
 from branchwise.core.structures import ATOMS, is_python_class
@@ -51,22 +51,24 @@ _OPERANDS = frozenset({Tensor, *_NUMBERS, *(dtype.type for dtype in DTYPE_CODES)
 _SEARCHABLE = (list, tuple, set, frozenset, range, collections.deque)
 
 
-def truth(trace: Tracer, value: Any) -> Flag:
+def truth(trace: Tracer, value: object) -> Flag:
     kind = type(value)
-    if kind is bool:
-        return value  # type: ignore[no-any-return]
-    if kind is Number:
+    if type(value) is bool:
+        return value
+    if type(value) is Number:
         return numbers.truth(trace, value.value)
     if isinstance(value, ARRAYS):
         return _tensor_truth(trace, operands.lift(value))
     if kind in ATOMS:
         return bool(value)
-    if kind is HostObject or (purity.has_state(value) and _has_own_truth(kind)):
+    if type(value) is HostObject or (purity.has_state(value) and _has_own_truth(kind)):
         return truth(trace, host_calls.query(trace, bool, value))
-    if kind is Foreign:
+    if type(value) is Foreign:
         return _tensor_truth(trace, value.as_number("__bool__"))
     if kind in UNDECIDED:
-        return truth(trace, branches.split(trace, value, lambda option: numbers.number(truth(trace, option))))
+        return truth(
+            trace, branches.split(trace, value, lambda option: numbers.boolean(truth(trace, option)))
+        )
     if method := lookups.python_method(trace, value, "__bool__"):
         return truth(trace, trace.call(method, (), {}))
     if isinstance(value, (list, tuple, dict, iterators.Range)) or lookups.python_method(
@@ -74,7 +76,7 @@ def truth(trace: Tracer, value: Any) -> Flag:
     ):
         return truth(trace, length(trace, value))
     trace.outside.guard_items(value)
-    return kind is iterators.Stream or bool(plainly(bool, trace.outside.contents(value)))
+    return type(value) is iterators.Stream or bool(plainly(bool, trace.outside.contents(value)))
 
 
 def _has_own_truth(kind: type) -> bool:
@@ -97,22 +99,21 @@ def _tensor_truth(trace: Tracer, tensor: Tensor) -> Flag:
     return numbers.truth(trace, trace.emit("reshape", (tensor.value,)))
 
 
-def not_(trace: Tracer, value: Any) -> Any:
-    return numbers.number(flags.negate(trace, truth(trace, value)))
+def not_(trace: Tracer, value: Any) -> Boolean:
+    return numbers.boolean(flags.negate(trace, truth(trace, value)))
 
 
-def length(trace: Tracer, value: Any) -> Any:
+def length(trace: Tracer, value: object) -> Any:
     if type(value) is Foreign:
         return value.length()
     value = operands.lift(value)
-    kind = type(value)
-    if kind in UNDECIDED:
+    if type(value) in UNDECIDED:
         return branches.split(trace, value, lambda option: length(trace, option))
-    if kind is Tensor and value.ndim:
+    if type(value) is Tensor and value.ndim:
         return value.shape[0]
-    if kind is Tensor or kind is Number or kind is iterators.Stream:
+    if type(value) is Tensor or type(value) is Number or type(value) is iterators.Stream:
         return plainly(len, iterators.example_of(value))
-    if kind is iterators.Range:
+    if type(value) is iterators.Range:
         return value.length
     if method := lookups.python_method(trace, value, "__len__"):
         return trace.call(method, (), {})
@@ -125,7 +126,7 @@ def length(trace: Tracer, value: Any) -> Any:
     return opaque.call(trace, len, (value,), {})
 
 
-def _overloaded(trace: Tracer, attempts: list[tuple[Any, str, Any]]) -> Any:
+def _overloaded(trace: Tracer, attempts: list[tuple[object, str, object]]) -> object:
     """Try the operator methods that are written in Python."""
     for instance, name, other in attempts:
         if method := lookups.python_method(trace, instance, name):
@@ -135,7 +136,7 @@ def _overloaded(trace: Tracer, attempts: list[tuple[Any, str, Any]]) -> Any:
     return NotImplemented
 
 
-def _is_custom(value: Any) -> bool:
+def _is_custom(value: object) -> bool:
     return is_python_class(type(value)) and not isinstance(value, (Symbolic, *ARRAYS))
 
 
@@ -143,7 +144,7 @@ def _reflected(name: str) -> str:
     return f"__{_REFLECTED[name]}__" if name in _REFLECTED else f"__r{name.rstrip('_')}__"
 
 
-def binary(trace: Tracer, name: str, left: Any, right: Any) -> Any:
+def binary(trace: Tracer, name: str, left: Any, right: Any) -> object:
     kinds = type(left), type(right)
     if name != "matmul" and retyped.needs_care((left, right)):
         return retyped.apply(trace, getattr(operator, name), (left, right), partial(binary, trace, name))
@@ -194,7 +195,7 @@ def binary(trace: Tracer, name: str, left: Any, right: Any) -> Any:
     return _on_objects(trace, name, left, right)
 
 
-def _on_arrays(trace: Tracer, name: str, left: Any, right: Any) -> Any:
+def _on_arrays(trace: Tracer, name: str, left: object, right: object) -> object:
     ready = for_numpy(trace, left), for_numpy(trace, right)
     try:
         return tensor.settled(numpy_api.apply_operator(name, *ready))
@@ -203,7 +204,7 @@ def _on_arrays(trace: Tracer, name: str, left: Any, right: Any) -> Any:
         raise
 
 
-def _is_arrays_turn(trace: Tracer, left: Any, right: Any) -> bool:
+def _is_arrays_turn(trace: Tracer, left: object, right: object) -> bool:
     """Whether NumPy's operator runs, although the right operand's class may have one too."""
     if not isinstance(left, ARRAYS) and not (
         isinstance(left, np.generic) and array_protocols.takes_part(right)
@@ -212,14 +213,14 @@ def _is_arrays_turn(trace: Tracer, left: Any, right: Any) -> bool:
     return (type(right) is Foreign or _is_custom(right)) and not array_protocols.defers_to(trace, right)
 
 
-def _ask_operand(trace: Tracer, name: str, left: Any, right: Any) -> Any:
+def _ask_operand(trace: Tracer, name: str, left: object, right: object) -> object:
     """Give an operand's `__array_ufunc__` the ufunc behind an array's operator."""
     if name in _REFLECTED and array_protocols.takes_part(left):
         name, left, right = _REFLECTED[name], right, left
     return array_protocols.dispatch(trace, numpy_api.ufunc_of_operator(name), (left, right), {})
 
 
-def _as_builtin_number(value: Any) -> Any:
+def _as_builtin_number(value: object) -> object:
     """Return an `IntEnum` member, or the like, as the number that it is."""
     for kind in (int, float):
         if isinstance(value, kind) and _is_custom(value):
@@ -227,7 +228,7 @@ def _as_builtin_number(value: Any) -> Any:
     return value
 
 
-def _unrelated(name: str, left: Any, right: Any) -> Any:
+def _unrelated(name: str, left: object, right: object) -> object:
     """Answer for a traced number and something that is no number, if its value does not matter."""
     result = plainly(getattr(operator, name), iterators.example_of(left), iterators.example_of(right))
     other = right if type(left) is Number else left
@@ -236,7 +237,7 @@ def _unrelated(name: str, left: Any, right: Any) -> Any:
     raise needs_value("this number", f"`{numbers.SYMBOLS.get(name, '==')}` with a {type(other).__name__}")
 
 
-def _repetition(trace: Tracer, left: Any, right: Any) -> Any:
+def _repetition(trace: Tracer, left: object, right: object) -> object:
     for sequence, count in ((left, right), (right, left)):
         is_count = operands.is_numeric(count) and not getattr(count, "is_array", False)
         if isinstance(sequence, (list, tuple)) and is_count:
@@ -246,11 +247,11 @@ def _repetition(trace: Tracer, left: Any, right: Any) -> Any:
     return None
 
 
-def _equals_only_itself(value: Any) -> bool:
+def _equals_only_itself(value: object) -> bool:
     return _is_custom(value) and structures.read("class", type(value), "__eq__") is object.__eq__
 
 
-def _on_objects(trace: Tracer, name: str, left: Any, right: Any) -> Any:
+def _on_objects(trace: Tracer, name: str, left: object, right: object) -> object:
     if name == "add":
         if isinstance(left, (str, Text)) and isinstance(right, (str, Text)):
             return text.apply(trace, operator.add, left, right)
@@ -285,12 +286,12 @@ def _on_objects(trace: Tracer, name: str, left: Any, right: Any) -> Any:
     return opaque.call(trace, getattr(operator, name), (left, right), {})
 
 
-def _compare_sequences(trace: Tracer, name: str, left: Any, right: Any) -> Any:
-    def from_position(mine: list[Any], theirs: list[Any], at: int) -> Any:
+def _compare_sequences(trace: Tracer, name: str, left: object, right: object) -> object:
+    def from_position(mine: list[object], theirs: list[object], at: int) -> object:
         if at == min(len(mine), len(theirs)):
             return getattr(operator, name)(len(mine), len(theirs))
 
-        def differ() -> Any:
+        def differ() -> object:
             return name == "ne" if name in ("eq", "ne") else compare(trace, name, mine[at], theirs[at])
 
         return branches.cond(
@@ -301,7 +302,7 @@ def _compare_sequences(trace: Tracer, name: str, left: Any, right: Any) -> Any:
             Mode.LOOSE,
         )
 
-    def both_known(mine: list[Any], theirs: list[Any]) -> Any:
+    def both_known(mine: list[object], theirs: list[object]) -> object:
         if name in ("eq", "ne") and len(mine) != len(theirs) and isinstance(left, list):
             return name == "ne"
         return from_position(mine, theirs, 0)
@@ -321,22 +322,22 @@ def _compare_sequences(trace: Tracer, name: str, left: Any, right: Any) -> Any:
     )
 
 
-def _compare_in_a_loop(trace: Tracer, name: str, left: Any, right: Any) -> Any:
-    def step(_: Any, pair: Any) -> Any:
-        def differ() -> Any:
+def _compare_in_a_loop(trace: Tracer, name: str, left: object, right: object) -> object:
+    def step(_: object, pair: tuple[object, object]) -> tuple[object, Flag]:
+        def differ() -> object:
             return name == "ne" if name in ("eq", "ne") else compare(trace, name, *pair)
 
         same = _matches(trace, *pair)
         return branches.cond(trace, same, lambda: None, differ), flags.negate(trace, same)
 
-    def finish(answer: Any) -> Any:
+    def finish(answer: object) -> object:
         return binary(trace, name, length(trace, left), length(trace, right)) if answer is None else answer
 
     pairs = trace.call(zip, (left, right), {})
     return branches.split(trace, iterators.fold(trace, pairs, "the answer", None, step), finish)
 
 
-def _matches(trace: Tracer, first: Any, second: Any) -> Flag:
+def _matches(trace: Tracer, first: object, second: object) -> Flag:
     """Compare as containers do: an object equals itself."""
     if first is second:
         return True
@@ -345,7 +346,7 @@ def _matches(trace: Tracer, first: Any, second: Any) -> Flag:
     return truth(trace, compare(trace, "eq", first, second))
 
 
-def in_place(trace: Tracer, name: str, left: Any, right: Any) -> Any:
+def in_place(trace: Tracer, name: str, left: object, right: object) -> object:
     if (type(left) in _NUMBERS and type(right) in _NUMBERS) or text.is_string(left):
         return binary(trace, name, left, right)
     if type(left) in UNDECIDED or type(right) in UNDECIDED:
@@ -365,7 +366,7 @@ def in_place(trace: Tracer, name: str, left: Any, right: Any) -> Any:
                 trace, numpy_api.ufunc_of_operator(name), (left, right), {"out": (left,)}
             )
 
-        def write(_: Any, operand: Any) -> None:
+        def write(_: object, operand: object) -> None:
             numpy_api.apply_in_place(name, operands.lift(left), for_numpy(trace, operand))
 
         if retyped.needs_care((left, right)):
@@ -391,7 +392,7 @@ def in_place(trace: Tracer, name: str, left: Any, right: Any) -> Any:
     return binary(trace, name, left, right)
 
 
-def unary(trace: Tracer, name: str, operand: Any) -> Any:
+def unary(trace: Tracer, name: str, operand: object) -> object:
     if retyped.is_retyped(operand):
         return retyped.apply(trace, getattr(operator, name), (operand,), partial(unary, trace, name))
     if type(operand) is Foreign:
@@ -407,7 +408,7 @@ def unary(trace: Tracer, name: str, operand: Any) -> Any:
     return opaque.call(trace, getattr(operator, name), (operand,), {})
 
 
-def compare(trace: Tracer, name: str, left: Any, right: Any) -> Any:
+def compare(trace: Tracer, name: str, left: object, right: object) -> object:
     if name in _REFLECTED:
         return binary(trace, name, left, right)
     answer = identity.is_same(trace, left, right) if name.startswith("is") else contains(trace, right, left)
@@ -418,14 +419,14 @@ def contains(trace: Tracer, container: Any, item: Any) -> Any:
     if type(container) in UNDECIDED:
         return branches.split(trace, container, lambda option: contains(trace, option, item))
     if isinstance(container, ARRAYS):
-        return numbers.number(truth(trace, numpy_api.as_tensor(binary(trace, "eq", container, item)).any()))
+        return numbers.boolean(truth(trace, numpy_api.as_tensor(binary(trace, "eq", container, item)).any()))
     if method := lookups.python_method(trace, container, "__contains__"):
-        return numbers.number(truth(trace, trace.call(method, (item,), {})))
+        return numbers.boolean(truth(trace, trace.call(method, (item,), {})))
     if isinstance(container, (list, tuple)) and structures.hides_items(type(container)):
         container = trace.outside.contents(container)
     view = trace.dict_views.get(id(container))
-    if isinstance(container, dict) or (view and view[2] == "keys"):
-        return mappings.contains(trace, view[1] if view else container, item)
+    if isinstance(container, dict) or (view and view.kind == "keys"):
+        return mappings.contains(trace, view.table if view else container, item)
     if (
         host_calls.is_host(container)
         or isinstance(container, (str, bytes))
@@ -433,14 +434,14 @@ def contains(trace: Tracer, container: Any, item: Any) -> Any:
     ):
         return opaque.call(trace, operator.contains, (container, item), {})
 
-    def step(_: Any, candidate: Any) -> Any:
+    def step(_: object, candidate: object) -> tuple[object, Flag]:
         found = _matches(trace, item, candidate)
-        return numbers.number(found), found
+        return numbers.boolean(found), found
 
     return iterators.fold(trace, container, "the answer", False, step)
 
 
-def for_numpy(trace: Tracer, value: Any) -> Any:
+def for_numpy(trace: Tracer, value: object) -> Any:
     """Return an argument with every nested list readable, and those of run-time length as arrays."""
     if type(value) in _READY_FOR_NUMPY:
         return value
@@ -471,7 +472,7 @@ def for_numpy(trace: Tracer, value: Any) -> Any:
     return items if isinstance(value, list) else tuple(items)
 
 
-def as_integer(trace: Tracer, value: Any) -> Any:
+def as_integer(trace: Tracer, value: object) -> object:
     """Return what an object's `__index__` gives if that is written in Python, and else the object."""
     if type(value) is Foreign:
         return value.as_number("__index__")

@@ -14,6 +14,7 @@ import numpy as np
 
 from branchwise import _engine, numpy_api
 from branchwise.core import numbers, operands
+from branchwise.core.numbers import PythonNumber
 from branchwise.core.tensor import Tensor
 from branchwise.trace.objects import iterators
 from branchwise.trace.state.tracer import Tracer
@@ -34,7 +35,7 @@ def _ruled_out(trace: Tracer, kind: type[Exception]) -> Iterator[None]:
     builder.raised = builder.raised & ~bit | before
 
 
-def arithmetic(trace: Tracer, name: str, left: Any, right: Any) -> Any:
+def arithmetic(trace: Tracer, name: str, left: PythonNumber, right: PythonNumber) -> Any:
     """Do what `numbers.binary` does."""
     if name not in _DIVISIONS or not _is_awaited(trace, ZeroDivisionError):
         return numbers.binary(name, left, right)
@@ -47,11 +48,11 @@ def arithmetic(trace: Tracer, name: str, left: Any, right: Any) -> Any:
         return numbers.binary(name, left, right)
 
 
-def _is_integer(part: Any) -> bool:
+def _is_integer(part: object) -> bool:
     return operands.is_numeric(part) and np.asarray(iterators.example_of(part)).dtype.kind == "i"
 
 
-def indexing(trace: Tracer, array: Tensor, key: Any) -> contextlib.AbstractContextManager[None]:
+def indexing(trace: Tracer, array: Tensor, key: object) -> contextlib.AbstractContextManager[None]:
     """Test the bounds of a key made of integers and slices. Use the key inside the returned context."""
     parts = key if type(key) is tuple else (key,)
     if not _is_awaited(trace, IndexError) or len(parts) > array.ndim:

@@ -7,6 +7,7 @@ import collections.abc
 import operator
 import sys
 from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ import numpy as np
 from branchwise.core import context, numbers, symbolic
 from branchwise.core.context import plainly
 from branchwise.core.host_objects import as_raisable
+from branchwise.core.numbers import Boolean
 from branchwise.core.schemas import Mode
 from branchwise.core.sites import Site
-from branchwise.core.symbolic import ABSENT, BREAK, CONTINUE, Choice, Mismatch, Return
+from branchwise.core.symbolic import ABSENT, BREAK, CONTINUE, Block, Choice, Exit, Mismatch, Return
 from branchwise.trace.flow import branches, coverage, loops, raising
 from branchwise.trace.interpreter import (
     assignment,
@@ -64,8 +66,8 @@ def here() -> Tracer:
     return trace
 
 
-def _located(function: Callable[..., Any]) -> Callable[..., Any]:
-    def entry(*args: Any) -> Any:
+def _located(function: Callable[..., object]) -> Callable[..., object]:
+    def entry(*args: object) -> object:
         return function(here(), *args)
 
     return entry
@@ -98,11 +100,11 @@ proceed = _located(branches.proceed)
 declare = _located(names.declare)
 
 
-def local(value: Any, name: str) -> Any:
+def local(value: object, name: str) -> object:
     return names.local(here(), value, name) if type(value) in _SPECIAL else value
 
 
-def free(thunk: Any) -> Any:
+def free(thunk: Any) -> object:
     return names.free(here(), thunk.__closure__[0], thunk.__code__.co_freevars[0])
 
 
@@ -110,22 +112,22 @@ def set_free(thunk: Any, value: Any) -> None:
     names.set_free(here(), thunk.__closure__[0], thunk.__code__.co_freevars[0], value)
 
 
-def delete_attribute(instance: Any, name: str) -> None:
+def delete_attribute(instance: object, name: str) -> None:
     assignment.set_attribute(here(), instance, name, ABSENT)
 
 
-def delete_item(container: Any, key: Any) -> None:
+def delete_item(container: object, key: object) -> None:
     subscripts.set_item(here(), container, key, ABSENT)
 
 
-def binary(name: str, left: Any, right: Any) -> Any:
+def binary(name: str, left: object, right: object) -> object:
     trace = here()
     if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS:
         return plainly(_OPERATORS[name], left, right)
     return operators.binary(trace, name, left, right)
 
 
-def compare(name: str, left: Any, right: Any) -> Any:
+def compare(name: str, left: object, right: object) -> object:
     trace = here()
     if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS and name in numbers.COMPARISONS:
         return _OPERATORS[name](left, right)
@@ -139,48 +141,50 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return calls.call(trace, function, args, kwargs)
 
 
-def build_class(body: Any, name: str, /, *bases: Any, **keywords: Any) -> Any:
+def build_class(body: FunctionType, name: str, /, *bases: object, **keywords: object) -> type:
     return class_bodies.build(here(), body, name, *bases, **keywords)
 
 
-def made(value: Any) -> Any:
+def made(value: object) -> object:
     return context.own(here(), value)
 
 
-def truth(value: Any) -> Any:
-    return value if type(value) is bool else numbers.number(operators.truth(here(), value))
+def truth(value: object) -> Boolean:
+    return value if type(value) is bool else numbers.boolean(operators.truth(here(), value))
 
 
 def _nothing() -> None:
     return None
 
 
-def branch(test: Any, then: Any, orelse: Any) -> Any:
+def branch(test: object, then: Block | None, orelse: Block | None) -> object:
     return _users_cond(here(), test, then or _nothing, orelse or _nothing, "the result")
 
 
-def choose(test: Any, then: Any, orelse: Any) -> Any:
+def choose(test: object, then: Callable[[], object], orelse: Callable[[], object]) -> object:
     return _users_cond(here(), test, then, orelse, "this conditional expression")
 
 
-def _users_cond(trace: Tracer, test: Any, then: Any, orelse: Any, name: str) -> Any:
+def _users_cond(
+    trace: Tracer, test: object, then: Callable[[], object], orelse: Callable[[], object], name: str
+) -> object:
     flag = operators.truth(trace, test)
     if coverage.recorder is not None and not isinstance(flag, bool):
         then, orelse = coverage.recorder.marked(trace, then, orelse)
     return branches.cond(trace, flag, then, orelse, name=name)
 
 
-def and_(left: Any, right: Any) -> Any:
+def and_(left: object, right: Callable[[], object]) -> object:
     trace = here()
     return branches.cond(trace, operators.truth(trace, left), right, lambda: _known(left, False), Mode.LOOSE)
 
 
-def or_(left: Any, right: Any) -> Any:
+def or_(left: object, right: Callable[[], object]) -> object:
     trace = here()
     return branches.cond(trace, operators.truth(trace, left), lambda: _known(left, True), right, Mode.LOOSE)
 
 
-def _known(value: Any, outcome: bool) -> Any:
+def _known(value: object, outcome: bool) -> object:
     """Return what a value must be, given its truth."""
     if type(value) is numbers.Number and value.type is bool:
         return outcome
@@ -190,7 +194,7 @@ def _known(value: Any, outcome: bool) -> Any:
     return value
 
 
-def while_loop(test: Any, body: Any, orelse: Any) -> Any:
+def while_loop(test: Callable[[], object], body: Block, orelse: Block | None) -> Exit:
     trace = here()
     site = trace.site
     outcome = loops.while_loop(trace, test, body)
@@ -198,7 +202,7 @@ def while_loop(test: Any, body: Any, orelse: Any) -> Any:
     return loops.finish(trace, outcome, orelse)
 
 
-def result(outcome: Any) -> Any:
+def result(outcome: Exit) -> object:
     """Return a function's value, given how its body ended."""
     if type(outcome) is Return:
         return outcome.value
@@ -210,22 +214,22 @@ def result(outcome: Any) -> Any:
     return branches.split(trace, outcome, lambda taken: None if taken is None else taken.value, Mode.STRICT)
 
 
-def exception(value: Any) -> Any:
+def exception(value: object) -> object:
     trace = here()
     if type(value) in _SPECIAL:
         branches.split(trace, value, raising.reraise)
     return calls.call(trace, value, (), {}) if isinstance(value, type) else as_raisable(value)
 
 
-def known(test: Any) -> bool:
+def known(test: object) -> bool:
     return iterators.known(operators.truth(here(), test), "a generator that is advanced step by step")
 
 
-def iterate(iterable: Any) -> Iterator[Any]:
+def iterate(iterable: object) -> Iterator[object]:
     return pulling.pull(here(), iterable)
 
 
-def wrap_manager(manager: Any) -> Any:
+def wrap_manager(manager: object) -> _ConvertedManager:
     here()
     float_errors.check_manager(manager)
     return _ConvertedManager(manager)
@@ -237,18 +241,18 @@ class _ConvertedManager:
     def __init__(self, manager: Any) -> None:
         self.manager = manager
 
-    def _call(self, name: str, *args: Any) -> Any:
+    def _call(self, name: str, *args: object) -> object:
         trace = current()
         return calls.call(trace, attributes.get_attribute(trace, self.manager, name), args, {})
 
-    def __enter__(self) -> Any:
+    def __enter__(self) -> object:
         if isinstance(self.manager, np.errstate):
             return None
         if host_calls.is_host(self.manager):
             return host_calls.enter(current(), self.manager)
         return self._call("__enter__")
 
-    def __exit__(self, kind: Any, error: Any, _: Any) -> Any:
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: Any) -> Any:
         if kind is GeneratorExit or isinstance(self.manager, np.errstate):
             return False
         trace = current()
@@ -259,8 +263,8 @@ class _ConvertedManager:
         return self._call("__exit__", *statements.exit_arguments(trace, error))
 
 
-def match_sequence(subject: Any) -> Any:
-    def test(option: Any) -> bool:
+def match_sequence(subject: object) -> object:
+    def test(option: object) -> bool:
         example = iterators.example_of(option)
         return isinstance(example, collections.abc.Sequence) and not isinstance(
             example, (str, bytes, bytearray)
@@ -269,16 +273,16 @@ def match_sequence(subject: Any) -> Any:
     return branches.split(here(), subject, test)
 
 
-def match_mapping(subject: Any) -> Any:
+def match_mapping(subject: object) -> object:
     return branches.split(
         here(), subject, lambda option: isinstance(iterators.example_of(option), collections.abc.Mapping)
     )
 
 
-def match_class(subject: Any, kind: Any, positional: int, keywords: tuple[str, ...]) -> Any:
+def match_class(subject: object, kind: type, positional: int, keywords: tuple[str, ...]) -> object:
     trace = here()
 
-    def attempt(option: Any) -> Any:
+    def attempt(option: object) -> tuple[object, ...] | None:
         if not plainly(isinstance, iterators.example_of(option), kind):
             return None
         fields = getattr(kind, "__match_args__", ())

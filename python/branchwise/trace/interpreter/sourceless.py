@@ -6,11 +6,13 @@ import builtins
 import dis
 import types
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from branchwise.core import context, structures
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly, refuse
 from branchwise.core.host_objects import HostObject
 from branchwise.core.sites import Site
@@ -51,7 +53,7 @@ class _Proxy:
         keywords = {name: unwrap(trace, value) for name, value in kwargs.items()}
         return wrap(trace, trace.call(self._target, unwrap(trace, args), keywords))
 
-    def __mro_entries__(self, _: Any) -> tuple[Any, ...]:  # As the base of a class in a class's body.
+    def __mro_entries__(self, _: object) -> tuple[object, ...]:  # As the base of a class in a class's body.
         return types.resolve_bases((self._target,))
 
     def __iter__(self) -> Any:
@@ -78,7 +80,7 @@ class _Proxy:
     def __contains__(self, item: object) -> bool:
         return bool(operators.contains(self._trace, self._target, unwrap(self._trace, item)))
 
-    def _known(self, function: Any, *args: Any) -> Any:
+    def _known(self, function: Callable[..., str], *args: Any) -> Any:
         return wrap(self._trace, self._trace.call(function, (self._target, *args), {}))
 
     @property
@@ -126,17 +128,17 @@ def unwrap(trace: Tracer, value: Any) -> Any:
     kind = type(value)
     if kind is _Proxy:
         return value._target
-    if kind is tuple:
+    if type(value) is tuple:
         return tuple(unwrap(trace, item) for item in value)
-    if kind is list:
+    if type(value) is list:
         return context.own(trace, [unwrap(trace, item) for item in value])
     if kind in (set, frozenset):
         return context.own(trace, kind(unwrap(trace, item) for item in value))
-    if kind is dict:
+    if type(value) is dict:
         return context.own(trace, dict(unwrap(trace, tuple(value.items()))))
-    if kind is types.FunctionType and type(value.__globals__) is _Globals:
+    if type(value) is types.FunctionType and type(value.__globals__) is _Globals:
         return lambda *args, **kwargs: unwrap(trace, value(*wrap(trace, args), **kwargs))
-    if kind is types.GeneratorType:
+    if type(value) is types.GeneratorType:
         return context.own(trace, (unwrap(trace, item) for item in value))
     return value
 
@@ -150,7 +152,7 @@ def _instructions(code: types.CodeType) -> list[dis.Instruction]:
     return [*dis.get_instructions(code), *(found for inner in nested for found in _instructions(inner))]
 
 
-def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], reason: str) -> Any:
+def call(trace: Tracer, function: FunctionType, args: Args, kwargs: Kwargs, reason: str) -> Any:
     code = function.__code__
     trace.missing_source = f"`{code.co_name}` has no source text ({reason})"
     instructions = _instructions(code)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from branchwise.base.errors import TraceError
 from branchwise.core import flags, operands, sites, structures
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.schemas import Mode, is_ragged
 from branchwise.core.symbolic import ABSENT, may_be_absent
 from branchwise.core.tensor import Tensor
@@ -15,7 +17,7 @@ from branchwise.trace.objects import dict_methods, iteration, mappings, sequence
 from branchwise.trace.state.tracer import Tracer
 
 
-def positional(trace: Tracer, iterable: Any) -> Any:
+def positional(trace: Tracer, iterable: object) -> Sequence[object]:
     """Return the slots of `*iterable`."""
     if type(iterable) is Tensor and min(iterable.dims[:1], default=0) >= 0:
         return iteration.fixed_items(trace, iterable)
@@ -24,7 +26,7 @@ def positional(trace: Tracer, iterable: Any) -> Any:
     return slots
 
 
-def keywords(trace: Tracer, mapping: Any) -> dict[Any, Any]:
+def keywords(trace: Tracer, mapping: object) -> dict[Hashable, object]:
     """Return the items of `**mapping`, of which some may be absent."""
     if not isinstance(mapping, dict) or structures.hides_items(type(mapping)):
         return dict(
@@ -36,7 +38,7 @@ def keywords(trace: Tracer, mapping: Any) -> dict[Any, Any]:
     return items
 
 
-def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     """Trace a call once for each set of arguments that it may get."""
     narrowed = {name: flags.narrow(trace, value) for name, value in kwargs.items()}
     present = {name: value for name, value in narrowed.items() if value is not ABSENT}
@@ -58,7 +60,7 @@ def call(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     )
 
 
-def _unzip(trace: Tracer, rows: tuple[Any, ...]) -> Any:
+def _unzip(trace: Tracer, rows: tuple[object, ...]) -> object:
     message = (
         "{}: `zip(*rows)` on a list of run-time length needs rows of one length. Cut them to size first."
     )

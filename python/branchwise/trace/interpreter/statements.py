@@ -17,13 +17,13 @@ from branchwise.core import places, sites, symbolic
 from branchwise.core.context import Flag, Unreachable, plainly
 from branchwise.core.hints import Retry
 from branchwise.core.host_objects import HostError, HostObject, as_raisable, users_view
-from branchwise.core.schemas import Mode
 from branchwise.core.sites import Site
+from branchwise.core.symbolic import Block, Exit
 from branchwise.trace.flow import branches, landing, raising
 from branchwise.trace.flow.raising import AnyError
 from branchwise.trace.objects import float_errors, generators, host_calls, lookups, text
 from branchwise.trace.state import purity
-from branchwise.trace.state.tracer import Catcher, Cleanup, Landing, Tracer
+from branchwise.trace.state.tracer import Body, Catcher, Cleanup, Landing, Tracer
 
 Clause = tuple[Callable[[], Any] | None, Callable[[BaseException], Any]]
 
@@ -32,8 +32,8 @@ _NOT_FROM_HOSTS = (StopIteration, GeneratorExit)
 _NOT_THE_PROGRAMS = (MemoryError, NotImplementedError, TraceError, Exception)
 
 
-def try_except(trace: Tracer, body: Any, clauses: Sequence[Clause], orelse: Any) -> Any:
-    def clause_for(kind: type[BaseException]) -> Any:
+def try_except(trace: Tracer, body: Any, clauses: Sequence[Clause], orelse: Block | None) -> object:
+    def clause_for(kind: type[BaseException]) -> object:
         for types, run in clauses:
             if types is None or kind is AnyError or plainly(issubclass, kind, types()):
                 return run
@@ -45,7 +45,7 @@ def try_except(trace: Tracer, body: Any, clauses: Sequence[Clause], orelse: Any)
     return branches.try_statement(trace, clause_for, run)
 
 
-def _catch(trace: Tracer, clauses: Sequence[Clause], error: BaseException) -> Any:
+def _catch(trace: Tracer, clauses: Sequence[Clause], error: BaseException) -> Exit:
     """Trace the first clause that takes an exception, or raise it again."""
     if not clauses:
         raise error
@@ -58,17 +58,17 @@ def _catch(trace: Tracer, clauses: Sequence[Clause], error: BaseException) -> An
 
     clause = functools.partial(_while_handling, trace, error, run, users_view(error))
     trace.site = site
-    return branches.cond(trace, takes, clause, lambda: _catch(trace, clauses[1:], error))
+    return branches.cond_exit(trace, takes, clause, lambda: _catch(trace, clauses[1:], error))
 
 
-def _land(trace: Tracer, waiting: Landing, outcome: Any, then: Callable[[Any, Any], Any]) -> Any:
+def _land(trace: Tracer, waiting: Landing, outcome: Exit, then: Callable[[Exit, object], Exit]) -> Exit:
     """Return `then(outcome, error)`, in which the error is `None` wherever there is none."""
     landing.resume(trace)
-    return branches.split(trace, waiting.place.get(), lambda error: then(outcome, error), Mode.STRICT)
+    return branches.split_exit(trace, waiting.place.get(), lambda error: then(outcome, error))
 
 
 def check_as_branch(
-    trace: Tracer, ok: Flag, kind: type[Exception], message: Callable[..., str], values: tuple[Any, ...]
+    trace: Tracer, ok: Flag, kind: type[Exception], message: Callable[..., str], values: tuple[object, ...]
 ) -> bool:
     def fail() -> None:
         raise kind(text.apply(trace, message, *values))
@@ -90,7 +90,9 @@ def _arrived(trace: Tracer, waiting: Any, site: Site) -> BaseException:
     return error
 
 
-def _try_once(trace: Tracer, body: Any, clauses: Sequence[Clause], orelse: Any, catcher: Catcher) -> Any:
+def _try_once(
+    trace: Tracer, body: Block, clauses: Sequence[Clause], orelse: Block | None, catcher: Catcher
+) -> Exit:
     site, builder, clause_for = trace.site, trace.builder, catcher.catches
     waiting = Landing(trace) if trace.hints.lands else None
 
@@ -118,11 +120,11 @@ def _try_once(trace: Tracer, body: Any, clauses: Sequence[Clause], orelse: Any, 
         types is not None and types() in _NOT_FROM_HOSTS for types, _ in clauses
     )
 
-    def block() -> Any:
+    def block() -> Exit:
         with catcher.active(trace):
             return places.run_block(trace, body)
 
-    def after(outcome: Any, error: Any) -> Any:
+    def after(outcome: Exit, error: object) -> Exit:
         trace.site = site
         if error is not None:
             return _catch(trace, clauses, _arrived(trace, error, waiting.site if waiting else site))
@@ -144,7 +146,7 @@ def _try_once(trace: Tracer, body: Any, clauses: Sequence[Clause], orelse: Any, 
     return after(outcome, None) if waiting is None else _land(trace, waiting, outcome, after)
 
 
-def _while_handling(trace: Tracer, error: BaseException, block: Any, *args: Any) -> Any:
+def _while_handling(trace: Tracer, error: BaseException, block: Callable[..., Exit], *args: object) -> Exit:
     trace.handling.append(error)
     try:
         raise error  # For a bare `raise`, and as the context of any other.
@@ -154,7 +156,7 @@ def _while_handling(trace: Tracer, error: BaseException, block: Any, *args: Any)
         trace.handling.pop()
 
 
-def try_finally(trace: Tracer, body: Any, final: Any) -> Any:
+def try_finally(trace: Tracer, body: Block, final: Block) -> Exit:
     site = trace.site
 
     def unwind(error: BaseException) -> None:
@@ -165,7 +167,7 @@ def try_finally(trace: Tracer, body: Any, final: Any) -> Any:
     is_awaiting = sites.key_of(site) in trace.hints.unwinding
     awaiting = Catcher(trace, lambda _: is_awaiting, {})
 
-    def finish() -> Any:
+    def finish() -> Exit:
         effects = trace.builder.effect_count
         cleanup.matters, mattered = True, cleanup.matters  # Stays so if the block raises.
         overriding = places.run_block(trace, final)
@@ -188,10 +190,10 @@ def try_finally(trace: Tracer, body: Any, final: Any) -> Any:
     return branches.proceed(trace, finish(), lambda: outcome)
 
 
-def with_block(trace: Tracer, manager: Any, body: Any) -> Any:
+def with_block(trace: Tracer, manager: Any, body: Body) -> Exit:
     site = trace.site
     if type(manager) in symbolic.UNDECIDED:
-        return branches.split(trace, manager, lambda option: with_block(trace, option, body), Mode.STRICT)
+        return branches.split_exit(trace, manager, lambda option: with_block(trace, option, body))
     if isinstance(manager, np.errstate):  # It only governs warnings, which a graph does not issue.
         float_errors.check_manager(manager)
         return places.run_block(trace, body, None)
@@ -208,7 +210,7 @@ def with_block(trace: Tracer, manager: Any, body: Any) -> Any:
     reads_exception = purity.is_converted(leave) and _reads_exception(leave.__func__.__code__)
     waiting = Landing(trace) if trace.hints.lands and reads_exception and not generator else None
 
-    def exit_with(error: BaseException | None) -> Any:
+    def exit_with(error: BaseException | None) -> object:
         trace.site = site
         return trace.call(leave, exit_arguments(trace, error), {})
 
@@ -219,7 +221,7 @@ def with_block(trace: Tracer, manager: Any, body: Any) -> Any:
             landing.require(trace)
             raise raising.cannot_catch(type(error), site)
 
-    def finish(outcome: Any, error: Any) -> Any:
+    def finish(outcome: Exit, error: object) -> Exit:
         effects = _unsure_effects(trace)
         if error is not None:
             error = _arrived(trace, error, waiting.site if waiting else site)
@@ -228,7 +230,7 @@ def with_block(trace: Tracer, manager: Any, body: Any) -> Any:
         if error is None:
             return outcome
         flag = trace.truth(swallowed)
-        return branches.cond(trace, flag, lambda: None, functools.partial(raising.reraise, error))
+        return branches.cond_exit(trace, flag, lambda: None, functools.partial(raising.reraise, error))
 
     value = trace.call(enter, (), {})
     trace.site = site
@@ -255,14 +257,14 @@ def _unsure_effects(trace: Tracer) -> int:
     return trace.builder.effect_count - trace.sure_effects
 
 
-def exit_arguments(trace: Tracer, error: BaseException | None) -> tuple[Any, Any, None]:
+def exit_arguments(trace: Tracer, error: BaseException | None) -> tuple[object, object, None]:
     seen = None if error is None else users_view(error)
     if type(seen) is HostObject:
         return host_calls.query(trace, type, seen), seen, None
     return (None if error is None else type(error)), error, None
 
 
-def _with_host(trace: Tracer, manager: Any, body: Any) -> Any:
+def _with_host(trace: Tracer, manager: object, body: Body) -> Exit:
     site = trace.site
 
     def leave(error: BaseException | None) -> None:

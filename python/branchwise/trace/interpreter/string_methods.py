@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly
 from branchwise.core.symbolic import Text, needs_value
 from branchwise.trace.interpreter import opaque
@@ -12,7 +14,7 @@ from branchwise.trace.state import host_traits
 from branchwise.trace.state.tracer import Tracer
 
 
-def call(trace: Tracer, string: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+def call(trace: Tracer, string: str | Text, name: str, args: Args, kwargs: Kwargs) -> Any:
     """Call a method of a string, real or not."""
     if name == "encode" and type(string) is Text:
         return host_calls.call(trace, str.encode, (string, *args), kwargs, host_traits.FORMAT)
@@ -26,6 +28,6 @@ def call(trace: Tracer, string: Any, name: str, args: Any, kwargs: dict[str, Any
     return text.apply(trace, text.method(name, tuple(kwargs)), string, *args, *kwargs.values())
 
 
-def get(trace: Tracer, string: Text, name: str) -> Any:
+def get(trace: Tracer, string: Text, name: str) -> Callable[..., object]:
     plainly(getattr, "", name)
     return lambda *args, **kwargs: call(trace, string, name, args, kwargs)

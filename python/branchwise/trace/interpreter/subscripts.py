@@ -14,7 +14,7 @@ from branchwise import numpy_api
 from branchwise.core import operands, structures, symbolic, tensor
 from branchwise.core.context import plainly
 from branchwise.core.host_objects import HostObject
-from branchwise.core.numbers import Number
+from branchwise.core.numbers import Integer, Number
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, Text
 from branchwise.core.tensor import METHODS, Tensor
@@ -35,7 +35,7 @@ from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 
 
-def _with_key(trace: Tracer, key: Any, action: Callable[[Any], Any]) -> Any:
+def _with_key(trace: Tracer, key: object, action: Callable[[Any], object]) -> object:
     """Run `action` on an array's key, with no `Choice` left in it."""
     parts = tuple(retyped.as_index(trace, part) for part in (key if type(key) is tuple else (key,)))
     for position, part in enumerate(parts):
@@ -45,19 +45,19 @@ def _with_key(trace: Tracer, key: Any, action: Callable[[Any], Any]) -> Any:
             is_revealed = any(map(operator.is_not, bounds, given))
             if is_revealed or any(type(bound) in symbolic.UNDECIDED for bound in bounds):
 
-                def again(*fixed: Any, at: int = position) -> Any:
+                def again(*fixed: object, at: int = position) -> object:
                     return _with_key(trace, (*parts[:at], slice(*fixed), *parts[at + 1 :]), action)
 
                 return branches.split_all(trace, bounds, again, Mode.LOOSE)
 
-    def run(*fixed: Any) -> Any:
+    def run(*fixed: object) -> object:
         ready = tuple(operators.for_numpy(trace, part) for part in fixed)
         return action(ready if type(key) is tuple else ready[0])
 
     return branches.split_all(trace, parts, run, Mode.LOOSE)
 
 
-def _index(trace: Tracer, method: str, array: Tensor, key: Any, *value: Any) -> Any:
+def _index(trace: Tracer, method: str, array: Tensor, key: object, *value: object) -> object:
     try:
         if not trace.catchers:
             return tensor.settled(METHODS[method](array, key, *value))
@@ -115,7 +115,7 @@ def get_item(trace: Tracer, container: Any, key: Any) -> Any:
     return opaque.call(trace, operator.getitem, (container, key), {})
 
 
-def _range_item(trace: Tracer, bounds: Any, index: Any) -> Any:
+def _range_item(trace: Tracer, bounds: range | iterators.Range, index: Integer) -> Any:
     size = operators.length(trace, bounds)
     operands.check((index < size) & (index >= -size), IndexError, "range object index out of range")
     return iterators.range_item(trace, bounds, index + size * (index < 0))
@@ -132,7 +132,7 @@ def set_item(trace: Tracer, container: Any, key: Any, value: Any) -> None:
         if value is ABSENT:
             raise ValueError("cannot delete array elements")
 
-        def assign(option: Any) -> None:
+        def assign(option: object) -> None:
             ready = operators.for_numpy(trace, option)
             _with_key(
                 trace, key, lambda fixed: _index(trace, "__setitem__", operands.lift(container), fixed, ready)

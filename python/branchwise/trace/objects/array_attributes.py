@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from branchwise.core.context import plainly, refuse
-from branchwise.core.tensor import METHODS, Tensor, is_method
+from branchwise.base.dtypes import RealArray
+from branchwise.core.context import plainly
+from branchwise.core.tensor import METHODS, Tensor, is_method, unsupported_attribute
 from branchwise.polyfills import iterables, polyfill_of
 from branchwise.trace.state.tracer import Tracer
 
@@ -19,7 +21,7 @@ _OPERATORS = (
     "eq ne lt le gt ge index getitem setitem contains"
 )
 # The special methods that do what a function does.
-_SPECIAL: dict[str, Any] = {
+_SPECIAL: dict[str, Callable[..., object]] = {
     **{f"__{name}__": getattr(operator, f"__{name}__") for name in _OPERATORS.split()},
     **{f"__{function.__name__}__": function for function in (len, iter, int, float, bool)},
     "__array__": np.asarray,
@@ -35,17 +37,17 @@ class TensorMethod:
         self.tensor = tensor
         self.name = name
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> object:
         return METHODS[self.name](self.tensor, *args, **kwargs)
 
-    def attribute(self, name: str) -> Any:
+    def attribute(self, name: str) -> object:
         real = getattr(_example(self.tensor), self.name)
         if name in ("__self__", "__call__"):
             return self.tensor if name == "__self__" else self
         return plainly(getattr, real, name)
 
 
-def _example(tensor: Tensor) -> Any:
+def _example(tensor: Tensor) -> RealArray | np.generic:
     return np.zeros((1,) * tensor.ndim, tensor.dtype) if tensor.is_array else tensor.dtype.type()
 
 
@@ -76,7 +78,7 @@ def get(trace: Tracer, tensor: Tensor, name: str) -> Any:
     return tensor.__getattr__(name)
 
 
-def _special(trace: Tracer, tensor: Tensor, name: str) -> Any:
+def _special(trace: Tracer, tensor: Tensor, name: str) -> object:
     if name == "__class__":
         trace.outside.refuse_for_subclass(tensor, lambda _: True, "`.__class__`")
         return type(_example(tensor))
@@ -84,7 +86,4 @@ def _special(trace: Tracer, tensor: Tensor, name: str) -> Any:
         return functools.partial(_SPECIAL[name], tensor)
     if name in ("__array_namespace__", "__array_priority__") or (name == "__hash__" and tensor.is_array):
         return getattr(_example(tensor), name)
-    raise refuse(
-        f"the array attribute `{name}` is not supported in a graph.",
-        "Run that step in Python with `bw.callback(fn, result_spec, *args)`.",
-    )
+    raise unsupported_attribute(name)

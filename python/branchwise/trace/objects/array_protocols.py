@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from branchwise.core import context, structures
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import refuse
 from branchwise.core.symbolic import ABSENT, Choice, Symbolic
 from branchwise.numpy_api.common.registry import name_of
@@ -44,21 +45,21 @@ _HOOKS = ("__array__", "__array_ufunc__", "__array_function__")
 _MAX_DEPTH = 8
 
 
-def real_of(value: Any) -> Any:
+def real_of(value: object) -> object:
     return value.real if type(value) is Foreign else value
 
 
-def takes_part(value: Any) -> bool:
+def takes_part(value: object) -> bool:
     """Whether NumPy would ask this operand how to treat it."""
     kind = type(value)
-    if kind is Foreign:
+    if type(value) is Foreign:
         return True
     if isinstance(value, (Symbolic, np.ndarray, np.generic)) or not structures.is_python_class(kind):
         return False
     return any(hasattr(kind, hook) for hook in _HOOKS) and not kind.__module__.startswith("branchwise")
 
 
-def defers_to(trace: Tracer, other: Any, *, in_place: bool = False) -> bool:
+def defers_to(trace: Tracer, other: object, *, in_place: bool = False) -> bool:
     """Whether an array's operator steps aside for the reflected one of `other`."""
     real = real_of(other)
     if isinstance(real, np.ndarray):
@@ -71,7 +72,7 @@ def defers_to(trace: Tracer, other: Any, *, in_place: bool = False) -> bool:
     return bool(trace.get_attribute(other, "__array_priority__") > 0)
 
 
-def _participants(trace: Tracer, values: Sequence[Any], depth: int = 0) -> Iterator[tuple[Any, int]]:
+def _participants(trace: Tracer, values: Sequence[object], depth: int = 0) -> Iterator[tuple[object, int]]:
     for value in values:
         if takes_part(value):
             yield value, depth
@@ -92,7 +93,7 @@ def _ufunc_and_method(function: Any) -> tuple[np.ufunc | None, str]:
     return (owner, function.__name__) if isinstance(owner, np.ufunc) else (None, "")
 
 
-def _hook_of(function: Any, real: Any, depth: int, kwargs: dict[str, Any]) -> str | None:
+def _hook_of(function: Any, real: Any, depth: int, kwargs: Kwargs) -> str | None:
     """Name the attribute by which an argument changes what a function does."""
     name, kind = function.__name__, type(real)
     if isinstance(function, type) or name in ("from_dlpack", "isscalar"):
@@ -114,7 +115,7 @@ def _hook_of(function: Any, real: Any, depth: int, kwargs: dict[str, Any]) -> st
     return next((hook for hook in hooks if hasattr(kind, hook) or not hook.startswith("__")), None)
 
 
-def dispatch(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def dispatch(trace: Tracer, function: object, args: Args, kwargs: Kwargs) -> object:
     """Return what an argument answers for a NumPy function, or `NotImplemented` if that is left to NumPy."""
     takers = [
         (value, hook)
@@ -146,7 +147,7 @@ def dispatch(trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[s
     raise array_likes.own_meaning(first, trace.outside.name_of(first), use)
 
 
-def _asks_only(function: Any, taker: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+def _asks_only(function: object, taker: object, args: Args, kwargs: Kwargs) -> bool:
     """Whether it is certain whom a function asks. Each has its own rule, but all ask their first argument."""
     if type(function) is not type(np.sum) or not args or args[0] is not taker:
         return False
@@ -154,7 +155,7 @@ def _asks_only(function: Any, taker: Any, args: tuple[Any, ...], kwargs: dict[st
     return all(type(value) in structures.ATOMS or type(value) is type(taker) for value in others)
 
 
-def _answer(trace: Tracer, taker: Any, hook: str, use: str, args: tuple[Any, ...], kwargs: Any) -> Any:
+def _answer(trace: Tracer, taker: object, hook: str, use: str, args: Args, kwargs: Kwargs) -> object:
     result = trace.call(lookups.special_method(trace, taker, hook), args, kwargs)
     if result is NotImplemented:
         raise refuse(

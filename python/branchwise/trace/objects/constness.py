@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
@@ -25,7 +25,7 @@ _MAX_DEPTH = 32
 _VALUE_MODULES = ("datetime", "decimal", "fractions", "pathlib", "re")
 
 
-def children(trace: Tracer, value: Any, guards: bool = True) -> Any:
+def children(trace: Tracer, value: object, guards: bool = True) -> Iterable[object]:
     if isinstance(value, (tuple, frozenset)):
         return value
     if not guards and trace.outside.is_outside(value):
@@ -34,7 +34,7 @@ def children(trace: Tracer, value: Any, guards: bool = True) -> Any:
         contents = trace.outside.contents(value)
         return contents.values() if isinstance(contents, dict) else contents
     if view := trace.dict_views.get(id(value)):
-        return (view[1],)
+        return (view.table,)
     if trace.life_of(value) is not None or type(value) is slice:
         parts = structures.take_apart(value)
         return parts[1] if parts else ()
@@ -44,7 +44,7 @@ def children(trace: Tracer, value: Any, guards: bool = True) -> Any:
     return ()
 
 
-def _attributes_as_seen(trace: Tracer, instance: Any) -> list[Any]:
+def _attributes_as_seen(trace: Tracer, instance: object) -> list[object]:
     """Return an outside object's attributes, guarded, since opaque code may read any of them."""
     real, seen = structures.attributes_of(instance), lookups.all_of(trace, instance)
     is_current = real.keys() == seen.keys() and all(
@@ -53,7 +53,7 @@ def _attributes_as_seen(trace: Tracer, instance: Any) -> list[Any]:
     return list(seen.values()) if is_current else [Symbolic()]
 
 
-def walk(trace: Tracer, value: Any, *, guards: bool = True) -> Iterator[Any]:
+def walk(trace: Tracer, value: object, *, guards: bool = True) -> Iterator[object]:
     """Yield a value and all that it holds, atoms aside. Only with `guards` does it enter outside objects."""
     seen: set[int] = set()
     pending = [value]
@@ -65,7 +65,7 @@ def walk(trace: Tracer, value: Any, *, guards: bool = True) -> Iterator[Any]:
             pending.extend(children(trace, current, guards))
 
 
-def is_fixed(trace: Tracer, value: Any, methods: tuple[str, ...] = special_methods.VALUES) -> bool:
+def is_fixed(trace: Tracer, value: object, methods: tuple[str, ...] = special_methods.VALUES) -> bool:
     """Whether nothing in a value depends on the run, nor does what these special methods make of it."""
     held = []
     for item in walk(trace, value):
@@ -75,7 +75,7 @@ def is_fixed(trace: Tracer, value: Any, methods: tuple[str, ...] = special_metho
     return not any(special_methods.first_impure(trace, item, methods) for item in held)
 
 
-def expose(trace: Tracer, value: Any, depth: int = 0) -> Any:
+def expose(trace: Tracer, value: object, depth: int = 0) -> Any:
     """Return a value in which every outside container is replaced by its shadow, as the trace knows it."""
     if type(value) in ATOMS or depth > _MAX_DEPTH:
         return value
@@ -94,7 +94,7 @@ def expose(trace: Tracer, value: Any, depth: int = 0) -> Any:
     return value
 
 
-def holds_own_state(trace: Tracer, value: Any) -> bool:
+def holds_own_state(trace: Tracer, value: object) -> bool:
     """Whether an object would carry traced values, or state that belongs to one call, out of the trace."""
     if isinstance(value, (type, np.dtype, np.generic, frozenset)) or type(value) in ATOMS:
         return False
@@ -116,7 +116,7 @@ def unknown_order() -> Exception:
     )
 
 
-def require_pure_key(trace: Tracer, key: Any) -> None:
+def require_pure_key(trace: Tracer, key: object) -> None:
     if type(key) is tuple:
         for part in key:
             require_pure_key(trace, part)

@@ -18,17 +18,17 @@ from branchwise.trace.objects import (
 from branchwise.trace.state.tracer import Tracer
 
 
-def make_tuple(trace: Tracer, iterable: Any = (), /) -> Any:
+def make_tuple(trace: Tracer, iterable: object = (), /) -> object:
     return branches.split(trace, iterable, lambda option: tuple(iteration.collect(trace, option)))
 
 
-def make_list(trace: Tracer, iterable: Any = (), /) -> Any:
+def make_list(trace: Tracer, iterable: object = (), /) -> object:
     return branches.split(
         trace, iterable, lambda option: context.own(trace, iteration.collect(trace, option))
     )
 
 
-def make_set(trace: Tracer, iterable: Any = (), /) -> Any:
+def make_set(trace: Tracer, iterable: object = (), /) -> object:
     site, is_wanted = trace.site, polyfilled.is_wanted(trace)
     items = tuple(iteration.collect(trace, polyfilled.members_of(trace, iterable, in_order=False)))
     trace.site = site
@@ -42,7 +42,7 @@ def make_set(trace: Tracer, iterable: Any = (), /) -> Any:
     return context.own(trace, plainly(set, items))
 
 
-def make_dict(trace: Tracer, pairs: Any) -> Any:
+def make_dict(trace: Tracer, pairs: Any) -> object:
     """Trace a dict display."""
     if polyfilled.is_wanted(trace):
         return trace.call(containers.Dict, (tuple(pairs),), {})

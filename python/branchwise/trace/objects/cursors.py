@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from branchwise.core import places
-from branchwise.core.numbers import Number
+from branchwise.core.numbers import Integer, Number
 from branchwise.core.schemas import Mode
-from branchwise.core.symbolic import ABSENT, needs_value
+from branchwise.core.symbolic import ABSENT, Exit, Marker, needs_value
 from branchwise.trace.flow import branches, loops
 from branchwise.trace.flow.loops import ENDLESS
 from branchwise.trace.objects.iterators import Indexed, Stream
@@ -31,11 +31,11 @@ class _Cursor:
         """Return the next item, or `ABSENT` where there is none."""
         trace, position = self.trace, self.position.get()
 
-        def take() -> Any:
+        def take() -> object:
             trace.journal.write(self.position, position + 1)
             return self.indexed.item(position)
 
-        def end() -> Any:
+        def end() -> Marker:
             self._exhaust()
             return ABSENT
 
@@ -45,10 +45,10 @@ class _Cursor:
         """End for good, as Python's iterators do even if their list then grows."""
         self.trace.journal.write(self.position, ENDLESS)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         if Number in (type(self.position.get()), type(self.indexed.length())):
             raise needs_value("the number of items that this iterator has left", "iterating step by step")
         item = self.step()
@@ -56,12 +56,12 @@ class _Cursor:
             raise StopIteration
         return item
 
-    def push(self, body: Body, options: LoopOptions) -> Any:
+    def push(self, body: Body, options: LoopOptions) -> Exit:
         trace, indexed = self.trace, self.indexed
         # The position less the passes made. It stays known unless the body advances the iterator too.
         offset = places.scratch(trace, "an iterator's position", self.position.get())
 
-        def one_pass(count: Any) -> Any:
+        def one_pass(count: Integer) -> Exit:
             position = _plus(count, offset.get())
             following = position + 1
             trace.journal.write(self.position, following)
@@ -81,5 +81,5 @@ class _Cursor:
         return loops.unless_exited(trace, outcome, self._exhaust)
 
 
-def _plus(number: Any, offset: Any) -> Any:
+def _plus(number: Integer, offset: Integer) -> Integer:
     return number if type(offset) is int and not offset else number + offset

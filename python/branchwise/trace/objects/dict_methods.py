@@ -5,11 +5,12 @@ from __future__ import annotations
 import collections
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Hashable
 from typing import Any
 
 from branchwise.core import context, structures
-from branchwise.core.context import plainly, refuse
+from branchwise.core.context import DictView, plainly, refuse
+from branchwise.core.registry import Handler
 from branchwise.core.schemas import is_ragged
 from branchwise.core.symbolic import ABSENT, Choice, Symbolic
 from branchwise.trace.flow import branches
@@ -22,25 +23,25 @@ def get(trace: Tracer, mapping: Any, key: Any, default: Any = None, /) -> Any:
     return mappings.look_up(trace, mapping, key, lambda value: value, lambda _: default)
 
 
-def setdefault(trace: Tracer, mapping: Any, key: Any, default: Any = None, /) -> Any:
+def setdefault(trace: Tracer, mapping: object, key: object, default: object = None, /) -> object:
     if isinstance(mapping, collections.OrderedDict) and structures.hides_items(type(mapping)):
         raise refuse(  # Unlike a dict's, it calls the methods that a subclass overrides.
             f"`setdefault` on {structures.kind_of(mapping)} is not supported.", "Test for the key with `in`."
         )
 
-    def missing(fixed: Any) -> Any:
+    def missing(fixed: object) -> object:
         mappings.set_item(trace, mapping, fixed, default)
         return default
 
     return mappings.look_up(trace, mapping, key, lambda value: value, missing)
 
 
-def pop(trace: Tracer, mapping: Any, key: Any, default: Any = ABSENT, /) -> Any:
-    def found(value: Any) -> Any:
+def pop(trace: Tracer, mapping: object, key: object, default: object = ABSENT, /) -> object:
+    def found(value: object) -> object:
         mappings.set_item(trace, mapping, key, ABSENT)
         return value
 
-    def missing(fixed: Any) -> Any:
+    def missing(fixed: object) -> object:
         if default is ABSENT:
             raise KeyError(fixed)
         return default
@@ -48,8 +49,8 @@ def pop(trace: Tracer, mapping: Any, key: Any, default: Any = ABSENT, /) -> Any:
     return mappings.look_up(trace, mapping, key, found, missing)
 
 
-def update(trace: Tracer, mapping: Any, source: Any = (), /, **more: Any) -> None:
-    def add(pair: Any) -> None:
+def update(trace: Tracer, mapping: object, source: object = (), /, **more: object) -> None:
+    def add(pair: object) -> None:
         assign(mapping, *list_methods.unpack(trace, pair, 2, None))
 
     assign = (
@@ -62,7 +63,7 @@ def update(trace: Tracer, mapping: Any, source: Any = (), /, **more: Any) -> Non
         assign(mapping, key, value)
 
 
-def _is_read_by_key(trace: Tracer, source: Any) -> bool:
+def _is_read_by_key(trace: Tracer, source: object) -> bool:
     """Whether `dict(source)` goes through a subclass's `keys` and `__getitem__`."""
     if not structures.hides_items(type(source)):
         return False
@@ -71,7 +72,7 @@ def _is_read_by_key(trace: Tracer, source: Any) -> bool:
     )
 
 
-def pairs_of(trace: Tracer, source: Any) -> list[Any]:
+def pairs_of(trace: Tracer, source: object) -> list[object]:
     """Return the slots of the (key, value) pairs that `dict(source)` would take."""
     if type(source) is Choice:
         return list(branches.split(trace, source, lambda option: tuple(pairs_of(trace, option))))
@@ -83,7 +84,7 @@ def pairs_of(trace: Tracer, source: Any) -> list[Any]:
     return iteration.collect(trace, source)
 
 
-def copied(trace: Tracer, mapping: Any, /) -> Any:
+def copied(trace: Tracer, mapping: object, /) -> object:
     table = trace.outside.contents(mapping)
     is_kept = isinstance(mapping, (collections.OrderedDict, collections.defaultdict, collections.Counter))
     if is_kept and structures.hides_items(type(mapping)):
@@ -97,7 +98,7 @@ def copied(trace: Tracer, mapping: Any, /) -> Any:
     return result
 
 
-def from_pairs(trace: Tracer, pairs: Any) -> dict[Any, Any]:
+def from_pairs(trace: Tracer, pairs: Any) -> dict[Hashable, object]:
     result: dict[Any, Any] = {}
     trace.register(result)
     if is_ragged(pairs) or any(isinstance(key, (Symbolic, tuple)) for key, _ in pairs):
@@ -108,10 +109,10 @@ def from_pairs(trace: Tracer, pairs: Any) -> dict[Any, Any]:
     return result
 
 
-def _view(kind: str) -> Callable[..., Any]:
-    def method(trace: Tracer, mapping: Any, /) -> Any:
+def _view(kind: str) -> Handler:
+    def method(trace: Tracer, mapping: object, /) -> object:
         view = getattr(trace.outside.contents(mapping), kind)()
-        trace.dict_views[id(view)] = (view, trace.outside.contents(mapping), kind)
+        trace.dict_views[id(view)] = DictView(view, trace.outside.contents(mapping), kind)
         return context.own(trace, view)
 
     return method
@@ -123,7 +124,7 @@ def clear(trace: Tracer, mapping: Any, /) -> None:
     mutation.replay_contents(trace, table)
 
 
-DICT_METHODS: dict[str, Callable[..., Any]] = {
+DICT_METHODS: dict[str, Handler] = {
     **{method.__name__: method for method in (get, setdefault, pop, update, clear)},
     **{kind: _view(kind) for kind in ("keys", "values", "items")},
     "copy": copied,

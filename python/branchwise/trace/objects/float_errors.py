@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from branchwise.core.context import refuse
@@ -11,7 +9,7 @@ from branchwise.core.context import refuse
 _FLOAT_ERRORS = ("all", "divide", "over", "under", "invalid")
 
 
-def check_manager(manager: Any) -> None:
+def check_manager(manager: object) -> None:
     if isinstance(manager, np.errstate):
         with np.errstate(**{kind: getattr(manager, f"_{kind}") for kind in _FLOAT_ERRORS}):
             refuse_raising_floats()

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
 from branchwise import convert
 from branchwise.core import context, flags, numbers, operands, places, sites
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly
-from branchwise.core.symbolic import ABSENT, Choice
+from branchwise.core.numbers import Boolean
+from branchwise.core.symbolic import ABSENT, Exit, flag_of
 from branchwise.polyfills import iterables
 from branchwise.trace.objects import iterators
 from branchwise.trace.objects.iterators import Stream
 from branchwise.trace.state import frames
-from branchwise.trace.state.tracer import Body, Tracer
+from branchwise.trace.state.tracer import Body, LoopOptions, Tracer
 
 
-def wrap(trace: Tracer, generator: Any, function: FunctionType, args: Any, kwargs: dict[str, Any]) -> Any:
+def wrap(
+    trace: Tracer, generator: Iterator[object], function: FunctionType, args: Args, kwargs: Kwargs
+) -> Any:
     """Return what stands for the generator that `function(*args, **kwargs)` has just made."""
     context.own(trace, generator)
     is_managed = sites.is_standard_library(trace.site.code.co_filename)  # As by `contextmanager`.
@@ -30,11 +34,11 @@ def wrap(trace: Tracer, generator: Any, function: FunctionType, args: Any, kwarg
     if pushing is None:
         return generator
 
-    def push(body: Body, _: Any) -> Any:
+    def push(body: Body, _: LoopOptions) -> Exit:
         ending = places.scratch(trace, "the loop's exit", None)
         consumers_caller = trace.caller
 
-        def receive(item: Any) -> Any:
+        def receive(item: object) -> Boolean:
             site, caller = trace.site, trace.caller
             trace.caller = consumers_caller
             try:
@@ -43,17 +47,18 @@ def wrap(trace: Tracer, generator: Any, function: FunctionType, args: Any, kwarg
                 trace.caller = caller
             trace.site = site
             trace.journal.write(ending, outcome)
-            goes_on = outcome.flag_of(None) if type(outcome) is Choice else outcome is None
-            return numbers.number(flags.negate(trace, goes_on))
+            goes_on = flag_of(outcome, None)
+            return numbers.boolean(flags.negate(trace, goes_on))
 
         with frames.CallFrame(trace, function.__code__):
             plainly(pushing, *args, **kwargs, **{convert.RECEIVER: receive})
-        return ending.get()
+        outcome: Exit = ending.get()
+        return outcome
 
     return Stream(trace, lambda: generator, push)
 
 
-def as_manager(trace: Tracer, manager: Any) -> Callable[[Callable[[Any], Any]], Any] | None:
+def as_manager(trace: Tracer, manager: Any) -> Callable[[Body], Exit] | None:
     """Return what traces a `with` on a new `contextmanager`, with its body in the place of the `yield`."""
     is_new = type(manager) is contextlib._GeneratorContextManager and trace.life_of(manager) is not None
     function: Any = vars(manager).get("func") if is_new else None
@@ -63,15 +68,15 @@ def as_manager(trace: Tracer, manager: Any) -> Callable[[Callable[[Any], Any]], 
     if pushing is None:
         return None
 
-    def run(body: Callable[[Any], Any]) -> Any:
+    def run(body: Body) -> Exit:
         ending = places.scratch(trace, "the exit of the `with`", None)
         has_yielded = places.scratch(trace, "whether it has yielded", False)
         users_site, users_caller = trace.site, trace.caller
 
-        def receive(item: Any) -> bool:
+        def receive(item: object) -> bool:
             site, caller = trace.site, trace.caller
             operands.check(
-                numbers.number(flags.negate(trace, trace.truth(has_yielded.get()))),
+                numbers.boolean(flags.negate(trace, trace.truth(has_yielded.get()))),
                 RuntimeError,
                 "generator didn't stop",
             )
@@ -90,6 +95,7 @@ def as_manager(trace: Tracer, manager: Any) -> Callable[[Callable[[Any], Any]], 
         with frames.CallFrame(trace, function.__code__):
             plainly(pushing, *args, **kwargs, **{convert.RECEIVER: receive})
         operands.check(has_yielded.get(), RuntimeError, "generator didn't yield")
-        return ending.get()
+        outcome: Exit = ending.get()
+        return outcome
 
     return run

@@ -7,23 +7,23 @@ import io
 import operator
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from branchwise import _engine
 from branchwise.base import listing
-from branchwise.base.dtypes import INT64
+from branchwise.base.dtypes import INT64, DType
 from branchwise.base.errors import TraceError
 from branchwise.core import context, numbers, sites
-from branchwise.core.arguments import unflatten
+from branchwise.core.arguments import Args, Kwargs, unflatten
 from branchwise.core.context import refuse
 from branchwise.core.host_objects import HostError, HostObject, Origin, users_view
 from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES
-from branchwise.core.symbolic import ABSENT, Choice
+from branchwise.core.symbolic import ABSENT, alternatives
 from branchwise.trace.flow import branches, landing, volatile
 from branchwise.trace.objects import constness, iterators
 from branchwise.trace.state import host_traits, interference, invokers, purity, tracer
-from branchwise.trace.state.call_state import CallState, state_of
+from branchwise.trace.state.call_state import CallState, Objects, state_of
 from branchwise.trace.state.host_traits import NoneType, Traits
 from branchwise.trace.state.tracer import Tracer
 from branchwise.trace.state.watches import Watch
@@ -47,7 +47,14 @@ class HostCall:
         self.is_carried = False  # Whether a result may outlive the pass of the loop that made it.
         self.enters = False  # Whether the callee is `enter`, below.
 
-    def __call__(self, objects: list[Any], copies: Any, handled: Any, function: Any, *values: Any) -> Any:
+    def __call__(
+        self,
+        objects: Objects,
+        copies: Sequence[object],
+        handled: BaseException | None,
+        function: Callable[..., object],
+        *values: object,
+    ) -> tuple[object, ...]:
         state = state_of(objects)
         if not self.is_carried:
             state.release(state.latest.pop(self, 0))
@@ -70,14 +77,14 @@ class HostCall:
     def has_result(self) -> bool:
         return self.traits.result is not NoneType
 
-    def _dtype(self) -> Any:
+    def _dtype(self) -> DType:
         return NUMBER_DTYPES.get(self.traits.result, INT64)
 
-    def result_types(self) -> list[tuple[Any, tuple[int, ...]]]:
+    def result_types(self) -> list[tuple[DType, tuple[int, ...]]]:
         dtypes = [self._dtype()] * self.has_result + [INT64] * self.returns_errors
         return [(dtype, ()) for dtype in dtypes]
 
-    def _results(self, state: CallState, result: Any) -> tuple[Any, ...]:
+    def _results(self, state: CallState, result: object) -> tuple[object, ...]:
         expected = self.traits.result
         if expected is object:
             state.latest[self] = handle = state.hold(result)
@@ -91,11 +98,11 @@ class HostCall:
         return (result,) * self.has_result
 
 
-def _is_file_method(function: Any) -> bool:
+def _is_file_method(function: object) -> bool:
     return function is getattr or isinstance(getattr(function, "__self__", None), io.IOBase)
 
 
-def _while_handling(error: BaseException, action: Callable[[], Any]) -> Any:
+def _while_handling(error: BaseException, action: Callable[[], object]) -> object:
     """Give `sys.exc_info` what it has in the `except` clause that the call is written in."""
     traceback = error.__traceback__
     try:
@@ -105,9 +112,7 @@ def _while_handling(error: BaseException, action: Callable[[], Any]) -> Any:
         return action()
 
 
-def call(
-    trace: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], traits: Traits | None = None
-) -> Any:
+def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs, traits: Traits | None = None) -> Any:
     """Trace a call of a real function or of a host object."""
     if type(function) is HostObject:
         maker, package, member = function.origin
@@ -129,11 +134,11 @@ def call(
     return emit(trace, host, origin, function, *args, *kwargs.values())
 
 
-def _is_own_iterator(value: Any) -> bool:
+def _is_own_iterator(value: object) -> bool:
     return type(value) is iterators.Stream
 
 
-def emit(trace: Tracer, host: HostCall, origin: Origin, function: Any, *values: Any) -> Any:
+def emit(trace: Tracer, host: HostCall, origin: Origin, function: object, *values: object) -> object:
     traits = host.traits
     _check(trace, host, (function, *values))
     host.returns_errors = traits.may_raise and landing.awaits_host_errors(trace)
@@ -167,7 +172,7 @@ def _raise_if_failed(trace: Tracer, error: HostObject) -> None:
     branches.cond(trace, numbers.truth(trace, error.handle.value), fail, lambda: None)
 
 
-def _check(trace: Tracer, host: HostCall, values: tuple[Any, ...]) -> None:
+def _check(trace: Tracer, host: HostCall, values: tuple[object, ...]) -> None:
     name = host.name
     found = list(constness.walk(trace, values[1:], guards=False))
     if any(map(_is_users_code, (values[0], *(() if host.traits.is_inert else found)))):
@@ -187,7 +192,7 @@ def _check(trace: Tracer, host: HostCall, values: tuple[Any, ...]) -> None:
         )
 
 
-def _is_users_code(value: Any) -> bool:
+def _is_users_code(value: object) -> bool:
     if isinstance(value, functools.partial):
         return _is_users_code(value.func)
     if isinstance(value, (_engine.Dispatcher, _engine.Bound)):
@@ -201,12 +206,12 @@ def _is_users_code(value: Any) -> bool:
     return _is_users_code(getattr(function, "__wrapped__", None))
 
 
-def query(trace: Tracer, function: Callable[..., Any], *args: Any) -> Any:
+def query(trace: Tracer, function: Callable[..., object], *args: object) -> Any:
     """Trace a built-in or an operator that looks into a host object."""
     return call(trace, function, args, {}, host_traits.of_pure(purity.name_of(function)))
 
 
-def changing_number(instance: Any, name: str) -> type | None:
+def changing_number(instance: object, name: str) -> type | None:
     """Return the type of a number that a file, a bar or the like holds, which any use of that may change."""
     if not purity.is_host_resource(instance) or isinstance(instance, threading.local):
         return None
@@ -214,7 +219,7 @@ def changing_number(instance: Any, name: str) -> type | None:
     return kind if kind in NUMBER_DTYPES else None
 
 
-def get_attribute(trace: Tracer, instance: Any, name: str, result: type = object) -> Any:
+def get_attribute(trace: Tracer, instance: object, name: str, result: type = object) -> object:
     """Read an attribute on every run."""
     maker, package = _origin_of(instance)[:2]
     if name in ("st_size", "st_mtime"):
@@ -225,29 +230,28 @@ def get_attribute(trace: Tracer, instance: Any, name: str, result: type = object
     return emit(trace, host, Origin(maker, package, name), getattr, instance, name)
 
 
-def change(trace: Tracer, function: Callable[..., None], instance: Any, *args: Any) -> None:
+def change(trace: Tracer, function: Callable[..., None], instance: object, *args: object) -> None:
     """Trace `setattr`, `operator.setitem` or the like on a host object."""
     traits = host_traits.of_member(function.__name__, _origin_of(instance).package)
     call(trace, function, (instance, *args), {}, traits._replace(result=NoneType))
 
 
-def _origin_of(instance: Any) -> Origin:
+def _origin_of(instance: object) -> Origin:
     if type(instance) is HostObject:
         return instance.origin
     return Origin(purity.name_of(type(instance)), purity.package_of(type(instance)))
 
 
-def is_host(value: Any) -> bool:
+def is_host(value: object) -> bool:
     """Whether only a run can use this object."""
     return type(value) is HostObject or purity.has_state(value)
 
 
-def may_be_host_object(value: Any) -> bool:
-    options = [option for _, option in value.options] if type(value) is Choice else [value]
-    return HostObject in map(type, options)
+def may_be_host_object(value: object) -> bool:
+    return HostObject in map(type, alternatives(value))
 
 
-def enter(trace: Tracer, manager: Any) -> Any:
+def enter(trace: Tracer, manager: object) -> object:
     """Trace the start of a `with` on a host object. If the run fails inside, it still calls `__exit__`."""
     origin = Origin(*_origin_of(manager)[:2])
     traits = host_traits.of_member("__enter__", origin.package)
@@ -256,7 +260,7 @@ def enter(trace: Tracer, manager: Any) -> Any:
     return emit(trace, host, origin, _enter, manager)
 
 
-def leave(trace: Tracer, manager: Any, error: BaseException | None) -> None:
+def leave(trace: Tracer, manager: object, error: BaseException | None) -> None:
     """Trace the end of the innermost such `with`."""
     origin = Origin(*_origin_of(manager)[:2])
     traits = host_traits.of_member("__exit__", origin.package)._replace(
@@ -277,7 +281,7 @@ def leave(trace: Tracer, manager: Any, error: BaseException | None) -> None:
     trace.sure_effects += trace.builder.effect_count - effects
 
 
-def _enter(state: CallState, manager: Any) -> Any:
+def _enter(state: CallState, manager: object) -> object:
     kind = type(manager)
     if not hasattr(kind, "__enter__") or not hasattr(kind, "__exit__"):
         raise TypeError(f"'{kind.__name__}' object does not support the context manager protocol")
@@ -295,7 +299,7 @@ def _leave(state: CallState, error: BaseException | None, site: sites.Site) -> N
         ) from error
 
 
-def leave_all(objects: list[Any] | None, error: BaseException, site: sites.Site) -> BaseException:
+def leave_all(objects: Objects | None, error: BaseException, site: sites.Site) -> BaseException:
     """End the `with` statements that a failed run was in, and return the exception that leaves the last."""
     state = state_of(objects or [])
     while state.exits:
@@ -322,7 +326,7 @@ def settle_lifetimes(trace: Tracer, program: _engine.Program) -> None:
             host.is_carried |= bool(node.results) and node.results[0].id in kept
 
 
-def next_of(trace: Tracer, iterator: Any, default: Any = ABSENT) -> Any:
+def next_of(trace: Tracer, iterator: Any, default: Any = ABSENT) -> object:
     """Trace `next` with a default."""
     traits = host_traits.of_member("__next__", _origin_of(iterator).package)
     item = call(trace, next, (iterator, END), {}, traits._replace(only_reads=True, only_reports=False))

@@ -10,9 +10,19 @@ from branchwise.core import context, flags, sites
 from branchwise.core.context import refuse
 from branchwise.core.hints import Retry
 from branchwise.core.host_objects import HostObject
-from branchwise.core.numbers import Number
-from branchwise.core.schemas import Mode, Run, is_ragged
-from branchwise.core.symbolic import ABSENT, BREAK, Choice, Mismatch, Symbolic, may_be_absent, needs_value
+from branchwise.core.numbers import Integer, Number
+from branchwise.core.schemas import Run, is_ragged
+from branchwise.core.symbolic import (
+    ABSENT,
+    BREAK,
+    Block,
+    Choice,
+    Exit,
+    Mismatch,
+    Symbolic,
+    may_be_absent,
+    needs_value,
+)
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import iterables
 from branchwise.trace.flow import branches, carrying, leaves, loops
@@ -32,7 +42,7 @@ from branchwise.trace.state.tracer import Body, LoopOptions, Tracer
 MAX_UNCERTAIN_PASSES = 2000
 
 
-def _checked(trace: Tracer, body: Body, check: Callable[[], Any], item: Any) -> Any:
+def _checked(trace: Tracer, body: Body, check: Callable[[], object], item: object) -> Exit:
     site = trace.site
 
     def go_on() -> None:
@@ -42,18 +52,17 @@ def _checked(trace: Tracer, body: Body, check: Callable[[], Any], item: Any) -> 
     return loops.unless_exited(trace, body(item), go_on)
 
 
-def push(trace: Tracer, iterable: Any, body: Body, options: LoopOptions) -> Any:
+def push(trace: Tracer, iterable: object, body: Body, options: LoopOptions) -> Exit:
     if host_calls.is_host(iterable):
         iterable = trace.call(iter, (iterable,), {})
     if check := polyfilled.resize_check(trace, iterable):
         body = functools.partial(_checked, trace, body, check)
     iterable = pulling.source_of(trace, iterable)
-    kind = type(iterable)
-    if kind is Choice or kind is Mismatch:
-        return branches.split(trace, iterable, lambda option: push(trace, option, body, options), Mode.STRICT)
-    if kind is Stream and iterable.can_push(trace):
+    if type(iterable) is Choice or type(iterable) is Mismatch:
+        return branches.split_exit(trace, iterable, lambda option: push(trace, option, body, options))
+    if type(iterable) is Stream and iterable.can_push(trace):
         return iterable.push(trace, body, options)
-    if kind in (Tensor, range, Range):
+    if type(iterable) in (Tensor, range, Range):
         return iterators.push_indexed(trace, pulling.as_indexed(trace, iterable), body, options)  # type: ignore[arg-type]
     if cursor := mappings.cursor_over(trace, iterable):
         outcome = _push_slots(trace, cursor.pairs, lambda pair: body(cursor.item(pair)), options)
@@ -71,18 +80,18 @@ def push(trace: Tracer, iterable: Any, body: Body, options: LoopOptions) -> Any:
     return _push_pulled(trace, iterator, body)
 
 
-def _push_slots(trace: Tracer, slots: Sequence[Any], body: Body, options: LoopOptions) -> Any:
+def _push_slots(trace: Tracer, slots: Sequence[Any], body: Body, options: LoopOptions) -> Exit:
     """Visit a sequence that the body may still be adding to."""
     unrolling = loops.Unrolling(trace)
 
-    def visit(slot: Any) -> Any:
+    def visit(slot: object) -> Exit:
         if not may_be_absent(slot := flags.narrow(trace, slot)):
             return None if slot is ABSENT else body(slot)
-        return branches.cond(
+        return branches.cond_exit(
             trace, slot.flag_of(ABSENT), lambda: None, lambda: body(leaves.present_part(slot))
         )
 
-    def visit_from(done: Any) -> Any:
+    def visit_from(done: Integer) -> Exit:
         rest = Indexed(
             lambda: sequences.length(trace, slots) - done,
             lambda at: sequences.get_item(trace, slots, at + done),
@@ -91,7 +100,7 @@ def _push_slots(trace: Tracer, slots: Sequence[Any], body: Body, options: LoopOp
 
     life, start = trace.life_of(slots), trace.tick()
     outcome = None
-    visited: list[Any] = []
+    visited: list[object] = []
     while loops.goes_on(outcome):
         trace.site = unrolling.site
         has_changed = life is not None and life.last_write > start
@@ -109,7 +118,7 @@ def _push_slots(trace: Tracer, slots: Sequence[Any], body: Body, options: LoopOp
     return outcome
 
 
-def _push_pulled(trace: Tracer, iterator: Any, body: Body) -> Any:
+def _push_pulled(trace: Tracer, iterator: object, body: Body) -> Exit:
     unrolling = loops.Unrolling(trace)
     overrun = overruns.Overrun(trace, iterator)
     outcome, uncertain = None, 0
@@ -131,7 +140,7 @@ def _push_pulled(trace: Tracer, iterator: Any, body: Body) -> Any:
     return outcome
 
 
-def _limit_uncertain_passes(trace: Tracer, iterator: Any, count: int, site: sites.Site) -> None:
+def _limit_uncertain_passes(trace: Tracer, iterator: object, count: int, site: sites.Site) -> None:
     """Stop unrolling a loop that ends at run time, since its iterator may be endless."""
     key = sites.key_of(site)
     if (
@@ -161,7 +170,7 @@ def collect(
         return list(slots)
     if kind in (range, str):
         return list(iterable[:limit])
-    python_type = iterable.type if kind is Number else kind
+    python_type = iterable.type if type(iterable) is Number else kind
     if (
         complaint
         and not hasattr(python_type, "__iter__")
@@ -171,9 +180,9 @@ def collect(
         raise TypeError(complaint.format(python_type.__name__))
     if limit is not None and not isinstance(iterable, Symbolic):
         return [item for _, item in zip(range(limit), pulling.pull(trace, iterable), strict=False)]
-    result: list[Any] = context.own(trace, [])
+    result: list[object] = context.own(trace, [])
 
-    def add(item: Any) -> Any:
+    def add(item: object) -> Exit:
         sequences.append(trace, result, item)
         is_full = limit is not None and len(result) >= limit and not is_ragged(result)
         return BREAK if is_full else None
@@ -182,7 +191,7 @@ def collect(
     return list(result)
 
 
-def fixed_items(trace: Tracer, iterable: Any, use: str = "this use") -> list[Any]:
+def fixed_items(trace: Tracer, iterable: object, use: str = "this use") -> list[Any]:
     """Return the items of an iterable whose length must be known while tracing."""
     if type(iterable) is Stream and iterable.step is not None:  # Its taker may want only some of them.
         iterable.retry_pulling(trace)
@@ -194,7 +203,7 @@ def fixed_items(trace: Tracer, iterable: Any, use: str = "this use") -> list[Any
     return list(slots)
 
 
-def for_loop(trace: Tracer, iterable: Any, body: Any, orelse: Any) -> Any:
+def for_loop(trace: Tracer, iterable: object, body: Body, orelse: Block | None) -> Exit:
     site = trace.site
     variables = carrying.variables_of(trace, body)
     one_pass = functools.partial(trace.loop_log.run_pass, functools.partial(loops.run_body, trace, body))

@@ -5,16 +5,17 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CellType, GeneratorType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from branchwise.core import flags, numbers, operands, places, sites, structures
-from branchwise.core.context import refuse
+from branchwise.core.context import Flag, refuse
 from branchwise.core.hints import Retry
 from branchwise.core.host_objects import HostObject
-from branchwise.core.numbers import Number
-from branchwise.core.symbolic import BREAK, Symbolic, Text, needs_value
+from branchwise.core.journal import Place
+from branchwise.core.numbers import Integer, Number
+from branchwise.core.symbolic import BREAK, Exit, Symbolic, Text, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn
 from branchwise.trace.flow import loops
@@ -29,7 +30,11 @@ class Indexed:
     """A sequence whose items can be computed from a position that is known only at run time."""
 
     def __init__(
-        self, length: Callable[[], Any], item: Callable[[Any], Any], *, prefers_rolling: bool = False
+        self,
+        length: Callable[[], Integer],
+        item: Callable[[Integer], object],
+        *,
+        prefers_rolling: bool = False,
     ) -> None:
         self.length = length
         self.item = item
@@ -42,22 +47,22 @@ class Range(Symbolic):
     __slots__ = ("length", "start", "step", "stop")
     description = "this range"
 
-    def __init__(self, start: Any, stop: Any, step: Any) -> None:
+    def __init__(self, start: Integer, stop: Integer, step: Integer) -> None:
         self.start, self.stop, self.step = start, stop, step
         operands.check(step != 0, ValueError, "range() arg 3 must not be zero")
         span = stop if type(start) is int and start == 0 else stop - start
         count = span if type(step) is int and step == 1 else -(-span // step)
         trace = current()
         trace.register(self)
-        self.length = numbers.number(
+        self.length = numbers.integer(
             trace.emit("maximum", (numbers.value_of(trace, count), trace.constant(0)))
         )
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> NoReturn:
         raise self.refusal("this use")
 
 
-def range_item(trace: Tracer, bounds: Any, position: Any) -> Any:
+def range_item(trace: Tracer, bounds: range | Range | slice, position: Integer) -> Integer:
     if Number not in (type(bounds.start), type(bounds.step), type(position)):
         return bounds.start + bounds.step * position
     value = numbers.value_of(trace, position)
@@ -65,7 +70,7 @@ def range_item(trace: Tracer, bounds: Any, position: Any) -> Any:
         value = trace.emit("multiply", (value, numbers.value_of(trace, bounds.step)))
     if type(bounds.start) is Number or bounds.start != 0:
         value = trace.emit("add", (value, numbers.value_of(trace, bounds.start)))
-    return numbers.number(value)
+    return numbers.integer(value)
 
 
 class Stream(Symbolic):
@@ -82,15 +87,14 @@ class Stream(Symbolic):
         self,
         trace: Tracer,
         pull: Callable[[], Iterator[Any]],
-        push: Callable[[Body, Any], Any] | None = None,
+        push: Callable[[Body, LoopOptions], Exit] | None = None,
         indexed: Indexed | None = None,
         step: Callable[[], Any] | None = None,
     ) -> None:
         self._pull, self._push, self.indexed, self.step = pull, push, indexed, step
         self.pulling: Iterator[Any] | None = None
         self.site = trace.site
-        trace.register(self)
-        self.state = places.scratch(trace, "an iterator's state", "new")
+        self.state = places.scratch(trace, "an iterator's state", _NEW)
         trace.register(self)
 
     def can_push(self, trace: Tracer) -> bool:
@@ -111,7 +115,7 @@ class Stream(Symbolic):
             self.retry_pulling(trace)
         trace.journal.write(self.state, "used")
 
-    def push(self, trace: Tracer, body: Body, options: Any) -> Any:
+    def push(self, trace: Tracer, body: Body, options: LoopOptions) -> Exit:
         if self.step is None:
             self.take(trace)
         if self._push is not None:
@@ -122,7 +126,7 @@ class Stream(Symbolic):
     def __iter__(self) -> Stream:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         trace = current()
         if self.step is not None:
             return next(self._pull())
@@ -139,7 +143,7 @@ def must_pull(trace: Tracer, made_at: sites.Site) -> bool:
     return ("pulled", sites.key_of(made_at)) in trace.hints.tracked
 
 
-def push_indexed(trace: Tracer, indexed: Indexed, body: Body, options: LoopOptions) -> Any:
+def push_indexed(trace: Tracer, indexed: Indexed, body: Body, options: LoopOptions) -> Exit:
     return loops.counted_loop(
         trace,
         indexed.length,
@@ -152,39 +156,44 @@ def push_indexed(trace: Tracer, indexed: Indexed, body: Body, options: LoopOptio
 
 def for_each(
     trace: Tracer,
-    iterable: Any,
+    iterable: object,
     body: Body,
-    variables: Sequence[Any] = (),
+    variables: Sequence[Place] = (),
     *,
     can_roll: bool = True,
     unrolls_short: bool = True,
-) -> Any:
+) -> Exit:
     """Call `body` on each item until it exits, and return that exit or `None`."""
     return trace.iterate(iterable, body, LoopOptions(list(variables), can_roll, unrolls_short))
 
 
 def fold(
-    trace: Tracer, iterable: Any, name: str, initial: Any, step: Callable[[Any, Any], tuple[Any, Any]]
-) -> Any:
+    trace: Tracer,
+    iterable: object,
+    name: str,
+    initial: object,
+    step: Callable[[Any, Any], tuple[object, Flag]],
+) -> object:
     """Thread a value through the items. `step(value, item)` gives the next value, and a flag that stops."""
     total = places.scratch(trace, name, initial)
 
-    def body(item: Any) -> Any:
+    def body(item: object) -> Exit:
         value, stop = step(total.get(), item)
         trace.journal.write(total, value)
-        return flags.choice(trace, [(stop, BREAK), (flags.negate(trace, stop), None)])
+        outcome: Exit = flags.choice(trace, [(stop, BREAK), (flags.negate(trace, stop), None)])
+        return outcome
 
     for_each(trace, iterable, body, [total])
     return total.get()
 
 
-def known(flag: Any, use: str) -> bool:
+def known(flag: Flag, use: str) -> bool:
     if not isinstance(flag, bool):
         raise needs_value("this test", use)
     return flag
 
 
-def require_own_iterator(trace: Tracer, iterator: Any, born: int | None) -> None:
+def require_own_iterator(trace: Tracer, iterator: object, born: int | None) -> None:
     """Refuse to advance an iterator if a run might advance it differently."""
     if born is None:
         name = trace.outside.name_of(iterator)
@@ -201,7 +210,7 @@ def require_own_iterator(trace: Tracer, iterator: Any, born: int | None) -> None
     trace.journal.mark_irreversible(born)
 
 
-def behind(trace: Tracer, iterator: Any) -> Iterator[tuple[Any, bool]]:
+def behind(trace: Tracer, iterator: object) -> Iterator[tuple[object, bool]]:
     """Yield an iterator and those that it draws on, and whether the journal holds the state of each."""
     pending, seen = [(iterator, True)], set()
     while pending:
@@ -209,7 +218,7 @@ def behind(trace: Tracer, iterator: Any) -> Iterator[tuple[Any, bool]]:
         if id(value) in seen:
             continue
         seen.add(id(value))
-        held: Iterable[Any] = ()
+        held: Iterable[object] = ()
         if type(value) is Stream:
             yield value, value.step is not None
             held, is_converted = [value.pulling], True
@@ -225,26 +234,25 @@ def behind(trace: Tracer, iterator: Any) -> Iterator[tuple[Any, bool]]:
         pending += [(each, is_converted) for each in held]
 
 
-def require_usable(trace: Tracer, iterator: Any) -> None:
+def require_usable(trace: Tracer, iterator: object) -> None:
     if trace.overrun and any(id(each) in trace.overrun for each, _ in behind(trace, iterator)):
         raise needs_value("how far an earlier loop took this iterator", "using it again")
 
 
-def example_of(value: Any) -> Any:
+def example_of(value: object) -> Any:
     """Return a real object of the type that a traced one stands for."""
-    kind = type(value)
-    if kind is Tensor:
+    if type(value) is Tensor:
         return np.ones((1,) * value.ndim, value.dtype) if value.is_array else value.dtype.type(1)
-    if kind is Number:
+    if type(value) is Number:
         return value.type(1)
-    if kind is Text:
+    if type(value) is Text:
         return ""
-    if kind is HostObject:
+    if type(value) is HostObject:
         raise value.refusal("this use")
-    if kind is Foreign:
+    if type(value) is Foreign:
         return value.real
-    if kind is Range:
+    if type(value) is Range:
         return range(0)
-    if kind is Stream:
+    if type(value) is Stream:
         return (item for item in "")
     return value.example() if isinstance(value, StandIn) else value

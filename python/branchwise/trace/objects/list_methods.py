@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from branchwise.core import operands
+from branchwise.core import context, operands
 from branchwise.core.context import plainly
 from branchwise.core.numbers import Number
+from branchwise.core.registry import Handler
 from branchwise.core.schemas import Run, is_ragged
 from branchwise.core.symbolic import ABSENT, Choice, may_be_absent, needs_value
 from branchwise.core.tensor import Tensor
@@ -38,7 +39,7 @@ def set_item(trace: Tracer, sequence: list[Any], key: Any, value: Any) -> None:
         return
     index = sequences.as_position(sequence, key)
     slots = mutation.writable(trace, sequence)
-    write: Any = list.__delitem__ if value is ABSENT else list.__setitem__
+    write: Callable[..., None] = list.__delitem__ if value is ABSENT else list.__setitem__
     extra = () if value is ABSENT else (value,)
     if sequences.is_within_definite(slots, index):
         plainly(write, slots, index, *extra)
@@ -48,7 +49,7 @@ def set_item(trace: Tracer, sequence: list[Any], key: Any, value: Any) -> None:
     mutation.replay(trace, slots, write, index, *extra)
 
 
-def extend(trace: Tracer, sequence: list[Any], iterable: Any, /) -> None:
+def extend(trace: Tracer, sequence: Sequence[object], iterable: object, /) -> None:
     items = iteration.collect(trace, iterable)
     if not mutation.may_skip_reading(trace, sequence):
         sequence = mutation.writable(trace, sequence, is_read=False)
@@ -56,7 +57,7 @@ def extend(trace: Tracer, sequence: list[Any], iterable: Any, /) -> None:
     mutation.replay(trace, sequence, list.extend, tuple(items))
 
 
-def insert(trace: Tracer, sequence: list[Any], index: Any, item: Any, /) -> None:
+def insert(trace: Tracer, sequence: list[object], index: Any, item: Any, /) -> None:
     index = sequences.as_index(index)
     slots = mutation.writable(trace, sequence)
     if type(index) is int and (index == 0 or sequences.is_within_definite(slots, index - (index > 0))):
@@ -66,7 +67,7 @@ def insert(trace: Tracer, sequence: list[Any], index: Any, item: Any, /) -> None
     mutation.replay(trace, slots, list.insert, index, item)
 
 
-def pop(trace: Tracer, sequence: list[Any], index: Any = -1, /) -> Any:
+def pop(trace: Tracer, sequence: list[object], index: Any = -1, /) -> object:
     index, size = sequences.as_index(index), sequences.length(trace, sequence)
     operands.check(size > 0, IndexError, "pop from empty list")
     if type(index) is Number or index not in (0, -1):
@@ -76,14 +77,14 @@ def pop(trace: Tracer, sequence: list[Any], index: Any = -1, /) -> Any:
     return item
 
 
-def clear(trace: Tracer, sequence: list[Any], /) -> None:
+def clear(trace: Tracer, sequence: Sequence[object], /) -> None:
     if not mutation.may_skip_reading(trace, sequence):
         sequence = mutation.writable(trace, sequence)
         list.clear(sequence)
     mutation.replay(trace, sequence, list.clear)
 
 
-def reverse(trace: Tracer, sequence: list[Any], /) -> None:
+def reverse(trace: Tracer, sequence: Sequence[object], /) -> None:
     slots = mutation.writable(trace, sequence)
     slots[:] = (
         sequences.get_slice(trace, slots, slice(None, None, -1))
@@ -93,23 +94,20 @@ def reverse(trace: Tracer, sequence: list[Any], /) -> None:
     mutation.replay(trace, slots, list.reverse)
 
 
-def copy(trace: Tracer, sequence: list[Any], /) -> list[Any]:
-    result = list(trace.outside.contents(sequence))
-    trace.register(result)
-    return result
+def copy(trace: Tracer, sequence: list[object], /) -> list[object]:
+    return context.own(trace, list(trace.outside.contents(sequence)))
 
 
-LIST_METHODS: dict[str, Callable[..., Any]] = {
+LIST_METHODS: dict[str, Handler] = {
     method.__name__: method for method in (sequences.append, extend, insert, pop, clear, reverse, copy)
 }
 
 
-def repeated(trace: Tracer, sequence: Any, count: Any) -> Any:
+def repeated(trace: Tracer, sequence: Sequence[object], count: Any) -> object:
     """Return `sequence * count`."""
     count = sequences.as_index(count)
     slots = tuple(trace.outside.contents(sequence))
-    result: list[Any] = []
-    trace.register(result)
+    result: list[object] = context.own(trace, [])
     if type(count) is int:
         result += plainly(operator.mul, slots, count)
     else:
@@ -117,11 +115,11 @@ def repeated(trace: Tracer, sequence: Any, count: Any) -> Any:
     return result if isinstance(sequence, list) else tuple(result)
 
 
-def unpack(trace: Tracer, value: Any, count: int, star: int | None) -> tuple[Any, ...]:
+def unpack(trace: Tracer, value: object, count: int, star: int | None) -> tuple[object, ...]:
     """Return one item for each target of an assignment."""
     if type(value) is Choice:
         return branches.split(trace, value, lambda option: unpack(trace, option, count, star))  # type: ignore[no-any-return]
-    source: Any
+    source: object
     if type(value) is Tensor and value.ndim and star is None:
         source, size = value, value.shape[0]
     else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 from branchwise.core import flags, structures
@@ -22,7 +23,7 @@ _COMPILED_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _SHOWING = ("__format__", "__repr__", "__str__")
 
 
-def stored_item(trace: Tracer, mapping: Any, key: Any) -> Any:
+def stored_item(trace: Tracer, mapping: object, key: object) -> object:
     outside = trace.outside
     if outside.is_outside(mapping) and id(mapping) not in outside.shadows:
         outside.require_known(id(mapping))
@@ -43,7 +44,7 @@ def class_attribute(trace: Tracer, kind: type, name: str) -> Any:
     return outside.read("class", kind, name, found, f"{kind.__name__}.{name}")
 
 
-def class_variable(trace: Tracer, bases: tuple[type, ...], name: str) -> Any:
+def class_variable(trace: Tracer, bases: tuple[type, ...], name: str) -> object:
     """Look up a name that the function assigns in some class, and so may hide in another."""
     if not bases:
         return ABSENT
@@ -53,7 +54,7 @@ def class_variable(trace: Tracer, bases: tuple[type, ...], name: str) -> Any:
     return or_else(trace, found, lambda: class_variable(trace, bases[1:], name))
 
 
-def special_method(trace: Tracer, instance: Any, name: str) -> Any:
+def special_method(trace: Tracer, instance: object, name: str) -> Any:
     """Return the bound method that an operator or a statement would use, or `None`."""
     if type(instance) is Foreign:
         raise instance.refusal(f"`{name}`")
@@ -61,12 +62,15 @@ def special_method(trace: Tracer, instance: Any, name: str) -> Any:
     return None if found is ABSENT or found is None else bind(trace, found, instance, type(instance))
 
 
-def python_method(trace: Tracer, instance: Any, name: str) -> Any:
+def python_method(trace: Tracer, instance: object, name: str) -> object:
     """Like `special_method`, but only if the method is written in Python."""
-    kind = type(instance)
-    if kind is Foreign and name not in _SHOWING and structures.may_have(instance.real, name):
+    if type(instance) is Foreign and name not in _SHOWING and structures.may_have(instance.real, name):
         raise instance.refusal(f"`{name}`")
-    if isinstance(instance, Symbolic) or not is_python_class(kind) or purity.is_opaque(kind):
+    if (
+        isinstance(instance, Symbolic)
+        or not is_python_class(type(instance))
+        or purity.is_opaque(type(instance))
+    ):
         return None
     method = special_method(trace, instance, name)
     return (
@@ -79,7 +83,7 @@ def python_method(trace: Tracer, instance: Any, name: str) -> Any:
 def bind(trace: Tracer, found: Any, instance: Any, owner: type) -> Any:
     """Return what a class's attribute is when read from an instance, or from the class if that is `None`."""
     kind = type(found)
-    if kind is types.FunctionType:
+    if type(found) is types.FunctionType:
         return found if instance is None else types.MethodType(found, instance)
     if kind in _COMPILED_METHODS and instance is not None and handler_of(found):
         return types.MethodType(found, instance)
@@ -99,7 +103,7 @@ def bind(trace: Tracer, found: Any, instance: Any, owner: type) -> Any:
     return plainly(getter, found, instance, owner)
 
 
-def or_else(trace: Tracer, value: Any, fallback: Any) -> Any:
+def or_else(trace: Tracer, value: object, fallback: Callable[[], object]) -> object:
     if value is ABSENT:
         return fallback()
     if may_be_absent(value) or type(value) is Mismatch:
@@ -107,7 +111,7 @@ def or_else(trace: Tracer, value: Any, fallback: Any) -> Any:
     return value
 
 
-def get_own(trace: Tracer, instance: Any, name: str) -> Any:
+def get_own(trace: Tracer, instance: object, name: str) -> Any:
     """Return an instance's own attribute, which may be absent."""
     member = structures.slots_of(type(instance)).get(name)
     table = structures.instance_dict(instance)
@@ -124,7 +128,7 @@ def get_own(trace: Tracer, instance: Any, name: str) -> Any:
     return trace.outside.read("attribute", instance, name, value, f"{trace.outside.name_of(instance)}.{name}")
 
 
-def own_attributes(trace: Tracer, instance: Any) -> Any:
+def own_attributes(trace: Tracer, instance: object) -> dict[str, object]:
     """Return `vars(instance)`."""
     table = structures.instance_dict(instance)
     if table is None:
@@ -146,7 +150,7 @@ def own_attributes(trace: Tracer, instance: Any) -> Any:
     return snapshot
 
 
-def all_of(trace: Tracer, instance: Any) -> dict[str, Any]:
+def all_of(trace: Tracer, instance: object) -> dict[str, object]:
     """Return all of a record's own attributes, its slots too."""
     found = {name: get_own(trace, instance, name) for name in structures.slots_of(type(instance))}
     found = {name: value for name, value in found.items() if value is not ABSENT}

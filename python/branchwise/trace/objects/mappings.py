@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, SupportsIndex
 
 from branchwise.base.dtypes import INT64
 from branchwise.base.errors import TraceError
 from branchwise.core import flags, numbers, operands, sites, structures
 from branchwise.core.context import Flag, plainly
-from branchwise.core.numbers import Number
+from branchwise.core.numbers import Integer, Number
 from branchwise.core.schemas import Mode
-from branchwise.core.symbolic import ABSENT, Choice, Symbolic, may_be_absent, needs_value
-from branchwise.core.tensor import Tensor
+from branchwise.core.symbolic import ABSENT, Choice, Symbolic, flag_of, may_be_absent, needs_value
+from branchwise.core.tensor import Numeric, Tensor
 from branchwise.trace.flow import branches, leaves
 from branchwise.trace.objects import constness, lookups, polyfilled, sequences
 from branchwise.trace.state import mutation
@@ -23,24 +23,24 @@ from branchwise.trace.state.tracer import Tracer
 _MAX_SORTED = 16  # Keys whose order depends on the run. Sorting them takes ops in the square of that.
 
 
-def find(trace: Tracer, mapping: Any, key: Any) -> Any:
+def find(trace: Tracer, mapping: object, key: object) -> object:
     """Return what a dict holds for a fixed key, which may be absent."""
     constness.require_pure_key(trace, key)
     return lookups.stored_item(trace, mapping, key)
 
 
-def _with_fixed_key(trace: Tracer, key: Any, action: Callable[[Any], Any]) -> Any:
+def _with_fixed_key(trace: Tracer, key: object, action: Callable[[Any], object]) -> object:
     if type(key) is tuple:
         return branches.split_all(trace, key, lambda *parts: action(parts))
     return branches.split(trace, key, action)
 
 
 def look_up(
-    trace: Tracer, mapping: Any, key: Any, found: Callable[[Any], Any], missing: Callable[[Any], Any]
-) -> Any:
+    trace: Tracer, mapping: Any, key: object, found: Callable[[Any], object], missing: Callable[[Any], object]
+) -> object:
     """Return `found(mapping[key])`, or `missing(key)` where there is no such key."""
 
-    def one_key(fixed: Any) -> Any:
+    def one_key(fixed: Any) -> object:
         if type(fixed) is tuple and not constness.is_fixed(trace, fixed):
             polyfilled.retry_for(trace, mapping)
         value = (
@@ -57,12 +57,12 @@ def look_up(
     return _with_fixed_key(trace, key, one_key)
 
 
-def _find_by_value(trace: Tracer, mapping: Any, key: Any) -> Any:
+def _find_by_value(trace: Tracer, mapping: object, key: Numeric) -> Any:
     if type(key) is Tensor and key.is_array:
         raise TypeError("unhashable type: 'numpy.ndarray'")
     if trace.speculating:
         raise needs_value("this key", "a dict")
-    options: list[tuple[Flag, Any]] = [
+    options: list[tuple[Flag, object]] = [
         (trace.truth(trace.compare("eq", key, candidate)), value)
         for candidate, value in trace.outside.contents(mapping).items()
         if operands.is_numeric(candidate)
@@ -71,7 +71,7 @@ def _find_by_value(trace: Tracer, mapping: Any, key: Any) -> Any:
 
 
 def get_item(trace: Tracer, mapping: Any, key: Any) -> Any:
-    def missing(fixed: Any) -> Any:
+    def missing(fixed: object) -> object:
         if hook := lookups.python_method(trace, mapping, "__missing__"):
             return trace.call(hook, (fixed,), {})
         if isinstance(mapping, collections.defaultdict) and mapping.default_factory is not None:
@@ -85,15 +85,15 @@ def get_item(trace: Tracer, mapping: Any, key: Any) -> Any:
 
 def contains(trace: Tracer, mapping: Any, key: Any) -> Any:
     if not isinstance(key, (Symbolic, tuple)) and may_be_absent(value := find(trace, mapping, key)):
-        return numbers.number(flags.negate(trace, value.flag_of(ABSENT)))
+        return numbers.boolean(flags.negate(trace, value.flag_of(ABSENT)))
     return look_up(trace, mapping, key, lambda _: True, lambda _: False)
 
 
 def _absence(trace: Tracer, value: Any) -> Flag:
-    return flags.simplify(trace, value.flag_of(ABSENT)) if type(value) is Choice else value is ABSENT
+    return flags.simplify(trace, flag_of(value, ABSENT))
 
 
-def store(trace: Tracer, table: Any, key: Any, value: Any) -> None:
+def store(trace: Tracer, table: dict[Hashable, object], key: object, value: object) -> None:
     """Write to a dict of the trace's own, or delete from it if `value` is `ABSENT`."""
     constness.require_pure_key(trace, key)
     old = plainly(dict.get, table, key, ABSENT)
@@ -110,7 +110,7 @@ def store(trace: Tracer, table: Any, key: Any, value: Any) -> None:
     base.__setitem__(table, key, value)
 
 
-def _rank_last(trace: Tracer, table: Any, key: Any, is_new: Flag) -> None:
+def _rank_last(trace: Tracer, table: dict[Hashable, object], key: object, is_new: Flag) -> None:
     """Put a key after all the others, in the runs in which it is new."""
     ranks = trace.key_ranks.get(id(table)) or {known: at for at, known in enumerate(table)}
     highest = trace.constant(0)
@@ -119,7 +119,7 @@ def _rank_last(trace: Tracer, table: Any, key: Any, is_new: Flag) -> None:
     last = trace.emit("add", (highest, trace.constant(1)))
     before = numbers.value_of(trace, ranks.get(key, 0))
     rank = trace.emit("where", (flags.as_value(trace, is_new), last, before))
-    trace.key_ranks[id(table)] = {**ranks, key: numbers.number(rank)}
+    trace.key_ranks[id(table)] = {**ranks, key: numbers.integer(rank)}
 
 
 def set_item(trace: Tracer, mapping: Any, key: Any, value: Any) -> None:
@@ -155,7 +155,7 @@ def _delete(table: Any, key: Any) -> None:
     structures.base_of(table).__delitem__(table, key)
 
 
-def entries(trace: Tracer, mapping: Any, kind: str, *, in_order: bool = True) -> list[Any]:
+def entries(trace: Tracer, mapping: object, kind: str, *, in_order: bool = True) -> list[object]:
     """Return the slots of `mapping.keys()`, `.values()` or `.items()`."""
     table = trace.outside.contents(mapping)
     slots = {}
@@ -175,12 +175,12 @@ def entries(trace: Tracer, mapping: Any, kind: str, *, in_order: bool = True) ->
     return _sorted_by_rank(trace, [(ranks[key], slot) for key, slot in slots.items()])
 
 
-def _sorted_by_rank(trace: Tracer, ranked: list[tuple[Any, Any]]) -> list[Any]:
+def _sorted_by_rank(trace: Tracer, ranked: list[tuple[SupportsIndex, object]]) -> list[object]:
     """Return the slots in the order of their run-time ranks."""
     if len(ranked) > _MAX_SORTED:
         raise constness.unknown_order()
     ranks = [numbers.value_of(trace, rank) for rank, _ in ranked]
-    options: list[list[tuple[Flag, Any]]] = [[] for _ in ranked]
+    options: list[list[tuple[Flag, object]]] = [[] for _ in ranked]
     for mine, (_, slot) in enumerate(ranked):
         position = trace.constant(0)
         for other, rank in enumerate(ranks):  # Missing keys may tie, and then keep their places.
@@ -195,7 +195,7 @@ def _sorted_by_rank(trace: Tracer, ranked: list[tuple[Any, Any]]) -> list[Any]:
 class Cursor:
     """Follows a dict that may change while it is being iterated over."""
 
-    def __init__(self, trace: Tracer, mapping: Any, kind: str) -> None:
+    def __init__(self, trace: Tracer, mapping: object, kind: str) -> None:
         self.trace = trace
         self.table = trace.outside.contents(mapping)
         self.kind = kind
@@ -216,14 +216,14 @@ class Cursor:
         pairs = [
             [_absence(trace, table.get(key, ABSENT)) for table in (self.before, self.table)] for key in keys
         ]
-        moved = [[numbers.number(flag) for flag in pair] for pair in pairs if pair[0] is not pair[1]]
+        moved = [[numbers.boolean(flag) for flag in pair] for pair in pairs if pair[0] is not pair[1]]
         growth = sum(was - now for was, now in moved)
         operands.check(growth == 0, RuntimeError, "dictionary changed size during iteration")
         message = "{}: a dict's keys were replaced during a loop over it. Loop over `list(...)` of it."
         for was, now in moved:
             operands.check(was == now, TraceError, message, sites.label(trace.site))
 
-    def item(self, pair: Any) -> Any:
+    def item(self, pair: tuple[Hashable, object]) -> Any:
         """Return what the iteration yields now for one of `pairs`."""
         self.check()
         key, value = pair
@@ -234,13 +234,13 @@ class Cursor:
         return value if self.kind == "values" else (key, value)
 
 
-def cursor_over(trace: Tracer, iterable: Any) -> Cursor | None:
+def cursor_over(trace: Tracer, iterable: object) -> Cursor | None:
     """Return a cursor if this is a dict, or a view of one, that iterates in the ordinary way."""
     if view := trace.dict_views.get(id(iterable)):
-        return Cursor(trace, view[1], view[2])
+        return Cursor(trace, view.table, view.kind)
     is_plain = isinstance(iterable, dict) and not lookups.python_method(trace, iterable, "__iter__")
     return Cursor(trace, iterable, "keys") if is_plain else None
 
 
-def length(trace: Tracer, mapping: Any) -> Any:
+def length(trace: Tracer, mapping: object) -> Integer:
     return sequences.length(trace, tuple(trace.outside.contents(mapping).values()))

@@ -24,19 +24,19 @@ _SEQUENCES = (list, tuple)
 _MAX_DEPTH = 32
 
 
-def split_all(trace: Tracer, values: Sequence[Any], action: Callable[..., Any]) -> Any:
+def split_all(trace: Tracer, values: Sequence[object], action: Callable[..., object]) -> object:
     """Return `action(*values)`, traced for each dtype that NumPy may find for the lists among them."""
     for position, value in enumerate(values):
         if type(value) in _SEQUENCES and _holds_mixed(trace, value, 0):
 
-            def with_dtype(dtype: DType, at: int = position) -> Any:
+            def with_dtype(dtype: DType, at: int = position) -> object:
                 uniform = (*values[:at], _cast(trace, values[at], dtype), *values[at + 1 :])
                 return split_all(trace, uniform[at + 1 :], functools.partial(action, *uniform[: at + 1]))
 
             return branches.select(trace, _possible_dtypes(trace, value), with_dtype, Mode.WIDENING)
         if type(value) in _SEQUENCES and _may_be_empty_and_narrow(trace, value):
 
-            def with_items(items: Any, at: int = position) -> Any:
+            def with_items(items: object, at: int = position) -> object:
                 return split_all(trace, values[at + 1 :], functools.partial(action, *values[:at], items))
 
             is_filled = numbers.truth(trace, numbers.value_of(trace, sequences.length(trace, value)))
@@ -45,7 +45,7 @@ def split_all(trace: Tracer, values: Sequence[Any], action: Callable[..., Any]) 
     return action(*values)
 
 
-def _may_be_empty_and_narrow(trace: Tracer, value: Any) -> bool:
+def _may_be_empty_and_narrow(trace: Tracer, value: object) -> bool:
     """Whether a list may be empty, and so give float64, where its items' dtype would soon wrap around."""
     slots = sequences.slots_of(trace, value)
     if not slots or not all(type(slot) is Run or may_be_absent(slot) for slot in slots):
@@ -55,7 +55,7 @@ def _may_be_empty_and_narrow(trace: Tracer, value: Any) -> bool:
     return any(dtype.kind == "u" or (dtype.kind == "i" and dtype.itemsize < 4) for dtype in dtypes)
 
 
-def _possible_dtypes(trace: Tracer, value: Any) -> list[tuple[Flag, DType]]:
+def _possible_dtypes(trace: Tracer, value: object) -> list[tuple[Flag, DType]]:
     schema = Joiner(trace, trace.site, 0, Mode.EXACT).schema_of(tuple(sequences.slots_of(trace, value)))
     dtypes = list(dict.fromkeys(each.dtype for scalar in _scalars(schema) for each in _types_of(scalar)))
     seen = _dtypes_in(trace, value, dtypes)
@@ -70,15 +70,14 @@ def _possible_dtypes(trace: Tracer, value: Any) -> list[tuple[Flag, DType]]:
 
 
 def _holds_mixed(trace: Tracer, value: Any, depth: int) -> bool:
-    kind = type(value)
-    if kind is Run:
+    if type(value) is Run:
         return _is_mixed_schema(value.schema)
-    if kind is Choice:
+    if type(value) is Choice:
         present = [option for _, option in value.options if option is not ABSENT]
         if _are_mixed([_schema_of(option) for option in present]):
             return True
         return any(_holds_mixed(trace, option, depth) for option in present)
-    if kind in _SEQUENCES and depth < _MAX_DEPTH and (kind is tuple or trace.life_of(value)):
+    if type(value) in _SEQUENCES and depth < _MAX_DEPTH and (type(value) is tuple or trace.life_of(value)):
         return any(_holds_mixed(trace, item, depth + 1) for item in value if type(item) not in (int, float))
     return retyped.is_retyped(value) and _is_mixed_schema(scalar_schemas.scalar_schema(value))
 
@@ -96,7 +95,7 @@ def _are_mixed(options: list[Scalar | None]) -> bool:
     return len(kinds) > 1 and None not in kinds
 
 
-def _schema_of(item: Any) -> Scalar | None:
+def _schema_of(item: object) -> Scalar | None:
     """Return the schema of a scalar, or that of an array's elements."""
     item = operands.lift(item)
     return (
@@ -134,10 +133,10 @@ def _scalars(schema: Schema | None) -> Iterator[Scalar]:
         yield from _scalars(child)
 
 
-def _dtypes_in(trace: Tracer, value: Any, dtypes: list[DType]) -> Any:
+def _dtypes_in(trace: Tracer, value: object, dtypes: list[DType]) -> object:
     """Return an integer with a bit for each of the dtypes that a nested list holds in this run."""
 
-    def of_item(item: Any) -> Any:
+    def of_item(item: object) -> object:
         if type(item) in _SEQUENCES:
             return _dtypes_in(trace, item, dtypes)
         schema = _schema_of(item)
@@ -157,7 +156,7 @@ def _dtypes_in(trace: Tracer, value: Any, dtypes: list[DType]) -> Any:
     )
 
 
-def _cast(trace: Tracer, value: Any, dtype: DType) -> Any:
+def _cast(trace: Tracer, value: object, dtype: DType) -> object:
     if type(value) is Choice:
         return branches.split(trace, value, lambda option: _cast(trace, option, dtype))
     value = operands.lift(value)
@@ -165,6 +164,6 @@ def _cast(trace: Tracer, value: Any, dtype: DType) -> Any:
         return value.astype(dtype, copy=False)
     if type(value) not in _SEQUENCES:
         return retyped.cast(trace, value, dtype) if scalar_schemas.scalar_schema(value) else value
-    items: list[Any] = context.own(trace, [])
+    items: list[object] = context.own(trace, [])
     iterators.for_each(trace, value, lambda item: sequences.append(trace, items, _cast(trace, item, dtype)))
     return items if type(value) is list else tuple(items)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 from branchwise.core.context import refuse
 from branchwise.core.journal import Place
-from branchwise.core.symbolic import ABSENT
+from branchwise.core.symbolic import ABSENT, Exit
 from branchwise.trace.flow import branches, loops, raising, sides
 from branchwise.trace.objects import iterators, pulling
 from branchwise.trace.state.tracer import Tracer
@@ -16,14 +15,14 @@ from branchwise.trace.state.tracer import Tracer
 class Overrun:
     """Advances an iterator after its loop may have ended, and afterwards takes that back where it had."""
 
-    def __init__(self, trace: Tracer, iterator: Any) -> None:
+    def __init__(self, trace: Tracer, iterator: object) -> None:
         self.trace = trace
         self.iterator = iterator
         self.site, self.start = trace.site, trace.tick()
         self.spoiled: dict[int, object] = {}
-        self.writes: list[tuple[Any, list[tuple[Place, Any]]]] = []
+        self.writes: list[tuple[Exit, list[tuple[Place, object]]]] = []
 
-    def advance(self, outcome: Any) -> Any:
+    def advance(self, outcome: Exit) -> object:
         """Return the next item, or `ABSENT`. `outcome` says where the loop has ended already."""
         trace = self.trace
         behind = iterators.behind(trace, self.iterator)
@@ -57,6 +56,6 @@ class Overrun:
                 branches.split(trace, outcome, partial(self._undo, writes))
         trace.overrun.update(self.spoiled)
 
-    def _undo(self, writes: list[tuple[Place, Any]], ending: Any) -> None:
+    def _undo(self, writes: list[tuple[Place, object]], ending: Exit) -> None:
         for place, old in writes if ending is not None else ():
             self.trace.journal.write(place, old)

@@ -9,7 +9,6 @@ from __future__ import annotations
 import collections
 import functools
 from collections.abc import Callable
-from typing import Any
 
 from branchwise.base.errors import TraceError
 from branchwise.core import operands, sites
@@ -24,7 +23,7 @@ def is_wanted(trace: Tracer) -> bool:
     return sites.key_of(trace.site) in trace.hints.polyfilled
 
 
-def retry_for(trace: Tracer, container: Any) -> None:
+def retry_for(trace: Tracer, container: object) -> None:
     """Start again if a polyfill of this container is still untried."""
     life = trace.life_of(container)
     if life is None or id(container) in trace.outside.origins:
@@ -36,7 +35,7 @@ def retry_for(trace: Tracer, container: Any) -> None:
         raise Retry
 
 
-def members_of(trace: Tracer, value: Any, *, in_order: bool = True) -> Any:
+def members_of(trace: Tracer, value: object, *, in_order: bool = True) -> object:
     """Return what iteration over a polyfill visits, and any other value unchanged."""
     if not isinstance(value, StandIn):
         return value
@@ -48,7 +47,7 @@ def members_of(trace: Tracer, value: Any, *, in_order: bool = True) -> Any:
     return members_of(trace, trace.get_attribute(value, "members"))
 
 
-def resize_check(trace: Tracer, iterable: Any) -> Callable[[], Any] | None:
+def resize_check(trace: Tracer, iterable: object) -> Callable[[], object] | None:
     """Return a function that raises what a step of an iteration that starts now would, if there is such."""
     if isinstance(iterable, (set, collections.deque)):
         container = trace.outside.contents(iterable)
@@ -66,7 +65,7 @@ def resize_check(trace: Tracer, iterable: Any) -> Callable[[], Any] | None:
     return check
 
 
-def _require_unchanged(container: Any, items: tuple[Any, ...]) -> None:
+def _require_unchanged(container: set[object] | collections.deque[object], items: tuple[object, ...]) -> None:
     is_resized = len(container) != len(items)
     if isinstance(container, set):
         if is_resized:

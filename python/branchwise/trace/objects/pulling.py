@@ -24,36 +24,37 @@ from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 
 
-def iterator_of(trace: Tracer, iterable: Any) -> Any:
+def iterator_of(trace: Tracer, iterable: Any) -> object:
     """Return `iter(iterable)`, which yields no item that may be absent."""
     if host_calls.is_host(iterable):
         return trace.call(iter, (iterable,), {})
     iterable = source_of(trace, iterable)
-    kind = type(iterable)
-    if kind is iterators.Stream:
+    if type(iterable) is iterators.Stream:
         return iterable
-    if kind is Mismatch:
+    if type(iterable) is Mismatch:
         raise iterable.error()
-    if kind is Number:
+    if type(iterable) is Number:
         raise TypeError(f"'{iterable.type.__name__}' object is not iterable")
-    if kind in (Choice, Text, iterators.Range):
+    if type(iterable) in (Choice, Text, iterators.Range):
         raise needs_value(iterable.description, "iterating step by step")
     if method := lookups.python_method(trace, iterable, "__iter__"):
         return trace.call(method, (), {})
-    if kind is Tensor:
+    if type(iterable) is Tensor:
         return context.own(trace, pull_indexed(as_indexed(trace, iterable)))  # type: ignore[arg-type]
     if cursor := mappings.cursor_over(trace, iterable):
         return context.own(trace, _pull_entries(trace, cursor))
     if (slots := stored_slots(trace, iterable)) is not None:
         return context.own(trace, _pull_slots(trace, slots))
-    if not hasattr(kind, "__iter__") and (method := lookups.python_method(trace, iterable, "__getitem__")):
+    if not hasattr(type(iterable), "__iter__") and (
+        method := lookups.python_method(trace, iterable, "__getitem__")
+    ):
         return context.own(trace, _pull_by_index(trace, method))
     trace.outside.guard_items(iterable)
     iterator = plainly(iter, iterable)
     return iterator if iterator is iterable else context.own(trace, iterator)
 
 
-def pull_indexed(indexed: iterators.Indexed) -> Iterator[Any]:
+def pull_indexed(indexed: iterators.Indexed) -> Iterator[object]:
     position = 0
     while True:
         size = indexed.length()
@@ -65,7 +66,7 @@ def pull_indexed(indexed: iterators.Indexed) -> Iterator[Any]:
         position += 1
 
 
-def _pull_slots(trace: Tracer, slots: Sequence[Any]) -> Iterator[Any]:
+def _pull_slots(trace: Tracer, slots: Sequence[object]) -> Iterator[Any]:
     for stored in slots:
         trace.note_step_over(slots)
         slot = flags.narrow(trace, stored)
@@ -76,12 +77,12 @@ def _pull_slots(trace: Tracer, slots: Sequence[Any]) -> Iterator[Any]:
     trace.note_step_over(slots)
 
 
-def _pull_entries(trace: Tracer, cursor: mappings.Cursor) -> Iterator[Any]:
+def _pull_entries(trace: Tracer, cursor: mappings.Cursor) -> Iterator[object]:
     yield from map(cursor.item, _pull_slots(trace, cursor.pairs))
     cursor.check()
 
 
-def _pull_by_index(trace: Tracer, method: Any) -> Iterator[Any]:
+def _pull_by_index(trace: Tracer, method: object) -> Iterator[object]:
     for position in range(loops.MAX_TRIPS + 1):
         try:
             yield trace.call(method, (position,), {})
@@ -89,7 +90,7 @@ def _pull_by_index(trace: Tracer, method: Any) -> Iterator[Any]:
             return
 
 
-def advance(trace: Tracer, iterator: Any) -> Any:
+def advance(trace: Tracer, iterator: object) -> object:
     """Return an iterator's next item, or `ABSENT`."""
     iterators.require_usable(trace, iterator)
     try:
@@ -104,7 +105,7 @@ def advance(trace: Tracer, iterator: Any) -> Any:
         return ABSENT
 
 
-def _call_next(trace: Tracer, method: Any) -> Any:
+def _call_next(trace: Tracer, method: object) -> object:
     """Call a `__next__`, which must not end under a run-time test."""
     site, known = trace.site, len(trace.deferred_errors)
     item = trace.call(method, (), {})
@@ -117,24 +118,23 @@ def _call_next(trace: Tracer, method: Any) -> Any:
     raise needs_value("where this iterator ends", "iterating step by step")
 
 
-def pull(trace: Tracer, iterable: Any) -> Iterator[Any]:
+def pull(trace: Tracer, iterable: object) -> Iterator[Any]:
     """Yield the items to code that is not converted."""
     iterator = iterator_of(trace, iterable)
     while (item := advance(trace, iterator)) is not ABSENT:
         yield item
 
 
-def source_of(trace: Tracer, iterable: Any) -> Any:
+def source_of(trace: Tracer, iterable: object) -> object:
     """Return what holds an iterable's items."""
     if type(iterable) is Foreign:
         raise iterable.refusal("iteration")
     return operands.lift(polyfilled.members_of(trace, iterable))
 
 
-def as_indexed(trace: Tracer, iterable: Any) -> Indexed | None:
+def as_indexed(trace: Tracer, iterable: object) -> Indexed | None:
     """Return a view by position of an iterable that has one. A stream is not yet taken."""
-    kind = type(iterable)
-    if kind is Tensor:
+    if type(iterable) is Tensor:
         if not iterable.ndim:
             raise TypeError(
                 "iteration over a 0-d array"
@@ -144,19 +144,19 @@ def as_indexed(trace: Tracer, iterable: Any) -> Indexed | None:
         size = iterable.shape[0]
         is_data = not iterable.value.is_constant
         return Indexed(lambda: size, lambda at: tensor.settled(iterable[at]), prefers_rolling=is_data)
-    if kind is range or kind is Range:
-        size = iterable.length if kind is Range else plainly(len, iterable)
+    if type(iterable) is range or type(iterable) is Range:
+        size = iterable.length if type(iterable) is Range else plainly(len, iterable)
         return Indexed(lambda: size, functools.partial(iterators.range_item, trace, iterable))
-    if kind is Stream:
+    if type(iterable) is Stream:
         return iterable.indexed if iterable.can_push(trace) else None
-    if kind in (list, tuple):
+    if type(iterable) in (list, tuple):
         return Indexed(
             lambda: sequences.length(trace, iterable), functools.partial(sequences.get_item, trace, iterable)
         )
     return None
 
 
-def stored_slots(trace: Tracer, iterable: Any) -> Sequence[Any] | None:
+def stored_slots(trace: Tracer, iterable: object) -> Sequence[object] | None:
     if is_python_class(type(iterable)) and lookups.python_method(trace, iterable, "__iter__"):
         return None
     if isinstance(iterable, (list, tuple)):
@@ -164,7 +164,7 @@ def stored_slots(trace: Tracer, iterable: Any) -> Sequence[Any] | None:
     if isinstance(iterable, dict):
         return mappings.entries(trace, iterable, "keys")
     if view := trace.dict_views.get(id(iterable)):
-        return mappings.entries(trace, view[1], view[2])
+        return mappings.entries(trace, view.table, view.kind)
     if isinstance(iterable, (set, collections.deque)):
         return list(trace.outside.contents(iterable))
     return None

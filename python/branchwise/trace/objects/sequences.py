@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from branchwise import numpy_api
 from branchwise._engine import Value
 from branchwise.base.dtypes import INT64
-from branchwise.core import flags, numbers, operands, scalar_schemas, schemas
+from branchwise.core import context, flags, numbers, operands, scalar_schemas, schemas
 from branchwise.core.aliasing import Life
 from branchwise.core.context import Flag, plainly, refuse
-from branchwise.core.numbers import Number
-from branchwise.core.schemas import Many, Mode, Run, is_ragged
+from branchwise.core.numbers import Integer, Number
+from branchwise.core.schemas import Many, Mode, Run, Schema, is_ragged
 from branchwise.core.symbolic import ABSENT, DEAD, Choice, Symbolic, may_be_absent, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches, leaves, retyped
@@ -27,30 +27,32 @@ _MAX_SPLITS = 6  # Past this many slots that may be absent, tracing each combina
 _SLICE = 8
 
 
-def slots_of(trace: Tracer, sequence: Any) -> Sequence[Any]:
+def slots_of(trace: Tracer, sequence: object) -> Sequence[Any]:
     """Return a sequence's slots, with the presence that the enclosing branches imply."""
-    slots: Sequence[Any] = trace.outside.contents(sequence)
+    slots: Sequence[object] = trace.outside.contents(sequence)
     if Choice not in set(map(type, slots)):
         return slots
     narrowed = (flags.narrow(trace, slot) for slot in slots)
     return [slot for slot in narrowed if slot is not ABSENT]
 
 
-def _is_definite(slot: Any) -> bool:
+def _is_definite(slot: object) -> bool:
     return type(slot) is not Run and not may_be_absent(slot)
 
 
-def _count(trace: Tracer, slot: Any) -> Any:
+def _count(trace: Tracer, slot: object) -> Integer:
     """Return how many items one slot holds."""
     if type(slot) is Run:
         trace.note_read(slot.life)
-        return numbers.number(trace.emit("list_length", slot.lists[:1]))
+        return numbers.integer(trace.emit("list_length", slot.lists[:1]))
     if not may_be_absent(slot):
         return 1
-    return numbers.number(trace.cast(flags.as_value(trace, flags.negate(trace, slot.flag_of(ABSENT))), INT64))
+    return numbers.integer(
+        trace.cast(flags.as_value(trace, flags.negate(trace, slot.flag_of(ABSENT))), INT64)
+    )
 
 
-def length(trace: Tracer, sequence: Any) -> Any:
+def length(trace: Tracer, sequence: Any) -> Integer:
     slots = slots_of(trace, sequence)
     if not is_ragged(slots):
         return len(slots)
@@ -62,40 +64,42 @@ def length(trace: Tracer, sequence: Any) -> Any:
     return total
 
 
-def as_run(trace: Tracer, slots: Sequence[Any], *others: Any) -> Run:
+def as_run(trace: Tracer, slots: Sequence[object], *others: object) -> Run:
     """Return all the slots as one run, in a schema that fits `others` too."""
     joiner = Joiner(trace, trace.site, trace.tick(), Mode.STRICT)
     many = joiner.many([joiner.schema_of(slot) for slot in (*slots, *others)], "the list")
     if type(many) is not Many:
-        raise many.mismatch.error()  # type: ignore[union-attr]
+        raise many.mismatch.error()
     if len(slots) == 1 and type(slots[0]) is Run and slots[0].schema is many.item:
         return slots[0]
     lists, sources = leaves.pack(trace, many, slots)
     return _new_run(trace, many.item, lists, sources)
 
 
-def _new_run(trace: Tracer, schema: Any, lists: Sequence[Value], sources: list[Any]) -> Run:
+def _new_run(trace: Tracer, schema: Schema | None, lists: Sequence[Value], sources: list[object]) -> Run:
     life = Life(trace.tick(), trace.site, is_run=True)
     leaves.link(trace, [life], [sources])
     return Run(schema, tuple(lists), life)
 
 
-def edited(trace: Tracer, run: Run, op: str, index: Any, *item: Any) -> Run:
-    sources: list[Any] = [run]
+def edited(trace: Tracer, run: Run, op: str, index: Integer, *item: object) -> Run:
+    sources: list[object] = [run]
     values = leaves.item_leaves(trace, Many(run.schema), item[0], sources) if item else []
     position = numbers.value_of(trace, index)
     lists = [trace.emit(op, (items, position, *values[at : at + 1])) for at, items in enumerate(run.lists)]
     return _new_run(trace, run.schema, lists, sources)
 
 
-def has_few_shapes(trace: Tracer, sequence: Any) -> bool:
+def has_few_shapes(trace: Tracer, sequence: object) -> bool:
     """Whether each combination of the items that may be present can be traced."""
     slots = slots_of(trace, sequence)
     tests = {id(slot.flag_of(ABSENT)) for slot in slots if may_be_absent(slot)}
     return len(tests) <= _MAX_SPLITS and Run not in set(map(type, slots))
 
 
-def with_definite_items(trace: Tracer, sequence: Any, action: Callable[[list[Any]], Any], use: str) -> Any:
+def with_definite_items(
+    trace: Tracer, sequence: object, action: Callable[[list[object]], object], use: str
+) -> Any:
     """Return `action(items)`, traced for each combination of items that may be present."""
     slots = slots_of(trace, sequence)
     if not has_few_shapes(trace, sequence):
@@ -104,13 +108,13 @@ def with_definite_items(trace: Tracer, sequence: Any, action: Callable[[list[Any
     if uncertain is None:
         return action(list(slots))
 
-    def again() -> Any:
+    def again() -> object:
         return with_definite_items(trace, slots if type(slots) is tuple else tuple(slots), action, use)
 
     return branches.cond(trace, uncertain.flag_of(ABSENT), again, again, Mode.EXACT)
 
 
-def as_position(sequence: Any, key: Any) -> Any:
+def as_position(sequence: object, key: object) -> Any:
     if type(key) is int:
         return key
     if not isinstance(key, Symbolic) and not hasattr(key, "__index__"):
@@ -118,7 +122,7 @@ def as_position(sequence: Any, key: Any) -> Any:
     return numpy_api.as_index(key)
 
 
-def is_within_definite(slots: Sequence[Any], index: Any) -> bool:
+def is_within_definite(slots: Sequence[object], index: Integer) -> bool:
     if type(index) is not int:
         return False
     return not is_ragged(slots[: index + 1] if index >= 0 else slots[index:])
@@ -161,15 +165,15 @@ def get_item(trace: Tracer, sequence: Any, key: Any) -> Any:
     return _pick(trace, slots, index + size * (index < 0))
 
 
-def _look_up_scalar(trace: Tracer, slots: Sequence[Any], schema: Any, index: Any) -> Any:
+def _look_up_scalar(trace: Tracer, slots: Sequence[Any], schema: Any, index: Integer) -> Any:
     table = numpy_api.as_tensor(list(slots), schema.dtype)
     found = table[index]
     return numbers.number(found.value) if schema.is_weak else found
 
 
-def _pick(trace: Tracer, slots: Sequence[Any], position: Any) -> Any:
-    options: list[tuple[Flag, Any]] = []
-    before: Any = 0
+def _pick(trace: Tracer, slots: Sequence[Any], position: Integer) -> Any:
+    options: list[tuple[Flag, object]] = []
+    before: Integer = 0
     for slot in slots:
         is_here = position == before
         chosen: Flag = is_here if isinstance(is_here, bool) else is_here.value
@@ -185,7 +189,7 @@ def slice_bounds(key: slice) -> list[Any]:
     return [None if bound is None else as_index(bound) for bound in (key.start, key.stop, key.step)]
 
 
-def as_index(value: Any) -> Any:
+def as_index(value: object) -> object:
     trace = current()
     return branches.split(trace, retyped.as_index(trace, value), numpy_api.as_index)
 
@@ -195,7 +199,7 @@ def get_slice(trace: Tracer, sequence: Any, key: slice) -> Any:
     slots = slots_of(trace, sequence)
     make = list if isinstance(sequence, list) else tuple
 
-    def finish(items: Any) -> Any:
+    def finish(items: Iterable[object]) -> Any:
         result = make(items)
         if make is list:
             trace.register(result)
@@ -220,14 +224,14 @@ def get_slice(trace: Tracer, sequence: Any, key: slice) -> Any:
     return finish([_new_run(trace, run.schema, lists, [run])])
 
 
-def append(trace: Tracer, sequence: list[Any], item: Any, /) -> None:
+def append(trace: Tracer, sequence: Sequence[object], item: object, /) -> None:
     if not mutation.may_skip_reading(trace, sequence):
         sequence = mutation.writable(trace, sequence, is_read=False)
         list.append(sequence, item)
     mutation.replay(trace, sequence, list.append, item)
 
 
-def stacked(trace: Tracer, sequence: Any, *, allow_empty: bool = True) -> Tensor:
+def stacked(trace: Tracer, sequence: object, *, allow_empty: bool = True) -> Tensor:
     """Return a sequence of run-time length as one array, as `np.array` would."""
     run = run_of_arrays(trace, sequence)
     if run.schema is None and allow_empty:
@@ -236,14 +240,13 @@ def stacked(trace: Tracer, sequence: Any, *, allow_empty: bool = True) -> Tensor
     return result[:, 0] if type(run.schema) is schemas.Array and not run.schema.dims else result
 
 
-def run_of_arrays(trace: Tracer, sequence: Any) -> Run:
+def run_of_arrays(trace: Tracer, sequence: object) -> Run:
     """Return a run of arrays or scalars. Nested sequences and mixed items become arrays."""
     run = as_run(trace, slots_of(trace, sequence))
     if type(run.schema) in (schemas.Record, schemas.Options):
-        arrays: list[Any] = []
-        trace.register(arrays)
+        arrays: list[object] = context.own(trace, [])
 
-        def add(item: Any) -> None:
+        def add(item: object) -> None:
             append(trace, arrays, branches.split(trace, item, numpy_api.as_tensor, Mode.STRICT))
 
         iterators.for_each(trace, (run,), add)

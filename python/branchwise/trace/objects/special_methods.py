@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable
-from typing import Any
 
 from branchwise.base.errors import TraceError
 from branchwise.core import sites, structures
@@ -23,7 +22,7 @@ VALUES = ("__hash__", *_COMPARING, "__index__", "__int__", "__float__", "__bool_
 TEXTS = ("__repr__", "__str__", "__format__")
 
 
-def is_users(method: Any) -> bool:
+def is_users(method: object) -> bool:
     if type(method) is not types.FunctionType or not purity.is_converted(method):
         return False
     filename = method.__code__.co_filename
@@ -31,7 +30,7 @@ def is_users(method: Any) -> bool:
     return not (is_generated or sites.is_ours(filename) or sites.is_standard_library(filename))
 
 
-def first_impure(trace: Tracer, instance: Any, names: tuple[str, ...]) -> str | None:
+def first_impure(trace: Tracer, instance: object, names: tuple[str, ...]) -> str | None:
     """Return the first of these methods that has effects, or whose answer depends on the run."""
     kind = type(instance)
     if not structures.is_python_class(kind) or isinstance(instance, (Symbolic, type)):
@@ -49,7 +48,7 @@ def first_impure(trace: Tracer, instance: Any, names: tuple[str, ...]) -> str | 
     return None
 
 
-def is_pure(trace: Tracer, action: Callable[[], Any]) -> bool:
+def is_pure(trace: Tracer, action: Callable[[], object]) -> bool:
     """Trace an action and undo it. Return whether it has a fixed answer, and no effect but to cache that."""
     verdict, effects_before = True, trace.builder.effect_count
 
@@ -74,7 +73,7 @@ def is_pure(trace: Tracer, action: Callable[[], Any]) -> bool:
     return verdict
 
 
-def require_pure_check(trace: Tracer, kinds: Any, name: str, subject: Any) -> None:
+def require_pure_check(trace: Tracer, kinds: object, name: str, subject: object) -> None:
     """Try the hook by which a metaclass answers `isinstance` or `issubclass`."""
     if isinstance(kinds, (tuple, types.UnionType)):
         for kind in kinds if isinstance(kinds, tuple) else kinds.__args__:

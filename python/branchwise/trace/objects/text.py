@@ -16,7 +16,7 @@ from branchwise.core.arguments import call_flat
 from branchwise.core.context import plainly
 from branchwise.core.registry import handler_for
 from branchwise.core.storage import Sharing
-from branchwise.core.symbolic import Choice, Mismatch, Symbolic, Text
+from branchwise.core.symbolic import Choice, Mismatch, Symbolic, Text, alternatives
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches
 from branchwise.trace.objects import constness, host_calls, lookups, special_methods
@@ -32,7 +32,7 @@ STRING_METHODS = frozenset(
 )
 
 
-def apply(trace: Tracer, function: Callable[..., str], *parts: Any) -> Any:
+def apply(trace: Tracer, function: Callable[..., str], *parts: object) -> object:
     """Return the string `function(*parts)`: now if the parts are known, else as a `Text`."""
     if constness.is_fixed(trace, parts, special_methods.TEXTS):
         return plainly(function, *(constness.expose(trace, part) for part in parts))
@@ -45,17 +45,16 @@ def apply(trace: Tracer, function: Callable[..., str], *parts: Any) -> Any:
     return Text(function, tuple(_snapshot(trace, part) for part in parts))
 
 
-def _is_one_of_strings(value: Any) -> bool:
+def _is_one_of_strings(value: object) -> bool:
     return type(value) is Choice and all(type(option) is str for _, option in value.options)
 
 
-def is_string(value: Any) -> bool:
+def is_string(value: object) -> bool:
     """Whether this is a string on every path."""
-    options = [option for _, option in value.options] if type(value) is Choice else [value]
-    return all(type(option) in (str, Text) for option in options)
+    return all(type(option) in (str, Text) for option in alternatives(value))
 
 
-def is_growing(value: Any) -> bool:
+def is_growing(value: object) -> bool:
     """Whether this is a string with too many possible values to trace each."""
     if type(value) is not Choice:
         return type(value) is Text
@@ -63,7 +62,7 @@ def is_growing(value: Any) -> bool:
     return is_string(value) and (has_text or len(value.options) > _MAX_STRINGS)
 
 
-def extended(trace: Tracer, string: Any, tail: Any) -> Any:
+def extended(trace: Tracer, string: object, tail: Any) -> object:
     """Return `string + tail` as a flat tuple of pieces, which a loop can lengthen."""
 
     def extend(option: Any) -> Text:
@@ -77,7 +76,7 @@ def join_pieces(pieces: tuple[str, ...]) -> str:
     return "".join(pieces)
 
 
-def _snapshot(trace: Tracer, value: Any) -> Any:
+def _snapshot(trace: Tracer, value: object) -> object:
     """Return a copy that later writes do not reach."""
     if isinstance(value, (np.ndarray, _engine.VariableBase)):
         value = operands.lift(value)
@@ -105,18 +104,18 @@ def concatenate(*parts: str) -> str:
     return "".join(parts)
 
 
-def join_text(trace: Tracer, *parts: Any) -> Any:
+def join_text(trace: Tracer, *parts: object) -> object:
     return apply(trace, concatenate, *parts)
 
 
-def format_field(trace: Tracer, value: Any, conversion: str | None, specification: Any) -> Any:
+def format_field(trace: Tracer, value: object, conversion: str | None, specification: object) -> object:
     if conversion is not None:
         value = convert(trace, _CONVERSIONS[conversion], value)
     return _format(trace, value, specification)
 
 
 @handler_for(format)
-def _format(trace: Tracer, value: Any, specification: Any = "", /) -> Any:
+def _format(trace: Tracer, value: object, specification: object = "", /) -> object:
     if not isinstance(value, _engine.VariableBase) and (
         method := lookups.python_method(trace, value, "__format__")
     ):
@@ -126,11 +125,11 @@ def _format(trace: Tracer, value: Any, specification: Any = "", /) -> Any:
     return apply(trace, format, value, specification)
 
 
-def _has_default_format(value: Any) -> bool:
+def _has_default_format(value: object) -> bool:
     return not any("__format__" in vars(base) for base in type(value).__mro__[:-1])
 
 
-def convert(trace: Tracer, function: Callable[[Any], str], value: Any) -> Any:
+def convert(trace: Tracer, function: Callable[[Any], str], value: object) -> object:
     """Return `str(value)` or `repr(value)`."""
     if not isinstance(value, (Symbolic, _engine.VariableBase)):
         for name in ("__str__", "__repr__") if function is str else ("__repr__",):
@@ -144,7 +143,7 @@ def convert(trace: Tracer, function: Callable[[Any], str], value: Any) -> Any:
     return apply(trace, function, value)
 
 
-def call_string_method(name: str, keywords: tuple[str, ...], string: str, *args: Any) -> str:
+def call_string_method(name: str, keywords: tuple[str, ...], string: str, *args: object) -> str:
     result: str = call_flat(getattr(string, name), keywords, args)
     return result
 

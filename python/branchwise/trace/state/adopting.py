@@ -16,7 +16,7 @@ from branchwise.core.symbolic import Symbolic
 from branchwise.trace.state.tracer import Tracer
 
 
-def _count_references(items: list[Any], position: int) -> int:
+def _count_references(items: list[object], position: int) -> int:
     # Never through a variable: whether reading one adds a reference depends on the version of Python.
     return sys.getrefcount(items[position])
 
@@ -24,7 +24,7 @@ def _count_references(items: list[Any], position: int) -> int:
 _ONLY_IN_LIST = _count_references([object()], 0)
 
 
-def _other_references(items: list[Any], position: int) -> int:
+def _other_references(items: list[object], position: int) -> int:
     """Count the references to an item of a list, apart from the list's."""
     return _count_references(items, position) - _ONLY_IN_LIST
 
@@ -56,11 +56,11 @@ def adopt(trace: Tracer, box: list[Any], *owners: Any) -> Any:
     return value
 
 
-def is_supported_array(value: Any) -> bool:
+def is_supported_array(value: object) -> bool:
     return type(value) is np.ndarray and value.dtype in DTYPE_CODES
 
 
-def _adopt_held_arrays(trace: Tracer, made: Any) -> None:
+def _adopt_held_arrays(trace: Tracer, made: object) -> None:
     """Give a tensor to each array that only this new object leads to, such as a solver's `result.x`."""
     references: collections.Counter[int] = collections.Counter()
     pending = [made]
@@ -78,7 +78,7 @@ def _adopt_held_arrays(trace: Tracer, made: Any) -> None:
                 pending.append(item)
 
 
-def _held_by(holder: Any) -> list[Any]:
+def _held_by(holder: object) -> list[object]:
     if isinstance(holder, (Symbolic, type, FunctionType)):
         return []
     items = list(holder) if isinstance(holder, (list, tuple)) else []

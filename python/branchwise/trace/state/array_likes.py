@@ -21,7 +21,7 @@ from branchwise.core.symbolic import Symbolic
 from branchwise.core.tensor import Tensor
 
 # The ways to get at an object's data, by the attribute that offers each.
-CONVERSIONS: dict[str, Callable[[Any], Any]] = {
+CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "__array__": np.asarray,
     "__dlpack__": np.from_dlpack,
     **{name: operator.methodcaller(name) for name in ("to_numpy", "numpy")},
@@ -41,7 +41,7 @@ def is_array_like(value: object) -> bool:
     return (hasattr(kind, "__array__") or hasattr(kind, "__dlpack__")) and not callable(value)
 
 
-def is_plain(array: Any) -> bool:
+def is_plain(array: RealArray) -> bool:
     """Whether an `ndarray` computes as one: it is a `memmap`, or its class adds nothing."""
     kind = type(array)
     if kind is np.ndarray or kind is np.memmap:
@@ -50,7 +50,7 @@ def is_plain(array: Any) -> bool:
     return all(vars(base).keys() <= _BOILERPLATE for base in added) and not structures.instance_dict(array)
 
 
-def if_plain(array: Any) -> Any:
+def if_plain(array: RealArray) -> RealArray | None:
     return array if is_plain(array) else None
 
 
@@ -62,7 +62,7 @@ def is_traceable(kind: type) -> bool:
     )
 
 
-def _follow(value: Any, name: str, *rest: str) -> Any:
+def _follow(value: object, name: str, *rest: str) -> Any:
     return _follow(getattr(value, name)(), *rest) if rest else CONVERSIONS[name](value)
 
 
@@ -83,7 +83,7 @@ class Converter:
                 raise ValueError(f"{' and '.join(sorted(self.ways))} give different arrays")
         return np.asarray(first)
 
-    def __call__(self, value: Any) -> RealArray | None:
+    def __call__(self, value: object) -> RealArray | None:
         """Return what a pattern feeds. After a failure nothing fits, and the next trace says why."""
         try:
             return self.convert(value)
@@ -131,7 +131,7 @@ class Foreign(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             raise Retry
         return own_meaning(self.real, self.label, use)
 
-    def fact(self, name: str) -> Any:
+    def fact(self, name: str) -> object:
         """Return `shape`, `ndim`, `size` or `dtype`, if the object's is that of its data."""
         if is_traceable(type(self.real)):
             raise self.refusal(f"`.{name}`")
@@ -158,7 +158,7 @@ class Foreign(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             raise self.refusal(f"`{method}`")
         return self.converted()
 
-    def attribute(self, name: str) -> Any:
+    def attribute(self, name: str) -> object:
         if name == "__class__":
             return type(self.real)
         if name in ("shape", "ndim", "size", "dtype"):
@@ -172,14 +172,14 @@ class Foreign(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             return functools.partial(self._step, name)
         raise self.refusal(f"`.{name}`")
 
-    def _step(self, name: str, /, *args: Any, **kwargs: Any) -> Foreign:
+    def _step(self, name: str, /, *args: object, **kwargs: object) -> Foreign:
         if args or kwargs or not hasattr(type(self.real), name):
             raise self.refusal(f"`.{name}`")
         result = Foreign(getattr(self.real, name)(), self.location, f"{self.label}.{name}()")
         result.source = (self, name)
         return result
 
-    def _convert_by_method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    def _convert_by_method(self, name: str, /, *args: object, **kwargs: object) -> object:
         takes_options = name in ("to_numpy", "__array__") and not hasattr(self.real, "__array_function__")
         allowed = {"copy"} if args else {"dtype", "copy"}
         if (args or kwargs) and not (takes_options and len(args) <= 1 and kwargs.keys() <= allowed):
@@ -190,7 +190,7 @@ class Foreign(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         tensor = self.converted(name)
         return tensor.astype(tensor.dtype if dtype is None else dtype, copy=bool(kwargs.get("copy")))
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise self.refusal("this use")
 
     # For code that is not converted.
@@ -198,7 +198,7 @@ class Foreign(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     __index__ = __float__ = _refuse
     __hash__ = Symbolic.__hash__
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("_") or not hasattr(type(self.real), name):
             raise AttributeError(f"'{type(self.real).__name__}' object has no attribute '{name}'")
         return self.attribute(name)
@@ -207,7 +207,7 @@ class Foreign(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         return f"<{structures.kind_of(self.real)}>"
 
 
-def own_meaning(value: Any, label: str, use: str) -> TraceError:
+def own_meaning(value: object, label: str, use: str) -> TraceError:
     return refuse(
         f"`{label}` is {structures.kind_of(value)}, for which {use} has a meaning of its own that a graph "
         "cannot follow.",

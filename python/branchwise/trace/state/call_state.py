@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from branchwise._engine import Template
+
+# What a call keeps for its hosts: the arguments that patterns keep, then its `CallState`.
+Objects: TypeAlias = list[object]
 
 _BUFFERED = (io.BufferedWriter, io.BufferedRandom)
 
@@ -16,11 +19,11 @@ class CallState:
 
     def __init__(self) -> None:
         self.made: dict[int, Any] = {}  # What the call has made and stored outside, by the tracer's key.
-        self.host_objects: dict[int, Any] = {}  # By handle.
+        self.host_objects: dict[int, object] = {}  # By handle.
         self.latest: dict[object, int] = {}  # The handle of each host call's last result.
         self.open_files: dict[int, io.IOBase] = {}  # Those of the host objects that may hold unwritten data.
         self.exits: list[Callable[..., Any]] = []  # Of the `with` statements that the run is in.
-        self.baselines: dict[object, list[Any]] = {}  # What each watch saw when the call began.
+        self.baselines: dict[object, list[object]] = {}  # What each watch saw when the call began.
         self._handles = 0
 
     def hold(self, made: Any) -> int:
@@ -46,23 +49,23 @@ class CallState:
                 file.flush()
 
 
-def state_of(objects: list[Any]) -> CallState:
-    if not objects or type(objects[-1]) is not CallState:
-        objects.append(CallState())
-    state: CallState = objects[-1]
+def state_of(objects: Objects) -> CallState:
+    if objects and type(state := objects[-1]) is CallState:
+        return state
+    objects.append(state := CallState())
     return state
 
 
-def real_object(objects: list[Any], origin: Template) -> Any:
+def real_object(objects: Objects, origin: Template) -> object:
     """Return what the origin of an argument, or one from `templates.made_origin`, builds in this call."""
     return objects[origin[1]] if origin[0] == "object" else state_of(objects).made.get(origin[2][1][1])
 
 
-def host_object(objects: list[Any], handle: int) -> Any:
+def host_object(objects: Objects, handle: int) -> object:
     return state_of(objects).host_objects[handle]
 
 
-def _recall(objects: list[Any], key: int) -> Any:
+def _recall(objects: Objects, key: int) -> object:
     return state_of(objects).made.get(key)
 
 

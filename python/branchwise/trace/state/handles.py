@@ -18,14 +18,14 @@ from branchwise.core.aliasing import Aliasing, Life
 from branchwise.core.hints import Retry
 from branchwise.core.schemas import NUMBERED, PUBLISHED
 from branchwise.trace.state import call_state
-from branchwise.trace.state.call_state import state_of
+from branchwise.trace.state.call_state import Objects, state_of
 from branchwise.trace.state.tracer import Tracer
 
 _HELD = 0  # Among the objects that a call has made, the list that positive handles index.
 _PASS_BITS = 36
 
 
-def handle_of(trace: Tracer, container: Any) -> Value:
+def handle_of(trace: Tracer, container: object) -> Value:
     real = real_objects(trace, container)
     if PUBLISHED in real:
         before = [("objects",), trace.outside.origins[id(container)]]
@@ -49,7 +49,7 @@ def count_pass(trace: Tracer) -> None:
     if trace.hints.numbered:
         place = places.ItemPlace(trace.passes, len(trace.loop_starts), "a count of passes", default=0)
         count = trace.emit("add", (numbers.value_of(trace, place.get()), trace.constant(1)))
-        trace.journal.write(place, numbers.number(count))
+        trace.journal.write(place, numbers.integer(count))
 
 
 def number_the_shared(trace: Tracer, results: Sequence[Life]) -> None:
@@ -80,13 +80,13 @@ def _maybe_repeated(aliasing: Aliasing, life: Life) -> Iterator[Life]:
             yield from (root for root, _ in aliasing.roots(source))
 
 
-def attach(trace: Tracer, container: Any, handle: Value, real: frozenset[int]) -> None:
+def attach(trace: Tracer, container: object, handle: Value, real: frozenset[int]) -> None:
     """Make a joined container stand for the object that `handle` names."""
     if PUBLISHED not in real:
         trace.handles[id(container)] = (handle, real)
         return
     before = [("objects",), ("static", id(container))]
-    trace.call_later(_bind, (numbers.number(handle),), before=before)
+    trace.call_later(_bind, (numbers.integer(handle),), before=before)
     trace.lives[id(container)][1].is_published = True
     trace.outside.origins[id(container)] = call_state.made_origin(id(container))
 
@@ -99,7 +99,7 @@ def forget_published(trace: Tracer, start: int) -> None:
         trace.call_later(_forget, (), before=[("objects",), ("static", keys)])
 
 
-def _forget(objects: list[Any], keys: tuple[int, ...]) -> None:
+def _forget(objects: Objects, keys: tuple[int, ...]) -> None:
     for key in keys:
         state_of(objects).made.pop(key, None)
 
@@ -108,7 +108,7 @@ def _argument_handle(number: int) -> int:
     return ~number
 
 
-def _hold(objects: list[Any], real: Any) -> tuple[int]:
+def _hold(objects: Objects, real: Any) -> tuple[int]:
     if real is None:
         return (0,)
     held = state_of(objects).made.setdefault(_HELD, [None])
@@ -116,7 +116,7 @@ def _hold(objects: list[Any], real: Any) -> tuple[int]:
     return (len(held) - 1,)
 
 
-def by_handle(objects: list[Any], handle: int, built: Any) -> Any:
+def by_handle(objects: Objects, handle: int, built: object) -> object:
     """Return the object that this call has already given the handle, or else `built`."""
     made = state_of(objects).made
     if handle > 0:
@@ -124,7 +124,7 @@ def by_handle(objects: list[Any], handle: int, built: Any) -> Any:
     return made.setdefault(handle, built) if handle else built
 
 
-def _bind(objects: list[Any], key: int, handle: int) -> None:
+def _bind(objects: Objects, key: int, handle: int) -> None:
     made = state_of(objects).made
     if handle and ~handle < len(objects):
         made[key] = objects[~handle] if handle < 0 else made[_HELD][handle]
@@ -134,7 +134,7 @@ def _bind(objects: list[Any], key: int, handle: int) -> None:
         made.pop(key, None)
 
 
-def real_objects(trace: Tracer, container: Any) -> frozenset[int]:
+def real_objects(trace: Tracer, container: object) -> frozenset[int]:
     """Return the real objects that a container of the trace may be."""
     life = trace.life_of(container)
     if life is not None and life.is_published:

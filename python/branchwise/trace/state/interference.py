@@ -7,20 +7,20 @@ before and after it runs.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from branchwise.core import structures
-from branchwise.core.hints import Retry
+from branchwise.core.arguments import Args
+from branchwise.core.hints import Read, Retry
 from branchwise.core.symbolic import Symbolic
 from branchwise.core.tensor import Tensor
 from branchwise.trace.state import watches
 from branchwise.trace.state.host_traits import Traits
-from branchwise.trace.state.reads import VARIABLES, Read
+from branchwise.trace.state.reads import VARIABLES
 from branchwise.trace.state.tracer import Tracer
 from branchwise.trace.state.watches import Watch
 
 
-def watch(trace: Tracer, args: tuple[Any, ...], culprit: str = "", traits: Traits | None = None) -> Watch:
+def watch(trace: Tracer, args: Args, culprit: str = "", traits: Traits | None = None) -> Watch:
     """Begin a callback with these arguments. Call `start` once it is emitted."""
     was_noting, trace.hints.calls_back = trace.hints.calls_back, True
     if trace.loop_starts and not was_noting:
@@ -36,7 +36,9 @@ def start(trace: Tracer, watch: Watch) -> None:
     trace.watches.append(watch)
 
 
-def _copies_among(trace: Tracer, value: Any, seen: set[int], *, is_writable: bool = False) -> Iterator[Any]:
+def _copies_among(
+    trace: Tracer, value: object, seen: set[int], *, is_writable: bool = False
+) -> Iterator[object]:
     if is_writable and type(value) is Tensor and value.storage and not value.storage.may_be_shared:
         yield value
     if id(value) in seen or id(value) in trace.outside.origins or isinstance(value, Symbolic):
@@ -85,7 +87,7 @@ def finish(trace: Tracer, volatile: Sequence[Read]) -> None:
         watch.copies = ()
 
 
-def _later_use(trace: Tracer, watch: Watch, made: Any) -> Read | None:
+def _later_use(trace: Tracer, watch: Watch, made: object) -> Read | None:
     life = made.storage.life if type(made) is Tensor and made.storage else trace.lives[id(made)][1]
     name = _name_of(trace, made)
     uses = (
@@ -102,6 +104,6 @@ def named(trace: Tracer, read: Read) -> Read:
     return read._replace(name=_name_of(trace, read.holder) + suffix)
 
 
-def _name_of(trace: Tracer, holder: Any) -> str:
+def _name_of(trace: Tracer, holder: object) -> str:
     variables = (str(cell.name) for cell in trace.cells.values() if cell.get() is holder)
     return next(variables, None) or trace.outside.name_of(holder)

@@ -6,32 +6,22 @@ import functools
 import sys
 from collections.abc import Callable
 from types import CodeType, FunctionType, TracebackType
-from typing import Any
 
 from branchwise.core import sites
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.trace.state.tracer import Tracer
 
-Invoker = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
+Invoker = Callable[[Callable[..., object], Args, Kwargs], object]
 
 
 # On one line, which is therefore the line of every instruction.
 _INVOKE = (lambda function, args, kwargs: function(*args, **kwargs)).__code__
 
 
-def _users_sites(site: sites.Site) -> list[sites.Site]:
-    """Return the calls that plain Python would have frames for, innermost first."""
-    found = []
-    current: sites.Site | None = site
-    while current is not None:
-        if not sites.is_ours(current.code.co_filename):
-            found.append(current)
-        current = current.caller
-    return found
-
-
 def invoker(trace: Tracer, stacklevel: int) -> Invoker:
     """Return a function that makes a call as if from the current line, or from one of its callers."""
-    chain = _users_sites(trace.site) or [trace.site]
+    # The calls that plain Python would have frames for.
+    chain = [site for site in trace.site.chain() if not sites.is_ours(site.code.co_filename)] or [trace.site]
     if stacklevel > len(chain):
         return functools.partial(_from_callers_frame, stacklevel - len(chain))
     site = chain[max(stacklevel, 1) - 1]
@@ -45,7 +35,7 @@ def invoker(trace: Tracer, stacklevel: int) -> Invoker:
     return FunctionType(synthetic, trace.namespaces.get(code.co_filename, {}))
 
 
-def _from_callers_frame(levels: int, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _from_callers_frame(levels: int, function: Callable[..., object], args: Args, kwargs: Kwargs) -> object:
     """Call a function that takes `stacklevel`, for a frame above the decorated function's."""
     frame, ours = sys._getframe(), 1
     while frame.f_back is not None and sites.is_ours(frame.f_back.f_code.co_filename):

@@ -9,13 +9,14 @@ from branchwise.base.errors import TraceError
 from branchwise.core import places, sites, structures
 from branchwise.core.context import refuse
 from branchwise.core.hints import Retry
-from branchwise.core.symbolic import ABSENT, Choice
+from branchwise.core.symbolic import ABSENT, alternatives
 from branchwise.trace.state import tracer
+from branchwise.trace.state.call_state import Objects
 from branchwise.trace.state.outside import NOTHING, WHOLE, item_location
 from branchwise.trace.state.tracer import Tracer
 
 
-def writable(trace: Tracer, container: Any, *, is_read: bool = True) -> Any:
+def writable(trace: Tracer, container: object, *, is_read: bool = True) -> Any:
     """Return the container to change in the place of this one. Call `replay` after the change."""
     container = trace.outside.contents(container, WHOLE if is_read else NOTHING)
     if id(container) in trace.outside.frozen:
@@ -28,7 +29,7 @@ def writable(trace: Tracer, container: Any, *, is_read: bool = True) -> Any:
     return container
 
 
-def may_skip_reading(trace: Tracer, container: Any) -> bool:
+def may_skip_reading(trace: Tracer, container: object) -> bool:
     """Whether a write can go straight to an outside container, so that its contents need no guard.
 
     A log that grows with every call would otherwise be traced again every time.
@@ -50,7 +51,7 @@ class _Replay:
         self.site = trace.site
         self.captured = trace.outside.names
 
-    def __call__(self, objects: list[Any], target: Any, *args: Any) -> None:
+    def __call__(self, objects: Objects, target: object, *args: object) -> None:
         if target is None:  # This run never handed the object out.
             return
         count = sum(candidate is target for candidate in objects)
@@ -62,7 +63,7 @@ class _Replay:
         self.write(target, *args)
 
 
-def replay(trace: Tracer, target: Any, write: Callable[..., Any], *args: Any) -> None:
+def replay(trace: Tracer, target: object, write: Callable[..., object], *args: object) -> None:
     """Make every call do `write(target, *args)` on the real object, if Python can see `target`."""
     outside = trace.outside
     origin = ("static", target) if outside.is_outside(target) else outside.origins.get(id(target))
@@ -81,10 +82,9 @@ def replay(trace: Tracer, target: Any, write: Callable[..., Any], *args: Any) ->
         )
 
 
-def _note_assignment(trace: Tracer, location: Hashable, value: Any) -> None:
+def _note_assignment(trace: Tracer, location: Hashable, value: object) -> None:
     """Record what the function puts in an outside variable, as it may in other threads too."""
-    options = [option for _, option in value.options] if type(value) is Choice else [value]
-    trace.assigned.setdefault(location, []).extend(options)
+    trace.assigned.setdefault(location, []).extend(alternatives(value))
 
 
 def replay_contents(trace: Tracer, container: Any) -> None:
@@ -95,7 +95,7 @@ def replay_contents(trace: Tracer, container: Any) -> None:
         replay(trace, container, structures.replace_contents, snapshot)
 
 
-def note_rewritten(trace: Tracer, location: Hashable, value: Any) -> None:
+def note_rewritten(trace: Tracer, location: Hashable, value: object) -> None:
     """Start again if the function changes a value that this trace took for a constant."""
     outside, hints = trace.outside, trace.hints
     is_settled = location in hints.rewritten or location in hints.frozen
@@ -105,7 +105,13 @@ def note_rewritten(trace: Tracer, location: Hashable, value: Any) -> None:
 
 
 def set_outside(
-    trace: Tracer, kind: str, holder: Any, key: Any, value: Any, name: str, read: Callable[[], Any]
+    trace: Tracer,
+    kind: str,
+    holder: object,
+    key: object,
+    value: object,
+    name: str,
+    read: Callable[[], object],
 ) -> None:
     """Let later reads of an outside attribute, global or cell see a write. The caller replays it."""
     outside, location = trace.outside, (id(holder), key)

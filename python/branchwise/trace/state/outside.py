@@ -11,14 +11,14 @@ import copy
 import functools
 import types
 from array import ArrayType
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from branchwise import _engine
 from branchwise._engine import Pattern, Template, Value
-from branchwise.base.dtypes import DTYPE_CODES, DType
+from branchwise.base.dtypes import DTYPE_CODES, DType, RealArray
 from branchwise.base.specs import TensorSpec, dims_of
 from branchwise.core import sites, structures
 from branchwise.core.aliasing import Life
@@ -28,7 +28,7 @@ from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES, Number
 from branchwise.core.operands import input_array
 from branchwise.core.structures import ATOMS, DICTS, MUTABLE_CONTAINERS
 from branchwise.core.symbolic import ABSENT, Symbolic
-from branchwise.core.tensor import Tensor
+from branchwise.core.tensor import Numeric, Tensor
 from branchwise.trace.state import array_likes
 from branchwise.trace.state.reads import ReadLog
 
@@ -45,14 +45,18 @@ def to_array(value: Any) -> Any:
     return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
 
 
-def same_keys(table: dict[Any, Any]) -> Pattern:
+def same_keys(table: Collection[Hashable]) -> Pattern:
     """Return the pattern of a dict with these keys, whatever it holds."""
     return ("dict", type(table), tuple(table), [("any",)] * len(table))
 
 
-def item_location(container: object, key: Any) -> Hashable:
+def item_location(container: object, key: object) -> Hashable:
     """Identify a container's item, apart from an attribute of the same name."""
     return ("item", id(container), key) if type(container).__dictoffset__ else (id(container), key)
+
+
+def location_of(kind: str, holder: object, key: Hashable) -> Hashable:
+    return item_location(holder, key) if kind == "item" else (id(holder), key)
 
 
 def _is_supported(dtype: DType) -> bool:
@@ -71,10 +75,12 @@ class Outside:
         self.blind: set[Hashable] = set()  # Written, though the trace does not know the result.
         self.set_unseen: set[Hashable] = set()  # Attributes that untraced code has been asked to set.
         self.keyed: set[int] = set()  # Dicts of which single items were read.
-        self.shadows: dict[int, Any] = {}
+        self.shadows: dict[int, object] = {}
         self.origins: dict[int, Template] = {}  # How a run finds the real object behind one of the trace's.
         self.frozen: set[int] = set()  # Copies that cannot pass a write on.
-        self.subclassed: list[Any] = []  # Inputs of the `ndarray` subclasses that compute as it does.
+        self.subclassed: list[
+            RealArray | np.generic
+        ] = []  # Inputs of the `ndarray` subclasses that compute as it does.
         self.made: dict[int, tuple[object, Tensor]] = {}  # Real arrays inside what opaque code has made.
         self.stored: list[Life] = []  # The containers and runs that the call has put in outside objects.
         self.inputs: dict[int, tuple[Tensor, Value]] = {}  # Arrays from outside, and their parameters.
@@ -88,12 +94,12 @@ class Outside:
         self.trace.guards.append((kind, holder, key, pattern))
         self.guard_names.append(name)
 
-    def guard_by_repeating(self, read: Callable[[], Any], name: str) -> None:
+    def guard_by_repeating(self, read: Callable[[], object], name: str) -> None:
         """Guard state that only Python code can read, at the price of running that on every call."""
         self.guard("value", read, None, ("test", _SameAnswer(read)), name)
         self.reads.note_read("call", functools.partial(_ask, read), None, name)
 
-    def guard_items(self, value: Any) -> None:
+    def guard_items(self, value: object) -> None:
         """Guard what a library's object holds, if it is from outside and of a kind that can change."""
         if type(value).__module__ == "weakref" and sites.is_standard_library(
             self.trace.site.code.co_filename
@@ -105,9 +111,9 @@ class Outside:
     def name_of(self, value: object) -> str:
         return self.names.get(id(value)) or type(value).__name__
 
-    def read(self, kind: str, holder: object, key: Any, found: Any, name: str) -> Any:
+    def read(self, kind: str, holder: object, key: object, found: object, name: str) -> Any:
         """Return what traced code sees of `found`, which is what a guard of that kind reads now."""
-        location = item_location(holder, key) if kind == "item" else (id(holder), key)
+        location = location_of(kind, holder, key)
         self.require_known(location)
         self.reads.note_read(kind, holder, key, name)
         if location not in self.overlay:
@@ -117,7 +123,7 @@ class Outside:
             self.guard(kind, holder, key, pattern, name)
         return self.overlay[location]
 
-    def read_field(self, holder: object, key: str, found: Any, name: str) -> Any:
+    def read_field(self, holder: object, key: str, found: object, name: str) -> object:
         """Like `read`, for an attribute that takes `getattr` to read."""
         location = ("field", id(holder), key)
         self.reads.note_read("call", functools.partial(getattr, holder, key, ABSENT), None, name)
@@ -132,7 +138,7 @@ class Outside:
             raise Retry
 
     def describe(
-        self, value: Any, location: Hashable, name: str, *, is_argument: bool, depth: int = 0
+        self, value: object, location: Hashable, name: str, *, is_argument: bool, depth: int = 0
     ) -> tuple[Pattern, Any]:
         """Return the pattern that later values must match, and what the traced code gets."""
         kind = type(value)
@@ -170,7 +176,9 @@ class Outside:
         self.names.setdefault(id(value), name)
         return ("static", value), value
 
-    def _describe_array(self, array: Any, dims: tuple[int, ...], name: str) -> tuple[Pattern, Tensor]:
+    def _describe_array(
+        self, array: RealArray | np.generic, dims: tuple[int, ...], name: str
+    ) -> tuple[Pattern, Tensor]:
         dtype = checked_dtype(array.dtype, name)
         index, tensor = input_array(self.trace, dtype, dims, name)
         assert tensor.storage is not None
@@ -180,7 +188,9 @@ class Outside:
         self.subclassed.append(array)
         return ("foreign", index, type(array), dtype, dims, array_likes.if_plain), tensor
 
-    def _describe_foreign(self, value: Any, location: Hashable, name: str) -> tuple[Pattern, Any]:
+    def _describe_foreign(
+        self, value: object, location: Hashable, name: str
+    ) -> tuple[Pattern, array_likes.Foreign]:
         kind, stand_in = type(value), array_likes.Foreign(value, location, name)
         pattern: Pattern = ("instance", kind)
         if ways := self.trace.hints.conversions.get(kind):
@@ -199,8 +209,8 @@ class Outside:
         return self.keep(pattern, stand_in), stand_in
 
     def _describe_scalar(
-        self, value: Any, location: Hashable, name: str, is_argument: bool
-    ) -> tuple[Pattern, Any]:
+        self, value: object, location: Hashable, name: str, is_argument: bool
+    ) -> tuple[Pattern, object]:
         kind, hints = type(value), self.trace.hints
         if isinstance(value, np.generic):
             if is_argument or hints.varies(location, value.tobytes()):
@@ -216,13 +226,13 @@ class Outside:
         self.constants.add(location)
         return ("static", value), value
 
-    def _scalar_input(self, kind: Any, dtype: DType, name: str) -> tuple[int, Any]:
+    def _scalar_input(self, kind: type[Numeric], dtype: DType, name: str) -> tuple[int, Any]:
         index, parameter = self.trace.parameter(dtype, (), name)
         scalar = kind(parameter)
         scalar.born = 0
         return index, scalar
 
-    def _describe_feed(self, spec: TensorSpec, name: str) -> tuple[Pattern, Any]:
+    def _describe_feed(self, spec: TensorSpec, name: str) -> tuple[Pattern, Tensor]:
         dims = dims_of(spec)
         if dims:
             index, tensor = input_array(self.trace, spec.dtype, dims, name)
@@ -236,7 +246,7 @@ class Outside:
             -1 if varies((location, "axis", axis), size) else size for axis, size in enumerate(shape)
         )
 
-    def _describe_variable(self, variable: Any, location: Hashable, name: str) -> tuple[Pattern, Any]:
+    def _describe_variable(self, variable: Any, location: Hashable, name: str) -> tuple[Pattern, object]:
         # The stand-in keeps the argument apart from the same Variable reached through a closure.
         stand_in = variable._stand_in()
         index, tensor = input_array(self.trace, variable.dtype, variable.shape, name, read_only=True)
@@ -244,7 +254,7 @@ class Outside:
         self._stand_in_locations[id(stand_in)] = location
         return self.keep(("variable", index, variable.dtype, variable.shape), stand_in), stand_in
 
-    def require_identity(self, variable: Any) -> None:
+    def require_identity(self, variable: object) -> None:
         """If this stands for any Variable argument, start again with a trace for that very one."""
         if id(variable) in self._stand_in_locations:
             self.require_all_identities()
@@ -255,7 +265,7 @@ class Outside:
             self.trace.hints.identified.update(self._stand_in_locations.values())
             raise Retry
 
-    def refuse_for_subclass(self, value: Any, matters: Callable[[Any], Any], use: str) -> None:
+    def refuse_for_subclass(self, value: object, matters: Callable[[object], object], use: str) -> None:
         """Refuse if an array may be of an input's subclass, which a tensor forgets, and that `matters`."""
         if type(value) is Tensor and value.is_array:
             for array in filter(matters, self.subclassed):
@@ -269,15 +279,14 @@ class Outside:
         return [*self.overlay.values(), *(tensor for _, tensor in self._arrays.values())]
 
     def _is_walked(self, value: Any, location: Hashable, is_argument: bool) -> bool:
-        kind = type(value)
-        if kind is tuple or structures.is_namedtuple(value):
+        if type(value) is tuple or structures.is_namedtuple(value):
             return is_argument or len(value) <= _GUARDED_ONE_BY_ONE
-        if kind is slice:
+        if type(value) is slice:
             return True
-        is_record = structures.is_dataclass_instance(value) and structures.is_record_type(kind)
+        is_record = structures.is_dataclass_instance(value) and structures.is_record_type(type(value))
         if is_record and not structures.reads_plainly(value):
             return False
-        if kind is not list and kind not in DICTS and not is_record:
+        if type(value) is not list and type(value) not in DICTS and not is_record:
             return False
         # A captured container goes by identity, unless it keeps being replaced.
         self.constants.add(location)
@@ -285,8 +294,8 @@ class Outside:
         return location not in hints.identified and (is_argument or hints.varies(location, id(value)))
 
     def _describe_structure(
-        self, value: Any, location: Hashable, name: str, is_argument: bool, depth: int
-    ) -> tuple[Pattern, Any]:
+        self, value: object, location: Hashable, name: str, is_argument: bool, depth: int
+    ) -> tuple[Pattern, object]:
         if depth > MAX_NESTING:
             raise refuse(
                 f"`{name[:40]}...` is nested more than {MAX_NESTING} deep, or contains itself.",
@@ -344,23 +353,25 @@ class Outside:
             self._arrays[id(array)] = (array, tensor)
         return self._arrays[id(array)][1]
 
-    def as_made(self, value: Any) -> Any:
+    def as_made(self, value: object) -> Any:
         """Return the tensor of a real array that belongs to the call, and all else unchanged."""
         return self.made[id(value)][1] if id(value) in self.made else value
 
     def is_outside(self, value: object) -> bool:
         return id(value) not in self.trace.lives
 
-    def canonical(self, value: Any) -> Any:
+    def canonical(self, value: object) -> object:
         """Return the one object that stands for this identity."""
         shadow = self.shadows.get(id(value), value)
         return shadow if type(shadow) is type(value) else value
 
-    def contents(self, container: Any, key: Any = WHOLE) -> Any:
+    def contents(self, container: object, key: object = WHOLE) -> Any:
         """Return a container to read from: itself if it is the trace's own, else its shadow."""
         kind = type(container)
         if not isinstance(container, MUTABLE_CONTAINERS):
-            is_hidden = kind is not tuple and isinstance(container, tuple) and structures.hides_items(kind)
+            is_hidden = (
+                type(container) is not tuple and isinstance(container, tuple) and structures.hides_items(kind)
+            )
             return structures.stored_items(container) if is_hidden else container
         if isinstance(container, (set, collections.deque)) and structures.hides_items(kind):
             raise refuse(
@@ -368,7 +379,7 @@ class Outside:
                 "Pass a list of them.",
             )
         entry = self.trace.lives.get(id(container))
-        if entry is not None and kind is not list and structures.hides_items(kind):
+        if entry is not None and type(container) is not list and structures.hides_items(kind):
             if id(container) not in self.shadows:
                 shadow = self.shadows[id(container)] = structures.stored_items(container)
                 self.trace.lives[id(shadow)] = (shadow, entry[1])
@@ -412,7 +423,7 @@ class Outside:
         self.trace.register(shadow, born=0)
 
 
-def _has_hidden_items(value: Any) -> bool:
+def _has_hidden_items(value: object) -> bool:
     kind = type(value)
     if kind in _WINDOWS or (hasattr(kind, "_length_") and structures.is_c_data(value)):
         return True
@@ -422,7 +433,7 @@ def _has_hidden_items(value: Any) -> bool:
     return package in ("numpy", "scipy") and callable(value) and structures.is_python_class(kind)
 
 
-def _items_of(container: Any) -> tuple[Any, ...]:
+def _items_of(container: Any) -> tuple[object, ...]:
     if type(container).__module__ == "configparser":
         parser = getattr(container, "parser", container)
         return tuple((section, *parser.items(section, raw=True)) for section in parser)
@@ -432,7 +443,7 @@ def _items_of(container: Any) -> tuple[Any, ...]:
     return tuple(container.items() if isinstance(container, Mapping) else container)
 
 
-def _ask(read: Callable[[], Any]) -> Any:
+def _ask(read: Callable[[], object]) -> object:
     try:
         return read()
     except LookupError:
@@ -443,15 +454,15 @@ class _SameAnswer:
     def __init__(self, read: Callable[[], Any]) -> None:
         self.answer = _ask(read)
 
-    def __call__(self, read: Callable[[], Any]) -> bool:
+    def __call__(self, read: Callable[[], object]) -> bool:
         return structures.same_constant(_ask(read), self.answer)
 
 
 class _SameItems:
     """The guard of a set or a deque."""
 
-    def __init__(self, container: Any) -> None:
+    def __init__(self, container: Collection[object]) -> None:
         self.items = tuple(container)
 
-    def __call__(self, container: Any) -> bool:
+    def __call__(self, container: Collection[object]) -> bool:
         return len(container) == len(self.items) and all(map(structures.same_constant, container, self.items))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from branchwise.core import structures
+from branchwise.core.arguments import Args
 from branchwise.core.structures import ATOMS
 from branchwise.core.symbolic import Symbolic
 from branchwise.trace.state import pure_functions
@@ -29,7 +30,6 @@ _OPAQUE_PACKAGES = _HOST_PACKAGES | frozenset(
     "inspect json numbers numpy os pathlib pickle platform posixpath pprint re scipy shlex shutil statistics "
     "string struct sysconfig textwrap typing weakref".split()
 )
-_HEAP_TYPE = 1 << 9
 _CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.CodeType)
 
 _UNBOUND = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
@@ -38,7 +38,7 @@ _VALUES = frozenset(
 )
 
 
-def package_of(thing: Any) -> str:
+def package_of(thing: object) -> str:
     """Return the top-level package of a function, class or method, or of an object's class."""
     if isinstance(thing, types.FunctionType):
         return str(thing.__globals__.get("__name__")).partition(".")[0]
@@ -49,7 +49,7 @@ def package_of(thing: Any) -> str:
     return module.partition(".")[0]
 
 
-def is_opaque(thing: Any) -> bool:
+def is_opaque(thing: object) -> bool:
     """Whether a function or class belongs to a library that is never converted."""
     return package_of(thing) in _OPAQUE_PACKAGES
 
@@ -71,7 +71,7 @@ def _homes() -> dict[str, list[tuple[str, bool]]]:
     return homes
 
 
-def _listing_of(thing: Any) -> tuple[str, bool] | None:
+def _listing_of(thing: object) -> tuple[str, bool] | None:
     name = str(getattr(thing, "__name__", ""))
     name = "ref" if name == "ReferenceType" else name
     found = (home for home in _homes().get(name, ()) if getattr(sys.modules.get(home[0]), name, 0) is thing)
@@ -82,12 +82,12 @@ def _listed_base(kind: type) -> type | None:
     return next((base for base in kind.__mro__ if _listing_of(base)), None)
 
 
-def is_formatting(function: Any) -> bool:
+def is_formatting(function: object) -> bool:
     listing = _listing_of(function)
     return listing is not None and listing[1]
 
 
-def has_state(value: Any) -> bool:
+def has_state(value: object) -> bool:
     """Whether an object may hold state that the tracer neither follows nor guards."""
     kind = type(value)
     if kind in ATOMS or kind is object or isinstance(value, (Symbolic, *_CODE)):
@@ -102,7 +102,7 @@ def has_state(value: Any) -> bool:
 def _is_interpreters(kind: type) -> bool:
     """Whether this is one of Python's iterators, views and descriptors, which only lead to other objects."""
     if kind.__module__ == "builtins":  # An extension that names no module gets this one.
-        return not kind.__flags__ & _HEAP_TYPE
+        return not kind.__flags__ & structures.HEAP_TYPE
     return kind.__module__ in ("collections", "_collections", "functools", "itertools")
 
 
@@ -114,7 +114,7 @@ def _is_pure_class(kind: type) -> bool:
     return is_plain_library and kind is not np.memmap and _listed_base(kind) is not None
 
 
-def is_pure(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
+def is_pure(function: object, args: Args, kwargs: Mapping[str, object]) -> bool:
     """Whether a call has no effect and a lasting answer, provided that its arguments have no hidden state."""
     if any(kwargs.get(name) for name in pure_functions.IMPURE_KEYWORDS if type(kwargs.get(name)) in ATOMS):
         return False
@@ -167,16 +167,16 @@ def _is_converted(kind: type) -> bool:
     return structures.is_python_class(kind) and not is_opaque(kind)
 
 
-def is_value(thing: Any) -> bool:
+def is_value(thing: object) -> bool:
     """Whether a library's object has no attribute that a program would read and change."""
     return package_of(type(thing)) in _VALUES
 
 
-def has_source(function: Any) -> bool:
+def has_source(function: object) -> bool:
     return isinstance(function, types.FunctionType) and function.__code__.co_filename != "<string>"
 
 
-def name_of(function: Any) -> str:
+def name_of(function: object) -> str:
     name = (
         getattr(function, "__qualname__", None)
         or getattr(function, "__name__", None)
@@ -194,6 +194,6 @@ def name_of(function: Any) -> str:
     return name if public == "builtins" else f"{public}.{name}"
 
 
-def is_converted(function: Any) -> bool:
+def is_converted(function: object) -> bool:
     function = getattr(function, "__func__", function)
     return type(function) is types.FunctionType and not is_opaque(function)

@@ -4,38 +4,25 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection, Hashable, Iterator
-from typing import Any, NamedTuple
 
 from branchwise._engine import Template
 from branchwise.core import sites, structures
 from branchwise.core.context import Trace
+from branchwise.core.hints import Read
 from branchwise.core.journal import Fact
 from branchwise.core.symbolic import ABSENT
 
 VARIABLES = ("attribute", "class", "item", "cell")  # The kinds of read that give one value.
 
 
-class Read(NamedTuple):
-    """One read, by the kinds of `structures.read`. If the function itself wrote there before, at `since`."""
-
-    kind: str
-    holder: Any
-    key: Any
-    name: str
-    since: int
-    time: int
-    path: Fact | None
-    site: sites.Site
-
-
-def values_of(kind: str, holder: Any, key: Any) -> list[Any]:
+def values_of(kind: str, holder: object, key: object) -> list[object]:
     """Return what a variable holds, and then its class's default if it is an attribute that is not set."""
     value = structures.read(kind, holder, key)
     is_unset = kind == "attribute" and value is ABSENT
     return [value, structures.read("class", type(holder), key)] if is_unset else [value]
 
 
-def keys_of(container: Any) -> Collection[Any]:
+def keys_of(container: Collection[object]) -> Collection[object]:
     return list(container) if isinstance(container, dict) else range(len(container))
 
 
@@ -48,7 +35,7 @@ class ReadLog:
         self.latest: dict[tuple[Hashable, int, Fact | None], Read] = {}
         self.writes: dict[Hashable, tuple[int, int]] = {}  # The last one's time, and its region's.
 
-    def note_read(self, kind: str, holder: Any, key: Any = None, name: str = "") -> None:
+    def note_read(self, kind: str, holder: object, key: object = None, name: str = "") -> None:
         trace = self.trace
         if self.flags is not None and not self._is_paused:
             self._note_flag(kind, self._real(holder), key, name)
@@ -63,7 +50,7 @@ class ReadLog:
         read = Read(kind, holder, key, name, since, trace.clock, path, trace.site)
         self.latest[location, since, path] = read
 
-    def _note_flag(self, kind: str, holder: Any, key: Any, name: str) -> None:
+    def _note_flag(self, kind: str, holder: object, key: object, name: str) -> None:
         trace = self.trace
         is_outside = kind in VARIABLES and trace.life_of(holder) is None
         if not is_outside or sites.is_ours(trace.site.code.co_filename) or self.flags is None:
@@ -71,7 +58,7 @@ class ReadLog:
         if type(values_of(kind, holder, key)[-1]) is bool:
             self.flags.append(Read(kind, holder, key, name, 0, trace.clock, None, trace.site))
 
-    def note_write(self, kind: str, holder: Any, key: Any) -> None:
+    def note_write(self, kind: str, holder: object, key: object) -> None:
         trace = self.trace
         if trace.hints.calls_back:
             region = trace.region_starts[-1] if trace.region_starts else 0
@@ -86,6 +73,6 @@ class ReadLog:
         finally:
             self._is_paused = was_paused
 
-    def _real(self, holder: Any) -> Any:
+    def _real(self, holder: object) -> object:
         origin = self._origins.get(id(holder))
         return origin[1] if origin and origin[0] == "static" else holder

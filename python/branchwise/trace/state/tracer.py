@@ -8,7 +8,7 @@ import contextlib
 import enum
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
 from branchwise import _engine
 from branchwise._engine import Template, Value
@@ -16,17 +16,26 @@ from branchwise.base.dtypes import DType, RealArray
 from branchwise.base.errors import TraceError
 from branchwise.core import context, places
 from branchwise.core.aliasing import Life
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import Flag, Trace
 from branchwise.core.hints import Hints
 from branchwise.core.host_objects import HostObject
 from branchwise.core.journal import Place
+from branchwise.core.schemas import Schema
 from branchwise.core.sites import Site
+from branchwise.core.symbolic import Exit
 from branchwise.core.tensor import Tensor
 from branchwise.trace.state.outside import Outside
 from branchwise.trace.state.watches import Watch
 
-# Takes an item. Returns `None` to go on, and otherwise `BREAK`, a `Return`, or a choice of those.
-Body = Callable[[Any], Any]
+# Takes an item. Its exit is never `CONTINUE`.
+Body: TypeAlias = Callable[[Any], Exit]
+
+# Gives something true for the types of exception that a statement catches.
+Catches: TypeAlias = Callable[[type[BaseException]], object]
+
+# The schemas that a loop carried when it was last traced.
+Seed: TypeAlias = Sequence[tuple[Hashable, Schema | None]]
 
 
 class LoopOptions(NamedTuple):
@@ -46,9 +55,7 @@ class Landing:
 class Catcher:
     """One trace of a `try` statement, with the outcomes that it takes for granted."""
 
-    def __init__(
-        self, trace: Tracer, catches: Callable[[type[BaseException]], Any], decisions: dict[Hashable, bool]
-    ) -> None:
+    def __init__(self, trace: Tracer, catches: Catches, decisions: dict[Hashable, bool]) -> None:
         self.catches = catches
         self.decisions = decisions
         self.depth = len(trace.region_starts)
@@ -80,9 +87,11 @@ class Cleanup:
         self.unwind = unwind  # Traces what the statement does with an exception, if that can be done twice.
         self.matters = False  # Whether skipping it could be noticed.
         self.is_sure = False  # Whether a failed run does all that the statement would, with no help.
-        self.caught: list[Any] = []  # What its clauses would catch of the host calls that are not tested.
+        self.caught: list[
+            type[BaseException] | tuple[type[BaseException], ...]
+        ] = []  # What its clauses would catch of the host calls that are not tested.
         self.ignores_hosts: Callable[[], bool] = bool  # Whether it is sure to let their exceptions pass.
-        self.catches: Callable[[type[BaseException]], Any] = catches_nothing
+        self.catches: Catches = catches_nothing
         trace.all_cleanups.append(self)
 
     def would_see(self, error: BaseException) -> bool:
@@ -107,7 +116,7 @@ class Purpose(enum.Enum):
 class OpenSide(Protocol):
     """A side of a `cond` that is being traced although the call that began it has returned."""
 
-    def close(self, ending: Any, skipped: Any) -> Any:
+    def close(self, ending: object, skipped: object) -> Any:
         """End it with this result, and return the join of that with the other side's."""
 
     def abandon(self) -> None: ...
@@ -143,25 +152,27 @@ class Tracer(Trace):
 
         self.handles: dict[int, tuple[Value, frozenset[int]]] = {}  # Of joined containers.
         self.overrun: dict[int, object] = {}  # Iterators that tracing took further than a run may.
-        self.memories: dict[int, dict[Any, Any]] = {}  # Of the cached functions that this trace made.
+        self.memories: dict[int, dict[Hashable, object]] = {}  # Of the cached functions that this trace made.
 
         self.namespaces: dict[str, dict[str, Any]] = {}  # The globals of each file that was traced.
-        self.bars: dict[int, tuple[object, Any]] = {}  # The progress bars that it made, with their iterables.
+        self.bars: dict[
+            int, tuple[object, object]
+        ] = {}  # The progress bars that it made, with their iterables.
         self.proxies: dict[int, object] = {}  # What unconverted code sees of each object.
         self.formats_unconverted = False  # Whether the class body that is running has an f-string.
         self.pure_methods: set[tuple[type, str]] = set()  # Those that `special_methods` has tried.
         self.has_host_objects_in_loop = False
         self.gave_floats_to_host = False  # Under a gradient.
         self.replayed: set[int] = set()  # The outside objects that the function writes to.
-        self.assigned: dict[Hashable, list[Any]] = {}  # What it puts in each outside variable.
+        self.assigned: dict[Hashable, list[object]] = {}  # What it puts in each outside variable.
         self.copied_arrays: dict[Life, Hashable] = {}  # Volatile ones, with their locations.
         self.while_loops: set[Hashable] = set()  # The sites of the `while` statements that became ops.
 
-        self.passes: dict[Hashable, Any] = {}  # How many have begun, of all the loops at each depth.
+        self.passes: dict[Hashable, object] = {}  # How many have begun, of all the loops at each depth.
         self.call_stack: list[tuple[int, int]] = []
         self.rolled = False
-        self.loop_notes: dict[Hashable, Any] = {}
-        self.loop_seeds: dict[Hashable, Any] | None = None
+        self.loop_notes: set[Hashable] = set()
+        self.loop_seeds: dict[Hashable, Seed] | None = None
         self.deferred_errors: list[tuple[Site, BaseException]] = []
         self.padded: list[str] = []
         self.missing_source = ""
@@ -176,10 +187,10 @@ class Tracer(Trace):
             self.reads.note_read("contents", container)
 
     @abc.abstractmethod
-    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+    def call(self, function: Any, args: Args, kwargs: Kwargs) -> Any: ...
 
     @abc.abstractmethod
-    def get_attribute(self, instance: Any, name: str) -> Any: ...
+    def get_attribute(self, instance: object, name: str) -> Any: ...
 
     @abc.abstractmethod
     def set_attribute(self, instance: Any, name: str, value: Any) -> None: ...
@@ -191,22 +202,22 @@ class Tracer(Trace):
     def set_item(self, container: Any, key: Any, value: Any) -> None: ...
 
     @abc.abstractmethod
-    def truth(self, value: Any) -> Flag: ...
+    def truth(self, value: object) -> Flag: ...
 
     @abc.abstractmethod
-    def binary(self, name: str, left: Any, right: Any) -> Any: ...
+    def binary(self, name: str, left: object, right: object) -> Any: ...
 
     @abc.abstractmethod
-    def compare(self, name: str, left: Any, right: Any) -> Any: ...
+    def compare(self, name: str, left: object, right: object) -> Any: ...
 
     @abc.abstractmethod
-    def iterate(self, iterable: Any, body: Body, options: LoopOptions) -> Any: ...
+    def iterate(self, iterable: object, body: Body, options: LoopOptions) -> Exit: ...
 
     @abc.abstractmethod
     def call_later(
         self,
-        function: Callable[..., Any],
-        args: Sequence[Any],
+        function: Callable[..., object],
+        args: Sequence[object],
         results: Sequence[tuple[DType, tuple[int, ...]]] = (),
         *,
         purpose: Purpose = Purpose.SHOW,

@@ -13,11 +13,11 @@ from branchwise._engine import Template
 from branchwise.base.errors import TraceError
 from branchwise.core import sites, structures
 from branchwise.core.context import Trace
+from branchwise.core.hints import Read
 from branchwise.core.journal import exclude_each_other
 from branchwise.trace.state import reads
-from branchwise.trace.state.call_state import real_object, state_of
+from branchwise.trace.state.call_state import Objects, real_object, state_of
 from branchwise.trace.state.host_traits import Traits
-from branchwise.trace.state.reads import Read
 
 Reader = Callable[[], Any]
 
@@ -25,7 +25,7 @@ Reader = Callable[[], Any]
 class Watch:
     """One callback of the graph, and the state that it must leave alone."""
 
-    def __init__(self, trace: Trace, copies: tuple[Any, ...], culprit: str, traits: Traits | None) -> None:
+    def __init__(self, trace: Trace, copies: tuple[object, ...], culprit: str, traits: Traits | None) -> None:
         self.site = trace.site
         self.culprit = culprit
         self.traits = traits  # Of a host call.
@@ -43,7 +43,7 @@ class Watch:
             return True
         return read.since < self.time <= read.time and not exclude_each_other(self.path, read.path)
 
-    def run(self, action: Callable[[], Any], objects: list[Any], copies: Sequence[Any]) -> Any:
+    def run(self, action: Callable[[], object], objects: Objects, copies: Sequence[object]) -> Any:
         """Return `action()`, unless it changes what is watched."""
         holders = [(read, real_object(objects, origin)) for read, origin in self.found_by_origin]
         holders += [(read, copies[position]) for read, position in self.copies_in_use]
@@ -56,11 +56,11 @@ class Watch:
         self.poll(objects)
         return result
 
-    def poll(self, objects: list[Any]) -> None:
+    def poll(self, objects: Objects) -> None:
         if self.since_the_start:
             self._compare(self.since_the_start, state_of(objects).baselines[self])
 
-    def _compare(self, watched: list[tuple[Read, Reader]], before: list[Any]) -> None:
+    def _compare(self, watched: list[tuple[Read, Reader]], before: list[object]) -> None:
         for (read, reader), old in zip(watched, before, strict=True):
             if (new := reader()) is not old and not _is_same(old, new):
                 raise self._refusal(read)
@@ -94,7 +94,7 @@ def reader_of(read: Read, holder: Any, volatile_keys: Collection[Any] = ()) -> R
     return functools.partial(structures.read, read.kind, holder, read.key)
 
 
-def _snapshot(container: Any) -> tuple[Any, ...]:
+def _snapshot(container: object) -> tuple[object, ...]:
     if isinstance(container, np.ndarray):
         return (container.tobytes(),)
     if not isinstance(container, structures.MUTABLE_CONTAINERS):
@@ -102,7 +102,7 @@ def _snapshot(container: Any) -> tuple[Any, ...]:
     return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
 
 
-def _snapshot_without(container: Any, ignored: Collection[Any]) -> tuple[Any, ...]:
+def _snapshot_without(container: Collection[object], ignored: Collection[object]) -> tuple[Any, ...]:
     keys = reads.keys_of(container)
     return (*keys, *(structures.read("item", container, key) for key in keys if key not in ignored))
 
@@ -118,7 +118,7 @@ class Baselines:
     def __init__(self, watches: list[Watch]) -> None:
         self.watches = watches
 
-    def __call__(self, objects: list[Any]) -> None:
+    def __call__(self, objects: Objects) -> None:
         baselines = state_of(objects).baselines
         for watch in self.watches:
             baselines[watch] = [reader() for _, reader in watch.since_the_start]
