@@ -188,10 +188,28 @@ def released():
         yield from group()
 
 
+def gradients():
+    """In 0.1.0 only cloudpickle could write these."""
+    for transform in (bw.grad, bw.value_and_grad, bw.jacobian):
+        yield transform.__name__, transform(halve), lambda f: (f(X), bw.function(lambda x: f(x))(X))
+    yield "pullback", bw.vjp(halve, X)[1], lambda pullback: pullback(np.float32(1))
+
+
+def closures():
+    """Only cloudpickle can write these. They hold bytecode, here that of Python 3.11."""
+    rows = bw.data.Dataset.from_tensor_slices(X)
+    yield "dataset", rows.shuffle(2).map(halve).batch(6), lambda dataset: np.sort(next(iter(dataset)))
+    yield "custom gradient", bw.custom_gradient(lambda x: (x.sum(), lambda g: g * x)), call
+
+
 if __name__ == "__main__":
+    import cloudpickle
     import specimens  # So that the pickles do not name `__main__`.
 
+    writers = {specimens.released: pickle, specimens.gradients: cloudpickle, specimens.closures: cloudpickle}
+
     with zipfile.ZipFile(ARCHIVE, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, specimen, use in specimens.released():
-            pickled = pickle.dumps(specimen)
-            archive.writestr(name, pickle.dumps((pickled, use(pickle.loads(pickled)))))
+        for group, writer in writers.items():
+            for name, specimen, use in group():
+                pickled = writer.dumps(specimen)
+                archive.writestr(name, pickle.dumps((pickled, use(pickle.loads(pickled)))))

@@ -17,6 +17,8 @@ from branchwise.base import moved, nests, public
 
 with zipfile.ZipFile(specimens.ARCHIVE) as archive:
     RELEASED = {name: pickle.loads(archive.read(name)) for name in archive.namelist()}
+CLOSURES = {name: use for name, _, use in specimens.closures()}
+READS_BYTECODE = sys.version_info[:2] == (3, 11)
 
 
 class Doubled(bw.losses.MeanSquaredError):
@@ -25,10 +27,7 @@ class Doubled(bw.losses.MeanSquaredError):
 
 
 def newer():
-    """What 0.1.0 lacked, or could not pickle."""
-    for transform in (bw.grad, bw.value_and_grad, bw.jacobian):
-        yield transform.__name__, transform(specimens.halve), specimens.call
-    yield "pullback", bw.vjp(specimens.halve, specimens.X)[1], lambda pullback: pullback(np.float32(1))
+    """What 0.1.0 lacked."""
     yield "integer limit", bw.IntegerLimitError("why"), repr
     yield "generation config", bw.models.GenerationConfig(), repr
     model = specimens.wired()
@@ -47,7 +46,7 @@ def newer():
 @pytest.fixture(scope="module")
 def current():
     """Each specimen's pickle, in a protocol that spells out every global, and how to use it."""
-    groups = (specimens.released(), newer())
+    groups = (specimens.released(), specimens.gradients(), newer())
     return {name: (pickle.dumps(specimen, 2), use) for group in groups for name, specimen, use in group}
 
 
@@ -65,7 +64,13 @@ def public_paths(module=bw):
 @pytest.mark.parametrize("name", RELEASED)
 def test_a_released_pickle_works(name, current):
     pickled, want = RELEASED[name]
-    got = current[name][1](pickle.loads(pickled))
+    if name in CLOSURES and not READS_BYTECODE:
+        pytest.skip("it holds the bytecode of Python 3.11")
+    use = CLOSURES.get(name) or current[name][1]
+    assert_same(use(pickle.loads(pickled)), want)
+
+
+def assert_same(got, want):
     for mine, theirs in zip(nests.flatten(got), nests.flatten(want), strict=True):
         if isinstance(theirs, str):
             assert mine == theirs
@@ -73,17 +78,22 @@ def test_a_released_pickle_works(name, current):
             np.testing.assert_allclose(mine, theirs, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.skipif(not READS_BYTECODE, reason="some of them hold the bytecode of Python 3.11")
 def test_the_table_holds_only_what_released_pickles_name():
     named = set()
 
     class Recorder(pickle.Unpickler):
         def find_class(self, module, name):
-            named.add((module.removeprefix("branchwise."), name))
+            named.add((module.removeprefix("branchwise."), name.partition(".")[0]))
             return super().find_class(module, name)
 
     for pickled, _ in RELEASED.values():
         Recorder(io.BytesIO(pickled)).load()
-    assert {(module, name) for module, names in moved.MOVED.items() for name in names} <= named
+    unnamed = {(module, name) for module, names in moved.MOVED.items() for name in names} - named
+    assert unnamed == {("seeds", "generator")}  # The dataset's code reads it from the module.
+
+
+def test_no_other_old_name_is_served():
     with pytest.raises(ModuleNotFoundError):
         importlib.import_module("branchwise.gradients.floats")
     assert not hasattr(importlib.import_module("branchwise.specs"), "dims_of")
@@ -103,11 +113,8 @@ def test_every_helper_is_in_some_pickle(current):
 def test_todays_pickles_work(current):
     for pickled, use in current.values():
         use(pickle.loads(pickled))
-
-
-def test_a_pickled_gradient_is_the_gradient():
-    gradient = pickle.loads(pickle.dumps(bw.grad(specimens.halve)))
-    np.testing.assert_array_equal(gradient(specimens.X), np.full((6, 4), 0.5))
+    for name, _, use in specimens.gradients():
+        assert_same(use(pickle.loads(current[name][0])), RELEASED[name][1])
 
 
 @pytest.mark.parametrize("age", ["released", "current"])

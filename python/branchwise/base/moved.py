@@ -7,14 +7,30 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-# For each module of 0.1.0, what has left it, and the public path of that now. A module that still
+# For each module of 0.1.0, what has left it, and the path of that now. A module that still
 # exists must `forward`, as `public.publish` makes a package do.
 MOVED = {
     "control": {name: name for name in ("callback", "cond", "constant", "while_loop")},
     "decorator": {"Method": "pickled.Method", "eager": "eager", "function": "function"},
-    "gradients.custom": {"custom_gradient": "custom_gradient", "stop_gradient": "stop_gradient"},
-    "gradients.pullbacks": {"vjp": "vjp"},
-    "gradients.transforms": {"grad": "grad", "jacobian": "jacobian", "value_and_grad": "value_and_grad"},
+    "gradients.custom": {
+        "_call": "transforms.custom._call",
+        "custom_gradient": "custom_gradient",
+        "stop_gradient": "stop_gradient",
+    },
+    "gradients.pullbacks": {
+        "_pullback": "pickled.pullback",
+        "_repeat": "pickled.repeat_pullback",
+        "vjp": "vjp",
+    },
+    "gradients.staging": {"Derivative": "transforms.staging.Derivative"},
+    "gradients.transforms": {
+        "_grad": "pickled.grad",
+        "_jacobian": "pickled.jacobian",
+        "_value_and_grad": "pickled.value_and_grad",
+        "grad": "grad",
+        "jacobian": "jacobian",
+        "value_and_grad": "value_and_grad",
+    },
     "graph": {"DeferredError": "pickled.DeferredError"},
     "inference": {
         "Node": "pickled.Node",
@@ -33,7 +49,11 @@ MOVED = {
     },
     "pickling": {"_rebuild": "pickled.rebuild_function"},
     "profiling": {"LineTime": "pickled.LineTime", "Profile": "pickled.Profile"},
-    "seeds": {"RandomStream": "pickled.RandomStream", "set_random_seed": "set_random_seed"},
+    "seeds": {
+        "RandomStream": "pickled.RandomStream",
+        "generator": "nn.seeds.generator",
+        "set_random_seed": "set_random_seed",
+    },
     "selecting": {"_top_k": "pickled.top_k_op", "scatter_nd_update": "scatter_nd_update", "top_k": "top_k"},
     "specs": {"TensorSpec": "TensorSpec"},
 }

@@ -61,7 +61,8 @@ class Derivative(Function):
 
     def _call_unstaged(self, args: Args, kwargs: dict[str, object]) -> Any:
         if running.trace is not None:
-            return super()._call_unstaged(args, kwargs)
+            # Not `super()`: what cloudpickle wrote for 0.1.0 lends this method to a copy of the class.
+            return Function._call_unstaged(self, args, kwargs)
         return self._miss(*self._normalize(args, kwargs))
 
 
