@@ -213,3 +213,10 @@ def test_beam_search_with_a_growing_cache(tmp_path):
     session = export(graph, tmp_path)
     for prompt, limit in itertools.product(([[0]], [[2, 3], [4, 5], [6, 0]]), (0, 1, 8, -1)):
         assert_agrees(session, graph, np.array(prompt), np.int64(limit))
+
+
+def test_a_python_number_takes_the_dtype_of_the_other_side(tmp_path):
+    graph = bw.function(lambda x: 0.1 if x[0] > 0 else x[1]).trace(np.ones(2, np.float32))
+    session = export(graph, tmp_path)
+    results = [session.run(None, {"x": np.float32([sign, 3])})[0] for sign in (1, -1)]
+    np.testing.assert_array_equal(results, np.float32([0.1, 3]), strict=True)

@@ -172,9 +172,9 @@ def _in_one_dtype(first: Term, second: Term, *templates: Template) -> tuple[Leav
         for template in templates
     ]
     if is_number[0] and second.dtype.kind == "f":
-        first = first.cast(second.dtype)
+        first = first.cast(second.dtype).with_dims(())
     elif is_number[1] and first.dtype.kind == "f":
-        second = second.cast(first.dtype)
+        second = second.cast(first.dtype).with_dims(())
     return {(): first}, {(): second}
 
 
