@@ -31,19 +31,19 @@ def record(function, *args):
     return calls
 
 
-def test_twin_shares_the_original_state():
+def test_a_converted_function_shares_the_original_state():
     count = 0
 
     def step(by=1, *, scale=2):
         nonlocal count
         count += by * scale
 
-    twin = convert(step, rt)
-    twin()
+    converted = convert(step, rt)
+    converted()
     assert count == 2
-    assert twin.__globals__ is step.__globals__
-    assert twin.__defaults__ is step.__defaults__
-    assert twin.__kwdefaults__ is step.__kwdefaults__
+    assert converted.__globals__ is step.__globals__
+    assert converted.__defaults__ is step.__defaults__
+    assert converted.__kwdefaults__ is step.__kwdefaults__
 
 
 def test_declares_locals_and_those_read_after_return():
@@ -78,7 +78,7 @@ def test_rest_moves_into_the_side_that_falls_through():
     assert len(record(chained, 0)["proceed"]) == 1
 
 
-def test_only_statements_that_yield_stay_native():
+def test_only_statements_that_yield_stay_plain():
     def generate(n):
         for i in range(n):
             if i:
@@ -95,8 +95,8 @@ def test_nested_definitions_keep_their_code():
         if outer:
             return lambda: 1, lambda: 1
 
-    for twin, original in zip(convert(outer, rt)(), outer(), strict=True):
-        assert twin.__code__ is original.__code__
+    for converted, original in zip(convert(outer, rt)(), outer(), strict=True):
+        assert converted.__code__ is original.__code__
 
 
 def test_frames_have_the_name_and_position_of_the_original():

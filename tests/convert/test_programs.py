@@ -54,9 +54,9 @@ def observe(function, n):
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.__name__)
 def test_program(program):
-    twin = convert(program, rt)
+    converted = convert(program, rt)
     for n in range(8):
-        assert observe(twin, n) == observe(program, n)
+        assert observe(converted, n) == observe(program, n)
 
 
 @pytest.mark.parametrize("case", LIBRARY_CALLS, ids=lambda case: case[0].__name__)

@@ -62,6 +62,6 @@ def test_random_programs(tmp_path, monkeypatch, max_depth, extra):
         path.write_text("\n".join(lines))
         namespace = {"suppress": contextlib.suppress, "failing": failing}
         exec(compile(path.read_text(), str(path), "exec"), namespace)
-        twin = convert(namespace["f"], rt)
+        converted = convert(namespace["f"], rt)
         for a in range(6):
-            assert observe(twin, a) == observe(namespace["f"], a), path.read_text()
+            assert observe(converted, a) == observe(namespace["f"], a), path.read_text()

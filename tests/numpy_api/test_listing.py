@@ -1,6 +1,7 @@
 """The surface that we promise is registered, and the page that lists it is current."""
 
 import pathlib
+import pkgutil
 import runpy
 
 import numpy as np
@@ -49,6 +50,19 @@ def test_promised_functions_have_their_methods():
     supported = set(numpy_api.supported())
     methods = [name for name in (ARRAY_API + BEYOND).split() if hasattr(np.ndarray, name) and name != "ptp"]
     assert [name for name in methods if f"numpy.ndarray.{name}" not in supported] == []
+
+
+def test_every_module_of_rules_is_imported_by_its_family():
+    """Importing a module registers its rules, so one that is left out would silently have no effect."""
+    families = [module.name for module in pkgutil.iter_modules(numpy_api.__path__) if module.name != "common"]
+    assert families
+    assert set(families) <= set(numpy_api.__all__), "import it in numpy_api/__init__.py"
+    for name in families:
+        family = vars(numpy_api)[name]
+        modules = sorted(module.name for module in pkgutil.iter_modules(family.__path__))
+        advice = f"import it in numpy_api/{name}/__init__.py, and add it to `__all__` there"
+        assert modules == sorted(family.__all__), advice
+        assert set(modules) <= set(vars(family)), advice
 
 
 def test_the_page_is_current():

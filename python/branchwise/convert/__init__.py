@@ -20,28 +20,28 @@ _converted: dict[tuple[int, bool, bool], tuple[CodeType | None, weakref.ref[Code
 
 
 def convert(function: FunctionType, rt: object) -> FunctionType:
-    """Return the twin of `function` that calls `rt`, sharing its globals, cells and defaults.
+    """Return `function` converted to call `rt`, sharing its globals, cells and defaults.
 
     Raises `NoSource` if its text is missing or stale, and `Unsupported` for syntax that has no
     converted form.
     """
     code = _code_of(function, pushes=False)
     assert code is not None
-    return _twin(function, code, rt)
+    return _with_code(function, code, rt)
 
 
 def convert_to_push(function: FunctionType, rt: object, *, as_manager: bool = False) -> FunctionType | None:
-    """Return a generator function's twin that calls its `RECEIVER` argument in the place of each `yield`."""
+    """Return a generator function converted to call its `RECEIVER` argument in the place of each `yield`."""
     code = _code_of(function, pushes=True, as_manager=as_manager)
-    return code and _twin(function, code, rt)
+    return code and _with_code(function, code, rt)
 
 
-def _twin(function: FunctionType, code: CodeType, rt: object) -> FunctionType:
+def _with_code(function: FunctionType, code: CodeType, rt: object) -> FunctionType:
     closure = (_BUILTINS_CELL, CellType(rt), *(function.__closure__ or ()))
-    twin = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
-    twin.__kwdefaults__ = function.__kwdefaults__
-    twin.__qualname__ = function.__qualname__
-    return twin
+    converted = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
+    converted.__kwdefaults__ = function.__kwdefaults__
+    converted.__qualname__ = function.__qualname__
+    return converted
 
 
 def _code_of(function: FunctionType, *, pushes: bool, as_manager: bool = False) -> CodeType | None:

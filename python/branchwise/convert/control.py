@@ -56,8 +56,8 @@ class Converter(Statements):
                 self._exit(node)
             elif not isinstance(node, _Compound):
                 self.simple(node)
-            elif self._stays_native(node):
-                self._native(node)
+            elif self._stays_plain(node):
+                self._plain(node)
             elif isinstance(node, ast.If) and self._absorbs_rest(node):
                 self._branch_with_rest(node, body[index + 1 :])
                 is_last = True
@@ -215,8 +215,8 @@ class Converter(Statements):
             self.write(handler.name, nodes.runtime("ABSENT"), handler)
         self.body.append(locate(ast.Try(body, [], [], forget), handler))
 
-    def _stays_native(self, node: _Compound) -> bool:
-        """A block can neither yield for its generator nor exit from a native statement."""
+    def _stays_plain(self, node: _Compound) -> bool:
+        """A block can neither yield for its generator nor exit from a plain statement."""
         return self._in_generator_frame and (node in self.yielding or bool(self._flow.exits([node])))
 
     def _suite(self, body: Sequence[ast.stmt], at: Located) -> list[ast.stmt]:
@@ -226,26 +226,26 @@ class Converter(Statements):
             self.statements(body)
         return suite
 
-    def _native(self, node: _Compound) -> None:
+    def _plain(self, node: _Compound) -> None:
         at = _header(node)
-        native: ast.stmt
+        plain: ast.stmt
         match node:
             case ast.If() | ast.While():
                 test = self.known(node.test)
-                native = type(node)(test, self._suite(node.body, at), self._suite(node.orelse, at))
+                plain = type(node)(test, self._suite(node.body, at), self._suite(node.orelse, at))
             case ast.For():
                 iterable, item = call("iterate", at, self.value(node.iter)), self.temporary()
                 with self.suite(at) as body:
                     self.assign(node.target, load(item))
                     self.statements(node.body)
-                native = ast.For(nodes.store(item), iterable, body, self._suite(node.orelse, at))
+                plain = ast.For(nodes.store(item), iterable, body, self._suite(node.orelse, at))
             case ast.With():
-                native = self._native_with(node, 0)
+                plain = self._plain_with(node, 0)
             case ast.Try():
-                native = self._native_try(node)
-        self.body.append(locate(native, at))
+                plain = self._plain_try(node)
+        self.body.append(locate(plain, at))
 
-    def _native_with(self, node: ast.With, index: int) -> ast.stmt:
+    def _plain_with(self, node: ast.With, index: int) -> ast.stmt:
         item = node.items[index]
         at = item.context_expr
         manager, entered = call("wrap_manager", at, self.value(at)), self.temporary()
@@ -253,12 +253,12 @@ class Converter(Statements):
             if item.optional_vars is not None:
                 self.assign(item.optional_vars, load(entered))
             if index + 1 < len(node.items):
-                body.append(self._native_with(node, index + 1))
+                body.append(self._plain_with(node, index + 1))
             else:
                 self.statements(node.body)
         return locate(ast.With([ast.withitem(manager, nodes.store(entered))], body), at)
 
-    def _native_try(self, node: ast.Try) -> ast.stmt:
+    def _plain_try(self, node: ast.Try) -> ast.stmt:
         # The types come first, so that the body does not reuse the temporaries that they need.
         types = [handler.type and self.value(handler.type) for handler in node.handlers]
         body = self._suite(node.body, node)

@@ -88,7 +88,7 @@ class Emitter:
 
     @contextmanager
     def suite(self, at: Located) -> Iterator[list[ast.stmt]]:
-        """Collect statements for the body of a native statement."""
+        """Collect statements for the body of a plain statement."""
         outer = self.body
         body: list[ast.stmt] = []
         self.body = body
@@ -139,7 +139,7 @@ class Emitter:
         return None
 
     def claim(self, name: str) -> bool:
-        """Prepare to assign a mangled name natively; False if it must go through a setter."""
+        """Prepare to assign a mangled name directly; False if it must go through a setter."""
         if self.scope_of(name) is None:
             return name.startswith("$")
         self._assigned.add(name)

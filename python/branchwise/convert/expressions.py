@@ -147,7 +147,7 @@ class Expressions(Emitter):
         return call("truth", node, self.value(node))
 
     def known(self, node: ast.expr) -> ast.expr:
-        """Convert the test of a native statement or expression."""
+        """Convert the test of a plain statement or expression."""
         return call("known", node, self.test(node))
 
     def thunk(self, node: ast.expr, convert: _Convert) -> ast.expr:
@@ -314,8 +314,8 @@ class Expressions(Emitter):
 
     def _conditional(self, node: ast.IfExp, convert: _Convert) -> ast.expr:
         if node.body in self.yielding or node.orelse in self.yielding:
-            native = ast.IfExp(self.known(node.test), convert(node.body), convert(node.orelse))
-            return locate(native, node)
+            plain = ast.IfExp(self.known(node.test), convert(node.body), convert(node.orelse))
+            return locate(plain, node)
         test = self.test(node.test)
         sides = self.thunk(node.body, convert), self.thunk(node.orelse, convert)
         return call("choose", node, test, *sides)

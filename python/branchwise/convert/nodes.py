@@ -72,13 +72,13 @@ def text(value: str) -> ast.expr:
 
 @functools.lru_cache(maxsize=1024)
 def load(name: str) -> ast.expr:
-    """A native read of a variable."""
+    """A plain read of a variable."""
     return locate(ast.Name(name, LOAD), NOWHERE)
 
 
 @functools.lru_cache(maxsize=1024)
 def store(name: str) -> ast.Name:
-    """A variable as a native target."""
+    """A variable as a plain target."""
     return locate(ast.Name(name, STORE), NOWHERE)
 
 
@@ -105,17 +105,17 @@ def call(name: str, at: Located, *arguments: ast.expr) -> ast.expr:
 
 
 def tuple_of(items: Iterable[ast.expr], at: Located) -> ast.expr:
-    """A native tuple."""
+    """A plain tuple."""
     return locate(ast.Tuple(list(items), LOAD), at)
 
 
 def list_of(items: Iterable[ast.expr], at: Located) -> ast.expr:
-    """A native list."""
+    """A plain list."""
     return locate(ast.List(list(items), LOAD), at)
 
 
 def item(sequence: ast.expr, index: int, at: Located) -> ast.expr:
-    """A native `sequence[index]`."""
+    """A plain `sequence[index]`."""
     return locate(ast.Subscript(sequence, constant(index), LOAD), at)
 
 

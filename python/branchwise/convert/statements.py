@@ -125,16 +125,16 @@ class Statements(Expressions):
     def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.expr:
         name, signature = self.temporary(), self.defaults(node.args)
         function = nodes.define(name, signature, [], node)
-        annotations_are_native = bool(future_flags(self.code))
+        annotations_stay_plain = bool(future_flags(self.code))
         if sys.version_info >= (3, 14):  # They are evaluated on demand, perhaps after the trace.
-            annotations_are_native = True
+            annotations_stay_plain = True
             self._keep_annotated_names(node)
         if sys.version_info >= (3, 12) and node.type_params:
             function.type_params = node.type_params
-            annotations_are_native = True
+            annotations_stay_plain = True
 
         def annotate(annotation: ast.expr | None) -> ast.expr | None:
-            if annotation is None or annotations_are_native:
+            if annotation is None or annotations_stay_plain:
                 return annotation
             if isinstance(annotation, ast.Starred):
                 return nodes.starred(self.value(annotation.value))
@@ -155,7 +155,7 @@ class Statements(Expressions):
                     scope.kept.add(part.id)
 
     def _type_alias(self, node: ast.stmt) -> None:
-        """A `type` statement stays native: its value is evaluated lazily, like a nested def."""
+        """A `type` statement stays plain: its value is evaluated lazily, like a nested def."""
         if sys.version_info >= (3, 12) and isinstance(node, ast.TypeAlias):
             if self.claim(node.name.id):
                 self.scopes[0].kept |= self.scopes[0].names

@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, final
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from branchwise._engine import Value
 from branchwise.base.dtypes import DType, RealArray
@@ -26,6 +27,7 @@ View = Index | Transpose | ReadOnlyView
 _INTEGER, _NEW_AXIS = 0, 1
 
 
+@final
 class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     """A traced array or NumPy scalar. Its dtype and rank are known; its contents are not.
 
@@ -36,6 +38,25 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     __slots__ = ("_base", "_value", "born", "originals", "read_only", "site", "storage", "trace", "views")
     __module__ = "branchwise"
     description = "this tensor's value"
+
+    if TYPE_CHECKING:  # The types of what `__getattr__` and NumPy's mixin provide.
+        T: Tensor
+        mT: Tensor  # noqa: N815
+
+        def __neg__(self) -> Tensor: ...
+        def __add__(self, other: object) -> Tensor: ...
+        def __ne__(self, other: object) -> Tensor: ...  # type: ignore[override]
+        def copy(self, order: str = "C") -> Tensor: ...
+        def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor: ...
+        def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> Tensor: ...
+        def sum(self, axis: object = None, **options: object) -> Tensor: ...
+
+        __abs__ = __invert__ = __neg__
+        __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __matmul__ = __add__
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rand__ = __ror__ = __add__
+        __and__ = __or__ = __lt__ = __le__ = __gt__ = __ge__ = __add__
+        transpose = swapaxes = reshape
+        prod = mean = var = max = min = any = all = argmax = argmin = argsort = cumsum = cumprod = sum
 
     def __init__(
         self,
@@ -290,9 +311,10 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         self._require_trace()
         return METHODS["__array_function__"](function, args, kwargs)
 
-    def __getitem__(self, key: object) -> Any:
+    def __getitem__(self, key: object) -> Tensor:
         self._require_trace()
-        return METHODS["__getitem__"](self, key)
+        item: Tensor = METHODS["__getitem__"](self, key)
+        return item
 
     def __setitem__(self, key: object, value: object) -> None:
         self._require_trace()
@@ -330,8 +352,9 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: object = None) -> RealArray:
         return np.asarray(self._concrete("a NumPy call in code that is not converted"), dtype)
 
-    def __eq__(self, other: object) -> Any:
-        return np.equal(self, other)  # type: ignore[call-overload]
+    def __eq__(self, other: object) -> Tensor:  # type: ignore[override]
+        equal: Tensor = np.equal(self, other)  # type: ignore[call-overload]
+        return equal
 
     __hash__ = Symbolic.__hash__
 

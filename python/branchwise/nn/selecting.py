@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from branchwise.core.registry import trace_aware
 from branchwise.jit import eager_ops
 from branchwise.nn.types import Array
-from branchwise.numpy_api.common.composing import run_op
+from branchwise.numpy_api.common.composing import run_op_several
 from branchwise.numpy_api.common.convert import as_index, as_tensor
 
 
@@ -18,7 +18,7 @@ def _top_k(x: Any, k: Any) -> Any:
     x = as_tensor(x)
     if not x.ndim:
         raise ValueError("top_k needs at least one axis")
-    return run_op("top_k", x, as_tensor(as_index(k), np.int64))
+    return run_op_several("top_k", x, as_tensor(as_index(k), np.int64))
 
 
 @trace_aware

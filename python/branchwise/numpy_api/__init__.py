@@ -1,7 +1,6 @@
 """NumPy's functions, operators and methods on tensors, composed from the engine's ops."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -38,6 +37,6 @@ sites.add_machinery(__file__)
 _SUBSCRIPTED = {id(getattr(np, name)): build for name, build in arrays.grids.SUBSCRIPTS.items()}
 
 
-def subscript(target: object) -> Callable[[Any], Any] | None:
+def subscript(target: object) -> Callable[[object], object] | None:
     """Return the function of `key` that gives `target[key]`, if `target` is `np.mgrid` or one of its kin."""
     return _SUBSCRIPTED.get(id(target))

@@ -2,7 +2,8 @@
 
 import math
 import operator
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import SupportsFloat, SupportsIndex
 
 import numpy as np
 
@@ -12,7 +13,7 @@ MAX_DIGITS = 22  # The largest power of ten that a float holds exactly.
 
 
 @instead_of("math.gcd")
-def gcd(*integers: Any) -> int:
+def gcd(*integers: SupportsIndex) -> int:
     result = 0
     for integer in integers:
         rest = abs(operator.index(integer))
@@ -22,7 +23,7 @@ def gcd(*integers: Any) -> int:
 
 
 @instead_of("math.lcm")
-def lcm(*integers: Any) -> int:
+def lcm(*integers: SupportsIndex) -> int:
     result = 1
     for integer in integers:
         factor = abs(operator.index(integer))
@@ -31,7 +32,7 @@ def lcm(*integers: Any) -> int:
 
 
 @instead_of("math.isqrt")
-def isqrt(n: Any, /) -> int:
+def isqrt(n: SupportsIndex, /) -> int:
     n = operator.index(n)
     if n < 0:
         raise ValueError("isqrt() argument must be nonnegative")
@@ -39,7 +40,7 @@ def isqrt(n: Any, /) -> int:
     return root - 1 if root * root > n else root
 
 
-def _natural(value: Any, name: str) -> int:
+def _natural(value: SupportsIndex, name: str) -> int:
     number = operator.index(value)
     if number < 0:
         raise ValueError(f"{name} must be a non-negative integer")
@@ -47,14 +48,14 @@ def _natural(value: Any, name: str) -> int:
 
 
 @instead_of("math.factorial")
-def factorial(n: Any, /) -> int:
+def factorial(n: SupportsIndex, /) -> int:
     if operator.index(n) < 0:
         raise ValueError("factorial() not defined for negative values")
     return math.prod(range(2, operator.index(n) + 1))
 
 
 @instead_of("math.perm")
-def perm(n: Any, k: Any = None, /) -> int:
+def perm(n: SupportsIndex, k: SupportsIndex | None = None, /) -> int:
     if k is None:
         return factorial(n)
     n, k = _natural(n, "n"), _natural(k, "k")
@@ -62,7 +63,7 @@ def perm(n: Any, k: Any = None, /) -> int:
 
 
 @instead_of("math.comb")
-def comb(n: Any, k: Any, /) -> int:
+def comb(n: SupportsIndex, k: SupportsIndex, /) -> int:
     n, k = _natural(n, "n"), _natural(k, "k")
     result = int(k <= n)
     for taken in range(min(k, n - k)):
@@ -105,14 +106,14 @@ def is_integer(number: float) -> bool:
 
 
 @instead_of("math.modf")
-def modf(x: Any, /) -> tuple[float, float]:
+def modf(x: SupportsFloat, /) -> tuple[float, float]:
     x = float(x)
     whole = float(np.trunc(x))
     return math.copysign(0.0 if math.isinf(x) else x - whole, x), whole
 
 
 @instead_of("math.hypot")
-def hypot(*coordinates: Any) -> float:
+def hypot(*coordinates: SupportsFloat) -> float:
     length = 0.0
     for coordinate in coordinates:
         length = math.hypot(length, coordinate)
@@ -120,7 +121,7 @@ def hypot(*coordinates: Any) -> float:
 
 
 @instead_of("math.dist")
-def dist(p: Any, q: Any, /) -> float:
+def dist(p: Sequence[SupportsFloat], q: Sequence[SupportsFloat], /) -> float:
     if len(p) != len(q):
         raise ValueError("both points must have the same number of dimensions")
     length = 0.0
@@ -130,7 +131,7 @@ def dist(p: Any, q: Any, /) -> float:
 
 
 @instead_of("math.fsum")
-def fsum(values: Any, /) -> float:
+def fsum(values: Iterable[SupportsFloat], /) -> float:
     """Add with a running correction for what each addition lost."""
     total = lost = 0.0
     for value in values:

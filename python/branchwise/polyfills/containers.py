@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import collections
 import collections.abc
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,24 +18,24 @@ _RESIZED = "dictionary changed size during iteration"
 class Collection(StandIn):
     """A stand-in that can leave the graph."""
 
-    def to_real(self) -> Any:
+    def to_real(self) -> object:
         """Return the object that the caller gets."""
         raise NotImplementedError
 
     def __len__(self) -> int:
         return len(self.members)
 
-    def __contains__(self, item: Any) -> bool:
+    def __contains__(self, item: object) -> bool:
         return item in self.members
 
     def clear(self) -> None:
         self.members.clear()
 
-    def __copy__(self) -> Any:
-        twin = object.__new__(self.__class__)  # `type` would answer with the real type.
+    def __copy__(self) -> Self:
+        duplicate = object.__new__(self.__class__)  # `type` would answer with the real type.
         for name, value in vars(self).items():
-            setattr(twin, name, value.copy() if isinstance(value, list) else value)
-        return twin
+            setattr(duplicate, name, value.copy() if isinstance(value, list) else value)
+        return duplicate
 
     copy = __copy__
 
@@ -43,7 +44,7 @@ class Deque(Collection):
     real_type = collections.deque
     complaint = "deque mutated during iteration"
 
-    def __init__(self, iterable: Any = (), maxlen: int | None = None) -> None:
+    def __init__(self, iterable: Iterable[object] = (), maxlen: int | None = None) -> None:
         if maxlen is not None and maxlen < 0:
             raise ValueError("maxlen must be non-negative")
         self.members = []
@@ -51,10 +52,10 @@ class Deque(Collection):
         self.changes = 0
         self.extend(iterable)
 
-    def to_real(self) -> Any:
+    def to_real(self) -> object:
         return collections.deque(self.members, self.maxlen)
 
-    def stamp(self) -> Any:
+    def stamp(self) -> int:
         return self.changes
 
     def clear(self) -> None:
@@ -62,11 +63,11 @@ class Deque(Collection):
             self.changes += 1
         self.members.clear()
 
-    def append(self, item: Any, /) -> None:
+    def append(self, item: object, /) -> None:
         self.members.append(item)
         self._drop_excess(0)
 
-    def appendleft(self, item: Any, /) -> None:
+    def appendleft(self, item: object, /) -> None:
         self.members.insert(0, item)
         self._drop_excess(-1)
 
@@ -75,21 +76,21 @@ class Deque(Collection):
         if self.maxlen is not None and len(self.members) > self.maxlen:
             del self.members[end]
 
-    def extend(self, iterable: Any, /) -> None:
+    def extend(self, iterable: Iterable[object], /) -> None:
         for item in list(iterable):
             self.append(item)
 
-    def extendleft(self, iterable: Any, /) -> None:
+    def extendleft(self, iterable: Iterable[object], /) -> None:
         for item in list(iterable):
             self.appendleft(item)
 
-    def pop(self) -> Any:
+    def pop(self) -> object:
         return self._take(-1)
 
-    def popleft(self) -> Any:
+    def popleft(self) -> object:
         return self._take(0)
 
-    def _take(self, end: int) -> Any:
+    def _take(self, end: int) -> object:
         if not self.members:
             raise IndexError("pop from an empty deque")
         self.changes += 1
@@ -100,16 +101,16 @@ class Deque(Collection):
             raise IndexError("deque index out of range")
         return index
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> object:
         return self.members[self._checked(index)]
 
-    def __setitem__(self, index: int, item: Any) -> None:
+    def __setitem__(self, index: int, item: object) -> None:
         self.members[self._checked(index)] = item
 
-    def __reversed__(self) -> Any:
+    def __reversed__(self) -> object:
         return reversed(self.members)
 
-    def count(self, item: Any, /) -> int:
+    def count(self, item: object, /) -> int:
         return count(self.members, item)
 
     def reverse(self) -> None:
@@ -121,7 +122,7 @@ class Deque(Collection):
             self.members.insert(0, self.members.pop())
 
 
-def _find_key(keys: list[Any], key: Any) -> int:
+def _find_key(keys: list[object], key: object) -> int:
     if isinstance(key, (np.ndarray, list, dict, set)):
         name = "numpy.ndarray" if isinstance(key, np.ndarray) else type(key).__name__
         raise TypeError(f"unhashable type: '{name}'")
@@ -133,30 +134,30 @@ class Set(Collection):
 
     real_type = set
 
-    def __init__(self, iterable: Any = (), /) -> None:
+    def __init__(self, iterable: Iterable[object] = (), /) -> None:
         self.members = []
         self.update(iterable)
 
-    def to_real(self) -> Any:
+    def to_real(self) -> object:
         return set(self.members)
 
-    def __contains__(self, item: Any) -> bool:
+    def __contains__(self, item: object) -> bool:
         return _find_key(self.members, item) >= 0
 
-    def add(self, item: Any, /) -> None:
+    def add(self, item: object, /) -> None:
         if item not in self:
             self.members.append(item)
 
-    def update(self, iterable: Any, /) -> None:
+    def update(self, iterable: Iterable[object], /) -> None:
         for item in iterable:
             self.add(item)
 
-    def discard(self, item: Any, /) -> None:
+    def discard(self, item: object, /) -> None:
         position = _find_key(self.members, item)
         if position >= 0:
             del self.members[position]
 
-    def remove(self, item: Any, /) -> None:
+    def remove(self, item: object, /) -> None:
         if item not in self:
             raise KeyError(item)
         self.discard(item)
@@ -168,28 +169,28 @@ class Dict(Collection):
     real_type: type = dict
     complaint = _RESIZED
 
-    def __init__(self, source: Any = (), /, **more: Any) -> None:
+    def __init__(self, source: Any = (), /, **more: object) -> None:
         self.members = []
         self.held: list[Any] = []
         self.update(source, **more)
 
-    def to_real(self) -> Any:
+    def to_real(self) -> dict[object, object]:
         return dict(zip(self.members, self.held, strict=True))
 
-    def stamp(self) -> Any:
+    def stamp(self) -> int:
         return len(self.members)
 
-    def __contains__(self, key: Any) -> bool:
+    def __contains__(self, key: object) -> bool:
         return _find_key(self.members, key) >= 0
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         position = _find_key(self.members, key)
         return self.held[position] if position >= 0 else self._missing(key)
 
-    def _missing(self, key: Any) -> Any:
+    def _missing(self, key: object) -> object:
         raise KeyError(key)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         position = _find_key(self.members, key)
         if position >= 0:
             self.held[position] = value
@@ -197,10 +198,10 @@ class Dict(Collection):
             self.members.append(key)
             self.held.append(value)
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: object) -> None:
         self.pop(key)
 
-    def pop(self, key: Any, /, *default: Any) -> Any:
+    def pop(self, key: object, /, *default: object) -> object:
         position = _find_key(self.members, key)
         if position >= 0:
             del self.members[position]
@@ -209,16 +210,16 @@ class Dict(Collection):
             raise KeyError(key)
         return default[0]
 
-    def get(self, key: Any, default: Any = None, /) -> Any:
+    def get(self, key: object, default: object = None, /) -> object:
         position = _find_key(self.members, key)
         return self.held[position] if position >= 0 else default
 
-    def setdefault(self, key: Any, default: Any = None, /) -> Any:
+    def setdefault(self, key: object, default: object = None, /) -> object:
         if key not in self:
             self[key] = default
         return self[key]
 
-    def update(self, source: Any = (), /, **more: Any) -> None:
+    def update(self, source: Any = (), /, **more: object) -> None:
         for key, value in [*(source.items() if isinstance(source, dict) else source), *more.items()]:
             self[key] = value
 
@@ -240,10 +241,10 @@ class _View(StandIn):
     real_type = collections.abc.MappingView
     complaint = _RESIZED
 
-    def __init__(self, members: list[Any]) -> None:
+    def __init__(self, members: list[object]) -> None:
         self.members = members
 
-    def example(self) -> Any:
+    def example(self) -> object:
         return {}.values()
 
     def __len__(self) -> int:
@@ -253,12 +254,12 @@ class _View(StandIn):
 
 
 class _Items(_View):
-    def __init__(self, keys: list[Any], held: list[Any]) -> None:
+    def __init__(self, keys: list[object], held: list[object]) -> None:
         self._keys = keys
         self._held = held
 
     @property
-    def members(self) -> Any:
+    def members(self) -> object:
         return zip(self._keys, self._held, strict=False)
 
     def __len__(self) -> int:
@@ -270,14 +271,16 @@ class _Items(_View):
 class DefaultDict(Dict):
     real_type = collections.defaultdict
 
-    def __init__(self, default_factory: Any = None, source: Any = (), /, **more: Any) -> None:
+    def __init__(
+        self, default_factory: Callable[[], object] | None = None, source: Any = (), /, **more: object
+    ) -> None:
         self.default_factory = default_factory
         super().__init__(source, **more)
 
-    def to_real(self) -> Any:
+    def to_real(self) -> dict[object, object]:
         return collections.defaultdict(self.default_factory, super().to_real())
 
-    def _missing(self, key: Any) -> Any:
+    def _missing(self, key: object) -> object:
         if self.default_factory is None:
             raise KeyError(key)
         value = self[key] = self.default_factory()
@@ -290,20 +293,20 @@ class Counter(Dict):
     def to_real(self) -> Any:
         return collections.Counter(super().to_real())
 
-    def _missing(self, key: Any) -> int:
+    def _missing(self, key: object) -> int:
         return 0
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: object) -> None:
         self.pop(key, 0)
 
-    def update(self, source: Any = (), /, **more: Any) -> None:
+    def update(self, source: Any = (), /, **more: object) -> None:
         pairs = source.items() if isinstance(source, dict) else [(key, 1) for key in source]
         for key, amount in [*pairs, *more.items()]:
             self[key] = self[key] + amount
 
-    def total(self) -> Any:
+    def total(self) -> object:
         return sum(self.held)
 
-    def most_common(self, n: int | None = None) -> list[Any]:
+    def most_common(self, n: int | None = None) -> list[tuple[object, object]]:
         ranked = sorted(zip(self.members, self.held, strict=True), key=lambda pair: pair[1], reverse=True)
         return ranked if n is None else ranked[: max(n, 0)]

@@ -3,17 +3,22 @@
 import itertools
 import operator
 import sys
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
+from branchwise.base.dtypes import RealArray
 from branchwise.polyfills.registry import instead_of
+
+T = TypeVar("T")
+Result = TypeVar("Result")
 
 _NAMES_THE_ITEM = sys.version_info < (3, 14)
 
 
-def position_of(items: Any, wanted: Any) -> int:
+def position_of(items: Iterable[object], wanted: object) -> int:
     """Return where `wanted` first is, or -1."""
     for position, item in enumerate(items):
         if wanted in (item,):
@@ -22,7 +27,7 @@ def position_of(items: Any, wanted: Any) -> int:
 
 
 @instead_of("list.index", "tuple.index")
-def index(items: Any, wanted: Any, start: int = 0, stop: int | None = None, /) -> int:
+def index(items: Sequence[object], wanted: object, start: int = 0, stop: int | None = None, /) -> int:
     position = position_of(items[start:stop], wanted)
     if position < 0:
         if isinstance(items, tuple):
@@ -32,19 +37,19 @@ def index(items: Any, wanted: Any, start: int = 0, stop: int | None = None, /) -
 
 
 @instead_of("list.count", "tuple.count")
-def count(items: Any, wanted: Any, /) -> int:
+def count(items: Iterable[object], wanted: object, /) -> int:
     return sum(wanted in (item,) for item in items)
 
 
 @instead_of("list.remove")
-def remove(items: list[Any], wanted: Any, /) -> None:
+def remove(items: list[T], wanted: T, /) -> None:
     position = position_of(items, wanted)
     if position < 0:
         raise ValueError("list.remove(x): x not in list")
     del items[position]
 
 
-def _partition_point(items: Any, low: int, high: int | None, is_before: Any) -> int:
+def _partition_point(items: Sequence[T], low: int, high: int | None, is_before: Callable[[T], bool]) -> int:
     if low < 0:
         raise ValueError("lo must be non-negative")
     end = len(items) if high is None else high
@@ -58,16 +63,20 @@ def _partition_point(items: Any, low: int, high: int | None, is_before: Any) -> 
 
 
 @instead_of("bisect.bisect_left")
-def bisect_left(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> int:
+def bisect_left(
+    a: Sequence[T], x: Any, lo: int = 0, hi: int | None = None, *, key: Callable[[T], object] | None = None
+) -> int:
     return _partition_point(a, lo, hi, lambda item: (item if key is None else key(item)) < x)
 
 
 @instead_of("bisect.bisect_right")
-def bisect_right(a: Any, x: Any, lo: int = 0, hi: int | None = None, *, key: Any = None) -> int:
+def bisect_right(
+    a: Sequence[T], x: Any, lo: int = 0, hi: int | None = None, *, key: Callable[[T], object] | None = None
+) -> int:
     return _partition_point(a, lo, hi, lambda item: not x < (item if key is None else key(item)))
 
 
-def sort_by_insertion(items: Any, keys: Any, is_reversed: bool) -> list[Any]:
+def sort_by_insertion(items: Sequence[T], keys: Sequence[Any], is_reversed: bool) -> list[T]:
     """Sort stably, by keys that need only `<`."""
     order: list[int] = []
 
@@ -83,19 +92,21 @@ def sort_by_insertion(items: Any, keys: Any, is_reversed: bool) -> list[Any]:
 
 
 @instead_of("itertools.chain")
-def chain(*iterables: Any) -> Iterator[Any]:
+def chain(*iterables: Iterable[T]) -> Iterator[T]:
     for iterable in iterables:
         yield from iterable
 
 
 @instead_of("chain.from_iterable")
-def chain_from_iterable(iterables: Any, /) -> Iterator[Any]:
+def chain_from_iterable(iterables: Iterable[Iterable[T]], /) -> Iterator[T]:
     for iterable in iterables:
         yield from iterable
 
 
 @instead_of("itertools.accumulate")
-def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+def accumulate(
+    iterable: Iterable[T], func: Callable[[T, T], T] | None = None, *, initial: Any = None
+) -> Iterator[T]:
     total, has_started = initial, initial is not None
     if has_started:
         yield initial
@@ -106,7 +117,7 @@ def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Itera
 
 
 @instead_of("itertools.takewhile")
-def takewhile(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+def takewhile(predicate: Callable[[T], object], iterable: Iterable[T], /) -> Iterator[T]:
     for item in iterable:
         if not predicate(item):
             break
@@ -114,7 +125,7 @@ def takewhile(predicate: Any, iterable: Any, /) -> Iterator[Any]:
 
 
 @instead_of("itertools.dropwhile")
-def dropwhile(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+def dropwhile(predicate: Callable[[T], object], iterable: Iterable[T], /) -> Iterator[T]:
     has_started = False
     for item in iterable:
         has_started = has_started or not predicate(item)
@@ -123,17 +134,17 @@ def dropwhile(predicate: Any, iterable: Any, /) -> Iterator[Any]:
 
 
 @instead_of("itertools.compress")
-def compress(data: Any, selectors: Any) -> Iterator[Any]:
+def compress(data: Iterable[T], selectors: Iterable[object]) -> Iterator[T]:
     return (item for item, is_selected in zip(data, selectors, strict=False) if is_selected)
 
 
 @instead_of("itertools.starmap")
-def starmap(function: Any, iterable: Any, /) -> Iterator[Any]:
+def starmap(function: Callable[..., T], iterable: Iterable[Iterable[object]], /) -> Iterator[T]:
     return (function(*arguments) for arguments in iterable)
 
 
 @instead_of("itertools.pairwise")
-def pairwise(iterable: Any, /) -> Iterator[Any]:
+def pairwise(iterable: Iterable[T], /) -> Iterator[tuple[T | None, T]]:
     previous, has_started = None, False
     for item in iterable:
         if has_started:
@@ -142,13 +153,13 @@ def pairwise(iterable: Any, /) -> Iterator[Any]:
 
 
 @instead_of("itertools.repeat")
-def repeat(object: Any, times: int | None = None) -> Iterator[Any]:
+def repeat(object: T, times: int | None = None) -> Iterator[T]:
     for _ in itertools.count() if times is None else range(times):
         yield object
 
 
 @instead_of("itertools.cycle")
-def cycle(iterable: Any, /) -> Iterator[Any]:
+def cycle(iterable: Iterable[object], /) -> Iterator[object]:
     if isinstance(iterable, (list, tuple, range, str)):
         items = _pool(iterable)
     else:
@@ -160,19 +171,19 @@ def cycle(iterable: Any, /) -> Iterator[Any]:
         yield from items
 
 
-def _pool(iterable: Any) -> Any:
+def _pool(iterable: Iterable[object]) -> Sequence[object]:
     """Return the items as a sequence. A range stays one, so that a loop over it can be rolled."""
     return iterable if isinstance(iterable, range) else tuple(iterable)
 
 
 @instead_of("itertools.product")
-def product(*iterables: Any, repeat: int = 1) -> Iterator[tuple[Any, ...]]:
+def product(*iterables: Iterable[object], repeat: int = 1) -> Iterator[tuple[object, ...]]:
     if repeat < 0:
         raise ValueError("repeat argument cannot be negative")
     return _product(tuple(_pool(iterable) for iterable in iterables) * repeat, ())
 
 
-def _product(pools: tuple[Any, ...], chosen: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+def _product(pools: tuple[Sequence[T], ...], chosen: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
     if not pools:
         yield chosen
         return
@@ -181,13 +192,13 @@ def _product(pools: tuple[Any, ...], chosen: tuple[Any, ...]) -> Iterator[tuple[
 
 
 @instead_of("itertools.combinations")
-def combinations(iterable: Any, r: int) -> Iterator[tuple[Any, ...]]:
+def combinations(iterable: Iterable[object], r: int) -> Iterator[tuple[object, ...]]:
     if r < 0:
         raise ValueError("r must be non-negative")
     return _combinations(_pool(iterable), r, 0, ())
 
 
-def _combinations(pool: Any, r: int, start: int, chosen: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+def _combinations(pool: Sequence[T], r: int, start: int, chosen: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
     if r == 0:
         yield chosen
         return
@@ -195,7 +206,7 @@ def _combinations(pool: Any, r: int, start: int, chosen: tuple[Any, ...]) -> Ite
         yield from _combinations(pool, r - 1, position + 1, (*chosen, pool[position]))
 
 
-def items_of(iterator: Any) -> Iterator[Any]:
+def items_of(iterator: Iterator[T]) -> Iterator[T]:
     """Yield what an iterator's own `__next__` returns."""
     while True:
         try:
@@ -205,7 +216,7 @@ def items_of(iterator: Any) -> Iterator[Any]:
         yield item
 
 
-def host_items(iterator: Any, end: object) -> Iterator[Any]:
+def host_items(iterator: Iterator[object], end: object) -> Iterator[object]:
     """Yield the items of an iterator that exists only at run time."""
     while (item := next(iterator, end)) is not end:
         yield item
@@ -224,13 +235,13 @@ def _indices(sizes: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
 
 
 @instead_of("numpy.ndenumerate")
-def ndenumerate(arr: Any) -> Iterator[Any]:
+def ndenumerate(arr: ArrayLike) -> Iterator[tuple[tuple[int, ...], object]]:
     array = np.asarray(arr)
     return ((at, array[at]) for at in _indices(array.shape))
 
 
 @instead_of("numpy.fromiter")
-def fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
+def fromiter(iter: Iterable[object], dtype: DTypeLike, count: int = -1) -> RealArray:
     items = list(iter) if count < 0 else [item for _, item in zip(range(count), iter, strict=False)]
     if len(items) < count:
         raise ValueError(f"iterator too short: Expected {count} but iterator had only {len(items)} items.")
@@ -238,7 +249,9 @@ def fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
 
 
 @instead_of("numpy.apply_along_axis")
-def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+def apply_along_axis(
+    func1d: Callable[..., ArrayLike], axis: int, arr: ArrayLike, *args: object, **kwargs: object
+) -> RealArray:
     lanes = np.moveaxis(np.asarray(arr), axis, -1)
     if 0 in lanes.shape[:-1]:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
@@ -249,36 +262,36 @@ def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any
 
 
 @instead_of("numpy.iterable")
-def is_iterable(y: Any) -> bool:
+def is_iterable(y: object) -> bool:
     if isinstance(y, (np.ndarray, np.generic)):
         return y.ndim > 0
     return hasattr(y, "__iter__") or hasattr(y, "__getitem__")
 
 
-def have_one_length(rows: Any) -> bool:
+def have_one_length(rows: Sequence[Sequence[object]]) -> bool:
     return all(len(row) == len(rows[0]) for row in rows)
 
 
-def columns_of(rows: Any) -> Iterator[Any]:
+def columns_of(rows: Sequence[Sequence[T]]) -> Iterator[tuple[T, ...]]:
     """Do what `zip(*rows)` does, for rows of one length."""
     if rows:
         for position in range(len(rows[0])):
             yield tuple(row[position] for row in rows)
 
 
-def to_list(array: Any) -> Any:
+def to_list(array: Any) -> object:
     """Return `array.tolist()`."""
     return [to_list(row) for row in array] if array.ndim else array.item()
 
 
-def memoized(memory: dict[Any, Any], key: Any, compute: Any) -> Any:
+def memoized(memory: dict[T, Result], key: T, compute: Callable[[], Result]) -> Result:
     """Do what a `functools.cache` does."""
     if key not in memory:
         memory[key] = compute()
     return memory[key]
 
 
-def calls_until(function: Any, sentinel: Any) -> Any:
+def calls_until(function: Callable[[], T], sentinel: object) -> Iterator[T]:
     """`iter(function, sentinel)`."""
     while True:
         try:

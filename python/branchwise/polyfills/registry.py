@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
 
 # The originals go by name, so that none has to be imported.
-_POLYFILLS: dict[str, Callable[..., Any]] = {}
+_POLYFILLS: dict[str, Callable[..., object]] = {}
 
 
 def instead_of(*names: str) -> Callable[[Function], Function]:
@@ -27,13 +27,12 @@ class StandIn:
 
     real_type: type
     members: Any
+    complaint = ""  # Python's, if `stamp` changes during an iteration.
 
-    def example(self) -> Any:
+    def example(self) -> object:
         """Return a real object of the type that this stands for."""
         return self.real_type()
 
-    def stamp(self) -> Any:
+    def stamp(self) -> int:
         """Return a number that must not change during an iteration."""
         return 0
-
-    complaint = ""  # Python's, if it does.

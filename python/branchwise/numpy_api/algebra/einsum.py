@@ -5,17 +5,17 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from branchwise.core.context import checked_dtype
 from branchwise.core.operands import check
+from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.algebra.products import contract
 from branchwise.numpy_api.arrays.diagonals import diagonal
 from branchwise.numpy_api.common.composing import permuted
 from branchwise.numpy_api.common.convert import (
-    Size,
     as_array,
     ask_numpy,
     cast,
@@ -23,6 +23,8 @@ from branchwise.numpy_api.common.convert import (
     same_size,
     unsupported,
 )
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, DTypeLike, Size
 from branchwise.numpy_api.common.registry import implements
 
 _ASSUMED_SIZE = 64  # For choosing an order, where a size is known only at run time.
@@ -31,15 +33,15 @@ _ASSUMED_SIZE = 64  # For choosing an order, where a size is known only at run t
 class _Term(NamedTuple):
     """An operand, with one character for each axis. The axes under `...` get digits, from the right."""
 
-    array: Any
+    array: Tensor
     labels: str
 
-    def ordered(self, labels: Sequence[str]) -> Any:
+    def ordered(self, labels: Sequence[str]) -> Tensor:
         return permuted(self.array, [self.labels.index(label) for label in labels])
 
 
 @implements(np.einsum, views=True)
-def _einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
+def _einsum(*operands: ArrayLike | str, optimize: bool | str = False, dtype: DTypeLike = None) -> Tensor:
     if not operands or not isinstance(operands[0], str):
         raise unsupported("`numpy.einsum` without a string of subscripts", 'Write them as in "ij,jk->ik".')
     subscripts, arrays = operands[0].replace(" ", ""), [as_array(x) for x in operands[1:]]
@@ -67,7 +69,7 @@ def _einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
     return copied(result) if output else result[()]
 
 
-def _parsed(subscripts: str, arrays: Sequence[Any]) -> tuple[list[_Term], str]:
+def _parsed(subscripts: str, arrays: Sequence[Tensor]) -> tuple[list[_Term], str]:
     inputs, arrow, output = subscripts.partition("->")
     terms, widest = [], ""
     for array, labels in zip(arrays, inputs.split(","), strict=True):
@@ -93,7 +95,7 @@ def _without_repeats(term: _Term) -> _Term:
     return _Term(array, labels)
 
 
-def _as_view(array: Any, *, is_diagonal: bool) -> Any:
+def _as_view(array: Tensor, *, is_diagonal: bool) -> Tensor:
     if not array.ndim:
         return array[()]
     # NumPy can write through this diagonal and we cannot. After a reshape, a write is refused as such.
@@ -117,15 +119,15 @@ def _label_sizes(terms: Sequence[_Term]) -> dict[str, Size]:
     return sizes
 
 
-def _stretched(array: Any, labels: str, sizes: dict[str, Size]) -> Any:
+def _stretched(array: Tensor, labels: str, sizes: dict[str, Size]) -> Tensor:
     shape = tuple(sizes[label] for label in labels)
     fits = all(same_size(*pair) is True for pair in zip(array.shape, shape, strict=True))
-    return array if fits else np.broadcast_to(array, shape)
+    return array if fits else tnp.broadcast_to(array, shape)
 
 
 def _cost(terms: Sequence[_Term], pair: tuple[int, ...], sizes: dict[str, Size]) -> int:
     labels = {label for position in pair for label in terms[position].labels}
-    return math.prod(sizes[label] if type(sizes[label]) is int else _ASSUMED_SIZE for label in labels)
+    return math.prod(size if type(size := sizes[label]) is int else _ASSUMED_SIZE for label in labels)
 
 
 def _summed(term: _Term, needed: str) -> _Term:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
@@ -11,9 +9,17 @@ from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
 from branchwise.base.dtypes import FLOAT64, INT64, DType
 from branchwise.core.context import current
 from branchwise.core.operands import check, lift
+from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic.matmul import matmul
 from branchwise.numpy_api.arrays.diagonals import diagonal, trace
-from branchwise.numpy_api.common.composing import larger, pick, positions, refuse_if_empty, run_op
+from branchwise.numpy_api.common.composing import (
+    larger,
+    pick,
+    positions,
+    refuse_if_empty,
+    run_op,
+    run_op_several,
+)
 from branchwise.numpy_api.common.convert import (
     as_array,
     as_index,
@@ -24,6 +30,8 @@ from branchwise.numpy_api.common.convert import (
     same_size,
     unsupported,
 )
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, DTypeLike, IntLike, Size
 from branchwise.numpy_api.common.registry import implements
 from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
 
@@ -31,35 +39,34 @@ _FLOAT32 = np.dtype(np.float32)
 _NEGLIGIBLE = 1e-13  # A singular value this far below the largest is a zero that was rounded.
 
 
-def _matrices(a: Any) -> Any:
+def _matrices(a: ArrayLike) -> Tensor:
     x = as_tensor(a)
     if x.ndim < 2:
         raise LinAlgError(f"{x.ndim}-dimensional array given. Array must be at least two-dimensional")
     return x
 
 
-def _square_matrices(a: Any) -> Any:
+def _square_matrices(a: ArrayLike) -> Tensor:
     x = _matrices(a)
     check(same_size(*x.shape[-2:]), LinAlgError, "Last 2 dimensions of the array must be square")
     return x
 
 
-def _result_dtype(*arrays: Any) -> DType:
+def _result_dtype(*arrays: Tensor) -> DType:
     return _FLOAT32 if all(x.dtype == _FLOAT32 for x in arrays) else FLOAT64
 
 
-def _factored(op: str, x: Any, *attrs: int) -> Any:
-    result, dtype = run_op(op, cast(x, FLOAT64), attrs=attrs), _result_dtype(x)
-    return [cast(part, dtype) for part in result] if isinstance(result, tuple) else cast(result, dtype)
+def _factored(op: str, x: Tensor, *attrs: int) -> list[Tensor]:
+    return [cast(part, _result_dtype(x)) for part in run_op_several(op, cast(x, FLOAT64), attrs=attrs)]
 
 
-def _identities(x: Any) -> Any:
+def _identities(x: Tensor) -> Tensor:
     steps = positions(x.shape[-1])
-    return np.broadcast_to(cast(steps[:, None] == steps, x.dtype), x.shape)
+    return tnp.broadcast_to(cast(steps[:, None] == steps, x.dtype), x.shape)
 
 
 @implements(np.linalg.solve)
-def _solve(a: Any, b: Any) -> Any:
+def _solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     a, b = _square_matrices(a), as_tensor(b)
     if not b.ndim:
         raise ValueError("solve: Input operand 1 does not have enough dimensions (has 0, requires 2)")
@@ -68,77 +75,77 @@ def _solve(a: Any, b: Any) -> Any:
     check(same_size(columns.shape[-2], a.shape[-1]), ValueError, message, columns.shape[-2], a.shape[-1])
     if a.dims[:-2] != columns.dims[:-2]:
         batch = (a[..., :0, :0] == columns[..., :0, :0]).shape[:-2]
-        a, columns = (np.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, columns))
+        a, columns = (tnp.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, columns))
     solution = cast(run_op("solve", cast(a, FLOAT64), cast(columns, FLOAT64)), _result_dtype(a, b))
     return solution[..., 0] if b.ndim == 1 else solution
 
 
 @implements(np.linalg.inv)
-def _inv(a: Any) -> Any:
+def _inv(a: ArrayLike) -> Tensor:
     x = _square_matrices(a)
     return _solve(x, _identities(x))
 
 
 @implements(np.linalg.det)
-def _det(a: Any) -> Any:
-    return _factored("det", _square_matrices(a))
+def _det(a: ArrayLike) -> Tensor:
+    return _factored("det", _square_matrices(a))[0]
 
 
 @implements(np.linalg.slogdet)
-def _slogdet(a: Any) -> Any:
-    return SlogdetResult(*_factored("slogdet", _square_matrices(a)))
+def _slogdet(a: ArrayLike) -> tuple[object, ...]:
+    return SlogdetResult._make(_factored("slogdet", _square_matrices(a)))
 
 
 @implements(np.linalg.cholesky)
-def _cholesky(a: Any, *, upper: Any = False) -> Any:
+def _cholesky(a: ArrayLike, *, upper: bool = False) -> Tensor:
     x = _square_matrices(a)
-    return _factored("cholesky", x.mT).mT.copy() if upper else _factored("cholesky", x)
+    return _factored("cholesky", x.mT)[0].mT.copy() if upper else _factored("cholesky", x)[0]
 
 
 @implements(np.linalg.qr)
-def _qr(a: Any, mode: Any = "reduced") -> Any:
+def _qr(a: ArrayLike, mode: str = "reduced") -> Tensor | tuple[object, ...]:
     if mode in ("raw", "full", "f", "economic", "e"):
         raise unsupported(f"the mode {mode!r} of `numpy.linalg.qr`", 'Pass "reduced", "complete" or "r".')
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"Unrecognized mode '{mode}'")
     q, r = _factored("qr", _matrices(a), mode == "complete")
-    return r if mode == "r" else QRResult(q, r)
+    return r if mode == "r" else QRResult._make((q, r))
 
 
-def _reads_upper(triangle: Any) -> bool:
+def _reads_upper(triangle: str) -> bool:
     if triangle not in ("L", "l", "U", "u"):
         raise ValueError("UPLO argument must be 'L' or 'U'")
     return triangle in ("U", "u")
 
 
 @implements(np.linalg.eigh)
-def _eigh(a: Any, UPLO: Any = "L") -> Any:  # noqa: N803
+def _eigh(a: ArrayLike, UPLO: str = "L") -> tuple[object, ...]:  # noqa: N803
     if _reads_upper(UPLO):  # The eigenvectors could have other signs than NumPy's.
         raise unsupported('`numpy.linalg.eigh` with `UPLO="U"`', "Pass the transposed matrix instead.")
-    return EighResult(*_factored("eigh", _square_matrices(a)))
+    return EighResult._make(_factored("eigh", _square_matrices(a)))
 
 
 @implements(np.linalg.eigvalsh)
-def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:  # noqa: N803
+def _eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:  # noqa: N803
     x = _square_matrices(a)
     return _factored("eigh", x.mT if _reads_upper(UPLO) else x)[0]
 
 
 @implements(np.linalg.svdvals)
-def singular_values(x: Any) -> Any:
+def singular_values(x: ArrayLike) -> Tensor:
     """Return `np.linalg.svdvals(x)`."""
-    return _factored("singular_values", _matrices(x))
+    return _factored("singular_values", _matrices(x))[0]
 
 
 @implements(np.linalg.svd)
-def _svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
+def _svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True) -> Tensor | tuple[object, ...]:
     if not compute_uv:
         return singular_values(a)
-    return SVDResult(*_factored("svd", _matrices(a), bool(full_matrices)))
+    return SVDResult._make(_factored("svd", _matrices(a), bool(full_matrices)))
 
 
 @implements(np.linalg.lstsq)
-def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+def _lstsq(a: ArrayLike, b: ArrayLike, rcond: ArrayLike | None = None) -> tuple[Tensor, ...]:
     a, b = as_tensor(a), as_tensor(b)
     targets = b[:, None] if b.ndim == 1 else b
     for x in (a, targets):
@@ -150,43 +157,42 @@ def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
         rcond = float(np.finfo(FLOAT64).eps) * larger(rows, columns)
     dtype = _result_dtype(a, b)
     a, targets = cast(a, FLOAT64), cast(targets, FLOAT64)
-    solution, rank, values = run_op("lstsq", a, targets, as_tensor(rcond, FLOAT64))
+    solution, rank, values = run_op_several("lstsq", a, targets, as_tensor(rcond, FLOAT64))
     has_residuals = rows > columns
     if has_residuals is not False:
         has_residuals = has_residuals & (as_index(rank) == columns)
-    residuals = np.square(a @ solution - targets).sum(axis=0)[: has_residuals * targets.shape[1]]
+    residuals = tnp.square(a @ solution - targets).sum(axis=0)[: has_residuals * targets.shape[1]]
     solution = solution[:, 0] if b.ndim == 1 else solution
     return cast(solution, dtype), cast(residuals, dtype), rank, cast(values, dtype)
 
 
-def _significant(values: Any, tolerance: Any) -> Any:
+def _significant(values: Tensor, tolerance: ArrayLike) -> Tensor:
     """Return which singular values exceed this fraction of the largest."""
     return values > as_tensor(tolerance)[..., None] * values[..., :1]
 
 
 @implements(np.linalg.pinv)
-def _pinv(a: Any, rcond: Any = None) -> Any:
+def _pinv(a: ArrayLike, rcond: ArrayLike | None = None) -> Tensor:
     x = _matrices(a)
     if 0 in x.dims[-2:]:
         return x.mT
     if x.dtype.kind != "f":
         refuse_if_empty(x.shape[-2] * x.shape[-1], "the integer matrix of `np.linalg.pinv`")
-    u, values, vh = _svd(x, full_matrices=False)
+    u, values, vh = _factored("svd", x, False)
     keep = _significant(values, 1e-15 if rcond is None else rcond)
     inverses = pick(keep, 1 / pick(keep, values, 1), 0)
     result = vh.mT @ (inverses[..., None] * u.mT)
     if not is_differentiated(x):
         return result
     smooth = _pinv_at_fixed_rank(cast(x, FLOAT64), keep)
-    if (
-        rcond is not None
-    ):  # Cutting off values that are not zero is another function, whose derivatives differ.
+    # Cutting off values that are not zero is another function, whose derivatives differ.
+    if rcond is not None:
         is_cut = ~keep if current().derivative_order > 1 else ~keep & _significant(values, _NEGLIGIBLE)
         smooth = pick(is_cut.any(axis=-1)[..., None, None], result, smooth)
     return with_derivatives_of(result, smooth)
 
 
-def _pinv_at_fixed_rank(x: Any, keep: Any) -> Any:
+def _pinv_at_fixed_rank(x: Tensor, keep: Tensor) -> Tensor:
     """Return the pseudo-inverse by a formula that is smooth at tied singular values.
 
     With the vectors held still, a nearby matrix of the same rank is `left @ core @ right.mT`, where the outer
@@ -194,7 +200,7 @@ def _pinv_at_fixed_rank(x: Any, keep: Any) -> Any:
     """
     still = run_op("stop_gradient", x)
     change = x - still
-    u, values, vh = _svd(still, full_matrices=False)
+    u, values, vh = _factored("svd", still, False)
     u, v = u * keep[..., None, :], vh.mT * keep[..., None, :]
     inner = u.mT @ change @ v
     identity = _identities(inner)
@@ -207,7 +213,7 @@ def _pinv_at_fixed_rank(x: Any, keep: Any) -> Any:
 
 
 @implements(np.linalg.matrix_rank)
-def _matrix_rank(A: Any, tol: Any = None) -> Any:  # noqa: N803
+def _matrix_rank(A: ArrayLike, tol: ArrayLike | None = None) -> Tensor | Size:  # noqa: N803
     x = as_tensor(A)
     if x.ndim < 2:
         return as_index(cast(x.any(), INT64))
@@ -220,7 +226,7 @@ def _matrix_rank(A: Any, tol: Any = None) -> Any:  # noqa: N803
 
 
 @implements(np.linalg.matrix_power, views=True)
-def _matrix_power(a: Any, n: Any) -> Any:
+def _matrix_power(a: ArrayLike, n: IntLike) -> Tensor:
     base, exponent = _square_matrices(a), fixed_index(n)
     if not exponent:
         return copied(_identities(base))
@@ -235,7 +241,7 @@ def _matrix_power(a: Any, n: Any) -> Any:
 
 
 @implements(np.linalg.multi_dot)
-def _multi_dot(arrays: Any) -> Any:
+def _multi_dot(arrays: ArrayLike) -> Tensor:
     factors = [as_array(x) for x in lift(arrays)]
     if len(factors) < 2:
         raise ValueError("Expecting at least two arrays.")
@@ -245,22 +251,22 @@ def _multi_dot(arrays: Any) -> Any:
     dtype = np.result_type(*(x.dtype for x in factors))
     if any(x.dtype != dtype for x in factors) and len(factors) > 2:
         raise unsupported("`numpy.linalg.multi_dot` of several dtypes", "Convert the arrays to one dtype.")
-    result: Any = factors.pop()
+    result = factors.pop()
     for factor in reversed(factors):
-        result = np.dot(factor, result)
+        result = tnp.dot(factor, result)
     return result
 
 
 @implements(np.linalg.matmul)
-def _matmul(x1: Any, x2: Any) -> Any:
+def _matmul(x1: ArrayLike, x2: ArrayLike) -> Tensor:
     return matmul(x1, x2)
 
 
 @implements(np.linalg.diagonal, views=True)
-def _last_diagonal(x: Any, *, offset: Any = 0) -> Any:
+def _last_diagonal(x: ArrayLike, *, offset: IntLike = 0) -> Tensor:
     return diagonal(x, offset, -2, -1)
 
 
 @implements(np.linalg.trace)
-def _last_trace(x: Any, *, offset: Any = 0, dtype: Any = None) -> Any:
+def _last_trace(x: ArrayLike, *, offset: IntLike = 0, dtype: DTypeLike = None) -> Tensor:
     return trace(x, offset, -2, -1, dtype)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from branchwise.core.operands import check
+from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.algebra.linalg import singular_values
 from branchwise.numpy_api.common.composing import inexact, moved_last, pick, run_op, with_kept_axes
 from branchwise.numpy_api.common.convert import as_axes, as_axis, as_operand, as_tensor, cast
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, Axes, Operand
 from branchwise.numpy_api.common.registry import implements
 from branchwise.numpy_api.common.surrogates import as_length, is_differentiated, with_derivatives_of
 
@@ -18,7 +19,9 @@ _LARGEST_OF_NONE = {"initial": 0} if np.lib.NumpyVersion(np.__version__) >= "2.3
 
 
 @implements(np.linalg.norm)
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+def _norm(
+    x: ArrayLike, ord: Operand | str | None = None, axis: Axes = None, keepdims: bool = False
+) -> Tensor:
     x = inexact(x)
     if axis is None:
         axes = tuple(range(x.ndim))
@@ -36,7 +39,9 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> A
 
 
 @implements(np.linalg.vector_norm)
-def _vector_norm(x: Any, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
+def _vector_norm(
+    x: ArrayLike, *, axis: Axes = None, keepdims: bool = False, ord: Operand | str = 2
+) -> Tensor:
     x = inexact(x)
     axes = as_axes(axis, x.ndim)
     result = _of_vectors(x, ord, axes)
@@ -44,25 +49,25 @@ def _vector_norm(x: Any, *, axis: Any = None, keepdims: Any = False, ord: Any = 
 
 
 @implements(np.linalg.matrix_norm)
-def _matrix_norm(x: Any, *, keepdims: Any = False, ord: Any = "fro") -> Any:
+def _matrix_norm(x: ArrayLike, *, keepdims: bool = False, ord: Operand | str = "fro") -> Tensor:
     return _norm(x, ord, (-2, -1), keepdims)
 
 
 @implements(np.linalg.cond)
-def _cond(x: Any) -> Any:
+def _cond(x: ArrayLike) -> Tensor:
     values = singular_values(x)
     message = "cond is not defined on empty arrays"
     check(values.shape[-1] > 0, np.linalg.LinAlgError, message)
     ratio = values[..., 0] / values[..., -1]
-    return pick(np.isnan(ratio) & ~np.isnan(as_tensor(x)).any(axis=(-2, -1)), np.inf, ratio)
+    return pick(tnp.isnan(ratio) & ~tnp.isnan(as_tensor(x)).any(axis=(-2, -1)), np.inf, ratio)
 
 
-def _of_vectors(x: Any, order: Any, axes: tuple[int, ...]) -> Any:
+def _of_vectors(x: Tensor, order: Operand | str | None, axes: tuple[int, ...]) -> Tensor:
     if isinstance(order, str):
         raise ValueError(f"Invalid norm order '{order}' for vectors")
     order = 2 if order is None else as_operand(order)
     if order == 2:
-        length = np.sqrt((x * x).sum(axis=axes))
+        length = tnp.sqrt((x * x).sum(axis=axes))
         return as_length(length, x, axes) if is_differentiated(x) else length
     if order == 1:
         return abs(x).sum(axis=axes)
@@ -81,11 +86,11 @@ def _of_vectors(x: Any, order: Any, axes: tuple[int, ...]) -> Any:
     return with_derivatives_of(result, _root_of_powers(x / unit, power, axes) * unit.sum(axis=axes))
 
 
-def _root_of_powers(x: Any, power: Any, axes: tuple[int, ...]) -> Any:
+def _root_of_powers(x: Tensor, power: Tensor, axes: tuple[int, ...]) -> Tensor:
     return (abs(x) ** power).sum(axis=axes) ** (1 / power)
 
 
-def _of_matrices(x: Any, order: Any) -> Any:
+def _of_matrices(x: Tensor, order: Operand | str | None) -> Tensor:
     if order is None or (isinstance(order, str) and order in ("fro", "f")):
         return _of_vectors(x, 2, (-2, -1))
     if isinstance(order, str) and order == "nuc":

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from branchwise.core.operands import check
+from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.common.composing import flat, last_moved_to, moved_last, permuted, with_rank
 from branchwise.numpy_api.common.convert import (
     as_array,
@@ -20,10 +20,12 @@ from branchwise.numpy_api.common.convert import (
     same_size,
     size_product,
 )
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, Axis, IntLike, ShapeLike
 from branchwise.numpy_api.common.registry import implements
 
 
-def contract(a: Any, b: Any, a_axes: Sequence[int], b_axes: Sequence[int], batch: int = 0) -> Any:
+def contract(a: Tensor, b: Tensor, a_axes: Sequence[int], b_axes: Sequence[int], batch: int = 0) -> Tensor:
     """Sum products over pairs of axes of equal size, by one `matmul`.
 
     The result has the `batch` leading axes that both share, then what is left of `a`, then of `b`.
@@ -40,7 +42,7 @@ def contract(a: Any, b: Any, a_axes: Sequence[int], b_axes: Sequence[int], batch
 
 
 @implements(np.tensordot, np.linalg.tensordot)
-def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+def _tensordot(a: ArrayLike, b: ArrayLike, axes: IntLike | Sequence[ShapeLike] = 2) -> Tensor:
     a, b = as_tensor(a), as_tensor(b)
     if not isinstance(axes, (tuple, list)):
         count = fixed_index(axes)
@@ -55,7 +57,7 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return as_array(contract(a, b, a_axes, b_axes))
 
 
-def _summed_axes(given: Any, rank: int) -> list[int]:
+def _summed_axes(given: ShapeLike, rank: int) -> list[int]:
     axes = [fixed_index(axis) for axis in (given if isinstance(given, (tuple, list, range)) else [given])]
     if not all(-rank <= axis < rank for axis in axes):
         raise IndexError("tuple index out of range")
@@ -66,25 +68,20 @@ def _summed_axes(given: Any, rank: int) -> list[int]:
 
 
 @implements(np.inner)
-def _inner(a: Any, b: Any) -> Any:
+def _inner(a: ArrayLike, b: ArrayLike) -> Tensor:
     a, b = as_tensor(a), as_tensor(b)
-    return np.dot(a, b.swapaxes(-1, -2) if a.ndim and b.ndim > 1 else b)
+    return tnp.dot(a, b.swapaxes(-1, -2) if a.ndim and b.ndim > 1 else b)
 
 
 @implements(np.vdot)
-def _vdot(a: Any, b: Any) -> Any:
+def _vdot(a: ArrayLike, b: ArrayLike) -> Tensor:
     a, b = flat(a), flat(b)
-    check(
-        same_size(a.size, b.size),
-        ValueError,
-        "cannot reshape array of size {} into shape ({},)",
-        b.size,
-        a.size,
-    )
+    message = "cannot reshape array of size {} into shape ({},)"
+    check(same_size(a.size, b.size), ValueError, message, b.size, a.size)
     return a @ b
 
 
-def _at_least(operand: Any, rank: int) -> Any:
+def _at_least(operand: ArrayLike, rank: int) -> Tensor:
     x = as_tensor(operand)
     if x.ndim < rank:
         raise ValueError(f"an input operand does not have enough dimensions (has {x.ndim}, requires {rank})")
@@ -92,7 +89,7 @@ def _at_least(operand: Any, rank: int) -> Any:
 
 
 @implements(np.vecdot, np.linalg.vecdot)
-def _vecdot(x1: Any, x2: Any, *, axis: Any = -1) -> Any:
+def _vecdot(x1: ArrayLike, x2: ArrayLike, *, axis: IntLike = -1) -> Tensor:
     a, b = _at_least(x1, 1), _at_least(x2, 1)
     a, b = moved_last(a, as_axis(axis, a.ndim)), moved_last(b, as_axis(axis, b.ndim))
     message = "vecdot: Input operand 1 has a mismatch in its core dimension 0 (size {} is different from {})"
@@ -100,11 +97,11 @@ def _vecdot(x1: Any, x2: Any, *, axis: Any = -1) -> Any:
     return (a * b).sum(axis=-1, dtype=result_dtype(a, b))
 
 
-def _matvec(x1: Any, x2: Any) -> Any:
+def _matvec(x1: Tensor, x2: Tensor) -> Tensor:
     return (_at_least(x1, 2) @ _at_least(x2, 1)[..., None])[..., 0]
 
 
-def _vecmat(x1: Any, x2: Any) -> Any:
+def _vecmat(x1: Tensor, x2: Tensor) -> Tensor:
     return (_at_least(x1, 1)[..., None, :] @ _at_least(x2, 2))[..., 0, :]
 
 
@@ -114,19 +111,19 @@ if hasattr(np, "matvec"):  # New in NumPy 2.2.
 
 
 @implements(np.outer)
-def _outer(a: Any, b: Any) -> Any:
+def _outer(a: ArrayLike, b: ArrayLike) -> Tensor:
     return flat(a)[:, None] * flat(b)
 
 
 @implements(np.linalg.outer)
-def _outer_of_vectors(x1: Any, x2: Any) -> Any:
+def _outer_of_vectors(x1: ArrayLike, x2: ArrayLike) -> Tensor:
     a, b = as_tensor(x1), as_tensor(x2)
     ask_numpy(np.linalg.outer, np.zeros((1,) * a.ndim), np.zeros((1,) * b.ndim))
     return _outer(a, b)
 
 
 @implements(np.kron)
-def _kron(a: Any, b: Any) -> Any:
+def _kron(a: ArrayLike, b: ArrayLike) -> Tensor:
     a, b = as_tensor(a), as_tensor(b)
     if not a.ndim or not b.ndim:
         return a * b
@@ -137,7 +134,14 @@ def _kron(a: Any, b: Any) -> Any:
 
 
 @implements(np.cross)
-def _cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Any:
+def _cross(
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: IntLike = -1,
+    axisb: IntLike = -1,
+    axisc: IntLike = -1,
+    axis: Axis = None,
+) -> Tensor:
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = as_tensor(a), as_tensor(b)
@@ -149,7 +153,7 @@ def _cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, ax
     lengths = [fixed_index(x.shape[-1]) for x in (a, b)]
     ask_numpy(np.cross, *(np.zeros(min(length, 4), dtype) for length in lengths))  # Checks the lengths.
 
-    def component(i: int, j: int) -> Any:
+    def component(i: int, j: int) -> Tensor:
         """Return `a[i] * b[j] - a[j] * b[i]`, without the terms that a plane vector lacks."""
         if i >= lengths[0] or j >= lengths[1]:
             return -(a[..., j] * b[..., i])
@@ -159,12 +163,12 @@ def _cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, ax
 
     if lengths == [2, 2]:
         return as_array(component(0, 1))
-    result = np.stack([component(1, 2), component(2, 0), component(0, 1)], axis=-1)
+    result = tnp.stack([component(1, 2), component(2, 0), component(0, 1)], axis=-1)
     return last_moved_to(result, as_axis(axisc, result.ndim, "axisc"))
 
 
 @implements(np.linalg.cross)
-def _cross_in_space(x1: Any, x2: Any, *, axis: Any = -1) -> Any:
+def _cross_in_space(x1: ArrayLike, x2: ArrayLike, *, axis: IntLike = -1) -> Tensor:
     a, b = as_tensor(x1), as_tensor(x2)
     for x in (a, b):
         message = "Both input arrays must be (arrays of) 3-dimensional vectors"

@@ -2,34 +2,45 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from branchwise.core.numbers import is_number, number
+from branchwise.core.numbers import number
+from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arrays.creation import array
 from branchwise.numpy_api.common.composing import inexact, pick, same_shape, smaller
 from branchwise.numpy_api.common.convert import as_operand, as_tensor, copied
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, Truth
 from branchwise.numpy_api.common.registry import implements
 
 
+def _as_bool(test: Tensor) -> Truth:
+    truth: Truth = number(test.value)
+    return truth
+
+
 @implements(np.isclose)
-def _isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
-    x, y = as_operand(a), b * 1.0 if is_number(b) else inexact(b)
+def _isclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
+) -> Tensor:
+    x, y = as_operand(a), as_operand(b)
+    y = inexact(y) if isinstance(y, Tensor) else y * 1.0
     allowed = as_operand(atol) + as_operand(rtol) * abs(y)
-    is_near = ufuncs.apply(np.less_equal, abs(x - y), allowed) & np.isfinite(as_tensor(y))
+    is_near = ufuncs.apply(np.less_equal, abs(x - y), allowed) & tnp.isfinite(as_tensor(y))
     result = is_near | (x == y)
-    return result | (np.isnan(as_tensor(x)) & np.isnan(as_tensor(y))) if equal_nan else result
+    return result | (tnp.isnan(as_tensor(x)) & tnp.isnan(as_tensor(y))) if equal_nan else result
 
 
 @implements(np.allclose)
-def _allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
-    return number(_isclose(a, b, rtol, atol, equal_nan).all().value)
+def _allclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
+) -> Truth:
+    return _as_bool(_isclose(a, b, rtol, atol, equal_nan).all())
 
 
 @implements(np.array_equal)
-def _array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+def _array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Truth:
     try:
         x, y = as_tensor(a1), as_tensor(a2)
     except ValueError:  # A ragged list equals nothing.
@@ -42,22 +53,28 @@ def _array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
         x, y = x[overlap], y[overlap]
     equal = x == y
     if equal_nan:
-        equal = equal | (np.isnan(x) & np.isnan(y))
-    return number((equal.all() & shapes_agree).value)
+        equal = equal | (tnp.isnan(x) & tnp.isnan(y))
+    return _as_bool(equal.all() & shapes_agree)
 
 
 @implements(np.isposinf)
-def _isposinf(x: Any) -> Any:
+def _isposinf(x: ArrayLike) -> Tensor:
     return as_tensor(x) == np.inf
 
 
 @implements(np.isneginf)
-def _isneginf(x: Any) -> Any:
+def _isneginf(x: ArrayLike) -> Tensor:
     return as_tensor(x) == -np.inf
 
 
 @implements(np.nan_to_num, views=True)
-def _nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def _nan_to_num(
+    x: ArrayLike,
+    copy: bool = True,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
+) -> Tensor:
     x = result = as_tensor(x) if copy else array(x, copy=copy)
     if x.dtype.kind != "f":
         if not x.ndim:
@@ -65,7 +82,7 @@ def _nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, ne
         return copied(x) if copy else x
     limits = np.finfo(x.dtype)
     for test, replacement in (
-        (np.isnan(x), nan),
+        (tnp.isnan(x), nan),
         (_isposinf(x), limits.max if posinf is None else posinf),
         (_isneginf(x), limits.min if neginf is None else neginf),
     ):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from branchwise.core.context import current
@@ -19,10 +17,11 @@ from branchwise.numpy_api.common.convert import (
     size_product,
     size_values,
 )
+from branchwise.numpy_api.common.parameters import ArrayLike
 from branchwise.numpy_api.common.registry import IMPLEMENTATIONS, implements
 
 
-def matmul(*args: Any, **kwargs: Any) -> Tensor:
+def matmul(*args: object, **kwargs: object) -> Tensor:
     """Return `np.matmul(*args, **kwargs)`."""
     out, dtype, casting = None, None, "same_kind"
     if len(args) != 2 or kwargs:
@@ -54,7 +53,7 @@ def matmul(*args: Any, **kwargs: Any) -> Tensor:
 IMPLEMENTATIONS[np.matmul] = matmul
 
 
-def matmul_in_place(a: Tensor, b: Any) -> Tensor:
+def matmul_in_place(a: Tensor, b: object) -> Tensor:
     """Do `a @= b`."""
     b = as_tensor(b)
     if b.ndim < 2:
@@ -66,7 +65,7 @@ def matmul_in_place(a: Tensor, b: Any) -> Tensor:
 
 
 @implements(np.dot, method="dot")
-def dot(a: Any, b: Any) -> Any:
+def dot(a: ArrayLike, b: ArrayLike) -> Tensor:
     """Return `np.dot(a, b)`."""
     a, b = as_tensor(a), as_tensor(b)
     if not a.ndim or not b.ndim:

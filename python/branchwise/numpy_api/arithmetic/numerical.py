@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from branchwise.base.dtypes import BOOL, FLOAT64
 from branchwise.core.operands import check
+from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays.sorting import searchsorted
 from branchwise.numpy_api.common.composing import (
     along,
@@ -32,42 +32,53 @@ from branchwise.numpy_api.common.convert import (
     same_size,
     unsupported,
 )
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axes, IntLike, Operand, Truth, Unset
 from branchwise.numpy_api.common.registry import implements
 from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
 
-_NOTHING = object()
 _MOST_PRODUCTS = 2**26
 _MOST_SHIFTED_COPIES = 16
 _SINC_TERMS = 12  # Enough for float64 below an angle of 1.
 
 
-def _part(x: Any, axis: int, start: int | None, stop: int | None) -> Any:
+def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
     return x[along(axis, slice(start, stop))]
 
 
 @implements(np.diff, views=True)
-def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = _NOTHING, append: Any = _NOTHING) -> Any:
+def _diff(
+    a: ArrayLike,
+    n: IntLike = 1,
+    axis: IntLike = -1,
+    prepend: ArrayLike | Unset = UNSET,
+    append: ArrayLike | Unset = UNSET,
+) -> ArrayLike:
     order = fixed_index(n)
     if not order:
         return a
     if order < 0:
         raise ValueError(f"order must be non-negative but got {order}")
-    x: Any = as_tensor(a)
+    x = as_tensor(a)
     if not x.ndim:
         raise ValueError("diff requires input that is at least one dimensional")
     axis = as_axis(axis, x.ndim)
-    if prepend is not _NOTHING or append is not _NOTHING:
+    if prepend is not UNSET or append is not UNSET:
         end_shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-        parts = [as_tensor(part) for part in (prepend, x, append) if part is not _NOTHING]
-        x = np.concatenate([part if part.ndim else np.broadcast_to(part, end_shape) for part in parts], axis)
-    difference = np.not_equal if x.dtype == BOOL else np.subtract
+        parts = [as_tensor(part) for part in (prepend, x, append) if part is not UNSET]
+        x = tnp.concatenate(
+            [part if part.ndim else tnp.broadcast_to(part, end_shape) for part in parts], axis
+        )
+    difference = tnp.not_equal if x.dtype == BOOL else tnp.subtract
     for _ in range(order):
         x = difference(_part(x, axis, 1, None), _part(x, axis, None, -1))
     return x
 
 
 @implements(np.gradient)
-def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+def _gradient(
+    f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: IntLike = 1
+) -> Tensor | tuple[Tensor, ...]:
     x = as_tensor(f)
     x = x if x.dtype == BOOL else inexact(x)
     axes = as_axes(axis, x.ndim)
@@ -85,7 +96,7 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> A
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
-def _slope(x: Any, axis: int, step: Any, edge_order: int) -> Any:
+def _slope(x: Tensor, axis: int, step: Operand, edge_order: int) -> Tensor:
     message = (
         "Shape of array too small to calculate a numerical gradient, "
         "at least (edge_order + 1) elements are required."
@@ -104,20 +115,22 @@ def _slope(x: Any, axis: int, step: Any, edge_order: int) -> Any:
 
 
 @implements(np.trapezoid)
-def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+def _trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: IntLike = -1) -> Tensor:
     heights, axis = as_tensor(y), fixed_index(axis)
-    widths = as_operand(dx) if x is None else _diff(x, axis=-1 if as_tensor(x).ndim == 1 else axis)
+    widths = as_operand(dx) if x is None else as_tensor(_diff(x, axis=-1 if as_tensor(x).ndim == 1 else axis))
     if not -heights.ndim <= axis < heights.ndim:
         raise IndexError("list assignment index out of range")
     position = axis % heights.ndim
-    if x is not None and widths.ndim == 1:
+    if x is not None and isinstance(widths, Tensor) and widths.ndim == 1:
         widths = on_axis(widths, position, heights.ndim)
     sides = _part(heights, position, 1, None) + _part(heights, position, None, -1)
     return (widths * sides / 2.0).sum(axis=axis)
 
 
 @implements(np.interp)
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def _interp(
+    x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: ArrayLike | None = None, right: ArrayLike | None = None
+) -> Tensor:
     x, knots, levels = (as_tensor(item, FLOAT64) for item in (x, xp, fp))
     for table in (knots, levels):
         if table.ndim != 1:
@@ -125,54 +138,53 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     count = knots.shape[0]
     check(same_size(count, levels.shape[0]), ValueError, "fp and xp are not of the same length.")
     check(count > 0, ValueError, "array of sample points is empty")
-    before = np.maximum(searchsorted(knots, x, "right") - 1, 0)
-    after = np.minimum(before + 1, count - 1)
+    before = tnp.maximum(searchsorted(knots, x, "right") - 1, 0)
+    after = tnp.minimum(before + 1, count - 1)
     x0, x1, y0, y1 = knots[before], knots[after], levels[before], levels[after]
     slope = (y1 - y0) / pick(before == after, 1.0, x1 - x0)
     result = slope * (x - x0) + y0
     # An infinite level gives NaN from one end of its interval, but may not from the other.
-    result = pick(np.isnan(result), slope * (x - x1) + y1, result)
-    result = pick((np.isnan(result) & (y0 == y1)) | (x == x0), y0, result)
+    result = pick(tnp.isnan(result), slope * (x - x1) + y1, result)
+    result = pick((tnp.isnan(result) & (y0 == y1)) | (x == x0), y0, result)
     if is_differentiated(result):  # A knot has the slope of the interval on its right, or of the last one.
-        start = np.maximum(after - 1, 0)
+        start = tnp.maximum(after - 1, 0)
         width = knots[after] - knots[start]
-        line = (levels[after] - levels[start]) * ((x - knots[start]) / pick(width == 0, 1.0, width)) + levels[
-            start
-        ]
+        fraction = (x - knots[start]) / pick(width == 0, 1.0, width)
+        line = (levels[after] - levels[start]) * fraction + levels[start]
         result = with_derivatives_of(result, pick(width == 0, y0, line))
     result = pick(x < knots[0], levels[0] if left is None else as_tensor(left, FLOAT64), result)
     result = pick(x > knots[-1], levels[-1] if right is None else as_tensor(right, FLOAT64), result)
-    return pick(np.isnan(x) & (count > 1), x, result)
+    return pick(tnp.isnan(x) & (count > 1), x, result)
 
 
 @implements(np.sinc)
-def _sinc(x: Any) -> Any:
+def _sinc(x: ArrayLike) -> Tensor:
     angle = np.pi * as_tensor(x)
     safe = pick(angle == 0, 1, angle)
-    result = pick(angle == 0, 1, np.sin(safe) / safe)
+    result = pick(angle == 0, 1, tnp.sin(safe) / safe)
     if not is_differentiated(result):
         return result
     # The quotient's derivatives cancel near zero, and those of the series do not.
     is_near = abs(angle) < 1
-    squared, series = np.square(pick(is_near, angle, 0)), 0.0
+    squared, series = tnp.square(pick(is_near, angle, 0)), 0.0
     for term in reversed(range(_SINC_TERMS)):
         series = series * squared + (-1) ** term / math.factorial(2 * term + 1)
     return with_derivatives_of(result, pick(is_near, series, result))
 
 
 @implements(np.convolve)
-def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+def _convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
     signal, kernel = _signals(with_rank(as_tensor(a), 1), with_rank(as_tensor(v), 1), mode)
     return _trimmed(signal, kernel, mode, False)
 
 
 @implements(np.correlate)
-def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+def _correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
     signal, kernel = _signals(as_tensor(a), as_tensor(v), mode)
     return _trimmed(signal, kernel[::-1], mode, kernel.shape[0] > signal.shape[0])
 
 
-def _signals(signal: Any, kernel: Any, mode: Any) -> tuple[Any, Any]:
+def _signals(signal: Tensor, kernel: Tensor, mode: str) -> tuple[Tensor, Tensor]:
     ask_numpy(np.correlate, np.zeros((1,) * signal.ndim), np.zeros((1,) * kernel.ndim), mode)
     if mode not in ("full", "same", "valid"):
         raise unsupported(f"the mode {mode!r}", 'Pass "full", "same" or "valid".')
@@ -182,7 +194,7 @@ def _signals(signal: Any, kernel: Any, mode: Any) -> tuple[Any, Any]:
     return cast(signal, dtype), cast(kernel, dtype)
 
 
-def _trimmed(signal: Any, kernel: Any, mode: str, leans_right: Any) -> Any:
+def _trimmed(signal: Tensor, kernel: Tensor, mode: str, leans_right: Truth) -> Tensor:
     """Return the part of the full convolution that `mode` asks for."""
     sizes = (signal.shape[0], kernel.shape[0])
     if 0 <= signal.dims[0] < kernel.dims[0]:
@@ -196,7 +208,7 @@ def _trimmed(signal: Any, kernel: Any, mode: str, leans_right: Any) -> Any:
     return full[start : start + larger(*sizes)]
 
 
-def _full_convolution(signal: Any, kernel: Any) -> Any:
+def _full_convolution(signal: Tensor, kernel: Tensor) -> Tensor:
     length, taps = signal.shape[0], kernel.shape[0]
     if 0 <= kernel.dims[0] <= _MOST_SHIFTED_COPIES:
         result = filled((length + taps - 1,), 0, signal.dtype)

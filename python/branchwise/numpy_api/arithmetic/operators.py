@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from branchwise.base.dtypes import BOOL
 from branchwise.core import operands
 from branchwise.core.context import current
-from branchwise.core.numbers import SYMBOLS, Number
+from branchwise.core.numbers import SYMBOLS
 from branchwise.core.tensor import METHODS, Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arithmetic.matmul import matmul, matmul_in_place
@@ -22,6 +23,7 @@ from branchwise.numpy_api.common.convert import (
     size_values,
     unsupported,
 )
+from branchwise.numpy_api.common.parameters import ArrayLike, Operand
 from branchwise.numpy_api.common.registry import lookup, name_of
 
 _UFUNCS: dict[str, np.ufunc] = {
@@ -48,7 +50,6 @@ _UFUNCS: dict[str, np.ufunc] = {
     "invert": np.invert,
     "abs": np.absolute,
 }
-_OPERANDS = frozenset({Tensor, Number, bool, int, float})
 _NOT_NUMBERS = frozenset({type(None), str, bytes})
 _SEQUENCES = frozenset({list, tuple, str, bytes})
 _SPECIAL = _NOT_NUMBERS | _SEQUENCES
@@ -59,26 +60,25 @@ def ufunc_of_operator(name: str) -> np.ufunc:
     return np.matmul if name == "matmul" else _UFUNCS[name]
 
 
-def apply_operator(name: str, a: Any, b: Any) -> Any:
+def apply_operator(name: str, a: object, b: object) -> Any:
     """Apply a binary function of the `operator` module, where an operand is an array or a NumPy scalar."""
     if name == "matmul" and a is not None and b is not None:
         return matmul(a, b)
-    if type(a) not in _OPERANDS or type(b) not in _OPERANDS:
-        if type(a) in _SPECIAL or type(b) in _SPECIAL:
-            result = _with_python_object(name, a, b)
-            if result is not NotImplemented:
-                return result
-        a, b = as_operand(a), as_operand(b)
+    if type(a) in _SPECIAL or type(b) in _SPECIAL:
+        result = _with_python_object(name, a, b)
+        if result is not NotImplemented:
+            return result
+    a, b = as_operand(a), as_operand(b)
     if name == "pow" and (shortcut := _power_shortcut(a, b)):
         return ufuncs.apply(shortcut, a)
     ufunc = _UFUNCS[name]
     loop = ufuncs.resolve(ufunc, (ufuncs.kind_of(a), ufuncs.kind_of(b)))
     if name == "pow" and loop[0].kind == "f" and _is_scalar_power(a, b):
         ufunc = np.float_power  # C's `pow`, as in NumPy. It never takes a square root.
-    return Tensor.of(ufuncs.compute(ufunc, (a, b), loop))
+    return Tensor.of(ufuncs.compute(ufunc, (a, b), loop)[0])
 
 
-def apply_in_place(name: str, a: Any, b: Any) -> Any:
+def apply_in_place(name: str, a: object, b: object) -> Any:
     """Return the new binding of `a` after `a op= b`: an array is written to, and a scalar is replaced."""
     a = operands.lift(a)
     if not isinstance(a, Tensor) or not a.is_array:
@@ -91,33 +91,33 @@ def apply_in_place(name: str, a: Any, b: Any) -> Any:
     if name == "pow" and (shortcut := _power_shortcut(*items)):
         ufunc, items = shortcut, [a]
     loop = ufuncs.resolve(ufunc, tuple(map(ufuncs.kind_of, items)), (a.dtype,))
-    return ufuncs.deliver(ufuncs.compute(ufunc, items, loop), a)
+    return ufuncs.deliver(ufuncs.compute(ufunc, items, loop)[0], a)
 
 
-def apply_unary(name: str, a: Any) -> Any:
+def apply_unary(name: str, a: ArrayLike) -> Tensor:
     """Apply `neg`, `pos`, `invert` or `abs` to an array or a NumPy scalar."""
     return ufuncs.apply(_UFUNCS[name], a)
 
 
-def _is_scalar_power(base: Any, exponent: Any) -> bool:
+def _is_scalar_power(base: Operand, exponent: Operand) -> bool:
     """Whether `**` is that of two scalars, and more than a few products."""
     if type(exponent) in (int, float) and exponent in ufuncs.POWERS_BY_SQUARING:
         return False
     return not any(type(side) is Tensor and side.is_array for side in (base, exponent))
 
 
-def _power_shortcut(base: Any, exponent: Any) -> np.ufunc | None:
+def _power_shortcut(base: Operand, exponent: Operand) -> np.ufunc | None:
     """Return the ufunc that an array's `**` uses in place of `power`. Dtypes and special values differ."""
     if type(base) is not Tensor or not base.is_array:
         return None
     if type(exponent) is int and exponent == 2:
         return np.square
-    if base.dtype.kind == "f" and type(exponent) in (int, float):
+    if base.dtype.kind == "f" and isinstance(exponent, (int, float)):
         return {-1: np.reciprocal, 0.5: np.sqrt}.get(exponent)
     return None
 
 
-def _with_python_object(name: str, a: Any, b: Any) -> Any:
+def _with_python_object(name: str, a: object, b: object) -> object:
     """Handle `None`, strings and repeated sequences. The rest is `NotImplemented`, and means an array."""
     other, tensor = (a, as_tensor(b)) if type(a) in _SPECIAL else (b, as_tensor(a))
     if name == "mul" and type(other) in _SEQUENCES and not tensor.is_array:
@@ -140,14 +140,16 @@ def _with_python_object(name: str, a: Any, b: Any) -> Any:
     return Tensor.of(trace.emit("full", (value, *size_values(tensor.shape))))
 
 
-def _dispatch_function(function: Any, args: Any, kwargs: Any) -> Any:
+def _dispatch_function(function: object, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
     implementation = lookup(function)
     if implementation is None:
         raise unsupported(f"`{name_of(function)}`")
     return implementation(*args, **kwargs)
 
 
-def _dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: Any) -> Any:
+def _dispatch_ufunc(
+    ufunc: np.ufunc, method: str, inputs: Sequence[object], kwargs: Mapping[str, object]
+) -> object:
     return _dispatch_function(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
 
 

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from branchwise.base.dtypes import INT64
 from branchwise.core.operands import check
+from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.common.composing import filled
 from branchwise.numpy_api.common.convert import as_index, as_tensor, result_dtype, same_size
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, IntLike
 from branchwise.numpy_api.common.registry import implements
 
 
 @implements(np.polyval)
-def _polyval(p: Any, x: Any) -> Any:
+def _polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
     coefficients, x = as_tensor(p), as_tensor(x)
     result = filled(x.shape, 0, x.dtype)
     for coefficient in coefficients:
@@ -23,7 +24,7 @@ def _polyval(p: Any, x: Any) -> Any:
 
 
 @implements(np.vander)
-def _vander(x: Any, N: Any = None, increasing: Any = False) -> Any:  # noqa: N803
+def _vander(x: ArrayLike, N: IntLike | None = None, increasing: bool = False) -> Tensor:  # noqa: N803
     points = as_tensor(x)
     if points.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")
@@ -35,7 +36,7 @@ def _vander(x: Any, N: Any = None, increasing: Any = False) -> Any:  # noqa: N80
 
 
 @implements(np.polyfit)
-def _polyfit(x: Any, y: Any, deg: Any) -> Any:
+def _polyfit(x: ArrayLike, y: ArrayLike, deg: IntLike) -> Tensor:
     points, targets, degree = as_tensor(x) + 0.0, as_tensor(y), as_index(deg)
     check(degree >= 0, ValueError, "expected deg >= 0")
     if points.ndim != 1:
@@ -45,7 +46,7 @@ def _polyfit(x: Any, y: Any, deg: Any) -> Any:
         raise TypeError("expected 1D or 2D array for y")
     check(same_size(points.size, targets.shape[0]), TypeError, "expected x and y to have same length")
     powers = _vander(points, degree + 1)
-    lengths = np.linalg.norm(powers, axis=0)  # Columns of one length condition the problem better.
+    lengths = tnp.linalg.norm(powers, axis=0)  # Columns of one length condition the problem better.
     cutoff = points.size * float(np.finfo(points.dtype).eps)
-    scaled = np.linalg.lstsq(powers / lengths, targets, cutoff)[0]
+    scaled = tnp.linalg.lstsq(powers / lengths, targets, cutoff)[0]
     return scaled / (lengths if targets.ndim == 1 else lengths[:, None])

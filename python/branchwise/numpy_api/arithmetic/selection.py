@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -23,16 +23,18 @@ from branchwise.numpy_api.common.convert import (
     result_dtype,
     value_as,
 )
+from branchwise.numpy_api.common.dispatch import tnp
 from branchwise.numpy_api.common.elementwise import op
+from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axis, DTypeLike, IntLike, Operand, Unset
 from branchwise.numpy_api.common.registry import array_method, as_output, check_casting, implements
 
 # Whether `where`, unlike a ufunc, wraps a Python integer that does not fit.
 _WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0"
-_UNSET: Any = object()
+_Bound: TypeAlias = "ArrayLike | None"
 
 
 @implements(np.nonzero, method="nonzero")
-def nonzero(a: Any) -> tuple[Tensor, ...]:
+def nonzero(a: ArrayLike) -> tuple[Tensor, ...]:
     """Return `np.nonzero(a)`."""
     a = as_tensor(a)
     if not a.ndim:
@@ -43,10 +45,12 @@ def nonzero(a: Any) -> tuple[Tensor, ...]:
 
 
 @implements(np.where, creates=True)
-def where(condition: Any, x: Any = _UNSET, y: Any = _UNSET, /) -> Any:
+def where(
+    condition: ArrayLike, x: ArrayLike | Unset = UNSET, y: ArrayLike | Unset = UNSET, /
+) -> Tensor | tuple[Tensor, ...]:
     """Return `np.where(condition, x, y)`."""
-    if y is _UNSET:
-        if x is not _UNSET:
+    if y is UNSET:
+        if x is not UNSET:
             raise ValueError("either both or neither of x and y should be given")
         return nonzero(condition)
     trace = current()
@@ -60,22 +64,22 @@ def where(condition: Any, x: Any = _UNSET, y: Any = _UNSET, /) -> Any:
 
 @implements(np.clip, views=True)
 def clip(
-    a: Any,
-    a_min: Any = _UNSET,
-    a_max: Any = _UNSET,
-    out: Any = None,
+    a: ArrayLike,
+    a_min: _Bound | Unset = UNSET,
+    a_max: _Bound | Unset = UNSET,
+    out: Tensor | None = None,
     *,
-    min: Any = _UNSET,
-    max: Any = _UNSET,
-    dtype: Any = None,
-) -> Any:
+    min: _Bound | Unset = UNSET,
+    max: _Bound | Unset = UNSET,
+    dtype: DTypeLike = None,
+) -> Tensor:
     """Return `np.clip(a, a_min, a_max)`."""
-    if a_min is _UNSET and a_max is _UNSET:
-        a_min, a_max = (None if bound is _UNSET else bound for bound in (min, max))
-    elif a_min is _UNSET or a_max is _UNSET:
-        missing = "a_min" if a_min is _UNSET else "a_max"
+    if a_min is UNSET and a_max is UNSET:
+        a_min, a_max = (None if bound is UNSET else bound for bound in (min, max))
+    elif a_min is UNSET or a_max is UNSET:
+        missing = "a_min" if a_min is UNSET else "a_max"
         raise TypeError(f"clip() missing 1 required positional argument: '{missing}'")
-    elif min is not _UNSET or max is not _UNSET:
+    elif min is not UNSET or max is not UNSET:
         raise ValueError(
             "Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden."
         )
@@ -83,10 +87,12 @@ def clip(
 
 
 @array_method("clip", views=True)
-def _clip_method(a: Tensor, min: Any = None, max: Any = None, out: Any = None, *, dtype: Any = None) -> Any:
+def _clip_method(
+    a: Tensor, min: _Bound = None, max: _Bound = None, out: Tensor | None = None, *, dtype: DTypeLike = None
+) -> Tensor:
     low, high = _bound(a.dtype, min, is_low=True), _bound(a.dtype, max, is_low=False)
     if low is None and high is None:
-        return ufuncs.call(np.positive, a, out=out, dtype=dtype)
+        return ufuncs.call(np.positive, a, out=out, dtype=dtype)[0]
     if low is None or high is None:
         ufunc, bound = (np.minimum, high) if low is None else (np.maximum, low)
         return _limited(ufunc, a, bound, out, dtype)
@@ -94,16 +100,18 @@ def _clip_method(a: Tensor, min: Any = None, max: Any = None, out: Any = None, *
     return _limited(np.minimum, _limited(np.maximum, a, low, None, dtype), high, out, dtype)
 
 
-def _limited(ufunc: np.ufunc, a: Tensor, bound: Any, out: Any, dtype: Any) -> Any:
+def _limited(
+    ufunc: np.ufunc, a: Tensor, bound: Operand | None, out: Tensor | None, dtype: DTypeLike
+) -> Tensor:
     if not a.trace.derivative_order or a.dtype.kind != "f":
-        return ufuncs.call(ufunc, a, bound, out=out, dtype=dtype)
+        return ufuncs.call(ufunc, a, bound, out=out, dtype=dtype)[0]
     # An element that is at its bound keeps all of its gradient, where `maximum` would give it half.
-    limited = ufuncs.call(ufunc, a, bound, dtype=dtype)
-    chosen = where(limited == a, cast(a, limited.dtype), limited)
-    return ufuncs.call(np.positive, chosen, out=out)
+    limited = ufuncs.call(ufunc, a, bound, dtype=dtype)[0]
+    chosen = tnp.where(limited == a, cast(a, limited.dtype), limited)
+    return ufuncs.call(np.positive, chosen, out=out)[0]
 
 
-def _bound(dtype: DType, bound: Any, *, is_low: bool) -> Any:
+def _bound(dtype: DType, bound: _Bound, *, is_low: bool) -> Operand | None:
     """Read a bound of `clip`. A Python integer beyond the dtype's range, on its own side, has no effect."""
     if bound is None:
         return None
@@ -111,7 +119,7 @@ def _bound(dtype: DType, bound: Any, *, is_low: bool) -> Any:
     if dtype.kind not in "iu" or not is_number(bound) or type_of(bound) is not int:
         return bound
     limits = ufuncs.integer_range(dtype)
-    if type(bound) is int:
+    if not isinstance(bound, Number):
         return None if (bound <= limits[0] if is_low else bound >= limits[-1]) else bound
     limit = limits[0] if is_low else limits[-1]
     if limit not in ufuncs.integer_range(INT64)[1:-1]:
@@ -126,7 +134,7 @@ def _rounding_returns_integers_uncopied() -> bool:
 
 
 @implements(np.round, np.around, method="round", views=_rounding_returns_integers_uncopied())
-def round_(a: Any, decimals: Any = 0) -> Tensor:
+def round_(a: ArrayLike, decimals: IntLike = 0) -> Tensor:
     """Return `np.round(a, decimals)`."""
     x, decimals = as_tensor(a), fixed_index(decimals)
     trace = current()
@@ -135,8 +143,7 @@ def round_(a: Any, decimals: Any = 0) -> Tensor:
     if x.dtype == BOOL and decimals:
         raise TypeError("bools cannot be rounded to decimals")
     if not decimals:
-        result: Tensor = ufuncs.apply(np.rint, x)
-        return result
+        return ufuncs.apply(np.rint, x)
     working = x.dtype if x.dtype.kind == "f" else FLOAT64
     scale = value_as(trace, 10.0 ** abs(decimals) if abs(decimals) < 309 else np.inf, working)
     there, back = ("multiply", "divide") if decimals > 0 else ("divide", "multiply")
@@ -145,7 +152,7 @@ def round_(a: Any, decimals: Any = 0) -> Tensor:
 
 
 @implements(np.take, method="take")
-def take(a: Any, indices: Any, axis: Any = None, mode: Any = "raise") -> Tensor:
+def take(a: ArrayLike, indices: ArrayLike, axis: Axis = None, mode: str = "raise") -> Tensor:
     """Return `np.take(a, indices, axis)`."""
     a = as_tensor(a)
     if axis is None or not a.ndim:
@@ -163,16 +170,16 @@ def take(a: Any, indices: Any, axis: Any = None, mode: Any = "raise") -> Tensor:
     if mode == "wrap":
         indices = indices % size
     elif mode == "clip":
-        indices = np.minimum(np.maximum(indices, 0), size - 1)
+        indices = tnp.minimum(tnp.maximum(indices, 0), size - 1)
     result = indexing.getitem(a, (*[slice(None)] * axis, indices))
     return result if result.ndim else Tensor(result.value)
 
 
 @implements(np.copyto)
-def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+def copyto(dst: ArrayLike, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True) -> None:
     """Do `np.copyto(dst, src)`."""
     dst, src = as_output(dst), as_operand(src)
-    if is_number(src):
+    if not isinstance(src, Tensor):
         src = as_tensor(src, result_dtype(src, dst))
     check_casting(src.dtype, dst.dtype, casting)
     mask = ufuncs.as_mask(where)

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import BOOL, INT64
+from branchwise.base.dtypes import BOOL, INT64, DType
 from branchwise.core.context import Trace, checked_dtype, current
-from branchwise.core.numbers import Number
+from branchwise.core.numbers import Number, type_of
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.common.convert import (
     UINT64,
-    DType,
     as_dtype,
     as_operand,
     as_tensor,
@@ -25,6 +24,7 @@ from branchwise.numpy_api.common.convert import (
     value_as,
 )
 from branchwise.numpy_api.common.elementwise import COMPOSED, PRIMITIVES, op, power_or_root, small_power
+from branchwise.numpy_api.common.parameters import Operand
 from branchwise.numpy_api.common.registry import IMPLEMENTATIONS, as_output, check_casting
 
 COMPARISONS = frozenset({np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal})
@@ -32,21 +32,21 @@ _LOGICAL = frozenset({np.logical_and, np.logical_or, np.logical_xor})
 POWERS_BY_SQUARING = (2, 3, 4)
 # Newer versions of NumPy take this shortcut, which shows at minus zero and minus infinity.
 _HALF_POWER_IS_SQRT = bool(np.signbit(np.power(-0.0, 0.5)))
-_WEAK_KINDS: dict[type, Any] = {bool: BOOL, int: int, float: float}
+Kind: TypeAlias = DType | type  # `int` or `float`.
+_WEAK_KINDS: dict[type, Kind] = {bool: BOOL, int: int, float: float}
 
 
-def kind_of(operand: Any) -> Any:
+def kind_of(operand: Operand) -> Kind:
     """Return what decides an operand's promotion: its dtype, or `int` or `float` if it is weak."""
-    kind = type(operand)
-    if kind is Tensor:
+    if isinstance(operand, Tensor):
         return operand.dtype
-    return _WEAK_KINDS[operand.type if kind is Number else kind]
+    return _WEAK_KINDS[type_of(operand)]
 
 
 @functools.cache
 def resolve(
     ufunc: np.ufunc,
-    kinds: tuple[Any, ...],
+    kinds: tuple[Kind, ...],
     outputs: tuple[DType | None, ...] = (),
     dtype: DType | None = None,
     casting: str = "same_kind",
@@ -54,39 +54,39 @@ def resolve(
     """Return the dtypes of the loop that NumPy picks: those of the inputs, then those of the outputs."""
     if ufunc in COMPARISONS and all(kind is int for kind in kinds):
         kinds = (INT64, INT64)  # NumPy would compare them as objects.
-    options: dict[str, Any] = {"casting": casting}
+    options: dict[str, object] = {"casting": casting}
     if dtype is not None:
         options["signature"] = (None,) * ufunc.nin + (dtype,) * ufunc.nout
     loop = ask_numpy(ufunc.resolve_dtypes, kinds + (outputs or (None,) * ufunc.nout), **options)
     return tuple(map(checked_dtype, loop))
 
 
-def apply(ufunc: np.ufunc, *inputs: Any) -> Any:
-    """Return `ufunc(*inputs)`."""
+def apply(ufunc: np.ufunc, *inputs: object) -> Tensor:
+    """Return `ufunc(*inputs)`, for a ufunc with one output."""
     items = tuple(map(as_operand, inputs))
-    result = compute(ufunc, items, resolve(ufunc, tuple(map(kind_of, items))))
-    return tuple(map(Tensor.of, result)) if type(result) is tuple else Tensor.of(result)
+    return Tensor.of(compute(ufunc, items, resolve(ufunc, tuple(map(kind_of, items))))[0])
 
 
-def compute(ufunc: np.ufunc, items: Sequence[Any], loop: Sequence[DType]) -> Any:
-    """Emit one loop of a ufunc on tensors and Python numbers, and return its value or values."""
+def compute(ufunc: np.ufunc, items: Sequence[Operand], loop: Sequence[DType]) -> tuple[Value, ...]:
+    """Emit one loop of a ufunc on tensors and Python numbers, and return a value for each output."""
     trace = current()
     if ufunc in COMPARISONS and loop[0].kind in "iu":
-        return _compare_integers(trace, ufunc, items, loop)
+        return (_compare_integers(trace, ufunc, items, loop),)
     is_power = ufunc is np.power
     if is_power and type(items[1]) in (int, float) and items[1] in POWERS_BY_SQUARING:
-        return small_power(value_as(trace, items[0], loop[0]), int(items[1]))
+        return (small_power(value_as(trace, items[0], loop[0]), int(items[1])),)
     if is_power and type(items[1]) is float and items[1] == 0.5 and _HALF_POWER_IS_SQRT:
-        return op("sqrt", value_as(trace, items[0], loop[0]))
+        return (op("sqrt", value_as(trace, items[0], loop[0])),)
     if ufunc in _LOGICAL:
         loop = (BOOL, BOOL)
     values = [value_as(trace, items[0], loop[0])]
     if len(items) == 2:
         values.append(value_as(trace, items[1], loop[1]))
     if is_power and _HALF_POWER_IS_SQRT and _may_be_one_half(values[1]):
-        return power_or_root(*values)
+        return (power_or_root(*values),)
     name = PRIMITIVES.get(ufunc)
-    return trace.emit(name, values) if name else COMPOSED[ufunc](*values)
+    result = trace.emit(name, values) if name else COMPOSED[ufunc](*values)
+    return result if isinstance(result, tuple) else (result,)
 
 
 def _may_be_one_half(exponent: Value) -> bool:
@@ -95,7 +95,9 @@ def _may_be_one_half(exponent: Value) -> bool:
     return not exponent.is_constant or exponent.constant().item() == 0.5
 
 
-def _compare_integers(trace: Trace, ufunc: np.ufunc, items: Sequence[Any], loop: Sequence[DType]) -> Value:
+def _compare_integers(
+    trace: Trace, ufunc: np.ufunc, items: Sequence[Operand], loop: Sequence[DType]
+) -> Value:
     """Compare exactly, even where no dtype holds both sides."""
     name = PRIMITIVES[ufunc]
     dtypes = list(loop[:2])
@@ -125,22 +127,26 @@ def integer_range(dtype: DType) -> range:
     return range(limits.min, limits.max + 1)
 
 
-def call(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
+def rule(ufunc: np.ufunc, /, *args: object, **kwargs: object) -> Tensor | tuple[Tensor, ...]:
     """Return `ufunc(*args, **kwargs)`."""
-    if len(args) == ufunc.nin and not kwargs:
-        return apply(ufunc, *args)
+    results = call(ufunc, *args, **kwargs)
+    return results if ufunc.nout > 1 else results[0]
+
+
+def call(ufunc: np.ufunc, /, *args: object, **kwargs: object) -> tuple[Tensor, ...]:
+    """Return each output of `ufunc(*args, **kwargs)`."""
+    if len(args) == ufunc.nin and ufunc.nout == 1 and not kwargs:
+        return (apply(ufunc, *args),)
     outputs = take_outputs(ufunc, args, kwargs)
     mask = as_mask(kwargs.pop("where", True))
     dtype, casting = take_loop_options(ufunc, kwargs)
     items = [as_operand(item) for item in args[: ufunc.nin]]
     wanted = tuple(None if out is None else out.dtype for out in outputs)
     values = compute(ufunc, items, resolve(ufunc, tuple(map(kind_of, items)), wanted, dtype, casting))
-    if ufunc.nout == 1:
-        return deliver(values, outputs[0], mask)
     return tuple(deliver(value, out, mask) for value, out in zip(values, outputs, strict=True))
 
 
-def take_outputs(ufunc: np.ufunc, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor | None]:
+def take_outputs(ufunc: np.ufunc, args: Sequence[object], kwargs: dict[str, object]) -> list[Tensor | None]:
     """Return one array or `None` for each output of a ufunc, and remove `out` from `kwargs`."""
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         counts = f"from {ufunc.nin} to {ufunc.nargs} positional arguments but {len(args)} were given"
@@ -172,7 +178,7 @@ def take_loop_options(ufunc: np.ufunc, kwargs: dict[str, Any]) -> tuple[DType | 
     return None if dtype is None else as_dtype(dtype), casting
 
 
-def as_mask(where: Any) -> Tensor | None:
+def as_mask(where: object) -> Tensor | None:
     """Read a `where=` argument. `None` stands for everywhere."""
     if where is True:
         return None
@@ -210,4 +216,4 @@ def _check_output_shape(result: tuple[int, ...], out: tuple[int, ...]) -> None:
 
 
 ELEMENTWISE = (*PRIMITIVES, *COMPOSED)
-IMPLEMENTATIONS.update({ufunc: functools.partial(call, ufunc) for ufunc in ELEMENTWISE})
+IMPLEMENTATIONS.update({ufunc: functools.partial(rule, ufunc) for ufunc in ELEMENTWISE})

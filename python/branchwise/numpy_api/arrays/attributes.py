@@ -2,58 +2,57 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from branchwise.base.dtypes import BOOL, FLOAT64, INT64
+from branchwise.base.dtypes import BOOL, FLOAT64, INT64, DType
 from branchwise.core.context import current
-from branchwise.core.numbers import Number, is_number, number
+from branchwise.core.numbers import Number, PythonNumber, is_number, number, type_of
 from branchwise.core.operands import check, lift
 from branchwise.core.symbolic import Text
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays import creation, indexing, shapes
 from branchwise.numpy_api.common.convert import (
     UINT64,
-    Size,
     as_axes,
     as_index,
+    as_operand,
     as_tensor,
     ask_numpy,
     promotion_stand_in,
     size_product,
 )
+from branchwise.numpy_api.common.parameters import ArrayLike, Axes, DTypeLike, Operand, ShapeLike, Size
 from branchwise.numpy_api.common.registry import array_method, array_property, implements
 
 
 @implements(np.shape)
-def _shape(a: Any) -> tuple[Size, ...]:
+def _shape(a: ArrayLike) -> tuple[Size, ...]:
     return as_tensor(a).shape
 
 
 @implements(np.ndim)
-def _ndim(a: Any) -> int:
+def _ndim(a: ArrayLike) -> int:
     return as_tensor(a).ndim
 
 
 @implements(np.size)
-def _size(a: Any, axis: Any = None) -> Size:
+def _size(a: ArrayLike, axis: Axes = None) -> Size:
     a = as_tensor(a)
     return size_product(a.shape[place] for place in as_axes(axis, a.ndim))
 
 
 @implements(np.result_type)
-def _result_type(*arrays_and_dtypes: Any) -> Any:
+def _result_type(*arrays_and_dtypes: ArrayLike | DTypeLike) -> DType:
     return ask_numpy(np.result_type, *(promotion_stand_in(lift(item)) for item in arrays_and_dtypes))
 
 
 @implements(np.can_cast)
-def _can_cast(from_: Any, to: Any, casting: Any = "safe") -> Any:
+def _can_cast(from_: ArrayLike | DTypeLike, to: DTypeLike, casting: str = "safe") -> bool:
     return ask_numpy(np.can_cast, promotion_stand_in(lift(from_)), to, casting)
 
 
 @implements(np.isscalar)
-def _isscalar(element: Any) -> bool:
+def _isscalar(element: object) -> bool:
     element = lift(element)
     if isinstance(element, Tensor):
         return not element.is_array
@@ -61,12 +60,12 @@ def _isscalar(element: Any) -> bool:
 
 
 @implements(np.iscomplexobj)
-def _iscomplexobj(x: Any) -> bool:
+def _iscomplexobj(x: ArrayLike) -> bool:
     return as_tensor(x).dtype.kind == "c"
 
 
 @implements(np.isrealobj)
-def _isrealobj(x: Any) -> bool:
+def _isrealobj(x: ArrayLike) -> bool:
     return not _iscomplexobj(x)
 
 
@@ -77,7 +76,7 @@ def _itemsize(a: Tensor) -> int:
 
 @array_property("nbytes")
 def _nbytes(a: Tensor) -> Size:
-    return a.size * a.dtype.itemsize
+    return size_product((a.size, a.dtype.itemsize))
 
 
 @array_property("device")
@@ -87,17 +86,16 @@ def _device(a: Tensor) -> str:
 
 @array_property("real")
 @implements(np.real, views=True)
-def _real(val: Any) -> Any:
-    if is_number(val):
-        return as_index(val) if as_tensor(val).dtype == BOOL else val
-    return as_tensor(val)
+def _real(val: ArrayLike) -> Operand:
+    val = as_operand(val)
+    return as_index(val) if is_number(val) and as_tensor(val).dtype == BOOL else val
 
 
 @array_property("imag")
 @implements(np.imag, views=True)
-def _imag(val: Any) -> Any:
+def _imag(val: ArrayLike) -> Operand:
     if is_number(val):
-        return promotion_stand_in(val).imag
+        return 0.0 if type_of(val) is float else 0
     val = as_tensor(val)
     zero = as_tensor(0, val.dtype)
     return shapes.broadcast_to(zero, val.shape) if val.is_array else zero
@@ -110,14 +108,14 @@ def _conjugate(a: Tensor) -> Tensor:
 
 
 @array_method("fill")
-def _fill(a: Tensor, value: Any) -> None:
+def _fill(a: Tensor, value: ArrayLike) -> None:
     element = Tensor(indexing.as_element(value, a.dtype))
     if a.is_array:
         creation.assign(a, element)
 
 
 @array_method("item")
-def item(a: Tensor, /, *args: Any) -> Any:
+def item(a: Tensor, /, *args: ShapeLike) -> PythonNumber:
     """Return `a.item(*args)`, a Python number."""
     if len(args) == 1 and isinstance(args[0], tuple):
         args = args[0]
@@ -131,11 +129,13 @@ def item(a: Tensor, /, *args: Any) -> Any:
     element = indexing.getitem(a, tuple(map(as_index, args)))
     if a.dtype == UINT64:
         return as_index(element)
-    return number(current().cast(element.value, {"b": BOOL, "f": FLOAT64}.get(a.dtype.kind, INT64)))
+    dtype = {"b": BOOL, "f": FLOAT64}.get(a.dtype.kind, INT64)
+    result: PythonNumber = number(current().cast(element.value, dtype))
+    return result
 
 
 @array_method("tolist")
-def _tolist(a: Tensor) -> Any:
+def _tolist(a: Tensor) -> object:
     known = a.known()
     if known is not None:
         return known.tolist()

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from branchwise._engine import Value
 from branchwise.base.dtypes import BOOL, DTYPES, FLOAT64, INT64, DType
 from branchwise.core import operands
 from branchwise.core.context import current
@@ -15,8 +16,8 @@ from branchwise.core.numbers import Number, is_number, number, type_of
 from branchwise.core.storage import Index, Layout
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays import shapes
+from branchwise.numpy_api.common.composing import positions, with_rank
 from branchwise.numpy_api.common.convert import (
-    Size,
     as_array,
     as_dtype,
     as_index,
@@ -33,7 +34,17 @@ from branchwise.numpy_api.common.convert import (
     unsupported,
     value_as,
 )
+from branchwise.numpy_api.common.dispatch import tnp
 from branchwise.numpy_api.common.elementwise import op
+from branchwise.numpy_api.common.parameters import (
+    ArrayLike,
+    DTypeLike,
+    IntLike,
+    Operand,
+    Order,
+    ShapeLike,
+    Size,
+)
 from branchwise.numpy_api.common.registry import array_method, check_casting, implements
 
 _LONGEST_CONSTANT_RANGE = 256
@@ -56,7 +67,13 @@ def _contiguous(a: Tensor, order: str) -> Tensor:
 
 @implements(np.array, views=True, creates=True)
 def array(
-    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
+    object: ArrayLike,
+    dtype: DTypeLike = None,
+    *,
+    copy: bool | np._CopyMode | None = True,
+    order: Order = "K",
+    subok: bool = False,
+    ndmin: IntLike = 0,
 ) -> Tensor:
     """Return `np.array(object, dtype)`."""
     source, order = operands.lift(object), shapes.as_order(order, "K")
@@ -69,17 +86,19 @@ def array(
         if order in "CF":
             raise unsupported("`copy=False` with an `order`", "Leave `copy` out.")
     result = _copy_in_order(result, order) if copy and result is source else _contiguous(result, order)
-    return shapes.with_rank(result, fixed_index(ndmin))
+    return with_rank(result, fixed_index(ndmin))
 
 
 @implements(np.asarray, np.asanyarray, views=True, creates=True)
-def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Tensor:
+def asarray(
+    a: ArrayLike, dtype: DTypeLike = None, order: Order = None, *, copy: bool | None = None
+) -> Tensor:
     """Return `np.asarray(a, dtype)`."""
     return array(a, dtype, copy=copy, order=order)
 
 
 @implements(np.from_dlpack, views=True)
-def _from_dlpack(x: Any, /, *, copy: Any = None) -> Tensor:
+def _from_dlpack(x: ArrayLike, /, *, copy: bool | None = None) -> Tensor:
     x = operands.lift(x)
     if not isinstance(x, Tensor) or not x.is_array:
         raise unsupported("`from_dlpack` of anything but an array", "Pass the object as an argument.")
@@ -87,28 +106,33 @@ def _from_dlpack(x: Any, /, *, copy: Any = None) -> Tensor:
 
 
 @implements(np.ascontiguousarray, views=True, creates=True)
-def _ascontiguousarray(a: Any, dtype: Any = None) -> Tensor:
+def _ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None) -> Tensor:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
 @implements(np.asfortranarray, views=True, creates=True)
-def _asfortranarray(a: Any, dtype: Any = None) -> Tensor:
+def _asfortranarray(a: ArrayLike, dtype: DTypeLike = None) -> Tensor:
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 @implements(np.copy, creates=True)
-def _copy(a: Any, order: Any = "K", subok: Any = False) -> Tensor:
+def _copy(a: ArrayLike, order: Order = "K", subok: bool = False) -> Tensor:
     return array(a, order=order)
 
 
 @array_method("copy")
-def _copy_method(a: Tensor, order: Any = "C") -> Tensor:
+def _copy_method(a: Tensor, order: Order = "C") -> Tensor:
     return _copy_in_order(a, shapes.as_order(order, "C"))
 
 
 @array_method("astype", views=True)
 def astype(
-    a: Tensor, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True
+    a: Tensor,
+    dtype: DTypeLike,
+    order: Order = "K",
+    casting: str = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
 ) -> Tensor:
     """Return `a.astype(dtype)`."""
     dtype = as_dtype(dtype)
@@ -121,7 +145,7 @@ def astype(
 
 
 @implements(np.astype, views=True)
-def _astype_function(x: Any, dtype: Any, *, copy: Any = True) -> Tensor:
+def _astype_function(x: ArrayLike, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
     if not shapes.is_tensor_like(x):
         raise TypeError("Input should be a NumPy array or scalar.")
     return astype(as_tensor(x), dtype, copy=copy)
@@ -129,7 +153,7 @@ def _astype_function(x: Any, dtype: Any, *, copy: Any = True) -> Tensor:
 
 def _register_scalar_type(kind: type[np.generic]) -> None:
     @implements(kind, views=True)
-    def construct(value: Any = 0, /) -> Tensor:
+    def construct(value: ArrayLike = 0, /) -> Tensor:
         result = as_tensor(value, kind)
         return result if result.ndim else Tensor(result.value)
 
@@ -139,7 +163,7 @@ for _dtype in DTYPES:
 
 
 @implements(np.full, creates=True)
-def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Tensor:
+def full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike = None, order: Order = "C") -> Tensor:
     """Return `np.full(shape, fill_value, dtype)`."""
     order = shapes.as_order(order, "C")
     if order in "AK":
@@ -148,7 +172,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Te
     return _copy_in_order(result, order) if order == "F" else result
 
 
-def _filled(sizes: tuple[Size, ...], fill_value: Any, dtype: Any, layout: int) -> Tensor:
+def _filled(sizes: tuple[Size, ...], fill_value: ArrayLike, dtype: DTypeLike, layout: int) -> Tensor:
     if any(type(size) is int and size < 0 for size in sizes):
         raise ValueError("negative dimensions are not allowed")
     trace = current()
@@ -169,7 +193,7 @@ def assign(target: Tensor, source: Tensor) -> None:
     target.write("update", (without_leading_ones(source, target.ndim),))
 
 
-def without_leading_ones(source: Tensor, rank: int) -> Any:
+def without_leading_ones(source: Tensor, rank: int) -> Value:
     """Return the value of something being assigned, which may have extra leading axes of size one."""
     extra = source.ndim - rank
     if extra <= 0:
@@ -182,25 +206,30 @@ def without_leading_ones(source: Tensor, rank: int) -> Any:
 
 
 @implements(np.zeros, np.empty, creates=True)
-def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Tensor:
+def zeros(shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C") -> Tensor:
     """Return `np.zeros(shape, dtype)`."""
     return full(shape, 0, as_dtype(dtype), order)
 
 
 @implements(np.ndarray, creates=True)
-def _ndarray(shape: Any, dtype: Any = None) -> Tensor:
+def _ndarray(shape: ShapeLike, dtype: DTypeLike = None) -> Tensor:
     return zeros(shape, dtype)
 
 
 @implements(np.ones, creates=True)
-def ones(shape: Any, dtype: Any = None, order: Any = "C") -> Tensor:
+def ones(shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C") -> Tensor:
     """Return `np.ones(shape, dtype)`."""
     return full(shape, 1, as_dtype(dtype), order)
 
 
 @implements(np.full_like, creates=True)
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike = None,
+    order: Order = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
 ) -> Tensor:
     """Return `np.full_like(a, fill_value)`."""
     a, order = as_tensor(a), shapes.as_order(order, "K")
@@ -212,40 +241,53 @@ def full_like(
 
 
 @implements(np.zeros_like, np.empty_like, creates=True)
-def zeros_like(a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None) -> Tensor:
+def zeros_like(
+    a: ArrayLike,
+    dtype: DTypeLike = None,
+    order: Order = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+) -> Tensor:
     """Return `np.zeros_like(a)`."""
     return full_like(a, 0, dtype, order, subok, shape)
 
 
 @implements(np.ones_like, creates=True)
-def ones_like(a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None) -> Tensor:
+def ones_like(
+    a: ArrayLike,
+    dtype: DTypeLike = None,
+    order: Order = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+) -> Tensor:
     """Return `np.ones_like(a)`."""
     return full_like(a, 1, dtype, order, subok, shape)
 
 
-def iota(size: Size) -> Tensor:
-    """Return 0, 1, ... in int64. A negative size gives no elements."""
-    return Tensor.array(current().emit("iota", size_values((size,))))
-
-
 @implements(np.eye, creates=True)
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Tensor:  # noqa: N803
+def eye(N: IntLike, M: IntLike | None = None, k: IntLike = 0, dtype: DTypeLike = None) -> Tensor:  # noqa: N803
     """Return `np.eye(N, M, k)`."""
     rows, columns = as_shape((N, N if M is None else M))
     operands.check((rows >= 0) & (columns >= 0), ValueError, "negative dimensions are not allowed")
-    on_diagonal = shapes.with_new_axes(iota(rows) + as_index(k), (1,)) == iota(columns)
+    on_diagonal = shapes.with_new_axes(positions(rows) + as_index(k), (1,)) == positions(columns)
     return Tensor.array(current().cast(on_diagonal.value, as_dtype(dtype)), c_ordered=True)
 
 
 @implements(np.identity, creates=True)
-def _identity(n: Any, dtype: Any = None) -> Tensor:
+def _identity(n: IntLike, dtype: DTypeLike = None) -> Tensor:
     return eye(n, dtype=dtype)
 
 
 @implements(np.arange, creates=True)
-def arange(*bounds: Any, start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
+def arange(
+    *bounds: Any,
+    start: ArrayLike | None = None,
+    stop: ArrayLike | None = None,
+    step: ArrayLike | None = None,
+    dtype: DTypeLike = None,
+) -> Tensor:
     """Return `np.arange(start, stop, step)`."""
-    given = [start, stop, step, dtype]
+    given: list[Any] = [start, stop, step, dtype]
     if len(bounds) > len(given) or any(item is not None for item in given[: len(bounds)]):
         raise TypeError("arange() got too many arguments, or one of them twice")
     start, stop, step, dtype = *bounds, *given[len(bounds) :]
@@ -272,16 +314,16 @@ def arange(*bounds: Any, start: Any = None, stop: Any = None, step: Any = None, 
     return _progression(items[0], items[2], count, dtype)
 
 
-def _is_int(item: Any, value: int) -> bool:
+def _is_int(item: Operand, value: int) -> bool:
     return type(item) is int and item == value
 
 
-def _range_length(start: Any, stop: Any, step: Any) -> Size:
+def _range_length(start: Operand, stop: Operand, step: Operand) -> Size:
     span = stop if _is_int(start, 0) else stop - start
     if is_number(span) and is_number(step):
         operands.check(step != 0, ZeroDivisionError, "division by zero")
     if all(is_number(item) and type_of(item) is int for item in (span, step)):
-        count = span if _is_int(step, 1) else -(-span // step)
+        count = as_index(span if _is_int(step, 1) else -(-span // step))
     elif not isinstance(span / step, (Tensor, Number)):
         operands.check(math.isfinite(span / step), ValueError, "arange: cannot compute length")
         count = math.ceil(span / step)
@@ -292,10 +334,10 @@ def _range_length(start: Any, stop: Any, step: Any) -> Size:
     return count if type(count) is Number else max(count, 0)
 
 
-def _progression(start: Any, step: Any, count: Size, dtype: DType) -> Tensor:
+def _progression(start: Operand, step: Operand, count: Size, dtype: DType) -> Tensor:
     """Fill as NumPy does: the step is the difference of the first two elements, in their dtype."""
     trace = current()
-    values = trace.cast(iota(count).value, dtype)
+    values = trace.cast(positions(count).value, dtype)
     first = element_value(trace, start, dtype)
     if dtype == INT64 and all(is_number(item) and type_of(item) is int for item in (start, step)):
         if not _is_int(step, 1):
@@ -307,16 +349,29 @@ def _progression(start: Any, step: Any, count: Size, dtype: DType) -> Tensor:
 
 
 @implements(np.linspace, creates=True)
-def linspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
-    endpoint: Any = True,
-    retstep: Any = False,
-    dtype: Any = None,
-    axis: Any = 0,
-) -> Any:
-    """Return `np.linspace(start, stop, num)`."""
+def _linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: IntLike = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike = None,
+    axis: IntLike = 0,
+) -> Tensor | tuple[Tensor, Tensor | float]:
+    samples, step, intervals = evenly_spaced(start, stop, num, endpoint)
+    samples = shapes.moveaxis(samples, 0, axis)
+    if dtype is not None:
+        dtype = as_dtype(dtype)
+        samples = as_tensor(tnp.floor(samples) if dtype.kind in "iu" else samples, dtype)
+    if not retstep:
+        return samples
+    return samples, step if intervals > 0 else math.nan
+
+
+def evenly_spaced(
+    start: ArrayLike, stop: ArrayLike, num: IntLike, endpoint: bool
+) -> tuple[Tensor, Tensor, Size]:
+    """Return the samples of `np.linspace`, the step between them, and the number of steps."""
     num = as_index(num)
     operands.check(num >= 0, ValueError, "Number of samples, {}, must be non-negative.", num)
     start, stop = as_operand(start), as_operand(stop)
@@ -325,15 +380,9 @@ def linspace(
     span = stop - start
     intervals = num - 1 if endpoint else num
     step = span / (intervals * (intervals > 0) + (intervals <= 0))
-    positions = shapes.with_new_axes(iota(num), range(1, span.ndim + 1))
-    samples = cast(positions, working) * step + start
+    places = shapes.with_new_axes(positions(num), range(1, span.ndim + 1))
+    samples = cast(places, working) * step + start
     if endpoint:
-        is_end = (positions == intervals) & (intervals > 0)
+        is_end = (places == intervals) & (intervals > 0)
         samples = Tensor.array(op("where", is_end.value, stop.value, samples.value))
-    samples = shapes.moveaxis(samples, 0, axis)
-    if dtype is not None:
-        dtype = as_dtype(dtype)
-        samples = as_tensor(np.floor(samples) if dtype.kind in "iu" else samples, dtype)
-    if not retstep:
-        return samples
-    return samples, step if intervals > 0 else math.nan
+    return samples, step, intervals

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from branchwise.core.operands import check, lift
@@ -19,11 +17,13 @@ from branchwise.numpy_api.common.composing import (
     smaller,
 )
 from branchwise.numpy_api.common.convert import as_axis, as_dtype, as_index, as_tensor, cast, unsupported
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, DTypeLike, IntLike
 from branchwise.numpy_api.common.registry import implements
 
 
 @implements(np.diagonal, method="diagonal", views=True)
-def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
+def diagonal(a: ArrayLike, offset: IntLike = 0, axis1: IntLike = 0, axis2: IntLike = 1) -> Tensor:
     """Return `np.diagonal`'s read-only view."""
     x = as_tensor(a)
     if x.ndim < 2:
@@ -38,13 +38,15 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
 
 
 @implements(np.trace, method="trace")
-def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Any:
+def trace(
+    a: ArrayLike, offset: IntLike = 0, axis1: IntLike = 0, axis2: IntLike = 1, dtype: DTypeLike = None
+) -> Tensor:
     """Return `np.trace`'s sums."""
     return diagonal(a, offset, axis1, axis2).sum(axis=-1, dtype=dtype)
 
 
 @implements(np.diag, views=True)
-def _diag(v: Any, k: Any = 0) -> Any:
+def _diag(v: ArrayLike, k: IntLike = 0) -> Tensor:
     x = as_tensor(v)
     if x.ndim not in (1, 2):
         raise ValueError("Input must be 1- or 2-d.")
@@ -52,7 +54,7 @@ def _diag(v: Any, k: Any = 0) -> Any:
 
 
 @implements(np.diagflat)
-def _diagflat(v: Any, k: Any = 0) -> Any:
+def _diagflat(v: ArrayLike, k: IntLike = 0) -> Tensor:
     x, offset = flat(v), as_index(k)
     side = x.shape[0] + abs(offset) if type(offset) is not int or offset else x.shape[0]
     steps = positions(x.shape[0])
@@ -62,18 +64,15 @@ def _diagflat(v: Any, k: Any = 0) -> Any:
 
 
 @implements(np.fill_diagonal)
-def _fill_diagonal(a: Any, val: Any) -> None:
+def _fill_diagonal(a: ArrayLike, val: ArrayLike) -> None:
     x = lift(a)
     if not isinstance(x, Tensor):
         raise unsupported("`numpy.fill_diagonal` on something that is not an array", "Pass an array.")
     if x.ndim < 2:
         raise ValueError("array must be at least 2-d")
     if x.ndim > 2:
-        check(
-            same_shape(x.shape[1:], x.shape[:-1]),
-            ValueError,
-            "All dimensions of input must be of equal length",
-        )
+        message = "All dimensions of input must be of equal length"
+        check(same_shape(x.shape[1:], x.shape[:-1]), ValueError, message)
     values = as_tensor(val, x.dtype)
     if not values.ndim:
         x[(positions(smaller(*x.shape[:2])),) * x.ndim] = values
@@ -83,45 +82,45 @@ def _fill_diagonal(a: Any, val: Any) -> None:
     x[(steps,) * x.ndim] = values[steps % values.shape[0]]
 
 
-def _at_or_below(rows: Any, columns: Any, offset: Any) -> Any:
+def _at_or_below(rows: IntLike, columns: IntLike | None, offset: IntLike) -> Tensor:
     """Return the mask of a diagonal and all that lies under it."""
     columns = rows if columns is None else columns
     return positions(as_index(rows))[:, None] + as_index(offset) >= positions(as_index(columns))
 
 
-def _lower_mask(x: Tensor, offset: Any) -> Any:
+def _lower_mask(x: Tensor, offset: IntLike) -> Tensor:
     if not x.ndim:
         raise TypeError("tri() missing 1 required positional argument: 'N'")
     return _at_or_below(x.shape[-2:][0], x.shape[-1], offset)
 
 
 @implements(np.tri, creates=True)
-def _tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:  # noqa: N803
+def _tri(N: IntLike, M: IntLike | None = None, k: IntLike = 0, dtype: DTypeLike = float) -> Tensor:  # noqa: N803
     return cast(_at_or_below(N, M, k), as_dtype(dtype))
 
 
 @implements(np.tril)
-def _tril(m: Any, k: Any = 0) -> Any:
+def _tril(m: ArrayLike, k: IntLike = 0) -> Tensor:
     x = as_tensor(m)
-    return np.where(_lower_mask(x, k), x, as_tensor(0, x.dtype))
+    return tnp.where(_lower_mask(x, k), x, as_tensor(0, x.dtype))
 
 
 @implements(np.triu)
-def _triu(m: Any, k: Any = 0) -> Any:
+def _triu(m: ArrayLike, k: IntLike = 0) -> Tensor:
     x = as_tensor(m)
-    return np.where(_lower_mask(x, as_index(k) - 1), as_tensor(0, x.dtype), x)
+    return tnp.where(_lower_mask(x, as_index(k) - 1), as_tensor(0, x.dtype), x)
 
 
 @implements(np.tril_indices, creates=True)
-def _tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
-    return np.nonzero(_at_or_below(n, m, k))
+def _tril_indices(n: IntLike, k: IntLike = 0, m: IntLike | None = None) -> tuple[Tensor, ...]:
+    return tnp.nonzero(_at_or_below(n, m, k))
 
 
 @implements(np.triu_indices, creates=True)
-def _triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
-    return np.nonzero(~_at_or_below(n, m, as_index(k) - 1))
+def _triu_indices(n: IntLike, k: IntLike = 0, m: IntLike | None = None) -> tuple[Tensor, ...]:
+    return tnp.nonzero(~_at_or_below(n, m, as_index(k) - 1))
 
 
 @implements(np.diag_indices, creates=True, views=True)
-def _diag_indices(n: Any, ndim: Any = 2) -> Any:
+def _diag_indices(n: IntLike, ndim: int = 2) -> tuple[Tensor, ...]:
     return (positions(as_index(n)),) * ndim

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from branchwise.base.dtypes import BOOL, INT64, DType
 from branchwise.core.operands import check
-from branchwise.numpy_api.arrays.creation import arange, linspace
+from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.arrays.creation import arange, evenly_spaced
 from branchwise.numpy_api.common.composing import filled, flat, on_axis, positions, with_rank
 from branchwise.numpy_api.common.convert import (
     as_array,
@@ -26,21 +26,23 @@ from branchwise.numpy_api.common.convert import (
     size_product,
     unsupported,
 )
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, DTypeLike, IntLike, Operand, ShapeLike, Size
 from branchwise.numpy_api.common.registry import implements
 
 
-def _sparse(vectors: Sequence[Any]) -> tuple[Any, ...]:
+def _sparse(vectors: Sequence[Tensor]) -> tuple[Tensor, ...]:
     check_rank(len(vectors))
     return tuple(on_axis(vector, axis, len(vectors)) for axis, vector in enumerate(vectors))
 
 
-def _dense(vectors: Sequence[Any]) -> list[Any]:
+def _dense(vectors: Sequence[Tensor]) -> list[Tensor]:
     shape = tuple(vector.shape[0] for vector in vectors)
-    return [np.broadcast_to(line, shape) for line in _sparse(vectors)]
+    return [tnp.broadcast_to(line, shape) for line in _sparse(vectors)]
 
 
 @implements(np.meshgrid)
-def _meshgrid(*xi: Any, sparse: Any = False, indexing: Any = "xy") -> tuple[Any, ...]:
+def _meshgrid(*xi: ArrayLike, sparse: bool = False, indexing: str = "xy") -> tuple[Tensor, ...]:
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     order = list(range(len(xi)))
@@ -52,7 +54,9 @@ def _meshgrid(*xi: Any, sparse: Any = False, indexing: Any = "xy") -> tuple[Any,
 
 
 @implements(np.indices, creates=True)
-def _indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
+def _indices(
+    dimensions: ShapeLike, dtype: DTypeLike = int, sparse: bool = False
+) -> Tensor | tuple[Tensor, ...]:
     dtype = as_dtype(dtype)
     sizes = as_shape(dimensions)
     vectors = [cast(positions(size), dtype) for size in sizes]
@@ -60,21 +64,21 @@ def _indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
         check(size >= 0, ValueError, "negative dimensions are not allowed")
     if sparse:
         return _sparse(vectors)
-    return np.stack(_dense(vectors)) if vectors else filled((0,), 0, dtype)
+    return tnp.stack(_dense(vectors)) if vectors else filled((0,), 0, dtype)
 
 
 @implements(np.ix_, views=True)
-def _ix(*args: Any) -> tuple[Any, ...]:
+def _ix(*args: ArrayLike) -> tuple[Tensor, ...]:
     vectors = []
     for item in args:
         vector = as_tensor(item, INT64 if isinstance(item, (list, tuple, range)) and not item else None)
         if vector.ndim != 1:
             raise ValueError("Cross index must be 1 dimensional")
-        vectors.append(np.nonzero(vector)[0] if vector.dtype == BOOL else vector)
+        vectors.append(tnp.nonzero(vector)[0] if vector.dtype == BOOL else vector)
     return _sparse(vectors)
 
 
-def _as_coordinates(indices: Any) -> Any:
+def _as_coordinates(indices: ArrayLike) -> Tensor:
     x = as_tensor(indices)
     if x.dtype.kind == "f":
         raise TypeError("only int indices permitted")
@@ -82,13 +86,13 @@ def _as_coordinates(indices: Any) -> Any:
 
 
 @implements(np.unravel_index)
-def _unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
+def _unravel_index(indices: ArrayLike, shape: ShapeLike) -> tuple[Tensor, ...]:
     rest, sizes = _as_coordinates(indices), as_shape(shape)
     if not sizes:
         raise unsupported("`numpy.unravel_index` with an empty shape")
     total = size_product(sizes)
     is_outside = flat((rest < 0) | (rest >= total))
-    culprit = np.append(flat(rest), 0)[np.append(is_outside, True).argmax()]
+    culprit = tnp.append(flat(rest), 0)[tnp.append(is_outside, True).argmax()]
     check(~is_outside.any(), ValueError, "index {} is out of bounds for array with size {}", culprit, total)
     coordinates = []
     for size in reversed(sizes):
@@ -96,16 +100,16 @@ def _unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
         rest = rest // size
     if not rest.ndim:
         return tuple(reversed(coordinates))
-    table = np.stack(coordinates[::-1], axis=-1)  # NumPy's results are strided views too.
+    table = tnp.stack(coordinates[::-1], axis=-1)  # NumPy's results are strided views too.
     return tuple(table[..., axis] for axis in range(len(sizes)))
 
 
 @implements(np.ravel_multi_index)
-def _ravel_multi_index(multi_index: Any, dims: Any) -> Any:
+def _ravel_multi_index(multi_index: Iterable[ArrayLike], dims: ShapeLike) -> Tensor:
     sizes, coordinates = as_shape(dims), [_as_coordinates(item) for item in multi_index]
     if len(coordinates) != len(sizes):
         raise ValueError(f"parameter multi_index must be a sequence of length {len(sizes)}")
-    result: Any = as_tensor(0)
+    result = as_tensor(0)
     for coordinate, size in zip(coordinates, sizes, strict=True):
         check(
             ((coordinate >= 0) & (coordinate < size)).all(), ValueError, "invalid entry in coordinates array"
@@ -116,14 +120,19 @@ def _ravel_multi_index(multi_index: Any, dims: Any) -> Any:
 
 @implements(np.logspace, creates=True)
 def _logspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None
-) -> Any:
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: IntLike = 50,
+    endpoint: bool = True,
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike = None,
+) -> Tensor:
     if as_tensor(base).ndim:
         raise unsupported("`numpy.logspace` with an array as its base", "Write `base ** np.linspace(...)`.")
-    return as_tensor(np.power(as_operand(base), linspace(start, stop, num, endpoint)), dtype)
+    return as_tensor(tnp.power(as_operand(base), evenly_spaced(start, stop, num, endpoint)[0]), dtype)
 
 
-def _bounds(item: Any) -> tuple[Any, Any, Any]:
+def _bounds(item: object) -> tuple[Operand, Operand, Operand | complex]:
     """Return a slice's start, stop and step. An imaginary step is a number of points."""
     if not isinstance(item, slice) or item.stop is None:
         raise unsupported("a grid whose subscript is not made of `start:stop:step`", "Use `np.meshgrid`.")
@@ -132,28 +141,31 @@ def _bounds(item: Any) -> tuple[Any, Any, Any]:
     return as_operand(start), as_operand(item.stop), step if isinstance(step, complex) else as_operand(step)
 
 
-def _grid_line(start: Any, stop: Any, step: Any, dtype: DType) -> Any:
+def _grid_line(start: Operand, stop: Operand, step: Operand | complex, dtype: DType) -> Tensor:
     if isinstance(step, complex):
-        count = int(abs(step))
+        count: Size = int(abs(step))
         step = (stop - start) / (count - 1) if count != 1 else 1
     else:
         check(step != 0, ZeroDivisionError, "division by zero")
-        count = as_index(np.ceil(as_tensor((stop - start) / step)).astype(INT64))
+        count = as_index(tnp.ceil(as_tensor((stop - start) / step)).astype(INT64))
         check(count >= 0, ValueError, "negative dimensions are not allowed")
     return cast(cast(positions(count), dtype) * step + start, dtype)
 
 
-def _grid(key: Any, *, sparse: bool) -> Any:
+def _grid(key: object, *, sparse: bool) -> Tensor | tuple[Tensor, ...]:
     ranges = [_bounds(item) for item in (key if isinstance(key, tuple) else (key,))]
     numbers = [x for bounds in ranges for x in bounds]
     dtype = result_dtype(0, *(abs(x) if isinstance(x, complex) else x for x in numbers))
     if not isinstance(key, tuple):
-        return _grid_line(*ranges[0], dtype) if isinstance(key.step, complex) else arange(*ranges[0])
+        start, stop, step = ranges[0]
+        return (
+            _grid_line(start, stop, step, dtype) if isinstance(step, complex) else arange(start, stop, step)
+        )
     vectors = [_grid_line(*bounds, dtype) for bounds in ranges]
-    return _sparse(vectors) if sparse else np.stack(_dense(vectors))
+    return _sparse(vectors) if sparse else tnp.stack(_dense(vectors))
 
 
-def _joined(key: Any, *, as_columns: bool) -> Any:
+def _joined(key: object, *, as_columns: bool) -> Tensor:
     parts = []
     for item in key if isinstance(key, tuple) else (key,):
         if isinstance(item, str):
@@ -161,7 +173,7 @@ def _joined(key: Any, *, as_columns: bool) -> Any:
         if isinstance(item, slice):
             start, stop, step = _bounds(item)
             item = (
-                linspace(start, stop, int(abs(step)))
+                evenly_spaced(start, stop, int(abs(step)), True)[0]
                 if isinstance(step, complex)
                 else arange(start, stop, step)
             )
@@ -169,11 +181,11 @@ def _joined(key: Any, *, as_columns: bool) -> Any:
     dtype = result_dtype(*parts)
     arrays = [with_rank(as_array(part, dtype), 1) for part in parts]
     if as_columns:
-        return np.concatenate([x[:, None] if x.ndim == 1 else x for x in arrays], -1)
-    return np.concatenate(arrays)
+        return tnp.concatenate([x[:, None] if x.ndim == 1 else x for x in arrays], -1)
+    return tnp.concatenate(arrays)
 
 
-SUBSCRIPTS: dict[str, Callable[[Any], Any]] = {
+SUBSCRIPTS: dict[str, Callable[[object], object]] = {
     "mgrid": functools.partial(_grid, sparse=False),
     "ogrid": functools.partial(_grid, sparse=True),
     "r_": functools.partial(_joined, as_columns=False),

@@ -7,7 +7,8 @@ their axes have been moved to the front, which is the only form that `gather` an
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from types import EllipsisType
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from branchwise.core.tensor import METHODS, Tensor
 from branchwise.numpy_api.arrays import shapes
 from branchwise.numpy_api.arrays.creation import without_leading_ones
 from branchwise.numpy_api.arrays.shapes import HAS_START, HAS_STEP, HAS_STOP, INTEGER, NEW_AXIS, SLICE, WHOLE
+from branchwise.numpy_api.common.composing import with_rank
 from branchwise.numpy_api.common.convert import (
     as_index,
     as_operand,
@@ -32,6 +34,7 @@ from branchwise.numpy_api.common.convert import (
     same_size,
 )
 from branchwise.numpy_api.common.elementwise import op
+from branchwise.numpy_api.common.parameters import ArrayLike, Size
 
 _BAD_INDEX = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays "
@@ -39,6 +42,7 @@ _BAD_INDEX = (
 )
 _BAD_BOUND = "slice indices must be integers or None or have an __index__ method"
 _LARGEST = INT64_RANGE[-1]
+_Entry: TypeAlias = Tensor | Size | slice | EllipsisType | None
 
 
 class ArrayIndex(NamedTuple):
@@ -60,7 +64,7 @@ class Key(NamedTuple):
     has_zero_rank_array: bool  # These are treated as integers, but the result is then a copy.
 
 
-def parse(x: Tensor, key: Any) -> Key:
+def parse(x: Tensor, key: object) -> Key:
     """Read a key, and raise NumPy's `IndexError` if it cannot index `x`."""
     trace = current()
     entries = [_entry(item) for item in (key if isinstance(key, tuple) else (key,))]
@@ -91,9 +95,10 @@ def parse(x: Tensor, key: Any) -> Key:
             if type(entry) is Tensor and (entry.ndim or entry.dtype == BOOL):
                 arrays.append(ArrayIndex(entry, view_axis, axis))
             else:
-                is_tensor = type(entry) is Tensor
-                has_zero_rank_array |= is_tensor and entry.is_array
-                values.append(trace.cast(entry.value, INT64) if is_tensor else value_of(trace, entry))
+                has_zero_rank_array |= type(entry) is Tensor and entry.is_array
+                values.append(
+                    trace.cast(entry.value, INT64) if type(entry) is Tensor else value_of(trace, entry)
+                )
                 added = [INTEGER]
         items += added
         axis += taken
@@ -110,14 +115,14 @@ def parse(x: Tensor, key: Any) -> Key:
     )
 
 
-def _entry(item: Any) -> Any:
+def _entry(item: object) -> _Entry:
     """Return one item of a key as `None`, `...`, a slice, a Python int, or a tensor of integers or bools."""
     kind = type(item)
-    if kind is int:
+    if type(item) is int:
         if item not in INT64_RANGE:
             raise IndexError(_BAD_INDEX)
         return item
-    if item is None or item is Ellipsis or kind is slice or (kind is Number and item.type is int):
+    if item is None or item is Ellipsis or type(item) is slice or (type(item) is Number and item.type is int):
         return item
     if isinstance(item, (str, bytes, float, complex)):
         raise IndexError(_BAD_INDEX)
@@ -135,7 +140,7 @@ def _entry(item: Any) -> Any:
     return tensor
 
 
-def _axes_taken(entry: Any) -> int:
+def _axes_taken(entry: _Entry) -> int:
     if entry is None or entry is Ellipsis:
         return 0
     return entry.ndim if type(entry) is Tensor and entry.dtype == BOOL else 1
@@ -209,7 +214,7 @@ def _mask_indices(view: Tensor, mask: Tensor, view_axis: int, axis: int) -> Sequ
         known = mask.known()
         if known is not None:
             return [current().constant(np.zeros(int(known), INT64))]
-        return nonzero_values(shapes.with_rank(mask, 1))
+        return nonzero_values(with_rank(mask, 1))
     _check_mask(view, mask, view_axis, axis)
     if mask.value.is_constant:
         return [current().constant(row) for row in np.nonzero(mask.known())]
@@ -227,7 +232,7 @@ def _check_mask(view: Tensor, mask: Tensor, view_axis: int, axis: int) -> None:
             check(same_size(size, given) | (given == 0), IndexError, message, axis + offset, size, given)
 
 
-def getitem(x: Tensor, key: Any) -> Tensor:
+def getitem(x: Tensor, key: object) -> Tensor:
     """Return `x[key]`."""
     parsed = parse(x, key)
     if parsed.is_element:
@@ -238,7 +243,7 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     return copied(view) if parsed.has_zero_rank_array else view
 
 
-def setitem(x: Tensor, key: Any, value: Any) -> None:
+def setitem(x: Tensor, key: object, value: ArrayLike) -> None:
     """Do `x[key] = value`."""
     if not x.is_array:
         raise TypeError(f"'numpy.{x.dtype}' object does not support item assignment")
@@ -259,7 +264,7 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
     x.write("update", (stored, *values), items)
 
 
-def as_element(value: Any, dtype: DType) -> Value:
+def as_element(value: ArrayLike, dtype: DType) -> Value:
     """Convert what is stored in one element."""
     trace = current()
     if value is None or isinstance(value, (str, bytes)):
@@ -271,7 +276,7 @@ def as_element(value: Any, dtype: DType) -> Value:
     probe = np.zeros([1 if size == 1 or size < 0 else 2 for size in item.dims])
     ask_numpy(np.zeros(1, dtype).__setitem__, 0, probe if shapes.is_tensor_like(value) else probe.tolist())
     if not shapes.is_tensor_like(value):
-        return trace.constant(len(value) > 0, dtype)
+        return trace.constant(bool(value), dtype)
     check(item.size == 1, ValueError, "setting an array element with a sequence.")
     return element_value(trace, Tensor(without_leading_ones(item, 0)), dtype)
 

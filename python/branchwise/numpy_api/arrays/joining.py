@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from branchwise.core.context import current
@@ -19,10 +17,11 @@ from branchwise.numpy_api.common.convert import (
     result_dtype,
     same_size,
 )
+from branchwise.numpy_api.common.parameters import ArrayLike, Axis, DTypeLike, IntLike, Operand
 from branchwise.numpy_api.common.registry import check_casting, implements
 
 
-def _items(arrays: Any) -> list[Any]:
+def _items(arrays: ArrayLike) -> list[Operand]:
     """Read a sequence of arrays, which may itself be an array."""
     if shapes.is_tensor_like(arrays):
         return list(as_tensor(arrays))
@@ -32,7 +31,9 @@ def _items(arrays: Any) -> list[Any]:
 
 
 @implements(np.concatenate, creates=True)
-def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+def concatenate(
+    arrays: ArrayLike, axis: Axis = 0, *, dtype: DTypeLike = None, casting: str = "same_kind"
+) -> Tensor:
     """Return `np.concatenate(arrays, axis)`."""
     items = _items(arrays)
     if not items:
@@ -59,7 +60,9 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any =
 
 
 @implements(np.stack, creates=True)
-def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+def stack(
+    arrays: ArrayLike, axis: IntLike = 0, *, dtype: DTypeLike = None, casting: str = "same_kind"
+) -> Tensor:
     """Return `np.stack(arrays, axis)`."""
     tensors = [as_tensor(item) for item in _items(arrays)]
     if not tensors:
@@ -77,7 +80,7 @@ def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any = "same
 
 
 @implements(np.hstack, creates=True)
-def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+def hstack(tup: ArrayLike, *, dtype: DTypeLike = None, casting: str = "same_kind") -> Tensor:
     """Return `np.hstack(tup)`."""
     arrays = [shapes.at_least(item, 1) for item in _items(tup)]
     axis = 1 if arrays and arrays[0].ndim > 1 else 0
@@ -85,23 +88,23 @@ def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor
 
 
 @implements(np.vstack, creates=True)
-def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+def vstack(tup: ArrayLike, *, dtype: DTypeLike = None, casting: str = "same_kind") -> Tensor:
     """Return `np.vstack(tup)`."""
     return concatenate([shapes.at_least(item, 2) for item in _items(tup)], dtype=dtype, casting=casting)
 
 
 @implements(np.dstack, creates=True)
-def _dstack(tup: Any) -> Tensor:
+def _dstack(tup: ArrayLike) -> Tensor:
     return concatenate([shapes.at_least(item, 3) for item in _items(tup)], 2)
 
 
 @implements(np.column_stack, creates=True)
-def _column_stack(tup: Any) -> Tensor:
+def _column_stack(tup: ArrayLike) -> Tensor:
     arrays = [shapes.at_least(item, 1) for item in _items(tup)]
     return concatenate([shapes.with_new_axes(a, (1,)) if a.ndim == 1 else a for a in arrays], 1)
 
 
-def _unstack(x: Any, *, axis: Any = 0) -> tuple[Tensor, ...]:
+def _unstack(x: ArrayLike, *, axis: IntLike = 0) -> tuple[Tensor, ...]:
     x = as_tensor(x)
     if not x.ndim:
         raise ValueError("Input array must be at least 1-d.")

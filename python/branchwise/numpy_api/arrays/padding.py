@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from branchwise.core.operands import check, lift
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.common.composing import along, filled, larger, positions
-from branchwise.numpy_api.common.convert import Size, as_array, as_index, as_tensor, ask_numpy, unsupported
+from branchwise.numpy_api.common.convert import as_array, as_index, as_tensor, ask_numpy, unsupported
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, Size
 from branchwise.numpy_api.common.registry import implements
 
 _MODES = ("constant", "edge", "wrap", "reflect", "symmetric")
 
 
 @implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
+def pad(
+    array: ArrayLike,
+    pad_width: ArrayLike,
+    mode: str | Callable[..., object] = "constant",
+    **kwargs: ArrayLike | str,
+) -> Tensor:
     """Return `np.pad(array, pad_width, mode, **kwargs)`."""
-    x: Any = as_array(array)
+    x = as_array(array)
     if not callable(mode):
         ask_numpy(np.pad, np.zeros(1), 0, mode, **dict.fromkeys(kwargs, 1))  # Checks the names.
     if mode not in _MODES or kwargs.get("reflect_type", "even") != "even":
@@ -35,11 +42,11 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> An
             first = x[along(axis, _sources(positions(before) - before, size, mode))]
             last = x[along(axis, _sources(positions(after) + size, size, mode))]
         if first.dims[axis] or last.dims[axis]:
-            x = np.concatenate([first, x, last], axis)
+            x = tnp.concatenate([first, x, last], axis)
     return x
 
 
-def _as_width(width: Any) -> Size:
+def _as_width(width: ArrayLike) -> Size:
     if as_tensor(width).dtype.kind != "i":
         raise TypeError("`pad_width` must be of integral type.")
     width = as_index(width)
@@ -47,11 +54,11 @@ def _as_width(width: Any) -> Size:
     return width
 
 
-def _pairs(nest: Any, rank: int) -> list[list[Any]]:
+def _pairs(nest: ArrayLike, rank: int) -> list[list[ArrayLike]]:
     """Broadcast a nest to one pair per axis. Items that are known while tracing stay so."""
-    items: list[Any] = []
+    items: list[ArrayLike] = []
 
-    def numbered(part: Any) -> Any:
+    def numbered(part: ArrayLike) -> ArrayLike:
         part = lift(part)
         if isinstance(part, (list, tuple)) or (isinstance(part, Tensor) and part.ndim):
             return [numbered(item) for item in part]
@@ -62,30 +69,30 @@ def _pairs(nest: Any, rank: int) -> list[list[Any]]:
     return [[items[position] for position in pair] for pair in table]
 
 
-def _constants(nest: Any, rank: int) -> list[list[Any]]:
+def _constants(nest: ArrayLike, rank: int) -> list[list[ArrayLike]]:
     table = as_tensor(nest)
     pairs = _pairs(table if table.ndim else table[()], rank)
     if table.dims in ((), (1,), (2,), (1, 1), (1, 2)):
         return pairs
     # NumPy reads these as Python numbers, which raise where its own scalars would wrap around.
-    return [[value.item() for value in pair] for pair in pairs]
+    return [[as_tensor(value).item() for value in pair] for pair in pairs]
 
 
-def _block(x: Any, axis: int, width: Size, value: Any) -> Any:
+def _block(x: Tensor, axis: int, width: Size, value: ArrayLike) -> Tensor:
     block = filled((*x.shape[:axis], width, *x.shape[axis + 1 :]), 0, x.dtype)
     block[...] = value
     return block
 
 
-def _sources(outside: Any, size: Size, mode: str) -> Any:
+def _sources(outside: Tensor, size: Size, mode: str) -> Tensor:
     """Return the positions in an axis from which the positions outside it are filled."""
     if mode == "edge":
-        return np.minimum(np.maximum(outside, 0), size - 1)
+        return tnp.minimum(tnp.maximum(outside, 0), size - 1)
     if mode == "wrap":
         return outside % size
     if mode == "symmetric":
         phase = outside % (2 * size)
-        return np.minimum(phase, 2 * size - 1 - phase)
+        return tnp.minimum(phase, 2 * size - 1 - phase)
     period = larger(2 * size - 2, 1)
     phase = outside % period
-    return np.minimum(phase, period - phase)
+    return tnp.minimum(phase, period - phase)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import operator
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TypeGuard
 
 import numpy as np
 
 from branchwise.base.dtypes import BOOL, INT64
 from branchwise.core.context import plainly
-from branchwise.core.numbers import is_number
 from branchwise.core.operands import check, lift
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.common.composing import (
@@ -24,10 +24,10 @@ from branchwise.numpy_api.common.composing import (
     with_rank,
 )
 from branchwise.numpy_api.common.convert import (
-    Size,
     as_array,
     as_axis,
     as_index,
+    as_operand,
     as_shape,
     as_tensor,
     cast,
@@ -36,17 +36,19 @@ from branchwise.numpy_api.common.convert import (
     same_size,
     unsupported,
 )
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, Axes, Axis, IntLike, ShapeLike, Size
 from branchwise.numpy_api.common.registry import check_casting, implements
 
 _NEGATIVE_SIZE = "negative dimensions are not allowed"
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
 
 
-def _is_sequence(value: Any) -> bool:
+def _is_sequence(value: object) -> TypeGuard[Iterable[object]]:
     return isinstance(value, (list, tuple, range)) or (isinstance(value, Tensor) and value.ndim > 0)
 
 
-def _target(a: Any, axis: Any) -> tuple[Any, int]:
+def _target(a: ArrayLike, axis: Axis) -> tuple[Tensor, int]:
     """Return the array and the axis to work along. No axis means the flattened array."""
     if axis is None:
         return flat(a), 0
@@ -54,18 +56,18 @@ def _target(a: Any, axis: Any) -> tuple[Any, int]:
     return a, as_axis(axis, a.ndim)
 
 
-def _stretched(x: Any, axis: int, count: Size, *, each: bool) -> Any:
+def _stretched(x: Tensor, axis: int, count: Size, *, each: bool) -> Tensor:
     """Repeat along an axis: each item in turn, or else the whole run of them."""
     check(count >= 0, ValueError, _NEGATIVE_SIZE)
     if type(count) is int and count == 1:
         return x
     shape, new_axis = x.shape, axis + each
-    copies = np.broadcast_to(x[along(new_axis, None)], (*shape[:new_axis], count, *shape[new_axis:]))
+    copies = tnp.broadcast_to(x[along(new_axis, None)], (*shape[:new_axis], count, *shape[new_axis:]))
     return copies.copy().reshape((*shape[:axis], shape[axis] * count, *shape[axis + 1 :]))
 
 
 @implements(np.tile)
-def _tile(A: Any, reps: Any) -> Any:  # noqa: N803
+def _tile(A: ArrayLike, reps: ShapeLike) -> Tensor:  # noqa: N803
     counts = as_shape(reps)
     x = with_rank(as_array(A), len(counts))
     for axis, count in enumerate(counts, x.ndim - len(counts)):
@@ -74,7 +76,7 @@ def _tile(A: Any, reps: Any) -> Any:  # noqa: N803
 
 
 @implements(np.repeat, method="repeat")
-def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+def _repeat(a: ArrayLike, repeats: ArrayLike, axis: Axis = None) -> Tensor:
     x, axis = _target(with_rank(as_tensor(a), 1), axis)
     repeats = lift(repeats)
     if isinstance(repeats, Tensor) and repeats.is_array:
@@ -84,11 +86,11 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         raise ValueError("object too deep for desired array")
     if counts.dims in ((), (1,)):
         return _stretched(x, axis, as_index(flat(counts)[0]), each=True)
-    return x[along(axis, run_op("repeat_indices", np.broadcast_to(counts, (x.shape[axis],))))]
+    return x[along(axis, run_op("repeat_indices", tnp.broadcast_to(counts, (x.shape[axis],))))]
 
 
 @implements(np.roll)
-def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
+def _roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Tensor:
     x = as_array(a)
     if axis is None:
         return _roll(flat(x), shift, 0).reshape(x.shape)
@@ -108,17 +110,17 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     return x
 
 
-def _rolled(x: Any, distance: Size, axis: int) -> Any:
+def _rolled(x: Tensor, distance: Size, axis: int) -> Tensor:
     size = x.shape[axis]
     cut = size - distance % larger(size, 1)
     if type(cut) is int:
-        return np.concatenate([x[along(axis, slice(cut, None))], x[along(axis, slice(cut))]], axis)
+        return tnp.concatenate([x[along(axis, slice(cut, None))], x[along(axis, slice(cut))]], axis)
     # Slices at a run-time position would lose the size of the axis.
     return x[along(axis, positions(size) + (cut - size))]
 
 
 @implements(np.rot90, views=True)
-def _rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+def _rot90(m: ArrayLike, k: IntLike = 1, axes: Iterable[IntLike] = (0, 1)) -> Tensor:
     x = as_tensor(m)
     plane = [fixed_index(axis) for axis in axes]
     if len(plane) != 2:
@@ -129,24 +131,24 @@ def _rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
         raise ValueError(f"Axes={tuple(plane)} out of range for array of ndim={x.ndim}.")
     x = x[...]
     for _ in range(fixed_index(k) % 4):
-        x = np.flip(x, plane[1]).swapaxes(*plane)
+        x = tnp.flip(x, plane[1]).swapaxes(*plane)
     return x
 
 
 @implements(np.append)
-def _append(arr: Any, values: Any, axis: Any = None) -> Any:
+def _append(arr: ArrayLike, values: ArrayLike, axis: Axis = None) -> Tensor:
     if axis is None:
-        return np.concatenate([flat(arr), flat(values)])
-    return np.concatenate([as_array(arr), as_array(values)], axis)
+        return tnp.concatenate([flat(arr), flat(values)])
+    return tnp.concatenate([as_array(arr), as_array(values)], axis)
 
 
-def _as_positions(obj: Any) -> Any:
+def _as_positions(obj: ArrayLike) -> Tensor:
     """Read the places at which to insert or delete. An empty list holds integers."""
     return as_tensor(obj, INT64 if isinstance(obj, (list, tuple)) and not obj else None)
 
 
 @implements(np.delete)
-def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+def _delete(arr: ArrayLike, obj: ArrayLike | slice, axis: Axis = None) -> Tensor:
     x, axis = _target(arr, axis)
     size = x.shape[axis]
     if not isinstance(obj, slice):
@@ -167,7 +169,7 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 
 
 @implements(np.insert)
-def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+def _insert(arr: ArrayLike, obj: ArrayLike | slice, values: ArrayLike, axis: Axis = None) -> Tensor:
     x, axis = _target(arr, axis)
     size = x.shape[axis]
     places = positions(size)[obj] if isinstance(obj, slice) else _as_positions(obj)
@@ -177,21 +179,20 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
         raise ValueError("index array argument obj to insert must be one dimensional or scalar")
     if places.dims in ((), (1,)):
         block = with_rank(as_array(values, x.dtype), x.ndim)
-        block = block if places.ndim else np.moveaxis(block, 0, axis)
+        block = block if places.ndim else tnp.moveaxis(block, 0, axis)
         place = as_index(flat(places)[0])
         check((place >= -size) & (place <= size), IndexError, _OUT_OF_BOUNDS, place, axis, size)
         targets = positions(block.shape[axis]) + (place + (place < 0) * size)
         return _interleaved(x, axis, targets, block)
-    if (
-        places.dims[0] < 0 and as_tensor(values).ndim
-    ):  # NumPy reads `values` another way if there is one place.
+    # NumPy reads `values` another way if there is one place.
+    if places.dims[0] < 0 and as_tensor(values).ndim:
         raise unsupported("`numpy.insert` of several values at a run-time number of places")
     places = cast(places, INT64)
     places = places + (places < 0) * size
     return _interleaved(x, axis, places + places.argsort().argsort(), values)
 
 
-def _interleaved(x: Any, axis: int, targets: Any, values: Any) -> Any:
+def _interleaved(x: Tensor, axis: int, targets: Tensor, values: ArrayLike) -> Tensor:
     """Return `values` at the positions `targets`, and the items of `x` in all the others."""
     shape = list(x.shape)
     shape[axis] = shape[axis] + targets.shape[0]
@@ -204,7 +205,7 @@ def _interleaved(x: Any, axis: int, targets: Any, values: Any) -> Any:
 
 
 @implements(np.array_split, views=True)
-def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
+def _array_split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: IntLike = 0) -> list[Tensor]:
     x, axis = _split_target(ary, axis)
     cuts = lift(indices_or_sections)
     if _is_sequence(cuts):
@@ -218,19 +219,21 @@ def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]
     return [x[along(axis, slice(start, stop))] for start, stop in itertools.pairwise(bounds)]
 
 
-def _split_target(ary: Any, axis: Any, split: Any = np.array_split) -> tuple[Any, int]:
+def _split_target(
+    ary: ArrayLike, axis: IntLike, split: Callable[..., object] = np.array_split
+) -> tuple[Tensor, int]:
     x, axis = as_tensor(ary), fixed_index(axis)
     if not -x.ndim <= axis < x.ndim:
         plainly(split, np.empty((0,) * x.ndim), 1, axis)  # Its error depends on the version.
     return x, axis % x.ndim
 
 
-def _section_count(sections: Any) -> int:
+def _section_count(sections: object) -> int:
     return int(sections) if type(sections) is float and sections.is_integer() else fixed_index(sections)
 
 
 @implements(np.split, views=True)
-def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
+def _split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: IntLike = 0) -> list[Tensor]:
     cuts = lift(indices_or_sections)
     x, axis = _split_target(ary, axis, np.array_split if _is_sequence(cuts) else np.split)
     if not _is_sequence(cuts):
@@ -241,7 +244,7 @@ def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
 
 
 @implements(np.hsplit, views=True)
-def _hsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+def _hsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Tensor]:
     x = as_tensor(ary)
     if not x.ndim:
         raise ValueError("hsplit only works on arrays of 1 or more dimensions")
@@ -249,7 +252,7 @@ def _hsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
 
 
 @implements(np.vsplit, views=True)
-def _vsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+def _vsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Tensor]:
     x = as_tensor(ary)
     if x.ndim < 2:
         raise ValueError("vsplit only works on arrays of 2 or more dimensions")
@@ -257,9 +260,9 @@ def _vsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
 
 
 @implements(np.select)
-def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+def _select(condlist: ArrayLike, choicelist: ArrayLike, default: ArrayLike = 0) -> Tensor:
     tests = [as_tensor(test) for test in lift(condlist)]
-    choices = [x if is_number(x) else as_tensor(x) for x in (*lift(choicelist), default)]
+    choices = [as_operand(x) for x in (*lift(choicelist), default)]
     if len(tests) != len(choices) - 1:
         raise ValueError("list of cases must be same length as list of conditions")
     if not tests:
@@ -268,20 +271,20 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
         if test.dtype != BOOL:
             raise TypeError(f"invalid entry {position} in condlist: should be boolean ndarray")
     dtype = result_dtype(*choices)
-    result: Any = cast(as_tensor(choices.pop()), dtype)
+    result = cast(as_tensor(choices.pop()), dtype)
     for test, choice in zip(reversed(tests), reversed(choices), strict=True):
         check_casting(as_tensor(choice).dtype, dtype, "same_kind")
-        result = np.where(test, cast(as_tensor(choice), dtype), result)
+        result = tnp.where(test, cast(as_tensor(choice), dtype), result)
     return result
 
 
 @implements(np.block)
-def _block(arrays: Any) -> Any:
+def _block(arrays: ArrayLike) -> Tensor:
     depth, rank = _depth_and_rank(arrays)
     return _assembled(arrays, depth, max(depth, rank))
 
 
-def _depth_and_rank(nest: Any) -> tuple[int, int]:
+def _depth_and_rank(nest: ArrayLike) -> tuple[int, int]:
     """Return how deeply the lists of blocks nest, and the highest rank of a block."""
     if isinstance(nest, tuple):
         raise TypeError("Only lists can be used to arrange blocks, and not tuples.")
@@ -295,20 +298,20 @@ def _depth_and_rank(nest: Any) -> tuple[int, int]:
     return depths[0] + 1, max(ranks)
 
 
-def _assembled(nest: Any, depth: int, rank: int) -> Any:
-    if not depth:
+def _assembled(nest: ArrayLike, depth: int, rank: int) -> Tensor:
+    if not isinstance(nest, list):
         return with_rank(as_array(nest), rank)
-    return np.concatenate([_assembled(item, depth - 1, rank) for item in nest], -depth)
+    return tnp.concatenate([_assembled(item, depth - 1, rank) for item in nest], -depth)
 
 
 @implements(np.compress)
-def _compress(condition: Any, a: Any, axis: Any = None) -> Any:
+def _compress(condition: ArrayLike, a: ArrayLike, axis: Axis = None) -> Tensor:
     keep = as_tensor(condition)
     if keep.ndim != 1:
         raise ValueError("condition must be a 1-d array")
-    return np.take(as_array(a), np.nonzero(keep)[0], axis)
+    return tnp.take(as_array(a), tnp.nonzero(keep)[0], axis)
 
 
 @implements(np.extract)
-def _extract(condition: Any, arr: Any) -> Any:
+def _extract(condition: ArrayLike, arr: ArrayLike) -> Tensor:
     return _compress(flat(condition), arr)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, UniqueInverseResult
 
 from branchwise.base.dtypes import BOOL, INT64
+from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays.sorting import order_by_keys, searchsorted
 from branchwise.numpy_api.common.composing import along, filled, flat, merged_last, run_op
 from branchwise.numpy_api.common.convert import as_array, as_axis, as_tensor, cast, result_dtype, unsupported
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, Axis
 from branchwise.numpy_api.common.registry import implements
 
 _MOST_DIRECT_COMPARISONS = 16
@@ -19,14 +20,14 @@ _MOST_KEYS = 256
 
 @implements(np.unique)
 def _unique(
-    ar: Any,
-    return_index: Any = False,
-    return_inverse: Any = False,
-    return_counts: Any = False,
-    axis: Any = None,
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Axis = None,
     *,
-    equal_nan: Any = True,
-) -> Any:
+    equal_nan: bool = True,
+) -> Tensor | tuple[Tensor, ...]:
     x = as_tensor(ar)
     axis = None if axis is None else as_axis(axis, x.ndim)
     if axis is None or x.ndim == 1:
@@ -41,25 +42,29 @@ def _unique(
         inverse[order] = is_first.cumsum() - 1
         results.append(inverse.reshape(x.shape) if axis is None else inverse)
     if return_counts:
-        starts = np.nonzero(is_first)[0]
+        starts = tnp.nonzero(is_first)[0]
         counts = filled(starts.shape, is_first.shape[0], INT64)
         counts[:-1] = starts[1:]
         results.append(counts - starts)
     return tuple(results) if len(results) > 1 else values
 
 
-def _distinct_items(x: Any, equal_nan: Any) -> tuple[Any, Any, Any]:
+def _values(ar: ArrayLike, *, equal_nan: bool = True) -> Tensor:
+    return _distinct_items(flat(ar), equal_nan)[2]
+
+
+def _distinct_items(x: Tensor, equal_nan: bool) -> tuple[Tensor, Tensor, Tensor]:
     """Return the sorting order, which sorted items start a run of equal ones, and those items."""
     ordered = run_op("sort", x)
     differs = ordered[1:] != ordered[:-1]
     if equal_nan and x.dtype.kind == "f":
-        differs = differs & ~np.isnan(ordered[:-1])
+        differs = differs & ~tnp.isnan(ordered[:-1])
     is_first = filled(x.shape, True, BOOL)
     is_first[1:] = differs
     return run_op("argsort", x), is_first, ordered[is_first]
 
 
-def _distinct_slices(x: Any, axis: int) -> tuple[Any, Any, Any]:
+def _distinct_slices(x: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
     """Do as `_distinct_items`, for the slices along an axis."""
     rows = merged_last(x, [other for other in range(x.ndim) if other != axis])
     if not 0 < rows.dims[1] <= _MOST_KEYS:
@@ -72,27 +77,29 @@ def _distinct_slices(x: Any, axis: int) -> tuple[Any, Any, Any]:
 
 
 @implements(np.unique_values)
-def _unique_values(x: Any) -> Any:
-    return _unique(x, equal_nan=False)
+def _unique_values(x: ArrayLike) -> Tensor:
+    return _values(x, equal_nan=False)
 
 
 @implements(np.unique_counts)
-def _unique_counts(x: Any) -> Any:
-    return UniqueCountsResult(*_unique(x, return_counts=True, equal_nan=False))
+def _unique_counts(x: ArrayLike) -> tuple[object, ...]:
+    return UniqueCountsResult._make(_unique(x, return_counts=True, equal_nan=False))
 
 
 @implements(np.unique_inverse)
-def _unique_inverse(x: Any) -> Any:
-    return UniqueInverseResult(*_unique(x, return_inverse=True, equal_nan=False))
+def _unique_inverse(x: ArrayLike) -> tuple[object, ...]:
+    return UniqueInverseResult._make(_unique(x, return_inverse=True, equal_nan=False))
 
 
 @implements(np.unique_all)
-def _unique_all(x: Any) -> Any:
-    return UniqueAllResult(*_unique(x, True, True, True, equal_nan=False))
+def _unique_all(x: ArrayLike) -> tuple[object, ...]:
+    return UniqueAllResult._make(_unique(x, True, True, True, equal_nan=False))
 
 
 @implements(np.isin)
-def _isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
+def _isin(
+    element: ArrayLike, test_elements: ArrayLike, assume_unique: bool = False, invert: bool = False
+) -> Tensor:
     x, members = as_tensor(element), flat(test_elements)
     dtype = result_dtype(x, members)
     loses_digits = dtype.kind == "f" and "f" not in (x.dtype.kind, members.dtype.kind)
@@ -101,23 +108,23 @@ def _isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: 
     else:
         table = run_op("sort", cast(members, dtype))
         places = searchsorted(table, x)
-        padded = np.concatenate([table, filled((1,), 0, dtype)])
+        padded = tnp.concatenate([table, filled((1,), 0, dtype)])
         found = (padded[places] == x) & (places < table.shape[0])
     return as_array(~found if invert else found)
 
 
 @implements(np.union1d)
-def _union1d(ar1: Any, ar2: Any) -> Any:
-    return _unique(np.concatenate([flat(ar1), flat(ar2)]))
+def _union1d(ar1: ArrayLike, ar2: ArrayLike) -> Tensor:
+    return _values(tnp.concatenate([flat(ar1), flat(ar2)]))
 
 
 @implements(np.intersect1d)
-def _intersect1d(ar1: Any, ar2: Any) -> Any:
-    both = run_op("sort", np.concatenate([_unique(ar1), _unique(ar2)]))
+def _intersect1d(ar1: ArrayLike, ar2: ArrayLike) -> Tensor:
+    both = run_op("sort", tnp.concatenate([_values(ar1), _values(ar2)]))
     return both[:-1][both[:-1] == both[1:]]
 
 
 @implements(np.setdiff1d)
-def _setdiff1d(ar1: Any, ar2: Any) -> Any:
-    values = _unique(ar1)
+def _setdiff1d(ar1: ArrayLike, ar2: ArrayLike) -> Tensor:
+    values = _values(ar1)
     return values[_isin(values, ar2, invert=True)]

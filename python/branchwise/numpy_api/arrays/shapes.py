@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from branchwise.core.context import current, refuse
-from branchwise.core.numbers import Number, number
+from branchwise.core.numbers import Number
 from branchwise.core.operands import check, lift
 from branchwise.core.storage import Index, ReadOnlyView, Transpose
 from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.common.composing import with_rank
 from branchwise.numpy_api.common.convert import (
-    Size,
     as_array,
     as_axes,
     as_axis,
@@ -22,10 +21,12 @@ from branchwise.numpy_api.common.convert import (
     check_rank,
     copied,
     same_size,
+    size_of,
     size_values,
     unsupported,
 )
 from branchwise.numpy_api.common.elementwise import op
+from branchwise.numpy_api.common.parameters import ArrayLike, Axes, IntLike, Order, ShapeLike, Size
 from branchwise.numpy_api.common.registry import array_method, array_property, implements
 
 # The items of the `index` op.
@@ -33,7 +34,7 @@ INTEGER, NEW_AXIS, WHOLE, SLICE = 0, 1, 2, 8
 HAS_START, HAS_STOP, HAS_STEP = 1, 2, 4
 
 
-def as_order(order: Any, default: str) -> str:
+def as_order(order: Order, default: str) -> str:
     """Read an `order=` argument."""
     if order is None:
         return default
@@ -44,7 +45,7 @@ def as_order(order: Any, default: str) -> str:
     return order.upper()
 
 
-def is_fortran(order: Any, a: Tensor) -> bool:
+def is_fortran(order: Order, a: Tensor) -> bool:
     """Whether elements are taken in Fortran's order. An order that depends on memory is refused."""
     letter = as_order(order, "C")
     if letter in "AK" and a.ndim > 1:
@@ -68,13 +69,15 @@ def with_new_axes(a: Tensor, positions: Iterable[int]) -> Tensor:
     return a.view(Index(tuple(NEW_AXIS if axis in positions else WHOLE for axis in range(count))))
 
 
-def with_rank(a: Tensor, rank: int) -> Tensor:
-    """Return `a` with as many leading axes of size one as it takes to reach a rank."""
-    return with_new_axes(a, range(rank - a.ndim)) if a.ndim < rank else a
-
-
 @implements(np.reshape, views=True, creates=True)
-def reshape(a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None) -> Tensor:
+def reshape(
+    a: ArrayLike,
+    shape: ShapeLike | Sequence[ShapeLike] | None = None,
+    order: Order = "C",
+    *,
+    newshape: ShapeLike | None = None,
+    copy: bool | None = None,
+) -> Tensor:
     """Return `np.reshape(a, shape)`."""
     stays_scalar = isinstance(a, (Tensor, np.generic))
     x, sizes = as_tensor(a), as_shape(newshape if shape is None else shape)
@@ -92,14 +95,14 @@ def reshape(a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None
 
 
 @array_method("reshape", views=True)
-def _reshape_method(a: Tensor, /, *shape: Any, order: Any = "C", copy: Any = None) -> Tensor:
+def _reshape_method(a: Tensor, /, *shape: ShapeLike, order: Order = "C", copy: bool | None = None) -> Tensor:
     if not shape:
         raise TypeError("reshape() takes exactly 1 argument (0 given)")
     return reshape(a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
 
 @implements(np.ravel, method="ravel", views=True, creates=True)
-def ravel(a: Any, order: Any = "C") -> Tensor:
+def ravel(a: ArrayLike, order: Order = "C") -> Tensor:
     """Return `np.ravel(a)`: a view of a contiguous array, and a copy of any other."""
     x = as_tensor(a)
     if is_fortran(order, x):
@@ -115,13 +118,13 @@ def flattened(a: Tensor) -> Tensor:
 
 
 @array_method("flatten")
-def _flatten(a: Tensor, order: Any = "C") -> Tensor:
+def _flatten(a: Tensor, order: Order = "C") -> Tensor:
     return copied(flattened(transpose(a) if is_fortran(order, a) else a))
 
 
 @array_property("T")
 @implements(np.transpose, views=True, creates=True)
-def transpose(a: Any, axes: Any = None) -> Tensor:
+def transpose(a: ArrayLike, axes: Axes | Sequence[Axes] = None) -> Tensor:
     """Return `np.transpose(a, axes)`."""
     a = _own_or_array(a)
     if axes is None:
@@ -135,18 +138,18 @@ def transpose(a: Any, axes: Any = None) -> Tensor:
     return permuted(a, axes)
 
 
-def _own_or_array(a: Any) -> Tensor:
+def _own_or_array(a: ArrayLike) -> Tensor:
     """Convert an argument of a function that calls a method: NumPy's scalars have it, and Python's do not."""
     return as_tensor(a) if isinstance(a, (Tensor, np.generic)) else as_array(a)
 
 
 @array_method("transpose", views=True)
-def _transpose_method(a: Tensor, /, *axes: Any) -> Tensor:
+def _transpose_method(a: Tensor, /, *axes: Axes) -> Tensor:
     return transpose(a, axes[0] if len(axes) == 1 else axes or None)
 
 
 @implements(np.swapaxes, method="swapaxes", views=True)
-def swapaxes(a: Any, axis1: Any, axis2: Any) -> Tensor:
+def swapaxes(a: ArrayLike, axis1: IntLike, axis2: IntLike) -> Tensor:
     """Return `np.swapaxes(a, axis1, axis2)`."""
     a = as_tensor(a)
     first, second = as_axis(axis1, a.ndim, "axis1"), as_axis(axis2, a.ndim, "axis2")
@@ -155,7 +158,7 @@ def swapaxes(a: Any, axis1: Any, axis2: Any) -> Tensor:
 
 @array_property("mT")
 @implements(np.matrix_transpose, np.linalg.matrix_transpose, views=True)
-def matrix_transpose(x: Any) -> Tensor:
+def matrix_transpose(x: ArrayLike) -> Tensor:
     """Return `x.mT`."""
     x = as_tensor(x)
     if x.ndim < 2:
@@ -164,7 +167,7 @@ def matrix_transpose(x: Any) -> Tensor:
 
 
 @implements(np.moveaxis, views=True)
-def moveaxis(a: Any, source: Any, destination: Any) -> Tensor:
+def moveaxis(a: ArrayLike, source: ShapeLike, destination: ShapeLike) -> Tensor:
     """Return `np.moveaxis(a, source, destination)`."""
     a = as_tensor(a)
     sources = as_axes(as_shape(source), a.ndim, "source")
@@ -177,7 +180,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Tensor:
 
 
 @implements(np.rollaxis, views=True)
-def _rollaxis(a: Any, axis: Any, start: Any = 0) -> Tensor:
+def _rollaxis(a: ArrayLike, axis: IntLike, start: IntLike = 0) -> Tensor:
     a = as_tensor(a)
     axis = as_axis(axis, a.ndim)
     before = a.ndim if start == a.ndim else as_axis(start, a.ndim, "start")
@@ -185,14 +188,14 @@ def _rollaxis(a: Any, axis: Any, start: Any = 0) -> Tensor:
 
 
 @implements(np.expand_dims, views=True, creates=True)
-def expand_dims(a: Any, axis: Any) -> Tensor:
+def expand_dims(a: ArrayLike, axis: ShapeLike) -> Tensor:
     """Return `np.expand_dims(a, axis)`."""
     a, axes = as_array(a), axis if isinstance(axis, (tuple, list)) else (axis,)
     return with_new_axes(a, as_axes(axes, a.ndim + len(axes)))
 
 
 @implements(np.squeeze, method="squeeze", views=True, creates=True)
-def squeeze(a: Any, axis: Any = None) -> Tensor:
+def squeeze(a: ArrayLike, axis: Axes = None) -> Tensor:
     """Return `np.squeeze(a, axis)`."""
     x = _own_or_array(a)
     if axis is None:
@@ -213,7 +216,7 @@ def squeeze(a: Any, axis: Any = None) -> Tensor:
     return x.view(Index(items, (current().constant(0),) * len(axes)))
 
 
-def reduced_axes(axis: Any, rank: int) -> tuple[int, ...]:
+def reduced_axes(axis: Axes, rank: int) -> tuple[int, ...]:
     """Read the `axis` of a reduction: `None`, an integer or a tuple. At rank 0, 0 and -1 are no axis."""
     if axis is None:
         return tuple(range(rank))
@@ -228,7 +231,7 @@ def reduced_axes(axis: Any, rank: int) -> tuple[int, ...]:
 
 
 @implements(np.flip, views=True)
-def flip(m: Any, axis: Any = None) -> Tensor:
+def flip(m: ArrayLike, axis: Axes = None) -> Tensor:
     """Return `np.flip(m, axis)`."""
     x = as_tensor(m)
     axes = as_axes(axis, x.ndim)
@@ -239,12 +242,12 @@ def flip(m: Any, axis: Any = None) -> Tensor:
 
 
 @implements(np.flipud, views=True)
-def _flipud(m: Any) -> Tensor:
+def _flipud(m: ArrayLike) -> Tensor:
     return _flip_axis(as_tensor(m), 0)
 
 
 @implements(np.fliplr, views=True)
-def _fliplr(m: Any) -> Tensor:
+def _fliplr(m: ArrayLike) -> Tensor:
     return _flip_axis(as_tensor(m), 1)
 
 
@@ -255,7 +258,7 @@ def _flip_axis(m: Tensor, axis: int) -> Tensor:
 
 
 @implements(np.broadcast_to, views=True, creates=True)
-def broadcast_to(array: Any, shape: Any) -> Tensor:
+def broadcast_to(array: ArrayLike, shape: ShapeLike) -> Tensor:
     """Return `np.broadcast_to(array, shape)`, a read-only view."""
     x, sizes = as_array(array), as_shape(shape)
     if x.ndim > len(sizes):
@@ -264,7 +267,7 @@ def broadcast_to(array: Any, shape: Any) -> Tensor:
 
 
 @implements(np.broadcast_shapes)
-def broadcast_shapes(*args: Any) -> tuple[Size, ...]:
+def broadcast_shapes(*args: ShapeLike) -> tuple[Size, ...]:
     """Return `np.broadcast_shapes(*args)`, for sizes that may be known only at run time."""
     shapes = [as_shape(shape) for shape in args]
     if any(type(size) is int and size < 0 for shape in shapes for size in shape):
@@ -285,11 +288,11 @@ def _broadcast_size(first: Size, second: Size, shapes: Sequence[tuple[Size, ...]
     check((first == second) | (first == 1) | (second == 1), ValueError, message, tuple(shapes))
     if type(first) is not Number or type(second) is not Number:
         return second if type(first) is Number else first
-    return number(op("where", op("equal", first.value, 1), second.value, first.value))
+    return size_of(op("where", op("equal", first.value, 1), second.value, first.value))
 
 
 @implements(np.broadcast_arrays, views=True, creates=True)
-def broadcast_arrays(*args: Any) -> tuple[Tensor, ...]:
+def broadcast_arrays(*args: ArrayLike) -> tuple[Tensor, ...]:
     """Return `np.broadcast_arrays(*args)`."""
     arrays = [as_array(item) for item in args]
     shape = broadcast_shapes(*(array.shape for array in arrays))
@@ -300,7 +303,7 @@ def broadcast_arrays(*args: Any) -> tuple[Tensor, ...]:
     )
 
 
-def at_least(a: Any, rank: int) -> Tensor:
+def at_least(a: ArrayLike, rank: int) -> Tensor:
     """Return what `np.atleast_1d`, `2d` or `3d` would for one array."""
     a = as_array(a)
     if rank == 3 and a.ndim in (1, 2):
@@ -308,9 +311,9 @@ def at_least(a: Any, rank: int) -> Tensor:
     return with_rank(a, rank)
 
 
-def _register_at_least(function: Any, rank: int) -> None:
+def _register_at_least(function: Callable[..., object], rank: int) -> None:
     @implements(function, views=True, creates=True)
-    def implementation(*arys: Any) -> Any:
+    def implementation(*arys: ArrayLike) -> Tensor | tuple[Tensor, ...]:
         results = tuple(at_least(a, rank) for a in arys)
         return results[0] if len(results) == 1 else results
 
@@ -319,6 +322,6 @@ for _rank, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d),
     _register_at_least(_function, _rank)
 
 
-def is_tensor_like(x: Any) -> bool:
+def is_tensor_like(x: object) -> bool:
     """Whether this is an array or a NumPy scalar, real or traced, as opposed to a nest or a number."""
     return isinstance(lift(x), (Tensor, np.generic))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -30,10 +29,12 @@ from branchwise.numpy_api.common.convert import (
     result_dtype,
     unsupported,
 )
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, Axis, IntLike
 from branchwise.numpy_api.common.registry import array_method, implements
 
 
-def _ordered(op: str, x: Any, axis: Any, kind: Any, stable: Any) -> Any:
+def _ordered(op: str, x: Tensor, axis: Axis, kind: str | None, stable: bool | None) -> Tensor:
     ask_numpy(np.sort, np.zeros(1), kind=kind, stable=stable)  # Every valid choice gets the stable sort.
     if axis is None:
         return run_op(op, flat(x))
@@ -41,26 +42,28 @@ def _ordered(op: str, x: Any, axis: Any, kind: Any, stable: Any) -> Any:
     return _moved_back(run_op(op, moved_last(x, axis)), axis)
 
 
-def _moved_back(x: Any, axis: int) -> Any:
+def _moved_back(x: Tensor, axis: int) -> Tensor:
     return x if axis == x.ndim - 1 else copied(last_moved_to(x, axis))
 
 
 @implements(np.sort)
-def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def _sort(a: ArrayLike, axis: Axis = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
     return _ordered("sort", as_tensor(a), axis, kind, stable)
 
 
 @array_method("sort")
-def _sort_in_place(a: Tensor, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
+def _sort_in_place(
+    a: Tensor, axis: IntLike = -1, kind: str | None = None, *, stable: bool | None = None
+) -> None:
     a[...] = _ordered("sort", a, as_axis(axis, a.ndim), kind, stable)
 
 
 @implements(np.argsort, method="argsort")
-def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def _argsort(a: ArrayLike, axis: Axis = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
     return _ordered("argsort", with_rank(as_tensor(a), 1), axis, kind, stable)
 
 
-def order_by_keys(keys: Sequence[Any]) -> Any:
+def order_by_keys(keys: Sequence[Tensor]) -> Tensor:
     """Return the order along the last axis by the last key, with ties broken by the keys before it."""
     order = run_op("argsort", keys[0])
     for key in keys[1:]:
@@ -69,7 +72,7 @@ def order_by_keys(keys: Sequence[Any]) -> Any:
 
 
 @implements(np.lexsort)
-def _lexsort(keys: Any, axis: Any = -1) -> Any:
+def _lexsort(keys: ArrayLike, axis: IntLike = -1) -> Tensor:
     columns = [as_tensor(key) for key in lift(keys)]
     if not columns:
         raise TypeError("need sequence of keys with len > 0 in lexsort")
@@ -82,7 +85,7 @@ def _lexsort(keys: Any, axis: Any = -1) -> Any:
 
 
 @implements(np.searchsorted, method="searchsorted")
-def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None) -> Tensor:
     """Return `np.searchsorted(a, v, side, sorter)`."""
     ask_numpy(np.searchsorted, np.zeros(1), 0, side)
     table, wanted = as_tensor(a), as_tensor(v)
@@ -98,7 +101,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
 
 
 @implements(np.digitize)
-def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
+def _digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     edges = as_tensor(bins)
     if edges.ndim != 1:
         raise ValueError(f"object {'too deep' if edges.ndim else 'of too small depth'} for desired array")
@@ -110,7 +113,7 @@ def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
     return pick(rises, found, edges.shape[0] - found)
 
 
-def _key_along_axis(x: Tensor, indices: Any, axis: int) -> tuple[Any, ...]:
+def _key_along_axis(x: Tensor, indices: ArrayLike, axis: int) -> tuple[Tensor, ...]:
     indices = as_tensor(indices)
     if indices.dtype.kind not in "iu":
         raise IndexError("`indices` must be an integer array")
@@ -123,14 +126,14 @@ def _key_along_axis(x: Tensor, indices: Any, axis: int) -> tuple[Any, ...]:
 
 
 @implements(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: Axis = -1) -> Tensor:
     """Return `np.take_along_axis(arr, indices, axis)`."""
     x = flat(arr) if axis is None else as_tensor(arr)
     return x[_key_along_axis(x, indices, 0 if axis is None else as_axis(axis, x.ndim))]
 
 
 @implements(np.put_along_axis)
-def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+def _put_along_axis(arr: ArrayLike, indices: ArrayLike, values: ArrayLike, axis: Axis) -> None:
     x = lift(arr)
     if axis is None or not isinstance(x, Tensor):
         raise unsupported("`numpy.put_along_axis` without an array and an axis", "Pass both.")
@@ -138,11 +141,11 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 
 
 @implements(np.flatnonzero)
-def _flatnonzero(a: Any) -> Any:
-    return np.nonzero(flat(a))[0]
+def _flatnonzero(a: ArrayLike) -> Tensor:
+    return tnp.nonzero(flat(a))[0]
 
 
 @implements(np.argwhere)
-def _argwhere(a: Any) -> Any:
+def _argwhere(a: ArrayLike) -> Tensor:
     x = as_tensor(a)
     return run_op("nonzero", with_rank(x, 1))[: x.ndim].T

@@ -3,42 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
 
 from branchwise.base.dtypes import FLOAT64, DType
 from branchwise.base.errors import TraceError
 from branchwise.core import sites
 from branchwise.core.context import current
-from branchwise.core.numbers import Number, number
+from branchwise.core.numbers import Number
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.common.convert import (
-    Size,
     as_tensor,
     cast,
     check_rank,
     same_size,
+    size_of,
     size_product,
     size_values,
 )
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, Size, Truth
 
 _ADD = 1
 
 
-def run_op(op: str, *inputs: Any, attrs: Sequence[float] = ()) -> Any:
-    """Apply an op that makes new arrays, and return its result or results."""
-    results = tuple(map(Tensor.of, current().emit_several(op, [x.value for x in inputs], attrs)))
-    return results if len(results) > 1 else results[0]
+def run_op(op: str, *inputs: Tensor, attrs: Sequence[float] = ()) -> Tensor:
+    """Apply an op that makes a new array."""
+    return Tensor.of(current().emit(op, [x.value for x in inputs], attrs))
 
 
-def positions(size: Size) -> Any:
-    """Return `np.arange(size)`."""
+def run_op_several(op: str, *inputs: Tensor, attrs: Sequence[float] = ()) -> tuple[Tensor, ...]:
+    """Apply an op that may make several new arrays."""
+    return tuple(map(Tensor.of, current().emit_several(op, [x.value for x in inputs], attrs)))
+
+
+def positions(size: Size) -> Tensor:
+    """Return `np.arange(size)`. A negative size gives no elements."""
     return Tensor.array(current().emit("iota", size_values((size,))))
 
 
-def filled(shape: Sequence[Size], value: Any, dtype: DType, *, like: Tensor | None = None) -> Any:
+def filled(shape: Sequence[Size], value: ArrayLike, dtype: DType, *, like: Tensor | None = None) -> Tensor:
     """Return a new array that repeats one scalar: in C order, or in the memory order of `like`."""
     check_rank(len(shape))
     trace, scalar = current(), as_tensor(value, dtype).value
@@ -48,48 +51,48 @@ def filled(shape: Sequence[Size], value: Any, dtype: DType, *, like: Tensor | No
     return Tensor.array(contents, c_ordered=like is None)
 
 
-def totals_by_slot(size: Size, slots: Tensor, amounts: Tensor) -> Any:
+def totals_by_slot(size: Size, slots: Tensor, amounts: Tensor) -> Tensor:
     """Return a vector whose item `i` is the sum of the amounts whose slot is `i`."""
     return run_op("scatter", filled((size,), 0, amounts.dtype), amounts, slots, attrs=(_ADD, 0))
 
 
-def along(axis: int, key: Any) -> tuple[Any, ...]:
+def along(axis: int, key: object) -> tuple[object, ...]:
     """Return the index that applies `key` to one axis."""
     return (*[slice(None)] * axis, key)
 
 
-def on_axis(vector: Any, axis: int, rank: int) -> Any:
+def on_axis(vector: Tensor, axis: int, rank: int) -> Tensor:
     """Return a view of a vector that lies along one axis, and has size 1 on the others."""
     return vector[tuple(slice(None) if position == axis else None for position in range(rank))]
 
 
-def with_rank(x: Any, rank: int) -> Any:
+def with_rank(x: Tensor, rank: int) -> Tensor:
     """Prepend axes of size 1 until there are at least `rank`."""
     return x[(None,) * (rank - x.ndim)] if x.ndim < rank else x
 
 
-def flat(x: Any) -> Any:
+def flat(x: ArrayLike) -> Tensor:
     """Return an array-like as a vector."""
     x = as_tensor(x)
     return x if x.ndim == 1 else x.reshape((size_product(x.shape),))
 
 
-def permuted(x: Any, axes: Sequence[int]) -> Any:
+def permuted(x: Tensor, axes: Sequence[int]) -> Tensor:
     """Return `x` with its axes in this order."""
     return x if list(axes) == list(range(x.ndim)) else x.transpose(tuple(axes))
 
 
-def moved_last(x: Any, *axes: int) -> Any:
+def moved_last(x: Tensor, *axes: int) -> Tensor:
     """Return `x` with these axes at the end."""
     return permuted(x, [*(axis for axis in range(x.ndim) if axis not in axes), *axes])
 
 
-def last_moved_to(x: Any, axis: int) -> Any:
+def last_moved_to(x: Tensor, axis: int) -> Tensor:
     """Undo `moved_last` for one axis."""
     return permuted(x, [*range(axis), x.ndim - 1, *range(axis, x.ndim - 1)])
 
 
-def merged_last(x: Any, axes: Sequence[int]) -> Any:
+def merged_last(x: Tensor, axes: Sequence[int]) -> Tensor:
     """Return `x` with these axes merged into one, at the end."""
     x = moved_last(x, *axes)
     if len(axes) == 1:
@@ -98,19 +101,19 @@ def merged_last(x: Any, axes: Sequence[int]) -> Any:
     return x.reshape((*x.shape[:kept], size_product(x.shape[kept:])))
 
 
-def with_kept_axes(reduced: Any, axes: Sequence[int]) -> Any:
+def with_kept_axes(reduced: Tensor, axes: Sequence[int]) -> Tensor:
     """Put back the axes that a reduction dropped, as `keepdims` does."""
     rank = reduced.ndim + len(axes)
     return reduced[(..., *(None if axis in axes else slice(None) for axis in range(rank)))]
 
 
-def pick(test: Any, if_true: Any, if_false: Any) -> Any:
+def pick(test: ArrayLike, if_true: ArrayLike, if_false: ArrayLike) -> Tensor:
     """Return `np.where`'s result, but as a scalar at rank 0."""
-    result: Any = np.where(as_tensor(test), if_true, if_false)
+    result = tnp.where(as_tensor(test), if_true, if_false)
     return result if result.ndim else result[()]
 
 
-def inexact(x: Any) -> Any:
+def inexact(x: ArrayLike) -> Tensor:
     """Return an array-like as floats: its own, or float64."""
     x = as_tensor(x)
     return x if x.dtype.kind == "f" else cast(x, FLOAT64)
@@ -120,14 +123,14 @@ def larger(first: Size, second: Size) -> Size:
     """Return `max` of two sizes."""
     if Number not in (type(first), type(second)):
         return max(first, second)
-    return number(current().emit("maximum", size_values((first, second))))
+    return size_of(current().emit("maximum", size_values((first, second))))
 
 
 def smaller(first: Size, second: Size) -> Size:
     """Return `min` of two sizes."""
     if Number not in (type(first), type(second)):
         return min(first, second)
-    return number(current().emit("minimum", size_values((first, second))))
+    return size_of(current().emit("minimum", size_values((first, second))))
 
 
 def refuse_if_empty(size: Size, what: str) -> None:
@@ -140,9 +143,9 @@ def refuse_if_empty(size: Size, what: str) -> None:
     check(size > 0, TraceError, "{}", message)
 
 
-def same_shape(first: Sequence[Size], second: Sequence[Size]) -> Any:
+def same_shape(first: Sequence[Size], second: Sequence[Size]) -> Truth:
     """Return whether two shapes are equal, which may be known only at run time."""
-    same: Any = len(first) == len(second)
+    same: Truth = len(first) == len(second)
     for sizes in zip(first, second, strict=False):
         equal = same_size(*sizes)
         if same is False or equal is False:

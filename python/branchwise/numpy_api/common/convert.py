@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -14,12 +14,21 @@ from branchwise._engine import MAX_RANK, Value
 from branchwise.base.dtypes import BOOL, DTYPE_CODES, FLOAT64, INT64, DType
 from branchwise.core import operands
 from branchwise.core.context import Trace, checked_dtype, current, refuse
-from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES, Number, is_number, number, type_of
+from branchwise.core.numbers import (
+    INT64_RANGE,
+    NUMBER_DTYPES,
+    Number,
+    PythonNumber,
+    is_number,
+    number,
+    type_of,
+)
 from branchwise.core.symbolic import Symbolic
 from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.common.parameters import Axes, DTypeLike, Operand, Size, Truth
 
-# An `int`, or a `Number` that is one. Both have Python's arithmetic.
-Size: TypeAlias = Any
+T = TypeVar("T")
+_Nest: TypeAlias = "Operand | list[_Nest]"
 
 UINT64 = np.dtype(np.uint64)
 CALLBACK_FIX = "Run that step in Python with `bw.callback(fn, result_spec, *args)`."
@@ -27,7 +36,7 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _NEW_AXIS = 1
 
 
-def ask_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def ask_numpy(function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
     """Call NumPy on fixed values. What it raises is the user's error, and not a fault of ours."""
     try:
         with np.errstate(all="ignore"):
@@ -36,7 +45,7 @@ def ask_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
         raise error.with_traceback(None) from None
 
 
-def as_dtype(dtype: Any) -> DType:
+def as_dtype(dtype: DTypeLike) -> DType:
     """Return the engine's dtype for a `dtype=` argument."""
     try:
         found = np.dtype(dtype)
@@ -45,7 +54,7 @@ def as_dtype(dtype: Any) -> DType:
     return checked_dtype(found)
 
 
-def as_tensor(x: Any, dtype: Any = None) -> Tensor:
+def as_tensor(x: object, dtype: DTypeLike = None) -> Tensor:
     """Return what `np.asarray` would, except that a scalar stays one. A fitting tensor is not copied."""
     if dtype is not None:
         dtype = as_dtype(dtype)
@@ -63,16 +72,17 @@ def as_tensor(x: Any, dtype: Any = None) -> Tensor:
     return _assemble(x, dtype)
 
 
-def as_array(x: Any, dtype: Any = None) -> Tensor:
+def as_array(x: object, dtype: DTypeLike = None) -> Tensor:
     """Return what `np.asarray` would."""
     tensor = as_tensor(x, dtype)
     return tensor if tensor.is_array else Tensor.array(tensor.value)
 
 
-def as_operand(x: Any) -> Any:
+def as_operand(x: object) -> Operand:
     """Return a tensor, except that a Python number stays one, so that it promotes weakly."""
-    kind = type(x)
-    return x if kind is Tensor or kind is Number or kind in NUMBER_DTYPES else as_tensor(x)
+    if type(x) is Tensor or type(x) is Number or type(x) is int or type(x) is float or type(x) is bool:
+        return x
+    return as_tensor(x)
 
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
@@ -93,31 +103,31 @@ def copied(x: Tensor, *, c_ordered: bool = False) -> Tensor:
     return Tensor.array(value, c_ordered=c_ordered)
 
 
-def result_dtype(*items: Any) -> DType:
+def result_dtype(*items: Operand | DType) -> DType:
     """Promote tensors, dtypes and Python numbers as `np.result_type` does."""
-    return checked_dtype(np.result_type(*map(promotion_stand_in, items)))
+    return checked_dtype(ask_numpy(np.result_type, *map(promotion_stand_in, items)))
 
 
-def promotion_stand_in(item: Any) -> Any:
+def promotion_stand_in(item: object) -> object:
     """Return something real that promotes as `item` does."""
     if isinstance(item, Tensor):
         return item.dtype
     return item.type() if type(item) is Number else item
 
 
-def value_as(trace: Trace, operand: Any, dtype: DType) -> Value:
+def value_as(trace: Trace, operand: Operand, dtype: DType) -> Value:
     """Return the graph's value for a tensor or a Python number, in this dtype."""
     if type(operand) is Tensor:
         return trace.cast(operand.value, dtype)
     return number_value(trace, operand, dtype)
 
 
-def number_value(trace: Trace, operand: Any, dtype: DType) -> Value:
+def number_value(trace: Trace, operand: PythonNumber, dtype: DType) -> Value:
     """Convert a Python number as NumPy does: one that an integer dtype cannot hold is an error."""
     if type(operand) is not Number:
         is_plain = -_FLOAT32_MAX < operand < _FLOAT32_MAX if dtype.kind == "f" else 0 <= operand < 128
         if not is_plain or (type(operand) is float and dtype.kind != "f"):
-            operand = ask_numpy(np.asarray, operand, dtype)
+            return trace.constant(ask_numpy(np.asarray, operand, dtype), dtype)
         return trace.constant(operand, dtype)
     value = operand.value
     if dtype.kind == "f":
@@ -127,9 +137,9 @@ def number_value(trace: Trace, operand: Any, dtype: DType) -> Value:
     return _checked_integer(trace, value, dtype)
 
 
-def element_value(trace: Trace, item: Any, dtype: DType) -> Value:
+def element_value(trace: Trace, item: Operand, dtype: DType) -> Value:
     """Convert an item for storing. NumPy checks that its own scalars fit too, if the dtype is signed."""
-    if is_number(item):
+    if not isinstance(item, Tensor):
         return number_value(trace, item, dtype)
     if dtype.kind == "i" and not item.is_array and item.dtype != dtype and not np.can_cast(item.dtype, dtype):
         return _checked_integer(trace, item.value, dtype)
@@ -144,7 +154,7 @@ def _checked_integer(trace: Trace, value: Value, dtype: DType) -> Value:
     return value
 
 
-def _is_fixed(x: Any) -> bool:
+def _is_fixed(x: object) -> bool:
     """Whether a nest holds nothing but constants. Objects whose contents could change are refused."""
     if isinstance(x, (list, tuple)):
         return set(map(type, x)) <= NUMBER_DTYPES.keys() or all(map(_is_fixed, x))
@@ -160,29 +170,29 @@ def _is_fixed(x: Any) -> bool:
     )
 
 
-def _assemble(nest: Sequence[Any], dtype: DType | None) -> Tensor:
+def _assemble(nest: object, dtype: DType | None) -> Tensor:
     """Build one array from a nested sequence that holds run-time values."""
-    nest = _with_operands(nest)
+    items = _with_operands(nest)
     if dtype is None:
-        dtype = checked_dtype(functools.reduce(np.promote_types, _leaf_dtypes(nest)))
-    return Tensor.array(_stacked(current(), nest, dtype), c_ordered=True)
+        dtype = checked_dtype(functools.reduce(np.promote_types, _leaf_dtypes(items)))
+    return Tensor.array(_stacked(current(), items, dtype), c_ordered=True)
 
 
-def _with_operands(nest: Any) -> Any:
+def _with_operands(nest: object) -> _Nest:
     if isinstance(nest, (list, tuple, range)):
         return [_with_operands(item) for item in nest]
     return as_operand(nest)
 
 
-def _leaf_dtypes(nest: Any) -> Iterator[DType]:
+def _leaf_dtypes(nest: _Nest) -> Iterator[DType]:
     if isinstance(nest, list):
         for item in nest:
             yield from _leaf_dtypes(item)
     else:
-        yield nest.dtype if isinstance(nest, Symbolic) else np.asarray(nest).dtype  # type: ignore[attr-defined]
+        yield nest.dtype if isinstance(nest, (Tensor, Number)) else np.asarray(nest).dtype
 
 
-def _stacked(trace: Trace, nest: Any, dtype: DType) -> Any:
+def _stacked(trace: Trace, nest: _Nest, dtype: DType) -> Value:
     if not isinstance(nest, list):
         return element_value(trace, nest, dtype)
     if not nest:
@@ -203,7 +213,7 @@ def check_rank(rank: int) -> None:
         raise operands.too_many_axes(rank)
 
 
-def as_index(x: Any) -> Size:
+def as_index(x: object) -> Size:
     """Return `operator.index(x)`, which may be known only at run time."""
     if type(x) is int:
         return x
@@ -219,15 +229,15 @@ def as_index(x: Any) -> Size:
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         raise TypeError(f"'numpy.{x.dtype}' object cannot be interpreted as an integer")
     trace = current()
-    return number(trace.emit("py_int", (x.value,)) if x.dtype == UINT64 else trace.cast(x.value, INT64))
+    return size_of(trace.emit("py_int", (x.value,)) if x.dtype == UINT64 else trace.cast(x.value, INT64))
 
 
-def fixed_index(x: Any) -> int:
+def fixed_index(x: object) -> int:
     """Return `operator.index(x)`, or refuse if it is not known while tracing."""
     return operator.index(as_index(x))
 
 
-def as_shape(shape: Any) -> tuple[Size, ...]:
+def as_shape(shape: object) -> tuple[Size, ...]:
     """Read a shape argument: one integer, or a sequence of them."""
     shape = operands.lift(shape)
     is_sequence = shape.ndim > 0 if isinstance(shape, Tensor) else isinstance(shape, (list, tuple, range))
@@ -236,6 +246,12 @@ def as_shape(shape: Any) -> tuple[Size, ...]:
     if any(is_number(item) and type_of(item) is bool for item in items):
         raise TypeError("an integer is required")
     return tuple(map(as_index, items))
+
+
+def size_of(value: Value) -> Size:
+    """Return an int64 scalar of the graph as a Python int."""
+    size: Size = number(value)
+    return size
 
 
 def size_values(sizes: Iterable[Size]) -> list[Value]:
@@ -263,14 +279,14 @@ def size_product(sizes: Iterable[Size]) -> Size:
     return total if fixed == 1 else total * fixed
 
 
-def same_size(first: Size, second: Size) -> Any:
+def same_size(first: Size, second: Size) -> Truth:
     """Return whether two sizes are equal: at once if they are one value of the graph."""
     if type(first) is Number and type(second) is Number and first.value is second.value:
         return True
     return first == second
 
 
-def as_axis(axis: Any, rank: int, name: str | None = None) -> int:
+def as_axis(axis: object, rank: int, name: str | None = None) -> int:
     """Return an axis as a non-negative number, or raise NumPy's `AxisError`."""
     index = fixed_index(axis)
     if -rank <= index < rank:
@@ -278,7 +294,7 @@ def as_axis(axis: Any, rank: int, name: str | None = None) -> int:
     return int(ask_numpy(normalize_axis_index, index, rank, name))
 
 
-def as_axes(axes: Any, rank: int, name: str | None = None) -> tuple[int, ...]:
+def as_axes(axes: Axes, rank: int, name: str | None = None) -> tuple[int, ...]:
     """Return one axis or several as distinct non-negative numbers. `None` is all of them."""
     if axes is None:
         return tuple(range(rank))

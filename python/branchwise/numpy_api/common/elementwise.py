@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,21 +20,19 @@ PRIMITIVES: dict[np.ufunc, str] = {
     for name in op_names()
     if isinstance(ufunc := getattr(np, name, None), np.ufunc) and ufunc.signature is None
 }
-COMPOSED: dict[np.ufunc, Callable[..., Any]] = {}
+COMPOSED: dict[np.ufunc, Callable[..., Value | tuple[Value, ...]]] = {}
+_Definition = TypeVar("_Definition", bound=Callable[..., Value | tuple[Value, ...]])
 
 
-def op(name: str, *inputs: Any) -> Value:
+def op(name: str, *inputs: Value | float) -> Value:
     """Emit an element-wise op. Plain numbers take the dtype of the last value among the inputs."""
     trace = current()
     dtype = next(item.dtype for item in reversed(inputs) if isinstance(item, Value))
-    result: Value = trace.emit(
-        name, [x if isinstance(x, Value) else trace.constant(x, dtype) for x in inputs]
-    )
-    return result
+    return trace.emit(name, [x if isinstance(x, Value) else trace.constant(x, dtype) for x in inputs])
 
 
-def _defines(*ufuncs: np.ufunc) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def register(definition: Callable[..., Any]) -> Callable[..., Any]:
+def _defines(*ufuncs: np.ufunc) -> Callable[[_Definition], _Definition]:
+    def register(definition: _Definition) -> _Definition:
         COMPOSED.update(dict.fromkeys(ufuncs, definition))
         return definition
 
@@ -144,7 +142,7 @@ def _euclid(x: Value, y: Value) -> Value:
     """Return the greatest common divisors of unsigned integers, by one loop over all elements."""
     trace = current()
 
-    def any_nonzero(value: Value) -> Any:
+    def any_nonzero(value: Value) -> Value:
         return trace.emit("reduce_sum", (op("not_equal", value, 0),), (0, *range(len(value.shape))))
 
     initial = op("maximum", x, y), op("minimum", x, y)

@@ -6,28 +6,27 @@ support. The decorators return it unchanged, so that other implementations can c
 
 from __future__ import annotations
 
-import ast
 import functools
 import inspect
 import itertools
 import sys
 from collections.abc import Callable
-from types import FunctionType
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from branchwise.base.dtypes import DType
 from branchwise.core import operands
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import current
 from branchwise.core.tensor import METHODS, PROPERTIES, Tensor
 from branchwise.numpy_api.common.convert import ask_numpy, copied, same_size, unsupported
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Rule = Callable[..., object]
+Function = TypeVar("Function", bound=Rule)
 
-IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
-CREATORS: set[Any] = set()
-
+IMPLEMENTATIONS: dict[object, Rule] = {}
+CREATORS: set[object] = set()
 
 _UFUNC_HOMES = ("numpy", "scipy.special")
 _NO_VALUE = np._NoValue
@@ -36,7 +35,7 @@ _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
 
 
 def implements(
-    *functions: Any, method: str | None = None, views: bool = False, creates: bool = False
+    *functions: Rule, method: str | None = None, views: bool = False, creates: bool = False
 ) -> Callable[[Function], Function]:
     """Register the implementation of some NumPy callables.
 
@@ -77,7 +76,7 @@ def array_property(name: str) -> Callable[[Function], Function]:
     return register
 
 
-def lookup(function: Any) -> Callable[..., Any] | None:
+def lookup(function: object) -> Rule | None:
     """Return the implementation of a NumPy callable, if it has one."""
     try:
         return IMPLEMENTATIONS.get(function)
@@ -85,7 +84,7 @@ def lookup(function: Any) -> Callable[..., Any] | None:
         return None
 
 
-def is_creator(function: Any) -> bool:
+def is_creator(function: object) -> bool:
     """Whether a function must be traced even when all its arguments are plain scalars."""
     return lookup(function) is not None and function in CREATORS
 
@@ -101,10 +100,10 @@ def supported() -> list[str]:
     return sorted(names)
 
 
-def name_of(function: Any) -> str:
+def name_of(function: object) -> str:
     """Return the dotted name of a NumPy callable, for messages."""
     if ufunc := _ufunc_of(function):
-        return f"{name_of(ufunc)}.{function.__name__}"
+        return f"{name_of(ufunc)}.{getattr(function, '__name__', '')}"
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", repr(function))
     module = getattr(function, "__module__", None)
     if module is None and isinstance(function, np.ufunc):  # Only NumPy's own may say where they are from.
@@ -113,7 +112,7 @@ def name_of(function: Any) -> str:
     return f"{module or 'numpy'}.{name}"
 
 
-def _ufunc_of(function: Any) -> np.ufunc | None:
+def _ufunc_of(function: object) -> np.ufunc | None:
     owner = getattr(function, "__self__", None)
     return owner if isinstance(owner, np.ufunc) else None
 
@@ -121,7 +120,7 @@ def _ufunc_of(function: Any) -> np.ufunc | None:
 class _Adapter:
     """Calls an implementation with the arguments that the user gave to NumPy."""
 
-    def __init__(self, implementation: Callable[..., Any], function: Any, views: bool) -> None:
+    def __init__(self, implementation: Rule, function: Rule, views: bool) -> None:
         self.implementation = implementation
         self.function = function
         self.views = views
@@ -139,36 +138,23 @@ class _Adapter:
             return None
 
     @functools.cached_property
-    def their_names(self) -> list[str]:
-        return _positional_names(self.function)
-
-    @functools.cached_property
     def plain_counts(self) -> range:
         """The numbers of positional arguments that mean the same to NumPy and to the implementation."""
-        code, names = self.implementation.__code__, _positional_names(self.implementation)
-        required = len(names) - len(self.implementation.__defaults__ or ())
-        if code.co_flags & inspect.CO_VARARGS:
+        names, their_names = _positional_names(self.ours), _positional_names(self.theirs)
+        kinds = [parameter.kind for parameter in self.ours.parameters.values()]
+        required = sum(self.ours.parameters[name].default is _Parameter.empty for name in names)
+        if _Parameter.VAR_POSITIONAL in kinds:
             return range(required, sys.maxsize)
-        their_names = self.their_names
-        agreed = max(required, code.co_posonlyargcount)
+        agreed = max(required, kinds.count(_Parameter.POSITIONAL_ONLY))
         while agreed < len(names) and (
             not their_names or their_names[agreed : agreed + 1] == [names[agreed]]
         ):
             agreed += 1
         return range(required, agreed + 1)
 
-    @functools.cached_property
-    def keyword_positions(self) -> dict[str, int]:
-        """For each keyword of the implementation, how many positional arguments may come with it."""
-        code = self.implementation.__code__
-        return {
-            code.co_varnames[position]: position if position < code.co_argcount else sys.maxsize
-            for position in range(code.co_posonlyargcount, code.co_argcount + code.co_kwonlyargcount)
-        }
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         out = None
-        if not self._is_plain(args, kwargs):
+        if kwargs or len(args) not in self.plain_counts:
             args, kwargs, out = self._translate(args, kwargs)
         started = current().clock
         result = self.implementation(*args, **kwargs)
@@ -176,16 +162,7 @@ class _Adapter:
             return self._write_out(result, as_output(out))
         return result if self.views else _unshared(result, started)
 
-    def _is_plain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-        """Whether the implementation can take a call as it is."""
-        if len(args) not in self.plain_counts:
-            return False
-        for name, value in kwargs.items():
-            if self.keyword_positions.get(name, -1) < len(args) or value is _NO_VALUE:
-                return False
-        return True
-
-    def _translate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any, Any]:
+    def _translate(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs, object]:
         """Return the implementation's arguments and `out`, or raise for what it cannot take."""
         theirs, ours = self.theirs, self.ours.parameters
         if theirs is not None:
@@ -195,12 +172,10 @@ class _Adapter:
                 # Some of NumPy's signatures are stricter than the functions that they describe.
                 if not self._fits(args, kwargs):
                     raise TypeError(f"{self.function.__name__}() {error}") from None
-            plain, names = self.plain_counts[-1], self.their_names
+            plain, names = self.plain_counts[-1], _positional_names(theirs)
             if plain < len(args) <= len(names):
-                args, kwargs = (
-                    args[:plain],
-                    {**dict(zip(names[plain:], args[plain:], strict=False)), **kwargs},
-                )
+                kwargs = dict(zip(names[plain:], args[plain:], strict=False)) | kwargs
+                args = args[:plain]
 
         out = None if "out" in ours else kwargs.pop("out", None)
         takes_any = any(p.kind is p.VAR_KEYWORD for p in ours.values())
@@ -213,14 +188,14 @@ class _Adapter:
             raise unsupported(f"this way of calling `{name_of(self.function)}`")
         return args, kwargs, out
 
-    def _fits(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    def _fits(self, args: Args, kwargs: Kwargs) -> bool:
         try:
             self.ours.bind(*args, **kwargs)
         except TypeError:
             return False
         return True
 
-    def _is_default(self, name: str, value: Any) -> bool:
+    def _is_default(self, name: str, value: object) -> bool:
         if name in ("device", "like"):
             return value is None or (type(value) is str and value == "cpu")
         parameter = self.theirs.parameters.get(name) if self.theirs else None
@@ -229,7 +204,7 @@ class _Adapter:
             type(value) is type(default) and type(value) in (str, int) and value == default
         )
 
-    def _write_out(self, result: Any, out: Tensor) -> Tensor:
+    def _write_out(self, result: object, out: Tensor) -> Tensor:
         if not isinstance(result, Tensor) or result.dtype != out.dtype:
             # Each function has rules of its own for the precision in which it then computes.
             raise unsupported(
@@ -244,7 +219,7 @@ class _Adapter:
         return out
 
 
-def as_output(out: Any) -> Tensor:
+def as_output(out: object) -> Tensor:
     """Return the array that an `out=` argument names."""
     out = operands.lift(out)
     if not isinstance(out, Tensor) or not out.is_array:
@@ -260,29 +235,12 @@ def check_casting(source: DType, target: DType, casting: str) -> None:
         )
 
 
-def _positional_names(function: Any) -> list[str]:
-    """Return the names of a callable's positional parameters, or none if it does not tell.
-
-    Every first call of a NumPy function asks. `inspect.signature` is slow, and the first signature that
-    it reads from a compiled function costs 7 ms, so it is the last resort.
-    """
-    function = inspect.unwrap(function, stop=lambda wrapper: hasattr(wrapper, "__signature__"))
-    if hasattr(function, "__signature__"):
-        parameters = inspect.signature(function).parameters.values()
-        return [parameter.name for parameter in parameters if parameter.kind in _POSITIONAL]
-    if isinstance(function, FunctionType):
-        return list(function.__code__.co_varnames[: function.__code__.co_argcount])
-    text = getattr(function, "__text_signature__", None) or "()"
-    try:
-        definition: Any = ast.parse(f"def f{text.replace('$', '')}: pass").body[0]
-    except SyntaxError:
-        return []
-    names = [parameter.arg for parameter in (*definition.args.posonlyargs, *definition.args.args)]
-    is_bound = "$" in text and getattr(function, "__self__", None) is not None
-    return names[1:] if is_bound else names
+def _positional_names(signature: inspect.Signature | None) -> list[str]:
+    parameters = signature.parameters.values() if signature else ()
+    return [parameter.name for parameter in parameters if parameter.kind in _POSITIONAL]
 
 
-def _unshared(result: Any, started: int) -> Any:
+def _unshared(result: object, started: int) -> object:
     if isinstance(result, Tensor):
         return result if result.is_new_since(started) else copied(result)
     if not isinstance(result, (tuple, list)):

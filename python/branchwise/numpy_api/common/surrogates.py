@@ -14,15 +14,13 @@ def is_differentiated(x: Tensor | Value) -> bool:
 
 def held(value: Value) -> Value:
     """Return `value` as a constant."""
-    result: Value = current().emit("stop_gradient", (value,))
-    return result
+    return current().emit("stop_gradient", (value,))
 
 
 def substitute(value: Value, surrogate: Value) -> Value:
     """Return `value`, with the derivatives of `surrogate`. The two must be equal but for rounding."""
     trace = current()
-    result: Value = trace.emit("surrogate", (held(value), trace.cast(surrogate, value.dtype)))
-    return result
+    return trace.emit("surrogate", (held(value), trace.cast(surrogate, value.dtype)))
 
 
 def with_derivatives_of(result: Tensor, surrogate: Tensor) -> Tensor:

@@ -2,78 +2,79 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from branchwise.core.operands import check
+from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.common.composing import pick
 from branchwise.numpy_api.common.convert import as_dtype, as_tensor, cast
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, Axes, Axis, DTypeLike, Operand
 from branchwise.numpy_api.common.registry import implements
 from branchwise.numpy_api.reducing.reductions import root_of_variance
 
 
-def _replaced(a: Any, stand_in: float) -> Any:
+def _replaced(a: ArrayLike, stand_in: float) -> Tensor:
     x = as_tensor(a)
-    return pick(np.isnan(x), stand_in, x) if x.dtype.kind == "f" else x
+    return pick(tnp.isnan(x), stand_in, x) if x.dtype.kind == "f" else x
 
 
 @implements(np.nansum)
-def _nansum(a: Any, axis: Any = None, dtype: Any = None, keepdims: Any = False) -> Any:
+def _nansum(a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, keepdims: bool = False) -> Tensor:
     return _replaced(a, 0).sum(axis=axis, dtype=dtype, keepdims=keepdims)
 
 
 @implements(np.nanprod)
-def _nanprod(a: Any, axis: Any = None, dtype: Any = None, keepdims: Any = False) -> Any:
+def _nanprod(a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, keepdims: bool = False) -> Tensor:
     return _replaced(a, 1).prod(axis=axis, dtype=dtype, keepdims=keepdims)
 
 
 @implements(np.nancumsum)
-def _nancumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+def _nancumsum(a: ArrayLike, axis: Axis = None, dtype: DTypeLike = None) -> Tensor:
     return _replaced(a, 0).cumsum(axis=axis, dtype=dtype)
 
 
-def _unless_all_nan(result: Any, x: Any, axis: Any, keepdims: Any) -> Any:
+def _unless_all_nan(result: Tensor, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     if x.dtype.kind != "f":
         return result
-    return pick(np.isnan(x).all(axis=axis, keepdims=keepdims), np.nan, result)
+    return pick(tnp.isnan(x).all(axis=axis, keepdims=keepdims), np.nan, result)
 
 
 @implements(np.nanmax)
-def _nanmax(a: Any, axis: Any = None, keepdims: Any = False) -> Any:
+def _nanmax(a: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     x = as_tensor(a)
     return _unless_all_nan(_replaced(x, -np.inf).max(axis=axis, keepdims=keepdims), x, axis, keepdims)
 
 
 @implements(np.nanmin)
-def _nanmin(a: Any, axis: Any = None, keepdims: Any = False) -> Any:
+def _nanmin(a: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     x = as_tensor(a)
     return _unless_all_nan(_replaced(x, np.inf).min(axis=axis, keepdims=keepdims), x, axis, keepdims)
 
 
-def _with_candidates(a: Any, axis: Any, stand_in: float) -> Any:
-    x: Any = as_tensor(a)
+def _with_candidates(a: ArrayLike, axis: Axis, stand_in: float) -> Tensor:
+    x = as_tensor(a)
     if x.dtype.kind == "f":
-        check(~np.isnan(x).all(axis=axis).any() | (x.size == 0), ValueError, "All-NaN slice encountered")
+        check(~tnp.isnan(x).all(axis=axis).any() | (x.size == 0), ValueError, "All-NaN slice encountered")
     return _replaced(x, stand_in)
 
 
 @implements(np.nanargmax)
-def _nanargmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def _nanargmax(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     return _with_candidates(a, axis, -np.inf).argmax(axis=axis, keepdims=keepdims)
 
 
 @implements(np.nanargmin)
-def _nanargmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def _nanargmin(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     return _with_candidates(a, axis, np.inf).argmin(axis=axis, keepdims=keepdims)
 
 
-def _count(x: Any, axis: Any, keepdims: Any) -> Any:
-    return (~np.isnan(x)).sum(axis=axis, keepdims=keepdims)
+def _count(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    return (~tnp.isnan(x)).sum(axis=axis, keepdims=keepdims)
 
 
 @implements(np.nanmean)
-def _nanmean(a: Any, axis: Any = None, dtype: Any = None, keepdims: Any = False) -> Any:
+def _nanmean(a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, keepdims: bool = False) -> Tensor:
     x = as_tensor(a)
     if x.dtype.kind != "f":
         return x.mean(axis=axis, dtype=dtype, keepdims=keepdims)
@@ -84,19 +85,23 @@ def _nanmean(a: Any, axis: Any = None, dtype: Any = None, keepdims: Any = False)
 
 
 @implements(np.nanvar)
-def _nanvar(a: Any, axis: Any = None, dtype: Any = None, ddof: Any = 0, keepdims: Any = False) -> Any:
+def _nanvar(
+    a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, ddof: Operand = 0, keepdims: bool = False
+) -> Tensor:
     x = as_tensor(a)
     if x.dtype.kind != "f":
         return x.var(axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims)
-    deviations = pick(np.isnan(x), 0, cast(x - _nanmean(x, axis, dtype, True), x.dtype))
+    deviations = pick(tnp.isnan(x), 0, cast(x - _nanmean(x, axis, dtype, True), x.dtype))
     total = (deviations * deviations).sum(axis=axis, dtype=dtype, keepdims=keepdims)
     freedom = _count(x, axis, keepdims) - ddof
     return pick(freedom > 0, cast(total / freedom, total.dtype), np.nan)
 
 
 @implements(np.nanstd)
-def _nanstd(a: Any, axis: Any = None, dtype: Any = None, ddof: Any = 0, keepdims: Any = False) -> Any:
+def _nanstd(
+    a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, ddof: Operand = 0, keepdims: bool = False
+) -> Tensor:
     variance = _nanvar(a, axis, dtype, ddof, keepdims)
     if variance.dtype.kind == "f":
         return root_of_variance(variance)
-    return cast(np.sqrt(variance), variance.dtype)
+    return cast(tnp.sqrt(variance), variance.dtype)

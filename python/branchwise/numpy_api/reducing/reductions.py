@@ -1,9 +1,9 @@
-"""Sums, products, extremes and moments along axes, and their running forms."""
+"""Sums, products, extremes and moments along axes, and their running totals."""
 
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -28,7 +28,18 @@ from branchwise.numpy_api.common.convert import (
     unsupported,
     value_as,
 )
+from branchwise.numpy_api.common.dispatch import tnp
 from branchwise.numpy_api.common.elementwise import op
+from branchwise.numpy_api.common.parameters import (
+    UNSET,
+    ArrayLike,
+    Axes,
+    Axis,
+    DTypeLike,
+    Operand,
+    Size,
+    Unset,
+)
 from branchwise.numpy_api.common.registry import implements
 from branchwise.numpy_api.common.surrogates import held, is_differentiated, substitute
 
@@ -41,7 +52,6 @@ FOLDS: dict[np.ufunc, tuple[str, int]] = {
     np.logical_or: ("reduce_sum", 1),
     np.logical_and: ("reduce_prod", 2),
 }
-_UNSET: Any = object()
 
 
 @functools.cache
@@ -50,19 +60,19 @@ def fold_dtype(ufunc: np.ufunc, source: DType, requested: DType | None) -> DType
     return checked_dtype(ask_numpy(ufunc.reduce, np.zeros(1, source), dtype=requested).dtype)
 
 
-def _folded_input(ufunc: np.ufunc, a: Tensor, dtype: Any) -> Value:
+def _folded_input(ufunc: np.ufunc, a: Tensor, dtype: DTypeLike) -> Value:
     dtype = fold_dtype(ufunc, a.dtype, None if dtype is None else as_dtype(dtype))
     return current().cast(a.value, dtype)
 
 
 def reduce(
     ufunc: np.ufunc,
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    keepdims: Any = False,
-    initial: Any = _UNSET,
-    where: Any = True,
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    keepdims: bool = False,
+    initial: ArrayLike | Unset | None = UNSET,
+    where: ArrayLike = True,
 ) -> Tensor:
     """Return `ufunc.reduce(a, ...)` for a ufunc of `FOLDS`."""
     trace = current()
@@ -72,7 +82,7 @@ def reduce(
     name = FOLDS[ufunc][0]
     if initial is None and ufunc.identity is not None:
         raise unsupported("`initial=None`", "Leave `initial` out.")
-    start = None if initial is _UNSET or initial is None else as_element(initial, value.dtype)
+    start = None if initial is UNSET or initial is None else as_element(initial, value.dtype)
     neutral = start if ufunc.identity is None else trace.constant(ufunc.identity, value.dtype)
     if mask is not None:
         if neutral is None:
@@ -97,71 +107,61 @@ def _padded_if_empty(value: Value, axes: tuple[int, ...], padding: Value) -> Val
         if value.shape[axis] <= 0:
             tensor = Tensor.array(value)
             sizes = (*tensor.shape[:axis], 1, *tensor.shape[axis + 1 :])
-            value = as_tensor(np.concatenate([tensor, creation.full(sizes, Tensor(padding))], axis)).value
+            value = as_tensor(tnp.concatenate([tensor, creation.full(sizes, Tensor(padding))], axis)).value
     return value
 
 
-@implements(np.sum, method="sum")
-def sum_(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    keepdims: Any = False,
-    initial: Any = _UNSET,
-    where: Any = True,
-) -> Tensor:
-    """Return `np.sum(a, ...)`."""
-    return reduce(np.add, a, axis, dtype, keepdims, initial, where)
-
-
-@implements(np.prod, method="prod")
-def prod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    keepdims: Any = False,
-    initial: Any = _UNSET,
-    where: Any = True,
-) -> Tensor:
-    """Return `np.prod(a, ...)`."""
-    return reduce(np.multiply, a, axis, dtype, keepdims, initial, where)
+sum_ = functools.partial(reduce, np.add)
+implements(np.sum, method="sum")(sum_)
+implements(np.prod, method="prod")(functools.partial(reduce, np.multiply))
 
 
 @implements(np.max, np.amax, method="max")
-def max_(a: Any, axis: Any = None, keepdims: Any = False, initial: Any = _UNSET, where: Any = True) -> Tensor:
+def max_(
+    a: ArrayLike,
+    axis: Axes = None,
+    keepdims: bool = False,
+    initial: ArrayLike | Unset = UNSET,
+    where: ArrayLike = True,
+) -> Tensor:
     """Return `np.max(a, ...)`."""
     return reduce(np.maximum, a, axis, None, keepdims, initial, where)
 
 
 @implements(np.min, np.amin, method="min")
-def min_(a: Any, axis: Any = None, keepdims: Any = False, initial: Any = _UNSET, where: Any = True) -> Tensor:
+def min_(
+    a: ArrayLike,
+    axis: Axes = None,
+    keepdims: bool = False,
+    initial: ArrayLike | Unset = UNSET,
+    where: ArrayLike = True,
+) -> Tensor:
     """Return `np.min(a, ...)`."""
     return reduce(np.minimum, a, axis, None, keepdims, initial, where)
 
 
 @implements(np.any, method="any")
-def any_(a: Any, axis: Any = None, keepdims: Any = False, *, where: Any = True) -> Tensor:
+def any_(a: ArrayLike, axis: Axes = None, keepdims: bool = False, *, where: ArrayLike = True) -> Tensor:
     """Return `np.any(a, ...)`."""
     return reduce(np.logical_or, a, axis, None, keepdims, where=where)
 
 
 @implements(np.all, method="all")
-def all_(a: Any, axis: Any = None, keepdims: Any = False, *, where: Any = True) -> Tensor:
+def all_(a: ArrayLike, axis: Axes = None, keepdims: bool = False, *, where: ArrayLike = True) -> Tensor:
     """Return `np.all(a, ...)`."""
     return reduce(np.logical_and, a, axis, None, keepdims, where=where)
 
 
 @implements(np.count_nonzero)
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor | Number:
     """Return `np.count_nonzero(a, ...)`."""
     count = sum_(as_tensor(as_tensor(a), BOOL), axis, INT64, keepdims)
-    is_python_int = (
-        axis is None and not keepdims and isinstance(np.count_nonzero(0), int)
-    )  # Before NumPy 2.3.
+    # Before NumPy 2.3.
+    is_python_int = axis is None and not keepdims and isinstance(np.count_nonzero(0), int)
     return Number(count.value) if is_python_int else count
 
 
-def _counted(a: Tensor, axis: Any, keepdims: Any, where: Any) -> Any:
+def _counted(a: Tensor, axis: Axes, keepdims: bool, where: ArrayLike) -> Tensor | Size:
     """Return how many elements each result of a reduction covers."""
     mask = as_mask(where)
     if mask is not None:
@@ -170,7 +170,7 @@ def _counted(a: Tensor, axis: Any, keepdims: Any, where: Any) -> Any:
     return size_product(size for place, size in enumerate(a.shape) if place in axes)
 
 
-def _divided(total: Tensor, count: Any) -> Tensor:
+def _divided(total: Tensor, count: Operand) -> Tensor:
     """Divide, and keep the dtype of `total`."""
     trace = current()
     working = total.dtype if total.dtype.kind == "f" else FLOAT64
@@ -178,12 +178,19 @@ def _divided(total: Tensor, count: Any) -> Tensor:
     return Tensor.of(trace.cast(quotient, total.dtype))
 
 
-def _moment_dtype(a: Tensor, dtype: Any) -> Any:
+def _moment_dtype(a: Tensor, dtype: DTypeLike) -> DTypeLike:
     return FLOAT64 if dtype is None and a.dtype.kind != "f" else dtype
 
 
 @implements(np.mean, method="mean")
-def mean(a: Any, axis: Any = None, dtype: Any = None, keepdims: Any = False, *, where: Any = True) -> Tensor:
+def mean(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Tensor:
     """Return `np.mean(a, ...)`."""
     a = as_tensor(a)
     count = _counted(a, axis, keepdims, where)
@@ -195,15 +202,15 @@ _mean_of = mean  # `var` has a parameter of that name.
 
 @implements(np.var, method="var")
 def var(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    ddof: Operand = 0,
+    keepdims: bool = False,
     *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = None,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: Operand | None = None,
 ) -> Tensor:
     """Return `np.var(a, ...)`."""
     if correction is not None:
@@ -214,22 +221,22 @@ def var(
     dtype = _moment_dtype(a, dtype)
     freedom = _counted(a, axis, keepdims, where)
     if type(ddof) is not int or ddof:
-        freedom = np.maximum(as_tensor(freedom) - as_operand(ddof), 0)
+        freedom = tnp.maximum(as_tensor(freedom) - as_operand(ddof), 0)
     deviations = a - (_mean_of(a, axis, dtype, True, where=where) if mean is None else as_operand(mean))
     return _divided(sum_(deviations * deviations, axis, dtype, keepdims, where=where), freedom)
 
 
 @implements(np.std, method="std")
 def std(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    ddof: Operand = 0,
+    keepdims: bool = False,
     *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = None,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: Operand | None = None,
 ) -> Tensor:
     """Return `np.std(a, ...)`."""
     variance = var(a, axis, dtype, ddof, keepdims, where=where, mean=mean, correction=correction)
@@ -247,7 +254,7 @@ def root_of_variance(variance: Tensor) -> Tensor:
     return Tensor.of(root)
 
 
-def _along_one_axis(a: Any, axis: Any) -> tuple[Tensor, int]:
+def _along_one_axis(a: ArrayLike, axis: Axis) -> tuple[Tensor, int]:
     """Return an array of rank one or more, and an axis of it. `None` means all elements in a row."""
     a = as_tensor(a)
     if axis is None or not a.ndim:
@@ -255,7 +262,7 @@ def _along_one_axis(a: Any, axis: Any) -> tuple[Tensor, int]:
     return a, 0 if axis is None else as_axis(axis, a.ndim)
 
 
-def _arg_extreme(name: str, a: Any, axis: Any, keepdims: Any) -> Tensor:
+def _arg_extreme(name: str, a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     a = as_tensor(a)
     source, along = _along_one_axis(a, axis)
     result = Tensor.of(current().emit(name, (source.value,), (along,)))
@@ -264,40 +271,26 @@ def _arg_extreme(name: str, a: Any, axis: Any, keepdims: Any) -> Tensor:
     return result
 
 
-@implements(np.argmax, method="argmax")
-def argmax(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
-    """Return `np.argmax(a, axis)`."""
-    return _arg_extreme("argmax", a, axis, keepdims)
+implements(np.argmax, method="argmax")(functools.partial(_arg_extreme, "argmax"))
+implements(np.argmin, method="argmin")(functools.partial(_arg_extreme, "argmin"))
 
 
-@implements(np.argmin, method="argmin")
-def argmin(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
-    """Return `np.argmin(a, axis)`."""
-    return _arg_extreme("argmin", a, axis, keepdims)
-
-
-def accumulate(ufunc: np.ufunc, a: Any, axis: Any, dtype: Any) -> Tensor:
+def accumulate(ufunc: np.ufunc, a: ArrayLike, axis: Axis = None, dtype: DTypeLike = None) -> Tensor:
     """Return the running results of a ufunc of `FOLDS`."""
     a, axis = _along_one_axis(a, axis)
     value = _folded_input(ufunc, a, dtype)
     return Tensor.array(current().emit("accumulate", (value,), (axis, FOLDS[ufunc][1])))
 
 
-@implements(np.cumsum, method="cumsum", creates=True)
-def cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Tensor:
-    """Return `np.cumsum(a, axis)`."""
-    return accumulate(np.add, a, axis, dtype)
+implements(np.cumsum, method="cumsum", creates=True)(functools.partial(accumulate, np.add))
+implements(np.cumprod, method="cumprod", creates=True)(functools.partial(accumulate, np.multiply))
 
 
-@implements(np.cumprod, method="cumprod", creates=True)
-def cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Tensor:
-    """Return `np.cumprod(a, axis)`."""
-    return accumulate(np.multiply, a, axis, dtype)
-
-
-def _register_cumulative(function: Any, ufunc: np.ufunc) -> None:
+def _register_cumulative(function: Callable[..., object], ufunc: np.ufunc) -> None:
     @implements(function, creates=True)
-    def cumulative(x: Any, *, axis: Any = None, dtype: Any = None, include_initial: Any = False) -> Tensor:
+    def cumulative(
+        x: ArrayLike, *, axis: Axis = None, dtype: DTypeLike = None, include_initial: bool = False
+    ) -> Tensor:
         x = shapes.at_least(x, 1)
         if axis is None and x.ndim > 1:
             raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
@@ -306,7 +299,7 @@ def _register_cumulative(function: Any, ufunc: np.ufunc) -> None:
         if not include_initial:
             return result
         first = creation.full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), ufunc.identity)
-        return as_tensor(np.concatenate([cast(first, result.dtype), result], axis))
+        return as_tensor(tnp.concatenate([cast(first, result.dtype), result], axis))
 
 
 if hasattr(np, "cumulative_sum"):  # New in NumPy 2.1.

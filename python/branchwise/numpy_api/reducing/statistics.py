@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from branchwise.base.dtypes import BOOL, FLOAT64, INT64
 from branchwise.core.operands import check, lift
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.arrays.creation import linspace
+from branchwise.numpy_api.arrays.creation import evenly_spaced
 from branchwise.numpy_api.arrays.diagonals import diagonal
 from branchwise.numpy_api.arrays.sorting import searchsorted
 from branchwise.numpy_api.common.composing import (
@@ -37,20 +35,27 @@ from branchwise.numpy_api.common.convert import (
     size_product,
     unsupported,
 )
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike, Axes, DTypeLike, IntLike, Operand, Size
 from branchwise.numpy_api.common.registry import implements
 from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
 
 
 @implements(np.ptp)
-def _ptp(a: Any, axis: Any = None, keepdims: Any = False) -> Any:
+def _ptp(a: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     x = as_tensor(a)
     return x.max(axis=axis, keepdims=keepdims) - x.min(axis=axis, keepdims=keepdims)
 
 
 @implements(np.average)
 def _average(
-    a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False
-) -> Any:
+    a: ArrayLike,
+    axis: Axes = None,
+    weights: ArrayLike | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Tensor | tuple[Tensor, Tensor]:
     x = as_tensor(a)
     axes = as_axes(axis, x.ndim, "axis")
     if weights is None:
@@ -65,10 +70,10 @@ def _average(
         mean = (cast(x, dtype) * cast(weights, dtype)).sum(axis=axes, keepdims=keepdims) / total
     if not returned:
         return mean
-    return mean, np.broadcast_to(total, mean.shape) if mean.ndim else total
+    return mean, tnp.broadcast_to(total, mean.shape) if mean.ndim else total
 
 
-def _aligned_weights(weights: Any, x: Tensor, axes: tuple[int, ...] | None) -> Any:
+def _aligned_weights(weights: Tensor, x: Tensor, axes: tuple[int, ...] | None) -> Tensor:
     """Return weights of the shape of `x`, or of the shape of its reduced axes, ready to broadcast."""
     fits_whole = same_shape(weights.shape, x.shape)
     if axes is None:
@@ -85,8 +90,14 @@ def _aligned_weights(weights: Any, x: Tensor, axes: tuple[int, ...] | None) -> A
 
 @implements(np.cov)
 def _cov(
-    m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None, *, dtype: Any = None
-) -> Any:
+    m: ArrayLike,
+    y: ArrayLike | None = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: IntLike | None = None,
+    *,
+    dtype: DTypeLike = None,
+) -> Tensor:
     dtype = FLOAT64 if dtype is None else as_dtype(dtype)
     if dtype.kind != "f":
         raise unsupported("a covariance in a dtype that is not a float", "Leave `dtype` out.")
@@ -94,14 +105,14 @@ def _cov(
     if not fixed_index(x.shape[0]):
         return filled((0, 0), 0, FLOAT64)
     if y is not None:
-        x = np.concatenate([x, _variables(as_tensor(y, dtype), "y", rowvar)])
+        x = tnp.concatenate([x, _variables(as_tensor(y, dtype), "y", rowvar)])
     freedom = larger(x.shape[1] - (int(not bias) if ddof is None else as_index(ddof)), 0)
     centered = x - x.mean(axis=1, keepdims=True)
     result = cast(centered @ centered.T * (1 / as_tensor(freedom)), dtype)
     return result.reshape(()) if fixed_index(x.shape[0]) == 1 else result
 
 
-def _variables(x: Any, name: str, rowvar: Any) -> Any:
+def _variables(x: Tensor, name: str, rowvar: bool) -> Tensor:
     """Return a matrix with one variable in each row."""
     if x.ndim > 2:
         raise ValueError(f"{name} has more than 2 dimensions")
@@ -115,18 +126,20 @@ def _variables(x: Any, name: str, rowvar: Any) -> Any:
 
 
 @implements(np.corrcoef)
-def _corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
+def _corrcoef(
+    x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike = None
+) -> Tensor:
     covariance = _cov(x, y, rowvar, dtype=dtype)
     if not covariance.ndim:
         return covariance / covariance
-    spread = np.sqrt(diagonal(covariance))
+    spread = tnp.sqrt(diagonal(covariance))
     ratios = covariance / spread[:, None] / spread
-    clipped = np.clip(ratios, -1, 1)  # It only undoes rounding, so it must not flatten the derivatives.
+    clipped = tnp.clip(ratios, -1, 1)  # It only undoes rounding, so it must not flatten the derivatives.
     return with_derivatives_of(clipped, ratios) if is_differentiated(ratios) else clipped
 
 
 @implements(np.bincount)
-def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+def _bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: IntLike = 0) -> Tensor:
     x = lift(x)
     slots = as_tensor(x) if isinstance(x, Tensor) or x else as_tensor(x, INT64)
     ask_numpy(np.bincount, np.zeros((1,) * slots.ndim, slots.dtype))  # Checks the rank and the dtype.
@@ -137,17 +150,20 @@ def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     check((slots >= 0).all(), ValueError, "'list' argument must have no negative elements")
     amounts = as_tensor(1) if weights is None else as_tensor(weights, FLOAT64)
     if weights is not None:
-        check(
-            same_shape(amounts.shape, slots.shape),
-            ValueError,
-            "The weights and list don't have the same length.",
-        )
+        message = "The weights and list don't have the same length."
+        check(same_shape(amounts.shape, slots.shape), ValueError, message)
         refuse_if_empty(slots.shape[0], "the array that `np.bincount` weighs")
     return totals_by_slot(larger(as_index(slots.max(initial=-1)) + 1, minlength), slots, amounts)
 
 
 @implements(np.histogram, views=True)
-def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+def _histogram(
+    a: ArrayLike,
+    bins: ArrayLike | str = 10,
+    range: ArrayLike | None = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[Tensor, Tensor]:
     x = as_tensor(a)
     if weights is not None:
         weights = as_tensor(weights)
@@ -168,11 +184,11 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
         edges = _even_edges(x, as_index(bins), range)
         counts = _counts_by_searching(x, edges, weights)
     if density:
-        counts = counts / np.diff(edges).astype(FLOAT64) / counts.sum()
+        counts = counts / tnp.diff(edges).astype(FLOAT64) / counts.sum()
     return counts, edges
 
 
-def _even_edges(x: Any, count: Any, limits: Any) -> Any:
+def _even_edges(x: Tensor, count: Size, limits: ArrayLike | None) -> Tensor:
     check(count >= 1, ValueError, "`bins` must be positive, when an integer")
     if limits is None:
         low, high = _extremes(x)
@@ -183,28 +199,28 @@ def _even_edges(x: Any, count: Any, limits: Any) -> Any:
         low, high = limits
         check(~as_tensor(low > high), ValueError, "max must be larger than min in range parameter.")
     message = ("autodetected" if limits is None else "supplied") + " range of [{}, {}] is not finite"
-    check(np.isfinite(as_tensor(low)) & np.isfinite(as_tensor(high)), ValueError, message, low, high)
+    check(tnp.isfinite(as_tensor(low)) & tnp.isfinite(as_tensor(high)), ValueError, message, low, high)
     dtype = result_dtype(low, high, x)
     dtype = dtype if dtype.kind == "f" else FLOAT64
     margin = (low == high) * 0.5
     if isinstance(margin, Tensor):
         margin = cast(margin, result_dtype(low, high, 0.5))
-    edges: Any = cast(linspace(low - margin, high + margin, count + 1), dtype)
+    edges = cast(evenly_spaced(low - margin, high + margin, count + 1, True)[0], dtype)
     message = "Too many bins for data range. Cannot create {} finite-sized bins."
     check(~(edges[:-1] >= edges[1:]).any(), ValueError, message, count)
     return edges
 
 
-def _extremes(x: Any) -> tuple[Any, Any]:
+def _extremes(x: Tensor) -> tuple[Operand, Operand]:
     """Return the least and the greatest item, or 0 and 1 if there are none."""
     if x.dims == (0,):
         return 0, 1
     if x.dims[0] < 0:
-        x = np.concatenate([x, as_tensor([0, 1], x.dtype)[: 2 * (x.size == 0)]])
+        x = tnp.concatenate([x, as_tensor([0, 1], x.dtype)[: 2 * (x.size == 0)]])
     return x.min(), x.max()
 
 
-def _counts_by_searching(x: Any, edges: Any, weights: Any) -> Any:
+def _counts_by_searching(x: Tensor, edges: Tensor, weights: Tensor | None) -> Tensor:
     # One slot on either side collects what lies outside. The last edge belongs to the last bin.
     slots = searchsorted(edges, x, "right") - (x == edges[-1])
     amounts = as_tensor(1) if weights is None else cast(weights, FLOAT64)
@@ -212,10 +228,10 @@ def _counts_by_searching(x: Any, edges: Any, weights: Any) -> Any:
     return totals if weights is None else cast(totals, weights.dtype)
 
 
-def _counts_by_sorting(x: Any, edges: Any, weights: Any) -> Any:
+def _counts_by_sorting(x: Tensor, edges: Tensor, weights: Tensor | None) -> Tensor:
     ordered = run_op("sort", x)
-    below = np.concatenate([searchsorted(ordered, edges[:-1]), searchsorted(ordered, edges[-1:], "right")])
+    below = tnp.concatenate([searchsorted(ordered, edges[:-1]), searchsorted(ordered, edges[-1:], "right")])
     if weights is None:
-        return np.diff(below)
+        return tnp.diff(below)
     running = weights[run_op("argsort", x)].cumsum(dtype=weights.dtype)
-    return np.diff(np.concatenate([filled((1,), 0, weights.dtype), running])[below])
+    return tnp.diff(tnp.concatenate([filled((1,), 0, weights.dtype), running])[below])

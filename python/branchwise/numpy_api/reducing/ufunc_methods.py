@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arrays import creation, indexing, shapes
 from branchwise.numpy_api.common.convert import as_tensor, cast, unsupported
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axes, DTypeLike
 from branchwise.numpy_api.common.registry import IMPLEMENTATIONS, implements
 from branchwise.numpy_api.reducing import reductions
 from branchwise.numpy_api.reducing.reductions import FOLDS
@@ -22,7 +24,7 @@ _WITHOUT_NAN = {np.fmax: (np.maximum, -math.inf), np.fmin: (np.minimum, math.inf
 _ON_BOOLS = {np.bitwise_or: np.logical_or, np.bitwise_and: np.logical_and}
 
 
-def _fold(ufunc: np.ufunc, array: Any, fold: Any, dtype: Any) -> Any:
+def _fold(ufunc: np.ufunc, array: ArrayLike, fold: Callable[..., Tensor], dtype: DTypeLike) -> Tensor:
     """Reduce or accumulate by `fold(ufunc, array, dtype=...)`, which knows only the ufuncs of `FOLDS`."""
     array = as_tensor(array)
     if ufunc in FOLDS:
@@ -37,21 +39,31 @@ def _fold(ufunc: np.ufunc, array: Any, fold: Any, dtype: Any) -> Any:
     extreme, harmless = _WITHOUT_NAN[ufunc]
     if array.dtype.kind != "f":
         return fold(extreme, array, dtype=None)
-    is_number = ~np.isnan(array)
-    extremes = fold(extreme, np.where(is_number, array, harmless), dtype=None)
-    return np.where(fold(np.logical_or, is_number, dtype=None), extremes, math.nan)[()]
+    is_number = ~tnp.isnan(array)
+    extremes = fold(extreme, tnp.where(is_number, array, harmless), dtype=None)
+    return tnp.where(fold(np.logical_or, is_number, dtype=None), extremes, math.nan)[()]
 
 
 def _register_folds(ufunc: np.ufunc) -> None:
     @implements(ufunc.reduce)
-    def reduce(array: Any, axis: Any = 0, dtype: Any = None, *, keepdims: Any = False, **options: Any) -> Any:
+    def reduce(
+        array: ArrayLike,
+        axis: Axes = 0,
+        dtype: DTypeLike = None,
+        *,
+        keepdims: bool = False,
+        **options: ArrayLike,
+    ) -> Tensor:
         if options and (ufunc not in FOLDS or options.keys() - {"initial", "where"}):
             raise unsupported(f"the argument `{next(iter(options))}` of `numpy.{ufunc.__name__}.reduce`")
-        fold = functools.partial(reductions.reduce, axis=axis, keepdims=keepdims, **options)
+        initial, where = options.get("initial", UNSET), options.get("where", True)
+        fold = functools.partial(
+            reductions.reduce, axis=axis, keepdims=keepdims, initial=initial, where=where
+        )
         return _fold(ufunc, array, fold, dtype)
 
     @implements(ufunc.accumulate)
-    def accumulate(array: Any, axis: Any = 0, dtype: Any = None) -> Any:
+    def accumulate(array: ArrayLike, axis: Axes = 0, dtype: DTypeLike = None) -> Tensor:
         array = as_tensor(array)
         if not array.ndim:
             raise TypeError("cannot accumulate on a scalar")
@@ -62,16 +74,16 @@ def _register_folds(ufunc: np.ufunc) -> None:
         return _fold(ufunc, array, fold, dtype)
 
 
-def _outer(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
+def _outer(ufunc: np.ufunc, /, *args: object, **kwargs: object) -> Tensor | tuple[Tensor, ...]:
     if len(args) != 2:
         raise TypeError("exactly two arguments expected")
     a, b = map(as_tensor, args)
-    return ufuncs.call(ufunc, shapes.with_new_axes(a, range(a.ndim, a.ndim + b.ndim)), b, **kwargs)
+    return ufuncs.rule(ufunc, shapes.with_new_axes(a, range(a.ndim, a.ndim + b.ndim)), b, **kwargs)
 
 
 def _register_at(ufunc: np.ufunc) -> None:
     @implements(ufunc.at)
-    def at(a: Any, indices: Any, b: Any = None, /) -> None:
+    def at(a: ArrayLike, indices: object, b: ArrayLike | None = None, /) -> None:
         a = lift(a)
         if not isinstance(a, Tensor) or not a.is_array:
             raise TypeError("first operand must be array")
