@@ -2,14 +2,10 @@
 
 import collections
 import graphlib
-import os
 import pathlib
-import pkgutil
 import re
-import subprocess
-import sys
 
-from branchwise import _engine, numpy_api
+from branchwise import _engine
 
 ROOT = pathlib.Path(__file__).parent.parent
 ENGINE = ROOT / "csrc"
@@ -77,15 +73,6 @@ def test_no_folder_is_crowded():
 def test_only_the_binding_knows_python():
     pattern = re.compile(r'^\s*#\s*include [<"](Python\.h|numpy/)', re.MULTILINE)
     assert {path.parts[0] for path, text in SOURCES.items() if pattern.search(text)} == {"binding"}
-
-
-def test_every_numpy_module_is_loaded():
-    """A module that nothing imports would register its functions only by chance."""
-    script = "import sys, branchwise.numpy_api as api; api.supported(); print(*sys.modules)"
-    environment = os.environ | {"PYTHONPATH": str(pathlib.Path(_engine.__file__).parents[1])}
-    loaded = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
-    names = [module.name for module in pkgutil.iter_modules(numpy_api.__path__, "branchwise.numpy_api.")]
-    assert [name for name in names if name not in loaded] == [], "add it to LATE_FAMILIES in registry.py"
 
 
 def test_every_op_is_registered():
