@@ -118,3 +118,17 @@ def test_a_dtype_that_depends_on_being_empty_is_refused_only_then(f):
     decorated = check(f, (np.array([2, 0, 1]),))
     with pytest.raises(bw.TraceError, match="is empty"):
         decorated(np.zeros(3, int))
+
+
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [
+        (lambda x: np.subtract.reduce(x), "numpy.subtract.reduce"),
+        (lambda x: np.hypot.accumulate(x), "numpy.hypot.accumulate"),
+        (lambda x: np.add.reduceat(x, [0]), "numpy.add.reduceat"),
+        (lambda x: np.divide.at(x, [0], 2), "numpy.divide.at"),
+    ],
+)
+def test_the_refusal_of_a_ufuncs_method_names_the_ufunc(function, name):
+    with pytest.raises(bw.TraceError, match=f"`{name}` is not supported"):
+        bw.function(function)(X.copy())

@@ -177,6 +177,8 @@ def has_source(function: object) -> bool:
 
 
 def name_of(function: object) -> str:
+    if isinstance(function, types.BuiltinMethodType) and isinstance(function.__self__, np.ufunc):
+        return f"{name_of(function.__self__)}.{function.__name__}"
     name = (
         getattr(function, "__qualname__", None)
         or getattr(function, "__name__", None)
