@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from branchwise.core.numbers import number
+from branchwise.core.numbers import Boolean, number
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arrays.creation import array
 from branchwise.numpy_api.common.composing import inexact, pick, same_shape, smaller
 from branchwise.numpy_api.common.convert import as_operand, as_tensor, copied
 from branchwise.numpy_api.common.dispatch import tnp
-from branchwise.numpy_api.common.parameters import ArrayLike, Truth
+from branchwise.numpy_api.common.parameters import ArrayLike
 from branchwise.numpy_api.common.registry import implements
 
 
-def _as_bool(test: Tensor) -> Truth:
-    truth: Truth = number(test.value)
+def _as_bool(test: Tensor) -> Boolean:
+    truth: Boolean = number(test.value)
     return truth
 
 
@@ -35,12 +35,12 @@ def _isclose(
 @implements(np.allclose)
 def _allclose(
     a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
-) -> Truth:
+) -> Boolean:
     return _as_bool(_isclose(a, b, rtol, atol, equal_nan).all())
 
 
 @implements(np.array_equal)
-def _array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Truth:
+def _array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Boolean:
     try:
         x, y = as_tensor(a1), as_tensor(a2)
     except ValueError:  # A ragged list equals nothing.

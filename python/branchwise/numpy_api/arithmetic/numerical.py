@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from branchwise.base.dtypes import BOOL, FLOAT64
+from branchwise.core.numbers import Boolean
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays.sorting import searchsorted
@@ -33,7 +34,7 @@ from branchwise.numpy_api.common.convert import (
     unsupported,
 )
 from branchwise.numpy_api.common.dispatch import tnp
-from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axes, IntLike, Operand, Truth, Unset
+from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axes, IntLike, Operand, Unset
 from branchwise.numpy_api.common.registry import implements
 from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
 
@@ -194,7 +195,7 @@ def _signals(signal: Tensor, kernel: Tensor, mode: str) -> tuple[Tensor, Tensor]
     return cast(signal, dtype), cast(kernel, dtype)
 
 
-def _trimmed(signal: Tensor, kernel: Tensor, mode: str, leans_right: Truth) -> Tensor:
+def _trimmed(signal: Tensor, kernel: Tensor, mode: str, leans_right: Boolean) -> Tensor:
     """Return the part of the full convolution that `mode` asks for."""
     sizes = (signal.shape[0], kernel.shape[0])
     if 0 <= signal.dims[0] < kernel.dims[0]:

@@ -8,7 +8,7 @@ from branchwise.base.dtypes import FLOAT64, DType
 from branchwise.base.errors import TraceError
 from branchwise.core import sites
 from branchwise.core.context import current
-from branchwise.core.numbers import Number
+from branchwise.core.numbers import Boolean, Number
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.common.convert import (
@@ -21,7 +21,7 @@ from branchwise.numpy_api.common.convert import (
     size_values,
 )
 from branchwise.numpy_api.common.dispatch import tnp
-from branchwise.numpy_api.common.parameters import ArrayLike, Size, Truth
+from branchwise.numpy_api.common.parameters import ArrayLike, Size
 
 _ADD = 1
 
@@ -143,9 +143,9 @@ def refuse_if_empty(size: Size, what: str) -> None:
     check(size > 0, TraceError, "{}", message)
 
 
-def same_shape(first: Sequence[Size], second: Sequence[Size]) -> Truth:
+def same_shape(first: Sequence[Size], second: Sequence[Size]) -> Boolean:
     """Return whether two shapes are equal, which may be known only at run time."""
-    same: Truth = len(first) == len(second)
+    same: Boolean = len(first) == len(second)
     for sizes in zip(first, second, strict=False):
         equal = same_size(*sizes)
         if same is False or equal is False:

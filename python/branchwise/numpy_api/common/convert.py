@@ -17,6 +17,7 @@ from branchwise.core.context import Trace, checked_dtype, current, refuse
 from branchwise.core.numbers import (
     INT64_RANGE,
     NUMBER_DTYPES,
+    Boolean,
     Number,
     PythonNumber,
     is_number,
@@ -25,7 +26,7 @@ from branchwise.core.numbers import (
 )
 from branchwise.core.symbolic import Symbolic
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.common.parameters import Axes, DTypeLike, Operand, Size, Truth
+from branchwise.numpy_api.common.parameters import Axes, DTypeLike, Operand, Size
 
 T = TypeVar("T")
 _Nest: TypeAlias = "Operand | list[_Nest]"
@@ -279,7 +280,7 @@ def size_product(sizes: Iterable[Size]) -> Size:
     return total if fixed == 1 else total * fixed
 
 
-def same_size(first: Size, second: Size) -> Truth:
+def same_size(first: Size, second: Size) -> Boolean:
     """Return whether two sizes are equal: at once if they are one value of the graph."""
     if type(first) is Number and type(second) is Number and first.value is second.value:
         return True

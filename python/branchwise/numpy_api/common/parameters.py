@@ -25,7 +25,6 @@ Order: TypeAlias = str | None
 # What `convert.py` makes of them.
 Operand: TypeAlias = Tensor | Number | float  # A Python number stays one, so that it promotes weakly.
 Size: TypeAlias = Integer
-Truth: TypeAlias = bool | Number
 
 
 class Unset(enum.Enum):
