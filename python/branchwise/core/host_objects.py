@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from branchwise.base.errors import TraceError
 from branchwise.core.context import refuse
+from branchwise.core.numbers import Integer
 from branchwise.core.symbolic import Symbolic
 
 
@@ -22,7 +23,7 @@ class HostObject(Symbolic):
 
     __slots__ = ("handle", "origin")
 
-    def __init__(self, handle: Any, origin: Origin) -> None:
+    def __init__(self, handle: Integer, origin: Origin) -> None:
         self.handle = handle
         self.origin = origin
 

@@ -30,7 +30,7 @@ PUBLISHED, NUMBERED = -1, -2
 class Same:
     """Always this object, which is a constant or is older than the join."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
 
@@ -72,6 +72,7 @@ class Broken:
 
 # `None` is the schema of a dead value, and merges with anything.
 Schema: TypeAlias = Same | Scalar | Array | Record | Many | Options | Broken
+_Comparison: TypeAlias = Callable[[Schema | None, Schema | None], bool]
 _Found = TypeVar("_Found")
 
 LIST_CONTENTS = Blueprint("contents", list)
@@ -163,16 +164,16 @@ def is_broken(schema: Schema | None) -> bool:
     return find(schema, Broken) is not None
 
 
-def same_leaves(first: Any, second: Any, on_children: Any = None) -> bool:
+def same_leaves(first: Schema | None, second: Schema | None, on_children: _Comparison | None = None) -> bool:
     """Whether values of the two schemas flatten alike, sizes aside."""
     if first is second or type(first) is not type(second):
         return first is second
-    if type(first) is Same:
+    if type(first) is Same and type(second) is Same:
         return structures.same_constant(first.value, second.value)
-    if type(first) is Scalar:
+    if type(first) is Scalar and type(second) is Scalar:
         mine, theirs = (first, *first.flagged), (second, *second.flagged)
         return len(mine) == len(theirs) and all(map(are_alike, mine, theirs))
-    if type(first) is Array:
+    if type(first) is Array and type(second) is Array:
         return bool(first.dtype == second.dtype and len(first.dims) == len(second.dims))
     if type(first) is Record and vars(first) | {"items": ()} != vars(second) | {"items": ()}:
         return False

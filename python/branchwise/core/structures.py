@@ -173,7 +173,7 @@ def reads_plainly(instance: object) -> bool:
     return not any(hasattr(found, "__get__") and hasattr(found, "__set__") for found in inherited)
 
 
-def read_slot(member: MemberDescriptorType, instance: object) -> Any:
+def read_slot(member: MemberDescriptorType, instance: object) -> object:
     try:
         return member.__get__(instance)
     except AttributeError:

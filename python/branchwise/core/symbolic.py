@@ -6,7 +6,10 @@ import enum
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias, TypeGuard, final
 
+from numpy.typing import DTypeLike
+
 from branchwise._engine import Value
+from branchwise.base.dtypes import RealArray
 from branchwise.base.errors import SignatureError, TraceError
 from branchwise.core import sites
 from branchwise.core.context import Flag, refuse, remember
@@ -48,7 +51,7 @@ class Symbolic:
     def __hash__(self) -> int:
         raise self.refusal("a dict key or a set item")
 
-    def __array__(self, dtype: object = None, copy: object = None) -> Any:
+    def __array__(self, dtype: DTypeLike | None = None, copy: object = None) -> RealArray:
         raise self.refusal("a NumPy call in code that is not converted")
 
     def __reduce__(self) -> NoReturn:

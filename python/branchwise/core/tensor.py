@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, final
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from branchwise._engine import Value
 from branchwise.base.dtypes import DType, RealArray
@@ -348,7 +349,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     def __float__(self) -> float:
         return float(self._concrete("this use"))
 
-    def __array__(self, dtype: Any = None, copy: object = None) -> RealArray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: object = None) -> RealArray:
         return np.asarray(self._concrete("a NumPy call in code that is not converted"), dtype)
 
     def __eq__(self, other: object) -> Tensor:  # type: ignore[override]

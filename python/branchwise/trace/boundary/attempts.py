@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from branchwise import _engine
 from branchwise._engine import Guard, Host, Pattern, Template
@@ -30,7 +30,7 @@ from branchwise.trace.state import frames, tracer
 from branchwise.trace.state.tracer import Tracer, running
 
 # Returns the pattern of the arguments, and a function that traces the call.
-Program = Callable[[Tracer], tuple[Pattern, Callable[[], Any]]]
+Program = Callable[[Tracer], tuple[Pattern, Callable[[], object]]]
 
 _MAX_ATTEMPTS = 200
 _FRAMES_PER_LEVEL = 24  # Of the interpreter's, for each of the user's calls or nested branches.

@@ -21,7 +21,9 @@ from branchwise.core.tensor import Tensor
 from branchwise.trace.state.tracer import Tracer
 
 
-def note_join(trace: Tracer, schema: Schema | None, sides: Sequence[object], joined: Any, mode: Mode) -> None:
+def note_join(
+    trace: Tracer, schema: Schema | None, sides: Sequence[object], joined: object, mode: Mode
+) -> None:
     """Record the slots that a join leaves absent, if it is in a loop or only passes such slots on."""
     if not _has_absent_slots(schema):
         return
@@ -31,7 +33,7 @@ def note_join(trace: Tracer, schema: Schema | None, sides: Sequence[object], joi
         log.collected.update((id(flag), flag) for flag in _absences(schema, joined))
 
 
-def note_carry(trace: Tracer, schema: Schema | None, ends: Sequence[Any], final: Any) -> None:
+def note_carry(trace: Tracer, schema: Schema | None, ends: Sequence[object], final: object) -> None:
     """Record that a run-time loop passes on the slots that it starts with, or that a pass ends with."""
     if not _has_absent_slots(schema):
         return
@@ -147,11 +149,11 @@ class Filters:
         return False
 
 
-def _values_in(item: Any) -> Iterator[Value]:
+def _values_in(item: object) -> Iterator[Value]:
     if type(item) is tuple:
         for part in item:
             yield from _values_in(part)
-    elif type(item) in (Tensor, Number) and not item._value.is_constant:
+    elif isinstance(item, (Tensor, Number)) and not item._value.is_constant:
         yield item._value
-        if getattr(item, "storage", None) is not None and not item.views:
+        if type(item) is Tensor and item.storage is not None and not item.views:
             yield item.storage.contents.value

@@ -37,7 +37,7 @@ from branchwise.core.schemas import (
 from branchwise.core.storage import Contents, Sharing
 from branchwise.core.structures import ATOMS, Blueprint
 from branchwise.core.symbolic import ABSENT, DEAD, Choice, Mismatch, Text
-from branchwise.core.tensor import Tensor
+from branchwise.core.tensor import Numeric, Tensor
 from branchwise.trace.state.handles import real_objects
 from branchwise.trace.state.tracer import Tracer
 
@@ -110,9 +110,8 @@ class Joiner:
         life = self.trace.life_of(value.__self__ if type(value) in structures.BOUND_METHODS else value)
         return life is not None and life.born >= self.start
 
-    def _open_tensor(self, value: Any) -> Schema | None:
-        storage = getattr(value, "storage", None)
-        if storage is None:
+    def _open_tensor(self, value: Numeric) -> Schema | None:
+        if type(value) is Number or (storage := value.storage) is None:
             return scalar_schema(value)
         sharing = Sharing.MAYBE if storage.may_be_shared else Sharing.NEVER
         sharing = Sharing.ALWAYS if storage.life.is_shared else sharing

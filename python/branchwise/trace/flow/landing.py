@@ -137,7 +137,7 @@ class OpenSide:
     def abandon(self) -> None:
         self._stack.close()
 
-    def close(self, ending: object, skipped: object) -> Any:
+    def close(self, ending: object, skipped: object) -> object:
         trace, site = self.trace, self.trace.site
         if ending is not _Raises:
             self.side.finish(ending, self._level)

@@ -369,10 +369,10 @@ class Assembler:
         return flags.choice(trace, options)
 
 
-def pack(trace: Tracer, schema: Many, slots: Sequence[object]) -> tuple[list[Value], list[Any]]:
+def pack(trace: Tracer, schema: Many, slots: Sequence[object]) -> tuple[list[Value], list[object]]:
     """Put the slots of a sequence into engine lists. Return those, and the mutable objects that they hold."""
     lists: list[Value] | None = None
-    sources: list[Any] = []
+    sources: list[object] = []
     for slot in slots:
         if type(slot) is Run:
             more = (
@@ -419,13 +419,13 @@ def _appended(trace: Tracer, schema: Many, lists: list[Value], slot: Any, source
     return emit_cond(trace, absent, regions, list(lists), longer)  # type: ignore[arg-type]
 
 
-def present_part(slot: Choice) -> Any:
+def present_part(slot: Choice) -> object:
     """Return what a slot holds where it is not absent."""
     options = [(flag, value) for flag, value in slot.options if value is not ABSENT]
     return options[0][1] if len(options) == 1 else Choice(options)
 
 
-def item_at(trace: Tracer, run: Run, index: Value) -> Any:
+def item_at(trace: Tracer, run: Run, index: Value) -> object:
     """Read one item of a run."""
     trace.note_read(run.life)
     assembler = Assembler(trace, [trace.emit("list_get", (items, index)) for items in run.lists])

@@ -8,7 +8,6 @@ import itertools
 import os
 from collections.abc import Iterator
 from types import CodeType, GeneratorType
-from typing import Any
 
 from branchwise import convert
 from branchwise.base.errors import TraceError
@@ -113,11 +112,10 @@ def defer(trace: Tracer, error: BaseException) -> None:
         trace.deferred_errors.append((site, error))
 
 
-def cleanups_of(innermost: Any) -> Iterator[Cleanup]:
+def cleanups_of(innermost: object) -> Iterator[Cleanup]:
     if isinstance(innermost, Skipped):
         yield from innermost.cleanups
-        return
-    while innermost is not None:
+    while isinstance(innermost, Cleanup):
         yield innermost
         innermost = innermost.parent
 

@@ -43,7 +43,7 @@ def is_retyped(value: object) -> TypeGuard[Numeric]:
     return (type(value) is Tensor or type(value) is Number) and bool(value.originals)
 
 
-def plain(value: object) -> Any:
+def plain(value: object) -> object:
     """Return a scalar as if the joined type were its own."""
     if not is_retyped(value):
         return value
@@ -94,7 +94,7 @@ def needs_care(values: Sequence[object]) -> bool:
 
 def apply(
     trace: Tracer, function: Callable[..., object], values: Sequence[object], compute: Callable[..., object]
-) -> Any:
+) -> object:
     """Return `compute(*values)`, which traces `function`: an operator, or a call that promotes alike."""
     if Choice in map(type, values):
         dtype = _common_float(values)

@@ -40,7 +40,7 @@ def inside(trace: Tracer, region: Region) -> Iterator[Level]:
         trace.builder.leave()
 
 
-def is_unchanged(old: Any, new: Any) -> bool:
+def is_unchanged(old: object, new: Any) -> bool:
     if type(old) is not Items:
         return old is new
     keys_match = old.keys == new.keys and old.ranks is new.ranks

@@ -144,7 +144,7 @@ def _pow(trace: Tracer, base: object, exp: Any, mod: object = None) -> object:
 @handler_for(isinstance)
 def _isinstance(trace: Tracer, value: object, kinds: Any, /) -> object:
     def test(option: object) -> object:
-        def tells_apart(array: Any) -> object:
+        def tells_apart(array: object) -> object:
             return plainly(isinstance, array, kinds) and not isinstance(np.asarray(array), kinds)
 
         trace.outside.refuse_for_subclass(option, tells_apart, "`isinstance`")
@@ -186,8 +186,8 @@ def _callable(trace: Tracer, value: object, /) -> object:
 
 
 @handler_for(getattr)
-def _getattr(trace: Tracer, instance: Any, name: object, default: Any = ABSENT, /) -> object:
-    def get(fixed: Any) -> Any:
+def _getattr(trace: Tracer, instance: object, name: object, default: object = ABSENT, /) -> object:
+    def get(fixed: Any) -> object:
         if isinstance(fixed, Symbolic):
             raise needs_value("this name", "`getattr`")
         if default is ABSENT:

@@ -21,7 +21,7 @@ from branchwise.trace.state.tracer import Tracer
 
 
 @handler_for_family(lambda function: type(function) is functools._lru_cache_wrapper)
-def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
     size = function.cache_parameters()["maxsize"]
     if size == 0 or not constness.is_fixed(trace, (args, tuple(kwargs.values()))):
         return trace.call(function.__wrapped__, args, kwargs)

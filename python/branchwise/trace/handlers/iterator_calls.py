@@ -41,7 +41,7 @@ from branchwise.trace.state.tracer import Body, LoopOptions, Tracer
 
 
 @handler_for(range)
-def _range(trace: Tracer, *bounds: Any) -> range | Range:
+def _range(trace: Tracer, *bounds: object) -> range | Range:
     values = [_one_index(trace, bound) for bound in bounds]
     if Number not in map(type, values) or not 1 <= len(values) <= 3:
         return plainly(range, *(1 if type(value) is Number else value for value in values))
@@ -54,7 +54,7 @@ def _one_index(trace: Tracer, value: object) -> Any:
 
 
 @handler_for(itertools.count)
-def _count(trace: Tracer, start: Any = 0, step: Any = 1) -> object:
+def _count(trace: Tracer, start: object = 0, step: Any = 1) -> object:
     if not all(numbers.is_number(bound) and numbers.type_of(bound) is int for bound in (start, step)):
         return opaque.call(trace, itertools.count, (start, step), {})
     return _over(trace, Indexed(lambda: loops.ENDLESS, lambda position: start + step * position))
@@ -148,7 +148,7 @@ def _zip(trace: Tracer, *iterables: object, strict: bool = False) -> object:
 
 
 @handler_for(enumerate)
-def _enumerate(trace: Tracer, iterable: Any, start: Any = 0) -> Stream:
+def _enumerate(trace: Tracer, iterable: object, start: object = 0) -> Stream:
     start = _one_index(trace, start)
     if type(iterable) not in (list, tuple) and (parts := _all_indexed(trace, [iterable])):
         (part,) = parts
@@ -186,7 +186,7 @@ def _reversed(trace: Tracer, sequence: object, /) -> object:
     size = indexed.length()
     life, start = trace.life_of(trace.outside.canonical(sequence)), trace.tick()
 
-    def item(position: Integer) -> Any:
+    def item(position: Integer) -> object:
         index = size - 1 - position
         if life is not None and life.last_write > start:
             message = "{}: a list got too short during a loop over its `reversed`. Loop over a copy."
@@ -197,7 +197,7 @@ def _reversed(trace: Tracer, sequence: object, /) -> object:
 
 
 @handler_for(map)
-def mapped(trace: Tracer, function: Any, first: object, /, *others: Any) -> Stream:
+def mapped(trace: Tracer, function: object, first: object, /, *others: object) -> Stream:
     source = _zip(trace, first, *others) if others else first
 
     def apply(item: Any) -> object:

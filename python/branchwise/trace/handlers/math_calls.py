@@ -160,7 +160,7 @@ def _radians(trace: Tracer, value: Value) -> object:
 
 @_define("isclose", (2,))
 def _isclose(
-    trace: Tracer, first: Value, second: Value, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0
+    trace: Tracer, first: Value, second: Value, *, rel_tol: object = 1e-9, abs_tol: object = 0.0
 ) -> object:
     relative, absolute = (_float(trace, _scalar(trace, tolerance)) for tolerance in (rel_tol, abs_tol))
     operands.check((relative >= 0) & (absolute >= 0), ValueError, "tolerances must be non-negative")

@@ -39,7 +39,7 @@ class _Elsewhere:
 
 
 @handler_for_host_calls("tqdm")
-def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
     """Trace a call of anything in the `tqdm` package."""
     if function.__name__ == "trange":
         function, args = function.__globals__["tqdm"], (trace.call(range, args, {}),)

@@ -106,7 +106,9 @@ def draw(trace: Tracer, method: Any, args: Args, kwargs: Kwargs) -> object:
     return branches.split_all(trace, (*args, *kwargs.values()), run)
 
 
-def _emit(trace: Tracer, generator: Any, name: str, keywords: tuple[str, ...], values: list[Any]) -> object:
+def _emit(
+    trace: Tracer, generator: object, name: str, keywords: tuple[str, ...], values: list[object]
+) -> object:
     trace.raised_types.append(ValueError)
     arguments = (generator, *(_as_own(trace, value) for value in values))
     if name in ("seed", "set_state", "setstate"):
@@ -151,7 +153,7 @@ def _is_float(value: object) -> bool:
     return bool(np.asarray(iterators.example_of(value)).dtype.kind == "f")
 
 
-def _example(value: Any, position: int, size: int, recipe: tuple[int, int]) -> Any:
+def _example(value: Any, position: int, size: int, recipe: tuple[int, int]) -> object:
     """Make up a value. Between them, the recipes satisfy bounds, populations and probabilities."""
     if type(value) in (list, tuple):
         is_floats = all(operands.is_numeric(item) and _is_float(item) for item in value)
@@ -176,7 +178,7 @@ def _example(value: Any, position: int, size: int, recipe: tuple[int, int]) -> A
 
 
 def _shuffled_positions(generator: Any, count: int) -> tuple[RealArray]:
-    positions: Any = list(range(count)) if isinstance(generator, random.Random) else np.arange(count)
+    positions: object = list(range(count)) if isinstance(generator, random.Random) else np.arange(count)
     generator.shuffle(positions)
     return (np.asarray(positions, np.int64),)
 
@@ -204,7 +206,7 @@ def _reorder(trace: Tracer, generator: object, name: str, args: Args, kwargs: Kw
         target[...] = target[order]
     else:
         items = tuple(trace.outside.contents(target))
-        shuffled: list[Any] = context.own(trace, [])
+        shuffled: list[object] = context.own(trace, [])
         iterators.for_each(
             trace, order, lambda at: sequences.append(trace, shuffled, sequences.get_item(trace, items, at))
         )

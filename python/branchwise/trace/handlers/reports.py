@@ -54,7 +54,7 @@ def _is_plain(logger: object) -> bool:
 def _guard_level(trace: Tracer, logger: Any, level: int) -> bool:
     """Return whether a logger takes messages of this level, guarding all that decides it."""
 
-    def read(holder: Any, name: str) -> Any:
+    def read(holder: object, name: str) -> Any:
         value = structures.read("attribute", holder, name)
         if (id(holder), "level of", name) not in trace.outside.overlay:
             trace.outside.overlay[id(holder), "level of", name] = value

@@ -25,7 +25,7 @@ from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 
 
-def set_attribute(trace: Tracer, instance: Any, name: str, value: Any) -> None:
+def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> None:
     """Assign an attribute, or delete it if `value` is `ABSENT`."""
     if type(instance) is Choice or type(instance) is Mismatch:
         branches.split(trace, instance, lambda option: set_attribute(trace, option, name, value))
@@ -81,7 +81,7 @@ def _set_class_variable(trace: Tracer, kind: type, name: str, value: object) -> 
     mutation.replay(trace, kind, *((delattr, name) if value is ABSENT else (setattr, name, value)))
 
 
-def generic_set_attribute(trace: Tracer, instance: Any, name: str, value: object) -> None:
+def generic_set_attribute(trace: Tracer, instance: object, name: str, value: object) -> None:
     """Do what `object.__setattr__` or `object.__delattr__` does."""
     kind = type(instance)
     inherited = lookups.class_attribute(trace, kind, name)
@@ -113,7 +113,7 @@ def generic_set_attribute(trace: Tracer, instance: Any, name: str, value: object
         opaque.call(trace, object.__setattr__ if extra else object.__delattr__, (instance, name, *extra), {})
 
 
-def set_own(trace: Tracer, instance: object, name: str, value: Any) -> None:
+def set_own(trace: Tracer, instance: object, name: str, value: object) -> None:
     if structures.instance_dict(instance) is instance:
         mappings.set_item(trace, instance, name, value)
         return

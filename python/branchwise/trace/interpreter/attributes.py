@@ -276,7 +276,7 @@ def _catching_absence(trace: Tracer, read: Callable[[], object], absent: Callabl
     return statements.try_except(trace, read, [(lambda: AttributeError, lambda _: absent())], None)
 
 
-def generic_attribute(trace: Tracer, instance: object, name: str, missing: Callable[[], object]) -> Any:
+def generic_attribute(trace: Tracer, instance: object, name: str, missing: Callable[[], object]) -> object:
     """Do what `object.__getattribute__` does, calling `missing()` where that would fail."""
     kind = type(instance)
     if name == "__dict__":
@@ -310,7 +310,7 @@ def attribute_or(
     name: str,
     present: Callable[[object], object],
     absent: Callable[[], object],
-) -> Any:
+) -> object:
     """Return `present(instance.name)`, or `absent()` where there is no such attribute."""
 
     def attempt(option: object) -> object:

@@ -123,8 +123,8 @@ def _keywords_of(trace: Tracer, partial: functools.partial[object]) -> Any:
     return trace.outside.contents(partial.keywords) if is_outside else partial.keywords
 
 
-def _call_getter(trace: Tracer, getter: object, target: Any) -> object:
-    def get(key: Any) -> Any:
+def _call_getter(trace: Tracer, getter: object, target: object) -> object:
+    def get(key: Any) -> object:
         if type(getter) is operator.itemgetter:
             return trace.get_item(target, key)
         return functools.reduce(trace.get_attribute, key.split("."), target)

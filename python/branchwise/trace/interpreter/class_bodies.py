@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import dis
 import types
-from typing import Any
 
 from branchwise.core import structures
 from branchwise.core.context import plainly, refuse
@@ -22,13 +21,13 @@ _DECLARING = frozenset("abc contextlib dataclasses enum functools typing".split(
 class _Namespace:
     """The variables of a class's body, in front of the class's real namespace."""
 
-    def __init__(self, trace: Tracer, real: dict[str, Any], outer: dict[str, object]) -> None:
+    def __init__(self, trace: Tracer, real: dict[str, object], outer: dict[str, object]) -> None:
         self.trace = trace
         self.real = real
         self.outer = outer
         self.is_plain = all(map(_is_declaring, outer.values()))
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         value = self.real[name] if name in self.real else self.outer[name]
         return value if self.is_plain else sourceless.wrap(self.trace, value)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TypeAlias
 
 from branchwise.core import places
 from branchwise.core.symbolic import Exit
@@ -21,8 +21,15 @@ from branchwise.trace.objects import (
 from branchwise.trace.objects.iterators import Stream
 from branchwise.trace.state.tracer import Body, LoopOptions, Tracer
 
+# A `for` clause: what gives its iterable (`None` for the first), what binds its targets, and its tests.
+Clause: TypeAlias = tuple[
+    Callable[[], object] | None, Callable[[object], None], Sequence[Callable[[], object]]
+]
+# Makes new variables, and returns the clauses and what gives an element.
+Scope: TypeAlias = Callable[[], tuple[Sequence[Clause], Callable[[], object]]]
 
-def comprehension(trace: Tracer, kind: str, first: object, scope: Any) -> object:
+
+def comprehension(trace: Tracer, kind: str, first: object, scope: Scope) -> object:
     block = functools.partial(places.run_block, trace)
 
     def push(body: Body, options: LoopOptions) -> Exit:

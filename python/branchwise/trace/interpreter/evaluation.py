@@ -78,7 +78,7 @@ class Evaluation:
             return True
         return isinstance(container, set) and not constness.is_fixed(trace, args)
 
-    def _prepare(self, value: object, moves_items: bool) -> Any:
+    def _prepare(self, value: object, moves_items: bool) -> object:
         trace = self.trace
         if type(value) is iterators.Stream and not moves_items:
             return self._prepare(
@@ -92,7 +92,7 @@ class Evaluation:
     def _only_inspects(self) -> bool:
         return purity.package_of(self.function) in ("inspect", "typing", "abc")
 
-    def _concrete(self, value: object) -> Any:
+    def _concrete(self, value: object) -> object:
         if isinstance(value, np.ndarray) and value.dtype not in DTYPE_CODES:
             operands.lift(value)
         value = operands.lift(value)
@@ -259,7 +259,7 @@ class Converting:
         self._trace = trace
         self._function = function
 
-    def __call__(self, *args: Any, **kwargs: Any) -> object:
+    def __call__(self, *args: object, **kwargs: object) -> object:
         if running.trace is not self._trace:
             return self._function(*args, **kwargs)
         given = tuple(operands.constant(arg) if is_supported_array(arg) else arg for arg in args)

@@ -73,7 +73,7 @@ def _error_of(real: Callable[..., object], examples: list[object]) -> Exception 
     return None
 
 
-def _example(value: Any, fill: int, size: int) -> Any:
+def _example(value: object, fill: int, size: int) -> Any:
     kind = type(value)
     if type(value) is Tensor:
         return _example_of_tensor(value, fill, size)

@@ -103,7 +103,7 @@ def _are_one(left: object, right: object) -> tuple[np.bool_]:
     return (np.bool_(left is right),)
 
 
-def _may_be_one_object(trace: Tracer, left: Any, right: Any) -> bool:
+def _may_be_one_object(trace: Tracer, left: object, right: Any) -> bool:
     if isinstance(left, Symbolic) and not getattr(left, "is_array", False):
         return True
     if type(left) is Tensor and _is_shared(left) and _is_shared(right):

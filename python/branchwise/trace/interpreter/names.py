@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 from types import CellType, FunctionType
-from typing import Any
 
 from branchwise.core import places, structures
 from branchwise.core.symbolic import ABSENT, Symbolic
@@ -46,7 +45,7 @@ def read_cell(trace: Tracer, cell: CellType, name: str) -> object:
     return value if id(cell) in trace.cells else trace.outside.read("cell", cell, None, value, name)
 
 
-def free(trace: Tracer, cell: CellType, name: str) -> Any:
+def free(trace: Tracer, cell: CellType, name: str) -> object:
     message = (
         f"cannot access free variable '{name}' where it is not associated with a value in enclosing scope"
     )

@@ -37,7 +37,9 @@ _SIMPLE = ATOMS | {Tensor, Number}
 _JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack)
 
 
-def call(trace: Tracer, function: Any, implementation: Callable[..., Any], args: Args, kwargs: Kwargs) -> Any:
+def call(
+    trace: Tracer, function: Any, implementation: Callable[..., object], args: Args, kwargs: Kwargs
+) -> Any:
     """Call a function's implementation, or a tensor's method if `function` is `None`."""
     values = (*args, *kwargs.values())
     kinds = set(map(type, values))
@@ -89,7 +91,7 @@ def _on_mixed_scalars(
 ) -> object:
     """Call a function on scalars whose type depends on the run, or return `NotImplemented` to split them."""
 
-    def again(*values: object) -> Any:
+    def again(*values: object) -> object:
         return call(trace, function, implementation, *unflatten(kwargs, values))
 
     values = (*args, *kwargs.values())
@@ -130,7 +132,7 @@ def _apply(
         raise
 
 
-def _call_function(function: Callable[..., object], keywords: Kwargs, *values: object) -> Any:
+def _call_function(function: Callable[..., object], keywords: Kwargs, *values: object) -> object:
     return call_flat(function, keywords, values)
 
 
@@ -180,11 +182,13 @@ def _settled(trace: Tracer, result: object) -> object:
     return result
 
 
-def _join_ragged(trace: Tracer, function: Any, slots: tuple[Any, ...], args: Args, kwargs: Kwargs) -> object:
+def _join_ragged(
+    trace: Tracer, function: Any, slots: tuple[object, ...], args: Args, kwargs: Kwargs
+) -> object:
     """Stack or concatenate a sequence whose length is known only at run time."""
     if Run not in set(map(type, slots)) and len(slots) <= 4:
 
-        def join(items: list[object]) -> Any:
+        def join(items: list[object]) -> object:
             return call(trace, function, numpy_api.lookup(function), (tuple(items), *args), kwargs)  # type: ignore[arg-type]
 
         return sequences.with_definite_items(trace, slots, join, f"`np.{function.__name__}`")

@@ -33,7 +33,7 @@ _REFUSED = frozenset(
 _OUTGROWING = ("factorial", "comb", "perm")
 
 
-def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
     """Trace a call of code that is not converted: by a rule, by evaluating it, or as a host call."""
     if not callable(function):
         return plainly(function)  # Raises.

@@ -99,7 +99,7 @@ def _tensor_truth(trace: Tracer, tensor: Tensor) -> Flag:
     return numbers.truth(trace, trace.emit("reshape", (tensor.value,)))
 
 
-def not_(trace: Tracer, value: Any) -> Boolean:
+def not_(trace: Tracer, value: object) -> Boolean:
     return numbers.boolean(flags.negate(trace, truth(trace, value)))
 
 
@@ -415,7 +415,7 @@ def compare(trace: Tracer, name: str, left: object, right: object) -> object:
     return not_(trace, answer) if "not" in name else answer
 
 
-def contains(trace: Tracer, container: Any, item: Any) -> Any:
+def contains(trace: Tracer, container: object, item: object) -> object:
     if type(container) in UNDECIDED:
         return branches.split(trace, container, lambda option: contains(trace, option, item))
     if isinstance(container, ARRAYS):

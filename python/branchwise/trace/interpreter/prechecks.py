@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import operator
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def _ruled_out(trace: Tracer, kind: type[Exception]) -> Iterator[None]:
     builder.raised = builder.raised & ~bit | before
 
 
-def arithmetic(trace: Tracer, name: str, left: PythonNumber, right: PythonNumber) -> Any:
+def arithmetic(trace: Tracer, name: str, left: PythonNumber, right: PythonNumber) -> object:
     """Do what `numbers.binary` does."""
     if name not in _DIVISIONS or not _is_awaited(trace, ZeroDivisionError):
         return numbers.binary(name, left, right)

@@ -108,7 +108,7 @@ def free(thunk: Any) -> object:
     return names.free(here(), thunk.__closure__[0], thunk.__code__.co_freevars[0])
 
 
-def set_free(thunk: Any, value: Any) -> None:
+def set_free(thunk: Any, value: object) -> None:
     names.set_free(here(), thunk.__closure__[0], thunk.__code__.co_freevars[0], value)
 
 
@@ -134,7 +134,7 @@ def compare(name: str, left: object, right: object) -> object:
     return operators.compare(trace, name, left, right)
 
 
-def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call(function: object, /, *args: object, **kwargs: object) -> object:
     trace = here()
     if trace.spreads_unknown:
         return spreading.call(trace, function, args, kwargs)
@@ -238,7 +238,7 @@ def wrap_manager(manager: object) -> _ConvertedManager:
 class _ConvertedManager:
     """Lets a generator's own `with` statement call converted `__enter__` and `__exit__` methods."""
 
-    def __init__(self, manager: Any) -> None:
+    def __init__(self, manager: object) -> None:
         self.manager = manager
 
     def _call(self, name: str, *args: object) -> object:
@@ -252,7 +252,7 @@ class _ConvertedManager:
             return host_calls.enter(current(), self.manager)
         return self._call("__enter__")
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: Any) -> Any:
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> Any:
         if kind is GeneratorExit or isinstance(self.manager, np.errstate):
             return False
         trace = current()

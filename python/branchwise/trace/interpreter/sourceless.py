@@ -31,24 +31,26 @@ class _Proxy:
     """A module, function or outside object, as unconverted code sees it."""
 
     __slots__ = ("_target", "_trace")
+    _target: object
+    _trace: Tracer
 
-    def __init__(self, trace: Tracer, target: Any) -> None:
+    def __init__(self, trace: Tracer, target: object) -> None:
         object.__setattr__(self, "_trace", trace)
         object.__setattr__(self, "_target", target)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return wrap(self._trace, self._trace.get_attribute(self._target, name))
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         self._trace.set_attribute(self._target, name, unwrap(self._trace, value))
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> object:
         return wrap(self._trace, self._trace.get_item(self._target, unwrap(self._trace, key)))
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         self._trace.set_item(self._target, *unwrap(self._trace, (key, value)))
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
         trace = self._trace
         keywords = {name: unwrap(trace, value) for name, value in kwargs.items()}
         return wrap(trace, trace.call(self._target, unwrap(trace, args), keywords))
@@ -69,27 +71,28 @@ class _Proxy:
         return hash(self._target)
 
     def __format__(self, specification: str) -> str:
-        return self._known(format, specification)  # type: ignore[no-any-return]
+        return self._known(format, specification)
 
     def __str__(self) -> str:
-        return self._known(str)  # type: ignore[no-any-return]
+        return self._known(str)
 
     def __repr__(self) -> str:
-        return self._known(repr)  # type: ignore[no-any-return]
+        return self._known(repr)
 
     def __contains__(self, item: object) -> bool:
         return bool(operators.contains(self._trace, self._target, unwrap(self._trace, item)))
 
-    def _known(self, function: Callable[..., str], *args: Any) -> Any:
-        return wrap(self._trace, self._trace.call(function, (self._target, *args), {}))
+    def _known(self, function: Callable[..., str], *args: object) -> str:
+        known: str = wrap(self._trace, self._trace.call(function, (self._target, *args), {}))
+        return known
 
     @property
     def dtype(self) -> Any:  # Lets a scalar type serve as a dtype.
         return np.dtype(self._target) if isinstance(self._target, type) else self.__getattr__("dtype")
 
 
-def _operator(name: str, *, is_reflected: bool) -> Callable[[_Proxy, Any], Any]:
-    def apply(self: _Proxy, other: Any) -> Any:
+def _operator(name: str, *, is_reflected: bool) -> Callable[[_Proxy, object], object]:
+    def apply(self: _Proxy, other: object) -> object:
         pair = self._target, unwrap(self._trace, other)
         return wrap(self._trace, self._trace.binary(name, *(pair[::-1] if is_reflected else pair)))
 
@@ -152,7 +155,7 @@ def _instructions(code: types.CodeType) -> list[dis.Instruction]:
     return [*dis.get_instructions(code), *(found for inner in nested for found in _instructions(inner))]
 
 
-def call(trace: Tracer, function: FunctionType, args: Args, kwargs: Kwargs, reason: str) -> Any:
+def call(trace: Tracer, function: FunctionType, args: Args, kwargs: Kwargs, reason: str) -> object:
     code = function.__code__
     trace.missing_source = f"`{code.co_name}` has no source text ({reason})"
     instructions = _instructions(code)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 from branchwise.base.errors import TraceError
 from branchwise.core import flags, operands, sites, structures
@@ -38,7 +37,7 @@ def keywords(trace: Tracer, mapping: object) -> dict[Hashable, object]:
     return items
 
 
-def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
+def call(trace: Tracer, function: object, args: Args, kwargs: Kwargs) -> object:
     """Trace a call once for each set of arguments that it may get."""
     narrowed = {name: flags.narrow(trace, value) for name, value in kwargs.items()}
     present = {name: value for name, value in narrowed.items() if value is not ABSENT}

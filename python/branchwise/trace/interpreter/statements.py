@@ -7,7 +7,7 @@ import dis
 import functools
 from collections.abc import Callable, Sequence
 from types import CodeType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -25,7 +25,8 @@ from branchwise.trace.objects import float_errors, generators, host_calls, looku
 from branchwise.trace.state import purity
 from branchwise.trace.state.tracer import Body, Catcher, Cleanup, Landing, Tracer
 
-Clause = tuple[Callable[[], Any] | None, Callable[[BaseException], Any]]
+# What gives the types that an `except` clause takes, unless it is bare, and its block.
+Clause: TypeAlias = tuple[Callable[[], Any] | None, Callable[[BaseException], Any]]
 
 _NOT_FROM_HOSTS = (StopIteration, GeneratorExit)
 # A host's exception is listed by its own type in `Trace.raised_types`.
@@ -83,7 +84,7 @@ def check_as_branch(
     return True
 
 
-def _arrived(trace: Tracer, waiting: Any, site: Site) -> BaseException:
+def _arrived(trace: Tracer, waiting: object, site: Site) -> BaseException:
     """Return the exception that a landing holds, which a join may have made anew."""
     error: BaseException = as_raisable(waiting)
     trace.error_sites.setdefault(id(error), (error, site))
@@ -190,7 +191,7 @@ def try_finally(trace: Tracer, body: Block, final: Block) -> Exit:
     return branches.proceed(trace, finish(), lambda: outcome)
 
 
-def with_block(trace: Tracer, manager: Any, body: Body) -> Exit:
+def with_block(trace: Tracer, manager: object, body: Body) -> Exit:
     site = trace.site
     if type(manager) in symbolic.UNDECIDED:
         return branches.split_exit(trace, manager, lambda option: with_block(trace, option, body))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly
@@ -14,7 +13,7 @@ from branchwise.trace.state import host_traits
 from branchwise.trace.state.tracer import Tracer
 
 
-def call(trace: Tracer, string: str | Text, name: str, args: Args, kwargs: Kwargs) -> Any:
+def call(trace: Tracer, string: str | Text, name: str, args: Args, kwargs: Kwargs) -> object:
     """Call a method of a string, real or not."""
     if name == "encode" and type(string) is Text:
         return host_calls.call(trace, str.encode, (string, *args), kwargs, host_traits.FORMAT)

@@ -68,7 +68,7 @@ def _index(trace: Tracer, method: str, array: Tensor, key: object, *value: objec
         raise
 
 
-def get_item(trace: Tracer, container: Any, key: Any) -> Any:
+def get_item(trace: Tracer, container: Any, key: object) -> object:
     if isinstance(container, operands.ARRAYS):
         tensor = operands.lift(container)
         if type(key) in (int, Number) and not retyped.is_retyped(key):
@@ -115,13 +115,13 @@ def get_item(trace: Tracer, container: Any, key: Any) -> Any:
     return opaque.call(trace, operator.getitem, (container, key), {})
 
 
-def _range_item(trace: Tracer, bounds: range | iterators.Range, index: Integer) -> Any:
+def _range_item(trace: Tracer, bounds: range | iterators.Range, index: Integer) -> object:
     size = operators.length(trace, bounds)
     operands.check((index < size) & (index >= -size), IndexError, "range object index out of range")
     return iterators.range_item(trace, bounds, index + size * (index < 0))
 
 
-def set_item(trace: Tracer, container: Any, key: Any, value: Any) -> None:
+def set_item(trace: Tracer, container: object, key: object, value: object) -> None:
     """Assign to a subscript, or delete it if `value` is `ABSENT`."""
     extra = () if value is ABSENT else (value,)
     if type(container) in symbolic.UNDECIDED:

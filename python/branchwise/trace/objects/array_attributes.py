@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -58,7 +57,7 @@ def has(trace: Tracer, tensor: Tensor, name: str) -> bool:
     return False
 
 
-def get(trace: Tracer, tensor: Tensor, name: str) -> Any:
+def get(trace: Tracer, tensor: Tensor, name: str) -> object:
     if name in FACTS:
         return getattr(tensor, name)
     if not has(trace, tensor, name):

@@ -19,7 +19,7 @@ from branchwise.trace.state import mutation
 from branchwise.trace.state.tracer import Tracer
 
 
-def get(trace: Tracer, mapping: Any, key: Any, default: Any = None, /) -> Any:
+def get(trace: Tracer, mapping: object, key: object, default: object = None, /) -> object:
     return mappings.look_up(trace, mapping, key, lambda value: value, lambda _: default)
 
 
@@ -99,7 +99,7 @@ def copied(trace: Tracer, mapping: object, /) -> object:
 
 
 def from_pairs(trace: Tracer, pairs: Any) -> dict[Hashable, object]:
-    result: dict[Any, Any] = {}
+    result: dict[Hashable, object] = {}
     trace.register(result)
     if is_ragged(pairs) or any(isinstance(key, (Symbolic, tuple)) for key, _ in pairs):
         update(trace, result, tuple(pairs))
@@ -118,7 +118,7 @@ def _view(kind: str) -> Handler:
     return method
 
 
-def clear(trace: Tracer, mapping: Any, /) -> None:
+def clear(trace: Tracer, mapping: object, /) -> None:
     table = mutation.writable(trace, mapping)
     table.clear()
     mutation.replay_contents(trace, table)

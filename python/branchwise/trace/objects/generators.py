@@ -23,7 +23,7 @@ from branchwise.trace.state.tracer import Body, LoopOptions, Tracer
 
 def wrap(
     trace: Tracer, generator: Iterator[object], function: FunctionType, args: Args, kwargs: Kwargs
-) -> Any:
+) -> object:
     """Return what stands for the generator that `function(*args, **kwargs)` has just made."""
     context.own(trace, generator)
     is_managed = sites.is_standard_library(trace.site.code.co_filename)  # As by `contextmanager`.
@@ -61,7 +61,7 @@ def wrap(
 def as_manager(trace: Tracer, manager: Any) -> Callable[[Body], Exit] | None:
     """Return what traces a `with` on a new `contextmanager`, with its body in the place of the `yield`."""
     is_new = type(manager) is contextlib._GeneratorContextManager and trace.life_of(manager) is not None
-    function: Any = vars(manager).get("func") if is_new else None
+    function: object = vars(manager).get("func") if is_new else None
     if type(function) is not FunctionType or not function.__code__.co_flags & inspect.CO_GENERATOR:
         return None
     pushing = convert.convert_to_push(function, trace.runtime, as_manager=True)

@@ -112,7 +112,7 @@ def _while_handling(error: BaseException, action: Callable[[], object]) -> objec
         return action()
 
 
-def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs, traits: Traits | None = None) -> Any:
+def call(trace: Tracer, function: object, args: Args, kwargs: Kwargs, traits: Traits | None = None) -> Any:
     """Trace a call of a real function or of a host object."""
     if type(function) is HostObject:
         maker, package, member = function.origin
@@ -122,8 +122,9 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs, traits: Trait
         name, package = purity.name_of(function), purity.package_of(function)
         traits = traits or host_traits.of_function(name, package)
         given = next((value for value in args if type(value) is HostObject), None)
-        is_derived = given is not None and traits.only_reads
-        origin = Origin(*given.origin[:2]) if is_derived else Origin(name, package)  # type: ignore[union-attr]
+        origin = (
+            Origin(*given.origin[:2]) if given is not None and traits.only_reads else Origin(name, package)
+        )
     if name.endswith((".writelines", ".writerows", ".writerow")):  # These only use up what they are given.
         args = tuple(trace.call(list, (arg,), {}) if _is_own_iterator(arg) else arg for arg in args)
     kwargs = dict(kwargs)
@@ -169,7 +170,7 @@ def _raise_if_failed(trace: Tracer, error: HostObject) -> None:
     def fail() -> None:
         raise HostError(error)
 
-    branches.cond(trace, numbers.truth(trace, error.handle.value), fail, lambda: None)
+    branches.cond(trace, numbers.truth(trace, numbers.value_of(trace, error.handle)), fail, lambda: None)
 
 
 def _check(trace: Tracer, host: HostCall, values: tuple[object, ...]) -> None:
@@ -326,7 +327,7 @@ def settle_lifetimes(trace: Tracer, program: _engine.Program) -> None:
             host.is_carried |= bool(node.results) and node.results[0].id in kept
 
 
-def next_of(trace: Tracer, iterator: Any, default: Any = ABSENT) -> object:
+def next_of(trace: Tracer, iterator: object, default: object = ABSENT) -> object:
     """Trace `next` with a default."""
     traits = host_traits.of_member("__next__", _origin_of(iterator).package)
     item = call(trace, next, (iterator, END), {}, traits._replace(only_reads=True, only_reports=False))

@@ -62,8 +62,8 @@ def push(trace: Tracer, iterable: object, body: Body, options: LoopOptions) -> E
         return branches.split_exit(trace, iterable, lambda option: push(trace, option, body, options))
     if type(iterable) is Stream and iterable.can_push(trace):
         return iterable.push(trace, body, options)
-    if type(iterable) in (Tensor, range, Range):
-        return iterators.push_indexed(trace, pulling.as_indexed(trace, iterable), body, options)  # type: ignore[arg-type]
+    if type(iterable) in (Tensor, range, Range) and (indexed := pulling.as_indexed(trace, iterable)):
+        return iterators.push_indexed(trace, indexed, body, options)
     if cursor := mappings.cursor_over(trace, iterable):
         outcome = _push_slots(trace, cursor.pairs, lambda pair: body(cursor.item(pair)), options)
         return loops.unless_exited(trace, outcome, cursor.check) if cursor.has_changed() else outcome
@@ -80,7 +80,7 @@ def push(trace: Tracer, iterable: object, body: Body, options: LoopOptions) -> E
     return _push_pulled(trace, iterator, body)
 
 
-def _push_slots(trace: Tracer, slots: Sequence[Any], body: Body, options: LoopOptions) -> Exit:
+def _push_slots(trace: Tracer, slots: Sequence[object], body: Body, options: LoopOptions) -> Exit:
     """Visit a sequence that the body may still be adding to."""
     unrolling = loops.Unrolling(trace)
 
@@ -160,7 +160,7 @@ def _limit_uncertain_passes(trace: Tracer, iterator: object, count: int, site: s
 
 def collect(
     trace: Tracer, iterable: Any, limit: int | None = None, complaint: str = "", *, can_roll: bool = True
-) -> list[Any]:
+) -> list[object]:
     """Return the slots of `list(iterable)`, or of its first `limit` items at least."""
     iterable = pulling.source_of(trace, iterable)
     kind = type(iterable)

@@ -86,10 +86,10 @@ class Stream(Symbolic):
     def __init__(
         self,
         trace: Tracer,
-        pull: Callable[[], Iterator[Any]],
+        pull: Callable[[], Iterator[object]],
         push: Callable[[Body, LoopOptions], Exit] | None = None,
         indexed: Indexed | None = None,
-        step: Callable[[], Any] | None = None,
+        step: Callable[[], object] | None = None,
     ) -> None:
         self._pull, self._push, self.indexed, self.step = pull, push, indexed, step
         self.pulling: Iterator[Any] | None = None

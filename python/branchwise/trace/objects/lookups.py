@@ -33,7 +33,7 @@ def stored_item(trace: Tracer, mapping: object, key: object) -> object:
     return flags.narrow(trace, plainly(dict.get, outside.contents(mapping, key), key, ABSENT))
 
 
-def class_attribute(trace: Tracer, kind: type, name: str) -> Any:
+def class_attribute(trace: Tracer, kind: type, name: str) -> object:
     """Return what the class or its bases define under `name`, unbound, or `ABSENT`."""
     outside = trace.outside
     if name in trace.hints.class_variables:
@@ -80,7 +80,7 @@ def python_method(trace: Tracer, instance: object, name: str) -> object:
     )
 
 
-def bind(trace: Tracer, found: Any, instance: Any, owner: type) -> Any:
+def bind(trace: Tracer, found: Any, instance: object, owner: type) -> object:
     """Return what a class's attribute is when read from an instance, or from the class if that is `None`."""
     kind = type(found)
     if type(found) is types.FunctionType:

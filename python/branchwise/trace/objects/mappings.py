@@ -36,7 +36,11 @@ def _with_fixed_key(trace: Tracer, key: object, action: Callable[[Any], object])
 
 
 def look_up(
-    trace: Tracer, mapping: Any, key: object, found: Callable[[Any], object], missing: Callable[[Any], object]
+    trace: Tracer,
+    mapping: object,
+    key: object,
+    found: Callable[[Any], object],
+    missing: Callable[[Any], object],
 ) -> object:
     """Return `found(mapping[key])`, or `missing(key)` where there is no such key."""
 
@@ -57,7 +61,7 @@ def look_up(
     return _with_fixed_key(trace, key, one_key)
 
 
-def _find_by_value(trace: Tracer, mapping: object, key: Numeric) -> Any:
+def _find_by_value(trace: Tracer, mapping: object, key: Numeric) -> object:
     if type(key) is Tensor and key.is_array:
         raise TypeError("unhashable type: 'numpy.ndarray'")
     if trace.speculating:
@@ -70,7 +74,7 @@ def _find_by_value(trace: Tracer, mapping: object, key: Numeric) -> Any:
     return branches.select(trace, [*options, (True, ABSENT)], lambda value: value, Mode.EXACT)
 
 
-def get_item(trace: Tracer, mapping: Any, key: Any) -> Any:
+def get_item(trace: Tracer, mapping: object, key: object) -> object:
     def missing(fixed: object) -> object:
         if hook := lookups.python_method(trace, mapping, "__missing__"):
             return trace.call(hook, (fixed,), {})
@@ -83,13 +87,13 @@ def get_item(trace: Tracer, mapping: Any, key: Any) -> Any:
     return look_up(trace, mapping, key, lambda value: value, missing)
 
 
-def contains(trace: Tracer, mapping: Any, key: Any) -> Any:
+def contains(trace: Tracer, mapping: object, key: object) -> object:
     if not isinstance(key, (Symbolic, tuple)) and may_be_absent(value := find(trace, mapping, key)):
         return numbers.boolean(flags.negate(trace, value.flag_of(ABSENT)))
     return look_up(trace, mapping, key, lambda _: True, lambda _: False)
 
 
-def _absence(trace: Tracer, value: Any) -> Flag:
+def _absence(trace: Tracer, value: object) -> Flag:
     return flags.simplify(trace, flag_of(value, ABSENT))
 
 
@@ -122,10 +126,10 @@ def _rank_last(trace: Tracer, table: dict[Hashable, object], key: object, is_new
     trace.key_ranks[id(table)] = {**ranks, key: numbers.integer(rank)}
 
 
-def set_item(trace: Tracer, mapping: Any, key: Any, value: Any) -> None:
+def set_item(trace: Tracer, mapping: object, key: object, value: object) -> None:
     """Assign to a key, or delete it if `value` is `ABSENT`."""
 
-    def one_key(fixed: Any) -> None:
+    def one_key(fixed: object) -> None:
         if value is ABSENT:
             branches.require_present(trace, find(trace, mapping, fixed), lambda: KeyError(fixed))
         target = mapping
@@ -147,11 +151,11 @@ def set_item(trace: Tracer, mapping: Any, key: Any, value: Any) -> None:
     _with_fixed_key(trace, key, one_key)
 
 
-def _assign(table: Any, key: Any, value: Any) -> None:
+def _assign(table: object, key: object, value: object) -> None:
     structures.base_of(table).__setitem__(table, key, value)
 
 
-def _delete(table: Any, key: Any) -> None:
+def _delete(table: object, key: object) -> None:
     structures.base_of(table).__delitem__(table, key)
 
 

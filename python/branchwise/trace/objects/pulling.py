@@ -39,8 +39,8 @@ def iterator_of(trace: Tracer, iterable: Any) -> object:
         raise needs_value(iterable.description, "iterating step by step")
     if method := lookups.python_method(trace, iterable, "__iter__"):
         return trace.call(method, (), {})
-    if type(iterable) is Tensor:
-        return context.own(trace, pull_indexed(as_indexed(trace, iterable)))  # type: ignore[arg-type]
+    if type(iterable) is Tensor and (indexed := as_indexed(trace, iterable)):
+        return context.own(trace, pull_indexed(indexed))
     if cursor := mappings.cursor_over(trace, iterable):
         return context.own(trace, _pull_entries(trace, cursor))
     if (slots := stored_slots(trace, iterable)) is not None:
@@ -118,7 +118,7 @@ def _call_next(trace: Tracer, method: object) -> object:
     raise needs_value("where this iterator ends", "iterating step by step")
 
 
-def pull(trace: Tracer, iterable: object) -> Iterator[Any]:
+def pull(trace: Tracer, iterable: object) -> Iterator[object]:
     """Yield the items to code that is not converted."""
     iterator = iterator_of(trace, iterable)
     while (item := advance(trace, iterator)) is not ABSENT:

@@ -52,7 +52,7 @@ def _count(trace: Tracer, slot: object) -> Integer:
     )
 
 
-def length(trace: Tracer, sequence: Any) -> Integer:
+def length(trace: Tracer, sequence: object) -> Integer:
     slots = slots_of(trace, sequence)
     if not is_ragged(slots):
         return len(slots)
@@ -99,7 +99,7 @@ def has_few_shapes(trace: Tracer, sequence: object) -> bool:
 
 def with_definite_items(
     trace: Tracer, sequence: object, action: Callable[[list[object]], object], use: str
-) -> Any:
+) -> object:
     """Return `action(items)`, traced for each combination of items that may be present."""
     slots = slots_of(trace, sequence)
     if not has_few_shapes(trace, sequence):
@@ -128,7 +128,7 @@ def is_within_definite(slots: Sequence[object], index: Integer) -> bool:
     return not is_ragged(slots[: index + 1] if index >= 0 else slots[index:])
 
 
-def get_item(trace: Tracer, sequence: Any, key: Any) -> Any:
+def get_item(trace: Tracer, sequence: object, key: object) -> Any:
     if type(key) is slice:
         return get_slice(trace, sequence, key)
     index = as_position(sequence, key)
@@ -165,13 +165,13 @@ def get_item(trace: Tracer, sequence: Any, key: Any) -> Any:
     return _pick(trace, slots, index + size * (index < 0))
 
 
-def _look_up_scalar(trace: Tracer, slots: Sequence[Any], schema: Any, index: Integer) -> Any:
+def _look_up_scalar(trace: Tracer, slots: Sequence[object], schema: Any, index: Integer) -> Any:
     table = numpy_api.as_tensor(list(slots), schema.dtype)
     found = table[index]
     return numbers.number(found.value) if schema.is_weak else found
 
 
-def _pick(trace: Tracer, slots: Sequence[Any], position: Integer) -> Any:
+def _pick(trace: Tracer, slots: Sequence[object], position: Integer) -> Any:
     options: list[tuple[Flag, object]] = []
     before: Integer = 0
     for slot in slots:
@@ -194,7 +194,7 @@ def as_index(value: object) -> object:
     return branches.split(trace, retyped.as_index(trace, value), numpy_api.as_index)
 
 
-def get_slice(trace: Tracer, sequence: Any, key: slice) -> Any:
+def get_slice(trace: Tracer, sequence: object, key: slice) -> object:
     bounds = slice_bounds(key)
     slots = slots_of(trace, sequence)
     make = list if isinstance(sequence, list) else tuple

@@ -29,7 +29,7 @@ def _other_references(items: list[object], position: int) -> int:
     return _count_references(items, position) - _ONLY_IN_LIST
 
 
-def adopt(trace: Tracer, box: list[Any], *owners: Any) -> Any:
+def adopt(trace: Tracer, box: list[object], *owners: object) -> Any:
     """Take the one object in `box` as the trace's own if nothing else refers to it, and return it."""
     is_shared = _other_references(box, 0) > 0
     value = trace.outside.as_made(box.pop())

@@ -73,7 +73,7 @@ class Converter:
         self.ways = ways
         self._paths = [way.split(".") for way in sorted(ways)]
 
-    def convert(self, value: Any) -> RealArray:
+    def convert(self, value: object) -> RealArray:
         first, *others = arrays = [_follow(value, *path) for path in self._paths]
         for array in arrays:
             if type(array) is not np.ndarray:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import collections
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from branchwise._engine import Value
 from branchwise.base.dtypes import INT64
@@ -108,7 +107,7 @@ def _argument_handle(number: int) -> int:
     return ~number
 
 
-def _hold(objects: Objects, real: Any) -> tuple[int]:
+def _hold(objects: Objects, real: object) -> tuple[int]:
     if real is None:
         return (0,)
     held = state_of(objects).made.setdefault(_HELD, [None])

@@ -45,7 +45,7 @@ def may_skip_reading(trace: Tracer, container: object) -> bool:
 class _Replay:
     """Applies one write to the real object, on every call."""
 
-    def __init__(self, trace: Tracer, write: Callable[..., Any], is_argument: bool) -> None:
+    def __init__(self, trace: Tracer, write: Callable[..., object], is_argument: bool) -> None:
         self.write = write
         self.is_argument = is_argument
         self.site = trace.site

@@ -451,7 +451,7 @@ def _ask(read: Callable[[], object]) -> object:
 
 
 class _SameAnswer:
-    def __init__(self, read: Callable[[], Any]) -> None:
+    def __init__(self, read: Callable[[], object]) -> None:
         self.answer = _ask(read)
 
     def __call__(self, read: Callable[[], object]) -> bool:

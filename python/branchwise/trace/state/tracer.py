@@ -116,7 +116,7 @@ class Purpose(enum.Enum):
 class OpenSide(Protocol):
     """A side of a `cond` that is being traced although the call that began it has returned."""
 
-    def close(self, ending: object, skipped: object) -> Any:
+    def close(self, ending: object, skipped: object) -> object:
         """End it with this result, and return the join of that with the other side's."""
 
     def abandon(self) -> None: ...
@@ -154,7 +154,7 @@ class Tracer(Trace):
         self.overrun: dict[int, object] = {}  # Iterators that tracing took further than a run may.
         self.memories: dict[int, dict[Hashable, object]] = {}  # Of the cached functions that this trace made.
 
-        self.namespaces: dict[str, dict[str, Any]] = {}  # The globals of each file that was traced.
+        self.namespaces: dict[str, dict[str, object]] = {}  # The globals of each file that was traced.
         self.bars: dict[
             int, tuple[object, object]
         ] = {}  # The progress bars that it made, with their iterables.
@@ -187,19 +187,19 @@ class Tracer(Trace):
             self.reads.note_read("contents", container)
 
     @abc.abstractmethod
-    def call(self, function: Any, args: Args, kwargs: Kwargs) -> Any: ...
+    def call(self, function: object, args: Args, kwargs: Kwargs) -> Any: ...
 
     @abc.abstractmethod
     def get_attribute(self, instance: object, name: str) -> Any: ...
 
     @abc.abstractmethod
-    def set_attribute(self, instance: Any, name: str, value: Any) -> None: ...
+    def set_attribute(self, instance: object, name: str, value: object) -> None: ...
 
     @abc.abstractmethod
-    def get_item(self, container: Any, key: Any) -> Any: ...
+    def get_item(self, container: object, key: object) -> Any: ...
 
     @abc.abstractmethod
-    def set_item(self, container: Any, key: Any, value: Any) -> None: ...
+    def set_item(self, container: object, key: object, value: object) -> None: ...
 
     @abc.abstractmethod
     def truth(self, value: object) -> Flag: ...

@@ -19,7 +19,7 @@ from branchwise.trace.state import reads
 from branchwise.trace.state.call_state import Objects, real_object, state_of
 from branchwise.trace.state.host_traits import Traits
 
-Reader = Callable[[], Any]
+Reader = Callable[[], object]
 
 
 class Watch:
@@ -84,7 +84,7 @@ class Watch:
         )
 
 
-def reader_of(read: Read, holder: Any, volatile_keys: Collection[Any] = ()) -> Reader:
+def reader_of(read: Read, holder: Any, volatile_keys: Collection[object] = ()) -> Reader:
     if read.kind == "call":
         return holder  # type: ignore[no-any-return]
     if read.kind == "contents" and volatile_keys:
@@ -102,7 +102,7 @@ def _snapshot(container: object) -> tuple[object, ...]:
     return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
 
 
-def _snapshot_without(container: Collection[object], ignored: Collection[object]) -> tuple[Any, ...]:
+def _snapshot_without(container: Collection[object], ignored: Collection[object]) -> tuple[object, ...]:
     keys = reads.keys_of(container)
     return (*keys, *(structures.read("item", container, key) for key in keys if key not in ignored))
 
