@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +21,8 @@ from branchwise.numpy_api.common.composing import (
     run_op,
 )
 from branchwise.numpy_api.common.convert import as_axis, as_tensor, cast, result_dtype
+from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common.parameters import ArrayLike as TensorLike
 
 
 def _run(compose: Callable[..., Tensor], operands: tuple[ArrayLike | None, ...], *options: object) -> Array:
@@ -29,11 +30,11 @@ def _run(compose: Callable[..., Tensor], operands: tuple[ArrayLike | None, ...],
     return result
 
 
-def _elementwise(x: Any, op: str) -> Any:
+def _elementwise(x: TensorLike, op: str) -> Tensor:
     return run_op(op, inexact(x))
 
 
-def _along_axis(x: Any, op: str, axis: int) -> Any:
+def _along_axis(x: TensorLike, op: str, axis: int) -> Tensor:
     x = inexact(x)
     axis = as_axis(axis, x.ndim)
     return last_moved_to(run_op(op, moved_last(x, axis)), axis)
@@ -69,7 +70,7 @@ def erf(x: ArrayLike) -> Array:
     return _run(_elementwise, (x,), "erf")
 
 
-def _relu(x: Any) -> Any:
+def _relu(x: TensorLike) -> Tensor:
     x = as_tensor(x)
     return pick(x <= 0, x.dtype.type(0), x)
 
@@ -80,7 +81,7 @@ def relu(x: ArrayLike) -> Array:
     return _run(_relu, (x,))
 
 
-def _layer_norm(x: Any, scale: Any, shift: Any, epsilon: float) -> Any:
+def _layer_norm(x: TensorLike, scale: TensorLike | None, shift: TensorLike | None, epsilon: float) -> Tensor:
     x = inexact(x)
     if not x.ndim:
         raise ValueError("layer_norm needs at least one axis")
@@ -101,29 +102,31 @@ def layer_norm(
 
 
 def _attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    mask: Any,
-    scale: Any,
+    query: TensorLike,
+    key: TensorLike,
+    value: TensorLike,
+    mask: TensorLike | None,
+    scale: TensorLike | None,
     causal: bool,
-) -> Any:
+) -> Tensor:
     operands = [inexact(x) for x in (query, key, value)]
     if min(x.ndim for x in operands) < 2:
         raise ValueError("attention's query, key and value have the shape (..., length, width)")
     dtype = result_dtype(*operands)
     query, key, value = (cast(x, dtype) for x in operands)
-    scale = 1 / np.sqrt(as_tensor(query.shape[-1], dtype)) if scale is None else as_tensor(scale, dtype)
-    scores: Any = (query @ key.swapaxes(-1, -2)) * scale
+    scale = 1 / tnp.sqrt(as_tensor(query.shape[-1], dtype)) if scale is None else as_tensor(scale, dtype)
+    scores = (query @ key.swapaxes(-1, -2)) * scale
 
     excluded = np.finfo(dtype).min  # Not -inf, which would make NaNs of a row that sees no key.
     if mask is not None:
         mask = as_tensor(mask)
         is_bias = mask.dtype.kind == "f"
-        scores = scores + cast(mask, dtype) if is_bias else np.where(mask, scores, excluded)
+        scores = scores + cast(mask, dtype) if is_bias else tnp.where(mask, scores, excluded)
     if causal:
         queries, keys = query.shape[-2], key.shape[-2]
-        scores = np.where(positions(keys) <= positions(queries)[:, None] + (keys - queries), scores, excluded)
+        scores = tnp.where(
+            positions(keys) <= positions(queries)[:, None] + (keys - queries), scores, excluded
+        )
     return run_op("softmax", scores) @ value
 
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from branchwise.core.context import refuse
 from branchwise.core.registry import trace_aware
+from branchwise.core.tensor import Tensor
 from branchwise.jit import eager_ops
 from branchwise.jit.variable import Variable
 from branchwise.nn.types import Array
 from branchwise.numpy_api.common.composing import run_op
 from branchwise.numpy_api.common.convert import as_tensor
+from branchwise.numpy_api.common.parameters import ArrayLike as TensorLike
 from branchwise.trace.state.tracer import running
 
 _generator = np.random.default_rng()
@@ -29,7 +29,7 @@ def generator() -> np.random.Generator:
     return _generator
 
 
-def _uniform(key: Any, *sizes: int) -> Any:
+def _uniform(key: TensorLike, *sizes: int) -> Tensor:
     key = as_tensor(key)
     return run_op("uniform", key[0], key[1], *(as_tensor(size, np.int64) for size in sizes))
 

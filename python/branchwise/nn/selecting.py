@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from branchwise.core.registry import trace_aware
+from branchwise.core.tensor import Tensor
 from branchwise.jit import eager_ops
 from branchwise.nn.types import Array
 from branchwise.numpy_api.common.composing import run_op_several
 from branchwise.numpy_api.common.convert import as_index, as_tensor
+from branchwise.numpy_api.common.parameters import ArrayLike as TensorLike
 
 
-def _top_k(x: Any, k: Any) -> Any:
+def _top_k(x: TensorLike, k: SupportsIndex) -> tuple[Tensor, ...]:
     x = as_tensor(x)
     if not x.ndim:
         raise ValueError("top_k needs at least one axis")
