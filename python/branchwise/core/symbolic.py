@@ -120,6 +120,7 @@ class Return:
 # How a block ends: `None` to go on, else `BREAK`, `CONTINUE`, `DEAD`, a `Return`, or a choice of those.
 Exit: TypeAlias = Marker | Return | Choice | Mismatch | None
 Block: TypeAlias = Callable[[], Exit]
+Thunk: TypeAlias = Callable[[], object]  # An expression that has yet to be traced.
 
 
 def alternatives(value: object) -> list[object]:

@@ -22,6 +22,7 @@ from branchwise.core.context import refuse
 from branchwise.core.hints import Hints, Retry
 from branchwise.core.sites import Site
 from branchwise.core.storage import Layout
+from branchwise.core.symbolic import Thunk
 from branchwise.trace.boundary import failures, templates
 from branchwise.trace.boundary.assembly import Interpreter
 from branchwise.trace.flow import raising, volatile
@@ -30,7 +31,7 @@ from branchwise.trace.state import frames, tracer
 from branchwise.trace.state.tracer import Tracer, running
 
 # Returns the pattern of the arguments, and a function that traces the call.
-Program = Callable[[Tracer], tuple[Pattern, Callable[[], object]]]
+Program = Callable[[Tracer], tuple[Pattern, Thunk]]
 
 _MAX_ATTEMPTS = 200
 _FRAMES_PER_LEVEL = 24  # Of the interpreter's, for each of the user's calls or nested branches.

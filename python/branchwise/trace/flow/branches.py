@@ -11,7 +11,7 @@ from branchwise.base.errors import TraceError
 from branchwise.core import flags, numbers, places
 from branchwise.core.context import Flag, Unreachable
 from branchwise.core.schemas import Mode
-from branchwise.core.symbolic import ABSENT, DEAD, Block, Choice, Exit, Mismatch
+from branchwise.core.symbolic import ABSENT, DEAD, UNDECIDED, Block, Choice, Exit, Mismatch, Thunk
 from branchwise.trace.flow import catching, landing, leaves, raising, sides
 from branchwise.trace.flow.joiner import Joiner
 from branchwise.trace.flow.sides import Side
@@ -21,7 +21,7 @@ _MAX_DECISIONS = 32
 _MAX_TRACES = 256
 
 
-def _traced_side(trace: Tracer, test: Value, outcome: bool, thunk: Callable[[], object]) -> Side:
+def _traced_side(trace: Tracer, test: Value, outcome: bool, thunk: Thunk) -> Side:
     side = Side(trace)
     with side.entered(trace, test, outcome) as level, raising.deferring(trace):
         if trace.landings:
@@ -34,8 +34,8 @@ def _traced_side(trace: Tracer, test: Value, outcome: bool, thunk: Callable[[], 
 def cond(
     trace: Tracer,
     test: Flag,
-    if_true: Callable[[], object],
-    if_false: Callable[[], object],
+    if_true: Thunk,
+    if_false: Thunk,
     mode: Mode = Mode.STRICT,
     name: str = "the result",
 ) -> Any:
@@ -49,14 +49,7 @@ def cond(
     return _cond(trace, test, if_true, if_false, mode, name)
 
 
-def _cond(
-    trace: Tracer,
-    test: Flag,
-    if_true: Callable[[], object],
-    if_false: Callable[[], object],
-    mode: Mode,
-    name: str,
-) -> Any:
+def _cond(trace: Tracer, test: Flag, if_true: Thunk, if_false: Thunk, mode: Mode, name: str) -> Any:
     test = flags.simplify(trace, test)
     if isinstance(test, bool):
         return places.run_block(trace, if_true if test else if_false)
@@ -111,7 +104,7 @@ def split_all(
 ) -> Any:
     """Return `action(*values)`, with no `Choice` among them."""
     for position, value in enumerate(values):
-        if type(value) in (Choice, Mismatch):
+        if type(value) in UNDECIDED:
             before, after = values[:position], values[position + 1 :]
             return split(
                 trace,

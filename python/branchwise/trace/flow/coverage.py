@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from branchwise._engine import Host, Program
 from branchwise.base import listing
 from branchwise.core import places, sites
+from branchwise.core.symbolic import Thunk
 from branchwise.trace.state.tracer import Tracer
 
 
@@ -37,15 +38,13 @@ class Recorder:
         self.taken: set[Side] = set()
         self.deferred_errors: set[tuple[str, int, str]] = set()
 
-    def marked(
-        self, trace: Tracer, if_true: Callable[[], object], if_false: Callable[[], object]
-    ) -> tuple[Callable[[], object], Callable[[], object]]:
+    def marked(self, trace: Tracer, if_true: Thunk, if_false: Thunk) -> tuple[Thunk, Thunk]:
         """Return the sides of the branch at the current site, each with a mark at its start."""
         site = trace.site
         if sites.users_site(site) is not site or sites.is_ours(site.code.co_filename):
             return if_true, if_false
 
-        def run(block: Callable[[], object], outcome: bool) -> object:
+        def run(block: Thunk, outcome: bool) -> object:
             position = sites.span_of(site), site.offset
             side = Side(
                 site.code.co_filename, sites.line_of(site), position, outcome, sites.source_text(site)

@@ -8,7 +8,7 @@ that follows", so that side is left open, and is closed where the scope that it 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from branchwise._engine import Value
@@ -16,8 +16,10 @@ from branchwise.core import flags
 from branchwise.core.context import Unreachable
 from branchwise.core.hints import Retry
 from branchwise.core.host_objects import users_view
-from branchwise.core.symbolic import DEAD, Block, Exit, flag_of
+from branchwise.core.schemas import Mode
+from branchwise.core.symbolic import DEAD, Block, Exit, Thunk, flag_of
 from branchwise.trace.flow import raising, sides
+from branchwise.trace.flow.joiner import Joiner
 from branchwise.trace.flow.raising import Thrown
 from branchwise.trace.state import tracer
 from branchwise.trace.state.tracer import Landing, Tracer
@@ -48,7 +50,7 @@ def require(trace: Tracer) -> None:
         raise Retry
 
 
-def scope(trace: Tracer, block: Callable[[], object], skipped: object = DEAD, *, defers: bool) -> Any:
+def scope(trace: Tracer, block: Thunk, skipped: object = DEAD, *, defers: bool) -> Any:
     """Return `block()`, or `skipped` where it throws, and close the sides that it leaves open.
 
     With `defers`, the block is a region, so that what it raises is raised at run time.
@@ -115,7 +117,7 @@ def resume(trace: Tracer) -> None:
             trace.journal.write(landing.place, None)
 
 
-def closed(trace: Tracer, block: Callable[[], object], skipped: Exit = DEAD) -> Any:
+def closed(trace: Tracer, block: Thunk, skipped: Exit = DEAD) -> Any:
     """Trace a block inside a level of the journal, which no side may outlast. Call `resume` afterwards."""
     return scope(trace, block, skipped, defers=False) if trace.landings else block()
 
@@ -146,7 +148,8 @@ class OpenSide:
         other = sides.Side(trace)
         with other.entered(trace, self.test, False) as level:
             other.finish(skipped, level)
-        result = sides.join_open(trace, self.start, self.test, (self.side, other))
+        joiner = Joiner(trace, trace.site, self.start, Mode.STRICT)
+        result = sides.join_sides(joiner, self.test, (self.side, other), "the result")
         trace.site = site
         return result
 

@@ -375,11 +375,8 @@ def pack(trace: Tracer, schema: Many, slots: Sequence[object]) -> tuple[list[Val
     sources: list[object] = []
     for slot in slots:
         if type(slot) is Run:
-            more = (
-                slot.lists
-                if schemas.same_leaves(slot.schema, schema.item)
-                else _converted(trace, slot, schema)
-            )
+            fits = schemas.same_leaves(slot.schema, schema.item)
+            more = slot.lists if fits else _converted(trace, slot, schema)
             pairs = zip(lists or (), more, strict=False)
             lists = list(more) if lists is None else [trace.emit("list_extend", pair) for pair in pairs]
             sources.append(slot)

@@ -11,7 +11,6 @@ from branchwise.core import flags, schemas, structures
 from branchwise.core.context import refuse, require_stack
 from branchwise.core.journal import Level, Place
 from branchwise.core.places import Items
-from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import DEAD, Return
 from branchwise.trace.flow import filtering, leaves
 from branchwise.trace.flow.joiner import Joiner
@@ -88,11 +87,6 @@ class Side:
             for schema, value in zip(joined, values, strict=True):
                 flattener.add(schema, value)
         return flattener
-
-
-def join_open(trace: Tracer, start: int, test: Value, sides: tuple[Side, Side]) -> object:
-    """Emit the `cond` of two sides that were traced since `start`, and return its result."""
-    return join_sides(Joiner(trace, trace.site, start, Mode.STRICT), test, sides, "the result")
 
 
 def join_sides(joiner: Joiner, test: Value, sides: tuple[Side, Side], name: str) -> object:

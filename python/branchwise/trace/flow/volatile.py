@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -24,7 +24,7 @@ from branchwise.core.hints import Kind, Read, Retry, Volatile
 from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES, Number
 from branchwise.core.schemas import Mode, is_ragged
 from branchwise.core.structures import ATOMS
-from branchwise.core.symbolic import ABSENT
+from branchwise.core.symbolic import ABSENT, Thunk
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches
 from branchwise.trace.state import host_traits, interference, mutation
@@ -158,7 +158,7 @@ def _reread(trace: Tracer, volatile: Volatile, old: object) -> Any:
     known = (old,) if type(old) is Tensor and old.is_array else ()
     results = [(INT64, ()), *((zero.dtype, ()) for zero in host.zeros)]
     tag, *scalars = trace.call_later(host, known, results, why=host.note)
-    makers: list[Callable[[], object]] = []
+    makers: list[Thunk] = []
     for kind in kinds:
         scalar = scalars.pop(0) if kind.family in ("number", "scalar") else None
         makers.append(functools.partial(_build, trace, volatile, host, kind, scalar))

@@ -3,7 +3,7 @@
 Importing a module registers what it defines.
 """
 
-from branchwise.trace.handlers import (
+from branchwise.trace.handlers import (  # noqa: F401
     builtin_calls,
     caches,
     container_calls,
@@ -15,16 +15,3 @@ from branchwise.trace.handlers import (
     randomness,
     reports,
 )
-
-__all__ = [
-    "builtin_calls",
-    "caches",
-    "container_calls",
-    "dataclass_calls",
-    "iterator_calls",
-    "math_calls",
-    "ordering",
-    "progress_bars",
-    "randomness",
-    "reports",
-]

@@ -84,8 +84,7 @@ def _require_no_effects(trace: Tracer, function: Any, args: Args, kwargs: Kwargs
 
 def _key(function: Any, args: Args, kwargs: Kwargs) -> Hashable:
     values = (*args, *kwargs.values())
-    is_lone_integer = (
-        not kwargs and len(args) == 1 and type(args[0]) is int
-    )  # Python keeps it apart from 1.0.
+    # Python keeps a lone 1 apart from 1.0.
+    is_lone_integer = not kwargs and len(args) == 1 and type(args[0]) is int
     types = tuple(map(type, values)) if is_lone_integer or function.cache_parameters()["typed"] else ()
     return values, tuple(kwargs), types

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from branchwise import numpy_api
 from branchwise.base.errors import TraceError
-from branchwise.core import flags, numbers, operands, places, sites, symbolic
+from branchwise.core import flags, numbers, operands, places, sites
 from branchwise.core.context import Flag, plainly
 from branchwise.core.numbers import Integer, Number
 from branchwise.core.registry import handler_for
 from branchwise.core.schemas import Mode
-from branchwise.core.symbolic import ABSENT, Choice, Exit, Symbolic
+from branchwise.core.symbolic import ABSENT, UNDECIDED, Choice, Exit, Symbolic, Thunk
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import iterables
 from branchwise.trace.flow import branches, loops, retyped
@@ -78,7 +78,7 @@ def _all_indexed(trace: Tracer, iterables: Sequence[object]) -> list[Indexed] | 
     return list(map(_checked, found, checks))
 
 
-def _checked(indexed: Indexed, check: Callable[[], object] | None) -> Indexed:
+def _checked(indexed: Indexed, check: Thunk | None) -> Indexed:
     if check is None:
         return indexed
 
@@ -254,7 +254,7 @@ def _iter(trace: Tracer, iterable: object, /, *sentinel: object) -> object:
 
 @handler_for(next)
 def _next(trace: Tracer, iterator: object, default: object = ABSENT, /) -> object:
-    if type(iterator) in symbolic.UNDECIDED:
+    if type(iterator) in UNDECIDED:
         return branches.split(trace, iterator, lambda option: _next(trace, option, default), Mode.LOOSE)
     if sites.key_of(trace.site) in trace.hints.endless and lookups.python_method(trace, iterator, "__next__"):
         iterator = trace.call(iterables.items_of, (iterator,), {})
@@ -276,13 +276,7 @@ def _next(trace: Tracer, iterator: object, default: object = ABSENT, /) -> objec
 def _sum(trace: Tracer, iterable: object, /, start: object = 0) -> object:
     if type(iterable) in (list, tuple, range) and constness.is_fixed(trace, (iterable, start)):
         return opaque.call(trace, sum, (iterable, start), {})
-    return iterators.fold(
-        trace,
-        iterable,
-        "the sum",
-        start,
-        lambda total, item: (trace.binary("add", total, item), False),
-    )
+    return iterators.total(trace, iterable, "the sum", "add", start)
 
 
 @handler_for(functools.reduce)
@@ -299,29 +293,19 @@ def _reduce(trace: Tracer, function: object, iterable: object, initial: object =
     )
 
 
-def _search(trace: Tracer, iterable: object, wanted: bool) -> object:
-    """Return whether some item's truth is `wanted`."""
-
-    def step(_: object, item: object) -> tuple[object, Flag]:
-        truth = trace.truth(item)
-        found = truth if wanted else flags.negate(trace, truth)
-        return numbers.boolean(found), found
-
-    return iterators.fold(trace, iterable, "the answer", False, step)
-
-
 @handler_for(any)
 def _any(trace: Tracer, iterable: object, /) -> object:
     if type(iterable) is Tensor and iterable.ndim == 1:
         return numbers.number(iterable.any().value)
-    return _search(trace, iterable, True)
+    return iterators.search(trace, iterable, trace.truth)
 
 
 @handler_for(all)
 def _all(trace: Tracer, iterable: object, /) -> object:
     if type(iterable) is Tensor and iterable.ndim == 1:
         return numbers.number(iterable.all().value)
-    return operators.not_(trace, _search(trace, iterable, False))
+    has_false = iterators.search(trace, iterable, lambda item: flags.negate(trace, trace.truth(item)))
+    return operators.not_(trace, has_false)
 
 
 def _over_host(trace: Tracer, iterable: object) -> object:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from branchwise._engine import Value
@@ -91,7 +92,7 @@ def _domain_error(trace: Tracer, name: str, value: Value) -> tuple[str, *tuple[o
     return f"expected {_DOMAINS[name]}, got {{}}", _float(trace, value)
 
 
-def _checked(trace: Tracer, name: str, op: str, *values: Value) -> Any:
+def _checked(name: str, op: str, trace: Tracer, *values: Value) -> Any:
     """Apply an op to floats, and raise where `math` would not return its NaN or infinity."""
     inputs = [trace.cast(value, FLOAT64) for value in values]
     result = trace.emit(op, inputs)
@@ -100,10 +101,8 @@ def _checked(trace: Tracer, name: str, op: str, *values: Value) -> Any:
     has_nan: Boolean = False
     has_infinity: Boolean = False
     for value in inputs:
-        has_nan, has_infinity = (
-            has_nan | _is(trace, "isnan", value),
-            has_infinity | _is(trace, "isinf", value),
-        )
+        has_nan |= _is(trace, "isnan", value)
+        has_infinity |= _is(trace, "isinf", value)
     is_invalid = _is(trace, "isnan", result) & (has_nan == False)  # noqa: E712
     is_infinite = _is(trace, "isinf", result) & (has_infinity == False)  # noqa: E712
     is_pole = is_infinite if name not in _OVERFLOWING else is_infinite & (numbers.number(inputs[0]) == 0)
@@ -114,28 +113,20 @@ def _checked(trace: Tracer, name: str, op: str, *values: Value) -> Any:
     return numbers.number(result)
 
 
-def _register_simple() -> None:
-    def checked(name: str, op: str) -> Handler:
-        return lambda trace, *values: _checked(trace, name, op, *values)
-
-    def whole(op: str) -> Handler:
-        def compute(trace: Tracer, value: Value) -> object:
-            return _is(trace, "py_int", trace.emit(op, (value,)) if value.dtype.kind == "f" else value)
-
-        return compute
-
-    def test(op: str) -> Any:
-        return lambda trace, value: _is(trace, op, trace.cast(value, FLOAT64))
-
-    for name, op in _OPS.items():
-        _define(name, (2,) if name in _BINARY else (1,))(checked(name, op))
-    for name in ("floor", "ceil", "trunc"):
-        _define(name, (1,))(whole(name))
-    for name in ("isnan", "isinf", "isfinite"):
-        _define(name, (1,))(test(name))
+def _whole(op: str, trace: Tracer, value: Value) -> object:
+    return _is(trace, "py_int", trace.emit(op, (value,)) if value.dtype.kind == "f" else value)
 
 
-_register_simple()
+def _classify(op: str, trace: Tracer, value: Value) -> object:
+    return _is(trace, op, trace.cast(value, FLOAT64))
+
+
+for _name, _op in _OPS.items():
+    _define(_name, (2,) if _name in _BINARY else (1,))(partial(_checked, _name, _op))
+for _name in ("floor", "ceil", "trunc"):
+    _define(_name, (1,))(partial(_whole, _name))
+for _name in ("isnan", "isinf", "isfinite"):
+    _define(_name, (1,))(partial(_classify, _name))
 
 
 def _float(trace: Tracer, value: Value) -> Any:
@@ -144,8 +135,8 @@ def _float(trace: Tracer, value: Value) -> Any:
 
 @_define("log", (1, 2))
 def _log(trace: Tracer, value: Value, base: Value | None = None) -> object:
-    result = _checked(trace, "log", "log", value)
-    return result if base is None else result / _checked(trace, "log", "log", base)
+    result = _checked("log", "log", trace, value)
+    return result if base is None else result / _checked("log", "log", trace, base)
 
 
 @_define("degrees", (1,))
@@ -172,10 +163,4 @@ def _isclose(
 
 @handler_for(math.prod)
 def _prod(trace: Tracer, iterable: object, /, *, start: object = 1) -> object:
-    return iterators.fold(
-        trace,
-        iterable,
-        "the product",
-        start,
-        lambda total, item: (trace.binary("mul", total, item), False),
-    )
+    return iterators.total(trace, iterable, "the product", "mul", start)

@@ -75,9 +75,8 @@ def _max(trace: Tracer, *args: object, key: object = None, default: object = ABS
 
 @handler_for(sorted)
 def sort(trace: Tracer, iterable: object, /, *, key: object = None, reverse: object = False) -> object:
-    if (isinstance(iterable, dict) and not structures.hides_items(type(iterable))) or id(
-        iterable
-    ) in trace.dict_views:
+    is_dict = isinstance(iterable, dict) and not structures.hides_items(type(iterable))
+    if is_dict or id(iterable) in trace.dict_views:
         _, table, kind = trace.dict_views.get(id(iterable), (None, iterable, "keys"))
         items = mappings.entries(trace, table, kind, in_order=key is not None)
     else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
+from types import NoneType
 from typing import Any, NoReturn
 
 from branchwise.base.errors import TraceError
@@ -85,14 +86,14 @@ def stream_over(trace: Tracer, bar: object) -> iterators.Stream:
         outcome = trace.iterate(
             iterable, lambda item: loops.unless_exited(trace, body(item), after_pass), options
         )
-        tell(_finish, host_traits.REPORT._replace(result=host_traits.NoneType), count.get())
+        tell(_finish, host_traits.REPORT._replace(result=NoneType), count.get())
         return outcome
 
     def pull() -> Iterator[object]:
         for item in pulling.pull(trace, iterable):
             yield item
             tell(_advance, _TICK, 1)
-        tell(_finish, host_traits.REPORT._replace(result=host_traits.NoneType), 0)
+        tell(_finish, host_traits.REPORT._replace(result=NoneType), 0)
 
     return iterators.Stream(trace, pull, push)
 

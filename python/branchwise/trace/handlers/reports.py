@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
+from types import NoneType
 from typing import Any
 
 from branchwise.core import structures
@@ -14,7 +15,6 @@ from branchwise.core.registry import handler_for, handler_for_host_calls
 from branchwise.trace.flow import landing
 from branchwise.trace.objects import host_calls
 from branchwise.trace.state import host_traits
-from branchwise.trace.state.host_traits import NoneType
 from branchwise.trace.state.tracer import Tracer
 
 _LEVELS = {"debug": 10, "info": 20, "warning": 30, "warn": 30, "error": 40, "exception": 40, "critical": 50}

@@ -14,7 +14,7 @@ from branchwise.core.context import plainly, refuse
 from branchwise.core.hints import Retry
 from branchwise.core.host_objects import HostObject
 from branchwise.core.structures import is_python_class
-from branchwise.core.symbolic import ABSENT, Choice, Mismatch
+from branchwise.core.symbolic import ABSENT, UNDECIDED
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import attributes, names, opaque
@@ -27,7 +27,7 @@ from branchwise.trace.state.tracer import Tracer
 
 def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> None:
     """Assign an attribute, or delete it if `value` is `ABSENT`."""
-    if type(instance) is Choice or type(instance) is Mismatch:
+    if type(instance) in UNDECIDED:
         branches.split(trace, instance, lambda option: set_attribute(trace, option, name, value))
     elif type(instance) is Foreign:
         raise instance.refusal(f"assigning to `.{name}`")

@@ -18,7 +18,7 @@ from branchwise.core.host_objects import HostObject, users_view
 from branchwise.core.numbers import Number
 from branchwise.core.schemas import Mode
 from branchwise.core.structures import is_python_class
-from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, may_be_absent, needs_value
+from branchwise.core.symbolic import ABSENT, UNDECIDED, Symbolic, Text, Thunk, may_be_absent, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn, polyfill_of
 from branchwise.trace.flow import branches
@@ -75,7 +75,7 @@ def get_attribute(trace: Tracer, instance: object, name: str) -> Any:
         return array_attributes.get(trace, instance, name)
     if instance is np:
         return _library_global(trace, np, name)
-    if type(instance) is Choice or type(instance) is Mismatch:
+    if type(instance) in UNDECIDED:
         return branches.split(trace, instance, lambda option: get_attribute(trace, option, name))
     if isinstance(instance, np.ndarray):
         return array_attributes.get(trace, operands.lift(instance), name)
@@ -271,12 +271,12 @@ def _instance_attribute(trace: Tracer, instance: object, name: str) -> object:
     return _catching_absence(trace, look_up, missing)
 
 
-def _catching_absence(trace: Tracer, read: Callable[[], object], absent: Callable[[], object]) -> object:
+def _catching_absence(trace: Tracer, read: Thunk, absent: Thunk) -> object:
     """Return `read()`, or `absent()` where the code that it traces raises an `AttributeError`."""
     return statements.try_except(trace, read, [(lambda: AttributeError, lambda _: absent())], None)
 
 
-def generic_attribute(trace: Tracer, instance: object, name: str, missing: Callable[[], object]) -> object:
+def generic_attribute(trace: Tracer, instance: object, name: str, missing: Thunk) -> object:
     """Do what `object.__getattribute__` does, calling `missing()` where that would fail."""
     kind = type(instance)
     if name == "__dict__":
@@ -305,11 +305,7 @@ def is_new_function(trace: Tracer, value: object) -> bool:
 
 
 def attribute_or(
-    trace: Tracer,
-    instance: object,
-    name: str,
-    present: Callable[[object], object],
-    absent: Callable[[], object],
+    trace: Tracer, instance: object, name: str, present: Callable[[object], object], absent: Thunk
 ) -> object:
     """Return `present(instance.name)`, or `absent()` where there is no such attribute."""
 

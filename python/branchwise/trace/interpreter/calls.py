@@ -20,7 +20,7 @@ from branchwise.core.context import plainly, refuse
 from branchwise.core.host_objects import HostObject
 from branchwise.core.registry import handler_of
 from branchwise.core.schemas import Mode
-from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, needs_value
+from branchwise.core.symbolic import ABSENT, UNDECIDED, Symbolic, needs_value
 from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import (
     assignment,
@@ -50,10 +50,7 @@ _BUILTIN_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
 _DESCRIPTORS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _ADDITIONS = ((collections.deque, "append"), (collections.deque, "appendleft"), (set, "add"))
 _QUERIES = frozenset(
-    map(
-        id,
-        (callable, copy.copy, copy.deepcopy, getattr, hasattr, id, isinstance, next, round, type, vars),
-    )
+    map(id, (callable, copy.copy, copy.deepcopy, getattr, hasattr, id, isinstance, next, round, type, vars))
 )
 
 
@@ -73,7 +70,7 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
         return numpy_calls.call(trace, function, implementation, args, kwargs)
     if type(function) is array_attributes.TensorMethod:
         return numpy_calls.call(trace, None, function, args, kwargs)
-    if type(function) is Choice or type(function) is Mismatch:
+    if type(function) in UNDECIDED:
         return branches.split(trace, function, lambda option: call(trace, option, args, kwargs), Mode.LOOSE)
     for is_member, family_handler in registry.FAMILIES:
         if is_member(function):

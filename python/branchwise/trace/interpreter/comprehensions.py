@@ -7,26 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 from branchwise.core import places
-from branchwise.core.symbolic import Exit
+from branchwise.core.symbolic import Exit, Thunk
 from branchwise.polyfills import containers
 from branchwise.trace.flow import branches
-from branchwise.trace.objects import (
-    constructors,
-    dict_methods,
-    iterators,
-    mappings,
-    polyfilled,
-    pulling,
-)
+from branchwise.trace.objects import constructors, dict_methods, iterators, mappings, polyfilled, pulling
 from branchwise.trace.objects.iterators import Stream
 from branchwise.trace.state.tracer import Body, LoopOptions, Tracer
 
 # A `for` clause: what gives its iterable (`None` for the first), what binds its targets, and its tests.
-Clause: TypeAlias = tuple[
-    Callable[[], object] | None, Callable[[object], None], Sequence[Callable[[], object]]
-]
+Clause: TypeAlias = tuple[Thunk | None, Callable[[object], None], Sequence[Thunk]]
 # Makes new variables, and returns the clauses and what gives an element.
-Scope: TypeAlias = Callable[[], tuple[Sequence[Clause], Callable[[], object]]]
+Scope: TypeAlias = Callable[[], tuple[Sequence[Clause], Thunk]]
 
 
 def comprehension(trace: Tracer, kind: str, first: object, scope: Scope) -> object:
@@ -40,7 +31,7 @@ def comprehension(trace: Tracer, kind: str, first: object, scope: Scope) -> obje
                 return body(block(element))
             source, bind, tests = clauses[depth]
 
-            def passing(remaining: Sequence[Callable[[], object]]) -> Exit:
+            def passing(remaining: Sequence[Thunk]) -> Exit:
                 if not remaining:
                     return from_clause(depth + 1)
                 test = trace.truth(block(remaining[0]))

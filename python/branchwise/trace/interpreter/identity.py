@@ -17,7 +17,7 @@ from branchwise.core.context import refuse
 from branchwise.core.host_objects import HostObject
 from branchwise.core.numbers import Number
 from branchwise.core.storage import Sharing
-from branchwise.core.symbolic import Choice, Mismatch, Symbolic
+from branchwise.core.symbolic import UNDECIDED, Choice, Mismatch, Symbolic
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches, retyped
 from branchwise.trace.objects import host_calls, iterators
@@ -32,7 +32,7 @@ def is_same(trace: Tracer, left: object, right: object) -> object:
     for choice, other in ((left, right), (right, left)):
         if type(choice) is Choice and other is None and not host_calls.may_be_host_object(choice):
             return numbers.boolean(flags.simplify(trace, choice.flag_of(None)))
-    if type(left) in (Choice, Mismatch) or type(right) in (Choice, Mismatch):
+    if type(left) in UNDECIDED or type(right) in UNDECIDED:
         return branches.split_all(trace, (left, right), lambda a, b: is_same(trace, a, b))
     if HostObject in (type(left), type(right)):
         return host_calls.query(trace, operator.is_, left, right)

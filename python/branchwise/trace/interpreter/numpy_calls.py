@@ -145,9 +145,8 @@ def _left_to_an_argument(
 ) -> object:
     if function is not None:
         return array_protocols.dispatch(trace, function, args, kwargs)
-    if (
-        type(implementation) is array_attributes.TensorMethod and implementation.name == "clip"
-    ):  # It calls a ufunc.
+    # The method calls a ufunc.
+    if type(implementation) is array_attributes.TensorMethod and implementation.name == "clip":
         return array_protocols.dispatch(trace, np.clip, (implementation.tensor, *args), kwargs)
     return NotImplemented
 
@@ -204,13 +203,8 @@ def _join_ragged(
     if rank < (1 if function in (np.concatenate, np.hstack) else 2):
         if function is np.concatenate and run.schema is not None:
             raise ValueError("zero-dimensional arrays cannot be concatenated")
-        rows: Any = Tensor.array(
-            trace.emit(
-                "list_concatenate" if type(run.schema) is schemas.Array and not rank else "list_stack",
-                run.lists[:1],
-                (0,),
-            )
-        )
+        op = "list_concatenate" if type(run.schema) is schemas.Array and not rank else "list_stack"
+        rows = Tensor.array(trace.emit(op, run.lists[:1], (0,)))
         if function is np.column_stack:
             return (rows.T if rank else rows[None]).copy()
         return rows[:, None] if function is np.vstack and not rank else rows

@@ -433,12 +433,7 @@ def contains(trace: Tracer, container: object, item: object) -> object:
         or (type(container) in _SEARCHABLE and constness.is_fixed(trace, (container, item)))
     ):
         return opaque.call(trace, operator.contains, (container, item), {})
-
-    def step(_: object, candidate: object) -> tuple[object, Flag]:
-        found = _matches(trace, item, candidate)
-        return numbers.boolean(found), found
-
-    return iterators.fold(trace, container, "the answer", False, step)
+    return iterators.search(trace, container, partial(_matches, trace, item))
 
 
 def for_numpy(trace: Tracer, value: object) -> Any:

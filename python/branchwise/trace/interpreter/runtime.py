@@ -18,7 +18,7 @@ from branchwise.core.host_objects import as_raisable
 from branchwise.core.numbers import Boolean
 from branchwise.core.schemas import Mode
 from branchwise.core.sites import Site
-from branchwise.core.symbolic import ABSENT, BREAK, CONTINUE, Block, Choice, Exit, Mismatch, Return
+from branchwise.core.symbolic import ABSENT, BREAK, CONTINUE, Block, Choice, Exit, Mismatch, Return, Thunk
 from branchwise.trace.flow import branches, coverage, loops, raising
 from branchwise.trace.interpreter import (
     assignment,
@@ -161,25 +161,23 @@ def branch(test: object, then: Block | None, orelse: Block | None) -> object:
     return _users_cond(here(), test, then or _nothing, orelse or _nothing, "the result")
 
 
-def choose(test: object, then: Callable[[], object], orelse: Callable[[], object]) -> object:
+def choose(test: object, then: Thunk, orelse: Thunk) -> object:
     return _users_cond(here(), test, then, orelse, "this conditional expression")
 
 
-def _users_cond(
-    trace: Tracer, test: object, then: Callable[[], object], orelse: Callable[[], object], name: str
-) -> object:
+def _users_cond(trace: Tracer, test: object, then: Thunk, orelse: Thunk, name: str) -> object:
     flag = operators.truth(trace, test)
     if coverage.recorder is not None and not isinstance(flag, bool):
         then, orelse = coverage.recorder.marked(trace, then, orelse)
     return branches.cond(trace, flag, then, orelse, name=name)
 
 
-def and_(left: object, right: Callable[[], object]) -> object:
+def and_(left: object, right: Thunk) -> object:
     trace = here()
     return branches.cond(trace, operators.truth(trace, left), right, lambda: _known(left, False), Mode.LOOSE)
 
 
-def or_(left: object, right: Callable[[], object]) -> object:
+def or_(left: object, right: Thunk) -> object:
     trace = here()
     return branches.cond(trace, operators.truth(trace, left), lambda: _known(left, True), right, Mode.LOOSE)
 
@@ -194,7 +192,7 @@ def _known(value: object, outcome: bool) -> object:
     return value
 
 
-def while_loop(test: Callable[[], object], body: Block, orelse: Block | None) -> Exit:
+def while_loop(test: Thunk, body: Block, orelse: Block | None) -> Exit:
     trace = here()
     site = trace.site
     outcome = loops.while_loop(trace, test, body)

@@ -13,12 +13,12 @@ import numpy as np
 
 from branchwise import _engine
 from branchwise.base.errors import TraceError
-from branchwise.core import places, sites, symbolic
+from branchwise.core import places, sites
 from branchwise.core.context import Flag, Unreachable, plainly
 from branchwise.core.hints import Retry
 from branchwise.core.host_objects import HostError, HostObject, as_raisable, users_view
 from branchwise.core.sites import Site
-from branchwise.core.symbolic import Block, Exit
+from branchwise.core.symbolic import UNDECIDED, Block, Exit
 from branchwise.trace.flow import branches, landing, raising
 from branchwise.trace.flow.raising import AnyError
 from branchwise.trace.objects import float_errors, generators, host_calls, lookups, text
@@ -193,7 +193,7 @@ def try_finally(trace: Tracer, body: Block, final: Block) -> Exit:
 
 def with_block(trace: Tracer, manager: object, body: Body) -> Exit:
     site = trace.site
-    if type(manager) in symbolic.UNDECIDED:
+    if type(manager) in UNDECIDED:
         return branches.split_exit(trace, manager, lambda option: with_block(trace, option, body))
     if isinstance(manager, np.errstate):  # It only governs warnings, which a graph does not issue.
         float_errors.check_manager(manager)

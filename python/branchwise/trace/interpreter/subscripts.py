@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from branchwise import numpy_api
-from branchwise.core import operands, structures, symbolic, tensor
+from branchwise.core import operands, structures, tensor
 from branchwise.core.context import plainly
 from branchwise.core.host_objects import HostObject
 from branchwise.core.numbers import Integer, Number
 from branchwise.core.schemas import Mode
-from branchwise.core.symbolic import ABSENT, Text
+from branchwise.core.symbolic import ABSENT, UNDECIDED, Text
 from branchwise.core.tensor import METHODS, Tensor
 from branchwise.trace.flow import branches, retyped
 from branchwise.trace.interpreter import gaps, opaque, operators, prechecks
@@ -43,7 +43,7 @@ def _with_key(trace: Tracer, key: object, action: Callable[[Any], object]) -> ob
             given = (part.start, part.stop, part.step)
             bounds = tuple(retyped.as_index(trace, bound) for bound in given)
             is_revealed = any(map(operator.is_not, bounds, given))
-            if is_revealed or any(type(bound) in symbolic.UNDECIDED for bound in bounds):
+            if is_revealed or any(type(bound) in UNDECIDED for bound in bounds):
 
                 def again(*fixed: object, at: int = position) -> object:
                     return _with_key(trace, (*parts[:at], slice(*fixed), *parts[at + 1 :]), action)
@@ -74,7 +74,7 @@ def get_item(trace: Tracer, container: Any, key: object) -> object:
         if type(key) in (int, Number) and not retyped.is_retyped(key):
             return _index(trace, "__getitem__", tensor, key)
         return _with_key(trace, key, lambda fixed: _index(trace, "__getitem__", tensor, fixed))
-    if type(container) in symbolic.UNDECIDED:
+    if type(container) in UNDECIDED:
         return branches.split(trace, container, lambda option: get_item(trace, option, key), Mode.LOOSE)
     if type(container) is Foreign:
         raise container.refusal("indexing")
@@ -124,7 +124,7 @@ def _range_item(trace: Tracer, bounds: range | iterators.Range, index: Integer) 
 def set_item(trace: Tracer, container: object, key: object, value: object) -> None:
     """Assign to a subscript, or delete it if `value` is `ABSENT`."""
     extra = () if value is ABSENT else (value,)
-    if type(container) in symbolic.UNDECIDED:
+    if type(container) in UNDECIDED:
         branches.split(trace, container, lambda option: set_item(trace, option, key, value))
     elif type(container) is Foreign:
         raise container.refusal("indexing")

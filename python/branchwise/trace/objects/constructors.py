@@ -9,12 +9,7 @@ from branchwise.core.context import plainly
 from branchwise.core.symbolic import Symbolic, needs_value
 from branchwise.polyfills import containers
 from branchwise.trace.flow import branches
-from branchwise.trace.objects import (
-    constness,
-    dict_methods,
-    iteration,
-    polyfilled,
-)
+from branchwise.trace.objects import constness, dict_methods, iteration, polyfilled
 from branchwise.trace.state.tracer import Tracer
 
 

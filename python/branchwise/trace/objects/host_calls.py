@@ -8,6 +8,7 @@ import operator
 import threading
 import types
 from collections.abc import Callable, Sequence
+from types import NoneType
 from typing import Any
 
 from branchwise import _engine
@@ -19,12 +20,12 @@ from branchwise.core.arguments import Args, Kwargs, unflatten
 from branchwise.core.context import refuse
 from branchwise.core.host_objects import HostError, HostObject, Origin, users_view
 from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES
-from branchwise.core.symbolic import ABSENT, alternatives
+from branchwise.core.symbolic import ABSENT, Thunk, alternatives
 from branchwise.trace.flow import branches, landing, volatile
 from branchwise.trace.objects import constness, iterators
 from branchwise.trace.state import host_traits, interference, invokers, purity, tracer
 from branchwise.trace.state.call_state import CallState, Objects, state_of
-from branchwise.trace.state.host_traits import NoneType, Traits
+from branchwise.trace.state.host_traits import Traits
 from branchwise.trace.state.tracer import Tracer
 from branchwise.trace.state.watches import Watch
 
@@ -102,7 +103,7 @@ def _is_file_method(function: object) -> bool:
     return function is getattr or isinstance(getattr(function, "__self__", None), io.IOBase)
 
 
-def _while_handling(error: BaseException, action: Callable[[], object]) -> object:
+def _while_handling(error: BaseException, action: Thunk) -> object:
     """Give `sys.exc_info` what it has in the `except` clause that the call is written in."""
     traceback = error.__traceback__
     try:
@@ -126,17 +127,13 @@ def call(trace: Tracer, function: object, args: Args, kwargs: Kwargs, traits: Tr
             Origin(*given.origin[:2]) if given is not None and traits.only_reads else Origin(name, package)
         )
     if name.endswith((".writelines", ".writerows", ".writerow")):  # These only use up what they are given.
-        args = tuple(trace.call(list, (arg,), {}) if _is_own_iterator(arg) else arg for arg in args)
+        args = tuple(trace.call(list, (arg,), {}) if type(arg) is iterators.Stream else arg for arg in args)
     kwargs = dict(kwargs)
     level = kwargs.pop("stacklevel", 1) if traits.only_reports else 1
     if type(level) is not int:
         raise refuse("`stacklevel` must be an integer that is known while tracing.")
     host = HostCall(trace, name, traits, tuple(kwargs), level)
     return emit(trace, host, origin, function, *args, *kwargs.values())
-
-
-def _is_own_iterator(value: object) -> bool:
-    return type(value) is iterators.Stream
 
 
 def emit(trace: Tracer, host: HostCall, origin: Origin, function: object, *values: object) -> object:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from branchwise.core import context, flags, sites
@@ -15,11 +15,13 @@ from branchwise.core.schemas import Run, is_ragged
 from branchwise.core.symbolic import (
     ABSENT,
     BREAK,
+    UNDECIDED,
     Block,
     Choice,
     Exit,
     Mismatch,
     Symbolic,
+    Thunk,
     may_be_absent,
     needs_value,
 )
@@ -42,7 +44,7 @@ from branchwise.trace.state.tracer import Body, LoopOptions, Tracer
 MAX_UNCERTAIN_PASSES = 2000
 
 
-def _checked(trace: Tracer, body: Body, check: Callable[[], object], item: object) -> Exit:
+def _checked(trace: Tracer, body: Body, check: Thunk, item: object) -> Exit:
     site = trace.site
 
     def go_on() -> None:
@@ -58,7 +60,7 @@ def push(trace: Tracer, iterable: object, body: Body, options: LoopOptions) -> E
     if check := polyfilled.resize_check(trace, iterable):
         body = functools.partial(_checked, trace, body, check)
     iterable = pulling.source_of(trace, iterable)
-    if type(iterable) is Choice or type(iterable) is Mismatch:
+    if type(iterable) in UNDECIDED:
         return branches.split_exit(trace, iterable, lambda option: push(trace, option, body, options))
     if type(iterable) is Stream and iterable.can_push(trace):
         return iterable.push(trace, body, options)
@@ -164,9 +166,8 @@ def collect(
     """Return the slots of `list(iterable)`, or of its first `limit` items at least."""
     iterable = pulling.source_of(trace, iterable)
     kind = type(iterable)
-    if (
-        slots := None if isinstance(iterable, Symbolic) else pulling.stored_slots(trace, iterable)
-    ) is not None:
+    slots = None if isinstance(iterable, Symbolic) else pulling.stored_slots(trace, iterable)
+    if slots is not None:
         return list(slots)
     if kind in (range, str):
         return list(iterable[:limit])

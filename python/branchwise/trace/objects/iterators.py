@@ -14,8 +14,8 @@ from branchwise.core.context import Flag, refuse
 from branchwise.core.hints import Retry
 from branchwise.core.host_objects import HostObject
 from branchwise.core.journal import Place
-from branchwise.core.numbers import Integer, Number
-from branchwise.core.symbolic import BREAK, Exit, Symbolic, Text, needs_value
+from branchwise.core.numbers import Boolean, Integer, Number
+from branchwise.core.symbolic import BREAK, Exit, Symbolic, Text, Thunk, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn
 from branchwise.trace.flow import loops
@@ -89,7 +89,7 @@ class Stream(Symbolic):
         pull: Callable[[], Iterator[object]],
         push: Callable[[Body, LoopOptions], Exit] | None = None,
         indexed: Indexed | None = None,
-        step: Callable[[], object] | None = None,
+        step: Thunk | None = None,
     ) -> None:
         self._pull, self._push, self.indexed, self.step = pull, push, indexed, step
         self.pulling: Iterator[Any] | None = None
@@ -175,16 +175,31 @@ def fold(
     step: Callable[[Any, Any], tuple[object, Flag]],
 ) -> object:
     """Thread a value through the items. `step(value, item)` gives the next value, and a flag that stops."""
-    total = places.scratch(trace, name, initial)
+    running = places.scratch(trace, name, initial)
 
     def body(item: object) -> Exit:
-        value, stop = step(total.get(), item)
-        trace.journal.write(total, value)
+        value, stop = step(running.get(), item)
+        trace.journal.write(running, value)
         outcome: Exit = flags.choice(trace, [(stop, BREAK), (flags.negate(trace, stop), None)])
         return outcome
 
-    for_each(trace, iterable, body, [total])
-    return total.get()
+    for_each(trace, iterable, body, [running])
+    return running.get()
+
+
+def total(trace: Tracer, iterable: object, name: str, operator: str, start: object) -> object:
+    """Combine the items by a binary operator."""
+    return fold(trace, iterable, name, start, lambda left, item: (trace.binary(operator, left, item), False))
+
+
+def search(trace: Tracer, iterable: object, test: Callable[[object], Flag]) -> object:
+    """Return whether some item passes a test, and stop at the first that does."""
+
+    def step(_: object, item: object) -> tuple[Boolean, Flag]:
+        found = test(item)
+        return numbers.boolean(found), found
+
+    return fold(trace, iterable, "the answer", False, step)
 
 
 def known(flag: Flag, use: str) -> bool:

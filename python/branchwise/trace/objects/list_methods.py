@@ -28,13 +28,10 @@ def set_item(trace: Tracer, sequence: list[object], key: object, value: object) 
         slots = mutation.writable(trace, sequence)
         if bounds != [None] * 3 and (Number in map(type, bounds) or is_ragged(slots) or is_ragged(items)):
             raise needs_value("this slice", "a write to a list")
-        plainly(
-            *(
-                (operator.delitem, slots, slice(*bounds))
-                if value is ABSENT
-                else (operator.setitem, slots, slice(*bounds), items)
-            )
-        )
+        if value is ABSENT:
+            plainly(operator.delitem, slots, slice(*bounds))
+        else:
+            plainly(operator.setitem, slots, slice(*bounds), items)
         mutation.replay_contents(trace, slots)
         return
     index = sequences.as_position(sequence, key)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import sys
 import types
-from collections.abc import Callable
 from typing import Any
 
 from branchwise.core import flags, structures
 from branchwise.core.context import plainly
 from branchwise.core.registry import handler_of
 from branchwise.core.structures import is_python_class
-from branchwise.core.symbolic import ABSENT, Mismatch, Symbolic, may_be_absent
+from branchwise.core.symbolic import ABSENT, Mismatch, Symbolic, Thunk, may_be_absent
 from branchwise.trace.flow import branches
 from branchwise.trace.state import purity
 from branchwise.trace.state.array_likes import Foreign
@@ -103,7 +102,7 @@ def bind(trace: Tracer, found: Any, instance: object, owner: type) -> object:
     return plainly(getter, found, instance, owner)
 
 
-def or_else(trace: Tracer, value: object, fallback: Callable[[], object]) -> object:
+def or_else(trace: Tracer, value: object, fallback: Thunk) -> object:
     if value is ABSENT:
         return fallback()
     if may_be_absent(value) or type(value) is Mismatch:

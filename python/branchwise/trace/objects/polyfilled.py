@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable
 
 from branchwise.base.errors import TraceError
 from branchwise.core import operands, sites
 from branchwise.core.context import refuse
 from branchwise.core.hints import Retry
+from branchwise.core.symbolic import Thunk
 from branchwise.polyfills import StandIn, containers
 from branchwise.trace.state.tracer import Tracer
 
@@ -47,7 +47,7 @@ def members_of(trace: Tracer, value: object, *, in_order: bool = True) -> object
     return members_of(trace, trace.get_attribute(value, "members"))
 
 
-def resize_check(trace: Tracer, iterable: object) -> Callable[[], object] | None:
+def resize_check(trace: Tracer, iterable: object) -> Thunk | None:
     """Return a function that raises what a step of an iteration that starts now would, if there is such."""
     if isinstance(iterable, (set, collections.deque)):
         container = trace.outside.contents(iterable)

@@ -159,13 +159,13 @@ def get_item(trace: Tracer, sequence: object, key: object) -> Any:
     if all(scalar and scalars[0] and scalar_schemas.are_alike(scalar, scalars[0]) for scalar in scalars):
         if any(scalar and scalar.originals for scalar in scalars):
             return leaves.item_at(trace, as_run(trace, slots), numbers.value_of(trace, index))
-        return _look_up_scalar(trace, slots, scalars[0], index)
+        return _look_up_scalar(slots, scalars[0], index)
     if trace.speculating and type(index) is Number:
         raise needs_value("this index", f"a {kind} of objects")
     return _pick(trace, slots, index + size * (index < 0))
 
 
-def _look_up_scalar(trace: Tracer, slots: Sequence[object], schema: Any, index: Integer) -> Any:
+def _look_up_scalar(slots: Sequence[object], schema: Any, index: Integer) -> Any:
     table = numpy_api.as_tensor(list(slots), schema.dtype)
     found = table[index]
     return numbers.number(found.value) if schema.is_weak else found

@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable
 
 from branchwise.base.errors import TraceError
 from branchwise.core import sites, structures
 from branchwise.core.context import refuse
-from branchwise.core.symbolic import Symbolic
+from branchwise.core.symbolic import Symbolic, Thunk
 from branchwise.trace.flow import landing, loops, raising
 from branchwise.trace.state import purity
 from branchwise.trace.state.tracer import Tracer
@@ -48,7 +47,7 @@ def first_impure(trace: Tracer, instance: object, names: tuple[str, ...]) -> str
     return None
 
 
-def is_pure(trace: Tracer, action: Callable[[], object]) -> bool:
+def is_pure(trace: Tracer, action: Thunk) -> bool:
     """Trace an action and undo it. Return whether it has a fixed answer, and no effect but to cache that."""
     verdict, effects_before = True, trace.builder.effect_count
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+from types import NoneType
 from typing import NamedTuple
-
-NoneType = type(None)
 
 
 class Traits(NamedTuple):

@@ -9,7 +9,7 @@ from branchwise.base.errors import TraceError
 from branchwise.core import places, sites, structures
 from branchwise.core.context import refuse
 from branchwise.core.hints import Retry
-from branchwise.core.symbolic import ABSENT, alternatives
+from branchwise.core.symbolic import ABSENT, Thunk, alternatives
 from branchwise.trace.state import tracer
 from branchwise.trace.state.call_state import Objects
 from branchwise.trace.state.outside import NOTHING, WHOLE, item_location
@@ -105,13 +105,7 @@ def note_rewritten(trace: Tracer, location: Hashable, value: object) -> None:
 
 
 def set_outside(
-    trace: Tracer,
-    kind: str,
-    holder: object,
-    key: object,
-    value: object,
-    name: str,
-    read: Callable[[], object],
+    trace: Tracer, kind: str, holder: object, key: object, value: object, name: str, read: Thunk
 ) -> None:
     """Let later reads of an outside attribute, global or cell see a write. The caller replays it."""
     outside, location = trace.outside, (id(holder), key)

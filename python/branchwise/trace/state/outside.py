@@ -101,9 +101,8 @@ class Outside:
 
     def guard_items(self, value: object) -> None:
         """Guard what a library's object holds, if it is from outside and of a kind that can change."""
-        if type(value).__module__ == "weakref" and sites.is_standard_library(
-            self.trace.site.code.co_filename
-        ):
+        filename = self.trace.site.code.co_filename
+        if type(value).__module__ == "weakref" and sites.is_standard_library(filename):
             return  # A cache, such as that of `singledispatch`.
         if _has_hidden_items(value) and self.is_outside(value) and id(value) not in self.trace.dict_views:
             self.guard_by_repeating(functools.partial(_items_of, value), self.name_of(value))
@@ -399,9 +398,8 @@ class Outside:
     def _make_shadow(self, container: Any) -> None:
         self.require_known(id(container))
         name = self.name_of(container)
-        shadow = (structures.stored_items if structures.hides_items(type(container)) else copy.copy)(
-            container
-        )
+        is_hidden = structures.hides_items(type(container))
+        shadow = structures.stored_items(container) if is_hidden else copy.copy(container)
         if isinstance(container, (list, dict)):
             keys = tuple(shadow) if isinstance(container, dict) else range(len(shadow))
             store: Any = dict if isinstance(container, dict) else list
