@@ -14,7 +14,6 @@ from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arrays import creation, indexing, shapes
 from branchwise.numpy_api.common.convert import (
-    as_axis,
     as_dtype,
     as_operand,
     as_tensor,
@@ -154,10 +153,7 @@ def round_(a: ArrayLike, decimals: IntLike = 0) -> Tensor:
 @implements(np.take, method="take")
 def take(a: ArrayLike, indices: ArrayLike, axis: Axis = None, mode: str = "raise") -> Tensor:
     """Return `np.take(a, indices, axis)`."""
-    a = as_tensor(a)
-    if axis is None or not a.ndim:
-        a = shapes.flattened(a)
-    axis = 0 if axis is None else as_axis(axis, a.ndim)
+    a, axis = shapes.along_one_axis(a, axis)
     indices = lift(indices)
     if isinstance(indices, Tensor) and indices.is_array:
         check_casting(indices.dtype, INT64, "same_kind")

@@ -240,28 +240,19 @@ def full_like(
     return _filled(sizes, fill_value, dtype, a.layout)
 
 
-@implements(np.zeros_like, np.empty_like, creates=True)
-def zeros_like(
+def _constant_like(
+    value: int,
     a: ArrayLike,
     dtype: DTypeLike = None,
     order: Order = "K",
     subok: bool = True,
     shape: ShapeLike | None = None,
 ) -> Tensor:
-    """Return `np.zeros_like(a)`."""
-    return full_like(a, 0, dtype, order, subok, shape)
+    return full_like(a, value, dtype, order, subok, shape)
 
 
-@implements(np.ones_like, creates=True)
-def ones_like(
-    a: ArrayLike,
-    dtype: DTypeLike = None,
-    order: Order = "K",
-    subok: bool = True,
-    shape: ShapeLike | None = None,
-) -> Tensor:
-    """Return `np.ones_like(a)`."""
-    return full_like(a, 1, dtype, order, subok, shape)
+implements(np.zeros_like, np.empty_like, creates=True)(functools.partial(_constant_like, 0))
+implements(np.ones_like, creates=True)(functools.partial(_constant_like, 1))
 
 
 @implements(np.eye, creates=True)

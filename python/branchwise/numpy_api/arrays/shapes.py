@@ -26,7 +26,7 @@ from branchwise.numpy_api.common.convert import (
     unsupported,
 )
 from branchwise.numpy_api.common.elementwise import op
-from branchwise.numpy_api.common.parameters import ArrayLike, Axes, IntLike, Order, ShapeLike, Size
+from branchwise.numpy_api.common.parameters import ArrayLike, Axes, Axis, IntLike, Order, ShapeLike, Size
 from branchwise.numpy_api.common.registry import array_method, array_property, implements
 
 # The items of the `index` op.
@@ -115,6 +115,14 @@ def flattened(a: Tensor) -> Tensor:
     if a.ndim == 1:
         return a
     return Tensor.array(current().emit("reshape", (a.value, *size_values((a.size,)))))
+
+
+def along_one_axis(a: ArrayLike, axis: Axis) -> tuple[Tensor, int]:
+    """Return an array of rank one or more, and an axis of it. `None` means all elements in a row."""
+    a = as_tensor(a)
+    if axis is None or not a.ndim:
+        a = flattened(a)
+    return a, 0 if axis is None else as_axis(axis, a.ndim)
 
 
 @array_method("flatten")

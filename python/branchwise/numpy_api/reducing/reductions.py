@@ -111,45 +111,30 @@ def _padded_if_empty(value: Value, axes: tuple[int, ...], padding: Value) -> Val
     return value
 
 
+def _extreme(
+    ufunc: np.ufunc,
+    a: ArrayLike,
+    axis: Axes = None,
+    keepdims: bool = False,
+    initial: ArrayLike | Unset = UNSET,
+    where: ArrayLike = True,
+) -> Tensor:
+    return reduce(ufunc, a, axis, None, keepdims, initial, where)
+
+
+def _logical(
+    ufunc: np.ufunc, a: ArrayLike, axis: Axes = None, keepdims: bool = False, *, where: ArrayLike = True
+) -> Tensor:
+    return reduce(ufunc, a, axis, None, keepdims, where=where)
+
+
 sum_ = functools.partial(reduce, np.add)
 implements(np.sum, method="sum")(sum_)
 implements(np.prod, method="prod")(functools.partial(reduce, np.multiply))
-
-
-@implements(np.max, np.amax, method="max")
-def max_(
-    a: ArrayLike,
-    axis: Axes = None,
-    keepdims: bool = False,
-    initial: ArrayLike | Unset = UNSET,
-    where: ArrayLike = True,
-) -> Tensor:
-    """Return `np.max(a, ...)`."""
-    return reduce(np.maximum, a, axis, None, keepdims, initial, where)
-
-
-@implements(np.min, np.amin, method="min")
-def min_(
-    a: ArrayLike,
-    axis: Axes = None,
-    keepdims: bool = False,
-    initial: ArrayLike | Unset = UNSET,
-    where: ArrayLike = True,
-) -> Tensor:
-    """Return `np.min(a, ...)`."""
-    return reduce(np.minimum, a, axis, None, keepdims, initial, where)
-
-
-@implements(np.any, method="any")
-def any_(a: ArrayLike, axis: Axes = None, keepdims: bool = False, *, where: ArrayLike = True) -> Tensor:
-    """Return `np.any(a, ...)`."""
-    return reduce(np.logical_or, a, axis, None, keepdims, where=where)
-
-
-@implements(np.all, method="all")
-def all_(a: ArrayLike, axis: Axes = None, keepdims: bool = False, *, where: ArrayLike = True) -> Tensor:
-    """Return `np.all(a, ...)`."""
-    return reduce(np.logical_and, a, axis, None, keepdims, where=where)
+implements(np.max, np.amax, method="max")(functools.partial(_extreme, np.maximum))
+implements(np.min, np.amin, method="min")(functools.partial(_extreme, np.minimum))
+implements(np.any, method="any")(functools.partial(_logical, np.logical_or))
+implements(np.all, method="all")(functools.partial(_logical, np.logical_and))
 
 
 @implements(np.count_nonzero)
@@ -254,17 +239,9 @@ def root_of_variance(variance: Tensor) -> Tensor:
     return Tensor.of(root)
 
 
-def _along_one_axis(a: ArrayLike, axis: Axis) -> tuple[Tensor, int]:
-    """Return an array of rank one or more, and an axis of it. `None` means all elements in a row."""
-    a = as_tensor(a)
-    if axis is None or not a.ndim:
-        a = shapes.flattened(a)
-    return a, 0 if axis is None else as_axis(axis, a.ndim)
-
-
 def _arg_extreme(name: str, a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     a = as_tensor(a)
-    source, along = _along_one_axis(a, axis)
+    source, along = shapes.along_one_axis(a, axis)
     result = Tensor.of(current().emit(name, (source.value,), (along,)))
     if keepdims and a.ndim:
         return shapes.with_new_axes(result, range(a.ndim) if axis is None else (along,))
@@ -277,7 +254,7 @@ implements(np.argmin, method="argmin")(functools.partial(_arg_extreme, "argmin")
 
 def accumulate(ufunc: np.ufunc, a: ArrayLike, axis: Axis = None, dtype: DTypeLike = None) -> Tensor:
     """Return the running results of a ufunc of `FOLDS`."""
-    a, axis = _along_one_axis(a, axis)
+    a, axis = shapes.along_one_axis(a, axis)
     value = _folded_input(ufunc, a, dtype)
     return Tensor.array(current().emit("accumulate", (value,), (axis, FOLDS[ufunc][1])))
 
