@@ -8,18 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from branchwise.base.dtypes import DTYPES
-from branchwise.onnx_export.basics import (
-    INT64_MAX,
-    INT64_MIN,
-    any_of,
-    is_finite,
-    is_infinite,
-    is_nan,
-    require_all,
-    shape_of,
-    where,
-    widened,
-)
+from branchwise.onnx_export import basics
+from branchwise.onnx_export.basics import INT64_MAX, INT64_MIN, is_finite, is_infinite, is_nan, where
 from branchwise.onnx_export.table import CONVERTERS, converts
 from branchwise.onnx_export.writer import BOOL, INT64, Term
 
@@ -46,7 +36,7 @@ def chain(a: Term, b: Term) -> Term:
 
 
 def _comparison(compare: Callable[[Term, Term], Term]) -> Callable[[Term, Term], Term]:
-    return lambda a, b: compare(widened(a), widened(b)) if a.dtype == BOOL else compare(a, b)
+    return lambda a, b: compare(basics.widened(a), basics.widened(b)) if a.dtype == BOOL else compare(a, b)
 
 
 less = _comparison(operator.lt)
@@ -122,13 +112,13 @@ def power(a: Term, b: Term) -> Term:
     if a.is_float:
         return a.apply("Pow", b)
     # ONNX's integer power goes through floats, so square and multiply.
-    ones = a.like(1).apply("Expand", shape_of(a + b))
-    require_all(b * ones >= 0)
+    ones = a.like(1).apply("Expand", basics.shape_of(a + b))
+    basics.require_all(b * ones >= 0)
 
     def step(_: Term, result: Term, base: Term, exponent: Term) -> list[Term]:
         is_odd = (exponent & exponent.like(1)) > 0
         half = exponent / 2
-        return [any_of(half > 0), where(is_odd, result * base, result), base * base, half]
+        return [basics.any_of(half > 0), where(is_odd, result * base, result), base * base, half]
 
     return a.writer.loop(a.writer.constant(True), [ones, a * ones, b * ones], step)[0]
 

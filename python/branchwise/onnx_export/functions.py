@@ -16,11 +16,11 @@ _LOG_2 = math.log(2)
 _HUGE = 1e9  # From here on, one is nothing beside the square.
 
 
-def _native(op: str) -> Callable[[Term], Term]:
+def _onnx_op(op: str) -> Callable[[Term], Term]:
     return lambda x: x.apply(op)
 
 
-exp, log, sqrt, sin, cos, tanh = map(_native, ("Exp", "Log", "Sqrt", "Sin", "Cos", "Tanh"))
+exp, log, sqrt, sin, cos, tanh = map(_onnx_op, ("Exp", "Log", "Sqrt", "Sin", "Cos", "Tanh"))
 
 
 def _logarithm(x: Term, base: int) -> Term:

@@ -5,24 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 
-from branchwise.onnx_export.basics import (
-    INT64_MAX,
-    any_of,
-    clip,
-    expanded,
-    iota,
-    is_finite,
-    reshaped,
-    size_of,
-    sizes_of,
-    sliced,
-    squeezed,
-    stretched,
-    transposed,
-    unsqueezed,
-    where,
-    zeros,
-)
+from branchwise.onnx_export import basics
+from branchwise.onnx_export.basics import where
 from branchwise.onnx_export.table import CONVERTERS, converts
 from branchwise.onnx_export.writer import Term
 
@@ -44,21 +28,21 @@ def broadcast(x: Term, *sizes: Term) -> Term:
     for size in sizes:
         x.writer.require(size >= 0)
     shape = x.writer.vector(sizes)
-    return stretched(x, shape) if x.rank else x.apply("Expand", shape)
+    return basics.stretched(x, shape) if x.rank else x.apply("Expand", shape)
 
 
 @converts("diagonal")
 def diagonal(x: Term) -> Term:
-    *batch, rows, columns = sizes_of(x)
-    positions = iota(where(rows < columns, rows, columns)) * (columns + 1)
-    return reshaped(x, [*batch, rows * columns]).apply("Gather", positions, axis=x.rank - 2)
+    *batch, rows, columns = basics.sizes_of(x)
+    positions = basics.iota(where(rows < columns, rows, columns)) * (columns + 1)
+    return basics.reshaped(x, [*batch, rows * columns]).apply("Gather", positions, axis=x.rank - 2)
 
 
 @converts("concatenate")
 def concatenate(first: Term, *others: Term, attrs: list[int]) -> Term:
     for other in others:  # onnxruntime does not compare the sizes of empty parts.
         for axis in set(range(first.rank)) - set(attrs):
-            first.writer.require(size_of(other, axis).equals(size_of(first, axis)))
+            first.writer.require(basics.size_of(other, axis).equals(basics.size_of(first, axis)))
     return first.apply("Concat", *others, axis=attrs[0])
 
 
@@ -76,11 +60,11 @@ def slice_positions(size: Term, start: Term | None, stop: Term | None, step: Ter
     high = size + low
 
     def resolved(bound: Term) -> Term:
-        return clip(where(bound < 0, bound + size, bound), low, high)
+        return basics.clip(where(bound < 0, bound + size, bound), low, high)
 
     first = resolved(start) if start else where(is_backwards, high, low)
     last = resolved(stop) if stop else where(is_backwards, low, high)
-    stride = where(step.equals(0), 1, clip(step, -size - 1, size + 1))
+    stride = where(step.equals(0), 1, basics.clip(step, -size - 1, size + 1))
     # Without `abs`, onnxruntime turns a `Gather` of this into a `Slice`, which misreads a bound of -1.
     return abs(first.apply("Range", last, stride))
 
@@ -91,11 +75,11 @@ def require_index(index: Term, size: Term) -> None:
 
 @converts("index")
 def index(x: Term, *operands: Term, attrs: Sequence[int] = ()) -> Term:
-    remaining, sizes = iter(operands), map(functools.partial(size_of, x), range(x.rank))
+    remaining, sizes = iter(operands), map(functools.partial(basics.size_of, x), range(x.rank))
     axis = 0
     for item in attrs:
         if item == _NEW_AXIS:
-            x = unsqueezed(x, [axis])
+            x = basics.unsqueezed(x, [axis])
         elif item == _INTEGER:
             position = next(remaining)
             require_index(position, next(sizes))
@@ -111,7 +95,7 @@ def _slice(x: Term, axis: int, size: Term, start: Term | None, stop: Term | None
     if not (start or stop or step):
         return x
     if step is None or (step.known is not None and 0 < step.known < 2**31):
-        return sliced(x, axis, start or 0, stop or INT64_MAX, step or 1)
+        return basics.sliced(x, axis, start or 0, stop or basics.INT64_MAX, step or 1)
     return x.apply("Gather", slice_positions(size, start, stop, step), axis=axis)
 
 
@@ -121,11 +105,13 @@ def fit(x: Term, *sizes: Term) -> Term:
     shape = writer.vector(sizes)
     wanted = [*[writer.integer(1)] * extra, *sizes[max(-extra, 0) :]]
     fits, summed = writer.constant(True), x
-    for axis, (size, target) in enumerate(zip(sizes_of(x), wanted, strict=True)):
+    for axis, (size, target) in enumerate(zip(basics.sizes_of(x), wanted, strict=True)):
         fits = fits & (size.equals(target) | size.equals(1) | target.equals(1))
         summed = _summed_if(target.equals(1), summed, axis)
     return writer.choose(
-        fits, lambda: expanded(squeezed(summed, range(extra)), shape), lambda: zeros(shape, x.dtype)
+        fits,
+        lambda: basics.expanded(basics.squeezed(summed, range(extra)), shape),
+        lambda: basics.zeros(shape, x.dtype),
     )
 
 
@@ -135,12 +121,12 @@ def _summed_if(test: Term, x: Term, axis: int) -> Term:
 
 @converts("mute")
 def mute(x: Term, gradient: Term) -> Term:
-    return where(any_of(~gradient.equals(0)) | ~any_of(~is_finite(x)), x, 0)
+    return where(basics.any_of(~gradient.equals(0)) | ~basics.any_of(~basics.is_finite(x)), x, 0)
 
 
 CONVERTERS.update(
-    dim=lambda x, attrs: size_of(x, attrs[0]),
-    reshape=lambda x, *sizes: reshaped(x, sizes),
-    transpose=lambda x, attrs=(): transposed(x, attrs),
-    iota=iota,
+    dim=lambda x, attrs: basics.size_of(x, attrs[0]),
+    reshape=lambda x, *sizes: basics.reshaped(x, sizes),
+    transpose=lambda x, attrs=(): basics.transposed(x, attrs),
+    iota=basics.iota,
 )

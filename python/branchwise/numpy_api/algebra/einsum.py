@@ -14,18 +14,8 @@ from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.algebra.products import contract
 from branchwise.numpy_api.arrays.diagonals import diagonal
-from branchwise.numpy_api.common.composing import permuted
-from branchwise.numpy_api.common.convert import (
-    as_array,
-    ask_numpy,
-    cast,
-    copied,
-    same_size,
-    unsupported,
-)
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, DTypeLike, Size
-from branchwise.numpy_api.common.registry import implements
 
 _ASSUMED_SIZE = 64  # For choosing an order, where a size is known only at run time.
 
@@ -37,16 +27,16 @@ class _Term(NamedTuple):
     labels: str
 
     def ordered(self, labels: Sequence[str]) -> Tensor:
-        return permuted(self.array, [self.labels.index(label) for label in labels])
+        return composing.permuted(self.array, [self.labels.index(label) for label in labels])
 
 
 @implements(np.einsum, views=True)
 def _einsum(*operands: ArrayLike | str, optimize: bool | str = False, dtype: DTypeLike = None) -> Tensor:
     if not operands or not isinstance(operands[0], str):
         raise unsupported("`numpy.einsum` without a string of subscripts", 'Write them as in "ij,jk->ik".')
-    subscripts, arrays = operands[0].replace(" ", ""), [as_array(x) for x in operands[1:]]
+    subscripts, arrays = operands[0].replace(" ", ""), [convert.as_array(x) for x in operands[1:]]
     stand_ins = [np.zeros((1,) * x.ndim, x.dtype) for x in arrays]  # On these, NumPy checks the call.
-    model = ask_numpy(np.einsum, operands[0], *stand_ins, dtype=dtype, optimize=optimize)
+    model = convert.ask_numpy(np.einsum, operands[0], *stand_ins, dtype=dtype, optimize=optimize)
     terms, output = _parsed(subscripts, arrays)
     terms = [_without_repeats(term) for term in terms]
     if len(terms) == 1 and len(terms[0].labels) == len(output):
@@ -66,7 +56,7 @@ def _einsum(*operands: ArrayLike | str, optimize: bool | str = False, dtype: DTy
         needed = output + "".join(term.labels for term in rest)
         terms = [*rest, _product(terms[first], terms[second], needed)]
     result = _summed(terms[0], output).ordered(output)
-    return copied(result) if output else result[()]
+    return convert.copied(result) if output else result[()]
 
 
 def _parsed(subscripts: str, arrays: Sequence[Tensor]) -> tuple[list[_Term], str]:
@@ -89,7 +79,7 @@ def _without_repeats(term: _Term) -> _Term:
             first, second = labels.index(label), labels.rindex(label)
             sizes = (array.shape[first], array.shape[second])
             message = "dimensions in operand for collapsing index '{}' don't match ({} != {})"
-            check(same_size(*sizes), ValueError, message, label, *sizes)
+            check(convert.same_size(*sizes), ValueError, message, label, *sizes)
             array = diagonal(array, 0, first, second)
             labels = labels[:first] + labels[first + 1 : second] + labels[second + 1 :] + label
     return _Term(array, labels)
@@ -108,7 +98,7 @@ def _label_sizes(terms: Sequence[_Term]) -> dict[str, Size]:
     for array, labels in terms:
         for label, size in zip(labels, array.shape, strict=True):
             known = sizes.setdefault(label, size)
-            if same_size(known, size) is True:
+            if convert.same_size(known, size) is True:
                 continue
             message = "operands could not be broadcast together: one subscript has the sizes {} and {}"
             check((known == size) | (known == 1) | (size == 1), ValueError, message, known, size)
@@ -121,7 +111,7 @@ def _label_sizes(terms: Sequence[_Term]) -> dict[str, Size]:
 
 def _stretched(array: Tensor, labels: str, sizes: dict[str, Size]) -> Tensor:
     shape = tuple(sizes[label] for label in labels)
-    fits = all(same_size(*pair) is True for pair in zip(array.shape, shape, strict=True))
+    fits = all(convert.same_size(*pair) is True for pair in zip(array.shape, shape, strict=True))
     return array if fits else tnp.broadcast_to(array, shape)
 
 

@@ -12,27 +12,8 @@ from branchwise.core.operands import check, lift
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic.matmul import matmul
 from branchwise.numpy_api.arrays.diagonals import diagonal, trace
-from branchwise.numpy_api.common.composing import (
-    larger,
-    pick,
-    positions,
-    refuse_if_empty,
-    run_op,
-    run_op_several,
-)
-from branchwise.numpy_api.common.convert import (
-    as_array,
-    as_index,
-    as_tensor,
-    cast,
-    copied,
-    fixed_index,
-    same_size,
-    unsupported,
-)
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, DTypeLike, IntLike, Size
-from branchwise.numpy_api.common.registry import implements
 from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
 
 _FLOAT32 = np.dtype(np.float32)
@@ -48,7 +29,7 @@ def _matrices(a: ArrayLike) -> Tensor:
 
 def _square_matrices(a: ArrayLike) -> Tensor:
     x = _matrices(a)
-    check(same_size(*x.shape[-2:]), LinAlgError, "Last 2 dimensions of the array must be square")
+    check(convert.same_size(*x.shape[-2:]), LinAlgError, "Last 2 dimensions of the array must be square")
     return x
 
 
@@ -57,11 +38,12 @@ def _result_dtype(*arrays: Tensor) -> DType:
 
 
 def _factored(op: str, x: Tensor, *attrs: int) -> list[Tensor]:
-    return [cast(part, _result_dtype(x)) for part in run_op_several(op, cast(x, FLOAT64), attrs=attrs)]
+    parts = composing.run_op_several(op, cast(x, FLOAT64), attrs=attrs)
+    return [cast(part, _result_dtype(x)) for part in parts]
 
 
 def _identities(x: Tensor) -> Tensor:
-    steps = positions(x.shape[-1])
+    steps = composing.positions(x.shape[-1])
     return tnp.broadcast_to(cast(steps[:, None] == steps, x.dtype), x.shape)
 
 
@@ -72,11 +54,12 @@ def _solve(a: ArrayLike, b: ArrayLike) -> Tensor:
         raise ValueError("solve: Input operand 1 does not have enough dimensions (has 0, requires 2)")
     columns = b[:, None] if b.ndim == 1 else b
     message = "solve: Input operand 1 has a mismatch in its core dimension 0 (size {} is different from {})"
-    check(same_size(columns.shape[-2], a.shape[-1]), ValueError, message, columns.shape[-2], a.shape[-1])
+    sizes = columns.shape[-2], a.shape[-1]
+    check(convert.same_size(*sizes), ValueError, message, *sizes)
     if a.dims[:-2] != columns.dims[:-2]:
         batch = (a[..., :0, :0] == columns[..., :0, :0]).shape[:-2]
         a, columns = (tnp.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, columns))
-    solution = cast(run_op("solve", cast(a, FLOAT64), cast(columns, FLOAT64)), _result_dtype(a, b))
+    solution = cast(composing.run_op("solve", cast(a, FLOAT64), cast(columns, FLOAT64)), _result_dtype(a, b))
     return solution[..., 0] if b.ndim == 1 else solution
 
 
@@ -152,15 +135,15 @@ def _lstsq(a: ArrayLike, b: ArrayLike, rcond: ArrayLike | None = None) -> tuple[
         if x.ndim != 2:
             raise LinAlgError(f"{x.ndim}-dimensional array given. Array must be two-dimensional")
     rows, columns = a.shape
-    check(same_size(rows, targets.shape[0]), LinAlgError, "Incompatible dimensions")
+    check(convert.same_size(rows, targets.shape[0]), LinAlgError, "Incompatible dimensions")
     if rcond is None:
-        rcond = float(np.finfo(FLOAT64).eps) * larger(rows, columns)
+        rcond = float(np.finfo(FLOAT64).eps) * composing.larger(rows, columns)
     dtype = _result_dtype(a, b)
     a, targets = cast(a, FLOAT64), cast(targets, FLOAT64)
-    solution, rank, values = run_op_several("lstsq", a, targets, as_tensor(rcond, FLOAT64))
+    solution, rank, values = composing.run_op_several("lstsq", a, targets, as_tensor(rcond, FLOAT64))
     has_residuals = rows > columns
     if has_residuals is not False:
-        has_residuals = has_residuals & (as_index(rank) == columns)
+        has_residuals = has_residuals & (convert.as_index(rank) == columns)
     residuals = tnp.square(a @ solution - targets).sum(axis=0)[: has_residuals * targets.shape[1]]
     solution = solution[:, 0] if b.ndim == 1 else solution
     return cast(solution, dtype), cast(residuals, dtype), rank, cast(values, dtype)
@@ -177,10 +160,10 @@ def _pinv(a: ArrayLike, rcond: ArrayLike | None = None) -> Tensor:
     if 0 in x.dims[-2:]:
         return x.mT
     if x.dtype.kind != "f":
-        refuse_if_empty(x.shape[-2] * x.shape[-1], "the integer matrix of `np.linalg.pinv`")
+        composing.refuse_if_empty(x.shape[-2] * x.shape[-1], "the integer matrix of `np.linalg.pinv`")
     u, values, vh = _factored("svd", x, False)
     keep = _significant(values, 1e-15 if rcond is None else rcond)
-    inverses = pick(keep, 1 / pick(keep, values, 1), 0)
+    inverses = composing.pick(keep, 1 / composing.pick(keep, values, 1), 0)
     result = vh.mT @ (inverses[..., None] * u.mT)
     if not is_differentiated(x):
         return result
@@ -188,7 +171,7 @@ def _pinv(a: ArrayLike, rcond: ArrayLike | None = None) -> Tensor:
     # Cutting off values that are not zero is another function, whose derivatives differ.
     if rcond is not None:
         is_cut = ~keep if current().derivative_order > 1 else ~keep & _significant(values, _NEGLIGIBLE)
-        smooth = pick(is_cut.any(axis=-1)[..., None, None], result, smooth)
+        smooth = composing.pick(is_cut.any(axis=-1)[..., None, None], result, smooth)
     return with_derivatives_of(result, smooth)
 
 
@@ -198,13 +181,13 @@ def _pinv_at_fixed_rank(x: Tensor, keep: Tensor) -> Tensor:
     With the vectors held still, a nearby matrix of the same rank is `left @ core @ right.mT`, where the outer
     factors have nearly orthonormal columns. The identity fills in for the values that are dropped.
     """
-    still = run_op("stop_gradient", x)
+    still = composing.run_op("stop_gradient", x)
     change = x - still
     u, values, vh = _factored("svd", still, False)
     u, v = u * keep[..., None, :], vh.mT * keep[..., None, :]
     inner = u.mT @ change @ v
     identity = _identities(inner)
-    inverse_core = _inv(identity * pick(keep, values, 1)[..., None] + inner)
+    inverse_core = _inv(identity * composing.pick(keep, values, 1)[..., None] + inner)
     left = u + (change @ v - u @ inner) @ inverse_core
     right = v + (change.mT @ u - v @ inner.mT) @ inverse_core.mT
     padding = identity * ~keep[..., None]
@@ -216,20 +199,20 @@ def _pinv_at_fixed_rank(x: Tensor, keep: Tensor) -> Tensor:
 def _matrix_rank(A: ArrayLike, tol: ArrayLike | None = None) -> Tensor | Size:  # noqa: N803
     x = as_tensor(A)
     if x.ndim < 2:
-        return as_index(cast(x.any(), INT64))
+        return convert.as_index(cast(x.any(), INT64))
     values = singular_values(x)
     if tol is not None:
         return (values > as_tensor(tol)[..., None]).sum(axis=-1)
     return _significant(
-        values, as_tensor(larger(*x.shape[-2:]), values.dtype) * np.finfo(values.dtype).eps
+        values, as_tensor(composing.larger(*x.shape[-2:]), values.dtype) * np.finfo(values.dtype).eps
     ).sum(axis=-1)
 
 
 @implements(np.linalg.matrix_power, views=True)
 def _matrix_power(a: ArrayLike, n: IntLike) -> Tensor:
-    base, exponent = _square_matrices(a), fixed_index(n)
+    base, exponent = _square_matrices(a), convert.fixed_index(n)
     if not exponent:
-        return copied(_identities(base))
+        return convert.copied(_identities(base))
     if exponent < 0:
         base = _inv(base)
     result = base
@@ -242,7 +225,7 @@ def _matrix_power(a: ArrayLike, n: IntLike) -> Tensor:
 
 @implements(np.linalg.multi_dot)
 def _multi_dot(arrays: ArrayLike) -> Tensor:
-    factors = [as_array(x) for x in lift(arrays)]
+    factors = [convert.as_array(x) for x in lift(arrays)]
     if len(factors) < 2:
         raise ValueError("Expecting at least two arrays.")
     ranks = [x.ndim for x in factors]

@@ -7,11 +7,8 @@ import numpy as np
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.algebra.linalg import singular_values
-from branchwise.numpy_api.common.composing import inexact, moved_last, pick, run_op, with_kept_axes
-from branchwise.numpy_api.common.convert import as_axes, as_axis, as_operand, as_tensor, cast
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp
 from branchwise.numpy_api.common.parameters import ArrayLike, Axes, Operand
-from branchwise.numpy_api.common.registry import implements
 from branchwise.numpy_api.common.surrogates import as_length, is_differentiated, with_derivatives_of
 
 # Before NumPy 2.3, the largest magnitude among no items was an error.
@@ -22,11 +19,11 @@ _LARGEST_OF_NONE = {"initial": 0} if np.lib.NumpyVersion(np.__version__) >= "2.3
 def _norm(
     x: ArrayLike, ord: Operand | str | None = None, axis: Axes = None, keepdims: bool = False
 ) -> Tensor:
-    x = inexact(x)
+    x = composing.inexact(x)
     if axis is None:
         axes = tuple(range(x.ndim))
     else:
-        axes = tuple(as_axis(item, x.ndim) for item in (axis if isinstance(axis, tuple) else (axis,)))
+        axes = tuple(convert.as_axis(item, x.ndim) for item in (axis if isinstance(axis, tuple) else (axis,)))
     if len(axes) == 1 or (axis is None and ord is None):
         result = _of_vectors(x, ord, axes)
     elif len(axes) != 2:
@@ -34,18 +31,18 @@ def _norm(
     elif axes[0] == axes[1]:
         raise ValueError("Duplicate axes given.")
     else:
-        result = _of_matrices(moved_last(x, *axes), ord)
-    return with_kept_axes(result, axes) if keepdims and x.ndim else result
+        result = _of_matrices(composing.moved_last(x, *axes), ord)
+    return composing.with_kept_axes(result, axes) if keepdims and x.ndim else result
 
 
 @implements(np.linalg.vector_norm)
 def _vector_norm(
     x: ArrayLike, *, axis: Axes = None, keepdims: bool = False, ord: Operand | str = 2
 ) -> Tensor:
-    x = inexact(x)
-    axes = as_axes(axis, x.ndim)
+    x = composing.inexact(x)
+    axes = convert.as_axes(axis, x.ndim)
     result = _of_vectors(x, ord, axes)
-    return with_kept_axes(result, axes) if keepdims and x.ndim else result
+    return composing.with_kept_axes(result, axes) if keepdims and x.ndim else result
 
 
 @implements(np.linalg.matrix_norm)
@@ -59,13 +56,13 @@ def _cond(x: ArrayLike) -> Tensor:
     message = "cond is not defined on empty arrays"
     check(values.shape[-1] > 0, np.linalg.LinAlgError, message)
     ratio = values[..., 0] / values[..., -1]
-    return pick(tnp.isnan(ratio) & ~tnp.isnan(as_tensor(x)).any(axis=(-2, -1)), np.inf, ratio)
+    return composing.pick(tnp.isnan(ratio) & ~tnp.isnan(as_tensor(x)).any(axis=(-2, -1)), np.inf, ratio)
 
 
 def _of_vectors(x: Tensor, order: Operand | str | None, axes: tuple[int, ...]) -> Tensor:
     if isinstance(order, str):
         raise ValueError(f"Invalid norm order '{order}' for vectors")
-    order = 2 if order is None else as_operand(order)
+    order = 2 if order is None else convert.as_operand(order)
     if order == 2:
         length = tnp.sqrt((x * x).sum(axis=axes))
         return as_length(length, x, axes) if is_differentiated(x) else length
@@ -81,8 +78,9 @@ def _of_vectors(x: Tensor, order: Operand | str | None, axes: tuple[int, ...]) -
     result = _root_of_powers(x, power, axes)
     if not is_differentiated(x) or not x.ndim:
         return result
-    largest = abs(run_op("stop_gradient", x)).max(axis=axes, keepdims=True, initial=0)
-    unit = pick((largest > 0) & (largest < np.inf), largest, 1)  # In this unit the powers stay in range.
+    largest = abs(composing.run_op("stop_gradient", x)).max(axis=axes, keepdims=True, initial=0)
+    # In this unit the powers stay in range.
+    unit = composing.pick((largest > 0) & (largest < np.inf), largest, 1)
     return with_derivatives_of(result, _root_of_powers(x / unit, power, axes) * unit.sum(axis=axes))
 
 

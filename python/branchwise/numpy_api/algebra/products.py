@@ -8,21 +8,8 @@ import numpy as np
 
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.common.composing import flat, last_moved_to, moved_last, permuted, with_rank
-from branchwise.numpy_api.common.convert import (
-    as_array,
-    as_axis,
-    as_tensor,
-    ask_numpy,
-    cast,
-    fixed_index,
-    result_dtype,
-    same_size,
-    size_product,
-)
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp
 from branchwise.numpy_api.common.parameters import ArrayLike, Axis, IntLike, ShapeLike
-from branchwise.numpy_api.common.registry import implements
 
 
 def contract(a: Tensor, b: Tensor, a_axes: Sequence[int], b_axes: Sequence[int], batch: int = 0) -> Tensor:
@@ -34,9 +21,10 @@ def contract(a: Tensor, b: Tensor, a_axes: Sequence[int], b_axes: Sequence[int],
     b_free = [axis for axis in range(batch, b.ndim) if axis not in b_axes]
     leading = a.shape[:batch]
     rows, columns = [a.shape[axis] for axis in a_free], [b.shape[axis] for axis in b_free]
-    depth = size_product(a.shape[axis] for axis in a_axes)
-    left = permuted(a, [*range(batch), *a_free, *a_axes]).reshape((*leading, size_product(rows), depth))
-    right = permuted(b, [*range(batch), *b_axes, *b_free]).reshape((*leading, depth, size_product(columns)))
+    depth = convert.size_product(a.shape[axis] for axis in a_axes)
+    height, width = convert.size_product(rows), convert.size_product(columns)
+    left = composing.permuted(a, [*range(batch), *a_free, *a_axes]).reshape((*leading, height, depth))
+    right = composing.permuted(b, [*range(batch), *b_axes, *b_free]).reshape((*leading, depth, width))
     product = left @ right if a_axes else left * right
     return product.reshape((*leading, *rows, *columns))
 
@@ -45,7 +33,7 @@ def contract(a: Tensor, b: Tensor, a_axes: Sequence[int], b_axes: Sequence[int],
 def _tensordot(a: ArrayLike, b: ArrayLike, axes: IntLike | Sequence[ShapeLike] = 2) -> Tensor:
     a, b = as_tensor(a), as_tensor(b)
     if not isinstance(axes, (tuple, list)):
-        count = fixed_index(axes)
+        count = convert.fixed_index(axes)
         axes = (range(-count, 0), range(count))
     if len(axes) != 2:
         raise ValueError(f"`axes` must have 2 values, but has {len(axes)}")
@@ -53,12 +41,12 @@ def _tensordot(a: ArrayLike, b: ArrayLike, axes: IntLike | Sequence[ShapeLike] =
     if len(a_axes) != len(b_axes):
         raise ValueError("shape-mismatch for sum")
     for first, second in zip(a_axes, b_axes, strict=True):
-        check(same_size(a.shape[first], b.shape[second]), ValueError, "shape-mismatch for sum")
-    return as_array(contract(a, b, a_axes, b_axes))
+        check(convert.same_size(a.shape[first], b.shape[second]), ValueError, "shape-mismatch for sum")
+    return convert.as_array(contract(a, b, a_axes, b_axes))
 
 
 def _summed_axes(given: ShapeLike, rank: int) -> list[int]:
-    axes = [fixed_index(axis) for axis in (given if isinstance(given, (tuple, list, range)) else [given])]
+    axes = list(map(convert.fixed_index, given if isinstance(given, (tuple, list, range)) else [given]))
     if not all(-rank <= axis < rank for axis in axes):
         raise IndexError("tuple index out of range")
     axes = [axis % rank for axis in axes]
@@ -75,9 +63,9 @@ def _inner(a: ArrayLike, b: ArrayLike) -> Tensor:
 
 @implements(np.vdot)
 def _vdot(a: ArrayLike, b: ArrayLike) -> Tensor:
-    a, b = flat(a), flat(b)
+    a, b = composing.flat(a), composing.flat(b)
     message = "cannot reshape array of size {} into shape ({},)"
-    check(same_size(a.size, b.size), ValueError, message, b.size, a.size)
+    check(convert.same_size(a.size, b.size), ValueError, message, b.size, a.size)
     return a @ b
 
 
@@ -91,10 +79,10 @@ def _at_least(operand: ArrayLike, rank: int) -> Tensor:
 @implements(np.vecdot, np.linalg.vecdot)
 def _vecdot(x1: ArrayLike, x2: ArrayLike, *, axis: IntLike = -1) -> Tensor:
     a, b = _at_least(x1, 1), _at_least(x2, 1)
-    a, b = moved_last(a, as_axis(axis, a.ndim)), moved_last(b, as_axis(axis, b.ndim))
+    a, b = (composing.moved_last(x, convert.as_axis(axis, x.ndim)) for x in (a, b))
     message = "vecdot: Input operand 1 has a mismatch in its core dimension 0 (size {} is different from {})"
-    check(same_size(a.shape[-1], b.shape[-1]), ValueError, message, b.shape[-1], a.shape[-1])
-    return (a * b).sum(axis=-1, dtype=result_dtype(a, b))
+    check(convert.same_size(a.shape[-1], b.shape[-1]), ValueError, message, b.shape[-1], a.shape[-1])
+    return (a * b).sum(axis=-1, dtype=convert.result_dtype(a, b))
 
 
 def _matvec(x1: Tensor, x2: Tensor) -> Tensor:
@@ -112,13 +100,13 @@ if hasattr(np, "matvec"):  # New in NumPy 2.2.
 
 @implements(np.outer)
 def _outer(a: ArrayLike, b: ArrayLike) -> Tensor:
-    return flat(a)[:, None] * flat(b)
+    return composing.flat(a)[:, None] * composing.flat(b)
 
 
 @implements(np.linalg.outer)
 def _outer_of_vectors(x1: ArrayLike, x2: ArrayLike) -> Tensor:
     a, b = as_tensor(x1), as_tensor(x2)
-    ask_numpy(np.linalg.outer, np.zeros((1,) * a.ndim), np.zeros((1,) * b.ndim))
+    convert.ask_numpy(np.linalg.outer, np.zeros((1,) * a.ndim), np.zeros((1,) * b.ndim))
     return _outer(a, b)
 
 
@@ -128,7 +116,7 @@ def _kron(a: ArrayLike, b: ArrayLike) -> Tensor:
     if not a.ndim or not b.ndim:
         return a * b
     rank = max(a.ndim, b.ndim)
-    a, b = with_rank(a, rank), with_rank(b, rank)
+    a, b = composing.with_rank(a, rank), composing.with_rank(b, rank)
     blocks = a[(slice(None), None) * rank] * b[(None, slice(None)) * rank]
     return blocks.reshape(tuple(outer * inner for outer, inner in zip(a.shape, b.shape, strict=True)))
 
@@ -147,11 +135,12 @@ def _cross(
     a, b = as_tensor(a), as_tensor(b)
     if not a.ndim or not b.ndim:
         raise ValueError("At least one array has zero dimension")
-    dtype = result_dtype(a, b)
-    a = cast(moved_last(a, as_axis(axisa, a.ndim, "axisa")), dtype)
-    b = cast(moved_last(b, as_axis(axisb, b.ndim, "axisb")), dtype)
-    lengths = [fixed_index(x.shape[-1]) for x in (a, b)]
-    ask_numpy(np.cross, *(np.zeros(min(length, 4), dtype) for length in lengths))  # Checks the lengths.
+    dtype = convert.result_dtype(a, b)
+    a = cast(composing.moved_last(a, convert.as_axis(axisa, a.ndim, "axisa")), dtype)
+    b = cast(composing.moved_last(b, convert.as_axis(axisb, b.ndim, "axisb")), dtype)
+    lengths = [convert.fixed_index(x.shape[-1]) for x in (a, b)]
+    # NumPy checks the lengths.
+    convert.ask_numpy(np.cross, *(np.zeros(min(length, 4), dtype) for length in lengths))
 
     def component(i: int, j: int) -> Tensor:
         """Return `a[i] * b[j] - a[j] * b[i]`, without the terms that a plane vector lacks."""
@@ -162,9 +151,9 @@ def _cross(
         return a[..., i] * b[..., j] - a[..., j] * b[..., i]
 
     if lengths == [2, 2]:
-        return as_array(component(0, 1))
+        return convert.as_array(component(0, 1))
     result = tnp.stack([component(1, 2), component(2, 0), component(0, 1)], axis=-1)
-    return last_moved_to(result, as_axis(axisc, result.ndim, "axisc"))
+    return composing.last_moved_to(result, convert.as_axis(axisc, result.ndim, "axisc"))
 
 
 @implements(np.linalg.cross)
@@ -172,5 +161,5 @@ def _cross_in_space(x1: ArrayLike, x2: ArrayLike, *, axis: IntLike = -1) -> Tens
     a, b = as_tensor(x1), as_tensor(x2)
     for x in (a, b):
         message = "Both input arrays must be (arrays of) 3-dimensional vectors"
-        check(x.shape[as_axis(axis, x.ndim)] == 3, ValueError, message)
+        check(x.shape[convert.as_axis(axis, x.ndim)] == 3, ValueError, message)
     return _cross(a, b, axis=axis)

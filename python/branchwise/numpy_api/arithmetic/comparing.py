@@ -8,11 +8,8 @@ from branchwise.core.numbers import Boolean, number
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arrays.creation import array
-from branchwise.numpy_api.common.composing import inexact, pick, same_shape, smaller
-from branchwise.numpy_api.common.convert import as_operand, as_tensor, copied
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, composing, convert, implements, tnp
 from branchwise.numpy_api.common.parameters import ArrayLike
-from branchwise.numpy_api.common.registry import implements
 
 
 def _as_bool(test: Tensor) -> Boolean:
@@ -24,9 +21,9 @@ def _as_bool(test: Tensor) -> Boolean:
 def _isclose(
     a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
 ) -> Tensor:
-    x, y = as_operand(a), as_operand(b)
-    y = inexact(y) if isinstance(y, Tensor) else y * 1.0
-    allowed = as_operand(atol) + as_operand(rtol) * abs(y)
+    x, y = convert.as_operand(a), convert.as_operand(b)
+    y = composing.inexact(y) if isinstance(y, Tensor) else y * 1.0
+    allowed = convert.as_operand(atol) + convert.as_operand(rtol) * abs(y)
     is_near = ufuncs.apply(np.less_equal, abs(x - y), allowed) & tnp.isfinite(as_tensor(y))
     result = is_near | (x == y)
     return result | (tnp.isnan(as_tensor(x)) & tnp.isnan(as_tensor(y))) if equal_nan else result
@@ -45,11 +42,11 @@ def _array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Boole
         x, y = as_tensor(a1), as_tensor(a2)
     except ValueError:  # A ragged list equals nothing.
         return False
-    shapes_agree = same_shape(x.shape, y.shape)
+    shapes_agree = composing.same_shape(x.shape, y.shape)
     if shapes_agree is False:
         return False
     if shapes_agree is not True:  # Shapes that turn out to differ must not fail to broadcast.
-        overlap = tuple(slice(smaller(*sizes)) for sizes in zip(x.shape, y.shape, strict=True))
+        overlap = tuple(slice(composing.smaller(*sizes)) for sizes in zip(x.shape, y.shape, strict=True))
         x, y = x[overlap], y[overlap]
     equal = x == y
     if equal_nan:
@@ -79,14 +76,14 @@ def _nan_to_num(
     if x.dtype.kind != "f":
         if not x.ndim:
             return x[()]
-        return copied(x) if copy else x
+        return convert.copied(x) if copy else x
     limits = np.finfo(x.dtype)
     for test, replacement in (
         (tnp.isnan(x), nan),
         (_isposinf(x), limits.max if posinf is None else posinf),
         (_isneginf(x), limits.min if neginf is None else neginf),
     ):
-        result = pick(test, as_tensor(replacement, x.dtype), result)
+        result = composing.pick(test, as_tensor(replacement, x.dtype), result)
     if copy:
         return result
     x[...] = result

@@ -8,17 +8,9 @@ from branchwise.core.context import current
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
-from branchwise.numpy_api.common.convert import (
-    as_tensor,
-    check_rank,
-    result_dtype,
-    same_size,
-    shape_text,
-    size_product,
-    size_values,
-)
+from branchwise.numpy_api.common import as_tensor, convert, implements
 from branchwise.numpy_api.common.parameters import ArrayLike
-from branchwise.numpy_api.common.registry import IMPLEMENTATIONS, implements
+from branchwise.numpy_api.common.registry import IMPLEMENTATIONS
 
 
 def matmul(*args: object, **kwargs: object) -> Tensor:
@@ -46,7 +38,7 @@ def matmul(*args: object, **kwargs: object) -> Tensor:
     shape = Tensor.of(value).shape
     check(out.ndim >= core_rank, ValueError, message, out.shape, shape)
     for axis in range(-core_rank, 0):
-        check(same_size(out.shape[axis], shape[axis]), ValueError, message, out.shape, shape)
+        check(convert.same_size(out.shape[axis], shape[axis]), ValueError, message, out.shape, shape)
     return ufuncs.deliver(value, out)
 
 
@@ -72,20 +64,21 @@ def dot(a: ArrayLike, b: ArrayLike) -> Tensor:
         return ufuncs.apply(np.multiply, a, b)
     inner = max(b.ndim - 2, 0)
     if a.dims[-1] != b.dims[inner]:
-        left_shape, right_shape = (shape_text([-1] * x.ndim).replace("?", "{}") for x in (a, b))
+        left_shape, right_shape = (convert.shape_text([-1] * x.ndim).replace("?", "{}") for x in (a, b))
         message = f"shapes {left_shape} and {right_shape} not aligned: " + "{} (dim {}) != {} (dim {})"
         details = (*a.shape, *b.shape, a.shape[-1], a.ndim - 1, b.shape[inner], inner)
         check(a.shape[-1] == b.shape[inner], ValueError, message, *details)
     trace = current()
-    dtype = result_dtype(a, b)
+    dtype = convert.result_dtype(a, b)
     left, right = trace.cast(a.value, dtype), trace.cast(b.value, dtype)
     if a.ndim == 1 or b.ndim <= 2:
         value = trace.emit("matmul", (left, right))
     else:
-        check_rank(a.ndim + b.ndim - 2)
+        convert.check_rank(a.ndim + b.ndim - 2)
         kept = (*b.shape[:inner], b.shape[-1])
         right = trace.emit("transpose", (right,), (inner, *range(inner), inner + 1))
-        right = trace.emit("reshape", (right, *size_values((b.shape[inner], size_product(kept)))))
+        as_matrix = convert.size_values((b.shape[inner], convert.size_product(kept)))
+        right = trace.emit("reshape", (right, *as_matrix))
         value = trace.emit("matmul", (left, right))
-        value = trace.emit("reshape", (value, *size_values((*a.shape[:-1], *kept))))
+        value = trace.emit("reshape", (value, *convert.size_values((*a.shape[:-1], *kept))))
     return Tensor.array(value, c_ordered=True) if value.shape else Tensor(value)

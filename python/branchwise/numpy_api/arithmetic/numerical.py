@@ -11,31 +11,8 @@ from branchwise.core.numbers import Boolean
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays.sorting import searchsorted
-from branchwise.numpy_api.common.composing import (
-    along,
-    filled,
-    inexact,
-    larger,
-    on_axis,
-    pick,
-    smaller,
-    with_rank,
-)
-from branchwise.numpy_api.common.convert import (
-    as_axes,
-    as_axis,
-    as_operand,
-    as_tensor,
-    ask_numpy,
-    cast,
-    fixed_index,
-    result_dtype,
-    same_size,
-    unsupported,
-)
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axes, IntLike, Operand, Unset
-from branchwise.numpy_api.common.registry import implements
 from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
 
 _MOST_PRODUCTS = 2**26
@@ -44,7 +21,7 @@ _SINC_TERMS = 12  # Enough for float64 below an angle of 1.
 
 
 def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
-    return x[along(axis, slice(start, stop))]
+    return x[composing.along(axis, slice(start, stop))]
 
 
 @implements(np.diff, views=True)
@@ -55,7 +32,7 @@ def _diff(
     prepend: ArrayLike | Unset = UNSET,
     append: ArrayLike | Unset = UNSET,
 ) -> ArrayLike:
-    order = fixed_index(n)
+    order = convert.fixed_index(n)
     if not order:
         return a
     if order < 0:
@@ -63,7 +40,7 @@ def _diff(
     x = as_tensor(a)
     if not x.ndim:
         raise ValueError("diff requires input that is at least one dimensional")
-    axis = as_axis(axis, x.ndim)
+    axis = convert.as_axis(axis, x.ndim)
     if prepend is not UNSET or append is not UNSET:
         end_shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
         parts = [as_tensor(part) for part in (prepend, x, append) if part is not UNSET]
@@ -81,16 +58,16 @@ def _gradient(
     f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: IntLike = 1
 ) -> Tensor | tuple[Tensor, ...]:
     x = as_tensor(f)
-    x = x if x.dtype == BOOL else inexact(x)
-    axes = as_axes(axis, x.ndim)
-    spacings = [as_operand(spacing) for spacing in varargs] or [1.0]
+    x = x if x.dtype == BOOL else composing.inexact(x)
+    axes = convert.as_axes(axis, x.ndim)
+    spacings = [convert.as_operand(spacing) for spacing in varargs] or [1.0]
     if len(spacings) == 1 and not as_tensor(spacings[0]).ndim:
         spacings *= len(axes)
     if len(spacings) != len(axes):
         raise TypeError("invalid number of arguments")
     if any(as_tensor(spacing).ndim for spacing in spacings):
         raise unsupported("`numpy.gradient` with coordinates", "Pass the distance between samples.")
-    order = fixed_index(edge_order)
+    order = convert.fixed_index(edge_order)
     if order > 2:
         raise ValueError("'edge_order' greater than 2 not supported")
     slopes = [_slope(x, position, step, order) for position, step in zip(axes, spacings, strict=True)]
@@ -103,27 +80,31 @@ def _slope(x: Tensor, axis: int, step: Operand, edge_order: int) -> Tensor:
         "at least (edge_order + 1) elements are required."
     )
     check(x.shape[axis] > edge_order, ValueError, message)
-    result = filled(x.shape, 0, result_dtype(x, 1.0), like=x)
-    result[along(axis, slice(1, -1))] = (_part(x, axis, 2, None) - _part(x, axis, None, -2)) / (2.0 * step)
+    result = composing.filled(x.shape, 0, convert.result_dtype(x, 1.0), like=x)
+    central = (_part(x, axis, 2, None) - _part(x, axis, None, -2)) / (2.0 * step)
+    result[composing.along(axis, slice(1, -1))] = central
     for end, inward in ((0, 1), (-1, -1)):
-        edge, near = x[along(axis, end)], x[along(axis, end + inward)]
+        edge, near = x[composing.along(axis, end)], x[composing.along(axis, end + inward)]
         if edge_order == 1:
             rise = near - edge
         else:
-            rise = 2.0 * near - 1.5 * edge - 0.5 * x[along(axis, end + 2 * inward)]
-        result[along(axis, end)] = inward * rise / step
+            rise = 2.0 * near - 1.5 * edge - 0.5 * x[composing.along(axis, end + 2 * inward)]
+        result[composing.along(axis, end)] = inward * rise / step
     return result
 
 
 @implements(np.trapezoid)
 def _trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: IntLike = -1) -> Tensor:
-    heights, axis = as_tensor(y), fixed_index(axis)
-    widths = as_operand(dx) if x is None else as_tensor(_diff(x, axis=-1 if as_tensor(x).ndim == 1 else axis))
+    heights, axis = as_tensor(y), convert.fixed_index(axis)
+    if x is None:
+        widths = convert.as_operand(dx)
+    else:
+        widths = as_tensor(_diff(x, axis=-1 if as_tensor(x).ndim == 1 else axis))
     if not -heights.ndim <= axis < heights.ndim:
         raise IndexError("list assignment index out of range")
     position = axis % heights.ndim
     if x is not None and isinstance(widths, Tensor) and widths.ndim == 1:
-        widths = on_axis(widths, position, heights.ndim)
+        widths = composing.on_axis(widths, position, heights.ndim)
     sides = _part(heights, position, 1, None) + _part(heights, position, None, -1)
     return (widths * sides / 2.0).sum(axis=axis)
 
@@ -137,46 +118,46 @@ def _interp(
         if table.ndim != 1:
             raise ValueError(f"object {'too deep' if table.ndim else 'of too small depth'} for desired array")
     count = knots.shape[0]
-    check(same_size(count, levels.shape[0]), ValueError, "fp and xp are not of the same length.")
+    check(convert.same_size(count, levels.shape[0]), ValueError, "fp and xp are not of the same length.")
     check(count > 0, ValueError, "array of sample points is empty")
     before = tnp.maximum(searchsorted(knots, x, "right") - 1, 0)
     after = tnp.minimum(before + 1, count - 1)
     x0, x1, y0, y1 = knots[before], knots[after], levels[before], levels[after]
-    slope = (y1 - y0) / pick(before == after, 1.0, x1 - x0)
+    slope = (y1 - y0) / composing.pick(before == after, 1.0, x1 - x0)
     result = slope * (x - x0) + y0
     # An infinite level gives NaN from one end of its interval, but may not from the other.
-    result = pick(tnp.isnan(result), slope * (x - x1) + y1, result)
-    result = pick((tnp.isnan(result) & (y0 == y1)) | (x == x0), y0, result)
+    result = composing.pick(tnp.isnan(result), slope * (x - x1) + y1, result)
+    result = composing.pick((tnp.isnan(result) & (y0 == y1)) | (x == x0), y0, result)
     if is_differentiated(result):  # A knot has the slope of the interval on its right, or of the last one.
         start = tnp.maximum(after - 1, 0)
         width = knots[after] - knots[start]
-        fraction = (x - knots[start]) / pick(width == 0, 1.0, width)
+        fraction = (x - knots[start]) / composing.pick(width == 0, 1.0, width)
         line = (levels[after] - levels[start]) * fraction + levels[start]
-        result = with_derivatives_of(result, pick(width == 0, y0, line))
-    result = pick(x < knots[0], levels[0] if left is None else as_tensor(left, FLOAT64), result)
-    result = pick(x > knots[-1], levels[-1] if right is None else as_tensor(right, FLOAT64), result)
-    return pick(tnp.isnan(x) & (count > 1), x, result)
+        result = with_derivatives_of(result, composing.pick(width == 0, y0, line))
+    result = composing.pick(x < knots[0], levels[0] if left is None else as_tensor(left, FLOAT64), result)
+    result = composing.pick(x > knots[-1], levels[-1] if right is None else as_tensor(right, FLOAT64), result)
+    return composing.pick(tnp.isnan(x) & (count > 1), x, result)
 
 
 @implements(np.sinc)
 def _sinc(x: ArrayLike) -> Tensor:
     angle = np.pi * as_tensor(x)
-    safe = pick(angle == 0, 1, angle)
-    result = pick(angle == 0, 1, tnp.sin(safe) / safe)
+    safe = composing.pick(angle == 0, 1, angle)
+    result = composing.pick(angle == 0, 1, tnp.sin(safe) / safe)
     if not is_differentiated(result):
         return result
     # The quotient's derivatives cancel near zero, and those of the series do not.
     is_near = abs(angle) < 1
-    squared, series = tnp.square(pick(is_near, angle, 0)), 0.0
+    squared, series = tnp.square(composing.pick(is_near, angle, 0)), 0.0
     for term in reversed(range(_SINC_TERMS)):
         series = series * squared + (-1) ** term / math.factorial(2 * term + 1)
-    return with_derivatives_of(result, pick(is_near, series, result))
+    return with_derivatives_of(result, composing.pick(is_near, series, result))
 
 
 @implements(np.convolve)
 def _convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
-    signal, kernel = _signals(with_rank(as_tensor(a), 1), with_rank(as_tensor(v), 1), mode)
-    return _trimmed(signal, kernel, mode, False)
+    signal, kernel = (composing.with_rank(as_tensor(x), 1) for x in (a, v))
+    return _trimmed(*_signals(signal, kernel, mode), mode, False)
 
 
 @implements(np.correlate)
@@ -186,12 +167,12 @@ def _correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
 
 
 def _signals(signal: Tensor, kernel: Tensor, mode: str) -> tuple[Tensor, Tensor]:
-    ask_numpy(np.correlate, np.zeros((1,) * signal.ndim), np.zeros((1,) * kernel.ndim), mode)
+    convert.ask_numpy(np.correlate, np.zeros((1,) * signal.ndim), np.zeros((1,) * kernel.ndim), mode)
     if mode not in ("full", "same", "valid"):
         raise unsupported(f"the mode {mode!r}", 'Pass "full", "same" or "valid".')
     check(signal.shape[0] > 0, ValueError, "a cannot be empty")
     check(kernel.shape[0] > 0, ValueError, "v cannot be empty")
-    dtype = result_dtype(signal, kernel)
+    dtype = convert.result_dtype(signal, kernel)
     return cast(signal, dtype), cast(kernel, dtype)
 
 
@@ -204,15 +185,15 @@ def _trimmed(signal: Tensor, kernel: Tensor, mode: str, leans_right: Boolean) ->
     if mode == "full":
         return full
     if mode == "valid":
-        return full[smaller(*sizes) - 1 : larger(*sizes)]
-    start = (smaller(*sizes) - 1 + leans_right) // 2
-    return full[start : start + larger(*sizes)]
+        return full[composing.smaller(*sizes) - 1 : composing.larger(*sizes)]
+    start = (composing.smaller(*sizes) - 1 + leans_right) // 2
+    return full[start : start + composing.larger(*sizes)]
 
 
 def _full_convolution(signal: Tensor, kernel: Tensor) -> Tensor:
     length, taps = signal.shape[0], kernel.shape[0]
     if 0 <= kernel.dims[0] <= _MOST_SHIFTED_COPIES:
-        result = filled((length + taps - 1,), 0, signal.dtype)
+        result = composing.filled((length + taps - 1,), 0, signal.dtype)
         for shift, tap in enumerate(kernel):
             window = slice(shift, shift + length)
             result[window] = result[window] + signal * tap
@@ -220,7 +201,7 @@ def _full_convolution(signal: Tensor, kernel: Tensor) -> Tensor:
     if min(signal.dims[0], kernel.dims[0]) >= 0 and length * taps > _MOST_PRODUCTS:
         raise unsupported(f"a convolution of more than {_MOST_PRODUCTS:,} products")
     # Read back in rows that are one item shorter, each row of products lies one step further right.
-    products = filled((taps, length + taps), 0, signal.dtype)
+    products = composing.filled((taps, length + taps), 0, signal.dtype)
     products[:, :length] = kernel[:, None] * signal
     shifted = products.reshape(-1)[:-taps].reshape((taps, length + taps - 1))
     return shifted.sum(axis=0, dtype=signal.dtype)

@@ -15,14 +15,7 @@ from branchwise.core.numbers import SYMBOLS
 from branchwise.core.tensor import METHODS, Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arithmetic.matmul import matmul, matmul_in_place
-from branchwise.numpy_api.common.convert import (
-    as_operand,
-    as_tensor,
-    ask_numpy,
-    fixed_index,
-    size_values,
-    unsupported,
-)
+from branchwise.numpy_api.common import as_tensor, convert, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, Operand
 from branchwise.numpy_api.common.registry import lookup, name_of
 
@@ -68,7 +61,7 @@ def apply_operator(name: str, a: object, b: object) -> Any:
         result = _with_python_object(name, a, b)
         if result is not NotImplemented:
             return result
-    a, b = as_operand(a), as_operand(b)
+    a, b = convert.as_operand(a), convert.as_operand(b)
     if name == "pow" and (shortcut := _power_shortcut(a, b)):
         return ufuncs.apply(shortcut, a)
     ufunc = _UFUNCS[name]
@@ -87,7 +80,7 @@ def apply_in_place(name: str, a: object, b: object) -> Any:
         return matmul_in_place(a, b)
     if type(b) in _NOT_NUMBERS:
         return _with_python_object(name, a, b)
-    ufunc, items = _UFUNCS[name], [a, as_operand(b)]
+    ufunc, items = _UFUNCS[name], [a, convert.as_operand(b)]
     if name == "pow" and (shortcut := _power_shortcut(*items)):
         ufunc, items = shortcut, [a]
     loop = ufuncs.resolve(ufunc, tuple(map(ufuncs.kind_of, items)), (a.dtype,))
@@ -123,13 +116,13 @@ def _with_python_object(name: str, a: object, b: object) -> object:
     if name == "mul" and type(other) in _SEQUENCES and not tensor.is_array:
         if tensor.dtype.kind not in "iu":
             raise TypeError(f"can't multiply sequence by non-int of type 'numpy.{tensor.dtype}'")
-        return operator.mul(other, fixed_index(tensor))
+        return operator.mul(other, convert.fixed_index(tensor))
     if type(other) not in _NOT_NUMBERS:
         return NotImplemented
     if name not in ("eq", "ne"):
         example = np.ones((1,) * tensor.ndim, tensor.dtype)
         example = example if tensor.is_array else example[()]
-        ask_numpy(getattr(operator, name), *((other, example) if other is a else (example, other)))
+        convert.ask_numpy(getattr(operator, name), *((other, example) if other is a else (example, other)))
         raise unsupported(f"`{SYMBOLS[name]}` between a tensor and a {type(other).__name__}")
     outcome = name == "ne"
     if not tensor.ndim:  # Whether the answer is Python's bool or NumPy's varies, so ask.
@@ -137,7 +130,7 @@ def _with_python_object(name: str, a: object, b: object) -> object:
         return getattr(operator, name)(zero if tensor.is_array else zero[()], other)
     trace = current()
     value = trace.constant(outcome, BOOL)
-    return Tensor.of(trace.emit("full", (value, *size_values(tensor.shape))))
+    return Tensor.of(trace.emit("full", (value, *convert.size_values(tensor.shape))))
 
 
 def _dispatch_function(function: object, args: Sequence[object], kwargs: Mapping[str, object]) -> object:

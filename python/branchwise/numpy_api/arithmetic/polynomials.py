@@ -7,17 +7,14 @@ import numpy as np
 from branchwise.base.dtypes import INT64
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.common.composing import filled
-from branchwise.numpy_api.common.convert import as_index, as_tensor, result_dtype, same_size
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, composing, convert, implements, tnp
 from branchwise.numpy_api.common.parameters import ArrayLike, IntLike
-from branchwise.numpy_api.common.registry import implements
 
 
 @implements(np.polyval)
 def _polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
     coefficients, x = as_tensor(p), as_tensor(x)
-    result = filled(x.shape, 0, x.dtype)
+    result = composing.filled(x.shape, 0, x.dtype)
     for coefficient in coefficients:
         result = result * x + coefficient
     return result
@@ -29,7 +26,8 @@ def _vander(x: ArrayLike, N: IntLike | None = None, increasing: bool = False) ->
     if points.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")
     count = points.shape[0]
-    factors = filled((count, count if N is None else as_index(N)), 1, result_dtype(points, INT64))
+    columns = count if N is None else convert.as_index(N)
+    factors = composing.filled((count, columns), 1, convert.result_dtype(points, INT64))
     factors[:, 1:] = points[:, None]
     powers = factors.cumprod(axis=1)
     return powers if increasing else powers[:, ::-1].copy()
@@ -37,14 +35,14 @@ def _vander(x: ArrayLike, N: IntLike | None = None, increasing: bool = False) ->
 
 @implements(np.polyfit)
 def _polyfit(x: ArrayLike, y: ArrayLike, deg: IntLike) -> Tensor:
-    points, targets, degree = as_tensor(x) + 0.0, as_tensor(y), as_index(deg)
+    points, targets, degree = as_tensor(x) + 0.0, as_tensor(y), convert.as_index(deg)
     check(degree >= 0, ValueError, "expected deg >= 0")
     if points.ndim != 1:
         raise TypeError("expected 1D vector for x")
     check(points.size > 0, TypeError, "expected non-empty vector for x")
     if targets.ndim not in (1, 2):
         raise TypeError("expected 1D or 2D array for y")
-    check(same_size(points.size, targets.shape[0]), TypeError, "expected x and y to have same length")
+    check(convert.same_size(points.size, targets.shape[0]), TypeError, "expected x and y to have same length")
     powers = _vander(points, degree + 1)
     lengths = tnp.linalg.norm(powers, axis=0)  # Columns of one length condition the problem better.
     cutoff = points.size * float(np.finfo(points.dtype).eps)

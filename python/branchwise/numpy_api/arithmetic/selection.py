@@ -13,19 +13,10 @@ from branchwise.core.operands import check, lift
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arrays import creation, indexing, shapes
-from branchwise.numpy_api.common.convert import (
-    as_dtype,
-    as_operand,
-    as_tensor,
-    cast,
-    fixed_index,
-    result_dtype,
-    value_as,
-)
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, convert, implements, tnp
 from branchwise.numpy_api.common.elementwise import op
 from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axis, DTypeLike, IntLike, Operand, Unset
-from branchwise.numpy_api.common.registry import array_method, as_output, check_casting, implements
+from branchwise.numpy_api.common.registry import array_method, as_output, check_casting
 
 # Whether `where`, unlike a ufunc, wraps a Python integer that does not fit.
 _WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0"
@@ -53,11 +44,11 @@ def where(
             raise ValueError("either both or neither of x and y should be given")
         return nonzero(condition)
     trace = current()
-    test = value_as(trace, as_operand(condition), BOOL)
-    sides = as_operand(x), as_operand(y)
-    dtype = result_dtype(*sides)
+    test = convert.value_as(trace, convert.as_operand(condition), BOOL)
+    sides = convert.as_operand(x), convert.as_operand(y)
+    dtype = convert.result_dtype(*sides)
     wraps = _WHERE_WRAPS and dtype.kind in "iu"
-    values = [value_as(trace, as_tensor(side) if wraps else side, dtype) for side in sides]
+    values = [convert.value_as(trace, as_tensor(side) if wraps else side, dtype) for side in sides]
     return Tensor.array(trace.emit("where", (test, *values)))
 
 
@@ -95,7 +86,7 @@ def _clip_method(
     if low is None or high is None:
         ufunc, bound = (np.minimum, high) if low is None else (np.maximum, low)
         return _limited(ufunc, a, bound, out, dtype)
-    dtype = result_dtype(a, low, high) if dtype is None else as_dtype(dtype)
+    dtype = convert.result_dtype(a, low, high) if dtype is None else convert.as_dtype(dtype)
     return _limited(np.minimum, _limited(np.maximum, a, low, None, dtype), high, out, dtype)
 
 
@@ -114,7 +105,7 @@ def _bound(dtype: DType, bound: _Bound, *, is_low: bool) -> Operand | None:
     """Read a bound of `clip`. A Python integer beyond the dtype's range, on its own side, has no effect."""
     if bound is None:
         return None
-    bound = as_operand(bound)
+    bound = convert.as_operand(bound)
     if dtype.kind not in "iu" or not is_number(bound) or type_of(bound) is not int:
         return bound
     limits = ufuncs.integer_range(dtype)
@@ -135,7 +126,7 @@ def _rounding_returns_integers_uncopied() -> bool:
 @implements(np.round, np.around, method="round", views=_rounding_returns_integers_uncopied())
 def round_(a: ArrayLike, decimals: IntLike = 0) -> Tensor:
     """Return `np.round(a, decimals)`."""
-    x, decimals = as_tensor(a), fixed_index(decimals)
+    x, decimals = as_tensor(a), convert.fixed_index(decimals)
     trace = current()
     if x.dtype.kind in "iu" and decimals >= 0:
         return x if x.ndim else Tensor(x.value)
@@ -144,7 +135,7 @@ def round_(a: ArrayLike, decimals: IntLike = 0) -> Tensor:
     if not decimals:
         return ufuncs.apply(np.rint, x)
     working = x.dtype if x.dtype.kind == "f" else FLOAT64
-    scale = value_as(trace, 10.0 ** abs(decimals) if abs(decimals) < 309 else np.inf, working)
+    scale = convert.value_as(trace, 10.0 ** abs(decimals) if abs(decimals) < 309 else np.inf, working)
     there, back = ("multiply", "divide") if decimals > 0 else ("divide", "multiply")
     rounded = op(back, op("rint", op(there, trace.cast(x.value, working), scale)), scale)
     return Tensor.of(trace.cast(rounded, x.dtype))
@@ -174,9 +165,9 @@ def take(a: ArrayLike, indices: ArrayLike, axis: Axis = None, mode: str = "raise
 @implements(np.copyto)
 def copyto(dst: ArrayLike, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True) -> None:
     """Do `np.copyto(dst, src)`."""
-    dst, src = as_output(dst), as_operand(src)
+    dst, src = as_output(dst), convert.as_operand(src)
     if not isinstance(src, Tensor):
-        src = as_tensor(src, result_dtype(src, dst))
+        src = as_tensor(src, convert.result_dtype(src, dst))
     check_casting(src.dtype, dst.dtype, casting)
     mask = ufuncs.as_mask(where)
     value = creation.without_leading_ones(cast(src, dst.dtype), dst.ndim)

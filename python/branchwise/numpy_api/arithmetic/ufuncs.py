@@ -13,16 +13,7 @@ from branchwise.base.dtypes import BOOL, INT64, DType
 from branchwise.core.context import Trace, checked_dtype, current
 from branchwise.core.numbers import Number, type_of
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.common.convert import (
-    UINT64,
-    as_dtype,
-    as_operand,
-    as_tensor,
-    ask_numpy,
-    shape_text,
-    unsupported,
-    value_as,
-)
+from branchwise.numpy_api.common import as_tensor, convert, unsupported
 from branchwise.numpy_api.common.elementwise import COMPOSED, PRIMITIVES, op, power_or_root, small_power
 from branchwise.numpy_api.common.parameters import Operand
 from branchwise.numpy_api.common.registry import IMPLEMENTATIONS, as_output, check_casting
@@ -57,13 +48,13 @@ def resolve(
     options: dict[str, object] = {"casting": casting}
     if dtype is not None:
         options["signature"] = (None,) * ufunc.nin + (dtype,) * ufunc.nout
-    loop = ask_numpy(ufunc.resolve_dtypes, kinds + (outputs or (None,) * ufunc.nout), **options)
+    loop = convert.ask_numpy(ufunc.resolve_dtypes, kinds + (outputs or (None,) * ufunc.nout), **options)
     return tuple(map(checked_dtype, loop))
 
 
 def apply(ufunc: np.ufunc, *inputs: object) -> Tensor:
     """Return `ufunc(*inputs)`, for a ufunc with one output."""
-    items = tuple(map(as_operand, inputs))
+    items = tuple(map(convert.as_operand, inputs))
     return Tensor.of(compute(ufunc, items, resolve(ufunc, tuple(map(kind_of, items))))[0])
 
 
@@ -74,14 +65,14 @@ def compute(ufunc: np.ufunc, items: Sequence[Operand], loop: Sequence[DType]) ->
         return (_compare_integers(trace, ufunc, items, loop),)
     is_power = ufunc is np.power
     if is_power and type(items[1]) in (int, float) and items[1] in POWERS_BY_SQUARING:
-        return (small_power(value_as(trace, items[0], loop[0]), int(items[1])),)
+        return (small_power(convert.value_as(trace, items[0], loop[0]), int(items[1])),)
     if is_power and type(items[1]) is float and items[1] == 0.5 and _HALF_POWER_IS_SQRT:
-        return (op("sqrt", value_as(trace, items[0], loop[0])),)
+        return (op("sqrt", convert.value_as(trace, items[0], loop[0])),)
     if ufunc in _LOGICAL:
         loop = (BOOL, BOOL)
-    values = [value_as(trace, items[0], loop[0])]
+    values = [convert.value_as(trace, items[0], loop[0])]
     if len(items) == 2:
-        values.append(value_as(trace, items[1], loop[1]))
+        values.append(convert.value_as(trace, items[1], loop[1]))
     if is_power and _HALF_POWER_IS_SQRT and _may_be_one_half(values[1]):
         return (power_or_root(*values),)
     name = PRIMITIVES.get(ufunc)
@@ -104,19 +95,19 @@ def _compare_integers(
     for side, item in enumerate(items):
         if type(item) is Number and item.type is int:
             dtypes[side] = INT64
-            if dtypes[1 - side] != UINT64:
+            if dtypes[1 - side] != convert.UINT64:
                 dtypes[1 - side] = INT64
         elif type(item) is int and item not in integer_range(dtypes[side]):
-            other = value_as(trace, items[1 - side], dtypes[1 - side])
+            other = convert.value_as(trace, items[1 - side], dtypes[1 - side])
             sign = 1 if item > 0 else -1
             always = ufunc(0, sign) if side else ufunc(sign, 0)
             return op("equal" if always else "not_equal", other, other)
-    values = [value_as(trace, item, dtype) for item, dtype in zip(items, dtypes, strict=True)]
+    values = [convert.value_as(trace, item, dtype) for item, dtype in zip(items, dtypes, strict=True)]
     if dtypes[0] == dtypes[1]:
         return op(name, *values)
     signed = 0 if dtypes[0].kind == "i" else 1
     if_negative = bool(ufunc(0, -1) if signed else ufunc(-1, 0))
-    unsigned = op(name, *(trace.cast(value, UINT64) for value in values))
+    unsigned = op(name, *(trace.cast(value, convert.UINT64) for value in values))
     return op("where", op("less", values[signed], 0), if_negative, unsigned)
 
 
@@ -140,7 +131,7 @@ def call(ufunc: np.ufunc, /, *args: object, **kwargs: object) -> tuple[Tensor, .
     outputs = take_outputs(ufunc, args, kwargs)
     mask = as_mask(kwargs.pop("where", True))
     dtype, casting = take_loop_options(ufunc, kwargs)
-    items = [as_operand(item) for item in args[: ufunc.nin]]
+    items = [convert.as_operand(item) for item in args[: ufunc.nin]]
     wanted = tuple(None if out is None else out.dtype for out in outputs)
     values = compute(ufunc, items, resolve(ufunc, tuple(map(kind_of, items)), wanted, dtype, casting))
     return tuple(deliver(value, out, mask) for value, out in zip(values, outputs, strict=True))
@@ -175,7 +166,7 @@ def take_loop_options(ufunc: np.ufunc, kwargs: dict[str, Any]) -> tuple[DType | 
         if name in ("order", "signature") or (ufunc.signature and name in ("axes", "axis", "keepdims")):
             raise unsupported(f"the argument `{name}` of `numpy.{ufunc.__name__}`")
         raise TypeError(f"{ufunc.__name__}() got an unexpected keyword argument '{name}'")
-    return None if dtype is None else as_dtype(dtype), casting
+    return None if dtype is None else convert.as_dtype(dtype), casting
 
 
 def as_mask(where: object) -> Tensor | None:
@@ -206,12 +197,12 @@ def _check_output_shape(result: tuple[int, ...], out: tuple[int, ...]) -> None:
     pairs = zip(reversed(result), reversed(out), strict=False)
     clashes = [size for given, size in pairs if min(given, size) >= 0 and given not in (1, size)]
     if any(size != 1 for size in clashes):
-        shapes = f"{shape_text(out)} {shape_text(result)}"
+        shapes = f"{convert.shape_text(out)} {convert.shape_text(result)}"
         raise ValueError(f"operands could not be broadcast together with shapes {shapes}")
     if clashes or len(result) > len(out):
         raise ValueError(
-            f"non-broadcastable output operand with shape {shape_text(out)} "
-            f"doesn't match the broadcast shape {shape_text(result)}"
+            f"non-broadcastable output operand with shape {convert.shape_text(out)} "
+            f"doesn't match the broadcast shape {convert.shape_text(result)}"
         )
 
 

@@ -11,18 +11,9 @@ from branchwise.core.operands import check, lift
 from branchwise.core.symbolic import Text
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays import creation, indexing, shapes
-from branchwise.numpy_api.common.convert import (
-    UINT64,
-    as_axes,
-    as_index,
-    as_operand,
-    as_tensor,
-    ask_numpy,
-    promotion_stand_in,
-    size_product,
-)
+from branchwise.numpy_api.common import as_tensor, convert, implements
 from branchwise.numpy_api.common.parameters import ArrayLike, Axes, DTypeLike, Operand, ShapeLike, Size
-from branchwise.numpy_api.common.registry import array_method, array_property, implements
+from branchwise.numpy_api.common.registry import array_method, array_property
 
 
 @implements(np.shape)
@@ -38,17 +29,18 @@ def _ndim(a: ArrayLike) -> int:
 @implements(np.size)
 def _size(a: ArrayLike, axis: Axes = None) -> Size:
     a = as_tensor(a)
-    return size_product(a.shape[place] for place in as_axes(axis, a.ndim))
+    return convert.size_product(a.shape[place] for place in convert.as_axes(axis, a.ndim))
 
 
 @implements(np.result_type)
 def _result_type(*arrays_and_dtypes: ArrayLike | DTypeLike) -> DType:
-    return ask_numpy(np.result_type, *(promotion_stand_in(lift(item)) for item in arrays_and_dtypes))
+    stand_ins = [convert.promotion_stand_in(lift(item)) for item in arrays_and_dtypes]
+    return convert.ask_numpy(np.result_type, *stand_ins)
 
 
 @implements(np.can_cast)
 def _can_cast(from_: ArrayLike | DTypeLike, to: DTypeLike, casting: str = "safe") -> bool:
-    return ask_numpy(np.can_cast, promotion_stand_in(lift(from_)), to, casting)
+    return convert.ask_numpy(np.can_cast, convert.promotion_stand_in(lift(from_)), to, casting)
 
 
 @implements(np.isscalar)
@@ -76,7 +68,7 @@ def _itemsize(a: Tensor) -> int:
 
 @array_property("nbytes")
 def _nbytes(a: Tensor) -> Size:
-    return size_product((a.size, a.dtype.itemsize))
+    return convert.size_product((a.size, a.dtype.itemsize))
 
 
 @array_property("device")
@@ -87,8 +79,8 @@ def _device(a: Tensor) -> str:
 @array_property("real")
 @implements(np.real, views=True)
 def _real(val: ArrayLike) -> Operand:
-    val = as_operand(val)
-    return as_index(val) if is_number(val) and as_tensor(val).dtype == BOOL else val
+    val = convert.as_operand(val)
+    return convert.as_index(val) if is_number(val) and as_tensor(val).dtype == BOOL else val
 
 
 @array_property("imag")
@@ -126,9 +118,9 @@ def item(a: Tensor, /, *args: ShapeLike) -> PythonNumber:
         a = shapes.flattened(a)
     elif len(args) != a.ndim:
         raise ValueError("incorrect number of indices for array")
-    element = indexing.getitem(a, tuple(map(as_index, args)))
-    if a.dtype == UINT64:
-        return as_index(element)
+    element = indexing.getitem(a, tuple(map(convert.as_index, args)))
+    if a.dtype == convert.UINT64:
+        return convert.as_index(element)
     dtype = {"b": BOOL, "f": FLOAT64}.get(a.dtype.kind, INT64)
     result: PythonNumber = number(current().cast(element.value, dtype))
     return result

@@ -16,25 +16,7 @@ from branchwise.core.numbers import Number, is_number, number, type_of
 from branchwise.core.storage import Index, Layout
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays import shapes
-from branchwise.numpy_api.common.composing import positions, with_rank
-from branchwise.numpy_api.common.convert import (
-    as_array,
-    as_dtype,
-    as_index,
-    as_operand,
-    as_shape,
-    as_tensor,
-    ask_numpy,
-    cast,
-    copied,
-    element_value,
-    fixed_index,
-    result_dtype,
-    size_values,
-    unsupported,
-    value_as,
-)
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.elementwise import op
 from branchwise.numpy_api.common.parameters import (
     ArrayLike,
@@ -45,15 +27,15 @@ from branchwise.numpy_api.common.parameters import (
     ShapeLike,
     Size,
 )
-from branchwise.numpy_api.common.registry import array_method, check_casting, implements
+from branchwise.numpy_api.common.registry import array_method, check_casting
 
 _LONGEST_CONSTANT_RANGE = 256
 
 
 def _copy_in_order(a: Tensor, order: str) -> Tensor:
     if order == "F" and a.ndim > 1:
-        return shapes.transpose(copied(shapes.transpose(a), c_ordered=True))
-    return copied(a, c_ordered=order == "C")
+        return shapes.transpose(convert.copied(shapes.transpose(a), c_ordered=True))
+    return convert.copied(a, c_ordered=order == "C")
 
 
 def _contiguous(a: Tensor, order: str) -> Tensor:
@@ -62,7 +44,7 @@ def _contiguous(a: Tensor, order: str) -> Tensor:
         return a
     if order == "F":
         return shapes.transpose(_contiguous(shapes.transpose(a), "C"))
-    return a.reshaped(size_values(a.shape), contiguous=True)
+    return a.reshaped(convert.size_values(a.shape), contiguous=True)
 
 
 @implements(np.array, views=True, creates=True)
@@ -77,7 +59,7 @@ def array(
 ) -> Tensor:
     """Return `np.array(object, dtype)`."""
     source, order = operands.lift(object), shapes.as_order(order, "K")
-    result = as_array(source, dtype)
+    result = convert.as_array(source, dtype)
     if copy is np._CopyMode.IF_NEEDED:
         copy = None
     if copy is not None and not copy:
@@ -86,7 +68,7 @@ def array(
         if order in "CF":
             raise unsupported("`copy=False` with an `order`", "Leave `copy` out.")
     result = _copy_in_order(result, order) if copy and result is source else _contiguous(result, order)
-    return with_rank(result, fixed_index(ndmin))
+    return composing.with_rank(result, convert.fixed_index(ndmin))
 
 
 @implements(np.asarray, np.asanyarray, views=True, creates=True)
@@ -102,7 +84,7 @@ def _from_dlpack(x: ArrayLike, /, *, copy: bool | None = None) -> Tensor:
     x = operands.lift(x)
     if not isinstance(x, Tensor) or not x.is_array:
         raise unsupported("`from_dlpack` of anything but an array", "Pass the object as an argument.")
-    return copied(x) if copy else x.view(Index(()))
+    return convert.copied(x) if copy else x.view(Index(()))
 
 
 @implements(np.ascontiguousarray, views=True, creates=True)
@@ -135,7 +117,7 @@ def astype(
     copy: bool = True,
 ) -> Tensor:
     """Return `a.astype(dtype)`."""
-    dtype = as_dtype(dtype)
+    dtype = convert.as_dtype(dtype)
     if casting == "same_value":
         raise unsupported("`casting='same_value'`", "Compare the result with the original instead.")
     check_casting(a.dtype, dtype, casting)
@@ -168,7 +150,7 @@ def full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike = None, order
     order = shapes.as_order(order, "C")
     if order in "AK":
         raise ValueError("only 'C' or 'F' order is permitted")
-    result = _filled(as_shape(shape), fill_value, dtype, Layout.C)
+    result = _filled(convert.as_shape(shape), fill_value, dtype, Layout.C)
     return _copy_in_order(result, order) if order == "F" else result
 
 
@@ -179,7 +161,7 @@ def _filled(sizes: tuple[Size, ...], fill_value: ArrayLike, dtype: DTypeLike, la
     is_weak = is_number(fill_value) and type_of(fill_value) is int
     fill = as_tensor(fill_value if is_weak else as_tensor(fill_value), dtype)
     value = trace.emit(
-        "full", (trace.constant(0, fill.dtype) if fill.ndim else fill.value, *size_values(sizes))
+        "full", (trace.constant(0, fill.dtype) if fill.ndim else fill.value, *convert.size_values(sizes))
     )
     if fill.ndim:
         value = trace.emit("update", (value, without_leading_ones(fill, len(sizes))))
@@ -208,7 +190,7 @@ def without_leading_ones(source: Tensor, rank: int) -> Value:
 @implements(np.zeros, np.empty, creates=True)
 def zeros(shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C") -> Tensor:
     """Return `np.zeros(shape, dtype)`."""
-    return full(shape, 0, as_dtype(dtype), order)
+    return full(shape, 0, convert.as_dtype(dtype), order)
 
 
 @implements(np.ndarray, creates=True)
@@ -219,7 +201,7 @@ def _ndarray(shape: ShapeLike, dtype: DTypeLike = None) -> Tensor:
 @implements(np.ones, creates=True)
 def ones(shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C") -> Tensor:
     """Return `np.ones(shape, dtype)`."""
-    return full(shape, 1, as_dtype(dtype), order)
+    return full(shape, 1, convert.as_dtype(dtype), order)
 
 
 @implements(np.full_like, creates=True)
@@ -233,7 +215,7 @@ def full_like(
 ) -> Tensor:
     """Return `np.full_like(a, fill_value)`."""
     a, order = as_tensor(a), shapes.as_order(order, "K")
-    sizes = a.shape if shape is None else as_shape(shape)
+    sizes = a.shape if shape is None else convert.as_shape(shape)
     dtype = a.dtype if dtype is None else dtype
     if order in "CF":
         return full(sizes, fill_value, dtype, order)
@@ -258,10 +240,11 @@ implements(np.ones_like, creates=True)(functools.partial(_constant_like, 1))
 @implements(np.eye, creates=True)
 def eye(N: IntLike, M: IntLike | None = None, k: IntLike = 0, dtype: DTypeLike = None) -> Tensor:  # noqa: N803
     """Return `np.eye(N, M, k)`."""
-    rows, columns = as_shape((N, N if M is None else M))
+    rows, columns = convert.as_shape((N, N if M is None else M))
     operands.check((rows >= 0) & (columns >= 0), ValueError, "negative dimensions are not allowed")
-    on_diagonal = shapes.with_new_axes(positions(rows) + as_index(k), (1,)) == positions(columns)
-    return Tensor.array(current().cast(on_diagonal.value, as_dtype(dtype)), c_ordered=True)
+    crossings = shapes.with_new_axes(composing.positions(rows) + convert.as_index(k), (1,))
+    on_diagonal = crossings == composing.positions(columns)
+    return Tensor.array(current().cast(on_diagonal.value, convert.as_dtype(dtype)), c_ordered=True)
 
 
 @implements(np.identity, creates=True)
@@ -286,22 +269,23 @@ def arange(
         if not bounds:
             raise TypeError("arange() requires stop to be specified.")
         start, stop = None, start
-    items = [as_operand(item) for item in (0 if start is None else start, stop, 1 if step is None else step)]
+    start, step = 0 if start is None else start, 1 if step is None else step
+    items = [convert.as_operand(item) for item in (start, stop, step)]
     if any(isinstance(item, Tensor) and item.ndim for item in items):
         raise unsupported("`arange` with an array for a bound", "Pass a scalar, such as `x[0]`.")
     if dtype is None:
-        dtype = functools.reduce(np.promote_types, map(result_dtype, items), INT64)
-    dtype = as_dtype(dtype)
+        dtype = functools.reduce(np.promote_types, map(convert.result_dtype, items), INT64)
+    dtype = convert.as_dtype(dtype)
     if dtype == BOOL:
         raise unsupported("`arange` of bools", "Write the array out: `np.array([False, True])`.")
     # An int64 has the arithmetic of a Python int, whose ops keep track of sizes, but for division by zero.
-    if all(result_dtype(item) == INT64 for item in items):
+    if all(convert.result_dtype(item) == INT64 for item in items):
         if not all(map(is_number, items)):
             operands.check(items[2] != 0, ValueError, "arange: cannot compute length")
-        items = [as_index(item) for item in items]
+        items = [convert.as_index(item) for item in items]
     count = _range_length(*items)
     if not any(isinstance(item, (Tensor, Number)) for item in items) and count <= _LONGEST_CONSTANT_RANGE:
-        return operands.constant(ask_numpy(np.arange, *items, dtype=dtype))
+        return operands.constant(convert.ask_numpy(np.arange, *items, dtype=dtype))
     return _progression(items[0], items[2], count, dtype)
 
 
@@ -314,12 +298,12 @@ def _range_length(start: Operand, stop: Operand, step: Operand) -> Size:
     if is_number(span) and is_number(step):
         operands.check(step != 0, ZeroDivisionError, "division by zero")
     if all(is_number(item) and type_of(item) is int for item in (span, step)):
-        count = as_index(span if _is_int(step, 1) else -(-span // step))
+        count = convert.as_index(span if _is_int(step, 1) else -(-span // step))
     elif not isinstance(span / step, (Tensor, Number)):
         operands.check(math.isfinite(span / step), ValueError, "arange: cannot compute length")
         count = math.ceil(span / step)
     else:
-        steps = op("ceil", value_as(current(), span / step, FLOAT64))
+        steps = op("ceil", convert.value_as(current(), span / step, FLOAT64))
         operands.check(op("isfinite", steps), ValueError, "arange: cannot compute length")
         count = number(current().emit("py_int", (steps,)))
     return count if type(count) is Number else max(count, 0)
@@ -328,11 +312,11 @@ def _range_length(start: Operand, stop: Operand, step: Operand) -> Size:
 def _progression(start: Operand, step: Operand, count: Size, dtype: DType) -> Tensor:
     """Fill as NumPy does: the step is the difference of the first two elements, in their dtype."""
     trace = current()
-    values = trace.cast(positions(count).value, dtype)
-    first = element_value(trace, start, dtype)
+    values = trace.cast(composing.positions(count).value, dtype)
+    first = convert.element_value(trace, start, dtype)
     if dtype == INT64 and all(is_number(item) and type_of(item) is int for item in (start, step)):
         if not _is_int(step, 1):
-            values = op("multiply", values, element_value(trace, step, dtype))
+            values = op("multiply", values, convert.element_value(trace, step, dtype))
     else:
         second = trace.cast(as_tensor(start + step).value, dtype)
         values = op("multiply", values, op("subtract", second, first))
@@ -352,7 +336,7 @@ def _linspace(
     samples, step, intervals = evenly_spaced(start, stop, num, endpoint)
     samples = shapes.moveaxis(samples, 0, axis)
     if dtype is not None:
-        dtype = as_dtype(dtype)
+        dtype = convert.as_dtype(dtype)
         samples = as_tensor(tnp.floor(samples) if dtype.kind in "iu" else samples, dtype)
     if not retstep:
         return samples
@@ -363,15 +347,15 @@ def evenly_spaced(
     start: ArrayLike, stop: ArrayLike, num: IntLike, endpoint: bool
 ) -> tuple[Tensor, Tensor, Size]:
     """Return the samples of `np.linspace`, the step between them, and the number of steps."""
-    num = as_index(num)
+    num = convert.as_index(num)
     operands.check(num >= 0, ValueError, "Number of samples, {}, must be non-negative.", num)
-    start, stop = as_operand(start), as_operand(stop)
-    working = result_dtype(start, stop, 0.0)
+    start, stop = convert.as_operand(start), convert.as_operand(stop)
+    working = convert.result_dtype(start, stop, 0.0)
     start, stop = as_tensor(start, working), as_tensor(stop, working)
     span = stop - start
     intervals = num - 1 if endpoint else num
     step = span / (intervals * (intervals > 0) + (intervals <= 0))
-    places = shapes.with_new_axes(positions(num), range(1, span.ndim + 1))
+    places = shapes.with_new_axes(composing.positions(num), range(1, span.ndim + 1))
     samples = cast(places, working) * step + start
     if endpoint:
         is_end = (places == intervals) & (intervals > 0)

@@ -7,19 +7,8 @@ import numpy as np
 from branchwise.core.operands import check, lift
 from branchwise.core.storage import ReadOnlyView
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.common.composing import (
-    filled,
-    flat,
-    larger,
-    moved_last,
-    positions,
-    same_shape,
-    smaller,
-)
-from branchwise.numpy_api.common.convert import as_axis, as_dtype, as_index, as_tensor, cast, unsupported
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, DTypeLike, IntLike
-from branchwise.numpy_api.common.registry import implements
 
 
 @implements(np.diagonal, method="diagonal", views=True)
@@ -28,12 +17,12 @@ def diagonal(a: ArrayLike, offset: IntLike = 0, axis1: IntLike = 0, axis2: IntLi
     x = as_tensor(a)
     if x.ndim < 2:
         raise ValueError("diag requires an array of at least two dimensions")
-    rows, columns = as_axis(axis1, x.ndim, "axis1"), as_axis(axis2, x.ndim, "axis2")
+    rows, columns = convert.as_axis(axis1, x.ndim, "axis1"), convert.as_axis(axis2, x.ndim, "axis2")
     if rows == columns:
         raise ValueError("axis1 and axis2 cannot be the same")
-    x, offset = moved_last(x, rows, columns), as_index(offset)
+    x, offset = composing.moved_last(x, rows, columns), convert.as_index(offset)
     if type(offset) is not int or offset:
-        x = x[..., larger(-offset, 0) :, larger(offset, 0) :]
+        x = x[..., composing.larger(-offset, 0) :, composing.larger(offset, 0) :]
     return x.view(ReadOnlyView("diagonal"))
 
 
@@ -55,11 +44,11 @@ def _diag(v: ArrayLike, k: IntLike = 0) -> Tensor:
 
 @implements(np.diagflat)
 def _diagflat(v: ArrayLike, k: IntLike = 0) -> Tensor:
-    x, offset = flat(v), as_index(k)
+    x, offset = composing.flat(v), convert.as_index(k)
     side = x.shape[0] + abs(offset) if type(offset) is not int or offset else x.shape[0]
-    steps = positions(x.shape[0])
-    result = filled((side, side), 0, x.dtype)
-    result[steps + larger(-offset, 0), steps + larger(offset, 0)] = x
+    steps = composing.positions(x.shape[0])
+    result = composing.filled((side, side), 0, x.dtype)
+    result[steps + composing.larger(-offset, 0), steps + composing.larger(offset, 0)] = x
     return result
 
 
@@ -72,20 +61,21 @@ def _fill_diagonal(a: ArrayLike, val: ArrayLike) -> None:
         raise ValueError("array must be at least 2-d")
     if x.ndim > 2:
         message = "All dimensions of input must be of equal length"
-        check(same_shape(x.shape[1:], x.shape[:-1]), ValueError, message)
+        check(composing.same_shape(x.shape[1:], x.shape[:-1]), ValueError, message)
     values = as_tensor(val, x.dtype)
     if not values.ndim:
-        x[(positions(smaller(*x.shape[:2])),) * x.ndim] = values
+        x[(composing.positions(composing.smaller(*x.shape[:2])),) * x.ndim] = values
         return
-    values = flat(values)
-    steps = positions(smaller(*x.shape[:2]) * (values.shape[0] > 0))
+    values = composing.flat(values)
+    steps = composing.positions(composing.smaller(*x.shape[:2]) * (values.shape[0] > 0))
     x[(steps,) * x.ndim] = values[steps % values.shape[0]]
 
 
 def _at_or_below(rows: IntLike, columns: IntLike | None, offset: IntLike) -> Tensor:
     """Return the mask of a diagonal and all that lies under it."""
     columns = rows if columns is None else columns
-    return positions(as_index(rows))[:, None] + as_index(offset) >= positions(as_index(columns))
+    crossings = composing.positions(convert.as_index(rows))[:, None] + convert.as_index(offset)
+    return crossings >= composing.positions(convert.as_index(columns))
 
 
 def _lower_mask(x: Tensor, offset: IntLike) -> Tensor:
@@ -96,7 +86,7 @@ def _lower_mask(x: Tensor, offset: IntLike) -> Tensor:
 
 @implements(np.tri, creates=True)
 def _tri(N: IntLike, M: IntLike | None = None, k: IntLike = 0, dtype: DTypeLike = float) -> Tensor:  # noqa: N803
-    return cast(_at_or_below(N, M, k), as_dtype(dtype))
+    return cast(_at_or_below(N, M, k), convert.as_dtype(dtype))
 
 
 @implements(np.tril)
@@ -108,7 +98,7 @@ def _tril(m: ArrayLike, k: IntLike = 0) -> Tensor:
 @implements(np.triu)
 def _triu(m: ArrayLike, k: IntLike = 0) -> Tensor:
     x = as_tensor(m)
-    return tnp.where(_lower_mask(x, as_index(k) - 1), as_tensor(0, x.dtype), x)
+    return tnp.where(_lower_mask(x, convert.as_index(k) - 1), as_tensor(0, x.dtype), x)
 
 
 @implements(np.tril_indices, creates=True)
@@ -118,9 +108,9 @@ def _tril_indices(n: IntLike, k: IntLike = 0, m: IntLike | None = None) -> tuple
 
 @implements(np.triu_indices, creates=True)
 def _triu_indices(n: IntLike, k: IntLike = 0, m: IntLike | None = None) -> tuple[Tensor, ...]:
-    return tnp.nonzero(~_at_or_below(n, m, as_index(k) - 1))
+    return tnp.nonzero(~_at_or_below(n, m, convert.as_index(k) - 1))
 
 
 @implements(np.diag_indices, creates=True, views=True)
 def _diag_indices(n: IntLike, ndim: int = 2) -> tuple[Tensor, ...]:
-    return (positions(as_index(n)),) * ndim
+    return (composing.positions(convert.as_index(n)),) * ndim

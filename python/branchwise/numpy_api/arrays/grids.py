@@ -11,29 +11,13 @@ from branchwise.base.dtypes import BOOL, INT64, DType
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays.creation import arange, evenly_spaced
-from branchwise.numpy_api.common.composing import filled, flat, on_axis, positions, with_rank
-from branchwise.numpy_api.common.convert import (
-    as_array,
-    as_dtype,
-    as_index,
-    as_operand,
-    as_shape,
-    as_tensor,
-    cast,
-    check_rank,
-    copied,
-    result_dtype,
-    size_product,
-    unsupported,
-)
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, DTypeLike, IntLike, Operand, ShapeLike, Size
-from branchwise.numpy_api.common.registry import implements
 
 
 def _sparse(vectors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    check_rank(len(vectors))
-    return tuple(on_axis(vector, axis, len(vectors)) for axis, vector in enumerate(vectors))
+    convert.check_rank(len(vectors))
+    return tuple(composing.on_axis(vector, axis, len(vectors)) for axis, vector in enumerate(vectors))
 
 
 def _dense(vectors: Sequence[Tensor]) -> list[Tensor]:
@@ -48,23 +32,23 @@ def _meshgrid(*xi: ArrayLike, sparse: bool = False, indexing: str = "xy") -> tup
     order = list(range(len(xi)))
     if indexing == "xy":
         order[:2] = reversed(order[:2])
-    vectors = [flat(xi[position]) for position in order]
+    vectors = [composing.flat(xi[position]) for position in order]
     grids = _sparse(vectors) if sparse else _dense(vectors)
-    return tuple(copied(grids[position], c_ordered=True) for position in order)
+    return tuple(convert.copied(grids[position], c_ordered=True) for position in order)
 
 
 @implements(np.indices, creates=True)
 def _indices(
     dimensions: ShapeLike, dtype: DTypeLike = int, sparse: bool = False
 ) -> Tensor | tuple[Tensor, ...]:
-    dtype = as_dtype(dtype)
-    sizes = as_shape(dimensions)
-    vectors = [cast(positions(size), dtype) for size in sizes]
+    dtype = convert.as_dtype(dtype)
+    sizes = convert.as_shape(dimensions)
+    vectors = [cast(composing.positions(size), dtype) for size in sizes]
     for size in sizes:
         check(size >= 0, ValueError, "negative dimensions are not allowed")
     if sparse:
         return _sparse(vectors)
-    return tnp.stack(_dense(vectors)) if vectors else filled((0,), 0, dtype)
+    return tnp.stack(_dense(vectors)) if vectors else composing.filled((0,), 0, dtype)
 
 
 @implements(np.ix_, views=True)
@@ -87,12 +71,12 @@ def _as_coordinates(indices: ArrayLike) -> Tensor:
 
 @implements(np.unravel_index)
 def _unravel_index(indices: ArrayLike, shape: ShapeLike) -> tuple[Tensor, ...]:
-    rest, sizes = _as_coordinates(indices), as_shape(shape)
+    rest, sizes = _as_coordinates(indices), convert.as_shape(shape)
     if not sizes:
         raise unsupported("`numpy.unravel_index` with an empty shape")
-    total = size_product(sizes)
-    is_outside = flat((rest < 0) | (rest >= total))
-    culprit = tnp.append(flat(rest), 0)[tnp.append(is_outside, True).argmax()]
+    total = convert.size_product(sizes)
+    is_outside = composing.flat((rest < 0) | (rest >= total))
+    culprit = tnp.append(composing.flat(rest), 0)[tnp.append(is_outside, True).argmax()]
     check(~is_outside.any(), ValueError, "index {} is out of bounds for array with size {}", culprit, total)
     coordinates = []
     for size in reversed(sizes):
@@ -106,7 +90,7 @@ def _unravel_index(indices: ArrayLike, shape: ShapeLike) -> tuple[Tensor, ...]:
 
 @implements(np.ravel_multi_index)
 def _ravel_multi_index(multi_index: Iterable[ArrayLike], dims: ShapeLike) -> Tensor:
-    sizes, coordinates = as_shape(dims), [_as_coordinates(item) for item in multi_index]
+    sizes, coordinates = convert.as_shape(dims), [_as_coordinates(item) for item in multi_index]
     if len(coordinates) != len(sizes):
         raise ValueError(f"parameter multi_index must be a sequence of length {len(sizes)}")
     result = as_tensor(0)
@@ -129,7 +113,7 @@ def _logspace(
 ) -> Tensor:
     if as_tensor(base).ndim:
         raise unsupported("`numpy.logspace` with an array as its base", "Write `base ** np.linspace(...)`.")
-    return as_tensor(tnp.power(as_operand(base), evenly_spaced(start, stop, num, endpoint)[0]), dtype)
+    return as_tensor(tnp.power(convert.as_operand(base), evenly_spaced(start, stop, num, endpoint)[0]), dtype)
 
 
 def _bounds(item: object) -> tuple[Operand, Operand, Operand | complex]:
@@ -138,7 +122,8 @@ def _bounds(item: object) -> tuple[Operand, Operand, Operand | complex]:
         raise unsupported("a grid whose subscript is not made of `start:stop:step`", "Use `np.meshgrid`.")
     step = 1 if item.step is None else item.step
     start = 0 if item.start is None else item.start
-    return as_operand(start), as_operand(item.stop), step if isinstance(step, complex) else as_operand(step)
+    start, stop = convert.as_operand(start), convert.as_operand(item.stop)
+    return start, stop, step if isinstance(step, complex) else convert.as_operand(step)
 
 
 def _grid_line(start: Operand, stop: Operand, step: Operand | complex, dtype: DType) -> Tensor:
@@ -147,15 +132,15 @@ def _grid_line(start: Operand, stop: Operand, step: Operand | complex, dtype: DT
         step = (stop - start) / (count - 1) if count != 1 else 1
     else:
         check(step != 0, ZeroDivisionError, "division by zero")
-        count = as_index(tnp.ceil(as_tensor((stop - start) / step)).astype(INT64))
+        count = convert.as_index(tnp.ceil(as_tensor((stop - start) / step)).astype(INT64))
         check(count >= 0, ValueError, "negative dimensions are not allowed")
-    return cast(cast(positions(count), dtype) * step + start, dtype)
+    return cast(cast(composing.positions(count), dtype) * step + start, dtype)
 
 
 def _grid(key: object, *, sparse: bool) -> Tensor | tuple[Tensor, ...]:
     ranges = [_bounds(item) for item in (key if isinstance(key, tuple) else (key,))]
     numbers = [x for bounds in ranges for x in bounds]
-    dtype = result_dtype(0, *(abs(x) if isinstance(x, complex) else x for x in numbers))
+    dtype = convert.result_dtype(0, *(abs(x) if isinstance(x, complex) else x for x in numbers))
     if not isinstance(key, tuple):
         start, stop, step = ranges[0]
         return (
@@ -177,9 +162,9 @@ def _joined(key: object, *, as_columns: bool) -> Tensor:
                 if isinstance(step, complex)
                 else arange(start, stop, step)
             )
-        parts.append(as_operand(item))
-    dtype = result_dtype(*parts)
-    arrays = [with_rank(as_array(part, dtype), 1) for part in parts]
+        parts.append(convert.as_operand(item))
+    dtype = convert.result_dtype(*parts)
+    arrays = [composing.with_rank(convert.as_array(part, dtype), 1) for part in parts]
     if as_columns:
         return tnp.concatenate([x[:, None] if x.ndim == 1 else x for x in arrays], -1)
     return tnp.concatenate(arrays)

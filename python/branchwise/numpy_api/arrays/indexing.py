@@ -22,17 +22,7 @@ from branchwise.core.tensor import METHODS, Tensor
 from branchwise.numpy_api.arrays import shapes
 from branchwise.numpy_api.arrays.creation import without_leading_ones
 from branchwise.numpy_api.arrays.shapes import HAS_START, HAS_STEP, HAS_STOP, INTEGER, NEW_AXIS, SLICE, WHOLE
-from branchwise.numpy_api.common.composing import with_rank
-from branchwise.numpy_api.common.convert import (
-    as_index,
-    as_operand,
-    as_tensor,
-    ask_numpy,
-    check_rank,
-    copied,
-    element_value,
-    same_size,
-)
+from branchwise.numpy_api.common import as_tensor, composing, convert
 from branchwise.numpy_api.common.elementwise import op
 from branchwise.numpy_api.common.parameters import ArrayLike, Size
 
@@ -104,7 +94,7 @@ def parse(x: Tensor, key: object) -> Key:
         axis += taken
         view_axis += len(added) - added.count(INTEGER)
 
-    check_rank(x.ndim + items.count(NEW_AXIS) - items.count(INTEGER))
+    convert.check_rank(x.ndim + items.count(NEW_AXIS) - items.count(INTEGER))
     is_element = not ellipses and items == [INTEGER] * x.ndim
     while items and items[-1] == WHOLE:
         items.pop()
@@ -128,7 +118,7 @@ def _entry(item: object) -> _Entry:
         raise IndexError(_BAD_INDEX)
     item = lift(item)
     if not isinstance(item, (Tensor, Number, bool, np.generic)) and hasattr(kind, "__index__"):
-        return _entry(as_index(item))
+        return _entry(convert.as_index(item))
     tensor = as_tensor(item)
     if isinstance(item, (list, tuple, range)) and 0 in tensor.dims:
         return as_tensor(tensor, INT64)
@@ -153,7 +143,7 @@ def _slice_item(trace: Trace, entry: slice, values: list[Value]) -> int:
         if bound is None:
             continue
         try:
-            bound = as_index(bound)
+            bound = convert.as_index(bound)
         except TypeError:
             raise TypeError(_BAD_BOUND) from None
         bits += bit
@@ -178,7 +168,7 @@ class Selection:
         self.source = view if order == sorted(order) else shapes.permuted(view, order)
         index_rank = max(len(index.shape) for index in self.indices)
         self.rank = index_rank + view.ndim - len(leading)
-        check_rank(self.rank)
+        convert.check_rank(self.rank)
         # The result's axes, in terms of those that `gather` gives.
         others = range(index_rank, self.rank)
         self.axes = [*others[: key.position], *range(index_rank), *others[key.position :]]
@@ -214,7 +204,7 @@ def _mask_indices(view: Tensor, mask: Tensor, view_axis: int, axis: int) -> Sequ
         known = mask.known()
         if known is not None:
             return [current().constant(np.zeros(int(known), INT64))]
-        return nonzero_values(with_rank(mask, 1))
+        return nonzero_values(composing.with_rank(mask, 1))
     _check_mask(view, mask, view_axis, axis)
     if mask.value.is_constant:
         return [current().constant(row) for row in np.nonzero(mask.known())]
@@ -229,7 +219,8 @@ def _check_mask(view: Tensor, mask: Tensor, view_axis: int, axis: int) -> None:
     for offset, dim in enumerate(mask.dims):
         if dim != view.dims[view_axis + offset]:
             size, given = view.shape[view_axis + offset], mask.shape[offset]
-            check(same_size(size, given) | (given == 0), IndexError, message, axis + offset, size, given)
+            fits = convert.same_size(size, given) | (given == 0)
+            check(fits, IndexError, message, axis + offset, size, given)
 
 
 def getitem(x: Tensor, key: object) -> Tensor:
@@ -240,7 +231,7 @@ def getitem(x: Tensor, key: object) -> Tensor:
     if parsed.arrays:
         return Selection(x, parsed).read()
     view = x.view(parsed.view)
-    return copied(view) if parsed.has_zero_rank_array else view
+    return convert.copied(view) if parsed.has_zero_rank_array else view
 
 
 def setitem(x: Tensor, key: object, value: ArrayLike) -> None:
@@ -255,7 +246,7 @@ def setitem(x: Tensor, key: object, value: ArrayLike) -> None:
     if parsed.is_element:
         stored = as_element(value, x.dtype)
     elif is_number(value) or shapes.is_tensor_like(value):
-        source = Tensor.of(element_value(current(), as_operand(value), x.dtype))
+        source = Tensor.of(convert.element_value(current(), convert.as_operand(value), x.dtype))
         stored = without_leading_ones(source, x.ndim + items.count(NEW_AXIS) - items.count(INTEGER))
     else:
         stored = as_tensor(value, x.dtype).value
@@ -269,16 +260,17 @@ def as_element(value: ArrayLike, dtype: DType) -> Value:
     trace = current()
     if value is None or isinstance(value, (str, bytes)):
         return as_tensor(value, dtype).value
-    item = as_operand(value)
+    item = convert.as_operand(value)
     if type(item) is not Tensor or not item.ndim:
-        return element_value(trace, item, dtype)
+        return convert.element_value(trace, item, dtype)
     # Whether a sequence of one element will do depends on the dtype and on NumPy's version.
     probe = np.zeros([1 if size == 1 or size < 0 else 2 for size in item.dims])
-    ask_numpy(np.zeros(1, dtype).__setitem__, 0, probe if shapes.is_tensor_like(value) else probe.tolist())
+    stand_in = probe if shapes.is_tensor_like(value) else probe.tolist()
+    convert.ask_numpy(np.zeros(1, dtype).__setitem__, 0, stand_in)
     if not shapes.is_tensor_like(value):
         return trace.constant(bool(value), dtype)
     check(item.size == 1, ValueError, "setting an array element with a sequence.")
-    return element_value(trace, Tensor(without_leading_ones(item, 0)), dtype)
+    return convert.element_value(trace, Tensor(without_leading_ones(item, 0)), dtype)
 
 
 def _set_selection(x: Tensor, key: Key, source: Tensor) -> None:

@@ -9,16 +9,9 @@ from branchwise.core.numbers import is_number
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays import shapes
-from branchwise.numpy_api.common.convert import (
-    as_axis,
-    as_dtype,
-    as_operand,
-    as_tensor,
-    result_dtype,
-    same_size,
-)
+from branchwise.numpy_api.common import as_tensor, convert, implements
 from branchwise.numpy_api.common.parameters import ArrayLike, Axis, DTypeLike, IntLike, Operand
-from branchwise.numpy_api.common.registry import check_casting, implements
+from branchwise.numpy_api.common.registry import check_casting
 
 
 def _items(arrays: ArrayLike) -> list[Operand]:
@@ -27,7 +20,7 @@ def _items(arrays: ArrayLike) -> list[Operand]:
         return list(as_tensor(arrays))
     if not isinstance(arrays, (list, tuple, range)):
         raise TypeError('arrays to join must be passed as a "sequence" type such as list or tuple.')
-    return [as_operand(item) for item in arrays]
+    return [convert.as_operand(item) for item in arrays]
 
 
 @implements(np.concatenate, creates=True)
@@ -38,14 +31,14 @@ def concatenate(
     items = _items(arrays)
     if not items:
         raise ValueError("need at least one array to concatenate")
-    dtype = result_dtype(*items) if dtype is None else as_dtype(dtype)
-    tensors = [as_tensor(item, result_dtype(item, dtype) if is_number(item) else None) for item in items]
+    dtype = convert.result_dtype(*items) if dtype is None else convert.as_dtype(dtype)
+    tensors = [as_tensor(x, convert.result_dtype(x, dtype) if is_number(x) else None) for x in items]
     if axis is None:
         tensors, axis = [shapes.flattened(tensor) for tensor in tensors], 0
     rank = tensors[0].ndim
     if not rank:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
-    axis = as_axis(axis, rank)
+    axis = convert.as_axis(axis, rank)
     for position, tensor in enumerate(tensors):
         if tensor.ndim != rank:
             raise ValueError(
@@ -73,8 +66,8 @@ def stack(
             message = "all input arrays must have the same shape"
             check(tensor.ndim == first.ndim, ValueError, message)
             for sizes in zip(tensor.shape, first.shape, strict=True):
-                check(same_size(*sizes), ValueError, message)
-    axis = as_axis(axis, first.ndim + 1)
+                check(convert.same_size(*sizes), ValueError, message)
+    axis = convert.as_axis(axis, first.ndim + 1)
     slices = [shapes.with_new_axes(tensor, (axis,)) for tensor in tensors]
     return concatenate(slices, axis, dtype=dtype, casting=casting)
 

@@ -8,11 +8,8 @@ import numpy as np
 
 from branchwise.core.operands import check, lift
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.common.composing import along, filled, larger, positions
-from branchwise.numpy_api.common.convert import as_array, as_index, as_tensor, ask_numpy, unsupported
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, Size
-from branchwise.numpy_api.common.registry import implements
 
 _MODES = ("constant", "edge", "wrap", "reflect", "symmetric")
 
@@ -25,9 +22,9 @@ def pad(
     **kwargs: ArrayLike | str,
 ) -> Tensor:
     """Return `np.pad(array, pad_width, mode, **kwargs)`."""
-    x = as_array(array)
+    x = convert.as_array(array)
     if not callable(mode):
-        ask_numpy(np.pad, np.zeros(1), 0, mode, **dict.fromkeys(kwargs, 1))  # Checks the names.
+        convert.ask_numpy(np.pad, np.zeros(1), 0, mode, **dict.fromkeys(kwargs, 1))  # Checks the names.
     if mode not in _MODES or kwargs.get("reflect_type", "even") != "even":
         raise unsupported(f"this mode of `numpy.pad` (the modes are {', '.join(_MODES)})")
     widths = [[_as_width(width) for width in pair] for pair in _pairs(pad_width, x.ndim)]
@@ -39,8 +36,8 @@ def pad(
             size = x.shape[axis]
             message = "can't extend empty axis {} using modes other than 'constant' or 'empty'"
             check((size > 0) | (before + after == 0), ValueError, message, axis)
-            first = x[along(axis, _sources(positions(before) - before, size, mode))]
-            last = x[along(axis, _sources(positions(after) + size, size, mode))]
+            first = x[composing.along(axis, _sources(composing.positions(before) - before, size, mode))]
+            last = x[composing.along(axis, _sources(composing.positions(after) + size, size, mode))]
         if first.dims[axis] or last.dims[axis]:
             x = tnp.concatenate([first, x, last], axis)
     return x
@@ -49,7 +46,7 @@ def pad(
 def _as_width(width: ArrayLike) -> Size:
     if as_tensor(width).dtype.kind != "i":
         raise TypeError("`pad_width` must be of integral type.")
-    width = as_index(width)
+    width = convert.as_index(width)
     check(width >= 0, ValueError, "index can't contain negative values")
     return width
 
@@ -65,7 +62,7 @@ def _pairs(nest: ArrayLike, rank: int) -> list[list[ArrayLike]]:
         items.append(part)
         return len(items) - 1
 
-    table = ask_numpy(np.broadcast_to, numbered(nest), (rank, 2))
+    table = convert.ask_numpy(np.broadcast_to, numbered(nest), (rank, 2))
     return [[items[position] for position in pair] for pair in table]
 
 
@@ -79,7 +76,7 @@ def _constants(nest: ArrayLike, rank: int) -> list[list[ArrayLike]]:
 
 
 def _block(x: Tensor, axis: int, width: Size, value: ArrayLike) -> Tensor:
-    block = filled((*x.shape[:axis], width, *x.shape[axis + 1 :]), 0, x.dtype)
+    block = composing.filled((*x.shape[:axis], width, *x.shape[axis + 1 :]), 0, x.dtype)
     block[...] = value
     return block
 
@@ -93,6 +90,6 @@ def _sources(outside: Tensor, size: Size, mode: str) -> Tensor:
     if mode == "symmetric":
         phase = outside % (2 * size)
         return tnp.minimum(phase, 2 * size - 1 - phase)
-    period = larger(2 * size - 2, 1)
+    period = composing.larger(2 * size - 2, 1)
     phase = outside % period
     return tnp.minimum(phase, period - phase)

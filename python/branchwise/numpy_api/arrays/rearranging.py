@@ -13,32 +13,9 @@ from branchwise.base.dtypes import BOOL, INT64
 from branchwise.core.context import plainly
 from branchwise.core.operands import check, lift
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.common.composing import (
-    along,
-    filled,
-    flat,
-    larger,
-    positions,
-    run_op,
-    smaller,
-    with_rank,
-)
-from branchwise.numpy_api.common.convert import (
-    as_array,
-    as_axis,
-    as_index,
-    as_operand,
-    as_shape,
-    as_tensor,
-    cast,
-    fixed_index,
-    result_dtype,
-    same_size,
-    unsupported,
-)
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, Axes, Axis, IntLike, ShapeLike, Size
-from branchwise.numpy_api.common.registry import check_casting, implements
+from branchwise.numpy_api.common.registry import check_casting
 
 _NEGATIVE_SIZE = "negative dimensions are not allowed"
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
@@ -51,9 +28,9 @@ def _is_sequence(value: object) -> TypeGuard[Iterable[object]]:
 def _target(a: ArrayLike, axis: Axis) -> tuple[Tensor, int]:
     """Return the array and the axis to work along. No axis means the flattened array."""
     if axis is None:
-        return flat(a), 0
+        return composing.flat(a), 0
     a = as_tensor(a)
-    return a, as_axis(axis, a.ndim)
+    return a, convert.as_axis(axis, a.ndim)
 
 
 def _stretched(x: Tensor, axis: int, count: Size, *, each: bool) -> Tensor:
@@ -62,14 +39,15 @@ def _stretched(x: Tensor, axis: int, count: Size, *, each: bool) -> Tensor:
     if type(count) is int and count == 1:
         return x
     shape, new_axis = x.shape, axis + each
-    copies = tnp.broadcast_to(x[along(new_axis, None)], (*shape[:new_axis], count, *shape[new_axis:]))
+    single = x[composing.along(new_axis, None)]
+    copies = tnp.broadcast_to(single, (*shape[:new_axis], count, *shape[new_axis:]))
     return copies.copy().reshape((*shape[:axis], shape[axis] * count, *shape[axis + 1 :]))
 
 
 @implements(np.tile)
 def _tile(A: ArrayLike, reps: ShapeLike) -> Tensor:  # noqa: N803
-    counts = as_shape(reps)
-    x = with_rank(as_array(A), len(counts))
+    counts = convert.as_shape(reps)
+    x = composing.with_rank(convert.as_array(A), len(counts))
     for axis, count in enumerate(counts, x.ndim - len(counts)):
         x = _stretched(x, axis, count, each=False)
     return x
@@ -77,7 +55,7 @@ def _tile(A: ArrayLike, reps: ShapeLike) -> Tensor:  # noqa: N803
 
 @implements(np.repeat, method="repeat")
 def _repeat(a: ArrayLike, repeats: ArrayLike, axis: Axis = None) -> Tensor:
-    x, axis = _target(with_rank(as_tensor(a), 1), axis)
+    x, axis = _target(composing.with_rank(as_tensor(a), 1), axis)
     repeats = lift(repeats)
     if isinstance(repeats, Tensor) and repeats.is_array:
         check_casting(repeats.dtype, INT64, "safe")
@@ -85,18 +63,19 @@ def _repeat(a: ArrayLike, repeats: ArrayLike, axis: Axis = None) -> Tensor:
     if counts.ndim > 1:
         raise ValueError("object too deep for desired array")
     if counts.dims in ((), (1,)):
-        return _stretched(x, axis, as_index(flat(counts)[0]), each=True)
-    return x[along(axis, run_op("repeat_indices", tnp.broadcast_to(counts, (x.shape[axis],))))]
+        return _stretched(x, axis, convert.as_index(composing.flat(counts)[0]), each=True)
+    sources = composing.run_op("repeat_indices", tnp.broadcast_to(counts, (x.shape[axis],)))
+    return x[composing.along(axis, sources)]
 
 
 @implements(np.roll)
 def _roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Tensor:
-    x = as_array(a)
+    x = convert.as_array(a)
     if axis is None:
-        return _roll(flat(x), shift, 0).reshape(x.shape)
+        return _roll(composing.flat(x), shift, 0).reshape(x.shape)
     shift = lift(shift)
     shifts = list(shift) if _is_sequence(shift) else [shift]
-    axes = [as_axis(item, x.ndim) for item in (axis if _is_sequence(axis) else [axis])]
+    axes = [convert.as_axis(item, x.ndim) for item in (axis if _is_sequence(axis) else [axis])]
     if any(as_tensor(item).ndim or as_tensor(item).dtype.kind == "f" for item in shifts):
         raise unsupported("a `shift` that is not an integer or a sequence of them", "Pass integers.")
     if len(shifts) == 1:
@@ -106,23 +85,23 @@ def _roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Tensor:
     elif len(shifts) != len(axes):
         raise ValueError("shape mismatch: objects cannot be broadcast to a single shape")
     for distance, position in zip(shifts, axes, strict=True):
-        x = _rolled(x, as_index(distance), position)
+        x = _rolled(x, convert.as_index(distance), position)
     return x
 
 
 def _rolled(x: Tensor, distance: Size, axis: int) -> Tensor:
     size = x.shape[axis]
-    cut = size - distance % larger(size, 1)
+    cut = size - distance % composing.larger(size, 1)
     if type(cut) is int:
-        return tnp.concatenate([x[along(axis, slice(cut, None))], x[along(axis, slice(cut))]], axis)
+        return tnp.concatenate([x[composing.along(axis, part)] for part in (np.s_[cut:], np.s_[:cut])], axis)
     # Slices at a run-time position would lose the size of the axis.
-    return x[along(axis, positions(size) + (cut - size))]
+    return x[composing.along(axis, composing.positions(size) + (cut - size))]
 
 
 @implements(np.rot90, views=True)
 def _rot90(m: ArrayLike, k: IntLike = 1, axes: Iterable[IntLike] = (0, 1)) -> Tensor:
     x = as_tensor(m)
-    plane = [fixed_index(axis) for axis in axes]
+    plane = [convert.fixed_index(axis) for axis in axes]
     if len(plane) != 2:
         raise ValueError("len(axes) must be 2.")
     if plane[0] == plane[1] or abs(plane[0] - plane[1]) == x.ndim:
@@ -130,7 +109,7 @@ def _rot90(m: ArrayLike, k: IntLike = 1, axes: Iterable[IntLike] = (0, 1)) -> Te
     if not all(-x.ndim <= axis < x.ndim for axis in plane):
         raise ValueError(f"Axes={tuple(plane)} out of range for array of ndim={x.ndim}.")
     x = x[...]
-    for _ in range(fixed_index(k) % 4):
+    for _ in range(convert.fixed_index(k) % 4):
         x = tnp.flip(x, plane[1]).swapaxes(*plane)
     return x
 
@@ -138,8 +117,8 @@ def _rot90(m: ArrayLike, k: IntLike = 1, axes: Iterable[IntLike] = (0, 1)) -> Te
 @implements(np.append)
 def _append(arr: ArrayLike, values: ArrayLike, axis: Axis = None) -> Tensor:
     if axis is None:
-        return tnp.concatenate([flat(arr), flat(values)])
-    return tnp.concatenate([as_array(arr), as_array(values)], axis)
+        return tnp.concatenate([composing.flat(arr), composing.flat(values)])
+    return tnp.concatenate([convert.as_array(arr), convert.as_array(values)], axis)
 
 
 def _as_positions(obj: ArrayLike) -> Tensor:
@@ -157,32 +136,32 @@ def _delete(arr: ArrayLike, obj: ArrayLike | slice, axis: Axis = None) -> Tensor
             message = (
                 "boolean array argument obj to delete must be one dimensional and match the axis length of {}"
             )
-            check(obj.ndim == 1 and same_size(obj.shape[0], size), ValueError, message, size)
+            check(obj.ndim == 1 and convert.same_size(obj.shape[0], size), ValueError, message, size)
         elif obj.dtype.kind != "f" and set(obj.dims) <= {1}:
-            place = as_index(flat(obj)[0])
+            place = convert.as_index(composing.flat(obj)[0])
             check((place >= -size) & (place < size), IndexError, _OUT_OF_BOUNDS, place, axis, size)
-            kept = positions(size - 1)
-            return x[along(axis, kept + (kept >= place % size))]
-    keep = filled((size,), True, BOOL)
+            kept = composing.positions(size - 1)
+            return x[composing.along(axis, kept + (kept >= place % size))]
+    keep = composing.filled((size,), True, BOOL)
     keep[obj] = False
-    return x[along(axis, keep)]
+    return x[composing.along(axis, keep)]
 
 
 @implements(np.insert)
 def _insert(arr: ArrayLike, obj: ArrayLike | slice, values: ArrayLike, axis: Axis = None) -> Tensor:
     x, axis = _target(arr, axis)
     size = x.shape[axis]
-    places = positions(size)[obj] if isinstance(obj, slice) else _as_positions(obj)
+    places = composing.positions(size)[obj] if isinstance(obj, slice) else _as_positions(obj)
     if places.dtype.kind != "i":
         raise unsupported("`numpy.insert` at places that are not signed integers", "Pass int64 positions.")
     if places.ndim > 1:
         raise ValueError("index array argument obj to insert must be one dimensional or scalar")
     if places.dims in ((), (1,)):
-        block = with_rank(as_array(values, x.dtype), x.ndim)
+        block = composing.with_rank(convert.as_array(values, x.dtype), x.ndim)
         block = block if places.ndim else tnp.moveaxis(block, 0, axis)
-        place = as_index(flat(places)[0])
+        place = convert.as_index(composing.flat(places)[0])
         check((place >= -size) & (place <= size), IndexError, _OUT_OF_BOUNDS, place, axis, size)
-        targets = positions(block.shape[axis]) + (place + (place < 0) * size)
+        targets = composing.positions(block.shape[axis]) + (place + (place < 0) * size)
         return _interleaved(x, axis, targets, block)
     # NumPy reads `values` another way if there is one place.
     if places.dims[0] < 0 and as_tensor(values).ndim:
@@ -196,11 +175,11 @@ def _interleaved(x: Tensor, axis: int, targets: Tensor, values: ArrayLike) -> Te
     """Return `values` at the positions `targets`, and the items of `x` in all the others."""
     shape = list(x.shape)
     shape[axis] = shape[axis] + targets.shape[0]
-    is_old = filled((shape[axis],), True, BOOL)
+    is_old = composing.filled((shape[axis],), True, BOOL)
     is_old[targets] = False
-    result = filled(shape, 0, x.dtype, like=x)
-    result[along(axis, targets)] = values
-    result[along(axis, is_old)] = x
+    result = composing.filled(shape, 0, x.dtype, like=x)
+    result[composing.along(axis, targets)] = values
+    result[composing.along(axis, is_old)] = x
     return result
 
 
@@ -215,21 +194,23 @@ def _array_split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: IntLike =
         if sections <= 0:
             raise ValueError("number sections must be larger than 0.")
         each, extra = x.shape[axis] // sections, x.shape[axis] % sections
-        bounds = [each * part + smaller(part, extra) for part in range(sections + 1)]
-    return [x[along(axis, slice(start, stop))] for start, stop in itertools.pairwise(bounds)]
+        bounds = [each * part + composing.smaller(part, extra) for part in range(sections + 1)]
+    return [x[composing.along(axis, slice(start, stop))] for start, stop in itertools.pairwise(bounds)]
 
 
 def _split_target(
     ary: ArrayLike, axis: IntLike, split: Callable[..., object] = np.array_split
 ) -> tuple[Tensor, int]:
-    x, axis = as_tensor(ary), fixed_index(axis)
+    x, axis = as_tensor(ary), convert.fixed_index(axis)
     if not -x.ndim <= axis < x.ndim:
         plainly(split, np.empty((0,) * x.ndim), 1, axis)  # Its error depends on the version.
     return x, axis % x.ndim
 
 
 def _section_count(sections: object) -> int:
-    return int(sections) if type(sections) is float and sections.is_integer() else fixed_index(sections)
+    if type(sections) is float and sections.is_integer():
+        return int(sections)
+    return convert.fixed_index(sections)
 
 
 @implements(np.split, views=True)
@@ -262,7 +243,7 @@ def _vsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Tensor]:
 @implements(np.select)
 def _select(condlist: ArrayLike, choicelist: ArrayLike, default: ArrayLike = 0) -> Tensor:
     tests = [as_tensor(test) for test in lift(condlist)]
-    choices = [as_operand(x) for x in (*lift(choicelist), default)]
+    choices = [convert.as_operand(x) for x in (*lift(choicelist), default)]
     if len(tests) != len(choices) - 1:
         raise ValueError("list of cases must be same length as list of conditions")
     if not tests:
@@ -270,7 +251,7 @@ def _select(condlist: ArrayLike, choicelist: ArrayLike, default: ArrayLike = 0) 
     for position, test in enumerate(tests):
         if test.dtype != BOOL:
             raise TypeError(f"invalid entry {position} in condlist: should be boolean ndarray")
-    dtype = result_dtype(*choices)
+    dtype = convert.result_dtype(*choices)
     result = cast(as_tensor(choices.pop()), dtype)
     for test, choice in zip(reversed(tests), reversed(choices), strict=True):
         check_casting(as_tensor(choice).dtype, dtype, "same_kind")
@@ -300,7 +281,7 @@ def _depth_and_rank(nest: ArrayLike) -> tuple[int, int]:
 
 def _assembled(nest: ArrayLike, depth: int, rank: int) -> Tensor:
     if not isinstance(nest, list):
-        return with_rank(as_array(nest), rank)
+        return composing.with_rank(convert.as_array(nest), rank)
     return tnp.concatenate([_assembled(item, depth - 1, rank) for item in nest], -depth)
 
 
@@ -309,9 +290,9 @@ def _compress(condition: ArrayLike, a: ArrayLike, axis: Axis = None) -> Tensor:
     keep = as_tensor(condition)
     if keep.ndim != 1:
         raise ValueError("condition must be a 1-d array")
-    return tnp.take(as_array(a), tnp.nonzero(keep)[0], axis)
+    return tnp.take(convert.as_array(a), tnp.nonzero(keep)[0], axis)
 
 
 @implements(np.extract)
 def _extract(condition: ArrayLike, arr: ArrayLike) -> Tensor:
-    return _compress(flat(condition), arr)
+    return _compress(composing.flat(condition), arr)

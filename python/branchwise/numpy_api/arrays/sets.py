@@ -8,11 +8,8 @@ from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, Uni
 from branchwise.base.dtypes import BOOL, INT64
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays.sorting import order_by_keys, searchsorted
-from branchwise.numpy_api.common.composing import along, filled, flat, merged_last, run_op
-from branchwise.numpy_api.common.convert import as_array, as_axis, as_tensor, cast, result_dtype, unsupported
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, Axis
-from branchwise.numpy_api.common.registry import implements
 
 _MOST_DIRECT_COMPARISONS = 16
 _MOST_KEYS = 256
@@ -29,51 +26,51 @@ def _unique(
     equal_nan: bool = True,
 ) -> Tensor | tuple[Tensor, ...]:
     x = as_tensor(ar)
-    axis = None if axis is None else as_axis(axis, x.ndim)
+    axis = None if axis is None else convert.as_axis(axis, x.ndim)
     if axis is None or x.ndim == 1:
-        order, is_first, values = _distinct_items(flat(x), equal_nan)
+        order, is_first, values = _distinct_items(composing.flat(x), equal_nan)
     else:
         order, is_first, values = _distinct_slices(x, axis)
     results = [values]
     if return_index:
         results.append(order[is_first])
     if return_inverse:
-        inverse = filled(order.shape, 0, INT64)
+        inverse = composing.filled(order.shape, 0, INT64)
         inverse[order] = is_first.cumsum() - 1
         results.append(inverse.reshape(x.shape) if axis is None else inverse)
     if return_counts:
         starts = tnp.nonzero(is_first)[0]
-        counts = filled(starts.shape, is_first.shape[0], INT64)
+        counts = composing.filled(starts.shape, is_first.shape[0], INT64)
         counts[:-1] = starts[1:]
         results.append(counts - starts)
     return tuple(results) if len(results) > 1 else values
 
 
 def _values(ar: ArrayLike, *, equal_nan: bool = True) -> Tensor:
-    return _distinct_items(flat(ar), equal_nan)[2]
+    return _distinct_items(composing.flat(ar), equal_nan)[2]
 
 
 def _distinct_items(x: Tensor, equal_nan: bool) -> tuple[Tensor, Tensor, Tensor]:
     """Return the sorting order, which sorted items start a run of equal ones, and those items."""
-    ordered = run_op("sort", x)
+    ordered = composing.run_op("sort", x)
     differs = ordered[1:] != ordered[:-1]
     if equal_nan and x.dtype.kind == "f":
         differs = differs & ~tnp.isnan(ordered[:-1])
-    is_first = filled(x.shape, True, BOOL)
+    is_first = composing.filled(x.shape, True, BOOL)
     is_first[1:] = differs
-    return run_op("argsort", x), is_first, ordered[is_first]
+    return composing.run_op("argsort", x), is_first, ordered[is_first]
 
 
 def _distinct_slices(x: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
     """Do as `_distinct_items`, for the slices along an axis."""
-    rows = merged_last(x, [other for other in range(x.ndim) if other != axis])
+    rows = composing.merged_last(x, [other for other in range(x.ndim) if other != axis])
     if not 0 < rows.dims[1] <= _MOST_KEYS:
         raise unsupported(f"`numpy.unique` of slices that do not have a fixed size from 1 to {_MOST_KEYS}")
     order = order_by_keys(list(rows.T[::-1]))
     ordered = rows[order]
-    is_first = filled(order.shape, True, BOOL)
+    is_first = composing.filled(order.shape, True, BOOL)
     is_first[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
-    return order, is_first, x[along(axis, order[is_first])]
+    return order, is_first, x[composing.along(axis, order[is_first])]
 
 
 @implements(np.unique_values)
@@ -100,27 +97,27 @@ def _unique_all(x: ArrayLike) -> tuple[object, ...]:
 def _isin(
     element: ArrayLike, test_elements: ArrayLike, assume_unique: bool = False, invert: bool = False
 ) -> Tensor:
-    x, members = as_tensor(element), flat(test_elements)
-    dtype = result_dtype(x, members)
+    x, members = as_tensor(element), composing.flat(test_elements)
+    dtype = convert.result_dtype(x, members)
     loses_digits = dtype.kind == "f" and "f" not in (x.dtype.kind, members.dtype.kind)
     if loses_digits or 0 <= members.dims[0] <= _MOST_DIRECT_COMPARISONS:
         found = (x[..., None] == members).any(axis=-1)
     else:
-        table = run_op("sort", cast(members, dtype))
+        table = composing.run_op("sort", cast(members, dtype))
         places = searchsorted(table, x)
-        padded = tnp.concatenate([table, filled((1,), 0, dtype)])
+        padded = tnp.concatenate([table, composing.filled((1,), 0, dtype)])
         found = (padded[places] == x) & (places < table.shape[0])
-    return as_array(~found if invert else found)
+    return convert.as_array(~found if invert else found)
 
 
 @implements(np.union1d)
 def _union1d(ar1: ArrayLike, ar2: ArrayLike) -> Tensor:
-    return _values(tnp.concatenate([flat(ar1), flat(ar2)]))
+    return _values(tnp.concatenate([composing.flat(ar1), composing.flat(ar2)]))
 
 
 @implements(np.intersect1d)
 def _intersect1d(ar1: ArrayLike, ar2: ArrayLike) -> Tensor:
-    both = run_op("sort", tnp.concatenate([_values(ar1), _values(ar2)]))
+    both = composing.run_op("sort", tnp.concatenate([_values(ar1), _values(ar2)]))
     return both[:-1][both[:-1] == both[1:]]
 
 

@@ -11,23 +11,10 @@ from branchwise.core.numbers import Number
 from branchwise.core.operands import check, lift
 from branchwise.core.storage import Index, ReadOnlyView, Transpose
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.common.composing import with_rank
-from branchwise.numpy_api.common.convert import (
-    as_array,
-    as_axes,
-    as_axis,
-    as_shape,
-    as_tensor,
-    check_rank,
-    copied,
-    same_size,
-    size_of,
-    size_values,
-    unsupported,
-)
+from branchwise.numpy_api.common import as_tensor, composing, convert, implements, unsupported
 from branchwise.numpy_api.common.elementwise import op
 from branchwise.numpy_api.common.parameters import ArrayLike, Axes, Axis, IntLike, Order, ShapeLike, Size
-from branchwise.numpy_api.common.registry import array_method, array_property, implements
+from branchwise.numpy_api.common.registry import array_method, array_property
 
 # The items of the `index` op.
 INTEGER, NEW_AXIS, WHOLE, SLICE = 0, 1, 2, 8
@@ -64,7 +51,7 @@ def permuted(a: Tensor, axes: Iterable[int]) -> Tensor:
 def with_new_axes(a: Tensor, positions: Iterable[int]) -> Tensor:
     """Return a view that has axes of size one at these positions of the result."""
     positions = set(positions)
-    check_rank(a.ndim + len(positions))
+    convert.check_rank(a.ndim + len(positions))
     count = max(positions, default=-1) + 1
     return a.view(Index(tuple(NEW_AXIS if axis in positions else WHOLE for axis in range(count))))
 
@@ -80,7 +67,7 @@ def reshape(
 ) -> Tensor:
     """Return `np.reshape(a, shape)`."""
     stays_scalar = isinstance(a, (Tensor, np.generic))
-    x, sizes = as_tensor(a), as_shape(newshape if shape is None else shape)
+    x, sizes = as_tensor(a), convert.as_shape(newshape if shape is None else shape)
     if copy is not None and not copy:
         raise unsupported("`reshape(copy=False)`", "Leave `copy` out.")
     if order == "K":
@@ -90,8 +77,8 @@ def reshape(
     if stays_scalar and not x.is_array and not sizes:
         return x
     if copy:
-        x = copied(x, c_ordered=True)
-    return x.reshaped(size_values(-1 if type(size) is int and size < 0 else size for size in sizes))
+        x = convert.copied(x, c_ordered=True)
+    return x.reshaped(convert.size_values(-1 if type(size) is int and size < 0 else size for size in sizes))
 
 
 @array_method("reshape", views=True)
@@ -107,14 +94,14 @@ def ravel(a: ArrayLike, order: Order = "C") -> Tensor:
     x = as_tensor(a)
     if is_fortran(order, x):
         x = transpose(x)
-    return x.reshaped(size_values((x.size,)), contiguous=True)
+    return x.reshaped(convert.size_values((x.size,)), contiguous=True)
 
 
 def flattened(a: Tensor) -> Tensor:
     """Return the elements along one axis, for reading only."""
     if a.ndim == 1:
         return a
-    return Tensor.array(current().emit("reshape", (a.value, *size_values((a.size,)))))
+    return Tensor.array(current().emit("reshape", (a.value, *convert.size_values((a.size,)))))
 
 
 def along_one_axis(a: ArrayLike, axis: Axis) -> tuple[Tensor, int]:
@@ -122,12 +109,12 @@ def along_one_axis(a: ArrayLike, axis: Axis) -> tuple[Tensor, int]:
     a = as_tensor(a)
     if axis is None or not a.ndim:
         a = flattened(a)
-    return a, 0 if axis is None else as_axis(axis, a.ndim)
+    return a, 0 if axis is None else convert.as_axis(axis, a.ndim)
 
 
 @array_method("flatten")
 def _flatten(a: Tensor, order: Order = "C") -> Tensor:
-    return copied(flattened(transpose(a) if is_fortran(order, a) else a))
+    return convert.copied(flattened(transpose(a) if is_fortran(order, a) else a))
 
 
 @array_property("T")
@@ -137,10 +124,10 @@ def transpose(a: ArrayLike, axes: Axes | Sequence[Axes] = None) -> Tensor:
     a = _own_or_array(a)
     if axes is None:
         return permuted(a, reversed(range(a.ndim)))
-    axes = as_shape(axes)
+    axes = convert.as_shape(axes)
     if len(axes) != a.ndim:
         raise ValueError("axes don't match array")
-    axes = [as_axis(axis, a.ndim) for axis in axes]
+    axes = [convert.as_axis(axis, a.ndim) for axis in axes]
     if len(set(axes)) < a.ndim:
         raise ValueError("repeated axis in transpose")
     return permuted(a, axes)
@@ -148,7 +135,7 @@ def transpose(a: ArrayLike, axes: Axes | Sequence[Axes] = None) -> Tensor:
 
 def _own_or_array(a: ArrayLike) -> Tensor:
     """Convert an argument of a function that calls a method: NumPy's scalars have it, and Python's do not."""
-    return as_tensor(a) if isinstance(a, (Tensor, np.generic)) else as_array(a)
+    return as_tensor(a) if isinstance(a, (Tensor, np.generic)) else convert.as_array(a)
 
 
 @array_method("transpose", views=True)
@@ -160,7 +147,7 @@ def _transpose_method(a: Tensor, /, *axes: Axes) -> Tensor:
 def swapaxes(a: ArrayLike, axis1: IntLike, axis2: IntLike) -> Tensor:
     """Return `np.swapaxes(a, axis1, axis2)`."""
     a = as_tensor(a)
-    first, second = as_axis(axis1, a.ndim, "axis1"), as_axis(axis2, a.ndim, "axis2")
+    first, second = convert.as_axis(axis1, a.ndim, "axis1"), convert.as_axis(axis2, a.ndim, "axis2")
     return permuted(a, ({first: second, second: first}.get(axis, axis) for axis in range(a.ndim)))
 
 
@@ -178,8 +165,8 @@ def matrix_transpose(x: ArrayLike) -> Tensor:
 def moveaxis(a: ArrayLike, source: ShapeLike, destination: ShapeLike) -> Tensor:
     """Return `np.moveaxis(a, source, destination)`."""
     a = as_tensor(a)
-    sources = as_axes(as_shape(source), a.ndim, "source")
-    destinations = as_axes(as_shape(destination), a.ndim, "destination")
+    sources = convert.as_axes(convert.as_shape(source), a.ndim, "source")
+    destinations = convert.as_axes(convert.as_shape(destination), a.ndim, "destination")
     if len(sources) != len(destinations):
         raise ValueError("`source` and `destination` arguments must have the same number of elements")
     moved = dict(zip(destinations, sources, strict=True))
@@ -190,16 +177,16 @@ def moveaxis(a: ArrayLike, source: ShapeLike, destination: ShapeLike) -> Tensor:
 @implements(np.rollaxis, views=True)
 def _rollaxis(a: ArrayLike, axis: IntLike, start: IntLike = 0) -> Tensor:
     a = as_tensor(a)
-    axis = as_axis(axis, a.ndim)
-    before = a.ndim if start == a.ndim else as_axis(start, a.ndim, "start")
+    axis = convert.as_axis(axis, a.ndim)
+    before = a.ndim if start == a.ndim else convert.as_axis(start, a.ndim, "start")
     return moveaxis(a, axis, before - 1 if axis < before else before)
 
 
 @implements(np.expand_dims, views=True, creates=True)
 def expand_dims(a: ArrayLike, axis: ShapeLike) -> Tensor:
     """Return `np.expand_dims(a, axis)`."""
-    a, axes = as_array(a), axis if isinstance(axis, (tuple, list)) else (axis,)
-    return with_new_axes(a, as_axes(axes, a.ndim + len(axes)))
+    a, axes = convert.as_array(a), axis if isinstance(axis, (tuple, list)) else (axis,)
+    return with_new_axes(a, convert.as_axes(axes, a.ndim + len(axes)))
 
 
 @implements(np.squeeze, method="squeeze", views=True, creates=True)
@@ -231,8 +218,8 @@ def reduced_axes(axis: Axes, rank: int) -> tuple[int, ...]:
     if not isinstance(axis, tuple):
         if type(axis) is bool:
             raise TypeError("an integer is required")
-        return () if not rank and axis in (0, -1) else (as_axis(axis, rank),)
-    axes = [as_axis(item, rank) for item in axis]
+        return () if not rank and axis in (0, -1) else (convert.as_axis(axis, rank),)
+    axes = [convert.as_axis(item, rank) for item in axis]
     if len(set(axes)) < len(axes):
         raise ValueError("duplicate value in 'axis'")
     return tuple(sorted(axes))
@@ -242,7 +229,7 @@ def reduced_axes(axis: Axes, rank: int) -> tuple[int, ...]:
 def flip(m: ArrayLike, axis: Axes = None) -> Tensor:
     """Return `np.flip(m, axis)`."""
     x = as_tensor(m)
-    axes = as_axes(axis, x.ndim)
+    axes = convert.as_axes(axis, x.ndim)
     if not x.ndim:
         return Tensor(x.value)
     items = tuple(SLICE + HAS_STEP if place in axes else WHOLE for place in range(x.ndim))
@@ -268,16 +255,16 @@ def _flip_axis(m: Tensor, axis: int) -> Tensor:
 @implements(np.broadcast_to, views=True, creates=True)
 def broadcast_to(array: ArrayLike, shape: ShapeLike) -> Tensor:
     """Return `np.broadcast_to(array, shape)`, a read-only view."""
-    x, sizes = as_array(array), as_shape(shape)
+    x, sizes = convert.as_array(array), convert.as_shape(shape)
     if x.ndim > len(sizes):
         raise ValueError("input operand has more dimensions than allowed by the axis remapping")
-    return x.view(ReadOnlyView("broadcast", tuple(size_values(sizes))))
+    return x.view(ReadOnlyView("broadcast", tuple(convert.size_values(sizes))))
 
 
 @implements(np.broadcast_shapes)
 def broadcast_shapes(*args: ShapeLike) -> tuple[Size, ...]:
     """Return `np.broadcast_shapes(*args)`, for sizes that may be known only at run time."""
-    shapes = [as_shape(shape) for shape in args]
+    shapes = [convert.as_shape(shape) for shape in args]
     if any(type(size) is int and size < 0 for shape in shapes for size in shape):
         raise ValueError("negative dimensions are not allowed")
     result: list[Size] = [1] * max(map(len, shapes), default=0)
@@ -288,7 +275,7 @@ def broadcast_shapes(*args: ShapeLike) -> tuple[Size, ...]:
 
 
 def _broadcast_size(first: Size, second: Size, shapes: Sequence[tuple[Size, ...]]) -> Size:
-    if (first == 1) is True or same_size(first, second) is True:
+    if (first == 1) is True or convert.same_size(first, second) is True:
         return second
     if (second == 1) is True:
         return first
@@ -296,15 +283,15 @@ def _broadcast_size(first: Size, second: Size, shapes: Sequence[tuple[Size, ...]
     check((first == second) | (first == 1) | (second == 1), ValueError, message, tuple(shapes))
     if type(first) is not Number or type(second) is not Number:
         return second if type(first) is Number else first
-    return size_of(op("where", op("equal", first.value, 1), second.value, first.value))
+    return convert.size_of(op("where", op("equal", first.value, 1), second.value, first.value))
 
 
 @implements(np.broadcast_arrays, views=True, creates=True)
 def broadcast_arrays(*args: ArrayLike) -> tuple[Tensor, ...]:
     """Return `np.broadcast_arrays(*args)`."""
-    arrays = [as_array(item) for item in args]
+    arrays = [convert.as_array(item) for item in args]
     shape = broadcast_shapes(*(array.shape for array in arrays))
-    broadcast = ReadOnlyView("broadcast", tuple(size_values(shape)), numpy_writes=True)
+    broadcast = ReadOnlyView("broadcast", tuple(convert.size_values(shape)), numpy_writes=True)
     views = [array.view(broadcast) for array in arrays]
     return tuple(
         array if array.dims == view.dims else view for array, view in zip(arrays, views, strict=True)
@@ -313,10 +300,10 @@ def broadcast_arrays(*args: ArrayLike) -> tuple[Tensor, ...]:
 
 def at_least(a: ArrayLike, rank: int) -> Tensor:
     """Return what `np.atleast_1d`, `2d` or `3d` would for one array."""
-    a = as_array(a)
+    a = convert.as_array(a)
     if rank == 3 and a.ndim in (1, 2):
         return with_new_axes(a, (0, 2) if a.ndim == 1 else (2,))
-    return with_rank(a, rank)
+    return composing.with_rank(a, rank)
 
 
 def _register_at_least(function: Callable[..., object], rank: int) -> None:

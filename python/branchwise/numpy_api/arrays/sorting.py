@@ -9,41 +9,22 @@ import numpy as np
 from branchwise.base.dtypes import FLOAT64
 from branchwise.core.operands import check, lift
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.common.composing import (
-    flat,
-    last_moved_to,
-    moved_last,
-    on_axis,
-    pick,
-    positions,
-    run_op,
-    same_shape,
-    with_rank,
-)
-from branchwise.numpy_api.common.convert import (
-    as_axis,
-    as_tensor,
-    ask_numpy,
-    cast,
-    copied,
-    result_dtype,
-    unsupported,
-)
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, Axis, IntLike
-from branchwise.numpy_api.common.registry import array_method, implements
+from branchwise.numpy_api.common.registry import array_method
 
 
 def _ordered(op: str, x: Tensor, axis: Axis, kind: str | None, stable: bool | None) -> Tensor:
-    ask_numpy(np.sort, np.zeros(1), kind=kind, stable=stable)  # Every valid choice gets the stable sort.
+    # Every valid choice gets the stable sort.
+    convert.ask_numpy(np.sort, np.zeros(1), kind=kind, stable=stable)
     if axis is None:
-        return run_op(op, flat(x))
-    axis = as_axis(axis, x.ndim)
-    return _moved_back(run_op(op, moved_last(x, axis)), axis)
+        return composing.run_op(op, composing.flat(x))
+    axis = convert.as_axis(axis, x.ndim)
+    return _moved_back(composing.run_op(op, composing.moved_last(x, axis)), axis)
 
 
 def _moved_back(x: Tensor, axis: int) -> Tensor:
-    return x if axis == x.ndim - 1 else copied(last_moved_to(x, axis))
+    return x if axis == x.ndim - 1 else convert.copied(composing.last_moved_to(x, axis))
 
 
 @implements(np.sort)
@@ -55,19 +36,19 @@ def _sort(a: ArrayLike, axis: Axis = -1, kind: str | None = None, *, stable: boo
 def _sort_in_place(
     a: Tensor, axis: IntLike = -1, kind: str | None = None, *, stable: bool | None = None
 ) -> None:
-    a[...] = _ordered("sort", a, as_axis(axis, a.ndim), kind, stable)
+    a[...] = _ordered("sort", a, convert.as_axis(axis, a.ndim), kind, stable)
 
 
 @implements(np.argsort, method="argsort")
 def _argsort(a: ArrayLike, axis: Axis = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
-    return _ordered("argsort", with_rank(as_tensor(a), 1), axis, kind, stable)
+    return _ordered("argsort", composing.with_rank(as_tensor(a), 1), axis, kind, stable)
 
 
 def order_by_keys(keys: Sequence[Tensor]) -> Tensor:
     """Return the order along the last axis by the last key, with ties broken by the keys before it."""
-    order = run_op("argsort", keys[0])
+    order = composing.run_op("argsort", keys[0])
     for key in keys[1:]:
-        order = take_along_axis(order, run_op("argsort", take_along_axis(key, order)))
+        order = take_along_axis(order, composing.run_op("argsort", take_along_axis(key, order)))
     return order
 
 
@@ -77,27 +58,28 @@ def _lexsort(keys: ArrayLike, axis: IntLike = -1) -> Tensor:
     if not columns:
         raise TypeError("need sequence of keys with len > 0 in lexsort")
     for column in columns[1:]:
-        check(same_shape(column.shape, columns[0].shape), ValueError, "all keys need to be the same shape")
+        message = "all keys need to be the same shape"
+        check(composing.same_shape(column.shape, columns[0].shape), ValueError, message)
     if not columns[0].ndim:
         raise unsupported("`numpy.lexsort` with scalars as keys", "Pass a tuple of arrays.")
-    axis = as_axis(axis, columns[0].ndim)
-    return _moved_back(order_by_keys([moved_last(column, axis) for column in columns]), axis)
+    axis = convert.as_axis(axis, columns[0].ndim)
+    return _moved_back(order_by_keys([composing.moved_last(column, axis) for column in columns]), axis)
 
 
 @implements(np.searchsorted, method="searchsorted")
 def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None) -> Tensor:
     """Return `np.searchsorted(a, v, side, sorter)`."""
-    ask_numpy(np.searchsorted, np.zeros(1), 0, side)
+    convert.ask_numpy(np.searchsorted, np.zeros(1), 0, side)
     table, wanted = as_tensor(a), as_tensor(v)
     if sorter is not None and table.ndim == 1:
         order = as_tensor(sorter)
         if order.ndim != 1 or order.dtype.kind not in "iu":
             raise TypeError("sorter must only contain integers")
-        check(same_shape(order.shape, table.shape), ValueError, "sorter.size must equal a.size")
+        check(composing.same_shape(order.shape, table.shape), ValueError, "sorter.size must equal a.size")
         check(((order >= 0) & (order < table.size)).all(), ValueError, "Sorter index out of range.")
         table = table[order]
-    dtype = result_dtype(table, wanted)
-    return run_op("searchsorted", cast(table, dtype), cast(wanted, dtype), attrs=(side == "right",))
+    dtype = convert.result_dtype(table, wanted)
+    return composing.run_op("searchsorted", cast(table, dtype), cast(wanted, dtype), attrs=(side == "right",))
 
 
 @implements(np.digitize)
@@ -109,8 +91,8 @@ def _digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     rises = ~(levels[:-1] > levels[1:]).any()
     falls = ~(levels[:-1] < levels[1:]).any()
     check(rises | falls, ValueError, "bins must be monotonically increasing or decreasing")
-    found = searchsorted(pick(rises, edges, edges[::-1]), x, "left" if right else "right")
-    return pick(rises, found, edges.shape[0] - found)
+    found = searchsorted(composing.pick(rises, edges, edges[::-1]), x, "left" if right else "right")
+    return composing.pick(rises, found, edges.shape[0] - found)
 
 
 def _key_along_axis(x: Tensor, indices: ArrayLike, axis: int) -> tuple[Tensor, ...]:
@@ -120,7 +102,7 @@ def _key_along_axis(x: Tensor, indices: ArrayLike, axis: int) -> tuple[Tensor, .
     if indices.ndim != x.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
     return tuple(
-        indices if position == axis else on_axis(positions(size), position, x.ndim)
+        indices if position == axis else composing.on_axis(composing.positions(size), position, x.ndim)
         for position, size in enumerate(x.shape)
     )
 
@@ -128,8 +110,8 @@ def _key_along_axis(x: Tensor, indices: ArrayLike, axis: int) -> tuple[Tensor, .
 @implements(np.take_along_axis)
 def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: Axis = -1) -> Tensor:
     """Return `np.take_along_axis(arr, indices, axis)`."""
-    x = flat(arr) if axis is None else as_tensor(arr)
-    return x[_key_along_axis(x, indices, 0 if axis is None else as_axis(axis, x.ndim))]
+    x = composing.flat(arr) if axis is None else as_tensor(arr)
+    return x[_key_along_axis(x, indices, 0 if axis is None else convert.as_axis(axis, x.ndim))]
 
 
 @implements(np.put_along_axis)
@@ -137,15 +119,15 @@ def _put_along_axis(arr: ArrayLike, indices: ArrayLike, values: ArrayLike, axis:
     x = lift(arr)
     if axis is None or not isinstance(x, Tensor):
         raise unsupported("`numpy.put_along_axis` without an array and an axis", "Pass both.")
-    x[_key_along_axis(x, indices, as_axis(axis, x.ndim))] = values
+    x[_key_along_axis(x, indices, convert.as_axis(axis, x.ndim))] = values
 
 
 @implements(np.flatnonzero)
 def _flatnonzero(a: ArrayLike) -> Tensor:
-    return tnp.nonzero(flat(a))[0]
+    return tnp.nonzero(composing.flat(a))[0]
 
 
 @implements(np.argwhere)
 def _argwhere(a: ArrayLike) -> Tensor:
     x = as_tensor(a)
-    return run_op("nonzero", with_rank(x, 1))[: x.ndim].T
+    return composing.run_op("nonzero", composing.with_rank(x, 1))[: x.ndim].T

@@ -6,17 +6,14 @@ import numpy as np
 
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.common.composing import pick
-from branchwise.numpy_api.common.convert import as_dtype, as_tensor, cast
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp
 from branchwise.numpy_api.common.parameters import ArrayLike, Axes, Axis, DTypeLike, Operand
-from branchwise.numpy_api.common.registry import implements
 from branchwise.numpy_api.reducing.reductions import root_of_variance
 
 
 def _replaced(a: ArrayLike, stand_in: float) -> Tensor:
     x = as_tensor(a)
-    return pick(tnp.isnan(x), stand_in, x) if x.dtype.kind == "f" else x
+    return composing.pick(tnp.isnan(x), stand_in, x) if x.dtype.kind == "f" else x
 
 
 @implements(np.nansum)
@@ -37,7 +34,7 @@ def _nancumsum(a: ArrayLike, axis: Axis = None, dtype: DTypeLike = None) -> Tens
 def _unless_all_nan(result: Tensor, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     if x.dtype.kind != "f":
         return result
-    return pick(tnp.isnan(x).all(axis=axis, keepdims=keepdims), np.nan, result)
+    return composing.pick(tnp.isnan(x).all(axis=axis, keepdims=keepdims), np.nan, result)
 
 
 @implements(np.nanmax)
@@ -78,7 +75,7 @@ def _nanmean(a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, keepdims:
     x = as_tensor(a)
     if x.dtype.kind != "f":
         return x.mean(axis=axis, dtype=dtype, keepdims=keepdims)
-    if dtype is not None and as_dtype(dtype).kind != "f":
+    if dtype is not None and convert.as_dtype(dtype).kind != "f":
         raise TypeError("If a is inexact, then dtype must be inexact")
     total = _nansum(x, axis, dtype, keepdims)
     return cast(total / _count(x, axis, keepdims), total.dtype)
@@ -91,10 +88,10 @@ def _nanvar(
     x = as_tensor(a)
     if x.dtype.kind != "f":
         return x.var(axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims)
-    deviations = pick(tnp.isnan(x), 0, cast(x - _nanmean(x, axis, dtype, True), x.dtype))
+    deviations = composing.pick(tnp.isnan(x), 0, cast(x - _nanmean(x, axis, dtype, True), x.dtype))
     total = (deviations * deviations).sum(axis=axis, dtype=dtype, keepdims=keepdims)
     freedom = _count(x, axis, keepdims) - ddof
-    return pick(freedom > 0, cast(total / freedom, total.dtype), np.nan)
+    return composing.pick(freedom > 0, cast(total / freedom, total.dtype), np.nan)
 
 
 @implements(np.nanstd)

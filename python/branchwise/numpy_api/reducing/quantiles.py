@@ -11,28 +11,8 @@ from branchwise.core.numbers import type_of
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays.sorting import take_along_axis
-from branchwise.numpy_api.common.composing import (
-    flat,
-    inexact,
-    last_moved_to,
-    merged_last,
-    pick,
-    run_op,
-    with_kept_axes,
-)
-from branchwise.numpy_api.common.convert import (
-    as_axes,
-    as_operand,
-    as_tensor,
-    ask_numpy,
-    cast,
-    copied,
-    size_product,
-    unsupported,
-)
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, Axes, Operand
-from branchwise.numpy_api.common.registry import implements
 from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
 
 _ROUNDINGS = {"lower": tnp.floor, "higher": tnp.ceil, "nearest": tnp.rint}
@@ -41,11 +21,11 @@ _METHODS = ("linear", "midpoint", *_ROUNDINGS)
 
 def _sorted_samples(x: Tensor, axis: Axes) -> tuple[Tensor, tuple[int, ...]]:
     """Return the samples of each result, sorted along the last axis, and the axes that they came from."""
-    axes = as_axes(axis, x.ndim)
-    samples = merged_last(x, axes)
+    axes = convert.as_axes(axis, x.ndim)
+    samples = composing.merged_last(x, axes)
     if axis is not None and len(axes) != 1:
-        check(size_product(samples.shape[:-1]) != 0, ValueError, "cannot reshape array of size 0")
-    return run_op("sort", samples), axes
+        check(convert.size_product(samples.shape[:-1]) != 0, ValueError, "cannot reshape array of size 0")
+    return composing.run_op("sort", samples), axes
 
 
 @implements(np.median)
@@ -54,25 +34,25 @@ def _median(a: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     count = samples.shape[-1]
     result = samples[..., (count - 1) // 2 : count // 2 + 1].mean(axis=-1)
     if samples.dtype.kind == "f":
-        result = pick(tnp.isnan(samples[..., -1:]).any(axis=-1), np.nan, result)
-    return with_kept_axes(result, axes) if keepdims else result
+        result = composing.pick(tnp.isnan(samples[..., -1:]).any(axis=-1), np.nan, result)
+    return composing.with_kept_axes(result, axes) if keepdims else result
 
 
 @implements(np.nanmedian)
 def _nanmedian(a: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    samples, axes = _sorted_samples(inexact(a), axis)
+    samples, axes = _sorted_samples(composing.inexact(a), axis)
     count = (~tnp.isnan(samples)).sum(axis=-1, keepdims=True)
     samples = tnp.concatenate([samples, tnp.full_like(count, np.nan, samples.dtype)], -1)  # For empty slices.
     lower, upper = (take_along_axis(samples, place) for place in ((count - 1) // 2, count // 2))
-    result = pick(count % 2 == 1, lower, (lower + upper) / 2).sum(axis=-1)
-    return with_kept_axes(result, axes) if keepdims else result
+    result = composing.pick(count % 2 == 1, lower, (lower + upper) / 2).sum(axis=-1)
+    return composing.with_kept_axes(result, axes) if keepdims else result
 
 
 @implements(np.quantile)
 def _quantile(
     a: ArrayLike, q: ArrayLike, axis: Axes = None, method: str = "linear", keepdims: bool = False
 ) -> Tensor:
-    x, q = as_tensor(a), as_operand(q)
+    x, q = as_tensor(a), convert.as_operand(q)
     fractions = as_tensor(q)
     check(((fractions >= 0) & (fractions <= 1)).all(), ValueError, "Quantiles must be in the range [0, 1]")
     return _quantiles(x, fractions, axis, method, keepdims, _result_dtype(np.quantile, x, q, method))
@@ -82,7 +62,7 @@ def _quantile(
 def _percentile(
     a: ArrayLike, q: ArrayLike, axis: Axes = None, method: str = "linear", keepdims: bool = False
 ) -> Tensor:
-    x, q = as_tensor(a), as_operand(q)
+    x, q = as_tensor(a), convert.as_operand(q)
     fractions = as_tensor(q) / 100
     check(
         ((fractions >= 0) & (fractions <= 1)).all(), ValueError, "Percentiles must be in the range [0, 100]"
@@ -93,7 +73,7 @@ def _percentile(
 def _result_dtype(function: Callable[..., RealArray], x: Tensor, q: Operand, method: str) -> DType:
     """Ask NumPy, whose rules here change from release to release."""
     stand_in = np.zeros((1,) * q.ndim, q.dtype) if isinstance(q, Tensor) else type_of(q)(0)
-    dtype: DType = ask_numpy(function, np.zeros(2, x.dtype), stand_in, method=method).dtype
+    dtype: DType = convert.ask_numpy(function, np.zeros(2, x.dtype), stand_in, method=method).dtype
     if method not in _METHODS:
         raise unsupported(f"the quantile method {method!r} (the methods are {', '.join(_METHODS)})")
     return dtype
@@ -103,16 +83,17 @@ def _quantiles(x: Tensor, fractions: Tensor, axis: Axes, method: str, keepdims: 
     samples, axes = _sorted_samples(x, axis)
     last = samples.shape[-1] - 1
     is_whole = fractions.dtype.kind != "f"
-    places = (cast(flat(fractions), INT64) if is_whole else flat(fractions)) * last
+    places = (cast(composing.flat(fractions), INT64) if is_whole else composing.flat(fractions)) * last
     if method in _ROUNDINGS or (is_whole and method == "linear"):
         result = samples[..., places if is_whole else cast(_ROUNDINGS[method](places), INT64)]
     else:
-        result = _interpolated(samples, inexact(places), method, dtype)
+        result = _interpolated(samples, composing.inexact(places), method, dtype)
     if samples.dtype.kind == "f":
-        result = pick(tnp.isnan(samples[..., -1, None]), np.nan, result)
-    result = copied(last_moved_to(cast(result, dtype), 0)).reshape((*fractions.shape, *samples.shape[:-1]))
+        result = composing.pick(tnp.isnan(samples[..., -1, None]), np.nan, result)
+    result = convert.copied(composing.last_moved_to(cast(result, dtype), 0))
+    result = result.reshape((*fractions.shape, *samples.shape[:-1]))
     if keepdims:
-        return with_kept_axes(result, [fractions.ndim + position for position in axes])
+        return composing.with_kept_axes(result, [fractions.ndim + position for position in axes])
     return result if result.ndim else result[()]
 
 
@@ -123,10 +104,10 @@ def _interpolated(samples: Tensor, places: Tensor, method: str, dtype: DType) ->
     lower, upper = samples[..., before], samples[..., tnp.minimum(before + 1, samples.shape[-1] - 1)]
     gap = upper - lower
     # Starting from the nearer sample keeps the result monotonic, and exact at both ends.
-    result = pick(weight < 0.5, lower + gap * weight, upper - gap * (1 - weight))
+    result = composing.pick(weight < 0.5, lower + gap * weight, upper - gap * (1 - weight))
     if method != "linear" or not is_differentiated(result):
         return result
     # The last sample has no gap above it, so its slope by `q` is that of the gap below.
     gap_below = lower - samples[..., tnp.maximum(before - 1, 0)]
-    rise = pick(before == samples.shape[-1] - 1, gap_below * weight, 0)
+    rise = composing.pick(before == samples.shape[-1] - 1, gap_below * weight, 0)
     return with_derivatives_of(result, result + rise)

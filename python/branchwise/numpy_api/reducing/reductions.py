@@ -15,20 +15,7 @@ from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic.ufuncs import as_mask
 from branchwise.numpy_api.arrays import creation, shapes
 from branchwise.numpy_api.arrays.indexing import as_element
-from branchwise.numpy_api.common.convert import (
-    as_axes,
-    as_axis,
-    as_dtype,
-    as_operand,
-    as_tensor,
-    ask_numpy,
-    cast,
-    copied,
-    size_product,
-    unsupported,
-    value_as,
-)
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.elementwise import op
 from branchwise.numpy_api.common.parameters import (
     UNSET,
@@ -40,7 +27,6 @@ from branchwise.numpy_api.common.parameters import (
     Size,
     Unset,
 )
-from branchwise.numpy_api.common.registry import implements
 from branchwise.numpy_api.common.surrogates import held, is_differentiated, substitute
 
 # For each ufunc that the engine can fold: its reduction op, and its number as a combiner.
@@ -57,11 +43,11 @@ FOLDS: dict[np.ufunc, tuple[str, int]] = {
 @functools.cache
 def fold_dtype(ufunc: np.ufunc, source: DType, requested: DType | None) -> DType:
     """Return the dtype in which NumPy reduces or accumulates."""
-    return checked_dtype(ask_numpy(ufunc.reduce, np.zeros(1, source), dtype=requested).dtype)
+    return checked_dtype(convert.ask_numpy(ufunc.reduce, np.zeros(1, source), dtype=requested).dtype)
 
 
 def _folded_input(ufunc: np.ufunc, a: Tensor, dtype: DTypeLike) -> Value:
-    dtype = fold_dtype(ufunc, a.dtype, None if dtype is None else as_dtype(dtype))
+    dtype = fold_dtype(ufunc, a.dtype, None if dtype is None else convert.as_dtype(dtype))
     return current().cast(a.value, dtype)
 
 
@@ -98,7 +84,7 @@ def reduce(
     if start is not None:
         value = op({"reduce_sum": "add", "reduce_prod": "multiply"}.get(name, ufunc.__name__), value, start)
     result = Tensor.of(value)
-    return result if axes else copied(result)
+    return result if axes else convert.copied(result)
 
 
 def _padded_if_empty(value: Value, axes: tuple[int, ...], padding: Value) -> Value:
@@ -151,15 +137,15 @@ def _counted(a: Tensor, axis: Axes, keepdims: bool, where: ArrayLike) -> Tensor 
     mask = as_mask(where)
     if mask is not None:
         return sum_(shapes.broadcast_to(mask, a.shape), axis, INT64, keepdims)
-    axes = as_axes(axis, a.ndim)
-    return size_product(size for place, size in enumerate(a.shape) if place in axes)
+    axes = convert.as_axes(axis, a.ndim)
+    return convert.size_product(size for place, size in enumerate(a.shape) if place in axes)
 
 
 def _divided(total: Tensor, count: Operand) -> Tensor:
     """Divide, and keep the dtype of `total`."""
     trace = current()
     working = total.dtype if total.dtype.kind == "f" else FLOAT64
-    quotient = op("divide", trace.cast(total.value, working), value_as(trace, count, working))
+    quotient = op("divide", trace.cast(total.value, working), convert.value_as(trace, count, working))
     return Tensor.of(trace.cast(quotient, total.dtype))
 
 
@@ -206,8 +192,9 @@ def var(
     dtype = _moment_dtype(a, dtype)
     freedom = _counted(a, axis, keepdims, where)
     if type(ddof) is not int or ddof:
-        freedom = tnp.maximum(as_tensor(freedom) - as_operand(ddof), 0)
-    deviations = a - (_mean_of(a, axis, dtype, True, where=where) if mean is None else as_operand(mean))
+        freedom = tnp.maximum(as_tensor(freedom) - convert.as_operand(ddof), 0)
+    center = _mean_of(a, axis, dtype, True, where=where) if mean is None else convert.as_operand(mean)
+    deviations = a - center
     return _divided(sum_(deviations * deviations, axis, dtype, keepdims, where=where), freedom)
 
 
@@ -271,7 +258,7 @@ def _register_cumulative(function: Callable[..., object], ufunc: np.ufunc) -> No
         x = shapes.at_least(x, 1)
         if axis is None and x.ndim > 1:
             raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
-        axis = as_axis(0 if axis is None else axis, x.ndim)
+        axis = convert.as_axis(0 if axis is None else axis, x.ndim)
         result = accumulate(ufunc, x, axis, dtype)
         if not include_initial:
             return result

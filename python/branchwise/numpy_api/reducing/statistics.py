@@ -10,34 +10,8 @@ from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays.creation import evenly_spaced
 from branchwise.numpy_api.arrays.diagonals import diagonal
 from branchwise.numpy_api.arrays.sorting import searchsorted
-from branchwise.numpy_api.common.composing import (
-    filled,
-    flat,
-    larger,
-    permuted,
-    refuse_if_empty,
-    run_op,
-    same_shape,
-    totals_by_slot,
-    with_kept_axes,
-    with_rank,
-)
-from branchwise.numpy_api.common.convert import (
-    as_axes,
-    as_dtype,
-    as_index,
-    as_operand,
-    as_tensor,
-    ask_numpy,
-    cast,
-    fixed_index,
-    result_dtype,
-    size_product,
-    unsupported,
-)
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, Axes, DTypeLike, IntLike, Operand, Size
-from branchwise.numpy_api.common.registry import implements
 from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
 
 
@@ -57,14 +31,14 @@ def _average(
     keepdims: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
     x = as_tensor(a)
-    axes = as_axes(axis, x.ndim, "axis")
+    axes = convert.as_axes(axis, x.ndim, "axis")
     if weights is None:
         mean = x.mean(axis=axes, keepdims=keepdims)
         check(mean.size != 0, ZeroDivisionError, "division by zero")
-        total = as_tensor(size_product(x.shape[position] for position in axes), mean.dtype)
+        total = as_tensor(convert.size_product(x.shape[position] for position in axes), mean.dtype)
     else:
         weights = _aligned_weights(as_tensor(weights), x, None if axis is None else axes)
-        dtype = result_dtype(x, weights, *([] if x.dtype.kind == "f" else [FLOAT64]))
+        dtype = convert.result_dtype(x, weights, *([] if x.dtype.kind == "f" else [FLOAT64]))
         total = weights.sum(axis=axes, dtype=dtype, keepdims=keepdims)
         check((total != 0).all(), ZeroDivisionError, "Weights sum to zero, can't be normalized")
         mean = (cast(x, dtype) * cast(weights, dtype)).sum(axis=axes, keepdims=keepdims) / total
@@ -75,7 +49,7 @@ def _average(
 
 def _aligned_weights(weights: Tensor, x: Tensor, axes: tuple[int, ...] | None) -> Tensor:
     """Return weights of the shape of `x`, or of the shape of its reduced axes, ready to broadcast."""
-    fits_whole = same_shape(weights.shape, x.shape)
+    fits_whole = composing.same_shape(weights.shape, x.shape)
     if axes is None:
         check(fits_whole, TypeError, "Axis must be specified when shapes of a and weights differ.")
         return weights
@@ -83,9 +57,9 @@ def _aligned_weights(weights: Tensor, x: Tensor, axes: tuple[int, ...] | None) -
     if weights.ndim == x.ndim and (fits_whole is not False or len(axes) < x.ndim):
         check(fits_whole, ValueError, message)
         return weights
-    check(same_shape(weights.shape, [x.shape[axis] for axis in axes]), ValueError, message)
-    weights = permuted(weights, sorted(range(len(axes)), key=axes.__getitem__))
-    return with_kept_axes(weights, [axis for axis in range(x.ndim) if axis not in axes])
+    check(composing.same_shape(weights.shape, [x.shape[axis] for axis in axes]), ValueError, message)
+    weights = composing.permuted(weights, sorted(range(len(axes)), key=axes.__getitem__))
+    return composing.with_kept_axes(weights, [axis for axis in range(x.ndim) if axis not in axes])
 
 
 @implements(np.cov)
@@ -98,18 +72,18 @@ def _cov(
     *,
     dtype: DTypeLike = None,
 ) -> Tensor:
-    dtype = FLOAT64 if dtype is None else as_dtype(dtype)
+    dtype = FLOAT64 if dtype is None else convert.as_dtype(dtype)
     if dtype.kind != "f":
         raise unsupported("a covariance in a dtype that is not a float", "Leave `dtype` out.")
     x = _variables(as_tensor(m, dtype), "m", rowvar)
-    if not fixed_index(x.shape[0]):
-        return filled((0, 0), 0, FLOAT64)
+    if not convert.fixed_index(x.shape[0]):
+        return composing.filled((0, 0), 0, FLOAT64)
     if y is not None:
         x = tnp.concatenate([x, _variables(as_tensor(y, dtype), "y", rowvar)])
-    freedom = larger(x.shape[1] - (int(not bias) if ddof is None else as_index(ddof)), 0)
+    freedom = composing.larger(x.shape[1] - (int(not bias) if ddof is None else convert.as_index(ddof)), 0)
     centered = x - x.mean(axis=1, keepdims=True)
     result = cast(centered @ centered.T * (1 / as_tensor(freedom)), dtype)
-    return result.reshape(()) if fixed_index(x.shape[0]) == 1 else result
+    return result.reshape(()) if convert.fixed_index(x.shape[0]) == 1 else result
 
 
 def _variables(x: Tensor, name: str, rowvar: bool) -> Tensor:
@@ -117,7 +91,7 @@ def _variables(x: Tensor, name: str, rowvar: bool) -> Tensor:
     if x.ndim > 2:
         raise ValueError(f"{name} has more than 2 dimensions")
     if rowvar or x.ndim < 2:
-        return with_rank(x, 2)
+        return composing.with_rank(x, 2)
     if x.dims[0] == 1:
         raise unsupported(
             "a covariance of one observation with `rowvar=False`", "Transpose the data instead."
@@ -142,18 +116,19 @@ def _corrcoef(
 def _bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: IntLike = 0) -> Tensor:
     x = lift(x)
     slots = as_tensor(x) if isinstance(x, Tensor) or x else as_tensor(x, INT64)
-    ask_numpy(np.bincount, np.zeros((1,) * slots.ndim, slots.dtype))  # Checks the rank and the dtype.
-    slots, minlength = cast(slots, INT64), as_index(minlength)
+    convert.ask_numpy(np.bincount, np.zeros((1,) * slots.ndim, slots.dtype))  # Checks the rank and the dtype.
+    slots, minlength = cast(slots, INT64), convert.as_index(minlength)
     check(minlength >= 0, ValueError, "'minlength' must not be negative")
     if slots.dims == (0,):
-        return filled((minlength,), 0, INT64)
+        return composing.filled((minlength,), 0, INT64)
     check((slots >= 0).all(), ValueError, "'list' argument must have no negative elements")
     amounts = as_tensor(1) if weights is None else as_tensor(weights, FLOAT64)
     if weights is not None:
         message = "The weights and list don't have the same length."
-        check(same_shape(amounts.shape, slots.shape), ValueError, message)
-        refuse_if_empty(slots.shape[0], "the array that `np.bincount` weighs")
-    return totals_by_slot(larger(as_index(slots.max(initial=-1)) + 1, minlength), slots, amounts)
+        check(composing.same_shape(amounts.shape, slots.shape), ValueError, message)
+        composing.refuse_if_empty(slots.shape[0], "the array that `np.bincount` weighs")
+    length = composing.larger(convert.as_index(slots.max(initial=-1)) + 1, minlength)
+    return composing.totals_by_slot(length, slots, amounts)
 
 
 @implements(np.histogram, views=True)
@@ -167,9 +142,10 @@ def _histogram(
     x = as_tensor(a)
     if weights is not None:
         weights = as_tensor(weights)
-        check(same_shape(weights.shape, x.shape), ValueError, "weights should have the same shape as a.")
-        weights = flat(weights)
-    x = flat(cast(x, np.dtype(np.uint8)) if x.dtype == BOOL else x)
+        message = "weights should have the same shape as a."
+        check(composing.same_shape(weights.shape, x.shape), ValueError, message)
+        weights = composing.flat(weights)
+    x = composing.flat(cast(x, np.dtype(np.uint8)) if x.dtype == BOOL else x)
     if isinstance(bins, str):
         raise unsupported("a histogram whose `bins` names an estimator", "Pass a count, or the edges.")
     edges = as_tensor(bins)
@@ -181,7 +157,7 @@ def _histogram(
         )
         counts = _counts_by_sorting(x, edges, weights)
     else:
-        edges = _even_edges(x, as_index(bins), range)
+        edges = _even_edges(x, convert.as_index(bins), range)
         counts = _counts_by_searching(x, edges, weights)
     if density:
         counts = counts / tnp.diff(edges).astype(FLOAT64) / counts.sum()
@@ -193,18 +169,18 @@ def _even_edges(x: Tensor, count: Size, limits: ArrayLike | None) -> Tensor:
     if limits is None:
         low, high = _extremes(x)
     else:
-        limits = [as_operand(limit) for limit in lift(limits)]
+        limits = [convert.as_operand(limit) for limit in lift(limits)]
         if len(limits) != 2:
             raise ValueError(f"`range` must have 2 values, but has {len(limits)}")
         low, high = limits
         check(~as_tensor(low > high), ValueError, "max must be larger than min in range parameter.")
     message = ("autodetected" if limits is None else "supplied") + " range of [{}, {}] is not finite"
     check(tnp.isfinite(as_tensor(low)) & tnp.isfinite(as_tensor(high)), ValueError, message, low, high)
-    dtype = result_dtype(low, high, x)
+    dtype = convert.result_dtype(low, high, x)
     dtype = dtype if dtype.kind == "f" else FLOAT64
     margin = (low == high) * 0.5
     if isinstance(margin, Tensor):
-        margin = cast(margin, result_dtype(low, high, 0.5))
+        margin = cast(margin, convert.result_dtype(low, high, 0.5))
     edges = cast(evenly_spaced(low - margin, high + margin, count + 1, True)[0], dtype)
     message = "Too many bins for data range. Cannot create {} finite-sized bins."
     check(~(edges[:-1] >= edges[1:]).any(), ValueError, message, count)
@@ -224,14 +200,14 @@ def _counts_by_searching(x: Tensor, edges: Tensor, weights: Tensor | None) -> Te
     # One slot on either side collects what lies outside. The last edge belongs to the last bin.
     slots = searchsorted(edges, x, "right") - (x == edges[-1])
     amounts = as_tensor(1) if weights is None else cast(weights, FLOAT64)
-    totals = totals_by_slot(edges.shape[0] + 1, slots, amounts)[1:-1]
+    totals = composing.totals_by_slot(edges.shape[0] + 1, slots, amounts)[1:-1]
     return totals if weights is None else cast(totals, weights.dtype)
 
 
 def _counts_by_sorting(x: Tensor, edges: Tensor, weights: Tensor | None) -> Tensor:
-    ordered = run_op("sort", x)
+    ordered = composing.run_op("sort", x)
     below = tnp.concatenate([searchsorted(ordered, edges[:-1]), searchsorted(ordered, edges[-1:], "right")])
     if weights is None:
         return tnp.diff(below)
-    running = weights[run_op("argsort", x)].cumsum(dtype=weights.dtype)
-    return tnp.diff(tnp.concatenate([filled((1,), 0, weights.dtype), running])[below])
+    running = weights[composing.run_op("argsort", x)].cumsum(dtype=weights.dtype)
+    return tnp.diff(tnp.concatenate([composing.filled((1,), 0, weights.dtype), running])[below])

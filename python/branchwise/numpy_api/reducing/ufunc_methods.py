@@ -13,10 +13,9 @@ from branchwise.core.operands import lift
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arrays import creation, indexing, shapes
-from branchwise.numpy_api.common.convert import as_tensor, cast, unsupported
-from branchwise.numpy_api.common.dispatch import tnp
+from branchwise.numpy_api.common import as_tensor, cast, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axes, DTypeLike
-from branchwise.numpy_api.common.registry import IMPLEMENTATIONS, implements
+from branchwise.numpy_api.common.registry import IMPLEMENTATIONS
 from branchwise.numpy_api.reducing import reductions
 from branchwise.numpy_api.reducing.reductions import FOLDS
 
