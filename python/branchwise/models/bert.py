@@ -9,10 +9,10 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from branchwise.jit.variable import Variable
 from branchwise.layers import Dense, Dropout, Embedding, Layer
 from branchwise.layers.initializers import Initializer
-from branchwise.models import checkpoints, configs, labels, parts, sources
+from branchwise.models import configs, labels, parts, sources
+from branchwise.models.checkpoints import Checkpoint, Weights
 from branchwise.nn import checks, functions
 from branchwise.nn.types import Array, Flag
 from branchwise.training.model import Model
@@ -149,17 +149,11 @@ class _Pretrained(Model):
     def _names(self) -> parts.Names:
         raise NotImplementedError
 
-    def _named_weights(self) -> dict[str, Variable]:
+    def _named_weights(self) -> Weights:
         return parts.named_weights(self._names())
 
     @classmethod
-    def _to_fill(
-        cls,
-        config: BertConfig,
-        checkpoint: checkpoints.Checkpoint,
-        request: configs.Request,
-        **kwargs: object,
-    ) -> tuple[Self, dict[str, Variable]]:
+    def _to_fill(cls, config: BertConfig, checkpoint: Checkpoint, **kwargs: object) -> tuple[Self, Weights]:
         """Return a model whose weights are zeros, which take no memory yet, and those that are to be read."""
         make: Callable[..., Self] = cls  # Each subclass has keywords of its own.
         model = make(config, initializer="zeros", **kwargs)
@@ -174,7 +168,7 @@ class _Pretrained(Model):
         own = {name: kwargs.pop(name) for name in cls._own_keywords if name in kwargs}
         request = configs.Request(name_or_folder, _FAMILY, kwargs)
         config = BertConfig(**labels.changed(request.settings(BertConfig), request.changes))
-        checkpoint = request.checkpoint(_modern_name)
+        checkpoint = Checkpoint(request.files, _modern_name, request.stored)
         if f"encoder.layer.{config.num_hidden_layers}.output.dense.weight" in checkpoint:
             raise ValueError(
                 f"{checkpoint.path} has more than the {config.num_hidden_layers} layers of config.json"
@@ -183,7 +177,7 @@ class _Pretrained(Model):
             checkpoint.move(f"{_DECODER}.weight", _WORDS)
         checkpoint.discard(["embeddings.position_ids", "embeddings.token_type_ids"])
         checkpoint.discard(checkpoint.names(*cls._other_heads))
-        model, weights = cls._to_fill(config, checkpoint, request, **own)
+        model, weights = cls._to_fill(config, checkpoint, **own)
         transposed = {layer.kernel for _, layer in model._names() if isinstance(layer, Dense)}
         checkpoint.load(weights, transposed.__contains__, body=("embeddings.", "encoder.", "classifier."))
         return model
@@ -215,18 +209,12 @@ class BertModel(_Pretrained):
         self.built, self._first_input = True, parts.TOKEN_IDS
 
     @classmethod
-    def _to_fill(
-        cls,
-        config: BertConfig,
-        checkpoint: checkpoints.Checkpoint,
-        request: configs.Request,
-        **kwargs: object,
-    ) -> tuple[Self, dict[str, Variable]]:
+    def _to_fill(cls, config: BertConfig, checkpoint: Checkpoint, **kwargs: object) -> tuple[Self, Weights]:
         if not kwargs.get("add_pooling_layer", True):
             checkpoint.discard(checkpoint.names("pooler."))
         elif _WORDS in checkpoint and not checkpoint.names("pooler."):
             raise ValueError(f"{checkpoint.path} lacks pooler.dense: pass add_pooling_layer=False")
-        return super()._to_fill(config, checkpoint, request, **kwargs)
+        return super()._to_fill(config, checkpoint, **kwargs)
 
     def _embed(
         self, input_ids: ArrayLike, token_type_ids: ArrayLike | None, position_ids: ArrayLike | None
@@ -329,18 +317,12 @@ class BertForMaskedLM(_Pretrained):
         self.built, self._first_input = True, parts.TOKEN_IDS
 
     @classmethod
-    def _to_fill(
-        cls,
-        config: BertConfig,
-        checkpoint: checkpoints.Checkpoint,
-        request: configs.Request,
-        **kwargs: object,
-    ) -> tuple[Self, dict[str, Variable]]:
+    def _to_fill(cls, config: BertConfig, checkpoint: Checkpoint, **kwargs: object) -> tuple[Self, Weights]:
         if config.tie_word_embeddings and not checkpoint.tie(f"{_DECODER}.weight", _WORDS):
             config = dataclasses.replace(config, tie_word_embeddings=False)
         # Of the two, this one reaches the logits.
         checkpoint.move(f"{_DECODER}.bias", "cls.predictions.bias")
-        return super()._to_fill(config, checkpoint, request, **kwargs)
+        return super()._to_fill(config, checkpoint, **kwargs)
 
     def call(
         self,
@@ -373,7 +355,7 @@ class BertForMaskedLM(_Pretrained):
         if self.decoder is not None:
             yield _DECODER, self.decoder
 
-    def _named_weights(self) -> dict[str, Variable]:
+    def _named_weights(self) -> Weights:
         return super()._named_weights() | {"cls.predictions.bias": self.bias}
 
 
@@ -400,32 +382,24 @@ class BertForSequenceClassification(_Pretrained):
         self.built, self._first_input = True, parts.TOKEN_IDS
 
     @classmethod
-    def _to_fill(
-        cls,
-        config: BertConfig,
-        checkpoint: checkpoints.Checkpoint,
-        request: configs.Request,
-        **kwargs: object,
-    ) -> tuple[Self, dict[str, Variable]]:
+    def _to_fill(cls, config: BertConfig, checkpoint: Checkpoint, **kwargs: object) -> tuple[Self, Weights]:
         head = checkpoint.names("classifier.")
-        misfit = _why_head_misfits(config, checkpoint, request) if head else None
+        misfit = _why_head_misfits(config, checkpoint) if head else None
         if misfit and not kwargs.get("ignore_mismatched_sizes"):
             raise ValueError(
                 f"{checkpoint.path} {misfit}. To train a new head, pass ignore_mismatched_sizes=True."
             )
         if head and not misfit:
-            return super()._to_fill(config, checkpoint, request, num_labels=checkpoint.shape(_CLASSIFIER)[0])
+            return super()._to_fill(config, checkpoint, num_labels=checkpoint.shape(_CLASSIFIER)[0])
 
         checkpoint.discard(head)
-        model, weights = super()._to_fill(config, checkpoint, request)
+        model, weights = super()._to_fill(config, checkpoint)
         new = ["classifier"]
         if not checkpoint.names("pooler."):  # A masked language model is saved without one.
             model.bert.pooler = _maker(config, None).dense(config.hidden_size, config.hidden_size, "tanh")
             new.append("pooler")
-        message = (
-            f"{checkpoint.path} gives no {' and no '.join(new)}. Until it is trained, the head is random."
-        )
-        sources.warn(message)
+        missing = " and no ".join(new)
+        sources.warn(f"{checkpoint.path} gives no {missing}. Until it is trained, the head is random.")
         return model, {name: weight for name, weight in weights.items() if name.split(".")[0] not in new}
 
     def call(
@@ -458,11 +432,9 @@ class BertForSequenceClassification(_Pretrained):
         yield "classifier", self.classifier
 
 
-def _why_head_misfits(
-    config: BertConfig, checkpoint: checkpoints.Checkpoint, request: configs.Request
-) -> str | None:
+def _why_head_misfits(config: BertConfig, checkpoint: Checkpoint) -> str | None:
     """Say why a stored classifier cannot score whole texts for this config, if so."""
-    if any("TokenClassification" in name for name in request.stored.get("architectures") or ()):
+    if any("TokenClassification" in name for name in checkpoint.settings.get("architectures") or ()):
         return "has a classifier that labels each token, and not whole texts"
     names = checkpoint.names("classifier.")
     if set(names) != {_CLASSIFIER, "classifier.bias"} or len(checkpoint.shape(_CLASSIFIER)) != 2:

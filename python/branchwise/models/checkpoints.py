@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from branchwise.base.dtypes import RealArray
 from branchwise.jit.variable import Variable
 from branchwise.models import sources
+
+Weights = dict[str, Variable]  # By their names in a checkpoint.
 
 _FLOATS = ("BF16", "F16", "F32", "F64")
 
@@ -26,10 +28,11 @@ class _Stored(NamedTuple):
 
 
 class Checkpoint:
-    """The tensors of a checkpoint, under the names that `rename` gives them."""
+    """The tensors of a checkpoint, under the names that `rename` gives them, and its stored `settings`."""
 
-    def __init__(self, files: sources.Files, rename: Callable[[str], str], filename: str | None) -> None:
-        self.path, shards = _locate(files, filename)
+    def __init__(self, files: sources.Files, rename: Callable[[str], str], settings: dict[str, Any]) -> None:
+        self.settings = settings
+        self.path, shards = _locate(files, settings.get("transformers_weights"))
         self._stored: dict[str, _Stored] = {}
         for tensor in (tensor for shard in shards for tensor in _contents(shard)):
             other = self._stored.setdefault(rename(tensor.name), tensor)
@@ -69,10 +72,7 @@ class Checkpoint:
         return True
 
     def load(
-        self,
-        weights: Mapping[str, Variable],
-        is_transposed: Callable[[Variable], bool],
-        body: tuple[str, ...],
+        self, weights: Weights, is_transposed: Callable[[Variable], bool], body: tuple[str, ...]
     ) -> None:
         """Fill each weight with the tensor of its name, once all are known to fit.
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from branchwise.models import checkpoints, sources
+from branchwise.models import sources
 
 # The values of a setting that ask for what a model does anyway. `None` always does.
 Supported = Mapping[str, tuple[object, ...]]
@@ -75,10 +75,6 @@ class Request:
             origin = "from_pretrained got" if name in self.changes else f"{self.files.source} has"
             _require_supported(origin, name, settings.get(name), values)
         return {name: settings[name] for name in fields if name in settings}
-
-    def checkpoint(self, rename: Callable[[str], str]) -> checkpoints.Checkpoint:
-        """Return the tensors, under the names that `rename` gives them."""
-        return checkpoints.Checkpoint(self.files, rename, self.stored.get("transformers_weights"))
 
 
 def _plain(value: object) -> object:

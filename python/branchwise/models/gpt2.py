@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from branchwise.layers import Dropout, Embedding, Layer
 from branchwise.layers.initializers import Initializer
 from branchwise.models import configs, generation, parts, sources
+from branchwise.models.checkpoints import Checkpoint
 from branchwise.models.generation import Cache
 from branchwise.models.generation_config import GenerationConfig
 from branchwise.nn import checks, functions
@@ -162,7 +163,7 @@ class GPT2(generation.LanguageModel):
         defaults = request.base() if path is None else sources.read_json(path)
         changes = {name: request.changes[name] for name in _TOKEN_IDS if name in request.changes}
 
-        checkpoint = request.checkpoint(lambda name: name.removeprefix("transformer."))
+        checkpoint = Checkpoint(request.files, lambda name: name.removeprefix("transformer."), request.stored)
         if f"h.{config.n_layer}.ln_1.weight" in checkpoint:
             raise ValueError(f"{checkpoint.path} has more than the {config.n_layer} layers of config.json")
         for number in range(config.n_layer):  # Older files store the causal mask.

@@ -123,12 +123,15 @@ class _Stack(Layer):
             marked: Array = state + (position_signal + self.step_signals[step] * math.sqrt(width))
             return marked
 
-        def transition(state: Array) -> Array:
-            return self._transition(state, is_visible, memory)
-
-        recur = self._until_halted if self.config.adaptive else self._to_full_depth
-        output, steps, remainders = recur(self.dropout(x), is_token, add_signals, transition)
-        return self.final_norm(output), steps, remainders
+        state = self.dropout(x)
+        if self.config.adaptive:
+            state, steps, remainders = self._until_halted(state, is_token, is_visible, memory, add_signals)
+        else:
+            for step in range(self.config.max_steps):
+                state = self._transition(add_signals(state, step), is_visible, memory)
+            steps = is_token.astype(np.float32) * self.config.max_steps
+            remainders = np.zeros(is_token.shape, np.float32)
+        return self.final_norm(state), steps, remainders
 
     def _transition(self, x: Array, is_visible: Array, memory: Memory | None) -> Array:
         normed = self.attention_norm(x)
@@ -138,27 +141,13 @@ class _Stack(Layer):
         output: Array = x + self.dropout(self.contract(self.dropout(self.expand(self.feed_forward_norm(x)))))
         return output
 
-    def _to_full_depth(
-        self,
-        state: Array,
-        is_token: Array,
-        add_signals: Callable[[Array, int], Array],
-        transition: Callable[[Array], Array],
-    ) -> tuple[Array, Array, Array]:
-        for step in range(self.config.max_steps):
-            state = transition(add_signals(state, step))
-        return (
-            state,
-            is_token.astype(np.float32) * self.config.max_steps,
-            np.zeros(is_token.shape, np.float32),
-        )
-
     def _until_halted(
         self,
         state: Array,
         is_token: Array,
+        is_visible: Array,
+        memory: Memory | None,
         add_signals: Callable[[Array, int], Array],
-        transition: Callable[[Array], Array],
     ) -> tuple[Array, Array, Array]:
         """Adaptive computation time. A halted position's output is fixed, but others still attend to it."""
         output = np.zeros_like(state)
@@ -174,7 +163,7 @@ class _Stack(Layer):
             weight = np.where(halts, remainders, np.where(is_running, chance, 0))
             spent = spent + weight
 
-            state = transition(state)
+            state = self._transition(state, is_visible, memory)
             output = output + weight[:, :, None] * (state - output)
             step += 1
         return output, steps, remainders
