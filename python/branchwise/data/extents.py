@@ -30,13 +30,9 @@ class Extent:
         """Whether the count is a number of elements."""
         return self.count >= 0
 
-    def first(self, number: int) -> range:
-        """Return the positions of the first elements."""
-        return range(min(number, self.count) if self.is_finite else number)
-
     def common_shape(self, number: int) -> tuple[int, ...]:
         """Return the shape of the first elements, if they have just one."""
-        shapes = list(self.census(self.first(number)))
+        shapes = list(self.census(range(min(number, self.count) if self.is_finite else number)))
         return shapes[0] if len(shapes) == 1 else ()
 
     def with_count(self, count: int) -> Extent:

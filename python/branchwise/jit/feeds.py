@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from branchwise import _engine, numpy_api
+from branchwise.base import nests
 from branchwise.base.dtypes import RealArray
 from branchwise.base.errors import FeedError
 from branchwise.base.specs import TensorSpec, dims_of
@@ -23,9 +24,7 @@ Action: TypeAlias = Callable[[TensorSpec, object, str], object]  # On a spec, it
 
 def holds_spec(value: object) -> bool:
     """Whether a nest has a `TensorSpec` in it."""
-    if isinstance(value, TensorSpec):
-        return True
-    return isinstance(value, (tuple, list, dict)) and any(map(holds_spec, _items(value)))
+    return any(isinstance(leaf, TensorSpec) for leaf in nests.flatten(value))
 
 
 def checked_spec(spec: TensorSpec, value: object, name: str) -> TensorSpec:
@@ -35,17 +34,13 @@ def checked_spec(spec: TensorSpec, value: object, name: str) -> TensorSpec:
     return TensorSpec(spec.shape, spec.dtype, name)
 
 
-def _items(nest: Iterable[object]) -> Iterable[object]:
-    return nest.values() if isinstance(nest, dict) else nest
-
-
 def validate(nest: object) -> None:
     """Raise unless this is a spec, or a tuple, list or dict of them."""
-    if isinstance(nest, (tuple, list, dict)):
-        for item in _items(nest):
-            validate(item)
-    elif not isinstance(nest, TensorSpec):
-        raise TypeError(f"a signature holds TensorSpecs, or tuples, lists and dicts of them, not {nest!r}")
+    for leaf in nests.flatten(nest):
+        if not isinstance(leaf, TensorSpec):
+            raise TypeError(
+                f"a signature holds TensorSpecs, or tuples, lists and dicts of them, not {leaf!r}"
+            )
 
 
 def map_specs(action: Action, nest: Any, value: Any, name: str) -> Any:

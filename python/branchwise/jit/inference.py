@@ -87,14 +87,9 @@ def record(function: Callable[..., object], args: tuple[object, ...], kwargs: di
     declared = nests.map_leaves(
         lambda leaf: leaf.spec if isinstance(leaf, SymbolicTensor) else leaf, (args, kwargs)
     )
-    positions = itertools.count()
-    return nests.map_leaves(
-        lambda spec: _result(spec, node, next(positions)), result_specs(function, *declared)
-    )
-
-
-def _result(spec: TensorSpec | None, node: Node, position: int) -> SymbolicTensor | None:
-    return None if spec is None else SymbolicTensor(spec, node, position)
+    specs = result_specs(function, *declared)
+    leaves = enumerate(nests.flatten(specs))
+    return nests.pack(specs, (spec and SymbolicTensor(spec, node, position) for position, spec in leaves))
 
 
 def _item(tensor: Any, key: object) -> Any:

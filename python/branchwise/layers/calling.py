@@ -152,15 +152,16 @@ def _run(layer: Callee, args: tuple[object, ...], kwargs: dict[str, object]) -> 
     trace = running.trace
     if trace is None:
         if not layer.built or id(layer) in _being_built:
-            _build_once(layer, args, kwargs)
-        return _with_training(layer.call, args, kwargs, lambda: layer.call(*args, **kwargs))
+            with attempts.LOCK:  # A thread that builds while tracing holds it too.
+                if not layer.built:
+                    _build(layer, args, kwargs)
+        return _with_training(layer.call, args, kwargs)
 
     _calls.traced_depth += 1
     try:
         if not layer.built:
             _build_while_tracing(trace, layer, args, kwargs)
-        method = trace.get_attribute(layer, "call")
-        result = _with_training(method, args, kwargs, lambda: trace.call(method, args, kwargs))
+        result = _with_training(trace.get_attribute(layer, "call"), args, kwargs)
         if _calls.outputs is not None:
             _calls.outputs[id(layer)] = nests.map_leaves(_shape_of, result)
         return result
@@ -194,12 +195,9 @@ def _names(function: Callable[..., object]) -> tuple[str, ...]:
 
 
 def _with_training(
-    method: Callable[..., object],
-    args: tuple[object, ...],
-    kwargs: dict[str, object],
-    run: Callable[[], Result],
+    method: Callable[..., Result], args: tuple[object, ...], kwargs: dict[str, object]
 ) -> Result:
-    """Call `run` with `training` in `kwargs` if the method takes it, and in force for the layers it calls."""
+    """Call a method with `training` if it takes that, and with it in force for the layers that it calls."""
     names = parameter_names(method)
     is_positional = "training" in names[: len(args)]
     given = args[names.index("training")] if is_positional else kwargs.pop("training", None)
@@ -208,9 +206,9 @@ def _with_training(
         if training is not None:
             kwargs["training"] = training
     if given is None:
-        return run()
+        return _invoke(method, *args, **kwargs)
     with _training_set_to(given):
-        return run()
+        return _invoke(method, *args, **kwargs)
 
 
 @contextlib.contextmanager
@@ -244,12 +242,6 @@ def _build_while_tracing(
         affected = {id(part) for part in layer._every_layer()}
     if any(type(location) is tuple and location[0] in affected for location in trace.outside.overlay):
         _calls.is_stale = True
-
-
-def _build_once(layer: Callee, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
-    with attempts.LOCK:  # A thread that builds while tracing holds it too.
-        if not layer.built:
-            _build(layer, args, kwargs)
 
 
 def _build(layer: Callee, args: tuple[object, ...], kwargs: dict[str, object]) -> None:

@@ -1,7 +1,5 @@
 """Optimizers, with Keras's names, defaults and arithmetic. `Muon` has arguments of its own."""
 
-from collections.abc import Callable
-
 from branchwise.base import public
 from branchwise.nn import checks
 from branchwise.optimizers import schedules
@@ -11,13 +9,7 @@ from branchwise.optimizers.rules import SGD, Adam, AdamW, Muon, RMSprop
 __all__ = ["SGD", "Adam", "AdamW", "Muon", "Optimizer", "RMSprop", "schedules"]
 public.publish(__name__)
 
-_BY_NAME: dict[str, Callable[[], Optimizer]] = {
-    "sgd": SGD,
-    "rmsprop": RMSprop,
-    "adam": Adam,
-    "adamw": AdamW,
-    "muon": Muon,
-}
+_BY_NAME = {kind.__name__.lower(): kind for kind in (SGD, RMSprop, Adam, AdamW, Muon)}
 
 
 def _get(optimizer: Optimizer | str) -> Optimizer:

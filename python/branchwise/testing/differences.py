@@ -10,6 +10,8 @@ import numpy as np
 from branchwise.core import structures
 from branchwise.core.structures import Blueprint
 
+Parts = tuple[Blueprint, tuple[object, ...]]  # A container, taken apart.
+
 _NUMBERS = (np.ndarray, np.generic, bool, int, float)
 # Relative to the largest element, since a sum's rounding does not shrink with its result.
 _TOLERANCES = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-9}
@@ -52,19 +54,13 @@ class Comparison(NamedTuple):
             if not _are_equal_objects(got, want):
                 yield f"{name}: the graph gives {_short(got)}, and Python {_short(want)}"
         elif mine[0].is_keyed:
-            got, want = (dict(zip(parts[0].keys, parts[1], strict=True)) for parts in (mine, theirs))
-            yield from self._keyed(mine[0], got, want, name, depth)
+            yield from self._keyed(mine, theirs, name, depth)
         else:
-            yield from self._sequences(mine, theirs[1], name, depth)
+            yield from self._sequences(mine, theirs, name, depth)
 
-    def _keyed(
-        self,
-        blueprint: Blueprint,
-        got: dict[object, object],
-        want: dict[object, object],
-        name: str,
-        depth: int,
-    ) -> Iterator[str]:
+    def _keyed(self, mine: Parts, theirs: Parts, name: str, depth: int) -> Iterator[str]:
+        blueprint = mine[0]
+        got, want = (dict(zip(parts[0].keys, parts[1], strict=True)) for parts in (mine, theirs))
         keys = [key for key in got if key in want or not (self.allows_padding and is_padding(got[key]))]
         is_ordered = blueprint.kind == "dict" and not self.allows_padding
         if keys != list(want) if is_ordered else set(keys) != set(want):
@@ -75,10 +71,8 @@ class Comparison(NamedTuple):
                 child = structures.child_name(name, blueprint, position)
                 yield from self.differences(got[key], want[key], child, depth + 1)
 
-    def _sequences(
-        self, parts: tuple[Blueprint, tuple[object, ...]], want: tuple[object, ...], name: str, depth: int
-    ) -> Iterator[str]:
-        blueprint, got = parts
+    def _sequences(self, mine: Parts, theirs: Parts, name: str, depth: int) -> Iterator[str]:
+        (blueprint, got), (_, want) = mine, theirs
         spare = len(got) - len(want) if self.allows_padding else 0
         found, matched = [], 0
         for position, item in enumerate(got):

@@ -21,11 +21,11 @@ from branchwise.layers import calling
 from branchwise.losses import Loss
 from branchwise.nn import seeds
 from branchwise.nn.types import Array, Logs, Nest, Shape
-from branchwise.training import batches
+from branchwise.training import batches, hooks
 from branchwise.training.trainer import Data, Found, Trainer
-from branchwise.transforms.gradients import value_and_grad
 
 Result = TypeVar("Result")
+Batch = tuple[object, object, object]  # The inputs, the labels and the sample weights.
 
 _SCALAR = TensorSpec((), np.float64)
 
@@ -134,7 +134,7 @@ class _SharedTrainer(Trainer):
 
         tallies = self._tallies()
         before = [np.array(tally) for tally in tallies]
-        result = step(*own, np.int64(stop - start), np.int64(total))
+        result = step(own, np.int64(stop - start), np.int64(total))
         changes = [
             (np.asarray(tally) - old) * (stop > start) for tally, old in zip(tallies, before, strict=True)
         ]
@@ -142,9 +142,7 @@ class _SharedTrainer(Trainer):
             tally.assign(old + sum(by_rank))
         return result
 
-    def _own_loss(
-        self, batch: tuple[object, object, object], rows: np.int64, training: bool
-    ) -> tuple[Array | float, Found]:
+    def _own_loss(self, batch: Batch, rows: np.int64, training: bool) -> tuple[Array | float, Found]:
         """Return this rank's term of the whole batch's loss. A mean divides by what counts on all ranks."""
 
         def reduce(loss: Loss, values: Array, count: float | np.int64) -> Array:
@@ -157,7 +155,7 @@ class _SharedTrainer(Trainer):
             share: Array = own / np.maximum(everyone, 1)
             return share
 
-        return calling.with_masks(self._forward, *batch, training, reduce)
+        return self._forward(*batch, training, reduce)
 
     def _count_share(
         self, loss: Array | float, found: Found, labels: object, rows: np.int64, total: np.int64
@@ -167,18 +165,11 @@ class _SharedTrainer(Trainer):
         scale = total / np.maximum(rows, 1)
         self._count(loss * scale, ([part * scale for part in parts], outputs, masks), labels, rows)
 
-    def _own_gradients(
-        self, x: object, labels: object, sample_weights: object, rows: np.int64, total: np.int64
-    ) -> list[Array]:
-        differentiate = value_and_grad(
-            lambda _: self._own_loss((x, labels, sample_weights), rows, True), has_aux=True
-        )
-        (loss, found), gradients = differentiate(self._weights)
-        self._count_share(loss, found, labels, rows, total)
+    def _own_gradients(self, batch: Batch, rows: np.int64, total: np.int64) -> list[Array]:
+        (loss, found), gradients = hooks.differentiate(self._weights, self._own_loss, batch, rows, True)
+        self._count_share(loss, found, batch[1], rows, total)
         return [gradient.copy() for gradient in gradients]  # Two weights may share one gradient.
 
-    def _own_score(
-        self, x: object, labels: object, sample_weights: object, rows: np.int64, total: np.int64
-    ) -> None:
-        loss, found = self._own_loss((x, labels, sample_weights), rows, False)
-        self._count_share(loss, found, labels, rows, total)
+    def _own_score(self, batch: Batch, rows: np.int64, total: np.int64) -> None:
+        loss, found = calling.with_masks(self._own_loss, batch, rows, False)
+        self._count_share(loss, found, batch[1], rows, total)

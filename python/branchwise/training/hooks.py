@@ -39,6 +39,11 @@ def unpacked(data: Any) -> tuple[object, object, object]:
     return x, y, sample_weight
 
 
+def differentiate(weights: object, forward: Callable[..., object], *args: object) -> Any:
+    """Return `forward(*args)`, which is a loss and what else it found, and the weights' gradients."""
+    return value_and_grad(lambda _: calling.with_masks(forward, *args), has_aux=True)(weights)
+
+
 def refuse_unsupported(layers: list[Layer]) -> None:
     """Raise if a model, the first of its layers, counts on something that only Keras's training uses."""
     makers = ("make_train_function", "make_test_function")
@@ -75,19 +80,13 @@ class Trainable(Layer):
     stop_evaluating: bool
     history: History | None
     evaluate: Callable[..., Logs]
+    _compiled: Callable[[str], Compiled]
+    _overrides: Callable[[], tuple[str, ...]]
+    _awaits_first_call: Callable[[], bool]
     _trainer: Compiled | None
     _wiring: Wiring | None
     _input_specs: Specs
     _unresumed: str | None  # A file whose optimizer state found no optimizer to load into.
-
-    def _compiled(self, use: str) -> Compiled:
-        raise NotImplementedError
-
-    def _overrides(self) -> tuple[str, ...]:
-        raise NotImplementedError
-
-    def _awaits_first_call(self) -> bool:
-        raise NotImplementedError
 
     @property
     def optimizer(self) -> Optimizer:
@@ -142,10 +141,7 @@ class Trainable(Layer):
         """Train on one batch, which is `x`, `(x, y)` or `(x, y, sample_weight)`, and return the logs."""
         x, y, sample_weight = unpacked(data)
         weights = self.trainable_weights
-        differentiate = value_and_grad(
-            lambda _: calling.with_masks(self._score, x, y, sample_weight, True), has_aux=True
-        )
-        (loss, (y_pred, masks)), gradients = differentiate(weights)
+        (loss, (y_pred, masks)), gradients = differentiate(weights, self._score, x, y, sample_weight, True)
         self.optimizer.apply_gradients(zip(gradients, weights, strict=True))
         return calling.with_masks(self._report, x, y, sample_weight, loss, y_pred, masks)
 

@@ -26,7 +26,6 @@ from branchwise.training.batches import Batches
 from branchwise.training.events import Listeners
 from branchwise.training.objectives import Reduce, resolve_losses
 from branchwise.training.wiring import Specs
-from branchwise.transforms.gradients import value_and_grad
 
 Data = Batches | streaming.Stream
 # What a forward pass leaves to be counted: the loss of each output, the outputs, and their masks.
@@ -97,10 +96,7 @@ class Trainer:
     def _train_step(self, x: object, y: object, weights: object) -> Logs:
         if self.overrides:
             return calling.with_masks(self.model.train_step, hooks.packed(x, y, weights))
-        differentiate = value_and_grad(
-            lambda _: calling.with_masks(self._forward, x, y, weights, True), has_aux=True
-        )
-        (loss, found), gradients = differentiate(self._weights)
+        (loss, found), gradients = hooks.differentiate(self._weights, self._forward, x, y, weights, True)
         self._count(loss, found, y, batches.count_rows(x))  # First, since a metric may raise.
         logs = self._results()
         self.optimizer.apply_gradients(zip(gradients, self._weights, strict=True))

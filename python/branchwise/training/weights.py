@@ -29,7 +29,9 @@ class _Contents:
         layers: list[Layer] = ordering.depth_first(model, lambda layer: self._held(layer, Layer))
         weights = (weight for layer in layers for weight in self._held(layer, Variable))
         self.weights: list[Variable] = list({id(weight): weight for weight in weights}.values())
-        self._streams = [stream for layer in layers for stream in layer._attributes(seeds.RandomStream)]
+        streams = (stream for layer in layers for stream in layer._attributes(seeds.RandomStream))
+        self.named_weights = {f"weight/{position}": weight for position, weight in enumerate(self.weights)}
+        self.named_streams = {f"stream/{position}": stream.key for position, stream in enumerate(streams)}
         if not self.weights and not model.built:
             raise ValueError(f"'{model.name}' has no weights yet: call it once, or use `build(input_shape)`")
         for layer in layers:
@@ -45,12 +47,6 @@ class _Contents:
         called = {id(item): None for item in wiring.owned_by_call()}
         ranks = {key: rank for rank, key in enumerate(called)}
         return ordering.sorted_in_place(held, [ranks.get(id(item)) for item in held])
-
-    def named_weights(self) -> dict[str, Variable]:
-        return {f"weight/{position}": weight for position, weight in enumerate(self.weights)}
-
-    def named_streams(self) -> dict[str, Variable]:
-        return {f"stream/{position}": stream.key for position, stream in enumerate(self._streams)}
 
     def trained(self) -> list[int]:
         """Return the positions of the weights for which the optimizer has state."""
@@ -74,7 +70,7 @@ def _optimizer_kind(model: Trainable) -> list[str] | None:
 def save(model: Trainable, path: str | os.PathLike[str]) -> None:
     """Write the file."""
     contents, kind = _Contents(model, container.VERSIONS["weights"]), _optimizer_kind(model)
-    state = contents.named_weights() | contents.named_streams()
+    state = contents.named_weights | contents.named_streams
     trained = contents.trained() if kind else []
     if kind:
         state |= contents.optimizer_state(trained)
@@ -86,12 +82,12 @@ def load(model: Trainable, path: str | os.PathLike[str]) -> None:
     """Read the file. If any weight does not fit, nothing is changed."""
     document, tensors, version = container.read_with_version(path, "weights")
     contents, kind = _Contents(model, version), _optimizer_kind(model)
-    state = contents.named_weights()
+    state = dict(contents.named_weights)
     count = sum(name.startswith("weight/") for name in tensors)
     if count != len(state):
         raise ValueError(f"{path} holds {count} weights, but '{model.name}' has {len(state)}")
     _require_fit(state, tensors, path)
-    state |= {name: key for name, key in contents.named_streams().items() if name in tensors}
+    state |= {name: key for name, key in contents.named_streams.items() if name in tensors}
 
     resumes = kind is not None and kind == document["optimizer"]
     if resumes:
