@@ -77,12 +77,10 @@ bool bw_tensor_is_contiguous(const bw_tensor *tensor) {
     return contiguous;
 }
 
-bool bw_tensor_same_shape(const bw_tensor *a, const bw_tensor *b) {
-    if (a->rank != b->rank) return false;
-    for (int axis = 0; axis < a->rank; axis++) {
-        if (a->shape[axis] != b->shape[axis]) return false;
-    }
-    return true;
+bool bw_tensor_repeats_elements(const bw_tensor *tensor) {
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (tensor->strides[axis] == 0 && tensor->shape[axis] > 1) return bw_tensor_count(tensor) > 0;
+    return false;
 }
 
 bool bw_tensor_is_unique(const bw_tensor *tensor) {
@@ -94,27 +92,24 @@ bool bw_tensor_is_unique(const bw_tensor *tensor) {
     return true;
 }
 
-typedef struct address_range {
-    uintptr_t first, end;
-} address_range;
-
-static address_range addresses_of(const bw_tensor *tensor) {
-    address_range range = {(uintptr_t)tensor->data, (uintptr_t)tensor->data + bw_dtype_size(tensor->dtype)};
+bw_extent bw_extent_of(const bw_tensor *tensor) {
+    if (bw_tensor_count(tensor) == 0) return (bw_extent){0, 0};
+    bw_extent extent = {0, bw_dtype_size(tensor->dtype)};
     for (int axis = 0; axis < tensor->rank; axis++) {
-        uintptr_t span = (uintptr_t)tensor->strides[axis] * (uintptr_t)(tensor->shape[axis] - 1);
-        if (tensor->strides[axis] < 0)
-            range.first += span;
+        int64_t reach = (tensor->shape[axis] - 1) * tensor->strides[axis];
+        if (reach < 0)
+            extent.begin += reach;
         else
-            range.end += span;
+            extent.end += reach;
     }
-    return range;
+    return extent;
 }
 
 bool bw_tensor_may_overlap(const bw_tensor *a, const bw_tensor *b) {
-    if (bw_tensor_count(a) == 0 || bw_tensor_count(b) == 0) return false;
-    address_range in_a = addresses_of(a);
-    address_range in_b = addresses_of(b);
-    return in_a.first < in_b.end && in_b.first < in_a.end;
+    const bw_extent in_a = bw_extent_of(a), in_b = bw_extent_of(b);
+    if (in_a.end == 0 || in_b.end == 0) return false; /* no elements */
+    const int64_t distance = (int64_t)((uintptr_t)b->data - (uintptr_t)a->data);
+    return in_a.begin < distance + in_b.end && distance + in_b.begin < in_a.end;
 }
 
 bw_label bw_shape_text(int rank, const int64_t shape[]) {

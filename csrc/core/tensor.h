@@ -100,12 +100,26 @@ static inline bool bw_tensor_is_shared(const bw_tensor *tensor) {
     return tensor->buffer != NULL && (tensor->buffer->flags & BW_BUFFER_SHARED) != 0;
 }
 
-bool bw_tensor_is_contiguous(const bw_tensor *tensor); /* C order, by NumPy's rule */
-bool bw_tensor_same_shape(const bw_tensor *a, const bw_tensor *b);
+bool bw_tensor_is_contiguous(const bw_tensor *tensor);    /* C order, by NumPy's rule */
+bool bw_tensor_repeats_elements(const bw_tensor *tensor); /* as a broadcast does */
+
+static inline bool bw_has_shape(const bw_tensor *tensor, int rank, const int64_t shape[]) {
+    if (tensor->rank != rank) return false;
+    for (int axis = 0; axis < rank; axis++)
+        if (tensor->shape[axis] != shape[axis]) return false;
+    return true;
+}
 
 /* Whether the owner may write to each element in place: the buffer is unique, and no element
  * appears twice as in a broadcast. The layout may be any other. True of scalars. */
 bool bw_tensor_is_unique(const bw_tensor *tensor);
+
+/* The bytes that a tensor's elements lie in, as offsets from its data. */
+typedef struct bw_extent {
+    int64_t begin, end;
+} bw_extent;
+
+bw_extent bw_extent_of(const bw_tensor *tensor);
 
 /* Whether the address ranges intersect. Two buffers may wrap the same foreign memory. */
 bool bw_tensor_may_overlap(const bw_tensor *a, const bw_tensor *b);

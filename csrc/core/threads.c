@@ -4,7 +4,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -223,19 +222,22 @@ static void watch_for_fork(void) {
     pthread_atfork(settle_before_fork, NULL, reset_after_fork);
 }
 
-/* If the system refuses a thread, the job runs on those that exist. */
-static void start_workers(int wanted) {
-    /* Workers inherit this mask, which leaves signals such as Ctrl-C to the application's threads. */
+bool bw_start_thread(void *(*work)(void *unused)) {
+    /* It inherits this mask, which leaves signals such as Ctrl-C to the application's threads. */
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    while (atomic_load(&pool.workers) < wanted) {
-        pthread_t thread;
-        if (pthread_create(&thread, NULL, work_forever, NULL) != 0) break;
-        pthread_detach(thread);
-        atomic_fetch_add(&pool.workers, 1);
-    }
+    pthread_t thread;
+    bool has_started = pthread_create(&thread, NULL, work, NULL) == 0;
+    if (has_started) pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return has_started;
+}
+
+/* If the system refuses a thread, the job runs on those that exist. */
+static void start_workers(int wanted) {
+    while (atomic_load(&pool.workers) < wanted && bw_start_thread(work_forever))
+        atomic_fetch_add(&pool.workers, 1);
 }
 
 static void wake_workers(int wanted) {
@@ -250,7 +252,7 @@ static void wake_workers(int wanted) {
 
 static void share_job(const job *work, int64_t chunks) {
     const int helpers = work->threads - 1;
-    if (atomic_load(&pool.workers) < helpers) start_workers(helpers);
+    start_workers(helpers);
     pool.job = *work;
     pool.seated = helpers;
     for (int seat = 0; seat <= helpers; seat++) {

@@ -2,6 +2,7 @@
 #ifndef BW_CORE_THREADS_H
 #define BW_CORE_THREADS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { BW_MAX_THREADS = 256 };
@@ -29,5 +30,8 @@ int bw_thread_count(void);
 
 /* Clamps `count` to [1, BW_MAX_THREADS]. Safe at any time; workers start when they are first needed. */
 void bw_set_thread_count(int count);
+
+/* Starts a detached thread that blocks every signal. False if the system refuses. */
+bool bw_start_thread(void *(*work)(void *unused));
 
 #endif

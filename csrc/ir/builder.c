@@ -10,11 +10,10 @@
 
 bw_status bw_builder_new(bw_builder **out, bw_error *err) {
     bw_builder *builder = bw_calloc(1, sizeof *builder);
-    if (builder == NULL) return bw_out_of_memory(err);
-    bw_status status = bw_graph_new(&builder->graph, err);
-    if (status != BW_OK) {
+    if (builder != NULL) builder->graph = bw_graph_new();
+    if (builder == NULL || builder->graph == NULL) {
         bw_free(builder);
-        return status;
+        return bw_out_of_memory(err);
     }
     builder->region = &builder->graph->body;
     *out = builder;

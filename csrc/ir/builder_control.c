@@ -65,17 +65,6 @@ static bw_status expect_test(const bw_ssa *test, bw_error *err) {
                    bw_type_text(test->type).text);
 }
 
-/* `type` as it is outside a region that has been left: the symbols from inside mean nothing there. */
-static bw_type seen_from_outside(const bw_graph *graph, const bw_type *type) {
-    bw_type outside = *type;
-    for (int axis = 0; axis < type->rank; axis++) {
-        int64_t size = type->shape[axis];
-        if (bw_size_is_symbol(size) && !bw_ssa_is_visible(bw_symbol_source(graph, size)->origin))
-            outside.shape[axis] = BW_ANY_SIZE;
-    }
-    return outside;
-}
-
 static bw_status push_or_placeholder(bw_graph *graph, bw_ssa_array *array, bw_ssa *value, const bw_type *type,
                                      bw_error *err) {
     if (value == NULL) BW_TRY(bw_graph_placeholder(graph, type, &value, err));
@@ -91,7 +80,8 @@ static bw_status join_types(const bw_graph *graph, const bw_ssa *a, const bw_ssa
                             bw_error *err) {
     if (a == NULL && b == NULL)
         return bw_fail(err, BW_INTERNAL_ERROR, "cond: a result is missing on both sides");
-    *out = seen_from_outside(graph, a != NULL ? a->type : b->type);
+    /* The symbols from inside a side mean nothing outside it. */
+    *out = bw_forget_symbols(a != NULL ? a->type : b->type, graph);
     if (a == NULL || b == NULL) return BW_OK;
     if (!bw_types_alike(a->type, b->type))
         return bw_fail(err, BW_INTERNAL_ERROR, "cond: one side gives %s and the other %s",
@@ -162,7 +152,7 @@ bw_status bw_build_loop(bw_builder *builder, bw_region *body, bw_ssa *first_test
     BW_TRY(bw_ssa_array_push(graph, &inputs, first_test, err));
     BW_TRY(bw_ssa_array_push(graph, &body->yields, next_test, err));
     for (int i = 0; i < count; i++) {
-        types[i] = seen_from_outside(graph, body->parameters.items[i]->type);
+        types[i] = bw_forget_symbols(body->parameters.items[i]->type, graph);
         BW_TRY(expect_fit(initial[i], &types[i], err));
         BW_TRY(expect_fit(following[i], &types[i], err));
         BW_TRY(push_or_placeholder(graph, &inputs, initial[i], &types[i], err));

@@ -6,12 +6,10 @@
 /* Keeps ids, and the register numbers made from them, well inside an int. */
 #define MAX_ITEMS (1 << 28)
 
-bw_status bw_graph_new(bw_graph **out, bw_error *err) {
+bw_graph *bw_graph_new(void) {
     bw_graph *graph = bw_calloc(1, sizeof *graph);
-    if (graph == NULL) return bw_out_of_memory(err);
-    graph->body.open = true;
-    *out = graph;
-    return BW_OK;
+    if (graph != NULL) graph->body.open = true;
+    return graph;
 }
 
 void bw_graph_free(bw_graph *graph) {
@@ -52,6 +50,17 @@ bw_status bw_symbol_new(bw_graph *graph, bw_ssa *origin, int axis, int64_t *symb
     symbols[graph->symbol_count] = (bw_symbol){origin, axis};
     *symbol = -2 - (int64_t)graph->symbol_count++;
     return BW_OK;
+}
+
+bw_type bw_forget_symbols(const bw_type *type, const bw_graph *graph) {
+    bw_type loose = *type;
+    for (int axis = 0; axis < type->rank; axis++) {
+        const int64_t size = type->shape[axis];
+        if (bw_size_is_symbol(size) &&
+            (graph == NULL || !bw_ssa_is_visible(bw_symbol_source(graph, size)->origin)))
+            loose.shape[axis] = BW_ANY_SIZE;
+    }
+    return loose;
 }
 
 /* The value keeps `type`, which must be in the arena. */

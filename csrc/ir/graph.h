@@ -80,7 +80,7 @@ struct bw_graph {
     int ssa_count, node_count;
 };
 
-bw_status bw_graph_new(bw_graph **out, bw_error *err);
+bw_graph *bw_graph_new(void);        /* NULL if memory runs out */
 void bw_graph_free(bw_graph *graph); /* takes NULL */
 
 typedef struct bw_node_parts {
@@ -145,6 +145,9 @@ bw_status bw_symbol_new(bw_graph *graph, bw_ssa *origin, int axis, int64_t *symb
 static inline const bw_symbol *bw_symbol_source(const bw_graph *graph, int64_t symbol) {
     return &graph->symbols[bw_symbol_number(symbol)];
 }
+
+/* `type` with BW_ANY_SIZE for each symbol. Given the graph, it keeps those whose origin is visible. */
+bw_type bw_forget_symbols(const bw_type *type, const bw_graph *graph);
 
 /* The contents of a constant, else NULL. */
 const bw_tensor *bw_ssa_constant(const bw_ssa *value);

@@ -16,8 +16,7 @@ bw_status bw_infer_expect_integer(const bw_infer *infer, int input) {
 bool bw_infer_is_nonnegative(const bw_infer *infer, int input) {
     const bw_tensor *constant = bw_infer_constant(infer, input);
     if (constant != NULL) return constant->scalar.i64 >= 0;
-    const bw_node *source = infer->inputs[input]->node;
-    return source != NULL && source->op == &bw_op_dim;
+    return bw_is_made_by(infer->inputs[input], &bw_op_dim);
 }
 
 bw_status bw_infer_size(bw_infer *infer, int input, int64_t *size) {

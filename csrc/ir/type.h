@@ -51,6 +51,11 @@ static inline bool bw_type_is_scalar_of(const bw_type *type, bw_dtype dtype) {
     return bw_type_is_scalar(type) && type->dtype == dtype;
 }
 
+/* Whether its last two sizes are proven equal. */
+static inline bool bw_type_is_square(const bw_type *type) {
+    return bw_sizes_proven_equal(type->shape[type->rank - 2], type->shape[type->rank - 1]);
+}
+
 /* Whether they agree in everything but sizes. */
 static inline bool bw_types_alike(const bw_type *a, const bw_type *b) {
     return a->dtype == b->dtype && a->rank == b->rank && a->is_list == b->is_list;

@@ -2,6 +2,12 @@
 
 #include "core/strided.h"
 
+bw_status bw_infer_same_type(bw_infer *infer) {
+    *infer->out = *infer->in[0];
+    if (infer->out->rank == 0) infer->same_as = 0; /* a scalar has no memory to share or to rearrange */
+    return BW_OK;
+}
+
 bool bw_reshape_view(const bw_tensor *tensor, int rank, const int64_t shape[], bw_tensor *view) {
     view->buffer = tensor->buffer;
     view->data = tensor->data;
@@ -74,10 +80,8 @@ bw_status bw_infer_shape_inputs(bw_infer *infer, int first) {
     bw_type *out = infer->out;
     BW_TRY(bw_check_rank(infer->in_count - first, infer->err));
     out->rank = infer->in_count - first;
-    for (int axis = 0; axis < out->rank; axis++) {
-        BW_TRY(bw_infer_expect_integer(infer, first + axis));
+    for (int axis = 0; axis < out->rank; axis++)
         BW_TRY(bw_infer_size(infer, first + axis, &out->shape[axis]));
-    }
     return bw_check_total_size(out, infer->err);
 }
 

@@ -14,6 +14,13 @@ static inline bw_status bw_give_view(const bw_call *call, const bw_tensor *view)
     return BW_OK;
 }
 
+bw_status bw_infer_same_type(bw_infer *infer); /* for an op that changes only where the elements lie */
+
+static inline bw_status bw_run_identity(const bw_call *call) {
+    bw_take(call, 0, call->out[0]);
+    return BW_OK;
+}
+
 /* Borrows `tensor` under a shape with as many elements, or returns false if that takes a copy. */
 bool bw_reshape_view(const bw_tensor *tensor, int rank, const int64_t shape[], bw_tensor *view);
 

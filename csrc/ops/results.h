@@ -6,13 +6,6 @@
 #include "ir/op.h"
 #include "kernels/loops/map.h"
 
-static inline bool bw_has_shape(const bw_tensor *tensor, int rank, const int64_t shape[]) {
-    if (tensor->rank != rank) return false;
-    for (int axis = 0; axis < rank; axis++)
-        if (tensor->shape[axis] != shape[axis]) return false;
-    return true;
-}
-
 /* Makes the first output a C-contiguous tensor. `in` holds the first `count` inputs: if one of them can be
  * overwritten, it becomes the output, and its entry then points there. */
 static inline bw_status bw_result_over_input(const bw_call *call, const bw_tensor *in[], int count,

@@ -7,7 +7,7 @@
 #include "ops/vjp.h"
 
 /* elementwise_rules.c */
-void bw_vjp_scalar_op(bw_vjp *vjp, bw_scalar_op op);
+void bw_vjp_scalar_op(bw_vjp *vjp); /* for an op whose variant is a bw_scalar_op */
 
 /* For `sqrt`, `absolute` and `hypot`, given the adjoint of the result's square. */
 void bw_vjp_squared_root(bw_vjp *vjp, bw_scalar_op op, bw_ssa *g);

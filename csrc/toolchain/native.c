@@ -3,7 +3,6 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +11,7 @@
 #include "codegen/emit.h"
 #include "codegen/library.h"
 #include "core/alloc.h"
+#include "core/threads.h"
 #include "kernels/linalg/invariant.h"
 #include "toolchain/environment.h"
 #include "toolchain/toolchain.h"
@@ -160,18 +160,6 @@ __attribute__((constructor)) static void watch_for_fork_and_exit(void) {
     atexit(before_exit);
 }
 
-static bool start_thread(void) {
-    /* It inherits this mask, which leaves signals such as Ctrl-C to the application's threads. */
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pthread_t thread;
-    bool has_started = pthread_create(&thread, NULL, work_through_queue, NULL) == 0;
-    if (has_started) pthread_detach(thread);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    return has_started;
-}
-
 /* The link that leads to `native` in the queue, or else the one at its end. */
 static bw_native **link_to(const bw_native *native) {
     bw_native **link = &compiler.queue;
@@ -184,7 +172,8 @@ static bw_native **link_to(const bw_native *native) {
 static void enqueue(bw_native *native) {
     if (native->state != BW_NATIVE_COLD) return;
     atomic_store(&native->program->tiers->until_hot_ns, 0);
-    if (!compiler.has_thread && !compiler.is_exiting) compiler.has_thread = start_thread();
+    if (!compiler.has_thread && !compiler.is_exiting)
+        compiler.has_thread = bw_start_thread(work_through_queue);
     if (!compiler.has_thread) {
         make_unavailable(native, "no thread could be started to compile it");
         return;

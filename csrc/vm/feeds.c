@@ -154,22 +154,9 @@ static int narrow(block *wide, bw_dtype dtype, void *to) {
     if (dtype == BW_FLOAT32) return narrow_to_float32(wide, to);
     if (dtype == BW_FLOAT64) return narrow_to_float64(wide, to);
     int count = check_integers(wide, dtype);
-    switch (bw_dtype_size(dtype)) {
-    case 1:
-        for (int i = 0; i < count; i++)
-            ((uint8_t *)to)[i] = (uint8_t)wide->items[i].u64;
-        break;
-    case 2:
-        for (int i = 0; i < count; i++)
-            ((uint16_t *)to)[i] = (uint16_t)wide->items[i].u64;
-        break;
-    case 4:
-        for (int i = 0; i < count; i++)
-            ((uint32_t *)to)[i] = (uint32_t)wide->items[i].u64;
-        break;
-    default:
-        memcpy(to, wide->items, (size_t)count * sizeof(uint64_t));
-    }
+    const int64_t size = bw_dtype_size(dtype);
+    /* An integer's low bytes come first. */
+    bw_copy_row(to, size, (char *)wide->items, sizeof *wide->items, count, size);
     return count;
 }
 

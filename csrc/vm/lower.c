@@ -463,6 +463,10 @@ const bw_graph *bw_program_graph(const bw_program *program) {
     return program->graph;
 }
 
+bool bw_program_uses_input(const bw_program *program, int position) {
+    return program->inputs[position].index != BW_NO_REGISTER;
+}
+
 bool bw_program_is_tiny(const bw_program *program) {
     return program->is_tiny;
 }

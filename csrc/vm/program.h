@@ -14,6 +14,8 @@ void bw_program_free(bw_program *program); /* takes NULL */
 /* The optimised graph. `body.parameters` and `body.yields` give the inputs' and outputs' types. */
 const bw_graph *bw_program_graph(const bw_program *program);
 
+bool bw_program_uses_input(const bw_program *program, int position);
+
 /* Whether a run is sure to take microseconds at most, callbacks aside. */
 bool bw_program_is_tiny(const bw_program *program);
 

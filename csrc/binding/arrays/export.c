@@ -54,12 +54,6 @@ static PyObject *array_over(PyArray_Descr *descriptor, const bw_tensor *tensor, 
     return array;
 }
 
-static bool repeats_elements(const bw_tensor *tensor) {
-    for (int axis = 0; axis < tensor->rank; axis++)
-        if (tensor->strides[axis] == 0 && tensor->shape[axis] > 1) return bw_tensor_count(tensor) > 0;
-    return false;
-}
-
 static PyObject *array_of_scalar(const bwpy_state *state, const bw_tensor *scalar) {
     PyArray_Descr *descriptor = (PyArray_Descr *)Py_NewRef(state->descriptors[scalar->dtype]);
     PyObject *array = PyArray_Empty(0, NULL, descriptor, 0);
@@ -75,7 +69,7 @@ PyObject *bwpy_wrap_tensor(const bwpy_state *state, const bw_tensor *tensor, int
     memory->buffer = tensor->buffer;
     bw_buffer_retain(memory->buffer);
     return array_over(state->descriptors[tensor->dtype], tensor, rank, (PyObject *)memory,
-                      !repeats_elements(tensor));
+                      !bw_tensor_repeats_elements(tensor));
 }
 
 static bool is_all_of(PyArrayObject *array, const bw_tensor *tensor, int rank) {
@@ -98,7 +92,7 @@ static PyObject *view_of_owner(const bwpy_state *state, const bw_tensor *tensor,
         tensor = &moved;
     }
     if (is_all_of(owner, tensor, rank)) return Py_NewRef(owner);
-    bool is_writable = PyArray_ISWRITEABLE(owner) && !repeats_elements(tensor);
+    bool is_writable = PyArray_ISWRITEABLE(owner) && !bw_tensor_repeats_elements(tensor);
     return array_over(descriptor, tensor, rank, Py_NewRef(owner), is_writable);
 }
 
@@ -130,8 +124,9 @@ static bool needs_copy(const bwpy_exporter *exporter, const bw_tensor *tensor) {
 
 /* These come out as writable arrays of their own, whatever else uses their buffer. */
 static bool is_copied_alone(const bwpy_exporter *exporter, const bw_tensor *tensor) {
-    if (needs_copy(exporter, tensor)) return repeats_elements(tensor) || bw_tensor_count(tensor) == 0;
-    return !bw_tensor_is_shared(tensor) && repeats_elements(tensor);
+    if (needs_copy(exporter, tensor))
+        return bw_tensor_repeats_elements(tensor) || bw_tensor_count(tensor) == 0;
+    return !bw_tensor_is_shared(tensor) && bw_tensor_repeats_elements(tensor);
 }
 
 static int by_original(const void *a, const void *b) {
@@ -142,7 +137,7 @@ static int by_original(const void *a, const void *b) {
 
 static void plan_copy(bwpy_exporter *exporter, const bw_tensor *tensor) {
     if (!needs_copy(exporter, tensor) || is_copied_alone(exporter, tensor)) return;
-    bwpy_extent extent = bwpy_extent_of(tensor);
+    bw_extent extent = bw_extent_of(tensor);
     exporter->copies[exporter->copy_count++] = (struct bwpy_copy){
         .original = tensor->buffer, .begin = tensor->data + extent.begin, .end = tensor->data + extent.end};
 }

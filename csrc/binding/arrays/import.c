@@ -18,19 +18,6 @@ void bwpy_borrow_array(PyArrayObject *array, bw_dtype dtype, bw_tensor *out) {
     }
 }
 
-bwpy_extent bwpy_extent_of(const bw_tensor *tensor) {
-    bwpy_extent extent = {0, bw_dtype_size(tensor->dtype)};
-    for (int axis = 0; axis < tensor->rank; axis++) {
-        if (tensor->shape[axis] == 0) return (bwpy_extent){0, 0};
-        int64_t reach = (tensor->shape[axis] - 1) * tensor->strides[axis];
-        if (reach < 0)
-            extent.begin += reach;
-        else
-            extent.end += reach;
-    }
-    return extent;
-}
-
 int bwpy_share_array(const bwpy_state *state, PyArrayObject *array, uint32_t flags, bw_tensor *out) {
     bwpy_borrow_array(array, (bw_dtype)bwpy_dtype_of(PyArray_DESCR(array)), out);
     if (out->rank == 0) {
@@ -39,7 +26,7 @@ int bwpy_share_array(const bwpy_state *state, PyArrayObject *array, uint32_t fla
         out->strides[0] = bw_dtype_size(out->dtype);
     }
     flags |= BW_BUFFER_SHARED | (PyArray_ISWRITEABLE(array) ? 0 : BW_BUFFER_READ_ONLY);
-    bwpy_extent extent = bwpy_extent_of(out);
+    bw_extent extent = bw_extent_of(out);
     bw_error err;
     bw_status status = bw_buffer_wrap(out->data + extent.begin, (size_t)(extent.end - extent.begin), flags,
                                       array, NULL, &out->buffer, &err);

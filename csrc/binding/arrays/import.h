@@ -19,11 +19,4 @@ void bwpy_borrow_array(PyArrayObject *array, bw_dtype dtype, bw_tensor *out);
  * has `flags` too, and names the array as its owner, which the caller must keep alive for as long. */
 int bwpy_share_array(const bwpy_state *state, PyArrayObject *array, uint32_t flags, bw_tensor *out);
 
-/* The bytes that a tensor's elements lie in, as offsets from its data. */
-typedef struct {
-    int64_t begin, end;
-} bwpy_extent;
-
-bwpy_extent bwpy_extent_of(const bw_tensor *tensor);
-
 #endif

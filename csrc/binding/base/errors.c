@@ -11,34 +11,22 @@ static const bw_status listed[] = {
 enum { LISTED_COUNT = sizeof listed / sizeof listed[0] };
 
 static PyObject *exception_type(const bwpy_state *state, bw_status status) {
-    switch (status) {
-    case BW_VALUE_ERROR:
-        return PyExc_ValueError;
-    case BW_INDEX_ERROR:
-        return PyExc_IndexError;
-    case BW_TYPE_ERROR:
-        return PyExc_TypeError;
-    case BW_ZERO_DIVISION_ERROR:
-        return PyExc_ZeroDivisionError;
-    case BW_OVERFLOW_ERROR:
-        return PyExc_OverflowError;
-    case BW_LINALG_ERROR:
-        return state->linalg_error;
-    case BW_MEMORY_ERROR:
-        return PyExc_MemoryError;
-    case BW_FEED_ERROR:
-        return state->feed_error;
-    case BW_REFUSAL:
-        return PyExc_NotImplementedError;
-    case BW_INTERRUPT:
-        return PyExc_KeyboardInterrupt;
-    case BW_HOST_EXCEPTION:
-        return PyExc_Exception;
-    case BW_OK:
-    case BW_INTERNAL_ERROR:
-        break;
-    }
-    return PyExc_RuntimeError;
+    PyObject *const types[] = {
+        [BW_OK] = PyExc_RuntimeError,
+        [BW_VALUE_ERROR] = PyExc_ValueError,
+        [BW_INDEX_ERROR] = PyExc_IndexError,
+        [BW_TYPE_ERROR] = PyExc_TypeError,
+        [BW_ZERO_DIVISION_ERROR] = PyExc_ZeroDivisionError,
+        [BW_OVERFLOW_ERROR] = PyExc_OverflowError,
+        [BW_LINALG_ERROR] = state->linalg_error,
+        [BW_MEMORY_ERROR] = PyExc_MemoryError,
+        [BW_FEED_ERROR] = state->feed_error,
+        [BW_REFUSAL] = PyExc_NotImplementedError,
+        [BW_INTERRUPT] = PyExc_KeyboardInterrupt,
+        [BW_HOST_EXCEPTION] = PyExc_Exception,
+        [BW_INTERNAL_ERROR] = PyExc_RuntimeError,
+    };
+    return types[status];
 }
 
 /* The engine words Python's errors as 3.11 does. */

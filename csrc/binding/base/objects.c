@@ -7,6 +7,12 @@ PyObject *bwpy_as_tuple(PyObject *sequence) {
     return PyErr_Format(PyExc_OverflowError, "the sequence is too long");
 }
 
+int bwpy_append(PyObject *list, PyObject *item) {
+    int status = item ? PyList_Append(list, item) : -1;
+    Py_XDECREF(item);
+    return status;
+}
+
 PyObject *bwpy_or_missing(const bwpy_state *state, PyObject *attribute) {
     if (attribute || !PyErr_ExceptionMatches(PyExc_AttributeError)) return attribute;
     PyErr_Clear();

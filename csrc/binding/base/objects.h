@@ -21,6 +21,9 @@ static inline void bwpy_scratch_free(const void *on_stack, void *memory) {
 /* A snapshot of a sequence, whose length fits an int. */
 PyObject *bwpy_as_tuple(PyObject *sequence);
 
+/* Appends `item` and takes it over. It may be NULL, after a failure. */
+int bwpy_append(PyObject *list, PyObject *item);
+
 /* Passes on the result of reading an attribute, with MISSING in place of an AttributeError. */
 PyObject *bwpy_or_missing(const bwpy_state *state, PyObject *attribute);
 

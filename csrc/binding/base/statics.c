@@ -3,11 +3,7 @@
 #include <string.h>
 
 static bool same_bits(double a, double b) {
-    uint64_t a_bits = 0;
-    uint64_t b_bits = 0;
-    memcpy(&a_bits, &a, sizeof a);
-    memcpy(&b_bits, &b, sizeof b);
-    return a_bits == b_bits;
+    return (bw_scalar){.f64 = a}.u64 == (bw_scalar){.f64 = b}.u64;
 }
 
 static int same_attribute(PyObject *a, PyObject *b, const char *name) {

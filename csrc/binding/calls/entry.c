@@ -117,11 +117,8 @@ static int add_record(PyObject *records, const bw_node *node, int64_t runs, doub
             status = add_record(records, member, runs, nanoseconds / count);
         return status;
     }
-    PyObject *record =
-        Py_BuildValue("isLd", (int)node->site, node->op->name, (long long)runs, nanoseconds * 1e-9);
-    int status = record ? PyList_Append(records, record) : -1;
-    Py_XDECREF(record);
-    return status;
+    return bwpy_append(
+        records, Py_BuildValue("isLd", (int)node->site, node->op->name, (long long)runs, nanoseconds * 1e-9));
 }
 
 static PyObject *records_of(const bw_profile *profile) {
@@ -170,9 +167,7 @@ static PyObject *entry_failed_guards(bwpy_entry *self, PyObject *Py_UNUSED(unuse
     for (Py_ssize_t position = 0; failed; position++) {
         position = bwpy_guards_check(&self->guards, position, &call.match);
         if (position == self->guards.count) break;
-        PyObject *number = position < 0 ? NULL : PyLong_FromSsize_t(position);
-        if (!number || PyList_Append(failed, number) < 0) Py_CLEAR(failed);
-        Py_XDECREF(number);
+        if (position < 0 || bwpy_append(failed, PyLong_FromSsize_t(position)) < 0) Py_CLEAR(failed);
     }
     bwpy_call_end(&call);
     return failed;

@@ -78,16 +78,10 @@ static void add_roots(bwpy_reach *reach, bwpy_dispatcher *dispatcher) {
         bwpy_reach_add_root(reach, PyList_GET_ITEM(dispatcher->entries, i));
 }
 
-static int append_new(PyObject *list, PyObject *item) {
-    int status = item ? PyList_Append(list, item) : -1;
-    Py_XDECREF(item);
-    return status;
-}
-
 /* Appends `(dispatcher, method name, arguments)` for each thing to drop. */
 static int list_drops(const bwpy_reach *reach, bwpy_dispatcher *dispatcher, PyObject *drops) {
     if (is_cached(dispatcher) && is_lost_key(reach, dispatcher->cached_for, 0) &&
-        append_new(drops, Py_BuildValue("Os()", dispatcher, "_leave_cache")) < 0)
+        bwpy_append(drops, Py_BuildValue("Os()", dispatcher, "_leave_cache")) < 0)
         return -1;
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(dispatcher->entries); i++) {
         const bwpy_entry *entry = (bwpy_entry *)PyList_GET_ITEM(dispatcher->entries, i);
@@ -96,7 +90,7 @@ static int list_drops(const bwpy_reach *reach, bwpy_dispatcher *dispatcher, PyOb
                                    children_need_lost(reach, &entry->arguments.keywords);
         const Py_ssize_t guard = lost_argument ? -1 : lost_guard(reach, &entry->guards);
         if ((lost_argument || guard >= 0) &&
-            append_new(drops, Py_BuildValue("Os(On)", dispatcher, "_drop", entry, guard)) < 0)
+            bwpy_append(drops, Py_BuildValue("Os(On)", dispatcher, "_drop", entry, guard)) < 0)
             return -1;
     }
     return 0;

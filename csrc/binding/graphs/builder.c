@@ -29,10 +29,6 @@ static PyObject *builder_parameter(bwpy_builder *self, PyObject *args, PyObject 
                                      bwpy_read_shape, &type, &name) ||
         bwpy_check_unspent(self) < 0)
         return NULL;
-    for (int axis = 0; axis < type.rank; axis++)
-        if (bw_size_is_symbol(type.shape[axis]))
-            return PyErr_Format(PyExc_RuntimeError,
-                                "a parameter cannot reuse a symbol: no pattern would check it");
     bw_ssa *parameter = NULL;
     bw_error err;
     return value_or_raise(self, bw_build_parameter(self->builder, &type, name, &parameter, &err), &parameter,
@@ -99,7 +95,7 @@ static PyObject *builder_emit(bwpy_builder *self, PyObject *const *args, Py_ssiz
     int attr_count = (int)PyTuple_GET_SIZE(sources);
     int64_t on_stack[2 * BW_MAX_RANK];
     int64_t *attrs = bwpy_scratch(on_stack, sizeof on_stack, attr_count, sizeof *attrs);
-    bwpy_ssas inputs = {0};
+    BWPY_SSAS(inputs);
     PyObject *result = NULL;
     if (attrs && read_attrs(op, sources, attrs) == 0 && bwpy_read_ssas(self, args[1], &inputs) == 0) {
         bw_ssa *results[BW_MAX_RESULTS];
@@ -111,7 +107,6 @@ static PyObject *builder_emit(bwpy_builder *self, PyObject *const *args, Py_ssiz
             result = op->results == 1 ? bwpy_wrap_ssa(self, results[0])
                                       : bwpy_wrap_ssas(self, results, op->results);
     }
-    bwpy_ssas_free(&inputs);
     bwpy_scratch_free(on_stack, attrs);
     Py_DECREF(sources);
     return result;
@@ -170,21 +165,16 @@ static PyObject *builder_cond(bwpy_builder *self, PyObject *args, PyObject *kwar
     bw_ssa *test = bwpy_read_ssa(self, given[0]);
     bw_region *if_true = test ? bwpy_read_region(self, given[1]) : NULL;
     bw_region *if_false = if_true ? bwpy_read_region(self, given[3]) : NULL;
-    bwpy_ssas true_results = {0};
-    bwpy_ssas false_results = {0};
-    bwpy_ssas results = {0};
-    PyObject *result = NULL;
-    if (if_false && bwpy_read_ssa_pair(self, given[2], given[4], &true_results, &false_results) == 0 &&
-        bwpy_ssas_reserve(&results, true_results.count) == 0) {
-        bw_error err;
-        bw_status status = bw_build_cond(self->builder, test, if_true, true_results.items, if_false,
-                                         false_results.items, results.count, results.items, &err);
-        result = values_or_raise(self, status, &results, &err);
-    }
-    bwpy_ssas_free(&true_results);
-    bwpy_ssas_free(&false_results);
-    bwpy_ssas_free(&results);
-    return result;
+    BWPY_SSAS(true_results);
+    BWPY_SSAS(false_results);
+    BWPY_SSAS(results);
+    if (!if_false || bwpy_read_ssa_pair(self, given[2], given[4], &true_results, &false_results) < 0 ||
+        bwpy_ssas_reserve(&results, true_results.count) < 0)
+        return NULL;
+    bw_error err;
+    bw_status status = bw_build_cond(self->builder, test, if_true, true_results.items, if_false,
+                                     false_results.items, results.count, results.items, &err);
+    return values_or_raise(self, status, &results, &err);
 }
 
 static PyObject *builder_loop(bwpy_builder *self, PyObject *args, PyObject *kwargs) {
@@ -196,21 +186,16 @@ static PyObject *builder_loop(bwpy_builder *self, PyObject *args, PyObject *kwar
     bw_region *body = bwpy_read_region(self, given[0]);
     bw_ssa *first_test = body ? bwpy_read_ssa(self, given[1]) : NULL;
     bw_ssa *next_test = first_test ? bwpy_read_ssa(self, given[3]) : NULL;
-    bwpy_ssas initial = {0};
-    bwpy_ssas following = {0};
-    bwpy_ssas results = {0};
-    PyObject *result = NULL;
-    if (next_test && bwpy_read_ssa_pair(self, given[2], given[4], &initial, &following) == 0 &&
-        bwpy_ssas_reserve(&results, initial.count) == 0) {
-        bw_error err;
-        bw_status status = bw_build_loop(self->builder, body, first_test, initial.items, next_test,
-                                         following.items, results.count, results.items, &err);
-        result = values_or_raise(self, status, &results, &err);
-    }
-    bwpy_ssas_free(&initial);
-    bwpy_ssas_free(&following);
-    bwpy_ssas_free(&results);
-    return result;
+    BWPY_SSAS(initial);
+    BWPY_SSAS(following);
+    BWPY_SSAS(results);
+    if (!next_test || bwpy_read_ssa_pair(self, given[2], given[4], &initial, &following) < 0 ||
+        bwpy_ssas_reserve(&results, initial.count) < 0)
+        return NULL;
+    bw_error err;
+    bw_status status = bw_build_loop(self->builder, body, first_test, initial.items, next_test,
+                                     following.items, results.count, results.items, &err);
+    return values_or_raise(self, status, &results, &err);
 }
 
 /* ---- Hosts ---- */
@@ -242,8 +227,8 @@ static PyObject *builder_callback(bwpy_builder *self, PyObject *args, PyObject *
         return NULL;
     int count = 0;
     bw_type *types = read_result_types(declared, &count);
-    bwpy_ssas inputs = {0};
-    bwpy_ssas results = {0};
+    BWPY_SSAS(inputs);
+    BWPY_SSAS(results);
     PyObject *result = NULL;
     if (types && bwpy_read_ssas(self, values, &inputs) == 0 && bwpy_ssas_reserve(&results, count) == 0) {
         bw_error err;
@@ -251,24 +236,18 @@ static PyObject *builder_callback(bwpy_builder *self, PyObject *args, PyObject *
                                              results.items, &err);
         result = values_or_raise(self, status, &results, &err);
     }
-    bwpy_ssas_free(&inputs);
-    bwpy_ssas_free(&results);
     bw_free(types);
     return result;
 }
 
 /* Adds a `check`, or a `raise` if `ok` is NULL. */
 static PyObject *add_failure(bwpy_builder *self, bw_ssa *ok, int64_t host, PyObject *values) {
-    bwpy_ssas inputs = {0};
-    PyObject *result = NULL;
-    if (bwpy_read_ssas(self, values, &inputs) == 0) {
-        bw_error err;
-        bw_status status = ok ? bw_build_check(self->builder, ok, host, inputs.items, inputs.count, &err)
-                              : bw_build_raise(self->builder, host, inputs.items, inputs.count, &err);
-        result = none_or_raise(self, status, &err);
-    }
-    bwpy_ssas_free(&inputs);
-    return result;
+    BWPY_SSAS(inputs);
+    if (bwpy_read_ssas(self, values, &inputs) < 0) return NULL;
+    bw_error err;
+    bw_status status = ok ? bw_build_check(self->builder, ok, host, inputs.items, inputs.count, &err)
+                          : bw_build_raise(self->builder, host, inputs.items, inputs.count, &err);
+    return none_or_raise(self, status, &err);
 }
 
 static PyObject *builder_fail(bwpy_builder *self, PyObject *args, PyObject *kwargs) {
@@ -297,26 +276,19 @@ static PyObject *builder_gradients(bwpy_builder *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "OOOp|p:gradients", &given[0], &given[1], &given[2], &any_memory_changes,
                           &is_differentiated))
         return NULL;
-    bwpy_ssas sources = {0};
-    bwpy_ssas outputs = {0};
-    bwpy_ssas adjoints = {0};
-    bwpy_ssas results = {0};
-    PyObject *result = NULL;
-    if (bwpy_read_ssas(self, given[0], &sources) == 0 &&
-        bwpy_read_ssa_pair(self, given[1], given[2], &outputs, &adjoints) == 0 &&
-        bwpy_ssas_reserve(&results, sources.count) == 0) {
-        const bw_gradient_request request = {sources.items,    sources.count, outputs.items,
-                                             adjoints.items,   outputs.count, any_memory_changes,
-                                             is_differentiated};
-        bw_error err;
-        result = values_or_raise(self, bw_build_gradients(self->builder, &request, results.items, &err),
-                                 &results, &err);
-    }
-    bwpy_ssas_free(&sources);
-    bwpy_ssas_free(&outputs);
-    bwpy_ssas_free(&adjoints);
-    bwpy_ssas_free(&results);
-    return result;
+    BWPY_SSAS(sources);
+    BWPY_SSAS(outputs);
+    BWPY_SSAS(adjoints);
+    BWPY_SSAS(results);
+    if (bwpy_read_ssas(self, given[0], &sources) < 0 ||
+        bwpy_read_ssa_pair(self, given[1], given[2], &outputs, &adjoints) < 0 ||
+        bwpy_ssas_reserve(&results, sources.count) < 0)
+        return NULL;
+    const bw_gradient_request request = {sources.items, sources.count,      outputs.items,    adjoints.items,
+                                         outputs.count, any_memory_changes, is_differentiated};
+    bw_error err;
+    bw_status status = bw_build_gradients(self->builder, &request, results.items, &err);
+    return values_or_raise(self, status, &results, &err);
 }
 
 static PyObject *builder_custom_gradient(bwpy_builder *self, PyObject *args) {
@@ -324,25 +296,19 @@ static PyObject *builder_custom_gradient(bwpy_builder *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "OOOO:custom_gradient", &given[0], &given[1], &given[2], &given[3]))
         return NULL;
     bw_region *rule = bwpy_read_region(self, given[2]);
-    bwpy_ssas inputs = {0};
-    bwpy_ssas outputs = {0};
-    bwpy_ssas shares = {0};
-    bwpy_ssas results = {0};
-    PyObject *result = NULL;
-    if (rule && bwpy_read_ssas(self, given[1], &outputs) == 0 &&
-        bwpy_read_ssa_pair(self, given[0], given[3], &inputs, &shares) == 0 &&
-        bwpy_ssas_reserve(&results, outputs.count) == 0) {
-        const bw_custom_gradient custom = {inputs.items,  shares.items,  inputs.count,
-                                           outputs.items, outputs.count, rule};
-        bw_error err;
-        result = values_or_raise(self, bw_build_custom_gradient(self->builder, &custom, results.items, &err),
-                                 &results, &err);
-    }
-    bwpy_ssas_free(&inputs);
-    bwpy_ssas_free(&outputs);
-    bwpy_ssas_free(&shares);
-    bwpy_ssas_free(&results);
-    return result;
+    BWPY_SSAS(inputs);
+    BWPY_SSAS(outputs);
+    BWPY_SSAS(shares);
+    BWPY_SSAS(results);
+    if (!rule || bwpy_read_ssas(self, given[1], &outputs) < 0 ||
+        bwpy_read_ssa_pair(self, given[0], given[3], &inputs, &shares) < 0 ||
+        bwpy_ssas_reserve(&results, outputs.count) < 0)
+        return NULL;
+    const bw_custom_gradient custom = {inputs.items,  shares.items,  inputs.count,
+                                       outputs.items, outputs.count, rule};
+    bw_error err;
+    bw_status status = bw_build_custom_gradient(self->builder, &custom, results.items, &err);
+    return values_or_raise(self, status, &results, &err);
 }
 
 /* ---- The whole graph ---- */
@@ -359,15 +325,12 @@ static PyObject *builder_rewind(bwpy_builder *self, PyObject *argument) {
 }
 
 static PyObject *builder_finish(bwpy_builder *self, PyObject *values) {
-    bwpy_ssas outputs = {0};
+    BWPY_SSAS(outputs);
+    if (bwpy_read_ssas(self, values, &outputs) < 0) return NULL;
     bw_graph *graph = NULL;
     bw_error err;
-    int status = bwpy_read_ssas(self, values, &outputs);
-    if (status == 0)
-        status = bwpy_check(
-            self->state, bw_builder_finish(self->builder, outputs.items, outputs.count, &graph, &err), &err);
-    bwpy_ssas_free(&outputs);
-    if (status < 0) return NULL;
+    if (bw_builder_finish(self->builder, outputs.items, outputs.count, &graph, &err) != BW_OK)
+        return bwpy_raise(self->state, &err);
     bwpy_spend(self);
     return bwpy_program_new(self->state, graph);
 }

@@ -30,12 +30,14 @@ PyObject *bwpy_wrap_ssas(bwpy_builder *self, bw_ssa *const ssas[], int count);
 bw_ssa *bwpy_read_ssa(const bwpy_builder *self, PyObject *value);
 bw_region *bwpy_read_region(const bwpy_builder *self, PyObject *region);
 
-/* An array that starts zeroed, and must be freed whether or not filling it worked. */
+/* Declare one with BWPY_SSAS, which zeroes it and frees it at the end of its scope. */
 typedef struct {
     bw_ssa **items;
     int count;
     bw_ssa *on_stack[BWPY_STACK_ITEMS];
 } bwpy_ssas;
+
+#define BWPY_SSAS(name) __attribute__((cleanup(bwpy_ssas_free))) bwpy_ssas name = {0}
 
 int bwpy_ssas_reserve(bwpy_ssas *ssas, int count);
 int bwpy_read_ssas(const bwpy_builder *self, PyObject *sequence, bwpy_ssas *ssas);

@@ -1,5 +1,6 @@
 #include "binding/graphs/listing.h"
 #include "binding/arrays/export.h"
+#include "binding/base/objects.h"
 
 /* A parameter's name, a constant's contents, or None. */
 static PyObject *origin_detail(const bwpy_state *state, const bw_ssa *value) {
@@ -22,16 +23,9 @@ static PyObject *list_value(const bwpy_state *state, const bw_ssa *value) {
     return result;
 }
 
-/* Takes over `item`, which is NULL after a failure. */
-static int append(PyObject *list, PyObject *item) {
-    int status = item ? PyList_Append(list, item) : -1;
-    Py_XDECREF(item);
-    return status;
-}
-
 static int add_values(const bwpy_state *state, PyObject *list, bw_ssa *const values[], int count) {
     for (int i = 0; i < count; i++)
-        if (append(list, list_value(state, values[i])) < 0) return -1;
+        if (bwpy_append(list, list_value(state, values[i])) < 0) return -1;
     return 0;
 }
 
@@ -40,7 +34,7 @@ static int add_attrs(PyObject *list, const bw_node *node) {
     for (int i = 0; i < node->attr_count; i++) {
         int64_t attr = node->attrs[i];
         PyObject *item = are_real ? PyFloat_FromDouble(bw_attr_to_real(attr)) : PyLong_FromLongLong(attr);
-        if (append(list, item) < 0) return -1;
+        if (bwpy_append(list, item) < 0) return -1;
     }
     return 0;
 }
@@ -53,7 +47,7 @@ static PyObject *list_node(const bwpy_state *state, const bw_node *node) {
               add_values(state, PyTuple_GET_ITEM(row, RESULTS), node->results, node->result_count) == 0 &&
               add_attrs(PyTuple_GET_ITEM(row, ATTRS), node) == 0;
     for (int i = 0; ok && i < node->region_count; i++)
-        ok = append(PyTuple_GET_ITEM(row, REGIONS), bwpy_list_region(state, node->regions[i])) == 0;
+        ok = bwpy_append(PyTuple_GET_ITEM(row, REGIONS), bwpy_list_region(state, node->regions[i])) == 0;
     if (!ok) Py_CLEAR(row);
     return row;
 }
@@ -62,7 +56,7 @@ static PyObject *list_node(const bwpy_state *state, const bw_node *node) {
 static int add_nodes(const bwpy_state *state, PyObject *list, const bw_region *region) {
     for (const bw_node *node = region->first; node != NULL; node = node->next) {
         int status =
-            node->members ? add_nodes(state, list, node->members) : append(list, list_node(state, node));
+            node->members ? add_nodes(state, list, node->members) : bwpy_append(list, list_node(state, node));
         if (status < 0) return -1;
     }
     return 0;

@@ -7,22 +7,6 @@
 #include "ir/structure.h"
 #include "passes/weight_uses.h"
 
-static void note_uses(bwpy_program *self, bw_ssa *const values[], int count) {
-    const bw_ssa_array *parameters = &bw_program_graph(self->program)->body.parameters;
-    for (int i = 0; i < count; i++) {
-        int position = values[i]->position;
-        if (position < parameters->count && parameters->items[position] == values[i])
-            self->parameter_types[position] = values[i]->type;
-    }
-}
-
-static bool note_node_uses(void *self, const bw_node *node) {
-    note_uses(self, node->inputs, node->input_count);
-    for (int i = 0; i < node->region_count; i++)
-        note_uses(self, node->regions[i]->yields.items, node->regions[i]->yields.count);
-    return true;
-}
-
 PyObject *bwpy_program_new(const bwpy_state *state, bw_graph *graph) {
     bw_program *program = NULL;
     bw_error err;
@@ -49,8 +33,8 @@ PyObject *bwpy_program_new(const bwpy_state *state, bw_graph *graph) {
         Py_DECREF(self);
         return PyErr_NoMemory();
     }
-    bw_region_visit(body, note_node_uses, self);
-    note_uses(self, body->yields.items, body->yields.count);
+    for (int i = 0; i < self->parameter_count; i++)
+        if (bw_program_uses_input(program, i)) self->parameter_types[i] = body->parameters.items[i]->type;
     bw_find_weight_uses(bw_program_graph(program), self->weight_uses);
     return (PyObject *)self;
 }
@@ -83,10 +67,7 @@ static bool add_if_endless(void *loops, const bw_node *node) {
     const bw_tensor *constant = bw_ssa_constant(test);
     const bool may_end = constant ? !constant->scalar.boolean : test->region == body;
     if (may_end || !bw_region_visit(body, is_no_raise, NULL)) return true;
-    PyObject *loop = Py_BuildValue("iO", (int)node->site, constant ? Py_True : Py_False);
-    bool ok = loop && PyList_Append(loops, loop) == 0;
-    Py_XDECREF(loop);
-    return ok;
+    return bwpy_append(loops, Py_BuildValue("iO", (int)node->site, constant ? Py_True : Py_False)) == 0;
 }
 
 static PyObject *program_endless_loops(bwpy_program *self, PyObject *Py_UNUSED(unused)) {

@@ -37,31 +37,10 @@ static const bw_tensor *tensor_at(const construction *work, int index, bw_tensor
 }
 
 static PyObject *build_number(bw_dtype dtype, bw_scalar scalar) {
-    switch (dtype) {
-    case BW_BOOL:
-        return PyBool_FromLong(scalar.boolean);
-    case BW_INT8:
-        return PyLong_FromLong(scalar.i8);
-    case BW_INT16:
-        return PyLong_FromLong(scalar.i16);
-    case BW_INT32:
-        return PyLong_FromLong(scalar.i32);
-    case BW_INT64:
-        return PyLong_FromLongLong(scalar.i64);
-    case BW_UINT8:
-        return PyLong_FromLong(scalar.u8);
-    case BW_UINT16:
-        return PyLong_FromLong(scalar.u16);
-    case BW_UINT32:
-        return PyLong_FromUnsignedLong(scalar.u32);
-    case BW_UINT64:
-        return PyLong_FromUnsignedLongLong(scalar.u64);
-    case BW_FLOAT32:
-        return PyFloat_FromDouble(scalar.f32);
-    case BW_FLOAT64:
-        break;
-    }
-    return PyFloat_FromDouble(scalar.f64);
+    if (bw_dtype_is_float(dtype)) return PyFloat_FromDouble(dtype == BW_FLOAT32 ? scalar.f32 : scalar.f64);
+    if (dtype == BW_BOOL) return PyBool_FromLong(scalar.boolean);
+    if (dtype == BW_UINT64) return PyLong_FromUnsignedLongLong(scalar.u64);
+    return PyLong_FromLongLong(bw_scalar_to_int64(dtype, scalar));
 }
 
 /* Not inlined, to keep its tensor out of the frames of the recursion. */
@@ -135,10 +114,7 @@ static int append_item(construction *work, const bwpy_template *template, PyObje
     if (!template) return -1;
     if (template->kind == BWPY_TEMPLATE_ABSENT) return 0;
     if (template->kind == BWPY_TEMPLATE_ITEMS) return append_list_items(work, template, list);
-    PyObject *item = build(work, template);
-    int status = item ? PyList_Append(list, item) : -1;
-    Py_XDECREF(item);
-    return status;
+    return bwpy_append(list, build(work, template));
 }
 
 static PyObject *build_list(construction *work, const bwpy_template *template) {

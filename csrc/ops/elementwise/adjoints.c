@@ -12,11 +12,6 @@ static bw_status infer_marker(bw_infer *infer) {
     return BW_OK;
 }
 
-static bw_status run_marker(const bw_call *call) {
-    bw_take(call, 0, call->out[0]);
-    return BW_OK;
-}
-
 static bw_status infer_fit(bw_infer *infer) {
     infer->out->dtype = infer->in[0]->dtype;
     BW_TRY(bw_infer_shape_inputs(infer, 1));
@@ -41,7 +36,7 @@ static bw_status run_fit(const bw_call *call) {
     const bw_tensor *x = bw_in(call, 0);
     int64_t shape[BW_MAX_RANK], summed_shape[BW_MAX_RANK], bytes;
     const int rank = bw_read_shape_inputs(call, 1, shape);
-    if (bw_has_shape(x, rank, shape)) return run_marker(call);
+    if (bw_has_shape(x, rank, shape)) return bw_run_identity(call);
     BW_TRY(bw_shape_bytes(x->dtype, rank, shape, &bytes, call->err));
     uint32_t axes = 0;
     for (int axis = 0; axis < x->rank; axis++) {
@@ -67,7 +62,7 @@ static bw_status infer_mute(bw_infer *infer) {
 
 static bw_status run_mute(const bw_call *call) {
     const bw_tensor *x = bw_in(call, 0);
-    if (!bw_all_zero(bw_in(call, 1)) || bw_all_finite(x)) return run_marker(call);
+    if (!bw_all_zero(bw_in(call, 1)) || bw_all_finite(x)) return bw_run_identity(call);
     return give_zeros(x->dtype, x->rank, x->shape, bw_out(call, 0), call->err);
 }
 
@@ -100,7 +95,7 @@ static void run_along_axis(const bw_tensor *factors, const bw_tensor *sums, int 
 }
 
 static bw_status run_recurrence(const bw_call *call) {
-    if (!bw_tensor_same_shape(bw_in(call, 0), bw_in(call, 1)))
+    if (!bw_has_shape(bw_in(call, 0), bw_in(call, 1)->rank, bw_in(call, 1)->shape))
         return bw_fail(call->err, BW_VALUE_ERROR, "recurrence: the shapes differ");
     BW_TRY(bw_tensor_copy(bw_in(call, 1), bw_out(call, 0), call->err));
     bw_tensor factors;
@@ -150,7 +145,7 @@ static bw_status run_require_apart(const bw_call *call) {
 
 #define MARKER(op_name, rule)                                                                                \
     BW_OP(op_name, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER,            \
-          .infer = infer_marker, .run = run_marker, .vjp = (rule))
+          .infer = infer_marker, .run = bw_run_identity, .vjp = (rule))
 
 MARKER(watch, bw_vjp_alias);
 MARKER(stop_gradient, bw_vjp_constant);

@@ -133,10 +133,6 @@ static bw_status run_cast(const bw_call *call) {
     return run_loop(call, loops->cast_to[call->out_types[0].dtype], BW_CHUNK_PLAIN);
 }
 
-static void vjp_scalar_op(bw_vjp *vjp) {
-    bw_vjp_scalar_op(vjp, (bw_scalar_op)vjp->node->op->variant);
-}
-
 static void vjp_cast(bw_vjp *vjp) {
     bw_give(vjp, 0,
             bw_emit(vjp, "cast", BW_VALUES(vjp->adjoints[0]), BW_ATTRS(bw_input_type(vjp, 0)->dtype)));
@@ -157,7 +153,8 @@ enum {
 
 #define DESCRIPTOR(op, arity, dtypes, result, kind, curve)                                                   \
     BW_OP(op, .inputs = {arity, arity}, .results = 1, .traits = BW_TRAIT_ELEMENTWISE | (curve),              \
-          .variant = BW_SCALAR_##op, .infer = infer_scalar_op, .run = run_scalar_op, .vjp = vjp_scalar_op);
+          .variant = BW_SCALAR_##op, .infer = infer_scalar_op, .run = run_scalar_op,                         \
+          .vjp = bw_vjp_scalar_op);
 
 BW_SCALAR_OPS(DESCRIPTOR)
 

@@ -294,7 +294,8 @@ static bw_ssa *unless_cancelled(bw_vjp *vjp, bw_ssa *share) {
     return BW_EMIT(vjp, "where", BW_EMIT(vjp, "isfinite", vjp->adjoints[0]), share, unknown);
 }
 
-void bw_vjp_scalar_op(bw_vjp *vjp, bw_scalar_op op) {
+void bw_vjp_scalar_op(bw_vjp *vjp) {
+    const bw_scalar_op op = (bw_scalar_op)vjp->node->op->variant;
     bw_ssa *bend = bw_bend_of(vjp, 0);
     for (int input = 0; input < vjp->node->input_count; input++) {
         bw_ssa *share = bw_wants(vjp, input) ? share_of(vjp, op, input, vjp->adjoints[0]) : NULL;

@@ -270,27 +270,12 @@ static bw_status infer_narrow(bw_infer *infer) {
 static bw_status run_narrow(const bw_call *call) {
     bw_dtype dtype = (bw_dtype)call->attrs[0];
     int64_t x = bw_in_integer(call, 0);
-    bw_scalar narrowed = {.i64 = x};
-    if (bw_dtype_size(dtype) == 1) narrowed.u8 = (uint8_t)x;
-    if (bw_dtype_size(dtype) == 2) narrowed.u16 = (uint16_t)x;
-    if (bw_dtype_size(dtype) == 4) narrowed.u32 = (uint32_t)x;
+    const bw_scalar narrowed = bw_scalar_load(dtype, &x); /* the low bytes come first */
     if (bw_scalar_to_int64(dtype, narrowed) != x || (x < 0 && bw_dtype_is_unsigned(dtype)))
         return bw_fail(call->err, BW_OVERFLOW_ERROR, "Python integer %" PRId64 " out of bounds for %s", x,
                        bw_dtype_name(dtype));
     bw_tensor_set_scalar(bw_out(call, 0), dtype, narrowed);
     return BW_OK;
-}
-
-static void vjp_divide(bw_vjp *vjp) {
-    bw_vjp_scalar_op(vjp, BW_SCALAR_divide);
-}
-
-static void vjp_remainder(bw_vjp *vjp) {
-    bw_vjp_scalar_op(vjp, BW_SCALAR_remainder);
-}
-
-static void vjp_power(bw_vjp *vjp) {
-    bw_vjp_scalar_op(vjp, BW_SCALAR_power);
 }
 
 enum { LIMITED = BW_TRAIT_CHECKED | BW_TRAIT_INT64_LIMIT };
@@ -306,10 +291,16 @@ NUMBER_OP(py_negative, 1, LIMITED, infer_checked, run_negative, NULL);
 NUMBER_OP(py_absolute, 1, LIMITED, infer_checked, run_absolute, NULL);
 NUMBER_OP(py_left_shift, 2, LIMITED, infer_left_shift, run_left_shift, NULL);
 NUMBER_OP(py_right_shift, 2, BW_TRAIT_CHECKED, infer_right_shift, run_right_shift, NULL);
-NUMBER_OP(py_divide, 2, 0, infer_divide, run_divide, vjp_divide);
 NUMBER_OP(py_floor_divide, 2, LIMITED, infer_floor_divide, run_floor_divide, bw_vjp_constant);
-NUMBER_OP(py_remainder, 2, BW_TRAIT_CHECKED, infer_remainder, run_remainder, vjp_remainder);
-NUMBER_OP(py_power, 2, BW_TRAIT_POWER, infer_power, run_power, vjp_power);
 NUMBER_OP(py_int, 1, 0, infer_int, run_int, NULL);
+
+/* The variant is the element-wise op whose gradient it has. */
+#define DIFFERENTIABLE_OP(op, op_traits)                                                                     \
+    BW_OP(py_##op, .inputs = {2, 2}, .results = 1, .traits = (op_traits), .variant = BW_SCALAR_##op,         \
+          .infer = infer_##op, .run = run_##op, .vjp = bw_vjp_scalar_op)
+
+DIFFERENTIABLE_OP(divide, 0);
+DIFFERENTIABLE_OP(remainder, BW_TRAIT_CHECKED);
+DIFFERENTIABLE_OP(power, BW_TRAIT_POWER);
 
 BW_OP(narrow, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1, .infer = infer_narrow, .run = run_narrow);

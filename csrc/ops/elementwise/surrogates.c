@@ -24,11 +24,6 @@ static bw_status infer_length(bw_infer *infer) {
     return BW_OK;
 }
 
-static bw_status run_first(const bw_call *call) {
-    bw_take(call, 0, call->out[0]);
-    return BW_OK;
-}
-
 static void vjp_surrogate(bw_vjp *vjp) {
     bw_give(vjp, 1, vjp->adjoints[0]);
 }
@@ -87,8 +82,8 @@ void bw_vjp_squared_length(bw_vjp *vjp, bw_ssa *g) {
 }
 
 BW_OP(surrogate, .inputs = {2, 2}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER,
-      .infer = infer_surrogate, .run = run_first, .vjp = vjp_surrogate);
+      .infer = infer_surrogate, .run = bw_run_identity, .vjp = vjp_surrogate);
 
 BW_OP(length, .inputs = {2, 2}, .attrs = {0, BW_MAX_RANK}, .results = 1,
-      .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER | BW_TRAIT_ROOT, .infer = infer_length, .run = run_first,
-      .vjp = vjp_length);
+      .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER | BW_TRAIT_ROOT, .infer = infer_length,
+      .run = bw_run_identity, .vjp = vjp_length);

@@ -2,36 +2,25 @@
 #include <stdlib.h>
 
 #include "core/strided.h"
-#include "ir/op.h"
 #include "kernels/loops/map.h"
+#include "ops/layout.h"
 #include "ops/vjp.h"
-
-static bw_status infer_same_type(bw_infer *infer) {
-    *infer->out = *infer->in[0];
-    if (infer->out->rank == 0) infer->same_as = 0; /* a scalar has no memory to share */
-    return BW_OK;
-}
-
-static bw_status run_load(const bw_call *call) {
-    bw_take(call, 0, call->out[0]);
-    return BW_OK;
-}
 
 static bw_status run_copy(const bw_call *call) {
     const bw_tensor *x = bw_in(call, 0);
     const size_t bytes = (size_t)(bw_tensor_count(x) * bw_dtype_size(x->dtype));
     if (bw_can_reuse(call, 0) && bw_tensor_is_contiguous(x) && !bw_buffer_dwarfs(x->buffer, bytes))
-        return run_load(call);
+        return bw_run_identity(call);
     return bw_map_copy(x, bw_out(call, 0), call->err);
 }
 
 static bw_status run_detach(const bw_call *call) {
-    return bw_tensor_is_shared(bw_in(call, 0)) ? run_load(call) : run_copy(call);
+    return bw_tensor_is_shared(bw_in(call, 0)) ? bw_run_identity(call) : run_copy(call);
 }
 
 static bw_status run_snapshot(const bw_call *call) {
     const bw_tensor *x = bw_in(call, 0);
-    return bw_tensor_is_shared(x) ? bw_tensor_copy(x, bw_out(call, 0), call->err) : run_load(call);
+    return bw_tensor_is_shared(x) ? bw_tensor_copy(x, bw_out(call, 0), call->err) : bw_run_identity(call);
 }
 
 static bw_status run_pin(const bw_call *call) {
@@ -76,20 +65,15 @@ static bw_status run_is_c_ordered(const bw_call *call) {
     return BW_OK;
 }
 
-BW_OP(load, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_LOAD,
-      .infer = infer_same_type, .run = run_load, .vjp = bw_vjp_alias);
+#define MEMORY_OP(op, op_traits, run_function)                                                               \
+    BW_OP(op, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT | (op_traits),                     \
+          .infer = bw_infer_same_type, .run = (run_function), .vjp = bw_vjp_alias)
 
-BW_OP(copy, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT, .infer = infer_same_type,
-      .run = run_copy, .vjp = bw_vjp_alias);
-
-BW_OP(detach, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT, .infer = infer_same_type,
-      .run = run_detach, .vjp = bw_vjp_alias);
-
-BW_OP(snapshot, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_SNAPSHOT,
-      .infer = infer_same_type, .run = run_snapshot, .vjp = bw_vjp_alias);
-
-BW_OP(pin, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT, .infer = infer_same_type,
-      .run = run_pin, .vjp = bw_vjp_alias);
+MEMORY_OP(load, BW_TRAIT_LOAD, bw_run_identity);
+MEMORY_OP(copy, 0, run_copy);
+MEMORY_OP(detach, 0, run_detach);
+MEMORY_OP(snapshot, BW_TRAIT_SNAPSHOT, run_snapshot);
+MEMORY_OP(pin, 0, run_pin);
 
 BW_OP(is_c_ordered, .inputs = {1, 1}, .results = 1, .infer = infer_bool, .run = run_is_c_ordered);
 

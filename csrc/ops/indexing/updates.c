@@ -15,12 +15,6 @@ static bw_status infer_target(bw_infer *infer) {
     return BW_OK;
 }
 
-static bool is_stretched(const bw_tensor *tensor) {
-    for (int axis = 0; axis < tensor->rank; axis++)
-        if (tensor->strides[axis] == 0 && tensor->shape[axis] > 1) return bw_tensor_count(tensor) > 0;
-    return false;
-}
-
 /* Makes the result a tensor that may be written, with the target's contents if `keeps_contents`. */
 static bw_status open_target(const bw_call *call, bool keeps_contents) {
     const bw_tensor *x = bw_in(call, TARGET);
@@ -32,13 +26,10 @@ static bw_status open_target(const bw_call *call, bool keeps_contents) {
             call->err, BW_REFUSAL,
             "a graph cannot write to a byte-swapped or unaligned array. Pass a copy in native order, "
             "such as `x.astype(x.dtype.name)`.");
-    else if ((x->buffer->flags & BW_BUFFER_READ_ONLY) != 0 || is_stretched(x))
+    else if ((x->buffer->flags & BW_BUFFER_READ_ONLY) != 0 || bw_tensor_repeats_elements(x))
         return bw_fail(call->err, BW_VALUE_ERROR, "assignment destination is read-only");
 
-    if (in_place) {
-        bw_take(call, TARGET, call->out[0]);
-        return BW_OK;
-    }
+    if (in_place) return bw_run_identity(call);
     if (keeps_contents) return bw_tensor_copy(x, bw_out(call, 0), call->err);
     return bw_tensor_new(x->dtype, x->rank, x->shape, bw_out(call, 0), call->err);
 }
@@ -176,18 +167,12 @@ static bw_status run_scatter(const bw_call *call) {
     return status;
 }
 
-BW_OP(update, .inputs = {2, BW_VARIADIC}, .attrs = {0, BW_VARIADIC}, .results = 1,
-      .traits = BW_TRAIT_IN_PLACE | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_update, .run = run_update,
-      .vjp = bw_vjp_update);
+#define WRITE_OP(op, least_inputs, least_attrs, trait, kind)                                                 \
+    BW_OP(op, .inputs = {least_inputs, BW_VARIADIC}, .attrs = {least_attrs, BW_VARIADIC}, .results = 1,      \
+          .traits = (trait) | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_##kind, .run = run_##kind,             \
+          .vjp = bw_vjp_##kind)
 
-BW_OP(store, .inputs = {2, BW_VARIADIC}, .attrs = {0, BW_VARIADIC}, .results = 1,
-      .traits = BW_TRAIT_EFFECT | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_update, .run = run_update,
-      .vjp = bw_vjp_update);
-
-BW_OP(scatter, .inputs = {3, BW_VARIADIC}, .attrs = {2, BW_VARIADIC}, .results = 1,
-      .traits = BW_TRAIT_IN_PLACE | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_scatter, .run = run_scatter,
-      .vjp = bw_vjp_scatter);
-
-BW_OP(store_scatter, .inputs = {3, BW_VARIADIC}, .attrs = {2, BW_VARIADIC}, .results = 1,
-      .traits = BW_TRAIT_EFFECT | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_scatter, .run = run_scatter,
-      .vjp = bw_vjp_scatter);
+WRITE_OP(update, 2, 0, BW_TRAIT_IN_PLACE, update);
+WRITE_OP(store, 2, 0, BW_TRAIT_EFFECT, update);
+WRITE_OP(scatter, 3, 2, BW_TRAIT_IN_PLACE, scatter);
+WRITE_OP(store_scatter, 3, 2, BW_TRAIT_EFFECT, scatter);

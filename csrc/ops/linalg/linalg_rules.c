@@ -194,10 +194,6 @@ void bw_vjp_det(bw_vjp *vjp) {
     bw_give(vjp, 0, BW_EMIT(vjp, "chain", per_matrix(vjp, vjp->adjoints[0]), slope));
 }
 
-static bool is_square(const bw_type *type) {
-    return bw_sizes_proven_equal(type->shape[type->rank - 2], type->shape[type->rank - 1]);
-}
-
 /* R, with NaN for each pivot that is only what rounding left of a dependent column. */
 static bw_ssa *with_trusted_pivots(bw_vjp *vjp, bw_ssa *r) {
     bw_ssa *sizes = BW_EMIT(vjp, "absolute", r);
@@ -212,7 +208,7 @@ static bw_ssa *with_trusted_pivots(bw_vjp *vjp, bw_ssa *r) {
 void bw_vjp_qr(bw_vjp *vjp) {
     const bw_type *a = bw_input_type(vjp, 0);
     const int64_t rows = a->shape[a->rank - 2], columns = a->shape[a->rank - 1];
-    if (vjp->node->attrs[0] != 0 && !is_square(a)) bw_vjp_refuse(vjp, "qr with mode='complete'");
+    if (vjp->node->attrs[0] != 0 && !bw_type_is_square(a)) bw_vjp_refuse(vjp, "qr with mode='complete'");
     if (bw_size_is_constant(rows) && rows < columns) bw_vjp_refuse(vjp, "qr of a wide matrix");
     bw_ssa *q = bw_saved_result(vjp, 0), *r = bw_saved_result(vjp, 1), *g[2];
     for (int i = 0; i < 2; i++)

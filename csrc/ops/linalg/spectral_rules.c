@@ -42,10 +42,6 @@ double bw_blur(const bw_vjp *vjp) {
     return vjp->is_differentiated ? sqrt(blur) : blur; /* the next derivative divides once more */
 }
 
-static bool is_square(const bw_type *type) {
-    return bw_sizes_proven_equal(type->shape[type->rank - 2], type->shape[type->rank - 1]);
-}
-
 /* Whether an adjoint is that of parts that were read by index, so that its zeros mean "not used". */
 static bool is_of_parts(const bw_ssa *g, int depth) {
     if (g == NULL || bw_is_made_by(g, &bw_op_update) || bw_is_made_by(g, &bw_op_scatter)) return true;
@@ -151,7 +147,7 @@ static void give_singular_values(bw_vjp *vjp, int result) {
     bw_ssa *u = bw_emit(vjp, "svd", BW_VALUES(bw_saved_input(vjp, 0)), BW_ATTRS(false));
     if (vjp->status != BW_OK) return;
     bw_give(vjp, 0, share_of_values(vjp, u, vjp->adjoints[result], u->node->results[2]));
-    give_bend(vjp, result, !is_square(bw_input_type(vjp, 0)));
+    give_bend(vjp, result, !bw_type_is_square(bw_input_type(vjp, 0)));
 }
 
 void bw_vjp_singular_values(bw_vjp *vjp) {
@@ -216,7 +212,7 @@ static bool is_polar_factor(bw_vjp *vjp) {
 void bw_vjp_svd(bw_vjp *vjp) {
     if (vjp->adjoints[1] != NULL) give_singular_values(vjp, 1);
     if (vjp->adjoints[0] == NULL && vjp->adjoints[2] == NULL) return;
-    if (vjp->node->attrs[0] != 0 && !is_square(bw_input_type(vjp, 0)))
+    if (vjp->node->attrs[0] != 0 && !bw_type_is_square(bw_input_type(vjp, 0)))
         bw_vjp_refuse(vjp, "svd with full_matrices=True");
     const side u = side_of(vjp, 0), v = side_of(vjp, 2);
     spectrum self = spectrum_of(vjp, bw_saved_result(vjp, 1));
@@ -230,7 +226,7 @@ void bw_vjp_svd(bw_vjp *vjp) {
     }
     bw_ssa *turned = product(vjp, u.vectors, rates);
     bw_give(vjp, 0, product(vjp, turned, bw_swap_last_axes(vjp, v.vectors)));
-    if (!is_square(u.vectors->type)) bw_give(vjp, 0, turn_outwards(vjp, &self, &u, &v));
-    if (!is_square(v.vectors->type))
+    if (!bw_type_is_square(u.vectors->type)) bw_give(vjp, 0, turn_outwards(vjp, &self, &u, &v));
+    if (!bw_type_is_square(v.vectors->type))
         bw_give(vjp, 0, bw_swap_last_axes(vjp, turn_outwards(vjp, &self, &v, &u)));
 }

@@ -49,7 +49,7 @@ static bw_status add_item(bw_list *list, int64_t position, const bw_tensor *adde
     if (bw_tensor_count(added) == 0) return BW_OK;
     bw_tensor item, sum;
     bw_list_borrow(list, position, &item);
-    if (!bw_tensor_same_shape(&item, added)) {
+    if (!bw_has_shape(&item, added->rank, added->shape)) {
         bw_list_set(list, position, added);
         return BW_OK;
     }

@@ -217,7 +217,7 @@ static bw_status run_list_stack(const bw_call *call) {
     int64_t item_bytes = bw_tensor_count(&slot) * bw_dtype_size(list->dtype);
     for (int64_t position = 0; position < list->length; position++) {
         bw_list_borrow(list, position, &item);
-        if (!bw_tensor_same_shape(&item, &slot))
+        if (!bw_has_shape(&item, slot.rank, slot.shape))
             return bw_fail(call->err, BW_VALUE_ERROR, "all input arrays must have the same shape");
         slot.data = out->data + position * item_bytes;
         bw_copy_elements(&slot, &item);

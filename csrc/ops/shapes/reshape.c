@@ -179,17 +179,9 @@ static bw_status run_reshape(const bw_call *call) {
     return BW_OK;
 }
 
-static bw_status infer_contiguous(bw_infer *infer) {
-    *infer->out = *infer->in[0];
-    if (infer->out->rank == 0) infer->same_as = 0;
-    return BW_OK;
-}
-
 static bw_status run_contiguous(const bw_call *call) {
     const bw_tensor *x = bw_in(call, 0);
-    if (!bw_tensor_is_contiguous(x)) return bw_map_copy(x, bw_out(call, 0), call->err);
-    bw_take(call, 0, call->out[0]);
-    return BW_OK;
+    return bw_tensor_is_contiguous(x) ? bw_run_identity(call) : bw_map_copy(x, bw_out(call, 0), call->err);
 }
 
 static void vjp_reshape(bw_vjp *vjp) {
@@ -197,7 +189,7 @@ static void vjp_reshape(bw_vjp *vjp) {
     bw_give(vjp, 0, bw_emit_sized(vjp, "reshape", vjp->adjoints[0], &sizes));
 }
 
-BW_OP(contiguous, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_VIEW, .infer = infer_contiguous,
+BW_OP(contiguous, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_VIEW, .infer = bw_infer_same_type,
       .run = run_contiguous, .vjp = bw_vjp_alias);
 
 BW_OP(reshape, .inputs = {1, BW_VARIADIC}, .results = 1, .traits = BW_TRAIT_VIEW | BW_TRAIT_REARRANGES,

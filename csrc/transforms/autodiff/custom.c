@@ -106,17 +106,10 @@ static bw_ssa *copy_of(bw_sweep *sweep, bw_ssa *value) {
 static bw_ssa **copies_of(bw_sweep *sweep, bw_ssa *const values[], int count, bool allows_absence) {
     bw_ssa **copies = bw_sweep_alloc(sweep, count, sizeof *copies);
     for (int i = 0; copies != NULL && i < count; i++) {
-        const bool is_absent = values[i]->node != NULL && values[i]->node->op == &bw_op_placeholder;
+        const bool is_absent = bw_is_made_by(values[i], &bw_op_placeholder);
         copies[i] = is_absent && allows_absence ? NULL : copy_of(sweep, values[i]);
     }
     return bw_is_going(sweep) ? copies : NULL;
-}
-
-static bw_type without_symbols(const bw_type *type) {
-    bw_type plain = *type;
-    for (int axis = 0; axis < plain.rank; axis++)
-        if (bw_size_is_symbol(plain.shape[axis])) plain.shape[axis] = BW_ANY_SIZE;
-    return plain;
 }
 
 static void copy_nodes(bw_sweep *sweep, const bw_region *region);
@@ -126,7 +119,7 @@ static bw_ssa **copy_region(bw_sweep *sweep, const bw_region *region, bw_region 
     bw_vjp *vjp = &sweep->vjp;
     *copy = bw_enter_new_region(vjp);
     for (int i = 0; i < region->parameters.count; i++) {
-        const bw_type type = without_symbols(region->parameters.items[i]->type);
+        const bw_type type = bw_forget_symbols(region->parameters.items[i]->type, NULL);
         bw_ssa **carried = &bw_facts_of(sweep, region->parameters.items[i])->copy;
         if (!BW_ATTEMPT(sweep, bw_build_carried(vjp->builder, &type, carried, vjp->err))) return NULL;
     }
@@ -154,7 +147,7 @@ static bw_status copy_callback(bw_sweep *sweep, const bw_node *node, bw_ssa *inp
     bw_type *types = bw_sweep_alloc(sweep, node->result_count, sizeof *types);
     if (types == NULL) return vjp->status;
     for (int i = 0; i < node->result_count; i++)
-        types[i] = without_symbols(node->results[i]->type);
+        types[i] = bw_forget_symbols(node->results[i]->type, NULL);
     return bw_build_callback(vjp->builder, node->attrs[0], inputs, node->input_count, types,
                              node->result_count, results, vjp->err);
 }

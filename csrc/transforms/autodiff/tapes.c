@@ -58,21 +58,9 @@ static bw_ssa *add_choice(bw_sweep *sweep, const bw_region *side, const bw_type 
     return result;
 }
 
-/* The type without the symbols that the reverse code cannot see, or without any. */
-static bw_type loosened(const bw_graph *graph, const bw_type *type, bool keeps_visible) {
-    bw_type loose = *type;
-    for (int axis = 0; axis < type->rank; axis++) {
-        const int64_t size = type->shape[axis];
-        if (bw_size_is_symbol(size) &&
-            !(keeps_visible && bw_ssa_is_visible(bw_symbol_source(graph, size)->origin)))
-            loose.shape[axis] = BW_ANY_SIZE;
-    }
-    return loose;
-}
-
 bw_ssa *bw_lift(bw_sweep *sweep, bw_ssa *value) {
     bw_graph *graph = sweep->vjp.builder->graph;
-    const bw_type type = loosened(graph, value->type, true);
+    const bw_type type = bw_forget_symbols(value->type, graph);
     bw_ssa *placeholder = NULL;
     if (!BW_ATTEMPT(sweep, bw_graph_placeholder(graph, &type, &placeholder, sweep->vjp.err)))
         return sweep->vjp.stand_in;
@@ -120,7 +108,7 @@ static bw_ssa *thread_out(bw_sweep *sweep, bw_region *region, const bw_region *t
 
 bw_ssa *bw_tape(bw_sweep *sweep, bw_ssa *value, bw_region *region, bw_node *previous, const bw_region *top) {
     bw_builder *builder = sweep->vjp.builder;
-    const bw_type item = loosened(builder->graph, value->type, false);
+    const bw_type item = bw_forget_symbols(value->type, NULL);
     bw_ssa *empty = NULL;
     if (!BW_ATTEMPT(sweep, bw_build_empty_list(builder, &item, &empty, sweep->vjp.err)))
         return sweep->vjp.stand_in;
