@@ -10,28 +10,25 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from branchwise.core.journal import Fact, Journal, exclude_each_other
 from branchwise.core.sites import Site
 
 
+@dataclass(eq=False, slots=True, repr=False)
 class Life:
     """When one mutable object was made, read and written, on the trace's clock."""
 
-    __slots__ = ("born", "is_array", "is_published", "is_run", "is_shared", "last_write", "reads", "site")
-
-    def __init__(
-        self, born: int, site: Site, *, is_array: bool = False, is_run: bool = False, is_shared: bool = False
-    ) -> None:
-        self.born = born
-        self.site = site
-        self.is_array = is_array
-        self.is_run = is_run  # The items of a list of run-time length.
-        self.is_shared = is_shared
-        self.is_published = False  # Handed to an object outside the trace, which sees later writes.
-        self.reads: dict[Fact | None, int] = {}  # The last one on each path.
-        self.last_write = -1
+    born: int
+    site: Site
+    is_array: bool = False
+    is_run: bool = False  # The items of a list of run-time length.
+    is_shared: bool = False
+    is_published: bool = False  # Handed to an object outside the trace, which sees later writes.
+    reads: dict[Fact | None, int] = field(default_factory=dict)  # The last one on each path.
+    last_write: int = -1
 
     @property
     def is_outside(self) -> bool:

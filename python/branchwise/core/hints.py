@@ -13,6 +13,13 @@ class Retry(BaseException):
     """The hints have changed: trace again from the start."""
 
 
+def retry_with(hint: set[Hashable], *keys: Hashable) -> None:
+    """Add to a hint and start the trace again, unless it has these keys already."""
+    if not hint.issuperset(keys):
+        hint.update(keys)
+        raise Retry
+
+
 class Read(NamedTuple):
     """One read of outside state, by the kinds of `structures.read`."""
 
@@ -53,7 +60,7 @@ class Hints:
         self.separate: set[Hashable] = set()  # Sites whose arrays must not be merged with equal ones.
         self.distinct: set[Hashable] = set()  # Joins that must not merge two containers into a copy.
         self.numbered: set[Hashable] = set()  # Sites whose containers may occur twice in the result.
-        self.class_variables: set[str] = set()  # Names that the function assigns in a class.
+        self.class_variables: set[Hashable] = set()  # Names that the function assigns in a class.
         self.tracked: set[Hashable] = set()  # Outside state that is read after a write.
         self.identified: set[Hashable] = set()  # Variables and array wrappers whose identity matters.
         self.conversions: dict[type, frozenset[str]] = {}  # How array-likes of each type are converted.

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from branchwise.base.errors import TraceError
 from branchwise.core.context import refuse
 from branchwise.core.numbers import Integer
 from branchwise.core.symbolic import Symbolic
+
+_Error = TypeVar("_Error", bound=BaseException | None)
 
 
 class Origin(NamedTuple):
@@ -50,9 +52,9 @@ class HostError(Exception):
         self.raised = raised
 
 
-def users_view(error: BaseException) -> BaseException | HostObject:
+def users_view(error: _Error) -> _Error | HostObject:
     """Return what the program sees of an exception."""
-    return error.raised if type(error) is HostError else error
+    return error.raised if isinstance(error, HostError) else error
 
 
 def as_raisable(value: object) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 
@@ -20,15 +21,13 @@ class Place(Protocol):
     def set(self, value: Any, /) -> None: ...
 
 
+@dataclass(eq=False, slots=True)
 class Fact:
     """A test's known outcome. With those before it, it describes a path through the program."""
 
-    __slots__ = ("before", "flag", "outcome")
-
-    def __init__(self, flag: object, outcome: bool, before: Fact | None) -> None:
-        self.flag = flag
-        self.outcome = outcome
-        self.before = before
+    flag: object
+    outcome: bool
+    before: Fact | None
 
 
 def exclude_each_other(first: Fact | None, second: Fact | None) -> bool:
@@ -43,16 +42,14 @@ def exclude_each_other(first: Fact | None, second: Fact | None) -> bool:
     return False
 
 
+@dataclass(eq=False, slots=True)
 class Level:
     """What happened since one point in time."""
 
-    __slots__ = ("irreversible", "old", "path", "start")
-
-    def __init__(self, start: int, path: Fact | None) -> None:
-        self.start = start
-        self.path = path
-        self.old: dict[Hashable, tuple[Place, object]] = {}
-        self.irreversible = False
+    start: int
+    path: Fact | None
+    old: dict[Hashable, tuple[Place, object]] = field(default_factory=dict)
+    irreversible: bool = False
 
 
 class Journal:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias, final
+from typing import Any, NoReturn, TypeAlias, final
 
 import numpy as np
 
@@ -106,12 +106,10 @@ class Number(Symbolic):
     def __repr__(self) -> str:
         return f"<run-time {self.type.__name__}>"
 
-    def __index__(self) -> int:
+    def __index__(self) -> NoReturn:
         raise self.refusal("this use")
 
-    def __float__(self) -> float:
-        raise self.refusal("this use")
-
+    __float__ = __index__
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
     __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
@@ -199,18 +197,10 @@ def binary(name: str, left: object, right: object) -> object:
         raise TypeError(f"unsupported operand type(s) for {SYMBOLS[name]}: {names}")
     if name in COMPARISONS and (exact := _compare_exactly(trace, op, left, right)) is not None:
         return exact
-    if (
-        op in ("py_power", "py_left_shift")
-        and dtype == INT64
-        and type(right) is Number
-        and not _is_unit(left)
-    ):
+    may_outgrow = op in ("py_power", "py_left_shift") and dtype == INT64
+    if may_outgrow and type(right) is Number and not (type(left) is int and abs(left) == 1):
         trace.take_risk()
     return number(trace.emit(op, (value_of(trace, left, dtype), value_of(trace, right, dtype))))
-
-
-def _is_unit(value: object) -> bool:
-    return type(value) is int and abs(value) == 1
 
 
 def _sign(integer: int) -> int:

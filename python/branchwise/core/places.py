@@ -101,9 +101,7 @@ class ContainerPlace(Place):
     def get(self) -> Items:
         if not isinstance(self.container, dict):
             return Items(self.container)
-        items = Items(
-            dict.values(self.container) if type(self.container) is dict else self.container.values()
-        )
+        items = Items(self.container.values())
         items.keys = tuple(self.container)
         items.ranks = self.trace.key_ranks.get(id(self.container))
         return items

@@ -28,12 +28,10 @@ class Layout(enum.IntEnum):
     UNKNOWN = 2
 
 
+@dataclass(eq=False, slots=True)
 class Contents:
-    __slots__ = ("sharing", "value")
-
-    def __init__(self, value: Value, sharing: Sharing) -> None:
-        self.value = value
-        self.sharing = sharing
+    value: Value
+    sharing: Sharing
 
 
 @dataclass(eq=False)

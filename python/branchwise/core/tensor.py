@@ -253,9 +253,8 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
 
     def write(self, op: str, inputs: Sequence[Value], attrs: Sequence[int] = ()) -> None:
         """Change the contents, for every alias, by the op `update` or `scatter` with its other inputs."""
+        self._require_trace()
         trace, storage = self.trace, self.storage
-        if trace is not running.trace:
-            raise leaked(self.site)
         if storage is None:
             raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
         if self.read_only:

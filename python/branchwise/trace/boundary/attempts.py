@@ -100,20 +100,11 @@ class SourceNeededError(Exception):
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@contextlib.contextmanager
 def _tracing(trace: Tracer) -> Iterator[None]:
     _make_forks_wait(has_logging="logging" in sys.modules)
-    with LOCK, _collector_paused():
+    with LOCK:
+        was_collecting = gc.isenabled()
+        gc.disable()
         outer, running.trace = running.trace, trace
         bypassed = _engine.set_bypass(True)
         limit = sys.getrecursionlimit()
@@ -124,6 +115,8 @@ def _tracing(trace: Tracer) -> Iterator[None]:
             sys.setrecursionlimit(limit)
             _engine.set_bypass(bypassed)
             running.trace = outer
+            if was_collecting:
+                gc.enable()
 
 
 def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
@@ -188,7 +181,8 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         float_errors.refuse_raising_floats()
         value = run()
         result = writer.write(value)
-    raising.fail_if_refused(trace)
+    if trace.refusal is not None:  # User code caught it.
+        raise trace.refusal
     trace.site = entry_site
     _settle_aliases(trace)
 
@@ -197,12 +191,8 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
     raising.release_frames(trace)
     always_raises = None
     deferred = trace.deferred_errors
-    if (
-        result is None
-        and len(deferred) == 1
-        and not trace.builder.raised & ~_HOST_ERRORS
-        and not trace.raised_types
-    ):
+    may_fail_otherwise = trace.builder.raised & ~_HOST_ERRORS or trace.raised_types
+    if result is None and len(deferred) == 1 and not may_fail_otherwise:
         always_raises = deferred[-1][1].with_traceback(sites.traceback_of(deferred[-1][0]))
     finished = trace.builder.finish(writer.values if result else ())
     volatile.settle(trace, finished)

@@ -12,7 +12,7 @@ from branchwise.base.dtypes import DType
 from branchwise.core import flags, scalar_schemas, schemas, sites, structures
 from branchwise.core.aliasing import Life, Root
 from branchwise.core.context import refuse
-from branchwise.core.hints import Retry
+from branchwise.core.hints import retry_with
 from branchwise.core.host_objects import HostObject
 from branchwise.core.numbers import Number
 from branchwise.core.schemas import Run
@@ -241,10 +241,7 @@ class TemplateWriter:
 
 def _allocate_again(arrays: set[Root], hint: set[Hashable]) -> None:
     """Start the trace again, unless the sites that make these arrays have the hint already."""
-    keys = {sites.key_of(life.site) for life, _ in arrays}
-    if not keys <= hint:
-        hint |= keys
-        raise Retry
+    retry_with(hint, *(sites.key_of(life.site) for life, _ in arrays))
 
 
 def _refuse_cycle() -> None:

@@ -90,11 +90,6 @@ class Joiner:
                 "Make it before the loop, or again where it is used.",
             )
         if parts is None or (life is None and parts[0].is_mutable):
-            if self.is_loop and life is not None and life.born >= self.start:
-                return self.broken(
-                    f"a {type(value).__name__} that one pass of this loop makes is used after that pass.",
-                    "Make it before the loop, or keep its items in a list or an array.",
-                )
             return Same(self.trace.outside.canonical(value))
         return self._record(value, *parts, depth)
 
@@ -107,8 +102,8 @@ class Joiner:
 
     def _is_of_this_pass(self, value: Any) -> bool:
         """Whether each pass makes this object anew, or the one whose method it is."""
-        life = self.trace.life_of(value.__self__ if type(value) in structures.BOUND_METHODS else value)
-        return life is not None and life.born >= self.start
+        owner = value.__self__ if type(value) in structures.BOUND_METHODS else value
+        return any(life and life.born >= self.start for life in map(self.trace.life_of, (value, owner)))
 
     def _open_tensor(self, value: Numeric) -> Schema | None:
         if type(value) is Number or (storage := value.storage) is None:
@@ -197,13 +192,7 @@ class Joiner:
 
     def _merge_alike(self, first: Schema, second: Schema, name: str, *, exact: bool) -> Schema | None:
         """Merge two schemas into one that is no `Options`, or return `None` if they are too different."""
-        if (
-            type(first) is Same
-            and type(second) is Same
-            and structures.same_constant(first.value, second.value)
-        ):
-            return first
-        if type(first) is Broken:
+        if type(first) is Broken or (type(first) is Same and same_leaves(first, second)):
             return first
         if exact and (
             type(first) is Same and not scalar_schema(first.value) and type(first.value) is not Tensor

@@ -8,7 +8,6 @@ that follows", so that side is left open, and is closed where the scope that it 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from branchwise._engine import Value
@@ -32,8 +31,7 @@ def catches(trace: Tracer, kind: type[BaseException]) -> bool:
 
 def awaits_host_errors(trace: Tracer) -> bool:
     """Whether the graph must test for the failure of a host call here, since traced code would see it."""
-    hints = trace.hints
-    if not hints.may_land or not any(map(_is_traced, raising.cleanups_of(trace.cleanup))):
+    if not trace.hints.may_land or not any(map(_is_traced, raising.cleanups_of(trace.cleanup))):
         return False
     require(trace)
     return True
@@ -56,11 +54,8 @@ def scope(trace: Tracer, block: Thunk, skipped: object = DEAD, *, defers: bool) 
     With `defers`, the block is a region, so that what it raises is raised at run time.
     """
     depth = len(trace.open_sides)
-    ending: object = _Raises
     try:
-        with _ending(trace, depth, defers) as was_thrown:
-            ending = block()
-        ending = skipped if was_thrown else ending
+        ending = _ending(trace, block, skipped, defers)
         while len(trace.open_sides) > depth:
             ending = trace.open_sides.pop().close(ending, skipped)
     finally:
@@ -79,21 +74,21 @@ class _Raises:
     """In the place of a block's result, if it never has one."""
 
 
-@contextlib.contextmanager
-def _ending(trace: Tracer, depth: int, defers: bool) -> Iterator[list[bool]]:
-    was_thrown: list[bool] = []
+def _ending(trace: Tracer, block: Thunk, skipped: object, defers: bool) -> object:
+    depth = len(trace.open_sides)
     try:
         try:
-            yield was_thrown
+            return block()
         except BaseException as error:
             is_conditional = defers or len(trace.open_sides) > depth
             if not is_conditional or not raising.belongs_to_program(trace, error):
                 raise
             raising.defer(trace, error)
     except Thrown:
-        was_thrown.append(True)
+        return skipped
     except Unreachable:
         pass
+    return _Raises
 
 
 def is_clear(trace: Tracer) -> Value | bool:

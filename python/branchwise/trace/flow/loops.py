@@ -86,12 +86,6 @@ def goes_on(outcome: Exit) -> bool:
     return flag_of(outcome, None) is not False
 
 
-def unless_exited(trace: Tracer, outcome: Exit, action: Block) -> Exit:
-    if outcome is None:
-        return action()
-    return branches.split_exit(trace, outcome, lambda taken: action() if taken is None else taken)
-
-
 def finish(trace: Tracer, outcome: Exit, orelse: Block | None) -> Exit:
     """Run a loop's `else`, and return the exit of the whole statement."""
     if orelse is None:
@@ -205,8 +199,11 @@ def while_loop(trace: Tracer, test_block: Any, body_block: Block) -> Exit:
 
     def test() -> Flag:
         outside_flags.clear()
-        with volatile.noting_flags(trace, outside_flags):
+        outer, trace.reads.flags = trace.reads.flags, outside_flags  # To collect the outside bools it reads.
+        try:
             return trace.truth(places.run_block(trace, test_block))
+        finally:
+            trace.reads.flags = outer
 
     def test_afresh() -> Flag:
         trace.site = unrolling.site
@@ -243,7 +240,7 @@ def while_loop(trace: Tracer, test_block: Any, body_block: Block) -> Exit:
                 break
         landing.resume(trace)
         if outcome is not None:
-            return unless_exited(
+            return branches.proceed(
                 trace, outcome, lambda: rolled(again) if (again := test()) is not False else None
             )
         emitting += trace.emitted > emitted
@@ -308,7 +305,7 @@ def counted_loop(
         trace.site = unrolling.site
         count = length()
         if type(count) is numbers.Number:
-            return unless_exited(trace, outcome, partial(rolled, position))
+            return branches.proceed(trace, outcome, partial(rolled, position))
         left = count - position
         if left <= 0:
             break
@@ -325,7 +322,7 @@ def counted_loop(
         if MAX_TRIPS < left < 2**61 and not unrolling.chances:
             raise unrolling.too_long()
         outcome = unrolling.run(
-            min(count, SHORT), partial(unless_exited, trace, outcome, partial(body, position))
+            min(count, SHORT), partial(branches.proceed, trace, outcome, partial(body, position))
         )
         position += 1
     return outcome

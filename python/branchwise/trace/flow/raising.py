@@ -12,7 +12,7 @@ from types import CodeType, GeneratorType
 from branchwise import convert
 from branchwise.base.errors import TraceError
 from branchwise.core import sites
-from branchwise.core.context import Unreachable, plainly, refuse, remember
+from branchwise.core.context import Unreachable, plainly, refuse
 from branchwise.core.host_objects import HostError, users_view
 from branchwise.core.sites import Site
 from branchwise.trace.state import tracer
@@ -164,9 +164,3 @@ def release_frames(trace: Tracer) -> None:
         error.__traceback__ = None
     for cleanup in trace.all_cleanups:
         cleanup.unwind, cleanup.catches, cleanup.ignores_hosts = None, tracer.catches_nothing, bool
-
-
-def fail_if_refused(trace: Tracer) -> None:
-    """Raise the refusal that user code caught, if there was one."""
-    if trace.refusal is not None:
-        raise remember(trace.refusal)

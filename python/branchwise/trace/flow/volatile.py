@@ -7,7 +7,6 @@ read again after each such point. The rest is watched (`interference.py`), and a
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Hashable, Iterator
 from types import ModuleType
@@ -71,8 +70,7 @@ class _Reread:
     """The host that reads one variable again. It gives the position of its kind, and a scalar for each."""
 
     def __init__(self, volatile: Volatile, site: sites.Site) -> None:
-        self.name = volatile.read.name
-        self.note = f"`{self.name}` is read again: another thread may change it"
+        self.note = f"`{volatile.read.name}` is read again: another thread may change it"
         self.read = volatile.read
         self.kinds = volatile.kinds
         self.site = site
@@ -101,7 +99,7 @@ class _Reread:
 
     def _refusal(self, value: object) -> TraceError:
         return TraceError(
-            f"{sites.label(self.site)}: by this point `{self.name}` has become {value!r:.40}, which "
+            f"{sites.label(self.site)}: by this point `{self.read.name}` has become {value!r:.40}, which "
             f"the graph has no type for.{sites.quote(self.site)}\n"
             "Keep its type and shape the same in every thread."
         )
@@ -161,7 +159,7 @@ def _reread(trace: Tracer, volatile: Volatile, old: object) -> Any:
     makers: list[Thunk] = []
     for kind in kinds:
         scalar = scalars.pop(0) if kind.family in ("number", "scalar") else None
-        makers.append(functools.partial(_build, trace, volatile, host, kind, scalar))
+        makers.append(functools.partial(_build, trace, host, kind, scalar))
     options = list(enumerate(makers))
     if known:
         options.insert(0, (_UNCHANGED, lambda: old))
@@ -169,7 +167,7 @@ def _reread(trace: Tracer, volatile: Volatile, old: object) -> Any:
     return branches.select(trace, tests, lambda make: make(), Mode.EXACT)
 
 
-def _build(trace: Tracer, volatile: Volatile, host: _Reread, kind: Kind, scalar: Any) -> object:
+def _build(trace: Tracer, host: _Reread, kind: Kind, scalar: Any) -> object:
     if kind.family == "constant":
         return kind.detail
     if kind.family != "array":
@@ -179,21 +177,20 @@ def _build(trace: Tracer, volatile: Volatile, host: _Reread, kind: Kind, scalar:
     )
     copy = Tensor.array(value)
     assert copy.storage is not None
-    trace.copied_arrays[copy.storage.life] = _location(volatile.read)
+    trace.copied_arrays[copy.storage.life] = _location(host.read)
     return copy
 
 
 def _make_volatile(trace: Tracer, read: Read) -> bool:
     """Note a variable as volatile if it can be. Return whether that is news."""
     hints, location = trace.hints, _location(read)
-    found = list(
-        map(kind_of, (*values_of(read.kind, read.holder, read.key), *trace.assigned.get(location, ())))
-    )
+    values = (*values_of(read.kind, read.holder, read.key), *trace.assigned.get(location, ()))
+    found = list(map(kind_of, values))
     kinds = [kind for kind in found if kind is not None]
     known = hints.volatile[location].kinds if location in hints.volatile else []
     merged = list(known)
     for kind in kinds:
-        if not any(kind.family == other.family and _are_equal(kind, other) for other in merged):
+        if not any(structures.same_constant(kind, other) for other in merged):
             merged.append(kind)
     is_constant = len(merged) == 1 and merged[0].family == "constant"
     if len(kinds) < len(found) or is_constant or location in hints.frozen or len(merged) == len(known):
@@ -203,21 +200,15 @@ def _make_volatile(trace: Tracer, read: Read) -> bool:
     return True
 
 
-def _are_equal(first: Kind, second: Kind) -> bool:
-    return first.dims == second.dims and structures.same_constant(first.detail, second.detail)
-
-
 def _should_reread(trace: Tracer, watch: Watch, read: Read) -> bool:
-    if read.kind not in VARIABLES or not trace.outside.is_outside(read.holder):
+    if watch.traits is None or sites.is_ours(read.site.code.co_filename):
         return False
-    if sites.is_ours(read.site.code.co_filename):
+    if read.kind not in VARIABLES or not trace.outside.is_outside(read.holder):
         return False
     value = structures.read(read.kind, read.holder, read.key)
     if _location(read) in trace.assigned and value is not ABSENT:
-        return watch.traits is not None
-    return watch.traits is not None and (
-        watch.traits.locks if type(value) is np.ndarray else watch.traits.waits
-    )
+        return True
+    return watch.traits.locks if type(value) is np.ndarray else watch.traits.waits
 
 
 def _item_by_item(trace: Tracer, reads: list[Read]) -> Iterator[Read]:
@@ -269,16 +260,6 @@ def _reads_data(trace: Tracer, loop: Hashable) -> bool:
             if trace.outside.is_outside(read.holder) and (read.kind == "call" or not is_code):
                 return True
     return False
-
-
-@contextlib.contextmanager
-def noting_flags(trace: Tracer, found: list[Read]) -> Iterator[None]:
-    """Collect the outside bools that a loop's test reads."""
-    outer, trace.reads.flags = trace.reads.flags, found
-    try:
-        yield
-    finally:
-        trace.reads.flags = outer
 
 
 def before_rolling(trace: Tracer, site: sites.Site, flags_read: list[Read]) -> None:

@@ -11,7 +11,6 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from branchwise import numpy_api
 from branchwise._engine import Value
 from branchwise.base.dtypes import FLOAT64
 from branchwise.base.errors import TraceError
@@ -26,7 +25,15 @@ from branchwise.core.tensor import Numeric, Tensor
 from branchwise.polyfills import arithmetic
 from branchwise.trace.flow import branches, retyped
 from branchwise.trace.interpreter import assignment, attributes, identity, opaque, operators, subscripts
-from branchwise.trace.objects import constness, iteration, iterators, lookups, special_methods, text
+from branchwise.trace.objects import (
+    constness,
+    iteration,
+    iterators,
+    lookups,
+    sequences,
+    special_methods,
+    text,
+)
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 
@@ -37,9 +44,7 @@ handler_for(operator.not_)(operators.not_)
 handler_for(operator.getitem)(subscripts.get_item)
 handler_for(operator.setitem)(subscripts.set_item)
 handler_for(operator.contains)(operators.contains)
-handler_for(operator.index)(
-    lambda trace, value, /: branches.split(trace, retyped.as_index(trace, value), numpy_api.as_index)
-)
+handler_for(operator.index)(lambda trace, value, /: sequences.as_index(value))
 handler_for(hasattr)(attributes.has_attribute)
 handler_for(setattr)(assignment.set_attribute)
 handler_for(delattr)(lambda trace, instance, name, /: trace.set_attribute(instance, name, ABSENT))
@@ -298,11 +303,9 @@ def _update_wrapper(trace: Tracer, /, *args: object, **kwargs: object) -> object
 
 @handler_for(str)
 def _str(trace: Tracer, *args: object, **kwargs: object) -> object:
-    return (
-        text.convert(trace, str, args[0])
-        if len(args) == 1 and not kwargs
-        else opaque.call(trace, str, args, kwargs)
-    )
+    if len(args) != 1 or kwargs:
+        return opaque.call(trace, str, args, kwargs)
+    return text.convert(trace, str, args[0])
 
 
 @handler_for(repr)

@@ -25,6 +25,9 @@ from branchwise.trace.state.tracer import Tracer
 handler_for(list)(constructors.make_list)
 handler_for(tuple)(constructors.make_tuple)
 handler_for(set)(constructors.make_set)
+handler_for(list.__getitem__, tuple.__getitem__)(sequences.get_item)
+handler_for(list.__setitem__)(list_methods.set_item)
+handler_for(dict.__init__, collections.OrderedDict.__init__)(dict_methods.update)
 
 
 @handler_for(tuple.__new__)
@@ -58,11 +61,6 @@ def _init_list(trace: Tracer, instance: list[object], items: object = (), /) -> 
     list_methods.set_item(trace, instance, slice(None), items)
 
 
-@handler_for(dict.__init__, collections.OrderedDict.__init__)
-def _init_dict(trace: Tracer, instance: object, source: object = (), /, **more: object) -> None:
-    dict_methods.update(trace, instance, source, **more)
-
-
 @handler_for(collections.defaultdict.__init__)
 def _init_defaultdict(
     trace: Tracer, instance: object, factory: object = None, /, *args: object, **more: object
@@ -72,16 +70,6 @@ def _init_defaultdict(
         raise refuse("this initializes a `defaultdict` again.", "Make a new one.")
     vars(collections.defaultdict)["default_factory"].__set__(instance, factory)
     dict_methods.update(trace, instance, *args, **more)
-
-
-@handler_for(list.__getitem__, tuple.__getitem__)
-def _get_item(trace: Tracer, instance: object, key: object, /) -> object:
-    return sequences.get_item(trace, instance, key)
-
-
-@handler_for(list.__setitem__)
-def _set_item(trace: Tracer, instance: list[object], key: object, value: object, /) -> None:
-    list_methods.set_item(trace, instance, key, value)
 
 
 @handler_for(list.__delitem__)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from branchwise import numpy_api
 from branchwise.base.errors import TraceError
 from branchwise.core import flags, numbers, operands, places, sites
 from branchwise.core.context import Flag, plainly
@@ -19,7 +19,7 @@ from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, UNDECIDED, Choice, Exit, Symbolic, Thunk
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import iterables
-from branchwise.trace.flow import branches, loops, retyped
+from branchwise.trace.flow import branches, loops
 from branchwise.trace.handlers import progress_bars
 from branchwise.trace.interpreter import opaque, operators
 from branchwise.trace.objects import (
@@ -49,8 +49,7 @@ def _range(trace: Tracer, *bounds: object) -> range | Range:
 
 
 def _one_index(trace: Tracer, value: object) -> Any:
-    index = retyped.as_index(trace, operators.as_integer(trace, value))
-    return branches.split(trace, index, numpy_api.as_index)
+    return sequences.as_index(operators.as_integer(trace, value))
 
 
 @handler_for(itertools.count)
@@ -86,7 +85,7 @@ def _checked(indexed: Indexed, check: Thunk | None) -> Indexed:
         check()
         return indexed.length()
 
-    return Indexed(length, indexed.item, prefers_rolling=indexed.prefers_rolling)
+    return dataclasses.replace(indexed, length=length)
 
 
 def _by_position(trace: Tracer, iterable: object) -> object:
@@ -141,10 +140,7 @@ def _zip(trace: Tracer, *iterables: object, strict: bool = False) -> object:
         return shortest
 
     prefers_rolling = all(part.prefers_rolling for part in parts)
-    return _over(
-        trace,
-        Indexed(length, lambda at: tuple(part.item(at) for part in parts), prefers_rolling=prefers_rolling),
-    )
+    return _over(trace, Indexed(length, lambda at: tuple(part.item(at) for part in parts), prefers_rolling))
 
 
 @handler_for(enumerate)
@@ -153,10 +149,7 @@ def _enumerate(trace: Tracer, iterable: object, start: object = 0) -> Stream:
     if type(iterable) not in (list, tuple) and (parts := _all_indexed(trace, [iterable])):
         (part,) = parts
         item = functools.partial(iterators.range_item, trace, slice(start, None, 1))
-        return _over(
-            trace,
-            Indexed(part.length, lambda at: (item(at), part.item(at)), prefers_rolling=part.prefers_rolling),
-        )
+        return _over(trace, dataclasses.replace(part, item=lambda at: (item(at), part.item(at))))
 
     def push(body: Body, options: LoopOptions) -> Exit:
         counter = places.scratch(trace, "the count of `enumerate`", start)
@@ -230,18 +223,14 @@ def _filter(trace: Tracer, function: object, iterable: object, /) -> Stream:
     return Stream(trace, pull, push)
 
 
-def _calls_until(trace: Tracer, function: object, *sentinel: object) -> object:
-    if len(sentinel) > 1 or not (isinstance(function, Symbolic) or callable(function)):
-        return plainly(iter, function, *sentinel)  # Raises.
-    return trace.call(iterables.calls_until, (function, *sentinel), {})
-
-
 @handler_for(iter)
 def _iter(trace: Tracer, iterable: object, /, *sentinel: object) -> object:
-    if host_calls.is_host(iterable) and not sentinel:
-        return _over_host(trace, iterable)
     if sentinel:
-        return _calls_until(trace, iterable, *sentinel)
+        if len(sentinel) > 1 or not (isinstance(iterable, Symbolic) or callable(iterable)):
+            return plainly(iter, iterable, *sentinel)  # Raises.
+        return trace.call(iterables.calls_until, (iterable, *sentinel), {})
+    if host_calls.is_host(iterable):
+        return _over_host(trace, iterable)
     if type(iterable) is Choice:
         return branches.split(trace, iterable, functools.partial(_iter, trace))
     is_indexed = type(iterable) in (Tensor, np.ndarray, list, tuple, range, Range)

@@ -14,7 +14,7 @@ from branchwise.core.context import refuse
 from branchwise.core.host_objects import HostObject, Origin
 from branchwise.core.registry import handler_for_host_calls
 from branchwise.core.symbolic import Choice, Exit
-from branchwise.trace.flow import branches, loops
+from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import operators
 from branchwise.trace.objects import host_calls, iterators, lookups, pulling
 from branchwise.trace.state import host_traits, tracer
@@ -67,7 +67,7 @@ def stream_over(trace: Tracer, bar: object) -> iterators.Stream:
     iterable = trace.bars[id(bar)][1] if id(bar) in trace.bars else lookups.get_own(trace, bar, "iterable")
 
     def tell(function: Callable[..., object], traits: host_traits.Traits, *args: object) -> object:
-        host = host_calls.HostCall(trace, "tqdm", traits, ())
+        host = host_calls.HostCall(trace, "tqdm", traits)
         return host_calls.emit(trace, host, _ORIGIN, function, bar, *args)
 
     def push(body: tracer.Body, options: tracer.LoopOptions) -> Exit:
@@ -84,7 +84,7 @@ def stream_over(trace: Tracer, bar: object) -> iterators.Stream:
 
         options = options._replace(variables=[*options.variables, count, due])
         outcome = trace.iterate(
-            iterable, lambda item: loops.unless_exited(trace, body(item), after_pass), options
+            iterable, lambda item: branches.proceed(trace, body(item), after_pass), options
         )
         tell(_finish, host_traits.REPORT._replace(result=NoneType), count.get())
         return outcome

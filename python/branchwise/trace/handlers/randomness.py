@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import RealArray
+from branchwise.base.dtypes import INT64, RealArray
 from branchwise.core import context, numbers, operands, structures
 from branchwise.core.arguments import Args, Kwargs, call_flat
 from branchwise.core.context import checked_dtype, plainly, refuse
@@ -135,8 +135,6 @@ def _try(generator: object, name: str, keywords: tuple[str, ...], values: list[o
     """Draw from a copy of the generator, with made-up values, to learn the type of the result."""
     method = getattr(copy.deepcopy(generator), name)
     if constness.is_fixed(current(), tuple(values)):
-        if size == _TRIAL_SIZES[0]:
-            return plainly(call_flat, method, keywords, values)
         return call_flat(method, keywords, values)
     failure: Exception | None = None
     for recipe in _RECIPES:
@@ -198,9 +196,9 @@ def _reorder(trace: Tracer, generator: object, name: str, args: Args, kwargs: Kw
     count = operators.length(trace, target)
     if name == "choice":
         trace.raised_types.append(IndexError)
-        (position,) = _call_generator(trace, _chosen_position, (generator, count), [(np.dtype(np.int64), ())])
+        (position,) = _call_generator(trace, _chosen_position, (generator, count), [(INT64, ())])
         return trace.get_item(target, numbers.integer(position))
-    spec = (np.dtype(np.int64), (count if type(count) is int else -1,))
+    spec = (INT64, (count if type(count) is int else -1,))
     order = Tensor.array(*_call_generator(trace, _shuffled_positions, (generator, count), [spec]))
     if is_array:
         target[...] = target[order]
@@ -228,7 +226,7 @@ def _pick_several(
     if name == "sample" and not isinstance(example, Sequence):
         plainly(random.Random().sample, example, 0)  # Raises.
     wanted = args[0] if name == "sample" and args else kwargs.get("k", 1)
-    spec = (np.dtype(np.int64), (max(wanted, 0) if type(wanted) is int else -1,))
+    spec = (INT64, (max(wanted, 0) if type(wanted) is int else -1,))
     host = functools.partial(_picked_positions, name, tuple(kwargs))
     arguments = (generator, operators.length(trace, population), *args, *kwargs.values())
     trace.raised_types += [ValueError, IndexError]

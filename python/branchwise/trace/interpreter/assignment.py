@@ -11,7 +11,7 @@ import numpy as np
 
 from branchwise.core import context, places, structures
 from branchwise.core.context import plainly, refuse
-from branchwise.core.hints import Retry
+from branchwise.core.hints import retry_with
 from branchwise.core.host_objects import HostObject
 from branchwise.core.structures import is_python_class
 from branchwise.core.symbolic import ABSENT, UNDECIDED
@@ -73,12 +73,10 @@ def _set_class_variable(trace: Tracer, kind: type, name: str, value: object) -> 
         raise refuse(
             "this changes a class that the function defines.", "Define the class outside the function."
         )
-    if name not in trace.hints.class_variables:
-        trace.hints.class_variables.add(name)
-        raise Retry
+    retry_with(trace.hints.class_variables, name)
     read = functools.partial(lookups.class_variable, trace, (kind,), name)
     mutation.set_outside(trace, "attribute", kind, name, value, name, read)
-    mutation.replay(trace, kind, *((delattr, name) if value is ABSENT else (setattr, name, value)))
+    mutation.replay_assignment(trace, kind, setattr, delattr, name, value)
 
 
 def generic_set_attribute(trace: Tracer, instance: object, name: str, value: object) -> None:
@@ -86,6 +84,7 @@ def generic_set_attribute(trace: Tracer, instance: object, name: str, value: obj
     kind = type(instance)
     inherited = lookups.class_attribute(trace, kind, name)
     extra = () if value is ABSENT else (value,)
+    write: Any = object.__setattr__ if extra else object.__delattr__
     method = "__delete__" if value is ABSENT else "__set__"
     setter = getattr(type(inherited), method, None)
     if setter is None and _takes_writes(inherited):
@@ -104,13 +103,12 @@ def generic_set_attribute(trace: Tracer, instance: object, name: str, value: obj
             )
         set_own(trace, instance, name, value)
     elif isinstance(inherited, property) or isinstance(instance, tuple) or inherited is ABSENT:
-        write: Any = object.__setattr__ if extra else object.__delattr__
         plainly(write, iterators.example_of(instance), name, *(None for _ in extra))  # Raises.
     elif name in LABELS and type(value) is str and attributes.is_new_function(trace, instance):
         setattr(instance, name, value)
     else:
         trace.outside.set_unseen.add((id(instance), name))
-        opaque.call(trace, object.__setattr__ if extra else object.__delattr__, (instance, name, *extra), {})
+        opaque.call(trace, write, (instance, name, *extra), {})
 
 
 def set_own(trace: Tracer, instance: object, name: str, value: object) -> None:
@@ -132,7 +130,4 @@ def set_own(trace: Tracer, instance: object, name: str, value: object) -> None:
         trace.lives[id(table)] = (table, life)
         mappings.store(trace, mutation.writable(trace, table), name, value)
     trace.reads.note_write("attribute", instance, name)
-    if value is ABSENT:
-        mutation.replay(trace, instance, object.__delattr__, name)
-    else:
-        mutation.replay(trace, instance, object.__setattr__, name, value)
+    mutation.replay_assignment(trace, instance, object.__setattr__, object.__delattr__, name, value)

@@ -140,9 +140,8 @@ def _module_attribute(trace: Tracer, module: types.ModuleType, name: str) -> obj
             return lookups.bind(trace, inherited, module, kind)
         if not hasattr(kind, name):
             hook = names.read_global(trace, namespace, "__getattr__")
-            hook = (
-                lookups.special_method(trace, module, "__getattr__") if hook is ABSENT and is_users else hook
-            )
+            if hook is ABSENT and is_users:
+                hook = lookups.special_method(trace, module, "__getattr__")
             if _is_users_function(hook):
                 return trace.call(hook, (name,), {})
         # A library's hook loads its parts on first use.
@@ -206,7 +205,7 @@ def _number_attribute(number: Number, name: str) -> object:
 def _type_attribute(trace: Tracer, kind: type, name: str) -> object:
     """Do what `type.__getattribute__` does, and then the metaclass's `__getattr__`."""
     meta = type(kind)
-    is_traced = is_python_class(meta) and not purity.is_opaque(meta)
+    is_traced = purity.is_converted_class(meta)
     if is_traced and lookups.python_method(trace, kind, "__getattribute__"):
         raise refuse(
             f"a graph cannot read `{kind.__name__}.{name}` through `{meta.__name__}.__getattribute__`.",
@@ -310,12 +309,8 @@ def attribute_or(
     """Return `present(instance.name)`, or `absent()` where there is no such attribute."""
 
     def attempt(option: object) -> object:
-        own = (
-            lookups.get_own(trace, option, name)
-            if structures.is_record_type(type(option)) and not isinstance(option, Symbolic)
-            else None
-        )
-        if may_be_absent(own):
+        is_record = structures.is_record_type(type(option)) and not isinstance(option, Symbolic)
+        if is_record and may_be_absent(own := lookups.get_own(trace, option, name)):
             return branches.split(trace, own, lambda _: attempt_once(option), Mode.LOOSE)
         return attempt_once(option)
 

@@ -28,7 +28,7 @@ from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn
 from branchwise.trace.flow import sides
 from branchwise.trace.objects import constness, iteration, iterators, polyfilled, special_methods
-from branchwise.trace.state import mutation, purity
+from branchwise.trace.state import mutation, purity, reads
 from branchwise.trace.state.adopting import adopt, is_supported_array
 from branchwise.trace.state.tracer import Tracer, running
 
@@ -41,8 +41,9 @@ _CHANGING = frozenset(
 class Evaluation:
     """One call of opaque code, and the checks that make its result hold for every run."""
 
-    def __init__(self, trace: Tracer, function: Any) -> None:
+    def __init__(self, trace: Tracer, function: Any, name: str) -> None:
         self.trace = trace
+        self.use = f"`{name}`"
         self.function = function
         self.arrays: list[tuple[Tensor, RealArray]] = []
 
@@ -81,9 +82,7 @@ class Evaluation:
     def _prepare(self, value: object, moves_items: bool) -> object:
         trace = self.trace
         if type(value) is iterators.Stream and not moves_items:
-            return self._prepare(
-                tuple(iteration.fixed_items(trace, value, f"`{purity.name_of(self.function)}`")), False
-            )
+            return self._prepare(tuple(iteration.fixed_items(trace, value, self.use)), False)
         if _must_be_traced(value) and not self._only_inspects():
             return Converting(trace, value)
         value = constness.expose(trace, polyfilled.members_of(trace, value) if moves_items else value)
@@ -108,16 +107,16 @@ class Evaluation:
         if constness.is_fixed(self.trace, value) or purity.has_state(value):
             return value
         if type(value) is HostObject:
-            raise value.refusal(f"`{purity.name_of(self.function)}`")
+            raise value.refusal(self.use)
         if isinstance(value, StandIn):
-            raise polyfilled.unsupported(value, f"`{purity.name_of(self.function)}`")
+            raise polyfilled.unsupported(value, self.use)
         if name := special_methods.first_impure(self.trace, value, special_methods.VALUES):
-            raise special_methods.refusal(name, f"`{purity.name_of(self.function)}`")
+            raise special_methods.refusal(name, self.use)
         raise self._needs_values()
 
     def _needs_values(self) -> Exception:
         return refuse(
-            f"`{purity.name_of(self.function)}` is not supported on values that are known only at run time.",
+            f"{self.use} is not supported on values that are known only at run time.",
             "Run it in Python on every call, with `bw.callback(fn, result_spec, *args)`.",
         )
 
@@ -133,10 +132,7 @@ class Evaluation:
             if purity.package_of(type(value)) == "decimal":
                 trace.outside.guard_by_repeating(_decimal_settings, "the decimal context")
             if isinstance(value, (list, tuple, dict)) and is_ragged(constness.children(trace, value)):
-                raise refuse(
-                    f"`{purity.name_of(self.function)}` needs to know how many items it is given.",
-                    CALLBACK_FIX,
-                )
+                raise refuse(f"{self.use} needs to know how many items it is given.", CALLBACK_FIX)
             if isinstance(value, dict) and id(trace.outside.canonical(value)) in trace.key_ranks:
                 raise constness.unknown_order()
             if isinstance(value, MUTABLE_CONTAINERS) and life is not None:
@@ -148,10 +144,7 @@ class Evaluation:
             elif _is_opaque_state(value, is_owner=value is owner):
                 if life is None or trace.predates_region(life.born):
                     name = trace.outside.name_of(value)
-                    raise refuse(
-                        f"`{purity.name_of(self.function)}` could read or change `{name}` unseen.",
-                        CALLBACK_FIX,
-                    )
+                    raise refuse(f"{self.use} could read or change `{name}` unseen.", CALLBACK_FIX)
                 trace.journal.mark_irreversible(life.born)
         return watched
 
@@ -164,8 +157,7 @@ class Evaluation:
             if not sides.is_unchanged(before, place.get()):
                 if trace.predates_region(place.born):
                     raise refuse(
-                        f"`{purity.name_of(self.function)}` changes `{sides.name_of_place(trace, place)}` "
-                        "under a run-time test.",
+                        f"{self.use} changes `{sides.name_of_place(trace, place)}` under a run-time test.",
                         "Use a list's `append`, `pop` and item assignment, or an array.",
                     )
                 mutation.replay_contents(trace, mutation.writable(trace, place.container))
@@ -226,7 +218,7 @@ def _warnings_collected(package: str) -> Iterator[list[Warning]]:
 
 def _put_back(container: Any, tensors: dict[int, Tensor]) -> None:
     """Replace the real arrays that opaque code was given, and has put in its result, by their tensors."""
-    for key in list(container) if isinstance(container, dict) else range(len(container)):
+    for key in reads.keys_of(container):
         container[key] = tensors.get(id(container[key]), container[key])
 
 

@@ -57,7 +57,7 @@ def instantiate(trace: Tracer, kind: type, args: Args, kwargs: Kwargs) -> object
         table = context.own(trace, plainly(kind, *factory))
         plainly(dict_methods.update, trace, table, *args, **kwargs)
         return table
-    if not structures.is_python_class(kind) or purity.is_opaque(kind):
+    if not purity.is_converted_class(kind):
         return opaque.call(trace, kind, args, kwargs)
     if type(type(kind).__call__) is types.FunctionType:
         return trace.call(type(kind).__call__, (kind, *args), kwargs)

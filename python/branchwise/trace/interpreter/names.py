@@ -11,16 +11,7 @@ from branchwise.trace.flow import branches
 from branchwise.trace.state import mutation
 from branchwise.trace.state.tracer import Tracer
 
-_TRUSTED = (
-    "numpy",
-    "math",
-    "branchwise",
-    "collections",
-    "contextlib",
-    "dataclasses",
-    "functools",
-    "operator",
-)
+_TRUSTED = frozenset("numpy math branchwise collections contextlib dataclasses functools operator".split())
 _UNREAD = object()
 
 
@@ -58,10 +49,7 @@ def set_free(trace: Tracer, cell: CellType, name: str, value: object) -> None:
         trace.journal.write(place, value)
         return
     mutation.set_outside(trace, "cell", cell, None, value, name, lambda: read_cell(trace, cell, name))
-    if value is ABSENT:
-        mutation.replay(trace, cell, delattr, "cell_contents")
-    else:
-        mutation.replay(trace, cell, setattr, "cell_contents", value)
+    mutation.replay_assignment(trace, cell, setattr, delattr, "cell_contents", value)
 
 
 def is_trusted(namespace: dict[str, object]) -> bool:
@@ -94,7 +82,4 @@ def set_global(trace: Tracer, namespace: dict[str, object], name: str, value: ob
     mutation.set_outside(
         trace, "item", namespace, name, value, name, lambda: read_global(trace, namespace, name)
     )
-    if value is ABSENT:
-        mutation.replay(trace, namespace, dict.__delitem__, name)
-    else:
-        mutation.replay(trace, namespace, dict.__setitem__, name, value)
+    mutation.replay_assignment(trace, namespace, dict.__setitem__, dict.__delitem__, name, value)

@@ -59,25 +59,21 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
     def run(*values: object) -> object:
         if _needs_a_run(trace, function, values):
             return host_calls.call(trace, function, *unflatten(kwargs, values), host_traits.of_pure(dotted))
-        return Evaluation(trace, function).run(*unflatten(kwargs, values))
+        return Evaluation(trace, function, dotted).run(*unflatten(kwargs, values))
 
     return branches.split_all(trace, (*args, *kwargs.values()), run)
 
 
 def _needs_a_run(trace: Tracer, function: Callable[..., object], values: tuple[object, ...]) -> bool:
     """Whether a pure function can do its work only in a host call, because of its arguments."""
-    owner = getattr(function, "__self__", None)
-    if isinstance(owner, MUTABLE_CONTAINERS) or purity.package_of(function) in (
-        "itertools",
-        "_heapq",
-        "_bisect",
-    ):
+    owner, package = getattr(function, "__self__", None), purity.package_of(function)
+    if isinstance(owner, MUTABLE_CONTAINERS) or package in ("itertools", "_heapq", "_bisect"):
         return False  # It only moves them about.
     if any(map(host_calls.is_host, values)):
-        return purity.package_of(function) not in ("numpy", "scipy", "math")
+        return package not in ("numpy", "scipy", "math")
     is_path = any(isinstance(value, os.PathLike) for value in (owner, *values))
     is_path |= isinstance(function, type) and hasattr(function, "__fspath__")
-    is_text = is_path or purity.is_formatting(function) or purity.package_of(function) == "datetime"
+    is_text = is_path or purity.is_formatting(function) or package == "datetime"
     is_text |= function is np.ndarray.tobytes or function is np.generic.tobytes
     return is_text and not constness.is_fixed(
         trace, values, (*special_methods.VALUES, *special_methods.TEXTS)

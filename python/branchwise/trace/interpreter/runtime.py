@@ -153,12 +153,8 @@ def truth(value: object) -> Boolean:
     return value if type(value) is bool else numbers.boolean(operators.truth(here(), value))
 
 
-def _nothing() -> None:
-    return None
-
-
 def branch(test: object, then: Block | None, orelse: Block | None) -> object:
-    return _users_cond(here(), test, then or _nothing, orelse or _nothing, "the result")
+    return _users_cond(here(), test, then or (lambda: None), orelse or (lambda: None), "the result")
 
 
 def choose(test: object, then: Thunk, orelse: Thunk) -> object:
@@ -208,8 +204,7 @@ def result(outcome: Exit) -> object:
         return None
     if type(outcome) is not Choice:
         return names.local(here(), outcome, "return value")
-    trace = here()
-    return branches.split(trace, outcome, lambda taken: None if taken is None else taken.value, Mode.STRICT)
+    return branches.split(here(), outcome, lambda taken: None if taken is None else taken.value, Mode.STRICT)
 
 
 def exception(value: object) -> object:

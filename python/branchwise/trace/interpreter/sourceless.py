@@ -120,9 +120,7 @@ def wrap(trace: Tracer, value: Any) -> Any:
         if type(value) in (Choice, Text, HostObject):
             raise value.refusal("code without source")
         return value
-    if isinstance(value, type) and issubclass(value, BaseException):
-        return value
-    if isinstance(value, BaseException):
+    if issubclass(value if isinstance(value, type) else type(value), BaseException):
         return value
     return trace.proxies.setdefault(id(value), _Proxy(trace, value))  # One each, for the sake of `is`.
 

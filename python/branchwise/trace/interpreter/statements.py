@@ -259,7 +259,7 @@ def _unsure_effects(trace: Tracer) -> int:
 
 
 def exit_arguments(trace: Tracer, error: BaseException | None) -> tuple[object, object, None]:
-    seen = None if error is None else users_view(error)
+    seen = users_view(error)
     if type(seen) is HostObject:
         return host_calls.query(trace, type, seen), seen, None
     return (None if error is None else type(error)), error, None

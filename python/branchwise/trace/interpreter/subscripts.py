@@ -57,6 +57,11 @@ def _with_key(trace: Tracer, key: object, action: Callable[[Any], object]) -> ob
     return branches.split_all(trace, parts, run, Mode.LOOSE)
 
 
+def _with_position(trace: Tracer, key: object, action: Callable[[Any], object]) -> object:
+    """Likewise for the key of a list or a tuple."""
+    return branches.split(trace, retyped.as_index(trace, operators.as_integer(trace, key)), action)
+
+
 def _index(trace: Tracer, method: str, array: Tensor, key: object, *value: object) -> object:
     try:
         if not trace.catchers:
@@ -87,11 +92,7 @@ def get_item(trace: Tracer, container: Any, key: object) -> object:
     if isinstance(container, dict):
         return mappings.get_item(trace, container, key)
     if isinstance(container, (list, tuple)):
-        return branches.split(
-            trace,
-            retyped.as_index(trace, operators.as_integer(trace, key)),
-            lambda at: sequences.get_item(trace, container, at),
-        )
+        return _with_position(trace, key, lambda at: sequences.get_item(trace, container, at))
     if (
         type(container) in (range, iterators.Range)
         and operands.is_numeric(key)
@@ -148,11 +149,7 @@ def set_item(trace: Tracer, container: object, key: object, value: object) -> No
     elif isinstance(container, dict):
         mappings.set_item(trace, container, key, value)
     elif isinstance(container, list):
-        branches.split(
-            trace,
-            retyped.as_index(trace, operators.as_integer(trace, key)),
-            lambda at: list_methods.set_item(trace, container, at, value),
-        )
+        _with_position(trace, key, lambda at: list_methods.set_item(trace, container, at, value))
     elif hook := getattr(container, "__setitem__" if extra else "__delitem__", None):
         opaque.call(trace, hook, (key, *extra), {})
     else:

@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from branchwise.base.dtypes import RealArray
-from branchwise.core.context import plainly
+from branchwise.core.context import own, plainly
 from branchwise.core.tensor import METHODS, Tensor, is_method, unsupported_attribute
 from branchwise.polyfills import iterables, polyfill_of
+from branchwise.trace.objects.iterators import example_of
 from branchwise.trace.state.tracer import Tracer
 
 FACTS = ("dtype", "ndim", "shape", "size")
@@ -40,18 +40,14 @@ class TensorMethod:
         return METHODS[self.name](self.tensor, *args, **kwargs)
 
     def attribute(self, name: str) -> object:
-        real = getattr(_example(self.tensor), self.name)
+        real = getattr(example_of(self.tensor), self.name)
         if name in ("__self__", "__call__"):
             return self.tensor if name == "__self__" else self
         return plainly(getattr, real, name)
 
 
-def _example(tensor: Tensor) -> RealArray | np.generic:
-    return np.zeros((1,) * tensor.ndim, tensor.dtype) if tensor.is_array else tensor.dtype.type()
-
-
 def has(trace: Tracer, tensor: Tensor, name: str) -> bool:
-    if plainly(hasattr, _example(tensor), name):
+    if plainly(hasattr, example_of(tensor), name):
         return True
     trace.outside.refuse_for_subclass(tensor, lambda array: hasattr(array, name), f"`.{name}`")
     return False
@@ -61,7 +57,7 @@ def get(trace: Tracer, tensor: Tensor, name: str) -> object:
     if name in FACTS:
         return getattr(tensor, name)
     if not has(trace, tensor, name):
-        return plainly(getattr, _example(tensor), name)
+        return plainly(getattr, example_of(tensor), name)
     if name.startswith("_"):
         return _special(trace, tensor, name)
     if name == "tolist" and min(tensor.dims, default=0) < 0:
@@ -71,18 +67,16 @@ def get(trace: Tracer, tensor: Tensor, name: str) -> object:
     if name in ("tofile", "tobytes"):
         return functools.partial(getattr(np.ndarray if tensor.is_array else np.generic, name), tensor)
     if is_method(name):
-        method = TensorMethod(tensor, name)
-        trace.register(method)
-        return method
+        return own(trace, TensorMethod(tensor, name))
     return tensor.__getattr__(name)
 
 
 def _special(trace: Tracer, tensor: Tensor, name: str) -> object:
     if name == "__class__":
         trace.outside.refuse_for_subclass(tensor, lambda _: True, "`.__class__`")
-        return type(_example(tensor))
+        return type(example_of(tensor))
     if name in _SPECIAL:
         return functools.partial(_SPECIAL[name], tensor)
     if name in ("__array_namespace__", "__array_priority__") or (name == "__hash__" and tensor.is_array):
-        return getattr(_example(tensor), name)
+        return getattr(example_of(tensor), name)
     raise unsupported_attribute(name)

@@ -10,7 +10,7 @@ import numpy as np
 from branchwise.core import context, structures
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import refuse
-from branchwise.core.symbolic import ABSENT, Choice, Symbolic
+from branchwise.core.symbolic import ABSENT, Choice, Symbolic, alternatives
 from branchwise.numpy_api.common.registry import name_of
 from branchwise.trace.objects import lookups
 from branchwise.trace.state import array_likes
@@ -77,7 +77,7 @@ def _participants(trace: Tracer, values: Sequence[object], depth: int = 0) -> It
         if takes_part(value):
             yield value, depth
         elif type(value) is Choice:
-            yield from _participants(trace, [option for _, option in value.options], depth)
+            yield from _participants(trace, alternatives(value), depth)
         elif isinstance(value, (list, tuple)) and depth < _MAX_DEPTH:
             if structures.is_python_class(type(value)) and not structures.is_namedtuple(value):
                 yield value, depth  # NumPy may call its methods.

@@ -78,7 +78,7 @@ class _Cursor:
             prefers_rolling=indexed.prefers_rolling and not options.unrolls_short,
             can_roll=options.can_roll,
         )
-        return loops.unless_exited(trace, outcome, self._exhaust)
+        return branches.proceed(trace, outcome, self._exhaust)
 
 
 def _plus(number: Integer, offset: Integer) -> Integer:

@@ -91,16 +91,14 @@ def copied(trace: Tracer, mapping: object, /) -> object:
         raise refuse(f"copying {structures.kind_of(mapping)} is not supported.", "Make a `dict` of it.")
     if not is_kept and _is_read_by_key(trace, mapping):
         return from_pairs(trace, pairs_of(trace, mapping))
-    result = copy.copy(table) if is_kept else dict(table)
-    trace.register(result)
+    result = context.own(trace, copy.copy(table) if is_kept else dict(table))
     if id(table) in trace.key_ranks:
         trace.key_ranks[id(result)] = trace.key_ranks[id(table)]
     return result
 
 
 def from_pairs(trace: Tracer, pairs: Any) -> dict[Hashable, object]:
-    result: dict[Hashable, object] = {}
-    trace.register(result)
+    result: dict[Hashable, object] = context.own(trace, {})
     if is_ragged(pairs) or any(isinstance(key, (Symbolic, tuple)) for key, _ in pairs):
         update(trace, result, tuple(pairs))
     else:

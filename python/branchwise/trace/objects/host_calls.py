@@ -21,7 +21,7 @@ from branchwise.core.context import refuse
 from branchwise.core.host_objects import HostError, HostObject, Origin, users_view
 from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES
 from branchwise.core.symbolic import ABSENT, Thunk, alternatives
-from branchwise.trace.flow import branches, landing, volatile
+from branchwise.trace.flow import branches, landing, raising, volatile
 from branchwise.trace.objects import constness, iterators
 from branchwise.trace.state import host_traits, interference, invokers, purity, tracer
 from branchwise.trace.state.call_state import CallState, Objects, state_of
@@ -156,18 +156,13 @@ def emit(trace: Tracer, host: HostCall, origin: Origin, function: object, *value
         interference.start(trace, host.watch)
         volatile.refresh(trace)
     if host.returns_errors:
-        _raise_if_failed(trace, HostObject(numbers.number(results[-1]), Origin(host.name, origin.package)))
+        error = HostError(HostObject(numbers.number(results[-1]), Origin(host.name, origin.package)))
+        has_failed = numbers.truth(trace, results[-1])
+        branches.cond(trace, has_failed, functools.partial(raising.reraise, error), lambda: None)
     if not host.has_result:
         return None
     value = numbers.number(results[0])
     return HostObject(value, origin) if traits.result is object else value
-
-
-def _raise_if_failed(trace: Tracer, error: HostObject) -> None:
-    def fail() -> None:
-        raise HostError(error)
-
-    branches.cond(trace, numbers.truth(trace, numbers.value_of(trace, error.handle)), fail, lambda: None)
 
 
 def _check(trace: Tracer, host: HostCall, values: tuple[object, ...]) -> None:
@@ -175,15 +170,11 @@ def _check(trace: Tracer, host: HostCall, values: tuple[object, ...]) -> None:
     found = list(constness.walk(trace, values[1:], guards=False))
     if any(map(_is_users_code, (values[0], *(() if host.traits.is_inert else found)))):
         raise refuse(f"`{name}` cannot be traced, and would run your code untraced.", context.CALLBACK_FIX)
-    if trace.derivative_order and not host.traits.only_reports:
+    if not trace.derivative_order:
+        return
+    if not host.traits.only_reports:
         trace.gave_floats_to_host |= any(getattr(value, "dtype", INT64).kind == "f" for value in found)
-    is_given_object = any(type(value) is HostObject for value in values)
-    if (
-        trace.derivative_order
-        and host.traits.result is float
-        and is_given_object
-        and trace.gave_floats_to_host
-    ):
+    if host.traits.result is float and HostObject in map(type, values) and trace.gave_floats_to_host:
         raise refuse(
             "this float may come from values that a host call was given, and Python has no gradient.",
             "Use `bw.custom_gradient` with `bw.callback`, or `bw.stop_gradient` outside the function.",
@@ -253,7 +244,7 @@ def enter(trace: Tracer, manager: object) -> object:
     """Trace the start of a `with` on a host object. If the run fails inside, it still calls `__exit__`."""
     origin = Origin(*_origin_of(manager)[:2])
     traits = host_traits.of_member("__enter__", origin.package)
-    host = HostCall(trace, f"{origin.maker}(...).__enter__", traits, ())
+    host = HostCall(trace, f"{origin.maker}(...).__enter__", traits)
     host.enters = True
     return emit(trace, host, origin, _enter, manager)
 
@@ -266,16 +257,10 @@ def leave(trace: Tracer, manager: object, error: BaseException | None) -> None:
     )
     if origin.package in host_traits.THREADS:
         traits = traits._replace(may_raise=False, is_inert=True)
-    host = HostCall(trace, f"{origin.maker}(...).__exit__", traits, ())
+    host = HostCall(trace, f"{origin.maker}(...).__exit__", traits)
     host.enters = True
     effects = trace.builder.effect_count
-    emit(
-        trace,
-        host,
-        origin,
-        functools.partial(_leave, site=trace.site),
-        None if error is None else users_view(error),
-    )
+    emit(trace, host, origin, functools.partial(_leave, site=trace.site), users_view(error))
     trace.sure_effects += trace.builder.effect_count - effects
 
 

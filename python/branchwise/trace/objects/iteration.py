@@ -8,7 +8,7 @@ from typing import Any
 
 from branchwise.core import context, flags, sites
 from branchwise.core.context import refuse
-from branchwise.core.hints import Retry
+from branchwise.core.hints import retry_with
 from branchwise.core.host_objects import HostObject
 from branchwise.core.numbers import Integer, Number
 from branchwise.core.schemas import Run, is_ragged
@@ -51,7 +51,7 @@ def _checked(trace: Tracer, body: Body, check: Thunk, item: object) -> Exit:
         trace.site = site
         check()
 
-    return loops.unless_exited(trace, body(item), go_on)
+    return branches.proceed(trace, body(item), go_on)
 
 
 def push(trace: Tracer, iterable: object, body: Body, options: LoopOptions) -> Exit:
@@ -68,7 +68,7 @@ def push(trace: Tracer, iterable: object, body: Body, options: LoopOptions) -> E
         return iterators.push_indexed(trace, indexed, body, options)
     if cursor := mappings.cursor_over(trace, iterable):
         outcome = _push_slots(trace, cursor.pairs, lambda pair: body(cursor.item(pair)), options)
-        return loops.unless_exited(trace, outcome, cursor.check) if cursor.has_changed() else outcome
+        return branches.proceed(trace, outcome, cursor.check) if cursor.has_changed() else outcome
     slots = pulling.stored_slots(trace, iterable)
     if slots is not None:
         return _push_slots(trace, slots, body, options)
@@ -111,11 +111,11 @@ def _push_slots(trace: Tracer, slots: Sequence[object], body: Body, options: Loo
         # Slots stand for positions only while they stay as they were.
         if Run in map(type, following) or (has_changed and (is_ragged(slots) or is_ragged(visited))):
             done = sequences.length(trace, tuple(visited))
-            return loops.unless_exited(trace, outcome, functools.partial(visit_from, done))
+            return branches.proceed(trace, outcome, functools.partial(visit_from, done))
         if not following:
             break
         visited += following
-        step = functools.partial(loops.unless_exited, trace, outcome, functools.partial(visit, *following))
+        step = functools.partial(branches.proceed, trace, outcome, functools.partial(visit, *following))
         outcome = unrolling.run(min(len(slots), loops.SHORT), step)
     return outcome
 
@@ -135,7 +135,7 @@ def _push_pulled(trace: Tracer, iterator: object, body: Body) -> Exit:
             break
         trace.site = unrolling.site
         outcome = unrolling.run(
-            4, functools.partial(loops.unless_exited, trace, outcome, functools.partial(body, item))
+            4, functools.partial(branches.proceed, trace, outcome, functools.partial(body, item))
         )
     trace.site = unrolling.site
     overrun.finish()
@@ -144,14 +144,8 @@ def _push_pulled(trace: Tracer, iterator: object, body: Body) -> Exit:
 
 def _limit_uncertain_passes(trace: Tracer, iterator: object, count: int, site: sites.Site) -> None:
     """Stop unrolling a loop that ends at run time, since its iterator may be endless."""
-    key = sites.key_of(site)
-    if (
-        count > loops.SHORT
-        and key not in trace.hints.endless
-        and lookups.python_method(trace, iterator, "__next__")
-    ):
-        trace.hints.endless.add(key)
-        raise Retry
+    if count > loops.SHORT and lookups.python_method(trace, iterator, "__next__"):
+        retry_with(trace.hints.endless, sites.key_of(site))
     if count > MAX_UNCERTAIN_PASSES:
         raise refuse(
             f"this loop ends at run time, and its iterator has more than {MAX_UNCERTAIN_PASSES:,} items.",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from types import CellType, GeneratorType
 from typing import Any, NoReturn
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from branchwise.core import flags, numbers, operands, places, sites, structures
 from branchwise.core.context import Flag, refuse
-from branchwise.core.hints import Retry
+from branchwise.core.hints import retry_with
 from branchwise.core.host_objects import HostObject
 from branchwise.core.journal import Place
 from branchwise.core.numbers import Boolean, Integer, Number
@@ -26,19 +27,13 @@ from branchwise.trace.state.tracer import Body, LoopOptions, Tracer, current
 _NEW = "new"
 
 
+@dataclass(eq=False)
 class Indexed:
     """A sequence whose items can be computed from a position that is known only at run time."""
 
-    def __init__(
-        self,
-        length: Callable[[], Integer],
-        item: Callable[[Integer], object],
-        *,
-        prefers_rolling: bool = False,
-    ) -> None:
-        self.length = length
-        self.item = item
-        self.prefers_rolling = prefers_rolling
+    length: Callable[[], Integer]
+    item: Callable[[Integer], object]
+    prefers_rolling: bool = False
 
 
 class Range(Symbolic):
@@ -105,9 +100,7 @@ class Stream(Symbolic):
 
     def retry_pulling(self, trace: Tracer) -> None:
         """Start the trace again, unless it pulls this iterator already."""
-        if not must_pull(trace, self.site):
-            trace.hints.tracked.add(("pulled", sites.key_of(self.site)))
-            raise Retry
+        retry_with(trace.hints.tracked, ("pulled", sites.key_of(self.site)))
 
     def take(self, trace: Tracer) -> None:
         """Use the iterator up. If it is used again, the trace starts over and pulls instead."""

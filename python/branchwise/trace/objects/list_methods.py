@@ -20,7 +20,7 @@ from branchwise.trace.state import mutation
 from branchwise.trace.state.tracer import Tracer
 
 
-def set_item(trace: Tracer, sequence: list[object], key: object, value: object) -> None:
+def set_item(trace: Tracer, sequence: list[object], key: object, value: object, /) -> None:
     """Assign to an item or a slice, or delete it if `value` is `ABSENT`."""
     if type(key) is slice:
         bounds = sequences.slice_bounds(key)

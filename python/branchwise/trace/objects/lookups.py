@@ -65,18 +65,11 @@ def python_method(trace: Tracer, instance: object, name: str) -> object:
     """Like `special_method`, but only if the method is written in Python."""
     if type(instance) is Foreign and name not in _SHOWING and structures.may_have(instance.real, name):
         raise instance.refusal(f"`{name}`")
-    if (
-        isinstance(instance, Symbolic)
-        or not is_python_class(type(instance))
-        or purity.is_opaque(type(instance))
-    ):
+    if isinstance(instance, Symbolic) or not purity.is_converted_class(type(instance)):
         return None
     method = special_method(trace, instance, name)
-    return (
-        method
-        if type(method) is types.MethodType and type(method.__func__) not in _COMPILED_METHODS
-        else None
-    )
+    is_python = type(method) is types.MethodType and type(method.__func__) not in _COMPILED_METHODS
+    return method if is_python else None
 
 
 def bind(trace: Tracer, found: Any, instance: object, owner: type) -> object:

@@ -143,10 +143,7 @@ def set_item(trace: Tracer, mapping: object, key: object, value: object) -> None
             if origin[0] == "static":
                 mutation.note_rewritten(trace, item_location(origin[1], fixed), value)
             store(trace, target, fixed, value)
-        if value is ABSENT:
-            mutation.replay(trace, target, _delete, fixed)
-        else:
-            mutation.replay(trace, target, _assign, fixed, value)
+        mutation.replay_assignment(trace, target, _assign, _delete, fixed, value)
 
     _with_fixed_key(trace, key, one_key)
 

@@ -45,7 +45,7 @@ class Overrun:
                 site=self.site,
             )
         if failure is not None:
-            loops.unless_exited(trace, outcome, partial(raising.reraise, failure))
+            branches.proceed(trace, outcome, partial(raising.reraise, failure))
         return item
 
     def finish(self) -> None:

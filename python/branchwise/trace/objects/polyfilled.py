@@ -12,7 +12,7 @@ import functools
 from branchwise.base.errors import TraceError
 from branchwise.core import operands, sites
 from branchwise.core.context import refuse
-from branchwise.core.hints import Retry
+from branchwise.core.hints import retry_with
 from branchwise.core.symbolic import Thunk
 from branchwise.polyfills import StandIn, containers
 from branchwise.trace.state.tracer import Tracer
@@ -30,9 +30,7 @@ def retry_for(trace: Tracer, container: object) -> None:
         return
     if trace.speculating and type(container) is not collections.deque:
         return  # Unrolling may make the keys known, which saves searching for them.
-    if (key := sites.key_of(life.site)) not in trace.hints.polyfilled:
-        trace.hints.polyfilled.add(key)
-        raise Retry
+    retry_with(trace.hints.polyfilled, sites.key_of(life.site))
 
 
 def members_of(trace: Tracer, value: object, *, in_order: bool = True) -> object:

@@ -9,7 +9,7 @@ from typing import Any
 
 from branchwise.core import context, flags, operands, sites, tensor
 from branchwise.core.context import plainly
-from branchwise.core.hints import Retry
+from branchwise.core.hints import retry_with
 from branchwise.core.numbers import Number
 from branchwise.core.schemas import is_ragged
 from branchwise.core.structures import is_python_class
@@ -111,9 +111,7 @@ def _call_next(trace: Tracer, method: object) -> object:
     item = trace.call(method, (), {})
     if not any(isinstance(error, StopIteration) for _, error in trace.deferred_errors[known:]):
         return item
-    if sites.key_of(site) not in trace.hints.endless:  # A loop or a `next` can catch it instead.
-        trace.hints.endless.add(sites.key_of(site))
-        raise Retry
+    retry_with(trace.hints.endless, sites.key_of(site))  # A loop or a `next` can catch it instead.
     trace.site = site
     raise needs_value("where this iterator ends", "iterating step by step")
 

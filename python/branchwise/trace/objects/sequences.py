@@ -109,7 +109,7 @@ def with_definite_items(
         return action(list(slots))
 
     def again() -> object:
-        return with_definite_items(trace, slots if type(slots) is tuple else tuple(slots), action, use)
+        return with_definite_items(trace, tuple(slots), action, use)
 
     return branches.cond(trace, uncertain.flag_of(ABSENT), again, again, Mode.EXACT)
 
@@ -128,7 +128,7 @@ def is_within_definite(slots: Sequence[object], index: Integer) -> bool:
     return not is_ragged(slots[: index + 1] if index >= 0 else slots[index:])
 
 
-def get_item(trace: Tracer, sequence: object, key: object) -> Any:
+def get_item(trace: Tracer, sequence: object, key: object, /) -> Any:
     if type(key) is slice:
         return get_slice(trace, sequence, key)
     index = as_position(sequence, key)
@@ -149,7 +149,7 @@ def get_item(trace: Tracer, sequence: object, key: object) -> Any:
             size = _count(trace, run)
             operands.check((index < size) & (index >= -size), IndexError, "tuple index out of range")
         return leaves.item_at(trace, run, numbers.value_of(trace, index))
-    size = length(trace, slots if type(slots) is tuple else tuple(slots))
+    size = length(trace, tuple(slots))
     if type(size) is int and not size:
         raise IndexError(f"{kind} index out of range")
     operands.check((index < size) & (index >= -size), IndexError, f"{kind} index out of range")
@@ -197,13 +197,9 @@ def as_index(value: object) -> object:
 def get_slice(trace: Tracer, sequence: object, key: slice) -> object:
     bounds = slice_bounds(key)
     slots = slots_of(trace, sequence)
-    make = list if isinstance(sequence, list) else tuple
 
-    def finish(items: Iterable[object]) -> Any:
-        result = make(items)
-        if make is list:
-            trace.register(result)
-        return result
+    def finish(items: Iterable[object]) -> object:
+        return context.own(trace, list(items)) if isinstance(sequence, list) else tuple(items)
 
     if Number not in map(type, bounds):
         reaches = [

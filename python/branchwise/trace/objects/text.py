@@ -8,12 +8,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from branchwise import _engine
 from branchwise.core import operands, structures
 from branchwise.core.arguments import call_flat
-from branchwise.core.context import plainly
+from branchwise.core.context import own, plainly
 from branchwise.core.registry import handler_for
 from branchwise.core.storage import Sharing
 from branchwise.core.symbolic import Choice, Mismatch, Symbolic, Text, alternatives
@@ -78,8 +76,7 @@ def join_pieces(pieces: tuple[str, ...]) -> str:
 
 def _snapshot(trace: Tracer, value: object) -> object:
     """Return a copy that later writes do not reach."""
-    if isinstance(value, (np.ndarray, _engine.VariableBase)):
-        value = operands.lift(value)
+    value = operands.lift(value)
     if type(value) is Mismatch:
         raise value.error()
     if type(value) is Tensor and value.storage is not None:
@@ -95,9 +92,7 @@ def _snapshot(trace: Tracer, value: object) -> object:
     if parts is None:
         return value
     result = structures.put_together(parts[0], [_snapshot(trace, item) for item in parts[1]])
-    if parts[0].is_mutable:
-        trace.register(result)
-    return result
+    return own(trace, result) if parts[0].is_mutable else result
 
 
 def concatenate(*parts: str) -> str:
@@ -134,11 +129,7 @@ def convert(trace: Tracer, function: Callable[[Any], str], value: object) -> obj
     if not isinstance(value, (Symbolic, _engine.VariableBase)):
         for name in ("__str__", "__repr__") if function is str else ("__repr__",):
             method = lookups.python_method(trace, value, name)
-            if (
-                method is not None
-                and purity.is_converted(method)
-                and not structures.is_dataclass_instance(value)
-            ):
+            if purity.is_converted(method) and not structures.is_dataclass_instance(value):
                 return trace.call(method, (), {})
     return apply(trace, function, value)
 

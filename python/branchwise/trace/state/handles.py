@@ -14,7 +14,7 @@ from branchwise._engine import Value
 from branchwise.base.dtypes import INT64
 from branchwise.core import numbers, places, sites
 from branchwise.core.aliasing import Aliasing, Life
-from branchwise.core.hints import Retry
+from branchwise.core.hints import retry_with
 from branchwise.core.schemas import NUMBERED, PUBLISHED
 from branchwise.trace.state import call_state
 from branchwise.trace.state.call_state import Objects, state_of
@@ -64,9 +64,7 @@ def number_the_shared(trace: Tracer, results: Sequence[Life]) -> None:
         for life, _ in aliasing.ancestry(run):
             shared.update(_maybe_repeated(aliasing, life))
     keys = {sites.key_of(life.site) for life in shared if life.born and not (life.is_array or life.is_run)}
-    if not keys <= trace.hints.numbered:
-        trace.hints.numbered |= keys
-        raise Retry
+    retry_with(trace.hints.numbered, *keys)
 
 
 def _maybe_repeated(aliasing: Aliasing, life: Life) -> Iterator[Life]:

@@ -7,13 +7,15 @@ from typing import Any
 
 from branchwise.base.errors import TraceError
 from branchwise.core import places, sites, structures
-from branchwise.core.context import refuse
+from branchwise.core.context import own, refuse
 from branchwise.core.hints import Retry
 from branchwise.core.symbolic import ABSENT, Thunk, alternatives
 from branchwise.trace.state import tracer
 from branchwise.trace.state.call_state import Objects
 from branchwise.trace.state.outside import NOTHING, WHOLE, item_location
 from branchwise.trace.state.tracer import Tracer
+
+_Write = Callable[..., object]
 
 
 def writable(trace: Tracer, container: object, *, is_read: bool = True) -> Any:
@@ -45,7 +47,7 @@ def may_skip_reading(trace: Tracer, container: object) -> bool:
 class _Replay:
     """Applies one write to the real object, on every call."""
 
-    def __init__(self, trace: Tracer, write: Callable[..., object], is_argument: bool) -> None:
+    def __init__(self, trace: Tracer, write: _Write, is_argument: bool) -> None:
         self.write = write
         self.is_argument = is_argument
         self.site = trace.site
@@ -63,7 +65,7 @@ class _Replay:
         self.write(target, *args)
 
 
-def replay(trace: Tracer, target: object, write: Callable[..., object], *args: object) -> None:
+def replay(trace: Tracer, target: object, write: _Write, *args: object) -> None:
     """Make every call do `write(target, *args)` on the real object, if Python can see `target`."""
     outside = trace.outside
     origin = ("static", target) if outside.is_outside(target) else outside.origins.get(id(target))
@@ -82,6 +84,13 @@ def replay(trace: Tracer, target: object, write: Callable[..., object], *args: o
         )
 
 
+def replay_assignment(
+    trace: Tracer, target: object, assign: _Write, delete: _Write, key: object, value: object
+) -> None:
+    """Replay an assignment, or a deletion if `value` is `ABSENT`."""
+    replay(trace, target, *((delete, key) if value is ABSENT else (assign, key, value)))
+
+
 def _note_assignment(trace: Tracer, location: Hashable, value: object) -> None:
     """Record what the function puts in an outside variable, as it may in other threads too."""
     trace.assigned.setdefault(location, []).extend(alternatives(value))
@@ -91,8 +100,7 @@ def replay_contents(trace: Tracer, container: Any) -> None:
     """Replay a change of any kind, by replacing all the contents."""
     if id(container) in trace.outside.origins:
         snapshot = dict(container) if isinstance(container, dict) else list(container)
-        trace.register(snapshot)
-        replay(trace, container, structures.replace_contents, snapshot)
+        replay(trace, container, structures.replace_contents, own(trace, snapshot))
 
 
 def note_rewritten(trace: Tracer, location: Hashable, value: object) -> None:

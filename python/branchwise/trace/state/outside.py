@@ -78,9 +78,7 @@ class Outside:
         self.shadows: dict[int, object] = {}
         self.origins: dict[int, Template] = {}  # How a run finds the real object behind one of the trace's.
         self.frozen: set[int] = set()  # Copies that cannot pass a write on.
-        self.subclassed: list[
-            RealArray | np.generic
-        ] = []  # Inputs of the `ndarray` subclasses that compute as it does.
+        self.subclassed: list[RealArray | np.generic] = []  # Inputs whose subclass computes as `ndarray`.
         self.made: dict[int, tuple[object, Tensor]] = {}  # Real arrays inside what opaque code has made.
         self.stored: list[Life] = []  # The containers and runs that the call has put in outside objects.
         self.inputs: dict[int, tuple[Tensor, Value]] = {}  # Arrays from outside, and their parameters.
@@ -368,9 +366,7 @@ class Outside:
         """Return a container to read from: itself if it is the trace's own, else its shadow."""
         kind = type(container)
         if not isinstance(container, MUTABLE_CONTAINERS):
-            is_hidden = (
-                type(container) is not tuple and isinstance(container, tuple) and structures.hides_items(kind)
-            )
+            is_hidden = kind is not tuple and isinstance(container, tuple) and structures.hides_items(kind)
             return structures.stored_items(container) if is_hidden else container
         if isinstance(container, (set, collections.deque)) and structures.hides_items(kind):
             raise refuse(
@@ -414,7 +410,8 @@ class Outside:
             shape = ("dict", type(container), keys) if store is dict else ("sequence", type(container))
             self.guard("value", container, None, (*shape, patterns), name)
         else:
-            self.guard("value", container, None, ("test", _SameItems(container)), name)
+            is_unchanged = functools.partial(_has_items, tuple(container))
+            self.guard("value", container, None, ("test", is_unchanged), name)
         self.shadows[id(container)] = shadow
         self.origins[id(shadow)] = ("static", container)
         self.names[id(shadow)] = name
@@ -456,11 +453,6 @@ class _SameAnswer:
         return structures.same_constant(_ask(read), self.answer)
 
 
-class _SameItems:
+def _has_items(items: tuple[object, ...], container: Collection[object]) -> bool:
     """The guard of a set or a deque."""
-
-    def __init__(self, container: Collection[object]) -> None:
-        self.items = tuple(container)
-
-    def __call__(self, container: Collection[object]) -> bool:
-        return len(container) == len(self.items) and all(map(structures.same_constant, container, self.items))
+    return len(container) == len(items) and all(map(structures.same_constant, container, items))

@@ -94,7 +94,7 @@ def has_state(value: object) -> bool:
         return False
     if is_host_resource(value):
         return True
-    if _is_converted(kind):
+    if is_converted_class(kind):
         return False
     return not _is_interpreters(kind) and _listed_base(kind) is None
 
@@ -158,12 +158,12 @@ def _is_pure_method(kind: type, name: str) -> bool:
         return hasattr(base, name)  # A `Path` adds the ones that touch files.
     # A subclass may come from anywhere. What counts is whose method this is.
     definers = (each for each in kind.__mro__ if name in vars(each))
-    definer = next((each for each in definers if not _is_converted(each)), kind)
+    definer = next((each for each in definers if not is_converted_class(each)), kind)
     is_inherited = base is not None and package_of(definer) == package_of(base) != "builtins"
     return is_inherited or _is_pure_class(definer)
 
 
-def _is_converted(kind: type) -> bool:
+def is_converted_class(kind: type) -> bool:
     return structures.is_python_class(kind) and not is_opaque(kind)
 
 

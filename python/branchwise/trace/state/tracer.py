@@ -87,9 +87,8 @@ class Cleanup:
         self.unwind = unwind  # Traces what the statement does with an exception, if that can be done twice.
         self.matters = False  # Whether skipping it could be noticed.
         self.is_sure = False  # Whether a failed run does all that the statement would, with no help.
-        self.caught: list[
-            type[BaseException] | tuple[type[BaseException], ...]
-        ] = []  # What its clauses would catch of the host calls that are not tested.
+        # What its clauses would catch of the host calls that are not tested.
+        self.caught: list[type[BaseException] | tuple[type[BaseException], ...]] = []
         self.ignores_hosts: Callable[[], bool] = bool  # Whether it is sure to let their exceptions pass.
         self.catches: Catches = catches_nothing
         trace.all_cleanups.append(self)
@@ -155,9 +154,7 @@ class Tracer(Trace):
         self.memories: dict[int, dict[Hashable, object]] = {}  # Of the cached functions that this trace made.
 
         self.namespaces: dict[str, dict[str, object]] = {}  # The globals of each file that was traced.
-        self.bars: dict[
-            int, tuple[object, object]
-        ] = {}  # The progress bars that it made, with their iterables.
+        self.bars: dict[int, tuple[object, object]] = {}  # The progress bars it made, with their iterables.
         self.proxies: dict[int, object] = {}  # What unconverted code sees of each object.
         self.formats_unconverted = False  # Whether the class body that is running has an f-string.
         self.pure_methods: set[tuple[type, str]] = set()  # Those that `special_methods` has tried.
