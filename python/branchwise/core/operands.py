@@ -12,7 +12,7 @@ from branchwise import _engine
 from branchwise._engine import Template, Value
 from branchwise.base.dtypes import DTYPE_CODES, DType
 from branchwise.base.errors import TraceError
-from branchwise.core import flags, numbers
+from branchwise.core import flags, numbers, sites
 from branchwise.core.context import Trace, Unreachable, checked_dtype, current, refuse
 from branchwise.core.numbers import Number
 from branchwise.core.storage import Contents, Layout, Sharing, Storage
@@ -87,6 +87,11 @@ def check(ok: object, kind: type[Exception], message: str | Callable[..., str], 
     trace.hosts.append((complaint, template))
     trace.raised_types.append(kind)
     trace.stamp().check(flags.as_value(trace, outcome), len(trace.hosts) - 1, inputs)
+
+
+def require(ok: object, problem: str) -> None:
+    """Refuse, at the current line, the runs in which `ok` fails."""
+    check(ok, TraceError, "{}: " + problem, sites.label(current().site))
 
 
 def refuse_if_reached(message: str) -> NoReturn:

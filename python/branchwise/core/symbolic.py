@@ -11,8 +11,7 @@ from numpy.typing import DTypeLike
 from branchwise._engine import Value
 from branchwise.base.dtypes import RealArray
 from branchwise.base.errors import SignatureError, TraceError
-from branchwise.core import sites
-from branchwise.core.context import Flag, refuse, remember
+from branchwise.core.context import Flag, refuse
 from branchwise.core.sites import Site
 
 
@@ -100,8 +99,7 @@ class Mismatch(Symbolic):
         self.fix = fix
 
     def error(self) -> TraceError:
-        where = sites.label(self.site)
-        return remember(SignatureError(f"{where}: {self.problem}{sites.quote(self.site)}\n{self.fix}"))
+        return refuse(self.problem, self.fix, kind=SignatureError, site=self.site)
 
     def refusal(self, use: str) -> TraceError:
         return self.error()

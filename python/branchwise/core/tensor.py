@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from branchwise._engine import Value
 from branchwise.base.dtypes import DType, RealArray
+from branchwise.core.aliasing import Life
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import Trace, current, leaked, refuse, running
 from branchwise.core.numbers import Number, number
@@ -378,6 +379,11 @@ def unsupported_attribute(name: str) -> Exception:
 def is_method(name: str) -> bool:
     """Whether tensors have this method."""
     return name in METHODS and name not in PROPERTIES
+
+
+def life_of(trace: Trace, value: object) -> Life | None:
+    """Return the life of an array's memory, or of any other object that the trace made."""
+    return value.storage.life if type(value) is Tensor and value.storage else trace.life_of(value)
 
 
 def unbox(trace: Trace) -> Index:

@@ -34,11 +34,8 @@ class ErrorReporter:
                 "Compute with floats, or with `np.int64` if it should wrap around, "
                 "or pass the finished number."
             )
-        if (
-            type(error) is NotImplementedError
-            and not isinstance(site.cleanup, Skipped)
-            and not error.__traceback__
-        ):
+        is_engines = not isinstance(site.cleanup, Skipped) and not error.__traceback__
+        if type(error) is NotImplementedError and is_engines:
             error = TraceError(f"{sites.label(site)}: {error}{sites.quote(site)}")
         error = error.with_traceback(sites.traceback_of(site, invokers.callees_part(error)))
         skipped = next(

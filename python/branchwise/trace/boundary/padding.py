@@ -10,6 +10,7 @@ import numpy as np
 from branchwise.base.errors import SignatureError
 from branchwise.core import context, flags, operands, scalar_schemas, structures
 from branchwise.core.context import Flag, refuse
+from branchwise.core.scalar_schemas import Scalar
 from branchwise.core.schemas import Mode, Run
 from branchwise.core.symbolic import ABSENT, Choice, Mismatch, may_be_absent
 from branchwise.core.tensor import Tensor
@@ -109,13 +110,9 @@ class _Padder:
 
         def adopt(value: object) -> object:
             scalar = scalar_schemas.narrowest_schema(value)
-            if (
-                array is not None
-                and scalar
-                and scalar_schemas.adopts(scalar, scalar_schemas.Scalar(array.dtype, False))
-            ):
+            if array is not None and scalar and scalar_schemas.adopts(scalar, Scalar(array.dtype, False)):
                 sizes = [trace.constant(size if size >= 0 else 1) for size in array.dims]
-                filling = leaves.scalar_leaf(trace, scalar_schemas.Scalar(array.dtype, False), value)
+                filling = leaves.scalar_leaf(trace, Scalar(array.dtype, False), value)
                 return Tensor.array(trace.emit("full", (filling, *sizes)))
             if array is not None and array.ndim and type(value) is list and not trace.outside.contents(value):
                 return self._empty(array)

@@ -40,8 +40,8 @@ def cond(trace: Tracer, test: Flag, branch: Callable[[Flag], object]) -> object:
 
 def _decided(trace: Tracer, test: Flag, outcome: bool) -> bool:
     holds = numbers.boolean(test if outcome else flags.negate(trace, test))
-    message = "{}: this test has no settled outcome inside `try`. Test for the condition before the block."
-    operands.check(holds, TraceError, message, sites.label(trace.site))
+    message = "this test has no settled outcome inside `try`. Test for the condition before the block."
+    operands.require(holds, message)
     if not isinstance(test, bool):
         flags.assume(trace, test, outcome)
     return outcome

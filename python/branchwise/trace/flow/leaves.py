@@ -18,7 +18,7 @@ from branchwise.core.scalar_schemas import Scalar
 from branchwise.core.schemas import Array, Broken, Many, Options, Record, Run, Same, Schema
 from branchwise.core.storage import Contents, Storage
 from branchwise.core.symbolic import ABSENT, DEAD, Choice
-from branchwise.core.tensor import Tensor
+from branchwise.core.tensor import Tensor, life_of
 from branchwise.trace.state import handles
 from branchwise.trace.state.tracer import Tracer
 
@@ -261,15 +261,6 @@ def _joined_flag(trace: Tracer, test: Value, result: Value, if_true: Value, if_f
     return result
 
 
-def life_of(trace: Tracer, source: object) -> Life:
-    if type(source) is Tensor:
-        assert source.storage is not None
-        return source.storage.life
-    life = source.life if type(source) is Run else trace.life_of(source)
-    assert life is not None
-    return life
-
-
 def link(
     trace: Tracer,
     lives: Sequence[Life],
@@ -280,7 +271,9 @@ def link(
 ) -> None:
     for life, candidates in zip(lives, sources, strict=True):
         for source in candidates:
-            trace.aliasing.link(life, life_of(trace, source), time or trace.clock, loop_start)
+            origin = source.life if type(source) is Run else life_of(trace, source)
+            assert origin is not None
+            trace.aliasing.link(life, origin, time or trace.clock, loop_start)
 
 
 class Assembler:

@@ -30,7 +30,7 @@ from branchwise.trace.state import host_traits, interference, mutation
 from branchwise.trace.state.outside import location_of
 from branchwise.trace.state.reads import VARIABLES, keys_of, values_of
 from branchwise.trace.state.tracer import Tracer
-from branchwise.trace.state.watches import Baselines, Watch
+from branchwise.trace.state.watches import Watch, note_baselines
 
 _UNCHANGED = -1
 _WATCHING = "outside state is compared: another thread may change it"
@@ -109,7 +109,7 @@ def begin(trace: Tracer) -> None:
     """Read the volatile variables as usual, so that the first refresh has something to replace."""
     outside = trace.outside
     if trace.hints.waits:
-        trace.call_later(Baselines(trace.watches), (), before=[("objects",)], why=_WATCHING)
+        trace.call_later(note_baselines, (), before=[("static", trace.watches), ("objects",)], why=_WATCHING)
     with trace.reads.paused():
         for location, (read, _) in _active(trace):
             trace.hints.varying[location] = None

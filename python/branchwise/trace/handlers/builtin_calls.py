@@ -13,8 +13,7 @@ import numpy as np
 
 from branchwise._engine import Value
 from branchwise.base.dtypes import FLOAT64
-from branchwise.base.errors import TraceError
-from branchwise.core import context, numbers, operands, sites, structures
+from branchwise.core import context, numbers, operands, structures
 from branchwise.core.arguments import call_flat
 from branchwise.core.context import plainly, refuse
 from branchwise.core.numbers import Boolean, Number
@@ -141,8 +140,8 @@ def _pow(trace: Tracer, base: object, exp: Any, mod: object = None) -> object:
         return trace.binary("pow", base, exp)
     if constness.is_fixed(trace, values) or any(numbers.type_of(value) is not int for value in values):
         return opaque.call(trace, pow, values, {})
-    message = "{}: `pow` with a modulus does not support a negative exponent. Use a positive one."
-    operands.check(exp >= 0, TraceError, message, sites.label(trace.site))
+    message = "`pow` with a modulus does not support a negative exponent. Use a positive one."
+    operands.require(exp >= 0, message)
     return trace.call(arithmetic.modular_power, values, {})
 
 

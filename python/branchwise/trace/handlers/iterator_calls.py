@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.base.errors import TraceError
 from branchwise.core import flags, numbers, operands, places, sites
 from branchwise.core.context import Flag, plainly
 from branchwise.core.numbers import Integer, Number
@@ -182,8 +181,8 @@ def _reversed(trace: Tracer, sequence: object, /) -> object:
     def item(position: Integer) -> object:
         index = size - 1 - position
         if life is not None and life.last_write > start:
-            message = "{}: a list got too short during a loop over its `reversed`. Loop over a copy."
-            operands.check(index < indexed.length(), TraceError, message, sites.label(trace.site))
+            message = "a list got too short during a loop over its `reversed`. Loop over a copy."
+            operands.require(index < indexed.length(), message)
         return indexed.item(index)
 
     return _over(trace, Indexed(lambda: size, item, prefers_rolling=indexed.prefers_rolling))

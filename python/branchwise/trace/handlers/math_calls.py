@@ -117,6 +117,10 @@ def _whole(op: str, trace: Tracer, value: Value) -> object:
     return _is(trace, "py_int", trace.emit(op, (value,)) if value.dtype.kind == "f" else value)
 
 
+def _scaled(factor: float, trace: Tracer, value: Value) -> object:
+    return _float(trace, value) * factor
+
+
 def _classify(op: str, trace: Tracer, value: Value) -> object:
     return _is(trace, op, trace.cast(value, FLOAT64))
 
@@ -127,6 +131,8 @@ for _name in ("floor", "ceil", "trunc"):
     _define(_name, (1,))(partial(_whole, _name))
 for _name in ("isnan", "isinf", "isfinite"):
     _define(_name, (1,))(partial(_classify, _name))
+_define("degrees", (1,))(partial(_scaled, 180 / math.pi))
+_define("radians", (1,))(partial(_scaled, math.pi / 180))
 
 
 def _float(trace: Tracer, value: Value) -> Any:
@@ -137,16 +143,6 @@ def _float(trace: Tracer, value: Value) -> Any:
 def _log(trace: Tracer, value: Value, base: Value | None = None) -> object:
     result = _checked("log", "log", trace, value)
     return result if base is None else result / _checked("log", "log", trace, base)
-
-
-@_define("degrees", (1,))
-def _degrees(trace: Tracer, value: Value) -> object:
-    return _float(trace, value) * (180 / math.pi)
-
-
-@_define("radians", (1,))
-def _radians(trace: Tracer, value: Value) -> object:
-    return _float(trace, value) * (math.pi / 180)
 
 
 @_define("isclose", (2,))

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from branchwise import numpy_api
-from branchwise.base.errors import TraceError
-from branchwise.core import context, operands, scalar_schemas, sites, structures
-from branchwise.core.arguments import Args
+from branchwise.core import context, operands, scalar_schemas, structures
 from branchwise.core.context import Flag, plainly
 from branchwise.core.registry import handler_for
 from branchwise.core.schemas import Mode, Run, is_ragged
@@ -30,9 +29,11 @@ from branchwise.trace.objects import (
 from branchwise.trace.objects.iterators import Stream
 from branchwise.trace.state.tracer import Tracer
 
+_Builtin = Callable[..., object]
+
 
 def _extreme(
-    trace: Tracer, builtin: Callable[..., object], comparison: str, args: Args, key: object, default: object
+    builtin: _Builtin, trace: Tracer, /, *args: object, key: object = None, default: object = ABSENT
 ) -> object:
     if not args or (len(args) > 1 and default is not ABSENT):
         plainly(builtin, *[0] * len(args), default=None)
@@ -47,7 +48,7 @@ def _extreme(
         def choose(so_far: Any) -> object:
             if so_far is ABSENT:
                 return candidate
-            is_better = trace.truth(trace.compare(comparison, candidate[0], so_far[0]))
+            is_better = trace.truth(trace.compare("lt" if builtin is min else "gt", candidate[0], so_far[0]))
             return branches.cond(trace, is_better, lambda: candidate, lambda: so_far, Mode.LOOSE)
 
         return branches.split(trace, best, choose, Mode.LOOSE), False
@@ -63,14 +64,8 @@ def _extreme(
     return branches.split(trace, found, finish, Mode.LOOSE)
 
 
-@handler_for(min)
-def _min(trace: Tracer, *args: object, key: object = None, default: object = ABSENT) -> object:
-    return _extreme(trace, min, "lt", args, key, default)
-
-
-@handler_for(max)
-def _max(trace: Tracer, *args: object, key: object = None, default: object = ABSENT) -> object:
-    return _extreme(trace, max, "gt", args, key, default)
+handler_for(min)(functools.partial(_extreme, min))
+handler_for(max)(functools.partial(_extreme, max))
 
 
 @handler_for(sorted)
@@ -116,8 +111,8 @@ def _sort_at_run_time(trace: Tracer, items: list[object], keys: list[object], is
             items, keys = [sequences.as_run(trace, items)], [sequences.as_run(trace, keys)]
         return trace.call(iterables.sort_by_insertion, (tuple(items), tuple(keys), is_reversed), {})
     values = sequences.stacked(trace, tuple(keys)) if is_ragged(keys) else numpy_api.as_tensor(keys)
-    message = "{}: `sorted` met a NaN, whose place depends on Python's algorithm. Use `np.sort`."
-    operands.check((values == values).all(), TraceError, message, sites.label(trace.site))
+    message = "`sorted` met a NaN, whose place depends on Python's algorithm. Use `np.sort`."
+    operands.require((values == values).all(), message)
     order = values[::-1].argsort() if is_reversed else values.argsort()
     order = (order.shape[0] - 1 - order)[::-1] if is_reversed else order
     run = sequences.as_run(trace, items)

@@ -12,13 +12,12 @@ import numpy as np
 from branchwise.base.dtypes import BOOL
 from branchwise.base.errors import TraceError
 from branchwise.core import flags, numbers, operands, sites
-from branchwise.core.aliasing import Life
 from branchwise.core.context import refuse
 from branchwise.core.host_objects import HostObject
 from branchwise.core.numbers import Number
 from branchwise.core.storage import Sharing
 from branchwise.core.symbolic import UNDECIDED, Choice, Mismatch, Symbolic
-from branchwise.core.tensor import Tensor
+from branchwise.core.tensor import Tensor, life_of
 from branchwise.trace.flow import branches, retyped
 from branchwise.trace.objects import host_calls, iterators
 from branchwise.trace.state.tracer import Tracer
@@ -108,7 +107,7 @@ def _may_be_one_object(trace: Tracer, left: object, right: Any) -> bool:
         return True
     if type(left) is Tensor and _is_shared(left) and _is_shared(right):
         return True
-    mine, theirs = _life_of(trace, left), _life_of(trace, right)
+    mine, theirs = life_of(trace, left), life_of(trace, right)
     if mine is theirs:
         return False
     if mine is None or theirs is None:
@@ -119,7 +118,3 @@ def _may_be_one_object(trace: Tracer, left: object, right: Any) -> bool:
 
 def _is_shared(tensor: Tensor) -> bool:
     return tensor.storage is not None and tensor.storage.contents.sharing is not Sharing.NEVER
-
-
-def _life_of(trace: Tracer, value: object) -> Life | None:
-    return value.storage.life if type(value) is Tensor and value.storage else trace.life_of(value)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from branchwise.base.errors import TraceError
-from branchwise.core import flags, operands, sites, structures
+from branchwise.core import flags, operands, structures
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.schemas import Mode, is_ragged
 from branchwise.core.symbolic import ABSENT, may_be_absent
@@ -60,9 +59,7 @@ def call(trace: Tracer, function: object, args: Args, kwargs: Kwargs) -> object:
 
 
 def _unzip(trace: Tracer, rows: tuple[object, ...]) -> object:
-    message = (
-        "{}: `zip(*rows)` on a list of run-time length needs rows of one length. Cut them to size first."
-    )
+    message = "`zip(*rows)` on a list of run-time length needs rows of one length. Cut them to size first."
     are_alike = trace.call(iterables.have_one_length, (rows,), {})
-    operands.check(are_alike, TraceError, message, sites.label(trace.site))
+    operands.require(are_alike, message)
     return trace.call(iterables.columns_of, (rows,), {})

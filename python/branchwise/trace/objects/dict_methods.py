@@ -53,11 +53,8 @@ def update(trace: Tracer, mapping: object, source: object = (), /, **more: objec
     def add(pair: object) -> None:
         assign(mapping, *list_methods.unpack(trace, pair, 2, None))
 
-    assign = (
-        trace.set_item
-        if isinstance(mapping, collections.OrderedDict)
-        else functools.partial(mappings.set_item, trace)
-    )
+    is_ordered = isinstance(mapping, collections.OrderedDict)
+    assign = trace.set_item if is_ordered else functools.partial(mappings.set_item, trace)
     iterators.for_each(trace, tuple(pairs_of(trace, source)), add, can_roll=False)
     for key, value in more.items():
         assign(mapping, key, value)

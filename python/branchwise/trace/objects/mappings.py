@@ -7,8 +7,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, SupportsIndex
 
 from branchwise.base.dtypes import INT64
-from branchwise.base.errors import TraceError
-from branchwise.core import flags, numbers, operands, sites, structures
+from branchwise.core import flags, numbers, operands, structures
 from branchwise.core.context import Flag, plainly
 from branchwise.core.numbers import Integer, Number
 from branchwise.core.schemas import Mode
@@ -47,11 +46,8 @@ def look_up(
     def one_key(fixed: Any) -> object:
         if type(fixed) is tuple and not constness.is_fixed(trace, fixed):
             polyfilled.retry_for(trace, mapping)
-        value = (
-            _find_by_value(trace, mapping, fixed)
-            if type(fixed) in (Number, Tensor)
-            else find(trace, mapping, fixed)
-        )
+        is_traced = type(fixed) in (Number, Tensor)
+        value = _find_by_value(trace, mapping, fixed) if is_traced else find(trace, mapping, fixed)
         if type(value) is Choice and not may_be_absent(value):
             return found(value)
         return branches.split(
@@ -220,9 +216,9 @@ class Cursor:
         moved = [[numbers.boolean(flag) for flag in pair] for pair in pairs if pair[0] is not pair[1]]
         growth = sum(was - now for was, now in moved)
         operands.check(growth == 0, RuntimeError, "dictionary changed size during iteration")
-        message = "{}: a dict's keys were replaced during a loop over it. Loop over `list(...)` of it."
+        message = "a dict's keys were replaced during a loop over it. Loop over `list(...)` of it."
         for was, now in moved:
-            operands.check(was == now, TraceError, message, sites.label(trace.site))
+            operands.require(was == now, message)
 
     def item(self, pair: tuple[Hashable, object]) -> Any:
         """Return what the iteration yields now for one of `pairs`."""

@@ -98,11 +98,9 @@ def _are_mixed(options: list[Scalar | None]) -> bool:
 def _schema_of(item: object) -> Scalar | None:
     """Return the schema of a scalar, or that of an array's elements."""
     item = operands.lift(item)
-    return (
-        Scalar(item.dtype, False)
-        if type(item) is Tensor and item.is_array
-        else scalar_schemas.scalar_schema(item)
-    )
+    if type(item) is Tensor and item.is_array:
+        return Scalar(item.dtype, False)
+    return scalar_schemas.scalar_schema(item)
 
 
 def _item_schema(schema: Schema | None) -> Scalar | None:

@@ -112,13 +112,8 @@ def _is_same(old: Any, new: Any) -> bool:
     return (are_alike and all(map(operator.is_, old, new))) or structures.same_constant(old, new)
 
 
-class Baselines:
+def note_baselines(watches: list[Watch], objects: Objects) -> None:
     """The host that notes, as a call begins, what other threads must leave alone."""
-
-    def __init__(self, watches: list[Watch]) -> None:
-        self.watches = watches
-
-    def __call__(self, objects: Objects) -> None:
-        baselines = state_of(objects).baselines
-        for watch in self.watches:
-            baselines[watch] = [reader() for _, reader in watch.since_the_start]
+    baselines = state_of(objects).baselines
+    for watch in watches:
+        baselines[watch] = [reader() for _, reader in watch.since_the_start]
