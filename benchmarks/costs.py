@@ -166,8 +166,7 @@ def importing():
     compileall.compile_dir(pathlib.Path(bw.__file__).parent, quiet=1)  # As `pip install` does.
     steps = {
         "`import branchwise`, after NumPy": "import branchwise",
-        "With the first use of `bw.function`, which loads the tracer": "f = branchwise.function(f)",
-        "With the first call of a small function too": "f(x)",
+        "With the first call of a small function": "branchwise.function(f)(x)",
     }
     script = "import time, numpy\ndef f(x):\n    return x * 2 if x.sum() > 0 else x - 1\n"
     script += "x, start = numpy.ones(8), time.perf_counter()\n"

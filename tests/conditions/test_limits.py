@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import itertools
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -150,7 +151,7 @@ def by_name(x, count):
 
 
 def never_ends(x):
-    for _ in iter(int, 1):
+    for _ in itertools.groupby(itertools.count()):
         x = x + 1
 
 

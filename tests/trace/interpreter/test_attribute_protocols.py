@@ -284,3 +284,20 @@ def test_the_copy_method_of_a_dict_subclass_gives_a_dict():
 def test_a_deep_copy_of_a_namedtuple_that_hides_its_items():
     kind = type("Custom", (Tenfold, collections.namedtuple("Pair", "a b")), {})
     assert_same(bw.function(lambda pair: copy.deepcopy(pair).a + pair[0])(kind(X, -X)), X + 10)
+
+
+def test_an_object_that_is_two_numbers_is_not_taken_for_the_wrong_one():
+    class Count:
+        def __init__(self, exact):
+            self.exact = exact
+
+        def __index__(self):
+            return 3
+
+        def __float__(self):
+            return self.exact
+
+    f = bw.function(lambda x, exact: np.zeros(Count(exact)) + np.float64(Count(exact)))
+    assert f(np.ones(1), 3.0).tolist() == [3, 3, 3]
+    with pytest.raises(bw.TraceError, match="`__index__` and `__float__` differ"):
+        f(np.ones(1), 2.5)

@@ -533,3 +533,21 @@ def test_a_refusal_names_the_library_of_a_ufunc():
     special = pytest.importorskip("scipy.special")
     with pytest.raises(bw.TraceError, match=r"`scipy.special.expit`"):
         bw.function(lambda x: special.expit(x))(X)
+
+
+def test_a_librarys_context_manager_is_a_host_call():
+    fft = pytest.importorskip("scipy.fft")
+
+    @bw.function
+    def f(x):
+        with fft.set_workers(2):
+            inside = fft.get_workers()
+        return inside, fft.get_workers()
+
+    def printing(x):
+        with np.printoptions(precision=2):
+            print(x)
+
+    assert f(X) == (2, 1)
+    with pytest.raises(bw.TraceError, match=r"test_host_calls.py:\d+: `numpy.printoptions`"):
+        bw.function(printing)(X)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import copy
 import functools
 import inspect
@@ -134,7 +135,9 @@ def _call_function(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> 
     code = function.__code__
     if sites.is_machinery(code.co_filename):
         return function(*args, **kwargs)
-    if purity.is_opaque(function):
+    # A library's context manager is a function of `contextlib` around the library's own.
+    is_managers = function.__globals__ is vars(contextlib) and purity.is_opaque(inspect.unwrap(function))
+    if purity.is_opaque(function) or is_managers:
         if (manager := _errstate_around(function)) is not None:
             float_errors.check_manager(manager)
             return call(trace, function.__wrapped__, args, kwargs)

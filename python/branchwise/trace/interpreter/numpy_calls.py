@@ -27,6 +27,7 @@ from branchwise.trace.objects import (
     array_protocols,
     iteration,
     iterators,
+    lookups,
     mixed_lists,
     sequences,
 )
@@ -68,6 +69,7 @@ def call(
             slots = tuple(sequences.slots_of(trace, options[0]))
             if is_ragged(slots):
                 return _join_ragged(trace, function, slots, *unflatten(kwargs, options[1:]))
+        _refuse_two_numbers(trace, options)
         ready = [operators.for_numpy(trace, option) for option in options]
         try:
             return _apply(trace, function, implementation, kwargs, ready)
@@ -84,6 +86,25 @@ def call(
         return mixed_lists.split_all(trace, options, run)
 
     return branches.split_all(trace, values, with_lists, Mode.LOOSE)
+
+
+def _refuse_two_numbers(trace: Tracer, values: Sequence[object]) -> None:
+    """NumPy asks an object for its `__float__` or its `__index__` by the dtype, and a rule gets only one."""
+    for value in values:
+        if type(value) in (list, tuple):
+            _refuse_two_numbers(trace, trace.outside.contents(value))
+        elif (
+            hasattr(type(value), "__float__")
+            and type(value) is not Foreign
+            and all(lookups.python_method(trace, value, name) for name in ("__index__", "__float__"))
+        ):
+            are_equal = trace.compare(
+                "eq", operators.as_integer(trace, value), trace.call(float, (value,), {})
+            )
+            message = (
+                "{}: this object's `__index__` and `__float__` differ. Call `int` or `float` on it first."
+            )
+            operands.check(are_equal, TraceError, message, sites.label(trace.site))
 
 
 def _on_mixed_scalars(
