@@ -95,6 +95,7 @@ def _refuse_two_numbers(trace: Tracer, values: Sequence[object]) -> None:
             _refuse_two_numbers(trace, trace.outside.contents(value))
         elif (
             hasattr(type(value), "__float__")
+            and not hasattr(type(value), "__array__")  # NumPy asks for that first, as of a `Variable`.
             and type(value) is not Foreign
             and all(lookups.python_method(trace, value, name) for name in ("__index__", "__float__"))
         ):
