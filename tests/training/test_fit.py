@@ -176,6 +176,7 @@ def test_early_stopping_restores_the_best_weights():
 
 @pytest.mark.parametrize(("verbose", "shown"), [("auto", "Epoch 2/2: loss: "), (1, "3/3"), (2, "val_loss: ")])
 def test_progress_is_shown(verbose, shown, capsys):
+    pytest.importorskip("ipykernel")  # Importing it does not make a notebook.
     linear().fit(X, Y, 4, 2, verbose, validation_data=(X, Y))
     assert shown in capsys.readouterr().out
 

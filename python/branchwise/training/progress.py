@@ -16,7 +16,8 @@ _SECONDS_BETWEEN_VALUES = 0.1
 
 
 def _is_watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stdout is not None and sys.stdout.isatty())
+    is_notebook = type(sys.stdout).__module__.startswith("ipykernel.")
+    return is_notebook or (sys.stdout is not None and sys.stdout.isatty())
 
 
 def _listed(logs: Mapping[str, Array | float]) -> str:
