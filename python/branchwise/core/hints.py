@@ -67,6 +67,7 @@ class Hints:
         self.polyfilled: set[Hashable] = set()  # Sites whose set, deque or dict is a polyfill.
         self.unwinding: set[Hashable] = set()  # `finally` blocks whose effects must follow an error too.
         self.endless: set[Hashable] = set()  # Loops that must call their iterator at run time.
+        self.lasting: set[Hashable] = set()  # Changes of settings that the call does not undo.
         self.flags_originals = False  # Whether joins record a retyped scalar's true type.
         self.calls_back = False  # Whether a callback may change what is read.
         self.waits = False  # Whether other threads may.

@@ -27,7 +27,7 @@ from branchwise.trace.boundary import failures, templates
 from branchwise.trace.boundary.assembly import Interpreter
 from branchwise.trace.flow import raising, volatile
 from branchwise.trace.objects import float_errors, host_calls
-from branchwise.trace.state import frames, tracer
+from branchwise.trace.state import frames, settings, tracer
 from branchwise.trace.state.tracer import Tracer, running
 
 # Returns the pattern of the arguments, and a function that traces the call.
@@ -72,6 +72,7 @@ class Traced(NamedTuple):
     risks: int
     can_unroll: bool  # Whether a failed run may be repeated, with fewer loops rolled on speculation.
     can_fix: bool = False  # Whether it may be repeated with the numbers and sizes that vary fixed.
+    host_scopes: dict[int, list[settings.Applier]] | None = None
 
     def host_call_lines(self) -> list[str]:
         """Describe each host call that is in the finished graph."""
@@ -82,8 +83,9 @@ class Traced(NamedTuple):
 
     def entry(self, arguments: Pattern | None = None) -> _engine.Entry:
         reporter = failures.ErrorReporter(self.sites)
+        hosts = settings.scoped_hosts(self.hosts, self.host_scopes or {})
         return _engine.Entry(
-            self.program, arguments or self.arguments, self.guards, self.result, self.hosts, reporter, self
+            self.program, arguments or self.arguments, self.guards, self.result, hosts, reporter, self
         )
 
 
@@ -180,6 +182,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         volatile.begin(trace)
         float_errors.refuse_raising_floats()
         value = run()
+        settings.require_restored(trace)
         result = writer.write(value)
     if trace.refusal is not None:  # User code caught it.
         raise trace.refusal
@@ -212,6 +215,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         risks=trace.risks,
         can_unroll=can_unroll,
         can_fix=can_fix,
+        host_scopes=trace.host_scopes,
     )
 
 

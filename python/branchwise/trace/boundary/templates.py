@@ -23,7 +23,7 @@ from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn, containers
 from branchwise.trace.flow import retyped
 from branchwise.trace.objects import constness, polyfilled
-from branchwise.trace.state import call_state, handles
+from branchwise.trace.state import call_state, handles, settings
 from branchwise.trace.state.call_state import Objects, host_object, state_of
 from branchwise.trace.state.tracer import Purpose, Tracer
 
@@ -334,6 +334,7 @@ def call_later(
     writer = TemplateWriter(trace, purpose)
     _, items = writer.write(tuple(args))
     trace.hosts.append((function, ("tuple", [*before, *items])))
+    settings.note_host(trace)
     if why is not None:
         trace.host_notes[len(trace.hosts) - 1] = why
     trace.memory_epoch += 1
@@ -342,6 +343,7 @@ def call_later(
 
 def raise_later(trace: Tracer, error: BaseException | HostObject) -> None:
     """Emit the `raise` of an exception, which each run builds anew."""
+    settings.require_restored(trace)
     writer = TemplateWriter(trace, Purpose.SHOW)
     trace.hosts.append((itself, writer.write((error,))))
     trace.stamp().fail(len(trace.hosts) - 1, writer.values)

@@ -13,6 +13,7 @@ from branchwise.core.context import refuse
 from branchwise.core.hints import Retry
 from branchwise.core.registry import handler_for, handler_for_host_calls
 from branchwise.trace.flow import landing
+from branchwise.trace.handlers import warning_filters
 from branchwise.trace.objects import host_calls
 from branchwise.trace.state import host_traits
 from branchwise.trace.state.tracer import Tracer
@@ -89,5 +90,10 @@ def warn(trace: Tracer, /, *args: Any, **kwargs: Any) -> None:
     # Only a filter makes it raise, so that a graph need not test for that unless something awaits it.
     category = args[0] if args and isinstance(args[0], Warning) else named.get("category") or UserWarning
     kind = category if isinstance(category, type) else type(category)
+    action = warning_filters.action_for(trace, kind, args[0]) if args and issubclass(kind, Warning) else None
+    if action == "ignore":
+        return
+    if action == "error":
+        raise args[0] if isinstance(args[0], Warning) else trace.call(kind, args[:1], {})
     traits = _MESSAGE._replace(may_raise=landing.catches(trace, kind))
     host_calls.call(trace, warnings.warn, args[:1], named, traits)

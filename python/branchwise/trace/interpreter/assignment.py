@@ -40,7 +40,7 @@ def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> 
             trace, *((delattr, instance, name) if value is ABSENT else (setattr, instance, name, value))
         )
     elif isinstance(instance, threading.local):
-        raise refuse("a graph cannot change thread-local state.", context.CALLBACK_FIX)
+        _set_thread_local(trace, instance, name, value)
     elif isinstance(instance, (type, types.ModuleType)) and _intercepts_writes(type(instance), name):
         raise refuse(
             f"`{type(instance).__name__}` handles this change of `.{name}` itself, which is not supported.",
@@ -68,6 +68,20 @@ def _takes_writes(found: object) -> bool:
     return hasattr(type(found), "__set__") or hasattr(type(found), "__delete__")
 
 
+def _set_thread_local(trace: Tracer, local: threading.local, name: str, value: object) -> None:
+    kind = type(local)
+    if _intercepts_writes(kind, name) or not trace.outside.is_outside(local):
+        raise refuse("a graph cannot change this thread-local state.", context.CALLBACK_FIX)
+    read = functools.partial(attributes.thread_local, trace, local, name)
+    old = read()
+    if value is ABSENT:
+        if structures.read("class", kind, name) is not ABSENT:
+            raise refuse(f"deleting the thread-local `.{name}` is not supported.", "Assign its default.")
+        message = f"'{kind.__name__}' object has no attribute '{name}'"
+        branches.require_present(trace, old, lambda: AttributeError(message))
+    mutation.set_outside(trace, "field", local, name, value, f"{trace.outside.name_of(local)}.{name}", read)
+
+
 def _set_class_variable(trace: Tracer, kind: type, name: str, value: object) -> None:
     if not trace.outside.is_outside(kind):
         raise refuse(
@@ -76,7 +90,6 @@ def _set_class_variable(trace: Tracer, kind: type, name: str, value: object) -> 
     retry_with(trace.hints.class_variables, name)
     read = functools.partial(lookups.class_variable, trace, (kind,), name)
     mutation.set_outside(trace, "attribute", kind, name, value, name, read)
-    mutation.replay_assignment(trace, kind, setattr, delattr, name, value)
 
 
 def generic_set_attribute(trace: Tracer, instance: object, name: str, value: object) -> None:
@@ -122,7 +135,8 @@ def set_own(trace: Tracer, instance: object, name: str, value: object) -> None:
         mutation.set_outside(
             trace, "attribute", instance, name, value, label, lambda: lookups.get_own(trace, instance, name)
         )
-    elif member is not None:
+        return
+    if member is not None:
         trace.journal.write(places.SlotPlace(instance, member, life.born), value)
         trace.aliasing.note_write(life, trace.tick(), trace.site)
     else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 import threading
 import types
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.core import operands, sites, structures
+from branchwise.core import context, operands, sites, structures
 from branchwise.core.context import plainly, refuse
 from branchwise.core.hints import Retry
 from branchwise.core.host_objects import HostObject, users_view
@@ -32,6 +33,8 @@ from branchwise.trace.state.tracer import Tracer
 
 _FIELDS = (int, float, bool, str, type(None), np.ndarray)  # What the engine can match without Python.
 _UNCHANGING = (slice, np.ufunc, np.finfo, np.iinfo, type(None))
+_DESCRIPTIONS = (inspect.Signature, inspect.Parameter)  # They never change.
+_READ_HOOKS = ("__getattr__", "__getattribute__")
 LABELS = ("__name__", "__qualname__")
 
 
@@ -67,6 +70,12 @@ def _computed(trace: Tracer, instance: object, name: str) -> object:
     if not callable(box[0]) or isinstance(box[0], type) or structures.same_constant(box[0], plainly(read)):
         outside.guard_by_repeating(read, label)
     return adopt(trace, box, instance)
+
+
+def thread_local(trace: Tracer, local: threading.local, name: str) -> object:
+    """Return what the calling thread has under a name, which may be absent."""
+    label = f"{trace.outside.name_of(local)}.{name}"
+    return trace.outside.read_field(local, name, plainly(getattr, local, name, ABSENT), label)
 
 
 def get_attribute(trace: Tracer, instance: object, name: str) -> Any:
@@ -110,10 +119,22 @@ def get_attribute(trace: Tracer, instance: object, name: str) -> Any:
         return users_view(getattr(instance, name))
     if kind is super:
         return _super_attribute(trace, instance, name)
+    if isinstance(instance, threading.local) and _is_variable(kind, name):
+        message = f"'{kind.__name__}' object has no attribute '{name}'"
+        return branches.require_present(
+            trace, thread_local(trace, instance, name), lambda: AttributeError(message)
+        )
     has_attributes = (is_python_class(kind) or kind.__dictoffset__) and not issubclass(kind, threading.local)
     if purity.is_opaque(kind) or not has_attributes:
         return _library_attribute(trace, instance, name)
     return _instance_attribute(trace, instance, name)
+
+
+def _is_variable(kind: type, name: str) -> bool:
+    """Whether reading an instance's attribute of this name runs no code."""
+    is_hooked = any(purity.is_converted(getattr(kind, hook, None)) for hook in _READ_HOOKS)
+    inherited = type(structures.read("class", kind, name))
+    return not (is_hooked or name.startswith("__") or hasattr(inherited, "__get__"))
 
 
 def _label(trace: Tracer, definition: Any, name: str) -> object:
@@ -176,9 +197,13 @@ def _library_attribute(trace: Tracer, instance: object, name: str) -> object:
     """Read an attribute of an object whose class is compiled, or is never converted."""
     if number_type := host_calls.changing_number(instance, name):
         return host_calls.get_attribute(trace, instance, name, number_type)
+    if type(instance) is inspect.Signature and name == "parameters":
+        parameters = context.own(trace, dict(instance.parameters))  # Its proxy would need a slow guard.
+        trace.outside.frozen.add(id(parameters))
+        return parameters
     kind = type(instance)
     inherited = structures.read("class", kind, name)
-    if trace.outside.is_outside(instance) and not callable(inherited):
+    if trace.outside.is_outside(instance) and not callable(inherited) and kind not in _DESCRIPTIONS:
         if name in (structures.instance_dict(instance) or ()) and not _is_data_descriptor(inherited):
             return lookups.get_own(trace, instance, name)
         # A class whose instances never change usually hashes them by value.
@@ -319,6 +344,9 @@ def attribute_or(
             found = lookups.class_attribute(trace, type(option.real), name)
             if type(found) is types.FunctionType or name.startswith("__array"):
                 return found is not ABSENT
+        if isinstance(option, threading.local) and _is_variable(type(option), name):
+            held = thread_local(trace, option, name)
+            return branches.split(trace, held, lambda each: absent() if each is ABSENT else present(each))
         if present is _is_there and (type(option) is Tensor or isinstance(option, np.ndarray)):
             return array_attributes.has(trace, operands.lift(option), name)
         if present is _is_there and type(option) in (Number, Text, iterators.Range):

@@ -79,7 +79,8 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     if type(function) is types.FunctionType:
         return _call_function(trace, function, args, kwargs)
     if type(function) is types.MethodType or isinstance(function, _engine.Bound):
-        if purity.is_opaque(type(function.__self__)) and not isinstance(function.__self__, type):
+        is_opaque = purity.is_opaque(type(function.__self__)) and not isinstance(function.__self__, type)
+        if is_opaque and not handler_of(function.__func__):
             return opaque.call(trace, function, args, kwargs)
         return call(trace, function.__func__, (function.__self__, *args), kwargs)
     if kind is functools.partial:

@@ -49,7 +49,6 @@ def set_free(trace: Tracer, cell: CellType, name: str, value: object) -> None:
         trace.journal.write(place, value)
         return
     mutation.set_outside(trace, "cell", cell, None, value, name, lambda: read_cell(trace, cell, name))
-    mutation.replay_assignment(trace, cell, setattr, delattr, "cell_contents", value)
 
 
 def is_trusted(namespace: dict[str, object]) -> bool:
@@ -82,4 +81,3 @@ def set_global(trace: Tracer, namespace: dict[str, object], name: str, value: ob
     mutation.set_outside(
         trace, "item", namespace, name, value, name, lambda: read_global(trace, namespace, name)
     )
-    mutation.replay_assignment(trace, namespace, dict.__setitem__, dict.__delitem__, name, value)

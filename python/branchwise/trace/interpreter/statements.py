@@ -161,7 +161,9 @@ def try_finally(trace: Tracer, body: Block, final: Block) -> Exit:
     site = trace.site
 
     def unwind(error: BaseException) -> None:
-        if _while_handling(trace, error, final) is not None:
+        with cleanup.finishing(trace):
+            overriding = _while_handling(trace, error, final)
+        if overriding is not None:
             raise raising.cannot_catch(type(error), site)
 
     cleanup = Cleanup(trace, unwind)
@@ -171,7 +173,8 @@ def try_finally(trace: Tracer, body: Block, final: Block) -> Exit:
     def finish() -> Exit:
         effects = trace.builder.effect_count
         cleanup.matters, mattered = True, cleanup.matters  # Stays so if the block raises.
-        overriding = places.run_block(trace, final)
+        with cleanup.finishing(trace):
+            overriding = places.run_block(trace, final)
         cleanup.matters = mattered or overriding is not None or trace.builder.effect_count > effects
         if overriding is None and trace.builder.effect_count > effects and not is_awaiting:
             trace.hints.unwinding.add(sites.key_of(site))
@@ -213,7 +216,8 @@ def with_block(trace: Tracer, manager: object, body: Body) -> Exit:
 
     def exit_with(error: BaseException | None) -> object:
         trace.site = site
-        return trace.call(leave, exit_arguments(trace, error), {})
+        with cleanup.finishing(trace):
+            return trace.call(leave, exit_arguments(trace, error), {})
 
     def unwind(error: BaseException) -> None:
         if waiting is not None:

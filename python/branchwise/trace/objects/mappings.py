@@ -6,6 +6,7 @@ import collections
 from collections.abc import Callable, Hashable
 from typing import Any, SupportsIndex
 
+from branchwise._engine import Template
 from branchwise.base.dtypes import INT64
 from branchwise.core import flags, numbers, operands, structures
 from branchwise.core.context import Flag, plainly
@@ -15,7 +16,7 @@ from branchwise.core.symbolic import ABSENT, Choice, Symbolic, flag_of, may_be_a
 from branchwise.core.tensor import Numeric, Tensor
 from branchwise.trace.flow import branches, leaves
 from branchwise.trace.objects import constness, lookups, polyfilled, sequences
-from branchwise.trace.state import mutation
+from branchwise.trace.state import mutation, settings
 from branchwise.trace.state.outside import item_location
 from branchwise.trace.state.tracer import Tracer
 
@@ -134,14 +135,23 @@ def set_item(trace: Tracer, mapping: object, key: object, value: object) -> None
                 polyfilled.retry_for(trace, mapping)
                 raise needs_value("this key", "a write to a dict")
             target = mutation.writable(trace, mapping, is_read=False)
-            trace.reads.note_write("item", target, fixed)
             origin = trace.outside.origins.get(id(target), ("", None))
+            if origin[0] in ("static", "object") and _is_withheld(trace, target, origin, fixed, value):
+                store(trace, target, fixed, value)
+                return
+            trace.reads.note_write("item", target, fixed)
             if origin[0] == "static":
                 mutation.note_rewritten(trace, item_location(origin[1], fixed), value)
             store(trace, target, fixed, value)
         mutation.replay_assignment(trace, target, _assign, _delete, fixed, value)
 
     _with_fixed_key(trace, key, one_key)
+
+
+def _is_withheld(trace: Tracer, table: object, origin: Template, key: object, value: object) -> bool:
+    old = dict.get(table, key, ABSENT)
+    is_there = old is not ABSENT and not may_be_absent(old)
+    return is_there and settings.withhold(trace, "item", origin, key, old, value)
 
 
 def _assign(table: object, key: object, value: object) -> None:

@@ -10,7 +10,7 @@ from branchwise.core import places, sites, structures
 from branchwise.core.context import own, refuse
 from branchwise.core.hints import Retry
 from branchwise.core.symbolic import ABSENT, Thunk, alternatives
-from branchwise.trace.state import tracer
+from branchwise.trace.state import settings, tracer
 from branchwise.trace.state.call_state import Objects
 from branchwise.trace.state.outside import NOTHING, WHOLE, item_location
 from branchwise.trace.state.tracer import Tracer
@@ -115,16 +115,26 @@ def note_rewritten(trace: Tracer, location: Hashable, value: object) -> None:
 def set_outside(
     trace: Tracer, kind: str, holder: object, key: object, value: object, name: str, read: Thunk
 ) -> None:
-    """Let later reads of an outside attribute, global or cell see a write. The caller replays it."""
-    outside, location = trace.outside, (id(holder), key)
+    """Assign an outside attribute, global or cell, or delete it if `value` is `ABSENT`."""
+    outside = trace.outside
+    location = (kind, id(holder), key) if kind == "field" else (id(holder), key)
+    place = places.ItemPlace(outside.overlay, location, name)
+    is_known = location in outside.overlay and location not in outside.blind
+    origin = ("static", holder)
+    if is_known and settings.withhold(trace, kind, origin, key, place.get(), value):
+        trace.journal.write(place, value)
+        return
     _note_assignment(trace, location, value)
-    if location not in outside.overlay and trace.journal.levels:
-        if location not in trace.hints.tracked and value is not ABSENT:
-            outside.blind.add(location)
-            return
-        with trace.reads.paused():
-            read()
-    trace.reads.note_write(kind, holder, key)
-    outside.blind.discard(location)
-    note_rewritten(trace, location, value)
-    trace.journal.write(places.ItemPlace(outside.overlay, location, name), value)
+    is_unread = location not in outside.overlay and bool(trace.journal.levels)
+    if is_unread and location not in trace.hints.tracked and value is not ABSENT:
+        outside.blind.add(location)
+    else:
+        if is_unread:
+            with trace.reads.paused():
+                read()
+        trace.reads.note_write(kind, holder, key)
+        outside.blind.discard(location)
+        note_rewritten(trace, location, value)
+        trace.journal.write(place, value)
+    assign, delete = settings.writers(kind, holder)
+    replay_assignment(trace, holder, assign, delete, "cell_contents" if kind == "cell" else key, value)

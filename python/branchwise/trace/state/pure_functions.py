@@ -50,10 +50,7 @@ STANDARD = {
     "importlib": "import_module",
     "importlib.metadata": "version",
     "importlib.util": "find_spec",
-    "inspect": """
-        cleandoc getattr_static getdoc getfullargspec getmro isabstract isbuiltin isclass iscoroutinefunction
-        isfunction isgenerator isgeneratorfunction ismethod ismodule isroutine signature unwrap
-    """,
+    "inspect": "cleandoc get_annotations getattr_static getdoc getfullargspec getmro signature unwrap",
     "itertools": "tee",
     "json": "loads",
     "logging": "getLevelName getLogger",
@@ -79,7 +76,7 @@ STANDARD = {
     "string": "capwords",
     "struct": "calcsize unpack unpack_from",
     "sys": "getfilesystemencoding getsizeof intern",
-    "typing": "assert_never assert_type cast get_args get_origin get_type_hints is_typeddict",
+    "typing": "assert_never get_args get_origin get_type_hints is_typeddict",
     "unicodedata": "category lookup name normalize",
     "urllib.parse": "quote quote_plus unquote unquote_plus urlencode urljoin urlparse urlsplit",
     "zlib": "adler32 crc32",
@@ -105,7 +102,7 @@ NUMERICAL = {
     "numpy.lib.scimath": "arccos arcsin arctanh log log10 log2 logn power sqrt",
     "numpy.lib.stride_tricks": "as_strided sliding_window_view",
     "numpy.linalg": "eig eigvals tensorinv tensorsolve",
-    "numpy.ma": "getdata getmask getmaskarray is_masked isMaskedArray",
+    "numpy.ma": "getdata getmaskarray",
     "numpy.polynomial.chebyshev": """
         cheb2poly chebadd chebcompanion chebder chebdiv chebfit chebfromroots chebgauss chebgrid2d chebgrid3d
         chebint chebinterpolate chebline chebmul chebmulx chebpow chebpts1 chebpts2 chebroots chebsub chebtrim
@@ -208,9 +205,7 @@ NUMERICAL = {
     """,
     "scipy.sparse": """
         block_array block_diag bmat diags diags_array expand_dims eye eye_array find get_index_dtype hstack
-        identity issparse isspmatrix isspmatrix_bsr isspmatrix_coo isspmatrix_csc isspmatrix_csr
-        isspmatrix_dia isspmatrix_dok isspmatrix_lil kron kronsum permute_dims safely_cast_index_arrays
-        spdiags swapaxes tril triu vstack
+        identity kron kronsum permute_dims safely_cast_index_arrays spdiags swapaxes tril triu vstack
     """,
     "scipy.sparse.csgraph": """
         bellman_ford breadth_first_order connected_components depth_first_order dijkstra floyd_warshall
@@ -249,6 +244,20 @@ NUMERICAL = {
     """,
 }
 
+# These look only at their argument's type, so that any real object of a stand-in's type answers for it.
+PROBES = {
+    "inspect": """
+        isabstract isasyncgen isasyncgenfunction isawaitable isbuiltin isclass iscode iscoroutine
+        iscoroutinefunction isdatadescriptor isfunction isgenerator isgeneratorfunction ismethod
+        ismethoddescriptor ismodule isroutine
+    """,
+    "numpy.ma": "getmask is_mask is_masked isMaskedArray",
+    "scipy.sparse": """
+        issparse isspmatrix isspmatrix_bsr isspmatrix_coo isspmatrix_csc isspmatrix_csr isspmatrix_dia
+        isspmatrix_dok isspmatrix_lil
+    """,
+}
+
 # Their instances are values, or containers that the tracer follows. Their constructors and methods are pure,
 # and so are those of a library's subclasses, but for `IMPURE_METHODS`.
 CLASSES = {
@@ -264,7 +273,7 @@ CLASSES = {
     "enum": "Enum EnumType auto",
     "fractions": "Fraction",
     "functools": "_lru_cache_wrapper partial",
-    "inspect": "BoundArguments Parameter Signature",
+    "inspect": "Parameter Signature",
     "itertools": """
         accumulate batched chain combinations combinations_with_replacement compress count cycle dropwhile
         filterfalse groupby islice pairwise permutations product repeat starmap takewhile zip_longest

@@ -51,7 +51,10 @@ def package_of(thing: object) -> str:
 
 def is_opaque(thing: object) -> bool:
     """Whether a function or class belongs to a library that is never converted."""
-    return package_of(thing) in _OPAQUE_PACKAGES
+    if package_of(thing) not in _OPAQUE_PACKAGES:
+        return False
+    # It holds traced values, and its methods only move them about.
+    return not str(getattr(thing, "__qualname__", "")).startswith("BoundArguments")
 
 
 def is_host_resource(value: object) -> bool:
@@ -63,7 +66,12 @@ def is_host_resource(value: object) -> bool:
 def _homes() -> dict[str, list[tuple[str, bool]]]:
     """Map each listed name to the modules that have it, and to whether it is a formatting function there."""
     homes: dict[str, list[tuple[str, bool]]] = {}
-    tables = (pure_functions.STANDARD, pure_functions.NUMERICAL, pure_functions.CLASSES)
+    tables = (
+        pure_functions.STANDARD,
+        pure_functions.NUMERICAL,
+        pure_functions.PROBES,
+        pure_functions.CLASSES,
+    )
     for table in (pure_functions.FORMATTING, *tables):
         for module, names in table.items():
             for name in names.split():
@@ -85,6 +93,12 @@ def _listed_base(kind: type) -> type | None:
 def is_formatting(function: object) -> bool:
     listing = _listing_of(function)
     return listing is not None and listing[1]
+
+
+def is_probe(function: object) -> bool:
+    """Whether a function looks at nothing of its first argument but the type."""
+    listing = _listing_of(function)
+    return listing is not None and function.__name__ in pure_functions.PROBES.get(listing[0], "").split()
 
 
 def has_state(value: object) -> bool:

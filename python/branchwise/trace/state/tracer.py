@@ -91,6 +91,7 @@ class Cleanup:
         self.caught: list[type[BaseException] | tuple[type[BaseException], ...]] = []
         self.ignores_hosts: Callable[[], bool] = bool  # Whether it is sure to let their exceptions pass.
         self.catches: Catches = catches_nothing
+        self.emitted = trace.emitted
         trace.all_cleanups.append(self)
 
     def would_see(self, error: BaseException) -> bool:
@@ -104,6 +105,15 @@ class Cleanup:
             yield
         finally:
             trace.cleanup = self.parent
+
+    @contextlib.contextmanager
+    def finishing(self, trace: Tracer) -> Iterator[None]:
+        """Around the `finally` block, or the call of `__exit__`."""
+        outer, trace.finishing = trace.finishing, self
+        try:
+            yield
+        finally:
+            trace.finishing = outer
 
 
 class Purpose(enum.Enum):
@@ -138,9 +148,12 @@ class Tracer(Trace):
         self.watches: list[Watch] = []
         self.host_notes: dict[int, str] = {}
         self.allows_host_calls = True
+        self.settings: dict[Hashable, object] = {}  # The changes in force: see `settings.py`.
+        self.host_scopes: dict[int, list[Any]] = {}  # What makes those changes, for each host in their scope.
 
         self.caller: Site | None = None
         self.cleanup: Cleanup | None = None
+        self.finishing: Cleanup | None = None  # The statement whose cleanup is being traced.
         self.all_cleanups: list[Cleanup] = []
         self.catchers: list[Catcher] = []  # The `try` blocks around the current line.
         self.landings: list[Landing] = []  # Likewise, of those that catch by that means.

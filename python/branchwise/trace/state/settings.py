@@ -1,0 +1,152 @@
+"""Settings that a call changes and then restores, as a library's `with config_context(...)` does.
+
+Only Python could see such a change, so the graph leaves it out, and each host call in its scope makes it for
+as long as it runs. That a change is restored however the call ends is known only with hindsight. If it is
+not, the trace starts again, and makes the change on every run like any other write.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from branchwise._engine import Host, Template
+from branchwise.core import places, sites, structures
+from branchwise.core.hints import Retry
+from branchwise.core.symbolic import ABSENT, Choice, alternatives
+from branchwise.trace.state.call_state import Objects, real_object
+from branchwise.trace.state.tracer import Tracer
+
+# Gives the context manager that makes a change on the real objects of one call.
+Applier: TypeAlias = Callable[[Objects], contextlib.AbstractContextManager[object]]
+
+
+class Change:
+    """What is in force for one setting."""
+
+    def __init__(self, trace: Tracer, key: Hashable, apply: Applier, detail: Any = None) -> None:
+        self.key = key  # In `Hints.lasting`, if the change turns out to last.
+        self.apply = apply
+        self.detail = detail
+        self.emitted = trace.emitted
+
+
+def may_withhold(trace: Tracer, key: Hashable) -> bool:
+    return key not in trace.hints.lasting
+
+
+def in_force(trace: Tracer, setting: Hashable) -> Change | None:
+    change = trace.settings.get(setting)
+    if type(change) is Choice:
+        give_up(trace, [change])
+    return change if type(change) is Change else None
+
+
+def put_in_force(trace: Tracer, setting: Hashable, change: Change | None) -> None:
+    trace.journal.write(places.ItemPlace(trace.settings, setting, "a setting", None), change)
+
+
+def give_up(trace: Tracer, changes: Sequence[object]) -> None:
+    """Start the trace again, if there is any change among these, and do not withhold it."""
+    keys = {each.key for change in changes for each in alternatives(change) if type(each) is Change}
+    if keys:
+        trace.hints.lasting.update(keys)
+        raise Retry
+
+
+def require_restored(trace: Tracer) -> None:
+    """Call this where a run ends."""
+    give_up(trace, list(trace.settings.values()))
+
+
+def withhold(trace: Tracer, kind: str, origin: Template, key: Hashable, old: object, new: object) -> bool:
+    """Return whether a write to an outside variable, which has been read, needs no host call.
+
+    Another thread could see the user's own variables change, unless they are thread-local (a "field").
+    """
+    holder = id(origin[1]) if origin[0] == "static" else origin
+    setting = (kind, holder, key)
+    change = in_force(trace, setting)
+    if not may_withhold(trace, setting):
+        return False
+    original = old if change is None else change.detail
+    is_setting = (kind == "field" or sites.in_library(trace.site)) and not trace.hints.waits
+    if is_setting and structures.same_constant(new, original):
+        if change is not None and not _is_restored_after_errors(trace, change):
+            give_up(trace, [change])
+        put_in_force(trace, setting, None)
+        return True
+    if not is_setting or type(new) not in structures.ATOMS or new is ABSENT:
+        give_up(trace, [change])
+        return False
+    newer = Change(trace, setting, functools.partial(_assigned, kind, origin, key, new), original)
+    newer.emitted = newer.emitted if change is None else change.emitted
+    put_in_force(trace, setting, newer)
+    return True
+
+
+def _is_restored_after_errors(trace: Tracer, change: Change) -> bool:
+    """Whether this line ends a `with` or a `try` that holds every op since the change."""
+    began = trace.emitted if trace.finishing is None else trace.finishing.emitted
+    return began <= change.emitted
+
+
+def end(trace: Tracer, setting: Hashable, earlier: Change | None) -> None:
+    """Go back to what was in force before a change."""
+    change = in_force(trace, setting)
+    if change is not None and not _is_restored_after_errors(trace, change):
+        give_up(trace, [change])
+    put_in_force(trace, setting, earlier)
+
+
+def writers(kind: str, holder: object) -> tuple[Callable[..., None], Callable[..., None]]:
+    """Return the functions that set and delete a real variable."""
+    if kind == "item":
+        store = structures.base_of(holder)
+        return store.__setitem__, store.__delitem__
+    if kind == "attribute" and not isinstance(holder, type):
+        return object.__setattr__, object.__delattr__
+    return setattr, delattr
+
+
+@contextlib.contextmanager
+def _assigned(kind: str, origin: Template, key: Any, value: object, objects: Objects) -> Iterator[None]:
+    holder = origin[1] if origin[0] == "static" else real_object(objects, origin)
+    old = getattr(holder, key, ABSENT) if kind == "field" else structures.read(kind, holder, key)
+    key = "cell_contents" if kind == "cell" else key
+    assign, delete = writers(kind, holder)
+    assign(holder, key, value)
+    try:
+        yield
+    finally:
+        if old is ABSENT:
+            delete(holder, key)
+        else:
+            assign(holder, key, old)
+
+
+def note_host(trace: Tracer) -> None:
+    """Record the changes in whose scope the latest host is."""
+    changes = (in_force(trace, setting) for setting in trace.settings)
+    if appliers := [change.apply for change in changes if change is not None]:
+        trace.host_scopes[len(trace.hosts) - 1] = appliers
+
+
+def scoped_hosts(hosts: Sequence[Host], scopes: dict[int, list[Applier]]) -> list[Host]:
+    """Return the hosts as the engine must call them."""
+    scoped = list(hosts)
+    for index, appliers in scopes.items():
+        function, (_, items) = hosts[index]
+        scoped[index] = (functools.partial(_in_scope, appliers, function), ("tuple", [("objects",), *items]))
+    return scoped
+
+
+def _in_scope(
+    appliers: list[Applier], function: Callable[..., object], objects: Objects, *args: object
+) -> object:
+    with contextlib.ExitStack() as stack:
+        for apply in appliers:
+            stack.enter_context(apply(objects))
+        return function(*args)
