@@ -8,6 +8,9 @@ bw_status bw_optimize(bw_graph *graph, bw_error *err) {
     bool worth_repeating = true;
     for (int round = 0; worth_repeating && round < MAX_ROUNDS; round++)
         BW_TRY(bw_simplify(graph, &worth_repeating, err));
+    bool has_scalarized = false;
+    BW_TRY(bw_scalarize(graph, &has_scalarized, err));
+    if (has_scalarized) BW_TRY(bw_simplify(graph, &worth_repeating, err));
     BW_TRY(bw_remove_dead_code(graph, err));
     BW_TRY(bw_hoist_invariants(graph, err));
     bool has_batched = false;

@@ -12,6 +12,10 @@ bw_status bw_optimize(bw_graph *graph, bw_error *err);
  * `*worth_repeating`. Some uses may be left to resolve, which bw_remove_dead_code does. */
 bw_status bw_simplify(bw_graph *graph, bool *worth_repeating, bw_error *err);
 
+/* Computes with scalars in the place of arrays that have one element. If anything then reads those scalars,
+ * it sets `*has_changed`. It leaves dead code, and constants to fold. */
+bw_status bw_scalarize(bw_graph *graph, bool *has_changed, bw_error *err);
+
 /* Removes the nodes, `cond` results, carried values and constants that nothing observable depends on. */
 bw_status bw_remove_dead_code(bw_graph *graph, bw_error *err);
 

@@ -1,5 +1,6 @@
 /* Edits regions that already belong to their ops. A tape is a list that is threaded from the top of the
  * range, through every `cond` and `while` on the way, to the one place that appends to it. */
+#include "ir/results.h"
 #include "ir/structure.h"
 #include "ops/registry.h"
 #include "transforms/autodiff/sweep.h"
@@ -13,41 +14,13 @@ bw_ssa *bw_insert(bw_sweep *sweep, bw_region *region, bw_node *previous, const b
     return node->results[0];
 }
 
-/* Makes room for one more result, and one more input. */
-static bw_status make_room(bw_graph *graph, bw_node *node, bw_error *err) {
-    if (node->result_count < node->result_capacity) return BW_OK;
-    const size_t results = (size_t)node->result_count, capacity = 2 * results + 4;
-    bw_ssa **values = bw_arena_copy(&graph->arena, node->results, results, capacity, sizeof *values);
-    bw_type *types = bw_arena_copy(&graph->arena, node->result_types, results, capacity, sizeof *types);
-    bw_ssa **inputs =
-        bw_arena_copy(&graph->arena, node->inputs, (size_t)node->input_count, capacity + 1, sizeof *inputs);
-    if (values == NULL || types == NULL || inputs == NULL) return bw_out_of_memory(err);
-    node->results = values;
-    node->result_types = types;
-    node->inputs = inputs;
-    node->result_capacity = (int)capacity;
-    return BW_OK;
-}
-
-static bw_status add_result(bw_graph *graph, bw_node *node, const bw_type *type, bw_ssa **out,
-                            bw_error *err) {
-    BW_TRY(make_room(graph, node, err));
-    BW_TRY(bw_ssa_new(graph, type, out, err));
-    (*out)->node = node;
-    (*out)->region = node->region;
-    (*out)->position = node->result_count;
-    ((bw_type *)node->result_types)[node->result_count] = *(*out)->type;
-    node->results[node->result_count++] = *out;
-    return BW_OK;
-}
-
 /* Adds a result to the `cond` of `side`, which gives `own`, while the other side gives `other`. */
 static bw_ssa *add_choice(bw_sweep *sweep, const bw_region *side, const bw_type *type, bw_ssa *own,
                           bw_ssa *other) {
     bw_graph *graph = sweep->vjp.builder->graph;
     bw_node *cond = side->owner;
     bw_ssa *result = NULL;
-    if (!BW_ATTEMPT(sweep, add_result(graph, cond, type, &result, sweep->vjp.err)))
+    if (!BW_ATTEMPT(sweep, bw_node_add_result(graph, cond, type, &result, sweep->vjp.err)))
         return sweep->vjp.stand_in;
     for (int i = 0; i < 2; i++) {
         bw_region *region = cond->regions[i];
@@ -71,7 +44,7 @@ bw_ssa *bw_lift(bw_sweep *sweep, bw_ssa *value) {
 static bw_status add_carried(bw_graph *graph, bw_region *body, bw_ssa *initial, bw_ssa **out, bw_error *err) {
     bw_node *loop = body->owner;
     bw_ssa *result = NULL;
-    BW_TRY(add_result(graph, loop, initial->type, &result, err));
+    BW_TRY(bw_node_add_result(graph, loop, initial->type, &result, err));
     loop->inputs[loop->input_count++] = initial;
     BW_TRY(bw_ssa_new(graph, initial->type, out, err));
     (*out)->region = body;

@@ -1,0 +1,29 @@
+#include "ir/results.h"
+
+/* Makes room for one more result, and one more input. */
+static bw_status make_room(bw_graph *graph, bw_node *node, bw_error *err) {
+    if (node->result_count < node->result_capacity) return BW_OK;
+    const size_t results = (size_t)node->result_count, capacity = 2 * results + 4;
+    bw_ssa **values = bw_arena_copy(&graph->arena, node->results, results, capacity, sizeof *values);
+    bw_type *types = bw_arena_copy(&graph->arena, node->result_types, results, capacity, sizeof *types);
+    bw_ssa **inputs =
+        bw_arena_copy(&graph->arena, node->inputs, (size_t)node->input_count, capacity + 1, sizeof *inputs);
+    if (values == NULL || types == NULL || inputs == NULL) return bw_out_of_memory(err);
+    node->results = values;
+    node->result_types = types;
+    node->inputs = inputs;
+    node->result_capacity = (int)capacity;
+    return BW_OK;
+}
+
+bw_status bw_node_add_result(bw_graph *graph, bw_node *node, const bw_type *type, bw_ssa **out,
+                             bw_error *err) {
+    BW_TRY(make_room(graph, node, err));
+    BW_TRY(bw_ssa_new(graph, type, out, err));
+    (*out)->node = node;
+    (*out)->region = node->region;
+    (*out)->position = node->result_count;
+    ((bw_type *)node->result_types)[node->result_count] = *(*out)->type;
+    node->results[node->result_count++] = *out;
+    return BW_OK;
+}
