@@ -203,7 +203,8 @@ def refuse(
     """Return the refusal to raise: the user's line, what is wrong there, and a way out."""
     trace = running.trace
     site = site or (trace.site if trace else sites.of_caller())
-    error = kind(f"{sites.label(site)}: {problem}{sites.quote(site)}" + (f"\n{fix}" if fix else ""))
+    place = sites.quote(site) + sites.library_note(site)
+    error = kind(f"{sites.label(site)}: {problem}{place}" + (f"\n{fix}" if fix else ""))
     return remember(error)
 
 

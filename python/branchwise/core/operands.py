@@ -96,10 +96,13 @@ def require(ok: object, problem: str) -> None:
 
 def refuse_if_reached(message: str) -> NoReturn:
     """End the current path with a `TraceError` that waits until a call takes that path."""
-    trace = current()
-    trace.hosts.append((Complaint(TraceError, str), _template((message,), [])))
-    trace.stamp().fail(len(trace.hosts) - 1, [])
+    emit_refusal(current(), message, TraceError)
     raise Unreachable
+
+
+def emit_refusal(trace: Trace, message: str, kind: type[TraceError]) -> None:
+    trace.hosts.append((Complaint(kind, str), _template((message,), [])))
+    trace.stamp().fail(len(trace.hosts) - 1, [])
 
 
 class Complaint:

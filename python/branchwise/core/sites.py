@@ -58,6 +58,11 @@ def is_standard_library(filename: str) -> bool:
     return filename.startswith(_STANDARD_LIBRARY) and "-packages" not in filename
 
 
+def is_library(filename: str) -> bool:
+    """Whether a file belongs to an installed package, other than branchwise."""
+    return "-packages" in filename and not is_ours(filename)
+
+
 def is_users_class(kind: type) -> bool:
     """Whether a class is defined outside the installed libraries."""
     return "-packages" not in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
@@ -85,10 +90,37 @@ def span_of(site: Site) -> tuple[int | None, int | None, int | None, int | None]
 
 
 def users_site(site: Site) -> Site:
-    """Return the innermost call that is in neither branchwise nor the standard library."""
+    """Return the innermost call in the user's own files, or if there is none, in a library's."""
+    inner = innermost(site)
+    candidate = inner
+    while is_library(candidate.code.co_filename):
+        if candidate.caller is None:
+            return inner
+        candidate = innermost(candidate.caller)
+    filename = candidate.code.co_filename
+    return inner if is_ours(filename) or is_standard_library(filename) else candidate
+
+
+def in_library(site: Site) -> bool:
+    """Whether this is a line of an installed package, or runs on behalf of one."""
+    return is_library(innermost(site).code.co_filename)
+
+
+def library_note(site: Site) -> str:
+    """Return a line that shows the place in a library, if `label` shows the user's call of that."""
+    inner = innermost(site)
+    if inner is users_site(site):
+        return ""
+    filename, line = inner.code.co_filename, line_of(inner)
+    return f"\nIn {locations.label(filename, line)}\n    {linecache.getline(filename, line).strip()[:120]}"
+
+
+def innermost(site: Site) -> Site:
+    """Return the innermost call outside branchwise, the standard library, and a library's generated code."""
     for candidate in site.chain():
         filename = candidate.code.co_filename
-        if not is_ours(filename) and not is_standard_library(filename):
+        is_generated = filename == "<string>" and candidate.caller and in_library(candidate.caller)
+        if not is_ours(filename) and not is_standard_library(filename) and not is_generated:
             return candidate
     return site
 

@@ -21,6 +21,7 @@ DICTS = frozenset({dict, collections.OrderedDict, collections.defaultdict, colle
 MUTABLE_CONTAINERS = (list, dict, set, collections.deque)
 BOUND_METHODS = (MethodType, BuiltinMethodType)
 
+ITEMS = "<items>"  # The key of a tuple's items, among its attributes.
 HEAP_TYPE = 1 << 9
 _IMMUTABLE_TYPE = 1 << 8
 
@@ -71,6 +72,11 @@ def is_machinery(kind: type) -> bool:
 
 def is_namedtuple(value: object) -> bool:
     return isinstance(value, tuple) and hasattr(type(value), "_fields")
+
+
+def has_items_and_attributes(value: object) -> bool:
+    """Whether this is a named tuple with attributes beside its fields, as libraries' results often are."""
+    return type(value) is not tuple and is_namedtuple(value) and bool(instance_dict(value))
 
 
 def is_dataclass_instance(value: object) -> bool:
@@ -226,6 +232,9 @@ def read(kind: str, holder: Any, key: Any) -> Any:
 def take_apart(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
     """Return a structure's blueprint and items, or `None` for any other object."""
     kind = type(value)
+    if has_items_and_attributes(value):
+        attributes = {ITEMS: stored_items(value), **attributes_of(value)}
+        return Blueprint("object", kind, tuple(attributes)), tuple(attributes.values())
     if type(value) is tuple or is_namedtuple(value):
         return Blueprint("tuple", kind), value if type(value) is tuple else stored_items(value)
     if type(value) is list:
@@ -287,6 +296,8 @@ def from_items(blueprint: Blueprint, items: dict[Any, Any]) -> Any:
             instance.__cause__ = as_raisable(cause)
         instance.__context__ = as_raisable(items.pop("__context__", None))
         instance.__suppress_context__ = items.pop("__suppress_context__", cause is not None)
+    elif compiled is tuple:
+        instance = tuple.__new__(kind, items.pop(ITEMS))
     else:
         instance = compiled.__new__(kind)
     slots = slots_of(kind)

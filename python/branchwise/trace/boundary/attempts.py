@@ -186,6 +186,9 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         result = writer.write(value)
     if trace.refusal is not None:  # User code caught it.
         raise trace.refusal
+    if result is None and trace.postponed:  # No run could end well.
+        refusal, trace.site = trace.postponed[-1]
+        raise refusal
     trace.site = entry_site
     _settle_aliases(trace)
 
@@ -212,7 +215,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         deferred_errors=deferred,
         always_raises=always_raises,
         padded=trace.padded,
-        risks=trace.risks,
+        risks=trace.risks + len({sites.path_of(site) for _, site in trace.postponed}),
         can_unroll=can_unroll,
         can_fix=can_fix,
         host_scopes=trace.host_scopes,

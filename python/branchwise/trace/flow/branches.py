@@ -8,11 +8,11 @@ from typing import Any
 from branchwise._engine import Value
 from branchwise.base.dtypes import INT64
 from branchwise.base.errors import TraceError
-from branchwise.core import flags, numbers, places
+from branchwise.core import flags, numbers, places, sites
 from branchwise.core.context import Flag, Unreachable
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, DEAD, UNDECIDED, Block, Choice, Exit, Mismatch, Thunk
-from branchwise.trace.flow import catching, landing, leaves, raising, sides
+from branchwise.trace.flow import catching, landing, leaves, postponing, raising, sides
 from branchwise.trace.flow.joiner import Joiner
 from branchwise.trace.flow.sides import Side
 from branchwise.trace.state.tracer import Catcher, Catches, Tracer
@@ -22,6 +22,12 @@ _MAX_TRACES = 256
 
 
 def _traced_side(trace: Tracer, test: Value, outcome: bool, thunk: Thunk) -> Side:
+    if sites.in_library(trace.site):
+        return postponing.side_or_refusal(trace, lambda: _whole_side(trace, test, outcome, thunk))
+    return _whole_side(trace, test, outcome, thunk)
+
+
+def _whole_side(trace: Tracer, test: Value, outcome: bool, thunk: Thunk) -> Side:
     side = Side(trace)
     with side.entered(trace, test, outcome) as level, raising.deferring(trace):
         if trace.landings:

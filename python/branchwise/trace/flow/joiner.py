@@ -54,7 +54,9 @@ class Joiner:
         self.trace = trace
         self.site = site
         self.start = start
-        self.mode = mode
+        # A library's users cannot make its sides match. A loop that is rolled on trial may yet settle.
+        is_lenient = mode is Mode.STRICT and sites.in_library(site) and not (is_loop and trace.speculating)
+        self.mode = Mode.LOOSE if is_lenient else mode
         self.is_loop = is_loop
         self.keeps_identity = mode is Mode.EXACT or sites.key_of(site) in trace.hints.distinct
 

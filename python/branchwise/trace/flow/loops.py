@@ -32,6 +32,7 @@ class Checkpoint:
         self.level = trace.journal.open(trace.tick())
         self.mark = trace.builder.mark()
         self.deferred = len(trace.deferred_errors)
+        self.postponed = len(trace.postponed)
         self.refusal = trace.refusal
         self.open_sides = len(trace.open_sides)
         self.site = trace.site
@@ -58,7 +59,7 @@ class Checkpoint:
         trace.journal.roll_back()
         trace.builder.rewind(self.mark)
         trace.aliasing.forget_writes(self.level.start)
-        del trace.deferred_errors[self.deferred :]
+        del trace.deferred_errors[self.deferred :], trace.postponed[self.postponed :]
         trace.refusal, trace.site = self.refusal, self.site
         return True
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import gc
 import itertools
+import types
 from collections.abc import Hashable
 from typing import Any
 
-from branchwise.core import context
+from branchwise.core import context, sites, structures
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly, refuse
 from branchwise.core.registry import handler_for_family
@@ -50,8 +52,21 @@ def _from_outside_cache(trace: Tracer, function: Any, args: Args, kwargs: Kwargs
             _require_no_effects(trace, function, args, kwargs)
         with frames.suspended(trace):
             answer = plainly(function, *args, **kwargs)
-    trace.outside.guard_by_repeating(peek, purity.name_of(function))  # The cache may be cleared.
+    if not (sites.in_library(trace.site) and _is_librarys(function) and _is_immutable(answer)):
+        trace.outside.guard_by_repeating(peek, purity.name_of(function))  # The cache may be cleared.
     return answer
+
+
+def _is_librarys(function: Any) -> bool:
+    code = getattr(function.__wrapped__, "__code__", None)
+    return code is not None and sites.is_library(code.co_filename)
+
+
+def _is_immutable(answer: object) -> bool:
+    """Whether a library would come to the same answer again, as far as any program could tell."""
+    if type(answer) is tuple:
+        return all(map(_is_immutable, answer))
+    return type(answer) in structures.ATOMS or isinstance(answer, (type, types.ModuleType, enum.Enum))
 
 
 def _stored_answer(function: Any, args: Args, kwargs: Kwargs) -> object:

@@ -27,6 +27,7 @@ from branchwise.trace.interpreter import (
     assignment,
     attributes,
     instances,
+    known_calls,
     numpy_calls,
     opaque,
     sourceless,
@@ -76,6 +77,8 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     for is_member, family_handler in registry.FAMILIES:
         if is_member(function):
             return family_handler(trace, function, args, kwargs)
+    if (known := known_calls.evaluate(trace, function, args, kwargs)) is not ABSENT:
+        return known
     if type(function) is types.FunctionType:
         return _call_function(trace, function, args, kwargs)
     if type(function) is types.MethodType or isinstance(function, _engine.Bound):

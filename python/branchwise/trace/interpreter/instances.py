@@ -45,7 +45,7 @@ def run_init(trace: Tracer, instance: Any, initialize: FunctionType, args: Args,
 
 def instantiate(trace: Tracer, kind: type, args: Args, kwargs: Kwargs) -> object:
     if hasattr(kind, "_fields") and issubclass(kind, tuple) and not purity.has_source(kind.__new__):
-        return plainly(kind, *args, **kwargs)
+        return _make_named_tuple(trace, kind, args, kwargs)
     if kind in _RECORDS or (issubclass(kind, BaseException) and not structures.is_python_class(kind)):
         return context.own(trace, plainly(kind, *args, **kwargs))
     if kind is collections.defaultdict and polyfilled.is_wanted(trace):
@@ -62,6 +62,16 @@ def instantiate(trace: Tracer, kind: type, args: Args, kwargs: Kwargs) -> object
     if type(type(kind).__call__) is types.FunctionType:
         return trace.call(type(kind).__call__, (kind, *args), kwargs)
     return construct(trace, kind, args, kwargs)
+
+
+def _make_named_tuple(trace: Tracer, kind: Any, args: Args, kwargs: Kwargs) -> object:
+    """Call a tuple's class whose generated `__new__` only arranges the arguments."""
+    instance = plainly(kind.__new__, kind, *args, **kwargs)
+    if kind.__dictoffset__:
+        trace.register(instance)
+    if (initialize := lookups.class_attribute(trace, kind, "__init__")) is not object.__init__:
+        trace.call(initialize, (instance, *args), kwargs)
+    return instance
 
 
 def construct(trace: Tracer, kind: Any, args: Args, kwargs: Kwargs) -> object:

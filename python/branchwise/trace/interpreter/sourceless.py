@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import dis
+import functools
 import types
 from collections.abc import Callable
 from types import FunctionType
@@ -11,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.core import context, structures
-from branchwise.core.arguments import Args, Kwargs
+from branchwise.core import context, sites, structures
+from branchwise.core.arguments import Args, Kwargs, unflatten
 from branchwise.core.context import plainly, refuse
 from branchwise.core.host_objects import HostObject
 from branchwise.core.sites import Site
 from branchwise.core.symbolic import ABSENT, Choice, Symbolic, Text
+from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import names, operators
 from branchwise.trace.objects import pulling
 from branchwise.trace.state import frames
@@ -25,6 +27,7 @@ from branchwise.trace.state.tracer import Tracer
 _WRITES_OUTSIDE = ("STORE_GLOBAL", "DELETE_GLOBAL")
 # What converted code does differently, and a proxy cannot.
 _CATCHES = ("CHECK_EXC_MATCH", "PUSH_EXC_INFO", "IMPORT_NAME")
+_STATEMENT_ENDS = ("RAISE_", "RETURN_", "JUMP", "STORE_", "POP_TOP", "YIELD_")
 
 
 class _Proxy:
@@ -148,23 +151,45 @@ class _Globals(dict[str, Any]):
     """The globals of the copy of a function that runs on proxies."""
 
 
+@functools.lru_cache(maxsize=256)
 def _instructions(code: types.CodeType) -> list[dis.Instruction]:
     nested = (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
     return [*dis.get_instructions(code), *(found for inner in nested for found in _instructions(inner))]
 
 
+def _only_raises(instructions: list[dis.Instruction]) -> bool:
+    """Whether these lead to a `raise`, with no jump and no assignment before it."""
+    ends = (each.opname for each in instructions if any(word in each.opname for word in _STATEMENT_ENDS))
+    return next(ends, "") == "RAISE_VARARGS"
+
+
+def _is_librarys_method(function: FunctionType, args: Args) -> bool:
+    bases = type(args[0]).__mro__ if args else ()
+    return any(
+        vars(base).get(function.__name__) is function and not sites.is_users_class(base) for base in bases
+    )
+
+
 def call(trace: Tracer, function: FunctionType, args: Args, kwargs: Kwargs, reason: str) -> object:
+    def run(*values: object) -> object:
+        return _call(trace, function, *unflatten(kwargs, values), reason)
+
+    return branches.split_all(trace, (*args, *kwargs.values()), run)
+
+
+def _call(trace: Tracer, function: FunctionType, args: Args, kwargs: Kwargs, reason: str) -> object:
     code = function.__code__
-    trace.missing_source = f"`{code.co_name}` has no source text ({reason})"
+    problem = f"`{code.co_name}` has no source text ({reason})"
+    is_generated = sites.in_library(trace.site) or _is_librarys_method(function, args)
+    if not is_generated:  # Else the user has no file to put it in.
+        trace.missing_source = problem
     instructions = _instructions(code)
-    for instruction in instructions:
+    for position, instruction in enumerate(instructions):
+        formats = instruction.opname.startswith(("FORMAT_", "BUILD_INTERPOLATION"))
+        formats = formats and not (is_generated and _only_raises(instructions[position:]))
         writes_cell = instruction.opname == "STORE_DEREF" and instruction.argval in code.co_freevars
-        if (
-            writes_cell
-            or instruction.opname in _WRITES_OUTSIDE + _CATCHES
-            or instruction.opname.startswith(("FORMAT_", "BUILD_INTERPOLATION"))
-        ):
-            raise refuse(f"{trace.missing_source}, and is more than straight-line code.")
+        if writes_cell or formats or instruction.opname in _WRITES_OUTSIDE + _CATCHES:
+            raise refuse(f"{problem}, and is more than straight-line code.")
 
     namespace = _Globals(__builtins__=builtins, __name__=function.__globals__.get("__name__"))
     for instruction in instructions:

@@ -39,7 +39,7 @@ def adopt(trace: Tracer, box: list[object], *owners: object) -> Any:
         return value
     if is_supported_array(value):
         return operands.constant(value) if value.flags.owndata or not owners else value
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) and not structures.has_items_and_attributes(value):
         kind, box = type(value), list(value)
         if kind is not tuple and not structures.is_namedtuple(value):
             return value

@@ -276,6 +276,8 @@ class Outside:
         return [*self.overlay.values(), *(tensor for _, tensor in self._arrays.values())]
 
     def _is_walked(self, value: Any, location: Hashable, is_argument: bool) -> bool:
+        if structures.has_items_and_attributes(value):
+            return False
         if type(value) is tuple or structures.is_namedtuple(value):
             return is_argument or len(value) <= _GUARDED_ONE_BY_ONE
         if type(value) is slice:

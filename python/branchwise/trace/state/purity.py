@@ -27,8 +27,19 @@ _HOST_PACKAGES = frozenset(
 # The Python source of these is not converted either. Each call into them is judged by itself.
 _OPAQUE_PACKAGES = _HOST_PACKAGES | frozenset(
     "abc ast base64 codecs configparser datetime decimal enum fnmatch fractions genericpath glob importlib "
-    "inspect json numbers numpy os pathlib pickle platform posixpath pprint re scipy shlex shutil statistics "
+    "inspect json numbers numpy os pathlib pickle platform posixpath pprint re shlex shutil statistics "
     "string struct sysconfig textwrap typing weakref".split()
+)
+# These are converted, though some of their functions and classes are listed as pure.
+_NUMERICAL_PACKAGES = frozenset({"scipy"})
+# The parts of those that use files or keep settings, by the start of their dotted names.
+_OPAQUE_PARTS = (
+    "scipy.io.",
+    "scipy.datasets.",
+    "scipy._lib._uarray.",
+    "scipy.fft._backend.",
+    "scipy.fft._pocketfft.helper.get_workers",
+    "scipy.fft._pocketfft.helper.set_workers",
 )
 _CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.CodeType)
 
@@ -50,11 +61,35 @@ def package_of(thing: object) -> str:
 
 
 def is_opaque(thing: object) -> bool:
-    """Whether a function or class belongs to a library that is never converted."""
-    if package_of(thing) not in _OPAQUE_PACKAGES:
+    """Whether a function or class belongs to a library, or to a part of one, that is never converted."""
+    package = package_of(thing)
+    if package in _OPAQUE_PACKAGES:
+        # Bound arguments hold traced values, and their methods only move those about.
+        return not str(getattr(thing, "__qualname__", "")).startswith("BoundArguments")
+    if package not in _NUMERICAL_PACKAGES:
         return False
-    # It holds traced values, and its methods only move them about.
-    return not str(getattr(thing, "__qualname__", "")).startswith("BoundArguments")
+    if isinstance(thing, types.FunctionType):
+        return f"{thing.__globals__['__name__']}.{thing.__name__}".startswith(_OPAQUE_PARTS)
+    module = str(getattr(thing, "__module__", ""))
+    is_compiled = not str(getattr(sys.modules.get(module), "__file__", "")).endswith(".py")
+    return is_compiled or f"{module}.".startswith(_OPAQUE_PARTS)
+
+
+def may_evaluate(function: object, args: Args, kwargs: Mapping[str, object]) -> bool:
+    """Whether code that would be converted is listed as pure, so that it may run as it is on known values."""
+    if package_of(function) not in _NUMERICAL_PACKAGES:
+        return False
+    if isinstance(function, types.FunctionType) and not _listing_of(function):
+        return False  # A method that comes unbound, or a private helper.
+    if isinstance(function, types.MethodType) and function.__name__.startswith("_"):
+        return False
+    return is_pure(function, args, kwargs)
+
+
+def is_unlisted_instance(value: object) -> bool:
+    """Whether this is an object of a numerical library, of a class that is not known to make values."""
+    kind = type(value)
+    return package_of(kind) in _NUMERICAL_PACKAGES and _listed_base(kind) is None
 
 
 def is_host_resource(value: object) -> bool:
@@ -124,7 +159,7 @@ def _is_pure_class(kind: type) -> bool:
     if _is_interpreters(kind) or _listing_of(kind):
         return True
     package = package_of(kind)
-    is_plain_library = package in _OPAQUE_PACKAGES and package not in _HOST_PACKAGES
+    is_plain_library = package in _OPAQUE_PACKAGES | _NUMERICAL_PACKAGES and package not in _HOST_PACKAGES
     return is_plain_library and kind is not np.memmap and _listed_base(kind) is not None
 
 
@@ -172,9 +207,13 @@ def _is_pure_method(kind: type, name: str) -> bool:
         return hasattr(base, name)  # A `Path` adds the ones that touch files.
     # A subclass may come from anywhere. What counts is whose method this is.
     definers = (each for each in kind.__mro__ if name in vars(each))
-    definer = next((each for each in definers if not is_converted_class(each)), kind)
+    definer = next((each for each in definers if not _is_users_class(each)), kind)
     is_inherited = base is not None and package_of(definer) == package_of(base) != "builtins"
     return is_inherited or _is_pure_class(definer)
+
+
+def _is_users_class(kind: type) -> bool:
+    return is_converted_class(kind) and package_of(kind) not in _NUMERICAL_PACKAGES
 
 
 def is_converted_class(kind: type) -> bool:

@@ -184,6 +184,7 @@ class Tracer(Trace):
         self.loop_notes: set[Hashable] = set()
         self.loop_seeds: dict[Hashable, Seed] | None = None
         self.deferred_errors: list[tuple[Site, BaseException]] = []
+        self.postponed: list[tuple[TraceError, Site]] = []  # Refusals that only some runs reach.
         self.padded: list[str] = []
         self.missing_source = ""
 

@@ -1,0 +1,56 @@
+"""Evaluates the pure functions of a converted library whole, where all their arguments are known.
+
+That gives the library's own bits, and is quicker than tracing it.
+"""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+import numpy as np
+
+from branchwise.base.errors import TraceError
+from branchwise.core.arguments import Args, Kwargs
+from branchwise.core.symbolic import ABSENT, Symbolic
+from branchwise.core.tensor import Tensor
+from branchwise.trace.flow import landing, loops
+from branchwise.trace.interpreter import opaque
+from branchwise.trace.objects import constness
+from branchwise.trace.state import purity
+from branchwise.trace.state.tracer import Tracer
+
+
+def evaluate(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
+    """Return the result of a call, or `ABSENT` if it must be traced."""
+    if not purity.may_evaluate(function, args, kwargs):
+        return ABSENT
+    owner = function.__self__ if type(function) is types.MethodType else function
+    own_parts = () if trace.outside.is_outside(owner) else (owner,)
+    values = constness.walk(trace, (own_parts, args, tuple(kwargs.values())))
+    if not all(_is_known(trace, value) for value in values):
+        return ABSENT
+    with loops.Checkpoint(trace) as checkpoint:
+        try:
+            result = landing.closed(trace, lambda: opaque.call(trace, function, args, kwargs))
+        except Exception as error:  # A callback may give a traced value, which the library cannot take.
+            is_refused = isinstance(error, TraceError) or trace.refusal is not checkpoint.refusal
+            if not is_refused or not checkpoint.restore():
+                raise
+            return ABSENT
+        if trace.refusal is not checkpoint.refusal and checkpoint.restore():
+            return ABSENT
+    landing.resume(trace)
+    return result
+
+
+def _is_known(trace: Tracer, value: object) -> bool:
+    if type(value) is Tensor:
+        return value.known() is not None
+    if isinstance(value, np.ndarray):  # If an evaluated call made it, it may have been written since.
+        tensor = trace.outside.as_made(value)
+        known = tensor.known() if type(tensor) is Tensor else None
+        return known is not None and bool(known.tobytes() == value.tobytes())
+    if isinstance(value, Symbolic):
+        return False
+    return not (trace.outside.is_outside(value) and purity.is_unlisted_instance(value))

@@ -1,0 +1,168 @@
+"""A library's branches: their sides need not match, and a refusal waits for a run that reaches it."""
+
+import importlib.util
+import textwrap
+
+import numpy as np
+import pytest
+
+import branchwise as bw
+
+SOURCE = """
+import collections
+import functools
+import warnings
+
+import numpy as np
+
+Pair = collections.namedtuple("Pair", "low high")
+generated = {}
+exec("def arrange(x, scale=1):\\n    return x, scale", generated)
+
+
+class Extremes(Pair):
+    def __init__(self, low, high):
+        self.spread = high - low
+
+
+def mean(x):
+    if np.isnan(x).any():
+        warnings.warn("there are NaNs")
+        return eval("0")
+    return x.mean()
+
+
+def swallowing(x):
+    if x[0] < 0:
+        try:
+            return eval("0")
+        except Exception:
+            return -1.0
+    return x[0]
+
+
+def never(x):
+    if x[0] < 0:
+        return eval("0")
+    raise ValueError("not negative")
+
+
+def whole_if_possible(x):
+    if np.all(x == np.round(x)):
+        x = x.astype(int)
+    if x[0] < 0:
+        x = x[None]
+    return x * 2
+
+
+def halving(x):
+    x = x.astype(int)
+    while x.max() > 1:
+        x = x / 2
+    return x
+
+
+def by_length(x):
+    if x[0] > 0:
+        return x.reshape((1,) * len(x) + (-1,)).sum()
+    return x[0]
+
+
+def extremes(x):
+    if x[0] > 0:
+        return Extremes(x.min(), x.max())
+    result = Extremes(x[0], x[1])
+    result.is_partial = True
+    return result
+
+
+def uses_generated(x):
+    x, scale = generated["arrange"](x)
+    return eval("x")
+
+
+@functools.lru_cache
+def is_array(kind):
+    return issubclass(kind, np.ndarray)
+
+
+def doubled(x):
+    return x * 2 if is_array(type(x)) else x
+"""
+X = np.array([1.0, 2.0, 4.0])
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    path = tmp_path_factory.mktemp("lib") / "site-packages" / "installed.py"
+    path.parent.mkdir()
+    path.write_text(textwrap.dedent(SOURCE))
+    spec = importlib.util.spec_from_file_location("installed", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def test_a_refusal_waits_for_the_run_that_reaches_it(library, recwarn):
+    f = bw.function(lambda x: library.mean(x) + 1)
+    assert f(X) == X.mean() + 1
+    with pytest.raises(
+        bw.TraceError, match=r"(?s)test_library_branches.py:\d+: `eval`.*In \S*installed.py:\d+"
+    ):
+        f(X * np.nan)
+    assert not recwarn  # Nothing of the refused side has run.
+    assert f(-X) == 1 - X.mean()
+    assert f.trace_count == 1
+
+
+def test_the_users_own_branch_is_refused_at_once():
+    with pytest.raises(bw.TraceError, match="`eval`"):
+        bw.function(lambda x: eval("0") if x[0] < 0 else x[0])(X)
+
+
+def test_a_library_cannot_swallow_the_refusal(library):
+    f = bw.function(library.swallowing)
+    assert f(X) == 1
+    with pytest.raises(bw.TraceError, match="`eval`"):
+        f(-X)
+
+
+def test_a_function_that_no_run_can_finish_is_refused_while_tracing(library):
+    with pytest.raises(bw.TraceError, match="`eval`"):
+        bw.function(library.never).trace(X)
+
+
+def test_sizes_stay_fixed_if_a_side_needs_them(library):
+    f = bw.function(library.by_length)
+    assert [f(np.ones(size)) for size in range(1, 7)] == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("name", ["whole_if_possible", "halving"])
+def test_sides_may_differ_in_dtype_and_rank(library, name):
+    plain = getattr(library, name)
+    f = bw.function(lambda x: plain(x) + 1)
+    for x in (X, -X, X / 3, -X / 3):
+        np.testing.assert_array_equal(f(x), plain(x) + 1, strict=True)
+    assert f.trace_count == 1
+
+
+def test_a_named_tuple_keeps_its_other_attributes(library):
+    f = bw.function(library.extremes, absent="omit")
+    for x in (X, -X):
+        got, want = f(x), library.extremes(x)
+        assert (type(got), got, vars(got)) == (type(want), want, vars(want))
+    assert bw.function(lambda x: library.extremes(x).spread + library.extremes(x)[0])(X) == 4
+    assert bw.function(lambda result: result.spread + result.low)(library.extremes(X)) == 4
+
+
+def test_generated_code_in_a_library_is_no_reason_to_run_plain(library):
+    with pytest.raises(bw.TraceError, match="`eval`"):
+        bw.function(library.uses_generated)(X)
+
+
+def test_a_librarys_cache_of_constants_needs_no_guard(library):
+    f = bw.function(library.doubled)
+    np.testing.assert_array_equal(f(X), X * 2)
+    library.is_array.cache_clear()
+    np.testing.assert_array_equal(f(X), X * 2)
+    assert f.trace_count == 1
