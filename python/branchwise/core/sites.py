@@ -125,11 +125,6 @@ def innermost(site: Site) -> Site:
     return site
 
 
-def in_library(site: Site) -> bool:
-    """Whether a site is in an installed package, and not in the user's own code."""
-    return "-packages" in users_site(site).code.co_filename
-
-
 def label(site: Site) -> str:
     """Return `path:line`, or `Cell In[3], line 2`."""
     site = users_site(site)
