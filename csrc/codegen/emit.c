@@ -13,18 +13,18 @@ enum {
     LARGE_WORK = 4096,
 };
 
-static const char *member_for(bw_dtype dtype) {
+const char *bw_scalar_member(bw_dtype dtype) {
     return dtype == BW_BOOL ? "boolean" : bw_suffix(dtype);
 }
 
 static void put_load(bw_emitter *self, int32_t index) {
-    bw_put(self, "s%d = S[%d].%s;\n", index, index, member_for(self->program->scalar_dtypes[index]));
+    bw_put(self, "s%d = S[%d].%s;\n", index, index, bw_scalar_member(self->program->scalar_dtypes[index]));
 }
 
 static void put_spill(bw_emitter *self, const bw_operand *operand) {
     if (!operand->is_scalar || operand->constant != NULL) return;
     bw_put(self, "S[%d].u64 = 0, S[%d].%s = s%d;\n", operand->index, operand->index,
-           member_for(operand->dtype), operand->index);
+           bw_scalar_member(operand->dtype), operand->index);
 }
 
 static void put_call(bw_emitter *self, const bw_step *step) {
@@ -78,6 +78,8 @@ static void put_instruction(bw_emitter *self, const bw_instruction *at) {
         put_step(self, at->step);
     } else if (bw_is_repeat(at->opcode)) {
         bw_put_repeat(self, at);
+    } else if (bw_serves_calls(at->opcode)) {
+        bw_put_call_instruction(self, at);
     } else if (at->opcode == BW_COPY_SCALAR) {
         bw_put(self, "s%d = s%d;\n", at->d, at->a);
     } else if (at->opcode == BW_RELEASE) {
@@ -93,7 +95,7 @@ static void put_instruction(bw_emitter *self, const bw_instruction *at) {
 
 static bool has_loops(const bw_program *program) {
     for (const bw_instruction *at = program->code; at < program->code + program->length; at++) {
-        if (bw_is_repeat(at->opcode)) return true;
+        if (bw_is_repeat(at->opcode) || at->opcode == BW_ENTER) return true;
     }
     return false;
 }
@@ -116,9 +118,10 @@ static void put_opening(bw_emitter *self) {
             put_load(self, i);
         else
             bw_put(self, "s%d = (bw_scalar){.u64 = 0x%" PRIx64 "}.%s;\n", i, program->scalar_constants[i].u64,
-                   member_for(dtype));
+                   bw_scalar_member(dtype));
     }
     bw_declare_mirrors(self);
+    bw_put_calls_opening(self);
     for (int32_t i = 0; i < program->length; i++) {
         const bw_instruction *at = &program->code[i];
         if (at->opcode == BW_RESUME_OR_REPEAT_IF)
@@ -131,7 +134,8 @@ static void put_function(bw_emitter *self) {
     bool is_target[MAX_INSTRUCTIONS] = {false};
     for (int32_t i = 0; i < program->length; i++) {
         const bw_instruction *at = &program->code[i];
-        if (bw_is_forward_jump(at->opcode) || bw_is_repeat(at->opcode) || at->opcode == BW_SET_ELEMENT)
+        if (bw_is_forward_jump(at->opcode) || bw_is_repeat(at->opcode) || at->opcode == BW_SET_ELEMENT ||
+            at->opcode == BW_ENTER)
             is_target[at->d] = true;
     }
     bw_find_counters(program, self->is_counter);

@@ -80,7 +80,8 @@ void bw_declare_mirrors(bw_emitter *self) {
 
 void bw_refresh_mirrors(bw_emitter *self, const bw_instruction *at) {
     if (at->opcode == BW_SHARE) put_may_be_shared(self, at->a);
-    if (at->opcode == BW_MOVE || at->opcode == BW_SHARE || at->opcode == BW_SHARE_CONSTANT)
+    if (at->opcode == BW_MOVE || at->opcode == BW_SHARE || at->opcode == BW_SHARE_CONSTANT ||
+        at->opcode == BW_POP_VALUE)
         put_mirror(self, at->d);
     if (at->opcode != BW_CALL) return;
     for (int i = 0; i < at->step->call.in_count + at->step->call.out_count; i++) {

@@ -84,8 +84,12 @@ void bw_put_jump(bw_emitter *self, const bw_instruction *jump) {
     bw_put(self, "if (%s) goto at_%d;\n", jump_test(jump).text, jump->d);
 }
 
-void bw_put_repeat(bw_emitter *self, const bw_instruction *repeat) {
-    bw_put(self, "if (BW_RARELY((work_left -= %d) < 0)) {\n", repeat->b);
+void bw_put_work(bw_emitter *self, int32_t work) {
+    bw_put(self, "if (BW_RARELY((work_left -= %d) < 0)) {\n", work);
     bw_put(self, "work_left = BW_WORK_BETWEEN_POLLS;\nBW_TRY(engine.poll(frame));\n}\n");
+}
+
+void bw_put_repeat(bw_emitter *self, const bw_instruction *repeat) {
+    bw_put_work(self, repeat->b);
     bw_put(self, "if (s%d) goto at_%d;\n", repeat->a, repeat->d);
 }

@@ -1,5 +1,6 @@
 /* Fast paths for ops whose operands are all scalars. */
 #include "codegen/emitter.h"
+#include "ir/structure.h"
 
 static bool is_integer_op(const bw_step *step) {
     return (step->call.op->traits & BW_TRAIT_CHECKED) != 0 && step->operands[0].dtype == BW_INT64;
@@ -55,6 +56,10 @@ static bool is_integer_division(const bw_step *step) {
 }
 
 bool bw_fast_path_for_scalars(bw_emitter *self, const bw_step *step) {
+    if (bw_step_is(step, &bw_op_calls_left)) {
+        bw_put(self, "%s = frame->host->calls_left(frame->host->context);\n", bw_operand_name(step, 0).text);
+        return true;
+    }
     if (!has_only_scalars(step)) return false;
     const bool takes_reals = bw_dtype_is_float(step->operands[0].dtype);
     if (bw_step_is(step, &bw_op_cast))

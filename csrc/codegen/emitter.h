@@ -65,6 +65,9 @@ int bw_define_kernel(bw_emitter *self, const bw_text *text);
 /* "f32", as in bw_element_f32 and bw_add_f32. */
 const char *bw_suffix(bw_dtype dtype);
 
+/* The member of a bw_scalar that holds this dtype. */
+const char *bw_scalar_member(bw_dtype dtype);
+
 /* A scalar operand's local, or a pointer to the tensor of any other. */
 bw_phrase bw_operand_name(const bw_step *step, int operand);
 
@@ -97,6 +100,13 @@ bool bw_fast_path_for_product(bw_emitter *self, const bw_step *step);
 /* Each writes the instruction at hand. */
 void bw_put_jump(bw_emitter *self, const bw_instruction *jump);
 void bw_put_repeat(bw_emitter *self, const bw_instruction *repeat);
+void bw_put_call_instruction(bw_emitter *self, const bw_instruction *at);
+
+/* Counts work, and polls if enough has been done. */
+void bw_put_work(bw_emitter *self, int32_t work);
+
+/* Declares what calls need, and lets a run that is under way go on at the top of a function. */
+void bw_put_calls_opening(bw_emitter *self);
 
 /* Writes the fast path of a SET_ELEMENT. */
 void bw_put_element_write(bw_emitter *self, const bw_instruction *at);

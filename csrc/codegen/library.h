@@ -9,6 +9,7 @@
 typedef struct bw_engine {
     bw_status (*call)(bw_frame *frame, int32_t position);
     bw_status (*poll)(bw_frame *frame);
+    bw_status (*reserve)(bw_frame *frame, int32_t site);
     bw_status (*buffer_new)(size_t bytes, bw_buffer **out, bw_error *err);
     void (*buffer_destroy)(bw_buffer *buffer);
     void (*gemm_run)(const bw_gemm *gemm);

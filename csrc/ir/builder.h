@@ -46,6 +46,20 @@ bw_status bw_build_loop(bw_builder *builder, bw_region *body, bw_ssa *first_test
                         bw_ssa *next_test, bw_ssa *const following[], int count, bw_ssa *results[],
                         bw_error *err);
 
+/* What a `function` or a `call` takes and gives. A NULL argument is a placeholder. */
+typedef struct bw_invocation {
+    bw_ssa *const *arguments;
+    int argument_count;
+    const bw_type *result_types;
+    int result_count;
+} bw_invocation;
+
+bw_status bw_build_call(bw_builder *builder, int64_t level, bool has_effects, const bw_invocation *given,
+                        bw_ssa *results[], bw_error *err);
+/* `returned` has a value of the body, or NULL, for each result. */
+bw_status bw_build_function(bw_builder *builder, bw_region *body, bw_ssa *const returned[],
+                            const bw_invocation *given, bw_ssa *results[], bw_error *err);
+
 bw_status bw_build_callback(bw_builder *builder, int64_t host, bw_ssa *const inputs[], int input_count,
                             const bw_type result_types[], int result_count, bw_ssa *results[], bw_error *err);
 bw_status bw_build_raise(bw_builder *builder, int64_t host, bw_ssa *const inputs[], int input_count,

@@ -13,7 +13,7 @@ bw_status bw_build_region(bw_builder *builder, bw_region **out, bw_error *err) {
     return BW_OK;
 }
 
-static bw_status expect_free_child(const bw_builder *builder, const bw_region *region, bw_error *err) {
+bw_status bw_expect_free_child(const bw_builder *builder, const bw_region *region, bw_error *err) {
     if (region->parent != builder->region)
         return bw_fail(err, BW_INTERNAL_ERROR, "the region is not a child of the current one");
     if (region->owner != NULL) return bw_fail(err, BW_INTERNAL_ERROR, "the region already belongs to an op");
@@ -21,7 +21,7 @@ static bw_status expect_free_child(const bw_builder *builder, const bw_region *r
 }
 
 bw_status bw_builder_enter(bw_builder *builder, bw_region *region, bw_error *err) {
-    BW_TRY(expect_free_child(builder, region, err));
+    BW_TRY(bw_expect_free_child(builder, region, err));
     region->open = true;
     builder->region = region;
     return BW_OK;
@@ -48,8 +48,7 @@ bw_status bw_build_carried(bw_builder *builder, const bw_type *type, bw_ssa **ou
     return bw_ssa_array_push(builder->graph, &body->parameters, *out, err);
 }
 
-/* For the values that a child of the current region yields. NULL ones pass. */
-static bw_status expect_visible_in(bw_region *child, bw_ssa *const values[], int count, bw_error *err) {
+bw_status bw_expect_visible_in(bw_region *child, bw_ssa *const values[], int count, bw_error *err) {
     bw_status status = BW_OK;
     child->open = true;
     for (int i = 0; status == BW_OK && i < count; i++) {
@@ -71,7 +70,7 @@ static bw_status push_or_placeholder(bw_graph *graph, bw_ssa_array *array, bw_ss
     return bw_ssa_array_push(graph, array, value, err);
 }
 
-static void adopt(bw_node *node, bw_region *region) {
+void bw_adopt_region(bw_node *node, bw_region *region) {
     node->regions[node->region_count++] = region;
     region->owner = node;
 }
@@ -98,12 +97,12 @@ bw_status bw_build_cond(bw_builder *builder, bw_ssa *test, bw_region *if_true, b
     bw_graph *graph = builder->graph;
     BW_TRY(expect_test(test, err));
     BW_TRY(bw_expect_visible(&test, 1, err));
-    BW_TRY(expect_free_child(builder, if_true, err));
-    BW_TRY(expect_free_child(builder, if_false, err));
+    BW_TRY(bw_expect_free_child(builder, if_true, err));
+    BW_TRY(bw_expect_free_child(builder, if_false, err));
     if (if_true == if_false || if_true->parameters.count > 0 || if_false->parameters.count > 0)
         return bw_fail(err, BW_INTERNAL_ERROR, "cond needs two regions that carry nothing");
-    BW_TRY(expect_visible_in(if_true, true_results, count, err));
-    BW_TRY(expect_visible_in(if_false, false_results, count, err));
+    BW_TRY(bw_expect_visible_in(if_true, true_results, count, err));
+    BW_TRY(bw_expect_visible_in(if_false, false_results, count, err));
 
     bw_type *types = bw_arena_alloc(&graph->arena, (size_t)count, sizeof *types);
     if (types == NULL) return bw_out_of_memory(err);
@@ -117,18 +116,18 @@ bw_status bw_build_cond(bw_builder *builder, bw_ssa *test, bw_region *if_true, b
     bw_node_parts parts = {
         .op = &bw_op_cond, .inputs = &test, .input_count = 1, .result_types = types, .result_count = count};
     BW_TRY(bw_append_node(builder, &parts, 0, results, err));
-    adopt(builder->region->last, if_true);
-    adopt(builder->region->last, if_false);
+    bw_adopt_region(builder->region->last, if_true);
+    bw_adopt_region(builder->region->last, if_false);
     return BW_OK;
 }
 
-static bw_status expect_fit(const bw_ssa *value, const bw_type *carried, bw_error *err) {
+bw_status bw_expect_fit(const char *op, const bw_ssa *value, const bw_type *carried, bw_error *err) {
     if (value == NULL) return BW_OK;
     bool fits = bw_types_alike(value->type, carried);
     for (int axis = 0; fits && axis < carried->rank; axis++)
         fits = carried->shape[axis] == BW_ANY_SIZE || carried->shape[axis] == value->type->shape[axis];
     if (fits) return BW_OK;
-    return bw_fail(err, BW_INTERNAL_ERROR, "while: %s does not fit the carried %s",
+    return bw_fail(err, BW_INTERNAL_ERROR, "%s: %s does not fit the carried %s", op,
                    bw_type_text(value->type).text, bw_type_text(carried).text);
 }
 
@@ -138,12 +137,12 @@ bw_status bw_build_loop(bw_builder *builder, bw_region *body, bw_ssa *first_test
     bw_graph *graph = builder->graph;
     BW_TRY(expect_test(first_test, err));
     BW_TRY(expect_test(next_test, err));
-    BW_TRY(expect_free_child(builder, body, err));
+    BW_TRY(bw_expect_free_child(builder, body, err));
     if (count != body->parameters.count)
         return bw_fail(err, BW_INTERNAL_ERROR, "while: the body carries %d values, not %d",
                        body->parameters.count, count);
-    BW_TRY(expect_visible_in(body, &next_test, 1, err));
-    BW_TRY(expect_visible_in(body, following, count, err));
+    BW_TRY(bw_expect_visible_in(body, &next_test, 1, err));
+    BW_TRY(bw_expect_visible_in(body, following, count, err));
 
     bw_type *types = bw_arena_alloc(&graph->arena, (size_t)count, sizeof *types);
     if (types == NULL) return bw_out_of_memory(err);
@@ -153,8 +152,8 @@ bw_status bw_build_loop(bw_builder *builder, bw_region *body, bw_ssa *first_test
     BW_TRY(bw_ssa_array_push(graph, &body->yields, next_test, err));
     for (int i = 0; i < count; i++) {
         types[i] = bw_forget_symbols(body->parameters.items[i]->type, graph);
-        BW_TRY(expect_fit(initial[i], &types[i], err));
-        BW_TRY(expect_fit(following[i], &types[i], err));
+        BW_TRY(bw_expect_fit("while", initial[i], &types[i], err));
+        BW_TRY(bw_expect_fit("while", following[i], &types[i], err));
         BW_TRY(push_or_placeholder(graph, &inputs, initial[i], &types[i], err));
         BW_TRY(push_or_placeholder(graph, &body->yields, following[i], &types[i], err));
     }
@@ -165,7 +164,7 @@ bw_status bw_build_loop(bw_builder *builder, bw_region *body, bw_ssa *first_test
                            .result_types = types,
                            .result_count = count};
     BW_TRY(bw_append_node(builder, &parts, 0, results, err));
-    adopt(builder->region->last, body);
+    bw_adopt_region(builder->region->last, body);
     return BW_OK;
 }
 

@@ -3,7 +3,7 @@
  * A `cond` has the test as its input and two regions, which yield its results. A `while` has the
  * first test and the initial values as inputs, and one region, which takes the carried values as
  * parameters and yields the next test and the following values. A region may use what its
- * ancestors define before its node. */
+ * ancestors define before its node. ir/functions.h has the ops of recursion. */
 #ifndef BW_IR_GRAPH_H
 #define BW_IR_GRAPH_H
 

@@ -121,6 +121,8 @@ struct bw_host {
     bw_status (*raise)(void *context, const bw_call *call);
     /* Called some tens of times a second during a long run. A failure stops the run. */
     bw_status (*poll)(void *context, bw_error *err);
+    /* How many more calls it would let nest from here, by its limit on recursion. */
+    int64_t (*calls_left)(void *context);
 };
 
 enum {

@@ -123,8 +123,8 @@ static void put_node(printer *self, const bw_node *node, int depth) {
     put_values(self, node->inputs, node->input_count);
     put(self, ")");
     put_attrs(self, node);
-    if (node->op == &bw_op_while) {
-        put(self, " carrying (");
+    if (node->op == &bw_op_while || node->op == &bw_op_function) {
+        put(self, " %s (", node->op == &bw_op_while ? "carrying" : "taking");
         put_definitions(self, node->regions[0]->parameters.items, node->regions[0]->parameters.count);
         put(self, ")");
     }

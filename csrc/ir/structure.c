@@ -7,6 +7,23 @@ const bw_op bw_op_empty_list = {.name = "empty_list"};
 
 const bw_op bw_op_cond = {.name = "cond", .traits = BW_TRAIT_DISTINCT};
 const bw_op bw_op_while = {.name = "while", .traits = BW_TRAIT_DISTINCT};
+const bw_op bw_op_function = {.name = "function", .traits = BW_TRAIT_DISTINCT};
+const bw_op bw_op_call = {.name = "call", .traits = BW_TRAIT_DISTINCT};
+const bw_op bw_op_call_with_effects = {.name = "call", .traits = BW_TRAIT_EFFECT};
+
+static bw_status infer_calls_left(bw_infer *infer) {
+    infer->out[0] = bw_scalar_type(BW_INT64);
+    return BW_OK;
+}
+
+static bw_status run_calls_left(const bw_call *call) {
+    bw_tensor_set_scalar(bw_out(call, 0), BW_INT64,
+                         (bw_scalar){.i64 = call->host->calls_left(call->host->context)});
+    return BW_OK;
+}
+
+BW_OP(calls_left, .results = 1, .traits = BW_TRAIT_DISTINCT, .infer = infer_calls_left,
+      .run = run_calls_left);
 
 static bw_status run_callback(const bw_call *call) {
     return call->host->callback(call->host->context, call);

@@ -1,7 +1,7 @@
 #include "ir/verify.h"
 
 #include "core/alloc.h"
-#include "ir/structure.h"
+#include "ir/functions.h"
 
 typedef struct verifier {
     bool *in_scope; /* by value */
@@ -58,7 +58,20 @@ static bool is_sound_loop(const bw_node *node) {
            match_results(node, body->yields.items + 1, body->yields.count - 1);
 }
 
+static bool is_sound_entry(const bw_node *node) {
+    if (node->region_count != (node->op == &bw_op_function)) return false;
+    const bw_node *function = bw_function_entered_by(node);
+    if (function == NULL) return false;
+    const bw_region *body = function->regions[0];
+    if (node->input_count != body->parameters.count) return false;
+    for (int i = 0; i < node->input_count; i++) {
+        if (!bw_types_alike(node->inputs[i]->type, body->parameters.items[i]->type)) return false;
+    }
+    return match_results(node, body->yields.items, body->yields.count);
+}
+
 static bool is_sound(const bw_node *node) {
+    if (bw_enters_function(node)) return is_sound_entry(node);
     if (node->op == &bw_op_cond) return is_sound_cond(node);
     if (node->op == &bw_op_while) return is_sound_loop(node);
     if (node->op == &bw_op_check) return starts_with_test(node->inputs, node->input_count);

@@ -6,7 +6,8 @@
 
 #define ADDRESS(op) &bw_op_##op,
 #define SCALAR_ADDRESS(op, ...) ADDRESS(op)
-const bw_op *const bw_all_ops[] = {&bw_op_dim, BW_SCALAR_OPS(SCALAR_ADDRESS) BW_OPS(ADDRESS) NULL};
+const bw_op *const bw_all_ops[] = {&bw_op_dim, &bw_op_calls_left,
+                                   BW_SCALAR_OPS(SCALAR_ADDRESS) BW_OPS(ADDRESS) NULL};
 
 const bw_op *bw_op_find(const char *name) {
     const bw_op *const *op = bw_all_ops;

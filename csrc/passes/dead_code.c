@@ -1,7 +1,7 @@
 /* Marks from what is observable, then sweeps. Marking value by value prunes single results of a `cond`, and
  * carried values that only feed each other. */
 #include "core/alloc.h"
-#include "ir/structure.h"
+#include "ir/functions.h"
 #include "passes/passes.h"
 
 typedef struct marker {
@@ -29,10 +29,34 @@ static void mark_node(marker *self, bw_node *node) {
         if (node->op == &bw_op_while) {
             mark_use(self, &node->inputs[0]);
             mark_use(self, &node->regions[0]->yields.items[0]);
-        } else {
+        } else if (!bw_enters_function(node)) {
             for (int i = 0; i < node->input_count; i++)
                 mark_use(self, &node->inputs[i]);
         }
+    }
+}
+
+typedef struct argument {
+    marker *marker;
+    int position;
+} argument;
+
+static bool mark_argument(void *context, bw_node *entry) {
+    const argument *wanted = context;
+    mark_use(wanted->marker, &entry->inputs[wanted->position]);
+    return true;
+}
+
+/* A result is live in a function and in all its calls, or in none. */
+static void mark_function_sources(marker *self, bw_node *function, const bw_ssa *value) {
+    bw_region *body = function->regions[0];
+    if (value->node == NULL) {
+        argument wanted = {self, value->position};
+        mark_argument(&wanted, function);
+        bw_visit_calls(body, mark_argument, &wanted);
+    } else {
+        mark_value(self, function->results[value->position]);
+        mark_use(self, &body->yields.items[value->position]);
     }
 }
 
@@ -47,14 +71,17 @@ static void mark_sources(marker *self, const bw_ssa *value) {
         mark_value(self, node->results[position]);
         mark_use(self, &node->inputs[position + 1]);
         mark_use(self, &node->regions[0]->yields.items[position + 1]);
+    } else if (bw_enters_function(node)) {
+        mark_function_sources(self, bw_function_entered_by(node), value);
     }
 }
 
 static bool is_observable(const bw_node *node) {
     unsigned raises = node->raises;
     if ((node->op->traits & BW_TRAIT_INT64_LIMIT) != 0) raises &= ~BW_STATUS_BIT(BW_OVERFLOW_ERROR);
-    /* A loop may never end. */
-    return raises != 0 || (node->op->traits & BW_TRAIT_EFFECT) != 0 || node->op == &bw_op_while;
+    /* A loop may never end, nor may a call. */
+    return raises != 0 || (node->op->traits & BW_TRAIT_EFFECT) != 0 || node->op == &bw_op_while ||
+           bw_enters_function(node);
 }
 
 static void mark_observable(marker *self, bw_region *region) {
@@ -91,10 +118,40 @@ static void prune_results(const marker *self, bw_node *node) {
         node->results[i]->position = i;
 }
 
+static int keep_live_arguments(const marker *self, const bw_ssa_array *parameters, bw_ssa *items[]) {
+    int kept = 0;
+    for (int i = 0; i < parameters->count; i++) {
+        if (self->value_is_live[parameters->items[i]->id]) items[kept++] = items[i];
+    }
+    return kept;
+}
+
+static void renumber(bw_ssa *const values[], int count) {
+    for (int i = 0; i < count; i++)
+        values[i]->position = i;
+}
+
+/* A function comes after its calls, which go by its parameters and results as they were. */
+static void prune_entry(const marker *self, bw_node *node) {
+    const bw_node *function = bw_function_entered_by(node);
+    bw_region *body = function->regions[0];
+    node->input_count = keep_live_arguments(self, &body->parameters, node->inputs);
+    if (node == function) {
+        body->yields.count = keep_live(self, function, body->yields.items);
+        body->parameters.count = keep_live_arguments(self, &body->parameters, body->parameters.items);
+        renumber(body->parameters.items, body->parameters.count);
+    }
+    node->result_count = keep_live(self, function, node->results);
+    renumber(node->results, node->result_count);
+}
+
 static void sweep(const marker *self, bw_region *region) {
     for (bw_node *node = region->first; node != NULL; node = node->next) {
         if (!self->node_is_live[node->id]) {
             bw_node_remove(node);
+        } else if (bw_enters_function(node)) {
+            if (node->region_count > 0) sweep(self, node->regions[0]);
+            prune_entry(self, node);
         } else if (node->region_count > 0) {
             prune_results(self, node);
             for (int i = 0; i < node->region_count; i++)

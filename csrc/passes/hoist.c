@@ -1,7 +1,7 @@
 /* Moves what a loop's body would compute the same each time to just before the loop. */
 #include "core/alloc.h"
 #include "ir/fold.h"
-#include "ir/structure.h"
+#include "ir/functions.h"
 #include "ops/layout.h"
 #include "passes/passes.h"
 #include "passes/placeholders.h"
@@ -74,7 +74,7 @@ static void hoist_from(bw_node *loop, summary body, const bool is_unsized[]) {
 static summary hoist_in(bw_region *region, const bool is_unsized[]) {
     summary whole = {0};
     for (bw_node *node = region->first; node != NULL; node = node->next) {
-        bool is_guard = node->op == &bw_op_check || node->op == &bw_op_raise;
+        bool is_guard = node->op == &bw_op_check || node->op == &bw_op_raise || bw_is_call(node);
         whole.has_effects |= (node->op->traits & BW_TRAIT_EFFECT) != 0;
         for (int i = 0; i < node->region_count; i++) {
             const summary inner = hoist_in(node->regions[i], is_unsized);

@@ -1,7 +1,7 @@
 /* One backward walk. The first use that it meets is the last at run time. */
 #include "passes/liveness.h"
 
-#include "ir/structure.h"
+#include "ir/functions.h"
 
 typedef struct value_state {
     bool is_live;
@@ -31,6 +31,11 @@ static value_state *state_of(const analysis *self, const bw_ssa *value) {
     return &self->values[value->id];
 }
 
+/* A function counts as a loop, since its region too runs many times. */
+static bool repeats(const bw_node *node) {
+    return node->op == &bw_op_while || node->op == &bw_op_function;
+}
+
 static void note_loops(analysis *self, const bw_region *region, const bw_node *loop) {
     for (int i = 0; i < region->parameters.count; i++)
         state_of(self, region->parameters.items[i])->loop = loop;
@@ -38,7 +43,7 @@ static void note_loops(analysis *self, const bw_region *region, const bw_node *l
         for (int i = 0; i < node->result_count; i++)
             state_of(self, node->results[i])->loop = loop;
         for (int i = 0; i < node->region_count; i++)
-            note_loops(self, node->regions[i], node->op == &bw_op_while ? node : loop);
+            note_loops(self, node->regions[i], repeats(node) ? node : loop);
     }
 }
 
@@ -146,9 +151,9 @@ static void visit_node(analysis *self, const bw_node *node, const bw_node *loop)
 
     int start = self->trail_length;
     if (node->op == &bw_op_cond) visit_sides(self, node, loop, out);
-    if (node->op == &bw_op_while) visit_body(self, node, loop, out);
+    if (repeats(node)) visit_body(self, node, loop, out);
     out->input_is_last = visit_uses(self, node->inputs, node->input_count, loop);
-    if (node->region_count == 0 && !self->failed) release_inputs(self, node, out);
+    if (node->region_count == 0 && !bw_is_call(node) && !self->failed) release_inputs(self, node, out);
     for (int i = start; i < self->trail_length; i++) {
         if (self->trail[i]->region == node->region) add(self, &out->ending, self->trail[i]);
     }

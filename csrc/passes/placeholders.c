@@ -1,6 +1,6 @@
 #include "passes/placeholders.h"
 
-#include "ir/structure.h"
+#include "ir/functions.h"
 
 typedef struct search {
     bool *is_unsized;
@@ -17,7 +17,19 @@ static void pass_on(search *self, const bw_ssa *from, const bw_ssa *to) {
     if (self->is_unsized[from->id]) mark(self, to);
 }
 
+static void follow_entry(search *self, const bw_node *node) {
+    const bw_region *body = bw_function_entered_by(node)->regions[0];
+    for (int i = 0; i < node->input_count; i++)
+        pass_on(self, node->inputs[i], body->parameters.items[i]);
+    for (int i = 0; i < node->result_count; i++)
+        pass_on(self, body->yields.items[i], node->results[i]);
+}
+
 static void follow_node(search *self, const bw_node *node) {
+    if (bw_enters_function(node)) {
+        follow_entry(self, node);
+        return;
+    }
     for (int i = 0; i < node->result_count; i++) {
         const bw_ssa *result = node->results[i];
         if (node->op == &bw_op_cond) {

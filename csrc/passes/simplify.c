@@ -159,6 +159,7 @@ static bw_status simplify_loop(simplifier *self, bw_node *loop) {
 static bw_status simplify_node(simplifier *self, bw_node *node) {
     if (node->op == &bw_op_cond) return simplify_cond(self, node);
     if (node->op == &bw_op_while) return simplify_loop(self, node);
+    if (node->op == &bw_op_function) return simplify_region(self, node->regions[0]);
     if (bw_op_is_pure(node->op)) return simplify_pure(self, node);
     bool passes_check = node->op == &bw_op_check && is_known(node->inputs[0], true);
     unsigned idle = BW_TRAIT_MARKER | (self->has_effects ? 0 : BW_TRAIT_LOAD | BW_TRAIT_SNAPSHOT);

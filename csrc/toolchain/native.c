@@ -43,6 +43,7 @@ static struct {
 static const bw_engine engine = {
     .call = bw_frame_call,
     .poll = bw_frame_poll,
+    .reserve = bw_frame_reserve,
     .buffer_new = bw_buffer_new,
     .buffer_destroy = bw_buffer_destroy,
     .gemm_run = bw_gemm_run,

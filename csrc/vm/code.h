@@ -28,8 +28,14 @@
     X(JUMP_IF_LESS_EQUAL)                                                                                    \
     X(REPEAT_IF)           /* jump back if S[a], counting b units of work */                                 \
     X(RESUME_OR_REPEAT_IF) /* likewise, for an outermost loop: native code takes over if it is ready */      \
-    X(DIM)                 /* S[d] = the size of axis b of V[a] */                                           \
-    X(GET_ELEMENT)         /* S[d] = V[a][the step's integers] */                                            \
+    X(ENTER)       /* push the next place and jump, counting b; a is the site; c lets native code in */      \
+    X(LEAVE)       /* go back to the place that is popped; d is the function's top */                        \
+    X(PUSH_SCALAR) /* S[a]; see vm/stacks.h */                                                               \
+    X(POP_SCALAR)  /* S[d] */                                                                                \
+    X(PUSH_VALUE)  /* V[a], which is left empty */                                                           \
+    X(POP_VALUE)   /* V[d] */                                                                                \
+    X(DIM)         /* S[d] = the size of axis b of V[a] */                                                   \
+    X(GET_ELEMENT) /* S[d] = V[a][the step's integers] */                                                    \
     X(SET_ELEMENT) /* if V[a][the step's integers] = S[b] works in place, jump; c allows shared memory */    \
     X(SELECT)      /* S[d] = S[a] ? S[b] : S[c] */                                                           \
     X(AND)         /* from here on, S[d] = S[a] op S[b], or op S[a] */                                       \
@@ -90,6 +96,10 @@ static inline bool bw_is_repeat(bw_opcode opcode) {
     return opcode == BW_REPEAT_IF || opcode == BW_RESUME_OR_REPEAT_IF;
 }
 
+static inline bool bw_serves_calls(bw_opcode opcode) {
+    return opcode >= BW_ENTER && opcode <= BW_POP_VALUE;
+}
+
 /* A unit of work is about one instruction or one element. The clock is read after this many. */
 #define BW_WORK_BETWEEN_POLLS (1 << 16)
 
@@ -116,14 +126,14 @@ typedef struct bw_step {
 typedef struct bw_instruction {
     bw_opcode opcode;
     int32_t d, a, b, c;
-    int16_t rank;        /* of what MOVE, SHARE and SHARE_CONSTANT pass on, or BW_LIST_RANK */
+    int16_t rank;        /* of the value that it moves, shares, pushes or pops, or BW_LIST_RANK */
     uint16_t handler;    /* the interpreter's: see vm/handlers.h */
     const bw_step *step; /* of an instruction that stands for a node */
 } bw_instruction;
 
 typedef struct bw_frame bw_frame;
 
-/* Does what the code does from `start`, which may also be the top of an outermost loop. */
+/* Does what the code does from `start`, which may also be the top of an outermost loop or function. */
 #define BW_FROM_THE_START (-1)
 typedef bw_status (*bw_native_code)(bw_frame *frame, int32_t start);
 
@@ -149,6 +159,7 @@ struct bw_program {
     int scalar_count, value_count; /* registers */
     int max_operands;              /* of any step */
     int max_scalar_operands;
+    size_t most_saved_scalar_bytes, most_saved_value_bytes; /* by any call */
     bool is_tiny;
 };
 

@@ -4,6 +4,7 @@
 #define BW_VM_FRAME_H
 
 #include "vm/code.h"
+#include "vm/stacks.h"
 
 struct bw_frame {
     const bw_program *program;
@@ -12,6 +13,7 @@ struct bw_frame {
     bw_value *values;
     bw_value *boxes;     /* for the scalar operands of a call */
     bw_value **operands; /* of a call */
+    bw_stacks stacks;
     const bw_host *host;
     bw_error *err;
     bw_profile *profile;  /* or NULL */
@@ -25,5 +27,8 @@ bw_status bw_frame_call(bw_frame *self, int32_t position);
 
 /* Gives the host its chance to stop the run, unless it had one lately. */
 bw_status bw_frame_poll(bw_frame *self);
+
+/* Makes room on the stacks for entering a function, and for one call from there. */
+bw_status bw_frame_reserve(bw_frame *self, int32_t site);
 
 #endif

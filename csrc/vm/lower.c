@@ -1,14 +1,17 @@
 /* Turns a graph into VM code: gives out registers, and makes regions into jumps and moves. */
 #include "core/alloc.h"
 #include "fuse/fuse.h"
-#include "ir/structure.h"
+#include "ir/functions.h"
 #include "ops/linalg/matmul.h"
 #include "passes/coalescing.h"
 #include "passes/passes.h"
+#include "passes/saved_values.h"
 #include "vm/handlers.h"
 #include "vm/select.h"
+#include "vm/stacks.h"
 
 #define WORK_PER_CALL 32
+#define WORK_PER_ENTRY 64
 #define TINY_WORK 16384
 
 typedef struct place {
@@ -22,10 +25,12 @@ typedef struct memo {
     const struct memo *next;
 } memo;
 
+/* Or a function. */
 typedef struct open_loop {
     const bw_region *body;
-    bool has_effects;
+    bool has_effects; /* or calls, which would share its memos */
     const memo *memos;
+    bw_instruction entry; /* if it is a function, how to enter it */
     struct open_loop *outer;
 } open_loop;
 
@@ -36,9 +41,10 @@ typedef struct lowering {
     place *places; /* by value */
     int32_t *free_registers;
     int free_count;
-    int length, capacity; /* of the code */
-    bw_instruction spare; /* stands in for those that there was no room for */
-    open_loop *loop;      /* the innermost, or NULL */
+    int length, capacity;  /* of the code */
+    bw_instruction spare;  /* stands in for those that there was no room for */
+    open_loop *loop;       /* the innermost, or NULL */
+    const bw_node **marks; /* for bw_find_saved_values */
     int64_t work;
     bool failed;
 } lowering;
@@ -343,7 +349,8 @@ static void lower_loop(lowering *self, const bw_node *loop, const bw_node_livene
     emit_releases(self, &life->regions[0].unused, NULL);
     open_loop open = {.body = body, .outer = self->loop};
     /* What the loop around it lacks, it lacks too. */
-    open.has_effects = (self->loop == NULL || self->loop->has_effects) && bw_region_has_effects(body);
+    open.has_effects = (self->loop == NULL || self->loop->has_effects) &&
+                       (bw_region_has_effects(body) || bw_region_has_calls(body));
     self->loop = &open;
     lower_nodes(self, body);
     self->loop = open.outer;
@@ -357,6 +364,119 @@ static void lower_loop(lowering *self, const bw_node *loop, const bw_node_livene
     self->work += TINY_WORK;
 }
 
+/* Parameters and results have registers of their own, through which every call passes its values. */
+static void lower_function(lowering *self, const bw_node *function, const bw_node_liveness *life) {
+    const bw_region *body = function->regions[0];
+    for (int i = 0; i < function->input_count; i++) {
+        const bw_ssa *parameter = body->parameters.items[i];
+        self->places[parameter->id] = (place){new_register(self, parameter->type), true};
+        emit_transfer(self, register_of(self, parameter), function->inputs[i], life->input_is_last[i]);
+    }
+    open_loop open = {.body = body, .has_effects = true, .outer = self->loop};
+    open.entry = (bw_instruction){.opcode = BW_ENTER,
+                                  .d = self->length + 2,
+                                  .a = function->site,
+                                  .b = WORK_PER_ENTRY,
+                                  .c = self->loop == NULL};
+    emit(self, open.entry);
+    const int to_end = emit(self, (bw_instruction){.opcode = BW_JUMP});
+    emit_releases(self, &life->regions[0].unused, NULL);
+    self->loop = &open;
+    lower_nodes(self, body);
+    self->loop = open.outer;
+    for (int i = 0; i < function->result_count; i++)
+        emit_transfer(self, register_of(self, function->results[i]), body->yields.items[i],
+                      life->regions[0].yield_is_last[i]);
+    emit(self, (bw_instruction){.opcode = BW_LEAVE, .d = open.entry.d});
+    land_here(self, to_end);
+    free_yielded(self, body, &life->regions[0]);
+    self->work += TINY_WORK;
+}
+
+/* Whether the argument's register may be saved, or taken by another argument, before its turn comes. */
+static bool must_step_aside(const lowering *self, const bw_node *call, const bw_region *body, int position) {
+    const bw_ssa *value = call->inputs[position];
+    const bool is_scalar = bw_type_is_scalar(value->type);
+    if (value->contents != NULL) return false;
+    if (!is_scalar && !self->liveness.nodes[call->id].input_is_last[position]) return true;
+    for (int i = 0; i < body->parameters.count; i++) {
+        const bw_ssa *other = body->parameters.items[i];
+        const bool is_in_same_set = bw_type_is_scalar(other->type) == is_scalar;
+        if (i != position && is_in_same_set && register_of(self, other) == register_of(self, value))
+            return true;
+    }
+    return false;
+}
+
+static void emit_move(lowering *self, int32_t to, int32_t from, const bw_ssa *like) {
+    const bw_opcode opcode = bw_type_is_scalar(like->type) ? BW_COPY_SCALAR : BW_MOVE;
+    emit(self, (bw_instruction){.opcode = opcode, .d = to, .a = from, .rank = rank_of(like)});
+}
+
+static void emit_pushes(lowering *self, const bw_ssa_array *saved) {
+    size_t scalar_bytes = sizeof(bw_scalar), value_bytes = 0; /* the place to return to counts too */
+    for (int i = 0; i < saved->count; i++) {
+        const bw_ssa *value = saved->items[i];
+        const bool is_scalar = bw_type_is_scalar(value->type);
+        emit(self, (bw_instruction){.opcode = is_scalar ? BW_PUSH_SCALAR : BW_PUSH_VALUE,
+                                    .a = register_of(self, value),
+                                    .rank = rank_of(value)});
+        if (is_scalar)
+            scalar_bytes += sizeof(bw_scalar);
+        else
+            value_bytes += bw_saved_value_bytes(rank_of(value));
+    }
+    bw_program *program = self->program;
+    if (scalar_bytes > program->most_saved_scalar_bytes) program->most_saved_scalar_bytes = scalar_bytes;
+    if (value_bytes > program->most_saved_value_bytes) program->most_saved_value_bytes = value_bytes;
+}
+
+static void emit_pops(lowering *self, const bw_ssa_array *saved) {
+    for (int i = saved->count - 1; i >= 0; i--) {
+        const bw_ssa *value = saved->items[i];
+        emit(self, (bw_instruction){.opcode = bw_type_is_scalar(value->type) ? BW_POP_SCALAR : BW_POP_VALUE,
+                                    .d = register_of(self, value),
+                                    .rank = rank_of(value)});
+    }
+}
+
+static void lower_call(lowering *self, const bw_node *call, const bw_node_liveness *life) {
+    const bw_node *function = bw_function_entered_by(call);
+    const bw_region *body = function->regions[0];
+    bw_ssa_array saved = {0};
+    int32_t *aside = bw_arena_alloc(&self->liveness.arena, (size_t)call->input_count, sizeof *aside);
+    if (aside == NULL || !bw_find_saved_values(call, self->marks, &self->liveness.arena, &saved)) {
+        self->failed = true;
+        return;
+    }
+    for (int i = 0; i < call->input_count; i++) {
+        const bw_ssa *value = call->inputs[i];
+        aside[i] = must_step_aside(self, call, body, i) ? new_register(self, value->type) : BW_NO_REGISTER;
+        if (aside[i] != BW_NO_REGISTER) emit_transfer(self, aside[i], value, life->input_is_last[i]);
+    }
+    emit_pushes(self, &saved);
+    for (int i = 0; i < call->input_count; i++) {
+        const bw_ssa *value = call->inputs[i];
+        const int32_t to = register_of(self, body->parameters.items[i]);
+        if (aside[i] == BW_NO_REGISTER) {
+            emit_transfer(self, to, value, life->input_is_last[i]);
+            continue;
+        }
+        emit_move(self, to, aside[i], value);
+        if (!bw_type_is_scalar(value->type)) self->free_registers[self->free_count++] = aside[i];
+    }
+    const open_loop *open = self->loop;
+    while (open->body != body)
+        open = open->outer;
+    bw_instruction entry = open->entry;
+    entry.a = call->site;
+    emit(self, entry);
+    for (int i = 0; i < call->result_count; i++)
+        emit_move(self, register_of(self, call->results[i]), register_of(self, function->results[i]),
+                  call->results[i]);
+    emit_pops(self, &saved);
+}
+
 static void lower_nodes(lowering *self, const bw_region *region) {
     for (const bw_node *node = region->first; node != NULL; node = node->next) {
         const bw_node_liveness *life = &self->liveness.nodes[node->id];
@@ -365,6 +485,10 @@ static void lower_nodes(lowering *self, const bw_region *region) {
             lower_cond(self, node, life);
         else if (node->op == &bw_op_while)
             lower_loop(self, node, life);
+        else if (node->op == &bw_op_function)
+            lower_function(self, node, life);
+        else if (bw_is_call(node))
+            lower_call(self, node, life);
         else if (node->op == &bw_op_check)
             lower_check(self, node);
         else if (bw_writes_one_element(node))
@@ -400,17 +524,27 @@ static bw_operand *operands_of(lowering *self, const bw_ssa_array *values) {
     return operands;
 }
 
+static bool count_arguments(void *count, const bw_node *node) {
+    if (bw_is_call(node)) *(size_t *)count += (size_t)node->input_count;
+    return true;
+}
+
 static bw_status lower_graph(lowering *self, bw_error *err) {
     bw_program *program = self->program;
     const bw_region *body = &program->graph->body;
     size_t ssa_count = (size_t)program->graph->ssa_count;
     BW_TRY(bw_liveness_compute(program->graph, &self->liveness, err));
     self->places = bw_arena_alloc(&self->liveness.arena, ssa_count, sizeof *self->places);
-    /* Each value takes at most one register, and each carried one at most one more. */
-    self->free_registers = bw_arena_alloc(&self->liveness.arena, 2 * ssa_count, sizeof *self->free_registers);
-    program->scalar_dtypes = allocate(self, 2 * program->graph->ssa_count, sizeof *program->scalar_dtypes);
+    /* Each value takes at most one register, and each carried one or argument at most one more. */
+    size_t most = 2 * ssa_count;
+    bw_region_visit(body, count_arguments, &most);
+    if (most > INT_MAX) return bw_out_of_memory(err);
+    self->free_registers = bw_arena_alloc(&self->liveness.arena, most, sizeof *self->free_registers);
+    self->marks = bw_arena_alloc(&self->liveness.arena, ssa_count, sizeof *self->marks);
+    program->scalar_dtypes = allocate(self, (int)most, sizeof *program->scalar_dtypes);
     program->tiers = allocate(self, 1, sizeof *program->tiers);
-    if (self->places == NULL || self->free_registers == NULL || self->failed) return bw_out_of_memory(err);
+    if (self->places == NULL || self->free_registers == NULL || self->marks == NULL || self->failed)
+        return bw_out_of_memory(err);
     for (size_t i = 0; i < ssa_count; i++)
         self->places[i].index = BW_NO_REGISTER;
 

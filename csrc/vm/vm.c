@@ -119,6 +119,20 @@ bw_status bw_frame_call(bw_frame *self, int32_t position) {
     return call_op(self, self->program->code[position].step);
 }
 
+bw_status bw_frame_reserve(bw_frame *self, int32_t site) {
+    const bw_program *program = self->program;
+    bw_status status = bw_stack_reserve(&self->stacks.scalars,
+                                        sizeof(bw_scalar) + program->most_saved_scalar_bytes, self->err);
+    if (status == BW_OK)
+        status = bw_stack_reserve(&self->stacks.values, program->most_saved_value_bytes, self->err);
+    if (status != BW_OK) self->err->site = site;
+    return status;
+}
+
+static bool has_room(const bw_stack *stack) {
+    return (uintptr_t)stack->top < (uintptr_t)stack->limit;
+}
+
 /* NULL if an index is out of range. */
 static inline char *find_element(const bw_tensor *tensor, const bw_operand indices[],
                                  const bw_scalar scalars[]) {
@@ -211,7 +225,24 @@ REPEAT_IF:
         BW_TRY(bw_frame_poll(self));
     }
     JUMP_WHEN(A.boolean);
+ENTER:
+    if (!has_room(&self->stacks.scalars) || !has_room(&self->stacks.values)) BW_TRY(bw_frame_reserve(self, at->a));
+    bw_push_scalar(&self->stacks.scalars.top, (bw_scalar){.i64 = at + 1 - code});
+    work_left -= at->b;
+    if (work_left < 0) {
+        work_left = BW_WORK_BETWEEN_POLLS;
+        BW_TRY(bw_frame_poll(self));
+        if (at->c && native_code_for(self) != NULL) return native_code_for(self)(self, at->d);
+    }
+    JUMP_WHEN(true);
+LEAVE:
+    at = code + bw_pop_scalar(&self->stacks.scalars.top).i64;
+    DISPATCH();
 
+PUSH_SCALAR:        bw_push_scalar(&self->stacks.scalars.top, A); NEXT();
+POP_SCALAR:         scalars[at->d] = bw_pop_scalar(&self->stacks.scalars.top); NEXT();
+PUSH_VALUE:         bw_push_value(&self->stacks.values, &values[at->a], at->rank); NEXT();
+POP_VALUE:          bw_pop_value(&self->stacks.values, &values[at->d], at->rank); NEXT();
 COPY_SCALAR:        scalars[at->d] = A; NEXT();
 MOVE:               bw_value_move(&values[at->a], &values[at->d]); NEXT();
 SHARE:              bw_value_share(&values[at->a], &values[at->d]); NEXT();
@@ -376,6 +407,7 @@ bw_status bw_run(const bw_program *program, bw_value inputs[], bw_value outputs[
             bw_value_release(&self.values[i]);
         if (status == BW_MEMORY_ERROR) bw_pool_trim(); /* whoever handles this may need the memory */
     }
+    if (self.stacks.scalars.base != NULL) bw_stacks_free(&self.stacks);
     bw_buffer_release(self.memory);
     return status;
 }

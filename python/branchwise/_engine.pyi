@@ -97,6 +97,31 @@ class Builder:
 
         `initial` and `following` must fit the body's parameters. `None` is a placeholder.
         """
+    def call(
+        self,
+        level: int,
+        arguments: Sequence[Value | None],
+        results: Sequence[tuple[np.dtype[Any], Shape, bool]],
+        has_effects: bool = False,
+        /,
+    ) -> tuple[Value, ...]:
+        """Add a `call` of a function whose body is being built: the innermost at level 0, and so on outwards.
+
+        Each result is described as for `carried`. `function` checks the call, and sees to its effects:
+        `has_effects` only makes `effect_count` count it.
+        """
+    def function(
+        self,
+        body: Region,
+        arguments: Sequence[Value | None],
+        results: Sequence[tuple[np.dtype[Any], Shape, bool]],
+        returned: Sequence[Value | None],
+        /,
+    ) -> tuple[Value, ...]:
+        """Add a `function`: run `body`, whose parameters come from `carried`, and give its `returned`.
+
+        `None` is a placeholder.
+        """
     def callback(
         self, host: int, inputs: Sequence[Value], results: Sequence[tuple[np.dtype[Any], Shape]]
     ) -> tuple[Value, ...]:

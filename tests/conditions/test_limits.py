@@ -76,10 +76,8 @@ def test_nested_branches(tmp_path):
 @quickly
 def test_nested_calls():
     assert bw.function(recurse)(ONE, 990) == 991
-    with refused("recursion exceeds 1000"):
+    with pytest.raises(RecursionError):
         bw.function(recurse)(ONE, -1)
-    with refused("recursion depends on a run-time value"):
-        bw.function(recurse)(ONE, ONE)
 
 
 @quickly

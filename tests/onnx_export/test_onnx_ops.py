@@ -237,6 +237,8 @@ def test_op_gives_the_engines_results(op):
 def test_every_op_is_tested_or_refused():
     never_listed = {"watch", "stop_gradient", "surrogate", "length"}
     assert set(ROWS) == set(CONVERTERS), "give each converter inputs with `add`, above"
-    assert {*_engine.op_names(), "callback"} - never_listed == {*CONVERTERS, *regions.REFUSALS}, (
-        "give each op a `@converts` function in onnx_export, or a row in REFUSALS of onnx_export/regions.py"
-    )
+    listed = {*_engine.op_names(), "callback", "function", "call"} - never_listed
+    assert listed == {
+        *CONVERTERS,
+        *regions.REFUSALS,
+    }, "give each op a `@converts` function in onnx_export, or a row in REFUSALS of onnx_export/regions.py"

@@ -138,6 +138,7 @@ NO_FLOAT_RESULT = """bitwise_and bitwise_or bitwise_xor left_shift right_shift i
 REASONS = {
     **dict.fromkeys(NO_FLOAT_RESULT, "it has no float result"),
     "uniform": "it has no float input",
+    "calls_left": "it has no input",
     "stop_gradient": "its gradient is zero by definition",
     **dict.fromkeys(["surrogate", "length"], "its inputs must agree: test_edges.py checks its users"),
     "store": "it has the rule of update, and is refused where it writes shared memory",

@@ -95,8 +95,11 @@ static void report_failure(const bwpy_call *call, const bw_error *err) {
 
 static int run_program(bwpy_call *call, bw_value inputs[], bw_value outputs[]) {
     const bw_program *program = call->entry->program->program;
-    bw_host host = {
-        .context = call, .callback = bwpy_host_callback, .raise = bwpy_host_raise, .poll = bwpy_host_poll};
+    bw_host host = {.context = call,
+                    .callback = bwpy_host_callback,
+                    .raise = bwpy_host_raise,
+                    .poll = bwpy_host_poll,
+                    .calls_left = bwpy_host_calls_left};
     bw_error err;
     if (!bw_program_is_tiny(program)) call->released = PyEval_SaveThread();
     bw_status status = bw_run(program, inputs, outputs, &host, call->profile, &err);

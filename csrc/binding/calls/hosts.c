@@ -97,3 +97,13 @@ bw_status bwpy_host_poll(void *context, bw_error *err) {
     PyErr_CheckSignals();
     return leave_python(context, BW_INTERRUPT, err);
 }
+
+int64_t bwpy_host_calls_left(void *context) {
+    const bwpy_call *call = context;
+    const PyThreadState *thread = call->released ? call->released : PyThreadState_Get();
+#if PY_VERSION_HEX >= 0x030C0000
+    return thread->py_recursion_remaining;
+#else
+    return thread->recursion_remaining;
+#endif
+}

@@ -10,4 +10,7 @@ bw_status bwpy_host_callback(void *context, const bw_call *op);
 bw_status bwpy_host_raise(void *context, const bw_call *op);
 bw_status bwpy_host_poll(void *context, bw_error *err);
 
+/* This one needs no GIL. */
+int64_t bwpy_host_calls_left(void *context);
+
 #endif

@@ -200,17 +200,23 @@ static PyObject *builder_loop(bwpy_builder *self, PyObject *args, PyObject *kwar
 
 /* ---- Hosts ---- */
 
+static int read_type(PyObject *given, bool may_be_list, bw_type *type) {
+    int is_list = 0;
+    const bool ok = PyArg_Parse(given, may_be_list ? "(O&O&p)" : "(O&O&)", bwpy_read_dtype, &type->dtype,
+                                bwpy_read_shape, type, &is_list);
+    type->is_list = is_list;
+    return ok ? 0 : -1;
+}
+
 /* The caller frees the array. */
-static bw_type *read_result_types(PyObject *sequence, int *count) {
+static bw_type *read_result_types(PyObject *sequence, bool may_be_lists, int *count) {
     PyObject *pairs = bwpy_as_tuple(sequence);
     if (!pairs) return NULL;
     *count = (int)PyTuple_GET_SIZE(pairs);
     bw_type *types = bw_calloc((size_t)*count, sizeof *types);
     if (!types) PyErr_NoMemory();
     for (int i = 0; types && i < *count; i++) {
-        if (PyArg_Parse(PyTuple_GET_ITEM(pairs, i), "(O&O&)", bwpy_read_dtype, &types[i].dtype,
-                        bwpy_read_shape, &types[i]))
-            continue;
+        if (read_type(PyTuple_GET_ITEM(pairs, i), may_be_lists, &types[i]) == 0) continue;
         bw_free(types);
         types = NULL;
     }
@@ -226,7 +232,7 @@ static PyObject *builder_callback(bwpy_builder *self, PyObject *args, PyObject *
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "LOO:callback", keywords, &host, &values, &declared))
         return NULL;
     int count = 0;
-    bw_type *types = read_result_types(declared, &count);
+    bw_type *types = read_result_types(declared, false, &count);
     BWPY_SSAS(inputs);
     BWPY_SSAS(results);
     PyObject *result = NULL;
@@ -266,6 +272,55 @@ static PyObject *builder_check(bwpy_builder *self, PyObject *args, PyObject *kwa
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OLO:check", keywords, &test, &host, &values)) return NULL;
     bw_ssa *ok = bwpy_read_ssa(self, test);
     return ok ? add_failure(self, ok, host, values) : NULL;
+}
+
+/* ---- Functions ---- */
+
+static PyObject *builder_call(bwpy_builder *self, PyObject *args) {
+    long long level = 0;
+    PyObject *given[2];
+    int has_effects = 0, count = 0;
+    if (!PyArg_ParseTuple(args, "LOO|p:call", &level, &given[0], &given[1], &has_effects)) return NULL;
+    bw_type *types = read_result_types(given[1], true, &count);
+    BWPY_SSAS(arguments);
+    BWPY_SSAS(results);
+    PyObject *result = NULL;
+    if (types && bwpy_read_ssas_or_none(self, given[0], &arguments) == 0 &&
+        bwpy_ssas_reserve(&results, count) == 0) {
+        const bw_invocation invocation = {arguments.items, arguments.count, types, count};
+        bw_error err;
+        bw_status status = bw_build_call(self->builder, level, has_effects, &invocation, results.items, &err);
+        result = values_or_raise(self, status, &results, &err);
+    }
+    bw_free(types);
+    return result;
+}
+
+static PyObject *builder_function(bwpy_builder *self, PyObject *args) {
+    PyObject *given[4];
+    if (!PyArg_ParseTuple(args, "OOOO:function", &given[0], &given[1], &given[2], &given[3])) return NULL;
+    bw_region *body = bwpy_read_region(self, given[0]);
+    int count = 0;
+    bw_type *types = body ? read_result_types(given[2], true, &count) : NULL;
+    BWPY_SSAS(arguments);
+    BWPY_SSAS(returned);
+    BWPY_SSAS(results);
+    PyObject *result = NULL;
+    if (!types || bwpy_read_ssas_or_none(self, given[1], &arguments) < 0 ||
+        bwpy_read_ssas_or_none(self, given[3], &returned) < 0 || bwpy_ssas_reserve(&results, count) < 0)
+        goto done;
+    if (returned.count != count) {
+        PyErr_Format(PyExc_RuntimeError, "%d values cannot be returned as %d results", returned.count, count);
+        goto done;
+    }
+    const bw_invocation invocation = {arguments.items, arguments.count, types, count};
+    bw_error err;
+    bw_status status =
+        bw_build_function(self->builder, body, returned.items, &invocation, results.items, &err);
+    result = values_or_raise(self, status, &results, &err);
+done:
+    bw_free(types);
+    return result;
 }
 
 /* ---- Gradients ---- */
@@ -397,6 +452,8 @@ static PyMethodDef builder_methods[] = {
     {"carried", BWPY_METHOD(builder_carried), METH_VARARGS | METH_KEYWORDS, NULL},
     {"cond", BWPY_METHOD(builder_cond), METH_VARARGS | METH_KEYWORDS, NULL},
     {"loop", BWPY_METHOD(builder_loop), METH_VARARGS | METH_KEYWORDS, NULL},
+    {"call", BWPY_METHOD(builder_call), METH_VARARGS, NULL},
+    {"function", BWPY_METHOD(builder_function), METH_VARARGS, NULL},
     {"callback", BWPY_METHOD(builder_callback), METH_VARARGS | METH_KEYWORDS, NULL},
     {"fail", BWPY_METHOD(builder_fail), METH_VARARGS | METH_KEYWORDS, NULL},
     {"check", BWPY_METHOD(builder_check), METH_VARARGS | METH_KEYWORDS, NULL},

@@ -91,6 +91,10 @@ int bwpy_read_ssas(const bwpy_builder *self, PyObject *sequence, bwpy_ssas *ssas
     return read_sequence(self, sequence, false, ssas);
 }
 
+int bwpy_read_ssas_or_none(const bwpy_builder *self, PyObject *sequence, bwpy_ssas *ssas) {
+    return read_sequence(self, sequence, true, ssas);
+}
+
 int bwpy_read_ssa_pair(const bwpy_builder *self, PyObject *first_sequence, PyObject *second_sequence,
                        bwpy_ssas *first, bwpy_ssas *second) {
     if (read_sequence(self, first_sequence, true, first) < 0) return -1;

@@ -41,6 +41,7 @@ typedef struct {
 
 int bwpy_ssas_reserve(bwpy_ssas *ssas, int count);
 int bwpy_read_ssas(const bwpy_builder *self, PyObject *sequence, bwpy_ssas *ssas);
+int bwpy_read_ssas_or_none(const bwpy_builder *self, PyObject *sequence, bwpy_ssas *ssas); /* None is NULL */
 /* Reads two sequences of one length, in which None becomes NULL. */
 int bwpy_read_ssa_pair(const bwpy_builder *self, PyObject *first_sequence, PyObject *second_sequence,
                        bwpy_ssas *first, bwpy_ssas *second);

@@ -3,8 +3,8 @@
 #include "binding/base/objects.h"
 #include "binding/graphs/listing.h"
 
+#include "ir/functions.h"
 #include "ir/print.h"
-#include "ir/structure.h"
 #include "passes/weight_uses.h"
 
 PyObject *bwpy_program_new(const bwpy_state *state, bw_graph *graph) {
@@ -56,7 +56,7 @@ static PyObject *program_op_counts(bwpy_program *self, PyObject *Py_UNUSED(unuse
 }
 
 static bool is_no_raise(void *Py_UNUSED(unused), const bw_node *node) {
-    return node->op != &bw_op_raise;
+    return node->op != &bw_op_raise && !bw_is_call(node);
 }
 
 /* Once invariants are hoisted, a test that a pass cannot change is made outside the body. */

@@ -1,7 +1,7 @@
 /* Finds the values that lie between a source and an output: forwards for the first, then backwards for the
  * second, each until nothing changes. The sweep does not follow data through stores, so a read of memory that
  * has been mixed with varied data is varied, and is refused if it turns out to be active. */
-#include "ir/structure.h"
+#include "ir/functions.h"
 #include "transforms/autodiff/sweep.h"
 
 typedef struct walker {
@@ -85,6 +85,8 @@ static void vary_nodes(walker *self, const bw_node *first, const bw_node *last) 
             vary_loop(self, node);
         else if (node->op == &bw_op_cond)
             vary_cond(self, node);
+        else if (bw_enters_function(node))
+            bw_sweep_refuse(self->sweep, node, "gradients do not pass through a recursion of run-time depth");
         else
             vary_op(self, node);
     }

@@ -1,7 +1,7 @@
 /* `custom_gradient`: a marker whose inputs are a function's outputs and then its inputs. It holds the rule
  * that the user wrote as a region, which each sweep that reaches it copies. */
 #include "ir/builder_internal.h"
-#include "ir/structure.h"
+#include "ir/functions.h"
 #include "transforms/autodiff/sweep.h"
 
 static bw_status run_custom(const bw_call *call) {
@@ -169,6 +169,8 @@ static bw_status copy_node(bw_sweep *sweep, const bw_node *node, bw_ssa *inputs[
     builder->site = node->site;
     if (bw_is_store(node))
         return bw_fail(err, BW_REFUSAL, "a custom gradient cannot write to an array from outside it");
+    if (bw_enters_function(node))
+        return bw_fail(err, BW_REFUSAL, "a custom gradient cannot hold a recursion of run-time depth");
     if (node->rule != NULL) return copy_custom(sweep, node, inputs, results);
     if (node->region_count > 0) return copy_control(sweep, node, inputs, results);
     if (node->op == &bw_op_callback) return copy_callback(sweep, node, inputs, results);

@@ -1,7 +1,7 @@
 /* Sorts the range's arrays into sets that may be one piece of shared memory, and finds which sets are
  * written. Arrays from outside the range start in sets of their own, and a run checks that the written ones
  * are apart. */
-#include "ir/structure.h"
+#include "ir/functions.h"
 #include "ops/registry.h"
 #include "transforms/autodiff/sweep.h"
 
@@ -59,7 +59,7 @@ static bw_ssa *root_of(bw_ssa *value) {
         const bw_node *node = value->node;
         if (node == NULL || node->op == &bw_op_parameter || node->region_count > 0 || node->rule != NULL)
             return value;
-        if (!bw_passes_memory_on(node)) return NULL;
+        if (!bw_passes_memory_on(node)) return bw_is_call(node) ? value : NULL;
         if ((node->op->traits & BW_TRAIT_LISTS) != 0 || node->op == &bw_op_pin) return value;
     }
     return NULL;

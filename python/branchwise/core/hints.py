@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from branchwise.base.errors import TraceError
 from branchwise.core.journal import Fact
 from branchwise.core.sites import Site
 
@@ -48,6 +51,24 @@ class Volatile(NamedTuple):
     kinds: list[Kind]
 
 
+class Cause(enum.Enum):
+    """Why a recursion is not unrolled."""
+
+    REPEATS = enum.auto()  # Under a run-time test, it calls itself with arguments of which the same is known.
+    RUNS_AWAY = enum.auto()  # Run-time tests decide many levels of it.
+    COSTS = enum.auto()  # It may well have a known end, but that is too far.
+
+
+@dataclass
+class Recursion:
+    """How to make a `function` op of a recursion."""
+
+    cause: Cause
+    peeled: int  # How many levels are unrolled first.
+    passes_errors: bool = False  # Whether a level returns its exception, since the one above may catch it.
+    failure: TraceError | None = None  # If the op was refused, so that it must be unrolled after all.
+
+
 class Hints:
     """Decisions that an attempt cannot take back once it has passed the place concerned."""
 
@@ -68,6 +89,7 @@ class Hints:
         self.unwinding: set[Hashable] = set()  # `finally` blocks whose effects must follow an error too.
         self.endless: set[Hashable] = set()  # Loops that must call their iterator at run time.
         self.lasting: set[Hashable] = set()  # Changes of settings that the call does not undo.
+        self.recursions: dict[int, dict[Hashable, Recursion]] = {}  # By the code's id and the calls' key.
         self.flags_originals = False  # Whether joins record a retyped scalar's true type.
         self.calls_back = False  # Whether a callback may change what is read.
         self.waits = False  # Whether other threads may.

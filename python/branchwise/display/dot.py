@@ -7,7 +7,7 @@ from branchwise.display.labels import REGION_TITLES, Labels
 from branchwise.trace.boundary import nesting
 from branchwise.trace.boundary.attempts import Traced
 
-_COLOURS = {"cond": "darkorange", "while": "dodgerblue"}
+_COLOURS = {"cond": "darkorange", "while": "dodgerblue", "function": "mediumseagreen"}
 
 
 @nesting.room_to_recurse()

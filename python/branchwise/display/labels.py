@@ -10,7 +10,7 @@ from branchwise.core import sites
 from branchwise.core.tensor import type_name
 from branchwise.trace.boundary.attempts import Traced
 
-REGION_TITLES = {"cond": ("then", "else"), "while": ("each pass",)}
+REGION_TITLES = {"cond": ("then", "else"), "while": ("each pass",), "function": ("each call",)}
 
 
 class Labels:

@@ -10,6 +10,7 @@ _STYLE = """
 .bw .box { border: 1px solid #8886; border-radius: 6px; padding: 4px 8px; margin: 4px 0; }
 .bw .cond { border-color: #e8912d; background: #e8912d12; }
 .bw .while { border-color: #3b8eea; background: #3b8eea12; }
+.bw .function { border-color: #3cb371; background: #3cb37112; }
 .bw .side { flex: 1 1 26em; min-width: 0; }
 .bw .sides { clear: both; display: flex; flex-wrap: wrap; column-gap: 8px; }
 .bw .row { display: flex; column-gap: 1.5em; justify-content: space-between; border-top: 1px solid #8882; }

@@ -24,7 +24,7 @@ from branchwise.jit import feeds, lifetimes, pickling, retracing
 from branchwise.jit.graph import Graph, slot_name
 from branchwise.trace.boundary import attempts, padding
 from branchwise.trace.boundary.attempts import SourceNeededError, Traced
-from branchwise.trace.flow import coverage
+from branchwise.trace.flow import coverage, recursion
 from branchwise.trace.objects import float_errors
 from branchwise.trace.state.tracer import Tracer, running
 
@@ -337,6 +337,8 @@ class Function(_engine.Dispatcher):
             result = trace.call(self.__wrapped__, args, kwargs)
         finally:
             trace.allows_host_calls = were_allowed
+        if recursion.is_active(trace, self.__wrapped__):  # Only the outermost call has outputs to pad.
+            return result
         return padding.apply_policy(trace, self._absent, result)
 
     def _trace(self, slots: Args, keywords: dict[str, object]) -> _engine.Entry:

@@ -47,12 +47,14 @@ class _Pruner:
     def is_needed(self, node: Node) -> bool:
         """Whether a node is dropped although it has an effect, or holds one that has."""
         if not self.is_dropped(node):
-            return False
+            return node.op == "function" and self.any_lost(node.regions[0].yields)
         inner = (each for region in node.regions for each in region.walk())
         return any(map(self._has_effect, (node, *inner)))
 
     def _has_effect(self, node: Node) -> bool:
-        is_effect = node.op in ("callback", "raise", "check") or node.op.startswith("store")
+        is_effect = node.op in ("callback", "raise", "check", "function", "call") or node.op.startswith(
+            "store"
+        )
         return is_effect and not self.is_report(node)
 
     def spread(self, region: Region) -> bool:
@@ -81,7 +83,7 @@ class _Pruner:
 
     def _pruned_node(self, node: Node) -> Node:
         if node.op not in ("cond", "while"):
-            return node
+            return node._replace(regions=list(map(self.pruned, node.regions)))
         is_kept = [value.id not in self.lost for value in node.results]
 
         def kept(values: list[Value], skipped: int = 0) -> list[Value]:

@@ -24,6 +24,10 @@ REFUSALS = {
         "it runs Python, as `print`, `np.random`, `bw.callback` and writes to outside objects do",
         "Do that outside the function, and pass arrays in and out.",
     ),
+    **dict.fromkeys(
+        ("calls_left", "function", "call"),
+        ("ONNX has no recursion", "Use a `while` loop, with a list as its stack."),
+    ),
     "uniform": ("ONNX has no such random stream", "Export for inference, or pass the random numbers in."),
     "nextafter": ("ONNX cannot reach the bits of a float", "Add a small multiple of `np.finfo(dtype).eps`."),
     "is_c_ordered": ("the result depends on memory order, which ONNX lacks", "Pass `order='C'`."),

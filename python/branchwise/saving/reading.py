@@ -10,7 +10,7 @@ import numpy as np
 
 from branchwise import _engine
 from branchwise._engine import Guard, Pattern, Template, Value
-from branchwise.base.dtypes import INT64, RealArray
+from branchwise.base.dtypes import INT64, DType, RealArray
 from branchwise.core import sites
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.jit.graph import Graph
@@ -160,6 +160,10 @@ class _Reader:
                 results = self.cond(line, keys, *regions)
             elif op == "while":
                 results = self.loop(line, keys, *regions)
+            elif op == "function":
+                results = self.function(line, keys, declared, *regions)
+            elif op == "call":
+                results = builder.call(attrs[0], self.passed(keys), self.types(declared))
             elif op == "check":
                 builder.check(self.value(keys[0]), attrs[0], list(map(self.value, keys[1:])))
             elif op == "raise":
@@ -192,16 +196,34 @@ class _Reader:
     def loop(self, line: int, keys: list[int], saved: Any) -> Sequence[Value]:
         builder = self.builder
         first_test, initial = self.value(keys[0]), self.passed(keys[1:])
-        region = builder.new_region()
-        builder.enter(region)
-        shapes = [self.shape(parameter[2]) for parameter in saved["parameters"]]
-        for (key, dtype, saved_shape, is_list, _), shape in zip(saved["parameters"], shapes, strict=True):
-            self.define(key, saved_shape, builder.carried(DTYPES_BY_NAME[dtype], shape, is_list))
-        self.nodes(saved)
+        region = self.enter_body(saved)
         next_test, following = self.value(saved["yields"][0]), self.passed(saved["yields"][1:])
         builder.leave()
         builder.site = line
         return builder.loop(region, first_test, initial, next_test, following)
+
+    def function(self, line: int, keys: list[int], declared: list[Any], saved: Any) -> Sequence[Value]:
+        builder = self.builder
+        arguments, types = self.passed(keys), self.types(declared)
+        region = self.enter_body(saved)
+        returned = self.passed(saved["yields"])
+        builder.leave()
+        builder.site = line
+        return builder.function(region, arguments, types, returned)
+
+    def types(self, declared: list[Any]) -> list[tuple[DType, tuple[int, ...], bool]]:
+        return [
+            (DTYPES_BY_NAME[dtype], self.shape(shape), is_list) for _, dtype, shape, is_list, *_ in declared
+        ]
+
+    def enter_body(self, saved: Any) -> _engine.Region:
+        """Build a region that has parameters, and stay in it."""
+        region = self.builder.new_region()
+        self.builder.enter(region)
+        for parameter, leaf in zip(saved["parameters"], self.types(saved["parameters"]), strict=True):
+            self.define(parameter[0], parameter[2], self.builder.carried(*leaf))
+        self.nodes(saved)
+        return region
 
 
 def _pattern(data: list[Any], name: str) -> Pattern:

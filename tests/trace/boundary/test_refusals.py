@@ -137,12 +137,12 @@ def a_generator_branches_on_data_and_is_pulled(x):
     return next(items), next(items)
 
 
-@refused("recursion.*`while`")
-def recursion_on_data(x):
+@refused("new structure at every level of this recursion")
+def recursion_that_nests_its_result(x):
     def halve(v):
-        return v if v < 0.1 else halve(v / 2)  # here
+        return None if v < 0.1 else (v, halve(v / 2))
 
-    return halve(x[0])
+    return halve(x[0])  # here
 
 
 @refused("too long to unroll")

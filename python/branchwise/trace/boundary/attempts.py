@@ -129,6 +129,7 @@ def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
         limit = hints.unroll_up_to = max(step, hints.unroll_up_to)
         hints.may_land = True
         hints.polyfilled.clear()  # With more unrolled, fewer may be needed.
+        hints.recursions.clear()
         trace, outcome = _until_settled(program, site, hints)
         if isinstance(outcome, TraceError):
             first_refusal = first_refusal or outcome

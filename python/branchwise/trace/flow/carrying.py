@@ -39,7 +39,7 @@ class Loop:
         """Emit the loop. A `counter` is sure to change, and knowing so saves a trace of the body."""
         trace = self.trace
         is_outermost = trace.loop_seeds is None
-        seeds = trace.loop_seeds = trace.loop_seeds or {}
+        seeds = trace.loop_seeds = {} if trace.loop_seeds is None else trace.loop_seeds
         trace.loop_starts.append(self.joiner.start)
         try:
             key = situation(trace, self.site, self.variables)

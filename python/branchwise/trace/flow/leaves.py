@@ -270,10 +270,17 @@ def link(
     loop_start: int | None = None,
 ) -> None:
     for life, candidates in zip(lives, sources, strict=True):
-        for source in candidates:
-            origin = source.life if type(source) is Run else life_of(trace, source)
-            assert origin is not None
+        for origin in lives_of(trace, candidates):
             trace.aliasing.link(life, origin, time or trace.clock, loop_start)
+
+
+def lives_of(trace: Tracer, sources: Sequence[object]) -> list[Life]:
+    lives = []
+    for source in sources:
+        life = source.life if type(source) is Run else life_of(trace, source)
+        assert life is not None
+        lives.append(life)
+    return lives
 
 
 class Assembler:

@@ -177,6 +177,9 @@ class Unrolling:
             try:
                 outcome = landing.closed(trace, action)
             except TraceError as error:
+                if trace.activations.has_run_away:  # Each level's loop would try again, for ever.
+                    trace.rolled = True
+                    raise
                 if not checkpoint.restore():
                     raise
                 self.failure = error

@@ -44,13 +44,23 @@ def is_our_bug(error: BaseException) -> bool:
     return isinstance(error, _SLIPS) and code is not plainly.__code__
 
 
+def _comes_from_raise(error: BaseException) -> bool:
+    traceback = error.__traceback__
+    while traceback is not None and traceback.tb_next is not None:
+        traceback = traceback.tb_next
+    return (
+        traceback is None
+        or dis.opname[traceback.tb_frame.f_code.co_code[traceback.tb_lasti]] == "RAISE_VARARGS"
+    )
+
+
 def belongs_to_program(trace: Tracer, error: BaseException) -> bool:
     """Whether the undecorated function would raise this too. If so, note where."""
     if isinstance(error, (TraceError, MemoryError)) or not isinstance(error, (Exception, SystemExit)):
         return False
     if id(error) in trace.error_sites:
         return True
-    if isinstance(error, RecursionError):
+    if isinstance(error, RecursionError) and not _comes_from_raise(error):
         raise refuse("the calls here nest too deeply to trace.", "Rewrite the recursion as a loop.") from None
     if is_our_bug(error):
         problem = f"branchwise failed while tracing this line ({type(error).__name__}: {error})."

@@ -22,7 +22,7 @@ from branchwise.core.host_objects import HostObject
 from branchwise.core.registry import handler_of
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, UNDECIDED, Symbolic, needs_value
-from branchwise.trace.flow import branches
+from branchwise.trace.flow import branches, recursion
 from branchwise.trace.interpreter import (
     assignment,
     attributes,
@@ -156,6 +156,8 @@ def _call_function(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> 
         raise refuse(
             f"`{code.co_name}` cannot be traced: {error}.", "Call it through `bw.callback`."
         ) from None
+    if recursion.may_recurse(function):
+        return recursion.call(trace, function, converted, args, kwargs)
     with CallFrame(trace, code):
         result = plainly(converted, *args, **kwargs)
     if code.co_flags & inspect.CO_GENERATOR:

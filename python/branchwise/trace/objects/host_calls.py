@@ -298,12 +298,14 @@ def leave_all(objects: Objects | None, error: BaseException, site: sites.Site) -
 
 
 def settle_lifetimes(trace: Tracer, program: _engine.Program) -> None:
-    """Find the host calls whose earlier results a loop may still hold. The others keep only their last."""
+    """Find the host calls whose earlier results a loop or a caller may hold. The others keep their last."""
     if not trace.has_host_objects_in_loop:
         return
     nodes = list(listing.of(program).walk())
     kept = {value.id for node in nodes for region in node.regions for value in region.yields}
     kept.update(value.id for node in nodes if node.op != "callback" for value in node.inputs)
+    recursions = (node.regions[0] for node in nodes if node.op == "function")
+    kept.update(value.id for body in recursions for node in body.walk() for value in node.results)
     for node in nodes:
         if node.op == "callback" and type(host := trace.hosts[node.attrs[0]][0]) is HostCall:
             host.is_carried |= bool(node.results) and node.results[0].id in kept

@@ -11,7 +11,7 @@ from branchwise.core.context import refuse, require_stack
 from branchwise.trace.state.tracer import Tracer, running
 
 MAX_DEPTH = 1000
-MAX_RUN_TIME_RECURSION = 32
+MAX_RUN_TIME_RECURSION = 100  # Levels, of one that `flow/recursion.py` cannot make an op of.
 
 
 @contextlib.contextmanager
@@ -39,7 +39,12 @@ class CallFrame:
             depths = {depth for other, depth in stack if other == entry[0]}
             if len(stack) >= MAX_DEPTH or len(depths) >= MAX_RUN_TIME_RECURSION:
                 cause = "depends on a run-time value" if len(stack) < MAX_DEPTH else f"exceeds {MAX_DEPTH}"
-                raise refuse(f"the depth of this recursion {cause}.", "Rewrite it as a `while` loop.")
+                trace.activations.has_run_away = True
+                raise refuse(
+                    f"the depth of this recursion {cause}, and it has a new generator, function "
+                    "or outside object at every level.",
+                    "Recurse through an ordinary function on numbers and arrays, or use a `while` loop.",
+                )
         if trace.emitted > context.MAX_OPS:
             raise refuse(
                 f"the calls up to here make more than {context.MAX_OPS:,} ops.",

@@ -44,11 +44,12 @@ def _serial_handle(trace: Tracer, born: int) -> Value:
 
 
 def count_pass(trace: Tracer) -> None:
-    """Begin a pass of a loop."""
+    """Begin a pass of a loop, or a level of a recursion."""
     if trace.hints.numbered:
-        place = places.ItemPlace(trace.passes, len(trace.loop_starts), "a count of passes", default=0)
+        place = places.ItemPlace(trace.passes, "all", "a count of passes", default=0)
         count = trace.emit("add", (numbers.value_of(trace, place.get()), trace.constant(1)))
         trace.journal.write(place, numbers.integer(count))
+        trace.passes[len(trace.loop_starts)] = place.get()  # A recursive call leaves this as it is.
 
 
 def number_the_shared(trace: Tracer, results: Sequence[Life]) -> None:

@@ -25,6 +25,7 @@ from branchwise.core.schemas import Schema
 from branchwise.core.sites import Site
 from branchwise.core.symbolic import Exit
 from branchwise.core.tensor import Tensor
+from branchwise.trace.state.activations import Activations
 from branchwise.trace.state.outside import Outside
 from branchwise.trace.state.watches import Watch
 
@@ -178,8 +179,11 @@ class Tracer(Trace):
         self.copied_arrays: dict[Life, Hashable] = {}  # Volatile ones, with their locations.
         self.while_loops: set[Hashable] = set()  # The sites of the `while` statements that became ops.
 
-        self.passes: dict[Hashable, object] = {}  # How many have begun, of all the loops at each depth.
+        self.passes: dict[
+            Hashable, object
+        ] = {}  # How many had begun with the current one, by depth of loops.
         self.call_stack: list[tuple[int, int]] = []
+        self.activations = Activations()
         self.rolled = False
         self.loop_notes: set[Hashable] = set()
         self.loop_seeds: dict[Hashable, Seed] | None = None

@@ -1,0 +1,58 @@
+"""The calls of the user's functions that are being traced, by which a recursion is recognised."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from branchwise.core.aliasing import Life
+from branchwise.core.arguments import Args, Kwargs
+from branchwise.core.journal import Fact
+
+
+class Arguments(NamedTuple):
+    """A call's arguments with the defaults filled in: those that can go by position, and then the others."""
+
+    values: tuple[object, ...]
+    names: tuple[str, ...]
+    positional: int
+    key: Hashable  # What two calls must agree in to share a body.
+
+
+@dataclass(eq=False, slots=True)
+class Descent:
+    """An outermost call, and all that repeat it from within."""
+
+    emitted: int  # How many ops came before it.
+    calls: int = 1
+    deepest: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class Activation:
+    """One call. Most are never repeated, and need only the first five fields."""
+
+    args: Args
+    kwargs: Kwargs
+    regions: int
+    path: Fact | None
+    emitted: int
+    signature: inspect.Signature | None = None
+    arguments: Arguments | None = None
+    outer: Activation | None = None  # The nearest call that it repeats.
+    descent: Descent | None = None
+    depth: int = 0
+    tested_depth: int = 0  # How many of those levels a run-time test decides.
+    call_again: Callable[[Sequence[object]], object] | None = None  # If it is a `function` op.
+
+
+@dataclass(eq=False)
+class Activations:
+    by_function: dict[int, list[Activation]] = field(default_factory=dict)
+    frames: int = 0  # How many Python would have for them.
+    bodies: int = 0  # How many `function` ops enclose this point.
+    room: tuple[object, int] | None = None  # The calls left on entering the innermost, and `frames` then.
+    unlinked: set[Life] = field(default_factory=set)  # Results of calls whose function is unfinished.
+    has_run_away: bool = False  # Whether a recursion was refused as too deep or too long.
