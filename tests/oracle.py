@@ -13,6 +13,7 @@ import numpy as np
 import branchwise as bw
 
 CASES = pathlib.Path(__file__).parent / "cases"
+_TOLERANCES = {"e": 2e-3, "f": 1e-5, "F": 1e-5}
 
 
 def load_cases():
@@ -43,7 +44,7 @@ def assert_same(got, want):
         assert (type(got).__name__, len(got)) == (type(want).__name__, len(want)), f"{got!r} != {want!r}"
         for mine, theirs in zip(got, want, strict=True):
             assert_same(mine, theirs)
-    elif isinstance(want, (np.ndarray, np.generic, bool, int, float)):
+    elif isinstance(want, (np.ndarray, np.generic, bool, int, float, complex)):
         _assert_same_numbers(got, want)
     elif want is None or isinstance(want, (str, set, range)):
         assert (type(got), got) == (type(want), want)
@@ -56,8 +57,11 @@ def _assert_same_numbers(got, want):
     assert mine.shape == theirs.shape
     if isinstance(want, (np.ndarray, np.generic)):  # A Python number may take another type at a join.
         assert (mine.dtype, isinstance(got, np.ndarray)) == (theirs.dtype, isinstance(want, np.ndarray))
-    if theirs.dtype.kind == "f":
-        tolerance = 1e-5 if np.float32 in (mine.dtype, theirs.dtype) else 1e-9
+    if theirs.dtype.names:
+        for name in theirs.dtype.names:
+            _assert_same_numbers(mine[name], theirs[name])
+    elif theirs.dtype.kind in "fc":
+        tolerance = max(_TOLERANCES.get(side.dtype.char, 1e-9) for side in (mine, theirs))
         np.testing.assert_allclose(mine, theirs, rtol=tolerance, atol=tolerance)
     else:
         np.testing.assert_array_equal(mine, theirs)

@@ -199,7 +199,7 @@ static void copy_part(void *context, int64_t begin, int64_t end) {
     copy_serially(&to, &from);
 }
 
-void bw_copy_elements(const bw_tensor *to, const bw_tensor *from) {
+static void copy_in_parts(const bw_tensor *to, const bw_tensor *from) {
     int64_t size = bw_dtype_size(to->dtype);
     int64_t bytes = bw_tensor_count(to) * size;
     if (bytes < 4 * COPY_TASK_BYTES) {
@@ -215,6 +215,25 @@ void bw_copy_elements(const bw_tensor *to, const bw_tensor *from) {
     if (from->strides[job.axis] == size || to->strides[job.axis] == size)
         chunk += BW_ALIGNMENT - chunk % BW_ALIGNMENT;
     bw_parallel_for(length, chunk, copy_part, &job);
+}
+
+/* Rows of a few bytes, such as a field of a structured array, are copied as one element each. */
+static bool copy_rows_as_elements(const bw_tensor *to, const bw_tensor *from) {
+    const int last = to->rank - 1;
+    if (to->dtype != BW_UINT8 || last < 1 || to->strides[last] != 1 || from->strides[last] != 1) return false;
+    const int64_t size = to->shape[last];
+    if (size != 2 && size != 4 && size != 8) return false;
+    bw_tensor wide_to, wide_from;
+    bw_tensor_borrow(to, &wide_to);
+    bw_tensor_borrow(from, &wide_from);
+    wide_to.rank = wide_from.rank = last;
+    wide_to.dtype = wide_from.dtype = size == 2 ? BW_UINT16 : size == 4 ? BW_UINT32 : BW_UINT64;
+    copy_in_parts(&wide_to, &wide_from);
+    return true;
+}
+
+void bw_copy_elements(const bw_tensor *to, const bw_tensor *from) {
+    if (!copy_rows_as_elements(to, from)) copy_in_parts(to, from);
 }
 
 bw_status bw_tensor_copy(const bw_tensor *tensor, bw_tensor *out, bw_error *err) {

@@ -33,6 +33,7 @@
     X(sort) X(argsort) X(top_k) X(searchsorted)                                                       \
     X(reduce_sum) X(reduce_prod) X(reduce_max) X(reduce_min) X(argmax) X(argmin) X(accumulate)        \
     /* shapes/ */                                                                                     \
+    X(to_bytes) X(from_bytes)                                                                         \
     X(concatenate) X(list_concatenate) X(list_stack)                                                  \
     X(full) X(iota)                                                                                   \
     X(uniform)                                                                                        \

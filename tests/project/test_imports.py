@@ -13,7 +13,8 @@ PACKAGE = pathlib.Path(__file__).parents[2] / "python" / "branchwise"
 # Each imports only from those before it. A folder's `__init__` comes after the folders inside it.
 ORDER = """
     base convert polyfills core
-    numpy_api.common numpy_api.arrays numpy_api.arithmetic numpy_api.reducing numpy_api.algebra numpy_api
+    numpy_api.common numpy_api.arrays numpy_api.arithmetic numpy_api.reducing numpy_api.algebra
+    numpy_api.structured numpy_api
     trace.state trace.flow trace.objects trace.interpreter trace.handlers trace.boundary trace
     display jit transforms saving onnx_export testing
     nn layers losses metrics optimizers callbacks data training decoding models

@@ -137,6 +137,7 @@ NO_FLOAT_RESULT = """bitwise_and bitwise_or bitwise_xor left_shift right_shift i
     repeat_indices is_c_ordered list_length list_sizes require_apart any_same_array""".split()
 REASONS = {
     **dict.fromkeys(NO_FLOAT_RESULT, "it has no float result"),
+    **dict.fromkeys(["to_bytes", "from_bytes"], "the tracer refuses a gradient through a structured array"),
     "uniform": "it has no float input",
     "calls_left": "it has no input",
     "stop_gradient": "its gradient is zero by definition",

@@ -128,5 +128,5 @@ def _template(value: object, inputs: list[Value]) -> Template:
 def is_numeric(value: object) -> bool:
     """Whether this is a Python number or a NumPy scalar, real or not."""
     if type(value) is Tensor:
-        return not value.ndim
+        return not value.ndim and not value.is_structured
     return numbers.is_number(value) or (isinstance(value, np.generic) and value.dtype in DTYPE_CODES)

@@ -41,7 +41,7 @@ class Scalar:
 
 def scalar_schema(value: object) -> Scalar | None:
     kind = type(value)
-    if type(value) is Number or (type(value) is Tensor and not value.is_array):
+    if type(value) is Number or (type(value) is Tensor and value.storage is None):
         return Scalar(
             value.dtype, type(value) is Number, None, tuple(schema for _, schema in value.originals)
         )

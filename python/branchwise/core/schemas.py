@@ -17,7 +17,7 @@ from branchwise.core.aliasing import Life
 from branchwise.core.numbers import Number
 from branchwise.core.places import Items
 from branchwise.core.scalar_schemas import Scalar, are_alike
-from branchwise.core.storage import Sharing
+from branchwise.core.storage import Packing, Sharing
 from branchwise.core.structures import ATOMS, Blueprint
 from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text
 from branchwise.core.tensor import Tensor, type_name
@@ -42,6 +42,7 @@ class Array:
     layout: int = 0
     read_only: bool = False
     is_storage: bool = False  # The contents of an existing storage, and not a new array.
+    packing: Packing | None = None  # If set, the leaf holds the elements' bytes.
 
 
 @dataclass(eq=False)
@@ -174,7 +175,11 @@ def same_leaves(first: Schema | None, second: Schema | None, on_children: _Compa
         mine, theirs = (first, *first.flagged), (second, *second.flagged)
         return len(mine) == len(theirs) and all(map(are_alike, mine, theirs))
     if type(first) is Array and type(second) is Array:
-        return bool(first.dtype == second.dtype and len(first.dims) == len(second.dims))
+        return (first.dtype, len(first.dims), first.packing) == (
+            second.dtype,
+            len(second.dims),
+            second.packing,
+        )
     if type(first) is Record and vars(first) | {"items": ()} != vars(second) | {"items": ()}:
         return False
     parts, others = children(first), children(second)

@@ -6,10 +6,13 @@ import enum
 from dataclasses import dataclass
 
 from branchwise._engine import Value
+from branchwise.base.dtypes import DTYPE_CODES, DType
 from branchwise.core import sites
 from branchwise.core.aliasing import Life
-from branchwise.core.context import Trace, leaked
+from branchwise.core.context import Trace, leaked, refuse
 from branchwise.core.journal import Place
+
+_INTEGER, _WHOLE = 0, 2  # Items of the `index` op.
 
 
 class Sharing(enum.Enum):
@@ -69,6 +72,51 @@ class ReadOnlyView:
 
     def apply(self, trace: Trace, base: Value) -> Value:
         return trace.emit(self.op, (base, *self.operands))
+
+
+@dataclass(eq=False)
+class Split:
+    """A view that gives the last axis, of bytes, a shape."""
+
+    sizes: tuple[int, ...]
+
+    def apply(self, trace: Trace, base: Value) -> Value:
+        sizes = [*_sizes_of(trace, base)[:-1], *map(trace.constant, self.sizes)]
+        return trace.emit("reshape", (base, *sizes))
+
+    def write_back(self, trace: Trace, op: str, base: Value, changed: Value) -> Value:
+        return trace.emit("reshape", (changed, *_sizes_of(trace, base)))
+
+
+def _sizes_of(trace: Trace, value: Value) -> list[Value]:
+    return [trace.emit("dim", (value,), (axis,)) for axis in range(len(value.shape))]
+
+
+@dataclass(frozen=True)
+class Packing:
+    """The last view of a *packed* array, which is kept as bytes: it reads their last axis as one element.
+
+    Structured arrays and their fields are packed. Any further view, and any write, is made on the bytes.
+    """
+
+    dtype: DType
+    is_record: bool = False  # An `np.void`: a scalar by its type, but a view.
+
+    def apply(self, trace: Trace, base: Value) -> Value:
+        """Return a copy of the elements. For a structured dtype, only its shape means anything."""
+        if self.dtype.names is None:
+            return trace.emit("from_bytes", (base,), (DTYPE_CODES[self.dtype],))
+        return trace.emit("index", (base, trace.constant(0)), (*[_WHOLE] * (len(base.shape) - 1), _INTEGER))
+
+
+def to_bytes(trace: Trace, value: Value) -> Value:
+    """Return a view of the bytes of each element, along one more axis."""
+    if trace.derivative_order and value.dtype.kind in "fc" and not value.is_constant:
+        raise refuse(
+            "a gradient cannot pass through a field of a structured array.",
+            "Keep what is differentiated in plain arrays, and `.copy()` the fields that it starts from.",
+        )
+    return trace.emit("to_bytes", (value,))
 
 
 class Storage(Place):

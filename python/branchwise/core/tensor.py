@@ -16,14 +16,26 @@ from branchwise.core.aliasing import Life
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import Trace, current, leaked, refuse, running
 from branchwise.core.numbers import Number, number
-from branchwise.core.storage import Contents, Index, Layout, ReadOnlyView, Sharing, Storage, Transpose
+from branchwise.core.storage import (
+    Contents,
+    Index,
+    Layout,
+    Packing,
+    ReadOnlyView,
+    Sharing,
+    Split,
+    Storage,
+    Transpose,
+    to_bytes,
+)
 from branchwise.core.symbolic import Symbolic
 
 # Filled in by `branchwise.numpy_api`: ndarray's methods and properties, each taking the tensor first.
 METHODS: dict[str, Callable[..., Any]] = {}
 PROPERTIES: dict[str, Callable[[Tensor], object]] = {}
 
-View = Index | Transpose | ReadOnlyView
+View = Index | Transpose | ReadOnlyView | Split | Packing
+_ALIASES = (Index, Transpose, Split)  # The views that never copy.
 
 _INTEGER, _NEW_AXIS = 0, 1
 
@@ -103,6 +115,38 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             return Tensor(stand_in, storage, (unbox(trace),), read_only)
         return Tensor(storage.contents.value, storage, (), read_only)
 
+    @staticmethod
+    def of_bytes(value: Value, packing: Packing) -> Tensor:
+        """Wrap new bytes as the array of their elements."""
+        trace = current()
+        if packing.dtype.names is None:
+            return Tensor.array(packing.apply(trace, value))
+        # In shared memory a write through a field touches only its own bytes, however many views lead there.
+        contents = Contents(trace.emit("pin", (value,)), Sharing.ALWAYS)
+        return Tensor.over(trace, Storage(trace, contents, trace.layout)).packed(packing)
+
+    def packed(self, packing: Packing) -> Tensor:
+        """Return a view of this array of bytes, whose last axis is one element."""
+        value = packing.apply(self.trace, self.value)
+        return Tensor(value, self.storage, (*self.views, packing), self.read_only)
+
+    @property
+    def packing(self) -> Packing | None:
+        """How the elements are read, if the storage holds their bytes."""
+        last = self.views[-1] if self.views else None
+        return last if type(last) is Packing else None
+
+    def as_bytes(self) -> Tensor:
+        """Undo `packed`."""
+        self._require_trace()
+        assert self.storage is not None and self.packing
+        value = self._viewed(self.storage.read(self.trace), self.views[:-1])
+        return Tensor(value, self.storage, self.views[:-1], self.read_only)
+
+    @property
+    def is_structured(self) -> bool:
+        return self.dtype.names is not None
+
     @property
     def value(self) -> Value:
         """The graph's value for the contents as they are now."""
@@ -119,20 +163,33 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             if storage.layout > trace.layout:
                 trace.layout = storage.layout
             return base
+        if self.is_structured:
+            raise refuse(
+                "this operation is not supported on a structured array or a record.",
+                'Apply it to the fields, as in `x["name"]`.',
+            )
         trace.layout = max(trace.layout, self.layout)
         if base is not self._base or not trace.builder.is_visible(self._value):
             self._value, self._base = self.through_views(base), base
         return self._value
 
     def through_views(self, base: Value, *, boxed: bool = False) -> Value:
-        """Apply the views to a value of the storage. With `boxed`, rank 0 comes as a view of shape `(1,)`."""
+        """Apply the views to a value of the storage. With `boxed`, the result shares its memory.
+
+        So rank 0 then comes as a view of shape `(1,)`, and a packed array as its bytes.
+        """
         views = self.views
-        if boxed and not self.ndim:
+        if boxed and self.packing:
+            views = views[:-1]
+        elif boxed and not self.ndim:
             last = views[-1]
             assert isinstance(last, Index)
             views = (*views[:-1], Index((*last.items, _NEW_AXIS), last.operands))
+        return self._viewed(base, views)
+
+    def _viewed(self, base: Value, views: Sequence[View]) -> Value:
         for view in views:
-            if not isinstance(view, Transpose) and not all(map(self.trace.builder.is_visible, view.operands)):
+            if not all(map(self.trace.builder.is_visible, getattr(view, "operands", ()))):
                 raise leaked(self.site)
             base = view.apply(self.trace, base)
         return base
@@ -140,7 +197,8 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     @property
     def dtype(self) -> DType:
         """The element type."""
-        return self._value.dtype
+        packing = self.packing
+        return packing.dtype if packing else self._value.dtype
 
     @property
     def dims(self) -> tuple[int, ...]:
@@ -158,7 +216,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         dims = self.dims
         if min(dims, default=0) >= 0:
             return dims
-        value = self.value
+        value = (self.as_bytes() if self.packing else self).value
         return tuple(
             size if size >= 0 else number(self.trace.emit("dim", (value,), (axis,)))
             for axis, size in enumerate(dims)
@@ -175,18 +233,26 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     @property
     def is_array(self) -> bool:
         """Whether this stands for an `ndarray`, and not for a NumPy scalar."""
-        return self.storage is not None
+        return self.storage is not None and not self.is_record
+
+    @property
+    def is_record(self) -> bool:
+        """Whether this stands for an `np.void`, a view of one element of a structured array."""
+        packing = self.packing
+        return packing is not None and packing.is_record
 
     @property
     def layout(self) -> int:
         if self.storage is None or self.ndim < 2:
             return Layout.C
-        if any(not isinstance(view, Index) for view in self.views):
+        if any(not isinstance(view, (Index, Split, Packing)) for view in self.views):
             return Layout.UNKNOWN
         return self.storage.layout
 
     def known(self) -> Any:
         """Return the contents as a real array or scalar if the trace knows them, else `None`."""
+        if self.is_structured:
+            return None
         value = self.value
         if not value.is_constant:
             return None
@@ -196,6 +262,8 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         """Return an array that shares this one's memory. A scalar is first made an array."""
         if self.storage is None:
             return Tensor.array(self.value).view(view)
+        if self.packing:
+            return self._view_of_bytes(view).packed(Packing(self.dtype))
         value = view.apply(self.trace, self.value)
         views = (*self.views, view)
         last = self.views[-1] if self.views else None
@@ -208,6 +276,23 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         result = Tensor(value, self.storage, views, self.read_only or isinstance(view, ReadOnlyView))
         result._base = self.storage.read(self.trace)
         return result
+
+    def _view_of_bytes(self, view: View) -> Tensor:
+        """Apply a view to the bytes of a packed array, and leave their last axis alone."""
+        data, rank = self.as_bytes(), self.ndim
+        if isinstance(view, Index):
+            return data.view(view)
+        if isinstance(view, Transpose):
+            return data.view(Transpose((*view.axes, rank)))
+        if isinstance(view, ReadOnlyView) and view.op == "broadcast":
+            size = self.trace.constant(self.dtype.itemsize)
+            return data.view(ReadOnlyView(view.op, (*view.operands, size), view.numpy_writes))
+        if isinstance(view, ReadOnlyView) and view.op == "diagonal":
+            return data.view(Transpose((rank, *range(rank)))).view(view).view(Transpose((*range(1, rank), 0)))
+        raise refuse(
+            "this kind of view is not supported for a structured array or one of its fields.",
+            "Take it of a field's `.copy()`.",
+        )
 
     def _views_of_zero_rank(self, view: View, rank: int) -> tuple[View, ...]:
         last = self.views[-1]
@@ -226,6 +311,9 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         trace = self.trace
         if self.storage is None:
             return Tensor.array(trace.emit("reshape", (self.value, *sizes)))
+        if self.packing:
+            sizes = (*sizes, trace.constant(self.dtype.itemsize))
+            return self.as_bytes().reshaped(sizes, contiguous=contiguous).packed(Packing(self.dtype))
         may_be_strided = self.views or self.layout or self.storage.contents.sharing is not Sharing.NEVER
         may_copy = contiguous and (may_be_strided or self.storage.life in trace.aliasing.sources)
         source = trace.emit("contiguous", (self.value,)) if may_copy else self.value
@@ -260,6 +348,11 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
         if self.read_only:
             raise self._read_only_error(storage)
+        if self.packing:
+            if op == "scatter" and attrs[0]:  # It combines elements, which their bytes cannot do.
+                op, inputs, attrs = "update", (trace.emit(op, (self.value, *inputs), attrs),), ()
+            self.as_bytes().write(op, (to_bytes(trace, inputs[0]), *inputs[1:]), attrs)
+            return
         update = "update"
         if storage.contents.sharing is not Sharing.NEVER:
             update, op = "store", {"update": "store", "scatter": "store_scatter"}[op]
@@ -279,8 +372,10 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         for view in views:
             bases.append(view.apply(trace, bases[-1]))
         changed = trace.emit(op, (bases.pop(), *inputs), attrs)
+        if storage.contents.sharing is Sharing.ALWAYS and all(isinstance(view, _ALIASES) for view in views):
+            views = ()  # The store has reached the memory.
         for view in reversed(views):
-            assert not isinstance(view, ReadOnlyView)
+            assert not isinstance(view, (ReadOnlyView, Packing))
             changed = view.write_back(trace, update, bases.pop(), changed)
         storage.rebind(trace, changed)
 
@@ -325,12 +420,14 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             raise leaked(self.site)
 
     def __len__(self) -> int:
+        if self.is_record:
+            return len(self.dtype.names or ())
         if not self.ndim:
             raise TypeError("len() of unsized object")
         return int(self.shape[0].__index__())
 
     def __iter__(self) -> Iterator[Tensor]:
-        if not self.ndim:
+        if not self.ndim and not self.is_record:
             raise TypeError("iteration over a 0-d array")
         return (self[row] for row in range(len(self)))
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from branchwise._engine import MISSING, NO_MATCH, Pattern
-from branchwise.base import locations, public
+from branchwise.base import locations, public, records
 from branchwise.base.errors import FeedError, TraceError
 from branchwise.core import sites
 from branchwise.core.arguments import Args, Kwargs
@@ -45,7 +45,7 @@ def _with_feeds(pattern: Pattern, name: str) -> Pattern:
         return ("feed", pattern[1], name, pattern[2], pattern[3])
     if kind == "scalar":
         return ("feed", pattern[1], name, pattern[2], ())
-    if kind == "foreign" and pattern[4]:
+    if kind == "foreign" and pattern[4] and not records.is_feed(pattern[5]):
         return ("feed", pattern[1], name, pattern[3], pattern[4])
     if kind == "keep":
         return (*pattern[:2], _with_feeds(pattern[2], name))

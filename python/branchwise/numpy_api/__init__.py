@@ -5,15 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from branchwise.core import sites
-from branchwise.numpy_api import algebra, arithmetic, arrays, reducing
+from branchwise.numpy_api import algebra, arithmetic, arrays, reducing, structured
 from branchwise.numpy_api.arithmetic.operators import (
     apply_in_place,
-    apply_operator,
     apply_unary,
     ufunc_of_operator,
 )
 from branchwise.numpy_api.common.convert import as_index, as_tensor
 from branchwise.numpy_api.common.registry import is_creator, lookup, supported
+from branchwise.numpy_api.structured.functions import apply_operator
 
 __all__ = [
     "algebra",
@@ -27,6 +27,7 @@ __all__ = [
     "is_creator",
     "lookup",
     "reducing",
+    "structured",
     "subscript",
     "supported",
     "ufunc_of_operator",

@@ -31,6 +31,9 @@ REFUSALS = {
     "uniform": ("ONNX has no such random stream", "Export for inference, or pass the random numbers in."),
     "nextafter": ("ONNX cannot reach the bits of a float", "Add a small multiple of `np.finfo(dtype).eps`."),
     "is_c_ordered": ("the result depends on memory order, which ONNX lacks", "Pass `order='C'`."),
+    **dict.fromkeys(
+        ("to_bytes", "from_bytes"), ("ONNX has no structured arrays", "Use an array for each field.")
+    ),
     **dict.fromkeys(("store", "store_scatter", "require_apart"), _WRITES),
     **dict.fromkeys("solve cholesky slogdet det qr eigh svd singular_values lstsq".split(), _FACTORISES),
 }

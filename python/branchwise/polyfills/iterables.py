@@ -301,3 +301,11 @@ def calls_until(function: Callable[[], T], sentinel: object) -> Iterator[T]:
         if item in (sentinel,):
             return
         yield item
+
+
+def structured_array(rows: Sequence[object], dtype: DTypeLike) -> RealArray:
+    """Return `np.array(rows, dtype)`, for a list of tuples or records."""
+    result = np.zeros(len(rows), dtype)
+    for position, row in enumerate(rows):
+        result[position] = row
+    return result

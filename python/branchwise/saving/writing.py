@@ -7,7 +7,7 @@ import json
 import numpy as np
 
 from branchwise._engine import Pattern, Template
-from branchwise.base import locations
+from branchwise.base import locations, records
 from branchwise.base.dtypes import RealArray
 from branchwise.base.errors import TraceError
 from branchwise.base.listing import Node, Region, Value
@@ -176,6 +176,8 @@ class _Writer:
             return ["any", fields[0].description, fields[0].fingerprint]
         if kind == "instance":
             return ["any", fields[0].__name__, None]
+        if kind == "foreign" and records.is_feed(fields[4]):
+            raise self.refusal(0, f"the structured argument `{name}`", "Pass each field as an array.")
         if kind == "foreign":
             kind, fields = "array", [fields[0], fields[2], fields[3]]
         try:

@@ -17,7 +17,7 @@ from branchwise.base.dtypes import BOOL, INT64, DType
 from branchwise.core.context import Trace, current
 from branchwise.core.numbers import INT64_RANGE, Number, is_number, value_of
 from branchwise.core.operands import check, lift
-from branchwise.core.storage import Index, Layout
+from branchwise.core.storage import Index, Layout, Packing
 from branchwise.core.tensor import METHODS, Tensor
 from branchwise.numpy_api.arrays import shapes
 from branchwise.numpy_api.arrays.creation import without_leading_ones
@@ -176,11 +176,13 @@ class Selection:
     def read(self) -> Tensor:
         """Return the elements, as a new array."""
         trace = current()
-        value = trace.emit("gather", (self.source.value, *self.indices), self.named_axes)
+        packing = self.source.packing
+        source = self.source.as_bytes() if packing else self.source
+        value = trace.emit("gather", (source.value, *self.indices), self.named_axes)
         if self.axes != sorted(self.axes):
             trace.layout = Layout.UNKNOWN
-            value = trace.emit("transpose", (value,), self.axes)
-        return Tensor.array(value)
+            value = trace.emit("transpose", (value,), (*self.axes, *range(self.rank, len(value.shape))))
+        return Tensor.of_bytes(value, packing) if packing else Tensor.array(value)
 
     def write(self, source: Tensor, combiner: int = 0) -> None:
         """Store `source` in the elements, or combine it with them."""
@@ -226,6 +228,10 @@ def _check_mask(view: Tensor, mask: Tensor, view_axis: int, axis: int) -> None:
 def getitem(x: Tensor, key: object) -> Tensor:
     """Return `x[key]`."""
     parsed = parse(x, key)
+    if parsed.is_element and x.packing:
+        data = x.as_bytes().view(parsed.view)
+        element = data.packed(Packing(x.dtype, is_record=x.is_structured))
+        return element if x.is_structured else Tensor(element.value)
     if parsed.is_element:
         return Tensor(parsed.view.apply(current(), x.value) if x.ndim else x.value)
     if parsed.arrays:

@@ -101,6 +101,8 @@ def flattened(a: Tensor) -> Tensor:
     """Return the elements along one axis, for reading only."""
     if a.ndim == 1:
         return a
+    if a.is_structured:
+        return a.reshaped(convert.size_values((a.size,)))
     return Tensor.array(current().emit("reshape", (a.value, *convert.size_values((a.size,)))))
 
 

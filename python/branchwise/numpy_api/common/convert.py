@@ -24,6 +24,7 @@ from branchwise.core.numbers import (
     number,
     type_of,
 )
+from branchwise.core.storage import Index
 from branchwise.core.symbolic import Symbolic
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.common.parameters import Axes, DTypeLike, Operand, Size
@@ -76,6 +77,8 @@ def as_tensor(x: object, dtype: DTypeLike = None) -> Tensor:
 def as_array(x: object, dtype: DTypeLike = None) -> Tensor:
     """Return what `np.asarray` would."""
     tensor = as_tensor(x, dtype)
+    if tensor.is_record:
+        return tensor.view(Index(()))
     return tensor if tensor.is_array else Tensor.array(tensor.value)
 
 
@@ -96,6 +99,8 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
 
 def copied(x: Tensor, *, c_ordered: bool = False) -> Tensor:
     """Return a new array with the contents of `x`. A scalar is returned as it is."""
+    if x.packing:
+        return Tensor.of_bytes(current().emit("copy", (x.as_bytes().value,)), x.packing)
     if not x.is_array:
         return x
     value = x.value

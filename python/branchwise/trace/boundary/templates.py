@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from branchwise._engine import Template, Value
+from branchwise.base import records
 from branchwise.base.dtypes import DType
 from branchwise.core import flags, scalar_schemas, schemas, sites, structures
 from branchwise.core.aliasing import Life, Root
@@ -16,7 +17,7 @@ from branchwise.core.hints import retry_with
 from branchwise.core.host_objects import HostObject
 from branchwise.core.numbers import Number
 from branchwise.core.schemas import Run
-from branchwise.core.storage import Sharing, Storage
+from branchwise.core.storage import Packing, Sharing, Storage
 from branchwise.core.structures import ATOMS, Blueprint
 from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text
 from branchwise.core.tensor import Tensor
@@ -186,7 +187,7 @@ class TemplateWriter:
                 # Merged ops may have given this buffer to an unrelated result too.
                 base = self.trace.emit("detach", (base,))
             self._storages[storage] = base
-        return ("array" if tensor.ndim else "array0", self._add(tensor.through_views(base, boxed=True)))
+        return _array_template(self._add(tensor.through_views(base, boxed=True)), tensor.ndim, tensor.packing)
 
     def _choice(self, choice: Choice) -> Template:
         narrowed = flags.narrow(self.trace, choice)
@@ -239,6 +240,16 @@ class TemplateWriter:
         return ("static", value)
 
 
+def _array_template(position: int, rank: int, packing: Packing | None) -> Template:
+    if packing:
+        return (
+            "call",
+            records.unpack,
+            [("array", position), ("static", packing.dtype), ("static", packing.is_record)],
+        )
+    return ("array" if rank else "array0", position)
+
+
 def _allocate_again(arrays: set[Root], hint: set[Hashable]) -> None:
     """Start the trace again, unless the sites that make these arrays have the hint already."""
     retry_with(hint, *(sites.key_of(life.site) for life, _ in arrays))
@@ -289,7 +300,7 @@ def _item_template(
         retyped.require_flags(trace)
         return ("choice", [*originals, (None, joined)])
     if isinstance(schema, schemas.Array):
-        return ("array" if schema.dims else "array0", next(positions))
+        return _array_template(next(positions), len(schema.dims), schema.packing)
     if isinstance(schema, schemas.Record):
         keeps_types = keeps_types or schema.blueprint.type is Text
         items = [_item_template(trace, run, item, positions, keeps_types) for item in schema.items]

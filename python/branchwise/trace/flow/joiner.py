@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from branchwise.base.dtypes import DTYPE_CODES
+from branchwise.base.records import is_structured
 from branchwise.core import places, scalar_schemas, sites, structures
 from branchwise.core.numbers import Number
 from branchwise.core.operands import lift
@@ -112,7 +113,7 @@ class Joiner:
             return scalar_schema(value)
         sharing = Sharing.MAYBE if storage.may_be_shared else Sharing.NEVER
         sharing = Sharing.ALWAYS if storage.life.is_shared else sharing
-        return Array(value.dtype, value.dims, sharing, value.layout, value.read_only)
+        return Array(value.dtype, value.dims, sharing, value.layout, value.read_only, packing=value.packing)
 
     def may_copy(self, value: object) -> bool:
         """Whether a container from before the join may be merged into a copy, giving up its identity."""
@@ -128,7 +129,7 @@ class Joiner:
         if type(schema) is not Same:
             return schema
         value = schema.value
-        if isinstance(value, np.ndarray) and value.dtype in DTYPE_CODES:
+        if isinstance(value, np.ndarray) and (value.dtype in DTYPE_CODES or is_structured(value.dtype)):
             value = lift(value)
         if type(value) is Tensor:
             return self._open_tensor(value) or schema
@@ -346,6 +347,8 @@ def _interleaved(first: tuple[Hashable, ...], second: tuple[Hashable, ...]) -> t
 def _merge_arrays(first: Array, second: Array) -> Array | None:
     if first.dtype != second.dtype or len(first.dims) != len(second.dims):
         return None
+    if first.packing and second.packing and first.packing != second.packing:
+        return None
     merged = Array(
         first.dtype,
         tuple(a if a == b else -1 for a, b in zip(first.dims, second.dims, strict=True)),
@@ -353,6 +356,7 @@ def _merge_arrays(first: Array, second: Array) -> Array | None:
         max(first.layout, second.layout),
         first.read_only or second.read_only,
         first.is_storage,
+        first.packing or second.packing,
     )
     return first if _equal(first, merged) else merged
 

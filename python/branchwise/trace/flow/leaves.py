@@ -9,6 +9,7 @@ import numpy as np
 
 from branchwise._engine import Region, Value
 from branchwise.base.dtypes import BOOL, INT64, DType
+from branchwise.base.records import BYTE
 from branchwise.core import flags, numbers, places, scalar_schemas, schemas, structures
 from branchwise.core.aliasing import Life
 from branchwise.core.context import Flag
@@ -16,9 +17,9 @@ from branchwise.core.operands import lift
 from branchwise.core.places import Items
 from branchwise.core.scalar_schemas import Scalar
 from branchwise.core.schemas import Array, Broken, Many, Options, Record, Run, Same, Schema
-from branchwise.core.storage import Contents, Storage
+from branchwise.core.storage import Contents, Storage, to_bytes
 from branchwise.core.symbolic import ABSENT, DEAD, Choice
-from branchwise.core.tensor import Tensor, life_of
+from branchwise.core.tensor import Tensor, life_of, unbox
 from branchwise.trace.state import handles
 from branchwise.trace.state.tracer import Tracer
 
@@ -32,6 +33,8 @@ class LeafType(NamedTuple):
 def leaf_types(schema: Schema | None) -> list[LeafType]:
     if type(schema) is Scalar:
         return [LeafType(schema.dtype)] + [LeafType(BOOL)] * len(schema.flagged)
+    if type(schema) is Array and schema.packing:
+        return [LeafType(BYTE, (*schema.dims, schema.dtype.itemsize))]
     if type(schema) is Array:
         return [LeafType(schema.dtype, schema.dims or (1,))]
     if type(schema) is Many:
@@ -85,7 +88,11 @@ class Flattener:
             self.sources.append([])
         else:
             tensor = lift(value)
-            self.values.append(tensor.through_views(tensor.storage.peek(self.trace), boxed=True))
+            leaf = tensor.through_views(tensor.storage.peek(self.trace), boxed=True)
+            if schema.packing and not tensor.packing:
+                leaf = to_bytes(self.trace, leaf)
+                leaf = leaf if schema.dims else unbox(self.trace).apply(self.trace, leaf)
+            self.values.append(leaf)
             self.sources.append([tensor])
 
     def _add_record(self, schema: Record, value: object) -> None:
@@ -208,6 +215,8 @@ def _is_like(schema: Schema, value: Any) -> bool:
         scalar = scalar_schemas.narrowest_schema(value)
         return scalar is not None and scalar_schemas.holds(schema, scalar)
     if type(schema) is Array:
+        if schema.packing and schema.packing.is_record:
+            return type(value) is Tensor and value.packing == schema.packing
         is_array = isinstance(value, np.ndarray) or (type(value) is Tensor and value.is_array)
         return is_array and value.dtype == schema.dtype and value.ndim == len(schema.dims)
     parts = schemas.parts_of(value) if type(schema) is Record else None
@@ -335,8 +344,9 @@ class Assembler:
         if schema.is_storage:
             return contents
         storage = Storage(self.trace, contents, schema.layout)
-        tensor = Tensor.over(self.trace, storage, zero_rank=not schema.dims, read_only=schema.read_only)
-        return self._unique(tensor, storage.life)
+        zero_rank = not schema.dims and not schema.packing
+        tensor = Tensor.over(self.trace, storage, zero_rank=zero_rank, read_only=schema.read_only)
+        return self._unique(tensor.packed(schema.packing) if schema.packing else tensor, storage.life)
 
     def _record(self, schema: Record) -> object:
         items = [self.build(item) for item in schema.items]

@@ -16,10 +16,13 @@ from branchwise.core.arguments import Args, Kwargs, call_flat, unflatten
 from branchwise.core.context import plainly
 from branchwise.core.numbers import Number
 from branchwise.core.schemas import Mode, Run, is_ragged
+from branchwise.core.storage import Packing
 from branchwise.core.structures import ATOMS
 from branchwise.core.tensor import Tensor
+from branchwise.numpy_api import structured
 from branchwise.numpy_api.common.convert import as_axis, ask_numpy, unsupported
 from branchwise.numpy_api.common.registry import name_of
+from branchwise.polyfills import iterables
 from branchwise.trace.flow import branches, retyped
 from branchwise.trace.interpreter import gaps, operators
 from branchwise.trace.objects import (
@@ -69,6 +72,9 @@ def call(
             slots = tuple(sequences.slots_of(trace, options[0]))
             if is_ragged(slots):
                 return _join_ragged(trace, function, slots, *unflatten(kwargs, options[1:]))
+        is_conversion = function in (np.array, np.asarray) and kwargs.keys() <= {"dtype"}
+        if is_conversion and len(options) == 2 and _is_table(trace, *options):
+            return trace.call(iterables.structured_array, options, {})
         _refuse_two_numbers(trace, options)
         ready = [operators.for_numpy(trace, option) for option in options]
         try:
@@ -86,6 +92,13 @@ def call(
         return mixed_lists.split_all(trace, options, run)
 
     return branches.split_all(trace, values, with_lists, Mode.LOOSE)
+
+
+def _is_table(trace: Tracer, rows: object, dtype: object) -> bool:
+    """Whether this is a list of run-time length, whose tuples are to be records and not rows of numbers."""
+    if not isinstance(rows, list) or not is_ragged(sequences.slots_of(trace, rows)):
+        return False
+    return structured.as_dtype(operators.for_numpy(trace, dtype)) is not None
 
 
 def _refuse_two_numbers(trace: Tracer, values: Sequence[object]) -> None:
@@ -222,14 +235,20 @@ def _join_ragged(
 
     run = sequences.run_of_arrays(trace, slots)
     rank = len(run.schema.dims) if type(run.schema) is schemas.Array else 0
+    packing = run.schema.packing if type(run.schema) is schemas.Array else None
+
+    def joined(op: str, attribute: int) -> Tensor:
+        value = trace.emit(op, run.lists[:1], (attribute,))
+        return Tensor.of_bytes(value, Packing(packing.dtype)) if packing else Tensor.array(value)
+
     if rank < (1 if function in (np.concatenate, np.hstack) else 2):
         if function is np.concatenate and run.schema is not None:
             raise ValueError("zero-dimensional arrays cannot be concatenated")
-        op = "list_concatenate" if type(run.schema) is schemas.Array and not rank else "list_stack"
-        rows = Tensor.array(trace.emit(op, run.lists[:1], (0,)))
+        is_boxed = type(run.schema) is schemas.Array and not rank and not packing
+        rows = joined("list_concatenate" if is_boxed else "list_stack", 0)
         if function is np.column_stack:
             return (rows.T if rank else rows[None]).copy()
         return rows[:, None] if function is np.vstack and not rank else rows
     if function is not np.concatenate:
         axis = 0 if function is np.vstack or rank == 1 else 1
-    return Tensor.array(trace.emit("list_concatenate", run.lists[:1], (as_axis(axis, rank),)))
+    return joined("list_concatenate", as_axis(axis, rank))

@@ -109,6 +109,8 @@ def length(trace: Tracer, value: object) -> Any:
     value = operands.lift(value)
     if type(value) in UNDECIDED:
         return branches.split(trace, value, lambda option: length(trace, option))
+    if type(value) is Tensor and value.is_record:
+        return len(value)
     if type(value) is Tensor and value.ndim:
         return value.shape[0]
     if type(value) is Tensor or type(value) is Number or type(value) is iterators.Stream:

@@ -250,7 +250,8 @@ def require_usable(trace: Tracer, iterator: object) -> None:
 def example_of(value: object) -> Any:
     """Return a real object of the type that a traced one stands for."""
     if type(value) is Tensor:
-        return np.ones((1,) * value.ndim, value.dtype) if value.is_array else value.dtype.type(1)
+        example = np.ones((1,) * value.ndim, value.dtype)
+        return example if value.is_array else example[()]
     if type(value) is Number:
         return value.type(1)
     if type(value) is Text:

@@ -133,6 +133,8 @@ def source_of(trace: Tracer, iterable: object) -> object:
 def as_indexed(trace: Tracer, iterable: object) -> Indexed | None:
     """Return a view by position of an iterable that has one. A stream is not yet taken."""
     if type(iterable) is Tensor:
+        if iterable.is_record:
+            return Indexed(lambda: len(iterable), iterable.__getitem__)
         if not iterable.ndim:
             raise TypeError(
                 "iteration over a 0-d array"
@@ -140,7 +142,7 @@ def as_indexed(trace: Tracer, iterable: object) -> Indexed | None:
                 else f"'numpy.{iterable.dtype}' object is not iterable"
             )
         size = iterable.shape[0]
-        is_data = not iterable.value.is_constant
+        is_data = iterable.is_structured or not iterable.value.is_constant
         return Indexed(lambda: size, lambda at: tensor.settled(iterable[at]), prefers_rolling=is_data)
     if type(iterable) is range or type(iterable) is Range:
         size = iterable.length if type(iterable) is Range else plainly(len, iterable)

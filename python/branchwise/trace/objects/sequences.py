@@ -14,6 +14,7 @@ from branchwise.core.aliasing import Life
 from branchwise.core.context import Flag, plainly, refuse
 from branchwise.core.numbers import Integer, Number
 from branchwise.core.schemas import Many, Mode, Run, Schema, is_ragged
+from branchwise.core.storage import Packing
 from branchwise.core.symbolic import ABSENT, DEAD, Choice, Symbolic, may_be_absent, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches, leaves, retyped
@@ -232,7 +233,10 @@ def stacked(trace: Tracer, sequence: object, *, allow_empty: bool = True) -> Ten
     run = run_of_arrays(trace, sequence)
     if run.schema is None and allow_empty:
         return operands.constant(numpy_api.as_tensor([]).known())
-    result = Tensor.array(trace.emit("list_stack", run.lists[:1], (allow_empty,)), c_ordered=True)
+    stack = trace.emit("list_stack", run.lists[:1], (allow_empty,))
+    if type(run.schema) is schemas.Array and run.schema.packing:
+        return Tensor.of_bytes(stack, Packing(run.schema.dtype))
+    result = Tensor.array(stack, c_ordered=True)
     return result[:, 0] if type(run.schema) is schemas.Array and not run.schema.dims else result
 
 

@@ -79,6 +79,8 @@ def _snapshot(trace: Tracer, value: object) -> object:
     value = operands.lift(value)
     if type(value) is Mismatch:
         raise value.error()
+    if type(value) is Tensor and value.packing:
+        return Tensor.of_bytes(trace.emit("copy", (value.as_bytes().value,)), value.packing)
     if type(value) is Tensor and value.storage is not None:
         is_shared = value.storage.contents.sharing is not Sharing.NEVER
         return Tensor.array(trace.emit("copy", (value.value,)) if is_shared and value.ndim else value.value)

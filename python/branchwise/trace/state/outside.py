@@ -18,6 +18,7 @@ import numpy as np
 
 from branchwise import _engine
 from branchwise._engine import Pattern, Template, Value
+from branchwise.base import records
 from branchwise.base.dtypes import DTYPE_CODES, DType, RealArray
 from branchwise.base.specs import TensorSpec, dims_of
 from branchwise.core import sites, structures
@@ -26,6 +27,7 @@ from branchwise.core.context import Trace, checked_dtype, leaked, refuse
 from branchwise.core.hints import Retry
 from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES, Number
 from branchwise.core.operands import input_array
+from branchwise.core.storage import Packing
 from branchwise.core.structures import ATOMS, DICTS, MUTABLE_CONTAINERS
 from branchwise.core.symbolic import ABSENT, Symbolic
 from branchwise.core.tensor import Numeric, Tensor
@@ -155,7 +157,7 @@ class Outside:
         elif isinstance(value, np.ndarray) and not array_likes.is_plain(value):
             return self._describe_foreign(value, location, name)
         elif isinstance(value, (np.ndarray, np.generic)):
-            if is_argument or _is_supported(value.dtype):
+            if is_argument or _is_supported(value.dtype) or records.is_structured(value.dtype):
                 return self._describe_array(value, self._dims(value.shape, location), name)
         elif isinstance(value, _engine.VariableBase):
             if is_argument and location not in self.trace.hints.identified:
@@ -176,6 +178,8 @@ class Outside:
     def _describe_array(
         self, array: RealArray | np.generic, dims: tuple[int, ...], name: str
     ) -> tuple[Pattern, Tensor]:
+        if records.is_structured(array.dtype):
+            return self._describe_structured(array, dims, name)
         dtype = checked_dtype(array.dtype, name)
         index, tensor = input_array(self.trace, dtype, dims, name)
         assert tensor.storage is not None
@@ -184,6 +188,26 @@ class Outside:
             return ("array", index, dtype, dims), tensor
         self.subclassed.append(array)
         return ("foreign", index, type(array), dtype, dims, array_likes.if_plain), tensor
+
+    def _describe_structured(
+        self, array: RealArray | np.generic, dims: tuple[int, ...], name: str
+    ) -> tuple[Pattern, Tensor]:
+        dtype, dims = array.dtype, (*dims, array.dtype.itemsize)
+        index, data = input_array(self.trace, records.BYTE, dims, name)
+        assert data.storage is not None
+        tensor = data.packed(Packing(dtype, isinstance(array, np.void)))
+        tensor.born = 0
+        self.inputs[id(tensor)] = (tensor, data.storage.contents.value)
+        if type(array) not in (np.ndarray, np.void):
+            self.subclassed.append(array)
+        return (
+            "foreign",
+            index,
+            type(array),
+            records.BYTE,
+            dims,
+            functools.partial(records.feed, dtype),
+        ), tensor
 
     def _describe_foreign(
         self, value: object, location: Hashable, name: str
