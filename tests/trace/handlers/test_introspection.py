@@ -67,6 +67,7 @@ def test_a_validating_decorator_leaves_no_host_call():
         np.ma.is_masked,
         np.ma.is_mask,
         np.ma.getmask,
+        lambda value: inspect.getattr_static(value, "shape", None) is None,
         inspect.isclass,
         inspect.isgenerator,
         lambda value: typing.cast("int", value) is value,

@@ -9,6 +9,7 @@ from branchwise.trace.handlers import (  # noqa: F401
     container_calls,
     context_variables,
     dataclass_calls,
+    dtype_metadata,
     introspection,
     iterator_calls,
     math_calls,

@@ -6,14 +6,16 @@ import inspect
 import typing
 from typing import Any
 
-from branchwise.core import context
+import numpy as np
+
+from branchwise.core import context, operands
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly
 from branchwise.core.registry import handler_for, handler_for_family
-from branchwise.core.symbolic import Symbolic
+from branchwise.core.symbolic import ABSENT, Symbolic
 from branchwise.trace.flow import branches, retyped
-from branchwise.trace.interpreter import opaque
-from branchwise.trace.objects import host_calls, iterators
+from branchwise.trace.interpreter import attributes, opaque
+from branchwise.trace.objects import host_calls, iterators, lookups
 from branchwise.trace.state import purity
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
@@ -46,6 +48,30 @@ def _getcallargs(trace: Tracer, function: Any, /, *args: object, **kwargs: objec
     if keywords := inspect.getfullargspec(function).varkw:
         context.own(trace, arguments[keywords])
     return context.own(trace, arguments)
+
+
+@handler_for(inspect.getattr_static)
+def _getattr_static(trace: Tracer, /, obj: object, attr: object, default: object = ABSENT) -> object:
+    def missing() -> object:
+        if default is ABSENT:
+            raise AttributeError(attr)
+        return default
+
+    def find(value: object) -> object:
+        if type(attr) is not str or host_calls.is_host(value):
+            return opaque.call(trace, inspect.getattr_static, (value, attr, default), {})
+        value = operands.lift(value) if isinstance(value, np.ndarray) else value
+        trace.outside.refuse_for_subclass(value, lambda array: hasattr(array, attr), f"`.{attr}`")
+        real = iterators.example_of(value)
+        if real is not value or isinstance(value, type) or not purity.is_converted_class(type(value)):
+            return lookups.or_else(trace, inspect.getattr_static(real, attr, ABSENT), missing)
+        inherited = lookups.class_attribute(trace, type(value), attr)
+        if attributes.is_data_descriptor(inherited):
+            return inherited
+        own = lookups.get_own(trace, value, attr)
+        return lookups.or_else(trace, own, lambda: lookups.or_else(trace, inherited, missing))
+
+    return branches.split(trace, retyped.revealed(trace, obj), find)
 
 
 @handler_for_family(purity.is_probe)

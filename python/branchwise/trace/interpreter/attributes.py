@@ -7,7 +7,7 @@ import inspect
 import operator
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,7 @@ _READ_HOOKS = ("__getattr__", "__getattribute__")
 LABELS = ("__name__", "__qualname__")
 
 
-def _is_data_descriptor(found: object) -> bool:
+def is_data_descriptor(found: object) -> bool:
     """Whether reading a class's attribute comes before the instance's own of that name."""
     kind = type(found)
     return hasattr(kind, "__get__") and (hasattr(kind, "__set__") or hasattr(kind, "__delete__"))
@@ -153,7 +153,7 @@ def _module_attribute(trace: Tracer, module: types.ModuleType, name: str) -> obj
     if names.is_trusted(namespace):
         return _library_global(trace, module, name)
     is_users = is_python_class(kind) and sites.is_users_class(kind)
-    if is_users and _is_data_descriptor(inherited := lookups.class_attribute(trace, kind, name)):
+    if is_users and is_data_descriptor(inherited := lookups.class_attribute(trace, kind, name)):
         return lookups.bind(trace, inherited, module, kind)
 
     def missing() -> object:
@@ -198,13 +198,13 @@ def _library_attribute(trace: Tracer, instance: object, name: str) -> object:
     if number_type := host_calls.changing_number(instance, name):
         return host_calls.get_attribute(trace, instance, name, number_type)
     if type(instance) is inspect.Signature and name == "parameters":
-        parameters = context.own(trace, dict(instance.parameters))  # Its proxy would need a slow guard.
-        trace.outside.frozen.add(id(parameters))
-        return parameters
+        return _read_only(trace, instance.parameters)
+    if isinstance(instance, np.dtype) and name == "metadata" and instance.metadata is not None:
+        return _read_only(trace, instance.metadata)
     kind = type(instance)
     inherited = structures.read("class", kind, name)
     if trace.outside.is_outside(instance) and not callable(inherited) and kind not in _DESCRIPTIONS:
-        if name in (structures.instance_dict(instance) or ()) and not _is_data_descriptor(inherited):
+        if name in (structures.instance_dict(instance) or ()) and not is_data_descriptor(inherited):
             return lookups.get_own(trace, instance, name)
         # A class whose instances never change usually hashes them by value.
         has_identity = (
@@ -214,6 +214,13 @@ def _library_attribute(trace: Tracer, instance: object, name: str) -> object:
         if is_stateful and (value := _computed(trace, instance, name)) is not ABSENT:
             return value
     return adopt(trace, [plainly(getattr, instance, name)], instance)
+
+
+def _read_only(trace: Tracer, proxy: Mapping[str, object]) -> object:
+    """Return a dict in the place of a proxy whose items never change, and which would need a slow guard."""
+    items = context.own(trace, dict(proxy))
+    trace.outside.frozen.add(id(items))
+    return items
 
 
 def _number_attribute(number: Number, name: str) -> object:
@@ -245,7 +252,7 @@ def _type_attribute(trace: Tracer, kind: type, name: str) -> object:
         found = plainly(getattr, kind, name)
         return lookups.bind(trace, found, None, kind) if type(found) is types.FunctionType else found
     inherited = lookups.class_attribute(trace, meta, name) if is_traced else ABSENT
-    if _is_data_descriptor(inherited):
+    if is_data_descriptor(inherited):
         return lookups.bind(trace, inherited, kind, meta)
 
     def missing() -> object:
@@ -308,7 +315,7 @@ def generic_attribute(trace: Tracer, instance: object, name: str, missing: Thunk
     inherited = lookups.class_attribute(trace, kind, name)
     if type(inherited) is types.MemberDescriptorType and name in structures.slots_of(kind):
         return lookups.or_else(trace, lookups.get_own(trace, instance, name), missing)
-    if _is_data_descriptor(inherited):
+    if is_data_descriptor(inherited):
         is_constant = name.startswith("__") or isinstance(instance, (tuple, int, float, str))
         is_unseen = _is_opaque(inherited) and trace.outside.is_outside(instance) and not is_constant
         # Unless a subclass's hook has led here, `getattr` reads the same descriptor.

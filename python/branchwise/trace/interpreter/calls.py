@@ -71,7 +71,7 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     if implementation := None if isinstance(function, Symbolic) else numpy_api.lookup(function):
         return numpy_calls.call(trace, function, implementation, args, kwargs)
     if type(function) is array_attributes.TensorMethod:
-        return numpy_calls.call(trace, None, function, args, kwargs)
+        return numpy_calls.call_method(trace, function, args, kwargs)
     if type(function) in UNDECIDED:
         return branches.split(trace, function, lambda option: call(trace, option, args, kwargs), Mode.LOOSE)
     for is_member, family_handler in registry.FAMILIES:

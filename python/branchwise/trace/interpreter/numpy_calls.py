@@ -101,6 +101,16 @@ def _is_table(trace: Tracer, rows: object, dtype: object) -> bool:
     return structured.as_dtype(operators.for_numpy(trace, dtype)) is not None
 
 
+def call_method(trace: Tracer, method: array_attributes.TensorMethod, args: Args, kwargs: Kwargs) -> object:
+    values = (*args, *kwargs.values())
+    if method.name != "view" or len(values) != 1:
+        return call(trace, None, method, args, kwargs)
+    result = call(trace, None, method, args, kwargs)
+    if isinstance(values[0], np.dtype) and values[0].metadata is not None and type(result) is Tensor:
+        trace.annotated[id(result)] = (result, values[0])
+    return result
+
+
 def _refuse_two_numbers(trace: Tracer, values: Sequence[object]) -> None:
     """NumPy asks an object for its `__float__` or its `__index__` by the dtype, and a rule gets only one."""
     for value in values:

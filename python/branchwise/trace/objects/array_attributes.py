@@ -54,6 +54,8 @@ def has(trace: Tracer, tensor: Tensor, name: str) -> bool:
 
 
 def get(trace: Tracer, tensor: Tensor, name: str) -> object:
+    if name == "dtype" and id(tensor) in trace.annotated:
+        return trace.annotated[id(tensor)][1]
     if name in FACTS:
         return getattr(tensor, name)
     if not has(trace, tensor, name):

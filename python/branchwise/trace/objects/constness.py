@@ -96,7 +96,9 @@ def expose(trace: Tracer, value: object, depth: int = 0) -> Any:
 
 def holds_own_state(trace: Tracer, value: object) -> bool:
     """Whether an object would carry traced values, or state that belongs to one call, out of the trace."""
-    if isinstance(value, (type, np.dtype, np.generic, frozenset)) or type(value) in ATOMS:
+    if isinstance(value, np.dtype):
+        return holds_own_state(trace, tuple((value.metadata or {}).values()))
+    if isinstance(value, (type, np.generic, frozenset)) or type(value) in ATOMS:
         return False
     if isinstance(value, (MethodType, BuiltinMethodType)):
         return holds_own_state(trace, value.__self__)

@@ -138,13 +138,14 @@ def scoped_hosts(hosts: Sequence[Host], scopes: dict[int, list[Applier]]) -> lis
     """Return the hosts as the engine must call them."""
     scoped = list(hosts)
     for index, appliers in scopes.items():
-        function, (_, items) = hosts[index]
-        scoped[index] = (functools.partial(_in_scope, appliers, function), ("tuple", [("objects",), *items]))
+        function, arguments = hosts[index]
+        in_scope = functools.partial(_in_scope, appliers, function)
+        scoped[index] = (in_scope, ("tuple", [("objects",), arguments]))
     return scoped
 
 
 def _in_scope(
-    appliers: list[Applier], function: Callable[..., object], objects: Objects, *args: object
+    appliers: list[Applier], function: Callable[..., object], objects: Objects, args: Sequence[object]
 ) -> object:
     with contextlib.ExitStack() as stack:
         for apply in appliers:
