@@ -38,6 +38,7 @@
     X(full) X(iota)                                                                                   \
     X(uniform)                                                                                        \
     X(contiguous) X(reshape)                                                                          \
+    X(stride) X(is_writeable) X(may_overlap) X(reinterpret) X(windows) X(as_strided)                  \
     X(transpose) X(broadcast) X(diagonal)
 // clang-format on
 

@@ -56,12 +56,12 @@ def test_a_rule_that_fails_where_numpy_does_not_is_refused(monkeypatch):
 
     def f(x):
         try:
-            return np.ravel(x)
+            return np.vdot(x, x)
         except TypeError:
             return x * 0
 
-    monkeypatch.setitem(registry.IMPLEMENTATIONS, np.ravel, broken)
-    with pytest.raises(bw.TraceError, match=r"numpy\.ravel"):
+    monkeypatch.setitem(registry.IMPLEMENTATIONS, np.vdot, broken)
+    with pytest.raises(bw.TraceError, match=r"numpy\.vdot"):
         bw.function(f)(X)
 
 
@@ -118,17 +118,3 @@ def test_a_dtype_that_depends_on_being_empty_is_refused_only_then(f):
     decorated = check(f, (np.array([2, 0, 1]),))
     with pytest.raises(bw.TraceError, match="is empty"):
         decorated(np.zeros(3, int))
-
-
-@pytest.mark.parametrize(
-    ("function", "name"),
-    [
-        (lambda x: np.subtract.reduce(x), "numpy.subtract.reduce"),
-        (lambda x: np.hypot.accumulate(x), "numpy.hypot.accumulate"),
-        (lambda x: np.add.reduceat(x, [0]), "numpy.add.reduceat"),
-        (lambda x: np.divide.at(x, [0], 2), "numpy.divide.at"),
-    ],
-)
-def test_the_refusal_of_a_ufuncs_method_names_the_ufunc(function, name):
-    with pytest.raises(bw.TraceError, match=f"`{name}` is not supported"):
-        bw.function(function)(X.copy())

@@ -102,6 +102,10 @@ CASES = {
     "fit": [case(signed(2, 3, 1), 1, 4), case(signed(3), 2, 3), case(signed(3), 2)],
     "mute": [case(signed(3), signed(2)), case(signed(3), np.zeros(2))],
     "diagonal": [case(signed(2, 3, 4)), case(signed(4, 2))],
+    "windows": [
+        case(signed(5), 2, attrs=[0]),
+        *(case(signed(3, 4, 2), 2, attrs=[axis]) for axis in range(3)),
+    ],
     "index": [
         case(signed(3, 4), 1, -1, attrs=[INTEGER, NEW_AXIS, SLICE + 4]),
         case(signed(3, 4), 1, -2, attrs=[INTEGER, INTEGER]),
@@ -138,6 +142,8 @@ NO_FLOAT_RESULT = """bitwise_and bitwise_or bitwise_xor left_shift right_shift i
 REASONS = {
     **dict.fromkeys(NO_FLOAT_RESULT, "it has no float result"),
     **dict.fromkeys(["to_bytes", "from_bytes"], "the tracer refuses a gradient through a structured array"),
+    **dict.fromkeys(["stride", "is_writeable", "may_overlap"], "it only looks at where the elements lie"),
+    **dict.fromkeys(["reinterpret", "as_strided"], "it is refused: see numpy_api/test_memory.py"),
     "uniform": "it has no float input",
     "calls_left": "it has no input",
     "stop_gradient": "its gradient is zero by definition",

@@ -61,6 +61,7 @@ class Trace(abc.ABC):
         self.parameter_count = 0
         self.matrix_inputs: list[Value] = []
         self.reshapes: dict[Life, int] = {}  # Results that may be views, with the layout of their source.
+        self.exposed: set[Life] = set()  # Arrays whose addresses or strides the graph looks at.
 
         self.site = site
         self.sites: list[Site] = [site]

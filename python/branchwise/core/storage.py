@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from branchwise._engine import Value
@@ -119,10 +120,42 @@ def to_bytes(trace: Trace, value: Value) -> Value:
     return trace.emit("to_bytes", (value,))
 
 
+@dataclass(eq=False)
+class Reinterpret:
+    """The same bytes, as elements of another dtype."""
+
+    dtype: DType
+    operands: tuple[Value, ...] = ()
+
+    def apply(self, trace: Trace, base: Value) -> Value:
+        return trace.emit("reinterpret", (base,), (DTYPE_CODES[self.dtype],))
+
+    def write_back(self, trace: Trace, op: str, base: Value, changed: Value) -> Value:
+        return trace.emit(op, (base, Reinterpret(base.dtype).apply(trace, changed)))
+
+
+@dataclass(eq=False)
+class Overlapping:
+    """A `windows` or an `as_strided`. Its storage must be in shared memory, where a write goes by itself."""
+
+    op: str
+    operands: tuple[Value, ...]
+    attrs: tuple[int, ...] = ()
+    numpy_writes: bool = False  # Whether NumPy would let through a write that a graph cannot.
+
+    def apply(self, trace: Trace, base: Value) -> Value:
+        return trace.emit(self.op, (base, *self.operands), self.attrs)
+
+    def write_back(self, trace: Trace, op: str, base: Value, changed: Value) -> Value:
+        if trace.derivative_order:
+            raise refuse("a write through overlapping windows has no gradient.", "Write to the array itself.")
+        return base
+
+
 class Storage(Place):
     """One allocation, as NumPy would see it."""
 
-    __slots__ = ("_loaded", "_loaded_at", "contents", "layout", "life", "may_be_shared")
+    __slots__ = ("_loaded", "_loaded_at", "contents", "is_dense", "layout", "life", "may_be_shared", "owner")
 
     def __init__(self, trace: Trace, contents: Contents, layout: int, born: int | None = None) -> None:
         self.born = trace.tick() if born is None else born
@@ -132,15 +165,20 @@ class Storage(Place):
         self.layout = layout
         self.life = Life(self.born, trace.site, is_array=True, is_shared=contents.sharing is Sharing.ALWAYS)
         self.may_be_shared = contents.sharing is not Sharing.NEVER  # On any path traced so far.
+        self.is_dense = False  # Whether NumPy would leave no gaps between its elements.
+        self.owner: Callable[[], object] | None = None  # A weak reference to its views' `base`, if known.
         self._loaded_at = -1
 
     @classmethod
     def allocate(cls, trace: Trace, value: Value, layout: int) -> Storage:
+        sharing = Sharing.NEVER
         if trace.hints.pinned and sites.key_of(trace.site) in trace.hints.pinned:
-            return cls(trace, Contents(trace.emit("pin", (value,)), Sharing.ALWAYS), layout)
-        if trace.hints.separate and sites.key_of(trace.site) in trace.hints.separate:
+            value, sharing = trace.emit("pin", (value,)), Sharing.ALWAYS
+        elif trace.hints.separate and sites.key_of(trace.site) in trace.hints.separate:
             value = trace.emit("copy", (value,))
-        return cls(trace, Contents(value, Sharing.NEVER), layout)
+        storage = cls(trace, Contents(value, sharing), layout)
+        storage.is_dense = True
+        return storage
 
     def get(self) -> Contents:
         return self.contents

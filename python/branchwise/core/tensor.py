@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, final
 
@@ -20,8 +21,10 @@ from branchwise.core.storage import (
     Contents,
     Index,
     Layout,
+    Overlapping,
     Packing,
     ReadOnlyView,
+    Reinterpret,
     Sharing,
     Split,
     Storage,
@@ -33,8 +36,9 @@ from branchwise.core.symbolic import Symbolic
 # Filled in by `branchwise.numpy_api`: ndarray's methods and properties, each taking the tensor first.
 METHODS: dict[str, Callable[..., Any]] = {}
 PROPERTIES: dict[str, Callable[[Tensor], object]] = {}
+SETTERS: dict[str, Callable[[Tensor, Any], None]] = {}
 
-View = Index | Transpose | ReadOnlyView | Split | Packing
+View = Index | Transpose | ReadOnlyView | Reinterpret | Overlapping | Split | Packing
 _ALIASES = (Index, Transpose, Split)  # The views that never copy.
 
 _INTEGER, _NEW_AXIS = 0, 1
@@ -48,7 +52,19 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     """
 
     # A scalar is one value. An array is a storage and a chain of views, and `_value` is how it last read.
-    __slots__ = ("_base", "_value", "born", "originals", "read_only", "site", "storage", "trace", "views")
+    __slots__ = (
+        "__weakref__",
+        "_base",
+        "_value",
+        "born",
+        "has_twin",
+        "originals",
+        "read_only",
+        "site",
+        "storage",
+        "trace",
+        "views",
+    )
     __module__ = "branchwise"
     description = "this tensor's value"
 
@@ -86,6 +102,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         self.storage = storage
         self.views = views
         self.read_only = read_only
+        self.has_twin = False  # Whether another tensor may stand for the same `ndarray` object.
         self.originals: tuple[tuple[Any, Any], ...] = ()  # See `trace/flow/retyped.py`.
 
     @staticmethod
@@ -99,12 +116,14 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         trace = current()
         rank = len(value.shape)
         if rank:
-            return Tensor(
-                value, Storage.allocate(trace, value, 0 if c_ordered or rank == 1 else trace.layout)
-            )
-        boxed = trace.emit("full", (value, trace.constant(1)))
-        result = Tensor(value, Storage.allocate(trace, boxed, Layout.C), (unbox(trace),))
-        result._base = boxed
+            storage = Storage.allocate(trace, value, 0 if c_ordered or rank == 1 else trace.layout)
+            result = Tensor(value, storage)
+        else:
+            boxed = trace.emit("full", (value, trace.constant(1)))
+            storage = Storage.allocate(trace, boxed, Layout.C)
+            result = Tensor(value, storage, (unbox(trace),))
+            result._base = boxed
+        storage.owner = weakref.ref(result)
         return result
 
     @staticmethod
@@ -245,7 +264,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     def layout(self) -> int:
         if self.storage is None or self.ndim < 2:
             return Layout.C
-        if any(not isinstance(view, (Index, Split, Packing)) for view in self.views):
+        if any(not isinstance(view, (Index, Reinterpret, Split, Packing)) for view in self.views):
             return Layout.UNKNOWN
         return self.storage.layout
 
@@ -327,9 +346,23 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         sharing = Sharing.NEVER if self.storage.contents.sharing is Sharing.NEVER else Sharing.MAYBE
         layout = Layout.C if contiguous or len(sizes) == 1 else self.layout
         storage = Storage(trace, Contents(checked, sharing), layout)
+        is_whole = self.storage.is_dense and not self.views
+        storage.is_dense = contiguous or is_whole
+        if (
+            is_whole
+            and not self.layout
+            and self.storage.owner
+            and (owner := self.storage.owner()) is not None
+        ):
+            storage.owner = lambda: owner
         trace.aliasing.link(storage.life, self.storage.life, trace.clock)
         trace.reshapes[storage.life] = max(self.layout, self.storage.layout)
         return Tensor(checked, storage, (), self.read_only)
+
+    def become(self, other: Tensor) -> None:
+        """Change this very object into another view of its memory, as assigning to `.shape` does."""
+        self._value, self._base = other._value, other._base
+        self.storage, self.views, self.read_only = other.storage, other.views, other.read_only
 
     def is_new_since(self, time: int) -> bool:
         """Whether this array is writable, and shares memory with nothing made by `time`."""

@@ -19,6 +19,7 @@ _WRITES = (
     "Write to a copy, and return it.",
 )
 _FACTORISES = ("ONNX has no matrix factorisations", "Compute this outside the graph, and pass the result in.")
+_ADDRESSES = ("ONNX has no addresses or strides", "Use indexing or `sliding_window_view`.")
 REFUSALS = {
     "callback": (
         "it runs Python, as `print`, `np.random`, `bw.callback` and writes to outside objects do",
@@ -34,6 +35,8 @@ REFUSALS = {
     **dict.fromkeys(
         ("to_bytes", "from_bytes"), ("ONNX has no structured arrays", "Use an array for each field.")
     ),
+    **dict.fromkeys(("stride", "may_overlap", "as_strided"), _ADDRESSES),
+    "reinterpret": ("ONNX cannot reach the bytes of a number", "Convert with `astype` instead."),
     **dict.fromkeys(("store", "store_scatter", "require_apart"), _WRITES),
     **dict.fromkeys("solve cholesky slogdet det qr eigh svd singular_values lstsq".split(), _FACTORISES),
 }

@@ -38,6 +38,21 @@ def diagonal(x: Term) -> Term:
     return basics.reshaped(x, [*batch, rows * columns]).apply("Gather", positions, axis=x.rank - 2)
 
 
+@converts("is_writeable")
+def is_writeable(x: Term) -> Term:
+    return x.writer.constant(True)
+
+
+@converts("windows")
+def windows(x: Term, width: Term, attrs: list[int]) -> Term:
+    (axis,) = attrs
+    size = basics.size_of(x, axis)
+    x.writer.require((width >= 0) & (size >= width))
+    places = basics.unsqueezed(basics.iota(size - width + 1), [1]) + basics.iota(width)
+    order = [*range(axis + 1), *range(axis + 2, x.rank + 1), axis + 1]
+    return basics.transposed(x.apply("Gather", places, axis=axis), order)
+
+
 @converts("concatenate")
 def concatenate(first: Term, *others: Term, attrs: list[int]) -> Term:
     for other in others:  # onnxruntime does not compare the sizes of empty parts.

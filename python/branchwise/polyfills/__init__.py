@@ -3,7 +3,16 @@
 The originals are compiled, and need real values. These take their place on run-time values.
 """
 
-from branchwise.polyfills import arithmetic, containers, iterables
+from branchwise.polyfills import arithmetic, array_iterators, arrays, containers, iterables, ufuncs
 from branchwise.polyfills.registry import StandIn, polyfill_of
 
-__all__ = ["StandIn", "arithmetic", "containers", "iterables", "polyfill_of"]
+__all__ = [
+    "StandIn",
+    "arithmetic",
+    "array_iterators",
+    "arrays",
+    "containers",
+    "iterables",
+    "polyfill_of",
+    "ufuncs",
+]

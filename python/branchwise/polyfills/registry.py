@@ -1,7 +1,7 @@
 """The table of polyfills, and the base of those that are classes."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -20,6 +20,11 @@ def instead_of(*names: str) -> Callable[[Function], Function]:
 def polyfill_of(name: str) -> Any:
     """Return the function that stands for the one of this name, or `None`."""
     return _POLYFILLS.get(name)
+
+
+def unsupported(what: str) -> NoReturn:
+    """Refuse the runs that get here. The tracer has a handler for this."""
+    raise NotImplementedError(what)
 
 
 class StandIn:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
+import string
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,13 @@ from branchwise.core.context import checked_dtype
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.algebra.products import contract
+from branchwise.numpy_api.arrays import creation
 from branchwise.numpy_api.arrays.diagonals import diagonal
 from branchwise.numpy_api.common import cast, composing, convert, implements, tnp, unsupported
-from branchwise.numpy_api.common.parameters import ArrayLike, DTypeLike, Size
+from branchwise.numpy_api.common.parameters import DTypeLike, Order, Size
 
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_LARGEST_MODEL = 2**20
 _ASSUMED_SIZE = 64  # For choosing an order, where a size is known only at run time.
 
 
@@ -31,21 +35,35 @@ class _Term(NamedTuple):
 
 
 @implements(np.einsum, views=True)
-def _einsum(*operands: ArrayLike | str, optimize: bool | str = False, dtype: DTypeLike = None) -> Tensor:
-    if not operands or not isinstance(operands[0], str):
-        raise unsupported("`numpy.einsum` without a string of subscripts", 'Write them as in "ij,jk->ik".')
-    subscripts, arrays = operands[0].replace(" ", ""), [convert.as_array(x) for x in operands[1:]]
+def _einsum(
+    *operands: Any,
+    optimize: bool | str = False,
+    dtype: DTypeLike = None,
+    order: Order = "K",
+    casting: str = "safe",
+) -> Tensor:
+    if len(operands) < 2:
+        raise ValueError("must specify the einstein sum subscripts string and at least one operand")
+    subscripts, *given = operands if isinstance(operands[0], str) else _with_subscripts(operands)
+    arrays = [convert.as_array(x) for x in given]
+    options = {"dtype": dtype, "optimize": optimize, "order": order, "casting": casting}
     stand_ins = [np.zeros((1,) * x.ndim, x.dtype) for x in arrays]  # On these, NumPy checks the call.
-    model = convert.ask_numpy(np.einsum, operands[0], *stand_ins, dtype=dtype, optimize=optimize)
-    terms, output = _parsed(subscripts, arrays)
+    model = convert.ask_numpy(np.einsum, subscripts, *stand_ins, **options)
+    terms, output = _parsed(subscripts.replace(" ", ""), arrays)
     terms = [_without_repeats(term) for term in terms]
     if len(terms) == 1 and len(terms[0].labels) == len(output):
         return _as_view(terms[0].ordered(output), is_diagonal=len(output) < arrays[0].ndim)
 
     dtype = checked_dtype(model.dtype)
     # The order that NumPy picks would decide the precision of each step, or whether the result is a scalar.
-    if optimize and (any(x.dtype != dtype for x in arrays) or not output):
+    is_mixed = any(x.dtype != dtype and x.dtype.kind not in "fc" for x in arrays) and len(arrays) > 2
+    is_sized = all(min(x.dims, default=0) >= 0 and x.size <= _LARGEST_MODEL for x in arrays)
+    if optimize and (is_mixed or not (output or is_sized)):
         raise unsupported("`optimize` in this `numpy.einsum`", "Leave it out: a graph picks its own order.")
+    if optimize and not output:
+        model = convert.ask_numpy(
+            np.einsum, subscripts, *(np.zeros(x.dims, x.dtype) for x in arrays), **options
+        )
     sizes = _label_sizes(terms)
     terms = [_Term(_stretched(cast(array, dtype), labels, sizes), labels) for array, labels in terms]
     while len(terms) > 1:
@@ -56,7 +74,23 @@ def _einsum(*operands: ArrayLike | str, optimize: bool | str = False, dtype: DTy
         needed = output + "".join(term.labels for term in rest)
         terms = [*rest, _product(terms[first], terms[second], needed)]
     result = _summed(terms[0], output).ordered(output)
-    return convert.copied(result) if output else result[()]
+    if not output and not isinstance(model, np.ndarray):
+        return result[()]
+    return creation.array(result, order=order)
+
+
+def _with_subscripts(operands: Sequence[Any]) -> list[Any]:
+    """Turn arrays that are each followed by a list of their axes into a string and the arrays."""
+
+    def letters(axes: Sequence[Any]) -> str:
+        numbers = [axis if axis is ... else convert.fixed_index(axis) for axis in axes]
+        if any(number is not ... and not 0 <= number < len(_LETTERS) for number in numbers):
+            raise ValueError("subscript is not within the valid range [0, 52)")
+        return "".join("..." if number is ... else _LETTERS[number] for number in numbers)
+
+    inputs = ",".join(map(letters, operands[1::2]))
+    output = f"->{letters(operands[-1])}" if len(operands) % 2 else ""
+    return [inputs + output, *operands[:-1:2]]
 
 
 def _parsed(subscripts: str, arrays: Sequence[Tensor]) -> tuple[list[_Term], str]:

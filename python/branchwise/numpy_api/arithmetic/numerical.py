@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy._core import multiarray
 
 from branchwise.base.dtypes import BOOL, FLOAT64
 from branchwise.core.numbers import Boolean
@@ -109,7 +110,7 @@ def _trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, ax
     return (widths * sides / 2.0).sum(axis=axis)
 
 
-@implements(np.interp)
+@implements(np.interp, multiarray.interp)  # With a period, the first is traced down to the second.
 def _interp(
     x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: ArrayLike | None = None, right: ArrayLike | None = None
 ) -> Tensor:

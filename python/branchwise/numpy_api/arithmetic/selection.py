@@ -12,8 +12,8 @@ from branchwise.core.numbers import Number, is_number, type_of
 from branchwise.core.operands import check, lift
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
-from branchwise.numpy_api.arrays import creation, indexing, shapes
-from branchwise.numpy_api.common import as_tensor, cast, convert, implements, tnp
+from branchwise.numpy_api.arrays import creation, indexing, joining, putting, shapes, sorting
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp
 from branchwise.numpy_api.common.elementwise import op
 from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axis, DTypeLike, IntLike, Operand, Unset
 from branchwise.numpy_api.common.registry import array_method, as_output, check_casting
@@ -149,17 +149,33 @@ def take(a: ArrayLike, indices: ArrayLike, axis: Axis = None, mode: str = "raise
     if isinstance(indices, Tensor) and indices.is_array:
         check_casting(indices.dtype, INT64, "same_kind")
     indices = as_tensor(indices, INT64)
-    if mode not in ("raise", "wrap", "clip", None):
-        raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
     size = a.shape[axis]
+    indices = putting.within(indices, size, mode)
     if a.dims[axis] <= 0:
         check((size > 0) | (indices.size == 0), IndexError, "cannot do a non-empty take from an empty axes.")
-    if mode == "wrap":
-        indices = indices % size
-    elif mode == "clip":
-        indices = tnp.minimum(tnp.maximum(indices, 0), size - 1)
     result = indexing.getitem(a, (*[slice(None)] * axis, indices))
     return result if result.ndim else Tensor(result.value)
+
+
+@implements(np.choose, method="choose")
+def _choose(a: ArrayLike, choices: ArrayLike, *, mode: str = "raise") -> Tensor:
+    picks = as_tensor(a)
+    check_casting(picks.dtype, INT64, "safe")
+    if shapes.is_tensor_like(choices):
+        table = as_tensor(choices)
+    else:
+        options = [convert.as_operand(choice) for choice in lift(choices)]
+        if not options:
+            raise ValueError("0-length sequence.")
+        dtype = convert.result_dtype(*options)
+        table = joining.stack(shapes.broadcast_arrays(*(cast(as_tensor(each), dtype) for each in options)))
+    count, rank = table.shape[0], max(table.ndim - 1, picks.ndim)
+    shapes.broadcast_shapes(picks.shape, table.shape[1:])
+    picks = putting.within(cast(picks, INT64), count, mode)
+    is_valid = ((picks >= 0) & (picks < count)).all() | (table.size == 0) & (count > 0)
+    check(is_valid, ValueError, "invalid entry in choice array")
+    table = shapes.with_new_axes(table, range(1, rank + 2 - table.ndim))
+    return sorting.take_along_axis(table, composing.with_rank(picks, rank + 1), 0)[0]
 
 
 @implements(np.copyto)

@@ -5,12 +5,15 @@ Importing a module registers what it defines.
 
 from branchwise.numpy_api.arrays import (
     attributes,
+    bits,
     creation,
     diagonals,
     grids,
     indexing,
     joining,
+    memory,
     padding,
+    putting,
     rearranging,
     sets,
     shapes,
@@ -19,12 +22,15 @@ from branchwise.numpy_api.arrays import (
 
 __all__ = [
     "attributes",
+    "bits",
     "creation",
     "diagonals",
     "grids",
     "indexing",
     "joining",
+    "memory",
     "padding",
+    "putting",
     "rearranging",
     "sets",
     "shapes",

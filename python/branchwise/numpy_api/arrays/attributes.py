@@ -76,6 +76,12 @@ def _device(a: Tensor) -> str:
     return "cpu"
 
 
+@array_method("to_device", views=True)
+def _to_device(a: Tensor, device: str, /, *, stream: None = None) -> Tensor:
+    convert.ask_numpy(np.zeros(0).to_device, device, stream=stream)
+    return a
+
+
 @array_property("real")
 @implements(np.real, views=True)
 def _real(val: ArrayLike) -> Operand:

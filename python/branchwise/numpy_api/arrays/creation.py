@@ -15,7 +15,7 @@ from branchwise.core.context import current
 from branchwise.core.numbers import Number, is_number, number, type_of
 from branchwise.core.storage import Index, Layout
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.arrays import shapes
+from branchwise.numpy_api.arrays import memory, shapes
 from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.elementwise import op
 from branchwise.numpy_api.common.parameters import (
@@ -34,17 +34,20 @@ _LONGEST_CONSTANT_RANGE = 256
 
 def _copy_in_order(a: Tensor, order: str) -> Tensor:
     if order == "F" and a.ndim > 1:
-        return shapes.transpose(convert.copied(shapes.transpose(a), c_ordered=True))
+        return memory.as_owner(shapes.transpose(convert.copied(shapes.transpose(a), c_ordered=True)))
     return convert.copied(a, c_ordered=order == "C")
 
 
 def _contiguous(a: Tensor, order: str) -> Tensor:
     """Return `a` if it is laid out in this order, else a copy that is."""
-    if order in "AK" or not a.ndim:
+    if order in "AK" or memory.is_known_contiguous(a, order):
         return a
     if order == "F":
-        return shapes.transpose(_contiguous(shapes.transpose(a), "C"))
-    return a.reshaped(convert.size_values(a.shape), contiguous=True)
+        result = shapes.transpose(_contiguous(shapes.transpose(a), "C"))
+    else:
+        result = a.reshaped(convert.size_values(a.shape), contiguous=True)
+    a.has_twin = result.has_twin = True
+    return result
 
 
 @implements(np.array, views=True, creates=True)
@@ -63,10 +66,9 @@ def array(
     if copy is np._CopyMode.IF_NEEDED:
         copy = None
     if copy is not None and not copy:
-        if result is not source:
-            raise ValueError("Unable to avoid copy while creating an array as requested.")
-        if order in "CF":
-            raise unsupported("`copy=False` with an `order`", "Leave `copy` out.")
+        fits = result is source and (order in "AK" or memory.is_contiguous(result, order))
+        memory.check_layout(fits, "Unable to avoid copy while creating an array as requested.")
+        order = "K"
     result = _copy_in_order(result, order) if copy and result is source else _contiguous(result, order)
     return composing.with_rank(result, convert.fixed_index(ndmin))
 
@@ -147,11 +149,14 @@ for _dtype in DTYPES:
 @implements(np.full, creates=True)
 def full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike = None, order: Order = "C") -> Tensor:
     """Return `np.full(shape, fill_value, dtype)`."""
+    return _in_new_order(_filled(convert.as_shape(shape), fill_value, dtype, Layout.C), order)
+
+
+def _in_new_order(made: Tensor, order: Order) -> Tensor:
     order = shapes.as_order(order, "C")
     if order in "AK":
         raise ValueError("only 'C' or 'F' order is permitted")
-    result = _filled(convert.as_shape(shape), fill_value, dtype, Layout.C)
-    return _copy_in_order(result, order) if order == "F" else result
+    return _copy_in_order(made, order) if order == "F" else made
 
 
 def _filled(sizes: tuple[Size, ...], fill_value: ArrayLike, dtype: DTypeLike, layout: int) -> Tensor:
@@ -194,8 +199,8 @@ def zeros(shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C") -> Tens
 
 
 @implements(np.ndarray, creates=True)
-def _ndarray(shape: ShapeLike, dtype: DTypeLike = None) -> Tensor:
-    return zeros(shape, dtype)
+def _ndarray(shape: ShapeLike, dtype: DTypeLike = None, *, order: Order = None) -> Tensor:
+    return zeros(shape, dtype, order)
 
 
 @implements(np.ones, creates=True)
@@ -238,13 +243,20 @@ implements(np.ones_like, creates=True)(functools.partial(_constant_like, 1))
 
 
 @implements(np.eye, creates=True)
-def eye(N: IntLike, M: IntLike | None = None, k: IntLike = 0, dtype: DTypeLike = None) -> Tensor:  # noqa: N803
+def eye(
+    N: IntLike,  # noqa: N803
+    M: IntLike | None = None,  # noqa: N803
+    k: IntLike = 0,
+    dtype: DTypeLike = None,
+    order: Order = "C",
+) -> Tensor:
     """Return `np.eye(N, M, k)`."""
     rows, columns = convert.as_shape((N, N if M is None else M))
     operands.check((rows >= 0) & (columns >= 0), ValueError, "negative dimensions are not allowed")
     crossings = shapes.with_new_axes(composing.positions(rows) + convert.as_index(k), (1,))
     on_diagonal = crossings == composing.positions(columns)
-    return Tensor.array(current().cast(on_diagonal.value, convert.as_dtype(dtype)), c_ordered=True)
+    result = Tensor.array(current().cast(on_diagonal.value, convert.as_dtype(dtype)), c_ordered=True)
+    return _in_new_order(result, order)
 
 
 @implements(np.identity, creates=True)

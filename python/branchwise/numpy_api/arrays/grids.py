@@ -10,9 +10,18 @@ import numpy as np
 from branchwise.base.dtypes import BOOL, INT64, DType
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.arrays import putting, shapes
 from branchwise.numpy_api.arrays.creation import arange, evenly_spaced
 from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
-from branchwise.numpy_api.common.parameters import ArrayLike, DTypeLike, IntLike, Operand, ShapeLike, Size
+from branchwise.numpy_api.common.parameters import (
+    ArrayLike,
+    DTypeLike,
+    IntLike,
+    Operand,
+    Order,
+    ShapeLike,
+    Size,
+)
 
 
 def _sparse(vectors: Sequence[Tensor]) -> tuple[Tensor, ...]:
@@ -69,9 +78,18 @@ def _as_coordinates(indices: ArrayLike) -> Tensor:
     return cast(x, INT64)
 
 
+def _is_fortran(order: Order) -> bool:
+    letter = shapes.as_order(order, "C")
+    if letter in "AK":
+        raise ValueError("only 'C' or 'F' order is permitted")
+    return letter == "F"
+
+
 @implements(np.unravel_index)
-def _unravel_index(indices: ArrayLike, shape: ShapeLike) -> tuple[Tensor, ...]:
+def _unravel_index(indices: ArrayLike, shape: ShapeLike, order: Order = "C") -> tuple[Tensor, ...]:
     rest, sizes = _as_coordinates(indices), convert.as_shape(shape)
+    if _is_fortran(order):
+        return _unravel_index(indices, sizes[::-1])[::-1]
     if not sizes:
         raise unsupported("`numpy.unravel_index` with an empty shape")
     total = convert.size_product(sizes)
@@ -89,12 +107,19 @@ def _unravel_index(indices: ArrayLike, shape: ShapeLike) -> tuple[Tensor, ...]:
 
 
 @implements(np.ravel_multi_index)
-def _ravel_multi_index(multi_index: Iterable[ArrayLike], dims: ShapeLike) -> Tensor:
+def _ravel_multi_index(
+    multi_index: Iterable[ArrayLike], dims: ShapeLike, mode: str | Sequence[str] = "raise", order: Order = "C"
+) -> Tensor:
     sizes, coordinates = convert.as_shape(dims), [_as_coordinates(item) for item in multi_index]
     if len(coordinates) != len(sizes):
         raise ValueError(f"parameter multi_index must be a sequence of length {len(sizes)}")
+    modes = list(mode) if isinstance(mode, (list, tuple)) else [mode] * len(sizes)
+    if len(modes) != len(sizes):
+        raise ValueError(f"list of clipmodes has wrong length ({len(modes)} instead of {len(sizes)})")
+    axes = list(zip(coordinates, sizes, modes, strict=True))
     result = as_tensor(0)
-    for coordinate, size in zip(coordinates, sizes, strict=True):
+    for given, size, way in reversed(axes) if _is_fortran(order) else axes:
+        coordinate = putting.within(given, size, way)
         check(
             ((coordinate >= 0) & (coordinate < size)).all(), ValueError, "invalid entry in coordinates array"
         )
@@ -150,11 +175,27 @@ def _grid(key: object, *, sparse: bool) -> Tensor | tuple[Tensor, ...]:
     return _sparse(vectors) if sparse else tnp.stack(_dense(vectors))
 
 
-def _joined(key: object, *, as_columns: bool) -> Tensor:
+def _directed(directive: str, layout: tuple[int, int, int]) -> tuple[int, int, int]:
+    if directive in ("r", "c"):
+        raise unsupported("a directive that makes an `np.matrix`", "Use `np.atleast_2d`.")
+    try:
+        given = [int(number) for number in directive.split(",")]
+    except ValueError:
+        raise ValueError(f"unknown special directive {directive!r}") from None
+    axis, rank, place = *given[:3], *layout[len(given) :]
+    return axis, rank, place
+
+
+def _joined(key: object, layout: tuple[int, int, int]) -> Tensor:
+    """`layout` is the axis to join along, the least rank, and where a part of less rank has its own axes."""
+    items = list(key) if isinstance(key, tuple) else [key]
+    if items and isinstance(items[0], str):
+        layout = _directed(items.pop(0), layout)
+    axis, rank, place = layout
     parts = []
-    for item in key if isinstance(key, tuple) else (key,):
+    for item in items:
         if isinstance(item, str):
-            raise unsupported("a string directive in `np.r_` or `np.c_`", "Use `np.concatenate`.")
+            raise ValueError("special directives must be the first entry.")
         if isinstance(item, slice):
             start, stop, step = _bounds(item)
             item = (
@@ -164,15 +205,21 @@ def _joined(key: object, *, as_columns: bool) -> Tensor:
             )
         parts.append(convert.as_operand(item))
     dtype = convert.result_dtype(*parts)
-    arrays = [composing.with_rank(convert.as_array(part, dtype), 1) for part in parts]
-    if as_columns:
-        return tnp.concatenate([x[:, None] if x.ndim == 1 else x for x in arrays], -1)
-    return tnp.concatenate(arrays)
+    arrays = []
+    for part in parts:
+        x = convert.as_array(part, dtype)
+        added = max(rank - x.ndim, 0)
+        before = place if place >= 0 else place + added + 1
+        if added and not 0 <= before <= added:
+            raise unsupported(f"a directive that puts a part's axes at {place}", "Use `np.concatenate`.")
+        after = added - before if added else 0
+        arrays.append(composing.with_rank(x[(..., *[None] * after)], rank))
+    return tnp.concatenate(arrays, axis)
 
 
 SUBSCRIPTS: dict[str, Callable[[object], object]] = {
     "mgrid": functools.partial(_grid, sparse=False),
     "ogrid": functools.partial(_grid, sparse=True),
-    "r_": functools.partial(_joined, as_columns=False),
-    "c_": functools.partial(_joined, as_columns=True),
+    "r_": functools.partial(_joined, layout=(0, 1, -1)),
+    "c_": functools.partial(_joined, layout=(-1, 2, 0)),
 }

@@ -182,7 +182,10 @@ class Selection:
         if self.axes != sorted(self.axes):
             trace.layout = Layout.UNKNOWN
             value = trace.emit("transpose", (value,), (*self.axes, *range(self.rank, len(value.shape))))
-        return Tensor.of_bytes(value, packing) if packing else Tensor.array(value)
+        result = Tensor.of_bytes(value, packing) if packing else Tensor.array(value)
+        if self.axes != sorted(self.axes) and result.storage:
+            result.storage.owner = None  # NumPy's is a transposed view.
+        return result
 
     def write(self, source: Tensor, combiner: int = 0) -> None:
         """Store `source` in the elements, or combine it with them."""

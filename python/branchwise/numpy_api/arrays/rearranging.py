@@ -15,7 +15,7 @@ from branchwise.core.operands import check, lift
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, Axes, Axis, IntLike, ShapeLike, Size
-from branchwise.numpy_api.common.registry import check_casting
+from branchwise.numpy_api.common.registry import array_method, check_casting
 
 _NEGATIVE_SIZE = "negative dimensions are not allowed"
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis {} with size {}"
@@ -66,6 +66,16 @@ def _repeat(a: ArrayLike, repeats: ArrayLike, axis: Axis = None) -> Tensor:
         return _stretched(x, axis, convert.as_index(composing.flat(counts)[0]), each=True)
     sources = composing.run_op("repeat_indices", tnp.broadcast_to(counts, (x.shape[axis],)))
     return x[composing.along(axis, sources)]
+
+
+@implements(np.resize, creates=True)
+def _resize(a: ArrayLike, new_shape: ShapeLike) -> Tensor:
+    x, sizes = composing.flat(a), convert.as_shape(new_shape)
+    for size in sizes:
+        check(size >= 0, ValueError, "all elements of `new_shape` must be non-negative")
+    if x.dims[0] <= 0:  # Nothing is repeated as zeros.
+        x = tnp.concatenate([x, composing.filled((1 * (x.size == 0),), 0, x.dtype)])
+    return x[composing.positions(convert.size_product(sizes)) % x.size].reshape(sizes)
 
 
 @implements(np.roll)
@@ -291,6 +301,11 @@ def _compress(condition: ArrayLike, a: ArrayLike, axis: Axis = None) -> Tensor:
     if keep.ndim != 1:
         raise ValueError("condition must be a 1-d array")
     return tnp.take(convert.as_array(a), tnp.nonzero(keep)[0], axis)
+
+
+@array_method("compress")
+def _compress_method(a: Tensor, condition: ArrayLike, axis: Axis = None) -> Tensor:
+    return _compress(condition, a, axis)
 
 
 @implements(np.extract)

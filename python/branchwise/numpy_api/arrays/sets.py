@@ -24,6 +24,7 @@ def _unique(
     axis: Axis = None,
     *,
     equal_nan: bool = True,
+    sorted: bool = True,  # Without it, NumPy promises no order.
 ) -> Tensor | tuple[Tensor, ...]:
     x = as_tensor(ar)
     axis = None if axis is None else convert.as_axis(axis, x.ndim)

@@ -255,7 +255,7 @@ def _flip_axis(m: Tensor, axis: int) -> Tensor:
 
 
 @implements(np.broadcast_to, views=True, creates=True)
-def broadcast_to(array: ArrayLike, shape: ShapeLike) -> Tensor:
+def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> Tensor:
     """Return `np.broadcast_to(array, shape)`, a read-only view."""
     x, sizes = convert.as_array(array), convert.as_shape(shape)
     if x.ndim > len(sizes):
@@ -289,7 +289,7 @@ def _broadcast_size(first: Size, second: Size, shapes: Sequence[tuple[Size, ...]
 
 
 @implements(np.broadcast_arrays, views=True, creates=True)
-def broadcast_arrays(*args: ArrayLike) -> tuple[Tensor, ...]:
+def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[Tensor, ...]:
     """Return `np.broadcast_arrays(*args)`."""
     arrays = [convert.as_array(item) for item in args]
     shape = broadcast_shapes(*(array.shape for array in arrays))

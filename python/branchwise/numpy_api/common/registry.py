@@ -29,6 +29,11 @@ IMPLEMENTATIONS: dict[object, Rule] = {}
 CREATORS: set[object] = set()
 
 _UFUNC_HOMES = ("numpy", "scipy.special")
+# The `base` of what these give is NumPy's. For other functions it depends on how NumPy goes about them.
+_KEEPING_OWNERS = frozenset(
+    "arange array asanyarray asarray astype copy empty empty_like flatten full full_like ones ones_like "
+    "ravel reshape zeros zeros_like".split()
+)
 _NO_VALUE = np._NoValue
 _Parameter = inspect.Parameter
 _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
@@ -92,7 +97,7 @@ def is_creator(function: object) -> bool:
 def supported() -> list[str]:
     """Return the dotted names of all that is implemented, aliases included."""
     names = [f"numpy.ndarray.{name}" for name in (*METHODS, *PROPERTIES) if not name.startswith("_")]
-    for module in (np, np.linalg):
+    for module in (np, np.linalg, np.lib.stride_tricks):
         for name, function in vars(module).items():
             if not name.startswith("_") and lookup(function):
                 names.append(f"{module.__name__}.{name}")
@@ -160,7 +165,10 @@ class _Adapter:
         result = self.implementation(*args, **kwargs)
         if out is not None:
             return self._write_out(result, as_output(out))
-        return result if self.views else _unshared(result, started)
+        result = result if self.views else _unshared(result, started)
+        if self.function.__name__ not in _KEEPING_OWNERS:
+            _forget_owners(result, started)
+        return result
 
     def _translate(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs, object]:
         """Return the implementation's arguments and `out`, or raise for what it cannot take."""
@@ -247,3 +255,11 @@ def _unshared(result: object, started: int) -> object:
         return result
     items = [_unshared(item, started) for item in result]
     return result._make(items) if hasattr(result, "_make") else type(result)(items)
+
+
+def _forget_owners(result: object, started: int) -> None:
+    if isinstance(result, (tuple, list)):
+        for item in result:
+            _forget_owners(item, started)
+    elif isinstance(result, Tensor) and result.storage and result.storage.born > started:
+        result.storage.owner = None

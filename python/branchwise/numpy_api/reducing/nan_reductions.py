@@ -7,8 +7,8 @@ import numpy as np
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp
-from branchwise.numpy_api.common.parameters import ArrayLike, Axes, Axis, DTypeLike, Operand
-from branchwise.numpy_api.reducing.reductions import root_of_variance
+from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axes, Axis, DTypeLike, Operand, Unset
+from branchwise.numpy_api.reducing.reductions import reduce, root_of_variance
 
 
 def _replaced(a: ArrayLike, stand_in: float) -> Tensor:
@@ -17,18 +17,37 @@ def _replaced(a: ArrayLike, stand_in: float) -> Tensor:
 
 
 @implements(np.nansum)
-def _nansum(a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, keepdims: bool = False) -> Tensor:
-    return _replaced(a, 0).sum(axis=axis, dtype=dtype, keepdims=keepdims)
+def _nansum(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    keepdims: bool = False,
+    initial: ArrayLike | Unset = UNSET,
+    where: ArrayLike = True,
+) -> Tensor:
+    return reduce(np.add, _replaced(a, 0), axis, dtype, keepdims, initial, where)
 
 
 @implements(np.nanprod)
-def _nanprod(a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, keepdims: bool = False) -> Tensor:
-    return _replaced(a, 1).prod(axis=axis, dtype=dtype, keepdims=keepdims)
+def _nanprod(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    keepdims: bool = False,
+    initial: ArrayLike | Unset = UNSET,
+    where: ArrayLike = True,
+) -> Tensor:
+    return reduce(np.multiply, _replaced(a, 1), axis, dtype, keepdims, initial, where)
 
 
 @implements(np.nancumsum)
 def _nancumsum(a: ArrayLike, axis: Axis = None, dtype: DTypeLike = None) -> Tensor:
     return _replaced(a, 0).cumsum(axis=axis, dtype=dtype)
+
+
+@implements(np.nancumprod)
+def _nancumprod(a: ArrayLike, axis: Axis = None, dtype: DTypeLike = None) -> Tensor:
+    return _replaced(a, 1).cumprod(axis=axis, dtype=dtype)
 
 
 def _unless_all_nan(result: Tensor, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:

@@ -229,6 +229,8 @@ def _settle_aliases(trace: Tracer) -> None:
     before = len(hints.pinned), len(hints.distinct)
     stuck: Site | None = None
     is_item = False
+    for life in trace.exposed:
+        hints.pinned.update(sites.key_of(root.site) for root, _ in trace.aliasing.roots(life))
     for writer, reader, site, roots in trace.aliasing.conflicts():
         if writer.is_array:
             hints.pinned.update(sites.key_of(root.site) for root in roots)

@@ -9,7 +9,7 @@ from typing import Any
 
 from branchwise._engine import Template, Value
 from branchwise.base import records
-from branchwise.base.dtypes import DType
+from branchwise.base.dtypes import DType, RealArray
 from branchwise.core import flags, scalar_schemas, schemas, sites, structures
 from branchwise.core.aliasing import Life, Root
 from branchwise.core.context import refuse
@@ -38,6 +38,12 @@ def _remember(objects: Objects, key: int, built: object) -> object:
 
 def _recall_or_remember(objects: Objects, key: int, built: object) -> object:
     return state_of(objects).made.setdefault(key, built)
+
+
+def _locked(array: RealArray) -> RealArray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def in_order(blueprint: Blueprint, items: dict[Hashable, object], *ranks: int) -> Any:
@@ -177,6 +183,7 @@ class TemplateWriter:
         if storage is None:
             return ("scalar", self._add(tensor.value))
         tensor._require_trace()
+        tensor.has_twin |= self.purpose is Purpose.STORE
         base = self._storages.get(storage)
         if base is None:
             if self.purpose is Purpose.STORE:
@@ -187,7 +194,10 @@ class TemplateWriter:
                 # Merged ops may have given this buffer to an unrelated result too.
                 base = self.trace.emit("detach", (base,))
             self._storages[storage] = base
-        return _array_template(self._add(tensor.through_views(base, boxed=True)), tensor.ndim, tensor.packing)
+        position = self._add(tensor.through_views(base, boxed=True))
+        template = _array_template(position, tensor.ndim, tensor.packing)
+        is_locked = tensor.read_only and tensor.born and id(tensor) in self.trace.locked_arrays
+        return ("call", _locked, [template]) if is_locked else template
 
     def _choice(self, choice: Choice) -> Template:
         narrowed = flags.narrow(self.trace, choice)

@@ -93,6 +93,7 @@ class Flattener:
                 leaf = to_bytes(self.trace, leaf)
                 leaf = leaf if schema.dims else unbox(self.trace).apply(self.trace, leaf)
             self.values.append(leaf)
+            tensor.has_twin = True
             self.sources.append([tensor])
 
     def _add_record(self, schema: Record, value: object) -> None:
@@ -346,7 +347,9 @@ class Assembler:
         storage = Storage(self.trace, contents, schema.layout)
         zero_rank = not schema.dims and not schema.packing
         tensor = Tensor.over(self.trace, storage, zero_rank=zero_rank, read_only=schema.read_only)
-        return self._unique(tensor.packed(schema.packing) if schema.packing else tensor, storage.life)
+        tensor = tensor.packed(schema.packing) if schema.packing else tensor
+        tensor.has_twin = True
+        return self._unique(tensor, storage.life)
 
     def _record(self, schema: Record) -> object:
         items = [self.build(item) for item in schema.items]

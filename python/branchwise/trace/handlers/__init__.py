@@ -4,16 +4,20 @@ Importing a module registers what it defines.
 """
 
 from branchwise.trace.handlers import (  # noqa: F401
+    array_objects,
     builtin_calls,
     caches,
     container_calls,
     context_variables,
     dataclass_calls,
     dtype_metadata,
+    flat_iterators,
     introspection,
     iterator_calls,
     math_calls,
+    numpy_polyfills,
     ordering,
+    partitions,
     progress_bars,
     randomness,
     reports,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.core import context, places, structures
+from branchwise.core import context, operands, places, structures
 from branchwise.core.context import plainly, refuse
 from branchwise.core.hints import retry_with
 from branchwise.core.host_objects import HostObject
@@ -19,7 +19,7 @@ from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import attributes, names, opaque
 from branchwise.trace.interpreter.attributes import LABELS
-from branchwise.trace.objects import host_calls, iterators, lookups, mappings
+from branchwise.trace.objects import array_attributes, host_calls, iterators, lookups, mappings
 from branchwise.trace.state import mutation, purity
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
@@ -32,9 +32,7 @@ def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> 
     elif type(instance) is Foreign:
         raise instance.refusal(f"assigning to `.{name}`")
     elif type(instance) is Tensor or isinstance(instance, np.ndarray):
-        raise refuse(
-            f"assigning to an array's `.{name}` is not supported.", "Make a new array, as `reshape` does."
-        )
+        array_attributes.assign(trace, operands.lift(instance), name, value)
     elif type(instance) is HostObject:
         host_calls.change(
             trace, *((delattr, instance, name) if value is ABSENT else (setattr, instance, name, value))

@@ -88,6 +88,8 @@ def get_attribute(trace: Tracer, instance: object, name: str) -> Any:
         return branches.split(trace, instance, lambda option: get_attribute(trace, option, name))
     if isinstance(instance, np.ndarray):
         return array_attributes.get(trace, operands.lift(instance), name)
+    if name == "flat" and isinstance(instance, np.generic):
+        return array_attributes.get(trace, operands.constant(instance), name)
     if type(instance) is HostObject:
         return host_calls.get_attribute(trace, instance, name)
     if type(instance) is Foreign:

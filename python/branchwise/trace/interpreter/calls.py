@@ -22,6 +22,7 @@ from branchwise.core.host_objects import HostObject
 from branchwise.core.registry import handler_of
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, UNDECIDED, Symbolic, needs_value
+from branchwise.polyfills import polyfill_of
 from branchwise.trace.flow import branches, recursion
 from branchwise.trace.interpreter import (
     assignment,
@@ -35,6 +36,7 @@ from branchwise.trace.interpreter import (
 )
 from branchwise.trace.objects import (
     array_attributes,
+    array_protocols,
     constness,
     dict_methods,
     float_errors,
@@ -79,6 +81,8 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
             return family_handler(trace, function, args, kwargs)
     if (known := known_calls.evaluate(trace, function, args, kwargs)) is not ABSENT:
         return known
+    if source := numpy_calls.source_of(function):
+        return _call_numpy_source(trace, function, source, args, kwargs)
     if type(function) is types.FunctionType:
         return _call_function(trace, function, args, kwargs)
     if type(function) is types.MethodType or isinstance(function, _engine.Bound):
@@ -133,6 +137,17 @@ def _call_getter(trace: Tracer, getter: object, target: object) -> object:
 
     found = tuple(map(get, getter.__reduce__()[1]))
     return found[0] if len(found) == 1 else found
+
+
+def _call_numpy_source(
+    trace: Tracer, function: object, source: FunctionType, args: Args, kwargs: Kwargs
+) -> object:
+    """Call a function that NumPy has written in Python, and that has no rule."""
+    if source is not function and array_protocols.is_overridden(trace, args, kwargs):
+        answer = array_protocols.dispatch(trace, function, args, kwargs)
+        if answer is not NotImplemented:
+            return answer
+    return _call_function(trace, polyfill_of(purity.name_of(function)) or source, args, kwargs)
 
 
 def _call_function(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -22,7 +23,7 @@ from branchwise.core.tensor import Tensor
 from branchwise.numpy_api import structured
 from branchwise.numpy_api.common.convert import as_axis, ask_numpy, unsupported
 from branchwise.numpy_api.common.registry import name_of
-from branchwise.polyfills import iterables
+from branchwise.polyfills import iterables, polyfill_of
 from branchwise.trace.flow import branches, retyped
 from branchwise.trace.interpreter import gaps, operators
 from branchwise.trace.objects import (
@@ -34,9 +35,11 @@ from branchwise.trace.objects import (
     mixed_lists,
     sequences,
 )
+from branchwise.trace.state import purity
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 
+_DISPATCHER = type(np.sum)  # What asks the arguments for their `__array_function__`.
 _SIMPLE = ATOMS | {Tensor, Number}
 _JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack)
 
@@ -58,7 +61,10 @@ def call(
         if not isinstance(result, (np.ndarray, tuple, list)):
             return result
     if kinds <= _SIMPLE:
-        return _apply(trace, function, implementation, kwargs, values)
+        apply = partial(_apply, trace, function, implementation, kwargs)
+        return _or_in_python(trace, function, implementation, lambda *given: apply(given), kwargs, *values)
+    if function is np.polyval and np.poly1d in kinds:
+        return trace.call(source_of(function), args, kwargs)
 
     def run(*options: object) -> object:
         answer = _left_to_an_argument(trace, function, implementation, *unflatten(kwargs, options))
@@ -89,7 +95,9 @@ def call(
     def with_lists(*options: object) -> object:
         if any(map(retyped.is_retyped, options)):
             return call(trace, function, implementation, *unflatten(kwargs, options))
-        return mixed_lists.split_all(trace, options, run)
+        return mixed_lists.split_all(
+            trace, options, partial(_or_in_python, trace, function, implementation, run, kwargs)
+        )
 
     return branches.split_all(trace, values, with_lists, Mode.LOOSE)
 
@@ -109,6 +117,52 @@ def call_method(trace: Tracer, method: array_attributes.TensorMethod, args: Args
     if isinstance(values[0], np.dtype) and values[0].metadata is not None and type(result) is Tensor:
         trace.annotated[id(result)] = (result, values[0])
     return result
+
+
+def source_of(function: object) -> FunctionType | None:
+    """Return the Python behind a function of NumPy's, if that is of the kind that can be converted."""
+    source = function.__wrapped__ if type(function) is _DISPATCHER else function  # type: ignore[attr-defined]
+    return source if type(source) is FunctionType and purity.is_numpy_source(source) else None
+
+
+def _or_in_python(
+    trace: Tracer,
+    function: object,
+    implementation: object,
+    by_rule: Callable[..., object],
+    keywords: Kwargs,
+    /,
+    *values: object,
+) -> object:
+    """Return `by_rule(*values)`. What the rule refuses is left to a polyfill, or to NumPy's own Python."""
+    site, earlier = trace.site, trace.refusal
+    try:
+        return by_rule(*values)
+    except TraceError as refusal:
+        in_python, leading = _python_version(function, implementation)
+        if in_python is None or trace.refusal is not refusal or type(refusal) is not TraceError:
+            raise
+        first = refusal
+    trace.refusal = earlier
+    args, kwargs = unflatten(keywords, values)
+    try:
+        return trace.call(in_python, (*leading, *args), kwargs)
+    except TraceError as second:
+        problems = [str(error).partition("\n")[0].partition(": ")[2] for error in (first, second)]
+        if problems[0] != problems[1]:
+            first = TraceError(f"{first}\nTracing it step by step fails too: {problems[1]}")
+    trace.refusal, trace.site = first, site
+    raise first
+
+
+def _python_version(function: Any, implementation: object) -> tuple[object, Args]:
+    """Return what can stand for a rule, and the arguments that it takes before those of the call."""
+    if type(implementation) is array_attributes.TensorMethod:
+        return polyfill_of(f"ndarray.{implementation.name}"), (implementation.tensor,)
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return polyfill_of(f"ufunc.{function.__name__}"), (owner,)
+    source = source_of(function)
+    return polyfill_of(name_of(function)) or (None if source is function else source), ()
 
 
 def _refuse_two_numbers(trace: Tracer, values: Sequence[object]) -> None:

@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 from collections.abc import Callable
 
 import numpy as np
 
-from branchwise.core.context import own, plainly
-from branchwise.core.tensor import METHODS, Tensor, is_method, unsupported_attribute
-from branchwise.polyfills import iterables, polyfill_of
+from branchwise.core.context import own, plainly, refuse
+from branchwise.core.symbolic import ABSENT
+from branchwise.core.tensor import METHODS, SETTERS, Tensor, is_method, unsupported_attribute
+from branchwise.polyfills import arrays, iterables, polyfill_of
+from branchwise.trace.flow import branches
 from branchwise.trace.objects.iterators import example_of
 from branchwise.trace.state.tracer import Tracer
 
 FACTS = ("dtype", "ndim", "shape", "size")
-_OPERATORS = (
-    "abs neg pos invert add sub mul truediv floordiv mod pow matmul lshift rshift and or xor "
-    "eq ne lt le gt ge index getitem setitem contains"
-)
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor"
+_OPERATORS = f"abs neg pos invert {_ARITHMETIC} eq ne lt le gt ge index getitem setitem contains"
 # The special methods that do what a function does.
 _SPECIAL: dict[str, Callable[..., object]] = {
     **{f"__{name}__": getattr(operator, f"__{name}__") for name in _OPERATORS.split()},
     **{f"__{function.__name__}__": function for function in (len, iter, int, float, bool)},
+    **{f"__i{name}__": getattr(operator, f"__i{name}__") for name in _ARITHMETIC.split()},
     "__array__": np.asarray,
+    "__copy__": copy.copy,
+    "__divmod__": divmod,
 }
+_REFLECTED = {f"__r{name}__": getattr(operator, f"__{name}__") for name in _ARITHMETIC.split()}
 
 
 class TensorMethod:
@@ -73,12 +78,28 @@ def get(trace: Tracer, tensor: Tensor, name: str) -> object:
     return tensor.__getattr__(name)
 
 
+def assign(trace: Tracer, tensor: Tensor, name: str, value: object) -> None:
+    """Assign an attribute, or delete it if `value` is `ABSENT`."""
+    if name in SETTERS and tensor.is_array and value is not ABSENT:
+        branches.split(trace, value, functools.partial(SETTERS[name], tensor))
+        return
+    if value is ABSENT:
+        plainly(delattr, example_of(tensor), name)
+    elif name != "strides":
+        plainly(setattr, example_of(tensor), name, 0)
+    raise refuse(f"assigning to an array's `.{name}` is not supported.", "Make a new array instead.")
+
+
 def _special(trace: Tracer, tensor: Tensor, name: str) -> object:
     if name == "__class__":
         trace.outside.refuse_for_subclass(tensor, lambda _: True, "`.__class__`")
         return type(example_of(tensor))
     if name in _SPECIAL:
         return functools.partial(_SPECIAL[name], tensor)
+    if name == "__array_wrap__":
+        return arrays.wrap
+    if name in _REFLECTED:
+        return lambda other: trace.call(_REFLECTED[name], (other, tensor), {})
     if name in ("__array_namespace__", "__array_priority__") or (name == "__hash__" and tensor.is_array):
         return getattr(example_of(tensor), name)
     raise unsupported_attribute(name)

@@ -115,6 +115,12 @@ def _hook_of(function: Any, real: Any, depth: int, kwargs: Kwargs) -> str | None
     return next((hook for hook in hooks if hasattr(kind, hook) or not hook.startswith("__")), None)
 
 
+def is_overridden(trace: Tracer, args: Args, kwargs: Kwargs) -> bool:
+    """Whether an argument has an `__array_function__`."""
+    found = _participants(trace, (*args, *kwargs.values()))
+    return any(hasattr(type(real_of(value)), "__array_function__") for value, _ in found)
+
+
 def dispatch(trace: Tracer, function: object, args: Args, kwargs: Kwargs) -> object:
     """Return what an argument answers for a NumPy function, or `NotImplemented` if that is left to NumPy."""
     takers = [

@@ -279,10 +279,9 @@ CLASSES = {
         filterfalse groupby islice pairwise permutations product repeat starmap takewhile zip_longest
     """,
     "numpy": """
-        broadcast dtype errstate finfo generic iinfo ndarray ndenumerate ndindex nditer poly1d ufunc vectorize
+        broadcast dtype errstate finfo generic iinfo ndarray ndenumerate ndindex nditer ufunc
     """,
     "numpy.lib": "NumpyVersion",
-    "numpy.polynomial": "Chebyshev Hermite HermiteE Laguerre Legendre Polynomial",
     "operator": "attrgetter itemgetter methodcaller",
     "pathlib": "PurePath",
     "re": "Match Pattern",

@@ -41,6 +41,19 @@ _OPAQUE_PARTS = (
     "scipy.fft._pocketfft.helper.get_workers",
     "scipy.fft._pocketfft.helper.set_workers",
 )
+# The parts of NumPy that are plain Python over its other functions. A rule comes before the source.
+_NUMPY_MODULES = (
+    *(f"numpy._core.{name}" for name in "_asarray fromnumeric function_base numeric shape_base".split()),
+    *(
+        f"numpy.lib._{name}_impl"
+        for name in "arraypad arraysetops function_base histograms index_tricks nanfunctions polynomial "
+        "scimath shape_base twodim_base type_check ufunclike".split()
+    ),
+    "numpy.linalg._linalg",
+    "numpy.polynomial.",
+)
+_NUMPY_CLASSES = (np.poly1d, np.vectorize)
+_SHOWING = ("__format__", "__repr__", "__str__")
 _CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.CodeType)
 
 _UNBOUND = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
@@ -63,6 +76,8 @@ def package_of(thing: object) -> str:
 def is_opaque(thing: object) -> bool:
     """Whether a function or class belongs to a library, or to a part of one, that is never converted."""
     package = package_of(thing)
+    if package == "numpy":
+        return not is_numpy_source(thing)
     if package in _OPAQUE_PACKAGES:
         # Bound arguments hold traced values, and their methods only move those about.
         return not str(getattr(thing, "__qualname__", "")).startswith("BoundArguments")
@@ -77,6 +92,8 @@ def is_opaque(thing: object) -> bool:
 
 def may_evaluate(function: object, args: Args, kwargs: Mapping[str, object]) -> bool:
     """Whether code that would be converted is listed as pure, so that it may run as it is on known values."""
+    if package_of(function) == "numpy":
+        return is_numpy_source(getattr(function, "__wrapped__", function)) and bool(_listing_of(function))
     if package_of(function) not in _NUMERICAL_PACKAGES:
         return False
     if isinstance(function, types.FunctionType) and not _listing_of(function):
@@ -90,6 +107,15 @@ def is_unlisted_instance(value: object) -> bool:
     """Whether this is an object of a numerical library, of a class that is not known to make values."""
     kind = type(value)
     return package_of(kind) in _NUMERICAL_PACKAGES and _listed_base(kind) is None
+
+
+def is_numpy_source(thing: object) -> bool:
+    """Whether this is one of the functions or classes of NumPy's whose Python is converted."""
+    if isinstance(thing, type):
+        return thing in _NUMPY_CLASSES or thing.__module__.startswith("numpy.polynomial.")
+    if not isinstance(thing, types.FunctionType) or thing.__name__ in _SHOWING:
+        return False
+    return str(thing.__globals__.get("__name__")).startswith(_NUMPY_MODULES)
 
 
 def is_host_resource(value: object) -> bool:

@@ -163,6 +163,7 @@ class Tracer(Trace):
         self.sure_effects = 0  # Exits of `with` statements, which happen however the run ends.
         self.spreads_unknown = False  # Whether some call's number of arguments has depended on the run.
 
+        self.locked_arrays: dict[int, Tensor] = {}  # Those whose `writeable` flag the function has set.
         self.handles: dict[int, tuple[Value, frozenset[int]]] = {}  # Of joined containers.
         self.overrun: dict[int, object] = {}  # Iterators that tracing took further than a run may.
         self.memories: dict[int, dict[Hashable, object]] = {}  # Of the cached functions that this trace made.

@@ -1,0 +1,250 @@
+"""The methods of any ufunc, as loops. Each takes the ufunc first. And `np.vectorize`."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import ArrayLike, DTypeLike
+
+from branchwise.base.dtypes import RealArray
+from branchwise.polyfills.registry import instead_of, unsupported
+
+_NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+_REORDERABLE = (np.maximum, np.minimum, np.fmax, np.fmin)  # Although they have no identity.
+
+
+def _folded(ufunc: np.ufunc, method: str, array: ArrayLike, dtype: DTypeLike | None, out: Any) -> RealArray:
+    """Return the array in the dtype in which NumPy folds it."""
+    if ufunc.nin != 2:
+        raise ValueError(f"{method} only supported for binary functions")
+    if ufunc.nout != 1:
+        raise ValueError(f"{method} only supported for functions returning a single value")
+    if ufunc.signature:
+        raise RuntimeError("Reduction not defined on ufunc with signature")
+    x = np.asarray(array)
+    kinds = (None if out is None else out.dtype, x.dtype, None)
+    wanted = (None if dtype is None else np.dtype(dtype), None, None)
+    total, item, _ = ufunc.resolve_dtypes(kinds, signature=wanted, casting="unsafe", reduction=True)
+    if total != item:
+        unsupported(f"`{ufunc.__name__}.{method}` of {x.dtype}")
+    return x.astype(item, copy=False)
+
+
+def _only(out: Any) -> Any:
+    return out[0] if isinstance(out, tuple) else out
+
+
+def _delivered(result: Any, out: Any) -> Any:
+    if out is None:
+        return result
+    if out is ...:
+        return np.asarray(result)
+    if out.shape != result.shape:
+        raise ValueError("the output has the wrong shape")
+    out[...] = result
+    return out
+
+
+@instead_of("ufunc.reduce")
+def reduce(
+    ufunc: np.ufunc,
+    array: ArrayLike,
+    axis: Any = 0,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = _NO_VALUE,
+    where: Any = True,
+) -> Any:
+    out = _only(out)
+    x = _folded(ufunc, "reduce", array, dtype, None if out is ... else out)
+    is_all = axis is None or (not x.ndim and axis in (0, -1))
+    axes = tuple(range(x.ndim)) if is_all else normalize_axis_tuple(axis, x.ndim)
+    if len(axes) > 1 and ufunc.identity is None and ufunc not in _REORDERABLE:
+        raise ValueError(
+            f"reduction operation '{ufunc.__name__}' is not reorderable, so at most one axis may be specified"
+        )
+    rows = _as_rows(x, axes)
+    start = ufunc.identity if initial is _NO_VALUE else initial
+    if start is None:
+        if where is not True:
+            raise ValueError(
+                f"reduction operation '{ufunc.__name__}' does not have an identity, so to use a where mask "
+                "one has to specify 'initial'"
+            )
+        if not len(rows):
+            raise ValueError(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
+        total, rows = rows[0].copy(), rows[1:]
+    else:
+        start = np.array(start).astype(x.dtype) if initial is _NO_VALUE else np.array(start, x.dtype)
+        total = np.full(rows.shape[1:], start)[()]
+    if where is True:
+        for row in rows:
+            total = ufunc(total, row, dtype=x.dtype)
+    else:
+        for row, mask in zip(rows, _as_rows(np.broadcast_to(where, x.shape), axes), strict=True):
+            total = np.where(mask, ufunc(total, row, dtype=x.dtype), total)[()]
+    return _delivered(np.expand_dims(total, axes)[()] if keepdims else total, out)
+
+
+def _as_rows(x: RealArray, axes: tuple[int, ...]) -> RealArray:
+    """Merge some axes into one, at the front."""
+    moved = np.moveaxis(x, sorted(axes), range(len(axes)))
+    return moved.reshape((math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :]))
+
+
+def _one_axis(method: str, axis: Any, rank: int) -> int:
+    if not rank:
+        raise TypeError(f"cannot {method} on a scalar")
+    axes = range(rank) if axis is None else normalize_axis_tuple(axis, rank)
+    if len(axes) != 1:
+        raise ValueError(f"{method} does not allow multiple axes")
+    return normalize_axis_index(axes[0], rank)
+
+
+@instead_of("ufunc.accumulate")
+def accumulate(
+    ufunc: np.ufunc, array: ArrayLike, axis: Any = 0, dtype: DTypeLike | None = None, out: Any = None
+) -> Any:
+    x = _folded(ufunc, "accumulate", array, dtype, _only(out)).copy()
+    rows = np.moveaxis(x, _one_axis("accumulate", axis, x.ndim), 0)
+    for position in range(1, len(rows)):
+        rows[position] = ufunc(rows[position - 1], rows[position], dtype=x.dtype)
+    return _delivered(x, _only(out))
+
+
+@instead_of("ufunc.reduceat")
+def reduceat(
+    ufunc: np.ufunc,
+    array: ArrayLike,
+    indices: ArrayLike,
+    axis: Any = 0,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+) -> Any:
+    x = _folded(ufunc, "reduceat", array, dtype, _only(out))
+    axis = _one_axis("reduceat", axis, x.ndim)
+    starts = indices.astype(np.intp, casting="safe") if isinstance(indices, np.ndarray) else np.intp(indices)
+    if starts.ndim != 1:
+        raise ValueError(f"object {'too deep' if starts.ndim else 'of too small depth'} for desired array")
+    rows, size = np.moveaxis(x, axis, 0), x.shape[axis]
+    is_outside = (starts < 0) | (starts >= size)
+    if is_outside.any():
+        culprit = int(starts[is_outside.argmax()])
+        raise IndexError(f"index {culprit} out-of-bounds in {ufunc.__name__}.reduceat [0, {size})")
+    result = np.take(x, starts, axis)
+    totals, stops = np.moveaxis(result, axis, 0), np.append(starts[1:], size)
+    for position in range(len(starts)):
+        if stops[position] - starts[position] > 1:
+            totals[position] = ufunc.reduce(rows[starts[position] : stops[position]], dtype=x.dtype)
+    return _delivered(result, _only(out))
+
+
+@instead_of("ufunc.at")
+def at(ufunc: np.ufunc, a: RealArray, indices: Any, b: ArrayLike | None = None, /) -> None:
+    if ufunc.nin > 2 or ufunc.nout != 1:
+        raise ValueError("Only unary and binary ufuncs with one output are supported at this time")
+    if not isinstance(a, np.ndarray):
+        raise TypeError("first operand must be array")
+    if (b is None) != (ufunc.nin == 1):
+        raise ValueError(f"second operand {'needed for' if b is None else 'provided when'} ufunc")
+    places = np.asarray(np.arange(a.size).reshape(a.shape)[indices])
+    others = [] if b is None else [np.broadcast_to(b, places.shape).flatten()]
+    for turn, place in enumerate(places.ravel()):
+        a.flat[place] = ufunc(a.flat[place], *[other[turn] for other in others]).astype(a.dtype)
+
+
+@instead_of("numpy.lib.vectorize.__call__")
+def vectorized(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if self.pyfunc is _NO_VALUE:  # It is a decorator that has had only its options.
+        return np.vectorize(*args, self.otypes, None, self.excluded, self.cache, self.signature)
+    keys = [key for key in (*range(len(args)), *kwargs) if key not in self.excluded]
+    if not keys:
+        return self.pyfunc(*args, **kwargs)
+
+    def call(items: Sequence[Any]) -> tuple[Any, ...]:
+        given = {**dict(enumerate(args)), **kwargs, **dict(zip(keys, items, strict=True))}
+        result = self.pyfunc(
+            *[given[at] for at in range(len(args))], **{name: given[name] for name in kwargs}
+        )
+        return result if isinstance(result, tuple) else (result,)
+
+    arrays = [np.asarray(args[key] if isinstance(key, int) else kwargs[key]) for key in keys]
+    if self.signature is None:
+        outputs = _by_element(call, arrays, self.otypes, self.cache)
+    else:
+        outputs = _by_core(call, arrays, self.otypes, self.signature)
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+_Call = Callable[[Sequence[Any]], tuple[Any, ...]]
+_NEEDS_OTYPES = "cannot call `vectorize` on size 0 inputs unless `otypes` is set"
+
+
+def _by_element(call: _Call, arrays: list[RealArray], otypes: Any, caches: bool) -> list[RealArray]:
+    """The function gets Python's numbers, but for a first call that finds the types."""
+    first: tuple[Any, ...] = ()
+    if otypes is None:
+        if any(array.size == 0 for array in arrays):
+            raise ValueError(_NEEDS_OTYPES)
+        first = call([array.flat[0] for array in arrays])
+        otypes = [np.asarray(item).dtype for item in first]
+    shape = np.broadcast_shapes(*[array.shape for array in arrays])
+    columns = [np.broadcast_to(array, shape).flatten() for array in arrays]
+    outputs = [np.empty(math.prod(shape), otype) for otype in otypes]
+    is_cached = bool(first) and caches
+    if is_cached:
+        _store(outputs, 0, first)
+    for position in range(int(is_cached), math.prod(shape)):
+        _store(outputs, position, call([column[position].item() for column in columns]))
+    return [output.reshape(shape) for output in outputs]
+
+
+def _store(outputs: list[RealArray], position: int, results: tuple[Any, ...]) -> None:
+    if len(results) != len(outputs):
+        raise ValueError(f"wrong number of outputs from pyfunc: expected {len(outputs)}, got {len(results)}")
+    for output, result in zip(outputs, results, strict=True):
+        output[position] = result
+
+
+def _by_core(call: _Call, arrays: list[RealArray], otypes: Any, signature: str) -> list[RealArray]:
+    inputs, results = (_core_axes(side) for side in "".join(signature.split()).split("->"))
+    if len(arrays) != len(inputs):
+        raise TypeError(f"wrong number of positional arguments: expected {len(inputs)}, got {len(arrays)}")
+    sizes: dict[str, int] = {}
+    cores = [_core_shape(array, names, sizes) for array, names in zip(arrays, inputs, strict=True)]
+    pairs = list(zip(arrays, cores, strict=True))
+    shape = np.broadcast_shapes(*[array.shape[: array.ndim - len(core)] for array, core in pairs])
+    count = math.prod(shape)
+    stacks = [np.broadcast_to(array, (*shape, *core)).reshape((count, *core)) for array, core in pairs]
+    if not count:
+        if otypes is None:
+            raise ValueError(_NEEDS_OTYPES)
+        unsupported("`vectorize` with a signature, on no items")
+    first = call([stack[0] for stack in stacks])
+    if len(first) != len(results):
+        raise ValueError(f"wrong number of outputs from pyfunc: expected {len(results)}, got {len(first)}")
+    outputs = [
+        np.empty((count, *_core_shape(np.asarray(item), names, sizes)), np.asarray(item, otype).dtype)
+        for item, names, otype in zip(first, results, otypes or [None] * len(first), strict=True)
+    ]
+    _store(outputs, 0, first)
+    for position in range(1, count):
+        _store(outputs, position, call([stack[position] for stack in stacks]))
+    return [output.reshape((*shape, *output.shape[1:])) for output in outputs]
+
+
+def _core_axes(side: str) -> list[list[str]]:
+    return [[name for name in group.split(",") if name] for group in side[1:-1].split("),(")]
+
+
+def _core_shape(array: RealArray, names: list[str], sizes: dict[str, int]) -> tuple[int, ...]:
+    if array.ndim < len(names):
+        raise ValueError(f"{array.ndim}-dimensional argument does not have enough dimensions for {names}")
+    shape = array.shape[array.ndim - len(names) :]
+    for name, size in zip(names, shape, strict=True):
+        if sizes.setdefault(name, size) != size:
+            raise ValueError(f"inconsistent size for core dimension {name!r}: {size} vs {sizes[name]}")
+    return shape
