@@ -23,6 +23,7 @@ FOLDERS = [
     "ops/reductions",
     "ops/linalg",
     "ops/lists",
+    "ops/foreign",
     "transforms/autodiff",
     "passes",
     "fuse",

@@ -6,6 +6,7 @@
 #include "binding/base/state.h"
 #include "binding/calls/eviction.h"
 #include "binding/calls/feed.h"
+#include "binding/graphs/ufuncs.h"
 
 #include "core/isa.h"
 #include "core/stack.h"
@@ -84,6 +85,7 @@ static PyMethodDef functions[] = {
     {"evict_at_collection", bwpy_evict_at_collection, METH_VARARGS, NULL},
     {"stack_room", stack_room, METH_NOARGS, NULL},
     {"op_names", op_names, METH_NOARGS, NULL},
+    {"add_ufunc_loop", bwpy_add_ufunc_loop, METH_VARARGS, NULL},
     {"live_allocations", live_allocations, METH_NOARGS, NULL},
     {"fail_nth_allocation", fail_nth_allocation, METH_O, NULL},
     {0},
@@ -106,6 +108,7 @@ static int load_numpy(bwpy_state *state) {
     if (!(state->linalg_error = import_from("numpy.linalg", "LinAlgError"))) return -1;
     if (!(state->from_dlpack = import_from("numpy", "from_dlpack"))) return -1;
     if (!(state->memmap_type = import_from("numpy", "memmap"))) return -1;
+    if (!(state->ufunc_type = import_from("numpy", "ufunc"))) return -1;
     if (!(state->get_error_modes = import_from("numpy", "geterr"))) return -1;
     state->error_variable = import_from("numpy._core.umath", "_extobj_contextvar");
     if (!state->error_variable) PyErr_Clear();
@@ -174,6 +177,7 @@ static int module_traverse(PyObject *module, visitproc visit, void *arg) {
     Py_VISIT(state->linalg_error);
     Py_VISIT(state->from_dlpack);
     Py_VISIT(state->memmap_type);
+    Py_VISIT(state->ufunc_type);
     Py_VISIT(state->get_error_modes);
     Py_VISIT(state->error_variable);
     Py_VISIT(state->get_tracked_objects);
@@ -192,6 +196,7 @@ static int module_clear(PyObject *module) {
     Py_CLEAR(state->linalg_error);
     Py_CLEAR(state->from_dlpack);
     Py_CLEAR(state->memmap_type);
+    Py_CLEAR(state->ufunc_type);
     Py_CLEAR(state->get_error_modes);
     Py_CLEAR(state->error_variable);
     Py_CLEAR(state->harmless_setting);

@@ -159,12 +159,13 @@ static bw_status build_size(bw_builder *builder, int64_t size, bw_ssa **out, bw_
 bw_status bw_build_op(bw_builder *builder, const bw_op *op, bw_ssa *const inputs[], int input_count,
                       const int64_t attrs[], int attr_count, bw_ssa *results[], bw_error *err) {
     bw_type types[BW_MAX_RESULTS];
-    bw_node_parts parts = {op, inputs, input_count, attrs, attr_count, types, op->results};
+    bw_node_parts parts = {
+        op, inputs, input_count, attrs, attr_count, types, bw_op_result_count(op, attrs, attr_count)};
     BW_TRY(check_operands(&parts, err));
 
     const bw_node *known = bw_op_is_pure(op) ? bw_numbering_find(&builder->numbering, &parts) : NULL;
     if (known != NULL) {
-        for (int i = 0; i < op->results; i++)
+        for (int i = 0; i < parts.result_count; i++)
             results[i] = known->results[i];
         return BW_OK;
     }

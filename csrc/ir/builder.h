@@ -27,7 +27,7 @@ bw_status bw_build_constant(bw_builder *builder, const bw_tensor *tensor, bw_ssa
 
 bw_status bw_build_empty_list(bw_builder *builder, const bw_type *item, bw_ssa **out, bw_error *err);
 
-/* `emit`. Writes `op->results` values, at most BW_MAX_RESULTS. */
+/* `emit`. Writes bw_op_result_count values, at most BW_MAX_RESULTS. */
 bw_status bw_build_op(bw_builder *builder, const bw_op *op, bw_ssa *const inputs[], int input_count,
                       const int64_t attrs[], int attr_count, bw_ssa *results[], bw_error *err);
 

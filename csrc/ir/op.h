@@ -163,12 +163,18 @@ struct bw_op {
     const char *name; /* for users and for saved files; the engine knows an op by its address or its traits */
     bw_arity inputs, attrs;
     int results;
+    int (*count_results)(const int64_t attrs[]); /* instead, if that depends on the attributes */
     unsigned traits;
     int variant; /* for ops that share their functions */
     bw_status (*infer)(bw_infer *infer);
     bw_status (*run)(const bw_call *call);
     void (*vjp)(bw_vjp *vjp); /* the gradient rule (see ops/vjp.h), if it has one */
 };
+
+static inline int bw_op_result_count(const bw_op *op, const int64_t attrs[], int attr_count) {
+    return op->count_results != NULL && attr_count >= op->attrs.least ? op->count_results(attrs)
+                                                                      : op->results;
+}
 
 /* Defines the descriptor bw_op_<op>, given its other fields. */
 #define BW_OP(op, ...) const bw_op bw_op_##op = {.name = #op, __VA_ARGS__}

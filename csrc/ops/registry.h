@@ -15,6 +15,8 @@
     X(py_right_shift) X(py_divide) X(py_floor_divide) X(py_remainder) X(py_power) X(py_int)           \
     X(narrow)                                                                                         \
     X(surrogate) X(length)                                                                            \
+    /* foreign/ */                                                                                    \
+    X(ufunc) X(impure_ufunc)                                                                          \
     /* indexing/ */                                                                                   \
     X(gather)                                                                                         \
     X(index)                                                                                          \

@@ -272,6 +272,9 @@ def stack_room() -> int:
     """Return how many bytes of its C stack this thread has left."""
 
 def op_names() -> list[str]: ...
+def add_ufunc_loop(ufunc: np.ufunc, row: int, name: str, /) -> int:
+    """Keep the loop of one row of `ufunc.types` for ever, and return the number by which ops name it."""
+
 def live_allocations() -> int:
     """For tests: wait for compiles, empty the pool, and count the engine's blocks still in use."""
 

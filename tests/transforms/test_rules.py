@@ -150,6 +150,7 @@ REASONS = {
     **dict.fromkeys(["surrogate", "length"], "its inputs must agree: test_edges.py checks its users"),
     "store": "it has the rule of update, and is refused where it writes shared memory",
     "store_scatter": "it has the rule of scatter, and is refused where it writes shared memory",
+    **dict.fromkeys(["ufunc", "impure_ufunc"], "it is refused, by the name of the ufunc"),
     "lstsq": "it is refused: the derivative jumps with the rank",
 }
 

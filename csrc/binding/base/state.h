@@ -45,6 +45,7 @@ typedef struct {
     PyObject *linalg_error;
     PyObject *from_dlpack;
     PyObject *memmap_type;
+    PyObject *ufunc_type;
     PyObject *get_error_modes;  /* numpy.geterr */
     PyObject *error_variable;   /* the context variable behind it, or NULL if NumPy has moved that */
     PyObject *harmless_setting; /* its last value that raises for no floating-point error */

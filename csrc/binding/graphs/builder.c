@@ -99,13 +99,14 @@ static PyObject *builder_emit(bwpy_builder *self, PyObject *const *args, Py_ssiz
     PyObject *result = NULL;
     if (attrs && read_attrs(op, sources, attrs) == 0 && bwpy_read_ssas(self, args[1], &inputs) == 0) {
         bw_ssa *results[BW_MAX_RESULTS];
+        const int result_count = bw_op_result_count(op, attrs, attr_count);
         bw_error err;
         if (bw_build_op(self->builder, op, inputs.items, inputs.count, attrs, attr_count, results, &err) !=
             BW_OK)
             bwpy_raise(self->state, &err);
         else
-            result = op->results == 1 ? bwpy_wrap_ssa(self, results[0])
-                                      : bwpy_wrap_ssas(self, results, op->results);
+            result = result_count == 1 ? bwpy_wrap_ssa(self, results[0])
+                                       : bwpy_wrap_ssas(self, results, result_count);
     }
     bwpy_scratch_free(on_stack, attrs);
     Py_DECREF(sources);

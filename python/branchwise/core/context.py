@@ -69,6 +69,7 @@ class Trace(abc.ABC):
 
         self.clock = 1
         self.emitted = 0
+        self.foreign_loops = 0  # How many ops run another library's loop, which may raise anything.
         self.memory_epoch = 0  # Rises whenever shared memory may have changed.
         self.layout = 0  # The least certain layout among the arrays that the current operation has read.
         self.region_starts: list[int] = []

@@ -90,6 +90,7 @@ class Hints:
         self.endless: set[Hashable] = set()  # Loops that must call their iterator at run time.
         self.lasting: set[Hashable] = set()  # Changes of settings that the call does not undo.
         self.recursions: dict[int, dict[Hashable, Recursion]] = {}  # By the code's id and the calls' key.
+        self.trials: dict[Hashable, Any] = {}  # What compiled functions did on made-up arguments.
         self.flags_originals = False  # Whether joins record a retyped scalar's true type.
         self.calls_back = False  # Whether a callback may change what is read.
         self.waits = False  # Whether other threads may.

@@ -104,7 +104,7 @@ def _run_callback(
 def is_users_callback(host: Callable[..., object]) -> bool:
     """Whether a graph's host runs code that may write to any array."""
     if isinstance(host, host_calls.HostCall):
-        return not host.traits.is_inert
+        return not host.traits.is_inert or host.traits.writes_arrays
     return isinstance(host, functools.partial) and host.func is _run_callback
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence, Set
 from branchwise.base import listing
 from branchwise.base.errors import TraceError
 from branchwise.core import sites
+from branchwise.numpy_api.common import foreign_loops
 from branchwise.onnx_export import arithmetic, functions, gathers, lists, reductions, shapes  # noqa: F401
 from branchwise.onnx_export.basics import empty_list, zeros
 from branchwise.onnx_export.table import CONVERTERS
@@ -20,7 +21,12 @@ _WRITES = (
 )
 _FACTORISES = ("ONNX has no matrix factorisations", "Compute this outside the graph, and pass the result in.")
 _ADDRESSES = ("ONNX has no addresses or strides", "Use indexing or `sliding_window_view`.")
+_BORROWS = (
+    "it runs compiled code of the library's own",
+    "Write it with other functions, or pass its result in.",
+)
 REFUSALS = {
+    **dict.fromkeys(foreign_loops.OPS, _BORROWS),
     "callback": (
         "it runs Python, as `print`, `np.random`, `bw.callback` and writes to outside objects do",
         "Do that outside the function, and pass arrays in and out.",
@@ -46,9 +52,11 @@ def refuse_what_cannot_export(graph: listing.Region, places: Sequence[sites.Site
     for node in graph.walk():
         if node.op in REFUSALS:
             reason, fix = REFUSALS[node.op]
+            is_loop = node.op in foreign_loops.OPS
+            name = foreign_loops.name_of(foreign_loops.loop_of(node.attrs[0]).ufunc) if is_loop else node.op
             site = places[node.site]
             raise TraceError(
-                f"{sites.label(site)}: `{node.op}` cannot be exported to ONNX: {reason}."
+                f"{sites.label(site)}: `{name}` cannot be exported to ONNX: {reason}."
                 f"{sites.quote(site)}\n{fix}"
             )
 

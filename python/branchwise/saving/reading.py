@@ -15,7 +15,8 @@ from branchwise.core import sites
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.jit.graph import Graph
 from branchwise.jit.variable import Variable
-from branchwise.saving import arguments, constants
+from branchwise.numpy_api.common import foreign_loops
+from branchwise.saving import arguments, constants, ufunc_names
 from branchwise.saving.constants import DTYPES_BY_NAME
 from branchwise.saving.container import Tensors
 from branchwise.trace.boundary import nesting
@@ -170,6 +171,8 @@ class _Reader:
                 builder.fail(attrs[0], list(map(self.value, keys)))
             elif op == "callback":
                 builder.callback(attrs[0], list(map(self.value, keys)), ())
+            elif op in foreign_loops.OPS:
+                results = builder.emit(op, list(map(self.value, keys)), [ufunc_names.decode(*attrs)])
             else:
                 results = builder.emit(op, list(map(self.value, keys)), list(map(constants.decode, attrs)))
             results = (results,) if isinstance(results, Value) else results or ()

@@ -15,7 +15,8 @@ from branchwise.core import sites
 from branchwise.jit import captures, pruning
 from branchwise.jit.graph import Graph
 from branchwise.jit.variable import Variable
-from branchwise.saving import arguments, constants, fingerprints
+from branchwise.numpy_api.common import foreign_loops
+from branchwise.saving import arguments, constants, fingerprints, ufunc_names
 from branchwise.saving.constants import Json, UnsavableError
 from branchwise.saving.container import Tensors
 from branchwise.trace.boundary import nesting
@@ -142,6 +143,11 @@ class _Writer:
                 what = error if node.op != "callback" else f"a host call ({note})" if note else "a callback"
                 raise self.refusal(node.site, str(what), _FIX) from None
             attrs = [len(self.hosts) - 1]
+        if node.op in foreign_loops.OPS:
+            try:
+                attrs = ufunc_names.encode(attrs[0])
+            except UnsavableError as error:
+                raise self.refusal(node.site, str(error), "Pass its result in as an argument.") from None
         inputs, results = list(map(self.used, node.inputs)), list(map(self.declared, node.results))
         return [
             node.op,

@@ -5,6 +5,7 @@ Importing a module registers what it defines.
 
 from branchwise.numpy_api.arithmetic import (
     comparing,
+    foreign,
     matmul,
     numerical,
     operators,
@@ -13,4 +14,4 @@ from branchwise.numpy_api.arithmetic import (
     ufuncs,
 )
 
-__all__ = ["comparing", "matmul", "numerical", "operators", "polynomials", "selection", "ufuncs"]
+__all__ = ["comparing", "foreign", "matmul", "numerical", "operators", "polynomials", "selection", "ufuncs"]

@@ -13,7 +13,7 @@ from branchwise.core import operands
 from branchwise.core.context import current
 from branchwise.core.numbers import SYMBOLS
 from branchwise.core.tensor import METHODS, Tensor
-from branchwise.numpy_api.arithmetic import ufuncs
+from branchwise.numpy_api.arithmetic import foreign, ufuncs
 from branchwise.numpy_api.arithmetic.matmul import matmul, matmul_in_place
 from branchwise.numpy_api.common import as_tensor, convert, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, Operand
@@ -134,7 +134,7 @@ def _with_python_object(name: str, a: object, b: object) -> object:
 
 
 def _dispatch_function(function: object, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
-    implementation = lookup(function)
+    implementation = lookup(function) or foreign.rule_for(function)
     if implementation is None:
         raise unsupported(f"`{name_of(function)}`")
     return implementation(*args, **kwargs)

@@ -13,13 +13,15 @@ from branchwise.base.dtypes import BOOL, INT64, DType
 from branchwise.core.context import Trace, checked_dtype, current
 from branchwise.core.numbers import Number, type_of
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.common import as_tensor, convert, unsupported
+from branchwise.numpy_api.arrays import shapes
+from branchwise.numpy_api.common import as_tensor, convert, foreign_loops, unsupported
 from branchwise.numpy_api.common.elementwise import COMPOSED, PRIMITIVES, op, power_or_root, small_power
 from branchwise.numpy_api.common.parameters import Operand
 from branchwise.numpy_api.common.registry import IMPLEMENTATIONS, as_output, check_casting
 
 COMPARISONS = frozenset({np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal})
 _LOGICAL = frozenset({np.logical_and, np.logical_or, np.logical_xor})
+_EQUIVALENTS = {"scipy.special.erf": "erf", "scipy.special.expit": "sigmoid"}
 POWERS_BY_SQUARING = (2, 3, 4)
 # Newer versions of NumPy take this shortcut, which shows at minus zero and minus infinity.
 _HALF_POWER_IS_SQRT = bool(np.signbit(np.power(-0.0, 0.5)))
@@ -61,6 +63,8 @@ def apply(ufunc: np.ufunc, *inputs: object) -> Tensor:
 def compute(ufunc: np.ufunc, items: Sequence[Operand], loop: Sequence[DType]) -> tuple[Value, ...]:
     """Emit one loop of a ufunc on tensors and Python numbers, and return a value for each output."""
     trace = current()
+    if ufunc not in PRIMITIVES and ufunc not in COMPOSED:
+        return _borrowed(trace, ufunc, items, loop)
     if ufunc in COMPARISONS and loop[0].kind in "iu":
         return (_compare_integers(trace, ufunc, items, loop),)
     is_power = ufunc is np.power
@@ -78,6 +82,17 @@ def compute(ufunc: np.ufunc, items: Sequence[Operand], loop: Sequence[DType]) ->
     name = PRIMITIVES.get(ufunc)
     result = trace.emit(name, values) if name else COMPOSED[ufunc](*values)
     return result if isinstance(result, tuple) else (result,)
+
+
+def _borrowed(
+    trace: Trace, ufunc: np.ufunc, items: Sequence[Operand], loop: Sequence[DType]
+) -> tuple[Value, ...]:
+    """Run the ufunc's own loop, unless an op of ours is as accurate, and so can fuse and differentiate."""
+    values = [convert.value_as(trace, item, dtype) for item, dtype in zip(items, loop, strict=False)]
+    name = _EQUIVALENTS.get(foreign_loops.name_of(ufunc))
+    if name and loop[0].kind == "f":
+        return (trace.emit(name, values),)
+    return foreign_loops.emit(ufunc, values, loop)
 
 
 def _may_be_one_half(exponent: Value) -> bool:
@@ -135,6 +150,14 @@ def call(ufunc: np.ufunc, /, *args: object, **kwargs: object) -> tuple[Tensor, .
     wanted = tuple(None if out is None else out.dtype for out in outputs)
     values = compute(ufunc, items, resolve(ufunc, tuple(map(kind_of, items)), wanted, dtype, casting))
     return tuple(deliver(value, out, mask) for value, out in zip(values, outputs, strict=True))
+
+
+def outer(ufunc: np.ufunc, /, *args: object, **kwargs: object) -> Tensor | tuple[Tensor, ...]:
+    """Return `ufunc.outer(*args, **kwargs)`."""
+    if len(args) != 2:
+        raise TypeError("exactly two arguments expected")
+    a, b = map(as_tensor, args)
+    return rule(ufunc, shapes.with_new_axes(a, range(a.ndim, a.ndim + b.ndim)), b, **kwargs)
 
 
 def take_outputs(ufunc: np.ufunc, args: Sequence[object], kwargs: dict[str, object]) -> list[Tensor | None]:

@@ -73,13 +73,6 @@ def _register_folds(ufunc: np.ufunc) -> None:
         return _fold(ufunc, array, fold, dtype)
 
 
-def _outer(ufunc: np.ufunc, /, *args: object, **kwargs: object) -> Tensor | tuple[Tensor, ...]:
-    if len(args) != 2:
-        raise TypeError("exactly two arguments expected")
-    a, b = map(as_tensor, args)
-    return ufuncs.rule(ufunc, shapes.with_new_axes(a, range(a.ndim, a.ndim + b.ndim)), b, **kwargs)
-
-
 def _register_at(ufunc: np.ufunc) -> None:
     @implements(ufunc.at)
     def at(a: ArrayLike, indices: object, b: ArrayLike | None = None, /) -> None:
@@ -119,5 +112,5 @@ for _ufunc in (*FOLDS, *_WITHOUT_NAN, *_ON_BOOLS, np.logical_xor, np.bitwise_xor
 for _ufunc in (np.add, np.subtract, np.multiply, np.maximum, np.minimum):
     _register_at(_ufunc)
 IMPLEMENTATIONS.update(
-    {ufunc.outer: functools.partial(_outer, ufunc) for ufunc in ufuncs.ELEMENTWISE if ufunc.nin == 2}
+    {ufunc.outer: functools.partial(ufuncs.outer, ufunc) for ufunc in ufuncs.ELEMENTWISE if ufunc.nin == 2}
 )

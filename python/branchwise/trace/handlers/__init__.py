@@ -21,5 +21,6 @@ from branchwise.trace.handlers import (  # noqa: F401
     progress_bars,
     randomness,
     reports,
+    ufunc_calls,
     warning_filters,
 )

@@ -55,7 +55,7 @@ def call(
         if result is not NotImplemented:
             return result
     is_eager = function is not None and Tensor not in kinds and all(map(_is_plain_scalar, values))
-    if is_eager and not numpy_api.is_creator(function):
+    if is_eager and numpy_api.lookup(function) and not numpy_api.is_creator(function):
         with np.errstate(all="ignore"):
             result = plainly(function, *args, **kwargs)
         if not isinstance(result, (np.ndarray, tuple, list)):

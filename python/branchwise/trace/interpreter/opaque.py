@@ -18,7 +18,8 @@ from branchwise.core.arguments import Args, Kwargs, unflatten
 from branchwise.core.context import CALLBACK_FIX, plainly, refuse
 from branchwise.core.structures import MUTABLE_CONTAINERS
 from branchwise.polyfills import polyfill_of
-from branchwise.trace.flow import branches
+from branchwise.trace.compiled import table, typed_calls
+from branchwise.trace.flow import branches, retyped
 from branchwise.trace.interpreter.evaluation import Evaluation
 from branchwise.trace.objects import constness, host_calls, special_methods
 from branchwise.trace.state import host_traits, purity
@@ -28,7 +29,8 @@ from branchwise.trace.state.tracer import Tracer
 # What these do depends on the frame that calls them, or changes how the tracer must read the program.
 _REFUSED = frozenset(
     "breakpoint eval exec globals locals sys._getframe inspect.currentframe inspect.stack numpy.printoptions "
-    "numpy.set_printoptions numpy.seterr numpy.seterrcall posix.fork".split()
+    "numpy.set_printoptions numpy.seterr numpy.seterrcall posix.fork scipy.special.errstate "
+    "scipy.special.seterr".split()
 )
 _OUTGROWING = ("factorial", "comb", "perm")
 
@@ -52,6 +54,8 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
         read = functools.partial(function, *args, **kwargs)
         trace.outside.guard_by_repeating(read, dotted)
         return adopt(trace, [plainly(read)])
+    if entry := table.find(function):
+        return _call_leaf(trace, entry, args, kwargs)
     if not purity.is_pure(function, args, kwargs):
         return registry.HOST_HANDLERS.get(package, host_calls.call)(trace, function, args, kwargs)
     trace.outside.guard_items(function)
@@ -62,6 +66,16 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
         return Evaluation(trace, function, dotted).run(*unflatten(kwargs, values))
 
     return branches.split_all(trace, (*args, *kwargs.values()), run)
+
+
+def _call_leaf(trace: Tracer, entry: table.Entry, args: Args, kwargs: Kwargs) -> object:
+    def run(*values: object) -> object:
+        if constness.is_known(trace, values):
+            return Evaluation(trace, entry.function, entry.name).run(*unflatten(kwargs, values))
+        return typed_calls.call(trace, entry, *unflatten(kwargs, values))
+
+    values = [retyped.revealed(trace, value) for value in (*args, *kwargs.values())]
+    return branches.split_all(trace, values, run)
 
 
 def _needs_a_run(trace: Tracer, function: Callable[..., object], values: tuple[object, ...]) -> bool:

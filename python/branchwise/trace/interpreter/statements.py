@@ -110,11 +110,13 @@ def _try_once(
         for kind in (*kinds, *trace.raised_types[checks_before:]):
             if kind not in _NOT_THE_PROGRAMS and clause_for(kind):
                 raise raising.cannot_catch(kind, site)
-        if any(type(host) is host_calls.HostCall for host, _ in trace.hosts[hosts_before:]):
+        calls_hosts = any(isinstance(host, host_calls.HostCall) for host, _ in trace.hosts[hosts_before:])
+        if calls_hosts or trace.foreign_loops > loops_before:
             cleanup.caught = [BaseException if types is None else types() for types, _ in clauses]
 
     raised_before, builder.raised = builder.raised, 0
     checks_before, hosts_before = len(trace.raised_types), len(trace.hosts)
+    loops_before = trace.foreign_loops
     cleanup = Cleanup(trace, unwind)
     cleanup.catches = clause_for
     cleanup.ignores_hosts = lambda: all(

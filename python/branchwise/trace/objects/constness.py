@@ -13,6 +13,7 @@ from branchwise.core import structures
 from branchwise.core.context import refuse
 from branchwise.core.structures import ATOMS, MUTABLE_CONTAINERS, cell_contents
 from branchwise.core.symbolic import Symbolic
+from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn
 from branchwise.trace.objects import lookups, special_methods
 from branchwise.trace.state import purity
@@ -73,6 +74,15 @@ def is_fixed(trace: Tracer, value: object, methods: tuple[str, ...] = special_me
             return False
         held.append(item)
     return not any(special_methods.first_impure(trace, item, methods) for item in held)
+
+
+def is_known(trace: Tracer, value: object) -> bool:
+    """Whether a value is fixed, but for tensors whose contents are known too."""
+    if type(value) is Tensor:
+        return value.value.is_constant
+    if type(value) in (list, tuple):
+        return all(is_known(trace, item) for item in children(trace, value))
+    return is_fixed(trace, value)
 
 
 def expose(trace: Tracer, value: object, depth: int = 0) -> Any:

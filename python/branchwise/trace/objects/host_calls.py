@@ -11,7 +11,10 @@ from collections.abc import Callable, Sequence
 from types import NoneType
 from typing import Any
 
+import numpy as np
+
 from branchwise import _engine
+from branchwise._engine import Value
 from branchwise.base import listing
 from branchwise.base.dtypes import INT64, DType
 from branchwise.base.errors import TraceError
@@ -62,7 +65,7 @@ class HostCall:
         if state.open_files and not self.traits.only_reports and not _is_file_method(function):
             state.flush_files()
         args, kwargs = unflatten(self.keywords, (state, *values) if self.enters else values)
-        action = functools.partial(self.invoke, function, args, kwargs)
+        action = functools.partial(self.perform, function, args, kwargs)
         if handled is not None:
             action = functools.partial(_while_handling, handled, action)
         try:
@@ -71,8 +74,12 @@ class HostCall:
             if not self.returns_errors or isinstance(error, TraceError):
                 raise
             error.__traceback__ = sites.traceback_of(self.site, invokers.callees_part(error))
-            return (*[self._dtype().type(0)] * self.has_result, state.hold(error))
-        return (*self._results(state, result), *[0] * self.returns_errors)
+            unused = [np.zeros([max(size, 0) for size in dims], dtype) for dtype, dims in self.result_types()]
+            return (*unused[:-1], state.hold(error))
+        return (*self.graph_values(state, result), *[0] * self.returns_errors)
+
+    def perform(self, function: Callable[..., object], args: Args, kwargs: Kwargs) -> object:
+        return self.invoke(function, args, kwargs)
 
     @property
     def has_result(self) -> bool:
@@ -85,7 +92,7 @@ class HostCall:
         dtypes = [self._dtype()] * self.has_result + [INT64] * self.returns_errors
         return [(dtype, ()) for dtype in dtypes]
 
-    def _results(self, state: CallState, result: object) -> tuple[object, ...]:
+    def graph_values(self, state: CallState, result: object) -> tuple[object, ...]:
         expected = self.traits.result
         if expected is object:
             state.latest[self] = handle = state.hold(result)
@@ -97,6 +104,13 @@ class HostCall:
                 f"{context.CALLBACK_FIX}"
             )
         return (result,) * self.has_result
+
+    def stand_in(self, trace: Tracer, values: Sequence[Value], origin: Origin) -> object:
+        """Return what the traced code gets for the callback's results."""
+        if not self.has_result:
+            return None
+        value = numbers.number(values[0])
+        return HostObject(value, origin) if self.traits.result is object else value
 
 
 def _is_file_method(function: object) -> bool:
@@ -159,17 +173,12 @@ def emit(trace: Tracer, host: HostCall, origin: Origin, function: object, *value
         error = HostError(HostObject(numbers.number(results[-1]), Origin(host.name, origin.package)))
         has_failed = numbers.truth(trace, results[-1])
         branches.cond(trace, has_failed, functools.partial(raising.reraise, error), lambda: None)
-    if not host.has_result:
-        return None
-    value = numbers.number(results[0])
-    return HostObject(value, origin) if traits.result is object else value
+    return host.stand_in(trace, results, origin)
 
 
 def _check(trace: Tracer, host: HostCall, values: tuple[object, ...]) -> None:
-    name = host.name
     found = list(constness.walk(trace, values[1:], guards=False))
-    if any(map(_is_users_code, (values[0], *(() if host.traits.is_inert else found)))):
-        raise refuse(f"`{name}` cannot be traced, and would run your code untraced.", context.CALLBACK_FIX)
+    refuse_users_code(host.name, (values[0], *(() if host.traits.is_inert else found)))
     if not trace.derivative_order:
         return
     if not host.traits.only_reports:
@@ -179,6 +188,11 @@ def _check(trace: Tracer, host: HostCall, values: tuple[object, ...]) -> None:
             "this float may come from values that a host call was given, and Python has no gradient.",
             "Use `bw.custom_gradient` with `bw.callback`, or `bw.stop_gradient` outside the function.",
         )
+
+
+def refuse_users_code(name: str, values: Sequence[object]) -> None:
+    if any(map(_is_users_code, values)):
+        raise refuse(f"`{name}` cannot be traced, and would run your code untraced.", context.CALLBACK_FIX)
 
 
 def _is_users_code(value: object) -> bool:
@@ -307,7 +321,7 @@ def settle_lifetimes(trace: Tracer, program: _engine.Program) -> None:
     recursions = (node.regions[0] for node in nodes if node.op == "function")
     kept.update(value.id for body in recursions for node in body.walk() for value in node.results)
     for node in nodes:
-        if node.op == "callback" and type(host := trace.hosts[node.attrs[0]][0]) is HostCall:
+        if node.op == "callback" and isinstance(host := trace.hosts[node.attrs[0]][0], HostCall):
             host.is_carried |= bool(node.results) and node.results[0].id in kept
 
 

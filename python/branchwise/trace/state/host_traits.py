@@ -15,6 +15,7 @@ class Traits(NamedTuple):
     only_reads: bool = False
     is_inert: bool = False  # It changes no Python state that the function could read.
     keeps_arguments: bool = True  # It may hold on to its arrays and containers, or write to them.
+    writes_arrays: bool = False  # Those that the tracer has put in shared memory for it.
     may_raise: bool = True
     waits: bool = False  # Other threads have their turn, so outside state must be read again.
     locks: bool = False

@@ -1,0 +1,89 @@
+"""The types of what compiled functions return."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from types import NoneType
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from branchwise.base.dtypes import DTYPE_CODES, DType, RealArray
+from branchwise.core.numbers import NUMBER_DTYPES
+
+
+class Array(NamedTuple):
+    """An `ndarray`. A size of -1 is known only at run time."""
+
+    dtype: DType
+    dims: tuple[int, ...]
+    may_be: tuple[int, ...] = ()  # The positions of the arguments that it may be, and not a new array.
+    is_c_ordered: bool = True
+
+
+class Nest(NamedTuple):
+    """A tuple or a list of a fixed length."""
+
+    kind: type
+    items: tuple[Result, ...]
+
+
+class Never:
+    """The type of a call that is expected to raise."""
+
+
+# A type is `NoneType`, that of a Python number or a NumPy scalar, `object` for a host object, or `Never`.
+Result: TypeAlias = Array | Nest | type
+Path: TypeAlias = tuple[int, ...]
+
+
+def vector(dtype: type | DType, size: int = -1) -> Array:
+    return Array(np.dtype(dtype), (size,))
+
+
+def several(*items: Result) -> Nest:
+    return Nest(tuple, items)
+
+
+def type_of(value: object, arguments: Sequence[object], *, keeps_sizes: bool) -> Result:
+    """Return the type of what a call on these arguments returned."""
+    kind = type(value)
+    if type(value) is np.ndarray and value.dtype in DTYPE_CODES:
+        sources = tuple(at for at, argument in enumerate(arguments) if is_same_array(value, argument))
+        dims = value.shape if keeps_sizes else (-1,) * value.ndim
+        return Array(value.dtype, dims, sources, value.flags.c_contiguous)
+    if type(value) is tuple or (type(value) is list and value and keeps_sizes):
+        return Nest(kind, tuple(type_of(item, arguments, keeps_sizes=keeps_sizes) for item in value))
+    is_scalar = isinstance(value, np.generic) and value.dtype in DTYPE_CODES
+    return kind if is_scalar or kind in NUMBER_DTYPES or kind is NoneType else object
+
+
+def is_same_array(array: RealArray, other: object) -> bool:
+    """Whether two arrays are the same elements of the same memory."""
+    if array is other:
+        return True
+    if not isinstance(other, np.ndarray) or not np.may_share_memory(array, other):
+        return False
+    is_alike = (array.dtype, array.shape, array.strides) == (other.dtype, other.shape, other.strides)
+    return is_alike and array.ctypes.data == other.ctypes.data
+
+
+def parts_of(result: Result, path: Path = ()) -> Iterator[tuple[Path, Result]]:
+    """Yield a type and then all the types inside it, each with its indices."""
+    yield path, result
+    if type(result) is Nest:
+        for index, item in enumerate(result.items):
+            yield from parts_of(item, (*path, index))
+
+
+def dtype_of(kind: type) -> DType | None:
+    """Return the dtype in which a graph holds a Python number or a NumPy scalar."""
+    return np.dtype(kind) if issubclass(kind, np.generic) else NUMBER_DTYPES.get(kind)
+
+
+def describe(result: Result) -> str:
+    if isinstance(result, Array):
+        return f"{result.dtype}[{', '.join(str(size) if size >= 0 else '?' for size in result.dims)}]"
+    if isinstance(result, Nest):
+        return f"a {result.kind.__name__} of {len(result.items)}"
+    return {Never: "an exception", NoneType: "None", int: "an int64"}.get(result, result.__name__)

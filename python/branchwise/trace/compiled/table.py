@@ -1,0 +1,189 @@
+"""The compiled functions that are known to be numerical, and to change nothing but the arrays they are given.
+
+To add one, name it under its module. `Leaf()` assumes the worst and is always right; its fields save time.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import FunctionType, NoneType
+from typing import NamedTuple
+
+import numpy as np
+
+from branchwise.trace.compiled.results import Result, several, vector
+
+
+class Leaf(NamedTuple):
+    """What is known of a compiled function."""
+
+    # The positions or keywords of the arrays that it may change. `None` is all, or those of a trusted trial.
+    writes: tuple[int | str, ...] | None = None
+    # Its result's type, or a function of the call's arguments that gives it. `None` leaves that to a trial.
+    returns: Result | Callable[..., Result] | None = None
+    # Whether the sizes of its results follow from sizes and integers, whatever the arrays hold.
+    keeps_sizes: bool = False
+    # Whether no floats can make it crash, hang or write elsewhere, so that a trial needs no child process.
+    is_trusted: bool = False
+    # Whether it works in place on matrices in Fortran order, and on copies of any others.
+    prefers_fortran: bool = False
+
+
+ANY = Leaf()
+SHAPED = Leaf(keeps_sizes=True)
+READS = Leaf(writes=(), keeps_sizes=True, is_trusted=True)
+F2PY = Leaf(keeps_sizes=True, is_trusted=True, prefers_fortran=True)
+
+
+def fills(*positions: int | str) -> Leaf:
+    """Describe a function that writes to these arguments, and returns nothing."""
+    return Leaf(writes=positions, returns=NoneType)
+
+
+def _erosion(*args: object) -> Result:
+    return several(int, object) if args[8] else int
+
+
+_INDICES, _FLOATS = vector(np.intp), vector(np.float64)
+
+# By module, then by names. `*` stands for the module's other compiled functions.
+LEAVES: dict[str, dict[str, Leaf]] = {
+    "scipy.cluster._hierarchy": {"*": ANY},
+    "scipy.cluster._optimal_leaf_ordering": {"*": ANY},
+    "scipy.cluster._vq": {"*": SHAPED},
+    "scipy.fft._pocketfft.pypocketfft": {"*": READS._replace(writes=None)},
+    "scipy.fftpack.convolve": {"convolve convolve_z": SHAPED},
+    "scipy.interpolate._dierckx": {"*": ANY},
+    "scipy.interpolate._ppoly": {"*": ANY},
+    "scipy.interpolate._rbfinterp_pythran": {"*": SHAPED},
+    "scipy.interpolate._rgi_cython": {"*": SHAPED},
+    "scipy.linalg._batched_linalg": {"*": SHAPED},
+    "scipy.linalg._cythonized_array_utils": {"bandwidth issymmetric ishermitian": READS},
+    "scipy.linalg._decomp_lu_cython": {"*": SHAPED},
+    "scipy.linalg._decomp_update": {"*": SHAPED._replace(prefers_fortran=True)},
+    "scipy.linalg._fblas": {"*": F2PY},
+    "scipy.linalg._flapack": {"*": F2PY},
+    "scipy.linalg._linalg_pythran": {"*": SHAPED},
+    "scipy.linalg._matfuncs_expm": {"*": SHAPED},
+    "scipy.linalg._matfuncs_sqrtm_triu": {"*": SHAPED},
+    "scipy.linalg._solve_toeplitz": {"*": READS},
+    "scipy.ndimage._nd_image": {
+        "correlate": fills(2),
+        "correlate1d min_or_max_filter min_or_max_filter1d rank_filter spline_filter1d uniform_filter1d "
+        "watershed_ift zoom_shift": fills(3),
+        "fourier_filter fourier_shift": fills(4),
+        "geometric_transform": fills(5),
+        "binary_erosion": Leaf(writes=(3,), returns=_erosion),
+        "binary_erosion2": fills(0),
+        "distance_transform_bf": fills(3, 4),
+        "distance_transform_op": fills(1, 2),
+        "euclidean_feature_transform": fills(2),
+        "find_objects value_indices": Leaf(writes=(), returns=object),
+    },
+    "scipy.ndimage._ni_label": {"_label": Leaf(writes=(2,), returns=int)},
+    "scipy.ndimage._rank_filter_1d": {"rank_filter": fills(3)},
+    "scipy.optimize._lsap": {"*": READS},
+    "scipy.optimize._pava_pybind": {"*": SHAPED},
+    "scipy.signal._max_len_seq_inner": {"*": SHAPED},
+    "scipy.signal._peak_finding_utils": {
+        "_local_maxima_1d": Leaf(writes=(), returns=several(_INDICES, _INDICES, _INDICES)),
+        "_peak_prominences": Leaf(writes=(), returns=several(_FLOATS, _INDICES, _INDICES)),
+        "_peak_widths": Leaf(writes=(), returns=several(_FLOATS, _FLOATS, _FLOATS, _FLOATS)),
+        "_select_by_peak_distance": Leaf(writes=(), returns=vector(np.bool_)),
+    },
+    "scipy.signal._sigtools": {
+        "_convolve2d _linear_filter _medfilt2d": READS,
+        "_correlateND": SHAPED._replace(writes=(2,), is_trusted=True),
+        "*": SHAPED,
+    },
+    "scipy.signal._sosfilt": {"_sosfilt": fills(1, 2)},
+    "scipy.signal._spline": {"*": SHAPED},
+    "scipy.signal._upfirdn_apply": {"_apply": fills(2), "*": SHAPED},
+    "scipy.spatial._distance_pybind": {"*": READS._replace(writes=None)},
+    "scipy.spatial._distance_wrap": {"*": SHAPED},
+    "scipy.spatial._hausdorff": {"*": SHAPED},
+    "scipy.special._comb": {"*": ANY},
+    "scipy.special._specfun": {"*": SHAPED},
+    "scipy.stats._ansari_swilk_statistics": {"*": SHAPED},
+    "scipy.stats._stats": {"*": ANY},
+    "scipy.stats._stats_pythran": {"*": ANY},
+    "skimage.feature._canny_cy": {"*": SHAPED},
+    "skimage.feature._hessian_det_appx": {"*": SHAPED},
+    "skimage.feature._hoghistogram": {"*": SHAPED},
+    "skimage.feature._texture": {"*": SHAPED},
+    "skimage.feature.corner_cy": {"*": ANY},
+    "skimage.filters._multiotsu": {"*": SHAPED},
+    "skimage.filters.rank.bilateral_cy": {"*": SHAPED},
+    "skimage.filters.rank.generic_cy": {"*": SHAPED},
+    "skimage.filters.rank.percentile_cy": {"*": SHAPED},
+    "skimage.draw._draw": {"*": ANY},
+    "skimage.measure._ccomp": {"*": SHAPED},
+    "skimage.measure._moments_cy": {"*": SHAPED},
+    "skimage.measure._pnpoly": {"*": SHAPED},
+    "skimage.morphology._convex_hull": {"*": ANY},
+    "skimage.morphology._extrema_cy": {"*": SHAPED},
+    "skimage.morphology._flood_fill_cy": {"*": SHAPED},
+    "skimage.morphology._grayreconstruct": {"reconstruction_loop": Leaf(returns=NoneType)},
+    "skimage.morphology._max_tree": {"*": ANY},
+    "skimage.morphology._skeletonize_lee_cy": {"*": SHAPED},
+    "skimage.morphology._skeletonize_various_cy": {"*": SHAPED},
+    "skimage.restoration._denoise_cy": {"*": SHAPED},
+    "skimage.restoration._nl_means_denoising": {"*": SHAPED},
+    "skimage.restoration._rolling_ball_cy": {"*": SHAPED},
+    "skimage.segmentation._felzenszwalb_cy": {"*": SHAPED},
+    "skimage.segmentation._slic": {"*": SHAPED},
+    "skimage.segmentation._watershed_cy": {"watershed_raveled": Leaf(returns=NoneType)},
+    "skimage.transform._hough_transform": {"_hough_circle _hough_line": ANY},
+    "skimage.transform._radon_transform": {"*": SHAPED},
+    "skimage.transform._warps_cy": {"*": SHAPED},
+    "skimage.util._remap": {"*": SHAPED},
+    "sklearn._isotonic": {"*": ANY},
+    "sklearn.manifold._utils": {"*": SHAPED},
+    "sklearn.metrics._pairwise_fast": {"*": Leaf(returns=NoneType)},
+    "sklearn.metrics.cluster._expected_mutual_info_fast": {"*": ANY},
+    "sklearn.utils._isfinite": {"*": READS},
+    "sklearn.utils.arrayfuncs": {"*": SHAPED},
+    "statsmodels.nonparametric._smoothers_lowess": {"*": ANY},
+    "statsmodels.nonparametric.linbin": {"*": SHAPED},
+    "statsmodels.robust._qn": {"*": SHAPED},
+    "statsmodels.tsa._innovations": {"*": SHAPED},
+    "statsmodels.tsa.innovations._arma_innovations": {"*": SHAPED},
+}
+
+
+class Entry(NamedTuple):
+    function: object  # So that its id stays its own.
+    name: str
+    leaf: Leaf
+
+
+_entries: dict[int, Entry] = {}
+_indexed: dict[str, int] = {}  # How many members each module had then, as it may have been half imported.
+
+
+def find(function: object) -> Entry | None:
+    """Return a function's entry. No module is imported for it."""
+    if id(function) not in _entries:
+        for module in LEAVES.keys() & sys.modules.keys():
+            members = getattr(sys.modules[module], "__dict__", {})
+            if _indexed.get(module) != len(members):
+                _indexed[module] = len(members)
+                _index(module, dict(members))
+    return _entries.get(id(function))
+
+
+def _index(module: str, members: dict[str, object]) -> None:
+    by_name = {name: leaf for names, leaf in LEAVES[module].items() for name in names.split()}
+    for name, member in members.items():
+        leaf = by_name.get(name) or (by_name.get("*") if _is_compiled_in(module, name, member) else None)
+        if leaf is not None:
+            _entries[id(member)] = Entry(member, f"{module}.{name}", leaf)
+
+
+def _is_compiled_in(module: str, name: str, member: object) -> bool:
+    """Whether a member is a compiled function of the module's own, and not one that it imports."""
+    if name.startswith("__") or not callable(member) or isinstance(member, (type, FunctionType, np.ufunc)):
+        return False
+    home = getattr(member, "__module__", None)
+    return home is None or home.rpartition(".")[2] == module.rpartition(".")[2]
