@@ -306,3 +306,48 @@ def rarer_arguments(d):
         f"np.einsum({a}, [0, 1], {a}, [0, 2], [2, 1]), np.einsum('ij,ij', {a}, {a}, order='F')",
         f"np.r_['0,2', {a}[0], {a}[1]], np.r_['-1', {a}, {a}]",
     )
+
+
+@case(draws=10)
+def options_of_ufuncs(d):
+    a, b = d.array((2, 3), FLOATS), d.array((3, 2), FLOATS, special=False)
+    return d.choice(
+        f"np.add({a}, {b}.T, order={d.choice(*'CF')!r}), np.add({a}, 1, signature='dd->d')",
+        f"np.matmul({b}, {b}, axes=[(1, 0), (0, 1), (1, 0)]), np.vecdot({b}, {b}, axis=0, keepdims=True)",
+        f"np.clip({a}, 0, 1, where={a} > 2, out=np.ones((2, 3)))",
+    )
+
+
+@case(draws=12, tolerance=1e6)
+def out_of_another_dtype(d):
+    a = d.array((2, 3), ("int64", "float64"), special=False)
+    out = "out=np.zeros({}, np.float32)".format
+    return d.choice(
+        d.call(d.choice("sum", "mean", "max", "std"), a, f", 0, {out(3)}"),
+        d.call(d.choice("cumsum", "cumprod"), a, f", 1, {out((2, 3))}"),
+        f"np.take({a}, [0, 4], {out(2)}), np.concatenate([{a}, {a}], {out((4, 3))})",
+        f"{a}.argmax(0, out=np.zeros(3, np.int32))",
+    )
+
+
+@case(draws=6)
+def writing_to_a_diagonal(d):
+    a = d.array(d.choice((3, 3), (2, 3, 3)), NUMBERS)
+    return f"np.einsum('...ii->...i', {a})[..., 1:] += 1\nNone"
+
+
+@case(draws=6)
+def over_a_buffer(d):
+    options = d.keywords(0.5, offset=8, strides=(8, 16))
+    return f"np.ndarray((2, 2), np.int32, {vector(d, 6, ('int64',))}.copy(){options}) + 0"
+
+
+@case(draws=4)
+def many_keys(d):
+    a = d.array((6, 12), ("int32",), low=0, high=1, special=False)
+    return f"np.unique({a}, axis=0, return_index=True), np.lexsort({a}.T)"
+
+
+@case(draws=2)
+def long_convolution(d):
+    return f"np.convolve({d.array((600,), FLOATS)}, {d.array((120,), FLOATS)}, {d.choice(0, 'same', 2)!r})"

@@ -147,3 +147,12 @@ def test_flat_is_an_iterator():
         return first, rest, items.index, list(items), isinstance(items, np.flatiter), max(a.flat)
 
     check(f, (MATRIX,), (MATRIX.T,), (np.ones((4, 9)),))
+
+
+def test_views_to_and_from_records():
+    def f(a):
+        records = a.view([("low", np.int32), ("high", np.int32), ("next", np.float64)])
+        records["high"] += 1 << 20
+        return records.view(np.float64) + 0, records["next"].view(np.int64) + 0
+
+    check(f, (X.reshape(2, 4),))

@@ -59,12 +59,11 @@ def test_errors_have_numpys_type_and_message(name):
 
 REFUSALS = {
     "`numpy.frexp`.*bw.callback": lambda x: np.frexp(x),
-    "`signature` of `numpy.add`": lambda x: np.add(x, x, signature="dd->d"),
     "`strides` of `numpy.ndarray`": lambda x: np.ndarray(2, strides=(8,)) + x[:, :2],
     "dtype float16": lambda x: np.sqrt(x.astype(np.int8)),
     "dtype complex128": lambda x: x * 1j,
     "rank that `squeeze` gives": lambda x: x[x > 0].squeeze(),
-    "an `out` whose dtype": lambda x: x.sum(axis=0, out=np.zeros(3, np.float32)),
+    "an `out` whose dtype": lambda x: x.dot(x[0], out=np.zeros(2, np.float32)),
     "order='K'": lambda x: np.broadcast_to(x, (2, 2, 3)).ravel("K"),
     "known only at run time": lambda x: x.sum(axis=x.argmin()),
 }

@@ -65,7 +65,7 @@ class Transpose:
 
 @dataclass(eq=False)
 class ReadOnlyView:
-    """A `broadcast` or a `diagonal`."""
+    """A `broadcast`."""
 
     op: str
     operands: tuple[Value, ...] = ()
@@ -118,6 +118,22 @@ def to_bytes(trace: Trace, value: Value) -> Value:
             "Keep what is differentiated in plain arrays, and `.copy()` the fields that it starts from.",
         )
     return trace.emit("to_bytes", (value,))
+
+
+class Diagonal:
+    """The diagonal of the last two axes."""
+
+    def apply(self, trace: Trace, base: Value) -> Value:
+        return trace.emit("diagonal", (base,))
+
+    def write_back(self, trace: Trace, op: str, base: Value, changed: Value) -> Value:
+        last = len(changed.shape) - 1
+        in_front = Transpose((last, last + 1, *range(last)))
+        steps = trace.emit("iota", (trace.emit("dim", (changed,), (last,)),))
+        values = Transpose((last, *range(last))).apply(trace, changed)
+        scatter = "scatter" if op == "update" else "store_scatter"
+        written = trace.emit(scatter, (in_front.apply(trace, base), values, steps, steps), (0, 0, 1))
+        return in_front.write_back(trace, op, base, written)
 
 
 @dataclass(eq=False)

@@ -19,6 +19,7 @@ from branchwise.core.context import Trace, current, leaked, refuse, running
 from branchwise.core.numbers import Number, number
 from branchwise.core.storage import (
     Contents,
+    Diagonal,
     Index,
     Layout,
     Overlapping,
@@ -38,8 +39,8 @@ METHODS: dict[str, Callable[..., Any]] = {}
 PROPERTIES: dict[str, Callable[[Tensor], object]] = {}
 SETTERS: dict[str, Callable[[Tensor, Any], None]] = {}
 
-View = Index | Transpose | ReadOnlyView | Reinterpret | Overlapping | Split | Packing
-_ALIASES = (Index, Transpose, Split)  # The views that never copy.
+View = Index | Transpose | Diagonal | ReadOnlyView | Reinterpret | Overlapping | Split | Packing
+_ALIASES = (Index, Transpose, Diagonal, Split)  # The views that never copy.
 
 _INTEGER, _NEW_AXIS = 0, 1
 
@@ -306,7 +307,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         if isinstance(view, ReadOnlyView) and view.op == "broadcast":
             size = self.trace.constant(self.dtype.itemsize)
             return data.view(ReadOnlyView(view.op, (*view.operands, size), view.numpy_writes))
-        if isinstance(view, ReadOnlyView) and view.op == "diagonal":
+        if isinstance(view, Diagonal):
             return data.view(Transpose((rank, *range(rank)))).view(view).view(Transpose((*range(1, rank), 0)))
         raise refuse(
             "this kind of view is not supported for a structured array or one of its fields.",

@@ -1,5 +1,6 @@
 """NumPy's compiled functions that loop, or that choose by value."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -46,6 +47,49 @@ def reshape_method(a: RealArray, *shape: Any, order: str = "C", copy: bool | Non
     return reshape(a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
 
+@instead_of("numpy.ndarray")
+def over_buffer(
+    shape: Any,
+    dtype: DTypeLike = float,
+    buffer: Any = None,
+    offset: int = 0,
+    strides: Any = None,
+    order: Any = None,
+) -> RealArray:
+    if buffer is None:
+        unsupported("`np.ndarray` with `strides` or `offset` but no buffer")
+    sizes = tuple(shape) if np.iterable(shape) else (shape,)
+    octets, width = np.frombuffer(buffer, np.uint8), np.dtype(dtype).itemsize
+    if strides is not None:
+        whole = octets[offset % width :]
+        items = whole[: len(whole) // width * width].view(dtype)
+        return np.lib.stride_tricks.as_strided(items[offset // width :], sizes, strides)
+    if offset + math.prod(sizes) * width > len(octets):
+        raise TypeError("buffer is too small for requested array")
+    return np.frombuffer(octets, dtype, math.prod(sizes), offset).reshape(sizes, order=order or "C")
+
+
+@instead_of("ndarray.cumsum")
+def cumsum(a: RealArray, axis: Any = None, dtype: DTypeLike | None = None, out: Any = None) -> RealArray:
+    return _accumulated(np.add, a, axis, dtype, out)
+
+
+@instead_of("ndarray.cumprod")
+def cumprod(a: RealArray, axis: Any = None, dtype: DTypeLike | None = None, out: Any = None) -> RealArray:
+    return _accumulated(np.multiply, a, axis, dtype, out)
+
+
+def _accumulated(ufunc: np.ufunc, a: RealArray, axis: Any, dtype: DTypeLike | None, out: Any) -> RealArray:
+    return ufunc.accumulate(a.ravel() if axis is None or not a.ndim else a, axis or 0, dtype, out)
+
+
+@instead_of("numpy.polynomial.polyutils.mapdomain")
+def mapdomain(x: Any, old: Any, new: Any) -> Any:
+    """NumPy's own takes a series through an array of objects."""
+    offset, scale = np.polynomial.polyutils.mapparms(old, new)
+    return offset + scale * (np.asarray(x) if isinstance(x, (list, tuple, range)) else x)
+
+
 @instead_of("numpy.min_scalar_type")
 def min_scalar_type(a: ArrayLike, /) -> DType:
     x = np.asarray(a)
@@ -80,7 +124,6 @@ def wrap(array: ArrayLike, context: object = None, return_scalar: bool = False, 
     return result[()] if return_scalar and not result.ndim else result
 
 
-@instead_of("numpy._array_converter")
 class ArrayConverter:
     """What NumPy's own Python converts its arguments with, for when none of them is of a subclass."""
 

@@ -15,6 +15,65 @@ _NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
 _REORDERABLE = (np.maximum, np.minimum, np.fmax, np.fmin)  # Although they have no identity.
 
 
+_PRODUCTS = ("matmul", "matvec", "vecdot", "vecmat")
+# What the rules for a call leave to `call`.
+RARE_OPTIONS = frozenset({"axes", "axis", "keepdims", "order", "signature"})
+
+
+def call(ufunc: np.ufunc, /, *args: Any, order: Any = "K", signature: Any = None, **options: Any) -> Any:
+    """Call a ufunc, with the options that only move its operands about."""
+    inputs, outputs = args[: ufunc.nin], args[ufunc.nin :]
+    wants_arrays = options.get("out") is ...
+    if wants_arrays:
+        del options["out"]
+    if signature is not None:
+        kinds = [type(x) if type(x) in (int, float, complex) else np.asarray(x).dtype for x in inputs]
+        casting = options.get("casting", "same_kind")
+        loop = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), signature=signature, casting=casting)
+        inputs = tuple(np.asarray(x, dtype) for x, dtype in zip(inputs, loop, strict=False))
+    if ufunc.__name__ in _PRODUCTS and any(name in options for name in ("axes", "axis", "keepdims")):
+        result = _product_along_axes(ufunc, *inputs, *outputs, **options)
+    elif signature is None and order == "K" and not wants_arrays:
+        unsupported(f"this way of calling `{ufunc.__name__}`")
+    else:
+        result = ufunc(*inputs, *outputs, **options)
+    if outputs or options.get("out") is not None:
+        return result
+    results = tuple(
+        np.asarray(each, order=order) if wants_arrays or each.ndim else each
+        for each in (result if ufunc.nout > 1 else (result,))
+    )
+    return results if ufunc.nout > 1 else results[0]
+
+
+def _product_along_axes(
+    ufunc: np.ufunc,
+    a: ArrayLike,
+    b: ArrayLike,
+    out: Any = None,
+    *,
+    axes: Any = None,
+    axis: int | None = None,
+    keepdims: bool = False,
+    **options: Any,
+) -> Any:
+    is_dot = ufunc.__name__ == "vecdot"
+    if (axis is not None or keepdims) and not (is_dot and (axis is None or axes is None)):
+        raise TypeError(f"{ufunc.__name__} does not support these `axis` and `keepdims`")
+    if axes is None and not is_dot:
+        return ufunc(a, b, out=out, **options)
+    given = [-1 if axis is None else axis] * (2 + keepdims) if axes is None else axes
+    cores = [own if isinstance(own, tuple) else (own,) for own in (*given, (-1,) * keepdims)]
+    moved = [
+        np.moveaxis(np.asarray(x), own, range(-len(own), 0)) for x, own in zip((a, b), cores, strict=False)
+    ]
+    result = ufunc(*moved, **options)
+    result = result[..., None] if keepdims else result
+    if cores[2]:
+        result = np.moveaxis(result, range(-len(cores[2]), 0), cores[2]).copy()
+    return _delivered(result, _only(out))
+
+
 def _folded(ufunc: np.ufunc, method: str, array: ArrayLike, dtype: DTypeLike | None, out: Any) -> RealArray:
     """Return the array in the dtype in which NumPy folds it."""
     if ufunc.nin != 2:
@@ -60,6 +119,9 @@ def reduce(
 ) -> Any:
     out = _only(out)
     x = _folded(ufunc, "reduce", array, dtype, None if out is ... else out)
+    if out is not None:  # The rest may have a rule.
+        result = ufunc.reduce(x, axis, x.dtype, keepdims=keepdims, initial=initial, where=where)
+        return _delivered(result, out)
     is_all = axis is None or (not x.ndim and axis in (0, -1))
     axes = tuple(range(x.ndim)) if is_all else normalize_axis_tuple(axis, x.ndim)
     if len(axes) > 1 and ufunc.identity is None and ufunc not in _REORDERABLE:
@@ -86,7 +148,7 @@ def reduce(
     else:
         for row, mask in zip(rows, _as_rows(np.broadcast_to(where, x.shape), axes), strict=True):
             total = np.where(mask, ufunc(total, row, dtype=x.dtype), total)[()]
-    return _delivered(np.expand_dims(total, axes)[()] if keepdims else total, out)
+    return np.expand_dims(total, axes)[()] if keepdims else total
 
 
 def _as_rows(x: RealArray, axes: tuple[int, ...]) -> RealArray:
@@ -108,11 +170,14 @@ def _one_axis(method: str, axis: Any, rank: int) -> int:
 def accumulate(
     ufunc: np.ufunc, array: ArrayLike, axis: Any = 0, dtype: DTypeLike | None = None, out: Any = None
 ) -> Any:
-    x = _folded(ufunc, "accumulate", array, dtype, _only(out)).copy()
+    x = _folded(ufunc, "accumulate", array, dtype, _only(out))
+    if out is not None:
+        return _delivered(ufunc.accumulate(x, axis, x.dtype), _only(out))
+    x = x.copy()
     rows = np.moveaxis(x, _one_axis("accumulate", axis, x.ndim), 0)
     for position in range(1, len(rows)):
         rows[position] = ufunc(rows[position - 1], rows[position], dtype=x.dtype)
-    return _delivered(x, _only(out))
+    return x
 
 
 @instead_of("ufunc.reduceat")

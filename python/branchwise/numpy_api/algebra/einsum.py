@@ -52,7 +52,7 @@ def _einsum(
     terms, output = _parsed(subscripts.replace(" ", ""), arrays)
     terms = [_without_repeats(term) for term in terms]
     if len(terms) == 1 and len(terms[0].labels) == len(output):
-        return _as_view(terms[0].ordered(output), is_diagonal=len(output) < arrays[0].ndim)
+        return _as_view(terms[0].ordered(output), read_only=arrays[0].read_only)
 
     dtype = checked_dtype(model.dtype)
     # The order that NumPy picks would decide the precision of each step, or whether the result is a scalar.
@@ -119,11 +119,12 @@ def _without_repeats(term: _Term) -> _Term:
     return _Term(array, labels)
 
 
-def _as_view(array: Tensor, *, is_diagonal: bool) -> Tensor:
+def _as_view(array: Tensor, *, read_only: bool) -> Tensor:
     if not array.ndim:
         return array[()]
-    # NumPy can write through this diagonal and we cannot. After a reshape, a write is refused as such.
-    return array[None].reshape(array.shape) if is_diagonal else array[...]
+    view = array[...]
+    view.read_only = read_only  # Unlike that of `diagonal`, a diagonal from here can be written.
+    return view
 
 
 def _label_sizes(terms: Sequence[_Term]) -> dict[str, Size]:

@@ -8,15 +8,17 @@ import numpy as np
 from numpy._core import multiarray
 
 from branchwise.base.dtypes import BOOL, FLOAT64
+from branchwise.core.context import current
 from branchwise.core.numbers import Boolean
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.arrays.indexing import parse
 from branchwise.numpy_api.arrays.sorting import searchsorted
 from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
-from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axes, IntLike, Operand, Unset
+from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axes, IntLike, Operand, Size, Unset
 from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
 
-_MOST_PRODUCTS = 2**26
+_MOST_PRODUCTS = 2**16
 _MOST_SHIFTED_COPIES = 16
 _SINC_TERMS = 12  # Enough for float64 below an angle of 1.
 
@@ -169,7 +171,7 @@ def _correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
 
 def _signals(signal: Tensor, kernel: Tensor, mode: str) -> tuple[Tensor, Tensor]:
     convert.ask_numpy(np.correlate, np.zeros((1,) * signal.ndim), np.zeros((1,) * kernel.ndim), mode)
-    if mode not in ("full", "same", "valid"):
+    if mode not in ("full", "same", "valid", 0, 1, 2):
         raise unsupported(f"the mode {mode!r}", 'Pass "full", "same" or "valid".')
     check(signal.shape[0] > 0, ValueError, "a cannot be empty")
     check(kernel.shape[0] > 0, ValueError, "v cannot be empty")
@@ -183,9 +185,9 @@ def _trimmed(signal: Tensor, kernel: Tensor, mode: str, leans_right: Boolean) ->
     if 0 <= signal.dims[0] < kernel.dims[0]:
         signal, kernel = kernel, signal
     full = _full_convolution(signal, kernel)
-    if mode == "full":
+    if mode in ("full", 2):
         return full
-    if mode == "valid":
+    if mode in ("valid", 0):
         return full[composing.smaller(*sizes) - 1 : composing.larger(*sizes)]
     start = (composing.smaller(*sizes) - 1 + leans_right) // 2
     return full[start : start + composing.larger(*sizes)]
@@ -199,10 +201,24 @@ def _full_convolution(signal: Tensor, kernel: Tensor) -> Tensor:
             window = slice(shift, shift + length)
             result[window] = result[window] + signal * tap
         return result
-    if min(signal.dims[0], kernel.dims[0]) >= 0 and length * taps > _MOST_PRODUCTS:
-        raise unsupported(f"a convolution of more than {_MOST_PRODUCTS:,} products")
+    if min(signal.dims[0], kernel.dims[0]) < 0 or length * taps > _MOST_PRODUCTS:
+        return _tap_by_tap(signal, kernel)
     # Read back in rows that are one item shorter, each row of products lies one step further right.
     products = composing.filled((taps, length + taps), 0, signal.dtype)
     products[:, :length] = kernel[:, None] * signal
     shifted = products.reshape(-1)[:-taps].reshape((taps, length + taps - 1))
     return shifted.sum(axis=0, dtype=signal.dtype)
+
+
+def _tap_by_tap(signal: Tensor, kernel: Tensor) -> Tensor:
+    """Convolve by a loop, which needs no room for all the products."""
+    trace, length = current(), signal.shape[0]
+
+    def add_tap(shift: Size, sums: Tensor) -> Tensor:
+        window = slice(shift, shift + length)
+        items = (sums[window].reshape((length,)) + signal * kernel[shift]).value
+        view = parse(sums, window).view
+        return Tensor.array(view.write_back(trace, "update", sums.value, items))
+
+    zeros = composing.filled((length + kernel.shape[0] - 1,), 0, signal.dtype)
+    return composing.looped(kernel.shape[0], zeros, add_tap)

@@ -62,6 +62,7 @@ def clip(
     min: _Bound | Unset = UNSET,
     max: _Bound | Unset = UNSET,
     dtype: DTypeLike = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     """Return `np.clip(a, a_min, a_max)`."""
     if a_min is UNSET and a_max is UNSET:
@@ -73,13 +74,21 @@ def clip(
         raise ValueError(
             "Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden."
         )
-    return _clip_method(as_tensor(a), a_min, a_max, out, dtype=dtype)
+    return _clip_method(as_tensor(a), a_min, a_max, out, dtype=dtype, where=where)
 
 
 @array_method("clip", views=True)
 def _clip_method(
-    a: Tensor, min: _Bound = None, max: _Bound = None, out: Tensor | None = None, *, dtype: DTypeLike = None
+    a: Tensor,
+    min: _Bound = None,
+    max: _Bound = None,
+    out: Tensor | None = None,
+    *,
+    dtype: DTypeLike = None,
+    where: ArrayLike = True,
 ) -> Tensor:
+    if where is not True:
+        return ufuncs.call(np.positive, _clip_method(a, min, max, dtype=dtype), out=out, where=where)[0]
     low, high = _bound(a.dtype, min, is_low=True), _bound(a.dtype, max, is_low=False)
     if low is None and high is None:
         return ufuncs.call(np.positive, a, out=out, dtype=dtype)[0]

@@ -59,10 +59,13 @@ def array(
     order: Order = "K",
     subok: bool = False,
     ndmin: IntLike = 0,
+    ndmax: IntLike = 0,
 ) -> Tensor:
     """Return `np.array(object, dtype)`."""
     source, order = operands.lift(object), shapes.as_order(order, "K")
     result = convert.as_array(source, dtype)
+    if 0 != convert.fixed_index(ndmax) < max(result.ndim, convert.fixed_index(ndmin)):
+        raise unsupported("an `ndmax` below the array's rank", "Leave it out.")
     if copy is np._CopyMode.IF_NEEDED:
         copy = None
     if copy is not None and not copy:
@@ -121,11 +124,19 @@ def astype(
     """Return `a.astype(dtype)`."""
     dtype = convert.as_dtype(dtype)
     if casting == "same_value":
-        raise unsupported("`casting='same_value'`", "Compare the result with the original instead.")
-    check_casting(a.dtype, dtype, casting)
+        convert.ask_numpy(np.zeros(1, a.dtype).astype, dtype, casting=casting)
+        _check_same_values(a, cast(a, dtype))
+    else:
+        check_casting(a.dtype, dtype, casting)
     if not a.is_array:
         return cast(a, dtype)
     return array(a, dtype, copy=bool(copy) or None, order=order)
+
+
+def _check_same_values(a: Tensor, converted: Tensor) -> None:
+    is_kept = (cast(converted, a.dtype) == a) & (converted == a) | tnp.isnan(a) & tnp.isnan(converted)
+    message = f"could not cast 'same_value' {a.dtype} to {converted.dtype}"
+    operands.check((is_kept | (converted.dtype == BOOL)).all(), ValueError, message)
 
 
 @implements(np.astype, views=True)
@@ -352,7 +363,11 @@ def _linspace(
         samples = as_tensor(tnp.floor(samples) if dtype.kind in "iu" else samples, dtype)
     if not retstep:
         return samples
-    return samples, step if intervals > 0 else math.nan
+    if type(intervals) is not Number:
+        return samples, step if intervals > 0 else math.nan
+    if step.ndim:
+        operands.require(intervals > 0, "`np.linspace` of arrays has no step here. Test `num` with `if`.")
+    return samples, composing.pick(intervals > 0, step, math.nan)
 
 
 def evenly_spaced(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from branchwise.core.operands import check, lift
-from branchwise.core.storage import ReadOnlyView
+from branchwise.core.storage import Diagonal
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, DTypeLike, IntLike
@@ -23,7 +23,9 @@ def diagonal(a: ArrayLike, offset: IntLike = 0, axis1: IntLike = 0, axis2: IntLi
     x, offset = composing.moved_last(x, rows, columns), convert.as_index(offset)
     if type(offset) is not int or offset:
         x = x[..., composing.larger(-offset, 0) :, composing.larger(offset, 0) :]
-    return x.view(ReadOnlyView("diagonal"))
+    result = x.view(Diagonal())
+    result.read_only = True
+    return result
 
 
 @implements(np.trace, method="trace")

@@ -34,6 +34,10 @@ def _dense(vectors: Sequence[Tensor]) -> list[Tensor]:
     return [tnp.broadcast_to(line, shape) for line in _sparse(vectors)]
 
 
+def _stacked(vectors: Sequence[Tensor]) -> Tensor:
+    return Tensor.array(tnp.stack(_dense(vectors)).value, c_ordered=True)
+
+
 @implements(np.meshgrid)
 def _meshgrid(*xi: ArrayLike, sparse: bool = False, indexing: str = "xy") -> tuple[Tensor, ...]:
     if indexing not in ("xy", "ij"):
@@ -57,7 +61,7 @@ def _indices(
         check(size >= 0, ValueError, "negative dimensions are not allowed")
     if sparse:
         return _sparse(vectors)
-    return tnp.stack(_dense(vectors)) if vectors else composing.filled((0,), 0, dtype)
+    return _stacked(vectors) if vectors else composing.filled((0,), 0, dtype)
 
 
 @implements(np.ix_, views=True)
@@ -172,7 +176,7 @@ def _grid(key: object, *, sparse: bool) -> Tensor | tuple[Tensor, ...]:
             _grid_line(start, stop, step, dtype) if isinstance(step, complex) else arange(start, stop, step)
         )
     vectors = [_grid_line(*bounds, dtype) for bounds in ranges]
-    return _sparse(vectors) if sparse else tnp.stack(_dense(vectors))
+    return _sparse(vectors) if sparse else _stacked(vectors)
 
 
 def _directed(directive: str, layout: tuple[int, int, int]) -> tuple[int, int, int]:

@@ -8,12 +8,23 @@ import numpy as np
 from numpy.lib import stride_tricks
 
 from branchwise._engine import Value
+from branchwise.base import records
+from branchwise.base.dtypes import DType
 from branchwise.base.errors import TraceError
 from branchwise.core import sites
 from branchwise.core.context import current, refuse
 from branchwise.core.numbers import Boolean, Number, number, value_of
 from branchwise.core.operands import check, lift, require
-from branchwise.core.storage import Index, Layout, Overlapping, Reinterpret, Sharing, Storage, Transpose
+from branchwise.core.storage import (
+    Index,
+    Layout,
+    Overlapping,
+    Packing,
+    Reinterpret,
+    Sharing,
+    Storage,
+    Transpose,
+)
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays import shapes
 from branchwise.numpy_api.arrays.shapes import HAS_START, HAS_STEP, HAS_STOP, INTEGER, NEW_AXIS, SLICE
@@ -221,22 +232,44 @@ def view(a: Tensor, dtype: DTypeLike = None, type: object = None) -> Tensor:
         raise unsupported("a view as a subclass of `ndarray`", "Take the view outside the function.")
     if dtype is not None and not convert.ask_numpy(np.dtype, dtype).isnative:
         raise unsupported("a view in another byte order", "Use `.byteswap()`.")
-    target = a.dtype if dtype is None else convert.as_dtype(dtype)
+    target = a.dtype if dtype is None else convert.ask_numpy(np.dtype, dtype)
+    if not records.is_structured(target):
+        target = convert.as_dtype(target)
     if target == a.dtype:
         return a.view(Index(())) if a.is_array else a
+    if a.packing or target.names is not None:
+        return _view_by_bytes(a, target)
     if current().derivative_order and a.dtype.kind in "fc" and target.kind not in "fc":
         raise refuse("the bits of a float have no gradient.", "Take this view outside the gradient.")
     if not a.ndim:
         element = Tensor(Reinterpret(target).apply(current(), a.value))  # Raises for another size.
         return a[None].view(Reinterpret(target))[0, ...] if a.is_array else element
     if target.itemsize != a.dtype.itemsize:
-        is_dense = any_of(a.shape[-1] == 1, a.size == 0, strides_of(a)[-1] == a.dtype.itemsize)
-        message = "To change to a dtype of a different size, the last axis must be contiguous"
-        check_layout(is_dense, message)
+        _check_last_axis(a)
     if target.kind == "b":
         holds_bools = (a.view(Reinterpret(np.dtype(np.uint8))) <= 1).all()
         require(holds_bools, "a view as bools needs bytes that are 0 or 1. Compare with zero instead.")
     return a.view(Reinterpret(target))
+
+
+def _view_by_bytes(a: Tensor, target: DType) -> Tensor:
+    """Return a view to or from a structured dtype, whose elements are kept as their bytes."""
+    if not a.ndim:
+        raise unsupported("a view of one record as another dtype", "Take it of the array.")
+    convert.ask_numpy(np.zeros(target.itemsize, a.dtype).view, target)
+    octets = a.as_bytes() if a.packing else view(a[..., None], np.uint8)
+    if target.itemsize != a.dtype.itemsize:
+        _check_last_axis(a)
+        length = a.shape[-1] * a.dtype.itemsize
+        message = "the new dtype's size must be a divisor of the total size in bytes of the last axis"
+        check(length % target.itemsize == 0, ValueError, message)
+        octets = octets.reshape((*a.shape[:-1], length // target.itemsize, target.itemsize))
+    return octets.packed(Packing(target))
+
+
+def _check_last_axis(a: Tensor) -> None:
+    is_dense = any_of(a.shape[-1] == 1, a.size == 0, strides_of(a)[-1] == a.dtype.itemsize)
+    check_layout(is_dense, "To change to a dtype of a different size, the last axis must be contiguous")
 
 
 @array_method("byteswap", views=True)

@@ -7,12 +7,11 @@ from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, Uni
 
 from branchwise.base.dtypes import BOOL, INT64
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.arrays.sorting import order_by_keys, searchsorted
-from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
+from branchwise.numpy_api.arrays.sorting import order_by_rows, searchsorted
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp
 from branchwise.numpy_api.common.parameters import ArrayLike, Axis
 
 _MOST_DIRECT_COMPARISONS = 16
-_MOST_KEYS = 256
 
 
 @implements(np.unique)
@@ -65,9 +64,7 @@ def _distinct_items(x: Tensor, equal_nan: bool) -> tuple[Tensor, Tensor, Tensor]
 def _distinct_slices(x: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
     """Do as `_distinct_items`, for the slices along an axis."""
     rows = composing.merged_last(x, [other for other in range(x.ndim) if other != axis])
-    if not 0 < rows.dims[1] <= _MOST_KEYS:
-        raise unsupported(f"`numpy.unique` of slices that do not have a fixed size from 1 to {_MOST_KEYS}")
-    order = order_by_keys(list(rows.T[::-1]))
+    order = order_by_rows(rows.T[::-1])
     ordered = rows[order]
     is_first = composing.filled(order.shape, True, BOOL)
     is_first[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)

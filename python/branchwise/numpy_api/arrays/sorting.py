@@ -7,11 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from branchwise.base.dtypes import FLOAT64
-from branchwise.core.operands import check, lift
+from branchwise.core.operands import check, lift, require
 from branchwise.core.tensor import Tensor
+from branchwise.numpy_api.arrays import memory
 from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
-from branchwise.numpy_api.common.parameters import ArrayLike, Axis, IntLike
+from branchwise.numpy_api.common.parameters import ArrayLike, Axis, IntLike, Size
 from branchwise.numpy_api.common.registry import array_method
+
+_MOST_UNROLLED_KEYS = 8
 
 
 def _ordered(op: str, x: Tensor, axis: Axis, kind: str | None, stable: bool | None) -> Tensor:
@@ -44,6 +47,17 @@ def _argsort(a: ArrayLike, axis: Axis = -1, kind: str | None = None, *, stable: 
     return _ordered("argsort", composing.with_rank(as_tensor(a), 1), axis, kind, stable)
 
 
+def order_by_rows(keys: Tensor) -> Tensor:
+    """Do as `order_by_keys` with the rows of a matrix, of which there may be many, or a run-time number."""
+    if 0 < keys.dims[0] <= _MOST_UNROLLED_KEYS:
+        return order_by_keys(list(keys))
+
+    def refined(row: Size, order: Tensor) -> Tensor:
+        return order[composing.run_op("argsort", keys[row][order])]
+
+    return composing.looped(keys.shape[0], composing.positions(keys.shape[1]), refined)
+
+
 def order_by_keys(keys: Sequence[Tensor]) -> Tensor:
     """Return the order along the last axis by the last key, with ties broken by the keys before it."""
     order = composing.run_op("argsort", keys[0])
@@ -54,7 +68,12 @@ def order_by_keys(keys: Sequence[Tensor]) -> Tensor:
 
 @implements(np.lexsort)
 def _lexsort(keys: ArrayLike, axis: IntLike = -1) -> Tensor:
-    columns = [as_tensor(key) for key in lift(keys)]
+    keys = lift(keys)
+    if isinstance(keys, Tensor) and keys.ndim == 2:
+        convert.as_axis(axis, 1)
+        check(keys.shape[0] > 0, TypeError, "need sequence of keys with len > 0 in lexsort")
+        return order_by_rows(keys)
+    columns = [as_tensor(key) for key in keys]
     if not columns:
         raise TypeError("need sequence of keys with len > 0 in lexsort")
     for column in columns[1:]:
@@ -117,8 +136,12 @@ def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: Axis = -1) -> Tens
 @implements(np.put_along_axis)
 def _put_along_axis(arr: ArrayLike, indices: ArrayLike, values: ArrayLike, axis: Axis) -> None:
     x = lift(arr)
-    if axis is None or not isinstance(x, Tensor):
-        raise unsupported("`numpy.put_along_axis` without an array and an axis", "Pass both.")
+    if not isinstance(x, Tensor):
+        raise unsupported("`numpy.put_along_axis` without an array", "Pass one.")
+    if axis is None:
+        problem = "`np.put_along_axis` without an axis needs a contiguous array. Use `np.put`."
+        require(memory.is_contiguous(x, "C"), problem)
+        x, axis = x.reshape(-1), 0
     x[_key_along_axis(x, indices, convert.as_axis(axis, x.ndim))] = values
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from branchwise.base.dtypes import FLOAT64, DType
+from branchwise.base.dtypes import FLOAT64, INT64, DType
 from branchwise.base.errors import TraceError
 from branchwise.core import sites
 from branchwise.core.context import current
@@ -54,6 +54,24 @@ def filled(shape: Sequence[Size], value: ArrayLike, dtype: DType, *, like: Tenso
 def totals_by_slot(size: Size, slots: Tensor, amounts: Tensor) -> Tensor:
     """Return a vector whose item `i` is the sum of the amounts whose slot is `i`."""
     return run_op("scatter", filled((size,), 0, amounts.dtype), amounts, slots, attrs=(_ADD, 0))
+
+
+def looped(count: Size, initial: Tensor, step: Callable[[Size, Tensor], Tensor]) -> Tensor:
+    """Return what `x = step(turn, x)` leaves after so many turns. `step` must keep the shape of `x`."""
+    trace = current()
+    builder, start, zero, (stop,) = trace.builder, initial.value, trace.constant(0), size_values((count,))
+    first_test = trace.emit("less", (zero, stop))
+    body = builder.new_region()
+    builder.enter(body)
+    try:
+        turn, carried = builder.carried(INT64, (), False), builder.carried(start.dtype, start.shape, False)
+        result = step(Number(turn), Tensor.array(carried)).value
+        next_turn = trace.emit("add", (turn, trace.constant(1)))
+        following = (next_turn, trace.emit("reshape", (result, *size_values(initial.shape))))
+        next_test = trace.emit("less", (next_turn, stop))
+    finally:
+        builder.leave()
+    return Tensor.array(trace.stamp().loop(body, first_test, (zero, start), next_test, following)[1])
 
 
 def along(axis: int, key: object) -> tuple[object, ...]:

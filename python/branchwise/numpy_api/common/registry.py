@@ -20,7 +20,7 @@ from branchwise.core import operands
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import current
 from branchwise.core.tensor import METHODS, PROPERTIES, Tensor
-from branchwise.numpy_api.common.convert import ask_numpy, copied, same_size, unsupported
+from branchwise.numpy_api.common.convert import ask_numpy, cast, copied, same_size, unsupported
 
 Rule = Callable[..., object]
 Function = TypeVar("Function", bound=Rule)
@@ -34,6 +34,7 @@ _KEEPING_OWNERS = frozenset(
     "arange array asanyarray asarray astype copy empty empty_like flatten full full_like ones ones_like "
     "ravel reshape zeros zeros_like".split()
 )
+_PICKING = frozenset({"argmax", "argmin", "compress", "nanargmax", "nanargmin", "take"})
 _NO_VALUE = np._NoValue
 _Parameter = inspect.Parameter
 _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
@@ -186,6 +187,12 @@ class _Adapter:
                 args = args[:plain]
 
         out = None if "out" in ours else kwargs.pop("out", None)
+        if out is not None and self.function in (np.concatenate, np.stack):
+            if kwargs.get("dtype") is not None:
+                raise TypeError(
+                    f"{self.function.__name__}() only takes `out` or `dtype`, but both were given."
+                )
+            kwargs["dtype"] = as_output(out).dtype
         takes_any = any(p.kind is p.VAR_KEYWORD for p in ours.values())
         for name, value in list(kwargs.items()):
             if value is _NO_VALUE or (name not in ours and self._is_default(name, value)):
@@ -204,6 +211,8 @@ class _Adapter:
         return True
 
     def _is_default(self, name: str, value: object) -> bool:
+        if name == "like" and isinstance(operands.lift(value), Tensor):
+            return True
         if name in ("device", "like"):
             return value is None or (type(value) is str and value == "cpu")
         parameter = self.theirs.parameters.get(name) if self.theirs else None
@@ -213,6 +222,9 @@ class _Adapter:
         )
 
     def _write_out(self, result: object, out: Tensor) -> Tensor:
+        if isinstance(result, Tensor) and self.function.__name__ in _PICKING:
+            check_casting(out.dtype, result.dtype, "safe")  # NumPy works in a converted copy of `out`.
+            result = cast(result, out.dtype)
         if not isinstance(result, Tensor) or result.dtype != out.dtype:
             # Each function has rules of its own for the precision in which it then computes.
             raise unsupported(

@@ -145,8 +145,13 @@ def _set_writeable(a: Tensor, value: object) -> None:
     changed.become(a)
     changed.read_only = not wanted
     if wanted:
-        is_fixed = any(isinstance(view, ReadOnlyView) for view in a.views)
-        is_own = _is_owner(a) or id(a) in trace.outside.inputs
+        is_fixed = any(isinstance(view, ReadOnlyView) or getattr(view, "numpy_writes", 0) for view in a.views)
+        # A view can be unlocked if its array is not locked, and a `Variable` never.
+        storage = memory.storage_of(a)
+        has_lock = any(each.storage is storage and each.read_only for each in trace.locked_arrays.values())
+        is_input = any(each.storage is storage for each, _ in trace.outside.inputs.values())
+        is_free = (is_input or storage.owner is not None) and not has_lock
+        is_own = _is_owner(a) or id(a) in trace.outside.inputs or is_free
         problem = "a graph cannot make this array writeable. Write to a `.copy()` of it."
         operands.require(not a.read_only or (is_own and not is_fixed), problem)
         operands.require(memory.is_writeable(changed), problem)

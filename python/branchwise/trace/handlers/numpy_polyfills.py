@@ -6,6 +6,7 @@ import types
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy._core import _multiarray_umath as multiarray
 
 from branchwise.core import operands, sites
 from branchwise.core.arguments import Args, Kwargs
@@ -24,6 +25,11 @@ def _unsupported(trace: Tracer, what: str) -> NoReturn:
         raise convert.unsupported(what)
     place, line = sites.label(trace.site), sites.quote(trace.site)
     operands.refuse_if_reached(f"{place}: {what} is not supported in a graph.{line}\n{convert.CALLBACK_FIX}")
+
+
+@handler_for(multiarray._array_converter)  # type: ignore[attr-defined]
+def _array_converter(trace: Tracer, /, *array_likes: object) -> object:
+    return trace.call(arrays.ArrayConverter, array_likes, {})
 
 
 @handler_for(arrays.by_falling_stride)

@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy._core import _methods
 
 from branchwise import numpy_api
 from branchwise.base.errors import TraceError
@@ -23,7 +24,7 @@ from branchwise.core.tensor import Tensor
 from branchwise.numpy_api import structured
 from branchwise.numpy_api.common.convert import as_axis, ask_numpy, unsupported
 from branchwise.numpy_api.common.registry import name_of
-from branchwise.polyfills import iterables, polyfill_of
+from branchwise.polyfills import iterables, polyfill_of, ufuncs
 from branchwise.trace.flow import branches, retyped
 from branchwise.trace.interpreter import gaps, operators
 from branchwise.trace.objects import (
@@ -40,6 +41,10 @@ from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 
 _DISPATCHER = type(np.sum)  # What asks the arguments for their `__array_function__`.
+_PYTHON_METHODS = {
+    **{name: getattr(_methods, f"_{name}") for name in "all any mean prod std sum var".split()},
+    **{name: getattr(_methods, f"_a{name}") for name in ("max", "min")},
+}
 _SIMPLE = ATOMS | {Tensor, Number}
 _JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack)
 
@@ -139,7 +144,7 @@ def _or_in_python(
     try:
         return by_rule(*values)
     except TraceError as refusal:
-        in_python, leading = _python_version(function, implementation)
+        in_python, leading = _python_version(function, implementation, unflatten(keywords, values)[1])
         if in_python is None or trace.refusal is not refusal or type(refusal) is not TraceError:
             raise
         first = refusal
@@ -155,12 +160,16 @@ def _or_in_python(
     raise first
 
 
-def _python_version(function: Any, implementation: object) -> tuple[object, Args]:
+def _python_version(function: Any, implementation: object, kwargs: Kwargs) -> tuple[object, Args]:
     """Return what can stand for a rule, and the arguments that it takes before those of the call."""
     if type(implementation) is array_attributes.TensorMethod:
-        return polyfill_of(f"ndarray.{implementation.name}"), (implementation.tensor,)
+        name = implementation.name
+        return polyfill_of(f"ndarray.{name}") or _PYTHON_METHODS.get(name), (implementation.tensor,)
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return polyfill_of(f"ufunc.{function.__name__}"), (owner,)
+    if isinstance(function, np.ufunc):
+        is_rare = kwargs.get("out") is ... or not ufuncs.RARE_OPTIONS.isdisjoint(kwargs)
+        return ufuncs.call if is_rare else None, (function,)
     source = source_of(function)
     return polyfill_of(name_of(function)) or (None if source is function else source), ()
 

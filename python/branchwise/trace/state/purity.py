@@ -43,7 +43,10 @@ _OPAQUE_PARTS = (
 )
 # The parts of NumPy that are plain Python over its other functions. A rule comes before the source.
 _NUMPY_MODULES = (
-    *(f"numpy._core.{name}" for name in "_asarray fromnumeric function_base numeric shape_base".split()),
+    *(
+        f"numpy._core.{name}"
+        for name in "_asarray _methods fromnumeric function_base numeric shape_base".split()
+    ),
     *(
         f"numpy.lib._{name}_impl"
         for name in "arraypad arraysetops function_base histograms index_tricks nanfunctions polynomial "
@@ -93,7 +96,9 @@ def is_opaque(thing: object) -> bool:
 def may_evaluate(function: object, args: Args, kwargs: Mapping[str, object]) -> bool:
     """Whether code that would be converted is listed as pure, so that it may run as it is on known values."""
     if package_of(function) == "numpy":
-        return is_numpy_source(getattr(function, "__wrapped__", function)) and bool(_listing_of(function))
+        if not is_numpy_source(getattr(function, "__wrapped__", function)) or not _listing_of(function):
+            return False
+        return not any(map(is_converted, (*args, *kwargs.values())))  # That could return a traced value.
     if package_of(function) not in _NUMERICAL_PACKAGES:
         return False
     if isinstance(function, types.FunctionType) and not _listing_of(function):
@@ -113,7 +118,7 @@ def is_numpy_source(thing: object) -> bool:
     """Whether this is one of the functions or classes of NumPy's whose Python is converted."""
     if isinstance(thing, type):
         return thing in _NUMPY_CLASSES or thing.__module__.startswith("numpy.polynomial.")
-    if not isinstance(thing, types.FunctionType) or thing.__name__ in _SHOWING:
+    if not isinstance(thing, types.FunctionType) or thing.__name__ in _SHOWING or is_formatting(thing):
         return False
     return str(thing.__globals__.get("__name__")).startswith(_NUMPY_MODULES)
 
