@@ -14,6 +14,7 @@
     X(py_add) X(py_subtract) X(py_multiply) X(py_negative) X(py_absolute) X(py_left_shift)            \
     X(py_right_shift) X(py_divide) X(py_floor_divide) X(py_remainder) X(py_power) X(py_int)           \
     X(narrow)                                                                                         \
+    X(py_erfc) X(py_gamma) X(py_lgamma) X(py_fma)                                                     \
     X(surrogate) X(length)                                                                            \
     /* foreign/ */                                                                                    \
     X(ufunc) X(impure_ufunc)                                                                          \

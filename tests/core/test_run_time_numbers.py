@@ -1,6 +1,7 @@
 """Python numbers keep Python's answers when they are known only at run time."""
 
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -152,3 +153,42 @@ def test_a_run_that_overflows_does_not_repeat_its_effects():
     with pytest.raises(bw.IntegerLimitError):
         count(calls, 2**40)
     assert calls[0] == 7
+
+
+REALS = [0.0, -0.0, 0.5, -0.5, 1.0, 2.0, -3.0, 7.5, 23.0, -170.5, 172.0, 5e-324, 1.7e308, math.inf, -math.inf]
+OF_ONE = "erfc gamma lgamma frexp ulp".split()
+OF_SEVERAL = {
+    "remainder": lambda x, y: math.remainder(x, y),
+    "ldexp": lambda x, y: (math.ldexp(x, int(min(max(y, -1e6), 1e6))), math.ldexp(x, -1074)),
+    "fma": lambda x, y: math.fma(x, y, -(x * y)),
+    "sumprod": lambda x, y: math.sumprod([float(x), 0.1, -float(x), 2], [float(y), 0.1, float(y), 3]),
+    "nextafter": lambda x, y: [math.nextafter(x, y, steps=n) for n in (0, 1, 5, 2**62)],
+}
+
+
+def outcome_of(function, *args):
+    try:
+        return function(*map(np.float64, args))
+    except (ArithmeticError, TypeError, ValueError) as error:
+        return repr(error)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", [name for name in (*OF_ONE, *OF_SEVERAL) if hasattr(math, name)])
+def test_the_rest_of_math(name):
+    function = OF_SEVERAL.get(name) or (lambda x, _: getattr(math, name)(x))
+    decorated = bw.function(function, host_calls=False)
+    for x in [*REALS, math.nan]:
+        for y in [1.0] if name in OF_ONE else REALS:
+            if name == "nextafter" and sys.version_info < (3, 12):
+                pytest.skip("`steps` is new in Python 3.12")
+            got, want = outcome_of(decorated, x, y), outcome_of(function, x, y)
+            if name in ("erfc", "gamma", "lgamma") and not isinstance(want, str):
+                assert got == pytest.approx(want, rel=1e-13, abs=0, nan_ok=True), x
+            else:
+                assert repr(got) == repr(want), (x, y)
+
+
+def test_gamma_of_a_whole_number_is_exact():
+    gamma = bw.function(lambda n: math.gamma(n))
+    assert [gamma(np.int64(n + 1)) for n in range(23)] == [math.factorial(n) for n in range(23)]

@@ -58,7 +58,7 @@ def test_errors_have_numpys_type_and_message(name):
 
 
 REFUSALS = {
-    "`numpy.frexp`.*bw.callback": lambda x: np.frexp(x),
+    "`numpy.bmat`.*bw.callback": lambda x: np.bmat([[x, x]]),
     "`strides` of `numpy.ndarray`": lambda x: np.ndarray(2, strides=(8,)) + x[:, :2],
     "dtype float16": lambda x: np.sqrt(x.astype(np.int8)),
     "dtype complex128": lambda x: x * 1j,

@@ -76,6 +76,8 @@ CASES = {
     "reduce_prod": [
         case(x, attrs=a) for a in REDUCTIONS for x in (signed(2, 3, 2), with_zeros(signed(2, 3, 2)))
     ],
+    "py_erfc": [case(signed())],
+    "py_fma": [case(signed(), signed(), signed())],
     "arccosh": [case(reals(3) + 1)],
     "power": [case(reals(2, 3), signed(3))],
     "float_power": [case(reals(2, 3), signed(3))],
@@ -144,6 +146,7 @@ REASONS = {
     **dict.fromkeys(["to_bytes", "from_bytes"], "the tracer refuses a gradient through a structured array"),
     **dict.fromkeys(["stride", "is_writeable", "may_overlap"], "it only looks at where the elements lie"),
     **dict.fromkeys(["reinterpret", "as_strided"], "it is refused: see numpy_api/test_memory.py"),
+    **dict.fromkeys(["py_gamma", "py_lgamma"], "it is refused: the engine has no digamma"),
     "uniform": "it has no float input",
     "calls_left": "it has no input",
     "stop_gradient": "its gradient is zero by definition",

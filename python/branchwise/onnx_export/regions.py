@@ -36,6 +36,9 @@ REFUSALS = {
         ("ONNX has no recursion", "Use a `while` loop, with a list as its stack."),
     ),
     "uniform": ("ONNX has no such random stream", "Export for inference, or pass the random numbers in."),
+    **dict.fromkeys(
+        ("py_erfc", "py_gamma", "py_lgamma", "py_fma"), ("ONNX lacks it", "Do that step outside.")
+    ),
     "nextafter": ("ONNX cannot reach the bits of a float", "Add a small multiple of `np.finfo(dtype).eps`."),
     "is_c_ordered": ("the result depends on memory order, which ONNX lacks", "Pass `order='C'`."),
     **dict.fromkeys(

@@ -2,8 +2,9 @@
 
 import math
 import operator
+import sys
 from collections.abc import Iterable, Sequence
-from typing import SupportsFloat, SupportsIndex
+from typing import Any, SupportsFloat, SupportsIndex
 
 import numpy as np
 
@@ -112,6 +113,91 @@ def modf(x: SupportsFloat, /) -> tuple[float, float]:
     return math.copysign(0.0 if math.isinf(x) else x - whole, x), whole
 
 
+def _real(x: SupportsFloat) -> float:
+    """Convert as `math` does, which unlike `float` takes no text."""
+    return math.copysign(x, x)
+
+
+def _bits(x: float) -> int:
+    return int(np.float64(x).view(np.int64))
+
+
+@instead_of("math.frexp")
+def frexp(x: SupportsFloat, /) -> tuple[float, int]:
+    x = _real(x)
+    if x == 0 or not math.isfinite(x):
+        return x, 0
+    _, exponent = np.frexp(x)
+    return float(np.ldexp(x, -exponent)), int(exponent)
+
+
+@instead_of("math.ldexp")
+def ldexp(x: SupportsFloat, i: int, /) -> float:
+    if not isinstance(i, int):
+        raise TypeError("Expected an int as second argument to ldexp.")
+    x = _real(x)
+    result = float(np.ldexp(x, np.int64(max(-4000, min(i, 4000)))))
+    if math.isinf(result) and math.isfinite(x):
+        raise OverflowError("math range error")
+    return result
+
+
+@instead_of("math.ulp")
+def ulp(x: SupportsFloat, /) -> float:
+    size = math.fabs(x)
+    if not math.isfinite(size):
+        return size
+    above = math.nextafter(size, math.inf)
+    return above - size if above < math.inf else size - math.nextafter(size, 0)
+
+
+@instead_of("math.nextafter")
+def nextafter(x: SupportsFloat, y: SupportsFloat, /, *, steps: int | None = None) -> float:
+    if sys.version_info < (3, 12):
+        raise TypeError("math.nextafter() takes no keyword arguments")
+    count = 1 if steps is None else operator.index(steps)
+    if count < 0:
+        raise ValueError("steps must be a non-negative integer")
+    x, y = _real(x), _real(y)
+    if not count or math.isnan(x) or math.isnan(y):
+        return x + y if count else x
+    # Floats are in the order of their bits, on either side of zero.
+    start = _bits(abs(x)) if x >= 0 else -_bits(abs(x))
+    end = _bits(abs(y)) if y >= 0 else -_bits(abs(y))
+    if abs(end // 2 - start // 2) < 2**62 - 1 and abs(end - start) <= count:
+        return y
+    reached = start + count if end > start else start - count
+    return math.copysign(float(np.int64(abs(reached)).view(np.float64)), reached or x)
+
+
+@instead_of("math.remainder")
+def remainder(x: SupportsFloat, y: SupportsFloat, /) -> float:
+    size, period = math.fabs(x), math.fabs(y)
+    rest = math.fmod(size, period)
+    if math.isinf(period) or rest < period - rest:
+        return math.copysign(1.0, x) * rest
+    is_tie_at_even = rest == period - rest and math.fmod(size, 2 * period) < period
+    return math.copysign(1.0, x) * (rest if is_tie_at_even else rest - period)
+
+
+@instead_of("math.sumprod")
+def sumprod(p: Iterable[Any], q: Iterable[Any], /) -> Any:
+    """Like Python, carry what floats lose in rounding, unless they are NumPy's."""
+    first, second = list(p), list(q)
+    if len(first) != len(second):
+        raise ValueError("Inputs are not the same length")
+    total: Any = 0
+    lost = 0.0
+    for a, b in zip(first, second, strict=False):
+        term = a * b
+        rounded = total + term
+        if type(rounded) is float:
+            lost += (total - rounded) + term if abs(total) >= abs(term) else (term - rounded) + total
+            lost += _product_error(float(a), float(b))
+        total = rounded
+    return total + lost if type(total) is float and math.isfinite(lost) else total
+
+
 @instead_of("math.hypot")
 def hypot(*coordinates: SupportsFloat) -> float:
     length = 0.0
@@ -153,6 +239,12 @@ def _halves(x: float) -> tuple[float, float]:
     return high, x - high
 
 
+def _product_error(x: float, y: float) -> float:
+    """Return what `x * y` loses in rounding."""
+    (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)
+    return (x_high * y_high - x * y) + x_high * y_low + x_low * y_high + x_low * y_low
+
+
 def round_to(x: float, digits: int) -> float:
     """Return `round(x, digits)`, which goes by the exact product, for 0 to `MAX_DIGITS` digits."""
     scale = float(10**digits)
@@ -161,8 +253,7 @@ def round_to(x: float, digits: int) -> float:
         return x
     nearest = float(np.rint(scaled))
     if abs(scaled - nearest) == 0.5:  # The tie may come from the product's own rounding.
-        (x_high, x_low), (scale_high, scale_low) = _halves(x), _halves(scale)
-        error = (x_high * scale_high - scaled) + x_high * scale_low + x_low * scale_high + x_low * scale_low
+        error = _product_error(x, scale)
         if error:
             nearest = math.copysign(scaled + math.copysign(0.5, error), x)
     return nearest / scale

@@ -28,13 +28,14 @@ _OPS = {
     },
     **{f"a{name}": f"arc{name}" for name in "sin cos tan sinh cosh tanh".split()},
     **{name: name for name in ("hypot", "copysign", "fmod", "nextafter")},
+    "erfc": "py_erfc",
     "fabs": "absolute",
     "atan2": "arctan2",
     "pow": "float_power",
 }
 _BINARY = ("hypot", "copysign", "fmod", "nextafter", "atan2", "pow")
 _OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "pow")
-_TOTAL = ("cbrt", "tanh", "erf", "atan", "asinh", "fabs", "copysign", "atan2", "nextafter", "hypot")
+_TOTAL = ("cbrt", "tanh", "erf", "erfc", "atan", "asinh", "fabs", "copysign", "atan2", "nextafter", "hypot")
 _LOGARITHMS = ("log", "log2", "log10")
 # What Python says that each expects, since 3.14.
 _DOMAINS = {
@@ -45,6 +46,7 @@ _DOMAINS = {
     "log1p": "argument value > -1",
     "acosh": "argument value not less than 1",
     "atanh": "a number between -1 and 1",
+    **dict.fromkeys(("gamma", "lgamma"), "a noninteger or positive integer"),
 }
 
 
@@ -143,6 +145,38 @@ def _float(trace: Tracer, value: Value) -> Any:
 def _log(trace: Tracer, value: Value, base: Value | None = None) -> object:
     result = _checked("log", "log", trace, value)
     return result if base is None else result / _checked("log", "log", trace, base)
+
+
+def _gamma(name: str, trace: Tracer, value: Value) -> object:
+    x = _float(trace, value)
+    is_pole = (x <= 0) & (x == _is(trace, "floor", numbers.value_of(trace, x)))
+    if name == "lgamma":
+        is_pole &= x > -math.inf
+    operands.check(is_pole == False, ValueError, *_domain_error(trace, name, value))  # noqa: E712
+    result = _is(trace, f"py_{name}", numbers.value_of(trace, x))
+    operands.check((abs(result) != math.inf) | (abs(x) == math.inf), OverflowError, "math range error")
+    return result
+
+
+for _name in ("gamma", "lgamma"):
+    _define(_name, (1,))(partial(_gamma, _name))
+
+
+def _fma(trace: Tracer, *values: Value) -> object:
+    inputs = [_float(trace, value) for value in values]
+    result = numbers.number(trace.emit("py_fma", [numbers.value_of(trace, x) for x in inputs]))
+    has_nan: Boolean = False
+    is_unbounded: Boolean = False
+    for x in inputs:
+        has_nan |= x != x
+        is_unbounded |= abs(x) == math.inf
+    operands.check((result == result) | has_nan, ValueError, "invalid operation in fma")
+    operands.check((abs(result) != math.inf) | is_unbounded, OverflowError, "overflow in fma")
+    return result
+
+
+if hasattr(math, "fma"):  # New in Python 3.13.
+    _define("fma", (3,))(_fma)
 
 
 @_define("isclose", (2,))

@@ -147,6 +147,8 @@ def _or_in_python(
         in_python, leading = _python_version(function, implementation, unflatten(keywords, values)[1])
         if in_python is None or trace.refusal is not refusal or type(refusal) is not TraceError:
             raise
+        if any(type(value) is Tensor and value.is_structured for value in values):
+            raise
         first = refusal
     trace.refusal = earlier
     args, kwargs = unflatten(keywords, values)
