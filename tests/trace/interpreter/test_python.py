@@ -354,3 +354,35 @@ def test_unpacking_too_many_values_has_the_running_pythons_words(kind):
         return first
 
     check(first_of_two, (np.array([1.0, 2, -3, -4]),), (np.array([1.0, 2, 3, 4]),))
+
+
+def test_functions_equal_themselves():
+    def pick(x):
+        chosen = {"a": check}["a"]
+        return chosen == check, chosen != check, chosen == pick, [pick, check].index(chosen)
+
+    check(pick, (np.ones(1),))
+
+
+def test_the_initializer_is_that_of_the_class_that_new_chose():
+    class Shape:
+        def __new__(cls, *sizes):
+            return super().__new__(Square if cls is Shape else cls)
+
+        def __init__(self, *sizes):
+            self.area = 0
+
+    class Square(Shape):
+        def __init__(self, side):
+            self.area = side * side
+
+    check(lambda x: Shape(x).area, (np.arange(3.0),))
+
+
+def test_a_memory_error_that_the_program_raises():
+    def allocate(x):
+        if x[0] > 0:
+            raise MemoryError(f"no room for {x[0]}")
+        return x
+
+    check(allocate, (np.zeros(1),), (np.ones(1),))

@@ -167,6 +167,7 @@ def _grid_line(start: Operand, stop: Operand, step: Operand | complex, dtype: DT
 
 
 def _grid(key: object, *, sparse: bool) -> Tensor | tuple[Tensor, ...]:
+    key = tuple(key) if isinstance(key, list) else key
     ranges = [_bounds(item) for item in (key if isinstance(key, tuple) else (key,))]
     numbers = [x for bounds in ranges for x in bounds]
     dtype = convert.result_dtype(0, *(abs(x) if isinstance(x, complex) else x for x in numbers))

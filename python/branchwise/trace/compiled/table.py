@@ -99,7 +99,7 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     },
     "scipy.signal._sosfilt": {"_sosfilt": fills(1, 2)},
     "scipy.signal._spline": {"*": SHAPED},
-    "scipy.signal._upfirdn_apply": {"_apply": fills(2), "*": SHAPED},
+    "scipy.signal._upfirdn_apply": {"_apply": Leaf(writes=(2,), returns=object), "*": SHAPED},
     "scipy.spatial._distance_pybind": {"*": READS._replace(writes=None)},
     "scipy.spatial._distance_wrap": {"*": SHAPED},
     "scipy.spatial._hausdorff": {"*": SHAPED},

@@ -56,7 +56,9 @@ def _comes_from_raise(error: BaseException) -> bool:
 
 def belongs_to_program(trace: Tracer, error: BaseException) -> bool:
     """Whether the undecorated function would raise this too. If so, note where."""
-    if isinstance(error, (TraceError, MemoryError)) or not isinstance(error, (Exception, SystemExit)):
+    if isinstance(error, TraceError) or not isinstance(error, (Exception, SystemExit)):
+        return False
+    if isinstance(error, MemoryError) and id(error) not in trace.error_sites and not _comes_from_raise(error):
         return False
     if id(error) in trace.error_sites:
         return True

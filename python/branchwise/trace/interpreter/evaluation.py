@@ -257,5 +257,11 @@ class Converting:
         given = tuple(operands.constant(arg) if is_supported_array(arg) else arg for arg in args)
         return self._trace.call(self._function, given, kwargs)
 
+    def __eq__(self, other: object) -> bool:
+        return bool(self._function == (other._function if type(other) is Converting else other))
+
+    def __hash__(self) -> int:
+        return hash(self._function)
+
     def __getattr__(self, name: str) -> object:
         return getattr(self._function, name)

@@ -83,6 +83,7 @@ def construct(trace: Tracer, kind: Any, args: Args, kwargs: Kwargs) -> object:
     else:
         instance = context.own(trace, plainly(kind.__new__, kind, *args, **kwargs))
     if isinstance(instance, kind):
+        kind = type(instance)  # `__new__` may have chosen a subclass.
         initialize = lookups.class_attribute(trace, kind, "__init__")
         if (
             structures.is_dataclass_instance(instance)

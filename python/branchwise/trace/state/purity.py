@@ -52,6 +52,7 @@ _NUMPY_MODULES = (
         for name in "arraypad arraysetops function_base histograms index_tricks nanfunctions polynomial "
         "scimath shape_base twodim_base type_check ufunclike".split()
     ),
+    "numpy.fft._",
     "numpy.linalg._linalg",
     "numpy.polynomial.",
 )
