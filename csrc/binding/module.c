@@ -11,6 +11,7 @@
 #include "core/isa.h"
 #include "core/stack.h"
 #include "core/threads.h"
+#include "ops/attempts.h"
 #include "ops/registry.h"
 #include "toolchain/native.h"
 
@@ -56,6 +57,11 @@ static PyObject *op_names(PyObject *module, PyObject *Py_UNUSED(unused)) {
     return PyDict_Keys(((bwpy_state *)PyModule_GetState(module))->ops);
 }
 
+static PyObject *has_attempt(PyObject *Py_UNUSED(module), PyObject *name) {
+    const char *text = PyUnicode_AsUTF8(name);
+    return text ? PyBool_FromLong(bw_attempt_find(text) != NULL) : NULL;
+}
+
 /* These two count for the whole process, so a compile in the background would disturb them. */
 static PyObject *live_allocations(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     bw_native_wait_until_idle();
@@ -85,6 +91,7 @@ static PyMethodDef functions[] = {
     {"evict_at_collection", bwpy_evict_at_collection, METH_VARARGS, NULL},
     {"stack_room", stack_room, METH_NOARGS, NULL},
     {"op_names", op_names, METH_NOARGS, NULL},
+    {"has_attempt", has_attempt, METH_O, NULL},
     {"add_ufunc_loop", bwpy_add_ufunc_loop, METH_VARARGS, NULL},
     {"live_allocations", live_allocations, METH_NOARGS, NULL},
     {"fail_nth_allocation", fail_nth_allocation, METH_O, NULL},

@@ -57,7 +57,9 @@ bw_status bw_append_node(bw_builder *builder, const bw_node_parts *parts, unsign
     node->site = builder->site;
     node->raises = raises;
     bw_node_insert(builder->region, builder->region->last, node);
-    builder->raised |= raises;
+    /* Python has no such error, so no `except` awaits it. */
+    const bool is_limited = (node->op->traits & BW_TRAIT_INT64_LIMIT) != 0;
+    builder->raised |= is_limited ? raises & ~BW_STATUS_BIT(BW_OVERFLOW_ERROR) : raises;
     if ((node->op->traits & BW_TRAIT_EFFECT) != 0) builder->effect_count++;
     for (int i = 0; i < node->result_count; i++)
         results[i] = node->results[i];

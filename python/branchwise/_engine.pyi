@@ -271,6 +271,9 @@ def instruction_set() -> str: ...
 def stack_room() -> int:
     """Return how many bytes of its C stack this thread has left."""
 
+def has_attempt(name: str, /) -> bool:
+    """Whether `emit` takes this name of an attempt, such as `"try_solve"`."""
+
 def op_names() -> list[str]: ...
 def add_ufunc_loop(ufunc: np.ufunc, row: int, name: str, /) -> int:
     """Keep the loop of one row of `ufunc.types` for ever, and return the number by which ops name it."""

@@ -309,6 +309,8 @@ COMPOUND_STATEMENTS = {
     "handlers": [
         "try:\n    $block\nexcept (ValueError, Failure):\n    $block",
         "try:\n    $block\nexcept LookupError:\n    $block\nelse:\n    $block",
+        "try:\n    $S = $v[np.array([$n])].max()\n    $block\nexcept IndexError:\n    $block",
+        "try:\n    $block\n    $S = $v[$v > $s].min()\nexcept ValueError:\n    $block",
     ],
     "match": [
         "match $n:\n    case 0:\n        $block\n    case 1 | 2 if $test:\n        $block",

@@ -3,6 +3,7 @@
 #include "binding/base/errors.h"
 #include "binding/graphs/handles.h"
 #include "binding/graphs/program.h"
+#include "ops/attempts.h"
 #include "transforms/autodiff/autodiff.h"
 
 static PyObject *value_or_raise(bwpy_builder *self, bw_status status, bw_ssa *const *ssa,
@@ -70,8 +71,10 @@ static PyObject *builder_empty_list(bwpy_builder *self, PyObject *args, PyObject
 static const bw_op *find_op(const bwpy_state *state, PyObject *name) {
     PyObject *address = PyDict_GetItemWithError(state->ops, name);
     if (address) return PyLong_AsVoidPtr(address);
-    if (!PyErr_Occurred()) PyErr_Format(PyExc_RuntimeError, "there is no op %R", name);
-    return NULL;
+    const char *text = PyErr_Occurred() ? NULL : PyUnicode_AsUTF8(name);
+    const bw_op *attempt = text ? bw_attempt_find(text) : NULL;
+    if (text && !attempt) PyErr_Format(PyExc_RuntimeError, "there is no op %R", name);
+    return attempt;
 }
 
 static int read_attrs(const bw_op *op, PyObject *sources, int64_t attrs[]) {

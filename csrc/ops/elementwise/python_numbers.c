@@ -3,10 +3,11 @@
 #include <math.h>
 
 #include "ir/op.h"
+#include "ops/attempts.h"
 #include "ops/rules.h"
 
 static bw_status outgrown(const bw_call *call) {
-    return bw_fail(call->err, BW_OVERFLOW_ERROR, "a Python int in a traced function outgrew 64 bits");
+    return bw_fail(call->err, BW_OVERFLOW_ERROR, BW_INTEGER_LIMIT_MESSAGE);
 }
 
 static bw_status give_integer(const bw_call *call, int64_t result) {

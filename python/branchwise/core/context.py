@@ -87,6 +87,8 @@ class Trace(abc.ABC):
         self.raised_types: list[type[BaseException]] = []
         self.error_sites: dict[int, tuple[BaseException, Site]] = {}
         self.refusal: TraceError | None = None
+        self.awaiting = 0  # How many blocks around this point can catch the error of an op.
+        self.observer: Callable[[str, Sequence[Value], object], None] | None = None  # Of each op and result.
         self.risks = 0
         self.rolled_a_risk = False
 
@@ -99,6 +101,10 @@ class Trace(abc.ABC):
         self, ok: Flag, kind: type[Exception], message: Callable[..., str], values: tuple[object, ...]
     ) -> bool:
         """Trace a check as a branch that raises, if an `except` awaits its error. Return whether one does."""
+
+    @abc.abstractmethod
+    def attempt(self, op: str, inputs: Sequence[Value], attrs: Sequence[float]) -> Any:
+        """Add an op whose error an `except` may await."""
 
     def tick(self) -> int:
         self.clock += 1
@@ -131,6 +137,13 @@ class Trace(abc.ABC):
         return results if isinstance(results, tuple) else (results,)
 
     def _emit(self, op: str, inputs: Sequence[Value], attrs: Sequence[float]) -> Any:
+        result = self.attempt(op, inputs, attrs) if self.awaiting else self.add_node(op, inputs, attrs)
+        if self.observer is not None:
+            self.observer(op, inputs, result)
+        return result
+
+    def add_node(self, op: str, inputs: Sequence[Value], attrs: Sequence[float] = ()) -> Any:
+        """Add an op whose error nothing catches."""
         try:
             result = self.stamp().emit(op, inputs, attrs)
         except NotImplementedError as error:

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from branchwise import _engine
 from branchwise._engine import Template, Value
-from branchwise.base.dtypes import DTYPE_CODES, DType
+from branchwise.base.dtypes import DTYPE_CODES, DType, RealArray
 from branchwise.base.errors import TraceError
 from branchwise.core import flags, numbers, sites
 from branchwise.core.context import Trace, Unreachable, checked_dtype, current, refuse
@@ -103,6 +103,11 @@ def refuse_if_reached(message: str) -> NoReturn:
 def emit_refusal(trace: Trace, message: str, kind: type[TraceError]) -> None:
     trace.hosts.append((Complaint(kind, str), _template((message,), [])))
     trace.stamp().fail(len(trace.hosts) - 1, [])
+
+
+def failure_message(failure: RealArray) -> str:
+    """Return the text of the error that an attempt of an op caught."""
+    return failure[1:].tobytes().decode(errors="replace")
 
 
 class Complaint:

@@ -25,7 +25,7 @@ from branchwise.jit.graph import Graph, slot_name
 from branchwise.trace.boundary import attempts, padding
 from branchwise.trace.boundary.attempts import SourceNeededError, Traced
 from branchwise.trace.flow import coverage, recursion
-from branchwise.trace.objects import float_errors
+from branchwise.trace.state import float_modes
 from branchwise.trace.state.tracer import Tracer, running
 
 Absent = Literal["pad", "omit", "error"]
@@ -215,7 +215,6 @@ class Function(_engine.Dispatcher):
     def _miss(self, slots: Args, keywords: dict[str, object]) -> Any:
         if Modes.always_eager or self._runs_plain:
             return self._call_unstaged(*self._as_call(slots, keywords))
-        float_errors.refuse_raising_floats()
         try:
             return self._call_staged(slots, keywords)
         except SourceNeededError as error:
@@ -253,7 +252,9 @@ class Function(_engine.Dispatcher):
             ) from error.__cause__
 
     def _fitting(self, slots: Args, keywords: dict[str, object]) -> _engine.Entry | None:
-        return next((e for e in self._entries if e.accepts(slots, keywords) and not e.failed_guards()), None)
+        raising = float_modes.raising_now()
+        entries = (entry for entry in self._entries if entry.traced.raising == raising)
+        return next((e for e in entries if e.accepts(slots, keywords) and not e.failed_guards()), None)
 
     def _first_run(self, entry: _engine.Entry, slots: Args, keywords: dict[str, object]) -> Any:
         """Run a new trace. If a rolled loop's integers fail, unroll it, so that Python computes them."""
@@ -286,7 +287,9 @@ class Function(_engine.Dispatcher):
         if not failed.traced.can_fix:
             raise error
         with attempts.LOCK:
-            fixed = (e for e in self._entries if not e.traced.can_fix)
+            fixed = (
+                e for e in self._entries if not e.traced.can_fix and e.traced.raising == failed.traced.raising
+            )
             entry = next((e for e in fixed if e.accepts(slots, keywords) and not e.failed_guards()), None)
             if entry is None:
                 with contextlib.suppress(TraceError):

@@ -25,6 +25,7 @@ _BORROWS = (
     "it runs compiled code of the library's own",
     "Write it with other functions, or pass its result in.",
 )
+_CATCHES = ("ONNX cannot catch an error", "Test for the condition with `if`.")
 REFUSALS = {
     **dict.fromkeys(foreign_loops.OPS, _BORROWS),
     "callback": (
@@ -53,8 +54,8 @@ REFUSALS = {
 
 def refuse_what_cannot_export(graph: listing.Region, places: Sequence[sites.Site]) -> None:
     for node in graph.walk():
-        if node.op in REFUSALS:
-            reason, fix = REFUSALS[node.op]
+        if refusal := _CATCHES if node.op.startswith("try_") else REFUSALS.get(node.op):
+            reason, fix = refusal
             is_loop = node.op in foreign_loops.OPS
             name = foreign_loops.name_of(foreign_loops.loop_of(node.attrs[0]).ufunc) if is_loop else node.op
             site = places[node.site]

@@ -16,7 +16,7 @@ from branchwise.base import errors, messages
 from branchwise.base.dtypes import DTYPE_CODES, DTYPES
 from branchwise.base.specs import TensorSpec
 from branchwise.core import structures
-from branchwise.core.operands import Complaint
+from branchwise.core.operands import Complaint, failure_message
 from branchwise.core.structures import Blueprint
 from branchwise.jit import feeds
 from branchwise.trace.boundary import templates
@@ -47,6 +47,7 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     **{function.__name__: function for function in (operator.add, operator.mul, operator.mod)},
     "concatenate": text.concatenate,
     "join_pieces": text.join_pieces,
+    "failure_message": failure_message,
     "raise": templates.itself,
     "outside_range": messages.outside_range,
     "not_a_probability": messages.not_a_probability,

@@ -20,6 +20,7 @@ from branchwise.saving import arguments, constants, fingerprints, ufunc_names
 from branchwise.saving.constants import Json, UnsavableError
 from branchwise.saving.container import Tensors
 from branchwise.trace.boundary import nesting
+from branchwise.trace.flow import raising
 
 _HOST_OPS = ("raise", "check", "callback")
 _FIX = "Return the value and do that step outside the function; keep state in a `bw.Variable`."
@@ -134,6 +135,8 @@ class _Writer:
 
     def node(self, node: Node) -> list[Json]:
         attrs = node.attrs
+        if any(cleanup.misses_ops for cleanup in raising.cleanups_of(self.traced.sites[node.site].cleanup)):
+            raise self.refusal(node.site, "an op whose error this block may miss", "Make the block shorter.")
         if node.op in _HOST_OPS:
             function, template = self.traced.hosts[attrs[0]]
             try:

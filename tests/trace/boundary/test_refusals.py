@@ -1,6 +1,5 @@
 """What a graph cannot do is refused at the user's line, with a way out."""
 
-import contextlib
 import heapq
 import inspect
 import os
@@ -68,20 +67,6 @@ def an_axis_that_depends_on_data(x):
     return x.sum(axis=int(x[0]))  # here
 
 
-@refused("could catch a LinAlgError")
-def catching_an_engine_error(x):
-    try:  # here
-        return np.linalg.inv(np.diag(x))
-    except np.linalg.LinAlgError:
-        return x
-
-
-@refused("cannot run the block's cleanup")
-def suppressing_an_engine_error(x):
-    with contextlib.suppress(IndexError):  # here
-        return x[int(x[2])]
-
-
 @refused("cannot run the block's cleanup")
 def cleaning_up_after_an_engine_error(x):
     try:  # here
@@ -90,9 +75,9 @@ def cleaning_up_after_an_engine_error(x):
         print("done")
 
 
-@refused("raise on floating-point errors")
-def a_raising_errstate(x):
-    with np.errstate(divide="raise"):  # here
+@refused("call a function on floating-point errors")
+def a_calling_errstate(x):
+    with np.errstate(divide="call"):  # here
         return 1 / x
 
 

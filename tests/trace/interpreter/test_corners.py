@@ -118,22 +118,6 @@ def test_containers_that_a_callback_is_handed_and_changes():
     check(lambda x: bw.callback(grow, None, [x]), (X,))
 
 
-@pytest.mark.parametrize("mode", ["raise", "call"])
-def test_a_warm_call_notices_that_numpy_is_set_to_raise(mode):
-    f = bw.function(lambda x: 1 / x)
-    for _ in range(2):
-        with np.errstate(all="ignore"):
-            assert f(np.zeros(1)) == np.inf
-        with (
-            np.errstate(divide=mode),
-            pytest.raises(bw.TraceError, match=r"test_corners.py:\d+: NumPy is set"),
-        ):
-            f(np.zeros(1))
-    with np.errstate(divide="raise"), bw.eager(), pytest.raises(FloatingPointError):
-        f(np.zeros(1))
-    assert f.trace_count == 1
-
-
 @pytest.mark.skipif(not np.signbit(np.power(-0.0, 0.5)), reason="this NumPy takes no square root")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("power", [lambda x, y: x**y, np.power, lambda x, y: [x[0] ** y, x[1] ** y]])

@@ -2,6 +2,7 @@
 
 from branchwise.trace import handlers
 from branchwise.trace.boundary import templates
+from branchwise.trace.flow import op_errors
 from branchwise.trace.interpreter import (
     assignment,
     attributes,
@@ -29,5 +30,6 @@ class Interpreter(Tracer):
     compare = operators.compare
     iterate = iteration.push
     check_as_branch = statements.check_as_branch
+    attempt = op_errors.attempt
     call_later = templates.call_later
     raise_later = templates.raise_later

@@ -26,8 +26,8 @@ from branchwise.core.symbolic import Thunk
 from branchwise.trace.boundary import failures, templates
 from branchwise.trace.boundary.assembly import Interpreter
 from branchwise.trace.flow import raising, volatile
-from branchwise.trace.objects import float_errors, host_calls
-from branchwise.trace.state import frames, settings, tracer
+from branchwise.trace.objects import host_calls
+from branchwise.trace.state import float_modes, frames, settings, tracer
 from branchwise.trace.state.tracer import Tracer, running
 
 # Returns the pattern of the arguments, and a function that traces the call.
@@ -73,6 +73,7 @@ class Traced(NamedTuple):
     can_unroll: bool  # Whether a failed run may be repeated, with fewer loops rolled on speculation.
     can_fix: bool = False  # Whether it may be repeated with the numbers and sizes that vary fixed.
     host_scopes: dict[int, list[settings.Applier]] | None = None
+    raising: tuple[str, ...] = ()  # The floating-point errors on which NumPy was set to raise.
 
     def host_call_lines(self) -> list[str]:
         """Describe each host call that is in the finished graph."""
@@ -181,7 +182,9 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
     arguments, run = program(trace)
     with raising.deferring(trace):
         volatile.begin(trace)
-        float_errors.refuse_raising_floats()
+        trace.float_modes.at_start = float_modes.raising_now()
+        if trace.float_modes.at_start:  # The warm call asks only whether NumPy raises at all.
+            trace.outside.guard_by_repeating(float_modes.setting, "NumPy's error setting")
         value = run()
         settings.require_restored(trace)
         result = writer.write(value)
@@ -220,6 +223,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         can_unroll=can_unroll,
         can_fix=can_fix,
         host_scopes=trace.host_scopes,
+        raising=trace.float_modes.at_start,
     )
 
 

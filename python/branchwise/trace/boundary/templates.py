@@ -354,6 +354,8 @@ def call_later(
         )
     writer = TemplateWriter(trace, purpose)
     _, items = writer.write(tuple(args))
+    if why is None:
+        function = trace.float_modes.applied_to(function)
     trace.hosts.append((function, ("tuple", [*before, *items])))
     settings.note_host(trace)
     if why is not None:

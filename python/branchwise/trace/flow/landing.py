@@ -53,16 +53,24 @@ def scope(trace: Tracer, block: Thunk, skipped: object = DEAD, *, defers: bool) 
 
     With `defers`, the block is a region, so that what it raises is raised at run time.
     """
-    depth = len(trace.open_sides)
+    depth, outer_level = len(trace.open_sides), trace.scope_level
+    trace.scope_level = len(trace.journal.levels) - depth
     try:
         ending = _ending(trace, block, skipped, defers)
+        trace.scope_level = -1
         while len(trace.open_sides) > depth:
             ending = trace.open_sides.pop().close(ending, skipped)
     finally:
+        trace.scope_level = outer_level
         abandon(trace, depth)
     if ending is _Raises:
         raise Unreachable
     return ending
+
+
+def is_in_scope(trace: Tracer) -> bool:
+    """Whether a side that is left open here would be closed before the journal's level is."""
+    return trace.scope_level == len(trace.journal.levels) - len(trace.open_sides)
 
 
 def abandon(trace: Tracer, depth: int) -> None:
@@ -158,8 +166,10 @@ def throw(trace: Tracer, waiting: Landing, error: BaseException) -> NoReturn:
 def run(trace: Tracer, waiting: Landing, block: Block) -> Exit:
     """Trace the block of a statement that has a landing, and return its exit."""
     trace.landings.append(waiting)
+    trace.awaiting += 1
     try:
-        outcome: Exit = scope(trace, block, None, defers=False)
+        outcome: Exit = scope(trace, block, defers=False)
         return outcome
     finally:
+        trace.awaiting -= 1
         trace.landings.pop()

@@ -39,7 +39,7 @@ def is_our_bug(error: BaseException) -> bool:
         return False
     if dis.opname[code.co_code[traceback.tb_lasti]] == "RAISE_VARARGS":
         return isinstance(error, AssertionError)
-    if code is Tracer.emit.__code__:
+    if code is Tracer.add_node.__code__:
         return isinstance(error, RuntimeError)
     return isinstance(error, _SLIPS) and code is not plainly.__code__
 
@@ -97,11 +97,13 @@ def deferring(trace: Tracer) -> Iterator[None]:
 
 
 def defer(trace: Tracer, error: BaseException) -> None:
-    saved = trace.cleanup, trace.caller
+    saved = trace.cleanup, trace.caller, trace.float_modes.place, trace.observer
+    trace.observer = None
     skipped = []
     try:
         while (cleanup := trace.cleanup) is not None:
             trace.cleanup, trace.caller, trace.site = cleanup.parent, cleanup.caller, cleanup.site
+            trace.float_modes.place = cleanup.float_modes
             if cleanup.unwind is None:
                 skipped.append(cleanup)
                 continue
@@ -116,7 +118,7 @@ def defer(trace: Tracer, error: BaseException) -> None:
                     raise
                 error = replacement
     finally:
-        trace.cleanup, trace.caller = saved
+        trace.cleanup, trace.caller, trace.float_modes.place, trace.observer = saved
     site = trace.error_sites[id(error)][1]
     trace.site = site._replace(cleanup=Skipped(skipped))
     trace.raise_later(users_view(error))

@@ -158,8 +158,8 @@ def _call_function(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> 
     is_managers = function.__globals__ is vars(contextlib) and purity.is_opaque(inspect.unwrap(function))
     if purity.is_opaque(function) or is_managers:
         if (manager := _errstate_around(function)) is not None:
-            float_errors.check_manager(manager)
-            return call(trace, function.__wrapped__, args, kwargs)
+            with float_errors.within(trace, manager):
+                return call(trace, function.__wrapped__, args, kwargs)
         return opaque.call(trace, function, args, kwargs)
     trace.namespaces[code.co_filename] = function.__globals__
     _guard_function(trace, function)

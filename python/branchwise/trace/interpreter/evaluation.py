@@ -28,7 +28,7 @@ from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn
 from branchwise.trace.flow import sides
 from branchwise.trace.objects import constness, iteration, iterators, polyfilled, special_methods
-from branchwise.trace.state import mutation, purity, reads
+from branchwise.trace.state import float_modes, mutation, purity, reads
 from branchwise.trace.state.adopting import adopt, is_supported_array
 from branchwise.trace.state.tracer import Tracer, running
 
@@ -64,7 +64,8 @@ class Evaluation:
 
         watched = self._inspect((owner, args, tuple(kwargs.values())), owner, moves_items)
         try:
-            with np.errstate(all="ignore"), _warnings_collected(purity.package_of(function)) as issued:
+            errstate = float_modes.errstate(trace.float_modes.raising())
+            with errstate, _warnings_collected(purity.package_of(function)) as issued:
                 box = [plainly(function, *args, **kwargs)]
         finally:
             self._account_for_writes(watched)

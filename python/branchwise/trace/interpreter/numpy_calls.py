@@ -15,7 +15,6 @@ from branchwise import numpy_api
 from branchwise.base.errors import TraceError
 from branchwise.core import context, operands, schemas, sites, tensor
 from branchwise.core.arguments import Args, Kwargs, call_flat, unflatten
-from branchwise.core.context import plainly
 from branchwise.core.numbers import Number
 from branchwise.core.schemas import Mode, Run, is_ragged
 from branchwise.core.storage import Packing
@@ -30,13 +29,14 @@ from branchwise.trace.interpreter import gaps, operators
 from branchwise.trace.objects import (
     array_attributes,
     array_protocols,
+    float_errors,
     iteration,
     iterators,
     lookups,
     mixed_lists,
     sequences,
 )
-from branchwise.trace.state import purity
+from branchwise.trace.state import float_modes, purity
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 
@@ -61,8 +61,7 @@ def call(
             return result
     is_eager = function is not None and Tensor not in kinds and all(map(_is_plain_scalar, values))
     if is_eager and numpy_api.lookup(function) and not numpy_api.is_creator(function):
-        with np.errstate(all="ignore"):
-            result = plainly(function, *args, **kwargs)
+        result = float_modes.under(trace.float_modes.raising(), function, *args, **kwargs)
         if not isinstance(result, (np.ndarray, tuple, list)):
             return result
     if kinds <= _SIMPLE:
@@ -231,7 +230,14 @@ def _apply(
     values: Sequence[object],
 ) -> object:
     try:
-        return _settled(trace, call_flat(implementation, keywords, values))
+        rule = partial(call_flat, implementation, keywords, values)
+        if not trace.float_modes.raising():
+            return _settled(trace, rule())
+        real, args, kwargs = function, *unflatten(keywords, values)
+        if type(implementation) is array_attributes.TensorMethod:
+            args = (implementation.tensor, *args)
+            real = getattr(type(iterators.example_of(args[0])), implementation.name)
+        return _settled(trace, float_errors.watched(trace, real, args, kwargs, rule))
     except gaps.DOUBTED as error:
         if function is not None:
             real = partial(_call_function, function, keywords)

@@ -29,7 +29,7 @@ from branchwise.trace.state.tracer import Tracer
 # What these do depends on the frame that calls them, or changes how the tracer must read the program.
 _REFUSED = frozenset(
     "breakpoint eval exec globals locals sys._getframe inspect.currentframe inspect.stack numpy.printoptions "
-    "numpy.set_printoptions numpy.seterr numpy.seterrcall posix.fork scipy.special.errstate "
+    "numpy.set_printoptions numpy.seterrcall posix.fork scipy.special.errstate "
     "scipy.special.seterr".split()
 )
 _OUTGROWING = ("factorial", "comb", "perm")

@@ -27,6 +27,7 @@ from branchwise.trace.objects import (
     array_protocols,
     constness,
     dict_methods,
+    float_errors,
     host_calls,
     iteration,
     iterators,
@@ -151,7 +152,7 @@ def binary(trace: Tracer, name: str, left: Any, right: Any) -> object:
     if name != "matmul" and retyped.needs_care((left, right)):
         return retyped.apply(trace, getattr(operator, name), (left, right), partial(binary, trace, name))
     if Tensor in kinds and kinds[0] in _OPERANDS and kinds[1] in _OPERANDS:
-        return tensor.settled(numpy_api.apply_operator(name, left, right))
+        return _by_numpy(trace, name, left, right)
     if kinds[0] in _NUMBERS and kinds[1] in _NUMBERS:
         if Number in kinds:
             return prechecks.arithmetic(trace, name, left, right)
@@ -192,15 +193,20 @@ def binary(trace: Tracer, name: str, left: Any, right: Any) -> object:
         if numbers.is_number(left) and numbers.is_number(right):
             return prechecks.arithmetic(trace, name, left, right)
         if isinstance(left, np.generic) or isinstance(right, np.generic):
-            return tensor.settled(numpy_api.apply_operator(name, left, right))
+            return _by_numpy(trace, name, left, right)
         return _unrelated(name, left, right)
     return _on_objects(trace, name, left, right)
+
+
+def _by_numpy(trace: Tracer, name: str, *values: object) -> object:
+    rule = partial(numpy_api.apply_operator if len(values) == 2 else numpy_api.apply_unary, name, *values)
+    return tensor.settled(float_errors.watched(trace, getattr(operator, name), values, {}, rule))
 
 
 def _on_arrays(trace: Tracer, name: str, left: object, right: object) -> object:
     ready = for_numpy(trace, left), for_numpy(trace, right)
     try:
-        return tensor.settled(numpy_api.apply_operator(name, *ready))
+        return _by_numpy(trace, name, *ready)
     except gaps.DOUBTED as error:
         gaps.verify(trace, error, "an operator", getattr(operator, name), ready)
         raise
@@ -369,7 +375,9 @@ def in_place(trace: Tracer, name: str, left: object, right: object) -> object:
             )
 
         def write(_: object, operand: object) -> None:
-            numpy_api.apply_in_place(name, operands.lift(left), for_numpy(trace, operand))
+            values = operands.lift(left), for_numpy(trace, operand)
+            rule = partial(numpy_api.apply_in_place, name, *values)
+            float_errors.watched(trace, getattr(operator, f"i{stem}"), values, {}, rule)
 
         if retyped.needs_care((left, right)):
             retyped.apply(trace, getattr(operator, name), (left, right), write)
@@ -402,7 +410,7 @@ def unary(trace: Tracer, name: str, operand: object) -> object:
     if type(operand) in UNDECIDED:
         return branches.split(trace, operand, lambda option: unary(trace, name, option), Mode.LOOSE)
     if isinstance(operand, ARRAYS):
-        return tensor.settled(numpy_api.apply_unary(name, operand))
+        return _by_numpy(trace, name, operand)
     if type(operand) is Number:
         return numbers.unary(name, operand)
     if method := lookups.python_method(trace, operand, f"__{name}__"):

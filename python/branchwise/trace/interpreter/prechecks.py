@@ -1,20 +1,20 @@
 """Explicit tests before the ops that most often fail, where an `except` or a `finally` awaits the error.
 
-An op's own error ends the run at once. A test is a branch that raises, which those clauses can follow.
+A test is a branch that raises, which those clauses can follow. It costs far less than an attempt of the op.
 """
 
 from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Iterator
 
 import numpy as np
 
-from branchwise import _engine, numpy_api
+from branchwise import numpy_api
 from branchwise.core import numbers, operands
 from branchwise.core.numbers import PythonNumber
 from branchwise.core.tensor import Tensor
+from branchwise.trace.flow import op_errors
 from branchwise.trace.objects import iterators
 from branchwise.trace.state.tracer import Tracer
 
@@ -23,15 +23,6 @@ _DIVISIONS = ("truediv", "floordiv", "mod")
 
 def _is_awaited(trace: Tracer, kind: type[Exception]) -> bool:
     return any(catcher.catches(kind) for catcher in trace.catchers)
-
-
-@contextlib.contextmanager
-def _ruled_out(trace: Tracer, kind: type[Exception]) -> Iterator[None]:
-    """Let the ops emitted here not count as able to raise `kind`."""
-    builder, bit = trace.builder, 1 << _engine.ERROR_TYPES.index(kind)
-    before = builder.raised & bit
-    yield
-    builder.raised = builder.raised & ~bit | before
 
 
 def arithmetic(trace: Tracer, name: str, left: PythonNumber, right: PythonNumber) -> object:
@@ -43,7 +34,7 @@ def arithmetic(trace: Tracer, name: str, left: PythonNumber, right: PythonNumber
     except ZeroDivisionError as error:
         message = str(error)
     operands.check(right != 0, ZeroDivisionError, message)
-    with _ruled_out(trace, ZeroDivisionError):
+    with op_errors.ruled_out(trace, ZeroDivisionError):
         return numbers.binary(name, left, right)
 
 
@@ -63,4 +54,4 @@ def indexing(trace: Tracer, array: Tensor, key: object) -> contextlib.AbstractCo
             index = numpy_api.as_index(part)
             message = "index {} is out of bounds for axis {} with size {}"
             operands.check((index < size) & (index >= -size), IndexError, message, index, axis, size)
-    return _ruled_out(trace, IndexError)
+    return op_errors.ruled_out(trace, IndexError)

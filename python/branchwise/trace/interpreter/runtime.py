@@ -35,7 +35,6 @@ from branchwise.trace.interpreter import (
 from branchwise.trace.objects import (
     constructors,
     dict_methods,
-    float_errors,
     host_calls,
     iteration,
     iterators,
@@ -224,7 +223,6 @@ def iterate(iterable: object) -> Iterator[object]:
 
 def wrap_manager(manager: object) -> _ConvertedManager:
     here()
-    float_errors.check_manager(manager)
     return _ConvertedManager(manager)
 
 
@@ -240,15 +238,19 @@ class _ConvertedManager:
 
     def __enter__(self) -> object:
         if isinstance(self.manager, np.errstate):
+            self.outer_modes = current().float_modes.enter(self.manager)
             return None
         if host_calls.is_host(self.manager):
             return host_calls.enter(current(), self.manager)
         return self._call("__enter__")
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> Any:
-        if kind is GeneratorExit or isinstance(self.manager, np.errstate):
+        if kind is GeneratorExit:
             return False
         trace = current()
+        if isinstance(self.manager, np.errstate):
+            trace.float_modes.place = self.outer_modes
+            return False
         if error is not None and not raising.belongs_to_program(trace, error):
             return False
         if host_calls.is_host(self.manager):

@@ -5,21 +5,21 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from branchwise import _engine
 from branchwise.base.errors import TraceError
 from branchwise.core import places, sites
-from branchwise.core.context import Flag, Unreachable, plainly
+from branchwise.core.context import Flag, Unreachable, own, plainly
 from branchwise.core.hints import Retry
 from branchwise.core.host_objects import HostError, HostObject, as_raisable, users_view
 from branchwise.core.sites import Site
 from branchwise.core.symbolic import UNDECIDED, Block, Exit
-from branchwise.trace.flow import branches, landing, raising
+from branchwise.trace.flow import branches, landing, op_errors, raising
 from branchwise.trace.flow.raising import AnyError
 from branchwise.trace.objects import float_errors, generators, host_calls, lookups, text
 from branchwise.trace.state import purity
@@ -72,9 +72,12 @@ def check_as_branch(
     trace: Tracer, ok: Flag, kind: type[Exception], message: Callable[..., str], values: tuple[object, ...]
 ) -> bool:
     def fail() -> None:
-        raise kind(text.apply(trace, message, *values))
+        raise own(trace, kind(text.apply(trace, message, *values)))
 
-    if not any(catcher.catches(kind) for catcher in trace.catchers):
+    site = trace.site
+    is_awaited = any(catcher.catches(kind) for catcher in trace.catchers)
+    trace.site = site  # Asking the clauses has moved it.
+    if not is_awaited:
         return False
     try:
         branches.cond(trace, ok, lambda: None, fail)
@@ -105,13 +108,15 @@ def _try_once(
             raise catcher.refusal
 
     def refuse_catchable() -> None:
-        kinds = [kind for bit, kind in enumerate(_engine.ERROR_TYPES) if builder.raised >> bit & 1]
+        cleanup.misses_ops = any(map(clause_for, op_errors.kinds_in(builder.raised)))
         builder.raised |= raised_before
-        for kind in (*kinds, *trace.raised_types[checks_before:]):
+        if cleanup.misses_ops:
+            landing.require(trace)
+        for kind in trace.raised_types[checks_before:]:
             if kind not in _NOT_THE_PROGRAMS and clause_for(kind):
                 raise raising.cannot_catch(kind, site)
         calls_hosts = any(isinstance(host, host_calls.HostCall) for host, _ in trace.hosts[hosts_before:])
-        if calls_hosts or trace.foreign_loops > loops_before:
+        if calls_hosts or cleanup.misses_ops or trace.foreign_loops > loops_before:
             cleanup.caught = [BaseException if types is None else types() for types, _ in clauses]
 
     raised_before, builder.raised = builder.raised, 0
@@ -200,9 +205,9 @@ def with_block(trace: Tracer, manager: object, body: Body) -> Exit:
     site = trace.site
     if type(manager) in UNDECIDED:
         return branches.split_exit(trace, manager, lambda option: with_block(trace, option, body))
-    if isinstance(manager, np.errstate):  # It only governs warnings, which a graph does not issue.
-        float_errors.check_manager(manager)
-        return places.run_block(trace, body, None)
+    if isinstance(manager, np.errstate):
+        with float_errors.within(trace, manager):
+            return places.run_block(trace, body, None)
     if host_calls.is_host(manager):
         return _with_host(trace, manager, body)
     if hasattr(type(manager), "_recreate_cm") and (run := generators.as_manager(trace, manager)):
@@ -248,7 +253,20 @@ def with_block(trace: Tracer, manager: object, body: Body) -> Exit:
     else:
         cleanup.matters = reads_exception
         cleanup.catches = lambda _: reads_exception
-    block = functools.partial(places.run_block, trace, body, value)
+    may_swallow = reads_exception and not generator and _may_return_true(leave.__func__.__code__)
+
+    def block() -> Exit:
+        builder = trace.builder
+        raised_before, builder.raised = builder.raised, 0
+        try:
+            outcome = places.run_block(trace, body, value)
+        finally:
+            cleanup.misses_ops = may_swallow and bool(op_errors.kinds_in(builder.raised))
+            builder.raised |= raised_before
+        if cleanup.misses_ops:
+            landing.require(trace)
+        return outcome
+
     try:
         with cleanup.active(trace):
             outcome = block() if waiting is None else landing.run(trace, waiting, block)
@@ -292,6 +310,15 @@ def _with_host(trace: Tracer, manager: object, body: Body) -> Exit:
         raise
     leave(None)
     return outcome
+
+
+def _may_return_true(code: CodeType) -> bool:
+    for before, instruction in itertools.pairwise(dis.get_instructions(code)):
+        if instruction.opname == "RETURN_CONST" and instruction.argval:
+            return True
+        if instruction.opname == "RETURN_VALUE" and (before.opname != "LOAD_CONST" or before.argval):
+            return True
+    return False
 
 
 def _reads_exception(code: CodeType) -> bool:

@@ -22,6 +22,7 @@ from branchwise.trace.flow import branches, retyped
 from branchwise.trace.interpreter import gaps, opaque, operators, prechecks
 from branchwise.trace.objects import (
     constness,
+    float_errors,
     host_calls,
     iterators,
     list_methods,
@@ -63,11 +64,16 @@ def _with_position(trace: Tracer, key: object, action: Callable[[Any], object]) 
 
 
 def _index(trace: Tracer, method: str, array: Tensor, key: object, *value: object) -> object:
+    rule = functools.partial(METHODS[method], array, key, *value)
+    if value:  # An assignment may cast.
+        rule = functools.partial(
+            float_errors.watched, trace, operator.setitem, (array, key, *value), {}, rule
+        )
     try:
         if not trace.catchers:
-            return tensor.settled(METHODS[method](array, key, *value))
+            return tensor.settled(rule())
         with prechecks.indexing(trace, array, key):
-            return tensor.settled(METHODS[method](array, key, *value))
+            return tensor.settled(rule())
     except gaps.DOUBTED as error:
         gaps.verify(trace, error, "an index", getattr(operator, method), (array, key, *value))
         raise

@@ -45,7 +45,7 @@ class HostCall:
         self.traits = traits
         self.keywords = keywords
         self.site = trace.site
-        self.invoke = invokers.invoker(trace, stacklevel)
+        self.invoke = trace.float_modes.applied_to(invokers.invoker(trace, stacklevel))
         self.watch: Watch | None = None
         self.returns_errors = False  # As a last result, which is the exception's handle or zero.
         self.is_carried = False  # Whether a result may outlive the pass of the loop that made it.

@@ -26,6 +26,7 @@ from branchwise.core.sites import Site
 from branchwise.core.symbolic import Exit
 from branchwise.core.tensor import Tensor
 from branchwise.trace.state.activations import Activations
+from branchwise.trace.state.float_modes import FloatModes
 from branchwise.trace.state.outside import Outside
 from branchwise.trace.state.watches import Watch
 
@@ -85,11 +86,13 @@ class Cleanup:
         self.parent: Cleanup | None = trace.cleanup
         self.site = trace.site
         self.caller = trace.caller
+        self.float_modes = trace.float_modes.place
         self.unwind = unwind  # Traces what the statement does with an exception, if that can be done twice.
         self.matters = False  # Whether skipping it could be noticed.
         self.is_sure = False  # Whether a failed run does all that the statement would, with no help.
         # What its clauses would catch of the host calls that are not tested.
         self.caught: list[type[BaseException] | tuple[type[BaseException], ...]] = []
+        self.misses_ops = False  # Whether that goes for the errors of some ops too.
         self.ignores_hosts: Callable[[], bool] = bool  # Whether it is sure to let their exceptions pass.
         self.catches: Catches = catches_nothing
         self.emitted = trace.emitted
@@ -159,6 +162,9 @@ class Tracer(Trace):
         self.catchers: list[Catcher] = []  # The `try` blocks around the current line.
         self.landings: list[Landing] = []  # Likewise, of those that catch by that means.
         self.open_sides: list[OpenSide] = []
+        self.scope_level = -1  # The journal's depth, open sides aside, where the innermost scope began.
+        self.impossible_errors = 0  # The bits of `Builder.raised` that a test has ruled out.
+        self.float_modes = FloatModes(self)
         self.handling: list[BaseException] = []  # What the `except` clauses around the current line caught.
         self.sure_effects = 0  # Exits of `with` statements, which happen however the run ends.
         self.spreads_unknown = False  # Whether some call's number of arguments has depended on the run.
