@@ -3,7 +3,16 @@
 The originals are compiled, and need real values. These take their place on run-time values.
 """
 
-from branchwise.polyfills import arithmetic, array_iterators, arrays, containers, iterables, ufuncs
+from branchwise.polyfills import (
+    arithmetic,
+    array_iterators,
+    arrays,
+    containers,
+    iterables,
+    matrices,
+    sparse,
+    ufuncs,
+)
 from branchwise.polyfills.registry import StandIn, polyfill_of
 
 __all__ = [
@@ -13,6 +22,8 @@ __all__ = [
     "arrays",
     "containers",
     "iterables",
+    "matrices",
     "polyfill_of",
+    "sparse",
     "ufuncs",
 ]

@@ -21,6 +21,7 @@ from branchwise.trace.handlers import (  # noqa: F401
     progress_bars,
     randomness,
     reports,
+    sparse_calls,
     ufunc_calls,
     warning_filters,
 )

@@ -64,8 +64,8 @@ def _is_librarys(function: Any) -> bool:
 
 def _is_immutable(answer: object) -> bool:
     """Whether a library would come to the same answer again, as far as any program could tell."""
-    if type(answer) is tuple:
-        return all(map(_is_immutable, answer))
+    if isinstance(answer, tuple):
+        return all(map(_is_immutable, tuple.__iter__(answer)))
     return type(answer) in structures.ATOMS or isinstance(answer, (type, types.ModuleType, enum.Enum))
 
 

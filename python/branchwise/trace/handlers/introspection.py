@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import types
 import typing
 from typing import Any
 
@@ -14,14 +16,34 @@ from branchwise.core.context import plainly
 from branchwise.core.registry import handler_for, handler_for_family
 from branchwise.core.symbolic import ABSENT, Symbolic
 from branchwise.trace.flow import branches, retyped
-from branchwise.trace.interpreter import attributes, opaque
-from branchwise.trace.objects import host_calls, iterators, lookups
+from branchwise.trace.interpreter import attributes, calls, opaque
+from branchwise.trace.objects import constness, host_calls, iterators, lookups
 from branchwise.trace.state import purity
+from branchwise.trace.state.adopting import adopt
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 
 handler_for(typing.cast)(lambda trace, /, typ, val: val)
 handler_for(typing.assert_type)(lambda trace, val, typ, /: val)
+
+
+def _describe(describe: Any, trace: Tracer, /, *args: object, **kwargs: object) -> object:
+    """Read the signature of a callable, whatever state it has."""
+
+    def read(function: object) -> object:
+        if isinstance(function, Symbolic) or not constness.is_fixed(trace, tuple(kwargs.values())):
+            return opaque.call(trace, describe, (function,), kwargs)
+        if type(plain := getattr(function, "__func__", function)) is types.FunctionType:
+            calls.guard_function(trace, plain)
+        return adopt(trace, [plainly(describe, function, **kwargs)])
+
+    return (
+        branches.split(trace, args[0], read) if len(args) == 1 else opaque.call(trace, describe, args, kwargs)
+    )
+
+
+for _function in (inspect.signature, inspect.getfullargspec):
+    handler_for(_function)(functools.partial(_describe, _function))
 
 
 @handler_for(inspect.Signature.bind)

@@ -84,7 +84,7 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     if source := numpy_calls.source_of(function):
         return _call_numpy_source(trace, function, source, args, kwargs)
     if type(function) is types.FunctionType:
-        return _call_function(trace, function, args, kwargs)
+        return call_function(trace, function, args, kwargs)
     if type(function) is types.MethodType or isinstance(function, _engine.Bound):
         is_opaque = purity.is_opaque(type(function.__self__)) and not isinstance(function.__self__, type)
         if is_opaque and not handler_of(function.__func__):
@@ -147,10 +147,10 @@ def _call_numpy_source(
         answer = array_protocols.dispatch(trace, function, args, kwargs)
         if answer is not NotImplemented:
             return answer
-    return _call_function(trace, polyfill_of(purity.name_of(function)) or source, args, kwargs)
+    return call_function(trace, polyfill_of(purity.name_of(function)) or source, args, kwargs)
 
 
-def _call_function(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
+def call_function(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
     code = function.__code__
     if sites.is_machinery(code.co_filename):
         return function(*args, **kwargs)
@@ -162,7 +162,7 @@ def _call_function(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> 
                 return call(trace, function.__wrapped__, args, kwargs)
         return opaque.call(trace, function, args, kwargs)
     trace.namespaces[code.co_filename] = function.__globals__
-    _guard_function(trace, function)
+    guard_function(trace, function)
     try:
         converted: Any = convert.convert(function, trace.runtime)
     except convert.NoSource as reason:
@@ -186,7 +186,7 @@ def _errstate_around(function: FunctionType) -> np.errstate | None:
     return next((value for value in held if isinstance(value, np.errstate)), None)
 
 
-def _guard_function(trace: Tracer, function: FunctionType) -> None:
+def guard_function(trace: Tracer, function: FunctionType) -> None:
     """Notice when a function is changed in place, as `%autoreload` does."""
     outside, filename = trace.outside, function.__code__.co_filename
     is_library = sites.is_ours(filename) or sites.is_standard_library(filename)

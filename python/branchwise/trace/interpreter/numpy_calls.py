@@ -23,7 +23,7 @@ from branchwise.core.tensor import Tensor
 from branchwise.numpy_api import structured
 from branchwise.numpy_api.common.convert import as_axis, ask_numpy, unsupported
 from branchwise.numpy_api.common.registry import name_of
-from branchwise.polyfills import iterables, polyfill_of, ufuncs
+from branchwise.polyfills import iterables, matrices, polyfill_of, ufuncs
 from branchwise.trace.flow import branches, retyped
 from branchwise.trace.interpreter import gaps, operators
 from branchwise.trace.objects import (
@@ -71,6 +71,8 @@ def call(
         return trace.call(source_of(function), args, kwargs)
 
     def run(*options: object) -> object:
+        if function is np.asanyarray and len(options) == 1 and type(options[0]) is matrices.Matrix:
+            return options[0]
         answer = _left_to_an_argument(trace, function, implementation, *unflatten(kwargs, options))
         if answer is not NotImplemented:
             return answer
@@ -117,6 +119,8 @@ def call_method(trace: Tracer, method: array_attributes.TensorMethod, args: Args
     values = (*args, *kwargs.values())
     if method.name != "view" or len(values) != 1:
         return call(trace, None, method, args, kwargs)
+    if values[0] is np.matrix and method.tensor.is_array:
+        return trace.call(matrices.Matrix, (method.tensor[...],), {})
     result = call(trace, None, method, args, kwargs)
     if isinstance(values[0], np.dtype) and values[0].metadata is not None and type(result) is Tensor:
         trace.annotated[id(result)] = (result, values[0])

@@ -175,6 +175,8 @@ def try_finally(trace: Tracer, body: Block, final: Block) -> Exit:
 
     cleanup = Cleanup(trace, unwind)
     is_awaiting = sites.key_of(site) in trace.hints.unwinding
+    if sites.in_library(site):  # One that only restores a setting need not follow a host's error.
+        cleanup.ignores_hosts = lambda: not is_awaiting
     awaiting = Catcher(trace, lambda _: is_awaiting, {})
 
     def finish() -> Exit:

@@ -12,6 +12,7 @@ from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import refuse
 from branchwise.core.symbolic import ABSENT, Choice, Symbolic, alternatives
 from branchwise.numpy_api.common.registry import name_of
+from branchwise.polyfills.matrices import Matrix
 from branchwise.trace.objects import lookups
 from branchwise.trace.state import array_likes
 from branchwise.trace.state.array_likes import Foreign
@@ -56,13 +57,14 @@ def takes_part(value: object) -> bool:
         return True
     if isinstance(value, (Symbolic, np.ndarray, np.generic)) or not structures.is_python_class(kind):
         return False
-    return any(hasattr(kind, hook) for hook in _HOOKS) and not kind.__module__.startswith("branchwise")
+    is_ours = kind.__module__.startswith("branchwise") and kind is not Matrix
+    return any(hasattr(kind, hook) for hook in _HOOKS) and not is_ours
 
 
 def defers_to(trace: Tracer, other: object, *, in_place: bool = False) -> bool:
     """Whether an array's operator steps aside for the reflected one of `other`."""
     real = real_of(other)
-    if isinstance(real, np.ndarray):
+    if isinstance(real, np.ndarray) or (type(real) is Matrix and not in_place):
         return True
     hook = lookups.class_attribute(trace, type(real), "__array_ufunc__")
     if hook is not ABSENT:
@@ -101,6 +103,8 @@ def _hook_of(function: Any, real: Any, depth: int, kwargs: Kwargs) -> str | None
     if isinstance(real, np.ndarray):
         is_dropped = name in _CONSTRUCTORS and not kwargs.get("subok")
         return None if is_dropped else "__array_finalize__"
+    if kind is Matrix and not depth and (name == "asanyarray" or kwargs.get("subok")):
+        return "__array_finalize__"
     if name in _CONSTRUCTORS or name == "asanyarray":
         return "__array_function__" if kwargs.get("like") is not None else None
     if _ufunc_and_method(function)[0]:
@@ -140,7 +144,9 @@ def dispatch(trace: Tracer, function: object, args: Args, kwargs: Kwargs) -> obj
 
     kind = type(first)
     ufunc, method = _ufunc_and_method(function)
-    is_alone = all(type(value) is kind for value, _ in takers) and array_likes.is_traceable(kind)
+    is_alone = all(type(value) is kind for value, _ in takers) and (
+        kind is Matrix or array_likes.is_traceable(kind)
+    )
     if ufunc and hook == "__array_ufunc__" and is_alone:
         if lookups.class_attribute(trace, kind, hook) is None:
             raise TypeError(f"operand '{kind.__name__}' does not support ufuncs (__array_ufunc__=None)")

@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from branchwise._engine import Host, Template
-from branchwise.core import places, sites, structures
+from branchwise.core import flags, places, sites, structures
 from branchwise.core.hints import Retry
 from branchwise.core.symbolic import ABSENT, Choice, alternatives
 from branchwise.trace.state.call_state import Objects, real_object
@@ -38,7 +38,7 @@ def may_withhold(trace: Tracer, key: Hashable) -> bool:
 
 
 def in_force(trace: Tracer, setting: Hashable) -> Change | None:
-    change = trace.settings.get(setting)
+    change = flags.narrow(trace, trace.settings.get(setting))
     if type(change) is Choice:
         give_up(trace, [change])
     return change if type(change) is Change else None
@@ -58,7 +58,7 @@ def give_up(trace: Tracer, changes: Sequence[object]) -> None:
 
 def require_restored(trace: Tracer) -> None:
     """Call this where a run ends."""
-    give_up(trace, list(trace.settings.values()))
+    give_up(trace, [flags.narrow(trace, change) for change in trace.settings.values()])
 
 
 def withhold(trace: Tracer, kind: str, origin: Template, key: Hashable, old: object, new: object) -> bool:
