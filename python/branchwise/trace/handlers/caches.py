@@ -52,7 +52,10 @@ def _from_outside_cache(trace: Tracer, function: Any, args: Args, kwargs: Kwargs
             _require_no_effects(trace, function, args, kwargs)
         with frames.suspended(trace):
             answer = plainly(function, *args, **kwargs)
-    if not (sites.in_library(trace.site) and _is_librarys(function) and _is_immutable(answer)):
+    location = ("cached", id(function), _key(function, args, kwargs))
+    is_lasting = sites.in_library(trace.site) and _is_librarys(function) and _is_immutable(answer)
+    if not is_lasting and (location not in trace.outside.overlay or trace.hints.calls_back):
+        trace.outside.overlay[location] = None
         trace.outside.guard_by_repeating(peek, purity.name_of(function))  # The cache may be cleared.
     return answer
 

@@ -32,7 +32,7 @@ from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 
 _FIELDS = (int, float, bool, str, type(None), np.ndarray)  # What the engine can match without Python.
-_UNCHANGING = (slice, np.ufunc, np.finfo, np.iinfo, type(None))
+_UNCHANGING = (slice, np.ufunc, np.finfo, np.iinfo, type(None), type(NotImplemented))
 _DESCRIPTIONS = (inspect.Signature, inspect.Parameter)  # They never change.
 _READ_HOOKS = ("__getattr__", "__getattribute__")
 LABELS = ("__name__", "__qualname__")

@@ -6,6 +6,7 @@ import contextlib
 import dis
 import functools
 import itertools
+import os
 from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any, TypeAlias
@@ -125,7 +126,7 @@ def _try_once(
     cleanup = Cleanup(trace, unwind)
     cleanup.catches = clause_for
     cleanup.ignores_hosts = lambda: all(
-        types is not None and types() in _NOT_FROM_HOSTS for types, _ in clauses
+        types is not None and _is_not_from_hosts(site, types()) for types, _ in clauses
     )
 
     def block() -> Exit:
@@ -152,6 +153,17 @@ def _try_once(
         return _catch(trace, clauses, error)
     refuse_catchable()
     return after(outcome, None) if waiting is None else _land(trace, waiting, outcome, after)
+
+
+def _is_not_from_hosts(site: Site, kinds: Any) -> bool:
+    """Whether a clause's type is one that compiled code does not raise. A run refuses if it does."""
+    if isinstance(kinds, tuple):
+        return all(_is_not_from_hosts(site, kind) for kind in kinds)
+    if kinds in _NOT_FROM_HOSTS:
+        return True
+    folder = f"-packages{os.sep}{purity.package_of(kinds)}{os.sep}"
+    is_librarys_own = folder in site.code.co_filename and purity.package_of(kinds) not in ("numpy", "scipy")
+    return is_librarys_own and purity.is_converted_class(kinds)
 
 
 def _while_handling(trace: Tracer, error: BaseException, block: Callable[..., Exit], *args: object) -> Exit:

@@ -58,7 +58,7 @@ _NUMPY_MODULES = (
 )
 _NUMPY_CLASSES = (np.poly1d, np.vectorize)
 _SHOWING = ("__format__", "__repr__", "__str__")
-_CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.CodeType)
+_CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.CodeType, type(np.sum))
 
 _UNBOUND = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
 _VALUES = frozenset(
