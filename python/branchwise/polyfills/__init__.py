@@ -10,6 +10,7 @@ from branchwise.polyfills import (
     containers,
     iterables,
     matrices,
+    polynomials,
     sparse,
     ufuncs,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "iterables",
     "matrices",
     "polyfill_of",
+    "polynomials",
     "sparse",
     "ufuncs",
 ]

@@ -38,7 +38,7 @@ class Broadcast(StandIn):
         return math.prod(self.shape)
 
     @property
-    def members(self) -> Iterator[object]:  # type: ignore[override]
+    def members(self) -> Iterator[object]:
         for _ in range(self.index, self.size):
             yield self._take()
 
@@ -146,7 +146,9 @@ class NDIter(StandIn):
         return self[0] if self.nop == 1 else tuple(self[position] for position in range(len(self._views)))
 
     def __getitem__(self, position: int) -> RealArray:
-        return self._views[position][(*self._at(), ...)]
+        key: Any = (*self._at(), ...)
+        element: RealArray = self._views[position][key]
+        return element
 
     def __setitem__(self, position: int, value: ArrayLike) -> None:
         self[position][...] = value
@@ -162,7 +164,7 @@ class NDIter(StandIn):
         self.iterindex, self._has_started = 0, False
 
     @property
-    def members(self) -> Iterator[object]:  # type: ignore[override]
+    def members(self) -> Iterator[object]:
         for position in range(self.iterindex + self._has_started, self.itersize):
             self.iterindex, self._has_started = position, True
             yield self.value

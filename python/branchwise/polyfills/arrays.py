@@ -30,13 +30,14 @@ def flatten(a: RealArray, order: str = "C") -> RealArray:
 
 
 @instead_of("numpy.reshape")
-def reshape(a: ArrayLike, shape: Any, order: str = "C", *, copy: bool | None = None) -> RealArray:
+def reshape(a: ArrayLike, shape: Any, order: Any = "C", *, copy: bool | None = None) -> RealArray:
     x = np.asarray(a)
     if order in ("A", "a"):
-        return np.reshape(x, shape, "F" if x.flags.fnc else "C", copy=copy)
+        options = {} if copy is None else {"copy": copy}
+        return np.reshape(x, shape, "F" if x.flags.fnc else "C", **options)
     if copy is not False:
         unsupported("this `reshape`")
-    result = np.reshape(x, shape, order)
+    result: RealArray = np.reshape(x, shape, order)
     if x.size and not np.may_share_memory(x, result):
         raise ValueError("Unable to avoid creating a copy while reshaping.")
     return result
@@ -81,13 +82,6 @@ def cumprod(a: RealArray, axis: Any = None, dtype: DTypeLike | None = None, out:
 
 def _accumulated(ufunc: np.ufunc, a: RealArray, axis: Any, dtype: DTypeLike | None, out: Any) -> RealArray:
     return ufunc.accumulate(a.ravel() if axis is None or not a.ndim else a, axis or 0, dtype, out)
-
-
-@instead_of("numpy.polynomial.polyutils.mapdomain")
-def mapdomain(x: Any, old: Any, new: Any) -> Any:
-    """NumPy's own takes a series through an array of objects."""
-    offset, scale = np.polynomial.polyutils.mapparms(old, new)
-    return offset + scale * (np.asarray(x) if isinstance(x, (list, tuple, range)) else x)
 
 
 @instead_of("numpy.min_scalar_type")

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from branchwise.base.dtypes import RealArray
 from branchwise.polyfills.registry import instead_of, unsupported
 
-_NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+_NO_VALUE: Any = np._NoValue
 _REORDERABLE = (np.maximum, np.minimum, np.fmax, np.fmin)  # Although they have no identity.
 
 
@@ -191,7 +191,8 @@ def reduceat(
 ) -> Any:
     x = _folded(ufunc, "reduceat", array, dtype, _only(out))
     axis = _one_axis("reduceat", axis, x.ndim)
-    starts = indices.astype(np.intp, casting="safe") if isinstance(indices, np.ndarray) else np.intp(indices)
+    is_array = isinstance(indices, np.ndarray)
+    starts = np.asarray(indices).astype(np.intp, casting="safe" if is_array else "unsafe")
     if starts.ndim != 1:
         raise ValueError(f"object {'too deep' if starts.ndim else 'of too small depth'} for desired array")
     rows, size = np.moveaxis(x, axis, 0), x.shape[axis]
@@ -224,7 +225,7 @@ def at(ufunc: np.ufunc, a: RealArray, indices: Any, b: ArrayLike | None = None, 
 @instead_of("numpy.lib.vectorize.__call__")
 def vectorized(self: Any, /, *args: Any, **kwargs: Any) -> Any:
     if self.pyfunc is _NO_VALUE:  # It is a decorator that has had only its options.
-        return np.vectorize(*args, self.otypes, None, self.excluded, self.cache, self.signature)
+        return np.vectorize(args[0], self.otypes, None, self.excluded, self.cache, self.signature)
     keys = [key for key in (*range(len(args)), *kwargs) if key not in self.excluded]
     if not keys:
         return self.pyfunc(*args, **kwargs)
@@ -308,7 +309,7 @@ def _core_axes(side: str) -> list[list[str]]:
 def _core_shape(array: RealArray, names: list[str], sizes: dict[str, int]) -> tuple[int, ...]:
     if array.ndim < len(names):
         raise ValueError(f"{array.ndim}-dimensional argument does not have enough dimensions for {names}")
-    shape = array.shape[array.ndim - len(names) :]
+    shape: tuple[int, ...] = array.shape[array.ndim - len(names) :]
     for name, size in zip(names, shape, strict=True):
         if sizes.setdefault(name, size) != size:
             raise ValueError(f"inconsistent size for core dimension {name!r}: {size} vs {sizes[name]}")

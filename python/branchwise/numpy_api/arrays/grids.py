@@ -117,7 +117,7 @@ def _ravel_multi_index(
     sizes, coordinates = convert.as_shape(dims), [_as_coordinates(item) for item in multi_index]
     if len(coordinates) != len(sizes):
         raise ValueError(f"parameter multi_index must be a sequence of length {len(sizes)}")
-    modes = list(mode) if isinstance(mode, (list, tuple)) else [mode] * len(sizes)
+    modes = [mode] * len(sizes) if isinstance(mode, str) else list(mode)
     if len(modes) != len(sizes):
         raise ValueError(f"list of clipmodes has wrong length ({len(modes)} instead of {len(sizes)})")
     axes = list(zip(coordinates, sizes, modes, strict=True))
@@ -195,7 +195,7 @@ def _joined(key: object, layout: tuple[int, int, int]) -> Tensor:
     """`layout` is the axis to join along, the least rank, and where a part of less rank has its own axes."""
     items = list(key) if isinstance(key, tuple) else [key]
     if items and isinstance(items[0], str):
-        layout = _directed(items.pop(0), layout)
+        layout, items = _directed(items[0], layout), items[1:]
     axis, rank, place = layout
     parts = []
     for item in items:

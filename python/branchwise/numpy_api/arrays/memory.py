@@ -226,7 +226,7 @@ def may_share_memory(a: ArrayLike, b: ArrayLike, /) -> Boolean:
 @array_method("view", views=True)
 def view(a: Tensor, dtype: DTypeLike = None, type: object = None) -> Tensor:
     """Return `a.view(dtype)`."""
-    if isinstance(dtype, np.ndarray.__class__) and issubclass(dtype, np.ndarray):
+    if np.ndarray in getattr(dtype, "__mro__", ()):
         dtype, type = None, dtype
     if type not in (None, np.ndarray):
         raise unsupported("a view as a subclass of `ndarray`", "Take the view outside the function.")
@@ -345,7 +345,7 @@ def _sliding_window_view(
         raise ValueError(f"`window_shape` has {len(widths)} elements, but there are {len(axes)} axes.")
     convert.check_rank(a.ndim + len(widths))
     result = _in_shared_memory(a) if widths else a.view(Index(()))
-    for position, width in zip(axes, convert.size_values(widths), strict=True):
-        result = result.view(Overlapping("windows", (width,), (position,)))
+    for position, value in zip(axes, convert.size_values(widths), strict=True):
+        result = result.view(Overlapping("windows", (value,), (position,)))
     result.read_only |= not writeable
     return result

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from branchwise.base.dtypes import BOOL, INT64
-from branchwise.core.numbers import Number
 from branchwise.core.operands import check, lift
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays import indexing
@@ -15,19 +14,20 @@ from branchwise.numpy_api.common import as_tensor, composing, convert, implement
 from branchwise.numpy_api.common.parameters import ArrayLike, Size
 from branchwise.numpy_api.common.registry import array_method, check_casting
 
-Positions = TypeVar("Positions", Tensor, Number | int)
+Positions = TypeVar("Positions", bound=Tensor | Size)
 
 
 def coordinates(a: Tensor, positions: Positions) -> tuple[Positions, ...]:
     """Return the key that reaches these positions, each of which is from 0 to below the size."""
     if not a.ndim:
         return ()
-    inner: list[Positions] = []
+    rest: Any = positions
+    inner = []
     for size in a.shape[:0:-1]:
         divisor = composing.larger(size, 1)
-        inner.insert(0, positions % divisor)
-        positions = positions // divisor
-    return (positions, *inner)
+        inner.append(rest % divisor)
+        rest = rest // divisor
+    return (rest, *reversed(inner))
 
 
 def write_in_turn(a: Tensor, positions: Tensor, values: Tensor) -> None:

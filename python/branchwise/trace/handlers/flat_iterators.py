@@ -47,7 +47,7 @@ class FlatIterator(StandIn):
         return putting.coordinates(self._array, self.index)
 
     @property
-    def members(self) -> Stream:  # type: ignore[override]
+    def members(self) -> Stream:
         """The elements that are left, each read when its turn comes."""
         trace, start = current(), self.index
         size = self._array.size - start

@@ -6,7 +6,7 @@ import types
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy._core import _multiarray_umath as multiarray
+from numpy._core._multiarray_umath import _array_converter  # type: ignore[import-not-found]
 
 from branchwise.core import operands, sites
 from branchwise.core.arguments import Args, Kwargs
@@ -27,8 +27,8 @@ def _unsupported(trace: Tracer, what: str) -> NoReturn:
     operands.refuse_if_reached(f"{place}: {what} is not supported in a graph.{line}\n{convert.CALLBACK_FIX}")
 
 
-@handler_for(multiarray._array_converter)  # type: ignore[attr-defined]
-def _array_converter(trace: Tracer, /, *array_likes: object) -> object:
+@handler_for(_array_converter)
+def _converter(trace: Tracer, /, *array_likes: object) -> object:
     return trace.call(arrays.ArrayConverter, array_likes, {})
 
 
@@ -44,7 +44,7 @@ def _by_falling_stride(trace: Tracer, a: Tensor) -> Tensor:
 
 def _is_ufunc_method(function: object) -> bool:
     is_bound = type(function) is types.BuiltinMethodType and isinstance(function.__self__, np.ufunc)
-    return is_bound and polyfill_of(f"ufunc.{function.__name__}") is not None  # type: ignore[attr-defined]
+    return is_bound and polyfill_of(f"ufunc.{function.__name__}") is not None
 
 
 @handler_for_family(_is_ufunc_method)

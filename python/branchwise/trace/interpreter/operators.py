@@ -18,7 +18,7 @@ from branchwise.core.numbers import Boolean, Number
 from branchwise.core.operands import ARRAYS
 from branchwise.core.schemas import Mode, is_ragged
 from branchwise.core.structures import ATOMS, is_python_class
-from branchwise.core.symbolic import UNDECIDED, Mismatch, Symbolic, Text, needs_value
+from branchwise.core.symbolic import UNDECIDED, Mismatch, Symbolic, Text, flag_of, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn, containers
 from branchwise.trace.flow import branches, retyped
@@ -135,8 +135,19 @@ def _overloaded(trace: Tracer, attempts: list[tuple[object, str, object]]) -> ob
         if method := lookups.python_method(trace, instance, name):
             result = trace.call(method, (other,), {})
             if result is not NotImplemented:
-                return result
+                return _surely_implemented(trace, result, name)
     return NotImplemented
+
+
+def _surely_implemented(trace: Tracer, result: object, name: str) -> object:
+    """Refuse the runs in which an operator's method declines, if others get an answer from it."""
+    declines = flag_of(result, NotImplemented)
+    if isinstance(declines, bool):
+        return result
+    problem = f"whether `{name}` returns `NotImplemented` cannot depend on the run. Raise an error instead."
+    operands.require(flags.negate(trace, declines), problem)
+    flags.assume(trace, declines, False)
+    return flags.narrow(trace, result)
 
 
 def _is_custom(value: object) -> bool:

@@ -45,7 +45,7 @@ _OPAQUE_PARTS = (
 _NUMPY_MODULES = (
     *(
         f"numpy._core.{name}"
-        for name in "_asarray _methods fromnumeric function_base numeric shape_base".split()
+        for name in "_asarray _methods fromnumeric function_base numeric numerictypes shape_base".split()
     ),
     *(
         f"numpy.lib._{name}_impl"
