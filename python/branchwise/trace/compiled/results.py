@@ -45,17 +45,33 @@ def several(*items: Result) -> Nest:
     return Nest(tuple, items)
 
 
-def type_of(value: object, arguments: Sequence[object], *, keeps_sizes: bool) -> Result:
+def type_of(value: object, arguments: Sequence[object] = ()) -> Result:
     """Return the type of what a call on these arguments returned."""
     kind = type(value)
     if type(value) is np.ndarray and value.dtype in DTYPE_CODES:
         sources = tuple(at for at, argument in enumerate(arguments) if is_same_array(value, argument))
-        dims = value.shape if keeps_sizes else (-1,) * value.ndim
-        return Array(value.dtype, dims, sources, value.flags.c_contiguous)
-    if type(value) is tuple or (type(value) is list and value and keeps_sizes):
-        return Nest(kind, tuple(type_of(item, arguments, keeps_sizes=keeps_sizes) for item in value))
+        return Array(value.dtype, value.shape, sources, value.flags.c_contiguous)
+    if type(value) is tuple or (type(value) is list and value):
+        return Nest(kind, tuple(type_of(item, arguments) for item in value))
     is_scalar = isinstance(value, np.generic) and value.dtype in DTYPE_CODES
     return kind if is_scalar or kind in NUMBER_DTYPES or kind is NoneType else object
+
+
+def without_sizes(result: Result) -> Result:
+    """Return a type that says nothing of sizes. A list of unknown length is a host object."""
+    if isinstance(result, Nest):
+        return Nest(tuple, tuple(map(without_sizes, result.items))) if result.kind is tuple else object
+    return result._replace(dims=(-1,) * len(result.dims)) if isinstance(result, Array) else result
+
+
+def merged(first: Result, second: Result) -> Result:
+    """Return the first type, with only those sizes that the second has too."""
+    if isinstance(first, Nest) and isinstance(second, Nest) and len(first.items) == len(second.items):
+        return Nest(first.kind, tuple(map(merged, first.items, second.items)))
+    if isinstance(first, Array) and isinstance(second, Array) and len(first.dims) == len(second.dims):
+        dims = tuple(a if a == b else -1 for a, b in zip(first.dims, second.dims, strict=True))
+        return first._replace(dims=dims, is_c_ordered=first.is_c_ordered and second.is_c_ordered)
+    return without_sizes(first)
 
 
 def is_same_array(array: RealArray, other: object) -> bool:

@@ -66,3 +66,14 @@ def _find_routines(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> 
         return branches.split_all(trace, items, with_arrays)
 
     return plainly(find, *args, **kwargs)
+
+
+def _is_compatible_solve(function: object) -> bool:
+    is_solve = type(function) is types.FunctionType and function.__name__ == "solve"
+    return is_solve and function.__module__.endswith("array_api_compat.numpy.linalg")
+
+
+@handler_for_family(_is_compatible_solve)
+def _solve(trace: Tracer, function: object, args: Args, kwargs: Kwargs) -> object:
+    """It picks NumPy's loop for a vector or for a matrix, as `np.linalg.solve` has done since NumPy 2.0."""
+    return trace.call(np.linalg.solve, args, kwargs)

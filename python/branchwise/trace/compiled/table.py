@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from types import FunctionType, NoneType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Leaf(NamedTuple):
     returns: Result | Callable[..., Result] | None = None
     # Whether the sizes of its results follow from sizes and integers, whatever the arrays hold.
     keeps_sizes: bool = False
-    # Whether no floats can make it crash, hang or write elsewhere, so that a trial needs no child process.
+    # Whether it checks its sizes, and no floats make it crash or hang. A trial then needs no child process.
     is_trusted: bool = False
     # Whether it works in place on matrices in Fortran order, and on copies of any others.
     prefers_fortran: bool = False
@@ -153,7 +153,7 @@ LEAVES: dict[str, dict[str, Leaf]] = {
 
 
 class Entry(NamedTuple):
-    function: object  # So that its id stays its own.
+    function: Callable[..., object]  # So that its id stays its own.
     name: str
     leaf: Leaf
 
@@ -173,7 +173,7 @@ def find(function: object) -> Entry | None:
     return _entries.get(id(function))
 
 
-def _index(module: str, members: dict[str, object]) -> None:
+def _index(module: str, members: dict[str, Any]) -> None:
     by_name = {name: leaf for names, leaf in LEAVES[module].items() for name in names.split()}
     for name, member in members.items():
         leaf = by_name.get(name) or (by_name.get("*") if _is_compiled_in(module, name, member) else None)

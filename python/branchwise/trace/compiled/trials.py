@@ -7,10 +7,12 @@ and sizes can still send compiled code astray, so most trials take place in a ch
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import time
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -26,6 +28,11 @@ from branchwise.trace.compiled.table import Leaf
 from branchwise.trace.objects import constness
 from branchwise.trace.state.tracer import Tracer
 
+_Order = Literal["C", "F"]
+
+_MOST_CHOICES = 1000
+_SECONDS = 2
+
 
 class Finding(NamedTuple):
     result: Result
@@ -36,9 +43,9 @@ class Finding(NamedTuple):
 class _Choices(NamedTuple):
     """What one attempt takes for all that only a run knows."""
 
-    size: int
+    sizes: dict[int, int]  # By symbol.
     integer: int
-    order: str
+    order: _Order
 
 
 class _Unknown(NamedTuple):
@@ -80,8 +87,9 @@ def find(
     values: Sequence[object],
 ) -> Finding | None:
     """Return what a trial shows, or `None` if there can be none or it did not end."""
+    symbols: dict[int, int] = {}
     try:
-        sketches = tuple(_sketch(trace, value) for value in values)
+        sketches = tuple(_sketch(trace, value, symbols) for value in values)
     except _NoExampleError:
         return None
     key = id(function), keywords, sketches
@@ -93,17 +101,22 @@ def find(
     return finding
 
 
-def _sketch(trace: Tracer, value: object) -> object:
+def _sketch(trace: Tracer, value: object, symbols: dict[int, int]) -> object:
+    """Describe an argument. The graph's symbols are numbered anew, so that equal calls share a trial."""
     value = operands.lift(value)
     if type(value) is Number:
         return _Unknown(value.type, value.dtype, ())
     if type(value) is Tensor:
         if (known := value.known()) is not None:
             return _Known(value.is_array, value.dtype, value.dims, known.tobytes())
-        dims = tuple(max(size, -1) for size in value.dims)
+        dims = tuple(
+            size if size >= 0 else symbols.setdefault(size, -1 - len(symbols)) for size in value.dims
+        )
         return _Unknown(np.ndarray if value.is_array else value.dtype.type, value.dtype, dims)
     if type(value) in (list, tuple):
-        return _Nest(type(value), tuple(_sketch(trace, item) for item in constness.children(trace, value)))
+        return _Nest(
+            type(value), tuple(_sketch(trace, item, symbols) for item in constness.children(trace, value))
+        )
     if type(value) in ATOMS or isinstance(value, (np.generic, np.dtype, type)):
         return _Fixed(type(value), value)
     raise _NoExampleError
@@ -119,49 +132,69 @@ def _unknowns(sketches: Sequence[object]) -> Iterator[_Unknown]:
 
 def _is_plain_data(unknown: _Unknown) -> bool:
     """Whether a value can be neither an index nor of a size that the function does not expect."""
-    return unknown.dtype.kind in "fc" and -1 not in unknown.dims
+    return unknown.dtype.kind in "fc" and min(unknown.dims, default=0) >= 0
 
 
-def _leaves_sizes_open(unknown: _Unknown) -> bool:
-    return -1 in unknown.dims or (not unknown.dims and unknown.dtype.kind in "biu")
-
-
-def _attempts(leaf: Leaf, sketches: Sequence[object]) -> Iterator[_Choices]:
+def _choices(sketches: Sequence[object], order: _Order) -> Iterator[_Choices]:
+    """Yield ways to fill in the unknown sizes and integers. Those in which all sizes agree come first."""
     unknowns = list(_unknowns(sketches))
-    sizes = [3]
-    if any(-1 in unknown.dims for unknown in unknowns):  # These may have to equal some fixed size.
-        fixed = {size for sketch in sketches for size in getattr(sketch, "dims", ()) if size > 0}
-        sizes += [*sorted(fixed), 1, 32]
+    symbols = list(dict.fromkeys(size for unknown in unknowns for size in unknown.dims if size < 0))
+    fixed = sorted({size for sketch in sketches for size in getattr(sketch, "dims", ()) if size > 0})
+    sizes = list(dict.fromkeys([3, *fixed, 1, 2, *(size - 1 for size in fixed if size > 1), 37]))
+    alike = dict.fromkeys((size,) * len(symbols) for size in sizes)
+    mixed = (each for each in itertools.product(sizes, repeat=len(symbols)) if each not in alike)
     has_integers = any(unknown.dtype.kind in "iu" for unknown in unknowns)
-    for order in "F" if leaf.prefers_fortran else "CF":
-        for size in sizes:
-            for integer in (1, 0, size, 4096) if has_integers else (1,):
-                yield _Choices(size, integer, order)
+    for chosen in itertools.chain(alike, mixed):
+        for integer in (1, 0, 3, 4096) if has_integers else (1,):
+            yield _Choices(dict(zip(symbols, chosen, strict=True)), integer, order)
 
 
 def _try_in_turn(
     function: Callable[..., object], leaf: Leaf, keywords: tuple[str, ...], sketches: Sequence[object]
 ) -> Finding | None:
-    keeps_sizes = leaf.keeps_sizes and not any(map(_leaves_sizes_open, _unknowns(sketches)))
+    unknowns = list(_unknowns(sketches))
+    has_symbols = any(min(unknown.dims, default=0) < 0 for unknown in unknowns)
+    has_counts = any(not unknown.dims and unknown.dtype.kind in "biu" for unknown in unknowns)
+    # A size that stays the same through all choices is taken to be fixed, if the function is safe to vary.
+    keeps_sizes = leaf.keeps_sizes and not has_counts and (leaf.is_trusted or not has_symbols)
+    attempt = functools.partial(_attempt, function, keywords, sketches, keeps_sizes)
+    deadline = time.monotonic() + _SECONDS
     blames_order = False
-    for choices in _attempts(leaf, sketches):
-        examples = [_example(sketch, choices) for sketch in sketches]
-        try:
-            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                returned = call_flat(function, dict.fromkeys(keywords), examples)
-        except Exception as error:
-            blames_order |= choices.order == "C" and is_about_order(error)
-            continue
-        result = results.type_of(returned, examples, keeps_sizes=keeps_sizes)
-        written = {at for _, part in results.parts_of(result) for at in getattr(part, "may_be", ())}
-        for at, example in enumerate(examples):
-            if (
-                isinstance(example, np.ndarray)
-                and example.tobytes() != _example(sketches[at], choices).tobytes()
-            ):
-                written.add(at)
-        return Finding(result, frozenset(written), blames_order and choices.order == "F")
-    return None if blames_order else Finding(Never)
+    orders: tuple[_Order, ...] = ("F",) if leaf.prefers_fortran else ("C", "F")
+    for order in orders:
+        found = None
+        for count, choices in enumerate(_choices(sketches, order)):
+            if count >= _MOST_CHOICES or (count and time.monotonic() > deadline):
+                return found and found._replace(result=results.without_sizes(found.result))
+            try:
+                new = attempt(choices)._replace(needs_fortran=blames_order and order == "F")
+            except Exception as error:
+                blames_order |= order == "C" and is_about_order(error)
+                continue
+            found = new if found is None else found._replace(result=results.merged(found.result, new.result))
+            if not (keeps_sizes and has_symbols):
+                break
+        if found is not None:
+            return found
+        if not blames_order:
+            return Finding(Never)
+    return None
+
+
+def _attempt(
+    function: Callable[..., object],
+    keywords: tuple[str, ...],
+    sketches: Sequence[object],
+    keeps_sizes: bool,
+    choices: _Choices,
+) -> Finding:
+    examples = [_example(sketch, choices) for sketch in sketches]
+    before = {at: array.tobytes() for at, array in enumerate(examples) if isinstance(array, np.ndarray)}
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        result = results.type_of(call_flat(function, keywords, examples), examples)
+    written = {at for _, part in results.parts_of(result) for at in getattr(part, "may_be", ())}
+    written.update(at for at, contents in before.items() if examples[at].tobytes() != contents)
+    return Finding(result if keeps_sizes else results.without_sizes(result), frozenset(written))
 
 
 def is_about_order(error: BaseException) -> bool:
@@ -177,7 +210,7 @@ def _example(sketch: Any, choices: _Choices) -> Any:
     if type(sketch) is _Known:
         known = np.frombuffer(sketch.contents, sketch.dtype).reshape(sketch.dims).copy(choices.order)
         return known if sketch.is_array else known[()]
-    shape = tuple(size if size >= 0 else choices.size for size in sketch.dims)
+    shape = tuple(size if size >= 0 else choices.sizes[size] for size in sketch.dims)
     made = _tame_values(shape, sketch.dtype, choices.integer).astype(sketch.dtype, choices.order)
     return made if sketch.kind is np.ndarray else sketch.kind(made[()])
 

@@ -71,7 +71,8 @@ class TypedCall(host_calls.HostCall):
                 "order, which a graph does not keep, and it is used afterwards",
                 "Use the array that the call returns.",
             )
-        values = given = [*args, *kwargs.values()]
+        values: list[Any] = [*args, *kwargs.values()]
+        given = values
         if self.needs_fortran:
             given = [np.asarray(value, order="F") if type(value) is np.ndarray else value for value in values]
             args, kwargs = unflatten(kwargs, given)
@@ -92,7 +93,7 @@ class TypedCall(host_calls.HostCall):
         for path, part in self.parts:
             value = functools.reduce(operator.getitem, path, returned)
             if not _fits(value, part):
-                found = results.describe(results.type_of(value, (), keeps_sizes=True))
+                found = results.describe(results.type_of(value))
                 raise self._refusal(f"gave {found}, where the graph expects {results.describe(part)}")
             if isinstance(part, Array):
                 source = self._source_of(value, part, arguments)
@@ -126,7 +127,11 @@ def _fits(value: Any, expected: Result) -> bool:
             size in (-1, found) for size, found in zip(expected.dims, value.shape, strict=True)
         )
     if isinstance(expected, Nest):
-        return type(value) is expected.kind and len(value) == len(expected.items)
+        return (
+            isinstance(value, (list, tuple))
+            and type(value) is expected.kind
+            and len(value) == len(expected.items)
+        )
     if expected is int:
         return type(value) is int and value in numbers.INT64_RANGE
     return expected is object or type(value) is expected
@@ -135,7 +140,7 @@ def _fits(value: Any, expected: Result) -> bool:
 def call(trace: Tracer, entry: Entry, args: Args, kwargs: Kwargs) -> object:
     """Trace a call of a compiled leaf. No argument is a `Choice`."""
     leaf, keywords = entry.leaf, tuple(kwargs)
-    values = [operands.lift(value) for value in (*args, *kwargs.values())]
+    values = tuple(map(operands.lift, (*args, *kwargs.values())))
     finding = _finding(trace, entry, keywords, values)
     written = _written(entry, finding, keywords, values)
     if written and trace.derivative_order and any(map(_may_vary, values)):
@@ -173,7 +178,7 @@ def _finding(trace: Tracer, entry: Entry, keywords: tuple[str, ...], values: Arg
     if declared is None:
         return trials.find(trace, entry.function, entry.leaf, keywords, values)
     if not isinstance(declared, (Array, Nest, type)):
-        declared = call_flat(declared, dict.fromkeys(keywords), values)
+        declared = call_flat(declared, keywords, values)
     return trials.Finding(declared)
 
 

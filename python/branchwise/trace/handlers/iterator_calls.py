@@ -260,10 +260,16 @@ def _next(trace: Tracer, iterator: object, default: object = ABSENT, /) -> objec
     return branches.require_present(trace, item, StopIteration)
 
 
+def _is_long_vector(x: Tensor) -> bool:
+    return x.ndim == 1 and x.dims[0] > 256 and x.dtype.kind == "f"
+
+
 @handler_for(sum)
 def _sum(trace: Tracer, iterable: object, /, start: object = 0) -> object:
     if type(iterable) in (list, tuple, range) and constness.is_fixed(trace, (iterable, start)):
         return opaque.call(trace, sum, (iterable, start), {})
+    if type(iterable) is Tensor and _is_long_vector(iterable) and type(start) is int and start == 0:
+        return start + iterable.cumsum()[-1]  # The same additions in the same order, with no loop to unroll.
     return iterators.total(trace, iterable, "the sum", "add", start)
 
 

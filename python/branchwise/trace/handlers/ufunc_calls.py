@@ -27,7 +27,9 @@ def _call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
     is_pure = foreign_loops.home_of(getattr(function, "__self__", function)) is not None
     if is_pure and constness.is_known(trace, (*args, *kwargs.values())):
         return opaque.call(trace, function, args, kwargs)
-    return numpy_calls.call(trace, function, foreign.rule_for(function), args, kwargs)
+    rule = foreign.rule_for(function)
+    assert rule is not None
+    return numpy_calls.call(trace, function, rule, args, kwargs)
 
 
 def _is_numbas(function: Any) -> bool:

@@ -1,0 +1,93 @@
+"""SciPy's signal and image processing, traced down to its compiled leaves."""
+
+import numpy as np
+import pytest
+from oracle import check
+
+import branchwise as bw
+
+pytest.importorskip("scipy")
+from scipy import fft, linalg, ndimage, signal, special
+from scipy.spatial import distance
+
+_RNG = np.random.default_rng(0)
+WAVES = [(_RNG.normal(size=48),) for _ in range(2)]
+IMAGES = [(_RNG.normal(size=(8, 9)),) for _ in range(2)]
+B, A = signal.butter(2, 0.3)
+SECTIONS = signal.butter(4, 0.3, output="sos")
+
+
+def filtered_in_blocks(x):
+    state, blocks = np.zeros(2), []
+    for start in range(0, len(x), 8 if x[0] > 0 else 12):
+        block, state = signal.lfilter(B, A, x[start : start + 8], zi=state)
+        blocks.append(block.sum())
+    return np.array(blocks)
+
+
+def peaks(x):
+    found, details = signal.find_peaks(x, height=0, distance=3, prominence=0.2)
+    return x[found], details["prominences"].sum()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        filtered_in_blocks,
+        peaks,
+        lambda x: signal.filtfilt(B, A, x) - signal.sosfilt(SECTIONS, x),
+        lambda x: signal.resample_poly(x, 2, 3)[::2],
+        lambda x: fft.idct(fft.dct(x[x > 0], norm="ortho") * 2, 3),
+        lambda x: special.zeta(x**2 + 2) + special.polygamma(1, x**2),
+        lambda x: sum(np.tile(x, 10)),
+    ],
+)
+def test_signals(function):
+    check(function, *WAVES)
+
+
+def blobs(image):
+    labels, count = ndimage.label(ndimage.binary_opening(ndimage.gaussian_filter(image, 1) > 0, iterations=2))
+    return labels, count, ndimage.distance_transform_edt(labels).max()
+
+
+def smoothed_in_place(image):
+    while image.std() > 0.3:
+        ndimage.uniform_filter(image, 3, output=image)
+
+
+def factored(image):
+    (factor,) = linalg.get_lapack_funcs(("getrf",), (image.T,))
+    lu, _, info = factor(image)
+    return lu.trace() + info, factor.typecode
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        blobs,
+        smoothed_in_place,
+        factored,
+        lambda image: ndimage.zoom(ndimage.median_filter(image.T, 3), 1.5) @ np.ones(12),
+        lambda image: ndimage.center_of_mass(image**2),
+        lambda image: signal.convolve2d(image, image[:2, :3], "same").T,
+        lambda image: distance.cdist(image, image[:3]).argmin(1),
+    ],
+)
+def test_images(function):
+    check(function, *IMAGES)
+
+
+def test_a_leaf_does_not_call_the_users_function():
+    with pytest.raises(bw.TraceError):
+        bw.function(lambda image: ndimage.generic_filter(image, lambda v: v[0], 3) + 1)(*IMAGES[0])
+
+
+def test_another_fft_backend_is_noticed():
+    class Backend:
+        __ua_domain__ = "numpy.scipy.fft"
+        __ua_function__ = staticmethod(lambda method, args, kwargs: args[0])
+
+    decorated = check(lambda x: fft.dct(x), *WAVES)
+    with fft.set_backend(Backend), pytest.raises(bw.TraceError, match="backend"):
+        decorated(*WAVES[0])
