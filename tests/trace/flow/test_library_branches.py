@@ -5,6 +5,7 @@ import textwrap
 
 import numpy as np
 import pytest
+from oracle import check
 
 import branchwise as bw
 
@@ -88,6 +89,28 @@ def is_array(kind):
 
 def doubled(x):
     return x * 2 if is_array(type(x)) else x
+
+
+def negatives(x):
+    found = np.where(x < 0)[0].squeeze()
+    return x[found] if found.ndim else np.squeeze(x[x < 0, None]) * 2
+
+
+def checked_sum(x):
+    try:
+        if x[0] < 0:
+            raise ValueError(f"{x[0]} is negative")
+    except ValueError as error:
+        if "-1.0" in str(error) or str(error).startswith("-3"):
+            return -x.sum()
+        raise
+    return x.sum()
+
+
+def distinct(x):
+    if x.dtype.metadata is None:
+        x = x.view(np.dtype(x.dtype, metadata={"unique": np.unique(x)}))
+    return np.asarray(x).dtype.metadata["unique"], x + 1
 """
 X = np.array([1.0, 2.0, 4.0])
 
@@ -166,3 +189,8 @@ def test_a_librarys_cache_of_constants_needs_no_guard(library):
     library.is_array.cache_clear()
     np.testing.assert_array_equal(f(X), X * 2)
     assert f.trace_count == 1
+
+
+@pytest.mark.parametrize("name", ["negatives", "checked_sum", "distinct"])
+def test_idioms_of_validation(library, name):
+    check(getattr(library, name), (X,), (-X,), (X - 1.5,), (X * -3,), (X * -2,), (X * 0,))

@@ -64,6 +64,8 @@ def call(
         result = float_modes.under(trace.float_modes.raising(), function, *args, **kwargs)
         if not isinstance(result, (np.ndarray, tuple, list)):
             return result
+    if _has_open_rank(trace, function, values):
+        return _squeezed(trace, values[0], values[0].ndim)
     if kinds <= _SIMPLE:
         apply = partial(_apply, trace, function, implementation, kwargs)
         return _or_in_python(trace, function, implementation, lambda *given: apply(given), kwargs, *values)
@@ -87,6 +89,8 @@ def call(
         is_conversion = function in (np.array, np.asarray) and kwargs.keys() <= {"dtype"}
         if is_conversion and len(options) == 2 and _is_table(trace, *options):
             return trace.call(iterables.structured_array, options, {})
+        if _has_open_rank(trace, function, options):
+            return call(trace, function, implementation, *unflatten(kwargs, options))
         _refuse_two_numbers(trace, options)
         ready = [operators.for_numpy(trace, option) for option in options]
         try:
@@ -115,8 +119,30 @@ def _is_table(trace: Tracer, rows: object, dtype: object) -> bool:
     return structured.as_dtype(operators.for_numpy(trace, dtype)) is not None
 
 
+def _has_open_rank(trace: Tracer, function: object, values: Sequence[object]) -> bool:
+    """Whether this is a library's `squeeze` of all axes, some of whose sizes only a run knows."""
+    if function is not np.squeeze or not values or any(value is not None for value in values[1:]):
+        return False
+    return type(values[0]) is Tensor and min(values[0].dims, default=0) < 0 and sites.in_library(trace.site)
+
+
+def _squeezed(trace: Tracer, array: Tensor, axes: int) -> object:
+    """Squeeze the first few axes, with a branch for each rank that this may give."""
+    if not axes:
+        return array
+    return branches.cond(
+        trace,
+        trace.truth(array.shape[axes - 1] == 1),
+        lambda: _squeezed(trace, np.squeeze(array, axes - 1), axes - 1),
+        lambda: _squeezed(trace, array, axes - 1),
+        Mode.LOOSE,
+    )
+
+
 def call_method(trace: Tracer, method: array_attributes.TensorMethod, args: Args, kwargs: Kwargs) -> object:
     values = (*args, *kwargs.values())
+    if method.name == "squeeze" and _has_open_rank(trace, np.squeeze, (method.tensor, *values)):
+        return _squeezed(trace, method.tensor, method.tensor.ndim)
     if method.name != "view" or len(values) != 1:
         return call(trace, None, method, args, kwargs)
     if values[0] is np.matrix and method.tensor.is_array:

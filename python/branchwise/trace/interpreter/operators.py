@@ -297,7 +297,7 @@ def _on_objects(trace: Tracer, name: str, left: object, right: object) -> object
     if name in ("eq", "ne") and _equals_only_itself(left) and _equals_only_itself(right):
         return compare(trace, "is" if name == "eq" else "is_not", left, right)
     if name in _REFLECTED and Text in (type(left), type(right)):
-        raise needs_value(Text.description, "a comparison")
+        return text.test(trace, "a comparison", getattr(operator, name), left, right)
     if any(isinstance(side, np.generic) for side in (left, right)) and not constness.is_fixed(
         trace, (left, right)
     ):
@@ -441,6 +441,8 @@ def contains(trace: Tracer, container: object, item: object) -> object:
         return branches.split(trace, container, lambda option: contains(trace, option, item))
     if isinstance(container, ARRAYS):
         return numbers.boolean(truth(trace, numpy_api.as_tensor(binary(trace, "eq", container, item)).any()))
+    if type(container) is Text:
+        return text.test(trace, "`in`", operator.contains, container, item)
     if method := lookups.python_method(trace, container, "__contains__"):
         return numbers.boolean(truth(trace, trace.call(method, (item,), {})))
     if isinstance(container, (list, tuple)) and structures.hides_items(type(container)):

@@ -17,6 +17,8 @@ def call(trace: Tracer, string: str | Text, name: str, args: Args, kwargs: Kwarg
     """Call a method of a string, real or not."""
     if name == "encode" and type(string) is Text:
         return host_calls.call(trace, str.encode, (string, *args), kwargs, host_traits.FORMAT)
+    if name in ("startswith", "endswith") and type(string) is Text and not kwargs:
+        return text.test(trace, f"`.{name}`", getattr(str, name), string, *args)
     if name not in text.STRING_METHODS:
         if type(string) is Text:
             plainly(getattr, "", name)

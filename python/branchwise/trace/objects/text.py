@@ -9,12 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from branchwise import _engine
-from branchwise.core import operands, structures
+from branchwise.core import operands, sites, structures
 from branchwise.core.arguments import call_flat
 from branchwise.core.context import own, plainly
 from branchwise.core.registry import handler_for
 from branchwise.core.storage import Sharing
-from branchwise.core.symbolic import Choice, Mismatch, Symbolic, Text, alternatives
+from branchwise.core.symbolic import Choice, Mismatch, Symbolic, Text, alternatives, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches
 from branchwise.trace.objects import constness, host_calls, lookups, special_methods
@@ -134,6 +134,15 @@ def convert(trace: Tracer, function: Callable[[Any], str], value: object) -> obj
             if purity.is_converted(method) and not structures.is_dataclass_instance(value):
                 return trace.call(method, (), {})
     return apply(trace, function, value)
+
+
+def test(trace: Tracer, use: str, function: Callable[..., bool], *args: object) -> object:
+    """Trace a test of a string that is made at run time, as an `except` clause makes of a message."""
+    if trace.speculating or not (trace.handling or sites.in_library(trace.site)):
+        raise needs_value(Text.description, use)
+    return host_calls.call(
+        trace, function, args, {}, host_traits.FORMAT._replace(result=bool, may_raise=False)
+    )
 
 
 def call_string_method(name: str, keywords: tuple[str, ...], string: str, *args: object) -> str:
