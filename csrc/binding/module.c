@@ -3,6 +3,7 @@
 #include "binding/arrays/dtypes.h"
 #include "binding/arrays/subclasses.h"
 #include "binding/base/errors.h"
+#include "binding/base/sets.h"
 #include "binding/base/state.h"
 #include "binding/calls/eviction.h"
 #include "binding/calls/feed.h"
@@ -89,6 +90,7 @@ static PyMethodDef functions[] = {
      "instruction_set()\n--\n\nName the kernels in use: 'baseline', 'avx2', 'avx512' or 'neon'."},
     {"evict_after_trace", bwpy_evict_after_trace, METH_O, NULL},
     {"evict_at_collection", bwpy_evict_at_collection, METH_VARARGS, NULL},
+    {"set_layout", bwpy_set_layout, METH_O, NULL},
     {"stack_room", stack_room, METH_NOARGS, NULL},
     {"op_names", op_names, METH_NOARGS, NULL},
     {"has_attempt", has_attempt, METH_O, NULL},

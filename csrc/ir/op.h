@@ -139,6 +139,8 @@ enum {
     BW_TRAIT_MARKER = 1024,     /* gives its first inputs; it matters to gradients alone, so passes drop it */
     BW_TRAIT_SNAPSHOT = 2048,   /* guards against effects, so a graph without any drops it */
     BW_TRAIT_CHECKED = 4096,    /* Python's op on integers, for which native code has a bw_try_<name> */
+    BW_TRAIT_BRIEF = 1 << 28,   /* as a rule it is over at once, however large its inputs are */
+    BW_TRAIT_COLLECTS = 1 << 29, /* it makes a list of its inputs, which is worth lifting out of any loop */
 };
 
 /* Traits of the function that an op computes, by which transforms/autodiff/kinks.c follows its kinks. */

@@ -8,6 +8,12 @@
 /* Besides these, each row of BW_SCALAR_OPS is an op, and ir/structure.h has the IR's own. */
 // clang-format off
 #define BW_OPS(X)                                                                                     \
+    /* containers/ */                                                                                 \
+    X(pool_field)                                                                                     \
+    X(row_new) X(row_insert) X(row_delete) X(row_clear) X(row_slot) X(row_slots) X(row_contents)      \
+    X(table_find) X(table_insert) X(table_remove) X(table_new) X(table_pop) X(table_clear)            \
+    X(table_reserve) X(table_tidy) X(table_set_order) X(table_arrange) X(table_end) X(table_layout)   \
+    X(table_slots) X(table_contents) X(table_rotate)                                                  \
     /* elementwise/ */                                                                                \
     X(watch) X(stop_gradient) X(fit) X(mute) X(recurrence) X(require_apart)                           \
     X(cast)                                                                                           \
@@ -30,7 +36,7 @@
     /* lists/ */                                                                                      \
     X(list_resize) X(list_add) X(list_spread) X(list_split) X(list_sizes)                             \
     X(list_append) X(list_record) X(list_insert) X(list_extend) X(list_set) X(list_delete)            \
-    X(list_get) X(list_length) X(list_slice)                                                          \
+    X(list_get) X(list_length) X(list_slice) X(list_put) X(list_of)                                   \
     /* reductions/ */                                                                                 \
     X(softmax) X(log_softmax) X(layer_norm)                                                           \
     X(sort) X(argsort) X(top_k) X(searchsorted)                                                       \

@@ -55,6 +55,8 @@ void bw_vjp_list_append(bw_vjp *vjp);
 void bw_vjp_list_insert(bw_vjp *vjp);
 void bw_vjp_list_extend(bw_vjp *vjp);
 void bw_vjp_list_set(bw_vjp *vjp);
+void bw_vjp_list_put(bw_vjp *vjp);
+void bw_vjp_list_of(bw_vjp *vjp);
 void bw_vjp_list_delete(bw_vjp *vjp);
 void bw_vjp_list_get(bw_vjp *vjp);
 void bw_vjp_list_slice(bw_vjp *vjp);

@@ -13,6 +13,7 @@ bw_status bw_optimize(bw_graph *graph, bw_error *err) {
     if (has_scalarized) BW_TRY(bw_simplify(graph, &worth_repeating, err));
     BW_TRY(bw_remove_dead_code(graph, err));
     BW_TRY(bw_hoist_invariants(graph, err));
+    bw_lift_lists(&graph->body);
     bool has_batched = false;
     BW_TRY(bw_batch_products(graph, &has_batched, err));
     if (has_batched) BW_TRY(bw_remove_dead_code(graph, err));

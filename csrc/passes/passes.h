@@ -22,6 +22,10 @@ bw_status bw_remove_dead_code(bw_graph *graph, bw_error *err);
 /* Moves pure nodes that cannot raise out of the loops in which their inputs never change. */
 bw_status bw_hoist_invariants(bw_graph *graph, bw_error *err);
 
+/* Moves the making of a list out of all the loops, and the branches in them, that its items are older than.
+ */
+void bw_lift_lists(bw_region *region);
+
 /* Where each turn of a loop multiplies an item of one array by one matrix, multiplies all the items before
  * the loop instead. It then sets `*has_changed`, and leaves dead code. */
 bw_status bw_batch_products(bw_graph *graph, bool *has_changed, bw_error *err);

@@ -3,6 +3,7 @@
 #include "fuse/fuse.h"
 #include "ir/functions.h"
 #include "ops/linalg/matmul.h"
+#include "ops/registry.h"
 #include "passes/coalescing.h"
 #include "passes/passes.h"
 #include "passes/saved_values.h"
@@ -177,6 +178,8 @@ static bw_step *make_step(lowering *self, const bw_node *node, const bw_op *op, 
     step->memo = BW_NO_REGISTER;
     step->work = (int32_t)add_work(add_work(WORK_PER_CALL, node->inputs, node->input_count), node->results,
                                    node->result_count);
+    if ((op->traits & BW_TRAIT_BRIEF) != 0 || (op == &bw_op_index && bw_names_one_element(node)))
+        step->work = WORK_PER_CALL;
     step->is_interruptible = step->work >= BW_WORK_BETWEEN_POLLS && op != &bw_op_raise && !has_effect(node);
 
     const bool *input_is_last = self->liveness.nodes[node->id].input_is_last + first_input;

@@ -268,6 +268,9 @@ def is_plain_array(value: object, /) -> bool:
 def set_num_threads(count: int) -> None: ...
 def get_num_threads() -> int: ...
 def instruction_set() -> str: ...
+def set_layout(items: set[Any] | frozenset[Any], /) -> bytes:
+    """Return where a set has its items, as the int64 vector that the op `table_arrange` takes."""
+
 def stack_room() -> int:
     """Return how many bytes of its C stack this thread has left."""
 

@@ -181,11 +181,12 @@ positions = (0, 4, 5, -1, -5, -6)
 add("list_length list_split", [table], [table[:0]])
 add("list_append list_record", [table, table[0]])
 add("list_get list_delete", *([table, at] for at in positions))
-add("list_set list_insert", *([table, at, -table[0]] for at in positions))
+add("list_set list_put list_insert", *([table, at, -table[0]] for at in positions))
 add("list_extend list_add", [table, table[:2]], [table[:0], table], [table, table[:, :0]])
 add("list_slice", *([table, *each] for each in slices), attrs=[15])
 add("list_concatenate list_sizes list_stack", [table], [table[:0]], attrs=[0])
 add("list_stack", [table], [table[:0]], attrs=[1])
+add("list_of", [table, table[:2]])
 add("list_resize", [table, 2], [table, 7])
 add("list_spread", [table[:2], 6, 4, 0, -2], attrs=[15])
 add("list_split", [table, ints(1, 0, 3)], attrs=[1])
@@ -193,7 +194,7 @@ add("list_split", [table, ints(1, 0, 3)], attrs=[1])
 
 def graph_of(op, attrs, inputs, dynamic):
     def build(builder, *values):
-        count = 2 if op in TWO_LISTS else op.startswith("list_") and op != "list_split"
+        count = 2 if op in TWO_LISTS else op.startswith("list_") and op not in ("list_split", "list_of")
         lists = [builder.emit("list_split", [value]) for value in values[:count]]
         return builder.emit(op, [*lists, *values[count:]], attrs)
 

@@ -15,7 +15,8 @@ ORDER = """
     base convert polyfills core
     numpy_api.common numpy_api.arrays numpy_api.arithmetic numpy_api.reducing numpy_api.algebra
     numpy_api.structured numpy_api
-    trace.state trace.flow trace.objects trace.compiled trace.interpreter trace.handlers trace.boundary trace
+    trace.state trace.flow trace.stores trace.objects trace.compiled
+    trace.interpreter trace.handlers trace.boundary trace
     display jit transforms saving onnx_export testing
     nn layers losses metrics optimizers callbacks data training decoding models
     pickled __init__

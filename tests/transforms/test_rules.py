@@ -128,6 +128,8 @@ CASES = {
     "list_set": [case(Items(signed(3, 2)), at, signed(2)) for at in (-1, 1)],
     "list_delete": [case(Items(signed(3, 2)), at) for at in (-1, 1)],
     "list_get": [case(Items(signed(3, 2)), at) for at in (-3, 1)],
+    "list_put": [case(Items(signed(3, 2)), at, signed(2)) for at in (-1, 1, 3)],
+    "list_of": [case(signed(2), signed(2), signed(2))],
     "list_slice": [case(Items(signed(5, 2)), 3, -2, attrs=[SLICE + 5])],
     "list_stack": [case(Items(signed(3, 2)), attrs=[0])],
     "list_concatenate": [case(Items(signed(3, 2, 2)), attrs=[1])],
@@ -147,6 +149,11 @@ REASONS = {
     **dict.fromkeys(["stride", "is_writeable", "may_overlap"], "it only looks at where the elements lie"),
     **dict.fromkeys(["reinterpret", "as_strided"], "it is refused: see numpy_api/test_memory.py"),
     **dict.fromkeys(["py_gamma", "py_lgamma"], "it is refused: the engine has no digamma"),
+    **{
+        name: "it has no float result"
+        for name in _engine.op_names()
+        if name.startswith(("pool_", "row_", "table_"))
+    },
     "uniform": "it has no float input",
     "calls_left": "it has no input",
     "stop_gradient": "its gradient is zero by definition",

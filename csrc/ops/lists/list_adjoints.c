@@ -1,4 +1,4 @@
-/* The list ops that only gradients use. A *blank* item stands for zeros of any shape: it is an array without
+/* The list ops that gradients need. A *blank* item stands for zeros of any shape: it is an array without
  * elements, or the scalar zero. */
 #include "kernels/loops/map.h"
 #include "ops/indexing/index.h"
@@ -176,5 +176,8 @@ static bw_status run_split(const bw_call *call) {
 ADJOINT_OP(resize, 2, 2, 0, 0, bw_vjp_list_resize);
 ADJOINT_OP(add, 2, 2, 0, 0, bw_vjp_list_add);
 ADJOINT_OP(spread, 2, 5, 1, 1, bw_vjp_list_spread);
-ADJOINT_OP(split, 1, 2, 0, 1, bw_vjp_list_split);
 ADJOINT_OP(sizes, 1, 1, 1, 1, NULL);
+
+BW_OP(list_split, .inputs = {1, 2}, .attrs = {0, 1}, .results = 1,
+      .traits = BW_TRAIT_LISTS | BW_TRAIT_COLLECTS, .infer = infer_split, .run = run_split,
+      .vjp = bw_vjp_list_split);

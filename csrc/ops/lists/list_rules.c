@@ -64,6 +64,21 @@ void bw_vjp_list_set(bw_vjp *vjp) {
     if (bw_wants(vjp, 0)) bw_give(vjp, 0, BW_EMIT(vjp, "list_set", g, index, blank(vjp)));
 }
 
+void bw_vjp_list_put(bw_vjp *vjp) {
+    bw_ssa *position = position_from_start(vjp), *length = length_of_input(vjp, 0);
+    bw_ssa *reach = BW_EMIT(vjp, "maximum", length, BW_EMIT(vjp, "add", position, bw_integer(vjp, 1)));
+    bw_ssa *g = resized(vjp, vjp->adjoints[0], reach);
+    if (bw_wants(vjp, 2)) bw_give(vjp, 2, BW_EMIT(vjp, "list_get", g, position));
+    if (bw_wants(vjp, 0))
+        bw_give(vjp, 0, resized(vjp, BW_EMIT(vjp, "list_set", g, position, blank(vjp)), length));
+}
+
+void bw_vjp_list_of(bw_vjp *vjp) {
+    bw_ssa *g = resized(vjp, vjp->adjoints[0], bw_integer(vjp, vjp->node->input_count));
+    for (int input = 0; input < vjp->node->input_count; input++)
+        if (bw_wants(vjp, input)) bw_give(vjp, input, BW_EMIT(vjp, "list_get", g, bw_integer(vjp, input)));
+}
+
 void bw_vjp_list_delete(bw_vjp *vjp) {
     bw_ssa *g = whole_adjoint(vjp, bw_integer(vjp, -1));
     bw_give(vjp, 0, BW_EMIT(vjp, "list_insert", g, position_from_start(vjp), blank(vjp)));

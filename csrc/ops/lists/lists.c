@@ -109,6 +109,30 @@ static bw_status run_set(const bw_call *call) {
     return BW_OK;
 }
 
+static bw_status run_put(const bw_call *call) {
+    if (bw_in_integer(call, 1) != call->in[0]->list->length) return run_set(call);
+    return run_insert(call);
+}
+
+static bw_status infer_of(bw_infer *infer) {
+    bw_type *out = infer->out;
+    *out = *infer->in[0];
+    for (int i = 1; i < infer->in_count; i++) {
+        if (!bw_types_alike(infer->in[i], out)) return bw_infer_misuse(infer, "items of one dtype and rank");
+        for (int axis = 0; axis < out->rank; axis++)
+            if (infer->in[i]->shape[axis] != out->shape[axis]) out->shape[axis] = BW_ANY_SIZE;
+    }
+    out->is_list = true;
+    return BW_OK;
+}
+
+static bw_status run_of(const bw_call *call) {
+    BW_TRY(bw_list_new(bw_in(call, 0)->dtype, bw_in(call, 0)->rank, &call->out[0]->list, call->err));
+    for (int i = 0; i < call->in_count; i++)
+        BW_TRY(bw_list_insert(call->out[0]->list, i, bw_in(call, i), call->err));
+    return BW_OK;
+}
+
 static bw_status run_delete(const bw_call *call) {
     int64_t position;
     BW_TRY(read_position(call, "list assignment index", &position));
@@ -164,14 +188,21 @@ static bw_status run_slice(const bw_call *call) {
     BW_OP(op_name, .inputs = {arity, arity}, .results = 1, .traits = BW_TRAIT_LISTS | (op_traits),           \
           .infer = (infer_function), .run = (run_function), .vjp = (rule))
 
-LIST_OP(list_append, 2, BW_TRAIT_MOVES_ELEMENTS, infer_append, run_append, bw_vjp_list_append);
+#define EDITS (BW_TRAIT_MOVES_ELEMENTS | BW_TRAIT_BRIEF)
+
+LIST_OP(list_append, 2, EDITS, infer_append, run_append, bw_vjp_list_append);
 LIST_OP(list_record, 2, 0, infer_append, run_record, bw_vjp_list_append);
-LIST_OP(list_insert, 3, BW_TRAIT_MOVES_ELEMENTS, infer_insert, run_insert, bw_vjp_list_insert);
+LIST_OP(list_insert, 3, EDITS, infer_insert, run_insert, bw_vjp_list_insert);
 LIST_OP(list_extend, 2, BW_TRAIT_MOVES_ELEMENTS, infer_extend, run_extend, bw_vjp_list_extend);
-LIST_OP(list_set, 3, BW_TRAIT_MOVES_ELEMENTS, infer_set, run_set, bw_vjp_list_set);
-LIST_OP(list_delete, 2, BW_TRAIT_MOVES_ELEMENTS, infer_position, run_delete, bw_vjp_list_delete);
-LIST_OP(list_get, 2, BW_TRAIT_MOVES_ELEMENTS, infer_get, run_get, bw_vjp_list_get);
-LIST_OP(list_length, 1, 0, infer_length, run_length, NULL);
+LIST_OP(list_set, 3, EDITS, infer_set, run_set, bw_vjp_list_set);
+LIST_OP(list_put, 3, EDITS, infer_set, run_put, bw_vjp_list_put);
+LIST_OP(list_delete, 2, EDITS, infer_position, run_delete, bw_vjp_list_delete);
+LIST_OP(list_get, 2, EDITS, infer_get, run_get, bw_vjp_list_get);
+LIST_OP(list_length, 1, BW_TRAIT_BRIEF, infer_length, run_length, NULL);
+
+BW_OP(list_of, .inputs = {1, BW_VARIADIC}, .results = 1,
+      .traits = BW_TRAIT_MOVES_ELEMENTS | BW_TRAIT_COLLECTS, .infer = infer_of, .run = run_of,
+      .vjp = bw_vjp_list_of);
 
 BW_OP(list_slice, .inputs = {1, 4}, .attrs = {1, 1}, .results = 1,
       .traits = BW_TRAIT_LISTS | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_slice, .run = run_slice,

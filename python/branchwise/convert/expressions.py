@@ -92,6 +92,8 @@ class Expressions(Emitter):
             case ast.List():
                 return call("made", node, nodes.list_of(self._items(node.elts, "splice"), node))
             case ast.Set():
+                if len(node.elts) > 2 and _is_literal(node):  # The compiler's constant decides its order.
+                    return call("made", node, node)
                 return call("make_set", node, nodes.list_of(self._items(node.elts, "splice"), node))
             case ast.Dict():
                 return self._dict(node)
@@ -350,3 +352,11 @@ class Expressions(Emitter):
             self.assign(clause.target, load(item))
         tests = nodes.list_of([self.thunk(each, self.test) for each in clause.ifs], at)
         return nodes.tuple_of([iterable, bind, tests], at)
+
+
+def _is_literal(node: ast.expr) -> bool:
+    try:
+        ast.literal_eval(node)
+    except (TypeError, ValueError):
+        return False
+    return True

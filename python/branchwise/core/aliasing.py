@@ -16,6 +16,9 @@ from typing import NamedTuple, TypeAlias
 from branchwise.core.journal import Fact, Journal, exclude_each_other
 from branchwise.core.sites import Site
 
+# The expression that makes a container, and the calls that lead to it.
+Origin: TypeAlias = tuple[tuple[int, int], ...]
+
 
 @dataclass(eq=False, slots=True, repr=False)
 class Life:
@@ -25,10 +28,13 @@ class Life:
     site: Site
     is_array: bool = False
     is_run: bool = False  # The items of a list of run-time length.
+    is_item: bool = False  # A copy of one of those.
+    is_named: bool = False  # In a shared store, where a handle tells it from all others.
     is_shared: bool = False
     is_published: bool = False  # Handed to an object outside the trace, which sees later writes.
     reads: dict[Fact | None, int] = field(default_factory=dict)  # The last one on each path.
     last_write: int = -1
+    origins: frozenset[Origin] = frozenset()  # Of a container that could be made in a store instead.
 
     @property
     def is_outside(self) -> bool:

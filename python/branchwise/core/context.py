@@ -78,11 +78,13 @@ class Trace(abc.ABC):
         self.cells: dict[int, Place] = {}  # The local variables of converted code.
         self.dict_views: dict[int, DictView] = {}
         self.flag_definitions: dict[int, tuple[Value, Flag, Flag, Flag]] = {}
+        self.reordered: set[Life] = set()  # Real sets whose order an undo has not restored.
         self.key_ranks: dict[int, Ranks] = {}  # Of dicts whose order depends on the run.
 
         self.derivative_order = 0  # How many differentiated calls enclose this point.
         self.unrolled_trips = 1
         self.speculating = 0
+        self.speculated_trips = 1  # Of all the loops that are being rolled on speculation.
         self.loop_log = LoopLog()
         self.raised_types: list[type[BaseException]] = []
         self.error_sites: dict[int, tuple[BaseException, Site]] = {}

@@ -69,6 +69,13 @@ class Recursion:
     failure: TraceError | None = None  # If the op was refused, so that it must be unrolled after all.
 
 
+class Group:
+    """Containers that share a store. That is made anew in each pass of the loop at `depth`, if not zero."""
+
+    def __init__(self, depth: int | None) -> None:
+        self.depth = depth
+
+
 class Hints:
     """Decisions that an attempt cannot take back once it has passed the place concerned."""
 
@@ -86,6 +93,9 @@ class Hints:
         self.identified: set[Hashable] = set()  # Variables and array wrappers whose identity matters.
         self.conversions: dict[type, frozenset[str]] = {}  # How array-likes of each type are converted.
         self.polyfilled: set[Hashable] = set()  # Sites whose set, deque or dict is a polyfill.
+        self.shared: dict[Hashable, Group] = {}  # Origins whose containers are in a shared store.
+        self.stored_on_speculation = False  # Whether unrolling might have done without some of either.
+        self.lays_out_nests = True  # Whether containers inside a container from outside may be fixed.
         self.unwinding: set[Hashable] = set()  # `finally` blocks whose effects must follow an error too.
         self.endless: set[Hashable] = set()  # Loops that must call their iterator at run time.
         self.lasting: set[Hashable] = set()  # Changes of settings that the call does not undo.

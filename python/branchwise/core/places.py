@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable
 from types import CellType, MemberDescriptorType
 from typing import Any, TypeVar
 
+from branchwise import _engine
 from branchwise.core import structures
 from branchwise.core.context import Ranks, Trace
 from branchwise.core.journal import Place
@@ -84,6 +86,7 @@ class Items(tuple[Any, ...]):
 
     keys: tuple[Hashable, ...] | None = None
     ranks: Ranks | None = None  # The order of the keys, if it depends on the run.
+    layout = b""  # Of a set.
 
 
 class ContainerPlace(Place):
@@ -100,7 +103,10 @@ class ContainerPlace(Place):
 
     def get(self) -> Items:
         if not isinstance(self.container, dict):
-            return Items(self.container)
+            items = Items(self.container)
+            if isinstance(self.container, set):
+                items.layout = _engine.set_layout(self.container)
+            return items
         items = Items(self.container.values())
         items.keys = tuple(self.container)
         items.ranks = self.trace.key_ranks.get(id(self.container))
@@ -108,6 +114,9 @@ class ContainerPlace(Place):
 
     def set(self, value: Items) -> None:
         container = self.container
+        if isinstance(container, set):
+            self._set_members(value)
+            return
         container.clear()
         if value.keys is not None:
             for key, item in zip(value.keys, value, strict=True):
@@ -117,10 +126,17 @@ class ContainerPlace(Place):
                 self.trace.key_ranks.pop(id(container), None)
             else:
                 self.trace.key_ranks[id(container)] = value.ranks
-        elif isinstance(container, set):
-            container.update(value)
         else:
             container.extend(item for item in value if item is not ABSENT)
+
+    def _set_members(self, value: Items) -> None:
+        members = self.container
+        if _engine.set_layout(members) == value.layout and all(map(operator.is_, members, value)):
+            return
+        members.clear()
+        members.update(value)
+        if _engine.set_layout(members) != value.layout:
+            self.trace.reordered.add(self.trace.lives[id(members)][1])
 
 
 def key_ranks(trace: Trace, mapping: object) -> Ranks | None:

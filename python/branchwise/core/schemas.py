@@ -13,7 +13,7 @@ import numpy as np
 from branchwise._engine import Value
 from branchwise.base.dtypes import DType
 from branchwise.core import structures, symbolic
-from branchwise.core.aliasing import Life
+from branchwise.core.aliasing import Life, Origin
 from branchwise.core.numbers import Number
 from branchwise.core.places import Items
 from branchwise.core.scalar_schemas import Scalar, are_alike
@@ -51,6 +51,7 @@ class Record:
     items: tuple[Schema | None, ...]
     is_ordered: bool = True  # If not, it has a leaf for each key's rank.
     real: frozenset[int] = frozenset()  # The outside objects that it may be. If any, it has a handle.
+    origins: frozenset[Origin] = frozenset()  # Only a hint for another attempt, so it may grow in place.
 
 
 @final
@@ -77,6 +78,7 @@ _Comparison: TypeAlias = Callable[[Schema | None, Schema | None], bool]
 _Found = TypeVar("_Found")
 
 LIST_CONTENTS = Blueprint("contents", list)
+_IGNORED = {"items": (), "origins": ()}
 
 
 class Mode(enum.Enum):
@@ -180,7 +182,7 @@ def same_leaves(first: Schema | None, second: Schema | None, on_children: _Compa
             len(second.dims),
             second.packing,
         )
-    if type(first) is Record and vars(first) | {"items": ()} != vars(second) | {"items": ()}:
+    if type(first) is Record and vars(first) | _IGNORED != vars(second) | _IGNORED:
         return False
     parts, others = children(first), children(second)
     return len(parts) == len(others) and all(map(on_children or same_leaves, parts, others))

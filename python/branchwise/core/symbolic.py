@@ -91,14 +91,17 @@ class Text(Symbolic):
 class Mismatch(Symbolic):
     """What a join leaves where the signatures differ. It is an error only once it is read."""
 
-    __slots__ = ("fix", "problem", "site")
+    __slots__ = ("fix", "problem", "remedy", "site")
 
-    def __init__(self, site: Site, problem: str, fix: str) -> None:
+    def __init__(self, site: Site, problem: str, fix: str, remedy: Thunk | None = None) -> None:
+        self.remedy = remedy  # Starts the trace again, if another attempt can avoid the mismatch.
         self.site = site
         self.problem = problem
         self.fix = fix
 
     def error(self) -> TraceError:
+        if self.remedy is not None:
+            self.remedy()
         return refuse(self.problem, self.fix, kind=SignatureError, site=self.site)
 
     def refusal(self, use: str) -> TraceError:

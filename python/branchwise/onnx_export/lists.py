@@ -65,6 +65,22 @@ def replace(items: Term, position: Term, item: Term) -> Term:
     return items.apply("SequenceInsert", item, position).apply("SequenceErase", position + 1)
 
 
+@converts("list_put")
+def put(items: Term, position: Term, item: Term) -> Term:
+    size = length(items)
+    position = where(position < 0, position + size, position)
+    require_index(position, size + 1)
+    longer = append(items, item).apply("SequenceInsert", item, position).apply("SequenceErase", position + 1)
+    return items.writer.repeat(
+        (position < size).cast(INT64), [longer], lambda _, kept: [kept.apply("SequenceErase")]
+    )[0]
+
+
+@converts("list_of")
+def list_of(first: Term, *others: Term) -> Term:
+    return first.apply("SequenceConstruct", *others)
+
+
 @converts("list_insert")
 def insert(items: Term, position: Term, item: Term) -> Term:
     size = length(items)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence, Set
 
+from branchwise import _engine
 from branchwise.base import listing
 from branchwise.base.errors import TraceError
 from branchwise.core import sites
@@ -26,6 +27,11 @@ _BORROWS = (
     "Write it with other functions, or pass its result in.",
 )
 _CATCHES = ("ONNX cannot catch an error", "Test for the condition with `if`.")
+_POOL_OPS = ("pool_", "row_", "table_")
+_USES_POOL = (
+    "ONNX has no hash tables, and no lists of lists",
+    "Use arrays: a mask for a set, or a table that the keys index.",
+)
 REFUSALS = {
     **dict.fromkeys(foreign_loops.OPS, _BORROWS),
     "callback": (
@@ -47,6 +53,7 @@ REFUSALS = {
     ),
     **dict.fromkeys(("stride", "may_overlap", "as_strided"), _ADDRESSES),
     "reinterpret": ("ONNX cannot reach the bytes of a number", "Convert with `astype` instead."),
+    **dict.fromkeys((name for name in _engine.op_names() if name.startswith(_POOL_OPS)), _USES_POOL),
     **dict.fromkeys(("store", "store_scatter", "require_apart"), _WRITES),
     **dict.fromkeys("solve cholesky slogdet det qr eigh svd singular_values lstsq".split(), _FACTORISES),
 }

@@ -198,7 +198,7 @@ class Writer:
         self.nodes.append(helper.make_node(op, names, [term.name for term in outputs], label, **attrs))
 
     def node(self, op: str, inputs: Sequence[Term], dtype: DTypeLike, **attrs: object) -> Term:
-        makes_list = op in ("SequenceEmpty", "SequenceInsert", "SequenceErase")
+        makes_list = op in ("SequenceEmpty", "SequenceConstruct", "SequenceInsert", "SequenceErase")
         result = self.fresh(dtype, is_list=makes_list)
         self.emit(op, inputs, [result], **attrs)
         return result

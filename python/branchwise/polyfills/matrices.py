@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from branchwise.base.dtypes import RealArray
-from branchwise.polyfills.containers import Collection
-from branchwise.polyfills.registry import instead_of
+from branchwise.polyfills.registry import Collection, instead_of
 
 _REDUCTIONS = ("sum", "mean", "prod", "max", "min", "any", "all", "std", "var", "argmax", "argmin")
 _FACTS = (np.shape, np.ndim, np.size, np.ravel, np.count_nonzero, np.nonzero, np.array_equal, np.allclose)

@@ -1,7 +1,9 @@
 """The table of polyfills, and the base of those that are classes."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
+
+from branchwise.base.errors import TraceError
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -27,17 +29,43 @@ def unsupported(what: str) -> NoReturn:
     raise NotImplementedError(what)
 
 
+def unconverted() -> TraceError:
+    """Return the error of a step that only its handler can take."""
+    return TraceError(
+        "code that is not converted uses a set, dict or list that changes at run time.\n"
+        "Define the function in a file or a notebook cell, or hand it an array."
+    )
+
+
 class StandIn:
-    """Takes the place of a real object while tracing. Iteration visits `members`."""
+    """Takes the place of a real object while tracing. Iteration visits `members`, unless it is in a store."""
 
     real_type: type
     members: Any
-    complaint = ""  # Python's, if `stamp` changes during an iteration.
+    complaint = ""  # Python's, if it changes during an iteration.
 
     def example(self) -> object:
         """Return a real object of the type that this stands for."""
         return self.real_type()
 
-    def stamp(self) -> int:
-        """Return a number that must not change during an iteration."""
-        return 0
+
+class Collection(StandIn):
+    """A stand-in that can leave the graph."""
+
+    def to_real(self) -> object:
+        """Return the object that the caller gets."""
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __contains__(self, item: object) -> bool:
+        return item in self.members
+
+    def __copy__(self) -> Self:
+        duplicate = object.__new__(self.__class__)  # `type` would answer with the real type.
+        for name, value in vars(self).items():
+            setattr(duplicate, name, value.copy() if isinstance(value, list) else value)
+        return duplicate
+
+    copy = __copy__

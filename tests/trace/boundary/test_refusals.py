@@ -1,6 +1,5 @@
 """What a graph cannot do is refused at the user's line, with a way out."""
 
-import heapq
 import inspect
 import os
 import re
@@ -89,18 +88,18 @@ def catching_the_refusal(x):
         return x
 
 
-@refused("`heapq.heappush` changes `heap`")
+@refused("changes `items` under a run-time test")
 def compiled_code_changes_a_list(x):
-    heap = []
+    items = [1]
     if x[0] > 0:
-        heapq.heappush(heap, 1)  # here
-    return heap
+        items.__imul__(2)  # here
+    return items
 
 
 @refused("order of a set.*sorted")
-def the_order_of_a_set_of_run_time_items(x):
-    seen = {int(v) for v in x}
-    return list(seen)  # here
+def the_order_of_a_set_made_of_keys(x):
+    seen = dict.fromkeys(int(v) for v in x)
+    return list(seen.keys() | {7, 8})  # here
 
 
 @refused("iterator")

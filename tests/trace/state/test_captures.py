@@ -4,7 +4,6 @@ import collections
 import copy
 import dataclasses
 import functools
-import heapq
 import itertools
 import json
 import os
@@ -276,18 +275,13 @@ def _advance(iterator, x):
     return x * next(iterator)
 
 
-def _push(heap, x):
-    if x[0] > 0:
-        heapq.heappush(heap, 3)
-
-
 def _discard(items, x):
     if x[0] > 0:
         items.discard(3)
 
 
 @pytest.mark.parametrize(
-    ("use", "state"), [(_advance, itertools.count()), (_advance, iter([1, 2])), (_push, []), (_discard, {3})]
+    ("use", "state"), [(_advance, itertools.count()), (_advance, iter([1, 2])), (_discard, {3})]
 )
 def test_state_that_a_graph_cannot_follow_is_refused(use, state):
     before = repr(state)

@@ -25,10 +25,11 @@ from branchwise.core.storage import Layout
 from branchwise.core.symbolic import Thunk
 from branchwise.trace.boundary import failures, templates
 from branchwise.trace.boundary.assembly import Interpreter
-from branchwise.trace.flow import raising, volatile
+from branchwise.trace.flow import raising, sharing, volatile
 from branchwise.trace.objects import host_calls
 from branchwise.trace.state import float_modes, frames, settings, tracer
 from branchwise.trace.state.tracer import Tracer, running
+from branchwise.trace.stores import fixed
 
 # Returns the pattern of the arguments, and a function that traces the call.
 Program = Callable[[Tracer], tuple[Pattern, Thunk]]
@@ -131,6 +132,8 @@ def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
         hints.may_land = True
         hints.polyfilled.clear()  # With more unrolled, fewer may be needed.
         hints.recursions.clear()
+        hints.shared.clear()
+        hints.stored_on_speculation = False
         trace, outcome = _until_settled(program, site, hints)
         if isinstance(outcome, TraceError):
             first_refusal = first_refusal or outcome
@@ -138,7 +141,7 @@ def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
             return outcome
         else:
             rolled = outcome
-        if (rolled and limit) or not trace.rolled:
+        if (rolled and limit) or not (trace.rolled or hints.stored_on_speculation):
             break
     if rolled:
         return rolled
@@ -194,6 +197,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         refusal, trace.site = trace.postponed[-1]
         raise refusal
     trace.site = entry_site
+    fixed.require_unchanged(trace)
     _settle_aliases(trace)
 
     can_fix = bool(trace.hints.varying) and not trace.builder.effect_count
@@ -235,6 +239,7 @@ def _settle_aliases(trace: Tracer) -> None:
     is_item = False
     for life in trace.exposed:
         hints.pinned.update(sites.key_of(root.site) for root, _ in trace.aliasing.roots(life))
+    confused: list[list[Life]] = []
     for writer, reader, site, roots in trace.aliasing.conflicts():
         if writer.is_array:
             hints.pinned.update(sites.key_of(root.site) for root in roots)
@@ -242,9 +247,11 @@ def _settle_aliases(trace: Tracer) -> None:
             joins = [life for side in (writer, reader) for life, _ in trace.aliasing.ancestry(side)]
             is_item = any(life.is_run for life in joins)
             hints.distinct.update(sites.key_of(life.site) for life in joins if life in trace.aliasing.sources)
+            confused.append([writer, reader, *roots])
         stuck = site
     if (len(hints.pinned), len(hints.distinct)) != before:
         raise Retry
+    sharing.share_each(trace, [[origin for life in lives for origin in life.origins] for lives in confused])
     if stuck is not None and is_item:
         raise refuse(
             "this changes an object that may be an item of a list of run-time length.",

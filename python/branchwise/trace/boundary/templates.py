@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
@@ -21,12 +22,16 @@ from branchwise.core.storage import Packing, Sharing, Storage
 from branchwise.core.structures import ATOMS, Blueprint
 from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text
 from branchwise.core.tensor import Tensor
-from branchwise.polyfills import StandIn, containers
-from branchwise.trace.flow import retyped
+from branchwise.polyfills import StandIn
+from branchwise.polyfills.registry import Collection
+from branchwise.polyfills.stores import Store, Stored
+from branchwise.trace.boundary import exports
+from branchwise.trace.flow import retyped, sharing
 from branchwise.trace.objects import constness, polyfilled
 from branchwise.trace.state import call_state, handles, settings
 from branchwise.trace.state.call_state import Objects, host_object, state_of
 from branchwise.trace.state.tracer import Purpose, Tracer
+from branchwise.trace.stores import access, fixed
 
 _MAX_DEPTH = 200
 
@@ -113,6 +118,14 @@ class TemplateWriter:
             self._storages[value.storage] = None
         elif type(value) is Run:
             self._runs.append(value)
+            for store in exports.stores_in(value.schema):
+                self._survey(store, depth + 1)
+        elif isinstance(value, Store):
+            if type(value) is fixed.FixedStore:
+                fixed.give_up(self.trace)
+            for items in (value.keys, value.values):
+                for slot in self.trace.outside.contents(items):
+                    self._survey(slot, depth + 1)
         elif type(value) is Choice:
             for _, option in value.options:
                 self._survey(option, depth + 1)
@@ -174,6 +187,8 @@ class TemplateWriter:
             return ("items", lists, item)
         if type(value) is Mismatch:
             raise value.error()
+        if isinstance(value, Store):
+            return self._store(value)
         if parts := self._parts(value):
             return self._structure(value, *parts)
         return self.trace.outside.origins.get(id(value)) or self._opaque(value)
@@ -199,6 +214,32 @@ class TemplateWriter:
         is_locked = tensor.read_only and tensor.born and id(tensor) in self.trace.locked_arrays
         return ("call", _locked, [template]) if is_locked else template
 
+    def _store(self, store: Store) -> Template:
+        """Return a template that makes a store's containers available, and gives the key to them."""
+        trace = self.trace
+        if self.purpose is Purpose.STORE:
+            raise refuse(
+                "a graph cannot keep a set, a dict or an inner list that changes at run time after the call.",
+                "Return it, or store a new list or an array of its items.",
+            )
+        pool = access.pool_of(trace, store)
+        if store.is_table:
+            orders = (1, 0) if self.purpose is Purpose.SHOW else (1,)
+            listings = [trace.emit("table_contents", (pool, trace.constant(order))) for order in orders]
+        else:
+            listings = [trace.emit("row_contents", (pool,))]
+        parts = [
+            self._after_stores(items, ("list", list(map(self._write, items))))
+            for items in (store.keys, store.values)
+        ]
+        parts += [("array", self._add(listing)) for listing in listings]
+        return ("call", exports.register, [("objects",), ("static", id(store)), *parts])
+
+    def _after_stores(self, slots: Sequence[object], template: Template) -> Template:
+        """Make available first the stores that the items of runs are in. Their template cannot."""
+        stores = [store for slot in slots if type(slot) is Run for store in exports.stores_in(slot.schema)]
+        return ("call", exports.last, [*map(self._write, stores), template]) if stores else template
+
     def _choice(self, choice: Choice) -> Template:
         narrowed = flags.narrow(self.trace, choice)
         if type(narrowed) is not Choice:
@@ -210,7 +251,7 @@ class TemplateWriter:
     def _structure(self, value: object, blueprint: Blueprint, items: tuple[object, ...]) -> Template:
         trace = self.trace
         if isinstance(value, StandIn) and (
-            self.purpose is Purpose.STORE or not isinstance(value, containers.Collection)
+            self.purpose is Purpose.STORE or not isinstance(value, (Stored, Collection))
         ):
             raise polyfilled.unsupported(value, "keeping it after the call")
         kept_types, self._keeps_types = self._keeps_types, self._keeps_types or type(value) is Text
@@ -220,6 +261,7 @@ class TemplateWriter:
         template = structure_template(
             blueprint, written, ranks and [self._write(ranks[key]) for key in blueprint.keys]
         )
+        template = self._after_stores(items, template)
         real = handles.real_objects(trace, value)
         if real and schemas.PUBLISHED not in real:
             template = _handled(trace, self._add(handles.handle_of(trace, value)), template)
@@ -278,17 +320,19 @@ def structure_template(blueprint: Blueprint, items: list[Template], ranks: Any =
         return ("call", blueprint.extra[0], items)
     if not blueprint.is_keyed:
         return ("call", functools.partial(construct, blueprint), items)
+    if issubclass(blueprint.type, Stored):
+        return (
+            "call",
+            functools.partial(exports.build, blueprint.type, blueprint.keys),
+            [("objects",), *items],
+        )
     template = ("dict", blueprint.keys, items)
     if ranks:
         return ("call", functools.partial(in_order, blueprint), [template, *ranks])
     if blueprint.type is dict:
         return template
     built = ("call", functools.partial(structures.from_items, blueprint), [template])
-    return (
-        ("call", blueprint.type.to_real, [built])
-        if issubclass(blueprint.type, containers.Collection)
-        else built
-    )
+    return ("call", blueprint.type.to_real, [built]) if issubclass(blueprint.type, Collection) else built
 
 
 def _handled(trace: Tracer, position: int, template: Template) -> Template:
@@ -324,7 +368,11 @@ def _item_template(
     if isinstance(schema, schemas.Broken):
         raise schema.mismatch.error()
     value = schema.value if isinstance(schema, schemas.Same) else None
+    if isinstance(value, Store):
+        return ("static", id(value))
     if isinstance(value, (list, dict)) or constness.holds_own_state(trace, value):
+        if (life := trace.life_of(value)) is not None:
+            sharing.share(trace, life.origins)
         raise refuse(
             "the list of run-time length that is made here holds an object that has another name too.",
             "Add a copy of it to the list.",
@@ -353,10 +401,13 @@ def call_later(
             "Do it outside the function, or ask for it with `bw.callback`.",
         )
     writer = TemplateWriter(trace, purpose)
-    _, items = writer.write(tuple(args))
+    given = writer.write(tuple(args))
     if why is None:
         function = trace.float_modes.applied_to(function)
-    trace.hosts.append((function, ("tuple", [*before, *items])))
+    if given[0] == "tuple":
+        trace.hosts.append((function, ("tuple", [*before, *given[1]])))
+    else:
+        trace.hosts.append((function, ("call", operator.add, [("tuple", list(before)), given])))
     settings.note_host(trace)
     if why is not None:
         trace.host_notes[len(trace.hosts) - 1] = why

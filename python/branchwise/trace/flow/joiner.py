@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import functools
 import operator
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
@@ -37,8 +39,10 @@ from branchwise.core.schemas import (
 )
 from branchwise.core.storage import Contents, Sharing
 from branchwise.core.structures import ATOMS, Blueprint
-from branchwise.core.symbolic import ABSENT, DEAD, Choice, Mismatch, Text
+from branchwise.core.symbolic import ABSENT, DEAD, Choice, Mismatch, Text, Thunk, alternatives
 from branchwise.core.tensor import Numeric, Tensor
+from branchwise.polyfills.stores import Store, Stored
+from branchwise.trace.flow import sharing
 from branchwise.trace.state.handles import real_objects
 from branchwise.trace.state.tracer import Tracer
 
@@ -91,6 +95,7 @@ class Joiner:
             return self.broken(
                 f"{structures.kind_of(value)} that one pass of this loop makes is used after that pass.",
                 "Make it before the loop, or again where it is used.",
+                functools.partial(self._outlive_pass, value),
             )
         if parts is None or (life is None and parts[0].is_mutable):
             return Same(self.trace.outside.canonical(value))
@@ -101,7 +106,15 @@ class Joiner:
         record.is_ordered = places.key_ranks(self.trace, value) is None
         if blueprint.is_mutable:
             record.real = real_objects(self.trace, value)
+            record.origins = life.origins if (life := self.trace.life_of(value)) else frozenset()
         return record
+
+    def _outlive_pass(self, value: object) -> None:
+        life = self.trace.life_of(value)
+        if type(value) is sharing.SharedStore:
+            sharing.outlive_pass(self.trace, value)
+        elif life is not None and type(value) in (set, frozenset, collections.deque):
+            sharing.polyfill(self.trace, [life])
 
     def _is_of_this_pass(self, value: Any) -> bool:
         """Whether each pass makes this object anew, or the one whose method it is."""
@@ -111,12 +124,18 @@ class Joiner:
     def _open_tensor(self, value: Numeric) -> Schema | None:
         if type(value) is Number or (storage := value.storage) is None:
             return scalar_schema(value)
-        sharing = Sharing.MAYBE if storage.may_be_shared else Sharing.NEVER
-        sharing = Sharing.ALWAYS if storage.life.is_shared else sharing
-        return Array(value.dtype, value.dims, sharing, value.layout, value.read_only, packing=value.packing)
+        shared = Sharing.MAYBE if storage.may_be_shared else Sharing.NEVER
+        shared = Sharing.ALWAYS if storage.life.is_shared else shared
+        return Array(value.dtype, value.dims, shared, value.layout, value.read_only, packing=value.packing)
 
     def may_copy(self, value: object) -> bool:
         """Whether a container from before the join may be merged into a copy, giving up its identity."""
+        if isinstance(value, Stored):
+            return all(
+                type(store) is not Store or self.may_copy(store) for store in alternatives(value.store)
+            )
+        if type(value) is Store:
+            return all(map(self.may_copy, (value.pool, value.keys, value.values)))
         life = self.trace.life_of(value)
         if life is None or self.keeps_identity or life.last_write >= self.start or life.is_published:
             return False
@@ -137,8 +156,8 @@ class Joiner:
             return self._record(value, *parts, 0)
         return scalar_schemas.narrowest_schema(value) or schema
 
-    def broken(self, problem: str, fix: str) -> Broken:
-        return Broken(Mismatch(self.site, problem, fix))
+    def broken(self, problem: str, fix: str, remedy: Thunk | None = None) -> Broken:
+        return Broken(Mismatch(self.site, problem, fix, remedy))
 
     def merge(self, first: Schema | None, second: Schema | None, name: str) -> Schema | None:
         """Return a schema that both fit: `first` itself if it will do."""
@@ -212,6 +231,7 @@ class Joiner:
         if type(first) is Record and type(second) is Record and same_kind(first.blueprint, second.blueprint):
             merge = self._merge_keyed if is_keyed(first.blueprint) else self._merge_sequences
             merged = merge(first, second, name or "a value")
+            merged.origins = first.origins | second.origins
             real = first.real | second.real
             return merged if merged.real == real else replace(merged, real=real)
         return None
@@ -291,12 +311,19 @@ class Joiner:
         self.is_loop = was_loop
         if broken := find(merged, Broken):
             return broken
-        if find(merged, Many):
+        if sharing.is_nested(merged):
             return self.broken(
-                f"`{name}` is a list of run-time length whose items hold lists of run-time length.",
-                "Turn the inner lists into arrays, with `np.array` or `np.stack`, before adding them.",
+                f"`{name}` has a run-time length, and so does a tuple or another sequence among its items.",
+                "Make the inner ones with `list(...)`, or turn them into arrays, before adding them.",
+                functools.partial(self._share_items, merged),
             )
+        if self.trace.hints.shared:
+            sharing.share_items(self.trace, merged, if_nested=False)
         return Many(merged)
+
+    def _share_items(self, item: Schema | None) -> None:
+        if not sharing.prefers_unrolling(self.trace):
+            sharing.share_items(self.trace, item, if_nested=True)
 
     def _storable(self, schema: Any) -> Any:
         """Open every level, since each item of a run has values of its own."""

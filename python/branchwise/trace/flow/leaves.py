@@ -23,6 +23,8 @@ from branchwise.core.tensor import Tensor, life_of, unbox
 from branchwise.trace.state import handles
 from branchwise.trace.state.tracer import Tracer
 
+_FEW = 4  # Up to this many items are appended one by one.
+
 
 class LeafType(NamedTuple):
     dtype: DType
@@ -367,6 +369,7 @@ class Assembler:
         if not schema.blueprint.is_mutable:
             return made
         life = self.trace.register(made)
+        life.origins = schema.origins
         if ranks is not None:
             self.trace.key_ranks[id(made)] = ranks
         if schema.real and (handle := next(self._values)) is not None:
@@ -386,6 +389,8 @@ def pack(trace: Tracer, schema: Many, slots: Sequence[object]) -> tuple[list[Val
     """Put the slots of a sequence into engine lists. Return those, and the mutable objects that they hold."""
     lists: list[Value] | None = None
     sources: list[object] = []
+    if len(slots) > _FEW and not schemas.is_ragged(slots):
+        return _listed(trace, schema, slots, sources), sources
     for slot in slots:
         if type(slot) is Run:
             fits = schemas.same_leaves(slot.schema, schema.item)
@@ -396,6 +401,21 @@ def pack(trace: Tracer, schema: Many, slots: Sequence[object]) -> tuple[list[Val
         elif slot is not ABSENT:
             lists = _appended(trace, schema, lists or empty_lists(trace, schema), slot, sources)
     return lists or empty_lists(trace, schema), sources
+
+
+def _listed(trace: Tracer, schema: Many, items: Sequence[object], sources: list[object]) -> list[Value]:
+    """Make each list of a run with one op, which the engine can lift out of a loop."""
+    item = schema.item
+    if type(item) is Scalar and not item.flagged and set(map(type, items)) <= numbers.NUMBER_DTYPES.keys():
+        return [trace.emit("list_split", (trace.constant(np.array(items, item.dtype), item.dtype),))]
+    made = []
+    for column in zip(*(item_leaves(trace, schema, each, sources) for each in items), strict=True):
+        if all(leaf.is_constant and not leaf.shape for leaf in column):
+            array = np.array([leaf.constant() for leaf in column])
+            made.append(trace.emit("list_split", (trace.constant(array, array.dtype),)))
+        else:
+            made.append(trace.emit("list_of", column))
+    return made
 
 
 def empty_lists(trace: Tracer, schema: Many) -> list[Value]:
@@ -441,6 +461,8 @@ def item_at(trace: Tracer, run: Run, index: Value) -> object:
     assembler = Assembler(trace, [trace.emit("list_get", (items, index)) for items in run.lists])
     item = assembler.build(run.schema)
     link(trace, assembler.lives, [[run]] * len(assembler.lives))
+    for life in assembler.lives:
+        life.is_item = True
     return item
 
 

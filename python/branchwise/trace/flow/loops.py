@@ -168,12 +168,13 @@ class Unrolling:
             site=self.site,
         )
 
-    def speculate(self, action: Block) -> tuple[bool, Exit]:
+    def speculate(self, action: Block, trips: int) -> tuple[bool, Exit]:
         """Try `action`, which rolls the loop. If it is refused, undo it and return `False` first."""
         trace = self.trace
         trace.site = self.site
         with Checkpoint(trace) as checkpoint:
             trace.speculating += 1
+            outer_trips, trace.speculated_trips = trace.speculated_trips, trace.speculated_trips * trips
             try:
                 outcome = landing.closed(trace, action)
             except TraceError as error:
@@ -188,6 +189,7 @@ class Unrolling:
                 return False, None
             finally:
                 trace.speculating -= 1
+                trace.speculated_trips = outer_trips
         trace.rolled = True
         landing.resume(trace)
         return True, outcome
@@ -228,7 +230,9 @@ def while_loop(trace: Tracer, test_block: Any, body_block: Block) -> Exit:
         may_speculate = unrolling.chances and unrolling.trips >= trace.hints.unroll_up_to
         if note in trace.loop_notes or (is_long and may_speculate):
             was_rolled = trace.rolled
-            worked, outcome = unrolling.speculate(lambda: rolled(True))
+            worked, outcome = unrolling.speculate(
+                lambda: rolled(True), LONG if note in trace.loop_notes else unrolling.trips
+            )
             if worked:
                 trace.rolled = was_rolled or note not in trace.loop_notes
                 return outcome
@@ -320,7 +324,7 @@ def counted_loop(
                 is_kept, ending = probe(position, left)
                 outcome, position = (ending, position + 1) if is_kept else (None, position)
                 continue
-            worked, ending = unrolling.speculate(partial(rolled, position))
+            worked, ending = unrolling.speculate(partial(rolled, position), left)
             if worked:
                 return ending
         if MAX_TRIPS < left < 2**61 and not unrolling.chances:

@@ -22,6 +22,7 @@ from branchwise.trace.handlers import (  # noqa: F401
     randomness,
     reports,
     sparse_calls,
+    store_calls,
     ufunc_calls,
     warning_filters,
 )

@@ -9,7 +9,7 @@ from branchwise.core.context import plainly, refuse
 from branchwise.core.registry import handler_for
 from branchwise.core.schemas import is_ragged
 from branchwise.core.symbolic import ABSENT, Symbolic
-from branchwise.polyfills import containers
+from branchwise.polyfills import deques, dicts
 from branchwise.trace.objects import (
     constructors,
     dict_methods,
@@ -25,6 +25,7 @@ from branchwise.trace.state.tracer import Tracer
 handler_for(list)(constructors.make_list)
 handler_for(tuple)(constructors.make_tuple)
 handler_for(set)(constructors.make_set)
+handler_for(frozenset)(constructors.make_frozenset)
 handler_for(list.__getitem__, tuple.__getitem__)(sequences.get_item)
 handler_for(list.__setitem__)(list_methods.set_item)
 handler_for(dict.__init__, collections.OrderedDict.__init__)(dict_methods.update)
@@ -41,14 +42,14 @@ def _make_deque(trace: Tracer, iterable: object = (), maxlen: object = None) -> 
     items = tuple(iteration.collect(trace, iterable))
     trace.site = site
     if is_wanted or is_ragged(items) or isinstance(maxlen, Symbolic):
-        return trace.call(containers.Deque, (items, maxlen), {})
+        return trace.call(deques.Deque, (items, maxlen), {})
     return context.own(trace, plainly(collections.deque, items, maxlen))
 
 
 @handler_for(dict)
 def _dict(trace: Tracer, source: object = (), /, **more: object) -> object:
-    if polyfilled.is_wanted(trace) or isinstance(source, containers.Dict):
-        return trace.call(containers.Dict, (source,), more)
+    if polyfilled.is_wanted(trace) or isinstance(source, dicts.Dict):
+        return trace.call(dicts.Dict, (source,), more)
     result = (
         dict_methods.copied(trace, source) if type(source) is dict else dict_methods.from_pairs(trace, ())
     )

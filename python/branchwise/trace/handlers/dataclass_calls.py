@@ -1,16 +1,21 @@
-"""The `dataclasses` module, and the `__init__` methods that it generates."""
+"""The `dataclasses` module, and the comparisons that it generates."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
+from types import FunctionType
 
 from branchwise.core import context
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly, refuse
-from branchwise.core.registry import handler_for
+from branchwise.core.registry import handler_for, handler_for_family
 from branchwise.core.schemas import Mode
 from branchwise.trace.flow import branches
+from branchwise.trace.state import purity
 from branchwise.trace.state.tracer import Tracer
+
+_COMPARISONS = frozenset({"__eq__", "__lt__", "__le__", "__gt__", "__ge__"})
 
 
 @handler_for(dataclasses.replace)
@@ -21,6 +26,32 @@ def _replace(trace: Tracer, instance: object, /, **changes: object) -> object:
         return trace.call(type(option), (), kept | changes)
 
     return branches.split(trace, instance, run, Mode.LOOSE)
+
+
+def _is_generated_comparison(function: object) -> bool:
+    if (
+        type(function) is not FunctionType
+        or function.__name__ not in _COMPARISONS
+        or purity.has_source(function)
+    ):
+        return False
+    return function.__code__.co_qualname.startswith("__create_fn__.")
+
+
+@handler_for_family(_is_generated_comparison)
+def _compare(trace: Tracer, function: FunctionType, args: Args, kwargs: Kwargs) -> object:
+    """Compare the fields as tuples, as the generated methods do, which have no source to convert."""
+    instance, other = args
+
+    def with_option(option: object) -> object:
+        if type(option) is not type(instance):
+            return NotImplemented
+        owner = next(base for base in type(instance).__mro__ if vars(base).get(function.__name__) is function)
+        names = [field.name for field in dataclasses.fields(owner) if field.compare]
+        sides = (tuple(trace.get_attribute(side, name) for name in names) for side in (instance, option))
+        return trace.compare(function.__name__.strip("_"), *sides)
+
+    return branches.split(trace, other, with_option, Mode.LOOSE)
 
 
 @handler_for(dataclasses.dataclass)

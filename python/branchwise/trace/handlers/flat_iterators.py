@@ -17,7 +17,6 @@ from branchwise.numpy_api.common import as_tensor, composing, convert
 from branchwise.polyfills import StandIn
 from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import operators
-from branchwise.trace.objects import pulling
 from branchwise.trace.objects.iterators import Indexed, Stream
 from branchwise.trace.state.tracer import current
 
@@ -59,7 +58,7 @@ class FlatIterator(StandIn):
             return self._take(position)
 
         indexed = Indexed(lambda: size, item, prefers_rolling=not self._array.value.is_constant)
-        return Stream(trace, lambda: pulling.pull_indexed(indexed), indexed=indexed)
+        return Stream(trace, indexed.pull, indexed=indexed)
 
     def _take(self, position: Integer) -> object:
         self._move_to(position + 1)

@@ -18,6 +18,8 @@ from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, UNDECIDED, Choice, Exit, Symbolic, Thunk
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import iterables
+from branchwise.polyfills.sets import FrozenSet
+from branchwise.polyfills.stores import Stored, View
 from branchwise.trace.flow import branches, loops
 from branchwise.trace.handlers import progress_bars
 from branchwise.trace.interpreter import opaque, operators
@@ -36,6 +38,7 @@ from branchwise.trace.objects import (
 from branchwise.trace.objects.host_calls import END
 from branchwise.trace.objects.iterators import Indexed, Range, Stream
 from branchwise.trace.state import purity
+from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Body, LoopOptions, Tracer
 
 
@@ -61,7 +64,7 @@ def _count(trace: Tracer, start: object = 0, step: Any = 1) -> object:
 def _over(trace: Tracer, indexed: Indexed) -> Stream:
     if iterators.must_pull(trace, trace.site):  # It is used more than once.
         return cursors.over(trace, indexed)
-    return Stream(trace, lambda: pulling.pull_indexed(indexed), indexed=indexed)
+    return Stream(trace, indexed.pull, indexed=indexed)
 
 
 def _all_indexed(trace: Tracer, iterables: Sequence[object]) -> list[Indexed] | None:
@@ -171,16 +174,19 @@ def _reversed(trace: Tracer, sequence: object, /) -> object:
     if method := lookups.python_method(trace, sequence, "__reversed__"):
         return trace.call(method, (), {})
     indexed = None
-    if type(sequence) is not Stream:
-        indexed = pulling.as_indexed(trace, operands.lift(_by_position(trace, sequence)))
+    if type(sequence) not in (Stream, Foreign):
+        if isinstance(sequence, FrozenSet):
+            plainly(reversed, sequence.example())
+        indexed = pulling.as_indexed(trace, pulling.source_of(trace, _by_position(trace, sequence)))
     if indexed is None:
         return opaque.call(trace, reversed, (sequence,), {})
     size = indexed.length()
     life, start = trace.life_of(trace.outside.canonical(sequence)), trace.tick()
+    is_stored = isinstance(sequence, (Stored, View))
 
     def item(position: Integer) -> object:
         index = size - 1 - position
-        if life is not None and life.last_write > start:
+        if is_stored or (life is not None and life.last_write > start):
             message = "a list got too short during a loop over its `reversed`. Loop over a copy."
             operands.require(index < indexed.length(), message)
         return indexed.item(index)
@@ -232,6 +238,8 @@ def _iter(trace: Tracer, iterable: object, /, *sentinel: object) -> object:
         return _over_host(trace, iterable)
     if type(iterable) is Choice:
         return branches.split(trace, iterable, functools.partial(_iter, trace))
+    if isinstance(iterable, (Stored, View)):
+        return cursors.over(trace, polyfilled.as_indexed(trace, iterable))
     is_indexed = type(iterable) in (Tensor, np.ndarray, list, tuple, range, Range)
     if is_indexed and not iterators.must_pull(trace, trace.site):
         indexed = pulling.as_indexed(trace, pulling.source_of(trace, iterable))

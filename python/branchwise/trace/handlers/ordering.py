@@ -13,7 +13,7 @@ from branchwise.core.registry import handler_for
 from branchwise.core.schemas import Mode, Run, is_ragged
 from branchwise.core.symbolic import ABSENT, Symbolic
 from branchwise.polyfills import iterables
-from branchwise.trace.flow import branches
+from branchwise.trace.flow import branches, runs
 from branchwise.trace.handlers import iterator_calls
 from branchwise.trace.interpreter import opaque
 from branchwise.trace.objects import (
@@ -108,14 +108,14 @@ def _is_number(key: object) -> bool:
 def _sort_at_run_time(trace: Tracer, items: list[object], keys: list[object], is_reversed: bool) -> object:
     if not all(map(_is_number, keys)):
         if Run not in set(map(type, keys)) and not _compare_in_python(trace, keys):
-            items, keys = [sequences.as_run(trace, items)], [sequences.as_run(trace, keys)]
+            items, keys = [runs.as_run(trace, items)], [runs.as_run(trace, keys)]
         return trace.call(iterables.sort_by_insertion, (tuple(items), tuple(keys), is_reversed), {})
     values = sequences.stacked(trace, tuple(keys)) if is_ragged(keys) else numpy_api.as_tensor(keys)
     message = "`sorted` met a NaN, whose place depends on Python's algorithm. Use `np.sort`."
     operands.require((values == values).all(), message)
     order = values[::-1].argsort() if is_reversed else values.argsort()
     order = (order.shape[0] - 1 - order)[::-1] if is_reversed else order
-    run = sequences.as_run(trace, items)
+    run = runs.as_run(trace, items)
     return constructors.make_list(
         trace, iterator_calls.mapped(trace, lambda at: sequences.get_item(trace, (run,), at), order)
     )

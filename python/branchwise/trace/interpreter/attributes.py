@@ -282,6 +282,7 @@ def _instance_attribute(trace: Tracer, instance: object, name: str) -> object:
 
     def missing() -> object:
         if isinstance(instance, StandIn):
+            plainly(getattr, instance.example(), name)
             raise polyfilled.unsupported(instance, f"`.{name}`")
         fallback = lookups.special_method(trace, instance, "__getattr__")
         if fallback is None:

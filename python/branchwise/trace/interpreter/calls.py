@@ -22,7 +22,7 @@ from branchwise.core.host_objects import HostObject
 from branchwise.core.registry import handler_of
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, UNDECIDED, Symbolic, needs_value
-from branchwise.polyfills import polyfill_of
+from branchwise.polyfills import dicts, polyfill_of
 from branchwise.trace.flow import branches, recursion
 from branchwise.trace.interpreter import (
     assignment,
@@ -45,6 +45,7 @@ from branchwise.trace.objects import (
     iterators,
     list_methods,
     lookups,
+    polyfilled,
 )
 from branchwise.trace.state import host_traits, mutation, purity
 from branchwise.trace.state.frames import CallFrame
@@ -53,6 +54,9 @@ from branchwise.trace.state.tracer import Tracer
 _BUILTIN_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
 _DESCRIPTORS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _ADDITIONS = ((collections.deque, "append"), (collections.deque, "appendleft"), (set, "add"))
+_SET_QUERIES = frozenset(
+    "__contains__ difference intersection isdisjoint issubset issuperset symmetric_difference union".split()
+)
 _QUERIES = frozenset(
     map(id, (callable, copy.copy, copy.deepcopy, getattr, hasattr, id, isinstance, next, round, type, vars))
 )
@@ -208,6 +212,11 @@ def _call_builtin_method(trace: Tracer, method: Any, args: tuple[Any, ...], kwar
         return list_methods.set_item(trace, owner, slice(None), call(trace, sorted, (owner, *args), kwargs))
     if isinstance(owner, dict) and name in dict_methods.DICT_METHODS:
         return plainly(dict_methods.DICT_METHODS[name], trace, owner, *args, **kwargs)
+    if type(owner) in (set, frozenset) and name in _SET_QUERIES and not constness.is_fixed(trace, args):
+        return call(trace, trace.get_attribute(polyfilled.as_table(trace, owner), name), args, kwargs)
+    makes_dict = name == "fromkeys" and (owner is dict or owner is collections.OrderedDict)
+    if makes_dict and (polyfilled.is_wanted(trace) or not constness.is_fixed(trace, args[:1])):
+        return call(trace, dicts.from_keys, (dicts.BY_REAL_TYPE[owner], *args), kwargs)
     is_addition = (type(owner), name) in _ADDITIONS and len(args) == 1 and not kwargs
     if is_addition and mutation.may_skip_reading(trace, owner):
         return mutation.replay(trace, owner, getattr(type(owner), name), *args)

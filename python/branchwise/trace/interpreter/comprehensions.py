@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from branchwise.core import places
 from branchwise.core.symbolic import Exit, Thunk
-from branchwise.polyfills import containers
+from branchwise.polyfills import dicts
 from branchwise.trace.flow import branches
 from branchwise.trace.objects import constructors, dict_methods, iterators, mappings, polyfilled, pulling
 from branchwise.trace.objects.iterators import Stream
@@ -71,7 +71,7 @@ def comprehension(trace: Tracer, kind: str, first: object, scope: Scope) -> obje
     if kind == "set":
         return constructors.make_set(trace, stream)
     if polyfilled.is_wanted(trace):
-        return trace.call(containers.Dict, (stream,), {})
+        return trace.call(dicts.Dict, (stream,), {})
     result = dict_methods.from_pairs(trace, ())
     iterators.for_each(trace, stream, lambda pair: mappings.set_item(trace, result, *pair), can_roll=False)
     return result

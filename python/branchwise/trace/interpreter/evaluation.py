@@ -31,10 +31,12 @@ from branchwise.trace.objects import constness, iteration, iterators, polyfilled
 from branchwise.trace.state import float_modes, mutation, purity, reads
 from branchwise.trace.state.adopting import adopt, is_supported_array
 from branchwise.trace.state.tracer import Tracer, running
+from branchwise.trace.stores import fixed
 
 _CHANGING = frozenset(
     "add append appendleft clear discard extend extendleft pop popleft remove reverse rotate update "
-    "__setitem__".split()
+    "difference_update intersection_update symmetric_difference_update __setitem__ __iand__ __ior__ __isub__ "
+    "__ixor__".split()
 )
 
 
@@ -53,7 +55,8 @@ class Evaluation:
         if isinstance(owner, (set, collections.deque)) and self._is_beyond(owner, args):
             polyfilled.retry_for(trace, owner)
         if isinstance(owner, MUTABLE_CONTAINERS):
-            owner = trace.outside.contents(owner)
+            is_read = function.__name__ not in _CHANGING
+            owner = fixed.contents_of(trace, owner) if is_read else trace.outside.contents(owner)
             function = getattr(owner, function.__name__)
         moves_items = (
             isinstance(owner, (collections.deque, types.GeneratorType))
@@ -84,6 +87,8 @@ class Evaluation:
         trace = self.trace
         if type(value) is iterators.Stream and not moves_items:
             return self._prepare(tuple(iteration.fixed_items(trace, value, self.use)), False)
+        if type(value) is set and constness.is_fixed(trace, value):
+            return fixed.contents_of(trace, value)
         if _must_be_traced(value) and not self._only_inspects():
             return Converting(trace, value)
         value = constness.expose(trace, polyfilled.members_of(trace, value) if moves_items else value)

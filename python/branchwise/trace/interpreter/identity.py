@@ -16,11 +16,14 @@ from branchwise.core.context import refuse
 from branchwise.core.host_objects import HostObject
 from branchwise.core.numbers import Number
 from branchwise.core.storage import Sharing
-from branchwise.core.symbolic import UNDECIDED, Choice, Mismatch, Symbolic
+from branchwise.core.symbolic import UNDECIDED, Choice, Mismatch, Symbolic, alternatives
 from branchwise.core.tensor import Tensor, life_of
+from branchwise.polyfills.stores import Stored
 from branchwise.trace.flow import branches, retyped
+from branchwise.trace.flow.sharing import SharedStore
 from branchwise.trace.objects import host_calls, iterators
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import access, fixed
 
 
 def is_same(trace: Tracer, left: object, right: object) -> object:
@@ -35,6 +38,15 @@ def is_same(trace: Tracer, left: object, right: object) -> object:
         return branches.split_all(trace, (left, right), lambda a, b: is_same(trace, a, b))
     if HostObject in (type(left), type(right)):
         return host_calls.query(trace, operator.is_, left, right)
+    stores = [
+        store for side in (left, right) if isinstance(side, Stored) for store in alternatives(side.store)
+    ]
+    if fixed.FixedStore in map(type, stores) and type(iterators.example_of(left)) is type(
+        iterators.example_of(right)
+    ):
+        fixed.give_up(trace)
+    if isinstance(left, Stored) and isinstance(right, Stored) and _is_named(left) and _is_named(right):
+        return access.are_one(trace, left, right)
     if Number in (type(left), type(right)) and numbers.is_number(left) and numbers.is_number(right):
         if numbers.type_of(left) is not numbers.type_of(right):
             return False
@@ -50,6 +62,11 @@ def is_same(trace: Tracer, left: object, right: object) -> object:
     elif not _may_be_one_object(trace, operands.lift(left), operands.lift(right)):
         return trace.outside.canonical(left) is trace.outside.canonical(right)
     raise refuse("whether these two are the same object is known only at run time.", "Compare their values.")
+
+
+def _is_named(container: Stored) -> bool:
+    """Whether a container's handle tells it from all others."""
+    return all(type(store) is SharedStore for store in alternatives(container.store))
 
 
 def require_distinct(trace: Tracer, values: Iterable[object], use: str) -> None:

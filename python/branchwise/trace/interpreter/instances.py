@@ -13,7 +13,7 @@ from branchwise.base import signatures
 from branchwise.core import context, structures
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly
-from branchwise.polyfills import containers
+from branchwise.polyfills import dicts
 from branchwise.trace.interpreter import assignment, opaque
 from branchwise.trace.objects import constness, dict_methods, lookups, polyfilled
 from branchwise.trace.state import purity
@@ -32,7 +32,7 @@ def run_init(trace: Tracer, instance: Any, initialize: FunctionType, args: Args,
         if field.name in given:
             assign(trace, instance, field.name, given[field.name])
         elif field.default_factory is not dataclasses.MISSING:
-            assign(trace, instance, field.name, trace.call(field.default_factory, (), {}))
+            assign(trace, instance, field.name, polyfilled.call_factory(trace, field.default_factory))
         elif field.default is not dataclasses.MISSING:
             assign(trace, instance, field.name, field.default)
     if finish := lookups.special_method(trace, instance, "__post_init__"):
@@ -48,10 +48,10 @@ def instantiate(trace: Tracer, kind: type, args: Args, kwargs: Kwargs) -> object
         return _make_named_tuple(trace, kind, args, kwargs)
     if kind in _RECORDS or (issubclass(kind, BaseException) and not structures.is_python_class(kind)):
         return context.own(trace, plainly(kind, *args, **kwargs))
-    if kind is collections.defaultdict and polyfilled.is_wanted(trace):
-        return construct(trace, containers.DefaultDict, args, kwargs)
-    if kind is collections.Counter and (polyfilled.is_wanted(trace) or not constness.is_fixed(trace, args)):
-        return construct(trace, containers.Counter, args, kwargs)
+    if kind in dicts.BY_REAL_TYPE and (
+        polyfilled.is_wanted(trace) or (kind is collections.Counter and not constness.is_fixed(trace, args))
+    ):
+        return construct(trace, dicts.BY_REAL_TYPE[kind], args, kwargs)
     if kind in (collections.OrderedDict, collections.defaultdict):
         factory, args = (args[:1], args[1:]) if kind is collections.defaultdict else ((), args)
         table = context.own(trace, plainly(kind, *factory))

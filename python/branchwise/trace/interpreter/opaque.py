@@ -96,7 +96,8 @@ def _needs_a_run(trace: Tracer, function: Callable[..., object], values: tuple[o
 
 def _needs_tracing(trace: Tracer, package: str, name: str, arguments: tuple[object, ...]) -> bool:
     """Whether a call may depend on the run: by its arguments, by what they compute, or by where it is."""
-    may_be_written = bool(trace.region_starts) and package == "builtins"
+    may_be_written = bool(trace.region_starts) and package in ("builtins", "_heapq")
+    may_be_written |= bool(trace.region_starts) and name.startswith("insort")
     feeds_loop = package == "itertools" or name == "ndindex"
     takes_function = any(map(purity.is_converted, arguments))
     return may_be_written or feeds_loop or takes_function or not constness.is_fixed(trace, arguments)

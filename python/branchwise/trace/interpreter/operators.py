@@ -20,7 +20,8 @@ from branchwise.core.schemas import Mode, is_ragged
 from branchwise.core.structures import ATOMS, is_python_class
 from branchwise.core.symbolic import UNDECIDED, Mismatch, Symbolic, Text, flag_of, needs_value
 from branchwise.core.tensor import Tensor
-from branchwise.polyfills import StandIn, containers
+from branchwise.polyfills import StandIn, deques, lists
+from branchwise.polyfills.stores import Stored, View
 from branchwise.trace.flow import branches, retyped
 from branchwise.trace.interpreter import gaps, identity, opaque, prechecks
 from branchwise.trace.objects import (
@@ -42,6 +43,7 @@ from branchwise.trace.objects import (
 from branchwise.trace.state import purity
 from branchwise.trace.state.array_likes import Foreign, own_meaning
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import fixed
 
 _NUMPYS = (*ARRAYS, np.generic)
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -406,6 +408,8 @@ def in_place(trace: Tracer, name: str, left: object, right: object) -> object:
         return left
     if type(left) is HostObject:
         return host_calls.call(trace, getattr(operator, f"i{stem}"), (left, right), {})
+    if type(left) is set and isinstance(right, StandIn):
+        polyfilled.retry_for(trace, left)
     if hasattr(type(left), f"__i{stem}__") and not isinstance(left, Symbolic):
         result = opaque.call(trace, getattr(left, f"__i{stem}__"), (right,), {})
         if result is not NotImplemented:
@@ -456,6 +460,9 @@ def contains(trace: Tracer, container: object, item: object) -> object:
         or (type(container) in _SEARCHABLE and constness.is_fixed(trace, (container, item)))
     ):
         return opaque.call(trace, operator.contains, (container, item), {})
+    is_large_set = type(container) in (set, frozenset) and length(trace, container) > fixed.FEW
+    if is_large_set and (table := fixed.table_of(trace, container)) is not None:
+        return contains(trace, table, item)
     return iterators.search(trace, container, partial(_matches, trace, item))
 
 
@@ -473,8 +480,10 @@ def for_numpy(trace: Tracer, value: object) -> Any:
         return value.converted()
     if isinstance(value, collections.deque):
         value = tuple(trace.outside.contents(value))
-    elif isinstance(value, StandIn) and type(value) is containers.Deque:
-        value = polyfilled.members_of(trace, value)
+    elif type(value) in (deques.Deque, lists.List):
+        value = tuple(iteration.collect(trace, value))
+    elif isinstance(value, (Stored, View)):
+        raise polyfilled.unsupported(value, "NumPy")
     if _is_custom(value) and (method := lookups.python_method(trace, value, "__array__")):
         return for_numpy(trace, operands.lift(trace.call(method, (), {})))
     if not isinstance(value, (list, tuple)):

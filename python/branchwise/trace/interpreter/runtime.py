@@ -39,6 +39,7 @@ from branchwise.trace.objects import (
     iteration,
     iterators,
     list_methods,
+    polyfilled,
     pulling,
     text,
 )
@@ -72,11 +73,27 @@ def _located(function: Callable[..., object]) -> Callable[..., object]:
     return entry
 
 
+def _making(function: Callable[..., object]) -> Callable[..., object]:
+    """Like `_located`, for an expression that may make a container."""
+
+    def entry(*args: object) -> object:
+        return _made_by(function, here(), *args)
+
+    return entry
+
+
+def _made_by(function: Callable[..., object], trace: Tracer, *args: object) -> object:
+    site, since = trace.site, trace.clock
+    result = function(trace, *args)
+    return (
+        polyfilled.as_wanted(trace, result, site, since) if type(result) in polyfilled.CONTAINERS else result
+    )
+
+
 get_global = _located(names.get_global)
 set_global = _located(names.set_global)
 get_attribute = _located(attributes.get_attribute)
 set_attribute = _located(assignment.set_attribute)
-get_item = _located(subscripts.get_item)
 set_item = _located(subscripts.set_item)
 in_place = _located(operators.in_place)
 unary = _located(operators.unary)
@@ -84,10 +101,11 @@ not_ = _located(operators.not_)
 unpack = _located(list_methods.unpack)
 join_text = _located(text.join_text)
 format_field = _located(text.format_field)
-make_set = _located(lambda trace, items: constructors.make_set(trace, tuple(items)))
-make_dict = _located(constructors.make_dict)
+made = _making(context.own)
+make_set = _making(lambda trace, items: constructors.make_set(trace, tuple(items)))
+make_dict = _making(constructors.make_dict)
 splice = _located(iteration.collect)
-comprehension = _located(comprehensions.comprehension)
+comprehension = _making(comprehensions.comprehension)
 spread = _located(spreading.positional)
 spread_mapping = _located(spreading.keywords)
 spread_items = _located(dict_methods.pairs_of)
@@ -111,6 +129,12 @@ def set_free(thunk: Any, value: object) -> None:
     names.set_free(here(), thunk.__closure__[0], thunk.__code__.co_freevars[0], value)
 
 
+def get_item(container: object, key: object) -> object:
+    if type(key) is slice:
+        return _made_by(subscripts.get_item, here(), container, key)
+    return subscripts.get_item(here(), container, key)
+
+
 def delete_attribute(instance: object, name: str) -> None:
     assignment.set_attribute(here(), instance, name, ABSENT)
 
@@ -123,7 +147,7 @@ def binary(name: str, left: object, right: object) -> object:
     trace = here()
     if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS:
         return plainly(_OPERATORS[name], left, right)
-    return operators.binary(trace, name, left, right)
+    return _made_by(operators.binary, trace, name, left, right)
 
 
 def compare(name: str, left: object, right: object) -> object:
@@ -135,17 +159,15 @@ def compare(name: str, left: object, right: object) -> object:
 
 def call(function: object, /, *args: object, **kwargs: object) -> object:
     trace = here()
-    if trace.spreads_unknown:
-        return spreading.call(trace, function, args, kwargs)
-    return calls.call(trace, function, args, kwargs)
+    site, since = trace.site, trace.clock
+    result = (spreading.call if trace.spreads_unknown else calls.call)(trace, function, args, kwargs)
+    return (
+        polyfilled.as_wanted(trace, result, site, since) if type(result) in polyfilled.CONTAINERS else result
+    )
 
 
 def build_class(body: FunctionType, name: str, /, *bases: object, **keywords: object) -> type:
     return class_bodies.build(here(), body, name, *bases, **keywords)
-
-
-def made(value: object) -> object:
-    return context.own(here(), value)
 
 
 def truth(value: object) -> Boolean:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Hashable, Sequence
 
 from branchwise.core import flags, operands, structures
@@ -9,7 +10,7 @@ from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.schemas import Mode, is_ragged
 from branchwise.core.symbolic import ABSENT, may_be_absent
 from branchwise.core.tensor import Tensor
-from branchwise.polyfills import iterables
+from branchwise.polyfills import heaps, iterables
 from branchwise.trace.flow import branches, leaves
 from branchwise.trace.objects import dict_methods, iteration, mappings, sequences
 from branchwise.trace.state.tracer import Tracer
@@ -51,6 +52,8 @@ def call(trace: Tracer, function: object, args: Args, kwargs: Kwargs) -> object:
             )
     if not is_ragged(args):
         return trace.call(function, args, present)
+    if function is heapq.merge:
+        return trace.call(heaps.merge, (args,), present)
     if function is zip:
         return _unzip(trace, args)
     return sequences.with_definite_items(

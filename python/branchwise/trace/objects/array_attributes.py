@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import math
 import operator
 from collections.abc import Callable
 
@@ -13,7 +14,7 @@ from branchwise.core.context import own, plainly, refuse
 from branchwise.core.symbolic import ABSENT
 from branchwise.core.tensor import METHODS, SETTERS, Tensor, is_method, unsupported_attribute
 from branchwise.polyfills import arrays, iterables, polyfill_of
-from branchwise.trace.flow import branches
+from branchwise.trace.flow import branches, sharing
 from branchwise.trace.objects.iterators import example_of
 from branchwise.trace.state.tracer import Tracer
 
@@ -67,7 +68,7 @@ def get(trace: Tracer, tensor: Tensor, name: str) -> object:
         return plainly(getattr, example_of(tensor), name)
     if name.startswith("_"):
         return _special(trace, tensor, name)
-    if name == "tolist" and min(tensor.dims, default=0) < 0:
+    if name == "tolist" and (min(tensor.dims, default=0) < 0 or _is_long_data(tensor)):
         return functools.partial(iterables.to_list, tensor)
     if name == "is_integer":
         return functools.partial(polyfill_of("float.is_integer"), tensor)
@@ -88,6 +89,10 @@ def assign(trace: Tracer, tensor: Tensor, name: str, value: object) -> None:
     elif name != "strides":
         plainly(setattr, example_of(tensor), name, 0)
     raise refuse(f"assigning to an array's `.{name}` is not supported.", "Make a new array instead.")
+
+
+def _is_long_data(tensor: Tensor) -> bool:
+    return math.prod(tensor.dims) > sharing.WORTH_UNROLLING and tensor.known() is None
 
 
 def _special(trace: Tracer, tensor: Tensor, name: str) -> object:

@@ -6,11 +6,12 @@ from typing import Any
 
 from branchwise.core import context
 from branchwise.core.context import plainly
-from branchwise.core.symbolic import Symbolic, needs_value
-from branchwise.polyfills import containers
-from branchwise.trace.flow import branches
+from branchwise.core.symbolic import UNDECIDED, Symbolic, needs_value
+from branchwise.polyfills import StandIn, dicts, sets
+from branchwise.trace.flow import branches, sharing
 from branchwise.trace.objects import constness, dict_methods, iteration, polyfilled
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import fixed
 
 
 def make_tuple(trace: Tracer, iterable: object = (), /) -> object:
@@ -24,21 +25,36 @@ def make_list(trace: Tracer, iterable: object = (), /) -> object:
 
 
 def make_set(trace: Tracer, iterable: object = (), /) -> object:
-    site, is_wanted = trace.site, polyfilled.is_wanted(trace)
-    items = tuple(iteration.collect(trace, polyfilled.members_of(trace, iterable, in_order=False)))
+    return _make_set(trace, sets.Set, iterable)
+
+
+def make_frozenset(trace: Tracer, iterable: object = (), /) -> object:
+    if type(iterable) in (frozenset, sets.FrozenSet):
+        return iterable
+    return _make_set(trace, sets.FrozenSet, iterable)
+
+
+def _make_set(trace: Tracer, kind: type[sets.FrozenSet], iterable: Any) -> object:
+    site = trace.site
+    if type(iterable) in UNDECIDED:
+        return branches.split(trace, iterable, lambda option: _make_set(trace, kind, option))
+    if isinstance(iterable, (set, frozenset)):  # A copy's order depends on the cells, which Python has.
+        return context.own(trace, plainly(kind.real_type, fixed.contents_of(trace, iterable)))
+    if polyfilled.is_wanted(trace) or isinstance(iterable, StandIn):
+        return trace.call(kind, (iterable,), {})
+    items = tuple(iteration.collect(trace, iterable))
     trace.site = site
-    if is_wanted or any(
-        isinstance(item, (Symbolic, tuple)) and not constness.is_fixed(trace, item) for item in items
-    ):
-        if trace.speculating and not is_wanted:
+    if any(isinstance(item, (Symbolic, tuple)) and not constness.is_fixed(trace, item) for item in items):
+        if sharing.prefers_unrolling(trace):
             raise needs_value("an item", "a set")
-        return trace.call(containers.Set, (items,), {})
+        return trace.call(kind, (iterable if type(iterable) is dict else items,), {})
     constness.require_pure_key(trace, items)
-    return context.own(trace, plainly(set, items))
+    source = dict.fromkeys(items) if type(iterable) is dict else items
+    return context.own(trace, plainly(kind.real_type, source))
 
 
 def make_dict(trace: Tracer, pairs: Any) -> object:
     """Trace a dict display."""
     if polyfilled.is_wanted(trace):
-        return trace.call(containers.Dict, (tuple(pairs),), {})
+        return trace.call(dicts.Dict, (tuple(pairs),), {})
     return dict_methods.from_pairs(trace, pairs)

@@ -13,6 +13,8 @@ from branchwise.core.context import DictView, plainly, refuse
 from branchwise.core.registry import Handler
 from branchwise.core.schemas import is_ragged
 from branchwise.core.symbolic import ABSENT, Choice, Symbolic
+from branchwise.polyfills import dicts
+from branchwise.polyfills.stores import View
 from branchwise.trace.flow import branches
 from branchwise.trace.objects import constness, iteration, iterators, list_methods, lookups, mappings
 from branchwise.trace.state import mutation
@@ -73,6 +75,8 @@ def pairs_of(trace: Tracer, source: object) -> list[object]:
     """Return the slots of the (key, value) pairs that `dict(source)` would take."""
     if type(source) is Choice:
         return list(branches.split(trace, source, lambda option: tuple(pairs_of(trace, option))))
+    if isinstance(source, dicts.Dict):
+        return iteration.collect(trace, context.own(trace, View(source, "items")))
     if isinstance(source, dict) and not _is_read_by_key(trace, source):
         return mappings.entries(trace, source, "items")
     if not isinstance(source, Symbolic) and hasattr(type(source), "keys"):

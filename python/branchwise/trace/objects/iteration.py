@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from branchwise.core import context, flags, sites
+from branchwise.core import context, flags, numbers, operands, sites
 from branchwise.core.context import refuse
 from branchwise.core.hints import retry_with
 from branchwise.core.host_objects import HostObject
@@ -27,7 +27,7 @@ from branchwise.core.symbolic import (
 )
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import iterables
-from branchwise.trace.flow import branches, carrying, leaves, loops
+from branchwise.trace.flow import branches, carrying, leaves, loops, sharing
 from branchwise.trace.objects import (
     host_calls,
     iterators,
@@ -40,8 +40,11 @@ from branchwise.trace.objects import (
 )
 from branchwise.trace.objects.iterators import Indexed, Range, Stream
 from branchwise.trace.state.tracer import Body, LoopOptions, Tracer
+from branchwise.trace.stores import fixed
 
 MAX_UNCERTAIN_PASSES = 2000
+_FEW_MEMBERS = 4
+_SETS = (set, frozenset)
 
 
 def _checked(trace: Tracer, body: Body, check: Thunk, item: object) -> Exit:
@@ -67,11 +70,14 @@ def push(trace: Tracer, iterable: object, body: Body, options: LoopOptions) -> E
     if type(iterable) in (Tensor, range, Range) and (indexed := pulling.as_indexed(trace, iterable)):
         return iterators.push_indexed(trace, indexed, body, options)
     if cursor := mappings.cursor_over(trace, iterable):
-        outcome = _push_slots(trace, cursor.pairs, lambda pair: body(cursor.item(pair)), options)
+        pairs = cursor.pairs
+        if cursor.kind == "keys" and len(pairs) > sharing.WORTH_UNROLLING and not is_ragged(pairs):
+            pairs = [(key, 0) for key, _ in pairs]  # type: ignore[has-type]
+        outcome = _push_slots(trace, pairs, lambda pair: body(cursor.item(pair)), options, cursor.table)
         return branches.proceed(trace, outcome, cursor.check) if cursor.has_changed() else outcome
     slots = pulling.stored_slots(trace, iterable)
     if slots is not None:
-        return _push_slots(trace, slots, body, options)
+        return _push_slots(trace, slots, body, options, trace.outside.contents(iterable))
     site = trace.site
     iterator = pulling.iterator_of(trace, iterable)
     trace.site = site
@@ -82,7 +88,18 @@ def push(trace: Tracer, iterable: object, body: Body, options: LoopOptions) -> E
     return _push_pulled(trace, iterator, body)
 
 
-def _push_slots(trace: Tracer, slots: Sequence[object], body: Body, options: LoopOptions) -> Exit:
+def _is_worth_rolling(trace: Tracer, slots: Sequence[object], holder: object) -> bool:
+    if len(slots) <= max(_FEW_MEMBERS, trace.hints.unroll_up_to):
+        return False
+    if type(holder) in _SETS:
+        return True
+    is_long = len(slots) > loops.SHORT and not isinstance(slots[0], operands.ARRAYS)
+    return is_long or len(slots) > sharing.WORTH_UNROLLING
+
+
+def _push_slots(
+    trace: Tracer, slots: Sequence[object], body: Body, options: LoopOptions, holder: object
+) -> Exit:
     """Visit a sequence that the body may still be adding to."""
     unrolling = loops.Unrolling(trace)
 
@@ -100,7 +117,23 @@ def _push_slots(trace: Tracer, slots: Sequence[object], body: Body, options: Loo
         )
         return iterators.push_indexed(trace, rest, body, options)
 
-    life, start = trace.life_of(slots), trace.tick()
+    def roll_from(done: int) -> Exit:
+        column = fixed.column_of(trace, slots)
+        if column is None:
+            raise needs_value("which item this is", "a sequence of objects that differ")
+        run = column.as_run(trace)
+
+        def visit_at(position: Integer) -> Exit:
+            ending = body(leaves.item_at(trace, run, numbers.value_of(trace, position + done)))
+            if (held := trace.life_of(holder)) and held.last_write > start:
+                raise needs_value("which item this is", "a container that the loop changes")
+            return ending
+
+        count = Number(trace.constant(len(slots) - done))
+        return loops.counted_loop(trace, lambda: count, visit_at, options.variables)
+
+    life, start, emitted = trace.life_of(slots), trace.tick(), trace.emitted
+    may_roll = options.can_roll and _is_worth_rolling(trace, slots, holder)
     outcome = None
     visited: list[object] = []
     while loops.goes_on(outcome):
@@ -114,6 +147,15 @@ def _push_slots(trace: Tracer, slots: Sequence[object], body: Body, options: Loo
             return branches.proceed(trace, outcome, functools.partial(visit_from, done))
         if not following:
             break
+        # It is rolled on speculation, unless it is all Python values and is traced only once.
+        is_costly = trace.emitted > emitted or (bool(trace.loop_starts) and len(slots) > loops.SHORT)
+        if may_roll and unrolling.chances and is_costly and not has_changed:
+            rest = functools.partial(
+                branches.proceed, trace, outcome, functools.partial(roll_from, len(visited))
+            )
+            worked, ending = unrolling.speculate(rest, loops.LONG if type(holder) in _SETS else len(slots))
+            if worked:
+                return ending
         visited += following
         step = functools.partial(branches.proceed, trace, outcome, functools.partial(visit, *following))
         outcome = unrolling.run(min(len(slots), loops.SHORT), step)

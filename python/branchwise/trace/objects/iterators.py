@@ -35,6 +35,17 @@ class Indexed:
     item: Callable[[Integer], object]
     prefers_rolling: bool = False
 
+    def pull(self) -> Iterator[object]:
+        position = 0
+        while True:
+            size = self.length()
+            if type(size) is Number:
+                raise needs_value("the number of items", "iterating step by step")
+            if position >= size:
+                return
+            yield self.item(position)
+            position += 1
+
 
 class Range(Symbolic):
     """A `range` with a run-time bound."""

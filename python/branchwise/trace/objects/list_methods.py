@@ -14,7 +14,7 @@ from branchwise.core.registry import Handler
 from branchwise.core.schemas import Run, is_ragged
 from branchwise.core.symbolic import ABSENT, Choice, may_be_absent, needs_value
 from branchwise.core.tensor import Tensor
-from branchwise.trace.flow import branches, leaves
+from branchwise.trace.flow import branches, leaves, runs
 from branchwise.trace.objects import iteration, iterators, sequences
 from branchwise.trace.state import mutation
 from branchwise.trace.state.tracer import Tracer
@@ -41,8 +41,8 @@ def set_item(trace: Tracer, sequence: list[object], key: object, value: object, 
     if sequences.is_within_definite(slots, index):
         plainly(write, slots, index, *extra)
     else:
-        run = sequences.as_run(trace, slots, *extra)
-        slots[:] = [sequences.edited(trace, run, "list_set" if extra else "list_delete", index, *extra)]
+        run = runs.as_run(trace, slots, *extra)
+        slots[:] = [runs.edited(trace, run, "list_set" if extra else "list_delete", index, *extra)]
     mutation.replay(trace, slots, write, index, *extra)
 
 
@@ -60,7 +60,7 @@ def insert(trace: Tracer, sequence: list[object], index: Any, item: Any, /) -> N
     if type(index) is int and (index == 0 or sequences.is_within_definite(slots, index - (index > 0))):
         list.insert(slots, index, item)
     else:
-        slots[:] = [sequences.edited(trace, sequences.as_run(trace, slots, item), "list_insert", index, item)]
+        slots[:] = [runs.edited(trace, runs.as_run(trace, slots, item), "list_insert", index, item)]
     mutation.replay(trace, slots, list.insert, index, item)
 
 

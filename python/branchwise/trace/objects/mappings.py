@@ -14,11 +14,14 @@ from branchwise.core.numbers import Integer, Number
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, Choice, Symbolic, flag_of, may_be_absent, needs_value
 from branchwise.core.tensor import Numeric, Tensor
-from branchwise.trace.flow import branches, leaves
+from branchwise.polyfills.stores import Stored
+from branchwise.trace.flow import branches, leaves, sharing
 from branchwise.trace.objects import constness, lookups, polyfilled, sequences
 from branchwise.trace.state import mutation, settings
 from branchwise.trace.state.outside import item_location
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import access
+from branchwise.trace.stores import fixed as layouts
 
 _MAX_SORTED = 16  # Keys whose order depends on the run. Sorting them takes ops in the square of that.
 
@@ -44,9 +47,19 @@ def look_up(
 ) -> object:
     """Return `found(mapping[key])`, or `missing(key)` where there is no such key."""
 
+    def in_table(table: Stored, sought: object) -> object:
+        slot = access.find(trace, table, sought)
+        return branches.cond(
+            trace,
+            trace.truth(trace.compare("lt", slot, 0)),
+            lambda: missing(sought),
+            lambda: found(access.item_at(trace, table, "values", slot)),
+            Mode.LOOSE,
+        )
+
     def one_key(fixed: Any) -> object:
-        if type(fixed) is tuple and not constness.is_fixed(trace, fixed):
-            polyfilled.retry_for(trace, mapping)
+        if (table := _table_for(trace, mapping, fixed)) is not None:
+            return in_table(table, fixed)
         is_traced = type(fixed) in (Number, Tensor)
         value = _find_by_value(trace, mapping, fixed) if is_traced else find(trace, mapping, fixed)
         if type(value) is Choice and not may_be_absent(value):
@@ -58,10 +71,29 @@ def look_up(
     return _with_fixed_key(trace, key, one_key)
 
 
+def _table_for(trace: Tracer, mapping: Any, key: object) -> Stored | None:
+    """Return a hash table of a real dict, if a run-time key needs one."""
+    if isinstance(key, tuple):
+        is_needed = not constness.is_fixed(trace, key)
+    else:
+        is_needed = type(key) in (Number, Tensor) and len(trace.outside.contents(mapping)) > layouts.FEW
+    if not is_needed:
+        return None
+    table = None if sharing.prefers_unrolling(trace) else layouts.table_of(trace, mapping)
+    if table is None and (isinstance(key, tuple) or _holds_own_containers(trace, mapping)):
+        polyfilled.retry_for(trace, mapping)
+    return table
+
+
+def _holds_own_containers(trace: Tracer, mapping: object) -> bool:
+    values = trace.outside.contents(mapping).values()
+    return any(type(value) in polyfilled.CONTAINERS and trace.life_of(value) for value in values)
+
+
 def _find_by_value(trace: Tracer, mapping: object, key: Numeric) -> object:
     if type(key) is Tensor and key.is_array:
         raise TypeError("unhashable type: 'numpy.ndarray'")
-    if trace.speculating:
+    if sharing.prefers_unrolling(trace):
         raise needs_value("this key", "a dict")
     options: list[tuple[Flag, object]] = [
         (trace.truth(trace.compare("eq", key, candidate)), value)
@@ -76,7 +108,7 @@ def get_item(trace: Tracer, mapping: object, key: object) -> object:
         if hook := lookups.python_method(trace, mapping, "__missing__"):
             return trace.call(hook, (fixed,), {})
         if isinstance(mapping, collections.defaultdict) and mapping.default_factory is not None:
-            value = trace.call(mapping.default_factory, (), {})
+            value = polyfilled.call_factory(trace, mapping.default_factory)
             trace.set_item(mapping, fixed, value)
             return value
         raise KeyError(fixed)

@@ -22,6 +22,7 @@ from branchwise.trace.state import frames
 from branchwise.trace.state.adopting import adopt
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import fixed
 
 
 def iterator_of(trace: Tracer, iterable: Any) -> object:
@@ -40,7 +41,7 @@ def iterator_of(trace: Tracer, iterable: Any) -> object:
     if method := lookups.python_method(trace, iterable, "__iter__"):
         return trace.call(method, (), {})
     if type(iterable) is Tensor and (indexed := as_indexed(trace, iterable)):
-        return context.own(trace, pull_indexed(indexed))
+        return context.own(trace, indexed.pull())
     if cursor := mappings.cursor_over(trace, iterable):
         return context.own(trace, _pull_entries(trace, cursor))
     if (slots := stored_slots(trace, iterable)) is not None:
@@ -52,18 +53,6 @@ def iterator_of(trace: Tracer, iterable: Any) -> object:
     trace.outside.guard_items(iterable)
     iterator = plainly(iter, iterable)
     return iterator if iterator is iterable else context.own(trace, iterator)
-
-
-def pull_indexed(indexed: iterators.Indexed) -> Iterator[object]:
-    position = 0
-    while True:
-        size = indexed.length()
-        if type(size) is Number:
-            raise needs_value("the number of items", "iterating step by step")
-        if position >= size:
-            return
-        yield indexed.item(position)
-        position += 1
 
 
 def _pull_slots(trace: Tracer, slots: Sequence[object]) -> Iterator[Any]:
@@ -166,5 +155,5 @@ def stored_slots(trace: Tracer, iterable: object) -> Sequence[object] | None:
     if view := trace.dict_views.get(id(iterable)):
         return mappings.entries(trace, view.table, view.kind)
     if isinstance(iterable, (set, collections.deque)):
-        return list(trace.outside.contents(iterable))
+        return list(fixed.contents_of(trace, iterable))
     return None

@@ -6,23 +6,25 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from branchwise import numpy_api
-from branchwise._engine import Value
 from branchwise.base.dtypes import INT64
 from branchwise.core import context, flags, numbers, operands, scalar_schemas, schemas
-from branchwise.core.aliasing import Life
 from branchwise.core.context import Flag, plainly, refuse
 from branchwise.core.numbers import Integer, Number
-from branchwise.core.schemas import Many, Mode, Run, Schema, is_ragged
+from branchwise.core.schemas import Mode, Run, is_ragged
 from branchwise.core.storage import Packing
 from branchwise.core.symbolic import ABSENT, DEAD, Choice, Symbolic, may_be_absent, needs_value
 from branchwise.core.tensor import Tensor
-from branchwise.trace.flow import branches, leaves, retyped
-from branchwise.trace.flow.joiner import Joiner
+from branchwise.polyfills import StandIn
+from branchwise.trace.flow import branches, leaves, retyped, sharing
+from branchwise.trace.flow.runs import as_run, new_run
 from branchwise.trace.objects import iterators
 from branchwise.trace.state import mutation
 from branchwise.trace.state.outside import WHOLE
 from branchwise.trace.state.tracer import Tracer, current
+from branchwise.trace.stores import fixed
 
 _MAX_SPLITS = 6  # Past this many slots that may be absent, tracing each combination would be too slow.
 _SLICE = 8
@@ -63,32 +65,6 @@ def length(trace: Tracer, sequence: object) -> Integer:
         if type(count) is Number or count:
             total = total + count
     return total
-
-
-def as_run(trace: Tracer, slots: Sequence[object], *others: object) -> Run:
-    """Return all the slots as one run, in a schema that fits `others` too."""
-    joiner = Joiner(trace, trace.site, trace.tick(), Mode.STRICT)
-    many = joiner.many([joiner.schema_of(slot) for slot in (*slots, *others)], "the list")
-    if type(many) is not Many:
-        raise many.mismatch.error()
-    if len(slots) == 1 and type(slots[0]) is Run and slots[0].schema is many.item:
-        return slots[0]
-    lists, sources = leaves.pack(trace, many, slots)
-    return _new_run(trace, many.item, lists, sources)
-
-
-def _new_run(trace: Tracer, schema: Schema | None, lists: Sequence[Value], sources: list[object]) -> Run:
-    life = Life(trace.tick(), trace.site, is_run=True)
-    leaves.link(trace, [life], [sources])
-    return Run(schema, tuple(lists), life)
-
-
-def edited(trace: Tracer, run: Run, op: str, index: Integer, *item: object) -> Run:
-    sources: list[object] = [run]
-    values = leaves.item_leaves(trace, Many(run.schema), item[0], sources) if item else []
-    position = numbers.value_of(trace, index)
-    lists = [trace.emit(op, (items, position, *values[at : at + 1])) for at, items in enumerate(run.lists)]
-    return _new_run(trace, run.schema, lists, sources)
 
 
 def has_few_shapes(trace: Tracer, sequence: object) -> bool:
@@ -156,6 +132,8 @@ def get_item(trace: Tracer, sequence: object, key: object, /) -> Any:
     operands.check((index < size) & (index >= -size), IndexError, f"{kind} index out of range")
     if numbers.is_number(slots[0]) and all(slot is slots[0] for slot in slots):
         return slots[0]  # A known number can take another type at a join, where a run-time one may not.
+    if _is_worth_laying_out(trace, slots) and (column := fixed.column_of(trace, slots)):
+        return leaves.item_at(trace, column.as_run(trace), numbers.value_of(trace, index))
     scalars = [scalar_schemas.scalar_schema(slot) for slot in slots]
     if all(scalar and scalars[0] and scalar_schemas.are_alike(scalar, scalars[0]) for scalar in scalars):
         if any(scalar and scalar.originals for scalar in scalars):
@@ -164,6 +142,14 @@ def get_item(trace: Tracer, sequence: object, key: object, /) -> Any:
     if trace.speculating and type(index) is Number:
         raise needs_value("this index", f"a {kind} of objects")
     return _pick(trace, slots, index + size * (index < 0))
+
+
+def _is_worth_laying_out(trace: Tracer, slots: Sequence[object]) -> bool:
+    """Whether to read a fixed sequence through engine lists, and not by branches or from an array."""
+    if operands.is_numeric(slots[0]):
+        is_mixed = len(set(map(type, slots))) > 1
+        return len(slots) > fixed.FEW and (is_mixed or isinstance(slots[0], Symbolic))
+    return not sharing.prefers_unrolling(trace) and (len(slots) > fixed.FEW or bool(trace.speculating))
 
 
 def _look_up_scalar(slots: Sequence[object], schema: Any, index: Integer) -> Any:
@@ -218,7 +204,7 @@ def get_slice(trace: Tracer, sequence: object, key: slice) -> object:
     given = [numbers.value_of(trace, bound) for bound in bounds if bound is not None]
     code = _SLICE + sum(1 << at for at, bound in enumerate(bounds) if bound is not None)
     lists = [trace.emit("list_slice", (items, *given), (code,)) for items in run.lists]
-    return finish([_new_run(trace, run.schema, lists, [run])])
+    return finish([new_run(trace, run.schema, lists, [run])])
 
 
 def append(trace: Tracer, sequence: Sequence[object], item: object, /) -> None:
@@ -246,8 +232,11 @@ def run_of_arrays(trace: Tracer, sequence: object) -> Run:
     if type(run.schema) in (schemas.Record, schemas.Options):
         arrays: list[object] = context.own(trace, [])
 
+        def as_array(item: object) -> object:
+            return trace.call(np.asarray, (item,), {}) if _holds_stand_in(item) else numpy_api.as_tensor(item)
+
         def add(item: object) -> None:
-            append(trace, arrays, branches.split(trace, item, numpy_api.as_tensor, Mode.STRICT))
+            append(trace, arrays, branches.split(trace, item, as_array, Mode.STRICT))
 
         iterators.for_each(trace, (run,), add)
         run = as_run(trace, arrays)
@@ -258,3 +247,7 @@ def run_of_arrays(trace: Tracer, sequence: object) -> Run:
         )
     trace.note_read(run.life)
     return run
+
+
+def _holds_stand_in(item: object) -> bool:
+    return isinstance(item, StandIn) or (type(item) in (list, tuple) and any(map(_holds_stand_in, item)))  # type: ignore[call-overload]

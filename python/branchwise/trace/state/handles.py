@@ -64,7 +64,8 @@ def number_the_shared(trace: Tracer, results: Sequence[Life]) -> None:
     for run in filter(operator.attrgetter("is_run"), results):
         for life, _ in aliasing.ancestry(run):
             shared.update(_maybe_repeated(aliasing, life))
-    keys = {sites.key_of(life.site) for life in shared if life.born and not (life.is_array or life.is_run)}
+    unnamed = (life for life in shared if not (life.is_array or life.is_run or life.is_named))
+    keys = {sites.key_of(life.site) for life in unnamed if life.born}
     retry_with(trace.hints.numbered, *keys)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from branchwise.base.errors import TraceError
 from branchwise.core import places, sites, structures
 from branchwise.core.context import own, refuse
-from branchwise.core.hints import Retry
+from branchwise.core.hints import Group, Retry
 from branchwise.core.symbolic import ABSENT, Thunk, alternatives
 from branchwise.trace.state import settings, tracer
 from branchwise.trace.state.call_state import Objects
@@ -26,6 +26,9 @@ def writable(trace: Tracer, container: object, *, is_read: bool = True) -> Any:
             "this changes an object through its `__dict__`.", "Use `setattr`, or assign the attribute."
         )
     life = trace.lives[id(container)][1]
+    if life.is_item and type(container) is list and not life.origins <= trace.hints.shared.keys():
+        trace.hints.shared.update(dict.fromkeys(life.origins - trace.hints.shared.keys(), Group(None)))
+        raise Retry
     trace.journal.touch(places.ContainerPlace(trace, container, life.born))
     trace.aliasing.note_write(life, trace.tick(), trace.site)
     return container

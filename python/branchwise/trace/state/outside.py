@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import copy
 import functools
+import operator
 import types
 from array import ArrayType
 from collections.abc import Callable, Collection, Hashable, Mapping
@@ -436,7 +437,7 @@ class Outside:
             shape = ("dict", type(container), keys) if store is dict else ("sequence", type(container))
             self.guard("value", container, None, (*shape, patterns), name)
         else:
-            is_unchanged = functools.partial(_has_items, tuple(container))
+            is_unchanged = functools.partial(_has_items, tuple(container), _layout_of(container))
             self.guard("value", container, None, ("test", is_unchanged), name)
         self.shadows[id(container)] = shadow
         self.origins[id(shadow)] = ("static", container)
@@ -479,6 +480,12 @@ class _SameAnswer:
         return structures.same_constant(_ask(read), self.answer)
 
 
-def _has_items(items: tuple[object, ...], container: Collection[object]) -> bool:
+def _layout_of(container: Collection[object]) -> object:
+    return _engine.set_layout(container) if isinstance(container, set) else len(container)
+
+
+def _has_items(items: tuple[object, ...], layout: object, container: Collection[object]) -> bool:
     """The guard of a set or a deque."""
-    return len(container) == len(items) and all(map(structures.same_constant, container, items))
+    if _layout_of(container) != layout:
+        return False
+    return all(map(operator.is_, container, items)) or all(map(structures.same_constant, container, items))

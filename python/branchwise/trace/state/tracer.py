@@ -25,6 +25,7 @@ from branchwise.core.schemas import Schema
 from branchwise.core.sites import Site
 from branchwise.core.symbolic import Exit
 from branchwise.core.tensor import Tensor
+from branchwise.polyfills.stores import Store
 from branchwise.trace.state.activations import Activations
 from branchwise.trace.state.float_modes import FloatModes
 from branchwise.trace.state.outside import Outside
@@ -173,6 +174,11 @@ class Tracer(Trace):
         self.handles: dict[int, tuple[Value, frozenset[int]]] = {}  # Of joined containers.
         self.overrun: dict[int, object] = {}  # Iterators that tracing took further than a run may.
         self.memories: dict[int, dict[Hashable, object]] = {}  # Of the cached functions that this trace made.
+
+        self.shared_stores: dict[Hashable, Store] = {}
+        self.key_signatures: dict[Hashable, int] = {}  # A number for each shape of key.
+        self.layouts: dict[int, tuple[object, tuple[object, ...], Any]] = {}  # Of fixed containers.
+        self.laid_out: list[Life] = []  # The containers in fixed stores, which must not change.
 
         self.namespaces: dict[str, dict[str, object]] = {}  # The globals of each file that was traced.
         self.bars: dict[int, tuple[object, object]] = {}  # The progress bars it made, with their iterables.

@@ -1,0 +1,106 @@
+/* Pools: int64 vectors that hold the structure of hash tables, or of lists inside other containers ("rows").
+ *
+ * A pool is a value like any tensor, and changes in place when nothing else holds it. A *handle* is the
+ * offset of one container's record. The items themselves are in ordinary lists, and a pool only says at which
+ * *slot* of those each one is. So items of any type fit, never move, and differentiate as lists do.
+ *
+ * A loaded graph may pass any vector and any handle, so each offset is checked before it is followed. An op
+ * that only reads may be hoisted above the test that guards it: it takes a damaged container for empty. */
+#ifndef BW_OPS_CONTAINERS_POOL_H
+#define BW_OPS_CONTAINERS_POOL_H
+
+#include "ir/op.h"
+
+/* The record of a row, with which that of a table starts. */
+enum {
+    BW_POOL_COUNT,    /* of items */
+    BW_POOL_CELLS,    /* the offset of its segment */
+    BW_POOL_CAPACITY, /* the segment's length: zero or a power of two */
+    BW_POOL_OLDER,    /* the handle of the container made before it, or zero */
+    BW_ROW_WORDS,
+};
+
+enum { BW_SEGMENT_CLASSES = 40 };
+
+/* The header. A vector without elements is a pool too, which has no containers yet. */
+enum {
+    BW_POOL_USED,       /* words */
+    BW_POOL_SLOT_COUNT, /* how many have been handed out */
+    BW_POOL_NEWEST,     /* a handle, or zero */
+    BW_POOL_FREE_ENTRY, /* the first of a chain of entries that tables have dropped, or zero */
+    BW_POOL_FREE_SLOTS, /* a row of the slots that rows have dropped */
+    BW_POOL_FREE_SEGMENTS = BW_POOL_FREE_SLOTS + BW_ROW_WORDS, /* a chain for each power of two */
+    BW_POOL_HEADER_WORDS = BW_POOL_FREE_SEGMENTS + BW_SEGMENT_CLASSES,
+};
+
+typedef struct bw_pool {
+    int64_t *words;
+    int64_t size;
+    bw_tensor *owner; /* NULL if it is only read */
+    bw_error *err;
+} bw_pool;
+
+static inline bw_pool bw_pool_of(const bw_tensor *vector) {
+    const bool is_dense = vector->strides[0] == sizeof(int64_t);
+    return (bw_pool){.words = (int64_t *)vector->data, .size = is_dense ? vector->shape[0] : 0};
+}
+
+/* NULL unless all these words are in the pool. Valid until the next bw_pool_reserve. */
+static inline int64_t *bw_pool_span(const bw_pool *pool, int64_t offset, int64_t count) {
+    const bool fits = offset > 0 && count >= 0 && offset <= pool->size && count <= pool->size - offset;
+    return fits ? pool->words + offset : NULL;
+}
+
+/* A container's record and segment, as they were when it was found. */
+typedef struct bw_container {
+    int64_t *record, *cells;
+    int64_t count, capacity;
+} bw_container;
+
+static inline bool bw_pool_find(const bw_pool *pool, int64_t handle, int record_words, bw_container *out) {
+    out->record = bw_pool_span(pool, handle, record_words);
+    if (out->record == NULL) return false;
+    out->count = out->record[BW_POOL_COUNT];
+    out->capacity = out->record[BW_POOL_CAPACITY];
+    out->cells = bw_pool_span(pool, out->record[BW_POOL_CELLS], out->capacity);
+    return out->cells != NULL && out->count >= 0 && out->count <= out->capacity;
+}
+
+bw_status bw_pool_damaged(const bw_pool *pool);
+
+/* Makes the first output the first input, ready to be changed. */
+bw_status bw_pool_open(const bw_call *call, bw_pool *pool);
+
+/* Makes room for this many more words, which may move the pool. The next three use that room. */
+bw_status bw_pool_reserve(bw_pool *pool, int64_t words);
+int64_t bw_pool_take(bw_pool *pool, int64_t words);
+int64_t bw_pool_take_segment(bw_pool *pool, int64_t capacity);
+int64_t bw_pool_take_record(bw_pool *pool, int words, int64_t capacity);
+
+void bw_pool_drop_segment(bw_pool *pool, int64_t offset, int64_t capacity);
+
+/* The first of `count` slots that no item has had. */
+int64_t bw_pool_new_slots(bw_pool *pool, int64_t count);
+
+/* Writes a container's slots, and gives how many: at most its count. */
+typedef int64_t (*bw_slot_lister)(const bw_pool *pool, const bw_container *container, int64_t slots[]);
+
+/* The result is the slots of the container that the inputs name. */
+bw_status bw_run_slots(const bw_call *call, int record_words, bw_slot_lister list);
+
+/* At each container's handle the result says where in it that one's slots start, and then how many. */
+bw_status bw_run_contents(const bw_call *call, int record_words, bw_slot_lister list);
+
+/* ---- Inference. Each checks that a pool is followed by `integers` int64 scalars. ---- */
+
+bw_status bw_infer_pool_integer(bw_infer *infer, int integers);
+bw_status bw_infer_pool_vector(bw_infer *infer, int integers); /* any further results are integers */
+
+static inline void bw_give_integer(const bw_call *call, int output, int64_t value) {
+    bw_tensor_set_scalar(bw_out(call, output), BW_INT64, (bw_scalar){.i64 = value});
+}
+
+/* An op that changes a pool stays where it is, since a handle means something only where it was traced. */
+#define BW_POOL_WRITER (BW_TRAIT_DISTINCT | BW_TRAIT_BRIEF)
+
+#endif

@@ -1,0 +1,156 @@
+/* Rows: the lists that are items of other containers. A row's cells hold the slots of its items, in order. */
+#include <string.h>
+
+#include "ops/containers/pool.h"
+#include "ops/indexing/index.h"
+
+enum { SMALLEST_CAPACITY = 4 };
+
+static int64_t capacity_for(int64_t count) {
+    int64_t capacity = count > 0 ? SMALLEST_CAPACITY : 0;
+    while (capacity < count && capacity < INT64_MAX / 4)
+        capacity *= 2;
+    return capacity;
+}
+
+static bw_status find_row(const bw_pool *pool, int64_t handle, bw_container *row) {
+    return bw_pool_find(pool, handle, BW_ROW_WORDS, row) ? BW_OK : bw_pool_damaged(pool);
+}
+
+/* Finds a row, with room for one more item. */
+static bw_status find_with_room(bw_pool *pool, int64_t handle, bw_container *row) {
+    BW_TRY(find_row(pool, handle, row));
+    if (row->count < row->capacity) return BW_OK;
+    const int64_t capacity = capacity_for(row->count + 1);
+    BW_TRY(bw_pool_reserve(pool, capacity));
+    BW_TRY(find_row(pool, handle, row));
+    if (row->count >= capacity) return bw_pool_damaged(pool);
+    const int64_t cells = bw_pool_take_segment(pool, capacity);
+    memmove(pool->words + cells, row->cells, (size_t)row->count * sizeof(int64_t));
+    bw_pool_drop_segment(pool, row->cells - pool->words, row->capacity);
+    row->record[BW_POOL_CELLS] = cells;
+    row->record[BW_POOL_CAPACITY] = row->capacity = capacity;
+    row->cells = pool->words + cells;
+    return BW_OK;
+}
+
+static int64_t take_slot(bw_pool *pool) {
+    bw_container spare;
+    if (!bw_pool_find(pool, BW_POOL_FREE_SLOTS, BW_ROW_WORDS, &spare) || spare.count == 0)
+        return bw_pool_new_slots(pool, 1);
+    spare.record[BW_POOL_COUNT] = spare.count - 1;
+    return spare.cells[spare.count - 1];
+}
+
+static bw_status drop_slot(bw_pool *pool, int64_t slot) {
+    bw_container spare;
+    BW_TRY(find_with_room(pool, BW_POOL_FREE_SLOTS, &spare));
+    spare.cells[spare.count] = slot;
+    spare.record[BW_POOL_COUNT] = spare.count + 1;
+    return BW_OK;
+}
+
+static bw_status run_new(const bw_call *call) {
+    const int64_t count = bw_in_integer(call, 1), capacity = capacity_for(count);
+    bw_pool pool;
+    BW_TRY(bw_pool_open(call, &pool));
+    if (count < 0) return bw_pool_damaged(&pool);
+    BW_TRY(bw_pool_reserve(&pool, BW_ROW_WORDS + capacity));
+    const int64_t handle = bw_pool_take_record(&pool, BW_ROW_WORDS, capacity);
+    bw_container row;
+    BW_TRY(find_row(&pool, handle, &row));
+    if (count > row.capacity) return bw_pool_damaged(&pool);
+    const int64_t first = bw_pool_new_slots(&pool, count);
+    for (int64_t i = 0; i < count; i++)
+        row.cells[i] = first + i;
+    row.record[BW_POOL_COUNT] = count;
+    bw_give_integer(call, 1, handle);
+    return BW_OK;
+}
+
+static bw_status run_slot(const bw_call *call) {
+    const bw_pool pool = bw_pool_of(bw_in(call, 0));
+    int64_t position = bw_in_integer(call, 2);
+    bw_container row;
+    const bool is_there = bw_pool_find(&pool, bw_in_integer(call, 1), BW_ROW_WORDS, &row) &&
+                          bw_wrap_index(&position, row.count);
+    bw_give_integer(call, 0, is_there ? row.cells[position] : -1);
+    return BW_OK;
+}
+
+static bw_status run_insert(const bw_call *call) {
+    bw_pool pool;
+    bw_container row;
+    BW_TRY(bw_pool_open(call, &pool));
+    BW_TRY(find_with_room(&pool, bw_in_integer(call, 1), &row));
+    int64_t position = bw_in_integer(call, 2);
+    if (!bw_wrap_index(&position, row.count)) position = position < 0 ? 0 : row.count;
+    if (position < row.count)
+        memmove(row.cells + position + 1, row.cells + position,
+                (size_t)(row.count - position) * sizeof(int64_t));
+    const int64_t slot = take_slot(&pool);
+    row.cells[position] = slot;
+    row.record[BW_POOL_COUNT] = row.count + 1;
+    bw_give_integer(call, 1, slot);
+    return BW_OK;
+}
+
+static bw_status run_delete(const bw_call *call) {
+    bw_pool pool;
+    bw_container row;
+    BW_TRY(bw_pool_open(call, &pool));
+    BW_TRY(find_row(&pool, bw_in_integer(call, 1), &row));
+    int64_t position = bw_in_integer(call, 2);
+    if (!bw_wrap_index(&position, row.count)) return BW_OK;
+    const int64_t slot = row.cells[position];
+    memmove(row.cells + position, row.cells + position + 1,
+            (size_t)(row.count - position - 1) * sizeof(int64_t));
+    row.record[BW_POOL_COUNT] = row.count - 1;
+    return drop_slot(&pool, slot);
+}
+
+static bw_status run_clear(const bw_call *call) {
+    bw_pool pool;
+    bw_container row;
+    BW_TRY(bw_pool_open(call, &pool));
+    BW_TRY(find_row(&pool, bw_in_integer(call, 1), &row));
+    row.record[BW_POOL_COUNT] = 0;
+    const int64_t cells = row.cells - pool.words; /* the pool may move */
+    for (int64_t i = 0; i < row.count; i++)
+        BW_TRY(drop_slot(&pool, pool.words[cells + i]));
+    return BW_OK;
+}
+
+static int64_t list_slots(const bw_pool *pool, const bw_container *row, int64_t slots[]) {
+    (void)pool;
+    memcpy(slots, row->cells, (size_t)row->count * sizeof(int64_t));
+    return row->count;
+}
+
+static bw_status run_slots(const bw_call *call) {
+    return bw_run_slots(call, BW_ROW_WORDS, list_slots);
+}
+
+static bw_status run_contents(const bw_call *call) {
+    return bw_run_contents(call, BW_ROW_WORDS, list_slots);
+}
+
+static bw_status infer_integer(bw_infer *infer) {
+    return bw_infer_pool_integer(infer, infer->in_count - 1);
+}
+
+static bw_status infer_vector(bw_infer *infer) {
+    return bw_infer_pool_vector(infer, infer->in_count - 1);
+}
+
+#define ROW_OP(op, arity, result_count, op_traits, infer_function)                                           \
+    BW_OP(row_##op, .inputs = {arity, arity}, .results = (result_count), .traits = (op_traits),              \
+          .infer = (infer_function), .run = run_##op)
+
+ROW_OP(new, 2, 2, BW_POOL_WRITER, infer_vector);
+ROW_OP(insert, 3, 2, BW_POOL_WRITER, infer_vector);
+ROW_OP(delete, 3, 1, BW_POOL_WRITER, infer_vector);
+ROW_OP(clear, 2, 1, BW_POOL_WRITER, infer_vector);
+ROW_OP(slot, 3, 1, BW_TRAIT_BRIEF, infer_integer);
+ROW_OP(slots, 2, 1, BW_TRAIT_BRIEF, infer_vector);
+ROW_OP(contents, 1, 1, 0, infer_vector);

@@ -1,0 +1,147 @@
+"""Decides which containers live in shared stores, where a run-time integer names each of them.
+
+A join copies a container, which cannot serve one that has several names at run time, such as an item of a
+list of run-time length. The trace then starts again, and the lines that make such containers put them in a
+store. Containers that may meet in one place form a *group*, which has one store.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Iterator
+
+from branchwise.core import schemas, sites
+from branchwise.core.aliasing import Life, Origin
+from branchwise.core.hints import Group, Retry
+from branchwise.core.schemas import Array, Many, Record, Same, Schema
+from branchwise.polyfills.stores import Store, Stored
+from branchwise.trace.state.tracer import Tracer
+
+WORTH_UNROLLING = 256  # Passes.
+
+
+class SharedStore(Store):
+    """The store of a group, which lasts for a pass of the loop at `depth`, or for the call if that is 0."""
+
+    def __init__(self, group: Group, depth: int) -> None:
+        self.group = group
+        self.depth = depth
+
+
+def origin_of(site: sites.Site) -> Origin:
+    """Identify what makes a container. Recursion adds nothing to it."""
+    return tuple(dict.fromkeys(sites.path_of(site)))
+
+
+def prefers_unrolling(trace: Tracer) -> bool:
+    """Whether the loops that are rolled on speculation are short. Unrolled, they may need no table."""
+    return bool(trace.speculating) and trace.speculated_trips * trace.unrolled_trips <= WORTH_UNROLLING
+
+
+def _retry(trace: Tracer) -> None:
+    trace.hints.stored_on_speculation |= bool(trace.speculating)
+    raise Retry
+
+
+def polyfill(trace: Tracer, lives: Iterable[Life]) -> None:
+    """Start again if a polyfill is still untried for one of these sets, deques or dicts."""
+    keys: set[object] = set()
+    for life in lives:
+        keys.update([origin[0] for origin in life.origins] or [sites.key_of(life.site)])
+    if not keys <= trace.hints.polyfilled:
+        trace.hints.polyfilled.update(keys)
+        _retry(trace)
+
+
+def share(trace: Tracer, origins: Iterable[Origin], stores: Iterable[SharedStore] = ()) -> None:
+    """Start again with all these in one group, unless they are."""
+    if _unite(trace, origins, stores):
+        _retry(trace)
+
+
+def share_each(trace: Tracer, groups: Iterable[Iterable[Origin]]) -> None:
+    """Likewise for several groups at once."""
+    if sum(_unite(trace, origins, ()) for origins in groups):
+        _retry(trace)
+
+
+def _unite(trace: Tracer, origins: Iterable[Origin], stores: Iterable[SharedStore]) -> bool:
+    shared = trace.hints.shared
+    origins, stores = list(origins), list(stores)
+    groups = {*(store.group for store in stores), *(shared[each] for each in origins if each in shared)}
+    depths = {depth for each in (*groups, *stores) if (depth := each.depth) is not None}
+    if len(groups) <= 1 and len(depths) <= 1 and all(origin in shared for origin in origins):
+        return False
+    united = Group(min(depths, default=None))
+    members = [origin for origin, group in shared.items() if group in groups]
+    shared.update(dict.fromkeys((*members, *origins), united))
+    return True
+
+
+def outlive_pass(trace: Tracer, store: SharedStore) -> None:
+    """Start again with a store that lasts longer."""
+    if store.group.depth is not None and store.group.depth >= store.depth > 0:
+        store.group.depth = store.depth - 1
+        _retry(trace)
+
+
+def is_nested(schema: Schema | None) -> bool:
+    """Whether a value holds a run or a pool, so that a run cannot hold it."""
+    if type(schema) is Many or (type(schema) is Array and schema.is_storage):
+        return True
+    return any(map(is_nested, schemas.children(schema)))
+
+
+def share_items(trace: Tracer, schema: Schema | None, *, if_nested: bool) -> None:
+    """Start again if some containers at one place in a run's items are shared, and others should be too.
+
+    With `if_nested`, so should those that a run cannot hold.
+    """
+    has_changed = False
+    for records in _places(schema):
+        origins = [origin for record in records for origin in _origins(record)]
+        stores = [store for record in records for store in _shared_stores(record)]
+        if stores or (if_nested and any(map(_holds_its_items, records))):
+            has_changed |= _unite(trace, origins, stores)
+    if has_changed:
+        _retry(trace)
+
+
+def _places(schema: Schema | None) -> Iterator[list[Record]]:
+    """Yield the options of one real type, wherever a container may be."""
+    by_type = collections.defaultdict(list)
+    for option in schemas.options_of(schema):
+        if type(option) is Record:
+            kind = option.blueprint.type
+            by_type[kind.real_type if issubclass(kind, Stored) else kind].append(option)
+            if issubclass(kind, Stored):
+                continue
+        for child in schemas.children(option):
+            yield from _places(child)
+    for kind, records in by_type.items():
+        if kind is list or any(issubclass(record.blueprint.type, Stored) for record in records):
+            yield records
+
+
+def _field(record: Record, name: str) -> tuple[Schema, ...]:
+    return schemas.options_of(record.items[record.blueprint.keys.index(name)])
+
+
+def _origins(record: Record) -> Iterator[Origin]:
+    if not issubclass(record.blueprint.type, Stored):
+        yield from record.origins
+        return
+    for store in _field(record, "store"):
+        for pool in _field(store, "pool") if type(store) is Record else ():
+            yield from pool.origins if type(pool) is Record else ()
+
+
+def _shared_stores(record: Record) -> list[SharedStore]:
+    options = _field(record, "store") if issubclass(record.blueprint.type, Stored) else ()
+    return [each.value for each in options if type(each) is Same and type(each.value) is SharedStore]
+
+
+def _holds_its_items(record: Record) -> bool:
+    if issubclass(record.blueprint.type, Stored):
+        return is_nested(record)
+    return any(type(item) is Many for item in record.items)
