@@ -37,6 +37,18 @@ def test_windows_that_a_branch_chose_or_a_loop_took():
     check(chosen, *((X, np.int64(n)) for n in range(3)))
 
 
+def test_a_reshaped_copy_of_windows_can_be_written():
+    def centered(x, shape):
+        columns = sliding_window_view(x, (2, 2)).reshape(shape)
+        is_writeable = columns.flags.writeable
+        columns -= columns.mean()
+        return columns, is_writeable
+
+    decorated = check(centered, (X.reshape(2, 4), (-1, 4)))
+    with pytest.raises(bw.TraceError, match="read-only"):
+        decorated(X.reshape(2, 4), (3, 2, 2))
+
+
 def test_a_write_through_windows():
     def f(x, writeable):
         y = x.copy()

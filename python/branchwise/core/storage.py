@@ -171,7 +171,17 @@ class Overlapping:
 class Storage(Place):
     """One allocation, as NumPy would see it."""
 
-    __slots__ = ("_loaded", "_loaded_at", "contents", "is_dense", "layout", "life", "may_be_shared", "owner")
+    __slots__ = (
+        "_loaded",
+        "_loaded_at",
+        "contents",
+        "is_dense",
+        "layout",
+        "life",
+        "may_be_shared",
+        "owner",
+        "source",
+    )
 
     def __init__(self, trace: Trace, contents: Contents, layout: int, born: int | None = None) -> None:
         self.born = trace.tick() if born is None else born
@@ -183,6 +193,7 @@ class Storage(Place):
         self.may_be_shared = contents.sharing is not Sharing.NEVER  # On any path traced so far.
         self.is_dense = False  # Whether NumPy would leave no gaps between its elements.
         self.owner: Callable[[], object] | None = None  # A weak reference to its views' `base`, if known.
+        self.source: Value | None = None  # The shared memory that this is a view of, unless it is a copy.
         self._loaded_at = -1
 
     @classmethod

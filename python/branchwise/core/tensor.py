@@ -347,6 +347,8 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         sharing = Sharing.NEVER if self.storage.contents.sharing is Sharing.NEVER else Sharing.MAYBE
         layout = Layout.C if contiguous or len(sizes) == 1 else self.layout
         storage = Storage(trace, Contents(checked, sharing), layout)
+        if self.read_only and self.storage.contents.sharing is Sharing.ALWAYS:
+            storage.source = self.storage.contents.value
         is_whole = self.storage.is_dense and not self.views
         storage.is_dense = contiguous or is_whole
         if (
@@ -381,7 +383,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         if storage is None:
             raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
         if self.read_only:
-            raise self._read_only_error(storage)
+            METHODS["_require_writeable"](self)
         if self.packing:
             if op == "scatter" and attrs[0]:  # It combines elements, which their bytes cannot do.
                 op, inputs, attrs = "update", (trace.emit(op, (self.value, *inputs), attrs),), ()
@@ -412,15 +414,6 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             assert not isinstance(view, (ReadOnlyView, Packing))
             changed = view.write_back(trace, update, bases.pop(), changed)
         storage.rebind(trace, changed)
-
-    def _read_only_error(self, storage: Storage) -> Exception:
-        numpy_writes = any(getattr(view, "numpy_writes", False) for view in self.views)
-        if storage.life not in self.trace.aliasing.sources and not numpy_writes:
-            return ValueError("assignment destination is read-only")
-        return refuse(
-            "this writes to an array that may be a read-only view (of a broadcast or a Variable).",
-            "Write to a `.copy()` of it.",
-        )
 
     def __getattr__(self, name: str) -> Any:
         if is_method(name):

@@ -16,16 +16,18 @@ from branchwise.core.context import current, refuse
 from branchwise.core.numbers import Boolean, Number, number, value_of
 from branchwise.core.operands import check, lift, require
 from branchwise.core.storage import (
+    Diagonal,
     Index,
     Layout,
     Overlapping,
     Packing,
+    ReadOnlyView,
     Reinterpret,
     Sharing,
     Storage,
     Transpose,
 )
-from branchwise.core.tensor import Tensor
+from branchwise.core.tensor import METHODS, Tensor
 from branchwise.numpy_api.arrays import shapes
 from branchwise.numpy_api.arrays.shapes import HAS_START, HAS_STEP, HAS_STOP, INTEGER, NEW_AXIS, SLICE
 from branchwise.numpy_api.common import as_tensor, composing, convert, implements, unsupported
@@ -181,15 +183,48 @@ def _isfortran(a: ArrayLike) -> Boolean:
     return is_only_fortran(as_tensor(a))
 
 
+def _has_read_only_view(a: Tensor) -> bool:
+    return any(isinstance(view, (Diagonal, Overlapping, ReadOnlyView)) for view in a.views)
+
+
+def _numpy_writes(a: Tensor) -> bool:
+    return any(getattr(view, "numpy_writes", False) for view in a.views)
+
+
+def _is_reshaped_copy(a: Tensor) -> Boolean | None:
+    """Return whether `reshape` copied a read-only array to make this one, or `None` if none can tell."""
+    trace, storage = current(), storage_of(a)
+    if storage.source is None or _has_read_only_view(a):
+        return None
+    return negated(number(trace.emit("may_overlap", (storage.peek(trace), storage.source))))
+
+
+def _require_writeable(a: Tensor) -> None:
+    """Raise for a write to a tensor that is marked read-only, unless a run finds it to be a copy."""
+    is_copy = _is_reshaped_copy(a)
+    if is_copy is None and storage_of(a).life not in a.trace.aliasing.sources and not _numpy_writes(a):
+        raise ValueError("assignment destination is read-only")
+    problem = "this writes to an array that may be a read-only view (of a broadcast or a Variable)."
+    fix = "Write to a `.copy()` of it."
+    if is_copy is None:
+        raise refuse(problem, fix)
+    require(is_copy, f"{problem}\n{fix}")
+
+
+METHODS["_require_writeable"] = _require_writeable
+
+
 def is_writeable(a: Tensor) -> Boolean:
     """Return `a.flags.writeable`."""
     trace, storage = current(), a.storage
     if storage is None:
         return False
     if a.read_only:
-        if a.has_twin and storage.life in trace.aliasing.sources:
+        if (is_copy := _is_reshaped_copy(a)) is not None:
+            return is_copy
+        if storage.life in trace.aliasing.sources and not _has_read_only_view(a):
             raise unsupported("asking whether an array that may be a read-only view is writeable", "Copy it.")
-        return any(getattr(view, "numpy_writes", False) for view in a.views)
+        return _numpy_writes(a)
     if storage.contents.sharing is Sharing.NEVER or storage.owner is not None:
         return True
     answer: Boolean = number(trace.emit("is_writeable", (storage.peek(trace),)))
@@ -300,7 +335,8 @@ def _in_shared_memory(x: ArrayLike) -> Tensor:
     """Return an array of rank one or more, moved to where views that overlap can be taken of it."""
     a = convert.as_array(x)
     storage_of(a).share(current())
-    return composing.with_rank(a, 1)
+    boxed = composing.with_rank(a, 1)
+    return Tensor(boxed.value, boxed.storage, boxed.views, boxed.read_only)  # Read anew, as memory.
 
 
 @implements(stride_tricks.as_strided, views=True)

@@ -157,6 +157,7 @@ def _set_writeable(a: Tensor, value: object) -> None:
         operands.require(memory.is_writeable(changed), problem)
     if changed.read_only != a.read_only:
         trace.locked_arrays[id(a)] = a
+        memory.storage_of(a).source = None
         _relabel(a, changed, "a flag", lambda real, write: real.setflags(write=write), wanted)
 
 

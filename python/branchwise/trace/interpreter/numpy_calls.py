@@ -45,6 +45,7 @@ _PYTHON_METHODS = {
     **{name: getattr(_methods, f"_{name}") for name in "all any mean prod std sum var".split()},
     **{name: getattr(_methods, f"_a{name}") for name in ("max", "min")},
 }
+_FLAT_IS_NOT_COPIED = np.array(np.zeros(1).flat).base is not None  # Its `__array__` ignores the request.
 _SIMPLE = ATOMS | {Tensor, Number}
 _JOINS = (np.stack, np.concatenate, np.vstack, np.hstack, np.column_stack)
 
@@ -80,6 +81,10 @@ def call(
             return answer
         if function is np.from_dlpack and options and type(options[0]) is Foreign:
             options = (options[0].converted("__dlpack__"), *options[1:])
+        if function is np.array and _FLAT_IS_NOT_COPIED and args and _is_flat_iterator(options[0]):
+            given, named = unflatten(kwargs, options)
+            array = operators.for_numpy(trace, given[0])
+            return call(trace, function, implementation, (array, *given[1:]), {**named, "copy": None})
         if function is np.indices and args and hasattr(type(options[0]), "__next__"):
             options = (tuple(iteration.fixed_items(trace, options[0], "`np.indices`")), *options[1:])
         if function in _JOINS and args and isinstance(options[0], (list, tuple)):
@@ -151,6 +156,10 @@ def call_method(trace: Tracer, method: array_attributes.TensorMethod, args: Args
     if isinstance(values[0], np.dtype) and values[0].metadata is not None and type(result) is Tensor:
         trace.annotated[id(result)] = (result, values[0])
     return result
+
+
+def _is_flat_iterator(value: object) -> bool:
+    return getattr(type(value), "real_type", None) is np.flatiter
 
 
 def source_of(function: object) -> FunctionType | None:

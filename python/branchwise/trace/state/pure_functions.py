@@ -281,6 +281,7 @@ CLASSES = {
     "numpy": """
         broadcast dtype errstate finfo generic iinfo ndarray ndenumerate ndindex nditer ufunc
     """,
+    "numpy._globals": "_NoValueType",
     "numpy.lib": "NumpyVersion",
     "operator": "attrgetter itemgetter methodcaller",
     "pathlib": "PurePath",
