@@ -168,6 +168,10 @@ static int add_constants(PyObject *module, bwpy_state *state) {
     PyObject *error_types = bwpy_error_types(state);
     int status = PyModule_AddObjectRef(module, "ERROR_TYPES", error_types);
     Py_XDECREF(error_types);
+    if (status < 0) return -1;
+    PyObject *dtype_table = bwpy_dtype_table();
+    status = PyModule_AddObjectRef(module, "DTYPE_TABLE", dtype_table);
+    Py_XDECREF(dtype_table);
     return status < 0 ? -1 : PyModule_AddIntConstant(module, "MAX_RANK", BW_MAX_RANK);
 }
 

@@ -18,13 +18,21 @@ const char *bw_scalar_member(bw_dtype dtype) {
 }
 
 static void put_load(bw_emitter *self, int32_t index) {
-    bw_put(self, "s%d = S[%d].%s;\n", index, index, bw_scalar_member(self->program->scalar_dtypes[index]));
+    bw_put(self, "s%d = *(bw_element_%s *)&S[%d];\n", index, bw_suffix(self->program->scalar_dtypes[index]),
+           index);
+}
+
+static void put_constant(bw_emitter *self, int32_t index) {
+    const bw_dtype dtype = self->program->scalar_dtypes[index];
+    const bw_scalar bits = bw_register_read(dtype, &self->program->scalar_constants[index]);
+    bw_put(self, "s%d = (bw_scalar){{0x%" PRIx64 ", 0x%" PRIx64 "}}.%s;\n", index, bits.words[0],
+           bits.words[1], bw_scalar_member(dtype));
 }
 
 static void put_spill(bw_emitter *self, const bw_operand *operand) {
     if (!operand->is_scalar || operand->constant != NULL) return;
-    bw_put(self, "S[%d].u64 = 0, S[%d].%s = s%d;\n", operand->index, operand->index,
-           bw_scalar_member(operand->dtype), operand->index);
+    bw_put(self, "S[%d].u64 = 0, *(bw_element_%s *)&S[%d] = s%d;\n", operand->index,
+           bw_suffix(operand->dtype), operand->index, operand->index);
 }
 
 static void put_call(bw_emitter *self, const bw_step *step) {
@@ -80,7 +88,7 @@ static void put_instruction(bw_emitter *self, const bw_instruction *at) {
         bw_put_repeat(self, at);
     } else if (bw_serves_calls(at->opcode)) {
         bw_put_call_instruction(self, at);
-    } else if (at->opcode == BW_COPY_SCALAR) {
+    } else if (at->opcode == BW_COPY_SCALAR || at->opcode == BW_COPY_PAIR) {
         bw_put(self, "s%d = s%d;\n", at->d, at->a);
     } else if (at->opcode == BW_RELEASE) {
         bw_put(self, "bw_release_if_held(&V[%d], spares);\n", at->a);
@@ -103,7 +111,7 @@ static bool has_loops(const bw_program *program) {
 static void put_opening(bw_emitter *self) {
     const bw_program *program = self->program;
     bw_text_add(&self->locals, "static bw_status run(bw_frame *frame, int32_t start) {\n"
-                               "bw_scalar *const S = frame->scalars;\n"
+                               "bw_register *const S = frame->scalars;\n"
                                "bw_value *const V = frame->values;\n"
                                "bw_ssa *const *const K = frame->program->graph->constants.items;\n"
                                "int64_t work_left = BW_WORK_BETWEEN_POLLS;\n");
@@ -117,8 +125,7 @@ static void put_opening(bw_emitter *self) {
         if (i >= program->scalar_constant_count)
             put_load(self, i);
         else
-            bw_put(self, "s%d = (bw_scalar){.u64 = 0x%" PRIx64 "}.%s;\n", i, program->scalar_constants[i].u64,
-                   bw_scalar_member(dtype));
+            put_constant(self, i);
     }
     bw_declare_mirrors(self);
     bw_put_calls_opening(self);

@@ -27,7 +27,7 @@ static bw_phrase jump_test(const bw_instruction *at) {
 static bool can_speculate(const bw_emitter *self, int32_t begin, int32_t end) {
     for (const bw_instruction *at = &self->program->code[begin]; at < &self->program->code[end]; at++) {
         if (at->opcode == BW_COPY_SCALAR) {
-            if (bw_dtype_is_float(self->program->scalar_dtypes[at->d])) return false;
+            if (bw_dtype_is_inexact(self->program->scalar_dtypes[at->d])) return false;
         } else if (bw_is_forward_jump(at->opcode) || at->step == NULL || !bw_is_cheap(at->step)) {
             return false;
         }

@@ -11,8 +11,8 @@ static bool fast_path_for_append(bw_emitter *self, const bw_step *step) {
     bw_put(self, "bw_list *list = V[%d].list;\n", step->operands[0].index);
     bw_require(self, "bw_can_append(list)");
     if (type->rank == 0) {
-        bw_put(self, "memcpy(bw_append_scalar(list), &(bw_element_%s){%s}, %" PRId64 ");\n",
-               bw_suffix(type->dtype), item.text, bw_dtype_size(type->dtype));
+        bw_put(self, "*(bw_element_%s *)bw_append_scalar(list, %d) = %s;\n", bw_suffix(type->dtype),
+               type->dtype, item.text);
     } else {
         if (bw_step_is(step, &bw_op_list_record))
             bw_require(self, "!bw_is_small_view(%s, %d)", item.text, type->rank);
@@ -29,8 +29,8 @@ static bool fast_path_for_get(bw_emitter *self, const bw_step *step) {
     bw_put(self, "const bw_list *list = V[%d].list;\n", step->operands[0].index);
     bw_require(self, "(uint64_t)%s < (uint64_t)list->length", position.text);
     if (type->rank == 0) {
-        bw_put(self, "%s = *(bw_element_%s *)bw_list_slot(list, %s, 0);\n", out.text, bw_suffix(type->dtype),
-               position.text);
+        bw_put(self, "%s = *(bw_element_%s *)bw_list_scalar_slot(list, %s, %d);\n", out.text,
+               bw_suffix(type->dtype), position.text, type->dtype);
     } else {
         bw_put(self, "bw_list_unpack(list, %s, %s, %d);\n", position.text, out.text, type->rank);
         bw_put(self, "bw_buffer_retain(%s->buffer);\n", out.text);

@@ -30,6 +30,7 @@ static void require_layout(bw_emitter *self, const bw_step *step, int input, bw_
 
 static bool prepare(const bw_step *step, bw_gemm *gemm) {
     const bw_type *left = bw_operand_type(step, 0), *right = bw_operand_type(step, 1);
+    if (bw_dtype_is_complex(left->dtype)) return false;
     if (left->rank > 2 || right->rank > 2 || bw_type_count(left) <= 0 || bw_type_count(right) <= 0)
         return false;
     *gemm = (bw_gemm){

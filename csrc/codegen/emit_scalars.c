@@ -55,6 +55,22 @@ static bool is_integer_division(const bw_step *step) {
            (bw_step_is(step, &bw_op_floor_divide) || bw_step_is(step, &bw_op_remainder));
 }
 
+static bool fast_path_for_python_complex(bw_emitter *self, const bw_step *step) {
+    const bw_phrase a = bw_operand_name(step, 0), result = bw_operand_name(step, step->call.in_count);
+    if (bw_step_is(step, &bw_op_py_multiply))
+        bw_put(self, "%s = bw_plain_multiply_%s(%s, %s);\n", result.text, bw_suffix(step->operands[0].dtype),
+               a.text, bw_operand_name(step, 1).text);
+    else if (bw_step_is(step, &bw_op_py_absolute))
+        bw_require(self, "bw_try_complex_absolute(BW_OPAQUE(%s), &%s)", a.text, result.text);
+    else if (bw_step_is(step, &bw_op_py_divide))
+        put_attempt(self, step, "complex_divide");
+    else if (bw_step_is(step, &bw_op_py_power))
+        put_attempt(self, step, "complex_power");
+    else
+        return false;
+    return true;
+}
+
 bool bw_fast_path_for_scalars(bw_emitter *self, const bw_step *step) {
     if (bw_step_is(step, &bw_op_calls_left)) {
         bw_put(self, "%s = frame->host->calls_left(frame->host->context);\n", bw_operand_name(step, 0).text);
@@ -68,6 +84,8 @@ bool bw_fast_path_for_scalars(bw_emitter *self, const bw_step *step) {
         put_attempt(self, step, bw_say("py_%s", step->call.op->name).text);
     else if (is_elementwise(step))
         put_elementwise(self, step);
+    else if (bw_dtype_is_complex(step->operands[0].dtype))
+        return fast_path_for_python_complex(self, step);
     else if (is_integer_op(step) && self->is_counter[step->operands[step->call.in_count].index])
         bw_put(self, "%s = %s %c %s;\n", bw_operand_name(step, 2).text, bw_operand_name(step, 0).text,
                bw_step_is(step, &bw_op_py_add) ? '+' : '-', bw_operand_name(step, 1).text);
@@ -87,7 +105,7 @@ bool bw_fast_path_for_scalars(bw_emitter *self, const bw_step *step) {
 bool bw_is_cheap(const bw_step *step) {
     if (!has_only_scalars(step)) return false;
     for (int i = 0; i <= step->call.in_count; i++) {
-        if (bw_dtype_is_float(step->operands[i].dtype)) return false;
+        if (bw_dtype_is_inexact(step->operands[i].dtype)) return false;
     }
     if (is_integer_division(step) || bw_step_is(step, &bw_op_py_floor_divide) ||
         bw_step_is(step, &bw_op_py_remainder))

@@ -94,7 +94,7 @@ static void assign_passes(kernel_writer *self) {
     }
 }
 
-/* False if a reduction's argument is nowhere in memory. */
+/* False if a reduction's argument is nowhere in memory, or is float16, whose rows the engine reduces. */
 static bool assign_scratch(kernel_writer *self) {
     for (int i = 0; i < self->group->step_count; i++) {
         const bw_group_step *step = &self->steps[i];
@@ -102,9 +102,12 @@ static bool assign_scratch(kernel_writer *self) {
             const bw_group_step *argument = &self->steps[step->arguments[k]];
             step_plan *plan = &self->plans[step->arguments[k]];
             if (step->action == BW_GROUP_REDUCE && is_uniform(self, argument)) return false;
+            if (step->action == BW_GROUP_REDUCE && step->dtype == BW_FLOAT16) return false;
             if (is_in_pass(argument) && plan->pass < self->plans[i].pass && plan->output < 0 &&
-                plan->scratch < 0)
-                plan->scratch = self->scratch_rows++;
+                plan->scratch < 0) {
+                plan->scratch = self->scratch_rows;
+                self->scratch_rows += bw_dtype_words(argument->dtype);
+            }
         }
     }
     return true;
@@ -192,10 +195,10 @@ static void put_reduction(const kernel_writer *self, int position) {
     bw_phrase term = bw_say("%s[i]", row.text);
     if (step->dtype == BW_BOOL)
         term = bw_say("bw_row_truth(%s, length, %d)", row.text, combiner == BW_SUM || combiner == BW_MAXIMUM);
+    else if (combiner == BW_SUM && bw_dtype_is_inexact(step->dtype))
+        term = bw_say("bw_row_sum_%s(%s, length)", suffix, row.text);
     else if (!bw_dtype_is_float(step->dtype) || combiner == BW_PRODUCT)
         bw_put(self, "for (int64_t i = 0; i < length; i++) ");
-    else if (combiner == BW_SUM)
-        term = bw_say("bw_row_sum_%s(%s, length)", suffix, row.text);
     else
         term = bw_say("bw_row_extreme_%s(%s, length, %d)", suffix, row.text, combiner == BW_MAXIMUM);
     bw_put(self, "r%d = bw_%s_%s(r%d, %s);\n", position, bw_scalar_op_name(bw_combiner_op(combiner)), suffix,

@@ -9,6 +9,7 @@
 #include "fuse/group.h"
 #include "kernels/linalg/gemm_kernels.h"
 #include "kernels/linalg/invariant.h"
+#include "kernels/math/python_complex.h"
 #include "kernels/math/row_math.h"
 #include "vm/direct.h"
 
@@ -259,8 +260,8 @@ BW_INLINE bool bw_can_append(const bw_list *list) {
 }
 
 /* Gives the zeroed place of the new item. */
-BW_INLINE void *bw_append_scalar(bw_list *list) {
-    return memset(bw_list_slot(list, list->length++, 0), 0, sizeof(bw_scalar));
+BW_INLINE void *bw_append_scalar(bw_list *list, bw_dtype dtype) {
+    return memset(bw_list_scalar_slot(list, list->length++, dtype), 0, bw_list_item_bytes(dtype, 0));
 }
 
 /* ---- Kernels ---- */

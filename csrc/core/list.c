@@ -7,7 +7,7 @@
 enum { MIN_CAPACITY = 8 };
 
 static size_t item_bytes(const bw_list *list) {
-    return bw_list_item_bytes(list->rank);
+    return bw_list_item_bytes(list->dtype, list->rank);
 }
 
 static void *item_at(const bw_list *list, int64_t position) {
@@ -19,15 +19,19 @@ static bw_buffer *buffer_at(const bw_list *list, int64_t position) {
 }
 
 static void pack(bw_list *list, int64_t position, const bw_tensor *item) {
-    if (list->rank == 0)
-        *(bw_scalar *)item_at(list, position) = bw_scalar_load(item->dtype, item->data);
-    else
+    if (list->rank > 0) {
         bw_list_pack(list, position, item, list->rank);
+        return;
+    }
+    const bw_scalar scalar = bw_scalar_load(item->dtype, item->data);
+    uint64_t *words = item_at(list, position);
+    words[0] = scalar.words[0];
+    if (bw_dtype_words(item->dtype) > 1) words[1] = scalar.words[1];
 }
 
 void bw_list_borrow(const bw_list *list, int64_t position, bw_tensor *item) {
     if (list->rank == 0)
-        bw_tensor_set_scalar(item, list->dtype, *(const bw_scalar *)item_at(list, position));
+        bw_tensor_set_scalar(item, list->dtype, bw_scalar_load(list->dtype, item_at(list, position)));
     else
         bw_list_unpack(list, position, item, list->rank);
 }

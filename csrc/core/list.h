@@ -1,5 +1,5 @@
 /* Reference-counted lists of tensors that have one dtype and rank. Items are stored packed, so a
- * scalar takes eight bytes. Positions must be in range: Python's rules belong to the ops. */
+ * scalar takes eight bytes, or sixteen. Positions must be in range: Python's rules belong to the ops. */
 #ifndef BW_CORE_LIST_H
 #define BW_CORE_LIST_H
 
@@ -33,7 +33,7 @@ void bw_list_delete(bw_list *list, int64_t position);
 
 /* ---- The layout of the items. These take the list's rank, which native code knows as a constant. ---- */
 
-/* An item of rank 0 is a bw_scalar instead. */
+/* An item of rank 0 is instead the words of a bw_scalar that its dtype needs. */
 typedef struct bw_packed_tensor {
     bw_buffer *buffer;
     char *data;
@@ -42,12 +42,18 @@ typedef struct bw_packed_tensor {
     } axes[];
 } bw_packed_tensor;
 
-static inline size_t bw_list_item_bytes(int rank) {
-    return rank == 0 ? sizeof(bw_scalar) : sizeof(bw_packed_tensor) + (size_t)rank * 2 * sizeof(int64_t);
+static inline size_t bw_list_item_bytes(bw_dtype dtype, int rank) {
+    if (rank == 0) return (size_t)bw_dtype_words(dtype) * sizeof(uint64_t);
+    return sizeof(bw_packed_tensor) + (size_t)rank * 2 * sizeof(int64_t);
 }
 
 static inline void *bw_list_slot(const bw_list *list, int64_t position, int rank) {
-    return list->items + (size_t)(list->first + position) * bw_list_item_bytes(rank);
+    return list->items + (size_t)(list->first + position) * bw_list_item_bytes(list->dtype, rank);
+}
+
+/* The same for rank 0, if the dtype is a constant too. */
+static inline void *bw_list_scalar_slot(const bw_list *list, int64_t position, bw_dtype dtype) {
+    return list->items + (size_t)(list->first + position) * bw_list_item_bytes(dtype, 0);
 }
 
 /* For ranks above 0. The first takes a reference, and the second borrows. */

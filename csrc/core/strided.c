@@ -154,6 +154,8 @@ void bw_copy_row(char *to, int64_t to_step, const char *from, int64_t from_step,
         copy_sized(to, to_step, from, from_step, length, 4);
     else if (size == 2)
         copy_sized(to, to_step, from, from_step, length, 2);
+    else if (size == 16)
+        copy_sized(to, to_step, from, from_step, length, 16);
     else if (size == 1)
         copy_sized(to, to_step, from, from_step, length, 1);
     else

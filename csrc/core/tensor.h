@@ -20,7 +20,7 @@
 
 typedef struct bw_tensor {
     bw_buffer *buffer;
-    char *data; /* the element at index zero, aligned for its dtype */
+    char *data; /* the element at index zero, aligned for its dtype's real part */
     bw_scalar scalar;
     bw_dtype dtype;
     int rank;

@@ -1,6 +1,6 @@
 #include "fuse/roles.h"
 
-#include "kernels/loops/loops.h"
+#include "kernels/loops/reduce.h"
 #include "ops/indexing/index.h"
 #include "ops/layout.h"
 #include "ops/reductions/reductions.h"
@@ -32,8 +32,7 @@ static bw_role role_of_reduction(const bw_node *node) {
     const uint32_t axes = bw_reduced_axes(node->attrs, node->attr_count);
     if (long_axes == 0) return BW_ROLE_NONE;
     if (in->rank > 1 && axes == 1U << (in->rank - 1) && (axes & long_axes) != 0) return BW_ROLE_REDUCE_ROWS;
-    /* A float product must keep its order, so it cannot be taken in pieces. */
-    if (node->op->variant == BW_PRODUCT && bw_dtype_is_float(in->dtype)) return BW_ROLE_NONE;
+    if (bw_keeps_order((bw_combiner)node->op->variant, in->dtype)) return BW_ROLE_NONE; /* so not in pieces */
     if ((long_axes & ~axes) == 0) return BW_ROLE_REDUCE_ALL;
     if ((long_axes & axes) == 0 || (axes >> bw_inner_axis(in) & 1) != 0) return BW_ROLE_NONE;
     const int64_t count = bw_type_count(in);

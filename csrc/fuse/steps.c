@@ -5,9 +5,6 @@
 #include "fuse/roles.h"
 #include "kernels/loops/map.h"
 
-#define COST(name, arity, dtypes, result, kind, ...) (BW_CHUNK_PLAIN / BW_CHUNK_##kind),
-static const int map_costs[BW_SCALAR_OP_COUNT] = {BW_SCALAR_OPS(COST)};
-
 typedef struct writer {
     bw_group *group;
     bw_group_step steps[BW_GROUP_STEPS];
@@ -78,7 +75,8 @@ static int add_map(writer *self, const bw_node *member) {
     const bool is_cast = member->op->variant == BW_SCALAR_OP_COUNT;
     step.action = is_cast ? BW_GROUP_CAST : BW_GROUP_MAP;
     step.variant = is_cast ? 0 : member->op->variant;
-    if (!step.per_row) group->cost += is_cast ? 1 : map_costs[step.variant];
+    const bw_dtype from = member->inputs[member->input_count - 1]->type->dtype;
+    if (!step.per_row) group->cost += is_cast ? 1 : BW_CHUNK_PLAIN / bw_chunk_of(step.variant, from);
     return add_step(self, step);
 }
 

@@ -158,6 +158,36 @@ static bw_status build_size(bw_builder *builder, int64_t size, bw_ssa **out, bw_
     return BW_OK;
 }
 
+static bw_status build_cast(bw_builder *builder, const bw_op *cast, bw_dtype dtype, bw_ssa **value,
+                            bw_error *err) {
+    bw_ssa *const source = *value;
+    return bw_build_op(builder, cast, &source, 1, (const int64_t[]){dtype}, 1, value, err);
+}
+
+/* Builds the op on its inputs' compute dtypes, and rounds its results. */
+static bw_status build_widened(bw_builder *builder, const bw_node_parts *parts, const bw_op *cast,
+                               bw_ssa *results[], bw_error *err) {
+    bw_ssa **inputs = bw_malloc((size_t)parts->input_count, sizeof *inputs);
+    if (inputs == NULL) return bw_out_of_memory(err);
+    bw_status status = BW_OK;
+    bw_dtype stored = BW_BOOL;
+    for (int i = 0; i < parts->input_count && status == BW_OK; i++) {
+        inputs[i] = parts->inputs[i];
+        if (bw_dtype_compute(inputs[i]->type->dtype) == inputs[i]->type->dtype) continue;
+        stored = inputs[i]->type->dtype;
+        status = build_cast(builder, cast, bw_dtype_compute(stored), &inputs[i], err);
+    }
+    if (status == BW_OK)
+        status = bw_build_op(builder, parts->op, inputs, parts->input_count, parts->attrs, parts->attr_count,
+                             results, err);
+    bw_free(inputs);
+    for (int i = 0; i < parts->result_count && status == BW_OK; i++) {
+        if (results[i]->type->dtype == bw_dtype_compute(stored))
+            status = build_cast(builder, cast, stored, &results[i], err);
+    }
+    return status;
+}
+
 bw_status bw_build_op(bw_builder *builder, const bw_op *op, bw_ssa *const inputs[], int input_count,
                       const int64_t attrs[], int attr_count, bw_ssa *results[], bw_error *err) {
     bw_type types[BW_MAX_RESULTS];
@@ -177,6 +207,7 @@ bw_status bw_build_op(bw_builder *builder, const bw_op *op, bw_ssa *const inputs
         results[0] = inputs[infer.same_as];
         return BW_OK;
     }
+    if (infer.widening_cast != NULL) return build_widened(builder, &parts, infer.widening_cast, results, err);
     if (op == &bw_op_dim) return build_size(builder, inputs[0]->type->shape[attrs[0]], results, err);
     if (bw_can_fold(&parts)) return bw_fold(builder->graph, &builder->numbering, &parts, results, err);
     return bw_append_node(builder, &parts, infer.raises, results, err);

@@ -184,17 +184,19 @@ static void mark_constant(bw_buffer *buffer) {
     if (buffer != NULL && (buffer->flags & BW_BUFFER_CONSTANT) == 0) buffer->flags |= BW_BUFFER_CONSTANT;
 }
 
-bw_node_parts bw_constant_parts(const bw_tensor *tensor, int64_t attrs[2]) {
+bw_node_parts bw_constant_parts(const bw_tensor *tensor, int64_t attrs[BW_CONSTANT_ATTRS]) {
     bw_node_parts parts = {.op = &bw_op_constant, .attrs = attrs, .result_count = 1};
     if (tensor->rank > 0) return parts;
     attrs[0] = tensor->dtype;
-    attrs[1] = bw_scalar_load(tensor->dtype, tensor->data).i64;
-    parts.attr_count = 2;
+    const bw_scalar scalar = bw_scalar_load(tensor->dtype, tensor->data);
+    attrs[1] = (int64_t)scalar.words[0];
+    attrs[2] = (int64_t)scalar.words[1];
+    parts.attr_count = 1 + bw_dtype_words(tensor->dtype);
     return parts;
 }
 
 bw_status bw_graph_constant(bw_graph *graph, bw_tensor *tensor, bw_ssa **out, bw_error *err) {
-    int64_t attrs[2];
+    int64_t attrs[BW_CONSTANT_ATTRS];
     bw_type type = bw_type_of(tensor);
     bw_node_parts parts = bw_constant_parts(tensor, attrs);
     parts.result_types = &type;

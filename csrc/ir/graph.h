@@ -126,7 +126,8 @@ bool bw_ssa_array_add(bw_arena *arena, bw_ssa_array *array, bw_ssa *value);
 bw_status bw_ssa_array_push(bw_graph *graph, bw_ssa_array *array, bw_ssa *value, bw_error *err);
 
 /* The parts of a constant, its type aside. A scalar has its dtype and bits as attributes. */
-bw_node_parts bw_constant_parts(const bw_tensor *tensor, int64_t attrs[2]);
+enum { BW_CONSTANT_ATTRS = 3 };
+bw_node_parts bw_constant_parts(const bw_tensor *tensor, int64_t attrs[BW_CONSTANT_ATTRS]);
 
 /* Moves `tensor` into a new constant, or releases it on failure. */
 bw_status bw_graph_constant(bw_graph *graph, bw_tensor *tensor, bw_ssa **out, bw_error *err);

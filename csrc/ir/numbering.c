@@ -86,7 +86,7 @@ bw_status bw_numbering_add(bw_numbering *numbering, bw_node *node, bw_error *err
 bw_status bw_numbering_constant(bw_numbering *numbering, bw_graph *graph, bw_tensor *tensor, bw_ssa **out,
                                 bw_error *err) {
     if (tensor->rank > 0) return bw_graph_constant(graph, tensor, out, err);
-    int64_t attrs[2];
+    int64_t attrs[BW_CONSTANT_ATTRS];
     bw_node_parts parts = bw_constant_parts(tensor, attrs);
     const bw_node *known = bw_numbering_find(numbering, &parts);
     if (known != NULL) {

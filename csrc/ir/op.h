@@ -25,9 +25,10 @@ typedef struct bw_infer {
     int in_count;
     const int64_t *attrs;
     int attr_count;
-    bw_type *out;    /* zeroed; write BW_ANY_SIZE for a size that only a run can tell */
-    unsigned raises; /* see bw_infer_may_raise */
-    int same_as;     /* set to an input's position if the op does nothing, and no node is made */
+    bw_type *out;               /* zeroed; write BW_ANY_SIZE for a size that only a run can tell */
+    unsigned raises;            /* see bw_infer_may_raise */
+    int same_as;                /* set to an input's position if the op does nothing, and no node is made */
+    const bw_op *widening_cast; /* see bw_infer_widens in ops/layout.h */
     bw_error *err;
     bw_graph *graph;
     bw_ssa *const *inputs;

@@ -34,12 +34,22 @@ static void put_real(printer *self, double real, bool is_single) {
     put(self, "%s%s", text, looks_whole ? ".0" : "");
 }
 
+static void put_inexact(printer *self, bw_dtype dtype, bw_scalar scalar) {
+    const bw_element_c128 number = bw_scalar_to_complex(dtype, scalar);
+    const bool is_single = bw_dtype_part(dtype) != BW_FLOAT64;
+    put_real(self, __real__ number, is_single);
+    if (!bw_dtype_is_complex(dtype)) return;
+    if (!__builtin_signbit(__imag__ number)) put(self, "+");
+    put_real(self, __imag__ number, is_single);
+    put(self, "j");
+}
+
 static void put_element(printer *self, bw_dtype dtype, const char *element) {
     bw_scalar scalar = bw_scalar_load(dtype, element);
     if (dtype == BW_BOOL)
         put(self, "%s", scalar.boolean ? "True" : "False");
-    else if (bw_dtype_is_float(dtype))
-        put_real(self, dtype == BW_FLOAT32 ? (double)scalar.f32 : scalar.f64, dtype == BW_FLOAT32);
+    else if (bw_dtype_is_inexact(dtype))
+        put_inexact(self, dtype, scalar);
     else if (dtype == BW_UINT64)
         put(self, "%" PRIu64, scalar.u64);
     else

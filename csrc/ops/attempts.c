@@ -30,6 +30,7 @@ static bw_status infer_attempt(bw_infer *infer) {
     BW_TRY(inner.op->infer(&inner));
     if (inner.same_as >= 0)
         return bw_fail(infer->err, BW_INTERNAL_ERROR, "%s: the op does nothing here", infer->op->name);
+    infer->widening_cast = inner.widening_cast;
     infer->raises = inner.raises;
     for (int kind = 0; kind < KIND_COUNT; kind++) {
         if ((caught->scalar.i64 >> kind) & 1) infer->raises &= ~BW_STATUS_BIT(kinds[kind]);

@@ -1,11 +1,19 @@
 #include "ops/layout.h"
 
 #include "core/strided.h"
+#include "ops/registry.h"
 
 bw_status bw_infer_same_type(bw_infer *infer) {
     *infer->out = *infer->in[0];
     if (infer->out->rank == 0) infer->same_as = 0; /* a scalar has no memory to share or to rearrange */
     return BW_OK;
+}
+
+bool bw_infer_widens(bw_infer *infer) {
+    for (int i = 0; i < infer->in_count; i++) {
+        if (bw_dtype_compute(infer->in[i]->dtype) != infer->in[i]->dtype) infer->widening_cast = &bw_op_cast;
+    }
+    return infer->widening_cast != NULL;
 }
 
 bool bw_reshape_view(const bw_tensor *tensor, int rank, const int64_t shape[], bw_tensor *view) {

@@ -48,6 +48,10 @@ int bw_read_shape_inputs(const bw_call *call, int first, int64_t shape[]);
 bw_status bw_check_rank(int rank, bw_error *err);
 bw_status bw_check_total_size(const bw_type *type, bw_error *err);
 
+/* For an op that computes. If an input is float16, this is true and inference is over: the builder makes the
+ * op on float32 between casts, which rounds each result once. */
+bool bw_infer_widens(bw_infer *infer);
+
 /* The BW_INTERNAL_ERROR for inputs or attributes that break the op's definition. */
 bw_status bw_infer_misuse(const bw_infer *infer, const char *expected);
 

@@ -46,6 +46,7 @@
     X(concatenate) X(list_concatenate) X(list_stack)                                                  \
     X(full) X(iota)                                                                                   \
     X(uniform)                                                                                        \
+    X(part) X(with_part)                                                                              \
     X(contiguous) X(reshape)                                                                          \
     X(stride) X(is_writeable) X(may_overlap) X(reinterpret) X(windows) X(as_strided)                  \
     X(transpose) X(broadcast) X(diagonal)

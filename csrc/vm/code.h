@@ -1,7 +1,8 @@
 /* The VM's code, shared by lowering, the interpreter and the emitter of native code.
  *
  * A frame has two sets of registers. S holds unboxed scalars: first the program's scalar constants, then one
- * for each other scalar. V holds tensors and lists, and each is reused once its value has ended.
+ * for each other scalar, but two in a row for a complex128. V holds tensors and lists, and each is reused
+ * once its value has ended.
  *
  * Any op can run as CALL. A direct opcode handles only the common case of its op, and leaves the rest, every
  * error included, to CALL on the same step. So an op's rules stay in its descriptor. */
@@ -15,6 +16,7 @@
     X(RETURN)         /* the outputs are ready */                                                            \
     X(CALL)           /* run the step's op */                                                                \
     X(COPY_SCALAR)    /* S[d] = S[a] */                                                                      \
+    X(COPY_PAIR)      /* likewise, for two registers */                                                      \
     X(MOVE)           /* V[d] = V[a], which is left empty */                                                 \
     X(SHARE)          /* V[d] = V[a], with a new reference */                                                \
     X(SHARE_CONSTANT) /* V[d] = constant a, likewise */                                                      \
@@ -79,6 +81,13 @@
     X(DIVIDE_F32)                                                                                            \
     X(LESS_F32)                                                                                              \
     X(LESS_EQUAL_F32)                                                                                        \
+    X(ADD_C128)                                                                                              \
+    X(SUBTRACT_C128)                                                                                         \
+    X(PLAIN_MULTIPLY_C128)                                                                                   \
+    X(REAL_C128)                                                                                             \
+    X(IMAG_C128)                                                                                             \
+    X(COMPLEX_F64)                                                                                           \
+    X(F64_TO_C128)                                                                                           \
     X(BOOL_TO_I64)                                                                                           \
     X(I32_TO_I64)                                                                                            \
     X(I64_TO_F64)                                                                                            \
@@ -105,6 +114,28 @@ static inline bool bw_serves_calls(bw_opcode opcode) {
 
 #define BW_NO_REGISTER (-1)
 #define BW_LIST_RANK (-1)
+
+/* The first word of a bw_scalar. */
+typedef union bw_register {
+    uint64_t u64;
+    int64_t i64;
+    int32_t i32;
+    uint8_t boolean;
+    float f32;
+    double f64;
+} bw_register;
+
+static inline bw_scalar bw_register_read(bw_dtype dtype, const bw_register *from) {
+    return (bw_scalar){.words = {from[0].u64, bw_dtype_words(dtype) > 1 ? from[1].u64 : 0}};
+}
+
+/* It makes a bool 0 or 1, which the bitwise opcodes rely on. */
+static inline void bw_register_write(bw_dtype dtype, bw_register *to, const void *element) {
+    if (bw_dtype_words(dtype) > 1)
+        memcpy(to, element, 2 * sizeof *to);
+    else
+        to->u64 = bw_scalar_load(dtype, element).u64;
+}
 
 typedef struct bw_operand {
     bw_value *constant; /* or NULL; a scalar one has its register too */
@@ -150,8 +181,8 @@ struct bw_program {
     bw_arena arena; /* holds the arrays below, `code` aside */
     bw_instruction *code;
     bw_tiers *tiers;
-    bw_scalar *scalar_constants;
-    uint8_t *scalar_dtypes;       /* by register */
+    bw_register *scalar_constants;
+    uint8_t *scalar_dtypes;       /* by register; the second of a pair has BW_UINT64 */
     bw_operand *inputs, *outputs; /* an unused input has no register */
     bool *output_is_last;
     int length; /* of the code */

@@ -7,15 +7,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/half.h"
 #include "core/strided.h"
 
 enum { BLOCK = 256 };
+
+typedef union word {
+    uint64_t u64;
+    uint32_t u32;
+    uint16_t u16;
+    int64_t i64;
+    float f32;
+    double f64;
+} word;
 
 /* Elements as int64, uint64 or float64. */
 typedef struct {
     bw_dtype dtype;
     int count;
-    bw_scalar items[BLOCK];
+    word items[BLOCK];
 } block;
 
 bw_status bw_feed_check_shape(const bw_feed_spec *spec, int rank, const int64_t shape[], bw_error *err) {
@@ -39,7 +49,7 @@ static void read_bytes(const bw_feed_source *source, const char *element, void *
 }
 
 static inline uint64_t read_bits(const char *element, int size, bool is_swapped) {
-    bw_scalar bits;
+    word bits;
     if (size == 1) return (uint8_t)*element;
     if (size == 2) {
         memcpy(&bits.u16, element, 2);
@@ -53,17 +63,8 @@ static inline uint64_t read_bits(const char *element, int size, bool is_swapped)
     return is_swapped ? __builtin_bswap64(bits.u64) : bits.u64;
 }
 
-static double half_to_double(uint64_t bits) {
-    uint64_t exponent = (bits >> 10) & 31;
-    uint64_t fraction = bits & 1023;
-    bw_scalar magnitude = {.f64 = (double)fraction * 0x1p-24};
-    if (exponent != 0)
-        magnitude.u64 = ((exponent == 31 ? 2047 : exponent - 15 + 1023) << 52) | (fraction << 42);
-    return (bits & 0x8000) ? -magnitude.f64 : magnitude.f64;
-}
-
 static void widen(const bw_feed_source *source, const char *from, int64_t step, block *wide) {
-    bw_scalar *items = wide->items;
+    word *items = wide->items;
     int count = wide->count;
     int size = source->size;
     bool is_swapped = source->is_swapped;
@@ -81,10 +82,10 @@ static void widen(const bw_feed_source *source, const char *from, int64_t step, 
         wide->dtype = BW_INT64;
     } else if (source->kind == BW_FEED_FLOAT && size == 2) {
         for (int i = 0; i < count; i++)
-            items[i].f64 = half_to_double(items[i].u64);
+            items[i].f64 = bw_half_to_float((bw_element_f16)items[i].u64);
     } else if (source->kind == BW_FEED_FLOAT && size == 4) {
         for (int i = 0; i < count; i++)
-            items[i].f64 = (bw_scalar){.u32 = (uint32_t)items[i].u64}.f32;
+            items[i].f64 = (word){.u32 = (uint32_t)items[i].u64}.f32;
     }
 }
 
@@ -93,7 +94,7 @@ static void widen(const bw_feed_source *source, const char *from, int64_t step, 
 static bool widen_long_double(const bw_feed_source *source, const char *from, bw_dtype target, block *wide) {
     long double value = 0;
     read_bytes(source, from, &value);
-    if (bw_dtype_is_float(target)) {
+    if (bw_dtype_is_inexact(target)) {
         wide->dtype = BW_FLOAT64;
         wide->items[0].f64 = target == BW_FLOAT32 ? (float)value : (double)value;
         return isfinite(wide->items[0].f64) || !isfinite(value);
@@ -106,9 +107,20 @@ static bool widen_long_double(const bw_feed_source *source, const char *from, bw
 
 /* ---- Narrowing. Each function returns how many elements survive before the first that does not. ---- */
 
+static int narrow_to_float16(const block *wide, bw_element_f16 *to) {
+    for (int i = 0; i < wide->count; i++) {
+        word item = wide->items[i];
+        if (wide->dtype != BW_FLOAT64)
+            item.f64 = wide->dtype == BW_INT64 ? (double)item.i64 : (double)item.u64;
+        to[i] = bw_half_from_double(item.f64);
+        if (isinf(bw_half_to_float(to[i])) && !isinf(item.f64)) return i;
+    }
+    return wide->count;
+}
+
 static int narrow_to_float32(const block *wide, float *to) {
     for (int i = 0; i < wide->count; i++) {
-        bw_scalar item = wide->items[i];
+        word item = wide->items[i];
         if (wide->dtype != BW_FLOAT64) {
             to[i] = wide->dtype == BW_INT64 ? (float)item.i64 : (float)item.u64;
             continue;
@@ -121,7 +133,7 @@ static int narrow_to_float32(const block *wide, float *to) {
 
 static int narrow_to_float64(const block *wide, double *to) {
     for (int i = 0; i < wide->count; i++) {
-        bw_scalar item = wide->items[i];
+        word item = wide->items[i];
         if (wide->dtype == BW_FLOAT64)
             to[i] = item.f64;
         else
@@ -137,7 +149,7 @@ static int check_integers(block *wide, bw_dtype dtype) {
     int64_t smallest = bw_dtype_is_signed(dtype) ? -(int64_t)largest - 1 : 0;
     double limit = ldexp(1, value_bits);
     for (int i = 0; i < wide->count; i++) {
-        bw_scalar *item = &wide->items[i];
+        word *item = &wide->items[i];
         if (wide->dtype == BW_FLOAT64) {
             double value = item->f64;
             if (!(value >= (double)smallest && value < limit)) return i;
@@ -151,6 +163,7 @@ static int check_integers(block *wide, bw_dtype dtype) {
 }
 
 static int narrow(block *wide, bw_dtype dtype, void *to) {
+    if (dtype == BW_FLOAT16) return narrow_to_float16(wide, to);
     if (dtype == BW_FLOAT32) return narrow_to_float32(wide, to);
     if (dtype == BW_FLOAT64) return narrow_to_float64(wide, to);
     int count = check_integers(wide, dtype);
@@ -179,6 +192,37 @@ static int64_t cast_row(const bw_feed_source *source, const bw_walk *row, bw_dty
     return done;
 }
 
+/* The real numbers of which a source is made. */
+static bw_feed_source parts_of(const bw_feed_source *source) {
+    bw_feed_source parts = *source;
+    if (source->kind != BW_FEED_COMPLEX) return parts;
+    parts.kind = BW_FEED_FLOAT;
+    parts.size /= 2;
+    return parts;
+}
+
+/* Casts the real parts, then any imaginary ones, and interleaves them. */
+static int64_t cast_row_to_complex(const bw_feed_source *source, const bw_walk *row, bw_dtype dtype,
+                                   char *to) {
+    const bw_feed_source parts = parts_of(source);
+    const int64_t size = bw_dtype_size(bw_dtype_part(dtype));
+    bw_walk piece = {.step = {row->step[0]}};
+    for (int64_t done = 0; done < row->length; done += BLOCK) {
+        const int64_t length = row->length - done < BLOCK ? row->length - done : BLOCK;
+        piece.length = length;
+        for (int which = 0; which < 2; which++) {
+            word values[BLOCK] = {0};
+            if (which == 0 || source->kind == BW_FEED_COMPLEX) {
+                piece.data[0] = row->data[0] + done * row->step[0] + which * parts.size;
+                piece.length = cast_row(&parts, &piece, bw_dtype_part(dtype), (char *)values);
+            }
+            bw_copy_row(to + (2 * done + which) * size, 2 * size, (char *)values, size, piece.length, size);
+        }
+        if (piece.length < length) return done + piece.length;
+    }
+    return row->length;
+}
+
 /* ---- The message ---- */
 
 static bool reads_back(const char *text, long double value, int size) {
@@ -186,7 +230,7 @@ static bool reads_back(const char *text, long double value, int size) {
     return size == 8 ? strtod(text, NULL) == value : strtof(text, NULL) == value;
 }
 
-static bw_label element_text(const bw_feed_source *source, const char *element) {
+static bw_label real_text(const bw_feed_source *source, const char *element) {
     bw_label label;
     long double value = 0;
     if (source->size > 8) {
@@ -205,6 +249,16 @@ static bw_label element_text(const bw_feed_source *source, const char *element) 
         snprintf(label.text, sizeof label.text, "%.*Lg", digits, value);
         if (reads_back(label.text, value, source->size)) break;
     }
+    return label;
+}
+
+static bw_label element_text(const bw_feed_source *source, const char *element) {
+    if (source->kind != BW_FEED_COMPLEX) return real_text(source, element);
+    const bw_feed_source parts = parts_of(source);
+    const bw_label im = real_text(&parts, element + parts.size);
+    bw_label label;
+    snprintf(label.text, sizeof label.text, "%.60s%s%.60sj", real_text(&parts, element).text,
+             im.text[0] == '-' ? "" : "+", im.text);
     return label;
 }
 
@@ -228,8 +282,10 @@ static bw_label position_text(const bw_tensor *layout, int64_t flat) {
 static bw_status refuse(const bw_feed_spec *spec, const bw_feed_source *source, const char *element,
                         int64_t flat, bw_error *err) {
     /* A bool survives every cast. */
-    static const char *const kinds[] = {
-        [BW_FEED_SIGNED] = "int", [BW_FEED_UNSIGNED] = "uint", [BW_FEED_FLOAT] = "float"};
+    static const char *const kinds[] = {[BW_FEED_SIGNED] = "int",
+                                        [BW_FEED_UNSIGNED] = "uint",
+                                        [BW_FEED_FLOAT] = "float",
+                                        [BW_FEED_COMPLEX] = "complex"};
     return bw_fail(err, BW_FEED_ERROR, "input '%s' of dtype %s%d cannot be cast to %s: %s is %s", spec->name,
                    kinds[source->kind], 8 * source->size, bw_dtype_name(spec->dtype),
                    position_text(&source->layout, flat).text, element_text(source, element).text);
@@ -242,8 +298,10 @@ bw_status bw_feed_cast(const bw_feed_spec *spec, const bw_feed_source *source, b
     int64_t done = 0;
     bw_walk walk;
     for (bool more = bw_walk_start(&walk, &layout, 1); more; more = bw_walk_next(&walk)) {
-        int64_t survivors =
-            cast_row(source, &walk, spec->dtype, out->data + done * bw_dtype_size(spec->dtype));
+        char *to = out->data + done * bw_dtype_size(spec->dtype);
+        int64_t survivors = bw_dtype_is_complex(spec->dtype)
+                                ? cast_row_to_complex(source, &walk, spec->dtype, to)
+                                : cast_row(source, &walk, spec->dtype, to);
         done += survivors;
         if (survivors < walk.length) {
             bw_tensor_release(out);

@@ -9,7 +9,7 @@
 struct bw_frame {
     const bw_program *program;
     bw_buffer *memory; /* NULL if the registers are on the stack */
-    bw_scalar *scalars;
+    bw_register *scalars;
     bw_value *values;
     bw_value *boxes;     /* for the scalar operands of a call */
     bw_value **operands; /* of a call */

@@ -83,8 +83,10 @@ static int32_t register_of(const lowering *self, const bw_ssa *value) {
 
 static int32_t new_register(lowering *self, const bw_type *type) {
     if (bw_type_is_scalar(type)) {
-        self->program->scalar_dtypes[self->program->scalar_count] = (uint8_t)type->dtype;
-        return self->program->scalar_count++;
+        const int32_t first = self->program->scalar_count;
+        for (int word = 0; word < bw_dtype_words(type->dtype); word++)
+            self->program->scalar_dtypes[self->program->scalar_count++] = word == 0 ? type->dtype : BW_UINT64;
+        return first;
     }
     return self->free_count > 0 ? self->free_registers[--self->free_count] : self->program->value_count++;
 }
@@ -133,10 +135,14 @@ static int16_t rank_of(const bw_ssa *value) {
     return (int16_t)(value->type->is_list ? BW_LIST_RANK : value->type->rank);
 }
 
+static bw_opcode scalar_copy_for(const bw_ssa *value) {
+    return bw_dtype_words(value->type->dtype) > 1 ? BW_COPY_PAIR : BW_COPY_SCALAR;
+}
+
 static void emit_transfer(lowering *self, int32_t to, const bw_ssa *value, bool is_last) {
     bw_opcode opcode = is_last ? BW_MOVE : BW_SHARE;
     if (value->contents != NULL) opcode = BW_SHARE_CONSTANT;
-    if (bw_type_is_scalar(value->type)) opcode = BW_COPY_SCALAR;
+    if (bw_type_is_scalar(value->type)) opcode = scalar_copy_for(value);
     if (opcode != BW_SHARE_CONSTANT && to == register_of(self, value)) return;
     emit(self,
          (bw_instruction){.opcode = opcode, .d = to, .a = register_of(self, value), .rank = rank_of(value)});
@@ -330,7 +336,7 @@ static int32_t emit_carries(lowering *self, const bw_region *body, const bw_regi
             emit_transfer(self, to, value, life->yield_is_last[i]);
             continue;
         }
-        emit(self, (bw_instruction){.opcode = is_scalar ? BW_COPY_SCALAR : BW_MOVE,
+        emit(self, (bw_instruction){.opcode = is_scalar ? scalar_copy_for(value) : BW_MOVE,
                                     .d = to,
                                     .a = saved[i],
                                     .rank = rank_of(value)});
@@ -412,20 +418,25 @@ static bool must_step_aside(const lowering *self, const bw_node *call, const bw_
 }
 
 static void emit_move(lowering *self, int32_t to, int32_t from, const bw_ssa *like) {
-    const bw_opcode opcode = bw_type_is_scalar(like->type) ? BW_COPY_SCALAR : BW_MOVE;
+    const bw_opcode opcode = bw_type_is_scalar(like->type) ? scalar_copy_for(like) : BW_MOVE;
     emit(self, (bw_instruction){.opcode = opcode, .d = to, .a = from, .rank = rank_of(like)});
 }
 
+static int registers_in(const bw_ssa *value) {
+    return bw_type_is_scalar(value->type) ? bw_dtype_words(value->type->dtype) : 1;
+}
+
 static void emit_pushes(lowering *self, const bw_ssa_array *saved) {
-    size_t scalar_bytes = sizeof(bw_scalar), value_bytes = 0; /* the place to return to counts too */
+    size_t scalar_bytes = sizeof(bw_register), value_bytes = 0; /* the place to return to counts too */
     for (int i = 0; i < saved->count; i++) {
         const bw_ssa *value = saved->items[i];
         const bool is_scalar = bw_type_is_scalar(value->type);
-        emit(self, (bw_instruction){.opcode = is_scalar ? BW_PUSH_SCALAR : BW_PUSH_VALUE,
-                                    .a = register_of(self, value),
-                                    .rank = rank_of(value)});
+        for (int word = 0; word < registers_in(value); word++)
+            emit(self, (bw_instruction){.opcode = is_scalar ? BW_PUSH_SCALAR : BW_PUSH_VALUE,
+                                        .a = register_of(self, value) + word,
+                                        .rank = rank_of(value)});
         if (is_scalar)
-            scalar_bytes += sizeof(bw_scalar);
+            scalar_bytes += (size_t)registers_in(value) * sizeof(bw_register);
         else
             value_bytes += bw_saved_value_bytes(rank_of(value));
     }
@@ -437,9 +448,10 @@ static void emit_pushes(lowering *self, const bw_ssa_array *saved) {
 static void emit_pops(lowering *self, const bw_ssa_array *saved) {
     for (int i = saved->count - 1; i >= 0; i--) {
         const bw_ssa *value = saved->items[i];
-        emit(self, (bw_instruction){.opcode = bw_type_is_scalar(value->type) ? BW_POP_SCALAR : BW_POP_VALUE,
-                                    .d = register_of(self, value),
-                                    .rank = rank_of(value)});
+        const bw_opcode opcode = bw_type_is_scalar(value->type) ? BW_POP_SCALAR : BW_POP_VALUE;
+        for (int word = registers_in(value) - 1; word >= 0; word--)
+            emit(self, (bw_instruction){
+                           .opcode = opcode, .d = register_of(self, value) + word, .rank = rank_of(value)});
     }
 }
 
@@ -509,13 +521,15 @@ static void lower_nodes(lowering *self, const bw_region *region) {
 static void place_constants(lowering *self) {
     bw_program *program = self->program;
     const bw_ssa_array *constants = &program->graph->constants;
-    program->scalar_constants = allocate(self, constants->count, sizeof *program->scalar_constants);
+    program->scalar_constants = allocate(self, constants->count, 2 * sizeof *program->scalar_constants);
     for (int i = 0; i < constants->count && !self->failed; i++) {
         const bw_ssa *constant = constants->items[i];
         bool is_scalar = bw_type_is_scalar(constant->type);
         int32_t index = is_scalar ? new_register(self, constant->type) : i;
         self->places[constant->id].index = index;
-        if (is_scalar) program->scalar_constants[index] = constant->contents->tensor.scalar;
+        if (is_scalar)
+            bw_register_write(constant->type->dtype, &program->scalar_constants[index],
+                              &constant->contents->tensor.scalar);
     }
     program->scalar_constant_count = program->scalar_count;
 }
@@ -538,13 +552,13 @@ static bw_status lower_graph(lowering *self, bw_error *err) {
     size_t ssa_count = (size_t)program->graph->ssa_count;
     BW_TRY(bw_liveness_compute(program->graph, &self->liveness, err));
     self->places = bw_arena_alloc(&self->liveness.arena, ssa_count, sizeof *self->places);
-    /* Each value takes at most one register, and each carried one or argument at most one more. */
+    /* Each value takes at most one register or pair, and each carried one or argument at most one more. */
     size_t most = 2 * ssa_count;
     bw_region_visit(body, count_arguments, &most);
-    if (most > INT_MAX) return bw_out_of_memory(err);
+    if (most > INT_MAX / 2) return bw_out_of_memory(err);
     self->free_registers = bw_arena_alloc(&self->liveness.arena, most, sizeof *self->free_registers);
     self->marks = bw_arena_alloc(&self->liveness.arena, ssa_count, sizeof *self->marks);
-    program->scalar_dtypes = allocate(self, (int)most, sizeof *program->scalar_dtypes);
+    program->scalar_dtypes = allocate(self, 2 * (int)most, sizeof *program->scalar_dtypes);
     program->tiers = allocate(self, 1, sizeof *program->tiers);
     if (self->places == NULL || self->free_registers == NULL || self->marks == NULL || self->failed)
         return bw_out_of_memory(err);

@@ -52,7 +52,19 @@ static const struct {
 } cast_rules[] = {
     {BW_BOOL, BW_INT64, BW_BOOL_TO_I64},     {BW_INT32, BW_INT64, BW_I32_TO_I64},
     {BW_INT64, BW_FLOAT64, BW_I64_TO_F64},   {BW_FLOAT32, BW_FLOAT64, BW_F32_TO_F64},
-    {BW_FLOAT64, BW_FLOAT32, BW_F64_TO_F32},
+    {BW_FLOAT64, BW_FLOAT32, BW_F64_TO_F32}, {BW_FLOAT64, BW_COMPLEX128, BW_F64_TO_C128},
+};
+
+static const struct {
+    const bw_op *op;
+    bw_opcode opcode;
+} complex128_rules[] = {
+    {&bw_op_add, BW_ADD_C128},
+    {&bw_op_subtract, BW_SUBTRACT_C128},
+    {&bw_op_py_multiply, BW_PLAIN_MULTIPLY_C128},
+    {&bw_op_real, BW_REAL_C128},
+    {&bw_op_imag, BW_IMAG_C128},
+    {&bw_op_complex, BW_COMPLEX_F64},
 };
 
 static bw_opcode opcode_for_dtype(const scalar_rule *rule, bw_dtype dtype) {
@@ -74,6 +86,12 @@ static void select_scalar(const bw_node *node, bw_instruction *instruction) {
         if (cast_rules[i].from == dtype && cast_rules[i].to == node->results[0]->type->dtype &&
             node->op == &bw_op_cast)
             instruction->opcode = cast_rules[i].opcode;
+    }
+    if (dtype == BW_COMPLEX128 || node->results[0]->type->dtype == BW_COMPLEX128) {
+        for (size_t i = 0; i < sizeof complex128_rules / sizeof complex128_rules[0]; i++) {
+            if (node->op == complex128_rules[i].op) instruction->opcode = complex128_rules[i].opcode;
+        }
+        return;
     }
     for (size_t i = 0; i < sizeof scalar_rules / sizeof scalar_rules[0]; i++) {
         bw_opcode opcode = opcode_for_dtype(&scalar_rules[i], dtype);

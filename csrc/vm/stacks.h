@@ -23,14 +23,14 @@ bw_status bw_stack_reserve(bw_stack *stack, size_t bytes, bw_error *err);
 /* Releases all that a failed run left on them. */
 void bw_stacks_free(bw_stacks *stacks);
 
-static inline void bw_push_scalar(char **top, bw_scalar scalar) {
-    *(bw_scalar *)*top = scalar;
-    *top += sizeof scalar;
+static inline void bw_push_word(char **top, uint64_t word) {
+    *(uint64_t *)*top = word;
+    *top += sizeof word;
 }
 
-static inline bw_scalar bw_pop_scalar(char **top) {
-    *top -= sizeof(bw_scalar);
-    return *(bw_scalar *)*top;
+static inline uint64_t bw_pop_word(char **top) {
+    *top -= sizeof(uint64_t);
+    return *(uint64_t *)*top;
 }
 
 /* It follows a size and a stride for each axis. */

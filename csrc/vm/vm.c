@@ -6,6 +6,7 @@
 #include "core/alloc.h"
 #include "core/clock.h"
 #include "core/interrupts.h"
+#include "kernels/math/scalar_math.h"
 #include "vm/direct.h"
 #include "vm/frame.h"
 #include "vm/handlers.h"
@@ -17,12 +18,12 @@
 /* `on_stack` has room for a small frame. */
 static bw_status open_frame(const bw_program *program, bw_frame *self, bw_value on_stack[STACK_VALUES]) {
     size_t values = (size_t)program->value_count + (size_t)program->max_scalar_operands;
-    size_t bytes = values * sizeof(bw_value) + (size_t)program->scalar_count * sizeof(bw_scalar) +
+    size_t bytes = values * sizeof(bw_value) + (size_t)program->scalar_count * sizeof(bw_register) +
                    (size_t)program->max_operands * sizeof(bw_value *);
     if (bytes > STACK_VALUES * sizeof(bw_value)) BW_TRY(bw_buffer_new(bytes, &self->memory, self->err));
     self->values = self->memory == NULL ? on_stack : (bw_value *)self->memory->data;
     self->boxes = self->values + program->value_count;
-    self->scalars = (bw_scalar *)(self->values + values);
+    self->scalars = (bw_register *)(self->values + values);
     self->operands = (bw_value **)(self->scalars + program->scalar_count);
     for (size_t i = 0; i < values; i++)
         bw_value_init(&self->values[i]);
@@ -93,7 +94,9 @@ static bw_status call_op(bw_frame *self, const bw_step *step) {
         if (operand->constant != NULL) {
             self->operands[i] = operand->constant;
         } else if (operand->is_scalar) {
-            bw_scalar scalar = i < call.in_count ? self->scalars[operand->index] : (bw_scalar){0};
+            bw_scalar scalar = i < call.in_count
+                                   ? bw_register_read(operand->dtype, &self->scalars[operand->index])
+                                   : (bw_scalar){0};
             bw_tensor_set_scalar(&box->tensor, (bw_dtype)operand->dtype, scalar);
             self->operands[i] = box++;
         } else {
@@ -108,9 +111,8 @@ static bw_status call_op(bw_frame *self, const bw_step *step) {
     assert(!BW_CHECKS_ADDRESSES || results_fit_types(&call));
     for (int i = 0; i < call.out_count; i++) {
         const bw_operand *operand = &step->operands[call.in_count + i];
-        /* Loading it makes a bool 0 or 1, which the bitwise opcodes rely on. */
         if (operand->is_scalar)
-            self->scalars[operand->index] = bw_scalar_load(operand->dtype, &call.out[i]->tensor.scalar);
+            bw_register_write(operand->dtype, &self->scalars[operand->index], &call.out[i]->tensor.scalar);
     }
     return BW_OK;
 }
@@ -122,7 +124,7 @@ bw_status bw_frame_call(bw_frame *self, int32_t position) {
 bw_status bw_frame_reserve(bw_frame *self, int32_t site) {
     const bw_program *program = self->program;
     bw_status status = bw_stack_reserve(&self->stacks.scalars,
-                                        sizeof(bw_scalar) + program->most_saved_scalar_bytes, self->err);
+                                        sizeof(bw_register) + program->most_saved_scalar_bytes, self->err);
     if (status == BW_OK)
         status = bw_stack_reserve(&self->stacks.values, program->most_saved_value_bytes, self->err);
     if (status != BW_OK) self->err->site = site;
@@ -135,7 +137,7 @@ static bool has_room(const bw_stack *stack) {
 
 /* NULL if an index is out of range. */
 static inline char *find_element(const bw_tensor *tensor, const bw_operand indices[],
-                                 const bw_scalar scalars[]) {
+                                 const bw_register scalars[]) {
     char *element = tensor->data;
     for (int axis = 0; axis < tensor->rank; axis++) {
         int64_t index = scalars[indices[axis].index].i64;
@@ -146,20 +148,20 @@ static inline char *find_element(const bw_tensor *tensor, const bw_operand indic
     return element;
 }
 
-static inline bool get_element(const bw_instruction *at, bw_scalar scalars[], const bw_value values[]) {
+static inline bool get_element(const bw_instruction *at, bw_register scalars[], const bw_value values[]) {
     const bw_tensor *tensor = &values[at->a].tensor;
     const char *element = find_element(tensor, at->step->operands + 1, scalars);
     if (element == NULL) return false;
-    scalars[at->d] = bw_scalar_load(tensor->dtype, element);
+    bw_register_write(tensor->dtype, &scalars[at->d], element);
     return true;
 }
 
-static inline bool set_element(const bw_instruction *at, const bw_scalar scalars[], bw_value values[]) {
+static inline bool set_element(const bw_instruction *at, const bw_register scalars[], bw_value values[]) {
     bw_tensor *tensor = &values[at->a].tensor;
     if (!bw_writes_in_place(tensor, tensor->rank, at->c, true)) return false;
     char *element = find_element(tensor, at->step->operands + 2, scalars);
     if (element == NULL) return false;
-    bw_scalar_store(tensor->dtype, element, scalars[at->b]);
+    bw_element_copy(tensor->dtype, element, &scalars[at->b]);
     return true;
 }
 
@@ -175,13 +177,21 @@ static inline bool set_element(const bw_instruction *at, const bw_scalar scalars
 /* A whole register is written, since reading more bytes than were just stored stalls the processor. */
 #define GIVE_THEN(member, result, go_on)                                                                     \
     {                                                                                                        \
-        bw_scalar given = {0};                                                                               \
+        bw_register given = {0};                                                                             \
         given.member = (result);                                                                             \
         scalars[at->d] = given;                                                                              \
         at++;                                                                                                \
         go_on;                                                                                               \
     }
 #define GIVE(member, result) GIVE_THEN(member, result, DISPATCH())
+#define GIVE_PAIR(result)                                                                                    \
+    {                                                                                                        \
+        const bw_element_c128 given = (result);                                                              \
+        scalars[at->d].f64 = __real__ given;                                                                 \
+        scalars[at->d + 1].f64 = __imag__ given;                                                             \
+        NEXT();                                                                                              \
+    }
+#define PAIR(first) bw_complex_f64(scalars[first].f64, scalars[(first) + 1].f64)
 #define A scalars[at->a]
 #define B scalars[at->b]
 
@@ -197,7 +207,7 @@ static bw_status interpret(bw_frame *self) {
     const bw_instruction *code = self->program->code;
     const bw_instruction *at = code;
     bw_ssa *const *constants = self->program->graph->constants.items;
-    bw_scalar *scalars = self->scalars;
+    bw_register *scalars = self->scalars;
     bw_value *values = self->values;
     int64_t work_left = BW_WORK_BETWEEN_POLLS;
     int64_t checked;
@@ -227,7 +237,7 @@ REPEAT_IF:
     JUMP_WHEN(A.boolean);
 ENTER:
     if (!has_room(&self->stacks.scalars) || !has_room(&self->stacks.values)) BW_TRY(bw_frame_reserve(self, at->a));
-    bw_push_scalar(&self->stacks.scalars.top, (bw_scalar){.i64 = at + 1 - code});
+    bw_push_word(&self->stacks.scalars.top, (uint64_t)(at + 1 - code));
     work_left -= at->b;
     if (work_left < 0) {
         work_left = BW_WORK_BETWEEN_POLLS;
@@ -236,14 +246,15 @@ ENTER:
     }
     JUMP_WHEN(true);
 LEAVE:
-    at = code + bw_pop_scalar(&self->stacks.scalars.top).i64;
+    at = code + bw_pop_word(&self->stacks.scalars.top);
     DISPATCH();
 
-PUSH_SCALAR:        bw_push_scalar(&self->stacks.scalars.top, A); NEXT();
-POP_SCALAR:         scalars[at->d] = bw_pop_scalar(&self->stacks.scalars.top); NEXT();
+PUSH_SCALAR:        bw_push_word(&self->stacks.scalars.top, A.u64); NEXT();
+POP_SCALAR:         scalars[at->d].u64 = bw_pop_word(&self->stacks.scalars.top); NEXT();
 PUSH_VALUE:         bw_push_value(&self->stacks.values, &values[at->a], at->rank); NEXT();
 POP_VALUE:          bw_pop_value(&self->stacks.values, &values[at->d], at->rank); NEXT();
 COPY_SCALAR:        scalars[at->d] = A; NEXT();
+COPY_PAIR:          GIVE_PAIR(PAIR(at->a));
 MOVE:               bw_value_move(&values[at->a], &values[at->d]); NEXT();
 SHARE:              bw_value_share(&values[at->a], &values[at->d]); NEXT();
 SHARE_CONSTANT:     bw_value_share(constants[at->a]->contents, &values[at->d]); NEXT();
@@ -319,6 +330,14 @@ DIVIDE_F32:         GIVE(f32, A.f32 / B.f32);
 LESS_F32:           GIVE(boolean, A.f32 < B.f32);
 LESS_EQUAL_F32:     GIVE(boolean, A.f32 <= B.f32);
 
+ADD_C128:           GIVE_PAIR(bw_add_c128(PAIR(at->a), PAIR(at->b)));
+SUBTRACT_C128:      GIVE_PAIR(bw_subtract_c128(PAIR(at->a), PAIR(at->b)));
+PLAIN_MULTIPLY_C128: GIVE_PAIR(bw_plain_multiply_c128(PAIR(at->a), PAIR(at->b)));
+REAL_C128:          GIVE(f64, A.f64);
+IMAG_C128:          GIVE(f64, scalars[at->a + 1].f64);
+COMPLEX_F64:        GIVE_PAIR(bw_complex_f64(A.f64, B.f64));
+F64_TO_C128:        GIVE_PAIR(bw_complex_f64(A.f64, 0));
+
 BOOL_TO_I64:        GIVE(i64, A.boolean);
 I32_TO_I64:         GIVE(i64, A.i32);
 I64_TO_F64:         GIVE(f64, (double)A.i64);
@@ -350,7 +369,7 @@ static void take_inputs(const bw_program *program, bw_frame *self, bw_value inpu
         if (operand->index == BW_NO_REGISTER)
             bw_value_release(&inputs[i]);
         else if (operand->is_scalar)
-            self->scalars[operand->index] = inputs[i].tensor.scalar;
+            bw_register_write(operand->dtype, &self->scalars[operand->index], &inputs[i].tensor.scalar);
         else
             bw_value_move(&inputs[i], &self->values[operand->index]);
     }
@@ -362,8 +381,9 @@ static void give_outputs(const bw_program *program, bw_frame *self, bw_value out
         if (operand->is_scalar) {
             outputs[i].list = NULL;
             bw_tensor_set_scalar(&outputs[i].tensor, (bw_dtype)operand->dtype,
-                                 operand->constant != NULL ? operand->constant->tensor.scalar
-                                                           : self->scalars[operand->index]);
+                                 operand->constant != NULL
+                                     ? operand->constant->tensor.scalar
+                                     : bw_register_read(operand->dtype, &self->scalars[operand->index]));
         } else if (operand->constant != NULL) {
             bw_value_share(operand->constant, &outputs[i]);
         } else if (program->output_is_last[i]) {
@@ -381,7 +401,7 @@ static bw_status run_on_best_tier(bw_frame *self) {
         self->heated_ns = bw_coarse_now_nanoseconds();
     /* Native code has the constants built in, and a call takes them from its step. */
     memcpy(self->scalars, self->program->scalar_constants,
-           (size_t)self->program->scalar_constant_count * sizeof(bw_scalar));
+           (size_t)self->program->scalar_constant_count * sizeof(bw_register));
     bw_status status = interpret(self);
     if (self->heated_ns != 0) add_heat(self, bw_coarse_now_nanoseconds());
     return status;

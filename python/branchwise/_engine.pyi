@@ -12,6 +12,8 @@ Template: TypeAlias = tuple[Any, ...]
 Host: TypeAlias = tuple[Callable[..., Any], Template]
 Shape: TypeAlias = tuple[int, ...]
 
+DTYPE_TABLE: tuple[tuple[str, str, int, int, int, bytes, str, str | None, str], ...]
+"""The fields of `dtypes.DTypeFacts` after each NumPy name. A dtype is given as its position here."""
 MAX_RANK: int
 NO_MATCH: object
 

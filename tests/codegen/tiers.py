@@ -24,10 +24,10 @@ def tier(setting):
 
 def bits(value):
     """A form of any result that is equal only if every bit is, NaNs' aside."""
-    if isinstance(value, (np.ndarray, np.generic, float)):
+    if isinstance(value, (np.ndarray, np.generic, float, complex)):
         array = np.array(value)
-        if array.dtype.kind == "f":
-            array[np.isnan(array)] = np.nan
+        for part in {"f": [array], "c": [array.real, array.imag]}.get(array.dtype.kind, []):
+            part[np.isnan(part)] = np.nan
         return type(value), array.dtype, array.shape, array.tobytes()
     if isinstance(value, (tuple, list)):
         return [bits(item) for item in value]

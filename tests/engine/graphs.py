@@ -4,10 +4,8 @@ import numpy as np
 
 from branchwise import _engine
 
-DTYPES = [
-    np.dtype(name)
-    for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()
-]
+_INTEGERS = "int8 int16 int32 int64 uint8 uint16 uint32 uint64"
+DTYPES = [np.dtype(name) for name in f"bool {_INTEGERS} float32 float64 float16 complex64 complex128".split()]
 """A dtype attribute is a position in this list."""
 
 

@@ -36,6 +36,8 @@ def random_layout(rng, array):
 def random_array(rng, shape, dtype=None):
     dtype = pick(rng, DTYPES) if dtype is None else np.dtype(dtype)
     values = rng.integers(0, 2, shape) if dtype.kind == "b" else rng.integers(-100, 100, shape)
+    if dtype.kind == "c":
+        values = values // 20 + 1j * rng.integers(-5, 5, shape)
     return random_layout(rng, np.asarray(values).astype(dtype))
 
 

@@ -9,6 +9,7 @@ from kernel_inputs import (
     ALL_DTYPES,
     FLOATS,
     INTEGERS,
+    NATIVE_DTYPES,
     assert_identical,
     edge_values,
     layouts,
@@ -46,7 +47,7 @@ def operands(name, dtype):
 
 @pytest.mark.parametrize("name", OPS)
 def test_matches_numpy_for_each_dtype(name):
-    for dtype in filter(lambda dtype: takes(name, dtype), ALL_DTYPES):
+    for dtype in filter(lambda dtype: takes(name, dtype), NATIVE_DTYPES):
         inputs = operands(name, dtype)
         with np.errstate(all="ignore"):
             expected = getattr(np, name)(*inputs)
@@ -66,7 +67,7 @@ def test_matches_numpy_for_each_dtype(name):
 # `float_power` also serves `**` between float32 scalars.
 @pytest.mark.parametrize("name", sorted(set(OPS) - {"floor", "ceil", "trunc", "float_power"}))
 def test_refuses_dtypes_that_numpy_has_no_loop_for(name):
-    for dtype in filter(lambda dtype: not takes(name, dtype), ALL_DTYPES):
+    for dtype in filter(lambda dtype: not takes(name, dtype), NATIVE_DTYPES):
         with pytest.raises(TypeError, match=f"{name} does not take {np.dtype(dtype)}"):
             run_op(name, [np.ones(2, dtype)] * getattr(np, name).nin)
 
@@ -74,21 +75,24 @@ def test_refuses_dtypes_that_numpy_has_no_loop_for(name):
 @pytest.mark.parametrize("dtype", ALL_DTYPES)
 def test_scalars(dtype):
     a, b = random_values(dtype, 2)
-    assert_identical(run_op("multiply", [a, b]), np.multiply(a, b))
+    assert_identical(run_op("add", [a, b]), np.add(a, b))
     assert_identical(run_op("less", [a, b]), a < b)
     assert_identical(run_op("where", [np.False_, a, b]), b)
 
 
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize("source", ALL_DTYPES)
 def test_cast(source):
     x = np.append(edge_values(source), random_values(source, 70))
     for position, target in enumerate(ALL_DTYPES):
         values = x
-        if source in FLOATS and target in INTEGERS:
-            info = np.iinfo(target)
-            values = np.append(x, np.array([info.min, info.max * 0.75], source))
-            values = values[(values >= info.min) & (values < info.max)]
         with np.errstate(all="ignore"):
+            if x.dtype.kind in "fc" and target in INTEGERS:
+                info = np.iinfo(target)
+                values = np.append(x, np.array([info.min, info.max * 0.75], source))
+                values = values[
+                    (values.real.astype(float) >= info.min) & (values.real.astype(float) < info.max)
+                ]
             assert_identical(run_op("cast", [values], [position]), values.astype(target))
 
 

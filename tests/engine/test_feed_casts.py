@@ -13,7 +13,7 @@ from branchwise._engine import FeedError, cast_feed
 
 F32 = np.dtype(np.float32)
 I64 = np.dtype(np.int64)
-SOURCES = [*DTYPES, np.dtype(np.float16), np.dtype(np.longdouble)]
+SOURCES = [*(dtype for dtype in DTYPES if dtype.kind != "c"), np.dtype(np.longdouble)]
 EDGES = [
     sign * 2**bits + step
     for bits in (0, 7, 8, 15, 16, 31, 32, 63, 64)
@@ -33,7 +33,7 @@ def edge_values(dtype):
 
 
 def survives(value, target):
-    if target.kind == "f":
+    if target.kind in "fc":
         with np.errstate(over="ignore"):
             return np.isfinite(value.astype(target)) == np.isfinite(value)
     if not np.isfinite(value):
@@ -41,6 +41,15 @@ def survives(value, target):
     exact = Fraction(*value.as_integer_ratio()) if value.dtype.kind == "f" else int(value)
     low, high = (0, 1) if target.kind == "b" else (np.iinfo(target).min, np.iinfo(target).max)
     return exact == math.floor(exact) and low <= exact <= high
+
+
+@pytest.mark.parametrize("source", ["<c8", ">c8", "<c16", ">c16", np.clongdouble])
+def test_complex_values_are_cast_part_by_part(source):
+    z = (np.arange(1200) * (1 - 2j)).astype(source)[::2]
+    for target in (np.dtype(np.complex64), np.dtype(np.complex128)):
+        np.testing.assert_array_equal(cast_feed(z, "z", target, (-1,)), z.astype(target), strict=True)
+    with pytest.raises(FeedError, match=re.escape("to complex64: element [300] is 1-1e+300j")):
+        cast_feed(np.array([0] * 300 + [1 - 1e300j, 1e300]), "z", np.dtype(np.complex64), (-1,))
 
 
 @pytest.mark.parametrize("target", DTYPES, ids=str)

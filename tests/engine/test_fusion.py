@@ -24,7 +24,7 @@ SHAPES = [
     (4, 1, 40),
 ]
 SHAPES += [(3, 50, 3), (150, 130), (2, 3, 2, 35)]
-DTYPES = [np.float32, np.float32, np.float64, np.int32, np.int64, np.int8]
+DTYPES = [np.float32, np.float32, np.float64, np.int32, np.int64, np.int8, np.float16]
 
 
 def assign(target, key, value):

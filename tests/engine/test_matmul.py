@@ -20,6 +20,8 @@ def sample(shape, dtype, seed=0):
         return rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
     if np.dtype(dtype).kind == "b":
         return rng.random(shape) < 0.2
+    if np.dtype(dtype).kind == "c":
+        return (rng.integers(-8, 9, shape) + 1j * rng.integers(-8, 9, shape)).astype(dtype)
     return rng.integers(-8, 9, shape).astype(dtype)
 
 

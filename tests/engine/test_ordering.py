@@ -13,7 +13,9 @@ def awkward_array(rng, shape, dtype):
     x = random_array(rng, shape, dtype)
     if dtype.kind == "b":
         return x
-    if dtype.kind == "f":
+    if dtype.kind == "c":
+        extremes = [complex(re, im) for re in (np.nan, np.inf, -0.0, 1) for im in (np.nan, -np.inf, 0.0, 2)]
+    elif dtype.kind == "f":
         extremes = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, np.finfo(dtype).smallest_subnormal]
     else:
         extremes = [np.iinfo(dtype).min, np.iinfo(dtype).max, 0]
@@ -34,7 +36,8 @@ def test_small_sorts(dtype):
         k = int(rng.integers(x.shape[-1] + 1))
         check_op("sort", [x], [], lambda: np.sort(x, kind="stable"))
         check_op("argsort", [x], [], lambda: np.argsort(x, kind="stable"))
-        check_op("top_k", [x, k], [], lambda: top_k(x, k))
+        if dtype.kind != "c":
+            check_op("top_k", [x, k], [], lambda: top_k(x, k))
 
 
 @dtypes
@@ -43,7 +46,7 @@ def test_long_sorts(dtype, shape):
     x = awkward_array(np.random.default_rng(1), shape, dtype)
     assert_same(run_op("sort", [x]), np.sort(x, kind="stable"))
     assert_same(run_op("argsort", [x]), np.argsort(x, kind="stable"))
-    for k in [1, 5, shape[-1] // 3, shape[-1]]:
+    for k in [1, 5, shape[-1] // 3, shape[-1]] if dtype.kind != "c" else []:
         assert_same(run_op("top_k", [x, k]), top_k(x, k))
 
 

@@ -236,7 +236,7 @@ def test_an_error_in_a_test_reaches_the_caller():
         ("static",),
         ("array", 1, F32, ()),
         ("array", -1, F32, ()),
-        ("array", 0, np.dtype(complex), ()),
+        ("array", 0, np.dtype(object), ()),
         ("array", 0, F32, ("a",)),
         ("array", 0, F32, (1,) * (_engine.MAX_RANK + 1)),
         ("number", 0, str),

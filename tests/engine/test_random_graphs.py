@@ -13,7 +13,8 @@ from graphs import Graph
 from branchwise import _engine
 
 INTEGERS, VECTORS, FLAGS, LISTS = ["i", "j", "k"], ["u", "v", "w"], ["p", "q"], ["r", "s"]
-NAMES = INTEGERS + VECTORS + FLAGS + LISTS
+PAIRS = ["y", "z"]  # Complex scalars, which take two registers.
+NAMES = INTEGERS + VECTORS + FLAGS + PAIRS + LISTS
 
 
 def updated(vector, value, position):
@@ -31,6 +32,10 @@ OPS = [
     ("invert", FLAGS, [FLAGS], [], np.invert),
     ("add", VECTORS, [VECTORS, INTEGERS], [], np.add),
     ("add", VECTORS, [VECTORS, VECTORS], [], np.add),
+    ("subtract", PAIRS, [PAIRS, [*PAIRS, 1 + 2j]], [], np.subtract),
+    ("py_multiply", PAIRS, [PAIRS, [1j, -1j]], [], np.multiply),
+    ("where", PAIRS, [FLAGS, PAIRS, PAIRS], [], lambda *operands: np.where(*operands)[()]),
+    ("less", FLAGS, [PAIRS, PAIRS], [], np.less),
     ("load", VECTORS, [VECTORS], [], lambda x: x),
     ("index", VECTORS, [VECTORS, [-1]], [12], lambda x, step: x[::step]),
     ("index", INTEGERS, [VECTORS, [0, -1, 1, 0, "k"]], [0], lambda x, i: x[i]),
@@ -101,7 +106,7 @@ def random_statement(rng, depth):
         )
         return lambda machine, variables: variables | {name: machine.constant(value)}
     if kind in ("alias", "swap"):
-        a, b = rng.sample(rng.choice([INTEGERS, VECTORS, FLAGS, LISTS]), 2)
+        a, b = rng.sample(rng.choice([INTEGERS, VECTORS, FLAGS, PAIRS, LISTS]), 2)
         return lambda machine, variables: (
             variables | {b: variables[a if kind == "swap" else b], a: variables[b]}
         )
@@ -129,7 +134,8 @@ def random_block(rng, depth, longest=4):
 def random_inputs(rng):
     integers = [np.int64(rng.randint(-2, 2)) for _ in INTEGERS]
     vectors = [np.array(rng.sample(range(-2, 3), 3)) for _ in VECTORS]
-    return integers + vectors + [np.bool_(rng.random() < 0.5) for _ in FLAGS]
+    pairs = [np.complex128(rng.randint(-2, 2), rng.randint(-2, 2)) for _ in PAIRS]
+    return integers + vectors + [np.bool_(rng.random() < 0.5) for _ in FLAGS] + pairs
 
 
 def outcome(function, *arguments):

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 from graphs import Graph, run_op
-from kernel_inputs import ALL_DTYPES, FLOATS, assert_identical, layouts, random_values, threads
+from kernel_inputs import ALL_DTYPES, COMPLEX, FLOATS, assert_identical, layouts, random_values, threads
 
 UFUNCS = {
     "reduce_sum": np.add,
@@ -23,14 +23,15 @@ def exact_values(name, dtype, shape):
     if dtype is np.bool_:
         is_rare = rng.random(shape) < 1.5 / max(shape, default=1)
         return np.asarray(is_rare if name in {"reduce_sum", "reduce_max"} else ~is_rare)
+    kind = np.dtype(dtype).kind
+    if name == "reduce_prod" and kind in "iu":
+        return random_values(dtype, shape) | 1
     if name == "reduce_prod":
-        return (
-            rng.choice([-1.0, 1.0], shape).astype(dtype)
-            if dtype in FLOATS
-            else random_values(dtype, shape) | 1
-        )
+        return rng.choice([1, -1, 1j, -1j] if kind == "c" else [-1, 1], shape).astype(dtype)
     if name == "reduce_sum" and dtype in FLOATS:
         return rng.integers(-50, 50, shape).astype(dtype)
+    if name == "reduce_sum" and kind in "fc":
+        return np.round(3 * random_values(dtype, shape)) + 0
     return random_values(dtype, shape)
 
 
@@ -156,6 +157,8 @@ def test_the_first_extreme_wins(name, dtype):
 @pytest.mark.parametrize("dtype", ALL_DTYPES)
 def test_accumulate(combiner, ufunc, dtype):
     x = random_values(dtype, (4, 5, 37))
+    if dtype in COMPLEX and ufunc is np.multiply:  # Exact, since only some of NumPy's products are fused.
+        x = np.where(x.real > 0, 1 + 1j, 0.5 - 0.5j).astype(dtype)
     if dtype in FLOATS:
         x[1, 2, 20] = np.nan
     for axis, array in itertools.product(range(3), layouts(x)):

@@ -52,7 +52,8 @@ def written(x, key, value, combiner=0):
         # NumPy's fast path misreads a vector that needs stretching, so stretch it first where that works.
         with contextlib.suppress(ValueError, IndexError):
             value = np.broadcast_to(value, x[key].shape).copy()
-        COMBINERS[combiner].at(x, key, value)
+        with np.errstate(over="ignore"):
+            COMBINERS[combiner].at(x, key, value)
     else:
         x[key] = value
     return x

@@ -286,8 +286,8 @@ def test_bad_options_are_explained():
         bw.function(clip, absent="skip")
     with pytest.raises(TypeError, match="TensorSpec"):
         bw.function(clip, signature=[(3,)])
-    with pytest.raises(TypeError, match="complex128"):
-        bw.TensorSpec((3,), complex)
+    with pytest.raises(TypeError, match="object is not supported"):
+        bw.TensorSpec((3,), object)
 
 
 @bw.function

@@ -15,9 +15,9 @@ from branchwise.onnx_export import model, regions
 from branchwise.onnx_export.table import CONVERTERS
 from branchwise.onnx_export.writer import Writer
 
-FLOATS = DTYPES[-2:]
-INTEGERS = DTYPES[1:-2]
-SOME = [np.dtype(name) for name in ("bool", "int8", "int64", "uint64", "float32", "float64")]
+FLOATS = [np.dtype("float32"), np.dtype("float64")]
+INTEGERS = [dtype for dtype in DTYPES if dtype.kind in "iu"]
+SOME = [np.dtype(name) for name in ("bool", "int8", "int64", "uint64", "float16", "float32", "float64")]
 BIG = 2**63 - 1
 nan, inf = np.nan, np.inf
 
@@ -33,7 +33,8 @@ def add(ops, *calls, attrs=()):
 def edges(dtype):
     if dtype.kind == "f":
         values = [0, 1, -1, 0.1, -0.7, 0.5, 2.5, -3.5, 8, 1000, 1e-9, -1e-20, 30, -89, 1e30, inf, -inf, nan]
-        return np.array(values, dtype)
+        with np.errstate(over="ignore"):
+            return np.array(values, dtype)
     if dtype.kind == "b":
         return np.array([False, True])
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -55,7 +56,7 @@ def ints(*values):
     return np.array(values, np.int64)
 
 
-for dtype in DTYPES:
+for dtype in (dtype for dtype in DTYPES if dtype.kind != "c"):
     x, matrix, hollow = edges(dtype), drawn(dtype, 5, 4), drawn(dtype, 0, 4)
     pair = [x[:, None], x]
     add("add multiply maximum minimum fmax fmin equal not_equal less less_equal greater greater_equal", pair)

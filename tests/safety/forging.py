@@ -101,7 +101,7 @@ def change_constant(rng, document, tensors):
 
 
 def change_tensor(rng, document, tensors):
-    dtype = rng.choice([*DTYPE_NAMES, "float16"])
+    dtype = rng.choice([*DTYPE_NAMES, "bfloat16"])
     sizes = rng.choice([shape(rng), [1] * (_engine.MAX_RANK + 1), [0, 2**40, 2**15]])
     tensors[rng.choice(sorted(tensors))] = array(rng, dtype, sizes)
 

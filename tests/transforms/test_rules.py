@@ -156,6 +156,7 @@ REASONS = {
     },
     "uniform": "it has no float input",
     "calls_left": "it has no input",
+    **dict.fromkeys("complex conjugate real imag part with_part".split(), "complex values are refused"),
     "stop_gradient": "its gradient is zero by definition",
     **dict.fromkeys(["surrogate", "length"], "its inputs must agree: test_edges.py checks its users"),
     "store": "it has the rule of update, and is refused where it writes shared memory",

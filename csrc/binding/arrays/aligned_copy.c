@@ -57,7 +57,7 @@ static int64_t offset_in_original(PyArrayObject *copy, PyArrayObject *original, 
         result += offset / PyArray_STRIDE(copy, axes[i]) * PyArray_STRIDE(original, axes[i]);
         offset %= PyArray_STRIDE(copy, axes[i]);
     }
-    return result;
+    return result + offset; /* which is left for a view of part of each element */
 }
 
 PyArrayObject *bwpy_move_to_original(PyArrayObject *copy, bw_tensor *view) {

@@ -2,11 +2,31 @@
 #include "binding/base/objects.h"
 
 int bwpy_type_number(bw_dtype dtype) {
-    static const int numbers[BW_DTYPE_COUNT] = {
-        NPY_BOOL,   NPY_INT8,   NPY_INT16,  NPY_INT32,   NPY_INT64,   NPY_UINT8,
-        NPY_UINT16, NPY_UINT32, NPY_UINT64, NPY_FLOAT32, NPY_FLOAT64,
-    };
+#define NUMBER(dtype, ...) NPY_##dtype,
+    static const int numbers[BW_DTYPE_COUNT] = {BW_DTYPES(NUMBER)};
     return numbers[dtype];
+}
+
+static PyObject *describe(bw_dtype dtype) {
+    const bw_dtype_facts *facts = &bw_dtypes[dtype];
+    char promotions[BW_DTYPE_COUNT];
+    for (int other = 0; other < BW_DTYPE_COUNT; other++)
+        promotions[other] = (char)bw_dtype_promote(dtype, (bw_dtype)other);
+    return Py_BuildValue("(sCiiiy#szz)", facts->name, bw_dtype_kind(dtype), (int)bw_dtype_size(dtype),
+                         facts->part, facts->compute, promotions, (Py_ssize_t)BW_DTYPE_COUNT, facts->c_type,
+                         facts->safetensors, facts->onnx);
+}
+
+PyObject *bwpy_dtype_table(void) {
+    PyObject *table = PyTuple_New(BW_DTYPE_COUNT);
+    for (int dtype = 0; table && dtype < BW_DTYPE_COUNT; dtype++) {
+        PyObject *row = describe((bw_dtype)dtype);
+        if (row)
+            PyTuple_SET_ITEM(table, dtype, row);
+        else
+            Py_CLEAR(table);
+    }
+    return table;
 }
 
 int bwpy_read_dtype(PyObject *object, bw_dtype *dtype) {

@@ -11,14 +11,11 @@ _Static_assert(sizeof(npy_intp) == sizeof(int64_t) && sizeof(long) == sizeof(int
 
 /* A bw_dtype, whatever the byte order, or -1 if the engine has none. It sets no exception. */
 static inline int bwpy_dtype_of(const PyArray_Descr *descriptor) {
-    static const int8_t by_number[] = {
-        [NPY_BOOL] = BW_BOOL,      [NPY_BYTE] = BW_INT8,        [NPY_UBYTE] = BW_UINT8,
-        [NPY_SHORT] = BW_INT16,    [NPY_USHORT] = BW_UINT16,    [NPY_INT] = BW_INT32,
-        [NPY_UINT] = BW_UINT32,    [NPY_LONG] = BW_INT64,       [NPY_ULONG] = BW_UINT64,
-        [NPY_LONGLONG] = BW_INT64, [NPY_ULONGLONG] = BW_UINT64, [NPY_FLOAT] = BW_FLOAT32,
-        [NPY_DOUBLE] = BW_FLOAT64,
-    };
-    return (unsigned)descriptor->type_num <= NPY_DOUBLE ? by_number[descriptor->type_num] : -1;
+    /* One more than the dtype, so that a gap means none. Two of NumPy's types are each 64-bit integer. */
+#define BWPY_NUMBERED(dtype, ...) [NPY_##dtype] = BW_##dtype + 1,
+    static const int8_t by_number[] = {BW_DTYPES(BWPY_NUMBERED)[NPY_LONGLONG] = BW_INT64 + 1,
+                                       [NPY_ULONGLONG] = BW_UINT64 + 1};
+    return (unsigned)descriptor->type_num < sizeof by_number ? by_number[descriptor->type_num] - 1 : -1;
 }
 
 static inline const int64_t *bwpy_shape_of(PyArrayObject *array) {
@@ -34,6 +31,9 @@ static inline bool bwpy_sizes_fit(int rank, const int64_t declared[], const int6
 
 /* NumPy's number for a dtype. */
 int bwpy_type_number(bw_dtype dtype);
+
+/* The engine's table, as _engine.DTYPE_TABLE. */
+PyObject *bwpy_dtype_table(void);
 
 /* Converters for "O&". The second writes only the rank and the shape. */
 int bwpy_read_dtype(PyObject *object, bw_dtype *dtype);

@@ -83,17 +83,21 @@ static bool is_all_of(PyArrayObject *array, const bw_tensor *tensor, int rank) {
 
 static PyObject *view_of_owner(const bwpy_state *state, const bw_tensor *tensor, int rank) {
     PyArrayObject *owner = tensor->buffer->owner;
-    PyArray_Descr *descriptor = state->descriptors[tensor->dtype];
     bw_tensor moved;
     if (tensor->buffer->flags & BW_BUFFER_ALIGNED_COPY) {
         bw_tensor_borrow(tensor, &moved);
         owner = bwpy_move_to_original(owner, &moved);
-        descriptor = PyArray_DESCR(owner);
         tensor = &moved;
     }
     if (is_all_of(owner, tensor, rank)) return Py_NewRef(owner);
     bool is_writable = PyArray_ISWRITEABLE(owner) && !bw_tensor_repeats_elements(tensor);
-    return array_over(descriptor, tensor, rank, Py_NewRef(owner), is_writable);
+    PyArray_Descr *descriptor = state->descriptors[tensor->dtype];
+    if (!PyArray_ISBYTESWAPPED(owner))
+        return array_over(descriptor, tensor, rank, Py_NewRef(owner), is_writable);
+    descriptor = PyArray_DescrNewByteorder(descriptor, NPY_SWAP);
+    PyObject *view = descriptor ? array_over(descriptor, tensor, rank, Py_NewRef(owner), is_writable) : NULL;
+    Py_XDECREF(descriptor);
+    return view;
 }
 
 /* ---- Copies ---- */

@@ -33,7 +33,9 @@ static PyObject *explain_failed_conversion(const bwpy_state *state, const bw_fee
     return NULL;
 }
 
-static bool holds_numbers(PyArrayObject *array) {
+/* Whether it holds numbers of a kind that may survive the cast. */
+static bool holds_numbers(const bw_feed_spec *spec, PyArrayObject *array) {
+    if (PyArray_ISCOMPLEX(array)) return bw_dtype_is_complex(spec->dtype);
     return PyArray_ISBOOL(array) || PyArray_ISINTEGER(array) || PyArray_ISFLOAT(array);
 }
 
@@ -67,14 +69,14 @@ static int check_array(bwpy_state *state, const bw_feed_spec *spec, PyObject *va
         refuse_type(state, spec, (PyObject *)array, ": its arithmetic is not an ndarray's", NULL);
         return -1;
     }
-    if (!holds_numbers(array) && PyArray_NDIM(array) == 0 && (PyObject *)array != value) {
+    if (!holds_numbers(spec, array) && PyArray_NDIM(array) == 0 && (PyObject *)array != value) {
         refuse_type(state, spec, value, "", NULL); /* a rank would only mislead */
         return -1;
     }
     if (bwpy_check(state, bw_feed_check_shape(spec, PyArray_NDIM(array), bwpy_shape_of(array), &err), &err) <
         0)
         return -1;
-    if (holds_numbers(array)) return 0;
+    if (holds_numbers(spec, array)) return 0;
     PyErr_Format(state->feed_error, "input '%s' of dtype %S cannot be cast to %s", spec->name,
                  PyArray_DESCR(array), bw_dtype_name(spec->dtype));
     return -1;
@@ -95,6 +97,7 @@ static bool needs_cast(const bw_feed_spec *spec, PyArrayObject *array) {
 static bw_feed_kind kind_of(PyArrayObject *array) {
     if (PyArray_ISBOOL(array)) return BW_FEED_BOOL;
     if (PyArray_ISFLOAT(array)) return BW_FEED_FLOAT;
+    if (PyArray_ISCOMPLEX(array)) return BW_FEED_COMPLEX;
     return PyArray_ISSIGNED(array) ? BW_FEED_SIGNED : BW_FEED_UNSIGNED;
 }
 
@@ -169,7 +172,10 @@ static bw_scalar unbox_number(bw_dtype dtype, PyObject *number) {
     if (dtype == BW_FLOAT64) return (bw_scalar){.f64 = PyFloat_AS_DOUBLE(number)};
     if (dtype == BW_INT64) return (bw_scalar){.i64 = PyLong_AsLongLong(number)};
     bw_scalar scalar = {0};
-    scalar.boolean = number == Py_True;
+    if (dtype == BW_COMPLEX128)
+        scalar.c128 = __builtin_complex(PyComplex_RealAsDouble(number), PyComplex_ImagAsDouble(number));
+    else
+        scalar.boolean = number == Py_True;
     return scalar;
 }
 

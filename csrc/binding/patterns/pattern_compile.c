@@ -51,10 +51,12 @@ static int read_number_type(PyObject *type, bwpy_pattern *pattern) {
         pattern->dtype = BW_INT64;
     } else if (pattern->type == &PyFloat_Type) {
         pattern->dtype = BW_FLOAT64;
+    } else if (pattern->type == &PyComplex_Type) {
+        pattern->dtype = BW_COMPLEX128;
     } else if (pattern->type == &PyBool_Type) {
         pattern->dtype = BW_BOOL;
     } else {
-        PyErr_Format(PyExc_TypeError, "a number is an int, a float or a bool, not %R", type);
+        PyErr_Format(PyExc_TypeError, "a number is an int, a float, a complex or a bool, not %R", type);
         return -1;
     }
     return 0;

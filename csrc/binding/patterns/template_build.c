@@ -37,7 +37,11 @@ static const bw_tensor *tensor_at(const construction *work, int index, bw_tensor
 }
 
 static PyObject *build_number(bw_dtype dtype, bw_scalar scalar) {
-    if (bw_dtype_is_float(dtype)) return PyFloat_FromDouble(dtype == BW_FLOAT32 ? scalar.f32 : scalar.f64);
+    if (bw_dtype_is_inexact(dtype)) {
+        const bw_element_c128 number = bw_scalar_to_complex(dtype, scalar);
+        if (bw_dtype_is_complex(dtype)) return PyComplex_FromDoubles(__real__ number, __imag__ number);
+        return PyFloat_FromDouble(__real__ number);
+    }
     if (dtype == BW_BOOL) return PyBool_FromLong(scalar.boolean);
     if (dtype == BW_UINT64) return PyLong_FromUnsignedLongLong(scalar.u64);
     return PyLong_FromLongLong(bw_scalar_to_int64(dtype, scalar));

@@ -6,6 +6,7 @@
 #include "core/interrupts.h"
 #include "core/isa.h"
 #include "core/threads.h"
+#include "kernels/linalg/gemm_complex.h"
 #include "kernels/linalg/gemm_kernels.h"
 
 enum {
@@ -36,6 +37,7 @@ double bw_gemm_cost(const bw_gemm *gemm) {
     /* Reading the operands counts too, which is what limits a product with a vector. */
     const double rows = (double)gemm->rows, columns = (double)gemm->columns;
     const double terms = (rows * columns + 2 * (rows + columns)) * (double)gemm->depth;
+    if (bw_dtype_is_complex(gemm->dtype)) return terms * (double)bw_dtype_size(gemm->dtype) / 16;
     if (!bw_dtype_is_float(gemm->dtype)) return terms;
     return terms * (double)bw_dtype_size(gemm->dtype) / 32;
 }
@@ -117,6 +119,10 @@ static void by_integers(const bw_gemm *gemm) {
     share_blocks(gemm, bw_gemm_integers, 16, threads_for(gemm));
 }
 
+static void by_complex_scalars(const bw_gemm *gemm) {
+    share_blocks(gemm, bw_complex_gemm_scalars, 1, threads_for(gemm));
+}
+
 static void by_tiles(const bw_gemm *gemm) {
     const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
     const int threads = threads_for(gemm);
@@ -177,7 +183,9 @@ static bool has_contiguous_axis(bw_matrix matrix, bw_dtype dtype) {
 }
 
 void bw_gemm_prepare(bw_gemm *gemm) {
-    if (!bw_dtype_is_float(gemm->dtype)) {
+    if (bw_dtype_is_complex(gemm->dtype)) {
+        gemm->method = bw_complex_gemm_suits_blas(gemm) ? BW_BY_BLAS : BW_BY_COMPLEX_SCALARS;
+    } else if (!bw_dtype_is_float(gemm->dtype)) {
         gemm->method = BW_BY_INTEGERS;
     } else if (gemm->right_is_weight) {
         gemm->method = BW_BY_TILES;
@@ -197,8 +205,14 @@ void bw_gemm_prepare(bw_gemm *gemm) {
 
 void bw_gemm_run(const bw_gemm *gemm) {
     static void (*const methods[])(const bw_gemm *) = {
-        [BW_BY_INTEGERS] = by_integers, [BW_BY_SCALARS] = by_scalars, [BW_BY_DOT] = by_dot,
-        [BW_BY_ROW] = by_row,           [BW_BY_COLUMN] = by_column,   [BW_BY_TILES] = by_tiles,
+        [BW_BY_INTEGERS] = by_integers,
+        [BW_BY_SCALARS] = by_scalars,
+        [BW_BY_DOT] = by_dot,
+        [BW_BY_ROW] = by_row,
+        [BW_BY_COLUMN] = by_column,
+        [BW_BY_TILES] = by_tiles,
+        [BW_BY_COMPLEX_SCALARS] = by_complex_scalars,
+        [BW_BY_BLAS] = bw_complex_gemm_by_blas,
     };
     methods[gemm->method](gemm);
 }

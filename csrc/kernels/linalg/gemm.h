@@ -35,6 +35,8 @@ typedef enum bw_gemm_method {
     BW_BY_ROW,
     BW_BY_COLUMN,
     BW_BY_TILES,
+    BW_BY_COMPLEX_SCALARS,
+    BW_BY_BLAS, /* which must have been loaded */
 } bw_gemm_method;
 
 /* out = left @ right. No size is zero. */

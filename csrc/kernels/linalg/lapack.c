@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "core/buffer.h"
+#include "kernels/math/scalar_math.h"
 
 /* LAPACK sizes the workspace of eigenvectors and singular vectors, about 4 n^2, in 32 bits. */
 enum { MAX_SPECTRAL_SIDE = 23000 };
@@ -24,10 +25,21 @@ static void *take(scratch *room, int64_t count, size_t size) {
     return room->status == BW_OK ? room->buffers[room->count++]->data : NULL;
 }
 
+/* How many doubles make an element. */
+enum { REAL = 1, COMPLEX = 2 };
+
+static int parts_of(const bw_lapack_problem *p) {
+    return bw_dtype_is_complex(p->dtype) ? COMPLEX : REAL;
+}
+
+static const bw_factorisations *routines_for(const bw_lapack_problem *p) {
+    return parts_of(p) == COMPLEX ? &p->blas->z : &p->blas->d;
+}
+
 /* Takes the workspace that a query asked for. */
-static double *take_work(scratch *room, double wanted, int *length) {
+static double *take_work(scratch *room, double wanted, int parts, int *length) {
     *length = wanted < INT_MAX ? (int)wanted : INT_MAX;
-    return take(room, wanted < INT_MAX ? *length : INT64_MAX, sizeof(double));
+    return take(room, wanted < INT_MAX ? *length : INT64_MAX, parts * sizeof(double));
 }
 
 /* Frees everything. Gives the first failure, which is `complaint` if LAPACK's `info` is not zero. */
@@ -46,30 +58,40 @@ static int larger(int a, int b) {
     return a > b ? a : b;
 }
 
-/* A column-major matrix of doubles. */
+/* A column-major matrix of float64 or complex128. */
 typedef struct dense {
     double *data;
     int leading;
+    int parts;
 } dense;
 
 static double *at(dense matrix, int row, int column) {
-    return matrix.data + row + (int64_t)column * matrix.leading;
+    return matrix.data + (row + (int64_t)column * matrix.leading) * matrix.parts;
 }
 
-static dense new_dense(scratch *room, int rows, int columns) {
-    return (dense){take(room, (int64_t)larger(rows, 1) * columns, sizeof(double)), larger(rows, 1)};
+static bw_element_c128 value_at(dense matrix, int row, int column) {
+    const double *element = at(matrix, row, column);
+    return bw_complex_f64(element[0], matrix.parts == COMPLEX ? element[1] : 0);
+}
+
+static dense new_dense(scratch *room, int rows, int columns, int parts) {
+    return (dense){take(room, (int64_t)larger(rows, 1) * columns, parts * sizeof(double)), larger(rows, 1),
+                   parts};
 }
 
 /* Copies an operand into the corner of a matrix of zeros that has `rows` and `columns`. */
 static dense load(const bw_lapack_problem *p, scratch *room, bw_matrix from, int from_columns, int rows,
                   int columns) {
-    dense to = new_dense(room, rows, columns);
+    dense to = new_dense(room, rows, columns, parts_of(p));
+    const bool is_single = bw_dtype_part(p->dtype) == BW_FLOAT32;
     for (int j = 0; j < columns && to.data != NULL; j++) {
-        for (int i = 0; i < rows; i++) {
-            *at(to, i, j) = 0;
-            if (i >= p->rows || j >= from_columns) continue;
-            const char *element = bw_matrix_from(from, i, j).data;
-            *at(to, i, j) = p->dtype == BW_FLOAT32 ? *(const float *)element : *(const double *)element;
+        for (int k = 0; k < to.parts; k++) {
+            for (int i = 0; i < rows; i++) {
+                at(to, i, j)[k] = 0;
+                if (i >= p->rows || j >= from_columns) continue;
+                const char *element = bw_matrix_from(from, i, j).data;
+                at(to, i, j)[k] = is_single ? ((const float *)element)[k] : ((const double *)element)[k];
+            }
         }
     }
     return to;
@@ -79,11 +101,16 @@ static dense load_a(const bw_lapack_problem *p, scratch *room) {
     return load(p, room, p->a, p->columns, p->rows, p->columns);
 }
 
-static void put(const bw_lapack_problem *p, int result, int64_t position, double value) {
-    if (p->dtype == BW_FLOAT32)
-        ((float *)p->out[result])[position] = (float)value;
+static void put(const bw_lapack_problem *p, int result, int64_t position, bw_element_c128 value) {
+    const bw_dtype dtype = p->out_dtypes[result];
+    if (dtype == BW_FLOAT64)
+        ((double *)p->out[result])[position] = __real__ value;
+    else if (dtype == BW_FLOAT32)
+        ((float *)p->out[result])[position] = (float)__real__ value;
+    else if (dtype == BW_COMPLEX128)
+        ((bw_element_c128 *)p->out[result])[position] = value;
     else
-        ((double *)p->out[result])[position] = value;
+        ((bw_element_c64 *)p->out[result])[position] = (bw_element_c64)value;
 }
 
 typedef enum part { WHOLE, LOWER, UPPER } part;
@@ -92,7 +119,7 @@ static void store(const bw_lapack_problem *p, int result, dense from, int rows, 
     for (int i = 0; i < rows; i++) {
         for (int j = 0; j < columns; j++) {
             bool is_zero = (kept == LOWER && j > i) || (kept == UPPER && j < i);
-            put(p, result, (int64_t)i * columns + j, is_zero ? 0 : *at(from, i, j));
+            put(p, result, (int64_t)i * columns + j, is_zero ? 0 : value_at(from, i, j));
         }
     }
 }
@@ -110,8 +137,8 @@ static void store_pattern(const bw_lapack_problem *p, int result, int rows, int 
 static double largest_magnitude(dense matrix, int rows, int columns) {
     double largest = 0;
     for (int j = 0; j < columns; j++) {
-        for (int i = 0; i < rows; i++) {
-            double magnitude = fabs(*at(matrix, i, j));
+        for (int64_t i = 0; i < (int64_t)rows * matrix.parts; i++) {
+            double magnitude = fabs(at(matrix, 0, j)[i]);
             if (isnan(magnitude)) return magnitude;
             if (magnitude > largest) largest = magnitude;
         }
@@ -132,7 +159,7 @@ bw_status bw_lapack_solve(const bw_lapack_problem *p) {
     dense a = load_a(p, &room), b = load(p, &room, p->b, p->b_columns, p->rows, b_columns);
     int *pivots = take(&room, p->rows, sizeof(int));
     if (room.status == BW_OK) {
-        p->blas->dgesv(&p->rows, &b_columns, a.data, &a.leading, pivots, b.data, &b.leading, &info);
+        routines_for(p)->gesv(&p->rows, &b_columns, a.data, &a.leading, pivots, b.data, &b.leading, &info);
         store(p, 0, b, p->rows, p->b_columns, WHOLE);
     }
     return leave(&room, info, "Singular matrix");
@@ -143,30 +170,35 @@ bw_status bw_lapack_cholesky(const bw_lapack_problem *p) {
     dense a = load_a(p, &room);
     int info = 0;
     if (room.status == BW_OK) {
-        p->blas->dpotrf("L", &p->rows, a.data, &a.leading, &info, 1);
+        routines_for(p)->potrf("L", &p->rows, a.data, &a.leading, &info, 1);
         store(p, 0, a, p->rows, p->rows, LOWER);
     }
     return leave(&room, info, "Matrix is not positive definite");
 }
 
-static bw_status log_determinant(const bw_lapack_problem *p, double *sign, double *logarithm) {
+static bw_status log_determinant(const bw_lapack_problem *p, bw_element_c128 *sign, double *logarithm) {
     scratch room = {.err = p->err};
     dense a = load_a(p, &room);
     int *pivots = take(&room, p->rows, sizeof(int));
     int is_singular = 1;
-    if (room.status == BW_OK) p->blas->dgetrf(&p->rows, &p->rows, a.data, &a.leading, pivots, &is_singular);
+    if (room.status == BW_OK)
+        routines_for(p)->getrf(&p->rows, &p->rows, a.data, &a.leading, pivots, &is_singular);
     *sign = is_singular ? 0 : 1;
     *logarithm = is_singular ? -INFINITY : 0;
     for (int i = 0; i < p->rows && !is_singular; i++) {
         bool was_swapped = pivots[i] != i + 1;
-        if (was_swapped != (*at(a, i, i) < 0)) *sign = -*sign;
-        *logarithm += log(fabs(*at(a, i, i)));
+        const bw_element_c128 pivot = value_at(a, i, i);
+        const double size = a.parts == REAL ? fabs(__real__ pivot) : hypot(__real__ pivot, __imag__ pivot);
+        if (was_swapped != (a.parts == REAL && __real__ pivot < 0)) *sign = -*sign;
+        if (a.parts == COMPLEX) *sign = bw_plain_multiply_c128(*sign, pivot / size);
+        *logarithm += log(size);
     }
     return leave(&room, 0, "");
 }
 
 bw_status bw_lapack_slogdet(const bw_lapack_problem *p) {
-    double sign, logarithm;
+    bw_element_c128 sign;
+    double logarithm;
     BW_TRY(log_determinant(p, &sign, &logarithm));
     put(p, 0, 0, sign);
     put(p, 1, 0, logarithm);
@@ -175,9 +207,10 @@ bw_status bw_lapack_slogdet(const bw_lapack_problem *p) {
 
 /* By way of the logarithm, as in NumPy, so that no partial product overflows. */
 bw_status bw_lapack_det(const bw_lapack_problem *p) {
-    double sign, logarithm;
+    bw_element_c128 sign;
+    double logarithm;
     BW_TRY(log_determinant(p, &sign, &logarithm));
-    put(p, 0, 0, sign * exp(logarithm));
+    put(p, 0, 0, bw_scale_c128(sign, exp(logarithm)));
     return BW_OK;
 }
 
@@ -185,42 +218,88 @@ bw_status bw_lapack_qr(const bw_lapack_problem *p) {
     scratch room = {.err = p->err};
     const int m = p->rows, n = p->columns, reflectors = smaller(m, n), inner = p->full ? m : reflectors;
     dense a = load(p, &room, p->a, n, m, larger(n, inner));
-    double *scales = take(&room, reflectors, sizeof(double));
-    double wanted_to_factor = 0, wanted_to_form = 0;
+    double *scales = take(&room, reflectors, a.parts * sizeof(double));
+    const bw_factorisations *lapack = routines_for(p);
+    double to_factor[COMPLEX] = {0}, to_form[COMPLEX] = {0};
     int length = -1, info = 0;
     if (room.status == BW_OK) {
-        p->blas->dgeqrf(&m, &n, a.data, &a.leading, scales, &wanted_to_factor, &length, &info);
-        p->blas->dorgqr(&m, &inner, &reflectors, a.data, &a.leading, scales, &wanted_to_form, &length, &info);
+        lapack->geqrf(&m, &n, a.data, &a.leading, scales, to_factor, &length, &info);
+        lapack->orgqr(&m, &inner, &reflectors, a.data, &a.leading, scales, to_form, &length, &info);
     }
-    double *work = take_work(&room, fmax(fmax(wanted_to_factor, wanted_to_form), larger(n, 1)), &length);
+    double *work = take_work(&room, fmax(fmax(to_factor[0], to_form[0]), larger(n, 1)), a.parts, &length);
     if (room.status == BW_OK) {
-        p->blas->dgeqrf(&m, &n, a.data, &a.leading, scales, work, &length, &info);
+        lapack->geqrf(&m, &n, a.data, &a.leading, scales, work, &length, &info);
         store(p, 1, a, inner, n, UPPER);
-        p->blas->dorgqr(&m, &inner, &reflectors, a.data, &a.leading, scales, work, &length, &info);
+        lapack->orgqr(&m, &inner, &reflectors, a.data, &a.leading, scales, work, &length, &info);
         store(p, 0, a, m, inner, WHOLE);
     }
     return leave(&room, info, "Incorrect argument found while performing QR factorization");
+}
+
+/* The workspaces of a spectral routine. Only a complex one has `reals`. */
+typedef struct workspace {
+    double *work, *reals;
+    int *integers;
+    int length, real_count, integer_count;
+} workspace;
+
+/* Where a routine writes the sizes that it wants. */
+typedef struct query {
+    double work[COMPLEX], reals;
+    int integers;
+} query;
+
+static workspace asking(query *wanted) {
+    return (workspace){wanted->work, &wanted->reals, &wanted->integers, -1, -1, -1};
+}
+
+static workspace take_workspace(scratch *room, const query *wanted, int parts) {
+    workspace space = {.integer_count = wanted->integers};
+    space.work = take_work(room, wanted->work[0], parts, &space.length);
+    if (parts == COMPLEX) space.reals = take_work(room, wanted->reals, REAL, &space.real_count);
+    space.integers = take(room, wanted->integers, sizeof(int));
+    return space;
+}
+
+static int call_eigh(const bw_lapack_problem *p, dense a, dense values, workspace space) {
+    int info = 0;
+    if (a.parts == COMPLEX)
+        p->blas->zheevd("V", "L", &p->rows, a.data, &a.leading, values.data, space.work, &space.length,
+                        space.reals, &space.real_count, space.integers, &space.integer_count, &info, 1, 1);
+    else
+        p->blas->dsyevd("V", "L", &p->rows, a.data, &a.leading, values.data, space.work, &space.length,
+                        space.integers, &space.integer_count, &info, 1, 1);
+    return info;
 }
 
 bw_status bw_lapack_eigh(const bw_lapack_problem *p) {
     BW_TRY(check_spectral_side(p));
     scratch room = {.err = p->err};
     const int n = p->rows;
-    dense a = load_a(p, &room), values = new_dense(&room, n, 1);
-    double wanted = 0;
-    int length = -1, wanted_integers = 0, info = 0;
-    if (room.status == BW_OK)
-        p->blas->dsyevd("V", "L", &n, a.data, &a.leading, values.data, &wanted, &length, &wanted_integers,
-                        &length, &info, 1, 1);
-    double *work = take_work(&room, wanted, &length);
-    int *integers = take(&room, wanted_integers, sizeof(int));
+    dense a = load_a(p, &room), values = new_dense(&room, n, 1, REAL);
+    query wanted = {0};
+    int info = 0;
+    if (room.status == BW_OK) call_eigh(p, a, values, asking(&wanted));
+    const workspace space = take_workspace(&room, &wanted, a.parts);
     if (room.status == BW_OK) {
-        p->blas->dsyevd("V", "L", &n, a.data, &a.leading, values.data, work, &length, integers,
-                        &wanted_integers, &info, 1, 1);
+        info = call_eigh(p, a, values, space);
         store(p, 0, values, n, 1, WHOLE);
         store(p, 1, a, n, n, WHOLE);
     }
     return leave(&room, info, "Eigenvalues did not converge");
+}
+
+static int call_svd(const bw_lapack_problem *p, const char *job, dense a, dense u, dense values, dense vt,
+                    workspace space) {
+    int info = 0;
+    if (a.parts == COMPLEX)
+        p->blas->zgesdd(job, &p->rows, &p->columns, a.data, &a.leading, values.data, u.data, &u.leading,
+                        vt.data, &vt.leading, space.work, &space.length, space.reals, space.integers, &info,
+                        1);
+    else
+        p->blas->dgesdd(job, &p->rows, &p->columns, a.data, &a.leading, values.data, u.data, &u.leading,
+                        vt.data, &vt.leading, space.work, &space.length, space.integers, &info, 1);
+    return info;
 }
 
 /* The results are u, s and vt if `vectors`, and else s alone. */
@@ -229,10 +308,8 @@ static bw_status decompose(const bw_lapack_problem *p, bool vectors) {
     const int m = p->rows, n = p->columns, count = smaller(m, n), values_result = vectors ? 1 : 0;
     const int inner = vectors ? count : 0, u_columns = p->full ? m : inner, vt_rows = p->full ? n : inner;
     const char *job = !vectors ? "N" : p->full ? "A" : "S";
-    dense a = load_a(p, &room), values = new_dense(&room, count, 1);
-    dense u = new_dense(&room, m, u_columns), vt = new_dense(&room, vt_rows, n);
-    int *integers = take(&room, 8 * (int64_t)count, sizeof(int));
-    int length = -1, info = 0;
+    dense a = load_a(p, &room), values = new_dense(&room, count, 1, REAL);
+    dense u = new_dense(&room, m, u_columns, a.parts), vt = new_dense(&room, vt_rows, n, a.parts);
     if (room.status != BW_OK) return leave(&room, 0, "");
 
     const double largest = largest_magnitude(a, m, n);
@@ -243,13 +320,15 @@ static bw_status decompose(const bw_lapack_problem *p, bool vectors) {
         store_pattern(p, 2, vt_rows, n, diagonal, elsewhere);
         return leave(&room, isnan(largest), "SVD did not converge");
     }
-    double wanted = 0;
-    p->blas->dgesdd(job, &m, &n, a.data, &a.leading, values.data, u.data, &u.leading, vt.data, &vt.leading,
-                    &wanted, &length, integers, &info, 1);
-    double *work = take_work(&room, wanted, &length);
+    query wanted = {0};
+    call_svd(p, job, a, u, values, vt, asking(&wanted));
+    /* The query leaves these two to LAPACK's manual. */
+    wanted.integers = 8 * count;
+    wanted.reals = count * (vectors ? fmax(5.0 * count + 7, 2.0 * larger(m, n) + 2.0 * count + 1) : 7);
+    const workspace space = take_workspace(&room, &wanted, a.parts);
+    int info = 0;
     if (room.status == BW_OK) {
-        p->blas->dgesdd(job, &m, &n, a.data, &a.leading, values.data, u.data, &u.leading, vt.data,
-                        &vt.leading, work, &length, integers, &info, 1);
+        info = call_svd(p, job, a, u, values, vt, space);
         store(p, 0, u, m, u_columns, WHOLE);
         store(p, values_result, values, count, 1, WHOLE);
         store(p, 2, vt, vt_rows, n, WHOLE);
@@ -266,31 +345,41 @@ bw_status bw_lapack_singular_values(const bw_lapack_problem *p) {
     return decompose(p, false);
 }
 
+static int call_lstsq(const bw_lapack_problem *p, dense a, dense b, int b_columns, dense values,
+                      workspace space) {
+    int32_t *rank = (int32_t *)p->out[1];
+    int info = 0;
+    if (a.parts == COMPLEX)
+        p->blas->zgelsd(&p->rows, &p->columns, &b_columns, a.data, &a.leading, b.data, &b.leading,
+                        values.data, &p->rcond, rank, space.work, &space.length, space.reals, space.integers,
+                        &info);
+    else
+        p->blas->dgelsd(&p->rows, &p->columns, &b_columns, a.data, &a.leading, b.data, &b.leading,
+                        values.data, &p->rcond, rank, space.work, &space.length, space.integers, &info);
+    return info;
+}
+
 bw_status bw_lapack_lstsq(const bw_lapack_problem *p) {
     static const char complaint[] = "SVD did not converge in Linear Least Squares";
     const int m = p->rows, n = p->columns, count = smaller(m, n);
-    int32_t *rank = (int32_t *)p->out[1];
     if (count == 0) {
         store_pattern(p, 0, n, p->b_columns, 0, 0);
-        *rank = 0;
+        *(int32_t *)p->out[1] = 0;
         return BW_OK;
     }
     scratch room = {.err = p->err};
     /* LAPACK wants a column to solve for, with room for the solution. */
     const int b_columns = larger(p->b_columns, 1);
     dense a = load_a(p, &room), b = load(p, &room, p->b, p->b_columns, larger(m, n), b_columns);
-    dense values = new_dense(&room, count, 1);
+    dense values = new_dense(&room, count, 1, REAL);
     if (room.status != BW_OK || !isfinite(largest_magnitude(a, m, n))) return leave(&room, 1, complaint);
 
-    double wanted = 0;
-    int length = -1, wanted_integers = 0, info = 0;
-    p->blas->dgelsd(&m, &n, &b_columns, a.data, &a.leading, b.data, &b.leading, values.data, &p->rcond, rank,
-                    &wanted, &length, &wanted_integers, &info);
-    double *work = take_work(&room, wanted, &length);
-    int *integers = take(&room, wanted_integers, sizeof(int));
+    query wanted = {0};
+    call_lstsq(p, a, b, b_columns, values, asking(&wanted));
+    const workspace space = take_workspace(&room, &wanted, a.parts);
+    int info = 0;
     if (room.status == BW_OK) {
-        p->blas->dgelsd(&m, &n, &b_columns, a.data, &a.leading, b.data, &b.leading, values.data, &p->rcond,
-                        rank, work, &length, integers, &info);
+        info = call_lstsq(p, a, b, b_columns, values, space);
         store(p, 0, b, n, p->b_columns, WHOLE);
         store(p, 2, values, count, 1, WHOLE);
     }

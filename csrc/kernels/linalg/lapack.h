@@ -1,4 +1,5 @@
-/* Factorisations of one matrix. As in NumPy, float32 is computed in float64 and then rounded. */
+/* Factorisations of one matrix. As in NumPy, float32 is computed in float64, and complex64 in
+ * complex128, and then rounded. */
 #ifndef BW_KERNELS_LINALG_LAPACK_H
 #define BW_KERNELS_LINALG_LAPACK_H
 
@@ -15,6 +16,7 @@ typedef struct bw_lapack_problem {
     bool full;    /* whether orthogonal factors are square */
     double rcond; /* of least squares */
     char *out[3];
+    bw_dtype out_dtypes[3];
     bw_error *err;
 } bw_lapack_problem;
 

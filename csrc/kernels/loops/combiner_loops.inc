@@ -24,7 +24,7 @@ BW_INLINE void NAMED(rows)(BW_T *restrict out, const bw_tile *tile, int64_t leng
 }
 
 static void NAMED(along)(void *totals, const bw_tile *tile) {
-#if defined(COMBINE_ROW)
+#if defined(COMBINE_ROW) && BW_KIND == BW_KIND_FLOAT
     /* Each case tells the compiler enough to drop most of the work of starting a row. */
     if (tile->length == 2)
         NAMED(rows)(totals, tile, 2);

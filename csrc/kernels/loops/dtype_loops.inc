@@ -19,8 +19,9 @@ static void BW_TYPED(repeat)(BW_T *elements, int64_t done, int64_t count) {
 /* Each case gives the compiler a constant: rows of a few elements would otherwise be mostly overhead. */
 static void BW_TYPED(pack)(void *out, const bw_tile *tile, int64_t step) {
     const int64_t length = tile->length, size = sizeof(BW_T);
-    if (tile->row_step == size && size == sizeof(float) && pack_crossed_f32(out, tile, step)) return;
-    if (tile->row_step == size && size == sizeof(double) && pack_crossed_f64(out, tile, step)) return;
+    const bool is_crossed = tile->row_step == size && size == _Alignof(BW_T);
+    if (is_crossed && size == sizeof(float) && pack_crossed_f32(out, tile, step)) return;
+    if (is_crossed && size == sizeof(double) && pack_crossed_f64(out, tile, step)) return;
     if (tile->rows > 4 && tile->row_step == 0) {
         BW_TYPED(pack)(out, &(bw_tile){tile->data, length, 1, 0}, step);
         BW_TYPED(repeat)(out, length, length * tile->rows);
@@ -48,16 +49,21 @@ static void BW_TYPED(pack)(void *out, const bw_tile *tile, int64_t step) {
 #define CAST_LOOP(to, dtype, loop)                                                                           \
     SCALAR_LOOP(BW_TYPED(loop##_##to), BW_TYPED(bw_##loop##_##to), 1, BW_T, bw_element_##to)
 #define CAST_ENTRY(to, dtype, loop) [dtype] = BW_TYPED(loop##_##to),
-BW_EACH_ALL(CAST_LOOP, cast_to)
+BW_EACH_DTYPE(CAST_LOOP, cast_to)
 
 // NOLINTBEGIN(readability-duplicate-include)
 #define COMBINER add
-#if BW_KIND == BW_KIND_FLOAT
+#if BW_KIND == BW_KIND_FLOAT || BW_KIND == BW_KIND_COMPLEX
 #define COMBINE_ROW(total, row, count) ((total) + BW_TYPED(bw_row_sum)(row, count))
+#elif BW_KIND == BW_KIND_HALF
+#define COMBINE_ROW(total, row, count) bw_row_total_f16(total, row, count, true)
 #endif
 #include "kernels/loops/combiner_loops.inc"
 
 #define COMBINER multiply
+#if BW_KIND == BW_KIND_HALF
+#define COMBINE_ROW(total, row, count) bw_row_total_f16(total, row, count, false)
+#endif
 #include "kernels/loops/combiner_loops.inc"
 
 #define COMBINER maximum
@@ -82,7 +88,7 @@ BW_EACH_ALL(CAST_LOOP, cast_to)
 #define COMBINER_ENTRIES(name) BW_TYPED(along_##name), BW_TYPED(across_##name), BW_TYPED(scan_##name)
 static const bw_dtype_loops BW_TYPED(loops) = {
     .pack = BW_TYPED(pack),
-    .cast_to = {BW_EACH_ALL(CAST_ENTRY, cast_to)},
+    .cast_to = {BW_EACH_DTYPE(CAST_ENTRY, cast_to)},
     .combine[BW_SUM] = {COMBINER_ENTRIES(add), NULL},
     .combine[BW_PRODUCT] = {COMBINER_ENTRIES(multiply), NULL},
     .combine[BW_MAXIMUM] = {COMBINER_ENTRIES(maximum), BW_TYPED(locate_maximum)},

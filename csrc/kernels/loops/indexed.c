@@ -3,7 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/half.h"
 #include "core/strided.h"
+#include "kernels/loops/loops.h"
 
 /* Compiled once for each constant that its callers pass. */
 #define SPECIALISED static inline __attribute__((always_inline))
@@ -26,6 +28,8 @@ SPECIALISED void copy_rows(bw_indexed_rows rows, bool gathers) {
             copy_blocks(rows, 4, gathers);
         else if (bytes == 8)
             copy_blocks(rows, 8, gathers);
+        else if (bytes == 16)
+            copy_blocks(rows, 16, gathers);
         else
             copy_blocks(rows, bytes, gathers);
         return;
@@ -91,6 +95,19 @@ static void merge_bool(bw_indexed_rows rows, bw_scatter_mode mode) {
     merge_u8(rows, is_any ? BW_SCATTER_MAXIMUM : BW_SCATTER_MINIMUM);
 }
 
+/* For the dtypes whose arithmetic is not C's. */
+static void merge_by_loop(bw_indexed_rows rows, bw_scatter_mode mode) {
+    const bw_loop loop = bw_current_loops()->map[bw_combiner_op((bw_combiner)(mode - 1))][rows.dtype];
+    const int64_t size = bw_dtype_size(rows.dtype);
+    const int64_t at_once = rows.table_step == size && rows.packed_step == size ? rows.length : 1;
+    for (int64_t i = 0; i < rows.count; i++) {
+        for (int64_t j = 0; j < rows.length; j += at_once) {
+            char *old = rows.table + rows.positions[i] * rows.scale + j * rows.table_step;
+            loop(old, (const void *[]){old, rows.packed + i * rows.pitch + j * rows.packed_step}, at_once);
+        }
+    }
+}
+
 void bw_scatter_rows(const bw_indexed_rows *rows, bw_scatter_mode mode) {
     static void (*const merges[BW_DTYPE_COUNT])(bw_indexed_rows, bw_scatter_mode) = {
         merge_bool, merge_i8,  merge_i16, merge_i32, merge_i64, merge_u8,
@@ -98,8 +115,10 @@ void bw_scatter_rows(const bw_indexed_rows *rows, bw_scatter_mode mode) {
     };
     if (mode == BW_SCATTER_REPLACE)
         copy_rows(*rows, false);
-    else
+    else if (merges[rows->dtype] != NULL)
         merges[rows->dtype](*rows, mode);
+    else
+        merge_by_loop(*rows, mode);
 }
 
 bool bw_indices_below(const int64_t *indices, int64_t count, int64_t size) {
@@ -114,6 +133,9 @@ bool bw_indices_below(const int64_t *indices, int64_t count, int64_t size) {
 SPECIALISED bool is_nonzero(bw_dtype dtype, const char *elements, int64_t position) {
     if (dtype == BW_FLOAT32) return ((const float *)elements)[position] != 0;
     if (dtype == BW_FLOAT64) return ((const double *)elements)[position] != 0;
+    if (dtype == BW_FLOAT16) return (((const uint16_t *)elements)[position] & ~BW_HALF_SIGN) != 0;
+    if (dtype == BW_COMPLEX64) return ((const bw_element_c64 *)elements)[position] != 0;
+    if (dtype == BW_COMPLEX128) return ((const bw_element_c128 *)elements)[position] != 0;
     int64_t size = bw_dtype_size(dtype);
     if (size == 1) return elements[position] != 0;
     if (size == 2) return ((const uint16_t *)elements)[position] != 0;

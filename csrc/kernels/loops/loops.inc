@@ -52,10 +52,13 @@
             results[i] = function(ARGUMENTS_##arity);                                                        \
     }
 #define SCALAR_LOOP(...) STRIDING_LOOP(__VA_ARGS__, 0)
-#define STRIDE_OF(dtype, type) ((dtype) >= BW_FLOAT32 ? 4 * BW_VECTOR_BYTES / (int)sizeof(type) : 0)
+#define STRIDE_OF(dtype, type)                                                                               \
+    ((dtype) == BW_FLOAT32 || (dtype) == BW_FLOAT64 ? 4 * BW_VECTOR_BYTES / (int)sizeof(type) : 0)
 
 #define RESULT_SAME(suffix) bw_element_##suffix
 #define RESULT_BOOL(suffix) bw_element_b8
+#define RESULT_PART(suffix) __typeof__(__real__(bw_element_##suffix){0})
+#define RESULT_PAIR(suffix) __typeof__(bw_complex_##suffix(0, 0))
 
 /* By kind: the loop of one op for one dtype. */
 #define LOOP_SERIAL(suffix, dtype, name, arity, result)                                                      \
@@ -85,12 +88,33 @@
 #define LOOPS_VECTOR(dtypes, ...) BW_EACH_##dtypes(LOOP_VECTOR, __VA_ARGS__)
 #define LOOPS_SERIAL(dtypes, ...) BW_EACH_##dtypes(LOOP_SERIAL, __VA_ARGS__)
 #define LOOPS_MIXED(dtypes, ...) LOOPS_SERIAL(INTEGERS, __VA_ARGS__) LOOPS_VECTOR(FLOATS, __VA_ARGS__)
-#define OP_LOOPS(name, arity, dtypes, result, kind, ...) LOOPS_##kind(dtypes, name, arity, result)
+#define COMPLEX_LOOPS_PLAIN(...) LOOPS_PLAIN(COMPLEX, __VA_ARGS__)
+#define COMPLEX_LOOPS_SERIAL(...) LOOPS_SERIAL(COMPLEX, __VA_ARGS__)
+#define COMPLEX_LOOPS_VECTOR(...)
+#define COMPLEX_LOOPS_NO(...)
+#define OP_LOOPS(name, arity, dtypes, result, kind, complex_kind, ...)                                       \
+    LOOPS_##kind(dtypes, name, arity, result) COMPLEX_LOOPS_##complex_kind(name, arity, result)
 BW_SCALAR_OPS(OP_LOOPS)
+
+#define BW_TEMPLATE "kernels/loops/complex_loops.inc"
+#include "kernels/math/each_dtype.inc" // NOLINT(readability-duplicate-include)
+
+/* The combiners, and the ops that cannot go by way of float32. */
+#define HALF_OPS(X) X(add, 2) X(multiply, 2) X(maximum, 2) X(minimum, 2) X(nextafter, 2) X(where, 3)
+#define HALF_LOOP(name, arity) LOOP_PLAIN(f16, BW_FLOAT16, name, arity, SAME)
+HALF_OPS(HALF_LOOP)
 
 #define BW_TEMPLATE "kernels/loops/dtype_loops.inc"
 #include "kernels/math/each_dtype.inc" // NOLINT(readability-duplicate-include)
 
 #define ENTRY(suffix, dtype, name) [dtype] = &name##_##suffix,
-#define OP_ENTRIES(name, arity, dtypes, ...) [BW_SCALAR_##name] = {BW_EACH_##dtypes(ENTRY, name)},
-const bw_loops BW_LOOPS = {.map = {BW_SCALAR_OPS(OP_ENTRIES)}, .of = {BW_EACH_ALL(ENTRY, loops)}};
+#define MAP_ENTRY(suffix, dtype, name) [BW_SCALAR_##name] ENTRY(suffix, dtype, name)
+#define COMPLEX_ENTRIES_PLAIN(name) BW_EACH_COMPLEX(MAP_ENTRY, name)
+#define COMPLEX_ENTRIES_SERIAL COMPLEX_ENTRIES_PLAIN
+#define COMPLEX_ENTRIES_VECTOR COMPLEX_ENTRIES_PLAIN
+#define COMPLEX_ENTRIES_NO(name)
+#define OP_ENTRIES(name, arity, dtypes, result, kind, complex_kind, ...)                                     \
+    BW_EACH_##dtypes(MAP_ENTRY, name) COMPLEX_ENTRIES_##complex_kind(name)
+#define HALF_ENTRY(name, arity) MAP_ENTRY(f16, BW_FLOAT16, name)
+const bw_loops BW_LOOPS = {.map = {BW_SCALAR_OPS(OP_ENTRIES) HALF_OPS(HALF_ENTRY)},
+                           .of = {BW_EACH_DTYPE(ENTRY, loops)}};

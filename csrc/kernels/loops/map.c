@@ -7,13 +7,13 @@
 #include "core/threads.h"
 
 enum {
-    BLOCK = 512, /* elements of the widest dtype */
+    BLOCK = 512, /* words, as is the next. It holds as many elements, or half as many of complex128. */
     CROSSED_BLOCK = 2048,
     SHORT_ROW = 32, /* below this length, packing several rows beats calling the loop for each */
 };
 
 typedef struct block {
-    _Alignas(BW_ALIGNMENT) bw_scalar elements[BLOCK];
+    _Alignas(BW_ALIGNMENT) uint64_t elements[BLOCK];
     bw_tile source; /* of what it holds */
 } block;
 
@@ -24,12 +24,21 @@ typedef struct map_job {
     const bw_dtype_loops *loops[BW_MAP_INPUTS];
     int64_t sizes[BW_MAP_INPUTS];
     int64_t longest_tile;
-    bw_walk walk; /* of the inputs */
+    int64_t most_joined; /* elements of short rows */
+    bw_walk walk;        /* of the inputs */
 
     unsigned crossed; /* a bit for each input whose columns are what is contiguous */
     int64_t tile_rows, tile_length;
     int64_t tiles_down, tiles_across;
 } map_job;
+
+int64_t bw_chunk_of(bw_scalar_op op, bw_dtype dtype) {
+    enum { BW_CHUNK_NO = 0, COMPLEX_COST = 4 };
+#define CHUNKS(name, arity, dtypes, result, kind, complex_kind, ...)                                         \
+    {BW_CHUNK_##kind, BW_CHUNK_##complex_kind / COMPLEX_COST},
+    static const int32_t chunks[BW_SCALAR_OP_COUNT][2] = {BW_SCALAR_OPS(CHUNKS)};
+    return chunks[op][bw_dtype_is_complex(dtype)];
+}
 
 /* The tile's elements, contiguous. A broadcast operand is packed once and then found in the block again. */
 static const void *contiguous(const map_job *job, int input, const bw_tile *tile, block *packed) {
@@ -65,7 +74,8 @@ static void map_walk(const map_job *job, bw_walk *walk, int64_t column, int64_t 
         const int64_t length = bw_lesser(bw_lesser(walk->length - column, end - begin), job->longest_tile);
         int64_t rows = 1;
         if (joins_rows && length == walk->length)
-            rows = bw_lesser(bw_lesser(end - begin, BLOCK) / length, walk->shape[0] - walk->position[0]);
+            rows = bw_lesser(bw_lesser(end - begin, job->most_joined) / length,
+                             walk->shape[0] - walk->position[0]);
 
         const void *operands[BW_MAP_INPUTS];
         for (int i = 0; i < job->in_count; i++) {
@@ -94,7 +104,7 @@ static void map_chunk(void *context, int64_t begin, int64_t end) {
 /* A transposed input is packed a tile at a time, so that each of its cache lines is fetched once. */
 static void map_tile(const map_job *job, const bw_walk *walk, char *out, bw_tile tile, int64_t column,
                      block blocks[]) {
-    _Alignas(BW_ALIGNMENT) bw_scalar uncrossed[BW_MAP_INPUTS][CROSSED_BLOCK];
+    _Alignas(BW_ALIGNMENT) uint64_t uncrossed[BW_MAP_INPUTS][CROSSED_BLOCK];
     for (int i = 0; i < job->in_count; i++) {
         if ((job->crossed >> i & 1) == 0) continue;
         const bw_tile source = {walk->data[i] + column * walk->step[i], tile.length, tile.rows,
@@ -138,7 +148,7 @@ static void map_tiles(void *context, int64_t begin, int64_t end) {
 static void map_crossed(map_job *job, int64_t chunk, int64_t widest) {
     const bw_walk *walk = &job->walk;
     job->tile_rows = bw_lesser(walk->shape[0], bw_crossed_rows(widest));
-    job->tile_length = bw_lesser(CROSSED_BLOCK / job->tile_rows, BLOCK) * (int64_t)sizeof(bw_scalar) / widest;
+    job->tile_length = bw_lesser(CROSSED_BLOCK / job->tile_rows, BLOCK) * (int64_t)sizeof(uint64_t) / widest;
     job->tiles_across = (walk->length - 1) / job->tile_length + 1;
     job->tiles_down = (walk->shape[0] - 1) / job->tile_rows + 1;
     const int64_t tiles = walk->rows / walk->shape[0] * job->tiles_down * job->tiles_across;
@@ -170,7 +180,9 @@ static void map_any(bw_loop loop, int64_t chunk, const bw_tensor *out, const bw_
         if (job.walk.outer_rank > 0 && bw_is_crossed(job.sizes[i], job.walk.step[i], job.walk.strides[0][i]))
             job.crossed |= 1U << i;
     }
-    job.longest_tile = packs ? BLOCK * (int64_t)sizeof(bw_scalar) >> __builtin_ctzll(widest) : INT64_MAX;
+    const int64_t in_block = BLOCK * (int64_t)sizeof(uint64_t) >> __builtin_ctzll(widest);
+    job.longest_tile = packs ? in_block : INT64_MAX;
+    job.most_joined = bw_lesser(in_block, BLOCK);
     const int64_t count = job.walk.rows * job.walk.length;
     if (job.crossed != 0 && job.walk.length >= SHORT_ROW)
         map_crossed(&job, chunk, widest);
@@ -188,6 +200,7 @@ static bool map_small(bw_loop loop, const bw_tensor *out, const bw_tensor *const
     const void *operands[BW_MAP_INPUTS];
     for (int i = 0; i < in_count; i++) {
         if (in[i]->rank == 0) {
+            if (count * bw_dtype_words(in[i]->dtype) > BLOCK) return false;
             const bw_tile tile = {in[i]->data, count, 1, 0};
             bw_current_loops()->of[in[i]->dtype]->pack(blocks[i].elements, &tile, 0);
             operands[i] = blocks[i].elements;

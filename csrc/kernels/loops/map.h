@@ -17,6 +17,9 @@ enum {
     BW_CHUNK_SERIAL = 1 << 12
 };
 
+/* The one for an op on inputs of this dtype. */
+int64_t bw_chunk_of(bw_scalar_op op, bw_dtype dtype);
+
 /* `out` is C-contiguous, and the inputs broadcast to its shape. It may be one of them, and overlaps no
  * other. */
 void bw_map(bw_loop loop, int64_t chunk, const bw_tensor *out, const bw_tensor *const in[], int in_count);

@@ -255,9 +255,8 @@ static bw_status reduce_any(bw_combiner combiner, const bw_tensor *in, uint32_t 
     r.dtype = in->dtype;
     r.item_size = bw_dtype_size(in->dtype);
     r.loops = bw_current_loops();
-    r.is_pairwise = combiner == BW_SUM && bw_dtype_is_float(in->dtype);
-    /* Regrouping a float product could turn an overflow or an underflow into NaN. */
-    const bool keeps_order = combiner == BW_PRODUCT && bw_dtype_is_float(in->dtype);
+    const bool keeps_order = bw_keeps_order(combiner, in->dtype);
+    r.is_pairwise = combiner == BW_SUM && bw_dtype_is_inexact(in->dtype) && !keeps_order;
     order_axes(&r, in, axes);
     if (!keeps_order) avoid_short_rows(&r);
     const reduced_axis last = r.axes[r.axis_count - 1];
@@ -290,7 +289,8 @@ void bw_reduce_rows(bw_combiner combiner, bw_dtype dtype, const bw_tile *rows, v
 /* For a small dense tile. A float sum of many rows must be regrouped, and a float product must not be. */
 static void reduce_columns(bw_combiner combiner, bw_dtype dtype, const bw_tile *tile, void *totals) {
     const bool is_narrow = tile->row_step <= NARROW_ROW_BYTES;
-    if (tile->rows > ACROSS_LEAF && (combiner == BW_SUM || (is_narrow && combiner != BW_PRODUCT))) {
+    const bool may_regroup = combiner != BW_PRODUCT && !bw_keeps_order(combiner, dtype);
+    if (tile->rows > ACROSS_LEAF && may_regroup && (combiner == BW_SUM || is_narrow)) {
         bw_reduce_across(combiner, dtype, tile, totals, true);
         return;
     }

@@ -5,6 +5,13 @@
 #include "core/tensor.h"
 #include "kernels/loops/loops.h"
 
+/* Whether terms must be taken one after another. Regrouping an inexact product could turn an overflow or an
+ * underflow into NaN, and NumPy's float16 sum down a column stops growing where its terms are rounded away.
+ */
+static inline bool bw_keeps_order(bw_combiner combiner, bw_dtype dtype) {
+    return combiner == BW_PRODUCT ? bw_dtype_is_inexact(dtype) : combiner == BW_SUM && dtype == BW_FLOAT16;
+}
+
 /* Fills `out`, in C order, with one element for each index of the axes whose bit in `axes` is clear. For a
  * maximum or a minimum, no reduced axis may be empty. Only memory can run out. */
 bw_status bw_reduce(bw_combiner combiner, const bw_tensor *in, uint32_t axes, void *out, bw_error *err);

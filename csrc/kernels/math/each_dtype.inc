@@ -3,6 +3,8 @@
 #define BW_KIND_BOOL 1
 #define BW_KIND_INTEGER 2
 #define BW_KIND_FLOAT 3
+#define BW_KIND_HALF 4
+#define BW_KIND_COMPLEX 5
 
 // NOLINTBEGIN(readability-duplicate-include)
 #define BW_KIND BW_KIND_BOOL
@@ -44,6 +46,25 @@
 #undef BW_SUFFIX
 #define BW_SUFFIX f64
 #include BW_TEMPLATE
+#undef BW_SUFFIX
+#undef BW_KIND
+
+#define BW_KIND BW_KIND_HALF
+#define BW_SUFFIX f16
+#include BW_TEMPLATE
+#undef BW_SUFFIX
+#undef BW_KIND
+
+#define BW_KIND BW_KIND_COMPLEX
+#define BW_SUFFIX c64
+#define BW_PART_SUFFIX f32
+#include BW_TEMPLATE
+#undef BW_PART_SUFFIX
+#undef BW_SUFFIX
+#define BW_SUFFIX c128
+#define BW_PART_SUFFIX f64
+#include BW_TEMPLATE
+#undef BW_PART_SUFFIX
 #undef BW_SUFFIX
 #undef BW_KIND
 // NOLINTEND(readability-duplicate-include)

@@ -23,12 +23,27 @@ BW_INLINE bool bw_row_truth(const bw_element_b8 *row, int64_t count, bool is_any
     return total != 0;
 }
 
+/* NumPy rounds a float16 total at the end of a row, but at each step down a column. */
+BW_INLINE bw_element_f16 bw_row_total_f16(bw_element_f16 first, const bw_element_f16 *row, int64_t count,
+                                          bool is_sum) {
+    double total = bw_half_to_float(first);
+    for (int64_t i = 0; i < count; i++)
+        total = is_sum ? total + bw_half_to_float(row[i]) : total * bw_half_to_float(row[i]);
+    return bw_half_from_double(total);
+}
+
 #define BW_SUFFIX f32
+#define BW_COMPLEX_SUFFIX c64
+#include "kernels/math/complex_sums.inc"
 #include "kernels/math/row_math.inc"
+#undef BW_COMPLEX_SUFFIX
 #undef BW_SUFFIX
 
 #define BW_SUFFIX f64
+#define BW_COMPLEX_SUFFIX c128
+#include "kernels/math/complex_sums.inc"
 #include "kernels/math/row_math.inc"
+#undef BW_COMPLEX_SUFFIX
 #undef BW_SUFFIX
 
 #endif

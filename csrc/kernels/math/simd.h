@@ -10,6 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "core/dtype.h"
+
 #if defined(__AVX512F__)
 #define BW_VECTOR_BYTES 64
 #elif defined(__AVX2__)
@@ -53,9 +55,6 @@ typedef uint64_t bw_vbits_f64 __attribute__((vector_size(BW_VECTOR_BYTES)));
 #define BW_V BW_PASTE(bw_v, BW_SUFFIX)
 #define BW_VBITS BW_TYPED(bw_vbits)
 #define BW_LANES BW_TYPED(BW_LANES)
-
-typedef float bw_element_f32;
-typedef double bw_element_f64;
 
 /* BW_X86(max, 256) is __builtin_ia32_maxps256 or __builtin_ia32_maxpd256. */
 #define BW_X86_PACKED_f32 ps

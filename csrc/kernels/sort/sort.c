@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/alloc.h"
+#include "core/half.h"
 #include "core/interrupts.h"
 #include "core/isa.h"
 
@@ -52,11 +53,28 @@ SPECIALISED uint64_t key_at(bw_sequence row, int64_t position) {
         return signed_key(*(const int32_t *)element);
     case BW_INT64:
         return signed_key(*(const int64_t *)element);
+    case BW_FLOAT16:
+        return real_key(bw_half_to_float(*(const bw_element_f16 *)element));
     case BW_FLOAT32:
         return real_key(*(const float *)element);
     default:
         return real_key(*(const double *)element);
     }
+}
+
+typedef struct key_pair {
+    uint64_t first, second;
+} key_pair;
+
+/* By the real part, then the imaginary one. Last come those whose imaginary part is NaN, then those whose
+ * real part is, each by its other part, and then those with both. */
+static key_pair complex_keys_at(bw_sequence row, int64_t position) {
+    const void *element = row.data + position * row.step;
+    const bw_element_c128 z =
+        row.dtype == BW_COMPLEX64 ? *(const bw_element_c64 *)element : *(const bw_element_c128 *)element;
+    const double re = __real__ z, im = __imag__ z;
+    if (isnan(re)) return (key_pair){UINT64_MAX, real_key(im)};
+    return isnan(im) ? (key_pair){UINT64_MAX - 1, real_key(re)} : (key_pair){real_key(re), real_key(im)};
 }
 
 /* `from` may be `to`. False if it was interrupted. */
@@ -84,7 +102,10 @@ __attribute__((noinline)) static bool network_sort(const bw_sort_entry *from, bw
                                                    uint64_t highest) {
     const uint64_t least_normal = UINT64_C(1) << 52;
     const int surplus = bit_length(highest - lowest) + NETWORK_BITS - 62, shift = surplus > 0 ? surplus : 0;
-    _Alignas(BW_ALIGNMENT) bw_scalar floats[1 << NETWORK_BITS], scratch[1 << NETWORK_BITS];
+    _Alignas(BW_ALIGNMENT) union {
+        uint64_t u64;
+        double f64;
+    } floats[1 << NETWORK_BITS], scratch[1 << NETWORK_BITS];
     floats[0].u64 = 0; /* the compiler cannot tell that the loop runs */
     for (int64_t i = 0; i < count; i++)
         floats[i].u64 = least_normal + ((from[i].key - lowest) >> shift << NETWORK_BITS) + (uint64_t)i;
@@ -153,8 +174,29 @@ int64_t bw_sort_capacity(int64_t length, int64_t wanted) {
     return spare < length - wanted ? wanted + spare : length;
 }
 
+/* Sorts by the first keys, and then each run of equal ones by the second. */
+static bool sort_complex_positions(bw_sequence row, bw_sort_entry *entries) {
+    for (int64_t i = 0; i < row.length; i++) {
+        if (bw_is_interrupted_at(i)) return false;
+        entries[i] = (bw_sort_entry){complex_keys_at(row, i).first, i};
+    }
+    bw_sort_entry *spare = entries + row.length;
+    if (!radix_sort(entries, spare, entries, row.length)) return false;
+    for (int64_t start = 0, end = 0; start < row.length; start = end) {
+        const uint64_t key = entries[start].key;
+        for (; end < row.length && entries[end].key == key; end++) {
+            if (bw_is_interrupted_at(end)) return false;
+            entries[end].key = complex_keys_at(row, entries[end].position).second;
+        }
+        if (end - start > 1 && !radix_sort(entries + start, spare, entries + start, end - start))
+            return false;
+    }
+    return true;
+}
+
 /* Candidates collect until they fill the capacity. The best of them then set the bar for the rest. */
 bool bw_sort_positions(bw_sequence row, int64_t wanted, bool descending, bw_sort_entry *entries) {
+    if (bw_dtype_is_complex(row.dtype)) return sort_complex_positions(row, entries);
     int64_t capacity = bw_sort_capacity(row.length, wanted);
     uint64_t inversion = descending ? UINT64_MAX : 0;
     int64_t position = 0;
@@ -227,8 +269,23 @@ SPECIALISED void search_as(bw_dtype dtype, bw_sequence sorted, bw_sequence value
         bisect(sorted, values, first, 1, right, false, counts);
 }
 
+static void search_complex(bw_sequence sorted, bw_sequence values, bool right, int64_t *counts) {
+    for (int64_t i = 0; i < values.length && !bw_is_interrupted_at(i); i++) {
+        const key_pair value = complex_keys_at(values, i);
+        counts[i] = 0;
+        for (int64_t left = sorted.length; left > 0; left /= 2) {
+            const int64_t half = (left + 1) / 2;
+            const key_pair probe = complex_keys_at(sorted, counts[i] + half - 1);
+            const bool wins_tie = right ? probe.second <= value.second : probe.second < value.second;
+            if (probe.first == value.first ? wins_tie : probe.first < value.first) counts[i] += half;
+        }
+    }
+}
+
 void bw_search_sorted(bw_sequence sorted, bw_sequence values, bool right, int64_t *counts) {
-    if (sorted.dtype == BW_FLOAT64)
+    if (bw_dtype_is_complex(sorted.dtype))
+        search_complex(sorted, values, right, counts);
+    else if (sorted.dtype == BW_FLOAT64)
         search_as(BW_FLOAT64, sorted, values, right, counts);
     else if (sorted.dtype == BW_FLOAT32)
         search_as(BW_FLOAT32, sorted, values, right, counts);

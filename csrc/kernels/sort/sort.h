@@ -27,7 +27,7 @@ typedef struct bw_sort_entry {
 
 /* Leaves the positions of the `wanted` smallest or largest elements at the front of `entries`, in that order,
  * with ties by position. `entries` has room for twice bw_sort_capacity, and `wanted` is 1 to `row.length`.
- * False if it was interrupted. */
+ * Complex elements must all be wanted, smallest first. False if it was interrupted. */
 bool bw_sort_positions(bw_sequence row, int64_t wanted, bool descending, bw_sort_entry *entries);
 int64_t bw_sort_capacity(int64_t length, int64_t wanted);
 

@@ -2,18 +2,18 @@
 #include "core/strided.h"
 #include "kernels/loops/map.h"
 #include "kernels/loops/reduce.h"
+#include "ops/layout.h"
 #include "ops/results.h"
 #include "ops/rules.h"
 
-typedef struct scalar_op_facts {
-    bool gives_bool;
-    int64_t chunk;
-} scalar_op_facts;
-
-#define GIVES_BOOL_SAME false
-#define GIVES_BOOL_BOOL true
-#define FACTS(name, arity, dtypes, result, kind, ...) {GIVES_BOOL_##result, BW_CHUNK_##kind},
-static const scalar_op_facts facts[BW_SCALAR_OP_COUNT] = {BW_SCALAR_OPS(FACTS)};
+static bw_dtype result_dtype(bw_scalar_op op, bw_dtype dtype) {
+    enum { GIVES_SAME, GIVES_BOOL, GIVES_PART, GIVES_PAIR };
+#define RESULT(name, arity, dtypes, result, ...) GIVES_##result,
+    static const uint8_t results[BW_SCALAR_OP_COUNT] = {BW_SCALAR_OPS(RESULT)};
+    if (results[op] == GIVES_BOOL) return BW_BOOL;
+    if (results[op] == GIVES_PAIR) return bw_dtype_promote(dtype, BW_COMPLEX64);
+    return results[op] == GIVES_PART ? bw_dtype_part(dtype) : dtype;
+}
 
 static bool is_signed_power(const bw_op *op, bw_dtype dtype) {
     return op->variant == BW_SCALAR_power && bw_dtype_is_signed(dtype);
@@ -54,10 +54,12 @@ static bw_status infer_scalar_op(bw_infer *infer) {
             return bw_fail(infer->err, BW_INTERNAL_ERROR, "%s: input %d must be %s, not %s", op->name, i,
                            bw_dtype_name(expected), bw_dtype_name(infer->in[i]->dtype));
     }
-    if (bw_current_loops()->map[op->variant][dtype] == NULL)
+    const bw_loop *loops = bw_current_loops()->map[op->variant];
+    if (loops[bw_dtype_compute(dtype)] == NULL)
         return bw_fail(infer->err, BW_TYPE_ERROR, "%s does not take %s", op->name, bw_dtype_name(dtype));
+    if (loops[dtype] == NULL && bw_infer_widens(infer)) return BW_OK;
     BW_TRY(bw_infer_broadcast(infer, 0, infer->in_count, infer->out));
-    infer->out->dtype = facts[op->variant].gives_bool ? BW_BOOL : dtype;
+    infer->out->dtype = result_dtype(op->variant, dtype);
     return is_signed_power(op, dtype) ? infer_exponents(infer) : BW_OK;
 }
 
@@ -117,7 +119,7 @@ static bw_status run_scalar_op(const bw_call *call) {
     const bw_op *op = call->op;
     const bw_dtype dtype = bw_in(call, call->in_count - 1)->dtype;
     if (is_signed_power(op, dtype)) BW_TRY(check_exponents(call));
-    return run_loop(call, bw_current_loops()->map[op->variant][dtype], facts[op->variant].chunk);
+    return run_loop(call, bw_current_loops()->map[op->variant][dtype], bw_chunk_of(op->variant, dtype));
 }
 
 static bw_status infer_cast(bw_infer *infer) {
@@ -151,7 +153,7 @@ enum {
     STATIONARY = BW_TRAIT_STATIONARY,
 };
 
-#define DESCRIPTOR(op, arity, dtypes, result, kind, curve)                                                   \
+#define DESCRIPTOR(op, arity, dtypes, result, kind, complex_kind, curve)                                     \
     BW_OP(op, .inputs = {arity, arity}, .results = 1, .traits = BW_TRAIT_ELEMENTWISE | (curve),              \
           .variant = BW_SCALAR_##op, .infer = infer_scalar_op, .run = run_scalar_op,                         \
           .vjp = bw_vjp_scalar_op);

@@ -1,9 +1,11 @@
-/* Python's own arithmetic, on int64 and float64 scalars. */
+/* Python's own arithmetic, on int64 and float64 scalars. python_complex.c has that of complex ones. */
 #include <inttypes.h>
 #include <math.h>
 
 #include "ir/op.h"
 #include "ops/attempts.h"
+#include "ops/elementwise/python_complex.h"
+#include "ops/layout.h"
 #include "ops/rules.h"
 
 static bw_status outgrown(const bw_call *call) {
@@ -24,6 +26,10 @@ static bool takes_reals(const bw_call *call) {
     return bw_in(call, 0)->dtype == BW_FLOAT64;
 }
 
+static bool takes_complex(const bw_call *call) {
+    return bw_dtype_is_complex(bw_in(call, 0)->dtype);
+}
+
 static double real_input(const bw_call *call, int input) {
     return bw_in(call, input)->scalar.f64;
 }
@@ -38,6 +44,10 @@ static bw_status infer_integers(bw_infer *infer) {
 static bw_status infer_checked(bw_infer *infer) {
     bw_infer_may_raise(infer, BW_OVERFLOW_ERROR);
     return infer_integers(infer);
+}
+
+static bw_status infer_checked_or_complex(bw_infer *infer) {
+    return bw_dtype_is_complex(infer->in[0]->dtype) ? bw_infer_python_complex(infer) : infer_checked(infer);
 }
 
 static bw_status infer_integers_or_reals(bw_infer *infer) {
@@ -71,6 +81,7 @@ static bw_status run_subtract(const bw_call *call) {
 }
 
 static bw_status run_multiply(const bw_call *call) {
+    if (takes_complex(call)) return bw_run_python_complex(call);
     int64_t product;
     if (__builtin_mul_overflow(bw_in_integer(call, 0), bw_in_integer(call, 1), &product))
         return outgrown(call);
@@ -82,6 +93,7 @@ static bw_status run_negative(const bw_call *call) {
 }
 
 static bw_status run_absolute(const bw_call *call) {
+    if (takes_complex(call)) return bw_run_python_complex(call);
     int64_t x = bw_in_integer(call, 0);
     return x < 0 ? run_negative(call) : give_integer(call, x);
 }
@@ -127,6 +139,7 @@ static bw_status infer_floor_divide(bw_infer *infer) {
 }
 
 static bw_status infer_divide(bw_infer *infer) {
+    if (bw_dtype_is_complex(infer->in[0]->dtype)) return bw_infer_python_complex(infer);
     BW_TRY(infer_remainder(infer));
     infer->out[0].dtype = BW_FLOAT64;
     return BW_OK;
@@ -154,6 +167,7 @@ static double rounded_quotient(int64_t a, int64_t b) {
 }
 
 static bw_status run_divide(const bw_call *call) {
+    if (takes_complex(call)) return bw_run_python_complex(call);
     BW_TRY(check_divisor(call, "division by zero", "float division by zero"));
     if (takes_reals(call)) return give_real(call, real_input(call, 0) / real_input(call, 1));
     return give_real(call, rounded_quotient(bw_in_integer(call, 0), bw_in_integer(call, 1)));
@@ -192,6 +206,7 @@ static bw_status run_remainder(const bw_call *call) {
 }
 
 static bw_status infer_power(bw_infer *infer) {
+    if (bw_dtype_is_complex(infer->in[0]->dtype)) return bw_infer_python_complex(infer);
     BW_TRY(infer_integers_or_reals(infer));
     double exponent = known_right_operand(infer);
     bool keeps_type = infer->out[0].dtype == BW_INT64 ? exponent >= 0 : exponent == floor(exponent);
@@ -212,15 +227,17 @@ static bw_status run_real_power(const bw_call *call) {
     if (!isfinite(base) || !isfinite(exponent)) return give_real(call, power);
     if (base == 0 && exponent < 0) return negative_power_of_zero(call);
     if (base < 0 && exponent != floor(exponent))
-        return bw_fail(
-            call->err, BW_REFUSAL,
-            "(%g) ** %g is complex in Python, and complex numbers are not supported; use np.power to get NaN",
-            base, exponent);
+        return bw_fail(call->err, BW_REFUSAL,
+                       "(%g) ** %g is complex in Python, where a float was traced; make the base complex, or "
+                       "use np.power to "
+                       "get NaN",
+                       base, exponent);
     if (isinf(power)) return bw_fail(call->err, BW_OVERFLOW_ERROR, "(34, 'Numerical result out of range')");
     return give_real(call, power);
 }
 
 static bw_status run_power(const bw_call *call) {
+    if (takes_complex(call)) return bw_run_python_complex(call);
     if (takes_reals(call)) return run_real_power(call);
     int64_t base = bw_in_integer(call, 0);
     int64_t exponent = bw_in_integer(call, 1);
@@ -240,7 +257,9 @@ static bw_status run_power(const bw_call *call) {
 
 static bw_status infer_int(bw_infer *infer) {
     bw_dtype dtype = infer->in[0]->dtype;
-    if (infer->in[0]->rank != 0) return bw_fail(infer->err, BW_INTERNAL_ERROR, "py_int takes a scalar");
+    if (infer->in[0]->rank != 0 || bw_dtype_is_complex(dtype))
+        return bw_fail(infer->err, BW_INTERNAL_ERROR, "py_int takes a scalar that is real");
+    if (bw_infer_widens(infer)) return BW_OK;
     if (dtype == BW_INT64) infer->same_as = 0;
     if (bw_dtype_is_float(dtype)) bw_infer_may_raise(infer, BW_VALUE_ERROR);
     if (bw_dtype_is_float(dtype) || dtype == BW_UINT64) bw_infer_may_raise(infer, BW_OVERFLOW_ERROR);
@@ -271,7 +290,7 @@ static bw_status infer_narrow(bw_infer *infer) {
 static bw_status run_narrow(const bw_call *call) {
     bw_dtype dtype = (bw_dtype)call->attrs[0];
     int64_t x = bw_in_integer(call, 0);
-    const bw_scalar narrowed = bw_scalar_load(dtype, &x); /* the low bytes come first */
+    const bw_scalar narrowed = bw_scalar_load(dtype, &(bw_scalar){.i64 = x}); /* the low bytes come first */
     if (bw_scalar_to_int64(dtype, narrowed) != x || (x < 0 && bw_dtype_is_unsigned(dtype)))
         return bw_fail(call->err, BW_OVERFLOW_ERROR, "Python integer %" PRId64 " out of bounds for %s", x,
                        bw_dtype_name(dtype));
@@ -287,9 +306,9 @@ enum { LIMITED = BW_TRAIT_CHECKED | BW_TRAIT_INT64_LIMIT };
 
 NUMBER_OP(py_add, 2, LIMITED, infer_checked, run_add, NULL);
 NUMBER_OP(py_subtract, 2, LIMITED, infer_checked, run_subtract, NULL);
-NUMBER_OP(py_multiply, 2, LIMITED, infer_checked, run_multiply, NULL);
+NUMBER_OP(py_multiply, 2, LIMITED, infer_checked_or_complex, run_multiply, NULL);
 NUMBER_OP(py_negative, 1, LIMITED, infer_checked, run_negative, NULL);
-NUMBER_OP(py_absolute, 1, LIMITED, infer_checked, run_absolute, NULL);
+NUMBER_OP(py_absolute, 1, LIMITED, infer_checked_or_complex, run_absolute, NULL);
 NUMBER_OP(py_left_shift, 2, LIMITED, infer_left_shift, run_left_shift, NULL);
 NUMBER_OP(py_right_shift, 2, BW_TRAIT_CHECKED, infer_right_shift, run_right_shift, NULL);
 NUMBER_OP(py_floor_divide, 2, LIMITED, infer_floor_divide, run_floor_divide, bw_vjp_constant);

@@ -6,7 +6,15 @@
 #include "ops/layout.h"
 #include "ops/rules.h"
 
+/* No gradient passes through float16 or complex values, so there is nothing to mark. */
+static bool is_idle(bw_infer *infer) {
+    const bw_dtype dtype = infer->in[1]->dtype;
+    if (bw_dtype_is_inexact(dtype) && !bw_dtype_is_float(dtype)) infer->same_as = 0;
+    return infer->same_as == 0;
+}
+
 static bw_status infer_surrogate(bw_infer *infer) {
+    if (is_idle(infer)) return BW_OK;
     if (!bw_dtype_is_float(infer->in[0]->dtype) || !bw_types_alike(infer->in[0], infer->in[1]))
         return bw_infer_misuse(infer, "two float arrays of one kind");
     *infer->out = *infer->in[0];
@@ -14,6 +22,7 @@ static bw_status infer_surrogate(bw_infer *infer) {
 }
 
 static bw_status infer_length(bw_infer *infer) {
+    if (is_idle(infer)) return BW_OK;
     const bw_type *length = infer->in[0], *vectors = infer->in[1];
     bool fits = bw_dtype_is_float(length->dtype) && length->dtype == vectors->dtype &&
                 length->rank + infer->attr_count == vectors->rank;

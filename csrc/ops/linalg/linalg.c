@@ -4,6 +4,7 @@
 #include "core/interrupts.h"
 #include "ir/op.h"
 #include "kernels/linalg/lapack.h"
+#include "ops/layout.h"
 #include "ops/rules.h"
 
 typedef enum routine { SOLVE, CHOLESKY, SLOGDET, DET, QR, EIGH, SVD, SINGULAR_VALUES, LSTSQ } routine;
@@ -15,20 +16,21 @@ typedef enum side { NONE, ROWS, COLUMNS, B_COLUMNS, SMALLER, INNER_ROWS, INNER_C
 typedef struct rules {
     bw_status (*compute)(const bw_lapack_problem *p);
     bool needs_square;
-    bool may_fail;      /* because of the values */
-    side results[3][2]; /* after the batch axes */
+    bool may_fail;         /* because of the values */
+    side results[3][2];    /* after the batch axes */
+    unsigned real_results; /* a bit for each that is real even for a complex matrix */
 } rules;
 
 static const rules rules_of[] = {
-    [SOLVE] = {bw_lapack_solve, true, true, {{ROWS, B_COLUMNS}}},
-    [CHOLESKY] = {bw_lapack_cholesky, true, true, {{ROWS, ROWS}}},
-    [SLOGDET] = {bw_lapack_slogdet, true, false, {{NONE}, {NONE}}},
-    [DET] = {bw_lapack_det, true, false, {{NONE}}},
-    [QR] = {bw_lapack_qr, false, false, {{ROWS, INNER_ROWS}, {INNER_ROWS, COLUMNS}}},
-    [EIGH] = {bw_lapack_eigh, true, true, {{ROWS}, {ROWS, ROWS}}},
-    [SVD] = {bw_lapack_svd, false, true, {{ROWS, INNER_ROWS}, {SMALLER}, {INNER_COLUMNS, COLUMNS}}},
-    [SINGULAR_VALUES] = {bw_lapack_singular_values, false, true, {{SMALLER}}},
-    [LSTSQ] = {bw_lapack_lstsq, false, true, {{COLUMNS, B_COLUMNS}, {NONE}, {SMALLER}}},
+    [SOLVE] = {bw_lapack_solve, true, true, {{ROWS, B_COLUMNS}}, 0},
+    [CHOLESKY] = {bw_lapack_cholesky, true, true, {{ROWS, ROWS}}, 0},
+    [SLOGDET] = {bw_lapack_slogdet, true, false, {{NONE}, {NONE}}, 1 << 1},
+    [DET] = {bw_lapack_det, true, false, {{NONE}}, 0},
+    [QR] = {bw_lapack_qr, false, false, {{ROWS, INNER_ROWS}, {INNER_ROWS, COLUMNS}}, 0},
+    [EIGH] = {bw_lapack_eigh, true, true, {{ROWS}, {ROWS, ROWS}}, 1 << 0},
+    [SVD] = {bw_lapack_svd, false, true, {{ROWS, INNER_ROWS}, {SMALLER}, {INNER_COLUMNS, COLUMNS}}, 1 << 1},
+    [SINGULAR_VALUES] = {bw_lapack_singular_values, false, true, {{SMALLER}}, 1 << 0},
+    [LSTSQ] = {bw_lapack_lstsq, false, true, {{COLUMNS, B_COLUMNS}, {NONE}, {SMALLER}}, 1 << 2},
 };
 
 /* What inference and a run both know. In an op with one matrix, `b` is `a`. */
@@ -53,6 +55,7 @@ static bw_type result_type(const operands *in, int result) {
     const side *sides = rules_of[in->op->variant].results[result];
     for (int i = 0; i < 2 && sides[i] != NONE; i++)
         type.shape[type.rank++] = size_of(in, sides[i]);
+    if ((rules_of[in->op->variant].real_results >> result & 1) != 0) type.dtype = bw_dtype_part(type.dtype);
     if (in->op->variant == LSTSQ && result == 1) type.dtype = BW_INT32;
     return type;
 }
@@ -90,7 +93,8 @@ static bw_status linalg_infer(bw_infer *infer) {
     if (in.a.rank < 2)
         return bw_fail(infer->err, BW_LINALG_ERROR,
                        "%d-dimensional array given. Array must be at least two-dimensional", in.a.rank);
-    if (!bw_dtype_is_float(in.a.dtype) || !bw_types_alike(&in.a, &in.b))
+    if (bw_dtype_compute(in.a.dtype) != in.a.dtype && bw_infer_widens(infer)) return BW_OK;
+    if (!bw_dtype_is_inexact(in.a.dtype) || !bw_types_alike(&in.a, &in.b))
         return bw_fail(infer->err, BW_INTERNAL_ERROR, "%s: expected floats of one dtype and rank",
                        in.op->name);
     if (in.op->variant == LSTSQ &&
@@ -142,6 +146,7 @@ static bw_status linalg_run(const bw_call *call) {
     for (int i = 0; i < call->op->results; i++) {
         const bw_type type = result_type(&in, i);
         BW_TRY(bw_tensor_new(type.dtype, type.rank, type.shape, bw_out(call, i), call->err));
+        problem.out_dtypes[i] = type.dtype;
         is_empty = is_empty && bw_tensor_count(bw_out(call, i)) == 0;
     }
     if (is_empty && bw_tensor_count(a) == 0) return BW_OK;

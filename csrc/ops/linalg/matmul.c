@@ -6,7 +6,10 @@
 #include <string.h>
 
 #include "core/threads.h"
+#include "kernels/linalg/gemm_complex.h"
 #include "kernels/linalg/invariant.h"
+#include "kernels/loops/map.h"
+#include "ops/layout.h"
 #include "ops/registry.h"
 #include "ops/rules.h"
 
@@ -84,6 +87,7 @@ static bw_status matmul_infer(bw_infer *infer) {
                        "signature " SIGNATURE " requires 1)",
                        a->rank == 0 ? 0 : 1);
     if (a->dtype != b->dtype) return bw_fail(infer->err, BW_INTERNAL_ERROR, "matmul: the dtypes differ");
+    if (bw_infer_widens(infer)) return BW_OK;
     bool is_unproven;
     BW_TRY(result_shape((extent){a->rank, a->shape}, (extent){b->rank, b->shape}, &infer->out->rank,
                         infer->out->shape, &is_unproven, infer->err));
@@ -180,6 +184,35 @@ static void describe_product(const bw_tensor *a, const bw_tensor *b, const bw_te
         b->rank == 2 && (b->buffer->flags & BW_BUFFER_VARIABLE) != 0 && bw_gemm_packed_bytes(gemm) > 0;
 }
 
+/* Gives the operand itself if the BLAS can read its matrices, and else a copy. */
+static bw_status arrange_for_blas(const bw_tensor *operand, bool is_readable, bw_tensor *out, bw_error *err) {
+    return is_readable ? bw_tensor_view(operand, out, err) : bw_map_copy(operand, out, err);
+}
+
+static bw_status multiply_complex(const bw_tensor *a, const bw_tensor *b, const bw_tensor *out,
+                                  bw_error *err) {
+    batch all;
+    const bw_gemm *gemm = &all.first;
+    describe_product(a, b, out, &all.first);
+    const bool is_tiny = bw_complex_gemm_is_tiny(gemm);
+    const bool keeps_a = is_tiny || bw_blas_can_read(gemm->left, gemm->rows, gemm->depth, gemm->dtype);
+    const bool keeps_b = is_tiny || bw_blas_can_read(gemm->right, gemm->depth, gemm->columns, gemm->dtype);
+    bw_tensor left, right = {0};
+    BW_TRY(arrange_for_blas(a, keeps_a, &left, err));
+    bw_status status = arrange_for_blas(b, keeps_b, &right, err);
+    if (status == BW_OK) {
+        describe_product(&left, &right, out, &all.first);
+        describe_batch(&left, &right, out, &all);
+        bw_gemm_prepare(&all.first);
+        if (gemm->method == BW_BY_BLAS) status = bw_blas_load(&(const bw_blas *){NULL}, err);
+    }
+    if (status == BW_OK && all.rank == 0) bw_gemm_run(gemm);
+    if (status == BW_OK && all.rank > 0) run_batch(&all);
+    bw_tensor_release(&left);
+    bw_tensor_release(&right);
+    return status;
+}
+
 static bw_status matmul_run(const bw_call *call) {
     const bw_tensor *a = bw_in(call, 0), *b = bw_in(call, 1);
     bw_tensor *out = bw_out(call, 0);
@@ -194,6 +227,7 @@ static bw_status matmul_run(const bw_call *call) {
         memset(out->data, 0, (size_t)(count * bw_dtype_size(out->dtype)));
         return BW_OK;
     }
+    if (bw_dtype_is_complex(a->dtype)) return multiply_complex(a, b, out, call->err);
 
     batch all;
     describe_product(a, b, out, &all.first);

@@ -1,5 +1,6 @@
 /* Ops that normalise each row along the last axis. An op's variant is its bw_row_op. */
 #include "core/threads.h"
+#include "ops/layout.h"
 #include "ops/results.h"
 #include "ops/vjp.h"
 
@@ -13,7 +14,8 @@ typedef struct row_job {
 
 static bw_status infer_rows(bw_infer *infer) {
     const bw_type *in = infer->in[0];
-    if (!bw_dtype_is_float(in->dtype))
+    bw_infer_widens(infer);
+    if (!bw_dtype_is_float(bw_dtype_compute(in->dtype)))
         return bw_fail(infer->err, BW_TYPE_ERROR, "%s does not take %s", infer->op->name,
                        bw_dtype_name(in->dtype));
     if (in->rank == 0)

@@ -186,11 +186,11 @@ static void cast_into(const bw_tensor *out, const bw_tensor *in) {
     bw_map(bw_current_loops()->of[in->dtype]->cast_to[out->dtype], BW_CHUNK_PLAIN, out, &in, 1);
 }
 
-/* Integers are sorted as the narrowest floats that hold them exactly, if any do. */
-static bw_status sort_integers(const bw_call *call) {
+/* Other real dtypes are sorted as the narrowest floats that hold them exactly, if any do. */
+static bw_status sort_as_floats(const bw_call *call) {
     const bw_tensor *x = bw_in(call, 0);
-    double magnitude;
-    BW_TRY(largest_magnitude(x, &magnitude, call->err));
+    double magnitude = 0;
+    if (x->dtype != BW_FLOAT16) BW_TRY(largest_magnitude(x, &magnitude, call->err));
     if (magnitude >= 0x1p53) return sort_by_positions(call);
     BW_TRY(bw_tensor_new(x->dtype, x->rank, x->shape, bw_out(call, 0), call->err));
     bw_tensor floats;
@@ -205,8 +205,8 @@ static bw_status sort_integers(const bw_call *call) {
 
 static bw_status run_sort(const bw_call *call) {
     const bw_tensor *x = bw_in(call, 0);
-    if (bw_tensor_count(x) == 0) return sort_by_positions(call);
-    if (!bw_dtype_is_float(x->dtype)) return sort_integers(call);
+    if (bw_tensor_count(x) == 0 || bw_dtype_is_complex(x->dtype)) return sort_by_positions(call);
+    if (!bw_dtype_is_float(x->dtype)) return sort_as_floats(call);
     const char *elements;
     BW_TRY(bw_result_like_input(call, &elements));
     return sort_floats(elements, bw_out(call, 0), call->err);
@@ -220,6 +220,9 @@ static bw_status check_k(int64_t k, int64_t length, bw_error *err) {
 }
 
 static bw_status infer_top_k(bw_infer *infer) {
+    if (bw_dtype_is_complex(infer->in[0]->dtype))
+        return bw_fail(infer->err, BW_TYPE_ERROR, "top_k does not take %s",
+                       bw_dtype_name(infer->in[0]->dtype));
     BW_TRY(infer_sort(infer));
     BW_TRY(bw_infer_expect_integer(infer, 1));
     int64_t *kept = &infer->out->shape[infer->out->rank - 1];

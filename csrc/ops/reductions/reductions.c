@@ -5,6 +5,7 @@
 
 #include "core/threads.h"
 #include "kernels/loops/reduce.h"
+#include "ops/layout.h"
 #include "ops/results.h"
 #include "ops/rules.h"
 
@@ -55,6 +56,9 @@ static bw_status infer_reduce(bw_infer *infer) {
         if (in->shape[axis] == 0) return fail_no_identity(infer->op, infer->err);
         if (!bw_size_is_constant(in->shape[axis])) bw_infer_may_raise(infer, BW_VALUE_ERROR);
     }
+    /* Only a total down columns is rounded at each step. */
+    const bool reduces_rows = in->rank == 0 || (axes >> (in->rank - 1) & 1) != 0;
+    if ((reduces_rows || is_extreme(infer->op)) && bw_infer_widens(infer)) return BW_OK;
     infer->out->dtype = in->dtype;
     infer->out->rank = bw_reduced_shape(in->rank, in->shape, axes, infer->attrs[0] != 0, infer->out->shape);
     return BW_OK;

@@ -14,8 +14,7 @@ static bw_status require_original(const bw_tensor *x, bw_error *err) {
 }
 
 static bool is_aligned(const bw_tensor *view) {
-    const int64_t size = bw_dtype_size(view->dtype);
-    const uint64_t mask = (uint64_t)(size < 8 ? size : 8) - 1;
+    const uint64_t mask = (uint64_t)bw_dtype_size(bw_dtype_part(view->dtype)) - 1;
     uint64_t bits = (uintptr_t)view->data;
     for (int axis = 0; axis < view->rank; axis++)
         if (view->shape[axis] > 1) bits |= (uint64_t)view->strides[axis];

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from branchwise import _engine
-from branchwise.base.dtypes import DTYPE_CODES, DTYPES, DType
+from branchwise.base.dtypes import DTYPE_CODES, DTYPE_NAMES, DTYPES, DType
 
 
 @dataclasses.dataclass(frozen=True, init=False)
@@ -31,9 +31,7 @@ class TensorSpec:
             raise ValueError(f"the shape has {len(sizes)} axes, and the limit is {_engine.MAX_RANK}")
         code = DTYPE_CODES.get(np.dtype(dtype).newbyteorder("="))
         if code is None:
-            raise TypeError(
-                f"the dtype {np.dtype(dtype)} is not supported: use bool, an integer, float32 or float64"
-            )
+            raise TypeError(f"the dtype {np.dtype(dtype)} is not supported: use {DTYPE_NAMES}")
         object.__setattr__(self, "shape", sizes)
         object.__setattr__(self, "dtype", DTYPES[code])
         object.__setattr__(self, "name", name)

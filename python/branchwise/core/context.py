@@ -11,7 +11,7 @@ import numpy as np
 
 from branchwise import _engine
 from branchwise._engine import Guard, Host, Value
-from branchwise.base.dtypes import DTYPE_CODES, DTYPES, INT64, DType, RealArray
+from branchwise.base.dtypes import DTYPE_CODES, DTYPE_NAMES, DTYPES, INT64, DType, RealArray
 from branchwise.base.errors import LeakedTensorError, TraceError
 from branchwise.core import sites
 from branchwise.core.aliasing import Aliasing, Life
@@ -262,7 +262,7 @@ def checked_dtype(dtype: Any, name: str = "") -> DType:
         owner = f" of `{name}`" if name else ""
         raise refuse(
             f"the dtype {found}{owner} is not supported.",
-            "Use bool, an integer type, float32 or float64: convert with `.astype()` before the call.",
+            f"Use {DTYPE_NAMES}: convert with `.astype()` before the call.",
         )
     return DTYPES[code]
 

@@ -95,6 +95,8 @@ def _feed_traced(trace: Tracer, spec: TensorSpec, value: object, name: str) -> A
             operands.check(size == wanted, FeedError, message, name, wanted, axis, size)
     if tensor.dtype == spec.dtype:
         return tensor
+    if tensor.dtype.kind == "c" and spec.dtype.kind != "c":
+        raise FeedError(f"input '{name}' of dtype {tensor.dtype} cannot be cast to {spec.dtype}")
     result = tensor.astype(spec.dtype)
     if not np.can_cast(tensor.dtype, spec.dtype) and (survives := _survives(tensor, result)) is not None:
         operands.check(survives.all(), FeedError, complaint, name, spec, tensor)
@@ -102,8 +104,9 @@ def _feed_traced(trace: Tracer, spec: TensorSpec, value: object, name: str) -> A
 
 
 def _survives(tensor: RealArray, result: RealArray) -> Any:
-    if result.dtype.kind == "f":
-        return np.isinf(tensor) | ~np.isinf(result) if tensor.dtype.kind == "f" else None
+    if result.dtype.kind in "fc":
+        is_small = tensor.dtype.kind not in "fc" and result.dtype != np.float16
+        return None if is_small else np.isinf(tensor) | ~np.isinf(result)
     if result.dtype.kind == "b" or tensor.dtype.kind != "f":
         return result == tensor
     limits = np.iinfo(result.dtype)

@@ -32,6 +32,10 @@ _USES_POOL = (
     "ONNX has no hash tables, and no lists of lists",
     "Use arrays: a mask for a set, or a table that the keys index.",
 )
+_IS_COMPLEX = (
+    "ONNX has no arithmetic on complex numbers",
+    "Keep the real and imaginary parts in two arrays.",
+)
 REFUSALS = {
     **dict.fromkeys(foreign_loops.OPS, _BORROWS),
     "callback": (
@@ -54,15 +58,21 @@ REFUSALS = {
     **dict.fromkeys(("stride", "may_overlap", "as_strided"), _ADDRESSES),
     "reinterpret": ("ONNX cannot reach the bytes of a number", "Convert with `astype` instead."),
     **dict.fromkeys((name for name in _engine.op_names() if name.startswith(_POOL_OPS)), _USES_POOL),
+    **dict.fromkeys(("complex", "conjugate", "real", "imag", "part", "with_part"), _IS_COMPLEX),
     **dict.fromkeys(("store", "store_scatter", "require_apart"), _WRITES),
     **dict.fromkeys("solve cholesky slogdet det qr eigh svd singular_values lstsq".split(), _FACTORISES),
 }
 
 
+def _has_complex(values: Sequence[listing.Value]) -> bool:
+    return any(value.dtype.kind == "c" for value in values)
+
+
 def refuse_what_cannot_export(graph: listing.Region, places: Sequence[sites.Site]) -> None:
     for node in graph.walk():
-        if refusal := _CATCHES if node.op.startswith("try_") else REFUSALS.get(node.op):
-            reason, fix = refusal
+        refusal = _CATCHES if node.op.startswith("try_") else REFUSALS.get(node.op)
+        if refusal or (not node.regions and _has_complex([*node.inputs, *node.results])):
+            reason, fix = refusal or _IS_COMPLEX
             is_loop = node.op in foreign_loops.OPS
             name = foreign_loops.name_of(foreign_loops.loop_of(node.attrs[0]).ufunc) if is_loop else node.op
             site = places[node.site]
@@ -70,6 +80,12 @@ def refuse_what_cannot_export(graph: listing.Region, places: Sequence[sites.Site
                 f"{sites.label(site)}: `{name}` cannot be exported to ONNX: {reason}."
                 f"{sites.quote(site)}\n{fix}"
             )
+    passed_on = [value for node in graph.walk() for value in node.results]
+    if _has_complex([*graph.parameters, *graph.yields, *passed_on]):
+        reason, fix = _IS_COMPLEX
+        raise TraceError(
+            f"{sites.label(places[0])}: this function cannot be exported to ONNX: {reason}.\n{fix}"
+        )
 
 
 class RegionConverter:

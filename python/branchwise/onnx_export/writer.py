@@ -13,7 +13,7 @@ import onnx
 from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
-from branchwise.base.dtypes import DType
+from branchwise.base.dtypes import FACTS, DType
 
 BOOL = np.dtype(np.bool_)
 INT64 = np.dtype(np.int64)
@@ -133,7 +133,7 @@ class Term:
 
 
 def element_type(dtype: DTypeLike) -> int:
-    return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+    return int(getattr(onnx.TensorProto, FACTS[np.dtype(dtype)].onnx))
 
 
 class _Block(NamedTuple):

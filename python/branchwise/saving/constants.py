@@ -37,7 +37,7 @@ _EXCEPTIONS: dict[str, type] = {
     "LinAlgError": np.linalg.LinAlgError,
 }
 _TYPES: dict[str, type] = {
-    **{kind.__name__: kind for kind in (bool, int, float, tuple, list, slice, SimpleNamespace)},
+    **{kind.__name__: kind for kind in (bool, int, float, complex, tuple, list, slice, SimpleNamespace)},
     **{kind.__name__: kind for kind in structures.DICTS},
     **{f"numpy.{name}": dtype.type for name, dtype in DTYPES_BY_NAME.items()},
     **_EXCEPTIONS,
@@ -74,6 +74,8 @@ def encode(value: Any) -> Any:
         return value
     if kind is float:
         return ["float", value.hex()]
+    if kind is complex:
+        return ["complex", value.real.hex(), value.imag.hex()]
     if kind in (tuple, list):
         return [kind.__name__, *map(encode, value)]
     if kind in (range, slice):
@@ -112,6 +114,7 @@ def _stand_in_type(name: str, base: str | tuple[str, ...]) -> type:
 
 _DECODERS: dict[str, Callable[..., object]] = {
     "float": float.fromhex,
+    "complex": lambda real, imag: complex(float.fromhex(real), float.fromhex(imag)),
     "tuple": lambda *items: tuple(map(decode, items)),
     "list": lambda *items: list(map(decode, items)),
     "range": range,

@@ -11,13 +11,31 @@ from typing import Any
 import numpy as np
 
 from branchwise.base import files
-from branchwise.base.dtypes import RealArray
+from branchwise.base.dtypes import COMPLEX64, FACTS, RealArray, promote
 from branchwise.trace.boundary import nesting
 
 VERSIONS = {"graph": 1, "weights": 2}
 _READERS = {"graph": "bw.load", "weights": "Model.load_weights"}
 
 Tensors = dict[str, RealArray]
+
+# Ends the name of a complex tensor, which is stored with a last axis for its two parts.
+_PAIRS = ":complex"
+
+
+def _stored(name: str, array: RealArray) -> tuple[str, RealArray]:
+    array = np.asarray(array, array.dtype.newbyteorder("="), "C")
+    if FACTS[array.dtype].safetensors is not None:
+        return name, array
+    return name + _PAIRS, array.reshape(-1).view(FACTS[array.dtype].part).reshape(*array.shape, 2)
+
+
+def _restored(name: str, array: RealArray) -> tuple[str, RealArray]:
+    if not (name.endswith(_PAIRS) and array.shape[-1:] == (2,) and array.dtype.kind == "f"):
+        return name, array
+    whole = np.empty(array.shape[:-1], promote(array.dtype, COMPLEX64))
+    whole.real, whole.imag = array[..., 0], array[..., 1]
+    return name.removesuffix(_PAIRS), whole
 
 
 def _checksum(kind: str, text: str, tensors: Tensors) -> str:
@@ -35,7 +53,7 @@ def write(path: str | os.PathLike[str], kind: str, document: object, tensors: Te
 
     with nesting.room_to_recurse():
         text = json.dumps(document, separators=(",", ":"))
-    tensors = {name: np.asarray(array, array.dtype.newbyteorder("="), "C") for name, array in tensors.items()}
+    tensors = dict(_stored(name, array) for name, array in tensors.items())
     metadata = {
         "branchwise": kind,
         "version": str(VERSIONS[kind]),
@@ -73,6 +91,7 @@ def read_with_version(path: str | os.PathLike[str], kind: str) -> tuple[Any, Ten
     text = metadata.get("document", "")
     if metadata.get("sha256") != _checksum(kind, text, tensors):
         raise ValueError(f"{path} was altered after it was saved: its checksum does not match")
+    tensors = dict(_restored(name, array) for name, array in tensors.items())
     try:
         with nesting.room_to_recurse():
             return json.loads(text), tensors, int(metadata["version"])

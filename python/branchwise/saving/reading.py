@@ -22,7 +22,7 @@ from branchwise.saving.container import Tensors
 from branchwise.trace.boundary import nesting
 from branchwise.trace.boundary.attempts import Traced
 
-_NUMBER_TYPES = {"b": bool, "i": int, "f": float}
+_NUMBER_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
 _DAMAGE = (ValueError, TypeError, LookupError, RuntimeError, ArithmeticError, AttributeError)
 
 

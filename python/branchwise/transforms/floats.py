@@ -60,9 +60,9 @@ def leaves_of(trace: Tracer, nest: object) -> list[Any]:
 
 
 def is_float(leaf: object) -> bool:
-    """Whether a leaf can have a gradient."""
+    """Whether a leaf could have a gradient. The sweep refuses those of dtypes that it has no rules for."""
     if isinstance(leaf, (Number, _ARRAYS)):
-        return bool(leaf.dtype.kind == "f")  # type: ignore[union-attr]
+        return bool(leaf.dtype.kind in "fc")  # type: ignore[union-attr]
     return type(leaf) is float
 
 
@@ -70,7 +70,7 @@ def whole_type_name(leaf: object) -> str | None:
     """Return the type of a leaf that holds integers or bools, and `None` for any other."""
     if numbers.is_number(leaf):
         kind = numbers.type_of(leaf)
-        return None if kind is float else kind.__name__
+        return None if kind in (float, complex) else kind.__name__
     if isinstance(leaf, _ARRAYS):
         dtype = leaf.dtype  # type: ignore[union-attr]
         return dtype.name if dtype.kind in "biu" else None

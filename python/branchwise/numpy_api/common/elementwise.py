@@ -18,7 +18,9 @@ from branchwise.numpy_api.common.surrogates import held, is_differentiated, subs
 PRIMITIVES: dict[np.ufunc, str] = {
     ufunc: name
     for name in op_names()
-    if isinstance(ufunc := getattr(np, name, None), np.ufunc) and ufunc.signature is None
+    if isinstance(ufunc := getattr(np, name, None), np.ufunc)
+    and ufunc.signature is None
+    and ufunc is not np.conjugate  # The op takes only complex numbers.
 }
 COMPOSED: dict[np.ufunc, Callable[..., Value | tuple[Value, ...]]] = {}
 _Definition = TypeVar("_Definition", bound=Callable[..., Value | tuple[Value, ...]])
