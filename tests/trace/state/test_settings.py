@@ -259,3 +259,18 @@ def test_filters_act_as_in_python(function):
 @pytest.mark.parametrize("function", [silenced, caught])
 def test_filters_that_decide_need_no_host_call(function):
     np.testing.assert_array_equal(bw.function(function, host_calls=False)(-X), function(-X))
+
+
+def test_numpys_warnings_can_be_made_errors():
+    def f(x):
+        with warnings.catch_warnings(action="error"):
+            try:
+                with np.errstate(divide="ignore"):
+                    x = x + (1 / x[0] > 0)
+                return np.log(x)
+            except RuntimeWarning as warning:
+                return x * ("invalid" in str(warning))
+
+    decorated = bw.function(f)
+    for x in (X, -X, X - 1, X * [1, -0.5]):
+        np.testing.assert_allclose(decorated(x), f(x))

@@ -18,14 +18,24 @@ from branchwise.trace.objects import constness, host_calls
 from branchwise.trace.state import settings
 from branchwise.trace.state.tracer import Tracer, current
 
-_SETTING = "the warning filters"
-
 
 class Filter(NamedTuple):
     """One call of `simplefilter` or `filterwarnings`."""
 
     function: Callable[..., None]
     arguments: dict[str, Any]
+
+
+class InForce(NamedTuple):
+    scope: Scope
+    filters: tuple[Filter, ...]
+
+    @property
+    def raises_float_warnings(self) -> bool:
+        if _first_match(self.filters, RuntimeWarning, None) not in (None, "error"):
+            return False
+        errors = (given for _, given in self.filters if given.get("action") == "error")
+        return any(issubclass(RuntimeWarning, given["category"]) for given in errors)
 
 
 class Scope:
@@ -41,9 +51,9 @@ class Scope:
 
     def __enter__(self) -> None:
         trace = current()
-        self.outer = settings.in_force(trace, _SETTING)
+        self.outer = settings.in_force(trace, settings.FILTERS)
         self.loop_depth = len(trace.loop_starts)
-        inherited = self.outer.detail[1] if self.outer else ()
+        inherited = self.outer.detail.filters if self.outer else ()
         self.set_filters(trace, (*inherited, *self.initial))
         if self.is_entered:  # Let Python complain.
             _leave_to_python(trace)
@@ -51,12 +61,14 @@ class Scope:
 
     def __exit__(self, *_: object) -> None:
         trace = current()
-        settings.in_force(trace, _SETTING)  # Gives up if a branch has chosen the filters.
-        settings.put_in_force(trace, _SETTING, self.outer)
+        settings.in_force(trace, settings.FILTERS)  # Gives up if a branch has chosen the filters.
+        settings.put_in_force(trace, settings.FILTERS, self.outer)
 
     def set_filters(self, trace: Tracer, filters: tuple[Filter, ...]) -> None:
-        change = settings.Change(trace, self.key, functools.partial(_filtered, filters), (self, filters))
-        settings.put_in_force(trace, _SETTING, change)
+        change = settings.Change(
+            trace, self.key, functools.partial(_filtered, filters), InForce(self, filters)
+        )
+        settings.put_in_force(trace, settings.FILTERS, change)
 
 
 @contextlib.contextmanager
@@ -69,7 +81,7 @@ def _filtered(filters: tuple[Filter, ...], _: object) -> Iterator[None]:
 
 def _leave_to_python(trace: Tracer) -> None:
     """Start the trace again if a scope is open, and make that a host object."""
-    settings.give_up(trace, [settings.in_force(trace, _SETTING)])
+    settings.give_up(trace, [settings.in_force(trace, settings.FILTERS)])
 
 
 def _arguments(function: Any, args: Args, kwargs: Kwargs) -> dict[str, Any]:
@@ -96,7 +108,7 @@ def _catch_warnings(trace: Tracer, /, *args: object, **kwargs: object) -> object
 
 
 def _add_filter(function: Any, trace: Tracer, /, *args: object, **kwargs: object) -> object:
-    change = settings.in_force(trace, _SETTING)
+    change = settings.in_force(trace, settings.FILTERS)
     if change is None or not constness.is_fixed(trace, (args, tuple(kwargs.values()))):
         _leave_to_python(trace)
         return host_calls.call(trace, function, args, kwargs)
@@ -111,7 +123,7 @@ for _function in (warnings.simplefilter, warnings.filterwarnings, warnings.reset
 
 def action_for(trace: Tracer, kind: type, message: object) -> str | None:
     """Return what the function's own filters do with a warning, or `None` if only a run can tell."""
-    change = settings.in_force(trace, _SETTING)
+    change = settings.in_force(trace, settings.FILTERS)
     if change is None:
         return None
     scope, filters = change.detail

@@ -270,7 +270,7 @@ def _apply(
 ) -> object:
     try:
         rule = partial(call_flat, implementation, keywords, values)
-        if not trace.float_modes.raising():
+        if not float_errors.may_raise(trace):
             return _settled(trace, rule())
         real, args, kwargs = function, *unflatten(keywords, values)
         if type(implementation) is array_attributes.TensorMethod:

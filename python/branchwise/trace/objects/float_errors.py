@@ -24,7 +24,7 @@ from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.common import cast, tnp
 from branchwise.trace.flow import branches
 from branchwise.trace.objects import constness, host_calls
-from branchwise.trace.state import float_modes, host_traits
+from branchwise.trace.state import float_modes, host_traits, settings
 from branchwise.trace.state.tracer import Tracer
 
 _CONFIRM = host_traits.WRITE._replace(
@@ -48,12 +48,17 @@ def within(trace: Tracer, manager: np.errstate) -> Iterator[None]:
         trace.float_modes.place = outer
 
 
+def may_raise(trace: Tracer) -> bool:
+    """Whether a floating-point error raises here, by NumPy's setting or by a filter of the function's."""
+    return bool(trace.float_modes.raising()) or settings.raises_float_warnings(trace)
+
+
 def watched(
     trace: Tracer, function: Callable[..., object], args: Args, kwargs: Kwargs, rule: Callable[[], Any]
 ) -> Any:
     """Return `rule()`, which traces `function(*args, **kwargs)`, and raise where that would."""
     raising = trace.float_modes.raising()
-    if not raising or trace.observer is not None:
+    if not may_raise(trace) or trace.observer is not None:
         return rule()
     args, kwargs = _before_writes(args, kwargs)
     screen = trace.observer = _Screen(trace, "under" in raising)

@@ -169,6 +169,7 @@ def set_item(trace: Tracer, mapping: object, key: object, value: object) -> None
             target = mutation.writable(trace, mapping, is_read=False)
             origin = trace.outside.origins.get(id(target), ("", None))
             if origin[0] in ("static", "object") and _is_withheld(trace, target, origin, fixed, value):
+                trace.reads.note_read("item", target, fixed)  # This would undo a callback's change.
                 store(trace, target, fixed, value)
                 return
             trace.reads.note_write("item", target, fixed)

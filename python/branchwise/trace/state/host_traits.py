@@ -42,6 +42,7 @@ _BY_NAME = {
             CLOCK._replace(result=int)
         ),
         "datetime.now datetime.utcnow datetime.today date.today time.strftime time.ctime": CLOCK,
+        "uuid.uuid1 uuid.uuid4": CLOCK._replace(reason="it makes a new identifier"),
         "time.sleep": WAIT._replace(reason="it sleeps", result=NoneType, keeps_arguments=False),
         "Event.wait": LOCK._replace(result=bool),
         "genericpath.exists genericpath.isfile genericpath.isdir": READ._replace(result=bool),

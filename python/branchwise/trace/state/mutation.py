@@ -125,6 +125,7 @@ def set_outside(
     is_known = location in outside.overlay and location not in outside.blind
     origin = ("static", holder)
     if is_known and settings.withhold(trace, kind, origin, key, place.get(), value):
+        read()  # So that a callback which changes it is noticed, as this write would undo that.
         trace.journal.write(place, value)
         return
     _note_assignment(trace, location, value)

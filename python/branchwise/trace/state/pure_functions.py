@@ -279,7 +279,7 @@ CLASSES = {
         filterfalse groupby islice pairwise permutations product repeat starmap takewhile zip_longest
     """,
     "numpy": """
-        broadcast dtype errstate finfo generic iinfo ndarray ndenumerate ndindex nditer ufunc
+        __array_namespace_info__ broadcast dtype errstate finfo generic iinfo ndarray ndenumerate ndindex nditer ufunc
     """,
     "numpy._globals": "_NoValueType",
     "numpy.lib": "NumpyVersion",

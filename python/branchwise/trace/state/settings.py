@@ -23,6 +23,9 @@ from branchwise.trace.state.tracer import Tracer
 Applier: TypeAlias = Callable[[Objects], contextlib.AbstractContextManager[object]]
 
 
+FILTERS = "the warning filters"
+
+
 class Change:
     """What is in force for one setting."""
 
@@ -42,6 +45,12 @@ def in_force(trace: Tracer, setting: Hashable) -> Change | None:
     if type(change) is Choice:
         give_up(trace, [change])
     return change if type(change) is Change else None
+
+
+def raises_float_warnings(trace: Tracer) -> bool:
+    """Whether the function's own filters may make an error of NumPy's `RuntimeWarning`."""
+    change = in_force(trace, FILTERS)
+    return change is not None and change.detail.raises_float_warnings
 
 
 def put_in_force(trace: Tracer, setting: Hashable, change: Change | None) -> None:
@@ -72,7 +81,9 @@ def withhold(trace: Tracer, kind: str, origin: Template, key: Hashable, old: obj
     if not may_withhold(trace, setting):
         return False
     original = old if change is None else change.detail
-    is_setting = (kind == "field" or sites.in_library(trace.site)) and not trace.hints.waits
+    is_setting = (kind == "field" or sites.in_library(trace.site)) and not (
+        trace.hints.waits or trace.hints.volatile
+    )
     if is_setting and structures.same_constant(new, original):
         if change is not None and not _is_restored_after_errors(trace, change):
             give_up(trace, [change])
