@@ -35,7 +35,7 @@ def run(action: Callable[[], T]) -> T | None:
         try:
             waiting = select.poll()
             waiting.register(answers, select.POLLIN)
-            answer: T = pickle.load(answers) if waiting.poll(_SECONDS * 1000) else None
+            answer: T | None = pickle.load(answers) if waiting.poll(_SECONDS * 1000) else None
             return answer
         except (EOFError, pickle.UnpicklingError):
             return None
