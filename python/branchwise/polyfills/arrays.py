@@ -48,18 +48,6 @@ def reshape_method(a: RealArray, *shape: Any, order: str = "C", copy: bool | Non
     return reshape(a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
 
-@instead_of("numpy.squeeze", "ndarray.squeeze")
-def squeeze(a: ArrayLike, axis: None = None) -> RealArray:
-    """Each size that only a run knows is a branch, whose sides differ in rank."""
-    if axis is not None:
-        unsupported("this `squeeze`")
-    x = np.asarray(a)
-    for position in reversed(range(x.ndim)):
-        if x.shape[position] == 1:
-            x = x.squeeze(position)
-    return x
-
-
 @instead_of("numpy.ndarray")
 def over_buffer(
     shape: Any,

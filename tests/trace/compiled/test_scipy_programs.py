@@ -68,6 +68,7 @@ def factored(image):
         blobs,
         smoothed_in_place,
         factored,
+        lambda image: linalg.qr(image, pivoting=True)[1] * linalg.schur(image @ image.T)[0].trace(),
         lambda image: ndimage.zoom(ndimage.median_filter(image.T, 3), 1.5) @ np.ones(12),
         lambda image: ndimage.center_of_mass(image**2),
         lambda image: signal.convolve2d(image, image[:2, :3], "same").T,

@@ -18,7 +18,7 @@ class Array(NamedTuple):
     dtype: DType
     dims: tuple[int, ...]
     may_be: tuple[int, ...] = ()  # The positions of the arguments that it may be, and not a new array.
-    is_c_ordered: bool = True
+    order: str = "C"  # In memory: "C", "F", or "K" for any.
 
 
 class Nest(NamedTuple):
@@ -34,7 +34,6 @@ class Never:
 
 # A type is `NoneType`, that of a Python number or a NumPy scalar, `object` for a host object, or `Never`.
 Result: TypeAlias = Array | Nest | type
-Path: TypeAlias = tuple[int, ...]
 
 
 def vector(dtype: type | DType, size: int = -1) -> Array:
@@ -50,7 +49,7 @@ def type_of(value: object, arguments: Sequence[object] = ()) -> Result:
     kind = type(value)
     if type(value) is np.ndarray and value.dtype in DTYPE_CODES:
         sources = tuple(at for at, argument in enumerate(arguments) if is_same_array(value, argument))
-        return Array(value.dtype, value.shape, sources, value.flags.c_contiguous)
+        return Array(value.dtype, value.shape, sources, "C" if value.flags.c_contiguous else "K")
     if type(value) is tuple or (type(value) is list and value):
         return Nest(kind, tuple(type_of(item, arguments) for item in value))
     is_scalar = isinstance(value, np.generic) and value.dtype in DTYPE_CODES
@@ -70,7 +69,7 @@ def merged(first: Result, second: Result) -> Result:
         return Nest(first.kind, tuple(map(merged, first.items, second.items)))
     if isinstance(first, Array) and isinstance(second, Array) and len(first.dims) == len(second.dims):
         dims = tuple(a if a == b else -1 for a, b in zip(first.dims, second.dims, strict=True))
-        return first._replace(dims=dims, is_c_ordered=first.is_c_ordered and second.is_c_ordered)
+        return first._replace(dims=dims, order=first.order if first.order == second.order else "K")
     return without_sizes(first)
 
 
@@ -84,12 +83,11 @@ def is_same_array(array: RealArray, other: object) -> bool:
     return is_alike and array.ctypes.data == other.ctypes.data
 
 
-def parts_of(result: Result, path: Path = ()) -> Iterator[tuple[Path, Result]]:
-    """Yield a type and then all the types inside it, each with its indices."""
-    yield path, result
-    if type(result) is Nest:
-        for index, item in enumerate(result.items):
-            yield from parts_of(item, (*path, index))
+def parts_of(result: Result) -> Iterator[Result]:
+    """Yield a type, and then all the types inside it."""
+    yield result
+    for item in result.items if type(result) is Nest else ():
+        yield from parts_of(item)
 
 
 def dtype_of(kind: type) -> DType | None:

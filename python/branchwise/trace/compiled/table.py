@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from branchwise.core.arguments import Args, Kwargs
 from branchwise.trace.compiled.results import Result, several, vector
 
 
@@ -28,6 +29,8 @@ class Leaf(NamedTuple):
     is_trusted: bool = False
     # Whether it works in place on matrices in Fortran order, and on copies of any others.
     prefers_fortran: bool = False
+    # Gives the arguments to call it with, if it takes some that it will not use and that no graph can pass.
+    prepare: Callable[[Args, Kwargs], Args] | None = None
 
 
 ANY = Leaf()
@@ -39,6 +42,13 @@ F2PY = Leaf(keeps_sizes=True, is_trusted=True, prefers_fortran=True)
 def fills(*positions: int | str) -> Leaf:
     """Describe a function that writes to these arguments, and returns nothing."""
     return Leaf(writes=positions, returns=NoneType)
+
+
+def _without_sorting(args: Args, kwargs: Kwargs) -> Args:
+    """LAPACK takes a function to order eigenvalues by, and calls it only if it is asked to sort."""
+    sorts = kwargs.get("sort_t", 0)
+    is_unused = len(args) <= 3 and type(sorts) is int and not sorts and len(args) > 1
+    return (max, *args[1:]) if is_unused else args
 
 
 def _erosion(*args: object) -> Result:
@@ -63,7 +73,10 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "scipy.linalg._decomp_lu_cython": {"*": SHAPED},
     "scipy.linalg._decomp_update": {"*": SHAPED._replace(prefers_fortran=True)},
     "scipy.linalg._fblas": {"*": F2PY},
-    "scipy.linalg._flapack": {"*": F2PY},
+    "scipy.linalg._flapack": {
+        "sgees dgees cgees zgees sgges dgges cgges zgges": F2PY._replace(prepare=_without_sorting),
+        "*": F2PY,
+    },
     "scipy.linalg._linalg_pythran": {"*": SHAPED},
     "scipy.linalg._matfuncs_expm": {"*": SHAPED},
     "scipy.linalg._matfuncs_sqrtm_triu": {"*": SHAPED},

@@ -12,6 +12,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from types import BuiltinFunctionType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -30,6 +31,8 @@ from branchwise.trace.state.tracer import Tracer
 
 _Order = Literal["C", "F"]
 
+_WORKSPACES = ("lwork", "liwork", "lrwork")
+_LARGE = 37  # The largest size that is tried for an unknown one, but for those of other arguments.
 _MOST_CHOICES = 1000
 _SECONDS = 2
 
@@ -92,6 +95,30 @@ def find(
         sketches = tuple(_sketch(trace, value, symbols) for value in values)
     except _NoExampleError:
         return None
+    names = [*[""] * (len(values) - len(keywords)), *keywords]
+    spaces = [at for at, name in enumerate(names) if name in _WORKSPACES and type(sketches[at]) is _Unknown]
+    if not spaces:
+        return _tried(trace, function, leaf, keywords, sketches)
+    small, large = (
+        _tried(trace, function, leaf, keywords, _with_workspace(sketches, spaces, extra)) for extra in (0, 1)
+    )
+    return small and large and small._replace(result=results.merged(small.result, large.result))
+
+
+def _with_workspace(sketches: Sequence[object], positions: Sequence[int], extra: int) -> tuple[object, ...]:
+    """Give LAPACK's sizes of scratch space a value that is ample for any routine."""
+    shapes = [[max(size, _LARGE) for size in getattr(sketch, "dims", ())] for sketch in sketches]
+    ample = sum(4 * math.prod(shape) + 128 * sum(shape) for shape in shapes) + extra
+    return tuple(_Fixed(int, ample) if at in positions else sketch for at, sketch in enumerate(sketches))
+
+
+def _tried(
+    trace: Tracer,
+    function: Callable[..., object],
+    leaf: Leaf,
+    keywords: tuple[str, ...],
+    sketches: tuple[object, ...],
+) -> Finding | None:
     key = id(function), keywords, sketches
     if key not in trace.hints.trials:
         trial = functools.partial(_try_in_turn, function, leaf, keywords, sketches)
@@ -117,7 +144,11 @@ def _sketch(trace: Tracer, value: object, symbols: dict[int, int]) -> object:
         return _Nest(
             type(value), tuple(_sketch(trace, item, symbols) for item in constness.children(trace, value))
         )
-    if type(value) in ATOMS or isinstance(value, (np.generic, np.dtype, type)):
+    if (
+        type(value) in ATOMS
+        or isinstance(value, (np.generic, np.dtype, type))
+        or type(value) is BuiltinFunctionType
+    ):
         return _Fixed(type(value), value)
     raise _NoExampleError
 
@@ -140,7 +171,7 @@ def _choices(sketches: Sequence[object], order: _Order) -> Iterator[_Choices]:
     unknowns = list(_unknowns(sketches))
     symbols = list(dict.fromkeys(size for unknown in unknowns for size in unknown.dims if size < 0))
     fixed = sorted({size for sketch in sketches for size in getattr(sketch, "dims", ()) if size > 0})
-    sizes = list(dict.fromkeys([3, *fixed, 1, 2, *(size - 1 for size in fixed if size > 1), 37]))
+    sizes = list(dict.fromkeys([3, *fixed, 1, 2, *(size - 1 for size in fixed if size > 1), _LARGE]))
     alike = dict.fromkeys((size,) * len(symbols) for size in sizes)
     mixed = (each for each in itertools.product(sizes, repeat=len(symbols)) if each not in alike)
     has_integers = any(unknown.dtype.kind in "iu" for unknown in unknowns)
@@ -192,7 +223,7 @@ def _attempt(
     before = {at: array.tobytes() for at, array in enumerate(examples) if isinstance(array, np.ndarray)}
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         result = results.type_of(call_flat(function, keywords, examples), examples)
-    written = {at for _, part in results.parts_of(result) for at in getattr(part, "may_be", ())}
+    written = {at for part in results.parts_of(result) for at in getattr(part, "may_be", ())}
     written.update(at for at, contents in before.items() if examples[at].tobytes() != contents)
     return Finding(result if keeps_sizes else results.without_sizes(result), frozenset(written))
 

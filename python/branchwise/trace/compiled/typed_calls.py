@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import INT64, DType
+from branchwise.base.dtypes import INT64, DType, RealArray
 from branchwise.base.errors import TraceError
 from branchwise.core import context, numbers, operands, sites
 from branchwise.core.arguments import Args, Kwargs, call_flat, unflatten
@@ -19,6 +19,7 @@ from branchwise.core.context import refuse
 from branchwise.core.host_objects import HostObject, Origin
 from branchwise.core.storage import Layout
 from branchwise.core.structures import MUTABLE_CONTAINERS
+from branchwise.core.symbolic import Thunk
 from branchwise.core.tensor import Tensor
 from branchwise.trace.compiled import results, trials
 from branchwise.trace.compiled.results import Array, Nest, Never, Result
@@ -26,7 +27,7 @@ from branchwise.trace.compiled.table import ANY, Entry
 from branchwise.trace.flow import branches
 from branchwise.trace.objects import host_calls
 from branchwise.trace.state import interference
-from branchwise.trace.state.call_state import CallState
+from branchwise.trace.state.call_state import CallState, Objects
 from branchwise.trace.state.host_traits import Traits
 from branchwise.trace.state.tracer import Tracer
 from branchwise.trace.state.watches import Watch
@@ -45,8 +46,8 @@ class TypedCall(host_calls.HostCall):
     def __init__(
         self, trace: Tracer, name: str, traits: Traits, keywords: tuple[str, ...], result: Result
     ) -> None:
-        self.parts = list(results.parts_of(result))
-        self.has_handle = any(part is object for _, part in self.parts)
+        self.result = result
+        self.has_handle = any(part is object for part in results.parts_of(result))
         super().__init__(
             trace, name, traits._replace(result=object if self.has_handle else NoneType), keywords
         )
@@ -57,58 +58,97 @@ class TypedCall(host_calls.HostCall):
 
     def result_types(self) -> list[tuple[DType, tuple[int, ...]]]:
         types: list[tuple[DType, tuple[int, ...]]] = [(INT64, ())] * self.has_handle
-        for _, part in self.parts:
+        for part in results.parts_of(self.result):
             if isinstance(part, Array):
-                types += [(part.dtype, part.dims), *[(INT64, ())] * bool(part.may_be)]
+                dims = part.dims[::-1] if part.order == "F" else part.dims
+                types += [(part.dtype, dims), *[(INT64, ())] * bool(part.may_be)]
             elif isinstance(part, type) and (dtype := results.dtype_of(part)) is not None:
                 types.append((dtype, ()))
         return types + [(INT64, ())] * self.returns_errors
 
-    def perform(self, function: Callable[..., object], args: Args, kwargs: Kwargs) -> object:
+    def __call__(
+        self,
+        objects: Objects,
+        copies: Sequence[object],
+        handled: BaseException | None,
+        function: Callable[..., object],
+        *values: object,
+    ) -> Sequence[object]:
+        if self.has_handle or self.returns_errors or handled is not None or self.watch is not None:
+            return super().__call__(objects, copies, handled, function, *values)
+        # Most calls need none of the state of the graph's call, and many take only microseconds.
+        args, kwargs = unflatten(self.keywords, values) if self.keywords else (values, {})
+        returned, arguments = self.perform(function, args, kwargs)
+        checked: list[object] = []
+        self._take_apart(returned, self.result, arguments, checked)
+        return checked
+
+    def perform(self, function: Callable[..., object], args: Args, kwargs: Kwargs) -> tuple[object, Args]:
+        """Return the function's result, and the arguments that it was given."""
         if self.overwritten is not None and self.overwritten.copies_in_use:
             raise self._refusal(
                 f"overwrites `{self.overwritten.copies_in_use[0][0].name}` only if that lies in Fortran "
                 "order, which a graph does not keep, and it is used afterwards",
                 "Use the array that the call returns.",
             )
-        values: list[Any] = [*args, *kwargs.values()]
-        given = values
-        if self.needs_fortran:
-            given = [np.asarray(value, order="F") if type(value) is np.ndarray else value for value in values]
-            args, kwargs = unflatten(kwargs, given)
+        values = (*args, *kwargs.values()) if kwargs else args
         try:
-            return self.invoke(function, args, kwargs), given
+            if self.needs_fortran:
+                return self._in_fortran_order(function, values)
+            return self.invoke(function, args, kwargs), values
         except (TypeError, ValueError) as error:
             if self.doubts_order and trials.is_about_order(error):
                 raise self._refusal("needs a memory order that a graph does not keep") from error
             raise
+
+    def _in_fortran_order(
+        self, function: Callable[..., object], values: Sequence[Any]
+    ) -> tuple[object, Args]:
+        given = tuple(np.asarray(x, order="F") if type(x) is np.ndarray else x for x in values)
+        try:
+            return self.invoke(function, *unflatten(self.keywords, given)), given
         finally:
-            for at in self.written if self.needs_fortran else ():
+            for at in self.written:
                 if given[at] is not values[at]:
                     np.copyto(values[at], given[at])
 
     def graph_values(self, state: CallState, outcome: Any) -> tuple[object, ...]:
         returned, arguments = outcome
-        values = list(super().graph_values(state, returned)) if self.has_handle else []
-        for path, part in self.parts:
-            value = functools.reduce(operator.getitem, path, returned)
-            if not _fits(value, part):
-                found = results.describe(results.type_of(value))
-                raise self._refusal(f"gave {found}, where the graph expects {results.describe(part)}")
-            if isinstance(part, Array):
-                source = self._source_of(value, part, arguments)
-                values += [value, source] if part.may_be else [value]
-            elif not isinstance(part, Nest) and part is not object and part is not NoneType:
-                values.append(value)
-        return tuple(values)
+        checked = list(super().graph_values(state, returned)) if self.has_handle else []
+        self._take_apart(returned, self.result, arguments, checked)
+        return tuple(checked)
 
-    def _source_of(self, array: Any, expected: Array, arguments: Sequence[Any]) -> int:
+    def _take_apart(self, value: Any, expected: Result, arguments: Args, checked: list[object]) -> None:
+        """Add a value's numbers and arrays to `checked`, or refuse it."""
+        kind = type(value)
+        if kind is expected and (kind is not int or value in numbers.INT64_RANGE):
+            if value is not None and expected is not object:
+                checked.append(value)
+        elif type(expected) is Array and kind is np.ndarray and _fits(value, expected):
+            checked.append(value.T if expected.order == "F" else value)
+            source = self._source_of(value, expected, arguments) if self.written else _NEW
+            if expected.may_be:
+                checked.append(source)
+        elif type(expected) is Nest and kind is expected.kind and len(value) == len(expected.items):
+            for item, part in zip(value, expected.items, strict=True):
+                self._take_apart(item, part, arguments, checked)
+        elif expected is not object:
+            found = results.describe(results.type_of(value))
+            raise self._refusal(f"gave {found}, where the graph expects {results.describe(expected)}")
+
+    def _source_of(self, array: RealArray, expected: Array, arguments: Sequence[Any]) -> int:
+        for at in self.written:
+            if array is arguments[at] or (
+                array.base is not None and np.may_share_memory(array, arguments[at])
+            ):
+                return self._position_of(array, expected, arguments)
+        return _NEW
+
+    def _position_of(self, array: RealArray, expected: Array, arguments: Sequence[object]) -> int:
         for at in expected.may_be:
             if results.is_same_array(array, arguments[at]):
                 return at
-        if any(np.may_share_memory(array, arguments[at]) for at in self.written):
-            raise self._refusal("returned a view of an argument, where the graph expects a new array")
-        return _NEW
+        raise self._refusal("returned a view of an argument, where the graph expects a new array")
 
     def _refusal(self, problem: str, fix: str = context.CALLBACK_FIX) -> TraceError:
         return TraceError(
@@ -119,22 +159,11 @@ class TypedCall(host_calls.HostCall):
         return values
 
 
-def _fits(value: Any, expected: Result) -> bool:
-    if isinstance(expected, Array):
-        if type(value) is not np.ndarray or value.dtype != expected.dtype or value.ndim != len(expected.dims):
-            return False
-        return value.shape == expected.dims or all(
-            size in (-1, found) for size, found in zip(expected.dims, value.shape, strict=True)
-        )
-    if isinstance(expected, Nest):
-        return (
-            isinstance(value, (list, tuple))
-            and type(value) is expected.kind
-            and len(value) == len(expected.items)
-        )
-    if expected is int:
-        return type(value) is int and value in numbers.INT64_RANGE
-    return expected is object or type(value) is expected
+def _fits(array: RealArray, expected: Array) -> bool:
+    if array.dtype != expected.dtype or array.ndim != len(expected.dims):
+        return False
+    pairs = zip(expected.dims, array.shape, strict=True)
+    return array.shape == expected.dims or all(size in (-1, found) for size, found in pairs)
 
 
 def call(trace: Tracer, entry: Entry, args: Args, kwargs: Kwargs) -> object:
@@ -150,7 +179,9 @@ def call(trace: Tracer, entry: Entry, args: Args, kwargs: Kwargs) -> object:
         )
     unsure = [at for at in written if leaf.prefers_fortran and _has_unknown_order(values[at])]
     written = [at for at in written if at not in unsure]
-    result = _restricted(object if finding is None else finding.result, written)
+    result = _restricted(
+        object if finding is None else finding.result, written, leaf.prefers_fortran and leaf.is_trusted
+    )
 
     may_change_containers = leaf == ANY and any(isinstance(v, MUTABLE_CONTAINERS) for v in values)
     traits = _TRAITS._replace(is_inert=not may_change_containers, writes_arrays=bool(written))
@@ -187,6 +218,9 @@ def _written(
 ) -> list[int]:
     """Return the positions of the arrays that a call may change, or return."""
     leaf = entry.leaf
+    space = unflatten(keywords, values)[1].get("lwork")
+    if leaf.prefers_fortran and type(space) is int and space == -1:  # LAPACK only says how much it needs.
+        return []
     writable = [at for at, x in enumerate(values) if type(x) is Tensor and x.is_array and not x.read_only]
     shown = frozenset() if finding is None else finding.written
     if leaf.writes is None:
@@ -207,12 +241,13 @@ def _has_unknown_order(value: object) -> bool:
     return value.storage.layout != Layout.C and value.storage.life.born != 0
 
 
-def _restricted(result: Result, written: Sequence[int]) -> Result:
+def _restricted(result: Result, written: Sequence[int], is_f2py: bool) -> Result:
     """Return a type whose arrays can be only those arguments that the call gets no copy of."""
     if isinstance(result, Nest):
-        return Nest(result.kind, tuple(_restricted(item, written) for item in result.items))
+        return Nest(result.kind, tuple(_restricted(item, written, is_f2py) for item in result.items))
     if isinstance(result, Array):
-        return result._replace(may_be=tuple(at for at in result.may_be if at in written))
+        order = "F" if is_f2py and len(result.dims) > 1 else result.order
+        return result._replace(order=order, may_be=tuple(at for at in result.may_be if at in written))
     return result
 
 
@@ -230,14 +265,12 @@ def _assembled(
     if isinstance(result, Nest):
         items = []
         for index, item in enumerate(result.items):
-            is_needed = any(part is object for _, part in results.parts_of(item))
+            is_needed = any(part is object for part in results.parts_of(item))
             held = host_calls.query(trace, operator.getitem, whole, index) if is_needed else None
             items.append(_assembled(trace, item, values, held, arguments))
         return tuple(items) if result.kind is tuple else context.own(trace, items)
     if isinstance(result, Array):
-        if not result.is_c_ordered:
-            trace.layout = Layout.UNKNOWN
-        array = next(values)
+        array = functools.partial(_new_array, trace, next(values), result.order)
         source = numbers.number(next(values)) if result.may_be else _NEW
         return _either(trace, array, source, [(at, arguments[at]) for at in result.may_be])
     if result is object or result is NoneType:
@@ -245,10 +278,18 @@ def _assembled(
     return Tensor(next(values)) if issubclass(result, np.generic) else numbers.number(next(values))
 
 
-def _either(trace: Tracer, new: Value, source: object, candidates: Sequence[tuple[int, object]]) -> object:
+def _new_array(trace: Tracer, value: Value, order: str) -> Tensor:
+    if order == "F":  # The host has given its transpose.
+        return Tensor.array(value, c_ordered=True).T
+    if order == "K":
+        trace.layout = Layout.UNKNOWN
+    return Tensor.array(value)
+
+
+def _either(trace: Tracer, new: Thunk, source: object, candidates: Sequence[tuple[int, object]]) -> object:
     """Return the argument at the position `source`, or else the new array. A join knows what follows."""
     if not candidates:
-        return Tensor.array(new)
+        return new()
     (at, argument), *others = candidates
     is_it = trace.truth(trace.compare("eq", source, at))
     return branches.cond(trace, is_it, lambda: argument, lambda: _either(trace, new, source, others))

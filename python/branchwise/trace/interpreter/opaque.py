@@ -74,6 +74,7 @@ def _call_leaf(trace: Tracer, entry: table.Entry, args: Args, kwargs: Kwargs) ->
             return Evaluation(trace, entry.function, entry.name).run(*unflatten(kwargs, values))
         return typed_calls.call(trace, entry, *unflatten(kwargs, values))
 
+    args = entry.leaf.prepare(args, kwargs) if entry.leaf.prepare else args
     values = [retyped.revealed(trace, value) for value in (*args, *kwargs.values())]
     return branches.split_all(trace, values, run)
 

@@ -58,7 +58,7 @@ class HostCall:
         handled: BaseException | None,
         function: Callable[..., object],
         *values: object,
-    ) -> tuple[object, ...]:
+    ) -> Sequence[object]:
         state = state_of(objects)
         if not self.is_carried:
             state.release(state.latest.pop(self, 0))
