@@ -60,7 +60,7 @@ def is_standard_library(filename: str) -> bool:
 
 def is_library(filename: str) -> bool:
     """Whether a file belongs to an installed package, other than branchwise."""
-    return "-packages" in filename and not is_ours(filename)
+    return ("-packages" in filename or filename.startswith(_NUMPY)) and not is_ours(filename)
 
 
 def is_users_class(kind: type) -> bool:

@@ -147,7 +147,7 @@ class Reinterpret:
         return trace.emit("reinterpret", (base,), (DTYPE_CODES[self.dtype],))
 
     def write_back(self, trace: Trace, op: str, base: Value, changed: Value) -> Value:
-        return trace.emit(op, (base, Reinterpret(base.dtype).apply(trace, changed)))
+        return base  # It is written only in shared memory.
 
 
 @dataclass(eq=False)

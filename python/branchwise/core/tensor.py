@@ -40,7 +40,7 @@ PROPERTIES: dict[str, Callable[[Tensor], object]] = {}
 SETTERS: dict[str, Callable[[Tensor, Any], None]] = {}
 
 View = Index | Transpose | Diagonal | ReadOnlyView | Reinterpret | Overlapping | Split | Packing
-_ALIASES = (Index, Transpose, Diagonal, Split)  # The views that never copy.
+_ALIASES = (Index, Transpose, Diagonal, Reinterpret, Split)  # The views that never copy.
 
 _INTEGER, _NEW_AXIS = 0, 1
 
@@ -389,6 +389,8 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
                 op, inputs, attrs = "update", (trace.emit(op, (self.value, *inputs), attrs),), ()
             self.as_bytes().write(op, (to_bytes(trace, inputs[0]), *inputs[1:]), attrs)
             return
+        if any(type(view) is Reinterpret for view in self.views):
+            storage.share(trace)  # A value would be copied whole for each write.
         update = "update"
         if storage.contents.sharing is not Sharing.NEVER:
             update, op = "store", {"update": "store", "scatter": "store_scatter"}[op]

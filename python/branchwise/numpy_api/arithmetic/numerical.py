@@ -184,6 +184,8 @@ def _trimmed(signal: Tensor, kernel: Tensor, mode: str, leans_right: Boolean) ->
     sizes = (signal.shape[0], kernel.shape[0])
     if 0 <= signal.dims[0] < kernel.dims[0]:
         signal, kernel = kernel, signal
+    if mode in ("valid", 0) and not 0 <= kernel.dims[0] <= _MOST_SHIFTED_COPIES:
+        return _valid_convolution(signal, kernel)
     full = _full_convolution(signal, kernel)
     if mode in ("full", 2):
         return full
@@ -191,6 +193,22 @@ def _trimmed(signal: Tensor, kernel: Tensor, mode: str, leans_right: Boolean) ->
         return full[composing.smaller(*sizes) - 1 : composing.larger(*sizes)]
     start = (composing.smaller(*sizes) - 1 + leans_right) // 2
     return full[start : start + composing.larger(*sizes)]
+
+
+def _valid_convolution(signal: Tensor, kernel: Tensor) -> Tensor:
+    """Multiply the windows of the longer one by the shorter one."""
+    trace, sizes = current(), (signal.shape[0], kernel.shape[0])
+    if (is_swapped := sizes[0] < sizes[1]) is not False:
+        both, longer, shorter = (
+            tnp.concatenate([signal, kernel]),
+            composing.larger(*sizes),
+            composing.smaller(*sizes),
+        )
+        signal = both[sizes[0] * is_swapped :][:longer]
+        kernel = both[sizes[0] * (1 - is_swapped) :][:shorter]
+    shared = trace.emit("pin", (signal.value,))  # Or else the windows would be copied.
+    windows = trace.emit("windows", (shared, *convert.size_values(kernel.shape)), (0,))
+    return Tensor.array(trace.emit("matmul", (windows, kernel[::-1].copy().value)))
 
 
 def _full_convolution(signal: Tensor, kernel: Tensor) -> Tensor:
