@@ -147,7 +147,7 @@ REASONS = {
     **dict.fromkeys(NO_FLOAT_RESULT, "it has no float result"),
     **dict.fromkeys(["to_bytes", "from_bytes"], "the tracer refuses a gradient through a structured array"),
     **dict.fromkeys(["stride", "is_writeable", "may_overlap"], "it only looks at where the elements lie"),
-    **dict.fromkeys(["reinterpret", "as_strided"], "it is refused: see numpy_api/test_memory.py"),
+    **dict.fromkeys(["reinterpret", "as_strided"], "it is refused: see numpy_api/test_strides_and_flags.py"),
     **dict.fromkeys(["py_gamma", "py_lgamma"], "it is refused: the engine has no digamma"),
     **{
         name: "it has no float result"

@@ -62,7 +62,7 @@ def test_a_write_through_windows():
 @pytest.mark.parametrize("strides", [(16,), (-8,), (2**62,), (3,)])
 @pytest.mark.parametrize("source", [lambda x: x, lambda x: x + 1])
 def test_as_strided_stays_within_its_array(source, strides):
-    with pytest.raises(bw.TraceError, match=r"test_memory.py.*(reaches outside|not aligned)"):
+    with pytest.raises(bw.TraceError, match=r"test_strides_and_flags.py.*(reaches outside|not aligned)"):
         bw.function(lambda x: as_strided(source(x), (5,), strides).sum())(X)
 
 
