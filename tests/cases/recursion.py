@@ -630,7 +630,7 @@ def case_an_exception_ends_the_search():
     return f, [(np.arange(20), np.int64(wanted)) for wanted in (0, 9, 77)]
 
 
-def hard_each_level_may_catch():
+def case_each_level_may_catch():
     def descend(n, catcher):
         if n == 0:
             raise KeyError("bottom")
@@ -644,7 +644,7 @@ def hard_each_level_may_catch():
     return descend, integers((5, 2), (5, 5), (3, 9), (0, 0))
 
 
-def hard_finally_at_each_level():
+def case_finally_at_each_level():
     def descend(n, fails):
         try:
             if n == 0 and fails:

@@ -11,6 +11,7 @@ import grammar
 HOLE = re.compile(r"\$([A-Za-z]+)(\d?)")
 BLOCK_LINE = re.compile(r"( *)\$(block|loop)")
 RETURN_ALL, RETURN_SOME = "return <all>", "return <some>"
+OWN_ARGUMENTS = "<arguments>"
 
 # How a variable of each kind adds to the one number that a smooth program returns.
 SCALAR_TERMS = {
@@ -130,18 +131,38 @@ class _Writer:
         return f"({name}.s, {name}.n, {name}.v, {name}.q, {name}.items)" if name[0] == "o" else name
 
     def helper(self):
-        body = [*self.body(self.rng.randint(1, 3)), self.fill("return $s")]
+        body = self.callee_body(f"helper(depth - 1, {OWN_ARGUMENTS})")
         unbound = sorted(name for name in self.variables if name[0] == "u")
         parameters = sorted(self.variables.difference(unbound))
         self.variables = set()
-        self.calls.append(f"helper({', '.join(['x', 'j', *(f'${name[0].upper()}' for name in parameters)])})")
-        lines = [self.initialisation(name) for name in unbound] + body
-        return f"def helper({', '.join(['x', 'j', *parameters])}):\n{_indented(lines)}"
+        holes = (f"${name[0].upper()}" for name in parameters)
+        self.calls = [f"helper({', '.join(['j % 3', 'x', 'j', *holes])})"]
+        text = _indented([self.initialisation(name) for name in unbound] + body)
+        text = re.sub(OWN_ARGUMENTS, lambda _: self.own_arguments(parameters), text)
+        return f"def helper({', '.join(['depth', 'x', 'j', *parameters])}):\n{text}"
+
+    def own_arguments(self, parameters):
+        """What a helper passes to itself: mostly its parameters, in their places or in another's."""
+        arguments = ["x", "j"]
+        for name in parameters:
+            alike = [other for other in parameters if other[0] == name[0]]
+            form = self.rng.choice(["{0}", self.rng.choice(grammar.DERIVED_ARGUMENTS.get(name[0], ["{0}"]))])
+            arguments.append(form.format(self.rng.choice([name, self.rng.choice(alike)])))
+        return ", ".join(arguments)
 
     def closure(self):
-        body = [*self.body(self.rng.randint(1, 3)), self.fill("return $s")]
-        self.calls.append("closure()")
-        return f"def closure():\n{_indented(['<nonlocal>', *body])}"
+        body = self.callee_body("closure(depth - 1)")
+        self.calls = ["closure(j % 3)"]
+        return f"def closure(depth):\n{_indented(['<nonlocal>', *body])}"
+
+    def callee_body(self, own_call):
+        """With recursion, it makes that call at least once, down to a depth that depends on the run."""
+        if "recursion" not in self.groups:
+            return [*self.body(self.rng.randint(1, 3)), self.fill("return $s")]
+        self.calls = [f"({own_call} if depth > 0 else $S)"]
+        lines = self.body(self.rng.randint(1, 4))
+        lines.insert(self.rng.randint(0, len(lines)), self.fill("$S = $call"))
+        return [*lines, self.fill("return $s")]
 
     def body(self, size):
         self.budget = size

@@ -318,10 +318,18 @@ COMPOUND_STATEMENTS = {
     ],
 }  # fmt: skip
 
+# What a helper that calls itself may pass for a parameter of each kind, besides a variable of that kind.
+DERIVED_ARGUMENTS = {
+    "s": ["{0} + 1", "-{0}"], "k": ["({0} + 1) % 5"], "n": ["({0} + 1) % 5", "0"], "a": ["{0} + x[0]"],
+    "v": ["{0}[::-1]", "{0} + 1"], "m": ["{0}.T", "{0}.copy()"], "g": ["{0}[1:]", "{0}[::2]", "{0} + 1"],
+    "l": ["{0}[1:]", "[*{0}, x[0]]"], "r": ["{0}[:2]"], "t": ["(*{0}, x[1])"], "d": ["dict({0})"],
+    "q": ["None"], "z": ["None"],
+}  # fmt: skip
+
 # The chance that a program draws on each group.
 GROUP_CHANCES = {
     "loops": 0.6, "long": 0.05, "iteration": 0.35, "exits": 0.5, "writes": 0.5, "aliases": 0.4, "shared": 0.1,
     "comprehensions": 0.2, "errors": 0.25, "prints": 0.12, "calls": 0.2, "cleanup": 0.12, "handlers": 0.06,
-    "match": 0.05, "outside": 0.4, "builtins": 0.2, "nests": 0.25, "resuming": 0.15,
+    "match": 0.05, "outside": 0.4, "builtins": 0.2, "nests": 0.25, "resuming": 0.15, "recursion": 0.5,
 }  # fmt: skip
-NEVER_SMOOTH = {"errors", "prints", "handlers", "outside", "shared", "long", "builtins", "nests", "resuming"}
+NEVER_SMOOTH = {"recursion", "errors", "prints", "handlers", "outside", "shared", "long", "builtins", "nests", "resuming"}

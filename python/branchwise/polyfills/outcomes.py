@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeAlias
-
-Outcome: TypeAlias = tuple[object, BaseException | None]
 
 
-def outcome_of(run: Callable[[], object]) -> Outcome:
+class Raised:
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+
+def outcome_of(run: Callable[[], object]) -> object:
     try:
-        return run(), None
+        return run()
     except BaseException as error:
-        return None, error
+        return Raised(error)
 
 
-def result_of(outcome: Outcome) -> object:
-    result, error = outcome
-    if error is not None:
-        raise error
-    return result
+def result_of(outcome: object) -> object:
+    if isinstance(outcome, Raised):
+        raise outcome.error
+    return outcome

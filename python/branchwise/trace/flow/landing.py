@@ -158,6 +158,8 @@ class OpenSide:
 
 
 def throw(trace: Tracer, waiting: Landing, error: BaseException) -> NoReturn:
+    if trace.loop_starts and trace.life_of(error) is None and id(error) not in trace.outside.names:
+        trace.register(error)  # Python made it, and would make another for each trace of the body.
     trace.journal.write(waiting.place, users_view(error))
     waiting.site = trace.error_sites[id(error)][1]
     raise Thrown
