@@ -229,7 +229,7 @@ def case_merge_sort_that_pops():
     return lambda x: sort([value for value in x if value > -0.9]), VECTORS
 
 
-def hard_merge_sort_of_lists_in_place():
+def case_merge_sort_of_lists_in_place():
     def sort(items):
         if len(items) > 1:
             left, right = items[: len(items) // 2], items[len(items) // 2 :]

@@ -66,6 +66,10 @@ def list_loop(x):
     return items
 
 
+def two_calls(x, depth=0):
+    return x[0] if depth > 100 * x[0] else two_calls(x, depth + 1) + two_calls(x, depth + 1)
+
+
 def noise(*shape):
     return np.random.default_rng(0).random(shape, np.float32)
 
@@ -76,6 +80,7 @@ LOOPS = {
     "small arrays": (array_loop, noise(4, 4)),
     "large arrays": (array_loop, noise(300, 300)),
     "list": (list_loop, noise(4)),
+    "recursion": (two_calls, np.ones(1)),
     "one fused group": (lambda x: np.exp(x[:, None] - x).sum(), noise(300_000)),
 }
 # Each takes a second or more. Untouched zeros and broadcasts take no memory.

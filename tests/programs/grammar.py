@@ -332,4 +332,15 @@ GROUP_CHANCES = {
     "comprehensions": 0.2, "errors": 0.25, "prints": 0.12, "calls": 0.2, "cleanup": 0.12, "handlers": 0.06,
     "match": 0.05, "outside": 0.4, "builtins": 0.2, "nests": 0.25, "resuming": 0.15, "recursion": 0.5,
 }  # fmt: skip
-NEVER_SMOOTH = {"recursion", "errors", "prints", "handlers", "outside", "shared", "long", "builtins", "nests", "resuming"}
+NEVER_SMOOTH = {
+    "recursion",
+    "errors",
+    "prints",
+    "handlers",
+    "outside",
+    "shared",
+    "long",
+    "builtins",
+    "nests",
+    "resuming",
+}

@@ -8,10 +8,10 @@ from types import CellType, CodeType, FunctionType
 
 from .assembly import assemble, is_block
 from .errors import NoSource, Unsupported
-from .pushing import RECEIVER, as_pushing
+from .pushing import FORWARDER, RECEIVER, as_pushing
 from .source import find_definition
 
-__all__ = ["RECEIVER", "NoSource", "Unsupported", "convert", "convert_to_push", "is_block"]
+__all__ = ["FORWARDER", "RECEIVER", "NoSource", "Unsupported", "convert", "convert_to_push", "is_block"]
 
 _BUILTINS_CELL = CellType(builtins)
 

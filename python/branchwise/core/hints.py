@@ -54,7 +54,7 @@ class Volatile(NamedTuple):
 class Cause(enum.Enum):
     """Why a recursion is not unrolled."""
 
-    REPEATS = enum.auto()  # Under a run-time test, it calls itself with arguments of which the same is known.
+    REPEATS = enum.auto()  # Run-time tests decide it, and it shows no sign of a known end.
     RUNS_AWAY = enum.auto()  # Run-time tests decide many levels of it.
     COSTS = enum.auto()  # It may well have a known end, but that is too far.
 
@@ -101,6 +101,7 @@ class Hints:
         self.lasting: set[Hashable] = set()  # Changes of settings that the call does not undo.
         self.recursions: dict[int, dict[Hashable, Recursion]] = {}  # By the code's id and the calls' key.
         self.trials: dict[Hashable, Any] = {}  # What compiled functions did on made-up arguments.
+        self.tabled: dict[Hashable, Any] = {}  # Caches with run-time keys: outside ones, or by their site.
         self.flags_originals = False  # Whether joins record a retyped scalar's true type.
         self.calls_back = False  # Whether a callback may change what is read.
         self.waits = False  # Whether other threads may.

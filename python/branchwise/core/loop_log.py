@@ -19,10 +19,11 @@ class Operation(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """One pass of a `for` loop, a comprehension or a `filter`."""
+    """One pass of a `for` loop, a comprehension or a `filter`, or one level of an unrolled recursion."""
 
     item: object
     start: int  # How many operations came before it.
+    is_level: bool
 
 
 class Test(NamedTuple):
@@ -55,9 +56,9 @@ class LoopLog:
     def note_test(self, flag: Value, site: Site, copies: int) -> None:
         self.tests.append(Test(flag, site, self.passes, copies))
 
-    def run_pass(self, body: Callable[[object], T], item: object) -> T:
+    def run_pass(self, body: Callable[[object], T], item: object, *, is_level: bool = False) -> T:
         outer = self.passes
-        self.passes = (*outer, Pass(item, len(self.operations)))
+        self.passes = (*outer, Pass(item, len(self.operations), is_level))
         try:
             return body(item)
         finally:

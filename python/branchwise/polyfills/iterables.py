@@ -284,13 +284,6 @@ def to_list(array: Any) -> object:
     return [to_list(row) for row in array] if array.ndim else array.item()
 
 
-def memoized(memory: dict[T, Result], key: T, compute: Callable[[], Result]) -> Result:
-    """Do what a `functools.cache` does."""
-    if key not in memory:
-        memory[key] = compute()
-    return memory[key]
-
-
 def calls_until(function: Callable[[], T], sentinel: object) -> Iterator[T]:
     """`iter(function, sentinel)`."""
     while True:

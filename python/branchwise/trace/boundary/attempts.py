@@ -26,6 +26,7 @@ from branchwise.core.symbolic import Thunk
 from branchwise.trace.boundary import failures, templates
 from branchwise.trace.boundary.assembly import Interpreter
 from branchwise.trace.flow import raising, sharing, volatile
+from branchwise.trace.handlers import caches
 from branchwise.trace.objects import host_calls
 from branchwise.trace.state import float_modes, frames, settings, tracer
 from branchwise.trace.state.tracer import Tracer, running
@@ -132,6 +133,7 @@ def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
         hints.may_land = True
         hints.polyfilled.clear()  # With more unrolled, fewer may be needed.
         hints.recursions.clear()
+        hints.tabled.clear()
         hints.shared.clear()
         hints.stored_on_speculation = False
         trace, outcome = _until_settled(program, site, hints)
@@ -188,6 +190,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         trace.float_modes.at_start = float_modes.raising_now()
         if trace.float_modes.at_start:  # The warm call asks only whether NumPy raises at all.
             trace.outside.guard_by_repeating(float_modes.setting, "NumPy's error setting")
+        caches.begin(trace)
         value = run()
         settings.require_restored(trace)
         result = writer.write(value)

@@ -7,7 +7,7 @@ writes to the arguments that the body writes to, and its results come from what 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from branchwise.core.aliasing import Life
 from branchwise.core.context import refuse
@@ -180,7 +180,7 @@ class CallLinks:
                     elif origin.is_array or origin.is_published or self._is_foreign(origin):
                         self.aliasing.link(result, origin, result.born, self.start)
                     else:
-                        own = fresh.setdefault(origin, Life(result.born, origin.site, is_run=origin.is_run))
+                        own = fresh.setdefault(origin, _like(origin, result.born))
                         self.aliasing.link(result, own, result.born)
 
     def _write_through(self, call: Call, sources: list[Life], *, is_array: bool) -> None:
@@ -190,3 +190,7 @@ class CallLinks:
                 self.aliasing.link(alias, source, call.time)
             if sources:
                 self.aliasing.note_write(alias, call.time + 1, call.site)
+
+
+def _like(original: Life, born: int) -> Life:
+    return replace(original, born=born, reads={}, last_write=-1)

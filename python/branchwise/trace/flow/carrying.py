@@ -179,7 +179,7 @@ class Loop:
         pairs = (
             (name, carried[place.key][1]) for name, place in self._reachable().items() if place.key in carried
         )
-        return [(name, schema) for name, schema in pairs if _is_portable(schema)]
+        return [(name, schema) for name, schema in pairs if is_portable(schema)]
 
     def _from_seed(self, seed: Seed) -> Carried:
         reachable, joiner = self._reachable() if seed else {}, self.joiner
@@ -196,12 +196,12 @@ def _is_flag(value: Value | None) -> bool:
     return value is not None and value.is_constant and value.dtype.kind == "b" and not value.shape
 
 
-def _is_portable(schema: Schema | None) -> bool:
+def is_portable(schema: Schema | None) -> bool:
     if type(schema) is schemas.Same:
         return type(schema.value) in structures.ATOMS
     if type(schema) is schemas.Record and schema.blueprint.kind == "return":
         return False
-    return type(schema) is not schemas.Broken and all(map(_is_portable, schemas.children(schema)))
+    return type(schema) is not schemas.Broken and all(map(is_portable, schemas.children(schema)))
 
 
 def variables_of(trace: Tracer, *blocks: object) -> list[Place]:
@@ -212,10 +212,10 @@ def variables_of(trace: Tracer, *blocks: object) -> list[Place]:
 
 def situation(trace: Tracer, site: sites.Site, variables: list[Place]) -> Hashable:
     """Return a key that is equal when the same loop is reached again with values of the same types."""
-    return sites.path_of(site), tuple(_summary(trace, variable.get(), 2) for variable in variables)
+    return sites.path_of(site), tuple(summary(trace, variable.get(), 2) for variable in variables)
 
 
-def _summary(trace: Tracer, value: object, depth: int) -> object:
+def summary(trace: Tracer, value: object, depth: int) -> object:
     kind = type(value)
     if value is ABSENT or may_be_absent(value):
         return ABSENT
@@ -228,7 +228,7 @@ def _summary(trace: Tracer, value: object, depth: int) -> object:
     if kind in (int, float, bool):
         return kind
     if type(value) is Choice:
-        return tuple(_summary(trace, option, depth) for _, option in value.options)
+        return tuple(summary(trace, option, depth) for _, option in value.options)
     if type(value) is FunctionType:
         return id(value.__code__)
     if (scalar := scalar_schemas.scalar_schema(value)) is not None:
@@ -236,4 +236,4 @@ def _summary(trace: Tracer, value: object, depth: int) -> object:
     if type(value) is not tuple and trace.life_of(value) is None:
         return value if type(value) is str else id(value)
     parts = structures.take_apart(value) if depth else None
-    return kind, parts and tuple(_summary(trace, item, depth - 1) for item in parts[1][:8])
+    return kind, parts and tuple(summary(trace, item, depth - 1) for item in parts[1][:8])

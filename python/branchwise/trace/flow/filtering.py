@@ -106,7 +106,8 @@ class Filters:
         by_site: dict[Hashable, list[Test]] = collections.defaultdict(list)
         first: dict[int, Test] = {}
         for test in tests:
-            by_site[sites.path_of(test.site)].append(test)
+            is_in_recursion = any(each.is_level for each in test.passes)  # Each level has a path of its own.
+            by_site[sites.key_of(test.site) if is_in_recursion else sites.path_of(test.site)].append(test)
             first.update(dict.fromkeys(self._roots_of(test.flag) - first.keys(), test))
         varying = set()
         for alike in by_site.values():

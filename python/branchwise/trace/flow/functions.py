@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from branchwise._engine import Value
 from branchwise.base.dtypes import INT64
-from branchwise.core import numbers, operands, schemas
+from branchwise.core import numbers, operands, schemas, sites
 from branchwise.core.aliasing import Life
 from branchwise.core.context import Unreachable, refuse
 from branchwise.core.hints import Recursion, Retry
@@ -19,7 +19,7 @@ from branchwise.core.journal import Place
 from branchwise.core.schemas import Mode, Schema
 from branchwise.core.symbolic import DEAD
 from branchwise.polyfills import outcomes
-from branchwise.trace.flow import landing, leaves, raising, sides
+from branchwise.trace.flow import carrying, landing, leaves, raising, sides
 from branchwise.trace.flow.call_links import CallLinks
 from branchwise.trace.flow.joiner import Joiner
 from branchwise.trace.state import handles
@@ -54,6 +54,17 @@ class _Signature:
         return [place.get() for place, _ in self.state.values()]
 
 
+class _Joiner(Joiner):
+    turn = "level of this recursion"
+
+    def __init__(self, trace: Tracer) -> None:
+        super().__init__(trace, trace.site, trace.tick(), Mode.LOOSE, is_loop=True)
+
+    def must_keep(self, life: Life) -> bool:
+        """A container that can go to a shared store does that, rather than be an option at every level."""
+        return super().must_keep(life) and not life.origins
+
+
 class Function:
     """One `function` op in the making. `run` traces the body on given arguments."""
 
@@ -72,9 +83,9 @@ class Function:
         self.plan = plan
         self.site = trace.site
         self.cleanup = trace.cleanup
-        self.level = trace.activations.bodies
+        self.level = len(trace.activations.starts)
         self.journal_depth = len(trace.journal.levels)
-        self.joiner = Joiner(trace, trace.site, trace.tick(), Mode.LOOSE, is_loop=True)
+        self.joiner = _Joiner(trace)
         self.signature = self.wider = _Signature([])  # What this attempt assumes, and what it has found.
         self.is_stable = False
         self.links = CallLinks(trace, self.joiner.start)
@@ -85,6 +96,8 @@ class Function:
         """Emit the op, and return the result of the outermost call."""
         trace = self.trace
         self.wider = _Signature([self.joiner.schema_of(value) for value in arguments])
+        situation = sites.path_of(self.site), tuple(carrying.summary(trace, value, 2) for value in arguments)
+        self._start_from(trace.activations.seeds.get(situation))
         seeds, copies = trace.loop_seeds, trace.unrolled_trips
         trace.loop_seeds = {} if seeds is None else seeds
         trace.loop_starts.append(self.joiner.start)
@@ -95,6 +108,10 @@ class Function:
         finally:
             trace.loop_starts.pop()
             trace.loop_seeds, trace.unrolled_trips = seeds, copies
+            if not self.level:
+                trace.activations.seeds.clear()
+        if self.level:
+            trace.activations.seeds[situation] = self._as_seed()
         lives, result = self._take(results)
         self.links.finish_entry(lives)
         return self._go_on(result)
@@ -114,7 +131,7 @@ class Function:
             for schema, value in zip(signature.inputs(), [*arguments, *signature.state_now()], strict=True):
                 given.add(schema, value)
         room = self._room()
-        level = trace.activations.bodies - 1 - self.level
+        level = len(trace.activations.starts) - 1 - self.level
         results = trace.stamp().call(
             level, [room, *given.values], _types_of(signature.outputs()), signature.has_effects
         )
@@ -122,6 +139,40 @@ class Function:
         lives, result = self._take(results)
         self.links.end_call(call, lives)
         return self._go_on(result)
+
+    # A function inside another is traced again with each attempt at that one. As for loops, seeds let it
+    # start from where it ended last time, or the attempts would multiply.
+
+    def _as_seed(self) -> _Signature:
+        signature, outermost = self.signature, self.trace.activations.starts[0]
+
+        def portable(schema: Schema | None) -> Schema | None:
+            return schema if carrying.is_portable(schema) else None
+
+        state = signature.state.items()
+        return replace(
+            signature,
+            arguments=list(map(portable, signature.arguments)),
+            state={
+                key: (place, portable(schema)) for key, (place, schema) in state if place.born < outermost
+            },
+            result=portable(signature.result),
+            written=frozenset(life for life in signature.written if life.born < outermost),
+        )
+
+    def _start_from(self, seed: _Signature | None) -> None:
+        if seed is None:
+            return
+        merge, schema_of = self.joiner.merge, self.joiner.schema_of
+        self.wider = replace(
+            seed,
+            arguments=list(map(merge, self.wider.arguments, seed.arguments, self.argument_names)),
+            state={
+                key: (place, merge(schema_of(place.get()), schema, place.name))
+                for key, (place, schema) in seed.state.items()
+            },
+            result=merge(None, seed.result, _RESULT),
+        )
 
     def _room(self) -> Value:
         """Return how many calls Python would still let nest at this point."""
@@ -189,13 +240,13 @@ class Function:
             return trace.call(outcomes.outcome_of, (run,), {})
 
         outer_room, activations.room = activations.room, (room, activations.frames)
-        activations.bodies += 1
+        activations.starts.append(self.joiner.start)
         try:
             with raising.deferring(trace):
                 return True, landing.scope(trace, run_as_planned, defers=True)
             return False, DEAD
         finally:
-            activations.bodies -= 1
+            activations.starts.pop()
             activations.room = outer_room
 
     def _take(self, results: Sequence[Value]) -> tuple[list[Life], object]:

@@ -14,6 +14,7 @@ import numpy as np
 from branchwise.base.dtypes import DTYPE_CODES
 from branchwise.base.records import is_structured
 from branchwise.core import places, scalar_schemas, sites, structures
+from branchwise.core.aliasing import Life
 from branchwise.core.numbers import Number
 from branchwise.core.operands import lift
 from branchwise.core.scalar_schemas import Scalar, scalar_schema
@@ -52,6 +53,8 @@ _ABSENT = Same(ABSENT)
 
 class Joiner:
     """Merges schemas for one branch or loop, which began at `start`."""
+
+    turn = "pass of this loop"
 
     def __init__(
         self, trace: Tracer, site: sites.Site, start: int, mode: Mode, *, is_loop: bool = False
@@ -93,8 +96,8 @@ class Joiner:
         parts = parts_of(value) if life is None or life.born >= self.start else None
         if parts is None and self.is_loop and self._is_of_this_pass(value):
             return self.broken(
-                f"{structures.kind_of(value)} that one pass of this loop makes is used after that pass.",
-                "Make it before the loop, or again where it is used.",
+                f"{structures.kind_of(value)} that one {self.turn} makes is used outside it.",
+                "Make it beforehand, or again where it is used.",
                 functools.partial(self._outlive_pass, value),
             )
         if parts is None or (life is None and parts[0].is_mutable):
@@ -128,6 +131,10 @@ class Joiner:
         shared = Sharing.ALWAYS if storage.life.is_shared else shared
         return Array(value.dtype, value.dims, shared, value.layout, value.read_only, packing=value.packing)
 
+    def must_keep(self, life: Life) -> bool:
+        """Whether this join is to keep a container apart from others."""
+        return self.keeps_identity
+
     def may_copy(self, value: object) -> bool:
         """Whether a container from before the join may be merged into a copy, giving up its identity."""
         if isinstance(value, Stored):
@@ -137,7 +144,7 @@ class Joiner:
         if type(value) is Store:
             return all(map(self.may_copy, (value.pool, value.keys, value.values)))
         life = self.trace.life_of(value)
-        if life is None or self.keeps_identity or life.last_write >= self.start or life.is_published:
+        if life is None or self.must_keep(life) or life.last_write >= self.start or life.is_published:
             return False
         if self.trace.outside.origins.get(id(value), ("object",))[0] != "object":
             return False
@@ -272,8 +279,9 @@ class Joiner:
         length = max(len(first.items), len(second.items))
         mine = first.items + (_ABSENT,) * (length - len(first.items))
         theirs = second.items + (_ABSENT,) * (length - len(second.items))
-        if any(type(item) is Many and type(item.item) is Broken for item in first.items):
-            return first
+        for item in first.items:
+            if type(item) is Many and type(item.item) is Broken:
+                return first if len(first.items) == 1 else Record(first.blueprint, (item,))
         runs_align = all((type(a) is Many) == (type(b) is Many) for a, b in zip(mine, theirs, strict=True))
         if not runs_align or (self.is_loop and len(first.items) != len(second.items)):
             many = self.many(first.items + second.items, name)

@@ -23,10 +23,13 @@ from branchwise.core.tensor import Tensor
 from branchwise.trace.flow.functions import Function
 from branchwise.trace.state import frames
 from branchwise.trace.state.activations import Activation, Arguments, Descent
+from branchwise.trace.state.settings import Change
 from branchwise.trace.state.tracer import Tracer
 
 _MAX_TESTED_DEPTH = 32
 _SPARE_FRAMES = 8
+_CHEAP_TESTED_DEPTH = 12
+_CHEAP_TESTED_CALLS = 128
 # The calls and the ops that a recursion which branches may take: at first, once unrolling is wanted, at most.
 _SMALL_BUDGET = 2_000, 2_000
 _LARGE_BUDGET = 10_000, 10_000
@@ -35,14 +38,28 @@ _LAST_BUDGET = 50_000, context.MAX_OPS // 2
 Converted = Callable[..., object]
 
 
-def call(trace: Tracer, function: FunctionType, converted: Converted, args: Args, kwargs: Kwargs) -> object:
-    """Trace a call of a function of the user's, which is no generator."""
+def call(
+    trace: Tracer,
+    function: FunctionType,
+    converted: Converted,
+    args: Args,
+    kwargs: Kwargs,
+    consumer: Hashable = None,
+) -> object:
+    """Trace a call of a function of the user's. For a generator, `consumer` names what takes its items."""
     table = trace.activations.by_function
     stack = table.setdefault(id(function), [])
-    this = Activation(args, kwargs, len(trace.region_starts), trace.journal.path, trace.emitted)
+    this = Activation(
+        args,
+        kwargs,
+        (consumer, *_setting(trace)),
+        len(trace.region_starts),
+        trace.journal.path,
+        trace.emitted,
+    )
     plan = None
     if stack or id(function.__code__) in trace.hints.recursions:
-        _relate(trace, converted, this, stack)
+        _relate(trace, function, this, stack)
         if this.arguments is not None:
             if this.outer is not None and this.outer.call_again is not None:
                 return this.outer.call_again(this.arguments.values)
@@ -51,11 +68,21 @@ def call(trace: Tracer, function: FunctionType, converted: Converted, args: Args
     try:
         if plan is not None:
             return _as_function(trace, function, converted, this, plan)
-        return _inline(trace, function, converted, args, kwargs)
+        if len(stack) == 1:
+            return _inline(trace, function, converted, args, kwargs)
+        return trace.loop_log.run_pass(
+            lambda _: _inline(trace, function, converted, args, kwargs), args, is_level=True
+        )
     finally:
         stack.pop()
         if not stack:
             del table[id(function)]
+
+
+def _setting(trace: Tracer) -> tuple[Hashable, ...]:
+    modes = trace.float_modes.place.get()
+    changes = frozenset(change.key for change in trace.settings.values() if type(change) is Change)
+    return trace.derivative_order > 0, modes if type(modes) is str else None, changes
 
 
 def is_active(trace: Tracer, function: object) -> bool:
@@ -96,12 +123,12 @@ def _as_function(
         raise Retry from None
 
 
-def _relate(trace: Tracer, converted: Converted, this: Activation, stack: list[Activation]) -> None:
+def _relate(trace: Tracer, function: FunctionType, this: Activation, stack: list[Activation]) -> None:
     """Bind a call's arguments, and find the call that it repeats."""
-    signature = (stack and stack[-1].signature) or inspect.signature(converted, follow_wrapped=False)
+    signature = (stack and stack[-1].signature) or _signature_of(function)
     for each in (*stack[:1], this):
         if each.signature is None:
-            each.signature, each.arguments = signature, _bind(trace, signature, each.args, each.kwargs)
+            each.signature, each.arguments = signature, _bind(trace, signature, each)
     if this.arguments is None:
         return
     key = this.arguments.key
@@ -114,9 +141,16 @@ def _relate(trace: Tracer, converted: Converted, this: Activation, stack: list[A
         this.descent.deepest = max(this.descent.deepest, this.depth)
 
 
-def _bind(trace: Tracer, signature: inspect.Signature, args: Args, kwargs: Kwargs) -> Arguments | None:
+def _signature_of(function: FunctionType) -> inspect.Signature:
+    """Return what the code takes, whatever a decorator has made the function claim."""
+    bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
+    bare.__kwdefaults__ = function.__kwdefaults__
+    return inspect.signature(bare)
+
+
+def _bind(trace: Tracer, signature: inspect.Signature, activation: Activation) -> Arguments | None:
     try:
-        bound = signature.bind(*args, **kwargs)
+        bound = signature.bind(*activation.args, **activation.kwargs)
     except TypeError:
         return None  # The call itself will say what is wrong, in Python's words.
     bound.apply_defaults()
@@ -125,7 +159,7 @@ def _bind(trace: Tracer, signature: inspect.Signature, args: Args, kwargs: Kwarg
     named = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
     extra = (f"args[{at}]" for at in range(len(positional) - len(named)))
     names, values = (*named, *extra, *keywords), (*positional, *keywords.values())
-    key = names, tuple(_identity(trace, value) for value in values), trace.derivative_order > 0
+    key = names, tuple(_identity(trace, value) for value in values), activation.setting
     return Arguments(values, names, len(positional), key)
 
 
@@ -169,8 +203,11 @@ def _cause_to_stop(trace: Tracer, this: Activation, *, has_failed: bool) -> Caus
     if this.tested_depth >= _MAX_TESTED_DEPTH:
         return Cause.RUNS_AWAY
     limit = math.inf if has_failed or trace.derivative_order else trace.hints.unroll_up_to
-    if not limit and this.depth > 1 and this.path is not outer.path and _makes_no_progress(this, outer):
-        return Cause.REPEATS
+    if not limit and this.depth > 1 and this.path is not outer.path:
+        if this.tested_depth > _CHEAP_TESTED_DEPTH or _makes_no_progress(this, outer):
+            return Cause.REPEATS
+        if this.tested_depth and descent.calls > _CHEAP_TESTED_CALLS:
+            return Cause.COSTS
     calls, ops = _LAST_BUDGET if limit == math.inf else _LARGE_BUDGET if limit else _SMALL_BUDGET
     is_branching = descent.calls > 2 * descent.deepest + _SPARE_FRAMES
     is_long = is_branching and (descent.calls > calls or trace.emitted - descent.emitted > ops)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import enum
 import functools
 import gc
@@ -13,21 +14,47 @@ from typing import Any
 from branchwise.core import context, sites, structures
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly, refuse
-from branchwise.core.registry import handler_for_family
+from branchwise.core.hints import Retry
+from branchwise.core.registry import handler_for, handler_for_family
 from branchwise.core.symbolic import ABSENT
-from branchwise.polyfills import iterables
-from branchwise.trace.flow import landing, loops
+from branchwise.polyfills import dicts, memories
+from branchwise.trace.flow import landing, loops, recursion
+from branchwise.trace.interpreter import opaque
 from branchwise.trace.objects import constness
 from branchwise.trace.state import frames, purity
 from branchwise.trace.state.tracer import Tracer
 
 
+def begin(trace: Tracer) -> None:
+    """Make the tables of the outside caches that need one. They last for one call."""
+    site = trace.site
+    for function in filter(None, trace.hints.tabled.values()):
+        trace.site = sites.Site(function.__wrapped__.__code__, 0)
+        _make_table(trace, function, dict)
+    trace.site = site
+
+
+@handler_for(functools._lru_cache_wrapper)
+def _make(trace: Tracer, /, *args: object, **kwargs: object) -> object:
+    function = opaque.call(trace, functools._lru_cache_wrapper, args, kwargs)
+    if sites.path_of(trace.site) in trace.hints.tabled:
+        _make_table(trace, function, dict if args[1] is None else collections.OrderedDict)
+    return function
+
+
+def _make_table(trace: Tracer, function: object, kind: type) -> None:
+    trace.cache_tables[id(function)] = trace.call(dicts.BY_REAL_TYPE[kind], (), {})
+
+
 @handler_for_family(lambda function: type(function) is functools._lru_cache_wrapper)
 def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
     size = function.cache_parameters()["maxsize"]
-    if size == 0 or not constness.is_fixed(trace, (args, tuple(kwargs.values()))):
+    if size == 0:
         return trace.call(function.__wrapped__, args, kwargs)
     life = trace.life_of(function)
+    is_fixed = constness.is_fixed(trace, (args, tuple(kwargs.values())))
+    if not is_fixed or (id(function) in trace.cache_tables and (life or _recurses(trace, function))):
+        return _with_run_time_key(trace, function, args, kwargs)
     if life is None:
         return _from_outside_cache(trace, function, args, kwargs)
 
@@ -36,9 +63,37 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
         trace.register(trace.memories.setdefault(id(function), {}), life.born)
     memory = trace.memories[id(function)]
     compute = context.own(trace, functools.partial(function.__wrapped__, *args, **kwargs))
-    answer = trace.call(iterables.memoized, (memory, _key(function, args, kwargs), compute), {})
+    answer = trace.call(memories.memoized, (memory, _key(function, args, kwargs), compute), {})
     if size is not None and len(memory) > size:
         raise refuse("this cache is full, and a graph does not evict.", "Use `functools.cache`.")
+    return answer
+
+
+def _recurses(trace: Tracer, function: Any) -> bool:
+    return recursion.is_active(trace, function.__wrapped__)
+
+
+def _with_run_time_key(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
+    """Look the call up in a hash table. An outside cache has one only if it keeps a recursion short."""
+    life, table = trace.life_of(function), trace.cache_tables.get(id(function))
+    if table is None and (life or _recurses(trace, function)):
+        key = sites.path_of(life.site) if life else id(function)
+        if key not in trace.hints.tabled:
+            trace.hints.tabled[key] = None if life else function
+            raise Retry
+    effects, site = trace.builder.effect_count, trace.site
+    if table is None:
+        answer = trace.call(function.__wrapped__, args, kwargs)
+    else:
+        size, is_typed = function.cache_parameters().values()
+        settings = function.__wrapped__, table, size if life else None, is_typed
+        answer = trace.call(memories.recalled, (*settings, *args), kwargs)
+    if life is None and trace.builder.effect_count > effects and not _is_librarys(function):
+        raise refuse(
+            f"`{function.__name__}` has effects, which its cache lets happen only once for each key.",
+            "Define it inside the decorated function, so that each call has its own cache.",
+            site=site,
+        )
     return answer
 
 

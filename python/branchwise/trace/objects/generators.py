@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Iterator
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from branchwise import convert
 from branchwise.core import context, flags, numbers, operands, places, sites
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly
 from branchwise.core.numbers import Boolean
-from branchwise.core.symbolic import ABSENT, Exit, flag_of
+from branchwise.core.symbolic import ABSENT, BREAK, Exit, flag_of
 from branchwise.polyfills import iterables
+from branchwise.trace.flow import branches, recursion
 from branchwise.trace.objects import iterators
 from branchwise.trace.objects.iterators import Stream
 from branchwise.trace.state import frames
@@ -34,9 +36,14 @@ def wrap(
     if pushing is None:
         return generator
 
+    call = _Call(function, pushing, args, kwargs)
+
     def push(body: Body, _: LoopOptions) -> Exit:
         ending = places.scratch(trace, "the loop's exit", None)
         consumers_caller = trace.caller
+
+        def has_ended() -> Boolean:
+            return numbers.boolean(flags.negate(trace, flag_of(ending.get(), None)))
 
         def receive(item: object) -> Boolean:
             site, caller = trace.site, trace.caller
@@ -47,15 +54,60 @@ def wrap(
                 trace.caller = caller
             trace.site = site
             trace.journal.write(ending, outcome)
-            goes_on = flag_of(outcome, None)
-            return numbers.boolean(flags.negate(trace, goes_on))
+            return has_ended()
 
-        with frames.CallFrame(trace, function.__code__):
-            plainly(pushing, *args, **kwargs, **{convert.RECEIVER: receive})
+        _Consumer(trace, receive, has_ended).run(call)
         outcome: Exit = ending.get()
         return outcome
 
-    return Stream(trace, lambda: generator, push)
+    stream = Stream(trace, lambda: generator, push)
+    stream.generator = call
+    return stream
+
+
+class _Call(NamedTuple):
+    function: FunctionType
+    pushing: Callable[..., object]
+    args: Args
+    kwargs: Kwargs
+
+
+class _Consumer:
+    """What takes a generator's items. Those that it passes on come straight here, so that it may recurse."""
+
+    def __init__(
+        self, trace: Tracer, receive: Callable[[object], Boolean], has_ended: Callable[[], Boolean]
+    ) -> None:
+        self.trace = trace
+        self.receive = receive
+        self.has_ended = has_ended
+        self.key = sites.path_of(trace.site)
+
+    def run(self, call: _Call) -> None:
+        def pushing(*args: object, **kwargs: object) -> None:
+            takers = {convert.RECEIVER: self.receive, convert.FORWARDER: self.forward}
+            plainly(call.pushing, *args, **kwargs, **takers)
+
+        if sites.is_ours(call.function.__code__.co_filename):
+            with frames.CallFrame(self.trace, call.function.__code__):
+                pushing(*call.args, **call.kwargs)
+        else:
+            recursion.call(self.trace, call.function, pushing, call.args, call.kwargs, self.key)
+
+    def forward(self, items: object) -> Boolean:
+        trace = self.trace
+        if type(items) is Stream and items.generator is not None and items.can_push(trace):
+            items.take(trace)
+            self.run(items.generator)
+        else:
+            one_pass = functools.partial(trace.loop_log.run_pass, self._hand_over)
+            iterators.for_each(trace, items, one_pass, unrolls_short=False)
+        return self.has_ended()
+
+    def _hand_over(self, item: object) -> Exit:
+        return branches.cond_exit(
+            self.trace, self.trace.truth(self.receive(item)), lambda: BREAK, lambda: None
+        )
 
 
 def as_manager(trace: Tracer, manager: Any) -> Callable[[Body], Exit] | None:
@@ -92,8 +144,7 @@ def as_manager(trace: Tracer, manager: Any) -> Callable[[Body], Exit] | None:
         args, kwargs = manager.args, manager.kwds
         for name in ("args", "kwds", "func"):  # As its `__enter__` does, since it serves only once.
             trace.set_attribute(manager, name, ABSENT)
-        with frames.CallFrame(trace, function.__code__):
-            plainly(pushing, *args, **kwargs, **{convert.RECEIVER: receive})
+        _Consumer(trace, receive, lambda: False).run(_Call(function, pushing, args, kwargs))
         operands.check(has_yielded.get(), RuntimeError, "generator didn't yield")
         outcome: Exit = ending.get()
         return outcome

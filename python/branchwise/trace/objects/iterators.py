@@ -86,7 +86,7 @@ class Stream(Symbolic):
     One with a `step` keeps its position in the journal, and so can do both any number of times.
     """
 
-    __slots__ = ("_pull", "_push", "indexed", "pulling", "site", "state", "step")
+    __slots__ = ("_pull", "_push", "generator", "indexed", "pulling", "site", "state", "step")
     description = "what this iterator yields"
 
     def __init__(
@@ -99,6 +99,7 @@ class Stream(Symbolic):
     ) -> None:
         self._pull, self._push, self.indexed, self.step = pull, push, indexed, step
         self.pulling: Iterator[Any] | None = None
+        self.generator: Any = None  # The call of a generator function that it stands for, if any.
         self.site = trace.site
         self.state = places.scratch(trace, "an iterator's state", _NEW)
         trace.register(self)

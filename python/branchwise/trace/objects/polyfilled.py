@@ -47,7 +47,9 @@ def retry_for(trace: Tracer, container: object) -> None:
 def as_wanted(trace: Tracer, made: Any, site: sites.Site, since: int) -> object:
     """Return the result of the expression at `site`, or a polyfill if that new container needs one."""
     life = trace.life_of(made)
-    if life is None or life.born <= since or life.origins or life in trace.aliasing.sources:
+    if life is None or life.born <= since or life.origins:
+        return made
+    if any(source.born <= since for source, _ in trace.aliasing.ancestry(life)):  # A join of new ones is new.
         return made
     origin = sharing.origin_of(site)
     life.origins = frozenset({origin})

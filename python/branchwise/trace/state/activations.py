@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from branchwise.core.aliasing import Life
 from branchwise.core.arguments import Args, Kwargs
@@ -32,10 +32,11 @@ class Descent:
 
 @dataclass(eq=False, slots=True)
 class Activation:
-    """One call. Most are never repeated, and need only the first five fields."""
+    """One call. Most are never repeated, and need only the first six fields."""
 
     args: Args
     kwargs: Kwargs
+    setting: Hashable  # What its body depends on besides its arguments, such as NumPy's error modes.
     regions: int
     path: Fact | None
     emitted: int
@@ -52,7 +53,8 @@ class Activation:
 class Activations:
     by_function: dict[int, list[Activation]] = field(default_factory=dict)
     frames: int = 0  # How many Python would have for them.
-    bodies: int = 0  # How many `function` ops enclose this point.
     room: tuple[object, int] | None = None  # The calls left on entering the innermost, and `frames` then.
     unlinked: set[Life] = field(default_factory=set)  # Results of calls whose function is unfinished.
+    starts: list[int] = field(default_factory=list)  # Of the `function` ops around this point.
+    seeds: dict[Hashable, Any] = field(default_factory=dict)  # The signatures that those inside ended with.
     has_run_away: bool = False  # Whether a recursion was refused as too deep or too long.

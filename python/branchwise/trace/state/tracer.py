@@ -174,6 +174,7 @@ class Tracer(Trace):
         self.handles: dict[int, tuple[Value, frozenset[int]]] = {}  # Of joined containers.
         self.overrun: dict[int, object] = {}  # Iterators that tracing took further than a run may.
         self.memories: dict[int, dict[Hashable, object]] = {}  # Of the cached functions that this trace made.
+        self.cache_tables: dict[int, object] = {}  # Of those, and of outside ones, with run-time keys.
 
         self.shared_stores: dict[Hashable, Store] = {}
         self.key_signatures: dict[Hashable, int] = {}  # A number for each shape of key.
@@ -193,9 +194,7 @@ class Tracer(Trace):
         self.copied_arrays: dict[Life, Hashable] = {}  # Volatile ones, with their locations.
         self.while_loops: set[Hashable] = set()  # The sites of the `while` statements that became ops.
 
-        self.passes: dict[
-            Hashable, object
-        ] = {}  # How many had begun with the current one, by depth of loops.
+        self.passes: dict[Hashable, object] = {}  # The number of the current pass, by depth of loops.
         self.call_stack: list[tuple[int, int]] = []
         self.activations = Activations()
         self.rolled = False
