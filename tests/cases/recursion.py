@@ -600,9 +600,9 @@ def case_an_error_from_the_depth():
         if x[i] < 0:
             raise ValueError(f"negative at {i}")
         x[i] += 1
-        return x[i] + walk(x, i + 1)
+        return x[i] if x[i] > 9 else x[i] + walk(x, i + 1)
 
-    return walk, [(np.array(x), np.int64(0)) for x in ([1.0, 2.0, -1.0], [1.0, 2.0, 3.0])]
+    return walk, [(np.array(x), np.int64(0)) for x in ([1.0, 9.0, -1.0], [1.0, 2.0, -1.0], [1.0, 2.0, 3.0])]
 
 
 def case_an_exception_ends_the_search():
