@@ -76,6 +76,12 @@ static __attribute__((unused)) bool results_fit_types(const bw_call *call) {
     return true;
 }
 
+/* Word by word, since a wider copy would wait for the register's last store. */
+static inline void fill_box(bw_tensor *box, const bw_register *from) {
+    box->scalar.words[0] = from[0].u64;
+    if (__builtin_expect(box->dtype == BW_COMPLEX128, 0)) box->scalar.words[1] = from[1].u64;
+}
+
 static bw_status call_op(bw_frame *self, const bw_step *step) {
     self->work_left -= step->work;
     if (self->work_left < 0) {
@@ -94,10 +100,8 @@ static bw_status call_op(bw_frame *self, const bw_step *step) {
         if (operand->constant != NULL) {
             self->operands[i] = operand->constant;
         } else if (operand->is_scalar) {
-            bw_scalar scalar = i < call.in_count
-                                   ? bw_register_read(operand->dtype, &self->scalars[operand->index])
-                                   : (bw_scalar){0};
-            bw_tensor_set_scalar(&box->tensor, (bw_dtype)operand->dtype, scalar);
+            bw_tensor_set_scalar(&box->tensor, (bw_dtype)operand->dtype, (bw_scalar){0});
+            if (i < call.in_count) fill_box(&box->tensor, &self->scalars[operand->index]);
             self->operands[i] = box++;
         } else {
             self->operands[i] = &self->values[operand->index];

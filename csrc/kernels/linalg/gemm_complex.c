@@ -49,26 +49,31 @@ bool bw_complex_gemm_suits_blas(const bw_gemm *gemm) {
            bw_blas_can_read(gemm->right, gemm->depth, gemm->columns, gemm->dtype);
 }
 
-static bw_element_c128 element_at(bw_matrix matrix, int64_t row, int64_t column, bw_dtype dtype) {
-    const void *element = bw_matrix_from(matrix, row, column).data;
+BW_INLINE bw_element_c128 widened(const void *element, bw_dtype dtype) {
     return dtype == BW_COMPLEX64 ? *(const bw_element_c64 *)element : *(const bw_element_c128 *)element;
 }
 
-void bw_complex_gemm_scalars(const bw_gemm *gemm, bw_gemm_block block) {
+/* Compiled once for each dtype. */
+BW_INLINE void multiply_block(bw_gemm gemm, bw_gemm_block block, bw_dtype dtype) {
     for (int64_t i = block.row; i < block.row + block.rows; i++) {
         for (int64_t j = block.column; j < block.column + block.columns; j++) {
             bw_element_c128 sum = 0;
-            for (int64_t k = 0; k < gemm->depth; k++) {
-                if (bw_is_interrupted_at(k)) return;
-                sum += bw_plain_multiply_c128(element_at(gemm->left, i, k, gemm->dtype),
-                                              element_at(gemm->right, k, j, gemm->dtype));
-            }
-            if (gemm->dtype == BW_COMPLEX64)
-                ((bw_element_c64 *)gemm->out)[i * gemm->columns + j] = (bw_element_c64)sum;
+            for (int64_t k = 0; k < gemm.depth; k++)
+                sum += bw_plain_multiply_c128(widened(bw_matrix_from(gemm.left, i, k).data, dtype),
+                                              widened(bw_matrix_from(gemm.right, k, j).data, dtype));
+            if (dtype == BW_COMPLEX64)
+                ((bw_element_c64 *)gemm.out)[i * gemm.columns + j] = (bw_element_c64)sum;
             else
-                ((bw_element_c128 *)gemm->out)[i * gemm->columns + j] = sum;
+                ((bw_element_c128 *)gemm.out)[i * gemm.columns + j] = sum;
         }
     }
+}
+
+void bw_complex_gemm_scalars(const bw_gemm *gemm, bw_gemm_block block) {
+    if (gemm->dtype == BW_COMPLEX64)
+        multiply_block(*gemm, block, BW_COMPLEX64);
+    else
+        multiply_block(*gemm, block, BW_COMPLEX128);
 }
 
 typedef struct blas_job {

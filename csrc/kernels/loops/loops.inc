@@ -60,14 +60,16 @@
 #define RESULT_PART(suffix) __typeof__(__real__(bw_element_##suffix){0})
 #define RESULT_PAIR(suffix) __typeof__(bw_complex_##suffix(0, 0))
 
-/* By kind: the loop of one op for one dtype. */
-#define LOOP_SERIAL(suffix, dtype, name, arity, result)                                                      \
+/* A loop that first offers its work to a function that has quicker ways for some. */
+#define LOOP_UNLESS(shortcut, suffix, name, arity, result)                                                   \
     SCALAR_LOOP(each_##name##_##suffix, bw_##name##_##suffix, arity, bw_element_##suffix,                    \
                 RESULT_##result(suffix))                                                                     \
     static void name##_##suffix(void *out, const void *const in[], int64_t count) {                          \
-        if (!divide_by_reciprocal_##suffix(BW_SCALAR_##name, out, in, count))                                \
-            each_##name##_##suffix(out, in, count);                                                          \
+        if (!shortcut##_##suffix(BW_SCALAR_##name, out, in, count)) each_##name##_##suffix(out, in, count);  \
     }
+
+/* By kind: the loop of one op for one dtype. */
+#define LOOP_SERIAL(suffix, dtype, ...) LOOP_UNLESS(divide_by_reciprocal, suffix, __VA_ARGS__)
 #define LOOP_PLAIN(suffix, dtype, name, arity, result)                                                       \
     STRIDING_LOOP(name##_##suffix, bw_##name##_##suffix, arity, bw_element_##suffix,                         \
                   RESULT_##result(suffix), STRIDE_OF(dtype, bw_element_##suffix))
@@ -88,16 +90,21 @@
 #define LOOPS_VECTOR(dtypes, ...) BW_EACH_##dtypes(LOOP_VECTOR, __VA_ARGS__)
 #define LOOPS_SERIAL(dtypes, ...) BW_EACH_##dtypes(LOOP_SERIAL, __VA_ARGS__)
 #define LOOPS_MIXED(dtypes, ...) LOOPS_SERIAL(INTEGERS, __VA_ARGS__) LOOPS_VECTOR(FLOATS, __VA_ARGS__)
-#define COMPLEX_LOOPS_PLAIN(...) LOOPS_PLAIN(COMPLEX, __VA_ARGS__)
-#define COMPLEX_LOOPS_SERIAL(...) LOOPS_SERIAL(COMPLEX, __VA_ARGS__)
-#define COMPLEX_LOOPS_VECTOR(...)
-#define COMPLEX_LOOPS_NO(...)
-#define OP_LOOPS(name, arity, dtypes, result, kind, complex_kind, ...)                                       \
-    LOOPS_##kind(dtypes, name, arity, result) COMPLEX_LOOPS_##complex_kind(name, arity, result)
+#define OP_LOOPS(name, arity, dtypes, result, kind, ...) LOOPS_##kind(dtypes, name, arity, result)
 BW_SCALAR_OPS(OP_LOOPS)
 
 #define BW_TEMPLATE "kernels/loops/complex_loops.inc"
 #include "kernels/math/each_dtype.inc" // NOLINT(readability-duplicate-include)
+
+/* By the table's column: the complex dtypes of an op. */
+#define EACH_COMPLEX_PLAIN BW_EACH_COMPLEX
+#define EACH_COMPLEX_VECTOR BW_EACH_COMPLEX
+#define EACH_COMPLEX_SERIAL BW_EACH_COMPLEX
+#define EACH_COMPLEX_NO BW_EACH_NONE
+#define LOOP_COMPLEX(suffix, dtype, ...) LOOP_UNLESS(by_parts, suffix, __VA_ARGS__)
+#define COMPLEX_LOOPS(name, arity, dtypes, result, kind, complex_kind, ...)                                  \
+    EACH_COMPLEX_##complex_kind(LOOP_COMPLEX, name, arity, result)
+BW_SCALAR_OPS(COMPLEX_LOOPS)
 
 /* The combiners, and the ops that cannot go by way of float32. */
 #define HALF_OPS(X) X(add, 2) X(multiply, 2) X(maximum, 2) X(minimum, 2) X(nextafter, 2) X(where, 3)
@@ -109,12 +116,8 @@ HALF_OPS(HALF_LOOP)
 
 #define ENTRY(suffix, dtype, name) [dtype] = &name##_##suffix,
 #define MAP_ENTRY(suffix, dtype, name) [BW_SCALAR_##name] ENTRY(suffix, dtype, name)
-#define COMPLEX_ENTRIES_PLAIN(name) BW_EACH_COMPLEX(MAP_ENTRY, name)
-#define COMPLEX_ENTRIES_SERIAL COMPLEX_ENTRIES_PLAIN
-#define COMPLEX_ENTRIES_VECTOR COMPLEX_ENTRIES_PLAIN
-#define COMPLEX_ENTRIES_NO(name)
 #define OP_ENTRIES(name, arity, dtypes, result, kind, complex_kind, ...)                                     \
-    BW_EACH_##dtypes(MAP_ENTRY, name) COMPLEX_ENTRIES_##complex_kind(name)
+    BW_EACH_##dtypes(MAP_ENTRY, name) EACH_COMPLEX_##complex_kind(MAP_ENTRY, name)
 #define HALF_ENTRY(name, arity) MAP_ENTRY(f16, BW_FLOAT16, name)
 const bw_loops BW_LOOPS = {.map = {BW_SCALAR_OPS(OP_ENTRIES) HALF_OPS(HALF_ENTRY)},
                            .of = {BW_EACH_DTYPE(ENTRY, loops)}};

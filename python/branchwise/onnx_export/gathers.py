@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from branchwise.base.dtypes import FACTS
 from branchwise.onnx_export.arithmetic import less
 from branchwise.onnx_export.basics import (
     any_of,
@@ -61,7 +62,8 @@ def _fitted(value: Term, shape: Term, rank: int) -> Term:
 
 
 def _scattered(flat: Term, positions: Term, values: Term, reduction: str = "none") -> Term:
-    return flat.apply("ScatterElements", positions, values, reduction=reduction)
+    wide = FACTS[flat.dtype].compute  # onnxruntime does not combine float16.
+    return flat.cast(wide).apply("ScatterElements", positions, values.cast(wide), reduction=reduction).cast(flat.dtype)
 
 
 @converts("update")
