@@ -110,6 +110,8 @@ class Hints:
         self.configures_logging = False  # Whether a logger's level may change during the call.
         self.lands = False  # Whether `except` clauses catch by means of landings.
         self.may_land = True
+        self.library_steps: dict[Hashable, int] = {}  # What each of the user's calls of a library has cost.
+        self.is_exhausted = False  # Whether one has cost too much.
         self.unroll_up_to = 0.0  # Loops of at most this many trips are not rolled on speculation.
 
     def varies(self, location: Hashable, value: Hashable) -> bool:

@@ -143,7 +143,7 @@ def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
             return outcome
         else:
             rolled = outcome
-        if (rolled and limit) or not (trace.rolled or hints.stored_on_speculation):
+        if (rolled and limit) or not (trace.rolled or hints.stored_on_speculation) or hints.is_exhausted:
             break
     if rolled:
         return rolled

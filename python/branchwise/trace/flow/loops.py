@@ -19,6 +19,7 @@ from branchwise.trace.flow import branches, carrying, landing, volatile
 from branchwise.trace.state.tracer import Tracer
 
 SHORT = 32  # Up to this many copies of a body, counting the loops around it, are unrolled without ado.
+COSTLY = 4000  # Unless the passes that are left would take this many steps in libraries.
 LONG = 10_000  # Past this many trips, even a loop that emits nothing is rolled.
 MAX_TRIPS = 100_000
 ENDLESS = 2**62  # The length of `itertools.count()`.
@@ -309,6 +310,7 @@ def counted_loop(
 
     outcome = None
     position = 0
+    library_steps = trace.library_steps
     while goes_on(outcome):
         trace.site = unrolling.site
         count = length()
@@ -317,10 +319,17 @@ def counted_loop(
         left = count - position
         if left <= 0:
             break
-        wants_rolling = left > 1 and (prefers_rolling or left * trace.unrolled_trips > SHORT)
+        is_costly = position and left * (trace.library_steps - library_steps) > COSTLY * position
+        wants_rolling = left > 1 and (prefers_rolling or is_costly or left * trace.unrolled_trips > SHORT)
         may_roll = can_roll and wants_rolling and unrolling.chances and count > trace.hints.unroll_up_to
-        if may_roll and outcome is None:
-            if not prefers_rolling and left <= LONG and note not in trace.loop_notes:
+        if may_roll and is_costly and outcome is not None:
+            worked, ending = unrolling.speculate(
+                partial(branches.proceed, trace, outcome, partial(rolled, position))
+            )
+            if worked:
+                return ending
+        elif may_roll and outcome is None:
+            if not (prefers_rolling or is_costly) and left <= LONG and note not in trace.loop_notes:
                 is_kept, ending = probe(position, left)
                 outcome, position = (ending, position + 1) if is_kept else (None, position)
                 continue

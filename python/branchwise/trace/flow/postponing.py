@@ -25,7 +25,8 @@ def side_or_refusal(trace: Tracer, trace_side: Callable[[], Side]) -> Side:
             return side
         refusal = trace.refusal  # The library has caught it.
     except TraceError as error:
-        if any(error is catcher.refusal for catcher in trace.catchers):  # On its way to a `try`.
+        is_for_a_try = any(error is catcher.refusal for catcher in trace.catchers)
+        if is_for_a_try or trace.hints.is_exhausted:
             raise
         refusal = error
     assert refusal is not None

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from types import CodeType
 
 from branchwise import _engine
-from branchwise.core import context
+from branchwise.core import context, sites
 from branchwise.core.context import refuse, require_stack
 from branchwise.trace.state.tracer import Tracer, running
 
 MAX_DEPTH = 1000
+MAX_LIBRARY_STEPS = 250_000  # For one call in the user's code, over all attempts. That is some seconds.
 MAX_RUN_TIME_RECURSION = 100  # Levels, of one that `flow/recursion.py` cannot make an op of.
 
 
@@ -25,10 +27,17 @@ def suspended(trace: Tracer) -> Iterator[None]:
         _engine.set_bypass(bypassed)
 
 
+def too_long(trace: Tracer) -> Exception:
+    trace.hints.is_exhausted = True
+    return refuse(
+        f"this call of a library takes more than {MAX_LIBRARY_STEPS:,} steps to trace.", context.CALLBACK_FIX
+    )
+
+
 class CallFrame:
     """Makes the current site the caller of whatever is traced inside."""
 
-    __slots__ = ("outer", "site", "trace")
+    __slots__ = ("first_step", "outer", "site", "trace")
 
     def __init__(self, trace: Tracer, callee: object) -> None:
         self.trace = trace
@@ -52,6 +61,10 @@ class CallFrame:
             )
         require_stack(len(stack))
         stack.append(entry)
+        self.first_step: int | None = None
+        if trace.step_limit is None and type(callee) is CodeType and sites.is_library(callee.co_filename):
+            spent = trace.hints.library_steps.get(sites.key_of(self.site), 0)
+            self.first_step, trace.step_limit = trace.steps, trace.steps + MAX_LIBRARY_STEPS - spent
 
     def __enter__(self) -> None:
         # The decorated function's own definition is where a trace starts, and is no call.
@@ -62,5 +75,10 @@ class CallFrame:
         trace = self.trace
         trace.call_stack.pop()
         trace.caller = self.outer
+        if self.first_step is not None:
+            key, steps = sites.key_of(self.site), trace.steps - self.first_step
+            trace.hints.library_steps[key] = trace.hints.library_steps.get(key, 0) + steps
+            trace.library_steps += steps
+            trace.step_limit = None
         if kind is None or kind is StopIteration:
             trace.site = self.site

@@ -197,6 +197,9 @@ class Tracer(Trace):
         self.passes: dict[Hashable, object] = {}  # The number of the current pass, by depth of loops.
         self.call_stack: list[tuple[int, int]] = []
         self.activations = Activations()
+        self.steps = 0  # Operations of converted code.
+        self.step_limit: int | None = None  # Inside a library.
+        self.library_steps = 0
         self.rolled = False
         self.loop_notes: set[Hashable] = set()
         self.loop_seeds: dict[Hashable, Seed] | None = None
