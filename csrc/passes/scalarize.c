@@ -4,6 +4,7 @@
 #include "core/alloc.h"
 #include "ir/results.h"
 #include "ir/structure.h"
+#include "ops/foreign/foreign.h"
 #include "ops/index_items.h"
 #include "ops/registry.h"
 #include "passes/passes.h"
@@ -76,6 +77,11 @@ static int source_of(const bw_node *node) {
     return keeps_element ? 0 : -1;
 }
 
+static bool is_elementwise(const bw_node *node) {
+    if (node->op == &bw_op_ufunc) return bw_foreign_loop_is_elementwise(node->attrs[0]);
+    return (node->op->traits & BW_TRAIT_ELEMENTWISE) != 0;
+}
+
 /* f([a], [b]) holds f(a, b). */
 static bw_status scalarize_elementwise(scalarizer *self, bw_node *node) {
     bw_ssa *operands[MAX_OPERANDS];
@@ -93,7 +99,7 @@ static bw_status scalarize_elementwise(scalarizer *self, bw_node *node) {
 static bw_status scalarize_op(scalarizer *self, bw_node *node) {
     if (node->result_count != 1 || node->raises != 0 || (node->op->traits & BW_TRAIT_EFFECT) != 0)
         return BW_OK;
-    if ((node->op->traits & BW_TRAIT_ELEMENTWISE) != 0) return scalarize_elementwise(self, node);
+    if (is_elementwise(node)) return scalarize_elementwise(self, node);
     bw_ssa *result = node->results[0];
     if (!is_boxed(result) && !bw_type_is_scalar(result->type)) return BW_OK;
     int source = source_of(node);

@@ -28,6 +28,11 @@ static const bw_foreign_loop *find_loop(int64_t number) {
     return number >= 0 && number < atomic_load(&loop_count) ? loops[number] : NULL;
 }
 
+bool bw_foreign_loop_is_elementwise(int64_t number) {
+    const bw_foreign_loop *loop = find_loop(number);
+    return loop != NULL && loop->core_axis_count == 0;
+}
+
 static int count_results(const int64_t attrs[]) {
     const bw_foreign_loop *loop = find_loop(attrs[0]);
     return loop == NULL ? 1 : loop->out_count;

@@ -30,4 +30,7 @@ struct bw_foreign_loop {
 /* Gives a loop the number by which ops name it. It must never be freed. Calls must not overlap. */
 bw_status bw_foreign_loop_add(const bw_foreign_loop *loop, int64_t *number, bw_error *err);
 
+/* Whether the loop with this number maps single elements, and has no core axes. */
+bool bw_foreign_loop_is_elementwise(int64_t number);
+
 #endif

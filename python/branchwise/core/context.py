@@ -60,6 +60,7 @@ class Trace(abc.ABC):
         self.hosts: list[Host] = []
         self.parameter_count = 0
         self.matrix_inputs: list[Value] = []
+        self.contiguous_of: dict[int, tuple[Any, Any, str]] = {}  # Arrays that are another, or its copy.
         self.reshapes: dict[Life, int] = {}  # Results that may be views, with the layout of their source.
         self.exposed: set[Life] = set()  # Arrays whose addresses or strides the graph looks at.
 

@@ -229,6 +229,16 @@ def read(kind: str, holder: Any, key: Any) -> Any:
     return cell_contents(holder) if kind == "cell" else holder
 
 
+def _is_only_its_items(value: object) -> bool:
+    """Whether this is of a subclass of `dict` that adds no state, as solvers' results are."""
+    kind = type(value)
+    if not isinstance(value, dict) or hides_items(kind) or attributes_of(value):
+        return False
+    return all(is_python_class(base) for base in kind.__mro__[:-2] if base is not dict) and not is_machinery(
+        kind
+    )
+
+
 def take_apart(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
     """Return a structure's blueprint and items, or `None` for any other object."""
     kind = type(value)
@@ -242,6 +252,8 @@ def take_apart(value: Any) -> tuple[Blueprint, tuple[Any, ...]] | None:
     if kind in DICTS:
         factory = getattr(value, "default_factory", None)
         return Blueprint("dict", kind, tuple(value), factory), tuple(value.values())
+    if _is_only_its_items(value):
+        return Blueprint("dict", kind, tuple(dict.keys(value))), tuple(dict.values(value))
     if type(value) is Return:
         return Blueprint("return", Return, extra=value.frame), (value.value,)
     if type(value) is Text:
@@ -286,6 +298,10 @@ def put_together(blueprint: Blueprint, items: Sequence[Any]) -> Any:
 def from_items(blueprint: Blueprint, items: dict[Any, Any]) -> Any:
     """Make a dict or an object of the blueprint's type."""
     kind: Any = blueprint.type
+    if blueprint.kind == "dict" and kind not in DICTS:
+        made = dict.__new__(kind)
+        dict.update(made, items)
+        return made
     if blueprint.kind == "dict":
         return kind(blueprint.extra, items) if kind is collections.defaultdict else kind(items)
     compiled: Any = next(base for base in kind.__mro__ if not is_python_class(base))

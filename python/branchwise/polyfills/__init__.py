@@ -11,6 +11,7 @@ from branchwise.polyfills import (
     iterables,
     matrices,
     polynomials,
+    roots,
     sparse,
     ufuncs,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "matrices",
     "polyfill_of",
     "polynomials",
+    "roots",
     "sparse",
     "ufuncs",
 ]

@@ -8,6 +8,7 @@ import pytest
 from oracle import check
 
 import branchwise as bw
+from branchwise.trace.state import frames
 
 SOURCE = """
 import collections
@@ -194,3 +195,45 @@ def test_a_librarys_cache_of_constants_needs_no_guard(library):
 @pytest.mark.parametrize("name", ["negatives", "checked_sum", "distinct"])
 def test_idioms_of_validation(library, name):
     check(getattr(library, name), (X,), (-X,), (X - 1.5,), (X * -3,), (X * -2,), (X * 0,))
+
+
+def test_a_dict_with_items_for_attributes_is_joined_and_returned(library):
+    f = bw.function(library.first_above)
+    for limit in map(np.float64, (0, 3, 9)):
+        got, want = f(X, limit), library.first_above(X, limit)
+        assert (type(got), list(got.items()), vars(got)) == (type(want), list(want.items()), {})
+
+
+def test_an_unused_none_a_new_named_tuple_and_locals(library):
+    got = bw.function(library.weighted, host_calls=False)(X)
+    assert (got, got._fields, type(got).__module__) == ((14, 1), ("total", "count"), "installed")
+    with pytest.raises(bw.TraceError, match="dtype object"):
+        bw.function(lambda x: x + np.asarray(None))(X)
+
+
+def test_two_inputs_are_not_one_array_unless_they_may_be(library):
+    f = bw.function(library.relative)
+    np.testing.assert_array_equal(f(X, X / 2), X / 2)
+    for same in (X, np.zeros(0)):
+        with pytest.raises(bw.TraceError, match="may be the same array"):
+            f(same, same)
+
+
+def test_tracing_a_library_has_a_limit(library, monkeypatch):
+    monkeypatch.setattr(frames, "MAX_LIBRARY_STEPS", 500)
+    with pytest.raises(bw.TraceError, match="too long to trace"):
+        bw.function(library.endless)(X)
+
+
+@pytest.mark.parametrize("limit", [np.inf, 0.5])
+def test_a_short_loop_around_a_costly_call_is_rolled(library, limit):
+    def f(x):
+        for step in range(20):
+            x = library.heavy(x) - step / 10
+            if x[0] < -limit:
+                break
+        return x
+
+    decorated = bw.function(f)
+    np.testing.assert_allclose(decorated(X), f(X))
+    assert decorated.trace(X).ops()["tanh"] <= 3 * 12

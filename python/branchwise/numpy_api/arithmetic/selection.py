@@ -9,7 +9,7 @@ import numpy as np
 from branchwise.base.dtypes import BOOL, FLOAT64, INT64, DType
 from branchwise.core.context import current
 from branchwise.core.numbers import Number, is_number, type_of
-from branchwise.core.operands import check, lift
+from branchwise.core.operands import check, constant, lift
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arrays import creation, indexing, joining, putting, shapes, sorting
@@ -135,7 +135,10 @@ def _rounding_returns_integers_uncopied() -> bool:
 @implements(np.round, np.around, method="round", views=_rounding_returns_integers_uncopied())
 def round_(a: ArrayLike, decimals: IntLike = 0) -> Tensor:
     """Return `np.round(a, decimals)`."""
-    x, decimals = as_tensor(a), convert.fixed_index(decimals)
+    x, decimals = as_tensor(a), convert.as_index(decimals)
+    if type(decimals) is Number and x.dtype.kind in "fiu":
+        return _round_to_run_time_digits(x, decimals)
+    decimals = convert.fixed_index(decimals)
     trace = current()
     if x.dtype.kind in "iu" and decimals >= 0:
         return x if x.ndim else Tensor(x.value)
@@ -148,6 +151,16 @@ def round_(a: ArrayLike, decimals: IntLike = 0) -> Tensor:
     there, back = ("multiply", "divide") if decimals > 0 else ("divide", "multiply")
     rounded = op(back, op("rint", op(there, trace.cast(x.value, working), scale)), scale)
     return Tensor.of(trace.cast(rounded, x.dtype))
+
+
+def _round_to_run_time_digits(x: Tensor, decimals: Number) -> Tensor:
+    powers = constant(np.array([*(10.0**digits for digits in range(309)), np.inf]))
+    scale = cast(
+        powers[tnp.minimum(as_tensor(abs(decimals)), 309)], x.dtype if x.dtype.kind == "f" else FLOAT64
+    )
+    finer = tnp.rint(x * scale) / scale if x.dtype.kind == "f" else x
+    coarser = cast(tnp.rint(x / scale) * scale, x.dtype)
+    return Tensor.of(tnp.where(as_tensor(decimals >= 0), finer, coarser).value)
 
 
 @implements(np.take, method="take")

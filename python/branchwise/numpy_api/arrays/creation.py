@@ -47,6 +47,7 @@ def _contiguous(a: Tensor, order: str) -> Tensor:
     else:
         result = a.reshaped(convert.size_values(a.shape), contiguous=True)
     a.has_twin = result.has_twin = True
+    current().contiguous_of[id(result)] = (result, a, order)
     return result
 
 

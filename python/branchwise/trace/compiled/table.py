@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from branchwise.core.arguments import Args, Kwargs
-from branchwise.trace.compiled.results import Result, several, vector
+from branchwise.trace.compiled.results import Array, Result, several, vector
 
 
 class Leaf(NamedTuple):
@@ -55,16 +55,25 @@ def _erosion(*args: object) -> Result:
     return several(int, object) if args[8] else int
 
 
+def _cluster_means(observations: Any, _labels: object, _count: object) -> Result:
+    return several(Array(observations.dtype, (-1,) * observations.ndim), vector(np.bool_))
+
+
 _INDICES, _FLOATS = vector(np.intp), vector(np.float64)
 
 # By module, then by names. `*` stands for the module's other compiled functions.
 LEAVES: dict[str, dict[str, Leaf]] = {
     "scipy.cluster._hierarchy": {"*": ANY},
     "scipy.cluster._optimal_leaf_ordering": {"*": ANY},
-    "scipy.cluster._vq": {"*": SHAPED},
+    "scipy.cluster._vq": {"*": SHAPED, "update_cluster_means": Leaf(writes=(), returns=_cluster_means)},
     "scipy.fft._pocketfft.pypocketfft": {"*": READS._replace(writes=None)},
     "scipy.fftpack.convolve": {"convolve convolve_z": SHAPED},
     "scipy.interpolate._dierckx": {"*": ANY},
+    "scipy.interpolate._dfitpack": {
+        "bispeu bispev parder pardeu splder splev": Leaf(writes=(), keeps_sizes=True),
+        "curfit dblint fpchec percur spalde splint sproot": ANY,
+    },
+    "scipy.interpolate._fitpack": {"*": ANY},
     "scipy.interpolate._ppoly": {"*": ANY},
     "scipy.interpolate._rbfinterp_pythran": {"*": SHAPED},
     "scipy.interpolate._rgi_cython": {"*": SHAPED},
@@ -119,7 +128,7 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "scipy.special._comb": {"*": ANY},
     "scipy.special._specfun": {"*": SHAPED},
     "scipy.stats._ansari_swilk_statistics": {"*": SHAPED},
-    "scipy.stats._stats": {"*": ANY},
+    "scipy.stats._stats": {"*": ANY, "_weightedrankedtau": Leaf(returns=np.float64)},
     "scipy.stats._stats_pythran": {"*": ANY},
     "skimage.feature._canny_cy": {"*": SHAPED},
     "skimage.feature._hessian_det_appx": {"*": SHAPED},

@@ -19,6 +19,8 @@ from branchwise.trace.state.tracer import Catcher, Catches, Tracer
 
 _MAX_DECISIONS = 32
 _MAX_TRACES = 256
+_MAX_LIBRARY_STEPS = 3000  # For the traces of one `try`.
+_STEPS_PER_COND = 20  # About as much work as this many operations.
 
 
 def _traced_side(trace: Tracer, test: Value, outcome: bool, thunk: Thunk) -> Side:
@@ -59,6 +61,7 @@ def _cond(trace: Tracer, test: Flag, if_true: Thunk, if_false: Thunk, mode: Mode
     test = flags.simplify(trace, test)
     if isinstance(test, bool):
         return places.run_block(trace, if_true if test else if_false)
+    trace.spend(_STEPS_PER_COND)
     site, start = trace.site, trace.tick()
     first = _traced_side(trace, test, True, if_true)
     trace.site = site
@@ -141,7 +144,7 @@ def require_present(trace: Tracer, value: object, error: Callable[[], BaseExcept
 
 def try_statement(trace: Tracer, catches: Catches, run: Callable[[Catcher], Exit]) -> Exit:
     """Return `run(catcher)`, traced for each outcome of the tests that decide whether a clause runs."""
-    site, traces = trace.site, 0
+    site, traces, start = trace.site, 0, trace.steps
 
     def attempt(decisions: dict[Hashable, bool]) -> Exit:
         nonlocal traces
@@ -153,6 +156,7 @@ def try_statement(trace: Tracer, catches: Catches, run: Callable[[Catcher], Exit
             return run(catcher)
         except TraceError as error:
             has_budget = len(decisions) < _MAX_DECISIONS and traces < _MAX_TRACES
+            has_budget &= trace.step_limit is None or trace.steps - start < _MAX_LIBRARY_STEPS
             if error is not catcher.refusal:
                 raise
             if not catcher.open_test or level.irreversible or not has_budget:

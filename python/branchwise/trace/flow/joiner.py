@@ -105,6 +105,7 @@ class Joiner:
         return self._record(value, *parts, depth)
 
     def _record(self, value: object, blueprint: Blueprint, items: tuple[object, ...], depth: int) -> Record:
+        self.trace.spend(1 + len(items))
         record = Record(blueprint, tuple(self.schema_of(item, depth + 1) for item in items))
         record.is_ordered = places.key_ranks(self.trace, value) is None
         if blueprint.is_mutable:
@@ -221,6 +222,7 @@ class Joiner:
 
     def _merge_alike(self, first: Schema, second: Schema, name: str, *, exact: bool) -> Schema | None:
         """Merge two schemas into one that is no `Options`, or return `None` if they are too different."""
+        self.trace.spend(1)
         if type(first) is Broken or (type(first) is Same and same_leaves(first, second)):
             return first
         if exact and (

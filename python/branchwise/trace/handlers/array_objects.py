@@ -13,6 +13,7 @@ from branchwise.core.context import own, plainly, refuse
 from branchwise.core.journal import Place
 from branchwise.core.numbers import Boolean
 from branchwise.core.registry import handler_for
+from branchwise.core.schemas import Mode
 from branchwise.core.storage import ReadOnlyView
 from branchwise.core.tensor import METHODS, PROPERTIES, SETTERS, Tensor
 from branchwise.numpy_api.arrays import memory, shapes
@@ -48,6 +49,10 @@ def _base(a: Tensor) -> object:
         return None
     if memory.is_from_outside(a):
         return host_calls.query(current(), getattr, a, "base")
+    if entry := (trace := current()).contiguous_of.get(id(a)):
+        _, source, order = entry
+        is_source = trace.truth(memory.is_contiguous(source, order))
+        return branches.cond(trace, is_source, lambda: _base(source), lambda: None, Mode.LOOSE)
     owner = _owner_of(a)
     return None if owner is a else owner
 

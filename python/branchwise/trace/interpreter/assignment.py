@@ -48,10 +48,18 @@ def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> 
         names.set_global(trace, vars(instance), name, value)
     elif isinstance(instance, type) and is_python_class(instance):
         _set_class_variable(trace, instance, name, value)
+    elif _keeps_attributes_as_items(trace, instance, value):
+        mappings.set_item(trace, instance, name, value)
     elif hook := lookups.python_method(trace, instance, "__delattr__" if value is ABSENT else "__setattr__"):
         trace.call(hook, (name,) if value is ABSENT else (name, value), {})
     else:
         generic_set_attribute(trace, instance, name, value)
+
+
+def _keeps_attributes_as_items(trace: Tracer, instance: object, value: object) -> bool:
+    """Whether a dict's class says `__setattr__ = dict.__setitem__`, or the like for deleting."""
+    hook, method = ("__delattr__", dict.__delitem__) if value is ABSENT else ("__setattr__", dict.__setitem__)
+    return isinstance(instance, dict) and lookups.class_attribute(trace, type(instance), hook) is method
 
 
 def _intercepts_writes(kind: type, name: str) -> bool:

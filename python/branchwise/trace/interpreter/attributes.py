@@ -24,7 +24,14 @@ from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn, polyfill_of
 from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import names, statements, string_methods
-from branchwise.trace.objects import array_attributes, host_calls, iterators, lookups, polyfilled
+from branchwise.trace.objects import (
+    array_attributes,
+    host_calls,
+    iterators,
+    lookups,
+    object_arrays,
+    polyfilled,
+)
 from branchwise.trace.objects.array_attributes import TensorMethod
 from branchwise.trace.state import purity
 from branchwise.trace.state.adopting import adopt
@@ -87,6 +94,8 @@ def get_attribute(trace: Tracer, instance: object, name: str) -> Any:
     if type(instance) in UNDECIDED:
         return branches.split(trace, instance, lambda option: get_attribute(trace, option, name))
     if isinstance(instance, np.ndarray):
+        if name in array_attributes.FACTS and object_arrays.is_one(trace, instance):
+            return getattr(instance, name)
         return array_attributes.get(trace, operands.lift(instance), name)
     if name == "flat" and isinstance(instance, np.generic):
         return array_attributes.get(trace, operands.constant(instance), name)

@@ -69,6 +69,8 @@ def is_same(trace: Tracer, left: object, right: object) -> object:
 def _is_named(container: Stored) -> bool:
     """Whether a container's handle tells it from all others."""
     return all(type(store) is SharedStore for store in alternatives(container.store))
+
+
 def _require_apart(trace: Tracer, left: object, right: object) -> bool:
     """Refuse the runs in which two arrays may be one. Return `False` if their memory does not tell."""
     if type(left) is not Tensor or type(right) is not Tensor or not (left.ndim and right.ndim):
@@ -76,7 +78,9 @@ def _require_apart(trace: Tracer, left: object, right: object) -> bool:
     sizes = zip(left.dims, right.dims, strict=False)
     if left.dtype != right.dtype or left.ndim != right.ndim or any(0 <= a != b >= 0 for a, b in sizes):
         return True
-    if any(side.storage is None or side.storage.contents.sharing is not Sharing.ALWAYS for side in (left, right)):
+    if any(
+        side.storage is None or side.storage.contents.sharing is not Sharing.ALWAYS for side in (left, right)
+    ):
         return False
     is_repeated = trace.emit("any_same_array", (left.value, right.value))
     is_apart = numbers.boolean(flags.negate(trace, is_repeated)) & (left.size + right.size > 0)

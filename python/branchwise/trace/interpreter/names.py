@@ -18,6 +18,7 @@ _UNREAD = object()
 def declare(trace: Tracer, thunk: FunctionType, kept: tuple[str, ...]) -> frozenset[int]:
     """Adopt a new frame's variables. Return the ids of those that nothing reads after a `return`."""
     born = trace.tick()
+    trace.scopes.append(thunk)
     private = []
     for name, cell in zip(thunk.__code__.co_freevars, thunk.__closure__ or (), strict=True):
         trace.cells[id(cell)] = places.CellPlace(cell, name, born)

@@ -34,6 +34,7 @@ from branchwise.trace.objects import (
     iterators,
     lookups,
     mixed_lists,
+    object_arrays,
     sequences,
 )
 from branchwise.trace.state import float_modes, purity
@@ -67,6 +68,8 @@ def call(
             return result
     if _has_open_rank(trace, function, values):
         return _squeezed(trace, values[0], values[0].ndim)
+    if (answer := object_arrays.call(trace, function, args, kwargs)) is not NotImplemented:
+        return answer
     if kinds <= _SIMPLE:
         apply = partial(_apply, trace, function, implementation, kwargs)
         return _or_in_python(trace, function, implementation, lambda *given: apply(given), kwargs, *values)

@@ -43,7 +43,6 @@ from branchwise.trace.objects import (
     pulling,
     text,
 )
-from branchwise.trace.state import frames
 from branchwise.trace.state.tracer import Tracer, current, running
 
 __all__ = ["ABSENT", "BREAK", "CONTINUE", "Return"]
@@ -64,9 +63,7 @@ def here() -> Tracer:
     frame = sys._getframe(2)
     trace.site = Site(frame.f_code, frame.f_lasti, trace.caller, trace.cleanup)
     trace.layout = 0
-    trace.steps += 1
-    if trace.step_limit is not None and trace.steps > trace.step_limit:
-        raise frames.too_long(trace)
+    trace.spend(1)
     return trace
 
 

@@ -27,17 +27,10 @@ def suspended(trace: Tracer) -> Iterator[None]:
         _engine.set_bypass(bypassed)
 
 
-def too_long(trace: Tracer) -> Exception:
-    trace.hints.is_exhausted = True
-    return refuse(
-        f"this call of a library takes more than {MAX_LIBRARY_STEPS:,} steps to trace.", context.CALLBACK_FIX
-    )
-
-
 class CallFrame:
     """Makes the current site the caller of whatever is traced inside."""
 
-    __slots__ = ("first_step", "outer", "site", "trace")
+    __slots__ = ("first_step", "outer", "scopes", "site", "trace")
 
     def __init__(self, trace: Tracer, callee: object) -> None:
         self.trace = trace
@@ -61,6 +54,7 @@ class CallFrame:
             )
         require_stack(len(stack))
         stack.append(entry)
+        self.scopes, trace.scopes = trace.scopes, [callee]
         self.first_step: int | None = None
         if trace.step_limit is None and type(callee) is CodeType and sites.is_library(callee.co_filename):
             spent = trace.hints.library_steps.get(sites.key_of(self.site), 0)
@@ -74,7 +68,7 @@ class CallFrame:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         trace = self.trace
         trace.call_stack.pop()
-        trace.caller = self.outer
+        trace.caller, trace.scopes = self.outer, self.scopes
         if self.first_step is not None:
             key, steps = sites.key_of(self.site), trace.steps - self.first_step
             trace.hints.library_steps[key] = trace.hints.library_steps.get(key, 0) + steps

@@ -279,7 +279,8 @@ CLASSES = {
         filterfalse groupby islice pairwise permutations product repeat starmap takewhile zip_longest
     """,
     "numpy": """
-        __array_namespace_info__ broadcast dtype errstate finfo generic iinfo ndarray ndenumerate ndindex nditer ufunc
+        __array_namespace_info__ broadcast dtype errstate finfo generic iinfo ndarray ndenumerate ndindex
+        nditer ufunc
     """,
     "numpy._globals": "_NoValueType",
     "numpy.lib": "NumpyVersion",
@@ -305,6 +306,12 @@ CLASSES = {
     "typing": "TypeVar _Final",
     "weakref": "WeakKeyDictionary WeakSet WeakValueDictionary ref",
 }
+
+# Those of `scipy.optimize` that compare a function's values, and so find only half of a minimum's digits.
+MINIMIZERS = frozenset(
+    "basinhopping brent brute differential_evolution dual_annealing fmin fmin_bfgs fmin_cg fmin_powell "
+    "fminbound golden minimize minimize_scalar shgo".split()
+)
 
 IMPURE_METHODS = frozenset(
     "astimezone dump now random read read_dict read_file read_string resample rvs today tofile utcnow "

@@ -71,6 +71,11 @@ def package_of(thing: object) -> str:
     if isinstance(thing, types.FunctionType):
         return str(thing.__globals__.get("__name__")).partition(".")[0]
     module = getattr(thing, "__module__", None)
+    if module == "numpy" and isinstance(thing, type) and vars(np).get(thing.__name__, thing) is not thing:
+        # An array-API shim that passes for NumPy's class.
+        return next(
+            (package_of(each) for each in vars(thing).values() if type(each) is types.FunctionType), module
+        )
     if not isinstance(module, str):
         source = getattr(thing, "__objclass__", None) or getattr(thing, "__self__", thing)
         module = (source if isinstance(source, type) else type(source)).__module__
@@ -107,6 +112,13 @@ def may_evaluate(function: object, args: Args, kwargs: Mapping[str, object]) -> 
     if isinstance(function, types.MethodType) and function.__name__.startswith("_"):
         return False
     return is_pure(function, args, kwargs)
+
+
+def is_minimizer(function: types.FunctionType) -> bool:
+    name = function.__name__
+    return (
+        name in pure_functions.MINIMIZERS and getattr(sys.modules.get("scipy.optimize"), name, 0) is function
+    )
 
 
 def is_unlisted_instance(value: object) -> bool:

@@ -197,7 +197,8 @@ class Tracer(Trace):
         self.passes: dict[Hashable, object] = {}  # The number of the current pass, by depth of loops.
         self.call_stack: list[tuple[int, int]] = []
         self.activations = Activations()
-        self.steps = 0  # Operations of converted code.
+        self.scopes: list[Any] = [None]  # The current callee, then the thunks that it has declared.
+        self.steps = 0  # Operations of converted code, and their like in joins.
         self.step_limit: int | None = None  # Inside a library.
         self.library_steps = 0
         self.rolled = False
@@ -210,6 +211,13 @@ class Tracer(Trace):
 
     def lift(self, array: RealArray | _engine.VariableBase) -> Tensor:
         return self.outside.by_reference(array)
+
+    def spend(self, steps: int) -> None:
+        """Count the work of tracing, and refuse a call of a library that takes too much."""
+        self.steps += steps
+        if self.step_limit is not None and self.steps > self.step_limit:
+            self.hints.is_exhausted = True
+            raise context.refuse("this call of a library takes too long to trace.", context.CALLBACK_FIX)
 
     def note_step_over(self, container: object) -> None:
         """Record that iteration looks at a container again, if it is one of the trace's own."""
