@@ -96,7 +96,9 @@ def require(ok: object, problem: str) -> None:
 
 def refuse_if_reached(message: str) -> NoReturn:
     """End the current path with a `TraceError` that waits until a call takes that path."""
-    emit_refusal(current(), message, TraceError)
+    trace = current()
+    trace.risks += 1  # A trace that knows more sizes may not need it.
+    emit_refusal(trace, message, TraceError)
     raise Unreachable
 
 

@@ -92,6 +92,42 @@ def doubled(x):
     return x * 2 if is_array(type(x)) else x
 
 
+class Result(dict):
+    __setattr__ = dict.__setitem__
+    __getattr__ = dict.__getitem__
+
+
+def first_above(x, limit):
+    for position in range(len(x)):
+        if x[position] > limit:
+            result = Result(value=x[position])
+            result.position = position
+            return result
+    return Result(value=x[0], position=-1)
+
+
+def weighted(x, weights=None, scale=2):
+    weights = np.atleast_1d(np.asarray(weights))
+    Parts = collections.namedtuple("Parts", ["total", "count"])
+    return Parts(x.sum() * locals().get("scale"), weights.size)
+
+
+def relative(x, reference):
+    return x * 0 if x is reference else x - reference
+
+
+def endless(x):
+    for word in map(str, range(50_000)):
+        x = x * getattr(np, "e" + word[:0]) / np.e
+    return x
+
+
+def heavy(x):
+    for power in range(12):
+        x = np.tanh(doubled(doubled(doubled(x))) + power)
+    return x
+
+
 def negatives(x):
     found = np.where(x < 0)[0].squeeze()
     return x[found] if found.ndim else np.squeeze(x[x < 0, None]) * 2
@@ -225,7 +261,7 @@ def test_tracing_a_library_has_a_limit(library, monkeypatch):
         bw.function(library.endless)(X)
 
 
-@pytest.mark.parametrize("limit", [np.inf, 0.5])
+@pytest.mark.parametrize("limit", [np.inf, 0.55])
 def test_a_short_loop_around_a_costly_call_is_rolled(library, limit):
     def f(x):
         for step in range(20):

@@ -124,6 +124,8 @@ class TypedCall(host_calls.HostCall):
         if kind is expected and (kind is not int or value in numbers.INT64_RANGE):
             if value is not None and expected is not object:
                 checked.append(value)
+        elif kind is float and expected is np.float64:  # It takes the other's type, as at a join.
+            checked.append(value)
         elif type(expected) is Array and kind is np.ndarray and _fits(value, expected):
             checked.append(value.T if expected.order == "F" else value)
             source = self._source_of(value, expected, arguments) if self.written else _NEW
