@@ -12,7 +12,6 @@ from branchwise.trace.handlers import (  # noqa: F401
     dataclass_calls,
     dtype_metadata,
     flat_iterators,
-    frame_calls,
     introspection,
     iterator_calls,
     math_calls,

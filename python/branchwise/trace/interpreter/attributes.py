@@ -29,11 +29,10 @@ from branchwise.trace.objects import (
     host_calls,
     iterators,
     lookups,
-    object_arrays,
     polyfilled,
 )
 from branchwise.trace.objects.array_attributes import TensorMethod
-from branchwise.trace.state import purity
+from branchwise.trace.state import object_arrays, purity
 from branchwise.trace.state.adopting import adopt
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer

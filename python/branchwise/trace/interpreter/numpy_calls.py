@@ -34,10 +34,9 @@ from branchwise.trace.objects import (
     iterators,
     lookups,
     mixed_lists,
-    object_arrays,
     sequences,
 )
-from branchwise.trace.state import float_modes, purity
+from branchwise.trace.state import float_modes, object_arrays, purity
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 

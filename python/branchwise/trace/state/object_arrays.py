@@ -14,7 +14,6 @@ import numpy as np
 from branchwise.base.dtypes import RealArray
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import own, plainly
-from branchwise.trace.objects import constness
 from branchwise.trace.state.tracer import Tracer
 
 _CONVERSIONS = (np.array, np.asarray, np.asanyarray, np.atleast_1d, np.atleast_2d)
@@ -53,4 +52,5 @@ def _empty_shape(trace: Tracer, args: Args, kwargs: Kwargs) -> object:
     dtype = kwargs.get("dtype")
     if len(args) != 1 or len(kwargs) != 1 or not isinstance(dtype, np.dtype) or dtype.kind != "O":
         return None
-    return constness.expose(trace, args[0]) if constness.is_fixed(trace, args[0]) else None
+    sizes = trace.outside.contents(args[0]) if type(args[0]) in (list, tuple) else args
+    return tuple(sizes) if all(isinstance(size, (int, np.integer)) for size in sizes) else None
