@@ -161,6 +161,10 @@ static int add_constants(PyObject *module, bwpy_state *state) {
         "branchwise.FeedError", "A declared input has the wrong shape, or cannot be cast to its dtype.",
         PyExc_ValueError, NULL);
     if (PyModule_AddObjectRef(module, "FeedError", state->feed_error) < 0) return -1;
+    state->avoidable_error =
+        PyErr_NewExceptionWithDoc("branchwise._engine.AvoidableError",
+                                  "A refusal of one run, which another trace may avoid.", NULL, NULL);
+    if (PyModule_AddObjectRef(module, "AvoidableError", state->avoidable_error) < 0) return -1;
     /* The stub's type aliases, so that annotated code can import them. */
     static const char *const aliases[] = {"Pattern", "Guard", "Template", "Host", "Shape"};
     for (size_t i = 0; i < sizeof aliases / sizeof *aliases; i++)
@@ -187,6 +191,7 @@ static int module_traverse(PyObject *module, visitproc visit, void *arg) {
     for (int id = 0; id < BWPY_TYPE_COUNT; id++)
         Py_VISIT(state->types[id]);
     Py_VISIT(state->feed_error);
+    Py_VISIT(state->avoidable_error);
     Py_VISIT(state->linalg_error);
     Py_VISIT(state->from_dlpack);
     Py_VISIT(state->memmap_type);
@@ -206,6 +211,7 @@ static int module_clear(PyObject *module) {
     Py_CLEAR(state->missing);
     Py_CLEAR(state->no_match);
     Py_CLEAR(state->feed_error);
+    Py_CLEAR(state->avoidable_error);
     Py_CLEAR(state->linalg_error);
     Py_CLEAR(state->from_dlpack);
     Py_CLEAR(state->memmap_type);

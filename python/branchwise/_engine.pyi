@@ -18,6 +18,7 @@ MAX_RANK: int
 NO_MATCH: object
 
 class FeedError(ValueError): ...
+class AvoidableError(Exception): ...
 
 @final
 class Value:

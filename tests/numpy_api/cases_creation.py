@@ -1,7 +1,7 @@
 """Making arrays, converting them, and asking about them."""
 
 import numpy as np
-from drawing import DTYPES, FLOATS, INTEGERS, Code
+from drawing import DTYPES, FLOATS, INEXACT, INTEGERS, Code
 from harness import case
 
 
@@ -111,7 +111,7 @@ def arange(d):
     bounds = d.choice(
         f"{stop}", f"{start}, {stop}", f"{start}, {stop}, {step}", f"{start}, {stop}, step={step}"
     )
-    return f"np.arange({bounds}{d.keywords(dtype=d.dtype(('int32', 'int64', *FLOATS)))})"
+    return f"np.arange({bounds}{d.keywords(dtype=d.dtype(('int32', 'int64', *INEXACT)))})"
 
 
 @case(draws=60, refusals="known only at run time")
@@ -120,8 +120,10 @@ def linspace(d):
     start, stop = (
         d.array(shape, special=False) if d.flag() else d.number(d.choice(0, 4, -1.5)) for _ in "ab"
     )
-    options = d.keywords(0.25, endpoint=False, retstep=True, dtype=d.dtype(FLOATS), axis=-1)
-    return f"np.linspace({start}, {stop}, {d.number(d.choice(0, 1, 2, 5, 9, 50, -1))}{options})"
+    count = d.choice(0, 1, 2, 5, 9, 50, -1)
+    has_step = count > 1 or not d.dynamic  # The NaN that stands for none takes the step's type at a join.
+    options = d.keywords(0.25, endpoint=False, retstep=has_step, dtype=d.dtype(FLOATS), axis=-1)
+    return f"np.linspace({start}, {stop}, {d.number(count)}{options})"
 
 
 @case(draws=20)

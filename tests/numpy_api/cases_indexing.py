@@ -77,7 +77,8 @@ def stored(d, a, shape):
         return d.number(d.choice(0, 1, 7, 2.5, True))
     shape = (1,) * d.chance(0.1) + d.broadcastable(shape, wrong=0.03)
     value = d.array(shape, a.dtype) if d.flag() else d.array(shape, low=0, special=False)
-    return value.contents.tolist() if d.chance(0.1) and np.isfinite(value.contents).all() else value
+    is_listed = d.chance(0.1) and (value.dtype.kind != "c" or a.dtype.kind == "c")
+    return value.contents.tolist() if is_listed and np.isfinite(value.contents).all() else value
 
 
 @case("basic", "advanced", draws=200)

@@ -3,7 +3,7 @@
 import itertools
 
 import numpy as np
-from drawing import FLOATS, NUMBERS
+from drawing import INEXACT, NUMBERS
 from harness import case
 
 RUN_TIME = "known only at run time"
@@ -24,7 +24,8 @@ def matrices(d, rows=None, columns=None, *, batch=None):
     batch = d.choice((), (), (2,), (2, 1), (0,)) if batch is None else batch
     shape = (*batch, rows, rows if columns is None else columns)
     contents = d.generator.normal(size=shape) * 3 + np.eye(*shape[-2:]) * 10 * np.arange(2, shape[-1] + 2)
-    return contents.astype(d.choice(*FLOATS, "float64", "int64"))
+    dtype = np.dtype(d.choice(*INEXACT, "float64", "int64"))
+    return (contents + 3j * d.generator.normal(size=shape) if dtype.kind == "c" else contents).astype(dtype)
 
 
 @case(draws=80, refusals="`optimize` in this")
@@ -132,7 +133,7 @@ def eigvalsh(d):
 def of_any_matrices(d, name):
     a = matrices(d, d.size(), d.size())
     if name == "pinv" and not a.size:  # NumPy keeps an integer dtype then.
-        a = a.astype(np.float32)
+        a = a.real.astype(np.float32)
     if name in ("pinv", "matrix_rank") and d.flag():
         a[..., :1, :] = 0
     options = {

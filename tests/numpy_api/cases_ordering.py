@@ -1,7 +1,7 @@
 """Sorting, searching, sets and comparisons."""
 
 import numpy as np
-from drawing import FLOATS, INTEGERS, NUMBERS
+from drawing import INEXACT, INTEGERS, NUMBERS
 from harness import case
 
 FEW_VALUES = {"low": -1, "high": 1}
@@ -112,5 +112,5 @@ def array_equal_to_a_ragged_list(d):
 
 @case(draws=20)
 def nan_to_num(d):
-    a = d.array(dtypes=(*FLOATS, *FLOATS, "int32"))
+    a = d.array(dtypes=(*INEXACT, "int32"))
     return f"np.nan_to_num({a}{d.keywords(copy=False, nan=lambda: d.number(2), posinf=7.5, neginf=-1)})"

@@ -1,7 +1,7 @@
 """Reductions, running sums and products of matrices."""
 
 import numpy as np
-from drawing import BOOLS, DTYPES, FLOATS
+from drawing import BOOLS, DTYPES, FLOATS, INEXACT
 from harness import case
 
 WIDE = ("int32", "int64", *FLOATS)
@@ -14,14 +14,14 @@ def mask(d, a):
 def summable(d, **options):
     """Return an array whose sum and product do not depend on the order of its elements."""
     if d.flag():
-        return d.array(dtypes=FLOATS, low=-1, high=1, max_rank=2, **options)
+        return d.array(dtypes=INEXACT, low=-1, high=1, max_rank=2, **options)
     return d.array(low=-1, high=1, special=False, **options)
 
 
 @case("sum", "prod", draws=50)
 def total(d, name):
     a = summable(d)
-    dtypes = FLOATS if a.dtype.kind == "f" else WIDE
+    dtypes = (*FLOATS, "complex128") if a.dtype.kind in "fc" else WIDE
     options = d.keywords(
         0.2, dtype=d.dtype(dtypes), keepdims=True, initial=lambda: d.number(2), where=mask(d, a)
     )
@@ -49,8 +49,8 @@ def count_nonzero(d):
 
 @case("mean", "var", "std", draws=40)
 def moment(d, name):
-    a = d.array(dtypes=FLOATS) if d.flag() else d.array(special=False)
-    options = d.keywords(0.2, dtype=d.dtype(FLOATS), keepdims=True, where=mask(d, a))
+    a = d.array(dtypes=INEXACT) if d.flag() else d.array(special=False)
+    options = d.keywords(0.2, dtype=d.dtype((*FLOATS, "complex128")), keepdims=True, where=mask(d, a))
     if name != "mean":
         options += d.keywords(ddof=lambda: d.number(d.choice(1, 1, 2, 0.5)))
     return d.call(name, a, f", {d.axes(a.ndim)}{options}")

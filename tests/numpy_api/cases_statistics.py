@@ -1,7 +1,7 @@
 """Statistics, and calculus on samples."""
 
 import numpy as np
-from drawing import DTYPES, FLOATS, INTEGERS, NUMBERS
+from drawing import DTYPES, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS
 from harness import case
 
 RUN_TIME = "known only at run time"
@@ -9,8 +9,8 @@ RUN_TIME = "known only at run time"
 
 def with_gaps(d, **options):
     """Return an array in which NaN is common."""
-    a = d.array(dtypes=(*FLOATS, *FLOATS, "int32", "bool"), low=-1, high=1, max_rank=3, **options)
-    if a.dtype.kind == "f":
+    a = d.array(dtypes=(*INEXACT, "int32", "bool"), low=-1, high=1, max_rank=3, **options)
+    if a.dtype.kind in "fc":
         a.contents[d.generator.random(a.shape) < 0.3] = np.nan
     return a
 
@@ -36,7 +36,7 @@ def of_samples(d, name):
 
 @case("quantile", "percentile", draws=30)
 def quantile(d, name):
-    a, scale = d.array(dtypes=NUMBERS), 1 if name == "quantile" else 100
+    a, scale = d.array(dtypes=REALS), 1 if name == "quantile" else 100
     fractions = [scale * d.choice(0, 1, 0.25, 0.5, 0.875, 0.3, 0.75) for _ in range(3)]
     q = d.choice(
         d.number(fractions[0]), d.number(scale * d.choice(0.5, 1.5)), fractions, d.given(np.array(fractions))
@@ -72,13 +72,13 @@ def bincount(d):
 @case(draws=40)
 def histogram(d):
     a = d.array(max_rank=2, dtypes=(*FLOATS, "int64", "uint8", "bool"), special=d.chance(0.3))
-    edges = np.sort(d.array(d.shape(1, empty=False), NUMBERS, special=False).contents)
+    edges = np.sort(d.array(d.shape(1, empty=False), REALS, special=False).contents)
     options = d.keywords(
         0.4,
         bins=lambda: d.number(d.integer(0, 7)) if d.flag() else d.given(edges),
         range=lambda: d.numbers([d.choice(-2, 0.5, 3), d.choice(3, 4.25)]),
         density=True,
-        weights=lambda: d.array(a.shape, (*FLOATS, "int64"), special=False),
+        weights=lambda: d.array(a.shape, (*FLOATS, "int64", "complex128"), special=False),
     )
     return f"np.histogram({a}{options})"
 
@@ -123,7 +123,7 @@ def polyval(d):
 
 @case()
 def sinc(d):
-    return f"np.sinc({d.array(dtypes=FLOATS)})"
+    return f"np.sinc({d.array(dtypes=INEXACT)})"
 
 
 @case("convolve", "correlate", draws=24)
@@ -140,6 +140,6 @@ def vander(d):
 @case(tolerance=100)
 def polyfit(d):
     count = d.integer(4, 7)
-    x = d.given((np.arange(count) - 2).astype(d.choice(*FLOATS, "int64")))
+    x = d.given((np.arange(count) - 2).astype(d.choice(*FLOATS, "int64", "complex128")))
     y = d.array(d.choice((count,), (count, 2), (3,)), special=False)
     return f"np.polyfit({x}, {y}, {d.number(d.integer(0, 3))})"

@@ -9,7 +9,10 @@ SIGNED = ("int8", "int16", "int32", "int64")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 INTEGERS = SIGNED + UNSIGNED
 FLOATS = ("float32", "float64")
-NUMBERS = INTEGERS + FLOATS * 3
+COMPLEX = ("complex64", "complex128")
+INEXACT = (*FLOATS, *FLOATS, "float16", *COMPLEX)
+REALS = INTEGERS + FLOATS * 3 + ("float16",) * 2
+NUMBERS = REALS + COMPLEX * 2
 DTYPES = BOOLS * 2 + NUMBERS
 
 
@@ -33,7 +36,11 @@ class Argument:
 
     def literal(self):
         """Return source text that makes the value."""
-        array = f"np.array({self.contents.ravel().tolist()}, np.{self.dtype}).reshape({self.shape})"
+        items = [
+            Code(f"complex({z.real}, {z.imag})") if type(z) is complex else z
+            for z in self.contents.ravel().tolist()
+        ]
+        array = f"np.array({items}, np.{self.dtype}).reshape({self.shape})"
         return f"{array}[()]" if self.arrange is scalar else array
 
     def __repr__(self):
@@ -118,8 +125,11 @@ class Draw:
         dtype = np.dtype(self.choice(*dtypes) if isinstance(dtypes, tuple) else dtypes)
         if dtype.kind == "b":
             contents = self.generator.random(shape) < 0.5
-        elif dtype.kind == "f":  # Eighths add up exactly, in any order.
+        elif dtype.kind in "fc":  # Eighths add up exactly, in any order.
             contents = self.generator.integers(8 * low, 8 * high, shape, endpoint=True) / 8
+            if dtype.kind == "c":
+                imag = self.generator.integers(8 * low, 8 * high, shape, endpoint=True) / 8
+                contents = contents + 1j * np.where(self.generator.random(shape) < 0.2, 0, imag)
         else:
             lowest = max(low, 0) if dtype.kind == "u" else low
             contents = self.generator.integers(lowest, max(high, lowest), shape, endpoint=True)
@@ -127,6 +137,8 @@ class Draw:
         if special and dtype.kind != "b" and self.chance(0.25):
             if dtype.kind == "f":
                 extremes = [np.nan, np.inf, -np.inf, 0.0, -0.0]
+            elif dtype.kind == "c":  # With infinities, each order of the arithmetic gives other NaNs.
+                extremes = [np.nan, complex(1, np.nan), 0, 1, -1j]
             else:
                 extremes = [np.iinfo(dtype).min, np.iinfo(dtype).max]
             chosen = self.generator.choice(np.array(extremes, dtype), shape)
@@ -147,7 +159,7 @@ class Draw:
         """Return the source text of a Python number: a literal, or one that is known only at run time."""
         fits = type(value) is not int or -(2**63) <= value < 2**63
         if not (self.dynamic and fits and self.chance(0.7)):
-            return Code(f"({value!r})" if np.isfinite(float(value)) else f"float('{value}')")
+            return Code(f"({value!r})" if np.isfinite(complex(value)) else f"float('{value}')")
         self.arguments.append(Argument(f"a{len(self.arguments)}", np.array(value), scalar))
         return Code(f"{type(value).__name__}({self.arguments[-1]})")
 
@@ -155,7 +167,9 @@ class Draw:
         return tuple(self.number(value) for value in values)
 
     def python_scalar(self):
-        return self.number(self.choice(0, 1, 2, 3, -1, -2, 300, 2**40, 0.5, 2.0, -1.5, True, False))
+        return self.number(
+            self.choice(0, 1, 2, 3, -1, -2, 300, 2**40, 0.5, 2.0, -1.5, True, False, 1j, 0.5 - 2j)
+        )
 
     def operand(self, shape, dtypes=DTYPES, **options):
         """Return something that broadcasts to `shape`: mostly an array, sometimes a Python number."""

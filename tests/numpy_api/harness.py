@@ -21,8 +21,8 @@ SCALE = float(os.environ.get("BRANCHWISE_FUZZ_SCALE", "1"))
 FIRST_SEED = int(os.environ.get("BRANCHWISE_FUZZ_SEED", "0"))
 CASES = {}
 
-# Any case may meet these: NumPy computes small integers in float16, and memory order is not always known.
-_COMMON_REFUSALS = "dtype float16 is not supported|memory order"
+_COMMON_REFUSALS = "memory order"  # Any case may meet this: it is not always known.
+_MARGINS = {"e": 4e-3, "f": 2e-5, "F": 2e-5}  # By the dtype's character.
 _file_numbers = itertools.count()
 
 
@@ -110,13 +110,16 @@ def define(draw, lines, mode):
     return namespace["drawn"], source
 
 
-def outcome(function, arguments):
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
+def outcome(function, arguments, losses=None):
+    """Return the result or the error. Add to `losses` whether an imaginary part was dropped."""
+    with warnings.catch_warnings(record=True, action="always") as issued, np.errstate(all="ignore"):
         try:
-            return function(*arguments)
+            result = function(*arguments)
         except Exception as error:
-            return error
+            result = error
+    if losses is not None:
+        losses.append(any(each.category is np.exceptions.ComplexWarning for each in issued))
+    return result
 
 
 def assert_same(got, expected, tolerance):
@@ -125,13 +128,13 @@ def assert_same(got, expected, tolerance):
         assert len(got) == len(expected), f"got {got!r}, expected {expected!r}"
         for pair in zip(got, expected, strict=True):
             assert_same(*pair, tolerance)
-    elif isinstance(expected, (np.ndarray, np.generic, float)):
+    elif isinstance(expected, (np.ndarray, np.generic, float, complex)):
         got, expected = np.asarray(got), np.asarray(expected)
         assert (got.dtype, got.shape) == (expected.dtype, expected.shape), (
             f"got {got!r}, expected {expected!r}"
         )
-        if expected.dtype.kind == "f":
-            margin = tolerance * (2e-5 if expected.dtype == np.float32 else 1e-11)
+        if expected.dtype.kind in "fc":
+            margin = tolerance * _MARGINS.get(expected.dtype.char, 1e-11)
             np.testing.assert_allclose(got, expected, rtol=margin, atol=margin)
         else:
             np.testing.assert_array_equal(got, expected)
@@ -168,7 +171,7 @@ def outcomes_with_captures(function, theirs, ours):
 def compare(case, draw, function):
     """Check one call. Return whether both sides gave a value."""
     theirs, ours = ([argument.fresh() for argument in draw.arguments] for _ in range(2))
-    signature = None
+    signature, losses = None, []
     if draw.dynamic:
         signature = [bw.TensorSpec((None,) * a.ndim, a.dtype) for a in draw.arguments]
         # A declared input of rank 0 is a scalar.
@@ -177,8 +180,8 @@ def compare(case, draw, function):
         expected, got = outcomes_with_captures(function, theirs, ours)
     else:
         count = function.__code__.co_argcount
-        expected = outcome(function, theirs[:count])
-        got = outcome(bw.function(function, signature=signature), ours[:count])
+        expected = outcome(function, theirs[:count], losses)
+        got = outcome(bw.function(function, signature=signature), ours[:count], losses)
     if isinstance(got, bw.TraceError):
         if not re.search("|".join(filter(None, (_COMMON_REFUSALS, case.refusals))), str(got)):
             raise got
@@ -192,6 +195,7 @@ def compare(case, draw, function):
         raise got
     assert_same(got, expected, case.tolerance)
     assert_same(ours, theirs, case.tolerance)
+    assert losses != [False, True], "only the graph drops an imaginary part"
     assert sharing(got, ours) == sharing(expected, theirs), "the results share memory differently"
     return True
 

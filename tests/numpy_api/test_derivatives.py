@@ -30,7 +30,7 @@ def mixed(result):
 def start_of(argument, rounds):
     """The contents, small enough for a step to move them. Rounding makes zeros and ties."""
     x = argument.contents
-    x = np.where(np.isfinite(x) & (abs(x.astype(float)) > 100), 100, x).astype(x.dtype)
+    x = np.where(np.isfinite(x) & (abs(x.astype(complex)) > 100), 100, x).astype(x.dtype)
     return np.round(x / 2) if rounds and x.dtype == np.float64 else x
 
 

@@ -60,8 +60,7 @@ def test_errors_have_numpys_type_and_message(name):
 REFUSALS = {
     "`numpy.bmat`.*bw.callback": lambda x: np.bmat([[x, x]]),
     "`strides` of `numpy.ndarray`": lambda x: np.ndarray(2, strides=(8,)) + x[:, :2],
-    "dtype float16": lambda x: np.sqrt(x.astype(np.int8)),
-    "dtype complex128": lambda x: x * 1j,
+    "dtype timedelta64": lambda x: x.astype("m8[s]"),
     "rank that `squeeze` gives": lambda x: x[x > 0].squeeze(),
     "an `out` whose dtype": lambda x: x.dot(x[0], out=np.zeros(2, np.float32)),
     "order='K'": lambda x: np.broadcast_to(x, (2, 2, 3)).ravel("K"),

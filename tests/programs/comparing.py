@@ -241,7 +241,11 @@ def _is_large(value):
         value = list(value.values())
     if isinstance(value, tuple | list):
         return len(value) > 5000 or any(_is_large(item) for item in value)
-    return isinstance(value, np.ndarray | np.number | int | float) and np.any(np.abs(value) > LARGEST_EXACT)
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return any(_is_large(value[name]) for name in value.dtype.names)
+    return isinstance(value, np.ndarray | np.number | int | float | complex) and np.any(
+        np.abs(value) > LARGEST_EXACT
+    )
 
 
 def is_suitable(code, smooth=False, most_steps=20_000):

@@ -84,6 +84,11 @@ EXPRESSIONS = {
             "($H1[0][0] if $H1 and $H1[0] else $S)", "($Y1['s'] if $Y1 else $S)",
             "($S if $Y1 is None else $Y1['v'][$index])",
         ],
+        "dtypes": [
+            "((($s + 1j * $s) * complex($n, 1)).real % 7)", "(($v + 1j * $v).conj() * 2j).sum().imag",
+            "np.float64((complex($s, $k) - $n).imag)", "np.float64(np.float16($s % 7) * 2)",
+            "np.array([($k % 5, $s, $v)], PARTICLE)[0]['v'][$index]",
+        ],
         "calls": ["$call", "$call", "(lambda $S1: $S1 + $s)($s)"],
     },
     "k": {
@@ -236,6 +241,13 @@ SIMPLE_STATEMENTS = {
         "$fresh1 = reversed($v)\n$N = int(all($S1 > 0.37 for $S1 in $fresh1))\n$S = sum($fresh1, $S)",
         "$fresh1 = iter($v)\n$L = list(itertools.islice($fresh1, 2))\n$S = next($fresh1)",
     ],
+    "dtypes": [
+        "$fresh1 = $v + 1j * $v\n$V = $fresh1.real\n$V = $fresh1.imag",
+        "$fresh1 = np.zeros(3, PARTICLE)\n$fresh1['s'] = $v\n$V = $fresh1['s']\n$V = $fresh1[$index]['v']",
+        "$fresh1 = np.ones(3, PARTICLE)\n$fresh1[$index] = (1, $s, $v)\n$M = $fresh1['v']",
+        "$fresh1 = $n if $test else complex($s, 1)\n$S = np.float64(($fresh1 * 2).real + $fresh1.imag)",
+        "$V = ($v % 7).astype(np.float16).cumsum().astype(float)",
+    ],
     "shared": ["$L = $L", "$D = $D", "$O = $O", "$L1, $L2 = $L2, $L1", "$C = $C"],
     "comprehensions": [
         "$L = [$s for $N in $range]", "$L = [$S1 + $s for $S1 in $L if $test]",
@@ -302,6 +314,12 @@ COMPOUND_STATEMENTS = {
         "$fresh1 = iter($v)\nfor $S in $fresh1:\n    if $test:\n        next($fresh1, None)\n    $loop",
         "$fresh1 = enumerate($v)\nfor $N, $S in $fresh1:\n    $loop\nfor $N, $S in $fresh1:\n    $loop",
     ],
+    "dtypes": [
+        "$fresh1 = 0\nfor $fresh2 in $range:\n    $fresh1 = $fresh1 * 1j + $s\n    $loop\n$S += $fresh1.imag",
+        "$fresh1 = 0j\nfor $fresh2 in $g[:3]:\n    $fresh1 += $fresh2 + 1j\n    $loop\n$S += $fresh1.real",
+        "$fresh1 = np.ones(3, PARTICLE)\nfor $fresh2 in $fresh1:\n    $fresh2['s'] += $s\n    $loop\n"
+        "$G = $fresh1[$fresh1['s'] > 0.37]['s']",
+    ],
     "cleanup": [
         "try:\n    $block\nfinally:\n    $S = $s", "with Scope($O):\n    $block",
         "with Scope(Box($S, 0, x)):\n    $block",
@@ -331,8 +349,10 @@ GROUP_CHANCES = {
     "loops": 0.6, "long": 0.05, "iteration": 0.35, "exits": 0.5, "writes": 0.5, "aliases": 0.4, "shared": 0.1,
     "comprehensions": 0.2, "errors": 0.25, "prints": 0.12, "calls": 0.2, "cleanup": 0.12, "handlers": 0.06,
     "match": 0.05, "outside": 0.4, "builtins": 0.2, "nests": 0.25, "resuming": 0.15, "recursion": 0.5,
+    "dtypes": 0.15,
 }  # fmt: skip
 NEVER_SMOOTH = {
+    "dtypes",
     "recursion",
     "errors",
     "prints",

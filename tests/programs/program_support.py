@@ -150,6 +150,7 @@ def load(code):
         "Record": Record,
         "Scope": Scope,
         "Failure": Failure,
+        "PARTICLE": np.dtype([("k", np.int8), ("s", np.float64), ("v", np.float64, 3)]),
         "FIXED": True,
         "initial": lambda name: draw_value(name, random.Random(name)),
     }

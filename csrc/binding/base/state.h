@@ -42,6 +42,7 @@ typedef struct {
     PyObject *missing;
     PyObject *no_match;
     PyObject *feed_error;
+    PyObject *avoidable_error;
     PyObject *linalg_error;
     PyObject *from_dlpack;
     PyObject *memmap_type;

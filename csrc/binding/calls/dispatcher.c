@@ -131,17 +131,12 @@ static int numpy_raises(bwpy_state *state) {
     return raises;
 }
 
-/* The refusal of an integer beyond 64 bits is a kind of OverflowError, which another trace may avoid. */
-static bool may_have_outgrown(void) {
-    return PyErr_ExceptionMatches(PyExc_OverflowError) && PyErr_Occurred() != PyExc_OverflowError;
-}
-
-static PyObject *after_overflow(bwpy_dispatcher *self, PyObject *entry, const bwpy_arguments *arguments) {
+static PyObject *after_refusal(bwpy_dispatcher *self, PyObject *entry, const bwpy_arguments *arguments) {
     PyObject *error = bwpy_take_exception();
     PyObject *pair = as_tuple_and_dict(self, arguments);
     PyObject *result = NULL;
     if (pair)
-        result = PyObject_CallMethod((PyObject *)self, "_after_overflow", "OOOO", entry, error,
+        result = PyObject_CallMethod((PyObject *)self, "_after_refusal", "OOOO", entry, error,
                                      PyTuple_GET_ITEM(pair, 0), PyTuple_GET_ITEM(pair, 1));
     Py_XDECREF(pair);
     Py_DECREF(error);
@@ -159,7 +154,8 @@ static PyObject *serve(bwpy_dispatcher *self, const bwpy_arguments *arguments) {
         int fits = bwpy_call_match(&call, arguments);
         if (fits == 1 && i > 0) move_to_front(self->entries, i, entry);
         PyObject *result = fits == 1 ? bwpy_call_run(&call) : NULL;
-        if (fits == 1 && !result && may_have_outgrown()) result = after_overflow(self, entry, arguments);
+        if (fits == 1 && !result && PyErr_ExceptionMatches(self->state->avoidable_error))
+            result = after_refusal(self, entry, arguments);
         bwpy_call_end(&call);
         if (fits != 0) return result;
     }

@@ -109,6 +109,10 @@ class Trace(abc.ABC):
     def attempt(self, op: str, inputs: Sequence[Value], attrs: Sequence[float]) -> Any:
         """Add an op whose error an `except` may await."""
 
+    @abc.abstractmethod
+    def warn(self, message: str, category: type[Warning]) -> None:
+        """Issue a warning on every run that gets here."""
+
     def tick(self) -> int:
         self.clock += 1
         return self.clock
@@ -161,6 +165,10 @@ class Trace(abc.ABC):
     def cast(self, value: Value, dtype: DType) -> Value:
         if value.dtype == dtype:
             return value
+        if value.dtype.kind == "c" and dtype.kind in "iuf":
+            self.warn(
+                "Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning
+            )
         return self.emit("cast", (value,), (DTYPE_CODES[dtype],))
 
     def parameter(self, dtype: DType, shape: tuple[int, ...], name: str) -> tuple[int, Value]:

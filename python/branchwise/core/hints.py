@@ -103,6 +103,7 @@ class Hints:
         self.trials: dict[Hashable, Any] = {}  # What compiled functions did on made-up arguments.
         self.tabled: dict[Hashable, Any] = {}  # Caches with run-time keys: outside ones, or by their site.
         self.flags_originals = False  # Whether joins record a retyped scalar's true type.
+        self.branches_powers = False  # Whether a power of Python numbers tests which type it has.
         self.calls_back = False  # Whether a callback may change what is read.
         self.waits = False  # Whether other threads may.
         self.volatile: dict[Hashable, Volatile] = {}  # What is then read again, by its location.

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
+import operator
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias, final
 
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import BOOL, FLOAT64, INT64, DType
+from branchwise.base.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
 from branchwise.core import flags
-from branchwise.core.context import Flag, Trace, current, leaked, refuse, running
+from branchwise.core.context import Flag, Trace, current, leaked, plainly, refuse, running
 from branchwise.core.symbolic import Symbolic
 
-NUMBER_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64}
+NUMBER_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 NUMBER_TYPES: dict[DType, type] = {dtype: kind for kind, dtype in NUMBER_DTYPES.items()}
 INT64_RANGE = range(-(2**63), 2**63)
 
@@ -44,6 +46,15 @@ _INT_OPS = {
     **_BITWISE,
     **COMPARISONS,
 }
+_COMPLEX_OPS = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "py_multiply",
+    "truediv": "py_divide",
+    "pow": "py_power",
+}
+# Whether a real operand stays real beside a complex one, which shows at infinities and signed zeros.
+MIXES_REAL_AND_COMPLEX = sys.version_info >= (3, 14)
 
 SYMBOLS = {
     "add": "+",
@@ -77,7 +88,7 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[[Number, object
 
 @final
 class Number(Symbolic):
-    """A `bool`, `int` or `float`: it promotes weakly and keeps Python's arithmetic."""
+    """A `bool`, `int`, `float` or `complex`: it promotes weakly and keeps Python's arithmetic."""
 
     __slots__ = ("_value", "born", "originals", "site", "trace")
     description = "this number"
@@ -137,7 +148,7 @@ PythonNumber: TypeAlias = int | float | Number
 
 
 def number(value: Value | bool) -> Any:
-    """Wrap a bool, int64 or float64 scalar of the graph. A constant becomes a real Python number."""
+    """Wrap a scalar of the graph, of one of `NUMBER_DTYPES`. A constant becomes a real Python number."""
     if isinstance(value, bool):
         return value
     return value.constant().item() if value.is_constant else Number(value)
@@ -185,6 +196,8 @@ def binary(name: str, left: object, right: object) -> object:
     """Apply one of the `operator` module's functions to two Python numbers."""
     trace = current()
     kinds = (type_of(left), type_of(right))
+    if complex in kinds:
+        return _complex_binary(trace, name, left, right)
     if name == "pow" and type(right) is int and right < 0:
         kinds = (kinds[0], float)
     dtype: DType
@@ -201,6 +214,42 @@ def binary(name: str, left: object, right: object) -> object:
     if may_outgrow and type(right) is Number and not (type(left) is int and abs(left) == 1):
         trace.take_risk()
     return number(trace.emit(op, (value_of(trace, left, dtype), value_of(trace, right, dtype))))
+
+
+def parts(operand: Any) -> tuple[Any, Any]:
+    """Return `.real` and `.imag` of a Python number, real or not."""
+    if type(operand) is not Number:
+        return operand.real, operand.imag
+    if operand.type is complex:
+        real, imag = (number(current().emit(op, (operand.value,))) for op in ("real", "imag"))
+        return real, imag
+    return unary("pos", operand), 0.0 if operand.type is float else 0
+
+
+def from_parts(real: object, imag: object) -> Any:
+    """Return `complex(real, imag)`, of two numbers that are not complex."""
+    trace = current()
+    return number(trace.emit("complex", [value_of(trace, part, FLOAT64) for part in (real, imag)]))
+
+
+def _complex_binary(trace: Trace, name: str, left: object, right: object) -> object:
+    kinds = (type_of(left), type_of(right))
+    plainly(getattr(operator, name), *(kind(1) for kind in kinds))  # Raises for `<`, `//` and so on.
+    if name in ("eq", "ne"):  # By parts, since an integer compares exactly.
+        real, imag = (getattr(operator, name)(*pair) for pair in zip(parts(left), parts(right), strict=True))
+        return real & imag if name == "eq" else real | imag
+    if MIXES_REAL_AND_COMPLEX and kinds != (complex, complex):
+        (a, b), (c, d) = parts(left), parts(right)
+        if kinds[0] is complex and name in ("add", "sub"):
+            return from_parts(getattr(operator, name)(a, c), b)
+        if name in ("add", "sub"):
+            return from_parts(getattr(operator, name)(a, c), d if name == "add" else -d)
+        if name == "mul":
+            return from_parts(a * c, b * c if kinds[0] is complex else a * d)
+        if name == "truediv" and kinds[0] is complex:
+            return from_parts(a / c, b / c)
+    operands = [value_of(trace, side, COMPLEX128) for side in (left, right)]
+    return number(trace.emit(_COMPLEX_OPS[name], operands))
 
 
 def _sign(integer: int) -> int:
@@ -240,11 +289,12 @@ def _is_safe_bound(fixed: float) -> bool:
 
 def unary(name: str, operand: Number) -> object:
     trace = current()
-    is_float = operand.type is float
-    if is_float and name == "invert":
-        raise TypeError("bad operand type for unary ~: 'float'")
-    value = value_of(trace, operand, FLOAT64 if is_float else INT64)
+    is_whole = operand.type in (bool, int)
+    if not is_whole and name == "invert":
+        raise TypeError(f"bad operand type for unary ~: '{operand.type.__name__}'")
+    value = value_of(trace, operand, INT64 if is_whole else None)
     if name == "pos":
         return number(value)
     op = {"neg": "negative", "abs": "absolute", "invert": "invert"}[name]
-    return number(trace.emit(op if is_float or name == "invert" else f"py_{op}", (value,)))
+    may_overflow = name != "invert" if is_whole else name == "abs" and operand.type is complex
+    return number(trace.emit(f"py_{op}" if may_overflow else op, (value,)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import cmath
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -72,7 +72,9 @@ def are_equal(first: Scalar, second: Scalar) -> bool:
 
 
 def is_exact_in(schema: Scalar, dtype: DType) -> bool:
-    """Whether a dtype holds every value of a schema exactly."""
+    """Whether a dtype holds every value of a schema exactly. A real number never counts as complex."""
+    if (schema.dtype.kind == "c") != (dtype.kind == "c"):  # Too much else tells the two apart.
+        return False
     if schema.dtype in (dtype, BOOL):
         return True
     if _rank(schema.dtype) > _rank(dtype):
@@ -81,14 +83,14 @@ def is_exact_in(schema: Scalar, dtype: DType) -> bool:
         loses_digits = dtype == FLOAT64 and schema.dtype.kind in "iu" and schema.dtype.itemsize == 8
         return bool(np.can_cast(schema.dtype, dtype)) and not loses_digits
     value = schema.constant if schema.is_weak else schema.constant.item()
-    if dtype.kind != "f":
+    if dtype.kind not in "fc":
         return bool(np.iinfo(dtype).min <= value <= np.iinfo(dtype).max)
     with np.errstate(all="ignore"):
-        return math.isnan(value) or bool(dtype.type(value).item() == value)
+        return cmath.isnan(value) or bool(dtype.type(value).item() == value)
 
 
 def _rank(dtype: DType) -> int:
-    return "bif".index(dtype.kind.replace("u", "i"))
+    return "bifc".index(dtype.kind.replace("u", "i"))
 
 
 def adopts(schema: Scalar, other: Scalar, *, even_if_strong: bool = False) -> bool:

@@ -76,6 +76,20 @@ class ReadOnlyView:
 
 
 @dataclass(eq=False)
+class Part:
+    """The real or the imaginary parts of a complex array."""
+
+    is_imaginary: bool
+
+    def apply(self, trace: Trace, base: Value) -> Value:
+        return trace.emit("part", (base,), (self.is_imaginary,))
+
+    def write_back(self, trace: Trace, op: str, base: Value, changed: Value) -> Value:
+        whole = trace.emit("with_part", (base, changed), (self.is_imaginary,))
+        return trace.emit(op, (base, whole)) if op == "store" else whole
+
+
+@dataclass(eq=False)
 class Split:
     """A view that gives the last axis, of bytes, a shape."""
 

@@ -24,6 +24,7 @@ from branchwise.core.storage import (
     Layout,
     Overlapping,
     Packing,
+    Part,
     ReadOnlyView,
     Reinterpret,
     Sharing,
@@ -39,8 +40,8 @@ METHODS: dict[str, Callable[..., Any]] = {}
 PROPERTIES: dict[str, Callable[[Tensor], object]] = {}
 SETTERS: dict[str, Callable[[Tensor, Any], None]] = {}
 
-View = Index | Transpose | Diagonal | ReadOnlyView | Reinterpret | Overlapping | Split | Packing
-_ALIASES = (Index, Transpose, Diagonal, Reinterpret, Split)  # The views that never copy.
+View = Index | Transpose | Diagonal | ReadOnlyView | Reinterpret | Overlapping | Part | Split | Packing
+_ALIASES = (Index, Transpose, Diagonal, Reinterpret, Part, Split)  # The views that never copy.
 
 _INTEGER, _NEW_AXIS = 0, 1
 
@@ -71,6 +72,8 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
 
     if TYPE_CHECKING:  # The types of what `__getattr__` and NumPy's mixin provide.
         T: Tensor
+        real: Tensor
+        imag: Tensor
         mT: Tensor  # noqa: N815
 
         def __neg__(self) -> Tensor: ...
@@ -81,7 +84,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> Tensor: ...
         def sum(self, axis: object = None, **options: object) -> Tensor: ...
 
-        __abs__ = __invert__ = __neg__
+        __abs__ = __invert__ = conj = __neg__
         __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __matmul__ = __add__
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rand__ = __ror__ = __add__
         __and__ = __or__ = __lt__ = __le__ = __gt__ = __ge__ = __add__
@@ -265,7 +268,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
     def layout(self) -> int:
         if self.storage is None or self.ndim < 2:
             return Layout.C
-        if any(not isinstance(view, (Index, Reinterpret, Split, Packing)) for view in self.views):
+        if any(not isinstance(view, (Index, Reinterpret, Part, Split, Packing)) for view in self.views):
             return Layout.UNKNOWN
         return self.storage.layout
 
@@ -282,6 +285,8 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         """Return an array that shares this one's memory. A scalar is first made an array."""
         if self.storage is None:
             return Tensor.array(self.value).view(view)
+        if isinstance(view, Part) and (self.packing or not self.ndim):
+            return self._part(view)
         if self.packing:
             return self._view_of_bytes(view).packed(Packing(self.dtype))
         value = view.apply(self.trace, self.value)
@@ -296,6 +301,14 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         result = Tensor(value, self.storage, views, self.read_only or isinstance(view, ReadOnlyView))
         result._base = self.storage.read(self.trace)
         return result
+
+    def _part(self, part: Part) -> Tensor:
+        """Take a part of a packed array, or of one of rank 0, beneath the view that must stay last."""
+        dtype = np.finfo(self.dtype).dtype
+        if not self.packing:
+            return self.view(Index((_NEW_AXIS,))).view(part).view(unbox(self.trace))
+        start = dtype.itemsize * part.is_imaginary
+        return self.as_bytes()[..., start : start + dtype.itemsize].packed(Packing(dtype))
 
     def _view_of_bytes(self, view: View) -> Tensor:
         """Apply a view to the bytes of a packed array, and leave their last axis alone."""
@@ -474,6 +487,9 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
 
     def __float__(self) -> float:
         return float(self._concrete("this use"))
+
+    def __complex__(self) -> complex:
+        return complex(self._concrete("this use"))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: object = None) -> RealArray:
         return np.asarray(self._concrete("a NumPy call in code that is not converted"), dtype)

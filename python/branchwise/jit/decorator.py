@@ -156,6 +156,7 @@ class Function(_engine.Dispatcher):
         self._reasons: list[str] = []
         self._trace_count = 0
         self._runs_plain = False
+        self._branches_powers = False
         lifetimes.watch(self)
         _follow_autoreload()
 
@@ -231,8 +232,8 @@ class Function(_engine.Dispatcher):
             entry = self._entry_for(slots, keywords)
             try:
                 result = self._first_run(entry, slots, keywords)
-            except IntegerLimitError as error:
-                return self._after_overflow(entry, error, slots, keywords)
+            except _engine.AvoidableError as error:
+                return self._after_refusal(entry, error, slots, keywords)
             if result is not NO_MATCH:
                 return result
         changed = ", ".join(f"`{name}`" for name in _stale_names(entry)) or "an argument"
@@ -279,6 +280,19 @@ class Function(_engine.Dispatcher):
         result = unrolled.call(slots, keywords)
         self._keep(unrolled, instead_of=fitting)
         return result
+
+    def _after_refusal(
+        self, failed: _engine.Entry, error: Exception, slots: Args, keywords: dict[str, object]
+    ) -> Any:
+        """Repeat a call that had no effects, with a trace that avoids what this one refused."""
+        if isinstance(error, IntegerLimitError):
+            return self._after_overflow(failed, error, slots, keywords)
+        if not failed.traced.can_branch_powers:
+            raise error
+        with attempts.LOCK:
+            self._branches_powers = True
+            self._entries = tuple(entry for entry in self._entries if not entry.traced.can_branch_powers)
+        return self._call_staged(slots, keywords)
 
     def _after_overflow(
         self, failed: _engine.Entry, error: IntegerLimitError, slots: Args, keywords: dict[str, object]
@@ -386,6 +400,7 @@ class Function(_engine.Dispatcher):
                 tuple(values[:count]), dict(zip(keywords, values[count:], strict=True))
             )
             trace.allows_host_calls = self._host_calls
+            trace.hints.branches_powers = self._branches_powers
             run = functools.partial(self._traced_call, trace, args, kwargs)
             return ("call", patterns[:count], tuple(keywords), patterns[count:]), run
 

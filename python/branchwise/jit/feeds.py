@@ -109,7 +109,7 @@ def _survives(tensor: RealArray, result: RealArray) -> Any:
         return None if is_small else np.isinf(tensor) | ~np.isinf(result)
     if result.dtype.kind == "b" or tensor.dtype.kind != "f":
         return result == tensor
-    limits = np.iinfo(result.dtype)
+    limits, tensor = np.iinfo(result.dtype), tensor.astype(np.float64)
     return (np.floor(tensor) == tensor) & (tensor >= float(limits.min)) & (tensor < float(limits.max + 1))
 
 

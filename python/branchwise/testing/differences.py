@@ -12,9 +12,9 @@ from branchwise.core.structures import Blueprint
 
 Parts = tuple[Blueprint, tuple[object, ...]]  # A container, taken apart.
 
-_NUMBERS = (np.ndarray, np.generic, bool, int, float)
+_NUMBERS = (np.ndarray, np.generic, bool, int, float, complex)
 # Relative to the largest element, since a sum's rounding does not shrink with its result.
-_TOLERANCES = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-9}
+_TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-9, "complex64": 1e-4, "complex128": 1e-9}
 _MAX_DEPTH = 50
 
 
@@ -101,10 +101,14 @@ class Comparison(NamedTuple):
         if mine.shape != theirs.shape:
             yield f"{name}: the graph gives the shape {mine.shape}, and Python {theirs.shape}"
             return
+        if theirs.dtype.names:
+            for field in theirs.dtype.names:
+                yield from self._numbers(mine[field], theirs[field], f"{name}[{field!r}]")
+            return
         wrong = mine != theirs
-        if mine.dtype in _TOLERANCES:
-            rtol = _TOLERANCES[mine.dtype] if self.rtol is None else self.rtol
-            scale = float(np.abs(theirs[np.isfinite(theirs)].astype(float)).max(initial=0))
+        if mine.dtype.name in _TOLERANCES:
+            rtol = _TOLERANCES[mine.dtype.name] if self.rtol is None else self.rtol
+            scale = float(np.abs(theirs[np.isfinite(theirs)].astype(complex)).max(initial=0))
             atol = rtol * max(scale, 1e-3) if self.atol is None else self.atol
             wrong = ~np.isclose(mine, theirs, rtol=rtol, atol=atol, equal_nan=True)
         if np.any(wrong):

@@ -66,6 +66,13 @@ def is_float(leaf: object) -> bool:
     return type(leaf) is float
 
 
+def is_complex(leaf: object) -> bool:
+    """Whether a leaf holds complex numbers."""
+    if isinstance(leaf, (Number, _ARRAYS)):
+        return bool(leaf.dtype.kind == "c")  # type: ignore[union-attr]
+    return type(leaf) is complex
+
+
 def whole_type_name(leaf: object) -> str | None:
     """Return the type of a leaf that holds integers or bools, and `None` for any other."""
     if numbers.is_number(leaf):

@@ -65,7 +65,9 @@ def _einsum(
             np.einsum, subscripts, *(np.zeros(x.dims, x.dtype) for x in arrays), **options
         )
     sizes = _label_sizes(terms)
-    terms = [_Term(_stretched(cast(array, dtype), labels, sizes), labels) for array, labels in terms]
+    terms = [
+        _Term(_stretched(composing.widened(cast(x, dtype)), labels, sizes), labels) for x, labels in terms
+    ]
     while len(terms) > 1:
         first, second = min(
             itertools.combinations(range(len(terms)), 2), key=lambda pair: _cost(terms, pair, sizes)
@@ -73,7 +75,7 @@ def _einsum(
         rest = [term for position, term in enumerate(terms) if position not in (first, second)]
         needed = output + "".join(term.labels for term in rest)
         terms = [*rest, _product(terms[first], terms[second], needed)]
-    result = _summed(terms[0], output).ordered(output)
+    result = cast(_summed(terms[0], output).ordered(output), dtype)
     if not output and not isinstance(model, np.ndarray):
         return result[()]
     return creation.array(result, order=order)

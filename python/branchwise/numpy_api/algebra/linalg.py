@@ -1,4 +1,4 @@
-"""`numpy.linalg`'s solvers and decompositions. Like NumPy's, they compute in float64 whatever comes in."""
+"""`numpy.linalg`'s solvers and decompositions. Like NumPy's, they always compute in double precision."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
 
-from branchwise.base.dtypes import FLOAT64, INT64, DType
+from branchwise.base.dtypes import COMPLEX64, FACTS, FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from branchwise.core.context import current
 from branchwise.core.operands import check, lift
 from branchwise.core.tensor import Tensor
@@ -16,7 +16,6 @@ from branchwise.numpy_api.common import as_tensor, cast, composing, convert, imp
 from branchwise.numpy_api.common.parameters import ArrayLike, DTypeLike, IntLike, Size
 from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
 
-_FLOAT32 = np.dtype(np.float32)
 _NEGLIGIBLE = 1e-13  # A singular value this far below the largest is a zero that was rounded.
 
 
@@ -34,12 +33,30 @@ def _square_matrices(a: ArrayLike) -> Tensor:
 
 
 def _result_dtype(*arrays: Tensor) -> DType:
-    return _FLOAT32 if all(x.dtype == _FLOAT32 for x in arrays) else FLOAT64
+    if any(x.dtype == FLOAT16 for x in arrays):
+        raise TypeError("array type float16 is unsupported in linalg")
+    is_single = all(x.dtype in (FLOAT32, COMPLEX64) for x in arrays)
+    return convert.result_dtype(*arrays, FLOAT32 if is_single else FLOAT64)
+
+
+def _doubled(*arrays: Tensor) -> list[Tensor]:
+    """Return the arrays in the dtype in which the work is done."""
+    dtype = convert.result_dtype(_result_dtype(*arrays), FLOAT64)
+    return [cast(x, dtype) for x in arrays]
+
+
+def _rounded(result: Tensor, dtype: DType) -> Tensor:
+    """Return a result in this dtype's precision. What is real, such as singular values, stays so."""
+    return cast(result, dtype if result.dtype.kind == "c" else FACTS[dtype].part)
+
+
+def _adjoint(x: Tensor) -> Tensor:
+    return composing.conjugated(x).mT
 
 
 def _factored(op: str, x: Tensor, *attrs: int) -> list[Tensor]:
-    parts = composing.run_op_several(op, cast(x, FLOAT64), attrs=attrs)
-    return [cast(part, _result_dtype(x)) for part in parts]
+    parts = composing.run_op_several(op, *_doubled(x), attrs=attrs)
+    return [_rounded(part, _result_dtype(x)) for part in parts]
 
 
 def _identities(x: Tensor) -> Tensor:
@@ -59,7 +76,7 @@ def _solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     if a.dims[:-2] != columns.dims[:-2]:
         batch = (a[..., :0, :0] == columns[..., :0, :0]).shape[:-2]
         a, columns = (tnp.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, columns))
-    solution = cast(composing.run_op("solve", cast(a, FLOAT64), cast(columns, FLOAT64)), _result_dtype(a, b))
+    solution = cast(composing.run_op("solve", *_doubled(a, columns)), _result_dtype(a, b))
     return solution[..., 0] if b.ndim == 1 else solution
 
 
@@ -139,14 +156,16 @@ def _lstsq(a: ArrayLike, b: ArrayLike, rcond: ArrayLike | None = None) -> tuple[
     if rcond is None:
         rcond = float(np.finfo(FLOAT64).eps) * composing.larger(rows, columns)
     dtype = _result_dtype(a, b)
-    a, targets = cast(a, FLOAT64), cast(targets, FLOAT64)
+    a, targets = _doubled(a, targets)
     solution, rank, values = composing.run_op_several("lstsq", a, targets, as_tensor(rcond, FLOAT64))
     has_residuals = rows > columns
     if has_residuals is not False:
         has_residuals = has_residuals & (convert.as_index(rank) == columns)
-    residuals = tnp.square(a @ solution - targets).sum(axis=0)[: has_residuals * targets.shape[1]]
+    residuals = composing.squared_magnitude(a @ solution - targets).sum(axis=0)[
+        : has_residuals * targets.shape[1]
+    ]
     solution = solution[:, 0] if b.ndim == 1 else solution
-    return cast(solution, dtype), cast(residuals, dtype), rank, cast(values, dtype)
+    return cast(solution, dtype), _rounded(residuals, dtype), rank, _rounded(values, dtype)
 
 
 def _significant(values: Tensor, tolerance: ArrayLike) -> Tensor:
@@ -159,12 +178,12 @@ def _pinv(a: ArrayLike, rcond: ArrayLike | None = None) -> Tensor:
     x = _matrices(a)
     if 0 in x.dims[-2:]:
         return x.mT
-    if x.dtype.kind != "f":
+    if x.dtype.kind not in "fc":
         composing.refuse_if_empty(x.shape[-2] * x.shape[-1], "the integer matrix of `np.linalg.pinv`")
     u, values, vh = _factored("svd", x, False)
     keep = _significant(values, 1e-15 if rcond is None else rcond)
     inverses = composing.pick(keep, 1 / composing.pick(keep, values, 1), 0)
-    result = vh.mT @ (inverses[..., None] * u.mT)
+    result = _adjoint(vh) @ (inverses[..., None] * _adjoint(u))
     if not is_differentiated(x):
         return result
     smooth = _pinv_at_fixed_rank(cast(x, FLOAT64), keep)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from branchwise.base.dtypes import FACTS, FLOAT16
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.algebra.linalg import singular_values
@@ -24,7 +25,11 @@ def _norm(
         axes = tuple(range(x.ndim))
     else:
         axes = tuple(convert.as_axis(item, x.ndim) for item in (axis if isinstance(axis, tuple) else (axis,)))
-    if len(axes) == 1 or (axis is None and ord is None):
+    if (
+        x.dtype == FLOAT16 and axis is None and ord is None
+    ):  # NumPy takes a dot product, which adds in float32.
+        result = tnp.sqrt(composing.flat(x) @ composing.flat(x))
+    elif len(axes) == 1 or (axis is None and ord is None):
         result = _of_vectors(x, ord, axes)
     elif len(axes) != 2:
         raise ValueError("Improper number of dimensions to norm.")
@@ -64,17 +69,17 @@ def _of_vectors(x: Tensor, order: Operand | str | None, axes: tuple[int, ...]) -
         raise ValueError(f"Invalid norm order '{order}' for vectors")
     order = 2 if order is None else convert.as_operand(order)
     if order == 2:
-        length = tnp.sqrt((x * x).sum(axis=axes))
+        length = tnp.sqrt(composing.squared_magnitude(x).sum(axis=axes))
         return as_length(length, x, axes) if is_differentiated(x) else length
     if order == 1:
         return abs(x).sum(axis=axes)
     if order == 0:
-        return (x != 0).sum(axis=axes, dtype=x.dtype)
+        return (x != 0).sum(axis=axes, dtype=FACTS[x.dtype].part)
     if order == np.inf:
         return abs(x).max(axis=axes, **_LARGEST_OF_NONE)
     if order == -np.inf:
         return abs(x).min(axis=axes)
-    power = cast(as_tensor(order), x.dtype)
+    power = cast(as_tensor(order), FACTS[x.dtype].part)
     result = _root_of_powers(x, power, axes)
     if not is_differentiated(x) or not x.ndim:
         return result

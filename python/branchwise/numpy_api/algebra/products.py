@@ -66,7 +66,7 @@ def _vdot(a: ArrayLike, b: ArrayLike) -> Tensor:
     a, b = composing.flat(a), composing.flat(b)
     message = "cannot reshape array of size {} into shape ({},)"
     check(convert.same_size(a.size, b.size), ValueError, message, b.size, a.size)
-    return a @ b
+    return composing.conjugated(a) @ b
 
 
 def _at_least(operand: ArrayLike, rank: int) -> Tensor:
@@ -82,7 +82,9 @@ def _vecdot(x1: ArrayLike, x2: ArrayLike, *, axis: IntLike = -1) -> Tensor:
     a, b = (composing.moved_last(x, convert.as_axis(axis, x.ndim)) for x in (a, b))
     message = "vecdot: Input operand 1 has a mismatch in its core dimension 0 (size {} is different from {})"
     check(convert.same_size(a.shape[-1], b.shape[-1]), ValueError, message, b.shape[-1], a.shape[-1])
-    return (a * b).sum(axis=-1, dtype=convert.result_dtype(a, b))
+    dtype = convert.result_dtype(a, b)
+    products = composing.conjugated(composing.widened(cast(a, dtype))) * b
+    return cast(products.sum(axis=-1, dtype=products.dtype), dtype)
 
 
 def _matvec(x1: Tensor, x2: Tensor) -> Tensor:
@@ -90,7 +92,7 @@ def _matvec(x1: Tensor, x2: Tensor) -> Tensor:
 
 
 def _vecmat(x1: Tensor, x2: Tensor) -> Tensor:
-    return (_at_least(x1, 1)[..., None, :] @ _at_least(x2, 2))[..., 0, :]
+    return (composing.conjugated(_at_least(x1, 1))[..., None, :] @ _at_least(x2, 2))[..., 0, :]
 
 
 if hasattr(np, "matvec"):  # New in NumPy 2.2.

@@ -5,6 +5,7 @@ Importing a module registers what it defines.
 
 from branchwise.numpy_api.arithmetic import (
     comparing,
+    complex_parts,
     foreign,
     matmul,
     numerical,
@@ -14,4 +15,14 @@ from branchwise.numpy_api.arithmetic import (
     ufuncs,
 )
 
-__all__ = ["comparing", "foreign", "matmul", "numerical", "operators", "polynomials", "selection", "ufuncs"]
+__all__ = [
+    "comparing",
+    "complex_parts",
+    "foreign",
+    "matmul",
+    "numerical",
+    "operators",
+    "polynomials",
+    "selection",
+    "ufuncs",
+]

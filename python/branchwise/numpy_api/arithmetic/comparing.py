@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from branchwise.core.numbers import Boolean, number
+from branchwise.core.numbers import Boolean, number, type_of
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arrays.creation import array
@@ -22,7 +22,8 @@ def _isclose(
     a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
 ) -> Tensor:
     x, y = convert.as_operand(a), convert.as_operand(b)
-    y = composing.inexact(y) if isinstance(y, Tensor) else y * 1.0
+    if type_of(y) is not complex:
+        y = composing.inexact(y) if isinstance(y, Tensor) else y * 1.0
     allowed = convert.as_operand(atol) + convert.as_operand(rtol) * abs(y)
     is_near = ufuncs.apply(np.less_equal, abs(x - y), allowed) & tnp.isfinite(as_tensor(y))
     result = is_near | (x == y)
@@ -56,12 +57,21 @@ def _array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Boole
 
 @implements(np.isposinf)
 def _isposinf(x: ArrayLike) -> Tensor:
-    return as_tensor(x) == np.inf
+    return _signed(x) == np.inf
 
 
 @implements(np.isneginf)
 def _isneginf(x: ArrayLike) -> Tensor:
-    return as_tensor(x) == -np.inf
+    return _signed(x) == -np.inf
+
+
+def _signed(x: ArrayLike) -> Tensor:
+    x = as_tensor(x)
+    if x.dtype.kind == "c":
+        raise TypeError(
+            f"This operation is not supported for {x.dtype} values because it would be ambiguous."
+        )
+    return x
 
 
 @implements(np.nan_to_num, views=True)
@@ -72,18 +82,24 @@ def _nan_to_num(
     posinf: ArrayLike | None = None,
     neginf: ArrayLike | None = None,
 ) -> Tensor:
-    x = result = as_tensor(x) if copy else array(x, copy=copy)
-    if x.dtype.kind != "f":
+    x = as_tensor(x) if copy else array(x, copy=copy)
+    if x.dtype.kind not in "fc":
         if not x.ndim:
             return x[()]
         return convert.copied(x) if copy else x
     limits = np.finfo(x.dtype)
-    for test, replacement in (
-        (tnp.isnan(x), nan),
-        (_isposinf(x), limits.max if posinf is None else posinf),
-        (_isneginf(x), limits.min if neginf is None else neginf),
-    ):
-        result = composing.pick(test, as_tensor(replacement, x.dtype), result)
+
+    def replaced(part: Tensor) -> Tensor:
+        result = part
+        for test, replacement in (
+            (tnp.isnan(part), nan),
+            (_isposinf(part), limits.max if posinf is None else posinf),
+            (_isneginf(part), limits.min if neginf is None else neginf),
+        ):
+            result = composing.pick(test, as_tensor(replacement, part.dtype), result)
+        return result
+
+    result = composing.by_parts(replaced, x)
     if copy:
         return result
     x[...] = result

@@ -7,15 +7,16 @@ import math
 import numpy as np
 from numpy._core import multiarray
 
-from branchwise.base.dtypes import BOOL, FLOAT64
+from branchwise.base.dtypes import BOOL, COMPLEX128, FLOAT16, FLOAT64
 from branchwise.core.context import current
-from branchwise.core.numbers import Boolean
+from branchwise.core.numbers import Boolean, is_number
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays.indexing import parse
 from branchwise.numpy_api.arrays.sorting import searchsorted
 from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axes, IntLike, Operand, Size, Unset
+from branchwise.numpy_api.common.registry import check_casting
 from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
 
 _MOST_PRODUCTS = 2**16
@@ -116,7 +117,28 @@ def _trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, ax
 def _interp(
     x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: ArrayLike | None = None, right: ArrayLike | None = None
 ) -> Tensor:
-    x, knots, levels = (as_tensor(item, FLOAT64) for item in (x, xp, fp))
+    x, knots = _as_real(x), _as_real(xp)
+    if as_tensor(fp).dtype.kind != "c":
+        return _interpolated(x, knots, as_tensor(fp, FLOAT64), left, right)
+    given = [None if item is None else as_tensor(item, COMPLEX128) for item in (fp, left, right)]
+    parts = [
+        [None if item is None else composing.run_op(part, item) for item in given]
+        for part in ("real", "imag")
+    ]
+    real, imag = (_interpolated(x, knots, as_tensor(levels), *ends) for levels, *ends in parts)
+    return composing.run_op("complex", real, composing.pick(tnp.isnan(x) & (knots.size > 1), 0.0, imag))
+
+
+def _as_real(values: ArrayLike) -> Tensor:
+    x = as_tensor(values)
+    if x.is_array:
+        check_casting(x.dtype, FLOAT64, "safe")
+    return as_tensor(values if is_number(values) else x, FLOAT64)
+
+
+def _interpolated(
+    x: Tensor, knots: Tensor, levels: Tensor, left: ArrayLike | None, right: ArrayLike | None
+) -> Tensor:
     for table in (knots, levels):
         if table.ndim != 1:
             raise ValueError(f"object {'too deep' if table.ndim else 'of too small depth'} for desired array")
@@ -166,7 +188,7 @@ def _convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
 @implements(np.correlate)
 def _correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
     signal, kernel = _signals(as_tensor(a), as_tensor(v), mode)
-    return _trimmed(signal, kernel[::-1], mode, kernel.shape[0] > signal.shape[0])
+    return _trimmed(signal, composing.conjugated(kernel)[::-1], mode, kernel.shape[0] > signal.shape[0])
 
 
 def _signals(signal: Tensor, kernel: Tensor, mode: str) -> tuple[Tensor, Tensor]:
@@ -181,6 +203,9 @@ def _signals(signal: Tensor, kernel: Tensor, mode: str) -> tuple[Tensor, Tensor]
 
 def _trimmed(signal: Tensor, kernel: Tensor, mode: str, leans_right: Boolean) -> Tensor:
     """Return the part of the full convolution that `mode` asks for."""
+    if signal.dtype == FLOAT16:
+        wide = _trimmed(composing.widened(signal), composing.widened(kernel), mode, leans_right)
+        return cast(wide, FLOAT16)
     sizes = (signal.shape[0], kernel.shape[0])
     if 0 <= signal.dims[0] < kernel.dims[0]:
         signal, kernel = kernel, signal

@@ -16,6 +16,7 @@ from branchwise.core.tensor import METHODS, Tensor
 from branchwise.numpy_api.arithmetic import foreign, ufuncs
 from branchwise.numpy_api.arithmetic.matmul import matmul, matmul_in_place
 from branchwise.numpy_api.common import as_tensor, convert, unsupported
+from branchwise.numpy_api.common.elementwise import op
 from branchwise.numpy_api.common.parameters import ArrayLike, Operand
 from branchwise.numpy_api.common.registry import lookup, name_of
 
@@ -68,6 +69,8 @@ def apply_operator(name: str, a: object, b: object) -> Any:
     loop = ufuncs.resolve(ufunc, (ufuncs.kind_of(a), ufuncs.kind_of(b)))
     if name == "pow" and loop[0].kind == "f" and _is_scalar_power(a, b):
         ufunc = np.float_power  # C's `pow`, as in NumPy. It never takes a square root.
+    if name == "mul" and loop[0].kind == "c" and _are_scalars(a, b):  # Only an array's product is fused.
+        return Tensor(op("py_multiply", *(convert.value_as(current(), side, loop[0]) for side in (a, b))))
     return Tensor.of(ufuncs.compute(ufunc, (a, b), loop)[0])
 
 
@@ -89,14 +92,20 @@ def apply_in_place(name: str, a: object, b: object) -> Any:
 
 def apply_unary(name: str, a: ArrayLike) -> Tensor:
     """Apply `neg`, `pos`, `invert` or `abs` to an array or a NumPy scalar."""
+    if name == "abs" and isinstance(a, Tensor) and a.dtype.kind == "c" and not a.is_array:
+        return Tensor(op("hypot", op("real", a.value), op("imag", a.value)))
     return ufuncs.apply(_UFUNCS[name], a)
+
+
+def _are_scalars(a: Operand, b: Operand) -> bool:
+    return not any(type(side) is Tensor and side.is_array for side in (a, b))
 
 
 def _is_scalar_power(base: Operand, exponent: Operand) -> bool:
     """Whether `**` is that of two scalars, and more than a few products."""
     if type(exponent) in (int, float) and exponent in ufuncs.POWERS_BY_SQUARING:
         return False
-    return not any(type(side) is Tensor and side.is_array for side in (base, exponent))
+    return _are_scalars(base, exponent)
 
 
 def _power_shortcut(base: Operand, exponent: Operand) -> np.ufunc | None:
@@ -105,7 +114,7 @@ def _power_shortcut(base: Operand, exponent: Operand) -> np.ufunc | None:
         return None
     if type(exponent) is int and exponent == 2:
         return np.square
-    if base.dtype.kind == "f" and isinstance(exponent, (int, float)):
+    if base.dtype.kind in "fc" and isinstance(exponent, (int, float)):
         return {-1: np.reciprocal, 0.5: np.sqrt}.get(exponent)
     return None
 

@@ -144,6 +144,8 @@ def round_(a: ArrayLike, decimals: IntLike = 0) -> Tensor:
         return x if x.ndim else Tensor(x.value)
     if x.dtype == BOOL and decimals:
         raise TypeError("bools cannot be rounded to decimals")
+    if x.dtype.kind == "c":
+        return composing.by_parts(lambda part: round_(part, decimals), x)
     if not decimals:
         return ufuncs.apply(np.rint, x)
     working = x.dtype if x.dtype.kind == "f" else FLOAT64

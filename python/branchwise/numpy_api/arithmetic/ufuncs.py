@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import BOOL, INT64, DType
+from branchwise.base.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType
 from branchwise.core.context import Trace, checked_dtype, current
 from branchwise.core.numbers import Number, type_of
 from branchwise.core.tensor import Tensor
@@ -25,12 +25,12 @@ _EQUIVALENTS = {"scipy.special.erf": "erf", "scipy.special.expit": "sigmoid"}
 POWERS_BY_SQUARING = (2, 3, 4)
 # Newer versions of NumPy take this shortcut, which shows at minus zero and minus infinity.
 _HALF_POWER_IS_SQRT = bool(np.signbit(np.power(-0.0, 0.5)))
-Kind: TypeAlias = DType | type  # `int` or `float`.
-_WEAK_KINDS: dict[type, Kind] = {bool: BOOL, int: int, float: float}
+Kind: TypeAlias = DType | type  # `int`, `float` or `complex`.
+_WEAK_KINDS: dict[type, Kind] = {bool: BOOL, int: int, float: float, complex: complex}
 
 
 def kind_of(operand: Operand) -> Kind:
-    """Return what decides an operand's promotion: its dtype, or `int` or `float` if it is weak."""
+    """Return what decides an operand's promotion: its dtype, or its type if it is weak."""
     if isinstance(operand, Tensor):
         return operand.dtype
     return _WEAK_KINDS[type_of(operand)]
@@ -67,7 +67,7 @@ def compute(ufunc: np.ufunc, items: Sequence[Operand], loop: Sequence[DType]) ->
         return _borrowed(trace, ufunc, items, loop)
     if ufunc in COMPARISONS and loop[0].kind in "iu":
         return (_compare_integers(trace, ufunc, items, loop),)
-    is_power = ufunc is np.power
+    is_power = ufunc is np.power and loop[0].kind != "c" and loop[0] != FLOAT16  # These have no shortcuts.
     if is_power and type(items[1]) in (int, float) and items[1] in POWERS_BY_SQUARING:
         return (small_power(convert.value_as(trace, items[0], loop[0]), int(items[1])),)
     if is_power and type(items[1]) is float and items[1] == 0.5 and _HALF_POWER_IS_SQRT:
@@ -80,8 +80,12 @@ def compute(ufunc: np.ufunc, items: Sequence[Operand], loop: Sequence[DType]) ->
     if is_power and _HALF_POWER_IS_SQRT and _may_be_one_half(values[1]):
         return (power_or_root(*values),)
     name = PRIMITIVES.get(ufunc)
-    result = trace.emit(name, values) if name else COMPOSED[ufunc](*values)
-    return result if isinstance(result, tuple) else (result,)
+    if name:
+        return (trace.emit(name, values),)
+    is_half = loop[0] == FLOAT16  # It is rounded once, and not at each step.
+    result = COMPOSED[ufunc](*(trace.cast(x, FLOAT32) if x.dtype == FLOAT16 else x for x in values))
+    results = result if isinstance(result, tuple) else (result,)
+    return tuple(trace.cast(x, FLOAT16) if is_half and x.dtype == FLOAT32 else x for x in results)
 
 
 def _borrowed(

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from branchwise.base.dtypes import BOOL, FLOAT64, INT64, DType
+from branchwise.base.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
 from branchwise.core.context import current
-from branchwise.core.numbers import Number, PythonNumber, is_number, number, type_of
+from branchwise.core.numbers import Number, PythonNumber, number
 from branchwise.core.operands import check, lift
 from branchwise.core.symbolic import Text
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays import creation, indexing, shapes
 from branchwise.numpy_api.common import as_tensor, convert, implements
-from branchwise.numpy_api.common.parameters import ArrayLike, Axes, DTypeLike, Operand, ShapeLike, Size
+from branchwise.numpy_api.common.parameters import ArrayLike, Axes, DTypeLike, ShapeLike, Size
 from branchwise.numpy_api.common.registry import array_method, array_property
 
 
@@ -51,16 +51,6 @@ def _isscalar(element: object) -> bool:
     return type(element) in (Number, Text) or np.isscalar(element)
 
 
-@implements(np.iscomplexobj)
-def _iscomplexobj(x: ArrayLike) -> bool:
-    return as_tensor(x).dtype.kind == "c"
-
-
-@implements(np.isrealobj)
-def _isrealobj(x: ArrayLike) -> bool:
-    return not _iscomplexobj(x)
-
-
 @array_property("itemsize")
 def _itemsize(a: Tensor) -> int:
     return a.dtype.itemsize
@@ -79,29 +69,6 @@ def _device(a: Tensor) -> str:
 @array_method("to_device", views=True)
 def _to_device(a: Tensor, device: str, /, *, stream: None = None) -> Tensor:
     convert.ask_numpy(np.zeros(0).to_device, device, stream=stream)
-    return a
-
-
-@array_property("real")
-@implements(np.real, views=True)
-def _real(val: ArrayLike) -> Operand:
-    val = convert.as_operand(val)
-    return convert.as_index(val) if is_number(val) and as_tensor(val).dtype == BOOL else val
-
-
-@array_property("imag")
-@implements(np.imag, views=True)
-def _imag(val: ArrayLike) -> Operand:
-    if is_number(val):
-        return 0.0 if type_of(val) is float else 0
-    val = as_tensor(val)
-    zero = as_tensor(0, val.dtype)
-    return shapes.broadcast_to(zero, val.shape) if val.is_array else zero
-
-
-@array_method("conj", views=True)
-@array_method("conjugate", views=True)
-def _conjugate(a: Tensor) -> Tensor:
     return a
 
 
@@ -127,7 +94,7 @@ def item(a: Tensor, /, *args: ShapeLike) -> PythonNumber:
     element = indexing.getitem(a, tuple(map(convert.as_index, args)))
     if a.dtype == convert.UINT64:
         return convert.as_index(element)
-    dtype = {"b": BOOL, "f": FLOAT64}.get(a.dtype.kind, INT64)
+    dtype = {"b": BOOL, "f": FLOAT64, "c": COMPLEX128}.get(a.dtype.kind, INT64)
     result: PythonNumber = number(current().cast(element.value, dtype))
     return result
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import BOOL, DTYPES, FLOAT64, INT64, DType
+from branchwise.base.dtypes import BOOL, DTYPES, FACTS, FLOAT64, INT64, DType
 from branchwise.core import operands
 from branchwise.core.context import current
 from branchwise.core.numbers import Number, is_number, number, type_of
@@ -149,7 +149,13 @@ def _astype_function(x: ArrayLike, dtype: DTypeLike, *, copy: bool = True) -> Te
 
 def _register_scalar_type(kind: type[np.generic]) -> None:
     @implements(kind, views=True)
-    def construct(value: ArrayLike = 0, /) -> Tensor:
+    def construct(value: ArrayLike = 0, imag: ArrayLike | None = None, /) -> Tensor:
+        if imag is not None:
+            convert.ask_numpy(kind, 0, 0)  # Only a complex type may take two.
+            sides = [as_tensor(side) for side in (value, imag)]
+            if any(side.ndim or side.dtype.kind == "c" for side in sides):
+                raise unsupported(f"`numpy.{kind.__name__}` of two values that are not real scalars")
+            value = composing.run_op("complex", *(cast(side, FLOAT64) for side in sides))
         result = as_tensor(value, kind)
         return result if result.ndim else Tensor(result.value)
 
@@ -297,6 +303,8 @@ def arange(
     items = [convert.as_operand(item) for item in (start, stop, step)]
     if any(isinstance(item, Tensor) and item.ndim for item in items):
         raise unsupported("`arange` with an array for a bound", "Pass a scalar, such as `x[0]`.")
+    if any(convert.result_dtype(item).kind == "c" for item in items):
+        raise unsupported("`arange` with a complex bound or step", "Use `np.linspace`.")
     if dtype is None:
         dtype = functools.reduce(np.promote_types, map(convert.result_dtype, items), INT64)
     dtype = convert.as_dtype(dtype)
@@ -336,15 +344,16 @@ def _range_length(start: Operand, stop: Operand, step: Operand) -> Size:
 def _progression(start: Operand, step: Operand, count: Size, dtype: DType) -> Tensor:
     """Fill as NumPy does: the step is the difference of the first two elements, in their dtype."""
     trace = current()
-    values = trace.cast(composing.positions(count).value, dtype)
-    first = convert.element_value(trace, start, dtype)
+    working = FACTS[dtype].compute
+    values = trace.cast(composing.positions(count).value, working)
+    first = trace.cast(convert.element_value(trace, start, dtype), working)
     if dtype == INT64 and all(is_number(item) and type_of(item) is int for item in (start, step)):
         if not _is_int(step, 1):
             values = op("multiply", values, convert.element_value(trace, step, dtype))
     else:
-        second = trace.cast(as_tensor(start + step).value, dtype)
+        second = trace.cast(trace.cast(as_tensor(start + step).value, dtype), working)
         values = op("multiply", values, op("subtract", second, first))
-    return Tensor.array(values if _is_int(start, 0) else op("add", values, first))
+    return Tensor.array(trace.cast(values if _is_int(start, 0) else op("add", values, first), dtype))
 
 
 @implements(np.linspace, creates=True)

@@ -77,7 +77,7 @@ def _ix(*args: ArrayLike) -> tuple[Tensor, ...]:
 
 def _as_coordinates(indices: ArrayLike) -> Tensor:
     x = as_tensor(indices)
-    if x.dtype.kind == "f":
+    if x.dtype.kind in "fc":
         raise TypeError("only int indices permitted")
     return cast(x, INT64)
 
@@ -145,20 +145,28 @@ def _logspace(
     return as_tensor(tnp.power(convert.as_operand(base), evenly_spaced(start, stop, num, endpoint)[0]), dtype)
 
 
-def _bounds(item: object) -> tuple[Operand, Operand, Operand | complex]:
+def _bounds(item: object) -> tuple[Operand, Operand, Operand]:
     """Return a slice's start, stop and step. An imaginary step is a number of points."""
     if not isinstance(item, slice) or item.stop is None:
         raise unsupported("a grid whose subscript is not made of `start:stop:step`", "Use `np.meshgrid`.")
     step = 1 if item.step is None else item.step
     start = 0 if item.start is None else item.start
     start, stop = convert.as_operand(start), convert.as_operand(item.stop)
-    return start, stop, step if isinstance(step, complex) else convert.as_operand(step)
+    return start, stop, convert.as_operand(step)
 
 
-def _grid_line(start: Operand, stop: Operand, step: Operand | complex, dtype: DType) -> Tensor:
-    if isinstance(step, complex):
-        count: Size = int(abs(step))
-        step = (stop - start) / (count - 1) if count != 1 else 1
+def _is_imaginary(step: Operand) -> bool:
+    return convert.result_dtype(step).kind == "c"
+
+
+def _point_count(step: Operand) -> Size:
+    return convert.as_index(as_tensor(abs(step)).astype(INT64))
+
+
+def _grid_line(start: Operand, stop: Operand, step: Operand, dtype: DType) -> Tensor:
+    if _is_imaginary(step):
+        count = _point_count(step)
+        step = (stop - start) / (count - 1 + (count == 1))
     else:
         check(step != 0, ZeroDivisionError, "division by zero")
         count = convert.as_index(tnp.ceil(as_tensor((stop - start) / step)).astype(INT64))
@@ -169,13 +177,11 @@ def _grid_line(start: Operand, stop: Operand, step: Operand | complex, dtype: DT
 def _grid(key: object, *, sparse: bool) -> Tensor | tuple[Tensor, ...]:
     key = tuple(key) if isinstance(key, list) else key
     ranges = [_bounds(item) for item in (key if isinstance(key, tuple) else (key,))]
-    numbers = [x for bounds in ranges for x in bounds]
-    dtype = convert.result_dtype(0, *(abs(x) if isinstance(x, complex) else x for x in numbers))
+    numbers = [x for *ends, step in ranges for x in (*ends, abs(step) if _is_imaginary(step) else step)]
+    dtype = convert.result_dtype(0, *numbers)
     if not isinstance(key, tuple):
         start, stop, step = ranges[0]
-        return (
-            _grid_line(start, stop, step, dtype) if isinstance(step, complex) else arange(start, stop, step)
-        )
+        return _grid_line(start, stop, step, dtype) if _is_imaginary(step) else arange(start, stop, step)
     vectors = [_grid_line(*bounds, dtype) for bounds in ranges]
     return _sparse(vectors) if sparse else _stacked(vectors)
 
@@ -204,8 +210,8 @@ def _joined(key: object, layout: tuple[int, int, int]) -> Tensor:
         if isinstance(item, slice):
             start, stop, step = _bounds(item)
             item = (
-                evenly_spaced(start, stop, int(abs(step)), True)[0]
-                if isinstance(step, complex)
+                evenly_spaced(start, stop, _point_count(step), True)[0]
+                if _is_imaginary(step)
                 else arange(start, stop, step)
             )
         parts.append(convert.as_operand(item))

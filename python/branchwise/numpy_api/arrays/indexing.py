@@ -122,7 +122,7 @@ def _entry(item: object) -> _Entry:
     tensor = as_tensor(item)
     if isinstance(item, (list, tuple, range)) and 0 in tensor.dims:
         return as_tensor(tensor, INT64)
-    if tensor.dtype.kind == "f":
+    if tensor.dtype.kind in "fc":
         is_array = isinstance(item, Tensor) and item.is_array
         raise IndexError(
             "arrays used as indices must be of integer (or boolean) type" if is_array else _BAD_INDEX

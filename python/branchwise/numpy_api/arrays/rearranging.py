@@ -86,7 +86,7 @@ def _roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> Tensor:
     shift = lift(shift)
     shifts = list(shift) if _is_sequence(shift) else [shift]
     axes = [convert.as_axis(item, x.ndim) for item in (axis if _is_sequence(axis) else [axis])]
-    if any(as_tensor(item).ndim or as_tensor(item).dtype.kind == "f" for item in shifts):
+    if any(as_tensor(item).ndim or as_tensor(item).dtype.kind in "fc" for item in shifts):
         raise unsupported("a `shift` that is not an integer or a sequence of them", "Pass integers.")
     if len(shifts) == 1:
         shifts *= len(axes)
@@ -147,7 +147,7 @@ def _delete(arr: ArrayLike, obj: ArrayLike | slice, axis: Axis = None) -> Tensor
                 "boolean array argument obj to delete must be one dimensional and match the axis length of {}"
             )
             check(obj.ndim == 1 and convert.same_size(obj.shape[0], size), ValueError, message, size)
-        elif obj.dtype.kind != "f" and set(obj.dims) <= {1}:
+        elif obj.dtype.kind in "iu" and set(obj.dims) <= {1}:
             place = convert.as_index(composing.flat(obj)[0])
             check((place >= -size) & (place < size), IndexError, _OUT_OF_BOUNDS, place, axis, size)
             kept = composing.positions(size - 1)

@@ -54,7 +54,7 @@ def _distinct_items(x: Tensor, equal_nan: bool) -> tuple[Tensor, Tensor, Tensor]
     """Return the sorting order, which sorted items start a run of equal ones, and those items."""
     ordered = composing.run_op("sort", x)
     differs = ordered[1:] != ordered[:-1]
-    if equal_nan and x.dtype.kind == "f":
+    if equal_nan and x.dtype.kind in "fc":
         differs = differs & ~tnp.isnan(ordered[:-1])
     is_first = composing.filled(x.shape, True, BOOL)
     is_first[1:] = differs

@@ -12,7 +12,7 @@ from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays import memory
 from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, Axis, IntLike, Size
-from branchwise.numpy_api.common.registry import array_method
+from branchwise.numpy_api.common.registry import array_method, check_casting
 
 _MOST_UNROLLED_KEYS = 8
 
@@ -103,7 +103,10 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
 
 @implements(np.digitize)
 def _digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
-    edges = as_tensor(bins)
+    x, edges = as_tensor(x), as_tensor(bins)
+    if x.dtype.kind == "c":
+        raise TypeError("x may not be complex")
+    check_casting(edges.dtype, FLOAT64, "safe")
     if edges.ndim != 1:
         raise ValueError(f"object {'too deep' if edges.ndim else 'of too small depth'} for desired array")
     levels = cast(edges, FLOAT64)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from branchwise.base.dtypes import FLOAT64, INT64, DType
+from branchwise.base.dtypes import FACTS, FLOAT64, INT64, DType
 from branchwise.base.errors import TraceError
 from branchwise.core import sites
 from branchwise.core.context import current
@@ -132,9 +132,39 @@ def pick(test: ArrayLike, if_true: ArrayLike, if_false: ArrayLike) -> Tensor:
 
 
 def inexact(x: ArrayLike) -> Tensor:
-    """Return an array-like as floats: its own, or float64."""
+    """Return an array-like as floats or complex numbers: its own, or float64."""
     x = as_tensor(x)
-    return x if x.dtype.kind == "f" else cast(x, FLOAT64)
+    return x if x.dtype.kind in "fc" else cast(x, FLOAT64)
+
+
+def widened(x: Tensor) -> Tensor:
+    """Return float16 as float32, in which NumPy adds up its products, and any other array as it is."""
+    return cast(x, FACTS[x.dtype].compute)
+
+
+def conjugated(x: Tensor) -> Tensor:
+    """Return the complex conjugate, or `x` itself if it is real."""
+    return run_op("conjugate", x) if x.dtype.kind == "c" else x
+
+
+def squared_magnitude(x: Tensor) -> Tensor:
+    """Return `abs(x) ** 2`, without the root."""
+    if x.dtype.kind != "c":
+        return x * x
+    real, imag = run_op("real", x), run_op("imag", x)
+    return real * real + imag * imag
+
+
+def by_parts(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Apply a function of real arrays to `x`, or to each of its parts if it is complex."""
+    if x.dtype.kind != "c":
+        return function(x)
+    return run_op("complex", function(run_op("real", x)), function(run_op("imag", x)))
+
+
+def extreme(x: Tensor, infinity: float) -> complex:
+    """Return the number that sorts before, or after, all others of the dtype of `x`."""
+    return complex(infinity, infinity) if x.dtype.kind == "c" else infinity
 
 
 def larger(first: Size, second: Size) -> Size:

@@ -68,6 +68,8 @@ def as_tensor(x: object, dtype: DTypeLike = None) -> Tensor:
         return Tensor(number_value(current(), x, dtype or x.dtype))
     if dtype is not None and type(x) in NUMBER_DTYPES:
         return Tensor(number_value(current(), x, dtype))
+    if isinstance(x, np.complexfloating) and dtype is not None:  # Each run may have to warn.
+        return cast(operands.constant(x), dtype)
     if _is_fixed(x):
         contents = ask_numpy(np.asarray, x, dtype)
         return operands.constant(contents if contents.ndim else contents[()], contents.dtype)
@@ -84,8 +86,8 @@ def as_array(x: object, dtype: DTypeLike = None) -> Tensor:
 
 def as_operand(x: object) -> Operand:
     """Return a tensor, except that a Python number stays one, so that it promotes weakly."""
-    if type(x) is Tensor or type(x) is Number or type(x) is int or type(x) is float or type(x) is bool:
-        return x
+    if type(x) is Tensor or type(x) is Number or type(x) in NUMBER_DTYPES:
+        return x  # type: ignore[return-value]
     return as_tensor(x)
 
 
@@ -131,16 +133,26 @@ def value_as(trace: Trace, operand: Operand, dtype: DType) -> Value:
 def number_value(trace: Trace, operand: PythonNumber, dtype: DType) -> Value:
     """Convert a Python number as NumPy does: one that an integer dtype cannot hold is an error."""
     if type(operand) is not Number:
-        is_plain = -_FLOAT32_MAX < operand < _FLOAT32_MAX if dtype.kind == "f" else 0 <= operand < 128
-        if not is_plain or (type(operand) is float and dtype.kind != "f"):
-            return trace.constant(ask_numpy(np.asarray, operand, dtype), dtype)
-        return trace.constant(operand, dtype)
+        is_plain = _converts_plainly(operand, dtype)
+        return trace.constant(operand if is_plain else ask_numpy(np.asarray, operand, dtype), dtype)
     value = operand.value
-    if dtype.kind == "f":
+    if operand.type is complex:
+        ask_numpy(np.asarray, 1j, dtype)  # Raises for a real dtype.
+        return trace.cast(value, dtype)
+    if dtype.kind in "fc":
         return trace.cast(trace.cast(value, FLOAT64), dtype)
     if dtype == BOOL or value.dtype == BOOL:
         return trace.cast(value, dtype)
     return _checked_integer(trace, value, dtype)
+
+
+def _converts_plainly(value: float, dtype: DType) -> bool:
+    """Whether a Python number becomes a scalar of this dtype without an error or a warning."""
+    if type(value) is complex:
+        return False
+    if dtype.kind == "f" and dtype.itemsize >= 4:
+        return -_FLOAT32_MAX < value < _FLOAT32_MAX
+    return type(value) is not float and 0 <= value < 128
 
 
 def element_value(trace: Trace, item: Operand, dtype: DType) -> Value:
@@ -153,6 +165,8 @@ def element_value(trace: Trace, item: Operand, dtype: DType) -> Value:
 
 
 def _checked_integer(trace: Trace, value: Value, dtype: DType) -> Value:
+    if value.dtype.kind == "c":
+        value = trace.cast(value, FLOAT64)
     if value.dtype != INT64:
         value = trace.emit("py_int", (value,))
     if dtype != INT64:
@@ -224,8 +238,8 @@ def as_index(x: object) -> Size:
     if type(x) is int:
         return x
     if type(x) is Number:
-        if x.type is float:
-            raise TypeError("'float' object cannot be interpreted as an integer")
+        if x.type in (float, complex):
+            raise TypeError(f"'{x.type.__name__}' object cannot be interpreted as an integer")
         return x if x.type is int else number(current().cast(x.value, INT64))
     x = operands.lift(x)
     if not isinstance(x, Tensor):

@@ -41,9 +41,14 @@ def _defines(*ufuncs: np.ufunc) -> Callable[[_Definition], _Definition]:
     return register
 
 
-@_defines(np.positive, np.conjugate)
+@_defines(np.positive)
 def _same(x: Value) -> Value:
     return op("copy", x) if x.shape else x
+
+
+@_defines(np.conjugate)
+def _conjugate(x: Value) -> Value:
+    return op("conjugate", x) if x.dtype.kind == "c" else _same(x)
 
 
 @_defines(np.square)

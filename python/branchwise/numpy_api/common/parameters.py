@@ -14,7 +14,9 @@ from branchwise.base.dtypes import RealArray
 from branchwise.core.numbers import Integer, Number
 from branchwise.core.tensor import Tensor
 
-ArrayLike: TypeAlias = "Tensor | Number | RealArray | VariableBase | np.generic | float | Sequence[ArrayLike]"
+ArrayLike: TypeAlias = (
+    "Tensor | Number | RealArray | VariableBase | np.generic | complex | Sequence[ArrayLike]"
+)
 DTypeLike: TypeAlias = "numpy.typing.DTypeLike | None"
 IntLike: TypeAlias = SupportsIndex
 ShapeLike: TypeAlias = IntLike | Sequence[IntLike]

@@ -11,9 +11,9 @@ from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axes, Axis,
 from branchwise.numpy_api.reducing.reductions import reduce, root_of_variance
 
 
-def _replaced(a: ArrayLike, stand_in: float) -> Tensor:
+def _replaced(a: ArrayLike, stand_in: complex) -> Tensor:
     x = as_tensor(a)
-    return composing.pick(tnp.isnan(x), stand_in, x) if x.dtype.kind == "f" else x
+    return composing.pick(tnp.isnan(x), stand_in, x) if x.dtype.kind in "fc" else x
 
 
 @implements(np.nansum)
@@ -51,7 +51,7 @@ def _nancumprod(a: ArrayLike, axis: Axis = None, dtype: DTypeLike = None) -> Ten
 
 
 def _unless_all_nan(result: Tensor, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    if x.dtype.kind != "f":
+    if x.dtype.kind not in "fc":
         return result
     return composing.pick(tnp.isnan(x).all(axis=axis, keepdims=keepdims), np.nan, result)
 
@@ -59,18 +59,22 @@ def _unless_all_nan(result: Tensor, x: Tensor, axis: Axes, keepdims: bool) -> Te
 @implements(np.nanmax)
 def _nanmax(a: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     x = as_tensor(a)
-    return _unless_all_nan(_replaced(x, -np.inf).max(axis=axis, keepdims=keepdims), x, axis, keepdims)
+    return _unless_all_nan(
+        _replaced(x, composing.extreme(x, -np.inf)).max(axis=axis, keepdims=keepdims), x, axis, keepdims
+    )
 
 
 @implements(np.nanmin)
 def _nanmin(a: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     x = as_tensor(a)
-    return _unless_all_nan(_replaced(x, np.inf).min(axis=axis, keepdims=keepdims), x, axis, keepdims)
+    return _unless_all_nan(
+        _replaced(x, composing.extreme(x, np.inf)).min(axis=axis, keepdims=keepdims), x, axis, keepdims
+    )
 
 
 def _with_candidates(a: ArrayLike, axis: Axis, stand_in: float) -> Tensor:
     x = as_tensor(a)
-    if x.dtype.kind == "f":
+    if x.dtype.kind in "fc":
         check(~tnp.isnan(x).all(axis=axis).any() | (x.size == 0), ValueError, "All-NaN slice encountered")
     return _replaced(x, stand_in)
 
@@ -92,9 +96,9 @@ def _count(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
 @implements(np.nanmean)
 def _nanmean(a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, keepdims: bool = False) -> Tensor:
     x = as_tensor(a)
-    if x.dtype.kind != "f":
+    if x.dtype.kind not in "fc":
         return x.mean(axis=axis, dtype=dtype, keepdims=keepdims)
-    if dtype is not None and convert.as_dtype(dtype).kind != "f":
+    if dtype is not None and convert.as_dtype(dtype).kind not in "fc":
         raise TypeError("If a is inexact, then dtype must be inexact")
     total = _nansum(x, axis, dtype, keepdims)
     return cast(total / _count(x, axis, keepdims), total.dtype)
@@ -105,10 +109,10 @@ def _nanvar(
     a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, ddof: Operand = 0, keepdims: bool = False
 ) -> Tensor:
     x = as_tensor(a)
-    if x.dtype.kind != "f":
+    if x.dtype.kind not in "fc":
         return x.var(axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims)
     deviations = composing.pick(tnp.isnan(x), 0, cast(x - _nanmean(x, axis, dtype, True), x.dtype))
-    total = (deviations * deviations).sum(axis=axis, dtype=dtype, keepdims=keepdims)
+    total = composing.squared_magnitude(deviations).sum(axis=axis, dtype=dtype, keepdims=keepdims)
     freedom = _count(x, axis, keepdims) - ddof
     return composing.pick(freedom > 0, cast(total / freedom, total.dtype), np.nan)
 
@@ -118,6 +122,6 @@ def _nanstd(
     a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, ddof: Operand = 0, keepdims: bool = False
 ) -> Tensor:
     variance = _nanvar(a, axis, dtype, ddof, keepdims)
-    if variance.dtype.kind == "f":
+    if variance.dtype.kind in "fc":
         return root_of_variance(variance)
     return cast(tnp.sqrt(variance), variance.dtype)

@@ -42,7 +42,7 @@ def _median(
     samples, axes = _sorted_samples(as_tensor(a), axis)
     count = samples.shape[-1]
     result = samples[..., (count - 1) // 2 : count // 2 + 1].mean(axis=-1)
-    if samples.dtype.kind == "f":
+    if samples.dtype.kind in "fc":
         result = composing.pick(tnp.isnan(samples[..., -1:]).any(axis=-1), np.nan, result)
     return composing.with_kept_axes(result, axes) if keepdims else result
 

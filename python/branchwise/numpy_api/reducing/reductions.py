@@ -8,14 +8,15 @@ from collections.abc import Callable
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import BOOL, FLOAT64, INT64, DType
+from branchwise.base.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from branchwise.core.context import checked_dtype, current
 from branchwise.core.numbers import Number
+from branchwise.core.storage import Layout
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic.ufuncs import as_mask
 from branchwise.numpy_api.arrays import creation, shapes
 from branchwise.numpy_api.arrays.indexing import as_element
-from branchwise.numpy_api.common import as_tensor, cast, convert, implements, tnp, unsupported
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.elementwise import op
 from branchwise.numpy_api.common.parameters import (
     UNSET,
@@ -79,12 +80,31 @@ def reduce(
         value = op("where", shapes.broadcast_to(mask, a.shape).value, value, neutral)
     if start is not None and ufunc.identity is None:
         value = _padded_if_empty(value, axes, start)
-    if axes:
+    if axes and value.dtype == FLOAT16 and ufunc is np.add:
+        total = _float16_sum(Tensor.array(value), axes, a.layout)
+        value = (composing.with_kept_axes(total, axes) if keepdims else total).value
+    elif axes:
         value = trace.emit(name, (value,), (bool(keepdims), *axes))
     if start is not None:
         value = op({"reduce_sum": "add", "reduce_prod": "multiply"}.get(name, ufunc.__name__), value, start)
     result = Tensor.of(value)
     return result if axes else convert.copied(result)
+
+
+def _float16_sum(x: Tensor, axes: tuple[int, ...], layout: int) -> Tensor:
+    """Add as NumPy does in C order: in float32 along the last axes, and rounding each step along others."""
+    wide = composing.run_op("reduce_sum", x, attrs=(False, *axes))
+    last_kept = max((axis for axis, size in enumerate(x.dims) if axis not in axes and size != 1), default=-1)
+    outer = [axis for axis in axes if axis < last_kept]
+    if not outer or layout == Layout.UNKNOWN:
+        return wide
+    rows = composing.run_op("reduce_sum", x, attrs=(False, *axes[len(outer) :]))
+    running = accumulate(np.add, composing.merged_last(rows, outer), -1)
+    result = composing.run_op("reduce_sum", running[..., -1:], attrs=(False, running.ndim - 1))
+    trace = current()
+    for matrix in trace.matrix_inputs if layout == Layout.C_IF_INPUTS_ARE else ():
+        result = composing.pick(Tensor(trace.emit("is_c_ordered", (matrix,))), result, wide)
+    return result
 
 
 def _padded_if_empty(value: Value, axes: tuple[int, ...], padding: Value) -> Value:
@@ -144,13 +164,13 @@ def _counted(a: Tensor, axis: Axes, keepdims: bool, where: ArrayLike) -> Tensor 
 def _divided(total: Tensor, count: Operand) -> Tensor:
     """Divide, and keep the dtype of `total`."""
     trace = current()
-    working = total.dtype if total.dtype.kind == "f" else FLOAT64
+    working = total.dtype if total.dtype.kind in "fc" and total.dtype != FLOAT16 else FLOAT64
     quotient = op("divide", trace.cast(total.value, working), convert.value_as(trace, count, working))
     return Tensor.of(trace.cast(quotient, total.dtype))
 
 
 def _moment_dtype(a: Tensor, dtype: DTypeLike) -> DTypeLike:
-    return FLOAT64 if dtype is None and a.dtype.kind != "f" else dtype
+    return FLOAT64 if dtype is None and a.dtype.kind not in "fc" else dtype
 
 
 @implements(np.mean, method="mean")
@@ -164,11 +184,14 @@ def mean(
 ) -> Tensor:
     """Return `np.mean(a, ...)`."""
     a = as_tensor(a)
+    if dtype is None and a.dtype == FLOAT16:
+        return cast(_mean(a, axis, FLOAT32, keepdims, where), FLOAT16)
+    return _mean(a, axis, _moment_dtype(a, dtype), keepdims, where)
+
+
+def _mean(a: Tensor, axis: Axes, dtype: DTypeLike, keepdims: bool, where: ArrayLike) -> Tensor:
     count = _counted(a, axis, keepdims, where)
-    return _divided(sum_(a, axis, _moment_dtype(a, dtype), keepdims, where=where), count)
-
-
-_mean_of = mean  # `var` has a parameter of that name.
+    return _divided(sum_(a, axis, dtype, keepdims, where=where), count)
 
 
 @implements(np.var, method="var")
@@ -193,9 +216,10 @@ def var(
     freedom = _counted(a, axis, keepdims, where)
     if type(ddof) is not int or ddof:
         freedom = tnp.maximum(as_tensor(freedom) - convert.as_operand(ddof), 0)
-    center = _mean_of(a, axis, dtype, True, where=where) if mean is None else convert.as_operand(mean)
-    deviations = a - center
-    return _divided(sum_(deviations * deviations, axis, dtype, keepdims, where=where), freedom)
+    center = _mean(a, axis, dtype, True, where) if mean is None else convert.as_operand(mean)
+    return _divided(
+        sum_(composing.squared_magnitude(a - center), axis, dtype, keepdims, where=where), freedom
+    )
 
 
 @implements(np.std, method="std")
@@ -212,7 +236,7 @@ def std(
 ) -> Tensor:
     """Return `np.std(a, ...)`."""
     variance = var(a, axis, dtype, ddof, keepdims, where=where, mean=mean, correction=correction)
-    if variance.dtype.kind != "f":
+    if variance.dtype.kind not in "fc":
         raise unsupported("`std` in an integer dtype", "Use a float dtype, and convert the result.")
     return root_of_variance(variance)
 

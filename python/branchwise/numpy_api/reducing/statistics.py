@@ -12,6 +12,7 @@ from branchwise.numpy_api.arrays.diagonals import diagonal
 from branchwise.numpy_api.arrays.sorting import searchsorted
 from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, Axes, DTypeLike, IntLike, Operand, Size
+from branchwise.numpy_api.common.registry import check_casting
 from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
 
 
@@ -38,7 +39,7 @@ def _average(
         total = as_tensor(convert.size_product(x.shape[position] for position in axes), mean.dtype)
     else:
         weights = _aligned_weights(as_tensor(weights), x, None if axis is None else axes)
-        dtype = convert.result_dtype(x, weights, *([] if x.dtype.kind == "f" else [FLOAT64]))
+        dtype = convert.result_dtype(x, weights, *([] if x.dtype.kind in "fc" else [FLOAT64]))
         total = weights.sum(axis=axes, dtype=dtype, keepdims=keepdims)
         check((total != 0).all(), ZeroDivisionError, "Weights sum to zero, can't be normalized")
         mean = (cast(x, dtype) * cast(weights, dtype)).sum(axis=axes, keepdims=keepdims) / total
@@ -72,8 +73,9 @@ def _cov(
     *,
     dtype: DTypeLike = None,
 ) -> Tensor:
-    dtype = FLOAT64 if dtype is None else convert.as_dtype(dtype)
-    if dtype.kind != "f":
+    samples = [as_tensor(item) for item in (m, y) if item is not None]
+    dtype = convert.result_dtype(FLOAT64, *samples) if dtype is None else convert.as_dtype(dtype)
+    if dtype.kind not in "fc":
         raise unsupported("a covariance in a dtype that is not a float", "Leave `dtype` out.")
     x = _variables(as_tensor(m, dtype), "m", rowvar)
     if not convert.fixed_index(x.shape[0]):
@@ -82,7 +84,7 @@ def _cov(
         x = tnp.concatenate([x, _variables(as_tensor(y, dtype), "y", rowvar)])
     freedom = composing.larger(x.shape[1] - (int(not bias) if ddof is None else convert.as_index(ddof)), 0)
     centered = x - x.mean(axis=1, keepdims=True)
-    result = cast(centered @ centered.T * (1 / as_tensor(freedom)), dtype)
+    result = cast(centered @ composing.conjugated(centered).T * (1 / as_tensor(freedom)), dtype)
     return result.reshape(()) if convert.fixed_index(x.shape[0]) == 1 else result
 
 
@@ -106,9 +108,10 @@ def _corrcoef(
     covariance = _cov(x, y, rowvar, dtype=dtype)
     if not covariance.ndim:
         return covariance / covariance
-    spread = tnp.sqrt(diagonal(covariance))
+    spread = tnp.sqrt(diagonal(covariance).real)
     ratios = covariance / spread[:, None] / spread
-    clipped = tnp.clip(ratios, -1, 1)  # It only undoes rounding, so it must not flatten the derivatives.
+    clipped = composing.by_parts(lambda part: tnp.clip(part, -1, 1), ratios)
+    # That only undoes rounding, so it must not flatten the derivatives.
     return with_derivatives_of(clipped, ratios) if is_differentiated(ratios) else clipped
 
 
@@ -122,6 +125,8 @@ def _bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: IntLike
     if slots.dims == (0,):
         return composing.filled((minlength,), 0, INT64)
     check((slots >= 0).all(), ValueError, "'list' argument must have no negative elements")
+    if weights is not None:
+        check_casting(as_tensor(weights).dtype, FLOAT64, "safe")
     amounts = as_tensor(1) if weights is None else as_tensor(weights, FLOAT64)
     if weights is not None:
         message = "The weights and list don't have the same length."
@@ -149,6 +154,8 @@ def _histogram(
     if isinstance(bins, str):
         raise unsupported("a histogram whose `bins` names an estimator", "Pass a count, or the edges.")
     edges = as_tensor(bins)
+    if "c" in (x.dtype.kind, edges.dtype.kind):
+        raise unsupported("a histogram of complex numbers", "Pass `.real`, `abs` or `np.angle` of them.")
     if edges.ndim > 1:
         raise ValueError("`bins` must be 1d, when an array")
     if edges.ndim:
@@ -199,7 +206,7 @@ def _extremes(x: Tensor) -> tuple[Operand, Operand]:
 def _counts_by_searching(x: Tensor, edges: Tensor, weights: Tensor | None) -> Tensor:
     # One slot on either side collects what lies outside. The last edge belongs to the last bin.
     slots = searchsorted(edges, x, "right") - (x == edges[-1])
-    amounts = as_tensor(1) if weights is None else cast(weights, FLOAT64)
+    amounts = as_tensor(1) if weights is None else cast(weights, convert.result_dtype(weights, FLOAT64))
     totals = composing.totals_by_slot(edges.shape[0] + 1, slots, amounts)[1:-1]
     return totals if weights is None else cast(totals, weights.dtype)
 

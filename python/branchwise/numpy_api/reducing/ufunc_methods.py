@@ -13,7 +13,7 @@ from branchwise.core.operands import lift
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arrays import creation, indexing, shapes
-from branchwise.numpy_api.common import as_tensor, cast, implements, tnp, unsupported
+from branchwise.numpy_api.common import as_tensor, cast, composing, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axes, DTypeLike
 from branchwise.numpy_api.common.registry import IMPLEMENTATIONS
 from branchwise.numpy_api.reducing import reductions
@@ -36,10 +36,10 @@ def _fold(ufunc: np.ufunc, array: ArrayLike, fold: Callable[..., Tensor], dtype:
     if ufunc not in _WITHOUT_NAN:
         raise unsupported(f"folding {array.dtype} with `numpy.{ufunc.__name__}`", "Write it as a loop.")
     extreme, harmless = _WITHOUT_NAN[ufunc]
-    if array.dtype.kind != "f":
+    if array.dtype.kind not in "fc":
         return fold(extreme, array, dtype=None)
     is_number = ~tnp.isnan(array)
-    extremes = fold(extreme, tnp.where(is_number, array, harmless), dtype=None)
+    extremes = fold(extreme, tnp.where(is_number, array, composing.extreme(array, harmless)), dtype=None)
     return tnp.where(fold(np.logical_or, is_number, dtype=None), extremes, math.nan)[()]
 
 
@@ -87,7 +87,7 @@ def _register_at(ufunc: np.ufunc) -> None:
         is_exact = working == a.dtype or (
             working.kind in "iu" and a.dtype.kind in "iu" and ufunc not in (np.maximum, np.minimum)
         )
-        if not is_exact and not working.kind == a.dtype.kind == "f":
+        if not is_exact and not (working.kind == a.dtype.kind and working.kind in "fc"):
             raise unsupported(
                 f"`numpy.{ufunc.__name__}.at` with {b.dtype} values for an array of {a.dtype}",
                 f"Convert the values first: `.astype(np.{a.dtype})`.",

@@ -5,6 +5,5 @@ functions that need more, and the rest are refused.
 """
 
 from branchwise.numpy_api.structured import fields, functions
-from branchwise.numpy_api.structured.functions import as_dtype
 
-__all__ = ["as_dtype", "fields", "functions"]
+__all__ = ["fields", "functions"]

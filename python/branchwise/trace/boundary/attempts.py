@@ -74,6 +74,7 @@ class Traced(NamedTuple):
     risks: int
     can_unroll: bool  # Whether a failed run may be repeated, with fewer loops rolled on speculation.
     can_fix: bool = False  # Whether it may be repeated with the numbers and sizes that vary fixed.
+    can_branch_powers: bool = False  # Whether it may be repeated with a test of each power's type.
     host_scopes: dict[int, list[settings.Applier]] | None = None
     raising: tuple[str, ...] = ()  # The floating-point errors on which NumPy was set to raise.
 
@@ -204,6 +205,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
     _settle_aliases(trace)
 
     can_fix = bool(trace.hints.varying) and not trace.builder.effect_count
+    can_branch_powers = not trace.hints.branches_powers and not trace.builder.effect_count
     can_unroll = trace.rolled and not trace.builder.effect_count
     raising.release_frames(trace)
     always_raises = None
@@ -229,6 +231,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         risks=trace.risks + len({sites.path_of(site) for _, site in trace.postponed}),
         can_unroll=can_unroll,
         can_fix=can_fix,
+        can_branch_powers=can_branch_powers,
         host_scopes=trace.host_scopes,
         raising=trace.float_modes.at_start,
     )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from branchwise.base.errors import IntegerLimitError, TraceError
+import re
+
+from branchwise.base.errors import IntegerLimitError, PowerTypeError, TraceError
 from branchwise.core import sites
 from branchwise.core.sites import Site
 from branchwise.trace.flow import raising
@@ -12,6 +14,7 @@ from branchwise.trace.state import invokers
 from branchwise.trace.state.call_state import Objects
 
 _OVERFLOW = "a Python int in a traced function outgrew 64 bits"  # As the engine says it.
+_OTHER_POWER = re.compile(r" \*\* \S+ is (complex|a float) in Python")
 
 
 class ErrorReporter:
@@ -36,7 +39,8 @@ class ErrorReporter:
             )
         is_engines = not isinstance(site.cleanup, Skipped) and not error.__traceback__
         if type(error) is NotImplementedError and is_engines:
-            error = TraceError(f"{sites.label(site)}: {error}{sites.quote(site)}")
+            kind = PowerTypeError if _OTHER_POWER.search(str(error)) else TraceError
+            error = kind(f"{sites.label(site)}: {error}{sites.quote(site)}")
         error = error.with_traceback(sites.traceback_of(site, invokers.callees_part(error)))
         skipped = next(
             (cleanup for cleanup in raising.cleanups_of(site.cleanup) if cleanup.would_see(error)), None

@@ -225,7 +225,7 @@ def summary(trace: Tracer, value: object, depth: int) -> object:
         return value.type
     if type(value) is Run:
         return schemas.describe(value.schema)
-    if kind in (int, float, bool):
+    if kind in (int, float, bool, complex):
         return kind
     if type(value) is Choice:
         return tuple(summary(trace, option, depth) for _, option in value.options)

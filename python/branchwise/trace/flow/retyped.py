@@ -15,7 +15,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from branchwise.base.dtypes import BOOL, DTYPE_CODES, FLOAT64, INT64, DType
+from branchwise.base.dtypes import BOOL, DTYPE_CODES, FLOAT16, FLOAT64, INT64, DType
 from branchwise.core import flags, numbers, scalar_schemas
 from branchwise.core.context import Flag
 from branchwise.core.hints import Retry
@@ -34,8 +34,10 @@ _COMPARISONS = frozenset(
 )
 _BITWISE = (operator.and_, operator.or_, operator.xor)
 _NEVER_RAISING = (operator.add, operator.sub, operator.mul, operator.neg, operator.pos, operator.abs)
+_ALIKE_WHEN_COMPLEX = (operator.add, operator.sub, operator.mul, operator.neg, operator.eq, operator.ne)
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
-_SMALL = 2**24  # Whole numbers below this compare alike in every dtype.
+_SMALL = 2**24  # Whole numbers below this compare alike in every dtype but float16.
+_SMALL_IN_FLOAT16 = 2**11
 _MAX_RETYPED = 4  # Among one call's operands, since the cases multiply.
 
 
@@ -135,7 +137,7 @@ def _promoted(schemas: Sequence[Scalar]) -> DType:
 
 
 def _common_float(values: Sequence[object]) -> DType | None:
-    """Return the float dtype to which an array brings a choice of scalars, whichever it is."""
+    """Return the inexact dtype to which an array brings a choice of scalars, whichever it is."""
     if not any(type(value) is Tensor and value.ndim for value in values):
         return None
     possible = []
@@ -147,7 +149,7 @@ def _common_float(values: Sequence[object]) -> DType | None:
             [each for schema in map(_schema_of, options) if schema for each in (schema, *schema.originals)]
         )
     first, *others = map(_promoted, itertools.product(*possible))
-    return first if first.kind == "f" and all(other == first for other in others) else None
+    return first if first.kind in "fc" and all(other == first for other in others) else None
 
 
 # For each operand, which of its originals it is, or `None` for its joined type.
@@ -170,6 +172,8 @@ def _outcomes(
         ]
         if is_pythons and all(schema.is_weak for schema in true):
             outcome = _by_python(function, true, joined)
+        elif is_pythons and _takes_float64(true) != _takes_float64(joined):
+            outcome = None
         elif _is_same_in_numpy(function, true, joined):
             outcomes.append((case, None))
             continue
@@ -181,28 +185,41 @@ def _outcomes(
     return outcomes
 
 
+def _takes_float64(operands: list[Scalar]) -> bool:
+    """Whether these are a Python complex and a NumPy float64, which its operators take for a float."""
+    return [schema.type for schema in operands] == [complex, np.float64]
+
+
 def _is_same_in_numpy(function: Callable[..., object], true: list[Scalar], joined: list[Scalar]) -> bool:
     dtypes = _promoted(true), _promoted(joined)
     if dtypes[0] == dtypes[1]:
         return True
     if function in (operator.truediv, np.divide):
-        return all(dtype == FLOAT64 or dtype.kind != "f" for dtype in dtypes)
+        return all(dtype == FLOAT64 or dtype.kind in "biu" for dtype in dtypes)
     if function not in _COMPARISONS:
         return False
     if all(dtype.kind in "iu" for dtype in dtypes):
         return True
     pairs = zip(true, joined, strict=True)
-    return all(not mine.is_weak if mine is theirs else _is_small(mine) for mine, theirs in pairs)
+    limit = _SMALL_IN_FLOAT16 if FLOAT16 in dtypes else _SMALL
+    return all(not mine.is_weak if mine is theirs else _is_small(mine, limit) for mine, theirs in pairs)
 
 
-def _is_small(schema: Scalar) -> bool:
+def _is_small(schema: Scalar, limit: int) -> bool:
     value = schema.constant
-    return value is not None and (math.isinf(value) or (abs(value) < _SMALL and value % 1 == 0))
+    if value is None or schema.dtype.kind == "c":
+        return False
+    return bool(math.isinf(value) or (abs(value) < limit and value % 1 == 0))
 
 
 def _by_python(function: Callable[..., object], true: list[Scalar], joined: list[Scalar]) -> Scalar | None:
     """Return the type of Python's result, if the joined types are sure to give its value."""
     dtype, pythons = _promoted(joined), _promoted(true)
+    if dtype.kind == "c":
+        is_mixed = numbers.MIXES_REAL_AND_COMPLEX and any(schema.dtype.kind != "c" for schema in true)
+        if dtype != pythons or is_mixed or function not in _ALIKE_WHEN_COMPLEX:
+            return None
+        return Scalar(BOOL if function in _COMPARISONS else dtype, True)
     if function in _COMPARISONS:
         is_exact = (
             dtype.kind != "f"

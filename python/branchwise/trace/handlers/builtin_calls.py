@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import math
 import operator
 import sys
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import FLOAT64
+from branchwise.base.dtypes import COMPLEX128, FLOAT64
 from branchwise.core import context, numbers, operands, structures
 from branchwise.core.arguments import call_flat
 from branchwise.core.context import plainly, refuse
@@ -71,8 +72,12 @@ def is_traced_scalar(value: object) -> TypeGuard[Numeric]:
     return type(value) in (Number, Tensor)
 
 
-def scalar_value(trace: Tracer, value: Numeric) -> Value:
+def scalar_value(trace: Tracer, value: Numeric, convert: Callable[[Any], object] = math.fabs) -> Value:
     """Return the graph's scalar for what `int()` or `float()` is given."""
+    if value.dtype.kind == "c":
+        if type(value) is Number or value.is_array:
+            plainly(convert, iterators.example_of(value))  # Raises.
+        return trace.cast(value.value, FLOAT64)
     if type(value) is Number or not value.ndim:
         return value.value
     small_shape = [min(size, 2) if size >= 0 else 1 for size in value.dims]
@@ -87,7 +92,7 @@ def _conversion(builtin: type, method: str, convert: Callable[[Tracer, Value], V
         def run(value: object) -> object:
             value = value.as_number(method) if type(value) is Foreign else operands.lift(value)
             if is_traced_scalar(value):
-                return numbers.number(convert(trace, scalar_value(trace, value)))
+                return numbers.number(convert(trace, scalar_value(trace, value, builtin)))
             if found := lookups.python_method(trace, value, method):
                 return trace.call(found, (), {})
             return opaque.call(trace, builtin, (value,), {})
@@ -99,6 +104,47 @@ def _conversion(builtin: type, method: str, convert: Callable[[Tracer, Value], V
 
 _conversion(int, "__int__", lambda trace, value: trace.emit("py_int", (value,)))
 _conversion(float, "__float__", lambda trace, value: trace.cast(value, FLOAT64))
+
+
+def _as_part(trace: Tracer, value: object) -> object:
+    """Return an argument of `complex` as a Python number, if it is a scalar of NumPy's or converts itself."""
+    value = value.as_number("__complex__") if type(value) is Foreign else operands.lift(value)
+    if isinstance(value, (np.number, np.bool_)):
+        return value.item()
+    if type(value) is not Tensor:
+        methods = (lookups.python_method(trace, value, name) for name in ("__complex__", "__float__"))
+        method = next(filter(None, methods), None)
+        return _as_part(trace, trace.call(method, (), {})) if method else value
+    if value.dtype.kind != "c":
+        return numbers.number(trace.cast(scalar_value(trace, value), FLOAT64))
+    if value.ndim:
+        plainly(complex, iterators.example_of(value))
+        operands.check(value.size == 1, TypeError, "only length-1 arrays can be converted to Python scalars")
+    return numbers.number(trace.cast(value.reshape(()).value, COMPLEX128))
+
+
+@handler_for(complex)
+def _complex(trace: Tracer, /, *args: object, **kwargs: object) -> object:
+    def run(*options: object) -> object:
+        given = [_as_part(trace, option) for option in options]
+        positional, named = given[: len(args)], dict(zip(kwargs, given[len(args) :], strict=True))
+        if Number not in map(type, given) or not all(map(numbers.is_number, given)):
+            return opaque.call(trace, complex, tuple(positional), named)
+        plainly(complex, *[0] * len(args), **dict.fromkeys(kwargs, 0))  # Checks the call.
+        named |= zip(("real", "imag"), positional, strict=False)
+        return _combined(named.get("real", 0.0), named.get("imag"))
+
+    return branches.split_all(trace, (*args, *kwargs.values()), run)
+
+
+def _combined(first: object, second: object) -> object:
+    """Return `first + second * 1j`, with no term for a part that is missing: zeros keep their signs."""
+    real, imag = numbers.parts(first)
+    if second is not None:
+        other_real, other_imag = numbers.parts(second)
+        real = real - other_imag if numbers.type_of(second) is complex else real
+        imag = imag + other_real if numbers.type_of(first) is complex else other_real
+    return numbers.from_parts(real, imag)
 
 
 @handler_for(bool)

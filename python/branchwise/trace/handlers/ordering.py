@@ -102,7 +102,11 @@ def _compare_in_python(trace: Tracer, keys: list[object]) -> bool:
 
 
 def _is_number(key: object) -> bool:
-    return type(key.schema) is scalar_schemas.Scalar if type(key) is Run else operands.is_numeric(key)
+    """Whether a key is a number that NumPy orders as Python does."""
+    schema = key.schema if type(key) is Run else scalar_schemas.scalar_schema(key)
+    if type(schema) is scalar_schemas.Scalar:
+        return schema.dtype.kind != "c"
+    return type(key) is not Run and operands.is_numeric(key)
 
 
 def _sort_at_run_time(trace: Tracer, items: list[object], keys: list[object], is_reversed: bool) -> object:

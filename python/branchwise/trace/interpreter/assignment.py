@@ -31,6 +31,13 @@ def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> 
         branches.split(trace, instance, lambda option: set_attribute(trace, option, name, value))
     elif type(instance) is Foreign:
         raise instance.refusal(f"assigning to `.{name}`")
+    elif name in ("real", "imag") and (type(instance) is Tensor or isinstance(instance, np.ndarray)):
+        plainly(
+            setattr, iterators.example_of(operands.lift(instance)), name, 0
+        )  # Raises if it has no such part.
+        if value is ABSENT:
+            raise AttributeError(f"Cannot delete array {name} part")
+        trace.set_item(trace.get_attribute(instance, name), ..., trace.call(np.asarray, (value,), {}))
     elif type(instance) is Tensor or isinstance(instance, np.ndarray):
         array_attributes.assign(trace, operands.lift(instance), name, value)
     elif type(instance) is HostObject:

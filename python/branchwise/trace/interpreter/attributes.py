@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.core import context, operands, sites, structures
+from branchwise.core import context, numbers, operands, sites, structures
 from branchwise.core.context import plainly, refuse
 from branchwise.core.hints import Retry
 from branchwise.core.host_objects import HostObject, users_view
@@ -22,7 +22,7 @@ from branchwise.core.structures import is_python_class
 from branchwise.core.symbolic import ABSENT, UNDECIDED, Symbolic, Text, Thunk, may_be_absent, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn, polyfill_of
-from branchwise.trace.flow import branches
+from branchwise.trace.flow import branches, retyped
 from branchwise.trace.interpreter import names, statements, string_methods
 from branchwise.trace.objects import (
     array_attributes,
@@ -37,7 +37,7 @@ from branchwise.trace.state.adopting import adopt
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 
-_FIELDS = (int, float, bool, str, type(None), np.ndarray)  # What the engine can match without Python.
+_FIELDS = (int, float, bool, complex, str, type(None), np.ndarray)  # The engine matches these by itself.
 _UNCHANGING = (slice, np.ufunc, np.finfo, np.iinfo, type(None), type(NotImplemented))
 _DESCRIPTIONS = (inspect.Signature, inspect.Parameter)  # They never change.
 _READ_HOOKS = ("__getattr__", "__getattribute__")
@@ -86,6 +86,8 @@ def thread_local(trace: Tracer, local: threading.local, name: str) -> object:
 
 def get_attribute(trace: Tracer, instance: object, name: str) -> Any:
     kind = type(instance)
+    if name in ("real", "imag", "conjugate"):  # Their types follow the number's own.
+        instance = retyped.revealed(trace, instance)
     if type(instance) is Tensor:
         return array_attributes.get(trace, instance, name)
     if instance is np:
@@ -237,8 +239,8 @@ def _number_attribute(number: Number, name: str) -> object:
     plainly(getattr, number.type(), name)
     if name == "__class__":
         return number.type
-    if name == "real" and number.type is not bool:
-        return number
+    if name in ("real", "imag"):
+        return numbers.parts(number)[name == "imag"]
     if polyfill := polyfill_of(f"{number.type.__name__}.{name}"):
         return functools.partial(polyfill, number)
     raise needs_value(number.description, f"`.{name}`")

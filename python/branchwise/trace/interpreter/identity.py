@@ -114,7 +114,7 @@ def require_comparable(trace: Tracer, first: object, second: object) -> None:
         return
     if first.dtype != second.dtype or first.ndim != second.ndim:
         return
-    if first.dtype.kind != "f" and set(first.dims) <= {1}:  # It equals itself anyway.
+    if first.dtype.kind not in "fc" and set(first.dims) <= {1}:  # It equals itself anyway.
         return
     require_distinct(trace, (first, second), "this comparison")
     is_joined = any(

@@ -123,7 +123,7 @@ def _is_table(trace: Tracer, rows: object, dtype: object) -> bool:
     """Whether this is a list of run-time length, whose tuples are to be records and not rows of numbers."""
     if not isinstance(rows, list) or not is_ragged(sequences.slots_of(trace, rows)):
         return False
-    return structured.as_dtype(operators.for_numpy(trace, dtype)) is not None
+    return structured.functions.as_dtype(operators.for_numpy(trace, dtype)) is not None
 
 
 def _has_open_rank(trace: Tracer, function: object, values: Sequence[object]) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from branchwise import numpy_api
-from branchwise.base.dtypes import DTYPE_CODES
+from branchwise.base.dtypes import DTYPE_CODES, FLOAT64
 from branchwise.core import context, flags, numbers, operands, structures, tensor
 from branchwise.core.context import Flag, plainly
 from branchwise.core.host_objects import HostObject
@@ -47,7 +47,8 @@ from branchwise.trace.stores import fixed
 
 _NUMPYS = (*ARRAYS, np.generic)
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
-_NUMBERS = frozenset({Number, int, float, bool})
+_NUMBERS = frozenset({Number, int, float, bool, complex})
+_OF_COMPLEX = frozenset({"add", "sub", "mul", "truediv", "pow", "eq", "ne"})
 _READY_FOR_NUMPY = frozenset({Tensor, *_NUMBERS, slice, type(None)})
 _OPERANDS = frozenset({Tensor, *_NUMBERS, *(dtype.type for dtype in DTYPE_CODES)})
 
@@ -164,6 +165,8 @@ def binary(trace: Tracer, name: str, left: Any, right: Any) -> object:
     kinds = type(left), type(right)
     if name != "matmul" and retyped.needs_care((left, right)):
         return retyped.apply(trace, getattr(operator, name), (left, right), partial(binary, trace, name))
+    if numbers.type_of(left) is complex and name in _OF_COMPLEX and _is_float64(right):
+        return binary(trace, name, left, numbers.number(numpy_api.as_tensor(right).value))
     if Tensor in kinds and kinds[0] in _OPERANDS and kinds[1] in _OPERANDS:
         return _by_numpy(trace, name, left, right)
     if kinds[0] in _NUMBERS and kinds[1] in _NUMBERS:
@@ -216,6 +219,13 @@ def _by_numpy(trace: Tracer, name: str, *values: object) -> object:
     return tensor.settled(float_errors.watched(trace, getattr(operator, name), values, {}, rule))
 
 
+def _is_float64(value: object) -> bool:
+    """Whether this is an `np.float64`, which a Python complex takes for the `float` that it also is."""
+    return type(value) is np.float64 or (
+        type(value) is Tensor and not value.is_array and value.dtype == FLOAT64
+    )
+
+
 def _on_arrays(trace: Tracer, name: str, left: object, right: object) -> object:
     ready = for_numpy(trace, left), for_numpy(trace, right)
     try:
@@ -253,7 +263,7 @@ def _unrelated(name: str, left: object, right: object) -> object:
     """Answer for a traced number and something that is no number, if its value does not matter."""
     result = plainly(getattr(operator, name), iterators.example_of(left), iterators.example_of(right))
     other = right if type(left) is Number else left
-    if name in ("eq", "ne") and not hasattr(other, "__float__") and not isinstance(other, complex):
+    if name in ("eq", "ne") and not hasattr(other, "__float__") and not hasattr(other, "__complex__"):
         return result
     raise needs_value("this number", f"`{numbers.SYMBOLS.get(name, '==')}` with a {type(other).__name__}")
 

@@ -6,15 +6,19 @@ A test is a branch that raises, which those clauses can follow. It costs far les
 from __future__ import annotations
 
 import contextlib
+import functools
+import math
 import operator
+from typing import Any
 
 import numpy as np
 
 from branchwise import numpy_api
 from branchwise.core import numbers, operands
 from branchwise.core.numbers import PythonNumber
+from branchwise.core.schemas import Mode
 from branchwise.core.tensor import Tensor
-from branchwise.trace.flow import op_errors
+from branchwise.trace.flow import branches, op_errors
 from branchwise.trace.objects import iterators
 from branchwise.trace.state.tracer import Tracer
 
@@ -27,15 +31,36 @@ def _is_awaited(trace: Tracer, kind: type[Exception]) -> bool:
 
 def arithmetic(trace: Tracer, name: str, left: PythonNumber, right: PythonNumber) -> object:
     """Do what `numbers.binary` does."""
+    if name == "pow":
+        return _power(trace, left, right)
     if name not in _DIVISIONS or not _is_awaited(trace, ZeroDivisionError):
         return numbers.binary(name, left, right)
     try:
         getattr(operator, name)(iterators.example_of(left), numbers.type_of(right)(0))
     except ZeroDivisionError as error:
         message = str(error)
+    except TypeError:
+        return numbers.binary(name, left, right)  # Raises.
     operands.check(right != 0, ZeroDivisionError, message)
     with op_errors.ruled_out(trace, ZeroDivisionError):
         return numbers.binary(name, left, right)
+
+
+def _power(trace: Tracer, base: Any, exponent: Any) -> object:
+    """Return `base ** exponent`. Its type is tested only once that is known to matter: it is seldom so."""
+    usual = functools.partial(numbers.binary, "pow", base, exponent)
+    kinds = numbers.type_of(base), numbers.type_of(exponent)
+    if complex in kinds:
+        return usual()
+    is_expected = kinds[1] is float and type(base) is not numbers.Number and base < 0
+    if not (trace.hints.branches_powers or is_expected) or (float in kinds and kinds[1] is not float):
+        return usual()
+    if kinds[1] is float:
+        differs = (base < 0) & (base > -math.inf) & (exponent % 1 > 0)
+        other = functools.partial(numbers.binary, "pow", numbers.from_parts(base, 0), exponent)
+    else:
+        differs, other = exponent < 0, functools.partial(numbers.binary, "pow", base * 1.0, exponent)
+    return branches.cond(trace, trace.truth(differs), other, usual, Mode.EXACT)
 
 
 def _is_integer(part: object) -> bool:

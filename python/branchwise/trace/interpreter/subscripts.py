@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from branchwise import numpy_api
+from branchwise.base.dtypes import DType
 from branchwise.core import operands, structures, tensor
 from branchwise.core.context import plainly
 from branchwise.core.host_objects import HostObject
@@ -128,6 +129,10 @@ def _range_item(trace: Tracer, bounds: range | iterators.Range, index: Integer) 
     return iterators.range_item(trace, bounds, index + size * (index < 0))
 
 
+def _may_not_fit(dtype: DType, target: DType) -> bool:
+    return dtype != target and (target.kind in "iu" or (dtype.kind, target.kind) == ("c", "f"))
+
+
 def set_item(trace: Tracer, container: object, key: object, value: object) -> None:
     """Assign to a subscript, or delete it if `value` is `ABSENT`."""
     extra = () if value is ABSENT else (value,)
@@ -145,8 +150,8 @@ def set_item(trace: Tracer, container: object, key: object, value: object) -> No
                 trace, key, lambda fixed: _index(trace, "__setitem__", operands.lift(container), fixed, ready)
             )
 
-        if retyped.is_retyped(value) and container.dtype.kind in "iu" and value.dtype != container.dtype:
-            value = retyped.revealed(trace, value)  # A Python integer that does not fit raises.
+        if retyped.is_retyped(value) and _may_not_fit(value.dtype, container.dtype):
+            value = retyped.revealed(trace, value)  # A Python number that does not fit raises.
         branches.split(trace, value, lambda option: mixed_lists.split_all(trace, (option,), assign))
     elif type(container) is HostObject:
         host_calls.change(trace, operator.setitem if extra else operator.delitem, container, key, *extra)

@@ -24,7 +24,7 @@ _OPERATORS = f"abs neg pos invert {_ARITHMETIC} eq ne lt le gt ge index getitem 
 # The special methods that do what a function does.
 _SPECIAL: dict[str, Callable[..., object]] = {
     **{f"__{name}__": getattr(operator, f"__{name}__") for name in _OPERATORS.split()},
-    **{f"__{function.__name__}__": function for function in (len, iter, int, float, bool)},
+    **{f"__{function.__name__}__": function for function in (len, iter, int, float, complex, bool)},
     **{f"__i{name}__": getattr(operator, f"__i{name}__") for name in _ARITHMETIC.split()},
     "__array__": np.asarray,
     "__copy__": copy.copy,

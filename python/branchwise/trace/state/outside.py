@@ -239,7 +239,7 @@ class Outside:
                 index, tensor = self._scalar_input(Tensor, value.dtype, name)
                 return ("scalar", index, value.dtype), tensor
         else:
-            can_vary = kind is float or (
+            can_vary = kind in (float, complex) or (
                 value in INT64_RANGE and (kind is int or location in hints.rewritten)
             )
             if can_vary and hints.varies(location, repr(value)):

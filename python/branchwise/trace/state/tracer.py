@@ -6,6 +6,7 @@ import abc
 import collections
 import contextlib
 import enum
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol, TypeAlias, cast
@@ -218,6 +219,9 @@ class Tracer(Trace):
         if self.step_limit is not None and self.steps > self.step_limit:
             self.hints.is_exhausted = True
             raise context.refuse("this call of a library takes too long to trace.", context.CALLBACK_FIX)
+
+    def warn(self, message: str, category: type[Warning]) -> None:
+        self.call(warnings.warn, (message, category), {})
 
     def note_step_over(self, container: object) -> None:
         """Record that iteration looks at a container again, if it is one of the trace's own."""
