@@ -104,8 +104,10 @@ def _feed_traced(trace: Tracer, spec: TensorSpec, value: object, name: str) -> A
 
 
 def _survives(tensor: RealArray, result: RealArray) -> Any:
+    if tensor.dtype.kind == "c":
+        return _survives(tensor.real, result.real) & _survives(tensor.imag, result.imag)
     if result.dtype.kind in "fc":
-        is_small = tensor.dtype.kind not in "fc" and result.dtype != np.float16
+        is_small = tensor.dtype.kind != "f" and result.dtype != np.float16
         return None if is_small else np.isinf(tensor) | ~np.isinf(result)
     if result.dtype.kind == "b" or tensor.dtype.kind != "f":
         return result == tensor
