@@ -63,7 +63,11 @@ def _fitted(value: Term, shape: Term, rank: int) -> Term:
 
 def _scattered(flat: Term, positions: Term, values: Term, reduction: str = "none") -> Term:
     wide = FACTS[flat.dtype].compute  # onnxruntime does not combine float16.
-    return flat.cast(wide).apply("ScatterElements", positions, values.cast(wide), reduction=reduction).cast(flat.dtype)
+    return (
+        flat.cast(wide)
+        .apply("ScatterElements", positions, values.cast(wide), reduction=reduction)
+        .cast(flat.dtype)
+    )
 
 
 @converts("update")

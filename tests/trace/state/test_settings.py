@@ -274,3 +274,22 @@ def test_numpys_warnings_can_be_made_errors():
     decorated = bw.function(f)
     for x in (X, -X, X - 1, X * [1, -0.5]):
         np.testing.assert_allclose(decorated(x), f(x))
+
+
+def test_settings_hold_around_a_caught_error(library):
+    def f(x, at):
+        for _ in range(at[0]):
+            try:
+                with library.configured(strict=True, power=2), library.scaled(2):
+                    if x[0] < 100:
+                        x = library.apply(x - 2) + x[at].sum()
+                    x = library.apply(x)
+            except (ValueError, IndexError):
+                x = library.apply(abs(x) + 1)
+        return library.apply(x)
+
+    library.config()
+    decorated = check(
+        f, *((x, np.array([1, at])) for x in (X, X + 2, X + 200) for at in (0, 5)), (X, np.array([3, 0]))
+    )
+    assert "callback" not in decorated.trace(X, np.array([1, 0])).ops()

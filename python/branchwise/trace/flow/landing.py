@@ -20,7 +20,7 @@ from branchwise.core.symbolic import DEAD, Block, Exit, Thunk, flag_of
 from branchwise.trace.flow import raising, sides
 from branchwise.trace.flow.joiner import Joiner
 from branchwise.trace.flow.raising import Thrown
-from branchwise.trace.state import tracer
+from branchwise.trace.state import settings, tracer
 from branchwise.trace.state.tracer import Landing, Tracer
 
 
@@ -118,6 +118,8 @@ def resume(trace: Tracer) -> None:
     for landing in trace.landings:
         if landing.place.get() is not None:
             trace.journal.write(landing.place, None)
+    if trace.landings:
+        settings.show(trace)
 
 
 def closed(trace: Tracer, block: Thunk, skipped: Exit = DEAD) -> Any:
@@ -150,6 +152,7 @@ class OpenSide:
         trace.site = self.site
         other = sides.Side(trace)
         with other.entered(trace, self.test, False) as level:
+            settings.forget(trace)
             other.finish(skipped, level)
         joiner = Joiner(trace, trace.site, self.start, Mode.STRICT)
         result = sides.join_sides(joiner, self.test, (self.side, other), "the result")
@@ -162,6 +165,7 @@ def throw(trace: Tracer, waiting: Landing, error: BaseException) -> NoReturn:
         trace.register(error)  # Python made it, and would make another for each trace of the body.
     trace.journal.write(waiting.place, users_view(error))
     waiting.site = trace.error_sites[id(error)][1]
+    settings.leave_for(trace, waiting)
     raise Thrown
 
 
@@ -171,6 +175,7 @@ def run(trace: Tracer, waiting: Landing, block: Block) -> Exit:
     trace.awaiting += 1
     try:
         outcome: Exit = scope(trace, block, defers=False)
+        settings.land(trace, waiting)
         return outcome
     finally:
         trace.awaiting -= 1

@@ -36,15 +36,20 @@ _NOT_THE_PROGRAMS = (MemoryError, NotImplementedError, TraceError, Exception)
 
 def try_except(trace: Tracer, body: Any, clauses: Sequence[Clause], orelse: Block | None) -> object:
     def clause_for(kind: type[BaseException]) -> object:
-        for types, run in clauses:
-            if types is None or kind is AnyError or plainly(issubclass, kind, types()):
-                return run
-        return None
+        site = trace.site  # Reading a clause's types moves it.
+        takers = (run for types, run in clauses if types is None or kind is AnyError or _takes(types(), kind))
+        found = next(takers, None)
+        trace.site = site
+        return found
 
     run = functools.partial(_try_once, trace, body, clauses, orelse)
     if trace.hints.lands:
         return run(Catcher(trace, clause_for, {}))
     return branches.try_statement(trace, clause_for, run)
+
+
+def _takes(kinds: Any, kind: type[BaseException]) -> bool:
+    return plainly(issubclass, kind, kinds)
 
 
 def _catch(trace: Tracer, clauses: Sequence[Clause], error: BaseException) -> Exit:
@@ -147,6 +152,8 @@ def _try_once(
         raise
     except BaseException as error:
         if not raising.belongs_to_program(trace, error):
+            if error is catcher.refusal and any(map(clause_for, op_errors.kinds_in(builder.raised))):
+                landing.require(trace)  # Moving the test would leave those ops outside the `try`.
             builder.raised |= raised_before
             raise
         refuse_catchable()

@@ -170,7 +170,6 @@ def set_item(trace: Tracer, mapping: object, key: object, value: object) -> None
             origin = trace.outside.origins.get(id(target), ("", None))
             if origin[0] in ("static", "object") and _is_withheld(trace, target, origin, fixed, value):
                 trace.reads.note_read("item", target, fixed)  # This would undo a callback's change.
-                store(trace, target, fixed, value)
                 return
             trace.reads.note_write("item", target, fixed)
             if origin[0] == "static":
@@ -181,10 +180,15 @@ def set_item(trace: Tracer, mapping: object, key: object, value: object) -> None
     _with_fixed_key(trace, key, one_key)
 
 
-def _is_withheld(trace: Tracer, table: object, origin: Template, key: object, value: object) -> bool:
-    old = dict.get(table, key, ABSENT)
-    is_there = old is not ABSENT and not may_be_absent(old)
-    return is_there and settings.withhold(trace, "item", origin, key, old, value)
+def _is_withheld(trace: Tracer, table: Any, origin: Template, key: object, value: object) -> bool:
+    def get() -> object:
+        return dict.get(table, key, ABSENT)
+
+    def put(new: object) -> None:
+        store(trace, mutation.writable(trace, table, is_read=False), key, new)
+
+    is_there = get() is not ABSENT and not may_be_absent(get())
+    return is_there and settings.withhold(trace, settings.Variable("item", origin, key, get, put), value)
 
 
 def _assign(table: object, key: object, value: object) -> None:

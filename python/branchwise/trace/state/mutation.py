@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -123,10 +124,11 @@ def set_outside(
     location = (kind, id(holder), key) if kind == "field" else (id(holder), key)
     place = places.ItemPlace(outside.overlay, location, name)
     is_known = location in outside.overlay and location not in outside.blind
-    origin = ("static", holder)
-    if is_known and settings.withhold(trace, kind, origin, key, place.get(), value):
+    put = functools.partial(trace.journal.write, place)
+    if is_known and settings.withhold(
+        trace, settings.Variable(kind, ("static", holder), key, place.get, put), value
+    ):
         read()  # So that a callback which changes it is noticed, as this write would undo that.
-        trace.journal.write(place, value)
         return
     _note_assignment(trace, location, value)
     is_unread = location not in outside.overlay and bool(trace.journal.levels)

@@ -10,14 +10,14 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from branchwise._engine import Host, Template
 from branchwise.core import flags, places, sites, structures
-from branchwise.core.hints import Retry
-from branchwise.core.symbolic import ABSENT, Choice, alternatives
+from branchwise.core.hints import Retry, retry_with
+from branchwise.core.symbolic import ABSENT, DEAD, Choice, Thunk, alternatives, flag_of
 from branchwise.trace.state.call_state import Objects, real_object
-from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.state.tracer import Landing, Tracer
 
 # Gives the context manager that makes a change on the real objects of one call.
 Applier: TypeAlias = Callable[[Objects], contextlib.AbstractContextManager[object]]
@@ -53,7 +53,7 @@ def raises_float_warnings(trace: Tracer) -> bool:
     return change is not None and change.detail.raises_float_warnings
 
 
-def put_in_force(trace: Tracer, setting: Hashable, change: Change | None) -> None:
+def put_in_force(trace: Tracer, setting: Hashable, change: object) -> None:
     trace.journal.write(places.ItemPlace(trace.settings, setting, "a setting", None), change)
 
 
@@ -70,31 +70,40 @@ def require_restored(trace: Tracer) -> None:
     give_up(trace, [flags.narrow(trace, change) for change in trace.settings.values()])
 
 
-def withhold(trace: Tracer, kind: str, origin: Template, key: Hashable, old: object, new: object) -> bool:
-    """Return whether a write to an outside variable, which has been read, needs no host call.
+class Variable(NamedTuple):
+    """An outside variable that has been read, and the way to what the trace holds for it."""
 
-    Another thread could see the user's own variables change, unless they are thread-local (a "field").
+    kind: str  # As of a guard, or "field" for a thread-local.
+    origin: Template  # Of its holder.
+    key: Hashable
+    get: Thunk
+    put: Callable[[object], None]
+
+
+def withhold(trace: Tracer, variable: Variable, new: object) -> bool:
+    """Make a write that needs no host call, and return whether this is one.
+
+    Another thread could see the user's own variables change, unless they are thread-local.
     """
-    holder = id(origin[1]) if origin[0] == "static" else origin
-    setting = (kind, holder, key)
-    change = in_force(trace, setting)
+    kind, origin, key = variable[:3]
+    setting = (kind, id(origin[1]) if origin[0] == "static" else origin, key)
     if not may_withhold(trace, setting):
         return False
-    original = old if change is None else change.detail
-    is_setting = (kind == "field" or sites.in_library(trace.site)) and not (
-        trace.hints.waits or trace.hints.volatile
-    )
+    change, hints = in_force(trace, setting), trace.hints
+    original = variable.get() if change is None else trace.withheld[setting][1]
+    is_setting = (kind == "field" or sites.in_library(trace.site)) and not (hints.waits or hints.volatile)
     if is_setting and structures.same_constant(new, original):
-        if change is not None and not _is_restored_after_errors(trace, change):
-            give_up(trace, [change])
-        put_in_force(trace, setting, None)
-        return True
-    if not is_setting or type(new) not in structures.ATOMS or new is ABSENT:
-        give_up(trace, [change])
+        end(trace, setting, None)
+    elif is_setting and type(new) in structures.ATOMS and new is not ABSENT:
+        newer = Change(trace, setting, functools.partial(_assigned, kind, origin, key, new), new)
+        newer.emitted = newer.emitted if change is None else change.emitted
+        put_in_force(trace, setting, newer)
+        trace.withheld[setting] = (variable, original)
+    else:
+        if setting in trace.withheld:
+            retry_with(hints.lasting, setting)
         return False
-    newer = Change(trace, setting, functools.partial(_assigned, kind, origin, key, new), original)
-    newer.emitted = newer.emitted if change is None else change.emitted
-    put_in_force(trace, setting, newer)
+    variable.put(new)
     return True
 
 
@@ -110,6 +119,46 @@ def end(trace: Tracer, setting: Hashable, earlier: Change | None) -> None:
     if change is not None and not _is_restored_after_errors(trace, change):
         give_up(trace, [change])
     put_in_force(trace, setting, earlier)
+
+
+def leave_for(trace: Tracer, waiting: Landing) -> None:
+    """End a path that has thrown. It must have undone what it changed since the `try` began."""
+    _require_as_at(trace, waiting)
+    forget(trace)
+
+
+def forget(trace: Tracer) -> None:
+    """Let a join take the settings of the paths that go on. This one skips to a landing."""
+    for setting in trace.settings:
+        put_in_force(trace, setting, DEAD)
+
+
+def _require_as_at(trace: Tracer, waiting: Landing) -> None:
+    pairs = [(now, waiting.settings.get(setting)) for setting, now in trace.settings.items()]
+    give_up(
+        trace, [each for now, then in pairs if now is not then and now is not DEAD for each in (now, then)]
+    )
+
+
+def land(trace: Tracer, waiting: Landing) -> None:
+    """At the end of a `try` block, go back to the settings that the paths which have thrown have."""
+    may_have_finished = flag_of(waiting.place.get(), None) is not False
+    if waiting.place.get() is not None:
+        if may_have_finished:
+            _require_as_at(trace, waiting)
+        for setting in trace.settings:
+            put_in_force(trace, setting, waiting.settings.get(setting))
+    show(trace)
+
+
+def show(trace: Tracer) -> None:
+    """Give the variables the values that are in force, where a join with a path that has thrown mixed them."""
+    for setting, (variable, original) in trace.withheld.items():
+        change = trace.settings.get(setting)
+        if change is None or type(change) is Change:
+            value = original if change is None else change.detail
+            if variable.get() is not value:
+                variable.put(value)
 
 
 def writers(kind: str, holder: object) -> tuple[Callable[..., None], Callable[..., None]]:

@@ -54,6 +54,7 @@ class Landing:
     def __init__(self, trace: Tracer) -> None:
         self.place = places.scratch(trace, "the exception", None)
         self.site = trace.site  # Of the last `raise`.
+        self.settings = dict(trace.settings)
 
 
 class Catcher:
@@ -155,6 +156,7 @@ class Tracer(Trace):
         self.host_notes: dict[int, str] = {}
         self.allows_host_calls = True
         self.settings: dict[Hashable, object] = {}  # The changes in force: see `settings.py`.
+        self.withheld: dict[Hashable, tuple[Any, object]] = {}  # Each one's variable, and its own value.
         self.host_scopes: dict[int, list[Any]] = {}  # What makes those changes, for each host in their scope.
 
         self.caller: Site | None = None
