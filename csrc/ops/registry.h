@@ -32,6 +32,8 @@
     X(update) X(store) X(scatter) X(store_scatter)                                                    \
     /* linalg/ */                                                                                     \
     X(solve) X(cholesky) X(slogdet) X(det) X(qr) X(eigh) X(svd) X(singular_values) X(lstsq)           \
+    X(triangular_solve) X(cholesky_factor) X(lu_factor) X(pivot_order) X(lu_condition)                \
+    X(banded_solve) X(banded_cholesky) X(banded_cholesky_solve) X(eigh_range) X(eigh_pair) X(eig)     \
     X(matmul)                                                                                         \
     /* lists/ */                                                                                      \
     X(list_resize) X(list_add) X(list_spread) X(list_split) X(list_sizes)                             \

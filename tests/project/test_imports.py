@@ -14,7 +14,7 @@ PACKAGE = pathlib.Path(__file__).parents[2] / "python" / "branchwise"
 ORDER = """
     base convert polyfills core
     numpy_api.common numpy_api.arrays numpy_api.arithmetic numpy_api.reducing numpy_api.algebra
-    numpy_api.structured numpy_api
+    numpy_api.structured numpy_api scipy_api
     trace.state trace.flow trace.stores trace.objects trace.compiled
     trace.interpreter trace.handlers trace.boundary trace
     display jit transforms saving onnx_export testing

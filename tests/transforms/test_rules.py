@@ -162,6 +162,11 @@ REASONS = {
     "store": "it has the rule of update, and is refused where it writes shared memory",
     "store_scatter": "it has the rule of scatter, and is refused where it writes shared memory",
     **dict.fromkeys(["ufunc", "impure_ufunc"], "it is refused, by the name of the ufunc"),
+    **dict.fromkeys(
+        "triangular_solve cholesky_factor lu_factor pivot_order lu_condition banded_solve banded_cholesky "
+        "banded_cholesky_solve eigh_range eigh_pair eig".split(),
+        "it is refused: see scipy_api/test_scipy_linalg.py",
+    ),
     "lstsq": "it is refused: the derivative jumps with the rank",
 }
 

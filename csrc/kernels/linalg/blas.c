@@ -93,6 +93,7 @@ static void load(void) {
         report_damage(dlerror());
         return;
     }
+    blas.library = library;
     for (size_t i = 0; i < sizeof symbols / sizeof symbols[0]; i++) {
         void *address = dlsym(library, symbols[i].name);
         if (address == NULL) {

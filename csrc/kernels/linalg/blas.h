@@ -30,6 +30,7 @@ typedef struct bw_factorisations {
 } bw_factorisations;
 
 typedef struct bw_blas {
+    void *library; /* for dlsym */
     bw_complex_blas complex64, complex128;
     bw_factorisations d, z;
     void (*dsyevd)(const char *jobz, const char *uplo, const int *n, double *a, const int *lda, double *w,

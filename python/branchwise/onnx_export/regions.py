@@ -61,6 +61,11 @@ REFUSALS = {
     **dict.fromkeys(("complex", "conjugate", "real", "imag", "part", "with_part"), _IS_COMPLEX),
     **dict.fromkeys(("store", "store_scatter", "require_apart"), _WRITES),
     **dict.fromkeys("solve cholesky slogdet det qr eigh svd singular_values lstsq".split(), _FACTORISES),
+    **dict.fromkeys(
+        "triangular_solve cholesky_factor lu_factor pivot_order lu_condition".split(), _FACTORISES
+    ),
+    **dict.fromkeys("banded_solve banded_cholesky banded_cholesky_solve".split(), _FACTORISES),
+    **dict.fromkeys("eigh_range eigh_pair eig".split(), _FACTORISES),
 }
 
 

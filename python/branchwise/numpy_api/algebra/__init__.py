@@ -3,6 +3,6 @@
 Importing a module registers what it defines.
 """
 
-from branchwise.numpy_api.algebra import einsum, linalg, norms, products
+from branchwise.numpy_api.algebra import eigen, einsum, linalg, norms, products
 
-__all__ = ["einsum", "linalg", "norms", "products"]
+__all__ = ["eigen", "einsum", "linalg", "norms", "products"]

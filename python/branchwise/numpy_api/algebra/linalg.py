@@ -26,7 +26,8 @@ def _matrices(a: ArrayLike) -> Tensor:
     return x
 
 
-def _square_matrices(a: ArrayLike) -> Tensor:
+def square_matrices(a: ArrayLike) -> Tensor:
+    """Return an argument as a stack of square matrices, or raise as NumPy does."""
     x = _matrices(a)
     check(convert.same_size(*x.shape[-2:]), LinAlgError, "Last 2 dimensions of the array must be square")
     return x
@@ -66,7 +67,7 @@ def _identities(x: Tensor) -> Tensor:
 
 @implements(np.linalg.solve)
 def _solve(a: ArrayLike, b: ArrayLike) -> Tensor:
-    a, b = _square_matrices(a), as_tensor(b)
+    a, b = square_matrices(a), as_tensor(b)
     if not b.ndim:
         raise ValueError("solve: Input operand 1 does not have enough dimensions (has 0, requires 2)")
     columns = b[:, None] if b.ndim == 1 else b
@@ -82,23 +83,23 @@ def _solve(a: ArrayLike, b: ArrayLike) -> Tensor:
 
 @implements(np.linalg.inv)
 def _inv(a: ArrayLike) -> Tensor:
-    x = _square_matrices(a)
+    x = square_matrices(a)
     return _solve(x, _identities(x))
 
 
 @implements(np.linalg.det)
 def _det(a: ArrayLike) -> Tensor:
-    return _factored("det", _square_matrices(a))[0]
+    return _factored("det", square_matrices(a))[0]
 
 
 @implements(np.linalg.slogdet)
 def _slogdet(a: ArrayLike) -> tuple[object, ...]:
-    return SlogdetResult._make(_factored("slogdet", _square_matrices(a)))
+    return SlogdetResult._make(_factored("slogdet", square_matrices(a)))
 
 
 @implements(np.linalg.cholesky)
 def _cholesky(a: ArrayLike, *, upper: bool = False) -> Tensor:
-    x = _square_matrices(a)
+    x = square_matrices(a)
     return _factored("cholesky", x.mT)[0].mT.copy() if upper else _factored("cholesky", x)[0]
 
 
@@ -122,12 +123,12 @@ def _reads_upper(triangle: str) -> bool:
 def _eigh(a: ArrayLike, UPLO: str = "L") -> tuple[object, ...]:  # noqa: N803
     if _reads_upper(UPLO):  # The eigenvectors could have other signs than NumPy's.
         raise unsupported('`numpy.linalg.eigh` with `UPLO="U"`', "Pass the transposed matrix instead.")
-    return EighResult._make(_factored("eigh", _square_matrices(a)))
+    return EighResult._make(_factored("eigh", square_matrices(a)))
 
 
 @implements(np.linalg.eigvalsh)
 def _eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:  # noqa: N803
-    x = _square_matrices(a)
+    x = square_matrices(a)
     return _factored("eigh", x.mT if _reads_upper(UPLO) else x)[0]
 
 
@@ -229,7 +230,7 @@ def _matrix_rank(A: ArrayLike, tol: ArrayLike | None = None) -> Tensor | Size:  
 
 @implements(np.linalg.matrix_power, views=True)
 def _matrix_power(a: ArrayLike, n: IntLike) -> Tensor:
-    base, exponent = _square_matrices(a), convert.fixed_index(n)
+    base, exponent = square_matrices(a), convert.fixed_index(n)
     if not exponent:
         return convert.copied(_identities(base))
     if exponent < 0:

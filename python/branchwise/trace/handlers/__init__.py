@@ -21,6 +21,7 @@ from branchwise.trace.handlers import (  # noqa: F401
     progress_bars,
     randomness,
     reports,
+    scipy_calls,
     sparse_calls,
     store_calls,
     ufunc_calls,

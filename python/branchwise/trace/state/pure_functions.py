@@ -101,7 +101,7 @@ NUMERICAL = {
     "numpy.lib.array_utils": "normalize_axis_index normalize_axis_tuple",
     "numpy.lib.scimath": "arccos arcsin arctanh log log10 log2 logn power sqrt",
     "numpy.lib.stride_tricks": "as_strided sliding_window_view",
-    "numpy.linalg": "eig eigvals tensorinv tensorsolve",
+    "numpy.linalg": "tensorinv tensorsolve",
     "numpy.ma": "getdata getmaskarray",
     "numpy.polynomial.chebyshev": """
         cheb2poly chebadd chebcompanion chebder chebdiv chebfit chebfromroots chebgauss chebgrid2d chebgrid3d

@@ -1,0 +1,33 @@
+"""Calls of the functions that `scipy_api` restates."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from branchwise import scipy_api
+from branchwise.core.arguments import Args, Kwargs, unflatten
+from branchwise.core.registry import handler_for_family
+from branchwise.core.schemas import Mode
+from branchwise.trace.flow import branches
+from branchwise.trace.interpreter import calls
+from branchwise.trace.state.tracer import Tracer
+
+
+@handler_for_family(lambda function: scipy_api.restatement_of(function) is not None)
+def _call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
+    restatement: Any = scipy_api.restatement_of(function)
+    try:
+        inspect.signature(restatement).bind(*args, **kwargs)
+    except TypeError:
+        return calls.call_function(trace, function, args, kwargs)
+
+    def run(*values: object) -> object:
+        result = trace.call(restatement, *unflatten(kwargs, values))
+        return (
+            calls.call_function(trace, function, *unflatten(kwargs, values))
+            if result is NotImplemented
+            else result
+        )
+
+    return branches.split_all(trace, (*args, *kwargs.values()), run, Mode.LOOSE)
