@@ -58,10 +58,16 @@ def instantiate(trace: Tracer, kind: type, args: Args, kwargs: Kwargs) -> object
         plainly(dict_methods.update, trace, table, *args, **kwargs)
         return table
     if not purity.is_converted_class(kind):
+        if issubclass(kind, BaseException) and not _has_python_constructor(kind):
+            return context.own(trace, plainly(kind, *args, **kwargs))
         return opaque.call(trace, kind, args, kwargs)
     if type(type(kind).__call__) is types.FunctionType:
         return trace.call(type(kind).__call__, (kind, *args), kwargs)
     return construct(trace, kind, args, kwargs)
+
+
+def _has_python_constructor(kind: Any) -> bool:
+    return types.FunctionType in map(type, (type(kind).__call__, kind.__new__, kind.__init__))
 
 
 def _make_named_tuple(trace: Tracer, kind: Any, args: Args, kwargs: Kwargs) -> object:
