@@ -25,8 +25,7 @@ def side_or_refusal(trace: Tracer, trace_side: Callable[[], Side]) -> Side:
             return side
         refusal = trace.refusal  # The library has caught it.
     except TraceError as error:
-        is_for_a_try = any(error is catcher.refusal for catcher in trace.catchers)
-        if is_for_a_try or trace.hints.is_exhausted:
+        if trace.is_for_a_try(error) or trace.hints.is_exhausted:
             raise
         refusal = error
     assert refusal is not None

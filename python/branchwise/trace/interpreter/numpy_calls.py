@@ -187,7 +187,8 @@ def _or_in_python(
         in_python, leading = _python_version(function, implementation, unflatten(keywords, values)[1])
         if in_python is None or trace.refusal is not refusal or type(refusal) is not TraceError:
             raise
-        if any(type(value) is Tensor and value.is_structured for value in values):
+        is_structured = any(type(value) is Tensor and value.is_structured for value in values)
+        if is_structured or trace.is_for_a_try(refusal):
             raise
         first = refusal
     trace.refusal = earlier
@@ -195,6 +196,8 @@ def _or_in_python(
     try:
         return trace.call(in_python, (*leading, *args), kwargs)
     except TraceError as second:
+        if trace.is_for_a_try(second):
+            raise
         problems = [str(error).partition("\n")[0].partition(": ")[2] for error in (first, second)]
         if problems[0] != problems[1]:
             first = TraceError(f"{first}\nTracing it step by step fails too: {problems[1]}")

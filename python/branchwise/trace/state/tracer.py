@@ -225,6 +225,10 @@ class Tracer(Trace):
     def warn(self, message: str, category: type[Warning]) -> None:
         self.call(warnings.warn, (message, category), {})
 
+    def is_for_a_try(self, error: BaseException) -> bool:
+        """Whether a refusal only asks for an enclosing `try` to be traced again, and so must reach it."""
+        return any(error is catcher.refusal for catcher in self.catchers)
+
     def note_step_over(self, container: object) -> None:
         """Record that iteration looks at a container again, if it is one of the trace's own."""
         if life := self.life_of(container):
