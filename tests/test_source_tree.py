@@ -23,6 +23,7 @@ FOLDERS = [
     "ops/reductions",
     "ops/linalg",
     "ops/lists",
+    "ops/containers",
     "ops/foreign",
     "transforms/autodiff",
     "passes",

@@ -124,6 +124,11 @@ def eigh(d):
     return f"np.linalg.eigh({d.given(matrices(d))})"
 
 
+@case("eig", "eigvals", tolerance=10)
+def general_spectrum(d, name):
+    return f"np.linalg.{name}({d.given(matrices(d))})"
+
+
 @case()
 def eigvalsh(d):
     return f"np.linalg.eigvalsh({d.given(matrices(d))}{d.keywords(UPLO='U')})"

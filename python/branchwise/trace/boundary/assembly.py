@@ -1,6 +1,6 @@
 """Puts the tracer together: the one place where its lower layers are tied to the upper ones."""
 
-from branchwise.trace import handlers
+from branchwise.trace import array_handlers, handlers
 from branchwise.trace.boundary import templates
 from branchwise.trace.flow import op_errors
 from branchwise.trace.interpreter import (
@@ -15,7 +15,7 @@ from branchwise.trace.interpreter import (
 from branchwise.trace.objects import iteration
 from branchwise.trace.state.tracer import Tracer
 
-__all__ = ["Interpreter", "handlers"]  # Importing the handlers registers them.
+__all__ = ["Interpreter", "array_handlers", "handlers"]  # Importing the handlers registers them.
 
 
 class Interpreter(Tracer):
