@@ -150,7 +150,7 @@ def load(code):
         "Record": Record,
         "Scope": Scope,
         "Failure": Failure,
-        "PARTICLE": np.dtype([("k", np.int8), ("s", np.float64), ("v", np.float64, 3)]),
+        "PARTICLE": np.dtype([("k", np.int8), ("s", np.float64), ("v", np.float64, 3)], align=True),
         "FIXED": True,
         "initial": lambda name: draw_value(name, random.Random(name)),
     }

@@ -30,10 +30,13 @@ static bw_status run_to_bytes(const bw_call *call) {
         return BW_OK;
     }
     /* A view of an aligned copy would leave the graph as a view of the original, whose bytes differ. */
-    if ((x->buffer->flags & BW_BUFFER_ALIGNED_COPY) != 0)
+    if ((x->buffer->flags & BW_BUFFER_ALIGNED_COPY) == 0)
+        bw_take(call, 0, call->out[0]);
+    else if (call->attrs[0] == 0)
         BW_TRY(bw_tensor_copy(x, out, call->err));
     else
-        bw_take(call, 0, call->out[0]);
+        return bw_fail(call->err, BW_REFUSAL,
+                       "a variable cannot be either a field or a byte-swapped or unaligned array. Copy one.");
     split_elements(out);
     return BW_OK;
 }
@@ -76,8 +79,8 @@ static bw_status run_from_bytes(const bw_call *call) {
     return BW_OK;
 }
 
-BW_OP(to_bytes, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_VIEW, .infer = infer_to_bytes,
-      .run = run_to_bytes);
+BW_OP(to_bytes, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1, .traits = BW_TRAIT_VIEW,
+      .infer = infer_to_bytes, .run = run_to_bytes);
 
 BW_OP(from_bytes, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1, .infer = infer_from_bytes,
       .run = run_from_bytes);

@@ -124,14 +124,14 @@ class Packing:
         return trace.emit("index", (base, trace.constant(0)), (*[_WHOLE] * (len(base.shape) - 1), _INTEGER))
 
 
-def to_bytes(trace: Trace, value: Value) -> Value:
-    """Return a view of the bytes of each element, along one more axis."""
+def to_bytes(trace: Trace, value: Value, *, as_view: bool = False) -> Value:
+    """Return the bytes of each element, along one more axis."""
     if trace.derivative_order and value.dtype.kind in "fc" and not value.is_constant:
         raise refuse(
             "a gradient cannot pass through a field of a structured array.",
             "Keep what is differentiated in plain arrays, and `.copy()` the fields that it starts from.",
         )
-    return trace.emit("to_bytes", (value,))
+    return trace.emit("to_bytes", (value,), (as_view,))
 
 
 class Diagonal:

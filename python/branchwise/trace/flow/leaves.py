@@ -92,7 +92,7 @@ class Flattener:
             tensor = lift(value)
             leaf = tensor.through_views(tensor.storage.peek(self.trace), boxed=True)
             if schema.packing and not tensor.packing:
-                leaf = to_bytes(self.trace, leaf)
+                leaf = to_bytes(self.trace, leaf, as_view=True)
                 leaf = leaf if schema.dims else unbox(self.trace).apply(self.trace, leaf)
             self.values.append(leaf)
             tensor.has_twin = True
