@@ -167,6 +167,19 @@ def test_a_total_that_starts_as_a_python_number(start, dtype):
     assert_exact(total_of, *((Z.astype(dtype), np.int64(n)) for n in (0, 1, 4)))
 
 
+def test_complex_keys_equal_and_hash_as_pythons_do():
+    def walk(turns):
+        position, heading, seen, visits = 0j, 1, {0, 1j}, {}
+        for turn in turns:
+            heading *= 1j if turn > 0 else -1j
+            position += heading
+            seen.add(position)
+            visits[position, 1] = visits.get((position, 1), 0) + 1
+        return list(seen), visits, -1.0 in seen, np.complex64(position) in seen
+
+    assert_exact(walk, (np.sin(np.arange(40.0) ** 2),), (np.ones(40),))
+
+
 def test_a_root_that_is_real_or_complex():
     def root(d, out):
         r = math.sqrt(d) if d >= 0 else cmath.sqrt(d)

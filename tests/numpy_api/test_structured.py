@@ -195,6 +195,8 @@ def test_programs(function, dtype):
         lambda p: (p.astype([("a", "f4"), ("b", "i2")]), np.asarray(p[0]), np.array(p), np.copy(p)),
         lambda p: (p[2:].fill(p[0]), p[:1].fill((4, 0.5)), p[0].copy(), np.broadcast_to(p[1], 3).copy()),
         lambda p: np.concatenate([p[["value"]], p[["value"]]]),
+        lambda p: (np.ones_like(p), np.array_equal(p, p[::-1]), np.array_equal(p, p), np.copyto(p, p[::-1])),
+        lambda p: np.lib.stride_tricks.sliding_window_view(p["value"], 2).sum(axis=1),
         lambda p: p["missing"],
         lambda p: p[["key", "missing"]],
         lambda p: p[0][2],

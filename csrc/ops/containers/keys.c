@@ -13,6 +13,7 @@ enum { AS_INT64, AS_UINT64, AS_FLOAT64 };
 #define HASH_BITS 61
 #define HASH_MODULUS ((UINT64_C(1) << HASH_BITS) - 1)
 #define HASH_OF_INFINITY 314159
+#define HASH_OF_IMAGINARY_UNIT 1000003
 
 /* It hashes a tuple by the rounds of xxHash. */
 #define XXH_PRIME_1 UINT64_C(11400714785074694791)
@@ -70,9 +71,16 @@ static uint64_t read_number(reader *self) {
     return kind == AS_UINT64 ? value.u64 % HASH_MODULUS : hash_of_real(value.f64);
 }
 
+static uint64_t read_complex(reader *self) {
+    const uint64_t of_real_part = read_number(self);
+    const uint64_t hash = of_real_part + HASH_OF_IMAGINARY_UNIT * read_number(self);
+    return hash == (uint64_t)-1 ? (uint64_t)-2 : hash;
+}
+
 static uint64_t read_item(reader *self) {
     const int64_t code = *self->code++;
     if (code == BW_KEY_NUMBER) return read_number(self);
+    if (code == BW_KEY_COMPLEX) return read_complex(self);
     if (code == BW_KEY_CONSTANT) return (uint64_t)*self->code++;
     uint64_t hash = XXH_PRIME_5;
     for (int64_t i = 0; i < code; i++) {
@@ -98,12 +106,12 @@ void bw_read_key(const bw_call *call, bw_key *key) {
 static bool skip_item(const bw_infer *infer, int *position, int *numbers, int depth) {
     if (*position >= infer->attr_count || depth > MOST_DEPTH) return false;
     const int64_t code = infer->attrs[(*position)++];
-    *numbers += code == BW_KEY_NUMBER;
+    *numbers += code == BW_KEY_COMPLEX ? 2 : code == BW_KEY_NUMBER;
     *position += code == BW_KEY_CONSTANT;
     for (int64_t i = 0; i < code; i++) {
         if (!skip_item(infer, position, numbers, depth + 1)) return false;
     }
-    return code >= BW_KEY_CONSTANT;
+    return code >= BW_KEY_COMPLEX;
 }
 
 bw_status bw_infer_key(bw_infer *infer) {

@@ -2,7 +2,7 @@
  *
  * An op's inputs from the third on are the key's numbers, as int64, uint64 or float64. Its first attribute is
  * a *signature*, which stands for all else: the nesting and the constants. The others spell that out, for the
- * hash: a count starts a tuple of that many items, and the two codes below are its other items. */
+ * hash: a count starts a tuple of that many items, and the codes below are its other items. */
 #ifndef BW_OPS_CONTAINERS_KEYS_H
 #define BW_OPS_CONTAINERS_KEYS_H
 
@@ -11,6 +11,7 @@
 enum {
     BW_KEY_NUMBER = -1,   /* the next input */
     BW_KEY_CONSTANT = -2, /* its hash follows */
+    BW_KEY_COMPLEX = -3,  /* the next two inputs: a complex number that equals no real one */
 };
 
 enum { BW_KEY_MOST_NUMBERS = 255, BW_KEY_MOST_WORDS = 264 };

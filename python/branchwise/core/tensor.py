@@ -322,6 +322,8 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             return data.view(ReadOnlyView(view.op, (*view.operands, size), view.numpy_writes))
         if isinstance(view, Diagonal):
             return data.view(Transpose((rank, *range(rank)))).view(view).view(Transpose((*range(1, rank), 0)))
+        if isinstance(view, Overlapping) and view.op == "windows":
+            return data.view(view).view(Transpose((*range(rank), rank + 1, rank)))
         raise refuse(
             "this kind of view is not supported for a structured array or one of its fields.",
             "Take it of a field's `.copy()`.",

@@ -304,6 +304,8 @@ def arange(
     if any(isinstance(item, Tensor) and item.ndim for item in items):
         raise unsupported("`arange` with an array for a bound", "Pass a scalar, such as `x[0]`.")
     if any(convert.result_dtype(item).kind == "c" for item in items):
+        if not any(isinstance(item, (Tensor, Number)) for item in items):
+            return operands.constant(convert.ask_numpy(np.arange, *items, dtype=dtype))
         raise unsupported("`arange` with a complex bound or step", "Use `np.linspace`.")
     if dtype is None:
         dtype = functools.reduce(np.promote_types, map(convert.result_dtype, items), INT64)

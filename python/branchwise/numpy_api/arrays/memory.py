@@ -233,6 +233,8 @@ def is_writeable(a: Tensor) -> Boolean:
 
 def is_aligned(a: Tensor) -> bool:
     """Return `a.flags.aligned`. The op behind `is_writeable` refuses an input that is not."""
+    if a.packing:
+        raise unsupported("asking whether a structured array or a field is aligned", "Ask before the call.")
     require(is_writeable(a) >= 0, "this array is not aligned.")
     return True
 

@@ -19,7 +19,7 @@ from branchwise.numpy_api.arithmetic import operators
 from branchwise.numpy_api.arrays import attributes, shapes, sorting
 from branchwise.numpy_api.common import as_tensor, composing, convert, tnp, unsupported
 from branchwise.numpy_api.common.parameters import Axis, ShapeLike, Size
-from branchwise.numpy_api.common.registry import IMPLEMENTATIONS, Function, Rule, name_of
+from branchwise.numpy_api.common.registry import IMPLEMENTATIONS, Function, Rule, as_output, name_of
 from branchwise.numpy_api.structured import fields
 
 
@@ -113,6 +113,19 @@ def _zeros_like(a: Any, dtype: object = None, *, shape: ShapeLike | None = None)
         a.shape if shape is None else shape, a.dtype if dtype is None else dtype
     )
     return result
+
+
+@_overrides(np.ones_like)
+def _ones_like(a: Any, dtype: object = None) -> Tensor:
+    result = _zeros_like(a, dtype)
+    result[...] = 1
+    return result
+
+
+@_overrides(np.copyto)
+def _copyto(dst: Any, src: Any) -> None:
+    _wanted_dtype(None, (dst, src))
+    as_output(dst)[...] = src
 
 
 @_overrides(np.array)
@@ -243,6 +256,17 @@ def _equal(first: Tensor, second: Tensor) -> Tensor:
         mine, theirs = fields.field(first, name), fields.field(second, name)
         same = _equal(mine, theirs) if mine.is_structured else mine == theirs
         outcomes.append(same.all(axis=tuple(range(first.ndim - mine.ndim, 0))))
+    return functools.reduce(operator.and_, outcomes)
+
+
+@_overrides(np.array_equal)
+def _array_equal(a1: Any, a2: Any) -> object:
+    first, second = as_tensor(a1), as_tensor(a2)
+    _wanted_dtype(None, (first, second))
+    names = fields.names_of(first.dtype)
+    outcomes = (
+        IMPLEMENTATIONS[np.array_equal](*(fields.field(x, name) for x in (first, second))) for name in names
+    )
     return functools.reduce(operator.and_, outcomes)
 
 

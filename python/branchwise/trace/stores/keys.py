@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import enum
+import functools
 import numbers as abstract_numbers
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -12,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import FLOAT64, INT64, DType
-from branchwise.core import operands, structures
+from branchwise.base.dtypes import COMPLEX128, FLOAT64, INT64, DType
+from branchwise.core import numbers, operands, scalar_schemas, structures
 from branchwise.core.context import plainly, refuse
 from branchwise.core.numbers import INT64_RANGE, Number
 from branchwise.core.schemas import Run
@@ -24,7 +25,7 @@ from branchwise.trace.flow import branches
 from branchwise.trace.state import purity
 from branchwise.trace.state.tracer import Tracer
 
-_NUMBER, _CONSTANT = -1, -2
+_NUMBER, _CONSTANT, _COMPLEX = -1, -2, -3
 _MOST_NUMBERS = 255
 _MOST_DEPTH = 32
 _UINT64 = np.dtype(np.uint64)
@@ -48,6 +49,14 @@ class Key:
         """Return all of a part but its numbers."""
         if depth >= _MOST_DEPTH:
             raise refuse(f"this key is nested more than {_MOST_DEPTH} deep.", "Use a flatter one.")
+        if _is_complex(part):
+            real, imag = _parts_of(self.trace, part)
+            is_real = self.trace.truth(imag == 0)
+            if is_real is False:
+                self._codes.append(_COMPLEX)
+                self.inputs += [numbers.value_of(self.trace, each) for each in (real, imag)]
+                return "complex"
+            part = real if is_real is True else part
         if (number := self._as_number(part)) is not None:
             self._codes.append(_NUMBER)
             self.inputs.append(number)
@@ -104,6 +113,18 @@ class Key:
             raise needs_value("which object this is", "a key")
 
 
+def _is_complex(part: object) -> bool:
+    schema = scalar_schemas.scalar_schema(part)
+    return schema is not None and schema.dtype.kind == "c"
+
+
+def _parts_of(trace: Tracer, part: Any) -> tuple[Any, Any]:
+    """Return the real and the imaginary part of any complex scalar, as Python floats."""
+    if type(part) is Tensor:
+        return numbers.parts(numbers.number(trace.cast(part.value, COMPLEX128)))
+    return numbers.parts(part if type(part) is Number else complex(part))
+
+
 def widest(dtype: DType) -> DType:
     """Return the dtype in which a table takes a number."""
     return FLOAT64 if dtype.kind == "f" else _UINT64 if dtype == _UINT64 else INT64
@@ -130,6 +151,9 @@ def decided(trace: Tracer, key: object, action: Callable[[object], object]) -> A
         return branches.split(trace, key, lambda option: decided(trace, option, action))
     if type(key) is Run:
         raise needs_value("the length of this tuple", "a key")
+    if _is_complex(key):  # One without an imaginary part is the key of that real number.
+        side = functools.partial(action, key)
+        return branches.cond(trace, trace.truth(_parts_of(trace, key)[1] == 0), side, side)
     if not isinstance(key, tuple) or not _is_undecided(key):
         return action(key)
 
@@ -147,5 +171,8 @@ def decided(trace: Tracer, key: object, action: Callable[[object], object]) -> A
 
 def _is_undecided(key: tuple[object, ...]) -> bool:
     return any(
-        type(part) in (*UNDECIDED, Run) or (isinstance(part, tuple) and _is_undecided(part)) for part in key
+        type(part) in (*UNDECIDED, Run)
+        or _is_complex(part)
+        or (isinstance(part, tuple) and _is_undecided(part))
+        for part in key
     )
