@@ -12,7 +12,7 @@ from branchwise.polyfills import (
     iterables,
     matrices,
     polynomials,
-    roots,
+    solvers,
     sparse,
     ufuncs,
 )
@@ -29,7 +29,7 @@ __all__ = [
     "matrices",
     "polyfill_of",
     "polynomials",
-    "roots",
+    "solvers",
     "sparse",
     "ufuncs",
 ]

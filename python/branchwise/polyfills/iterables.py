@@ -1,6 +1,7 @@
 """Functions that search, combine or visit items."""
 
 import itertools
+import math
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -255,7 +256,12 @@ def apply_along_axis(
     lanes = np.moveaxis(np.asarray(arr), axis, -1)
     if 0 in lanes.shape[:-1]:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-    results = np.stack([np.array(func1d(lanes[at], *args, **kwargs)) for at in _indices(lanes.shape[:-1])])
+    outer = lanes.shape[:-1]  # One loop over these, so that `func1d` is traced few times.
+    places = (
+        np.unravel_index(at, outer) if len(outer) > 1 else (at,) * len(outer)
+        for at in range(math.prod(outer))
+    )
+    results = np.stack([np.array(func1d(lanes[at], *args, **kwargs)) for at in places])
     results = results.reshape((*lanes.shape[:-1], *results.shape[1:]))
     kept, before = lanes.ndim - 1, axis % lanes.ndim
     return results.transpose((*range(before), *range(kept, results.ndim), *range(before, kept)))

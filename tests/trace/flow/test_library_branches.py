@@ -122,6 +122,12 @@ def endless(x):
     return x
 
 
+def along(x, axis):
+    if np.isnan(x).any():
+        return x.sum()
+    return x.sum(axis=axis).max()
+
+
 def heavy(x):
     for power in range(12):
         x = np.tanh(doubled(doubled(doubled(x))) + power)
@@ -253,6 +259,17 @@ def test_two_inputs_are_not_one_array_unless_they_may_be(library):
     for same in (X, np.zeros(0)):
         with pytest.raises(bw.TraceError, match="may be the same array"):
             f(same, same)
+
+
+def test_a_loop_is_unrolled_if_rolling_it_would_postpone_a_refusal(library):
+    def f(x):
+        total = 0.0
+        for step in range(40):
+            total += library.along(x, step % 2)
+        print("done")
+        return total
+
+    assert bw.function(f)(np.outer(X, X[:2])) == f(np.outer(X, X[:2]))
 
 
 def test_tracing_a_library_has_a_limit(library, monkeypatch):

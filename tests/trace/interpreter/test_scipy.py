@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from oracle import check
-from scipy import integrate, optimize, stats
+from scipy import integrate, interpolate, optimize, stats
 from scipy.spatial import distance
 
 import branchwise as bw
@@ -89,6 +89,25 @@ def test_root_finders_take_the_same_steps(solver, maxiter):
         return root, report.function_calls, report.converged
 
     check(f, *((np.float64(c),) for c in (0.5, 7.0, 23.9, 6.0, 0.0, 24.0, -1.0)))
+
+
+def test_interpolating_on_a_grid():
+    grid = np.arange(4.0), np.arange(2.0)
+    check(lambda x: interpolate.interpn(grid, x.reshape(4, 2), (x[:2] / 9, 0.5)), (X,), (X[::-1].copy(),))
+
+
+def test_newtons_method_with_a_distribution_is_one_loop():
+    def f(p):
+        x = np.float64(0)
+        for _ in range(30):
+            miss = stats.norm.cdf(x) - p
+            if abs(miss) < 1e-12:
+                break
+            x -= miss / stats.norm.pdf(x)
+        return x
+
+    check(f, (np.float64(0.7),), (np.float64(0.5),))
+    assert bw.function(f).trace(np.float64(0.7)).ops()["ufunc"] <= 4
 
 
 def test_a_minimizer_inside_a_library_is_refused():

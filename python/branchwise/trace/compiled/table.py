@@ -71,7 +71,8 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "scipy.interpolate._dierckx": {"*": ANY},
     "scipy.interpolate._dfitpack": {
         "bispeu bispev parder pardeu splder splev": Leaf(writes=(), keeps_sizes=True),
-        "curfit dblint fpchec percur spalde splint sproot": ANY,
+        "curfit percur": Leaf(returns=several(int, _FLOATS, float, int)),
+        "dblint fpchec spalde splint sproot": ANY,
     },
     "scipy.interpolate._fitpack": {"*": ANY},
     "scipy.interpolate._ppoly": {"*": ANY},
@@ -128,6 +129,7 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "scipy.special._comb": {"*": ANY},
     "scipy.special._specfun": {"*": SHAPED},
     "scipy.stats._ansari_swilk_statistics": {"*": SHAPED},
+    "scipy.stats._qmvnt_cy": {"*": SHAPED},
     "scipy.stats._stats": {"*": ANY, "_weightedrankedtau": Leaf(returns=np.float64)},
     "scipy.stats._stats_pythran": {"*": ANY},
     "skimage.feature._canny_cy": {"*": SHAPED},

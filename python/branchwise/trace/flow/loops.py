@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -144,6 +144,7 @@ class Unrolling:
         self.trips = 0
         self.failure: TraceError | None = None
         self.chances = 2
+        self.postponed: set[Hashable] = set()  # Where the passes so far have had refusals postponed.
 
     def run(self, copies: int, action: Block) -> Exit:
         """Trace one pass, of about `copies`."""
@@ -151,12 +152,13 @@ class Unrolling:
         self.trips += 1
         if self.trips > MAX_TRIPS or trace.emitted > context.MAX_OPS:
             raise self.too_long()
-        outer_trips = trace.unrolled_trips
+        outer_trips, postponed = trace.unrolled_trips, len(trace.postponed)
         trace.unrolled_trips *= copies
         try:
             return action()
         finally:
             trace.unrolled_trips = outer_trips
+            self.postponed.update(sites.key_of(site) for _, site in trace.postponed[postponed:])
             if trace.refusal is not None:
                 raise trace.refusal
 
@@ -168,6 +170,10 @@ class Unrolling:
             f"Loop over a `range` or an array, and keep the body free of Python-only steps.{cause}",
             site=self.site,
         )
+
+    def _postpones_more(self, start: int) -> bool:
+        """Whether rolling may be the cause of a postponed refusal, which no unrolled pass has had."""
+        return any(sites.key_of(site) not in self.postponed for _, site in self.trace.postponed[start:])
 
     def speculate(self, action: Block, trips: int) -> tuple[bool, Exit]:
         """Try `action`, which rolls the loop. If it is refused, undo it and return `False` first."""
@@ -191,6 +197,9 @@ class Unrolling:
             finally:
                 trace.speculating -= 1
                 trace.speculated_trips = outer_trips
+            if trips < LONG and self._postpones_more(checkpoint.postponed) and checkpoint.restore():
+                self.chances = 0 if self.trips else self.chances
+                return False, None
         trace.rolled = True
         landing.resume(trace)
         return True, outcome
@@ -256,6 +265,12 @@ def while_loop(trace: Tracer, test_block: Any, body_block: Block) -> Exit:
     return None if go is False else rolled(go)
 
 
+def _library_steps(trace: Tracer) -> int:
+    """Count the work in libraries, as a loop of the user's or of a polyfill sees it."""
+    is_on_behalf = trace.step_limit is not None and sites.is_ours(trace.site.code.co_filename)
+    return trace.steps if is_on_behalf else trace.library_steps
+
+
 def counted_loop(
     trace: Tracer,
     length: Callable[[], Integer],
@@ -310,7 +325,7 @@ def counted_loop(
 
     outcome = None
     position = 0
-    library_steps = trace.library_steps
+    library_steps = _library_steps(trace)
     while goes_on(outcome):
         trace.site = unrolling.site
         count = length()
@@ -319,12 +334,12 @@ def counted_loop(
         left = count - position
         if left <= 0:
             break
-        is_costly = position and left * (trace.library_steps - library_steps) > COSTLY * position
+        is_costly = position and left * (_library_steps(trace) - library_steps) > COSTLY * position
         wants_rolling = left > 1 and (prefers_rolling or is_costly or left * trace.unrolled_trips > SHORT)
         may_roll = can_roll and wants_rolling and unrolling.chances and count > trace.hints.unroll_up_to
         if may_roll and is_costly and outcome is not None:
             worked, ending = unrolling.speculate(
-                partial(branches.proceed, trace, outcome, partial(rolled, position))
+                partial(branches.proceed, trace, outcome, partial(rolled, position)), left
             )
             if worked:
                 return ending

@@ -1,8 +1,11 @@
-"""SciPy's compiled root finders, which call back into Python. They take the same steps, in the same order."""
+"""SciPy's compiled helpers that take Python objects. The root finders make the calls that SciPy's do."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import numpy as np
+
+from branchwise.base.dtypes import RealArray
 from branchwise.polyfills.registry import instead_of
 
 Function: TypeAlias = Callable[..., float]
@@ -114,3 +117,12 @@ def brentq(
         at_best = float(f(best, *args))
         calls += 1
     return _outcome(best, calls, steps, status, full_output, disp)
+
+
+@instead_of("scipy.interpolate._ndim_coords_from_arrays")
+def as_points(points: Any, ndim: int | None = None) -> RealArray:
+    """Return an array whose last axis holds each point's coordinates."""
+    if isinstance(points, tuple) and len(points) != 1:
+        return np.stack(np.broadcast_arrays(*points), axis=-1).astype(float)
+    array = np.asanyarray(points[0] if isinstance(points, tuple) else points)
+    return array.reshape(-1, 1 if ndim is None else ndim) if array.ndim == 1 else array
