@@ -158,6 +158,27 @@ def test_a_trial_that_does_not_end_leaves_no_type(listed, monkeypatch, fail):
         bw.function(lambda x: np.sum(leaf(x)))(V)
 
 
+def test_writes_inside_a_container(listed):
+    def double(arrays):
+        arrays[0] *= 2
+
+    leaf, append = listed(lambda pair: double(list(pair))), listed(lambda items: items.append(1))
+
+    def doubled(x):
+        own = x + 1
+        leaf((own, x))
+        return own
+
+    def appended(x):
+        items = [x[0]]
+        append(items)
+        return len(items)
+
+    check(doubled, (V,))
+    with pytest.raises(bw.TraceError, match="has changed"):
+        bw.function(appended)(V)
+
+
 def test_each_run_checks_the_type(listed):
     leaf = listed(lambda x: x[x > 0] * 1, table.SHAPED)
     decorated = bw.function(lambda x: leaf(x) + 1)

@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from types import NoneType
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -23,9 +23,9 @@ from branchwise.core.symbolic import Thunk
 from branchwise.core.tensor import Tensor
 from branchwise.trace.compiled import results, trials
 from branchwise.trace.compiled.results import Array, Nest, Never, Result
-from branchwise.trace.compiled.table import ANY, Entry
+from branchwise.trace.compiled.table import Entry
 from branchwise.trace.flow import branches
-from branchwise.trace.objects import host_calls
+from branchwise.trace.objects import constness, host_calls
 from branchwise.trace.state import interference
 from branchwise.trace.state.call_state import CallState, Objects
 from branchwise.trace.state.host_traits import Traits
@@ -174,7 +174,13 @@ def call(trace: Tracer, entry: Entry, args: Args, kwargs: Kwargs) -> object:
     values = tuple(map(operands.lift, (*args, *kwargs.values())))
     finding = _finding(trace, entry, keywords, values)
     written = _written(entry, finding, keywords, values)
-    if written and trace.derivative_order and any(map(_may_vary, values)):
+    containers = [x for x in values if isinstance(x, (tuple, *MUTABLE_CONTAINERS))]
+    held = (
+        list(constness.walk(trace, tuple(containers))) if leaf.writes is None and not leaf.is_trusted else []
+    )
+    nested = [x for x in held if _is_writable(x)]
+    may_change_containers = any(isinstance(x, MUTABLE_CONTAINERS) for x in held)
+    if (written or nested) and trace.derivative_order and any(map(_may_vary, (*values, *nested))):
         raise refuse(
             f"the gradient may pass through `{entry.name}`, which has no derivative rule.",
             "Wrap that step in `bw.custom_gradient`, or call it outside the differentiated function.",
@@ -185,15 +191,14 @@ def call(trace: Tracer, entry: Entry, args: Args, kwargs: Kwargs) -> object:
         object if finding is None else finding.result, written, leaf.prefers_fortran and leaf.is_trusted
     )
 
-    may_change_containers = leaf == ANY and any(isinstance(v, MUTABLE_CONTAINERS) for v in values)
-    traits = _TRAITS._replace(is_inert=not may_change_containers, writes_arrays=bool(written))
+    traits = _TRAITS._replace(is_inert=not may_change_containers, writes_arrays=bool(written or nested))
     host = TypedCall(trace, entry.name, traits, keywords, result)
     host.written = written
     host.needs_fortran = finding is not None and finding.needs_fortran
     host.doubts_order = any(map(_has_unknown_order, values))
     host_calls.refuse_users_code(entry.name, values)
-    for at in written:
-        _lend(trace, values[at])
+    for array in (*(values[at] for at in written), *nested):
+        _lend(trace, array)
     origin = Origin(entry.name, entry.name.partition(".")[0])
     returned: Any = host_calls.emit(trace, host, origin, entry.function, *values)
     if unsure:
@@ -223,13 +228,17 @@ def _written(
     space = unflatten(keywords, values)[1].get("lwork")
     if leaf.prefers_fortran and type(space) is int and space == -1:  # LAPACK only says how much it needs.
         return []
-    writable = [at for at, x in enumerate(values) if type(x) is Tensor and x.is_array and not x.read_only]
+    writable = [at for at, x in enumerate(values) if _is_writable(x)]
     shown = frozenset() if finding is None else finding.written
     if leaf.writes is None:
         is_shown = leaf.is_trusted and finding is not None and finding.result is not Never
         return [at for at in writable if at in shown or not is_shown]
     names = [*range(len(values) - len(keywords)), *keywords]
     return [at for at in writable if at in shown or names[at] in leaf.writes]
+
+
+def _is_writable(value: object) -> TypeGuard[Tensor]:
+    return type(value) is Tensor and value.is_array and not value.read_only
 
 
 def _may_vary(value: object) -> bool:

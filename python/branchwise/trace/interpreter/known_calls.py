@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from branchwise.base.errors import TraceError
-from branchwise.core.arguments import Args, Kwargs
-from branchwise.core.symbolic import ABSENT, Symbolic
+from branchwise.core.arguments import Args, Kwargs, unflatten
+from branchwise.core.schemas import Mode
+from branchwise.core.symbolic import ABSENT, Choice, Symbolic, alternatives
 from branchwise.core.tensor import Tensor
-from branchwise.trace.flow import landing, loops
+from branchwise.trace.flow import branches, landing, loops
 from branchwise.trace.interpreter import opaque
 from branchwise.trace.objects import constness
 from branchwise.trace.state import purity
@@ -25,6 +26,11 @@ def evaluate(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object
     """Return the result of a call, or `ABSENT` if it must be traced."""
     if not purity.may_evaluate(function, args, kwargs):
         return ABSENT
+    given = (*args, *kwargs.values())
+    if Choice in map(type, given) and all(constness.is_fixed(trace, tuple(alternatives(x))) for x in given):
+        return branches.split_all(
+            trace, given, lambda *chosen: trace.call(function, *unflatten(kwargs, chosen)), Mode.LOOSE
+        )
     owner = function.__self__ if type(function) is types.MethodType else function
     own_parts = () if trace.outside.is_outside(owner) else (owner,)
     values = constness.walk(trace, (own_parts, args, tuple(kwargs.values())))
