@@ -71,6 +71,12 @@ static bool fast_path_for_python_complex(bw_emitter *self, const bw_step *step) 
     return true;
 }
 
+static void put_rough_length(bw_emitter *self, const bw_instruction *at) {
+    const bw_phrase parts = at->step->call.in_count == 1 ? bw_say("__real__ s%d, __imag__ s%d", at->a, at->a)
+                                                         : bw_say("s%d, s%d", at->a, at->b);
+    bw_require(self, "bw_try_rough_length(%s, s%d, &s%d)", parts.text, at->c, at->d);
+}
+
 bool bw_fast_path_for_scalars(bw_emitter *self, const bw_step *step) {
     if (bw_step_is(step, &bw_op_calls_left)) {
         bw_put(self, "%s = frame->host->calls_left(frame->host->context);\n", bw_operand_name(step, 0).text);
@@ -78,7 +84,10 @@ bool bw_fast_path_for_scalars(bw_emitter *self, const bw_step *step) {
     }
     if (!has_only_scalars(step)) return false;
     const bool takes_reals = bw_dtype_is_float(step->operands[0].dtype);
-    if (bw_step_is(step, &bw_op_cast))
+    const bw_instruction *at = &self->program->code[self->position];
+    if (at->opcode == BW_ROUGH_LENGTH && at->step == step)
+        put_rough_length(self, at);
+    else if (bw_step_is(step, &bw_op_cast))
         put_cast(self, step);
     else if (is_integer_division(step))
         put_attempt(self, step, bw_say("py_%s", step->call.op->name).text);

@@ -84,10 +84,13 @@
     X(ADD_C128)                                                                                              \
     X(SUBTRACT_C128)                                                                                         \
     X(PLAIN_MULTIPLY_C128)                                                                                   \
+    X(CHECKED_DIVIDE_C128)                                                                                   \
+    X(CHECKED_POWER_C128)                                                                                    \
     X(REAL_C128)                                                                                             \
     X(IMAG_C128)                                                                                             \
     X(COMPLEX_F64)                                                                                           \
     X(F64_TO_C128)                                                                                           \
+    X(ROUGH_LENGTH) /* hypot(S[a], S[b]), as exactly as its one use needs: a comparison with S[c] */         \
     X(BOOL_TO_I64)                                                                                           \
     X(I32_TO_I64)                                                                                            \
     X(I64_TO_F64)                                                                                            \

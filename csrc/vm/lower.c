@@ -247,6 +247,12 @@ static void lower_op(lowering *self, const bw_node *node, const bw_node_liveness
     if (step == NULL) return;
     step->memo = reserve_memo(self, node);
     bw_instruction instruction = bw_select_instruction(node, step);
+    const bw_ssa *limit = bw_limit_of_length(node);
+    if (limit != NULL && self->liveness.use_counts[node->results[0]->id] == 1) {
+        instruction.opcode = BW_ROUGH_LENGTH;
+        instruction.c = register_of(self, limit);
+        if (node->input_count == 1) instruction.b = instruction.a + 1; /* the parts of a complex128 */
+    }
     emit(self, instruction);
     self->work += instruction.opcode == BW_CALL ? step->work : 1;
 }

@@ -62,6 +62,8 @@ static const struct {
     {&bw_op_add, BW_ADD_C128},
     {&bw_op_subtract, BW_SUBTRACT_C128},
     {&bw_op_py_multiply, BW_PLAIN_MULTIPLY_C128},
+    {&bw_op_py_divide, BW_CHECKED_DIVIDE_C128},
+    {&bw_op_py_power, BW_CHECKED_POWER_C128},
     {&bw_op_real, BW_REAL_C128},
     {&bw_op_imag, BW_IMAG_C128},
     {&bw_op_complex, BW_COMPLEX_F64},
@@ -130,6 +132,18 @@ bw_instruction bw_select_instruction(const bw_node *node, const bw_step *step) {
     else if (!in[0].is_scalar && in[0].constant == NULL)
         select_access(node, &instruction);
     return instruction;
+}
+
+const bw_ssa *bw_limit_of_length(const bw_node *node) {
+    const bw_node *next = node->next;
+    if (next == NULL || (node->op != &bw_op_hypot && node->op != &bw_op_py_absolute)) return NULL;
+    const bw_ssa *length = node->results[0];
+    const bool orders = next->op == &bw_op_less || next->op == &bw_op_less_equal ||
+                        next->op == &bw_op_greater || next->op == &bw_op_greater_equal;
+    if (!orders || !bw_type_is_scalar_of(length->type, BW_FLOAT64) || next->results[0]->type->rank > 0)
+        return NULL;
+    if (next->inputs[0] == length) return next->inputs[1];
+    return next->inputs[1] == length ? next->inputs[0] : NULL;
 }
 
 bool bw_fuse_jump_unless(bw_instruction *comparison) {

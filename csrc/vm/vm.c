@@ -6,7 +6,7 @@
 #include "core/alloc.h"
 #include "core/clock.h"
 #include "core/interrupts.h"
-#include "kernels/math/scalar_math.h"
+#include "kernels/math/python_complex.h"
 #include "vm/direct.h"
 #include "vm/frame.h"
 #include "vm/handlers.h"
@@ -215,6 +215,8 @@ static bw_status interpret(bw_frame *self) {
     bw_value *values = self->values;
     int64_t work_left = BW_WORK_BETWEEN_POLLS;
     int64_t checked;
+    double length;
+    bw_element_c128 pair;
     DISPATCH();
 
     // clang-format off
@@ -337,10 +339,16 @@ LESS_EQUAL_F32:     GIVE(boolean, A.f32 <= B.f32);
 ADD_C128:           GIVE_PAIR(bw_add_c128(PAIR(at->a), PAIR(at->b)));
 SUBTRACT_C128:      GIVE_PAIR(bw_subtract_c128(PAIR(at->a), PAIR(at->b)));
 PLAIN_MULTIPLY_C128: GIVE_PAIR(bw_plain_multiply_c128(PAIR(at->a), PAIR(at->b)));
+CHECKED_DIVIDE_C128: if (!bw_try_complex_divide(PAIR(at->a), PAIR(at->b), &pair)) goto CALL;
+                    GIVE_PAIR(pair);
+CHECKED_POWER_C128: if (!bw_try_complex_power(PAIR(at->a), PAIR(at->b), &pair)) goto CALL;
+                    GIVE_PAIR(pair);
 REAL_C128:          GIVE(f64, A.f64);
 IMAG_C128:          GIVE(f64, scalars[at->a + 1].f64);
 COMPLEX_F64:        GIVE_PAIR(bw_complex_f64(A.f64, B.f64));
 F64_TO_C128:        GIVE_PAIR(bw_complex_f64(A.f64, 0));
+ROUGH_LENGTH:       if (!bw_try_rough_length(A.f64, B.f64, scalars[at->c].f64, &length)) goto CALL;
+                    GIVE(f64, length);
 
 BOOL_TO_I64:        GIVE(i64, A.boolean);
 I32_TO_I64:         GIVE(i64, A.i32);

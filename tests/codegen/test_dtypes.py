@@ -7,7 +7,7 @@ import pytest
 from control import op, repeat
 from graphs import DTYPES, Graph
 from kernel_inputs import COMPLEX, edge_values, layouts, random_values
-from tiers import bits, needs_compiler, tier
+from tiers import assert_tiers_agree, bits, needs_compiler, tier
 
 pytestmark = needs_compiler
 
@@ -57,6 +57,20 @@ def test_pythons_arithmetic():
     run_both(build, list(itertools.product(values, values)))
 
 
+@pytest.mark.parametrize("name", ["py_absolute", "hypot"])
+def test_a_length_that_is_only_compared_compares_as_the_exact_one(name):
+    def build(b, z, limit):
+        inputs = [z] if name == "py_absolute" else [op(b, "real", z), op(b, "imag", z)]
+        return op(b, "less", op(b, name, *inputs), limit)
+
+    values = [scale * z for z in random_values(np.complex128, 40) for scale in (1e-170, 1e-159, 1, 1e200)]
+    calls = [(z, abs(z) * (1 + step * 2.0**-52)) for z in values for step in (-1e6, -1, 0, 1, 1e6)]
+    calls += itertools.product(
+        [0j, 1j, complex(np.inf, np.nan), complex(np.nan, 1)], [-1.0, 0.0, np.inf, np.nan]
+    )
+    assert run_both(build, calls)[0] == [abs(z) < limit for z, limit in calls]
+
+
 @pytest.mark.parametrize("dtype", [np.float16, *COMPLEX])
 def test_a_loop_over_elements_and_lists(dtype):
     def build(b, x):
@@ -72,6 +86,17 @@ def test_a_loop_over_elements_and_lists(dtype):
     ((_, out, items),), _ = run_both(build, [[x]])
     expected = list(itertools.accumulate(x, lambda total, item: total * dtype(0.5) + item, initial=dtype(1)))
     assert list(out) == items == expected[1:]
+
+
+def test_recursion_saves_both_parts():
+    def fold(z, depth):
+        if depth == 0:
+            return z
+        w = z * 0.5j
+        return fold(w + 1, depth - 1) * z - fold(z - w, depth - 1) + w
+
+    arguments = np.complex128(0.3 - 1j), np.int64(4)
+    assert assert_tiers_agree(fold, [arguments]) == [bits([fold(*arguments), arguments])]
 
 
 def chain(b, z, w):

@@ -21,10 +21,16 @@ static bw_status infer_nonzero(bw_infer *infer) {
 static void unravel(const bw_tensor *x, int64_t *coordinates, int64_t found) {
     for (int axis = x->rank - 1; axis > 0; axis--) {
         int64_t size = x->shape[axis];
+        int64_t row = 0, start = 0;
         for (int64_t i = 0; i < found; i++) {
             int64_t flat = coordinates[i];
-            coordinates[axis * found + i] = flat % size;
-            coordinates[i] = flat / size;
+            /* Neighbours mostly share a row, which saves the division. */
+            if ((uint64_t)(flat - start) >= (uint64_t)size) {
+                row = flat / size;
+                start = row * size;
+            }
+            coordinates[axis * found + i] = flat - start;
+            coordinates[i] = row;
         }
     }
 }
