@@ -1,7 +1,8 @@
 /* A row takes a few *passes*: a step that needs a reduction's result starts a new one. Within a pass, values
  * stay in registers: `x7` is that of step 7. Values for the whole row, `r7`, are computed between passes.
  *
- * A pass over floats of one dtype, and bools, is written with vectors. Any other is left to the compiler. */
+ * A pass over floats of one dtype and bools, or of sums and products of one complex dtype, is written with
+ * vectors. Any other is left to the compiler. */
 #include "codegen/kernel.h"
 
 #include "codegen/emitter.h"
@@ -59,6 +60,19 @@ static const char *const mask_expressions[BW_SCALAR_OP_COUNT] = {
     [BW_SCALAR_add] = "a | b",         [BW_SCALAR_bitwise_xor] = "a ^ b", [BW_SCALAR_invert] = "~a",
 };
 
+static const char *const complex_expressions[BW_SCALAR_OP_COUNT] = {
+    [BW_SCALAR_add] = "a + b",
+    [BW_SCALAR_subtract] = "a - b",
+    [BW_SCALAR_multiply] = "BW_TYPED(bw_vmultiply)(a, b)",
+    [BW_SCALAR_negative] = "-a",
+    [BW_SCALAR_conjugate] = "BW_TYPED(bw_vconjugate)(a)",
+};
+
+static const char *const *expressions_for(bw_dtype dtype) {
+    if (bw_dtype_is_complex(dtype)) return complex_expressions;
+    return dtype == BW_BOOL ? mask_expressions : float_expressions;
+}
+
 /* ---- Planning ---- */
 
 /* Whether a step is computed in a pass. Loads and spreads are just repeated wherever they are needed. */
@@ -115,6 +129,9 @@ static bool assign_scratch(kernel_writer *self) {
 
 static bool has_vector_code(const kernel_writer *self, const bw_group_step *step, bw_dtype lanes) {
     const bw_dtype from = argument_dtype(self, step);
+    if (bw_dtype_is_complex(lanes))
+        return step->dtype == lanes && from == lanes &&
+               (step->action != BW_GROUP_MAP || complex_expressions[step->variant] != NULL);
     if ((step->dtype != lanes && step->dtype != BW_BOOL) || (from != lanes && from != BW_BOOL)) return false;
     if (step->action != BW_GROUP_MAP) return true;
     if (from == BW_BOOL) return mask_expressions[step->variant] != NULL;
@@ -124,17 +141,20 @@ static bool has_vector_code(const kernel_writer *self, const bw_group_step *step
 /* False if the pass would hold a vector function, or a slow one beside quick ones, in a scalar loop. */
 static bool choose_vectors(kernel_writer *self, int pass) {
     bw_dtype lanes = NO_VECTORS;
-    bool fits[] = {[BW_FLOAT32] = true, [BW_FLOAT64] = true}, has_kind[BW_LOOP_SERIAL + 1] = {false};
+    bool fits = true, has_kind[BW_LOOP_SERIAL + 1] = {false};
     for (int i = 0; i < self->group->step_count; i++) {
         const bw_group_step *step = &self->steps[i];
         if (!is_in_pass(step) || self->plans[i].pass != pass) continue;
-        if (bw_dtype_is_float(argument_dtype(self, step))) lanes = argument_dtype(self, step);
+        const bw_dtype from = argument_dtype(self, step);
+        if (bw_dtype_is_float(bw_dtype_part(from))) lanes = from;
         if (step->action == BW_GROUP_MAP) has_kind[bw_loop_kind_of(step->variant, step->dtype)] = true;
-        fits[BW_FLOAT32] &= has_vector_code(self, step, BW_FLOAT32);
-        fits[BW_FLOAT64] &= has_vector_code(self, step, BW_FLOAT64);
+    }
+    for (int i = 0; i < self->group->step_count; i++) {
+        const bw_group_step *step = &self->steps[i];
+        if (is_in_pass(step) && self->plans[i].pass == pass) fits &= has_vector_code(self, step, lanes);
     }
     const bool is_short = self->length >= 0 && self->length < SHORTEST_VECTOR_ROW;
-    if (!fits[lanes] || (is_short && !has_kind[BW_LOOP_VECTOR])) lanes = NO_VECTORS;
+    if (!fits || (is_short && !has_kind[BW_LOOP_VECTOR])) lanes = NO_VECTORS;
     self->vectors[pass] = lanes;
     self->is_slow[pass] = has_kind[BW_LOOP_VECTOR];
     return lanes != NO_VECTORS || is_short || !(has_kind[BW_LOOP_VECTOR] || has_kind[BW_LOOP_SERIAL]);
@@ -223,7 +243,7 @@ static const char *kind_of(const bw_group_step *step) {
 
 static void put_vector_result(const kernel_writer *self, const bw_group_step *step) {
     const bw_dtype from = argument_dtype(self, step);
-    const char *const *expressions = from == BW_BOOL ? mask_expressions : float_expressions;
+    const char *const *expressions = expressions_for(from);
     if (step->action == BW_GROUP_CAST && from == step->dtype) {
         bw_put(self, "a");
     } else if (step->action == BW_GROUP_CAST) {

@@ -285,6 +285,9 @@ BW_INLINE void *bw_append_scalar(bw_list *list, bw_dtype dtype) {
 #include "codegen/products.inc"
 #undef BW_SUFFIX
 
+#define BW_TEMPLATE "codegen/complex_lanes.inc"
+#include "kernels/math/each_dtype.inc"
+
 /* The address may lie outside any array. */
 BW_INLINE void bw_prefetch(const void *element, int64_t ahead, int64_t bytes) {
     enum { CACHE_LINE = 64 };

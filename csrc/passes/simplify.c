@@ -73,7 +73,30 @@ static void skip_broadcasts(bw_node *node) {
     }
 }
 
+static bw_status simplify_pure(simplifier *self, bw_node *node);
+
+/* f(part(z)) = f(real(z)). A fused group then reads z as it lies, and can hold the op that makes it. */
+static bw_status compute_parts(simplifier *self, bw_node *node) {
+    for (int i = 0; i < node->input_count && (node->op->traits & BW_TRAIT_ELEMENTWISE) != 0; i++) {
+        if (!bw_is_made_by(node->inputs[i], &bw_op_part)) continue;
+        const bw_node *view = node->inputs[i]->node;
+        const bw_op *op = view->attrs[0] == 0 ? &bw_op_real : &bw_op_imag;
+        bw_node_parts parts = {op, view->inputs, 1, NULL, 0, node->inputs[i]->type, 1};
+        bw_node *computed = NULL;
+        BW_TRY(bw_node_new(self->graph, &parts, &computed, self->err));
+        computed->site = node->site;
+        bw_node_insert(node->region, node->previous, computed);
+        BW_TRY(simplify_pure(self, computed));
+        const bw_ssa *replaced = node->inputs[i];
+        for (int same = i; same < node->input_count; same++) {
+            if (node->inputs[same] == replaced) node->inputs[same] = bw_ssa_resolve(computed->results[0]);
+        }
+    }
+    return BW_OK;
+}
+
 static bw_status simplify_pure(simplifier *self, bw_node *node) {
+    BW_TRY(compute_parts(self, node));
     skip_broadcasts(node);
     bw_node_parts parts = bw_parts_of(node);
     if (bw_can_fold(&parts)) {

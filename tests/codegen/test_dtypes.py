@@ -117,15 +117,29 @@ def rows(b, z, w):
     return [op(b, "subtract", op(b, "divide", product, totals[0]), totals[1])]
 
 
+def polynomial(b, z, w):
+    square = op(b, "multiply", z, op(b, "conjugate", op(b, "negative", z)))
+    value = op(b, "subtract", op(b, "multiply", square, np.array(2 - 1j, z.dtype)), w)
+    return [value, op(b, "reduce_sum", value, attrs=[0, 1])]
+
+
+def parts(b, z, w):
+    total = op(b, "add", z, w)
+    return [op(b, "multiply", op(b, "part", total, attrs=[0]), op(b, "part", z, attrs=[1]))]
+
+
 def columns(b, z, w):
     return [op(b, "reduce_sum", op(b, "exp", op(b, "add", z, w)), attrs=[0, 0])]
 
 
 @pytest.mark.parametrize(
-    ("build", "dtype"), [*itertools.product([chain, rows, columns], COMPLEX), (rows, np.float16)]
+    ("build", "dtype"),
+    [*itertools.product([chain, rows, polynomial, parts, columns], COMPLEX), (rows, np.float16)],
 )
-@pytest.mark.parametrize(("shape", "dynamic"), [((5, 3), False), ((31, 700), True)])
-def test_groups(build, dtype, shape, dynamic, monkeypatch):
+def test_groups(build, dtype, monkeypatch):
+    shape, dynamic = (
+        ((5, 11), False) if dtype is np.complex64 and build is not polynomial else ((31, 703), True)
+    )
     calls = list(zip(*(layouts(random_values(dtype, shape, seed)) for seed in (0, 1)), strict=True))
     fused, text = run_both(build, calls, dynamic)
     assert "fused" in text

@@ -33,17 +33,14 @@ BW_INLINE bw_element_f16 bw_row_total_f16(bw_element_f16 first, const bw_element
 }
 
 #define BW_SUFFIX f32
-#define BW_COMPLEX_SUFFIX c64
-#include "kernels/math/complex_sums.inc"
 #include "kernels/math/row_math.inc"
-#undef BW_COMPLEX_SUFFIX
 #undef BW_SUFFIX
 
 #define BW_SUFFIX f64
-#define BW_COMPLEX_SUFFIX c128
-#include "kernels/math/complex_sums.inc"
 #include "kernels/math/row_math.inc"
-#undef BW_COMPLEX_SUFFIX
 #undef BW_SUFFIX
+
+#define BW_TEMPLATE "kernels/math/complex_vectors.inc"
+#include "kernels/math/each_dtype.inc"
 
 #endif
