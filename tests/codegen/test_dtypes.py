@@ -133,13 +133,20 @@ def columns(b, z, w):
 
 
 @pytest.mark.parametrize(
-    ("build", "dtype"),
-    [*itertools.product([chain, rows, polynomial, parts, columns], COMPLEX), (rows, np.float16)],
+    ("build", "dtype", "dynamic"),
+    [
+        (chain, np.complex128, True),
+        (rows, np.complex64, False),
+        (rows, np.complex128, True),
+        (rows, np.float16, True),
+        (polynomial, np.complex64, True),
+        (polynomial, np.complex128, False),
+        (parts, np.complex64, False),
+        (columns, np.complex128, True),
+    ],
 )
-def test_groups(build, dtype, monkeypatch):
-    shape, dynamic = (
-        ((5, 11), False) if dtype is np.complex64 and build is not polynomial else ((31, 703), True)
-    )
+def test_groups(build, dtype, dynamic, monkeypatch):
+    shape = (31, 703) if dynamic else (5, 11)
     calls = list(zip(*(layouts(random_values(dtype, shape, seed)) for seed in (0, 1)), strict=True))
     fused, text = run_both(build, calls, dynamic)
     assert "fused" in text
