@@ -152,7 +152,7 @@ def land(trace: Tracer, waiting: Landing) -> None:
 
 
 def show(trace: Tracer) -> None:
-    """Give the variables the values that are in force, where a join with a path that has thrown mixed them."""
+    """Give the variables the values that are in force, which a join with a throwing path has mixed."""
     for setting, (variable, original) in trace.withheld.items():
         change = trace.settings.get(setting)
         if change is None or type(change) is Change:
