@@ -45,9 +45,18 @@ typedef struct {
     Py_ssize_t keyword_count;
 } bwpy_arguments;
 
+/* Two parameters that must be fed the same object, or different ones. */
+typedef struct {
+    int first;
+    int second;
+    bool is_same;
+} bwpy_pair;
+
 typedef struct {
     bwpy_pattern slots;
     bwpy_pattern keywords;
+    const bwpy_pair *pairs;
+    Py_ssize_t pair_count;
 } bwpy_call_pattern;
 
 /* An object that matched, with the pattern that says how to feed it. */

@@ -146,10 +146,37 @@ int bwpy_pattern_compile(bwpy_compiler *compiler, PyObject *source, bwpy_pattern
     return 0;
 }
 
+static int read_pairs(bwpy_compiler *compiler, PyObject *source, bwpy_call_pattern *pattern) {
+    if (!PyTuple_Check(source)) {
+        PyErr_Format(PyExc_TypeError, "expected a tuple of pairs, got %R", source);
+        return -1;
+    }
+    const Py_ssize_t count = PyTuple_GET_SIZE(source), limit = compiler->parameter_count;
+    bwpy_pair *pairs = bwpy_compiler_allocate(compiler, count, sizeof *pairs);
+    if (!pairs) return -1;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *pair = PyTuple_GET_ITEM(source, i);
+        if (!PyTuple_Check(pair) || PyTuple_GET_SIZE(pair) != 3) {
+            PyErr_Format(PyExc_TypeError, "expected two parameters and a bool, got %R", pair);
+            return -1;
+        }
+        if (bwpy_compiler_index(PyTuple_GET_ITEM(pair, 0), limit, "parameter", &pairs[i].first) < 0 ||
+            bwpy_compiler_index(PyTuple_GET_ITEM(pair, 1), limit, "parameter", &pairs[i].second) < 0)
+            return -1;
+        pairs[i].is_same = PyTuple_GET_ITEM(pair, 2) == Py_True;
+    }
+    pattern->pairs = pairs;
+    pattern->pair_count = count;
+    return 0;
+}
+
 int bwpy_call_pattern_compile(bwpy_compiler *compiler, PyObject *source, bwpy_call_pattern *pattern) {
-    static const bwpy_form forms[] = {{"call", 3}, {0}};
-    if (bwpy_compiler_form(compiler, source, forms, "call pattern") < 0) return -1;
+    static const bwpy_form forms[] = {{"call", 3}, {"paired call", 4}, {0}};
+    const int form = bwpy_compiler_form(compiler, source, forms, "call pattern");
+    if (form < 0) return -1;
     PyObject *const *field = PySequence_Fast_ITEMS(source) + 1;
+    pattern->pair_count = 0;
+    if (form == 1 && read_pairs(compiler, field[3], pattern) < 0) return -1;
     if (read_children(compiler, field[0], &pattern->slots) < 0) return -1;
     return read_keyed_children(compiler, field[1], field[2], &pattern->keywords);
 }

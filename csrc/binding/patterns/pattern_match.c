@@ -197,5 +197,9 @@ int bwpy_call_pattern_match(const bwpy_call_pattern *pattern, const bwpy_argumen
         fits = bwpy_same_static(keywords->keys[i], arguments->names[i]);
         if (fits == 1) fits = bwpy_pattern_match(&keywords->children[i], arguments->values[i], match);
     }
+    for (Py_ssize_t i = 0; fits == 1 && i < pattern->pair_count; i++) {
+        const bwpy_pair *pair = &pattern->pairs[i];
+        fits = (match->fed[pair->first].object == match->fed[pair->second].object) == pair->is_same;
+    }
     return fits;
 }

@@ -100,3 +100,23 @@ def test_one_array_by_two_names_is_refused_only_when_it_is_one(f):
 def test_looking_for_a_joined_array_in_a_list_is_refused():
     with pytest.raises(bw.TraceError, match="same object"):
         bw.function(lambda a, b: (a if a[0] > 0 else b) in [a, b])(X, -X)
+
+
+def test_one_array_for_two_arguments_gets_a_trace_of_its_own():
+    def gram(x, y):
+        if np.asarray(y) is x:
+            y += 1
+            return x @ x
+        return x @ y - 1
+
+    decorated = bw.function(gram)
+    for is_one in (True, False, True, False):
+        results = []
+        for function in (gram, decorated):
+            x = np.arange(3.0)
+            results.append(function(x, x if is_one else x.copy()))
+        assert results[0] == results[1]
+    assert decorated.trace_count == 2
+    graph = decorated.trace(x, x)
+    with pytest.raises(bw.TraceError, match="one array for two arguments"):
+        graph(x, x.copy())

@@ -88,6 +88,8 @@ def asarray(
 @implements(np.from_dlpack, views=True)
 def _from_dlpack(x: ArrayLike, /, *, copy: bool | None = None) -> Tensor:
     x = operands.lift(x)
+    if type(x) in (list, tuple):
+        raise AttributeError(f"'{type(x).__name__}' object has no attribute '__dlpack__'")
     if not isinstance(x, Tensor) or not x.is_array:
         raise unsupported("`from_dlpack` of anything but an array", "Pass the object as an argument.")
     return convert.copied(x) if copy else x.view(Index(()))

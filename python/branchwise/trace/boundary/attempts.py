@@ -75,6 +75,7 @@ class Traced(NamedTuple):
     can_unroll: bool  # Whether a failed run may be repeated, with fewer loops rolled on speculation.
     can_fix: bool = False  # Whether it may be repeated with the numbers and sizes that vary fixed.
     can_branch_powers: bool = False  # Whether it may be repeated with a test of each power's type.
+    pairs: tuple[tuple[int, int, bool], ...] = ()  # Parameters that must be one object, or two.
     host_scopes: dict[int, list[settings.Applier]] | None = None
     raising: tuple[str, ...] = ()  # The floating-point errors on which NumPy was set to raise.
 
@@ -88,6 +89,8 @@ class Traced(NamedTuple):
     def entry(self, arguments: Pattern | None = None) -> _engine.Entry:
         reporter = failures.ErrorReporter(self.sites)
         hosts = settings.scoped_hosts(self.hosts, self.host_scopes or {})
+        if arguments is None and self.pairs:
+            arguments = ("paired call", *self.arguments[1:], self.pairs)
         return _engine.Entry(
             self.program, arguments or self.arguments, self.guards, self.result, hosts, reporter, self
         )
@@ -160,6 +163,7 @@ def _may_gain_by_unrolling(trace: Tracer) -> bool:
 
 
 def _until_settled(program: Program, site: Site, hints: Hints) -> tuple[Tracer, Traced | TraceError]:
+    with_landings: tuple[Tracer, TraceError] | None = None
     for _ in range(_MAX_ATTEMPTS):
         hints.varying.clear()
         trace = Interpreter(site, hints)
@@ -169,11 +173,14 @@ def _until_settled(program: Program, site: Site, hints: Hints) -> tuple[Tracer, 
         except Retry:
             continue
         except TraceError as error:
+            is_bug = error.__cause__ is not None
+            refusal = error if is_bug else error.with_traceback(sites.traceback_of(trace.site))
             if hints.lands:  # Do without. A run refuses if it then needs one.
                 hints.lands = hints.may_land = False
+                with_landings = trace, refusal
                 continue
-            is_bug = error.__cause__ is not None
-            return trace, error if is_bug else error.with_traceback(sites.traceback_of(trace.site))
+            # It would not help to hear that a library's `try` is in the way.
+            return with_landings if with_landings and sites.in_library(trace.site) else (trace, refusal)
     return trace, refuse(
         "this function's use of outside state could not be settled.",
         "Pass that state as arguments.",
@@ -232,6 +239,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         can_unroll=can_unroll,
         can_fix=can_fix,
         can_branch_powers=can_branch_powers,
+        pairs=tuple(trace.outside.pairs),
         host_scopes=trace.host_scopes,
         raising=trace.float_modes.at_start,
     )

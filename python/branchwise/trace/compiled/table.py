@@ -165,7 +165,7 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "sklearn._isotonic": {"*": ANY},
     "sklearn.manifold._utils": {"*": SHAPED},
     "sklearn.metrics._pairwise_fast": {"*": Leaf(returns=NoneType)},
-    "sklearn.metrics.cluster._expected_mutual_info_fast": {"*": ANY},
+    "sklearn.metrics.cluster._expected_mutual_info_fast": {"*": Leaf(writes=(), returns=float)},
     "sklearn.utils._isfinite": {"*": READS},
     "sklearn.utils.arrayfuncs": {"*": SHAPED},
     "statsmodels.nonparametric._smoothers_lowess": {"*": ANY},

@@ -61,6 +61,8 @@ def is_same(trace: Tracer, left: object, right: object) -> object:
         return numbers.number(answer)
     elif not _may_be_one_object(trace, operands.lift(left), operands.lift(right)):
         return trace.outside.canonical(left) is trace.outside.canonical(right)
+    elif _are_passed_as_one(trace, left, right):
+        return True
     elif _require_apart(trace, operands.lift(left), operands.lift(right)):
         return False
     raise refuse("whether these two are the same object is known only at run time.", "Compare their values.")
@@ -69,6 +71,20 @@ def is_same(trace: Tracer, left: object, right: object) -> object:
 def _is_named(container: Stored) -> bool:
     """Whether a container's handle tells it from all others."""
     return all(type(store) is SharedStore for store in alternatives(container.store))
+
+
+def _are_passed_as_one(trace: Tracer, left: Any, right: Any) -> bool:
+    """Whether two arguments are one array in this call. A call with the other answer gets another trace."""
+    first, second = (trace.outside.array_arguments.get(id(side)) for side in (left, right))
+    if first is None or second is None or not left.ndim:
+        return False
+    is_one = first[1] == second[1]
+    trace.outside.pairs.add((first[0], second[0], is_one))
+    if is_one:  # A `Graph` has only this trace.
+        is_repeated = numbers.boolean(trace.emit("any_same_array", (left.value, right.value)))
+        message = "this graph was traced with one array for two arguments, and `is` tests that."
+        operands.require(is_repeated | (left.size + right.size == 0), message)
+    return is_one
 
 
 def _require_apart(trace: Tracer, left: object, right: object) -> bool:

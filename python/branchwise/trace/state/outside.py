@@ -85,6 +85,8 @@ class Outside:
         self.made: dict[int, tuple[object, Tensor]] = {}  # Real arrays inside what opaque code has made.
         self.stored: list[Life] = []  # The containers and runs that the call has put in outside objects.
         self.inputs: dict[int, tuple[Tensor, Value]] = {}  # Arrays from outside, and their parameters.
+        self.array_arguments: dict[int, tuple[int, int]] = {}  # Each one's parameter, and its real id.
+        self.pairs: set[tuple[int, int, bool]] = set()  # Those that `is` has compared, with its answer.
         self.argument_locations: dict[int, Hashable] = {}  # Of the lists, dicts and records passed.
         self.kept = 0
         self.reads = ReadLog(trace, self.origins)
@@ -159,7 +161,10 @@ class Outside:
             return self._describe_foreign(value, location, name)
         elif isinstance(value, (np.ndarray, np.generic)):
             if is_argument or _is_supported(value.dtype) or records.is_structured(value.dtype):
-                return self._describe_array(value, self._dims(value.shape, location), name)
+                pattern, tensor = self._describe_array(value, self._dims(value.shape, location), name)
+                if is_argument and pattern[0] == "array":
+                    self.array_arguments[id(tensor)] = (pattern[1], id(value))
+                return pattern, tensor
         elif isinstance(value, _engine.VariableBase):
             if is_argument and location not in self.trace.hints.identified:
                 return self._describe_variable(value, location, name)
