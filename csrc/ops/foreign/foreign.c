@@ -2,6 +2,7 @@
 #include "ops/foreign/foreign.h"
 
 #include <stdatomic.h>
+#include <stdlib.h>
 
 #include "core/interrupts.h"
 #include "core/strided.h"
@@ -200,6 +201,20 @@ static bw_status find_dimensions(sweep *self) {
     return BW_OK;
 }
 
+/* An uninitialised tensor whose axes lie in memory in the same order. */
+static bw_status new_in_order_of(const bw_tensor *model, bw_tensor *out, bw_error *err) {
+    BW_TRY(bw_tensor_new(model->dtype, model->rank, model->shape, out, err));
+    for (int axis = 0; axis < model->rank; axis++) {
+        out->strides[axis] = bw_dtype_size(model->dtype);
+        for (int other = 0; other < model->rank; other++) {
+            const int64_t gap = llabs(model->strides[axis]) - llabs(model->strides[other]);
+            const bool is_inside = gap > 0 || (gap == 0 && other > axis);
+            if (is_inside && model->shape[other] > 0) out->strides[axis] *= model->shape[other];
+        }
+    }
+    return BW_OK;
+}
+
 static bw_status make_output(const sweep *self, int result) {
     const bw_call *call = self->call;
     const bw_foreign_loop *loop = self->loop;
@@ -217,9 +232,12 @@ static bw_status make_output(const sweep *self, int result) {
         return bw_fail(call->err, BW_VALUE_ERROR,
                        "non-broadcastable output operand with shape %s doesn't match the broadcast shape %s",
                        bw_shape_text(given->rank, given->shape).text, bw_shape_text(rank, shape).text);
-    if (!bw_can_reuse(call, operand)) return bw_tensor_copy(given, bw_out(call, result), call->err);
-    bw_take(call, operand, call->out[result]);
-    return BW_OK;
+    if (bw_can_reuse(call, operand)) {
+        bw_take(call, operand, call->out[result]);
+        return BW_OK;
+    }
+    if (is_impure(call->op)) return bw_tensor_copy(given, bw_out(call, result), call->err);
+    return new_in_order_of(given, bw_out(call, result), call->err);
 }
 
 static int64_t outer_stride(const sweep *self, int operand, int axis) {

@@ -84,6 +84,34 @@ def test_a_leaf_does_not_call_the_users_function():
         bw.function(lambda image: ndimage.generic_filter(image, lambda v: v[0], 3) + 1)(*IMAGES[0])
 
 
+@pytest.mark.parametrize("name", "fft ifft rfft irfft hfft ihfft".split())
+def test_fourier_transforms_stay_in_the_engine(name):
+    def transforms(x):
+        one, several = getattr(fft, name), getattr(fft, f"{name}n")
+        return (
+            one(x * 1, overwrite_x=True),
+            one(x, 5, 0, "ortho"),
+            one(x[x[:, 0].real > 0].T, norm="forward"),
+            several(x),
+            several(x, (6, 3), (1, 0), "ortho"),
+        )
+
+    images = [image for (image,) in IMAGES]
+    if name not in ("rfft", "ihfft"):
+        images += [images[0] + 1j * images[1], (images[1] - 1j * images[0]).astype(np.complex64)]
+    for image in images[1:]:
+        for got, want in zip(
+            bw.function(transforms, host_calls=False)(image), transforms(image), strict=True
+        ):
+            assert got.dtype == want.dtype
+            np.testing.assert_allclose(got, want, atol=1e3 * np.finfo(want.dtype).eps)
+
+
+def test_several_workers_are_a_host_call():
+    decorated = check(lambda x: fft.irfft(fft.rfft(x, workers=2) * 2), *WAVES)
+    assert decorated.trace(*WAVES[0]).ops()["callback"] == 1
+
+
 def test_another_fft_backend_is_noticed():
     class Backend:
         __ua_domain__ = "numpy.scipy.fft"

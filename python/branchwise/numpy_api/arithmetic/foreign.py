@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from branchwise._engine import Value
 from branchwise.base.dtypes import DType
+from branchwise.core.context import current
+from branchwise.core.storage import Sharing
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arrays import creation, shapes
@@ -67,12 +70,26 @@ def _call_gufunc(ufunc: np.ufunc, /, *args: object, **kwargs: object) -> Tensor 
     results = []
     for position, value in enumerate(values, ufunc.nin):
         out, target, own = given[position], operands[position], axes[position]
-        if out is not None:
+        if out is None:
+            out = _with_core_at(value, own)
+        elif target is not None and out.storage is not None and _can_take_over(out, value, target):
+            out.storage.rebind(current(), _with_core_at(value, own).value)
+        else:
             ufuncs.deliver(value, target)
-        elif own:
-            out = convert.copied(shapes.moveaxis(Tensor.of(value), tuple(range(-len(own), 0)), own))
-        results.append(Tensor.of(value) if out is None else out)
+        results.append(out)
     return tuple(results) if ufunc.nout > 1 else results[0]
+
+
+def _with_core_at(value: Value, axes: tuple[int, ...]) -> Tensor:
+    result = Tensor.of(value)
+    return convert.copied(shapes.moveaxis(result, tuple(range(-len(axes), 0)), axes)) if axes else result
+
+
+def _can_take_over(out: Tensor, value: Value, target: Tensor) -> bool:
+    """Whether a result can become the contents of `out` without a copy, since it replaces them all."""
+    is_own = out.storage is not None and out.storage.contents.sharing is Sharing.NEVER
+    is_whole = not out.views and not out.read_only
+    return is_own and is_whole and (value.dtype, value.shape) == (target.dtype, target.dims)
 
 
 def _cores_of(ufunc: np.ufunc) -> list[Core]:

@@ -20,7 +20,6 @@ PUBLIC_HOMES = ("numpy", "numpy.fft._pocketfft_umath", "scipy.special")
 _PURE_HOMES = (
     *PUBLIC_HOMES,
     "numpy._core._multiarray_umath",
-    "numpy.linalg._umath_linalg",
     "scipy.special._gufuncs",
     "scipy.special._special_ufuncs",
     "scipy.special._ufuncs",

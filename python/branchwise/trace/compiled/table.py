@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from branchwise.core.arguments import Args, Kwargs
+from branchwise.polyfills import fourier
 from branchwise.trace.compiled.results import Array, Result, several, vector
 
 
@@ -31,6 +32,8 @@ class Leaf(NamedTuple):
     prefers_fortran: bool = False
     # Gives the arguments to call it with, if it takes some that it will not use and that no graph can pass.
     prepare: Callable[[Args, Kwargs], Args] | None = None
+    # A polyfill for the calls whose last argument, a number of threads, is 1. It takes the others.
+    serial: Callable[..., object] | None = None
 
 
 ANY = Leaf()
@@ -59,6 +62,7 @@ def _cluster_means(observations: Any, _labels: object, _count: object) -> Result
     return several(Array(observations.dtype, (-1,) * observations.ndim), vector(np.bool_))
 
 
+_TRANSFORM = READS._replace(writes=None)
 _INDICES, _FLOATS = vector(np.intp), vector(np.float64)
 
 # By module, then by names. `*` stands for the module's other compiled functions.
@@ -66,7 +70,12 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "scipy.cluster._hierarchy": {"*": ANY},
     "scipy.cluster._optimal_leaf_ordering": {"*": ANY},
     "scipy.cluster._vq": {"*": SHAPED, "update_cluster_means": Leaf(writes=(), returns=_cluster_means)},
-    "scipy.fft._pocketfft.pypocketfft": {"*": READS._replace(writes=None)},
+    "scipy.fft._pocketfft.pypocketfft": {
+        "c2c": _TRANSFORM._replace(serial=fourier.complex_to_complex),
+        "r2c": _TRANSFORM._replace(serial=fourier.real_to_complex),
+        "c2r": _TRANSFORM._replace(serial=fourier.complex_to_real),
+        "*": _TRANSFORM,
+    },
     "scipy.fftpack.convolve": {"convolve convolve_z": SHAPED},
     "scipy.interpolate._dierckx": {"*": ANY},
     "scipy.interpolate._dfitpack": {
