@@ -111,11 +111,21 @@ static bool resolve_slice(const bw_step *step, int64_t item, int input, int64_t 
     return bw_size_is_constant(size) && bw_read_slice(&call, item, &(int){0}, size, slice) == BW_OK;
 }
 
-static bool has_fixed_slices(const bw_step *step, int input) {
+/* The step of a slice if that is a positive constant, else zero. */
+static int64_t forward_step(const bw_step *step, int64_t item, int input) {
+    if ((item & BW_SLICE_STEP) == 0) return 1;
+    const bw_value *given = step->operands[input + operands_in(item) - 1].constant;
+    const bool is_modest =
+        given != NULL && given->tensor.scalar.i64 > 0 && given->tensor.scalar.i64 <= INT32_MAX;
+    return is_modest ? given->tensor.scalar.i64 : 0;
+}
+
+static bool has_simple_slices(const bw_step *step, int input) {
     const bw_type *type = bw_operand_type(step, 0);
     for (int i = 0, axis = 0; i < step->call.attr_count; i++) {
         const int64_t item = step->call.attrs[i];
-        if (item >= BW_ITEM_SLICE && !resolve_slice(step, item, input, type->shape[axis], &(bw_slice){0}))
+        if (item >= BW_ITEM_SLICE && !resolve_slice(step, item, input, type->shape[axis], &(bw_slice){0}) &&
+            forward_step(step, item, input) == 0)
             return false;
         input += operands_in(item);
         axis += item != BW_ITEM_NEW_AXIS;
@@ -126,6 +136,19 @@ static bool has_fixed_slices(const bw_step *step, int input) {
 static void add_axis(selection *part, bw_phrase size, bw_phrase stride) {
     part->sizes[part->rank] = size;
     part->strides[part->rank++] = stride;
+}
+
+/* For a slice that goes forwards, between bounds that only a run knows. */
+static void put_slice(bw_emitter *self, const bw_step *step, int64_t item, int input, const indexed *x,
+                      int axis, selection *part) {
+    const bw_phrase size = size_of(x, axis), stride = stride_of(x, axis);
+    const int64_t by = forward_step(step, item, input);
+    const bw_phrase start = (item & BW_SLICE_START) != 0 ? bw_operand_name(step, input++) : bw_say("0");
+    const bw_phrase stop = (item & BW_SLICE_STOP) != 0 ? bw_operand_name(step, input) : size;
+    bw_put(self, "const int64_t length_%d = bw_advance_to_slice(&first, %s, %s, %" PRId64 ", %s, %s);\n",
+           axis, start.text, stop.text, by, size.text, stride.text);
+    add_axis(part, bw_say("length_%d", axis),
+             bw_say("(length_%d > 1 ? %" PRId64 " : 1) * %s", axis, by, stride.text));
 }
 
 /* Declares `first`, the address of the selection's first element. The items' operands start at `input`. */
@@ -150,6 +173,8 @@ static void put_selection(bw_emitter *self, const bw_step *step, int operand, in
             bw_put(self, "first += %" PRId64 " * %s;\n", slice.start, stride.text);
             add_axis(part, bw_say("%" PRId64, slice.length),
                      bw_say("%" PRId64 " * %s", slice.step, stride.text));
+        } else if (item != BW_ITEM_WHOLE_AXIS) {
+            put_slice(self, step, item, input, &x, axis, part);
         } else {
             add_axis(part, size, stride);
         }
@@ -172,7 +197,7 @@ static void put_view(bw_emitter *self, const bw_step *step, const selection *par
 }
 
 static bool fast_path_for_index(bw_emitter *self, const bw_step *step) {
-    if (!has_fixed_slices(step, 1)) return false;
+    if (!has_simple_slices(step, 1)) return false;
     const bw_dtype dtype = step->operands[0].dtype;
     selection part;
     put_selection(self, step, 0, 1, &part);
@@ -214,7 +239,7 @@ static bool fast_path_for_update(bw_emitter *self, const bw_step *step) {
     const bw_type *value = bw_operand_type(step, 1);
     const int64_t item_size = bw_dtype_size(value->dtype), count = bw_type_count(value);
     const bool is_short_row = value->rank == 1 && count > 0 && count <= SHORT_COPY / item_size;
-    if (!is_short_row || selected_rank(step) != 1 || !has_fixed_slices(step, 2)) return false;
+    if (!is_short_row || selected_rank(step) != 1 || !has_simple_slices(step, 2)) return false;
 
     const bw_phrase source = bw_operand_name(step, 1);
     bw_require(self, "bw_writes_in_place(%s, %d, %d, %d)", bw_operand_name(step, 0).text,

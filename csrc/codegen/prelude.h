@@ -146,6 +146,21 @@ BW_INLINE bool bw_try_advance(char **element, int64_t index, int64_t size, int64
     return true;
 }
 
+BW_INLINE int64_t bw_clamp_bound(int64_t bound, int64_t size) {
+    if (bound < 0) return bound < -size ? 0 : bound + size;
+    return bound > size ? size : bound;
+}
+
+/* Moves `*element` to the start of a slice with a positive step, and gives its length. */
+BW_INLINE int64_t bw_advance_to_slice(char **element, int64_t start, int64_t stop, int64_t step, int64_t size,
+                                      int64_t stride) {
+    start = bw_clamp_bound(start, size);
+    stop = bw_clamp_bound(stop, size);
+    if (stop <= start) return 0;
+    *element += start * stride;
+    return (stop - start - 1) / step + 1;
+}
+
 BW_INLINE void bw_set_header(bw_tensor *out, char *data, bw_dtype dtype, int rank) {
     out->data = data;
     out->dtype = dtype;

@@ -258,3 +258,14 @@ def test_groups_that_bypass_the_caches(dtype):
     columns = 2051  # Only some rows are aligned.
     rows = (17 << 20) // (columns * np.dtype(dtype).itemsize)
     assert_tiers_agree(f, [(values(dtype, rows, columns), values(dtype, columns))], copies=False)
+
+
+def test_slices_between_run_time_bounds():
+    def f(x, start, stop):
+        y = x.copy()
+        if len(y[1, start:stop]) == 2:
+            y[1, start:stop] = x[0, :2]
+        return x[start:stop], x[1:, start:], x[:stop:3, start::2], y
+
+    bounds = [np.int64(bound) for bound in (0, 1, 3, 7, 8, -1, -7, -8, 2**63 - 1, -(2**63))]
+    assert_tiers_agree(f, [(values(np.float64, 7, 7), start, stop) for start in bounds for stop in bounds])

@@ -37,7 +37,7 @@ def check(name, folder):
 @pytest.mark.parametrize("name", [name for name in CASES if ".case_" in name])
 def test_case_matches_or_is_refused_at_its_line(name, tmp_path):
     file, _, case = name.partition(".case_")
-    if case not in REFUSED:
+    if case not in REFUSED and file != "recursion":
         check(name, tmp_path)
         return
     with pytest.raises(bw.TraceError, match=rf"{file}\.py:\d+: .* cannot be exported to ONNX"):

@@ -35,6 +35,13 @@ def lists():
     return f, (sample(2), np.int64(9))
 
 
+def recursion():
+    def f(x, n):
+        return [x] if n == 0 else [*f(x[::-1] * 2, n - 1), x + n]
+
+    return f, (sample(2), np.int64(40))
+
+
 def indexing():
     def f(x, picks):
         y = x.copy()
@@ -114,6 +121,7 @@ def packed_weights():
 BUILDERS = [
     branches_and_loops,
     lists,
+    recursion,
     indexing,
     linear_algebra,
     attention,

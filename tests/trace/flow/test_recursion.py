@@ -1,4 +1,4 @@
-"""Recursion as `function` and `call` ops. tests/cases/recursion.py has whole programs."""
+"""Recursion as `function` and `call` ops."""
 
 import functools
 import io
@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import recursive_programs
 from oracle import assert_matches, check
 
 import branchwise as bw
@@ -37,6 +38,11 @@ def limit():
     before = sys.getrecursionlimit()
     yield sys.setrecursionlimit
     sys.setrecursionlimit(before)
+
+
+@pytest.mark.parametrize("name", [name for name in vars(recursive_programs) if name.startswith("case_")])
+def test_whole_programs(name):
+    assert_matches(getattr(recursive_programs, name))
 
 
 # When it is unrolled

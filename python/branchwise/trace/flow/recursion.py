@@ -34,6 +34,7 @@ _CHEAP_TESTED_CALLS = 128
 _SMALL_BUDGET = 2_000, 2_000
 _LARGE_BUDGET = 10_000, 10_000
 _LAST_BUDGET = 50_000, context.MAX_OPS // 2
+_MOST_CALLS = 60_000
 
 Converted = Callable[..., object]
 
@@ -58,6 +59,8 @@ def call(
         trace.emitted,
     )
     plan = None
+    if stack:
+        _count(trace, stack[0])
     if stack or id(function.__code__) in trace.hints.recursions:
         _relate(trace, function, this, stack)
         if this.arguments is not None:
@@ -77,6 +80,18 @@ def call(
         stack.pop()
         if not stack:
             del table[id(function)]
+
+
+def _count(trace: Tracer, outermost: Activation) -> None:
+    """Refuse a long recursion whose calls do not repeat each other, so that no op can take their place."""
+    outermost.inner_calls += 1
+    if outermost.inner_calls > _MOST_CALLS:
+        trace.activations.has_run_away = True
+        raise context.refuse(
+            f"this recursion is too long to unroll (the limit is {_MOST_CALLS:,} calls), and it has a new "
+            "generator, function or outside object at every level.",
+            frames.RECURSION_FIX,
+        )
 
 
 def _setting(trace: Tracer) -> tuple[Hashable, ...]:
@@ -203,8 +218,10 @@ def _cause_to_stop(trace: Tracer, this: Activation, *, has_failed: bool) -> Caus
     if this.tested_depth >= _MAX_TESTED_DEPTH:
         return Cause.RUNS_AWAY
     limit = math.inf if has_failed or trace.derivative_order else trace.hints.unroll_up_to
-    if not limit and this.depth > 1 and this.path is not outer.path:
-        if this.tested_depth > _CHEAP_TESTED_DEPTH or _makes_no_progress(this, outer):
+    if not limit and this.depth > 1:
+        if this.path is not outer.path and _makes_no_progress(this, outer):
+            return Cause.REPEATS
+        if this.tested_depth and this.depth > _CHEAP_TESTED_DEPTH:
             return Cause.REPEATS
         if this.tested_depth and descent.calls > _CHEAP_TESTED_CALLS:
             return Cause.COSTS

@@ -44,6 +44,7 @@ class Activation:
     arguments: Arguments | None = None
     outer: Activation | None = None  # The nearest call that it repeats.
     descent: Descent | None = None
+    inner_calls: int = 0  # Of its function, if it is the outermost.
     depth: int = 0
     tested_depth: int = 0  # How many of those levels a run-time test decides.
     call_again: Callable[[Sequence[object]], object] | None = None  # If it is a `function` op.

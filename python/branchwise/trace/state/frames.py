@@ -14,6 +14,7 @@ from branchwise.trace.state.tracer import Tracer, running
 MAX_DEPTH = 1000
 MAX_LIBRARY_STEPS = 250_000  # For one call in the user's code, over all attempts. That is some seconds.
 MAX_RUN_TIME_RECURSION = 100  # Levels, of one that `flow/recursion.py` cannot make an op of.
+RECURSION_FIX = "Recurse through an ordinary function on numbers and arrays, or use a `while` loop."
 
 
 @contextlib.contextmanager
@@ -45,7 +46,7 @@ class CallFrame:
                 raise refuse(
                     f"the depth of this recursion {cause}, and it has a new generator, function "
                     "or outside object at every level.",
-                    "Recurse through an ordinary function on numbers and arrays, or use a `while` loop.",
+                    RECURSION_FIX,
                 )
         if trace.emitted > context.MAX_OPS:
             raise refuse(
