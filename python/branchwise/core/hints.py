@@ -102,6 +102,9 @@ class Hints:
         self.recursions: dict[int, dict[Hashable, Recursion]] = {}  # By the code's id and the calls' key.
         self.trials: dict[Hashable, Any] = {}  # What compiled functions did on made-up arguments.
         self.tabled: dict[Hashable, Any] = {}  # Caches with run-time keys: outside ones, or by their site.
+        self.hosted: dict[
+            int, Any
+        ] = {}  # Outside dicts left in Python: their types, or `None` if that failed.
         self.flags_originals = False  # Whether joins record a retyped scalar's true type.
         self.branches_powers = False  # Whether a power of Python numbers tests which type it has.
         self.calls_back = False  # Whether a callback may change what is read.

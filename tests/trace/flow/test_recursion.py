@@ -302,6 +302,32 @@ def test_an_outside_cache_keeps_a_recursion_short():
     check(lambda n: cached(int(n)), (np.int64(3),), (np.int64(80),))
 
 
+def test_an_outside_memo_is_kept_from_call_to_call():
+    def build():
+        memo = {(0, 0): 1}
+
+        def paths(i, j):
+            if (i, j) not in memo:
+                print("computing", i, j)
+                memo[i, j] = (paths(i - 1, j) if i else 0) + (paths(i, j - 1) / 2 if j else 0)
+            return memo[i, j]
+
+        sizes = [(np.int64(i), np.int64(j)) for i, j in ((0, 0), (2, 1), (2, 1), (9, 9))]
+        return paths, [*sizes, lambda: memo.pop((9, 9)), sizes[-1]]
+
+    assert assert_matches(build).trace_count == 1
+
+
+def test_an_outside_memo_of_other_things_is_refused():
+    def rows(n, memo={}):  # noqa: B006
+        if n not in memo:
+            memo[n] = np.ones(1) if n == 0 else np.convolve(rows(n - 1), [1, 1])
+        return memo[n]
+
+    with pytest.raises(bw.TraceError, match=r"test_recursion\.py:\d+: this key is known only at run time"):
+        bw.function(lambda n: rows(n))(np.int64(2))
+
+
 def test_an_outside_cache_with_effects_is_refused():
     @functools.cache
     def noisy(n):

@@ -138,6 +138,7 @@ def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
         hints.polyfilled.clear()  # With more unrolled, fewer may be needed.
         hints.recursions.clear()
         hints.tabled.clear()
+        hints.hosted.clear()
         hints.shared.clear()
         hints.stored_on_speculation = False
         trace, outcome = _until_settled(program, site, hints)

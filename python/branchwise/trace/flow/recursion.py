@@ -6,7 +6,6 @@ It is unrolled until that seems endless or has cost too much. The trace then sta
 from __future__ import annotations
 
 import inspect
-import math
 from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
 
@@ -126,7 +125,7 @@ def _as_function(
         keywords = dict(zip(names[positional:], given[positional:], strict=True))
         return _inline(trace, function, converted, tuple(given[:positional]), keywords)
 
-    trace.rolled |= plan.cause is Cause.COSTS
+    trace.rolled |= plan.cause is Cause.COSTS and not trace.hints.unroll_up_to
     emitter = Function(trace, function.__name__, names, run, plan)
     this.call_again = emitter.call
     try:
@@ -217,15 +216,16 @@ def _cause_to_stop(trace: Tracer, this: Activation, *, has_failed: bool) -> Caus
         return None
     if this.tested_depth >= _MAX_TESTED_DEPTH:
         return Cause.RUNS_AWAY
-    limit = math.inf if has_failed or trace.derivative_order else trace.hints.unroll_up_to
-    if not limit and this.depth > 1:
+    must_unroll = has_failed or trace.derivative_order > 0
+    is_wanted = must_unroll or trace.hints.unroll_up_to > 0
+    if not is_wanted and this.depth > 1:
         if this.path is not outer.path and _makes_no_progress(this, outer):
             return Cause.REPEATS
         if this.tested_depth and this.depth > _CHEAP_TESTED_DEPTH:
             return Cause.REPEATS
         if this.tested_depth and descent.calls > _CHEAP_TESTED_CALLS:
             return Cause.COSTS
-    calls, ops = _LAST_BUDGET if limit == math.inf else _LARGE_BUDGET if limit else _SMALL_BUDGET
+    calls, ops = _LAST_BUDGET if must_unroll else _LARGE_BUDGET if is_wanted else _SMALL_BUDGET
     is_branching = descent.calls > 2 * descent.deepest + _SPARE_FRAMES
     is_long = is_branching and (descent.calls > calls or trace.emitted - descent.emitted > ops)
     is_deep = len(trace.call_stack) >= frames.MAX_DEPTH - _SPARE_FRAMES and this.depth > _SPARE_FRAMES

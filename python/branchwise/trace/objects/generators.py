@@ -66,7 +66,7 @@ def wrap(
 
 
 class _Call(NamedTuple):
-    function: FunctionType
+    function: Any  # A function, which a type checker would take for a method.
     pushing: Callable[..., object]
     args: Args
     kwargs: Kwargs

@@ -20,7 +20,7 @@ from branchwise.trace.objects import constness, lookups, polyfilled, sequences
 from branchwise.trace.state import mutation, settings
 from branchwise.trace.state.outside import item_location
 from branchwise.trace.state.tracer import Tracer
-from branchwise.trace.stores import access
+from branchwise.trace.stores import access, hosted
 from branchwise.trace.stores import fixed as layouts
 
 _MAX_SORTED = 16  # Keys whose order depends on the run. Sorting them takes ops in the square of that.
@@ -58,6 +58,8 @@ def look_up(
         )
 
     def one_key(fixed: Any) -> object:
+        if hosted.is_hosted(trace, mapping):
+            return hosted.look_up(trace, mapping, fixed, found, missing)
         if (table := _table_for(trace, mapping, fixed)) is not None:
             return in_table(table, fixed)
         is_traced = type(fixed) in (Number, Tensor)
@@ -117,7 +119,8 @@ def get_item(trace: Tracer, mapping: object, key: object) -> object:
 
 
 def contains(trace: Tracer, mapping: object, key: object) -> object:
-    if not isinstance(key, (Symbolic, tuple)) and may_be_absent(value := find(trace, mapping, key)):
+    is_known = not isinstance(key, (Symbolic, tuple)) and not hosted.is_hosted(trace, mapping)
+    if is_known and may_be_absent(value := find(trace, mapping, key)):
         return numbers.boolean(flags.negate(trace, value.flag_of(ABSENT)))
     return look_up(trace, mapping, key, lambda _: True, lambda _: False)
 
@@ -161,10 +164,13 @@ def set_item(trace: Tracer, mapping: object, key: object, value: object) -> None
     def one_key(fixed: object) -> None:
         if value is ABSENT:
             branches.require_present(trace, find(trace, mapping, fixed), lambda: KeyError(fixed))
+        elif hosted.is_hosted(trace, mapping):
+            hosted.note_stored(trace, mapping, value)
         target = mapping
         if not mutation.may_skip_reading(trace, mapping):
             if isinstance(fixed, (Symbolic, tuple)) and not constness.is_fixed(trace, fixed):
                 polyfilled.retry_for(trace, mapping)
+                hosted.retry_for(trace, mapping)
                 raise needs_value("this key", "a write to a dict")
             target = mutation.writable(trace, mapping, is_read=False)
             origin = trace.outside.origins.get(id(target), ("", None))
