@@ -19,6 +19,7 @@ from branchwise.trace.flow import branches
 from branchwise.trace.objects import constness, iteration, iterators, list_methods, lookups, mappings
 from branchwise.trace.state import mutation
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import hosted
 
 
 def get(trace: Tracer, mapping: object, key: object, default: object = None, /) -> object:
@@ -118,6 +119,9 @@ def _view(kind: str) -> Handler:
 
 
 def clear(trace: Tracer, mapping: object, /) -> None:
+    if hosted.is_hosted(trace, mapping) and mutation.may_skip_reading(trace, mapping):
+        mutation.replay(trace, mapping, dict.clear)
+        return
     table = mutation.writable(trace, mapping)
     table.clear()
     mutation.replay_contents(trace, table)

@@ -62,6 +62,8 @@ def look_up(
             return hosted.look_up(trace, mapping, fixed, found, missing)
         if (table := _table_for(trace, mapping, fixed)) is not None:
             return in_table(table, fixed)
+        if isinstance(fixed, tuple) and not constness.is_fixed(trace, fixed):
+            hosted.retry_for(trace, mapping)
         is_traced = type(fixed) in (Number, Tensor)
         value = _find_by_value(trace, mapping, fixed) if is_traced else find(trace, mapping, fixed)
         if type(value) is Choice and not may_be_absent(value):
