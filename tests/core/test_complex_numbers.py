@@ -15,6 +15,7 @@ import branchwise as bw
 PARTS = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 720.0, 1.5e308, math.inf, -math.inf, math.nan]
 GRID = [complex(*parts) for parts in itertools.product(PARTS, PARTS)]
 FINITE = [0j, complex(-0.0, 0.0), 1 + 0j, complex(-4, -0.0), 2 - 3j, 0.1 + 0.7j, -1j, 1e200 + 1e200j]
+INFINITE = [complex(math.inf, 1), complex(-math.inf, math.inf), complex(math.nan, -math.inf)]
 Z = np.array([1 + 2j, -0.5j, 3 - 1j, 0.25])
 
 
@@ -40,7 +41,7 @@ OPERATORS = [getattr(operator, name) for name in "add sub mul truediv eq ne lt f
 @pytest.mark.filterwarnings("ignore:.*has been traced")
 @pytest.mark.parametrize("function", OPERATORS, ids=lambda function: function.__name__)
 def test_arithmetic_has_pythons_bits_and_errors(function):
-    points = np.array(FINITE)
+    points = np.array(FINITE + INFINITE)
     assert_exact(lambda a, b: function(complex(a), complex(b)), *itertools.product(points, points))
     for kind, others in ((float, [0.0, -2.5]), (int, [0, 3]), (bool, [True])):
         calls = list(itertools.product(points, np.array(others)))
@@ -71,6 +72,7 @@ def test_an_integer_compares_exactly():
     check(lambda z, n: complex(z) == int(n), *((np.complex128(2**60), np.int64(2**60 + n)) for n in (0, 1)))
 
 
+@pytest.mark.filterwarnings("ignore:complex.. argument")
 @pytest.mark.parametrize(
     "function",
     [

@@ -32,6 +32,8 @@ static PyObject *exception_type(const bwpy_state *state, bw_status status) {
 /* The engine words Python's errors as 3.11 does. */
 static const char *message_of(const bw_error *err) {
 #if PY_VERSION_HEX >= 0x030E0000
+    if (err->status == BW_ZERO_DIVISION_ERROR && strstr(err->message, "complex power"))
+        return "zero to a negative or complex power";
     if (err->status == BW_ZERO_DIVISION_ERROR)
         return strstr(err->message, "negative power") ? "zero to a negative power" : "division by zero";
 #endif

@@ -171,3 +171,73 @@ def isclose(a: Convertible, b: Convertible, *, rel_tol: float = 1e-09, abs_tol: 
 def _length(z: complex) -> float:
     """Return `abs(z)`, but infinity where that overflows."""
     return math.hypot(z.real, z.imag)
+
+
+# Since Python 3.14 the arithmetic is that of C's Annex G: a result with no part but NaN is looked at again.
+
+
+def _direction(z: complex) -> tuple[float, float]:
+    """Return the parts of an infinity as ones and zeros, with their signs."""
+    return math.copysign(math.isinf(z.real), z.real), math.copysign(math.isinf(z.imag), z.imag)
+
+
+def _without_nan(part: float) -> float:
+    return 0.0 if math.isnan(part) else part
+
+
+def _is_lost(z: complex) -> bool:
+    return math.isnan(z.real) & math.isnan(z.imag)
+
+
+def recovered_product(left: complex, right: complex, product: complex) -> complex:
+    """Return `left * right`, given what the plain formula makes of it."""
+    if not _is_lost(product):
+        return product
+    overflows = math.isinf(left.real * right.real) | math.isinf(left.imag * right.imag)
+    overflows |= math.isinf(left.real * right.imag) | math.isinf(left.imag * right.real)
+    if not (isinf(left) | isinf(right) | overflows):
+        return product
+    a, b = _direction(left) if isinf(left) else (_without_nan(left.real), _without_nan(left.imag))
+    c, d = _direction(right) if isinf(right) else (_without_nan(right.real), _without_nan(right.imag))
+    return complex(math.inf * (a * c - b * d), math.inf * (a * d + b * c))
+
+
+def recovered_quotient(left: complex, right: complex, quotient: complex) -> complex:
+    """Return `left / right`, given what the plain formula makes of it."""
+    if not _is_lost(quotient):
+        return quotient
+    if isinf(left) & isfinite(right):
+        scale, (a, b), (c, d) = math.inf, _direction(left), (right.real, right.imag)
+    elif isinf(right) & isfinite(left):
+        scale, (a, b), (c, d) = 0.0, (left.real, left.imag), _direction(right)
+    else:
+        return quotient
+    return complex(scale * (a * c + b * d), scale * (b * c - a * d))
+
+
+def recovered_power(base: complex, exponent: complex, power: complex) -> complex:
+    """Return `base ** exponent`, given what plain products make of it."""
+    is_product = (exponent.imag == 0) & (exponent.real % 1 == 0) & (abs(exponent.real) <= 100)
+    if not (_is_lost(power) & is_product & (isinf(base) | isfinite(base))):
+        return power
+    if exponent.real > 0:
+        raise OverflowError("complex exponentiation")
+    return 0j
+
+
+def real_over_complex(x: float, z: complex) -> complex:
+    """Return `x / z`, with no imaginary part of `x` in the formula."""
+    if abs(z.real) >= abs(z.imag):
+        ratio = z.imag / z.real
+        divisor = z.real + z.imag * ratio
+        quotient = complex(x / divisor, -x * ratio / divisor)
+    elif abs(z.imag) > abs(z.real):
+        ratio = z.real / z.imag
+        divisor = z.real * ratio + z.imag
+        quotient = complex(x * ratio / divisor, -x / divisor)
+    else:
+        quotient = complex(math.nan, math.nan)
+    if _is_lost(quotient) & isinf(z) & math.isfinite(x):
+        c, d = _direction(z)
+        return complex(0.0 * (x * c), 0.0 * (-x * d))
+    return quotient

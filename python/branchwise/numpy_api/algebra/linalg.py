@@ -68,6 +68,7 @@ def _identities(x: Tensor) -> Tensor:
 @implements(np.linalg.solve)
 def _solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     a, b = square_matrices(a), as_tensor(b)
+    dtype = _result_dtype(a, b)
     if not b.ndim:
         raise ValueError("solve: Input operand 1 does not have enough dimensions (has 0, requires 2)")
     columns = b[:, None] if b.ndim == 1 else b
@@ -77,7 +78,7 @@ def _solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     if a.dims[:-2] != columns.dims[:-2]:
         batch = (a[..., :0, :0] == columns[..., :0, :0]).shape[:-2]
         a, columns = (tnp.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, columns))
-    solution = cast(composing.run_op("solve", *_doubled(a, columns)), _result_dtype(a, b))
+    solution = cast(composing.run_op("solve", *_doubled(a, columns)), dtype)
     return solution[..., 0] if b.ndim == 1 else solution
 
 

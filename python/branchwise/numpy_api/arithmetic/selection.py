@@ -96,7 +96,17 @@ def _clip_method(
         ufunc, bound = (np.minimum, high) if low is None else (np.maximum, low)
         return _limited(ufunc, a, bound, out, dtype)
     dtype = convert.result_dtype(a, low, high) if dtype is None else convert.as_dtype(dtype)
+    if dtype.kind == "c":
+        x, floor, ceiling = (as_tensor(item, dtype) for item in (a, low, high))
+        x = composing.pick(tnp.isnan(x) | _exceeds(x, floor), x, floor)
+        x = composing.pick(tnp.isnan(x) | _exceeds(ceiling, x), x, ceiling)
+        return ufuncs.call(np.positive, x, out=out)[0]
     return _limited(np.minimum, _limited(np.maximum, a, low, None, dtype), high, out, dtype)
+
+
+def _exceeds(first: Tensor, second: Tensor) -> Tensor:
+    """Order complex numbers as `clip` does, which overlooks a NaN in a part that it does not need."""
+    return composing.pick(first.real == second.real, first.imag > second.imag, first.real > second.real)
 
 
 def _limited(

@@ -216,7 +216,8 @@ def _by_python(function: Callable[..., object], true: list[Scalar], joined: list
     """Return the type of Python's result, if the joined types are sure to give its value."""
     dtype, pythons = _promoted(joined), _promoted(true)
     if dtype.kind == "c":
-        is_mixed = numbers.MIXES_REAL_AND_COMPLEX and any(schema.dtype.kind != "c" for schema in true)
+        has_real = any(schema.dtype.kind != "c" for schema in true)
+        is_mixed = numbers.MIXES_REAL_AND_COMPLEX and (has_real or function is operator.mul)
         if dtype != pythons or is_mixed or function not in _ALIKE_WHEN_COMPLEX:
             return None
         return Scalar(BOOL if function in _COMPARISONS else dtype, True)

@@ -31,7 +31,7 @@ def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> 
         branches.split(trace, instance, lambda option: set_attribute(trace, option, name, value))
     elif type(instance) is Foreign:
         raise instance.refusal(f"assigning to `.{name}`")
-    elif name in ("real", "imag") and (type(instance) is Tensor or isinstance(instance, np.ndarray)):
+    elif name in ("real", "imag") and isinstance(instance, (Tensor, np.ndarray, np.generic)):
         plainly(
             setattr, iterators.example_of(operands.lift(instance)), name, 0
         )  # Raises if it has no such part.

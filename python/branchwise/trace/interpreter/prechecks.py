@@ -18,11 +18,17 @@ from branchwise.core import numbers, operands
 from branchwise.core.numbers import PythonNumber
 from branchwise.core.schemas import Mode
 from branchwise.core.tensor import Tensor
+from branchwise.polyfills import complex_math
 from branchwise.trace.flow import branches, op_errors
 from branchwise.trace.objects import iterators
 from branchwise.trace.state.tracer import Tracer
 
 _DIVISIONS = ("truediv", "floordiv", "mod")
+_RECOVERIES = {
+    "mul": complex_math.recovered_product,
+    "truediv": complex_math.recovered_quotient,
+    "pow": complex_math.recovered_power,
+}
 
 
 def _is_awaited(trace: Tracer, kind: type[Exception]) -> bool:
@@ -31,6 +37,18 @@ def _is_awaited(trace: Tracer, kind: type[Exception]) -> bool:
 
 def arithmetic(trace: Tracer, name: str, left: PythonNumber, right: PythonNumber) -> object:
     """Do what `numbers.binary` does."""
+    kinds = numbers.type_of(left), numbers.type_of(right)
+    if not numbers.MIXES_REAL_AND_COMPLEX or complex not in kinds or name not in _RECOVERIES:
+        return _checked(trace, name, left, right)
+    if name == "truediv" and kinds[0] is not complex:
+        return trace.call(complex_math.real_over_complex, (left * 1.0, right), {})
+    result = _checked(trace, name, left, right)
+    if name != "pow" and kinds != (complex, complex):
+        return result
+    return trace.call(_RECOVERIES[name], (left, right, result), {})
+
+
+def _checked(trace: Tracer, name: str, left: PythonNumber, right: PythonNumber) -> object:
     if name == "pow":
         return _power(trace, left, right)
     if name not in _DIVISIONS or not _is_awaited(trace, ZeroDivisionError):
