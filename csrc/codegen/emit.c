@@ -52,7 +52,7 @@ static void put_step(bw_emitter *self, const bw_step *step) {
     if (bw_fast_path_for_group(self, step) || bw_fast_path_for_product(self, step)) {
         bw_put(self, "work_left -= %d;\n", step->work); /* as a call would count it */
     } else if (!bw_fast_path_for_scalars(self, step) && !bw_fast_path_for_access(self, step) &&
-               !bw_fast_path_for_lists(self, step)) {
+               !bw_fast_path_for_containers(self, step) && !bw_fast_path_for_lists(self, step)) {
         bw_offer_kernels(self, step);
         put_call(self, step);
     }

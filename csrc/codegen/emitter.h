@@ -93,6 +93,7 @@ void bw_put_scalar_op(bw_text *out, bw_scalar_op op, bw_dtype dtype, const bw_ph
 /* Each writes a fast path and returns true, or writes nothing. */
 bool bw_fast_path_for_scalars(bw_emitter *self, const bw_step *step);
 bool bw_fast_path_for_access(bw_emitter *self, const bw_step *step);
+bool bw_fast_path_for_containers(bw_emitter *self, const bw_step *step);
 bool bw_fast_path_for_lists(bw_emitter *self, const bw_step *step);
 bool bw_fast_path_for_group(bw_emitter *self, const bw_step *step);
 bool bw_fast_path_for_product(bw_emitter *self, const bw_step *step);

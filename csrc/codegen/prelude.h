@@ -11,6 +11,7 @@
 #include "kernels/linalg/invariant.h"
 #include "kernels/math/python_complex.h"
 #include "kernels/math/row_math.h"
+#include "ops/containers/pool.h"
 #include "vm/direct.h"
 
 #define BW_RARELY(test) __builtin_expect(!!(test), 0)

@@ -39,6 +39,13 @@
     X(DIM)         /* S[d] = the size of axis b of V[a] */                                                   \
     X(GET_ELEMENT) /* S[d] = V[a][the step's integers] */                                                    \
     X(SET_ELEMENT) /* if V[a][the step's integers] = S[b] works in place, jump; c allows shared memory */    \
+    X(LENGTH)      /* S[d] = the length of the list V[a] */                                                  \
+    X(GET_ITEM)    /* S[d] = V[a][S[b]]; here and in the next three, items are scalars of one word */        \
+    X(SET_ITEM)    /* V[d] = V[a], which is left empty, with S[c] at S[b] */                                 \
+    X(APPEND)      /* likewise, with S[b] at the end */                                                      \
+    X(DELETE_END)  /* likewise, without item S[b], if that is the first or the last */                       \
+    X(POOL_FIELD)  /* S[d] = field c of container S[b] in the pool V[a] */                                   \
+    X(ROW_SLOT)    /* S[d] = the slot of item S[c] of that container */                                      \
     X(SELECT)      /* S[d] = S[a] ? S[b] : S[c] */                                                           \
     X(AND)         /* from here on, S[d] = S[a] op S[b], or op S[a] */                                       \
     X(OR)                                                                                                    \

@@ -104,6 +104,17 @@ static void select_scalar(const bw_node *node, bw_instruction *instruction) {
     }
 }
 
+static void select_on_list(const bw_node *node, const bw_step *step, bw_instruction *instruction) {
+    const bw_type *item = node->inputs[0]->type;
+    if (node->op == &bw_op_list_length) instruction->opcode = BW_LENGTH;
+    if (item->rank > 0 || bw_dtype_size(item->dtype) > (int64_t)sizeof(uint64_t)) return;
+    if (node->op == &bw_op_list_get) instruction->opcode = BW_GET_ITEM;
+    if (!bw_is_last_use(&step->call, 0)) return;
+    if (node->op == &bw_op_list_set || node->op == &bw_op_list_put) instruction->opcode = BW_SET_ITEM;
+    if (node->op == &bw_op_list_append || node->op == &bw_op_list_record) instruction->opcode = BW_APPEND;
+    if (node->op == &bw_op_list_delete) instruction->opcode = BW_DELETE_END;
+}
+
 /* For a node whose first input is a tensor in a register, and whose others are scalars. */
 static void select_access(const bw_node *node, bw_instruction *instruction) {
     if (node->op == &bw_op_dim) {
@@ -111,6 +122,11 @@ static void select_access(const bw_node *node, bw_instruction *instruction) {
         instruction->b = (int32_t)node->attrs[0];
     } else if (node->op == &bw_op_index && bw_names_one_element(node)) {
         instruction->opcode = BW_GET_ELEMENT;
+    } else if (node->op == &bw_op_pool_field) {
+        instruction->opcode = BW_POOL_FIELD;
+        instruction->c = (int32_t)node->attrs[0];
+    } else if (node->op == &bw_op_row_slot) {
+        instruction->opcode = BW_ROW_SLOT;
     }
 }
 
@@ -129,6 +145,8 @@ bw_instruction bw_select_instruction(const bw_node *node, const bw_step *step) {
     if (count > 2) instruction.c = in[2].index;
     if (in[0].is_scalar && out->is_scalar)
         select_scalar(node, &instruction);
+    else if (node->inputs[0]->type->is_list && in[0].constant == NULL)
+        select_on_list(node, step, &instruction);
     else if (!in[0].is_scalar && in[0].constant == NULL)
         select_access(node, &instruction);
     return instruction;

@@ -7,6 +7,8 @@
 #include "core/clock.h"
 #include "core/interrupts.h"
 #include "kernels/math/python_complex.h"
+#include "ops/containers/pool.h"
+#include "ops/registry.h"
 #include "vm/direct.h"
 #include "vm/frame.h"
 #include "vm/handlers.h"
@@ -278,6 +280,20 @@ DIM:                GIVE(i64, values[at->a].tensor.shape[at->b]);
 GET_ELEMENT:        if (!get_element(at, scalars, values)) goto CALL;
                     NEXT();
 SET_ELEMENT:        JUMP_WHEN(set_element(at, scalars, values));
+
+LENGTH:             GIVE(i64, values[at->a].list->length);
+GET_ITEM:           if (bw_word_at(values[at->a].list, B.i64) == NULL) goto CALL;
+                    GIVE(u64, *bw_word_at(values[at->a].list, B.i64));
+SET_ITEM:           if (!bw_try_set(&values[at->a], B.i64, scalars[at->c].u64,
+                                    at->step->call.op == &bw_op_list_put, &values[at->d])) goto CALL;
+                    NEXT();
+APPEND:             if (!bw_try_append(&values[at->a], B.u64, &values[at->d])) goto CALL;
+                    NEXT();
+DELETE_END:         if (!bw_try_delete(&values[at->a], B.i64, &values[at->d])) goto CALL;
+                    NEXT();
+POOL_FIELD:         GIVE(i64, bw_pool_field(&values[at->a].tensor, B.i64, at->c));
+ROW_SLOT:           GIVE(i64, bw_row_slot(&values[at->a].tensor, B.i64, scalars[at->c].i64));
+
 SELECT:             GIVE(u64, A.boolean ? B.u64 : scalars[at->c].u64);
 
 AND:                GIVE(u64, A.u64 & B.u64);

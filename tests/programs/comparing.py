@@ -24,7 +24,7 @@ ALLOWED_REFUSALS = {
     "a question about a string made at run time": "this string is known only at run time",
     "a write to a container that is reached by two roads": "reaches by two roads",
     "a write to an item of a list of run-time length": "may be an item of a list of run-time length",
-    "a change of a container in a store that Python keeps": "changes at run time after the call",
+    "a change of a container in a store that Python keeps": "from the same line changes afterwards",
     "a write to a joined container that may have two names": "may have another name too",
     "a list of run-time length that holds a named object": "holds an object that has another name",
     "a list of run-time length that holds such lists": "whose items hold lists of run-time length",

@@ -153,9 +153,7 @@ static bw_status infer_field(bw_infer *infer) {
 }
 
 static bw_status run_field(const bw_call *call) {
-    const bw_pool pool = bw_pool_of(bw_in(call, 0));
-    const int64_t *record = bw_pool_span(&pool, bw_in_integer(call, 1), call->attrs[0] + 1);
-    bw_give_integer(call, 0, record == NULL ? 0 : record[call->attrs[0]]);
+    bw_give_integer(call, 0, bw_pool_field(bw_in(call, 0), bw_in_integer(call, 1), call->attrs[0]));
     return BW_OK;
 }
 

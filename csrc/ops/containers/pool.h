@@ -66,6 +66,21 @@ static inline bool bw_pool_find(const bw_pool *pool, int64_t handle, int record_
     return out->cells != NULL && out->count >= 0 && out->count <= out->capacity;
 }
 
+/* The ops `pool_field` and `row_slot`, which both tiers inline. */
+static inline int64_t bw_pool_field(const bw_tensor *vector, int64_t handle, int64_t field) {
+    const bw_pool pool = bw_pool_of(vector);
+    const int64_t *record = bw_pool_span(&pool, handle, field + 1);
+    return record == NULL ? 0 : record[field];
+}
+
+static inline int64_t bw_row_slot(const bw_tensor *vector, int64_t handle, int64_t index) {
+    const bw_pool pool = bw_pool_of(vector);
+    bw_container row;
+    if (!bw_pool_find(&pool, handle, BW_ROW_WORDS, &row)) return -1;
+    if (index < 0) index += row.count;
+    return (uint64_t)index < (uint64_t)row.count ? row.cells[index] : -1;
+}
+
 bw_status bw_pool_damaged(const bw_pool *pool);
 
 /* Makes the first output the first input, ready to be changed. */

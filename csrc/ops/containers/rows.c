@@ -69,12 +69,7 @@ static bw_status run_new(const bw_call *call) {
 }
 
 static bw_status run_slot(const bw_call *call) {
-    const bw_pool pool = bw_pool_of(bw_in(call, 0));
-    int64_t position = bw_in_integer(call, 2);
-    bw_container row;
-    const bool is_there = bw_pool_find(&pool, bw_in_integer(call, 1), BW_ROW_WORDS, &row) &&
-                          bw_wrap_index(&position, row.count);
-    bw_give_integer(call, 0, is_there ? row.cells[position] : -1);
+    bw_give_integer(call, 0, bw_row_slot(bw_in(call, 0), bw_in_integer(call, 1), bw_in_integer(call, 2)));
     return BW_OK;
 }
 

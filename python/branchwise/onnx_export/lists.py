@@ -68,8 +68,8 @@ def replace(items: Term, position: Term, item: Term) -> Term:
 @converts("list_put")
 def put(items: Term, position: Term, item: Term) -> Term:
     size = length(items)
+    require_index(where(position < 0, position - 1, position), size + 1)
     position = where(position < 0, position + size, position)
-    require_index(position, size + 1)
     longer = append(items, item).apply("SequenceInsert", item, position).apply("SequenceErase", position + 1)
     return items.writer.repeat(
         (position < size).cast(INT64), [longer], lambda _, kept: [kept.apply("SequenceErase")]

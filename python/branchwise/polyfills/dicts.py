@@ -22,7 +22,8 @@ class Dict(Stored):
 
     @classmethod
     def real(cls, keys: Iterable[Any], values: Iterable[Any], *settings: Any) -> object:
-        return cls.real_type(*settings, dict(zip(keys, values, strict=True)))
+        made = dict(zip(keys, values, strict=False))
+        return made if cls is Dict else cls.real_type(*settings, made)
 
     def _new(self) -> Self:
         return self.__class__()  # `type` would answer with the real type.

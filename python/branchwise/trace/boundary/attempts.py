@@ -30,7 +30,7 @@ from branchwise.trace.handlers import caches
 from branchwise.trace.objects import host_calls
 from branchwise.trace.state import float_modes, frames, settings, tracer
 from branchwise.trace.state.tracer import Tracer, running
-from branchwise.trace.stores import fixed
+from branchwise.trace.stores import access, fixed
 
 # Returns the pattern of the arguments, and a function that traces the call.
 Program = Callable[[Tracer], tuple[Pattern, Thunk]]
@@ -210,6 +210,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         raise refusal
     trace.site = entry_site
     fixed.require_unchanged(trace)
+    access.require_kept_unchanged(trace)
     _settle_aliases(trace)
 
     can_fix = bool(trace.hints.varying) and not trace.builder.effect_count

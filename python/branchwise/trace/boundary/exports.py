@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from branchwise.base.dtypes import RealArray
@@ -14,24 +14,38 @@ from branchwise.trace.state.call_state import Objects, state_of
 class Export:
     """One store. Each listing is what the op `row_contents` or `table_contents` gives."""
 
-    def __init__(self, keys: list[object], values: list[object], *listings: RealArray) -> None:
-        self.keys = keys
-        self.values = values
-        self.listings = listings  # By arrival. Then by the order of sets, if that is to be shown.
+    def __init__(self, is_kept: bool, keys: list[object], values: list[object], *listings: RealArray) -> None:
+        self.is_kept = is_kept  # Whether Python holds on to its containers, which then change no more.
+        self.key_at, self.value_at = keys.__getitem__, values.__getitem__
+        self.by_arrival = listings[0].data
+        self.as_shown = listings[1].data if len(listings) > 1 else None  # For the order of sets.
         self.built: dict[int, object] = {}
 
-    def _items(self, items: list[object], handle: int, listing: int = 0) -> Iterator[object]:
-        start, count = self.listings[listing][handle : handle + 2]
-        return map(items.__getitem__, self.listings[listing][start : start + count].tolist())
 
-    def build(self, kind: type[Stored], handle: int, settings: Sequence[object]) -> object:
-        if handle not in self.built:
-            made: Any = kind.real(self._items(self.keys, handle), self._items(self.values, handle), *settings)
-            if len(self.listings) > 1 and isinstance(made, (set, frozenset)):
-                order = list(self._items(self.keys, handle, 1))
-                made = made if list(made) == order else _ordered(type(made), order)
-            self.built[handle] = made
-        return self.built[handle]
+def _slots(listing: memoryview, handle: int) -> memoryview:
+    start = listing[handle]
+    return listing[start : start + listing[handle + 1]]
+
+
+def register(objects: Objects, key: int, *parts: Any) -> int:
+    made = state_of(objects).made
+    if key not in made or not made[key].is_kept:
+        made[key] = Export(*parts)
+    return key
+
+
+def build(kind: type[Stored], objects: Objects, key: int, handle: int, *settings: object) -> object:
+    """Return the real container for a handle into the store that is registered under `key`."""
+    export: Export = objects[-1].made[key]  # type: ignore[attr-defined]
+    made: Any = export.built.get(handle)
+    if made is None:
+        slots = _slots(export.by_arrival, handle)
+        made = kind.real(map(export.key_at, slots), map(export.value_at, slots), *settings)
+        if export.as_shown is not None and isinstance(made, (set, frozenset)):
+            order = list(map(export.key_at, _slots(export.as_shown, handle)))
+            made = made if list(made) == order else _ordered(type(made), order)
+        export.built[handle] = made
+    return made
 
 
 def _ordered(kind: Any, order: list[object]) -> object:
@@ -40,18 +54,6 @@ def _ordered(kind: Any, order: list[object]) -> object:
     text = text if kind is set else f"frozenset({text})"
     methods = {"__iter__": lambda _: iter(order), "__repr__": lambda _: text, "__hash__": kind.__hash__}
     return type(kind.__name__, (kind,), methods)(order)
-
-
-def register(objects: Objects, key: int, *parts: Any) -> int:
-    state_of(objects).made[key] = Export(*parts)
-    return key
-
-
-def build(kind: type[Stored], names: Sequence[str], objects: Objects, *attributes: Any) -> object:
-    """Return the real container for a stand-in's attributes, with the key of an export for its store."""
-    settings = dict(zip(names, attributes, strict=True))
-    export: Export = state_of(objects).made[settings.pop("store")]
-    return export.build(kind, settings.pop("handle"), list(settings.values()))
 
 
 def last(*built: object) -> object:

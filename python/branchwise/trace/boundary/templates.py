@@ -217,11 +217,9 @@ class TemplateWriter:
     def _store(self, store: Store) -> Template:
         """Return a template that makes a store's containers available, and gives the key to them."""
         trace = self.trace
-        if self.purpose is Purpose.STORE:
-            raise refuse(
-                "a graph cannot keep a set, a dict or an inner list that changes at run time after the call.",
-                "Return it, or store a new list or an array of its items.",
-            )
+        is_kept = self.purpose is Purpose.STORE
+        if is_kept:
+            access.keep(trace, store)
         pool = access.pool_of(trace, store)
         if store.is_table:
             orders = (1, 0) if self.purpose is Purpose.SHOW else (1,)
@@ -233,7 +231,7 @@ class TemplateWriter:
             for items in (store.keys, store.values)
         ]
         parts += [("array", self._add(listing)) for listing in listings]
-        return ("call", exports.register, [("objects",), ("static", id(store)), *parts])
+        return ("call", exports.register, [("objects",), ("static", id(store)), ("static", is_kept), *parts])
 
     def _after_stores(self, slots: Sequence[object], template: Template) -> Template:
         """Make available first the stores that the items of runs are in. Their template cannot."""
@@ -250,9 +248,8 @@ class TemplateWriter:
 
     def _structure(self, value: object, blueprint: Blueprint, items: tuple[object, ...]) -> Template:
         trace = self.trace
-        if isinstance(value, StandIn) and (
-            self.purpose is Purpose.STORE or not isinstance(value, (Stored, Collection))
-        ):
+        may_leave = Stored if self.purpose is Purpose.STORE else (Stored, Collection)
+        if isinstance(value, StandIn) and not isinstance(value, may_leave):
             raise polyfilled.unsupported(value, "keeping it after the call")
         kept_types, self._keeps_types = self._keeps_types, self._keeps_types or type(value) is Text
         written = [self._write(item) for item in items]
@@ -266,7 +263,11 @@ class TemplateWriter:
         if real and schemas.PUBLISHED not in real:
             template = _handled(trace, self._add(handles.handle_of(trace, value)), template)
         life = trace.life_of(value)
-        if life is None or not (life.is_published or self.purpose is Purpose.STORE):
+        if (
+            life is None
+            or isinstance(value, Stored)
+            or not (life.is_published or self.purpose is Purpose.STORE)
+        ):
             return template
         is_first = not life.is_published and not (trace.loop_starts and life.born < trace.loop_starts[-1])
         if not life.is_published and not is_first and life.last_write > trace.loop_starts[-1]:
@@ -321,11 +322,9 @@ def structure_template(blueprint: Blueprint, items: list[Template], ranks: Any =
     if not blueprint.is_keyed:
         return ("call", functools.partial(construct, blueprint), items)
     if issubclass(blueprint.type, Stored):
-        return (
-            "call",
-            functools.partial(exports.build, blueprint.type, blueprint.keys),
-            [("objects",), *items],
-        )
+        attributes = dict(zip(blueprint.keys, items, strict=True))
+        place = [("objects",), attributes.pop("store"), attributes.pop("handle")]
+        return ("call", exports.build, [("static", blueprint.type), *place, *attributes.values()])
     template = ("dict", blueprint.keys, items)
     if ranks:
         return ("call", functools.partial(in_order, blueprint), [template, *ranks])

@@ -216,6 +216,32 @@ def are_one(trace: Tracer, first: Stored, second: Stored) -> Any:
     return branches.split_all(trace, (first.store, second.store), compare, Mode.LOOSE)
 
 
+def keep(trace: Tracer, store: Store) -> None:
+    """Note that Python keeps a store's containers as they are now."""
+    lives = [trace.lives[id(part)][1] for part in (store.pool, store.keys, store.values)]
+    since = min([trace.clock, *(start for start in trace.loop_starts if start > lives[0].born)])
+    for life in lives:
+        trace.aliasing.read_for_ever(life)
+        trace.kept_stores.append((life, since, trace.site))
+    if lives[0].born > min(trace.loop_starts, default=trace.clock):
+        raise _changed_after_keeping(trace.site)
+
+
+def require_kept_unchanged(trace: Tracer) -> None:
+    for life, since, site in trace.kept_stores:
+        if life.last_write > since:
+            raise _changed_after_keeping(site)
+
+
+def _changed_after_keeping(site: sites.Site) -> TraceError:
+    return refuse(
+        "a set, a dict or an inner list that changes at run time is stored here in an object that outlives "
+        "the call, and it or another from the same line changes afterwards.",
+        "Store it after its last change, and outside loops.",
+        site=site,
+    )
+
+
 def require_order(trace: Tracer, table: Stored) -> None:
     """Refuse the runs in which a set's order may not be Python's."""
     if not _KNOWS_SET_ORDER:
