@@ -118,6 +118,7 @@ def merge(sources: Any, key: Callable[[Any], Any] | None = None, reverse: bool =
             ends.append(len(items))
     precedes = _descending if reverse else operator.lt
     if heads:
+        open_length(items)
         for top in range(open_length(heads) // 2 - 1, -1, -1):
             _sink(heads, top, heads[top], precedes)
     while heads:

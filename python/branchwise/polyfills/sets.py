@@ -125,7 +125,7 @@ class FrozenSet(Stored):
         return self
 
     def __copy__(self) -> Self:
-        return self._new(list(self))  # As by way of `__reduce__`.
+        return self.copy()
 
     def __deepcopy__(self, memo: object) -> Self:
         return self._new(list(self))

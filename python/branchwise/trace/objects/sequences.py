@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -11,14 +12,14 @@ import numpy as np
 from branchwise import numpy_api
 from branchwise.base.dtypes import INT64
 from branchwise.core import context, flags, numbers, operands, scalar_schemas, schemas
-from branchwise.core.context import Flag, plainly, refuse
+from branchwise.core.context import Flag, Unreachable, plainly, refuse
 from branchwise.core.numbers import Integer, Number
 from branchwise.core.schemas import Mode, Run, is_ragged
 from branchwise.core.storage import Packing
 from branchwise.core.symbolic import ABSENT, DEAD, Choice, Symbolic, may_be_absent, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn
-from branchwise.trace.flow import branches, leaves, retyped, sharing
+from branchwise.trace.flow import branches, leaves, retyped, runs, sharing
 from branchwise.trace.flow.runs import as_run, new_run
 from branchwise.trace.objects import iterators
 from branchwise.trace.state import mutation
@@ -27,6 +28,7 @@ from branchwise.trace.state.tracer import Tracer, current
 from branchwise.trace.stores import fixed
 
 _MAX_SPLITS = 6  # Past this many slots that may be absent, tracing each combination would be too slow.
+_MAX_PARTS = 32
 _SLICE = 8
 
 
@@ -119,6 +121,8 @@ def get_item(trace: Tracer, sequence: object, key: object, /) -> Any:
         return branches.require_present(trace, slots[index], IndexError)
 
     if Run in set(map(type, slots)):
+        if trace.loop_starts and len(slots) > 1 and sum(type(slot) is Run for slot in slots) <= _MAX_PARTS:
+            return _item_among_runs(trace, slots, index, kind)
         run = as_run(trace, slots)
         if run.schema is None:
             raise IndexError(f"{kind} index out of range")
@@ -142,6 +146,33 @@ def get_item(trace: Tracer, sequence: object, key: object, /) -> Any:
     if trace.speculating and type(index) is Number:
         raise needs_value("this index", f"a {kind} of objects")
     return _pick(trace, slots, index + size * (index < 0))
+
+
+def _item_among_runs(trace: Tracer, slots: Sequence[object], index: Integer, kind: str) -> Any:
+    """Find the part that holds an item. Joining the parts would take time in their length, in every pass."""
+    parts: list[tuple[object, ...]] = []
+    for is_run, alike in itertools.groupby(slots, lambda slot: type(slot) is Run):
+        parts += [(run,) for run in alike] if is_run else [tuple(alike)]
+    many = runs.schema_for(trace, slots)
+    if type(many) is schemas.Broken:
+        raise many.mismatch.error()
+    size = length(trace, tuple(slots))
+    operands.check((index < size) & (index >= -size), IndexError, f"{kind} index out of range")
+
+    def from_part(number: int, position: Integer) -> object:
+        def here() -> object:
+            run = as_run(trace, parts[number])
+            if run.schema is None:
+                raise Unreachable
+            return leaves.item_at(trace, run, numbers.value_of(trace, position))
+
+        if number == len(parts) - 1:
+            return here()
+        count = length(trace, parts[number])
+        is_here = trace.truth(position < count)
+        return branches.cond(trace, is_here, here, lambda: from_part(number + 1, position - count), Mode.LOOSE)
+
+    return from_part(0, index + size * (index < 0))
 
 
 def _is_worth_laying_out(trace: Tracer, slots: Sequence[object]) -> bool:
