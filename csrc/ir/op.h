@@ -112,6 +112,17 @@ static inline void bw_take(const bw_call *call, int input, bw_value *out) {
         bw_value_share(call->in[input], out);
 }
 
+/* One run of an op on a vector and on scalars of one word, which the VM then need not box. Its results are
+ * the changed vector, an int64, or both in that order. */
+enum { BW_MOST_WORDS = 256 };
+typedef struct bw_word_call {
+    bw_tensor *vector; /* the input; or if the op changes it, the output, which has taken the input over */
+    const int64_t *words;
+    const int64_t *attrs;
+    int64_t result;
+    bw_error *err;
+} bw_word_call;
+
 /* What a run needs from the program that embeds the engine. In `callback` and `raise`, `attrs[0]`
  * of the call is the host's number and the inputs are its arguments. */
 struct bw_host {
@@ -171,7 +182,8 @@ struct bw_op {
     int variant; /* for ops that share their functions */
     bw_status (*infer)(bw_infer *infer);
     bw_status (*run)(const bw_call *call);
-    void (*vjp)(bw_vjp *vjp); /* the gradient rule (see ops/vjp.h), if it has one */
+    bw_status (*run_on_words)(bw_word_call *call); /* the same, for some ops */
+    void (*vjp)(bw_vjp *vjp);                      /* the gradient rule (see ops/vjp.h), if it has one */
 };
 
 static inline int bw_op_result_count(const bw_op *op, const int64_t attrs[], int attr_count) {

@@ -84,12 +84,34 @@ static inline void fill_box(bw_tensor *box, const bw_register *from) {
     if (__builtin_expect(box->dtype == BW_COMPLEX128, 0)) box->scalar.words[1] = from[1].u64;
 }
 
+static bw_status call_on_words(bw_frame *self, const bw_step *step) {
+    const bw_operand *vector = step->operands, *first_result = vector + step->call.in_count;
+    const bw_operand *last_result = first_result + step->call.out_count - 1;
+    int64_t words[BW_MOST_WORDS];
+    for (int i = 1; i < step->call.in_count; i++)
+        words[i - 1] = self->scalars[step->operands[i].index].i64;
+    bw_value *given = vector->constant != NULL ? vector->constant : &self->values[vector->index];
+    bw_word_call call = {&given->tensor, words, step->call.attrs, 0, self->err};
+    if (!first_result->is_scalar) {
+        call.vector = &self->values[first_result->index].tensor;
+        if (bw_is_last_use(&step->call, 0))
+            bw_tensor_move(&given->tensor, call.vector);
+        else
+            bw_tensor_share(&given->tensor, call.vector);
+    }
+    const bw_status status = step->call.op->run_on_words(&call);
+    if (status != BW_OK) self->err->site = step->node->site;
+    if (last_result->is_scalar) self->scalars[last_result->index].i64 = call.result;
+    return status;
+}
+
 static bw_status call_op(bw_frame *self, const bw_step *step) {
     self->work_left -= step->work;
     if (self->work_left < 0) {
         self->work_left = BW_WORK_BETWEEN_POLLS;
         BW_TRY(bw_frame_poll(self));
     }
+    if (step->call.op->run_on_words != NULL) return call_on_words(self, step);
     bw_call call = step->call;
     call.in = self->operands;
     call.out = self->operands + call.in_count;

@@ -4,10 +4,11 @@
 
 #include "ops/layout.h"
 
+enum { SIGNATURE, NUMBER_COUNT, FIRST_CODE }; /* the attributes */
 enum { FIRST_NUMBER = 2, MOST_DEPTH = 32, SIGNATURE_SHIFT = 9, KINDS_SHIFT = 32 };
 
 /* A number's word is the first of these that holds it exactly. */
-enum { AS_INT64, AS_UINT64, AS_FLOAT64 };
+enum { AS_INT64, AS_UINT64, AS_FLOAT64, AS_TWO_FLOAT64 };
 
 /* Python hashes a number to its residue modulo this prime, so that equal numbers of any type hash alike. */
 #define HASH_BITS 61
@@ -40,48 +41,70 @@ static uint64_t hash_of_real(double value) {
 }
 
 typedef struct reader {
-    const bw_call *call;
     bw_key *key;
-    const int64_t *code;
-    int number;     /* how many have been read */
-    int first_word; /* of the numbers */
+    const int64_t *code, *input;
+    int kind_bit; /* of the next number */
 } reader;
 
-static uint64_t read_number(reader *self) {
-    const bw_tensor *input = bw_in(self->call, FIRST_NUMBER + self->number);
-    bw_scalar value = input->scalar;
-    uint64_t kind = input->dtype == BW_UINT64 && value.i64 < 0 ? AS_UINT64 : AS_INT64;
-    if (input->dtype == BW_FLOAT64) {
-        const double real = value.f64;
-        if (real >= -0x1p63 && real < 0x1p63 && (double)(int64_t)real == real) {
-            value.i64 = (int64_t)real;
-        } else if (real >= 0x1p63 && real < 0x1p64) {
-            value.u64 = (uint64_t)real;
-            kind = AS_UINT64;
-        } else {
-            kind = AS_FLOAT64;
-            self->key->has_nan |= isnan(real);
-            if (isnan(real)) value.f64 = NAN;
-        }
-    }
-    const int bit = KINDS_SHIFT + 2 * self->number;
-    self->key->words[self->first_word + self->number++] = value.u64;
-    if (kind == AS_INT64) return hash_of_integer(value.i64);
-    self->key->words[bit / 64] |= kind << bit % 64;
-    return kind == AS_UINT64 ? value.u64 % HASH_MODULUS : hash_of_real(value.f64);
+static void put_word(reader *self, uint64_t word, uint64_t kind) {
+    bw_key *key = self->key;
+    key->words[key->count++] = word;
+    key->words[self->kind_bit / 64] |= kind << self->kind_bit % 64;
+    self->kind_bit += 2;
 }
 
-static uint64_t read_complex(reader *self) {
-    const uint64_t of_real_part = read_number(self);
-    const uint64_t hash = of_real_part + HASH_OF_IMAGINARY_UNIT * read_number(self);
+/* Equal floats have equal bits, and all NaNs are alike. */
+static uint64_t bits_of(reader *self, double real) {
+    self->key->has_nan |= isnan(real);
+    return (bw_scalar){.f64 = isnan(real) ? NAN : real + 0.0}.u64;
+}
+
+static uint64_t put_integer(reader *self, int64_t value) {
+    self->key->words[self->key->count++] = (uint64_t)value;
+    self->kind_bit += 2;
+    return hash_of_integer(value);
+}
+
+static uint64_t put_unsigned(reader *self, uint64_t value) {
+    put_word(self, value, value > INT64_MAX ? AS_UINT64 : AS_INT64);
+    return value % HASH_MODULUS;
+}
+
+static uint64_t put_real(reader *self, double real) {
+    if (real >= -0x1p63 && real < 0x1p63 && (double)(int64_t)real == real)
+        return put_integer(self, (int64_t)real);
+    if (real >= 0x1p63 && real < 0x1p64) return put_unsigned(self, (uint64_t)real);
+    put_word(self, bits_of(self, real), AS_FLOAT64);
+    return hash_of_real(real);
+}
+
+static uint64_t put_complex(reader *self, double real, double imaginary) {
+    if (imaginary == 0) return put_real(self, real);
+    self->key->words[self->key->count++] = bits_of(self, real);
+    put_word(self, bits_of(self, imaginary), AS_TWO_FLOAT64);
+    const uint64_t hash = hash_of_real(real) + HASH_OF_IMAGINARY_UNIT * hash_of_real(imaginary);
     return hash == (uint64_t)-1 ? (uint64_t)-2 : hash;
 }
 
-static uint64_t read_item(reader *self) {
+static double next_real(reader *self) {
+    return (bw_scalar){.i64 = *self->input++}.f64;
+}
+
+static uint64_t read_other(reader *self, int64_t code);
+
+/* Adds an item to the key, and gives its hash. */
+static inline uint64_t read_item(reader *self) {
     const int64_t code = *self->code++;
-    if (code == BW_KEY_NUMBER) return read_number(self);
-    if (code == BW_KEY_COMPLEX) return read_complex(self);
+    return code == BW_KEY_INT64 ? put_integer(self, *self->input++) : read_other(self, code);
+}
+
+static uint64_t read_other(reader *self, int64_t code) {
+    if (code == BW_KEY_UINT64) return put_unsigned(self, (uint64_t)*self->input++);
     if (code == BW_KEY_CONSTANT) return (uint64_t)*self->code++;
+    if (code < 0) {
+        const double real = next_real(self);
+        return put_complex(self, real, code == BW_KEY_COMPLEX ? next_real(self) : 0);
+    }
     uint64_t hash = XXH_PRIME_5;
     for (int64_t i = 0; i < code; i++) {
         hash += read_item(self) * XXH_PRIME_2;
@@ -91,43 +114,47 @@ static uint64_t read_item(reader *self) {
     return hash == (uint64_t)-1 ? 1546275796 : hash;
 }
 
-void bw_read_key(const bw_call *call, bw_key *key) {
-    const int numbers = call->in_count - FIRST_NUMBER;
-    reader self = {call, key, call->attrs + 1, 0, (KINDS_SHIFT + 2 * numbers + 63) / 64};
-    key->count = self.first_word + numbers;
+void bw_read_key(const bw_word_call *call, bw_key *key) {
+    reader self = {key, call->attrs + FIRST_CODE, call->words + 1, KINDS_SHIFT};
     key->has_nan = false;
-    key->words[0] = (uint64_t)key->count | (uint64_t)call->attrs[0] << SIGNATURE_SHIFT;
-    for (int i = 1; i < self.first_word; i++)
-        key->words[i] = 0;
+    key->words[0] = (uint64_t)call->attrs[SIGNATURE] << SIGNATURE_SHIFT;
+    for (key->count = 1; 64 * key->count < KINDS_SHIFT + 2 * call->attrs[NUMBER_COUNT]; key->count++)
+        key->words[key->count] = 0;
     key->hash = read_item(&self);
+    key->words[0] |= (uint64_t)key->count;
 }
 
-/* Steps over one item of the attributes, and counts its numbers. */
-static bool skip_item(const bw_infer *infer, int *position, int *numbers, int depth) {
-    if (*position >= infer->attr_count || depth > MOST_DEPTH) return false;
-    const int64_t code = infer->attrs[(*position)++];
-    *numbers += code == BW_KEY_COMPLEX ? 2 : code == BW_KEY_NUMBER;
-    *position += code == BW_KEY_CONSTANT;
+/* How far the attributes and the inputs have been checked. */
+typedef struct checker {
+    bw_infer *infer;
+    int code, input, numbers;
+} checker;
+
+static bool check_input(checker *self, bw_dtype dtype) {
+    if (dtype == BW_FLOAT64) bw_infer_may_raise(self->infer, BW_REFUSAL);
+    return self->input < self->infer->in_count && bw_type_is_scalar_of(self->infer->in[self->input++], dtype);
+}
+
+static bool check_item(checker *self, int depth) {
+    if (self->code >= self->infer->attr_count || depth > MOST_DEPTH) return false;
+    const int64_t code = self->infer->attrs[self->code++];
     for (int64_t i = 0; i < code; i++) {
-        if (!skip_item(infer, position, numbers, depth + 1)) return false;
+        if (!check_item(self, depth + 1)) return false;
     }
-    return code >= BW_KEY_COMPLEX;
+    self->code += code == BW_KEY_CONSTANT;
+    if (code >= 0 || code <= BW_KEY_CONSTANT) return code >= BW_KEY_CONSTANT;
+    self->numbers++;
+    if (code == BW_KEY_COMPLEX && !check_input(self, BW_FLOAT64)) return false;
+    return check_input(self, code == BW_KEY_INT64    ? BW_INT64
+                             : code == BW_KEY_UINT64 ? BW_UINT64
+                                                     : BW_FLOAT64);
 }
 
 bw_status bw_infer_key(bw_infer *infer) {
-    int position = 1, numbers = 0;
-    const bool is_spelt = skip_item(infer, &position, &numbers, 0) && position == infer->attr_count;
-    const bool has_signature =
-        infer->attrs[0] >= 0 && infer->attrs[0] >> (KINDS_SHIFT - SIGNATURE_SHIFT) == 0;
-    if (!is_spelt || !has_signature || numbers != infer->in_count - FIRST_NUMBER ||
-        numbers > BW_KEY_MOST_NUMBERS)
-        return bw_infer_misuse(infer, "the description of a key, and its numbers");
-    for (int i = FIRST_NUMBER; i < infer->in_count; i++) {
-        const bw_type *type = infer->in[i];
-        if (bw_type_is_scalar_of(type, BW_FLOAT64))
-            bw_infer_may_raise(infer, BW_REFUSAL);
-        else if (!bw_type_is_scalar_of(type, BW_INT64) && !bw_type_is_scalar_of(type, BW_UINT64))
-            return bw_infer_misuse(infer, "int64, uint64 or float64 scalars");
-    }
-    return BW_OK;
+    checker self = {infer, FIRST_CODE, FIRST_NUMBER, 0};
+    const bool is_spelt = check_item(&self, 0) && self.code == infer->attr_count &&
+                          self.input == infer->in_count && self.numbers == infer->attrs[NUMBER_COUNT];
+    const bool has_signature = (uint64_t)infer->attrs[SIGNATURE] >> (KINDS_SHIFT - SIGNATURE_SHIFT) == 0;
+    return is_spelt && has_signature ? BW_OK
+                                     : bw_infer_misuse(infer, "the description of a key, and its numbers");
 }

@@ -28,10 +28,28 @@ static bool has_header(const bw_pool *pool) {
            pool->words[BW_POOL_USED] <= pool->size;
 }
 
-bw_status bw_pool_open(const bw_call *call, bw_pool *pool) {
+static bw_status run_on_words(const bw_call *call, bw_tensor *vector, bool gives_integer) {
+    int64_t words[BW_MOST_WORDS];
+    for (int i = 1; i < call->in_count; i++)
+        words[i - 1] = bw_in_integer(call, i);
+    bw_word_call unboxed = {vector, words, call->attrs, 0, call->err};
+    BW_TRY(call->op->run_on_words(&unboxed));
+    if (gives_integer) bw_give_integer(call, call->out_count - 1, unboxed.result);
+    return BW_OK;
+}
+
+bw_status bw_run_pool_query(const bw_call *call) {
+    return run_on_words(call, &call->in[0]->tensor, true);
+}
+
+bw_status bw_run_pool_change(const bw_call *call) {
     bw_take(call, 0, call->out[0]);
-    *pool = bw_pool_of(bw_out(call, 0));
-    pool->owner = bw_out(call, 0);
+    return run_on_words(call, bw_out(call, 0), call->out_count > 1);
+}
+
+bw_status bw_pool_open(const bw_word_call *call, bw_pool *pool) {
+    *pool = bw_pool_of(call->vector);
+    pool->owner = call->vector;
     pool->err = call->err;
     if (pool->size == 0) {
         BW_TRY(move_to(pool, 0, FIRST_POOL_WORDS));
@@ -118,12 +136,13 @@ bw_status bw_run_contents(const bw_call *call, int record_words, bw_slot_lister 
     BW_TRY(bw_tensor_new(BW_INT64, 1, &room, out, call->err));
     int64_t *listing = (int64_t *)out->data, length = used;
     memset(listing, 0, (size_t)used * sizeof(int64_t));
+    if (used > 0) listing[0] = used;
     bw_container container;
     for (int64_t handle = used > 0 ? pool.words[BW_POOL_NEWEST] : 0, limit = used - 1;
          handle < limit && bw_pool_find(&pool, handle, record_words, &container) &&
          container.count <= room - length;
          limit = handle, handle = container.record[BW_POOL_OLDER]) {
-        listing[handle] = length;
+        listing[handle] = length - used;
         listing[handle + 1] = list(&pool, &container, listing + length);
         length += listing[handle + 1];
     }

@@ -83,8 +83,12 @@ static inline int64_t bw_row_slot(const bw_tensor *vector, int64_t handle, int64
 
 bw_status bw_pool_damaged(const bw_pool *pool);
 
-/* Makes the first output the first input, ready to be changed. */
-bw_status bw_pool_open(const bw_call *call, bw_pool *pool);
+/* The `run` of an op that has `run_on_words`. */
+bw_status bw_run_pool_query(const bw_call *call);
+bw_status bw_run_pool_change(const bw_call *call);
+
+/* Makes the call's vector ready to be changed. */
+bw_status bw_pool_open(const bw_word_call *call, bw_pool *pool);
 
 /* Makes room for this many more words, which may move the pool. The next three use that room. */
 bw_status bw_pool_reserve(bw_pool *pool, int64_t words);
@@ -103,7 +107,8 @@ typedef int64_t (*bw_slot_lister)(const bw_pool *pool, const bw_container *conta
 /* The result is the slots of the container that the inputs name. */
 bw_status bw_run_slots(const bw_call *call, int record_words, bw_slot_lister list);
 
-/* At each container's handle the result says where in it that one's slots start, and then how many. */
+/* The result is an index, whose first word is its length, and then all the slots. At each container's handle
+ * the index says where among those its own start, and then how many they are. */
 bw_status bw_run_contents(const bw_call *call, int record_words, bw_slot_lister list);
 
 /* ---- Inference. Each checks that a pool is followed by `integers` int64 scalars. ---- */

@@ -50,8 +50,8 @@ static bw_status drop_slot(bw_pool *pool, int64_t slot) {
     return BW_OK;
 }
 
-static bw_status run_new(const bw_call *call) {
-    const int64_t count = bw_in_integer(call, 1), capacity = capacity_for(count);
+static bw_status run_new(bw_word_call *call) {
+    const int64_t count = call->words[0], capacity = capacity_for(count);
     bw_pool pool;
     BW_TRY(bw_pool_open(call, &pool));
     if (count < 0) return bw_pool_damaged(&pool);
@@ -64,7 +64,7 @@ static bw_status run_new(const bw_call *call) {
     for (int64_t i = 0; i < count; i++)
         row.cells[i] = first + i;
     row.record[BW_POOL_COUNT] = count;
-    bw_give_integer(call, 1, handle);
+    call->result = handle;
     return BW_OK;
 }
 
@@ -73,12 +73,12 @@ static bw_status run_slot(const bw_call *call) {
     return BW_OK;
 }
 
-static bw_status run_insert(const bw_call *call) {
+static bw_status run_insert(bw_word_call *call) {
     bw_pool pool;
     bw_container row;
     BW_TRY(bw_pool_open(call, &pool));
-    BW_TRY(find_with_room(&pool, bw_in_integer(call, 1), &row));
-    int64_t position = bw_in_integer(call, 2);
+    BW_TRY(find_with_room(&pool, call->words[0], &row));
+    int64_t position = call->words[1];
     if (!bw_wrap_index(&position, row.count)) position = position < 0 ? 0 : row.count;
     if (position < row.count)
         memmove(row.cells + position + 1, row.cells + position,
@@ -86,16 +86,16 @@ static bw_status run_insert(const bw_call *call) {
     const int64_t slot = take_slot(&pool);
     row.cells[position] = slot;
     row.record[BW_POOL_COUNT] = row.count + 1;
-    bw_give_integer(call, 1, slot);
+    call->result = slot;
     return BW_OK;
 }
 
-static bw_status run_delete(const bw_call *call) {
+static bw_status run_delete(bw_word_call *call) {
     bw_pool pool;
     bw_container row;
     BW_TRY(bw_pool_open(call, &pool));
-    BW_TRY(find_row(&pool, bw_in_integer(call, 1), &row));
-    int64_t position = bw_in_integer(call, 2);
+    BW_TRY(find_row(&pool, call->words[0], &row));
+    int64_t position = call->words[1];
     if (!bw_wrap_index(&position, row.count)) return BW_OK;
     const int64_t slot = row.cells[position];
     memmove(row.cells + position, row.cells + position + 1,
@@ -104,11 +104,11 @@ static bw_status run_delete(const bw_call *call) {
     return drop_slot(&pool, slot);
 }
 
-static bw_status run_clear(const bw_call *call) {
+static bw_status run_clear(bw_word_call *call) {
     bw_pool pool;
     bw_container row;
     BW_TRY(bw_pool_open(call, &pool));
-    BW_TRY(find_row(&pool, bw_in_integer(call, 1), &row));
+    BW_TRY(find_row(&pool, call->words[0], &row));
     row.record[BW_POOL_COUNT] = 0;
     const int64_t cells = row.cells - pool.words; /* the pool may move */
     for (int64_t i = 0; i < row.count; i++)
@@ -138,14 +138,17 @@ static bw_status infer_vector(bw_infer *infer) {
     return bw_infer_pool_vector(infer, infer->in_count - 1);
 }
 
-#define ROW_OP(op, arity, result_count, op_traits, infer_function)                                           \
-    BW_OP(row_##op, .inputs = {arity, arity}, .results = (result_count), .traits = (op_traits),              \
-          .infer = (infer_function), .run = run_##op)
+#define ROW_CHANGE(op, arity, result_count)                                                                  \
+    BW_OP(row_##op, .inputs = {arity, arity}, .results = (result_count), .traits = BW_POOL_WRITER,           \
+          .infer = infer_vector, .run = bw_run_pool_change, .run_on_words = run_##op)
 
-ROW_OP(new, 2, 2, BW_POOL_WRITER, infer_vector);
-ROW_OP(insert, 3, 2, BW_POOL_WRITER, infer_vector);
-ROW_OP(delete, 3, 1, BW_POOL_WRITER, infer_vector);
-ROW_OP(clear, 2, 1, BW_POOL_WRITER, infer_vector);
-ROW_OP(slot, 3, 1, BW_TRAIT_BRIEF, infer_integer);
-ROW_OP(slots, 2, 1, BW_TRAIT_BRIEF, infer_vector);
-ROW_OP(contents, 1, 1, 0, infer_vector);
+ROW_CHANGE(new, 2, 2);
+ROW_CHANGE(insert, 3, 2);
+ROW_CHANGE(delete, 3, 1);
+ROW_CHANGE(clear, 2, 1);
+
+BW_OP(row_slot, .inputs = {3, 3}, .results = 1, .traits = BW_TRAIT_BRIEF, .infer = infer_integer,
+      .run = run_slot);
+BW_OP(row_slots, .inputs = {2, 2}, .results = 1, .traits = BW_TRAIT_BRIEF, .infer = infer_vector,
+      .run = run_slots);
+BW_OP(row_contents, .inputs = {1, 1}, .results = 1, .infer = infer_vector, .run = run_contents);

@@ -48,21 +48,22 @@ static int64_t *entry_in(const bw_pool *pool, int64_t cell) {
     return cell > 0 ? entry_at(pool, offset_in(cell)) : NULL;
 }
 
-static bool find_table(const bw_pool *pool, int64_t handle, bw_container *table) {
+static inline bool find_table(const bw_pool *pool, int64_t handle, bw_container *table) {
     return bw_pool_find(pool, handle, TABLE_WORDS, table) && table->capacity >= SMALLEST_CAPACITY &&
            (uint64_t)table->record[FILL] <= (uint64_t)table->capacity;
 }
 
 /* Finds the table that the inputs name, in a pool that may be changed. */
-static bw_status open_table(const bw_call *call, bw_pool *pool, bw_container *table) {
+static bw_status open_table(const bw_word_call *call, bw_pool *pool, bw_container *table) {
     BW_TRY(bw_pool_open(call, pool));
-    return find_table(pool, bw_in_integer(call, 1), table) ? BW_OK : bw_pool_damaged(pool);
+    return find_table(pool, call->words[0], table) ? BW_OK : bw_pool_damaged(pool);
 }
 
 /* Like bw_pool_reserve, and keeps `table` valid. */
 static bw_status reserve(bw_pool *pool, bw_container *table, int64_t words) {
-    const int64_t handle = table->record - pool->words;
+    const int64_t handle = table->record - pool->words, size = pool->size;
     BW_TRY(bw_pool_reserve(pool, words));
+    if (pool->size == size) return BW_OK;
     return find_table(pool, handle, table) ? BW_OK : bw_pool_damaged(pool);
 }
 
@@ -71,17 +72,20 @@ static bw_status reserve(bw_pool *pool, bw_container *table, int64_t words) {
 typedef struct probe {
     uint64_t start, perturbation, mask;
     int64_t cell, end; /* of the stretch of neighbours */
-    int64_t budget;    /* it runs out only if no cell is empty */
+    uint64_t neighbours;
+    int64_t budget; /* it runs out only if no cell is empty */
 } probe;
 
 static inline void begin_stretch(probe *self) {
     self->cell = (int64_t)self->start;
-    self->end = self->cell + (self->start + NEIGHBOURS <= self->mask ? NEIGHBOURS : 0);
+    self->end = self->cell + (int64_t)(self->start + self->neighbours <= self->mask ? self->neighbours : 0);
 }
 
 static inline probe first_probe(const bw_container *table, uint64_t hash) {
     const uint64_t mask = (uint64_t)table->capacity - 1;
     probe self = {.start = hash & mask, .perturbation = hash, .mask = mask, .budget = table->capacity + 64};
+    /* A dict is free to leave at once the crowds that consecutive integers make. */
+    self.neighbours = table->record[ORDER] == BY_ARRIVAL ? 0 : NEIGHBOURS;
     begin_stretch(&self);
     return self;
 }
@@ -132,7 +136,7 @@ static int64_t cell_holding(const bw_container *table, uint64_t hash, int64_t wa
 }
 
 /* To Python, a NaN equals itself only as one object. */
-static bw_status refuse_nan(const bw_call *call) {
+static bw_status refuse_nan(const bw_word_call *call) {
     return bw_fail(
         call->err, BW_REFUSAL,
         "whether this NaN is one that the dict or set holds depends on its identity, which a graph "
@@ -229,17 +233,17 @@ static int64_t vacate(bw_pool *pool, bw_container *table, int64_t cell) {
     return entry[SLOT];
 }
 
-static bw_status run_new(const bw_call *call) {
+static bw_status run_new(bw_word_call *call) {
     bw_pool pool;
     BW_TRY(bw_pool_open(call, &pool));
     BW_TRY(bw_pool_reserve(&pool, TABLE_WORDS + SMALLEST_CAPACITY));
     const int64_t handle = bw_pool_take_record(&pool, TABLE_WORDS, SMALLEST_CAPACITY);
-    pool.words[handle + ORDER] = bw_in_integer(call, 1);
-    bw_give_integer(call, 1, handle);
+    pool.words[handle + ORDER] = call->words[0];
+    call->result = handle;
     return BW_OK;
 }
 
-static bw_status run_insert(const bw_call *call) {
+static bw_status run_insert(bw_word_call *call) {
     bw_pool pool;
     bw_container table;
     bw_key key;
@@ -249,7 +253,7 @@ static bw_status run_insert(const bw_call *call) {
     int64_t vacancy;
     const int64_t found = search(&pool, &table, &key, &vacancy);
     if (found >= 0) {
-        bw_give_integer(call, 1, pool.words[offset_in(table.cells[found]) + SLOT]);
+        call->result = -1;
         return key.has_nan ? refuse_nan(call) : BW_OK;
     }
     if (vacancy < 0) return bw_pool_damaged(&pool);
@@ -259,13 +263,13 @@ static bw_status run_insert(const bw_call *call) {
     table.record[FILL] = fill;
     link_last(&pool, &table, offset);
     note_change(&table, table.count + 1);
-    bw_give_integer(call, 1, pool.words[offset + SLOT]);
+    call->result = pool.words[offset + SLOT];
     if (key.has_nan && table.record[ORDER] == BY_CELL)
         table.record[ORDER] = UNKNOWN; /* it hashes by address */
     return fills && is_crowded(&table, fill) ? resize_for_count(&pool, &table) : BW_OK;
 }
 
-static bw_status run_remove(const bw_call *call) {
+static bw_status run_remove(bw_word_call *call) {
     bw_pool pool;
     bw_container table;
     bw_key key;
@@ -274,7 +278,7 @@ static bw_status run_remove(const bw_call *call) {
     int64_t vacancy;
     const int64_t found = search(&pool, &table, &key, &vacancy);
     if (found >= 0 && key.has_nan) return refuse_nan(call);
-    bw_give_integer(call, 1, found < 0 ? -1 : vacate(&pool, &table, found));
+    call->result = found < 0 ? -1 : vacate(&pool, &table, found);
     return BW_OK;
 }
 
@@ -287,7 +291,7 @@ static int64_t next_held(const bw_container *table, int64_t start) {
     return -1;
 }
 
-static bw_status run_pop(const bw_call *call) {
+static bw_status run_pop(bw_word_call *call) {
     bw_pool pool;
     bw_container table;
     BW_TRY(open_table(call, &pool, &table));
@@ -296,17 +300,17 @@ static bw_status run_pop(const bw_call *call) {
         cell = next_held(&table, table.record[FINGER] & (table.capacity - 1));
         table.record[FINGER] = cell + 1;
     } else {
-        const int64_t offset = table.record[bw_in_integer(call, 2) != 0 ? LAST : FIRST];
+        const int64_t offset = table.record[call->words[1] != 0 ? LAST : FIRST];
         const int64_t *entry = entry_at(&pool, offset);
         if (entry != NULL)
             cell = cell_holding(&table, (uint64_t)entry[HASH], mark_of((uint64_t)entry[HASH]) | offset);
     }
-    bw_give_integer(call, 1, cell < 0 ? -1 : vacate(&pool, &table, cell));
+    call->result = cell < 0 ? -1 : vacate(&pool, &table, cell);
     return BW_OK;
 }
 
 /* Makes the newest key the oldest. */
-static bw_status run_rotate(const bw_call *call) {
+static bw_status run_rotate(bw_word_call *call) {
     bw_pool pool;
     bw_container table;
     BW_TRY(open_table(call, &pool, &table));
@@ -320,7 +324,7 @@ static bw_status run_rotate(const bw_call *call) {
     return BW_OK;
 }
 
-static bw_status run_clear(const bw_call *call) {
+static bw_status run_clear(bw_word_call *call) {
     bw_pool pool;
     bw_container table, old;
     BW_TRY(open_table(call, &pool, &table));
@@ -338,11 +342,11 @@ static bw_status run_clear(const bw_call *call) {
 }
 
 /* What a set does before it takes in another set or a dict of this many keys. */
-static bw_status run_reserve(const bw_call *call) {
+static bw_status run_reserve(bw_word_call *call) {
     bw_pool pool;
     bw_container table;
     BW_TRY(open_table(call, &pool, &table));
-    const int64_t more = bw_in_integer(call, 2);
+    const int64_t more = call->words[1];
     if (more <= 0) return BW_OK;
     if (more >> OFFSET_BITS != 0) return bw_out_of_memory(call->err);
     if (!is_crowded(&table, table.record[FILL] + more)) return BW_OK;
@@ -350,7 +354,7 @@ static bw_status run_reserve(const bw_call *call) {
 }
 
 /* What it does after `difference_update`. */
-static bw_status run_tidy(const bw_call *call) {
+static bw_status run_tidy(bw_word_call *call) {
     bw_pool pool;
     bw_container table;
     BW_TRY(open_table(call, &pool, &table));
@@ -358,11 +362,11 @@ static bw_status run_tidy(const bw_call *call) {
     return resize_for_count(&pool, &table);
 }
 
-static bw_status run_set_order(const bw_call *call) {
+static bw_status run_set_order(bw_word_call *call) {
     bw_pool pool;
     bw_container table;
     BW_TRY(open_table(call, &pool, &table));
-    table.record[ORDER] = bw_in_integer(call, 2);
+    table.record[ORDER] = call->words[1];
     return BW_OK;
 }
 
@@ -397,7 +401,10 @@ static bw_status run_layout(const bw_call *call) {
 static bw_status run_arrange(const bw_call *call) {
     bw_pool pool;
     bw_container table, old;
-    BW_TRY(open_table(call, &pool, &table));
+    bw_take(call, 0, call->out[0]);
+    const int64_t handle = bw_in_integer(call, 1);
+    BW_TRY(open_table(&(bw_word_call){.vector = bw_out(call, 0), .words = &handle, .err = call->err}, &pool,
+                      &table));
     const bw_pool layout = bw_pool_of(bw_in(call, 2));
     const int64_t *cells = layout.words + LAYOUT_CELLS, fill = layout.size - LAYOUT_CELLS;
     if (fill < table.count || table.record[ORDER] != BY_CELL) return BW_OK;
@@ -420,29 +427,29 @@ static bw_status run_arrange(const bw_call *call) {
 
 /* ---- Reading ---- */
 
-static bw_status run_find(const bw_call *call) {
-    const bw_pool pool = bw_pool_of(bw_in(call, 0));
+static bw_status run_find(bw_word_call *call) {
+    const bw_pool pool = bw_pool_of(call->vector);
     bw_container table;
     bw_key key;
     bw_read_key(call, &key);
     int64_t vacancy;
     const int64_t found =
-        find_table(&pool, bw_in_integer(call, 1), &table) ? search(&pool, &table, &key, &vacancy) : -1;
+        find_table(&pool, call->words[0], &table) ? search(&pool, &table, &key, &vacancy) : -1;
     if (found >= 0 && key.has_nan) return refuse_nan(call);
-    bw_give_integer(call, 0, found < 0 ? -1 : pool.words[offset_in(table.cells[found]) + SLOT]);
+    call->result = found < 0 ? -1 : pool.words[offset_in(table.cells[found]) + SLOT];
     return BW_OK;
 }
 
-static bw_status run_end(const bw_call *call) {
-    const bw_pool pool = bw_pool_of(bw_in(call, 0));
+static bw_status run_end(bw_word_call *call) {
+    const bw_pool pool = bw_pool_of(call->vector);
     bw_container table;
     const int64_t *entry = NULL;
-    if (find_table(&pool, bw_in_integer(call, 1), &table)) {
+    if (find_table(&pool, call->words[0], &table)) {
         const int64_t cell = table.record[ORDER] == BY_CELL ? next_held(&table, 0) : -1;
         entry = cell >= 0 ? entry_in(&pool, table.cells[cell])
-                          : entry_at(&pool, table.record[bw_in_integer(call, 2) != 0 ? LAST : FIRST]);
+                          : entry_at(&pool, table.record[call->words[1] != 0 ? LAST : FIRST]);
     }
-    bw_give_integer(call, 0, entry == NULL ? -1 : entry[SLOT]);
+    call->result = entry == NULL ? -1 : entry[SLOT];
     return BW_OK;
 }
 
@@ -498,26 +505,35 @@ static bw_status infer_keyed_change(bw_infer *infer) {
     return bw_infer_pool_vector(infer, 1);
 }
 
-#define TABLE_OP(op, arity, result_count, op_traits, infer_function)                                         \
-    BW_OP(table_##op, .inputs = {arity, arity}, .results = (result_count), .traits = (op_traits),            \
+#define KEYED_OP(op, result_count, op_traits, infer_function, run_function)                                  \
+    BW_OP(table_##op, .inputs = {2, 1 + BW_MOST_WORDS}, .attrs = {3, BW_VARIADIC},                           \
+          .results = (result_count), .traits = (op_traits), .infer = (infer_function),                       \
+          .run = (run_function), .run_on_words = run_##op)
+
+KEYED_OP(find, 1, BW_TRAIT_BRIEF, infer_find, bw_run_pool_query);
+KEYED_OP(insert, 2, BW_POOL_WRITER, infer_keyed_change, bw_run_pool_change);
+KEYED_OP(remove, 2, BW_POOL_WRITER, infer_keyed_change, bw_run_pool_change);
+
+#define TABLE_CHANGE(op, arity, result_count)                                                                \
+    BW_OP(table_##op, .inputs = {arity, arity}, .results = (result_count), .traits = BW_POOL_WRITER,         \
+          .infer = infer_vector, .run = bw_run_pool_change, .run_on_words = run_##op)
+
+TABLE_CHANGE(new, 2, 2);
+TABLE_CHANGE(pop, 3, 2);
+TABLE_CHANGE(clear, 2, 1);
+TABLE_CHANGE(reserve, 3, 1);
+TABLE_CHANGE(tidy, 2, 1);
+TABLE_CHANGE(set_order, 3, 1);
+TABLE_CHANGE(rotate, 2, 1);
+
+BW_OP(table_end, .inputs = {3, 3}, .results = 1, .traits = BW_TRAIT_BRIEF, .infer = infer_integer,
+      .run = bw_run_pool_query, .run_on_words = run_end);
+
+#define VECTOR_OP(op, arity, op_traits, infer_function)                                                      \
+    BW_OP(table_##op, .inputs = {arity, arity}, .results = 1, .traits = (op_traits),                         \
           .infer = (infer_function), .run = run_##op)
 
-#define KEYED_OP(op, result_count, op_traits, infer_function)                                                \
-    BW_OP(table_##op, .inputs = {2, BW_VARIADIC}, .attrs = {2, BW_VARIADIC}, .results = (result_count),      \
-          .traits = (op_traits), .infer = (infer_function), .run = run_##op)
-
-KEYED_OP(find, 1, BW_TRAIT_BRIEF, infer_find);
-KEYED_OP(insert, 2, BW_POOL_WRITER, infer_keyed_change);
-KEYED_OP(remove, 2, BW_POOL_WRITER, infer_keyed_change);
-TABLE_OP(new, 2, 2, BW_POOL_WRITER, infer_vector);
-TABLE_OP(pop, 3, 2, BW_POOL_WRITER, infer_vector);
-TABLE_OP(clear, 2, 1, BW_POOL_WRITER, infer_vector);
-TABLE_OP(reserve, 3, 1, BW_POOL_WRITER, infer_vector);
-TABLE_OP(tidy, 2, 1, BW_POOL_WRITER, infer_vector);
-TABLE_OP(set_order, 3, 1, BW_POOL_WRITER, infer_vector);
-TABLE_OP(rotate, 2, 1, BW_POOL_WRITER, infer_vector);
-TABLE_OP(arrange, 4, 1, BW_POOL_WRITER, infer_arrange);
-TABLE_OP(end, 3, 1, BW_TRAIT_BRIEF, infer_integer);
-TABLE_OP(layout, 2, 1, BW_TRAIT_BRIEF, infer_vector);
-TABLE_OP(slots, 2, 1, BW_TRAIT_BRIEF, infer_vector);
-TABLE_OP(contents, 2, 1, 0, infer_vector);
+VECTOR_OP(arrange, 4, BW_POOL_WRITER, infer_arrange);
+VECTOR_OP(layout, 2, BW_TRAIT_BRIEF, infer_vector);
+VECTOR_OP(slots, 2, BW_TRAIT_BRIEF, infer_vector);
+VECTOR_OP(contents, 2, 0, infer_vector);

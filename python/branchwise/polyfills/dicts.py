@@ -21,8 +21,8 @@ class Dict(Stored):
         self.update(source, **more)
 
     @classmethod
-    def real(cls, keys: Iterable[Any], values: Iterable[Any], *settings: Any) -> object:
-        made = dict(zip(keys, values, strict=False))
+    def real(cls, keys: list[Any], values: list[Any], *settings: Any) -> object:
+        made = dict(zip(keys, values))  # noqa: B905, since a keyword costs as much as a small dict
         return made if cls is Dict else cls.real_type(*settings, made)
 
     def _new(self) -> Self:

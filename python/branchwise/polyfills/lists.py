@@ -20,8 +20,8 @@ class List(Stored):
     real_type = list
 
     @classmethod
-    def real(cls, keys: Iterable[Any], values: Iterable[Any], *settings: Any) -> object:
-        return list(values)
+    def real(cls, keys: list[Any], values: list[Any], *settings: Any) -> object:
+        return values
 
     def _slot(self, index: Any, complaint: str) -> int:
         slot: int = self._ask("row_slot", operator.index(index))

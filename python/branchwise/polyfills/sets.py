@@ -23,7 +23,7 @@ class FrozenSet(Stored):
         self._update(iterable)
 
     @classmethod
-    def real(cls, keys: Iterable[Any], values: Iterable[Any], *settings: Any) -> object:
+    def real(cls, keys: list[Any], values: list[Any], *settings: Any) -> object:
         return cls.real_type(keys)
 
     def _new(self, iterable: Iterable[object] = ()) -> Self:
@@ -36,10 +36,6 @@ class FrozenSet(Stored):
         """Note that the order is not known if that of `source` is not."""
         if source._field(ORDER) == UNKNOWN:
             self._change("table_set_order", UNKNOWN)
-
-    def _add(self, item: object) -> None:
-        if self._find(item) < 0:
-            self._insert(item)
 
     def _update(self, other: Any) -> None:
         if isinstance(other, _SETS):
@@ -65,7 +61,7 @@ class FrozenSet(Stored):
         """Add the items of `source` that are in `other`, or those that are not."""
         for item in source._unordered():
             if (item in other) == is_wanted:
-                self._add(item)
+                self._insert(item)
         self._inherit_doubt(source)
 
     def _subtract(self, other: Any) -> None:

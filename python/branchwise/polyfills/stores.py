@@ -30,7 +30,7 @@ class Stored(StandIn):
     handle: int
 
     @classmethod
-    def real(cls, keys: Iterable[Any], values: Iterable[Any], *settings: Any) -> object:
+    def real(cls, keys: list[Any], values: list[Any], *settings: Any) -> object:
         """Return the object that the caller gets. `settings` are the attributes that a subclass adds."""
         raise NotImplementedError
 
@@ -61,6 +61,10 @@ class Stored(StandIn):
 
     def _insert(self, key: object) -> int:
         """Add a key that is not there, and return its slot."""
+        raise unconverted()
+
+    def _add(self, key: object) -> None:
+        """Add a key unless it is there."""
         raise unconverted()
 
     def _remove(self, key: object) -> int:

@@ -106,7 +106,8 @@ def changed_ordered_dict(script):
 
 
 @pytest.mark.parametrize(
-    ("function", "kinds"), [(changed_in_place, 10), (made_anew, 9), (changed_dict, 8), (changed_ordered_dict, 6)]
+    ("function", "kinds"),
+    [(changed_in_place, 10), (made_anew, 9), (changed_dict, 8), (changed_ordered_dict, 6)],
 )
 def test_random_operations(function, kinds):
     decorated = bw.function(function)
@@ -122,11 +123,20 @@ def test_every_kind_of_key_hashes_as_in_python():
             list({x for x in huge}),  # noqa: C416
             list({(int(i), (float(x), "a", None), i > 0) for i, x in zip(whole, real, strict=True)}),
             list(frozenset(whole)),
+            list({x + i % 3 * 1j for i, x in zip(whole, real, strict=True)} | {-1, 2.0**70}),
             list({np.float32(x) for x in real[6:]}),
         )
 
     rng = np.random.default_rng(0)
-    real = np.r_[np.inf, -np.inf, 5e-324, 2.0**63, 2.0**70, -1.0, rng.normal(size=300) * 10.0 ** rng.integers(-9, 25, 300)]
+    real = np.r_[
+        np.inf,
+        -np.inf,
+        5e-324,
+        2.0**63,
+        2.0**70,
+        -1.0,
+        rng.normal(size=300) * 10.0 ** rng.integers(-9, 25, 300),
+    ]
     whole = np.r_[-1, -2, 2**61 - 1, -(2**63), 2**63 - 1, 0, rng.integers(-(2**63), 2**63, 300)]
     check(orders, (whole, real, whole.view(np.uint64)))
 
@@ -145,7 +155,14 @@ def test_equal_numbers_are_one_key():
             table[real[i]] = i + 10
             table[bool(flags[i])] = i + 20
             table[np.uint64(whole[i] * whole[i] % 7)] = i + 30
-        return list(table.values()), 1 in table, -0.0 in table, 2**53 + 1 in table, 2.0**53 in table, "a" in table
+        return (
+            list(table.values()),
+            1 in table,
+            -0.0 in table,
+            2**53 + 1 in table,
+            2.0**53 in table,
+            "a" in table,
+        )
 
     check(sizes, (np.array([1, 0, 2**53 + 1]), np.array([1.0, -0.0, 2.0**53]), np.array([True, False, True])))
 
@@ -170,7 +187,13 @@ def test_real_sets_keep_their_order():
         literal = {80, 16, 8, 24, 32}
         literal.add(int(x[0]))
         grown = worn | {int(v) for v in x}
-        return list(literal), list(grown), list(worn - {int(x[1])}), [v + x[0] for v in worn], list(copy.copy(grown))
+        return (
+            list(literal),
+            list(grown),
+            list(worn - {int(x[1])}),
+            [v + x[0] for v in worn],
+            list(copy.copy(grown)),
+        )
 
     check(orders, (np.array([40, 74]),), (np.array([3, 5]),))
 
@@ -188,7 +211,17 @@ def test_a_printed_set_has_its_order():
 def test_comparisons():
     def compare(x, y):
         a, b = set(x.tolist()), frozenset(y.tolist())
-        return a == b, a != b, a < b, a <= b, a > b, a >= b, a.isdisjoint(y), {1, 2} <= a, type(b | a).__name__
+        return (
+            a == b,
+            a != b,
+            a < b,
+            a <= b,
+            a > b,
+            a >= b,
+            a.isdisjoint(y),
+            {1, 2} <= a,
+            type(b | a).__name__,
+        )
 
     rows = np.array([[1, 2, 3], [1, 2, 2], [3, 2, 1], [7, 8, 9]])
     check(compare, *((x, y) for x in rows for y in rows))

@@ -11,20 +11,22 @@ from branchwise.polyfills.stores import Store, Stored
 from branchwise.trace.state.call_state import Objects, state_of
 
 
+class _Listing:
+    """The items of a store, container by container, by what `row_contents` or `table_contents` gives."""
+
+    def __init__(self, contents: RealArray, keys: list[object], values: list[object]) -> None:
+        self.index = contents.data
+        slots = contents[contents[0] if len(contents) else 0 :].tolist()
+        self.keys, self.values = (items and [items[slot] for slot in slots] for items in (keys, values))
+
+
 class Export:
-    """One store. Each listing is what the op `row_contents` or `table_contents` gives."""
+    """One store. Its contents come by arrival, and then in the order of sets if that is to be shown."""
 
-    def __init__(self, is_kept: bool, keys: list[object], values: list[object], *listings: RealArray) -> None:
+    def __init__(self, is_kept: bool, keys: list[object], values: list[object], *contents: RealArray) -> None:
         self.is_kept = is_kept  # Whether Python holds on to its containers, which then change no more.
-        self.key_at, self.value_at = keys.__getitem__, values.__getitem__
-        self.by_arrival = listings[0].data
-        self.as_shown = listings[1].data if len(listings) > 1 else None  # For the order of sets.
+        self.listing, *self.shown = (_Listing(each, keys, values) for each in contents)
         self.built: dict[int, object] = {}
-
-
-def _slots(listing: memoryview, handle: int) -> memoryview:
-    start = listing[handle]
-    return listing[start : start + listing[handle + 1]]
 
 
 def register(objects: Objects, key: int, *parts: Any) -> int:
@@ -39,10 +41,12 @@ def build(kind: type[Stored], objects: Objects, key: int, handle: int, *settings
     export: Export = objects[-1].made[key]  # type: ignore[attr-defined]
     made: Any = export.built.get(handle)
     if made is None:
-        slots = _slots(export.by_arrival, handle)
-        made = kind.real(map(export.key_at, slots), map(export.value_at, slots), *settings)
-        if export.as_shown is not None and isinstance(made, (set, frozenset)):
-            order = list(map(export.key_at, _slots(export.as_shown, handle)))
+        listing = export.listing
+        start = listing.index[handle]
+        stop = start + listing.index[handle + 1]
+        made = kind.real(listing.keys[start:stop], listing.values[start:stop], *settings)
+        if export.shown and isinstance(made, (set, frozenset)):
+            order = export.shown[0].keys[start:stop]
             made = made if list(made) == order else _ordered(type(made), order)
         export.built[handle] = made
     return made

@@ -170,7 +170,9 @@ def _item_among_runs(trace: Tracer, slots: Sequence[object], index: Integer, kin
             return here()
         count = length(trace, parts[number])
         is_here = trace.truth(position < count)
-        return branches.cond(trace, is_here, here, lambda: from_part(number + 1, position - count), Mode.LOOSE)
+        return branches.cond(
+            trace, is_here, here, lambda: from_part(number + 1, position - count), Mode.LOOSE
+        )
 
     return from_part(0, index + size * (index < 0))
 

@@ -172,6 +172,13 @@ def insert(trace: Tracer, table: Stored, key: object) -> Any:
     return slot
 
 
+def add(trace: Tracer, table: Stored, key: object) -> None:
+    """Insert a key unless it is there, with one search."""
+    slot = _with_key(trace, table, key, functools.partial(_change_by_key, trace, "table_insert"))
+    is_there = trace.truth(trace.compare("lt", slot, 0))
+    branches.cond(trace, is_there, lambda: None, lambda: put(trace, table, "keys", slot, key))
+
+
 def remove(trace: Tracer, table: Stored, key: object) -> Any:
     return _with_key(trace, table, key, functools.partial(_change_by_key, trace, "table_remove"))
 

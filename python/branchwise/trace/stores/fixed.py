@@ -201,11 +201,15 @@ def _store_of(trace: Tracer, kind: type[Stored], containers: list[Any]) -> tuple
         if column is None:
             return None
         columns[part] = column
-    numbers, attributes = [], []
+    numbers: list[RealArray] = []
+    attributes: list[int] = []
     if "keys" in columns:
-        numbers = [array.astype(keys.widest(array.dtype)) for array in columns["keys"].arrays or ()]
+        for array in columns["keys"].arrays or ():
+            halves = (array.real, array.imag) if array.dtype.kind == "c" else (array,)
+            numbers += [half.astype(keys.widest(half.dtype)) for half in halves]
         key = keys.Key(trace, parts["keys"][0], hash)
-        if len(key.inputs) != len(numbers) or any(np.isnan(array).any() for array in numbers):
+        is_alike = [each.dtype for each in key.inputs] == [array.dtype for array in numbers]
+        if not is_alike or any(np.isnan(array).any() for array in numbers):
             return None
         attributes = key.attributes
     layouts = list(map(layout_of, containers)) if is_set else []

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import enum
-import functools
 import numbers as abstract_numbers
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -13,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from branchwise._engine import Value
-from branchwise.base.dtypes import COMPLEX128, FLOAT64, INT64, DType
-from branchwise.core import numbers, operands, scalar_schemas, structures
+from branchwise.base.dtypes import FLOAT64, INT64, DType
+from branchwise.core import operands, structures
 from branchwise.core.context import plainly, refuse
 from branchwise.core.numbers import INT64_RANGE, Number
 from branchwise.core.schemas import Run
@@ -25,10 +24,11 @@ from branchwise.trace.flow import branches
 from branchwise.trace.state import purity
 from branchwise.trace.state.tracer import Tracer
 
-_NUMBER, _CONSTANT, _COMPLEX = -1, -2, -3
 _MOST_NUMBERS = 255
 _MOST_DEPTH = 32
 _UINT64 = np.dtype(np.uint64)
+_CODES = {INT64: -1, _UINT64: -2, FLOAT64: -3}
+_COMPLEX, _CONSTANT = -4, -5
 
 
 class Key:
@@ -39,27 +39,21 @@ class Key:
         self.hashing = hashing  # Raises the container's own `TypeError` for what cannot be hashed.
         self.inputs: list[Value] = []
         self._codes: list[int] = []
+        self._number_count = 0
         shape = self._add(key, 0)
         if len(self.inputs) > _MOST_NUMBERS:
             raise refuse(f"this key has more than {_MOST_NUMBERS} numbers.", "Pack them into fewer.")
         signature = trace.key_signatures.setdefault(shape, len(trace.key_signatures))
-        self.attributes = [signature, *self._codes]
+        self.attributes = [signature, self._number_count, *self._codes]
 
     def _add(self, part: Any, depth: int) -> Hashable:
         """Return all of a part but its numbers."""
         if depth >= _MOST_DEPTH:
             raise refuse(f"this key is nested more than {_MOST_DEPTH} deep.", "Use a flatter one.")
-        if _is_complex(part):
-            real, imag = _parts_of(self.trace, part)
-            is_real = self.trace.truth(imag == 0)
-            if is_real is False:
-                self._codes.append(_COMPLEX)
-                self.inputs += [numbers.value_of(self.trace, each) for each in (real, imag)]
-                return "complex"
-            part = real if is_real is True else part
-        if (number := self._as_number(part)) is not None:
-            self._codes.append(_NUMBER)
-            self.inputs.append(number)
+        if values := self._as_number(part):
+            self._codes.append(_CODES[values[0].dtype] if len(values) == 1 else _COMPLEX)
+            self.inputs += values
+            self._number_count += 1
             return "number"
         fields = _fields_of(self.trace, part)
         if fields is not None:
@@ -70,22 +64,27 @@ class Key:
         self._codes += [_CONSTANT, hash(part)]
         return "constant", part
 
-    def _as_number(self, part: Any) -> Value | None:
+    def _as_number(self, part: Any) -> list[Value]:
+        """Return the input for a number, or the two for a complex one. Any other part has none."""
         trace = self.trace
         if type(part) is Number or (type(part) is Tensor and not part.is_array):
-            if part.dtype.kind not in "biuf":
-                raise needs_value("this key", f"a dict or a set of {part.dtype} keys")
-            return trace.cast(part.value, widest(part.dtype))
+            if part.dtype.kind == "c":
+                return [trace.cast(trace.emit(op, (part.value,)), FLOAT64) for op in ("real", "imag")]
+            return [trace.cast(part.value, widest(part.dtype))]
         if not isinstance(part, (abstract_numbers.Number, np.bool_)):
-            return None
+            return []
+        if isinstance(part, np.uint64):
+            return [trace.constant(part, _UINT64)]
         part = part.item() if isinstance(part, np.generic) else part
+        if isinstance(part, complex):
+            return [trace.constant(part.real, FLOAT64), trace.constant(part.imag, FLOAT64)]
         with contextlib.suppress(ArithmeticError, ValueError):
-            if (whole := int(part.real)) == part and (whole in INT64_RANGE or 0 < whole < 2**64):
-                return trace.constant(whole, INT64 if whole in INT64_RANGE else _UINT64)
+            if not isinstance(part, float) and (whole := int(part)) == part and -(2**63) <= whole < 2**64:
+                return [trace.constant(whole, INT64 if whole in INT64_RANGE else _UINT64)]
         with contextlib.suppress(ArithmeticError, ValueError):
-            if isinstance(part, float) or float(part.real) == part:
-                return trace.constant(float(part.real), FLOAT64)
-        return None
+            if isinstance(part, float) or float(part) == part:
+                return [trace.constant(float(part), FLOAT64)]
+        return []
 
     def _require_constant(self, part: object) -> None:
         trace, kind = self.trace, type(part)
@@ -111,18 +110,6 @@ class Key:
             and (life in trace.aliasing.sources or life.born > min(trace.loop_starts or [life.born]))
         ):
             raise needs_value("which object this is", "a key")
-
-
-def _is_complex(part: object) -> bool:
-    schema = scalar_schemas.scalar_schema(part)
-    return schema is not None and schema.dtype.kind == "c"
-
-
-def _parts_of(trace: Tracer, part: Any) -> tuple[Any, Any]:
-    """Return the real and the imaginary part of any complex scalar, as Python floats."""
-    if type(part) is Tensor:
-        return numbers.parts(numbers.number(trace.cast(part.value, COMPLEX128)))
-    return numbers.parts(part if type(part) is Number else complex(part))
 
 
 def widest(dtype: DType) -> DType:
@@ -151,9 +138,6 @@ def decided(trace: Tracer, key: object, action: Callable[[object], object]) -> A
         return branches.split(trace, key, lambda option: decided(trace, option, action))
     if type(key) is Run:
         raise needs_value("the length of this tuple", "a key")
-    if _is_complex(key):  # One without an imaginary part is the key of that real number.
-        side = functools.partial(action, key)
-        return branches.cond(trace, trace.truth(_parts_of(trace, key)[1] == 0), side, side)
     if not isinstance(key, tuple) or not _is_undecided(key):
         return action(key)
 
@@ -171,8 +155,5 @@ def decided(trace: Tracer, key: object, action: Callable[[object], object]) -> A
 
 def _is_undecided(key: tuple[object, ...]) -> bool:
     return any(
-        type(part) in (*UNDECIDED, Run)
-        or _is_complex(part)
-        or (isinstance(part, tuple) and _is_undecided(part))
-        for part in key
+        type(part) in (*UNDECIDED, Run) or (isinstance(part, tuple) and _is_undecided(part)) for part in key
     )
