@@ -17,6 +17,7 @@ enum {
     BW_POOL_CELLS,    /* the offset of its segment */
     BW_POOL_CAPACITY, /* the segment's length: zero or a power of two */
     BW_POOL_OLDER,    /* the handle of the container made before it, or zero */
+    BW_POOL_SKIPPED,  /* the cells at the start of a row's segment that the last two leave out */
     BW_ROW_WORDS,
 };
 

@@ -21,13 +21,15 @@ static bw_status find_row(const bw_pool *pool, int64_t handle, bw_container *row
 static bw_status find_with_room(bw_pool *pool, int64_t handle, bw_container *row) {
     BW_TRY(find_row(pool, handle, row));
     if (row->count < row->capacity) return BW_OK;
-    const int64_t capacity = capacity_for(row->count + 1);
+    const int64_t capacity = capacity_for(row->count + row->count / 2 + 1);
     BW_TRY(bw_pool_reserve(pool, capacity));
     BW_TRY(find_row(pool, handle, row));
     if (row->count >= capacity) return bw_pool_damaged(pool);
     const int64_t cells = bw_pool_take_segment(pool, capacity);
     memmove(pool->words + cells, row->cells, (size_t)row->count * sizeof(int64_t));
-    bw_pool_drop_segment(pool, row->cells - pool->words, row->capacity);
+    const int64_t skipped = row->record[BW_POOL_SKIPPED] & (INT64_MAX / 2);
+    bw_pool_drop_segment(pool, row->cells - pool->words - skipped, row->capacity + skipped);
+    row->record[BW_POOL_SKIPPED] = 0;
     row->record[BW_POOL_CELLS] = cells;
     row->record[BW_POOL_CAPACITY] = row->capacity = capacity;
     row->cells = pool->words + cells;
@@ -98,8 +100,14 @@ static bw_status run_delete(bw_word_call *call) {
     int64_t position = call->words[1];
     if (!bw_wrap_index(&position, row.count)) return BW_OK;
     const int64_t slot = row.cells[position];
-    memmove(row.cells + position, row.cells + position + 1,
-            (size_t)(row.count - position - 1) * sizeof(int64_t));
+    if (position == 0 && row.count > 1) { /* as a queue does */
+        row.record[BW_POOL_CELLS] = row.cells + 1 - pool.words;
+        row.record[BW_POOL_CAPACITY] = row.capacity - 1;
+        row.record[BW_POOL_SKIPPED] = (row.record[BW_POOL_SKIPPED] & (INT64_MAX / 2)) + 1;
+    } else {
+        memmove(row.cells + position, row.cells + position + 1,
+                (size_t)(row.count - position - 1) * sizeof(int64_t));
+    }
     row.record[BW_POOL_COUNT] = row.count - 1;
     return drop_slot(&pool, slot);
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar, final
 
@@ -161,6 +161,13 @@ def find(schema: Schema | None, kind: type[_Found]) -> _Found | None:
     if isinstance(schema, kind):
         return schema
     return next((found for child in children(schema) if (found := find(child, kind))), None)
+
+
+def constants_in(schema: Schema | None) -> Iterator[object]:
+    if type(schema) is Same:
+        yield schema.value
+    for child in children(schema):
+        yield from constants_in(child)
 
 
 def is_broken(schema: Schema | None) -> bool:

@@ -18,7 +18,7 @@ class Deque(Collection):
             raise ValueError("maxlen must be non-negative")
         self.members: list[object] = []
         self.maxlen = maxlen
-        self.changes = 0
+        self.changes = [0]  # In a list, which can be shared as `members` can.
         self.extend(iterable)
 
     def to_real(self) -> object:
@@ -26,7 +26,7 @@ class Deque(Collection):
 
     def clear(self) -> None:
         if self.members:
-            self.changes += 1
+            self.changes[0] += 1
         self.members.clear()
 
     def append(self, item: object, /) -> None:
@@ -38,7 +38,7 @@ class Deque(Collection):
         self._drop_excess(-1)
 
     def _drop_excess(self, end: int) -> None:
-        self.changes += 1
+        self.changes[0] += 1
         if self.maxlen is not None and len(self.members) > self.maxlen:
             del self.members[end]
 
@@ -59,7 +59,7 @@ class Deque(Collection):
     def _take(self, end: int) -> object:
         if not self.members:
             raise IndexError("pop from an empty deque")
-        self.changes += 1
+        self.changes[0] += 1
         return self.members.pop(end)
 
     def _checked(self, index: int) -> int:
@@ -83,6 +83,6 @@ class Deque(Collection):
         self.members.reverse()
 
     def rotate(self, steps: int = 1, /) -> None:
-        self.changes += len(self.members) > 1
+        self.changes[0] += len(self.members) > 1
         for _ in range(steps % max(len(self.members), 1)):
             self.members.insert(0, self.members.pop())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import collections.abc
-import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
@@ -98,10 +97,10 @@ class Dict(Stored):
 
     __copy__ = copy
 
-    def __deepcopy__(self, memo: object) -> Self:
+    def _deep_copy(self, copied: Callable[[Any], Any]) -> Self:
         duplicate = self._new()
-        for key, value in zip(self, copy.deepcopy(list(self.values())), strict=True):
-            duplicate[key] = value
+        for key, value in self.items():
+            duplicate[key] = copied(value)
         return duplicate
 
     def keys(self) -> SetView:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import operator
 import sys
 from collections.abc import Callable, Iterable
@@ -102,8 +101,8 @@ class List(Stored):
 
     __copy__ = copy
 
-    def __deepcopy__(self, memo: object) -> list[object]:
-        return list(copy.deepcopy(list(self)))
+    def _deep_copy(self, copied: Callable[[Any], Any]) -> list[object]:
+        return [copied(item) for item in self]
 
     def __iadd__(self, other: Iterable[object]) -> Self:
         self.extend(other)
@@ -142,6 +141,16 @@ class List(Stored):
 
     def __ge__(self, other: Any) -> Any:
         return list(self) >= _plain(other)
+
+
+class Box(Stored):
+    """Holds an attribute of an object that may have several names. The copies that joins make share it."""
+
+    real_type = object
+
+    @classmethod
+    def real(cls, keys: list[Any], values: list[Any], *settings: Any) -> object:
+        return values[0]
 
 
 def _plain(other: Any) -> Any:

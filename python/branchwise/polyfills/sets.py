@@ -6,7 +6,7 @@ table that grows as CPython's does.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from branchwise.polyfills.stores import BY_CELL, FILL, ORDER, UNKNOWN, Stored, View, as_table
@@ -123,7 +123,7 @@ class FrozenSet(Stored):
     def __copy__(self) -> Self:
         return self.copy()
 
-    def __deepcopy__(self, memo: object) -> Self:
+    def _deep_copy(self, copied: Callable[[Any], Any]) -> Self:
         return self._new(list(self))
 
     def union(self, *others: Iterable[object]) -> Self:

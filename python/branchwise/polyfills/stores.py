@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from branchwise.polyfills.registry import StandIn, unconverted
 
 # Fields of a container's record, as in `csrc/ops/containers`.
-COUNT, ORDER, FILL, VERSION = 0, 4, 5, 6
+COUNT, ORDER, FILL, VERSION = 0, 5, 6, 7
 
 # What decides a table's order: a dict's, a set's, or nothing that we know.
 BY_ARRIVAL, BY_CELL, UNKNOWN = range(3)
@@ -32,6 +32,9 @@ class Stored(StandIn):
     @classmethod
     def real(cls, keys: list[Any], values: list[Any], *settings: Any) -> object:
         """Return the object that the caller gets. `settings` are the attributes that a subclass adds."""
+        raise NotImplementedError
+
+    def _deep_copy(self, copied: Callable[[Any], Any]) -> object:
         raise NotImplementedError
 
     def __len__(self) -> int:

@@ -30,7 +30,7 @@ from branchwise.trace.handlers import caches
 from branchwise.trace.objects import host_calls
 from branchwise.trace.state import float_modes, frames, settings, tracer
 from branchwise.trace.state.tracer import Tracer, running
-from branchwise.trace.stores import access, fixed
+from branchwise.trace.stores import access, boxes, fixed
 
 # Returns the pattern of the arguments, and a function that traces the call.
 Program = Callable[[Tracer], tuple[Pattern, Thunk]]
@@ -268,6 +268,9 @@ def _settle_aliases(trace: Tracer) -> None:
     if (len(hints.pinned), len(hints.distinct)) != before:
         raise Retry
     sharing.share_each(trace, [[origin for life in lives for origin in life.origins] for lives in confused])
+    boxes.retry_for(
+        trace, [each for writer, *_ in confused for each in trace.attribute_writes.get(writer, ())]
+    )
     if stuck is not None and is_item:
         raise refuse(
             "this changes an object that may be an item of a list of run-time length.",

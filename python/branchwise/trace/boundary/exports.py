@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 from branchwise.base.dtypes import RealArray
-from branchwise.core import schemas
-from branchwise.polyfills.stores import Store, Stored
+from branchwise.polyfills.stores import Stored
 from branchwise.trace.state.call_state import Objects, state_of
 
 
@@ -62,10 +60,3 @@ def _ordered(kind: Any, order: list[object]) -> object:
 
 def last(*built: object) -> object:
     return built[-1]
-
-
-def stores_in(schema: schemas.Schema | None) -> Iterator[Store]:
-    if type(schema) is schemas.Same and isinstance(schema.value, Store):
-        yield schema.value
-    for child in schemas.children(schema):
-        yield from stores_in(child)

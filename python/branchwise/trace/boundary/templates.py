@@ -8,6 +8,8 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from branchwise._engine import Template, Value
 from branchwise.base import records
 from branchwise.base.dtypes import DType, RealArray
@@ -118,7 +120,7 @@ class TemplateWriter:
             self._storages[value.storage] = None
         elif type(value) is Run:
             self._runs.append(value)
-            for store in exports.stores_in(value.schema):
+            for store in sharing.stores_in(value.schema):
                 self._survey(store, depth + 1)
         elif isinstance(value, Store):
             if type(value) is fixed.FixedStore:
@@ -235,7 +237,7 @@ class TemplateWriter:
 
     def _after_stores(self, slots: Sequence[object], template: Template) -> Template:
         """Make available first the stores that the items of runs are in. Their template cannot."""
-        stores = [store for slot in slots if type(slot) is Run for store in exports.stores_in(slot.schema)]
+        stores = [store for slot in slots if type(slot) is Run for store in sharing.stores_in(slot.schema)]
         return ("call", exports.last, [*map(self._write, stores), template]) if stores else template
 
     def _choice(self, choice: Choice) -> Template:
@@ -354,6 +356,21 @@ def _item_template(
         return ("choice", [*originals, (None, joined)])
     if isinstance(schema, schemas.Array):
         return _array_template(next(positions), len(schema.dims), schema.packing)
+    if isinstance(schema, schemas.Record) and sharing.is_tuple_of_numbers(schema):
+        (item,) = schemas.children(schema.items[0])
+        columns = []
+        for field in schemas.children(item) or (item,):
+            assert isinstance(field, scalar_schemas.Scalar)
+            if keeps_types and field.originals:
+                raise refuse(
+                    "the numbers in this tuple differ in type.", "Convert them to one.", site=run.life.site
+                )
+            columns.append(
+                ("call", np.ndarray.tolist if field.is_weak else list, [("array", next(positions))])
+            )
+            for _ in field.flagged:
+                next(positions)
+        return ("call", tuple, [("call", zip, columns)] if type(item) is schemas.Record else columns)
     if isinstance(schema, schemas.Record):
         keeps_types = keeps_types or schema.blueprint.type is Text
         items = [_item_template(trace, run, item, positions, keeps_types) for item in schema.items]

@@ -15,7 +15,7 @@ from branchwise.core.places import CellPlace
 from branchwise.core.schemas import Mode, Run, Schema
 from branchwise.core.symbolic import ABSENT, DEAD, Choice, may_be_absent
 from branchwise.core.tensor import Tensor
-from branchwise.trace.flow import filtering, leaves, raising, sides
+from branchwise.trace.flow import filtering, leaves, raising, sharing, sides
 from branchwise.trace.flow.joiner import Joiner
 from branchwise.trace.state import handles
 from branchwise.trace.state.tracer import Seed, Tracer
@@ -154,6 +154,7 @@ class Loop:
             merged = joiner.merge(schema, latest, place.name)
             if merged is not schema:
                 is_stable = False
+                sharing.box_links(self.trace, schema, merged)
                 if schemas.is_broken(merged):
                     merged = joiner.merge(schema, latest, sides.name_of_place(self.trace, place))
                 widened[key] = (place, merged)

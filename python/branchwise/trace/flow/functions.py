@@ -19,7 +19,7 @@ from branchwise.core.journal import Place
 from branchwise.core.schemas import Mode, Schema
 from branchwise.core.symbolic import DEAD
 from branchwise.polyfills import outcomes
-from branchwise.trace.flow import carrying, landing, leaves, raising, sides
+from branchwise.trace.flow import carrying, landing, leaves, raising, sharing, sides
 from branchwise.trace.flow.call_links import CallLinks
 from branchwise.trace.flow.joiner import Joiner
 from branchwise.trace.state import handles
@@ -297,6 +297,7 @@ class Function:
         if merged is schema:
             return schema
         self.is_stable = False
+        sharing.box_links(self.trace, schema, merged)
         self._widened_in[key].add(self.joiner.start)
         self._deepenings[key] += _depth(merged) > _depth(schema)
         attempts = len(self._widened_in[key])

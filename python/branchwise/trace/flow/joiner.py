@@ -28,6 +28,7 @@ from branchwise.core.schemas import (
     Run,
     Same,
     Schema,
+    constants_in,
     describe,
     find,
     is_keyed,
@@ -78,7 +79,7 @@ class Joiner:
         if type(value) is Contents:
             return Array(value.value.dtype, value.value.shape, value.sharing, is_storage=True)
         if type(value) is Run:
-            return Many(value.schema)
+            return Many(self._lasting(value.schema) if self.is_loop else value.schema)
         if type(value) is Mismatch:
             return Broken(value)
         if depth > _MAX_DEPTH:
@@ -112,6 +113,11 @@ class Joiner:
             record.real = real_objects(self.trace, value)
             record.origins = life.origins if (life := self.trace.life_of(value)) else frozenset()
         return record
+
+    def _lasting(self, item: Schema | None) -> Schema | None:
+        """Return the schema of a run's items, unless it names an object that ends with this pass."""
+        ended = (self.schema_of(value) for value in constants_in(item))
+        return next((schema for schema in ended if type(schema) is Broken), item)
 
     def _outlive_pass(self, value: object) -> None:
         life = self.trace.life_of(value)
@@ -325,7 +331,7 @@ class Joiner:
             return broken
         if sharing.is_nested(merged):
             return self.broken(
-                f"`{name}` has a run-time length, and so does a tuple or another sequence among its items.",
+                f"`{name}` has a run-time length, and so does a sequence among its items.",
                 "Make the inner ones with `list(...)`, or turn them into arrays, before adding them.",
                 functools.partial(self._share_items, merged),
             )
@@ -340,6 +346,9 @@ class Joiner:
     def _storable(self, schema: Any) -> Any:
         """Open every level, since each item of a run has values of its own."""
         schema = schema and self.opened(schema)
+        is_tuple = type(schema) is Record and schema.blueprint.type is tuple
+        if is_tuple and len(schema.items) > 1 and Many in map(type, schema.items):
+            schema = Record(schema.blueprint, (self.many(schema.items, "a tuple"),))
         return rewrite(schema, self._storable, _without_symbols)
 
     def _outlasting(self, schema: Schema) -> Schema:

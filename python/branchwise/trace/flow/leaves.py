@@ -40,8 +40,9 @@ def leaf_types(schema: Schema | None) -> list[LeafType]:
     if type(schema) is Array:
         return [LeafType(schema.dtype, schema.dims or (1,))]
     if type(schema) is Many:
-        # A run keeps at least one list, for its length.
-        return [leaf._replace(is_list=True) for leaf in leaf_types(schema.item) or [LeafType(BOOL)]]
+        # A run keeps at least one list, for its length. A run inside it is held as vectors.
+        held = leaf_types(schema.item) or [LeafType(BOOL)]
+        return [LeafType(leaf.dtype, (-1,) if leaf.is_list else leaf.dims, True) for leaf in held]
     found = [LeafType(BOOL)] * (len(schema.schemas) - 1) if type(schema) is Options else []
     for child in schemas.children(schema):
         found += leaf_types(child)
@@ -430,6 +431,8 @@ def item_leaves(trace: Tracer, schema: Many, item: object, sources: list[object]
     values = []
     for value, leaf in zip(flattener.values or [None], leaf_types(schema), strict=True):
         sizes = [trace.constant(max(size, 0)) for size in leaf.dims]
+        if value is not None and value.is_list:
+            value = trace.emit("list_stack", (value,), (True,))
         values.append(value or trace.emit("broadcast", (trace.constant(0, leaf.dtype), *sizes)))
     return values
 
@@ -458,7 +461,11 @@ def present_part(slot: Choice) -> object:
 def item_at(trace: Tracer, run: Run, index: Value) -> object:
     """Read one item of a run."""
     trace.note_read(run.life)
-    assembler = Assembler(trace, [trace.emit("list_get", (items, index)) for items in run.lists])
+    values = [trace.emit("list_get", (items, index)) for items in run.lists]
+    for position, leaf in enumerate(leaf_types(run.schema)):
+        if leaf.is_list:
+            values[position] = trace.emit("list_split", (values[position],))
+    assembler = Assembler(trace, values)
     item = assembler.build(run.schema)
     link(trace, assembler.lives, [[run]] * len(assembler.lives))
     for life in assembler.lives:

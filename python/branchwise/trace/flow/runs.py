@@ -13,16 +13,24 @@ from branchwise.trace.flow import leaves
 from branchwise.trace.flow.joiner import Joiner
 from branchwise.trace.state.tracer import Tracer
 
+_FIRST_TICK = 2
 
-def schema_for(trace: Tracer, items: Sequence[object]) -> Schema:
-    """Return the schema of a run that can hold these slots, or else one that is `Broken`."""
-    joiner = Joiner(trace, trace.site, trace.tick(), Mode.STRICT)
+
+def schema_for(trace: Tracer, items: Sequence[object], *, is_store: bool = False) -> Schema:
+    """Return the schema of a run that can hold these slots, or else one that is `Broken`.
+
+    An object that a branch or a loop has made is copied, since the run may outlast it. A store copies all.
+    """
+    if is_store:
+        joiner = Joiner(trace, trace.site, _FIRST_TICK, Mode.LOOSE)
+    else:
+        joiner = Joiner(trace, trace.site, min(trace.region_starts, default=trace.tick()), Mode.STRICT)
     return joiner.many([joiner.schema_of(slot) for slot in items], "the list")
 
 
-def as_run(trace: Tracer, slots: Sequence[object], *others: object) -> Run:
+def as_run(trace: Tracer, slots: Sequence[object], *others: object, is_store: bool = False) -> Run:
     """Return all the slots as one run, in a schema that fits `others` too."""
-    many = schema_for(trace, (*slots, *others))
+    many = schema_for(trace, (*slots, *others), is_store=is_store)
     if type(many) is not Many:
         raise many.mismatch.error()  # type: ignore[union-attr]
     if len(slots) == 1 and type(slots[0]) is Run and slots[0].schema is many.item:

@@ -13,11 +13,14 @@ from collections.abc import Iterable, Iterator
 from branchwise.core import schemas, sites
 from branchwise.core.aliasing import Life, Origin
 from branchwise.core.hints import Group, Retry
+from branchwise.core.scalar_schemas import Scalar
 from branchwise.core.schemas import Array, Many, Record, Same, Schema
+from branchwise.polyfills import StandIn
 from branchwise.polyfills.stores import Store, Stored
 from branchwise.trace.state.tracer import Tracer
 
 WORTH_UNROLLING = 256  # Passes.
+_MOST_REPEATS = 3
 
 
 class SharedStore(Store):
@@ -29,8 +32,14 @@ class SharedStore(Store):
 
 
 def origin_of(site: sites.Site) -> Origin:
-    """Identify what makes a container. Recursion adds nothing to it."""
-    return tuple(dict.fromkeys(sites.path_of(site)))
+    """Identify what makes a container. Only the first levels of a recursion add to that."""
+    counts: collections.Counter[tuple[int, int]] = collections.Counter()
+    path = []
+    for key in sites.path_of(site):
+        counts[key] += 1
+        if counts[key] <= _MOST_REPEATS:
+            path.append(key)
+    return tuple(path)
 
 
 def prefers_unrolling(trace: Tracer) -> bool:
@@ -87,9 +96,22 @@ def outlive_pass(trace: Tracer, store: SharedStore) -> None:
 
 def is_nested(schema: Schema | None) -> bool:
     """Whether a value holds a run or a pool, so that a run cannot hold it."""
+    if is_tuple_of_numbers(schema):
+        return False
     if type(schema) is Many or (type(schema) is Array and schema.is_storage):
         return True
     return any(map(is_nested, schemas.children(schema)))
+
+
+def is_tuple_of_numbers(schema: Schema | None) -> bool:
+    """Whether this is a tuple of any number of scalars, or of flat tuples of them. A run can hold those."""
+    if type(schema) is not Record or schema.blueprint.type is not tuple or len(schema.items) != 1:
+        return False
+    if type(many := schema.items[0]) is not Many:
+        return False
+    item = many.item
+    is_flat_tuple = type(item) is Record and item.blueprint.type is tuple and bool(item.items)
+    return all(type(each) is Scalar for each in (schemas.children(item) if is_flat_tuple else (item,)))
 
 
 def share_items(trace: Tracer, schema: Schema | None, *, if_nested: bool) -> None:
@@ -145,3 +167,36 @@ def _holds_its_items(record: Record) -> bool:
     if issubclass(record.blueprint.type, Stored):
         return is_nested(record)
     return any(type(item) is Many for item in record.items)
+
+
+def stores_in(schema: Schema | None) -> list[Store]:
+    return [value for value in schemas.constants_in(schema) if isinstance(value, Store)]
+
+
+def attribute_origin(kind: type, name: str) -> Origin:
+    """Identify the boxes of one attribute (`trace/stores/boxes.py`)."""
+    return ((id(kind), hash(name)),)
+
+
+def box_links(trace: Tracer, before: Schema | None, after: Schema | None) -> None:
+    """Start again with boxes, if a pass has lengthened a chain of objects, as of a tree's nodes."""
+    links: set[Origin] = set()
+    if _chain_length(after, (), links) > _chain_length(before, (), set()) > 1:
+        share_each(trace, [[link] for link in links])
+
+
+def _chain_length(schema: Schema | None, path: tuple[tuple[type, str], ...], links: set[Origin]) -> int:
+    """Return how deep objects of one class nest, and collect the attributes by which they do."""
+    if (
+        type(schema) is not Record
+        or schema.blueprint.kind != "object"
+        or issubclass(schema.blueprint.type, StandIn)
+    ):
+        return max((_chain_length(child, path, links) for child in schemas.children(schema)), default=0)
+    kind = schema.blueprint.type
+    steps = [step for step in path if step[0] is kind]
+    links.update(attribute_origin(*step) for step in steps)
+    fields = zip(schema.blueprint.keys, schema.items, strict=True)
+    return max(
+        [len(steps) + 1, *(_chain_length(item, (*path, (kind, name)), links) for name, item in fields)]
+    )

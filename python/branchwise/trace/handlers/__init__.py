@@ -8,6 +8,7 @@ from branchwise.trace.handlers import (  # noqa: F401
     caches,
     container_calls,
     context_variables,
+    copying,
     dataclass_calls,
     introspection,
     iterator_calls,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import math
 import operator
@@ -14,20 +13,18 @@ import numpy as np
 
 from branchwise._engine import Value
 from branchwise.base.dtypes import COMPLEX128, FLOAT64
-from branchwise.core import context, numbers, operands, structures
+from branchwise.core import context, numbers, operands
 from branchwise.core.arguments import call_flat
-from branchwise.core.context import plainly, refuse
+from branchwise.core.context import plainly
 from branchwise.core.numbers import Boolean, Number
 from branchwise.core.registry import Handler, handler_for
-from branchwise.core.schemas import Run
-from branchwise.core.symbolic import ABSENT, Choice, Symbolic, needs_value
+from branchwise.core.symbolic import ABSENT, Symbolic, needs_value
 from branchwise.core.tensor import Numeric, Tensor
 from branchwise.polyfills import arithmetic
 from branchwise.trace.flow import branches, retyped
-from branchwise.trace.interpreter import assignment, attributes, identity, opaque, operators, subscripts
+from branchwise.trace.interpreter import assignment, attributes, opaque, operators, subscripts
 from branchwise.trace.objects import (
     constness,
-    iteration,
     iterators,
     lookups,
     sequences,
@@ -275,70 +272,6 @@ def print_now(keywords: tuple[str, ...], *values: object) -> None:
 @handler_for(sys.exit)
 def _exit(trace: Tracer, *args: object) -> None:
     raise SystemExit(*args)
-
-
-@handler_for(copy.copy)
-def _copy(trace: Tracer, x: object) -> object:
-    return _copied(trace, x, None)
-
-
-@handler_for(copy.deepcopy)
-def _deepcopy(trace: Tracer, x: object, memo: object = None) -> object:
-    seen: dict[int, tuple[object, object]] = {}
-    result = _copied(trace, x, seen)
-    arrays = [original for original, _ in seen.values() if isinstance(original, (Tensor, np.ndarray))]
-    identity.require_distinct(trace, arrays, "`copy.deepcopy`")
-    return result
-
-
-def _copied(trace: Tracer, value: object, seen: dict[int, tuple[object, object]] | None) -> object:
-    """Copy a value: all of it with `seen`, else its top level."""
-    if type(value) is Choice:
-        return branches.split(trace, value, lambda option: _copied(trace, option, seen))
-    if type(value) is Foreign:
-        raise value.refusal("copying")
-    if type(value) is iterators.Stream:
-        raise refuse("an iterator cannot be copied.", "Make a list of its items.")
-    if seen is not None and id(value) in seen:
-        return seen[id(value)][1]
-    if isinstance(value, np.ndarray) or (type(value) is Tensor and value.is_array):
-        result = trace.call(np.copy, (value,), {})
-    elif type(value) is Run and seen is not None:
-        stream = trace.call(map, (lambda item: _copied(trace, item, {}), (value,)), {})
-        (result,) = iteration.collect(trace, stream)
-    elif (
-        isinstance(value, Symbolic)
-        or type(value) in structures.ATOMS
-        or (callable(value) and not hasattr(value, "__dict__"))
-    ):
-        return value
-    else:
-        result = _copied_object(trace, value, seen)
-    if seen is not None:
-        seen[id(value)] = (value, result)
-    return result
-
-
-def _copied_object(trace: Tracer, value: object, seen: dict[int, tuple[object, object]] | None) -> object:
-    if hook := lookups.python_method(trace, value, "__copy__" if seen is None else "__deepcopy__"):
-        return trace.call(hook, () if seen is None else (context.own(trace, {}),), {})
-    parts = structures.take_apart(
-        trace.outside.contents(value) if not structures.hides_items(type(value)) else value
-    )
-    if parts is None or any(
-        lookups.python_method(trace, value, name) for name in ("__getstate__", "__reduce__")
-    ):
-        return opaque.call(trace, copy.copy if seen is None else copy.deepcopy, (value,), {})
-    blueprint, items = parts
-    if blueprint.kind == "object" and trace.outside.is_outside(value):
-        found = lookups.all_of(trace, value)
-        blueprint, items = blueprint._replace(keys=tuple(found)), tuple(found.values())
-    if seen is not None:
-        items = tuple(item if item is ABSENT else _copied(trace, item, seen) for item in items)
-    result = structures.put_together(blueprint, items)
-    if ranks := trace.key_ranks.get(id(trace.outside.canonical(value))):
-        trace.key_ranks[id(result)] = ranks
-    return context.own(trace, result) if blueprint.is_mutable else result
 
 
 @handler_for(functools.update_wrapper)

@@ -51,7 +51,7 @@ def _open_length(trace: Tracer, items: object, *more: object) -> Integer:
     def open_one(option: object) -> object:
         if isinstance(option, list):
             slots = trace.outside.contents(option)
-            run = runs.as_run(trace, slots, *more)
+            run = runs.as_run(trace, slots, *more, is_store=True)
             if len(slots) != 1 or type(slots[0]) is not Run or slots[0] is not run:
                 mutation.writable(trace, option)[:] = [run]
         return operators.length(trace, option)

@@ -16,6 +16,7 @@ from branchwise.core.host_objects import HostObject
 from branchwise.core.structures import is_python_class
 from branchwise.core.symbolic import ABSENT, UNDECIDED
 from branchwise.core.tensor import Tensor
+from branchwise.polyfills import StandIn
 from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import attributes, names, opaque
 from branchwise.trace.interpreter.attributes import LABELS
@@ -23,6 +24,7 @@ from branchwise.trace.objects import array_attributes, host_calls, iterators, lo
 from branchwise.trace.state import mutation, purity
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import boxes
 
 
 def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> None:
@@ -137,12 +139,26 @@ def generic_set_attribute(trace: Tracer, instance: object, name: str, value: obj
         opaque.call(trace, write, (instance, name, *extra), {})
 
 
+def _may_have_boxes(trace: Tracer, instance: object) -> bool:
+    is_plain = structures.is_record_type(type(instance)) and not isinstance(instance, StandIn)
+    return is_plain and id(instance) not in trace.outside.origins
+
+
 def set_own(trace: Tracer, instance: object, name: str, value: object) -> None:
     if structures.instance_dict(instance) is instance:
         mappings.set_item(trace, instance, name, value)
         return
     life = trace.life_of(instance)
     member = structures.slots_of(type(instance)).get(name)
+    if life is not None and _may_have_boxes(trace, instance):
+        if life.is_item:
+            boxes.retry_for(trace, [(type(instance), name)])
+        trace.attribute_writes.setdefault(life, set()).add((type(instance), name))
+        if boxes.is_wanted(trace, type(instance), name):
+            stored = structures.read("attribute", instance, name)
+            if boxes.assign(trace, stored, value):
+                return
+            value = boxes.new(trace, type(instance), name, value) if stored is ABSENT else value
     if life is None:
         label = f"{trace.outside.name_of(instance)}.{name}"
         mutation.set_outside(

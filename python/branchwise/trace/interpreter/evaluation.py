@@ -54,6 +54,13 @@ class Evaluation:
         owner = getattr(function, "__self__", None)
         if isinstance(owner, (set, collections.deque)) and self._is_beyond(owner, args):
             polyfilled.retry_for(trace, owner)
+            is_outside = trace.outside.is_outside(owner) and isinstance(owner, set)
+            if is_outside and not constness.is_fixed(trace, args):
+                raise refuse(
+                    "this item is known only at run time, and the function also reads this set, which "
+                    "outlives the call.",
+                    "Change a copy that the function makes, with `set(...)`, and return that.",
+                )
         if isinstance(owner, MUTABLE_CONTAINERS):
             is_read = function.__name__ not in _CHANGING
             owner = fixed.contents_of(trace, owner) if is_read else trace.outside.contents(owner)

@@ -23,12 +23,13 @@ from branchwise.core.tensor import Tensor
 from branchwise.numpy_api import structured
 from branchwise.numpy_api.common.convert import as_axis, ask_numpy, unsupported
 from branchwise.numpy_api.common.registry import name_of
-from branchwise.polyfills import iterables, matrices, polyfill_of, ufuncs
+from branchwise.polyfills import iterables, lists, matrices, polyfill_of, ufuncs
 from branchwise.trace.flow import branches, retyped
 from branchwise.trace.interpreter import gaps, operators
 from branchwise.trace.objects import (
     array_attributes,
     array_protocols,
+    constructors,
     float_errors,
     iteration,
     iterators,
@@ -110,6 +111,10 @@ def call(
         return _fail_on_none(trace, function, kwargs, ready)
 
     def with_lists(*options: object) -> object:
+        if lists.List in map(type, options):
+            options = tuple(
+                constructors.make_list(trace, each) if type(each) is lists.List else each for each in options
+            )
         if any(map(retyped.is_retyped, options)):
             return call(trace, function, implementation, *unflatten(kwargs, options))
         return mixed_lists.split_all(

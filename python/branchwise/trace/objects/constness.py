@@ -11,6 +11,7 @@ import numpy as np
 from branchwise import _engine
 from branchwise.core import structures
 from branchwise.core.context import refuse
+from branchwise.core.numbers import Number
 from branchwise.core.structures import ATOMS, MUTABLE_CONTAINERS, cell_contents
 from branchwise.core.symbolic import Symbolic
 from branchwise.core.tensor import Tensor
@@ -83,6 +84,20 @@ def is_known(trace: Tracer, value: object) -> bool:
     if type(value) in (list, tuple):
         return all(is_known(trace, item) for item in children(trace, value))
     return is_fixed(trace, value)
+
+
+def may_vary(key: object) -> bool:
+    """Whether a key is of a kind whose value may depend on the run."""
+    is_record = structures.is_dataclass_instance(key) and type(key).__hash__ not in (None, object.__hash__)
+    return is_record or isinstance(key, (Symbolic, tuple, StandIn))
+
+
+def is_run_time_key(trace: Tracer, key: object) -> bool:
+    if not may_vary(key):
+        return False
+    if isinstance(key, (Symbolic, tuple)):
+        return not is_fixed(trace, key)
+    return any(isinstance(part, (Number, Tensor, StandIn)) for part in walk(trace, key, guards=False))
 
 
 def expose(trace: Tracer, value: object, depth: int = 0) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from branchwise.core import context
 from branchwise.core.context import plainly
-from branchwise.core.symbolic import UNDECIDED, Symbolic, needs_value
+from branchwise.core.symbolic import UNDECIDED, needs_value
 from branchwise.polyfills import StandIn, dicts, sets
 from branchwise.trace.flow import branches, sharing
 from branchwise.trace.objects import constness, dict_methods, iteration, polyfilled
@@ -44,7 +44,7 @@ def _make_set(trace: Tracer, kind: type[sets.FrozenSet], iterable: Any) -> objec
         return trace.call(kind, (iterable,), {})
     items = tuple(iteration.collect(trace, iterable))
     trace.site = site
-    if any(isinstance(item, (Symbolic, tuple)) and not constness.is_fixed(trace, item) for item in items):
+    if any(constness.is_run_time_key(trace, item) for item in items):
         if sharing.prefers_unrolling(trace):
             raise needs_value("an item", "a set")
         return trace.call(kind, (iterable if type(iterable) is dict else items,), {})

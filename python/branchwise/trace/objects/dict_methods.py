@@ -101,7 +101,7 @@ def copied(trace: Tracer, mapping: object, /) -> object:
 
 def from_pairs(trace: Tracer, pairs: Any) -> dict[Hashable, object]:
     result: dict[Hashable, object] = context.own(trace, {})
-    if is_ragged(pairs) or any(isinstance(key, (Symbolic, tuple)) for key, _ in pairs):
+    if is_ragged(pairs) or any(constness.may_vary(key) for key, _ in pairs):
         update(trace, result, tuple(pairs))
     else:
         constness.require_pure_key(trace, tuple(key for key, _ in pairs))

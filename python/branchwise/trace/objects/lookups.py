@@ -11,12 +11,14 @@ from branchwise.core import flags, structures
 from branchwise.core.context import plainly
 from branchwise.core.registry import handler_of
 from branchwise.core.structures import is_python_class
-from branchwise.core.symbolic import ABSENT, Mismatch, Symbolic, Thunk, may_be_absent
+from branchwise.core.symbolic import ABSENT, Mismatch, Symbolic, Thunk, alternatives, may_be_absent
+from branchwise.polyfills.lists import Box
 from branchwise.trace.flow import branches
 from branchwise.trace.state import purity
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.outside import same_keys
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import boxes
 
 _COMPILED_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _SHOWING = ("__format__", "__repr__", "__str__")
@@ -116,7 +118,7 @@ def get_own(trace: Tracer, instance: object, name: str) -> Any:
     if life is not None:
         trace.note_read(life)
         trace.reads.note_read("attribute", instance, name)
-        return value
+        return boxes.contents(trace, value) if trace.shared_stores else value
     return trace.outside.read("attribute", instance, name, value, f"{trace.outside.name_of(instance)}.{name}")
 
 
@@ -126,7 +128,8 @@ def own_attributes(trace: Tracer, instance: object) -> dict[str, object]:
     if table is None:
         raise AttributeError(f"'{type(instance).__name__}' object has no attribute '__dict__'")
     life = trace.life_of(instance)
-    if life is not None and id(instance) not in trace.outside.origins:
+    is_boxed = any(type(option) is Box for value in table.values() for option in alternatives(value))
+    if life is not None and id(instance) not in trace.outside.origins and not is_boxed:
         trace.lives[id(table)] = (table, life)
         return table
     written = [key[1] for key in trace.outside.overlay if isinstance(key, tuple) and key[0] == id(instance)]

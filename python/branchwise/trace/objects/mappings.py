@@ -9,10 +9,10 @@ from typing import Any, SupportsIndex
 from branchwise._engine import Template
 from branchwise.base.dtypes import INT64
 from branchwise.core import flags, numbers, operands, structures
-from branchwise.core.context import Flag, plainly
+from branchwise.core.context import Flag, plainly, refuse
 from branchwise.core.numbers import Integer, Number
 from branchwise.core.schemas import Mode
-from branchwise.core.symbolic import ABSENT, Choice, Symbolic, flag_of, may_be_absent, needs_value
+from branchwise.core.symbolic import ABSENT, Choice, flag_of, may_be_absent, needs_value
 from branchwise.core.tensor import Numeric, Tensor
 from branchwise.polyfills.stores import Stored
 from branchwise.trace.flow import branches, leaves, sharing
@@ -77,14 +77,13 @@ def look_up(
 
 def _table_for(trace: Tracer, mapping: Any, key: object) -> Stored | None:
     """Return a hash table of a real dict, if a run-time key needs one."""
-    if isinstance(key, tuple):
-        is_needed = not constness.is_fixed(trace, key)
-    else:
-        is_needed = type(key) in (Number, Tensor) and len(trace.outside.contents(mapping)) > layouts.FEW
-    if not is_needed:
+    is_number = type(key) in (Number, Tensor)
+    if not constness.is_run_time_key(trace, key) or (
+        is_number and len(trace.outside.contents(mapping)) <= layouts.FEW
+    ):
         return None
     table = None if sharing.prefers_unrolling(trace) else layouts.table_of(trace, mapping)
-    if table is None and (isinstance(key, tuple) or _holds_own_containers(trace, mapping)):
+    if table is None and (not is_number or _holds_own_containers(trace, mapping)):
         polyfilled.retry_for(trace, mapping)
     return table
 
@@ -121,7 +120,7 @@ def get_item(trace: Tracer, mapping: object, key: object) -> object:
 
 
 def contains(trace: Tracer, mapping: object, key: object) -> object:
-    is_known = not isinstance(key, (Symbolic, tuple)) and not hosted.is_hosted(trace, mapping)
+    is_known = not constness.may_vary(key) and not hosted.is_hosted(trace, mapping)
     if is_known and may_be_absent(value := find(trace, mapping, key)):
         return numbers.boolean(flags.negate(trace, value.flag_of(ABSENT)))
     return look_up(trace, mapping, key, lambda _: True, lambda _: False)
@@ -165,15 +164,13 @@ def set_item(trace: Tracer, mapping: object, key: object, value: object) -> None
 
     def one_key(fixed: object) -> None:
         if value is ABSENT:
+            _require_fixed(trace, mapping, fixed)
             branches.require_present(trace, find(trace, mapping, fixed), lambda: KeyError(fixed))
         elif hosted.is_hosted(trace, mapping):
             hosted.note_stored(trace, mapping, value)
         target = mapping
         if not mutation.may_skip_reading(trace, mapping):
-            if isinstance(fixed, (Symbolic, tuple)) and not constness.is_fixed(trace, fixed):
-                polyfilled.retry_for(trace, mapping)
-                hosted.retry_for(trace, mapping)
-                raise needs_value("this key", "a write to a dict")
+            _require_fixed(trace, mapping, fixed)
             target = mutation.writable(trace, mapping, is_read=False)
             origin = trace.outside.origins.get(id(target), ("", None))
             if origin[0] in ("static", "object") and _is_withheld(trace, target, origin, fixed, value):
@@ -186,6 +183,21 @@ def set_item(trace: Tracer, mapping: object, key: object, value: object) -> None
         mutation.replay_assignment(trace, target, _assign, _delete, fixed, value)
 
     _with_fixed_key(trace, key, one_key)
+
+
+def _require_fixed(trace: Tracer, mapping: object, key: object) -> None:
+    """Refuse a write to a real dict by a run-time key, unless another attempt can do without a real one."""
+    if not constness.is_run_time_key(trace, key):
+        return
+    polyfilled.retry_for(trace, mapping)
+    hosted.retry_for(trace, mapping)
+    if trace.outside.is_outside(mapping) or id(mapping) in trace.outside.origins:
+        raise refuse(
+            "this key is known only at run time, and the function also reads this dict, which outlives "
+            "the call.",
+            "Change a copy that the function makes, with `dict(...)`, and return that.",
+        )
+    raise needs_value("this key", "a write to a dict")
 
 
 def _is_withheld(trace: Tracer, table: Any, origin: Template, key: object, value: object) -> bool:

@@ -152,7 +152,10 @@ def resize_check(trace: Tracer, iterable: object) -> Thunk | None:
         return functools.partial(_require_unchanged, container, tuple(container))
     if type(iterable) is not deques.Deque:
         return None
-    changes = functools.partial(trace.get_attribute, iterable, "changes")
+
+    def changes() -> object:
+        return trace.get_item(trace.get_attribute(iterable, "changes"), 0)
+
     before = changes()
     return lambda: _require_same(changes(), before, RuntimeError, iterable.complaint)
 

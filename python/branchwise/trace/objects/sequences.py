@@ -152,7 +152,8 @@ def _item_among_runs(trace: Tracer, slots: Sequence[object], index: Integer, kin
     """Find the part that holds an item. Joining the parts would take time in their length, in every pass."""
     parts: list[tuple[object, ...]] = []
     for is_run, alike in itertools.groupby(slots, lambda slot: type(slot) is Run):
-        parts += [(run,) for run in alike] if is_run else [tuple(alike)]
+        stretch = tuple(alike)
+        parts += [(run,) for run in stretch] if is_run else [stretch]
     many = runs.schema_for(trace, slots)
     if type(many) is schemas.Broken:
         raise many.mismatch.error()

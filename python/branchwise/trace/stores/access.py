@@ -76,7 +76,7 @@ def open_row(trace: Tracer, row: Stored, origin: Origin, slots: Sequence[object]
     _open(trace, row, store, "row_new", count)
     if slots:
         items = mutation.writable(trace, store.values)
-        items[:] = [runs.as_run(trace, [*items, *slots])]
+        items[:] = [runs.as_run(trace, [*items, *slots], is_store=True)]
 
 
 def _on_store(trace: Tracer, container: Stored, action: Callable[[Store], object]) -> Any:
@@ -145,12 +145,12 @@ def change(trace: Tracer, container: Stored, op: str, *operands: object) -> Any:
 def _with_key(
     trace: Tracer, table: Stored, key: object, action: Callable[[Store, list[Value], list[int]], object]
 ) -> Any:
-    hashing = frozenset().isdisjoint if isinstance(table, FrozenSet) else dict.fromkeys
+    hashing = set if isinstance(table, FrozenSet) else dict.fromkeys
 
     def describe(decided: object) -> object:
         if isinstance(table, FrozenSet) and isinstance(decided, (set, FrozenSet)):
             decided = frozenset(trace.outside.contents(decided)) if isinstance(decided, set) else decided
-        described = keys.Key(trace, decided, lambda part: hashing([part]))
+        described = keys.Key(trace, decided, hashing)
         inputs = [*_inputs(trace, table, ()), *described.inputs]
         return _on_store(trace, table, lambda store: action(store, inputs, described.attributes))
 
@@ -207,7 +207,9 @@ def put(trace: Tracer, container: Stored, part: str, slot: Integer, item: object
         if type(store) is FixedStore:
             fixed.give_up(trace)
         items = mutation.writable(trace, getattr(store, part))
-        items[:] = [runs.edited(trace, runs.as_run(trace, items, item), "list_put", slot, item)]
+        items[:] = [
+            runs.edited(trace, runs.as_run(trace, items, item, is_store=True), "list_put", slot, item)
+        ]
 
     _on_store(trace, container, write)
 

@@ -207,7 +207,7 @@ def _store_of(trace: Tracer, kind: type[Stored], containers: list[Any]) -> tuple
         for array in columns["keys"].arrays or ():
             halves = (array.real, array.imag) if array.dtype.kind == "c" else (array,)
             numbers += [half.astype(keys.widest(half.dtype)) for half in halves]
-        key = keys.Key(trace, parts["keys"][0], hash)
+        key = keys.Key(trace, parts["keys"][0], set)
         is_alike = [each.dtype for each in key.inputs] == [array.dtype for array in numbers]
         if not is_alike or any(np.isnan(array).any() for array in numbers):
             return None

@@ -34,7 +34,7 @@ _COMPLEX, _CONSTANT = -4, -5
 class Key:
     """The inputs and the attributes of one key."""
 
-    def __init__(self, trace: Tracer, key: object, hashing: Callable[[object], object]) -> None:
+    def __init__(self, trace: Tracer, key: object, hashing: Callable[[list[Any]], object]) -> None:
         self.trace = trace
         self.hashing = hashing  # Raises the container's own `TypeError` for what cannot be hashed.
         self.inputs: list[Value] = []
@@ -89,11 +89,14 @@ class Key:
     def _require_constant(self, part: object) -> None:
         trace, kind = self.trace, type(part)
         if kind is Tensor or isinstance(part, StandIn):
-            plainly(self.hashing, part.example() if isinstance(part, StandIn) else np.zeros(1))
-            raise needs_value("this frozenset", "a key (use a tuple)")
+            plainly(self.hashing, [part.example() if isinstance(part, StandIn) else np.zeros(1)])
+            raise refuse(
+                "a frozenset whose items are known only at run time cannot be a key.",
+                "Use a sorted tuple of a fixed length, or an integer with a bit for each item.",
+            )
         if isinstance(part, Symbolic):
             raise needs_value(part.description, "a key")
-        plainly(self.hashing, part)
+        plainly(self.hashing, [part])
         if isinstance(part, enum.Enum):
             return
         if any(purity.is_converted(structures.read("class", kind, name)) for name in ("__eq__", "__hash__")):
