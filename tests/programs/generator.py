@@ -60,13 +60,15 @@ class _Writer:
         if smooth:
             self.groups -= grammar.NEVER_SMOOTH
             optional = [kind for kind in optional if kind not in "fjxi"]
-        if "nests" not in self.groups:
+        if not self.groups & {"nests", "tables"}:
             optional = [kind for kind in optional if kind not in "hy"]
         self.featured = set(rng.sample(optional, rng.randint(1, 3)))
         if self.groups & {"writes", "aliases"}:
             self.featured |= set(rng.choice(["v", "v", "vm"]))
         if "nests" in self.groups:
             self.featured.add(rng.choice("ohy"))
+        if "tables" in self.groups:
+            self.featured |= set(rng.choice(["gl", "gh", "hl", "e"]))
         self.kinds = self.featured | set(grammar.BASIC_KINDS)
         self.fresh_names = (f"tmp{number}" for number in itertools.count())
         self.variables = set()  # Those that the function being written has used.

@@ -234,6 +234,17 @@ SIMPLE_STATEMENTS = {
         "$Y1 = $Y1 and dict($Y1)", "if $Y1:\n    $Y1['s'] += $s",
         "if $Y1 is not None:\n    $Y1['v'][$index] = $s", "if $Y1:\n    $V = $Y1['v']",
     ],
+    "tables": [
+        "$fresh1 = {}\nfor $S1 in $g:\n    $fresh1[int($S1 > $s), $n] = $S1\n"
+        "$L = list($fresh1.values())",
+        "$fresh1 = {$n: $s, $n: $s}\nif $test:\n    $fresh1.pop($n, None)\n$S = $fresh1.get($n, $S)",
+        "$fresh1 = {$n, $n}\nfor $N1 in $range:\n    $fresh1 ^= {$N1 % 3, $n}\n$N = next(iter($fresh1), 0)",
+        "$fresh1 = {}\nfor $S1 in $g:\n    $fresh1.setdefault($S1 > $s, []).append($S1)\n"
+        "$H = list($fresh1.values())",
+        "heapq.heappush($L, $s)", "if $L1:\n    $S = heapq.heappop($L1)", "heapq.heappush($E, ($n, $s))",
+        "bisect.insort($L, $s)", "if $H1:\n    $H1[$n % len($H1)].append($s)",
+        "if $H1:\n    $H1.append($H1[0])", "if $H1:\n    $L = $H1[-1]", "$H.append($L)",
+    ],
     "resuming": [
         "$fresh1 = iter($g)\n$N = int(any($S1 > 0.37 for $S1 in $fresh1))\n$L = list($fresh1)",
         "$fresh1 = iter(tuple($L))\n$N = int($s in $fresh1)\n$S = next($fresh1, $s)",
@@ -349,7 +360,7 @@ GROUP_CHANCES = {
     "loops": 0.6, "long": 0.05, "iteration": 0.35, "exits": 0.5, "writes": 0.5, "aliases": 0.4, "shared": 0.1,
     "comprehensions": 0.2, "errors": 0.25, "prints": 0.12, "calls": 0.2, "cleanup": 0.12, "handlers": 0.06,
     "match": 0.05, "outside": 0.4, "builtins": 0.2, "nests": 0.25, "resuming": 0.15, "recursion": 0.5,
-    "dtypes": 0.15,
+    "dtypes": 0.15, "tables": 0.15,
 }  # fmt: skip
 NEVER_SMOOTH = {
     "dtypes",

@@ -1,7 +1,9 @@
 """What a program finds in its module, and the inputs that it is called with."""
 
+import bisect
 import copy
 import dataclasses
+import heapq
 import inspect
 import itertools
 import linecache
@@ -139,6 +141,8 @@ def load(code):
         "dataclasses": dataclasses,
         "copy": copy,
         "itertools": itertools,
+        "heapq": heapq,
+        "bisect": bisect,
         "log": log,
         "os": os,
         "sys": sys,

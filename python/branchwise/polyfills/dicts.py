@@ -47,7 +47,8 @@ class Dict(Stored):
         self._remove(key)
 
     def __reversed__(self) -> Iterator[object]:
-        return reversed(self.keys())
+        keys: Any = self.keys()
+        return reversed(keys)
 
     def get(self, key: object, default: object = None, /) -> Any:
         slot = self._find(key)

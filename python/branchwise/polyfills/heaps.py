@@ -108,7 +108,8 @@ def largest(n: int, iterable: Iterable[Any], key: Callable[[Any], Any] | None = 
 def merge(sources: Any, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> Iterator[Any]:
     """Do what `heapq.merge(*sources)` does, for sources that end."""
     items: list[Any] = []
-    heads, ends = [], []  # Each head is a key, the rank that breaks its ties, and a position among the items.
+    heads = []  # Each is a key, the rank that breaks its ties, and a position among the items.
+    ends: list[int] = []
     for source in sources:
         start = len(items)
         items.extend(source)

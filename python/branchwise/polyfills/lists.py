@@ -104,11 +104,11 @@ class List(Stored):
     def _deep_copy(self, copied: Callable[[Any], Any]) -> list[object]:
         return [copied(item) for item in self]
 
-    def __iadd__(self, other: Iterable[object]) -> Self:
+    def __iadd__(self, other: Any) -> Self:
         self.extend(other)
         return self
 
-    def __imul__(self, count: int) -> Self:
+    def __imul__(self, count: Any) -> Self:
         self._replace(list(self) * count)
         return self
 

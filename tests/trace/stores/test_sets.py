@@ -119,8 +119,8 @@ def test_random_operations(function, kinds):
 def test_every_kind_of_key_hashes_as_in_python():
     def orders(whole, real, huge):
         return (
-            list({x for x in real}),  # noqa: C416
-            list({x for x in huge}),  # noqa: C416
+            list({x for x in real}),
+            list({x for x in huge}),
             list({(int(i), (float(x), "a", None), i > 0) for i, x in zip(whole, real, strict=True)}),
             list(frozenset(whole)),
             list({x + i % 3 * 1j for i, x in zip(whole, real, strict=True)} | {-1, 2.0**70}),

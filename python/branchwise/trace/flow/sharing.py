@@ -78,7 +78,7 @@ def _unite(trace: Tracer, origins: Iterable[Origin], stores: Iterable[SharedStor
     shared = trace.hints.shared
     origins, stores = list(origins), list(stores)
     groups = {*(store.group for store in stores), *(shared[each] for each in origins if each in shared)}
-    depths = {depth for each in (*groups, *stores) if (depth := each.depth) is not None}
+    depths = {group.depth for group in groups if group.depth is not None} | {store.depth for store in stores}
     if len(groups) <= 1 and len(depths) <= 1 and all(origin in shared for origin in origins):
         return False
     united = Group(min(depths, default=None))

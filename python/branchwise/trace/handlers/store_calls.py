@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 from typing import Any
 
-from branchwise.core import places
 from branchwise.core.numbers import Integer
 from branchwise.core.registry import handler_for
 from branchwise.core.schemas import Mode, Run
@@ -40,10 +39,10 @@ handler_for(stores.as_table)(polyfilled.as_table)
 
 @handler_for(dicts.either)
 def _either(trace: Tracer, test: object, if_true: Thunk, if_false: Thunk) -> object:
-    sides = (
-        lambda side=side: places.run_block(trace, trace.call, side, (), {}) for side in (if_true, if_false)
-    )
-    return branches.cond(trace, trace.truth(test), *sides, mode=Mode.LOOSE)  # type: ignore[misc]
+    def side(function: Thunk) -> Thunk:
+        return lambda: trace.call(function, (), {})
+
+    return branches.cond(trace, trace.truth(test), side(if_true), side(if_false), Mode.LOOSE)
 
 
 @handler_for(heaps.open_length)

@@ -70,9 +70,9 @@ def push(trace: Tracer, iterable: object, body: Body, options: LoopOptions) -> E
     if type(iterable) in (Tensor, range, Range) and (indexed := pulling.as_indexed(trace, iterable)):
         return iterators.push_indexed(trace, indexed, body, options)
     if cursor := mappings.cursor_over(trace, iterable):
-        pairs = cursor.pairs
-        if cursor.kind == "keys" and len(pairs) > sharing.WORTH_UNROLLING and not is_ragged(pairs):
-            pairs = [(key, 0) for key, _ in pairs]  # type: ignore[has-type]
+        pairs: list[Any] = cursor.pairs
+        if cursor.kind == "keys" and len(pairs) > loops.SHORT and not is_ragged(pairs):
+            pairs = [(key, 0) for key, _ in pairs]
         outcome = _push_slots(trace, pairs, lambda pair: body(cursor.item(pair)), options, cursor.table)
         return branches.proceed(trace, outcome, cursor.check) if cursor.has_changed() else outcome
     slots = pulling.stored_slots(trace, iterable)

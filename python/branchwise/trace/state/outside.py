@@ -88,6 +88,7 @@ class Outside:
         self.array_arguments: dict[int, tuple[int, int]] = {}  # Each one's parameter, and its real id.
         self.pairs: set[tuple[int, int, bool]] = set()  # Those that `is` has compared, with its answer.
         self.argument_locations: dict[int, Hashable] = {}  # Of the lists, dicts and records passed.
+        self.original_sets: dict[int, set[object]] = {}  # By their copies, whose order may differ.
         self.kept = 0
         self.reads = ReadLog(trace, self.origins)
         self._arrays: dict[int, tuple[object, Tensor]] = {}
@@ -172,6 +173,8 @@ class Outside:
             if is_argument:
                 stand_in = copy.deepcopy(value)
                 return self.keep(("instance", kind), stand_in), stand_in
+        elif kind is set and is_argument and (depth or self.trace.hints.varies(location, id(value))):
+            return self._describe_set(value)
         elif self._is_walked(value, location, is_argument):
             return self._describe_structure(value, location, name, is_argument, depth)
         elif array_likes.is_array_like(value) and location not in self.trace.hints.identified:
@@ -357,6 +360,12 @@ class Outside:
             self.argument_locations[id(result)] = location
         return (self.keep(pattern, result) if blueprint.is_mutable else pattern), result
 
+    def _describe_set(self, members: Any) -> tuple[Pattern, object]:
+        stand_in = members.copy()
+        self.original_sets[id(stand_in)] = members
+        is_alike = functools.partial(_has_items, set, tuple(members), _layout_of(members))
+        return self.keep(("test", is_alike), stand_in), stand_in
+
     def keep(self, pattern: Pattern, stand_in: object) -> Pattern:
         """Make `stand_in` the trace's own, standing for whichever object matches `pattern` in a call."""
         self.trace.register(stand_in, born=0)
@@ -442,8 +451,12 @@ class Outside:
             shape = ("dict", type(container), keys) if store is dict else ("sequence", type(container))
             self.guard("value", container, None, (*shape, patterns), name)
         else:
-            is_unchanged = functools.partial(_has_items, tuple(container), _layout_of(container))
+            is_unchanged = functools.partial(
+                _has_items, type(container), tuple(container), _layout_of(container)
+            )
             self.guard("value", container, None, ("test", is_unchanged), name)
+        if type(container) is set:
+            self.original_sets[id(shadow)] = container
         self.shadows[id(container)] = shadow
         self.origins[id(shadow)] = ("static", container)
         self.names[id(shadow)] = name
@@ -489,8 +502,8 @@ def _layout_of(container: Collection[object]) -> object:
     return _engine.set_layout(container) if isinstance(container, set) else len(container)
 
 
-def _has_items(items: tuple[object, ...], layout: object, container: Collection[object]) -> bool:
+def _has_items(kind: type, items: tuple[object, ...], layout: object, container: Collection[object]) -> bool:
     """The guard of a set or a deque."""
-    if _layout_of(container) != layout:
+    if type(container) is not kind or _layout_of(container) != layout:
         return False
     return all(map(operator.is_, container, items)) or all(map(structures.same_constant, container, items))

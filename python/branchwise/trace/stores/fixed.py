@@ -118,7 +118,7 @@ def contents_of(trace: Tracer, real: Any) -> Any:
     life = trace.lives[id(contents)][1]
     if life in trace.reordered:
         sharing.polyfill(trace, [life])
-    return real if life.last_write < 0 else contents
+    return trace.outside.original_sets.get(id(contents), contents) if life.last_write < 0 else contents
 
 
 def layout_of(items: set[Any] | frozenset[Any]) -> RealArray:
@@ -162,7 +162,7 @@ def _constants(trace: Tracer, items: Sequence[Any]) -> Column | None:
         if len(set(map(len, items))) > 1 or not items[0]:
             return None
         fields = [_constants(trace, field) for field in zip(*items, strict=True)]
-        schema = Record(Blueprint("tuple", kind), tuple(field and field.schema for field in fields))
+        schema = Record(Blueprint("tuple", kind), tuple(field.schema for field in fields if field))
         arrays = [array for field in fields if field for array in field.arrays or ()]
         return Column(schema, arrays) if all(fields) else None
     return _nested(trace, kind, items) if kind in _STAND_INS and trace.hints.lays_out_nests else None

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import enum
 import numbers as abstract_numbers
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ class Key:
         signature = trace.key_signatures.setdefault(shape, len(trace.key_signatures))
         self.attributes = [signature, self._number_count, *self._codes]
 
-    def _add(self, part: Any, depth: int) -> Hashable:
+    def _add(self, part: Any, depth: int) -> Any:
         """Return all of a part but its numbers."""
         if depth >= _MOST_DEPTH:
             raise refuse(f"this key is nested more than {_MOST_DEPTH} deep.", "Use a flatter one.")
@@ -122,7 +122,7 @@ def widest(dtype: DType) -> DType:
 
 def _fields_of(trace: Tracer, part: Any) -> tuple[object, ...] | None:
     """Return the items of a tuple, or of a dataclass that compares and hashes as one."""
-    kind = type(part)
+    kind: Any = type(part)
     if isinstance(part, tuple) and kind.__eq__ is tuple.__eq__ and kind.__hash__ is tuple.__hash__:
         return structures.stored_items(part)  # type: ignore[no-any-return]
     if not structures.is_dataclass_instance(part) or kind.__hash__ in (None, object.__hash__):
