@@ -19,7 +19,7 @@ def test_program_matches(title, absent):
     ("body", "complaint"),
     [
         ("box = Box(x[0], 0, x); return [box for n0 in range(j)]", "a named object"),
-        ("o0.items = [[x[0]] for n0 in range(j + 1)]; o0.items[0][0] = x[1]", "changes afterwards"),
+        ("o0.items = [[x[0]] for n0 in range(j + 1)]; o0.items[0][0] = x[1]", "that Python keeps"),
         ("l0 = list(x); return [l0.clear() for s0 in reversed(l0)]", "got too short"),
         ("d0 = {'a': j}; return [d0.update(b=d0.pop(key)) for key in d0]", "keys were replaced"),
     ],
