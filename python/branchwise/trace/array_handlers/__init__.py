@@ -11,5 +11,6 @@ from branchwise.trace.array_handlers import (  # noqa: F401
     partitions,
     scipy_calls,
     sparse_calls,
+    string_arrays,
     ufunc_calls,
 )

@@ -31,6 +31,7 @@ from branchwise.trace.boundary import exports
 from branchwise.trace.flow import retyped, sharing
 from branchwise.trace.objects import constness, polyfilled
 from branchwise.trace.state import call_state, handles, settings
+from branchwise.trace.state.array_likes import Strings
 from branchwise.trace.state.call_state import Objects, host_object, state_of
 from branchwise.trace.state.tracer import Purpose, Tracer
 from branchwise.trace.stores import access, fixed
@@ -287,6 +288,10 @@ class TemplateWriter:
         if is_own and type(value) in (set, collections.deque):
             extra = [("static", value.maxlen)] if type(value) is collections.deque else []
             return ("call", type(value), [("list", [self._write(item) for item in value]), *extra])
+        if type(value) is Strings and (value.array.flags.writeable or self.purpose is Purpose.SHOW):
+            return ("call", np.copy, [("static", value.array)])
+        if type(value) is Strings:
+            raise refuse("a view of an array of strings cannot leave the graph.", "Return a `.copy()` of it.")
         if isinstance(value, Symbolic) or constness.holds_own_state(self.trace, value):
             raise refuse(
                 f"{structures.kind_of(value)} that was made inside the function cannot leave the graph.",

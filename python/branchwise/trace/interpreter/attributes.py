@@ -34,7 +34,7 @@ from branchwise.trace.objects import (
 from branchwise.trace.objects.array_attributes import TensorMethod
 from branchwise.trace.state import object_arrays, purity
 from branchwise.trace.state.adopting import adopt
-from branchwise.trace.state.array_likes import Foreign
+from branchwise.trace.state.array_likes import Foreign, Strings
 from branchwise.trace.state.tracer import Tracer
 
 _FIELDS = (int, float, bool, complex, str, type(None), np.ndarray)  # The engine matches these by itself.
@@ -98,6 +98,10 @@ def get_attribute(trace: Tracer, instance: object, name: str) -> Any:
         if name in array_attributes.FACTS and object_arrays.is_one(trace, instance):
             return getattr(instance, name)
         return array_attributes.get(trace, operands.lift(instance), name)
+    if type(instance) is Strings:
+        if type(method := getattr(np.ndarray, name, None)) is types.MethodDescriptorType:
+            return context.own(trace, functools.partial(Strings.apply, method, instance))
+        return trace.call(Strings.apply, (getattr, instance, name), {})
     if name == "flat" and isinstance(instance, np.generic):
         return array_attributes.get(trace, operands.constant(instance), name)
     if type(instance) is HostObject:

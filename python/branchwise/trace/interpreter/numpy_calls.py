@@ -38,7 +38,7 @@ from branchwise.trace.objects import (
     sequences,
 )
 from branchwise.trace.state import float_modes, object_arrays, purity
-from branchwise.trace.state.array_likes import Foreign
+from branchwise.trace.state.array_likes import Foreign, Strings, holds_strings
 from branchwise.trace.state.tracer import Tracer
 
 _DISPATCHER = type(np.sum)  # What asks the arguments for their `__array_function__`.
@@ -68,6 +68,8 @@ def call(
             return result
     if _has_open_rank(trace, function, values):
         return _squeezed(trace, values[0], values[0].ndim)
+    if function is not None and (holds_strings(values) or _makes_strings(trace, function, args)):
+        return trace.call(Strings.apply, (function, *args), kwargs)
     if (answer := object_arrays.call(trace, function, args, kwargs)) is not NotImplemented:
         return answer
     if kinds <= _SIMPLE:
@@ -129,6 +131,13 @@ def _is_table(trace: Tracer, rows: object, dtype: object) -> bool:
     if not isinstance(rows, list) or not is_ragged(sequences.slots_of(trace, rows)):
         return False
     return structured.functions.as_dtype(operators.for_numpy(trace, dtype)) is not None
+
+
+def _makes_strings(trace: Tracer, function: object, args: Args) -> bool:
+    if function not in (np.array, np.asarray) or not args or type(args[0]) not in (list, tuple):
+        return False
+    items = trace.outside.contents(args[0])
+    return bool(items) and all(isinstance(item, str) for item in items)
 
 
 def _has_open_rank(trace: Tracer, function: object, values: Sequence[object]) -> bool:

@@ -41,7 +41,7 @@ from branchwise.trace.objects import (
     text,
 )
 from branchwise.trace.state import purity
-from branchwise.trace.state.array_likes import Foreign, own_meaning
+from branchwise.trace.state.array_likes import Foreign, Strings, own_meaning
 from branchwise.trace.state.tracer import Tracer
 from branchwise.trace.stores import fixed
 
@@ -177,6 +177,8 @@ def binary(trace: Tracer, name: str, left: Any, right: Any) -> object:
         return text.extended(trace, left, right)
     if kinds[0] in UNDECIDED or kinds[1] in UNDECIDED:
         return branches.split_all(trace, (left, right), lambda a, b: binary(trace, name, a, b), Mode.LOOSE)
+    if Strings in kinds and not (name == "mod" and isinstance(left, (str, Text))):
+        return trace.call(Strings.apply, (getattr(operator, name), left, right), {})
     if name == "mod" and isinstance(left, (str, Text)) and kinds[1] is Foreign:
         return text.apply(trace, operator.mod, left, right)
     if kinds[0] is Foreign:

@@ -18,6 +18,7 @@ from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn
 from branchwise.trace.objects import lookups, special_methods
 from branchwise.trace.state import purity
+from branchwise.trace.state.array_likes import Strings
 from branchwise.trace.state.tracer import Tracer
 
 _NOT_FIXED = (Symbolic, np.ndarray, _engine.VariableBase, StandIn)
@@ -104,6 +105,8 @@ def expose(trace: Tracer, value: object, depth: int = 0) -> Any:
     """Return a value in which every outside container is replaced by its shadow, as the trace knows it."""
     if type(value) in ATOMS or depth > _MAX_DEPTH:
         return value
+    if type(value) is Strings:
+        return value.array
     if structures.hides_items(type(value)):
         raise refuse(
             f"{structures.kind_of(value)} has its own way to its items, which compiled code would bypass.",

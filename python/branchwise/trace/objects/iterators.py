@@ -21,7 +21,7 @@ from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn
 from branchwise.trace.flow import loops
 from branchwise.trace.objects import lookups
-from branchwise.trace.state.array_likes import Foreign
+from branchwise.trace.state.array_likes import Foreign, Strings
 from branchwise.trace.state.tracer import Body, LoopOptions, Tracer, current
 
 _NEW = "new"
@@ -272,6 +272,8 @@ def example_of(value: object) -> Any:
         raise value.refusal("this use")
     if type(value) is Foreign:
         return value.real
+    if type(value) is Strings:
+        return value.array
     if type(value) is Range:
         return range(0)
     if type(value) is Stream:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -213,3 +213,37 @@ def own_meaning(value: object, label: str, use: str) -> TraceError:
         "cannot follow.",
         f"Write `np.asarray({label})` for NumPy's meaning, or take this step outside the function.",
     )
+
+
+class Strings:
+    """An array of strings, which is a constant. `array_handlers/string_arrays.py` gives it its operations."""
+
+    __slots__ = ("array",)
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, array: RealArray) -> None:
+        self.array = array
+
+    @staticmethod
+    def apply(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+        """Call a function on arguments among which are strings. Only its handler does."""
+        raise NotImplementedError
+
+
+class SameStrings:
+    """The test for an array of these strings."""
+
+    def __init__(self, array: RealArray) -> None:
+        self.facts = (array.dtype, array.shape, array.tobytes())
+
+    def __call__(self, value: object) -> bool:
+        return type(value) is np.ndarray and (value.dtype, value.shape, value.tobytes()) == self.facts
+
+    def __str__(self) -> str:
+        return f"the strings {np.frombuffer(self.facts[2], self.facts[0])[:5]}"
+
+
+def holds_strings(values: Iterable[object]) -> bool:
+    """Whether one of these is an array of strings, or a list or a tuple that begins with one."""
+    firsts = (value[0] if type(value) in (list, tuple) and value else value for value in values)
+    return Strings in map(type, firsts)

@@ -160,6 +160,10 @@ class Outside:
                 return self._describe_feed(value, value.name or name)
         elif isinstance(value, np.ndarray) and not array_likes.is_plain(value):
             return self._describe_foreign(value, location, name)
+        elif type(value) is np.ndarray and value.dtype.kind == "U":
+            strings = array_likes.Strings(value.copy())
+            strings.array.flags.writeable = False  # As its views then are, which marks them.
+            return self.keep(("test", array_likes.SameStrings(value)), strings), strings
         elif isinstance(value, (np.ndarray, np.generic)):
             if is_argument or _is_supported(value.dtype) or records.is_structured(value.dtype):
                 pattern, tensor = self._describe_array(value, self._dims(value.shape, location), name)
