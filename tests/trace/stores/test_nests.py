@@ -490,7 +490,7 @@ def _changes_what_it_stored(x, found=[]):  # noqa: B006
 
 def _keeps_a_memo_outside(x, memo={}):  # noqa: B006
     if int(x[0]) not in memo:
-        memo[int(x[0])] = 1
+        memo[int(x[0])] = x
 
 
 def _replaces_keys_in_a_loop(x):
