@@ -112,6 +112,22 @@ def _stand_in_type(name: str, base: str | tuple[str, ...]) -> type:
     return type(name, (SimpleNamespace if base == "SimpleNamespace" else _EXCEPTIONS[base],), {})
 
 
+@functools.lru_cache(maxsize=1024)
+def _fit_for(kind: str, made: type) -> type:
+    """Give a class that stands in for a library's result the attributes or the items that it lacks."""
+    if kind == "object" and issubclass(made, tuple):
+        return type(made.__name__, (made,), {})
+    if kind == "dict" and not issubclass(made, dict):
+        return type(made.__name__, (dict,), {"__getattr__": _item_as_attribute})
+    return made
+
+
+def _item_as_attribute(result: dict[str, object], name: str) -> object:
+    if name not in result:
+        raise AttributeError(name)
+    return result[name]
+
+
 _DECODERS: dict[str, Callable[..., object]] = {
     "float": float.fromhex,
     "complex": lambda real, imag: complex(float.fromhex(real), float.fromhex(imag)),
@@ -123,7 +139,7 @@ _DECODERS: dict[str, Callable[..., object]] = {
     "dtype": DTYPES_BY_NAME.__getitem__,
     "scalar": lambda dtype, value: DTYPES_BY_NAME[dtype].type(decode(value)),
     "spec": lambda shape, dtype, name: TensorSpec(shape, DTYPES_BY_NAME[dtype], name),
-    "blueprint": lambda kind, made, keys: Blueprint(kind, decode(made), decode(keys)),
+    "blueprint": lambda kind, made, keys: Blueprint(kind, _fit_for(kind, decode(made)), decode(keys)),
     "type": _TYPES.__getitem__,
     "namedtuple": lambda name, fields: _stand_in_type(name, tuple(fields)),
     "class": _stand_in_type,

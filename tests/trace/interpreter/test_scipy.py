@@ -37,6 +37,21 @@ def test_a_result_keeps_its_class_and_its_attributes(function):
     assert vars(got) == pytest.approx(vars(want))
 
 
+def test_a_result_that_is_made_of_constants_takes_attributes():
+    got = bw.function(stats.kendalltau)(X, WITH_NAN)
+    assert np.isnan([*got, got.correlation]).all()
+
+
+def test_results_are_saved_and_loaded(tmp_path):
+    def f(x):
+        return stats.linregress(x, x * x), optimize.OptimizeResult(x=x + 1)
+
+    bw.save(bw.function(f).trace(X), tmp_path / "f.bw")
+    (line, solution), want = bw.load(tmp_path / "f.bw")(X), f(X)[0]
+    np.testing.assert_allclose([*line, line.intercept_stderr], [*want, want.intercept_stderr])
+    np.testing.assert_array_equal([solution.x, solution["x"]], [X + 1, X + 1])
+
+
 def test_an_evaluated_result_keeps_its_attributes():
     check(lambda x: x * stats.linregress([1, 2, 3], [1, 3, 2]).intercept_stderr, (X,))
 
@@ -108,6 +123,11 @@ def test_newtons_method_with_a_distribution_is_one_loop():
 
     check(f, (np.float64(0.7),), (np.float64(0.5),))
     assert bw.function(f).trace(np.float64(0.7)).ops()["ufunc"] <= 4
+
+
+def test_a_search_has_no_gradient():
+    with pytest.raises(bw.TraceError, match="`scipy.optimize.bisect`"):
+        bw.grad(lambda c: optimize.bisect(lambda t: t * t - c, 0, 3))(np.float64(2))
 
 
 def test_a_minimizer_inside_a_library_is_refused():

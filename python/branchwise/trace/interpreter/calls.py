@@ -9,7 +9,6 @@ import functools
 import inspect
 import operator
 import types
-from pathlib import PurePath
 from types import FunctionType
 from typing import Any
 
@@ -18,7 +17,7 @@ import numpy as np
 from branchwise import _engine, convert, numpy_api
 from branchwise.core import registry, sites, structures
 from branchwise.core.arguments import Args, Kwargs
-from branchwise.core.context import CALLBACK_FIX, plainly, refuse
+from branchwise.core.context import plainly, refuse
 from branchwise.core.host_objects import HostObject
 from branchwise.core.registry import handler_of
 from branchwise.core.schemas import Mode
@@ -166,7 +165,7 @@ def call_function(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> o
             with float_errors.within(trace, manager):
                 return call(trace, function.__wrapped__, args, kwargs)
         return opaque.call(trace, function, args, kwargs)
-    _refuse_hidden_minimizer(trace, function)
+    known_calls.check_solver(trace, function)
     trace.namespaces[code.co_filename] = function.__globals__
     guard_function(trace, function)
     try:
@@ -184,19 +183,6 @@ def call_function(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> o
     if code.co_flags & inspect.CO_GENERATOR:
         return generators.wrap(trace, result, function, args, kwargs)
     return result
-
-
-def _refuse_hidden_minimizer(trace: Tracer, function: FunctionType) -> None:
-    """Whoever calls a minimizer knows its tolerance. Whoever calls a library expects all the digits."""
-    if not purity.is_minimizer(function) or not sites.in_library(trace.site):
-        return
-    caller = sites.innermost(trace.site).code.co_filename
-    if PurePath(caller).parent != PurePath(function.__code__.co_filename).parent:
-        raise refuse(
-            f"this searches with `scipy.optimize.{function.__name__}`, so that a graph's rounding would "
-            "change half of the answer's digits.",
-            CALLBACK_FIX,
-        )
 
 
 def _errstate_around(function: FunctionType) -> np.errstate | None:

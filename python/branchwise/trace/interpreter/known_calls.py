@@ -6,19 +6,22 @@ That gives the library's own bits, and is quicker than tracing it.
 from __future__ import annotations
 
 import types
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from branchwise.base.errors import TraceError
+from branchwise.core import sites
 from branchwise.core.arguments import Args, Kwargs, unflatten
+from branchwise.core.context import CALLBACK_FIX, refuse
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, Choice, Symbolic, alternatives
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches, landing, loops
 from branchwise.trace.interpreter import opaque
 from branchwise.trace.objects import constness
-from branchwise.trace.state import purity
+from branchwise.trace.state import pure_functions, purity
 from branchwise.trace.state.tracer import Tracer
 
 
@@ -60,3 +63,26 @@ def _is_known(trace: Tracer, value: object) -> bool:
     if isinstance(value, Symbolic):
         return False
     return not (trace.outside.is_outside(value) and purity.is_unlisted_instance(value))
+
+
+def check_solver(trace: Tracer, function: types.FunctionType) -> None:
+    """Refuse a search that could not be evaluated, where tracing its steps would mislead."""
+    is_minimizer = purity.is_solver(function, pure_functions.MINIMIZERS)
+    if not is_minimizer and not purity.is_solver(function, pure_functions.BRACKETING):
+        return
+    name = f"`scipy.optimize.{function.__name__}`"
+    if trace.derivative_order:
+        raise refuse(
+            f"the derivative of the steps of {name} is not that of its answer.",
+            "Wrap that step in `bw.custom_gradient`, or call it outside the differentiated function.",
+        )
+    # Whoever calls a minimizer knows its tolerance. Whoever calls a library expects all the digits.
+    caller = PurePath(sites.innermost(trace.site).code.co_filename)
+    is_hidden = (
+        sites.in_library(trace.site) and caller.parent != PurePath(function.__code__.co_filename).parent
+    )
+    if is_minimizer and is_hidden:
+        raise refuse(
+            f"this searches with {name}, so a graph's rounding would change half of the answer's digits.",
+            CALLBACK_FIX,
+        )

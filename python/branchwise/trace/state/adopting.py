@@ -45,7 +45,10 @@ def adopt(trace: Tracer, box: list[object], *owners: object) -> Any:
             return value
         del value
         items = [adopt(trace, [box.pop(0)]) for _ in range(len(box))]
-        return tuple.__new__(kind, items)
+        rebuilt = tuple.__new__(kind, items)
+        if kind.__dictoffset__:
+            trace.register(rebuilt)
+        return rebuilt
     trace.register(value)
     _adopt_held_arrays(trace, value)
     if type(value) in (list, dict):

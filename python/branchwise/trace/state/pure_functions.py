@@ -312,6 +312,8 @@ MINIMIZERS = frozenset(
     "basinhopping brent brute differential_evolution dual_annealing fmin fmin_bfgs fmin_cg fmin_powell "
     "fminbound golden minimize minimize_scalar shgo".split()
 )
+# Those that narrow an interval. Their steps do not move as the root does.
+BRACKETING = frozenset("bisect brenth brentq ridder toms748".split())
 
 IMPURE_METHODS = frozenset(
     "astimezone dump now random read read_dict read_file read_string resample rvs today tofile utcnow "

@@ -111,20 +111,26 @@ def may_evaluate(function: object, args: Args, kwargs: Mapping[str, object]) -> 
         return False  # A method that comes unbound, or a private helper.
     if isinstance(function, types.MethodType) and function.__name__.startswith("_"):
         return False
-    return is_pure(function, args, kwargs)
+    owner = getattr(function, "__self__", function)
+    kind = owner if isinstance(owner, type) else type(owner)
+    return (kind is types.FunctionType or _makes_values(kind)) and is_pure(function, args, kwargs)
 
 
-def is_minimizer(function: types.FunctionType) -> bool:
+def _makes_values(kind: type) -> bool:
+    """Whether a numerical library's class is listed, or its base is. A built-in base says nothing."""
+    return any(_listing_of(base) and package_of(base) in _NUMERICAL_PACKAGES for base in kind.__mro__)
+
+
+def is_solver(function: types.FunctionType, names: frozenset[str]) -> bool:
+    """Whether this is one of these functions of `scipy.optimize`."""
     name = function.__name__
-    return (
-        name in pure_functions.MINIMIZERS and getattr(sys.modules.get("scipy.optimize"), name, 0) is function
-    )
+    return name in names and getattr(sys.modules.get("scipy.optimize"), name, 0) is function
 
 
 def is_unlisted_instance(value: object) -> bool:
     """Whether this is an object of a numerical library, of a class that is not known to make values."""
     kind = type(value)
-    return package_of(kind) in _NUMERICAL_PACKAGES and _listed_base(kind) is None
+    return package_of(kind) in _NUMERICAL_PACKAGES and not _makes_values(kind)
 
 
 def is_numpy_source(thing: object) -> bool:
