@@ -121,7 +121,8 @@ def apply(
 def cast(trace: Tracer, value: object, dtype: DType) -> Any:
     """Return a scalar of any type as a NumPy scalar of this one."""
     schema = Scalar(dtype, False)
-    return branches.split(trace, value, lambda option: Tensor(leaves.scalar_leaf(trace, schema, option)))
+    with np.errstate(all="ignore"):  # An option that this path never has may be a constant that does not fit.
+        return branches.split(trace, value, lambda option: Tensor(leaves.scalar_leaf(trace, schema, option)))
 
 
 def _schema_of(value: object) -> Scalar | None:
