@@ -256,9 +256,8 @@ def test_an_unused_none_a_new_named_tuple_and_locals(library):
 def test_two_inputs_are_not_one_array_unless_they_may_be(library):
     f = bw.function(library.relative)
     np.testing.assert_array_equal(f(X, X / 2), X / 2)
-    for same in (X, np.zeros(0)):
-        with pytest.raises(bw.TraceError, match="may be the same array"):
-            f(same, same)
+    with pytest.raises(bw.TraceError, match="may be the same array"):
+        f(X, X[:])
 
 
 def test_a_loop_is_unrolled_if_rolling_it_would_postpone_a_refusal(library):

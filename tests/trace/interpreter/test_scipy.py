@@ -126,7 +126,7 @@ def test_newtons_method_with_a_distribution_is_one_loop():
 
 
 def test_a_search_has_no_gradient():
-    with pytest.raises(bw.TraceError, match="`scipy.optimize.bisect`"):
+    with pytest.raises(bw.TraceError, match=r"`scipy.optimize.bisect`"):
         bw.grad(lambda c: optimize.bisect(lambda t: t * t - c, 0, 3))(np.float64(2))
 
 

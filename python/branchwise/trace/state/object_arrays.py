@@ -26,15 +26,17 @@ def is_one(trace: Tracer, value: object) -> TypeGuard[RealArray]:
 def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
     """Return what a function of NumPy's gives, if it makes or takes such an array, else `NotImplemented`."""
     if function is np.result_type and any(is_one(trace, value) for value in args):
-        return trace.call(
-            function, tuple(each.dtype if is_one(trace, each) else each for each in args), kwargs
-        )
+        return trace.call(function, tuple(_dtype_if_one(trace, value) for value in args), kwargs)
     if function is np.empty and (shape := _empty_shape(trace, args, kwargs)) is not None:
         return own(trace, plainly(np.empty, shape, object))
     if args and _is_conversion(trace, function, (*args, *kwargs.values())):
         made = plainly(function, *args, **kwargs)
         return made if made is args[0] else own(trace, made)
     return NotImplemented
+
+
+def _dtype_if_one(trace: Tracer, value: object) -> object:
+    return value.dtype if is_one(trace, value) else value
 
 
 def _is_conversion(trace: Tracer, function: object, values: Sequence[object]) -> bool:
