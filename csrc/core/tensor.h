@@ -18,7 +18,7 @@
 
 #define BW_MAX_RANK 32 /* a set of axes is a uint32_t */
 
-typedef struct bw_tensor {
+typedef struct bw_tensor { // NOLINT(bugprone-tagged-union-member-count)
     bw_buffer *buffer;
     char *data; /* the element at index zero, aligned for its dtype's real part */
     bw_scalar scalar;

@@ -129,7 +129,7 @@ def any_sizes(arguments):
     return [bw.TensorSpec([None if n > 1 else 1 for n in a.shape], a.dtype) for a in arguments]
 
 
-@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.filterwarnings("ignore:overflow", "ignore:invalid value")
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_random_programs(seed):
     rng = np.random.default_rng(seed)

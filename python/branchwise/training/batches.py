@@ -10,7 +10,7 @@ import numpy as np
 
 from branchwise import _engine
 from branchwise.base import nests
-from branchwise.base.dtypes import DTYPE_CODES
+from branchwise.base.dtypes import DTYPE_CODES, FLOAT16
 from branchwise.base.specs import TensorSpec
 from branchwise.jit import feeds
 from branchwise.nn import checks, seeds
@@ -34,7 +34,8 @@ def as_arrays(nest: Any, name: str) -> Arrays:
         raise TypeError(f"{name} is a {type(nest).__name__}: pass `np.asarray` of it")
     has_only_dlpack = hasattr(nest, "__dlpack__") and not hasattr(nest, "__array__")
     array = np.from_dlpack(nest) if has_only_dlpack else np.asarray(nest)
-    if array.dtype.newbyteorder("=") not in DTYPE_CODES:
+    dtype = array.dtype.newbyteorder("=")
+    if dtype not in DTYPE_CODES or dtype == FLOAT16 or dtype.kind == "c":  # Nothing trains in these.
         array = feeds.feed(TensorSpec((None,) * array.ndim, np.float32), array, name)
     if not array.ndim:
         raise ValueError(f"{name} must be an array with one row for each sample, not {nest!r}")
