@@ -229,6 +229,10 @@ def vectorized(self: Any, /, *args: Any, **kwargs: Any) -> Any:
     keys = [key for key in (*range(len(args)), *kwargs) if key not in self.excluded]
     if not keys:
         return self.pyfunc(*args, **kwargs)
+    if self.signature is None:  # NumPy boxes an object and gives it back as it is, such as a method's own.
+        keys = [
+            key for key in keys if not _is_object(args[key] if isinstance(key, int) else kwargs[key])
+        ] or keys
 
     def call(items: Sequence[Any]) -> tuple[Any, ...]:
         given = {**dict(enumerate(args)), **kwargs, **dict(zip(keys, items, strict=True))}
@@ -247,6 +251,11 @@ def vectorized(self: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 _Call = Callable[[Sequence[Any]], tuple[Any, ...]]
 _NEEDS_OTYPES = "cannot call `vectorize` on size 0 inputs unless `otypes` is set"
+
+
+def _is_object(value: object) -> bool:
+    protocols = ("__array__", "__array_interface__", "__array_struct__", "__getitem__", "__abs__")
+    return not any(hasattr(value, name) for name in protocols)
 
 
 def _by_element(call: _Call, arrays: list[RealArray], otypes: Any, caches: bool) -> list[RealArray]:

@@ -72,6 +72,10 @@ def test_a_distribution_at_a_point_is_scalar_ops(function):
     assert "[1]" not in str(graph).replace(") [1]", "")
 
 
+def test_a_vectorized_method_gets_its_object():
+    check(lambda q: stats.betabinom.ppf(q, 5, 2.3, 0.6), (X / 10,), (1 - X / 10,))
+
+
 def test_a_captured_distribution_is_guarded():
     frozen = stats.norm(loc=1.0)
     f = bw.function(lambda x: frozen.cdf(x) + frozen.cdf(0.5))
@@ -90,6 +94,21 @@ def test_samplers_draw_on_each_call_and_never_while_tracing(is_global):
         np.random.seed(0)
         rng = None if is_global else np.random.default_rng(0)
         return [function(x, rng) for x in (-X, X, X)]
+
+    np.testing.assert_allclose(draws(bw.function(f)), draws(f))
+
+
+def test_a_distribution_with_a_seed_starts_again_on_each_call():
+    check(lambda x: x[:2] + stats.multivariate_normal([0, 1], seed=0).rvs(), (X,), (X,))
+
+
+def test_a_known_call_that_samples_draws_on_each_call():
+    def f(x):
+        return x[0] * stats.multivariate_t.cdf([0, 0.5], [0, 0], [[1, 0.5], [0.5, 1]], 3, maxpts=100)
+
+    def draws(function):
+        np.random.seed(0)
+        return [function(X), function(X), np.random.rand()]
 
     np.testing.assert_allclose(draws(bw.function(f)), draws(f))
 

@@ -5,6 +5,8 @@ That gives the library's own bits, and is quicker than tracing it.
 
 from __future__ import annotations
 
+import pickle
+import sys
 import types
 from pathlib import PurePath
 from typing import Any
@@ -39,7 +41,9 @@ def evaluate(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object
     values = constness.walk(trace, (own_parts, args, tuple(kwargs.values())))
     if not all(_is_known(trace, value) for value in values):
         return ABSENT
-    with loops.Checkpoint(trace) as checkpoint:
+    if _holds_arrays(trace, (args, tuple(kwargs.values()))):
+        return ABSENT
+    with loops.Checkpoint(trace) as checkpoint, _SharedStream() as stream:
         try:
             result = landing.closed(trace, lambda: opaque.call(trace, function, args, kwargs))
         except Exception as error:  # A callback may give a traced value, which the library cannot take.
@@ -47,10 +51,40 @@ def evaluate(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object
             if not is_refused or not checkpoint.restore():
                 raise
             return ABSENT
-        if trace.refusal is not checkpoint.refusal and checkpoint.restore():
+        is_unfit = trace.refusal is not checkpoint.refusal or stream.has_moved() or stream.has_rival(result)
+        if is_unfit and checkpoint.restore():
             return ABSENT
     landing.resume(trace)
     return result
+
+
+class _SharedStream:
+    """NumPy's global generator, which an evaluated call must leave as it was. Some integrate by sampling."""
+
+    def __enter__(self) -> _SharedStream:
+        self.generator = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
+        self.state = self._state()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.generator is not None and self.has_moved():
+            self.generator.set_state(self.state)
+
+    def _state(self) -> object:
+        return self.generator and self.generator.get_state(legacy=False)
+
+    def has_moved(self) -> bool:
+        return pickle.dumps(self._state()) != pickle.dumps(self.state)
+
+    def has_rival(self, result: Any) -> bool:
+        """Whether a result has a generator of its own, which each call would have to seed again."""
+        has_one = isinstance(getattr(type(result), "random_state", None), property)
+        return has_one and result.random_state is not self.generator
+
+
+def _holds_arrays(trace: Tracer, values: object) -> bool:
+    """Whether these are or hold real arrays, which a method may get only as parts of its own object."""
+    return any(isinstance(value, np.ndarray) for value in constness.walk(trace, values))
 
 
 def _is_known(trace: Tracer, value: object) -> bool:
