@@ -63,7 +63,7 @@ class _Writer:
         if not self.groups & {"nests", "tables"}:
             optional = [kind for kind in optional if kind not in "hy"]
         self.featured = set(rng.sample(optional, rng.randint(1, 3)))
-        if self.groups & {"writes", "aliases"}:
+        if self.groups & {"writes", "aliases", "compiled"}:
             self.featured |= set(rng.choice(["v", "v", "vm"]))
         if "nests" in self.groups:
             self.featured.add(rng.choice("ohy"))

@@ -214,6 +214,12 @@ SIMPLE_STATEMENTS = {
         "$G[:1] = $s", "$O.v[$index] = $s", "$C.v += $v", "$F += $n", "if $Z1 is not None:\n    $Z1[0] = $s",
         "if $R1:\n    $R1[0][$index] = $s", "$V1[0], $V1[1] = $V1[1], $V1[0]",
     ],
+    "compiled": [
+        "ndimage.maximum_filter1d($V, 2, output=$V)", "$V = ndimage.minimum_filter1d($v, 2)",
+        "ndimage.maximum_filter1d($v, 3, output=$M[$index])", "$V = blas.daxpy($v, $V)", "blas.dscal(-1.0, $V)",
+        "$V = np.rint(np.fft.irfft(np.fft.rfft($v), 3))", "np.negative(special.round($v), out=$V)",
+        "$S = special.binom(4, $s % 3)", "$G = ndimage.minimum_filter1d($g, 2)",
+    ],
     "aliases": [
         "$V1, $V2 = $V2, $V1", "$V = $V", "$M1, $M2 = $M2, $M1", "$R.append($V)", "$Z = $V", "$V = $v",
     ],
@@ -360,9 +366,10 @@ GROUP_CHANCES = {
     "loops": 0.6, "long": 0.05, "iteration": 0.35, "exits": 0.5, "writes": 0.5, "aliases": 0.4, "shared": 0.1,
     "comprehensions": 0.2, "errors": 0.25, "prints": 0.12, "calls": 0.2, "cleanup": 0.12, "handlers": 0.06,
     "match": 0.05, "outside": 0.4, "builtins": 0.2, "nests": 0.25, "resuming": 0.15, "recursion": 0.5,
-    "dtypes": 0.15, "tables": 0.15,
+    "dtypes": 0.15, "tables": 0.15, "compiled": 0.04,
 }  # fmt: skip
 NEVER_SMOOTH = {
+    "compiled",
     "dtypes",
     "recursion",
     "errors",

@@ -14,6 +14,8 @@ import sys
 import typing
 
 import numpy as np
+from scipy import ndimage, special
+from scipy.linalg import blas
 
 FILENAME = "<program {}>"
 _OVERLAPPING = 4  # The call in which one argument is a view of another.
@@ -138,6 +140,9 @@ def load(code):
     module = {
         "__name__": "program",
         "np": np,
+        "blas": blas,
+        "ndimage": ndimage,
+        "special": special,
         "dataclasses": dataclasses,
         "copy": copy,
         "itertools": itertools,
