@@ -216,9 +216,9 @@ SIMPLE_STATEMENTS = {
     ],
     "compiled": [
         "ndimage.maximum_filter1d($V, 2, output=$V)", "$V = ndimage.minimum_filter1d($v, 2)",
-        "ndimage.maximum_filter1d($v, 3, output=$M[$index])", "$V = blas.daxpy($v, $V)", "blas.dscal(-1.0, $V)",
+        "ndimage.maximum_filter1d($v, 3, output=$M[$index])", "$V = blas.daxpy($v, $V)",
         "$V = np.rint(np.fft.irfft(np.fft.rfft($v), 3))", "np.negative(special.round($v), out=$V)",
-        "$S = special.binom(4, $s % 3)", "$G = ndimage.minimum_filter1d($g, 2)",
+        "$S = special.binom(4, $s % 3)", "$G = ndimage.minimum_filter1d($g, 2)", "blas.dscal(-1.0, $V)",
     ],
     "aliases": [
         "$V1, $V2 = $V2, $V1", "$V = $V", "$M1, $M2 = $M2, $M1", "$R.append($V)", "$Z = $V", "$V = $v",

@@ -39,6 +39,7 @@ def peaks(x):
         lambda x: signal.resample_poly(x, 2, 3)[::2],
         lambda x: fft.idct(fft.dct(x[x > 0], norm="ortho") * 2, 3),
         lambda x: special.zeta(x**2 + 2) + special.polygamma(1, x**2),
+        lambda x: signal.fftconvolve(x[x > 0], x[:5]),
         lambda x: sum(np.tile(x, 10)),
     ],
 )
@@ -68,6 +69,8 @@ def factored(image):
         blobs,
         smoothed_in_place,
         factored,
+        lambda image: [image[box].sum() for box in ndimage.find_objects(ndimage.label(image > 0)[0])],
+        lambda image: str(ndimage.find_objects((image * 3).astype(int), 9)),
         lambda image: linalg.qr(image, pivoting=True)[1] * linalg.schur(image @ image.T)[0].trace(),
         lambda image: ndimage.zoom(ndimage.median_filter(image.T, 3), 1.5) @ np.ones(12),
         lambda image: ndimage.center_of_mass(image**2),

@@ -95,7 +95,7 @@ def test_a_host_object_among_the_results():
     def label(x):
         labels = np.empty(x.shape, np.int32)
         count = _ni_label._label(x > 0.7, np.ones(3, bool), labels)
-        return labels * count, str(_nd_image.find_objects(labels, count))
+        return labels * count, str(_nd_image.value_indices(labels, False, np.zeros(1, np.int32)))
 
     check(label, (V,), (V + 1,))
 

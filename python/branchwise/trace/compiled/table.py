@@ -8,13 +8,15 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from types import FunctionType, NoneType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from branchwise.core.arguments import Args, Kwargs
-from branchwise.polyfills import fourier
+from branchwise.polyfills import fourier, labels
 from branchwise.trace.compiled.results import Array, Result, several, vector
+
+Restated: TypeAlias = tuple[Callable[..., object], Args]
 
 
 class Leaf(NamedTuple):
@@ -32,8 +34,8 @@ class Leaf(NamedTuple):
     prefers_fortran: bool = False
     # Gives the arguments to call it with, if it takes some that it will not use and that no graph can pass.
     prepare: Callable[[Args, Kwargs], Args] | None = None
-    # A polyfill for the calls whose last argument, a number of threads, is 1. It takes the others.
-    serial: Callable[..., object] | None = None
+    # Gives, for a call's arguments, a polyfill that saves the host call and the arguments of that, or `None`.
+    restate: Callable[..., Restated | None] | None = None
 
 
 ANY = Leaf()
@@ -54,6 +56,19 @@ def _without_sorting(args: Args, kwargs: Kwargs) -> Args:
     return (max, *args[1:]) if is_unused else args
 
 
+def _transform(polyfill: Callable[..., object]) -> Leaf:
+    """Describe a Fourier transform. Its last argument is a number of threads, and the polyfill has one."""
+
+    def restate(*args: object) -> Restated | None:
+        return (polyfill, args[:-1]) if type(args[-1]) is int and args[-1] == 1 else None
+
+    return READS._replace(writes=None, restate=restate)
+
+
+def _find_objects(*args: Any) -> Restated | None:
+    return (labels.find_objects, args) if args[0].ndim and args[0].dtype.kind in "biu" else None
+
+
 def _erosion(*args: object) -> Result:
     return several(int, object) if args[8] else int
 
@@ -62,7 +77,6 @@ def _cluster_means(observations: Any, _labels: object, _count: object) -> Result
     return several(Array(observations.dtype, (-1,) * observations.ndim), vector(np.bool_))
 
 
-_TRANSFORM = READS._replace(writes=None)
 _INDICES, _FLOATS = vector(np.intp), vector(np.float64)
 
 # By module, then by names. `*` stands for the module's other compiled functions.
@@ -71,10 +85,10 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "scipy.cluster._optimal_leaf_ordering": {"*": ANY},
     "scipy.cluster._vq": {"*": SHAPED, "update_cluster_means": Leaf(writes=(), returns=_cluster_means)},
     "scipy.fft._pocketfft.pypocketfft": {
-        "c2c": _TRANSFORM._replace(serial=fourier.complex_to_complex),
-        "r2c": _TRANSFORM._replace(serial=fourier.real_to_complex),
-        "c2r": _TRANSFORM._replace(serial=fourier.complex_to_real),
-        "*": _TRANSFORM,
+        "c2c": _transform(fourier.complex_to_complex),
+        "r2c": _transform(fourier.real_to_complex),
+        "c2r": _transform(fourier.complex_to_real),
+        "*": READS._replace(writes=None),
     },
     "scipy.fftpack.convolve": {"convolve convolve_z": SHAPED},
     "scipy.interpolate._dierckx": {"*": ANY},
@@ -111,7 +125,8 @@ LEAVES: dict[str, dict[str, Leaf]] = {
         "distance_transform_bf": fills(3, 4),
         "distance_transform_op": fills(1, 2),
         "euclidean_feature_transform": fills(2),
-        "find_objects value_indices": Leaf(writes=(), returns=object),
+        "find_objects": Leaf(writes=(), returns=object, restate=_find_objects),
+        "value_indices": Leaf(writes=(), returns=object),
     },
     "scipy.ndimage._ni_label": {"_label": Leaf(writes=(2,), returns=int)},
     "scipy.ndimage._rank_filter_1d": {"rank_filter": fills(3)},

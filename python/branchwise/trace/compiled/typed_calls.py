@@ -87,9 +87,9 @@ class TypedCall(host_calls.HostCall):
         """Return the function's result, and the arguments that it was given."""
         if self.overwritten is not None and self.overwritten.copies_in_use:
             raise self._refusal(
-                f"overwrites `{self.overwritten.copies_in_use[0][0].name}` only if that lies in Fortran "
-                "order, which a graph does not keep, and it is used afterwards",
-                "Use the array that the call returns.",
+                "overwrites a matrix that is used afterwards, but only if that lies in Fortran order, which "
+                "depends on how NumPy lays out the steps before",
+                "Use the array that the call returns, or make the matrix with `np.asfortranarray`.",
             )
         values = (*args, *kwargs.values()) if kwargs else args
         try:
@@ -230,11 +230,14 @@ def _written(
         return []
     writable = [at for at, x in enumerate(values) if _is_writable(x)]
     shown = frozenset() if finding is None else finding.written
+    names = [*range(len(values) - len(keywords)), *keywords]
+    sure = [at for at, name in enumerate(names) if at in shown or name in (leaf.writes or ())]
+    if any(type(x) is Tensor and x.read_only for x in map(values.__getitem__, sure)):
+        raise refuse(f"`{entry.name}` writes to an array that may be read-only.", "Give it a `.copy()`.")
     if leaf.writes is None:
         is_shown = leaf.is_trusted and finding is not None and finding.result is not Never
         return [at for at in writable if at in shown or not is_shown]
-    names = [*range(len(values) - len(keywords)), *keywords]
-    return [at for at in writable if at in shown or names[at] in leaf.writes]
+    return [at for at in writable if at in sure]
 
 
 def _is_writable(value: object) -> TypeGuard[Tensor]:

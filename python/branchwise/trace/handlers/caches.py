@@ -7,6 +7,7 @@ import enum
 import functools
 import gc
 import itertools
+import sys
 import types
 from collections.abc import Hashable
 from typing import Any
@@ -18,6 +19,7 @@ from branchwise.core.hints import Retry
 from branchwise.core.registry import handler_for, handler_for_family
 from branchwise.core.symbolic import ABSENT
 from branchwise.polyfills import dicts, memories
+from branchwise.trace.compiled import table
 from branchwise.trace.flow import landing, loops, recursion
 from branchwise.trace.interpreter import opaque
 from branchwise.trace.objects import constness
@@ -53,6 +55,8 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
         return trace.call(function.__wrapped__, args, kwargs)
     life = trace.life_of(function)
     is_fixed = constness.is_fixed(trace, (args, tuple(kwargs.values())))
+    if not is_fixed and _is_librarys_own(function):
+        return trace.call(function.__wrapped__, args, kwargs)
     if not is_fixed or (id(function) in trace.cache_tables and (life or _recurses(trace, function))):
         return _with_run_time_key(trace, function, args, kwargs)
     if life is None:
@@ -67,6 +71,12 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
     if size is not None and len(memory) > size:
         raise refuse("this cache is full, and a graph does not evict.", "Use `functools.cache`.")
     return answer
+
+
+def _is_librarys_own(function: Any) -> bool:
+    """Whether a library has put this cache around its compiled leaf, only to save time."""
+    home = sys.modules.get("scipy.fft")
+    return table.find(function.__wrapped__) is not None and getattr(home, function.__name__, None) is function
 
 
 def _recurses(trace: Tracer, function: Any) -> bool:

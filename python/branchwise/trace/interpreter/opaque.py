@@ -72,8 +72,8 @@ def _call_leaf(trace: Tracer, entry: table.Entry, args: Args, kwargs: Kwargs) ->
     def run(*values: object) -> object:
         if constness.is_known(trace, values):
             return Evaluation(trace, entry.function, entry.name).run(*unflatten(kwargs, values))
-        if entry.leaf.serial and not kwargs and type(values[-1]) is int and values[-1] == 1:
-            return trace.call(entry.leaf.serial, values[:-1], {})
+        if entry.leaf.restate and not kwargs and (restated := entry.leaf.restate(*values)):
+            return trace.call(*restated, {})
         return typed_calls.call(trace, entry, *unflatten(kwargs, values))
 
     args = entry.leaf.prepare(args, kwargs) if entry.leaf.prepare else args
