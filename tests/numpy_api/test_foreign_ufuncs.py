@@ -1,6 +1,5 @@
 """Ufuncs without a kernel of ours run their own loops in the engine."""
 
-import subprocess
 import sys
 import warnings
 
@@ -151,13 +150,14 @@ def test_gradients_pass_beside_a_loop_and_through_our_own_ops():
     assert_same(slope, special.expit(X) * special.expit(-X) * special.gamma(X))
 
 
-def test_saving(tmp_path):
+def test_saving(tmp_path, monkeypatch):
     path = tmp_path / "graph.safetensors"
     bw.save(bw.function(lambda x: special.sici(special.psi(x))).trace(X), path)
     assert_same(bw.load(path)(X), special.sici(special.psi(X)))
-    load = f"import branchwise as bw; bw.load({str(path)!r})"
-    failed = subprocess.run([sys.executable, "-c", load], capture_output=True, text=True, check=False)
-    assert "run `import scipy.special`" in failed.stderr
+    with monkeypatch.context() as patch:
+        patch.delitem(sys.modules, "scipy.special")
+        with pytest.raises(ImportError, match=r"run `import scipy\.special`"):
+            bw.load(path)
     for private in (lambda x: special._ufuncs._beta_pdf(x, 2, 3), lambda x: _umath_tests.cumsum(x)):
         with pytest.raises(bw.TraceError, match=r"test_foreign_ufuncs.py:\d+: a saved graph cannot hold"):
             bw.save(bw.function(private).trace(X), path)

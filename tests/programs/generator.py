@@ -55,6 +55,8 @@ class _Writer:
         self.rng = rng = random.Random(seed)
         self.smooth = smooth
         self.groups = {group for group, chance in grammar.GROUP_CHANCES.items() if rng.random() < chance}
+        if seed % 25 == 7:  # Few, since SciPy's Python takes long to trace.
+            self.groups.add("compiled")
         self.groups |= {"basic", "smooth" if smooth else "exact"}
         optional = [kind for kind in grammar.INITIAL_VALUES if kind not in grammar.BASIC_KINDS]
         if smooth:

@@ -366,7 +366,7 @@ GROUP_CHANCES = {
     "loops": 0.6, "long": 0.05, "iteration": 0.35, "exits": 0.5, "writes": 0.5, "aliases": 0.4, "shared": 0.1,
     "comprehensions": 0.2, "errors": 0.25, "prints": 0.12, "calls": 0.2, "cleanup": 0.12, "handlers": 0.06,
     "match": 0.05, "outside": 0.4, "builtins": 0.2, "nests": 0.25, "resuming": 0.15, "recursion": 0.5,
-    "dtypes": 0.15, "tables": 0.15, "compiled": 0.04,
+    "dtypes": 0.15, "tables": 0.15,
 }  # fmt: skip
 NEVER_SMOOTH = {
     "compiled",
