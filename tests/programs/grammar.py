@@ -118,12 +118,16 @@ EXPRESSIONS = {
             "($v + $v)", "($v - $s)", "$v.copy()", "np.array([$s, $s, $s])", "np.zeros(3)", "($v + $n)",
             "np.where($v > 0.37, $v, $s)", "$m.sum(axis=0)", "np.roll($v, 1)", "np.full(3, $s)", "(x + $s)",
         ],
-        "exact": ["($v * $v % 5)", "($m @ $v % 7)", "np.maximum($v, $s)", "np.sort($v)", "($F + $V)"],
+        "exact": [
+            "($v * $v % 5)", "($m @ $v % 7)", "np.maximum($v, $s)", "np.sort($v)", "($F + $V)",
+            "($V.view(np.int64) | 0).view(np.float64)",
+        ],
         "smooth": ["np.tanh($v * $v)", "np.sin($m @ $v)", "($v * np.cos($s))"],
         "aliases": [
             "$V[::-1]", "$M[$index]", "$M[:, $index]", "$M.T[$index]", "$M.reshape(-1)[2:5]",
             "($v if $test else $v)", "$V[:]", "np.asarray($V)", "$O.v", "$C.v",
             "($V if $Z1 is None else $Z1)", "($R1[-1] if $R1 else $V)", "$V.reshape(3, 1)[:, 0]",
+            "$V.view()", "np.require($V, requirements='C')",
         ],
         "comprehensions": ["np.array([$S1 + $s for $S1 in $v])", "np.stack([$V1.sum() for $V1 in $m])"],
         "errors": ["$R[$index]", "($V + $g)", "np.stack($R).sum(axis=0)"],
@@ -213,6 +217,8 @@ SIMPLE_STATEMENTS = {
         "$M[$index, $index] = $s", "$M[:, $index] += $v", "$M += $s", "$M[$index][$index] = $s", "$G += $s",
         "$G[:1] = $s", "$O.v[$index] = $s", "$C.v += $v", "$F += $n", "if $Z1 is not None:\n    $Z1[0] = $s",
         "if $R1:\n    $R1[0][$index] = $s", "$V1[0], $V1[1] = $V1[1], $V1[0]",
+        "$M.flat[$index] = $s", "$M.flat[::4] += $v", "np.putmask($V, $v > 0.37, $s)",
+        "np.lib.stride_tricks.sliding_window_view($V, 2, writeable=True)[1, 0] = $s",
     ],
     "compiled": [
         "ndimage.maximum_filter1d($V, 2, output=$V)", "$V = ndimage.minimum_filter1d($v, 2)",

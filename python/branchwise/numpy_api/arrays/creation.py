@@ -73,7 +73,10 @@ def array(
         fits = result is source and (order in "AK" or memory.is_contiguous(result, order))
         memory.check_layout(fits, "Unable to avoid copy while creating an array as requested.")
         order = "K"
-    result = _copy_in_order(result, order) if copy and result is source else _contiguous(result, order)
+    if result is source:
+        result = _copy_in_order(result, order) if copy else _contiguous(result, order)
+    elif order in "CF" and not memory.is_known_contiguous(result, order):
+        result = _copy_in_order(result, order)
     return composing.with_rank(result, convert.fixed_index(ndmin))
 
 
