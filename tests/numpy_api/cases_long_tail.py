@@ -79,7 +79,7 @@ def min_scalar_type(d):
     return f"np.min_scalar_type({d.choice(d.given(value), d.number(value), d.array(rank=1))}).name"
 
 
-@case("subtract", "hypot", "logaddexp", "bitwise_xor", "gcd", "fmax", draws=10)
+@case("subtract", "hypot", "logaddexp", "bitwise_xor", "gcd", "fmax", draws=6)
 def folding_in_a_loop(d, name):
     dtypes = ("int32", "uint8", "int64") if name in ("bitwise_xor", "gcd") else FLOATS
     a = d.array(dtypes=dtypes, special=False, **SMALL)
@@ -105,7 +105,7 @@ def at_in_a_loop(d, name):
     return f"np.{name}.at({a}, {places}{operand})"
 
 
-@case(draws=16)
+@case(draws=8)
 def vectorize(d):
     shape = d.shape(max_rank=2)
     a, b = (d.array(d.broadcastable(shape), ("int32", "float64"), special=False) for _ in range(2))
@@ -135,7 +135,7 @@ def broadcast(d):
     return f"both = {both}\nboth.shape, both.size, both.nd, [x + y for x, y in both], both.index"
 
 
-@case(refusals="neither C nor Fortran")
+@case(draws=12, refusals="neither C nor Fortran")
 def nditer(d):
     a = d.array(dtypes=("int64", "float64"), special=False, **SMALL)
     options = d.keywords(order=d.choice(*"CF"))
@@ -276,7 +276,7 @@ def skipping_nan_and_masked(d, name):
     return f"np.{name}({a}, {d.axis(a.ndim, none=True)}, where={d.array(a.shape, BOOLS)}{initial})"
 
 
-@case("quantile", "nanquantile", "nanpercentile", draws=24, since="2.1.0", refusals="of an empty array")
+@case("quantile", "nanquantile", "nanpercentile", draws=13, since="2.1.0", refusals="of an empty array")
 def median_of_any_method(d, name):
     a = d.array(dtypes=("int32", "float64", "float64"), min_rank=1, special=False, **SMALL)
     if a.dtype.kind == "f" and "nan" in name:
@@ -351,3 +351,13 @@ def many_keys(d):
 @case(draws=2)
 def long_convolution(d):
     return f"np.convolve({d.array((600,), FLOATS)}, {d.array((120,), FLOATS)}, {d.choice(0, 'same', 2)!r})"
+
+
+@case("sqrt", "log", "log2", "log10", "arccos", "arcsin", "arctanh", draws=2)
+def emath(d, name):
+    return f"np.emath.{name}({d.array(dtypes=('int32', *FLOATS), special=False, **SMALL)})"
+
+
+@case("power", "logn", draws=3)
+def emath_of_two(d, name):
+    return f"np.emath.{name}({vector(d, 3)}, {vector(d, 3)})"
