@@ -361,3 +361,30 @@ def emath(d, name):
 @case("power", "logn", draws=3)
 def emath_of_two(d, name):
     return f"np.emath.{name}({vector(d, 3)}, {vector(d, 3)})"
+
+
+@case("sort", "argsort", draws=8, since="2.5.0")
+def descending(d, name):
+    a = d.array(min_rank=1, **SMALL)
+    return f"np.{name}({a}, {d.axis(a.ndim, none=True)}, stable=True, descending={d.chance(0.8)})"
+
+
+@case(draws=6, since="2.6.0")
+def minmax(d):
+    a = d.array(dtypes=FLOATS, **SMALL)
+    return f"np.minmax({a}, {d.axis(a.ndim, none=True)}{d.keywords(keepdims=True, initial=(0, 1))})"
+
+
+@case(draws=4, since="2.6.0")
+def top_k(d):
+    return f"np.top_k({rising(d, 5)}, {d.number(d.integer(1, 3))}{d.keywords(mode='smallest')})"
+
+
+@case("roots", "polynomial.polynomial.polyroots", "polynomial.chebyshev.chebroots", draws=4, tolerance=1e4)
+def roots(d, name):
+    return f"np.{name}({vector(d)})"
+
+
+@case(draws=3, tolerance=1e4)
+def characteristic_polynomial(d):
+    return f"np.poly({d.array((3, 3), ('float64',), special=False)})"

@@ -22,6 +22,8 @@ COMPLEX128 = np.dtype(np.complex128)
 DTYPES: tuple[DType, ...] = tuple(np.dtype(row[0]) for row in DTYPE_TABLE)
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 
+AT_TAKES_WEAK_NUMBERS = np.lib.NumpyVersion(np.__version__) >= "2.6.0"  # In `ufunc.at`.
+
 # For messages.
 DTYPE_NAMES = ", ".join(["bool", "an integer", *(dtype.name for dtype in DTYPES if dtype.kind in "fc")])
 

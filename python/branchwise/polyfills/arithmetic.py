@@ -193,7 +193,8 @@ def sumprod(p: Iterable[Any], q: Iterable[Any], /) -> Any:
         rounded = total + term
         if type(rounded) is float:
             lost += (total - rounded) + term if abs(total) >= abs(term) else (term - rounded) + total
-            lost += _product_error(float(a), float(b))
+            error = _product_error(float(a), float(b))
+            lost += error if math.isfinite(error) else 0.0
         total = rounded
     return total + lost if type(total) is float and math.isfinite(lost) else total
 

@@ -5,10 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy._core import fromnumeric
+from numpy.lib import _function_base_impl
 from numpy.typing import ArrayLike, DTypeLike
 
 from branchwise.base.dtypes import DType, RealArray
 from branchwise.polyfills.registry import instead_of, unsupported
+
+_NO_VALUE: Any = np._NoValue
+_MINMAX: Any = getattr(fromnumeric, "_minmax_separate", None)
+_UNWRAP: Any = getattr(_function_base_impl, "_unwrap_fallback", None)
 
 
 def by_falling_stride(a: RealArray) -> RealArray:
@@ -144,3 +150,24 @@ class ArrayConverter:
 
     def wrap(self, arr: ArrayLike, /, to_scalar: bool | None = None) -> Any:
         return wrap(arr, None, all(self.scalar_input) if to_scalar is None else to_scalar)
+
+
+# NumPy 2.6 compiles these two, and keeps a version in Python for other kinds of array.
+@instead_of("numpy.minmax")
+def minmax(
+    a: ArrayLike,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: Any = _NO_VALUE,
+    initial: Any = _NO_VALUE,
+    where: Any = _NO_VALUE,
+) -> Any:
+    return _MINMAX(np.asarray(a), axis, out, keepdims, initial, where)
+
+
+def unwrap(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Any:
+    return _UNWRAP(np.asarray(p), period / 2 if discont is None else discont, period, axis)
+
+
+if _UNWRAP is not None:
+    instead_of("numpy.unwrap")(unwrap)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import ArrayLike, DTypeLike
 
-from branchwise.base.dtypes import RealArray
+from branchwise.base.dtypes import AT_TAKES_WEAK_NUMBERS, RealArray
 from branchwise.polyfills.registry import instead_of, unsupported
 
 _NO_VALUE: Any = np._NoValue
@@ -209,13 +209,15 @@ def reduceat(
 
 
 @instead_of("ufunc.at")
-def at(ufunc: np.ufunc, a: RealArray, indices: Any, b: ArrayLike | None = None, /) -> None:
+def at(ufunc: np.ufunc, a: RealArray, indices: Any, b: Any = None, /) -> None:
     if ufunc.nin > 2 or ufunc.nout != 1:
         raise ValueError("Only unary and binary ufuncs with one output are supported at this time")
     if not isinstance(a, np.ndarray):
         raise TypeError("first operand must be array")
     if (b is None) != (ufunc.nin == 1):
         raise ValueError(f"second operand {'needed for' if b is None else 'provided when'} ufunc")
+    if AT_TAKES_WEAK_NUMBERS and type(b) in (int, float, complex):
+        b = np.asarray(b, np.result_type(a, b))
     places = np.asarray(np.arange(a.size).reshape(a.shape)[indices])
     others = [] if b is None else [np.broadcast_to(b, places.shape).flatten()]
     for turn, place in enumerate(places.ravel()):

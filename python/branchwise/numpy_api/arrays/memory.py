@@ -348,6 +348,8 @@ def _as_strided(
     strides: Sequence[IntLike] | None = None,
     subok: bool = False,
     writeable: bool = True,
+    *,
+    check_bounds: bool | None = None,  # They are always checked.
 ) -> Tensor:
     trace, a = current(), convert.as_array(x)
     sizes = a.shape if shape is None else convert.as_shape(tuple(shape))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,9 +18,16 @@ from branchwise.numpy_api.common.registry import array_method, check_casting
 _MOST_UNROLLED_KEYS = 8
 
 
-def _ordered(op: str, x: Tensor, axis: Axis, kind: str | None, stable: bool | None) -> Tensor:
+def _ordered(
+    op: str, x: Tensor, axis: Axis, kind: str | None, stable: bool | None, descending: bool | None = None
+) -> Tensor:
     # Every valid choice gets the stable sort.
-    convert.ask_numpy(np.sort, np.zeros(1), kind=kind, stable=stable)
+    direction = {} if descending is None else {"descending": descending}  # New in NumPy 2.5.
+    convert.ask_numpy(np.sort, np.zeros(1), kind=kind, stable=stable, **direction)
+    if descending:  # NaNs still come last.
+        mirror = operator.neg if x.dtype.kind in "fc" else operator.invert
+        result = _ordered(op, convert.as_array(mirror(x)), axis, kind, stable)
+        return mirror(result) if op == "sort" else result
     if axis is None:
         return composing.run_op(op, composing.flat(x))
     axis = convert.as_axis(axis, x.ndim)
@@ -31,20 +39,39 @@ def _moved_back(x: Tensor, axis: int) -> Tensor:
 
 
 @implements(np.sort)
-def _sort(a: ArrayLike, axis: Axis = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
-    return _ordered("sort", as_tensor(a), axis, kind, stable)
+def _sort(
+    a: ArrayLike,
+    axis: Axis = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool | None = None,
+) -> Tensor:
+    return _ordered("sort", as_tensor(a), axis, kind, stable, descending)
 
 
 @array_method("sort")
 def _sort_in_place(
-    a: Tensor, axis: IntLike = -1, kind: str | None = None, *, stable: bool | None = None
+    a: Tensor,
+    axis: IntLike = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool | None = None,
 ) -> None:
-    a[...] = _ordered("sort", a, convert.as_axis(axis, a.ndim), kind, stable)
+    a[...] = _ordered("sort", a, convert.as_axis(axis, a.ndim), kind, stable, descending)
 
 
 @implements(np.argsort, method="argsort")
-def _argsort(a: ArrayLike, axis: Axis = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
-    return _ordered("argsort", composing.with_rank(as_tensor(a), 1), axis, kind, stable)
+def _argsort(
+    a: ArrayLike,
+    axis: Axis = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool | None = None,
+) -> Tensor:
+    return _ordered("argsort", composing.with_rank(as_tensor(a), 1), axis, kind, stable, descending)
 
 
 def order_by_rows(keys: Tensor) -> Tensor:

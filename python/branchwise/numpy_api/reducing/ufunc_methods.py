@@ -8,12 +8,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from branchwise.base.dtypes import BOOL
+from branchwise.base.dtypes import AT_TAKES_WEAK_NUMBERS, BOOL
+from branchwise.core.numbers import Number
 from branchwise.core.operands import lift
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arithmetic import ufuncs
 from branchwise.numpy_api.arrays import creation, indexing, shapes
-from branchwise.numpy_api.common import as_tensor, cast, composing, implements, tnp, unsupported
+from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axes, DTypeLike
 from branchwise.numpy_api.common.registry import IMPLEMENTATIONS
 from branchwise.numpy_api.reducing import reductions
@@ -81,7 +82,8 @@ def _register_at(ufunc: np.ufunc) -> None:
             raise TypeError("first operand must be array")
         if b is None:
             raise ValueError("second operand needed for ufunc")
-        b = as_tensor(b)
+        is_weak = AT_TAKES_WEAK_NUMBERS and isinstance(b, (int, float, complex, Number))
+        b = convert.as_array(b, convert.result_dtype(a, b)) if is_weak else as_tensor(b)
         working = ufuncs.resolve(ufunc, (a.dtype, b.dtype), (a.dtype,), None, "unsafe")[-1]
         # NumPy converts back after each element. Converting `b` first is the same only within a kind.
         is_exact = working == a.dtype or (

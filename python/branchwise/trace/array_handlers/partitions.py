@@ -15,13 +15,21 @@ from branchwise.trace.state.tracer import current
 
 
 def _by_numpy(
-    function: Callable[..., RealArray], x: Tensor, kth: ArrayLike, axis: Axis, kind: str, dtype: DType
+    function: Callable[..., RealArray],
+    x: Tensor,
+    kth: ArrayLike,
+    axis: Axis,
+    kind: str | None,
+    descending: bool | None,
+    dtype: DType,
 ) -> Tensor:
     trace, places = current(), as_tensor(kth)
     x, axis = (composing.flat(x), 0) if axis is None else (x, convert.as_axis(axis, x.ndim))
-    convert.ask_numpy(function, np.zeros(1), np.zeros((1,) * places.ndim, places.dtype), kind=kind)
+    given = {"kind": kind, "descending": descending}  # The second is new in NumPy 2.6.
+    options = {name: value for name, value in given.items() if value is not None}
+    convert.ask_numpy(function, np.zeros(1), np.zeros((1,) * places.ndim, places.dtype), **options)
     (value,) = trace.call_later(
-        lambda array, kth: (function(array, kth, axis),),
+        lambda array, kth: (function(array, kth, axis, **options),),
         (x, places),
         [(dtype, tuple(max(size, -1) for size in x.dims))],
         why=f"`numpy.{function.__name__}`: only NumPy knows the order that it leaves",
@@ -33,16 +41,24 @@ def _by_numpy(
 
 
 @implements(np.partition)
-def _partition(a: ArrayLike, kth: ArrayLike, axis: Axis = -1, kind: str = "introselect") -> Tensor:
+def _partition(
+    a: ArrayLike, kth: ArrayLike, axis: Axis = -1, kind: str | None = None, *, descending: bool | None = None
+) -> Tensor:
     x = as_tensor(a)
-    return _by_numpy(np.partition, x, kth, axis, kind, x.dtype)
+    return _by_numpy(np.partition, x, kth, axis, kind, descending, x.dtype)
 
 
 @array_method("partition")
-def _partition_in_place(a: Tensor, kth: ArrayLike, axis: IntLike = -1, kind: str = "introselect") -> None:
-    a[...] = _partition(a, kth, convert.as_axis(axis, a.ndim), kind)
+def _partition_in_place(
+    a: Tensor, kth: ArrayLike, axis: IntLike = -1, kind: str | None = None, *, descending: bool | None = None
+) -> None:
+    a[...] = _partition(a, kth, convert.as_axis(axis, a.ndim), kind, descending=descending)
 
 
 @implements(np.argpartition, method="argpartition")
-def _argpartition(a: ArrayLike, kth: ArrayLike, axis: Axis = -1, kind: str = "introselect") -> Tensor:
-    return _by_numpy(np.argpartition, composing.with_rank(as_tensor(a), 1), kth, axis, kind, INT64)
+def _argpartition(
+    a: ArrayLike, kth: ArrayLike, axis: Axis = -1, kind: str | None = None, *, descending: bool | None = None
+) -> Tensor:
+    return _by_numpy(
+        np.argpartition, composing.with_rank(as_tensor(a), 1), kth, axis, kind, descending, INT64
+    )
