@@ -121,7 +121,7 @@ def cholesky(d):
 
 @case(tolerance=10)
 def eigh(d):
-    return f"np.linalg.eigh({d.given(matrices(d))})"
+    return f"np.linalg.eigh({d.given(matrices(d))}{d.keywords(UPLO='U')})"
 
 
 @case("eig", "eigvals", tolerance=10)

@@ -261,13 +261,22 @@ static workspace take_workspace(scratch *room, const query *wanted, int parts) {
     return space;
 }
 
+static void mirror_lower_triangle(dense a, int n) {
+    for (int j = 0; j < n; j++)
+        for (int i = j + 1; i < n; i++) {
+            at(a, j, i)[0] = at(a, i, j)[0];
+            if (a.parts == COMPLEX) at(a, j, i)[1] = -at(a, i, j)[1];
+        }
+}
+
 static int call_eigh(const bw_lapack_problem *p, dense a, dense values, workspace space) {
+    const char *triangle = p->mirrored ? "U" : "L";
     int info = 0;
     if (a.parts == COMPLEX)
-        p->blas->zheevd("V", "L", &p->rows, a.data, &a.leading, values.data, space.work, &space.length,
+        p->blas->zheevd("V", triangle, &p->rows, a.data, &a.leading, values.data, space.work, &space.length,
                         space.reals, &space.real_count, space.integers, &space.integer_count, &info, 1, 1);
     else
-        p->blas->dsyevd("V", "L", &p->rows, a.data, &a.leading, values.data, space.work, &space.length,
+        p->blas->dsyevd("V", triangle, &p->rows, a.data, &a.leading, values.data, space.work, &space.length,
                         space.integers, &space.integer_count, &info, 1, 1);
     return info;
 }
@@ -282,6 +291,7 @@ bw_status bw_lapack_eigh(const bw_lapack_problem *p) {
     if (room.status == BW_OK) call_eigh(p, a, values, asking(&wanted));
     const workspace space = take_workspace(&room, &wanted, a.parts);
     if (room.status == BW_OK) {
+        if (p->mirrored) mirror_lower_triangle(a, n);
         info = call_eigh(p, a, values, space);
         store(p, 0, values, n, 1, WHOLE);
         store(p, 1, a, n, n, WHOLE);

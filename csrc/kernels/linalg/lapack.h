@@ -13,8 +13,9 @@ typedef struct bw_lapack_problem {
     bw_matrix a; /* rows by columns */
     bw_matrix b; /* rows by b_columns */
     int rows, columns, b_columns;
-    bool full;    /* whether orthogonal factors are square */
-    double rcond; /* of least squares */
+    bool full;     /* whether orthogonal factors are square */
+    bool mirrored; /* whether `eigh` works on the upper triangle, which changes the signs of its vectors */
+    double rcond;  /* of least squares */
     char *out[3];
     bw_dtype out_dtypes[3];
     bw_error *err;

@@ -37,13 +37,13 @@ static const rules rules_of[] = {
 typedef struct operands {
     const bw_op *op;
     bw_type a, b;
-    bool full;
+    bool flag; /* the attribute, if the op has one */
 } operands;
 
 static int64_t size_of(const operands *in, side wanted) {
     const int64_t rows = in->a.shape[in->a.rank - 2], columns = in->a.shape[in->a.rank - 1];
-    if (wanted == ROWS || (wanted == INNER_ROWS && in->full)) return rows;
-    if (wanted == COLUMNS || (wanted == INNER_COLUMNS && in->full)) return columns;
+    if (wanted == ROWS || (wanted == INNER_ROWS && in->flag)) return rows;
+    if (wanted == COLUMNS || (wanted == INNER_COLUMNS && in->flag)) return columns;
     if (wanted == B_COLUMNS) return in->b.shape[in->b.rank - 1];
     if (rows != columns && !(bw_size_is_constant(rows) && bw_size_is_constant(columns))) return BW_ANY_SIZE;
     return rows < columns ? rows : columns;
@@ -126,7 +126,8 @@ static bw_status describe_problem(const bw_call *call, const operands *in, bw_la
                                    .rows = (int)rows,
                                    .columns = (int)columns,
                                    .b_columns = (int)b_columns,
-                                   .full = in->full,
+                                   .full = in->flag,
+                                   .mirrored = in->flag,
                                    .err = call->err};
     if (call->op->variant == LSTSQ) {
         const bw_tensor *rcond = bw_in(call, 2);
@@ -177,7 +178,8 @@ LINALG_OP(cholesky, CHOLESKY, 1, 0, 1, 0, bw_vjp_cholesky);
 LINALG_OP(slogdet, SLOGDET, 1, 0, 2, 0, bw_vjp_slogdet);
 LINALG_OP(det, DET, 1, 0, 1, 0, bw_vjp_det);
 LINALG_OP(qr, QR, 1, 1, 2, 0, bw_vjp_qr);
-LINALG_OP(eigh, EIGH, 1, 0, 2, BW_TRAIT_CORNER, bw_vjp_eigh);
+BW_OP(eigh, .inputs = {1, 1}, .attrs = {0, 1}, .results = 2, .traits = BW_TRAIT_CORNER, .variant = EIGH,
+      .infer = linalg_infer, .run = linalg_run, .vjp = bw_vjp_eigh);
 LINALG_OP(svd, SVD, 1, 1, 3, 0, bw_vjp_svd);
 LINALG_OP(singular_values, SINGULAR_VALUES, 1, 0, 1, BW_TRAIT_CORNER, bw_vjp_singular_values);
 LINALG_OP(lstsq, LSTSQ, 3, 0, 3, 0, NULL);

@@ -122,9 +122,8 @@ def _reads_upper(triangle: str) -> bool:
 
 @implements(np.linalg.eigh)
 def _eigh(a: ArrayLike, UPLO: str = "L") -> tuple[object, ...]:  # noqa: N803
-    if _reads_upper(UPLO):  # The eigenvectors could have other signs than NumPy's.
-        raise unsupported('`numpy.linalg.eigh` with `UPLO="U"`', "Pass the transposed matrix instead.")
-    return EighResult._make(_factored("eigh", square_matrices(a)))
+    is_upper, x = _reads_upper(UPLO), square_matrices(a)
+    return EighResult._make(_factored("eigh", x.mT.conj() if is_upper else x, is_upper))
 
 
 @implements(np.linalg.eigvalsh)
