@@ -193,6 +193,8 @@ def take_loop_options(ufunc: np.ufunc, kwargs: dict[str, Any]) -> tuple[DType | 
         if name in ("order", "signature") or (ufunc.signature and name in ("axes", "axis", "keepdims")):
             raise unsupported(f"the argument `{name}` of `numpy.{ufunc.__name__}`")
         raise TypeError(f"{ufunc.__name__}() got an unexpected keyword argument '{name}'")
+    if isinstance(dtype, type) and issubclass(dtype, np.dtype):  # Such as `np.dtypes.Float64DType`.
+        dtype = dtype.type
     return None if dtype is None else convert.as_dtype(dtype), casting
 
 

@@ -190,15 +190,6 @@ def _resize(a: Tensor, *shape: Any, refcheck: bool = True) -> None:
     _relabel(a, changed, "the size", np.ndarray.resize, sizes)
 
 
-def _assign_part(name: str) -> Callable[[Tensor, object], None]:
-    def assign(a: Tensor, value: object) -> None:
-        if name == "imag" and a.dtype.kind != "c":
-            raise TypeError("array does not have imaginary part to set")
-        current().set_item(PROPERTIES[name](a), ..., value)
-
-    return assign
-
-
 def _is_behaved(a: Tensor, order: str) -> Boolean:
     return memory.all_of((memory.is_writeable(a), memory.is_contiguous(a, order)))
 
@@ -270,6 +261,4 @@ METHODS.update(setflags=_setflags, resize=_resize)
 SETTERS.update(
     shape=_set_shape,
     dtype=_set_dtype,
-    real=_assign_part("real"),
-    imag=_assign_part("imag"),
 )

@@ -26,6 +26,8 @@ from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 from branchwise.trace.stores import boxes
 
+_PARTS_TAKE_ARRAYS = np.lib.NumpyVersion(np.__version__) < "2.5.0"  # So a Python number is cast unsafely.
+
 
 def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> None:
     """Assign an attribute, or delete it if `value` is `ABSENT`."""
@@ -39,7 +41,9 @@ def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> 
         )  # Raises if it has no such part.
         if value is ABSENT:
             raise AttributeError(f"Cannot delete array {name} part")
-        trace.set_item(trace.get_attribute(instance, name), ..., trace.call(np.asarray, (value,), {}))
+        if _PARTS_TAKE_ARRAYS:
+            value = trace.call(np.asarray, (value,), {})
+        trace.set_item(trace.get_attribute(instance, name), ..., value)
     elif type(instance) is Tensor or isinstance(instance, np.ndarray):
         array_attributes.assign(trace, operands.lift(instance), name, value)
     elif type(instance) is HostObject:
