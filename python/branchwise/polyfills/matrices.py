@@ -24,6 +24,8 @@ class Matrix(Collection):
 
     def __init__(self, array: RealArray) -> None:
         if array.ndim > 2:
+            array = array.squeeze()
+        if array.ndim > 2:
             raise ValueError("shape too large to be a matrix.")
         self.array = array if array.ndim == 2 else array[None] if array.ndim else array[None, None]
 
@@ -184,4 +186,6 @@ def as_matrix(data: Any, dtype: Any = None) -> Matrix:
 
 @instead_of("numpy.matrix")
 def new_matrix(data: Any, dtype: Any = None, copy: bool = True) -> Matrix:
+    if not isinstance(data, np.ndarray) and np.ndim(data) > 2:
+        raise ValueError("matrix must be 2-dimensional")
     return Matrix(np.array(data, dtype)) if copy else as_matrix(data, dtype)

@@ -31,7 +31,8 @@ def _entries(starts: Array, columns: Array, values: Array) -> tuple[Array, Array
 def _ranges(firsts: Array, counts: Array) -> Array:
     """Return `range(first, first + count)` for each pair, joined."""
     before = np.cumsum(counts) - counts
-    return np.repeat(firsts - before, counts) + np.arange(counts.sum())
+    joined: Array = np.repeat(firsts - before, counts) + np.arange(counts.sum())
+    return joined
 
 
 def _store(rows: Array, columns: Array, values: Array, out: tuple[Array, Array, Array]) -> None:
@@ -50,7 +51,8 @@ def _sums(groups: Array, values: Array, count: int) -> Array:
 
 def _steps_in_rows(starts: Array, columns: Array) -> Array:
     """Return how far each entry is to the right of the one before it in its row."""
-    return np.diff(columns[: starts[-1]])[np.diff(_rows(starts)) == 0]
+    steps: Array = np.diff(columns[: starts[-1]])[np.diff(_rows(starts)) == 0]
+    return steps
 
 
 @_kernel("expandptr")

@@ -67,7 +67,15 @@ def test_a_sparse_matrix_can_be_returned():
         lambda m: (np.ones((1, 2)) * m, np.ones(3) - m, 2 * m, -m / m.max()),
         lambda m: (m[0], m[:, 1], m[1, 2], m[m.A > 1]),
         lambda m: (m.sum(), m.mean(axis=0), np.sum(m, axis=1), m.argmax(1)),
-        lambda m: (np.ravel(m), m.ravel(), m.A1, np.asarray(m), np.asanyarray(m), np.sqrt(m)),
+        lambda m: (
+            np.ravel(m),
+            m.ravel(),
+            m.A1,
+            m.reshape(3, 1, 2),
+            np.asarray(m),
+            np.asanyarray(m),
+            np.sqrt(m),
+        ),
         lambda m: (isinstance(m, np.ndarray), m.shape, len(m), list(m), (m @ m.T) ** 2),
     ],
 )

@@ -67,7 +67,7 @@ def call(
         if not isinstance(result, (np.ndarray, tuple, list)):
             return result
     if _has_open_rank(trace, function, values):
-        return _squeezed(trace, values[0], values[0].ndim)
+        return _squeezed(trace, values[0])
     if function is not None and (holds_strings(values) or _makes_strings(trace, function, args)):
         return trace.call(Strings.apply, (function, *args), kwargs)
     if (answer := object_arrays.call(trace, function, args, kwargs)) is not NotImplemented:
@@ -147,15 +147,15 @@ def _has_open_rank(trace: Tracer, function: object, values: Sequence[object]) ->
     return type(values[0]) is Tensor and min(values[0].dims, default=0) < 0 and sites.in_library(trace.site)
 
 
-def _squeezed(trace: Tracer, array: Tensor, axes: int) -> object:
-    """Squeeze the first few axes, with a branch for each rank that this may give."""
-    if not axes:
+def _squeezed(trace: Tracer, array: Any, axis: int = 0) -> object:
+    """Squeeze the axes from this one on, with a branch for each rank that this may give."""
+    if axis == array.ndim:
         return array
     return branches.cond(
         trace,
-        trace.truth(array.shape[axes - 1] == 1),
-        lambda: _squeezed(trace, np.squeeze(array, axes - 1), axes - 1),
-        lambda: _squeezed(trace, array, axes - 1),
+        trace.truth(array.shape[axis] == 1),
+        lambda: _squeezed(trace, np.squeeze(array, axis), axis),
+        lambda: _squeezed(trace, array, axis + 1),
         Mode.LOOSE,
     )
 
@@ -163,7 +163,7 @@ def _squeezed(trace: Tracer, array: Tensor, axes: int) -> object:
 def call_method(trace: Tracer, method: array_attributes.TensorMethod, args: Args, kwargs: Kwargs) -> object:
     values = (*args, *kwargs.values())
     if method.name == "squeeze" and _has_open_rank(trace, np.squeeze, (method.tensor, *values)):
-        return _squeezed(trace, method.tensor, method.tensor.ndim)
+        return _squeezed(trace, method.tensor)
     if method.name != "view" or len(values) != 1:
         return call(trace, None, method, args, kwargs)
     if values[0] is np.matrix and method.tensor.is_array:

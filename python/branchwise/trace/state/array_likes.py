@@ -243,7 +243,7 @@ class SameStrings:
         return f"the strings {np.frombuffer(self.facts[2], self.facts[0])[:5]}"
 
 
-def holds_strings(values: Iterable[object]) -> bool:
+def holds_strings(values: Iterable[Any]) -> bool:
     """Whether one of these is an array of strings, or a list or a tuple that begins with one."""
     firsts = (value[0] if type(value) in (list, tuple) and value else value for value in values)
     return Strings in map(type, firsts)

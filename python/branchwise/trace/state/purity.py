@@ -180,7 +180,7 @@ def is_formatting(function: object) -> bool:
     return listing is not None and listing[1]
 
 
-def is_probe(function: object) -> bool:
+def is_probe(function: Any) -> bool:
     """Whether a function looks at nothing of its first argument but the type."""
     listing = _listing_of(function)
     return listing is not None and function.__name__ in pure_functions.PROBES.get(listing[0], "").split()
