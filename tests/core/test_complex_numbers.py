@@ -169,6 +169,11 @@ def test_a_total_that_starts_as_a_python_number(start, dtype):
     assert_exact(total_of, *((Z.astype(dtype), np.int64(n)) for n in (0, 1, 4)))
 
 
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+def test_only_numpys_complex_converts_to_a_float():
+    assert_exact(lambda z, n: float(sum(z[:n], 0j)), (Z, np.int64(0)), (Z, np.int64(2)))
+
+
 def test_complex_keys_equal_and_hash_as_pythons_do():
     def walk(turns):
         position, heading, seen, visits = 0j, 1, {0, 1j}, {}

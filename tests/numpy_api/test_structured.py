@@ -89,6 +89,13 @@ def selections(p, n):
     )
 
 
+def copies_of_a_record(p, n):
+    for step, made in enumerate(
+        [p[n].copy(), np.array(p[n]), np.array(p[n], p.dtype), np.copy(p[n]), p[[n]]]
+    ):
+        made["id"] += 10**step
+
+
 def several_fields(p, n):
     p[["id", "mass"]] = p[["mass", "id"]]
     p[["mass", "id"]][n] = (0.5, 2)
@@ -158,6 +165,7 @@ PROGRAMS = [
     iterated,
     whole_records,
     selections,
+    copies_of_a_record,
     several_fields,
     facts,
     made_inside,

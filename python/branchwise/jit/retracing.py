@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from branchwise._engine import Pattern
+from branchwise.base import records
 from branchwise.base.errors import TraceError
 from branchwise.core.hints import Hints
 from branchwise.core.tensor import type_name
@@ -110,6 +111,8 @@ def _describe_leaf(pattern: Pattern) -> str:
     kind = pattern[0]
     if kind in ("array", "variable"):
         return type_name(pattern[2], pattern[3])
+    if kind == "foreign" and records.is_feed(pattern[5]):
+        return type_name(pattern[5].args[0], pattern[4][:-1])
     if kind in ("foreign", "feed"):
         return type_name(pattern[3], pattern[4])
     if kind == "scalar":

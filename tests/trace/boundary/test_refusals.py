@@ -56,9 +56,9 @@ def an_unsupported_function(x):
     return np.fft.fft(x)  # here
 
 
-@refused("complex128")
+@refused("timedelta64")
 def an_unsupported_dtype(x):
-    return x.astype(complex)  # here
+    return x.astype("m8[s]")  # here
 
 
 @refused("run time")
@@ -186,7 +186,7 @@ def test_refusal(function, pattern, kind):
     [
         (np.ma.array(X), "MaskedArray"),
         (np.ones((2, 2)).view(np.matrix), "matrix"),
-        (np.float16(X), "float16"),
+        (X.astype("m8[s]"), "timedelta64"),
     ],
 )
 def test_unsupported_arrays_are_refused_by_name_and_the_function_stays_usable(value, name):

@@ -22,6 +22,9 @@ from branchwise.numpy_api.common.parameters import Axis, ShapeLike, Size
 from branchwise.numpy_api.common.registry import IMPLEMENTATIONS, Function, Rule, as_output, name_of
 from branchwise.numpy_api.structured import fields
 
+_PROBE = np.zeros(1, "u1,u1")
+_ARRAY_OF_RECORD_IS_VIEW = np.shares_memory(np.array(_PROBE[0]), _PROBE)  # Though it is asked to copy.
+
 
 def as_dtype(dtype: Any) -> DType | None:
     """Return the dtype that a `dtype=` argument names, if it is structured."""
@@ -130,6 +133,13 @@ def _copyto(dst: Any, src: Any) -> None:
 
 @_overrides(np.array)
 def _array(object: Any, dtype: object = None, *, copy: bool | None = True) -> Tensor:
+    if (
+        dtype is None
+        and _ARRAY_OF_RECORD_IS_VIEW
+        and fields.is_structured(object)
+        and as_tensor(object).is_record
+    ):
+        return convert.as_array(object)
     dtype = _wanted_dtype(dtype, object)
     if not fields.is_structured(object) or object.dtype != dtype:
         if copy is False:
@@ -137,6 +147,11 @@ def _array(object: Any, dtype: object = None, *, copy: bool | None = True) -> Te
         return fields.converted(list(object) if _holds_records(object) else object, dtype)
     source = convert.as_array(object)
     return convert.copied(source) if copy else source
+
+
+@_overrides(np.copy)
+def _copy(a: object) -> Tensor:
+    return _array(a)
 
 
 def _holds_records(value: object) -> bool:

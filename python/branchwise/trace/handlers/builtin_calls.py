@@ -96,7 +96,9 @@ def _conversion(builtin: type, method: str, convert: Callable[[Tracer, Value], V
 
         if len(args) != 1 or kwargs:
             return opaque.call(trace, builtin, args, kwargs)
-        return branches.split(trace, args[0], run)
+        # A complex number of Python's raises, where one of NumPy's warns.
+        is_complex = retyped.is_retyped(args[0]) and args[0].dtype.kind == "c"
+        return branches.split(trace, retyped.revealed(trace, args[0]) if is_complex else args[0], run)
 
 
 _conversion(int, "__int__", lambda trace, value: trace.emit("py_int", (value,)))
