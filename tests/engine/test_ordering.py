@@ -95,6 +95,12 @@ def test_nonzero(dtype):
         check_op("nonzero", [x], [], lambda: np.array(np.nonzero(x)))
 
 
+@pytest.mark.parametrize("places", [[], [0], [7, 8, 299], [127, 128, 296], range(300)])
+def test_nonzero_of_a_long_mask(places):
+    mask = np.isin(np.arange(300), places)
+    check_op("nonzero", [mask], [], lambda: np.array(np.nonzero(mask)))
+
+
 @pytest.mark.parametrize("counts", [[], [0], [3], [2, 0, 1, 4], [1, -1]])
 def test_repeat_indices(counts):
     counts = np.array(counts, np.int64)

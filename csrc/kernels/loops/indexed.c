@@ -144,8 +144,15 @@ SPECIALISED bool is_nonzero(bw_dtype dtype, const char *elements, int64_t positi
 }
 
 SPECIALISED int64_t count_nonzero(bw_dtype dtype, const char *elements, int64_t count) {
-    int64_t found = 0;
-    for (int64_t i = 0; i < count; i++)
+    enum { BLOCK = 128 }; /* Its count fits in a byte, so a vector counts as many elements as it holds. */
+    int64_t found = 0, i = 0;
+    for (; dtype == BW_BOOL && i + BLOCK <= count; i += BLOCK) {
+        uint8_t in_block = 0;
+        for (int j = 0; j < BLOCK; j++)
+            in_block += elements[i + j] != 0;
+        found += in_block;
+    }
+    for (; i < count; i++)
         found += is_nonzero(dtype, elements, i);
     return found;
 }
@@ -165,10 +172,26 @@ SPECIALISED int64_t find_nonzero(bw_dtype dtype, const char *elements, int64_t c
     return found;
 }
 
+/* For a mask with so few set that most of its words are zero. */
+static int64_t find_rare(const char *mask, int64_t count, int64_t *positions, int64_t wanted) {
+    int64_t found = 0;
+    for (int64_t i = 0; i < count; i += 8) {
+        uint64_t word = 1;
+        if (i + 8 <= count) memcpy(&word, mask + i, 8);
+        if (word == 0) continue;
+        for (int64_t j = i; j < i + 8 && j < count && found < wanted; j++) {
+            positions[found] = j;
+            found += mask[j] != 0;
+        }
+    }
+    return found;
+}
+
 void bw_find_nonzero(bw_dtype dtype, const char *elements, int64_t count, int64_t *positions,
                      int64_t wanted) {
-    int64_t found = dtype == BW_BOOL ? find_nonzero(BW_BOOL, elements, count, positions, wanted)
-                                     : find_nonzero(dtype, elements, count, positions, wanted);
+    int64_t found = dtype != BW_BOOL      ? find_nonzero(dtype, elements, count, positions, wanted)
+                    : wanted < count / 32 ? find_rare(elements, count, positions, wanted)
+                                          : find_nonzero(BW_BOOL, elements, count, positions, wanted);
     /* Another thread may have cleared elements of a shared array since they were counted. */
     for (; found < wanted; found++)
         positions[found] = 0;

@@ -82,8 +82,9 @@ def _register_at(ufunc: np.ufunc) -> None:
             raise TypeError("first operand must be array")
         if b is None:
             raise ValueError("second operand needed for ufunc")
-        is_weak = AT_TAKES_WEAK_NUMBERS and isinstance(b, (int, float, complex, Number))
-        b = convert.as_array(b, convert.result_dtype(a, b)) if is_weak else as_tensor(b)
+        if AT_TAKES_WEAK_NUMBERS and isinstance(b, (int, float, Number)):
+            b = convert.as_array(b, convert.result_dtype(a, b))
+        b = as_tensor(b)
         working = ufuncs.resolve(ufunc, (a.dtype, b.dtype), (a.dtype,), None, "unsafe")[-1]
         # NumPy converts back after each element. Converting `b` first is the same only within a kind.
         is_exact = working == a.dtype or (

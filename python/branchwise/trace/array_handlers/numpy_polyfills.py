@@ -43,8 +43,9 @@ def _by_falling_stride(trace: Tracer, a: Tensor) -> Tensor:
 
 
 def _is_ufunc_method(function: object) -> bool:
-    is_bound = type(function) is types.BuiltinMethodType and isinstance(function.__self__, np.ufunc)
-    return is_bound and polyfill_of(f"ufunc.{function.__name__}") is not None
+    if type(function) is not types.BuiltinMethodType or not isinstance(function.__self__, np.ufunc):
+        return False
+    return polyfill_of(f"ufunc.{function.__name__}") is not None
 
 
 @handler_for_family(_is_ufunc_method)
