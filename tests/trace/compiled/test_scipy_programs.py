@@ -7,7 +7,7 @@ from oracle import check
 import branchwise as bw
 
 pytest.importorskip("scipy")
-from scipy import fft, linalg, ndimage, signal, special
+from scipy import fft, linalg, ndimage, signal, spatial, special
 from scipy.spatial import distance
 
 _RNG = np.random.default_rng(0)
@@ -80,6 +80,23 @@ def factored(image):
 )
 def test_images(function):
     check(function, *IMAGES)
+
+
+@pytest.mark.parametrize("kind", [spatial.KDTree, spatial.cKDTree])
+def test_nearest_neighbours(kind):
+    captured = kind(IMAGES[0][0][:, :2])
+
+    def nearest(image):
+        points = image[image[:, 0] > -1, :2] * 2
+        tree, total = kind(points), 0.0
+        for row in points:
+            gap, index = captured.query(row)
+            total += gap * points[tree.query(row + 1)[1], 0] + index
+        gaps, indices = tree.query(image[:, 2:4], k=2)
+        fixed = kind(np.eye(2)).query(points)[1]
+        return total, gaps.sum(1), points[indices], fixed + 1, type(captured.query(points[0])[1]).__name__
+
+    check(nearest, *IMAGES)
 
 
 def test_a_leaf_does_not_call_the_users_function():

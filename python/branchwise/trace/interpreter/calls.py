@@ -23,6 +23,7 @@ from branchwise.core.registry import handler_of
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, UNDECIDED, Symbolic, needs_value
 from branchwise.polyfills import dicts, polyfill_of
+from branchwise.trace.compiled import trees
 from branchwise.trace.flow import branches, recursion
 from branchwise.trace.interpreter import (
     assignment,
@@ -64,6 +65,8 @@ _QUERIES = frozenset(
 
 def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     kind = type(function)
+    if (entry := trees.entry_of(function)) and trees.needs_a_run(trace, entry, args, kwargs):
+        return trees.call(trace, entry, args, kwargs)
     if type(function) is HostObject:
         return host_calls.call(trace, function, args, kwargs)
     if handler := handler_of(function):
