@@ -88,8 +88,11 @@ static bw_status call_on_words(bw_frame *self, const bw_step *step) {
     const bw_operand *vector = step->operands, *first_result = vector + step->call.in_count;
     const bw_operand *last_result = first_result + step->call.out_count - 1;
     int64_t words[BW_MOST_WORDS];
-    for (int i = 1; i < step->call.in_count; i++)
-        words[i - 1] = self->scalars[step->operands[i].index].i64;
+    for (int i = 1; i < step->call.in_count; i++) {
+        const bw_operand *word = &step->operands[i]; /* native code keeps no constant in the registers */
+        words[i - 1] =
+            word->constant != NULL ? word->constant->tensor.scalar.i64 : self->scalars[word->index].i64;
+    }
     bw_value *given = vector->constant != NULL ? vector->constant : &self->values[vector->index];
     bw_word_call call = {&given->tensor, words, step->call.attrs, 0, self->err};
     if (!first_result->is_scalar) {

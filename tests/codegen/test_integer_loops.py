@@ -46,3 +46,13 @@ def test_loops_end_or_overflow_as_on_the_vm(step):
     for call, outcome in zip(calls, outcomes, strict=True):
         if outcome[0] != "IntegerLimitError":
             assert outcome[0] == [(int(x)) for x in f(*call)]
+
+
+def test_an_op_that_native_code_calls_gets_its_constant_operands():
+    def in_set_order(x):  # The kind of a new table is such an operand.
+        seen = {0}
+        for value in x:
+            seen.add(int(value))
+        return list(seen)
+
+    assert_tiers_agree(in_set_order, [(np.array([5, 3, 1, 2]),)])

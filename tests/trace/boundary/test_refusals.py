@@ -51,9 +51,9 @@ def a_list_mixes_ranks(x):
     return items
 
 
-@refused(r"`numpy.fft.fft`.*bw.callback")
+@refused(r"`numpy.bmat`.*bw.callback")
 def an_unsupported_function(x):
-    return np.fft.fft(x)  # here
+    return np.bmat([[x]])  # here
 
 
 @refused("timedelta64")
@@ -80,10 +80,10 @@ def a_calling_errstate(x):
         return 1 / x
 
 
-@refused("fft")
+@refused("bmat")
 def catching_the_refusal(x):
     try:
-        return np.fft.fft(x)  # here
+        return np.bmat([[x]])  # here
     except Exception:
         return x
 
