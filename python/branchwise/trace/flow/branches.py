@@ -24,7 +24,7 @@ _STEPS_PER_COND = 20  # About as much work as this many operations.
 
 
 def _traced_side(trace: Tracer, test: Value, outcome: bool, thunk: Thunk) -> Side:
-    if sites.in_library(trace.site):
+    if trace.postpones or sites.in_library(trace.site):
         return postponing.side_or_refusal(trace, lambda: _whole_side(trace, test, outcome, thunk))
     return _whole_side(trace, test, outcome, thunk)
 

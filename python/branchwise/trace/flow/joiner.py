@@ -335,6 +335,7 @@ class Joiner:
                 "Make the inner ones with `list(...)`, or turn them into arrays, before adding them.",
                 functools.partial(self._share_items, merged),
             )
+        sharing.polyfill_items(self.trace, merged)
         if self.trace.hints.shared:
             sharing.share_items(self.trace, merged, if_nested=False)
         return Many(merged)

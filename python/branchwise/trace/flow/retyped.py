@@ -60,11 +60,23 @@ def require_flags(trace: Tracer) -> None:
 
 def revealed(trace: Tracer, value: object) -> object:
     """Return a retyped scalar as a choice among its true types, and anything else as it is."""
+    if type(value) is Choice and any(map(is_retyped, alternatives(value))):
+        return flags.choice(
+            trace, [each for flag, option in value.options for each in _cases(trace, flag, option)]
+        )
     if not is_retyped(value):
         return value
     require_flags(trace)
     options = [(flag, _as_original(trace, value, schema)) for flag, schema in value.originals]
     return flags.choice(trace, [*options, (leaves.has_own_type(trace, value), plain(value))])
+
+
+def _cases(trace: Tracer, flag: Flag, option: object) -> list[tuple[Flag, object]]:
+    """Return the true types of one option of a choice."""
+    true = revealed(trace, option)
+    if type(true) is not Choice:
+        return [(flag, true)]
+    return [(flags.both(trace, flag, inner), value) for inner, value in true.options]
 
 
 def _as_original(trace: Tracer, value: Numeric, schema: Scalar) -> object:

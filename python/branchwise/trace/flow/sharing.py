@@ -62,6 +62,12 @@ def polyfill(trace: Tracer, lives: Iterable[Life]) -> None:
         _retry(trace)
 
 
+def polyfill_items(trace: Tracer, item: Schema | None) -> None:
+    """Likewise for the real sets and deques that a run would have to tell apart by a flag for each."""
+    held = (value for value in schemas.constants_in(item) if type(value) in (set, collections.deque))
+    polyfill(trace, [life for value in held if (life := trace.life_of(value)) and life.born])
+
+
 def share(trace: Tracer, origins: Iterable[Origin], stores: Iterable[SharedStore] = ()) -> None:
     """Start again with all these in one group, unless they are."""
     if _unite(trace, origins, stores):

@@ -23,6 +23,7 @@ from branchwise.core.registry import handler_of
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, UNDECIDED, Symbolic, needs_value
 from branchwise.polyfills import dicts, polyfill_of
+from branchwise.polyfills.stores import Stored
 from branchwise.trace.compiled import trees
 from branchwise.trace.flow import branches, recursion
 from branchwise.trace.interpreter import (
@@ -69,6 +70,9 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
         return trees.call(trace, entry, args, kwargs)
     if type(function) is HostObject:
         return host_calls.call(trace, function, args, kwargs)
+    if kind in _DESCRIPTORS and args and isinstance(args[0], Stored) and function.__objclass__ is not object:
+        plainly(function.__get__, args[0].example())
+        return call(trace, trace.get_attribute(args[0], function.__name__), args[1:], kwargs)
     if handler := handler_of(function):
         if function is next and args and purity.is_host_resource(args[0]):
             return _ask(trace, function, args[0], args[1:], kwargs)

@@ -12,6 +12,7 @@ import numpy as np
 from branchwise.base.dtypes import BOOL
 from branchwise.base.errors import TraceError
 from branchwise.core import flags, numbers, operands, sites
+from branchwise.core.aliasing import Origin
 from branchwise.core.context import refuse
 from branchwise.core.host_objects import HostObject
 from branchwise.core.numbers import Number
@@ -19,8 +20,7 @@ from branchwise.core.storage import Sharing
 from branchwise.core.symbolic import UNDECIDED, Choice, Mismatch, Symbolic, alternatives
 from branchwise.core.tensor import Tensor, life_of
 from branchwise.polyfills.stores import Stored
-from branchwise.trace.flow import branches, retyped
-from branchwise.trace.flow.sharing import SharedStore
+from branchwise.trace.flow import branches, retyped, sharing
 from branchwise.trace.objects import host_calls, iterators
 from branchwise.trace.state.tracer import Tracer
 from branchwise.trace.stores import access, fixed
@@ -65,12 +65,19 @@ def is_same(trace: Tracer, left: object, right: object) -> object:
         return True
     elif _require_apart(trace, operands.lift(left), operands.lift(right)):
         return False
+    sharing.share(trace, [origin for side in (left, right) for origin in _origins(trace, side)])
     raise refuse("whether these two are the same object is known only at run time.", "Compare their values.")
+
+
+def _origins(trace: Tracer, value: object) -> list[Origin]:
+    """Return what makes a container, if it could be made in a shared store."""
+    holders = alternatives(value.store) if isinstance(value, Stored) else [value]
+    return [origin for holder in holders if (life := trace.life_of(holder)) for origin in life.origins]
 
 
 def _is_named(container: Stored) -> bool:
     """Whether a container's handle tells it from all others."""
-    return all(type(store) is SharedStore for store in alternatives(container.store))
+    return all(type(store) is sharing.SharedStore for store in alternatives(container.store))
 
 
 def _are_passed_as_one(trace: Tracer, left: Any, right: Any) -> bool:

@@ -327,13 +327,16 @@ def _compare_sequences(trace: Tracer, name: str, left: object, right: object) ->
         def differ() -> object:
             return name == "ne" if name in ("eq", "ne") else compare(trace, name, mine[at], theirs[at])
 
-        return branches.cond(
-            trace,
-            _matches(trace, mine[at], theirs[at]),
-            lambda: from_position(mine, theirs, at + 1),
-            differ,
-            Mode.LOOSE,
-        )
+        is_tied = _matches(trace, mine[at], theirs[at])
+        # What follows a priority is often never compared, since a count before it breaks the ties.
+        is_payload = name not in ("eq", "ne") and not all(map(operands.is_numeric, mine[at + 1 :]))
+        outer, trace.postpones = trace.postpones, trace.postpones or is_payload
+        try:
+            return branches.cond(
+                trace, is_tied, lambda: from_position(mine, theirs, at + 1), differ, Mode.LOOSE
+            )
+        finally:
+            trace.postpones = outer
 
     def both_known(mine: list[object], theirs: list[object]) -> object:
         if name in ("eq", "ne") and len(mine) != len(theirs) and isinstance(left, list):

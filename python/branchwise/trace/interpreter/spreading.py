@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 from branchwise.core import flags, operands, structures
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.schemas import Mode, is_ragged
 from branchwise.core.symbolic import ABSENT, may_be_absent
 from branchwise.core.tensor import Tensor
-from branchwise.polyfills import heaps, iterables
+from branchwise.polyfills import heaps, iterables, sets
 from branchwise.trace.flow import branches, leaves
 from branchwise.trace.objects import dict_methods, iteration, mappings, sequences
 from branchwise.trace.state.tracer import Tracer
@@ -52,6 +53,18 @@ def call(trace: Tracer, function: object, args: Args, kwargs: Kwargs) -> object:
             )
     if not is_ragged(args):
         return trace.call(function, args, present)
+    if _takes_any_number(function):
+        return trace.call(function, args, present)
+    if (function is set.union or function is set.intersection) and not present:
+        operands.check(
+            sequences.length(trace, args) > 0,
+            TypeError,
+            f"unbound method set.{function.__name__}() needs an argument",
+        )
+        first, rest = sequences.get_item(trace, args, 0), sequences.get_slice(trace, args, slice(1, None))
+        return branches.split_all(
+            trace, (first, rest), lambda one, others: trace.call(function, (one, *others), {})
+        )
     if function is heapq.merge:
         return trace.call(heaps.merge, (args,), present)
     if function is zip:
@@ -59,6 +72,12 @@ def call(trace: Tracer, function: object, args: Args, kwargs: Kwargs) -> object:
     return sequences.with_definite_items(
         trace, args, lambda items: trace.call(function, tuple(items), present), "a starred argument"
     )
+
+
+def _takes_any_number(function: Any) -> bool:
+    """Whether this is a method of a set whose arguments all go to a `*others`."""
+    is_sets = isinstance(getattr(function, "__self__", None), (set, frozenset, sets.FrozenSet))
+    return is_sets and function.__name__ in ("union", "intersection", "update", "difference_update")
 
 
 def _unzip(trace: Tracer, rows: tuple[object, ...]) -> object:

@@ -79,7 +79,7 @@ def _table_for(trace: Tracer, mapping: Any, key: object) -> Stored | None:
     """Return a hash table of a real dict, if a run-time key needs one."""
     is_number = type(key) in (Number, Tensor)
     if not constness.is_run_time_key(trace, key) or (
-        is_number and len(trace.outside.contents(mapping)) <= layouts.FEW
+        is_number and _is_small(trace.outside.contents(mapping))
     ):
         return None
     table = None if sharing.prefers_unrolling(trace) else layouts.table_of(trace, mapping)
@@ -88,9 +88,17 @@ def _table_for(trace: Tracer, mapping: Any, key: object) -> Stored | None:
     return table
 
 
+def _is_small(table: dict[Hashable, object]) -> bool:
+    """Whether a branch for each key will do."""
+    return len(table) <= layouts.FEW and sum(map(layouts.is_elastic, table.values())) <= 2
+
+
 def _holds_own_containers(trace: Tracer, mapping: object) -> bool:
     values = trace.outside.contents(mapping).values()
-    return any(type(value) in polyfilled.CONTAINERS and trace.life_of(value) for value in values)
+    containers = (
+        value for value in values if type(value) in polyfilled.CONTAINERS or isinstance(value, Stored)
+    )
+    return any((life := trace.life_of(each)) and life.born for each in containers)
 
 
 def _find_by_value(trace: Tracer, mapping: object, key: Numeric) -> object:

@@ -183,7 +183,9 @@ def _is_worth_laying_out(trace: Tracer, slots: Sequence[object]) -> bool:
     if operands.is_numeric(slots[0]):
         is_mixed = len(set(map(type, slots))) > 1
         return len(slots) > fixed.FEW and (is_mixed or isinstance(slots[0], Symbolic))
-    return not sharing.prefers_unrolling(trace) and (len(slots) > fixed.FEW or bool(trace.speculating))
+    if sharing.prefers_unrolling(trace):
+        return False
+    return len(slots) > fixed.FEW or bool(trace.speculating) or sum(map(fixed.is_elastic, slots)) > 2
 
 
 def _look_up_scalar(slots: Sequence[object], schema: Any, index: Integer) -> Any:

@@ -182,6 +182,7 @@ class Tracer(Trace):
         self.shared_stores: dict[Hashable, Store] = {}
         self.key_signatures: dict[Hashable, int] = {}  # A number for each shape of key.
         self.layouts: dict[int, tuple[object, tuple[object, ...], Any]] = {}  # Of fixed containers.
+        self.postpones = False  # Whether refusals wait for a run that reaches them, as in a library.
         self.attribute_writes: dict[Life, set[tuple[type, str]]] = {}  # The classes and names, by object.
         self.kept_stores: list[tuple[Life, int, Site]] = []  # Parts that must not change after that time.
         self.laid_out: list[Life] = []  # The containers in fixed stores, which must not change.

@@ -88,6 +88,11 @@ def _remembered(trace: Tracer, holder: object, parts: Sequence[object], make: Ca
     return made
 
 
+def is_elastic(item: object) -> bool:
+    """Whether this is a container whose size depends on the run. A branch for each such takes many ops."""
+    return isinstance(item, Stored) or (type(item) is list and Run in map(type, item))
+
+
 def column_of(trace: Tracer, slots: Sequence[object]) -> Column | None:
     """Lay out the slots of a sequence, unless they differ too much."""
     if not slots or is_ragged(slots):
@@ -138,6 +143,8 @@ def _column(trace: Tracer, items: Sequence[Any]) -> Column | None:
     lives = [life for item in items if type(item) is list and (life := trace.life_of(item)) and life.born]
     sharing.share(trace, [origin for life in lives for origin in life.origins])
     many = runs.schema_for(trace, items)
+    if type(many) is schemas.Broken and many.mismatch.remedy is not None:
+        many.mismatch.remedy()
     if type(many) is not Many or _has_many_options(many.item):
         return None
     return Column(many.item, None, tuple(items))
