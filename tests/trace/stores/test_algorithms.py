@@ -9,6 +9,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 import numpy as np
 import pytest
 from oracle import check
+from tiers import assert_tiers_agree, needs_compiler
 
 import branchwise as bw
 
@@ -504,3 +505,31 @@ def test_a_graph_with_tables_saves_and_is_not_exported(tmp_path):
     np.testing.assert_array_equal(bw.load(tmp_path / "graph.safetensors")(x + 3), distinct(x + 3))
     with pytest.raises(bw.TraceError, match=r"test_algorithms\.py:\d+: .*hash tables"):
         bw.export_onnx(graph, tmp_path / "graph.onnx")
+
+
+@needs_compiler
+def test_both_tiers_agree():
+    def mixed(keys, x):
+        groups, seen, queue, heap = OrderedDict(), set(), deque(), []
+        for key, value in zip(keys, x, strict=True):
+            groups.setdefault(key, []).append(value)
+            seen ^= {(key, value > 0.5)}
+            queue.append(key > 20)
+            heapq.heappush(heap, (value, np.int8(key)))
+            if len(groups) > 9:
+                del groups[next(iter(groups))]
+                groups.popitem()[1].insert(0, heapq.heappop(heap)[0] * queue.popleft())
+        return dict(groups), list(seen), list(queue), heap
+
+    rng = np.random.default_rng(0)
+    assert_tiers_agree(mixed, [(*keys(rng), rng.random(300, np.float32)) for _ in range(3)])
+
+
+def test_a_heap_never_compares_what_follows_a_count():
+    def earliest(x):
+        heap = []
+        for count, v in enumerate(x):
+            heapq.heappush(heap, (v, count, x[:2] * v, {"at": count}))
+        return [heapq.heappop(heap)[2:] for _ in range(3)]
+
+    check(earliest, keys(np.random.default_rng(0)))

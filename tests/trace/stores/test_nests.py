@@ -444,6 +444,94 @@ def particles(x):
     return (ps[:5], c, d, dataclasses.asdict(ps[1]), vars(ps[2])["x"], ps[0] == ps[1], repr(ps[3]))
 
 
+@program
+def key_types(x):
+    d = {0: "z", True: 1}
+    for v in x:
+        d[v if v > 4 else float(v)] = 2
+    return ([type(k).__name__ for k in d], [str(k) for k in d])
+
+
+@program
+def value_types(x):
+    d = defaultdict(int)
+    for v in x:
+        d[int(v)] += v / 2 if v > 4 else 1
+    return ([repr(v) for v in d.values()], [v // 2 for v in d.values()], d[77], 2 ** d[77])
+
+
+@program
+def arrays_in_list_written(x):
+    rows = [np.zeros(i + 1) for i in range(12)]
+    for v in x:
+        rows[v][-1] += 1
+        rows[0][0] += rows[v].sum()
+    return rows
+
+
+@program
+def list_mutated_while_iterated(x):
+    g = defaultdict(list)
+    for v in x[:20]:
+        g[v % 2].append(v)
+    n = 0
+    for v in g[0]:
+        n += 1
+        if v > 4:
+            g[0].append(v - 3)
+    return (n, g)
+
+
+@program
+def default_insert_in_loop(x):
+    g = defaultdict(list)
+    for v in x:
+        g[v].append(v + 1)
+    n = 0
+    for k in g:
+        for w in g[k]:
+            n += len(g[w])
+    return n
+
+
+@program
+def iter_resume(x):
+    d = dict.fromkeys(x.tolist(), 0)
+    it = iter(d.items())
+    a = next(it)
+    for k, _ in it:
+        if k > 5:
+            break
+    return (a, list(it), next(iter(set(x.tolist()))), next(reversed(d)))
+
+
+@program
+def merge_sets(x):
+    comp = {v: {v} for v in range(9)}
+    for a, b in zip(x[:5], x[5:10], strict=False):
+        if comp[a] is not comp[b]:
+            merged = comp[a] | comp[b]
+            for v in merged:
+                comp[v] = merged
+    return [sorted(comp[v]) for v in range(9)]
+
+
+@program
+def conditional_container(x):
+    a, b = ({int(x[0])}, {int(x[1]), 77})
+    t = a if x[2] > 4 else b
+    t.add(50)
+    e = {} if x[3] > 4 else {int(x[3]): 1}
+    e[int(x[4])] = 2
+    return (a, b, t, e, t is a)
+
+
+@program
+def star_sets(x):
+    g = [set(x[i : i + 9].tolist()) for i in range(x[0] + 2)]
+    return (list(set().union(*g)), list(set.intersection(*g)), list(set.union(*g)))
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program_matches_from_one_graph(function):
     assert check(function, *((x,) for x in ARRAYS)).trace_count == 1
