@@ -19,6 +19,7 @@ LARGEST_EXACT = 2.0**22  # Whole numbers below this, and their products, are exa
 
 # The refusals of docs/reference/differences.md that programs run into: a name, and a pattern for the message.
 ALLOWED_REFUSALS = {
+    "a stored container that is used after a recursive call": "still in use after a recursive call",
     "an except that could catch a run-time error": "this block could catch",
     "a cleanup that the graph cannot run": "cannot run the block's cleanup",
     "a question about a string made at run time": "this string is known only at run time",

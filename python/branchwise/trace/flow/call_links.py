@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from branchwise.core.aliasing import Life
 from branchwise.core.context import refuse
-from branchwise.core.journal import Fact
+from branchwise.core.journal import Fact, exclude_each_other
 from branchwise.core.sites import Site
 from branchwise.trace.flow import leaves
 from branchwise.trace.state.tracer import Tracer
@@ -122,8 +122,11 @@ class CallLinks:
     def _require_apart_outside(self) -> None:
         """A run knows one real object for each that the trace stored outside, and a call replaces it."""
         for life in self._published():
-            last_use = max(life.last_write, *life.reads.values(), -1)
+            writes = ((write.path, write.time) for write in self.aliasing.writes.get(life, ()))
+            uses = [*life.reads.items(), *writes]
             for call in self.calls:
+                times = (time for path, time in uses if not exclude_each_other(path, call.path))
+                last_use = max(times, default=-1)
                 spans_loop = life.born < call.loop_start < min(call.time, last_use)
                 if spans_loop or (life in call.published and last_use > call.time):
                     raise refuse(

@@ -83,7 +83,7 @@ class Function:
         self.plan = plan
         self.site = trace.site
         self.cleanup = trace.cleanup
-        self.level = len(trace.activations.starts)
+        self.level = trace.activations.bodies
         self.journal_depth = len(trace.journal.levels)
         self.joiner = _Joiner(trace)
         self.signature = self.wider = _Signature([])  # What this attempt assumes, and what it has found.
@@ -96,22 +96,20 @@ class Function:
         """Emit the op, and return the result of the outermost call."""
         trace = self.trace
         self.wider = _Signature([self.joiner.schema_of(value) for value in arguments])
-        situation = sites.path_of(self.site), tuple(carrying.summary(trace, value, 2) for value in arguments)
-        self._start_from(trace.activations.seeds.get(situation))
-        seeds, copies = trace.loop_seeds, trace.unrolled_trips
-        trace.loop_seeds = {} if seeds is None else seeds
+        types = tuple(carrying.summary(trace, value, 2) for value in arguments)
+        situation = Function, sites.path_of(self.site), types
+        outer_seeds, copies = trace.loop_seeds, trace.unrolled_trips
+        seeds = trace.loop_seeds = {} if outer_seeds is None else outer_seeds
+        self._start_from(seeds.get(situation))
         trace.loop_starts.append(self.joiner.start)
         trace.unrolled_trips = _COPIES
         try:
             while (results := self._attempt(arguments)) is None:
                 pass
+            seeds[situation] = self._as_seed()
         finally:
             trace.loop_starts.pop()
-            trace.loop_seeds, trace.unrolled_trips = seeds, copies
-            if not self.level:
-                trace.activations.seeds.clear()
-        if self.level:
-            trace.activations.seeds[situation] = self._as_seed()
+            trace.loop_seeds, trace.unrolled_trips = outer_seeds, copies
         lives, result = self._take(results)
         self.links.finish_entry(lives)
         return self._go_on(result)
@@ -131,7 +129,7 @@ class Function:
             for schema, value in zip(signature.inputs(), [*arguments, *signature.state_now()], strict=True):
                 given.add(schema, value)
         room = self._room()
-        level = len(trace.activations.starts) - 1 - self.level
+        level = trace.activations.bodies - 1 - self.level
         results = trace.stamp().call(
             level, [room, *given.values], _types_of(signature.outputs()), signature.has_effects
         )
@@ -140,11 +138,11 @@ class Function:
         self.links.end_call(call, lives)
         return self._go_on(result)
 
-    # A function inside another is traced again with each attempt at that one. As for loops, seeds let it
+    # A function in a loop, or in another function, is traced again with each attempt at that. Seeds let it
     # start from where it ended last time, or the attempts would multiply.
 
     def _as_seed(self) -> _Signature:
-        signature, outermost = self.signature, self.trace.activations.starts[0]
+        signature, outermost = self.signature, self.trace.loop_starts[0]
 
         def portable(schema: Schema | None) -> Schema | None:
             return schema if carrying.is_portable(schema) else None
@@ -240,13 +238,13 @@ class Function:
             return trace.call(outcomes.outcome_of, (run,), {})
 
         outer_room, activations.room = activations.room, (room, activations.frames)
-        activations.starts.append(self.joiner.start)
+        activations.bodies += 1
         try:
             with raising.deferring(trace):
                 return True, landing.scope(trace, run_as_planned, defers=True)
             return False, DEAD
         finally:
-            activations.starts.pop()
+            activations.bodies -= 1
             activations.room = outer_room
 
     def _take(self, results: Sequence[Value]) -> tuple[list[Life], object]:

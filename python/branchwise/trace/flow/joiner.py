@@ -182,7 +182,7 @@ class Joiner:
         if type(first) is Scalar and type(second) is Scalar and scalar_schemas.are_alike(first, second):
             return scalar_schemas.widened(first, second)  # The commonest case by far.
         # In a recursion the base case often differs, and its test may have been known until it was rolled.
-        is_strict = self.mode is Mode.STRICT and not self.trace.activations.starts
+        is_strict = self.mode is Mode.STRICT and not self.trace.activations.bodies
         return self._merge_options(first, second, name, check=is_strict)
 
     def _merge_options(

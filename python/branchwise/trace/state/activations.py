@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from branchwise.core.aliasing import Life
 from branchwise.core.arguments import Args, Kwargs
@@ -56,6 +56,5 @@ class Activations:
     frames: int = 0  # How many Python would have for them.
     room: tuple[object, int] | None = None  # The calls left on entering the innermost, and `frames` then.
     unlinked: set[Life] = field(default_factory=set)  # Results of calls whose function is unfinished.
-    starts: list[int] = field(default_factory=list)  # Of the `function` ops around this point.
-    seeds: dict[Hashable, Any] = field(default_factory=dict)  # The signatures that those inside ended with.
+    bodies: int = 0  # How many `function` ops enclose this point.
     has_run_away: bool = False  # Whether a recursion was refused as too deep or too long.

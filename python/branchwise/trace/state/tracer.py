@@ -209,7 +209,7 @@ class Tracer(Trace):
         self.library_steps = 0
         self.rolled = False
         self.loop_notes: set[Hashable] = set()
-        self.loop_seeds: dict[Hashable, Seed] | None = None
+        self.loop_seeds: dict[Hashable, Any] | None = None  # A `Seed`, or a function's signature.
         self.deferred_errors: list[tuple[Site, BaseException]] = []
         self.postponed: list[tuple[TraceError, Site]] = []  # Refusals that only some runs reach.
         self.padded: list[str] = []
