@@ -70,6 +70,16 @@ def test_it_is_unrolled_after_all_if_it_builds_a_tree():
     check(lambda x: x + build(0, 1024)[1][0][1][0][1][0][1][0][1][0], (X,))
 
 
+def test_it_is_unrolled_after_all_if_a_later_line_needs_that():
+    def shrink(x, depth):
+        return np.zeros(2) if depth == 0 or x[depth % 12] > 0.99 else shrink(x, depth - 1)[::-1] + x[:2]
+
+    def f(x):
+        return x.reshape(3, 4).sum(axis=len(shrink(x, 15)) - 1)
+
+    check(f, (X,))
+
+
 def test_unrolled_appends_are_not_padded():
     def sums(weights):
         found = []
@@ -197,15 +207,23 @@ class Tally:
         self.total = 0
 
 
-def test_a_change_to_a_callers_own_object_is_refused():
+def changes_its_callers_object(x, n):
     def add(tally, n):
         tally.total += n
         if n:
             add(inner := Tally(), n - 1)
             tally.total += 2 * inner.total
 
-    with pytest.raises(bw.TraceError, match=r"test_recursion\.py:\d+: this changes an object"):
-        bw.function(lambda n: add(Tally(), n))(np.int64(2))
+    add(outer := Tally(), n)
+    return outer.total
+
+
+def returns_a_list_that_was_changed_under_another_name(x, n):
+    if n == 0:
+        return [x[0]]
+    mine, other = [x[n]], returns_a_list_that_was_changed_under_another_name(x, n - 1)
+    (mine if x[n] > 0 else other).append(x[1])
+    return mine
 
 
 def holds_a_file(x, n):
@@ -232,6 +250,8 @@ def changes_the_error_modes(x, n):
         writes_behind_a_view,
         writes_to_one_of_two_results,
         may_return_its_list,
+        changes_its_callers_object,
+        returns_a_list_that_was_changed_under_another_name,
         holds_a_file,
         changes_the_error_modes,
     ],

@@ -148,7 +148,8 @@ def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
             return outcome
         else:
             rolled = outcome
-        if (rolled and limit) or not (trace.rolled or hints.stored_on_speculation) or hints.is_exhausted:
+        has_guessed = trace.rolled or hints.stored_on_speculation or trace.activations.has_guessed
+        if (rolled and limit) or not has_guessed or hints.is_exhausted:
             break
     if rolled:
         return rolled

@@ -6,6 +6,8 @@ writes to the arguments that the body writes to, and its results come from what 
 
 from __future__ import annotations
 
+import collections
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -69,20 +71,22 @@ class CallLinks:
 
     def finish_body(self, returned: Sources) -> None:
         self._require_apart_outside()
-        self._find_origins([leaves.lives_of(self.trace, sources) for sources in returned])
+        lives = [leaves.lives_of(self.trace, sources) for sources in returned]
+        for life in itertools.chain(*lives):  # No link says so, since the results skip to their origins.
+            self.trace.note_read(life)
+        self._find_origins(lives)
         for call in self.calls:
             self._link_results(call)
             self._link_parameters(call, self.start)
         self.trace.activations.unlinked.difference_update(self._made_by)
-        written = {
-            (self._positions[source], writer.is_array)
-            for writer in self._writers()
-            for source, _ in self.aliasing.ancestry(writer)
-            if source in self._positions
-        }
+        written: dict[tuple[int, bool], list[Life]] = collections.defaultdict(list)
+        for writer in self._writers():
+            for source, _ in self.aliasing.ancestry(writer):
+                if source in self._positions:
+                    written[self._positions[source], writer.is_array].append(writer)
         for call in self.calls:
-            for position, is_array in written:
-                self._write_through(call, call.arguments[position], is_array=is_array)
+            for (position, _), writers in written.items():
+                self._write_through(call, call.arguments[position], writers)
 
     def begin_entry(self, sources: Sources) -> None:
         self._entry = entry = self._call(sources)
@@ -186,8 +190,11 @@ class CallLinks:
                         own = fresh.setdefault(origin, _like(origin, result.born))
                         self.aliasing.link(result, own, result.born)
 
-    def _write_through(self, call: Call, sources: list[Life], *, is_array: bool) -> None:
-        alias = Life(call.time, call.site, is_array=is_array)
+    def _write_through(self, call: Call, sources: list[Life], writers: list[Life]) -> None:
+        """Let a call do to its argument what these do in the body."""
+        alias = Life(call.time, call.site, is_array=writers[0].is_array)
+        attributes = self.trace.attribute_writes
+        attributes[alias] = {each for writer in writers for each in attributes.get(writer, ())}
         with self.trace.journal.revisiting(call.path):
             for source in sources:
                 self.aliasing.link(alias, source, call.time)

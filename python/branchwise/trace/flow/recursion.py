@@ -44,15 +44,15 @@ def call(
     converted: Converted,
     args: Args,
     kwargs: Kwargs,
-    consumer: Hashable = None,
+    role: Hashable = None,
 ) -> object:
-    """Trace a call of a function of the user's. For a generator, `consumer` names what takes its items."""
+    """Trace a call of a function of the user's. Calls in different roles do not repeat each other."""
     table = trace.activations.by_function
     stack = table.setdefault(id(function), [])
     this = Activation(
         args,
         kwargs,
-        (consumer, *_setting(trace)),
+        (role, *_setting(trace)),
         len(trace.region_starts),
         trace.journal.path,
         trace.emitted,
@@ -126,6 +126,7 @@ def _as_function(
         return _inline(trace, function, converted, tuple(given[:positional]), keywords)
 
     trace.rolled |= plan.cause is Cause.COSTS and not trace.hints.unroll_up_to
+    trace.activations.has_guessed |= plan.cause is Cause.REPEATS
     emitter = Function(trace, function.__name__, names, run, plan)
     this.call_again = emitter.call
     try:

@@ -9,11 +9,13 @@ import types
 from types import FunctionType
 from typing import Any
 
+from branchwise import convert
 from branchwise.base import signatures
 from branchwise.core import context, structures
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly
 from branchwise.polyfills import dicts
+from branchwise.trace.flow import branches, recursion
 from branchwise.trace.interpreter import assignment, opaque
 from branchwise.trace.objects import constness, dict_methods, lookups, polyfilled
 from branchwise.trace.state import purity
@@ -82,6 +84,8 @@ def _make_named_tuple(trace: Tracer, kind: Any, args: Args, kwargs: Kwargs) -> o
 
 def construct(trace: Tracer, kind: Any, args: Args, kwargs: Kwargs) -> object:
     """Do what `type.__call__` does."""
+    if kind.__new__ is object.__new__ and recursion.is_active(trace, kind.__init__):
+        return _construct_again(trace, kind, args, kwargs)
     if type(kind.__new__) is types.FunctionType:
         instance = trace.call(kind.__new__, (kind, *args), kwargs)
     elif kind.__new__ is object.__new__:
@@ -102,3 +106,18 @@ def construct(trace: Tracer, kind: Any, args: Args, kwargs: Kwargs) -> object:
         elif (args or kwargs) and kind.__new__ is object.__new__:
             raise TypeError(f"{kind.__name__}() takes no arguments")
     return instance
+
+
+def _construct_again(trace: Tracer, kind: Any, args: Args, kwargs: Kwargs) -> object:
+    """Make an object inside its class's `__init__`. What recurs is the whole, which returns the object."""
+    initialize = lookups.class_attribute(trace, kind, "__init__")
+    converted = convert.convert(initialize, trace.runtime)
+
+    def make(which: object, /, *args: object, **kwargs: object) -> object:
+        instance = branches.split(
+            trace, which, lambda each: context.own(trace, plainly(object.__new__, each))
+        )
+        plainly(converted, instance, *args, **kwargs)
+        return instance
+
+    return recursion.call(trace, initialize, make, (kind, *args), kwargs, role="constructor")

@@ -14,10 +14,10 @@ from branchwise.core import context, flags, numbers, operands, places, sites
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly
 from branchwise.core.numbers import Boolean
-from branchwise.core.symbolic import ABSENT, BREAK, Exit, flag_of
-from branchwise.polyfills import iterables
+from branchwise.core.symbolic import ABSENT, BREAK, Exit, Symbolic, flag_of
+from branchwise.polyfills import StandIn, iterables
 from branchwise.trace.flow import branches, recursion
-from branchwise.trace.objects import iterators
+from branchwise.trace.objects import iterators, lookups
 from branchwise.trace.objects.iterators import Stream
 from branchwise.trace.state import frames
 from branchwise.trace.state.tracer import Body, LoopOptions, Tracer
@@ -95,14 +95,19 @@ class _Consumer:
             recursion.call(self.trace, call.function, pushing, call.args, call.kwargs, self.key)
 
     def forward(self, items: object) -> Boolean:
+        branches.split(self.trace, items, self._forward_from)
+        return self.has_ended()
+
+    def _forward_from(self, items: object) -> None:
         trace = self.trace
+        if not isinstance(items, (Symbolic, StandIn)) and lookups.python_method(trace, items, "__iter__"):
+            items = trace.call(iter, (items,), {})
         if type(items) is Stream and items.generator is not None and items.can_push(trace):
             items.take(trace)
             self.run(items.generator)
         else:
             one_pass = functools.partial(trace.loop_log.run_pass, self._hand_over)
             iterators.for_each(trace, items, one_pass, unrolls_short=False)
-        return self.has_ended()
 
     def _hand_over(self, item: object) -> Exit:
         return branches.cond_exit(

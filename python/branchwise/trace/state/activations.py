@@ -57,4 +57,5 @@ class Activations:
     room: tuple[object, int] | None = None  # The calls left on entering the innermost, and `frames` then.
     unlinked: set[Life] = field(default_factory=set)  # Results of calls whose function is unfinished.
     bodies: int = 0  # How many `function` ops enclose this point.
+    has_guessed: bool = False  # Whether a `function` op stands for a recursion that may have a known end.
     has_run_away: bool = False  # Whether a recursion was refused as too deep or too long.
