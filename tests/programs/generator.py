@@ -75,6 +75,7 @@ class _Writer:
         self.fresh_names = (f"tmp{number}" for number in itertools.count())
         self.variables = set()  # Those that the function being written has used.
         self.calls = []  # Templates that call the helpers written so far.
+        self.returned = "s"  # The kind that helpers return. Only a scalar is called for in expressions.
         self.in_helper = False
         self.budget = 0  # Statements left to write.
 
@@ -88,6 +89,8 @@ class _Writer:
                 closures.append(self.closure())
             self.in_helper = False
         body = self.body(self.rng.randint(4, 12))
+        if self.returned != "s":
+            self.insert_call(body)
         homes = {name: self.home(name) for name in sorted(self.variables)}
         arguments, captured, local = (
             [name for name in homes if homes[name] == home] for home in ("argument", "global", "local")
@@ -163,10 +166,17 @@ class _Writer:
         """With recursion, it makes that call at least once, down to a depth that depends on the run."""
         if "recursion" not in self.groups:
             return [*self.body(self.rng.randint(1, 3)), self.fill("return $s")]
-        self.calls = [f"({own_call} if depth > 0 else $S)"]
+        self.returned = self.rng.choice(["s", self.rng.choice(sorted(self.featured - set("uijx")) or "s")])
+        self.calls = [f"({own_call} if depth > 0 else ${self.returned.upper()})"]
         lines = self.body(self.rng.randint(1, 4))
-        lines.insert(self.rng.randint(0, len(lines)), self.fill("$S = $call"))
-        return [*lines, self.fill("return $s")]
+        self.insert_call(lines)
+        return [*lines, self.fill(self.helpers_return())]
+
+    def insert_call(self, lines):
+        lines.insert(self.rng.randint(0, len(lines)), self.fill(f"${self.returned.upper()} = $call"))
+
+    def helpers_return(self):
+        return "return $s" if self.returned == "s" else f"return ${self.returned.upper()}"
 
     def body(self, size):
         self.budget = size
@@ -184,7 +194,7 @@ class _Writer:
         return "\n".join(lines)
 
     def exit(self, in_loop):
-        returns = ["return $s"] if self.in_helper else [RETURN_ALL, RETURN_ALL, RETURN_SOME]
+        returns = [self.helpers_return()] if self.in_helper else [RETURN_ALL, RETURN_ALL, RETURN_SOME]
         exit = self.rng.choice(["break", "continue"] if in_loop and self.rng.random() < 0.75 else returns)
         return self.fill(exit if self.rng.random() < 0.2 else f"if $test:\n    {exit}")
 
@@ -206,7 +216,8 @@ class _Writer:
             for group, members in table.items()
             if group in self.groups
             for template in members
-            if _kinds_in(template) <= self.kinds and (self.calls or "$call" not in template)
+            if _kinds_in(template) <= self.kinds
+            and ((self.calls and self.returned == "s") or "$call" not in template)
         ]
         weights = [4 if _kinds_in(template) & self.featured else 1 for template in templates]
         return self.rng.choices(templates, weights)[0]

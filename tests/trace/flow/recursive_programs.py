@@ -604,3 +604,48 @@ def case_finally_at_each_level():
             print("leaving", n)
 
     return descend, integers((3, 0), (3, 1))
+
+
+# Trees of objects
+
+
+def case_binary_search_tree():
+    class Node:
+        def __init__(self, key):
+            self.key, self.left, self.right = key, None, None
+
+        def __iter__(self):
+            yield from self.left or ()
+            yield self.key
+            yield from self.right or ()
+
+    def insert(node, key):
+        if node is None:
+            return Node(key)
+        if key < node.key:
+            node.left = insert(node.left, key)
+        else:
+            node.right = insert(node.right, key)
+        return node
+
+    def f(keys):
+        root = None
+        for key in keys:
+            root = insert(root, key)
+        return list(root)
+
+    return f, VECTORS
+
+
+def case_a_constructor_that_makes_its_children():
+    class Cell:
+        def __init__(self, points):
+            self.mass, self.children = points.sum(), []
+            if np.ptp(points) > 0.3:
+                for part in (points[points < points.mean()], points[points >= points.mean()]):
+                    self.children.append(Cell(part))
+
+        def weigh(self):
+            return self.mass + 2 * sum(child.weigh() for child in self.children)
+
+    return lambda x: Cell(x).weigh(), VECTORS

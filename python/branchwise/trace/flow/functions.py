@@ -305,8 +305,8 @@ class Function:
             raise refuse(
                 f"`{name}` has a new structure at every level of this recursion, "
                 "whose depth is not known while tracing or is too great to unroll.",
-                "Keep its nesting fixed: hold a tree in arrays and name its nodes by their indices, "
-                "and collect what grows in a list.",
+                "Make the nodes of a tree objects of a class, or hold them in arrays. "
+                "Collect what grows in a list.",
             )
         return merged
 

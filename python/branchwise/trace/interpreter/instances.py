@@ -113,10 +113,11 @@ def _construct_again(trace: Tracer, kind: Any, args: Args, kwargs: Kwargs) -> ob
     initialize = lookups.class_attribute(trace, kind, "__init__")
     converted = convert.convert(initialize, trace.runtime)
 
+    def new(which: type) -> object:
+        return context.own(trace, plainly(object.__new__, which))
+
     def make(which: object, /, *args: object, **kwargs: object) -> object:
-        instance = branches.split(
-            trace, which, lambda each: context.own(trace, plainly(object.__new__, each))
-        )
+        instance = branches.split(trace, which, new)
         plainly(converted, instance, *args, **kwargs)
         return instance
 
