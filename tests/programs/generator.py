@@ -211,13 +211,13 @@ class _Writer:
 
     def pick(self, table):
         """One of the templates that this program may use. Those of its featured kinds are the likeliest."""
+        has_calls = self.calls and self.returned == "s"
         templates = [
             template
             for group, members in table.items()
             if group in self.groups
             for template in members
-            if _kinds_in(template) <= self.kinds
-            and ((self.calls and self.returned == "s") or "$call" not in template)
+            if _kinds_in(template) <= self.kinds and (has_calls or "$call" not in template)
         ]
         weights = [4 if _kinds_in(template) & self.featured else 1 for template in templates]
         return self.rng.choices(templates, weights)[0]

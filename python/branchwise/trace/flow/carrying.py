@@ -13,6 +13,7 @@ from branchwise.core.journal import Place
 from branchwise.core.numbers import Number
 from branchwise.core.places import CellPlace
 from branchwise.core.schemas import Mode, Run, Schema
+from branchwise.core.storage import Storage
 from branchwise.core.symbolic import ABSENT, DEAD, Choice, may_be_absent
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import filtering, leaves, raising, sharing, sides
@@ -188,7 +189,8 @@ class Loop:
         for name, schema in seed:
             if (place := reachable.get(name)) is not None:
                 merged = joiner.merge(joiner.schema_of(place.get()), schema, place.name)
-                if not schemas.is_broken(merged):
+                is_other_array = type(place) is Storage and type(merged) is not schemas.Array
+                if not is_other_array and not schemas.is_broken(merged):
                     carried[place.key] = (place, merged)
         return carried
 
