@@ -124,6 +124,6 @@ def as_points(points: Any, ndim: int | None = None) -> RealArray:
     """Return an array whose last axis holds each point's coordinates."""
     if isinstance(points, tuple) and len(points) != 1:
         stacked: RealArray = np.stack(np.broadcast_arrays(*points), axis=-1)
-        return stacked.astype(float)
-    array = np.asanyarray(points[0] if isinstance(points, tuple) else points)
+        return stacked.astype(np.float64)
+    array: RealArray = np.asanyarray(points[0] if isinstance(points, tuple) else points)
     return array.reshape(-1, 1 if ndim is None else ndim) if array.ndim == 1 else array

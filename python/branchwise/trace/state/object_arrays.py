@@ -7,11 +7,10 @@ which can be converted again, and asked for its shape. Any other use of it is re
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
-from branchwise.base.dtypes import RealArray
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import own, plainly
 from branchwise.trace.state.tracer import Tracer
@@ -19,7 +18,7 @@ from branchwise.trace.state.tracer import Tracer
 _CONVERSIONS = (np.array, np.asarray, np.asanyarray, np.atleast_1d, np.atleast_2d)
 
 
-def is_one(trace: Tracer, value: object) -> TypeGuard[RealArray]:
+def is_one(trace: Tracer, value: object) -> bool:
     return type(value) is np.ndarray and value.dtype.kind in "OU" and trace.life_of(value) is not None
 
 
@@ -36,7 +35,7 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
 
 
 def _dtype_if_one(trace: Tracer, value: object) -> object:
-    return value.dtype if is_one(trace, value) else value
+    return value.dtype if isinstance(value, np.ndarray) and is_one(trace, value) else value
 
 
 def _is_conversion(trace: Tracer, function: object, values: Sequence[object]) -> bool:
