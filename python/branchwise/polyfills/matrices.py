@@ -59,7 +59,9 @@ class Matrix(Collection):
     def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> object:
         if function in _FACTS:
             return function(*map(_plain, args), **kwargs)
-        if function.__name__ in _BY_METHOD:
+        if function is np.dot and not kwargs and len(args) == 2:
+            return Matrix(np.dot(*map(_plain, args)))
+        if function.__name__ in _BY_METHOD and args and args[0] is self:
             return getattr(self, function.__name__)(*args[1:], **kwargs)
         return NotImplemented
 

@@ -291,3 +291,26 @@ def look_up(height: int, width: int, starts: Array, columns: Array, values: Arra
     askers, seen = np.repeat(np.arange(count), counts), _ranges(starts[rows], counts)
     matches = columns[seen] == wanted_columns[askers] % max(width, 1)
     out[:] = _sums(askers[matches], values[seen[matches]], count)
+
+
+def _diagonals(height: int, width: int, offsets: Array, bands: Array) -> tuple[Array, Array, Array]:
+    """Return the entries of a matrix that is stored by diagonals, one diagonal after another."""
+    bands = bands[:, :width]
+    rows = np.arange(bands.shape[1]) - offsets[:, None]
+    diagonals, columns = np.nonzero((rows >= 0) & (rows < height))
+    return rows[diagonals, columns], columns, bands[diagonals, columns]
+
+
+@_kernel("dia_matvec")
+def diagonals_times_vector(height: int, width: int, count: int, length: int, *arrays: Array) -> None:
+    rows, columns, values = _diagonals(height, width, *arrays[:2])
+    add_product(len(rows), rows, columns, values, *arrays[2:])
+
+
+@_kernel("dia_tocsr")
+def compress_diagonals(height: int, width: int, count: int, length: int, *arrays: Array) -> int:
+    offsets, bands, order, all_values, all_columns, starts = arrays
+    rows, columns, values = _diagonals(height, width, offsets[order], bands[order])
+    by_row = np.argsort(rows, kind="stable")
+    _store_nonzero(rows[by_row], columns[by_row], values[by_row], (starts, all_columns, all_values))
+    return int(starts[-1])

@@ -134,6 +134,13 @@ def heavy(x):
     return x
 
 
+def thorough(x):
+    for limit in (0, 1, 2):
+        if sum(len(str(option)) for option in tuple(range(200))) and x[limit] < limit:
+            raise ValueError("too small")
+    return float(x[0])
+
+
 def negatives(x):
     found = np.where(x < 0)[0].squeeze()
     return x[found] if found.ndim else np.squeeze(x[x < 0, None]) * 2
@@ -289,3 +296,17 @@ def test_a_short_loop_around_a_costly_call_is_rolled(library, limit):
     decorated = bw.function(f)
     np.testing.assert_allclose(decorated(X), f(X))
     assert decorated.trace(X).ops()["tanh"] <= 3 * 12
+
+
+def test_a_try_in_a_loop_does_not_trace_a_long_call_for_each_of_its_checks(library):
+    def f(x):
+        total = 0.0
+        while total < 5:
+            try:
+                total += library.thorough(x)
+            except ValueError:
+                total += 2
+            x = x - 1
+        return total
+
+    check(f, (X,), (X + 1,), (-X,))

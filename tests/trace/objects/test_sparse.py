@@ -48,6 +48,14 @@ def test_a_table_of_run_time_shape():
     check(f, *map(triplets, range(6)))
 
 
+def test_diagonals():
+    def f(values, *_):
+        bands = sp.diags_array([values[:3], values[3:7], values[7:]], offsets=[1, 0, -2], shape=(4, 4))
+        return bands @ values[:4], parts(bands.tocsr())
+
+    check(f, *map(triplets, range(3)))
+
+
 def test_a_bad_index_raises_scipys_error():
     check(
         lambda *given: sp.coo_array((given[0], given[1:]), shape=(3, 3)).toarray(), *map(triplets, range(3))
@@ -63,7 +71,7 @@ def test_a_sparse_matrix_can_be_returned():
 @pytest.mark.parametrize(
     "use",
     [
-        lambda m: m * m.T + 1,
+        lambda m: (m * m.T + 1, np.dot(np.ones(2), m), np.dot(m, m.T)),
         lambda m: (np.ones((1, 2)) * m, np.ones(3) - m, 2 * m, -m / m.max()),
         lambda m: (m[0], m[:, 1], m[1, 2], m[m.A > 1]),
         lambda m: (m.sum(), m.mean(axis=0), np.sum(m, axis=1), m.argmax(1)),

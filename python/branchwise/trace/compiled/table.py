@@ -179,6 +179,7 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "skimage.morphology._skeletonize_lee_cy": {"*": SHAPED},
     "skimage.morphology._skeletonize_various_cy": {"*": SHAPED},
     "skimage.restoration._denoise_cy": {"*": SHAPED},
+    "skimage.restoration._inpaint": {"*": Leaf(returns=int)},
     "skimage.restoration._nl_means_denoising": {"*": SHAPED},
     "skimage.restoration._rolling_ball_cy": {"*": SHAPED},
     "skimage.segmentation._felzenszwalb_cy": {"*": SHAPED},

@@ -146,6 +146,8 @@ def try_statement(trace: Tracer, catches: Catches, run: Callable[[Catcher], Exit
     """Return `run(catcher)`, traced for each outcome of the tests that decide whether a clause runs."""
     site, traces, start = trace.site, 0, trace.steps
 
+    library_start = trace.library_steps
+
     def attempt(decisions: dict[Hashable, bool]) -> Exit:
         nonlocal traces
         traces += 1
@@ -156,7 +158,10 @@ def try_statement(trace: Tracer, catches: Catches, run: Callable[[Catcher], Exit
             return run(catcher)
         except TraceError as error:
             has_budget = len(decisions) < _MAX_DECISIONS and traces < _MAX_TRACES
-            has_budget &= trace.step_limit is None or trace.steps - start < _MAX_LIBRARY_STEPS
+            in_libraries = (
+                trace.library_steps - library_start if trace.step_limit is None else trace.steps - start
+            )
+            has_budget &= in_libraries < _MAX_LIBRARY_STEPS
             if error is not catcher.refusal:
                 raise
             if not catcher.open_test or level.irreversible or not has_budget:

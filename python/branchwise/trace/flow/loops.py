@@ -9,7 +9,7 @@ from typing import Any
 from branchwise.base.errors import SignatureError, TraceError
 from branchwise.core import context, flags, numbers, places, sites
 from branchwise.core.context import Flag, refuse
-from branchwise.core.hints import Read
+from branchwise.core.hints import Read, Retry
 from branchwise.core.journal import Place
 from branchwise.core.numbers import Integer
 from branchwise.core.places import CellPlace
@@ -156,6 +156,9 @@ class Unrolling:
         trace.unrolled_trips *= copies
         try:
             return action()
+        except Retry:
+            trace.refusal = None  # It may be what the next attempt avoids.
+            raise
         finally:
             trace.unrolled_trips = outer_trips
             self.postponed.update(sites.key_of(site) for _, site in trace.postponed[postponed:])

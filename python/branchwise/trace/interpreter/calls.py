@@ -87,9 +87,8 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
         return numpy_calls.call_method(trace, function, args, kwargs)
     if type(function) in UNDECIDED:
         return branches.split(trace, function, lambda option: call(trace, option, args, kwargs), Mode.LOOSE)
-    for is_member, family_handler in registry.FAMILIES:
-        if is_member(function):
-            return family_handler(trace, function, args, kwargs)
+    if family_handler := _family_handler(trace, function):
+        return family_handler(trace, function, args, kwargs)
     if (known := known_calls.evaluate(trace, function, args, kwargs)) is not ABSENT:
         return known
     if source := numpy_calls.source_of(function):
@@ -122,6 +121,18 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> Any:
     if kind in (operator.itemgetter, operator.attrgetter) and len(args) == 1:
         return _call_getter(trace, function, args[0])
     return opaque.call(trace, function, args, kwargs)
+
+
+def _family_handler(trace: Tracer, function: object) -> registry.FamilyHandler | None:
+    is_python = type(function) is types.FunctionType
+    if is_python and function in trace.ordinary_functions:
+        return None
+    for is_member, handler in registry.FAMILIES:
+        if is_member(function):
+            return handler
+    if is_python:
+        trace.ordinary_functions.add(function)
+    return None
 
 
 def _ask(trace: Tracer, function: object, first: object, rest: tuple[object, ...], kwargs: Kwargs) -> object:

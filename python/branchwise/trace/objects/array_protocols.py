@@ -153,7 +153,11 @@ def dispatch(trace: Tracer, function: object, args: Args, kwargs: Kwargs) -> obj
         inputs = {"__call__": ufunc.nin, "outer": 2}.get(method, 1)
         if len(args) == inputs and "out" not in kwargs:
             return _answer(trace, first, hook, use, (ufunc, method, *args), kwargs)
-    elif hook == "__array_function__" and is_alone and _asks_only(function, first, args, kwargs):
+    elif (
+        hook == "__array_function__"
+        and is_alone
+        and (kind is Matrix or _asks_only(function, first, args, kwargs))
+    ):
         details = (function, (kind,), args, context.own(trace, dict(kwargs)))
         return _answer(trace, first, hook, use, details, {})
     raise array_likes.own_meaning(first, trace.outside.name_of(first), use)

@@ -190,6 +190,7 @@ class Tracer(Trace):
         self.namespaces: dict[str, dict[str, object]] = {}  # The globals of each file that was traced.
         self.bars: dict[int, tuple[object, object]] = {}  # The progress bars it made, with their iterables.
         self.annotated: dict[int, tuple[Tensor, DType]] = {}  # Arrays whose dtype has metadata.
+        self.ordinary_functions: set[object] = set()  # Those that were found to have no handler.
         self.proxies: dict[int, object] = {}  # What unconverted code sees of each object.
         self.formats_unconverted = False  # Whether the class body that is running has an f-string.
         self.pure_methods: set[tuple[type, str]] = set()  # Those that `special_methods` has tried.
