@@ -132,7 +132,8 @@ typedef struct checker {
 
 static bool check_input(checker *self, bw_dtype dtype) {
     if (dtype == BW_FLOAT64) bw_infer_may_raise(self->infer, BW_REFUSAL);
-    return self->input < self->infer->in_count && bw_type_is_scalar_of(self->infer->in[self->input++], dtype);
+    const int input = self->input++;
+    return input < self->infer->in_count && bw_type_is_scalar_of(self->infer->in[input], dtype);
 }
 
 static bool check_item(checker *self, int depth) {

@@ -198,7 +198,12 @@ def _reversed(trace: Tracer, sequence: object, /) -> object:
 def mapped(trace: Tracer, function: object, first: object, /, *others: object) -> Stream:
     source = _zip(trace, first, *others) if others else first
 
+    site = trace.site
+
     def apply(item: Any) -> object:
+        if isinstance(function, type):  # It may make a container.
+            trace.site = site
+            return polyfilled.call_factory(trace, function, *(item if others else (item,)))
         return trace.call(function, item if others else (item,), {})
 
     def push(body: Body, options: LoopOptions) -> Exit:

@@ -63,10 +63,10 @@ def as_wanted(trace: Tracer, made: Any, site: sites.Site, since: int) -> object:
     return row
 
 
-def call_factory(trace: Tracer, factory: object) -> object:
-    """Return `factory()`, for a container that keeps the result."""
+def call_factory(trace: Tracer, factory: object, *args: object) -> object:
+    """Return `factory(*args)`, for a container that keeps the result."""
     site, since = trace.site, trace.clock
-    made = trace.call(factory, (), {})
+    made = trace.call(factory, args, {})
     return as_wanted(trace, made, site, since) if type(made) in CONTAINERS else made
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from branchwise._engine import Value
 from branchwise.base.errors import TraceError
-from branchwise.core import flags, numbers, operands, sites
+from branchwise.core import flags, numbers, operands, schemas, sites, structures
 from branchwise.core.aliasing import Origin
 from branchwise.core.context import Unreachable, refuse
 from branchwise.core.numbers import Integer, Number
@@ -27,6 +27,8 @@ from branchwise.trace.state import mutation
 from branchwise.trace.state.tracer import Tracer
 from branchwise.trace.stores import fixed, keys
 from branchwise.trace.stores.fixed import FixedStore
+
+_MOST_OBJECTS = 32  # Each takes a flag beside every item.
 
 # The versions whose sets `csrc/ops/containers/tables.c` is known to follow.
 _KNOWS_SET_ORDER = sys.implementation.name == "cpython" and sys.version_info < (3, 15) and sys.maxsize > 2**32
@@ -207,9 +209,17 @@ def put(trace: Tracer, container: Stored, part: str, slot: Integer, item: object
         if type(store) is FixedStore:
             fixed.give_up(trace)
         items = mutation.writable(trace, getattr(store, part))
-        items[:] = [
-            runs.edited(trace, runs.as_run(trace, items, item, is_store=True), "list_put", slot, item)
-        ]
+        run = runs.as_run(trace, items, item, is_store=True)
+        if (
+            sum(type(each) not in structures.ATOMS for each in schemas.constants_in(run.schema))
+            > _MOST_OBJECTS
+        ):
+            raise refuse(
+                f"a container that changes at run time holds more than {_MOST_OBJECTS} different functions "
+                "or other opaque objects.",
+                "Keep them in a list, and store their positions.",
+            )
+        items[:] = [runs.edited(trace, run, "list_put", slot, item)]
 
     _on_store(trace, container, write)
 
