@@ -345,7 +345,9 @@ COMPOUND_STATEMENTS = {
     ],
     "cleanup": [
         "try:\n    $block\nfinally:\n    $S = $s", "with Scope($O):\n    $block",
-        "with Scope(Box($S, 0, x)):\n    $block",
+        "with Scope(Box($S, 0, x)):\n    $block", "$S = $s * SETTINGS.scale",
+        "with scaled(SETTINGS.scale % 3 + 1):\n    $block\n    $S = $s * SETTINGS.scale",
+        "with warnings.catch_warnings(action='ignore'):\n    $block\n    warnings.warn('unseen')",
     ],
     "handlers": [
         "try:\n    $block\nexcept (ValueError, Failure):\n    $block",

@@ -1,6 +1,7 @@
 """What a program finds in its module, and the inputs that it is called with."""
 
 import bisect
+import contextlib
 import copy
 import dataclasses
 import heapq
@@ -11,7 +12,9 @@ import logging
 import os
 import random
 import sys
+import threading
 import typing
+import warnings
 
 import numpy as np
 from scipy import ndimage, special
@@ -69,6 +72,22 @@ class Scope:
 
     def __exit__(self, *error):
         self.box.s = self.box.s + 1
+
+
+class _Settings(threading.local):
+    scale = 1
+
+
+SETTINGS = _Settings()
+
+
+@contextlib.contextmanager
+def scaled(scale):
+    old, SETTINGS.scale = SETTINGS.scale, scale
+    try:
+        yield
+    finally:
+        SETTINGS.scale = old
 
 
 class Pair(typing.NamedTuple):
@@ -158,6 +177,9 @@ def load(code):
         "Box": Box,
         "Record": Record,
         "Scope": Scope,
+        "SETTINGS": SETTINGS,
+        "scaled": scaled,
+        "warnings": warnings,
         "Failure": Failure,
         "PARTICLE": np.dtype([("k", np.int8), ("s", np.float64), ("v", np.float64, 3)], align=True),
         "FIXED": True,
