@@ -240,7 +240,7 @@ def _full_convolution(signal: Tensor, kernel: Tensor) -> Tensor:
     length, taps = signal.shape[0], kernel.shape[0]
     if 0 <= kernel.dims[0] <= _MOST_SHIFTED_COPIES:
         result = composing.filled((length + taps - 1,), 0, signal.dtype)
-        for shift, tap in enumerate(kernel):
+        for shift, tap in reversed(list(enumerate(kernel))):  # NumPy's order, and so its rounding.
             window = slice(shift, shift + length)
             result[window] = result[window] + signal * tap
         return result

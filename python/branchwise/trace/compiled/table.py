@@ -151,6 +151,7 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "scipy.spatial._distance_wrap": {"*": SHAPED},
     "scipy.spatial._hausdorff": {"*": SHAPED},
     "scipy.special._comb": {"*": ANY},
+    "scipy.special._ellip_harm_2": {"_ellipsoid _ellipsoid_norm": ANY},
     "scipy.special._specfun": {"*": SHAPED},
     "scipy.spatial.transform._rotation_cy": {"*": SHAPED},
     "scipy.stats._ansari_swilk_statistics": {"*": SHAPED},

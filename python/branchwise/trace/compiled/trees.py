@@ -64,7 +64,8 @@ def entry_of(function: Any) -> Entry | None:
 
 
 def needs_a_run(trace: Tracer, entry: Entry, args: Args, kwargs: Kwargs) -> bool:
-    return type(entry.function) is HostObject or not constness.is_known(trace, (*args, *kwargs.values()))
+    is_made_by_a_run = isinstance(entry.function, HostObject)
+    return is_made_by_a_run or not constness.is_known(trace, (*args, *kwargs.values()))
 
 
 def call(trace: Tracer, entry: Entry, args: Args, kwargs: Kwargs) -> object:
