@@ -13,8 +13,8 @@ from branchwise.scipy_api.registry import restates
 
 
 def _cholesky(a: Array, lower: bool, check_finite: bool) -> Array:
-    factor: Array
-    factor, failed_at = run("cholesky_factor", *prepared(check_finite, a), attrs=(lower,))
+    factored: tuple[Array, int] = run("cholesky_factor", *prepared(check_finite, a), attrs=(lower,))
+    factor, failed_at = factored
     if failed_at:
         raise LinAlgError(f"{failed_at}-th leading minor of the array is not positive definite")
     return factor

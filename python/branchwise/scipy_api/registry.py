@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from types import FunctionType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -28,6 +28,6 @@ def restatement_of(function: object) -> Callable[..., object] | None:
     if type(function) is not FunctionType or function.__name__ not in _RESTATEMENTS:
         return None
     module, restatement = _RESTATEMENTS[function.__name__]
-    public = getattr(sys.modules.get(module), function.__name__, None)
+    public: Any = getattr(sys.modules.get(module), function.__name__, None)
     is_scipys = public is not None and function.__globals__.get("__name__", "").startswith("scipy.")
     return restatement if is_scipys and function in (public, inspect.unwrap(public)) else None

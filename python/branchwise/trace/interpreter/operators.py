@@ -216,7 +216,7 @@ def binary(trace: Tracer, name: str, left: Any, right: Any) -> object:
     return _on_objects(trace, name, left, right)
 
 
-def _by_numpy(trace: Tracer, name: str, *values: object) -> object:
+def _by_numpy(trace: Tracer, name: str, *values: Any) -> object:
     rule = partial(numpy_api.apply_operator if len(values) == 2 else numpy_api.apply_unary, name, *values)
     return tensor.settled(float_errors.watched(trace, getattr(operator, name), values, {}, rule))
 

@@ -16,7 +16,7 @@ Modes: TypeAlias = dict[str, Any]
 KINDS = ("divide", "over", "under", "invalid")
 
 
-def setting() -> tuple[str, ...]:
+def setting() -> tuple[object, ...]:
     return tuple(np.geterr().values())
 
 
