@@ -61,7 +61,7 @@ def check(source, absent="omit", smooth=False, *, may_not_end=False):
         with warnings.catch_warnings(action="ignore"):
             if may_not_end and not is_suitable(code, smooth, most_steps=700):
                 return Verdict("unsuitable")
-            verdict = _compare_calls(code, absent, smooth)
+            verdict = _compare_calls(code, absent, smooth, bool(re.search(r"\b(for|while)\b", source)))
             if verdict.failed and not is_suitable(code, smooth):
                 return Verdict("unsuitable")
         return verdict
@@ -69,7 +69,7 @@ def check(source, absent="omit", smooth=False, *, may_not_end=False):
         del linecache.cache[code.co_filename]
 
 
-def _compare_calls(code, absent, smooth):
+def _compare_calls(code, absent, smooth, may_filter):
     plain, traced = load(code), load(code)
     decorated = bw.function(traced["main"], absent=absent)
     structures = set()
@@ -86,8 +86,8 @@ def _compare_calls(code, absent, smooth):
                 and decorated.trace_count == 1
                 and not _has_dicts(actual)
             ):
-                structures.add(_structure(actual.result))
-            if len(structures) > 1:
+                structures.add((_structure(actual.result), _structure(expected.result)))
+            if _varies(structures, may_filter):
                 raise DifferenceError("padded structure varies", structures)
         except DifferenceError as difference:
             kind, detail = difference.args
@@ -211,6 +211,20 @@ def _structure(value):
     if isinstance(value, tuple):
         return tuple(_structure(item) if isinstance(item, dict) else None for item in value)
     return None
+
+
+def _varies(structures, may_filter):
+    """Whether a dict's keys differ between calls. A loop may filter it, and then they are always Python's."""
+    pairs = [[each if isinstance(each, tuple) else (each,) for each in pair] for pair in structures]
+    if len({len(actual) for actual, _ in pairs}) > 1:
+        return True
+    for position, keys in enumerate(zip(*(actual for actual, _ in pairs), strict=True)):
+        are_true = all(
+            actual[position : position + 1] == plain[position : position + 1] for actual, plain in pairs
+        )
+        if len(set(keys)) > 1 and not (may_filter and are_true):
+            return True
+    return False
 
 
 def _compare_aliasing(pairs, padded):
