@@ -110,7 +110,7 @@ def construct(trace: Tracer, kind: Any, args: Args, kwargs: Kwargs) -> object:
 
 def _construct_again(trace: Tracer, kind: Any, args: Args, kwargs: Kwargs) -> object:
     """Make an object inside its class's `__init__`. What recurs is the whole, which returns the object."""
-    initialize = lookups.class_attribute(trace, kind, "__init__")
+    initialize: Any = lookups.class_attribute(trace, kind, "__init__")
     converted = convert.convert(initialize, trace.runtime)
 
     def new(which: type) -> object:
