@@ -48,7 +48,8 @@ class Dict(Stored):
 
     def __reversed__(self) -> Iterator[object]:
         keys: Any = self.keys()
-        return reversed(keys)
+        backwards: Iterator[object] = reversed(keys)
+        return backwards
 
     def get(self, key: object, default: object = None, /) -> Any:
         slot = self._find(key)
