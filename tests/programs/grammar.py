@@ -218,9 +218,9 @@ SIMPLE_STATEMENTS = {
         "$G[:1] = $s", "$O.v[$index] = $s", "$C.v += $v", "$F += $n", "if $Z1 is not None:\n    $Z1[0] = $s",
         "if $R1:\n    $R1[0][$index] = $s", "$V1[0], $V1[1] = $V1[1], $V1[0]",
         "$M.flat[$index] = $s", "$M.flat[::4] += $v", "np.putmask($V, $v > 0.37, $s)",
-        "np.lib.stride_tricks.sliding_window_view($V, 2, writeable=True)[1, 0] = $s",
     ],
     "compiled": [
+        "np.lib.stride_tricks.sliding_window_view($V, 2, writeable=True)[1, 0] = $s",
         "ndimage.maximum_filter1d($V, 2, output=$V)", "$V = ndimage.minimum_filter1d($v, 2)",
         "ndimage.maximum_filter1d($v, 3, output=$M[$index])", "$V = blas.daxpy($v, $V)",
         "$V = np.rint(np.fft.irfft(np.fft.rfft($v), 3))", "np.negative(special.round($v), out=$V)",
