@@ -1,5 +1,6 @@
 """The limits of docs/reference/limits.md hold what they promise. Past one, the refusal is quick and clear."""
 
+import functools
 import gc
 import importlib
 import itertools
@@ -154,7 +155,12 @@ def never_ends(x):
 
 
 def doubling(x, depth):
-    return x + 1 if depth == 0 else doubling(doubling(x, depth - 1), depth - 1)
+    """Each level is a function of its own, so this is no recursion that an op could stand for."""
+
+    def twice(inner):
+        return lambda y: inner(inner(y))
+
+    return functools.reduce(lambda inner, _: twice(inner), range(depth), lambda y: y + 1)(x)
 
 
 @quickly
