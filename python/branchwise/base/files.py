@@ -11,7 +11,6 @@ import fcntl
 import os
 import re
 import shutil
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -56,7 +55,7 @@ def _take(lock: BinaryIO, scratch: Path) -> bool:
 @contextlib.contextmanager
 def _scratch_folder(parent: Path) -> Iterator[Path]:
     while True:  # Until it is locked, another save may take the folder for abandoned.
-        scratch = parent / f".branchwise-{uuid.uuid4().hex}.partial"
+        scratch = parent / f".branchwise-{os.urandom(16).hex()}.partial"
         scratch.mkdir()
         try:
             with contextlib.ExitStack() as stack:

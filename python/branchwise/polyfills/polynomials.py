@@ -4,17 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import polyutils
 
 from branchwise.polyfills.registry import instead_of
-
-_SERIES = np.polynomial.Polynomial.__mro__[1]
 
 
 @instead_of("numpy.polynomial.polyutils.mapdomain")
 def mapdomain(x: Any, old: Any, new: Any) -> Any:
     """NumPy's own takes a series through an array of objects."""
-    offset, scale = polyutils.mapparms(old, new)
+    offset, scale = np.polynomial.polyutils.mapparms(old, new)
     return offset + scale * (np.asarray(x) if isinstance(x, (list, tuple, range)) else x)
 
 
@@ -31,7 +28,7 @@ def _operator(method: str, *, is_reflected: bool) -> Callable[[Any, object], Any
 
     def operate(series: Any, other: object) -> Any:
         operand = other if is_reflected else series._get_coefficients(other)
-        if isinstance(operand, _SERIES) or not isinstance(operand, (*_NUMERIC, list, tuple)):
+        if not isinstance(operand, (*_NUMERIC, list, tuple)):
             return NotImplemented
         given = np.asarray(operand)
         if given.ndim > 1 or given.dtype.kind == "b" or (isinstance(operand, (list, tuple)) and not operand):
