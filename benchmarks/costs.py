@@ -52,13 +52,9 @@ def first_trace_time(source, *args):
 def tracing():
     x, step = np.ones(4), "x = np.sin(x) * 1.5 + x\n"
     for ops in (1_000, 10_000):
-        unrolled = f"def f(x):\n    for _ in (0,) * {ops // 3}:\n        {step}    return x\n"
         written = "def f(x):\n" + f"    {step}" * (ops // 3) + "    return x\n"
-        yield (
-            f"Tracing {ops:,} ops from an unrolled loop, per op",
-            duration(first_trace_time(unrolled, x) / ops),
-        )
-        yield "The same written out, conversion included", duration(first_trace_time(written, x) / ops)
+        label = f"Tracing {ops:,} ops that are written out, conversion included, per op"
+        yield label, duration(first_trace_time(written, x) / ops)
 
 
 def nesting():

@@ -1,6 +1,7 @@
 """Pictures of graphs show the structure, and keep the user's text as text."""
 
 import html.parser
+import itertools
 import re
 
 import numpy as np
@@ -62,7 +63,7 @@ def test_html_escapes_names_and_source():
 
 def test_a_large_graph_is_folded_and_bounded():
     def deep(x):
-        for _ in (0,) * 5000:
+        for _ in itertools.groupby(range(5000)):  # It cannot be rolled.
             x = np.sin(x) + 1
         return x
 

@@ -165,7 +165,8 @@ def test_an_error_goes_through_on_error_with_its_site(op, inputs, error):
     def build(builder, *values):
         builder.site = 7
         result = builder.emit(op, values)
-        assert builder.raised >> _engine.ERROR_TYPES.index(error) & 1
+        is_pythons = error is not OverflowError  # Only such errors are recorded, for an `except` to await.
+        assert (builder.raised >> _engine.ERROR_TYPES.index(error) & 1) == is_pythons
         return result
 
     graph = Graph(

@@ -120,11 +120,11 @@ def callback_misfits(x):
 
 
 def refused_at_run_time(x):
-    return 2 ** (int(x.argmax()) - 5)
+    return (int(x.argmax()) + 1) << 70
 
 
 def refused_while_tracing(x):
-    return np.fft.fft(x * 2)
+    return np.bmat([[x * 2]])
 
 
 def mismatched_branches(x):

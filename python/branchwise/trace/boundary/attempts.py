@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
-import math
 import os
 import sys
 import threading
@@ -25,7 +24,7 @@ from branchwise.core.storage import Layout
 from branchwise.core.symbolic import Thunk
 from branchwise.trace.boundary import failures, templates
 from branchwise.trace.boundary.assembly import Interpreter
-from branchwise.trace.flow import raising, sharing, volatile
+from branchwise.trace.flow import loops, raising, sharing, volatile
 from branchwise.trace.handlers import caches
 from branchwise.trace.objects import host_calls
 from branchwise.trace.state import float_modes, frames, settings, tracer
@@ -38,7 +37,7 @@ Program = Callable[[Tracer], tuple[Pattern, Thunk]]
 _MAX_ATTEMPTS = 200
 _FRAMES_PER_LEVEL = 24  # Of the interpreter's, for each of the user's calls or nested branches.
 _HOST_ERRORS = 1 << _engine.ERROR_TYPES.index(Exception)
-_UNROLLING_STEPS = (0.0, 256.0, math.inf)
+_UNROLLING_STEPS = (0.0, 256.0, float(loops.MAX_TRIPS))
 
 # Tracing is serial: it raises the recursion limit, and pauses the collector, which would find nothing.
 LOCK = threading.RLock()

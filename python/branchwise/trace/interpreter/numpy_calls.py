@@ -202,7 +202,8 @@ def _or_in_python(
         if in_python is None or trace.refusal is not refusal or type(refusal) is not TraceError:
             raise
         is_structured = any(type(value) is Tensor and value.is_structured for value in values)
-        if is_structured or trace.is_for_a_try(refusal):
+        has_own_meaning = any(map(array_protocols.takes_part, values))
+        if is_structured or has_own_meaning or trace.is_for_a_try(refusal):
             raise
         first = refusal
     trace.refusal = earlier

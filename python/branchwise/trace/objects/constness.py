@@ -93,9 +93,19 @@ def may_vary(key: object) -> bool:
     return is_record or isinstance(key, (Symbolic, tuple, StandIn))
 
 
+def _require_pure_constants(trace: Tracer, key: object) -> None:
+    """A table knows an object by its identity, and so would skip what its `__hash__` does."""
+    if isinstance(key, tuple):
+        for part in key:
+            _require_pure_constants(trace, part)
+    elif not may_vary(key):
+        require_pure_key(trace, key)
+
+
 def is_run_time_key(trace: Tracer, key: object) -> bool:
     if not may_vary(key):
         return False
+    _require_pure_constants(trace, key)
     if isinstance(key, (Symbolic, tuple)):
         return not is_fixed(trace, key)
     return any(isinstance(part, (Number, Tensor, StandIn)) for part in walk(trace, key, guards=False))
