@@ -244,6 +244,8 @@ def behind(trace: Tracer, iterator: object) -> Iterator[tuple[object, bool]]:
             held, is_converted = [value.pulling], True
         elif type(value) in (tuple, list, CellType):
             held = gc.get_referents(value)
+            if set(map(type, held)) <= structures.ATOMS:  # A long list is met again at every pass.
+                continue
         elif hasattr(type(value), "__next__"):
             if lookups.python_method(trace, value, "__next__"):
                 yield value, is_converted
