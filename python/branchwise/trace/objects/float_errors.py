@@ -121,11 +121,11 @@ class _Screen:
 
     def extremes(self, result: Tensor, op: str = "", inputs: Sequence[Tensor] = ()) -> Tensor:
         """Mark NaN, and what is infinite or nearly so, since a step on the way may have overflowed."""
-        limits, size = np.finfo(result.dtype), tnp.absolute(result)
+        limits, size = np.finfo(result.dtype), abs(result)
         suspects: Tensor = ~(size < limits.max / 4)
         if self.minds_underflow and op == "matmul":  # A term may vanish in the sum.
             for x in inputs:
-                suspects = suspects | ((tnp.absolute(x) <= np.sqrt(limits.tiny)) & (x != 0)).any()
+                suspects = suspects | ((abs(x) <= np.sqrt(limits.tiny)) & (x != 0)).any()
         elif self.minds_underflow and op not in _NEVER_UNDERFLOWING:
             is_tiny = size <= limits.tiny
             for x in inputs if op not in _COMPUTING or op == "cast" else ():
@@ -141,7 +141,7 @@ class _Screen:
             return None
         suspects: Tensor | None = None
         if op == "cast" and inputs[0].dtype.kind in "fc":
-            suspects = ~(tnp.absolute(cast(inputs[0], FLOAT64)) < _SAFE_CAST) | (inputs[0] <= -1)
+            suspects = ~(abs(cast(inputs[0], FLOAT64)) < _SAFE_CAST) | (inputs[0] <= -1)
         elif op in _DIVISIONS:
             suspects = (inputs[-1] == 0) | (inputs[-1] == -1)
         elif op in _WRAPPING and not result.ndim:  # Only scalars mind that they wrap around.
