@@ -5,6 +5,6 @@
 #include "binding/base/state.h"
 
 /* Gives the bytes of the int64 layout that the op `table_arrange` takes. */
-PyObject *bwpy_set_layout(PyObject *module, PyObject *set);
+PyObject *bwpy_set_layout(PyObject *module, PyObject *object);
 
 #endif
