@@ -91,6 +91,8 @@ def _compare_calls(code, absent, smooth, may_filter):
                 raise DifferenceError("padded structure varies", structures)
         except DifferenceError as difference:
             kind, detail = difference.args
+            if smooth and kind == "result value" and _is_chaotic(code, seed):
+                return Verdict("unsuitable")
             return Verdict(kind, f"call {seed}: {detail}")
     return Verdict("same")
 
@@ -211,6 +213,23 @@ def _structure(value):
     if isinstance(value, tuple):
         return tuple(_structure(item) if isinstance(item, dict) else None for item in value)
     return None
+
+
+def _is_chaotic(code, seed):
+    """Whether the plain program differs from itself when its arguments change by rounding alone."""
+    outcomes = []
+    for scale in (1, 1 + 4e-16):
+        plain = load(code)
+        arguments = draw_arguments(plain["main"], seed, True)
+        for value in arguments:
+            if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+                value *= scale
+        outcomes.append(_call(plain["main"], plain, arguments))
+    try:
+        _compare_outcomes(*outcomes, False, True)
+    except DifferenceError:
+        return True
+    return False
 
 
 def _varies(structures, may_filter):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from types import BuiltinMethodType, FunctionType, MethodType
+from types import BuiltinMethodType, FunctionType, MethodType, UnionType
 from typing import Any
 
 import numpy as np
@@ -136,7 +136,7 @@ def holds_own_state(trace: Tracer, value: object) -> bool:
     """Whether an object would carry traced values, or state that belongs to one call, out of the trace."""
     if isinstance(value, np.dtype):
         return holds_own_state(trace, tuple((value.metadata or {}).values()))
-    if isinstance(value, (type, np.generic, frozenset)) or type(value) in ATOMS:
+    if isinstance(value, (type, UnionType, np.generic, frozenset)) or type(value) in ATOMS:
         return False
     if isinstance(value, (MethodType, BuiltinMethodType)):
         return holds_own_state(trace, value.__self__)
