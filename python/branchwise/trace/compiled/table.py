@@ -84,12 +84,15 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "scipy.cluster._hierarchy": {"*": ANY},
     "scipy.cluster._optimal_leaf_ordering": {"*": ANY},
     "scipy.cluster._vq": {"*": SHAPED, "update_cluster_means": Leaf(writes=(), returns=_cluster_means)},
-    "scipy.fft._pocketfft.pypocketfft": {
-        "c2c": _transform(fourier.complex_to_complex),
-        "r2c": _transform(fourier.real_to_complex),
-        "c2r": _transform(fourier.complex_to_real),
-        "*": READS._replace(writes=None),
-    },
+    **dict.fromkeys(
+        ("scipy.fft._pocketfft.pypocketfft", "scipy.fft._duccfft.pyduccfft"),
+        {
+            "c2c": _transform(fourier.complex_to_complex),
+            "r2c": _transform(fourier.real_to_complex),
+            "c2r": _transform(fourier.complex_to_real),
+            "*": READS._replace(writes=None),
+        },
+    ),
     "scipy.fftpack.convolve": {"convolve convolve_z": SHAPED},
     "scipy.interpolate._dierckx": {"*": ANY},
     "scipy.interpolate._dfitpack": {

@@ -40,6 +40,8 @@ _OPAQUE_PARTS = (
     "scipy.fft._backend.",
     "scipy.fft._pocketfft.helper.get_workers",
     "scipy.fft._pocketfft.helper.set_workers",
+    "scipy.fft._duccfft.helper.get_workers",
+    "scipy.fft._duccfft.helper.set_workers",
 )
 # The parts of NumPy that are plain Python over its other functions. A rule comes before the source.
 _NUMPY_MODULES = (
