@@ -190,6 +190,8 @@ def is_probe(function: Any) -> bool:
 
 def has_state(value: object) -> bool:
     """Whether an object may hold state that the tracer neither follows nor guards."""
+    if isinstance(value, types.UnionType):  # From Python 3.14 its class is one of `typing`'s.
+        return False
     kind = type(value)
     if kind in ATOMS or kind is object or isinstance(value, (Symbolic, *_CODE)):
         return False
