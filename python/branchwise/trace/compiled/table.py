@@ -84,15 +84,15 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "scipy.cluster._hierarchy": {"*": ANY},
     "scipy.cluster._optimal_leaf_ordering": {"*": ANY},
     "scipy.cluster._vq": {"*": SHAPED, "update_cluster_means": Leaf(writes=(), returns=_cluster_means)},
-    **dict.fromkeys(
-        ("scipy.fft._pocketfft.pypocketfft", "scipy.fft._duccfft.pyduccfft"),
-        {
+    **{
+        f"scipy.fft.{module}": {
             "c2c": _transform(fourier.complex_to_complex),
             "r2c": _transform(fourier.real_to_complex),
             "c2r": _transform(fourier.complex_to_real),
             "*": READS._replace(writes=None),
-        },
-    ),
+        }
+        for module in ("_pocketfft.pypocketfft", "_duccfft.pyduccfft")  # The second from SciPy 1.18 on.
+    },
     "scipy.fftpack.convolve": {"convolve convolve_z": SHAPED},
     "scipy.interpolate._dierckx": {"*": ANY},
     "scipy.interpolate._dfitpack": {
