@@ -7,7 +7,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from branchwise.scipy_api.lapack import Array, are_regular
+from branchwise.scipy_api.lapack import Array, are_regular, one_norm
 from branchwise.scipy_api.registry import restates
 
 
@@ -21,17 +21,12 @@ _LOW_REACH, _HIGH_REACH = 0.95, 4.25  # The norms up to which each is exact to r
 _HIGH_ERROR = math.factorial(13) ** 2 / (math.factorial(26) * math.factorial(27)) * 2.0**53
 
 
-def _norm(a: Array) -> np.float64:
-    largest: np.float64 = np.abs(a).sum(axis=0).max(initial=0)
-    return largest
-
-
 def _halvings(a: Array, fourth: Array, sixth: Array) -> int:
     """Return how often to halve a matrix, which its powers tell better than its norm."""
-    norm = _norm(a)
+    norm = one_norm(a)
     if not np.isfinite(norm):
         return 0
-    size = np.fmin(norm, np.maximum(_norm(fourth) ** (1 / 4), _norm(sixth) ** (1 / 6)))
+    size = np.fmin(norm, np.maximum(one_norm(fourth) ** (1 / 4), one_norm(sixth) ** (1 / 6)))
     count = int(np.ceil(np.log2(np.maximum(size / _HIGH_REACH, 1))))
     # Where the powers are small by cancellation, rounding needs more.
     magnitudes, growth = np.abs(a) * 0.5**count, np.ones(len(a))
@@ -58,7 +53,7 @@ def _exponential(a: Array) -> Array:
     is_lower, is_upper = not np.triu(a, 1).any(), not np.tril(a, -1).any()
     if is_lower and is_upper:
         return np.diag(np.exp(np.diagonal(a)))
-    if _norm(a) <= _LOW_REACH:
+    if one_norm(a) <= _LOW_REACH:
         result = _pade(a, _LOW)
     else:
         second = a @ a

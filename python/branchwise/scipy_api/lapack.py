@@ -79,6 +79,12 @@ def prepared(check_finite: object, *arrays: Array) -> list[Array]:
     return [x.astype(dtype, copy=False) for x in arrays]
 
 
+def one_norm(a: Array) -> np.floating:
+    """Return the largest sum of magnitudes in a column."""
+    largest: np.floating = np.abs(a).sum(axis=0).max(initial=0)
+    return largest
+
+
 def as_columns(b: Array) -> Array:
     """Return a right-hand side as a matrix."""
     return b[:, None] if b.ndim == 1 else b

@@ -13,6 +13,7 @@ from branchwise.scipy_api.lapack import (
     are_plain,
     are_regular,
     as_columns,
+    one_norm,
     prepared,
     run,
     shaped_like,
@@ -102,10 +103,6 @@ def lu_solve(
     return shaped_like(_with_lu(factors, pivots.astype(np.int32), as_columns(b), trans), b)
 
 
-def _norm(a: Array) -> object:
-    return np.abs(a).sum(axis=0).max(initial=0)
-
-
 def _checked_solution(a: Array, b: Array, structure: str | None, lower: bool) -> Array:
     """Solve as `solve` and `inv` do, with their error and their warning."""
     if structure in _SELF_ADJOINT:
@@ -117,7 +114,7 @@ def _checked_solution(a: Array, b: Array, structure: str | None, lower: bool) ->
     factors, pivots, zero_at = run("lu_factor", a.T if is_flipped else a)
     if zero_at or (structure in _DEFINITE and run("cholesky_factor", a, attrs=(lower,))[1]):
         raise LinAlgError("A singular matrix detected: slice(s) [0] are singular.")
-    condition = run("lu_condition", factors, _norm(a.T if is_flipped else a))
+    condition = run("lu_condition", factors, one_norm(a.T if is_flipped else a))
     if not condition >= np.finfo(condition.dtype).eps:
         message = f"An ill-conditioned matrix detected: slice 0 has rcond = {float(condition)}."
         warnings.warn(message, warning_type(), stacklevel=1)
