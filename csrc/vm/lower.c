@@ -6,89 +6,16 @@
 #include "ops/registry.h"
 #include "passes/coalescing.h"
 #include "passes/passes.h"
-#include "passes/saved_values.h"
 #include "vm/handlers.h"
+#include "vm/lowering.h"
 #include "vm/select.h"
-#include "vm/stacks.h"
 
 #define WORK_PER_CALL 32
-#define WORK_PER_ENTRY 64
-#define TINY_WORK 16384
-
-typedef struct place {
-    int32_t index;    /* a register, or for a constant that is no scalar, its place among the graph's */
-    bool is_borrowed; /* the register is another value's, so it is not freed with this one */
-} place;
-
-/* A register that holds a product's memo until a loop ends. */
-typedef struct memo {
-    int32_t index;
-    const struct memo *next;
-} memo;
-
-/* Or a function. */
-typedef struct open_loop {
-    const bw_region *body;
-    bool has_effects; /* or calls, which would share its memos */
-    const memo *memos;
-    bw_instruction entry; /* if it is a function, how to enter it */
-    struct open_loop *outer;
-} open_loop;
-
-/* After a failed allocation lowering goes on harmlessly, and `failed` is checked once at the end. */
-typedef struct lowering {
-    bw_program *program;
-    bw_liveness liveness;
-    place *places; /* by value */
-    int32_t *free_registers;
-    int free_count;
-    int length, capacity;  /* of the code */
-    bw_instruction spare;  /* stands in for those that there was no room for */
-    open_loop *loop;       /* the innermost, or NULL */
-    const bw_node **marks; /* for bw_find_saved_values */
-    int64_t work;
-    bool failed;
-} lowering;
 
 static void *allocate(lowering *self, int count, size_t size) {
     void *items = bw_arena_alloc(&self->program->arena, (size_t)count, size);
     if (items == NULL) self->failed = true;
     return items;
-}
-
-static bw_instruction *instruction_at(lowering *self, int position) {
-    return self->failed ? &self->spare : &self->program->code[position];
-}
-
-static int emit(lowering *self, bw_instruction instruction) {
-    if (self->length == self->capacity && !self->failed) {
-        self->capacity = 2 * self->capacity + 16;
-        bw_instruction *code = self->length > INT_MAX / 8
-                                   ? NULL
-                                   : bw_realloc(self->program->code, (size_t)self->capacity, sizeof *code);
-        if (code != NULL) self->program->code = code;
-        self->failed = code == NULL;
-    }
-    *instruction_at(self, self->length) = instruction;
-    return self->failed ? 0 : self->length++;
-}
-
-static void land_here(lowering *self, int jump) {
-    instruction_at(self, jump)->d = self->length;
-}
-
-static int32_t register_of(const lowering *self, const bw_ssa *value) {
-    return self->places[value->id].index;
-}
-
-static int32_t new_register(lowering *self, const bw_type *type) {
-    if (bw_type_is_scalar(type)) {
-        const int32_t first = self->program->scalar_count;
-        for (int word = 0; word < bw_dtype_words(type->dtype); word++)
-            self->program->scalar_dtypes[self->program->scalar_count++] = word == 0 ? type->dtype : BW_UINT64;
-        return first;
-    }
-    return self->free_count > 0 ? self->free_registers[--self->free_count] : self->program->value_count++;
 }
 
 static void define(lowering *self, bw_ssa *const values[], int count) {
@@ -113,39 +40,9 @@ static void define_results(lowering *self, const bw_node *node) {
     define(self, node->results, node->result_count);
 }
 
-static void free_register(lowering *self, const bw_ssa *value) {
-    if (!self->places[value->id].is_borrowed)
-        self->free_registers[self->free_count++] = register_of(self, value);
-}
-
 static bw_operand operand_of(const lowering *self, const bw_ssa *value) {
     return (bw_operand){value->contents, register_of(self, value), bw_type_is_scalar(value->type),
                         (uint8_t)value->type->dtype};
-}
-
-/* `moved` is one that is known to be gone already, or NULL. */
-static void emit_releases(lowering *self, const bw_ssa_array *values, const bw_ssa *moved) {
-    for (int i = 0; i < values->count; i++) {
-        if (values->items[i] != moved)
-            emit(self, (bw_instruction){.opcode = BW_RELEASE, .a = register_of(self, values->items[i])});
-    }
-}
-
-static int16_t rank_of(const bw_ssa *value) {
-    return (int16_t)(value->type->is_list ? BW_LIST_RANK : value->type->rank);
-}
-
-static bw_opcode scalar_copy_for(const bw_ssa *value) {
-    return bw_dtype_words(value->type->dtype) > 1 ? BW_COPY_PAIR : BW_COPY_SCALAR;
-}
-
-static void emit_transfer(lowering *self, int32_t to, const bw_ssa *value, bool is_last) {
-    bw_opcode opcode = is_last ? BW_MOVE : BW_SHARE;
-    if (value->contents != NULL) opcode = BW_SHARE_CONSTANT;
-    if (bw_type_is_scalar(value->type)) opcode = scalar_copy_for(value);
-    if (opcode != BW_SHARE_CONSTANT && to == register_of(self, value)) return;
-    emit(self,
-         (bw_instruction){.opcode = opcode, .d = to, .a = register_of(self, value), .rank = rank_of(value)});
 }
 
 static int64_t add_work(int64_t work, bw_ssa *const values[], int count) {
@@ -275,16 +172,6 @@ static void lower_check(lowering *self, const bw_node *node) {
     land_here(self, passed);
 }
 
-static void lower_nodes(lowering *self, const bw_region *region);
-
-/* Frees the registers of the region's own values that it yields. */
-static void free_yielded(lowering *self, const bw_region *region, const bw_region_liveness *life) {
-    for (int i = 0; i < region->yields.count; i++) {
-        const bw_ssa *value = region->yields.items[i];
-        if (life->yield_is_last[i] && value->region == region) free_register(self, value);
-    }
-}
-
 static void lower_side(lowering *self, const bw_node *cond, const bw_region *side,
                        const bw_region_liveness *life) {
     /* What the side computes for a result, it computes in the result's register. */
@@ -294,7 +181,7 @@ static void lower_side(lowering *self, const bw_node *cond, const bw_region *sid
             self->places[value->id] = (place){register_of(self, cond->results[i]), true};
     }
     emit_releases(self, &life->unused, NULL);
-    lower_nodes(self, side);
+    bw_lower_nodes(self, side);
     for (int i = 0; i < side->yields.count; i++)
         emit_transfer(self, register_of(self, cond->results[i]), side->yields.items[i],
                       life->yield_is_last[i]);
@@ -342,10 +229,7 @@ static int32_t emit_carries(lowering *self, const bw_region *body, const bw_regi
             emit_transfer(self, to, value, life->yield_is_last[i]);
             continue;
         }
-        emit(self, (bw_instruction){.opcode = is_scalar ? scalar_copy_for(value) : BW_MOVE,
-                                    .d = to,
-                                    .a = saved[i],
-                                    .rank = rank_of(value)});
+        emit_move(self, to, saved[i], value);
         if (!is_scalar) self->free_registers[self->free_count++] = saved[i];
     }
     return saved[0] != BW_NO_REGISTER ? saved[0] : register_of(self, yields->items[0]);
@@ -367,7 +251,7 @@ static void lower_loop(lowering *self, const bw_node *loop, const bw_node_livene
     open.has_effects = (self->loop == NULL || self->loop->has_effects) &&
                        (bw_region_has_effects(body) || bw_region_has_calls(body));
     self->loop = &open;
-    lower_nodes(self, body);
+    bw_lower_nodes(self, body);
     self->loop = open.outer;
     int32_t test = emit_carries(self, body, &life->regions[0]);
     bw_opcode repeat = self->loop == NULL ? BW_RESUME_OR_REPEAT_IF : BW_REPEAT_IF;
@@ -379,126 +263,7 @@ static void lower_loop(lowering *self, const bw_node *loop, const bw_node_livene
     self->work += TINY_WORK;
 }
 
-/* Parameters and results have registers of their own, through which every call passes its values. */
-static void lower_function(lowering *self, const bw_node *function, const bw_node_liveness *life) {
-    const bw_region *body = function->regions[0];
-    for (int i = 0; i < function->input_count; i++) {
-        const bw_ssa *parameter = body->parameters.items[i];
-        self->places[parameter->id] = (place){new_register(self, parameter->type), true};
-        emit_transfer(self, register_of(self, parameter), function->inputs[i], life->input_is_last[i]);
-    }
-    open_loop open = {.body = body, .has_effects = true, .outer = self->loop};
-    open.entry = (bw_instruction){.opcode = BW_ENTER,
-                                  .d = self->length + 2,
-                                  .a = function->site,
-                                  .b = WORK_PER_ENTRY,
-                                  .c = self->loop == NULL};
-    emit(self, open.entry);
-    const int to_end = emit(self, (bw_instruction){.opcode = BW_JUMP});
-    emit_releases(self, &life->regions[0].unused, NULL);
-    self->loop = &open;
-    lower_nodes(self, body);
-    self->loop = open.outer;
-    for (int i = 0; i < function->result_count; i++)
-        emit_transfer(self, register_of(self, function->results[i]), body->yields.items[i],
-                      life->regions[0].yield_is_last[i]);
-    emit(self, (bw_instruction){.opcode = BW_LEAVE, .d = open.entry.d});
-    land_here(self, to_end);
-    free_yielded(self, body, &life->regions[0]);
-    self->work += TINY_WORK;
-}
-
-/* Whether the argument's register may be saved, or taken by another argument, before its turn comes. */
-static bool must_step_aside(const lowering *self, const bw_node *call, const bw_region *body, int position) {
-    const bw_ssa *value = call->inputs[position];
-    const bool is_scalar = bw_type_is_scalar(value->type);
-    if (value->contents != NULL) return false;
-    if (!is_scalar && !self->liveness.nodes[call->id].input_is_last[position]) return true;
-    for (int i = 0; i < body->parameters.count; i++) {
-        const bw_ssa *other = body->parameters.items[i];
-        const bool is_in_same_set = bw_type_is_scalar(other->type) == is_scalar;
-        if (i != position && is_in_same_set && register_of(self, other) == register_of(self, value))
-            return true;
-    }
-    return false;
-}
-
-static void emit_move(lowering *self, int32_t to, int32_t from, const bw_ssa *like) {
-    const bw_opcode opcode = bw_type_is_scalar(like->type) ? scalar_copy_for(like) : BW_MOVE;
-    emit(self, (bw_instruction){.opcode = opcode, .d = to, .a = from, .rank = rank_of(like)});
-}
-
-static int registers_in(const bw_ssa *value) {
-    return bw_type_is_scalar(value->type) ? bw_dtype_words(value->type->dtype) : 1;
-}
-
-static void emit_pushes(lowering *self, const bw_ssa_array *saved) {
-    size_t scalar_bytes = sizeof(bw_register), value_bytes = 0; /* the place to return to counts too */
-    for (int i = 0; i < saved->count; i++) {
-        const bw_ssa *value = saved->items[i];
-        const bool is_scalar = bw_type_is_scalar(value->type);
-        for (int word = 0; word < registers_in(value); word++)
-            emit(self, (bw_instruction){.opcode = is_scalar ? BW_PUSH_SCALAR : BW_PUSH_VALUE,
-                                        .a = register_of(self, value) + word,
-                                        .rank = rank_of(value)});
-        if (is_scalar)
-            scalar_bytes += (size_t)registers_in(value) * sizeof(bw_register);
-        else
-            value_bytes += bw_saved_value_bytes(rank_of(value));
-    }
-    bw_program *program = self->program;
-    if (scalar_bytes > program->most_saved_scalar_bytes) program->most_saved_scalar_bytes = scalar_bytes;
-    if (value_bytes > program->most_saved_value_bytes) program->most_saved_value_bytes = value_bytes;
-}
-
-static void emit_pops(lowering *self, const bw_ssa_array *saved) {
-    for (int i = saved->count - 1; i >= 0; i--) {
-        const bw_ssa *value = saved->items[i];
-        const bw_opcode opcode = bw_type_is_scalar(value->type) ? BW_POP_SCALAR : BW_POP_VALUE;
-        for (int word = registers_in(value) - 1; word >= 0; word--)
-            emit(self, (bw_instruction){
-                           .opcode = opcode, .d = register_of(self, value) + word, .rank = rank_of(value)});
-    }
-}
-
-static void lower_call(lowering *self, const bw_node *call, const bw_node_liveness *life) {
-    const bw_node *function = bw_function_entered_by(call);
-    const bw_region *body = function->regions[0];
-    bw_ssa_array saved = {0};
-    int32_t *aside = bw_arena_alloc(&self->liveness.arena, (size_t)call->input_count, sizeof *aside);
-    if (aside == NULL || !bw_find_saved_values(call, self->marks, &self->liveness.arena, &saved)) {
-        self->failed = true;
-        return;
-    }
-    for (int i = 0; i < call->input_count; i++) {
-        const bw_ssa *value = call->inputs[i];
-        aside[i] = must_step_aside(self, call, body, i) ? new_register(self, value->type) : BW_NO_REGISTER;
-        if (aside[i] != BW_NO_REGISTER) emit_transfer(self, aside[i], value, life->input_is_last[i]);
-    }
-    emit_pushes(self, &saved);
-    for (int i = 0; i < call->input_count; i++) {
-        const bw_ssa *value = call->inputs[i];
-        const int32_t to = register_of(self, body->parameters.items[i]);
-        if (aside[i] == BW_NO_REGISTER) {
-            emit_transfer(self, to, value, life->input_is_last[i]);
-            continue;
-        }
-        emit_move(self, to, aside[i], value);
-        if (!bw_type_is_scalar(value->type)) self->free_registers[self->free_count++] = aside[i];
-    }
-    const open_loop *open = self->loop;
-    while (open->body != body)
-        open = open->outer;
-    bw_instruction entry = open->entry;
-    entry.a = call->site;
-    emit(self, entry);
-    for (int i = 0; i < call->result_count; i++)
-        emit_move(self, register_of(self, call->results[i]), register_of(self, function->results[i]),
-                  call->results[i]);
-    emit_pops(self, &saved);
-}
-
-static void lower_nodes(lowering *self, const bw_region *region) {
+void bw_lower_nodes(lowering *self, const bw_region *region) {
     for (const bw_node *node = region->first; node != NULL; node = node->next) {
         const bw_node_liveness *life = &self->liveness.nodes[node->id];
         define_results(self, node);
@@ -507,9 +272,9 @@ static void lower_nodes(lowering *self, const bw_region *region) {
         else if (node->op == &bw_op_while)
             lower_loop(self, node, life);
         else if (node->op == &bw_op_function)
-            lower_function(self, node, life);
+            bw_lower_function(self, node, life);
         else if (bw_is_call(node))
-            lower_call(self, node, life);
+            bw_lower_call(self, node, life);
         else if (node->op == &bw_op_check)
             lower_check(self, node);
         else if (bw_writes_one_element(node))
@@ -576,7 +341,7 @@ static bw_status lower_graph(lowering *self, bw_error *err) {
         if (self->liveness.use_counts[body->parameters.items[i]->id] > 0)
             define(self, &body->parameters.items[i], 1);
     }
-    lower_nodes(self, body);
+    bw_lower_nodes(self, body);
     emit(self, (bw_instruction){.opcode = BW_RETURN});
     program->length = self->length;
     program->inputs = operands_of(self, &body->parameters);
