@@ -1,5 +1,6 @@
 """Builds the C engine, in parallel and incrementally, and vendors OpenBLAS beside it."""
 
+import hashlib
 import json
 import os
 import platform
@@ -101,7 +102,8 @@ def embed_headers(target: Path) -> Path:
     for name, text in sorted(texts.items()):
         literals = (json.dumps(line) for line in text.splitlines(keepends=True))
         lines += [f'{{"{name}",', *literals, "},"]
-    return record(target, [*lines, "{0}};", ""])
+    digest = hashlib.sha256("\n".join(lines).encode()).hexdigest()
+    return record(target, [*lines, "{0}};", f'const char bw_embedded_digest[] = "{digest}";', ""])
 
 
 def vendor_openblas(folder: Path) -> None:

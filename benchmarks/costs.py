@@ -5,6 +5,7 @@ Each measurement runs in a process of its own. Name some to run only those.
 
 import compileall
 import importlib.util
+import os
 import pathlib
 import subprocess
 import sys
@@ -190,6 +191,7 @@ ALL = {
 }
 
 if __name__ == "__main__":
+    os.environ["BRANCHWISE_CACHE"] = "0"
     if sys.argv[1:2] == ["--child"]:
         for what, figure in ALL[sys.argv[2]]():
             print(f"| {what} | {figure} |")

@@ -79,6 +79,7 @@ class Contestant:
             k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
         }
         environment["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "cold_cache")
+        environment["BRANCHWISE_CACHE_DIR"] = str(folder)
         command = [sys.executable, __file__, f"--serve={engine}", f"--only={name}", f"--scale={scale}"]
         with self.log.open("w") as log:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}

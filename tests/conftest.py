@@ -1,10 +1,14 @@
 import gc
+import os
 import signal
 
 import pytest
 from compilers import use_compiler, wait_until
 
 import branchwise as bw
+
+# No test may depend on an earlier run, or leave anything in the user's cache.
+os.environ["BRANCHWISE_CACHE"] = "0"
 
 
 @pytest.fixture

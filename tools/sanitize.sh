@@ -58,7 +58,7 @@ under() {
         UBSAN_OPTIONS="print_stacktrace=1:${UBSAN_OPTIONS:-}" \
         TSAN_OPTIONS="halt_on_error=1:allocator_may_return_null=1:die_after_fork=0:suppressions=$PWD/tools/sanitize.supp:${TSAN_OPTIONS:-}" \
         LD_PRELOAD="$($compiler -print-file-name="${runtimes[$sanitizer]}") libstdc++.so.6" \
-        PYTHONPATH=$folder/lib BRANCHWISE_CC=$folder/cc \
+        PYTHONPATH=$folder/lib BRANCHWISE_CC=$folder/cc BRANCHWISE_CACHE=0 \
         OPENBLAS_NUM_THREADS=1 PYTEST_ADDOPTS="--capture=sys ${PYTEST_ADDOPTS:-}" "$python" "$@"
 }
 

@@ -10,4 +10,7 @@ typedef struct bw_embedded_file {
 /* Ends with a NULL name. */
 extern const bw_embedded_file bw_embedded_files[];
 
+/* The SHA-256 of them all. */
+extern const char bw_embedded_digest[];
+
 #endif

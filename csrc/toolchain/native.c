@@ -13,6 +13,7 @@
 #include "core/alloc.h"
 #include "core/threads.h"
 #include "kernels/linalg/invariant.h"
+#include "toolchain/cache.h"
 #include "toolchain/environment.h"
 #include "toolchain/toolchain.h"
 
@@ -206,6 +207,19 @@ bw_status bw_native_new(const bw_program *program, bw_native **out, bw_error *er
         make_cold(native);
     *out = native;
     return BW_OK;
+}
+
+/* It is not worth a thread: writing the C takes a small part of the time that tracing the graph took. */
+void bw_native_recall(bw_native *native) {
+    if (native->state != BW_NATIVE_COLD || !bw_cache_exists(native->environment)) return;
+    bw_text source = {0};
+    bw_error unused;
+    if (bw_emit_program(native->program, &source, &unused) == BW_OK)
+        native->library = bw_toolchain_recall(source.characters, native->environment);
+    bw_text_free(&source);
+    if (native->library == NULL) return;
+    atomic_store(&native->program->tiers->until_hot_ns, 0);
+    swap_in(native);
 }
 
 void bw_native_free(bw_native *native) {

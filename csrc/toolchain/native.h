@@ -19,6 +19,9 @@ typedef enum bw_native_state {
 /* Call it before the program's first run. It reads the environment, so nothing may be changing that. */
 bw_status bw_native_new(const bw_program *program, bw_native **out, bw_error *err);
 
+/* Swaps in the program's code at once if the disk cache has it. Call it before the program's first run. */
+void bw_native_recall(bw_native *native);
+
 /* Call it when no run is under way, and before freeing the program. Takes NULL. */
 void bw_native_free(bw_native *native);
 

@@ -15,14 +15,17 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/alloc.h"
 #include "core/isa.h"
+#include "toolchain/cache.h"
 #include "toolchain/embedded.h"
 #include "toolchain/environment.h"
 
-enum { TICK_MS = 5, TIME_LIMIT_S = 120, MAX_ARGUMENTS = 32 };
+enum { TICK_MS = 5, TIME_LIMIT_S = 120, MAX_ARGUMENTS = 48 };
 
 /* It says where the folder is, waits for a line, then says how the compiler ended. */
 static const char keeper_script[] =
@@ -73,6 +76,7 @@ typedef struct build {
     pid_t keeper;
     char compiler[PATH_MAX];
     char folder[PATH_MAX];
+    bw_digest key; /* in the cache */
 } build;
 
 #define give_up(self, ...) bw_fail((self)->err, BW_REFUSAL, __VA_ARGS__)
@@ -131,6 +135,31 @@ static void append_flags(const char *arguments[], const char *const flags[]) {
         *arguments++ = *flags++;
 }
 
+static void append_all_flags(const char *arguments[MAX_ARGUMENTS]) {
+    append_flags(arguments, common_flags);
+    const bw_isa isa = bw_isa_current();
+    if (isa == BW_ISA_AVX2 || isa == BW_ISA_AVX512) append_flags(arguments, avx2_flags);
+    if (isa == BW_ISA_AVX512) append_flags(arguments, avx512_flags);
+}
+
+/* Covers all that decides the compiler's output. The compiler is known by its file, since asking for its
+ * version would take longer than all the rest. Of the CPU, only what the flags name matters. */
+static bw_digest make_key(const build *self, const char *source) {
+    struct stat compiler = {0};
+    struct utsname system = {0};
+    stat(self->compiler, &compiler);
+    uname(&system);
+    const int64_t stamp[] = {compiler.st_size, compiler.st_mtime};
+    const char *texts[MAX_ARGUMENTS] = {source, bw_embedded_digest, system.sysname, system.machine,
+                                        self->compiler};
+    append_all_flags(texts);
+    bw_sha256 hash = bw_sha256_start();
+    bw_sha256_add(&hash, stamp, sizeof stamp);
+    for (const char **text = texts; *text != NULL; text++)
+        bw_sha256_add(&hash, *text, strlen(*text) + 1);
+    return bw_sha256_finish(&hash);
+}
+
 /* The keeper leads a process group of its own, which Ctrl-C does not reach and which it can end as a whole.
  * Returns an errno. */
 static int spawn_keeper(build *self, const char *const arguments[], int its_socket) {
@@ -173,10 +202,7 @@ static bool open_sockets(int ends[2]) {
 
 static bw_status start_keeper(build *self, const char *parent_folder) {
     const char *arguments[MAX_ARGUMENTS] = {"sh", "-c", keeper_script, "sh", parent_folder, self->compiler};
-    append_flags(arguments, common_flags);
-    bw_isa isa = bw_isa_current();
-    if (isa == BW_ISA_AVX2 || isa == BW_ISA_AVX512) append_flags(arguments, avx2_flags);
-    if (isa == BW_ISA_AVX512) append_flags(arguments, avx512_flags);
+    append_all_flags(arguments);
 
     int ends[2];
     pthread_mutex_lock(&fork_lock);
@@ -224,7 +250,7 @@ static bool path_in_folder(const build *self, const char *name, char path[PATH_M
     return snprintf(path, PATH_MAX, "%s/%s", self->folder, name) < PATH_MAX;
 }
 
-/* Without stdio, whose buffer a forked child would flush again. Sets errno on failure. */
+/* Sets errno on failure. */
 static bool write_file(const build *self, const char *name, const char *text) {
     char path[PATH_MAX];
     if (!path_in_folder(self, name, path)) return false;
@@ -235,10 +261,8 @@ static bool write_file(const build *self, const char *name, const char *text) {
     }
     int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0) return false;
-    size_t left = strlen(text);
-    for (ssize_t written; left > 0 && (written = write(file, text, left)) > 0; left -= (size_t)written)
-        text += written;
-    return close(file) == 0 && left == 0;
+    const bool is_written = bw_write_all(file, text, strlen(text));
+    return close(file) == 0 && is_written;
 }
 
 static bw_status write_sources(build *self, const char *source) {
@@ -264,15 +288,53 @@ static bw_status report_compiler_failure(build *self) {
                    (int)strcspn(line, "\n"), line);
 }
 
-static bw_status load(build *self, void **library) {
+static void *load(const char *path) {
+    pthread_mutex_lock(&fork_lock);
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    pthread_mutex_unlock(&fork_lock);
+    return library;
+}
+
+static void add_to_cache(const build *self, const char *path) {
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return;
+    bw_bytes contents = {0};
+    if (bw_read_all(file, BW_LARGEST_CACHED_BYTES, &contents))
+        bw_cache_write(self->environment, &self->key, contents);
+    bw_free(contents.data);
+    close(file);
+}
+
+static bw_status load_output(build *self, void **library) {
     char path[PATH_MAX];
     if (!path_in_folder(self, "program.so", path)) return give_up(self, "TMPDIR is too long");
-    pthread_mutex_lock(&fork_lock);
-    *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    pthread_mutex_unlock(&fork_lock);
-    if (*library != NULL) return BW_OK;
-    return give_up(self, "compiled code cannot be loaded (set TMPDIR to a folder that allows programs): %s",
-                   dlerror());
+    *library = load(path);
+    if (*library == NULL)
+        return give_up(self,
+                       "compiled code cannot be loaded (set TMPDIR to a folder that allows programs): %s",
+                       dlerror());
+    add_to_cache(self, path);
+    return BW_OK;
+}
+
+/* What runs is a copy of the bytes that were checked, which nothing done to the cache can change. The loader
+ * knows a library by its path, so that holds the key. */
+static void *load_from_cache(const build *self) {
+    bw_bytes contents;
+    if (!bw_cache_read(self->environment, &self->key, &contents)) return NULL;
+    char path[PATH_MAX];
+    const char *folder = bw_environment_get(self->environment, "TMPDIR", "/tmp");
+    const bool fits =
+        snprintf(path, sizeof path, "%s/branchwise-%s-XXXXXX", folder, self->key.hex) < PATH_MAX;
+    const int file = fits ? mkostemp(path, O_CLOEXEC) : -1;
+    void *library = NULL;
+    if (file >= 0) {
+        const bool is_written = bw_write_all(file, contents.data, contents.size);
+        if (close(file) == 0 && is_written) library = load(path);
+        unlink(path);
+    }
+    bw_free(contents.data);
+    return library;
 }
 
 static bw_status build_with_keeper(build *self, const char *parent_folder, const char *source,
@@ -283,13 +345,24 @@ static bw_status build_with_keeper(build *self, const char *parent_folder, const
     BW_TRY(write_sources(self, source));
     char exit_status[8] = "";
     if (write(keeper_socket, "\n", 1) == 1) BW_TRY(read_line(self, exit_status, sizeof exit_status));
-    return strcmp(exit_status, "0") == 0 ? load(self, library) : report_compiler_failure(self);
+    return strcmp(exit_status, "0") == 0 ? load_output(self, library) : report_compiler_failure(self);
+}
+
+void *bw_toolchain_recall(const char *source, char *const environment[]) {
+    bw_error unused;
+    build self = {.environment = environment, .err = &unused};
+    if (find_compiler(&self) != BW_OK) return NULL;
+    self.key = make_key(&self, source);
+    return load_from_cache(&self);
 }
 
 bw_status bw_toolchain_build(const char *source, char *const environment[], const atomic_bool *is_cancelled,
                              void **library, bw_error *err) {
     build self = {.environment = environment, .is_cancelled = is_cancelled, .err = err};
     BW_TRY(find_compiler(&self));
+    self.key = make_key(&self, source);
+    *library = load_from_cache(&self); /* another graph or process may have compiled it by now */
+    if (*library != NULL) return BW_OK;
     char parent_folder[PATH_MAX];
     const char *named = bw_environment_get(environment, "TMPDIR", "/tmp");
     if (realpath(named, parent_folder) == NULL || strchr(parent_folder, '\n') != NULL)

@@ -7,10 +7,14 @@
 
 #include "core/error.h"
 
-/* Blocks until `*library` is loaded, or gives up soon after `*is_cancelled` is set. Either way no file and no
- * process is left. A failure's message can be shown to the user. The thread must block SIGPIPE. */
+/* Blocks until `*library` is loaded, or gives up soon after `*is_cancelled` is set. Either way no process is
+ * left, and no file but the cache's. A failure's message can be shown to the user. The thread must block
+ * SIGPIPE. */
 bw_status bw_toolchain_build(const char *source, char *const environment[], const atomic_bool *is_cancelled,
                              void **library, bw_error *err);
+
+/* Loads what an earlier build of this source left in the cache, or gives NULL. Any thread may call it. */
+void *bw_toolchain_recall(const char *source, char *const environment[]);
 
 void bw_toolchain_unload(void *library);
 

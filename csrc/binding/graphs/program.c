@@ -36,6 +36,9 @@ PyObject *bwpy_program_new(const bwpy_state *state, bw_graph *graph) {
     for (int i = 0; i < self->parameter_count; i++)
         if (bw_program_uses_input(program, i)) self->parameter_types[i] = body->parameters.items[i]->type;
     bw_find_weight_uses(bw_program_graph(program), self->weight_uses);
+    thread = PyEval_SaveThread();
+    bw_native_recall(self->native);
+    PyEval_RestoreThread(thread);
     return (PyObject *)self;
 }
 
