@@ -77,7 +77,25 @@ static void put_rough_length(bw_emitter *self, const bw_instruction *at) {
     bw_require(self, "bw_try_rough_length(%s, s%d, &s%d)", parts.text, at->c, at->d);
 }
 
+/* It never escapes, since the op may have had its effect before it fails. */
+static void put_unboxed_call(bw_emitter *self, const bw_step *step) {
+    bw_put(self, "const bw_step *step = frame->program->code[%d].step;\n", self->position);
+    bw_put(self, "uint64_t in[%d] = {0}, out;\n", step->call.in_count + 1);
+    for (int i = 0; i < step->call.in_count; i++)
+        bw_put(self, "memcpy(&in[%d], &%s, %" PRId64 ");\n", i, bw_operand_name(step, i).text,
+               bw_dtype_size(step->operands[i].dtype));
+    bw_put(self, "const bw_status status = "
+                 "step->call.op->run_on_scalars(frame->host, step->call.attrs, in, &out, frame->err);\n"
+                 "if (BW_RARELY(status != BW_OK)) return frame->err->site = step->node->site, status;\n");
+    const bw_phrase result = bw_operand_name(step, step->call.in_count);
+    bw_put(self, "memcpy(&%s, &out, sizeof %s);\n", result.text, result.text);
+}
+
 bool bw_fast_path_for_scalars(bw_emitter *self, const bw_step *step) {
+    if (step->call.op->run_on_scalars != NULL) {
+        put_unboxed_call(self, step);
+        return true;
+    }
     if (bw_step_is(step, &bw_op_calls_left)) {
         bw_put(self, "%s = frame->host->calls_left(frame->host->context);\n", bw_operand_name(step, 0).text);
         return true;

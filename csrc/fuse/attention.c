@@ -225,7 +225,7 @@ static bool can_sink(const chain *self) {
             may_raise |= node->raises != 0;
             next--;
         } else if (++distance > FARTHEST_SINK || !bw_may_sink_past(node) ||
-                   (may_raise && node->raises != 0)) {
+                   (may_raise && bw_orders_errors(node))) {
             return false;
         }
     }

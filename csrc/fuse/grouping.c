@@ -72,7 +72,7 @@ static void close_draft(grouper *self, draft *open) {
 /* Closes the drafts, `own` aside, that must run before `node`. Errors keep their order. */
 static void close_before(grouper *self, const bw_node *node, const draft *own) {
     const bool is_barrier = !bw_may_sink_past(node);
-    if (!is_barrier && node->raises == 0) return;
+    if (!is_barrier && !bw_orders_errors(node)) return;
     for (draft *open = self->drafts; open < self->drafts + OPEN_DRAFTS; open++) {
         if (open != own && open->count > 0 && (is_barrier || open->may_raise)) close_draft(self, open);
     }

@@ -74,7 +74,7 @@ bool bw_may_sink_past(const bw_node *node) {
     const unsigned traits = node->op->traits;
     if ((traits & BW_TRAIT_LOAD) != 0) return true;
     /* A reader that outlived an update in place would force it to copy its whole target. */
-    return (traits & (BW_TRAIT_EFFECT | BW_TRAIT_DISTINCT | BW_TRAIT_IN_PLACE)) == 0;
+    return !bw_op_changes_memory(node->op) && (traits & (BW_TRAIT_DISTINCT | BW_TRAIT_IN_PLACE)) == 0;
 }
 
 static bool is_final_use(const bw_node *member, const bw_ssa *value) {

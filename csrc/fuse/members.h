@@ -16,6 +16,11 @@ bw_status bw_enclose(bw_graph *graph, const bw_op *op, bw_node *const members[],
 /* Whether an op that only reads tensors may be put off until after this node, errors aside. */
 bool bw_may_sink_past(const bw_node *node);
 
+/* Whether it could be told that an op had failed after this node, and not before it. */
+static inline bool bw_orders_errors(const bw_node *node) {
+    return node->raises != 0 || bw_op_has_effect(node->op);
+}
+
 /* Where a value is in an array, or -1. */
 static inline int bw_position_in(bw_ssa *const values[], int count, const bw_ssa *value) {
     for (int i = 0; i < count; i++) {

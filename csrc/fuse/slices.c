@@ -23,7 +23,7 @@ static bool may_write_target(const bw_slice_write *write, const bw_call *call) {
     const bw_tensor *target = bw_in(&write->call, TARGET);
     const bw_buffer *buffer = target->buffer;
     if (!is_nested(target)) return false;
-    if ((write->call.op->traits & BW_TRAIT_EFFECT) != 0 && bw_tensor_is_shared(target))
+    if (bw_op_is_store(write->call.op) && bw_tensor_is_shared(target))
         return (buffer->flags & BW_BUFFER_READ_ONLY) == 0;
     /* Views of it that end in this group do not count as other owners. */
     size_t ending = 0;
@@ -87,8 +87,7 @@ bw_status bw_slice_write_start(bw_slice_write *write, const bw_call *call, bw_pl
     const bool fits = target->rank > 0 &&
                       bw_index_view(&write->call, target, FIRST_OPERAND, &part) == BW_OK &&
                       bw_has_shape(&part, rank, plan->shape);
-    const bool writes_through =
-        (write->call.op->traits & BW_TRAIT_EFFECT) != 0 && bw_tensor_is_shared(target);
+    const bool writes_through = bw_op_is_store(write->call.op) && bw_tensor_is_shared(target);
     if (fits && may_write_target(write, call) && reads_come_first(plan, inputs, &part)) {
         write->way = BW_WRITE_IN_PLACE;
     } else if (fits && !writes_through && is_most_of(target, &part)) {

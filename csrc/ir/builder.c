@@ -60,7 +60,7 @@ bw_status bw_append_node(bw_builder *builder, const bw_node_parts *parts, unsign
     /* Python has no such error, so no `except` awaits it. */
     const bool is_limited = (node->op->traits & BW_TRAIT_INT64_LIMIT) != 0;
     builder->raised |= is_limited ? raises & ~BW_STATUS_BIT(BW_OVERFLOW_ERROR) : raises;
-    if ((node->op->traits & BW_TRAIT_EFFECT) != 0) builder->effect_count++;
+    if (bw_op_has_effect(node->op)) builder->effect_count++;
     for (int i = 0; i < node->result_count; i++)
         results[i] = node->results[i];
     return BW_OK;

@@ -8,7 +8,7 @@
 
 /* Whether equal inputs always give results that can stand in for each other. */
 static inline bool bw_op_is_pure(const bw_op *op) {
-    return (op->traits & (BW_TRAIT_EFFECT | BW_TRAIT_DISTINCT)) == 0;
+    return !bw_op_has_effect(op) && (op->traits & BW_TRAIT_DISTINCT) == 0;
 }
 
 /* Whether the op is pure, its inputs are constants and its results are known to be small. */

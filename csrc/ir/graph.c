@@ -159,11 +159,20 @@ bool bw_region_visit(const bw_region *region, bool (*visit)(void *context, const
 
 static bool lacks_effect(void *unused, const bw_node *node) {
     (void)unused;
-    return (node->op->traits & BW_TRAIT_EFFECT) == 0;
+    return !bw_op_has_effect(node->op);
 }
 
 bool bw_region_has_effects(const bw_region *region) {
     return !bw_region_visit(region, lacks_effect, NULL);
+}
+
+static bool keeps_memory(void *unused, const bw_node *node) {
+    (void)unused;
+    return !bw_op_changes_memory(node->op);
+}
+
+bool bw_region_changes_memory(const bw_region *region) {
+    return !bw_region_visit(region, keeps_memory, NULL);
 }
 
 /* A value that is visible everywhere, with contents that hold nothing yet. */

@@ -115,8 +115,9 @@ void bw_node_remove(bw_node *node);
 bool bw_region_visit(const bw_region *region, bool (*visit)(void *context, const bw_node *node),
                      void *context);
 
-/* Whether any op in the region, at any depth, has BW_TRAIT_EFFECT. */
+/* Whether any op in the region, at any depth, has an effect; or one that may change shared memory. */
 bool bw_region_has_effects(const bw_region *region);
+bool bw_region_changes_memory(const bw_region *region);
 
 /* A value without a node. In a tensor's type, each BW_ANY_SIZE becomes a new symbol. */
 bw_status bw_ssa_new(bw_graph *graph, const bw_type *type, bw_ssa **out, bw_error *err);

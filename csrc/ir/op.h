@@ -13,7 +13,8 @@ typedef struct bw_graph bw_graph;
 typedef struct bw_host bw_host;
 typedef struct bw_vjp bw_vjp;
 
-#define BW_MAX_RESULTS 4 /* control ops aside */
+#define BW_MAX_RESULTS 4  /* control ops aside */
+#define BW_MOST_SCALARS 4 /* see run_on_scalars */
 #define BW_VARIADIC INT_MAX
 
 /* Inference. The builder has checked the numbers of inputs and attributes, and that no input is a
@@ -135,12 +136,22 @@ struct bw_host {
     bw_status (*poll)(void *context, bw_error *err);
     /* How many more calls it would let nest from here, by its limit on recursion. */
     int64_t (*calls_left)(void *context);
+    struct bw_generators *generators; /* the random ones that the run has borrowed, or NULL */
+};
+
+/* What an op can read or write besides values. One that writes any has an *effect*: it is never removed,
+ * merged, folded or moved. */
+enum {
+    /* Those of input 0, if it is shared memory. It may overlap any other, but no array's address, shape or
+     * strides ever change. */
+    BW_RESOURCE_ELEMENTS = 1,
+    BW_RESOURCE_GENERATOR = 2, /* the state of a random generator, which may be any other's too */
+    BW_RESOURCE_HOST = 4 | BW_RESOURCE_ELEMENTS | BW_RESOURCE_GENERATOR, /* anything */
 };
 
 enum {
-    BW_TRAIT_EFFECT = 1,        /* may change any tensor: never removed, merged, folded or moved */
     BW_TRAIT_DISTINCT = 2,      /* never merged, folded or moved, but removed if unused */
-    BW_TRAIT_LOAD = 4,          /* does nothing in a graph without effects */
+    BW_TRAIT_LOAD = 4,          /* gives its input, as of now */
     BW_TRAIT_ELEMENTWISE = 8,   /* each element depends on the broadcast inputs' there alone */
     BW_TRAIT_VIEW = 16,         /* takes constant time, as a rule */
     BW_TRAIT_LISTS = 32,        /* inputs may be lists, and `infer` checks which */
@@ -149,7 +160,7 @@ enum {
     BW_TRAIT_IN_PLACE = 256,    /* far quicker if nothing else holds input 0 */
     BW_TRAIT_ROWWISE = 512,     /* each row along the last axis depends on input 0's there, and on vectors */
     BW_TRAIT_MARKER = 1024,     /* gives its first inputs; it matters to gradients alone, so passes drop it */
-    BW_TRAIT_SNAPSHOT = 2048,   /* guards against effects, so a graph without any drops it */
+    BW_TRAIT_SNAPSHOT = 2048,   /* copies its input if that could change */
     BW_TRAIT_CHECKED = 4096,    /* Python's op on integers, for which native code has a bw_try_<name> */
     BW_TRAIT_BRIEF = 1 << 28,   /* as a rule it is over at once, however large its inputs are */
     BW_TRAIT_COLLECTS = 1 << 29, /* it makes a list of its inputs, which is worth lifting out of any loop */
@@ -179,12 +190,32 @@ struct bw_op {
     int results;
     int (*count_results)(const int64_t attrs[]); /* instead, if that depends on the attributes */
     unsigned traits;
-    int variant; /* for ops that share their functions */
+    unsigned reads, writes; /* sets of resources */
+    int variant;            /* for ops that share their functions */
     bw_status (*infer)(bw_infer *infer);
     bw_status (*run)(const bw_call *call);
     bw_status (*run_on_words)(bw_word_call *call); /* the same, for some ops */
-    void (*vjp)(bw_vjp *vjp);                      /* the gradient rule (see ops/vjp.h), if it has one */
+    /* The same, for an op whose one result and at most BW_MOST_SCALARS inputs are all scalars of one word. A
+     * word has its scalar in the low bytes; the others are arbitrary in an input, and zero in the result.
+     * A failure is final: the caller sets `err->site`, and must not go on to `run`. */
+    bw_status (*run_on_scalars)(const bw_host *host, const int64_t attrs[], const uint64_t in[],
+                                uint64_t *out, bw_error *err);
+    void (*vjp)(bw_vjp *vjp); /* the gradient rule (see ops/vjp.h), if it has one */
 };
+
+static inline bool bw_op_has_effect(const bw_op *op) {
+    return op->writes != 0;
+}
+
+/* Whether it may change the elements of any shared array. */
+static inline bool bw_op_changes_memory(const bw_op *op) {
+    return (op->writes & BW_RESOURCE_ELEMENTS) != 0;
+}
+
+/* Whether it writes to its input 0, and to nothing else. */
+static inline bool bw_op_is_store(const bw_op *op) {
+    return op->writes == BW_RESOURCE_ELEMENTS;
+}
 
 static inline int bw_op_result_count(const bw_op *op, const int64_t attrs[], int attr_count) {
     return op->count_results != NULL && attr_count >= op->attrs.least ? op->count_results(attrs)

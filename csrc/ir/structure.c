@@ -9,7 +9,7 @@ const bw_op bw_op_cond = {.name = "cond", .traits = BW_TRAIT_DISTINCT};
 const bw_op bw_op_while = {.name = "while", .traits = BW_TRAIT_DISTINCT};
 const bw_op bw_op_function = {.name = "function", .traits = BW_TRAIT_DISTINCT};
 const bw_op bw_op_call = {.name = "call", .traits = BW_TRAIT_DISTINCT};
-const bw_op bw_op_call_with_effects = {.name = "call", .traits = BW_TRAIT_EFFECT};
+const bw_op bw_op_call_with_effects = {.name = "call", .reads = BW_RESOURCE_HOST, .writes = BW_RESOURCE_HOST};
 
 static bw_status infer_calls_left(bw_infer *infer) {
     infer->out[0] = bw_scalar_type(BW_INT64);
@@ -33,7 +33,8 @@ static bw_status run_raise(const bw_call *call) {
     return call->host->raise(call->host->context, call);
 }
 
-const bw_op bw_op_callback = {.name = "callback", .traits = BW_TRAIT_EFFECT, .run = run_callback};
+const bw_op bw_op_callback = {
+    .name = "callback", .reads = BW_RESOURCE_HOST, .writes = BW_RESOURCE_HOST, .run = run_callback};
 const bw_op bw_op_raise = {.name = "raise", .traits = BW_TRAIT_DISTINCT, .run = run_raise};
 const bw_op bw_op_check = {.name = "check", .traits = BW_TRAIT_DISTINCT};
 

@@ -88,7 +88,7 @@ static char names[MOST_OPS][NAME_BYTES];
 static int attempt_count;
 
 static void describe_attempts(void) {
-    enum { KEPT_TRAITS = BW_TRAIT_EFFECT | BW_TRAIT_DISTINCT | BW_TRAIT_LISTS | BW_TRAIT_REAL_ATTRS };
+    enum { KEPT_TRAITS = BW_TRAIT_DISTINCT | BW_TRAIT_LISTS | BW_TRAIT_REAL_ATTRS };
     for (int position = 0; bw_all_ops[position] != NULL && attempt_count < MOST_OPS; position++) {
         const bw_op *op = bw_all_ops[position];
         if (op->results >= BW_MAX_RESULTS || op->count_results != NULL) continue;
@@ -100,6 +100,8 @@ static void describe_attempts(void) {
             .attrs = op->attrs,
             .results = op->results + 1,
             .traits = op->traits & KEPT_TRAITS,
+            .reads = op->reads,
+            .writes = op->writes,
             .variant = position,
             .infer = infer_attempt,
             .run = run_attempt,

@@ -130,7 +130,7 @@ static bw_status rewrite(const batcher *self, bw_node *loop, const item_product 
 
 static bw_status batch_in_loop(const batcher *self, bw_node *loop) {
     const bw_ssa *trips = trip_count(loop);
-    if (trips == NULL || bw_region_has_effects(loop->regions[0])) return BW_OK;
+    if (trips == NULL || bw_region_changes_memory(loop->regions[0])) return BW_OK;
     for (bw_node *node = loop->regions[0]->first, *next; node != NULL; node = next) {
         next = node->next;
         item_product found;

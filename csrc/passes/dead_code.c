@@ -80,8 +80,7 @@ static bool is_observable(const bw_node *node) {
     unsigned raises = node->raises;
     if ((node->op->traits & BW_TRAIT_INT64_LIMIT) != 0) raises &= ~BW_STATUS_BIT(BW_OVERFLOW_ERROR);
     /* A loop may never end, nor may a call. */
-    return raises != 0 || (node->op->traits & BW_TRAIT_EFFECT) != 0 || node->op == &bw_op_while ||
-           bw_enters_function(node);
+    return raises != 0 || bw_op_has_effect(node->op) || node->op == &bw_op_while || bw_enters_function(node);
 }
 
 static void mark_observable(marker *self, bw_region *region) {

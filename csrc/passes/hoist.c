@@ -5,21 +5,28 @@
 #include "ops/layout.h"
 #include "passes/passes.h"
 #include "passes/placeholders.h"
+#include "passes/sharing.h"
 
 /* A loop may never reach a node, so what it did not ask for must not be huge. */
 #define MOST_SPECULATED_ELEMENTS (1 << 20)
 
+/* By id. */
+typedef struct facts {
+    bool *is_unsized; /* see passes/placeholders.h */
+    bool *is_shared;  /* see passes/sharing.h */
+} facts;
+
 /* What is known of a place in a loop's body. */
 typedef struct place {
     const bw_node *loop;
-    bool loop_has_effects;
-    bool is_guarded;        /* a `check` or a `raise` comes earlier in the body */
-    const bool *is_unsized; /* see passes/placeholders.h */
+    bool loop_changes_memory;
+    bool is_guarded; /* a `check` or a `raise` comes earlier in the body */
+    const facts *values;
 } place;
 
 /* What a region holds, at any depth. */
 typedef struct summary {
-    bool has_effects;
+    bool changes_memory;
     const bw_node *first_guard; /* its first node that is or holds a `check` or a `raise`, or NULL */
 } summary;
 
@@ -38,9 +45,8 @@ static bool is_modest(const bw_node *node, const bw_type *result) {
 }
 
 static bool can_read_early(const bw_ssa *input, const place *at) {
-    /* A store or a callback may change any tensor between one turn and the next. */
-    if (at->loop_has_effects) return bw_type_is_scalar(input->type);
-    return !at->is_guarded || !at->is_unsized[input->id];
+    if (at->loop_changes_memory && at->values->is_shared[input->id]) return false;
+    return !at->is_guarded || !at->values->is_unsized[input->id];
 }
 
 static bool can_hoist(const bw_node *node, const place *at) {
@@ -59,8 +65,8 @@ static bool can_hoist(const bw_node *node, const place *at) {
     return true;
 }
 
-static void hoist_from(bw_node *loop, summary body, const bool is_unsized[]) {
-    place at = {.loop = loop, .loop_has_effects = body.has_effects, .is_unsized = is_unsized};
+static void hoist_from(bw_node *loop, summary body, const facts *values) {
+    place at = {.loop = loop, .loop_changes_memory = body.changes_memory, .values = values};
     for (bw_node *node = loop->regions[0]->first, *next; node != NULL; node = next) {
         next = node->next;
         at.is_guarded = at.is_guarded || node == body.first_guard;
@@ -71,15 +77,15 @@ static void hoist_from(bw_node *loop, summary body, const bool is_unsized[]) {
 }
 
 /* Inner loops go first, so that a node can leave several. */
-static summary hoist_in(bw_region *region, const bool is_unsized[]) {
+static summary hoist_in(bw_region *region, const facts *values) {
     summary whole = {0};
     for (bw_node *node = region->first; node != NULL; node = node->next) {
         bool is_guard = node->op == &bw_op_check || node->op == &bw_op_raise || bw_is_call(node);
-        whole.has_effects |= (node->op->traits & BW_TRAIT_EFFECT) != 0;
+        whole.changes_memory |= bw_op_changes_memory(node->op);
         for (int i = 0; i < node->region_count; i++) {
-            const summary inner = hoist_in(node->regions[i], is_unsized);
-            if (node->op == &bw_op_while) hoist_from(node, inner, is_unsized);
-            whole.has_effects |= inner.has_effects;
+            const summary inner = hoist_in(node->regions[i], values);
+            if (node->op == &bw_op_while) hoist_from(node, inner, values);
+            whole.changes_memory |= inner.changes_memory;
             is_guard |= inner.first_guard != NULL;
         }
         if (is_guard && whole.first_guard == NULL) whole.first_guard = node;
@@ -94,10 +100,12 @@ static bool is_no_loop(void *unused, const bw_node *node) {
 
 bw_status bw_hoist_invariants(bw_graph *graph, bw_error *err) {
     if (bw_region_visit(&graph->body, is_no_loop, NULL)) return BW_OK;
-    bool *is_unsized = bw_calloc((size_t)graph->ssa_count, sizeof *is_unsized);
-    if (is_unsized == NULL) return bw_out_of_memory(err);
-    bw_find_unsized_values(graph, is_unsized);
-    hoist_in(&graph->body, is_unsized);
-    bw_free(is_unsized);
+    bool *marks = bw_calloc((size_t)graph->ssa_count, 2 * sizeof *marks);
+    if (marks == NULL) return bw_out_of_memory(err);
+    const facts values = {marks, marks + graph->ssa_count};
+    bw_find_unsized_values(graph, values.is_unsized);
+    bw_find_shared_values(graph, values.is_shared);
+    hoist_in(&graph->body, &values);
+    bw_free(marks);
     return BW_OK;
 }

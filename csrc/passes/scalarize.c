@@ -97,8 +97,7 @@ static bw_status scalarize_elementwise(scalarizer *self, bw_node *node) {
 }
 
 static bw_status scalarize_op(scalarizer *self, bw_node *node) {
-    if (node->result_count != 1 || node->raises != 0 || (node->op->traits & BW_TRAIT_EFFECT) != 0)
-        return BW_OK;
+    if (node->result_count != 1 || node->raises != 0 || bw_op_has_effect(node->op)) return BW_OK;
     if (is_elementwise(node)) return scalarize_elementwise(self, node);
     bw_ssa *result = node->results[0];
     if (!is_boxed(result) && !bw_type_is_scalar(result->type)) return BW_OK;

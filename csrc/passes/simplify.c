@@ -1,16 +1,20 @@
 /* One forward walk. A value that equals an earlier one gets it as its replacement, and each use is resolved
  * when the walk reaches it. */
+#include "core/alloc.h"
 #include "ir/fold.h"
 #include "ir/structure.h"
 #include "ops/layout.h"
 #include "ops/registry.h"
 #include "passes/passes.h"
+#include "passes/sharing.h"
 
 typedef struct simplifier {
     bw_graph *graph;
     bw_numbering numbering;
-    bw_ssa *truth[2]; /* the constants False and True */
-    bool has_effects;
+    bw_numbering reads; /* of shared memory, since it may last have changed */
+    bw_ssa *truth[2];   /* the constants False and True */
+    bool *is_shared;    /* by id; NULL if the graph changes no memory */
+    int known_count;    /* of the values in `is_shared`: later ones are this pass's own, and computed */
     bool worth_repeating;
     bw_error *err;
 } simplifier;
@@ -45,13 +49,31 @@ static void hoist_size(bw_node *node) {
     bw_node_insert(tensor->region, starts_region ? NULL : tensor->node, node);
 }
 
-/* A store may lie between two reads of one tensor, and only `load` says where. */
-static bool may_merge(const simplifier *self, const bw_node *node) {
-    if (!self->has_effects || node->op == &bw_op_dim) return true;
+static bool reads_what_may_change(const simplifier *self, const bw_node *node) {
+    if (self->is_shared == NULL || node->op == &bw_op_dim) return false;
     for (int i = 0; i < node->input_count; i++) {
-        if (!bw_type_is_scalar(node->inputs[i]->type)) return false;
+        const int id = node->inputs[i]->id;
+        if (id < self->known_count && self->is_shared[id]) return true;
     }
-    return true;
+    return false;
+}
+
+static bw_status merge(simplifier *self, bw_node *node) {
+    bw_numbering *numbering = reads_what_may_change(self, node) ? &self->reads : &self->numbering;
+    const bw_node_parts parts = bw_parts_of(node);
+    const bw_node *known = bw_numbering_find(numbering, &parts);
+    if (known != NULL) {
+        replace_node(node, known->results);
+        return BW_OK;
+    }
+    if (node->op == &bw_op_dim) hoist_size(node);
+    return bw_numbering_add(numbering, node, self->err);
+}
+
+/* For a region that can run again after its own writes. */
+static bw_status simplify_repeated(simplifier *self, bw_region *body) {
+    if (self->reads.count > 0 && bw_region_changes_memory(body)) bw_numbering_free(&self->reads);
+    return simplify_region(self, body);
 }
 
 static bool has_shape_without(const bw_node *node, int input) {
@@ -106,14 +128,7 @@ static bw_status simplify_pure(simplifier *self, bw_node *node) {
         /* Any other failure belongs to the run that reaches this node. */
         return status == BW_MEMORY_ERROR ? status : BW_OK;
     }
-    if (!may_merge(self, node)) return BW_OK;
-    const bw_node *known = bw_numbering_find(&self->numbering, &parts);
-    if (known != NULL) {
-        replace_node(node, known->results);
-        return BW_OK;
-    }
-    if (node->op == &bw_op_dim) hoist_size(node);
-    return bw_numbering_add(&self->numbering, node, self->err);
+    return merge(self, node);
 }
 
 /* Puts one side's nodes in the place of a `cond`. */
@@ -166,7 +181,7 @@ static bw_status simplify_loop(simplifier *self, bw_node *loop) {
         replace_node(loop, loop->inputs + 1);
         return BW_OK;
     }
-    BW_TRY(simplify_region(self, body));
+    BW_TRY(simplify_repeated(self, body));
     for (int i = 0; i < loop->result_count; i++) {
         bw_ssa *carried = body->parameters.items[i];
         bw_ssa *initial = loop->inputs[i + 1];
@@ -182,12 +197,17 @@ static bw_status simplify_loop(simplifier *self, bw_node *loop) {
 static bw_status simplify_node(simplifier *self, bw_node *node) {
     if (node->op == &bw_op_cond) return simplify_cond(self, node);
     if (node->op == &bw_op_while) return simplify_loop(self, node);
-    if (node->op == &bw_op_function) return simplify_region(self, node->regions[0]);
+    if (node->op == &bw_op_function) return simplify_repeated(self, node->regions[0]);
     if (bw_op_is_pure(node->op)) return simplify_pure(self, node);
-    bool passes_check = node->op == &bw_op_check && is_known(node->inputs[0], true);
-    unsigned idle = BW_TRAIT_MARKER | (self->has_effects ? 0 : BW_TRAIT_LOAD | BW_TRAIT_SNAPSHOT);
-    if (passes_check || (node->op->traits & idle) != 0) replace_node(node, node->inputs);
-    return BW_OK;
+    if (bw_op_changes_memory(node->op)) bw_numbering_free(&self->reads);
+    const bool passes_check = node->op == &bw_op_check && is_known(node->inputs[0], true);
+    const bool is_idle_read = node->op->reads == BW_RESOURCE_ELEMENTS && node->result_count == 1 &&
+                              !reads_what_may_change(self, node);
+    if (passes_check || is_idle_read || (node->op->traits & BW_TRAIT_MARKER) != 0) {
+        replace_node(node, node->inputs);
+        return BW_OK;
+    }
+    return (node->op->traits & BW_TRAIT_LOAD) != 0 ? merge(self, node) : BW_OK;
 }
 
 static bw_status simplify_region(simplifier *self, bw_region *region) {
@@ -222,14 +242,17 @@ static bw_status number_constants(simplifier *self) {
 }
 
 bw_status bw_simplify(bw_graph *graph, bool *worth_repeating, bw_error *err) {
-    simplifier self = {
-        .graph = graph,
-        .has_effects = bw_region_has_effects(&graph->body),
-        .err = err,
-    };
+    simplifier self = {.graph = graph, .known_count = graph->ssa_count, .err = err};
+    if (bw_region_changes_memory(&graph->body)) {
+        self.is_shared = bw_calloc((size_t)graph->ssa_count, sizeof *self.is_shared);
+        if (self.is_shared == NULL) return bw_out_of_memory(err);
+        bw_find_shared_values(graph, self.is_shared);
+    }
     bw_status status = number_constants(&self);
     if (status == BW_OK) status = simplify_region(&self, &graph->body);
     bw_numbering_free(&self.numbering);
+    bw_numbering_free(&self.reads);
+    bw_free(self.is_shared);
     *worth_repeating = self.worth_repeating;
     return status;
 }

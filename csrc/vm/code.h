@@ -15,6 +15,7 @@
 #define BW_OPCODES(X)                                                                                        \
     X(RETURN)         /* the outputs are ready */                                                            \
     X(CALL)           /* run the step's op */                                                                \
+    X(CALL_UNBOXED)   /* S[d] = what its run_on_scalars gives */                                             \
     X(COPY_SCALAR)    /* S[d] = S[a] */                                                                      \
     X(COPY_PAIR)      /* likewise, for two registers */                                                      \
     X(MOVE)           /* V[d] = V[a], which is left empty */                                                 \

@@ -6,6 +6,7 @@
 #include "ops/registry.h"
 #include "passes/coalescing.h"
 #include "passes/passes.h"
+#include "passes/sharing.h"
 #include "vm/handlers.h"
 #include "vm/lowering.h"
 #include "vm/select.h"
@@ -56,7 +57,7 @@ static int64_t add_work(int64_t work, bw_ssa *const values[], int count) {
 /* A fused node may end in a store. */
 static bool has_effect(const bw_node *node) {
     if (node->members != NULL) return has_effect(node->members->last);
-    return (node->op->traits & BW_TRAIT_EFFECT) != 0;
+    return bw_op_has_effect(node->op);
 }
 
 /* A step that calls `op` on the inputs of `node` from `first_input` on. NULL if memory runs out. */
@@ -107,7 +108,7 @@ static void lower_element_write(lowering *self, const bw_node *node, const bw_no
     if (step == NULL) return;
     step->operands[0] = (bw_operand){.index = aside, .dtype = step->operands[0].dtype};
     step->call.last_uses |= 1;
-    const bool is_store = (node->op->traits & BW_TRAIT_EFFECT) != 0;
+    const bool is_store = bw_op_is_store(node->op);
     int written = emit(self, (bw_instruction){BW_SET_ELEMENT, .a = target, .b = step->operands[1].index,
                                               .c = is_store, .step = step});
     emit(self, (bw_instruction){.opcode = BW_MOVE, .d = aside, .a = target, .rank = rank_of(result)});
@@ -118,14 +119,29 @@ static void lower_element_write(lowering *self, const bw_node *node, const bw_no
     self->work += step->work;
 }
 
+static bool may_be_shared(lowering *self, const bw_ssa *value) {
+    if (self->is_shared == NULL) {
+        const bw_graph *graph = self->program->graph;
+        self->is_shared = bw_arena_alloc(&self->liveness.arena, (size_t)graph->ssa_count, sizeof(bool));
+        self->failed |= self->is_shared == NULL;
+        if (self->is_shared == NULL) return true;
+        bw_find_shared_values(graph, self->is_shared);
+    }
+    return self->is_shared[value->id];
+}
+
+static bool is_the_same_throughout(lowering *self, const open_loop *loop, const bw_ssa *value) {
+    if (loop->has_calls || loop->body->depth <= value->region->depth) return false;
+    return !loop->changes_memory || !may_be_shared(self, value);
+}
+
 /* Gives a product a memo for the outermost loop throughout which its matrix is the same, if there is one. */
 static int32_t reserve_memo(lowering *self, const bw_node *node) {
     const int input = bw_matmul_matrix_input(node);
     if (input < 0) return BW_NO_REGISTER;
-    const int depth = node->inputs[input]->region->depth;
     open_loop *outermost = NULL;
-    for (open_loop *loop = self->loop; loop != NULL && !loop->has_effects && loop->body->depth > depth;
-         loop = loop->outer)
+    for (open_loop *loop = self->loop;
+         loop != NULL && is_the_same_throughout(self, loop, node->inputs[input]); loop = loop->outer)
         outermost = loop;
     memo *added = outermost == NULL ? NULL : allocate(self, 1, sizeof *added);
     if (added == NULL) return BW_NO_REGISTER;
@@ -248,8 +264,9 @@ static void lower_loop(lowering *self, const bw_node *loop, const bw_node_livene
     emit_releases(self, &life->regions[0].unused, NULL);
     open_loop open = {.body = body, .outer = self->loop};
     /* What the loop around it lacks, it lacks too. */
-    open.has_effects = (self->loop == NULL || self->loop->has_effects) &&
-                       (bw_region_has_effects(body) || bw_region_has_calls(body));
+    open.changes_memory =
+        (self->loop == NULL || self->loop->changes_memory) && bw_region_changes_memory(body);
+    open.has_calls = (self->loop == NULL || self->loop->has_calls) && bw_region_has_calls(body);
     self->loop = &open;
     bw_lower_nodes(self, body);
     self->loop = open.outer;

@@ -14,7 +14,7 @@ void bw_lower_function(lowering *self, const bw_node *function, const bw_node_li
         self->places[parameter->id] = (place){new_register(self, parameter->type), true};
         emit_transfer(self, register_of(self, parameter), function->inputs[i], life->input_is_last[i]);
     }
-    open_loop open = {.body = body, .has_effects = true, .outer = self->loop};
+    open_loop open = {.body = body, .changes_memory = true, .has_calls = true, .outer = self->loop};
     open.entry = (bw_instruction){.opcode = BW_ENTER,
                                   .d = self->length + 2,
                                   .a = function->site,

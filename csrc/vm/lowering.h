@@ -22,7 +22,8 @@ typedef struct memo {
 /* A loop or a function whose body is being lowered. */
 typedef struct open_loop {
     const bw_region *body;
-    bool has_effects; /* or calls, which would share its memos */
+    bool changes_memory;
+    bool has_calls; /* which would share its memos */
     const memo *memos;
     bw_instruction entry; /* if it is a function, how to enter it */
     struct open_loop *outer;
@@ -32,7 +33,8 @@ typedef struct open_loop {
 typedef struct lowering {
     bw_program *program;
     bw_liveness liveness;
-    place *places; /* by value */
+    place *places;   /* by value */
+    bool *is_shared; /* likewise; NULL until a product asks */
     int32_t *free_registers;
     int free_count;
     int length, capacity;  /* of the code */

@@ -134,6 +134,8 @@ bw_instruction bw_select_instruction(const bw_node *node, const bw_step *step) {
     bw_instruction instruction = {.opcode = BW_CALL, .step = step};
     const bw_operand *in = step->operands;
     int count = step->call.in_count;
+    if (step->call.op->run_on_scalars != NULL)
+        return (bw_instruction){.opcode = BW_CALL_UNBOXED, .d = in[count].index, .step = step};
     if (count == 0 || step->call.out_count != 1) return instruction;
     for (int i = 1; i < count; i++) {
         if (!in[i].is_scalar) return instruction;

@@ -108,6 +108,16 @@ static bw_status call_on_words(bw_frame *self, const bw_step *step) {
     return status;
 }
 
+static inline bw_status call_unboxed(bw_frame *self, const bw_step *step, bw_register *result) {
+    uint64_t in[BW_MOST_SCALARS];
+    for (int i = 0; i < step->call.in_count; i++)
+        in[i] = self->scalars[step->operands[i].index].u64;
+    const bw_status status =
+        step->call.op->run_on_scalars(self->host, step->call.attrs, in, &result->u64, self->err);
+    if (status != BW_OK) self->err->site = step->node->site;
+    return status;
+}
+
 static bw_status call_op(bw_frame *self, const bw_step *step) {
     self->work_left -= step->work;
     if (self->work_left < 0) {
@@ -254,6 +264,9 @@ RETURN:
     return BW_OK;
 CALL:
     BW_TRY(call_op(self, at->step));
+    NEXT();
+CALL_UNBOXED:
+    BW_TRY(call_unboxed(self, at->step, &scalars[at->d]));
     NEXT();
 CARRY:
     for (; at->opcode == BW_COPY_SCALAR; at++)

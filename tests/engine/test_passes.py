@@ -5,6 +5,8 @@ import pytest
 from control import FLOAT64, cond, loop, op, repeat
 from graphs import Graph
 
+from branchwise.base import listing
+
 X = np.array([1.0, 2.0, 3.0])
 
 
@@ -152,6 +154,46 @@ def test_reads_stay_on_their_side_of_a_store():
         return before, op(b, "reduce_sum", op(b, "load", x), attrs=[0, 0])
 
     assert graph_of(build)(X.copy(), 0, True) == (6, 15)
+
+
+def ops_in_loop(graph):
+    (loop_node,) = (node for node in listing.of(graph.program).walk() if node.op == "while")
+    return {node.op for node in loop_node.regions[0].walk()}
+
+
+def test_reads_merge_between_stores_but_not_around_a_loop_that_stores():
+    def build(b, x, n, flag):
+        def total():
+            return op(b, "reduce_sum", op(b, "load", x), attrs=[0, 0])
+
+        def body(i, seen):
+            seen = op(b, "add", seen, op(b, "add", total(), total()))
+            op(b, "store", x, seen, i, attrs=[0])
+            return [seen]
+
+        return repeat(b, n, body, [total()])[0]
+
+    graph = graph_of(build)
+    assert graph.program.op_counts()["reduce_sum"] == 2
+    assert graph(X.copy(), 2, True) == 18 + 2 * (18 + 2 + 3)
+
+
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_a_loop_that_stores_hoists_only_what_no_store_can_change(is_pinned):
+    def build(b, x, n, flag):
+        own = op(b, "negative", op(b, "load", x))
+        own = op(b, "pin", own) if is_pinned else own
+
+        def body(i, seen):
+            part = op(b, "reduce_sum", op(b, "load", own), attrs=[0, 0])
+            op(b, "store", own if is_pinned else x, b.constant(10, FLOAT64), i, attrs=[0])
+            return [op(b, "add", seen, part)]
+
+        return repeat(b, n, body, [0.0])[0]
+
+    graph = graph_of(build)
+    assert ("reduce_sum" in ops_in_loop(graph)) == is_pinned
+    assert graph(X.copy(), 2, True) == (-1 if is_pinned else -12)
 
 
 def test_the_deepest_nesting_compiles():

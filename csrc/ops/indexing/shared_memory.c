@@ -65,15 +65,15 @@ static bw_status run_is_c_ordered(const bw_call *call) {
     return BW_OK;
 }
 
-#define MEMORY_OP(op, op_traits, run_function)                                                               \
-    BW_OP(op, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT | (op_traits),                     \
+#define MEMORY_OP(op, op_traits, read, run_function)                                                         \
+    BW_OP(op, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT | (op_traits), .reads = (read),    \
           .infer = bw_infer_same_type, .run = (run_function), .vjp = bw_vjp_alias)
 
-MEMORY_OP(load, BW_TRAIT_LOAD, bw_run_identity);
-MEMORY_OP(copy, 0, run_copy);
-MEMORY_OP(detach, 0, run_detach);
-MEMORY_OP(snapshot, BW_TRAIT_SNAPSHOT, run_snapshot);
-MEMORY_OP(pin, 0, run_pin);
+MEMORY_OP(load, BW_TRAIT_LOAD, BW_RESOURCE_ELEMENTS, bw_run_identity);
+MEMORY_OP(copy, 0, 0, run_copy);
+MEMORY_OP(detach, 0, 0, run_detach);
+MEMORY_OP(snapshot, BW_TRAIT_SNAPSHOT, BW_RESOURCE_ELEMENTS, run_snapshot);
+MEMORY_OP(pin, 0, 0, run_pin);
 
 BW_OP(is_c_ordered, .inputs = {1, 1}, .results = 1, .infer = infer_bool, .run = run_is_c_ordered);
 

@@ -10,7 +10,7 @@ enum { TARGET, VALUE, FIRST_OPERAND };
 static bw_status infer_target(bw_infer *infer) {
     if (infer->in[VALUE]->dtype != infer->in[TARGET]->dtype)
         return bw_infer_misuse(infer, "a value of the array's dtype");
-    if ((infer->op->traits & BW_TRAIT_EFFECT) != 0) bw_infer_may_raise(infer, BW_VALUE_ERROR); /* read-only */
+    if (bw_op_is_store(infer->op)) bw_infer_may_raise(infer, BW_VALUE_ERROR); /* read-only */
     *infer->out = *infer->in[TARGET];
     return BW_OK;
 }
@@ -18,7 +18,7 @@ static bw_status infer_target(bw_infer *infer) {
 /* Makes the result a tensor that may be written, with the target's contents if `keeps_contents`. */
 static bw_status open_target(const bw_call *call, bool keeps_contents) {
     const bw_tensor *x = bw_in(call, TARGET);
-    bool in_place = (call->op->traits & BW_TRAIT_EFFECT) != 0 && bw_tensor_is_shared(x);
+    bool in_place = bw_op_is_store(call->op) && bw_tensor_is_shared(x);
     if (!in_place)
         BW_TRY(bw_claim_first_input(call, &in_place));
     else if ((x->buffer->flags & BW_BUFFER_ALIGNED_COPY) != 0)
@@ -167,12 +167,12 @@ static bw_status run_scatter(const bw_call *call) {
     return status;
 }
 
-#define WRITE_OP(op, least_inputs, least_attrs, trait, kind)                                                 \
+#define WRITE_OP(op, least_inputs, least_attrs, trait, written, kind)                                        \
     BW_OP(op, .inputs = {least_inputs, BW_VARIADIC}, .attrs = {least_attrs, BW_VARIADIC}, .results = 1,      \
-          .traits = (trait) | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_##kind, .run = run_##kind,             \
-          .vjp = bw_vjp_##kind)
+          .traits = (trait) | BW_TRAIT_MOVES_ELEMENTS, .writes = (written), .infer = infer_##kind,           \
+          .run = run_##kind, .vjp = bw_vjp_##kind)
 
-WRITE_OP(update, 2, 0, BW_TRAIT_IN_PLACE, update);
-WRITE_OP(store, 2, 0, BW_TRAIT_EFFECT, update);
-WRITE_OP(scatter, 3, 2, BW_TRAIT_IN_PLACE, scatter);
-WRITE_OP(store_scatter, 3, 2, BW_TRAIT_EFFECT, scatter);
+WRITE_OP(update, 2, 0, BW_TRAIT_IN_PLACE, 0, update);
+WRITE_OP(store, 2, 0, 0, BW_RESOURCE_ELEMENTS, update);
+WRITE_OP(scatter, 3, 2, BW_TRAIT_IN_PLACE, 0, scatter);
+WRITE_OP(store_scatter, 3, 2, 0, BW_RESOURCE_ELEMENTS, scatter);

@@ -16,7 +16,7 @@ static bool has_memory(const bw_ssa *value) {
 }
 
 bool bw_is_store(const bw_node *node) {
-    return (node->op->traits & BW_TRAIT_EFFECT) != 0 && node->op != &bw_op_callback;
+    return bw_op_changes_memory(node->op) && node->op != &bw_op_callback;
 }
 
 /* Whether a result may be the memory of an input, which is then not read here. */

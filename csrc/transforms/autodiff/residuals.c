@@ -9,7 +9,8 @@
 enum { MAX_HEIGHT = 32, MAX_RECOMPUTED_INPUTS = 2 + 3 * BW_MAX_RANK };
 
 static bool can_repeat(bw_sweep *sweep, const bw_node *node) {
-    if (node->op->infer == NULL || (node->op->traits & (BW_TRAIT_EFFECT | BW_TRAIT_LISTS)) != 0) return false;
+    if (node->op->infer == NULL || bw_op_has_effect(node->op) || (node->op->traits & BW_TRAIT_LISTS) != 0)
+        return false;
     if (node->op == &bw_op_impure_ufunc) return false;
     for (int i = 0; i < node->input_count; i++)
         if (bw_is_volatile(sweep, node->inputs[i])) return false;
