@@ -1,6 +1,7 @@
 """Traces plain NumPy code, branches and loops included, into a graph that a C engine runs."""
 
 import atexit
+import copyreg
 import importlib
 from typing import TYPE_CHECKING
 
@@ -16,8 +17,6 @@ from branchwise.jit.decorator import Function, eager, function
 from branchwise.jit.graph import Graph
 from branchwise.jit.tensor_array import TensorArray
 from branchwise.jit.variable import Variable
-from branchwise.onnx_export import export_onnx
-from branchwise.saving import load, save
 from branchwise.transforms.custom import custom_gradient, stop_gradient
 from branchwise.transforms.gradients import grad, jacobian, value_and_grad
 from branchwise.transforms.pullbacks import vjp
@@ -26,18 +25,24 @@ if TYPE_CHECKING:
     from branchwise import callbacks, data, decoding, layers, losses, metrics, models, nn, optimizers, testing
     from branchwise.nn.seeds import set_random_seed
     from branchwise.nn.selecting import scatter_nd_update, top_k
+    from branchwise.onnx_export import export_onnx
+    from branchwise.saving import load, save
     from branchwise.training.model import Model, Sequential
 
 __version__ = VERSION
 
 atexit.register(ranks.abort_after_error)
 moved.install()
+copyreg.pickle(Graph, lambda graph: importlib.import_module(f"{__name__}.saving").reduce(graph))
 
 # The libraries load on first use: most programs need none, and some need packages that are optional.
 _LIBRARIES = "callbacks data decoding layers losses metrics models nn optimizers testing".split()
 _HOMES = {
     "Model": "training.model",
     "Sequential": "training.model",
+    "export_onnx": "onnx_export",
+    "load": "saving",
+    "save": "saving",
     "scatter_nd_update": "nn.selecting",
     "set_random_seed": "nn.seeds",
     "top_k": "nn.selecting",

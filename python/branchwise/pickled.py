@@ -8,8 +8,9 @@ __all__: list[str] = []
 
 
 def __getattr__(name: str) -> object:
-    if name not in public.HELPERS and not name.startswith("_"):
-        importlib.import_module("branchwise.models")  # The last library loads the others.
+    for library in ("saving", "models"):  # The last library loads the others.
+        if name not in public.HELPERS and not name.startswith("_"):
+            importlib.import_module(f"branchwise.{library}")
     if name not in public.HELPERS:
         raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
     return public.HELPERS[name]

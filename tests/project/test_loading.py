@@ -7,9 +7,8 @@ import textwrap
 
 def run(script, folder):
     path = folder / "script.py"
-    path.write_text(
-        "import math, sys\nimport numpy as np\nimport branchwise as bw\n" + textwrap.dedent(script)
-    )
+    start = "import math, sys\nimport numpy as np\nat_first = set(sys.modules)\nimport branchwise as bw\n"
+    path.write_text(start + textwrap.dedent(script))
     done = subprocess.run([sys.executable, path], capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
 
@@ -24,7 +23,27 @@ def test_a_decorated_function_loads_no_library(tmp_path):
 
         assert halve(np.array([1.0, 0.5])).tolist() == [0.25, 0.5]
         libraries = "branchwise.layers branchwise.data branchwise.nn onnx safetensors scipy tqdm".split()
-        assert [name for name in libraries if name in sys.modules] == []
+        slow = "branchwise.saving hashlib html importlib.resources json numpy.fft shutil".split()
+        assert [name for name in libraries + slow if name in sys.modules.keys() - at_first] == []
+    """
+    run(script, tmp_path)
+
+
+def test_a_graph_is_pickled_before_anything_is_saved(tmp_path):
+    script = """
+        import pickle
+
+        graph = bw.function(lambda x: np.fft.fft(x).real).trace(np.ones(2))
+        with open(__file__ + ".pickle", "wb") as file:
+            pickle.dump(graph, file)
+    """
+    run(script, tmp_path)
+    script = """
+        import pickle
+
+        with open(__file__ + ".pickle", "rb") as file:
+            assert pickle.load(file)(np.ones(2)).tolist() == [2, 0]
+        assert "branchwise.models" not in sys.modules
     """
     run(script, tmp_path)
 

@@ -1,7 +1,6 @@
 """Lets the pickles of 0.1.0 open. They name private modules, whose classes and functions have moved since."""
 
-import importlib.abc
-import pkgutil
+import importlib
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -67,19 +66,24 @@ def forward(module: ModuleType) -> None:
     def find(name: str) -> object:
         if name not in names:
             raise AttributeError(f"module '{module.__name__}' has no attribute '{name}'")
-        return pkgutil.resolve_name(f"branchwise:{names[name]}")
+        home, _, new_name = f"{_PREFIX}{names[name]}".rpartition(".")
+        return getattr(importlib.import_module(home), new_name)
 
     if names:
         vars(module)["__getattr__"] = find
 
 
-class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+class _Importer:
     """Makes the modules that are gone. It comes last, and so is asked for no other."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         is_package = any(f"{_PREFIX}{old}".startswith(f"{name}.") for old in MOVED)
         is_known = name.startswith(_PREFIX) and (is_package or name.removeprefix(_PREFIX) in MOVED)
-        return ModuleSpec(name, self, is_package=is_package) if is_known else None
+        # Importing the base class of loaders would take longer than all of `base`.
+        return ModuleSpec(name, self, is_package=is_package) if is_known else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
 
     def exec_module(self, module: ModuleType) -> None:
         forward(module)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import html
 import math
 from collections.abc import Sequence
 
-from branchwise.display.page import framed, text
+from branchwise.display.page import escape, framed, text
 
 _WIDTH, _HEIGHT = 340, 190
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 330, 42, 168
@@ -23,7 +22,7 @@ def history_html(epochs: Sequence[int], history: dict[str, list[float]]) -> str:
 
 
 def _label(x: float, y: float, content: str, anchor: str = "start") -> str:
-    return f'<text x="{x}" y="{y}" text-anchor="{anchor}">{html.escape(content)}</text>'
+    return f'<text x="{x}" y="{y}" text-anchor="{anchor}">{escape(content)}</text>'
 
 
 def _chart(epochs: Sequence[int], curves: dict[str, list[float]]) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from collections.abc import Iterable, Sequence
 
 _STYLE = """
@@ -27,12 +26,18 @@ _STYLE = """
 .bw table { border-collapse: collapse; font: inherit; color: inherit; }
 .bw th, .bw td { padding: 1px 1.5em 1px 0; text-align: left; border-top: 1px solid #8882; }
 """
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#x27;"})
+
+
+def escape(content: str) -> str:
+    """Do as `html.escape` does, whose module is slow to import."""
+    return content.translate(_ENTITIES)
 
 
 def text(content: object, style: str = "") -> str:
     """Return any text as HTML that shows just that text."""
     # A notebook would typeset what stands between two dollar signs, if they were in one element.
-    escaped = html.escape(str(content)).replace("$", "<span>$</span>")
+    escaped = escape(str(content)).replace("$", "<span>$</span>")
     return f'<span class="{style}">{escaped}</span>' if style else escaped
 
 

@@ -6,7 +6,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.fft import _pocketfft_umath as loops  # type: ignore[attr-defined]
 
 from branchwise.base.dtypes import RealArray
 
@@ -16,9 +15,8 @@ def _factor(x: RealArray, length: int, scaling: int) -> np.generic:
     return real(1 if scaling == 0 else 1 / np.sqrt(length) if scaling == 1 else 1 / length)
 
 
-def _along(
-    loop: np.ufunc, x: RealArray, axis: int, factor: np.generic, size: int, is_real: bool
-) -> RealArray:
+def _along(name: str, x: RealArray, axis: int, factor: np.generic, size: int, is_real: bool) -> RealArray:
+    loop = getattr(np.fft._pocketfft_umath, name)  # type: ignore[attr-defined]
     shape = list(x.shape)
     shape[axis] = size
     result = np.empty(shape, factor.dtype if is_real else np.result_type(factor, 1j))
@@ -30,7 +28,7 @@ def _along(
 def _of_complex(x: RealArray, axes: Sequence[int], forward: bool, scaling: int) -> RealArray:
     for axis in axes:
         length = x.shape[axis]
-        x = _along(loops.fft if forward else loops.ifft, x, axis, _factor(x, length, scaling), length, False)
+        x = _along("fft" if forward else "ifft", x, axis, _factor(x, length, scaling), length, False)
     return x
 
 
@@ -55,9 +53,9 @@ def real_to_complex(
     length = x.shape[axes[-1]]
     factor = _factor(x, length, scaling)
     if length % 2:
-        half = _along(loops.rfft_n_odd, x, axes[-1], factor, length // 2 + 1, False)
+        half = _along("rfft_n_odd", x, axes[-1], factor, length // 2 + 1, False)
     else:
-        half = _along(loops.rfft_n_even, x, axes[-1], factor, length // 2 + 1, False)
+        half = _along("rfft_n_even", x, axes[-1], factor, length // 2 + 1, False)
     result = _of_complex(half, axes[:-1], True, scaling)
     return _delivered(result if forward else result.conj(), out)
 
@@ -79,4 +77,4 @@ def complex_to_real(
     if length // 2 + 1 != x.shape[axes[-1]]:
         raise ValueError("bad lastsize")
     x = _of_complex(x.conj() if forward else x, axes[:-1], False, scaling)
-    return _delivered(_along(loops.irfft, x, axes[-1], _factor(x, length, scaling), length, True), out)
+    return _delivered(_along("irfft", x, axes[-1], _factor(x, length, scaling), length, True), out)

@@ -35,11 +35,10 @@ def load(path: str | os.PathLike[str]) -> Graph:
     return reading.decode(*container.read(path, "graph"), os.fspath(path))
 
 
-def _reduce(graph: Graph) -> tuple[Callable[..., Graph], tuple[str, container.Tensors]]:
-    """A graph is pickled as it is saved."""
+def reduce(graph: Graph) -> tuple[Callable[..., Graph], tuple[str, container.Tensors]]:
+    """Tell `pickle` how to rebuild a graph: as a saved one is loaded."""
     return reading.decode, writing.encode_as_text(graph)
 
 
-for _kind in (Graph, reading.LoadedGraph):
-    copyreg.pickle(_kind, _reduce)
+copyreg.pickle(reading.LoadedGraph, reduce)
 public.name_helpers(decode_graph=reading.decode)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 import numpy as np
+import numpy.fft  # A file may name its loops, and NumPy does not import it.
 
 from branchwise.numpy_api.common import foreign_loops
 from branchwise.saving.constants import DTYPES_BY_NAME, UnsavableError

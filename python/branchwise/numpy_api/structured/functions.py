@@ -50,9 +50,15 @@ class _Override:
 
     def __init__(self, usual: Rule, rule: Rule, name: str) -> None:
         self.usual, self.rule, self.name = usual, rule, name
-        self.signature = inspect.signature(rule)
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.rule)
+
+    @functools.cached_property
+    def dtype_position(self) -> int | None:
         names = list(self.signature.parameters)
-        self.dtype_position = names.index("dtype") if "dtype" in names else None
+        return names.index("dtype") if "dtype" in names else None
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         position = self.dtype_position

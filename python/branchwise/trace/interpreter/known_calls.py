@@ -5,10 +5,10 @@ That gives the library's own bits, and is quicker than tracing it.
 
 from __future__ import annotations
 
+import os
 import pickle
 import sys
 import types
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -111,10 +111,9 @@ def check_solver(trace: Tracer, function: types.FunctionType) -> None:
             "Wrap that step in `bw.custom_gradient`, or call it outside the differentiated function.",
         )
     # Whoever calls a minimizer knows its tolerance. Whoever calls a library expects all the digits.
-    caller = PurePath(sites.innermost(trace.site).code.co_filename)
-    is_hidden = (
-        sites.in_library(trace.site) and caller.parent != PurePath(function.__code__.co_filename).parent
-    )
+    codes = sites.innermost(trace.site).code, function.__code__
+    callers_folder, own_folder = (code.co_filename.rpartition(os.sep)[0] for code in codes)
+    is_hidden = sites.in_library(trace.site) and callers_folder != own_folder
     if is_minimizer and is_hidden:
         raise refuse(
             f"this searches with {name}, so a graph's rounding would change half of the answer's digits.",
