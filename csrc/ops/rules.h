@@ -9,6 +9,9 @@
 /* elementwise_rules.c */
 void bw_vjp_scalar_op(bw_vjp *vjp); /* for an op whose variant is a bw_scalar_op */
 
+/* `g` times the slope of such an op by one input, or NULL if that is zero. */
+bw_ssa *bw_scalar_share(bw_vjp *vjp, int input, bw_ssa *g);
+
 /* For `sqrt`, `absolute` and `hypot`, given the adjoint of the result's square. */
 void bw_vjp_squared_root(bw_vjp *vjp, bw_scalar_op op, bw_ssa *g);
 

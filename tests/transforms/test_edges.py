@@ -111,6 +111,36 @@ def guarded_by_a_branch(x):
     return x * np.sin(length) / length if length > 0.1 else x + x * x
 
 
+def cubed_in_a_branch(x):
+    return np.cbrt(x**3 if x[0] < 1 else x)
+
+
+def cubed_in_a_loop(x):
+    power, count = x, 1
+    while count < x[0] + 2.5:
+        power, count = power * x, count + 1
+    return np.cbrt(power)
+
+
+def cancelled_in_a_loop(x):
+    total, count = x, 0
+    while count < x[0] + 1.5:
+        total, count = nn.relu(total + x) - nn.relu(-(total + x)), count + 1
+    return total
+
+
+def squares_added_in_a_loop(x):
+    total, count = 0.0, 0
+    while count < x[0] + 1.5:
+        total, count = total + x[count] ** 2, count + 1
+    return abs(total)
+
+
+def stable_sigmoid(x):
+    small = np.exp(-abs(x))
+    return np.where(x >= 0, 1 / (1 + small), small / (1 + small))
+
+
 def distances(points):
     return linalg.norm(points[:, None] - points, axis=-1)
 
@@ -130,6 +160,38 @@ CASES = {
     "huber": (lambda x: np.minimum(abs(x), 1) ** 2, [SOME_ZEROS], 1),
     "huber by where": (lambda x: np.where(abs(x) < 1, x * x, 2 * abs(x) - 1), [SOME_ZEROS], 2),
     "softplus": (lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), [SOME_ZEROS], 1),
+    "softplus by relu": (lambda x: nn.relu(x) + np.log1p(np.exp(-abs(x))), [SOME_ZEROS], 1),
+    "softplus by clip": (lambda x: x.clip(0) + np.log1p(np.exp(-abs(x))), [SOME_ZEROS], 1),
+    "two relus": (lambda x: nn.relu(x) - nn.relu(-x), [SOME_ZEROS], 1),
+    "two masks": (lambda x: x * (x > 0) + (x < 0) * np.sin(x), [SOME_ZEROS], 1),
+    "two fmaxes": (lambda x: np.fmax(x, 0) + np.fmin(x, 0), [SOME_ZEROS], 1),
+    "two Python maxes": (lambda x: max(float(x[0]), 0.0) - max(-float(x[0]) / 1, 0), [ZERO], 1),
+    "two squared halves": (lambda x: np.maximum(x, 0) ** 2 + nn.relu(-x) ** 2, [SOME_ZEROS], 1),
+    "relus through a layer": (
+        lambda x: np.tanh(np.r_[nn.relu(x), nn.relu(-x)] @ np.r_[EYE, -EYE]),
+        [ZEROS],
+        1,
+    ),
+    "nested relus": (lambda x: nn.relu(nn.relu(x)) - np.minimum(nn.relu(-x), 6), [SOME_ZEROS], 1),
+    "maximum with abs": (lambda x: np.maximum(x, -abs(x)), [SOME_ZEROS], 1),
+    "relus in a loop": (cancelled_in_a_loop, [ZEROS], 0),
+    "stable sigmoid": (stable_sigmoid, [SOME_ZEROS], 1),
+    "guarded elu": (lambda x: np.where(x > 0, x, np.sinh(np.minimum(x, 0))), [SOME_ZEROS], 1),
+    "sign and abs": (
+        lambda x: np.sign(x) * np.tanh(abs(x)) + np.copysign(np.sin(abs(x)), x),
+        [SOME_ZEROS],
+        1,
+    ),
+    "soft threshold": (lambda x: np.sign(x) * np.maximum(abs(x) - 1, 0), [SOME_ZEROS], 2),
+    "touched corners": (lambda x: abs(x * x) + nn.relu(x[::-1] ** 2), [SOME_ZEROS], 1),
+    "touched by a cosine": (lambda x: np.maximum(1 - np.cos(x), 0), [SOME_ZEROS], 1),
+    "touched by a product": (lambda x: abs(x * np.sin(x)), [SOME_ZEROS], 1),
+    "touched by a form": (lambda x: abs(x @ TIED @ x), [ZEROS], 1),
+    "touched by a norm": (lambda x: abs(linalg.norm(x) ** 2), [ZEROS], 1),
+    "touched after a loop": (squares_added_in_a_loop, [ZEROS], 1),
+    "cbrt after a branch": (cubed_in_a_branch, [ZEROS], 0),
+    "cbrt after a loop": (cubed_in_a_loop, [ZEROS], 0),
+    "cbrt after a product": (lambda x: np.cbrt(EYE @ x**3), [ZEROS], 0),
     "squared copysign": (lambda x: np.copysign(x, -1) ** 2, [SOME_ZEROS], 1),
     "cubed cbrt": (lambda x: np.cbrt(x) ** 3, [SOME_ZEROS], 0),
     "cbrt of a cube": (lambda x: np.cbrt(x**3) + np.cbrt(2 * x * x * x), [SOME_ZEROS], 0),
@@ -299,6 +361,46 @@ def test_the_third_derivative_of_det():
 def test_kinks_keep_their_conventional_slopes():
     assert bw.grad(lambda x: linalg.norm(x) + abs(x).sum() + np.hypot(*x[:2]))(ZEROS).tolist() == [0, 0, 0]
     assert bw.grad(bw.grad(lambda x: 3 * abs(x) + x * abs(x) + x * x))(0.0) == 2
+
+
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        (nn.relu, 0),
+        (lambda x: nn.relu(nn.relu(x) * 2), 0),
+        (lambda x: nn.relu(x) + abs(x - 1), -1),
+        (lambda x: nn.relu(x) + nn.relu(-x), 0),
+        (lambda x: nn.relu(x) - 0.5 * nn.relu(-x), 0.75),
+        (lambda x: np.clip(x, 0, 6), 1),
+        (lambda x: np.where(x < 0, 0, np.where(x > 6, 6, x)), 1),
+        (lambda x: np.where(x > 0, np.sqrt(abs(x)), 0), 0),
+        (lambda x: np.where(x > 0, np.log(np.where(x > 0, x, 1)), 0), 0),
+    ],
+)
+def test_a_real_corner_has_a_subgradient(function, slope):
+    assert bw.grad(function)(0.0) == slope
+
+
+def test_a_relu_network_at_zero_has_no_nan_and_nothing_to_correct():
+    def loss(weights):
+        hidden = ONES
+        for weight in weights:
+            hidden = nn.relu(hidden + nn.layer_norm(np.maximum(hidden @ weight, 0)) - 1)
+        return (hidden**2).sum()
+
+    weights = np.zeros((2, 3, 3))
+    assert np.isfinite(bw.jacobian(bw.grad(loss))(weights)).all()
+    assert "isfinite" not in bw.function(bw.grad(loss)).trace(weights).ops()
+
+
+def test_a_kernel_of_clipped_distances_has_a_second_derivative():
+    def loss(scale):
+        points = TIED / scale
+        squares = (points * points).sum(axis=1)
+        return np.exp(-np.maximum(squares[:, None] + squares - 2 * points @ points.T, 0)).sum()
+
+    expected = (loss(4 + 1e-4) - 2 * loss(4) + loss(4 - 1e-4)) / 1e-8
+    assert bw.grad(bw.grad(loss))(4.0) == pytest.approx(expected, rel=1e-4)
 
 
 def test_interp_has_a_one_sided_slope_at_each_knot():

@@ -162,6 +162,10 @@ static bw_ssa *binary_slope(bw_vjp *vjp, bw_scalar_op op, int input) {
 /* A tie is split evenly. */
 static bw_ssa *share_of_extreme(bw_vjp *vjp, const char *loses, int input, bw_ssa *g) {
     bw_ssa *own = bw_saved_input(vjp, input), *other = bw_saved_input(vjp, 1 - input);
+    if (vjp->is_differentiated) { /* or the next sweep would take these tests for a second corner */
+        own = BW_EMIT(vjp, "stop_gradient", own);
+        other = BW_EMIT(vjp, "stop_gradient", other);
+    }
     bw_ssa *share = BW_EMIT(vjp, "where", BW_EMIT(vjp, "equal", own, other), times(vjp, g, 0.5), g);
     return BW_EMIT(vjp, "where", BW_EMIT(vjp, loses, own, other), bw_real(vjp, 0), share);
 }
@@ -292,6 +296,10 @@ static bw_ssa *unless_cancelled(bw_vjp *vjp, bw_ssa *share) {
     bw_ssa *unknown =
         BW_EMIT(vjp, "where", BW_EMIT(vjp, "equal", share, bw_real(vjp, 0)), bw_real(vjp, NAN), share);
     return BW_EMIT(vjp, "where", BW_EMIT(vjp, "isfinite", vjp->adjoints[0]), share, unknown);
+}
+
+bw_ssa *bw_scalar_share(bw_vjp *vjp, int input, bw_ssa *g) {
+    return share_of(vjp, (bw_scalar_op)vjp->node->op->variant, input, g);
 }
 
 void bw_vjp_scalar_op(bw_vjp *vjp) {

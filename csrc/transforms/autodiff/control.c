@@ -53,7 +53,7 @@ static bw_region *reverse_side(bw_sweep *sweep, const bw_region *side, const bw_
     for (int i = 0; i < cond->result_count && bw_is_going(sweep); i++) {
         bw_ssa *adjoint = bw_facts_of(sweep, cond->results[i])->adjoint;
         if (adjoint != NULL) bw_accumulate(sweep, side->yields.items[i], adjoint);
-        bw_pass_bend(sweep, cond->results[i], side->yields.items[i]);
+        bw_pass_shadows(sweep, cond->results[i], side->yields.items[i]);
     }
     bw_sweep_region(sweep, side);
     for (int i = 0; i < totals->count; i++) {
@@ -88,9 +88,10 @@ typedef struct carried_set {
     int first_total;
 } carried_set;
 
-/* Adds to the adjoint of `value`, or to its bend if `carried` is one. */
+/* Adds to the adjoint of `value`, or to its shadow if `carried` is one. */
 static void accumulate_like(bw_sweep *sweep, const bw_ssa *carried, bw_ssa *value, bw_ssa *share) {
-    if (bw_facts_of(sweep, carried)->is_shadow) value = bw_shadow_of(sweep, value, BW_BEND);
+    const bw_shadow kind = bw_facts_of(sweep, carried)->shadow_kind;
+    if (kind != BW_NO_SHADOW) value = bw_shadow_of(sweep, value, kind);
     if (value != NULL) bw_accumulate(sweep, value, share);
 }
 
@@ -103,13 +104,15 @@ static carried_set gather_carried(bw_sweep *sweep, const bw_node *loop, bw_ssa *
         if (!bw_facts_of(sweep, body->parameters.items[i])->is_active) continue;
         bw_sweep_push(sweep, &set.forward, body->parameters.items[i]);
         bw_sweep_push(sweep, &set.initial, bw_adjoint_or_zeros(sweep, loop->results[i]));
-        bw_ssa *bend = bw_shadow_of(sweep, body->parameters.items[i], BW_BEND);
-        if (bend == NULL) continue;
-        bw_ssa *last = bw_shadow_of(sweep, loop->results[i], BW_BEND);
-        bw_sweep_push(sweep, &set.forward, bend);
-        bw_sweep_push(sweep, &set.initial,
-                      last != NULL ? bw_adjoint_or_zeros(sweep, last)
-                                   : bw_zeros(&sweep->vjp, loop->results[i]->type));
+        for (bw_shadow kind = 0; kind < BW_SHADOW_COUNT; kind++) {
+            bw_ssa *shadow = bw_shadow_of(sweep, body->parameters.items[i], kind);
+            if (shadow == NULL) continue;
+            bw_ssa *last = bw_shadow_of(sweep, loop->results[i], kind);
+            bw_sweep_push(sweep, &set.forward, shadow);
+            bw_sweep_push(sweep, &set.initial,
+                          last != NULL ? bw_adjoint_or_zeros(sweep, last)
+                                       : bw_zeros(&sweep->vjp, loop->results[i]->type));
+        }
     }
     set.first_total = set.forward.count;
     collect_totals(sweep, loop, &set.forward);

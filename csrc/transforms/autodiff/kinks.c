@@ -1,9 +1,10 @@
 /* A function can be smooth although one of its steps is not, as `abs(x) ** 2` and `cos(norm(x))` are at zero.
  * There the chain rule meets a zero adjoint with an arbitrary or infinite slope, and would give a plausible
- * wrong number. So some values get *shadows*, which collect two more kinds of adjoint for the step to use:
+ * wrong number. So some values get *shadows*, which collect further kinds of adjoint for the step to use:
  *
  * BW_SQUARE  The adjoint of the value's square, which can skip the root that made the value.
- * BW_BEND    NaN where the value's adjoint changes with the value, and zero elsewhere. */
+ * BW_BEND    NaN where the value's adjoint changes with the value, and zero elsewhere.
+ * BW_TOUCH   NaN where the value is at a corner that it may touch without crossing, as in `abs(x * x)`. */
 #include <math.h>
 
 #include "ir/structure.h"
@@ -37,8 +38,9 @@ static void add_shadow(bw_sweep *sweep, bw_ssa *value, bw_shadow kind) {
     bw_graph *graph = sweep->vjp.builder->graph;
     *shadow = (bw_ssa){
         .type = value->type, .region = value->region, .id = graph->ssa_count++, .position = value->position};
-    bw_facts_of(sweep, shadow)->is_active = bw_facts_of(sweep, shadow)->is_shadow = true;
-    sweep->shadow_count++;
+    bw_facts_of(sweep, shadow)->is_active = true;
+    bw_facts_of(sweep, shadow)->shadow_kind = kind;
+    sweep->finding_count++;
     bw_facts_of(sweep, value)->shadows[kind] = shadow;
 }
 
@@ -92,7 +94,7 @@ static bool is_kept_from_zero(const bw_ssa *value) {
            (bw_known_real(node->inputs[0]) > 0 || bw_known_real(node->inputs[1]) > 0);
 }
 
-enum { TERM_QUADRATIC = 1, TERM_LINEAR_MAP = 2, TERM_OTHER = 4 };
+enum { TERM_QUADRATIC = 1, TERM_LINEAR_MAP = 2, TERM_GRAM = 4, TERM_OTHER = 8 };
 
 /* The kinds of term that the value adds up. */
 static int terms_of(bw_sweep *sweep, bw_ssa *value, int depth) {
@@ -101,7 +103,8 @@ static int terms_of(bw_sweep *sweep, bw_ssa *value, int depth) {
     const bw_node *node = value->node;
     if (node == NULL || depth == 0) return TERM_OTHER;
     if (squared_input(sweep, node) != NULL) return TERM_QUADRATIC;
-    if (node->op == &bw_op_matmul) return is_active_product(sweep, node) ? TERM_QUADRATIC : TERM_LINEAR_MAP;
+    if (node->op == &bw_op_matmul && !is_active_product(sweep, node)) return TERM_LINEAR_MAP;
+    if (node->op == &bw_op_matmul) return TERM_QUADRATIC | (value->type->rank >= 2 ? TERM_GRAM : 0);
     if (node->op == &bw_op_multiply && is_active_product(sweep, node)) return TERM_OTHER;
     if (node->op == &bw_op_reduce_sum) {
         const bw_node *summed = bw_home_of(sweep, node->inputs[0])->node;
@@ -120,7 +123,7 @@ static int terms_of(bw_sweep *sweep, bw_ssa *value, int depth) {
 
 /* Whether the op makes a distance or an angle of inner products. Their slope at 0 is 0 by convention. */
 static bool is_distance(bw_sweep *sweep, const bw_node *node) {
-    return (terms_of(sweep, node->inputs[0], 10) & ~TERM_LINEAR_MAP) == TERM_QUADRATIC;
+    return (terms_of(sweep, node->inputs[0], 10) & ~(TERM_LINEAR_MAP | TERM_GRAM)) == TERM_QUADRATIC;
 }
 
 /* The exponent of a root or a power: NaN if it is known only at run time, and 1 for other ops. */
@@ -170,6 +173,7 @@ static bool passes_bends_on(const bw_node *node) {
 
 static void follow(bw_sweep *sweep, bw_ssa *from, bw_ssa *to) {
     if (bw_shadow_of(sweep, from, BW_BEND) != NULL) add_shadow(sweep, to, BW_BEND);
+    if (bw_shadow_of(sweep, from, BW_TOUCH) != NULL) add_shadow(sweep, to, BW_TOUCH);
 }
 
 static void find_in_cond(bw_sweep *sweep, const bw_node *cond) {
@@ -195,36 +199,92 @@ static bool is_even(bw_sweep *sweep, const bw_node *node) {
     return base != NULL && is_root(base);
 }
 
-/* A root above the second can undo a zero slope, as in `cbrt(x**3)`. Marks the steps that lead to one. */
-static void mark_under_root(bw_sweep *sweep, bw_ssa *value) {
-    value = bw_home_of(sweep, value);
-    const bw_node *node = value->node;
-    if (node == NULL || !is_active(sweep, value) || bw_facts_of(sweep, value)->is_under_root) return;
-    if (is_even(sweep, node) || !(passes_bends_on(node) || node->op == &bw_op_reduce_sum)) return;
-    bw_facts_of(sweep, value)->is_under_root = true;
+static bool is_under_root(bw_sweep *sweep, const bw_ssa *value) {
+    return bw_facts_of(sweep, value)->is_under_root;
 }
 
-static void mark_inputs_under_root(bw_sweep *sweep, const bw_node *node) {
-    if (node->result_count == 0 || node->region_count > 0) return;
-    if (bw_facts_of(sweep, node->results[0])->is_under_root) {
+static void mark_under_root_if(bw_sweep *sweep, bw_ssa *value, bool leads_to_root) {
+    value = bw_home_of(sweep, value);
+    if (!leads_to_root || !is_active(sweep, value) || is_under_root(sweep, value)) return;
+    if (value->node != NULL && is_even(sweep, value->node)) return;
+    bw_facts_of(sweep, value)->is_under_root = true;
+    sweep->finding_count++;
+}
+
+static void mark_inputs_under_root(bw_sweep *sweep, const bw_node *node, int result) {
+    const bool is_marked = is_under_root(sweep, node->results[result]);
+    if (node->op == &bw_op_cond) {
+        for (int side = 0; side < 2; side++)
+            mark_under_root_if(sweep, node->regions[side]->yields.items[result], is_marked);
+    } else if (node->op == &bw_op_while) {
+        bw_ssa *carried = node->regions[0]->parameters.items[result];
+        mark_under_root_if(sweep, carried, is_marked);
+        mark_under_root_if(sweep, node->regions[0]->yields.items[result + 1], is_under_root(sweep, carried));
+        mark_under_root_if(sweep, node->inputs[result + 1], is_under_root(sweep, carried));
+    } else {
         for (int input = 0; input < node->input_count; input++)
-            mark_under_root(sweep, node->inputs[input]);
-    } else if (is_high_root(node)) {
-        mark_under_root(sweep, node->inputs[0]);
+            mark_under_root_if(sweep, node->inputs[input], is_marked || (input == 0 && is_high_root(node)));
     }
+}
+
+/* A root above the second can undo a zero slope, as in `cbrt(x**3)`. Marks the steps that lead to one. */
+static void mark_nodes_under_root(bw_sweep *sweep, const bw_node *first, const bw_node *last) {
+    for (const bw_node *node = last; node != NULL; node = node == first ? NULL : node->previous) {
+        for (int result = 0; result < node->result_count; result++)
+            mark_inputs_under_root(sweep, node, result);
+        for (int i = 0; i < node->region_count; i++)
+            mark_nodes_under_root(sweep, node->regions[i]->first, node->regions[i]->last);
+    }
+}
+
+/* The earliest value of which this one is a function alone, within a few steps. */
+static bw_ssa *sole_source(bw_sweep *sweep, bw_ssa *value, int depth) {
+    value = bw_home_of(sweep, value);
+    const bw_node *node = value->node;
+    if (node == NULL || node->region_count > 0 || depth == 0 || bw_facts_of(sweep, value)->is_source ||
+        !(is_elementwise(node) || node->op == &bw_op_matmul || rearranged_input(node) != NULL))
+        return value;
+    bw_ssa *sole = NULL;
+    for (int input = 0; input < node->input_count; input++) {
+        if (!is_active(sweep, node->inputs[input])) continue;
+        bw_ssa *source = sole_source(sweep, node->inputs[input], depth - 1);
+        if (sole != NULL && sole != source) return value;
+        sole = source;
+    }
+    return sole != NULL ? sole : value;
+}
+
+/* Whether the result can reach an extreme, and turn back there. */
+static bool may_turn_back(bw_sweep *sweep, const bw_node *node) {
+    if (node->op == &bw_op_multiply || node->op == &bw_op_matmul)
+        return is_active_product(sweep, node) &&
+               sole_source(sweep, node->inputs[0], 4) == sole_source(sweep, node->inputs[1], 4);
+    return has_trait(node, BW_TRAIT_STATIONARY) || !(exponent_of(node) <= 1);
+}
+
+/* Roots and divisors end the search, so that a normalised layer has no such shadows. */
+static void find_touch(bw_sweep *sweep, const bw_node *node) {
+    if (may_turn_back(sweep, node)) add_shadow(sweep, node->results[0], BW_TOUCH);
+    if (exponent_of(node) < 1 || !(passes_bends_on(node) || node->op == &bw_op_reduce_sum)) return;
+    const int count = node->op == &bw_op_divide ? 1 : node->input_count;
+    for (int input = 0; input < count; input++)
+        if (bw_shadow_of(sweep, node->inputs[input], BW_TOUCH) != NULL)
+            add_shadow(sweep, node->results[0], BW_TOUCH);
 }
 
 static void find_in_op(bw_sweep *sweep, const bw_node *node) {
     if (node->result_count == 0) return;
     bw_facts *facts = bw_facts_of(sweep, node->results[0]);
     bw_ssa *squared = facts->is_active ? squared_input(sweep, node) : NULL;
+    if (sweep->has_corner && sweep->request->is_differentiated && facts->is_active) find_touch(sweep, node);
     facts->is_square_of_root = squared != NULL && shadow_back_to_root(sweep, squared, 16);
     if (facts->is_square_of_root) return;
     bw_ssa *kinked = kinked_result(sweep, node);
     if (kinked != NULL && is_high_root(node)) sweep->has_high_root = true;
     if (kinked != NULL)
         add_shadow(sweep, kinked, BW_BEND);
-    else if (any_input_bends(sweep, node) && passes_bends_on(node))
+    else if ((any_input_bends(sweep, node) && passes_bends_on(node)) ||
+             (sweep->request->is_differentiated && bw_may_cancel(sweep, node)))
         add_shadow(sweep, node->results[0], BW_BEND);
 }
 
@@ -241,9 +301,10 @@ static void find_in_nodes(bw_sweep *sweep, const bw_node *first, const bw_node *
 void bw_find_kinks(bw_sweep *sweep) {
     int known = 0;
     do {
-        known = sweep->shadow_count;
+        known = sweep->finding_count;
         find_in_nodes(sweep, sweep->first, sweep->last);
-    } while (sweep->shadow_count > known);
+        mark_nodes_under_root(sweep, sweep->first, sweep->last);
+    } while (sweep->finding_count > known);
 }
 
 /* ---- Reversing ---- */
@@ -268,9 +329,11 @@ bool bw_is_flat_under_root(bw_vjp *vjp) {
     return has_trait(node, BW_TRAIT_POWER) || has_trait(node, BW_TRAIT_STATIONARY);
 }
 
-void bw_pass_bend(bw_sweep *sweep, const bw_ssa *result, bw_ssa *yielded) {
-    bw_ssa *bend = collected(sweep, result, BW_BEND), *shadow = bw_shadow_of(sweep, yielded, BW_BEND);
-    if (bend != NULL && shadow != NULL) bw_accumulate(sweep, shadow, bend);
+void bw_pass_shadows(bw_sweep *sweep, const bw_ssa *result, bw_ssa *yielded) {
+    for (bw_shadow kind = 0; kind < BW_SHADOW_COUNT; kind++) {
+        bw_ssa *adjoint = collected(sweep, result, kind), *shadow = bw_shadow_of(sweep, yielded, kind);
+        if (adjoint != NULL && shadow != NULL) bw_accumulate(sweep, shadow, adjoint);
+    }
 }
 
 /* Runs the node's own rule, from the shadow of its result to those of its inputs. */
@@ -317,10 +380,53 @@ static void reverse_bends(bw_sweep *sweep, const bw_node *node) {
                           own_bend(&sweep->vjp, input));
 }
 
+static bool is_tested(const bw_node *test, const bw_ssa *value) {
+    return test != NULL && (test->inputs[0] == value || test->inputs[test->input_count - 1] == value);
+}
+
+/* A matrix of squared distances is clipped at 0 against rounding, and its diagonal never leaves that corner.
+ */
+static void doubt_corner(bw_sweep *sweep, bw_node *node, int input) {
+    bw_vjp *vjp = &sweep->vjp;
+    bw_ssa *shadow = bw_shadow_of(sweep, node->inputs[input], BW_TOUCH);
+    if (shadow == NULL || !is_tested(bw_corner_test(node), node->inputs[input])) return;
+    if ((terms_of(sweep, node->inputs[input], 10) & TERM_GRAM) != 0) return;
+    bw_ssa *doubt = BW_EMIT(vjp, "chain", vjp->adjoints[0], bw_real(vjp, NAN));
+    bw_accumulate(sweep, shadow, BW_EMIT(vjp, "where", bw_is_at_corner(vjp, node), doubt, bw_real(vjp, 0)));
+}
+
+/* Which side of such a corner counts depends on the curvature before it, which is therefore unknown. */
+static void doubt_curvature(bw_sweep *sweep, const bw_node *node, bw_ssa *touch) {
+    bw_vjp *vjp = &sweep->vjp;
+    touch = BW_EMIT(vjp, "stop_gradient", is_elementwise(node) ? touch : bw_fit(vjp, touch, &(bw_sizes){0}));
+    if (bw_facts_of(sweep, node->results[0])->is_square_of_root) {
+        bw_ssa *is_zero = BW_EMIT(vjp, "equal", bw_saved_input(vjp, 0), bw_real(vjp, 0));
+        bw_accumulate(sweep, bw_shadow_of(sweep, node->inputs[0], BW_SQUARE),
+                      BW_EMIT(vjp, "where", is_zero, touch, bw_real(vjp, 0)));
+        return;
+    }
+    for (int input = 0; input < node->input_count; input++)
+        if (bw_wants(vjp, input))
+            bw_give(vjp, input,
+                    BW_EMIT(vjp, "chain", touch, bw_displacement(vjp, bw_saved_input(vjp, input))));
+}
+
+static void reverse_touches(bw_sweep *sweep, bw_node *node) {
+    bw_ssa *touch = collected(sweep, node->results[0], BW_TOUCH);
+    if (touch != NULL && may_turn_back(sweep, node))
+        doubt_curvature(sweep, node, touch);
+    else if (touch != NULL)
+        pass_back(sweep, touch, BW_TOUCH);
+    for (int input = 0; input < node->input_count && sweep->vjp.adjoints[0] != NULL; input++)
+        doubt_corner(sweep, node, input);
+}
+
 bool bw_reverse_shadows(bw_sweep *sweep, bw_node *node) {
     if (node->result_count == 0 || node->region_count > 0 || node->rule != NULL) return false;
     bw_vjp *vjp = &sweep->vjp;
-    mark_inputs_under_root(sweep, node);
+    reverse_touches(sweep, node);
+    if (vjp->adjoints[0] != NULL && bw_may_cancel(sweep, node))
+        bw_reverse_corner(sweep, collected(sweep, node->results[0], BW_BEND));
     if (bw_facts_of(sweep, node->results[0])->is_square_of_root) {
         if (vjp->adjoints[0] != NULL)
             bw_accumulate(sweep, bw_shadow_of(sweep, node->inputs[0], BW_SQUARE), vjp->adjoints[0]);

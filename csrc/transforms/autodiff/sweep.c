@@ -40,10 +40,19 @@ void bw_sweep_refuse(bw_sweep *sweep, const bw_node *node, const char *problem) 
     sweep->vjp.status = bw_fail(sweep->vjp.err, BW_REFUSAL, "%s", problem);
 }
 
+/* The value that this one is another name for, or NULL. */
+static bw_ssa *renamed(const bw_ssa *value) {
+    const bw_node *node = value->node;
+    if (node == NULL) return NULL;
+    if (node->op != &bw_op_cond) return node->op->vjp == bw_vjp_alias ? node->inputs[0] : NULL;
+    bw_ssa *if_true = node->regions[0]->yields.items[value->position];
+    const bool is_same = if_true == node->regions[1]->yields.items[value->position];
+    return is_same && bw_type_is_scalar(value->type) ? if_true : NULL;
+}
+
 bw_ssa *bw_home_of(bw_sweep *sweep, bw_ssa *value) {
-    while (value->node != NULL && value->node->op->vjp == bw_vjp_alias &&
-           !bw_facts_of(sweep, value)->is_source)
-        value = value->node->inputs[0];
+    while (renamed(value) != NULL && !bw_facts_of(sweep, value)->is_source)
+        value = renamed(value);
     return value;
 }
 
@@ -195,9 +204,11 @@ static void run_sweep(bw_sweep *sweep, bw_ssa *results[]) {
     const bw_gradient_request *request = sweep->request;
     for (int i = 0; i < request->source_count; i++)
         bw_facts_of(sweep, request->sources[i])->is_source = true;
+    bw_expose_corners(sweep);
     bw_find_memory(sweep);
     bw_find_activity(sweep);
     bw_find_invariants(sweep);
+    bw_find_corners(sweep);
     bw_find_kinks(sweep);
     for (int i = 0; i < request->output_count; i++)
         bw_accumulate(sweep, request->outputs[i], request->adjoints[i]);

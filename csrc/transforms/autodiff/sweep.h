@@ -16,7 +16,7 @@ typedef struct bw_memory {
 } bw_memory;
 
 /* The further adjoints that a value may have. kinks.c explains them. */
-typedef enum bw_shadow { BW_NO_SHADOW, BW_SQUARE, BW_BEND, BW_SHADOW_COUNT } bw_shadow;
+typedef enum bw_shadow { BW_NO_SHADOW, BW_SQUARE, BW_BEND, BW_TOUCH, BW_SHADOW_COUNT } bw_shadow;
 
 /* What is known of one forward value. */
 typedef struct bw_facts {
@@ -29,9 +29,11 @@ typedef struct bw_facts {
     int level;  /* how many of the loops around it, from the outside in, it changes with */
     int height; /* of the ops that recomputing it takes, or zero if it is saved */
 
-    bool is_square_of_root, is_shadow;
+    bool is_square_of_root;
     bool is_under_root; /* it leads to a root above the second */
     bw_ssa *shadows[BW_SHADOW_COUNT];
+    bw_shadow shadow_kind;           /* if it is a shadow itself */
+    struct bw_corner_facts *corners; /* corners.c's own */
 
     bw_ssa *adjoint;
     bw_ssa *fetched; /* the reverse code's name for it, wherever that is visible */
@@ -66,9 +68,9 @@ typedef struct bw_sweep {
     bw_region *top; /* the range's region */
     bw_node *first, *last;
     bw_open_loop *loop;
-    bw_shadow shadow; /* of the inputs, which the running rule gives to in their place */
-    int shadow_count;
-    bool has_high_root;
+    bw_shadow shadow;  /* of the inputs, which the running rule gives to in their place */
+    int finding_count; /* shadows and marks so far */
+    bool has_high_root, has_corner;
     bw_arena arena;
     bw_facts **facts; /* by value */
     int fact_count;
@@ -118,14 +120,29 @@ bool bw_is_volatile(bw_sweep *sweep, const bw_ssa *value);
 /* Sets `is_varied` and `is_active`, and refuses what is active but has no rule. */
 void bw_find_activity(bw_sweep *sweep);
 
+/* ---- corners.c ---- */
+
+/* For an element-wise op with a corner, the node whose inputs are equal there, or whose one input is zero. */
+bw_node *bw_corner_test(bw_node *node);
+bw_ssa *bw_is_at_corner(bw_vjp *vjp, bw_node *node);
+
+/* Where a `cond` only picks one of two numbers, as Python's `max` does, has a `where` pick for both sides. */
+void bw_expose_corners(bw_sweep *sweep);
+
+void bw_find_corners(bw_sweep *sweep);
+bool bw_may_cancel(bw_sweep *sweep, const bw_node *node); /* whether it is a corner that another may cancel */
+
+/* For such a node, whose turn it is, adds what its rule lacks. `bend` is that of its result, or NULL. */
+void bw_reverse_corner(bw_sweep *sweep, bw_ssa *bend);
+
 /* ---- kinks.c ---- */
 
-/* Sets `shadows` and `is_square_of_root`. */
+/* Sets `shadows`, `is_square_of_root` and `is_under_root`. */
 void bw_find_kinks(bw_sweep *sweep);
 bw_ssa *bw_shadow_of(bw_sweep *sweep, bw_ssa *value, bw_shadow kind); /* NULL if it has none */
 
 /* From a result of a `cond` to what one side yields for it. */
-void bw_pass_bend(bw_sweep *sweep, const bw_ssa *result, bw_ssa *yielded);
+void bw_pass_shadows(bw_sweep *sweep, const bw_ssa *result, bw_ssa *yielded);
 
 /* Does a node's part for the shadows, and says whether that takes the place of its rule. */
 bool bw_reverse_shadows(bw_sweep *sweep, bw_node *node);

@@ -17,6 +17,7 @@ from branchwise.numpy_api.common import as_tensor, cast, composing, convert, imp
 from branchwise.numpy_api.common.elementwise import op
 from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axis, DTypeLike, IntLike, Operand, Unset
 from branchwise.numpy_api.common.registry import array_method, as_output, check_casting
+from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
 
 # Whether `where`, unlike a ufunc, wraps a Python integer that does not fit.
 _WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0"
@@ -109,15 +110,16 @@ def _exceeds(first: Tensor, second: Tensor) -> Tensor:
     return composing.pick(first.real == second.real, first.imag > second.imag, first.real > second.real)
 
 
-def _limited(
-    ufunc: np.ufunc, a: Tensor, bound: Operand | None, out: Tensor | None, dtype: DTypeLike
-) -> Tensor:
-    if not a.trace.derivative_order or a.dtype.kind != "f":
+def _limited(ufunc: np.ufunc, a: Tensor, bound: Operand, out: Tensor | None, dtype: DTypeLike) -> Tensor:
+    if not is_differentiated(a):
         return ufuncs.call(ufunc, a, bound, out=out, dtype=dtype)[0]
     # An element that is at its bound keeps all of its gradient, where `maximum` would give it half.
     limited = ufuncs.call(ufunc, a, bound, dtype=dtype)[0]
-    chosen = tnp.where(limited == a, cast(a, limited.dtype), limited)
-    return ufuncs.call(np.positive, chosen, out=out)[0]
+    if is_differentiated(limited):
+        free, limit = cast(a, limited.dtype), as_tensor(bound, limited.dtype)
+        is_beyond = free < limit if ufunc is np.maximum else free > limit
+        limited = with_derivatives_of(limited, composing.pick(is_beyond, limit, free))
+    return ufuncs.call(np.positive, limited, out=out)[0]
 
 
 def _bound(dtype: DType, bound: _Bound, *, is_low: bool) -> Operand | None:
