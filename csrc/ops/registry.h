@@ -34,17 +34,17 @@
     X(solve) X(cholesky) X(slogdet) X(det) X(qr) X(eigh) X(svd) X(singular_values) X(lstsq)           \
     X(triangular_solve) X(cholesky_factor) X(lu_factor) X(pivot_order) X(lu_condition)                \
     X(banded_solve) X(banded_cholesky) X(banded_cholesky_solve) X(eigh_range) X(eigh_pair) X(eig)     \
-    X(matmul)                                                                                         \
+    X(eigenvalues) X(matmul) X(correlate)                                                             \
     /* lists/ */                                                                                      \
     X(list_resize) X(list_add) X(list_spread) X(list_split) X(list_sizes)                             \
     X(list_append) X(list_record) X(list_insert) X(list_extend) X(list_set) X(list_delete)            \
     X(list_get) X(list_length) X(list_slice) X(list_put) X(list_of)                                   \
     /* reductions/ */                                                                                 \
     X(softmax) X(log_softmax) X(layer_norm)                                                           \
-    X(sort) X(argsort) X(top_k) X(searchsorted)                                                       \
+    X(sort) X(argsort) X(top_k) X(searchsorted) X(histogram) X(reduce_segments)                       \
     X(reduce_sum) X(reduce_prod) X(reduce_max) X(reduce_min) X(argmax) X(argmin) X(accumulate)        \
     /* shapes/ */                                                                                     \
-    X(to_bytes) X(from_bytes)                                                                         \
+    X(to_bytes) X(from_bytes) X(pack_bits) X(unpack_bits)                                             \
     X(concatenate) X(list_concatenate) X(list_stack)                                                  \
     X(full) X(iota)                                                                                   \
     X(uniform)                                                                                        \

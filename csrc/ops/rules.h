@@ -41,6 +41,7 @@ void bw_give_lower_triangle(bw_vjp *vjp, bw_ssa *share);
 /* spectral_rules.c */
 void bw_vjp_eigh(bw_vjp *vjp);
 void bw_vjp_svd(bw_vjp *vjp);
+void bw_vjp_eigenvalues(bw_vjp *vjp);
 void bw_vjp_singular_values(bw_vjp *vjp);
 
 /* For a factorisation: the fraction of a quantity below which a difference keeps too few digits. */

@@ -119,6 +119,31 @@ for dtype in SOME:
             add("accumulate", [cube], [cube[:, :0]], [cube[:0]], attrs=[1, combiner])
         calls = [[matrix, drawn(dtype, 4, 4), ints(1, -4, 3, 1)], [matrix, hollow, ints()]]
         add("scatter", *calls, [matrix, matrix[:1], ints(-6)], attrs=[combiner, 0])
+    for combiner in (1, 3, 4):
+        starts = [ints(0, 2, 2, 4, 1), ints(), ints(5)]
+        add("reduce_segments", *([matrix, each] for each in starts), [hollow.T, ints(3, 0)], attrs=[combiner])
+    if dtype.kind == "f" or dtype == np.int64:
+        vectors = [matrix[:, 0], matrix[1], matrix[0, :0]]
+        add("correlate", *([a, b, -4, 11] for a in vectors for b in vectors), [*vectors[:2], 1, -1])
+    if dtype in (np.float32, np.float64):
+        values, borders = matrix.ravel(), np.array([-1, 0, 2.5, 8], dtype)
+        add(
+            "histogram",
+            [values, borders],
+            [values, borders[:1]],
+            [values, borders[:0]],
+            [values[:0], borders],
+        )
+        add("histogram", [values, borders, np.arange(20.0)], [values, borders, np.ones(3)])
+    if dtype.kind == "b":
+        for is_little in (0, 1):
+            add("pack_bits", [matrix], [drawn(dtype, 2, 19)], [hollow], [hollow.T], attrs=[is_little])
+            add(
+                "unpack_bits",
+                [drawn(np.dtype("uint8"), 5, 3)],
+                [np.zeros((2, 0), "uint8")],
+                attrs=[is_little],
+            )
     add("top_k", *([matrix, k] for k in (0, 1, 3, 4, 5, -1)), [hollow, 2], [np.ones((2, 50), dtype), 7])
     add("matmul", [matrix, matrix.T], [hollow.T, hollow], [hollow, matrix.T], [matrix, matrix])
     add("matmul", [cube, matrix[0, :2]], [cube[..., :0], matrix[0, :0]])

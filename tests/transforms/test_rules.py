@@ -94,7 +94,10 @@ CASES = {
         case(signed(2, 3), signed(3, 4)),
     ],
     "solve": [case(matrices(2, 3, 3), signed(2, 3, 2))],
-    **{name: [case(matrices(3, 3)), case(matrices(2, 2, 2))] for name in "cholesky slogdet det eigh".split()},
+    **{
+        name: [case(matrices(3, 3)), case(matrices(2, 2, 2))]
+        for name in "cholesky slogdet det eigh eigenvalues".split()
+    },
     "singular_values": [case(matrices(2, 3, 2)), case(matrices(2, 3))],
     "svd": [case(matrices(*shape), attrs=[0]) for shape in [(3, 3), (2, 3, 2), (2, 4)]],
     "qr": [case(matrices(*shape), attrs=[0]) for shape in [(3, 3), (2, 3, 2)]],
@@ -120,6 +123,9 @@ CASES = {
     ],
     "update": UPDATES,
     "scatter": SCATTERS,
+    "correlate": [case(signed(5), signed(3), -3, 9), case(signed(2), signed(4), -2, 3)],
+    "histogram": [case(np.array([-1, 0.5, 1.5, 0.25, 9]), np.array([0.0, 1, 2]), signed(5))],
+    "reduce_segments": [case(signed(5, 2), ints(0, 3, 3, 1), attrs=[combiner]) for combiner in (1, 3, 4)],
     "top_k": [case(signed(2, 2, 4), 2)],
     "list_append": [case(Items(signed(3, 2)), signed(2)), case(Items(signed(3)), signed())],
     "list_record": [case(Items(signed(3, 2)), signed(2))],
@@ -142,7 +148,8 @@ CASES = {
 NO_FLOAT_RESULT = """bitwise_and bitwise_or bitwise_xor left_shift right_shift invert equal not_equal less
     less_equal greater greater_equal isnan isinf isfinite signbit py_add py_subtract py_multiply py_negative
     py_absolute py_left_shift py_right_shift py_int narrow argmax argmin dim iota nonzero argsort searchsorted
-    repeat_indices is_c_ordered list_length list_sizes require_apart any_same_array""".split()
+    repeat_indices is_c_ordered list_length list_sizes require_apart any_same_array pack_bits
+    unpack_bits""".split()
 REASONS = {
     **dict.fromkeys(NO_FLOAT_RESULT, "it has no float result"),
     **dict.fromkeys(["to_bytes", "from_bytes"], "the tracer refuses a gradient through a structured array"),

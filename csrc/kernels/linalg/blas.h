@@ -27,6 +27,19 @@ typedef struct bw_factorisations {
                   const int *lwork, int *info);
     void (*orgqr)(const int *m, const int *n, const int *k, double *a, const int *lda, const double *tau,
                   double *work, const int *lwork, int *info);
+    void (*getrs)(const char *trans, const int *n, const int *nrhs, const double *a, const int *lda,
+                  const int *pivots, double *b, const int *ldb, int *info, size_t trans_length);
+    void (*laswp)(const int *n, double *a, const int *lda, const int *first, const int *last,
+                  const int *pivots, const int *step);
+    void (*gemm)(const char *transa, const char *transb, const int *m, const int *n, const int *k,
+                 const double *alpha, const double *a, const int *lda, const double *b, const int *ldb,
+                 const double *beta, double *c, const int *ldc, size_t, size_t);
+    void (*herk)(const char *uplo, const char *trans, const int *n, const int *k, const double *alpha,
+                 const double *a, const int *lda, const double *beta, double *c, const int *ldc, size_t,
+                 size_t);
+    void (*trsm)(const char *side, const char *uplo, const char *trans, const char *diag, const int *m,
+                 const int *n, const double *alpha, const double *a, const int *lda, double *b,
+                 const int *ldb, size_t, size_t, size_t, size_t);
 } bw_factorisations;
 
 typedef struct bw_blas {

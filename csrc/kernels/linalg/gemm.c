@@ -126,7 +126,9 @@ static void by_complex_scalars(const bw_gemm *gemm) {
 static void by_tiles(const bw_gemm *gemm) {
     const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
     const int threads = threads_for(gemm);
-    if (bw_gemm_interleaved_suits(gemm))
+    if (bw_gemm_symmetric_suits(gemm))
+        bw_gemm_run_symmetric(gemm, threads);
+    else if (bw_gemm_interleaved_suits(gemm))
         bw_gemm_run_interleaved(gemm, threads);
     else if (threads == 1 || !bw_gemm_run_deep(gemm))
         share_blocks(gemm, kernels->tiles, kernels->panel_columns, threads);

@@ -77,6 +77,10 @@ void bw_gemm_integers(const bw_gemm *gemm, bw_gemm_block block);
 bool bw_gemm_interleaved_suits(const bw_gemm *gemm);
 void bw_gemm_run_interleaved(const bw_gemm *gemm, int threads);
 
+/* Likewise, for a matrix times its own transpose. */
+bool bw_gemm_symmetric_suits(const bw_gemm *gemm);
+void bw_gemm_run_symmetric(const bw_gemm *gemm, int threads);
+
 /* Likewise, with several threads. False, with nothing done, if it does not suit the product or if memory is
  * short. */
 bool bw_gemm_run_deep(const bw_gemm *gemm);

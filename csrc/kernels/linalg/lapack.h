@@ -27,6 +27,7 @@ bw_status bw_lapack_slogdet(const bw_lapack_problem *p);
 bw_status bw_lapack_det(const bw_lapack_problem *p);
 bw_status bw_lapack_qr(const bw_lapack_problem *p);
 bw_status bw_lapack_eigh(const bw_lapack_problem *p);
+bw_status bw_lapack_eigenvalues(const bw_lapack_problem *p);
 bw_status bw_lapack_svd(const bw_lapack_problem *p);
 bw_status bw_lapack_singular_values(const bw_lapack_problem *p);
 bw_status bw_lapack_lstsq(const bw_lapack_problem *p);

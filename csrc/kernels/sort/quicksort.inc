@@ -1,46 +1,18 @@
-/* The stable sort of one float dtype. Long rows are partitioned as by quicksort, where the ISA can do that a
- * vector at a time. The network sorts the parts, and whatever has no good pivot. */
+/* The stable sort of one float dtype. Long rows are partitioned as by quicksort, if the ISA can do that a
+ * vector at a time, or if only some ranks are wanted. The network sorts the parts, and whatever has no good
+ * pivot. */
 
 #include "kernels/math/shuffles.inc"
 #include "kernels/sort/sort_network.inc"
-
-#if defined(__AVX2__)
-#ifndef BW_KERNELS_COMPACTION
-#define BW_KERNELS_COMPACTION
-enum {
-    LEAF_BYTES = 8192, /* the network is quicker than more partitions */
-    PIVOT_SAMPLES = 32,
-    WORST_SPLIT = 16,    /* a pivot is good if each side gets more than one element in this many */
-    LONG_SORT = 1 << 14, /* worth asking about an interrupt */
-    WORD_SETS = 256,
-};
-
-/* Eight words of 32 bits. A double is two of them. */
-typedef int words __attribute__((vector_size(32)));
-typedef float float_words __attribute__((vector_size(32)));
-
-/* For each set of words, the numbers of its members, in four bits each. */
-static void list_word_sets(int members[WORD_SETS]) {
-    members[0] = 0;
-    for (unsigned set = 1; set < WORD_SETS; set++)
-        members[set] = (members[set & (set - 1)] << 4) | __builtin_ctz(set);
-}
-
-/* Stores a whole vector that starts with the members. */
-BW_INLINE void store_members(void *to, words from, int members) {
-    const words sources = ((words){0} + members) >> (words){0, 4, 8, 12, 16, 20, 24, 28};
-    const words compact = __builtin_ia32_permvarsi256(from, sources);
-    __builtin_memcpy(to, &compact, sizeof compact);
-}
-#endif
 
 /* Copies the elements below the pivot to `lows` and the others to `highs`, in order, and counts the first.
  * Each has room for all, and either may be `in`. */
 static int64_t BW_TYPED(partition)(BW_T *lows, BW_T *highs, const BW_T *in, int64_t length, BW_T pivot,
                                    const int members[]) {
+    int64_t low = 0, i = 0;
+#if defined(__AVX2__)
     typedef BW_T elements __attribute__((vector_size(sizeof(words))));
     const int64_t lanes = sizeof(words) / sizeof(BW_T);
-    int64_t low = 0, i = 0;
     for (; i + lanes <= length; i += lanes) {
         if (bw_is_interrupted_at(i + lanes - 1)) return 0;
         elements v;
@@ -50,7 +22,11 @@ static int64_t BW_TYPED(partition)(BW_T *lows, BW_T *highs, const BW_T *in, int6
         store_members(highs + i - low, (words)v, members[below ^ (WORD_SETS - 1)]);
         low += (unsigned)__builtin_popcount(below) / (sizeof(BW_T) / sizeof(int));
     }
+#else
+    (void)members;
+#endif
     for (; i < length; i++) {
+        if (bw_is_interrupted_at(i)) return 0;
         const BW_T value = in[i];
         lows[low] = highs[i - low] = value;
         low += value < pivot;
@@ -58,45 +34,93 @@ static int64_t BW_TYPED(partition)(BW_T *lows, BW_T *highs, const BW_T *in, int6
     return low;
 }
 
-static BW_T BW_TYPED(choose_pivot)(const BW_T *in, int64_t length) {
+/* `is_common` tells whether the sample has it twice. */
+static BW_T BW_TYPED(choose_pivot)(const BW_T *in, int64_t length, bool *is_common) {
     BW_T samples[PIVOT_SAMPLES];
     BW_V scratch[PIVOT_SAMPLES / BW_LANES];
     for (int i = 0; i < PIVOT_SAMPLES; i++)
         samples[i] = in[length / PIVOT_SAMPLES * i];
     BW_TYPED(sort_by_network)(samples, samples, PIVOT_SAMPLES, scratch);
-    return samples[PIVOT_SAMPLES / 2];
+    const BW_T *middle = samples + PIVOT_SAMPLES / 2;
+    *is_common = middle[-1] == *middle || middle[1] == *middle;
+    return *middle;
 }
 
-/* `in` may be `out` or `spare`. */
-static void BW_TYPED(sort_in_parts)(BW_T *out, const BW_T *in, int64_t length, BW_T *spare,
-                                    const int members[], bool may_split) {
-    if (length >= LONG_SORT && bw_is_interrupted()) return;
-    if (length <= LEAF_BYTES / (int64_t)sizeof(BW_T) || !may_split) {
-        /* The network needs `spare` for itself. */
-        for (int64_t done = 0; in == spare && done < length; done += LONG_SORT) {
-            if (done > 0 && bw_is_interrupted()) return;
-            const int64_t count = length - done < LONG_SORT ? length - done : LONG_SORT;
-            __builtin_memcpy(out + done, in + done, (size_t)count * sizeof(BW_T));
-        }
-        BW_TYPED(sort_by_network)(out, in == spare ? out : in, length, spare);
-        return;
+/* Leaves the lower half in `out`, and the upper one in `spare`. The equals of a common pivot are in neither,
+ * but in their final place between them. */
+static void BW_TYPED(split)(const sorting *sort, part whole, part *lower, part *upper) {
+    BW_T *out = whole.out;
+    bool is_common;
+    const BW_T pivot = BW_TYPED(choose_pivot)(whole.in, whole.length, &is_common);
+    const int64_t low = BW_TYPED(partition)(out, whole.spare, whole.in, whole.length, pivot, sort->members);
+    int64_t high = whole.length - low;
+    if (is_common) {
+        const BW_T next = BW_LIBM(nextafter)(pivot, BW_LIBM(inf)());
+        high -= BW_TYPED(partition)(out + low, whole.spare, whole.spare, high, next, sort->members);
     }
-    const int64_t low =
-        BW_TYPED(partition)(out, spare, in, length, BW_TYPED(choose_pivot)(in, length), members);
-    const bool is_fair = low > length / WORST_SPLIT && length - low > length / WORST_SPLIT;
-    BW_TYPED(sort_in_parts)(out + low, spare, length - low, spare, members, is_fair);
-    BW_TYPED(sort_in_parts)(out, out, low, spare, members, is_fair);
+    const bool is_fair = (low > high ? low : high) < whole.length - whole.length / WORST_SPLIT;
+    *lower = (part){out, whole.spare, out, low, is_fair};
+    *upper = (part){out + whole.length - high, whole.spare, whole.spare, high, is_fair};
 }
-#endif
 
-static void BW_TYPED(sort)(void *out, const void *in, int64_t length, void *scratch) {
-#if defined(__AVX2__)
-    if (length > 2 * LEAF_BYTES / (int64_t)sizeof(BW_T)) {
-        int members[WORD_SETS];
-        list_word_sets(members);
-        BW_TYPED(sort_in_parts)(out, in, length, scratch, members, true);
+static void BW_TYPED(sort_part)(const sorting *sort, part self) {
+    if (self.length == 0 || (self.length >= LONG_SORT && bw_is_interrupted())) return;
+    BW_T *out = self.out;
+    const bool sorts = is_wanted(sort, out - (const BW_T *)sort->row, self.length);
+    const int64_t leaf = (sort->wanted == NULL ? LEAF_BYTES : SELECTION_LEAF_BYTES) / (int64_t)sizeof(BW_T);
+    if (sorts && self.may_split && self.length > leaf && self.length > PIVOT_SAMPLES) {
+        part lower, upper;
+        BW_TYPED(split)(sort, self, &lower, &upper);
+        BW_TYPED(sort_part)(sort, upper); /* first, which frees `spare` */
+        BW_TYPED(sort_part)(sort, lower);
         return;
     }
-#endif
-    BW_TYPED(sort_by_network)(out, in, length, scratch);
+    /* The network needs `spare` for itself. */
+    for (int64_t done = 0; self.in != out && done < self.length; done += LONG_SORT) {
+        if (done > 0 && bw_is_interrupted()) return;
+        const int64_t count = self.length - done < LONG_SORT ? self.length - done : LONG_SORT;
+        __builtin_memcpy(out + done, (const BW_T *)self.in + done, (size_t)count * sizeof(BW_T));
+    }
+    if (sorts) BW_TYPED(sort_by_network)(out, out, self.length, self.spare);
+}
+
+/* Splits parts so that each half has its own stretch of `spare`, and half of the slack less a cache line. */
+static void BW_TYPED(split_shared)(void *context, int64_t begin, int64_t end) {
+    shared_sort *job = context;
+    for (int64_t i = begin; i < end; i++) {
+        part *lower = &job->parts[i * job->reach], *upper = lower + job->reach / 2;
+        if (!lower->may_split || lower->length < BW_SHARED_SORT / 4) continue;
+        BW_TYPED(split)(job->sort, *lower, lower, upper);
+        const int64_t slack = BW_SHARED_SORT_SLACK / 2 * job->reach >> SHARED_LEVELS;
+        const int64_t taken = upper->length * (int64_t)sizeof(BW_T) + slack;
+        lower->spare = (char *)upper->spare + taken / BW_ALIGNMENT * BW_ALIGNMENT;
+    }
+}
+
+static void BW_TYPED(sort_shared)(void *context, int64_t begin, int64_t end) {
+    const shared_sort *job = context;
+    for (int64_t i = begin; i < end; i++)
+        BW_TYPED(sort_part)(job->sort, job->parts[i]);
+}
+
+static void BW_TYPED(sort_on_threads)(const sorting *sort, part whole) {
+    shared_sort job = {.sort = sort, .parts = {whole}};
+    for (job.reach = 1 << SHARED_LEVELS; job.reach > 1 && !bw_is_interrupted(); job.reach /= 2)
+        bw_parallel_for((1 << SHARED_LEVELS) / job.reach, 1, BW_TYPED(split_shared), &job);
+    bw_parallel_for(1 << SHARED_LEVELS, 1, BW_TYPED(sort_shared), &job);
+}
+
+static void BW_TYPED(sort)(void *out, const void *in, int64_t length, void *scratch, const bw_ranks *wanted) {
+    const int64_t shortest = (wanted == NULL ? 2 * LEAF_BYTES : LEAF_BYTES) / (int64_t)sizeof(BW_T);
+    if (length <= shortest || (wanted == NULL && !PARTITIONS_BY_VECTORS)) {
+        BW_TYPED(sort_by_network)(out, in, length, scratch);
+        return;
+    }
+    sorting sort = {.wanted = wanted, .row = out, .length = length};
+    if (PARTITIONS_BY_VECTORS) list_word_sets(sort.members);
+    const part whole = {out, scratch, in, length, true};
+    if (wanted == NULL && length >= BW_SHARED_SORT)
+        BW_TYPED(sort_on_threads)(&sort, whole);
+    else
+        BW_TYPED(sort_part)(&sort, whole);
 }

@@ -109,7 +109,7 @@ __attribute__((noinline)) static bool network_sort(const bw_sort_entry *from, bw
     floats[0].u64 = 0; /* the compiler cannot tell that the loop runs */
     for (int64_t i = 0; i < count; i++)
         floats[i].u64 = least_normal + ((from[i].key - lowest) >> shift << NETWORK_BITS) + (uint64_t)i;
-    bw_float_sort_of(BW_FLOAT64)(floats, floats, count, scratch);
+    bw_float_sort_of(BW_FLOAT64)(floats, floats, count, scratch, NULL);
     for (int64_t i = 0; i < count; i++)
         spare[i] = from[floats[i].u64 % (1 << NETWORK_BITS)];
     return insertion_sort(spare, to, count);
@@ -218,11 +218,6 @@ bool bw_sort_positions(bw_sequence row, int64_t wanted, bool descending, bw_sort
     return true;
 }
 
-SPECIALISED double real_at(bw_sequence row, int64_t position) {
-    const void *element = row.data + position * row.step;
-    return row.dtype == BW_FLOAT32 ? *(const float *)element : *(const double *)element;
-}
-
 /* Bisects for several values in step and without branches, so that their waits overlap. Floats are quicker to
  * compare as they are than by their keys, which `as_reals` chooses. That is wrong if a value is NaN. */
 SPECIALISED void bisect(bw_sequence sorted, bw_sequence values, int64_t first, int batch, bool right,
@@ -235,7 +230,7 @@ SPECIALISED void bisect(bw_sequence sorted, bw_sequence values, int64_t first, i
         for (int i = 0; i < batch; i++) {
             bool precedes;
             if (as_reals) {
-                const double probe = real_at(probes, passed[i]), value = real_at(values, first + i);
+                const double probe = bw_real_at(probes, passed[i]), value = bw_real_at(values, first + i);
                 precedes = right ? probe <= value : probe < value;
             } else {
                 const uint64_t probe = key_at(probes, passed[i]), value = key_at(values, first + i);
@@ -257,7 +252,7 @@ SPECIALISED void search_as(bw_dtype dtype, bw_sequence sorted, bw_sequence value
         if (bw_is_interrupted_at(first / SEARCH_BATCH)) return;
         bool has_nan = false;
         for (int i = 0; is_real && i < SEARCH_BATCH; i++)
-            has_nan |= isnan(real_at(values, first + i));
+            has_nan |= isnan(bw_real_at(values, first + i));
         if (has_nan)
             bisect(sorted, values, first, SEARCH_BATCH, right, false, counts);
         else if (right)

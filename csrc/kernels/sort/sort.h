@@ -3,11 +3,28 @@
 #ifndef BW_KERNELS_SORT_SORT_H
 #define BW_KERNELS_SORT_SORT_H
 
+#include "core/alloc.h"
 #include "core/dtype.h"
 
+/* The places in a sorted row that are wanted. A negative one counts from the end. */
+enum { BW_MOST_RANKS = 64 };
+typedef struct bw_ranks {
+    int count;
+    int64_t items[BW_MOST_RANKS];
+} bw_ranks;
+
 /* A stable sort of at least one element, NaN last, which an interrupt stops. `out` may be `in`. `scratch` is
- * aligned, and has room for the elements up to a multiple of BW_ALIGNMENT bytes. */
-typedef void (*bw_float_sort)(void *out, const void *in, int64_t length, void *scratch);
+ * aligned, and has bw_sort_scratch_bytes. Unless `wanted` is NULL, it may leave the elements between two of
+ * those ranks out of order. */
+typedef void (*bw_float_sort)(void *out, const void *in, int64_t length, void *scratch,
+                              const bw_ranks *wanted);
+
+enum { BW_SHARED_SORT = 1 << 15, BW_SHARED_SORT_SLACK = 4096 }; /* elements, and bytes */
+
+static inline int64_t bw_sort_scratch_bytes(int64_t length, int64_t size) {
+    const int64_t bytes = (length * size / BW_ALIGNMENT + 1) * BW_ALIGNMENT;
+    return length < BW_SHARED_SORT ? bytes : bytes + BW_SHARED_SORT_SLACK;
+}
 
 /* The one for the ISA in use, or NULL if the dtype is not a float. */
 bw_float_sort bw_float_sort_of(bw_dtype dtype);
@@ -19,6 +36,16 @@ typedef struct bw_sequence {
     int64_t step; /* in bytes */
     int64_t length;
 } bw_sequence;
+
+static inline bw_sequence bw_subsequence(bw_sequence whole, int64_t first, int64_t length) {
+    return (bw_sequence){whole.dtype, whole.data + first * whole.step, whole.step, length};
+}
+
+/* Of float32 or float64. */
+static inline __attribute__((always_inline)) double bw_real_at(bw_sequence row, int64_t position) {
+    const void *element = row.data + position * row.step;
+    return row.dtype == BW_FLOAT32 ? *(const float *)element : *(const double *)element;
+}
 
 typedef struct bw_sort_entry {
     uint64_t key;

@@ -7,7 +7,18 @@
 #include "ops/layout.h"
 #include "ops/rules.h"
 
-typedef enum routine { SOLVE, CHOLESKY, SLOGDET, DET, QR, EIGH, SVD, SINGULAR_VALUES, LSTSQ } routine;
+typedef enum routine {
+    SOLVE,
+    CHOLESKY,
+    SLOGDET,
+    DET,
+    QR,
+    EIGH,
+    EIGENVALUES,
+    SVD,
+    SINGULAR_VALUES,
+    LSTSQ
+} routine;
 
 /* The size of an axis of a result. The two INNER ones are SMALLER unless the op's attribute asks for square
  * orthogonal factors. */
@@ -28,6 +39,7 @@ static const rules rules_of[] = {
     [DET] = {bw_lapack_det, true, false, {{NONE}}, 0},
     [QR] = {bw_lapack_qr, false, false, {{ROWS, INNER_ROWS}, {INNER_ROWS, COLUMNS}}, 0},
     [EIGH] = {bw_lapack_eigh, true, true, {{ROWS}, {ROWS, ROWS}}, 1 << 0},
+    [EIGENVALUES] = {bw_lapack_eigenvalues, true, true, {{ROWS}}, 1 << 0},
     [SVD] = {bw_lapack_svd, false, true, {{ROWS, INNER_ROWS}, {SMALLER}, {INNER_COLUMNS, COLUMNS}}, 1 << 1},
     [SINGULAR_VALUES] = {bw_lapack_singular_values, false, true, {{SMALLER}}, 1 << 0},
     [LSTSQ] = {bw_lapack_lstsq, false, true, {{COLUMNS, B_COLUMNS}, {NONE}, {SMALLER}}, 1 << 2},
@@ -180,6 +192,7 @@ LINALG_OP(det, DET, 1, 0, 1, 0, bw_vjp_det);
 LINALG_OP(qr, QR, 1, 1, 2, 0, bw_vjp_qr);
 BW_OP(eigh, .inputs = {1, 1}, .attrs = {0, 1}, .results = 2, .traits = BW_TRAIT_CORNER, .variant = EIGH,
       .infer = linalg_infer, .run = linalg_run, .vjp = bw_vjp_eigh);
+LINALG_OP(eigenvalues, EIGENVALUES, 1, 0, 1, BW_TRAIT_CORNER, bw_vjp_eigenvalues);
 LINALG_OP(svd, SVD, 1, 1, 3, 0, bw_vjp_svd);
 LINALG_OP(singular_values, SINGULAR_VALUES, 1, 0, 1, BW_TRAIT_CORNER, bw_vjp_singular_values);
 LINALG_OP(lstsq, LSTSQ, 3, 0, 3, 0, NULL);

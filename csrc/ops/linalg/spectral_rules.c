@@ -143,6 +143,14 @@ void bw_vjp_eigh(bw_vjp *vjp) {
     bw_give_lower_triangle(vjp, product(vjp, product(vjp, vectors, rates), inverse));
 }
 
+void bw_vjp_eigenvalues(bw_vjp *vjp) {
+    bw_ssa *values = BW_EMIT(vjp, "eigh", bw_saved_input(vjp, 0));
+    if (vjp->status != BW_OK) return;
+    bw_ssa *vectors = values->node->results[1], *inverse = bw_swap_last_axes(vjp, vectors);
+    bw_give_lower_triangle(vjp, share_of_values(vjp, vectors, vjp->adjoints[0], inverse));
+    give_bend(vjp, 0, false);
+}
+
 static void give_singular_values(bw_vjp *vjp, int result) {
     bw_ssa *u = bw_emit(vjp, "svd", BW_VALUES(bw_saved_input(vjp, 0)), BW_ATTRS(false));
     if (vjp->status != BW_OK) return;

@@ -8,7 +8,7 @@
 #include "core/threads.h"
 #include "kernels/loops/indexed.h"
 #include "kernels/loops/reduce.h"
-#include "kernels/sort/sort.h"
+#include "kernels/sort/search.h"
 #include "ops/layout.h"
 #include "ops/results.h"
 #include "ops/rules.h"
@@ -123,6 +123,9 @@ static bw_status infer_sort(bw_infer *infer) {
         return bw_fail(infer->err, BW_VALUE_ERROR, "axis -1 is out of bounds for array of dimension 0");
     *infer->out = *infer->in[0];
     if (infer->op->variant == GIVES_POSITIONS) infer->out->dtype = BW_INT64;
+    const bool has_ranks = infer->op->variant == GIVES_VALUES && infer->in_count > 1;
+    if (has_ranks && (infer->in[1]->dtype != BW_INT64 || infer->in[1]->rank != 1))
+        return bw_infer_misuse(infer, "an int64 vector of ranks");
     return BW_OK;
 }
 
@@ -139,6 +142,7 @@ typedef struct float_job {
     int64_t rows_per_task;
     int64_t bytes_per_task;
     char *scratch;
+    const bw_ranks *wanted;
 } float_job;
 
 static void sort_float_rows(void *context, int64_t begin, int64_t end) {
@@ -148,7 +152,7 @@ static void sort_float_rows(void *context, int64_t begin, int64_t end) {
     char *scratch = job->scratch + begin / job->rows_per_task * job->bytes_per_task;
     int64_t unwatched = 0;
     for (int64_t row = begin; row < end; row++) {
-        sort(job->out->data + row * row_bytes, job->in + row * row_bytes, job->length, scratch);
+        sort(job->out->data + row * row_bytes, job->in + row * row_bytes, job->length, scratch, job->wanted);
         unwatched += job->length;
         if (unwatched < ELEMENTS_PER_TASK) continue;
         if (bw_is_interrupted()) return;
@@ -156,14 +160,26 @@ static void sort_float_rows(void *context, int64_t begin, int64_t end) {
     }
 }
 
-static bw_status sort_floats(const char *in, const bw_tensor *out, bw_error *err) {
-    float_job job = {.in = in, .out = out, .length = out->shape[out->rank - 1]};
+/* NULL if all ranks are wanted, or so many that the whole row is best sorted. */
+static const bw_ranks *read_ranks(const bw_call *call, bw_ranks *ranks) {
+    if (call->in_count == 1 || bw_in(call, 1)->shape[0] > BW_MOST_RANKS) return NULL;
+    const bw_tensor *given = bw_in(call, 1);
+    ranks->count = (int)given->shape[0];
+    bw_copy_row((char *)ranks->items, sizeof(int64_t), given->data, given->strides[0], ranks->count,
+                sizeof(int64_t));
+    return ranks;
+}
+
+static bw_status sort_floats(const bw_call *call, const char *in, const bw_tensor *out) {
+    bw_ranks ranks;
+    float_job job = {
+        .in = in, .out = out, .length = out->shape[out->rank - 1], .wanted = read_ranks(call, &ranks)};
     const int64_t rows = bw_tensor_count(out) / job.length;
     job.rows_per_task = rows_per_task(rows, job.length);
-    job.bytes_per_task = (job.length * bw_dtype_size(out->dtype) / BW_ALIGNMENT + 1) * BW_ALIGNMENT;
+    job.bytes_per_task = bw_sort_scratch_bytes(job.length, bw_dtype_size(out->dtype));
     const int64_t task_count = (rows - 1) / job.rows_per_task + 1;
     bw_buffer *scratch;
-    BW_TRY(bw_buffer_new((size_t)(task_count * job.bytes_per_task), &scratch, err));
+    BW_TRY(bw_buffer_new((size_t)(task_count * job.bytes_per_task), &scratch, call->err));
     job.scratch = scratch->data;
     bw_parallel_for(rows, job.rows_per_task, sort_float_rows, &job);
     bw_buffer_release(scratch);
@@ -197,7 +213,7 @@ static bw_status sort_as_floats(const bw_call *call) {
     BW_TRY(
         bw_tensor_new(magnitude < 0x1p24 ? BW_FLOAT32 : BW_FLOAT64, x->rank, x->shape, &floats, call->err));
     cast_into(&floats, x);
-    const bw_status status = sort_floats(floats.data, &floats, call->err);
+    const bw_status status = sort_floats(call, floats.data, &floats);
     if (status == BW_OK) cast_into(bw_out(call, 0), &floats);
     bw_tensor_release(&floats);
     return status;
@@ -209,7 +225,7 @@ static bw_status run_sort(const bw_call *call) {
     if (!bw_dtype_is_float(x->dtype)) return sort_as_floats(call);
     const char *elements;
     BW_TRY(bw_result_like_input(call, &elements));
-    return sort_floats(elements, bw_out(call, 0), call->err);
+    return sort_floats(call, elements, bw_out(call, 0));
 }
 
 static bw_status check_k(int64_t k, int64_t length, bw_error *err) {
@@ -255,22 +271,37 @@ static bw_status infer_searchsorted(bw_infer *infer) {
     return BW_OK;
 }
 
+typedef struct search_job {
+    bw_search search;
+    bw_sequence values;
+    bool right;
+    int64_t *counts;
+} search_job;
+
+static void search_values(void *context, int64_t begin, int64_t end) {
+    const search_job *job = context;
+    bw_search_run(&job->search, bw_subsequence(job->values, begin, end - begin), job->right,
+                  job->counts + begin);
+}
+
 static bw_status run_searchsorted(const bw_call *call) {
-    bw_sequence sorted = row_of(bw_in(call, 0), 0);
     const bw_tensor *x = bw_in(call, 1);
     BW_TRY(bw_tensor_new(BW_INT64, x->rank, x->shape, bw_out(call, 0), call->err));
-    int64_t *counts = (int64_t *)bw_out(call, 0)->data;
+    search_job job;
+    job.right = call->attrs[0] != 0;
+    job.counts = (int64_t *)bw_out(call, 0)->data;
+    BW_TRY(bw_search_start(&job.search, row_of(bw_in(call, 0), 0), bw_tensor_count(x), call->err));
     bw_walk walk;
     for (bool more = bw_walk_start(&walk, &x, 1); more && !bw_is_interrupted(); more = bw_walk_next(&walk)) {
-        bw_sequence values = {
-            .dtype = x->dtype, .data = walk.data[0], .step = walk.step[0], .length = walk.length};
-        bw_search_sorted(sorted, values, call->attrs[0] != 0, counts);
-        counts += walk.length;
+        job.values = (bw_sequence){x->dtype, walk.data[0], walk.step[0], walk.length};
+        bw_parallel_for(walk.length, ELEMENTS_PER_TASK, search_values, &job);
+        job.counts += walk.length;
     }
+    bw_search_end(&job.search);
     return BW_OK;
 }
 
-BW_OP(sort, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_MOVES_ELEMENTS, .variant = GIVES_VALUES,
+BW_OP(sort, .inputs = {1, 2}, .results = 1, .traits = BW_TRAIT_MOVES_ELEMENTS, .variant = GIVES_VALUES,
       .infer = infer_sort, .run = run_sort, .vjp = bw_vjp_ordering);
 
 BW_OP(argsort, .inputs = {1, 1}, .results = 1, .variant = GIVES_POSITIONS, .infer = infer_sort,

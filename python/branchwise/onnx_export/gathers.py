@@ -1,4 +1,4 @@
-"""Gathers, updates and ordering."""
+"""Gathers, updates, ordering, and totals by position."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from branchwise.onnx_export.basics import (
     shape_of,
     size_of,
     sizes_of,
+    sliced,
     squeezed,
     stretched,
     unsqueezed,
@@ -143,7 +144,7 @@ def argsort(x: Term) -> Term:
 
 
 @converts("sort")
-def sort(x: Term) -> Term:
+def sort(x: Term, ranks: Term | None = None) -> Term:
     return _along_rows(x, argsort(x))
 
 
@@ -176,3 +177,30 @@ def repeat_indices(counts: Term) -> Term:
     require_all(counts >= 0)
     ends = counts.apply("CumSum", counts.like(0))
     return searchsorted(ends, iota(counts.apply("ReduceSum", keepdims=0)), attrs=[1])
+
+
+@converts("histogram")
+def histogram(x: Term, edges: Term, weights: Term | None = None) -> Term:
+    writer, count = x.writer, count_of(edges)
+    padded = zeros(writer.vector([1]), x.dtype).apply("Concat", edges, axis=0)
+    last = padded.apply("Gather", count)
+    passed = searchsorted(edges, x, attrs=[1])
+    is_last = passed.equals(count) & (x.equals(last) | is_nan(last))
+    amounts = zeros(shape_of(x), INT64) + 1 if weights is None else weights
+    writer.require(count_of(amounts).equals(count_of(x)))
+    totals = zeros(writer.vector([count + 1]), amounts.dtype)
+    return sliced(_scattered(totals, passed - widened(is_last), amounts, "add"), 0, 1, count)
+
+
+@converts("reduce_segments")
+def reduce_segments(x: Term, starts: Term, *, attrs: list[int]) -> Term:
+    writer, size = x.writer, size_of(x, 0)
+    require_all((starts >= 0) & (starts < size))
+    stops = sliced(starts.apply("Concat", writer.vector([size]), axis=0), 0, 1, count_of(starts) + 1)
+    others = where(stops > starts, stops - starts - 1, 0)  # How many rows follow the first of each segment.
+    owners = repeat_indices(others)
+    shifts = starts + 1 + others - others.apply("CumSum", size.like(0))
+    rows = x.apply("Gather", iota(count_of(owners)) + shifts.apply("Gather", owners))
+    firsts, width = x.apply("Gather", starts), product(writer, sizes_of(x)[1:])
+    positions = flattened(unsqueezed(owners, [1]) * width + iota(width))
+    return reshaped(_combined(attrs[0], flattened(firsts), positions, flattened(rows)), shape_of(firsts))

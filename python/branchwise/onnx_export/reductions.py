@@ -9,7 +9,9 @@ import numpy as np
 
 from branchwise.onnx_export.arithmetic import COMBINERS, chain
 from branchwise.onnx_export.basics import (
+    count_of,
     from_ordered,
+    iota,
     is_nan,
     ordered,
     product,
@@ -157,3 +159,41 @@ def matmul(a: Term, b: Term) -> Term:
         left, right = unsqueezed(left, range(rank - max(a.rank, 2))), unsqueezed(right, [0])
         added.append(0)
     return squeezed(left.apply("MatMul", right), added).cast(a.dtype)
+
+
+@converts("correlate")
+def correlate(signal: Term, taps: Term, start: Term, count: Term) -> Term:
+    """`Conv` takes only float32, and pads with zeros, which an infinity turns into NaN."""
+    writer, length = signal.writer, count_of(signal)
+    writer.require(count >= 0)
+    samples = signal.apply("Concat", zeros(writer.vector([1]), signal.dtype), axis=0)
+    firsts = iota(count) + start
+
+    def add_tap(tap: Term, total: Term) -> list[Term]:
+        places = firsts + tap
+        is_inside = (places >= 0) & (places < length)
+        terms = samples.apply("Gather", where(is_inside, places, length)) * taps.apply("Gather", tap)
+        return [total + where(is_inside, terms, 0)]
+
+    return writer.repeat(count_of(taps), [zeros(writer.vector([count]), signal.dtype)], add_tap)[0]
+
+
+def _bit_values(x: Term, is_little: int) -> Term:
+    return x.writer.constant(2 ** np.arange(8)[:: 1 if is_little else -1], np.int32)
+
+
+@converts("pack_bits")
+def pack_bits(x: Term, *, attrs: list[int]) -> Term:
+    *others, length = sizes_of(x)
+    count = (length + 7) / 8
+    padding = zeros(x.writer.vector([*others, count * 8 - length]), np.int32)
+    bits = x.cast(BOOL).cast(np.int32).apply("Concat", padding, axis=-1)
+    terms = reshaped(bits, [*others, count, 8]) * _bit_values(x, attrs[0])
+    return terms.apply("CumSum", count.like(-1)).apply("Gather", count.like(7), axis=x.rank).cast(np.uint8)
+
+
+@converts("unpack_bits")
+def unpack_bits(x: Term, *, attrs: list[int]) -> Term:
+    *others, length = sizes_of(x)
+    bits = unsqueezed(x.cast(np.int32), [x.rank]) & _bit_values(x, attrs[0])
+    return reshaped((bits > 0).cast(np.uint8), [*others, length * 8])

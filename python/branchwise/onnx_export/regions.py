@@ -65,7 +65,7 @@ REFUSALS = {
         "triangular_solve cholesky_factor lu_factor pivot_order lu_condition".split(), _FACTORISES
     ),
     **dict.fromkeys("banded_solve banded_cholesky banded_cholesky_solve".split(), _FACTORISES),
-    **dict.fromkeys("eigh_range eigh_pair eig".split(), _FACTORISES),
+    **dict.fromkeys("eigenvalues eigh_range eigh_pair eig".split(), _FACTORISES),
 }
 
 

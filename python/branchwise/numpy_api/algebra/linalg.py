@@ -129,7 +129,7 @@ def _eigh(a: ArrayLike, UPLO: str = "L") -> tuple[object, ...]:  # noqa: N803
 @implements(np.linalg.eigvalsh)
 def _eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:  # noqa: N803
     x = square_matrices(a)
-    return _factored("eigh", x.mT if _reads_upper(UPLO) else x)[0]
+    return _factored("eigenvalues", x.mT if _reads_upper(UPLO) else x)[0]
 
 
 @implements(np.linalg.svdvals)

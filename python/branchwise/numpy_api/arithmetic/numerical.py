@@ -7,20 +7,16 @@ import math
 import numpy as np
 from numpy._core import multiarray
 
-from branchwise.base.dtypes import BOOL, COMPLEX128, FLOAT16, FLOAT64
-from branchwise.core.context import current
+from branchwise.base.dtypes import BOOL, COMPLEX128, FLOAT64, INT64
 from branchwise.core.numbers import Boolean, is_number
 from branchwise.core.operands import check
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.arrays.indexing import parse
 from branchwise.numpy_api.arrays.sorting import searchsorted
 from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, tnp, unsupported
 from branchwise.numpy_api.common.parameters import UNSET, ArrayLike, Axes, IntLike, Operand, Size, Unset
 from branchwise.numpy_api.common.registry import check_casting
 from branchwise.numpy_api.common.surrogates import is_differentiated, with_derivatives_of
 
-_MOST_PRODUCTS = 2**16
-_MOST_SHIFTED_COPIES = 16
 _SINC_TERMS = 12  # Enough for float64 below an angle of 1.
 
 
@@ -182,13 +178,14 @@ def _sinc(x: ArrayLike) -> Tensor:
 @implements(np.convolve)
 def _convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
     signal, kernel = (composing.with_rank(as_tensor(x), 1) for x in (a, v))
-    return _trimmed(*_signals(signal, kernel, mode), mode, False)
+    signal, kernel = _signals(signal, kernel, mode)
+    return _trimmed(signal, kernel[::-1], mode, False)
 
 
 @implements(np.correlate)
 def _correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
     signal, kernel = _signals(as_tensor(a), as_tensor(v), mode)
-    return _trimmed(signal, composing.conjugated(kernel)[::-1], mode, kernel.shape[0] > signal.shape[0])
+    return _trimmed(signal, composing.conjugated(kernel), mode, kernel.shape[0] > signal.shape[0])
 
 
 def _signals(signal: Tensor, kernel: Tensor, mode: str) -> tuple[Tensor, Tensor]:
@@ -202,66 +199,27 @@ def _signals(signal: Tensor, kernel: Tensor, mode: str) -> tuple[Tensor, Tensor]
 
 
 def _trimmed(signal: Tensor, kernel: Tensor, mode: str, leans_right: Boolean) -> Tensor:
-    """Return the part of the full convolution that `mode` asks for."""
-    if signal.dtype == FLOAT16:
-        wide = _trimmed(composing.widened(signal), composing.widened(kernel), mode, leans_right)
-        return cast(wide, FLOAT16)
+    """Return the part of the full correlation that `mode` asks for."""
     sizes = (signal.shape[0], kernel.shape[0])
-    if 0 <= signal.dims[0] < kernel.dims[0]:
-        signal, kernel = kernel, signal
-    if mode in ("valid", 0) and not 0 <= kernel.dims[0] <= _MOST_SHIFTED_COPIES:
-        return _valid_convolution(signal, kernel)
-    full = _full_convolution(signal, kernel)
+    shorter, longer = composing.smaller(*sizes), composing.larger(*sizes)
+    skipped: Size
     if mode in ("full", 2):
-        return full
-    if mode in ("valid", 0):
-        return full[composing.smaller(*sizes) - 1 : composing.larger(*sizes)]
-    start = (composing.smaller(*sizes) - 1 + leans_right) // 2
-    return full[start : start + composing.larger(*sizes)]
+        skipped, count = 0, longer + shorter - 1
+    elif mode in ("valid", 0):
+        skipped, count = shorter - 1, longer - shorter + 1
+    else:
+        skipped, count = (shorter - 1 + leans_right) // 2, longer
+    return _correlated(signal, kernel, skipped + 1 - kernel.shape[0], count)
 
 
-def _valid_convolution(signal: Tensor, kernel: Tensor) -> Tensor:
-    """Multiply the windows of the longer one by the shorter one."""
-    trace, sizes = current(), (signal.shape[0], kernel.shape[0])
-    if (is_swapped := sizes[0] < sizes[1]) is not False:
-        both, longer, shorter = (
-            tnp.concatenate([signal, kernel]),
-            composing.larger(*sizes),
-            composing.smaller(*sizes),
-        )
-        signal = both[sizes[0] * is_swapped :][:longer]
-        kernel = both[sizes[0] * (1 - is_swapped) :][:shorter]
-    shared = trace.emit("pin", (signal.value,))  # Or else the windows would be copied.
-    windows = trace.emit("windows", (shared, *convert.size_values(kernel.shape)), (0,))
-    return Tensor.array(trace.emit("matmul", (windows, kernel[::-1].copy().value)))
-
-
-def _full_convolution(signal: Tensor, kernel: Tensor) -> Tensor:
-    length, taps = signal.shape[0], kernel.shape[0]
-    if 0 <= kernel.dims[0] <= _MOST_SHIFTED_COPIES:
-        result = composing.filled((length + taps - 1,), 0, signal.dtype)
-        for shift, tap in reversed(list(enumerate(kernel))):  # NumPy's order, and so its rounding.
-            window = slice(shift, shift + length)
-            result[window] = result[window] + signal * tap
-        return result
-    if min(signal.dims[0], kernel.dims[0]) < 0 or length * taps > _MOST_PRODUCTS:
-        return _tap_by_tap(signal, kernel)
-    # Read back in rows that are one item shorter, each row of products lies one step further right.
-    products = composing.filled((taps, length + taps), 0, signal.dtype)
-    products[:, :length] = kernel[:, None] * signal
-    shifted = products.reshape(-1)[:-taps].reshape((taps, length + taps - 1))
-    return shifted.sum(axis=0, dtype=signal.dtype)
-
-
-def _tap_by_tap(signal: Tensor, kernel: Tensor) -> Tensor:
-    """Convolve by a loop, which needs no room for all the products."""
-    trace, length = current(), signal.shape[0]
-
-    def add_tap(shift: Size, sums: Tensor) -> Tensor:
-        window = slice(shift, shift + length)
-        items = (sums[window].reshape((length,)) + signal * kernel[shift]).value
-        view = parse(sums, window).view
-        return Tensor.array(view.write_back(trace, "update", sums.value, items))
-
-    zeros = composing.filled((length + kernel.shape[0] - 1,), 0, signal.dtype)
-    return composing.looped(kernel.shape[0], zeros, add_tap)
+def _correlated(signal: Tensor, kernel: Tensor, start: Size, count: Size) -> Tensor:
+    """Apply the op `correlate`, which takes only floats and the wider signed integers, to any dtype."""
+    dtype = signal.dtype
+    if dtype.kind == "c":
+        parts = [[composing.run_op(part, x) for part in ("real", "imag")] for x in (signal, kernel)]
+        rr, ri, ir, ii = (_correlated(a, b, start, count) for a in parts[0] for b in parts[1])
+        return composing.run_op("complex", rr - ii, ri + ir)
+    if dtype.kind != "f":  # Sums wrap to the same low bits, and a count of true products cannot wrap.
+        working = INT64 if dtype.itemsize == 8 or dtype == BOOL else np.dtype(np.int32)
+        signal, kernel = cast(signal, working), cast(kernel, working)
+    return cast(composing.run_op("correlate", signal, kernel, as_tensor(start), as_tensor(count)), dtype)

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
+from branchwise.base.dtypes import BOOL
 from branchwise.core.operands import check, constant, lift
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays import memory, shapes
-from branchwise.numpy_api.common import as_tensor, cast, composing, convert, implements, unsupported
+from branchwise.numpy_api.common import cast, composing, convert, implements, unsupported
 from branchwise.numpy_api.common.parameters import ArrayLike, Axis, DTypeLike, IntLike
 
 _BYTE = np.dtype(np.uint8)
 
 
-def _shifts(bitorder: str) -> Tensor:
+def _is_little(bitorder: str) -> bool:
     convert.ask_numpy(np.packbits, [0], bitorder=bitorder)
-    return constant(np.arange(8, dtype=_BYTE)[:: 1 if bitorder.startswith("l") else -1].copy())
+    return bitorder.startswith("l")
 
 
 def _widened(x: Tensor, length: IntLike) -> Tensor:
@@ -31,10 +32,9 @@ def _packbits(a: ArrayLike, /, axis: Axis = None, bitorder: str = "big") -> Tens
     x, axis = shapes.along_one_axis(a, axis)
     if x.dtype.kind not in "biu":
         raise TypeError("Expected an input array of integer or boolean data type")
-    count = (x.shape[axis] + 7) // 8
-    bits = _widened(cast(composing.moved_last(x, axis) != 0, _BYTE), 8 * count)
-    packed = np.left_shift(bits.reshape((*bits.shape[:-1], count, 8)), _shifts(bitorder))
-    return convert.copied(composing.last_moved_to(as_tensor(packed).sum(axis=-1, dtype=_BYTE), axis))
+    bits = composing.moved_last(x if x.dtype == _BYTE else cast(x, BOOL), axis)
+    packed = composing.run_op("pack_bits", bits, attrs=(_is_little(bitorder),))
+    return convert.copied(composing.last_moved_to(packed, axis))
 
 
 @implements(np.unpackbits)
@@ -46,8 +46,7 @@ def _unpackbits(
         raise TypeError("Expected an input array of unsigned byte data type")
     octets = composing.moved_last(x, axis)
     total = 8 * octets.shape[-1]
-    bits = as_tensor(np.right_shift(octets[..., None], _shifts(bitorder)) & 1)
-    bits = bits.reshape((*octets.shape[:-1], total))
+    bits = composing.run_op("unpack_bits", octets, attrs=(_is_little(bitorder),))
     if count is not None:
         count = convert.as_index(count)
         check(count >= -total, ValueError, "-count larger than number of elements")

@@ -26,24 +26,39 @@ _ALPHA_AND_BETA = {
 }
 
 
-def _sorted_samples(x: Tensor, axis: Axes) -> tuple[Tensor, tuple[int, ...]]:
-    """Return the samples of each result, sorted along the last axis, and the axes that they came from."""
+def _samples(x: Tensor, axis: Axes) -> tuple[Tensor, tuple[int, ...]]:
+    """Return the samples of each result along the last axis, and the axes that they came from."""
     axes = convert.as_axes(axis, x.ndim)
     samples = composing.merged_last(x, axes)
     if axis is not None and len(axes) != 1:
         check(convert.size_product(samples.shape[:-1]) != 0, ValueError, "cannot reshape array of size 0")
-    return composing.run_op("sort", samples), axes
+    return samples, axes
+
+
+def _ranked(samples: Tensor, *ranks: Tensor) -> list[Tensor]:
+    """Return the samples that sorting would put at each array of ranks. It sorts no further than that needs.
+
+    The ranks are a vector for all rows, or else have a row for each.
+    """
+    ordered = composing.run_op("sort", samples, tnp.concatenate([composing.flat(each) for each in ranks]))
+    return [ordered[..., each] if each.ndim == 1 else take_along_axis(ordered, each) for each in ranks]
+
+
+def _has_nan(samples: Tensor, *, keepdims: bool = False) -> Tensor:
+    return tnp.isnan(samples).any(axis=-1, keepdims=keepdims)
 
 
 @implements(np.median)
 def _median(
     a: ArrayLike, axis: Axes = None, *, overwrite_input: bool = False, keepdims: bool = False
 ) -> Tensor:
-    samples, axes = _sorted_samples(as_tensor(a), axis)
+    samples, axes = _samples(as_tensor(a), axis)
     count = samples.shape[-1]
-    result = samples[..., (count - 1) // 2 : count // 2 + 1].mean(axis=-1)
+    lower, upper = (count - 1) // 2, count // 2
+    ordered = composing.run_op("sort", samples, as_tensor([lower, upper]))
+    result = ordered[..., lower : upper + 1].mean(axis=-1)
     if samples.dtype.kind in "fc":
-        result = composing.pick(tnp.isnan(samples[..., -1:]).any(axis=-1), np.nan, result)
+        result = composing.pick(_has_nan(samples), np.nan, result)
     return composing.with_kept_axes(result, axes) if keepdims else result
 
 
@@ -51,10 +66,10 @@ def _median(
 def _nanmedian(
     a: ArrayLike, axis: Axes = None, *, overwrite_input: bool = False, keepdims: bool = False
 ) -> Tensor:
-    samples, axes = _sorted_samples(composing.inexact(a), axis)
+    samples, axes = _samples(composing.inexact(a), axis)
     count = (~tnp.isnan(samples)).sum(axis=-1, keepdims=True)
     samples = tnp.concatenate([samples, tnp.full_like(count, np.nan, samples.dtype)], -1)  # For empty slices.
-    lower, upper = (take_along_axis(samples, place) for place in ((count - 1) // 2, count // 2))
+    lower, upper = _ranked(samples, (count - 1) // 2, count // 2)
     result = composing.pick(count % 2 == 1, lower, (lower + upper) / 2).sum(axis=-1)
     return composing.with_kept_axes(result, axes) if keepdims else result
 
@@ -79,7 +94,7 @@ def _register_quantiles(function: Callable[..., RealArray], whole: int, *, skips
             require(
                 x.size > 0, f"`np.{function.__name__}` of an empty array has another shape. Test for that."
             )
-        samples, axes = _sorted_samples(x, axis)
+        samples, axes = _samples(x, axis)
         result = _quantiles(samples, composing.flat(fractions), method, dtype, skips_nan=skips_nan)
         result = convert.copied(composing.last_moved_to(cast(result, dtype), 0))
         result = result.reshape((*fractions.shape, *samples.shape[:-1]))
@@ -102,7 +117,7 @@ def _result_dtype(function: Callable[..., RealArray], x: Tensor, q: Operand, met
 
 
 def _quantiles(samples: Tensor, fractions: Tensor, method: str, dtype: DType, *, skips_nan: bool) -> Tensor:
-    """Return the quantiles of sorted samples, along the last axis."""
+    """Return the quantiles of the samples, along the last axis."""
     is_whole, may_have_nan = fractions.dtype.kind != "f", samples.dtype.kind == "f"
     fractions = composing.inexact(fractions)
     count: Size | Tensor = samples.shape[-1]
@@ -112,11 +127,11 @@ def _quantiles(samples: Tensor, fractions: Tensor, method: str, dtype: DType, *,
         size = cast(count, fractions.dtype)
     places = _places(fractions, size, method)
     if method in (*_ROUNDINGS, "inverted_cdf", "closest_observation") or (is_whole and method == "linear"):
-        result = _at(samples, tnp.maximum(cast(places, INT64), 0))
+        (result,) = _ranked(samples, tnp.maximum(cast(places, INT64), 0))
     else:
         result = _interpolated(samples, places, count - 1, method, dtype)
     if may_have_nan and not skips_nan:
-        return composing.pick(tnp.isnan(samples[..., -1, None]), np.nan, result)
+        return composing.pick(_has_nan(samples, keepdims=True), np.nan, result)
     return result
 
 
@@ -134,10 +149,6 @@ def _places(fractions: Tensor, size: Size | Tensor, method: str) -> Tensor:
     return _ROUNDINGS[method](places) if method in _ROUNDINGS else places
 
 
-def _at(samples: Tensor, places: Tensor) -> Tensor:
-    return samples[..., places] if places.ndim == 1 else take_along_axis(samples, places)
-
-
 def _interpolated(samples: Tensor, places: Tensor, last: Size | Tensor, method: str, dtype: DType) -> Tensor:
     whole = tnp.floor(places)
     weight = places - whole
@@ -145,13 +156,14 @@ def _interpolated(samples: Tensor, places: Tensor, last: Size | Tensor, method: 
         at_sample, between = (0.0, 0.5) if method == "midpoint" else (0.5, 1.0)
         weight = composing.pick(weight == 0, at_sample, between)
     weight, before = cast(weight, dtype), cast(whole, INT64)
-    lower, upper = (_at(samples, tnp.minimum(tnp.maximum(at, 0), last)) for at in (before, before + 1))
+    ranks = [tnp.minimum(tnp.maximum(at, 0), last) for at in (before, before + 1)]
+    lower, upper = _ranked(samples, *ranks)
     gap = upper - lower
     # Starting from the nearer sample keeps the result monotonic, and exact at both ends.
     result = composing.pick(weight < 0.5, lower + gap * weight, upper - gap * (1 - weight))
     if method != "linear" or not is_differentiated(result):
         return result
     # The last sample has no gap above it, so its slope by `q` is that of the gap below.
-    gap_below = lower - _at(samples, tnp.maximum(before - 1, 0))
+    gap_below = lower - _ranked(samples, tnp.maximum(before - 1, 0))[0]
     rise = composing.pick(before == last, gap_below * weight, 0)
     return with_derivatives_of(result, result + rise)

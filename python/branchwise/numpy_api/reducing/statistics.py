@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from branchwise.base.dtypes import BOOL, FLOAT64, INT64
-from branchwise.core.operands import check, lift
+from branchwise.core.operands import check, lift, require
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays.creation import evenly_spaced
 from branchwise.numpy_api.arrays.diagonals import diagonal
@@ -120,11 +120,14 @@ def _bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: IntLike
     x = lift(x)
     slots = as_tensor(x) if isinstance(x, Tensor) or x else as_tensor(x, INT64)
     convert.ask_numpy(np.bincount, np.zeros((1,) * slots.ndim, slots.dtype))  # Checks the rank and the dtype.
+    is_unsigned = slots.dtype.kind in "bu" and slots.dtype.itemsize < INT64.itemsize
     slots, minlength = cast(slots, INT64), convert.as_index(minlength)
     check(minlength >= 0, ValueError, "'minlength' must not be negative")
     if slots.dims == (0,):
         return composing.filled((minlength,), 0, INT64)
-    check((slots >= 0).all(), ValueError, "'list' argument must have no negative elements")
+    check(
+        is_unsigned or slots.min(initial=0) >= 0, ValueError, "'list' argument must have no negative elements"
+    )
     if weights is not None:
         check_casting(as_tensor(weights).dtype, FLOAT64, "safe")
     amounts = as_tensor(1) if weights is None else as_tensor(weights, FLOAT64)
@@ -162,7 +165,7 @@ def _histogram(
         check(
             ~(edges[:-1] > edges[1:]).any(), ValueError, "`bins` must increase monotonically, when an array"
         )
-        counts = _counts_by_sorting(x, edges, weights)
+        counts = _counts_between(x, edges, weights)
     else:
         edges = _even_edges(x, convert.as_index(bins), range)
         counts = _counts_by_searching(x, edges, weights)
@@ -204,11 +207,24 @@ def _extremes(x: Tensor) -> tuple[Operand, Operand]:
 
 
 def _counts_by_searching(x: Tensor, edges: Tensor, weights: Tensor | None) -> Tensor:
-    # One slot on either side collects what lies outside. The last edge belongs to the last bin.
-    slots = searchsorted(edges, x, "right") - (x == edges[-1])
-    amounts = as_tensor(1) if weights is None else cast(weights, convert.result_dtype(weights, FLOAT64))
-    totals = composing.totals_by_slot(edges.shape[0] + 1, slots, amounts)[1:-1]
-    return totals if weights is None else cast(totals, weights.dtype)
+    """Compare each value with the edges as floats."""
+    dtype = convert.result_dtype(x, edges, np.dtype(np.float32))
+    operands = cast(x, dtype), cast(edges, dtype)
+    if weights is None:
+        return composing.run_op("histogram", *operands)
+    amounts = cast(weights, convert.result_dtype(weights, FLOAT64))
+    totals = composing.by_parts(lambda part: composing.run_op("histogram", *operands, part), amounts)
+    return cast(totals, weights.dtype)
+
+
+def _counts_between(x: Tensor, edges: Tensor, weights: Tensor | None) -> Tensor:
+    """NumPy takes differences of running totals here, so one weight that is not finite spoils later bins."""
+    outgrows_floats = convert.result_dtype(x, edges).kind != "f" and x.dtype.itemsize == FLOAT64.itemsize
+    if weights is not None or outgrows_floats:
+        return _counts_by_sorting(x, edges, weights)
+    is_nan = tnp.isnan(edges)
+    require(~(is_nan[:-1] & ~is_nan[1:]).any(), "an edge of this histogram is NaN. Leave it out.")
+    return _counts_by_searching(x, edges, None)
 
 
 def _counts_by_sorting(x: Tensor, edges: Tensor, weights: Tensor | None) -> Tensor:

@@ -1,4 +1,4 @@
-"""The ufunc methods `reduce`, `accumulate`, `outer` and `at`."""
+"""The ufunc methods `reduce`, `accumulate`, `reduceat`, `outer` and `at`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from branchwise.base.dtypes import AT_TAKES_WEAK_NUMBERS, BOOL
+from branchwise.base.dtypes import AT_TAKES_WEAK_NUMBERS, BOOL, INT64
 from branchwise.core.numbers import Number
 from branchwise.core.operands import lift
 from branchwise.core.tensor import Tensor
@@ -74,6 +74,21 @@ def _register_folds(ufunc: np.ufunc) -> None:
         return _fold(ufunc, array, fold, dtype)
 
 
+def _register_reduceat(ufunc: np.ufunc) -> None:
+    @implements(ufunc.reduceat)
+    def reduceat(array: ArrayLike, indices: ArrayLike, axis: Axes = 0, dtype: DTypeLike = None) -> Tensor:
+        x, starts = as_tensor(array), as_tensor(indices)
+        if not x.ndim or starts.ndim != 1 or not np.can_cast(starts.dtype, INT64) or type(axis) is not int:
+            raise unsupported(
+                f"this way of calling `numpy.{ufunc.__name__}.reduceat`"
+            )  # The polyfill takes it.
+        axis = convert.as_axis(axis, x.ndim)
+        dtype = reductions.fold_dtype(ufunc, x.dtype, None if dtype is None else convert.as_dtype(dtype))
+        rows = tnp.moveaxis(cast(x, dtype), axis, 0)
+        totals = composing.run_op("reduce_segments", rows, cast(starts, INT64), attrs=(FOLDS[ufunc][1],))
+        return convert.copied(tnp.moveaxis(totals, 0, axis)) if axis else totals
+
+
 def _register_at(ufunc: np.ufunc) -> None:
     @implements(ufunc.at)
     def at(a: ArrayLike, indices: object, b: ArrayLike | None = None, /) -> None:
@@ -112,6 +127,8 @@ def _register_at(ufunc: np.ufunc) -> None:
 
 for _ufunc in (*FOLDS, *_WITHOUT_NAN, *_ON_BOOLS, np.logical_xor, np.bitwise_xor):
     _register_folds(_ufunc)
+for _ufunc in (np.add, np.maximum, np.minimum):
+    _register_reduceat(_ufunc)
 for _ufunc in (np.add, np.subtract, np.multiply, np.maximum, np.minimum):
     _register_at(_ufunc)
 IMPLEMENTATIONS.update(
