@@ -5,6 +5,7 @@
 #include "codegen/emitter.h"
 #include "codegen/library.h"
 #include "core/alloc.h"
+#include "ir/structure.h"
 
 enum {
     /* The compiler's time grows faster than a function's length. */
@@ -35,9 +36,19 @@ static void put_spill(bw_emitter *self, const bw_operand *operand) {
            bw_suffix(operand->dtype), operand->index, operand->index);
 }
 
+/* Whether the step is called only to fail. Code that is known not to come back gets in nobody's way. */
+static bool only_fails(const bw_instruction *at) {
+    return at->opcode == BW_GET_ELEMENT || at->opcode == BW_GET_ITEM || at->opcode == BW_CHECKED_ADD ||
+           at->opcode == BW_CHECKED_SUBTRACT || bw_step_is(at->step, &bw_op_raise);
+}
+
 static void put_call(bw_emitter *self, const bw_step *step) {
     for (int i = 0; i < step->call.in_count; i++)
         put_spill(self, &step->operands[i]);
+    if (only_fails(&self->program->code[self->position])) {
+        bw_put(self, "return bw_raise(frame, %d);\n", self->position);
+        return;
+    }
     bw_put(self, "BW_TRY(engine.call(frame, %d));\n", self->position);
     for (int i = 0; i < step->call.out_count; i++) {
         const bw_operand *result = &step->operands[step->call.in_count + i];
@@ -52,7 +63,8 @@ static void put_step(bw_emitter *self, const bw_step *step) {
     if (bw_fast_path_for_group(self, step) || bw_fast_path_for_product(self, step)) {
         bw_put(self, "work_left -= %d;\n", step->work); /* as a call would count it */
     } else if (!bw_fast_path_for_scalars(self, step) && !bw_fast_path_for_access(self, step) &&
-               !bw_fast_path_for_containers(self, step) && !bw_fast_path_for_lists(self, step)) {
+               !bw_fast_path_for_containers(self, step) && !bw_fast_path_for_pools(self, step) &&
+               !bw_fast_path_for_lists(self, step)) {
         bw_offer_kernels(self, step);
         put_call(self, step);
     }
@@ -60,6 +72,8 @@ static void put_step(bw_emitter *self, const bw_step *step) {
     if (!self->has_escaped) return;
     bw_put(self, "if (0) {\n%s:\n", self->escape.text);
     put_call(self, step);
+    const bw_instruction *at = &self->program->code[self->position];
+    if (at->opcode != BW_CALL) bw_refresh_list_mirrors(self, at);
     bw_put(self, "}\n");
 }
 
@@ -67,8 +81,7 @@ static void put_transfer(bw_emitter *self, const bw_instruction *at) {
     const bw_phrase from =
         at->opcode == BW_SHARE_CONSTANT ? bw_say("K[%d]->contents", at->a) : bw_say("(&V[%d])", at->a);
     if (at->rank == BW_LIST_RANK)
-        bw_put(self, "bw_value_%s(%s, &V[%d]);\n", at->opcode == BW_MOVE ? "move" : "share", from.text,
-               at->d);
+        bw_put(self, "bw_%s_list(%s, &V[%d]);\n", at->opcode == BW_MOVE ? "move" : "share", from.text, at->d);
     else
         bw_put(self, "bw_pass_tensor(&%s->tensor, &V[%d].tensor, %d, %d);\n", from.text, at->d, at->rank,
                at->opcode == BW_MOVE);
@@ -128,6 +141,7 @@ static void put_opening(bw_emitter *self) {
             put_constant(self, i);
     }
     bw_declare_mirrors(self);
+    bw_declare_list_mirrors(self);
     bw_put_calls_opening(self);
     for (int32_t i = 0; i < program->length; i++) {
         const bw_instruction *at = &program->code[i];
@@ -184,7 +198,9 @@ bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *
     bw_emitter self = {.program = program, .out = &function};
     self.mirror_ranks = bw_calloc((size_t)program->value_count, sizeof *self.mirror_ranks);
     self.is_counter = bw_calloc((size_t)program->scalar_count, sizeof *self.is_counter);
-    if (self.mirror_ranks == NULL || self.is_counter == NULL) {
+    self.has_list_mirror = bw_calloc((size_t)program->value_count, sizeof *self.has_list_mirror);
+    if (self.mirror_ranks == NULL || self.is_counter == NULL || self.has_list_mirror == NULL) {
+        bw_free(self.has_list_mirror);
         bw_free(self.mirror_ranks);
         bw_free(self.is_counter);
         return bw_out_of_memory(err);
@@ -197,6 +213,7 @@ bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *
     }
     bw_free(self.mirror_ranks);
     bw_free(self.is_counter);
+    bw_free(self.has_list_mirror);
     const bool gains = self.installation.length > 0;
     bw_text_add(source, "#include \"codegen/prelude.h\"\n");
     append(source, &self.definitions);

@@ -44,16 +44,16 @@ static void put_first_address(bw_emitter *self, const indexed *x) {
         bw_put(self, "char *first = %s->data;\n", x->name.text);
 }
 
-/* Forgets that updates and stores may write. A buffer with one reference gains another only through the
- * register that holds it. */
+/* Forgets that updates may write. A buffer with one reference gains another only through the register that
+ * holds it. Shared memory stays so. */
 static void put_may_be_shared(bw_emitter *self, int32_t index) {
-    if (self->mirror_ranks[index] > 0) bw_put(self, "may_update%d = may_store%d = false;\n", index, index);
+    if (self->mirror_ranks[index] > 0) bw_put(self, "may_update%d = false;\n", index);
 }
 
 static void put_mirror(bw_emitter *self, int32_t index) {
     if (self->mirror_ranks[index] == 0) return;
     bw_put(self, "data%d = V[%d].tensor.data;\n", index, index);
-    put_may_be_shared(self, index);
+    bw_put(self, "may_update%d = may_store%d = false;\n", index, index);
     for (int axis = 0; axis < self->mirror_ranks[index]; axis++)
         bw_put(self, "size%d_%d = V[%d].tensor.shape[%d], stride%d_%d = V[%d].tensor.strides[%d];\n", index,
                axis, index, axis, index, axis, index, axis);
@@ -79,6 +79,8 @@ void bw_declare_mirrors(bw_emitter *self) {
 }
 
 void bw_refresh_mirrors(bw_emitter *self, const bw_instruction *at) {
+    if (at->step == NULL || at->opcode == BW_CALL) bw_refresh_list_mirrors(self, at);
+    if (at->rank == BW_LIST_RANK) return;
     if (at->opcode == BW_SHARE) put_may_be_shared(self, at->a);
     if (at->opcode == BW_MOVE || at->opcode == BW_SHARE || at->opcode == BW_SHARE_CONSTANT ||
         at->opcode == BW_POP_VALUE)
@@ -86,7 +88,8 @@ void bw_refresh_mirrors(bw_emitter *self, const bw_instruction *at) {
     if (at->opcode != BW_CALL) return;
     for (int i = 0; i < at->step->call.in_count + at->step->call.out_count; i++) {
         const bw_operand *operand = &at->step->operands[i];
-        if (operand->is_scalar || operand->constant != NULL) continue;
+        if (operand->is_scalar || operand->constant != NULL || bw_operand_type(at->step, i)->is_list)
+            continue;
         if (i < at->step->call.in_count)
             put_may_be_shared(self, operand->index);
         else
@@ -256,14 +259,21 @@ static bool fast_path_for_update(bw_emitter *self, const bw_step *step) {
 
 void bw_put_element_write(bw_emitter *self, const bw_instruction *at) {
     const bw_step *step = at->step;
-    const int result = step->call.in_count;
-    const bw_phrase may_write = bw_say("may_%s%d", at->c ? "store" : "update", at->a);
-    bw_put(self, "if (BW_RARELY(!%s)) {\n", may_write.text);
-    bw_require(self, "%s = bw_writes_in_place(&V[%d].tensor, %d, %d, true)", may_write.text, at->a,
-               step->call.attr_count, at->c);
+    const int target = step->operands[0].index == at->a ? 0 : step->call.in_count;
+    const bw_phrase if_unique = bw_say("may_update%d", at->a), if_shared = bw_say("may_store%d", at->a);
+    const bw_phrase may_write = bw_say("%s | %s", at->c & BW_IF_UNIQUE ? if_unique.text : "0",
+                                       at->c & BW_IF_SHARED ? if_shared.text : "0");
+    bw_put(self, "if (BW_RARELY(!(%s))) {\n", may_write.text);
+    if (at->c & BW_IF_UNIQUE)
+        bw_put(self, "%s = bw_writes_in_place(&V[%d].tensor, %d, false, true);\n", if_unique.text, at->a,
+               step->call.attr_count);
+    if (at->c & BW_IF_SHARED)
+        bw_put(self, "%s = bw_writes_in_place(&V[%d].tensor, %d, true, false);\n", if_shared.text, at->a,
+               step->call.attr_count);
+    bw_require(self, "%s", may_write.text);
     bw_put(self, "}\n");
     selection part;
-    put_selection(self, step, result, 2, &part);
+    put_selection(self, step, target, 2, &part);
     bw_put(self, "*(bw_element_%s *)first = s%d;\n", bw_suffix(step->operands[1].dtype), at->b);
 }
 

@@ -5,7 +5,8 @@
  * changes anything, and *escapes* to the op itself otherwise. So errors and odd cases are the VM's own.
  *
  * A register whose single elements are read or written has a *mirror* of its header in locals, `data5`,
- * `size5_0`, `stride5_0` and so on, which no store to an element can disturb. */
+ * `size5_0`, `stride5_0` and so on, which no store to an element can disturb. Likewise a list whose items are
+ * read or written has the bw_list_mirror `list5`. */
 #ifndef BW_CODEGEN_EMITTER_H
 #define BW_CODEGEN_EMITTER_H
 
@@ -33,6 +34,7 @@ typedef struct bw_emitter {
     bool has_escaped;
     bool *is_counter;      /* by scalar register; see codegen/counters.h */
     uint8_t *mirror_ranks; /* by register: how many axes its mirror has, if any */
+    bool *has_list_mirror; /* likewise */
     bw_text definitions;   /* the kernels */
     bw_text locals;        /* the start of the function, and what must be declared there */
     bw_text installation;  /* statements that put kernels into their slots */
@@ -40,6 +42,7 @@ typedef struct bw_emitter {
         size_t start, length; /* of its text, in `definitions` */
     } kernels[BW_MAX_KERNELS];
     int kernel_count;
+    int key_count; /* of hash tables, that have been spelt out */
 } bw_emitter;
 
 bw_phrase bw_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -94,6 +97,7 @@ void bw_put_scalar_op(bw_text *out, bw_scalar_op op, bw_dtype dtype, const bw_ph
 bool bw_fast_path_for_scalars(bw_emitter *self, const bw_step *step);
 bool bw_fast_path_for_access(bw_emitter *self, const bw_step *step);
 bool bw_fast_path_for_containers(bw_emitter *self, const bw_step *step);
+bool bw_fast_path_for_pools(bw_emitter *self, const bw_step *step);
 bool bw_fast_path_for_lists(bw_emitter *self, const bw_step *step);
 bool bw_fast_path_for_group(bw_emitter *self, const bw_step *step);
 bool bw_fast_path_for_product(bw_emitter *self, const bw_step *step);
@@ -117,6 +121,10 @@ void bw_declare_mirrors(bw_emitter *self);
 
 /* Brings mirrors up to date after an instruction. */
 void bw_refresh_mirrors(bw_emitter *self, const bw_instruction *at);
+
+/* The same two for lists. The second is for an instruction that has no step, or whose op has been called. */
+void bw_declare_list_mirrors(bw_emitter *self);
+void bw_refresh_list_mirrors(bw_emitter *self, const bw_instruction *at);
 
 /* Compiles a kernel for the slot of each fused group that the step is or holds, if it is worth it. */
 void bw_offer_kernels(bw_emitter *self, const bw_step *step);

@@ -11,7 +11,7 @@
 #include "kernels/linalg/invariant.h"
 #include "kernels/math/python_complex.h"
 #include "kernels/math/row_math.h"
-#include "ops/containers/pool.h"
+#include "ops/containers/table.h"
 #include "vm/direct.h"
 
 #define BW_RARELY(test) __builtin_expect(!!(test), 0)
@@ -39,6 +39,13 @@ void bw_list_retain(bw_list *list) {
 
 void bw_list_release(bw_list *list) {
     engine.list_release(list);
+}
+
+/* Calls a step that must fail. The attribute tells the compiler which side of a check to favour. */
+BW_SHARED_CODE __attribute__((cold)) bw_status bw_raise(bw_frame *frame, int32_t position) {
+    BW_TRY(engine.call(frame, position));
+    *frame->err = (bw_error){BW_INTERNAL_ERROR, -1, "native code expected an op to fail"};
+    return BW_INTERNAL_ERROR;
 }
 
 /* ---- Scalars ---- */
@@ -278,6 +285,66 @@ BW_INLINE bool bw_can_append(const bw_list *list) {
 /* Gives the zeroed place of the new item. */
 BW_INLINE void *bw_append_scalar(bw_list *list, bw_dtype dtype) {
     return memset(bw_list_scalar_slot(list, list->length++, dtype), 0, bw_list_item_bytes(dtype, 0));
+}
+
+BW_INLINE void bw_share_list(const bw_value *from, bw_value *to) {
+    to->list = from->list;
+    bw_list_retain(from->list);
+}
+
+/* Of a list whose items take one word. Each change is made to the list too. */
+typedef struct bw_list_mirror {
+    uint64_t *items;
+    uint64_t length;
+    uint64_t room; /* the length that it can reach, or zero if it may not be changed */
+} bw_list_mirror;
+
+BW_INLINE bw_list_mirror bw_mirror_list(const bw_list *list) {
+    if (list == NULL) return (bw_list_mirror){0};
+    const int64_t room = bw_is_unique_list(list) ? list->capacity - list->first : 0;
+    return (bw_list_mirror){(uint64_t *)((uintptr_t)list->items + sizeof(uint64_t) * (size_t)list->first),
+                            (uint64_t)list->length, (uint64_t)room};
+}
+
+/* Makes a negative index positive, or gives false if there is no such item. */
+BW_INLINE bool bw_mirror_has(const bw_list_mirror *mirror, uint64_t *index) {
+    if (!BW_RARELY(*index >= mirror->length)) return true;
+    *index += mirror->length;
+    return *index < mirror->length;
+}
+
+/* Like their namesakes in vm/direct.h, these change the list, or give false and do nothing. */
+BW_INLINE bool bw_mirror_append(bw_list_mirror *mirror, bw_list *list, uint64_t word) {
+    if (mirror->length >= mirror->room) return false;
+    mirror->items[mirror->length++] = word;
+    list->length = (int64_t)mirror->length;
+    return true;
+}
+
+BW_INLINE bool bw_mirror_set(const bw_list_mirror *mirror, uint64_t index, uint64_t word) {
+    if (!bw_mirror_has(mirror, &index) || BW_RARELY(mirror->room == 0)) return false;
+    mirror->items[index] = word;
+    return true;
+}
+
+BW_INLINE bool bw_mirror_put(bw_list_mirror *mirror, bw_list *list, uint64_t index, uint64_t word) {
+    return index == mirror->length ? bw_mirror_append(mirror, list, word)
+                                   : bw_mirror_set(mirror, index, word);
+}
+
+BW_INLINE bool bw_mirror_delete(bw_list_mirror *mirror, bw_list *list, int64_t index) {
+    const bool is_end = index == 0 || index == -1 || index == (int64_t)mirror->length - 1;
+    if (!is_end || mirror->length == 0 || mirror->room == 0) return false;
+    list->length = (int64_t)--mirror->length;
+    if (index == 0) list->first++, mirror->items++, mirror->room--;
+    return true;
+}
+
+BW_INLINE bool bw_try_prepend(bw_list *list, uint64_t word) {
+    if (list->first == 0 || !bw_is_unique_list(list)) return false;
+    ((uint64_t *)list->items)[--list->first] = word;
+    list->length++;
+    return true;
 }
 
 /* ---- Kernels ---- */

@@ -6,6 +6,16 @@
 
 enum { MIN_CAPACITY = 8 };
 
+/* The items are in a buffer, since the pool saves a long list its page faults. */
+typedef struct stored_list {
+    bw_list list;
+    bw_buffer *storage; /* or NULL */
+} stored_list;
+
+static bw_buffer **storage_of(bw_list *list) {
+    return &((stored_list *)list)->storage;
+}
+
 static size_t item_bytes(const bw_list *list) {
     return bw_list_item_bytes(list->dtype, list->rank);
 }
@@ -37,7 +47,7 @@ void bw_list_borrow(const bw_list *list, int64_t position, bw_tensor *item) {
 }
 
 bw_status bw_list_new(bw_dtype dtype, int rank, bw_list **out, bw_error *err) {
-    bw_list *list = bw_calloc(1, sizeof *list);
+    bw_list *list = bw_calloc(1, sizeof(stored_list));
     if (list == NULL) return bw_out_of_memory(err);
     atomic_init(&list->references, 1);
     list->dtype = dtype;
@@ -54,7 +64,7 @@ void bw_list_release(bw_list *list) {
     if (list == NULL || atomic_fetch_sub_explicit(&list->references, 1, memory_order_acq_rel) > 1) return;
     for (int64_t i = 0; list->rank > 0 && i < list->length; i++)
         bw_buffer_release(buffer_at(list, i));
-    bw_free(list->items);
+    bw_buffer_release(*storage_of(list));
     bw_free(list);
 }
 
@@ -63,11 +73,13 @@ void bw_list_release(bw_list *list) {
 static bw_status refill(bw_list *list, const bw_list *source, int64_t first, bw_error *err) {
     int64_t capacity = 2 * source->length + MIN_CAPACITY;
     size_t bytes = item_bytes(list);
-    char *items = bw_malloc((size_t)capacity, bytes);
-    if (items == NULL) return bw_out_of_memory(err);
+    bw_buffer *storage;
+    BW_TRY(bw_buffer_new((size_t)capacity * bytes, &storage, err));
+    char *items = storage->data;
     if (source->length > 0)
         memcpy(items + (size_t)first * bytes, item_at(source, 0), (size_t)source->length * bytes);
-    bw_free(list->items);
+    bw_buffer_release(*storage_of(list));
+    *storage_of(list) = storage;
     list->items = items;
     list->length = source->length;
     list->first = first;

@@ -62,10 +62,11 @@ static bool may_end_in(const analysis *self, const bw_ssa *value, const bw_node 
 static bool *visit_uses(analysis *self, bw_ssa *const values[], int count, const bw_node *loop) {
     bool *is_last = allocate(self, count, sizeof *is_last);
     for (int i = count - 1; is_last != NULL && i >= 0; i--) {
-        self->result->use_counts[values[i]->id]++;
-        if (!bw_ssa_needs_release(values[i]) || state_of(self, values[i])->is_live) continue;
-        is_last[i] = may_end_in(self, values[i], loop);
-        revive(self, values[i]);
+        bw_ssa *value = bw_owner_of(values[i]);
+        self->result->use_counts[value->id]++;
+        if (!bw_ssa_needs_release(value) || state_of(self, value)->is_live) continue;
+        is_last[i] = may_end_in(self, value, loop);
+        revive(self, value);
     }
     return is_last;
 }
@@ -134,16 +135,18 @@ static void visit_body(analysis *self, const bw_node *node, const bw_node *loop,
 /* An op only borrows its inputs, so those that end there are released after it. */
 static void release_inputs(analysis *self, const bw_node *node, bw_node_liveness *out) {
     for (int i = 0; i < node->input_count; i++) {
-        value_state *state = state_of(self, node->inputs[i]);
-        if (out->input_is_last[i]) add(self, &out->release, node->inputs[i]);
+        bw_ssa *value = bw_owner_of(node->inputs[i]);
+        value_state *state = state_of(self, value);
+        if (out->input_is_last[i]) add(self, &out->release, value);
         if (state->listed) out->input_is_last[i] = false;
         state->listed = true;
     }
     for (int i = 0; i < node->input_count; i++)
-        state_of(self, node->inputs[i])->listed = false;
+        state_of(self, bw_owner_of(node->inputs[i]))->listed = false;
 }
 
 static void visit_node(analysis *self, const bw_node *node, const bw_node *loop) {
+    if (bw_only_renames(node)) return;
     bw_node_liveness *out = &self->result->nodes[node->id];
     visit_definitions(self, node->results, node->result_count, &out->release);
     for (int i = 0; i < out->release.count; i++)

@@ -1,6 +1,9 @@
 /* Finds the last use of each tensor and list on each path, so that it can be moved there or released at once.
  * Scalars and constants own nothing and are left out. What a loop uses from outside lives until the loop
- * ends. */
+ * ends.
+ *
+ * The result of a `load` is only another name for its input: it owns nothing, and its uses count as the
+ * input's. */
 #ifndef BW_PASSES_LIVENESS_H
 #define BW_PASSES_LIVENESS_H
 
@@ -16,6 +19,7 @@ typedef struct bw_node_liveness {
     bw_ssa_array release; /* to release afterwards, unless the node took them */
     bw_ssa_array ending;  /* the values of its own region that are needed no further */
     bw_region_liveness regions[2];
+    int *continued; /* of a function, by result: see bw_find_continued_parameters */
 } bw_node_liveness;
 
 /* Zeroed, it is safe to free. */
@@ -28,6 +32,17 @@ typedef struct bw_liveness {
 
 static inline bool bw_ssa_needs_release(const bw_ssa *value) {
     return value->contents == NULL && !bw_type_is_scalar(value->type);
+}
+
+static inline bool bw_only_renames(const bw_node *node) {
+    return (node->op->traits & BW_TRAIT_LOAD) != 0 && bw_ssa_needs_release(node->inputs[0]);
+}
+
+/* The value that owns what this one names: as a rule, itself. */
+static inline bw_ssa *bw_owner_of(bw_ssa *value) {
+    while (value->node != NULL && bw_only_renames(value->node))
+        value = value->node->inputs[0];
+    return value;
 }
 
 bw_status bw_liveness_compute(const bw_graph *graph, bw_liveness *out, bw_error *err);

@@ -1,6 +1,7 @@
 #include "passes/saved_values.h"
 
 #include "ir/functions.h"
+#include "passes/liveness.h"
 
 typedef struct search {
     const bw_node *call;
@@ -12,13 +13,13 @@ typedef struct search {
 
 static void mark(const search *self, bw_ssa *const values[], int count) {
     for (int i = 0; i < count; i++)
-        self->marks[values[i]->id] = self->call;
+        self->marks[bw_owner_of(values[i])->id] = self->call;
 }
 
 /* From `first` to the end of the region. */
 static void mark_uses(const search *self, const bw_region *region, const bw_node *first) {
     for (const bw_node *node = first; node != NULL; node = node->next) {
-        mark(self, node->inputs, node->input_count);
+        if (!bw_only_renames(node)) mark(self, node->inputs, node->input_count);
         for (int i = 0; i < node->region_count; i++)
             mark_uses(self, node->regions[i], node->regions[i]->first);
     }

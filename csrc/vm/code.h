@@ -39,7 +39,7 @@
     X(POP_VALUE)   /* V[d] */                                                                                \
     X(DIM)         /* S[d] = the size of axis b of V[a] */                                                   \
     X(GET_ELEMENT) /* S[d] = V[a][the step's integers] */                                                    \
-    X(SET_ELEMENT) /* if V[a][the step's integers] = S[b] works in place, jump; c allows shared memory */    \
+    X(SET_ELEMENT) /* if V[a][the step's integers] = S[b] works in place, jump; c says when it may */        \
     X(LENGTH)      /* S[d] = the length of the list V[a] */                                                  \
     X(GET_ITEM)    /* S[d] = V[a][S[b]]; here and in the next three, items are scalars of one word */        \
     X(SET_ITEM)    /* V[d] = V[a], which is left empty, with S[c] at S[b] */                                 \
@@ -120,6 +120,10 @@ static inline bool bw_serves_calls(bw_opcode opcode) {
     return opcode >= BW_ENTER && opcode <= BW_POP_VALUE;
 }
 
+/* When a SET_ELEMENT may write: an `update` to a buffer that nothing else holds, and a `store` to shared
+ * memory too. */
+enum { BW_IF_UNIQUE = 1, BW_IF_SHARED = 2 };
+
 /* A unit of work is about one instruction or one element. The clock is read after this many. */
 #define BW_WORK_BETWEEN_POLLS (1 << 16)
 
@@ -163,6 +167,7 @@ typedef struct bw_step {
     int32_t work;
     int32_t memo;          /* the register in V whose buffer is the call's `memo`, or BW_NO_REGISTER */
     bool is_interruptible; /* it may take long, and nobody would see it half done */
+    bool edits_in_place;   /* its first input and its first result have one register */
 } bw_step;
 
 typedef struct bw_instruction {

@@ -99,6 +99,24 @@ static bw_step *make_step(lowering *self, const bw_node *node, const bw_op *op, 
     return step;
 }
 
+/* For a store whose result is unused, to an array that lives on. Shared memory is written where it is. */
+static void lower_element_store(lowering *self, const bw_node *node) {
+    const bw_step *step = make_step(self, node, node->op, 0);
+    if (step == NULL) return;
+    int written = emit(self, (bw_instruction){BW_SET_ELEMENT, .a = step->operands[0].index,
+                                              .b = step->operands[1].index, .c = BW_IF_SHARED, .step = step});
+    emit(self, (bw_instruction){.opcode = BW_CALL, .step = step});
+    emit(self, (bw_instruction){.opcode = BW_RELEASE, .a = register_of(self, node->results[0])});
+    land_here(self, written);
+    self->work += step->work;
+}
+
+static bool is_element_store(const lowering *self, const bw_node *node) {
+    return bw_writes_one_element(node) && bw_op_is_store(node->op) && node->inputs[0]->contents == NULL &&
+           !self->liveness.nodes[node->id].input_is_last[0] &&
+           self->liveness.use_counts[node->results[0]->id] == 0;
+}
+
 /* The array goes to the result's register and is written there. Only to call the op does it step aside. */
 static void lower_element_write(lowering *self, const bw_node *node, const bw_node_liveness *life) {
     const bw_ssa *result = node->results[0];
@@ -108,9 +126,9 @@ static void lower_element_write(lowering *self, const bw_node *node, const bw_no
     if (step == NULL) return;
     step->operands[0] = (bw_operand){.index = aside, .dtype = step->operands[0].dtype};
     step->call.last_uses |= 1;
-    const bool is_store = bw_op_is_store(node->op);
+    const int32_t when = BW_IF_UNIQUE | (bw_op_is_store(node->op) ? BW_IF_SHARED : 0);
     int written = emit(self, (bw_instruction){BW_SET_ELEMENT, .a = target, .b = step->operands[1].index,
-                                              .c = is_store, .step = step});
+                                              .c = when, .step = step});
     emit(self, (bw_instruction){.opcode = BW_MOVE, .d = aside, .a = target, .rank = rank_of(result)});
     emit(self, (bw_instruction){.opcode = BW_CALL, .step = step});
     emit(self, (bw_instruction){.opcode = BW_RELEASE, .a = aside});
@@ -159,6 +177,8 @@ static void lower_op(lowering *self, const bw_node *node, const bw_node_liveness
     bw_step *step = make_step(self, node, node->op, 0);
     if (step == NULL) return;
     step->memo = reserve_memo(self, node);
+    step->edits_in_place = bw_edits_container(node) && bw_is_last_use(&step->call, 0) &&
+                           register_of(self, node->inputs[0]) == register_of(self, node->results[0]);
     bw_instruction instruction = bw_select_instruction(node, step);
     const bw_ssa *limit = bw_limit_of_length(node);
     if (limit != NULL && self->liveness.use_counts[node->results[0]->id] == 1) {
@@ -192,7 +212,7 @@ static void lower_side(lowering *self, const bw_node *cond, const bw_region *sid
                        const bw_region_liveness *life) {
     /* What the side computes for a result, it computes in the result's register. */
     for (int i = side->yields.count - 1; i >= 0; i--) {
-        const bw_ssa *value = side->yields.items[i];
+        const bw_ssa *value = bw_owner_of(side->yields.items[i]);
         if (value->region == side && register_of(self, value) == BW_NO_REGISTER)
             self->places[value->id] = (place){register_of(self, cond->results[i]), true};
     }
@@ -215,7 +235,7 @@ static void lower_cond(lowering *self, const bw_node *cond, const bw_node_livene
 /* Whether the next value at `position` is in a carried register that it cannot stay in. */
 static bool is_in_the_way(const lowering *self, const bw_region *body, const bw_region_liveness *life,
                           int position) {
-    const bw_ssa *value = body->yields.items[position];
+    const bw_ssa *value = bw_owner_of(body->yields.items[position]);
     const bool is_scalar = bw_type_is_scalar(value->type);
     if (value->region != body || !self->places[value->id].is_borrowed) return false;
     const bool is_home =
@@ -280,9 +300,20 @@ static void lower_loop(lowering *self, const bw_node *loop, const bw_node_livene
     self->work += TINY_WORK;
 }
 
+/* A value that is sure to need no release after the node, or NULL. */
+static const bw_ssa *gone_after(const lowering *self, const bw_node *node) {
+    if (node->region_count > 0 || node->result_count == 0) return NULL;
+    return is_element_store(self, node) ? node->results[0]
+                                        : bw_predecessor(&self->liveness, node->results[0]);
+}
+
 void bw_lower_nodes(lowering *self, const bw_region *region) {
     for (const bw_node *node = region->first; node != NULL; node = node->next) {
         const bw_node_liveness *life = &self->liveness.nodes[node->id];
+        if (bw_only_renames(node)) {
+            self->places[node->results[0]->id] = (place){register_of(self, node->inputs[0]), true};
+            continue;
+        }
         define_results(self, node);
         if (node->op == &bw_op_cond)
             lower_cond(self, node, life);
@@ -294,13 +325,13 @@ void bw_lower_nodes(lowering *self, const bw_region *region) {
             bw_lower_call(self, node, life);
         else if (node->op == &bw_op_check)
             lower_check(self, node);
+        else if (is_element_store(self, node))
+            lower_element_store(self, node);
         else if (bw_writes_one_element(node))
             lower_element_write(self, node, life);
         else
             lower_op(self, node, life);
-        const bool is_plain_op = node->region_count == 0 && node->result_count == 1;
-        emit_releases(self, &life->release,
-                      is_plain_op ? bw_predecessor(&self->liveness, node->results[0]) : NULL);
+        emit_releases(self, &life->release, gone_after(self, node));
         for (int i = 0; i < life->ending.count; i++)
             free_register(self, life->ending.items[i]);
     }
@@ -339,6 +370,7 @@ static bw_status lower_graph(lowering *self, bw_error *err) {
     const bw_region *body = &program->graph->body;
     size_t ssa_count = (size_t)program->graph->ssa_count;
     BW_TRY(bw_liveness_compute(program->graph, &self->liveness, err));
+    if (!bw_find_continued_parameters(program->graph, &self->liveness)) return bw_out_of_memory(err);
     self->places = bw_arena_alloc(&self->liveness.arena, ssa_count, sizeof *self->places);
     /* Each value takes at most one register or pair, and each carried one or argument at most one more. */
     size_t most = 2 * ssa_count;

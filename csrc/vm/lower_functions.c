@@ -6,12 +6,19 @@
 
 #define WORK_PER_ENTRY 64
 
-/* Parameters and results have registers of their own, through which every call passes its values. */
+/* Parameters and results have registers of their own, through which every call passes its values. A result
+ * shares that of the parameter that it continues, so the state of a recursion stays where it is. */
 void bw_lower_function(lowering *self, const bw_node *function, const bw_node_liveness *life) {
     const bw_region *body = function->regions[0];
+    for (int i = 0; i < function->result_count; i++) {
+        if (life->continued[i] < 0) continue;
+        const bw_ssa *parameter = body->parameters.items[life->continued[i]];
+        self->places[parameter->id] = (place){register_of(self, function->results[i]), true};
+    }
     for (int i = 0; i < function->input_count; i++) {
         const bw_ssa *parameter = body->parameters.items[i];
-        self->places[parameter->id] = (place){new_register(self, parameter->type), true};
+        if (register_of(self, parameter) == BW_NO_REGISTER)
+            self->places[parameter->id] = (place){new_register(self, parameter->type), true};
         emit_transfer(self, register_of(self, parameter), function->inputs[i], life->input_is_last[i]);
     }
     open_loop open = {.body = body, .changes_memory = true, .has_calls = true, .outer = self->loop};

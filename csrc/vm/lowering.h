@@ -112,13 +112,13 @@ static inline void emit_transfer(lowering *self, int32_t to, const bw_ssa *value
 
 static inline void emit_move(lowering *self, int32_t to, int32_t from, const bw_ssa *like) {
     const bw_opcode opcode = bw_type_is_scalar(like->type) ? scalar_copy_for(like) : BW_MOVE;
-    emit(self, (bw_instruction){.opcode = opcode, .d = to, .a = from, .rank = rank_of(like)});
+    if (to != from) emit(self, (bw_instruction){.opcode = opcode, .d = to, .a = from, .rank = rank_of(like)});
 }
 
 /* Frees the registers of the region's own values that it yields. */
 static inline void free_yielded(lowering *self, const bw_region *region, const bw_region_liveness *life) {
     for (int i = 0; i < region->yields.count; i++) {
-        const bw_ssa *value = region->yields.items[i];
+        const bw_ssa *value = bw_owner_of(region->yields.items[i]);
         if (life->yield_is_last[i] && value->region == region) free_register(self, value);
     }
 }

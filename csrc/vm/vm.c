@@ -95,7 +95,7 @@ static bw_status call_on_words(bw_frame *self, const bw_step *step) {
     }
     bw_value *given = vector->constant != NULL ? vector->constant : &self->values[vector->index];
     bw_word_call call = {&given->tensor, words, step->call.attrs, 0, self->err};
-    if (!first_result->is_scalar) {
+    if (!first_result->is_scalar && !step->edits_in_place) {
         call.vector = &self->values[first_result->index].tensor;
         if (bw_is_last_use(&step->call, 0))
             bw_tensor_move(&given->tensor, call.vector);
@@ -115,6 +115,16 @@ static inline bw_status call_unboxed(bw_frame *self, const bw_step *step, bw_reg
     const bw_status status =
         step->call.op->run_on_scalars(self->host, step->call.attrs, in, &result->u64, self->err);
     if (status != BW_OK) self->err->site = step->node->site;
+    return status;
+}
+
+/* An op's output is never its input, so that steps aside. */
+static __attribute__((noinline)) bw_status run_in_place(bw_frame *self, const bw_call *call) {
+    bw_value aside;
+    bw_value_move(self->operands[0], &aside);
+    self->operands[0] = &aside;
+    const bw_status status = call->op->run(call);
+    bw_value_release(&aside);
     return status;
 }
 
@@ -144,7 +154,9 @@ static bw_status call_op(bw_frame *self, const bw_step *step) {
             self->operands[i] = &self->values[operand->index];
         }
     }
-    bw_status status = step->is_interruptible ? run_watched(self, &call) : call.op->run(&call);
+    bw_status status = step->is_interruptible ? run_watched(self, &call)
+                       : step->edits_in_place ? run_in_place(self, &call)
+                                              : call.op->run(&call);
     if (status != BW_OK) {
         if (self->err->site < 0) self->err->site = step->node->site; /* a fused op names its member's */
         return status;
@@ -199,7 +211,7 @@ static inline bool get_element(const bw_instruction *at, bw_register scalars[], 
 
 static inline bool set_element(const bw_instruction *at, const bw_register scalars[], bw_value values[]) {
     bw_tensor *tensor = &values[at->a].tensor;
-    if (!bw_writes_in_place(tensor, tensor->rank, at->c, true)) return false;
+    if (!bw_writes_in_place(tensor, tensor->rank, at->c & BW_IF_SHARED, at->c & BW_IF_UNIQUE)) return false;
     char *element = find_element(tensor, at->step->operands + 2, scalars);
     if (element == NULL) return false;
     bw_element_copy(tensor->dtype, element, &scalars[at->b]);

@@ -64,7 +64,7 @@ def test_a_queue_is_rarely_moved(added_at, deleted_at):
     result, allocations = run_counting_allocations(build)
     kept = np.repeat(np.arange(STEPS // 2, STEPS), 2)
     assert_same(result, kept[::-1] if added_at == 0 else kept)
-    assert allocations < 30
+    assert allocations < 60  # A new buffer counts twice.
 
 
 def test_each_allocation_may_fail():

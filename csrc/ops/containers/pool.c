@@ -23,11 +23,6 @@ static bw_status move_to(bw_pool *pool, int64_t used, int64_t size) {
     return BW_OK;
 }
 
-static bool has_header(const bw_pool *pool) {
-    return pool->size >= BW_POOL_HEADER_WORDS && pool->words[BW_POOL_USED] >= BW_POOL_HEADER_WORDS &&
-           pool->words[BW_POOL_USED] <= pool->size;
-}
-
 static bw_status run_on_words(const bw_call *call, bw_tensor *vector, bool gives_integer) {
     int64_t words[BW_MOST_WORDS];
     for (int i = 1; i < call->in_count; i++)
@@ -58,24 +53,17 @@ bw_status bw_pool_open(const bw_word_call *call, bw_pool *pool) {
         pool->words[BW_POOL_FREE_SLOTS + BW_POOL_CELLS] = BW_POOL_HEADER_WORDS;
         return BW_OK;
     }
-    if (!has_header(pool)) return bw_pool_damaged(pool);
+    if (!bw_pool_has_header(pool)) return bw_pool_damaged(pool);
     if (bw_buffer_is_unique(pool->owner->buffer)) return BW_OK;
     return move_to(pool, pool->words[BW_POOL_USED], pool->size);
 }
 
 bw_status bw_pool_reserve(bw_pool *pool, int64_t words) {
-    if (!has_header(pool)) return bw_pool_damaged(pool);
+    if (!bw_pool_has_header(pool)) return bw_pool_damaged(pool);
     const int64_t used = pool->words[BW_POOL_USED];
     if (words <= pool->size - used) return BW_OK;
     if (words >= INT64_C(1) << (BW_SEGMENT_CLASSES - 1)) return bw_out_of_memory(pool->err);
     return move_to(pool, used, 2 * used + words);
-}
-
-int64_t bw_pool_take(bw_pool *pool, int64_t words) {
-    const int64_t offset = pool->words[BW_POOL_USED];
-    pool->words[BW_POOL_USED] += words;
-    memset(pool->words + offset, 0, (size_t)words * sizeof(int64_t));
-    return offset;
 }
 
 /* The first word of a free segment leads to the next. */
@@ -112,12 +100,6 @@ int64_t bw_pool_take_record(bw_pool *pool, int words, int64_t capacity) {
     return handle;
 }
 
-int64_t bw_pool_new_slots(bw_pool *pool, int64_t count) {
-    const int64_t first = pool->words[BW_POOL_SLOT_COUNT] & (INT64_MAX / 2);
-    pool->words[BW_POOL_SLOT_COUNT] = first + count;
-    return first;
-}
-
 bw_status bw_run_slots(const bw_call *call, int record_words, bw_slot_lister list) {
     const bw_pool pool = bw_pool_of(bw_in(call, 0));
     bw_container container;
@@ -130,7 +112,7 @@ bw_status bw_run_slots(const bw_call *call, int record_words, bw_slot_lister lis
 
 bw_status bw_run_contents(const bw_call *call, int record_words, bw_slot_lister list) {
     const bw_pool pool = bw_pool_of(bw_in(call, 0));
-    const int64_t used = has_header(&pool) ? pool.words[BW_POOL_USED] : 0;
+    const int64_t used = bw_pool_has_header(&pool) ? pool.words[BW_POOL_USED] : 0;
     const int64_t room = 2 * used; /* an item takes at least one word of the pool */
     bw_tensor *out = bw_out(call, 0);
     BW_TRY(bw_tensor_new(BW_INT64, 1, &room, out, call->err));

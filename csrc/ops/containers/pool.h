@@ -9,6 +9,8 @@
 #ifndef BW_OPS_CONTAINERS_POOL_H
 #define BW_OPS_CONTAINERS_POOL_H
 
+#include <string.h>
+
 #include "ir/op.h"
 
 /* The record of a row, with which that of a table starts. */
@@ -82,6 +84,54 @@ static inline int64_t bw_row_slot(const bw_tensor *vector, int64_t handle, int64
     return (uint64_t)index < (uint64_t)row.count ? row.cells[index] : -1;
 }
 
+static inline bool bw_pool_has_header(const bw_pool *pool) {
+    return pool->size >= BW_POOL_HEADER_WORDS && pool->words[BW_POOL_USED] >= BW_POOL_HEADER_WORDS &&
+           pool->words[BW_POOL_USED] <= pool->size;
+}
+
+/* Whether the vector can be changed as it is, with room for this many more words. */
+static inline bool bw_pool_is_ready(const bw_tensor *vector, const bw_pool *pool, int64_t words) {
+    return bw_pool_has_header(pool) && words <= pool->size - pool->words[BW_POOL_USED] &&
+           bw_buffer_is_unique(vector->buffer);
+}
+
+/* Uses room that there is, and clears it. */
+static inline int64_t bw_pool_take(bw_pool *pool, int64_t words) {
+    const int64_t offset = pool->words[BW_POOL_USED];
+    pool->words[BW_POOL_USED] += words;
+    memset(pool->words + offset, 0, (size_t)words * sizeof(int64_t));
+    return offset;
+}
+
+/* The first of `count` slots that no item has had. */
+static inline int64_t bw_pool_new_slots(bw_pool *pool, int64_t count) {
+    const int64_t first = pool->words[BW_POOL_SLOT_COUNT] & (INT64_MAX / 2);
+    pool->words[BW_POOL_SLOT_COUNT] = first + count;
+    return first;
+}
+
+/* One that a row has dropped, or else a new one. */
+static inline int64_t bw_row_take_slot(bw_pool *pool) {
+    bw_container spare;
+    if (pool->words[BW_POOL_FREE_SLOTS + BW_POOL_COUNT] == 0 ||
+        !bw_pool_find(pool, BW_POOL_FREE_SLOTS, BW_ROW_WORDS, &spare))
+        return bw_pool_new_slots(pool, 1);
+    spare.record[BW_POOL_COUNT] = spare.count - 1;
+    return spare.cells[spare.count - 1];
+}
+
+/* The op `row_insert`, if that appends to a row with room. Otherwise it gives false and does nothing. */
+static inline bool bw_try_row_append(const bw_tensor *vector, int64_t handle, int64_t position,
+                                     int64_t *slot) {
+    bw_pool pool = bw_pool_of(vector);
+    bw_container row;
+    if (!bw_pool_is_ready(vector, &pool, 0) || !bw_pool_find(&pool, handle, BW_ROW_WORDS, &row)) return false;
+    if (position < row.count || row.count == row.capacity) return false;
+    *slot = row.cells[row.count] = bw_row_take_slot(&pool);
+    row.record[BW_POOL_COUNT] = row.count + 1;
+    return true;
+}
+
 bw_status bw_pool_damaged(const bw_pool *pool);
 
 /* The `run` of an op that has `run_on_words`. */
@@ -91,16 +141,12 @@ bw_status bw_run_pool_change(const bw_call *call);
 /* Makes the call's vector ready to be changed. */
 bw_status bw_pool_open(const bw_word_call *call, bw_pool *pool);
 
-/* Makes room for this many more words, which may move the pool. The next three use that room. */
+/* Makes room for this many more words, which may move the pool. The next two use that room. */
 bw_status bw_pool_reserve(bw_pool *pool, int64_t words);
-int64_t bw_pool_take(bw_pool *pool, int64_t words);
 int64_t bw_pool_take_segment(bw_pool *pool, int64_t capacity);
 int64_t bw_pool_take_record(bw_pool *pool, int words, int64_t capacity);
 
 void bw_pool_drop_segment(bw_pool *pool, int64_t offset, int64_t capacity);
-
-/* The first of `count` slots that no item has had. */
-int64_t bw_pool_new_slots(bw_pool *pool, int64_t count);
 
 /* Writes a container's slots, and gives how many: at most its count. */
 typedef int64_t (*bw_slot_lister)(const bw_pool *pool, const bw_container *container, int64_t slots[]);

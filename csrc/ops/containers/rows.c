@@ -36,14 +36,6 @@ static bw_status find_with_room(bw_pool *pool, int64_t handle, bw_container *row
     return BW_OK;
 }
 
-static int64_t take_slot(bw_pool *pool) {
-    bw_container spare;
-    if (!bw_pool_find(pool, BW_POOL_FREE_SLOTS, BW_ROW_WORDS, &spare) || spare.count == 0)
-        return bw_pool_new_slots(pool, 1);
-    spare.record[BW_POOL_COUNT] = spare.count - 1;
-    return spare.cells[spare.count - 1];
-}
-
 static bw_status drop_slot(bw_pool *pool, int64_t slot) {
     bw_container spare;
     BW_TRY(find_with_room(pool, BW_POOL_FREE_SLOTS, &spare));
@@ -85,7 +77,7 @@ static bw_status run_insert(bw_word_call *call) {
     if (position < row.count)
         memmove(row.cells + position + 1, row.cells + position,
                 (size_t)(row.count - position) * sizeof(int64_t));
-    const int64_t slot = take_slot(&pool);
+    const int64_t slot = bw_row_take_slot(&pool);
     row.cells[position] = slot;
     row.record[BW_POOL_COUNT] = row.count + 1;
     call->result = slot;

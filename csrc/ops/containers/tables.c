@@ -1,62 +1,13 @@
-/* Hash tables, for dicts and sets. A table maps each key to a slot.
- *
- * Its cells lead to *entries*, which are chained in the order of their arrival: that is a dict's order. A
- * set's order is that of its cells. So the probes, the reuse of emptied cells and the sizes are all those of
- * CPython's sets, and tests/trace/stores/test_sets.py holds them to that. */
-#include "ops/containers/keys.h"
-#include "ops/containers/pool.h"
+/* The ops of hash tables. ops/containers/table.h has their layout. */
+#include "ops/containers/table.h"
 #include "ops/layout.h"
 
-/* The rest of the record. */
-enum {
-    ORDER = BW_ROW_WORDS,
-    FILL,    /* how many cells are not EMPTY */
-    VERSION, /* rises when a key comes or goes */
-    FIRST,   /* the oldest entry, or zero */
-    LAST,
-    FINGER, /* the cell at which a set's `pop` starts to look */
-    TABLE_WORDS,
-};
-
-enum {
-    BY_ARRIVAL, /* a dict */
-    BY_CELL,    /* a set */
-    UNKNOWN,    /* a set whose order may not be Python's */
-};
-
-/* An entry. A free one keeps its slot, and LATER leads to the next. */
-enum { HASH, SLOT, EARLIER, LATER, KEY };
-
-/* A cell is one of these, or the offset of an entry below some bits of its hash. */
-enum { EMPTY = 0, VACATED = -1, OFFSET_BITS = 40 };
-
-enum { SMALLEST_CAPACITY = 8, NEIGHBOURS = 9, PERTURBATION_SHIFT = 5, LARGE_COUNT = 50000 };
-
-static int64_t mark_of(uint64_t hash) {
-    return (int64_t)(hash * UINT64_C(0x9E3779B97F4A7C15) >> (OFFSET_BITS + 1) << OFFSET_BITS);
-}
-
-static int64_t offset_in(int64_t cell) {
-    return cell & ((INT64_C(1) << OFFSET_BITS) - 1);
-}
-
-static int64_t *entry_at(const bw_pool *pool, int64_t offset) {
-    return bw_pool_span(pool, offset, KEY + 1);
-}
-
-static int64_t *entry_in(const bw_pool *pool, int64_t cell) {
-    return cell > 0 ? entry_at(pool, offset_in(cell)) : NULL;
-}
-
-static inline bool find_table(const bw_pool *pool, int64_t handle, bw_container *table) {
-    return bw_pool_find(pool, handle, TABLE_WORDS, table) && table->capacity >= SMALLEST_CAPACITY &&
-           (uint64_t)table->record[FILL] <= (uint64_t)table->capacity;
-}
+enum { LARGE_COUNT = 50000 };
 
 /* Finds the table that the inputs name, in a pool that may be changed. */
 static bw_status open_table(const bw_word_call *call, bw_pool *pool, bw_container *table) {
     BW_TRY(bw_pool_open(call, pool));
-    return find_table(pool, call->words[0], table) ? BW_OK : bw_pool_damaged(pool);
+    return bw_table_at(pool, call->words[0], table) ? BW_OK : bw_pool_damaged(pool);
 }
 
 /* Like bw_pool_reserve, and keeps `table` valid. */
@@ -64,73 +15,14 @@ static bw_status reserve(bw_pool *pool, bw_container *table, int64_t words) {
     const int64_t handle = table->record - pool->words, size = pool->size;
     BW_TRY(bw_pool_reserve(pool, words));
     if (pool->size == size) return BW_OK;
-    return find_table(pool, handle, table) ? BW_OK : bw_pool_damaged(pool);
-}
-
-/* ---- Probing ---- */
-
-typedef struct probe {
-    uint64_t start, perturbation, mask;
-    int64_t cell, end; /* of the stretch of neighbours */
-    uint64_t neighbours;
-    int64_t budget; /* it runs out only if no cell is empty */
-} probe;
-
-static inline void begin_stretch(probe *self) {
-    self->cell = (int64_t)self->start;
-    self->end = self->cell + (int64_t)(self->start + self->neighbours <= self->mask ? self->neighbours : 0);
-}
-
-static inline probe first_probe(const bw_container *table, uint64_t hash) {
-    const uint64_t mask = (uint64_t)table->capacity - 1;
-    probe self = {.start = hash & mask, .perturbation = hash, .mask = mask, .budget = table->capacity + 64};
-    /* A dict is free to leave at once the crowds that consecutive integers make. */
-    self.neighbours = table->record[ORDER] == BY_ARRIVAL ? 0 : NEIGHBOURS;
-    begin_stretch(&self);
-    return self;
-}
-
-static inline bool next_probe(probe *self) {
-    if (self->cell++ < self->end) return true;
-    self->perturbation >>= PERTURBATION_SHIFT;
-    self->start = (self->start * 5 + 1 + self->perturbation) & self->mask;
-    begin_stretch(self);
-    return self->budget-- > 0;
-}
-
-static inline bool has_key(const bw_pool *pool, int64_t cell, const bw_key *key) {
-    const int64_t *entry = bw_pool_span(pool, offset_in(cell), KEY + key->count);
-    for (int i = 0; entry != NULL && i < key->count; i++) {
-        if ((uint64_t)entry[KEY + i] != key->words[i]) return false;
-    }
-    return entry != NULL;
-}
-
-/* Gives the cell that has the key. If none has, it gives -1, and `vacancy` is the cell for it, or -1. */
-static inline int64_t search(const bw_pool *pool, const bw_container *table, const bw_key *key,
-                             int64_t *vacancy) {
-    const int64_t mark = mark_of(key->hash);
-    probe at = first_probe(table, key->hash);
-    *vacancy = -1;
-    do {
-        const int64_t cell = table->cells[at.cell];
-        if (cell == EMPTY) {
-            if (*vacancy < 0) *vacancy = at.cell;
-            break;
-        }
-        if (cell == VACATED)
-            *vacancy = at.cell;
-        else if ((cell ^ mark) >> OFFSET_BITS == 0 && has_key(pool, cell, key))
-            return at.cell;
-    } while (next_probe(&at));
-    return -1;
+    return bw_table_at(pool, handle, table) ? BW_OK : bw_pool_damaged(pool);
 }
 
 /* The first cell on a hash's path that holds `wanted`, or -1. */
 static int64_t cell_holding(const bw_container *table, uint64_t hash, int64_t wanted) {
-    probe at = first_probe(table, hash);
+    bw_probe at = bw_first_probe(table, hash);
     while (table->cells[at.cell] != wanted) {
-        if (!next_probe(&at)) return -1;
+        if (!bw_next_probe(&at)) return -1;
     }
     return at.cell;
 }
@@ -145,11 +37,6 @@ static bw_status refuse_nan(const bw_word_call *call) {
 
 /* ---- Changing ---- */
 
-static void note_change(bw_container *table, int64_t count) {
-    table->record[BW_POOL_COUNT] = table->count = count;
-    table->record[VERSION] = (int64_t)((uint64_t)table->record[VERSION] + 1);
-}
-
 /* Gives the table empty cells. `old` keeps the former ones, for the caller to drop. */
 static bw_status replace_cells(bw_pool *pool, bw_container *table, int64_t capacity, bw_container *old) {
     BW_TRY(reserve(pool, table, capacity));
@@ -157,24 +44,25 @@ static bw_status replace_cells(bw_pool *pool, bw_container *table, int64_t capac
     const int64_t cells = bw_pool_take_segment(pool, capacity);
     table->record[BW_POOL_CELLS] = cells;
     table->record[BW_POOL_CAPACITY] = table->capacity = capacity;
-    table->record[FILL] = table->count;
+    table->record[BW_TABLE_FILL] = table->count;
     table->cells = pool->words + cells;
     return BW_OK;
 }
 
 /* Moves the keys, in the order of their cells, to more cells than `least`. */
 static bw_status resize(bw_pool *pool, bw_container *table, int64_t least) {
-    int64_t capacity = SMALLEST_CAPACITY;
+    int64_t capacity = BW_FEWEST_CELLS;
     while (capacity <= least)
         capacity *= 2;
-    if (capacity == SMALLEST_CAPACITY && table->capacity == capacity && table->record[FILL] == table->count)
+    if (capacity == BW_FEWEST_CELLS && table->capacity == capacity &&
+        table->record[BW_TABLE_FILL] == table->count)
         return BW_OK;
     bw_container old;
     BW_TRY(replace_cells(pool, table, capacity, &old));
     for (int64_t i = 0; i < old.capacity; i++) {
-        const int64_t *entry = entry_in(pool, old.cells[i]);
+        const int64_t *entry = bw_entry_in(pool, old.cells[i]);
         if (entry == NULL) continue;
-        const int64_t cell = cell_holding(table, (uint64_t)entry[HASH], EMPTY);
+        const int64_t cell = cell_holding(table, (uint64_t)entry[BW_ENTRY_HASH], BW_CELL_EMPTY);
         if (cell < 0) return bw_pool_damaged(pool);
         table->cells[cell] = old.cells[i];
     }
@@ -186,59 +74,12 @@ static bw_status resize_for_count(bw_pool *pool, bw_container *table) {
     return resize(pool, table, table->count * (table->count > LARGE_COUNT ? 2 : 4));
 }
 
-static bool is_crowded(const bw_container *table, int64_t fill) {
-    return fill * 5 >= (table->capacity - 1) * 3;
-}
-
-/* Needs room for a new one. */
-static int64_t take_entry(bw_pool *pool, const bw_key *key) {
-    int64_t offset = pool->words[BW_POOL_FREE_ENTRY];
-    int64_t *entry = bw_pool_span(pool, offset, KEY + key->count);
-    if (entry != NULL && bw_key_count_in((uint64_t)entry[KEY]) >= key->count) {
-        pool->words[BW_POOL_FREE_ENTRY] = entry[LATER];
-    } else {
-        offset = bw_pool_take(pool, KEY + key->count);
-        entry = pool->words + offset;
-        entry[SLOT] = bw_pool_new_slots(pool, 1);
-    }
-    entry[HASH] = (int64_t)key->hash;
-    for (int i = 0; i < key->count; i++)
-        entry[KEY + i] = (int64_t)key->words[i];
-    return offset;
-}
-
-static void drop_entry(bw_pool *pool, int64_t *entry) {
-    entry[LATER] = pool->words[BW_POOL_FREE_ENTRY];
-    pool->words[BW_POOL_FREE_ENTRY] = entry - pool->words;
-}
-
-static void link_last(const bw_pool *pool, const bw_container *table, int64_t offset) {
-    int64_t *entry = pool->words + offset, *last = entry_at(pool, table->record[LAST]);
-    entry[EARLIER] = table->record[LAST];
-    entry[LATER] = 0;
-    *(last != NULL ? &last[LATER] : &table->record[FIRST]) = offset;
-    table->record[LAST] = offset;
-}
-
-/* Takes the key out of a cell, and gives its slot. */
-static int64_t vacate(bw_pool *pool, bw_container *table, int64_t cell) {
-    int64_t *entry = entry_in(pool, table->cells[cell]);
-    if (entry == NULL) return -1;
-    int64_t *earlier = entry_at(pool, entry[EARLIER]), *later = entry_at(pool, entry[LATER]);
-    *(earlier != NULL ? &earlier[LATER] : &table->record[FIRST]) = entry[LATER];
-    *(later != NULL ? &later[EARLIER] : &table->record[LAST]) = entry[EARLIER];
-    table->cells[cell] = VACATED;
-    note_change(table, table->count - 1);
-    drop_entry(pool, entry);
-    return entry[SLOT];
-}
-
 static bw_status run_new(bw_word_call *call) {
     bw_pool pool;
     BW_TRY(bw_pool_open(call, &pool));
-    BW_TRY(bw_pool_reserve(&pool, TABLE_WORDS + SMALLEST_CAPACITY));
-    const int64_t handle = bw_pool_take_record(&pool, TABLE_WORDS, SMALLEST_CAPACITY);
-    pool.words[handle + ORDER] = call->words[0];
+    BW_TRY(bw_pool_reserve(&pool, BW_TABLE_WORDS + BW_FEWEST_CELLS));
+    const int64_t handle = bw_pool_take_record(&pool, BW_TABLE_WORDS, BW_FEWEST_CELLS);
+    pool.words[handle + BW_TABLE_ORDER] = call->words[0];
     call->result = handle;
     return BW_OK;
 }
@@ -246,39 +87,37 @@ static bw_status run_new(bw_word_call *call) {
 static bw_status run_insert(bw_word_call *call) {
     bw_pool pool;
     bw_container table;
+    uint64_t words[BW_KEY_MOST_WORDS];
     bw_key key;
-    bw_read_key(call, &key);
+    bw_read_key(call, words, &key);
     BW_TRY(open_table(call, &pool, &table));
-    BW_TRY(reserve(&pool, &table, KEY + key.count));
+    BW_TRY(reserve(&pool, &table, BW_ENTRY_KEY + key.count));
     int64_t vacancy;
-    const int64_t found = search(&pool, &table, &key, &vacancy);
+    const int64_t found = bw_table_search(&pool, &table, &key, &vacancy);
     if (found >= 0) {
         call->result = -1;
         return key.has_nan ? refuse_nan(call) : BW_OK;
     }
     if (vacancy < 0) return bw_pool_damaged(&pool);
-    const bool fills = table.cells[vacancy] == EMPTY;
-    const int64_t fill = table.record[FILL] + fills, offset = take_entry(&pool, &key);
-    table.cells[vacancy] = mark_of(key.hash) | offset;
-    table.record[FILL] = fill;
-    link_last(&pool, &table, offset);
-    note_change(&table, table.count + 1);
-    call->result = pool.words[offset + SLOT];
-    if (key.has_nan && table.record[ORDER] == BY_CELL)
-        table.record[ORDER] = UNKNOWN; /* it hashes by address */
-    return fills && is_crowded(&table, fill) ? resize_for_count(&pool, &table) : BW_OK;
+    const bool fills = table.cells[vacancy] == BW_CELL_EMPTY;
+    call->result = bw_table_occupy(&pool, &table, vacancy, &key);
+    if (key.has_nan && table.record[BW_TABLE_ORDER] == BW_ORDER_BY_CELL)
+        table.record[BW_TABLE_ORDER] = BW_ORDER_UNKNOWN; /* it hashes by address */
+    return fills && bw_table_is_crowded(&table, table.record[BW_TABLE_FILL]) ? resize_for_count(&pool, &table)
+                                                                             : BW_OK;
 }
 
 static bw_status run_remove(bw_word_call *call) {
     bw_pool pool;
     bw_container table;
+    uint64_t words[BW_KEY_MOST_WORDS];
     bw_key key;
-    bw_read_key(call, &key);
+    bw_read_key(call, words, &key);
     BW_TRY(open_table(call, &pool, &table));
     int64_t vacancy;
-    const int64_t found = search(&pool, &table, &key, &vacancy);
+    const int64_t found = bw_table_search(&pool, &table, &key, &vacancy);
     if (found >= 0 && key.has_nan) return refuse_nan(call);
-    call->result = found < 0 ? -1 : vacate(&pool, &table, found);
+    call->result = found < 0 ? -1 : bw_table_vacate(&pool, &table, found);
     return BW_OK;
 }
 
@@ -296,16 +135,17 @@ static bw_status run_pop(bw_word_call *call) {
     bw_container table;
     BW_TRY(open_table(call, &pool, &table));
     int64_t cell = -1;
-    if (table.record[ORDER] == BY_CELL) {
-        cell = next_held(&table, table.record[FINGER] & (table.capacity - 1));
-        table.record[FINGER] = cell + 1;
+    if (table.record[BW_TABLE_ORDER] == BW_ORDER_BY_CELL) {
+        cell = next_held(&table, table.record[BW_TABLE_FINGER] & (table.capacity - 1));
+        table.record[BW_TABLE_FINGER] = cell + 1;
     } else {
-        const int64_t offset = table.record[call->words[1] != 0 ? LAST : FIRST];
-        const int64_t *entry = entry_at(&pool, offset);
+        const int64_t offset = table.record[call->words[1] != 0 ? BW_TABLE_LAST : BW_TABLE_FIRST];
+        const int64_t *entry = bw_entry_at(&pool, offset);
         if (entry != NULL)
-            cell = cell_holding(&table, (uint64_t)entry[HASH], mark_of((uint64_t)entry[HASH]) | offset);
+            cell = cell_holding(&table, (uint64_t)entry[BW_ENTRY_HASH],
+                                bw_cell_mark((uint64_t)entry[BW_ENTRY_HASH]) | offset);
     }
-    call->result = cell < 0 ? -1 : vacate(&pool, &table, cell);
+    call->result = cell < 0 ? -1 : bw_table_vacate(&pool, &table, cell);
     return BW_OK;
 }
 
@@ -314,13 +154,14 @@ static bw_status run_rotate(bw_word_call *call) {
     bw_pool pool;
     bw_container table;
     BW_TRY(open_table(call, &pool, &table));
-    int64_t *first = entry_at(&pool, table.record[FIRST]), *last = entry_at(&pool, table.record[LAST]);
-    int64_t *before_last = last == NULL ? NULL : entry_at(&pool, last[EARLIER]);
+    int64_t *first = bw_entry_at(&pool, table.record[BW_TABLE_FIRST]),
+            *last = bw_entry_at(&pool, table.record[BW_TABLE_LAST]);
+    int64_t *before_last = last == NULL ? NULL : bw_entry_at(&pool, last[BW_ENTRY_EARLIER]);
     if (first == NULL || before_last == NULL) return BW_OK;
-    last[LATER] = table.record[FIRST];
-    table.record[FIRST] = first[EARLIER] = table.record[LAST];
-    table.record[LAST] = last[EARLIER];
-    last[EARLIER] = before_last[LATER] = 0;
+    last[BW_ENTRY_LATER] = table.record[BW_TABLE_FIRST];
+    table.record[BW_TABLE_FIRST] = first[BW_ENTRY_EARLIER] = table.record[BW_TABLE_LAST];
+    table.record[BW_TABLE_LAST] = last[BW_ENTRY_EARLIER];
+    last[BW_ENTRY_EARLIER] = before_last[BW_ENTRY_LATER] = 0;
     return BW_OK;
 }
 
@@ -328,15 +169,15 @@ static bw_status run_clear(bw_word_call *call) {
     bw_pool pool;
     bw_container table, old;
     BW_TRY(open_table(call, &pool, &table));
-    int64_t *last = entry_at(&pool, table.record[LAST]);
+    int64_t *last = bw_entry_at(&pool, table.record[BW_TABLE_LAST]);
     if (last != NULL) { /* the whole chain becomes free */
-        last[LATER] = pool.words[BW_POOL_FREE_ENTRY];
-        pool.words[BW_POOL_FREE_ENTRY] = table.record[FIRST];
+        last[BW_ENTRY_LATER] = pool.words[BW_POOL_FREE_ENTRY];
+        pool.words[BW_POOL_FREE_ENTRY] = table.record[BW_TABLE_FIRST];
     }
-    table.record[FIRST] = table.record[LAST] = 0;
-    if (table.record[ORDER] != BY_ARRIVAL) table.record[ORDER] = BY_CELL;
-    note_change(&table, 0);
-    BW_TRY(replace_cells(&pool, &table, SMALLEST_CAPACITY, &old));
+    table.record[BW_TABLE_FIRST] = table.record[BW_TABLE_LAST] = 0;
+    if (table.record[BW_TABLE_ORDER] != BW_ORDER_BY_ARRIVAL) table.record[BW_TABLE_ORDER] = BW_ORDER_BY_CELL;
+    bw_table_note_change(&table, 0);
+    BW_TRY(replace_cells(&pool, &table, BW_FEWEST_CELLS, &old));
     bw_pool_drop_segment(&pool, old.cells - pool.words, old.capacity);
     return BW_OK;
 }
@@ -348,8 +189,8 @@ static bw_status run_reserve(bw_word_call *call) {
     BW_TRY(open_table(call, &pool, &table));
     const int64_t more = call->words[1];
     if (more <= 0) return BW_OK;
-    if (more >> OFFSET_BITS != 0) return bw_out_of_memory(call->err);
-    if (!is_crowded(&table, table.record[FILL] + more)) return BW_OK;
+    if (more >> BW_CELL_OFFSET_BITS != 0) return bw_out_of_memory(call->err);
+    if (!bw_table_is_crowded(&table, table.record[BW_TABLE_FILL] + more)) return BW_OK;
     return resize(&pool, &table, (table.count + more) * 2);
 }
 
@@ -358,7 +199,7 @@ static bw_status run_tidy(bw_word_call *call) {
     bw_pool pool;
     bw_container table;
     BW_TRY(open_table(call, &pool, &table));
-    if (table.record[FILL] - table.count <= (table.capacity - 1) / 4) return BW_OK;
+    if (table.record[BW_TABLE_FILL] - table.count <= (table.capacity - 1) / 4) return BW_OK;
     return resize_for_count(&pool, &table);
 }
 
@@ -366,7 +207,7 @@ static bw_status run_set_order(bw_word_call *call) {
     bw_pool pool;
     bw_container table;
     BW_TRY(open_table(call, &pool, &table));
-    table.record[ORDER] = call->words[1];
+    table.record[BW_TABLE_ORDER] = call->words[1];
     return BW_OK;
 }
 
@@ -380,8 +221,9 @@ enum { LAYOUT_CAPACITY, LAYOUT_FINGER, LAYOUT_CELLS };
 static bw_status run_layout(const bw_call *call) {
     const bw_pool pool = bw_pool_of(bw_in(call, 0));
     bw_container table;
-    const bool is_clean = find_table(&pool, bw_in_integer(call, 1), &table) &&
-                          table.record[ORDER] == BY_CELL && table.record[FILL] == table.count;
+    const bool is_clean = bw_table_at(&pool, bw_in_integer(call, 1), &table) &&
+                          table.record[BW_TABLE_ORDER] == BW_ORDER_BY_CELL &&
+                          table.record[BW_TABLE_FILL] == table.count;
     const int64_t room = is_clean ? LAYOUT_CELLS + table.count : 0;
     bw_tensor *out = bw_out(call, 0);
     BW_TRY(bw_tensor_new(BW_INT64, 1, &room, out, call->err));
@@ -407,20 +249,20 @@ static bw_status run_arrange(const bw_call *call) {
                       &table));
     const bw_pool layout = bw_pool_of(bw_in(call, 2));
     const int64_t *cells = layout.words + LAYOUT_CELLS, fill = layout.size - LAYOUT_CELLS;
-    if (fill < table.count || table.record[ORDER] != BY_CELL) return BW_OK;
+    if (fill < table.count || table.record[BW_TABLE_ORDER] != BW_ORDER_BY_CELL) return BW_OK;
     const int64_t capacity = layout.words[LAYOUT_CAPACITY];
     if (capacity != table.capacity && bw_in_integer(call, 3) == 0) return BW_OK;
-    if (capacity < SMALLEST_CAPACITY) return bw_pool_damaged(&pool);
+    if (capacity < BW_FEWEST_CELLS) return bw_pool_damaged(&pool);
     BW_TRY(replace_cells(&pool, &table, capacity, &old));
     bw_pool_drop_segment(&pool, old.cells - pool.words, old.capacity);
-    table.record[FILL] = fill;
-    if (layout.words[LAYOUT_FINGER] >= 0) table.record[FINGER] = layout.words[LAYOUT_FINGER];
-    int64_t offset = table.record[FIRST];
+    table.record[BW_TABLE_FILL] = fill;
+    if (layout.words[LAYOUT_FINGER] >= 0) table.record[BW_TABLE_FINGER] = layout.words[LAYOUT_FINGER];
+    int64_t offset = table.record[BW_TABLE_FIRST];
     for (int64_t i = 0; i < fill; i++) {
-        const int64_t *entry = entry_at(&pool, offset);
+        const int64_t *entry = bw_entry_at(&pool, offset);
         table.cells[cells[i] & (capacity - 1)] =
-            entry == NULL ? VACATED : mark_of((uint64_t)entry[HASH]) | offset;
-        if (entry != NULL) offset = entry[LATER];
+            entry == NULL ? BW_CELL_VACATED : bw_cell_mark((uint64_t)entry[BW_ENTRY_HASH]) | offset;
+        if (entry != NULL) offset = entry[BW_ENTRY_LATER];
     }
     return BW_OK;
 }
@@ -428,55 +270,52 @@ static bw_status run_arrange(const bw_call *call) {
 /* ---- Reading ---- */
 
 static bw_status run_find(bw_word_call *call) {
-    const bw_pool pool = bw_pool_of(call->vector);
-    bw_container table;
+    uint64_t words[BW_KEY_MOST_WORDS];
     bw_key key;
-    bw_read_key(call, &key);
-    int64_t vacancy;
-    const int64_t found =
-        find_table(&pool, call->words[0], &table) ? search(&pool, &table, &key, &vacancy) : -1;
-    if (found >= 0 && key.has_nan) return refuse_nan(call);
-    call->result = found < 0 ? -1 : pool.words[offset_in(table.cells[found]) + SLOT];
-    return BW_OK;
+    bw_read_key(call, words, &key);
+    call->result = bw_table_slot_of(call->vector, call->words[0], &key);
+    return call->result >= 0 && key.has_nan ? refuse_nan(call) : BW_OK;
 }
 
 static bw_status run_end(bw_word_call *call) {
     const bw_pool pool = bw_pool_of(call->vector);
     bw_container table;
     const int64_t *entry = NULL;
-    if (find_table(&pool, call->words[0], &table)) {
-        const int64_t cell = table.record[ORDER] == BY_CELL ? next_held(&table, 0) : -1;
-        entry = cell >= 0 ? entry_in(&pool, table.cells[cell])
-                          : entry_at(&pool, table.record[call->words[1] != 0 ? LAST : FIRST]);
+    if (bw_table_at(&pool, call->words[0], &table)) {
+        const int64_t cell = table.record[BW_TABLE_ORDER] == BW_ORDER_BY_CELL ? next_held(&table, 0) : -1;
+        entry = cell >= 0
+                    ? bw_entry_in(&pool, table.cells[cell])
+                    : bw_entry_at(&pool, table.record[call->words[1] != 0 ? BW_TABLE_LAST : BW_TABLE_FIRST]);
     }
-    call->result = entry == NULL ? -1 : entry[SLOT];
+    call->result = entry == NULL ? -1 : entry[BW_ENTRY_SLOT];
     return BW_OK;
 }
 
 static int64_t list_by_arrival(const bw_pool *pool, const bw_container *table, int64_t slots[]) {
     int64_t count = 0;
-    const int64_t *entry = entry_at(pool, table->record[FIRST]);
-    for (; entry != NULL && count < table->count; entry = entry_at(pool, entry[LATER]))
-        slots[count++] = entry[SLOT];
+    const int64_t *entry = bw_entry_at(pool, table->record[BW_TABLE_FIRST]);
+    for (; entry != NULL && count < table->count; entry = bw_entry_at(pool, entry[BW_ENTRY_LATER]))
+        slots[count++] = entry[BW_ENTRY_SLOT];
     return count;
 }
 
 static int64_t list_in_order(const bw_pool *pool, const bw_container *table, int64_t slots[]) {
-    if (table->record[ORDER] != BY_CELL) return list_by_arrival(pool, table, slots);
+    if (table->record[BW_TABLE_ORDER] != BW_ORDER_BY_CELL) return list_by_arrival(pool, table, slots);
     int64_t count = 0;
     for (int64_t i = 0; i < table->capacity && count < table->count; i++) {
-        const int64_t *entry = entry_in(pool, table->cells[i]);
-        if (entry != NULL) slots[count++] = entry[SLOT];
+        const int64_t *entry = bw_entry_in(pool, table->cells[i]);
+        if (entry != NULL) slots[count++] = entry[BW_ENTRY_SLOT];
     }
     return count;
 }
 
 static bw_status run_slots(const bw_call *call) {
-    return bw_run_slots(call, TABLE_WORDS, list_in_order);
+    return bw_run_slots(call, BW_TABLE_WORDS, list_in_order);
 }
 
 static bw_status run_contents(const bw_call *call) {
-    return bw_run_contents(call, TABLE_WORDS, bw_in_integer(call, 1) != 0 ? list_by_arrival : list_in_order);
+    return bw_run_contents(call, BW_TABLE_WORDS,
+                           bw_in_integer(call, 1) != 0 ? list_by_arrival : list_in_order);
 }
 
 /* ---- The descriptors ---- */
