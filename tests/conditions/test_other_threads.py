@@ -143,6 +143,22 @@ def by_break_from_a_count(state, x):
             break
 
 
+def by_break_from_a_range(state, x):
+    for _ in range(10**15):
+        state.passes[0] = 1
+        if not state.running:
+            break
+
+
+def by_return_beside_another_exit(state, x):
+    count = 0
+    while count < 10**15:
+        state.passes[0] = 1
+        count += 1
+        if x[0] > 1e9 or state.table["stop"]:
+            return
+
+
 def by_sentinel(state, x):
     for _ in iter(lambda: state.level, 1):
         state.passes[0] = 1
@@ -187,6 +203,8 @@ def by_string(state, x):
         by_flag_or_count,
         by_break,
         by_break_from_a_count,
+        by_break_from_a_range,
+        by_return_beside_another_exit,
         by_sentinel,
         by_dict,
         by_list,
@@ -212,6 +230,22 @@ def test_another_thread_ends_the_loop(loop):
         assert isinstance(outcome, bw.TraceError) and "`state.command`" in str(outcome)
     else:
         assert outcome is None
+
+
+def test_a_setting_that_cannot_end_a_loop_alone_costs_no_host_call():
+    state = types.SimpleNamespace(stops_early=False, is_verbose=False)
+
+    @bw.function
+    def f(x):
+        for _ in range(1000):
+            x = np.cos(x)
+            if state.is_verbose:
+                x = x + 1
+            if state.stops_early and x[0] > 0:
+                break
+        return x
+
+    assert "callback" not in f.trace(X).ops()
 
 
 @pytest.mark.parametrize("is_set_on_class", [False, True])

@@ -42,6 +42,10 @@ def declare(variables, kept):
     return [cell for name, cell in cells if name not in kept]
 
 
+def stop_flag(test):
+    return test()
+
+
 def known(test):
     assert type(test) is bool
     return test

@@ -31,6 +31,18 @@ def _header(node: _Compound) -> Located:
     return nodes.Span(node.lineno, node.col_offset, node.lineno, node.col_offset + len("try"))
 
 
+def _lone_flags(test: ast.expr, junction: type[ast.boolop]) -> Iterator[ast.expr]:
+    """The parts of a test that only look something up, and of which each can decide it alone."""
+    match test:
+        case ast.BoolOp() if isinstance(test.op, junction):
+            for part in test.values:
+                yield from _lone_flags(part, junction)
+        case ast.UnaryOp(op=ast.Not()):
+            yield from _lone_flags(test.operand, ast.And if junction is ast.Or else ast.Or)
+        case ast.Name() | ast.Attribute() | ast.Subscript() | ast.Call(args=[], keywords=[]):
+            yield test
+
+
 class Converter(Statements):
     """Converts the whole body of a function."""
 
@@ -38,12 +50,25 @@ class Converter(Statements):
         super().__init__(definition, code)
         self._flow = Flow()
         self._catchers = 0  # enclosing statements that may swallow an exception
+        self._loops = 0  # enclosing loops that are converted
+        self._stop_flags: set[ast.expr] = set()
 
     def test(self, node: ast.expr) -> ast.expr:
         """Convert an expression, or the pattern of a lowered case, for its truth."""
         if isinstance(node, PatternTest):
             return convert_pattern(self, node)
+        if node in self._stop_flags:
+            return call("stop_flag", node, self.thunk(node, super().test))
         return super().test(node)
+
+    def _note_stop_flags(self, node: ast.If) -> None:
+        for side, junction in ((node.body, ast.Or), (node.orelse, ast.And)):
+            if side and isinstance(side[-1], ast.Break | ast.Return) and node.test not in self.yielding:
+                self._stop_flags.update(
+                    flag
+                    for flag in _lone_flags(node.test, junction)
+                    if not (isinstance(flag, ast.Name) and self.scope_of(self.mangle(flag.id)))
+                )
 
     def statements(self, body: Sequence[ast.stmt]) -> None:
         """Convert statements; if they may exit, nothing may be written after them."""
@@ -51,6 +76,8 @@ class Converter(Statements):
         for index, node in enumerate(body):
             if isinstance(node, ast.Match):
                 node = lower_match(self, node)
+            if self._loops and isinstance(node, ast.If):
+                self._note_stop_flags(node)
             is_last = isinstance(node, JUMPS)
             if isinstance(node, ast.Return | ast.Break | ast.Continue):
                 self._exit(node)
@@ -141,10 +168,12 @@ class Converter(Statements):
                 return call("branch", at, test, self._body(node.body), self._body(node.orelse))
             case ast.While():
                 test = self.thunk(node.test, self.test)
-                return call("while_loop", at, test, self._body(node.body), self._body(node.orelse))
+                with self._looping():
+                    body = self._body(node.body)
+                return call("while_loop", at, test, body, self._body(node.orelse))
             case ast.For():
                 iterable, item = self.value(node.iter), self.temporary()
-                with self.block(at, item) as body:
+                with self._looping(), self.block(at, item) as body:
                     self.assign(node.target, load(item))
                     self.statements(node.body)
                 return call("for_loop", at, iterable, body, self._body(node.orelse))
@@ -152,6 +181,12 @@ class Converter(Statements):
                 return self._with(node, 0)
             case ast.Try():
                 return self._try_finally(node) if node.finalbody else self._try_except(node)
+
+    @contextmanager
+    def _looping(self) -> Iterator[None]:
+        self._loops += 1
+        yield
+        self._loops -= 1
 
     @contextmanager
     def _catching(self) -> Iterator[None]:

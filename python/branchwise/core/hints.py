@@ -111,6 +111,7 @@ class Hints:
         self.waits = False  # Whether other threads may.
         self.volatile: dict[Hashable, Volatile] = {}  # What is then read again, by its location.
         self.polled: dict[Hashable, bool] = {}  # For each endless loop, whether it looks for their changes.
+        self.stop_flags: set[Hashable] = set()  # Tests in a loop before which it is read again.
         self.configures_logging = False  # Whether a logger's level may change during the call.
         self.lands = False  # Whether `except` clauses catch by means of landings.
         self.may_land = True

@@ -1,7 +1,7 @@
 """Outside state that another thread may change during a call.
 
 A graph reads outside state when the call begins. That is too early for what follows a lock, a wait or a
-sleep, and for a flag that alone can end a loop. The numbers and arrays among those are *volatile*: they are
+sleep, and for a flag that by itself ends a loop. The numbers and arrays among those are *volatile*: they are
 read again after each such point. The rest is watched (`interference.py`), and a change is refused.
 """
 
@@ -246,6 +246,12 @@ def settle(trace: Tracer, program: _engine.Program) -> None:
         elif hints.polled.get(key) and is_constant and not _reads_data(trace, key):
             hints.polled[key] = hints.waits = False  # Only Ctrl-C or an error ends it.
             has_changed = True
+    for key, flags_read in trace.stop_flags.items():
+        if flags_read and key not in hints.stop_flags:
+            for read in flags_read:
+                _make_volatile(trace, interference.named(trace, read))
+            hints.stop_flags.add(key)
+            has_changed = hints.calls_back = True
     if has_changed:
         raise Retry
     interference.finish(trace, [each.read for _, each in _active(trace)])
@@ -268,6 +274,23 @@ def before_rolling(trace: Tracer, site: sites.Site, flags_read: list[Read]) -> N
         trace.hints.calls_back = True
         raise Retry
     trace.while_loops.add(sites.key_of(site))
+
+
+def stop_flag(trace: Tracer, test: Thunk) -> object:
+    """Evaluate a test such as that of `if self.stop: break`. In a run-time loop, its flag is read afresh."""
+    if not trace.loop_starts or not trace.allows_host_calls or sites.in_library(trace.site):
+        return test()
+    key, flags_read = sites.key_of(trace.site), list[Read]()
+    if key in trace.hints.stop_flags:
+        refresh(trace)
+    outer, trace.reads.flags = trace.reads.flags, flags_read
+    try:
+        outcome = test()
+    finally:
+        trace.reads.flags = outer
+    # One that the loop itself changes is no signal from outside.
+    trace.stop_flags[key] = flags_read if type(outcome) is bool else []
+    return outcome
 
 
 def before_test(trace: Tracer, site: sites.Site, flags_read: list[Read]) -> None:

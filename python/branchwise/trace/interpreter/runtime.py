@@ -19,7 +19,7 @@ from branchwise.core.numbers import Boolean
 from branchwise.core.schemas import Mode
 from branchwise.core.sites import Site
 from branchwise.core.symbolic import ABSENT, BREAK, CONTINUE, Block, Choice, Exit, Mismatch, Return, Thunk
-from branchwise.trace.flow import branches, coverage, loops, raising
+from branchwise.trace.flow import branches, coverage, loops, raising, volatile
 from branchwise.trace.interpreter import (
     assignment,
     attributes,
@@ -173,6 +173,10 @@ def build_class(body: FunctionType, name: str, /, *bases: object, **keywords: ob
 
 def truth(value: object) -> Boolean:
     return value if type(value) is bool else numbers.boolean(operators.truth(here(), value))
+
+
+def stop_flag(test: Thunk) -> object:
+    return volatile.stop_flag(here(), test)
 
 
 def branch(test: object, then: Block | None, orelse: Block | None) -> object:

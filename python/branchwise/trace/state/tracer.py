@@ -19,7 +19,7 @@ from branchwise.core import context, places
 from branchwise.core.aliasing import Life
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import Flag, Trace
-from branchwise.core.hints import Hints
+from branchwise.core.hints import Hints, Read
 from branchwise.core.host_objects import HostObject
 from branchwise.core.journal import Place
 from branchwise.core.schemas import Schema
@@ -199,7 +199,9 @@ class Tracer(Trace):
         self.replayed: set[int] = set()  # The outside objects that the function writes to.
         self.assigned: dict[Hashable, list[object]] = {}  # What it puts in each outside variable.
         self.copied_arrays: dict[Life, Hashable] = {}  # Volatile ones, with their locations.
+        self.copy_memos: dict[int, Any] = {}  # What each deep copy has met, by the id of its `memo`.
         self.while_loops: set[Hashable] = set()  # The sites of the `while` statements that became ops.
+        self.stop_flags: dict[Hashable, list[Read]] = {}  # What each read, if its outcome was known.
 
         self.passes: dict[Hashable, object] = {}  # The number of the current pass, by depth of loops.
         self.call_stack: list[tuple[int, int]] = []
