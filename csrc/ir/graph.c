@@ -1,6 +1,7 @@
 #include "ir/graph.h"
 
 #include "core/alloc.h"
+#include "ir/blanks.h"
 #include "ir/structure.h"
 
 /* Keeps ids, and the register numbers made from them, well inside an int. */
@@ -223,18 +224,8 @@ static bw_status add_blank(bw_graph *graph, const bw_op *op, const bw_type *type
                            bw_error *err) {
     bw_node_parts parts = {.op = op, .result_types = type, .result_count = 1};
     BW_TRY(add_source(graph, &parts, out, err));
-    bw_value *contents = (*out)->contents;
-    if (type->is_list) return bw_list_new(type->dtype, type->rank, &contents->list, err);
-
-    bw_tensor zeros = {0};
-    bw_tensor_set_scalar(&zeros, type->dtype, (bw_scalar){0});
-    zeros.rank = type->rank;
-    for (int axis = 0; axis < type->rank; axis++)
-        zeros.shape[axis] = bw_size_is_constant(type->shape[axis]) ? type->shape[axis] : 0;
-    int64_t bytes;
-    BW_TRY(bw_shape_bytes(zeros.dtype, zeros.rank, zeros.shape, &bytes, err));
-    BW_TRY(bw_tensor_view(&zeros, &contents->tensor, err));
-    mark_constant(contents->tensor.buffer);
+    BW_TRY(bw_blank_value(type, (*out)->contents, err));
+    if (!type->is_list) mark_constant((*out)->contents->tensor.buffer);
     return BW_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "ir/blanks.h"
 #include "ops/registry.h"
 
 enum { MOST_OPS = 512, NAME_BYTES = 40 };
@@ -49,19 +50,6 @@ static int kind_to_catch(const bw_call *call) {
     return -1;
 }
 
-static bw_status give_placeholder(const bw_type *type, bw_value *out, bw_error *err) {
-    bw_value_release(out);
-    if (type->is_list) return bw_list_new(type->dtype, type->rank, &out->list, err);
-    bw_tensor zeros = {0};
-    bw_tensor_set_scalar(&zeros, type->dtype, (bw_scalar){0});
-    zeros.rank = type->rank;
-    for (int axis = 0; axis < type->rank; axis++)
-        zeros.shape[axis] = bw_size_is_constant(type->shape[axis]) ? type->shape[axis] : 0;
-    int64_t bytes;
-    BW_TRY(bw_shape_bytes(zeros.dtype, zeros.rank, zeros.shape, &bytes, err));
-    return bw_tensor_view(&zeros, &out->tensor, err);
-}
-
 static bw_status run_attempt(const bw_call *call) {
     bw_call inner = *call;
     inner.op = attempted(call->op);
@@ -78,8 +66,10 @@ static bw_status run_attempt(const bw_call *call) {
     BW_TRY(bw_tensor_new(BW_UINT8, 1, &length, failure, call->err));
     failure->data[0] = (char)kind;
     memcpy(failure->data + 1, call->err->message, (size_t)length - 1);
-    for (int i = 0; i < inner.out_count; i++)
-        BW_TRY(give_placeholder(&call->out_types[i], call->out[i], call->err));
+    for (int i = 0; i < inner.out_count; i++) {
+        bw_value_release(call->out[i]);
+        BW_TRY(bw_blank_value(&call->out_types[i], call->out[i], call->err));
+    }
     return BW_OK;
 }
 
