@@ -49,6 +49,17 @@ def test_a_reshaped_copy_of_windows_can_be_written():
         decorated(X.reshape(2, 4), (3, 2, 2))
 
 
+def test_read_only_views_leave_the_graph_read_only(tmp_path):
+    def views(x):
+        windows = sliding_window_view(x, 2, 1)
+        unlocked = sliding_window_view(x, 2, 1, writeable=True), np.einsum("ii->i", x[:, :2])
+        return windows, windows[1], (x * 2).diagonal(), np.broadcast_to(x, (2, 2, 3))[0], *unlocked
+
+    bw.save(bw.function(views).trace(MATRIX), tmp_path / "views")
+    for run in (views, bw.function(views), bw.load(tmp_path / "views")):
+        assert [view.flags.writeable for view in run(MATRIX)] == [False] * 4 + [True] * 2
+
+
 def test_a_write_through_windows():
     def f(x, writeable):
         y = x.copy()

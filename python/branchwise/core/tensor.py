@@ -265,6 +265,16 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         return packing is not None and packing.is_record
 
     @property
+    def has_read_only_view(self) -> bool:
+        """Whether one of its views is of a kind that NumPy makes read-only, as a rule."""
+        return any(isinstance(view, (Diagonal, Overlapping, ReadOnlyView)) for view in self.views)
+
+    @property
+    def numpy_writes(self) -> bool:
+        """Whether NumPy would let a write through those views, although a graph cannot."""
+        return any(isinstance(view, (Overlapping, ReadOnlyView)) and view.numpy_writes for view in self.views)
+
+    @property
     def layout(self) -> int:
         if self.storage is None or self.ndim < 2:
             return Layout.C

@@ -14,6 +14,7 @@ from branchwise.core.structures import Blueprint
 from branchwise.onnx_export import lists
 from branchwise.onnx_export.basics import empty_list, reshaped, zeros
 from branchwise.onnx_export.writer import Term, Writer
+from branchwise.trace.boundary.templates import locked
 
 Leaves: TypeAlias = dict[tuple[object, ...], Term]
 """The tensors of a nest, in order, each by its path of keys."""
@@ -69,6 +70,8 @@ class ResultReader:
             return self._nest(range(len(template[1])), template[1])
         if kind == "dict":
             return self._nest(template[1], template[2])
+        if kind == "call" and template[1] is locked:
+            return self.leaves(template[2][0])
         if kind == "call":
             return self._record(*template[1:])
         raise UnexportableResultError("an object that it was given")

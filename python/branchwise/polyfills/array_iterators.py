@@ -170,6 +170,14 @@ class NDIter(StandIn):
             yield self.value
         self.iterindex = self.itersize
 
+    def __next__(self) -> object:
+        if self._has_started:
+            self.iternext()
+        self._has_started = True
+        if self.finished:
+            raise StopIteration
+        return self.value
+
     def __enter__(self) -> Self:
         return self
 

@@ -24,6 +24,8 @@ def by_falling_stride(a: RealArray) -> RealArray:
 
 @instead_of("numpy.ravel", "ndarray.ravel")
 def ravel(a: ArrayLike, order: str = "C") -> RealArray:
+    if order not in ("A", "a", "K", "k"):
+        unsupported("this `ravel`")
     x = np.asarray(a)
     if x.flags.fnc:
         return x.T.ravel()

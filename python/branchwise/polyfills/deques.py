@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable
+from typing import Self
 
-from branchwise.polyfills.iterables import count
+from branchwise.polyfills.iterables import NAMES_THE_ITEM, count, position_of
 from branchwise.polyfills.registry import Collection
+
+
+def _missing(item: object, method: str) -> ValueError:
+    return ValueError(f"{item!r} is not in deque" if NAMES_THE_ITEM else f"deque.{method}(x): x not in deque")
 
 
 class Deque(Collection):
@@ -73,8 +78,37 @@ class Deque(Collection):
     def __setitem__(self, index: int, item: object) -> None:
         self.members[self._checked(index)] = item
 
-    def __reversed__(self) -> object:
-        return reversed(self.members)
+    def __delitem__(self, index: int) -> None:
+        del self.members[self._checked(index)]
+        self.changes[0] += 1
+
+    def insert(self, index: int, item: object, /) -> None:
+        if len(self.members) == self.maxlen:
+            raise IndexError("deque already at its maximum size")
+        self.members.insert(index, item)
+        self.changes[0] += 1
+
+    def index(self, item: object, start: int = 0, stop: int | None = None, /) -> int:
+        position = position_of(self.members[start:stop], item)
+        if position < 0:
+            raise _missing(item, "index")
+        return position + len(self.members[:start])
+
+    def remove(self, item: object, /) -> None:
+        position = position_of(self.members, item)
+        if position < 0:
+            raise _missing(item, "remove")
+        del self[position]
+
+    def __iadd__(self, iterable: Iterable[object]) -> Self:
+        self.extend(iterable)
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return self.members == list(other) if isinstance(other, collections.deque) else NotImplemented
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other if isinstance(other, collections.deque) else NotImplemented
 
     def count(self, item: object, /) -> int:
         return count(self.members, item)
@@ -83,6 +117,12 @@ class Deque(Collection):
         self.members.reverse()
 
     def rotate(self, steps: int = 1, /) -> None:
-        self.changes[0] += len(self.members) > 1
-        for _ in range(steps % max(len(self.members), 1)):
-            self.members.insert(0, self.members.pop())
+        size = len(self.members)
+        self.changes[0] += size > 1
+        rightwards = steps % max(size, 1)
+        if 2 * rightwards <= size:
+            for _ in range(rightwards):
+                self.members.insert(0, self.members.pop())
+        else:
+            for _ in range(size - rightwards):
+                self.members.append(self.members.pop(0))

@@ -16,7 +16,7 @@ from branchwise.polyfills.registry import instead_of
 T = TypeVar("T")
 Result = TypeVar("Result")
 
-_NAMES_THE_ITEM = sys.version_info < (3, 14)
+NAMES_THE_ITEM = sys.version_info < (3, 14)  # In the error for one that is not there.
 
 
 def position_of(items: Iterable[object], wanted: object) -> int:
@@ -33,7 +33,7 @@ def index(items: Sequence[object], wanted: object, start: int = 0, stop: int | N
     if position < 0:
         if isinstance(items, tuple):
             raise ValueError("tuple.index(x): x not in tuple")
-        raise ValueError(f"{wanted!r} is not in list" if _NAMES_THE_ITEM else "list.index(x): x not in list")
+        raise ValueError(f"{wanted!r} is not in list" if NAMES_THE_ITEM else "list.index(x): x not in list")
     return position + len(items[:start])
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -146,7 +147,7 @@ def _reduction(name: str) -> Callable[..., object]:
 
 def _operator(function: Callable[[Any, Any], Any], *, is_reflected: bool) -> Callable[..., object]:
     def apply(self: Matrix, other: object) -> object:
-        if not isinstance(other, (np.ndarray, list, tuple)) and not np.isscalar(other):
+        if not isinstance(other, (np.ndarray, list, tuple, NoneType)) and not np.isscalar(other):
             return NotImplemented
         given = _plain(other)
         return Matrix(function(given, self.array) if is_reflected else function(self.array, given))

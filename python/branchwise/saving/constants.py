@@ -49,6 +49,7 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "join_pieces": text.join_pieces,
     "failure_message": failure_message,
     "raise": templates.itself,
+    "locked": templates.locked,
     "outside_range": messages.outside_range,
     "not_a_probability": messages.not_a_probability,
     "feed_complaint": feeds.complaint,

@@ -293,6 +293,35 @@ def copies_of_a_deque(x):
     return (len(r), len(d), len(q))
 
 
+def positives(x):
+    return collections.deque(int(v) for v in x[x > 0])
+
+
+@program
+def deques_compared(x):
+    return positives(x) == positives(x), positives(x) != positives(-x)
+
+
+@program
+def a_deque_changed_in_the_middle(x):
+    q = positives(x)
+    q += [7, 8, 9]
+    q.insert(1, 5)
+    del q[2]
+    q.rotate(-1)
+    q.remove(2)
+    return q, q.index(9)
+
+
+@program
+def a_deque_that_shrinks_under_reversed(x):
+    q = positives(x)
+    total = sum(reversed(q))
+    for _ in reversed(q):
+        q.pop()
+    return total
+
+
 @program
 def the_most_common(x):
     return (collections.Counter(int(v) for v in x).most_common(2), collections.Counter(x.tolist()))

@@ -16,12 +16,10 @@ from branchwise.core.context import current, refuse
 from branchwise.core.numbers import Boolean, Number, number, value_of
 from branchwise.core.operands import check, lift, require
 from branchwise.core.storage import (
-    Diagonal,
     Index,
     Layout,
     Overlapping,
     Packing,
-    ReadOnlyView,
     Reinterpret,
     Sharing,
     Storage,
@@ -183,18 +181,10 @@ def _isfortran(a: ArrayLike) -> Boolean:
     return is_only_fortran(as_tensor(a))
 
 
-def _has_read_only_view(a: Tensor) -> bool:
-    return any(isinstance(view, (Diagonal, Overlapping, ReadOnlyView)) for view in a.views)
-
-
-def _numpy_writes(a: Tensor) -> bool:
-    return any(getattr(view, "numpy_writes", False) for view in a.views)
-
-
 def _is_reshaped_copy(a: Tensor) -> Boolean | None:
     """Return whether `reshape` copied a read-only array to make this one, or `None` if none can tell."""
     trace, storage = current(), storage_of(a)
-    if storage.source is None or _has_read_only_view(a):
+    if storage.source is None or a.has_read_only_view:
         return None
     return negated(number(trace.emit("may_overlap", (storage.peek(trace), storage.source))))
 
@@ -202,7 +192,7 @@ def _is_reshaped_copy(a: Tensor) -> Boolean | None:
 def _require_writeable(a: Tensor) -> None:
     """Raise for a write to a tensor that is marked read-only, unless a run finds it to be a copy."""
     is_copy = _is_reshaped_copy(a)
-    if is_copy is None and storage_of(a).life not in a.trace.aliasing.sources and not _numpy_writes(a):
+    if is_copy is None and storage_of(a).life not in a.trace.aliasing.sources and not a.numpy_writes:
         raise ValueError("assignment destination is read-only")
     problem = "this writes to an array that may be a read-only view (of a broadcast or a Variable)."
     fix = "Write to a `.copy()` of it."
@@ -222,9 +212,9 @@ def is_writeable(a: Tensor) -> Boolean:
     if a.read_only:
         if (is_copy := _is_reshaped_copy(a)) is not None:
             return is_copy
-        if storage.life in trace.aliasing.sources and not _has_read_only_view(a):
+        if storage.life in trace.aliasing.sources and not a.has_read_only_view:
             raise unsupported("asking whether an array that may be a read-only view is writeable", "Copy it.")
-        return _numpy_writes(a)
+        return a.numpy_writes
     if storage.contents.sharing is Sharing.NEVER or storage.owner is not None:
         return True
     answer: Boolean = number(trace.emit("is_writeable", (storage.peek(trace),)))

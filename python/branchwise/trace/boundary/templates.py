@@ -48,7 +48,7 @@ def _recall_or_remember(objects: Objects, key: int, built: object) -> object:
     return state_of(objects).made.setdefault(key, built)
 
 
-def _locked(array: RealArray) -> RealArray:
+def locked(array: RealArray) -> RealArray:
     view = array.view()
     view.flags.writeable = False
     return view
@@ -214,8 +214,14 @@ class TemplateWriter:
             self._storages[storage] = base
         position = self._add(tensor.through_views(base, boxed=True))
         template = _array_template(position, tensor.ndim, tensor.packing)
-        is_locked = tensor.read_only and tensor.born and id(tensor) in self.trace.locked_arrays
-        return ("call", _locked, [template]) if is_locked else template
+        return ("call", locked, [template]) if self._is_locked(tensor) else template
+
+    def _is_locked(self, tensor: Tensor) -> bool:
+        """Whether NumPy's array is sure to be read-only, although its memory may not be."""
+        if not (tensor.read_only and tensor.born):
+            return False
+        is_by_view = tensor.has_read_only_view and not tensor.numpy_writes
+        return id(tensor) in self.trace.locked_arrays or (is_by_view and self.purpose is not Purpose.SHOW)
 
     def _store(self, store: Store) -> Template:
         """Return a template that makes a store's containers available, and gives the key to them."""

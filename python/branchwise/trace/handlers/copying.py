@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,12 @@ from branchwise.polyfills.stores import Store, Stored
 from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import identity, opaque
 from branchwise.trace.objects import iteration, iterators, lookups
+from branchwise.trace.state import purity
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
 from branchwise.trace.stores import boxes
+
+_PICKLING_HOOKS = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 
 
 class _Memo:
@@ -30,6 +34,14 @@ class _Memo:
         self.seen: dict[int, tuple[object, object]] = {}
         self.handles = handles  # Of the containers in shared stores, which only a run can tell apart.
         self.enclosing = enclosing  # The stores of the containers that are being copied.
+        self.table: dict[object, object] | None = None  # The `memo` that the user's code sees.
+
+    def shown(self, trace: Tracer) -> dict[object, object]:
+        """Return the dict to give a `__deepcopy__`, by which a nested `deepcopy` finds this again."""
+        if self.table is None:
+            self.table = context.own(trace, {})
+        trace.copy_memos[id(self.table)] = self
+        return self.table
 
 
 @handler_for(copy.copy)
@@ -39,17 +51,30 @@ def _copy(trace: Tracer, x: object) -> object:
 
 @handler_for(copy.deepcopy)
 def _deepcopy(trace: Tracer, x: object, memo: object = None) -> object:
-    met = _Memo(trace.call(sets.Set, (), {}) if trace.shared_stores or trace.layouts else None)
+    met = trace.copy_memos.get(id(memo)) or _new_memo(trace, memo)
     result = _copied(trace, x, met)
     arrays = [original for original, _ in met.seen.values() if isinstance(original, (Tensor, np.ndarray))]
     identity.require_distinct(trace, arrays, "`copy.deepcopy`")
     return result
 
 
+def _new_memo(trace: Tracer, table: object) -> _Memo:
+    memo = _Memo(trace.call(sets.Set, (), {}) if trace.shared_stores or trace.layouts else None)
+    if table is None:
+        return memo
+    if type(table) is not dict or trace.life_of(table) is None or id(table) in trace.outside.origins:
+        raise refuse("a graph cannot use this `memo` of `copy.deepcopy`.", "Make a new dict in the function.")
+    memo.table = table
+    memo.shown(trace)
+    return memo
+
+
 def _copied(trace: Tracer, value: object, memo: _Memo | None) -> object:
     """Copy a value: all of it with a `memo`, else its top level."""
     if type(value) is Choice:
         return branches.split(trace, value, lambda option: _copied(trace, option, memo))
+    if memo is not None and memo.table and memo.table.get(id(value), ABSENT) is not ABSENT:
+        return trace.get_item(memo.table, id(value))
     if type(value) is Foreign:
         raise value.refusal("copying")
     if type(value) is iterators.Stream:
@@ -58,16 +83,14 @@ def _copied(trace: Tracer, value: object, memo: _Memo | None) -> object:
         return memo.seen[id(value)][1]
     if isinstance(value, np.ndarray) or (type(value) is Tensor and value.is_array):
         result = trace.call(np.copy, (value,), {})
+    elif type(value) is Tensor and value.is_record:
+        result = trace.call(trace.get_attribute(value, "copy"), (), {})
     elif type(value) is Run and memo is not None:
         stream = trace.call(map, (_item_copier(trace, memo, ()), (value,)), {})
         (result,) = iteration.collect(trace, stream)
     elif isinstance(value, Stored) and memo is not None:
         result = trace.call(value._deep_copy, (_item_copier(trace, memo, _enter(trace, value, memo)),), {})
-    elif (
-        isinstance(value, Symbolic)
-        or type(value) in structures.ATOMS
-        or (callable(value) and not hasattr(value, "__dict__"))
-    ):
+    elif isinstance(value, Symbolic) or type(value) in structures.ATOMS or _is_compiled_function(value):
         return value
     else:
         result = _copied_object(trace, value, memo)
@@ -76,8 +99,17 @@ def _copied(trace: Tracer, value: object, memo: _Memo | None) -> object:
     return result
 
 
-def _item_copier(trace: Tracer, memo: _Memo, stores: tuple[Store, ...]) -> Any:
-    return lambda item: _copied(trace, item, _Memo(memo.handles, (*memo.enclosing, *stores)))
+def _is_compiled_function(value: object) -> bool:
+    return callable(value) and not hasattr(value, "__dict__") and not purity.is_converted_class(type(value))
+
+
+def _item_copier(trace: Tracer, memo: _Memo, stores: tuple[Store, ...]) -> Callable[[object], object]:
+    def copy_item(item: object) -> object:
+        inner = _Memo(memo.handles, (*memo.enclosing, *stores))
+        inner.table = context.own(trace, dict(memo.table)) if memo.table else None
+        return _copied(trace, item, inner)
+
+    return copy_item
 
 
 def _enter(trace: Tracer, container: Stored, memo: _Memo) -> tuple[Store, ...]:
@@ -90,7 +122,7 @@ def _enter(trace: Tracer, container: Stored, memo: _Memo) -> tuple[Store, ...]:
         if memo.handles is None or type(store) is Store:
             return
         key = (store, container.handle)
-        is_new = trace.compare("not_in", key, memo.handles)
+        is_new = trace.compare("not in", key, memo.handles)
         operands.require(is_new, "`copy.deepcopy` met one container twice. Copy each one, in a loop.")
         trace.call(memo.handles.add, (key,), {})
 
@@ -100,13 +132,11 @@ def _enter(trace: Tracer, container: Stored, memo: _Memo) -> tuple[Store, ...]:
 
 def _copied_object(trace: Tracer, value: object, memo: _Memo | None) -> object:
     if hook := lookups.python_method(trace, value, "__copy__" if memo is None else "__deepcopy__"):
-        return trace.call(hook, () if memo is None else (context.own(trace, {}),), {})
+        return trace.call(hook, () if memo is None else (memo.shown(trace),), {})
     parts = structures.take_apart(
         trace.outside.contents(value) if not structures.hides_items(type(value)) else value
     )
-    if parts is None or any(
-        lookups.python_method(trace, value, name) for name in ("__getstate__", "__reduce__")
-    ):
+    if parts is None or any(lookups.python_method(trace, value, name) for name in _PICKLING_HOOKS):
         return opaque.call(trace, copy.copy if memo is None else copy.deepcopy, (value,), {})
     blueprint, items = parts
     if blueprint.kind == "object" and trace.outside.is_outside(value):

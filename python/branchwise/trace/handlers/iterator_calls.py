@@ -182,9 +182,11 @@ def _reversed(trace: Tracer, sequence: object, /) -> object:
         return opaque.call(trace, reversed, (sequence,), {})
     size = indexed.length()
     life, start = trace.life_of(trace.outside.canonical(sequence)), trace.tick()
-    is_stored = isinstance(sequence, (Stored, View))
+    is_stored, check = isinstance(sequence, (Stored, View)), polyfilled.resize_check(trace, sequence)
 
     def item(position: Integer) -> object:
+        if check is not None:
+            check()
         index = size - 1 - position
         if is_stored or (life is not None and life.last_write > start):
             message = "a list got too short during a loop over its `reversed`. Loop over a copy."

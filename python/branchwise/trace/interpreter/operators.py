@@ -281,7 +281,8 @@ def _repetition(trace: Tracer, left: object, right: object) -> object:
 
 
 def _equals_only_itself(value: object) -> bool:
-    return _is_custom(value) and structures.read("class", type(value), "__eq__") is object.__eq__
+    kind = type(value.example()) if isinstance(value, StandIn) else type(value)
+    return _is_custom(value) and structures.read("class", kind, "__eq__") is object.__eq__
 
 
 def _on_objects(trace: Tracer, name: str, left: object, right: object) -> object:

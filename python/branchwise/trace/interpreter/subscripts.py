@@ -19,6 +19,7 @@ from branchwise.core.numbers import Integer, Number
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import ABSENT, UNDECIDED, Text
 from branchwise.core.tensor import METHODS, Tensor
+from branchwise.polyfills import StandIn
 from branchwise.trace.flow import branches, retyped
 from branchwise.trace.interpreter import gaps, opaque, operators, prechecks
 from branchwise.trace.objects import (
@@ -30,6 +31,7 @@ from branchwise.trace.objects import (
     lookups,
     mappings,
     mixed_lists,
+    polyfilled,
     sequences,
     text,
 )
@@ -161,6 +163,8 @@ def set_item(trace: Tracer, container: object, key: object, value: object) -> No
         mappings.set_item(trace, container, key, value)
     elif isinstance(container, list):
         _with_position(trace, key, lambda at: list_methods.set_item(trace, container, at, value))
+    elif isinstance(container, StandIn) and hasattr(container.example(), "__setitem__"):
+        raise polyfilled.unsupported(container, "this change of an item")
     elif hook := getattr(container, "__setitem__" if extra else "__delitem__", None):
         opaque.call(trace, hook, (key, *extra), {})
     else:
