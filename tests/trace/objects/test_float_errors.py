@@ -101,6 +101,39 @@ def test_seterr_lasts_and_gives_the_old_modes():
             assert np.geterr()["over"] == "raise"
 
 
+def test_a_setting_that_a_finally_restores_needs_no_host_call():
+    def quiet(x):
+        old = np.seterr(all="warn")
+        try:
+            while x.sum() > 1:
+                x = np.log(x)
+            return x[int(x[0])]
+        finally:
+            np.seterr(**old)
+
+    def seen(x):
+        old = np.seterr(over="print")
+        try:
+            return bw.callback(lambda _: np.geterr()["over"] == "print", bw.TensorSpec((), bool), x)
+        finally:
+            np.seterr(**old)
+
+    def unprotected(x):
+        old = np.seterr(over="print")
+        item = x[int(x[0])]
+        np.seterr(**old)
+        return item
+
+    x, before = np.array([-9.0, 2.0]), np.geterr()
+    assert "callback" not in check(quiet, (x,), (np.ones(2),)).trace(x).ops()
+    assert bw.function(seen)(x)
+    assert np.geterr() == before
+    with np.errstate(over="warn"):
+        with pytest.raises(IndexError):
+            bw.function(unprotected)(x)
+        assert np.geterr()["over"] == "print"
+
+
 def test_a_warm_call_follows_the_setting_around_it():
     f = bw.function(lambda x: 1 / x)
     for _ in range(2):
@@ -113,6 +146,21 @@ def test_a_warm_call_follows_the_setting_around_it():
         with np.errstate(divide="call"), pytest.raises(bw.TraceError, match=r"errors.py:\d+: NumPy is set"):
             f(np.zeros(1))
     assert f.trace_count == 3
+
+
+def test_a_setting_may_depend_on_the_run_where_that_changes_nothing_that_raises():
+    def f(x):
+        if x[0]:
+            np.seterr(divide="warn", over="warn")
+        with np.errstate(divide="raise"):
+            inside = 1 / x[1], np.geterr()
+        old = np.seterr(over="raise")
+        try:
+            return inside, x * x, old
+        finally:
+            np.seterr(**old)
+
+    check(f, *((np.array(x),) for x in ([0.0, 1.0], [1.0, 1.0], [1.0, 0.0], [0.0, 1e300])))
 
 
 def test_a_setting_that_depends_on_the_run_is_refused():

@@ -17,7 +17,7 @@ from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly
 from branchwise.core.hints import Cause, Recursion, Retry
 from branchwise.core.numbers import Number
-from branchwise.core.symbolic import Symbolic
+from branchwise.core.symbolic import Symbolic, alternatives
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow.functions import Function
 from branchwise.trace.state import frames
@@ -94,9 +94,9 @@ def _count(trace: Tracer, outermost: Activation) -> None:
 
 
 def _setting(trace: Tracer) -> tuple[Hashable, ...]:
-    modes = trace.float_modes.place.get()
+    modes = tuple(alternatives(trace.float_modes.place.get()))
     changes = frozenset(change.key for change in trace.settings.values() if type(change) is Change)
-    return trace.derivative_order > 0, modes if type(modes) is str else None, changes
+    return trace.derivative_order > 0, modes, changes
 
 
 def is_active(trace: Tracer, function: object) -> bool:

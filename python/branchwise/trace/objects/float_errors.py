@@ -31,6 +31,7 @@ _CONFIRM = host_traits.WRITE._replace(
     reason="NumPy decides whether a suspicious value raises", result=NoneType
 )
 _SET = _CONFIRM._replace(reason="it changes NumPy's setting", may_raise=False)
+_SETTING = "NumPy's error setting"
 _COMPUTING = frozenset("accumulate cast reduce_prod reduce_sum scatter store_scatter py_multiply".split())
 _DIVISIONS = frozenset("floor_divide fmod reciprocal remainder".split())
 _WRAPPING = frozenset("absolute add multiply negative power subtract".split())
@@ -152,23 +153,46 @@ class _Screen:
 
 
 @handler_for(np.geterr)
-def _geterr(trace: Tracer, /) -> float_modes.Modes:
-    trace.outside.guard_by_repeating(float_modes.setting, "NumPy's error setting")
-    modes = np.geterr() | trace.float_modes.changes()
+def _geterr(trace: Tracer, /) -> object:
+    return branches.split(trace, trace.float_modes.place.get(), functools.partial(_modes_after, trace))
+
+
+def _modes_after(trace: Tracer, changes: str) -> float_modes.Modes:
+    trace.outside.guard_by_repeating(float_modes.setting, _SETTING)
+    modes = np.geterr() | float_modes.as_changes(changes)
     trace.register(modes)
     return modes
 
 
 @handler_for(np.seterr)
-def _seterr(trace: Tracer, /, *args: object, **kwargs: object) -> float_modes.Modes:
-    if not constness.is_fixed(trace, (args, tuple(kwargs.values()))):
-        raise refuse("the modes of `np.seterr` must be known while tracing.", "Pass plain strings.")
-    given = plainly(_as_keywords, *args, **kwargs)
-    modes, before = trace.float_modes, _geterr(trace)
-    modes.change(given, np.geterr())
-    if modes.place is modes.outermost:  # The end of a `with` would undo it.
-        host_calls.call(trace, _repeat, (np.seterr,), given, _SET)
-    return before
+def _seterr(trace: Tracer, /, *args: object, **kwargs: object) -> object:
+    modes, named = trace.float_modes, plainly(_as_keywords, *args, **kwargs)
+
+    def change(changes: str, *values: object) -> float_modes.Modes:
+        if not constness.is_fixed(trace, values):
+            raise refuse("the modes of `np.seterr` must be known while tracing.", "Pass plain strings.")
+        given, before = dict(zip(named, values, strict=True)), _modes_after(trace, changes)
+        modes.change(changes, given, np.geterr())
+        if modes.place is not modes.outermost:  # The end of the `with` undoes it.
+            return before
+        if settings.may_withhold(trace, _SETTING):
+            _withhold(trace, float_modes.as_changes(modes.place.get()))
+        else:
+            host_calls.call(trace, _repeat, (np.seterr,), given, _SET)
+        return before
+
+    return branches.split_all(trace, (modes.place.get(), *named.values()), change)
+
+
+def _withhold(trace: Tracer, changes: float_modes.Modes) -> None:
+    """Leave the real setting alone, on the chance that a `finally` restores it."""
+    if not changes:
+        settings.end(trace, _SETTING, None)
+        return
+    change = settings.Change(trace, _SETTING, lambda _: np.errstate(**changes))
+    if earlier := settings.in_force(trace, _SETTING):
+        change.emitted = earlier.emitted
+    settings.put_in_force(trace, _SETTING, change)
 
 
 def _as_keywords(
