@@ -87,6 +87,7 @@ class Hints:
         self.pinned: set[Hashable] = set()  # Sites whose arrays live in shared memory.
         self.separate: set[Hashable] = set()  # Sites whose arrays must not be merged with equal ones.
         self.distinct: set[Hashable] = set()  # Joins that must not merge two containers into a copy.
+        self.unmerged: set[Hashable] = set()  # Joins after which an older array must still be itself.
         self.numbered: set[Hashable] = set()  # Sites whose containers may occur twice in the result.
         self.class_variables: set[Hashable] = set()  # Names that the function assigns in a class.
         self.tracked: set[Hashable] = set()  # Outside state that is read after a write.

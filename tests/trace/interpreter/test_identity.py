@@ -120,3 +120,32 @@ def test_one_array_for_two_arguments_gets_a_trace_of_its_own():
     graph = decorated.trace(x, x)
     with pytest.raises(bw.TraceError, match="one array for two arguments"):
         graph(x, x.copy())
+
+
+def test_an_array_is_still_itself_after_branches_and_loops():
+    def cleaned(x):
+        return np.nan_to_num(x) if np.isnan(x).any() else x
+
+    def f(x, passes):
+        first = cleaned(x * 1)
+        second = cleaned(first) if x[0] > 0 else first.copy()
+        third = second
+        for _ in range(passes):
+            third = third + 1 if third[1] > 0 else third
+        third[0] = 7
+        return first is second, second is third, third is x, first, second, third
+
+    arrays = [np.array(x) for x in ([1.0, 2.0], [-1.0, 2.0], [1.0, np.nan], [1.0, -2.0])]
+    check(f, *((x, np.int64(passes)) for x in arrays for passes in (0, 2)))
+
+
+def test_a_contiguous_array_is_its_own_conversion():
+    def f(x):
+        rows = np.ascontiguousarray(x)
+        again, columns = np.asarray(rows, order="C"), np.asfortranarray(x)
+        return rows is x, again is rows, x is again, columns is x, columns is again
+
+    matrix = np.arange(6.0).reshape(2, 3)
+    decorated = bw.function(f)
+    for x in (matrix, np.asfortranarray(matrix), matrix[:, ::2], matrix[:1], matrix[0], matrix[:, 0]):
+        assert decorated(x) == f(x)

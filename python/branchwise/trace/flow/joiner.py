@@ -68,6 +68,7 @@ class Joiner:
         self.mode = Mode.LOOSE if is_lenient else mode
         self.is_loop = is_loop
         self.keeps_identity = mode is Mode.EXACT or sites.key_of(site) in trace.hints.distinct
+        self.keeps_arrays = sites.key_of(site) in trace.hints.unmerged
 
     def schema_of(self, value: object, depth: int = 0) -> Schema | None:
         if value is DEAD:
@@ -165,7 +166,7 @@ class Joiner:
         if isinstance(value, np.ndarray) and (value.dtype in DTYPE_CODES or is_structured(value.dtype)):
             value = lift(value)
         if type(value) is Tensor:
-            return self._open_tensor(value) or schema
+            return schema if self.keeps_arrays and value.is_array else self._open_tensor(value) or schema
         if self.may_copy(value) and (parts := parts_of(value)):
             return self._record(value, *parts, 0)
         return scalar_schemas.narrowest_schema(value) or schema

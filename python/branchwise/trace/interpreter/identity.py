@@ -14,11 +14,13 @@ from branchwise.base.errors import TraceError
 from branchwise.core import flags, numbers, operands, sites
 from branchwise.core.aliasing import Origin
 from branchwise.core.context import refuse
+from branchwise.core.hints import retry_with
 from branchwise.core.host_objects import HostObject
 from branchwise.core.numbers import Number
 from branchwise.core.storage import Sharing
 from branchwise.core.symbolic import UNDECIDED, Choice, Mismatch, Symbolic, alternatives
 from branchwise.core.tensor import Tensor, life_of
+from branchwise.numpy_api.arrays import memory
 from branchwise.polyfills.stores import Stored
 from branchwise.trace.flow import branches, retyped, sharing
 from branchwise.trace.objects import host_calls, iterators
@@ -57,16 +59,40 @@ def is_same(trace: Tracer, left: object, right: object) -> object:
     elif type(iterators.example_of(left)) is np.bool_:
         return numbers.boolean(trace.truth(trace.binary("eq", left, right)))
     elif _may_be_passed_twice(trace, left, right):
-        (answer,) = trace.call_later(_are_one, (left, right), [(BOOL, ())])
-        return numbers.number(answer)
+        (are_one,) = trace.call_later(_are_one, (left, right), [(BOOL, ())])
+        return numbers.number(are_one)
+    elif (answer := _if_converted(trace, operands.lift(left), operands.lift(right))) is not None:
+        return answer
     elif not _may_be_one_object(trace, operands.lift(left), operands.lift(right)):
         return trace.outside.canonical(left) is trace.outside.canonical(right)
     elif _are_passed_as_one(trace, left, right):
         return True
     elif _require_apart(trace, operands.lift(left), operands.lift(right)):
         return False
+    _keep_arrays_apart(trace, left, right)
     sharing.share(trace, [origin for side in (left, right) for origin in _origins(trace, side)])
     raise refuse("whether these two are the same object is known only at run time.", "Compare their values.")
+
+
+def _if_converted(trace: Tracer, left: object, right: object) -> object:
+    """Answer if the younger of two arrays comes from `ascontiguousarray` or its like, or return `None`."""
+    if type(left) is not Tensor or type(right) is not Tensor:
+        return None
+    ranks = {key: rank for rank, key in enumerate(trace.contiguous_of)}
+    older, younger = sorted((left, right), key=lambda side: (side.born, ranks.get(id(side), -1)))
+    if id(younger) not in ranks:
+        return None
+    _, source, order = trace.contiguous_of[id(younger)]
+    is_source = trace.truth(memory.is_contiguous(source, order))
+    return branches.cond(trace, is_source, lambda: is_same(trace, source, older), lambda: False)
+
+
+def _keep_arrays_apart(trace: Tracer, *sides: object) -> None:
+    """Start again, and have the joins that made these arrays leave a choice among the older ones."""
+    lives = [side.storage.life for side in sides if type(side) is Tensor and side.storage]
+    ancestors = [ancestor for life in lives for ancestor, _ in trace.aliasing.ancestry(life)]
+    joins = [sites.key_of(life.site) for life in ancestors if life in trace.aliasing.sources]
+    retry_with(trace.hints.unmerged, *joins)
 
 
 def _origins(trace: Tracer, value: object) -> list[Origin]:
