@@ -32,7 +32,9 @@ def flags(d):
 
 @case(refusals="owns")
 def base(d):
-    made = d.choice("{}.copy()", "({} * 2)", "np.zeros_like({})", "np.array({})").format(d.array(min_rank=1))
+    made = d.choice("{}.copy()", "({} * 2)", "np.zeros_like({})", "np.array({})", "np.diff({})").format(
+        d.array(min_rank=1)
+    )
     x = f"made{d.choice('', '[1:]', '.T', '.copy()')}"
     return f"made = {made}\n({x}).base is None, ({x}).base is made, ({x}).flags.owndata"
 

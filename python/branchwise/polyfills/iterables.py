@@ -290,6 +290,11 @@ def to_list(array: Any) -> object:
     return [to_list(row) for row in array] if array.ndim else array.item()
 
 
+def set_of_pairs(rows: RealArray) -> set[tuple[int, int]]:
+    """Return the rows of an array of integers, added to a set in their order."""
+    return {(int(first), int(second)) for first, second in rows}
+
+
 def calls_until(function: Callable[[], T], sentinel: object) -> Iterator[T]:
     """`iter(function, sentinel)`."""
     while True:

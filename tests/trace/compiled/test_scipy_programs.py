@@ -69,6 +69,7 @@ def factored(image):
         blobs,
         smoothed_in_place,
         factored,
+        lambda image: linalg.det(image.reshape(8, 3, 3)),
         lambda image: [image[box].sum() for box in ndimage.find_objects(ndimage.label(image > 0)[0])],
         lambda image: str(ndimage.find_objects((image * 3).astype(int), 9)),
         lambda image: linalg.qr(image, pivoting=True)[1] * linalg.schur(image @ image.T)[0].trace(),
@@ -97,6 +98,18 @@ def test_nearest_neighbours(kind):
         return total, gaps.sum(1), points[indices], fixed + 1, type(captured.query(points[0])[1]).__name__
 
     check(nearest, *IMAGES)
+
+
+@pytest.mark.parametrize("kind", [spatial.KDTree, spatial.cKDTree])
+def test_neighbours_within_a_distance(kind):
+    def near(image):
+        points = image.reshape(-1, 3)
+        tree = kind(points)
+        around = [at for at in tree.query_ball_point(points[0], 1.5) if at % 2]
+        pairs = list(tree.query_pairs(1.2))
+        return points[around], pairs, tree.query_pairs(1e-9, output_type="ndarray").T
+
+    check(near, *IMAGES)
 
 
 def test_a_leaf_does_not_call_the_users_function():

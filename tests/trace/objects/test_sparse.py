@@ -95,3 +95,14 @@ def test_matrices(use):
     x = np.arange(6.0).reshape(2, 3)
     results = check(f, (x,), (x + 1,))(x)
     assert list(map(type, results[0])) == list(map(type, f(x)[0]))
+
+
+def test_an_array_is_changed_in_place_by_the_elements_of_a_matrix():
+    def f(x):
+        matrix = np.asmatrix(x + 1)
+        x -= matrix.T
+        x *= matrix
+        x /= matrix[0]
+        return x, type(x) is np.ndarray
+
+    check(f, (np.arange(4.0).reshape(2, 2),))

@@ -31,8 +31,8 @@ CREATORS: set[object] = set()
 _UFUNC_HOMES = ("numpy", "scipy.special")
 # The `base` of what these give is NumPy's. For other functions it depends on how NumPy goes about them.
 _KEEPING_OWNERS = frozenset(
-    "arange array asanyarray asarray astype copy empty empty_like flatten full full_like ones ones_like "
-    "ravel reshape zeros zeros_like".split()
+    "arange array asanyarray asarray astype copy diff empty empty_like flatten full full_like ones "
+    "ones_like ravel reshape zeros zeros_like".split()
 )
 _PICKING = frozenset({"argmax", "argmin", "compress", "nanargmax", "nanargmin", "take"})
 _NO_VALUE = np._NoValue

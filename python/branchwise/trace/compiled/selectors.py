@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from branchwise.core import context, operands
-from branchwise.core.arguments import Args, Kwargs
+from branchwise.core.arguments import Args, Kwargs, call_flat
 from branchwise.core.context import CALLBACK_FIX, plainly, refuse
 from branchwise.core.registry import handler_for_family
 from branchwise.core.tensor import Tensor
@@ -65,7 +65,10 @@ def _find_routines(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> 
         items = iteration.fixed_items(trace, arrays, f"`{function.__name__}`")
         return branches.split_all(trace, items, with_arrays)
 
-    return plainly(find, *args, **kwargs)
+    def run(*values: object) -> object:
+        return plainly(call_flat, find, kwargs, values)
+
+    return branches.split_all(trace, (*args, *kwargs.values()), run)
 
 
 def _is_compatible_solve(function: object) -> bool:

@@ -105,7 +105,7 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "scipy.interpolate._rbfinterp_pythran": {"*": SHAPED},
     "scipy.interpolate._rgi_cython": {"*": SHAPED},
     "scipy.linalg._batched_linalg": {"*": SHAPED},
-    "scipy.linalg._cythonized_array_utils": {"bandwidth issymmetric ishermitian": READS},
+    "scipy.linalg._cythonized_array_utils": {"bandwidth issymmetric ishermitian": READS, "*": SHAPED},
     "scipy.linalg._decomp_lu_cython": {"*": SHAPED},
     "scipy.linalg._decomp_update": {"*": SHAPED._replace(prefers_fortran=True)},
     "scipy.linalg._fblas": {"*": F2PY},

@@ -21,6 +21,7 @@ from branchwise.core.structures import ATOMS, is_python_class
 from branchwise.core.symbolic import UNDECIDED, Mismatch, Symbolic, Text, flag_of, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn, deques, lists
+from branchwise.polyfills.matrices import Matrix
 from branchwise.polyfills.stores import Stored, View
 from branchwise.trace.flow import branches, retyped
 from branchwise.trace.interpreter import gaps, identity, opaque, prechecks
@@ -396,6 +397,8 @@ def in_place(trace: Tracer, name: str, left: object, right: object) -> object:
         if result is not NotImplemented:
             return result
     if isinstance(left, np.ndarray) or (type(left) is Tensor and left.is_array):
+        if type(right) is Matrix:  # The array's own operator works on the elements.
+            return in_place(trace, name, left, trace.get_attribute(right, "array"))
         if type(right) is Foreign or _is_custom(right):
             if array_protocols.defers_to(trace, right, in_place=True):
                 return binary(trace, name, left, right)
