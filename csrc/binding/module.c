@@ -7,6 +7,7 @@
 #include "binding/base/state.h"
 #include "binding/calls/eviction.h"
 #include "binding/calls/feed.h"
+#include "binding/calls/loans.h"
 #include "binding/graphs/ufuncs.h"
 
 #include "core/isa.h"
@@ -94,6 +95,8 @@ static PyMethodDef functions[] = {
     {"stack_room", stack_room, METH_NOARGS, NULL},
     {"op_names", op_names, METH_NOARGS, NULL},
     {"has_attempt", has_attempt, METH_O, NULL},
+    {"distributions", bwpy_distributions, METH_VARARGS, NULL},
+    {"try_generator", bwpy_try_generator, METH_O, NULL},
     {"add_ufunc_loop", bwpy_add_ufunc_loop, METH_VARARGS, NULL},
     {"live_allocations", live_allocations, METH_NOARGS, NULL},
     {"fail_nth_allocation", fail_nth_allocation, METH_O, NULL},

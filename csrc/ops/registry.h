@@ -39,6 +39,8 @@
     X(list_resize) X(list_add) X(list_spread) X(list_split) X(list_sizes)                             \
     X(list_append) X(list_record) X(list_insert) X(list_extend) X(list_set) X(list_delete)            \
     X(list_get) X(list_length) X(list_slice) X(list_put) X(list_of)                                   \
+    /* random/ */                                                                                     \
+    X(draw) X(draw_array) X(draw_positions)                                                           \
     /* reductions/ */                                                                                 \
     X(softmax) X(log_softmax) X(layer_norm)                                                           \
     X(sort) X(argsort) X(top_k) X(searchsorted) X(histogram) X(reduce_segments)                       \

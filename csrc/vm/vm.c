@@ -8,6 +8,7 @@
 #include "core/interrupts.h"
 #include "kernels/math/python_complex.h"
 #include "ops/containers/pool.h"
+#include "ops/random/generators.h"
 #include "ops/registry.h"
 #include "vm/direct.h"
 #include "vm/frame.h"
@@ -56,7 +57,19 @@ static bool must_stop(void *frame) {
     return bw_frame_poll(frame) != BW_OK;
 }
 
+static bool has_large_input(const bw_call *call) {
+    for (int i = 0; i < call->in_count; i++) {
+        if (call->in[i]->list == NULL && bw_tensor_count(bw_in(call, i)) >= BW_WORK_BETWEEN_POLLS)
+            return true;
+    }
+    return false;
+}
+
 static __attribute__((noinline)) bw_status run_watched(bw_frame *self, const bw_call *call) {
+    const bw_generators *generators = self->host->generators;
+    /* Other threads must not wait for a generator, or for the lock that guards it, through a long op. */
+    if (generators->count > 0 && (call->op->traits & BW_TRAIT_VIEW) == 0 && has_large_input(call))
+        generators->give_back(self->host->context);
     bw_watch watch = {.must_stop = must_stop, .context = self};
     bw_watch_set(&watch);
     const bw_status status = call->op->run(call);

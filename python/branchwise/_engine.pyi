@@ -281,6 +281,12 @@ def has_attempt(name: str, /) -> bool:
     """Whether `emit` takes this name of an attempt, such as `"try_solve"`."""
 
 def op_names() -> list[str]: ...
+def distributions(family: int, path: str = ..., /) -> list[str]:
+    """Name the rows of a table of distributions. NumPy's has none unless the library at `path` has all."""
+
+def try_generator(parts: object, /) -> tuple[float, float]:
+    """Borrow a generator as a run would, and return its spare normal or zero, and one uniform draw."""
+
 def add_ufunc_loop(ufunc: np.ufunc, row: int, name: str, /) -> int:
     """Keep the loop of one row of `ufunc.types` for ever, and return the number by which ops name it."""
 

@@ -57,6 +57,8 @@ class _Writer:
         self.groups = {group for group, chance in grammar.GROUP_CHANCES.items() if rng.random() < chance}
         if seed % 25 == 7:  # Few, since SciPy's Python takes long to trace.
             self.groups.add("compiled")
+        elif seed % 5 == 2:
+            self.groups.add("draws")
         self.groups |= {"basic", "smooth" if smooth else "exact"}
         optional = [kind for kind in grammar.INITIAL_VALUES if kind not in grammar.BASIC_KINDS]
         if smooth:

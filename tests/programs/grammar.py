@@ -211,6 +211,14 @@ SIMPLE_STATEMENTS = {
         "$I1 = []\nfor $fresh1 in list($V - x):\n    if $fresh1 > 0.37:\n        $I1.append($fresh1)",
         "$I = list(itertools.takewhile(lambda $fresh1: $fresh1 < 2.37, tuple($V + x)))",
     ],
+    "draws": [
+        "$K = NEW.integers(-1, 4)", "$N = OLD.randint(3)", "$N = PYTHONS.randrange($N % 3 + 1)",
+        "$S += NEW.choice($v)", "$S = np.floor(OLD.normal($s, 2))", "$B = np.bool_(PYTHONS.gauss(0, 1) > 0)",
+        "$V = NEW.integers(3, size=3) + $v", "$V = OLD.permutation($v)", "NEW.shuffle($V)", "OLD.randn()",
+        "$G = np.floor(NEW.random($K % 3) * 4)", "PYTHONS.shuffle($L)",
+        "if $L1:\n    $S = PYTHONS.choice($L1)",
+        "$K = NEW.integers(0, $k)", "$N = OLD.poisson($S % 3)", "$S += NEW.dirichlet([1, 1]).argmax()",
+    ],
     "writes": [
         "$V[$index] = $s", "$V[$index] += $s", "$V += $v", "$V -= $s", "$V[:] = $v", "$V1[1:] = $V1[:-1]",
         "$V1[$V1 > 0.37] = $s", "np.add($v, $s, out=$V)", "$V.fill($s)", "$V[[0, 2]] = $s", "$M[$index] = $v",
@@ -378,6 +386,7 @@ GROUP_CHANCES = {
 }  # fmt: skip
 NEVER_SMOOTH = {
     "compiled",
+    "draws",
     "dtypes",
     "recursion",
     "errors",

@@ -182,6 +182,9 @@ def load(code):
         "warnings": warnings,
         "Failure": Failure,
         "PARTICLE": np.dtype([("k", np.int8), ("s", np.float64), ("v", np.float64, 3)], align=True),
+        "NEW": np.random.default_rng(0),
+        "OLD": np.random.RandomState(0),
+        "PYTHONS": random.Random(0),
         "FIXED": True,
         "initial": lambda name: draw_value(name, random.Random(name)),
     }

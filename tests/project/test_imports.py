@@ -16,7 +16,7 @@ ORDER = """
     numpy_api.common numpy_api.arrays numpy_api.arithmetic numpy_api.reducing numpy_api.algebra
     numpy_api.structured numpy_api scipy_api
     trace.state trace.flow trace.stores trace.objects trace.compiled
-    trace.interpreter trace.handlers trace.array_handlers trace.boundary trace
+    trace.interpreter trace.draws trace.handlers trace.array_handlers trace.boundary trace
     display jit transforms saving onnx_export testing
     nn layers losses metrics optimizers callbacks data training decoding models
     pickled __init__

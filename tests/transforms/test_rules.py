@@ -162,6 +162,7 @@ REASONS = {
         if name.startswith(("pool_", "row_", "table_"))
     },
     "uniform": "it has no float input",
+    **dict.fromkeys(["draw", "draw_array", "draw_positions"], "it is refused, or has no float result"),
     "calls_left": "it has no input",
     **dict.fromkeys("complex conjugate real imag part with_part".split(), "complex values are refused"),
     "stop_gradient": "its gradient is zero by definition",

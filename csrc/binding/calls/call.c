@@ -99,11 +99,16 @@ static int run_program(bwpy_call *call, bw_value inputs[], bw_value outputs[]) {
                     .callback = bwpy_host_callback,
                     .raise = bwpy_host_raise,
                     .poll = bwpy_host_poll,
-                    .calls_left = bwpy_host_calls_left};
+                    .calls_left = bwpy_host_calls_left,
+                    .generators = &call->loans.lent};
+    call->loans.lent.count = 0;
+    call->loans.lent.borrow = bwpy_host_borrow;
+    call->loans.lent.give_back = bwpy_host_give_back;
+    call->loans.needs_gil = false;
     bw_error err;
     if (!bw_program_is_tiny(program)) call->released = PyEval_SaveThread();
     bw_status status = bw_run(program, inputs, outputs, &host, call->profile, &err);
-    if (call->released) PyEval_RestoreThread(call->released);
+    bwpy_enter_python(call);
     call->released = NULL;
     if (status == BW_OK) return 0;
     report_failure(call, &err);

@@ -3,13 +3,15 @@
 #define BW_BINDING_CALLS_CALL_H
 
 #include "binding/calls/entry.h"
+#include "binding/calls/loans.h"
 
 /* It holds the entry and all that is fed, whatever other threads or callbacks do to their other holders. */
 typedef struct {
     bwpy_entry *entry;
     bwpy_match match;
-    PyThreadState *released; /* this thread, if it runs without the GIL */
+    PyThreadState *released; /* this thread, if it runs without the GIL, as far as `loans` allow */
     bw_profile *profile;     /* to fill, or NULL */
+    bwpy_loans loans;        /* while it runs */
     bwpy_fed fed_on_stack[BWPY_STACK_ITEMS];
 } bwpy_call;
 

@@ -1,18 +1,28 @@
 #include "binding/calls/hosts.h"
 #include "binding/arrays/import.h"
 #include "binding/base/errors.h"
-#include "binding/calls/call.h"
+
+#include <time.h>
 
 #include "core/strided.h"
 
-static void enter_python(const bwpy_call *call) {
-    if (call->released) PyEval_RestoreThread(call->released);
+static void take_gil(const bwpy_call *call) {
+    if (call->released && !call->loans.needs_gil) PyEval_RestoreThread(call->released);
+}
+
+static void drop_gil(const bwpy_call *call) {
+    if (call->released && !call->loans.needs_gil) PyEval_SaveThread();
+}
+
+void bwpy_enter_python(bwpy_call *call) {
+    take_gil(call);
+    bwpy_loans_end(&call->loans);
 }
 
 /* An exception waits in the thread's state until the run has unwound. */
 static bw_status leave_python(const bwpy_call *call, bw_status if_raised, bw_error *err) {
     bool raised = PyErr_Occurred() != NULL;
-    if (call->released) PyEval_SaveThread();
+    drop_gil(call);
     return raised ? bw_fail(err, if_raised, "Python raised an exception") : BW_OK;
 }
 
@@ -76,7 +86,7 @@ static void copy_results(const bwpy_state *state, PyObject *returned, const bw_c
 
 bw_status bwpy_host_callback(void *context, const bw_call *op) {
     bwpy_call *call = context;
-    enter_python(call);
+    bwpy_enter_python(call);
     PyObject *returned = call_host(call, op);
     if (returned && op->out_count > 0) copy_results(call->match.state, returned, op);
     Py_XDECREF(returned);
@@ -85,17 +95,45 @@ bw_status bwpy_host_callback(void *context, const bw_call *op) {
 
 bw_status bwpy_host_raise(void *context, const bw_call *op) {
     bwpy_call *call = context;
-    enter_python(call);
+    bwpy_enter_python(call);
     PyObject *exception = call_host(call, op);
     if (exception) bwpy_raise_returned(exception, "the host of a raise");
     Py_XDECREF(exception);
     return leave_python(call, BW_HOST_EXCEPTION, op->err);
 }
 
+static bool has_other_threads(void) {
+    return PyThreadState_Next(PyInterpreterState_ThreadHead(PyInterpreterState_Get())) != NULL;
+}
+
 bw_status bwpy_host_poll(void *context, bw_error *err) {
-    enter_python(context);
+    bwpy_call *call = context;
+    const bool had_loans = call->loans.lent.count > 0;
+    bwpy_enter_python(call);
     PyErr_CheckSignals();
-    return leave_python(context, BW_INTERRUPT, err);
+    const bool may_be_awaited = had_loans && has_other_threads();
+    const bw_status status = leave_python(call, BW_INTERRUPT, err);
+    /* Locks are not fair: a thread that waits for one needs time to wake, or the next draw has it again. */
+    if (may_be_awaited) nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    return status;
+}
+
+bw_status bwpy_host_borrow(void *context, int64_t number, bw_error *err) {
+    bwpy_call *call = context;
+    take_gil(call);
+    bwpy_loans_pause(&call->loans);
+    PyObject *parts = call_host(call, &(bw_call){.attrs = &number});
+    if (parts)
+        bwpy_loans_add(&call->loans, number, parts);
+    else
+        bwpy_loans_end(&call->loans);
+    Py_XDECREF(parts);
+    return leave_python(call, BW_HOST_EXCEPTION, err);
+}
+
+void bwpy_host_give_back(void *context) {
+    bwpy_enter_python(context);
+    drop_gil(context);
 }
 
 int64_t bwpy_host_calls_left(void *context) {

@@ -11,6 +11,11 @@ from branchwise.base.dtypes import DType
 _Rows: TypeAlias = list[tuple[Any, ...]]  # The fields of values or of nodes, as the engine lists them.
 
 
+def is_draw(op: str) -> bool:
+    """Whether an op draws from one of the host's random generators."""
+    return op.removeprefix("try_").startswith("draw")
+
+
 class Value(NamedTuple):
     """An SSA value. `op` made it, and is `None` for a loop's parameter.
 

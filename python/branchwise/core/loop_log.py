@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, TypeVar
 
 from branchwise._engine import Value
+from branchwise.base.listing import is_draw
 from branchwise.core.sites import Site
 
 T = TypeVar("T")
@@ -49,7 +50,8 @@ class LoopLog:
     def note_operation(
         self, result: object, op: str, inputs: Sequence[Value], attrs: Sequence[float]
     ) -> None:
-        if type(result) is Value and id(result) not in self.positions:
+        is_formula = not is_draw(op)  # Two draws alike are still two values.
+        if is_formula and type(result) is Value and id(result) not in self.positions:
             self.positions[id(result)] = len(self.operations)
             self.operations.append(Operation(result, op, tuple(inputs), tuple(attrs)))
 

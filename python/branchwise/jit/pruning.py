@@ -52,9 +52,8 @@ class _Pruner:
         return any(map(self._has_effect, (node, *inner)))
 
     def _has_effect(self, node: Node) -> bool:
-        is_effect = node.op in ("callback", "raise", "check", "function", "call") or node.op.startswith(
-            "store"
-        )
+        is_control = node.op in ("callback", "raise", "check", "function", "call")
+        is_effect = is_control or node.op.startswith("store") or listing.is_draw(node.op)
         return is_effect and not self.is_report(node)
 
     def spread(self, region: Region) -> bool:

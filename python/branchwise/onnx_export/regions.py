@@ -39,12 +39,16 @@ _IS_COMPLEX = (
 REFUSALS = {
     **dict.fromkeys(foreign_loops.OPS, _BORROWS),
     "callback": (
-        "it runs Python, as `print`, `np.random`, `bw.callback` and writes to outside objects do",
+        "it runs Python, as `print`, `bw.callback` and writes to outside objects do",
         "Do that outside the function, and pass arrays in and out.",
     ),
     **dict.fromkeys(
         ("calls_left", "function", "call"),
         ("ONNX has no recursion", "Use a `while` loop, with a list as its stack."),
+    ),
+    **dict.fromkeys(
+        ("draw", "draw_array", "draw_positions"),
+        ("it draws from a generator of NumPy's or Python's", "Pass the random numbers in."),
     ),
     "uniform": ("ONNX has no such random stream", "Export for inference, or pass the random numbers in."),
     **dict.fromkeys(

@@ -11,6 +11,7 @@ import numpy as np
 from branchwise import _engine
 from branchwise._engine import Guard, Pattern, Template, Value
 from branchwise.base.dtypes import INT64, DType, RealArray
+from branchwise.base.listing import is_draw
 from branchwise.core import sites
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.jit.graph import Graph
@@ -171,6 +172,8 @@ class _Reader:
                 builder.fail(attrs[0], list(map(self.value, keys)))
             elif op == "callback":
                 builder.callback(attrs[0], list(map(self.value, keys)), ())
+            elif is_draw(op):  # No graph that has one is saved.
+                raise KeyError(op)
             elif op in foreign_loops.OPS:
                 results = builder.emit(op, list(map(self.value, keys)), [ufunc_names.decode(*attrs)])
             else:

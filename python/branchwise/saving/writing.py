@@ -10,7 +10,7 @@ from branchwise._engine import Pattern, Template
 from branchwise.base import locations, records
 from branchwise.base.dtypes import RealArray
 from branchwise.base.errors import TraceError
-from branchwise.base.listing import Node, Region, Value
+from branchwise.base.listing import Node, Region, Value, is_draw
 from branchwise.core import sites
 from branchwise.jit import captures, pruning
 from branchwise.jit.graph import Graph
@@ -53,6 +53,8 @@ class _Writer:
         graph, traced = self.graph, self.traced
         self.line(0)
         body = pruning.body_of(traced)
+        if draw := next((node for node in body.walk() if is_draw(node.op)), None):
+            raise self.refusal(draw.site, "a draw from a random generator", "Pass the random numbers in.")
         _, positional, keywords, named = traced.arguments
         skipped = len(graph._bound)
         if any(pattern[0] != "static" for pattern in positional[:skipped]):

@@ -519,7 +519,7 @@ def test_host_calls_are_counted_listed_and_can_be_forbidden(tmp_path):
     line = f.__code__.co_firstlineno
     assert f"test_host_calls.py:{line + 1}: `time.sleep`: it sleeps" in decorated.explain()
     assert f"test_host_calls.py:{line + 2}: `time.time`: it reads a clock" in decorated.explain()
-    for body in (f, lambda x: print(x), lambda x: np.random.rand(), lambda x: CALLS.append(x)):
+    for body in (f, lambda x: print(x), lambda x: np.random.seed(0), lambda x: CALLS.append(x)):
         strict = bw.function(body, host_calls=False)
         for caller in (strict, bw.function(lambda x: strict(x))):
             with pytest.raises(bw.TraceError, match=r"test_host_calls.py:\d+: .*host_calls=False"):

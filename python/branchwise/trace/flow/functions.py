@@ -22,13 +22,14 @@ from branchwise.polyfills import outcomes
 from branchwise.trace.flow import carrying, landing, leaves, raising, sharing, sides
 from branchwise.trace.flow.call_links import CallLinks
 from branchwise.trace.flow.joiner import Joiner
-from branchwise.trace.state import handles
+from branchwise.trace.state import call_state, handles
 from branchwise.trace.state.tracer import Tracer
 
 _MAX_WIDENINGS = 12  # Of one argument, place or result.
 _MAX_DEEPENINGS = 4
 _MAX_GROWTH = 256  # Of a schema in one widening, counted in its parts.
 _COPIES = 8  # A body is traced often enough to count as this many copies of its loops.
+_HOLDS_GENERATOR = "each level of this recursion makes a random generator"
 _RESULT = "the result"
 
 
@@ -130,9 +131,14 @@ class Function:
                 given.add(schema, value)
         room = self._room()
         level = trace.activations.bodies - 1 - self.level
+        generators = tuple(key for key, born in trace.made_generators.items() if born > self.joiner.start)
+        if generators:
+            trace.call_later(call_state.set_aside, (generators,), before=[("objects",)], why=_HOLDS_GENERATOR)
         results = trace.stamp().call(
             level, [room, *given.values], _types_of(signature.outputs()), signature.has_effects
         )
+        if generators:
+            trace.call_later(call_state.take_back, (), before=[("objects",)], why=_HOLDS_GENERATOR)
         call = self.links.begin_call(given.sources, signature.written)
         lives, result = self._take(results)
         self.links.end_call(call, lives)

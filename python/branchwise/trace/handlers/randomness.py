@@ -1,9 +1,9 @@
-"""Random generators. Each draw is a call of the real generator on every run, so the stream is NumPy's own."""
+"""Random generators. The engine makes the usual draws, and any other is a call of the real generator."""
 
 from __future__ import annotations
 
-import copy
 import functools
+import inspect
 import random
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,16 +13,18 @@ import numpy as np
 from branchwise._engine import Value
 from branchwise.base.dtypes import INT64, RealArray
 from branchwise.core import context, numbers, operands, structures
-from branchwise.core.arguments import Args, Kwargs, call_flat
+from branchwise.core.arguments import Args, Kwargs, call_flat, unflatten
 from branchwise.core.context import checked_dtype, plainly, refuse
 from branchwise.core.numbers import NUMBER_DTYPES, Number
 from branchwise.core.registry import handler_for_family
-from branchwise.core.symbolic import Symbolic
+from branchwise.core.symbolic import ABSENT, Symbolic
 from branchwise.core.tensor import Tensor
+from branchwise.trace.draws import numpy_methods, python_methods
+from branchwise.trace.draws.source import Family, Picking, Source, UnusualError
 from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import operators
 from branchwise.trace.objects import constness, iterators, list_methods, sequences
-from branchwise.trace.state import call_state
+from branchwise.trace.state import call_state, random_state
 from branchwise.trace.state.call_state import Objects, state_of
 from branchwise.trace.state.tracer import Tracer, current
 
@@ -32,10 +34,14 @@ _TRIAL_SIZES = (3, 4)
 # Factors for a made-up first argument, and for the later ones.
 _RECIPES = ((1, 1), (1, 2), (0, 1), (1000, 1), (1, 1000), (-1000, 1))
 
+_RULES = {
+    Family.NUMPY: numpy_methods.GENERATOR_RULES,
+    Family.LEGACY: numpy_methods.LEGACY_RULES,
+    Family.PYTHON: python_methods.RULES,
+}
+_signature_of = functools.cache(inspect.signature)
 
-_GENERATOR_FACTORIES = frozenset(
-    "default_rng Generator RandomState MT19937 PCG64 PCG64DXSM Philox SFC64".split()
-)
+_GENERATOR_FACTORIES = ("default_rng", "Generator", "RandomState")
 
 
 def _is_draw(function: object) -> bool:
@@ -70,6 +76,7 @@ def make_generator(trace: Tracer, factory: Callable[..., object], args: Args, kw
         return args[0]
     generator = context.own(trace, np.random.default_rng(0) if factory is np.random.Generator else factory(0))
     trace.outside.origins[id(generator)] = call_state.made_origin(id(generator))
+    trace.made_generators[id(generator)] = trace.tick()
     before = [("objects",), ("static", id(generator)), ("static", factory), ("static", tuple(kwargs))]
     _call_generator(trace, _make, (*args, *kwargs.values()), before=before)
     trace.raised_types += [ValueError, TypeError]
@@ -93,7 +100,12 @@ def draw(trace: Tracer, method: Any, args: Args, kwargs: Kwargs) -> object:
         raise refuse(f"this use of a generator's `{name}` is not supported.", context.CALLBACK_FIX)
     if name in ("sample", "choices") and isinstance(generator, random.Random):
         return _pick_several(trace, generator, name, *args, **kwargs)
+    source = Source.of(trace, generator, name)
+    rule = _RULES[source.family].get(name) if source else None
     if name == "shuffle" or (name == "choice" and isinstance(generator, random.Random)):
+        values = [operands.lift(value) for value in (*args, *kwargs.values())]
+        if source and rule and _apply(rule, (source,), tuple(kwargs), values) is not ABSENT:
+            return None
         return _reorder(trace, generator, name, args, kwargs)
 
     def run(*options: object) -> object:
@@ -101,9 +113,26 @@ def draw(trace: Tracer, method: Any, args: Args, kwargs: Kwargs) -> object:
         values = [
             operators.for_numpy(trace, operands.lift(option)) if is_numpy else option for option in options
         ]
-        return _emit(trace, generator, name, tuple(kwargs), values)
+        drawn = _apply(rule, (source,), tuple(kwargs), values) if rule else ABSENT
+        return _emit(trace, generator, name, tuple(kwargs), values) if drawn is ABSENT else drawn
 
     return branches.split_all(trace, (*args, *kwargs.values()), run)
+
+
+def _apply(
+    rule: Callable[..., object], first: Args, keywords: tuple[str, ...], values: Sequence[object]
+) -> Any:
+    """Let the engine make a draw. Return `ABSENT` if the call is one that it leaves to Python."""
+    args, kwargs = unflatten(keywords, values)
+    try:
+        bound = _signature_of(rule).bind(*first, *args, **kwargs)
+    except TypeError:
+        return ABSENT
+    bound.apply_defaults()
+    try:
+        return plainly(rule, *bound.args, **bound.kwargs)
+    except UnusualError:
+        return ABSENT
 
 
 def _emit(
@@ -133,7 +162,7 @@ def _as_own(trace: Tracer, value: object) -> object:
 
 def _try(generator: object, name: str, keywords: tuple[str, ...], values: list[object], size: int) -> Any:
     """Draw from a copy of the generator, with made-up values, to learn the type of the result."""
-    method = getattr(copy.deepcopy(generator), name)
+    method = getattr(random_state.scratch_copy(generator), name)
     if constness.is_fixed(current(), tuple(values)):
         return call_flat(method, keywords, values)
     failure: Exception | None = None
@@ -193,13 +222,19 @@ def _reorder(trace: Tracer, generator: object, name: str, args: Args, kwargs: Kw
     )
     if not is_array and not isinstance(target, (list, tuple, str, range) if name == "choice" else list):
         raise refuse(f"this use of a generator's `{name}` is not supported.", context.CALLBACK_FIX)
-    count = operators.length(trace, target)
+    count, source = operators.length(trace, target), Source.of(trace, generator, name)
+    if name == "choice" and source:
+        return trace.get_item(target, plainly(python_methods.choice, source, count))
     if name == "choice":
         trace.raised_types.append(IndexError)
         (position,) = _call_generator(trace, _chosen_position, (generator, count), [(INT64, ())])
         return trace.get_item(target, numbers.integer(position))
-    spec = (INT64, (count if type(count) is int else -1,))
-    order = Tensor.array(*_call_generator(trace, _shuffled_positions, (generator, count), [spec]))
+    if source:
+        method = Picking.PYTHON_SHUFFLE if source.family is Family.PYTHON else Picking.NUMPY_SHUFFLE
+        order = source.positions(method, count, count)
+    else:
+        spec = (INT64, (count if type(count) is int else -1,))
+        order = Tensor.array(*_call_generator(trace, _shuffled_positions, (generator, count), [spec]))
     if is_array:
         target[...] = target[order]
     else:
@@ -218,6 +253,28 @@ def _picked_positions(
     return (np.array(call_flat(getattr(generator, name), keywords, (range(count), *values)), np.int64),)
 
 
+def _several_positions(
+    trace: Tracer, generator: object, name: str, total: object, args: Args, kwargs: Kwargs
+) -> Tensor:
+    given = (*args, *kwargs.values())
+    if source := Source.of(trace, generator, name):
+        is_array_like = (list, tuple, np.ndarray)
+        values = [
+            operators.for_numpy(trace, operands.lift(each)) if isinstance(each, is_array_like) else each
+            for each in given
+        ]
+        positions: Tensor = _apply(
+            python_methods.POSITION_RULES[name], (source, total), tuple(kwargs), values
+        )
+        if positions is not ABSENT:
+            return positions
+    wanted = args[0] if name == "sample" and args else kwargs.get("k", 1)
+    spec = (INT64, (max(wanted, 0) if type(wanted) is int else -1,))
+    host = functools.partial(_picked_positions, name, tuple(kwargs))
+    trace.raised_types += [ValueError, IndexError]
+    return Tensor.array(*_call_generator(trace, host, (generator, total, *given), [spec]))
+
+
 def _pick_several(
     trace: Tracer, generator: object, name: str, population: object, *args: object, **kwargs: object
 ) -> list[object]:
@@ -225,12 +282,7 @@ def _pick_several(
     example = iterators.example_of(population)
     if name == "sample" and not isinstance(example, Sequence):
         plainly(random.Random().sample, example, 0)  # Raises.
-    wanted = args[0] if name == "sample" and args else kwargs.get("k", 1)
-    spec = (INT64, (max(wanted, 0) if type(wanted) is int else -1,))
-    host = functools.partial(_picked_positions, name, tuple(kwargs))
-    arguments = (generator, operators.length(trace, population), *args, *kwargs.values())
-    trace.raised_types += [ValueError, IndexError]
-    positions = Tensor.array(*_call_generator(trace, host, arguments, [spec]))
+    positions = _several_positions(trace, generator, name, operators.length(trace, population), args, kwargs)
     picked: list[object] = context.own(trace, [])
 
     def pick(position: Tensor) -> None:

@@ -46,7 +46,7 @@ def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> 
         trace.set_item(trace.get_attribute(instance, name), ..., value)
     elif type(instance) is Tensor or isinstance(instance, np.ndarray):
         array_attributes.assign(trace, operands.lift(instance), name, value)
-    elif type(instance) is HostObject:
+    elif type(instance) is HostObject or structures.is_generator(instance):
         host_calls.change(
             trace, *((delattr, instance, name) if value is ABSENT else (setattr, instance, name, value))
         )

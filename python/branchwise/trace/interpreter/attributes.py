@@ -16,7 +16,7 @@ from branchwise.core import context, numbers, operands, sites, structures
 from branchwise.core.context import plainly, refuse
 from branchwise.core.hints import Retry
 from branchwise.core.host_objects import HostObject, users_view
-from branchwise.core.numbers import Number
+from branchwise.core.numbers import NUMBER_DTYPES, Number
 from branchwise.core.schemas import Mode
 from branchwise.core.structures import is_python_class
 from branchwise.core.symbolic import ABSENT, UNDECIDED, Symbolic, Text, Thunk, may_be_absent, needs_value
@@ -32,7 +32,7 @@ from branchwise.trace.objects import (
     polyfilled,
 )
 from branchwise.trace.objects.array_attributes import TensorMethod
-from branchwise.trace.state import object_arrays, purity
+from branchwise.trace.state import object_arrays, purity, random_state
 from branchwise.trace.state.adopting import adopt
 from branchwise.trace.state.array_likes import Foreign, Strings
 from branchwise.trace.state.tracer import Tracer
@@ -106,6 +106,9 @@ def get_attribute(trace: Tracer, instance: object, name: str) -> Any:
         return array_attributes.get(trace, operands.constant(instance), name)
     if type(instance) is HostObject:
         return host_calls.get_attribute(trace, instance, name)
+    if random_state.is_state(instance, name):
+        held = object if name == "gauss_next" else type(getattr(instance, name))
+        return host_calls.get_attribute(trace, instance, name, held if held in NUMBER_DTYPES else object)
     if type(instance) is Foreign:
         if name in ("item", "tolist"):
             return array_attributes.get(trace, instance.as_number(name), name)

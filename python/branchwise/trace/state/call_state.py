@@ -24,6 +24,7 @@ class CallState:
         self.open_files: dict[int, io.IOBase] = {}  # Those of the host objects that may hold unwritten data.
         self.exits: list[Callable[..., Any]] = []  # Of the `with` statements that the run is in.
         self.baselines: dict[object, list[object]] = {}  # What each watch saw when the call began.
+        self.set_aside: list[dict[int, object]] = []  # Parts of `made`, for each recursive call under way.
         self._handles = 0
 
     def hold(self, made: Any) -> int:
@@ -67,6 +68,17 @@ def host_object(objects: Objects, handle: int) -> object:
 
 def _recall(objects: Objects, key: int) -> object:
     return state_of(objects).made.get(key)
+
+
+def set_aside(objects: Objects, keys: tuple[int, ...]) -> None:
+    """Keep what one level of a recursion has made, since the next makes its own under the same keys."""
+    state = state_of(objects)
+    state.set_aside.append({key: state.made.get(key) for key in keys})
+
+
+def take_back(objects: Objects) -> None:
+    state = state_of(objects)
+    state.made.update(state.set_aside.pop())
 
 
 def made_origin(key: int) -> Template:

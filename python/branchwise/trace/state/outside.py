@@ -32,7 +32,7 @@ from branchwise.core.storage import Packing
 from branchwise.core.structures import ATOMS, DICTS, MUTABLE_CONTAINERS
 from branchwise.core.symbolic import ABSENT, Symbolic
 from branchwise.core.tensor import Numeric, Tensor
-from branchwise.trace.state import array_likes
+from branchwise.trace.state import array_likes, random_state
 from branchwise.trace.state.reads import ReadLog
 
 MAX_NESTING = 64
@@ -175,7 +175,7 @@ class Outside:
                 return self._describe_variable(value, location, name)
         elif structures.is_generator(value):
             if is_argument:
-                stand_in = copy.deepcopy(value)
+                stand_in = random_state.scratch_copy(value)
                 return self.keep(("instance", kind), stand_in), stand_in
         elif kind is set and is_argument and (depth or self.trace.hints.varies(location, id(value))):
             return self._describe_set(value)

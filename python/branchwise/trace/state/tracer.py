@@ -154,6 +154,8 @@ class Tracer(Trace):
         self.reads = self.outside.reads
         self.watches: list[Watch] = []
         self.host_notes: dict[int, str] = {}
+        self.generator_hosts: dict[int, int] = {}  # The host that lends each random generator to a run.
+        self.made_generators: dict[int, int] = {}  # When the function made each of its own.
         self.allows_host_calls = True
         self.settings: dict[Hashable, object] = {}  # The changes in force: see `settings.py`.
         self.withheld: dict[Hashable, tuple[Any, object]] = {}  # Each one's variable, and its own value.
