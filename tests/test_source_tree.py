@@ -25,6 +25,7 @@ FOLDERS = [
     "ops/lists",
     "ops/containers",
     "ops/foreign",
+    "ops/random",
     "transforms/autodiff",
     "passes",
     "fuse",
