@@ -19,4 +19,18 @@ BW_INLINE void BW_TYPED(bw_put_lanes)(BW_T *to, BW_V lanes, int64_t n) {
 BW_INLINE void BW_TYPED(bw_stream_lanes)(BW_T *to, BW_V lanes, bool bypasses) {
     BW_PASTE(bw_stream_lanes_, BW_PART_SUFFIX)((void *)to, lanes, bypasses);
 }
+
+/* `where` for a loop that the compiler is to vectorise. Of a branch, gcc makes masked loads that it then
+ * rejects. */
+BW_INLINE BW_T BW_TYPED(bw_blend)(bw_element_b8 test, BW_T a, BW_T b) {
+    typedef __typeof__((BW_PASTE(bw_vbits_, BW_PART_SUFFIX)){0}[0]) word;
+    typedef union {
+        __typeof__(__real__ a) part;
+        word bits;
+    } pun;
+    const word mask = -(word)(test != 0);
+    const pun re = {.bits = ((pun){__real__ a}.bits & mask) | ((pun){__real__ b}.bits & ~mask)};
+    const pun im = {.bits = ((pun){__imag__ a}.bits & mask) | ((pun){__imag__ b}.bits & ~mask)};
+    return __builtin_complex(re.part, im.part);
+}
 #endif

@@ -179,6 +179,27 @@ static bw_phrase memory_of(const kernel_writer *self, int position) {
     return plan->output >= 0 ? bw_say("p%d", plan->output) : bw_say("kept%d", position);
 }
 
+/* A complex element is read and written by its parts, or gcc would not vectorise the loop. */
+static bw_phrase part_of_element(bw_phrase memory, bw_dtype dtype, int part) {
+    return bw_say("((bw_element_%s *)%s)[2 * i + %d]", bw_suffix(bw_dtype_part(dtype)), memory.text, part);
+}
+
+static void put_element_read(const kernel_writer *self, bw_phrase memory, bw_dtype dtype) {
+    if (bw_dtype_is_complex(dtype))
+        bw_put(self, "__builtin_complex(%s, %s)", part_of_element(memory, dtype, 0).text,
+               part_of_element(memory, dtype, 1).text);
+    else
+        bw_put(self, "%s[i]", memory.text);
+}
+
+static void put_element_write(const kernel_writer *self, bw_phrase memory, bw_dtype dtype, bw_phrase value) {
+    if (bw_dtype_is_complex(dtype))
+        bw_put(self, "%s = __real__ %s, %s = __imag__ %s;\n", part_of_element(memory, dtype, 0).text,
+               value.text, part_of_element(memory, dtype, 1).text, value.text);
+    else
+        bw_put(self, "%s[i] = %s;\n", memory.text, value.text);
+}
+
 /* Writes a step on single values, named with `prefix`. */
 static void put_scalar_step(const kernel_writer *self, int position, char prefix) {
     const bw_group_step *step = &self->steps[position];
@@ -186,7 +207,10 @@ static void put_scalar_step(const kernel_writer *self, int position, char prefix
     for (int k = 0; k < step->argument_count; k++)
         arguments[k] = bw_say("%c%d", prefix, step->arguments[k]);
     if (step->action == BW_GROUP_STORE) {
-        bw_put(self, "p%d[%s] = %s;\n", step->operand, step->per_row ? "0" : "i", arguments[0].text);
+        if (step->per_row)
+            bw_put(self, "p%d[0] = %s;\n", step->operand, arguments[0].text);
+        else
+            put_element_write(self, bw_say("p%d", step->operand), step->dtype, arguments[0]);
         return;
     }
     bw_put(self, "const bw_element_%s %c%d = ", bw_suffix(step->dtype), prefix, position);
@@ -197,6 +221,9 @@ static void put_scalar_step(const kernel_writer *self, int position, char prefix
     else if (step->action == BW_GROUP_CAST)
         bw_put(self, "bw_cast_to_%s_%s(%s)", bw_suffix(step->dtype), bw_suffix(argument_dtype(self, step)),
                arguments[0].text);
+    else if (step->variant == BW_SCALAR_where && bw_dtype_is_complex(step->dtype))
+        bw_put(self, "bw_blend_%s(%s, %s, %s)", bw_suffix(step->dtype), arguments[0].text, arguments[1].text,
+               arguments[2].text);
     else
         bw_put_scalar_op(self->out, step->variant, argument_dtype(self, step), arguments,
                          step->argument_count);
@@ -302,9 +329,12 @@ static void put_vector_step(const kernel_writer *self, int position, int ways) {
 static void put_fetch(const kernel_writer *self, int position, int ways) {
     const bw_group_step *step = &self->steps[position];
     if (ways == 0) {
-        const bw_phrase value = is_uniform(self, step) ? bw_say("r%d", position)
-                                                       : bw_say("%s[i]", memory_of(self, position).text);
-        bw_put(self, "const __auto_type x%d = %s;\n", position, value.text);
+        bw_put(self, "const __auto_type x%d = ", position);
+        if (is_uniform(self, step))
+            bw_put(self, "r%d", position);
+        else
+            put_element_read(self, memory_of(self, position), step->dtype);
+        bw_put(self, ";\n");
         return;
     }
     bw_put(self, "const %s x%d[] = {", type_of(step), position);
@@ -333,7 +363,8 @@ static void put_loop_body(const kernel_writer *self, int pass, int ways) {
             continue;
         }
         put_scalar_step(self, i, 'x');
-        if (self->plans[i].scratch >= 0) bw_put(self, "kept%d[i] = x%d;\n", i, i);
+        if (self->plans[i].scratch >= 0)
+            put_element_write(self, bw_say("kept%d", i), step->dtype, bw_say("x%d", i));
     }
 }
 

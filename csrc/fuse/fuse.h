@@ -1,4 +1,4 @@
-/* The last pass: it gathers nodes into `fused` and `attention` nodes, whose `members` they become. */
+/* The last pass: it gathers nodes into `fused` nodes and their kin, whose `members` they become. */
 #ifndef BW_FUSE_FUSE_H
 #define BW_FUSE_FUSE_H
 

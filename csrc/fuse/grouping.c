@@ -4,12 +4,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/alloc.h"
 #include "fuse/attention.h"
+#include "fuse/contraction.h"
 #include "fuse/fuse.h"
+#include "fuse/mask_uses.h"
+#include "fuse/masks.h"
 #include "fuse/members.h"
+#include "fuse/paired_products.h"
 #include "fuse/roles.h"
+#include "fuse/stencils.h"
 #include "fuse/steps.h"
 #include "ir/verify.h"
+#include "passes/rewriting.h"
 
 enum { OPEN_DRAFTS = 8 };
 
@@ -270,34 +277,38 @@ static void group_region(grouper *self, bw_region *region) {
         self->status = bw_fuse_attention(self->graph, region, self->use_counts, self->err);
 }
 
-static void count_uses(int use_counts[], const bw_region *region) {
-    for (const bw_node *node = region->first; node != NULL; node = node->next) {
-        for (int i = 0; i < node->input_count; i++)
-            use_counts[node->inputs[i]->id]++;
+/* These hold their members whatever groups those could join, so they come first. */
+static bw_status enclose_patterns(bw_graph *graph, const bw_region *region, int use_counts[], bw_error *err) {
+    for (bw_node *node = region->first, *next; node != NULL; node = next) {
+        next = node->next;
         for (int i = 0; i < node->region_count; i++)
-            count_uses(use_counts, node->regions[i]);
+            BW_TRY(enclose_patterns(graph, node->regions[i], use_counts, err));
+        BW_TRY(bw_fuse_mask(graph, node, use_counts, err));
+        BW_TRY(bw_fuse_contraction(graph, node, use_counts, err));
+        BW_TRY(bw_fuse_paired_products(graph, node, use_counts, err));
     }
-    for (int i = 0; i < region->yields.count; i++)
-        use_counts[region->yields.items[i]->id]++;
+    return BW_OK;
 }
 
 bw_status bw_fuse(bw_graph *graph, bw_error *err) {
     const char *setting = getenv("BRANCHWISE_FUSE");
     if (setting != NULL && strcmp(setting, "0") == 0) return BW_OK;
 
-    bw_arena arena = {0};
+    BW_TRY(bw_inline_stencils(graph, err));
+    BW_TRY(bw_rewrite_mask_uses(graph, err));
     grouper self = {
         .graph = graph,
-        .use_counts = bw_arena_alloc(&arena, (size_t)graph->ssa_count, sizeof(int)),
-        .values = bw_arena_alloc(&arena, (size_t)graph->ssa_count, sizeof(value_state)),
+        .use_counts = bw_count_uses(graph),
+        .values = bw_calloc((size_t)graph->ssa_count, sizeof(value_state)),
         .err = err,
     };
     if (self.use_counts == NULL || self.values == NULL) {
         self.status = bw_out_of_memory(err);
     } else {
-        count_uses(self.use_counts, &graph->body);
+        self.status = enclose_patterns(graph, &graph->body, self.use_counts, err);
         group_region(&self, &graph->body);
     }
-    bw_arena_free(&arena);
+    bw_free(self.use_counts);
+    bw_free(self.values);
     return self.status == BW_OK ? bw_graph_verify(graph, err) : self.status;
 }

@@ -70,7 +70,12 @@ bw_status bw_enclose(bw_graph *graph, const bw_op *op, bw_node *const members[],
 }
 
 bool bw_may_sink_past(const bw_node *node) {
-    if (node->members != NULL) return bw_may_sink_past(node->members->last);
+    if (node->members != NULL) {
+        const bw_node *member = node->members->first;
+        while (member != NULL && bw_may_sink_past(member))
+            member = member->next;
+        return member == NULL;
+    }
     const unsigned traits = node->op->traits;
     if ((traits & BW_TRAIT_LOAD) != 0) return true;
     /* A reader that outlived an update in place would force it to copy its whole target. */
@@ -118,32 +123,47 @@ bw_status bw_run_member(const bw_node *member, const bw_call *call) {
     return status;
 }
 
-bw_status bw_run_members(const bw_call *call, const bw_node *node) {
-    bw_ssa *names[BW_MAX_MEMBERS];
-    bw_value *results[BW_MAX_MEMBERS];
-    bw_value temporaries[BW_MAX_MEMBERS];
+void bw_start_member_values(bw_member_values *values, const bw_node *node, const bw_call *call) {
     int count = 0;
-    bw_status status = BW_OK;
-    for (const bw_node *member = node->members->first; member != NULL && status == BW_OK;
-         member = member->next) {
+    for (const bw_node *member = node->members->first; member != NULL; member = member->next, count++) {
         bw_ssa *name = member->results[0];
-        bw_value_init(&temporaries[count]);
-        names[count] = name;
-        results[count] = name->node == node ? call->out[name->position] : &temporaries[count];
+        bw_value_init(&values->temporaries[count]);
+        values->names[count] = name;
+        values->of[count] =
+            call != NULL && name->node == node ? call->out[name->position] : &values->temporaries[count];
+    }
+    values->node = node;
+    values->count = count;
+}
 
+void bw_release_member_values(bw_member_values *values) {
+    for (int i = 0; i < values->count; i++)
+        bw_value_release(&values->temporaries[i]);
+}
+
+bw_status bw_run_chosen_members(const bw_call *call, bw_member_values *values, uint64_t chosen) {
+    int position = 0;
+    for (const bw_node *member = values->node->members->first; member != NULL;
+         member = member->next, position++) {
+        if ((chosen >> position & 1) == 0) continue;
         bw_value *in[BW_MAX_MEMBER_INPUTS];
-        const bw_call own = bw_member_call(call, node, member, in, &results[count]);
+        const bw_call own = bw_member_call(call, values->node, member, in, &values->of[position]);
         for (int i = 0; i < own.in_count; i++) {
-            const int source = bw_position_in(names, count, member->inputs[i]);
-            if (source >= 0) in[i] = results[source];
+            const int source = bw_position_in(values->names, position, member->inputs[i]);
+            if (source >= 0) in[i] = values->of[source];
         }
-        count++;
-        status = bw_run_member(member, &own);
+        BW_TRY(bw_run_member(member, &own));
         for (int i = 0; i < own.in_count; i++) {
             if (bw_is_last_use(&own, i)) bw_value_release(in[i]);
         }
     }
-    for (int i = 0; i < count; i++)
-        bw_value_release(&temporaries[i]);
+    return BW_OK;
+}
+
+bw_status bw_run_members(const bw_call *call, const bw_node *node) {
+    bw_member_values values;
+    bw_start_member_values(&values, node, call);
+    const bw_status status = bw_run_chosen_members(call, &values, UINT64_MAX);
+    bw_release_member_values(&values);
     return status;
 }

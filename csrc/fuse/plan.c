@@ -14,6 +14,10 @@ enum {
     TASK_COST = BW_CHUNK_PLAIN, /* the least that is worth handing to a thread */
     TASKS_PER_THREAD = 16,
     LONGEST_TASK_COST = 128 * TASK_COST, /* a task cannot be interrupted */
+    SHORT_ROW = 16,
+    MANY_ROWS = 256,
+    JOINED_ROWS = 16, /* any multiple of so many rows fills whole vectors */
+    JOINED_ROW_BYTES = 2048,
 };
 
 bool bw_plan_start(bw_plan *plan, const bw_group *group, const bw_tensor *const inputs[]) {
@@ -42,9 +46,10 @@ bool bw_plan_start(bw_plan *plan, const bw_group *group, const bw_tensor *const 
 
 void bw_plan_bind(bw_plan *plan, int operand, const bw_tensor *tensor) {
     const uint32_t axes = plan->group->operands[operand].axes;
+    const int first_axis = plan->group->operands[operand].first_axis;
     plan->data[operand] = tensor->data;
     for (int axis = 0; axis < plan->group->domain.rank; axis++)
-        plan->strides[axis][operand] = (axes >> axis & 1) != 0 ? tensor->strides[axis] : 0;
+        plan->strides[axis][operand] = (axes >> axis & 1) != 0 ? tensor->strides[axis - first_axis] : 0;
 }
 
 /* Whether an axis goes on where another of `size` steps ends, in every operand. */
@@ -161,7 +166,53 @@ static inline int64_t seek(worker *self, int64_t row, int64_t column) {
     return even_rows;
 }
 
+/* A bit for each input that has the same elements in every row, if all other operands are scalars or have no
+ * gaps between their rows. Else zero. */
+static uint32_t repeated_rows(const worker *self, int64_t length) {
+    const bw_group *group = self->plan->group;
+    if (group->needs_whole_rows || group->has_partials) return 0;
+    uint32_t repeated = 0;
+    for (int i = 0; i < group->operand_count; i++) {
+        const bw_group_operand *operand = &group->operands[i];
+        const bool joins =
+            self->row_steps[i] == (operand->per_row ? 0 : length * bw_dtype_size(operand->dtype));
+        if (!joins && (self->row_steps[i] != 0 || i >= group->input_count)) return 0;
+        repeated |= (uint32_t)!joins << i;
+    }
+    return __builtin_popcount(repeated) <= BW_STACK_SCRATCH_BYTES / JOINED_ROW_BYTES ? repeated : 0;
+}
+
+/* Rows such as an image's three channels fill no vector. So the kernel gets several as one, with copies of
+ * the repeated inputs that are as long. It needs no scratch memory, as it reduces nothing. */
+static bool run_joined_rows(worker *self, char *const data[], int64_t rows, int64_t length) {
+    const bw_group *group = self->plan->group;
+    const uint32_t repeated = repeated_rows(self, length);
+    if (repeated == 0) return false;
+    const int64_t joined = JOINED_ROW_BYTES / (length * group->code->widest_item) / JOINED_ROWS * JOINED_ROWS;
+    if (joined == 0) return false;
+    char *wide[BW_GROUP_OPERANDS], *room = self->stack_scratch;
+    int64_t steps[BW_GROUP_OPERANDS];
+    for (int i = 0; i < group->operand_count; i++) {
+        wide[i] = data[i];
+        steps[i] = joined * self->row_steps[i];
+        if ((repeated >> i & 1) == 0) continue;
+        const bw_dtype dtype = group->operands[i].dtype;
+        const bw_tile copies = {data[i], length, bw_lesser(joined, rows), 0};
+        bw_current_loops()->of[dtype]->pack(room, &copies, bw_dtype_size(dtype));
+        wide[i] = room;
+        room += JOINED_ROW_BYTES;
+    }
+    if (rows >= joined) self->kernel(wide, steps, rows / joined, joined * length, NULL);
+    if (rows % joined == 0) return true;
+    for (int i = 0; i < group->operand_count; i++)
+        wide[i] += rows / joined * steps[i];
+    self->kernel(wide, steps, 1, rows % joined * length, NULL);
+    return true;
+}
+
 static inline void run_tile(worker *self, char *const data[], int64_t rows, int64_t length) {
+    const bool has_short_rows = length < SHORT_ROW && rows >= MANY_ROWS;
+    if (self->kernel != NULL && has_short_rows && run_joined_rows(self, data, rows, length)) return;
     if (self->kernel != NULL)
         self->kernel(data, self->row_steps, rows, length, self->scratch);
     else

@@ -7,14 +7,18 @@
 #include "ops/results.h"
 
 enum { TARGET, VALUE, FIRST_OPERAND };
+enum { SMALL_SHARE = 4, COST_OF_A_COPY = 128 /* elements */ };
 
-/* Whether each axis steps over all that the later ones span, so that no element appears twice. */
+/* Whether each axis steps over all that the finer ones span, so that no element appears twice. */
 static bool is_nested(const bw_tensor *tensor) {
-    int64_t span = bw_dtype_size(tensor->dtype);
-    for (int axis = tensor->rank - 1; axis >= 0; axis--) {
-        if (tensor->shape[axis] == 1) continue;
-        if (llabs(tensor->strides[axis]) < span) return false;
-        span += llabs(tensor->strides[axis]) * (tensor->shape[axis] - 1);
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        const int64_t stride = llabs(tensor->strides[axis]);
+        int64_t span = bw_dtype_size(tensor->dtype);
+        for (int finer = 0; finer < tensor->rank; finer++) {
+            if (finer != axis && llabs(tensor->strides[finer]) <= stride)
+                span += llabs(tensor->strides[finer]) * (tensor->shape[finer] - 1);
+        }
+        if (tensor->shape[axis] > 1 && stride < span) return false;
     }
     return true;
 }
@@ -33,20 +37,41 @@ static bool may_write_target(const bw_slice_write *write, const bw_call *call) {
            atomic_load(&buffer->references) == ending;
 }
 
-/* Whether no step could read an element of the slice after its new value is written. */
-static bool reads_come_first(const bw_plan *plan, const bw_tensor *const inputs[], const bw_tensor *part) {
+/* Whether no step could read an element of the slice from this input after its new value is written. */
+static bool is_read_first(const bw_plan *plan, int operand, const bw_tensor *tensor, const bw_tensor *part) {
     const bw_group *group = plan->group;
-    const bw_group_operand *slice = &group->operands[group->operand_count - 1];
-    for (int i = 0; i < group->input_count; i++) {
-        const bw_group_operand *input = &group->operands[i];
-        if (inputs[i]->rank == 0 || !bw_tensor_may_overlap(inputs[i], part)) continue;
-        if (inputs[i]->data != part->data || input->dtype != slice->dtype || input->step > slice->step)
-            return false;
-        for (int axis = 0; axis < part->rank; axis++) {
-            if (part->shape[axis] > 1 && plan->strides[axis][i] != part->strides[axis]) return false;
-        }
+    const bw_group_operand *input = &group->operands[operand],
+                           *slice = &group->operands[group->operand_count - 1];
+    if (tensor->rank == 0 || !bw_tensor_may_overlap(tensor, part)) return true;
+    if (tensor->data != part->data || input->dtype != slice->dtype || input->step > slice->step) return false;
+    for (int axis = 0; axis < part->rank; axis++) {
+        if (part->shape[axis] > 1 && plan->strides[axis][operand] != part->strides[axis]) return false;
     }
     return true;
+}
+
+/* Sets a bit for each input that is not. False if those are too large to be worth copying. */
+static bool find_late_reads(const bw_plan *plan, const bw_tensor *const inputs[], const bw_tensor *part,
+                            uint32_t *late) {
+    int64_t room = plan->count / SMALL_SHARE;
+    for (int i = 0; i < plan->group->input_count && room >= 0; i++) {
+        if (is_read_first(plan, i, inputs[i], part)) continue;
+        *late |= 1U << i;
+        room -= bw_tensor_count(inputs[i]) + COST_OF_A_COPY;
+    }
+    return room >= 0;
+}
+
+static bw_status take_snapshots(bw_slice_write *write, bw_plan *plan, const bw_tensor *const inputs[],
+                                uint32_t late) {
+    for (; late != 0; late &= late - 1) {
+        const int operand = __builtin_ctz(late);
+        bw_tensor copy;
+        BW_TRY(bw_tensor_copy(inputs[operand], &copy, write->call.err));
+        write->snapshots[write->snapshot_count++] = copy.buffer;
+        bw_plan_bind(plan, operand, &copy);
+    }
+    return BW_OK;
 }
 
 /* A stencil covers most of its target, whose border is then less to copy than the slice. */
@@ -78,6 +103,7 @@ bw_status bw_slice_write_start(bw_slice_write *write, const bw_call *call, bw_pl
     const int rank = group->domain.rank;
     bw_value_init(&write->value);
     bw_value_init(&write->unused_result);
+    write->snapshot_count = 0;
     write->out = result->node == group->node ? call->out[result->position] : &write->unused_result;
     write->call = bw_member_call(call, group->node, group->update, write->in, &write->out);
     write->in[VALUE] = &write->value;
@@ -88,8 +114,10 @@ bw_status bw_slice_write_start(bw_slice_write *write, const bw_call *call, bw_pl
                       bw_index_view(&write->call, target, FIRST_OPERAND, &part) == BW_OK &&
                       bw_has_shape(&part, rank, plan->shape);
     const bool writes_through = bw_op_is_store(write->call.op) && bw_tensor_is_shared(target);
-    if (fits && may_write_target(write, call) && reads_come_first(plan, inputs, &part)) {
+    uint32_t late = 0;
+    if (fits && may_write_target(write, call) && find_late_reads(plan, inputs, &part, &late)) {
         write->way = BW_WRITE_IN_PLACE;
+        BW_TRY(take_snapshots(write, plan, inputs, late));
     } else if (fits && !writes_through && is_most_of(target, &part)) {
         write->way = BW_WRITE_TO_COPY;
         bw_tensor *copy = &write->out->tensor;
@@ -121,6 +149,8 @@ bw_status bw_slice_write_finish(bw_slice_write *write, const bw_call *call) {
 }
 
 void bw_slice_write_release(bw_slice_write *write) {
+    for (int i = 0; i < write->snapshot_count; i++)
+        bw_buffer_release(write->snapshots[i]);
     bw_value_release(&write->value);
     bw_value_release(&write->unused_result);
 }

@@ -30,4 +30,11 @@ void bw_lift_lists(bw_region *region);
  * the loop instead. It then sets `*has_changed`, and leaves dead code. */
 bw_status bw_batch_products(bw_graph *graph, bool *has_changed, bw_error *err);
 
+/* Writes the product of a vector and a large matrix that an element-wise op makes as a sum, which can be
+ * fused. */
+bw_status bw_sum_thin_products(bw_graph *graph, bw_error *err);
+
+/* Gives a loop over the columns of a large array that array with its columns contiguous. */
+bw_status bw_lay_out_columns(bw_graph *graph, bw_error *err);
+
 #endif

@@ -6,6 +6,7 @@
 #include "ops/layout.h"
 #include "ops/registry.h"
 #include "passes/passes.h"
+#include "passes/rewriting.h"
 #include "passes/sharing.h"
 
 typedef struct simplifier {
@@ -117,7 +118,21 @@ static bw_status compute_parts(simplifier *self, bw_node *node) {
     return BW_OK;
 }
 
+/* x[:] = f(y) is f(y). A group then goes on past `x += y`, and still writes over `x` if that ends there. */
+static bool overwrites_all(const bw_node *node) {
+    enum { FEW_ELEMENTS = 1 << 15 }; /* so few are still in the caches for the next group */
+    if (node->op != &bw_op_update || node->attr_count > 0 || node->raises != 0) return false;
+    const bw_ssa *value = node->inputs[1];
+    const int64_t count = bw_type_count(value->type);
+    return (count < 0 || count > FEW_ELEMENTS) && bw_is_elementwise(value->node) &&
+           bw_shapes_proven_equal(value->type, node->results[0]->type);
+}
+
 static bw_status simplify_pure(simplifier *self, bw_node *node) {
+    if (overwrites_all(node)) {
+        replace_node(node, node->inputs + 1);
+        return BW_OK;
+    }
     BW_TRY(compute_parts(self, node));
     skip_broadcasts(node);
     bw_node_parts parts = bw_parts_of(node);

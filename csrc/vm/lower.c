@@ -56,7 +56,7 @@ static int64_t add_work(int64_t work, bw_ssa *const values[], int count) {
 
 /* A fused node may end in a store. */
 static bool has_effect(const bw_node *node) {
-    if (node->members != NULL) return has_effect(node->members->last);
+    if (node->members != NULL) return bw_region_has_effects(node->members);
     return bw_op_has_effect(node->op);
 }
 

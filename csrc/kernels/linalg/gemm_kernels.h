@@ -27,6 +27,23 @@ enum {
     BW_COLUMN_WAYS = BW_VECTOR_SUMS / BW_DOTS_TOGETHER,
 };
 
+/* Two bands of a matrix whose rows are contiguous. Each row of one is dotted with `vector`. Each row of the
+ * other is added to `sums`, times its weight. Either may have no rows. */
+typedef struct bw_gemm_bands {
+    int64_t length, row_step;
+    const char *dotted, *vector;
+    int64_t dotted_rows;
+    char *dots;
+    const char *combined, *weights;
+    int64_t combined_rows, weight_step;
+    char *sums;
+} bw_gemm_bands;
+
+/* The rows of a window: each is `count` runs of `length` evenly spaced elements, `step` bytes apart. */
+typedef struct bw_gemm_runs {
+    int64_t count, length, step;
+} bw_gemm_runs;
+
 /* Computes one block of the result. */
 typedef void (*bw_gemm_kernel)(const bw_gemm *gemm, bw_gemm_block block);
 
@@ -43,6 +60,9 @@ typedef struct bw_gemm_kernels {
     bw_gemm_kernel dot_columns;
     /* The terms from `begin` to `end` of one row times one column, with any strides. */
     double (*dot)(const bw_gemm *gemm, int64_t begin, int64_t end);
+    void (*dot_and_combine)(const bw_gemm_bands *bands);
+    /* A small product, of a window and a right operand whose rows are contiguous. */
+    void (*multiply_window)(const bw_gemm *gemm, bw_gemm_runs runs);
     /* Copy between the first `columns` columns of `matrix` and a panel. */
     void (*pack_panel)(char *panel, bw_matrix matrix, int64_t depth, int64_t columns);
     void (*unpack_panel)(const char *panel, bw_matrix matrix, int64_t depth, int64_t columns);

@@ -149,8 +149,10 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
 #include "kernels/linalg/gemm_tiles.inc"
 #include "kernels/linalg/gemm_vectors.inc"
 
+#include "kernels/linalg/gemm_bands.inc"
 #include "kernels/linalg/gemm_interleaved.inc"
 #include "kernels/linalg/gemm_invariant.inc"
+#include "kernels/linalg/gemm_windows.inc"
 #undef BW_SUFFIX
 
 #define BW_SUFFIX f64
@@ -158,8 +160,10 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
 #include "kernels/linalg/gemm_tiles.inc"   // NOLINT(readability-duplicate-include)
 #include "kernels/linalg/gemm_vectors.inc" // NOLINT(readability-duplicate-include)
 
+#include "kernels/linalg/gemm_bands.inc"       // NOLINT(readability-duplicate-include)
 #include "kernels/linalg/gemm_interleaved.inc" // NOLINT(readability-duplicate-include)
 #include "kernels/linalg/gemm_invariant.inc"   // NOLINT(readability-duplicate-include)
+#include "kernels/linalg/gemm_windows.inc"     // NOLINT(readability-duplicate-include)
 #undef BW_SUFFIX
 
 #define KERNELS_FOR(suffix)                                                                                  \
@@ -171,6 +175,8 @@ BW_INLINE void transpose_square_f64(square_row_f64 rows[2]) {
      .combine_rows = combine_rows_##suffix,                                                                  \
      .dot_columns = dot_columns_##suffix,                                                                    \
      .dot = dot_##suffix,                                                                                    \
+     .dot_and_combine = dot_and_combine_##suffix,                                                            \
+     .multiply_window = multiply_window_##suffix,                                                            \
      .pack_panel = pack_panel_##suffix,                                                                      \
      .unpack_panel = unpack_panel_##suffix,                                                                  \
      .interleave = interleave_##suffix,                                                                      \

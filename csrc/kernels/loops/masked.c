@@ -1,0 +1,83 @@
+#include "kernels/loops/masked.h"
+
+#include <string.h>
+
+/* Compiled once for each constant that its callers pass. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
+enum { BATCH = 64, WORD = 8, FEW_RUNS = 4 };
+
+/* A bit for each of BATCH bytes that is not zero. */
+SPECIALISED uint64_t bits_of_batch(const char *mask) {
+    const uint64_t low = UINT64_C(0x7F7F7F7F7F7F7F7F), gatherer = UINT64_C(0x0002040810204081);
+    uint64_t words[BATCH / WORD], any = 0, bits = 0;
+    memcpy(words, mask, BATCH);
+    for (int i = 0; i < BATCH / WORD; i++)
+        any |= words[i];
+    if (any == 0) return 0;
+    for (int i = 0; i < BATCH / WORD; i++) {
+        const uint64_t tops = (((words[i] & low) + low) | words[i]) & ~low;
+        bits |= tops * gatherer >> (BATCH - WORD) << (WORD * i);
+    }
+    return bits;
+}
+
+static uint64_t bits_of_tail(const char *mask, int64_t count) {
+    char padded[BATCH] = {0};
+    memcpy(padded, mask, (size_t)count);
+    return bits_of_batch(padded);
+}
+
+/* With memcpy, a length that the compiler can bound becomes a slow `rep movs`. */
+SPECIALISED void move(char *item, char *packed, int64_t bytes, bool unpacks) {
+    memmove(unpacks ? item : packed, unpacks ? packed : item, (size_t)bytes);
+}
+
+SPECIALISED bool has_few_runs(uint64_t bits) {
+    uint64_t starts = bits & ~(bits << 1);
+    for (int run = 0; run < FEW_RUNS; run++)
+        starts &= starts - 1;
+    return starts == 0 && (bits & bits >> 1 & bits >> 2) != 0;
+}
+
+/* Bounded by `selected`, since another thread may change a shared mask after it was counted. */
+SPECIALISED void move_sized(bw_masked_items all, int64_t size, bool unpacks) {
+    char *packed = all.packed, *const end = packed + all.selected * size;
+    for (int64_t first = 0; first < all.count && packed < end; first += BATCH) {
+        const int64_t left = all.count - first;
+        uint64_t bits = left < BATCH ? bits_of_tail(all.mask + first, left) : bits_of_batch(all.mask + first);
+        char *items = all.items + first * all.step;
+        const bool goes_by_runs = bits != 0 && all.step == size && has_few_runs(bits);
+        while (goes_by_runs && bits != 0) {
+            const uint64_t after = bits + (bits & -bits); /* the carry clears the first run */
+            const int start = __builtin_ctzll(bits), stop = after == 0 ? BATCH : __builtin_ctzll(after);
+            const int64_t bytes = (stop - start) * size < end - packed ? (stop - start) * size : end - packed;
+            move(items + start * size, packed, bytes, unpacks);
+            packed += bytes;
+            bits &= after;
+        }
+        for (; bits != 0 && packed < end; bits &= bits - 1, packed += size)
+            move(items + __builtin_ctzll(bits) * all.step, packed, size, unpacks);
+    }
+    if (!unpacks) memset(packed, 0, (size_t)(end - packed));
+}
+
+SPECIALISED void move_any(const bw_masked_items *all, bool unpacks) {
+    if (all->size == 1)
+        move_sized(*all, 1, unpacks);
+    else if (all->size == 4)
+        move_sized(*all, 4, unpacks);
+    else if (all->size == 8)
+        move_sized(*all, 8, unpacks);
+    else if (all->size == 16)
+        move_sized(*all, 16, unpacks);
+    else
+        move_sized(*all, all->size, unpacks);
+}
+
+void bw_move_masked(const bw_masked_items *all, bool unpacks) {
+    if (unpacks)
+        move_any(all, true);
+    else
+        move_any(all, false);
+}
