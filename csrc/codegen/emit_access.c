@@ -68,6 +68,7 @@ void bw_declare_mirrors(bw_emitter *self) {
     for (const bw_instruction *at = program->code; at < program->code + program->length; at++) {
         if (is_element_access(at) && self->mirror_ranks[at->a] < at->step->call.attr_count)
             self->mirror_ranks[at->a] = (uint8_t)at->step->call.attr_count;
+        if (at->opcode == BW_ROW_SLOT && self->mirror_ranks[at->a] == 0) self->mirror_ranks[at->a] = 1;
     }
     for (int32_t index = 0; index < program->value_count; index++) {
         if (self->mirror_ranks[index] == 0) continue;

@@ -48,7 +48,7 @@ static void put_edit(bw_emitter *self, const bw_instruction *at) {
     if (at->opcode == BW_DELETE_END)
         bw_require(self, "bw_mirror_delete(&list%d, V[%d].list, s%d)", at->a, at->a, at->b);
     else if (at->opcode == BW_APPEND)
-        bw_require(self, "bw_mirror_append(&list%d, V[%d].list, word)", at->a, at->a);
+        bw_require(self, "bw_mirror_append(&list%d, V[%d].list, word, true)", at->a, at->a);
     else if (bw_step_is(step, &bw_op_list_put))
         bw_require(self, "bw_mirror_put(&list%d, V[%d].list, s%d, word)", at->a, at->a, at->b);
     else
@@ -56,6 +56,13 @@ static void put_edit(bw_emitter *self, const bw_instruction *at) {
     if (at->d == at->a) return;
     bw_put(self, "bw_move_list(&V[%d], &V[%d]);\n", at->a, at->d);
     put_mirror(self, at->d);
+}
+
+void bw_put_append_if(bw_emitter *self, const bw_instruction *at, bw_phrase test) {
+    bw_put(self, "{\n");
+    put_word(self, at->step, 1);
+    bw_require(self, "bw_mirror_append(&list%d, V[%d].list, word, %s)", at->a, at->a, test.text);
+    bw_put(self, "}\n");
 }
 
 /* For a deque's `appendleft`. */

@@ -74,12 +74,37 @@ static void put_both_sides(bw_emitter *self, int32_t branch, int32_t end) {
     bw_put(self, "}\n");
 }
 
+/* Whether an earlier jump has had this one's test, or its opposite. The processor then predicts it well. */
+static bool repeats_test(const bw_instruction *jump, int32_t position) {
+    int32_t test = jump->a;
+    for (int32_t back = 1; jump->opcode == BW_JUMP_UNLESS && back <= position; back++) {
+        const bw_instruction *at = jump - back;
+        if (at->opcode == BW_NOT && at->d == test) test = at->a;
+        if (at->opcode == BW_JUMP_UNLESS && at->a == test) return true;
+    }
+    return false;
+}
+
+/* If one side of the `cond` that the jump starts does nothing, and the other only appends to a list, gives
+ * that instruction. */
+static const bw_instruction *only_append(const bw_instruction *jump, int32_t position) {
+    const int32_t past_first_side = jump->d - 1 - position;
+    if (jump->opcode == BW_JUMP || past_first_side < 1 || past_first_side > 2) return NULL;
+    const bw_instruction *skip = jump + past_first_side, *append = jump + 3 - past_first_side;
+    if (skip->opcode != BW_JUMP || skip->d != position + 3) return NULL;
+    return append->opcode == BW_APPEND && append->d == append->a ? append : NULL;
+}
+
 void bw_put_jump(bw_emitter *self, const bw_instruction *jump) {
     const int32_t end = end_of_cheap_cond(self, self->position);
+    const bw_instruction *append = only_append(jump, self->position);
+    self->escape = bw_say("branch_%d", self->position);
     if (end >= 0) {
-        self->escape = bw_say("branch_%d", self->position);
         put_both_sides(self, self->position, end);
         bw_put(self, "goto at_%d;\n%s:\n", end, self->escape.text);
+    } else if (append != NULL && !repeats_test(jump, self->position)) {
+        bw_put_append_if(self, append, bw_say("%s(%s)", append == jump + 1 ? "!" : "", jump_test(jump).text));
+        bw_put(self, "goto at_%d;\n%s:\n", self->position + 3, self->escape.text);
     }
     bw_put(self, "if (%s) goto at_%d;\n", jump_test(jump).text, jump->d);
 }

@@ -58,8 +58,15 @@ static bool put_key(bw_emitter *self, const bw_step *step) {
     return true;
 }
 
+static bw_phrase name_pool(const bw_emitter *self, const bw_step *step) {
+    const int32_t index = step->operands[0].index;
+    if (step->operands[0].is_scalar || step->operands[0].constant != NULL || self->mirror_ranks[index] == 0)
+        return bw_say("bw_pool_of(%s)", bw_operand_name(step, 0).text);
+    return bw_say("bw_pool_at(data%d, size%d_0, stride%d_0)", index, index, index);
+}
+
 static bool fast_path_for_query(bw_emitter *self, const bw_step *step) {
-    const bw_phrase pool = bw_operand_name(step, 0), handle = bw_operand_name(step, 1);
+    const bw_phrase pool = name_pool(self, step), handle = bw_operand_name(step, 1);
     const bw_phrase result = bw_operand_name(step, step->call.in_count);
     if (bw_step_is(step, &bw_op_pool_field))
         bw_put(self, "%s = bw_pool_field(%s, %s, %" PRId64 ");\n", result.text, pool.text, handle.text,

@@ -116,6 +116,10 @@ void bw_put_calls_opening(bw_emitter *self);
 /* Writes the fast path of a SET_ELEMENT. */
 void bw_put_element_write(bw_emitter *self, const bw_instruction *at);
 
+/* Writes the fast path of an APPEND in place that is to happen only if the test holds. It has no branch on
+ * that. */
+void bw_put_append_if(bw_emitter *self, const bw_instruction *at, bw_phrase test);
+
 /* Finds the registers that need mirrors, and declares those. */
 void bw_declare_mirrors(bw_emitter *self);
 

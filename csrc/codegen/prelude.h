@@ -14,7 +14,9 @@
 #include "ops/containers/table.h"
 #include "vm/direct.h"
 
-#define BW_RARELY(test) __builtin_expect(!!(test), 0)
+/* Plain __builtin_expect means one time in ten, and after a few dozen tests the usual path would seem rare.
+ */
+#define BW_RARELY(test) __builtin_expect_with_probability(!!(test), 0, 0.999)
 #define BW_SHARED_CODE static __attribute__((noinline, unused))
 
 /* Without these options gcc puts the chains of a kernel's vectors one after another, and few of them overlap.
@@ -314,9 +316,10 @@ BW_INLINE bool bw_mirror_has(const bw_list_mirror *mirror, uint64_t *index) {
 }
 
 /* Like their namesakes in vm/direct.h, these change the list, or give false and do nothing. */
-BW_INLINE bool bw_mirror_append(bw_list_mirror *mirror, bw_list *list, uint64_t word) {
-    if (mirror->length >= mirror->room) return false;
-    mirror->items[mirror->length++] = word;
+BW_INLINE bool bw_mirror_append(bw_list_mirror *mirror, bw_list *list, uint64_t word, bool is_wanted) {
+    if (BW_RARELY(mirror->length >= mirror->room)) return false;
+    mirror->items[mirror->length] = word;
+    mirror->length += is_wanted;
     list->length = (int64_t)mirror->length;
     return true;
 }
@@ -328,13 +331,13 @@ BW_INLINE bool bw_mirror_set(const bw_list_mirror *mirror, uint64_t index, uint6
 }
 
 BW_INLINE bool bw_mirror_put(bw_list_mirror *mirror, bw_list *list, uint64_t index, uint64_t word) {
-    return index == mirror->length ? bw_mirror_append(mirror, list, word)
+    return index == mirror->length ? bw_mirror_append(mirror, list, word, true)
                                    : bw_mirror_set(mirror, index, word);
 }
 
 BW_INLINE bool bw_mirror_delete(bw_list_mirror *mirror, bw_list *list, int64_t index) {
     const bool is_end = index == 0 || index == -1 || index == (int64_t)mirror->length - 1;
-    if (!is_end || mirror->length == 0 || mirror->room == 0) return false;
+    if (BW_RARELY(!is_end || mirror->length == 0 || mirror->room == 0)) return false;
     list->length = (int64_t)--mirror->length;
     if (index == 0) list->first++, mirror->items++, mirror->room--;
     return true;

@@ -354,8 +354,8 @@ APPEND:             if (!bw_try_append(&values[at->a], B.u64, &values[at->d])) g
                     NEXT();
 DELETE_END:         if (!bw_try_delete(&values[at->a], B.i64, &values[at->d])) goto CALL;
                     NEXT();
-POOL_FIELD:         GIVE(i64, bw_pool_field(&values[at->a].tensor, B.i64, at->c));
-ROW_SLOT:           GIVE(i64, bw_row_slot(&values[at->a].tensor, B.i64, scalars[at->c].i64));
+POOL_FIELD:         GIVE(i64, bw_pool_field(bw_pool_of(&values[at->a].tensor), B.i64, at->c));
+ROW_SLOT:           GIVE(i64, bw_row_slot(bw_pool_of(&values[at->a].tensor), B.i64, scalars[at->c].i64));
 
 SELECT:             GIVE(u64, A.boolean ? B.u64 : scalars[at->c].u64);
 

@@ -154,7 +154,8 @@ static bw_status infer_field(bw_infer *infer) {
 }
 
 static bw_status run_field(const bw_call *call) {
-    bw_give_integer(call, 0, bw_pool_field(bw_in(call, 0), bw_in_integer(call, 1), call->attrs[0]));
+    bw_give_integer(call, 0,
+                    bw_pool_field(bw_pool_of(bw_in(call, 0)), bw_in_integer(call, 1), call->attrs[0]));
     return BW_OK;
 }
 

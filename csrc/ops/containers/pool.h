@@ -13,6 +13,9 @@
 
 #include "ir/op.h"
 
+/* For the many tests that only a damaged or a full pool fails. */
+#define BW_USUALLY(test) __builtin_expect_with_probability(!!(test), 1, 0.999)
+
 /* The record of a row, with which that of a table starts. */
 enum {
     BW_POOL_COUNT,    /* of items */
@@ -43,15 +46,20 @@ typedef struct bw_pool {
     bw_error *err;
 } bw_pool;
 
+static inline bw_pool bw_pool_at(char *data, int64_t size, int64_t stride) {
+    return (bw_pool){.words = (int64_t *)data, .size = stride == sizeof(int64_t) ? size : 0};
+}
+
 static inline bw_pool bw_pool_of(const bw_tensor *vector) {
-    const bool is_dense = vector->strides[0] == sizeof(int64_t);
-    return (bw_pool){.words = (int64_t *)vector->data, .size = is_dense ? vector->shape[0] : 0};
+    return bw_pool_at(vector->data, vector->shape[0], vector->strides[0]);
 }
 
 /* NULL unless all these words are in the pool. Valid until the next bw_pool_reserve. */
 static inline int64_t *bw_pool_span(const bw_pool *pool, int64_t offset, int64_t count) {
-    const bool fits = offset > 0 && count >= 0 && offset <= pool->size && count <= pool->size - offset;
-    return fits ? pool->words + offset : NULL;
+    if (!BW_USUALLY(offset > 0 && count >= 0 && offset <= pool->size - count)) return NULL;
+    int64_t *span = pool->words + offset;
+    if (span == NULL) __builtin_unreachable(); /* so that the caller's test of it goes */
+    return span;
 }
 
 /* A container's record and segment, as they were when it was found. */
@@ -66,22 +74,29 @@ static inline bool bw_pool_find(const bw_pool *pool, int64_t handle, int record_
     out->count = out->record[BW_POOL_COUNT];
     out->capacity = out->record[BW_POOL_CAPACITY];
     out->cells = bw_pool_span(pool, out->record[BW_POOL_CELLS], out->capacity);
-    return out->cells != NULL && out->count >= 0 && out->count <= out->capacity;
+    return out->cells != NULL && BW_USUALLY((uint64_t)out->count <= (uint64_t)out->capacity);
 }
 
-/* The ops `pool_field` and `row_slot`, which both tiers inline. */
-static inline int64_t bw_pool_field(const bw_tensor *vector, int64_t handle, int64_t field) {
-    const bw_pool pool = bw_pool_of(vector);
-    const int64_t *record = bw_pool_span(&pool, handle, field + 1);
-    return record == NULL ? 0 : record[field];
+/* The ops `pool_field` and `row_slot`, which both tiers inline. They test no more than keeps them in the
+ * pool. */
+static inline bool bw_pool_has_field(bw_pool pool, int64_t handle, int64_t field) {
+    return BW_USUALLY(handle > 0) && BW_USUALLY(handle < pool.size - field);
 }
 
-static inline int64_t bw_row_slot(const bw_tensor *vector, int64_t handle, int64_t index) {
-    const bw_pool pool = bw_pool_of(vector);
-    bw_container row;
-    if (!bw_pool_find(&pool, handle, BW_ROW_WORDS, &row)) return -1;
-    if (index < 0) index += row.count;
-    return (uint64_t)index < (uint64_t)row.count ? row.cells[index] : -1;
+static inline int64_t bw_pool_field(bw_pool pool, int64_t handle, int64_t field) {
+    return bw_pool_has_field(pool, handle, field) ? pool.words[handle + field] : 0;
+}
+
+static inline int64_t bw_row_slot(bw_pool pool, int64_t handle, int64_t index) {
+    if (!bw_pool_has_field(pool, handle, BW_POOL_CELLS)) return -1;
+    const uint64_t count = (uint64_t)pool.words[handle + BW_POOL_COUNT];
+    uint64_t position = (uint64_t)index;
+    if (!BW_USUALLY(position < count)) {
+        position += count;
+        if (position >= count) return -1;
+    }
+    const uint64_t cell = (uint64_t)pool.words[handle + BW_POOL_CELLS] + position;
+    return BW_USUALLY(cell < (uint64_t)pool.size) ? pool.words[cell] : -1;
 }
 
 static inline bool bw_pool_has_header(const bw_pool *pool) {
@@ -91,8 +106,8 @@ static inline bool bw_pool_has_header(const bw_pool *pool) {
 
 /* Whether the vector can be changed as it is, with room for this many more words. */
 static inline bool bw_pool_is_ready(const bw_tensor *vector, const bw_pool *pool, int64_t words) {
-    return bw_pool_has_header(pool) && words <= pool->size - pool->words[BW_POOL_USED] &&
-           bw_buffer_is_unique(vector->buffer);
+    return BW_USUALLY(bw_pool_has_header(pool) && words <= pool->size - pool->words[BW_POOL_USED] &&
+                      bw_buffer_is_unique(vector->buffer));
 }
 
 /* Uses room that there is, and clears it. */

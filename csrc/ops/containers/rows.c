@@ -63,7 +63,8 @@ static bw_status run_new(bw_word_call *call) {
 }
 
 static bw_status run_slot(const bw_call *call) {
-    bw_give_integer(call, 0, bw_row_slot(bw_in(call, 0), bw_in_integer(call, 1), bw_in_integer(call, 2)));
+    bw_give_integer(call, 0,
+                    bw_row_slot(bw_pool_of(bw_in(call, 0)), bw_in_integer(call, 1), bw_in_integer(call, 2)));
     return BW_OK;
 }
 

@@ -51,9 +51,12 @@ BW_KEYED int64_t *bw_entry_in(const bw_pool *pool, int64_t cell) {
 }
 
 BW_KEYED bool bw_table_at(const bw_pool *pool, int64_t handle, bw_container *table) {
-    return bw_pool_find(pool, handle, BW_TABLE_WORDS, table) && table->capacity >= BW_FEWEST_CELLS &&
-           (uint64_t)table->record[BW_TABLE_FILL] <= (uint64_t)table->capacity;
+    return bw_pool_find(pool, handle, BW_TABLE_WORDS, table) &&
+           BW_USUALLY(table->capacity >= BW_FEWEST_CELLS &&
+                      (uint64_t)table->record[BW_TABLE_FILL] <= (uint64_t)table->capacity);
 }
+
+#define BW_EACH_WORD _Pragma("GCC unroll 8")
 
 /* ---- Probing ---- */
 
@@ -89,10 +92,12 @@ BW_KEYED bool bw_next_probe(bw_probe *self) {
 
 BW_KEYED bool bw_cell_has_key(const bw_pool *pool, int64_t cell, const bw_key *key) {
     const int64_t *entry = bw_pool_span(pool, bw_cell_offset(cell), BW_ENTRY_KEY + key->count);
-    for (int i = 0; entry != NULL && i < key->count; i++) {
-        if ((uint64_t)entry[BW_ENTRY_KEY + i] != key->words[i]) return false;
+    if (entry == NULL) return false;
+    BW_EACH_WORD
+    for (int i = 0; i < key->count; i++) {
+        if (!BW_USUALLY((uint64_t)entry[BW_ENTRY_KEY + i] == key->words[i])) return false;
     }
-    return entry != NULL;
+    return true;
 }
 
 /* Gives the cell that has the key. If none has, it gives -1, and `vacancy` is the cell for it, or -1. */
@@ -129,7 +134,7 @@ BW_KEYED bool bw_table_is_crowded(const bw_container *table, int64_t fill) {
 /* Needs room for a new one. */
 BW_KEYED int64_t bw_take_entry(bw_pool *pool, const bw_key *key) {
     int64_t offset = pool->words[BW_POOL_FREE_ENTRY];
-    int64_t *entry = bw_pool_span(pool, offset, BW_ENTRY_KEY + key->count);
+    int64_t *entry = offset == 0 ? NULL : bw_pool_span(pool, offset, BW_ENTRY_KEY + key->count);
     if (entry != NULL && bw_key_count_in((uint64_t)entry[BW_ENTRY_KEY]) >= key->count) {
         pool->words[BW_POOL_FREE_ENTRY] = entry[BW_ENTRY_LATER];
     } else {
@@ -138,6 +143,7 @@ BW_KEYED int64_t bw_take_entry(bw_pool *pool, const bw_key *key) {
         entry[BW_ENTRY_SLOT] = bw_pool_new_slots(pool, 1);
     }
     entry[BW_ENTRY_HASH] = (int64_t)key->hash;
+    BW_EACH_WORD
     for (int i = 0; i < key->count; i++)
         entry[BW_ENTRY_KEY + i] = (int64_t)key->words[i];
     return offset;
@@ -183,8 +189,7 @@ BW_KEYED int64_t bw_table_occupy(bw_pool *pool, bw_container *table, int64_t cel
 
 /* ---- The ops on a key that is no NaN, which native code inlines ---- */
 
-BW_KEYED int64_t bw_table_slot_of(const bw_tensor *vector, int64_t handle, const bw_key *key) {
-    const bw_pool pool = bw_pool_of(vector);
+BW_KEYED int64_t bw_table_slot_of(bw_pool pool, int64_t handle, const bw_key *key) {
     bw_container table;
     int64_t vacancy;
     const int64_t found =

@@ -273,7 +273,7 @@ static bw_status run_find(bw_word_call *call) {
     uint64_t words[BW_KEY_MOST_WORDS];
     bw_key key;
     bw_read_key(call, words, &key);
-    call->result = bw_table_slot_of(call->vector, call->words[0], &key);
+    call->result = bw_table_slot_of(bw_pool_of(call->vector), call->words[0], &key);
     return call->result >= 0 && key.has_nan ? refuse_nan(call) : BW_OK;
 }
 

@@ -51,11 +51,22 @@ def _write_prologue(converter: Converter, signature: ast.arguments, at: nodes.Sp
     converter.body.append(nodes.assign(FRAME, declaration, at))
 
 
+def _equal_set_in(code: CodeType, wanted: frozenset[object]) -> frozenset[object] | None:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType) and (found := _equal_set_in(constant, wanted)):
+            return found
+        if isinstance(constant, frozenset) and sorted(map(repr, constant)) == sorted(map(repr, wanted)):
+            return constant
+    return None
+
+
 def _finish(code: CodeType, qualname: str, converter: Converter) -> CodeType:
     """Name generated code after the user's function, and restore its nested definitions."""
     original = converter.code
     constants = list(code.co_consts)
     for index, inner in enumerate(constants):
+        if isinstance(inner, frozenset):  # One that came from a `.pyc` file may have another order.
+            constants[index] = _equal_set_in(original, inner) or inner
         if not isinstance(inner, CodeType):
             continue
         if inner.co_argcount and inner.co_varnames[0] in converter.originals:
