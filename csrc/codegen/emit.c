@@ -49,7 +49,7 @@ static void put_call(bw_emitter *self, const bw_step *step) {
         bw_put(self, "return bw_raise(frame, %d);\n", self->position);
         return;
     }
-    bw_put(self, "BW_TRY(engine.call(frame, %d));\n", self->position);
+    bw_put(self, "BW_TRY(engine.call(frame, %d)); /* %s */\n", self->position, step->call.op->name);
     for (int i = 0; i < step->call.out_count; i++) {
         const bw_operand *result = &step->operands[step->call.in_count + i];
         if (result->is_scalar) put_load(self, result->index);
