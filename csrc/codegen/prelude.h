@@ -304,8 +304,7 @@ typedef struct bw_list_mirror {
 BW_INLINE bw_list_mirror bw_mirror_list(const bw_list *list) {
     if (list == NULL) return (bw_list_mirror){0};
     const int64_t room = bw_is_unique_list(list) ? list->capacity - list->first : 0;
-    return (bw_list_mirror){(uint64_t *)((uintptr_t)list->items + sizeof(uint64_t) * (size_t)list->first),
-                            (uint64_t)list->length, (uint64_t)room};
+    return (bw_list_mirror){(uint64_t *)list->items + list->first, (uint64_t)list->length, (uint64_t)room};
 }
 
 /* Makes a negative index positive, or gives false if there is no such item. */

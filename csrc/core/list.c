@@ -2,19 +2,15 @@
 
 #include <string.h>
 
-#include "core/alloc.h"
+enum { MIN_CAPACITY = 8, OWN_WORDS = 24 };
 
-enum { MIN_CAPACITY = 8 };
-
-/* The items are in a buffer, since the pool saves a long list its page faults. */
+/* The pool saves a long list its page faults, and a short one takes a single block of it. */
 typedef struct stored_list {
     bw_list list;
-    bw_buffer *storage; /* or NULL */
+    bw_buffer *block;   /* that this lies in */
+    bw_buffer *storage; /* NULL while the items are in `own_items` */
+    uint64_t own_items[OWN_WORDS];
 } stored_list;
-
-static bw_buffer **storage_of(bw_list *list) {
-    return &((stored_list *)list)->storage;
-}
 
 static size_t item_bytes(const bw_list *list) {
     return bw_list_item_bytes(list->dtype, list->rank);
@@ -47,12 +43,18 @@ void bw_list_borrow(const bw_list *list, int64_t position, bw_tensor *item) {
 }
 
 bw_status bw_list_new(bw_dtype dtype, int rank, bw_list **out, bw_error *err) {
-    bw_list *list = bw_calloc(1, sizeof(stored_list));
-    if (list == NULL) return bw_out_of_memory(err);
-    atomic_init(&list->references, 1);
-    list->dtype = dtype;
-    list->rank = rank;
-    *out = list;
+    bw_buffer *block;
+    BW_TRY(bw_buffer_new(sizeof(stored_list), &block, err));
+    stored_list *made = (stored_list *)block->data;
+    made->block = block;
+    made->storage = NULL;
+    made->list =
+        (bw_list){.dtype = dtype,
+                  .rank = rank,
+                  .capacity = (uint32_t)sizeof made->own_items / (uint32_t)bw_list_item_bytes(dtype, rank),
+                  .items = (char *)made->own_items};
+    atomic_init(&made->list.references, 1);
+    *out = &made->list;
     return BW_OK;
 }
 
@@ -61,11 +63,15 @@ void bw_list_retain(bw_list *list) {
 }
 
 void bw_list_release(bw_list *list) {
-    if (list == NULL || atomic_fetch_sub_explicit(&list->references, 1, memory_order_acq_rel) > 1) return;
+    if (list == NULL) return;
+    if (atomic_load_explicit(&list->references, memory_order_acquire) > 1 &&
+        atomic_fetch_sub_explicit(&list->references, 1, memory_order_acq_rel) > 1)
+        return;
     for (int64_t i = 0; list->rank > 0 && i < list->length; i++)
         bw_buffer_release(buffer_at(list, i));
-    bw_buffer_release(*storage_of(list));
-    bw_free(list);
+    const stored_list *stored = (stored_list *)list;
+    bw_buffer_release(stored->storage);
+    bw_buffer_release(stored->block);
 }
 
 /* Gives `list` new storage that holds the items of `source`, with as many slots free, `first` of them in
@@ -78,8 +84,9 @@ static bw_status refill(bw_list *list, const bw_list *source, int64_t first, bw_
     char *items = storage->data;
     if (source->length > 0)
         memcpy(items + (size_t)first * bytes, item_at(source, 0), (size_t)source->length * bytes);
-    bw_buffer_release(*storage_of(list));
-    *storage_of(list) = storage;
+    stored_list *stored = (stored_list *)list;
+    bw_buffer_release(stored->storage);
+    stored->storage = storage;
     list->items = items;
     list->length = source->length;
     list->first = first;
@@ -96,10 +103,12 @@ bw_status bw_list_make_unique(bw_list **list, bw_error *err) {
     if (atomic_load_explicit(&original->references, memory_order_acquire) == 1) return BW_OK;
     bw_list *copy = NULL;
     BW_TRY(bw_list_new(original->dtype, original->rank, &copy, err));
-    bw_status status = refill(copy, original, 0, err);
-    if (status != BW_OK) {
+    if (original->length < copy->capacity) {
+        copy->length = original->length;
+        memcpy(copy->items, item_at(original, 0), (size_t)copy->length * item_bytes(copy));
+    } else if (refill(copy, original, 0, err) != BW_OK) {
         bw_list_release(copy);
-        return status;
+        return BW_MEMORY_ERROR;
     }
     for (int64_t i = 0; copy->rank > 0 && i < copy->length; i++)
         bw_buffer_retain(buffer_at(copy, i));

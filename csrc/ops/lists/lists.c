@@ -41,10 +41,25 @@ static bw_status open_list(const bw_call *call) {
     return bw_list_make_unique(&call->out[0]->list, call->err);
 }
 
+/* Copies items of one word, from the slice's item `done` on, as far as the list has room. Gives how many. */
+static int64_t append_words(bw_list *list, const bw_list *source, bw_slice slice, int64_t done) {
+    if (bw_list_item_bytes(list->dtype, list->rank) != sizeof(uint64_t)) return 0;
+    const int64_t room = list->capacity - list->first - list->length, left = slice.length - done;
+    const int64_t count = left < room ? left : room;
+    const uint64_t *from = bw_list_slot(source, slice.start + done * slice.step, 0);
+    uint64_t *to = bw_list_slot(list, list->length, 0);
+    for (int64_t i = 0; i < count; i++)
+        to[i] = from[i * slice.step];
+    list->length += count;
+    return count;
+}
+
 static bw_status append_slice(bw_list *list, const bw_list *source, bw_slice slice, bw_error *err) {
-    for (int64_t i = 0; i < slice.length; i++) {
+    for (int64_t done = 0; done < slice.length; done++) {
+        done += append_words(list, source, slice, done);
+        if (done == slice.length) break;
         bw_tensor item;
-        bw_list_borrow(source, slice.start + i * slice.step, &item);
+        bw_list_borrow(source, slice.start + done * slice.step, &item);
         BW_TRY(bw_list_insert(list, list->length, &item, err));
     }
     return BW_OK;
