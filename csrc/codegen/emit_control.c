@@ -4,6 +4,10 @@
 /* Doing this much in vain costs less than a mispredicted branch. */
 enum { MAX_SPECULATED = 10 };
 
+/* A chain of `and` and `or` saves a branch for each link. It may read arrays that are small enough to be
+ * cached. */
+enum { MAX_SPECULATED_IN_CHAIN = 20, MAX_SPECULATED_ELEMENTS = 4096 };
+
 /* The test under which a forward jump is taken. */
 static bw_phrase jump_test(const bw_instruction *at) {
     switch (at->opcode) {
@@ -24,24 +28,38 @@ static bw_phrase jump_test(const bw_instruction *at) {
     }
 }
 
-static bool can_speculate(const bw_emitter *self, int32_t begin, int32_t end) {
-    for (const bw_instruction *at = &self->program->code[begin]; at < &self->program->code[end]; at++) {
+static bool reads_small_array(const bw_instruction *at) {
+    if (at->opcode != BW_GET_ELEMENT) return false;
+    const bw_type *type = bw_operand_type(at->step, 0);
+    const int64_t count = bw_type_count(type);
+    return !bw_dtype_is_inexact(type->dtype) && count > 0 && count <= MAX_SPECULATED_ELEMENTS;
+}
+
+static int32_t end_of_cheap_cond(const bw_emitter *self, int32_t branch);
+
+static bool can_speculate(const bw_emitter *self, int32_t begin, int32_t end, bool is_chain) {
+    for (int32_t i = begin; i < end;) {
+        const bw_instruction *at = &self->program->code[i];
+        if (bw_is_forward_jump(at->opcode)) {
+            i = is_chain ? end_of_cheap_cond(self, i) : -1;
+            if (i < 0 || i > end) return false;
+            continue;
+        }
         if (at->opcode == BW_COPY_SCALAR) {
             if (bw_dtype_is_inexact(self->program->scalar_dtypes[at->d])) return false;
-        } else if (bw_is_forward_jump(at->opcode) || at->step == NULL || !bw_is_cheap(at->step)) {
+        } else if (at->step == NULL || !(bw_is_cheap(at->step) || (is_chain && reads_small_array(at)))) {
             return false;
         }
+        i++;
     }
     return true;
 }
 
-static void put_speculated(bw_emitter *self, int32_t begin, int32_t end) {
-    for (const bw_instruction *at = &self->program->code[begin]; at < &self->program->code[end]; at++) {
-        if (at->opcode == BW_COPY_SCALAR)
-            bw_put(self, "s%d = s%d;\n", at->d, at->a);
-        else
-            bw_fast_path_for_scalars(self, at->step);
-    }
+/* Whether all that a side does is to give a constant bool, as where `and` or `or` stops early. */
+static bool is_short_circuit(const bw_program *program, int32_t begin, int32_t end) {
+    const bw_instruction *at = &program->code[begin];
+    return end == begin + 1 && at->opcode == BW_COPY_SCALAR && at->a < program->scalar_constant_count &&
+           program->scalar_dtypes[at->a] == BW_BOOL;
 }
 
 /* Where a `cond` with two cheap sides ends, or -1 if the jump starts no such `cond`. */
@@ -50,8 +68,43 @@ static int32_t end_of_cheap_cond(const bw_emitter *self, int32_t branch) {
     const int32_t first = branch + 1, second = code[branch].d;
     if (code[branch].opcode == BW_JUMP || second <= first || code[second - 1].opcode != BW_JUMP) return -1;
     const int32_t end = code[second - 1].d;
-    if (end - first > MAX_SPECULATED + 1) return -1;
-    return can_speculate(self, first, second - 1) && can_speculate(self, second, end) ? end : -1;
+    const bool is_chain =
+        is_short_circuit(self->program, first, second - 1) || is_short_circuit(self->program, second, end);
+    if (end - first > (is_chain ? MAX_SPECULATED_IN_CHAIN : MAX_SPECULATED) + 1) return -1;
+    return can_speculate(self, first, second - 1, is_chain) && can_speculate(self, second, end, is_chain)
+               ? end
+               : -1;
+}
+
+static void put_both_sides(bw_emitter *self, int32_t branch, int32_t end);
+
+static void put_speculated(bw_emitter *self, int32_t begin, int32_t end) {
+    for (int32_t i = begin, next; i < end; i = next) {
+        const bw_instruction *at = &self->program->code[i];
+        next = bw_is_forward_jump(at->opcode) ? end_of_cheap_cond(self, i) : i + 1;
+        bw_put(self, "{\n");
+        if (bw_is_forward_jump(at->opcode))
+            put_both_sides(self, i, next);
+        else if (at->opcode == BW_COPY_SCALAR)
+            bw_put(self, "s%d = s%d;\n", at->d, at->a);
+        else if (!bw_fast_path_for_scalars(self, at->step))
+            bw_fast_path_for_access(self, at->step);
+        bw_put(self, "}\n");
+    }
+}
+
+static bool writes(const bw_instruction code[], int32_t begin, int32_t end, int32_t index) {
+    for (int32_t i = begin; i < end; i++) {
+        if (!bw_is_forward_jump(code[i].opcode) && code[i].d == index) return true;
+    }
+    return false;
+}
+
+/* Whether the instruction is the first side's last to write one of the results. */
+static bool gives_result(const bw_instruction code[], int32_t position, int32_t second, int32_t end) {
+    const int32_t index = code[position].d;
+    return !bw_is_forward_jump(code[position].opcode) && !writes(code, position + 1, second, index) &&
+           writes(code, second, end, index);
 }
 
 /* Computes both sides and picks, unless either escapes. That is safe since a side writes only registers that
@@ -61,15 +114,15 @@ static void put_both_sides(bw_emitter *self, int32_t branch, int32_t end) {
     const int32_t first = branch + 1, second = code[branch].d;
     bw_put(self, "{\n");
     put_speculated(self, first, second - 1);
-    for (int32_t i = first; i < second - 1; i++)
-        bw_put(self, "const uint64_t first_%d = s%d;\n", i, code[i].d);
+    for (int32_t i = first; i < second - 1; i++) {
+        if (gives_result(code, i, second, end))
+            bw_put(self, "const uint64_t first_%d = s%d;\n", i, code[i].d);
+    }
     put_speculated(self, second, end);
     for (int32_t i = first; i < second - 1; i++) {
-        for (int32_t j = second; j < end; j++) {
-            if (code[i].d == code[j].d)
-                bw_put(self, "s%d = bw_choose(%s, s%d, first_%d);\n", code[i].d,
-                       jump_test(&code[branch]).text, code[i].d, i);
-        }
+        if (gives_result(code, i, second, end))
+            bw_put(self, "s%d = bw_choose(%s, s%d, first_%d);\n", code[i].d, jump_test(&code[branch]).text,
+                   code[i].d, i);
     }
     bw_put(self, "}\n");
 }

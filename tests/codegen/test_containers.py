@@ -127,3 +127,22 @@ def test_stores_to_arguments_that_overlap_or_cannot_be_written():
     for setting in ("0", "always"):
         got = run_on(setting, shift, calls(), copies=False)
         assert [(each[0], each[-1]) for each in got] == [(each[0], each[-1]) for each in want]
+
+
+def test_chains_of_tests_stop_where_pythons_do():
+    def search(grid, points, limit):
+        kept, odd, best = [0], [0], None
+        for x, y in points:
+            if 0 <= x < 4 and 0 <= y < 5 and grid[x, y] > 1:
+                kept.append(int(x))
+            if best is not None and best[y % 5] > 2:
+                kept.append(-1)
+            if x % 2:
+                odd.append(int(y))
+            if x > limit or y < 0 or grid[x, y % 5] == 3 or int(y) + (2**63 - 7) < 0:
+                best = grid[x % 4] + 1
+        return kept, odd
+
+    rng = np.random.default_rng(2)
+    grid, points = rng.integers(0, 4, (4, 5)), rng.integers(-3, 7, (200, 2))
+    assert_matches_python(search, [(grid, points, np.int64(limit)) for limit in (1, 3, 5)])

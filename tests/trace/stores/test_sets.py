@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import marshal
 import os
 
 import numpy as np
@@ -177,6 +178,15 @@ def test_a_nan_is_missing_or_refused():
     decorated = check(count, (np.array([1.0, np.nan, 1.0]),))
     with pytest.raises(bw.TraceError, match=r"test_sets\.py:\d+: .*NaN"):
         decorated(np.array([np.nan, np.nan, 1.0]))
+
+
+def test_a_literal_keeps_the_order_that_it_has_after_a_pyc_file():
+    def order(x):
+        return [value + x for value in set({80, 16, 8, 24, 32})]
+
+    check(order, (np.int64(1),))
+    order.__code__ = marshal.loads(marshal.dumps(order.__code__))
+    check(order, (np.int64(1),))
 
 
 def test_real_sets_keep_their_order():
