@@ -19,6 +19,7 @@ struct bw_frame {
     bw_profile *profile;  /* or NULL */
     int64_t work_left;    /* for calls to do before the next poll */
     int64_t next_poll_ns; /* zero until the clock is first read */
+    uint64_t quick_steps; /* by node id, modulo 64: those on large arrays that last took little time */
     int64_t heated_ns;    /* up to when the run has been added to the program's heat; zero if it is not */
 };
 

@@ -16,6 +16,7 @@
 #include "vm/profile.h"
 
 #define POLL_INTERVAL_NS 20000000
+#define QUICK_NS 50000
 #define STACK_VALUES 12
 
 /* `on_stack` has room for a small frame. */
@@ -57,6 +58,14 @@ static bool must_stop(void *frame) {
     return bw_frame_poll(frame) != BW_OK;
 }
 
+static bw_status run_watched(bw_frame *self, const bw_call *call) {
+    bw_watch watch = {.must_stop = must_stop, .context = self};
+    bw_watch_set(&watch);
+    const bw_status status = call->op->run(call);
+    bw_watch_set(NULL);
+    return atomic_load(&watch.has_stopped) ? bw_fail(self->err, BW_INTERRUPT, "interrupted") : status;
+}
+
 static bool has_large_input(const bw_call *call) {
     for (int i = 0; i < call->in_count; i++) {
         if (call->in[i]->list == NULL && bw_tensor_count(bw_in(call, i)) >= BW_WORK_BETWEEN_POLLS)
@@ -65,16 +74,20 @@ static bool has_large_input(const bw_call *call) {
     return false;
 }
 
-static __attribute__((noinline)) bw_status run_watched(bw_frame *self, const bw_call *call) {
-    const bw_generators *generators = self->host->generators;
-    /* Other threads must not wait for a generator, or for the lock that guards it, through a long op. */
-    if (generators->count > 0 && (call->op->traits & BW_TRAIT_VIEW) == 0 && has_large_input(call))
-        generators->give_back(self->host->context);
-    bw_watch watch = {.must_stop = must_stop, .context = self};
-    bw_watch_set(&watch);
-    const bw_status status = call->op->run(call);
-    bw_watch_set(NULL);
-    return atomic_load(&watch.has_stopped) ? bw_fail(self->err, BW_INTERRUPT, "interrupted") : status;
+/* Other threads must not wait for a generator through a long op. But to borrow it again takes far longer than
+ * to write one row of a large array, so the op's last run decides. */
+static __attribute__((noinline)) bw_status run_interruptible(bw_frame *self, const bw_step *step,
+                                                             const bw_call *call) {
+    if (self->host->generators->count == 0 || (call->op->traits & BW_TRAIT_VIEW) != 0 ||
+        !has_large_input(call))
+        return run_watched(self, call);
+    const uint64_t bit = (uint64_t)1 << (step->node->id % 64);
+    if ((self->quick_steps & bit) == 0) self->host->generators->give_back(self->host->context);
+    const int64_t start_ns = bw_now_nanoseconds();
+    const bw_status status = run_watched(self, call);
+    self->quick_steps &= ~bit;
+    if (bw_now_nanoseconds() - start_ns < QUICK_NS) self->quick_steps |= bit;
+    return status;
 }
 
 /* Fused groups and native code trust constant sizes, so a result that belies its type leads to overflow. */
@@ -167,7 +180,7 @@ static bw_status call_op(bw_frame *self, const bw_step *step) {
             self->operands[i] = &self->values[operand->index];
         }
     }
-    bw_status status = step->is_interruptible ? run_watched(self, &call)
+    bw_status status = step->is_interruptible ? run_interruptible(self, step, &call)
                        : step->edits_in_place ? run_in_place(self, &call)
                                               : call.op->run(&call);
     if (status != BW_OK) {

@@ -7,7 +7,7 @@ import functools
 import importlib
 import random
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -107,19 +107,14 @@ def _family_of(generator: object) -> Family | None:
     return {np.random.Generator: Family.NUMPY, np.random.RandomState: Family.LEGACY}.get(type(generator))
 
 
-class _Complaint(NamedTuple):
-    """Gets the text of an error from the running NumPy or Python, by making the failing call."""
-
-    family: Family
-    method: str
-
-    def __call__(self, *args: object) -> str:
-        try:
-            with np.errstate(all="ignore"):
-                getattr(_new_generator(self.family), self.method)(*args)
-        except (ValueError, IndexError, OverflowError) as error:
-            return str(error)
-        return f"invalid arguments to {self.method}"
+def _complaint(family: Family, method: str, *args: object) -> str:
+    """Get the text of an error from the running NumPy or Python, by making the failing call."""
+    try:
+        with np.errstate(all="ignore"):
+            getattr(_new_generator(family), method)(*args)
+    except (ValueError, IndexError, OverflowError) as error:
+        return str(error)
+    return f"invalid arguments to {method}"
 
 
 class Source:
@@ -142,7 +137,7 @@ class Source:
 
     def require(self, ok: object, *args: object, kind: type[Exception] = ValueError) -> None:
         """Unless `ok`, raise what the method raises for these arguments."""
-        operands.check(ok, kind, _Complaint(self.family, self.method), *args)
+        operands.check(ok, kind, functools.partial(_complaint, self.family, self.method), *args)
 
     def draw(self, distribution: str, parameters: Sequence[Value] = (), shape: Sequence[Size] = ()) -> Value:
         attrs = (self._number(), *_distributions(self.family)[distribution])

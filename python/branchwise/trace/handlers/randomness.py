@@ -263,10 +263,8 @@ def _several_positions(
             operators.for_numpy(trace, operands.lift(each)) if isinstance(each, is_array_like) else each
             for each in given
         ]
-        positions: Tensor = _apply(
-            python_methods.POSITION_RULES[name], (source, total), tuple(kwargs), values
-        )
-        if positions is not ABSENT:
+        positions = _apply(python_methods.POSITION_RULES[name], (source, total), tuple(kwargs), values)
+        if type(positions) is Tensor:
             return positions
     wanted = args[0] if name == "sample" and args else kwargs.get("k", 1)
     spec = (INT64, (max(wanted, 0) if type(wanted) is int else -1,))
