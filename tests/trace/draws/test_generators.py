@@ -188,6 +188,15 @@ def test_a_subclass_keeps_its_own_methods():
     )
 
 
+def test_a_subclasss_own_choice_is_refused():
+    class Greedy(random.Random):
+        def choice(self, items):
+            return max(items)
+
+    with pytest.raises(bw.TraceError, match="own version of `choice`"):
+        bw.function(lambda g: g.choice([3, 1]))(Greedy())
+
+
 def test_a_subclass_may_count_its_draws():
     class Counting(random.Random):
         def __init__(self, seed):

@@ -30,7 +30,7 @@ NUMPYS = [
     "g.choice(n), g.choice(n, 4), g.choice(x), g.choice(x, (n, 2)), g.choice([4, 5, 6])",
     "g.choice(range(9), 2), g.choice(n, 0), g.choice(x[x > 0.6], 0), g.choice(x[x > 0.6])",
     "g.choice(3, p=x / x.sum()), g.choice(x, n, p=[0.2, 0, 0.8]), g.choice(3, 2, p=np.float32(x / 4))",
-    "g.choice(n, p=[0.5, 0.25, 0.25])",
+    "g.choice(n, p=[0.5, 0.25, 0.25]), g.choice(['up', 'down'], p=[0.3, 0.7]) == 'up', g.choice(('a', 'b'))",
     "g.choice(9, replace=False), g.choice(x, n, False), g.choice(n * 2, (2, 1), False)",
     "g.choice(20000, 401, replace=False), g.choice(20000, 400, replace=False)",
     "g.permutation(n), g.permutation(x), g.permutation(np.outer(x, x[:2])), g.permutation([s, 1, 2])",

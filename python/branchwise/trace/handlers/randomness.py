@@ -6,13 +6,14 @@ import functools
 import inspect
 import random
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from branchwise._engine import Value
 from branchwise.base.dtypes import INT64, RealArray
-from branchwise.core import context, numbers, operands, structures
+from branchwise.core import context, numbers, operands, sites, structures
 from branchwise.core.arguments import Args, Kwargs, call_flat, unflatten
 from branchwise.core.context import checked_dtype, plainly, refuse
 from branchwise.core.numbers import NUMBER_DTYPES, Number
@@ -29,6 +30,8 @@ from branchwise.trace.state.call_state import Objects, state_of
 from branchwise.trace.state.tracer import Tracer, current
 
 _UNSUPPORTED = ("spawn", "get_state", "getstate", "bytes", "randbytes")
+# These may draw positions in place of the items, which a subclass's version need not treat alike.
+_BY_POSITION = ("choice", "choices", "sample", "shuffle")
 # A run-time size is tried with these, to see which sizes of the result follow it.
 _TRIAL_SIZES = (3, 4)
 # Factors for a made-up first argument, and for the later ones.
@@ -90,6 +93,16 @@ def _draw_now(
     return (result,) if has_result else ()
 
 
+def _is_users(method: object) -> bool:
+    function = getattr(method, "__func__", None)
+    return type(function) is FunctionType and not sites.is_standard_library(function.__code__.co_filename)
+
+
+def _is_words(trace: Tracer, value: Any) -> bool:
+    items = trace.outside.contents(value) if type(value) in (list, tuple) else ()
+    return bool(items) and all(type(item) is str for item in items)
+
+
 @handler_for_family(_is_draw)
 def draw(trace: Tracer, method: Any, args: Args, kwargs: Kwargs) -> object:
     """Trace a call of a generator's method."""
@@ -98,6 +111,13 @@ def draw(trace: Tracer, method: Any, args: Args, kwargs: Kwargs) -> object:
     generator, name = bound.__self__, method.__name__
     if "out" in kwargs or name in _UNSUPPORTED:
         raise refuse(f"this use of a generator's `{name}` is not supported.", context.CALLBACK_FIX)
+    if name in _BY_POSITION and _is_users(method):
+        raise refuse(f"a generator's own version of `{name}` is not supported.", context.CALLBACK_FIX)
+    if name == "choice" and args and not isinstance(generator, random.Random) and _is_words(trace, args[0]):
+        words = trace.call(np.array, args[:1], {})
+        return trace.get_item(
+            words, draw(trace, method, (operators.length(trace, args[0]), *args[1:]), kwargs)
+        )
     if name in ("sample", "choices") and isinstance(generator, random.Random):
         return _pick_several(trace, generator, name, *args, **kwargs)
     source = Source.of(trace, generator, name)
