@@ -68,10 +68,26 @@ static int open_folder(char *const environment[], bool may_make) {
     return open_private(AT_FDCWD, path, O_DIRECTORY);
 }
 
-bool bw_cache_exists(char *const environment[]) {
+/* Marks it as used, and gives false if it does not exist. */
+static bool touch_hint(char *const environment[], const bw_digest *outline, int flags) {
     const int folder = open_folder(environment, false);
-    if (folder >= 0) close(folder);
-    return folder >= 0;
+    if (folder < 0) return false;
+    char name[NAME_BYTES];
+    snprintf(name, sizeof name, "%s" ENDING ".hint", outline->hex);
+    const int file = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW | flags, 0600);
+    close(folder);
+    if (file < 0) return false;
+    futimens(file, NULL);
+    close(file);
+    return true;
+}
+
+bool bw_cache_has_hint(char *const environment[], const bw_digest *outline) {
+    return touch_hint(environment, outline, 0);
+}
+
+void bw_cache_add_hint(char *const environment[], const bw_digest *outline) {
+    touch_hint(environment, outline, O_CREAT);
 }
 
 /* ---- Its size ---- */
@@ -87,7 +103,8 @@ typedef struct listing {
     int64_t bytes;
 } listing;
 
-/* That of an entry, or of one that was never finished. The folder may hold the user's own files too. */
+/* That of an entry, of one that was never finished, or of a hint. The folder may hold the user's own files
+ * too. */
 static bool is_our_name(const char *name) {
     return strspn(name, "0123456789abcdef") == BW_DIGEST_LENGTH && strlen(name) < NAME_BYTES &&
            strncmp(name + BW_DIGEST_LENGTH, ENDING, strlen(ENDING)) == 0;

@@ -8,8 +8,10 @@
 
 enum { BW_LARGEST_CACHED_BYTES = 16 << 20 };
 
-/* Whether the cache is switched on, and has a folder that can be trusted. */
-bool bw_cache_exists(char *const environment[]);
+/* A *hint* is an empty file. It says that a program with this outline has had an entry, so that the others
+ * need not even be written as C to be looked up. */
+bool bw_cache_has_hint(char *const environment[], const bw_digest *outline);
+void bw_cache_add_hint(char *const environment[], const bw_digest *outline);
 
 /* Gives what this user stored under the key, if it is intact. */
 bool bw_cache_read(char *const environment[], const bw_digest *key, bw_bytes *library);

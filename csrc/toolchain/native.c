@@ -27,6 +27,7 @@ struct bw_native {
     bw_native_state state;
     bw_native *next; /* in the queue */
     char **environment;
+    bw_digest outline;
     void *library;
     char failure[BW_MESSAGE_BYTES + 16];
 };
@@ -73,6 +74,18 @@ static void make_cold(bw_native *native) {
     atomic_store(&native->program->tiers->until_hot_ns, by_length > HOT_AFTER_NS ? by_length : HOT_AFTER_NS);
 }
 
+/* Quick to compute, and seldom the same for two programs. */
+static bw_digest outline_of(const bw_program *program) {
+    bw_sha256 hash = bw_sha256_start();
+    for (const bw_instruction *at = program->code; at < program->code + program->length; at++) {
+        const int32_t words[] = {(int32_t)at->opcode, at->d, at->step == NULL ? 0 : at->step->work};
+        bw_sha256_add(&hash, words, sizeof words);
+    }
+    bw_sha256_add(&hash, program->scalar_constants,
+                  (size_t)program->scalar_constant_count * sizeof(bw_register));
+    return bw_sha256_finish(&hash);
+}
+
 static bw_status build(const bw_native *native, void **library, bw_error *err) {
     bw_text source = {0};
     bw_status status = bw_emit_program(native->program, &source, err);
@@ -80,6 +93,7 @@ static bw_status build(const bw_native *native, void **library, bw_error *err) {
         status =
             bw_toolchain_build(source.characters, native->environment, &compiler.is_cancelled, library, err);
     bw_text_free(&source);
+    if (status == BW_OK) bw_cache_add_hint(native->environment, &native->outline);
     return status;
 }
 
@@ -199,6 +213,7 @@ bw_status bw_native_new(const bw_program *program, bw_native **out, bw_error *er
         return bw_out_of_memory(err);
     }
     native->program = program;
+    native->outline = outline_of(program);
     program->tiers->on_hot = on_hot;
     program->tiers->context = native;
     if (is_set_to("0"))
@@ -211,7 +226,7 @@ bw_status bw_native_new(const bw_program *program, bw_native **out, bw_error *er
 
 /* It is not worth a thread: writing the C takes a small part of the time that tracing the graph took. */
 void bw_native_recall(bw_native *native) {
-    if (native->state != BW_NATIVE_COLD || !bw_cache_exists(native->environment)) return;
+    if (native->state != BW_NATIVE_COLD || !bw_cache_has_hint(native->environment, &native->outline)) return;
     bw_text source = {0};
     bw_error unused;
     if (bw_emit_program(native->program, &source, &unused) == BW_OK)

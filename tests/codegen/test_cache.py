@@ -54,7 +54,7 @@ def cache(monkeypatch, tmp_path, library):
 @pytest.fixture
 def entry(cache):
     compile_triangle()
-    (only,) = cache.iterdir()
+    (only,) = cache.glob("*.code")
     return only
 
 
@@ -74,6 +74,16 @@ def test_an_entry_is_private_and_sealed(entry, library):
     assert [path.stat().st_mode & 0o777 for path in (entry.parent, entry)] == [0o700, 0o600]
     code = library.read_bytes()
     assert entry.read_bytes() == code + hashlib.sha256(entry.stem.encode() + code).hexdigest().encode()
+
+
+def test_a_lost_hint_only_delays_the_code(entry):
+    (hint,) = entry.parent.glob("*.hint")
+    hint.unlink()
+    assert not starts_native()
+    written = entry.stat().st_ino
+    compile_triangle()
+    assert entry.stat().st_ino == written
+    assert starts_native()
 
 
 def test_another_compiler_has_other_entries(entry, tmp_path):
@@ -179,7 +189,8 @@ def test_the_entries_used_longest_ago_make_room(entry):
             file.truncate(40 << 20)
         os.utime(entry.with_name(name), (1000 - age, 1000 - age))
     compile_triangle()
-    assert {path.name for path in entry.parent.iterdir()} == {entry.name, *names[:2], "notes.txt"}
+    left = {path.name for path in entry.parent.iterdir() if path.suffix != ".hint"}
+    assert left == {entry.name, *names[:2], "notes.txt"}
     os.utime(entry, (1, 1))
     assert starts_native()
     assert entry.stat().st_mtime > 1000
@@ -194,4 +205,4 @@ def test_readers_and_writers_may_meet(entry):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(use, range(12))) == [24] * 12
-    assert set(entry.parent.iterdir()) <= {entry}
+    assert {path.suffix for path in entry.parent.iterdir()} <= {".code", ".hint"}

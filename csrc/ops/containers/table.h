@@ -128,7 +128,7 @@ BW_KEYED void bw_table_note_change(bw_container *table, int64_t count) {
 }
 
 BW_KEYED bool bw_table_is_crowded(const bw_container *table, int64_t fill) {
-    return fill * 5 >= (table->capacity - 1) * 3;
+    return (uint64_t)fill * 5 >= (uint64_t)(table->capacity - 1) * 3;
 }
 
 /* Needs room for a new one. */
