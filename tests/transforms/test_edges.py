@@ -173,6 +173,7 @@ CASES = {
         1,
     ),
     "nested relus": (lambda x: nn.relu(nn.relu(x)) - np.minimum(nn.relu(-x), 6), [SOME_ZEROS], 1),
+    "a corner behind a junction": (lambda x: np.minimum(np.maximum(x, 0) - x, 0), [SOME_ZEROS], 1),
     "maximum with abs": (lambda x: np.maximum(x, -abs(x)), [SOME_ZEROS], 1),
     "relus in a loop": (cancelled_in_a_loop, [ZEROS], 0),
     "stable sigmoid": (stable_sigmoid, [SOME_ZEROS], 1),

@@ -2,7 +2,8 @@
  * corners that are element-wise functions of one value, their *origin*, form a cluster. At an element where
  * two are met at once, each takes the mean of its slopes from the left and from the right of the origin. That
  * is the derivative if there is one, and else a subgradient. Those slopes are found forwards, and the origin
- * is given what the usual rule lacks. Corners in series, as in `clip`, do not cancel and cost nothing. */
+ * is given what the usual rule lacks. Corners in series, as in `clip`, are left to their rules, at no cost.
+ */
 #include <math.h>
 
 #include "ir/structure.h"
@@ -37,6 +38,7 @@ typedef struct rates {
 typedef struct bw_corner_facts {
     bw_ssa *origin;
     bw_ssa *gate;         /* the latest corner or junction that all ways from the origin pass */
+    bool is_junction;     /* ways from the origin meet here, and a corner lies on some */
     corner *corner;       /* that makes this value */
     corner *first_behind; /* of a gate: the first corner that tests what comes through it */
     cluster *cluster;     /* of an origin */
@@ -69,7 +71,7 @@ static bw_node *jump_of(const bw_ssa *factor) {
 }
 
 /* Of a product with a jump, the other factor. */
-static int steady_input(const bw_node *product) {
+static int other_factor(const bw_node *product) {
     return jump_of(product->inputs[0]) != NULL ? 1 : 0;
 }
 
@@ -79,7 +81,7 @@ static bool is_symmetric(const bw_node *node) {
 
 bw_node *bw_corner_test(bw_node *node) {
     if (node->op == &bw_op_where) return ordering_of(node->inputs[0]);
-    if (node->op == &bw_op_multiply) return jump_of(node->inputs[1 - steady_input(node)]);
+    if (node->op == &bw_op_multiply) return jump_of(node->inputs[1 - other_factor(node)]);
     const bool is_own_test = is_symmetric(node) || node->op == &bw_op_fmax || node->op == &bw_op_fmin ||
                              node->op == &bw_op_copysign;
     return is_own_test ? node : NULL;
@@ -107,7 +109,7 @@ bw_ssa *bw_is_at_corner(bw_vjp *vjp, bw_node *node) {
     /* Where the pieces do not meet there is a jump, and no corner. */
     bw_ssa *meets = node->op == &bw_op_where
                         ? BW_EMIT(vjp, "equal", saved_input(vjp, node, 1), saved_input(vjp, node, 2))
-                        : is_zero(vjp, saved_input(vjp, node, test == node ? 0 : steady_input(node)));
+                        : is_zero(vjp, saved_input(vjp, node, test == node ? 0 : other_factor(node)));
     return BW_EMIT(vjp, "bitwise_and", is_tied, meets);
 }
 
@@ -182,7 +184,7 @@ static void note_gates(bw_sweep *sweep, corner *added) {
         if (gate == NULL) return;
         if (gate->first_behind == NULL || gate->first_behind->cluster != added->cluster)
             gate->first_behind = added;
-        if (gate->first_behind->test != test) added->cluster->is_forked = true;
+        if (gate->is_junction || gate->first_behind->test != test) added->cluster->is_forked = true;
     }
 }
 
@@ -216,6 +218,7 @@ static void note_step(bw_sweep *sweep, bw_node *node) {
     }
     const corner_facts shared = shared_by_inputs(sweep, node->region, node);
     facts->origin = shared.origin;
+    facts->is_junction = test == NULL && shared.origin != NULL && shared.gate == NULL;
     facts->gate = test == NULL && shared.gate != NULL ? shared.gate : result;
 }
 
@@ -264,7 +267,7 @@ static bw_ssa *rate_at_corner(bw_vjp *vjp, const corner *self, const rates input
         return BW_EMIT(vjp, "where", outcome, or_zero(vjp, inputs[1].sides[side]),
                        or_zero(vjp, inputs[2].sides[side]));
     return BW_EMIT(vjp, "chain", bw_as_real(vjp, outcome),
-                   or_zero(vjp, inputs[steady_input(self->node)].sides[side]));
+                   or_zero(vjp, inputs[other_factor(self->node)].sides[side]));
 }
 
 static rates rates_of(bw_sweep *sweep, const cluster *group, bw_ssa *value, int steps);
