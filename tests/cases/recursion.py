@@ -1,4 +1,4 @@
-"""Recursion of run-time depth. tests/trace/flow/recursive_programs.py has many more."""
+"""Recursion of run-time depth. tests/trace/flow/recursive_programs has many more."""
 
 import numpy as np
 

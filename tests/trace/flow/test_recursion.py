@@ -40,9 +40,9 @@ def limit():
     sys.setrecursionlimit(before)
 
 
-@pytest.mark.parametrize("name", [name for name in vars(recursive_programs) if name.startswith("case_")])
+@pytest.mark.parametrize("name", recursive_programs.CASES)
 def test_whole_programs(name):
-    assert_matches(getattr(recursive_programs, name))
+    assert_matches(recursive_programs.CASES[name])
 
 
 # When it is unrolled
