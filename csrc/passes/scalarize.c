@@ -1,6 +1,6 @@
-/* Libraries box numbers in arrays of one element, and compute with those. This gives each such array that is
- * made from scalars a twin, which is its element as a scalar, and reads the twin wherever the element is
- * read. The arrays stay as they are, and are dead code unless something needs one as an array. */
+/* Libraries box numbers in arrays of one element, and compute with those. For each such array that is made
+ * from scalars, this computes the element as a scalar too, and reads that wherever the element is read. The
+ * arrays stay as they are, and are dead code unless something needs one as an array. */
 #include "core/alloc.h"
 #include "ir/results.h"
 #include "ir/structure.h"
@@ -13,7 +13,7 @@ enum { MAX_OPERANDS = 4 };
 
 typedef struct scalarizer {
     bw_graph *graph;
-    bw_ssa **twins; /* by id, for the values that were there at the start */
+    bw_ssa **elements; /* by id, for the values that were there at the start */
     bool *has_changed;
     bw_error *err;
 } scalarizer;
@@ -26,7 +26,7 @@ static bool is_boxed(const bw_ssa *value) {
 static bool has_element(const scalarizer *self, bw_ssa *value) {
     value = bw_ssa_resolve(value);
     if (bw_type_is_scalar(value->type)) return true;
-    return is_boxed(value) && (value->contents != NULL || self->twins[value->id] != NULL);
+    return is_boxed(value) && (value->contents != NULL || self->elements[value->id] != NULL);
 }
 
 static bw_status insert(scalarizer *self, const bw_node_parts *parts, bw_node *beside, bw_ssa **out) {
@@ -46,15 +46,15 @@ static bw_status element_of(scalarizer *self, bw_ssa *value, bw_ssa **out) {
         *out = value;
         return BW_OK;
     }
-    bw_ssa **twin = &self->twins[value->id];
+    bw_ssa **element = &self->elements[value->id];
     bw_type type = bw_scalar_type(value->type->dtype);
-    if (*twin == NULL && bw_is_made_by(value, &bw_op_placeholder)) {
-        BW_TRY(bw_graph_placeholder(self->graph, &type, twin, self->err));
-    } else if (*twin == NULL) { /* a constant, so this will be folded */
+    if (*element == NULL && bw_is_made_by(value, &bw_op_placeholder)) {
+        BW_TRY(bw_graph_placeholder(self->graph, &type, element, self->err));
+    } else if (*element == NULL) { /* a constant, so this will be folded */
         bw_node_parts parts = {&bw_op_reshape, &value, 1, NULL, 0, &type, 1};
-        BW_TRY(insert(self, &parts, NULL, twin));
+        BW_TRY(insert(self, &parts, NULL, element));
     }
-    *out = *twin;
+    *out = *element;
     return BW_OK;
 }
 
@@ -93,7 +93,7 @@ static bw_status scalarize_elementwise(scalarizer *self, bw_node *node) {
         BW_TRY(element_of(self, node->inputs[i], &operands[i]));
     bw_type type = bw_scalar_type(node->results[0]->type->dtype);
     bw_node_parts parts = {node->op, operands, node->input_count, node->attrs, node->attr_count, &type, 1};
-    return insert(self, &parts, node, &self->twins[node->results[0]->id]);
+    return insert(self, &parts, node, &self->elements[node->results[0]->id]);
 }
 
 static bw_status scalarize_op(scalarizer *self, bw_node *node) {
@@ -103,7 +103,7 @@ static bw_status scalarize_op(scalarizer *self, bw_node *node) {
     if (!is_boxed(result) && !bw_type_is_scalar(result->type)) return BW_OK;
     int source = source_of(node);
     if (source < 0 || !has_element(self, node->inputs[source])) return BW_OK;
-    if (is_boxed(result)) return element_of(self, node->inputs[source], &self->twins[result->id]);
+    if (is_boxed(result)) return element_of(self, node->inputs[source], &self->elements[result->id]);
     *self->has_changed = true;
     BW_TRY(element_of(self, node->inputs[source], &result->replacement));
     bw_node_remove(node);
@@ -120,7 +120,7 @@ static bw_status scalarize_cond(scalarizer *self, bw_node *cond) {
             BW_TRY(bw_ssa_array_push(self->graph, &cond->regions[side]->yields, sides[side], self->err));
         }
         bw_type type = bw_scalar_type(result->type->dtype);
-        BW_TRY(bw_node_add_result(self->graph, cond, &type, &self->twins[result->id], self->err));
+        BW_TRY(bw_node_add_result(self->graph, cond, &type, &self->elements[result->id], self->err));
     }
     return BW_OK;
 }
@@ -139,8 +139,8 @@ static bw_status scalarize_region(scalarizer *self, bw_region *region) {
 
 bw_status bw_scalarize(bw_graph *graph, bool *has_changed, bw_error *err) {
     scalarizer self = {graph, bw_calloc((size_t)graph->ssa_count, sizeof(bw_ssa *)), has_changed, err};
-    if (self.twins == NULL) return bw_out_of_memory(err);
+    if (self.elements == NULL) return bw_out_of_memory(err);
     bw_status status = scalarize_region(&self, &graph->body);
-    bw_free(self.twins);
+    bw_free(self.elements);
     return status;
 }

@@ -59,7 +59,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         "_base",
         "_value",
         "born",
-        "has_twin",
+        "may_have_alias",
         "originals",
         "read_only",
         "site",
@@ -106,7 +106,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         self.storage = storage
         self.views = views
         self.read_only = read_only
-        self.has_twin = False  # Whether another tensor may stand for the same `ndarray` object.
+        self.may_have_alias = False  # Whether another tensor may stand for the same `ndarray` object.
         self.originals: tuple[tuple[Any, Any], ...] = ()  # See `trace/flow/retyped.py`.
 
     @staticmethod

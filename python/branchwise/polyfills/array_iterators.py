@@ -145,7 +145,9 @@ class NDIter(StandIn):
     def value(self) -> Any:
         return self[0] if self.nop == 1 else tuple(self[position] for position in range(len(self._views)))
 
-    def __getitem__(self, position: int) -> RealArray:
+    def __getitem__(self, position: int | slice) -> RealArray:
+        if isinstance(position, slice):
+            unsupported("a slice of an `np.nditer`")
         key: Any = (*self._at(), ...)
         element: RealArray = self._views[position][key]
         return element

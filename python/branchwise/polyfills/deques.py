@@ -14,6 +14,10 @@ def _missing(item: object, method: str) -> ValueError:
     return ValueError(f"{item!r} is not in deque" if NAMES_THE_ITEM else f"deque.{method}(x): x not in deque")
 
 
+def count_changes(queue: Deque) -> int:
+    return queue.changes[0]
+
+
 class Deque(Collection):
     real_type = collections.deque
     complaint = "deque mutated during iteration"

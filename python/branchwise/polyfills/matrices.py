@@ -123,11 +123,11 @@ class Matrix(Collection):
         return self.array.item(*position)
 
     T = property(transpose)
-    A = property(operator.attrgetter("array"))
+    A = property(lambda self: self.array)
     A1 = property(lambda self: self.array.ravel())
-    shape = property(operator.attrgetter("array.shape"))
-    dtype = property(operator.attrgetter("array.dtype"))
-    size = property(operator.attrgetter("array.size"))
+    shape = property(lambda self: self.array.shape)
+    dtype = property(lambda self: self.array.dtype)
+    size = property(lambda self: self.array.size)
     ndim = 2
 
 

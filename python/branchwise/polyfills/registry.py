@@ -49,6 +49,11 @@ class StandIn:
         return self.real_type()
 
 
+def members_of(stand_in: StandIn) -> object:
+    """Read `members` as a polyfill does. From the user's line, a stand-in has no attributes of its own."""
+    return stand_in.members
+
+
 class Collection(StandIn):
     """A stand-in that can leave the graph."""
 

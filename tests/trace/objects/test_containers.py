@@ -323,6 +323,13 @@ def a_deque_that_shrinks_under_reversed(x):
 
 
 @program
+def run_time_containers_show_only_the_real_attributes(x):
+    made = positives(x), set(positives(x)), dict.fromkeys(positives(x))
+    names = ("real", "members", "store", "handle", "clear")
+    return [(each.__class__.__name__, *(hasattr(each, name) for name in names)) for each in made]
+
+
+@program
 def the_most_common(x):
     return (collections.Counter(int(v) for v in x).most_common(2), collections.Counter(x.tolist()))
 

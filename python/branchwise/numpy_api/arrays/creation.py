@@ -46,7 +46,7 @@ def _contiguous(a: Tensor, order: str) -> Tensor:
         result = shapes.transpose(_contiguous(shapes.transpose(a), "C"))
     else:
         result = a.reshaped(convert.size_values(a.shape), contiguous=True)
-    a.has_twin = result.has_twin = True
+    a.may_have_alias = result.may_have_alias = True
     current().contiguous_of[id(result)] = (result, a, order)
     return result
 

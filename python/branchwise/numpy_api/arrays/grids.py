@@ -97,8 +97,8 @@ def _unravel_index(indices: ArrayLike, shape: ShapeLike, order: Order = "C") -> 
     if not sizes:
         raise unsupported("`numpy.unravel_index` with an empty shape")
     total = convert.size_product(sizes)
-    is_outside = composing.flat((rest < 0) | (rest >= total))
-    culprit = tnp.append(composing.flat(rest), 0)[tnp.append(is_outside, True).argmax()]
+    is_outside = (rest < 0) | (rest >= total)
+    culprit = composing.first_where(rest, is_outside)
     check(~is_outside.any(), ValueError, "index {} is out of bounds for array with size {}", culprit, total)
     coordinates = []
     for size in reversed(sizes):

@@ -239,7 +239,7 @@ def may_share_memory(a: ArrayLike, b: ArrayLike, /) -> Boolean:
         has_elements: Boolean = first.size > 0
         return has_elements
     linked = current().aliasing.sources
-    are_originals = not any(x.storage.life in linked or x.has_twin for x in (first, second))
+    are_originals = not any(x.storage.life in linked or x.may_have_alias for x in (first, second))
     if (
         are_originals
         and first.storage is not second.storage

@@ -76,7 +76,7 @@ def _put(a: ArrayLike, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> Non
     indices = within(indices, x.size, mode)[: indices.size * (values.size > 0)]
     if mode not in ("wrap", "clip"):
         is_outside = (indices < -x.size) | (indices >= x.size)
-        culprit = tnp.append(indices, 0)[tnp.append(is_outside, True).argmax()]
+        culprit = composing.first_where(indices, is_outside)
         message = "index {} is out of bounds for axis 0 with size {}"
         check(~is_outside.any(), IndexError, message, culprit, x.size)
         indices = indices + (indices < 0) * x.size

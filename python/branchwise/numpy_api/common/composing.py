@@ -137,6 +137,11 @@ def inexact(x: ArrayLike) -> Tensor:
     return x if x.dtype.kind in "fc" else cast(x, FLOAT64)
 
 
+def first_where(values: Tensor, test: Tensor) -> Tensor:
+    """Return the first element for which a test holds, or zero, as a message about a bad index needs."""
+    return tnp.append(flat(values), 0)[tnp.append(flat(test), True).argmax()]
+
+
 def widened(x: Tensor) -> Tensor:
     """Return float16 as float32, in which NumPy adds up its products, and any other array as it is."""
     return cast(x, FACTS[x.dtype].compute)

@@ -107,7 +107,7 @@ def _relabel(a: Tensor, changed: Tensor, what: str, replay: Callable[..., object
     fix = "Make a new view instead, with `reshape` or `view`."
     if trace.region_starts and a.born <= trace.region_starts[-1]:
         raise refuse(f"this sets {what} of an array that is older than the run-time branch or loop.", fix)
-    if a.has_twin:
+    if a.may_have_alias:
         raise refuse(f"this sets {what} of an array that may have another name too.", fix)
     if not a.born:
         if id(a) not in trace.outside.inputs:

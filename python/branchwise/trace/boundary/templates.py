@@ -201,7 +201,7 @@ class TemplateWriter:
         if storage is None:
             return ("scalar", self._add(tensor.value))
         tensor._require_trace()
-        tensor.has_twin |= self.purpose is Purpose.STORE
+        tensor.may_have_alias |= self.purpose is Purpose.STORE
         base = self._storages.get(storage)
         if base is None:
             if self.purpose is Purpose.STORE:

@@ -96,7 +96,7 @@ class Flattener:
                 leaf = to_bytes(self.trace, leaf, as_view=True)
                 leaf = leaf if schema.dims else unbox(self.trace).apply(self.trace, leaf)
             self.values.append(leaf)
-            tensor.has_twin = True
+            tensor.may_have_alias = True
             self.sources.append([tensor])
 
     def _add_record(self, schema: Record, value: object) -> None:
@@ -351,7 +351,7 @@ class Assembler:
         zero_rank = not schema.dims and not schema.packing
         tensor = Tensor.over(self.trace, storage, zero_rank=zero_rank, read_only=schema.read_only)
         tensor = tensor.packed(schema.packing) if schema.packing else tensor
-        tensor.has_twin = True
+        tensor.may_have_alias = True
         return self._unique(tensor, storage.life)
 
     def _record(self, schema: Record) -> object:

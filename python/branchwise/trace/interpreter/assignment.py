@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.core import context, operands, places, structures
+from branchwise.core import context, operands, places, sites, structures
 from branchwise.core.context import plainly, refuse
 from branchwise.core.hints import retry_with
 from branchwise.core.host_objects import HostObject
@@ -20,7 +20,7 @@ from branchwise.polyfills import StandIn
 from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import attributes, names, opaque
 from branchwise.trace.interpreter.attributes import LABELS
-from branchwise.trace.objects import array_attributes, host_calls, iterators, lookups, mappings
+from branchwise.trace.objects import array_attributes, host_calls, iterators, lookups, mappings, polyfilled
 from branchwise.trace.state import mutation, purity
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
@@ -50,6 +50,9 @@ def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> 
         host_calls.change(
             trace, *((delattr, instance, name) if value is ABSENT else (setattr, instance, name, value))
         )
+    elif isinstance(instance, StandIn) and _is_new_to_real_type(trace, instance, name):
+        plainly(setattr, instance.example(), name, None)
+        raise polyfilled.unsupported(instance, f"setting `.{name}`")
     elif isinstance(instance, threading.local):
         _set_thread_local(trace, instance, name, value)
     elif isinstance(instance, (type, types.ModuleType)) and _intercepts_writes(type(instance), name):
@@ -67,6 +70,10 @@ def set_attribute(trace: Tracer, instance: object, name: str, value: object) -> 
         trace.call(hook, (name,) if value is ABSENT else (name, value), {})
     else:
         generic_set_attribute(trace, instance, name, value)
+
+
+def _is_new_to_real_type(trace: Tracer, instance: StandIn, name: str) -> bool:
+    return not sites.is_ours(trace.site.code.co_filename) and not hasattr(type(instance.example()), name)
 
 
 def _keeps_attributes_as_items(trace: Tracer, instance: object, value: object) -> bool:

@@ -296,6 +296,10 @@ def _super_attribute(trace: Tracer, proxy: Any, name: str) -> object:
 
 def _instance_attribute(trace: Tracer, instance: object, name: str) -> object:
     kind = type(instance)
+    if isinstance(instance, StandIn) and not sites.is_ours(trace.site.code.co_filename):
+        real = instance.example()  # A stand-in's own attributes are not for the user to see.
+        if name == "__class__" or not hasattr(type(real), name):
+            return plainly(getattr, real, name)
 
     def missing() -> object:
         if isinstance(instance, StandIn):

@@ -7,11 +7,12 @@ import sys
 import types
 from typing import Any
 
-from branchwise.core import flags, structures
-from branchwise.core.context import plainly
+from branchwise.core import flags, sites, structures
+from branchwise.core.context import plainly, refuse
 from branchwise.core.registry import handler_of
 from branchwise.core.structures import is_python_class
 from branchwise.core.symbolic import ABSENT, Mismatch, Symbolic, Thunk, alternatives, may_be_absent
+from branchwise.polyfills import StandIn
 from branchwise.polyfills.lists import Box
 from branchwise.trace.flow import branches
 from branchwise.trace.state import purity
@@ -124,6 +125,9 @@ def get_own(trace: Tracer, instance: object, name: str) -> Any:
 
 def own_attributes(trace: Tracer, instance: object) -> dict[str, object]:
     """Return `vars(instance)`."""
+    if isinstance(instance, StandIn) and not sites.is_ours(trace.site.code.co_filename):
+        plainly(vars, instance.example())
+        raise refuse(f"a graph cannot list the attributes of {structures.kind_of(instance.example())}.")
     table = structures.instance_dict(instance)
     if table is None:
         raise AttributeError(f"'{type(instance).__name__}' object has no attribute '__dict__'")

@@ -15,7 +15,7 @@ from branchwise.core import context, numbers, operands, sites, structures
 from branchwise.core.context import refuse
 from branchwise.core.numbers import Integer
 from branchwise.core.symbolic import Thunk
-from branchwise.polyfills import StandIn, deques, dicts, lists, sets, stores
+from branchwise.polyfills import StandIn, deques, dicts, lists, registry, sets, stores
 from branchwise.polyfills.stores import Stored, View
 from branchwise.trace.flow import branches, sharing
 from branchwise.trace.objects import sequences
@@ -103,7 +103,8 @@ def members_of(trace: Tracer, value: object, *, in_order: bool = True) -> object
     if not isinstance(value, StandIn):
         return value
     if not isinstance(value, (Stored, View)):
-        return members_of(trace, trace.get_attribute(value, "members"))
+        context.plainly(iter, value.example())  # Not all can be iterated over.
+        return members_of(trace, trace.call(registry.members_of, (value,), {}))
     indexed = as_indexed(trace, value, in_order=in_order)
     return Stream(trace, indexed.pull, indexed=indexed)
 
@@ -154,7 +155,7 @@ def resize_check(trace: Tracer, iterable: object) -> Thunk | None:
         return None
 
     def changes() -> object:
-        return trace.get_item(trace.get_attribute(iterable, "changes"), 0)
+        return trace.call(deques.count_changes, (iterable,), {})
 
     before = changes()
     return lambda: _require_same(changes(), before, RuntimeError, iterable.complaint)
