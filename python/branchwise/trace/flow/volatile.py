@@ -246,11 +246,11 @@ def settle(trace: Tracer, program: _engine.Program) -> None:
         elif hints.polled.get(key) and is_constant and not _reads_data(trace, key):
             hints.polled[key] = hints.waits = False  # Only Ctrl-C or an error ends it.
             has_changed = True
-    for key, flags_read in trace.stop_flags.items():
-        if flags_read and key not in hints.stop_flags:
+    for test, flags_read in trace.stop_flags.items():
+        if flags_read and test not in hints.stop_flags:
             for read in flags_read:
                 _make_volatile(trace, interference.named(trace, read))
-            hints.stop_flags.add(key)
+            hints.stop_flags.add(test)
             has_changed = hints.calls_back = True
     if has_changed:
         raise Retry

@@ -398,7 +398,7 @@ def in_place(trace: Tracer, name: str, left: object, right: object) -> object:
             return result
     if isinstance(left, np.ndarray) or (type(left) is Tensor and left.is_array):
         if type(right) is Matrix:  # The array's own operator works on the elements.
-            return in_place(trace, name, left, trace.get_attribute(right, "array"))
+            return in_place(trace, name, left, trace.call(np.asarray, (right,), {}))
         if type(right) is Foreign or _is_custom(right):
             if array_protocols.defers_to(trace, right, in_place=True):
                 return binary(trace, name, left, right)
