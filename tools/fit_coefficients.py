@@ -38,6 +38,34 @@ def fits(single: bool) -> list[Fit]:
     def normal_tail(a):
         return mp.ncdf(-a) * mp.exp(a * a / 2)
 
+    # Powers of both dtypes are computed in float64. The last two serve those of float32.
+    of_powers = [
+        Fit(
+            "precise_log",
+            "((2 atanh(s) / s - 2) / z - 2 / 3) / z, where z = s^2",
+            lambda z: (atanh_rest(z) - mp.mpf(2) / 3) / z,
+            lambda z: z * z / 2,
+            (0, 0.0295),
+            (6, 0),
+        ),
+        Fit(
+            "short_log2",
+            "2 atanh(s) / (s ln(2)), as a function of z = s^2",
+            lambda z: (2 + z * atanh_rest(z)) / mp.ln2,
+            lambda z: mp.ln2 / 2,
+            (0, 0.0295),
+            (4, 0),
+        ),
+        Fit(
+            "short_exp2",
+            "(2^r - 1) / r",
+            lambda r: (2**r - 1) / r,
+            lambda r: abs(r) / 2**r,
+            (-0.5, 0.5),
+            (6, 0),
+        ),
+    ]
+
     return [
         Fit(
             "sin",
@@ -71,22 +99,7 @@ def fits(single: bool) -> list[Fit]:
             (0, 1),
             (3, 0) if single else (6, 0),
         ),
-        Fit(
-            "precise_exp",
-            "(exp(r) - 1 - r - r^2 / 2) / r^3",
-            lambda r: (mp.expm1(r) - r - r**2 / 2) / r**3,
-            lambda r: abs(r) ** 3,
-            (-half_ln2, half_ln2),
-            (4, 0) if single else (9, 0),
-        ),
-        Fit(
-            "precise_log",
-            "((2 atanh(s) / s - 2) / z - 2 / 3) / z, where z = s^2",
-            lambda z: (atanh_rest(z) - mp.mpf(2) / 3) / z,
-            lambda z: z * z / 2,
-            (0, 0.0295),
-            (2, 0) if single else (6, 0),
-        ),
+        *([] if single else of_powers),
         Fit(
             "expm1",
             "(exp(r) - 1 - r) / r^2",

@@ -10,7 +10,6 @@ BW_BINARY(subtract,  a - b)
 BW_BINARY(multiply,  a * b)
 BW_BINARY(chain,     ((a == 0) | (b == 0)) ? 0 : a * b)
 BW_BINARY(divide,    a / b)
-BW_BINARY(fmod,      BW_LIBM(fmod)(a, b))
 BW_BINARY(power,     ONE_PAIR(power))
 BW_BINARY(float_power, b == 2 ? a * a : BW_LIBM(pow)(a, b))
 BW_BINARY(maximum,   a != a ? a : (a > b ? a : b))
@@ -78,9 +77,18 @@ BW_INLINE uint64_t BW_TYPED(bw_cast_to_u64)(BW_T a) {
     return a >= (BW_T)0x1p63 ? (uint64_t)a : (uint64_t)BW_TYPED(bw_cast_to_i64)(a);
 }
 
+/* A fused product takes a whole quotient away exactly, even one that rounding has made one too high. */
+BW_INLINE BW_T BW_TYPED(bw_fmod)(BW_T a, BW_T b) {
+    const BW_T dividend = BW_LIBM(fabs)(a), divisor = BW_LIBM(fabs)(b), quotient = dividend / divisor;
+    const bool is_exact = quotient < (BW_T)(sizeof(BW_T) == 4 ? 0x1p23 : 0x1p52) && divisor < BW_LIBM(inf)();
+    if (!BW_HAS_FMA || !is_exact) return BW_LIBM(fmod)(a, b);
+    const BW_T rest = BW_TYPED(bw_fma)(-BW_LIBM(trunc)(quotient), divisor, dividend);
+    return BW_LIBM(copysign)(rest < 0 ? rest + divisor : rest, a);
+}
+
 /* Takes the divisor's sign, as in Python. */
 BW_INLINE BW_T BW_TYPED(bw_remainder)(BW_T a, BW_T b) {
-    const BW_T rest = BW_LIBM(fmod)(a, b);
+    const BW_T rest = BW_TYPED(bw_fmod)(a, b);
     if (rest == 0) return BW_LIBM(copysign)(0, b);
     return (rest < 0) != (b < 0) ? rest + b : rest;
 }
@@ -88,7 +96,7 @@ BW_INLINE BW_T BW_TYPED(bw_remainder)(BW_T a, BW_T b) {
 /* Derived from the remainder, since floor(a / b) is one too high where the division rounds up to a whole. */
 BW_INLINE BW_T BW_TYPED(bw_floor_divide)(BW_T a, BW_T b) {
     if (b == 0) return a / b;
-    const BW_T rest = BW_LIBM(fmod)(a, b);
+    const BW_T rest = BW_TYPED(bw_fmod)(a, b);
     const BW_T nearly_whole = (a - rest) / b - (BW_T)(rest != 0 && (rest < 0) != (b < 0));
     if (nearly_whole == 0) return BW_LIBM(copysign)(0, a / b);
     const BW_T below = BW_LIBM(floor)(nearly_whole);

@@ -12,11 +12,15 @@
 
 typedef enum bw_circular { BW_SINE, BW_COSINE, BW_TANGENT } bw_circular;
 
-#define BW_SUFFIX f32
+/* Whether a power is computed in the wider dtype, which therefore comes first. */
+#define BW_WIDENS_POWERS_f32 1
+#define BW_WIDENS_POWERS_f64 0
+
+#define BW_SUFFIX f64
 #include "kernels/math/vector_math.inc"
 #undef BW_SUFFIX
 
-#define BW_SUFFIX f64
+#define BW_SUFFIX f32
 #include "kernels/math/vector_math.inc"
 #undef BW_SUFFIX
 

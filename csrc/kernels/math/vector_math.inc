@@ -178,9 +178,18 @@ BW_INLINE BW_V BW_TYPED(bw_vwith_log_limits)(BW_V y, BW_V x) {
     return SELECT(x < 0, NOT_A_NUMBER, y);
 }
 
+/* Anything but positive, normal and finite. */
+BW_INLINE BW_VBITS BW_TYPED(bw_vis_unusual)(BW_V x) {
+    return BW_TYPED(bw_vis_below_normal)(x) | ~(BW_VBITS)(x < INFINITE);
+}
+
+/* Work that few lanes need is skipped if none does. It must change nothing in the others. */
+BW_INLINE bool BW_TYPED(bw_vrarely)(BW_VBITS mask) {
+    return __builtin_expect(BW_TYPED(bw_vany)(mask), 0);
+}
+
 BW_INLINE BW_V BW_TYPED(bw_vlog)(BW_V x) {
-    const BW_VBITS is_unusual = BW_TYPED(bw_vis_below_normal)(x) | ~(BW_VBITS)(x < INFINITE);
-    if (__builtin_expect(!BW_TYPED(bw_vany)(is_unusual), 1))
+    if (!BW_TYPED(bw_vrarely)(BW_TYPED(bw_vis_unusual)(x)))
         return BW_TYPED(bw_vlog_of_factors)(BW_TYPED(bw_vfactor_normal)(x), SPLAT(-0.0));
     return BW_TYPED(bw_vwith_log_limits)(BW_TYPED(bw_vlog_of_factors)(BW_TYPED(bw_vfactor)(x), SPLAT(-0.0)),
                                          x);
