@@ -118,6 +118,8 @@ void bw_walk_seek(bw_walk *walk, int64_t row) {
     }
 }
 
+enum { SHORT_ROW = 8, COLUMN_BLOCK = 64 }; /* elements, and rows */
+
 /* Inlined for each size, so that an element is one load and one store. */
 static inline __attribute__((always_inline)) void copy_sized(char *restrict to, int64_t to_step,
                                                              const char *restrict from, int64_t from_step,
@@ -169,11 +171,31 @@ static int64_t strip_length(const bw_walk *walk, int64_t size) {
     return transposes ? STRIP : walk->length;
 }
 
+/* A call for each short row costs more than going down the columns, a block of rows at a time. */
+static void copy_by_columns(bw_walk *walk, int64_t size) {
+    const int64_t rows = walk->shape[0], *down = walk->strides[0];
+    do {
+        for (int64_t top = 0; top < rows; top += COLUMN_BLOCK) {
+            for (int64_t j = 0; j < walk->length; j++)
+                bw_copy_row(walk->data[0] + top * down[0] + j * walk->step[0], down[0],
+                            walk->data[1] + top * down[1] + j * walk->step[1], down[1],
+                            rows - top < COLUMN_BLOCK ? rows - top : COLUMN_BLOCK, size);
+        }
+        walk->position[0] = rows - 1;
+        for (int i = 0; i < walk->count; i++)
+            walk->data[i] += (rows - 1) * down[i];
+    } while (bw_walk_next(walk));
+}
+
 static void copy_serially(const bw_tensor *to, const bw_tensor *from) {
     const bw_tensor *operands[] = {to, from};
     int64_t size = bw_dtype_size(to->dtype);
     bw_walk walk;
     if (!bw_walk_start(&walk, operands, 2)) return;
+    if (walk.length <= SHORT_ROW && walk.outer_rank > 0 && walk.shape[0] > 2 * walk.length) {
+        copy_by_columns(&walk, size);
+        return;
+    }
     int64_t strip = strip_length(&walk, size);
     for (int64_t first = 0; first < walk.length; first += strip) {
         int64_t length = walk.length - first < strip ? walk.length - first : strip;

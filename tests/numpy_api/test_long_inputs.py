@@ -170,3 +170,42 @@ def test_a_large_factorisation_fails_in_any_panel():
             a[place, place] = 0
             with pytest.raises(np.linalg.LinAlgError):
                 function(a)
+
+
+@pytest.mark.parametrize("bitorder", ["big", "little"])
+def test_long_rows_of_bits(bitorder):
+    def both_ways(x):
+        return np.unpackbits(np.packbits(x, -1, bitorder=bitorder), -1, bitorder="big")
+
+    for shape in [(5000,), (7, 203)]:
+        x = rng.choice(np.array([0, 0, 0, 1, 128, 255], np.uint8), shape)
+        assert_array_equal(bw.function(both_ways)(x), both_ways(x), strict=True)
+
+
+def test_bitwise_folds_of_many_rows():
+    def folds(x):
+        chosen = x[x[:, 0] != 0]
+        return np.stack(
+            [np.bitwise_xor.reduce(x), np.bitwise_xor.reduce(chosen), np.bitwise_or.reduce(x << 3)]
+        )
+
+    x = rng.integers(-9, 9, (301, 3), np.int16)
+    assert_array_equal(bw.function(folds)(x), folds(x), strict=True)
+    assert bw.function(lambda x: np.bitwise_xor.reduce(x[x > 0]))(x) == np.bitwise_xor.reduce(x[x > 0])
+
+
+def test_a_large_transposed_operand_gives_the_same_bits():
+    a, product = rng.normal(size=(257, 520)), bw.function(lambda a, b: a.T @ b)
+    for b in (a, a[:, :390]):
+        assert_array_equal(product(a, b), product(np.asfortranarray(a), b.copy()))
+
+
+def test_short_rows_are_copied():
+    def moved(x):
+        y = np.zeros((3, 150, 7), x.dtype)
+        y[:, :, 1:4] = x
+        return np.concatenate([y, x[::-1, :, ::-2]], -1).transpose(1, 0, 2).reshape(-1)
+
+    for dtype in ("uint8", "complex128"):
+        x = rng.integers(200, size=(3, 150, 3)).astype(dtype)
+        assert_array_equal(bw.function(moved)(x), moved(x))

@@ -126,6 +126,7 @@ static void by_complex_scalars(const bw_gemm *gemm) {
 static void by_tiles(const bw_gemm *gemm) {
     const bw_gemm_kernels *kernels = bw_gemm_kernels_for(gemm->dtype);
     const int threads = threads_for(gemm);
+    if (gemm->packed_right == NULL && bw_gemm_run_on_copy(gemm)) return;
     if (bw_gemm_symmetric_suits(gemm))
         bw_gemm_run_symmetric(gemm, threads);
     else if (bw_gemm_interleaved_suits(gemm))

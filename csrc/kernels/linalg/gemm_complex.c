@@ -9,6 +9,7 @@
 
 enum {
     TINY_TERMS = 64,
+    SHALLOW = 3, /* a depth at which the BLAS takes longer to pack its operands than scalars to multiply */
     LONGEST_SIDE = 384,     /* of a block */
     LONGEST_SLICE = 1 << 26 /* terms; one call of the BLAS cannot be interrupted */
 };
@@ -40,7 +41,8 @@ bool bw_blas_can_read(bw_matrix matrix, int64_t rows, int64_t columns, bw_dtype 
 }
 
 bool bw_complex_gemm_is_tiny(const bw_gemm *gemm) {
-    return (double)gemm->rows * (double)gemm->depth * (double)gemm->columns <= TINY_TERMS;
+    return (double)gemm->rows * (double)gemm->depth * (double)gemm->columns <= TINY_TERMS ||
+           (gemm->depth <= SHALLOW && gemm->rows <= SHALLOW && gemm->dtype == BW_COMPLEX128);
 }
 
 bool bw_complex_gemm_suits_blas(const bw_gemm *gemm) {
@@ -53,12 +55,12 @@ BW_INLINE bw_element_c128 widened(const void *element, bw_dtype dtype) {
     return dtype == BW_COMPLEX64 ? *(const bw_element_c64 *)element : *(const bw_element_c128 *)element;
 }
 
-/* Compiled once for each dtype. */
-BW_INLINE void multiply_block(bw_gemm gemm, bw_gemm_block block, bw_dtype dtype) {
+/* Compiled once for each dtype, and for the depth of a butterfly. */
+BW_INLINE void multiply_block(bw_gemm gemm, bw_gemm_block block, bw_dtype dtype, int64_t depth) {
     for (int64_t i = block.row; i < block.row + block.rows; i++) {
         for (int64_t j = block.column; j < block.column + block.columns; j++) {
             bw_element_c128 sum = 0;
-            for (int64_t k = 0; k < gemm.depth; k++)
+            for (int64_t k = 0; k < depth; k++)
                 sum += bw_plain_multiply_c128(widened(bw_matrix_from(gemm.left, i, k).data, dtype),
                                               widened(bw_matrix_from(gemm.right, k, j).data, dtype));
             if (dtype == BW_COMPLEX64)
@@ -71,9 +73,11 @@ BW_INLINE void multiply_block(bw_gemm gemm, bw_gemm_block block, bw_dtype dtype)
 
 void bw_complex_gemm_scalars(const bw_gemm *gemm, bw_gemm_block block) {
     if (gemm->dtype == BW_COMPLEX64)
-        multiply_block(*gemm, block, BW_COMPLEX64);
+        multiply_block(*gemm, block, BW_COMPLEX64, gemm->depth);
+    else if (gemm->depth == 2)
+        multiply_block(*gemm, block, BW_COMPLEX128, 2);
     else
-        multiply_block(*gemm, block, BW_COMPLEX128);
+        multiply_block(*gemm, block, BW_COMPLEX128, gemm->depth);
 }
 
 typedef struct blas_job {

@@ -101,6 +101,9 @@ void bw_gemm_run_interleaved(const bw_gemm *gemm, int threads);
 bool bw_gemm_symmetric_suits(const bw_gemm *gemm);
 void bw_gemm_run_symmetric(const bw_gemm *gemm, int threads);
 
+/* Likewise, from a copy of the left operand. False, with nothing done, if that would not pay. */
+bool bw_gemm_run_on_copy(const bw_gemm *gemm);
+
 /* Likewise, with several threads. False, with nothing done, if it does not suit the product or if memory is
  * short. */
 bool bw_gemm_run_deep(const bw_gemm *gemm);

@@ -49,7 +49,10 @@ static void BW_TYPED(pack)(void *out, const bw_tile *tile, int64_t step) {
 #define CAST_LOOP(to, dtype, loop)                                                                           \
     SCALAR_LOOP(BW_TYPED(loop##_##to), BW_TYPED(bw_##loop##_##to), 1, BW_T, bw_element_##to)
 #define CAST_ENTRY(to, dtype, loop) [dtype] = BW_TYPED(loop##_##to),
-BW_EACH_DTYPE(CAST_LOOP, cast_to)
+TESTING_LOOP(BW_TYPED(cast_to_b8), BW_TYPED(bw_cast_to_b8), 1, BW_T, bw_element_b8, 0)
+BW_EACH_NUMBERS(CAST_LOOP, cast_to)
+CAST_LOOP(f16, BW_FLOAT16, cast_to)
+BW_EACH_COMPLEX(CAST_LOOP, cast_to)
 
 // NOLINTBEGIN(readability-duplicate-include)
 #define COMBINER add

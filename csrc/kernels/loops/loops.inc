@@ -17,6 +17,8 @@
 #undef BW_SUFFIX
 // NOLINTEND(readability-duplicate-include)
 
+#include "kernels/loops/narrow_masks.inc"
+
 #define BW_TEMPLATE "kernels/loops/divisor_loops.inc"
 #include "kernels/math/each_dtype.inc"
 
@@ -55,6 +57,29 @@
 #define STRIDE_OF(dtype, type)                                                                               \
     ((dtype) == BW_FLOAT32 || (dtype) == BW_FLOAT64 ? 4 * BW_VECTOR_BYTES / (int)sizeof(type) : 0)
 
+/* With AVX2, gcc narrows the results of wide tests at half the speed of narrow_masks. */
+#if BW_VECTOR_BYTES == 32
+#define TESTING_LOOP(loop, function, arity, type, result_type, stride)                                       \
+    static void loop(void *out, const void *const in[], int64_t count) {                                     \
+        INPUTS_##arity(type);                                                                                \
+        result_type *results = out;                                                                          \
+        int64_t done = 0;                                                                                    \
+        for (; sizeof(type) >= 4 && done + MASKS <= count; done += MASKS) {                                  \
+            __typeof__(__builtin_choose_expr(sizeof(type) == 8, INT64_C(0), 0)) masks[MASKS];                \
+            for (int64_t k = 0; k < MASKS; k++) {                                                            \
+                const int64_t i = done + k;                                                                  \
+                masks[k] = function(ARGUMENTS_##arity) ? -1 : 0;                                             \
+            }                                                                                                \
+            narrow_masks(results + done, masks, sizeof *masks);                                              \
+        }                                                                                                    \
+        INDEPENDENT                                                                                          \
+        for (int64_t i = done; i < count; i++)                                                               \
+            results[i] = function(ARGUMENTS_##arity);                                                        \
+    }
+#else
+#define TESTING_LOOP STRIDING_LOOP
+#endif
+
 #define RESULT_SAME(suffix) bw_element_##suffix
 #define RESULT_BOOL(suffix) bw_element_b8
 #define RESULT_PART(suffix) __typeof__(__real__(bw_element_##suffix){0})
@@ -71,8 +96,12 @@
 /* By kind: the loop of one op for one dtype. */
 #define LOOP_SERIAL(suffix, dtype, ...) LOOP_UNLESS(divide_by_reciprocal, suffix, __VA_ARGS__)
 #define LOOP_PLAIN(suffix, dtype, name, arity, result)                                                       \
-    STRIDING_LOOP(name##_##suffix, bw_##name##_##suffix, arity, bw_element_##suffix,                         \
-                  RESULT_##result(suffix), STRIDE_OF(dtype, bw_element_##suffix))
+    PLAIN_##result(name##_##suffix, bw_##name##_##suffix, arity, bw_element_##suffix,                        \
+                   RESULT_##result(suffix), STRIDE_OF(dtype, bw_element_##suffix))
+#define PLAIN_BOOL TESTING_LOOP
+#define PLAIN_SAME STRIDING_LOOP
+#define PLAIN_PART STRIDING_LOOP
+#define PLAIN_PAIR STRIDING_LOOP
 #define LOOP_VECTOR(suffix, dtype, name, arity, result)                                                      \
     static void name##_##suffix(void *out, const void *const in[], int64_t count) {                          \
         INPUTS_##arity(bw_element_##suffix);                                                                 \

@@ -1,5 +1,7 @@
 /* Defines the table that BW_FLOAT_SORTS names, for the including file's ISA. */
 
+#include <pthread.h>
+
 #include "core/interrupts.h"
 #include "core/threads.h"
 #include "kernels/math/row_math.h"
@@ -12,7 +14,6 @@ enum {
     WORST_SPLIT = 16,    /* a pivot is good if it leaves each side at most all but one element in this many */
     LONG_SORT = 1 << 14, /* worth asking about an interrupt */
     SHARED_LEVELS = 4,   /* of splits, which make the parts that threads share */
-    WORD_SETS = 256,
 };
 
 /* What stays the same during a sort. */
@@ -20,7 +21,6 @@ typedef struct sorting {
     const bw_ranks *wanted;
     const char *row; /* where the result starts */
     int64_t length;
-    int members[WORD_SETS]; /* for each set of words, the numbers of its members, in four bits each */
 } sorting;
 
 /* A stretch of the row that is still to be sorted. `in` may be `out` or `spare`. */
@@ -48,27 +48,37 @@ static bool is_wanted(const sorting *sort, int64_t first, int64_t length) {
 }
 
 #if defined(__AVX2__)
-enum { PARTITIONS_BY_VECTORS = true };
+enum { PARTITIONS_BY_VECTORS = true, WORD_SETS = 256 };
 
 /* Eight words of 32 bits. A double is two of them. */
 typedef int words __attribute__((vector_size(32)));
 typedef float float_words __attribute__((vector_size(32)));
 
+static words members_of[WORD_SETS]; /* for each set of words, the numbers of its members */
+
+static void list_members(void) {
+    for (int set = 0; set < WORD_SETS; set++) {
+        for (int word = 0, count = 0; word < 8; word++)
+            if ((set >> word & 1) != 0) members_of[set][count++] = word;
+    }
+}
+
+static void prepare_partitions(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, list_members);
+}
+
 /* Stores a whole vector that starts with the members. */
-BW_INLINE void store_members(void *to, words from, int members) {
-    const words sources = ((words){0} + members) >> (words){0, 4, 8, 12, 16, 20, 24, 28};
-    const words compact = __builtin_ia32_permvarsi256(from, sources);
+BW_INLINE void store_members(void *to, words from, unsigned set) {
+    const words compact = __builtin_ia32_permvarsi256(from, members_of[set]);
     __builtin_memcpy(to, &compact, sizeof compact);
 }
 #else
 enum { PARTITIONS_BY_VECTORS = false };
-#endif
 
-static void list_word_sets(int members[WORD_SETS]) {
-    members[0] = 0;
-    for (unsigned set = 1; set < WORD_SETS; set++)
-        members[set] = (members[set & (set - 1)] << 4) | __builtin_ctz(set);
+static void prepare_partitions(void) {
 }
+#endif
 
 #define BW_SUFFIX f32
 #include "kernels/sort/quicksort.inc"

@@ -7,29 +7,28 @@
 
 /* Copies the elements below the pivot to `lows` and the others to `highs`, in order, and counts the first.
  * Each has room for all, and either may be `in`. */
-static int64_t BW_TYPED(partition)(BW_T *lows, BW_T *highs, const BW_T *in, int64_t length, BW_T pivot,
-                                   const int members[]) {
-    int64_t low = 0, i = 0;
+static int64_t BW_TYPED(partition)(BW_T *lows, BW_T *highs, const BW_T *in, int64_t length, BW_T pivot) {
+    int64_t low = 0;
+    for (int64_t i = 0; i < length;) {
+        if (i > 0 && bw_is_interrupted()) return 0;
+        const int64_t end = length - i < LONG_SORT ? length : i + LONG_SORT;
 #if defined(__AVX2__)
-    typedef BW_T elements __attribute__((vector_size(sizeof(words))));
-    const int64_t lanes = sizeof(words) / sizeof(BW_T);
-    for (; i + lanes <= length; i += lanes) {
-        if (bw_is_interrupted_at(i + lanes - 1)) return 0;
-        elements v;
-        __builtin_memcpy(&v, in + i, sizeof v);
-        const unsigned below = (unsigned)__builtin_ia32_movmskps256((float_words)(v < pivot));
-        store_members(lows + low, (words)v, members[below]);
-        store_members(highs + i - low, (words)v, members[below ^ (WORD_SETS - 1)]);
-        low += (unsigned)__builtin_popcount(below) / (sizeof(BW_T) / sizeof(int));
-    }
-#else
-    (void)members;
+        typedef BW_T elements __attribute__((vector_size(sizeof(words))));
+        const int64_t lanes = sizeof(words) / sizeof(BW_T);
+        for (; i + lanes <= end; i += lanes) {
+            elements v;
+            __builtin_memcpy(&v, in + i, sizeof v);
+            const unsigned below = (unsigned)__builtin_ia32_movmskps256((float_words)(v < pivot));
+            store_members(lows + low, (words)v, below);
+            store_members(highs + i - low, (words)v, below ^ (WORD_SETS - 1));
+            low += (unsigned)__builtin_popcount(below) / (sizeof(BW_T) / sizeof(int));
+        }
 #endif
-    for (; i < length; i++) {
-        if (bw_is_interrupted_at(i)) return 0;
-        const BW_T value = in[i];
-        lows[low] = highs[i - low] = value;
-        low += value < pivot;
+        for (; i < end; i++) {
+            const BW_T value = in[i];
+            lows[low] = highs[i - low] = value;
+            low += value < pivot;
+        }
     }
     return low;
 }
@@ -48,15 +47,15 @@ static BW_T BW_TYPED(choose_pivot)(const BW_T *in, int64_t length, bool *is_comm
 
 /* Leaves the lower half in `out`, and the upper one in `spare`. The equals of a common pivot are in neither,
  * but in their final place between them. */
-static void BW_TYPED(split)(const sorting *sort, part whole, part *lower, part *upper) {
+static void BW_TYPED(split)(part whole, part *lower, part *upper) {
     BW_T *out = whole.out;
     bool is_common;
     const BW_T pivot = BW_TYPED(choose_pivot)(whole.in, whole.length, &is_common);
-    const int64_t low = BW_TYPED(partition)(out, whole.spare, whole.in, whole.length, pivot, sort->members);
+    const int64_t low = BW_TYPED(partition)(out, whole.spare, whole.in, whole.length, pivot);
     int64_t high = whole.length - low;
     if (is_common) {
         const BW_T next = BW_LIBM(nextafter)(pivot, BW_LIBM(inf)());
-        high -= BW_TYPED(partition)(out + low, whole.spare, whole.spare, high, next, sort->members);
+        high -= BW_TYPED(partition)(out + low, whole.spare, whole.spare, high, next);
     }
     const bool is_fair = (low > high ? low : high) < whole.length - whole.length / WORST_SPLIT;
     *lower = (part){out, whole.spare, out, low, is_fair};
@@ -70,7 +69,7 @@ static void BW_TYPED(sort_part)(const sorting *sort, part self) {
     const int64_t leaf = (sort->wanted == NULL ? LEAF_BYTES : SELECTION_LEAF_BYTES) / (int64_t)sizeof(BW_T);
     if (sorts && self.may_split && self.length > leaf && self.length > PIVOT_SAMPLES) {
         part lower, upper;
-        BW_TYPED(split)(sort, self, &lower, &upper);
+        BW_TYPED(split)(self, &lower, &upper);
         BW_TYPED(sort_part)(sort, upper); /* first, which frees `spare` */
         BW_TYPED(sort_part)(sort, lower);
         return;
@@ -90,7 +89,7 @@ static void BW_TYPED(split_shared)(void *context, int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; i++) {
         part *lower = &job->parts[i * job->reach], *upper = lower + job->reach / 2;
         if (!lower->may_split || lower->length < BW_SHARED_SORT / 4) continue;
-        BW_TYPED(split)(job->sort, *lower, lower, upper);
+        BW_TYPED(split)(*lower, lower, upper);
         const int64_t slack = BW_SHARED_SORT_SLACK / 2 * job->reach >> SHARED_LEVELS;
         const int64_t taken = upper->length * (int64_t)sizeof(BW_T) + slack;
         lower->spare = (char *)upper->spare + taken / BW_ALIGNMENT * BW_ALIGNMENT;
@@ -116,8 +115,8 @@ static void BW_TYPED(sort)(void *out, const void *in, int64_t length, void *scra
         BW_TYPED(sort_by_network)(out, in, length, scratch);
         return;
     }
-    sorting sort = {.wanted = wanted, .row = out, .length = length};
-    if (PARTITIONS_BY_VECTORS) list_word_sets(sort.members);
+    prepare_partitions();
+    const sorting sort = {.wanted = wanted, .row = out, .length = length};
     const part whole = {out, scratch, in, length, true};
     if (wanted == NULL && length >= BW_SHARED_SORT)
         BW_TYPED(sort_on_threads)(&sort, whole);

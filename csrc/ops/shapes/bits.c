@@ -21,25 +21,61 @@ static uint8_t packed(uint64_t word, uint64_t mirrored_bits) {
     return (uint8_t)(truths(word) * mirrored_bits >> 56);
 }
 
+#if defined(__SSE2__)
+/* Packs 64 bytes. */
+static uint64_t packed_word(const char *in, bool little) {
+    typedef char bytes __attribute__((vector_size(16)));
+    uint64_t zeros = 0;
+#pragma GCC unroll 4
+    for (int i = 0; i < 64; i += 16) {
+        bytes v;
+        memcpy(&v, in + i, sizeof v);
+        zeros |= (uint64_t)(unsigned)__builtin_ia32_pmovmskb128((bytes)(v == 0)) << i;
+    }
+    uint64_t word = ~zeros;
+    if (little) return word;
+    word = (word & 0x0F * LOW_BITS) << 4 | (word >> 4 & 0x0F * LOW_BITS);
+    word = (word & 0x33 * LOW_BITS) << 2 | (word >> 2 & 0x33 * LOW_BITS);
+    return (word & 0x55 * LOW_BITS) << 1 | (word >> 1 & 0x55 * LOW_BITS);
+}
+#endif
+
 static void pack_row(uint8_t *restrict out, const char *in, int64_t bits, bool little) {
     const uint64_t factor = OWN_BITS[!little];
     uint64_t word = 0;
-    for (int64_t i = 0; i < bits / 8; i++) {
-        memcpy(&word, in + 8 * i, 8);
-        out[i] = packed(word, factor);
+#if defined(__SSE2__)
+    for (; bits >= 64; bits -= 64, in += 64, out += sizeof word) {
+        word = packed_word(in, little);
+        memcpy(out, &word, sizeof word);
     }
-    if (bits % 8 == 0) return;
+#endif
+    for (; bits >= 8; bits -= 8, in += 8) {
+        memcpy(&word, in, sizeof word);
+        *out++ = packed(word, factor);
+    }
+    if (bits == 0) return;
     uint64_t rest = 0;
-    memcpy(&rest, in + bits / 8 * 8, (size_t)(bits % 8));
-    out[bits / 8] = packed(rest, factor);
+    memcpy(&rest, in, (size_t)bits);
+    *out = packed(rest, factor);
 }
 
-static void unpack_row(char *restrict out, const uint8_t *in, int64_t bytes, bool little) {
-    const uint64_t own_bits = OWN_BITS[little];
-    for (int64_t i = 0; i < bytes; i++) {
-        const uint64_t word = truths(in[i] * LOW_BITS & own_bits);
-        memcpy(out + 8 * i, &word, 8);
+static uint64_t unpacked(uint64_t byte, bool little) {
+    return truths(byte * LOW_BITS & OWN_BITS[little]);
+}
+
+/* `out` is aligned. A table repays its making only if there are many bytes. */
+static void unpack_all(uint64_t *restrict out, const uint8_t *in, int64_t count, bool little) {
+    uint64_t table[UINT8_MAX + 1];
+    if (count < 2 * UINT8_MAX) {
+        for (int64_t i = 0; i < count; i++)
+            out[i] = unpacked(in[i], little);
+        return;
     }
+    for (unsigned byte = 0; byte <= UINT8_MAX; byte++)
+        table[byte] = unpacked(byte, little);
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++)
+        out[i] = table[in[i]];
 }
 
 /* An absurd length gives a size that no array can have. */
@@ -71,7 +107,7 @@ static bw_status run_bits(const bw_call *call) {
     BW_TRY(bw_tensor_contiguous(given, &x, call->err));
     const bool little = call->attrs[0] != 0;
     if (call->op->variant == UNPACKS) {
-        unpack_row(out->data, (const uint8_t *)x.data, count, little);
+        unpack_all((uint64_t *)out->data, (const uint8_t *)x.data, count, little);
     } else {
         uint8_t *row = (uint8_t *)out->data;
         for (int64_t done = 0; done < count; done += length, row += out->shape[last])

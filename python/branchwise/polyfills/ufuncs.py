@@ -13,6 +13,8 @@ from branchwise.polyfills.registry import instead_of, unsupported
 
 _NO_VALUE: Any = np._NoValue
 _REORDERABLE = (np.maximum, np.minimum, np.fmax, np.fmin)  # Although they have no identity.
+_BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+_FEW_ROWS = 32
 
 
 _PRODUCTS = ("matmul", "matvec", "vecdot", "vecmat")
@@ -143,6 +145,13 @@ def reduce(
         start = np.array(start).astype(x.dtype) if initial is _NO_VALUE else np.array(start, x.dtype)
         total = np.full(rows.shape[1:], start)[()]
     if where is True:
+        while (
+            ufunc in _BITWISE and len(rows) > _FEW_ROWS
+        ):  # Any order gives the same bits, so fold in halves.
+            half = len(rows) // 2
+            if len(rows) % 2:
+                total = ufunc(total, rows[-1])
+            rows = ufunc(rows[:half], rows[half : 2 * half])
         for row in rows:
             total = ufunc(total, row, dtype=x.dtype)
     else:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import operator
+
 import numpy as np
 from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, UniqueInverseResult
 
@@ -98,7 +101,9 @@ def _isin(
     x, members = as_tensor(element), composing.flat(test_elements)
     dtype = convert.result_dtype(x, members)
     loses_digits = dtype.kind == "f" and "f" not in (x.dtype.kind, members.dtype.kind)
-    if loses_digits or 0 <= members.dims[0] <= _MOST_DIRECT_COMPARISONS:
+    if 0 < members.dims[0] <= _MOST_DIRECT_COMPARISONS:
+        found = functools.reduce(operator.or_, (x == member for member in members))
+    elif loses_digits or not members.dims[0]:
         found = (x[..., None] == members).any(axis=-1)
     else:
         table = composing.run_op("sort", cast(members, dtype))

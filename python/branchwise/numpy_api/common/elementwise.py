@@ -132,12 +132,15 @@ def _ldexp(x: Value, exponent: Value) -> Value:
 @_defines(np.bitwise_count)
 def _bitwise_count(x: Value) -> Value:
     trace = current()
-    bits = trace.cast(_magnitude(x), np.dtype(np.uint64))
-    for width, mask in ((1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)):
-        upper = op("bitwise_and", op("right_shift", bits, width), mask)
-        bits = op("add", op("bitwise_and", bits, mask), upper)
-    total = op("right_shift", op("multiply", bits, 0x0101010101010101), 56)  # Adds up the eight bytes.
-    return trace.cast(total, np.dtype(np.uint8))
+    bits, size = _magnitude(x), x.dtype.itemsize
+    ones = (256**size - 1) // 255  # A one in each byte.
+    bits = op("subtract", bits, op("bitwise_and", op("right_shift", bits, 1), 0x55 * ones))
+    upper = op("bitwise_and", op("right_shift", bits, 2), 0x33 * ones)
+    bits = op("add", op("bitwise_and", bits, 0x33 * ones), upper)
+    bits = op("bitwise_and", op("add", bits, op("right_shift", bits, 4)), 0x0F * ones)
+    if size > 1:  # This adds up the bytes.
+        bits = op("right_shift", op("multiply", bits, ones), 8 * (size - 1))
+    return trace.cast(bits, np.dtype(np.uint8))
 
 
 def _magnitude(x: Value) -> Value:
