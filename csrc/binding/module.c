@@ -1,6 +1,7 @@
 /* branchwise._engine: its functions, and the life of its state. */
 #define BWPY_DEFINES_NUMPY_API
 #include "binding/arrays/dtypes.h"
+#include "binding/arrays/packing.h"
 #include "binding/arrays/subclasses.h"
 #include "binding/base/errors.h"
 #include "binding/base/sets.h"
@@ -92,6 +93,7 @@ static PyMethodDef functions[] = {
     {"evict_after_trace", bwpy_evict_after_trace, METH_O, NULL},
     {"evict_at_collection", bwpy_evict_at_collection, METH_VARARGS, NULL},
     {"set_layout", bwpy_set_layout, METH_O, NULL},
+    {"pack_numbers", bwpy_pack_numbers, METH_VARARGS, NULL},
     {"stack_room", stack_room, METH_NOARGS, NULL},
     {"op_names", op_names, METH_NOARGS, NULL},
     {"has_attempt", has_attempt, METH_O, NULL},

@@ -94,6 +94,31 @@ static bw_status refill(bw_list *list, const bw_list *source, int64_t first, bw_
     return BW_OK;
 }
 
+bw_status bw_list_fill(bw_list *list, const bw_tensor *vector, bw_error *err) {
+    const int64_t count = vector->shape[0];
+    if (count > list->capacity) {
+        size_t bytes; /* a broadcast vector may be of any length */
+        if (__builtin_mul_overflow((size_t)count, item_bytes(list), &bytes)) return bw_out_of_memory(err);
+        bw_buffer *storage;
+        BW_TRY(bw_buffer_new(bytes, &storage, err));
+        ((stored_list *)list)->storage = storage;
+        list->items = storage->data;
+        list->capacity = count;
+    }
+    list->length = count;
+    const int64_t stride = vector->strides[0];
+    if (count > 0 && stride == (int64_t)item_bytes(list) && stride == bw_dtype_size(list->dtype)) {
+        memcpy(list->items, vector->data, (size_t)(count * stride));
+        return BW_OK;
+    }
+    bw_tensor element = {.dtype = list->dtype};
+    for (int64_t i = 0; i < count; i++) {
+        element.data = vector->data + i * stride;
+        pack(list, i, &element);
+    }
+    return BW_OK;
+}
+
 static void move_items(bw_list *list, int64_t to, int64_t from, int64_t count) {
     if (count > 0) memmove(item_at(list, to), item_at(list, from), (size_t)count * item_bytes(list));
 }

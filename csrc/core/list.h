@@ -19,6 +19,9 @@ bw_status bw_list_new(bw_dtype dtype, int rank, bw_list **out, bw_error *err);
 void bw_list_retain(bw_list *list);
 void bw_list_release(bw_list *list); /* takes NULL */
 
+/* Fills a new list of rank 0 with the elements of a vector. */
+bw_status bw_list_fill(bw_list *list, const bw_tensor *vector, bw_error *err);
+
 /* Borrows an item, until the list next changes. Use bw_tensor_view to keep it. */
 void bw_list_borrow(const bw_list *list, int64_t position, bw_tensor *item);
 

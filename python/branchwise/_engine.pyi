@@ -271,6 +271,9 @@ def is_plain_array(value: object, /) -> bool:
 def set_num_threads(count: int) -> None: ...
 def get_num_threads() -> int: ...
 def instruction_set() -> str: ...
+def pack_numbers(item_type: type | tuple[type, ...], items: Sequence[Any], /) -> NDArray[np.int64] | None:
+    """Return a row of int64 or of float64's bits for each field, unless an item is not of this type."""
+
 def set_layout(items: set[Any] | frozenset[Any], /) -> bytes:
     """Return where a set has its items, as the int64 vector that the op `table_arrange` takes."""
 

@@ -20,6 +20,7 @@ typedef enum {
     BWPY_PATTERN_KEEP,
     BWPY_PATTERN_TEST,
     BWPY_PATTERN_MISSING,
+    BWPY_PATTERN_CONSTANTS,
 } bwpy_pattern_kind;
 
 typedef struct bwpy_pattern {

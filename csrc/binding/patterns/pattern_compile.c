@@ -4,14 +4,23 @@
 #include <string.h>
 
 static const bwpy_form pattern_forms[] = {
-    [BWPY_PATTERN_ARRAY] = {"array", 3},     [BWPY_PATTERN_SCALAR] = {"scalar", 2},
-    [BWPY_PATTERN_NUMBER] = {"number", 2},   [BWPY_PATTERN_VARIABLE] = {"variable", 3},
-    [BWPY_PATTERN_FOREIGN] = {"foreign", 5}, [BWPY_PATTERN_FEED] = {"feed", 4},
-    [BWPY_PATTERN_STATIC] = {"static", 1},   [BWPY_PATTERN_INSTANCE] = {"instance", 1},
-    [BWPY_PATTERN_ANY] = {"any", 0},         [BWPY_PATTERN_SEQUENCE] = {"sequence", 2},
-    [BWPY_PATTERN_DICT] = {"dict", 3},       [BWPY_PATTERN_FIELDS] = {"fields", 3},
-    [BWPY_PATTERN_KEEP] = {"keep", 2},       [BWPY_PATTERN_TEST] = {"test", 1},
-    [BWPY_PATTERN_MISSING] = {"missing", 0}, {0},
+    [BWPY_PATTERN_ARRAY] = {"array", 3},
+    [BWPY_PATTERN_SCALAR] = {"scalar", 2},
+    [BWPY_PATTERN_NUMBER] = {"number", 2},
+    [BWPY_PATTERN_VARIABLE] = {"variable", 3},
+    [BWPY_PATTERN_FOREIGN] = {"foreign", 5},
+    [BWPY_PATTERN_FEED] = {"feed", 4},
+    [BWPY_PATTERN_STATIC] = {"static", 1},
+    [BWPY_PATTERN_INSTANCE] = {"instance", 1},
+    [BWPY_PATTERN_ANY] = {"any", 0},
+    [BWPY_PATTERN_SEQUENCE] = {"sequence", 2},
+    [BWPY_PATTERN_DICT] = {"dict", 3},
+    [BWPY_PATTERN_FIELDS] = {"fields", 3},
+    [BWPY_PATTERN_KEEP] = {"keep", 2},
+    [BWPY_PATTERN_TEST] = {"test", 1},
+    [BWPY_PATTERN_MISSING] = {"missing", 0},
+    [BWPY_PATTERN_CONSTANTS] = {"constants", 2},
+    {0},
 };
 
 static int read_object(bwpy_compiler *compiler, PyObject *object, bwpy_pattern *pattern) {
@@ -129,6 +138,11 @@ int bwpy_pattern_compile(bwpy_compiler *compiler, PyObject *source, bwpy_pattern
     case BWPY_PATTERN_SEQUENCE:
         if (read_type(compiler, field[0], sequence_base(field[0]), pattern) < 0) return -1;
         return read_children(compiler, field[1], pattern);
+    case BWPY_PATTERN_CONSTANTS:
+        if (read_type(compiler, field[0], sequence_base(field[0]), pattern) < 0) return -1;
+        if (PyTuple_Check(field[1])) return read_object(compiler, field[1], pattern);
+        PyErr_Format(PyExc_TypeError, "expected a tuple of constants, got %R", Py_TYPE(field[1]));
+        return -1;
     case BWPY_PATTERN_DICT:
         if (read_type(compiler, field[0], &PyDict_Type, pattern) < 0) return -1;
         return read_keyed_children(compiler, field[1], field[2], pattern);

@@ -83,6 +83,19 @@ static int match_sequence(const bwpy_pattern *pattern, PyObject *sequence, bwpy_
     return PySequence_Fast_GET_SIZE(sequence) == pattern->count;
 }
 
+static int match_constants(PyObject *constants, PyObject *sequence) {
+    const Py_ssize_t count = PyTuple_GET_SIZE(constants);
+    for (Py_ssize_t i = 0; i < count && PySequence_Fast_GET_SIZE(sequence) == count; i++) {
+        PyObject *item = PySequence_Fast_GET_ITEM(sequence, i);
+        if (item == PyTuple_GET_ITEM(constants, i)) continue;
+        Py_INCREF(item);
+        const int same = bwpy_same_key(PyTuple_GET_ITEM(constants, i), item);
+        Py_DECREF(item);
+        if (same != 1) return same;
+    }
+    return PySequence_Fast_GET_SIZE(sequence) == count;
+}
+
 /* An OrderedDict keeps an order of its own, which only its iterator knows. */
 static int match_ordered_keys(const bwpy_pattern *pattern, PyObject *dict, bwpy_match *match) {
     PyObject *iterator = PyODict_Type.tp_iter(dict);
@@ -171,6 +184,8 @@ int bwpy_pattern_match(const bwpy_pattern *pattern, PyObject *object, bwpy_match
         return is_present;
     case BWPY_PATTERN_SEQUENCE:
         return has_type ? match_sequence(pattern, object, match) : 0;
+    case BWPY_PATTERN_CONSTANTS:
+        return has_type ? match_constants(pattern->object, object) : 0;
     case BWPY_PATTERN_DICT:
         return has_type ? match_dict(pattern, object, match) : 0;
     case BWPY_PATTERN_FIELDS:

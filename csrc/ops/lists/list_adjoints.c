@@ -135,6 +135,7 @@ static bw_status infer_split(bw_infer *infer) {
 }
 
 static bw_status split_rows(const bw_tensor *x, bw_list *list, bw_error *err) {
+    if (list->rank == 0) return bw_list_fill(list, x, err);
     bw_tensor row = {.buffer = x->buffer, .dtype = x->dtype, .rank = x->rank - 1};
     for (int axis = 0; axis < row.rank; axis++) {
         row.shape[axis] = x->shape[axis + 1];

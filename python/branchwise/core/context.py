@@ -15,6 +15,7 @@ from branchwise.base.dtypes import DTYPE_CODES, DTYPE_NAMES, DTYPES, INT64, DTyp
 from branchwise.base.errors import LeakedTensorError, TraceError
 from branchwise.core import sites
 from branchwise.core.aliasing import Aliasing, Life
+from branchwise.core.folding import Folding
 from branchwise.core.hints import Hints
 from branchwise.core.journal import Journal, Place
 from branchwise.core.loop_log import LoopLog
@@ -80,9 +81,11 @@ class Trace(abc.ABC):
         self.dict_views: dict[int, DictView] = {}
         self.flag_definitions: dict[int, tuple[Value, Flag, Flag, Flag]] = {}
         self.reordered: set[Life] = set()  # Real sets whose order an undo has not restored.
+        self.item_types: dict[int, tuple[object, set[type]]] = {}  # Of long sequences that never change.
         self.key_ranks: dict[int, Ranks] = {}  # Of dicts whose order depends on the run.
 
         self.derivative_order = 0  # How many differentiated calls enclose this point.
+        self.folding = Folding(hints)
         self.unrolled_trips = 1
         self.speculating = 0
         self.speculated_trips = 1  # Of all the loops that are being rolled on speculation.

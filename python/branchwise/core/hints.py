@@ -117,7 +117,15 @@ class Hints:
         self.lands = False  # Whether `except` clauses catch by means of landings.
         self.may_land = True
         self.library_steps: dict[Hashable, int] = {}  # What each of the user's calls of a library has cost.
-        self.is_exhausted = False  # Whether one has cost too much.
+        self.is_exhausted = False  # Whether one, or folding, has cost too much.
+        # The loops and recursions that have folded past the budget, and how many steps the rest would take.
+        self.long_loops: dict[Hashable, float] = {}
+        self.listed: set[Hashable] = set()  # Origins of long lists that are runs from the start.
+        self.numbers_strings = False  # Whether sets know strings by number, and so lose their order.
+        self.surveys: dict[int, Any] = {}  # Of the large containers from outside.
+        self.packed: dict[int, str] = {}  # The names of the captured lists that are fed as data.
+        self.is_for_graph = False  # Whether the trace may be saved or exported, which needs plain inputs.
+        self.has_a_graph = False  # Whether an earlier attempt stands, which this one only tries to improve.
         self.unroll_up_to = 0.0  # Loops of at most this many trips are not rolled on speculation.
 
     def varies(self, location: Hashable, value: Hashable) -> bool:

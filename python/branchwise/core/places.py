@@ -102,6 +102,7 @@ class ContainerPlace(Place):
         self.born = born
 
     def get(self) -> Items:
+        self.trace.folding.scan(len(self.container))
         if not isinstance(self.container, dict):
             items = Items(self.container)
             if isinstance(self.container, set):
@@ -118,6 +119,7 @@ class ContainerPlace(Place):
             self._set_members(value)
             return
         container.clear()
+        self.trace.item_types.pop(id(container), None)
         if value.keys is not None:
             for key, item in zip(value.keys, value, strict=True):
                 if item is not ABSENT:
@@ -127,7 +129,7 @@ class ContainerPlace(Place):
             else:
                 self.trace.key_ranks[id(container)] = value.ranks
         else:
-            container.extend(item for item in value if item is not ABSENT)
+            container.extend([item for item in value if item is not ABSENT])
 
     def _set_members(self, value: Items) -> None:
         members = self.container

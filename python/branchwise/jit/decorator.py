@@ -193,8 +193,10 @@ class Function(_engine.Dispatcher):
             slots = self._signature
         with attempts.LOCK:
             fitting = None if feeds.holds_spec((slots, keywords)) else self._fitting(slots, keywords)
+            if fitting and fitting.traced.is_for_calls:
+                fitting = None
             try:
-                traced = (fitting or self._trace(slots, keywords)).traced
+                traced = (fitting or self._trace(slots, keywords, is_for_graph=True)).traced
             except SourceNeededError as error:
                 raise error.as_refusal() from None
         if traced.always_raises:
@@ -358,8 +360,10 @@ class Function(_engine.Dispatcher):
             return result
         return padding.apply_policy(trace, self._absent, result)
 
-    def _trace(self, slots: Args, keywords: dict[str, object]) -> _engine.Entry:
-        traced = self._build(slots, keywords)
+    def _trace(
+        self, slots: Args, keywords: dict[str, object], *, is_for_graph: bool = False
+    ) -> _engine.Entry:
+        traced = self._build(slots, keywords, is_for_graph=is_for_graph)
         entry = traced.entry()
         entry.is_untried = traced.can_unroll  # Until a run has decided that, its calls need `_first_run`.
         self._record(traced, slots, keywords)
@@ -382,11 +386,18 @@ class Function(_engine.Dispatcher):
         self._entries = tuple(kept for kept in self._entries if kept is not entry)
 
     def _build(
-        self, slots: Args, keywords: dict[str, object], unroll_up_to: int = 0, *, is_fixed: bool = False
+        self,
+        slots: Args,
+        keywords: dict[str, object],
+        unroll_up_to: int = 0,
+        *,
+        is_fixed: bool = False,
+        is_for_graph: bool = False,
     ) -> Traced:
         declared = self._with_declared(slots, as_specs=True)
 
         def program(trace: Tracer) -> tuple[Pattern, Callable[[], Any]]:
+            trace.hints.is_for_graph = is_for_graph
             named = [*((self._slot_name(at), value) for at, value in enumerate(declared)), *keywords.items()]
             described = [
                 (("missing",), value)

@@ -8,6 +8,7 @@ from typing import Any
 from branchwise._engine import Pattern
 from branchwise.base import records
 from branchwise.base.errors import TraceError
+from branchwise.core import samples
 from branchwise.core.hints import Hints
 from branchwise.core.tensor import type_name
 from branchwise.trace.boundary.attempts import SourceNeededError, Traced
@@ -94,6 +95,13 @@ def describe(pattern: Pattern, name: str) -> Iterator[tuple[str, str]]:
     kind = pattern[0]
     if kind == "keep":
         yield from describe(pattern[2], name)
+    elif kind == "constants":
+        yield (
+            name,
+            f"a {pattern[1].__name__} of {len(pattern[2])}, with the hash {hash(pattern[2]) % 16**6:06x}",
+        )
+    elif kind in ("sequence", "dict") and len(pattern[-1]) > samples.LONG:
+        yield name, f"a {pattern[1].__name__} of {len(pattern[-1])}"
     elif kind == "sequence":
         yield name, f"a {pattern[1].__name__} of {len(pattern[2])}"
         for position, item in enumerate(pattern[2]):
@@ -111,6 +119,8 @@ def _describe_leaf(pattern: Pattern) -> str:
     kind = pattern[0]
     if kind in ("array", "variable"):
         return type_name(pattern[2], pattern[3])
+    if kind == "foreign" and pattern[2] in (list, tuple):
+        return f"any {pattern[2].__name__} of such numbers"
     if kind == "foreign" and records.is_feed(pattern[5]):
         return type_name(pattern[5].args[0], pattern[4][:-1])
     if kind in ("foreign", "feed"):

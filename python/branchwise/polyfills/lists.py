@@ -155,3 +155,26 @@ class Box(Stored):
 
 def _plain(other: Any) -> Any:
     return list(other) if type(other) is list else other
+
+
+def assign_slice(
+    items: list[Any], start: int | None, stop: int | None, step: int | None, new: tuple[Any, ...]
+) -> None:
+    """Do `items[start:stop:step] = new`."""
+    size, step = len(items), 1 if step is None else step
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+
+    def clipped(bound: int | None, default: int) -> int:
+        return default if bound is None else min(max(bound + size if bound < 0 else bound, low), high)
+
+    first, last = clipped(start, low if step > 0 else high), clipped(stop, high if step > 0 else low)
+    count = len(range(first, last, step))
+    if count == len(new):
+        for position in range(count):
+            items[first + position * step] = new[position]
+    elif step == 1:
+        items[:] = [*items[:first], *new, *items[first + count :]]
+    else:
+        raise ValueError(f"attempt to assign sequence of size {len(new)} to extended slice of size {count}")

@@ -168,6 +168,11 @@ class _Writer:
         kind, *fields = pattern
         if kind == "keep":
             return [kind, fields[0], self.pattern(fields[1], name)]
+        if kind == "constants":
+            each = [
+                ("constants", tuple, item) if type(item) is tuple else ("static", item) for item in fields[1]
+            ]
+            return self.pattern(("sequence", fields[0], each), name)
         if kind == "fields" or (kind == "sequence" and fields[0] not in (tuple, list)):
             self.records[name] = arguments.record_name(fields[0])
         if kind == "sequence":

@@ -39,7 +39,8 @@ def as_dtype(dtype: Any) -> DType | None:
 
 def _leaves(value: object) -> Iterator[object]:
     if isinstance(value, (list, tuple)):
-        for item in value:
+        are_numbers = {int, float}.issuperset(map(type, value))  # One says as much as a million.
+        for item in value[:1] if are_numbers else value:
             yield from _leaves(item)
     else:
         yield value

@@ -77,6 +77,7 @@ class Traced(NamedTuple):
     pairs: tuple[tuple[int, int, bool], ...] = ()  # Parameters that must be one object, or two.
     host_scopes: dict[int, list[settings.Applier]] | None = None
     raising: tuple[str, ...] = ()  # The floating-point errors on which NumPy was set to raise.
+    is_for_calls: bool = False  # Whether it has packed lists or hands out words, which no file can hold.
 
     def host_call_lines(self) -> list[str]:
         """Describe each host call that is in the finished graph."""
@@ -130,6 +131,7 @@ def _tracing(trace: Tracer) -> Iterator[None]:
 def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
     """Trace until an attempt stands, unrolling the loops rolled on speculation if they get in the way."""
     first_refusal: TraceError | None = None
+    was_long = False  # Whether it may come from rolling what would have folded.
     rolled: Traced | None = None
     for step in _UNROLLING_STEPS:
         limit = hints.unroll_up_to = max(step, hints.unroll_up_to)
@@ -140,9 +142,14 @@ def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
         hints.hosted.clear()
         hints.shared.clear()
         hints.stored_on_speculation = False
+        hints.long_loops.clear()
+        hints.listed.clear()
+        hints.numbers_strings = False
+        hints.has_a_graph = rolled is not None
         trace, outcome = _until_settled(program, site, hints)
         if isinstance(outcome, TraceError):
-            first_refusal = first_refusal or outcome
+            if first_refusal is None or (was_long and not hints.is_exhausted):
+                first_refusal, was_long = outcome, bool(hints.long_loops)
         elif limit or not _may_gain_by_unrolling(trace):
             return outcome
         else:
@@ -160,7 +167,8 @@ def trace_program(program: Program, site: Site, hints: Hints) -> Traced:
 
 def _may_gain_by_unrolling(trace: Tracer) -> bool:
     """Whether a rolled loop may be all that makes a result uncertain, or an integer too large."""
-    return trace.rolled and bool(trace.padded or trace.rolled_a_risk)
+    is_at_risk = trace.rolled_a_risk and not (trace.hints.long_loops and not trace.builder.effect_count)
+    return trace.rolled and bool(trace.padded or is_at_risk)
 
 
 def _until_settled(program: Program, site: Site, hints: Hints) -> tuple[Tracer, Traced | TraceError]:
@@ -199,6 +207,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         trace.float_modes.at_start = float_modes.raising_now()
         if trace.float_modes.at_start:  # The warm call asks only whether NumPy raises at all.
             trace.outside.guard_by_repeating(float_modes.setting, "NumPy's error setting")
+        trace.outside.pack_captured()
         caches.begin(trace)
         value = run()
         settings.require_restored(trace)
@@ -244,6 +253,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         pairs=tuple(trace.outside.pairs),
         host_scopes=trace.host_scopes,
         raising=trace.float_modes.at_start,
+        is_for_calls=trace.outside.packs or trace.hands_out_words,
     )
 
 

@@ -22,7 +22,9 @@ POLICIES = ("pad", "omit", "error")
 
 
 def apply_policy(trace: Tracer, policy: str, result: object) -> Any:
-    return result if policy == "omit" else _Padder(trace, policy).pad(result, True, "result", 0)
+    if policy == "omit" or trace.stands_for_folding():
+        return result
+    return _Padder(trace, policy).pad(result, True, "result", 0)
 
 
 class _Padder:

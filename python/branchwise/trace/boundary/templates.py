@@ -22,7 +22,7 @@ from branchwise.core.numbers import Number
 from branchwise.core.schemas import Run
 from branchwise.core.storage import Packing, Sharing, Storage
 from branchwise.core.structures import ATOMS, Blueprint
-from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text
+from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn
 from branchwise.polyfills.registry import Collection
@@ -34,7 +34,7 @@ from branchwise.trace.state import call_state, handles, settings
 from branchwise.trace.state.array_likes import Strings
 from branchwise.trace.state.call_state import Objects, host_object, state_of
 from branchwise.trace.state.tracer import Purpose, Tracer
-from branchwise.trace.stores import access, fixed
+from branchwise.trace.stores import access, fixed, words
 
 _MAX_DEPTH = 200
 
@@ -83,6 +83,7 @@ class TemplateWriter:
     def write(self, value: object) -> Template:
         self._survey(value, 0)
         if self.purpose is Purpose.RESULT:
+            self._keeps_types = self.trace.stands_for_folding()
             self._find_related()
             leaving = [*self._containers, *(run.life for run in self._runs)]
             handles.number_the_shared(self.trace, [*leaving, *self.trace.outside.stored])
@@ -260,6 +261,7 @@ class TemplateWriter:
         may_leave = Stored if self.purpose is Purpose.STORE else (Stored, Collection)
         if isinstance(value, StandIn) and not isinstance(value, may_leave):
             raise polyfilled.unsupported(value, "keeping it after the call")
+        _note_word(trace, blueprint)
         kept_types, self._keeps_types = self._keeps_types, self._keeps_types or type(value) is Text
         written = [self._write(item) for item in items]
         self._keeps_types = kept_types
@@ -306,6 +308,13 @@ class TemplateWriter:
         return ("static", value)
 
 
+def _note_word(trace: Tracer, blueprint: Blueprint) -> None:
+    if blueprint.kind == "text" and type(blueprint.extra[0]) is words.Vocabulary:
+        if trace.hints.is_for_graph:
+            raise needs_value("which string this is", "a `Graph`")
+        trace.hands_out_words = True
+
+
 def _array_template(position: int, rank: int, packing: Packing | None) -> Template:
     if packing:
         return (
@@ -331,7 +340,8 @@ def structure_template(blueprint: Blueprint, items: list[Template], ranks: Any =
     if blueprint.kind == "host":
         return ("call", host_object, [("objects",), *items])
     if blueprint.kind == "text":
-        return ("call", blueprint.extra[0], items)
+        function = blueprint.extra[0]
+        return ("call", list(function).__getitem__ if type(function) is words.Vocabulary else function, items)
     if not blueprint.is_keyed:
         return ("call", functools.partial(construct, blueprint), items)
     if issubclass(blueprint.type, Stored):
@@ -383,6 +393,7 @@ def _item_template(
                 next(positions)
         return ("call", tuple, [("call", zip, columns)] if type(item) is schemas.Record else columns)
     if isinstance(schema, schemas.Record):
+        _note_word(trace, schema.blueprint)
         keeps_types = keeps_types or schema.blueprint.type is Text
         items = [_item_template(trace, run, item, positions, keeps_types) for item in schema.items]
         ranks = [] if schema.is_ordered else [("number", next(positions)) for _ in items]

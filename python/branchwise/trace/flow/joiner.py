@@ -13,7 +13,7 @@ import numpy as np
 
 from branchwise.base.dtypes import DTYPE_CODES
 from branchwise.base.records import is_structured
-from branchwise.core import places, scalar_schemas, sites, structures
+from branchwise.core import places, samples, scalar_schemas, sites, structures
 from branchwise.core.aliasing import Life
 from branchwise.core.numbers import Number
 from branchwise.core.operands import lift
@@ -50,6 +50,7 @@ from branchwise.trace.state.tracer import Tracer
 
 _MAX_DEPTH = 64
 _ABSENT = Same(ABSENT)
+_LISTABLE = frozenset({bool, int, float, str, type(None), tuple, Number, Run})
 
 
 class Joiner:
@@ -107,13 +108,25 @@ class Joiner:
         return self._record(value, *parts, depth)
 
     def _record(self, value: object, blueprint: Blueprint, items: tuple[object, ...], depth: int) -> Record:
-        self.trace.spend(1 + len(items))
-        record = Record(blueprint, tuple(self.schema_of(item, depth + 1) for item in items))
+        record = Record(blueprint, self._item_schemas(blueprint, items, depth))
         record.is_ordered = places.key_ranks(self.trace, value) is None
         if blueprint.is_mutable:
             record.real = real_objects(self.trace, value)
             record.origins = life.origins if (life := self.trace.life_of(value)) else frozenset()
         return record
+
+    def _item_schemas(
+        self, blueprint: Blueprint, items: tuple[object, ...], depth: int
+    ) -> tuple[Schema | None, ...]:
+        """In a loop, a long sequence of known numbers becomes a run, and not a value for each."""
+        if blueprint.is_sequence and (self.is_loop or self.trace.loop_starts):
+            chosen = samples.of(items)
+            if chosen is not items and all(type(each) in _LISTABLE for each in chosen):
+                many = self.many([self.schema_of(each, depth + 1) for each in chosen], "a list")
+                if type(many) is Many:
+                    return (many,)
+        self.trace.spend(1 + len(items))
+        return tuple(self.schema_of(item, depth + 1) for item in items)
 
     def _lasting(self, item: Schema | None) -> Schema | None:
         """Return the schema of a run's items, unless it names an object that ends with this pass."""

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from branchwise._engine import Region, Value
-from branchwise.base.dtypes import BOOL, INT64, DType
+from branchwise.base.dtypes import BOOL, INT64, DType, RealArray
 from branchwise.base.records import BYTE
-from branchwise.core import flags, numbers, places, scalar_schemas, schemas, structures
+from branchwise.core import flags, numbers, places, samples, scalar_schemas, schemas, structures
 from branchwise.core.aliasing import Life
 from branchwise.core.context import Flag
 from branchwise.core.operands import lift
@@ -18,7 +19,7 @@ from branchwise.core.places import Items
 from branchwise.core.scalar_schemas import Scalar
 from branchwise.core.schemas import Array, Broken, Many, Options, Record, Run, Same, Schema
 from branchwise.core.storage import Contents, Storage, to_bytes
-from branchwise.core.symbolic import ABSENT, DEAD, Choice
+from branchwise.core.symbolic import ABSENT, DEAD, Choice, Marker
 from branchwise.core.tensor import Tensor, life_of, unbox
 from branchwise.trace.state import handles
 from branchwise.trace.state.tracer import Tracer
@@ -392,23 +393,31 @@ def pack(trace: Tracer, schema: Many, slots: Sequence[object]) -> tuple[list[Val
     sources: list[object] = []
     if len(slots) > _FEW and not schemas.is_ragged(slots):
         return _listed(trace, schema, slots, sources), sources
-    for slot in slots:
-        if type(slot) is Run:
-            fits = schemas.same_leaves(slot.schema, schema.item)
-            more = slot.lists if fits else _converted(trace, slot, schema)
-            pairs = zip(lists or (), more, strict=False)
-            lists = list(more) if lists is None else [trace.emit("list_extend", pair) for pair in pairs]
-            sources.append(slot)
-        elif slot is not ABSENT:
-            lists = _appended(trace, schema, lists or empty_lists(trace, schema), slot, sources)
+
+    def extended(more: Sequence[Value]) -> list[Value]:
+        if lists is None:
+            return list(more)
+        return [trace.emit("list_extend", pair) for pair in zip(lists, more, strict=False)]
+
+    for is_uncertain, alike in itertools.groupby(slots, lambda slot: type(slot) in (Run, Choice, Marker)):
+        stretch = tuple(alike)
+        if not is_uncertain and len(stretch) > samples.LONG:
+            lists = extended(_listed(trace, schema, stretch, sources))
+            continue
+        for slot in stretch:
+            if type(slot) is Run:
+                fits = schemas.same_leaves(slot.schema, schema.item)
+                lists = extended(slot.lists if fits else _converted(trace, slot, schema))
+                sources.append(slot)
+            elif slot is not ABSENT:
+                lists = _appended(trace, schema, lists or empty_lists(trace, schema), slot, sources)
     return lists or empty_lists(trace, schema), sources
 
 
 def _listed(trace: Tracer, schema: Many, items: Sequence[object], sources: list[object]) -> list[Value]:
     """Make each list of a run with one op, which the engine can lift out of a loop."""
-    item = schema.item
-    if type(item) is Scalar and not item.flagged and set(map(type, items)) <= numbers.NUMBER_DTYPES.keys():
-        return [trace.emit("list_split", (trace.constant(np.array(items, item.dtype), item.dtype),))]
+    if arrays := _constant_leaves(schema.item, items):
+        return [trace.emit("list_split", (trace.constant(array, array.dtype),)) for array in arrays]
     made = []
     for column in zip(*(item_leaves(trace, schema, each, sources) for each in items), strict=True):
         if all(leaf.is_constant and not leaf.shape for leaf in column):
@@ -417,6 +426,38 @@ def _listed(trace: Tracer, schema: Many, items: Sequence[object], sources: list[
         else:
             made.append(trace.emit("list_of", column))
     return made
+
+
+def _constant_leaves(schema: Schema | None, items: Sequence[Any]) -> list[RealArray] | None:
+    """Flatten known numbers, or tuples of them, all at once. Return an array for each leaf."""
+    kinds = set(map(type, items))
+    if type(schema) is Scalar and kinds <= numbers.NUMBER_DTYPES.keys():
+        return [np.array(items, schema.dtype), *(_are_of(each.type, items) for each in schema.flagged)]
+    if type(schema) is Options and kinds <= {*numbers.NUMBER_DTYPES, str, type(None)}:
+        return _constant_options(schema, items)
+    if type(schema) is not Record or kinds != {tuple} or set(map(len, items)) != {len(schema.items)}:
+        return None
+    fields = list(map(_constant_leaves, schema.items, zip(*items, strict=True)))
+    return [array for field in fields if field for array in field] if all(fields) else None
+
+
+def _constant_options(schema: Options, items: Sequence[Any]) -> list[RealArray] | None:
+    """Likewise for items that differ in type, if each type has an option of its own."""
+    tests, values = [], []
+    for option in schema.schemas:
+        if type(option) is Same and type(option.value) in (str, type(None)):
+            tests.append(np.array([item == option.value for item in items], BOOL))
+        elif type(option) is Scalar and not option.originals:
+            tests.append(_are_of(option.type, items))
+            values.append(np.zeros(len(items), option.dtype))
+            values[-1][tests[-1]] = list(itertools.compress(items, tests[-1]))
+        else:
+            return None
+    return [*tests[:-1], *values] if (np.sum(tests, axis=0) == 1).all() else None
+
+
+def _are_of(kind: type, items: Sequence[object]) -> RealArray:
+    return np.array([type(item) is kind for item in items], BOOL)
 
 
 def empty_lists(trace: Tracer, schema: Many) -> list[Value]:

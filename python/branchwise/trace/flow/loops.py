@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
@@ -22,6 +23,7 @@ SHORT = 32  # Up to this many copies of a body, counting the loops around it, ar
 COSTLY = 4000  # Unless the passes that are left would take this many steps in libraries.
 LONG = 10_000  # Past this many trips, even a loop that emits nothing is rolled.
 MAX_TRIPS = 100_000
+_STEPS_PER_PASS = 8
 ENDLESS = 2**62  # The length of `itertools.count()`.
 
 
@@ -145,13 +147,37 @@ class Unrolling:
         self.failure: TraceError | None = None
         self.chances = 2
         self.postponed: set[Hashable] = set()  # Where the passes so far have had refusals postponed.
+        self.start = trace.folding.mark(trace.steps)
+        self.emitted = trace.emitted
+        hints = trace.hints
+        self._rest = hints.long_loops.get(sites.path_of(self.site)) if hints.long_loops else None
 
-    def run(self, copies: int, action: Block) -> Exit:
-        """Trace one pass, of about `copies`."""
+    def _share(self, count: int | None) -> float | None:
+        """Return how much of the loop has been traced, with its copies."""
+        return self.trips / (count * self.trace.unrolled_trips) if count else None
+
+    def folds_too_long(self, count: int | None = None) -> bool:
+        """Whether the loop has spent its budget, here or in an earlier trace of it."""
         trace = self.trace
-        self.trips += 1
-        if self.trips > MAX_TRIPS or trace.emitted > context.MAX_OPS:
+        is_over = self._rest is None and trace.folding.is_over_budget(self.start)
+        if is_over and not trace.activations.have_recursed(self.start):  # A recursion has its own budget.
+            share = self._share(count)
+            rest = trace.folding.since(self.start) * (1 / share - 1) if share else math.inf
+            if rest > trace.folding.since(self.start):  # Else it is nearly done.
+                self._rest = trace.hints.long_loops[sites.path_of(self.site)] = rest
+        return self._rest is not None
+
+    def run(self, copies: int, action: Block, count: int | None = None) -> Exit:
+        """Trace one pass, of about `copies`. The `count` is that of all passes, if it is known."""
+        trace, folding = self.trace, self.trace.folding
+        if self.trips >= MAX_TRIPS or trace.emitted > context.MAX_OPS:
             raise self.too_long()
+        if folding.is_over_limit(self.start, self._share(count) or 1.0):
+            trace.hints.is_exhausted = not trace.hints.long_loops or trace.emitted == self.emitted
+            raise self.too_long()
+        self.trips += 1
+        start, emitted = folding.mark(trace.steps), trace.emitted
+        folding.overhead += _STEPS_PER_PASS
         outer_trips, postponed = trace.unrolled_trips, len(trace.postponed)
         trace.unrolled_trips *= copies
         try:
@@ -161,7 +187,11 @@ class Unrolling:
             raise
         finally:
             trace.unrolled_trips = outer_trips
-            self.postponed.update(sites.key_of(site) for _, site in trace.postponed[postponed:])
+            # Long loops inside one that cannot be rolled may cost more as ops than folded.
+            if trace.emitted == emitted or (not self.chances and trace.hints.long_loops):
+                folding.settle(start, trace.steps)
+            if len(trace.postponed) > postponed:
+                self.postponed.update(sites.key_of(site) for _, site in trace.postponed[postponed:])
             if trace.refusal is not None:
                 raise trace.refusal
 
@@ -169,7 +199,7 @@ class Unrolling:
         cause = f"\nIt cannot be one `while` op: {self.failure}" if self.failure else ""
         return refuse(
             "this loop is too long to unroll "
-            f"(the limits are {MAX_TRIPS:,} passes and {context.MAX_OPS:,} ops).",
+            f"(the limits are {MAX_TRIPS:,} passes and {context.MAX_OPS:,} ops, and a few seconds' work).",
             f"Loop over a `range` or an array, and keep the body free of Python-only steps.{cause}",
             site=self.site,
         )
@@ -182,8 +212,12 @@ class Unrolling:
         """Try `action`, which rolls the loop. If it is refused, undo it and return `False` first."""
         trace = self.trace
         trace.site = self.site
+        trips = trips if self._rest is None else max(trips, LONG)
         with Checkpoint(trace) as checkpoint:
             trace.speculating += 1
+            outer_stake = trace.folding.at_stake
+            if self._rest is not None and not trace.loop_starts:
+                trace.folding.at_stake = self._rest
             outer_trips, trace.speculated_trips = trace.speculated_trips, trace.speculated_trips * trips
             try:
                 outcome = landing.closed(trace, action)
@@ -191,7 +225,7 @@ class Unrolling:
                 if trace.activations.has_run_away:  # Each level's loop would try again, for ever.
                     trace.rolled = True
                     raise
-                if not checkpoint.restore():
+                if trace.hints.is_exhausted or not checkpoint.restore():
                     raise
                 self.failure = error
                 # A signature may settle after the first pass, as when integers become floats.
@@ -199,6 +233,7 @@ class Unrolling:
                 return False, None
             finally:
                 trace.speculating -= 1
+                trace.folding.at_stake = outer_stake
                 trace.speculated_trips = outer_trips
             if trips < LONG and self._postpones_more(checkpoint.postponed) and checkpoint.restore():
                 self.chances = 0 if self.trips else self.chances
@@ -239,7 +274,7 @@ def while_loop(trace: Tracer, test_block: Any, body_block: Block) -> Exit:
 
     emitting = 0
     while (go := test()) is True:
-        is_long = emitting * trace.unrolled_trips >= SHORT or unrolling.trips >= LONG
+        is_long = emitting * trace.unrolled_trips >= SHORT or unrolling.folds_too_long()
         may_speculate = unrolling.chances and unrolling.trips >= trace.hints.unroll_up_to
         if note in trace.loop_notes or (is_long and may_speculate):
             was_rolled = trace.rolled
@@ -318,7 +353,9 @@ def counted_loop(
         """Trace a pass, and keep it only if it computes nothing but Python values."""
         emitted = trace.emitted
         with Checkpoint(trace) as checkpoint:
-            ending = unrolling.run(copies, partial(landing.closed, trace, partial(body, position)))
+            ending = unrolling.run(
+                copies, partial(landing.closed, trace, partial(body, position)), position + copies
+            )
             if trace.emitted > emitted:
                 trace.loop_notes.add(note)
                 if checkpoint.restore():
@@ -329,6 +366,7 @@ def counted_loop(
     outcome = None
     position = 0
     library_steps = _library_steps(trace)
+    longest_probed = MAX_TRIPS if trace.hints.unroll_up_to else LONG
     while goes_on(outcome):
         trace.site = unrolling.site
         count = length()
@@ -338,8 +376,13 @@ def counted_loop(
         if left <= 0:
             break
         is_costly = position and left * (_library_steps(trace) - library_steps) > COSTLY * position
+        known_count = None if count is ENDLESS else count
+        is_long = unrolling.folds_too_long(known_count)
+        is_costly = is_costly or is_long
         wants_rolling = left > 1 and (prefers_rolling or is_costly or left * trace.unrolled_trips > SHORT)
-        may_roll = can_roll and wants_rolling and unrolling.chances and count > trace.hints.unroll_up_to
+        may_roll = (
+            (can_roll or is_long) and wants_rolling and unrolling.chances and count > trace.hints.unroll_up_to
+        )
         if may_roll and is_costly and outcome is not None:
             worked, ending = unrolling.speculate(
                 partial(branches.proceed, trace, outcome, partial(rolled, position)), left
@@ -347,7 +390,7 @@ def counted_loop(
             if worked:
                 return ending
         elif may_roll and outcome is None:
-            if not (prefers_rolling or is_costly) and left <= LONG and note not in trace.loop_notes:
+            if not (prefers_rolling or is_costly) and left <= longest_probed and note not in trace.loop_notes:
                 is_kept, ending = probe(position, left)
                 outcome, position = (ending, position + 1) if is_kept else (None, position)
                 continue
@@ -357,7 +400,9 @@ def counted_loop(
         if MAX_TRIPS < left < 2**61 and not unrolling.chances:
             raise unrolling.too_long()
         outcome = unrolling.run(
-            min(count, SHORT), partial(branches.proceed, trace, outcome, partial(body, position))
+            min(count, SHORT),
+            partial(branches.proceed, trace, outcome, partial(body, position)),
+            known_count,
         )
         position += 1
     return outcome

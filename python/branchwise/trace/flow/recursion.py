@@ -6,6 +6,7 @@ It is unrolled until that seems endless or has cost too much. The trace then sta
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
 
@@ -56,6 +57,7 @@ def call(
         len(trace.region_starts),
         trace.journal.path,
         trace.emitted,
+        trace.folding.mark(trace.steps),
     )
     plan = None
     if stack:
@@ -77,6 +79,8 @@ def call(
         )
     finally:
         stack.pop()
+        if stack and trace.emitted == this.emitted:
+            trace.folding.settle(this.start, trace.steps)
         if not stack:
             del table[id(function)]
 
@@ -84,11 +88,14 @@ def call(
 def _count(trace: Tracer, outermost: Activation) -> None:
     """Refuse a long recursion whose calls do not repeat each other, so that no op can take their place."""
     outermost.inner_calls += 1
-    if outermost.inner_calls > _MOST_CALLS:
+    outermost.last_call = trace.folding.mark(trace.steps).work
+    is_endless = outermost.descent is None and trace.folding.is_over_limit(outermost.start)
+    if outermost.inner_calls > _MOST_CALLS or is_endless:
+        trace.hints.is_exhausted |= is_endless
         trace.activations.has_run_away = True
         raise context.refuse(
-            f"this recursion is too long to unroll (the limit is {_MOST_CALLS:,} calls), and it has a new "
-            "generator, function or outside object at every level.",
+            f"this recursion is too long to unroll (the limit is {_MOST_CALLS:,} calls, or some seconds), "
+            "and it has a new generator, function or outside object at every level.",
             frames.RECURSION_FIX,
         )
 
@@ -151,7 +158,7 @@ def _relate(trace: Tracer, function: FunctionType, this: Activation, stack: list
     if outer is not None:
         this.outer, this.depth = outer, outer.depth + 1
         this.tested_depth = outer.tested_depth + (this.regions > outer.regions)
-        this.descent = outer.descent = outer.descent or Descent(outer.emitted)
+        this.descent = outer.descent = outer.descent or Descent(outer.emitted, outer.start)
         this.descent.calls += 1
         this.descent.deepest = max(this.descent.deepest, this.depth)
 
@@ -229,6 +236,11 @@ def _cause_to_stop(trace: Tracer, this: Activation, *, has_failed: bool) -> Caus
     calls, ops = _LAST_BUDGET if must_unroll else _LARGE_BUDGET if is_wanted else _SMALL_BUDGET
     is_branching = descent.calls > 2 * descent.deepest + _SPARE_FRAMES
     is_long = is_branching and (descent.calls > calls or trace.emitted - descent.emitted > ops)
+    if trace.folding.is_over_limit(descent.start):
+        trace.hints.is_exhausted = is_long = True
+    elif is_branching and not is_wanted and trace.folding.is_over_budget(descent.start):
+        trace.hints.long_loops[sites.path_of(trace.site)] = math.inf
+        is_long = True
     is_deep = len(trace.call_stack) >= frames.MAX_DEPTH - _SPARE_FRAMES and this.depth > _SPARE_FRAMES
     return Cause.COSTS if is_long or is_deep else None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from branchwise._engine import Value
-from branchwise.core import numbers
+from branchwise.core import numbers, samples
 from branchwise.core.aliasing import Life
 from branchwise.core.numbers import Integer
 from branchwise.core.schemas import Many, Mode, Run, Schema
@@ -25,7 +25,7 @@ def schema_for(trace: Tracer, items: Sequence[object], *, is_store: bool = False
         joiner = Joiner(trace, trace.site, _FIRST_TICK, Mode.LOOSE)
     else:
         joiner = Joiner(trace, trace.site, min(trace.region_starts, default=trace.tick()), Mode.STRICT)
-    return joiner.many([joiner.schema_of(slot) for slot in items], "the list")
+    return joiner.many([joiner.schema_of(slot) for slot in samples.of(items)], "the list")
 
 
 def as_run(trace: Tracer, slots: Sequence[object], *others: object, is_store: bool = False) -> Run:

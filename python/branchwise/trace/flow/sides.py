@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import operator
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -43,7 +45,7 @@ def is_unchanged(old: object, new: Any) -> bool:
     if type(old) is not Items:
         return old is new
     keys_match = old.keys == new.keys and old.ranks is new.ranks
-    return keys_match and len(old) == len(new) and all(a is b for a, b in zip(old, new, strict=True))
+    return keys_match and len(old) == len(new) and all(map(operator.is_, old, new))
 
 
 def changes(level: Level) -> dict[Hashable, tuple[Place, Any]]:
@@ -138,8 +140,8 @@ def _strip_common_prefix(pair: list[object]) -> tuple[Any, ...]:
     first, second = pair
     if type(first) is not Items or type(second) is not Items or first.keys is not None:
         return ()
-    length = min(len(first), len(second))
-    common = next((at for at in range(length) if first[at] is not second[at]), length)
+    differing = itertools.compress(itertools.count(), map(operator.is_not, first, second))
+    common = next(differing, min(len(first), len(second)))
     pair[:] = Items(first[common:]), Items(second[common:])
     return first[:common]
 

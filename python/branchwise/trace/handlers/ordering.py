@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from branchwise import numpy_api
-from branchwise.core import context, operands, scalar_schemas, structures
+from branchwise.core import context, operands, samples, scalar_schemas, structures
 from branchwise.core.context import Flag, plainly
 from branchwise.core.registry import handler_for
 from branchwise.core.schemas import Mode, Run, is_ragged
@@ -28,6 +28,7 @@ from branchwise.trace.objects import (
 )
 from branchwise.trace.objects.iterators import Stream
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import fixed
 
 _Builtin = Callable[..., object]
 
@@ -78,9 +79,17 @@ def sort(trace: Tracer, iterable: object, /, *, key: object = None, reverse: obj
         items = iteration.collect(trace, polyfilled.members_of(trace, iterable, in_order=key is not None))
     is_reversed = iterators.known(trace.truth(reverse), "`sorted`")
 
+    def keys_of(slots: list[object]) -> list[object]:
+        if len(slots) <= samples.LONG and not is_ragged(slots):
+            return [trace.call(key, (item,), {}) for item in slots]
+        return iteration.collect(trace, iterator_calls.mapped(trace, key, tuple(slots)))
+
     def by_fixed_keys(present: list[object]) -> object:
-        keys = present if key is None else [trace.call(key, (item,), {}) for item in present]
+        keys = present if key is None else keys_of(present)
+        if is_ragged(keys):
+            return _sort_at_run_time(trace, present, keys, is_reversed)
         firsts = [k[0] if type(k) is tuple and k else k for k in keys]
+        firsts = [first for first in firsts if type(first) not in structures.ATOMS]
         if any(isinstance(first, Symbolic) for first in firsts) or _compare_in_python(trace, firsts):
             return _sort_at_run_time(trace, present, keys, is_reversed)
         exposed = [constness.expose(trace, k) for k in keys]
@@ -88,12 +97,7 @@ def sort(trace: Tracer, iterable: object, /, *, key: object = None, reverse: obj
         return context.own(trace, [present[at] for at in order])
 
     if Run in set(map(type, items)):
-        keys = (
-            items
-            if key is None
-            else iteration.collect(trace, iterator_calls.mapped(trace, key, tuple(items)))
-        )
-        return _sort_at_run_time(trace, items, keys, is_reversed)
+        return _sort_at_run_time(trace, items, items if key is None else keys_of(items), is_reversed)
     return sequences.with_definite_items(trace, tuple(items), by_fixed_keys, "`sorted`")
 
 
@@ -110,7 +114,7 @@ def _is_number(key: object) -> bool:
 
 
 def _sort_at_run_time(trace: Tracer, items: list[object], keys: list[object], is_reversed: bool) -> object:
-    if not all(map(_is_number, keys)):
+    if not all(map(_is_number, samples.of(keys))):
         if Run not in set(map(type, keys)) and not _compare_in_python(trace, keys):
             items, keys = [runs.as_run(trace, items)], [runs.as_run(trace, keys)]
         return trace.call(iterables.sort_by_insertion, (tuple(items), tuple(keys), is_reversed), {})
@@ -119,7 +123,8 @@ def _sort_at_run_time(trace: Tracer, items: list[object], keys: list[object], is
     operands.require((values == values).all(), message)
     order = values[::-1].argsort() if is_reversed else values.argsort()
     order = (order.shape[0] - 1 - order)[::-1] if is_reversed else order
-    run = runs.as_run(trace, items)
+    column = fixed.column_of(trace, tuple(items)) if len(items) > samples.LONG else None
+    run = column.as_run(trace) if column else runs.as_run(trace, items)
     return constructors.make_list(
         trace, iterator_calls.mapped(trace, lambda at: sequences.get_item(trace, (run,), at), order)
     )

@@ -33,6 +33,7 @@ from branchwise.trace.state.adopting import adopt, is_supported_array
 from branchwise.trace.state.tracer import Tracer, running
 from branchwise.trace.stores import fixed
 
+_STEPS = 40  # About as much work as the checks take.
 _CHANGING = frozenset(
     "add append appendleft clear discard extend extendleft pop popleft remove reverse rotate update "
     "difference_update intersection_update symmetric_difference_update __setitem__ __iand__ __ior__ __isub__ "
@@ -51,6 +52,7 @@ class Evaluation:
 
     def run(self, args: Args, kwargs: Kwargs) -> object:
         trace, function = self.trace, self.function
+        trace.folding.overhead += _STEPS
         owner = getattr(function, "__self__", None)
         if isinstance(owner, (set, collections.deque)) and self._is_beyond(owner, args):
             polyfilled.retry_for(trace, owner)

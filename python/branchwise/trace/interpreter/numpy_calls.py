@@ -236,7 +236,7 @@ def _python_version(function: Any, implementation: object, kwargs: Kwargs) -> tu
 
 def _refuse_two_numbers(trace: Tracer, values: Sequence[object]) -> None:
     """NumPy asks an object for its `__float__` or its `__index__` by the dtype, and a rule gets only one."""
-    for value in values:
+    for value in () if ATOMS.issuperset(map(type, values)) else values:
         if type(value) in (list, tuple):
             _refuse_two_numbers(trace, trace.outside.contents(value))
         elif (

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import inspect
+import math
 import operator
 import os
 import sys
@@ -16,7 +18,9 @@ import numpy as np
 from branchwise.core import registry
 from branchwise.core.arguments import Args, Kwargs, unflatten
 from branchwise.core.context import CALLBACK_FIX, plainly, refuse
+from branchwise.core.numbers import NUMBER_DTYPES
 from branchwise.core.structures import MUTABLE_CONTAINERS
+from branchwise.core.symbolic import ABSENT
 from branchwise.polyfills import polyfill_of
 from branchwise.trace.compiled import table, typed_calls
 from branchwise.trace.flow import branches, retyped
@@ -25,6 +29,7 @@ from branchwise.trace.objects import constness, host_calls, special_methods
 from branchwise.trace.state import host_traits, purity
 from branchwise.trace.state.adopting import adopt
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import words
 
 # What these do depends on the frame that calls them, or changes how the tracer must read the program.
 _REFUSED = frozenset(
@@ -33,12 +38,18 @@ _REFUSED = frozenset(
     "scipy.special.seterr".split()
 )
 _OUTGROWING = ("factorial", "comb", "perm")
+# These give numbers, and need none of an evaluation's checks when they are given numbers.
+_ARITHMETIC = frozenset(
+    map(id, (divmod, float, int, max, min, pow, round, *filter(inspect.isbuiltin, vars(math).values())))
+)
 
 
 def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
     """Trace a call of code that is not converted: by a rule, by evaluating it, or as a host call."""
     if not callable(function):
         return plainly(function)  # Raises.
+    if not kwargs and id(function) in _ARITHMETIC and all(type(arg) in NUMBER_DTYPES for arg in args):
+        return trace.folding.noted(plainly(function, *args))
     package, dotted = purity.package_of(function), purity.name_of(function)
     name = getattr(function, "__name__", "")
     if dotted in _REFUSED or package == "branchwise":
@@ -61,6 +72,9 @@ def call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
     trace.outside.guard_items(function)
 
     def run(*values: object) -> object:
+        may_tabulate = not kwargs and words.only_reads(function)
+        if may_tabulate and (answer := words.apply(trace, function, *values)) is not ABSENT:
+            return answer
         if _needs_a_run(trace, function, values):
             return host_calls.call(trace, function, *unflatten(kwargs, values), host_traits.of_pure(dotted))
         return Evaluation(trace, function, dotted).run(*unflatten(kwargs, values))

@@ -18,7 +18,7 @@ from branchwise.core.numbers import Boolean, Number
 from branchwise.core.operands import ARRAYS
 from branchwise.core.schemas import Mode, is_ragged
 from branchwise.core.structures import ATOMS, is_python_class
-from branchwise.core.symbolic import UNDECIDED, Mismatch, Symbolic, Text, flag_of, needs_value
+from branchwise.core.symbolic import ABSENT, UNDECIDED, Mismatch, Symbolic, Text, flag_of, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.polyfills import StandIn, deques, lists
 from branchwise.polyfills.matrices import Matrix
@@ -44,7 +44,7 @@ from branchwise.trace.objects import (
 from branchwise.trace.state import purity
 from branchwise.trace.state.array_likes import Foreign, Strings, own_meaning
 from branchwise.trace.state.tracer import Tracer
-from branchwise.trace.stores import fixed
+from branchwise.trace.stores import fixed, words
 
 _NUMPYS = (*ARRAYS, np.generic)
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -68,6 +68,8 @@ def truth(trace: Tracer, value: object) -> Flag:
         return bool(value)
     if type(value) is HostObject or (purity.has_state(value) and _has_own_truth(kind)):
         return truth(trace, host_calls.query(trace, bool, value))
+    if words.is_word(value):
+        return truth(trace, words.apply(trace, bool, value))
     if type(value) is Foreign:
         return _tensor_truth(trace, value.as_number("__bool__"))
     if kind in UNDECIDED:
@@ -164,6 +166,8 @@ def _reflected(name: str) -> str:
 
 def binary(trace: Tracer, name: str, left: Any, right: Any) -> object:
     kinds = type(left), type(right)
+    if kinds[0] in numbers.NUMBER_DTYPES and kinds[1] in numbers.NUMBER_DTYPES:
+        return trace.folding.noted(plainly(getattr(operator, name), left, right))
     if name != "matmul" and retyped.needs_care((left, right)):
         return retyped.apply(trace, getattr(operator, name), (left, right), partial(binary, trace, name))
     if numbers.type_of(left) is complex and name in _OF_COMPLEX and _is_float64(right):
@@ -171,9 +175,7 @@ def binary(trace: Tracer, name: str, left: Any, right: Any) -> object:
     if Tensor in kinds and kinds[0] in _OPERANDS and kinds[1] in _OPERANDS:
         return _by_numpy(trace, name, left, right)
     if kinds[0] in _NUMBERS and kinds[1] in _NUMBERS:
-        if Number in kinds:
-            return prechecks.arithmetic(trace, name, left, right)
-        return plainly(getattr(operator, name), left, right)
+        return prechecks.arithmetic(trace, name, left, right)
     if name == "add" and text.is_growing(left) and text.is_string(right):
         return text.extended(trace, left, right)
     if kinds[0] in UNDECIDED or kinds[1] in UNDECIDED:
@@ -479,6 +481,9 @@ def contains(trace: Tracer, container: object, item: object) -> object:
         or (type(container) in _SEARCHABLE and constness.is_fixed(trace, (container, item)))
     ):
         return opaque.call(trace, operator.contains, (container, item), {})
+    may_tabulate = type(container) in _SEARCHABLE and words.is_word(item)
+    if may_tabulate and (answer := words.apply(trace, operator.contains, container, item)) is not ABSENT:
+        return answer
     is_large_set = type(container) in (set, frozenset) and length(trace, container) > fixed.FEW
     if is_large_set and (table := fixed.table_of(trace, container)) is not None:
         return contains(trace, table, item)

@@ -51,8 +51,10 @@ globals = builtins.globals
 slice = builtins.slice
 
 _PLAIN_NUMBERS = frozenset({int, float, bool})
+_STRINGS = frozenset({str})
 _SPECIAL = frozenset({Choice, Mismatch, symbolic.Marker})
 _OPERATORS = vars(operator)
+_new_tuple = tuple.__new__  # Twice as fast as a named tuple's own constructor.
 
 _MATCH_SELF = (bool, bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
 
@@ -61,7 +63,7 @@ def here() -> Tracer:
     """Return the trace, moved to the instruction of converted code that called our caller."""
     trace = running.trace or current()
     frame = sys._getframe(2)
-    trace.site = Site(frame.f_code, frame.f_lasti, trace.caller, trace.cleanup)
+    trace.site = _new_tuple(Site, (frame.f_code, frame.f_lasti, trace.caller, trace.cleanup))
     trace.layout = 0
     trace.spend(1)
     return trace
@@ -147,13 +149,14 @@ def delete_item(container: object, key: object) -> None:
 def binary(name: str, left: object, right: object) -> object:
     trace = here()
     if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS:
-        return plainly(_OPERATORS[name], left, right)
+        return trace.folding.noted(plainly(_OPERATORS[name], left, right))
     return _made_by(operators.binary, trace, name, left, right)
 
 
 def compare(name: str, left: object, right: object) -> object:
     trace = here()
-    if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS and name in numbers.COMPARISONS:
+    kinds = _PLAIN_NUMBERS if type(left) is not str else _STRINGS
+    if type(left) in kinds and type(right) in kinds and name in numbers.COMPARISONS:
         return _OPERATORS[name](left, right)
     return operators.compare(trace, name, left, right)
 

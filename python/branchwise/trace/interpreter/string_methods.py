@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.context import plainly
-from branchwise.core.symbolic import Text, needs_value
+from branchwise.core.symbolic import ABSENT, Text, needs_value
 from branchwise.trace.interpreter import opaque
 from branchwise.trace.objects import host_calls, text
 from branchwise.trace.state import host_traits
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import words
 
 
 def call(trace: Tracer, string: str | Text, name: str, args: Args, kwargs: Kwargs) -> object:
@@ -22,6 +23,9 @@ def call(trace: Tracer, string: str | Text, name: str, args: Args, kwargs: Kwarg
     if name not in text.STRING_METHODS:
         if type(string) is Text:
             plainly(getattr, "", name)
+            answer = ABSENT if kwargs else words.apply(trace, getattr(str, name), string, *args)
+            if answer is not ABSENT:
+                return answer
             raise needs_value(string.description, f"`.{name}`")
         return opaque.call(trace, getattr(string, name), args, kwargs)
     if name == "join" and len(args) == 1 and not host_calls.is_host(args[0]):

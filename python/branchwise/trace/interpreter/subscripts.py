@@ -37,6 +37,7 @@ from branchwise.trace.objects import (
 )
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import words
 
 
 def _with_key(trace: Tracer, key: object, action: Callable[[Any], object]) -> object:
@@ -108,6 +109,13 @@ def get_item(trace: Tracer, container: Any, key: object) -> object:
         and not constness.is_fixed(trace, (container, key))
     ):
         return _range_item(trace, container, numpy_api.as_index(key))
+    is_long = type(container) is str and words.are_wanted(trace, len(container))
+    if (is_long or words.is_word(container)) and type(key) in (int, Number, Tensor):
+        return _with_position(
+            trace, key, lambda at: words.character(trace, container, numpy_api.as_index(at))
+        )
+    if is_long and type(key) is slice and (word := words.window(trace, container, key)) is not ABSENT:
+        return word
     if isinstance(container, str) and type(key) in (Number, Tensor):
         return sequences.get_item(trace, tuple(str.__iter__(container)), key)
     if isinstance(container, collections.deque) and type(key) is not slice:

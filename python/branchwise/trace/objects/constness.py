@@ -65,7 +65,11 @@ def walk(trace: Tracer, value: object, *, guards: bool = True) -> Iterator[objec
         if type(current) not in ATOMS and id(current) not in seen:
             seen.add(id(current))
             yield current
-            pending.extend(children(trace, current, guards))
+            held = tuple(children(trace, current, guards))
+            trace.folding.overhead += 1
+            trace.folding.scan(2 * len(held))
+            if not ATOMS.issuperset(map(type, held)):
+                pending.extend(held)
 
 
 def is_fixed(trace: Tracer, value: object, methods: tuple[str, ...] = special_methods.VALUES) -> bool:
@@ -123,9 +127,9 @@ def expose(trace: Tracer, value: object, depth: int = 0) -> Any:
             "Make a plain list or dict of it first.",
         )
     value = trace.outside.contents(value)
-    if type(value) is tuple:
+    if type(value) is tuple and not ATOMS.issuperset(map(type, value)):
         return tuple(expose(trace, item, depth + 1) for item in value)
-    if isinstance(value, (list, dict)):
+    if isinstance(value, dict) or (isinstance(value, list) and not ATOMS.issuperset(map(type, value))):
         for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
             if type(item) not in ATOMS and (exposed := expose(trace, item, depth + 1)) is not item:
                 value[key] = exposed

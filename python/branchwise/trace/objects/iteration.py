@@ -67,7 +67,8 @@ def push(trace: Tracer, iterable: object, body: Body, options: LoopOptions) -> E
         return branches.split_exit(trace, iterable, lambda option: push(trace, option, body, options))
     if type(iterable) is Stream and iterable.can_push(trace):
         return iterable.push(trace, body, options)
-    if type(iterable) in (Tensor, range, Range) and (indexed := pulling.as_indexed(trace, iterable)):
+    is_indexed = type(iterable) in (Tensor, range, Range) or pulling.is_indexed_string(trace, iterable)
+    if is_indexed and (indexed := pulling.as_indexed(trace, iterable)):
         return iterators.push_indexed(trace, indexed, body, options)
     if cursor := mappings.cursor_over(trace, iterable):
         pairs: list[Any] = cursor.pairs
@@ -110,12 +111,14 @@ def _push_slots(
             trace, slot.flag_of(ABSENT), lambda: None, lambda: body(leaves.present_part(slot))
         )
 
-    def visit_from(done: Integer) -> Exit:
-        rest = Indexed(
+    def rest_from(done: Integer) -> Indexed:
+        return Indexed(
             lambda: sequences.length(trace, slots) - done,
             lambda at: sequences.get_item(trace, slots, at + done),
         )
-        return iterators.push_indexed(trace, rest, body, options)
+
+    def visit_from(done: Integer) -> Exit:
+        return iterators.push_indexed(trace, rest_from(done), body, options)
 
     def roll_from(done: int) -> Exit:
         column = fixed.column_of(trace, slots)
@@ -132,6 +135,12 @@ def _push_slots(
         count = Number(trace.constant(len(slots) - done))
         return loops.counted_loop(trace, lambda: count, visit_at, options.variables)
 
+    def follow_from(done: int) -> Exit:
+        """Roll a loop that may change its list."""
+        rest = rest_from(done)
+        uncounted = Indexed(lambda: Number(numbers.value_of(trace, rest.length())), rest.item)
+        return iterators.push_indexed(trace, uncounted, body, options)
+
     life, start, emitted = trace.life_of(slots), trace.tick(), trace.emitted
     may_roll = options.can_roll and _is_worth_rolling(trace, slots, holder)
     outcome = None
@@ -140,6 +149,8 @@ def _push_slots(
         trace.site = unrolling.site
         has_changed = life is not None and life.last_write > start
         trace.note_step_over(slots)
+        if has_changed:
+            trace.folding.scan(2 * len(slots))
         following = slots[len(visited) : len(visited) + 1]
         # Slots stand for positions only while they stay as they were.
         if Run in map(type, following) or (has_changed and (is_ragged(slots) or is_ragged(visited))):
@@ -149,16 +160,16 @@ def _push_slots(
             break
         # It is rolled on speculation, unless it is all Python values and is traced only once.
         is_costly = trace.emitted > emitted or (bool(trace.loop_starts) and len(slots) > loops.SHORT)
-        if may_roll and unrolling.chances and is_costly and not has_changed:
-            rest = functools.partial(
-                branches.proceed, trace, outcome, functools.partial(roll_from, len(visited))
-            )
+        is_long = unrolling.folds_too_long(None if has_changed else len(slots))
+        if unrolling.chances and (is_long or (may_roll and is_costly and not has_changed)):
+            go_on = follow_from if is_long and life and type(holder) is list else roll_from
+            rest = functools.partial(branches.proceed, trace, outcome, functools.partial(go_on, len(visited)))
             worked, ending = unrolling.speculate(rest, loops.LONG if type(holder) in _SETS else len(slots))
             if worked:
                 return ending
         visited += following
         step = functools.partial(branches.proceed, trace, outcome, functools.partial(visit, *following))
-        outcome = unrolling.run(min(len(slots), loops.SHORT), step)
+        outcome = unrolling.run(min(len(slots), loops.SHORT), step, None if has_changed else len(slots))
     return outcome
 
 

@@ -14,8 +14,9 @@ from branchwise.core.registry import Handler
 from branchwise.core.schemas import Run, is_ragged
 from branchwise.core.symbolic import ABSENT, Choice, may_be_absent, needs_value
 from branchwise.core.tensor import Tensor
+from branchwise.polyfills import lists
 from branchwise.trace.flow import branches, leaves, runs
-from branchwise.trace.objects import iteration, iterators, sequences
+from branchwise.trace.objects import iteration, iterators, polyfilled, sequences
 from branchwise.trace.state import mutation
 from branchwise.trace.state.tracer import Tracer
 
@@ -25,9 +26,16 @@ def set_item(trace: Tracer, sequence: list[object], key: object, value: object, 
     if type(key) is slice:
         bounds = sequences.slice_bounds(key)
         items = [] if value is ABSENT else iteration.collect(trace, value)
+        is_uncertain = (
+            Number in map(type, bounds) or is_ragged(trace.outside.contents(sequence)) or is_ragged(items)
+        )
+        if is_uncertain and any(bound is not None for bound in bounds):
+            if value is ABSENT:
+                raise needs_value("this slice", "a write to a list")
+            trace.call(lists.assign_slice, (sequence, *bounds, tuple(items)), {})
+            return
         slots = mutation.writable(trace, sequence)
-        if bounds != [None] * 3 and (Number in map(type, bounds) or is_ragged(slots) or is_ragged(items)):
-            raise needs_value("this slice", "a write to a list")
+        trace.folding.scan(len(slots) + len(items))
         if value is ABSENT:
             plainly(operator.delitem, slots, slice(*bounds))
         else:
@@ -38,9 +46,10 @@ def set_item(trace: Tracer, sequence: list[object], key: object, value: object, 
     slots = mutation.writable(trace, sequence)
     write: Callable[..., None] = list.__delitem__ if value is ABSENT else list.__setitem__
     extra = () if value is ABSENT else (value,)
-    if sequences.is_within_definite(slots, index):
+    if sequences.is_within_definite(trace, slots, index):
         plainly(write, slots, index, *extra)
     else:
+        polyfilled.retry_as_run(trace, slots)
         run = runs.as_run(trace, slots, *extra)
         slots[:] = [runs.edited(trace, run, "list_set" if extra else "list_delete", index, *extra)]
     mutation.replay(trace, slots, write, index, *extra)
@@ -57,7 +66,7 @@ def extend(trace: Tracer, sequence: Sequence[object], iterable: object, /) -> No
 def insert(trace: Tracer, sequence: list[object], index: Any, item: Any, /) -> None:
     index = sequences.as_index(index)
     slots = mutation.writable(trace, sequence)
-    if type(index) is int and (index == 0 or sequences.is_within_definite(slots, index - (index > 0))):
+    if type(index) is int and (index == 0 or sequences.is_within_definite(trace, slots, index - (index > 0))):
         list.insert(slots, index, item)
     else:
         slots[:] = [runs.edited(trace, runs.as_run(trace, slots, item), "list_insert", index, item)]
@@ -107,6 +116,7 @@ def repeated(trace: Tracer, sequence: Sequence[object], count: Any) -> object:
     result: list[object] = context.own(trace, [])
     if type(count) is int:
         result += plainly(operator.mul, slots, count)
+        trace.folding.scan(len(result))
     else:
         iterators.for_each(trace, iterators.Range(0, count, 1), lambda _: extend(trace, result, slots))
     return result if isinstance(sequence, list) else tuple(result)

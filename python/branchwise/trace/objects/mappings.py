@@ -8,11 +8,11 @@ from typing import Any, SupportsIndex
 
 from branchwise._engine import Template
 from branchwise.base.dtypes import INT64
-from branchwise.core import flags, numbers, operands, structures
+from branchwise.core import flags, numbers, operands, samples, structures
 from branchwise.core.context import Flag, plainly, refuse
 from branchwise.core.numbers import Integer, Number
-from branchwise.core.schemas import Mode
-from branchwise.core.symbolic import ABSENT, Choice, flag_of, may_be_absent, needs_value
+from branchwise.core.schemas import Mode, is_ragged
+from branchwise.core.symbolic import ABSENT, Choice, Text, flag_of, may_be_absent, needs_value
 from branchwise.core.tensor import Numeric, Tensor
 from branchwise.polyfills.stores import Stored
 from branchwise.trace.flow import branches, leaves, sharing
@@ -20,7 +20,7 @@ from branchwise.trace.objects import constness, lookups, polyfilled, sequences
 from branchwise.trace.state import mutation, settings
 from branchwise.trace.state.outside import item_location
 from branchwise.trace.state.tracer import Tracer
-from branchwise.trace.stores import access, hosted
+from branchwise.trace.stores import access, hosted, words
 from branchwise.trace.stores import fixed as layouts
 
 _MAX_SORTED = 16  # Keys whose order depends on the run. Sorting them takes ops in the square of that.
@@ -57,9 +57,23 @@ def look_up(
             Mode.LOOSE,
         )
 
+    def by_word(word: Text, values: tuple[object, ...]) -> object:
+        position = words.position_among(trace, word, list(trace.outside.contents(mapping))) if values else -1
+        return branches.cond(
+            trace,
+            trace.truth(position < 0),
+            lambda: missing(word),
+            lambda: found(sequences.get_item(trace, values, position)),
+            Mode.LOOSE,
+        )
+
     def one_key(fixed: Any) -> object:
         if hosted.is_hosted(trace, mapping):
             return hosted.look_up(trace, mapping, fixed, found, missing)
+        if words.is_word(fixed) and not is_ragged(
+            values := layouts.values_of(trace, trace.outside.contents(mapping))
+        ):
+            return by_word(fixed, values)
         if (table := _table_for(trace, mapping, fixed)) is not None:
             return in_table(table, fixed)
         if isinstance(fixed, tuple) and not constness.is_fixed(trace, fixed):
@@ -72,6 +86,9 @@ def look_up(
             trace, value, lambda item: missing(fixed) if item is ABSENT else found(item), Mode.LOOSE
         )
 
+    if type(key) is Choice and trace.hints.long_loops and not hosted.is_hosted(trace, mapping):
+        is_long = len(trace.outside.contents(mapping)) > samples.LONG
+        key = words.gathered(trace, key) if is_long else key
     return _with_fixed_key(trace, key, one_key)
 
 

@@ -11,19 +11,22 @@ import functools
 from typing import Any
 
 from branchwise.base.errors import TraceError
-from branchwise.core import context, numbers, operands, sites, structures
+from branchwise.core import context, numbers, operands, samples, sites, structures
 from branchwise.core.context import refuse
+from branchwise.core.hints import retry_with
 from branchwise.core.numbers import Integer
 from branchwise.core.symbolic import Thunk
 from branchwise.polyfills import StandIn, deques, dicts, lists, registry, sets, stores
 from branchwise.polyfills.stores import Stored, View
-from branchwise.trace.flow import branches, sharing
+from branchwise.trace.flow import branches, runs, sharing
 from branchwise.trace.objects import sequences
 from branchwise.trace.objects.iterators import Indexed, Stream
 from branchwise.trace.state.tracer import Tracer
 from branchwise.trace.stores import access, fixed
 
 _SETS: dict[type, type[sets.FrozenSet]] = {set: sets.Set, frozenset: sets.FrozenSet}
+_VERY_LONG = 20_000
+_STEPS = 8  # The work of following a new container.
 CONTAINERS = frozenset({list, *_SETS, *structures.DICTS})
 
 
@@ -44,6 +47,13 @@ def retry_for(trace: Tracer, container: object) -> None:
     sharing.polyfill(trace, [life])
 
 
+def retry_as_run(trace: Tracer, slots: list[object]) -> None:
+    """Start again with a run in the place of a very long list, which a loop would scan in every attempt."""
+    life = trace.life_of(slots)
+    if life and life.origins and len(slots) > _VERY_LONG and not trace.hints.unroll_up_to:
+        retry_with(trace.hints.listed, *life.origins)
+
+
 def as_wanted(trace: Tracer, made: Any, site: sites.Site, since: int) -> object:
     """Return the result of the expression at `site`, or a polyfill if that new container needs one."""
     life = trace.life_of(made)
@@ -51,12 +61,16 @@ def as_wanted(trace: Tracer, made: Any, site: sites.Site, since: int) -> object:
         return made
     if any(source.born <= since for source, _ in trace.aliasing.ancestry(life)):  # A join of new ones is new.
         return made
+    trace.folding.overhead += _STEPS
     origin = sharing.origin_of(site)
     life.origins = frozenset({origin})
     trace.site = site
     if type(made) is not list:
         return _polyfill_of(trace, made) if is_wanted(trace) else made
     if origin not in trace.hints.shared:
+        if origin in trace.hints.listed and samples.of(made) is not made:
+            made[:] = [runs.as_run(trace, made)]
+            trace.rolled = True
         return made
     row = context.own(trace, object.__new__(lists.List))
     access.open_row(trace, row, origin, sequences.slots_of(trace, made), sequences.length(trace, made))
@@ -75,7 +89,10 @@ def _polyfill_of(trace: Tracer, real: Any) -> Any:
     if kind in _SETS:
         contents = fixed.contents_of(trace, real)
         table = trace.call(_SETS[kind], (tuple(contents),), {})
-        access.change(trace, table, "table_arrange", operands.constant(fixed.layout_of(contents)), 1)
+        if trace.hints.numbers_strings and not all(map(numbers.is_number, contents)):
+            access.change(trace, table, "table_set_order", stores.UNKNOWN)
+        else:
+            access.change(trace, table, "table_arrange", operands.constant(fixed.layout_of(contents)), 1)
         return table
     settings = (real.default_factory,) if kind is collections.defaultdict else ()
     return trace.call(dicts.BY_REAL_TYPE[kind], (*settings, real), {})

@@ -22,7 +22,7 @@ from branchwise.trace.state import frames
 from branchwise.trace.state.adopting import adopt
 from branchwise.trace.state.array_likes import Foreign
 from branchwise.trace.state.tracer import Tracer
-from branchwise.trace.stores import fixed
+from branchwise.trace.stores import fixed, words
 
 
 def iterator_of(trace: Tracer, iterable: Any) -> object:
@@ -138,11 +138,21 @@ def as_indexed(trace: Tracer, iterable: object) -> Indexed | None:
         return Indexed(lambda: size, functools.partial(iterators.range_item, trace, iterable))
     if type(iterable) is Stream:
         return iterable.indexed if iterable.can_push(trace) else None
+    if is_indexed_string(trace, iterable):
+        size = trace.call(len, (iterable,), {})
+        return Indexed(lambda: size, functools.partial(trace.get_item, iterable))
     if type(iterable) in (list, tuple):
         return Indexed(
             lambda: sequences.length(trace, iterable), functools.partial(sequences.get_item, trace, iterable)
         )
     return None
+
+
+def is_indexed_string(trace: Tracer, value: object) -> bool:
+    """Whether a loop over this string may be rolled."""
+    if type(value) is str:
+        return len(value) > loops.SHORT and not trace.hints.unroll_up_to
+    return words.is_word(value)
 
 
 def stored_slots(trace: Tracer, iterable: object) -> Sequence[object] | None:

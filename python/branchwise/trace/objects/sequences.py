@@ -11,7 +11,7 @@ import numpy as np
 
 from branchwise import numpy_api
 from branchwise.base.dtypes import INT64
-from branchwise.core import context, flags, numbers, operands, scalar_schemas, schemas
+from branchwise.core import context, flags, numbers, operands, samples, scalar_schemas, schemas
 from branchwise.core.context import Flag, Unreachable, plainly, refuse
 from branchwise.core.numbers import Integer, Number
 from branchwise.core.schemas import Mode, Run, is_ragged
@@ -35,10 +35,21 @@ _SLICE = 8
 def slots_of(trace: Tracer, sequence: object) -> Sequence[Any]:
     """Return a sequence's slots, with the presence that the enclosing branches imply."""
     slots: Sequence[object] = trace.outside.contents(sequence)
-    if Choice not in set(map(type, slots)):
+    if not trace.emitted or Choice not in _types_in(trace, slots):
         return slots
     narrowed = (flags.narrow(trace, slot) for slot in slots)
     return [slot for slot in narrowed if slot is not ABSENT]
+
+
+def _types_in(trace: Tracer, slots: Sequence[object]) -> set[type]:
+    is_lasting = len(slots) > samples.LONG and trace.is_unwritten(slots)
+    if is_lasting and id(slots) in trace.item_types:
+        return trace.item_types[id(slots)][1]
+    trace.folding.scan(len(slots))
+    types = set(map(type, slots))
+    if is_lasting:
+        trace.item_types[id(slots)] = slots, types
+    return types
 
 
 def _is_definite(slot: object) -> bool:
@@ -59,7 +70,7 @@ def _count(trace: Tracer, slot: object) -> Integer:
 
 def length(trace: Tracer, sequence: object) -> Integer:
     slots = slots_of(trace, sequence)
-    if not is_ragged(slots):
+    if not trace.emitted or _types_in(trace, slots).isdisjoint((Run, Choice)) or not is_ragged(slots):
         return len(slots)
     counts = [_count(trace, slot) for slot in slots if not _is_definite(slot)]
     total = counts[0]
@@ -101,9 +112,18 @@ def as_position(sequence: object, key: object) -> Any:
     return numpy_api.as_index(key)
 
 
-def is_within_definite(slots: Sequence[object], index: Integer) -> bool:
+def is_within_definite(trace: Tracer, slots: Sequence[object], index: Integer) -> bool:
     if type(index) is not int:
         return False
+    if not trace.emitted:  # It takes an op to make a slot uncertain.
+        return True
+    if (
+        len(slots) > samples.LONG
+        and trace.is_unwritten(slots)
+        and _types_in(trace, slots).isdisjoint((Run, Choice))
+    ):
+        return True
+    trace.folding.scan(min(abs(index), len(slots)))
     return not is_ragged(slots[: index + 1] if index >= 0 else slots[index:])
 
 
@@ -113,14 +133,15 @@ def get_item(trace: Tracer, sequence: object, key: object, /) -> Any:
     index = as_position(sequence, key)
     kind = "list" if isinstance(sequence, list) else "tuple"
     slots = trace.outside.contents(sequence, index if type(index) is int else WHOLE)
-    if not is_within_definite(slots, index):
+    is_definite = is_within_definite(trace, slots, index)
+    if not is_definite:
         slots = slots_of(trace, sequence)
-    if is_within_definite(slots, index):
+    if is_definite or is_within_definite(trace, slots, index):
         if not -len(slots) <= index < len(slots):
             raise IndexError(f"{kind} index out of range")
         return branches.require_present(trace, slots[index], IndexError)
 
-    if Run in set(map(type, slots)):
+    if Run in _types_in(trace, slots):
         if trace.loop_starts and len(slots) > 1 and sum(type(slot) is Run for slot in slots) <= _MAX_PARTS:
             return _item_among_runs(trace, slots, index, kind)
         run = as_run(trace, slots)
@@ -130,12 +151,16 @@ def get_item(trace: Tracer, sequence: object, key: object, /) -> Any:
             size = _count(trace, run)
             operands.check((index < size) & (index >= -size), IndexError, "tuple index out of range")
         return leaves.item_at(trace, run, numbers.value_of(trace, index))
-    size = length(trace, tuple(slots))
+    size = length(trace, tuple(slots)) if Choice in _types_in(trace, slots) else len(slots)
     if type(size) is int and not size:
         raise IndexError(f"{kind} index out of range")
     operands.check((index < size) & (index >= -size), IndexError, f"{kind} index out of range")
-    if numbers.is_number(slots[0]) and all(slot is slots[0] for slot in slots):
+    if numbers.is_number(slots[0]) and all(map(operator.is_, slots, itertools.repeat(slots[0]))):
         return slots[0]  # A known number can take another type at a join, where a run-time one may not.
+    is_long = len(slots) > samples.LONG and _types_in(trace, slots) in ({int}, {float}, {bool})
+    if is_long and (column := fixed.column_of(trace, slots)) and column.arrays:
+        inputs = *column.constants(trace), numbers.value_of(trace, index)
+        return numbers.number(trace.emit("index", inputs, (0,)))
     if _is_worth_laying_out(trace, slots) and (column := fixed.column_of(trace, slots)):
         return leaves.item_at(trace, column.as_run(trace), numbers.value_of(trace, index))
     scalars = [scalar_schemas.scalar_schema(slot) for slot in slots]
@@ -181,7 +206,7 @@ def _item_among_runs(trace: Tracer, slots: Sequence[object], index: Integer, kin
 def _is_worth_laying_out(trace: Tracer, slots: Sequence[object]) -> bool:
     """Whether to read a fixed sequence through engine lists, and not by branches or from an array."""
     if operands.is_numeric(slots[0]):
-        is_mixed = len(set(map(type, slots))) > 1
+        is_mixed = len(_types_in(trace, slots)) > 1
         return len(slots) > fixed.FEW and (is_mixed or isinstance(slots[0], Symbolic))
     if sharing.prefers_unrolling(trace):
         return False

@@ -14,12 +14,13 @@ from branchwise.core.arguments import call_flat
 from branchwise.core.context import own, plainly
 from branchwise.core.registry import handler_for
 from branchwise.core.storage import Sharing
-from branchwise.core.symbolic import Choice, Mismatch, Symbolic, Text, alternatives, needs_value
+from branchwise.core.symbolic import ABSENT, Choice, Mismatch, Symbolic, Text, alternatives, needs_value
 from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches
 from branchwise.trace.objects import constness, host_calls, lookups, special_methods
 from branchwise.trace.state import host_traits, purity
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import words
 
 _CONVERSIONS: dict[str, Callable[[Any], str]] = {"s": str, "r": repr, "a": ascii}
 _MAX_STRINGS = 16  # A string that may be more than this many is made at run time.
@@ -34,6 +35,8 @@ def apply(trace: Tracer, function: Callable[..., str], *parts: object) -> object
     """Return the string `function(*parts)`: now if the parts are known, else as a `Text`."""
     if constness.is_fixed(trace, parts, special_methods.TEXTS):
         return plainly(function, *(constness.expose(trace, part) for part in parts))
+    if (word := words.apply(trace, function, *parts)) is not ABSENT:
+        return word
     has_host_object = any(map(host_calls.is_host, constness.walk(trace, parts, guards=False)))
     if has_host_object or constness.is_fixed(trace, parts, ()):  # Its text may change, so ask now.
         return Text(str, (host_calls.call(trace, function, parts, {}, host_traits.FORMAT),))
@@ -138,6 +141,8 @@ def convert(trace: Tracer, function: Callable[[Any], str], value: object) -> obj
 
 def test(trace: Tracer, use: str, function: Callable[..., bool], *args: object) -> object:
     """Trace a test of a string that is made at run time, as an `except` clause makes of a message."""
+    if (answer := words.apply(trace, function, *args)) is not ABSENT:
+        return answer
     if trace.speculating or not (trace.handling or sites.in_library(trace.site)):
         raise needs_value(Text.description, use)
     return host_calls.call(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from branchwise.core.aliasing import Life
 from branchwise.core.arguments import Args, Kwargs
+from branchwise.core.folding import Mark
 from branchwise.core.journal import Fact
 
 
@@ -26,13 +27,14 @@ class Descent:
     """An outermost call, and all that repeat it from within."""
 
     emitted: int  # How many ops came before it.
+    start: Mark
     calls: int = 1
     deepest: int = 0
 
 
 @dataclass(eq=False, slots=True)
 class Activation:
-    """One call. Most are never repeated, and need only the first six fields."""
+    """One call. Most are never repeated, and need only the first seven fields."""
 
     args: Args
     kwargs: Kwargs
@@ -40,11 +42,13 @@ class Activation:
     regions: int
     path: Fact | None
     emitted: int
+    start: Mark
     signature: inspect.Signature | None = None
     arguments: Arguments | None = None
     outer: Activation | None = None  # The nearest call that it repeats.
     descent: Descent | None = None
     inner_calls: int = 0  # Of its function, if it is the outermost.
+    last_call: int = -1  # The trace's work at the latest of those.
     depth: int = 0
     tested_depth: int = 0  # How many of those levels a run-time test decides.
     call_again: Callable[[Sequence[object]], object] | None = None  # If it is a `function` op.
@@ -59,3 +63,7 @@ class Activations:
     bodies: int = 0  # How many `function` ops enclose this point.
     has_guessed: bool = False  # Whether a `function` op stands for a recursion that may have a known end.
     has_run_away: bool = False  # Whether a recursion was refused as too deep or too long.
+
+    def have_recursed(self, start: Mark) -> bool:
+        """Whether a function that is still running has called itself since then."""
+        return any(stack[0].last_call > start.work for stack in self.by_function.values() if stack)

@@ -14,6 +14,7 @@ from branchwise.trace.state.tracer import Tracer, running
 MAX_DEPTH = 1000
 MAX_LIBRARY_STEPS = 250_000  # For one call in the user's code, over all attempts. That is some seconds.
 MAX_RUN_TIME_RECURSION = 100  # Levels, of one that `flow/recursion.py` cannot make an op of.
+_STEPS_PER_CALL = 20
 RECURSION_FIX = "Recurse through an ordinary function on numbers and arrays, or use a `while` loop."
 
 
@@ -54,6 +55,7 @@ class CallFrame:
                 "Repeat the work in a loop over a `range` or an array, which is traced once.",
             )
         require_stack(len(stack))
+        trace.folding.overhead += _STEPS_PER_CALL
         stack.append(entry)
         self.scopes, trace.scopes = trace.scopes, [callee]
         self.first_step: int | None = None

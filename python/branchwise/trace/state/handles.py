@@ -10,8 +10,10 @@ import collections
 import operator
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from branchwise._engine import Value
-from branchwise.base.dtypes import INT64
+from branchwise.base.dtypes import INT64, RealArray
 from branchwise.core import numbers, places, sites
 from branchwise.core.aliasing import Aliasing, Life
 from branchwise.core.hints import retry_with
@@ -34,6 +36,15 @@ def handle_of(trace: Tracer, container: object) -> Value:
     if NUMBERED in real:
         return _serial_handle(trace, trace.lives[id(container)][1].born)
     return trace.constant(_argument_handle(*real) if real else 0)
+
+
+def of_arguments(trace: Tracer, containers: Sequence[object]) -> tuple[frozenset[int], RealArray] | None:
+    """Return the real objects behind all these and the handle of each, if they are all plain arguments."""
+    origins = [trace.outside.origins.get(id(each), ("static",)) for each in containers]
+    if any(origin[0] != "object" for origin in origins):
+        return None
+    kept = [origin[1] for origin in origins]
+    return frozenset(kept), np.array(list(map(_argument_handle, kept)), INT64)
 
 
 def _serial_handle(trace: Tracer, born: int) -> Value:
@@ -92,7 +103,8 @@ def attach(trace: Tracer, container: object, handle: Value, real: frozenset[int]
 
 def forget_published(trace: Tracer, start: int) -> None:
     """End a pass of a loop. The next one makes new objects, and may not store them outside."""
-    lives = ((key, trace.lives.get(key)) for key in trace.outside.origins)
+    made = (key for key, origin in trace.outside.origins.items() if origin[0] not in ("object", "static"))
+    lives = ((key, trace.lives.get(key)) for key in made)
     keys = tuple(key for key, entry in lives if entry and entry[1].is_published and entry[1].born > start)
     if keys:
         trace.call_later(_forget, (), before=[("objects",), ("static", keys)])

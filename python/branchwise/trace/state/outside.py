@@ -12,7 +12,7 @@ import functools
 import operator
 import types
 from array import ArrayType
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,17 +22,18 @@ from branchwise._engine import Pattern, Template, Value
 from branchwise.base import records
 from branchwise.base.dtypes import DTYPE_CODES, DType, RealArray
 from branchwise.base.specs import TensorSpec, dims_of
-from branchwise.core import sites, structures
+from branchwise.core import samples, sites, structures
 from branchwise.core.aliasing import Life
 from branchwise.core.context import Trace, checked_dtype, leaked, refuse
 from branchwise.core.hints import Retry
 from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES, Number
 from branchwise.core.operands import input_array
+from branchwise.core.schemas import Run
 from branchwise.core.storage import Packing
 from branchwise.core.structures import ATOMS, DICTS, MUTABLE_CONTAINERS
 from branchwise.core.symbolic import ABSENT, Symbolic
 from branchwise.core.tensor import Numeric, Tensor
-from branchwise.trace.state import array_likes, random_state
+from branchwise.trace.state import array_likes, bulk, random_state
 from branchwise.trace.state.reads import ReadLog
 
 MAX_NESTING = 64
@@ -40,7 +41,6 @@ WHOLE, NOTHING = object(), object()  # How much of a container is read, if not t
 # Compiled containers that can change, and have no shadows.
 _DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _WINDOWS = frozenset({bytearray, memoryview, ArrayType, types.MappingProxyType, *_DICT_VIEWS})
-_GUARDED_ONE_BY_ONE = 256  # In a longer container, numbers are always constants.
 
 
 def to_array(value: Any) -> Any:
@@ -89,7 +89,10 @@ class Outside:
         self.pairs: set[tuple[int, int, bool]] = set()  # Those that `is` has compared, with its answer.
         self.argument_locations: dict[int, Hashable] = {}  # Of the lists, dicts and records passed.
         self.original_sets: dict[int, set[object]] = {}  # By their copies, whose order may differ.
+        self.in_bulk: set[int] = set()  # Captured containers that are read without a shadow.
         self.kept = 0
+        self.python_inputs = 0  # How many parameters hold Python's numbers.
+        self.packs = False  # Whether one of those is a packed list.
         self.reads = ReadLog(trace, self.origins)
         self._arrays: dict[int, tuple[object, Tensor]] = {}
         self._stand_in_locations: dict[int, Hashable] = {}
@@ -256,6 +259,7 @@ class Outside:
             )
             if can_vary and hints.varies(location, repr(value)):
                 index, result = self._scalar_input(Number, NUMBER_DTYPES[kind], name)
+                self.python_inputs += 1
                 return ("number", index, kind), result
         self.constants.add(location)
         return ("static", value), value
@@ -316,7 +320,7 @@ class Outside:
         if structures.has_items_and_attributes(value):
             return False
         if type(value) is tuple or structures.is_namedtuple(value):
-            return is_argument or len(value) <= _GUARDED_ONE_BY_ONE
+            return is_argument or len(value) <= samples.LONG
         if type(value) is slice:
             return True
         is_record = structures.is_dataclass_instance(value) and structures.is_record_type(type(value))
@@ -340,13 +344,26 @@ class Outside:
         parts = structures.take_apart(value)
         assert parts is not None
         blueprint, items = parts
+        known: Sequence[Pattern | None] = (None,) * len(items)
+        if blueprint.kind != "object" and bulk.is_large(items):
+            survey = bulk.Survey.of(self.trace, value, items)
+            if is_argument and survey.wants_packing(self.trace, location, is_argument=True):
+                pattern, run = self._pack(survey, name)
+                return self._own(pattern, blueprint.type([run]), location, is_argument)
+            if not survey.wants_inputs(self.trace, location):
+                if survey.whole is not None:
+                    return self._own(survey.whole, copy.copy(value), location, is_argument)
+                known = survey.patterns
         patterns, traced = [], []
-        for position, item in enumerate(items):
-            key = blueprint.keys[position] if blueprint.is_keyed else position
-            child = structures.child_name(name, blueprint, position)
-            pattern, seen = self.describe(
-                item, (location, key), child, is_argument=is_argument, depth=depth + 1
-            )
+        for position, (item, fixed) in enumerate(zip(items, known, strict=True)):
+            inner = location, blueprint.keys[position] if blueprint.is_keyed else position
+            if fixed is not None and type(item) not in (list, dict):
+                pattern, seen = fixed, item
+            elif fixed is not None and is_argument and inner not in self.trace.hints.identified:
+                pattern, seen = self._own(fixed, item.copy(), inner, is_argument)
+            else:
+                child = structures.child_name(name, blueprint, position)
+                pattern, seen = self.describe(item, inner, child, is_argument=is_argument, depth=depth + 1)
             patterns.append(pattern)
             traced.append(seen)
         if blueprint.kind == "slice":
@@ -359,10 +376,22 @@ class Outside:
             pattern = ("fields", blueprint.type, (*blueprint.keys, *extra), [*patterns, *extra.values()])
         else:
             pattern = ("sequence", blueprint.type, patterns)
-        result = structures.put_together(blueprint, traced)
-        if is_argument and blueprint.is_mutable:
-            self.argument_locations[id(result)] = location
-        return (self.keep(pattern, result) if blueprint.is_mutable else pattern), result
+        return self._own(pattern, structures.put_together(blueprint, traced), location, is_argument)
+
+    def _own(
+        self, pattern: Pattern, stand_in: object, location: Hashable, is_argument: bool
+    ) -> tuple[Pattern, object]:
+        """Finish describing a structure. If it can change, a run must find the real one."""
+        if isinstance(stand_in, (tuple, slice)):
+            return pattern, stand_in
+        if is_argument:
+            self.argument_locations[id(stand_in)] = location
+        return self.keep(pattern, stand_in), stand_in
+
+    def _pack(self, survey: bulk.Survey, name: str) -> tuple[Pattern, Run]:
+        self.packs = True
+        self.python_inputs += survey.are_pythons
+        return survey.packed(self.trace, name)
 
     def _describe_set(self, members: Any) -> tuple[Pattern, object]:
         stand_in = members.copy()
@@ -413,7 +442,11 @@ class Outside:
         if not isinstance(container, MUTABLE_CONTAINERS):
             is_hidden = kind is not tuple and isinstance(container, tuple) and structures.hides_items(kind)
             return structures.stored_items(container) if is_hidden else container
-        if isinstance(container, (set, collections.deque)) and structures.hides_items(kind):
+        if (
+            kind is not list
+            and isinstance(container, (set, collections.deque))
+            and structures.hides_items(kind)
+        ):
             raise refuse(
                 f"{structures.kind_of(container)} has its own way to its items, which a graph cannot follow.",
                 "Pass a list of them.",
@@ -442,18 +475,7 @@ class Outside:
         is_hidden = structures.hides_items(type(container))
         shadow = structures.stored_items(container) if is_hidden else copy.copy(container)
         if isinstance(container, (list, dict)):
-            keys = tuple(shadow) if isinstance(container, dict) else range(len(shadow))
-            store: Any = dict if isinstance(container, dict) else list
-            patterns: list[Pattern] = []
-            for key in keys:
-                item = store.__getitem__(container, key)
-                if type(item) in ATOMS and len(keys) > _GUARDED_ONE_BY_ONE:
-                    patterns.append(("static", item))
-                else:
-                    patterns.append(("any",))
-                    shadow[key] = self.read("item", container, key, item, f"{name}[{key!r}]")
-            shape = ("dict", type(container), keys) if store is dict else ("sequence", type(container))
-            self.guard("value", container, None, (*shape, patterns), name)
+            self.guard("value", container, None, self._read_items(container, shadow, name), name)
         else:
             is_unchanged = functools.partial(
                 _has_items, type(container), tuple(container), _layout_of(container)
@@ -461,6 +483,63 @@ class Outside:
             self.guard("value", container, None, ("test", is_unchanged), name)
         if type(container) is set:
             self.original_sets[id(shadow)] = container
+        self._add_shadow(container, shadow, name)
+
+    def _read_items(self, container: Any, shadow: Any, name: str) -> Pattern:
+        """Fill the shadow of a captured list or dict, and return the pattern of its own guard."""
+        keys = tuple(shadow) if isinstance(container, dict) else range(len(shadow))
+        items = tuple(shadow.values() if isinstance(container, dict) else shadow)
+        known: Sequence[Pattern | None] = (None,) * len(items)
+        if len(items) > samples.LONG:
+            survey = bulk.Survey.of(self.trace, container, items)
+            if survey.wants_packing(self.trace, id(container), is_argument=False):
+                self.trace.hints.packed[id(container)] = name
+                raise Retry
+            if survey.whole is not None:
+                return survey.whole
+            known = survey.patterns
+        patterns: list[Pattern] = []
+        for key, item, fixed in zip(keys, items, known, strict=True):
+            if fixed is None:
+                shadow[key] = self.read("item", container, key, item, f"{name}[{key!r}]")
+            patterns.append(
+                ("any",) if fixed is None else ("static", item) if type(item) in (list, dict) else fixed
+            )
+        shape = (
+            ("dict", type(container), keys) if isinstance(container, dict) else ("sequence", type(container))
+        )
+        return (*shape, patterns)
+
+    def guard_in_bulk(self, containers: tuple[Any, ...]) -> set[int]:
+        """Guard many captured containers at once. Return the ids of those that need no shadow to be read."""
+        if self.trace.hints.calls_back or not bulk.is_large(containers):
+            return set()
+        unseen = set(map(id, containers)).difference(self.trace.lives, self.shadows, self.blind)
+        pairs = [
+            (each, pattern)
+            for each in containers
+            if id(each) in unseen and (pattern := bulk.pattern_of(each))
+        ]
+        if not pairs:
+            return set()
+        rows, patterns = zip(*pairs, strict=True)
+        self.guard(
+            "value", rows, None, ("sequence", tuple, patterns), "an item of a large captured container"
+        )
+        self.in_bulk.update(map(id, rows))
+        return set(map(id, rows))
+
+    def pack_captured(self) -> None:
+        """Feed the captured lists that keep changing. Their items must be older than any branch."""
+        hints = self.trace.hints
+        for key, name in hints.packed.items():
+            survey = hints.surveys[key]
+            hints.varying[key, "items"] = None
+            pattern, run = self._pack(survey, name)
+            self.guard("value", survey.container, None, pattern, name)
+            self._add_shadow(survey.container, [run], name)
+
+    def _add_shadow(self, container: object, shadow: object, name: str) -> None:
         self.shadows[id(container)] = shadow
         self.origins[id(shadow)] = ("static", container)
         self.names[id(shadow)] = name

@@ -22,7 +22,7 @@ from branchwise.core.context import Flag, Trace
 from branchwise.core.hints import Hints, Read
 from branchwise.core.host_objects import HostObject
 from branchwise.core.journal import Place
-from branchwise.core.schemas import Schema
+from branchwise.core.schemas import Record, Schema
 from branchwise.core.sites import Site
 from branchwise.core.symbolic import Exit
 from branchwise.core.tensor import Tensor
@@ -183,7 +183,10 @@ class Tracer(Trace):
 
         self.shared_stores: dict[Hashable, Store] = {}
         self.key_signatures: dict[Hashable, int] = {}  # A number for each shape of key.
-        self.layouts: dict[int, tuple[object, tuple[object, ...], Any]] = {}  # Of fixed containers.
+        self.string_numbers: dict[str, int] = {}  # See `stores/words.py`.
+        self.substrings: dict[Hashable, tuple[Record, RealArray]] = {}  # Characters and windows, as words.
+        self.hands_out_words = False
+        self.layouts: dict[Hashable, tuple[object, tuple[object, ...], Any]] = {}  # Of fixed containers.
         self.postpones = False  # Whether refusals wait for a run that reaches them, as in a library.
         self.attribute_writes: dict[Life, set[tuple[type, str]]] = {}  # The classes and names, by object.
         self.kept_stores: list[tuple[Life, int, Site]] = []  # Parts that must not change after that time.
@@ -222,6 +225,21 @@ class Tracer(Trace):
 
     def lift(self, array: RealArray | _engine.VariableBase) -> Tensor:
         return self.outside.by_reference(array)
+
+    def stands_for_folding(self) -> bool:
+        """Whether the graph has run-time tests only because its Python values were too many to fold."""
+        if self.outside.python_inputs < self.parameter_count:
+            return False
+        return (
+            bool(self.hints.long_loops)
+            or self.outside.packs
+            or (self.rolled and not self.builder.effect_count)
+        )
+
+    def is_unwritten(self, container: object) -> bool:
+        """Whether a container still holds what it held at first."""
+        life = self.life_of(container)
+        return type(container) is tuple or (life is not None and life.last_write < 0)
 
     def spend(self, steps: int) -> None:
         """Count the work of tracing, and refuse a call of a library that takes too much."""

@@ -145,7 +145,12 @@ def change(trace: Tracer, container: Stored, op: str, *operands: object) -> Any:
 
 
 def _with_key(
-    trace: Tracer, table: Stored, key: object, action: Callable[[Store, list[Value], list[int]], object]
+    trace: Tracer,
+    table: Stored,
+    key: object,
+    action: Callable[[Store, list[Value], list[int]], object],
+    *,
+    adds: bool = False,
 ) -> Any:
     hashing = set if isinstance(table, FrozenSet) else dict.fromkeys
 
@@ -153,6 +158,8 @@ def _with_key(
         if isinstance(table, FrozenSet) and isinstance(decided, (set, FrozenSet)):
             decided = frozenset(trace.outside.contents(decided)) if isinstance(decided, set) else decided
         described = keys.Key(trace, decided, hashing)
+        if adds and hashing is set and not described.has_pythons_hash:
+            change(trace, table, "table_set_order", stores.UNKNOWN)
         inputs = [*_inputs(trace, table, ()), *described.inputs]
         return _on_store(trace, table, lambda store: action(store, inputs, described.attributes))
 
@@ -169,14 +176,14 @@ def find(trace: Tracer, table: Stored, key: object) -> Any:
 
 
 def insert(trace: Tracer, table: Stored, key: object) -> Any:
-    slot = _with_key(trace, table, key, functools.partial(_change_by_key, trace, "table_insert"))
+    slot = _with_key(trace, table, key, functools.partial(_change_by_key, trace, "table_insert"), adds=True)
     put(trace, table, "keys", slot, key)
     return slot
 
 
 def add(trace: Tracer, table: Stored, key: object) -> None:
     """Insert a key unless it is there, with one search."""
-    slot = _with_key(trace, table, key, functools.partial(_change_by_key, trace, "table_insert"))
+    slot = _with_key(trace, table, key, functools.partial(_change_by_key, trace, "table_insert"), adds=True)
     is_there = trace.truth(trace.compare("lt", slot, 0))
     branches.cond(trace, is_there, lambda: None, lambda: put(trace, table, "keys", slot, key))
 
@@ -271,7 +278,8 @@ def require_order(trace: Tracer, table: Stored) -> None:
     is_known = trace.truth(trace.compare("ne", field(trace, table, stores.ORDER), stores.UNKNOWN))
     is_trivial = trace.truth(trace.compare("lt", field(trace, table, stores.COUNT), 2))
     message = (
-        f"{sites.label(trace.site)}: this needs the order of a set that has had a NaN, or that an operator "
-        f"made of a dict's keys or items.{sites.quote(trace.site)}\nUse `sorted()` of it."
+        f"{sites.label(trace.site)}: this needs the order of a set that has had a NaN or the strings of a "
+        f"long loop, or that an operator made of a dict's keys or items.{sites.quote(trace.site)}\n"
+        "Use `sorted()` of it."
     )
     operands.check(numbers.boolean(flags.either(trace, is_known, is_trivial)), TraceError, "{}", message)

@@ -16,22 +16,23 @@ import numpy as np
 from branchwise import _engine
 from branchwise._engine import Value
 from branchwise.base.dtypes import INT64, RealArray
-from branchwise.core import context, scalar_schemas, schemas, structures
-from branchwise.core.aliasing import Life
+from branchwise.core import context, samples, scalar_schemas, schemas, structures
 from branchwise.core.hints import Retry
 from branchwise.core.scalar_schemas import Scalar
 from branchwise.core.schemas import Many, Record, Run, Same, Schema, is_ragged
 from branchwise.core.storage import Contents, Sharing
 from branchwise.core.structures import Blueprint
-from branchwise.core.symbolic import Symbolic
+from branchwise.core.symbolic import Symbolic, needs_value
 from branchwise.polyfills import dicts, lists, sets, stores
 from branchwise.polyfills.stores import Store, Stored
 from branchwise.trace.flow import runs, sharing
+from branchwise.trace.state.handles import of_arguments
 from branchwise.trace.state.tracer import Tracer
-from branchwise.trace.stores import keys
+from branchwise.trace.stores import keys, words
 
 FEW = 8  # Up to this many items are told apart by branches.
 _MOST_OPTIONS = 4
+_STEPS_PER_OBJECT = 120  # To lay out an item that is no constant.
 _SLICE = 8 + 1 + 2  # With a start and a stop.
 _STAND_INS: dict[type, type[Stored]] = {
     list: lists.List,
@@ -52,13 +53,18 @@ class Column:
         self.items = items
         self._constants: list[Value] = []
 
+    def constants(self, trace: Tracer) -> list[Value]:
+        self._constants = self._constants or [
+            trace.constant(array, array.dtype) for array in self.arrays or ()
+        ]
+        return self._constants
+
     def as_run(self, trace: Tracer) -> Run:
         """The engine lifts the making of these lists out of loops."""
         if self.arrays is None:
             return runs.as_run(trace, self.items)
-        self._constants = self._constants or [trace.constant(array, array.dtype) for array in self.arrays]
-        made = [trace.emit("list_split", (constant,)) for constant in self._constants]
-        return Run(self.schema, tuple(made), Life(trace.tick(), trace.site, is_run=True))
+        made = [trace.emit("list_split", (constant,)) for constant in self.constants(trace)]
+        return runs.new_run(trace, self.schema, made, list(self.items))
 
 
 class FixedStore(Store):
@@ -75,16 +81,18 @@ def give_up(trace: Tracer) -> NoReturn:
 
 
 def require_unchanged(trace: Tracer) -> None:
-    if any(life.last_write >= 0 for life in trace.laid_out):
+    is_replayed = not trace.outside.in_bulk.isdisjoint(trace.replayed)
+    if is_replayed or any(life.last_write >= 0 for life in trace.laid_out):
         give_up(trace)
 
 
-def _remembered(trace: Tracer, holder: object, parts: Sequence[object], make: Callable[[], Any]) -> Any:
+def _remembered(trace: Tracer, holder: Any, use: str, make: Callable[[], Any]) -> Any:
     """Return `make()`, or what it gave when the container last held these very objects."""
-    _, known, made = trace.layouts.get(id(holder), (None, (), None))
+    _, known, made = trace.layouts.get((id(holder), use), (None, (), None))
+    parts = (*holder, *holder.values()) if isinstance(holder, dict) else tuple(holder)
     if made is None or len(known) != len(parts) or not all(map(operator.is_, known, parts)):
         made = make()
-        trace.layouts[id(holder)] = (holder, tuple(parts), made)
+        trace.layouts[id(holder), use] = (holder, parts, made)
     return made
 
 
@@ -97,7 +105,7 @@ def column_of(trace: Tracer, slots: Sequence[object]) -> Column | None:
     """Lay out the slots of a sequence, unless they differ too much."""
     if not slots or is_ragged(slots):
         return None
-    return _remembered(trace, slots, slots, lambda: _column(trace, slots))  # type: ignore[no-any-return]
+    return _remembered(trace, slots, "column", lambda: _column(trace, slots))  # type: ignore[no-any-return]
 
 
 def table_of(trace: Tracer, real: Any) -> Stored | None:
@@ -111,8 +119,12 @@ def table_of(trace: Tracer, real: Any) -> Stored | None:
         laid_out = _store_of(trace, kind, [contents])
         return laid_out and _stand_in(trace, kind, laid_out[0], int(laid_out[1][0]))
 
-    parts = (*contents, *contents.values()) if isinstance(contents, dict) else tuple(contents)
-    return _remembered(trace, contents, parts, make)  # type: ignore[no-any-return]
+    return _remembered(trace, contents, "table", make)  # type: ignore[no-any-return]
+
+
+def values_of(trace: Tracer, table: dict[Any, object]) -> tuple[object, ...]:
+    """Return a dict's values as one and the same tuple, so that they are laid out once."""
+    return _remembered(trace, table, "values", lambda: tuple(table.values()))  # type: ignore[no-any-return]
 
 
 def contents_of(trace: Tracer, real: Any) -> Any:
@@ -140,6 +152,10 @@ def _stand_in(trace: Tracer, kind: type[Stored], store: Store, handle: int) -> S
 def _column(trace: Tracer, items: Sequence[Any]) -> Column | None:
     if (constants := _constants(trace, items)) is not None:
         return constants
+    if len(items) > samples.LONG and (records := _records(trace, items)) is not None:
+        return records
+    if samples.of(items) is items and len(items) * _STEPS_PER_OBJECT > trace.folding.at_stake:
+        raise needs_value("which item this is", "a long sequence of objects")
     lives = [life for item in items if type(item) is list and (life := trace.life_of(item)) and life.born]
     sharing.share(trace, [origin for life in lives for origin in life.origins])
     many = runs.schema_for(trace, items)
@@ -148,6 +164,33 @@ def _column(trace: Tracer, items: Sequence[Any]) -> Column | None:
     if type(many) is not Many or _has_many_options(many.item):
         return None
     return Column(many.item, None, tuple(items))
+
+
+def _records(trace: Tracer, items: Sequence[Any]) -> Column | None:
+    """Lay out, field by field, passed dicts or dataclasses that hold constants under the same keys."""
+    lives = [life for life in map(trace.life_of, items) if life and not life.born and life.last_write < 0]
+    parts = list(filter(None, map(structures.take_apart, items))) if len(lives) == len(items) else []
+    if len(parts) < len(items) or not trace.hints.lays_out_nests:
+        return None
+    blueprint = parts[0][0]
+    if not blueprint.is_keyed or any(other != blueprint for other, _ in parts):
+        return None
+    fields = list(zip(*(values for _, values in parts), strict=True))
+    if not all(structures.ATOMS.issuperset(map(type, field)) for field in fields):
+        return None
+    columns = [column for field in fields if (column := _constants(trace, field))]
+    passed = of_arguments(trace, items)
+    if len(columns) < len(fields) or passed is None:
+        return None
+    trace.laid_out += lives
+    schema = Record(blueprint, tuple(column.schema for column in columns), real=passed[0])
+    return Column(schema, [*(array for column in columns for array in column.arrays or ()), passed[1]], items)
+
+
+def _holds_words(schema: Schema | None) -> bool:
+    return type(schema) is Record and (
+        schema.blueprint.kind == "text" or any(map(_holds_words, schema.items))
+    )
 
 
 def _has_many_options(schema: Schema | None) -> bool:
@@ -165,6 +208,9 @@ def _constants(trace: Tracer, items: Sequence[Any]) -> Column | None:
             return Column(scalar, [np.array(items, scalar.dtype)])
         except OverflowError:
             return None
+    if kind is str and words.are_wanted(trace, len(items)):
+        word, positions = words.encoded(trace, items)
+        return Column(word, [positions])
     if kind is tuple or structures.is_namedtuple(items[0]):
         if len(set(map(len, items))) > 1 or not items[0]:
             return None
@@ -177,17 +223,21 @@ def _constants(trace: Tracer, items: Sequence[Any]) -> Column | None:
 
 def _nested(trace: Tracer, real_type: type, containers: Sequence[Any]) -> Column | None:
     kind = _STAND_INS[real_type]
-    is_own = [(life := trace.life_of(each)) is not None and life.born > 0 for each in containers]
+    is_own = (life is not None and life.born > 0 for life in map(trace.life_of, containers))
     if (real_type is not frozenset and any(is_own)) or kind is dicts.DefaultDict:
+        return None
+    if real_type is dict and str in map(type, containers[0]):  # A table cannot be built of those.
         return None
     positions = {key: at for at, key in enumerate(dict.fromkeys(map(id, containers)))}
     distinct = {id(each): each for each in containers}.values()
-    laid_out = _store_of(trace, kind, [contents_of(trace, each) for each in distinct])
+    guarded = trace.outside.guard_in_bulk(tuple(distinct))
+    laid_out = _store_of(
+        trace, kind, [each if id(each) in guarded else contents_of(trace, each) for each in distinct]
+    )
     if laid_out is None:
         return None
     store, handles = laid_out
-    lives = (trace.life_of(trace.outside.canonical(each)) for each in distinct)
-    trace.laid_out += filter(None, lives)
+    trace.laid_out += filter(None, map(trace.life_of, map(trace.outside.canonical, distinct)))
     schema = Record(Blueprint("object", kind, ("store", "handle")), (Same(store), Scalar(INT64, True)))
     return Column(schema, [handles[[positions[id(each)] for each in containers]]])
 
@@ -211,6 +261,8 @@ def _store_of(trace: Tracer, kind: type[Stored], containers: list[Any]) -> tuple
     numbers: list[RealArray] = []
     attributes: list[int] = []
     if "keys" in columns:
+        if _holds_words(columns["keys"].schema):
+            return None
         for array in columns["keys"].arrays or ():
             halves = (array.real, array.imag) if array.dtype.kind == "c" else (array,)
             numbers += [half.astype(keys.widest(half.dtype)) for half in halves]

@@ -15,6 +15,7 @@ from branchwise._engine import Value
 from branchwise.base.dtypes import FLOAT64, INT64, DType
 from branchwise.core import operands, structures
 from branchwise.core.context import plainly, refuse
+from branchwise.core.hints import Retry
 from branchwise.core.numbers import INT64_RANGE, Number
 from branchwise.core.schemas import Run
 from branchwise.core.symbolic import ABSENT, UNDECIDED, Symbolic, needs_value
@@ -23,6 +24,7 @@ from branchwise.polyfills import StandIn
 from branchwise.trace.flow import branches
 from branchwise.trace.state import purity
 from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.stores import words
 
 _MOST_NUMBERS = 255
 _MOST_DEPTH = 32
@@ -38,6 +40,7 @@ class Key:
         self.trace = trace
         self.hashing = hashing  # Raises the container's own `TypeError` for what cannot be hashed.
         self.inputs: list[Value] = []
+        self.has_pythons_hash = True
         self._codes: list[int] = []
         self._number_count = 0
         shape = self._add(key, 0)
@@ -60,7 +63,19 @@ class Key:
             self._codes.append(len(fields))
             kind = tuple if isinstance(part, tuple) else type(part)
             return (kind, *(self._add(field, depth + 1) for field in fields))
-        self._require_constant(part)
+        hints = self.trace.hints
+        if not words.is_word(part):
+            self._require_constant(part)
+        elif self.hashing is set and not hints.numbers_strings:
+            hints.numbers_strings = True
+            raise Retry
+        # A number can stand for a string, but has another hash. Only a set's order depends on that.
+        if (isinstance(part, str) or words.is_word(part)) and (
+            self.hashing is not set or hints.numbers_strings
+        ):
+            self.has_pythons_hash = False
+            self._add(words.number_of(self.trace, part), depth)
+            return "string"
         self._codes += [_CONSTANT, hash(part)]
         return "constant", part
 
