@@ -11,6 +11,7 @@
 /* Below this, putting a vector together costs more than it saves. */
 #define SHORTEST_VECTOR_ROW 8
 #define SHORTEST_INTERLEAVED_ROW 32
+#define ROUGH_BLOCK 256
 #define NO_VECTORS BW_BOOL
 /* A group that reads and writes this much leaves little of its result in any cache. */
 #define STREAMED_BYTES (32.0 * 1024 * 1024)
@@ -30,7 +31,9 @@ typedef struct kernel_writer {
     bool is_slow[BW_GROUP_STEPS];     /* by pass: whether it has a vector function */
     int64_t length;                   /* or -1 */
     int pass_count, scratch_rows;
-    bool streams; /* its inputs are fetched ahead, and its outputs may bypass the caches */
+    bool streams;               /* its inputs are fetched ahead, and its outputs may bypass the caches */
+    const bw_group_step *rough; /* a length that is not computed in the loop being written, or NULL */
+    int limit;                  /* the step that it is compared with */
 } kernel_writer;
 
 /* Of the arguments a, b and c. A bool is a mask. Other ops on floats go lane by lane. */
@@ -221,6 +224,9 @@ static void put_scalar_step(const kernel_writer *self, int position, char prefix
     else if (step->action == BW_GROUP_CAST)
         bw_put(self, "bw_cast_to_%s_%s(%s)", bw_suffix(step->dtype), bw_suffix(argument_dtype(self, step)),
                arguments[0].text);
+    else if (step == self->rough)
+        bw_put(self, "bw_rough_length_%s(%s, r%d)", bw_suffix(argument_dtype(self, step)), arguments[0].text,
+               self->limit);
     else if (step->variant == BW_SCALAR_where && bw_dtype_is_complex(step->dtype))
         bw_put(self, "bw_blend_%s(%s, %s, %s)", bw_suffix(step->dtype), arguments[0].text, arguments[1].text,
                arguments[2].text);
@@ -390,11 +396,63 @@ static int vectors_per_turn(const kernel_writer *self, int pass) {
     return self->length < 0 && self->group->flat_input >= 0 ? 6 : 4;
 }
 
-static void put_pass(const kernel_writer *self, int pass) {
+/* If a step is the length of complex inputs, and is only compared with one limit, the limit's step. Else -1.
+ */
+static int limit_of_length(const kernel_writer *self, int position) {
+    const bw_group_step *length = &self->steps[position];
+    if (length->action != BW_GROUP_MAP || length->variant != BW_SCALAR_absolute) return -1;
+    const bw_group_step *z = &self->steps[length->arguments[0]];
+    if (!bw_dtype_is_complex(z->dtype) || z->action != BW_GROUP_LOAD || is_uniform(self, z)) return -1;
+    int limit = -1;
+    for (const bw_group_step *user = length + 1; user < self->steps + self->group->step_count; user++) {
+        for (int k = 0; k < user->argument_count; k++) {
+            if (user->arguments[k] != position) continue;
+            const bool compares =
+                user->action == BW_GROUP_MAP && user->dtype == BW_BOOL && user->argument_count == 2;
+            if (!compares || limit >= 0) return -1;
+            limit = user->arguments[1 - k];
+        }
+    }
+    return limit >= 0 && self->steps[limit].action == BW_GROUP_LOAD && is_uniform(self, &self->steps[limit])
+               ? limit
+               : -1;
+}
+
+static void put_scalar_loop(const kernel_writer *self, int pass, const char *start, const char *end) {
+    bw_put(self, "INDEPENDENT for (int64_t i = %s; i < %s; i++) {\n", start, end);
+    put_loop_body(self, pass, 0);
+    bw_put(self, "}\n");
+}
+
+/* `abs(z) < limit` needs no division and no root in a block in which no length is near the limit. */
+static void put_scalar_pass(kernel_writer *self, int pass) {
+    int position = 0;
+    while (position < self->group->step_count &&
+           (self->plans[position].pass != pass || (self->limit = limit_of_length(self, position)) < 0))
+        position++;
+    if (position == self->group->step_count) {
+        put_scalar_loop(self, pass, "0", "length");
+        return;
+    }
+    const int z = self->steps[position].arguments[0];
+    bw_put(self, "for (int64_t start = 0, end; start < length; start = end) {\n");
+    bw_put(self, "end = length - start < %d ? length : start + %d;\n", ROUGH_BLOCK, ROUGH_BLOCK);
+    bw_put(self, "int64_t near = 0;\nINDEPENDENT for (int64_t i = start; i < end; i++) {\n");
+    put_fetch(self, z, 0);
+    bw_put(self, "near += bw_is_near_limit_%s(x%d, r%d);\n}\n", bw_suffix(self->steps[z].dtype), z,
+           self->limit);
+    bw_put(self, "if (near > 0) {\n");
+    put_scalar_loop(self, pass, "start", "end");
+    bw_put(self, "} else {\n");
+    self->rough = &self->steps[position];
+    put_scalar_loop(self, pass, "start", "end");
+    self->rough = NULL;
+    bw_put(self, "}\n}\n");
+}
+
+static void put_pass(kernel_writer *self, int pass) {
     if (self->vectors[pass] == NO_VECTORS) {
-        bw_put(self, "INDEPENDENT for (int64_t i = 0; i < length; i++) {\n");
-        put_loop_body(self, pass, 0);
-        bw_put(self, "}\n");
+        put_scalar_pass(self, pass);
         return;
     }
     bw_put(self, "#define BW_SUFFIX %s\n{\nint64_t i = 0, n = BW_LANES;\n", bw_suffix(self->vectors[pass]));
@@ -426,7 +484,7 @@ static void put_bypass_tests(const kernel_writer *self) {
     }
 }
 
-static void put_rows(const kernel_writer *self) {
+static void put_rows(kernel_writer *self) {
     const bw_group *group = self->group;
     for (int i = 0; i < group->step_count; i++) {
         if (self->plans[i].scratch >= 0)

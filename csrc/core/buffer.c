@@ -3,6 +3,8 @@
 #include "core/buffer.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "core/alloc.h"
 
@@ -11,6 +13,7 @@
 #define LOCAL_CLASS_COUNT 36 /* up to 64 KiB */
 #define LOCAL_LIMIT_BYTES ((size_t)1 << 20)
 #define COMMON_LIMIT_BYTES ((size_t)320 << 20)
+#define GIANT_SHARE_OF_MEMORY 16
 
 #if BW_CHECKS_ADDRESSES
 #include <sanitizer/asan_interface.h>
@@ -30,6 +33,7 @@ static _Thread_local struct {
 
 static free_lists common;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `common` and every buffer's `cache` */
+static _Atomic(bw_buffer *) giant; /* the last that was freed of those too large for a list, or NULL */
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
@@ -88,6 +92,7 @@ __attribute__((constructor)) static void set_up_pool(void) {
 }
 
 void bw_pool_trim(void) {
+    bw_free(atomic_exchange(&giant, NULL));
     empty(&local.lists);
     lock_pool();
     empty(&common);
@@ -101,6 +106,10 @@ static bw_buffer *obtain_slowly(int size_class, size_t capacity) {
         buffer = pop(&common, size_class);
         unlock_pool();
         if (buffer != NULL) return buffer;
+    } else {
+        buffer = atomic_exchange(&giant, NULL);
+        if (buffer != NULL && buffer->capacity == capacity) return buffer;
+        bw_free(buffer);
     }
     buffer = bw_malloc_aligned(HEADER_BYTES + capacity);
     if (buffer != NULL) bw_prefer_huge_pages(buffer, HEADER_BYTES + capacity);
@@ -163,11 +172,24 @@ static void keep_in_common(bw_buffer *buffer) {
     unlock_pool();
 }
 
+/* Fresh pages take as long to map and clear as to fill. So a giant's stay, but only until the system wants
+ * them. */
+static void keep_giant(bw_buffer *buffer) {
+#ifdef MADV_FREE
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = page - (uintptr_t)buffer->data % page;
+    const size_t pages = buffer->capacity / page;
+    if (!BW_CHECKS_ADDRESSES && pages <= (size_t)sysconf(_SC_PHYS_PAGES) / GIANT_SHARE_OF_MEMORY &&
+        madvise(buffer->data + skipped, (pages - 1) * page, MADV_FREE) == 0)
+        buffer = atomic_exchange(&giant, buffer);
+#endif
+    bw_free(buffer);
+}
+
 void bw_buffer_destroy(bw_buffer *buffer) {
     bw_buffer_release(buffer->cache);
     if (buffer->release_owner != NULL) buffer->release_owner(buffer->owner);
     if (!is_pooled(buffer->size_class))
-        bw_free(buffer);
+        keep_giant(buffer);
     else if (!keep_locally(buffer))
         keep_in_common(buffer);
 }

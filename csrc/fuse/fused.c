@@ -9,6 +9,7 @@
 enum {
     LONGEST_WHOLE_ROW = 1 << 16, /* longer rows outgrow the caches, and lone ops share each among threads */
     SHORT_ROW = 16,
+    MANY_REPEATS = 16,
     FEW_ELEMENTS = 1 << 14,
 };
 
@@ -155,6 +156,21 @@ static bool reduces_better_alone(const run *self) {
     return false;
 }
 
+/* A bit for each input that is one strided row, repeated in many, as `points[:, 0]` is in a table of
+ * distances. With a copy of it, the group's kernel can run. */
+static uint32_t strided_repeats(const run *self) {
+    const bw_group *group = self->group;
+    const int inner = group->inner_axis;
+    uint32_t found = 0;
+    for (int i = 0; self->plan.count >= MANY_REPEATS * self->plan.shape[inner] && i < group->input_count;
+         i++) {
+        const bw_group_operand *input = &group->operands[i];
+        if (input->axes == 1U << inner && self->plan.strides[inner][i] != bw_dtype_size(input->dtype))
+            found |= 1U << i;
+    }
+    return found;
+}
+
 static bw_status run_fused(const bw_call *call) {
     const bw_group *group = call->detail;
     run self;
@@ -168,7 +184,10 @@ static bw_status run_fused(const bw_call *call) {
     if (!bw_plan_start(&self.plan, group, self.inputs) ||
         (reduces && self.plan.count > FEW_ELEMENTS && reduces_better_alone(&self)))
         return bw_run_members(call, group->node);
-    return group->update != NULL ? run_into_slice(&self) : run_steps(&self);
+    bw_status status = bw_plan_copy_inputs(&self.plan, self.inputs, strided_repeats(&self), call->err);
+    if (status == BW_OK) status = group->update != NULL ? run_into_slice(&self) : run_steps(&self);
+    bw_plan_release(&self.plan);
+    return status;
 }
 
 const bw_op bw_op_fused = {.name = "fused", .run = run_fused};

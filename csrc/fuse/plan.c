@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/alloc.h"
+#include "core/strided.h"
 #include "core/threads.h"
 #include "fuse/block_code.h"
 #include "fuse/interpreter.h"
@@ -22,6 +23,7 @@ enum {
 
 bool bw_plan_start(bw_plan *plan, const bw_group *group, const bw_tensor *const inputs[]) {
     plan->group = group;
+    plan->copied = 0;
     atomic_init(&plan->ran_out_of_memory, false);
     int64_t count = 1;
     for (int axis = 0; axis < group->domain.rank; axis++) {
@@ -50,6 +52,24 @@ void bw_plan_bind(bw_plan *plan, int operand, const bw_tensor *tensor) {
     plan->data[operand] = tensor->data;
     for (int axis = 0; axis < plan->group->domain.rank; axis++)
         plan->strides[axis][operand] = (axes >> axis & 1) != 0 ? tensor->strides[axis - first_axis] : 0;
+}
+
+bw_status bw_plan_copy_inputs(bw_plan *plan, const bw_tensor *const inputs[], uint32_t chosen,
+                              bw_error *err) {
+    for (chosen &= ~plan->copied; chosen != 0; chosen &= chosen - 1) {
+        const int operand = __builtin_ctz(chosen);
+        bw_tensor copy;
+        BW_TRY(bw_tensor_copy(inputs[operand], &copy, err));
+        plan->copied |= 1U << operand;
+        plan->copies[operand] = copy.buffer;
+        bw_plan_bind(plan, operand, &copy);
+    }
+    return BW_OK;
+}
+
+void bw_plan_release(bw_plan *plan) {
+    for (; plan->copied != 0; plan->copied &= plan->copied - 1)
+        bw_buffer_release(plan->copies[__builtin_ctz(plan->copied)]);
 }
 
 /* Whether an axis goes on where another of `size` steps ends, in every operand. */

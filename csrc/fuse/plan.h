@@ -10,6 +10,8 @@ typedef struct bw_plan {
     int64_t count;              /* of its elements */
     char *data[BW_GROUP_OPERANDS];
     int64_t strides[BW_MAX_RANK][BW_GROUP_OPERANDS]; /* by axis of the domain; zero where it is stretched */
+    uint32_t copied;                                 /* a bit for each input that is read from a copy */
+    bw_buffer *copies[BW_GROUP_OPERANDS];
 
     /* Set by bw_plan_arrange. The outer axes that are left go from the innermost. */
     int outer_rank;
@@ -27,6 +29,11 @@ bool bw_plan_start(bw_plan *plan, const bw_group *group, const bw_tensor *const 
 /* Says where an operand is. A partial one has no strides of its own: it is given a scalar here, and after
  * bw_plan_arrange its `data` must have room for each piece. */
 void bw_plan_bind(bw_plan *plan, int operand, const bw_tensor *tensor);
+
+/* Has the inputs that have a bit in `chosen` read from contiguous copies, which last until bw_plan_release.
+ */
+bw_status bw_plan_copy_inputs(bw_plan *plan, const bw_tensor *const inputs[], uint32_t chosen, bw_error *err);
+void bw_plan_release(bw_plan *plan);
 
 /* Merges axes, once every operand is bound. Rows go in C order, except that the outer axes with a bit in
  * `reduced` change fastest. */

@@ -62,18 +62,6 @@ static bool find_late_reads(const bw_plan *plan, const bw_tensor *const inputs[]
     return room >= 0;
 }
 
-static bw_status take_snapshots(bw_slice_write *write, bw_plan *plan, const bw_tensor *const inputs[],
-                                uint32_t late) {
-    for (; late != 0; late &= late - 1) {
-        const int operand = __builtin_ctz(late);
-        bw_tensor copy;
-        BW_TRY(bw_tensor_copy(inputs[operand], &copy, write->call.err));
-        write->snapshots[write->snapshot_count++] = copy.buffer;
-        bw_plan_bind(plan, operand, &copy);
-    }
-    return BW_OK;
-}
-
 /* A stencil covers most of its target, whose border is then less to copy than the slice. */
 static bool is_most_of(const bw_tensor *target, const bw_tensor *part) {
     for (int axis = 0; axis < part->rank; axis++) {
@@ -103,7 +91,6 @@ bw_status bw_slice_write_start(bw_slice_write *write, const bw_call *call, bw_pl
     const int rank = group->domain.rank;
     bw_value_init(&write->value);
     bw_value_init(&write->unused_result);
-    write->snapshot_count = 0;
     write->out = result->node == group->node ? call->out[result->position] : &write->unused_result;
     write->call = bw_member_call(call, group->node, group->update, write->in, &write->out);
     write->in[VALUE] = &write->value;
@@ -117,7 +104,7 @@ bw_status bw_slice_write_start(bw_slice_write *write, const bw_call *call, bw_pl
     uint32_t late = 0;
     if (fits && may_write_target(write, call) && find_late_reads(plan, inputs, &part, &late)) {
         write->way = BW_WRITE_IN_PLACE;
-        BW_TRY(take_snapshots(write, plan, inputs, late));
+        BW_TRY(bw_plan_copy_inputs(plan, inputs, late, call->err));
     } else if (fits && !writes_through && is_most_of(target, &part)) {
         write->way = BW_WRITE_TO_COPY;
         bw_tensor *copy = &write->out->tensor;
@@ -149,8 +136,6 @@ bw_status bw_slice_write_finish(bw_slice_write *write, const bw_call *call) {
 }
 
 void bw_slice_write_release(bw_slice_write *write) {
-    for (int i = 0; i < write->snapshot_count; i++)
-        bw_buffer_release(write->snapshots[i]);
     bw_value_release(&write->value);
     bw_value_release(&write->unused_result);
 }

@@ -15,8 +15,6 @@ typedef struct bw_slice_write {
     bw_value *in[BW_MAX_MEMBER_INPUTS];
     bw_value *out;
     bw_value value, unused_result;
-    bw_buffer *snapshots[BW_GROUP_OPERANDS]; /* of small inputs that the slice would overwrite */
-    int snapshot_count;
 } bw_slice_write;
 
 /* Chooses the way and binds the slice. Whatever it returns, bw_slice_write_release must follow. */

@@ -325,6 +325,29 @@ def test_native_code_selects_complex_numbers():
     np.testing.assert_equal(graph(z, c), step(z, c))
 
 
+def test_native_code_compares_lengths_exactly():
+    def inside(z, limit):
+        return abs(z) < limit, np.float32(limit) >= abs(z.view(np.complex64)[: len(z)])
+
+    far = RNG.normal(size=2048).view(complex)
+    on_circle = 2 * np.exp(1j * RNG.random(1024))
+    odd = np.resize([complex(np.inf, np.nan), 1e200, 1e-200j, 0, 1, 3], 1024)
+    graph = bw.function(inside).trace(far, np.float64(2))
+    graph.compile()
+    single = np.tile(on_circle.astype(np.complex64), 2).view(complex)
+    for z in (far, on_circle, single, odd, np.where(np.isnan(odd), np.inf, odd)):
+        for limit in np.array([2, 0, -1, 1e-200, 1e30, np.nan]):
+            with np.errstate(all="ignore"):
+                np.testing.assert_equal(graph(z, limit), inside(z, limit))
+
+
+def test_a_strided_row_that_is_repeated_is_read_once():
+    def spread(points, table):
+        table += (points[:, :1] - points[:, 0]) * table[:, 1]
+
+    check(spread, (draw(50, 3), draw(50, 50)))
+
+
 def test_native_code_joins_short_rows():
     def normalise(image, mean, scale, top):
         return np.clip((image - mean) / scale, -1, top)
