@@ -5,7 +5,7 @@
 /* Compiled once for each constant that its callers pass. */
 #define SPECIALISED static inline __attribute__((always_inline))
 
-enum { BATCH = 64, WORD = 8, FEW_RUNS = 4 };
+enum { BATCH = 64, WORD = 8, FEW_RUNS = 4, SPARSE = 16 };
 
 /* A bit for each of BATCH bytes that is not zero. */
 SPECIALISED uint64_t bits_of_batch(const char *mask) {
@@ -28,6 +28,11 @@ static uint64_t bits_of_tail(const char *mask, int64_t count) {
     return bits_of_batch(padded);
 }
 
+SPECIALISED uint64_t bits_from(const bw_masked_items *all, int64_t first) {
+    const int64_t left = all->count - first;
+    return left < BATCH ? bits_of_tail(all->mask + first, left) : bits_of_batch(all->mask + first);
+}
+
 /* With memcpy, a length that the compiler can bound becomes a slow `rep movs`. */
 SPECIALISED void move(char *item, char *packed, int64_t bytes, bool unpacks) {
     memmove(unpacks ? item : packed, unpacks ? packed : item, (size_t)bytes);
@@ -44,8 +49,7 @@ SPECIALISED bool has_few_runs(uint64_t bits) {
 SPECIALISED void move_sized(bw_masked_items all, int64_t size, bool unpacks) {
     char *packed = all.packed, *const end = packed + all.selected * size;
     for (int64_t first = 0; first < all.count && packed < end; first += BATCH) {
-        const int64_t left = all.count - first;
-        uint64_t bits = left < BATCH ? bits_of_tail(all.mask + first, left) : bits_of_batch(all.mask + first);
+        uint64_t bits = bits_from(&all, first);
         char *items = all.items + first * all.step;
         const bool goes_by_runs = bits != 0 && all.step == size && has_few_runs(bits);
         while (goes_by_runs && bits != 0) {
@@ -62,6 +66,24 @@ SPECIALISED void move_sized(bw_masked_items all, int64_t size, bool unpacks) {
     if (!unpacks) memset(packed, 0, (size_t)(end - packed));
 }
 
+/* Items that are far apart each miss the caches. Several are listed first, so that their misses overlap. */
+static void move_sparse(const bw_masked_items *all, bool unpacks) {
+    char *listed[2 * BATCH], *packed = all->packed;
+    int64_t count = 0, wanted = all->selected;
+    for (int64_t first = 0; first < all->count && wanted > 0; first += BATCH) {
+        uint64_t bits = bits_from(all, first);
+        for (; bits != 0 && wanted > 0; bits &= bits - 1, wanted--) {
+            listed[count] = all->items + (first + __builtin_ctzll(bits)) * all->step;
+            __builtin_prefetch(listed[count++]);
+        }
+        if (count < BATCH && wanted > 0) continue;
+        for (int64_t i = 0; i < count; i++, packed += all->size)
+            move(listed[i], packed, all->size, unpacks);
+        count = 0;
+    }
+    if (!unpacks) memset(packed, 0, (size_t)((count + wanted) * all->size));
+}
+
 SPECIALISED void move_any(const bw_masked_items *all, bool unpacks) {
     if (all->size == 1)
         move_sized(*all, 1, unpacks);
@@ -76,7 +98,9 @@ SPECIALISED void move_any(const bw_masked_items *all, bool unpacks) {
 }
 
 void bw_move_masked(const bw_masked_items *all, bool unpacks) {
-    if (unpacks)
+    if (all->selected < all->count / SPARSE)
+        move_sparse(all, unpacks);
+    else if (unpacks)
         move_any(all, true);
     else
         move_any(all, false);
