@@ -31,6 +31,8 @@ def test_elementwise(ufunc):
     inputs = [np.append(grid, random_values(np.float16, 500, seed)) for seed, grid in enumerate(grids)]
     with np.errstate(all="ignore"):
         expected = ufunc(*inputs)
+    if name == "nextafter":  # Between two zeros, NumPy's versions differ.
+        expected = np.where(inputs[0] == inputs[1], inputs[0], expected)
     actual = run_op(name, inputs)
     if name in EXACT or expected.dtype == bool:
         assert_identical(actual, expected)

@@ -23,6 +23,8 @@ COMPARISONS = frozenset({np.equal, np.not_equal, np.less, np.less_equal, np.grea
 _LOGICAL = frozenset({np.logical_and, np.logical_or, np.logical_xor})
 _EQUIVALENTS = {"scipy.special.erf": "erf", "scipy.special.expit": "sigmoid"}
 POWERS_BY_SQUARING = (2, 3, 4)
+with np.errstate(all="ignore"):  # Older versions of NumPy give NaN for both parts.
+    _COMPLEX_RECIPROCAL_HAS_POLE = bool(np.isinf(np.reciprocal(0j)))
 # Newer versions of NumPy take this shortcut, which shows at minus zero and minus infinity.
 _HALF_POWER_IS_SQRT = bool(np.signbit(np.power(-0.0, 0.5)))
 Kind: TypeAlias = DType | type  # `int`, `float` or `complex`.
@@ -79,6 +81,8 @@ def compute(ufunc: np.ufunc, items: Sequence[Operand], loop: Sequence[DType]) ->
         values.append(convert.value_as(trace, items[1], loop[1]))
     if is_power and _HALF_POWER_IS_SQRT and _may_be_one_half(values[1]):
         return (power_or_root(*values),)
+    if ufunc is np.reciprocal and loop[0].kind == "c" and _COMPLEX_RECIPROCAL_HAS_POLE:
+        return (op("where", op("equal", *values, 0), op("divide", 1, *values), op("reciprocal", *values)),)
     name = PRIMITIVES.get(ufunc)
     if name:
         return (trace.emit(name, values),)
