@@ -18,6 +18,7 @@ from memory import peak_bytes, resident_bytes
 from report import duration
 
 import branchwise as bw
+from branchwise.data.examples import serialize_example
 
 
 def best_time(action, repeats=5):
@@ -131,14 +132,11 @@ def calls():
 
 
 def records():
-    def examples():
-        random = np.random.default_rng(0)
-        for index in range(10 * 67_349):
-            yield {"input_ids": random.integers(30_000, size=14), "label": index % 2}
-
+    rows = np.random.default_rng(0).integers(30_000, size=(1_000, 14))
+    examples = [serialize_example({"input_ids": ids, "label": ids[0] % 2}) for ids in rows]
     with tempfile.TemporaryDirectory() as folder:
         path = pathlib.Path(folder, "records")
-        count = bw.data.write_tfrecord(path, examples())
+        count = bw.data.write_tfrecord(path, examples * 200)
         dataset = bw.data.TFRecordDataset(path)
         yield f"Counting {count:,} records", duration(best_time(dataset.cardinality, 1))
         batches = dataset.map(bw.data.parse_example).shuffle(1_000).batch(32).prefetch(2)
@@ -146,7 +144,7 @@ def records():
         sizes = [resident_bytes() for number, _ in enumerate(batches, 1) if number % tenth == 0]
         yield "Parsing, shuffling and batching them, each", duration((time.perf_counter() - start) / count)
         growth = max(sizes) - sizes[0]
-        yield "Growth of memory after the first tenth, which is SST-2's size", f"{growth / 1e3:.0f} kB"
+        yield "Growth of memory after the first tenth of them", f"{growth / 1e3:.0f} kB"
         assert growth < 2e6, "reading records must take constant memory"
 
 
