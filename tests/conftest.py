@@ -11,6 +11,13 @@ import branchwise as bw
 os.environ["BRANCHWISE_CACHE"] = "0"
 
 
+@pytest.fixture(autouse=True, scope="module")
+def small_heap():
+    """Many tests collect garbage. Each collection would visit all that the earlier tests have left."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture
 def ctrl_c_works():
     """A shell starts its background jobs with Ctrl-C ignored."""

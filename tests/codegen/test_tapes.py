@@ -10,8 +10,8 @@ import branchwise as bw
 def cell(xs, w):
     states = [xs[0]]
     for t in range(xs.shape[0]):
-        ignored = np.log(states[t]) @ w
-        states.append(np.tanh(states[-1] @ w * xs[t, 0] + (ignored if states[t].min() > 0 else xs[t])))
+        ignored = np.log(states[-1]) @ w
+        states.append(np.tanh(states[-1] @ w * xs[t, 0] + (ignored if states[-1].min() > 0 else xs[t])))
     return np.stack(states).sum()
 
 
@@ -21,6 +21,7 @@ def test_a_gradient_through_a_loop(dtype):
     rng = np.random.default_rng(0)
     args = rng.normal(size=(40, 3)).astype(dtype), rng.normal(size=(3, 3)).astype(dtype)
     graph = bw.grad(lambda xs, w: cell(xs.astype(dtype), w), (0, 1)).trace(*args)
+    assert graph.ops()["while"] == 2
     on_the_vm = graph(*args)
     assert graph.compile()
     for actual, expected in zip(graph(*args), on_the_vm, strict=True):

@@ -18,6 +18,7 @@ from tiers import assert_tiers_agree, needs_compiler, tier
 import branchwise as bw
 from branchwise.core import context
 from branchwise.trace.flow import loops
+from branchwise.trace.objects import iteration
 
 ONE = np.int64(1)
 quickly = capped(seconds=20, megabytes=500)
@@ -174,12 +175,14 @@ def test_unrolling():
 
 @quickly
 def test_an_iterator_that_may_have_ended():
+    iteration.MAX_UNCERTAIN_PASSES = 200  # Only in this child.
+
     def first_above(x):
         for i in iter(set(range(5000))):
             if x < i:
                 return i
 
-    with refused("more than 2,000 items"):
+    with refused("more than 200 items"):
         bw.function(first_above)(ONE)
 
 

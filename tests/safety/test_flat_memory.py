@@ -50,7 +50,6 @@ def assert_flat(action, watched=(), rounds=200):
 
     action()
     exercises.settled_allocations()
-    gc.freeze()  # Spares the collector all that earlier tests left.
     tracemalloc.start()
     try:
         after = measure()
@@ -67,7 +66,6 @@ def assert_flat(action, watched=(), rounds=200):
                 return
     finally:
         tracemalloc.stop()
-        gc.unfreeze()
     pytest.fail(f"{rounds} rounds added {blocks} blocks, {heap} bytes, and the references {references}")
 
 
