@@ -14,11 +14,11 @@ compiler=${CC:-gcc}
 python=$("${PYTHON:-python3}" -c 'import sys; print(sys.executable)')
 
 # Python's -fwrapv would hide signed overflow, and its -DNDEBUG the engine's assertions.
-common_flags="-O1 -g1 -fno-omit-frame-pointer -fno-wrapv -UNDEBUG"
-# Generated code is compiled far more than it is run.
-generated_flags="-O0 --param asan-instrumentation-with-call-threshold=0"
+# The code is compiled far more than it is run, and generated code most of all.
+common_flags="-Og -g1 -fno-omit-frame-pointer -fno-wrapv -UNDEBUG"
+generated_flags="-O0"
 declare -A flags=(
-    [address]="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+    [address]="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all --param asan-instrumentation-with-call-threshold=0"
     [thread]="-fsanitize=thread"
 )
 declare -A runtimes=([address]=libasan.so [thread]=libtsan.so)
