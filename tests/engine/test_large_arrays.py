@@ -315,19 +315,10 @@ def test_small_inputs_that_a_slice_overwrites_are_read_first():
     check(eliminate, (draw(70, 50),), (draw(70, 50, dtype=np.int32),))
 
 
-def test_native_code_selects_complex_numbers():
-    def step(z, c):
-        return [np.where(abs(x) < 3, x + y, x) for x, y in [(z, c), (z.astype("F"), c.astype("F"))]]
-
-    z, c = draw(2, 2, 101).transpose(0, 2, 1).copy().view(complex)[..., 0]
-    graph = bw.function(step).trace(z, c)
-    graph.compile()
-    np.testing.assert_equal(graph(z, c), step(z, c))
-
-
-def test_native_code_compares_lengths_exactly():
+def test_native_code_selects_by_length_exactly():
     def inside(z, limit):
-        return abs(z) < limit, np.float32(limit) >= abs(z.view(np.complex64)[: len(z)])
+        single = z.view(np.complex64)[: len(z)]
+        return np.where(abs(z) < limit, -z, z), np.where(np.float32(limit) >= abs(single), single, 1j)
 
     far = RNG.normal(size=2048).view(complex)
     on_circle = 2 * np.exp(1j * RNG.random(1024))

@@ -1,25 +1,35 @@
 #include "kernels/loops/masked.h"
 
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 /* Compiled once for each constant that its callers pass. */
 #define SPECIALISED static inline __attribute__((always_inline))
 
-enum { BATCH = 64, WORD = 8, FEW_RUNS = 4, SPARSE = 16 };
+enum { BATCH = 64, FEW_RUNS = 4, SPARSE = 16 };
 
 /* A bit for each of BATCH bytes that is not zero. */
 SPECIALISED uint64_t bits_of_batch(const char *mask) {
+    uint64_t bits = 0;
+#ifdef __SSE2__
+    for (int i = 0; i < BATCH; i += (int)sizeof(__m128i)) {
+        const __m128i zeros =
+            _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)(mask + i)), _mm_setzero_si128());
+        bits |= (uint64_t)_mm_movemask_epi8(zeros) << i;
+    }
+    return ~bits;
+#else
+    /* The product moves the top bit of each byte of a word into its last byte. */
     const uint64_t low = UINT64_C(0x7F7F7F7F7F7F7F7F), gatherer = UINT64_C(0x0002040810204081);
-    uint64_t words[BATCH / WORD], any = 0, bits = 0;
-    memcpy(words, mask, BATCH);
-    for (int i = 0; i < BATCH / WORD; i++)
-        any |= words[i];
-    if (any == 0) return 0;
-    for (int i = 0; i < BATCH / WORD; i++) {
-        const uint64_t tops = (((words[i] & low) + low) | words[i]) & ~low;
-        bits |= tops * gatherer >> (BATCH - WORD) << (WORD * i);
+    for (int i = 0; i < BATCH; i += 8) {
+        uint64_t word;
+        memcpy(&word, mask + i, sizeof word);
+        bits |= ((((word & low) + low) | word) & ~low) * gatherer >> 56 << i;
     }
     return bits;
+#endif
 }
 
 static uint64_t bits_of_tail(const char *mask, int64_t count) {
@@ -46,7 +56,7 @@ SPECIALISED bool has_few_runs(uint64_t bits) {
 }
 
 /* Bounded by `selected`, since another thread may change a shared mask after it was counted. */
-SPECIALISED void move_sized(bw_masked_items all, int64_t size, bool unpacks) {
+SPECIALISED void move_dense(bw_masked_items all, int64_t size, bool unpacks) {
     char *packed = all.packed, *const end = packed + all.selected * size;
     for (int64_t first = 0; first < all.count && packed < end; first += BATCH) {
         uint64_t bits = bits_from(&all, first);
@@ -67,7 +77,7 @@ SPECIALISED void move_sized(bw_masked_items all, int64_t size, bool unpacks) {
 }
 
 /* Items that are far apart each miss the caches. Several are listed first, so that their misses overlap. */
-static void move_sparse(const bw_masked_items *all, bool unpacks) {
+SPECIALISED void move_sparse(const bw_masked_items *all, int64_t size, bool unpacks) {
     char *listed[2 * BATCH], *packed = all->packed;
     int64_t count = 0, wanted = all->selected;
     for (int64_t first = 0; first < all->count && wanted > 0; first += BATCH) {
@@ -77,30 +87,35 @@ static void move_sparse(const bw_masked_items *all, bool unpacks) {
             __builtin_prefetch(listed[count++]);
         }
         if (count < BATCH && wanted > 0) continue;
-        for (int64_t i = 0; i < count; i++, packed += all->size)
-            move(listed[i], packed, all->size, unpacks);
+        for (int64_t i = 0; i < count; i++, packed += size)
+            move(listed[i], packed, size, unpacks);
         count = 0;
     }
-    if (!unpacks) memset(packed, 0, (size_t)((count + wanted) * all->size));
+    if (!unpacks) memset(packed, 0, (size_t)((count + wanted) * size));
+}
+
+SPECIALISED void move_sized(const bw_masked_items *all, int64_t size, bool unpacks) {
+    if (all->selected < all->count / SPARSE)
+        move_sparse(all, size, unpacks);
+    else
+        move_dense(*all, size, unpacks);
 }
 
 SPECIALISED void move_any(const bw_masked_items *all, bool unpacks) {
     if (all->size == 1)
-        move_sized(*all, 1, unpacks);
+        move_sized(all, 1, unpacks);
     else if (all->size == 4)
-        move_sized(*all, 4, unpacks);
+        move_sized(all, 4, unpacks);
     else if (all->size == 8)
-        move_sized(*all, 8, unpacks);
+        move_sized(all, 8, unpacks);
     else if (all->size == 16)
-        move_sized(*all, 16, unpacks);
+        move_sized(all, 16, unpacks);
     else
-        move_sized(*all, all->size, unpacks);
+        move_sized(all, all->size, unpacks);
 }
 
 void bw_move_masked(const bw_masked_items *all, bool unpacks) {
-    if (all->selected < all->count / SPARSE)
-        move_sparse(all, unpacks);
-    else if (unpacks)
+    if (unpacks)
         move_any(all, true);
     else
         move_any(all, false);
