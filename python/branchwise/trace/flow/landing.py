@@ -23,6 +23,8 @@ from branchwise.trace.flow.raising import Thrown
 from branchwise.trace.state import settings, tracer
 from branchwise.trace.state.tracer import Landing, Tracer
 
+_CELLS_PER_STEP = 20  # Saving and restoring this many variables is about as much work as one operation.
+
 
 def catches(trace: Tracer, kind: type[BaseException]) -> bool:
     """Whether an `except` clause around the current line takes exceptions of this type."""
@@ -131,6 +133,7 @@ class OpenSide:
     """The side of a `cond` on which nothing has been thrown."""
 
     def __init__(self, trace: Tracer, test: Value) -> None:
+        trace.spend(len(trace.cells) // _CELLS_PER_STEP)
         self.trace = trace
         self.test = test
         self.site = trace.site

@@ -224,6 +224,7 @@ def settle(trace: Tracer, program: _engine.Program) -> None:
     """Start the trace again if it has shown more to be volatile, or a loop to depend on other threads."""
     hints = trace.hints
     has_changed = False
+    interference.name_reads(trace)
     for watch in trace.watches:
         for read in _item_by_item(trace, interference.reads_after(trace, watch)):
             if _should_reread(trace, watch, read):

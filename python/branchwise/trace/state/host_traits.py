@@ -61,6 +61,11 @@ _REPORTING = frozenset("logging loguru structlog tqdm traceback warnings _warnin
 _FILES = frozenset("_io io _csv csv gzip pathlib posix shutil tempfile".split())
 THREADS = frozenset("_queue _thread concurrent filelock multiprocessing queue subprocess threading".split())
 _SIGNALS = frozenset("__exit__ __init__ clear notify notify_all put_nowait release set task_done".split())
+_NEVER_WAITING = frozenset(
+    "Event Lock Queue RLock Semaphore allocate_lock current_process current_thread get_context "
+    "main_thread".split()
+)
+_ABOUT_THREADS = Traits("it makes a lock or a queue, or finds a thread", is_inert=True, keeps_arguments=False)
 _CONVERSIONS = {"int": int, "float": float, "len": int}
 _CONVERSIONS |= dict.fromkeys("bool callable hasattr isinstance issubclass".split(), bool)
 _CONVERSIONS |= dict.fromkeys(("operator.contains", "operator.is_"), bool)
@@ -90,6 +95,8 @@ def of_member(member: str, package: str) -> Traits:
         traits = WRITE._replace(keeps_arguments="into" in member)
     elif package not in THREADS:
         traits = Traits()
+    elif member in _NEVER_WAITING:
+        traits = _ABOUT_THREADS
     elif member in ("__enter__", "acquire", "wait"):
         traits = LOCK
     else:

@@ -56,7 +56,14 @@ def _copies_among(
 
 def reads_after(trace: Tracer, watch: Watch) -> list[Read]:
     later = {key[0]: read for key, read in trace.reads.latest.items() if watch.precedes(read)}
-    return [named(trace, read) for read in later.values()]
+    return list(later.values())
+
+
+def name_reads(trace: Tracer) -> None:
+    """Name what has been read, once for all the callbacks that it may follow."""
+    latest = trace.reads.latest
+    if trace.watches:
+        latest.update({key: named(trace, read) for key, read in latest.items()})
 
 
 def _is_written(trace: Tracer, read: Read) -> bool:

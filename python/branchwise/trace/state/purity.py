@@ -21,8 +21,8 @@ _HOST_PACKAGES = frozenset(
     "_csv _io _queue _socket _thread _warnings asyncio atexit bz2 concurrent csv faulthandler filelock gc "
     "gzip h5py http io IPython logging loguru lzma matplotlib mlflow mmap multiprocessing psutil queue rich "
     "sched secrets selectors shelve signal smtplib socket sqlite3 structlog subprocess tarfile tempfile "
-    "tensorboardX threading time tqdm traceback tracemalloc urllib uuid wandb warnings _py_warnings "
-    "zipfile".split()
+    "tensorboardX threading threadpoolctl time tqdm traceback tracemalloc urllib uuid wandb warnings "
+    "_py_warnings zipfile".split()
 )
 # The Python source of these is not converted either. Each call into them is judged by itself.
 _OPAQUE_PACKAGES = _HOST_PACKAGES | frozenset(
