@@ -295,6 +295,11 @@ def set_of_pairs(rows: RealArray) -> set[tuple[int, int]]:
     return {(int(first), int(second)) for first, second in rows}
 
 
+def call_each(tasks: Iterable[tuple[Callable[..., T], Any, Any]]) -> list[T]:
+    """Return the result of each function on its positional and keyword arguments."""
+    return [function(*args, **kwargs) for function, args, kwargs in tasks]
+
+
 def calls_until(function: Callable[[], T], sentinel: object) -> Iterator[T]:
     """`iter(function, sentinel)`."""
     while True:

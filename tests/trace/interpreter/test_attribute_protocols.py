@@ -301,3 +301,17 @@ def test_an_object_that_is_two_numbers_is_not_taken_for_the_wrong_one():
     assert f(np.ones(1), 3.0).tolist() == [3, 3, 3]
     with pytest.raises(bw.TraceError, match="`__index__` and `__float__` differ"):
         f(np.ones(1), 2.5)
+
+
+def test_a_descriptor_binds_a_method_to_an_object_that_holds_traced_values():
+    class Binding:
+        def __get__(self, instance, owner):
+            return types.MethodType(lambda bound, factor: bound.x * factor, instance)
+
+    class Holder:
+        scaled = Binding()
+
+        def __init__(self, x):
+            self.x = x
+
+    check(lambda x: Holder(x + 1).scaled(x[0]), (X,), (-X,))

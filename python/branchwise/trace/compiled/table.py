@@ -77,6 +77,10 @@ def _cluster_means(observations: Any, _labels: object, _count: object) -> Result
     return several(Array(observations.dtype, (-1,) * observations.ndim), vector(np.bool_))
 
 
+def _descent(w: Any, *args: object, **kwargs: object) -> Result:
+    return several(Array(w.dtype, (-1,), may_be=(0,)), float, float, int)
+
+
 _INDICES, _FLOATS = vector(np.intp), vector(np.float64)
 
 # By module, then by names. `*` stands for the module's other compiled functions.
@@ -163,6 +167,7 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "scipy.stats._stats": {"*": ANY, "_weightedrankedtau": Leaf(returns=np.float64)},
     "scipy.stats._stats_pythran": {"*": ANY},
     "skimage.feature._canny_cy": {"*": SHAPED},
+    "skimage.feature._haar": {"haar_like_feature_wrapper": ANY},
     "skimage.feature._hessian_det_appx": {"*": SHAPED},
     "skimage.feature._hoghistogram": {"*": SHAPED},
     "skimage.feature._texture": {"*": SHAPED},
@@ -194,6 +199,15 @@ LEAVES: dict[str, dict[str, Leaf]] = {
     "skimage.transform._warps_cy": {"*": SHAPED},
     "skimage.util._remap": {"*": SHAPED},
     "sklearn._isotonic": {"*": ANY},
+    "sklearn.cluster._k_means_common": {
+        "_inertia_dense": Leaf(writes=(), returns=float),
+        "_is_same_clustering": Leaf(writes=(), returns=bool),
+    },
+    "sklearn.cluster._k_means_elkan": {"elkan_iter_chunked_dense init_bounds_dense": Leaf(returns=NoneType)},
+    "sklearn.cluster._k_means_lloyd": {"lloyd_iter_chunked_dense": Leaf(returns=NoneType)},
+    "sklearn.linear_model._cd_fast": {
+        "enet_coordinate_descent enet_coordinate_descent_gram": Leaf(returns=_descent),
+    },
     "sklearn.manifold._utils": {"*": SHAPED},
     "sklearn.metrics._pairwise_fast": {"*": Leaf(returns=NoneType)},
     "sklearn.metrics.cluster._expected_mutual_info_fast": {"*": Leaf(writes=(), returns=float)},

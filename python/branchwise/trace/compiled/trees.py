@@ -1,11 +1,11 @@
-"""SciPy's k-d trees: compiled objects that never change, and whose queries give typed results."""
+"""Searches for neighbours. A tree is a compiled object that never changes, and its queries have types."""
 
 from __future__ import annotations
 
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -22,15 +22,9 @@ from branchwise.trace.flow import branches
 from branchwise.trace.objects import constness
 from branchwise.trace.state.tracer import Tracer
 
-# With the type of the index that each gives for one point.
-_CLASSES = {"scipy.spatial.cKDTree": int, "scipy.spatial.KDTree": np.intp}
-_QUERIES = ("query", "query_ball_point", "query_pairs")
-_BUILD = Leaf(writes=(0, "data"), returns=object)  # A tree keeps its points, and so sees later writes.
+_Queries: TypeAlias = dict[str, Callable[..., Result] | type]  # The types of their results.
 
-
-def _name_of(kind: object) -> str | None:
-    home = sys.modules.get("scipy.spatial")
-    return next((name for name in _CLASSES if getattr(home, name.rpartition(".")[2], home) is kind), None)
+_BUILD = Leaf(writes=(0, "data", "X"), returns=object)  # A tree keeps its points, and so sees later writes.
 
 
 def _neighbours(index_type: type, x: object, k: object = 1, *rest: object, **options: object) -> Result:
@@ -47,6 +41,45 @@ def _pairs(*args: object, output_type: object = None, **options: object) -> Resu
     return Array(np.dtype(np.intp), (-1, 2)) if is_array else object
 
 
+def _nearest(
+    X: object = None,  # noqa: N803
+    k: object = 1,
+    return_distance: object = True,
+    *rest: object,
+    **options: object,
+) -> Result:
+    if type(X) is not Tensor or X.ndim != 2 or type(return_distance) is not bool:
+        return object
+    dims = (max(X.dims[0], -1), k if type(k) is int and k > 0 else -1)
+    indices = Array(np.dtype(np.intp), dims)
+    return several(Array(np.dtype(np.float64), dims), indices) if return_distance else indices
+
+
+def _counts(*args: object, count_only: object = False, **options: object) -> Result:
+    return vector(np.intp) if count_only is True else object
+
+
+def _scipys(index_type: type) -> _Queries:
+    """Describe a tree of SciPy's, by the type of the index that it gives for one point."""
+    nearest = functools.partial(_neighbours, index_type)
+    return {"query": nearest, "query_ball_point": object, "query_pairs": _pairs}
+
+
+_TREES: dict[str, _Queries] = {
+    "scipy.spatial.cKDTree": _scipys(int),
+    "scipy.spatial.KDTree": _scipys(np.intp),
+    "sklearn.neighbors.BallTree": {"query": _nearest, "query_radius": _counts},
+    "sklearn.neighbors.KDTree": {"query": _nearest, "query_radius": _counts},
+}
+_QUERIES = {member for queries in _TREES.values() for member in queries}
+_SEARCHES = "sklearn.metrics._pairwise_distances_reduction._argkmin"  # Its classes need no tree.
+
+
+def _name_of(kind: type) -> str | None:
+    homes = (name.rpartition(".") for name in _TREES)
+    return next(("".join(at) for at in homes if getattr(sys.modules.get(at[0]), at[2], None) is kind), None)
+
+
 def _as_indices(function: Callable[..., Any], /, *args: object, **kwargs: object) -> object:
     return np.array(function(*args, **kwargs), np.intp)
 
@@ -61,18 +94,18 @@ def entry_of(function: Any) -> Entry | None:
     if type(function) is HostObject:
         name, member, callee = function.origin.maker, function.origin.attribute, function
     elif isinstance(function, type):
-        found = _name_of(function) if function.__name__.endswith("KDTree") else None
+        found = _name_of(function) if function.__name__.endswith("Tree") else None
         return Entry(function, found, _BUILD) if found else None
     elif isinstance(function, BOUND_METHODS):
-        member = getattr(function, "__name__", "")
-        name = (_name_of(type(function.__self__)) or "") if member in _QUERIES else ""
+        member, owner = getattr(function, "__name__", ""), function.__self__
         callee = functools.partial(_run, function)
+        if member == "compute" and isinstance(owner, type) and owner.__module__ == _SEARCHES:
+            return Entry(callee, f"sklearn.metrics.{owner.__name__}.compute", Leaf((), _nearest))
+        name = (_name_of(type(owner)) or "") if member in _QUERIES else ""
     else:
         return None
-    if name not in _CLASSES or member not in _QUERIES:
-        return None
-    types = {"query": functools.partial(_neighbours, _CLASSES[name]), "query_pairs": _pairs}
-    return Entry(callee, f"{name}.{member}", Leaf(writes=(), returns=types.get(member, object)))
+    returns = _TREES.get(name, {}).get(member)
+    return None if returns is None else Entry(callee, f"{name}.{member}", Leaf(writes=(), returns=returns))
 
 
 def needs_a_run(trace: Tracer, entry: Entry, args: Args, kwargs: Kwargs) -> bool:

@@ -14,6 +14,7 @@ from branchwise.trace.handlers import (  # noqa: F401
     iterator_calls,
     math_calls,
     ordering,
+    parallel_calls,
     progress_bars,
     randomness,
     reports,

@@ -50,6 +50,8 @@ def instantiate(trace: Tracer, kind: type, args: Args, kwargs: Kwargs) -> object
         return _make_named_tuple(trace, kind, args, kwargs)
     if kind in _RECORDS or (issubclass(kind, BaseException) and not structures.is_python_class(kind)):
         return context.own(trace, plainly(kind, *args, **kwargs))
+    if kind is types.MethodType and not kwargs:  # As a descriptor's `__get__` makes one.
+        return branches.split_all(trace, args, functools.partial(plainly, kind))
     if kind in dicts.BY_REAL_TYPE and (
         polyfilled.is_wanted(trace) or (kind is collections.Counter and not constness.is_fixed(trace, args))
     ):
