@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "core/alloc.h"
@@ -172,6 +173,12 @@ static void keep_in_common(bw_buffer *buffer) {
     unlock_pool();
 }
 
+/* Pages that the system may take still count towards such a limit. */
+static inline bool is_limited(int resource) {
+    struct rlimit limit;
+    return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
+}
+
 /* Fresh pages take as long to map and clear as to fill. So a giant's stay, but only until the system wants
  * them. */
 static void keep_giant(bw_buffer *buffer) {
@@ -179,6 +186,7 @@ static void keep_giant(bw_buffer *buffer) {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = page - (uintptr_t)buffer->data % page;
     const size_t pages = buffer->capacity / page;
     if (!BW_CHECKS_ADDRESSES && pages <= (size_t)sysconf(_SC_PHYS_PAGES) / GIANT_SHARE_OF_MEMORY &&
+        !is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA) &&
         madvise(buffer->data + skipped, (pages - 1) * page, MADV_FREE) == 0)
         buffer = atomic_exchange(&giant, buffer);
 #endif
