@@ -223,11 +223,12 @@ def test_the_pool_retains_at_most_320_megabytes():
     assert resident_megabytes() - before < 330
 
 
-@capped(seconds=20, megabytes=500)
+@capped(seconds=20, megabytes=750)
 def test_a_giant_array_is_not_kept_under_a_limit():
+    bw.set_num_threads(1)  # Each thread reserves address space too.
     f = bw.function(lambda n: np.full(n, 1, np.int8)[-1])
     assert f(np.int64(260 << 20)) == 1
-    assert np.empty(400 << 20, np.int8).size == 400 << 20
+    assert np.empty(500 << 20, np.int8).size == 500 << 20
 
 
 @pytest.mark.parametrize("setting", ["0", pytest.param("always", marks=needs_compiler)])
