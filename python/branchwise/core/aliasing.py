@@ -8,6 +8,7 @@ concerned in shared memory.
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -93,6 +94,11 @@ class Aliasing:
             life.last_write = writes[-1].time if writes else -1
             if not writes:
                 del self.writes[life]
+
+    def has_container_writes(self, since: int) -> bool:
+        """Whether a container that is older than that time has been written after it."""
+        recent = itertools.takewhile(lambda life: life.last_write > since, reversed(self._writers))
+        return any(not life.is_array and life.born <= since for life in recent)
 
     def ancestry(self, life: Life) -> set[Root]:
         """Return `life` and all that it may have come from."""

@@ -21,6 +21,7 @@ from branchwise.trace.state.tracer import Tracer
 
 SHORT = 32  # Up to this many copies of a body, counting the loops around it, are unrolled without ado.
 COSTLY = 4000  # Unless the passes that are left would take this many steps in libraries.
+NESTED = 400  # Or this many, where each holds a loop that has been rolled.
 LONG = 10_000  # Past this many trips, even a loop that emits nothing is rolled.
 MAX_TRIPS = 100_000
 _STEPS_PER_PASS = 8
@@ -148,7 +149,7 @@ class Unrolling:
         self.chances = 2
         self.postponed: set[Hashable] = set()  # Where the passes so far have had refusals postponed.
         self.start = trace.folding.mark(trace.steps)
-        self.emitted = trace.emitted
+        self.emitted, self.speculations, self.born = trace.emitted, trace.speculations, trace.clock
         hints = trace.hints
         self._rest = hints.long_loops.get(sites.path_of(self.site)) if hints.long_loops else None
 
@@ -166,6 +167,19 @@ class Unrolling:
             if rest > trace.folding.since(self.start):  # Else it is nearly done.
                 self._rest = trace.hints.long_loops[sites.path_of(self.site)] = rest
         return self._rest is not None
+
+    def repeats_loops(self, left: int) -> bool:
+        """Whether the passes that are left would make many copies of inner loops.
+
+        One that fills a list is left alone, since only unrolled does it tell which outputs are absent.
+        """
+        trace = self.trace
+        note = "repeats loops", sites.path_of(self.site) if trace.speculations else None
+        if trace.speculations > self.speculations and self.trips == 1:
+            work = trace.folding.mark(trace.steps).work - self.start.work
+            if left * work > NESTED and not trace.aliasing.has_container_writes(self.born):
+                trace.loop_notes.add(note)
+        return note in trace.loop_notes
 
     def run(self, copies: int, action: Block, count: int | None = None) -> Exit:
         """Trace one pass, of about `copies`. The `count` is that of all passes, if it is known."""
@@ -239,6 +253,7 @@ class Unrolling:
                 self.chances = 0 if self.trips else self.chances
                 return False, None
         trace.rolled = True
+        trace.speculations += 1
         landing.resume(trace)
         return True, outcome
 
@@ -378,7 +393,7 @@ def counted_loop(
         is_costly = position and left * (_library_steps(trace) - library_steps) > COSTLY * position
         known_count = None if count is ENDLESS else count
         is_long = unrolling.folds_too_long(known_count)
-        is_costly = is_costly or is_long
+        is_costly = is_costly or is_long or (left > 1 and unrolling.repeats_loops(left))
         wants_rolling = left > 1 and (prefers_rolling or is_costly or left * trace.unrolled_trips > SHORT)
         may_roll = (
             (can_roll or is_long) and wants_rolling and unrolling.chances and count > trace.hints.unroll_up_to

@@ -216,6 +216,7 @@ class Tracer(Trace):
         self.step_limit: int | None = None  # Inside a library.
         self.library_steps = 0
         self.rolled = False
+        self.speculations = 0  # How many loops have been rolled that could have been unrolled.
         self.loop_notes: set[Hashable] = set()
         self.loop_seeds: dict[Hashable, Any] | None = None  # A `Seed`, or a function's signature.
         self.deferred_errors: list[tuple[Site, BaseException]] = []
