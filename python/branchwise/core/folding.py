@@ -44,7 +44,7 @@ class Folding:
 
     def noted(self, result: T) -> T:
         """Return what Python has computed from known numbers."""
-        if type(result) is int and result.bit_length() > 63:
+        if isinstance(result, int) and result.bit_length() > 63:
             self.large_integers += 1
         return result
 

@@ -372,7 +372,7 @@ class Function(_engine.Dispatcher):
             coverage.recorder.add(traced.program, traced.hosts, deferred)
         if not traced.always_raises:
             self._keep(entry)
-        lifetimes.note_trace()
+        lifetimes.note_trace(is_first=self._trace_count == 1)
         return entry
 
     def _keep(self, entry: _engine.Entry, instead_of: _engine.Entry | None = None) -> None:

@@ -18,6 +18,9 @@ def watch(function: _engine.Dispatcher) -> None:
     _functions.add(weakref.ref(function, _functions.discard))
 
 
-def note_trace() -> None:
-    """Evict if that is due, since a program that makes only arrays seldom starts the collector."""
-    _engine.evict_after_trace(_functions)
+def note_trace(*, is_first: bool = False) -> None:
+    """Evict if that is due, since a program that makes only arrays seldom starts the collector.
+
+    A function's first call does not wait for the search, which is long if its arguments are large.
+    """
+    _engine.evict_after_trace(set() if is_first else _functions)

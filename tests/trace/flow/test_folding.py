@@ -147,6 +147,14 @@ def smooth(xs, reach):
         xs[i] = xs[i - 1] / 2 + xs[i]
 
 
+def sweeps(count):
+    grid = np.arange(40.0)
+    for step in range(count):
+        for i in range(1, 40):
+            grid[i] = (grid[i - 1] + grid[i] * step) / 4
+    return grid.tolist()
+
+
 def assign_slices(xs, size, is_wrong):
     xs = list(xs)
     for start, stop, step in SLICES:
@@ -202,6 +210,12 @@ def test_a_passed_record_is_returned_as_itself():
     assert bw.function(largest)(RECORDS) is largest(RECORDS)
 
 
+def test_a_short_loop_around_a_rolled_one_makes_two_copies():
+    decorated = bw.function(sweeps)
+    assert decorated(30) == pytest.approx(sweeps(30))
+    assert decorated.trace(30).ops()["while"] == 3
+
+
 def late_overflow(count):
     total = 1
     for i in range(count):
@@ -227,6 +241,15 @@ def order_of_a_set(names):
     return list(seen)
 
 
+def members(xs):
+    xs = [*xs, math.nan]
+    return sum(x in xs[-2:] for x in xs)
+
+
+def same_strings(names):
+    return sum(name is names[0] for name in names)
+
+
 def parse(texts):
     return sum(int(text) for text in texts if text != "none")
 
@@ -237,7 +260,9 @@ def parse(texts):
         (late_overflow, 300),
         (shape_from_a_loop, 300),
         (order_of_a_set, NAMES),
-        (clear_largest, RECORDS),
+        (members, FLOATS),
+        (same_strings, NAMES),
+        (clear_largest, RECORDS[:260]),
         (parse, ["1", "none"] * 200),
     ],
     ids=lambda case: case[0].__name__,

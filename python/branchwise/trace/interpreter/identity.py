@@ -176,6 +176,15 @@ def require_comparable(trace: Tracer, first: object, second: object) -> None:
         )
 
 
+def require_not_both_nan(first: Any, second: Any) -> None:
+    """Likewise for two Python floats, which were objects before a rolled loop read them as numbers."""
+    if Number in (type(first), type(second)):
+        message = (
+            "a container compares two NaNs by their identity, which a graph cannot tell. Leave NaNs out."
+        )
+        operands.require((first == first) | (second == second), message)
+
+
 def _may_be_passed_twice(trace: Tracer, left: object, right: object) -> bool:
     """Whether one is a container argument, and the other is from outside too."""
     outside, sides = trace.outside, (left, right)

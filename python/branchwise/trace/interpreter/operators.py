@@ -383,6 +383,9 @@ def _matches(trace: Tracer, first: object, second: object) -> Flag:
         return True
     if isinstance(first, (Tensor, np.ndarray)) and isinstance(second, (Tensor, np.ndarray)):
         identity.require_comparable(trace, first, second)
+    is_laid_out = bool(trace.hints.long_loops) or trace.outside.packs
+    if is_laid_out and numbers.type_of(first) is float and numbers.type_of(second) is float:
+        identity.require_not_both_nan(first, second)
     return truth(trace, compare(trace, "eq", first, second))
 
 

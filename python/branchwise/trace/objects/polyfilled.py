@@ -26,7 +26,7 @@ from branchwise.trace.stores import access, fixed
 
 _SETS: dict[type, type[sets.FrozenSet]] = {set: sets.Set, frozenset: sets.FrozenSet}
 _VERY_LONG = 20_000
-_STEPS = 8  # The work of following a new container.
+_STEPS = 8  # The work of following a new container, beside that of naming its origin.
 CONTAINERS = frozenset({list, *_SETS, *structures.DICTS})
 
 
@@ -61,7 +61,7 @@ def as_wanted(trace: Tracer, made: Any, site: sites.Site, since: int) -> object:
         return made
     if any(source.born <= since for source, _ in trace.aliasing.ancestry(life)):  # A join of new ones is new.
         return made
-    trace.folding.overhead += _STEPS
+    trace.folding.overhead += _STEPS + 4 * len(trace.call_stack)
     origin = sharing.origin_of(site)
     life.origins = frozenset({origin})
     trace.site = site

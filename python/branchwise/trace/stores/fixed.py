@@ -223,23 +223,25 @@ def _constants(trace: Tracer, items: Sequence[Any]) -> Column | None:
 
 def _nested(trace: Tracer, real_type: type, containers: Sequence[Any]) -> Column | None:
     kind = _STAND_INS[real_type]
-    is_own = (life is not None and life.born > 0 for life in map(trace.life_of, containers))
-    if (real_type is not frozenset and any(is_own)) or kind is dicts.DefaultDict:
+    ids = list(map(id, containers))
+    distinct = dict(zip(ids, containers, strict=True))
+    lives = [entry[1] for entry in map(trace.lives.get, distinct) if entry]
+    if (real_type is not frozenset and any(life.born for life in lives)) or kind is dicts.DefaultDict:
         return None
     if real_type is dict and str in map(type, containers[0]):  # A table cannot be built of those.
         return None
-    positions = {key: at for at, key in enumerate(dict.fromkeys(map(id, containers)))}
-    distinct = {id(each): each for each in containers}.values()
-    guarded = trace.outside.guard_in_bulk(tuple(distinct))
+    guarded = trace.outside.guard_in_bulk(tuple(distinct.values())) if len(lives) < len(distinct) else set()
     laid_out = _store_of(
-        trace, kind, [each if id(each) in guarded else contents_of(trace, each) for each in distinct]
+        trace, kind, [each if key in guarded else contents_of(trace, each) for key, each in distinct.items()]
     )
     if laid_out is None:
         return None
     store, handles = laid_out
-    trace.laid_out += filter(None, map(trace.life_of, map(trace.outside.canonical, distinct)))
+    shadows = (shadow for key, shadow in trace.outside.shadows.items() if key in distinct)
+    trace.laid_out += [*lives, *(trace.lives[id(shadow)][1] for shadow in shadows)]
+    positions = dict(zip(distinct, itertools.count()))
     schema = Record(Blueprint("object", kind, ("store", "handle")), (Same(store), Scalar(INT64, True)))
-    return Column(schema, [handles[[positions[id(each)] for each in containers]]])
+    return Column(schema, [handles[list(map(positions.__getitem__, ids))]])
 
 
 def _store_of(trace: Tracer, kind: type[Stored], containers: list[Any]) -> tuple[Store, RealArray] | None:

@@ -80,7 +80,7 @@ def item_of(trace: Tracer, table: Sequence[Any] | RealArray, position: object) -
 def number_of(trace: Tracer, string: str | Text) -> Integer:
     """Return an integer that equal strings share throughout the trace."""
     known = trace.string_numbers
-    if type(string) is not Text:
+    if isinstance(string, str):
         return known.setdefault(string, len(known))
     table = [known.setdefault(each, len(known)) for each in strings_of(string)]
     number: Integer = item_of(trace, table, string.parts[0])
@@ -104,7 +104,7 @@ def apply(trace: Tracer, function: Callable[..., object], *values: Any) -> Any:
     if not all(map(_is_plain, (*before, *after))):
         return ABSENT
     try:
-        answers = tuple(function(*before, string, *after) for string in strings_of(word))
+        answers: tuple[Any, ...] = tuple(function(*before, string, *after) for string in strings_of(word))
     except (TypeError, ValueError, LookupError):  # A run may never come here with that string.
         return ABSENT
     kinds = set(map(type, answers))
@@ -141,9 +141,9 @@ def character(trace: Tracer, string: str | Text, index: Integer) -> Any:
     """Return `string[index]`, of a word or of a known string."""
     if type(string) is str and type(index) is not Number:
         return plainly(operator.getitem, string, index)
-    strings = strings_of(string) if type(string) is Text else (string,)
+    strings = (string,) if isinstance(string, str) else strings_of(string)
     start: Integer = 0
-    size = apply(trace, len, string) if type(string) is Text else len(string)
+    size = len(string) if isinstance(string, str) else apply(trace, len, string)
     operands.check((index < size) & (index >= -size), IndexError, "string index out of range")
     if type(string) is Text:
         start = item_of(trace, [0, *itertools.accumulate(map(len, strings))], string.parts[0])
