@@ -4,7 +4,6 @@
 #include "codegen/counters.h"
 #include "codegen/emitter.h"
 #include "codegen/library.h"
-#include "core/alloc.h"
 #include "ir/structure.h"
 
 enum {
@@ -150,23 +149,41 @@ static void put_opening(bw_emitter *self) {
     }
 }
 
-static void put_function(bw_emitter *self) {
+/* False if it is too long. */
+static bool put_function(bw_emitter *self) {
     const bw_program *program = self->program;
-    bool is_target[MAX_INSTRUCTIONS] = {false};
     for (int32_t i = 0; i < program->length; i++) {
         const bw_instruction *at = &program->code[i];
         if (bw_is_forward_jump(at->opcode) || bw_is_repeat(at->opcode) || at->opcode == BW_SET_ELEMENT ||
             at->opcode == BW_ENTER)
-            is_target[at->d] = true;
+            self->is_target[at->d] = true;
     }
     bw_find_counters(program, self->is_counter);
     put_opening(self);
+    const bw_loop_code *loop = program->loops;
+    int count = 0;
     for (self->position = 0; self->position < program->length; self->position++) {
-        if (is_target[self->position]) bw_put(self, "at_%d:;\n", self->position);
+        if (++count > MAX_INSTRUCTIONS) return false;
+        if (self->is_target[self->position]) bw_put(self, "at_%d:;\n", self->position);
+        while (loop != NULL && loop->top < self->position)
+            loop = loop->next;
+        if (loop != NULL && loop->top == self->position && bw_put_nest(self, loop)) {
+            self->position = loop->repeat;
+            continue;
+        }
         put_instruction(self, &program->code[self->position]);
         bw_refresh_mirrors(self, &program->code[self->position]);
     }
     bw_put(self, "}\n");
+    return true;
+}
+
+static void forget_function(bw_emitter *self) {
+    bw_text *const parts[] = {self->out, &self->locals, &self->definitions, &self->nests,
+                              &self->installation};
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        bw_text_free(parts[i]);
+    self->kernel_count = 0;
 }
 
 /* Whether it is a long, straight run of ops so large that the interpreter's share of the time is nothing. */
@@ -187,42 +204,39 @@ static void offer_every_kernel(bw_emitter *self) {
     }
 }
 
-static void append(bw_text *source, bw_text *part) {
-    if (part->length > 0) bw_text_add(source, "%s", part->characters);
-    source->failed |= part->failed;
-    bw_text_free(part);
+static void put_program(bw_emitter *self) {
+    if (has_only_large_steps(self->program)) offer_every_kernel(self);
+    if (self->installation.length > 0) return;
+    if (put_function(self)) {
+        bw_text_add(&self->installation, "atomic_store(&program->tiers->native, run);\n");
+        return;
+    }
+    forget_function(self);
+    offer_every_kernel(self);
 }
 
 bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *err) {
     bw_text function = {0};
+    bw_arena arena = {0};
     bw_emitter self = {.program = program, .out = &function};
-    self.mirror_ranks = bw_calloc((size_t)program->value_count, sizeof *self.mirror_ranks);
-    self.is_counter = bw_calloc((size_t)program->scalar_count, sizeof *self.is_counter);
-    self.has_list_mirror = bw_calloc((size_t)program->value_count, sizeof *self.has_list_mirror);
-    if (self.mirror_ranks == NULL || self.is_counter == NULL || self.has_list_mirror == NULL) {
-        bw_free(self.has_list_mirror);
-        bw_free(self.mirror_ranks);
-        bw_free(self.is_counter);
-        return bw_out_of_memory(err);
-    }
-    const bool is_too_long = program->length > MAX_INSTRUCTIONS;
-    if (is_too_long || has_only_large_steps(program)) offer_every_kernel(&self);
-    if (!is_too_long && self.installation.length == 0) {
-        put_function(&self);
-        bw_text_add(&self.installation, "atomic_store(&program->tiers->native, run);\n");
-    }
-    bw_free(self.mirror_ranks);
-    bw_free(self.is_counter);
-    bw_free(self.has_list_mirror);
+    self.mirror_ranks = bw_arena_alloc(&arena, (size_t)program->value_count, sizeof *self.mirror_ranks);
+    self.has_list_mirror = bw_arena_alloc(&arena, (size_t)program->value_count, sizeof *self.has_list_mirror);
+    self.is_counter = bw_arena_alloc(&arena, (size_t)program->scalar_count, sizeof *self.is_counter);
+    self.is_target = bw_arena_alloc(&arena, (size_t)program->length, sizeof *self.is_target);
+    source->failed |= self.mirror_ranks == NULL || self.has_list_mirror == NULL || self.is_counter == NULL ||
+                      self.is_target == NULL;
+    if (!source->failed) put_program(&self);
+    bw_arena_free(&arena);
     const bool gains = self.installation.length > 0;
     bw_text_add(source, "#include \"codegen/prelude.h\"\n");
-    append(source, &self.definitions);
-    append(source, &self.locals);
-    append(source, &function);
+    bw_text_move(source, &self.definitions);
+    bw_text_move(source, &self.nests);
+    bw_text_move(source, &self.locals);
+    bw_text_move(source, &function);
     bw_text_add(source, "__attribute__((visibility(\"default\")))\n"
                         "void " BW_LIBRARY_INSTALL "(const bw_engine *given, const bw_program *program) {\n"
                         "engine = *given;\n");
-    append(source, &self.installation);
+    bw_text_move(source, &self.installation);
     bw_text_add(source, "}\n");
     if (source->failed) return bw_out_of_memory(err);
     return gains ? BW_OK : bw_fail(err, BW_REFUSAL, "it is too long to compile in reasonable time");

@@ -50,7 +50,7 @@ static void put_may_be_shared(bw_emitter *self, int32_t index) {
     if (self->mirror_ranks[index] > 0) bw_put(self, "may_update%d = false;\n", index);
 }
 
-static void put_mirror(bw_emitter *self, int32_t index) {
+void bw_put_mirror(bw_emitter *self, int32_t index) {
     if (self->mirror_ranks[index] == 0) return;
     bw_put(self, "data%d = V[%d].tensor.data;\n", index, index);
     bw_put(self, "may_update%d = may_store%d = false;\n", index, index);
@@ -75,7 +75,7 @@ void bw_declare_mirrors(bw_emitter *self) {
         bw_put(self, "char *data%d;\nbool may_update%d, may_store%d;\n", index, index, index);
         for (int axis = 0; axis < self->mirror_ranks[index]; axis++)
             bw_put(self, "int64_t size%d_%d, stride%d_%d;\n", index, axis, index, axis);
-        put_mirror(self, index);
+        bw_put_mirror(self, index);
     }
 }
 
@@ -85,7 +85,7 @@ void bw_refresh_mirrors(bw_emitter *self, const bw_instruction *at) {
     if (at->opcode == BW_SHARE) put_may_be_shared(self, at->a);
     if (at->opcode == BW_MOVE || at->opcode == BW_SHARE || at->opcode == BW_SHARE_CONSTANT ||
         at->opcode == BW_POP_VALUE)
-        put_mirror(self, at->d);
+        bw_put_mirror(self, at->d);
     if (at->opcode != BW_CALL) return;
     for (int i = 0; i < at->step->call.in_count + at->step->call.out_count; i++) {
         const bw_operand *operand = &at->step->operands[i];
@@ -94,7 +94,7 @@ void bw_refresh_mirrors(bw_emitter *self, const bw_instruction *at) {
         if (i < at->step->call.in_count)
             put_may_be_shared(self, operand->index);
         else
-            put_mirror(self, operand->index);
+            bw_put_mirror(self, operand->index);
     }
 }
 

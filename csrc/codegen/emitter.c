@@ -34,15 +34,6 @@ const char *bw_scalar_op_name(bw_scalar_op op) {
     return names[op];
 }
 
-bw_loop_kind bw_loop_kind_of(bw_scalar_op op, bw_dtype dtype) {
-    enum { BW_LOOP_MIXED = -1, BW_LOOP_NO = BW_LOOP_PLAIN };
-#define FORMS(name, arity, dtypes, result, kind, complex_kind, ...) {BW_LOOP_##kind, BW_LOOP_##complex_kind},
-    static const int forms[][2] = {BW_SCALAR_OPS(FORMS)};
-    const int form = forms[op][bw_dtype_is_complex(dtype)];
-    if (form == BW_LOOP_MIXED) return bw_dtype_is_float(dtype) ? BW_LOOP_VECTOR : BW_LOOP_SERIAL;
-    return (bw_loop_kind)form;
-}
-
 void bw_put_scalar_op(bw_text *out, bw_scalar_op op, bw_dtype dtype, const bw_phrase arguments[], int count) {
     bool calls_libm = bw_dtype_is_inexact(dtype) && bw_loop_kind_of(op, dtype) != BW_LOOP_PLAIN;
     bw_text_add(out, "bw_%s_%s(", bw_scalar_op_name(op), bw_suffix(dtype));

@@ -14,7 +14,7 @@
 #include <string.h>
 
 #include "core/text.h"
-#include "kernels/math/scalar_ops.h"
+#include "kernels/math/loop_kinds.h"
 #include "ops/registry.h"
 #include "vm/code.h"
 
@@ -24,7 +24,7 @@ typedef struct bw_phrase {
 } bw_phrase;
 
 /* These bound the compiler's time. Groups beyond them stay with the interpreter. */
-enum { BW_MAX_KERNELS = 96, BW_MAX_KERNEL_BYTES = 256 * 1024 };
+enum { BW_MAX_KERNELS = 96, BW_MAX_KERNEL_BYTES = 256 * 1024, BW_MAX_NEST_BYTES = 512 * 1024 };
 
 typedef struct bw_emitter {
     const bw_program *program;
@@ -35,9 +35,11 @@ typedef struct bw_emitter {
     bool *is_counter;      /* by scalar register; see codegen/counters.h */
     uint8_t *mirror_ranks; /* by register: how many axes its mirror has, if any */
     bool *has_list_mirror; /* likewise */
-    bw_text definitions;   /* the kernels */
-    bw_text locals;        /* the start of the function, and what must be declared there */
-    bw_text installation;  /* statements that put kernels into their slots */
+    bool *is_target;       /* of a jump, by position */
+    bw_text nests;
+    bw_text definitions;  /* the kernels */
+    bw_text locals;       /* the start of the function, and what must be declared there */
+    bw_text installation; /* statements that put kernels into their slots */
     struct {
         size_t start, length; /* of its text, in `definitions` */
     } kernels[BW_MAX_KERNELS];
@@ -85,9 +87,6 @@ static inline bool bw_step_is(const bw_step *step, const bw_op *op) {
     return step->call.op == op;
 }
 
-/* The kinds of loop in kernels/math/scalar_ops.h, for one dtype. */
-typedef enum bw_loop_kind { BW_LOOP_PLAIN, BW_LOOP_VECTOR, BW_LOOP_SERIAL } bw_loop_kind;
-bw_loop_kind bw_loop_kind_of(bw_scalar_op op, bw_dtype dtype);
 const char *bw_scalar_op_name(bw_scalar_op op);
 
 /* Writes the expression for an op on scalars, the last of which has `dtype`. */
@@ -107,6 +106,9 @@ void bw_put_jump(bw_emitter *self, const bw_instruction *jump);
 void bw_put_repeat(bw_emitter *self, const bw_instruction *repeat);
 void bw_put_call_instruction(bw_emitter *self, const bw_instruction *at);
 
+/* Writes the whole of a loop as the call of a nest and returns true, or writes nothing. */
+bool bw_put_nest(bw_emitter *self, const bw_loop_code *loop);
+
 /* Counts work, and polls if enough has been done. */
 void bw_put_work(bw_emitter *self, int32_t work);
 
@@ -123,7 +125,8 @@ void bw_put_append_if(bw_emitter *self, const bw_instruction *at, bw_phrase test
 /* Finds the registers that need mirrors, and declares those. */
 void bw_declare_mirrors(bw_emitter *self);
 
-/* Brings mirrors up to date after an instruction. */
+/* Brings the mirror of a register up to date, or those that an instruction has outdated. */
+void bw_put_mirror(bw_emitter *self, int32_t index);
 void bw_refresh_mirrors(bw_emitter *self, const bw_instruction *at);
 
 /* The same two for lists. The second is for an instruction that has no step, or whose op has been called. */

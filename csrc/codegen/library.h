@@ -3,6 +3,7 @@
 #define BW_CODEGEN_LIBRARY_H
 
 #include "kernels/linalg/gemm.h"
+#include "loops/runtime.h"
 #include "vm/frame.h"
 
 /* The engine exports no symbols, so it hands over these. */
@@ -16,6 +17,7 @@ typedef struct bw_engine {
     bw_status (*invariant_run)(const bw_gemm *gemm, bw_buffer **memo, bw_error *err);
     void (*list_retain)(bw_list *list);
     void (*list_release)(bw_list *list);
+    const bw_nest_services *nests;
 } bw_engine;
 
 /* The library's one export. It puts the library's functions into the program's slots. */

@@ -409,4 +409,6 @@ BW_INLINE void bw_install_kernel(const bw_program *program, int32_t position, in
     atomic_store(&group->kernel, kernel);
 }
 
+#include "codegen/nest_prelude.h"
+
 #endif

@@ -8,6 +8,10 @@ typedef enum { BW_ISA_BASELINE, BW_ISA_AVX2, BW_ISA_AVX512, BW_ISA_NEON } bw_isa
 /* The best ISA of this CPU, or a lower one that BRANCHWISE_ISA names. Fixed by the first call. */
 bw_isa bw_isa_current(void);
 
+static inline int bw_isa_vector_bytes(bw_isa isa) {
+    return isa == BW_ISA_AVX512 ? 64 : isa == BW_ISA_AVX2 ? 32 : 16;
+}
+
 /* "baseline", "avx2", "avx512" or "neon". */
 const char *bw_isa_name(bw_isa isa);
 

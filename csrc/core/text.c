@@ -33,6 +33,12 @@ void bw_text_add(bw_text *text, const char *format, ...) {
     }
 }
 
+void bw_text_move(bw_text *text, bw_text *part) {
+    if (part->length > 0) bw_text_add(text, "%s", part->characters);
+    text->failed |= part->failed;
+    bw_text_free(part);
+}
+
 void bw_text_free(bw_text *text) {
     bw_free(text->characters);
     *text = (bw_text){0};

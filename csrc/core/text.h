@@ -14,6 +14,9 @@ typedef struct bw_text {
 
 void bw_text_add(bw_text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Adds `part`, and leaves that empty. */
+void bw_text_move(bw_text *text, bw_text *part);
+
 /* Leaves it empty. */
 void bw_text_free(bw_text *text);
 

@@ -103,13 +103,16 @@ static bw_status run_with_partials(run *self) {
     for (int i = group->input_count; i < group->operand_count && status == BW_OK; i++) {
         const bw_group_operand *output = &group->operands[i];
         if (!output->is_partial) continue;
+        const bw_combiner combiner = (bw_combiner)group->steps[output->step].variant;
+        const bool sums_a_vector = combiner == BW_SUM && bw_dtype_is_float(output->dtype) && plan->rows == 1;
+        if (sums_a_vector) bw_join_sums(output->dtype, plan->data[i], pieces);
         const bw_tensor partials = {.data = plan->data[i],
                                     .dtype = output->dtype,
                                     .rank = 1,
-                                    .shape = {pieces},
+                                    .shape = {sums_a_vector ? 1 : pieces},
                                     .strides = {bw_dtype_size(output->dtype)}};
-        status = bw_reduce((bw_combiner)group->steps[output->step].variant, &partials, 1,
-                           bw_out(self->call, output->position)->data, self->call->err);
+        status =
+            bw_reduce(combiner, &partials, 1, bw_out(self->call, output->position)->data, self->call->err);
     }
     bw_buffer_release(memory);
     return status;

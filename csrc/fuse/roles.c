@@ -1,6 +1,7 @@
 #include "fuse/roles.h"
 
 #include "kernels/loops/reduce.h"
+#include "kernels/math/row_math.h"
 #include "ops/indexing/index.h"
 #include "ops/layout.h"
 #include "ops/reductions/reductions.h"
@@ -26,6 +27,14 @@ static bw_role role_of_map(const bw_node *node) {
     return type->rank == 0 || checks_exponents ? BW_ROLE_NONE : BW_ROLE_MAP;
 }
 
+/* In a group, the order of its terms would depend on strides, which a loop nest cannot follow. */
+static bool is_small_window(const bw_node *reduction) {
+    const bw_type *in = reduction->inputs[0]->type;
+    const int64_t count = bw_type_count(in);
+    return reduction->region->depth > 0 && bw_dtype_is_float(in->dtype) && count >= 0 &&
+           count <= BW_SUM_LEAF && __builtin_popcount(bw_long_axes(in)) > 1;
+}
+
 static bw_role role_of_reduction(const bw_node *node) {
     const bw_type *in = node->inputs[0]->type;
     const uint32_t long_axes = bw_long_axes(in);
@@ -33,7 +42,7 @@ static bw_role role_of_reduction(const bw_node *node) {
     if (long_axes == 0) return BW_ROLE_NONE;
     if (in->rank > 1 && axes == 1U << (in->rank - 1) && (axes & long_axes) != 0) return BW_ROLE_REDUCE_ROWS;
     if (bw_keeps_order((bw_combiner)node->op->variant, in->dtype)) return BW_ROLE_NONE; /* so not in pieces */
-    if ((long_axes & ~axes) == 0) return BW_ROLE_REDUCE_ALL;
+    if ((long_axes & ~axes) == 0) return is_small_window(node) ? BW_ROLE_NONE : BW_ROLE_REDUCE_ALL;
     if ((long_axes & axes) == 0 || (axes >> bw_inner_axis(in) & 1) != 0) return BW_ROLE_NONE;
     const int64_t count = bw_type_count(in);
     return count < 0 || count >= FEWEST_TERMS ? BW_ROLE_REDUCE_COLUMNS : BW_ROLE_NONE;

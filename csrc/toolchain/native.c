@@ -52,6 +52,7 @@ static const bw_engine engine = {
     .invariant_run = bw_invariant_run,
     .list_retain = bw_list_retain,
     .list_release = bw_list_release,
+    .nests = &bw_services_for_nests,
 };
 
 static bool is_set_to(const char *value) {

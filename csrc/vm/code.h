@@ -178,6 +178,13 @@ typedef struct bw_instruction {
     const bw_step *step; /* of an instruction that stands for a node */
 } bw_instruction;
 
+/* Where a `while` is in the code. Its test has held at `top`. */
+typedef struct bw_loop_code {
+    const bw_node *node;
+    int32_t top, repeat;
+    const struct bw_loop_code *next; /* a list in the order of their tops */
+} bw_loop_code;
+
 typedef struct bw_frame bw_frame;
 
 /* Does what the code does from `start`, which may also be the top of an outermost loop or function. */
@@ -201,6 +208,11 @@ struct bw_program {
     uint8_t *scalar_dtypes;       /* by register; the second of a pair has BW_UINT64 */
     bw_operand *inputs, *outputs; /* an unused input has no register */
     bool *output_is_last;
+    const bw_loop_code *loops;
+    /* By id, in a program with loops: each value's register, or its place among the constants; and the nodes.
+     */
+    int32_t *registers;
+    const bw_node **nodes;
     int length; /* of the code */
     int scalar_constant_count;
     int scalar_count, value_count; /* registers */

@@ -5,6 +5,7 @@
 #include "ops/linalg/matmul.h"
 #include "ops/registry.h"
 #include "passes/coalescing.h"
+#include "passes/lengths.h"
 #include "passes/passes.h"
 #include "passes/sharing.h"
 #include "vm/handlers.h"
@@ -281,6 +282,12 @@ static void lower_loop(lowering *self, const bw_node *loop, const bw_node_livene
     }
     int to_end = emit_jump_unless(self, loop);
     int top = self->length;
+    bw_loop_code *code = allocate(self, 1, sizeof *code);
+    if (code == NULL) return;
+    *self->next_loop = code;
+    self->next_loop = &code->next;
+    code->node = loop;
+    code->top = top;
     emit_releases(self, &life->regions[0].unused, NULL);
     open_loop open = {.body = body, .outer = self->loop};
     /* What the loop around it lacks, it lacks too. */
@@ -292,7 +299,8 @@ static void lower_loop(lowering *self, const bw_node *loop, const bw_node_livene
     self->loop = open.outer;
     int32_t test = emit_carries(self, body, &life->regions[0]);
     bw_opcode repeat = self->loop == NULL ? BW_RESUME_OR_REPEAT_IF : BW_REPEAT_IF;
-    emit(self, (bw_instruction){.opcode = repeat, .d = top, .a = test, .b = self->length - top + 1});
+    code->repeat =
+        emit(self, (bw_instruction){.opcode = repeat, .d = top, .a = test, .b = self->length - top + 1});
     for (const memo *ended = open.memos; ended != NULL; ended = ended->next)
         emit(self, (bw_instruction){.opcode = BW_RELEASE, .a = ended->index});
     land_here(self, to_end);
@@ -365,6 +373,21 @@ static bool count_arguments(void *count, const bw_node *node) {
     return true;
 }
 
+static bool list_node(void *nodes, const bw_node *node) {
+    ((const bw_node **)nodes)[node->id] = node;
+    return true;
+}
+
+static void keep_tables_for_nests(lowering *self) {
+    bw_program *program = self->program;
+    program->registers = allocate(self, program->graph->ssa_count, sizeof *program->registers);
+    program->nodes = allocate(self, program->graph->node_count, sizeof *program->nodes);
+    if (self->failed) return;
+    for (int i = 0; i < program->graph->ssa_count; i++)
+        program->registers[i] = self->places[i].index;
+    bw_region_visit(&program->graph->body, list_node, program->nodes);
+}
+
 static bw_status lower_graph(lowering *self, bw_error *err) {
     bw_program *program = self->program;
     const bw_region *body = &program->graph->body;
@@ -393,6 +416,7 @@ static bw_status lower_graph(lowering *self, bw_error *err) {
     bw_lower_nodes(self, body);
     emit(self, (bw_instruction){.opcode = BW_RETURN});
     program->length = self->length;
+    if (program->loops != NULL) keep_tables_for_nests(self);
     program->inputs = operands_of(self, &body->parameters);
     program->outputs = operands_of(self, &body->yields);
     size_t output_count = (size_t)body->yields.count;
@@ -409,7 +433,7 @@ bw_status bw_compile(bw_graph *graph, bw_program **out, bw_error *err) {
         return bw_out_of_memory(err);
     }
     program->graph = graph;
-    lowering self = {.program = program};
+    lowering self = {.program = program, .next_loop = &program->loops};
     bw_status status = bw_optimize(graph, err);
     if (status == BW_OK) status = bw_fuse(graph, err);
     if (status == BW_OK) status = lower_graph(&self, err);

@@ -37,10 +37,11 @@ typedef struct lowering {
     bool *is_shared; /* likewise; NULL until a product asks */
     int32_t *free_registers;
     int free_count;
-    int length, capacity;  /* of the code */
-    bw_instruction spare;  /* stands in for those that there was no room for */
-    open_loop *loop;       /* the innermost, or NULL */
-    const bw_node **marks; /* for bw_find_saved_values */
+    int length, capacity;           /* of the code */
+    bw_instruction spare;           /* stands in for those that there was no room for */
+    open_loop *loop;                /* the innermost, or NULL */
+    const bw_node **marks;          /* for bw_find_saved_values */
+    const bw_loop_code **next_loop; /* the end of the program's list */
     int64_t work;
     bool failed;
 } lowering;

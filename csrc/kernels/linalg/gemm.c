@@ -10,9 +10,6 @@
 #include "kernels/linalg/gemm_kernels.h"
 
 enum {
-    /* So few terms are quicker to add up than a vector kernel is to start. */
-    TINY_TERMS = 32,
-    TINY_SIDE = 4, /* in a series, whose loops are unrolled */
     /* A thread's share of a long product comes in several turns, so that a faster core can take more. Each
      * block starts with cold caches, so a turn is worth many of the smallest tasks. */
     TASKS_PER_TURN = 256,
@@ -171,10 +168,13 @@ static __attribute__((noinline)) double dot_in_parts(const bw_gemm *gemm) {
     return total;
 }
 
+double bw_gemm_dot(bw_dtype dtype, int64_t depth, bw_matrix left, bw_matrix right) {
+    const bw_gemm gemm = {dtype, 1, depth, 1, left, .right = right};
+    return depth > DOT_PART_LENGTH ? dot_in_parts(&gemm) : bw_gemm_kernels_for(dtype)->dot(&gemm, 0, depth);
+}
+
 static void by_dot(const bw_gemm *gemm) {
-    const double total = gemm->depth > DOT_PART_LENGTH
-                             ? dot_in_parts(gemm)
-                             : bw_gemm_kernels_for(gemm->dtype)->dot(gemm, 0, gemm->depth);
+    const double total = bw_gemm_dot(gemm->dtype, gemm->depth, gemm->left, gemm->right);
     if (gemm->dtype == BW_FLOAT32)
         *(float *)gemm->out = (float)total;
     else
@@ -192,8 +192,8 @@ void bw_gemm_prepare(bw_gemm *gemm) {
         gemm->method = BW_BY_INTEGERS;
     } else if (gemm->right_is_weight) {
         gemm->method = BW_BY_TILES;
-    } else if (gemm->depth <= TINY_TERMS && gemm->rows * gemm->columns <= TINY_TERMS &&
-               gemm->rows * gemm->columns * gemm->depth <= TINY_TERMS) {
+    } else if (gemm->depth <= BW_GEMM_TINY_TERMS && gemm->rows * gemm->columns <= BW_GEMM_TINY_TERMS &&
+               gemm->rows * gemm->columns * gemm->depth <= BW_GEMM_TINY_TERMS) {
         gemm->method = BW_BY_SCALARS;
     } else if (gemm->rows == 1 && gemm->columns == 1) {
         gemm->method = BW_BY_DOT;
@@ -222,7 +222,8 @@ void bw_gemm_run(const bw_gemm *gemm) {
 
 /* Tiles add their terms in the same order as scalars, so either gives the same bits. */
 static bool suits_scalar_series(const bw_gemm *gemm) {
-    const bool is_small = gemm->rows <= TINY_SIDE && gemm->depth <= TINY_SIDE && gemm->columns <= TINY_SIDE;
+    const bool is_small = gemm->rows <= BW_GEMM_TINY_SIDE && gemm->depth <= BW_GEMM_TINY_SIDE &&
+                          gemm->columns <= BW_GEMM_TINY_SIDE;
     return gemm->method == BW_BY_SCALARS || (gemm->method == BW_BY_TILES && is_small);
 }
 

@@ -55,6 +55,13 @@ typedef struct bw_gemm {
     bw_gemm_method method; /* set by bw_gemm_prepare */
 } bw_gemm;
 
+/* So few terms are quicker to add up, one after another, than a vector kernel is to start. In a series, whose
+ * loops are unrolled, so are those of matrices with such short sides. */
+enum { BW_GEMM_TINY_TERMS = 32, BW_GEMM_TINY_SIDE = 4 };
+
+/* A row of floats times a column, as a product with more than BW_GEMM_TINY_TERMS terms computes it. */
+double bw_gemm_dot(bw_dtype dtype, int64_t depth, bw_matrix left, bw_matrix right);
+
 /* Chooses a method. It then serves any product that differs only in its addresses. */
 void bw_gemm_prepare(bw_gemm *gemm);
 

@@ -8,7 +8,6 @@
 #include "kernels/math/scalar_math.h"
 
 enum {
-    TINY_TERMS = 64,
     SHALLOW = 3, /* a depth at which the BLAS takes longer to pack its operands than scalars to multiply */
     LONGEST_SIDE = 384,     /* of a block */
     LONGEST_SLICE = 1 << 26 /* terms; one call of the BLAS cannot be interrupted */
@@ -41,7 +40,7 @@ bool bw_blas_can_read(bw_matrix matrix, int64_t rows, int64_t columns, bw_dtype 
 }
 
 bool bw_complex_gemm_is_tiny(const bw_gemm *gemm) {
-    return (double)gemm->rows * (double)gemm->depth * (double)gemm->columns <= TINY_TERMS ||
+    return (double)gemm->rows * (double)gemm->depth * (double)gemm->columns <= BW_COMPLEX_TINY_TERMS ||
            (gemm->depth <= SHALLOW && gemm->rows <= SHALLOW && gemm->dtype == BW_COMPLEX128);
 }
 

@@ -6,6 +6,7 @@
 #include "kernels/linalg/gemm.h"
 
 /* Whether it is done sooner than the BLAS could be called. */
+enum { BW_COMPLEX_TINY_TERMS = 64 };
 bool bw_complex_gemm_is_tiny(const bw_gemm *gemm);
 
 /* Whether rows or columns are contiguous, and follow one another at a distance that 32 bits hold. */

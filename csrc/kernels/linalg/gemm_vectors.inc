@@ -103,17 +103,56 @@ static void BW_TYPED(dot_columns)(const bw_gemm *gemm, bw_gemm_block block) {
     }
 }
 
+/* `count` elements that lie `step` bytes apart, and then zeros. */
+BW_INLINE BW_V BW_TYPED(load_strided)(const char *data, int64_t step, int64_t count) {
+    if (step == ELEMENT_BYTES)
+        return count == BW_LANES ? BW_TYPED(bw_vload)((const BW_T *)data)
+                                 : BW_TYPED(bw_vload_tail)((const BW_T *)data, count);
+    BW_V lanes = {0};
+    BW_UNROLL
+    for (int lane = 0; lane < BW_LANES; lane++)
+        lanes[lane] = lane < count ? *(const BW_T *)(data + lane * step) : 0;
+    return lanes;
+}
+
+/* In the order of dot_several. */
+BW_INLINE BW_T BW_TYPED(dot_strided)(const char *x, int64_t x_step, const char *y, int64_t y_step,
+                                     int64_t length) {
+    BW_V sums[BW_DOT_WAYS] = {{0}};
+    int64_t k = 0;
+    while (k + BW_DOT_WAYS * BW_LANES <= length) {
+        BW_UNROLL
+        for (int way = 0; way < BW_DOT_WAYS; way++, k += BW_LANES)
+            sums[way] =
+                BW_TYPED(bw_vfma)(BW_TYPED(load_strided)(x + k * x_step, x_step, BW_LANES),
+                                  BW_TYPED(load_strided)(y + k * y_step, y_step, BW_LANES), sums[way]);
+    }
+    for (; k < length; k += BW_LANES) {
+        const int64_t count = bw_gemm_min(BW_LANES, length - k);
+        sums[0] = BW_TYPED(bw_vfma)(BW_TYPED(load_strided)(x + k * x_step, x_step, count),
+                                    BW_TYPED(load_strided)(y + k * y_step, y_step, count), sums[0]);
+    }
+    BW_UNROLL
+    for (int way = 1; way < BW_DOT_WAYS; way++)
+        sums[0] += sums[way];
+    return BW_TYPED(bw_vsum)(sums[0]);
+}
+
 static double BW_TYPED(dot)(const bw_gemm *gemm, int64_t begin, int64_t end) {
-    BW_T left_room[BW_DOT_SLICE], right_room[BW_DOT_SLICE];
+    const int64_t x_step = gemm->left.column_step, y_step = gemm->right.row_step;
     double total = 0;
     for (int64_t k = begin; k < end; k += BW_DOT_SLICE) {
         const int64_t length = bw_gemm_min(BW_DOT_SLICE, end - k);
-        const bw_matrix left = bw_matrix_from(gemm->left, 0, k), right = bw_matrix_from(gemm->right, k, 0);
-        const BW_T *x = BW_TYPED(contiguous)(left.data, left.column_step, length, left_room);
-        const BW_T *y = BW_TYPED(contiguous)(right.data, right.row_step, length, right_room);
-        BW_T sum = 0;
-        BW_TYPED(dot_several)(&sum, x, (const char *)y, 0, length, 1, BW_DOT_WAYS, false);
-        total += sum;
+        const char *x = gemm->left.data + k * x_step, *y = gemm->right.data + k * y_step;
+        /* Each case tells the compiler which loads are whole vectors. */
+        if (x_step == ELEMENT_BYTES && y_step == ELEMENT_BYTES)
+            total += BW_TYPED(dot_strided)(x, ELEMENT_BYTES, y, ELEMENT_BYTES, length);
+        else if (x_step == ELEMENT_BYTES)
+            total += BW_TYPED(dot_strided)(x, ELEMENT_BYTES, y, y_step, length);
+        else if (y_step == ELEMENT_BYTES)
+            total += BW_TYPED(dot_strided)(x, x_step, y, ELEMENT_BYTES, length);
+        else
+            total += BW_TYPED(dot_strided)(x, x_step, y, y_step, length);
     }
     return total;
 }

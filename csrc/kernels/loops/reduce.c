@@ -299,6 +299,27 @@ static void reduce_columns(bw_combiner combiner, bw_dtype dtype, const bw_tile *
     loops->of[dtype]->combine[combiner].across(totals, tile);
 }
 
+/* All of a small tensor, in C order whatever its strides. */
+__attribute__((noinline)) static void reduce_packed(bw_combiner combiner, const bw_tensor *in, int64_t count,
+                                                    void *out) {
+    _Alignas(BW_ALIGNMENT) bw_scalar room[BW_SUM_LEAF];
+    bw_tensor packed;
+    bw_tensor_borrow(in, &packed);
+    packed.data = (char *)room;
+    bw_tensor_set_contiguous_strides(&packed);
+    bw_copy_elements(&packed, in);
+    bw_reduce_rows(combiner, in->dtype, &(bw_tile){packed.data, count, 1, 0}, out);
+}
+
+void bw_join_sums(bw_dtype dtype, char *sums, int64_t count) {
+    const bw_loop add = bw_current_loops()->map[BW_SCALAR_add][dtype];
+    const int64_t size = bw_dtype_size(dtype);
+    for (int64_t gap = 1; gap < count; gap *= 2) {
+        for (int64_t i = 0; i + gap < count; i += 2 * gap)
+            add(sums + i * size, (const void *[]){sums + i * size, sums + (i + gap) * size}, 1);
+    }
+}
+
 bw_status bw_reduce(bw_combiner combiner, const bw_tensor *in, uint32_t axes, void *out, bw_error *err) {
     int64_t totals = 1, count_per_total = 1;
     bool reduces_rows = true;    /* no kept axis follows a reduced one */
@@ -317,6 +338,10 @@ bw_status bw_reduce(bw_combiner combiner, const bw_tensor *in, uint32_t axes, vo
     if (count == 0 || (count <= BW_CHUNK_PLAIN && reduces_rows && bw_is_dense(in))) {
         bw_reduce_rows(combiner, in->dtype,
                        &(bw_tile){in->data, count_per_total, totals, count_per_total * size}, out);
+        return BW_OK;
+    }
+    if (totals == 1 && count <= BW_SUM_LEAF && bw_dtype_is_float(in->dtype) && combiner != BW_PRODUCT) {
+        reduce_packed(combiner, in, count, out);
         return BW_OK;
     }
     if (reduces_columns && totals > 1 && count <= SMALL_TILE_BYTES / size && bw_is_dense(in)) {

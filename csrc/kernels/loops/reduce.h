@@ -16,6 +16,10 @@ static inline bool bw_keeps_order(bw_combiner combiner, bw_dtype dtype) {
  * maximum or a minimum, no reduced axis may be empty. Only memory can run out. */
 bw_status bw_reduce(bw_combiner combiner, const bw_tensor *in, uint32_t axes, void *out, bw_error *err);
 
+/* Adds up the sums of a vector's pieces into the first, so that the total has the bits of one that is not
+ * cut. The pieces are a power of two long, and at least BW_SUM_LEAF. */
+void bw_join_sums(bw_dtype dtype, char *sums, int64_t count);
+
 /* Reduces each row of a tile into its own element of `totals`, on this thread. */
 void bw_reduce_rows(bw_combiner combiner, bw_dtype dtype, const bw_tile *rows, void *totals);
 

@@ -8,6 +8,9 @@
  * hold a power of two. Cutting it into pieces of a larger power of two thus changes no bit. */
 enum { BW_SUM_LEAF = 512 };
 
+/* A shorter leaf is added from left to right, which is quicker and gives NumPy's bits. */
+enum { BW_SHORTEST_VECTOR_SUM = 8 };
+
 /* What a sum adds for an element x, given a centre c. */
 typedef enum bw_term {
     BW_TERM_ITSELF,      /* x */

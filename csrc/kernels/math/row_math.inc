@@ -35,6 +35,13 @@ BW_INLINE BW_T BW_TYPED(bw_leaf_sum)(bw_term term, const BW_T *row, int64_t i, i
     return BW_TYPED(bw_vsum)(sum);
 }
 
+BW_INLINE BW_T BW_TYPED(bw_short_sum)(const BW_T *row, int64_t count) {
+    BW_T sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += row[i];
+    return sum;
+}
+
 /* The sum of a row's terms, which are also stored unless `terms` is NULL. `terms` may be `row`. */
 BW_INLINE BW_T BW_TYPED(bw_row_sum_of)(bw_term term, const BW_T *row, int64_t count, BW_T centre,
                                        BW_T *terms) {
@@ -44,7 +51,9 @@ BW_INLINE BW_T BW_TYPED(bw_row_sum_of)(bw_term term, const BW_T *row, int64_t co
         const int64_t start = leaves * BW_SUM_LEAF;
         const bool is_last = count - start <= BW_SUM_LEAF;
         const int64_t end = is_last ? count : start + BW_SUM_LEAF;
-        BW_T sum = BW_TYPED(bw_leaf_sum)(term, row, start, end, centre, terms);
+        const bool is_short = term == BW_TERM_ITSELF && terms == NULL && end - start < BW_SHORTEST_VECTOR_SUM;
+        BW_T sum = is_short ? BW_TYPED(bw_short_sum)(row + start, end - start)
+                            : BW_TYPED(bw_leaf_sum)(term, row, start, end, centre, terms);
         for (int64_t bits = leaves; depth > 0 && (is_last || (bits & 1)); bits >>= 1)
             sum += pending[--depth];
         if (is_last) return sum;
@@ -53,12 +62,8 @@ BW_INLINE BW_T BW_TYPED(bw_row_sum_of)(bw_term term, const BW_T *row, int64_t co
 }
 
 BW_INLINE BW_T BW_TYPED(bw_row_sum)(const BW_T *row, int64_t count) {
-    if (count >= 8) return BW_TYPED(bw_row_sum_of)(BW_TERM_ITSELF, row, count, 0, NULL);
-    /* From left to right is quicker here, and gives NumPy's bits. */
-    BW_T sum = 0;
-    for (int64_t i = 0; i < count; i++)
-        sum += row[i];
-    return sum;
+    if (count < BW_SHORTEST_VECTOR_SUM) return BW_TYPED(bw_short_sum)(row, count);
+    return BW_TYPED(bw_row_sum_of)(BW_TERM_ITSELF, row, count, 0, NULL);
 }
 
 BW_INLINE BW_VBITS BW_TYPED(bw_veither_nan)(BW_V a, BW_V b) {

@@ -40,6 +40,19 @@ BW_INLINE BW_V BW_TYPED(bw_vload_tail)(const BW_T *from, size_t n) {
 #endif
 }
 
+/* Reads only the lanes of the mask; the others are zero. */
+BW_INLINE BW_V BW_TYPED(bw_vload_active)(const BW_T *from, BW_VBITS mask) {
+#if BW_VECTOR_BYTES == 32
+    return BW_X86(maskload, 256)((const void *)from, (BW_TYPED(bw_x86_mask))mask);
+#else
+    BW_V v = {0};
+    for (size_t i = 0; i < BW_LANES; i++) {
+        if (mask[i] != 0) v[i] = from[i];
+    }
+    return v;
+#endif
+}
+
 /* Writes only the first n lanes, n up to BW_LANES. */
 BW_INLINE void BW_TYPED(bw_vstore_tail)(BW_T *to, BW_V v, size_t n) {
 #if BW_VECTOR_BYTES == 64

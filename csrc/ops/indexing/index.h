@@ -15,6 +15,9 @@ typedef struct bw_slice {
 
 bool bw_op_is_slice_update(const bw_op *op); /* `update` or `store` */
 
+/* Fails unless a store may write to this shared tensor. */
+bw_status bw_check_destination(const bw_tensor *x, bw_error *err);
+
 /* The type of `x[items]`. The items are the op's attributes, and their operands its inputs from `first` on.
  */
 bw_status bw_infer_index(bw_infer *infer, const bw_type *x, int first, bw_type *out);
@@ -33,6 +36,8 @@ static inline bool bw_wrap_index(int64_t *index, int64_t size) {
 }
 
 bw_status bw_fail_out_of_bounds(int64_t index, int64_t axis, int64_t size, bw_error *err);
+bw_status bw_fail_assignment(int value_rank, const int64_t value_shape[], int rank, const int64_t shape[],
+                             bw_error *err);
 bw_status bw_fail_too_many_indices(int rank, int count, bw_error *err);
 
 #endif

@@ -15,20 +15,22 @@ static bw_status infer_target(bw_infer *infer) {
     return BW_OK;
 }
 
+bw_status bw_check_destination(const bw_tensor *x, bw_error *err) {
+    if ((x->buffer->flags & BW_BUFFER_ALIGNED_COPY) != 0)
+        return bw_fail(
+            err, BW_REFUSAL,
+            "a graph cannot write to a byte-swapped or unaligned array. Pass a copy in native order, "
+            "such as `x.astype(x.dtype.name)`.");
+    if ((x->buffer->flags & BW_BUFFER_READ_ONLY) != 0 || bw_tensor_repeats_elements(x))
+        return bw_fail(err, BW_VALUE_ERROR, "assignment destination is read-only");
+    return BW_OK;
+}
+
 /* Makes the result a tensor that may be written, with the target's contents if `keeps_contents`. */
 static bw_status open_target(const bw_call *call, bool keeps_contents) {
     const bw_tensor *x = bw_in(call, TARGET);
     bool in_place = bw_op_is_store(call->op) && bw_tensor_is_shared(x);
-    if (!in_place)
-        BW_TRY(bw_claim_first_input(call, &in_place));
-    else if ((x->buffer->flags & BW_BUFFER_ALIGNED_COPY) != 0)
-        return bw_fail(
-            call->err, BW_REFUSAL,
-            "a graph cannot write to a byte-swapped or unaligned array. Pass a copy in native order, "
-            "such as `x.astype(x.dtype.name)`.");
-    else if ((x->buffer->flags & BW_BUFFER_READ_ONLY) != 0 || bw_tensor_repeats_elements(x))
-        return bw_fail(call->err, BW_VALUE_ERROR, "assignment destination is read-only");
-
+    BW_TRY(in_place ? bw_check_destination(x, call->err) : bw_claim_first_input(call, &in_place));
     if (in_place) return bw_run_identity(call);
     if (keeps_contents) return bw_tensor_copy(x, bw_out(call, 0), call->err);
     return bw_tensor_new(x->dtype, x->rank, x->shape, bw_out(call, 0), call->err);
@@ -39,8 +41,8 @@ static void report_write(const bw_tensor *target) {
         bw_buffer_changed(target->buffer);
 }
 
-static bw_status fail_assignment(int value_rank, const int64_t value_shape[], int rank, const int64_t shape[],
-                                 bw_error *err) {
+bw_status bw_fail_assignment(int value_rank, const int64_t value_shape[], int rank, const int64_t shape[],
+                             bw_error *err) {
     if (rank == 0) return bw_fail(err, BW_VALUE_ERROR, "setting an array element with a sequence.");
     int dropped = 0;
     while (value_rank - dropped > rank && value_shape[dropped] == 1)
@@ -56,7 +58,7 @@ static bw_status infer_update(bw_infer *infer) {
     BW_TRY(infer_target(infer));
     BW_TRY(bw_infer_index(infer, infer->in[TARGET], FIRST_OPERAND, &part));
     if (bw_infer_may_stretch(infer, value, &part)) return BW_OK;
-    return fail_assignment(value->rank, value->shape, part.rank, part.shape, infer->err);
+    return bw_fail_assignment(value->rank, value->shape, part.rank, part.shape, infer->err);
 }
 
 /* For two tensors of one shape. */
@@ -73,7 +75,7 @@ static bw_status assign(const bw_tensor *part, const bw_tensor *value, bw_error 
     }
     bw_tensor source;
     if (!bw_broadcast_to(value, part->rank, part->shape, &source))
-        return fail_assignment(value->rank, value->shape, part->rank, part->shape, err);
+        return bw_fail_assignment(value->rank, value->shape, part->rank, part->shape, err);
     if (!bw_tensor_is_shared(part) || !bw_tensor_may_overlap(part, value)) {
         bw_copy_elements(part, &source);
     } else if (!are_same_view(part, &source)) {
