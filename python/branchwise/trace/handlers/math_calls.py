@@ -37,6 +37,16 @@ _BINARY = ("hypot", "copysign", "fmod", "nextafter", "atan2", "pow")
 _OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "pow")
 _TOTAL = ("cbrt", "tanh", "erf", "erfc", "atan", "asinh", "fabs", "copysign", "atan2", "nextafter", "hypot")
 _LOGARITHMS = ("log", "log2", "log10")
+# Whether an input is outside the domain, which a NaN is not.
+_OUTSIDE: dict[str, Callable[[Any], Boolean]] = {
+    **dict.fromkeys(_LOGARITHMS, lambda x: x <= 0.0),
+    **dict.fromkeys(("sin", "cos", "tan"), lambda x: abs(x) == math.inf),
+    **dict.fromkeys(("asin", "acos"), lambda x: abs(x) > 1.0),
+    "sqrt": lambda x: x < 0.0,
+    "log1p": lambda x: x <= -1.0,
+    "acosh": lambda x: x < 1.0,
+    "atanh": lambda x: abs(x) >= 1.0,
+}
 # What Python says that each expects, since 3.14.
 _DOMAINS = {
     **dict.fromkeys(_LOGARITHMS, "a positive input"),
@@ -94,24 +104,34 @@ def _domain_error(trace: Tracer, name: str, value: Value) -> tuple[str, *tuple[o
     return f"expected {_DOMAINS[name]}, got {{}}", _float(trace, value)
 
 
+def _negated(trace: Tracer, test: Boolean) -> Boolean:
+    return not test if isinstance(test, bool) else _is(trace, "invert", test.value)
+
+
+def _is_new(trace: Tracer, op: str, result: Value, inputs: list[Value]) -> Any:
+    """Whether the result is NaN or infinite, by `op`, although no input is."""
+    is_new = _is(trace, op, result)
+    for value in inputs:
+        is_new &= _negated(trace, _is(trace, op, value))
+    return is_new
+
+
 def _checked(name: str, op: str, trace: Tracer, *values: Value) -> Any:
     """Apply an op to floats, and raise where `math` would not return its NaN or infinity."""
     inputs = [trace.cast(value, FLOAT64) for value in values]
     result = trace.emit(op, inputs)
     if name in _TOTAL:
         return numbers.number(result)
-    has_nan: Boolean = False
-    has_infinity: Boolean = False
-    for value in inputs:
-        has_nan |= _is(trace, "isnan", value)
-        has_infinity |= _is(trace, "isinf", value)
-    is_invalid = _is(trace, "isnan", result) & (has_nan == False)  # noqa: E712
-    is_infinite = _is(trace, "isinf", result) & (has_infinity == False)  # noqa: E712
-    is_pole = is_infinite if name not in _OVERFLOWING else is_infinite & (numbers.number(inputs[0]) == 0)
-    complaint = _domain_error(trace, name, values[0])
-    operands.check((is_invalid | is_pole) == False, ValueError, *complaint)  # noqa: E712
+    x = numbers.number(inputs[0])
+    if name in _OUTSIDE:
+        operands.check(_negated(trace, _OUTSIDE[name](x)), ValueError, *_domain_error(trace, name, values[0]))
+        return numbers.number(result)
+    is_infinite = _is_new(trace, "isinf", result, inputs)
+    if name in _BINARY:
+        is_invalid = _is_new(trace, "isnan", result, inputs) | (is_infinite & (x == 0))
+        operands.check(_negated(trace, is_invalid), ValueError, *_domain_error(trace, name, values[0]))
     if name in _OVERFLOWING:
-        operands.check(is_infinite == False, OverflowError, "math range error")  # noqa: E712
+        operands.check(_negated(trace, is_infinite), OverflowError, "math range error")
     return numbers.number(result)
 
 
