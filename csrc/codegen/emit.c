@@ -4,7 +4,9 @@
 #include "codegen/counters.h"
 #include "codegen/emitter.h"
 #include "codegen/library.h"
+#include "core/isa.h"
 #include "ir/structure.h"
+#include "passes/sharing.h"
 
 enum {
     /* The compiler's time grows faster than a function's length. */
@@ -204,6 +206,16 @@ static void offer_every_kernel(bw_emitter *self) {
     }
 }
 
+static bool find_setting(const bw_graph *graph, bw_arena *arena, bw_nest_setting *setting) {
+    bool *may_be_shared = bw_arena_alloc(arena, (size_t)graph->ssa_count, sizeof(bool));
+    bool *may_be_unshared = bw_arena_alloc(arena, (size_t)graph->ssa_count, sizeof(bool));
+    if (may_be_shared == NULL || may_be_unshared == NULL) return false;
+    bw_find_shared_values(graph, may_be_shared);
+    bw_find_unshared_values(graph, may_be_unshared);
+    *setting = (bw_nest_setting){may_be_shared, may_be_unshared, bw_isa_vector_bytes(bw_isa_current())};
+    return true;
+}
+
 static void put_program(bw_emitter *self) {
     if (has_only_large_steps(self->program)) offer_every_kernel(self);
     if (self->installation.length > 0) return;
@@ -223,6 +235,7 @@ bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *
     self.has_list_mirror = bw_arena_alloc(&arena, (size_t)program->value_count, sizeof *self.has_list_mirror);
     self.is_counter = bw_arena_alloc(&arena, (size_t)program->scalar_count, sizeof *self.is_counter);
     self.is_target = bw_arena_alloc(&arena, (size_t)program->length, sizeof *self.is_target);
+    source->failed |= !find_setting(program->graph, &arena, &self.setting);
     source->failed |= self.mirror_ranks == NULL || self.has_list_mirror == NULL || self.is_counter == NULL ||
                       self.is_target == NULL;
     if (!source->failed) put_program(&self);

@@ -15,6 +15,7 @@
 
 #include "core/text.h"
 #include "kernels/math/loop_kinds.h"
+#include "loops/nest.h"
 #include "ops/registry.h"
 #include "vm/code.h"
 
@@ -36,6 +37,7 @@ typedef struct bw_emitter {
     uint8_t *mirror_ranks; /* by register: how many axes its mirror has, if any */
     bool *has_list_mirror; /* likewise */
     bool *is_target;       /* of a jump, by position */
+    bw_nest_setting setting;
     bw_text nests;
     bw_text definitions;  /* the kernels */
     bw_text locals;       /* the start of the function, and what must be declared there */

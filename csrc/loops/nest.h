@@ -127,10 +127,17 @@ struct bw_memory {
     bool is_read, is_serial, is_touched; /* for the pass at hand */
 };
 
+/* What is known of a whole graph, and of the processor. */
+typedef struct bw_nest_setting {
+    const bool *may_be_shared, *may_be_unshared; /* by id; see passes/sharing.h */
+    int vector_bytes;
+} bw_nest_setting;
+
 /* A nest starts at the top of its `while`, whose test has held. Zeroed, it is safe to free. */
 typedef struct bw_loop_nest {
     bw_arena arena;
     const bw_node *loop;
+    bw_nest_setting setting;
     bw_block body;
     bw_memory *arrays[BW_NEST_ARRAYS];
     int array_count, memory_count, stmt_count;

@@ -128,7 +128,24 @@ static bool overwrites_all(const bw_node *node) {
            bw_shapes_proven_equal(value->type, node->results[0]->type);
 }
 
+/* update(x, x[items], items) = x, which is how `x[items] += y` ends. */
+static bool writes_itself(const bw_node *node) {
+    if (node->op != &bw_op_update || !bw_is_made_by(node->inputs[1], &bw_op_index)) return false;
+    const bw_node *view = node->inputs[1]->node;
+    if (view->inputs[0] != node->inputs[0] || view->attr_count != node->attr_count) return false;
+    bool are_same = true;
+    for (int i = 0; i < view->attr_count; i++)
+        are_same &= view->attrs[i] == node->attrs[i];
+    for (int i = 1; are_same && i < view->input_count; i++)
+        are_same = view->inputs[i] == node->inputs[i + 1];
+    return are_same && bw_is_made_by(node->inputs[0], &bw_op_update);
+}
+
 static bw_status simplify_pure(simplifier *self, bw_node *node) {
+    if (writes_itself(node)) {
+        replace_node(node, node->inputs);
+        return BW_OK;
+    }
     if (overwrites_all(node)) {
         replace_node(node, node->inputs + 1);
         return BW_OK;

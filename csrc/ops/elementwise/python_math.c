@@ -25,6 +25,13 @@ static bw_status run_erfc(const bw_call *call) {
     return give_real(call, erfc(real_input(call, 0)));
 }
 
+static bw_status erfc_on_scalars(const bw_host *host, const int64_t attrs[], const uint64_t in[],
+                                 uint64_t *out, bw_error *err) {
+    (void)host, (void)attrs, (void)err;
+    *out = (bw_scalar){.f64 = erfc((bw_scalar){.u64 = in[0]}.f64)}.u64;
+    return BW_OK;
+}
+
 static void vjp_erfc(bw_vjp *vjp) {
     bw_ssa *x = bw_saved_input(vjp, 0);
     bw_ssa *bell = BW_EMIT(vjp, "exp", BW_EMIT(vjp, "negative", BW_EMIT(vjp, "multiply", x, x)));
@@ -59,7 +66,8 @@ static void vjp_fma(bw_vjp *vjp) {
     bw_give(vjp, 2, vjp->adjoints[0]);
 }
 
-BW_OP(py_erfc, .inputs = {1, 1}, .results = 1, .infer = infer_real, .run = run_erfc, .vjp = vjp_erfc);
+BW_OP(py_erfc, .inputs = {1, 1}, .results = 1, .infer = infer_real, .run = run_erfc,
+      .run_on_scalars = erfc_on_scalars, .vjp = vjp_erfc);
 BW_OP(py_gamma, .inputs = {1, 1}, .results = 1, .infer = infer_real, .run = run_gamma);
 BW_OP(py_lgamma, .inputs = {1, 1}, .results = 1, .infer = infer_real, .run = run_lgamma);
 BW_OP(py_fma, .inputs = {3, 3}, .results = 1, .infer = infer_real, .run = run_fma, .vjp = vjp_fma);

@@ -1,9 +1,9 @@
-#include "loops/compile.h"
+#include "loops/passes/compile.h"
 
-#include "loops/lowering.h"
-#include "loops/passes.h"
+#include "loops/lowering/lowering.h"
+#include "loops/passes/passes.h"
 
-static void run_passes(bw_lowering *self, int vector_bytes) {
+static void run_passes(bw_lowering *self) {
     bw_loop_nest *nest = self->b->nest;
     bw_find_uses(self->b, nest->loop, &self->uses);
     bw_lower_outermost_loop(self, nest->loop);
@@ -11,16 +11,16 @@ static void run_passes(bw_lowering *self, int vector_bytes) {
     if (nest->is_regular) bw_reorder_loops(self->b);
     bw_estimate_costs(nest);
     if (!nest->is_regular) return;
-    bw_schedule_loops(nest, vector_bytes);
+    bw_schedule_loops(nest);
     bw_forward_stores(self->b);
 }
 
-bool bw_compile_nest(const bw_node *loop, bool is_regular, int vector_bytes, bw_loop_nest *nest) {
-    *nest = (bw_loop_nest){.loop = loop, .body.is_open = true, .is_regular = is_regular};
+bool bw_compile_nest(const bw_node *loop, bw_nest_setting setting, bool is_regular, bw_loop_nest *nest) {
+    *nest = (bw_loop_nest){.loop = loop, .setting = setting, .body.is_open = true, .is_regular = is_regular};
     jmp_buf way_out;
     bw_lowering self = {.builder = {nest, &way_out, &nest->body, .may_assume = is_regular},
                         .b = &self.builder};
     if (setjmp(way_out) != 0) return false;
-    run_passes(&self, vector_bytes);
+    run_passes(&self);
     return true;
 }

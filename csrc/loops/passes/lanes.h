@@ -4,14 +4,14 @@
  * *tail* is the statements that depend on earlier turns, as a running sum does, and runs lane after lane. The
  * head writes to arrays only after its last check. So if any lane would fail, nothing has happened yet, and
  * the same turns run again one by one. */
-#ifndef BW_LOOPS_LANES_H
-#define BW_LOOPS_LANES_H
+#ifndef BW_LOOPS_PASSES_LANES_H
+#define BW_LOOPS_PASSES_LANES_H
 
 #include "loops/nest.h"
 
 /* Sets what bw_stmt keeps for the inside of a loop that has lanes. Gives how many there would be, and the
  * cost of a turn with them; or zero. */
-int bw_plan_lanes(const bw_loop_nest *nest, const bw_stmt *loop, int vector_bytes, double *turn_cost);
+int bw_plan_lanes(const bw_loop_nest *nest, const bw_stmt *loop, double *turn_cost);
 
 static inline bw_variation bw_variation_in(const bw_stmt *loop, const bw_stmt *value) {
     return bw_is_inside(value, loop->blocks[0]) ? value->variation : BW_UNIFORM;

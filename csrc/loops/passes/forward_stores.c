@@ -1,5 +1,5 @@
 /* A load that waits for the store of the turn before takes longer than the arithmetic between them. */
-#include "loops/passes.h"
+#include "loops/passes/passes.h"
 
 typedef struct forwarding {
     bw_nest_builder *b;

@@ -1,15 +1,11 @@
 /* Regions, `cond` and `while`. An array that they pass on stays where it is if it can, and is copied if not.
  */
 #include "ir/structure.h"
-#include "loops/lowering.h"
+#include "loops/lowering/lowering.h"
 
 enum { DEEPEST_TEST = 4 };
 
 static void lower_nodes(bw_lowering *self, const bw_region *region);
-
-static bool may_be_shared(const bw_ssa *value) {
-    return (bw_sharing_of(value) & BW_MAY_BE_SHARED) != 0;
-}
 
 /* Scratch space for a value that a region passes on. */
 static bw_array *new_home(bw_lowering *self, const bw_ssa *value) {
@@ -19,7 +15,7 @@ static bw_array *new_home(bw_lowering *self, const bw_ssa *value) {
         shape.sizes[axis] = bw_make_integer(self->b, value->type->shape[axis]);
     }
     bw_array *home = bw_new_scratch(self, value->type->dtype, &shape);
-    if (may_be_shared(value)) home->first.memory->copied_at = self->stores;
+    if (bw_may_be_shared(self, value)) home->first.memory->copied_at = self->stores;
     return home;
 }
 
@@ -329,7 +325,7 @@ static bw_array *start_given_array(loop_lowering *loop, int position) {
         bw_given_array(self, carried, loop->may_overwrite[position], !stays);
     if (stays) return NULL;
     /* The result would have to be that very memory. */
-    if (may_be_shared(body->yields.items[position + 1])) bw_give_up(self->b);
+    if (bw_may_be_shared(self, body->yields.items[position + 1])) bw_give_up(self->b);
     loop->homes[position] = new_home(self, carried);
     move_home(self, loop->homes[position], given);
     return given;

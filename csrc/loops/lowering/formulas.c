@@ -1,5 +1,5 @@
 /* Ops that make a new array element by element. */
-#include "loops/lowering.h"
+#include "loops/lowering/lowering.h"
 
 /* Broadcasts `other` into `shape`. Gives whether that works, and adds to `*agree` whether nothing is
  * stretched that was not known to be. */

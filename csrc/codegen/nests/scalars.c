@@ -1,9 +1,9 @@
 /* A nest as C functions on scalars: one for the whole, and one for each loop that threads may share. */
-#include "codegen/nest_printer.h"
+#include "codegen/nests/printer.h"
 
 #include "core/alloc.h"
-#include "loops/costs.h"
-#include "loops/lanes.h"
+#include "loops/passes/costs.h"
+#include "loops/passes/lanes.h"
 #include "loops/ranges.h"
 #include "loops/runtime.h"
 

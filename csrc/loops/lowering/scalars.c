@@ -1,7 +1,7 @@
 /* Ops on scalars. One of Python's becomes NumPy's, after a check for the cases in which it raises. */
 #include "ir/fold.h"
 #include "ir/structure.h"
-#include "loops/lowering.h"
+#include "loops/lowering/lowering.h"
 #include "passes/lengths.h"
 
 bw_stmt *bw_lower_map(bw_lowering *self, const bw_node *node, bw_stmt *const inputs[]) {

@@ -1,6 +1,6 @@
 /* What the graph's values are in a nest, and the memory that they lie in. */
 #include "ir/structure.h"
-#include "loops/lowering.h"
+#include "loops/lowering/lowering.h"
 #include "ops/index_items.h"
 
 enum { LARGEST_ON_STACK = 4096, MOST_ON_STACK = 32 * 1024, DEEPEST_SIZE = 6 };
@@ -56,10 +56,10 @@ bw_array *bw_new_scratch(bw_lowering *self, bw_dtype dtype, const bw_shape *shap
 /* ---- What comes from outside ---- */
 
 /* Follows the ops that give their own input back, and views too if asked. */
-static const bw_ssa *origin_of(const bw_ssa *value, bool through_views) {
+static const bw_ssa *origin_of(const bw_lowering *self, const bw_ssa *value, bool through_views) {
     for (const bw_node *node; (node = bw_producer(value)) != NULL; value = node->inputs[0]) {
         const bool is_view = node->op == &bw_op_index || node->op == &bw_op_transpose;
-        const bool is_shared_store = node->op == &bw_op_store && bw_sharing_of(value) == BW_MAY_BE_SHARED;
+        const bool is_shared_store = node->op == &bw_op_store && bw_is_surely_shared(self, value);
         if (node->op != &bw_op_load && !is_shared_store && !(through_views && is_view)) break;
     }
     return value;
@@ -78,8 +78,8 @@ static int unit_axis_of_index(const bw_node *index, int unit_axis) {
 }
 
 /* The axis whose elements are adjacent if those of the graph's inputs are along their last, or -1. */
-static int likely_unit_axis(const bw_ssa *value, int depth) {
-    value = origin_of(value, false);
+static int likely_unit_axis(const bw_lowering *self, const bw_ssa *value, int depth) {
+    value = origin_of(self, value, false);
     for (int axis = value->type->rank - 1; value->contents != NULL; axis--) {
         const bw_tensor *constant = &value->contents->tensor;
         if (axis < 0 || constant->strides[axis] == bw_dtype_size(constant->dtype)) return axis;
@@ -88,7 +88,8 @@ static int likely_unit_axis(const bw_ssa *value, int depth) {
     if (node == NULL || (node->op->traits & BW_TRAIT_VIEW) == 0 || node->op == &bw_op_reshape)
         return value->type->rank - 1;
     const bool is_known = node->op == &bw_op_index || node->op == &bw_op_transpose;
-    const int before = is_known && depth < DEEPEST_SIZE ? likely_unit_axis(node->inputs[0], depth + 1) : -1;
+    const int before =
+        is_known && depth < DEEPEST_SIZE ? likely_unit_axis(self, node->inputs[0], depth + 1) : -1;
     if (before < 0) return -1;
     if (node->op == &bw_op_index) return unit_axis_of_index(node, before);
     int axis = 0;
@@ -132,18 +133,18 @@ bw_array *bw_given_array(bw_lowering *self, const bw_ssa *value, bool owns, bool
     const bool is_carried = value->region == nest->loop->regions[0];
     const bw_ssa *initial = is_carried ? nest->loop->inputs[value->position + 1] : value;
     for (int i = 0; !is_carried && i < nest->array_count; i++) {
-        if (origin_of(nest->arrays[i]->source, false) == origin_of(value, false))
+        if (origin_of(self, nest->arrays[i]->source, false) == origin_of(self, value, false))
             return whole_view(self, nest->arrays[i]);
     }
     if (nest->array_count == BW_NEST_ARRAYS) bw_give_up(self->b);
     bw_memory *memory = new_memory(self, value->type->dtype, value->type->rank);
     memory->source = value;
-    memory->base = origin_of(initial, true);
+    memory->base = origin_of(self, initial, true);
     memory->position = nest->array_count;
-    memory->may_be_shared = !owns && (bw_sharing_of(value) & BW_MAY_BE_SHARED) != 0;
+    memory->may_be_shared = !owns && bw_may_be_shared(self, value);
     memory->is_owned = owns;
     memory->must_be_dense = must_be_dense;
-    if (nest->is_regular && !must_be_dense) memory->unit_axis = likely_unit_axis(initial, 0);
+    if (nest->is_regular && !must_be_dense) memory->unit_axis = likely_unit_axis(self, initial, 0);
     describe_layout(self, memory);
     nest->arrays[nest->array_count++] = memory;
     return whole_view(self, memory);

@@ -1,6 +1,6 @@
 /* Rough times, in cycles. They decide only how a nest runs, never what it gives. */
-#ifndef BW_LOOPS_COSTS_H
-#define BW_LOOPS_COSTS_H
+#ifndef BW_LOOPS_PASSES_COSTS_H
+#define BW_LOOPS_PASSES_COSTS_H
 
 #include "loops/nest.h"
 

@@ -1,6 +1,6 @@
 /* Where the arrays of a `while` are used, and where they come from. */
-#ifndef BW_LOOPS_USES_H
-#define BW_LOOPS_USES_H
+#ifndef BW_LOOPS_LOWERING_USES_H
+#define BW_LOOPS_LOWERING_USES_H
 
 #include "loops/builder.h"
 
@@ -42,10 +42,6 @@ bool bw_is_used_at_once(const bw_entry *value);
 
 /* The node that computes a value: a member rather than its fused node. NULL for a loop's parameter. */
 const bw_node *bw_producer(const bw_ssa *value);
-
-/* Whether an array is shared memory (see docs/internals/ops.md) on some runs, and whether it is not. */
-enum { BW_MAY_BE_SHARED = 1, BW_MAY_BE_UNSHARED = 2 };
-unsigned bw_sharing_of(const bw_ssa *value);
 
 /* Whether a loop's next value at this position is the carried one but for writes, and whether any of those
  * is an `update`. */

@@ -1,7 +1,7 @@
-#include "loops/costs.h"
 #include "loops/dependence.h"
-#include "loops/lanes.h"
-#include "loops/passes.h"
+#include "loops/passes/costs.h"
+#include "loops/passes/lanes.h"
+#include "loops/passes/passes.h"
 
 #define LEAST_SPEEDUP 1.25
 
@@ -14,13 +14,13 @@ static bool drop_lanes(void *unused, bw_stmt *stmt) {
     return true;
 }
 
-static void choose_lanes(const bw_loop_nest *nest, const bw_block *block, int vector_bytes) {
+static void choose_lanes(const bw_loop_nest *nest, const bw_block *block) {
     for (bw_stmt *stmt = block->first; stmt != NULL && !block->is_rare; stmt = stmt->next) {
         const double on_scalars = stmt->kind == BW_STMT_LOOP ? bw_block_cost(stmt->blocks[0]) : 0;
         for (int i = 0; i < 2 && stmt->blocks[i] != NULL; i++)
-            choose_lanes(nest, stmt->blocks[i], vector_bytes);
+            choose_lanes(nest, stmt->blocks[i]);
         double cost = 0;
-        const int lanes = stmt->kind == BW_STMT_LOOP ? bw_plan_lanes(nest, stmt, vector_bytes, &cost) : 0;
+        const int lanes = stmt->kind == BW_STMT_LOOP ? bw_plan_lanes(nest, stmt, &cost) : 0;
         if (lanes == 0 || bw_most_turns(stmt) < lanes) continue;
         /* The turns that are left over run on scalars. */
         const double turns = bw_likely_runs(stmt->blocks[0]);
@@ -91,20 +91,14 @@ static void choose_threads(const bw_loop_nest *nest, const bw_block *block) {
     }
 }
 
-typedef struct replanning {
-    const bw_loop_nest *nest;
-    int vector_bytes;
-} replanning;
-
 /* The plans of the loops around it have overwritten its own. */
-static bool plan_again(void *context, bw_stmt *stmt) {
-    const replanning *self = context;
-    if (stmt->lanes > 0) bw_plan_lanes(self->nest, stmt, self->vector_bytes, &(double){0});
+static bool plan_again(void *nest, bw_stmt *stmt) {
+    if (stmt->lanes > 0) bw_plan_lanes(nest, stmt, &(double){0});
     return true;
 }
 
-void bw_schedule_loops(bw_loop_nest *nest, int vector_bytes) {
-    choose_lanes(nest, &nest->body, vector_bytes);
+void bw_schedule_loops(bw_loop_nest *nest) {
+    choose_lanes(nest, &nest->body);
     choose_threads(nest, &nest->body);
-    bw_block_visit(&nest->body, plan_again, &(replanning){nest, vector_bytes});
+    bw_block_visit(&nest->body, plan_again, nest);
 }

@@ -1,6 +1,6 @@
 /* Ops that name elements, and those that write to them. A view costs nothing but its checks. */
 #include "ir/structure.h"
-#include "loops/lowering.h"
+#include "loops/lowering/lowering.h"
 #include "ops/indexing/index.h"
 
 enum { LARGEST_STEP = 1 << 20 };
@@ -144,7 +144,7 @@ static bw_array *open_shared_target(bw_lowering *self, const bw_ssa *value) {
     bw_nest_builder *b = self->b;
     bw_array *target = bw_array_of(self, value);
     bw_memory *memory = target->first.memory;
-    if (memory == NULL || !memory->may_be_shared || bw_sharing_of(value) != BW_MAY_BE_SHARED) bw_give_up(b);
+    if (memory == NULL || !memory->may_be_shared || !bw_is_surely_shared(self, value)) bw_give_up(b);
     for (int axis = 0; axis < target->shape.rank; axis++) {
         if (target->directions[axis].axis < 0) bw_give_up(b);
     }

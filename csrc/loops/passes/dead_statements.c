@@ -1,4 +1,4 @@
-#include "loops/passes.h"
+#include "loops/passes/passes.h"
 
 static bool is_needed(const bw_stmt *stmt) {
     switch (stmt->kind) {

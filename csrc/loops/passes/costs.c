@@ -1,7 +1,7 @@
-#include "loops/costs.h"
+#include "loops/passes/costs.h"
 
 #include "kernels/math/loop_kinds.h"
-#include "loops/passes.h"
+#include "loops/passes/passes.h"
 
 enum {
     /* Guesses, for a loop whose length the data decide and for one whose length is a size. */

@@ -1,8 +1,7 @@
 /* Puts the call of a compiled nest in the place of a loop's instructions. */
-#include "codegen/nest_printer.h"
+#include "codegen/nests/printer.h"
 
-#include "core/isa.h"
-#include "loops/compile.h"
+#include "loops/passes/compile.h"
 #include "loops/ranges.h"
 
 /* A nest is entered with its arrays tested, which a few scalar turns would not pay for. */
@@ -140,13 +139,12 @@ static bool is_on_elements(void *unused, const bw_node *node) {
 
 bool bw_put_nest(bw_emitter *self, const bw_loop_code *loop) {
     if (self->nests.length > BW_MAX_NEST_BYTES) return false;
-    const int vector_bytes = bw_isa_vector_bytes(bw_isa_current());
     bw_loop_nest quick = {0}, checked = {0};
-    bool is_compiled = bw_compile_nest(loop->node, true, vector_bytes, &quick);
+    bool is_compiled = bw_compile_nest(loop->node, self->setting, true, &quick);
     if (is_compiled && self->program->code[loop->repeat].opcode == BW_REPEAT_IF && quick.array_count > 0)
         is_compiled = !bw_block_visit(&quick.body, is_brief, NULL) ||
                       !bw_region_visit(loop->node->regions[0], is_on_elements, NULL);
-    is_compiled = is_compiled && bw_compile_nest(loop->node, false, vector_bytes, &checked);
+    is_compiled = is_compiled && bw_compile_nest(loop->node, self->setting, false, &checked);
     if (is_compiled) put_nests(self, &quick, &checked);
     bw_loop_nest_free(&quick);
     bw_loop_nest_free(&checked);

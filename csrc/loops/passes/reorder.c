@@ -1,7 +1,7 @@
 /* An outer loop whose turns are independent may go inside the loop that it holds, or inside a part of that.
  */
 #include "loops/dependence.h"
-#include "loops/passes.h"
+#include "loops/passes/passes.h"
 
 enum {
     TILE_TURNS = 32,

@@ -1,11 +1,10 @@
-#include "loops/uses.h"
+#include "loops/lowering/uses.h"
 
 #include "ir/structure.h"
 #include "ops/indexing/index.h"
-#include "ops/reductions/reductions.h"
 #include "ops/registry.h"
 
-enum { MOST_NODES = 3000, DEEPEST_SCOPE = 24, MOST_SOURCES = 128 };
+enum { MOST_NODES = 3000, DEEPEST_SCOPE = 24 };
 
 typedef struct bw_scope {
     const struct bw_scope *parent;
@@ -161,67 +160,6 @@ const bw_node *bw_producer(const bw_ssa *value) {
     while (node->results[0] != value)
         node = node->next;
     return node;
-}
-
-/* ---- Sharing ---- */
-
-static bool makes_new_memory(const bw_op *op) {
-    static const bw_op *const others[] = {&bw_op_copy,   &bw_op_snapshot, &bw_op_gather,  &bw_op_concatenate,
-                                          &bw_op_matmul, &bw_op_sort,     &bw_op_argsort, &bw_op_accumulate};
-    for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
-        if (op == others[i]) return true;
-    }
-    const unsigned traits = BW_TRAIT_ELEMENTWISE | BW_TRAIT_IN_PLACE | BW_TRAIT_ROWWISE;
-    return ((op->traits & traits) != 0 && (op->traits & BW_TRAIT_LISTS) == 0) || bw_op_is_reduction(op);
-}
-
-/* The values that an array may be, or be a view of. */
-typedef struct sources {
-    const bw_ssa *values[MOST_SOURCES];
-    int count;
-    unsigned sharing;
-} sources;
-
-static void add_source(sources *all, const bw_ssa *value) {
-    for (int i = 0; i < all->count; i++) {
-        if (all->values[i] == value) return;
-    }
-    if (value->type->is_list || all->count == MOST_SOURCES)
-        all->sharing = BW_MAY_BE_SHARED | BW_MAY_BE_UNSHARED;
-    else
-        all->values[all->count++] = value;
-}
-
-static void follow_source(sources *all, const bw_ssa *value) {
-    const bw_node *node = value->node != NULL ? bw_producer(value) : value->region->owner;
-    const bw_op *op = node->op;
-    if (op == &bw_op_parameter || op == &bw_op_pin) {
-        all->sharing |= value->type->rank > 0 ? BW_MAY_BE_SHARED : BW_MAY_BE_UNSHARED;
-    } else if (op == &bw_op_while) {
-        add_source(all, node->inputs[value->position + 1]);
-        add_source(all, node->regions[0]->yields.items[value->position + 1]);
-    } else if (op == &bw_op_cond) {
-        add_source(all, node->regions[0]->yields.items[value->position]);
-        add_source(all, node->regions[1]->yields.items[value->position]);
-    } else if (op == &bw_op_load || op == &bw_op_store || op == &bw_op_index || op == &bw_op_transpose) {
-        if (value->type->rank > 0) add_source(all, node->inputs[0]);
-        if (value->type->rank == 0) all->sharing |= BW_MAY_BE_UNSHARED;
-    } else if (op == &bw_op_function || op == &bw_op_call || op == &bw_op_call_with_effects ||
-               op == &bw_op_callback) {
-        all->sharing = BW_MAY_BE_SHARED | BW_MAY_BE_UNSHARED;
-    } else {
-        all->sharing |= BW_MAY_BE_UNSHARED;
-        for (int i = 0; !makes_new_memory(op) && i < node->input_count; i++) {
-            if (!bw_type_is_scalar(node->inputs[i]->type)) add_source(all, node->inputs[i]);
-        }
-    }
-}
-
-unsigned bw_sharing_of(const bw_ssa *value) {
-    sources all = {{value}, .count = 1};
-    for (int i = 0; i < all.count; i++)
-        follow_source(&all, all.values[i]);
-    return all.sharing;
 }
 
 /* The value from before `region`, or the parameter, of which this one is a later state. NULL if there is

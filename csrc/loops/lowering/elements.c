@@ -1,6 +1,6 @@
 /* Loops over the elements of arrays. */
 #include "loops/dependence.h"
-#include "loops/lowering.h"
+#include "loops/lowering/lowering.h"
 
 enum {
     MOST_UNROLLED = 16,

@@ -2,8 +2,8 @@
  *
  * Statement 5 is the local `v5`, and memory 2 is the pointer `m2`. In a loop with lanes, a varying statement
  * is the vector `w5`, and a linear one is `v5` in the first lane and rises by `d5`. */
-#ifndef BW_CODEGEN_NEST_PRINTER_H
-#define BW_CODEGEN_NEST_PRINTER_H
+#ifndef BW_CODEGEN_NESTS_PRINTER_H
+#define BW_CODEGEN_NESTS_PRINTER_H
 
 #include "codegen/emitter.h"
 #include "loops/nest.h"

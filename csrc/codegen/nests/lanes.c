@@ -1,10 +1,9 @@
-/* The turns of a loop side by side, as loops/lanes.h describes. A bool is a mask, and so is the set of lanes
- * that are active in a block. */
-#include "codegen/nest_printer.h"
+/* The turns of a loop side by side, as loops/passes/lanes.h describes. A bool is a mask, and so is the set of
+ * lanes that are active in a block. */
+#include "codegen/nests/printer.h"
 
-#include "core/isa.h"
-#include "loops/costs.h"
-#include "loops/lanes.h"
+#include "loops/passes/costs.h"
+#include "loops/passes/lanes.h"
 #include "loops/ranges.h"
 
 enum { MOST_UNCOUNTED_TURNS = 16 };
@@ -380,7 +379,7 @@ void bw_put_lanes(bw_nest_printer *self, const bw_stmt *loop) {
     bw_put(self, "for (; stop - v%d >= %d; v%d += %d) {\n", counter, loop->lanes, counter, loop->lanes);
     bw_put(self,
            "BW_DECLARE_LANES(%d, int%d_t)\nconst int64_t d%d = 1;\nint polls = 0;\nbw_scalar spare = {0};\n",
-           loop->lanes, 8 * bw_isa_vector_bytes(bw_isa_current()) / loop->lanes, counter);
+           loop->lanes, 8 * self->nest->setting.vector_bytes / loop->lanes, counter);
     put_block(self, loop->blocks[0]);
     put_tail(self);
     bw_put(self, "}\none_by_one_%d:\n", loop->id);

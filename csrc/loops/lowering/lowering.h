@@ -2,10 +2,10 @@
  *
  * Each value of the graph becomes a bw_array, which is one of three things: a scalar; a *view* of some
  * memory; or a *formula*, whose elements are computed in the loops of the one node that reads them. */
-#ifndef BW_LOOPS_LOWERING_H
-#define BW_LOOPS_LOWERING_H
+#ifndef BW_LOOPS_LOWERING_LOWERING_H
+#define BW_LOOPS_LOWERING_LOWERING_H
 
-#include "loops/uses.h"
+#include "loops/lowering/uses.h"
 #include "ops/registry.h"
 
 typedef struct bw_lowering bw_lowering;
@@ -51,7 +51,15 @@ struct bw_lowering {
     bool may_stretch; /* while formulas are computed whose sizes may not agree */
 };
 
-/* ---- lower_control.c ---- */
+static inline bool bw_may_be_shared(const bw_lowering *self, const bw_ssa *value) {
+    return self->b->nest->setting.may_be_shared[value->id];
+}
+
+static inline bool bw_is_surely_shared(const bw_lowering *self, const bw_ssa *value) {
+    return bw_may_be_shared(self, value) && !self->b->nest->setting.may_be_unshared[value->id];
+}
+
+/* ---- regions.c ---- */
 
 void bw_lower_outermost_loop(bw_lowering *self, const bw_node *loop);
 

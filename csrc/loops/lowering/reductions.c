@@ -1,12 +1,12 @@
 /* Reductions and small products. Floats must be combined in the VM's order: where that is one after another
  * they are loops, where it depends on the length alone they are calls of its kernels, and where it depends on
  * strides the nest is given up. */
+#include "ops/reductions/reductions.h"
 #include "kernels/linalg/gemm.h"
 #include "kernels/linalg/gemm_complex.h"
 #include "kernels/loops/reduce.h"
 #include "kernels/math/row_math.h"
-#include "loops/lowering.h"
-#include "ops/reductions/reductions.h"
+#include "loops/lowering/lowering.h"
 
 typedef struct reduction {
     bw_lowering *lowering;

@@ -1,8 +1,8 @@
-#include "loops/lanes.h"
+#include "loops/passes/lanes.h"
 
 #include "kernels/math/scalar_ops.h"
-#include "loops/costs.h"
 #include "loops/dependence.h"
+#include "loops/passes/costs.h"
 
 typedef struct planner {
     const bw_stmt *loop;
@@ -253,7 +253,7 @@ static double cost_of_block(const planner *self, const bw_block *block) {
     return cost;
 }
 
-int bw_plan_lanes(const bw_loop_nest *nest, const bw_stmt *loop, int vector_bytes, double *turn_cost) {
+int bw_plan_lanes(const bw_loop_nest *nest, const bw_stmt *loop, double *turn_cost) {
     if (loop->counter == NULL || bw_has_exit(loop)) return 0;
     const bw_block *body = loop->blocks[0];
     planner self = {loop, .widest = 1};
@@ -271,7 +271,7 @@ int bw_plan_lanes(const bw_loop_nest *nest, const bw_stmt *loop, int vector_byte
         find_tail(&self);
     } while (self.has_changed);
     bw_block_visit(body, find_widest, &self);
-    self.lanes = vector_bytes / self.widest;
+    self.lanes = nest->setting.vector_bytes / self.widest;
     *turn_cost = cost_of_block(&self, body) / self.lanes;
     return self.lanes;
 }
