@@ -4,6 +4,7 @@
 
 enum {
     MOST_UNROLLED = 16,
+    FEW_UNROLLED = 4,
     /* Fused groups serve larger shapes, where their start is soon paid for. */
     LARGEST_CONSTANT_SHAPE = 4096,
     LARGEST_CHANGING_SHAPE = 16384,
@@ -119,14 +120,16 @@ static void walk_axes(walk *self) {
         walk_with_index(self, bw_make_integer(b, i));
 }
 
-static bool is_unrolled(const bw_shape *shape) {
-    return bw_constant_count(shape) >= 0 && bw_constant_count(shape) <= MOST_UNROLLED;
+/* A checked version is kept short, since it is compiled more often than it is run. */
+static bool is_unrolled(const bw_lowering *self, const bw_shape *shape) {
+    const int64_t count = bw_constant_count(shape), most = self->b->may_assume ? MOST_UNROLLED : FEW_UNROLLED;
+    return count >= 0 && (count <= 1 || count <= most / self->weight);
 }
 
 void bw_for_each_index(bw_lowering *self, const bw_shape *shape, bw_index_visitor visit, void *context) {
     if (!suits_a_nest(shape)) bw_give_up(self->b);
     if (bw_constant_count(shape) != 0)
-        walk_axes(&(walk){self, shape, visit, context, .is_unrolled = is_unrolled(shape)});
+        walk_axes(&(walk){self, shape, visit, context, .is_unrolled = is_unrolled(self, shape)});
 }
 
 /* ---- Assignments ---- */
@@ -176,7 +179,7 @@ static bool try_copy_in_place(bw_lowering *self, const bw_array *view, bw_array 
 }
 
 static void assign(bw_lowering *self, const bw_array *view, bw_array *value, bool is_new) {
-    if (is_unrolled(&view->shape)) {
+    if (is_unrolled(self, &view->shape)) {
         assignment all = {self, view, .value = value};
         bw_for_each_index(self, &view->shape, read_element, &all);
         bw_for_each_index(self, &view->shape, write_element, &all);

@@ -48,6 +48,7 @@ struct bw_lowering {
     const bw_node *node; /* the one at hand */
     int stores;          /* how many have been met; see bw_memory */
     int64_t stack_bytes;
+    int64_t weight; /* of each element of the node at hand, in plain ones */
     bool may_stretch; /* while formulas are computed whose sizes may not agree */
 };
 

@@ -1,5 +1,6 @@
 /* Regions, `cond` and `while`. An array that they pass on stays where it is if it can, and is copied if not.
  */
+#include "fuse/group.h"
 #include "ir/structure.h"
 #include "loops/lowering/lowering.h"
 
@@ -299,7 +300,8 @@ static void lower_loop(bw_lowering *self, const bw_node *node) {
 static void lower_nodes(bw_lowering *self, const bw_region *region) {
     for (const bw_node *node = region->first; node != NULL; node = node->next) {
         self->node = node;
-        if (node->members != NULL)
+        self->weight = node->result_count > 0 && bw_dtype_is_complex(node->results[0]->type->dtype) ? 2 : 1;
+        if (node->op == &bw_op_fused)
             lower_nodes(self, node->members);
         else if (node->op == &bw_op_cond)
             lower_cond(self, node);
@@ -334,6 +336,7 @@ static bw_array *start_given_array(loop_lowering *loop, int position) {
 void bw_lower_outermost_loop(bw_lowering *self, const bw_node *node) {
     bw_nest_builder *b = self->b;
     self->node = node;
+    self->weight = 1;
     bw_bind_captured_arrays(self);
     loop_lowering loop = start_loop(self, node);
     bw_array **copied = bw_nest_alloc(b, node->result_count, sizeof *copied);

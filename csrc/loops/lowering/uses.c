@@ -1,5 +1,6 @@
 #include "loops/lowering/uses.h"
 
+#include "fuse/group.h"
 #include "ir/structure.h"
 #include "ops/indexing/index.h"
 #include "ops/registry.h"
@@ -75,6 +76,8 @@ static bool note_region(finder *self, const bw_node *owner, const bw_region *reg
 
 /* These give whether they have met a store. */
 static bool note_node(finder *self, const bw_node *node) {
+    /* Other nodes with members add up their terms in orders of their own. */
+    if (node->members != NULL && node->op != &bw_op_fused) bw_give_up(self->b);
     if (node->members != NULL) return note_nodes(self, node->members);
     self->point.position++;
     bw_entry *entry = bw_entry_of(self->uses, node);
