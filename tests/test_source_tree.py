@@ -14,6 +14,7 @@ FOLDERS = [
     "kernels/math",
     "kernels/loops",
     "kernels/sort",
+    "kernels/filters",
     "kernels/linalg",
     "ir",
     "ops",
