@@ -99,6 +99,14 @@ def fits(single: bool) -> list[Fit]:
             (0, 1),
             (3, 0) if single else (6, 0),
         ),
+        Fit(
+            "precise_exp",
+            "(exp(r) - 1 - r - r^2 / 2) / r^3",
+            lambda r: (mp.expm1(r) - r - r**2 / 2) / r**3,
+            lambda r: abs(r) ** 3,
+            (-half_ln2, half_ln2),
+            (4, 0) if single else (9, 0),
+        ),
         *([] if single else of_powers),
         Fit(
             "expm1",

@@ -8,10 +8,14 @@ BW_INLINE BW_V BW_TYPED(bw_vprecise_exp)(PAIR x) {
     const BW_V head = BW_TYPED(bw_vclamp)(x.head, -EXP_LIMIT, EXP_LIMIT);
     const BW_V tail = SELECT(head == x.head, x.tail, SPLAT(0));
     const BW_TYPED(bw_vexponential) e = BW_TYPED(bw_vexp_parts)(head, SPLAT(-0.0));
-    const BW_V most = FMA(e.n, SPLAT(-BW_TYPED(bw_ln2)[0]), head);
-    const BW_V little = FMA(e.n, SPLAT(-BW_TYPED(bw_ln2)[1]), tail), r = most + little;
-    const PAIR line = BW_TYPED(bw_vexact_sum)(SPLAT(1), most);
-    return BW_TYPED(bw_vscaled)(line.head + FMA(r * r, POLYNOMIAL(bw_expm1_p, r), line.tail + little), e);
+    const PAIR r = BW_TYPED(bw_vexact_sum)(FMA(e.n, SPLAT(-BW_TYPED(bw_ln2)[0]), head),
+                                           FMA(e.n, SPLAT(-BW_TYPED(bw_ln2)[1]), tail));
+    const PAIR line = BW_TYPED(bw_vexact_sum)(SPLAT(1), r.head);
+    const PAIR half_square = BW_TYPED(bw_vexact_product)(r.head, r.head * (BW_T)0.5);
+    const PAIR parabola = BW_TYPED(bw_vexact_sum)(line.head, half_square.head);
+    const BW_V tails = FMA(r.tail, parabola.head, line.tail + half_square.tail) + parabola.tail;
+    const BW_V rest = FMA(r.head * r.head * r.head, POLYNOMIAL(bw_precise_exp_p, r.head), tails);
+    return BW_TYPED(bw_vscaled)(parabola.head + rest, e);
 }
 
 BW_INLINE BW_V BW_TYPED(bw_vexp2)(BW_V x) {
