@@ -48,3 +48,41 @@ BW_INLINE void BW_TYPED(bw_dot)(const bw_gemm *gemm) {
     BW_TYPED(dot_several)(out, (const BW_T *)gemm->left.data, gemm->right.data, 0, gemm->depth, 1,
                           BW_DOT_WAYS, true);
 }
+
+/* Element k of so many columns that lie side by side, or of one for all lanes if `columns` is zero. */
+BW_INLINE BW_V BW_TYPED(bw_row_across)(bw_strided_run first, int columns, int64_t k) {
+    const BW_T *row = (const BW_T *)(first.data + k * first.step);
+    return columns == 0 ? BW_TYPED(bw_vsplat)(*row) : BW_TYPED(bw_get_lanes)(row, columns);
+}
+
+/* A dot product in each lane, of at most BW_DOT_SLICE terms. Each of `sums` is one lane of a lone dot's. */
+BW_INLINE BW_V BW_TYPED(bw_dot_across)(int64_t length, bw_strided_run x, int x_columns, bw_strided_run y,
+                                       int y_columns) {
+    const int64_t round = BW_DOT_WAYS * BW_LANES, whole = length - length % round;
+    BW_V sums[BW_LANES];
+    BW_NO_UNROLL
+    for (int lane = 0; lane < BW_LANES; lane++) {
+        BW_V ways[BW_DOT_WAYS] = {{0}};
+        int64_t k = lane;
+        while (k < whole) {
+            BW_UNROLL
+            for (int way = 0; way < BW_DOT_WAYS; way++, k += BW_LANES)
+                ways[way] = BW_TYPED(bw_vfma)(BW_TYPED(bw_row_across)(x, x_columns, k),
+                                              BW_TYPED(bw_row_across)(y, y_columns, k), ways[way]);
+        }
+        for (; k < length; k += BW_LANES)
+            ways[0] = BW_TYPED(bw_vfma)(BW_TYPED(bw_row_across)(x, x_columns, k),
+                                        BW_TYPED(bw_row_across)(y, y_columns, k), ways[0]);
+        BW_UNROLL
+        for (int way = 1; way < BW_DOT_WAYS; way++)
+            ways[0] += ways[way];
+        sums[lane] = ways[0];
+    }
+    BW_UNROLL
+    for (int half = BW_LANES / 2; half > 0; half /= 2) {
+        BW_UNROLL
+        for (int lane = 0; lane < half; lane++)
+            sums[lane] += sums[lane + half];
+    }
+    return 0 + sums[0];
+}

@@ -84,12 +84,11 @@ bool bw_mark_dependences(const bw_loop_nest *nest, const bw_stmt *loop) {
 }
 
 bool bw_is_carried_by(const bw_stmt *stmt, const bw_stmt *loop) {
-    return (stmt->kind == BW_STMT_GET || stmt->kind == BW_STMT_SET) &&
-           !bw_is_inside(stmt->args[0], loop->blocks[0]);
+    return bw_uses_variable(stmt) && !bw_is_inside(stmt->args[0], loop->blocks[0]);
 }
 
 static bool stands_alone(void *loop, bw_stmt *stmt) {
-    return !bw_is_carried_by(stmt, loop) && !bw_is_ordered(stmt);
+    return (!bw_is_carried_by(stmt, loop) || stmt->kind == BW_STMT_TALLY) && !bw_is_ordered(stmt);
 }
 
 bool bw_is_parallel(const bw_loop_nest *nest, const bw_stmt *loop) {

@@ -28,8 +28,9 @@ typedef enum bw_stmt_kind {
 
     BW_STMT_COUNTER, /* runs from argument 0 up to, but not including, argument 1 */
     BW_STMT_VARIABLE,
-    BW_STMT_GET, /* variable */
-    BW_STMT_SET, /* variable, value */
+    BW_STMT_GET,   /* variable */
+    BW_STMT_SET,   /* variable, value */
+    BW_STMT_TALLY, /* variable, amount: adds to an int64 that its loop uses in no other way */
 
     BW_STMT_SCRATCH, /* declares `memory`; if that is not on the stack, the argument counts its bytes */
     BW_STMT_LOAD,    /* offset in bytes */
@@ -181,6 +182,14 @@ static inline bool bw_is_constant(const bw_stmt *stmt) {
 /* For an int64 or a bool. */
 static inline bool bw_equals(const bw_stmt *stmt, int64_t value) {
     return stmt->low == value && stmt->high == value;
+}
+
+static inline bool bw_sets_variable(const bw_stmt *stmt) {
+    return stmt->kind == BW_STMT_SET || stmt->kind == BW_STMT_TALLY;
+}
+
+static inline bool bw_uses_variable(const bw_stmt *stmt) {
+    return stmt->kind == BW_STMT_GET || bw_sets_variable(stmt);
 }
 
 static inline bool bw_has_exit(const bw_stmt *loop) {

@@ -10,9 +10,9 @@ VECTORS = ["a", "b", "own"]
 MATRICES = ["p", "q", "grid"]
 OPENING = [
     "own, grid, state = b.copy(), q.copy(), np.ones(3)",
-    "total, count = 0.5, 0",
+    "total, count, hits = 0.5, 0, 0",
 ]
-CLOSING = "return own, grid, state, total, count"
+CLOSING = "return own, grid, state, total, count, hits"
 
 
 class Writer:
@@ -148,6 +148,8 @@ class Writer:
         self.write(
             self.pick(
                 lambda: f"total = total * 0.5 + float({self.number()})",
+                lambda: f"if {self.test()}: hits += 1",
+                lambda: f"if {self.test()}: hits += 1",
                 f"count += int(whole[{i}]) // {self.pick('3', f'({i} - n)')}",
                 f"count = count * {self.pick(1, 1, 1, 1, 3)} + {i}",
                 f"state = state * 0.5 + p[{i}, :3]",

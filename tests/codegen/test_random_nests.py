@@ -28,14 +28,9 @@ def outcome(function, args):
         return f"{type(error).__name__}: {error}", args
 
 
-def outcomes(function, setting, threads):
-    before = bw.get_num_threads()
-    bw.set_num_threads(threads)
-    try:
-        with tier(setting):
-            return [outcome(function, arguments(layout)) for layout in LAYOUTS]
-    finally:
-        bw.set_num_threads(before)
+def outcomes(function, setting):
+    with tier(setting):
+        return [outcome(function, arguments(layout)) for layout in LAYOUTS]
 
 
 def assert_like_python(got, want):
@@ -49,20 +44,16 @@ def assert_like_python(got, want):
 
 @needs_compiler
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_random_nest(seed, tmp_path):
+def test_a_random_nest(seed, tmp_path, set_threads):
     plain = load(Writer(seed).function(), tmp_path / f"nest_{seed}.py")
     declared = {}
     if seed % 3 == 0:  # Sizes that only a run knows.
         declared = {"signature": [bw.TensorSpec((None,) * x.ndim, x.dtype) for x in arguments("plain")[:-1]]}
     compiled = bw.function(plain, **declared)
-    try:
-        interpreted = outcomes(bw.function(plain, **declared), "0", 1)
-    except bw.TraceError as refusal:
-        pytest.skip(str(refusal))
+    interpreted = outcomes(bw.function(plain, **declared), "0")
     for threads in (1, 3):
-        for layout, got, want in zip(
-            LAYOUTS, outcomes(compiled, "always", threads), interpreted, strict=True
-        ):
+        set_threads(threads)
+        for layout, got, want in zip(LAYOUTS, outcomes(compiled, "always"), interpreted, strict=True):
             assert bits(got) == bits(want), (layout, threads)
     assert "on the VM" not in compiled.explain()
     for layout, got in zip(LAYOUTS, interpreted, strict=True):

@@ -68,5 +68,5 @@ def assert_tiers_agree(function, calls, *, copies=True):
     interpreted = run_on("0", function, calls, copies=copies)
     for call, got, want in zip(calls, native, interpreted, strict=True):
         assert got == want, call
-    assert not all(isinstance(outcome[0], str) for outcome in native), f"every call failed: {native[0][:3]}"
+    assert any(len(outcome) == 2 for outcome in native), f"every call failed: {native[0][:3]}"
     return native

@@ -222,6 +222,21 @@ static void put_store(bw_nest_printer *self, const bw_stmt *stmt) {
     }
 }
 
+static void put_dot(bw_nest_printer *self, const bw_stmt *stmt) {
+    const char *suffix = bw_suffix(stmt->dtype);
+    bw_put(self, "if (BW_RARELY(%s > BW_DOT_SLICE)) goto one_by_one_%d;\n", IN_LANE(0), self->lanes->id);
+    put_definition(self, stmt);
+    bw_put(self, "BW_RESIZE(lanes_%s, bw_dot_across_%s(%s", suffix, suffix, IN_LANE(0));
+    for (int i = 0; i < 2; i++) {
+        const bw_stmt *offset = stmt->args[1 + 2 * i];
+        const bool is_uniform = variation_of(self, offset) == BW_UNIFORM;
+        bw_put(self, ", (bw_strided_run){m%d + %s, %s}, %s", stmt->accesses[i].memory->id,
+               is_uniform ? IN_LANE(1 + 2 * i) : bw_say("v%d", offset->id).text, IN_LANE(2 + 2 * i),
+               is_uniform ? "0" : "LANES");
+    }
+    bw_put(self, "));\n");
+}
+
 /* ---- Checks and control ---- */
 
 static void put_trouble(bw_nest_printer *self, const bw_stmt *stmt) {
@@ -327,6 +342,9 @@ static void put_varying(bw_nest_printer *self, const bw_stmt *stmt) {
     case BW_STMT_POSITION:
         put_position(self, stmt);
         break;
+    case BW_STMT_DOT:
+        put_dot(self, stmt);
+        break;
     case BW_STMT_APPLY:
         put_apply(self, stmt);
         break;
@@ -344,6 +362,9 @@ static void put_stmt(bw_nest_printer *self, const bw_stmt *stmt) {
         put_narrowing(self, stmt->block, VECTOR(0));
     } else if (stmt->kind == BW_STMT_SET && variation_of(self, stmt->args[0]) == BW_VARYING) {
         put_assignment(self, VECTOR(0), stmt->args[0]->block, stmt);
+    } else if (stmt->kind == BW_STMT_TALLY && variation_of(self, stmt->args[0]) == BW_VARYING) {
+        bw_put(self, "%s = (lanes_i64)((lanes_u64)%s + (lanes_u64)(%s & %s));\n", VECTOR(0), VECTOR(0),
+               VECTOR(1), active_in(self, stmt->block).text);
     } else if (stmt->kind == BW_STMT_SCRATCH) {
         const bw_dtype part = bw_dtype_part(stmt->memory->dtype);
         bw_put(self, "lanes_%s room%d[%" PRId64 "];\n", bw_suffix(part), stmt->memory->id,

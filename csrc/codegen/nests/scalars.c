@@ -290,10 +290,18 @@ static void put_captures(bw_nest_printer *self, const captures *found, bool has_
     }
     for (int i = 0; i < self->nest->stmt_count; i++) {
         if (found->values[i] == NULL) continue;
-        if (has_types) bw_put(self, "bw_element_%s ", bw_suffix(found->values[i]->dtype));
-        bw_put(self, "%sv%d%s", before, i, after);
+        const bool is_tally = found->values[i]->kind == BW_STMT_VARIABLE;
+        if (has_types)
+            bw_put(self, "bw_element_%s %s", bw_suffix(found->values[i]->dtype), is_tally ? "*" : "");
+        bw_put(self, "%s%s%d%s", before, is_tally ? "tally" : "v", i, after);
     }
 }
+
+/* Writes a statement for each tally. The format takes its id twice. */
+#define PUT_TALLIES(self, found, format)                                                                     \
+    for (int id = 0; id < (self)->nest->stmt_count; id++)                                                    \
+        if ((found)->values[id] != NULL && (found)->values[id]->kind == BW_STMT_VARIABLE)                    \
+    bw_put(self, format, id, id)
 
 static void define_task(bw_nest_printer *self, const captures *found) {
     const int id = found->loop->id;
@@ -303,7 +311,9 @@ static void define_task(bw_nest_printer *self, const captures *found) {
     put_captures(self, found, true, "", ", ");
     bw_put(self, "int64_t begin, int64_t end");
     put_function_start(self, found->loop->blocks[0]);
+    PUT_TALLIES(self, found, "int64_t v%d = 0; /* a share of tally%d */\n");
     put_turns(self, found->loop, "begin", "end");
+    PUT_TALLIES(self, found, "__atomic_fetch_add(tally%d, v%d, __ATOMIC_RELAXED);\n");
     put_function_end(self);
     bw_put(self, "struct NEST(captured%d) {\n", id);
     put_captures(self, found, true, "", ";\n");
@@ -344,6 +354,7 @@ static void put_threaded_call(bw_nest_printer *self, const captures *found) {
     bw_put(self, "{\nconst double turn_cost = 100.0 / %d * ", (int)(100 * stmt->speedup));
     put_cost(self, stmt->blocks[0], stmt->blocks[0]);
     bw_put(self, ";\nrun->work_left = work_left;\n");
+    PUT_TALLIES(self, found, "int64_t *const tally%d = &v%d;\n");
     bw_put(self, "if (bw_turns(%s, %s) * turn_cost < BW_SHARED_LOOP_COST) {\nBW_TRY(NEST(loop%d)(run, ",
            ARG(0), ARG(1), stmt->id);
     put_captures(self, found, false, "", ", ");
@@ -397,6 +408,9 @@ void bw_put_scalar_stmt(bw_nest_printer *self, const bw_stmt *stmt) {
         break;
     case BW_STMT_SET:
         bw_put(self, "%s = %s;\n", ARG(0), ARG(1));
+        break;
+    case BW_STMT_TALLY:
+        bw_put(self, "%s = bw_add_i64(%s, %s);\n", ARG(0), ARG(0), ARG(1));
         break;
     case BW_STMT_SCRATCH:
         put_scratch(self, stmt);

@@ -109,6 +109,13 @@ BW_INLINE BW_V BW_TYPED(load_strided)(const char *data, int64_t step, int64_t co
         return count == BW_LANES ? BW_TYPED(bw_vload)((const BW_T *)data)
                                  : BW_TYPED(bw_vload_tail)((const BW_T *)data, count);
     BW_V lanes = {0};
+    if (step == -ELEMENT_BYTES && count == BW_LANES) {
+        const BW_V backwards = BW_TYPED(bw_vload)((const BW_T *)data - (BW_LANES - 1));
+        BW_UNROLL
+        for (int lane = 0; lane < BW_LANES; lane++)
+            lanes[lane] = backwards[BW_LANES - 1 - lane];
+        return lanes;
+    }
     BW_UNROLL
     for (int lane = 0; lane < BW_LANES; lane++)
         lanes[lane] = lane < count ? *(const BW_T *)(data + lane * step) : 0;
@@ -149,6 +156,8 @@ static double BW_TYPED(dot)(const bw_gemm *gemm, int64_t begin, int64_t end) {
             total += BW_TYPED(dot_strided)(x, ELEMENT_BYTES, y, ELEMENT_BYTES, length);
         else if (x_step == ELEMENT_BYTES)
             total += BW_TYPED(dot_strided)(x, ELEMENT_BYTES, y, y_step, length);
+        else if (x_step == -ELEMENT_BYTES && y_step == ELEMENT_BYTES)
+            total += BW_TYPED(dot_strided)(x, -ELEMENT_BYTES, y, ELEMENT_BYTES, length);
         else if (y_step == ELEMENT_BYTES)
             total += BW_TYPED(dot_strided)(x, x_step, y, ELEMENT_BYTES, length);
         else

@@ -3,6 +3,7 @@
 #include "fuse/group.h"
 #include "ir/structure.h"
 #include "loops/lowering/lowering.h"
+#include "loops/lowering/tallies.h"
 
 enum { DEEPEST_TEST = 4 };
 
@@ -132,7 +133,7 @@ typedef struct loop_lowering {
     int counter;         /* the position of the carried value that counts the turns, or -1 */
     const bw_ssa *bound; /* which it stays below */
     bool has_exit;       /* it may end for another reason */
-    bw_stmt **variables;
+    bw_stmt **variables, **initial_scalars;
     bw_array **homes;
     bool *may_overwrite; /* a home */
 } loop_lowering;
@@ -172,6 +173,7 @@ static void find_counter(loop_lowering *loop) {
 static loop_lowering start_loop(bw_lowering *self, const bw_node *node) {
     loop_lowering loop = {self, node, .counter = -1, .has_exit = true};
     loop.variables = bw_nest_alloc(self->b, node->result_count, sizeof *loop.variables);
+    loop.initial_scalars = bw_nest_alloc(self->b, node->result_count, sizeof *loop.initial_scalars);
     loop.homes = bw_nest_alloc(self->b, node->result_count, sizeof *loop.homes);
     loop.may_overwrite = bw_nest_alloc(self->b, node->result_count, sizeof *loop.may_overwrite);
     find_counter(&loop);
@@ -179,6 +181,7 @@ static loop_lowering start_loop(bw_lowering *self, const bw_node *node) {
 }
 
 static void start_scalar(loop_lowering *loop, int position, bw_stmt *initial) {
+    loop->initial_scalars[position] = initial;
     if (position == loop->counter && !loop->has_exit) return;
     loop->variables[position] = bw_make_variable(loop->lowering->b, initial->dtype);
     bw_make_set(loop->lowering->b, loop->variables[position], initial);
@@ -205,27 +208,56 @@ static void carry_arrays(const loop_lowering *loop) {
     }
 }
 
+/* Gives whether a carried value is a tally, and lets its sums go unchecked if so. */
+static bool start_tally(const loop_lowering *loop, int position) {
+    const bw_wide limit = (bw_wide)1 << 61;
+    bw_lowering *self = loop->lowering;
+    bw_tally tally;
+    if (position == loop->counter || !bw_find_tally(&self->uses, loop->node, position, &tally)) return false;
+    const bw_ssa *initial = loop->node->inputs[position + 1];
+    const bool is_in_outer_tally = loop->node != self->b->nest->loop &&
+                                   bw_entry_of(&self->uses, initial)->is_unchecked &&
+                                   bw_entry_of(&self->uses, loop->node->results[position])->is_unchecked;
+    const bool is_safe = !tally.is_checked || is_in_outer_tally ||
+                         bw_assume_within(self->b, loop->initial_scalars[position],
+                                          (bw_affine){.constant = -limit}, (bw_affine){.constant = limit});
+    for (int i = 0; i < tally.count; i++)
+        bw_entry_of(&self->uses, tally.states[i])->is_unchecked =
+            is_safe && (tally.is_checked || is_in_outer_tally);
+    return is_safe;
+}
+
 static void lower_turn(void *context, bw_stmt *counter) {
     const loop_lowering *loop = context;
     bw_lowering *self = loop->lowering;
+    bw_nest_builder *b = self->b;
     const bw_region *body = loop->node->regions[0];
     self->stores += bw_entry_of(&self->uses, loop->node)->has_stores;
+    /* Each turn then counts from zero, and depends on no other. */
+    bool *counts_apart = bw_nest_alloc(b, body->parameters.count, sizeof *counts_apart);
     for (int i = 0; i < body->parameters.count; i++) {
+        const bw_ssa *carried = body->parameters.items[i];
+        counts_apart[i] = start_tally(loop, i) && !loop->has_exit;
         if (loop->homes[i] != NULL)
-            bw_bind(self, body->parameters.items[i], loop->homes[i]);
+            bw_bind(self, carried, loop->homes[i]);
+        else if (counts_apart[i])
+            bw_bind_scalar(self, carried, bw_make_integer(b, 0));
         else
-            bw_bind_scalar(self, body->parameters.items[i],
-                           i == loop->counter ? counter : bw_make_get(self->b, loop->variables[i]));
+            bw_bind_scalar(self, carried, i == loop->counter ? counter : bw_make_get(b, loop->variables[i]));
     }
     lower_nodes(self, body);
     self->node = loop->node;
     carry_arrays(loop);
     for (int i = 0; i < body->parameters.count; i++) {
-        if (loop->variables[i] != NULL)
-            bw_make_set(self->b, loop->variables[i], bw_scalar_of(self, body->yields.items[i + 1]));
+        if (loop->variables[i] == NULL) continue;
+        bw_stmt *next = bw_scalar_of(self, body->yields.items[i + 1]);
+        if (counts_apart[i])
+            bw_make(b, (bw_stmt){BW_STMT_TALLY, BW_INT64, BW_ARGS(loop->variables[i], next)});
+        else
+            bw_make_set(b, loop->variables[i], next);
     }
     if (loop->has_exit)
-        bw_make(self->b, (bw_stmt){BW_STMT_BREAK_UNLESS, BW_ARGS(bw_scalar_of(self, body->yields.items[0]))});
+        bw_make(b, (bw_stmt){BW_STMT_BREAK_UNLESS, BW_ARGS(bw_scalar_of(self, body->yields.items[0]))});
 }
 
 static bw_stmt *final_scalar(const loop_lowering *loop, int position, bw_stmt *begin, bw_stmt *end) {

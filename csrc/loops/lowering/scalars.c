@@ -54,6 +54,8 @@ static bw_stmt *fits(bw_nest_builder *b, bw_scalar_op op, bw_stmt *x, bw_stmt *y
 }
 
 static bw_stmt *checked(bw_lowering *self, bw_scalar_op op, bw_stmt *x, bw_stmt *y) {
+    if (bw_entry_of(&self->uses, self->node->results[0])->is_unchecked)
+        return bw_make_map(self->b, op, (bw_stmt *[]){x, y}, 2);
     bw_check_op(self, fits(self->b, op, x, y));
     return bw_make_exact(self->b, op, x, y);
 }

@@ -149,6 +149,13 @@ bool bw_is_used_after(const bw_entry *value, bw_point point) {
     return false;
 }
 
+int bw_use_count(const bw_entry *value) {
+    int count = 0;
+    for (const bw_use *use = value->uses; use != NULL; use = use->next)
+        count++;
+    return count;
+}
+
 bool bw_is_used_at_once(const bw_entry *value) {
     for (const bw_use *use = value->uses; use != NULL; use = use->next) {
         if (use->user != value->uses->user || use->point.barriers != value->point.barriers) return false;

@@ -19,7 +19,8 @@ typedef struct bw_entry {
     struct bw_use *uses;
     struct bw_array *array; /* what the lowering has made of it */
     struct bw_entry *next_array;
-    bool has_stores; /* of a node */
+    bool has_stores;   /* of a node */
+    bool is_unchecked; /* a state of a tally that is known not to overflow */
 } bw_entry;
 
 typedef struct bw_uses {
@@ -36,6 +37,8 @@ bw_entry *bw_entry_of(const bw_uses *uses, const void *key);
 
 /* Whether some path from just after `point` leads to a use of the value as it is there. */
 bool bw_is_used_after(const bw_entry *value, bw_point point);
+
+int bw_use_count(const bw_entry *value);
 
 /* Whether one node alone reads its elements, with no barrier before that. */
 bool bw_is_used_at_once(const bw_entry *value);

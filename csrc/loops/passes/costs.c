@@ -35,13 +35,20 @@ static double cost_of_map(const bw_stmt *stmt) {
     return divides ? 5 : bw_dtype_is_inexact(dtype) ? 0.6 : 0.25;
 }
 
+static bool has_unit_steps(const bw_stmt *stmt) {
+    for (int i = 2; i < stmt->arg_count; i += 2) {
+        if (!bw_equals(stmt->args[i], bw_dtype_size(stmt->dtype))) return false;
+    }
+    return true;
+}
+
 double bw_own_cost(const bw_stmt *stmt) {
     switch (stmt->kind) {
     case BW_STMT_MAP:
         return cost_of_map(stmt);
     case BW_STMT_REDUCE:
     case BW_STMT_DOT:
-        return 40 + guess_length(NULL, stmt->args[0]) / 2;
+        return 40 + guess_length(NULL, stmt->args[0]) * (has_unit_steps(stmt) ? 0.4 : 1.2);
     case BW_STMT_APPLY:
         return 50;
     case BW_STMT_IF:

@@ -3,6 +3,7 @@
 static bool is_needed(const bw_stmt *stmt) {
     switch (stmt->kind) {
     case BW_STMT_SET:
+    case BW_STMT_TALLY:
         return stmt->args[0]->is_live;
     case BW_STMT_SCRATCH: /* one on the heap may fail */
         return stmt->memory->is_read || stmt->memory->stack_bytes == 0;

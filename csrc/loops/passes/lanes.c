@@ -1,5 +1,6 @@
 #include "loops/passes/lanes.h"
 
+#include "kernels/linalg/gemm_kernels.h"
 #include "kernels/math/scalar_ops.h"
 #include "loops/dependence.h"
 #include "loops/passes/costs.h"
@@ -78,7 +79,7 @@ static bool classify(void *context, bw_stmt *stmt) {
     const bool has_varying = has_varying_argument(self, stmt);
     if (bw_is_carried_by(stmt, self->loop) || bw_is_ordered(stmt) || touches_private_memory(self, stmt))
         raise_variation(self, stmt, BW_VARYING);
-    else if (stmt->kind == BW_STMT_SET && (has_varying || bw_is_masked(stmt->block, stmt->args[0]->block)))
+    else if (bw_sets_variable(stmt) && (has_varying || bw_is_masked(stmt->block, stmt->args[0]->block)))
         raise_variation(self, stmt->args[0], BW_VARYING);
     else if (has_varying && stmt->blocks[0] != NULL)
         make_divergent(self, stmt);
@@ -107,17 +108,34 @@ static bool has_complex_part(const bw_stmt *stmt) {
     return bw_dtype_is_complex(stmt->dtype);
 }
 
+/* Whether each vector of a dot product is the same in all lanes, or a column next to that of the lane before.
+ */
+static bool is_across_columns(const planner *self, const bw_stmt *dot) {
+    bool is_across = !varies(self, dot->args[0]) && !touches_private_memory(self, dot) &&
+                     !bw_is_masked(dot->block, self->loop->blocks[0]);
+    for (int i = 1; i < dot->arg_count; i += 2) {
+        const bw_stmt *offset = dot->args[i];
+        const bool is_adjacent =
+            bw_variation_in(self->loop, offset) == BW_LINEAR && offset->step == bw_dtype_size(dot->dtype);
+        is_across &= (is_adjacent || !varies(self, offset)) && !varies(self, dot->args[i + 1]);
+    }
+    return is_across;
+}
+
 static bool has_no_vector_code(const planner *self, const bw_stmt *stmt) {
     if (stmt->kind == BW_STMT_SCRATCH) return stmt->memory->stack_bytes == 0 || stmt->memory->is_serial;
     if (stmt->kind == BW_STMT_LOOP) return stmt->counter != NULL && varies(self, stmt->args[0]);
     if (stmt->variation == BW_UNIFORM) return false;
-    if (stmt->kind == BW_STMT_REDUCE || stmt->kind == BW_STMT_DOT || has_complex_part(stmt)) return true;
+    if (stmt->kind == BW_STMT_DOT) return !is_across_columns(self, stmt);
+    if (stmt->kind == BW_STMT_REDUCE || has_complex_part(stmt)) return true;
     return touches_private_memory(self, stmt) && varies(self, stmt->args[0]);
 }
 
 /* A lane whose turn would never have come may loop for ever, so such a loop gives up after a time. */
 static bool may_cause_trouble(const planner *self, bw_stmt *stmt) {
     if (stmt->kind == BW_STMT_LOOP) return bw_is_masked(stmt->blocks[0], self->loop->blocks[0]);
+    /* A longer one than this is added up in slices. */
+    if (stmt->kind == BW_STMT_DOT) return stmt->variation == BW_VARYING && stmt->args[0]->high > BW_DOT_SLICE;
     return stmt->kind != BW_STMT_IF && bw_may_fail(stmt);
 }
 
@@ -162,8 +180,7 @@ static bool move_to_tail(void *context, bw_stmt *stmt) {
     self->has_changed |= !stmt->is_serial;
     stmt->is_serial = true;
     if (stmt->counter != NULL) stmt->counter->is_serial = true;
-    if ((stmt->kind == BW_STMT_GET || stmt->kind == BW_STMT_SET) && !bw_is_carried_by(stmt, self->loop))
-        stmt->args[0]->is_serial = true;
+    if (bw_uses_variable(stmt) && !bw_is_carried_by(stmt, self->loop)) stmt->args[0]->is_serial = true;
     for (int i = 0; i < stmt->access_count; i++) {
         bw_memory *memory = stmt->accesses[i].memory;
         memory->is_touched = true;
@@ -197,7 +214,7 @@ static void find_tail(planner *self) {
 
 static bool is_vector_code(const planner *self, const bw_stmt *stmt) {
     if (stmt->is_serial) return false;
-    return stmt->variation == BW_VARYING || (stmt->kind == BW_STMT_SET && varies(self, stmt->args[0]));
+    return stmt->variation == BW_VARYING || (bw_sets_variable(stmt) && varies(self, stmt->args[0]));
 }
 
 static bool find_widest(void *context, bw_stmt *stmt) {
@@ -205,7 +222,7 @@ static bool find_widest(void *context, bw_stmt *stmt) {
     if (stmt->kind == BW_STMT_LOOP && !stmt->is_serial && has_varying_argument(self, stmt)) self->widest = 8;
     if (!is_vector_code(self, stmt) || stmt->kind == BW_STMT_CHECK) return true;
     if (bw_dtype_size(stmt->dtype) > self->widest) self->widest = (int)bw_dtype_size(stmt->dtype);
-    for (int i = stmt->access_count; i < stmt->arg_count; i++) {
+    for (int i = stmt->access_count; stmt->kind != BW_STMT_DOT && i < stmt->arg_count; i++) {
         if (bw_dtype_size(stmt->args[i]->dtype) > self->widest)
             self->widest = (int)bw_dtype_size(stmt->args[i]->dtype);
     }
@@ -223,6 +240,7 @@ static double cost_of_access(const planner *self, const bw_stmt *stmt) {
 
 static double cost_of_vector_code(const planner *self, const bw_stmt *stmt) {
     const double own = bw_own_cost(stmt);
+    if (stmt->kind == BW_STMT_DOT) return own;
     if (stmt->access_count > 0) return cost_of_access(self, stmt);
     if (stmt->kind == BW_STMT_APPLY || (bw_is_pure(stmt) && !bw_has_vector_form(stmt)))
         return self->lanes * (own + 1);
