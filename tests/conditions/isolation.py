@@ -68,13 +68,13 @@ def capped(*, seconds, megabytes):
 
     def decorate(test):
         @functools.wraps(test)
-        def run(**kwargs):
+        def run(*args, **kwargs):
             def limited():
                 pages = int(Path("/proc/self/statm").read_text().split()[0])
                 size = pages * resource.getpagesize() + (megabytes << 20)
                 resource.setrlimit(resource.RLIMIT_AS, (size, size))
                 resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
-                test(**kwargs)
+                test(*args, **kwargs)
 
             assert in_child(limited) == 0
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from isolation import capped
+from isolation import capped, linux_only, passes_alone, unsanitized
 from oracle import assert_same
 from tiers import assert_tiers_agree, needs_compiler, tier
 
@@ -231,9 +231,8 @@ def test_a_giant_array_is_not_kept_under_a_limit():
     assert np.empty(500 << 20, np.int8).size == 500 << 20
 
 
-@pytest.mark.parametrize("setting", ["0", pytest.param("always", marks=needs_compiler)])
 @capped(seconds=20, megabytes=400)
-def test_running_out_of_memory_leaves_the_function_usable(setting):
+def run_out_of_memory(setting):
     def square(n):
         return np.zeros((n, n))
 
@@ -254,6 +253,14 @@ def test_running_out_of_memory_leaves_the_function_usable(setting):
                 hoard(-ONE)
             assert square(np.int64(5000)).shape == (5000, 5000)
             assert hoard(np.int64(3))[2, 0] == 2
+
+
+@linux_only
+@unsanitized
+@pytest.mark.parametrize("setting", ["0", pytest.param("always", marks=needs_compiler)])
+def test_running_out_of_memory_leaves_the_function_usable(setting):
+    """Alone, since what `malloc` can give back depends on the heap that earlier tests have left."""
+    passes_alone(run_out_of_memory, setting)
 
 
 @quickly

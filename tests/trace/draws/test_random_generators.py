@@ -235,7 +235,7 @@ def test_a_replaced_method_of_an_argument_is_refused():
     g.label = "harmless"
     assert traced(g) == normal(random.Random(0))
     g.random = lambda: 0.5
-    with pytest.raises(bw.TraceError, match=r"test_generators.py:\d+: a method of this"):
+    with pytest.raises(bw.TraceError, match=r"test_random_generators.py:\d+: a method of this"):
         traced(g)
 
 
@@ -291,7 +291,7 @@ def test_gradients_see_each_draw_once_and_stop_at_its_parameters():
 
     expected = np.random.default_rng(0).normal(size=(3, 2)).prod(0)
     np.testing.assert_allclose(bw.grad(loss)(np.array([3.0, 1.0]), np.random.default_rng(0)), expected)
-    with pytest.raises(bw.TraceError, match=r"test_generators.py:\d+"):
+    with pytest.raises(bw.TraceError, match=r"test_random_generators.py:\d+"):
         bw.grad(lambda x, g: g.gamma(x).sum())(np.ones(2), np.random.default_rng(0))
 
 
