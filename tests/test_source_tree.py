@@ -15,6 +15,7 @@ FOLDERS = [
     "kernels/loops",
     "kernels/sort",
     "kernels/filters",
+    "kernels/blas",
     "kernels/linalg",
     "ir",
     "ops",

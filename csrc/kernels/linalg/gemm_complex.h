@@ -2,7 +2,7 @@
 #ifndef BW_KERNELS_LINALG_GEMM_COMPLEX_H
 #define BW_KERNELS_LINALG_GEMM_COMPLEX_H
 
-#include "kernels/linalg/blas.h"
+#include "kernels/blas/blas.h"
 #include "kernels/linalg/gemm.h"
 
 /* Whether it is done sooner than the BLAS could be called. */

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "core/strided.h"
-#include "kernels/linalg/blocked.h"
+#include "kernels/blas/blocked.h"
 #include "kernels/math/scalar_math.h"
 
 /* LAPACK sizes the workspace of eigenvectors and singular vectors, about 4 n^2, in 32 bits. */

@@ -3,7 +3,7 @@
 #ifndef BW_KERNELS_LINALG_LAPACK_H
 #define BW_KERNELS_LINALG_LAPACK_H
 
-#include "kernels/linalg/blas.h"
+#include "kernels/blas/blas.h"
 #include "kernels/linalg/gemm.h"
 
 /* Any size may be zero. The results are those of docs/internals/ops.md, in order and C-contiguous. */

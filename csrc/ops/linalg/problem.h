@@ -3,7 +3,7 @@
 #define BW_OPS_LINALG_PROBLEM_H
 
 #include "ir/op.h"
-#include "kernels/linalg/routines.h"
+#include "kernels/blas/routines.h"
 
 /* Fails unless the first `count` inputs are matrices of one dtype that LAPACK has. */
 bw_status bw_infer_matrices(const bw_infer *infer, int count);

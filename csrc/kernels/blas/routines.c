@@ -1,10 +1,10 @@
-#include "kernels/linalg/routines.h"
+#include "kernels/blas/routines.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 
-#include "kernels/linalg/blas.h"
+#include "kernels/blas/blas.h"
 
 static const char PREFIXES[] = "sdcz";
 enum { PRECISIONS = sizeof PREFIXES - 1 };

@@ -1,8 +1,8 @@
 /* LAPACK's routines in all four precisions, for the ops that compute in their input's own, as SciPy does.
  *
  * They have Fortran's convention: the length of each string follows the other arguments. */
-#ifndef BW_KERNELS_LINALG_ROUTINES_H
-#define BW_KERNELS_LINALG_ROUTINES_H
+#ifndef BW_KERNELS_BLAS_ROUTINES_H
+#define BW_KERNELS_BLAS_ROUTINES_H
 
 #include <stddef.h>
 

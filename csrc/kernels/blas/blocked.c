@@ -1,4 +1,4 @@
-#include "kernels/linalg/blocked.h"
+#include "kernels/blas/blocked.h"
 
 #include "core/interrupts.h"
 #include "core/threads.h"

@@ -1,4 +1,4 @@
-#include "kernels/linalg/blas.h"
+#include "kernels/blas/blas.h"
 
 #include <dlfcn.h>
 #include <limits.h>

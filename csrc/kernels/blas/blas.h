@@ -1,7 +1,7 @@
 /* The LAPACK and the complex products of our own copy of OpenBLAS. It never starts a thread: callers split
  * the work. */
-#ifndef BW_KERNELS_LINALG_BLAS_H
-#define BW_KERNELS_LINALG_BLAS_H
+#ifndef BW_KERNELS_BLAS_BLAS_H
+#define BW_KERNELS_BLAS_BLAS_H
 
 #include <stddef.h>
 

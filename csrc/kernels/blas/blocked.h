@@ -1,11 +1,11 @@
 /* Large factorisations, as steps of the BLAS that our threads share. The steps depend on sizes alone, so the
  * bits are the same at every thread count. An interrupt leaves the results unfinished. */
-#ifndef BW_KERNELS_LINALG_BLOCKED_H
-#define BW_KERNELS_LINALG_BLOCKED_H
+#ifndef BW_KERNELS_BLAS_BLOCKED_H
+#define BW_KERNELS_BLAS_BLOCKED_H
 
 #include <stdint.h>
 
-#include "kernels/linalg/blas.h"
+#include "kernels/blas/blas.h"
 
 enum { BW_BLOCKED_SIDE = 384 }; /* a smaller matrix is left to LAPACK whole */
 
