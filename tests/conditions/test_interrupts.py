@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+import types
 
 import numpy as np
 import pytest
@@ -167,15 +168,16 @@ def test_an_interrupted_trace_leaves_no_mark():
 
     def long_to_trace(x, steps):
         for step in steps:
-            if x[0] > step:
+            if x[0] > step.limit:
                 state["total"] += x[1]
         return x
 
     f, settings = bw.function(long_to_trace), (gc.isenabled(), sys.getrecursionlimit())
+    steps = [types.SimpleNamespace(limit=limit) for limit in range(5000)]  # A loop over objects is unrolled.
     for after in (0.002, 0.01, 0.03):
-        delay_of(f, np.ones(2), tuple(range(5000)), after=after)
+        delay_of(f, np.ones(2), steps, after=after)
         assert (gc.isenabled(), sys.getrecursionlimit(), state) == (*settings, {"total": 0})
-    f(np.ones(2), (0, 1))
+    f(np.ones(2), steps[:2])
     assert (state, f.trace_count) == ({"total": 1}, 1)
 
 
