@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/interrupts.h"
 #include "core/strided.h"
 #include "core/threads.h"
 #include "fuse/group.h"
@@ -159,7 +160,7 @@ static bw_status run_attention(const bw_call *call) {
     BW_TRY(bw_tensor_new(values->dtype, pattern->rank, shape, out, call->err));
     bw_parallel_for(count, 1, run_tiles, &tiles);
     const bw_status status = (bw_status)atomic_load(&tiles.status);
-    if (status == BW_OK) return BW_OK;
+    if (status == BW_OK || bw_is_interrupted()) return BW_OK;
     if (status == BW_MEMORY_ERROR) return bw_out_of_memory(call->err);
     bw_tensor_release(out); /* the message must name the whole shapes */
     return bw_run_members(call, pattern->node);

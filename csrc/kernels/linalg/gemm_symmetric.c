@@ -1,5 +1,6 @@
 /* Products such as `x.T @ x`, at half the work: tiles compute one triangle, which is then mirrored. The bits
  * are those of the whole product, since an element and its mirror image have the same terms. */
+#include "core/interrupts.h"
 #include "core/strided.h"
 #include "core/threads.h"
 #include "kernels/linalg/gemm_kernels.h"
@@ -31,7 +32,7 @@ static void mirror(const bw_gemm *gemm, bw_gemm_block block) {
 /* A square of BW_BLOCK_ROWS has a task for each step. Those below the diagonal leave it all to the first. */
 static void run_tasks(void *context, int64_t begin, int64_t end) {
     const bw_gemm *gemm = context;
-    for (int64_t task = begin; task < end; task++) {
+    for (int64_t task = begin; task < end && !bw_is_interrupted(); task++) {
         int64_t down = 0, across = task / STEPS;
         while (across > down)
             across -= ++down;
