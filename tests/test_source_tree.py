@@ -17,6 +17,7 @@ FOLDERS = [
     "kernels/filters",
     "kernels/blas",
     "kernels/linalg",
+    "kernels/factors",
     "ir",
     "ops",
     "ops/indexing",

@@ -1,9 +1,9 @@
-/* Linear algebra on stacks of matrices: shapes and errors here, arithmetic in kernels/linalg/lapack.c. */
+/* Linear algebra on stacks of matrices: shapes and errors here, arithmetic in kernels/factors/lapack.c. */
 #include <inttypes.h>
 
 #include "core/interrupts.h"
 #include "ir/op.h"
-#include "kernels/linalg/lapack.h"
+#include "kernels/factors/lapack.h"
 #include "ops/layout.h"
 #include "ops/rules.h"
 

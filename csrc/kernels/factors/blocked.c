@@ -1,4 +1,4 @@
-#include "kernels/blas/blocked.h"
+#include "kernels/factors/blocked.h"
 
 #include "core/interrupts.h"
 #include "core/threads.h"

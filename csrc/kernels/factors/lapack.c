@@ -1,10 +1,10 @@
-#include "kernels/linalg/lapack.h"
+#include "kernels/factors/lapack.h"
 
 #include <limits.h>
 #include <math.h>
 
 #include "core/strided.h"
-#include "kernels/blas/blocked.h"
+#include "kernels/factors/blocked.h"
 #include "kernels/math/scalar_math.h"
 
 /* LAPACK sizes the workspace of eigenvectors and singular vectors, about 4 n^2, in 32 bits. */

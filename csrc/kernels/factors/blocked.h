@@ -1,7 +1,7 @@
 /* Large factorisations, as steps of the BLAS that our threads share. The steps depend on sizes alone, so the
  * bits are the same at every thread count. An interrupt leaves the results unfinished. */
-#ifndef BW_KERNELS_BLAS_BLOCKED_H
-#define BW_KERNELS_BLAS_BLOCKED_H
+#ifndef BW_KERNELS_FACTORS_BLOCKED_H
+#define BW_KERNELS_FACTORS_BLOCKED_H
 
 #include <stdint.h>
 

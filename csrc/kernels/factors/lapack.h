@@ -1,7 +1,7 @@
 /* Factorisations of one matrix. As in NumPy, float32 is computed in float64, and complex64 in
  * complex128, and then rounded. */
-#ifndef BW_KERNELS_LINALG_LAPACK_H
-#define BW_KERNELS_LINALG_LAPACK_H
+#ifndef BW_KERNELS_FACTORS_LAPACK_H
+#define BW_KERNELS_FACTORS_LAPACK_H
 
 #include "kernels/blas/blas.h"
 #include "kernels/linalg/gemm.h"
