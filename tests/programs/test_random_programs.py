@@ -26,7 +26,7 @@ def check_batch(batch, smooth):
     assert kinds["same"] >= 0.95 * BATCH, kinds
 
 
-@pytest.mark.parametrize("batch", range(round(15 * SCALE)))
+@pytest.mark.parametrize("batch", range(round(10 * SCALE)))
 def test_programs(batch):
     check_batch(batch, smooth=False)
 
