@@ -40,5 +40,5 @@ def reduce(graph: Graph) -> tuple[Callable[..., Graph], tuple[str, container.Ten
     return reading.decode, writing.encode_as_text(graph)
 
 
-copyreg.pickle(reading.LoadedGraph, reduce)
+copyreg.dispatch_table[reading.LoadedGraph] = reduce
 public.name_helpers(decode_graph=reading.decode)
