@@ -76,6 +76,7 @@ CALLS = {
         "g.sample(range(9), n), g.sample(range(22), 5), g.sample(range(85), 6), g.sample(range(86), k=6)",
         "g.choices(range(9), k=n), g.choices([1.5, 2.5]), g.choices(range(3), cum_weights=[1, 1, 5], k=9)",
         "g.choices(range(3), abs(x), k=5), g.choices(range(2), weights=[n * n, 2])",
+        "g.choices(range(3), [3, 2, -1], k=20), g.choices(range(1), [n * n + 1])",
     ],
 }  # fmt: skip
 # NumPy itself does not return from these, for a parameter that is not finite.
@@ -154,3 +155,18 @@ def test_host_calls_and_the_engine_take_turns(kind, expression):
     for case in GOOD[:2]:
         assert outcome(traced, lent, *case) == outcome(plain, real, *case)
         np.testing.assert_equal(state_of(lent), state_of(real))
+
+
+@pytest.mark.parametrize(
+    ("weights", "complaint"),
+    [
+        ("[n, -2, 1]", "is negative"),
+        ("cum_weights=[n, 1, 4]", "is negative"),
+        ("cum_weights=[s, np.nan, 4]", "is negative"),
+        ("[2**62, 2**62, 1]", "outgrows 64 bits"),
+    ],
+)
+def test_weights_that_cannot_be_searched_are_refused(weights, complaint):
+    traced = bw.function(function_of(f"g.choices(range(3), {weights}, k=20)"))
+    with pytest.raises(bw.TraceError, match=complaint):
+        outcome(traced, random.Random(7), *GOOD[0])

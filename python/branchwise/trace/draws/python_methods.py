@@ -178,11 +178,17 @@ def _choices(
         or given.dtype not in (INT64, FLOAT64)
     ):
         raise UnusualError
+    if weights is not None and given.dtype == INT64:
+        fits = abs(given.astype(FLOAT64)).sum() < 2.0**63
+        operands.require(fits, "the total of these weights outgrows 64 bits. Pass them as floats.")
     steps = given if weights is None else given.cumsum()
     source.require(convert.same_size(steps.shape[0], total), (), (1,))
     operands.check(total > 0, IndexError, "list index out of range")
     whole = steps[-1].astype(FLOAT64)
     source.require((whole > 0) & np.isfinite(whole), (0,), (whole,))
+    # Among steps that are out of order, what a search finds depends on where it looks.
+    is_sorted = (steps[:-2] <= steps[1:-1]).all()
+    operands.require(is_sorted, "a weight of `choices` is negative. Clip the weights at zero.")
     targets = Tensor.array(source.draw("random", (), (count,))) * whole
     return convert.as_tensor(np.searchsorted(steps[:-1], targets, side="right"))
 
