@@ -118,6 +118,8 @@ static int feed_declared(bwpy_state *state, bwpy_fed *fed, bw_tensor *out) {
     int status = 0;
     if (spec.rank == 0 || needs_cast(&spec, array)) {
         status = cast(state, &spec, array, out);
+        /* The graph takes any input for memory, whose views see what is stored in it. */
+        if (status == 0 && spec.rank > 0) out->buffer->flags |= BW_BUFFER_SHARED;
     } else if (bwpy_is_variable(state, fed->object)) {
         bwpy_variable_feed((bwpy_variable *)fed->object, BW_WEIGHT_ANY, out);
     } else {
