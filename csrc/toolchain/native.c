@@ -11,6 +11,7 @@
 #include "codegen/emit.h"
 #include "codegen/library.h"
 #include "core/alloc.h"
+#include "core/stack.h"
 #include "core/threads.h"
 #include "kernels/linalg/invariant.h"
 #include "toolchain/cache.h"
@@ -227,6 +228,8 @@ bw_status bw_native_new(const bw_program *program, bw_native **out, bw_error *er
 
 /* It is not worth a thread: writing the C takes a small part of the time that tracing the graph took. */
 void bw_native_recall(bw_native *native) {
+    enum { STACK_FOR_EMITTING = 2 << 20 }; /* the loop compiler recurses through long formulas */
+    if (bw_stack_room() < STACK_FOR_EMITTING) return;
     if (native->state != BW_NATIVE_COLD || !bw_cache_has_hint(native->environment, &native->outline)) return;
     bw_text source = {0};
     bw_error unused;
