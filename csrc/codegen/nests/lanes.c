@@ -123,9 +123,10 @@ static void put_varying_arithmetic(bw_nest_printer *self, const bw_stmt *stmt) {
         bw_phrase arguments[3];
         for (int i = 0; i < stmt->arg_count; i++)
             arguments[i] = bw_scalar_name(self, stmt->args[i]);
-        bw_put(self, "BW_EACH_LANE(%s, %s", bw_suffix(stmt->dtype), stmt->dtype == BW_BOOL ? "-" : "");
+        bw_put(self, "BW_EACH_LANE(%s, %s%s(", bw_suffix(stmt->dtype), stmt->dtype == BW_BOOL ? "-" : "",
+               bw_dtype_is_float(stmt->dtype) ? "" : "bw_pinned");
         bw_put_pure_expression(self, stmt, arguments);
-        bw_put(self, ")");
+        bw_put(self, "))");
     }
     bw_put(self, ";\n");
 }

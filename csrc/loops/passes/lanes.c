@@ -5,10 +5,13 @@
 #include "loops/dependence.h"
 #include "loops/passes/costs.h"
 
+enum { DEEPEST_TEST = 6, MOST_SCRATCH_BYTES = 16 * 1024 };
+
 typedef struct planner {
     const bw_stmt *loop;
     bool has_changed;
     int position, last_trouble; /* in the order of the text */
+    bool awaits_check;          /* what follows may lean on a check that is in the tail */
     int widest;
     int lanes;
 } planner;
@@ -160,11 +163,23 @@ static bool find_last_trouble(void *context, bw_stmt *stmt) {
     return true;
 }
 
+/* Whether checking a test may have bounded an integer of the head, and so have spared it other checks. */
+static bool may_bound_head(const planner *self, const bw_stmt *value, int depth) {
+    if (bw_is_constant(value) || (value->dtype != BW_INT64 && value->dtype != BW_BOOL)) return false;
+    const bool is_in_tail = value->is_serial && bw_is_inside(value, self->loop->blocks[0]);
+    if (value->dtype == BW_INT64 && !is_in_tail) return true;
+    for (int i = 0; value->kind == BW_STMT_MAP && i < value->arg_count; i++) {
+        if (depth == DEEPEST_TEST || may_bound_head(self, value->args[i], depth + 1)) return true;
+    }
+    return false;
+}
+
 static bool may_be_in_head(void *context, bw_stmt *stmt) {
     planner *self = context;
     const int position = ++self->position;
     if (bw_is_carried_by(stmt, self->loop) || bw_is_ordered(stmt) || has_no_vector_code(self, stmt))
         return false;
+    if (self->awaits_check && (stmt->access_count > 0 || stmt->kind == BW_STMT_LOOP)) return false;
     for (int i = 0; i < stmt->arg_count; i++) {
         if (stmt->args[i]->is_serial && bw_is_inside(stmt->args[i], self->loop->blocks[0])) return false;
     }
@@ -180,6 +195,7 @@ static bool move_to_tail(void *context, bw_stmt *stmt) {
     self->has_changed |= !stmt->is_serial;
     stmt->is_serial = true;
     if (stmt->counter != NULL) stmt->counter->is_serial = true;
+    if (stmt->kind == BW_STMT_SCRATCH) stmt->memory->is_serial = true;
     if (bw_uses_variable(stmt) && !bw_is_carried_by(stmt, self->loop)) stmt->args[0]->is_serial = true;
     for (int i = 0; i < stmt->access_count; i++) {
         bw_memory *memory = stmt->accesses[i].memory;
@@ -199,6 +215,7 @@ static bool forget_touches(void *unused, bw_stmt *stmt) {
 static void find_tail(planner *self) {
     const bw_block *body = self->loop->blocks[0];
     self->position = self->last_trouble = 0;
+    self->awaits_check = false;
     bw_block_visit(body, forget_touches, NULL);
     bw_block_visit(body, find_last_trouble, self);
     int position = 0;
@@ -206,6 +223,8 @@ static void find_tail(planner *self) {
         self->position = position;
         if (stmt->is_serial || !bw_stmt_visit(stmt, may_be_in_head, self))
             bw_stmt_visit(stmt, move_to_tail, self);
+        if (stmt->is_serial && stmt->kind == BW_STMT_CHECK)
+            self->awaits_check |= may_bound_head(self, stmt->args[0], 0);
         bw_stmt_visit(stmt, count_one, &position);
     }
 }
@@ -227,6 +246,19 @@ static bool find_widest(void *context, bw_stmt *stmt) {
             self->widest = (int)bw_dtype_size(stmt->args[i]->dtype);
     }
     return true;
+}
+
+static bool count_scratch_elements(void *count, bw_stmt *stmt) {
+    if (stmt->kind == BW_STMT_SCRATCH && !stmt->is_serial)
+        *(int64_t *)count += stmt->memory->stack_bytes / bw_dtype_size(bw_dtype_part(stmt->memory->dtype));
+    return true;
+}
+
+/* Each element of a turn's own scratch space becomes a vector. */
+static bool fits_on_stack(const bw_loop_nest *nest, const bw_block *body) {
+    int64_t elements = 0;
+    bw_block_visit(body, count_scratch_elements, &elements);
+    return elements * nest->setting.vector_bytes <= MOST_SCRATCH_BYTES;
 }
 
 static double cost_of_access(const planner *self, const bw_stmt *stmt) {
@@ -288,6 +320,7 @@ int bw_plan_lanes(const bw_loop_nest *nest, const bw_stmt *loop, double *turn_co
         self.has_changed = false;
         find_tail(&self);
     } while (self.has_changed);
+    if (!fits_on_stack(nest, body)) return 0;
     bw_block_visit(body, find_widest, &self);
     self.lanes = nest->setting.vector_bytes / self.widest;
     *turn_cost = cost_of_block(&self, body) / self.lanes;
