@@ -16,11 +16,7 @@ BW_INLINE bool bw_has_unit_axis(const bw_tensor *array, int axis, int64_t item_s
     return array->strides[axis] == item_size || array->shape[axis] <= 1;
 }
 
-/* Whether a store along these axes, a bit for each, may go ahead. */
-BW_INLINE bool bw_takes_stores(const bw_tensor *array, unsigned axes) {
-    for (int axis = 0; axes >> axis != 0; axis++) {
-        if ((axes >> axis & 1) != 0 && array->strides[axis] == 0 && array->shape[axis] > 1) return false;
-    }
+BW_INLINE bool bw_takes_stores(const bw_tensor *array) {
     return (array->buffer->flags & (BW_BUFFER_SHARED | BW_BUFFER_READ_ONLY)) == BW_BUFFER_SHARED;
 }
 
@@ -191,6 +187,12 @@ enum { BW_MOST_POLLS_IN_LANES = 256 };
 
 BW_INLINE bool bw_any_lane(bw_vbits_f32 mask, int lane_bytes) {
     return bw_vany_f32(lane_bytes >= 4 ? mask : (bw_vbits_f32)(mask != 0));
+}
+
+/* Where gcc 12 joins the lanes' comparisons into one, it takes the mask's -1 for their value. */
+BW_INLINE int64_t bw_pinned(int64_t value) {
+    BW_PIN(value);
+    return value;
 }
 
 BW_INLINE int64_t bw_in_lane(int64_t first, int64_t step, int lane) {

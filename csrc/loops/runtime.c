@@ -188,13 +188,17 @@ typedef struct shared_run {
 typedef struct task {
     shared_run *shared;
     int64_t begin;
+    bw_watch *watch;
 } task;
 
 /* Turns that come after a failure would never have run, and need not end. */
 static bw_status poll_task(void *context) {
     const task *self = context;
-    const bool is_needless = atomic_load(&self->shared->failed_at) < self->begin;
-    return is_needless || bw_is_interrupted() ? BW_INTERRUPT : BW_OK;
+    if (atomic_load(&self->shared->failed_at) < self->begin) return BW_INTERRUPT;
+    bw_watch_set(self->watch);
+    const bool is_interrupted = bw_is_interrupted();
+    bw_watch_set(NULL);
+    return is_interrupted ? BW_INTERRUPT : BW_OK;
 }
 
 static void run_task(void *context, int64_t begin, int64_t end) {
@@ -206,10 +210,14 @@ static void run_task(void *context, int64_t begin, int64_t end) {
     failure.is_noted = false;
     bw_nest_run run = *shared->run;
     run.poll = poll_task;
-    run.context = &(task){shared, begin};
+    task self = {shared, begin, bw_watch_current()};
+    run.context = &self;
     run.err = &err;
     run.failure = &failure;
+    /* Only polls heed the watch. A kernel that gave up would leave a wrong sum for the turn to store. */
+    bw_watch_set(NULL);
     const bw_status status = loop->task(&run, loop->captured, loop->begin + begin, loop->begin + end);
+    bw_watch_set(self.watch);
     if (status == BW_OK || status == BW_INTERRUPT) return;
     while (atomic_flag_test_and_set(&shared->is_noting))
         sched_yield();
@@ -277,14 +285,16 @@ static bw_status share(bw_nest_run *run, const bw_shared_loop *loop) {
     atomic_init(&shared.failed_at, INT64_MAX);
     atomic_flag_clear(&shared.is_noting);
     const bool has_ended = run_on_threads(run, &shared, count);
-    const bool replays = has_ended && shared.status != BW_OK && loop->saved != 0;
+    const bool undoes = has_ended && shared.status != BW_OK && loop->saved != 0;
     bw_tensor *copy = saved;
     for (uint64_t left = loop->saved; left != 0; left &= left - 1, copy++) {
-        if (replays) bw_copy_elements(run->arrays[__builtin_ctzll(left)], copy);
+        if (undoes) bw_copy_elements(run->arrays[__builtin_ctzll(left)], copy);
         bw_tensor_release(copy);
     }
     if (!has_ended) return bw_fail(run->err, BW_INTERRUPT, "interrupted");
-    if (replays) return loop->task(run, loop->captured, loop->begin, loop->end);
+    /* Memory might not run out again, and tallies would then count some turns twice. */
+    if (undoes && shared.status != BW_MEMORY_ERROR)
+        return loop->task(run, loop->captured, loop->begin, loop->end);
     if (shared.status == BW_OK) return BW_OK;
     const bw_task_failure *failure = &shared.failure;
     if (failure->is_noted) return fail(run, failure->kind, failure->node, failure->operands, failure->count);

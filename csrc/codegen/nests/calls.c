@@ -61,7 +61,7 @@ static bool put_regularity_test(bw_emitter *self, const bw_loop_nest *nest) {
             bw_put(self, " && bw_has_unit_axis(arrays[%d], %d, %d)", i, array->unit_axis,
                    (int)bw_dtype_size(array->dtype));
         if (!array->may_be_shared || !array->is_written) continue;
-        bw_put(self, " && bw_takes_stores(arrays[%d], 0) && bw_has_distinct_elements(%s)", i,
+        bw_put(self, " && bw_takes_stores(arrays[%d]) && bw_has_distinct_elements(%s)", i,
                layout_of(array).text);
         for (int k = 0; k < nest->array_count; k++) {
             const bw_memory *other = nest->arrays[k];

@@ -64,7 +64,7 @@ void bw_put_pure_expression(bw_nest_printer *self, const bw_stmt *stmt, const bw
                stmt->variant);
         break;
     case BW_STMT_WRITABLE:
-        bw_put(self, "bw_takes_stores(run->arrays[%d], %d)", array, stmt->variant);
+        bw_put(self, "bw_takes_stores(run->arrays[%d])", array);
         break;
     case BW_STMT_CAST:
         bw_put(self, "bw_cast_to_%s_%s(%s)", bw_suffix(stmt->dtype), bw_suffix(stmt->args[0]->dtype),

@@ -44,6 +44,12 @@ bw_array *bw_new_scratch(bw_lowering *self, bw_dtype dtype, const bw_shape *shap
     memcpy(memory->sizes, shape->sizes, sizeof memory->sizes);
     bw_stmt *bytes = set_dense_strides(self, memory);
     const double most_bytes = bw_most_elements(shape) * (double)bw_dtype_size(dtype);
+    /* A row that repeats one narrow element can be so long that this product wraps. */
+    for (int axis = 0; most_bytes > 0x1p63 && axis < shape->rank; axis++) {
+        bw_stmt *longest = bw_make_integer(self->b, INT64_MAX / bw_dtype_size(dtype));
+        bytes = BW_MAP(self->b, where, BW_MAP(self->b, less, longest, shape->sizes[axis]),
+                       bw_make_integer(self->b, INT64_MAX), bytes);
+    }
     if (most_bytes <= LARGEST_ON_STACK && (double)self->stack_bytes + most_bytes <= MOST_ON_STACK)
         memory->stack_bytes = most_bytes > 0 ? (int64_t)most_bytes : bw_dtype_size(dtype);
     self->stack_bytes += memory->stack_bytes;

@@ -140,6 +140,21 @@ static void check_assignment(bw_lowering *self, const bw_shape *part, const bw_s
     bw_make_check(b, fits, BW_FAILS_ASSIGNMENT, self->node, operands, count);
 }
 
+/* As bw_tensor_repeats_elements has it. */
+static bw_stmt *repeats_elements(bw_nest_builder *b, const bw_array *view) {
+    bw_stmt *zero = bw_make_integer(b, 0), *one = bw_make_integer(b, 1);
+    bw_stmt *repeats = bw_make_truth(b, false), *has_elements = bw_make_truth(b, true);
+    for (int axis = 0; axis < view->shape.rank; axis++) {
+        bw_stmt *size = view->shape.sizes[axis];
+        bw_stmt *stands_still =
+            BW_MAP(b, equal, view->first.memory->strides[view->directions[axis].axis], zero);
+        repeats =
+            BW_MAP(b, bitwise_or, repeats, BW_MAP(b, bitwise_and, stands_still, BW_MAP(b, less, one, size)));
+        has_elements = BW_MAP(b, bitwise_and, has_elements, BW_MAP(b, less, zero, size));
+    }
+    return BW_MAP(b, bitwise_and, repeats, has_elements);
+}
+
 static bw_array *open_shared_target(bw_lowering *self, const bw_ssa *value) {
     bw_nest_builder *b = self->b;
     bw_array *target = bw_array_of(self, value);
@@ -151,11 +166,8 @@ static bw_array *open_shared_target(bw_lowering *self, const bw_ssa *value) {
     memory->is_written = true;
     if (b->nest->is_regular) return target;
     /* One row of an array whose rows repeat can be written, so the test is of the target's own axes. */
-    unsigned axes = 0;
-    for (int axis = 0; axis < target->shape.rank; axis++)
-        axes |= 1U << target->directions[axis].axis;
-    bw_stmt *is_writable =
-        bw_make_merged(b, (bw_stmt){BW_STMT_WRITABLE, BW_BOOL, .variant = (int)axes, .memory = memory});
+    bw_stmt *is_writable = bw_make_merged(b, (bw_stmt){BW_STMT_WRITABLE, BW_BOOL, .memory = memory});
+    is_writable = BW_MAP(b, bitwise_and, is_writable, BW_MAP(b, invert, repeats_elements(b, target)));
     bw_make_check(b, is_writable, BW_FAILS_DESTINATION, self->node,
                   (bw_stmt *[]){bw_make_integer(b, memory->position)}, 1);
     return target;
