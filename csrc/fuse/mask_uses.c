@@ -120,8 +120,9 @@ static bw_status compute_whole(const selector *self, bw_ssa *value, bw_ssa **out
 static bw_status try_select(bw_graph *graph, const bw_node *nonzero, bw_node *scatter, bw_error *err) {
     bw_ssa *inputs[] = {nonzero->inputs[0], scatter->inputs[1], scatter->inputs[0]};
     selector self = {graph, scatter, nonzero, MOST_SELECTED_OPS, {inputs[2]}, 1, err};
-    if (scatter->op != &bw_op_scatter || !bw_is_elementwise(inputs[0]->node) ||
-        !bw_shapes_proven_equal(inputs[2]->type, mask_type(&self)) || !can_compute_whole(&self, inputs[1]))
+    if (scatter->op != &bw_op_scatter || !bw_writes_in_c_order(scatter) ||
+        !bw_is_elementwise(inputs[0]->node) || !bw_shapes_proven_equal(inputs[2]->type, mask_type(&self)) ||
+        !can_compute_whole(&self, inputs[1]))
         return BW_OK;
     BW_TRY(compute_whole(&self, inputs[1], &inputs[1]));
     const bw_node_parts select = {&bw_op_where, inputs, 3, .result_count = 1};

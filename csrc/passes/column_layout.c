@@ -148,7 +148,8 @@ static bool takes_column(const planner *self, const bw_node *node) {
         const bool takes_several = node->attrs[i] >= BW_ITEM_WHOLE_AXIS;
         if (i == node->attr_count - 1 ? node->attrs[i] != BW_ITEM_INTEGER : !takes_several) return false;
     }
-    if (self->is_shared[root->id] && (!reads || facts_of(self, node->results[0])->escapes)) return false;
+    /* A view that is kept must be one of the array itself, which the caller may get too. */
+    if (reads ? facts_of(self, node->results[0])->escapes : self->is_shared[root->id]) return false;
     const bw_type *part = reads ? node->results[0]->type : node->inputs[1]->type;
     const bool is_whole = node->input_count == (reads ? 2 : 3);
     return is_whole || bw_type_count(part) > bw_type_count(root->type) / width_of(root->type) / 2;

@@ -55,6 +55,10 @@ bool bw_is_plain_map(const bw_node *node) {
            bw_chunk_of(node->op->variant, dtype) == bw_chunk_of(BW_SCALAR_add, dtype);
 }
 
+bool bw_writes_in_c_order(const bw_node *write) {
+    return !bw_is_made_by(write->inputs[0], &bw_op_transpose);
+}
+
 const bw_ssa *bw_counter_of(const bw_node *loop) {
     const bw_ssa *next = loop->regions[0]->yields.items[0]->node->inputs[0];
     return next->node->inputs[0];

@@ -27,4 +27,8 @@ static inline bool bw_is_elementwise(const bw_node *node) {
 /* Whether it is an element-wise op that cannot raise, and takes a vector instruction or a few. */
 bool bw_is_plain_map(const bw_node *node);
 
+/* Whether a new array may stand for the result of an `update` or a `scatter`. For one that goes through
+ * `x.T`, that would leave `x` in the other order. */
+bool bw_writes_in_c_order(const bw_node *write);
+
 #endif

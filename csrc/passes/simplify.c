@@ -124,8 +124,8 @@ static bool overwrites_all(const bw_node *node) {
     if (node->op != &bw_op_update || node->attr_count > 0 || node->raises != 0) return false;
     const bw_ssa *value = node->inputs[1];
     const int64_t count = bw_type_count(value->type);
-    return (count < 0 || count > FEW_ELEMENTS) && bw_is_elementwise(value->node) &&
-           bw_shapes_proven_equal(value->type, node->results[0]->type);
+    return (count < 0 || count > FEW_ELEMENTS) && bw_writes_in_c_order(node) &&
+           bw_is_elementwise(value->node) && bw_shapes_proven_equal(value->type, node->results[0]->type);
 }
 
 /* update(x, x[items], items) = x, which is how `x[items] += y` ends. */

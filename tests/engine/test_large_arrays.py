@@ -281,6 +281,38 @@ def test_a_column_that_outlives_its_loop_is_still_a_view():
     assert np.shares_memory(bw.function(last_column)(x)[0], x)
 
 
+def swept_with_a_column(x):
+    y = np.zeros(x.shape)
+    for k in range(1, x.shape[1]):
+        y[:, k] = y[:, k - 1] * 0.5 + x[:, k]
+    return y, y.ravel(), y[:, 3]
+
+
+def assigned_through_transpose(x):
+    y = x * 2
+    y.T[:] = x.T + 1
+    return y, y.ravel()
+
+
+def selected_through_transpose(x):
+    y = x * 2
+    turned, source = y.T, x.T
+    mask = source > 0
+    turned[mask] = source[mask] * 3
+    return y, y.ravel()
+
+
+@pytest.mark.parametrize(
+    "function", [swept_with_a_column, assigned_through_transpose, selected_through_transpose]
+)
+def test_a_rewritten_array_keeps_its_order_and_its_views(function):
+    x = draw(4200, 70)
+    whole, *views = bw.function(function)(x)
+    np.testing.assert_allclose(whole, function(x)[0], atol=1e-12)
+    assert whole.flags.c_contiguous
+    assert all(np.shares_memory(whole, view) for view in views)
+
+
 def limited_diffusion(u):
     curvature = u[2:, 1:-1] + u[:-2, 1:-1] - 2 * u[1:-1, 1:-1]
     step = curvature[:, 1:] - curvature[:, :-1]
