@@ -76,6 +76,16 @@ def test_comparisons_in_lanes_count_as_one():
     assert assert_tiers_agree(signs, [call]) == [outcome(signs, call)]
 
 
+def test_a_matrix_leaves_a_loop_with_the_layout_that_the_vm_gives_it():
+    def flip(a, turns):
+        m = a + 1
+        for _ in range(turns):
+            m = (m * 0.9).T
+        return m.sum(axis=1), m.sum(), m @ m[0]
+
+    assert_tiers_agree(flip, [(RNG.random((40, 40)), np.int64(3))])
+
+
 def test_large_scratch_space_fits_a_small_stack():
     def count(a, out):
         for i in range(len(out)):

@@ -359,7 +359,10 @@ static bw_array *start_given_array(loop_lowering *loop, int position) {
         bw_given_array(self, carried, loop->may_overwrite[position], !stays);
     if (stays) return NULL;
     /* The result would have to be that very memory. */
-    if (bw_may_be_shared(self, body->yields.items[position + 1])) bw_give_up(self->b);
+    const bw_ssa *next = body->yields.items[position + 1];
+    if (bw_may_be_shared(self, next)) bw_give_up(self->b);
+    /* Or it would have to have those strides, on which the order of later sums depends. */
+    if (next->type->rank > 1 && bw_may_be_strided(next)) bw_give_up(self->b);
     loop->homes[position] = new_home(self, carried);
     move_home(self, loop->homes[position], given);
     return given;

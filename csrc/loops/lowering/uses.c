@@ -197,3 +197,36 @@ bool bw_is_carried_in_place(const bw_node *loop, int position, bool *is_updated)
     return first_state(body->yields.items[position + 1], body, is_updated) ==
            body->parameters.items[position];
 }
+
+enum { MOST_SOURCES = 64 };
+
+typedef struct sources {
+    const bw_ssa *seen[MOST_SOURCES];
+    int count;
+} sources;
+
+static bool may_be_strided(sources *self, const bw_ssa *value) {
+    for (int i = 0; i < self->count; i++) {
+        if (self->seen[i] == value) return false;
+    }
+    if (self->count == MOST_SOURCES) return true;
+    self->seen[self->count++] = value;
+    if (value->contents != NULL) return !bw_tensor_is_contiguous(&value->contents->tensor);
+    const bw_node *node = value->node != NULL ? bw_producer(value) : value->region->owner;
+    if (node == NULL) return false;
+    const int position = value->position;
+    if (node->op == &bw_op_while)
+        return may_be_strided(self, node->inputs[position + 1]) ||
+               may_be_strided(self, node->regions[0]->yields.items[position + 1]);
+    if (node->op == &bw_op_cond)
+        return may_be_strided(self, node->regions[0]->yields.items[position]) ||
+               may_be_strided(self, node->regions[1]->yields.items[position]);
+    if (node->op == &bw_op_load || node->op == &bw_op_snapshot || node->op == &bw_op_reshape ||
+        node->op == &bw_op_update)
+        return node->inputs[0]->type->rank > 0 && may_be_strided(self, node->inputs[0]);
+    return (node->op->traits & BW_TRAIT_VIEW) != 0;
+}
+
+bool bw_may_be_strided(const bw_ssa *value) {
+    return may_be_strided(&(sources){0}, value);
+}

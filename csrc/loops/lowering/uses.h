@@ -50,4 +50,7 @@ const bw_node *bw_producer(const bw_ssa *value);
  * is an `update`. */
 bool bw_is_carried_in_place(const bw_node *loop, int position, bool *is_updated);
 
+/* Whether the VM may hold a value as a view that is not C-contiguous, shared memory aside. */
+bool bw_may_be_strided(const bw_ssa *value);
+
 #endif
