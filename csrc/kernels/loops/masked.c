@@ -1,46 +1,23 @@
 #include "kernels/loops/masked.h"
 
 #include <string.h>
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
+
+#include "kernels/loops/truths.h"
 
 /* Compiled once for each constant that its callers pass. */
 #define SPECIALISED static inline __attribute__((always_inline))
 
-enum { BATCH = 64, FEW_RUNS = 4, SPARSE = 16 };
-
-/* A bit for each of BATCH bytes that is not zero. */
-SPECIALISED uint64_t bits_of_batch(const char *mask) {
-    uint64_t bits = 0;
-#ifdef __SSE2__
-    for (int i = 0; i < BATCH; i += (int)sizeof(__m128i)) {
-        const __m128i zeros =
-            _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)(mask + i)), _mm_setzero_si128());
-        bits |= (uint64_t)_mm_movemask_epi8(zeros) << i;
-    }
-    return ~bits;
-#else
-    /* The product moves the top bit of each byte of a word into its last byte. */
-    const uint64_t low = UINT64_C(0x7F7F7F7F7F7F7F7F), gatherer = UINT64_C(0x0002040810204081);
-    for (int i = 0; i < BATCH; i += 8) {
-        uint64_t word;
-        memcpy(&word, mask + i, sizeof word);
-        bits |= ((((word & low) + low) | word) & ~low) * gatherer >> 56 << i;
-    }
-    return bits;
-#endif
-}
+enum { BATCH = BW_TRUTHS, FEW_RUNS = 4, SPARSE = 16 };
 
 static uint64_t bits_of_tail(const char *mask, int64_t count) {
     char padded[BATCH] = {0};
     memcpy(padded, mask, (size_t)count);
-    return bits_of_batch(padded);
+    return bw_truths_of(padded);
 }
 
 SPECIALISED uint64_t bits_from(const bw_masked_items *all, int64_t first) {
     const int64_t left = all->count - first;
-    return left < BATCH ? bits_of_tail(all->mask + first, left) : bits_of_batch(all->mask + first);
+    return left < BATCH ? bits_of_tail(all->mask + first, left) : bw_truths_of(all->mask + first);
 }
 
 /* With memcpy, a length that the compiler can bound becomes a slow `rep movs`. */

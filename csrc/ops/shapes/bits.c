@@ -1,5 +1,6 @@
 /* pack_bits and unpack_bits, along the last axis. Eight bytes are handled as one word. */
 #include "core/strided.h"
+#include "kernels/loops/truths.h"
 #include "ops/layout.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a word's first byte must be its lowest");
@@ -21,34 +22,22 @@ static uint8_t packed(uint64_t word, uint64_t mirrored_bits) {
     return (uint8_t)(truths(word) * mirrored_bits >> 56);
 }
 
-#if defined(__SSE2__)
 /* Packs 64 bytes. */
 static uint64_t packed_word(const char *in, bool little) {
-    typedef char bytes __attribute__((vector_size(16)));
-    uint64_t zeros = 0;
-#pragma GCC unroll 4
-    for (int i = 0; i < 64; i += 16) {
-        bytes v;
-        memcpy(&v, in + i, sizeof v);
-        zeros |= (uint64_t)(unsigned)__builtin_ia32_pmovmskb128((bytes)(v == 0)) << i;
-    }
-    uint64_t word = ~zeros;
+    uint64_t word = bw_truths_of(in);
     if (little) return word;
     word = (word & 0x0F * LOW_BITS) << 4 | (word >> 4 & 0x0F * LOW_BITS);
     word = (word & 0x33 * LOW_BITS) << 2 | (word >> 2 & 0x33 * LOW_BITS);
     return (word & 0x55 * LOW_BITS) << 1 | (word >> 1 & 0x55 * LOW_BITS);
 }
-#endif
 
 static void pack_row(uint8_t *restrict out, const char *in, int64_t bits, bool little) {
     const uint64_t factor = OWN_BITS[!little];
     uint64_t word = 0;
-#if defined(__SSE2__)
     for (; bits >= 64; bits -= 64, in += 64, out += sizeof word) {
         word = packed_word(in, little);
         memcpy(out, &word, sizeof word);
     }
-#endif
     for (; bits >= 8; bits -= 8, in += 8) {
         memcpy(&word, in, sizeof word);
         *out++ = packed(word, factor);
