@@ -65,6 +65,16 @@ static PyObject *has_attempt(PyObject *Py_UNUSED(module), PyObject *name) {
     return text ? PyBool_FromLong(bw_attempt_find(text) != NULL) : NULL;
 }
 
+static PyObject *op_writes(PyObject *Py_UNUSED(module), PyObject *name) {
+    const char *text = PyUnicode_AsUTF8(name);
+    if (!text) return NULL;
+    const bw_op *op = bw_op_find(text);
+    if (!op) op = bw_attempt_find(text);
+    if (!op || !bw_op_has_effect(op)) Py_RETURN_NONE;
+    if (bw_op_is_store(op)) return PyUnicode_FromString("elements");
+    return PyUnicode_FromString(op->writes == BW_RESOURCE_GENERATOR ? "generator" : "host");
+}
+
 /* These two count for the whole process, so a compile in the background would disturb them. */
 static PyObject *live_allocations(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     bw_native_wait_until_idle();
@@ -93,9 +103,11 @@ static PyMethodDef functions[] = {
     {"evict_after_trace", bwpy_evict_after_trace, METH_O, NULL},
     {"evict_at_collection", bwpy_evict_at_collection, METH_VARARGS, NULL},
     {"set_layout", bwpy_set_layout, METH_O, NULL},
+    {"arranged_set", bwpy_arranged_set, METH_VARARGS, NULL},
     {"pack_numbers", bwpy_pack_numbers, METH_VARARGS, NULL},
     {"stack_room", stack_room, METH_NOARGS, NULL},
     {"op_names", op_names, METH_NOARGS, NULL},
+    {"op_writes", op_writes, METH_O, NULL},
     {"has_attempt", has_attempt, METH_O, NULL},
     {"distributions", bwpy_distributions, METH_VARARGS, NULL},
     {"try_generator", bwpy_try_generator, METH_O, NULL},

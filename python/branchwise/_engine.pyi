@@ -277,11 +277,17 @@ def pack_numbers(item_type: type | tuple[type, ...], items: Sequence[Any], /) ->
 def set_layout(items: set[Any] | frozenset[Any], /) -> bytes:
     """Return where a set has its items, as the int64 vector that the op `table_arrange` takes."""
 
+def arranged_set(items: Sequence[object], layout: bytes, is_frozen: bool, /) -> set[Any] | frozenset[Any]:
+    """Return a set whose items are in the cells of a layout, in turn. One that does not fit is ignored."""
+
 def stack_room() -> int:
     """Return how many bytes of its C stack this thread has left."""
 
 def has_attempt(name: str, /) -> bool:
     """Whether `emit` takes this name of an attempt, such as `"try_solve"`."""
+
+def op_writes(name: str, /) -> str | None:
+    """Return the effect of an op that `emit` takes: on `"elements"`, a `"generator"` or the `"host"`."""
 
 def op_names() -> list[str]: ...
 def distributions(family: int, path: str = ..., /) -> list[str]:

@@ -192,3 +192,23 @@ def test_the_rest_of_math(name):
 def test_gamma_of_a_whole_number_is_exact():
     gamma = bw.function(lambda n: math.gamma(n))
     assert [gamma(np.int64(n + 1)) for n in range(23)] == [math.factorial(n) for n in range(23)]
+
+
+def test_fsum_is_exact():
+    rng = np.random.default_rng(0)
+    rows = [rng.normal(size=20) * 10.0 ** rng.integers(-spread, spread, 20) for spread in (1, 20, 200) * 20]
+    rows += [np.r_[row, 1e-250, -row[::-1]] for row in rows]
+    rows += [
+        rng.choice([-1, 1], 6) * 2.0 ** rng.choice([0, -52, -53, -54, -106, -200], 6) for _ in range(500)
+    ]
+    rows += map(np.array, ([], [np.inf, 1.0], [np.nan, np.inf], [1e308, np.inf, 1e308]))
+    decorated = bw.function(lambda x: math.fsum(x), signature=[bw.TensorSpec([None], np.float64)])
+    for row in rows:
+        assert repr(decorated(row)) == repr(math.fsum(row))
+    with pytest.raises(ValueError, match=r"-inf \+ inf"):
+        decorated(np.array([np.inf, np.nan, -np.inf]))
+    with pytest.raises(OverflowError):
+        decorated(np.array([1e308, 1e308, -1e308]))
+    cancelling = np.array([1e100, 1.0, 1e-100, -1e100, -1.0])
+    assert bw.function(lambda x: math.fsum([x[0], x[1], x[2], x[3], x[4]]))(cancelling) == 1e-100
+    np.testing.assert_array_equal(bw.grad(lambda x: math.fsum(x))(cancelling), np.ones(5))

@@ -110,10 +110,11 @@ bw_status bw_run_slots(const bw_call *call, int record_words, bw_slot_lister lis
     return BW_OK;
 }
 
+/* Here `list` may also write a word for each cell, and two more. */
 bw_status bw_run_contents(const bw_call *call, int record_words, bw_slot_lister list) {
     const bw_pool pool = bw_pool_of(bw_in(call, 0));
     const int64_t used = bw_pool_has_header(&pool) ? pool.words[BW_POOL_USED] : 0;
-    const int64_t room = 2 * used; /* an item takes at least one word of the pool */
+    const int64_t room = 2 * used; /* no container lists more words than it takes in the pool */
     bw_tensor *out = bw_out(call, 0);
     BW_TRY(bw_tensor_new(BW_INT64, 1, &room, out, call->err));
     int64_t *listing = (int64_t *)out->data, length = used;
@@ -122,7 +123,7 @@ bw_status bw_run_contents(const bw_call *call, int record_words, bw_slot_lister 
     bw_container container;
     for (int64_t handle = used > 0 ? pool.words[BW_POOL_NEWEST] : 0, limit = used - 1;
          handle < limit && bw_pool_find(&pool, handle, record_words, &container) &&
-         container.count <= room - length;
+         container.capacity + 2 <= room - length;
          limit = handle, handle = container.record[BW_POOL_OLDER]) {
         listing[handle] = length - used;
         listing[handle + 1] = list(&pool, &container, listing + length);

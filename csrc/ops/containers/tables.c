@@ -313,9 +313,24 @@ static bw_status run_slots(const bw_call *call) {
     return bw_run_slots(call, BW_TABLE_WORDS, list_in_order);
 }
 
+/* Gives nothing unless the table is a set in Python's order. */
+static int64_t list_layout(const bw_pool *pool, const bw_container *table, int64_t layout[]) {
+    (void)pool;
+    if (table->record[BW_TABLE_ORDER] != BW_ORDER_BY_CELL) return 0;
+    int64_t length = LAYOUT_CELLS;
+    layout[LAYOUT_CAPACITY] = table->capacity;
+    layout[LAYOUT_FINGER] = table->record[BW_TABLE_FINGER];
+    for (int64_t i = 0; i < table->capacity; i++) {
+        if (table->cells[i] > 0) layout[length++] = i;
+    }
+    for (int64_t i = 0; i < table->capacity; i++) {
+        if (table->cells[i] == BW_CELL_VACATED) layout[length++] = i;
+    }
+    return length;
+}
+
 static bw_status run_contents(const bw_call *call) {
-    return bw_run_contents(call, BW_TABLE_WORDS,
-                           bw_in_integer(call, 1) != 0 ? list_by_arrival : list_in_order);
+    return bw_run_contents(call, BW_TABLE_WORDS, bw_in_integer(call, 1) != 0 ? list_layout : list_in_order);
 }
 
 /* ---- The descriptors ---- */

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,9 +12,22 @@ from branchwise.base.dtypes import DType
 _Rows: TypeAlias = list[tuple[Any, ...]]  # The fields of values or of nodes, as the engine lists them.
 
 
+_written_by = functools.lru_cache(maxsize=2048)(_engine.op_writes)
+
+
+def has_effect(op: str) -> bool:
+    """Whether an op writes to anything besides its results. Control ops and `callback` are not known here."""
+    return _written_by(op) is not None
+
+
 def is_draw(op: str) -> bool:
     """Whether an op draws from one of the host's random generators."""
-    return op.removeprefix("try_").startswith("draw")
+    return _written_by(op) == "generator"
+
+
+def is_store(op: str) -> bool:
+    """Whether an op writes to the elements of its first input."""
+    return _written_by(op) == "elements"
 
 
 class Value(NamedTuple):

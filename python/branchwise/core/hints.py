@@ -107,6 +107,7 @@ class Hints:
             int, Any
         ] = {}  # Outside dicts left in Python: their types, or `None` if that failed.
         self.flags_originals = False  # Whether joins record a retyped scalar's true type.
+        self.flags_locks = False  # Whether joins and reshapes record if an array is read-only.
         self.branches_powers = False  # Whether a power of Python numbers tests which type it has.
         self.calls_back = False  # Whether a callback may change what is read.
         self.waits = False  # Whether other threads may.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, TypeVar
 
 from branchwise._engine import Value
-from branchwise.base.listing import is_draw
+from branchwise.base.listing import is_draw, is_store
 from branchwise.core.sites import Site
 
 T = TypeVar("T")
@@ -80,7 +80,7 @@ class LoopLog:
     def _add_formula(self, operation: Operation) -> None:
         first = id(operation.inputs[0]) if operation.inputs else 0
         buffer = self._buffer_of[id(operation.result)] = self._buffer_of.get(first, first)
-        if operation.op.startswith("store"):
+        if is_store(operation.op):
             self._stores[buffer] = self._stores.get(buffer, 0) + 1
         version = self._stores.get(buffer, 0) if operation.op == "load" else 0
         key = operation.op, operation.attrs, version, *map(self._known_formula, operation.inputs)

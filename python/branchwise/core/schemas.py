@@ -43,6 +43,12 @@ class Array:
     read_only: bool = False
     is_storage: bool = False  # The contents of an existing storage, and not a new array.
     packing: Packing | None = None  # If set, the leaf holds the elements' bytes.
+    lock: bool | None = False  # As `Tensor.lock`.
+    flags_lock: bool = False  # Whether a second leaf tells that, where it is `None`.
+
+    @property
+    def has_lock_leaf(self) -> bool:
+        return self.lock is None and self.flags_lock
 
 
 @dataclass(eq=False)
@@ -184,11 +190,8 @@ def same_leaves(first: Schema | None, second: Schema | None, on_children: _Compa
         mine, theirs = (first, *first.flagged), (second, *second.flagged)
         return len(mine) == len(theirs) and all(map(are_alike, mine, theirs))
     if type(first) is Array and type(second) is Array:
-        return (first.dtype, len(first.dims), first.packing) == (
-            second.dtype,
-            len(second.dims),
-            second.packing,
-        )
+        is_alike = first.packing == second.packing and first.has_lock_leaf == second.has_lock_leaf
+        return is_alike and (first.dtype, len(first.dims)) == (second.dtype, len(second.dims))
     if type(first) is Record and vars(first) | _IGNORED != vars(second) | _IGNORED:
         return False
     parts, others = children(first), children(second)

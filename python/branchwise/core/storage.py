@@ -10,7 +10,7 @@ from branchwise._engine import Value
 from branchwise.base.dtypes import DTYPE_CODES, DType
 from branchwise.core import sites
 from branchwise.core.aliasing import Life
-from branchwise.core.context import Trace, leaked, refuse
+from branchwise.core.context import Flag, Trace, leaked, refuse
 from branchwise.core.journal import Place
 
 _INTEGER, _WHOLE = 0, 2  # Items of the `index` op.
@@ -192,6 +192,7 @@ class Storage(Place):
         "is_dense",
         "layout",
         "life",
+        "lock",
         "may_be_shared",
         "owner",
         "source",
@@ -208,6 +209,7 @@ class Storage(Place):
         self.is_dense = False  # Whether NumPy would leave no gaps between its elements.
         self.owner: Callable[[], object] | None = None  # A weak reference to its views' `base`, if known.
         self.source: Value | None = None  # The shared memory that this is a view of, unless it is a copy.
+        self.lock: Flag | None = False  # See `Tensor.lock`. It holds for those that are marked `read_only`.
         self._loaded_at = -1
 
     @classmethod

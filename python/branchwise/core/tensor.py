@@ -13,9 +13,10 @@ from numpy.typing import DTypeLike
 
 from branchwise._engine import Value
 from branchwise.base.dtypes import DType, RealArray
+from branchwise.core import flags
 from branchwise.core.aliasing import Life
 from branchwise.core.arguments import Args, Kwargs
-from branchwise.core.context import Trace, current, leaked, refuse, running
+from branchwise.core.context import Flag, Trace, current, leaked, refuse, running
 from branchwise.core.numbers import Number, number
 from branchwise.core.storage import (
     Contents,
@@ -275,6 +276,16 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         return any(isinstance(view, (Overlapping, ReadOnlyView)) and view.numpy_writes for view in self.views)
 
     @property
+    def lock(self) -> Flag | None:
+        """Whether NumPy's array is read-only although its memory may not be.
+
+        It is `None` if that depends on the run, unless the trace has the hint `flags_locks`.
+        """
+        if self.storage is None or not (self.read_only and self.born):
+            return False
+        return not self.numpy_writes if self.has_read_only_view else self.storage.lock
+
+    @property
     def layout(self) -> int:
         if self.storage is None or self.ndim < 2:
             return Layout.C
@@ -374,6 +385,7 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         storage = Storage(trace, Contents(checked, sharing), layout)
         if self.read_only and self.storage.contents.sharing is Sharing.ALWAYS:
             storage.source = self.storage.contents.value
+        storage.lock = self._lock_of_reshaped(checked, bool(may_copy))
         is_whole = self.storage.is_dense and not self.views
         storage.is_dense = contiguous or is_whole
         if (
@@ -386,6 +398,21 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
         trace.aliasing.link(storage.life, self.storage.life, trace.clock)
         trace.reshapes[storage.life] = max(self.layout, self.storage.layout)
         return Tensor(checked, storage, (), self.read_only)
+
+    def _lock_of_reshaped(self, reshaped: Value, may_copy: bool) -> Flag | None:
+        """A view inherits the lock, and a copy does not."""
+        trace, lock = self.trace, self.lock
+        assert self.storage is not None
+        long_axes = [[size for size in dims if size != 1] for dims in (self.dims, reshaped.shape)]
+        is_view = len(long_axes[0]) < 2 or (long_axes[0] == long_axes[1] and min(self.dims) >= 0)
+        if lock is False or (is_view and not may_copy):
+            return lock
+        if trace.hints.is_for_graph:  # ONNX has no addresses to compare.
+            return False
+        if lock is None or not trace.hints.flags_locks:
+            return None
+        trace.exposed.add(self.storage.life)
+        return flags.both(trace, lock, trace.emit("may_overlap", (reshaped, self.value)))
 
     def become(self, other: Tensor) -> None:
         """Change this very object into another view of its memory, as assigning to `.shape` does."""

@@ -53,8 +53,7 @@ class _Pruner:
 
     def _has_effect(self, node: Node) -> bool:
         is_control = node.op in ("callback", "raise", "check", "function", "call")
-        is_effect = is_control or node.op.startswith("store") or listing.is_draw(node.op)
-        return is_effect and not self.is_report(node)
+        return (is_control or listing.has_effect(node.op)) and not self.is_report(node)
 
     def spread(self, region: Region) -> bool:
         """Mark what depends on a report, and return whether there was more."""

@@ -219,18 +219,55 @@ def dist(p: Sequence[SupportsFloat], q: Sequence[SupportsFloat], /) -> float:
 
 @instead_of("math.fsum")
 def fsum(values: Iterable[SupportsFloat], /) -> float:
-    """Add with a running correction for what each addition lost."""
-    total = lost = 0.0
-    for value in values:
-        term = float(value)
-        rounded = total + term
-        lost += (total - rounded) + term if abs(total) >= abs(term) else (term - rounded) + total
-        if math.isnan(rounded) and math.isinf(term) and math.isinf(total):
-            raise ValueError("-inf + inf in fsum")
-        if math.isinf(rounded) and math.isfinite(term) and math.isfinite(total):
-            raise OverflowError("intermediate overflow in fsum")
-        total = rounded
-    return total + lost if math.isfinite(total) else total
+    """Add in twice the precision, and again exactly if that leaves the last bit in doubt."""
+    is_vector = isinstance(values, np.ndarray) and values.ndim == 1
+    terms: Any = values if is_vector else np.array([float(value) for value in values])
+    total = lost = doubt = 0.0
+    for term in terms:
+        total, error = _sum_and_error(total, float(term))
+        lost, error = _sum_and_error(lost, error)
+        doubt += abs(error)
+    margin = (2 * doubt + abs(lost) * 2.0**-51) * (doubt != 0)
+    is_open = (total + (lost - margin)) - (total + (lost + margin)) != 0
+    open_terms = terms[: len(terms) * is_open]  # A length that only a run knows keeps the next loop rolled.
+    return _exact_sum(open_terms) if len(open_terms) else total + lost
+
+
+def _sum_and_error(x: float, y: float) -> tuple[float, float]:
+    """Return `x + y`, and what that loses in rounding."""
+    rounded = x + y
+    return rounded, (x - rounded) + y if abs(x) >= abs(y) else (y - rounded) + x
+
+
+def _exact_sum(terms: Iterable[SupportsFloat]) -> float:
+    """Hold the sum as Shewchuk's parts, which rise in size and share no bits."""
+    parts: list[float] = []
+    unbounded = infinite = 0.0
+    for term in terms:
+        carry, smaller = float(term), []
+        if math.isfinite(carry):
+            for part in parts:
+                carry, error = _sum_and_error(carry, part)
+                if error:
+                    smaller.append(error)
+            if not math.isfinite(carry):
+                raise OverflowError("intermediate overflow in fsum")
+            smaller.append(carry)
+        else:
+            unbounded += carry
+            infinite += carry if math.isinf(carry) else 0.0
+        parts = smaller
+    if math.isnan(infinite):
+        raise ValueError("-inf + inf in fsum")
+    return unbounded or _rounded_once(parts)
+
+
+def _rounded_once(parts: list[float]) -> float:
+    total, error = parts.pop(), 0.0
+    while parts and not error:
+        total, error = _sum_and_error(total, parts.pop())
+    is_tie = (total + 2 * error) - total == 2 * error
+    return total + 2 * error if is_tie and parts and (parts[-1] < 0) == (error < 0) else total
 
 
 def _halves(x: float) -> tuple[float, float]:

@@ -22,10 +22,6 @@ class FrozenSet(Stored):
         self._open_table(BY_CELL)
         self._update(iterable)
 
-    @classmethod
-    def real(cls, keys: list[Any], values: list[Any], *settings: Any) -> object:
-        return cls.real_type(keys)
-
     def _new(self, iterable: Iterable[object] = ()) -> Self:
         return self.__class__(iterable)  # `type` would answer with the real type.
 

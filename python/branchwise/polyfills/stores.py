@@ -31,7 +31,7 @@ class Stored(StandIn):
 
     @classmethod
     def real(cls, keys: list[Any], values: list[Any], *settings: Any) -> object:
-        """Return the object that the caller gets. `settings` are the attributes that a subclass adds."""
+        """Return the dict or list that the caller gets. `settings` are attributes that a subclass adds."""
         raise NotImplementedError
 
     def _deep_copy(self, copied: Callable[[Any], Any]) -> object:

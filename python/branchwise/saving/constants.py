@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from branchwise import _engine
 from branchwise.base import errors, messages
 from branchwise.base.dtypes import DTYPE_CODES, DTYPES
 from branchwise.base.specs import TensorSpec
@@ -49,6 +50,7 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "join_pieces": text.join_pieces,
     "failure_message": failure_message,
     "raise": templates.itself,
+    "arranged_set": _engine.arranged_set,
     "locked": templates.locked,
     "outside_range": messages.outside_range,
     "not_a_probability": messages.not_a_probability,

@@ -10,7 +10,7 @@ from branchwise._engine import Pattern, Template
 from branchwise.base import locations, records
 from branchwise.base.dtypes import RealArray
 from branchwise.base.errors import TraceError
-from branchwise.base.listing import Node, Region, Value, is_draw
+from branchwise.base.listing import Node, Region, Value, is_draw, is_store
 from branchwise.core import sites
 from branchwise.jit import captures, pruning
 from branchwise.jit.graph import Graph
@@ -109,7 +109,7 @@ class _Writer:
             if id(value) not in names:
                 names[id(value)] = self.tensor(np.asarray(value))
             rows.append([position, "variable" if isinstance(value, Variable) else kind, names[id(value)]])
-        store = next((node for node in body.walk() if node.op.startswith("store")), None)
+        store = next((node for node in body.walk() if is_store(node.op)), None)
         arrays = [self.tensors[name] for name in names.values()]
         if store and any(np.may_share_memory(a, b) for at, a in enumerate(arrays) for b in arrays[:at]):
             raise self.refusal(

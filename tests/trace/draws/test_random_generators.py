@@ -306,3 +306,17 @@ def test_a_lognormal_differs_by_rounding_at_most():
     traced = bw.function(lambda g: g.lognormvariate(1, 2), host_calls=False)
     assert math.isclose(traced(lent), real.lognormvariate(1, 2), rel_tol=1e-15)
     assert lent.getstate() == real.getstate()
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_a_choice_of_negative_sizes_draws_before_it_fails(make):
+    def pick(generator, rows, columns):
+        try:
+            generator.choice(5, size=(rows, columns), replace=False)
+        except ValueError:
+            return -generator.random()
+        return generator.random()
+
+    decorated = bw.function(pick)
+    for sizes in np.array([(-1, -1), (-2, -2), (-1, 2), (0, -1), (-2, -3), (2, 2)]):
+        assert decorated(make(0), *sizes) == pick(make(0), *sizes)

@@ -212,6 +212,19 @@ def test_a_graph_is_saved_and_exported_without_its_reports(tmp_path, caplog):
     )
 
 
+def test_a_write_in_a_try_block_is_not_dropped_with_a_report(tmp_path):
+    def record(x, at):
+        with tqdm.tqdm(file=io.StringIO()) as bar:
+            count = bar.n
+        try:
+            x[[at]] = count
+        except IndexError:
+            pass
+
+    with pytest.raises(bw.TraceError, match="a saved graph cannot hold a host call"):
+        bw.save(bw.function(record).trace(X, np.int64(0)), tmp_path / "f.safetensors")
+
+
 def until_the_deadline(x):
     if time.time() > 0:
         raise TimeoutError

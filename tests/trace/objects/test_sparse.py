@@ -106,3 +106,13 @@ def test_an_array_is_changed_in_place_by_the_elements_of_a_matrix():
         return x, type(x) is np.ndarray
 
     check(f, (np.arange(4.0).reshape(2, 2),))
+
+
+def test_a_small_part_of_a_buffer_is_copied_and_a_large_one_shared():
+    def f(values, count):
+        buffer = values + 1
+        matrix = sp.csr_array((buffer[:count], np.arange(count), np.array([0, count])), shape=(1, 8))
+        buffer[:] = -1
+        return matrix.toarray()
+
+    check(f, *((np.arange(8.0), np.int64(count)) for count in (2, 4, 8)))

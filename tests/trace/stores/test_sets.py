@@ -10,6 +10,7 @@ import pytest
 from oracle import check
 
 import branchwise as bw
+from branchwise import _engine
 
 SCALE = int(os.environ.get("BRANCHWISE_FUZZ_SCALE", "1"))
 
@@ -235,3 +236,53 @@ def test_comparisons():
 
     rows = np.array([[1, 2, 3], [1, 2, 2], [3, 2, 1], [7, 8, 9]])
     check(compare, *((x, y) for x in rows for y in rows))
+
+
+def worn_sets(script):
+    a, b = set(), set()
+    for op, key in script.tolist():
+        if op < 2:
+            a.add(key)
+        elif op == 2:
+            b.add(key)
+        elif op == 3:
+            a.discard(key)
+        elif b:
+            b.pop()
+    return a, b, a - b, frozenset(a) ^ b
+
+
+def test_a_returned_set_has_its_order_and_goes_on_as_pythons():
+    decorated = bw.function(worn_sets)
+    for script in (*scripts(5), np.array([[0, 8], [0, 16], [3, 8]]), np.array([[3, 0]])):
+        got, want = decorated(script), worn_sets(script)
+        assert got == want
+        assert repr(got) == repr(want)
+        assert hash(got[3]) == hash(want[3])
+        for mine, theirs in zip(got[:3], want[:3], strict=True):
+            for each in (mine, theirs):
+                each.update(range(0, 40, 8))
+            assert [mine.pop() for _ in range(len(mine))] == [theirs.pop() for _ in range(len(theirs))]
+
+
+def test_a_returned_set_of_known_items_has_its_order(tmp_path):
+    def worn(x):
+        kept = set(range(40))
+        kept.difference_update(range(3, 33))
+        for each in range(35, 40):
+            kept.remove(each)
+        kept.add(64)
+        return kept, x
+
+    decorated = bw.function(worn)
+    bw.save(decorated.trace(np.ones(1)), tmp_path / "graph")
+    for function in (decorated, bw.load(tmp_path / "graph")):
+        assert list(function(np.ones(1))[0]) == list(worn(0)[0])
+
+
+@pytest.mark.parametrize(
+    "layout", [[], [8, 0, 1], [8, 0, 1, 1], [8, 0, 1, 8], [9, 0, 1, 2], [8, 0, 5, 6], [8, 0, *range(8)]]
+)
+def test_a_layout_that_does_not_fit_is_ignored(layout):
+    made = _engine.arranged_set([1, 2], np.array(layout, np.int64).tobytes(), False)
+    assert _engine.set_layout(made) == _engine.set_layout({1, 2})

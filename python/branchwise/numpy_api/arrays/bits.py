@@ -60,7 +60,7 @@ def _frombuffer(buffer: object, dtype: DTypeLike = float, count: IntLike = -1, o
     count, offset = convert.as_index(count), convert.as_index(offset)
     if isinstance(source, bytes):
         source = constant(np.frombuffer(source, _BYTE))
-        source.read_only = True
+        source.read_only = memory.storage_of(source).lock = True
     if not isinstance(source, Tensor):
         raise unsupported("`np.frombuffer` of anything but an array or fixed bytes")
     memory.check_layout(memory.is_contiguous(source, "C"), "ndarray is not C-contiguous")

@@ -53,7 +53,13 @@ def as_dtype(dtype: DTypeLike) -> DType:
         found = np.dtype(dtype)
     except TypeError as error:
         raise error.with_traceback(None) from None
-    return checked_dtype(found)
+    checked = checked_dtype(found)
+    if not found.isnative:
+        raise refuse(
+            f"a graph cannot make an array of {found}, whose byte order is not the machine's.",
+            f"Use {checked}, and `.byteswap()` where the bytes matter.",
+        )
+    return checked
 
 
 def as_tensor(x: object, dtype: DTypeLike = None) -> Tensor:

@@ -163,6 +163,8 @@ def _set_writeable(a: Tensor, value: object) -> None:
     if changed.read_only != a.read_only:
         trace.locked_arrays[id(a)] = a
         memory.storage_of(a).source = None
+        if not wanted:
+            memory.storage_of(a).lock = True
         _relabel(a, changed, "a flag", lambda real, write: real.setflags(write=write), wanted)
 
 

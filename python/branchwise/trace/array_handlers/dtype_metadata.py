@@ -1,6 +1,6 @@
 """The `metadata` of a dtype, in which a library may keep what it has computed of an array.
 
-NumPy leaves open which results inherit it. Here only the array that `view` returns has it.
+NumPy leaves open which results inherit it. Here only an array that is given the dtype has it.
 """
 
 from __future__ import annotations

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from branchwise.core import numbers, operands
+from branchwise.core import numbers, operands, sites
 from branchwise.core.arguments import Args, Kwargs
 from branchwise.core.registry import handler_for_family
 from branchwise.core.symbolic import Choice
+from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import calls
 from branchwise.trace.state import purity
@@ -44,5 +45,14 @@ def _index_dtype(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> ob
 
 @handler_for_family(lambda function: _is_scipys(function, "_prune_array"))
 def _prune(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
-    """Keep a view, which SciPy would copy if it is a small part of its base."""
-    return args[0]
+    """Copy a view that is a small part of its array, as SciPy does, unless only a library holds it."""
+
+    def prune(view: object) -> object:
+        if type(view) is not Tensor or view.storage is None or view.packing:
+            return view
+        if view.storage.born and sites.in_library(view.storage.life.site):
+            return view
+        is_small = view.size < Tensor.over(trace, view.storage).size // 2
+        return branches.cond(trace, trace.truth(is_small), view.copy, lambda: view)
+
+    return branches.split(trace, args[0], prune)

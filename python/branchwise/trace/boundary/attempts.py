@@ -253,7 +253,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         pairs=tuple(trace.outside.pairs),
         host_scopes=trace.host_scopes,
         raising=trace.float_modes.at_start,
-        is_for_calls=trace.outside.packs or trace.hands_out_words,
+        is_for_calls=trace.outside.packs or trace.hands_out_words or trace.hints.flags_locks,
     )
 
 

@@ -4,27 +4,48 @@ from __future__ import annotations
 
 from typing import Any
 
+from branchwise import _engine
 from branchwise.base.dtypes import RealArray
+from branchwise.polyfills.sets import FrozenSet
 from branchwise.polyfills.stores import Stored
 from branchwise.trace.state.call_state import Objects, state_of
 
 
-class _Listing:
-    """The items of a store, container by container, by what `row_contents` or `table_contents` gives."""
+def _span(index: memoryview, handle: int) -> slice:
+    """Return a container's part of what follows the index, as `row_contents` or `table_contents` gives it."""
+    return slice(index[handle], index[handle] + index[handle + 1])
 
-    def __init__(self, contents: RealArray, keys: list[object], values: list[object]) -> None:
-        self.index = contents.data
-        slots = contents[contents[0] if len(contents) else 0 :].tolist()
-        self.keys, self.values = (items and [items[slot] for slot in slots] for items in (keys, values))
+
+def _after_index(contents: RealArray) -> RealArray:
+    return contents[contents[0] if len(contents) else 0 :]
 
 
 class Export:
-    """One store. Its contents come by arrival, and then in the order of sets if that is to be shown."""
+    """The items of one store, container by container, and the layouts of its sets."""
 
-    def __init__(self, is_kept: bool, keys: list[object], values: list[object], *contents: RealArray) -> None:
+    def __init__(
+        self,
+        is_kept: bool,
+        keys: list[object],
+        values: list[object],
+        contents: RealArray,
+        layouts: RealArray | None = None,
+    ) -> None:
         self.is_kept = is_kept  # Whether Python holds on to its containers, which then change no more.
-        self.listing, *self.shown = (_Listing(each, keys, values) for each in contents)
         self.built: dict[int, object] = {}
+        slots = _after_index(contents).tolist()
+        self._keys, self._values = (items and [items[slot] for slot in slots] for items in (keys, values))
+        self._index = contents.data
+        self._layouts = None if layouts is None else (layouts.data, _after_index(layouts).data)
+
+    def make(self, kind: type[Stored], handle: int, settings: tuple[object, ...]) -> object:
+        span = _span(self._index, handle)
+        if not issubclass(kind, FrozenSet):
+            return kind.real(self._keys[span], self._values[span], *settings)
+        assert self._layouts is not None
+        index, words = self._layouts
+        layout = words[_span(index, handle)].tobytes()
+        return _engine.arranged_set(self._keys[span], layout, kind.real_type is frozenset)
 
 
 def register(objects: Objects, key: int, *parts: Any) -> int:
@@ -37,25 +58,9 @@ def register(objects: Objects, key: int, *parts: Any) -> int:
 def build(kind: type[Stored], objects: Objects, key: int, handle: int, *settings: object) -> object:
     """Return the real container for a handle into the store that is registered under `key`."""
     export: Export = objects[-1].made[key]  # type: ignore[attr-defined]
-    made: Any = export.built.get(handle)
-    if made is None:
-        listing = export.listing
-        start = listing.index[handle]
-        stop = start + listing.index[handle + 1]
-        made = kind.real(listing.keys[start:stop], listing.values[start:stop], *settings)
-        if export.shown and isinstance(made, (set, frozenset)):
-            order = export.shown[0].keys[start:stop]
-            made = made if list(made) == order else _ordered(type(made), order)
-        export.built[handle] = made
-    return made
-
-
-def _ordered(kind: Any, order: list[object]) -> object:
-    """Return a set that shows its items in this order, which Python has no way to ask for."""
-    text = f"{{{repr(order)[1:-1]}}}"
-    text = text if kind is set else f"frozenset({text})"
-    methods = {"__iter__": lambda _: iter(order), "__repr__": lambda _: text, "__hash__": kind.__hash__}
-    return type(kind.__name__, (kind,), methods)(order)
+    if handle not in export.built:
+        export.built[handle] = export.make(kind, handle, settings)
+    return export.built[handle]
 
 
 def last(*built: object) -> object:

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from branchwise import _engine
 from branchwise._engine import Template, Value
 from branchwise.base import records
 from branchwise.base.dtypes import DType, RealArray
 from branchwise.core import flags, scalar_schemas, schemas, sites, structures
 from branchwise.core.aliasing import Life, Root
 from branchwise.core.context import refuse
-from branchwise.core.hints import retry_with
+from branchwise.core.hints import Retry, retry_with
 from branchwise.core.host_objects import HostObject
 from branchwise.core.numbers import Number
 from branchwise.core.schemas import Run
@@ -48,7 +49,9 @@ def _recall_or_remember(objects: Objects, key: int, built: object) -> object:
     return state_of(objects).made.setdefault(key, built)
 
 
-def locked(array: RealArray) -> RealArray:
+def locked(array: RealArray, is_locked: bool = True) -> RealArray:
+    if not is_locked:
+        return array
     view = array.view()
     view.flags.writeable = False
     return view
@@ -187,7 +190,8 @@ class TemplateWriter:
         if type(value) is Run:
             self.trace.note_read(value.life)
             lists = [self._add(items) for items in value.lists]
-            item = _item_template(self.trace, value, value.schema, iter(range(len(lists))), self._keeps_types)
+            positions, is_shown = iter(range(len(lists))), self.purpose is Purpose.SHOW
+            item = _item_template(self.trace, value, value.schema, positions, self._keeps_types, is_shown)
             return ("items", lists, item)
         if type(value) is Mismatch:
             raise value.error()
@@ -215,14 +219,27 @@ class TemplateWriter:
             self._storages[storage] = base
         position = self._add(tensor.through_views(base, boxed=True))
         template = _array_template(position, tensor.ndim, tensor.packing)
-        return ("call", locked, [template]) if self._is_locked(tensor) else template
+        if self.purpose is Purpose.SHOW:
+            is_locked = tensor.lock is not False and id(tensor) in self.trace.locked_arrays
+            return _locked_template(self.trace, template, is_locked)
+        template = self._with_metadata(tensor, template)
+        if isinstance(lock := tensor.lock, Value):
+            return ("call", locked, [template, ("number", self._add(lock))])
+        return _locked_template(self.trace, template, lock)
 
-    def _is_locked(self, tensor: Tensor) -> bool:
-        """Whether NumPy's array is sure to be read-only, although its memory may not be."""
-        if not (tensor.read_only and tensor.born):
-            return False
-        is_by_view = tensor.has_read_only_view and not tensor.numpy_writes
-        return id(tensor) in self.trace.locked_arrays or (is_by_view and self.purpose is not Purpose.SHOW)
+    def _with_metadata(self, tensor: Tensor, template: Template) -> Template:
+        if id(tensor) not in self.trace.annotated:
+            return template
+        _, dtype = self.trace.annotated[id(tensor)]
+        if not constness.holds_own_state(self.trace, dtype):
+            return ("call", np.ndarray.view, [template, ("static", dtype)])
+        if sites.in_library(tensor.site):  # That is its own cache.
+            return template
+        raise refuse(
+            "an array cannot leave the graph if its dtype's `metadata` holds what the function has made.",
+            "Return that beside the array.",
+            site=tensor.site,
+        )
 
     def _store(self, store: Store) -> Template:
         """Return a template that makes a store's containers available, and gives the key to them."""
@@ -232,8 +249,7 @@ class TemplateWriter:
             access.keep(trace, store)
         pool = access.pool_of(trace, store)
         if store.is_table:
-            orders = (1, 0) if self.purpose is Purpose.SHOW else (1,)
-            listings = [trace.emit("table_contents", (pool, trace.constant(order))) for order in orders]
+            listings = [trace.emit("table_contents", (pool, trace.constant(layouts))) for layouts in (0, 1)]
         else:
             listings = [trace.emit("row_contents", (pool,))]
         parts = [
@@ -291,11 +307,16 @@ class TemplateWriter:
         keep = _remember if is_first else _recall_or_remember
         return ("call", keep, [("objects",), ("static", id(value)), template])
 
+    def _known_set(self, members: set[object]) -> Template:
+        items, layout = ("list", list(map(self._write, members))), _engine.set_layout(members)
+        return ("call", _engine.arranged_set, [items, ("static", layout), ("static", False)])
+
     def _opaque(self, value: Any) -> Template:
         is_own = self.trace.life_of(value) is not None
-        if is_own and type(value) in (set, collections.deque):
-            extra = [("static", value.maxlen)] if type(value) is collections.deque else []
-            return ("call", type(value), [("list", [self._write(item) for item in value]), *extra])
+        if is_own and type(value) is set:
+            return self._known_set(fixed.contents_of(self.trace, value))
+        if is_own and type(value) is collections.deque:
+            return ("call", type(value), [("list", list(map(self._write, value))), ("static", value.maxlen)])
         if type(value) is Strings and (value.array.flags.writeable or self.purpose is Purpose.SHOW):
             return ("call", np.copy, [("static", value.array)])
         if type(value) is Strings:
@@ -323,6 +344,14 @@ def _array_template(position: int, rank: int, packing: Packing | None) -> Templa
             [("array", position), ("static", packing.dtype), ("static", packing.is_record)],
         )
     return ("array" if rank else "array0", position)
+
+
+def _locked_template(trace: Tracer, array: Template, lock: bool | None) -> Template:
+    if lock is None:
+        assert not trace.hints.flags_locks
+        trace.hints.flags_locks = True
+        raise Retry
+    return ("call", locked, [array]) if lock else array
 
 
 def _allocate_again(arrays: set[Root], hint: set[Hashable]) -> None:
@@ -365,7 +394,12 @@ def _handled(trace: Tracer, position: int, template: Template) -> Template:
 
 
 def _item_template(
-    trace: Tracer, run: Run, schema: schemas.Schema | None, positions: Iterator[int], keeps_types: bool
+    trace: Tracer,
+    run: Run,
+    schema: schemas.Schema | None,
+    positions: Iterator[int],
+    keeps_types: bool,
+    is_shown: bool,
 ) -> Template:
     """Return the template of one item of a `Run`, whose leaves come in the order of `leaves.flatten`."""
     if isinstance(schema, scalar_schemas.Scalar):
@@ -376,7 +410,11 @@ def _item_template(
         retyped.require_flags(trace)
         return ("choice", [*originals, (None, joined)])
     if isinstance(schema, schemas.Array):
-        return _array_template(next(positions), len(schema.dims), schema.packing)
+        array = _array_template(next(positions), len(schema.dims), schema.packing)
+        lock = [("number", next(positions))] if schema.has_lock_leaf else []
+        if is_shown:
+            return array
+        return ("call", locked, [array, *lock]) if lock else _locked_template(trace, array, schema.lock)
     if isinstance(schema, schemas.Record) and sharing.is_tuple_of_numbers(schema):
         (item,) = schemas.children(schema.items[0])
         columns = []
@@ -395,13 +433,15 @@ def _item_template(
     if isinstance(schema, schemas.Record):
         _note_word(trace, schema.blueprint)
         keeps_types = keeps_types or schema.blueprint.type is Text
-        items = [_item_template(trace, run, item, positions, keeps_types) for item in schema.items]
+        items = [_item_template(trace, run, item, positions, keeps_types, is_shown) for item in schema.items]
         ranks = [] if schema.is_ordered else [("number", next(positions)) for _ in items]
         template = structure_template(schema.blueprint, items, ranks)
         return _handled(trace, next(positions), template) if schema.real else template
     if isinstance(schema, schemas.Options):
         tests = [*(next(positions) for _ in schema.schemas[1:]), None]
-        options = [_item_template(trace, run, option, positions, keeps_types) for option in schema.schemas]
+        options = [
+            _item_template(trace, run, option, positions, keeps_types, is_shown) for option in schema.schemas
+        ]
         return ("choice", list(zip(tests, options, strict=True)))
     if isinstance(schema, schemas.Broken):
         raise schema.mismatch.error()

@@ -222,26 +222,20 @@ def _is_distribution(p: Tensor, total: Size, given_dtype: DType) -> object:
     return every(convert.same_size(p.shape[0], total), p >= 0, abs(p.sum() - 1) <= float(np.sqrt(precision)))
 
 
-def _chosen_positions(
-    source: Source, total: Size, shape: Shape, chances: Tensor | None, replace: bool, shuffle: bool
-) -> Tensor:
+def _with_replacement(source: Source, total: Size, shape: Shape, chances: Tensor | None) -> Tensor:
     if chances is not None:
         steps = chances.cumsum()
         uniform = Tensor.of(source.draw("standard_uniform", (), shape))
         return convert.as_tensor(np.searchsorted(steps / steps[-1], uniform, side="right"))
-    if replace:
-        return Tensor.of(
-            _draw_integers(source, source.trace.constant(0), arguments.span(0, total, False), shape)
-        )
-    count = convert.size_product(shape)
+    return Tensor.of(_draw_integers(source, source.trace.constant(0), arguments.span(0, total, False), shape))
+
+
+def _without_replacement(source: Source, total: Size, count: Size, shuffle: bool) -> Tensor:
     if source.family is Family.LEGACY:
-        picked = source.positions(Picking.NUMPY_SHUFFLE, total, total)[:count].copy()
-    else:
-        picked = source.positions(
-            Picking.NUMPY_CHOICE if shuffle else Picking.NUMPY_UNSHUFFLED_CHOICE, total, count
-        )
-    chosen: Tensor = picked if len(shape) == 1 else picked.reshape(shape).copy() if shape else picked[0]
-    return chosen
+        return source.positions(Picking.NUMPY_SHUFFLE, total, total)[:count].copy()
+    return source.positions(
+        Picking.NUMPY_CHOICE if shuffle else Picking.NUMPY_UNSHUFFLED_CHOICE, total, count
+    )
 
 
 def _choice(
@@ -265,11 +259,21 @@ def _choice(
     total = items.shape[axis] if items.ndim else arguments.integer(items)
     tests = [(total > 0) | _is_empty(shape)]
     if not replace:
-        tests += [convert.size_product(shape or ()) <= total, *(each >= 0 for each in shape or ())]
+        count = convert.size_product(shape or ())
+        tests += [count >= 0, count <= total]
     if given is not None and chances is not None:
         tests.append(_is_distribution(chances, total, given.dtype if type(p) is Tensor else FLOAT64))
-    source.require(every(*tests), items, shape, replace, given, *(() if is_legacy else (axis,)))
-    chosen = _chosen_positions(source, total, shape or (), chances, replace, shuffle)
+
+    def require(ok: object) -> None:
+        source.require(ok, items, shape, replace, given, *(() if is_legacy else (axis,)))
+
+    require(every(*tests))
+    if replace:
+        chosen = _with_replacement(source, total, shape or (), chances)
+    else:
+        picked = _without_replacement(source, total, count, shuffle)
+        require(every(*(each >= 0 for each in shape or ())))  # NumPy draws before it looks at each size.
+        chosen = picked[0] if not shape else picked if len(shape) == 1 else picked.reshape(shape).copy()
     if items.ndim:
         return np.take(items, chosen, axis)
     return chosen if shape else numbers.number(chosen.value)

@@ -150,7 +150,10 @@ class Joiner:
             return scalar_schema(value)
         shared = Sharing.MAYBE if storage.may_be_shared else Sharing.NEVER
         shared = Sharing.ALWAYS if storage.life.is_shared else shared
-        return Array(value.dtype, value.dims, shared, value.layout, value.read_only, packing=value.packing)
+        schema = Array(value.dtype, value.dims, shared, value.layout, value.read_only, packing=value.packing)
+        schema.lock = lock if isinstance(lock := value.lock, bool) else None
+        schema.flags_lock = self.trace.hints.flags_locks
+        return schema
 
     def must_keep(self, life: Life) -> bool:
         """Whether this join is to keep a container apart from others."""
@@ -420,6 +423,8 @@ def _merge_arrays(first: Array, second: Array) -> Array | None:
         first.read_only or second.read_only,
         first.is_storage,
         first.packing or second.packing,
+        first.lock if first.lock is second.lock else None,
+        first.flags_lock,
     )
     return first if _equal(first, merged) else merged
 

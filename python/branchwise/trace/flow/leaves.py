@@ -36,10 +36,11 @@ class LeafType(NamedTuple):
 def leaf_types(schema: Schema | None) -> list[LeafType]:
     if type(schema) is Scalar:
         return [LeafType(schema.dtype)] + [LeafType(BOOL)] * len(schema.flagged)
-    if type(schema) is Array and schema.packing:
-        return [LeafType(BYTE, (*schema.dims, schema.dtype.itemsize))]
     if type(schema) is Array:
-        return [LeafType(schema.dtype, schema.dims or (1,))]
+        lock = [LeafType(BOOL)] * schema.has_lock_leaf
+        if schema.packing:
+            return [LeafType(BYTE, (*schema.dims, schema.dtype.itemsize)), *lock]
+        return [LeafType(schema.dtype, schema.dims or (1,)), *lock]
     if type(schema) is Many:
         # A run keeps at least one list, for its length. A run inside it is held as vectors.
         held = leaf_types(schema.item) or [LeafType(BOOL)]
@@ -88,7 +89,7 @@ class Flattener:
         if schema.is_storage:
             self.values.append(None if value is DEAD else value.value)
         elif value is DEAD:
-            self.values.append(None)
+            self.values += [None] * (1 + schema.has_lock_leaf)
             self.sources.append([])
         else:
             tensor = lift(value)
@@ -97,6 +98,8 @@ class Flattener:
                 leaf = to_bytes(self.trace, leaf, as_view=True)
                 leaf = leaf if schema.dims else unbox(self.trace).apply(self.trace, leaf)
             self.values.append(leaf)
+            if schema.has_lock_leaf:
+                self.values.append(flags.as_value(self.trace, tensor.lock))
             tensor.may_have_alias = True
             self.sources.append([tensor])
 
@@ -349,6 +352,7 @@ class Assembler:
         if schema.is_storage:
             return contents
         storage = Storage(self.trace, contents, schema.layout)
+        storage.lock = (next(self._values) or False) if schema.has_lock_leaf else schema.lock
         zero_rank = not schema.dims and not schema.packing
         tensor = Tensor.over(self.trace, storage, zero_rank=zero_rank, read_only=schema.read_only)
         tensor = tensor.packed(schema.packing) if schema.packing else tensor

@@ -218,8 +218,10 @@ def _library_attribute(trace: Tracer, instance: object, name: str) -> object:
         return host_calls.get_attribute(trace, instance, name, number_type)
     if type(instance) is inspect.Signature and name == "parameters":
         return _read_only(trace, instance.parameters)
-    if isinstance(instance, np.dtype) and name == "metadata" and instance.metadata is not None:
-        return _read_only(trace, instance.metadata)
+    if isinstance(instance, np.dtype) and name == "metadata":
+        if instance.metadata is not None:
+            return _read_only(trace, instance.metadata)
+        array_attributes.require_inputs_without_metadata(trace)
     kind = type(instance)
     inherited = structures.read("class", kind, name)
     if trace.outside.is_outside(instance) and not callable(inherited) and kind not in _DESCRIPTIONS:

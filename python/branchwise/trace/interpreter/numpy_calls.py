@@ -164,14 +164,9 @@ def call_method(trace: Tracer, method: array_attributes.TensorMethod, args: Args
     values = (*args, *kwargs.values())
     if method.name == "squeeze" and _has_open_rank(trace, np.squeeze, (method.tensor, *values)):
         return _squeezed(trace, method.tensor)
-    if method.name != "view" or len(values) != 1:
-        return call(trace, None, method, args, kwargs)
-    if values[0] is np.matrix and method.tensor.is_array:
+    if method.name == "view" and len(values) == 1 and values[0] is np.matrix and method.tensor.is_array:
         return trace.call(matrices.Matrix, (method.tensor[...],), {})
-    result = call(trace, None, method, args, kwargs)
-    if isinstance(values[0], np.dtype) and values[0].metadata is not None and type(result) is Tensor:
-        trace.annotated[id(result)] = (result, values[0])
-    return result
+    return call(trace, None, method, args, kwargs)
 
 
 def _is_flat_iterator(value: object) -> bool:
@@ -289,7 +284,7 @@ def _apply(
     values: Sequence[object],
 ) -> object:
     try:
-        rule = partial(call_flat, implementation, keywords, values)
+        rule = partial(_run_rule, trace, implementation, keywords, values)
         if not float_errors.may_raise(trace):
             return _settled(trace, rule())
         real, args, kwargs = function, *unflatten(keywords, values)
@@ -305,6 +300,20 @@ def _apply(
             real = partial(_call_method, implementation.name, keywords)
             gaps.verify(trace, error, f"`.{implementation.name}`", real, (implementation.tensor, *values))
         raise
+
+
+def _run_rule(
+    trace: Tracer, implementation: Callable[..., object], keywords: Kwargs, values: Sequence[object]
+) -> object:
+    """Call an implementation. An array that is given a dtype keeps its `metadata`, which rules do not see."""
+    result = call_flat(implementation, keywords, values)
+    dtype = next((each for each in values if isinstance(each, np.dtype) and each.metadata is not None), None)
+    if dtype is None or type(result) is not Tensor or not result.is_array or result.dtype != dtype:
+        return result
+    if any(result is each for each in (*values, getattr(implementation, "tensor", None))):
+        result = result[...]
+    trace.annotated[id(result)] = (result, dtype)
+    return result
 
 
 def _call_function(function: Callable[..., object], keywords: Kwargs, *values: object) -> object:

@@ -10,6 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from branchwise.base.dtypes import BOOL, RealArray
+from branchwise.core import numbers, operands, sites
 from branchwise.core.context import own, plainly, refuse
 from branchwise.core.symbolic import ABSENT
 from branchwise.core.tensor import METHODS, SETTERS, Tensor, is_method, unsupported_attribute
@@ -89,6 +91,23 @@ def assign(trace: Tracer, tensor: Tensor, name: str, value: object) -> None:
     elif name != "strides":
         plainly(setattr, example_of(tensor), name, 0)
     raise refuse(f"assigning to an array's `.{name}` is not supported.", "Make a new array instead.")
+
+
+def require_inputs_without_metadata(trace: Tracer) -> None:
+    """Refuse the runs in which an input's dtype has `metadata`, which its tensor lacks.
+
+    A library only looks there for what it could compute again.
+    """
+    inputs = [tensor for tensor, _ in trace.outside.inputs.values()]
+    if inputs and not sites.in_library(trace.site):
+        why = "it reads a dtype's `metadata`"
+        (is_plain,) = trace.call_later(_lack_metadata, inputs, [(BOOL, ())], why=why)
+        problem = "a graph does not see the `metadata` of an input's dtype. Pass it as an argument."
+        operands.require(numbers.boolean(is_plain), problem)
+
+
+def _lack_metadata(*arrays: RealArray) -> tuple[np.bool_]:
+    return (np.bool_(all(array.dtype.metadata is None for array in arrays)),)
 
 
 def _is_long_data(tensor: Tensor) -> bool:
