@@ -174,7 +174,7 @@ def _pair_up(expected, actual, path, padded, smooth):
         tolerances = (1e-7, 1e-9) if smooth else (0, 0)  # Other programs round nothing, or as Python does.
         if wanted.tobytes() != got.tobytes() and not np.allclose(got, wanted, *tolerances, equal_nan=True):
             raise differs("value")
-        if isinstance(actual, np.ndarray) and not actual.flags.writeable:
+        if isinstance(actual, np.ndarray) and wanted.flags.writeable and not actual.flags.writeable:
             raise differs("is read-only")
     elif expected != actual:
         raise differs("value")

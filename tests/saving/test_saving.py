@@ -4,6 +4,7 @@ import copy
 import os
 import pathlib
 import pickle
+import re
 import subprocess
 import sys
 
@@ -43,7 +44,7 @@ def test_each_program_gives_the_same_bits_or_needs_python(name, path):
     try:
         bw.save(graph, path)
     except bw.TraceError as refusal:
-        assert graph.ops()["callback"] or "in the result" in str(refusal)
+        assert graph.ops()["callback"] or re.search("in the result|a random generator", str(refusal))
         assert f"{name.partition('.')[0]}.py:" in str(refusal)
         return
     for got, want in zip(outcomes(bw.load(path), [call]), outcomes(graph, [call]), strict=True):

@@ -214,8 +214,8 @@ def test_a_graph_is_saved_and_exported_without_its_reports(tmp_path, caplog):
 
 def test_a_write_in_a_try_block_is_not_dropped_with_a_report(tmp_path):
     def record(x, at):
-        with tqdm.tqdm(file=io.StringIO()) as bar:
-            count = bar.n
+        count = time.perf_counter()
+        log.warning("at %s", count)
         try:
             x[[at]] = count
         except IndexError:
