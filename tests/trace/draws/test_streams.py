@@ -118,7 +118,8 @@ def outcome(function, generator, s, n, x):
 @pytest.mark.parametrize(("kind", "expression"), [(kind, text) for kind in CALLS for text in CALLS[kind]])
 def test_a_draw_is_the_real_one(kind, expression):
     plain = function_of(expression)
-    traced = bw.function(plain, host_calls=False, absent="omit")
+    picks_strings = "choice(['up'" in expression  # Indexing an array of strings is a host call.
+    traced = bw.function(plain, host_calls=picks_strings, absent="omit")
     real, lent = GENERATORS[kind](7), GENERATORS[kind](7)
     for case in GOOD + ODD[: 3 if any(name in expression for name in ENDLESS) else None]:
         assert outcome(traced, lent, *case) == outcome(plain, real, *case), case
