@@ -89,7 +89,7 @@ def folding_in_a_loop(d, name):
     return f"np.{name}.reduce({a}, {d.axes(a.ndim)}{options})"
 
 
-@case("add", "maximum", "subtract")
+@case("add", "maximum", "minimum", "subtract")
 def reduceat(d, name):
     a = d.array(dtypes=NUMBERS, min_rank=1, empty=False, **SMALL)
     axis = d.integer(0, a.ndim - 1)
