@@ -316,7 +316,7 @@ static void put_loop(bw_nest_printer *self, const bw_stmt *stmt) {
     const bw_phrase giving_up =
         bw_say("if (++polls > BW_MOST_POLLS_IN_LANES) goto one_by_one_%d;\n", self->lanes->id);
     if (bw_most_turns(stmt) > MOST_UNCOUNTED_TURNS || bw_has_loops(body))
-        bw_put_nest_work(self, "1", stmt->turn_cost, is_masked(self, body) ? giving_up.text : "");
+        bw_put_nest_work(self, "1", stmt->turn_cost, bw_may_give_up(stmt, self->lanes) ? giving_up.text : "");
     put_block(self, body);
     bw_put(self, "}\n");
 }

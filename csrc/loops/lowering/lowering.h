@@ -32,6 +32,7 @@ struct bw_array {
 
     bw_stmt *(*formula)(bw_lowering *self, const bw_array *array, bw_stmt *const indices[]);
     const bw_node *node;
+    int depth; /* of the formulas within it */
     bw_array *operands[3];
     const void *context;  /* or what else the formula needs */
     bw_stmt *sizes_agree; /* whether no operand, at any depth, turns out to be stretched */
@@ -48,7 +49,7 @@ struct bw_lowering {
     const bw_node *node; /* the one at hand */
     int stores;          /* how many have been met; see bw_memory */
     int64_t stack_bytes;
-    int64_t weight; /* of each element of the node at hand, in plain ones */
+    int64_t weight;   /* of each element of the node at hand, in plain ones */
     bool may_stretch; /* while formulas are computed whose sizes may not agree */
 };
 

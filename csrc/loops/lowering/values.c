@@ -3,12 +3,15 @@
 #include "loops/lowering/lowering.h"
 #include "ops/index_items.h"
 
-enum { LARGEST_ON_STACK = 4096, MOST_ON_STACK = 32 * 1024, DEEPEST_SIZE = 6 };
+enum { LARGEST_ON_STACK = 4096, MOST_ON_STACK = 32 * 1024, DEEPEST_SIZE = 6, DEEPEST_FORMULA = 48 };
 
 bw_array *bw_new_array(bw_lowering *self, bw_array model) {
     bw_array *array = bw_nest_alloc(self->b, 1, sizeof *array);
     *array = model;
     array->last_element = NULL;
+    for (int i = 0; i < 3 && array->operands[i] != NULL; i++) {
+        if (array->operands[i]->depth >= array->depth) array->depth = array->operands[i]->depth + 1;
+    }
     if (array->sizes_agree == NULL) array->sizes_agree = bw_make_truth(self->b, true);
     return array;
 }
@@ -210,7 +213,9 @@ void bw_bind(bw_lowering *self, const bw_ssa *value, bw_array *array) {
         bw_bind_scalar(self, value, bw_element_of(self, array, NULL));
         return;
     }
-    entry->array = array->formula == NULL || bw_is_used_at_once(entry) ? array : bw_copy_of(self, array);
+    entry->array = array->formula == NULL || (bw_is_used_at_once(entry) && array->depth < DEEPEST_FORMULA)
+                       ? array
+                       : bw_copy_of(self, array);
 }
 
 void bw_bind_scalar(bw_lowering *self, const bw_ssa *value, bw_stmt *scalar) {

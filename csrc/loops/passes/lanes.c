@@ -134,9 +134,8 @@ static bool has_no_vector_code(const planner *self, const bw_stmt *stmt) {
     return touches_private_memory(self, stmt) && varies(self, stmt->args[0]);
 }
 
-/* A lane whose turn would never have come may loop for ever, so such a loop gives up after a time. */
 static bool may_cause_trouble(const planner *self, bw_stmt *stmt) {
-    if (stmt->kind == BW_STMT_LOOP) return bw_is_masked(stmt->blocks[0], self->loop->blocks[0]);
+    if (stmt->kind == BW_STMT_LOOP) return bw_may_give_up(stmt, self->loop);
     /* A longer one than this is added up in slices. */
     if (stmt->kind == BW_STMT_DOT) return stmt->variation == BW_VARYING && stmt->args[0]->high > BW_DOT_SLICE;
     return stmt->kind != BW_STMT_IF && bw_may_fail(stmt);

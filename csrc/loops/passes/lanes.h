@@ -20,6 +20,11 @@ static inline bw_variation bw_variation_in(const bw_stmt *loop, const bw_stmt *v
 /* Whether some lanes may be idle in `block` that are not in `outer`, which encloses it. */
 bool bw_is_masked(const bw_block *block, const bw_block *outer);
 
+/* A lane whose turn would never have come may loop for ever, so such an inner loop gives up after a time. */
+static inline bool bw_may_give_up(const bw_stmt *inner, const bw_stmt *loop) {
+    return inner->counter == NULL || bw_is_masked(inner->blocks[0], loop->blocks[0]);
+}
+
 /* Whether a load or a store reaches adjacent elements, in either direction. */
 bool bw_is_contiguous(const bw_stmt *loop, const bw_stmt *access);
 
