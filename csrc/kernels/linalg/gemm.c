@@ -169,7 +169,11 @@ static __attribute__((noinline)) double dot_in_parts(const bw_gemm *gemm) {
 }
 
 double bw_gemm_dot(bw_dtype dtype, int64_t depth, bw_matrix left, bw_matrix right) {
-    const bw_gemm gemm = {dtype, 1, depth, 1, left, .right = right};
+    bw_gemm gemm; /* only what a dot reads, since zeroing the rest would slow a short one */
+    gemm.dtype = dtype;
+    gemm.depth = depth;
+    gemm.left = left;
+    gemm.right = right;
     return depth > DOT_PART_LENGTH ? dot_in_parts(&gemm) : bw_gemm_kernels_for(dtype)->dot(&gemm, 0, depth);
 }
 

@@ -145,23 +145,33 @@ BW_INLINE BW_T BW_TYPED(dot_strided)(const char *x, int64_t x_step, const char *
     return BW_TYPED(bw_vsum)(sums[0]);
 }
 
+/* Each case tells the compiler which loads are whole vectors. Together in the loop below, they would all be
+ * prepared for each dot, which takes longer than a short one. */
+__attribute__((noinline)) static BW_T BW_TYPED(dot_beside_contiguous)(const char *x, int64_t x_step,
+                                                                      const char *y, int64_t length) {
+    if (x_step == -ELEMENT_BYTES) return BW_TYPED(dot_strided)(x, -ELEMENT_BYTES, y, ELEMENT_BYTES, length);
+    return BW_TYPED(dot_strided)(x, x_step, y, ELEMENT_BYTES, length);
+}
+
+__attribute__((noinline)) static BW_T BW_TYPED(dot_of_any_steps)(const char *x, int64_t x_step, const char *y,
+                                                                 int64_t y_step, int64_t length) {
+    return BW_TYPED(dot_strided)(x, x_step, y, y_step, length);
+}
+
 static double BW_TYPED(dot)(const bw_gemm *gemm, int64_t begin, int64_t end) {
     const int64_t x_step = gemm->left.column_step, y_step = gemm->right.row_step;
     double total = 0;
     for (int64_t k = begin; k < end; k += BW_DOT_SLICE) {
         const int64_t length = bw_gemm_min(BW_DOT_SLICE, end - k);
         const char *x = gemm->left.data + k * x_step, *y = gemm->right.data + k * y_step;
-        /* Each case tells the compiler which loads are whole vectors. */
         if (x_step == ELEMENT_BYTES && y_step == ELEMENT_BYTES)
             total += BW_TYPED(dot_strided)(x, ELEMENT_BYTES, y, ELEMENT_BYTES, length);
-        else if (x_step == ELEMENT_BYTES)
-            total += BW_TYPED(dot_strided)(x, ELEMENT_BYTES, y, y_step, length);
-        else if (x_step == -ELEMENT_BYTES && y_step == ELEMENT_BYTES)
-            total += BW_TYPED(dot_strided)(x, -ELEMENT_BYTES, y, ELEMENT_BYTES, length);
         else if (y_step == ELEMENT_BYTES)
-            total += BW_TYPED(dot_strided)(x, x_step, y, ELEMENT_BYTES, length);
+            total += BW_TYPED(dot_beside_contiguous)(x, x_step, y, length);
+        else if (x_step == ELEMENT_BYTES)
+            total += BW_TYPED(dot_beside_contiguous)(y, y_step, x, length);
         else
-            total += BW_TYPED(dot_strided)(x, x_step, y, y_step, length);
+            total += BW_TYPED(dot_of_any_steps)(x, x_step, y, y_step, length);
     }
     return total;
 }
