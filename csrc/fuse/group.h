@@ -15,9 +15,10 @@
  *   is `0 + bw_row_sum(row, length)`, see kernels/math/row_math.h), from 1 for a product, and from the first
  *   element for an extreme.
  * - A reduction over the whole domain is that same step, stored to an operand that `is_partial`. The plan
- *   reduces those partial results in C order, by bw_join_sums if they are a vector's sums. Unless the group `needs_whole_rows`, it first
- *   merges what axes it can into the inner one, and cuts each row into pieces of BW_GROUP_PIECE elements and
- *   a remainder, which are then the rows of the tiles. A single partial result is the total itself.
+ *   reduces those partial results in C order, by bw_join_sums if they are a vector's sums. Unless the group
+ *   `needs_whole_rows`, it first merges what axes it can into the inner one, and cuts each row into pieces of
+ *   BW_GROUP_PIECE elements and a remainder, which are then the rows of the tiles. A single partial result is
+ *   the total itself.
  * - A reduction along outer axes is no step. Its terms are stored a tile at a time, and fuse/columns.c folds
  *   them, in tiles whose shape depends on sizes and strides alone. */
 #ifndef BW_FUSE_GROUP_H
