@@ -27,6 +27,12 @@ def ctrl_c_works():
 
 
 @pytest.fixture
+def never_compiled(monkeypatch):
+    """For tests that count allocations, since those of the compiler's thread would count too."""
+    monkeypatch.setenv("BRANCHWISE_NATIVE", "0")
+
+
+@pytest.fixture
 def set_threads():
     before = bw.get_num_threads()
     yield bw.set_num_threads

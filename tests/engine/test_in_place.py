@@ -10,6 +10,7 @@ from layouts import INT64, assert_same, emit_index, integers
 
 from branchwise import _engine
 
+pytestmark = pytest.mark.usefixtures("never_compiled")
 STEPS = 1000
 
 

@@ -172,6 +172,7 @@ def grow_a_vector(b, row, n):
 @pytest.mark.parametrize(
     "build", [write_rows, ask_size_after_update, nested_arithmetic, append_in_a_branch, grow_a_vector]
 )
+@pytest.mark.usefixtures("never_compiled")
 def test_loops_work_in_place(build):
     graph = Graph(build, [np.ones(4), 0])
     assert allocations_in(graph, np.ones(4), 100_000) < 50

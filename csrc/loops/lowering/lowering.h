@@ -63,7 +63,7 @@ static inline bool bw_is_surely_shared(const bw_lowering *self, const bw_ssa *va
 
 /* ---- regions.c ---- */
 
-void bw_lower_outermost_loop(bw_lowering *self, const bw_node *loop);
+void bw_lower_outermost_loop(bw_lowering *self, const bw_node *node);
 
 /* ---- values.c ---- */
 
