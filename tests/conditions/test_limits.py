@@ -260,7 +260,8 @@ def run_out_of_memory(setting):
 @pytest.mark.parametrize("setting", ["0", pytest.param("always", marks=needs_compiler)])
 def test_running_out_of_memory_leaves_the_function_usable(setting):
     """Alone, since what `malloc` can give back depends on the heap that earlier tests have left."""
-    passes_alone(run_out_of_memory, setting)
+    # After a failure glibc tries another arena, and each reserves 64 MB of the capped addresses for good.
+    passes_alone(run_out_of_memory, setting, MALLOC_ARENA_MAX="1")
 
 
 @quickly
