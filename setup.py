@@ -108,11 +108,13 @@ def embed_headers(target: Path) -> Path:
 
 def vendor_openblas(folder: Path) -> None:
     """Copy OpenBLAS, the Fortran run-time that it needs and their licences into `folder`."""
-    folder.mkdir(parents=True, exist_ok=True)
     for file in metadata.files("scipy-openblas32") or []:
         is_library = file.name.startswith("lib") and not {".so", ".dylib"}.isdisjoint(file.suffixes)
         if is_library or file.name.startswith("LICENSE"):
-            original, copy = Path(file.locate()), folder / file.name
+            # The libraries find each other by relative paths: on macOS the Fortran run-time is in `../.dylibs`.
+            copy = folder.joinpath(*file.parts[1:]) if is_library else folder / file.name
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            original = Path(file.locate())
             if not is_newer_than_all(copy, [original]):
                 copy.unlink(missing_ok=True)  # A running process may have the old file mapped.
                 shutil.copy(original, copy)

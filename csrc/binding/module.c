@@ -11,12 +11,14 @@
 #include "binding/calls/loans.h"
 #include "binding/graphs/ufuncs.h"
 
+#include "core/cpus.h"
 #include "core/isa.h"
 #include "core/stack.h"
 #include "core/threads.h"
 #include "ops/attempts.h"
 #include "ops/registry.h"
 #include "toolchain/native.h"
+#include "toolchain/toolchain.h"
 
 _Thread_local bool bwpy_bypass;
 
@@ -46,6 +48,18 @@ static PyObject *set_num_threads(PyObject *Py_UNUSED(module), PyObject *args, Py
 
 static PyObject *get_num_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     return PyLong_FromLong(bw_thread_count());
+}
+
+static PyObject *cpu_quota(PyObject *Py_UNUSED(module), PyObject *root) {
+    const char *text = PyBytes_AsString(root);
+    return text ? PyLong_FromLong(bw_cpu_quota(text)) : NULL;
+}
+
+static PyObject *set_spare_compiler(PyObject *Py_UNUSED(module), PyObject *path) {
+    const char *text = PyBytes_AsString(path);
+    if (!text) return NULL;
+    bw_toolchain_set_spare(text);
+    Py_RETURN_NONE;
 }
 
 static PyObject *instruction_set(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
@@ -105,6 +119,8 @@ static PyMethodDef functions[] = {
     {"set_layout", bwpy_set_layout, METH_O, NULL},
     {"arranged_set", bwpy_arranged_set, METH_VARARGS, NULL},
     {"pack_numbers", bwpy_pack_numbers, METH_VARARGS, NULL},
+    {"cpu_quota", cpu_quota, METH_O, NULL},
+    {"set_spare_compiler", set_spare_compiler, METH_O, NULL},
     {"stack_room", stack_room, METH_NOARGS, NULL},
     {"op_names", op_names, METH_NOARGS, NULL},
     {"op_writes", op_writes, METH_O, NULL},

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/clock.h"
+#include "core/cpus.h"
 #include "core/interrupts.h"
 
 enum {
@@ -63,16 +64,8 @@ static int clamp_thread_count(long count) {
     return count > BW_MAX_THREADS ? BW_MAX_THREADS : (int)count;
 }
 
-static long usable_cpus(void) {
-#ifdef __linux__
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-    return sysconf(_SC_NPROCESSORS_ONLN);
-}
-
 static int default_thread_count(void) {
-    long count = usable_cpus();
+    long count = bw_usable_cpus();
     const char *setting = getenv("OMP_NUM_THREADS");
     long limit = setting ? strtol(setting, NULL, 10) : 0;
     return clamp_thread_count(limit > 0 && limit < count ? limit : count);

@@ -26,6 +26,7 @@
 struct bw_native {
     const bw_program *program;
     bw_native_state state;
+    bool grew_hot;   /* and so nobody waits to hear whether it was compiled */
     bw_native *next; /* in the queue */
     char **environment;
     bw_digest outline;
@@ -42,6 +43,11 @@ static struct {
     bool has_thread;
     bool is_exiting;
 } compiler = {.lock = PTHREAD_MUTEX_INITIALIZER, .progress = PTHREAD_COND_INITIALIZER};
+
+static struct {
+    char reason[BW_MESSAGE_BYTES]; /* written once, under the compiler's lock */
+    atomic_bool is_waiting;
+} notice;
 
 static const bw_engine engine = {
     .call = bw_frame_call,
@@ -88,12 +94,28 @@ static bw_digest outline_of(const bw_program *program) {
     return bw_sha256_finish(&hash);
 }
 
+static void post_notice(const bw_native *native, const char *reason) {
+    pthread_mutex_lock(&compiler.lock);
+    if (native->grew_hot && notice.reason[0] == '\0' && !atomic_load(&compiler.is_cancelled)) {
+        snprintf(notice.reason, sizeof notice.reason, "%s", reason);
+        atomic_store(&notice.is_waiting, true);
+    }
+    pthread_mutex_unlock(&compiler.lock);
+}
+
+const char *bw_native_take_notice(void) {
+    if (!atomic_load_explicit(&notice.is_waiting, memory_order_relaxed)) return NULL;
+    return atomic_exchange(&notice.is_waiting, false) ? notice.reason : NULL;
+}
+
 static bw_status build(const bw_native *native, void **library, bw_error *err) {
     bw_text source = {0};
     bw_status status = bw_emit_program(native->program, &source, err);
-    if (status == BW_OK)
+    if (status == BW_OK) {
         status =
             bw_toolchain_build(source.characters, native->environment, &compiler.is_cancelled, library, err);
+        if (status != BW_OK) post_notice(native, err->message);
+    }
     bw_text_free(&source);
     if (status == BW_OK) bw_cache_add_hint(native->environment, &native->outline);
     return status;
@@ -201,8 +223,10 @@ static void enqueue(bw_native *native) {
     *link_to(native) = native;
 }
 
-static void on_hot(void *native) {
+static void on_hot(void *context) {
+    bw_native *native = context;
     pthread_mutex_lock(&compiler.lock);
+    native->grew_hot = true;
     enqueue(native);
     pthread_mutex_unlock(&compiler.lock);
 }

@@ -34,6 +34,9 @@ bw_native_state bw_native_compile(bw_native *native, int milliseconds);
 /* Returns once no program is queued or being compiled. */
 void bw_native_wait_until_idle(void);
 
+/* Why a program that grew hot could not be compiled, or NULL. Only one call in a process's life gives it. */
+const char *bw_native_take_notice(void);
+
 /* Which tier runs, and why, as a phrase. It lasts as long as `native`. */
 const char *bw_native_describe(bw_native *native);
 

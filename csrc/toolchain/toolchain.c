@@ -34,7 +34,7 @@ static const char keeper_script[] =
     "shift\n"
     "echo \"$folder\"\n"
     "if read -r line; then\n"
-    "    (cd \"$folder\" && TMPDIR=. \"$@\" >log 2>&1; echo $?) &\n"
+    "    (cd \"$folder\" && TMPDIR=. ZIG_LOCAL_CACHE_DIR=. \"$@\" >log 2>&1; echo $?) &\n"
     "    read -r line\n"
     "fi\n"
     "trap '' TERM\n"
@@ -62,12 +62,16 @@ static const char *const common_flags[] = {"-std=c11",
                                            "program.c",
                                            "-lm",
                                            NULL};
+/* Zig's is a command of `zig`, and would build for this very CPU, with debugging information. */
+static const char *const zig_flags[] = {"cc", "-mcpu=baseline", "-g0", "-s", NULL};
 static const char *const avx2_flags[] = {"-mavx2", "-mfma", NULL};
 static const char *const avx512_flags[] = {"-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", NULL};
 
 /* Held while a fork would give the child the socket unnoticed, or the dynamic loader half way. */
 static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
 static int keeper_socket = -1;
+
+static char spare_compiler[PATH_MAX];
 
 typedef struct build {
     char *const *environment;
@@ -115,6 +119,10 @@ static bool find_program(build *self, const char *name) {
     return false;
 }
 
+void bw_toolchain_set_spare(const char *path) {
+    snprintf(spare_compiler, sizeof spare_compiler, "%s", path);
+}
+
 static bw_status find_compiler(build *self) {
     const char *chosen = bw_environment_get(self->environment, "BRANCHWISE_CC", NULL);
     if (chosen != NULL) {
@@ -125,7 +133,8 @@ static bw_status find_compiler(build *self) {
     for (size_t i = 0; i < sizeof usual / sizeof usual[0]; i++) {
         if (find_program(self, usual[i])) return BW_OK;
     }
-    return give_up(self, "no C compiler (cc, gcc or clang) is on PATH");
+    if (spare_compiler[0] == '/' && find_program(self, spare_compiler)) return BW_OK;
+    return give_up(self, "no C compiler (cc, gcc or clang) is on PATH; `pip install ziglang` brings one");
 }
 
 static void append_flags(const char *arguments[], const char *const flags[]) {
@@ -135,7 +144,8 @@ static void append_flags(const char *arguments[], const char *const flags[]) {
         *arguments++ = *flags++;
 }
 
-static void append_all_flags(const char *arguments[MAX_ARGUMENTS]) {
+static void append_all_flags(const build *self, const char *arguments[MAX_ARGUMENTS]) {
+    if (strcmp(strrchr(self->compiler, '/'), "/zig") == 0) append_flags(arguments, zig_flags);
     append_flags(arguments, common_flags);
     const bw_isa isa = bw_isa_current();
     if (isa == BW_ISA_AVX2 || isa == BW_ISA_AVX512) append_flags(arguments, avx2_flags);
@@ -152,7 +162,7 @@ static bw_digest make_key(const build *self, const char *source) {
     const int64_t stamp[] = {compiler.st_size, compiler.st_mtime};
     const char *texts[MAX_ARGUMENTS] = {source, bw_embedded_digest, system.sysname, system.machine,
                                         self->compiler};
-    append_all_flags(texts);
+    append_all_flags(self, texts);
     bw_sha256 hash = bw_sha256_start();
     bw_sha256_add(&hash, stamp, sizeof stamp);
     for (const char **text = texts; *text != NULL; text++)
@@ -202,7 +212,7 @@ static bool open_sockets(int ends[2]) {
 
 static bw_status start_keeper(build *self, const char *parent_folder) {
     const char *arguments[MAX_ARGUMENTS] = {"sh", "-c", keeper_script, "sh", parent_folder, self->compiler};
-    append_all_flags(arguments);
+    append_all_flags(self, arguments);
 
     int ends[2];
     pthread_mutex_lock(&fork_lock);

@@ -16,6 +16,9 @@ bw_status bw_toolchain_build(const char *source, char *const environment[], cons
 /* Loads what an earlier build of this source left in the cache, or gives NULL. Any thread may call it. */
 void *bw_toolchain_recall(const char *source, char *const environment[]);
 
+/* Names the compiler to use where PATH has none. Call it before the first build. */
+void bw_toolchain_set_spare(const char *path);
+
 void bw_toolchain_unload(void *library);
 
 /* To be called around a fork. The child forgets a build that is under way. */

@@ -12,6 +12,7 @@ from branchwise.base.errors import FeedError, IntegerLimitError, LeakedTensorErr
 from branchwise.base.specs import TensorSpec
 from branchwise.base.version import VERSION
 from branchwise.core.tensor import Tensor
+from branchwise.jit import compilers
 from branchwise.jit.control import callback, cond, constant, while_loop
 from branchwise.jit.decorator import Function, eager, function
 from branchwise.jit.graph import Graph
@@ -33,6 +34,7 @@ __version__ = VERSION
 
 atexit.register(ranks.abort_after_error)
 moved.install()
+compilers.offer_installed()
 copyreg.pickle(Graph, lambda graph: importlib.import_module(f"{__name__}.saving").reduce(graph))
 
 # The libraries load on first use: most programs need none, and some need packages that are optional.

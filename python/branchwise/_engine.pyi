@@ -280,6 +280,8 @@ def set_layout(items: set[Any] | frozenset[Any], /) -> bytes:
 def arranged_set(items: Sequence[object], layout: bytes, is_frozen: bool, /) -> set[Any] | frozenset[Any]:
     """Return a set whose items are in the cells of a layout, in turn. One that does not fit is ignored."""
 
+def cpu_quota(root: bytes, /) -> int: ...
+def set_spare_compiler(path: bytes, /) -> None: ...
 def stack_room() -> int:
     """Return how many bytes of its C stack this thread has left."""
 

@@ -111,7 +111,7 @@ def test_bits_do_not_depend_on_the_threads_of_brief_jobs(name, set_threads):
 @linux_only
 def test_default_follows_affinity_and_omp_num_threads():
     report = "print(_engine.get_num_threads())"
-    cpus = [str(min(len(os.sched_getaffinity(0)), 256))]
+    cpus = [str(min(len(os.sched_getaffinity(0)), _engine.cpu_quota(b""), 256))]
     assert run_script(report, OMP_NUM_THREADS="nonsense") == cpus
     assert run_script(report, OMP_NUM_THREADS="1") == ["1"]
     assert run_script(f"os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); {report}") == ["1"]
@@ -137,3 +137,26 @@ while not all(map(is_asleep, threads() - before)):
     time.sleep(0.01)
 """
     assert run_script(script) == ["1", "False", "1", "True", "True", "True", "3"]
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, None),
+        ("0::/", {"cpu.max": "1000 0"}, None),
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "300000 100000"}, 3),
+        ("0::/a/b", {"a/b/cpu.max": "20000 100000", "a/cpu.max": "300000 100000"}, 1),
+        ("0::/a", {"b/cpu.max": "100000 100000"}, None),
+        ("3:cpu,cpuacct:/of/host", {"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "50000"}, 4),
+        ("3:cpu:/\n0::/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+        ("3:cpuset:/a", {"cpu/a/cpu.cfs_quota_us": "100000", "cpu/a/cpu.cfs_period_us": "100000"}, None),
+        ("nonsense", {}, None),
+    ],
+)
+def test_a_containers_cpu_quota_is_read(tmp_path, groups, files, expected):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {"proc/self/cgroup": groups}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert _engine.cpu_quota(bytes(tmp_path)) == (expected or sys.maxsize)

@@ -133,6 +133,16 @@ static PyObject *build_result(bwpy_call *call, bw_value outputs[]) {
     return result;
 }
 
+static int pass_on_notice(void) {
+    const char *reason = bw_native_take_notice();
+    if (!reason) return 0;
+    PyObject *module = PyImport_ImportModule("branchwise.jit.compilers");
+    PyObject *done = module ? PyObject_CallMethod(module, "report_failure", "y", reason) : NULL;
+    Py_XDECREF(module);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
 PyObject *bwpy_call_run(bwpy_call *call) {
     enum { VALUES_ON_STACK = 8 };
     bwpy_program *program = call->entry->program;
@@ -146,5 +156,6 @@ PyObject *bwpy_call_run(bwpy_call *call) {
     if (feed_inputs(call, inputs) == 0 && run_program(call, inputs, outputs) == 0)
         result = build_result(call, outputs);
     bwpy_scratch_free(on_stack, inputs);
+    if (result && pass_on_notice() < 0) Py_CLEAR(result);
     return result;
 }

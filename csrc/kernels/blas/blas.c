@@ -9,9 +9,9 @@
 #include <string.h>
 
 #ifdef __APPLE__
-#define LIBRARY_FILE "_libs/libscipy_openblas.dylib"
+#define LIBRARY_FILE "_libs/lib/libscipy_openblas.dylib"
 #else
-#define LIBRARY_FILE "_libs/libscipy_openblas.so"
+#define LIBRARY_FILE "_libs/lib/libscipy_openblas.so"
 #endif
 
 static bw_blas blas;
