@@ -111,7 +111,7 @@ def vendor_openblas(folder: Path) -> None:
     for file in metadata.files("scipy-openblas32") or []:
         is_library = file.name.startswith("lib") and not {".so", ".dylib"}.isdisjoint(file.suffixes)
         if is_library or file.name.startswith("LICENSE"):
-            # The libraries find each other by relative paths: on macOS the Fortran run-time is in `../.dylibs`.
+            # They find each other by relative paths: on macOS the Fortran run-time is in `../.dylibs`.
             copy = folder.joinpath(*file.parts[1:]) if is_library else folder / file.name
             copy.parent.mkdir(parents=True, exist_ok=True)
             original = Path(file.locate())
