@@ -25,6 +25,9 @@ class Value:
     """An SSA value. A builder hands out one object per value, so `is` compares them."""
 
     @property
+    def id(self) -> int:
+        """The number that it has in the program's listing, if it lasts."""
+    @property
     def dtype(self) -> np.dtype[Any]: ...
     @property
     def shape(self) -> Shape:

@@ -54,6 +54,23 @@ def test_html_nests_boxes_and_marks_padding():
     assert "x = x / 2 if x[0] > 0 else x / 3  # test_display.py:" in page.text
 
 
+def test_values_have_the_names_of_the_users_variables():
+    def decay(state, rate):
+        steps = 0
+        while state.sum() > 1:
+            loss = np.tanh(state * rate)
+            state = state - loss * loss
+            steps += 1
+        return state, steps
+
+    traced = bw.function(decay).trace(np.ones(3), np.float64(2))
+    text = Page(traced._repr_html_()).text
+    assert "loss: float64[3] = tanh(multiply(state₂, rate))" in text
+    assert "state₃: float64[3] = subtract(state₂, multiply(loss, loss))" in text
+    assert "steps₂: int64 = py_add(steps, 1)" in text
+    assert "loss: float64[3]" in traced.to_dot()
+
+
 def test_html_escapes_names_and_source():
     page = Page(graph()._repr_html_())
     assert HOSTILE in page.text

@@ -6,6 +6,7 @@ bwpy_value *bwpy_value_new(const bwpy_state *state, const PyObject *builder, bw_
     bwpy_value *self = (bwpy_value *)PyType_GenericAlloc(state->types[BWPY_VALUE], 0);
     if (!self) return NULL;
     self->builder = builder;
+    self->id = ssa->id;
     self->ssa = ssa;
     self->dtype = Py_NewRef(state->descriptors[ssa->type->dtype]);
     self->is_list = ssa->type->is_list;
@@ -40,6 +41,7 @@ static void value_dealloc(bwpy_value *self) {
 }
 
 static PyMemberDef value_members[] = {
+    {"id", T_INT, offsetof(bwpy_value, id), READONLY, NULL},
     {"dtype", T_OBJECT_EX, offsetof(bwpy_value, dtype), READONLY, NULL},
     {"shape", T_OBJECT_EX, offsetof(bwpy_value, shape), READONLY, NULL},
     {"is_list", T_BOOL, offsetof(bwpy_value, is_list), READONLY, NULL},

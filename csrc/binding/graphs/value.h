@@ -10,6 +10,7 @@
 typedef struct {
     PyObject ob_base;
     const PyObject *builder; /* borrowed; NULL once `ssa` is no longer valid */
+    int id;
     bw_ssa *ssa;
     PyObject *dtype;
     PyObject *shape;

@@ -107,6 +107,11 @@ class Number(Symbolic):
         return self._value
 
     @property
+    def latest(self) -> Value:
+        """The same, unchecked: for labels alone."""
+        return self._value
+
+    @property
     def dtype(self) -> DType:
         return self._value.dtype
 

@@ -197,6 +197,11 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             self._value, self._base = self.through_views(base), base
         return self._value
 
+    @property
+    def latest(self) -> Value:
+        """The value that it last had, with no op emitted: for labels alone."""
+        return self._value if self.storage is None or self.views else self.storage.contents.value
+
     def through_views(self, base: Value, *, boxed: bool = False) -> Value:
         """Apply the views to a value of the storage. With `boxed`, the result shares its memory.
 

@@ -13,6 +13,7 @@ from branchwise.trace.boundary.attempts import Traced
 _OPEN_UP_TO = 60  # A longer stretch of ops, or a larger box, starts folded.
 _SHOWN_UP_TO = 3000
 _INPUTS_SHOWN = 8
+_NESTED_UP_TO = 5  # Ops in one expression.
 
 
 @nesting.room_to_recurse()
@@ -84,20 +85,37 @@ class _Drawing:
         for line, group in itertools.groupby(nodes, lambda node: not node.regions and self.labels.line(node)):
             run = list(group)
             if line:
-                rows.append(
-                    f'<div class="row"><div>{"<br>".join(map(self.op, run))}</div>{self.source(run[0])}</div>'
-                )
+                rows.append(f'<div class="row"><div>{self.statements(run)}</div>{self.source(run[0])}</div>')
             else:
                 rows += map(self.box, run)
         return "".join(rows)
 
-    def op(self, node: Node) -> str:
+    def statements(self, nodes: list[Node]) -> str:
+        """Write the ops of one line, with its intermediate results nested as they are in the source."""
+        read_here = {value.id for node in nodes for value in node.inputs}
+        nested: dict[int, tuple[str, int]] = {}
+        lines = []
+        for node in nodes:
+            size = 1 + sum(nested[value.id][1] for value in node.inputs if value.id in nested)
+            call = self.call(
+                node, {value.id: nested.pop(value.id)[0] for value in node.inputs if value.id in nested}
+            )
+            if size < _NESTED_UP_TO and self.labels.is_intermediate(node) and node.results[0].id in read_here:
+                nested[node.results[0].id] = call, size
+            else:
+                lines.append(self.assignment(node, call))
+        return "<br>".join(lines)
+
+    def call(self, node: Node, nested: dict[int, str]) -> str:
         name = text(node.op, "raise" if node.op in ("raise", "check") else "")
-        call = f"<b>{name}</b>({text(self.labels.names(node.inputs))})"
+        inputs = (nested.get(value.id) or text(self.labels.name(value)) for value in node.inputs)
+        return f"<b>{name}</b>({', '.join(inputs)})"
+
+    def assignment(self, node: Node, call: str) -> str:
         return f"{self.typed(node.results)} = {call}" if node.results else call
 
     def box(self, node: Node) -> str:
-        summary = self.source(node) + self.op(node)
+        call = self.call(node, {})
         outer_line, self.line_of_box = self.line_of_box, self.labels.line(node)
         sides = []
         for title, region in zip(REGION_TITLES[node.op], node.regions, strict=True):
@@ -106,5 +124,6 @@ class _Drawing:
             foot = f"<div>{text('gives', 'note')} {text(self.labels.names(region.yields))}</div>"
             sides.append(f'<div class="box side">{head}{body}{foot if region.yields else ""}</div>')
         self.line_of_box = outer_line
+        summary = self.source(node) + self.assignment(node, call)  # Its results are numbered last.
         body = f'<div class="sides">{"".join(sides)}</div>'
         return _folded(summary, body, is_open=_size([node]) <= _OPEN_UP_TO, style=node.op)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import collections
 import os
+from collections.abc import Iterator
 
 from branchwise.base import listing
-from branchwise.base.listing import Node, Value
+from branchwise.base.listing import Node, Region, Value
 from branchwise.core import sites
 from branchwise.core.tensor import type_name
+from branchwise.display.names import Names
 from branchwise.trace.boundary.attempts import Traced
 
 REGION_TITLES = {"cond": ("then", "else"), "while": ("each pass",), "function": ("each call",)}
@@ -20,7 +23,8 @@ class Labels:
         self.graph = listing.of(traced.program)
         self.padded = traced.padded
         self._sites = traced.sites
-        self._numbers: dict[int, int] = {}
+        self._names = Names(self.graph, traced.value_names or {})
+        self._uses = collections.Counter(value.id for value in _reads(self.graph))
 
     def name(self, value: Value) -> str:
         """Return how an op refers to a value."""
@@ -30,7 +34,13 @@ class Labels:
             return str(value.detail) if not value.shape else f"constant {self.type(value)}"
         if value.op in ("placeholder", "empty_list"):
             return "absent" if value.op == "placeholder" else "[]"
-        return f"%{self._numbers.setdefault(value.id, len(self._numbers))}"
+        return self._names.of(value)
+
+    def is_intermediate(self, node: Node) -> bool:
+        """Whether an op's result has no variable and is read once, so that it can be shown in that place."""
+        if len(node.results) != 1 or node.regions:
+            return False
+        return self._uses[node.results[0].id] == 1 and not self._names.has_variable(node.results[0])
 
     def names(self, values: list[Value]) -> str:
         """Return several names, with commas between."""
@@ -48,7 +58,12 @@ class Labels:
 
     def used_inputs(self) -> list[Value]:
         """Return the graph's parameters, without those that nothing reads."""
-        regions = [self.graph, *(region for node in self.graph.walk() for region in node.regions)]
-        used = {value.id for node in self.graph.walk() for value in node.inputs}
-        used.update(value.id for region in regions for value in region.yields)
-        return [value for value in self.graph.parameters if value.id in used]
+        return [value for value in self.graph.parameters if value.id in self._uses]
+
+
+def _reads(graph: Region) -> Iterator[Value]:
+    yield from graph.yields
+    for node in graph.walk():
+        yield from node.inputs
+        for region in node.regions:
+            yield from region.yields

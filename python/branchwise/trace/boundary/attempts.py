@@ -78,6 +78,7 @@ class Traced(NamedTuple):
     host_scopes: dict[int, list[settings.Applier]] | None = None
     raising: tuple[str, ...] = ()  # The floating-point errors on which NumPy was set to raise.
     is_for_calls: bool = False  # Whether it has packed lists or hands out words, which no file can hold.
+    value_names: dict[tuple[int, str], str] | None = None  # See `Tracer`.
 
     def host_call_lines(self) -> list[str]:
         """Describe each host call that is in the finished graph."""
@@ -252,6 +253,7 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         can_branch_powers=can_branch_powers,
         pairs=tuple(trace.outside.pairs),
         host_scopes=trace.host_scopes,
+        value_names=trace.value_names,
         raising=trace.float_modes.at_start,
         is_for_calls=trace.outside.packs or trace.hands_out_words or trace.hints.flags_locks,
     )

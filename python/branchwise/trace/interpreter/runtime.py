@@ -15,10 +15,11 @@ import numpy as np
 from branchwise.core import context, numbers, symbolic
 from branchwise.core.context import plainly
 from branchwise.core.host_objects import as_raisable
-from branchwise.core.numbers import Boolean
+from branchwise.core.numbers import Boolean, Number
 from branchwise.core.schemas import Mode
 from branchwise.core.sites import Site
 from branchwise.core.symbolic import ABSENT, BREAK, CONTINUE, Block, Choice, Exit, Mismatch, Return, Thunk
+from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import branches, coverage, loops, raising, volatile
 from branchwise.trace.interpreter import (
     assignment,
@@ -121,6 +122,10 @@ declare = _located(names.declare)
 
 
 def local(value: object, name: str) -> object:
+    if (type(value) is Tensor or type(value) is Number) and value.trace is running.trace is not None:
+        # Assignments do not call the tracer, so a graph's picture learns its names from reads.
+        key = value.latest.id, sys._getframe(1).f_code.co_filename
+        running.trace.value_names.setdefault(key, name)
     return names.local(here(), value, name) if type(value) in _SPECIAL else value
 
 
