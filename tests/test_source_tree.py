@@ -30,6 +30,7 @@ FOLDERS = [
     "ops/foreign",
     "ops/random",
     "transforms/autodiff",
+    "transforms/batching",
     "passes",
     "fuse",
     "loops",

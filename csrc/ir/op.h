@@ -12,6 +12,7 @@ typedef struct bw_ssa bw_ssa;
 typedef struct bw_graph bw_graph;
 typedef struct bw_host bw_host;
 typedef struct bw_vjp bw_vjp;
+typedef struct bw_batch_rule bw_batch_rule;
 
 #define BW_MAX_RESULTS 4  /* control ops aside */
 #define BW_MOST_SCALARS 4 /* see run_on_scalars */
@@ -193,6 +194,7 @@ struct bw_op {
     unsigned reads, writes; /* sets of resources */
     int variant;            /* for ops that share their functions */
     bw_status (*infer)(bw_infer *infer);
+    const bw_batch_rule *batch; /* how `vmap` runs it on all items at once (see ops/batch.h), if it can */
     bw_status (*run)(const bw_call *call);
     bw_status (*run_on_words)(bw_word_call *call); /* the same, for some ops */
     /* The same, for an op whose one result and at most BW_MOST_SCALARS inputs are all scalars of one word. A

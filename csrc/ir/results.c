@@ -27,3 +27,15 @@ bw_status bw_node_add_result(bw_graph *graph, bw_node *node, const bw_type *type
     node->results[node->result_count++] = *out;
     return BW_OK;
 }
+
+bw_status bw_loop_add_carried(bw_graph *graph, bw_node *loop, bw_ssa *initial, bw_ssa **out, bw_error *err) {
+    bw_region *body = loop->regions[0];
+    bw_ssa *result = NULL;
+    BW_TRY(bw_node_add_result(graph, loop, initial->type, &result, err));
+    loop->inputs[loop->input_count++] = initial;
+    BW_TRY(bw_ssa_new(graph, initial->type, out, err));
+    (*out)->region = body;
+    (*out)->position = body->parameters.count;
+    BW_TRY(bw_ssa_array_push(graph, &body->parameters, *out, err));
+    return bw_ssa_array_push(graph, &body->yields, *out, err);
+}

@@ -8,4 +8,7 @@
 bw_status bw_node_add_result(bw_graph *graph, bw_node *node, const bw_type *type, bw_ssa **out,
                              bw_error *err);
 
+/* Makes a loop carry one more value, which its body yields unchanged for now. Gives its name in the body. */
+bw_status bw_loop_add_carried(bw_graph *graph, bw_node *loop, bw_ssa *initial, bw_ssa **out, bw_error *err);
+
 #endif

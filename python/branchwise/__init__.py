@@ -18,6 +18,7 @@ from branchwise.jit.decorator import Function, eager, function
 from branchwise.jit.graph import Graph
 from branchwise.jit.tensor_array import TensorArray
 from branchwise.jit.variable import Variable
+from branchwise.transforms.batching import vmap
 from branchwise.transforms.custom import custom_gradient, stop_gradient
 from branchwise.transforms.gradients import grad, jacobian, value_and_grad
 from branchwise.transforms.pullbacks import vjp
@@ -94,6 +95,7 @@ __all__ = [
     "top_k",
     "value_and_grad",
     "vjp",
+    "vmap",
     "while_loop",
 ]
 public.publish(__name__)

@@ -159,6 +159,15 @@ class Builder:
 
         The rule carries an adjoint for each output, and computes one of `shares` for each input.
         """
+    def batch(
+        self, counter: Value, count: Value, outputs: Sequence[Value], host: int, is_differentiated: bool, /
+    ) -> tuple[Value, ...]:
+        """Return what `outputs`, values of a loop's body, are in all its passes, and rewrite the loop.
+
+        `counter` is the result of the value that the loop, of this region, counts from zero to `count`. A
+        result is a list, or has a new first axis, or has none because it is the same in all passes.
+        `hosts[host]` gives the exception for a bug of ours. An outer sweep is `is_differentiated`.
+        """
     def mark(self) -> int: ...
     def rewind(self, mark: int) -> None:
         """Drop what was emitted into the current region since `mark`. Parameters and constants stay."""

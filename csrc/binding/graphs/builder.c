@@ -5,6 +5,7 @@
 #include "binding/graphs/program.h"
 #include "ops/attempts.h"
 #include "transforms/autodiff/autodiff.h"
+#include "transforms/batching/batching.h"
 
 static PyObject *value_or_raise(bwpy_builder *self, bw_status status, bw_ssa *const *ssa,
                                 const bw_error *err) {
@@ -370,6 +371,31 @@ static PyObject *builder_custom_gradient(bwpy_builder *self, PyObject *args) {
     return values_or_raise(self, status, &results, &err);
 }
 
+/* ---- Batches ---- */
+
+static PyObject *builder_batch(bwpy_builder *self, PyObject *args) {
+    PyObject *given[3];
+    bw_batch_request request = {0};
+    long long host = 0;
+    int is_differentiated = 0;
+    if (!PyArg_ParseTuple(args, "OOOLp:batch", &given[0], &given[1], &given[2], &host, &is_differentiated))
+        return NULL;
+    request.counter = bwpy_read_ssa(self, given[0]);
+    request.count = request.counter ? bwpy_read_ssa(self, given[1]) : NULL;
+    BWPY_SSAS(outputs);
+    BWPY_SSAS(results);
+    if (!request.count || bwpy_read_ssas(self, given[2], &outputs) < 0 ||
+        bwpy_ssas_reserve(&results, outputs.count) < 0)
+        return NULL;
+    request.outputs = outputs.items;
+    request.output_count = outputs.count;
+    request.host = host;
+    request.is_differentiated = is_differentiated;
+    bw_error err;
+    return values_or_raise(self, bw_build_batch(self->builder, &request, results.items, &err), &results,
+                           &err);
+}
+
 /* ---- The whole graph ---- */
 
 static PyObject *builder_mark(bwpy_builder *self, PyObject *Py_UNUSED(unused)) {
@@ -463,6 +489,7 @@ static PyMethodDef builder_methods[] = {
     {"check", BWPY_METHOD(builder_check), METH_VARARGS | METH_KEYWORDS, NULL},
     {"gradients", BWPY_METHOD(builder_gradients), METH_VARARGS, NULL},
     {"custom_gradient", BWPY_METHOD(builder_custom_gradient), METH_VARARGS, NULL},
+    {"batch", BWPY_METHOD(builder_batch), METH_VARARGS, NULL},
     {"mark", BWPY_METHOD(builder_mark), METH_NOARGS, NULL},
     {"rewind", BWPY_METHOD(builder_rewind), METH_O, NULL},
     {"finish", BWPY_METHOD(builder_finish), METH_O, NULL},

@@ -21,7 +21,8 @@ from branchwise.trace.state.tracer import Tracer
 _ARRAYS = (Tensor, np.ndarray, np.generic, _engine.VariableBase)
 
 
-def _take_apart(trace: Tracer, value: object) -> tuple[structures.Blueprint, tuple[Any, ...]] | None:
+def take_apart(trace: Tracer, value: object) -> tuple[structures.Blueprint, tuple[Any, ...]] | None:
+    """Return a nest's blueprint and items, or `None` for a leaf."""
     kind = type(value)
     if kind in (tuple, list) or kind in structures.DICTS or structures.is_namedtuple(value):
         return structures.take_apart(trace.outside.contents(value))
@@ -43,7 +44,7 @@ def map_leaves(trace: Tracer, function: Callable[[Any], Any], nest: object) -> A
         )
     if type(nest) is Choice:
         return Choice([(flag, map_leaves(trace, function, option)) for flag, option in nest.options])
-    parts = _take_apart(trace, nest)
+    parts = take_apart(trace, nest)
     if parts is None:
         return function(nest)
     made = structures.put_together(parts[0], [map_leaves(trace, function, item) for item in parts[1]])
