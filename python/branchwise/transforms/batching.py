@@ -197,7 +197,7 @@ class _Leaf(NamedTuple):
 
 
 class _Options(NamedTuple):
-    """A part of the result that may be absent. Each option has a column of flags, and then its own columns."""
+    """A part of the result that may be absent. Each option has a column of flags, then its own."""
 
     parts: list[object]
     name: str
