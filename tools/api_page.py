@@ -54,7 +54,7 @@ def public_base(cls):
 
 def is_constant(value):
     """Return whether this is plain data, which cannot have a docstring."""
-    return not callable(value) and not inspect.isdatadescriptor(value)
+    return not callable(value) and not hasattr(value, "__get__")
 
 
 def members(cls):

@@ -24,7 +24,19 @@ from branchwise.transforms.gradients import grad, jacobian, value_and_grad
 from branchwise.transforms.pullbacks import vjp
 
 if TYPE_CHECKING:
-    from branchwise import callbacks, data, decoding, layers, losses, metrics, models, nn, optimizers, testing
+    from branchwise import (
+        callbacks,
+        data,
+        decoding,
+        layers,
+        losses,
+        metrics,
+        models,
+        nn,
+        optimizers,
+        regularizers,
+        testing,
+    )
     from branchwise.nn.seeds import set_random_seed
     from branchwise.nn.selecting import scatter_nd_update, top_k
     from branchwise.onnx_export import export_onnx
@@ -39,7 +51,7 @@ compilers.offer_installed()
 copyreg.pickle(Graph, lambda graph: importlib.import_module(f"{__name__}.saving").reduce(graph))
 
 # The libraries load on first use: most programs need none, and some need packages that are optional.
-_LIBRARIES = "callbacks data decoding layers losses metrics models nn optimizers testing".split()
+_LIBRARIES = "callbacks data decoding layers losses metrics models nn optimizers regularizers testing".split()
 _HOMES = {
     "Model": "training.model",
     "Sequential": "training.model",
@@ -86,6 +98,7 @@ __all__ = [
     "nn",
     "optimizers",
     "pickled",
+    "regularizers",
     "save",
     "scatter_nd_update",
     "set_num_threads",

@@ -103,9 +103,9 @@ def defining(base, name, member=lambda self, *args: None):
     return type("Own", (base,), {name: member})
 
 
-def with_attribute(name, on_weight):
+def with_attribute(name):
     model = line()
-    setattr(model.weights[0] if on_weight else model.layers[0], name, abs)
+    setattr(model.weights[0], name, abs)
     return model
 
 
@@ -117,8 +117,7 @@ def with_attribute(name, on_weight):
         ("make_predict_function", lambda name, path: line(defining(bw.Sequential, name)).predict(X)),
         ("losses", lambda name, path: line(defining(bw.Sequential, name, property(list))).fit(X, ONES)),
         ("save_own_variables", lambda name, path: line(defining(bw.Sequential, name)).save_weights(path)),
-        ("activity_regularizer", lambda name, path: with_attribute(name, False).fit(X, ONES)),
-        ("constraint", lambda name, path: with_attribute(name, True).fit(X, ONES)),
+        ("constraint", lambda name, path: with_attribute(name).fit(X, ONES)),
     ],
 )
 def test_a_hook_that_would_never_be_called_is_refused(name, action, tmp_path):

@@ -45,8 +45,10 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
 
     It acts as a read-only array of fixed shape and dtype. `assign`, `+=` and item assignment change it.
     A layer's weight has a `name` such as `bias`, and a `path` such as `dense/bias`. With `trainable = False`,
-    `fit` leaves it alone.
+    `fit` leaves it alone. Otherwise `fit` adds the penalty of its `regularizer`, if any, to the loss.
     """
+
+    regularizer: Callable[[Any], Any] | None = None
 
     def __init__(self, value: object, dtype: DTypeLike | None = None, name: str | None = None) -> None:
         self._adopt(np.array(value, dtype, order="C"), name)
@@ -175,7 +177,8 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
     __hash__ = object.__hash__
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self.numpy(), None, self.name), {"path": self.path, "trainable": self.trainable}
+        state = {"path": self.path, "trainable": self.trainable, "regularizer": self.regularizer}
+        return type(self), (self.numpy(), None, self.name), state
 
     def __repr__(self) -> str:
         name = "" if self.path is None else f", name={self.path!r}"

@@ -8,14 +8,16 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from branchwise import regularizers
 from branchwise.base.dtypes import DType
 from branchwise.jit.variable import Variable
-from branchwise.layers import initializers
+from branchwise.layers import initializers, penalties
 from branchwise.layers.base import Layer, LayerOptions
 from branchwise.layers.core import Dropout, require_rank
 from branchwise.layers.initializers import Initializer
 from branchwise.nn import checks, functions
 from branchwise.nn.types import Array, Flag, PartialShape, Shape
+from branchwise.regularizers import RegularizerLike
 
 Projection = tuple[Variable, Variable | None]
 
@@ -24,10 +26,12 @@ class MultiHeadAttention(Layer):
     """Lets each step of `query` attend to the steps of `value`. Both are `(batch, steps, features)`.
 
     The weights have Keras's order and shapes: a kernel and a bias each for query, key, value and output.
-    `output_shape` is the output's width, by default the query's.
+    `output_shape` is the output's width, by default the query's. As in Keras, `activity_regularizer` applies
+    to all four projections.
     """
 
     supports_masking = True
+    kernel_regularizer = bias_regularizer = None  # For the pickles of 0.1.0.
 
     def __init__(
         self,
@@ -40,6 +44,9 @@ class MultiHeadAttention(Layer):
         kernel_initializer: Initializer = "glorot_uniform",
         bias_initializer: Initializer = "zeros",
         seed: int | None = None,
+        *,
+        kernel_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
         **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
@@ -49,6 +56,8 @@ class MultiHeadAttention(Layer):
         self.use_bias = use_bias
         self.kernel_initializer = initializers.checked(kernel_initializer)
         self.bias_initializer = initializers.checked(bias_initializer)
+        self.kernel_regularizer = regularizers.get(kernel_regularizer)
+        self.bias_regularizer = regularizers.get(bias_regularizer)
         self._width = None if output_shape is None else checks.positive_integer(output_shape, "output_shape")
         self._dropout = Dropout(dropout, seed=seed, dtype=self.dtype) if dropout else None
 
@@ -69,8 +78,14 @@ class MultiHeadAttention(Layer):
             matrix_shape = (math.prod(shape[: len(inputs)]), math.prod(shape[len(inputs) :]))
             return initializers.draw(self.kernel_initializer, matrix_shape, dtype).reshape(shape)
 
-        kernel = self.add_weight((*inputs, *outputs), as_matrix, name=f"{name}/kernel")
-        bias = self.add_weight(outputs, self.bias_initializer, name=f"{name}/bias") if self.use_bias else None
+        kernel = self.add_weight(
+            (*inputs, *outputs), as_matrix, name=f"{name}/kernel", regularizer=self.kernel_regularizer
+        )
+        if not self.use_bias:
+            return kernel, None
+        bias = self.add_weight(
+            outputs, self.bias_initializer, name=f"{name}/bias", regularizer=self.bias_regularizer
+        )
         return kernel, bias
 
     def _to_heads(self, inputs: ArrayLike, projection: Projection) -> Array:
@@ -79,6 +94,8 @@ class MultiHeadAttention(Layer):
         x: Array = np.asarray(inputs, self.dtype) @ kernel.reshape((features, heads * width))
         x = x.reshape((x.shape[0], x.shape[1], heads, width))
         x = x if bias is None else x + bias
+        if self.activity_regularizer is not None:
+            penalties.add_for_activity(self, self.activity_regularizer, x)
         return x.swapaxes(1, 2)
 
     def _from_heads(self, x: Array) -> Array:

@@ -10,6 +10,7 @@ from typing import Any, TypedDict, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from branchwise import regularizers
 from branchwise.base import nests
 from branchwise.base.dtypes import DType
 from branchwise.base.specs import TensorSpec
@@ -17,10 +18,12 @@ from branchwise.core.context import refuse
 from branchwise.core.registry import trace_aware
 from branchwise.jit import feeds
 from branchwise.jit.variable import Variable
-from branchwise.layers import calling, initializers, ordering
+from branchwise.layers import calling, initializers, ordering, penalties
+from branchwise.layers.hooks import Replaceable
 from branchwise.layers.initializers import Initializer
 from branchwise.layers.naming import unique_name
 from branchwise.nn.types import Array, Nest, PartialShape
+from branchwise.regularizers import Penalty, RegularizerLike
 from branchwise.trace.objects import constness, lookups
 from branchwise.trace.state.tracer import running
 
@@ -34,6 +37,7 @@ class LayerOptions(TypedDict, total=False):
     dtype: DTypeLike | None
     trainable: bool
     input_shape: PartialShape | None
+    activity_regularizer: RegularizerLike
 
 
 def _marking_built(build: Callable[..., None]) -> Callable[..., None]:
@@ -60,10 +64,13 @@ class Layer:
 
     Layers and Variables that are attributes, also in lists, tuples and dicts, belong to the layer.
     `input_shape`, without the batch axis, declares the input of a `Sequential` that starts with this layer.
+    `activity_regularizer` adds a penalty on each output to `losses`, divided by the size of the batch.
     """
 
     supports_masking = False
     built = False
+    activity_regularizer: Penalty | None = None
+    _call_losses: tuple[Array, ...] | None = ()
     _serial = 0
 
     def __init__(
@@ -73,11 +80,13 @@ class Layer:
         dtype: DTypeLike | None = None,
         trainable: bool = True,
         input_shape: PartialShape | None = None,
+        activity_regularizer: RegularizerLike = None,
     ) -> None:
         self.name = name or unique_name(type(self).__name__)
         self.dtype: DType = np.dtype(np.float32 if dtype is None else dtype)
         if self.dtype not in (np.float32, np.float64):
             raise ValueError(f"a layer's dtype is float32 or float64, not {self.dtype}")
+        self.activity_regularizer = regularizers.get(activity_regularizer)
         self._serial = ordering.next_serial()
         self._trainable = trainable
         self._added: tuple[tuple[Variable, bool], ...] = ()  # Each with whether it may be trained.
@@ -127,10 +136,13 @@ class Layer:
         dtype: DTypeLike | None = None,
         trainable: bool = True,
         name: str | None = None,
+        *,
+        regularizer: RegularizerLike = None,
     ) -> Variable:
         """Make a weight. `initializer` is a name, or a function of a shape and a dtype.
 
-        The default is `"glorot_uniform"` for floats, and `"zeros"` for other dtypes.
+        The default is `"glorot_uniform"` for floats, and `"zeros"` for other dtypes. The `regularizer`'s
+        penalty is among `losses` while the weight is trainable.
         """
         if running.trace is not None:
             raise refuse(
@@ -146,8 +158,26 @@ class Layer:
         values = initializers.draw(initializer, sizes, dtype)
         weight = Variable._taking(values, label)
         weight.name, weight.trainable = label.rpartition("/")[2], bool(trainable and self._trainable)
+        weight.regularizer = regularizers.get(regularizer)
         self._added += ((weight, trainable),)
         return weight
+
+    def add_loss(self, loss: Nest[ArrayLike]) -> None:
+        """In `call`, add a scalar to `losses`, and so to the loss of `fit` and `evaluate`."""
+        for part in nests.flatten(loss):
+            penalties.add(self, np.asarray(part))
+
+    def _all_losses(self) -> list[Any]:
+        weights = self.trainable_weights
+        held = [
+            weight.regularizer(np.asarray(weight)) for weight in weights if weight.regularizer is not None
+        ]
+        return penalties.of_call(self) + held
+
+    @Replaceable
+    def losses(self) -> list[Any]:
+        """What the last call added, here and in the layers inside, then the trainable weights' penalties."""
+        return self._all_losses()
 
     @trace_aware
     def _attributes(self, kind: type[Item], skipping: str | None = None) -> tuple[Item, ...]:

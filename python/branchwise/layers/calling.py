@@ -19,7 +19,7 @@ from branchwise.core.registry import trace_aware
 from branchwise.core.symbolic import Choice
 from branchwise.core.tensor import Tensor
 from branchwise.jit import inference
-from branchwise.layers import masking
+from branchwise.layers import masking, penalties
 from branchwise.nn.types import Nest
 from branchwise.trace.boundary import attempts
 from branchwise.trace.objects import constness
@@ -29,10 +29,9 @@ from branchwise.trace.state.tracer import Tracer, running
 Result = TypeVar("Result")
 
 
-class Callee(Protocol):
+class Callee(penalties.Payer, Protocol):
     """What a call needs of a layer."""
 
-    name: str
     built: bool
     _first_input: Nest[TensorSpec | None]
 
@@ -41,7 +40,6 @@ class Callee(Protocol):
     def build(self, input_shape: Any) -> None: ...
     def _build_for_call(self, shapes: tuple[object, ...]) -> None: ...
     def _defines_mask(self) -> bool: ...
-    def _every_layer(self) -> Sequence[object]: ...
 
 
 class _Calls(threading.local):
@@ -63,7 +61,7 @@ def call(layer: Callee, args: tuple[object, ...], kwargs: dict[str, object]) -> 
     leaves = nests.flatten((args, kwargs)) if running.trace is None else ()
     if any(isinstance(leaf, inference.SymbolicTensor) for leaf in leaves):
         return inference.record(layer, args, kwargs)
-    with masking.scope() as is_nested:
+    with masking.scope() as is_nested, penalties.calling(layer):
         if not is_nested:  # No array has a mask yet, and none will have one afterwards.
             return _run(layer, args, kwargs)
         names = parameter_names(layer.call)
@@ -155,13 +153,13 @@ def _run(layer: Callee, args: tuple[object, ...], kwargs: dict[str, object]) -> 
             with attempts.LOCK:  # A thread that builds while tracing holds it too.
                 if not layer.built:
                     _build(layer, args, kwargs)
-        return _with_training(layer.call, args, kwargs)
+        return _regularized(layer, _with_training(layer.call, args, kwargs))
 
     _calls.traced_depth += 1
     try:
         if not layer.built:
             _build_while_tracing(trace, layer, args, kwargs)
-        result = _with_training(trace.get_attribute(layer, "call"), args, kwargs)
+        result = _regularized(layer, _with_training(trace.get_attribute(layer, "call"), args, kwargs))
         if _calls.outputs is not None:
             _calls.outputs[id(layer)] = nests.map_leaves(_shape_of, result)
         return result
@@ -170,6 +168,13 @@ def _run(layer: Callee, args: tuple[object, ...], kwargs: dict[str, object]) -> 
         if _calls.is_stale and not _calls.traced_depth:  # Only now, so that one retry serves a whole model.
             _calls.is_stale = False
             raise Retry
+
+
+def _regularized(layer: Callee, outputs: Result) -> Result:
+    regularizer = _attribute(layer, "activity_regularizer")
+    if regularizer is not None:
+        _invoke(penalties.add_for_activity, layer, regularizer, outputs)
+    return outputs
 
 
 @contextlib.contextmanager

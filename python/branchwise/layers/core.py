@@ -9,6 +9,7 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from branchwise import regularizers
 from branchwise.base.errors import FeedError
 from branchwise.base.specs import TensorSpec
 from branchwise.jit.inference import SymbolicTensor
@@ -18,6 +19,7 @@ from branchwise.layers.initializers import Initializer
 from branchwise.layers.naming import unique_name
 from branchwise.nn import checks, functions, seeds
 from branchwise.nn.types import Array, Flag, PartialShape
+from branchwise.regularizers import RegularizerLike
 
 
 def Input(  # noqa: N802
@@ -50,6 +52,7 @@ class Dense(Layer):
     """Computes `activation(inputs @ kernel + bias)` along the last axis."""
 
     supports_masking = True
+    kernel_regularizer = bias_regularizer = None  # For the pickles of 0.1.0.
 
     def __init__(
         self,
@@ -58,6 +61,8 @@ class Dense(Layer):
         use_bias: bool = True,
         kernel_initializer: Initializer = "glorot_uniform",
         bias_initializer: Initializer = "zeros",
+        kernel_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
         **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
@@ -66,12 +71,21 @@ class Dense(Layer):
         self.use_bias = use_bias
         self.kernel_initializer = initializers.checked(kernel_initializer)
         self.bias_initializer = initializers.checked(bias_initializer)
+        self.kernel_regularizer = regularizers.get(kernel_regularizer)
+        self.bias_regularizer = regularizers.get(bias_regularizer)
 
     def build(self, input_shape: PartialShape) -> None:
         require_rank(self, input_shape, "...", "features")
-        self.kernel = self.add_weight((input_shape[-1], self.units), self.kernel_initializer, name="kernel")
+        self.kernel = self.add_weight(
+            (input_shape[-1], self.units),
+            self.kernel_initializer,
+            name="kernel",
+            regularizer=self.kernel_regularizer,
+        )
         if self.use_bias:
-            self.bias = self.add_weight((self.units,), self.bias_initializer, name="bias")
+            self.bias = self.add_weight(
+                (self.units,), self.bias_initializer, name="bias", regularizer=self.bias_regularizer
+            )
 
     def call(self, inputs: ArrayLike) -> Array:
         x, features = np.asarray(inputs, self.dtype), self.kernel.shape[0]
@@ -87,12 +101,17 @@ class Embedding(Layer):
     An id outside `[0, input_dim)` is an `IndexError`. With `mask_zero`, later layers skip the id 0.
     """
 
+    embeddings_regularizer = None  # For the pickles of 0.1.0.
+
     def __init__(
         self,
         input_dim: int,
         output_dim: int,
         embeddings_initializer: Initializer = "uniform",
         mask_zero: bool = False,
+        *,
+        embeddings_regularizer: RegularizerLike = None,
+        weights: ArrayLike | Sequence[ArrayLike] | None = None,
         **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
@@ -100,14 +119,21 @@ class Embedding(Layer):
         self.output_dim = checks.positive_integer(output_dim, "output_dim")
         self.embeddings_initializer = initializers.checked(embeddings_initializer)
         if mask_zero not in (False, True):
-            raise TypeError(f"mask_zero must be True or False, not {mask_zero!r}. There are no regularizers.")
+            raise TypeError(f"mask_zero must be True or False, not {mask_zero!r}. Pass regularizers by name.")
         self.mask_zero = mask_zero
+        self.embeddings_regularizer = regularizers.get(embeddings_regularizer)
+        if weights is not None:
+            self.build()
+            is_listed = isinstance(weights, (tuple, list)) and len(weights) == 1 and np.ndim(weights[0]) == 2
+            self.embeddings.assign(weights[0] if is_listed else weights)  # type: ignore[index]
 
     def build(self, input_shape: PartialShape | None = None) -> None:
         if self.built:
             return
         shape = (self.input_dim, self.output_dim)
-        self.embeddings = self.add_weight(shape, self.embeddings_initializer, name="embeddings")
+        self.embeddings = self.add_weight(
+            shape, self.embeddings_initializer, name="embeddings", regularizer=self.embeddings_regularizer
+        )
 
     def call(self, inputs: ArrayLike) -> Array:
         ids = np.asarray(inputs)
@@ -134,6 +160,7 @@ class LayerNormalization(Layer):
     """Gives each sample a mean of 0 and a variance of 1 along `axis`, then scales and shifts it."""
 
     supports_masking = True
+    beta_regularizer = gamma_regularizer = None  # For the pickles of 0.1.0.
 
     def __init__(
         self,
@@ -143,6 +170,8 @@ class LayerNormalization(Layer):
         scale: bool = True,
         beta_initializer: Initializer = "zeros",
         gamma_initializer: Initializer = "ones",
+        beta_regularizer: RegularizerLike = None,
+        gamma_regularizer: RegularizerLike = None,
         **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
@@ -152,6 +181,8 @@ class LayerNormalization(Layer):
         self.scale = scale
         self.beta_initializer = initializers.checked(beta_initializer)
         self.gamma_initializer = initializers.checked(gamma_initializer)
+        self.beta_regularizer = regularizers.get(beta_regularizer)
+        self.gamma_regularizer = regularizers.get(gamma_regularizer)
 
     def build(self, input_shape: PartialShape) -> None:
         require_rank(self, input_shape, "...", "features")
@@ -159,8 +190,15 @@ class LayerNormalization(Layer):
         axes = sorted(np.lib.array_utils.normalize_axis_tuple(self.axis, rank))
         self._axes = tuple(axis - rank for axis in axes)
         shape = [input_shape[axis] for axis in axes]
-        self.gamma = self.add_weight(shape, self.gamma_initializer, name="gamma") if self.scale else None
-        self.beta = self.add_weight(shape, self.beta_initializer, name="beta") if self.center else None
+        self.gamma = self.beta = None
+        if self.scale:
+            self.gamma = self.add_weight(
+                shape, self.gamma_initializer, name="gamma", regularizer=self.gamma_regularizer
+            )
+        if self.center:
+            self.beta = self.add_weight(
+                shape, self.beta_initializer, name="beta", regularizer=self.beta_regularizer
+            )
 
     def call(self, inputs: ArrayLike) -> Array:
         x = np.asarray(inputs, self.dtype)

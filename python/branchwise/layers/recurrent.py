@@ -7,6 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from branchwise import regularizers
 from branchwise.base import nests
 from branchwise.jit.variable import Variable
 from branchwise.layers import activations, initializers
@@ -15,6 +16,7 @@ from branchwise.layers.core import Dropout, require_rank
 from branchwise.layers.initializers import Initializer
 from branchwise.nn import checks
 from branchwise.nn.types import Array, Flag, Nest, PartialShape
+from branchwise.regularizers import RegularizerLike
 
 
 class _Recurrent(Layer):
@@ -22,6 +24,7 @@ class _Recurrent(Layer):
 
     _gates: int
     _states: int
+    kernel_regularizer = recurrent_regularizer = bias_regularizer = None  # For the pickles of 0.1.0.
 
     def __init__(
         self,
@@ -33,6 +36,9 @@ class _Recurrent(Layer):
         recurrent_initializer: Initializer = "orthogonal",
         bias_initializer: Initializer = "zeros",
         *,
+        kernel_regularizer: RegularizerLike = None,
+        recurrent_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
         dropout: float = 0.0,
         recurrent_dropout: float = 0.0,
         seed: int | None = None,
@@ -49,6 +55,9 @@ class _Recurrent(Layer):
         self.kernel_initializer = initializers.checked(kernel_initializer)
         self.recurrent_initializer = initializers.checked(recurrent_initializer)
         self.bias_initializer = initializers.checked(bias_initializer)
+        self.kernel_regularizer = regularizers.get(kernel_regularizer)
+        self.recurrent_regularizer = regularizers.get(recurrent_regularizer)
+        self.bias_regularizer = regularizers.get(bias_regularizer)
         self.return_sequences = return_sequences
         self.return_state = return_state
         self.go_backwards = go_backwards
@@ -61,15 +70,25 @@ class _Recurrent(Layer):
     def build(self, input_shape: PartialShape) -> None:
         require_rank(self, input_shape, "batch", "steps", "features")
         width = self._gates * self.units
-        self.kernel = self.add_weight((input_shape[-1], width), self.kernel_initializer, name="kernel")
+        self.kernel = self.add_weight(
+            (input_shape[-1], width),
+            self.kernel_initializer,
+            name="kernel",
+            regularizer=self.kernel_regularizer,
+        )
         self.recurrent_kernel = self.add_weight(
-            (self.units, width), self.recurrent_initializer, name="recurrent_kernel"
+            (self.units, width),
+            self.recurrent_initializer,
+            name="recurrent_kernel",
+            regularizer=self.recurrent_regularizer,
         )
         if self.use_bias:
             self._add_bias(width)
 
     def _add_bias(self, width: int) -> None:
-        self.bias = self.add_weight((width,), self.bias_initializer, name="bias")
+        self.bias = self.add_weight(
+            (width,), self.bias_initializer, name="bias", regularizer=self.bias_regularizer
+        )
 
     def _input_bias(self) -> Array | Variable:
         return self.bias
@@ -143,7 +162,10 @@ class GRU(_Recurrent):
 
     def _add_bias(self, width: int) -> None:
         self.bias = self.add_weight(
-            (2, width) if self.reset_after else (width,), self.bias_initializer, name="bias"
+            (2, width) if self.reset_after else (width,),
+            self.bias_initializer,
+            name="bias",
+            regularizer=self.bias_regularizer,
         )
 
     def _input_bias(self) -> Array | Variable:

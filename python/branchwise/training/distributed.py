@@ -142,7 +142,9 @@ class _SharedTrainer(Trainer):
             tally.assign(old + sum(by_rank))
         return result
 
-    def _own_loss(self, batch: Batch, rows: np.int64, training: bool) -> tuple[Array | float, Found]:
+    def _own_loss(
+        self, batch: Batch, rows: np.int64, total: np.int64, training: bool
+    ) -> tuple[Array | float, Found]:
         """Return this rank's term of the whole batch's loss. A mean divides by what counts on all ranks."""
 
         def reduce(loss: Loss, values: Array, count: float | np.int64) -> Array:
@@ -155,7 +157,7 @@ class _SharedTrainer(Trainer):
             share: Array = own / np.maximum(everyone, 1)
             return share
 
-        return self._forward(*batch, training, reduce)
+        return self._forward(*batch, training, reduce, float(rows / total))
 
     def _count_share(
         self, loss: Array | float, found: Found, labels: object, rows: np.int64, total: np.int64
@@ -166,10 +168,12 @@ class _SharedTrainer(Trainer):
         self._count(loss * scale, ([part * scale for part in parts], outputs, masks), labels, rows)
 
     def _own_gradients(self, batch: Batch, rows: np.int64, total: np.int64) -> list[Array]:
-        (loss, found), gradients = hooks.differentiate(self._weights, self._own_loss, batch, rows, True)
+        (loss, found), gradients = hooks.differentiate(
+            self._weights, self._own_loss, batch, rows, total, True
+        )
         self._count_share(loss, found, batch[1], rows, total)
         return [gradient.copy() for gradient in gradients]  # Two weights may share one gradient.
 
     def _own_score(self, batch: Batch, rows: np.int64, total: np.int64) -> None:
-        loss, found = calling.with_masks(self._own_loss, batch, rows, False)
+        loss, found = calling.with_masks(self._own_loss, batch, rows, total, False)
         self._count_share(loss, found, batch[1], rows, total)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
+
+import numpy as np
 
 from branchwise.base import nests
 from branchwise.callbacks import History
@@ -48,15 +50,23 @@ def refuse_unsupported(layers: list[Layer]) -> None:
     """Raise if a model, the first of its layers, counts on something that only Keras's training uses."""
     makers = ("make_train_function", "make_test_function")
     hooks.refuse_hooks(layers[0], makers, "Override `train_step` or `test_step`.")
-    advice = "Override `compute_loss` for a penalty, or `train_step` for a constraint."
     for layer in layers:
-        hooks.refuse_hooks(layer, ("losses",), advice)
-        found = [(layer.name, "activity_regularizer", vars(layer))]
+        hooks.refuse_hooks(layer, ("losses",), "Call `add_loss`, or override `compute_loss`.")
         for weight, _ in layer._added:
-            found += [(str(weight.path), name, vars(weight)) for name in ("regularizer", "constraint")]
-        for owner, name, attributes in found:
-            if attributes.get(name) is not None:
-                raise NotImplementedError(f"the {name} of '{owner}' would have no effect. {advice}")
+            if vars(weight).get("constraint") is not None:
+                raise NotImplementedError(
+                    f"the constraint of '{weight.path}' would have no effect. Override `train_step` for one."
+                )
+
+
+def with_penalties(loss: Array | float | None, penalties: Sequence[Any], share: float = 1) -> Array | float:
+    """Return the compiled loss, if there is one, plus a share of all that the layers add."""
+    if loss is None and not penalties:
+        raise ValueError("there is no loss to compute: give `compile` one, such as loss='mse'")
+    total = 0.0 if loss is None else loss
+    for penalty in penalties:
+        total = total + np.sum(penalty) * share
+    return total
 
 
 def metrics_held_by(layers: list[Layer]) -> tuple[Metric, ...]:
@@ -119,16 +129,16 @@ class Trainable(Layer):
         sample_weight: Any = None,
         training: Flag = True,
     ) -> Array | float:
-        """Return the loss of one batch, by default the compiled one."""
+        """Return the loss of one batch, by default the compiled one plus the sum of `losses`."""
         scorer = self._compiled("`compute_loss`").scorer
         if not scorer.has_loss:
-            raise ValueError("there is no loss to compute: give `compile` one, such as loss='mse'")
+            return with_penalties(None, self._all_losses())
         objectives = scorer.objectives_for(y, y_pred)
         outputs, masks = scoring.outputs_and_masks(y_pred)
         loss, parts = objectives.total(outputs, masks, y, sample_weight, Loss._reduced)
         if parts:
             objectives.count_losses(parts, batches.count_rows(outputs))
-        return loss
+        return with_penalties(loss, self._all_losses())
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Logs:
         """Count one batch in the compiled metrics, and return `get_metrics_result()`."""

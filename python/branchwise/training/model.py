@@ -136,9 +136,16 @@ class Model(hooks.Trainable):
         For several outputs, `loss`, `loss_weights` and `metrics` may be lists or dicts with an item for each.
         """
         compiled = trainer.Trainer(self, optimizer, loss, loss_weights, metrics)
-        if not compiled.scorer.has_loss and not overridden(self, Model, hooks.DECIDING_THE_LOSS):
+        if not compiled.scorer.has_loss and not self._may_find_its_loss():
             raise ValueError("`compile` needs a loss, such as loss='mse'")
         self._trainer = compiled
+
+    def _may_find_its_loss(self) -> bool:
+        """Whether any code of the user's could compute a loss, or call `add_loss`."""
+        has_own_layer = any(
+            not type(layer).__module__.startswith("branchwise") for layer in self._every_layer()
+        )
+        return has_own_layer or bool(overridden(self, Model, hooks.DECIDING_THE_LOSS))
 
     def fit(
         self,

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from branchwise import metrics, optimizers
@@ -17,10 +18,11 @@ from branchwise.data import Dataset
 from branchwise.jit import inference
 from branchwise.jit.decorator import function
 from branchwise.jit.variable import Variable
-from branchwise.layers import calling
+from branchwise.layers import calling, penalties
 from branchwise.losses import Loss, LossLike
 from branchwise.nn import checks
 from branchwise.nn.types import Array, Logs, Nest
+from branchwise.regularizers import Penalty
 from branchwise.training import batches, events, hooks, interrupts, progress, scoring, streaming
 from branchwise.training.batches import Batches
 from branchwise.training.events import Listeners
@@ -61,6 +63,7 @@ class Trainer:
         self._is_counting = False
         # Looked up once for each `fit`, so that a step needs no guard on all that they are found through.
         self._weights: tuple[Variable, ...] = ()
+        self._penalized: tuple[tuple[Penalty, Variable], ...] = ()
         self._layer_metrics: tuple[metrics.Metric, ...] = ()
         self.overrides: tuple[str, ...] = ()
 
@@ -72,13 +75,27 @@ class Trainer:
         self._start_afresh()
 
     def _forward(
-        self, x: object, y: object, weights: object, training: bool, reduce: Reduce = Loss._reduced
+        self,
+        x: object,
+        y: object,
+        weights: object,
+        training: bool,
+        reduce: Reduce = Loss._reduced,
+        share: float = 1,
     ) -> tuple[Array | float, Found]:
-        """Return the loss, and what `_count` needs."""
+        """Return the loss, and what `_count` needs. `share` is the part of the whole batch that this is."""
         y_pred = self.model(x, training=training)
         outputs, masks = scoring.outputs_and_masks(y_pred)
-        loss, parts = self.scorer.objectives_for(y, y_pred).total(outputs, masks, y, weights, reduce)
-        return loss, (parts, outputs, masks)
+        objectives = self.scorer.objectives_for(y, y_pred)
+        loss, parts = (
+            objectives.total(outputs, masks, y, weights, reduce) if self.scorer.has_loss else (None, [])
+        )
+        held = [regularizer(np.asarray(weight)) for regularizer, weight in self._penalized]
+        return hooks.with_penalties(loss, penalties.of_call(self.model) + held, share), (
+            parts,
+            outputs,
+            masks,
+        )
 
     def _count(self, loss: Array | float, found: Found, y: object, rows: ArrayLike) -> None:
         parts, outputs, masks = found
@@ -133,6 +150,8 @@ class Trainer:
         layers = self.model._every_layer()
         hooks.refuse_unsupported(layers)
         self._layer_metrics = hooks.metrics_held_by(layers)
+        trained = self.model.trainable_weights
+        self._penalized = tuple((each.regularizer, each) for each in trained if each.regularizer is not None)
         return data
 
     def _prepare_batch(self, x: object, y: object, sample_weight: object) -> tuple[batches.Arrays, ...]:
@@ -144,7 +163,7 @@ class Trainer:
     def _as_arrays(
         self, x: object, y: object, sample_weight: object, batch_size: int | None, shuffle: bool = False
     ) -> Batches:
-        if y is None and not self._overrides_any(hooks.DECIDING_THE_LOSS):
+        if y is None and self.scorer.has_loss and not self._overrides_any(hooks.DECIDING_THE_LOSS):
             raise ValueError("the labels, y, are missing")
         # A step of the user's may prepare x before the model sees it.
         x = batches.as_inputs(None if self._overrides_any(hooks.STEPS) else self.model._input_specs, x)
@@ -158,7 +177,7 @@ class Trainer:
         if self._overrides_any(hooks.STEPS) and not self.model._awaits_first_call():
             return
         outputs = self._outputs_for(data.input_specs())
-        if not self._overrides_any(hooks.DECIDING_THE_LOSS):
+        if self.scorer.has_loss and not self._overrides_any(hooks.DECIDING_THE_LOSS):
             self.scorer.check(outputs, *data.parts[1:])
 
     def _outputs_for(self, inputs: object) -> Specs:
