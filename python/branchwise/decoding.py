@@ -9,12 +9,13 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from branchwise.base import nests
+from branchwise.jit.control import callback
 from branchwise.nn import checks, functions
 from branchwise.nn.selecting import top_k as largest
 from branchwise.nn.types import Array
@@ -25,6 +26,16 @@ Step = Callable[[Array, Any], tuple[ArrayLike, object]]  # The state is the user
 Seed = int | Sequence[int] | Array | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator
 
 
+class Streamer(Protocol):
+    """Gets tokens as they come, as the transformers library's streamers do."""
+
+    def put(self, value: Array, /) -> object:
+        """Take the prompt, `(batch, length)`, and later each step's tokens, `(batch,)`."""
+
+    def end(self) -> object:
+        """Learn that there are no more."""
+
+
 def greedy(
     step: Step,
     prompt: ArrayLike,
@@ -33,13 +44,19 @@ def greedy(
     max_new_tokens: int,
     end_id: int | Sequence[int] | None = None,
     pad_id: int = 0,
+    streamer: Streamer | None = None,
 ) -> Array:
     """Return each row of `prompt`, continued with the likeliest token at every step.
 
     A row that has produced `end_id`, or any of several, is filled up with `pad_id`. Decoding stops once all
-    rows have.
+    rows have. `streamer.put` gets the prompt and then each step's tokens, and `streamer.end` is called last.
     """
-    return _extend(step, prompt, state, lambda logits: logits.argmax(axis=1), max_new_tokens, end_id, pad_id)
+
+    def choose(logits: Array) -> Array:
+        ids: Array = logits.argmax(axis=1)
+        return ids
+
+    return _extend(step, prompt, state, choose, max_new_tokens, end_id, pad_id, streamer)
 
 
 def sample(
@@ -54,6 +71,7 @@ def sample(
     top_k: int | None = None,
     top_p: float | None = None,
     seed: Seed | None = None,
+    streamer: Streamer | None = None,
 ) -> Array:
     """Decode as `greedy` does, but draw each token from `softmax(logits / temperature)`.
 
@@ -80,7 +98,7 @@ def sample(
             chances = np.where(chances.cumsum(axis=1) - chances < top_p, chances, 0)
         return ids[np.arange(rows), _draw(chances, generator)]
 
-    return _extend(step, prompt, state, choose, max_new_tokens, end_id, pad_id)
+    return _extend(step, prompt, state, choose, max_new_tokens, end_id, pad_id, streamer)
 
 
 def beam_search(
@@ -159,10 +177,14 @@ def _extend(
     max_new_tokens: int,
     end_id: int | Sequence[int] | None,
     pad_id: int,
+    streamer: Streamer | None,
 ) -> Array:
     tokens = _checked_prompt(prompt)
     limit = at_least(max_new_tokens, 0, "max_new_tokens")
     end_ids, pad_id = checked_end_ids(end_id, "end_id"), operator.index(pad_id)
+    if streamer is not None:
+        check_streamer(streamer)
+        callback(streamer.put, None, tokens)
 
     count, has_ended = 0, np.zeros(len(tokens), bool)
     while count < limit and not has_ended.all():
@@ -171,7 +193,17 @@ def _extend(
         ids = np.where(has_ended, pad_id, choose(logits))
         tokens = np.concatenate([tokens, ids[:, None]], axis=1)
         has_ended = has_ended | is_end(ids, end_ids)
+        if streamer is not None:
+            callback(streamer.put, None, ids)
+    if streamer is not None:
+        callback(streamer.end, None)
     return tokens
+
+
+def check_streamer(streamer: object) -> None:
+    """Raise unless an object can serve as a streamer."""
+    if not (hasattr(streamer, "put") and hasattr(streamer, "end")):
+        raise TypeError(f"a streamer needs the methods put and end, which a {type(streamer).__name__} lacks")
 
 
 def _advance(step: Step, tokens: Array, state: object, end_ids: Sequence[int]) -> tuple[Array, object]:

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import branchwise as bw
-from branchwise.models import generation_config, parts
+from branchwise.models import parts
+from branchwise.models.generation import config as generation_config
 
 pytestmark = pytest.mark.peer
 

@@ -165,7 +165,7 @@ def truncate(path):
         (lambda folder: truncate(folder / "config.json"), ValueError, "config.json is truncated"),
         (lambda folder: truncate(folder / "model.safetensors"), ValueError, "safetensors is truncated"),
         (lambda folder: write(folder, model_type="gpt2"), ValueError, "type 'gpt2'"),
-        (lambda folder: write(folder, is_decoder=True), ValueError, "is_decoder"),
+        (lambda folder: write(folder, is_causal=True), ValueError, "is_causal"),
         (lambda folder: write(folder, vocab_size=12), ValueError, r"\(11, 8\)"),
         (lambda folder: write(folder, num_hidden_layers=3), ValueError, "lacks 16 .*layer.2"),
         (lambda folder: write(folder, num_hidden_layers=1), ValueError, "more than the 1 layers"),
@@ -228,8 +228,10 @@ def test_a_new_head_is_announced_and_drawn_with_initializer_range(tmp_path):
     assert "not loaded: score.weight" in str(caught[1].message)
     assert {warning.filename for warning in caught} == {__file__}
     assert 1.8 < model.classifier.kernel.numpy().std() < 2.2
-    with pytest.raises(ValueError, match="pass add_pooling_layer=False"):
-        bw.models.BertModel.from_pretrained(tmp_path)
+    write(tmp_path, tensors)
+    with pytest.warns(UserWarning, match="the pooled output is random"):
+        assert bw.models.AutoModel.from_pretrained(tmp_path)(IDS)[1].all()
+    assert len(bw.models.AutoModel.from_pretrained(tmp_path, add_pooling_layer=False)(IDS)) == 1
 
 
 def test_classifier_dropout_acts_in_training(tmp_path):

@@ -159,7 +159,7 @@ def test_generate_can_be_part_of_a_larger_graph(model):
 
 def test_a_copy_generates_with_its_own_weights_and_is_freed(model):
     copied = copy.deepcopy(model)
-    copied.final_norm.gamma.assign(np.zeros(8))
+    copied.transformer.final_norm.gamma.assign(np.zeros(8))
     favourite = (TENSORS["wte.weight"] @ TENSORS["ln_f.bias"]).argmax()
     assert (copied.generate(IDS, max_new_tokens=3, stop_at_eos=False)[:, 5:] == favourite).all()
     alive = weakref.ref(copied)
@@ -211,7 +211,6 @@ def test_bad_input_to_generate_is_named(model, prompt, options, error, message):
         ({"is_causal": False}, "is_causal=False, which is not supported"),
         ({"add_cross_attention": True}, "add_cross_attention"),
         ({"quantization_config": {"bits": 4}}, "quantization_config"),
-        ({"output_hidden_states": True}, "output_hidden_states"),
         ({"tie_word_embeddings": False}, "lacks 1 weights, among them lm_head.weight"),
     ],
 )

@@ -41,6 +41,13 @@ def newer():
     gpt2 = bw.models.GPT2(bw.models.GPT2Config(vocab_size=8, n_positions=8, n_embd=4, n_layer=1, n_head=1))
     gpt2.generate(specimens.IDS, max_new_tokens=2, eos_token_id=0, pad_token_id=0)
     yield "GPT2, used", gpt2, lambda model: model(specimens.IDS)[0]
+    sizes = {"vocab_size": 8, "hidden_size": 4, "num_hidden_layers": 1, "num_attention_heads": 1}
+    for family, settings in (
+        ("llama", {"intermediate_size": 4, "hidden_act": "relu2"}),
+        ("distilbert", {"hidden_dim": 4, "max_position_embeddings": 4}),
+    ):
+        model = bw.models.AutoModel.from_config(bw.models.AutoConfig.for_model(family, **sizes, **settings))
+        yield family, model, lambda model: model(specimens.IDS)
 
 
 @pytest.fixture(scope="module")

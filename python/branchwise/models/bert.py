@@ -3,36 +3,30 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
-from typing import ClassVar, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from branchwise.layers import Dense, Dropout, Embedding, Layer
 from branchwise.layers.initializers import Initializer
-from branchwise.models import configs, labels, parts, sources
-from branchwise.models.checkpoints import Checkpoint, Weights
-from branchwise.nn import checks, functions
+from branchwise.models import configs, decoders, heads, parts
+from branchwise.models.checkpoints import Checkpoint
+from branchwise.models.generation.language_model import Cache
+from branchwise.models.pretrained import Family, PreTrainedModel
+from branchwise.nn import checks
 from branchwise.nn.types import Array, Flag
-from branchwise.training.model import Model
-from branchwise.transforms.custom import stop_gradient
 
-_FAMILY = configs.Family(
-    "bert",
-    supported={"position_embedding_type": ("absolute",), "is_decoder": (False,), "is_causal": (False,)},
-    aliases={},
-)
-_WORDS, _DECODER = "embeddings.word_embeddings.weight", "cls.predictions.decoder"
-_CLASSIFIER = "classifier.weight"
-
-# Arrays, and then a tuple of them for each flag that is set.
-Outputs = tuple[Array | tuple[Array, ...], ...]
+WITHOUT_POOLER: Mapping[str, object] = {"add_pooling_layer": False}
 
 
 @dataclasses.dataclass(frozen=True)
-class BertConfig:
+class BertConfig(configs.PreTrainedConfig):
     """The settings of a BERT, under the names in `config.json`. The defaults are BERT-base's."""
+
+    model_type: ClassVar[str] = "bert"
+    _supported: ClassVar[configs.Supported] = {"position_embedding_type": ("absolute",)}
 
     vocab_size: int = 30522
     hidden_size: int = 768
@@ -47,37 +41,35 @@ class BertConfig:
     attention_probs_dropout_prob: float = 0.1
     _: dataclasses.KW_ONLY
     classifier_dropout: float | None = None
-    initializer_range: float = 0.02
     pad_token_id: int | None = 0
+    bos_token_id: int | None = None
+    eos_token_id: int | Sequence[int] | None = dataclasses.field(default=None, hash=False)
     tie_word_embeddings: bool = True
-    output_hidden_states: bool = False
-    output_attentions: bool = False
-    num_labels: int | None = None
-    id2label: dict[int, str] | None = dataclasses.field(default=None, hash=False)
-    label2id: dict[str, int] | None = dataclasses.field(default=None, hash=False)
-    problem_type: str | None = None
+    is_decoder: bool = False
+    is_causal: bool | None = None
 
     def __post_init__(self) -> None:
-        parts.check_sizes(self, "hidden_size", "num_attention_heads")
+        super().__post_init__()
+        parts.check_sizes(self)
+        parts.check_multiple(self, "hidden_size", "num_attention_heads")
         checks.look_up(self.hidden_act, parts.ACTIVATIONS, "hidden_act")
-        for name in ("layer_norm_eps", "hidden_dropout_prob", "attention_probs_dropout_prob"):
-            checks.fraction(getattr(self, name), name)
-        if self.classifier_dropout is not None:
-            checks.fraction(self.classifier_dropout, "classifier_dropout")
-        pad, size = self.pad_token_id, self.vocab_size
-        if pad is not None and not (isinstance(pad, (int, np.integer)) and -size <= pad < size):
-            raise ValueError(f"pad_token_id must be one of the {size} ids or None, not {pad!r}")
-        for name, value in labels.completed(self.num_labels, self.id2label, self.label2id).items():
-            object.__setattr__(self, name, value)
+        rates = ("hidden_dropout_prob", "attention_probs_dropout_prob", "classifier_dropout")
+        parts.check_fractions(self, "layer_norm_eps", *rates)
+        parts.check_pad_id(self.pad_token_id, self.vocab_size)
+        if self.is_causal not in (None, self.is_decoder):
+            raise ValueError(f"is_causal={self.is_causal} is not supported with is_decoder={self.is_decoder}")
 
 
 class _Block(Layer):
     """Self-attention, then a feed-forward network. Each is added to its input, and normalised."""
 
+    is_causal = False
+    drops_attended = True  # Whether dropout follows the attention, as it does the network.
+
     def __init__(self, config: BertConfig, make: parts.Maker) -> None:
         super().__init__()
         width, inner = config.hidden_size, config.intermediate_size
-        self.heads = config.num_attention_heads
+        self.heads, self.is_causal = config.num_attention_heads, config.is_decoder
         self.query, self.key, self.value, self.merge = (make.dense(width, width) for _ in range(4))
         self.attention_norm = make.norm()
         self.expand = make.dense(width, inner, parts.ACTIVATIONS[config.hidden_act])
@@ -90,27 +82,23 @@ class _Block(Layer):
     def call(
         self,
         x: Array,
-        mask_bias: Array | None,
+        is_visible: Array | None,
+        past: parts.Past | None,
         output_attentions: Flag,
         first_only: bool,
         training: Flag = False,
-    ) -> tuple[Array, Array | None]:
+    ) -> tuple[Array, parts.Past, Array | None]:
         key = parts.split_heads(self.key(x), self.heads)
-        value = parts.split_heads(self.value(x), self.heads)
+        present = parts.extended(past, key, parts.split_heads(self.value(x), self.heads))
         if first_only:
-            x = x[:, :1]
-        query = parts.split_heads(self.query(x), self.heads)
-
-        attention = None
-        if output_attentions or (training and self.attention_dropout.rate > 0):
-            scores = (query @ key.mT) * query.shape[-1] ** -0.5
-            attention = functions.softmax(scores if mask_bias is None else scores + mask_bias)
-            mixed = self.attention_dropout(attention) @ value
-        else:
-            mixed = functions.attention(query, key, value, mask_bias)
-
-        x = self.attention_norm(x + self.dropout(self.merge(parts.join_heads(mixed))))
-        return self.output_norm(x + self.dropout(self.contract(self.expand(x)))), attention
+            x, is_visible = x[:, :1], None if is_visible is None else is_visible[:, :, :1]
+        query, dropout = parts.split_heads(self.query(x), self.heads), self.attention_dropout
+        mixed, attention = parts.attend(
+            query, *present, is_visible, dropout, output_attentions, training, causal=self.is_causal
+        )
+        attended = self.merge(parts.join_heads(mixed))
+        x = self.attention_norm(x + (self.dropout(attended) if self.drops_attended else attended))
+        return self.output_norm(x + self.dropout(self.contract(self.expand(x)))), present, attention
 
     def names(self) -> parts.Names:
         yield "attention.self.query", self.query
@@ -123,123 +111,63 @@ class _Block(Layer):
         yield "output.LayerNorm", self.output_norm
 
 
-def _modern_name(name: str) -> str:
-    return name.removeprefix("bert.").replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
+class BertModel(PreTrainedModel):
+    """The BERT encoder."""
 
-
-def _maker(config: BertConfig, initializer: Initializer | None) -> parts.Maker:
-    initializer = initializer or parts.normal(config.initializer_range)
-    return parts.Maker(config.hidden_size, config.layer_norm_eps, initializer)
-
-
-def _flag(given: Flag | None, default: bool, name: str) -> Flag:
-    if given is None:
-        return default
-    if np.ndim(given) > 1:
-        raise TypeError(f"{name} is a flag, not an array. Pass position_ids by keyword.")
-    return given
-
-
-class _Pretrained(Model):
-    """Loading, for BERT and its heads."""
-
-    _own_keywords: ClassVar[tuple[str, ...]] = ()
-    _other_heads: ClassVar[tuple[str, ...]]  # Stored weights that this class is meant to leave out.
-
-    def _names(self) -> parts.Names:
-        raise NotImplementedError
-
-    def _named_weights(self) -> Weights:
-        return parts.named_weights(self._names())
-
-    @classmethod
-    def _to_fill(cls, config: BertConfig, checkpoint: Checkpoint, **kwargs: object) -> tuple[Self, Weights]:
-        """Return a model whose weights are zeros, which take no memory yet, and those that are to be read."""
-        make: Callable[..., Self] = cls  # Each subclass has keywords of its own.
-        model = make(config, initializer="zeros", **kwargs)
-        return model, model._named_weights()
-
-    @classmethod
-    def from_pretrained(cls, name_or_folder: sources.Source, **kwargs: object) -> Self:
-        """Load a folder with `config.json` and safetensors weights, or a model of the Hugging Face Hub.
-
-        Keywords are the class's own, choose the files as `revision` does, or replace the config's settings.
-        """
-        own = {name: kwargs.pop(name) for name in cls._own_keywords if name in kwargs}
-        request = configs.Request(name_or_folder, _FAMILY, kwargs)
-        config = BertConfig(**labels.changed(request.settings(BertConfig), request.changes))
-        checkpoint = Checkpoint(request.files, _modern_name, request.stored)
-        if f"encoder.layer.{config.num_hidden_layers}.output.dense.weight" in checkpoint:
-            raise ValueError(
-                f"{checkpoint.path} has more than the {config.num_hidden_layers} layers of config.json"
-            )
-        if config.tie_word_embeddings and _WORDS not in checkpoint:
-            checkpoint.move(f"{_DECODER}.weight", _WORDS)
-        checkpoint.discard(["embeddings.position_ids", "embeddings.token_type_ids"])
-        checkpoint.discard(checkpoint.names(*cls._other_heads))
-        model, weights = cls._to_fill(config, checkpoint, **own)
-        transposed = {layer.kernel for _, layer in model._names() if isinstance(layer, Dense)}
-        checkpoint.load(weights, transposed.__contains__, body=("embeddings.", "encoder.", "classifier."))
-        return model
-
-
-class BertModel(_Pretrained):
-    """The BERT encoder. Its dropout acts only in `fit`, or with `training=True`."""
-
-    _own_keywords = ("add_pooling_layer",)
-    _other_heads = ("cls.", "classifier.", "qa_outputs.")
+    _family = Family(
+        BertConfig,
+        prefix="bert",
+        blocks="encoder.layer",
+        buffers=("embeddings.position_ids", "embeddings.token_type_ids"),
+        words="embeddings.word_embeddings",
+        word_scores="cls.predictions.decoder",
+        renamed=(("Norm.gamma", "Norm.weight"), ("Norm.beta", "Norm.bias")),
+    )
+    _own_keywords: ClassVar[tuple[str, ...]] = ("add_pooling_layer",)
+    _other_heads: ClassVar[tuple[str, ...]] = ("cls.", "classifier.", "qa_outputs.")
+    _block_class: ClassVar[type[_Block]] = _Block
+    _separates_packed_texts: ClassVar[bool] = True
+    token_types: Embedding | None = None
+    pooler: Dense | None = None
 
     def __init__(
         self, config: BertConfig, add_pooling_layer: bool = True, *, initializer: Initializer | None = None
     ) -> None:
-        super().__init__()
-        make = _maker(config, initializer)
-        self.config = config
+        super().__init__(config)
+        make = self._maker(config, initializer)
         self.words = make.table(config.vocab_size, "input_ids")
         if initializer is None and config.pad_token_id is not None:
             self.words.embeddings[config.pad_token_id] = 0
         self.positions = make.table(config.max_position_embeddings, "positions")
-        self.token_types = make.table(config.type_vocab_size, "token_type_ids")
+        if config.type_vocab_size:
+            self.token_types = make.table(config.type_vocab_size, "token_type_ids")
         self.embedding_norm = make.norm()
         self.dropout = Dropout(config.hidden_dropout_prob)
-        self.blocks = [_Block(config, make) for _ in range(config.num_hidden_layers)]
-        self.pooler = (
-            make.dense(config.hidden_size, config.hidden_size, "tanh") if add_pooling_layer else None
-        )
+        self.blocks = [self._block_class(config, make) for _ in range(config.num_hidden_layers)]
+        if add_pooling_layer:
+            self.pooler = make.dense(config.hidden_size, config.hidden_size, "tanh")
         self.built, self._first_input = True, parts.TOKEN_IDS
 
-    @classmethod
-    def _to_fill(cls, config: BertConfig, checkpoint: Checkpoint, **kwargs: object) -> tuple[Self, Weights]:
-        if not kwargs.get("add_pooling_layer", True):
-            checkpoint.discard(checkpoint.names("pooler."))
-        elif _WORDS in checkpoint and not checkpoint.names("pooler."):
-            raise ValueError(f"{checkpoint.path} lacks pooler.dense: pass add_pooling_layer=False")
-        return super()._to_fill(config, checkpoint, **kwargs)
+    def _embed_positions(self, input_ids: ArrayLike, start: int, positions: Array | None) -> Array:
+        """Return the vectors of the given positions, or by default of those that count from `start`."""
+        if positions is not None:
+            return self.positions.embeddings[positions]  # type: ignore[no-any-return]
+        end, limit = start + np.shape(input_ids)[1], self._position_limit()
+        message = "the text has {} tokens, and this model takes from 1 to {}"
+        checks.require(end <= limit, ValueError, message, end, limit)
+        return self.positions.embeddings[start:end]  # type: ignore[no-any-return]
 
-    def _embed(
-        self, input_ids: ArrayLike, token_type_ids: ArrayLike | None, position_ids: ArrayLike | None
-    ) -> Array:
-        checks.require_shape(np.shape(input_ids), (None, None), "input_ids, which is (batch, length),")
-        (batch, length), limit = np.shape(input_ids), self.config.max_position_embeddings
-        message = "input_ids has {} tokens, and this model takes from 1 to {}"
-        checks.require((length >= 1) & (length <= limit), ValueError, message, length, limit)
+    def _embed_words(self, input_ids: ArrayLike, token_type_ids: ArrayLike | None) -> Array:
+        words = parts.look_up(self.words, input_ids, self.config.pad_token_id)
         if token_type_ids is None:
-            types = self.token_types.embeddings[0]
-        else:
-            checks.require_shape(np.shape(token_type_ids), np.shape(input_ids), "token_type_ids")
-            types = self.token_types(token_type_ids)
-        if position_ids is None:
-            positions = self.positions.embeddings[:length]
-        else:
-            positions = self.positions.embeddings[parts.checked_positions(position_ids, batch, length, limit)]
-        words = self.words(input_ids)
-        if self.config.pad_token_id is not None:  # Training leaves the padding's vector as it is.
-            is_padding = np.asarray(input_ids) == self.config.pad_token_id % self.config.vocab_size
-            words = np.where(is_padding[:, :, None], stop_gradient(words), words)
-        embedded: Array = self.embedding_norm(words + types + positions)
-        return embedded
+            return words if self.token_types is None else words + self.token_types.embeddings[0]
+        checks.require_shape(np.shape(token_type_ids), np.shape(input_ids), "token_type_ids")
+        if self.token_types is None:
+            message = "this model has no token types, so token_type_ids must be left out or be 0"
+            checks.require(not np.any(token_type_ids), ValueError, message)
+        return words if self.token_types is None else words + self.token_types(token_type_ids)
 
-    def call(
+    def call(  # type: ignore[override]
         self,
         input_ids: ArrayLike,
         attention_mask: ArrayLike | None = None,
@@ -248,198 +176,144 @@ class BertModel(_Pretrained):
         output_attentions: Flag | None = None,
         *,
         position_ids: ArrayLike | None = None,
+        cache: Cache | None = None,
+        use_cache: Flag | None = None,
         _first_only: bool = False,
-    ) -> Outputs:
-        """Return the last hidden state, the pooled output, and if asked all hidden states and attentions.
+    ) -> parts.Outputs:
+        """Return the last hidden state, any pooled output, and if asked all hidden states and attentions.
 
         The inputs are `(batch, length)`. The mask is 1 for a token and 0 for padding. A flag that is
-        `None` is the config's.
+        `None` is the config's. Only a model with `is_decoder` has a cache, which follows the pooled output.
         """
-        output_hidden_states = _flag(
-            output_hidden_states, self.config.output_hidden_states, "output_hidden_states"
-        )
-        output_attentions = _flag(output_attentions, self.config.output_attentions, "output_attentions")
-        _first_only = _first_only and output_hidden_states is False and output_attentions is False
-        x = self.dropout(self._embed(input_ids, token_type_ids, position_ids))
-        mask_bias = None
-        if attention_mask is not None:
-            checks.require_shape(np.shape(attention_mask), x.shape[:2], "attention_mask")
-            is_token = checks.as_indices(attention_mask, 2, "attention_mask", ValueError)
-            mask_bias = np.where(is_token[:, None, None, :], 0, np.finfo(np.float32).min)
+        config = self.config
+        wants_states = parts.flag(output_hidden_states, config.output_hidden_states, "output_hidden_states")
+        wants_attentions = parts.flag(output_attentions, config.output_attentions, "output_attentions")
+        first_only = _first_only and wants_states is False and wants_attentions is False
+        if not config.is_decoder and (cache is not None or use_cache):
+            raise ValueError("a cache needs is_decoder=True: without it, each token sees the later ones")
+        batch, length = parts.batch_and_length(input_ids, "input_ids")
+        start = decoders.checked_cache_length(cache, len(self.blocks))
 
+        positions, is_visible = None, None
+        if position_ids is not None:
+            positions = parts.checked_positions(position_ids, batch, length, self._position_limit())
+        may_be_packed = cache is None and (use_cache is False or not config.is_decoder)
+        if attention_mask is not None:
+            is_visible = parts.visible_tokens(attention_mask, batch, start + length)
+        elif positions is not None and may_be_packed and self._separates_packed_texts:
+            is_visible = parts.visible_in_packs(positions)
+        places = self._embed_positions(input_ids, start, positions)
+        x = self.dropout(self.embedding_norm(self._embed_words(input_ids, token_type_ids) + places))
+
+        extended: Cache = ()
         hidden_states: tuple[Array, ...] = ()
         attentions: tuple[Array, ...] = ()
-        for block in self.blocks:
-            if output_hidden_states:
+        for number, block in enumerate(self.blocks):
+            if wants_states:
                 hidden_states += (x,)
-            x, attention = block(x, mask_bias, output_attentions, _first_only and block is self.blocks[-1])
-            if output_attentions:
+            past = None if cache is None else cache[number]
+            is_cut = first_only and block is self.blocks[-1] and not block.is_causal
+            x, present, attention = block(x, is_visible, past, wants_attentions, is_cut)
+            extended += (present,)
+            if wants_attentions:
                 attentions += (attention,)
 
-        outputs: Outputs = (x,)
+        outputs: parts.Outputs = (x,)
         if self.pooler is not None:
             outputs += (self.pooler(x[:, 0]),)
-        if output_hidden_states:
+        if config.is_decoder and use_cache:
+            outputs += (extended,)
+        if wants_states:
             outputs += ((*hidden_states, x),)
-        if output_attentions:
+        if wants_attentions:
             outputs += (attentions,)
         return outputs
+
+    def _position_limit(self) -> int:
+        return self.positions.input_dim
+
+    def _empty_cache(self, batch: int) -> Cache:
+        count = self.config.num_attention_heads
+        return decoders.empty_cache(len(self.blocks), batch, count, self.config.hidden_size // count)
 
     def _names(self) -> parts.Names:
         yield "embeddings.word_embeddings", self.words
         yield "embeddings.position_embeddings", self.positions
-        yield "embeddings.token_type_embeddings", self.token_types
+        if self.token_types is not None:
+            yield "embeddings.token_type_embeddings", self.token_types
         yield "embeddings.LayerNorm", self.embedding_norm
         for number, block in enumerate(self.blocks):
-            yield from ((f"encoder.layer.{number}.{name}", layer) for name, layer in block.names())
+            yield from parts.inside(f"{self._family.blocks}.{number}", block.names())
         if self.pooler is not None:
             yield "pooler.dense", self.pooler
 
 
-class BertForMaskedLM(_Pretrained):
+class BertForMaskedLM(heads.WordScorer):
     """BERT with the head that scores every word of the vocabulary at each position."""
 
-    _other_heads = ("pooler.", "cls.seq_relationship.")
-    decoder: Embedding | None = None  # The output layer, unless that shares the word embeddings.
+    _base_class: ClassVar[Any] = BertModel
+    _base_options = WITHOUT_POOLER
+    _other_heads = ("cls.seq_relationship.",)
+    # In a checkpoint, the head's dense layer, its normalisation and the words' biases.
+    _stored_head = (
+        "cls.predictions.transform.dense",
+        "cls.predictions.transform.LayerNorm",
+        "cls.predictions.bias",
+    )
 
-    def __init__(self, config: BertConfig, *, initializer: Initializer | None = None) -> None:
-        super().__init__()
-        make = _maker(config, initializer)
-        self.config = config
-        self.bert = BertModel(config, add_pooling_layer=False, initializer=initializer)
-        self.transform = make.dense(
-            config.hidden_size, config.hidden_size, parts.ACTIVATIONS[config.hidden_act]
-        )
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "decoder" in state:  # An untied output layer's name in older pickles.
+            self.head = vars(self).pop("decoder")
+
+    def _activation(self) -> str:
+        return str(self.config.hidden_act)
+
+    def _make_head(self, make: parts.Maker) -> None:
+        self.transform = make.dense(make.width, make.width, parts.ACTIVATIONS[self._activation()])
         self.transform_norm = make.norm()
-        self.bias = self.add_weight((config.vocab_size,), "zeros", name="bias")
-        if not config.tie_word_embeddings:
-            self.decoder = make.table(config.vocab_size, "decoder")
-        self.built, self._first_input = True, parts.TOKEN_IDS
+        self.bias = self.add_weight((self.config.vocab_size,), "zeros", name="bias")
+        super()._make_head(make)
+
+    def _logits(self, hidden: Array) -> Array:
+        logits: Array = super()._logits(self.transform_norm(self.transform(hidden))) + self.bias
+        return logits
+
+    def _head_names(self) -> parts.Names:
+        yield from zip(self._stored_head, (self.transform, self.transform_norm, self.bias), strict=True)
+        yield from super()._head_names()
 
     @classmethod
-    def _to_fill(cls, config: BertConfig, checkpoint: Checkpoint, **kwargs: object) -> tuple[Self, Weights]:
-        if config.tie_word_embeddings and not checkpoint.tie(f"{_DECODER}.weight", _WORDS):
-            config = dataclasses.replace(config, tie_word_embeddings=False)
+    def _to_fill(cls, config: Any, checkpoint: Checkpoint, **kwargs: Any) -> Self:
         # Of the two, this one reaches the logits.
-        checkpoint.move(f"{_DECODER}.bias", "cls.predictions.bias")
+        checkpoint.move(f"{cls._family.word_scores}.bias", cls._stored_head[2])
         return super()._to_fill(config, checkpoint, **kwargs)
 
-    def call(
-        self,
-        input_ids: ArrayLike,
-        attention_mask: ArrayLike | None = None,
-        token_type_ids: ArrayLike | None = None,
-        output_hidden_states: Flag | None = None,
-        output_attentions: Flag | None = None,
-        *,
-        position_ids: ArrayLike | None = None,
-    ) -> Outputs:
-        """Return the logits, `(batch, length, vocabulary)`, and if asked all hidden states and attentions."""
-        outputs = self.bert(
-            input_ids,
-            attention_mask,
-            token_type_ids,
-            output_hidden_states,
-            output_attentions,
-            position_ids=position_ids,
-        )
-        x = self.transform_norm(self.transform(outputs[0]))
-        table = self.bert.words if self.decoder is None else self.decoder
-        logits = x @ table.embeddings.T + self.bias
-        return (logits, *outputs[1:])
-
-    def _names(self) -> parts.Names:
-        yield from self.bert._names()
-        yield "cls.predictions.transform.dense", self.transform
-        yield "cls.predictions.transform.LayerNorm", self.transform_norm
-        if self.decoder is not None:
-            yield _DECODER, self.decoder
-
-    def _named_weights(self) -> Weights:
-        return super()._named_weights() | {"cls.predictions.bias": self.bias}
+    def _stored_tensors(self) -> dict[str, Array]:
+        untied = {} if self.head is None else {f"{self._family.word_scores}.bias": self.bias.numpy()}
+        return super()._stored_tensors() | untied
 
 
-class BertForSequenceClassification(_Pretrained):
+class BertLMHeadModel(decoders.CausalLM, BertForMaskedLM):
+    """BERT as a language model. It continues texts only if its config has `is_decoder`."""
+
+
+class BertForSequenceClassification(heads.Classifier):
     """BERT with a head that scores `num_labels` classes. A checkpoint without that head gets a random one."""
 
-    _own_keywords = ("ignore_mismatched_sizes",)
+    _base_class = BertModel
     _other_heads = ("cls.",)
 
-    def __init__(
-        self, config: BertConfig, num_labels: int | None = None, *, initializer: Initializer | None = None
-    ) -> None:
-        super().__init__()
-        if num_labels is None:
-            num_labels = config.num_labels or 2
-        self.num_labels = checks.positive_integer(num_labels, "num_labels")
-        if num_labels != config.num_labels:
-            config = dataclasses.replace(config, num_labels=self.num_labels, id2label=None, label2id=None)
-        self.config = config
-        self.bert = BertModel(config, initializer=initializer)
-        rate = config.classifier_dropout
-        self.dropout = Dropout(config.hidden_dropout_prob if rate is None else rate)
-        self.classifier = _maker(config, None).dense(config.hidden_size, self.num_labels)
-        self.built, self._first_input = True, parts.TOKEN_IDS
-
-    @classmethod
-    def _to_fill(cls, config: BertConfig, checkpoint: Checkpoint, **kwargs: object) -> tuple[Self, Weights]:
-        head = checkpoint.names("classifier.")
-        misfit = _why_head_misfits(config, checkpoint) if head else None
-        if misfit and not kwargs.get("ignore_mismatched_sizes"):
-            raise ValueError(
-                f"{checkpoint.path} {misfit}. To train a new head, pass ignore_mismatched_sizes=True."
-            )
-        if head and not misfit:
-            return super()._to_fill(config, checkpoint, num_labels=checkpoint.shape(_CLASSIFIER)[0])
-
-        checkpoint.discard(head)
-        model, weights = super()._to_fill(config, checkpoint)
-        new = ["classifier"]
-        if not checkpoint.names("pooler."):  # A masked language model is saved without one.
-            model.bert.pooler = _maker(config, None).dense(config.hidden_size, config.hidden_size, "tanh")
-            new.append("pooler")
-        missing = " and no ".join(new)
-        sources.warn(f"{checkpoint.path} gives no {missing}. Until it is trained, the head is random.")
-        return model, {name: weight for name, weight in weights.items() if name.split(".")[0] not in new}
-
-    def call(
-        self,
-        input_ids: ArrayLike | dict[str, ArrayLike],
-        attention_mask: ArrayLike | None = None,
-        token_type_ids: ArrayLike | None = None,
-        output_hidden_states: Flag | None = None,
-        output_attentions: Flag | None = None,
-        *,
-        position_ids: ArrayLike | None = None,
-    ) -> Outputs:
-        """Return the logits, `(batch, num_labels)`, and if asked all hidden states and attentions.
-
-        The first argument may also be a dict of the inputs, as `fit` passes those of `bw.data.glue`.
-        """
-        inputs = {
-            "attention_mask": attention_mask,
-            "token_type_ids": token_type_ids,
-            "position_ids": position_ids,
-        }
-        inputs |= {"output_hidden_states": output_hidden_states, "output_attentions": output_attentions}
-        inputs |= input_ids if isinstance(input_ids, dict) else {"input_ids": input_ids}
+    def call(self, input_ids: ArrayLike, *args: Any, **kwargs: Any) -> parts.Outputs:  # type: ignore[override]
+        """Take the base model's inputs. Return `(batch, num_labels)` logits, and what is asked for."""
         # The head reads the first token alone, so the last block need not compute the others.
-        outputs = self.bert(**inputs, _first_only=True)
+        outputs = self.base_model(input_ids, *args, **kwargs, _first_only=True)
         return (self.classifier(self.dropout(outputs[1])), *outputs[2:])
 
-    def _names(self) -> parts.Names:
-        yield from self.bert._names()
-        yield "classifier", self.classifier
 
+class BertForTokenClassification(heads.TokenClassifier):
+    """BERT with a head that labels each token."""
 
-def _why_head_misfits(config: BertConfig, checkpoint: Checkpoint) -> str | None:
-    """Say why a stored classifier cannot score whole texts for this config, if so."""
-    if any("TokenClassification" in name for name in checkpoint.settings.get("architectures") or ()):
-        return "has a classifier that labels each token, and not whole texts"
-    names = checkpoint.names("classifier.")
-    if set(names) != {_CLASSIFIER, "classifier.bias"} or len(checkpoint.shape(_CLASSIFIER)) != 2:
-        return f"has a classifier that is not one dense layer: {', '.join(names)}"
-    stored = checkpoint.shape(_CLASSIFIER)[0]
-    if config.num_labels not in (None, stored):
-        return f"has a head for {stored} labels, not {config.num_labels}"
-    return None
+    _base_class = BertModel
+    _base_options = WITHOUT_POOLER
+    _other_heads = ("cls.",)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ from branchwise.jit.variable import Variable
 from branchwise.models import sources
 
 Weights = dict[str, Variable]  # By their names in a checkpoint.
+# For each weight that a checkpoint lays out in another way, the order in which it has the weight's axes.
+StoredAxes = Mapping[str, tuple[int, ...]]
 
 _FLOATS = ("BF16", "F16", "F32", "F64")
 
@@ -71,9 +73,7 @@ class Checkpoint:
         self.discard([head])
         return True
 
-    def load(
-        self, weights: Weights, is_transposed: Callable[[Variable], bool], body: tuple[str, ...]
-    ) -> None:
+    def load(self, weights: Weights, stored_axes: StoredAxes, body: tuple[str, ...]) -> None:
         """Fill each weight with the tensor of its name, once all are known to fit.
 
         A tensor that is left over is an error if its name starts with one of `body`, since the results would
@@ -82,7 +82,7 @@ class Checkpoint:
         if missing := [name for name in weights if name not in self]:
             raise ValueError(f"{self.path} lacks {len(missing)} weights, among them {', '.join(missing[:3])}")
         for name, weight in weights.items():
-            expected = weight.shape[::-1] if is_transposed(weight) else weight.shape
+            expected = tuple(weight.shape[axis] for axis in stored_axes.get(name, range(len(weight.shape))))
             if self.shape(name) != expected:
                 raise ValueError(
                     f"{name} has the shape {self.shape(name)}, but config.json implies {expected}"
@@ -91,7 +91,7 @@ class Checkpoint:
             raise ValueError(f"{self.path} has weights that this model has no place for: {_some(extra)}")
         for name, weight in weights.items():
             tensor = _read(self._stored[name])
-            weight[...] = tensor.T if is_transposed(weight) else tensor
+            weight[...] = tensor.transpose(np.argsort(stored_axes[name])) if name in stored_axes else tensor
         if unused := [name for name in self._stored if name not in weights]:
             sources.warn(f"{self.path} has weights that were not loaded: {_some(unused)}")
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, Self, TypeVar
 
-from branchwise.models import sources
+from branchwise.models import labels, sources
 
 # The values of a setting that ask for what a model does anyway. `None` always does.
 Supported = Mapping[str, tuple[object, ...]]
@@ -28,53 +28,100 @@ _KEYWORDS: Supported = {
 }
 
 
-class Family(NamedTuple):
-    """What `config.json` may say for one `model_type`. `aliases` maps other names to the config's fields."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PreTrainedConfig:
+    """The settings that every pretrained model has. Change one with `dataclasses.replace`."""
 
-    model_type: str
-    supported: Supported
-    aliases: Mapping[str, str]
+    model_type: ClassVar[str]
+    _supported: ClassVar[Supported] = {}  # Settings that are not fields, and that are refused unless idle.
+    _aliases: ClassVar[Mapping[str, str]] = {}  # Other names of fields.
+
+    initializer_range: float = 0.02
+    output_hidden_states: bool = False
+    output_attentions: bool = False
+    num_labels: int | None = None
+    id2label: dict[int, str] | None = dataclasses.field(default=None, hash=False)
+    label2id: dict[str, int] | None = dataclasses.field(default=None, hash=False)
+    problem_type: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in labels.completed(self.num_labels, self.id2label, self.label2id).items():
+            object.__setattr__(self, name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._aliases:
+            raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
+        return getattr(self, self._aliases[name])
+
+    @classmethod
+    def from_pretrained(cls, name_or_folder: sources.Source, **kwargs: object) -> Self:
+        """Read the `config.json` of a folder, or of a model of the Hugging Face Hub."""
+        return Request(name_or_folder, kwargs).config(cls)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the contents of `config.json`."""
+        unset = {field.name for field in dataclasses.fields(self) if field.default is None}
+        settings = {"model_type": self.model_type, **dataclasses.asdict(self)}
+        del settings["num_labels"]  # `id2label` tells.
+        return {name: value for name, value in settings.items() if value is not None or name not in unset}
+
+    @classmethod
+    def _changed(cls, settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the settings, which include the caller's changes, without those that these make stale."""
+        return labels.changed(settings, changes)
+
+    @classmethod
+    def _unaliased(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
+        others = {name: value for name, value in settings.items() if name not in cls._aliases}
+        return others | {field: settings[name] for name, field in cls._aliases.items() if name in settings}
+
+
+Config = TypeVar("Config", bound=PreTrainedConfig)
 
 
 class Request:
     """One call of `from_pretrained`: the files, the stored settings and the caller's changes to them."""
 
-    def __init__(self, source: sources.Source, family: Family, keywords: Mapping[str, Any]) -> None:
-        self._family = family
-        self.changes = self._unaliased(keywords)
+    def __init__(self, source: sources.Source, keywords: Mapping[str, Any]) -> None:
+        self.changes = dict(keywords)
         for name, values in _KEYWORDS.items():
             value = self.changes.pop(name, None)
             _require_supported("from_pretrained got", name, _plain(value), values)
         options = {name: self.changes.pop(name) for name in sources.OPTIONS if name in self.changes}
         self.files = sources.Files(source, **options)
         self._given = self.changes.pop("config", None)
+        if self._given is not None and not isinstance(self._given, PreTrainedConfig):
+            raise TypeError(f"config must be one of bw.models, not {type(self._given)}")
         path = self.files.require("config.json") if self._given is None else self.files.find("config.json")
-        self.stored = {} if path is None else self._unaliased(sources.read_json(path))
-        found = self.stored.get("model_type", family.model_type)
-        if found != family.model_type:
-            raise ValueError(f"{path} describes a model of type {found!r}, and not {family.model_type!r}")
+        self.stored = {} if path is None else sources.read_json(path)
 
-    def _unaliased(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        aliases = self._family.aliases
-        return dict(settings) | {aliases[name]: settings[name] for name in aliases if name in settings}
+    def model_type(self) -> object:
+        """Return the name of the model's family."""
+        found = self.stored.get("model_type") if self._given is None else self._given.model_type
+        if found is None:
+            raise ValueError(f"the config.json of {self.files.source} has no model_type")
+        return found
 
     def base(self) -> dict[str, Any]:
         """Return the settings before the changes: those of the `config` keyword, or of `config.json`."""
         return self.stored if self._given is None else vars(self._given)
 
-    def settings(self, kind: type[Any]) -> dict[str, Any]:
-        """Return the arguments for a config class: those that are stored or given, with the changes."""
-        fields = [field.name for field in dataclasses.fields(kind)]
-        supported = {**_IN_ANY_MODEL, **self._family.supported}
-        if unknown := self.changes.keys() - {*fields, *supported, *self._family.aliases}:
-            raise TypeError(f"from_pretrained does not support {', '.join(sorted(unknown))}")
+    def config(self, kind: type[Config]) -> Config:
+        """Return the settings that are stored or given, with the changes."""
+        found = self.stored.get("model_type", kind.model_type)
+        if found != kind.model_type:
+            raise ValueError(f"{self.files.source} is a model of type {found!r}, and not {kind.model_type!r}")
         if self._given is not None and not isinstance(self._given, kind):
             raise TypeError(f"config must be a bw.models.{kind.__name__}, not {type(self._given)}")
-        settings = self.base() | self.changes
+        fields = [field.name for field in dataclasses.fields(kind)]
+        supported, changes = {**_IN_ANY_MODEL, **kind._supported}, kind._unaliased(self.changes)
+        if unknown := changes.keys() - {*fields, *supported}:
+            raise TypeError(f"from_pretrained does not support {', '.join(sorted(unknown))}")
+        settings = kind._unaliased(self.base()) | changes
         for name, values in supported.items():
-            origin = "from_pretrained got" if name in self.changes else f"{self.files.source} has"
+            origin = "from_pretrained got" if name in changes else f"{self.files.source} has"
             _require_supported(origin, name, settings.get(name), values)
-        return {name: settings[name] for name in fields if name in settings}
+        return kind(**kind._changed({name: settings[name] for name in fields if name in settings}, changes))
 
 
 def _plain(value: object) -> object:

@@ -8,10 +8,13 @@ import json
 import os
 import re
 import warnings
+from collections.abc import Mapping
 from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import Any
+
+from branchwise.base import files
 
 Source = str | os.PathLike[str]
 
@@ -121,6 +124,13 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_globals.get("__package__") == __package__:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)
+
+
+def write_json(path: Path, contents: Mapping[str, object]) -> None:
+    """Write an object, in which numbers and lists may be NumPy's, to a JSON file."""
+    text = json.dumps(contents, indent=2, default=lambda value: value.tolist())
+    with files.replacing(path) as partial:
+        partial.write_text(text + "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from branchwise import decoding
 from branchwise.base.specs import TensorSpec
 from branchwise.layers import Dropout, Layer, initializers
 from branchwise.models import parts
+from branchwise.models.generation import graphs
 from branchwise.nn import checks, functions
 from branchwise.nn.types import Array
 
@@ -44,7 +45,8 @@ class UniversalTransformerConfig:
     dropout: float = 0.1
 
     def __post_init__(self) -> None:
-        parts.check_sizes(self, "hidden_size", "num_heads")
+        parts.check_sizes(self)
+        parts.check_multiple(self, "hidden_size", "num_heads")
         checks.fraction(self.halting_epsilon, "halting_epsilon")
         checks.fraction(self.dropout, "dropout")
         if self.hidden_size % 2:
@@ -178,7 +180,7 @@ def _mean_over_tokens(values: Array, is_token: Array) -> Array:
     return means
 
 
-class UniversalTransformer(parts.DecodingModel):
+class UniversalTransformer(graphs.DecodingModel):
     """Translates one sequence of ids into another. The id 0 pads on the right, and 1 ends a sequence.
 
     One table embeds the source and the target, and scores the output.
@@ -244,9 +246,9 @@ class UniversalTransformer(parts.DecodingModel):
 
         With one beam, decoding is greedy.
         """
-        options = parts.graph_inputs(max_new_tokens=max_new_tokens)
-        if not parts.is_known_as(num_beams, 1):
-            options |= parts.graph_inputs(beam_size=num_beams, alpha=alpha)
+        options = graphs.graph_inputs(max_new_tokens=max_new_tokens)
+        if not graphs.is_known_as(num_beams, 1):
+            options |= graphs.graph_inputs(beam_size=num_beams, alpha=alpha)
         return self._decode_graph(source, options)
 
     def _decode(self, source: Array, options: dict[str, Any]) -> Array:

@@ -89,6 +89,11 @@ class GenerationConfig:
         unsupported = {name: stored[name] for name in _OFF if _is_on(name, stored.get(name))}
         return cls(**{name: stored.get(name) for name in _NAMES}, unsupported=unsupported)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return the settings that are set, as `generation_config.json` holds them."""
+        settings = {name: getattr(self, name) for name in _NAMES} | self.unsupported
+        return {name: value for name, value in settings.items() if value is not None}
+
 
 _NAMES = tuple(field.name for field in dataclasses.fields(GenerationConfig) if field.name != "unsupported")
 

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from branchwise import decoding
 from branchwise.base.specs import TensorSpec
-from branchwise.models import beams, parts, penalties
-from branchwise.models.generation_config import GenerationConfig, resolve
+from branchwise.models.generation import beams, graphs, penalties, streaming
+from branchwise.models.generation.config import GenerationConfig, resolve
 from branchwise.nn import checks, functions
 from branchwise.nn.types import Array
 
@@ -26,7 +26,7 @@ _SAMPLING = {"temperature": 1, "top_k": 0, "top_p": 1}
 _PENALTIES = {"repetition_penalty": 1, "no_repeat_ngram_size": 0, "min_length": 0}
 
 
-class LanguageModel(parts.DecodingModel):
+class LanguageModel(graphs.DecodingModel):
     """A model that continues texts, with a key-value cache."""
 
     _decode_signature = (TensorSpec((None, None), np.int64), TensorSpec((None, None), bool))
@@ -34,6 +34,10 @@ class LanguageModel(parts.DecodingModel):
 
     def _limits(self) -> tuple[int, int]:
         """Return the size of the vocabulary, and the number of positions."""
+        raise NotImplementedError
+
+    def _require_room(self, length: int, what: str) -> None:
+        """Raise if the model cannot read this many tokens."""
         raise NotImplementedError
 
     def _empty_cache(self, batch: int) -> Cache:
@@ -51,6 +55,7 @@ class LanguageModel(parts.DecodingModel):
         attention_mask: ArrayLike | None = None,
         *,
         generation_config: GenerationConfig | None = None,
+        streamer: decoding.Streamer | None = None,
         seed: int | None = None,
         alpha: float | None = None,
         stop_at_eos: bool = True,
@@ -60,7 +65,7 @@ class LanguageModel(parts.DecodingModel):
 
         Keywords are the fields of `GenerationConfig`, and default to the model's `generation_config`. Pad
         shorter prompts on the left, and mark the padding with 0 in `attention_mask`. `seed` fixes sampling,
-        and `alpha` ranks beams as `bw.decoding.beam_search` does.
+        and `alpha` ranks beams as `bw.decoding.beam_search` does. A `streamer` gets the tokens as they come.
         """
         configs = [self.generation_config] + ([] if generation_config is None else [generation_config])
         settings = resolve(configs, keywords)
@@ -72,16 +77,21 @@ class LanguageModel(parts.DecodingModel):
         if attention_mask is None:
             attention_mask = np.ones(np.shape(input_ids), bool)
             if pad_id is not None and pad_id not in end_ids:
-                plan |= parts.graph_inputs(masked_id=pad_id)
+                plan |= graphs.graph_inputs(masked_id=pad_id)
         if pad_id is None or (decoder is beams.search and pad_id == 0):  # As in the transformers library.
             pad_id = end_ids[0] if end_ids else 0
         end_id = tuple(np.int64(each) for each in end_ids) if stop_at_eos else ()
-        options = {**chosen, **parts.graph_inputs(pad_id=pad_id), "end_id": end_id}
-        return self._decode_graph(input_ids, attention_mask, decoder, options, plan, _penalties(settings))
+        options = {**chosen, **graphs.graph_inputs(pad_id=pad_id), "end_id": end_id}
+        adjustments = _penalties(settings)
+        if streamer is None:
+            return self._decode_graph(input_ids, attention_mask, decoder, options, plan, adjustments)
 
-    def _require_room(self, length: int, what: str) -> None:
-        message, limit = "{} make {} tokens, and this model has {} positions", self._limits()[1]
-        checks.require(length <= limit, ValueError, message, what, length, limit)
+        decoding.check_streamer(streamer)
+        if decoder not in (decoding.greedy, decoding.sample):
+            raise ValueError("a streamer cannot be combined with a beam search")
+        with streaming.relayed(streamer) as relay:
+            options["streamer"] = relay
+            return self._decode_graph(input_ids, attention_mask, decoder, options, plan, adjustments)
 
     def _count_new_tokens(self, length: int, plan: Settings) -> int:
         if "max_new_tokens" in plan:
@@ -105,7 +115,8 @@ class LanguageModel(parts.DecodingModel):
         plan: Settings,
         adjustments: Settings,
     ) -> Array:
-        batch, length = parts.batch_and_length(input_ids, "the prompt")
+        batch, length = input_ids.shape
+        checks.require(length > 0, ValueError, "the prompt is empty")
         checks.require(batch > 0, ValueError, "the prompt is empty: it has no rows")
         count = self._count_new_tokens(length, plan)
         penalties.check(adjustments)
@@ -142,9 +153,9 @@ def cached_length(cache: Cache) -> int:
 
 def _in_effect(settings: Settings, neutral: Mapping[str, int]) -> dict[str, Array]:
     """Return the settings that are neither unset nor at their neutral value, as inputs of the graph."""
-    found = parts.graph_inputs(**{name: settings.get(name) for name in neutral})
+    found = graphs.graph_inputs(**{name: settings.get(name) for name in neutral})
     # A run-time value may be anything, so it stays.
-    return {name: value for name, value in found.items() if not parts.is_known_as(value, neutral[name])}
+    return {name: value for name, value in found.items() if not graphs.is_known_as(value, neutral[name])}
 
 
 def _count(settings: Settings, name: str) -> int:
@@ -158,27 +169,27 @@ def _choose_decoder(
     if settings["do_sample"]:
         message = "a beam search cannot be combined with do_sample=True"
         checks.require(beam_size == 1 and alpha is None, ValueError, message)
-        return decoding.sample, _in_effect(settings, _SAMPLING) | parts.graph_inputs(seed=seed)
-    if idle := _in_effect(keywords, _SAMPLING) | parts.graph_inputs(seed=seed):
+        return decoding.sample, _in_effect(settings, _SAMPLING) | graphs.graph_inputs(seed=seed)
+    if idle := _in_effect(keywords, _SAMPLING) | graphs.graph_inputs(seed=seed):
         raise ValueError(f"{', '.join(idle)} can be used only with do_sample=True")
     message = "num_return_sequences={} needs do_sample=True, or as many num_beams"
     checks.require(keep <= beam_size, ValueError, message, keep)
     if alpha is not None and (settings["num_beams"] is None or keywords.get("length_penalty") is not None):
         raise ValueError("alpha needs num_beams, and cannot be combined with length_penalty")
-    if parts.is_known_as(beam_size, 1):
+    if graphs.is_known_as(beam_size, 1):
         return decoding.greedy, {}
     checks.require(beam_size > 1, ValueError, "num_beams=1 must be a Python int inside a graph")
 
-    options = parts.graph_inputs(beam_size=beam_size, keep=keep)
+    options = graphs.graph_inputs(beam_size=beam_size, keep=keep)
     if alpha is not None:
         if keywords.get("early_stopping") is not None:
             raise ValueError("alpha cannot be combined with early_stopping")
-        return _best_by_alpha, options | parts.graph_inputs(alpha=alpha)
+        return _best_by_alpha, options | graphs.graph_inputs(alpha=alpha)
     stopping = settings["early_stopping"]
     if stopping not in (None, False, True, "never"):
         raise ValueError(f"early_stopping must be True, False or 'never', not {stopping!r}")
     rule = {"early_stopping": "never" if stopping == "never" else bool(stopping)}
-    return beams.search, options | rule | parts.graph_inputs(length_penalty=settings["length_penalty"])
+    return beams.search, options | rule | graphs.graph_inputs(length_penalty=settings["length_penalty"])
 
 
 def _best_by_alpha(*args: Any, keep: int, **options: Any) -> Array:
@@ -203,13 +214,15 @@ def _lengths(settings: Settings, keywords: Settings) -> dict[str, Array]:
         if keywords.get(total) is not None and settings[new] is not None:
             warnings.warn(f"{new} is set, and takes the place of {total}", stacklevel=3)
     copies = settings["num_return_sequences"] if settings["do_sample"] else None
-    return parts.graph_inputs(
+    return graphs.graph_inputs(
         max_new_tokens=settings["max_new_tokens"], max_length=settings["max_length"], copies=copies
     )
 
 
 def _penalties(settings: Settings) -> dict[str, Array]:
-    options = _in_effect(settings, _PENALTIES) | parts.graph_inputs(min_new_tokens=settings["min_new_tokens"])
+    options = _in_effect(settings, _PENALTIES) | graphs.graph_inputs(
+        min_new_tokens=settings["min_new_tokens"]
+    )
     for name in ("suppress_tokens", "begin_suppress_tokens"):
         if settings[name] is not None and len(settings[name]):
             ids = np.asarray(settings[name])

@@ -1,0 +1,1 @@
+"""`generate`: its settings, its searches, and the graph that runs them."""
