@@ -17,6 +17,7 @@ FOLDERS = [
     "kernels/filters",
     "kernels/blas",
     "kernels/linalg",
+    "kernels/compact",
     "kernels/factors",
     "ir",
     "ops",

@@ -1,5 +1,6 @@
 /* branchwise._engine: its functions, and the life of its state. */
 #define BWPY_DEFINES_NUMPY_API
+#include "binding/arrays/compact.h"
 #include "binding/arrays/dtypes.h"
 #include "binding/arrays/packing.h"
 #include "binding/arrays/subclasses.h"
@@ -121,6 +122,9 @@ static PyMethodDef functions[] = {
     {"pack_numbers", bwpy_pack_numbers, METH_VARARGS, NULL},
     {"cpu_quota", cpu_quota, METH_O, NULL},
     {"set_spare_compiler", set_spare_compiler, METH_O, NULL},
+    {"count_codes", bwpy_count_codes, METH_O, NULL},
+    {"encode", bwpy_encode, METH_VARARGS, NULL},
+    {"decode", bwpy_decode, METH_VARARGS, NULL},
     {"stack_room", stack_room, METH_NOARGS, NULL},
     {"op_names", op_names, METH_NOARGS, NULL},
     {"op_writes", op_writes, METH_O, NULL},

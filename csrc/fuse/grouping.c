@@ -6,6 +6,7 @@
 
 #include "core/alloc.h"
 #include "fuse/attention.h"
+#include "fuse/compact_reads.h"
 #include "fuse/contraction.h"
 #include "fuse/fuse.h"
 #include "fuse/mask_uses.h"
@@ -296,6 +297,7 @@ bw_status bw_fuse(bw_graph *graph, bw_error *err) {
 
     BW_TRY(bw_inline_stencils(graph, err));
     BW_TRY(bw_rewrite_mask_uses(graph, err));
+    BW_TRY(bw_fuse_compact_reads(graph, err));
     grouper self = {
         .graph = graph,
         .use_counts = bw_count_uses(graph),

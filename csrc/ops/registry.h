@@ -34,7 +34,7 @@
     X(solve) X(cholesky) X(slogdet) X(det) X(qr) X(eigh) X(svd) X(singular_values) X(lstsq)           \
     X(triangular_solve) X(cholesky_factor) X(lu_factor) X(pivot_order) X(lu_condition)                \
     X(banded_solve) X(banded_cholesky) X(banded_cholesky_solve) X(eigh_range) X(eigh_pair) X(eig)     \
-    X(eigenvalues) X(matmul) X(correlate)                                                             \
+    X(eigenvalues) X(matmul) X(correlate) X(decode)                                                   \
     /* lists/ */                                                                                      \
     X(list_resize) X(list_add) X(list_spread) X(list_split) X(list_sizes)                             \
     X(list_append) X(list_record) X(list_insert) X(list_extend) X(list_set) X(list_delete)            \

@@ -264,6 +264,19 @@ class VariableBase:
     def _array(self) -> NDArray[Any]: ...
     def _changed(self) -> None:
         """Report a write made through `_array`."""
+    def _release(self) -> None:
+        """Give up the array, as before `__init__`. Patterns then no longer take this for a Variable."""
+
+def count_codes(form: tuple[int, ...], /) -> int:
+    """Return the bytes that a compact array takes. Its form is an encoding's number, and then its sizes."""
+
+def encode(
+    form: tuple[int, ...], codes: NDArray[np.uint8], values: NDArray[np.float32], row: int, column: int, /
+) -> None:
+    """Round values into the tiles of the array's matrix from this corner on, whose codes must be zeros."""
+
+def decode(form: tuple[int, ...], codes: NDArray[np.uint8], /) -> NDArray[np.float32]:
+    """Return the array that the codes stand for."""
 
 def evict_after_trace(dispatchers: set[Any], /) -> None:
     """When due, call `_drop(entry, guard position or -1)` for each entry that cannot match again."""

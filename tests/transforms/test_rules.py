@@ -161,7 +161,7 @@ REASONS = {
         for name in _engine.op_names()
         if name.startswith(("pool_", "row_", "table_"))
     },
-    "uniform": "it has no float input",
+    **dict.fromkeys(["uniform", "decode"], "it has no float input"),
     **dict.fromkeys(["draw", "draw_array", "draw_positions"], "it is refused, or has no float result"),
     "calls_left": "it has no input",
     **dict.fromkeys("complex conjugate real imag part with_part".split(), "complex values are refused"),

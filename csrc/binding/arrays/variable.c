@@ -60,6 +60,15 @@ static PyObject *variable_changed(bwpy_variable *self, PyObject *Py_UNUSED(unuse
     Py_RETURN_NONE;
 }
 
+static PyObject *variable_release(bwpy_variable *self, PyObject *Py_UNUSED(unused)) {
+    if (self->array && !bw_buffer_has_one_reference(self->tensor.buffer))
+        return PyErr_Format(PyExc_RuntimeError, "a Variable's storage cannot change while a graph reads it");
+    bw_tensor_release(&self->tensor);
+    self->weight = (bw_weight){0};
+    Py_CLEAR(self->array);
+    Py_RETURN_NONE;
+}
+
 /* An array of numbers is not tracked by the collector, so there is nothing to traverse. */
 static void variable_dealloc(bwpy_variable *self) {
     bw_tensor_release(&self->tensor);
@@ -69,6 +78,7 @@ static void variable_dealloc(bwpy_variable *self) {
 
 static PyMethodDef variable_methods[] = {
     {"_changed", BWPY_METHOD(variable_changed), METH_NOARGS, "Report a write made through `_array`."},
+    {"_release", BWPY_METHOD(variable_release), METH_NOARGS, "Give up the array, as before `__init__`."},
     {0},
 };
 

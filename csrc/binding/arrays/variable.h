@@ -8,9 +8,10 @@
 
 typedef struct {
     PyObject ob_base;
-    PyArrayObject
-        *array; /* NULL before __init__, and never replaced, so a run needs to hold only the Variable */
-    int rank;   /* the tensor's, except that a 0-d array has shape (1,) there */
+    /* NULL if there is none. It stays while the buffer is shared, so a run needs to hold only the Variable.
+     */
+    PyArrayObject *array;
+    int rank; /* the tensor's, except that a 0-d array has shape (1,) there */
     bw_tensor tensor;
     bw_weight weight; /* guarded by the GIL */
 } bwpy_variable;

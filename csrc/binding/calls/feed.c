@@ -193,6 +193,10 @@ int bwpy_feed(bwpy_state *state, bwpy_fed *fed, bw_weight_use use, bw_tensor *ou
         bw_tensor_set_scalar(out, dtype, scalar);
         return 0;
     case BWPY_PATTERN_VARIABLE:
+        if (!bwpy_is_variable(state, fed->object)) { /* Python code has run since the match */
+            PyErr_SetString(PyExc_RuntimeError, "a Variable changed its storage during the call");
+            return -1;
+        }
         bwpy_variable_feed((bwpy_variable *)fed->object, use, out);
         return 0;
     case BWPY_PATTERN_FEED:

@@ -97,6 +97,16 @@ void bw_gemm_integers(const bw_gemm *gemm, bw_gemm_block block);
 bool bw_gemm_interleaved_suits(const bw_gemm *gemm);
 void bw_gemm_run_interleaved(const bw_gemm *gemm, int threads);
 
+/* Makes a right operand's packed form a strip at a time. `width` is a multiple of a panel's. */
+typedef struct bw_panel_source {
+    void (*make)(const void *context, int64_t column, int64_t columns, char *panels);
+    const void *context;
+    int64_t width;
+} bw_panel_source;
+
+/* Likewise, for a right operand that is not in memory. False if memory is short. */
+bool bw_gemm_run_on_source(const bw_gemm *gemm, const bw_panel_source *source);
+
 /* Likewise, for a matrix times its own transpose. */
 bool bw_gemm_symmetric_suits(const bw_gemm *gemm);
 void bw_gemm_run_symmetric(const bw_gemm *gemm, int threads);

@@ -77,11 +77,23 @@ static bw_ssa *read_saved(bw_sweep *sweep, bw_ssa *value) {
     return BW_EMIT(&sweep->vjp, "list_get", facts->saved, loop->trip);
 }
 
+/* Saving a decoded array, or a view of one, would keep it whole in memory. */
+static bool is_read_from_codes(bw_sweep *sweep, const bw_ssa *value) {
+    for (int height = 0; height < MAX_HEIGHT; height++, value = value->node->inputs[0]) {
+        const bw_node *node = value->node;
+        if (node == NULL || (node->op != &bw_op_decode && (node->op->traits & BW_TRAIT_VIEW) == 0)) break;
+        if (!can_repeat(sweep, node)) break;
+        if (node->op == &bw_op_decode) return true;
+    }
+    return false;
+}
+
 bw_ssa *bw_fetch(bw_sweep *sweep, bw_ssa *value) {
     if (bw_ssa_is_visible(value) || !bw_is_going(sweep)) return value;
     bw_facts *facts = bw_facts_of(sweep, value);
     if (facts->fetched == NULL || !bw_ssa_is_visible(facts->fetched)) {
-        bw_ssa *fetched = facts->height > 0 ? recompute(sweep, value->node) : read_saved(sweep, value);
+        const bool repeats = facts->height > 0 || is_read_from_codes(sweep, value);
+        bw_ssa *fetched = repeats ? recompute(sweep, value->node) : read_saved(sweep, value);
         facts->fetched = bw_conform(sweep, fetched, value->type);
     }
     return facts->fetched;

@@ -274,6 +274,8 @@ class Layer:
             for target, value in zip(targets, weights, strict=True)
         ]
         for target, value in zip(targets, values, strict=True):
+            target._require_exact(value)
+        for target, value in zip(targets, values, strict=True):
             target.assign(value)
 
     def __repr__(self) -> str:

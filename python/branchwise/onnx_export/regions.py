@@ -210,6 +210,8 @@ class RegionConverter:
         if node.op in ("raise", "check"):
             writer.require(inputs[0] if node.op == "check" else writer.constant(False))
             return []
+        if node.op == "decode":
+            return [writer.decoded(inputs[0], node.attrs)]
         results = CONVERTERS[node.op](*inputs, **({"attrs": node.attrs} if node.attrs else {}))
         return [results] if isinstance(results, Term) else list(results)
 

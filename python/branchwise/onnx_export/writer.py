@@ -13,7 +13,9 @@ import onnx
 from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
+from branchwise.base.compact import Compact
 from branchwise.base.dtypes import FACTS, DType
+from branchwise.base.errors import TraceError
 
 BOOL = np.dtype(np.bool_)
 INT64 = np.dtype(np.int64)
@@ -157,6 +159,7 @@ class Writer:
         self.token: Term | None = None
         self.depth = 0  # How many subgraphs enclose the next node.
         self._numbers = itertools.count()
+        self._decoded: dict[str, Term] = {}
         self._small_constants: dict[tuple[object, ...], Term] = {}
 
     def fresh(self, dtype: DTypeLike, dims: tuple[int, ...] | None = None, is_list: bool = False) -> Term:
@@ -177,6 +180,19 @@ class Writer:
         if key is not None:
             self._small_constants[key] = term
         return term
+
+    def decoded(self, codes: Term, form: Sequence[int]) -> Term:
+        """Return the float32 constant that a captured Variable's codes stand for."""
+        if codes.name not in self._decoded:
+            stored = next((tensor for tensor in self.initializers if tensor.name == codes.name), None)
+            if stored is None:
+                raise TraceError(
+                    f"{self.place}: a Variable that is stored as bfloat16 or int8 cannot be an input of an "
+                    "ONNX model.\nCapture it, or pass its `.numpy()`."
+                )
+            values = Compact(tuple(form), numpy_helper.to_array(stored).copy()).decoded()
+            self._decoded[codes.name] = self.constant(values)
+        return self._decoded[codes.name]
 
     def integer(self, value: Term | int) -> Term:
         return value if isinstance(value, Term) else self.constant(value, INT64)

@@ -182,6 +182,7 @@ def _paired(grads: Nest[ArrayLike | None], variables: Nest[Variable]) -> tuple[l
         if gradient is not None:
             if variable.dtype.kind != "f":
                 raise TypeError(f"a Variable of dtype {variable.dtype} cannot be trained")
+            variable._require_trainable()
             gradient = np.asarray(gradient, variable.dtype)
             checks.require_shape(gradient.shape, variable.shape, "a gradient")
             pairs.append((variable, gradient))

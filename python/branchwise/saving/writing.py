@@ -173,6 +173,9 @@ class _Writer:
                 ("constants", tuple, item) if type(item) is tuple else ("static", item) for item in fields[1]
             ]
             return self.pattern(("sequence", fields[0], each), name)
+        if kind == "fields" and issubclass(fields[0], Variable):
+            what = f"the argument `{name}`, a Variable that is stored as bfloat16 or int8"
+            raise self.refusal(0, what, "Capture it, and it is saved with the graph.")
         if kind == "fields" or (kind == "sequence" and fields[0] not in (tuple, list)):
             self.records[name] = arguments.record_name(fields[0])
         if kind == "sequence":

@@ -118,3 +118,4 @@ def _require_fit(state: dict[str, Variable], tensors: dict[str, Array], path: st
                 f"{path} holds {saved.dtype}{list(saved.shape)} for '{variable.path or name}', "
                 f"which is {variable.dtype}{list(variable.shape)}"
             )
+        variable._require_exact(saved)

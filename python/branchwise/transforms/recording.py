@@ -84,6 +84,7 @@ class Recording:
             return _Source(leaf)
         position = len(self.watched)
         if isinstance(leaf, _engine.VariableBase):
+            leaf._require_trainable()  # type: ignore[attr-defined]
             trace.outside.require_all_identities()
             storage = operands.lift(leaf).storage
             if storage in self._variables:

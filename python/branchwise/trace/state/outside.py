@@ -20,6 +20,7 @@ import numpy as np
 from branchwise import _engine
 from branchwise._engine import Pattern, Template, Value
 from branchwise.base import records
+from branchwise.base.compact import Compact
 from branchwise.base.dtypes import DTYPE_CODES, DType, RealArray
 from branchwise.base.specs import TensorSpec, dims_of
 from branchwise.core import samples, sites, structures
@@ -29,7 +30,7 @@ from branchwise.core.hints import Retry
 from branchwise.core.numbers import INT64_RANGE, NUMBER_DTYPES, Number
 from branchwise.core.operands import input_array
 from branchwise.core.schemas import Run
-from branchwise.core.storage import Packing
+from branchwise.core.storage import Contents, Layout, Packing, Sharing, Storage
 from branchwise.core.structures import ATOMS, DICTS, MUTABLE_CONTAINERS
 from branchwise.core.symbolic import ABSENT, Symbolic
 from branchwise.core.tensor import Numeric, Tensor
@@ -287,10 +288,27 @@ class Outside:
     def _describe_variable(self, variable: Any, location: Hashable, name: str) -> tuple[Pattern, object]:
         # The stand-in keeps the argument apart from the same Variable reached through a closure.
         stand_in = variable._stand_in()
-        index, tensor = input_array(self.trace, variable.dtype, variable.shape, name, read_only=True)
+        pattern, tensor = self._variable_input(variable, name)
         self._arrays[id(stand_in)] = (stand_in, tensor)
         self._stand_in_locations[id(stand_in)] = location
-        return self.keep(("variable", index, variable.dtype, variable.shape), stand_in), stand_in
+        return self.keep(pattern, stand_in), stand_in
+
+    def _variable_input(self, variable: Any, name: str) -> tuple[Pattern, Tensor]:
+        """Return the pattern of a Variable, and the tensor of its elements, or of its codes if it has any."""
+        compact = variable._compact
+        if compact is None:
+            index, tensor = input_array(self.trace, variable.dtype, variable.shape, name, read_only=True)
+            return ("variable", index, variable.dtype, variable.shape), tensor
+        codes, tensor = self._describe_array(compact.codes, compact.codes.shape, name)
+        parts = ("sequence", Compact, [("constants", tuple, compact.form), codes])
+        return ("fields", type(variable), ("_compact",), [parts]), tensor
+
+    def _decoded(self, compact: Compact, codes: Tensor) -> Tensor:
+        """Return a compact Variable's values as they are now. As in plain code, that is a read-only copy."""
+        value = self.trace.emit("decode", (codes.value,), compact.form)
+        boxed = value if value.shape else self.trace.emit("full", (value, self.trace.constant(1)))
+        storage = Storage(self.trace, Contents(boxed, Sharing.NEVER), Layout.C)
+        return Tensor.over(self.trace, storage, zero_rank=not value.shape, read_only=True)
 
     def require_identity(self, variable: object) -> None:
         """If this stands for any Variable argument, start again with a trace for that very one."""
@@ -413,8 +431,7 @@ class Outside:
         if id(array) not in self._arrays:
             if not isinstance(array, np.ndarray):
                 name = getattr(array, "name", None) or self.name_of(array)
-                index, tensor = input_array(self.trace, array.dtype, array.shape, name, read_only=True)
-                pattern: Pattern = ("variable", index, array.dtype, array.shape)
+                pattern, tensor = self._variable_input(array, name)
             else:
                 name = self.name_of(array)
                 if not array_likes.is_plain(array):
@@ -422,7 +439,9 @@ class Outside:
                 pattern, tensor = self._describe_array(array, array.shape, name)
             self.guard("value", array, None, pattern, name)
             self._arrays[id(array)] = (array, tensor)
-        return self._arrays[id(array)][1]
+        tensor = self._arrays[id(array)][1]
+        compact = None if isinstance(array, np.ndarray) else array._compact
+        return tensor if compact is None else self._decoded(compact, tensor)
 
     def as_made(self, value: object) -> Any:
         """Return the tensor of a real array that belongs to the call, and all else unchanged."""

@@ -1,0 +1,82 @@
+/* The order of a compact matrix's bytes, and the kernels that know it.
+ *
+ * The matrix is cut into *strips* of 32 columns, and each strip into *tiles* of 32 rows. The last of either
+ * may be smaller. Strips follow one another, and so do the tiles of a strip. One spare byte ends the whole.
+ *
+ * A tile is a series of *lines*, with a 32-bit word for each column. A word holds two successive rows as
+ * bfloat16, or four as int8. So a vector of words has a column in each lane, however wide it is.
+ *
+ * An int8 tile starts with a bfloat16 scale for each column, and an element is (code - 128) * scale. Scales
+ * are positive, so the codes can start one bit early, in the last scale's sign. A load from the right byte
+ * then has each code at the top of a float's fraction, which spares a shift and a conversion. */
+#ifndef BW_KERNELS_COMPACT_TILES_H
+#define BW_KERNELS_COMPACT_TILES_H
+
+#include <string.h>
+
+#include "kernels/compact/compact.h"
+#include "kernels/linalg/gemm_kernels.h"
+
+enum {
+    BW_WORD_BYTES = 4,
+    BW_SCALE_BYTES = 2,
+    BW_SCALE_MASK = 0x7FFF,
+    BW_ZERO_CODE = 128,
+    /* The most rows that one call of `dot_rows` takes. */
+    BW_MOST_DOTTED_ROWS = 8 * BW_COMPACT_SIDE,
+};
+
+typedef struct bw_tile {
+    char *bytes;
+    int64_t rows, columns;
+} bw_tile;
+
+static inline int bw_rows_per_word(bw_encoding encoding) {
+    return encoding == BW_ENCODING_INT8 ? 4 : 2;
+}
+
+static inline int64_t bw_scale_bytes(bw_encoding encoding, int64_t columns) {
+    return encoding == BW_ENCODING_INT8 ? columns * BW_SCALE_BYTES : 0;
+}
+
+/* What so many rows take of each column. */
+static inline int64_t bw_column_bytes(bw_encoding encoding, int64_t rows) {
+    const int64_t words = encoding == BW_ENCODING_INT8 ? bw_gemm_parts(rows, 4) : bw_gemm_parts(rows, 2);
+    return words * BW_WORD_BYTES + bw_scale_bytes(encoding, bw_gemm_parts(rows, BW_COMPACT_SIDE));
+}
+
+/* The tile whose corner this is. */
+static inline bw_tile bw_tile_at(const bw_compact *matrix, int64_t row, int64_t column) {
+    const int64_t columns = bw_gemm_min(BW_COMPACT_SIDE, matrix->columns - column);
+    const int64_t offset = column * bw_column_bytes(matrix->encoding, matrix->rows) +
+                           columns * bw_column_bytes(matrix->encoding, row);
+    return (bw_tile){matrix->codes + offset, bw_gemm_min(BW_COMPACT_SIDE, matrix->rows - row), columns};
+}
+
+typedef float bw_decoded_tile[BW_COMPACT_SIDE][BW_COMPACT_SIDE];
+
+/* A vector that multiplies a compact matrix. Zeros fill it up to a whole number of tiles. */
+typedef struct bw_padded_row {
+    const float *elements;
+    const float *tile_sums; /* of each 32 elements, for int8 */
+    bool has_giants;        /* that dwarf most of the other elements */
+} bw_padded_row;
+
+/* Each takes a part that starts at the corner of a tile. */
+typedef struct bw_compact_kernels {
+    /* `room` has 33 elements for each tile. */
+    bw_padded_row (*pad_row)(bw_matrix row, int64_t length, float *room);
+    void (*decode_tile)(const bw_compact *matrix, int64_t row, int64_t column, bw_decoded_tile out);
+    /* out = x @ part, and out = part @ x. A result may be wrong if it is not finite, or if `x` has giants. */
+    void (*combine_rows)(const bw_compact *matrix, bw_gemm_block part, bw_padded_row x, float *out);
+    void (*dot_rows)(const bw_compact *matrix, bw_gemm_block part, bw_padded_row x, float *out);
+} bw_compact_kernels;
+
+/* By encoding. */
+extern const bw_compact_kernels bw_compact_kernels_baseline[BW_ENCODING_COUNT],
+    bw_compact_kernels_avx2[BW_ENCODING_COUNT], bw_compact_kernels_avx512[BW_ENCODING_COUNT];
+
+/* Those of the instruction set in use. */
+const bw_compact_kernels *bw_compact_kernels_for(bw_encoding encoding);
+
+#endif
