@@ -58,7 +58,7 @@ READS = {
 OTHER_USES = {
     "arithmetic": lambda w, x, ids: (w * 2, w.sum(0), w @ w, x.astype(float) @ w, w.T.reshape(-1)[:5]),
     "attributes": lambda w, x, ids: (w.shape, w.ndim, w.size, len(w), w.numpy(), np.asarray(w), w.T),
-    "order": lambda w, x, ids: w.T[:5].copy("K").flags.f_contiguous,
+    "order": lambda w, x, ids: (w.T[:5], w.T[:5].flags.c_contiguous),
     "chosen": lambda w, x, ids: x @ (w if ids[0] > 1 else w.T),
 }
 ARGUMENTS = normal(2, 64), np.array([3, -1, 40])
