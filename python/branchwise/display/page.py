@@ -12,7 +12,7 @@ _STYLE = """
 .bw .function { border-color: #3cb371; background: #3cb37112; }
 .bw .side { flex: 1 1 26em; min-width: 0; }
 .bw .sides { clear: both; display: flex; flex-wrap: wrap; column-gap: 8px; }
-.bw .row { display: flex; flex-wrap: wrap; column-gap: 1.5em; justify-content: space-between; border-top: 1px solid #8882; }
+.bw .row { display: flex; flex-wrap: wrap; column-gap: 1.5em; border-top: 1px solid #8882; }
 .bw .row > * { min-width: 0; overflow-wrap: normal; word-break: normal; overflow-x: auto; }
 .bw .source { margin-left: auto; text-align: right; white-space: pre-wrap; }
 .bw .source, .bw .note { opacity: 0.7; }
