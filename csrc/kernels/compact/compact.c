@@ -71,7 +71,7 @@ static char *place_of(bw_encoding encoding, bw_tile tile, int64_t row, int64_t c
 static float element_of(bw_encoding encoding, bw_tile tile, int64_t row, int64_t column) {
     const uint16_t bits = load_half(place_of(encoding, tile, row, column));
     if (encoding == BW_ENCODING_BFLOAT16) return from_bfloat16(bits);
-    const float scale = from_bfloat16(load_half(tile.bytes + column * BW_SCALE_BYTES) & BW_SCALE_MASK);
+    const float scale = from_bfloat16(load_half(tile.bytes + bw_scale_offset(tile.columns, column)) & BW_SCALE_MASK);
     return (float)((bits >> 7 & 0xFF) - BW_ZERO_CODE) * scale;
 }
 
@@ -117,7 +117,7 @@ static bool choose_scales(bw_tile tile, bw_decoded_tile values, float divisors[S
         const uint16_t scale = to_bfloat16(step < FLT_MIN ? FLT_MIN : step);
         divisors[j] = from_bfloat16(scale);
         if (!isfinite(step)) return false;
-        store_half(tile.bytes + j * BW_SCALE_BYTES, largest[j] == 0 ? 0 : scale);
+        store_half(tile.bytes + bw_scale_offset(tile.columns, j), largest[j] == 0 ? 0 : scale);
     }
     return true;
 }

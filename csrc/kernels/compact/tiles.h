@@ -6,7 +6,7 @@
  * A tile is a series of *lines*, with a 32-bit word for each column. A word holds two successive rows as
  * bfloat16, or four as int8. So a vector of words has a column in each lane, however wide it is.
  *
- * An int8 tile starts with a bfloat16 scale for each column, and an element is (code - 128) * scale. Scales
+ * An int8 tile starts with a bfloat16 scale for each column (see bw_scale_offset), and an element is (code - 128) * scale. Scales
  * are positive, so the codes can start one bit early, in the last scale's sign. A load from the right byte
  * then has each code at the top of a float's fraction, which spares a shift and a conversion. */
 #ifndef BW_KERNELS_COMPACT_TILES_H
@@ -37,6 +37,12 @@ static inline int bw_rows_per_word(bw_encoding encoding) {
 
 static inline int64_t bw_scale_bytes(bw_encoding encoding, int64_t columns) {
     return encoding == BW_ENCODING_INT8 ? columns * BW_SCALE_BYTES : 0;
+}
+
+/* In a tile of full width, each word holds the scales of two columns that are half the width apart. */
+static inline int64_t bw_scale_offset(int64_t columns, int64_t column) {
+    const int64_t half = BW_COMPACT_SIDE / 2;
+    return (columns < BW_COMPACT_SIDE ? column : column % half * 2 + column / half) * BW_SCALE_BYTES;
 }
 
 /* What so many rows take of each column. */

@@ -12,15 +12,13 @@ enum {
     CACHE_LINE = 64,
     /* Rows take turns at this many sets of sums, to hide the latency of a multiply-add. */
     WAYS = VECTORS < BW_VECTOR_SUMS ? 2 : 1,
-    PREFETCH_DISTANCE = 1024,
+    PREFETCH_DISTANCE = 2048,
 };
 
 /* A code at the top of the fraction of 256.0 makes 256 + code, which exceeds its integer by this. */
 #define EXCESS 384.0F
 #define BITS_OF_256 0x43800000U
 #define CODE_BITS 0x007F8000U
-
-typedef uint16_t half_words __attribute__((vector_size(BW_VECTOR_BYTES / 2)));
 
 BW_INLINE bw_vbits_f32 load_words(const char *from) {
     bw_vbits_f32 words;
@@ -37,16 +35,19 @@ BW_INLINE bw_vf32 load_row(bw_encoding encoding, const char *line, int row, int6
 }
 
 BW_INLINE bw_vf32 load_scales(const char *tile, int64_t vector) {
-    half_words scales;
-    memcpy(&scales, tile + vector * (int64_t)sizeof scales, sizeof scales);
-    return (bw_vf32)(__builtin_convertvector(scales & BW_SCALE_MASK, bw_vbits_f32) << 16);
+    const bw_vbits_f32 words = load_words(tile + vector % (VECTORS / 2) * BW_VECTOR_BYTES);
+    return (bw_vf32)(vector < VECTORS / 2 ? words << 16 : words & BW_SCALE_MASK << 16);
 }
 
 static __attribute__((noinline)) void widen_tile(bw_encoding encoding, bw_tile tile, char *spare) {
     const int64_t scale_bytes = bw_scale_bytes(encoding, tile.columns);
     const int64_t line_bytes = tile.columns * BW_WORD_BYTES;
     memset(spare, 0, SPARE_BYTES);
-    memcpy(spare, tile.bytes, (size_t)scale_bytes);
+    for (int64_t j = 0; j < scale_bytes / BW_SCALE_BYTES; j++) {
+        const char *scale = tile.bytes + bw_scale_offset(tile.columns, j);
+        spare[bw_scale_offset(SIDE, j)] = scale[0];
+        spare[bw_scale_offset(SIDE, j) + 1] = (char)(scale[1] & 0x7F);
+    }
     const char *from = tile.bytes + scale_bytes;
     char *to = spare + bw_scale_bytes(encoding, SIDE);
     for (int64_t row = 0; row < tile.rows; row += bw_rows_per_word(encoding)) {
