@@ -3,6 +3,7 @@
 #include "core/buffer.h"
 
 #include <pthread.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -15,6 +16,8 @@
 #define LOCAL_LIMIT_BYTES ((size_t)1 << 20)
 #define COMMON_LIMIT_BYTES ((size_t)320 << 20)
 #define GIANT_SHARE_OF_MEMORY 16
+#define MOST_LAYOUTS 64
+#define MOST_LAYOUT_GROWTH 10 /* how many times its own size a buffer's earlier layouts may take */
 
 #if BW_CHECKS_ADDRESSES
 #include <sanitizer/asan_interface.h>
@@ -33,7 +36,7 @@ static _Thread_local struct {
 } local;
 
 static free_lists common;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `common` and every buffer's `cache` */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `common` and what buffers keep */
 static _Atomic(bw_buffer *) giant; /* the last that was freed of those too large for a list, or NULL */
 static pthread_key_t exit_key;
 static bool has_exit_key;
@@ -138,7 +141,7 @@ bw_status bw_buffer_new(size_t bytes, bw_buffer **out, bw_error *err) {
     buffer->is_concatenation = false;
     buffer->owner = NULL;
     buffer->release_owner = NULL;
-    buffer->cache = NULL;
+    buffer->cache = buffer->layouts = NULL;
     *out = buffer;
     return BW_OK;
 }
@@ -195,6 +198,7 @@ static void keep_giant(bw_buffer *buffer) {
 
 void bw_buffer_destroy(bw_buffer *buffer) {
     bw_buffer_release(buffer->cache);
+    bw_buffer_release(buffer->layouts);
     if (buffer->release_owner != NULL) buffer->release_owner(buffer->owner);
     if (!is_pooled(buffer->size_class))
         keep_giant(buffer);
@@ -204,11 +208,12 @@ void bw_buffer_destroy(bw_buffer *buffer) {
 
 void bw_buffer_changed(bw_buffer *buffer) {
     lock_pool();
-    bw_buffer *stale = buffer->cache;
-    buffer->cache = NULL;
+    bw_buffer *stale = buffer->cache, *layouts = buffer->layouts;
+    buffer->cache = buffer->layouts = NULL;
     atomic_fetch_add(&buffer->version, 1);
     unlock_pool();
     bw_buffer_release(stale);
+    bw_buffer_release(layouts);
 }
 
 bw_buffer *bw_buffer_get_cache(bw_buffer *buffer) {
@@ -229,4 +234,28 @@ void bw_buffer_set_cache(bw_buffer *buffer, bw_buffer *derived, uint64_t version
     }
     unlock_pool();
     bw_buffer_release(replaced);
+}
+
+bw_buffer *bw_buffer_find_layout(bw_buffer *buffer, const void *key, size_t key_bytes) {
+    lock_pool();
+    bw_buffer *layout = buffer->layouts;
+    while (layout != NULL && memcmp(layout->data, key, key_bytes) != 0)
+        layout = layout->layouts;
+    if (layout != NULL) bw_buffer_retain(layout);
+    unlock_pool();
+    return layout;
+}
+
+void bw_buffer_keep_layout(bw_buffer *buffer, bw_buffer *layout, uint64_t version) {
+    lock_pool();
+    size_t count = 0, bytes = 0;
+    for (const bw_buffer *kept = buffer->layouts; kept != NULL; kept = kept->layouts, count++)
+        bytes += kept->capacity;
+    const bool has_room = count < MOST_LAYOUTS && bytes / MOST_LAYOUT_GROWTH <= buffer->capacity;
+    if (has_room && atomic_load(&buffer->version) == version) {
+        bw_buffer_retain(layout);
+        layout->layouts = buffer->layouts;
+        buffer->layouts = layout;
+    }
+    unlock_pool();
 }

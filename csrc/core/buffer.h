@@ -32,6 +32,7 @@ struct bw_buffer {
     _Atomic uint64_t version;
     bw_buffer *cache; /* use the functions below */
     bw_buffer *next_free;
+    bw_buffer *layouts; /* likewise; each of those leads on to the next by this field */
 };
 
 /* There are four for each doubling. */
@@ -79,7 +80,7 @@ static inline bool bw_buffer_dwarfs(const bw_buffer *buffer, size_t bytes) {
     return buffer->capacity > SMALL_CAPACITY && bytes < buffer->capacity / MOST_TIMES_TOO_LARGE;
 }
 
-/* Reports a write to a shared buffer: raises its version and drops its cache. */
+/* Reports a write to a shared buffer: raises its version, and drops its cache and its layouts. */
 void bw_buffer_changed(bw_buffer *buffer);
 
 /* A Variable's or a constant's buffer can keep one buffer derived from it, such as packed weights.
@@ -87,6 +88,11 @@ void bw_buffer_changed(bw_buffer *buffer);
  * nothing unless `version`, read before deriving, is still current. */
 bw_buffer *bw_buffer_get_cache(bw_buffer *buffer);
 void bw_buffer_set_cache(bw_buffer *buffer, bw_buffer *derived, uint64_t version);
+
+/* Likewise it can keep a few *layouts*: buffers that rearrange its elements for some kernel, while the
+ * elements stay. Each starts with a key, of one length, by which it is found. */
+bw_buffer *bw_buffer_find_layout(bw_buffer *buffer, const void *key, size_t key_bytes);
+void bw_buffer_keep_layout(bw_buffer *buffer, bw_buffer *layout, uint64_t version);
 
 /* Frees what the pool retains for all threads in common, and for this one. */
 void bw_pool_trim(void);

@@ -8,6 +8,7 @@
 #include "fuse/attention.h"
 #include "fuse/compact_reads.h"
 #include "fuse/contraction.h"
+#include "fuse/epilogues.h"
 #include "fuse/fuse.h"
 #include "fuse/mask_uses.h"
 #include "fuse/masks.h"
@@ -276,6 +277,8 @@ static void group_region(grouper *self, bw_region *region) {
     }
     if (self->status == BW_OK)
         self->status = bw_fuse_attention(self->graph, region, self->use_counts, self->err);
+    if (self->status == BW_OK)
+        self->status = bw_fuse_epilogues(self->graph, region, self->use_counts, self->err);
 }
 
 /* These hold their members whatever groups those could join, so they come first. */

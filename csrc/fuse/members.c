@@ -129,8 +129,9 @@ void bw_start_member_values(bw_member_values *values, const bw_node *node, const
         bw_ssa *name = member->results[0];
         bw_value_init(&values->temporaries[count]);
         values->names[count] = name;
-        values->of[count] =
-            call != NULL && name->node == node ? call->out[name->position] : &values->temporaries[count];
+        /* Not by `name->node`, which is the outermost node that gives it. */
+        const int result = call == NULL ? -1 : bw_position_in(node->results, node->result_count, name);
+        values->of[count] = result >= 0 ? call->out[result] : &values->temporaries[count];
     }
     values->node = node;
     values->count = count;

@@ -95,12 +95,12 @@ static void add_outer_axes(bw_plan *plan, uint32_t axes) {
     }
 }
 
-void bw_plan_arrange(bw_plan *plan, uint32_t reduced) {
+static void arrange(bw_plan *plan, uint32_t reduced, bool keeps_rows) {
     const bw_group *group = plan->group;
     const int64_t *steps = plan->strides[group->inner_axis];
     uint32_t kept = ~reduced;
     plan->length = plan->shape[group->inner_axis];
-    for (int axis = group->inner_axis - 1; axis >= 0 && !group->needs_whole_rows; axis--) {
+    for (int axis = group->inner_axis - 1; axis >= 0 && !keeps_rows; axis--) {
         if (plan->shape[axis] == 1 || (kept >> axis & 1) == 0) continue;
         if (!continues(plan, plan->strides[axis], steps, plan->length)) break;
         plan->length *= plan->shape[axis];
@@ -110,7 +110,7 @@ void bw_plan_arrange(bw_plan *plan, uint32_t reduced) {
     plan->outer_rank = 0;
     if (reduced != 0) add_outer_axes(plan, reduced);
     add_outer_axes(plan, kept);
-    const bool cuts = !group->needs_whole_rows && reduced == 0 &&
+    const bool cuts = !keeps_rows && reduced == 0 &&
                       plan->length > (group->has_partials ? BW_GROUP_PIECE : LONGEST_UNCUT_ROW);
     plan->piece = cuts ? BW_GROUP_PIECE : plan->length;
     plan->pieces_per_row = cuts ? (plan->length - 1) / BW_GROUP_PIECE + 1 : 1;
@@ -119,6 +119,14 @@ void bw_plan_arrange(bw_plan *plan, uint32_t reduced) {
             !cuts && plan->outer_rank > 0 ? plan->outer_strides[0][i] : plan->piece * steps[i];
         if (group->operands[i].is_partial) plan->row_steps[i] = bw_dtype_size(group->operands[i].dtype);
     }
+}
+
+void bw_plan_arrange(bw_plan *plan, uint32_t reduced) {
+    arrange(plan, reduced, plan->group->needs_whole_rows);
+}
+
+void bw_plan_arrange_rows(bw_plan *plan) {
+    arrange(plan, 0, true);
 }
 
 /* What one thread needs to run tiles. */
@@ -327,6 +335,13 @@ void bw_plan_run(bw_plan *plan) {
     if (cost > (double)tasks * LONGEST_TASK_COST) tasks = (int64_t)(cost / LONGEST_TASK_COST);
     if (tasks > threads) tasks -= tasks % threads;
     bw_parallel_for(pieces, (pieces - 1) / tasks + 1, run_pieces, plan);
+}
+
+void bw_plan_run_block(bw_plan *plan, bw_plan_block block) {
+    worker self;
+    if (!start_worker(&self, plan, plan->row_steps)) return;
+    run_rows(&self, block.row, block.row + block.rows, block.column, block.columns);
+    bw_buffer_release(self.heap_scratch);
 }
 
 void bw_plan_fold_block(bw_plan *plan, bw_plan_block block, int64_t tile_rows, char *totals) {

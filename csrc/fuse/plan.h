@@ -39,6 +39,9 @@ void bw_plan_release(bw_plan *plan);
  * `reduced` change fastest. */
 void bw_plan_arrange(bw_plan *plan, uint32_t reduced);
 
+/* Likewise, but each row stays as long as the inner axis. */
+void bw_plan_arrange_rows(bw_plan *plan);
+
 static inline int64_t bw_plan_pieces(const bw_plan *plan) {
     return plan->rows * plan->pieces_per_row;
 }
@@ -50,6 +53,9 @@ void bw_plan_run(bw_plan *plan);
 typedef struct bw_plan_block {
     int64_t row, rows, column, columns;
 } bw_plan_block;
+
+/* Runs a block of a group that reduces nothing, on this thread, after bw_plan_arrange_rows. */
+void bw_plan_run_block(bw_plan *plan, bw_plan_block block);
 
 enum { BW_FOLDED_TILE_BYTES = 16 * 1024 };
 

@@ -24,6 +24,8 @@
     X(surrogate) X(length)                                                                            \
     /* foreign/ */                                                                                    \
     X(ufunc) X(impure_ufunc)                                                                          \
+    /* images/ */                                                                                     \
+    X(conv) X(conv_transpose) X(conv_kernel) X(max_pool) X(max_unpool)                                \
     /* indexing/ */                                                                                   \
     X(gather)                                                                                         \
     X(index)                                                                                          \

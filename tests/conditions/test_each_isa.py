@@ -52,7 +52,8 @@ def test_the_tiers_agree_with_each_other_and_with_numpy(isa):
 def run_kernel_tests():
     engine = Path(__file__).parent.parent / "engine"
     files = [
-        str(engine / f"test_{name}.py") for name in ("elementwise", "reductions", "accuracy", "shortcuts")
+        str(engine / f"test_{name}.py")
+        for name in ("elementwise", "reductions", "accuracy", "shortcuts", "convolution")
     ]
     assert pytest.main(["-q", "-x", "-p", "no:cacheprovider", *files]) == 0
 

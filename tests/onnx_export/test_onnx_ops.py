@@ -202,6 +202,16 @@ add("scatter", [table, 7.0, ints(0, 0)[:, None], ints(1, -1)], attrs=[1, 0, 1])
 add("repeat_indices", [ints(2, 0, 3)], [ints()], [ints(0)], [ints(1, -1)])
 
 # A list op's first input is a list of the rows of an array, and so is the second of these.
+for dtype in FLOATS:
+    shapes = (2, 5, 4, 4), (3, 2, 2, 6), (2, 3, 3, 6)
+    x, kernel, y = (np.random.default_rng(0).normal(size=shape).astype(dtype) for shape in shapes)
+    add("conv", [x, kernel, 1, 0, 3, 3, 6], [x, kernel, -1, 2, 1, 5, 6], attrs=[2, 1, 1, 2])
+    add("conv", [x[:, 0], kernel[0], 1, 3, 6], attrs=[2, 1])
+    add("conv_transpose", [y, kernel, 1, 0, 5, 4, 4], [y, kernel, -1, 2, 9, 1, 2], attrs=[2, 1, 1, 2])
+    add("conv_kernel", [x, y, 1, 0, 3, 2, 2], [x, y, 0, 2, 1, 3, 4], attrs=[2, 1, 1, 2])
+    add("max_pool", [drawn(dtype, *x.shape), x, 1, 1, 3, 5], attrs=[2, 1, 3, 2])
+    add("max_unpool", [drawn(dtype, *x.shape), y[..., :4], 1, 1], attrs=[2, 1, 3, 2])
+
 TWO_LISTS = ("list_extend", "list_add")
 positions = (0, 4, 5, -1, -5, -6)
 add("list_length list_split", [table], [table[:0]])

@@ -10,7 +10,7 @@ from branchwise.base import listing
 from branchwise.base.errors import TraceError
 from branchwise.core import sites
 from branchwise.numpy_api.common import foreign_loops
-from branchwise.onnx_export import arithmetic, functions, gathers, lists, reductions, shapes  # noqa: F401
+from branchwise.onnx_export import arithmetic, functions, gathers, images, lists, reductions, shapes  # noqa: F401
 from branchwise.onnx_export.basics import empty_list, zeros
 from branchwise.onnx_export.table import CONVERTERS
 from branchwise.onnx_export.writer import MAX_DEPTH, Term, TooDeepError, Writer

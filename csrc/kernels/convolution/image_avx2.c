@@ -1,0 +1,2 @@
+#define BW_IMAGE_KERNELS bw_image_kernels_avx2
+#include "kernels/convolution/image_kernels.inc"
