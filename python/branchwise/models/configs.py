@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self, TypeVar
 
+from branchwise.base.compact import checked_storage
 from branchwise.models import labels, sources
 
 # The values of a setting that ask for what a model does anyway. `None` always does.
@@ -87,6 +88,7 @@ class Request:
         for name, values in _KEYWORDS.items():
             value = self.changes.pop(name, None)
             _require_supported("from_pretrained got", name, _plain(value), values)
+        self.storage = checked_storage(self.changes.pop("weights", "float32"), "weights")
         options = {name: self.changes.pop(name) for name in sources.OPTIONS if name in self.changes}
         self.files = sources.Files(source, **options)
         self._given = self.changes.pop("config", None)

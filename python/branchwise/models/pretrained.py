@@ -94,6 +94,7 @@ class PreTrainedModel(Model):
         """Load a folder with `config.json` and safetensors weights, or a model of the Hugging Face Hub.
 
         Keywords are the class's own, choose the files as `revision` does, or replace the config's settings.
+        `weights="bfloat16"` or `"int8"` stores the matrices so, as `Variable.set_storage` does.
         """
         return cls._load(configs.Request(name_or_folder, kwargs))
 
@@ -110,7 +111,7 @@ class PreTrainedModel(Model):
         body = tuple({name.partition(".")[0] + "." for name in weights})
         new = tuple(f"{name}." for name in model._draw_missing(checkpoint))
         weights = {name: weight for name, weight in weights.items() if not name.startswith(new)}
-        checkpoint.load(weights, model._stored_axes(), body)
+        checkpoint.load(weights, model._stored_axes(), body, request.storage)
         return model
 
     @classmethod
