@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from families import DECODERS, IDS, PAIRINGS, PROMPTS, inputs_for, settings_for
+from families import DECODERS, IDS, PAIRINGS, PIXELS, PROMPTS, ROPES, VARIANTS, inputs_for, settings_for
 
 import branchwise as bw
 from branchwise.base import nests
@@ -90,19 +90,6 @@ def test_positions_that_start_again(tmp_path, family):
     assert_agree(bw.function(ours), theirs, inputs | {"use_cache": False})
 
 
-SHORT = {"original_max_position_embeddings": 9}
-ROPES = [
-    {"rope_type": "default", "rope_theta": 30.0},
-    {"rope_type": "linear", "factor": 3.0},
-    {"rope_type": "proportional", "partial_rotary_factor": 0.5, "factor": 2.0},
-    {"rope_type": "dynamic", "factor": 4.0},
-    {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 0.1, "high_freq_factor": 1.0, **SHORT},
-    {"rope_type": "yarn", "factor": 4.0, "beta_fast": 1.0, "beta_slow": 0.05, "truncate": False, **SHORT},
-    {"rope_type": "yarn", "factor": 4.0, "mscale": 2.0, "mscale_all_dim": 0.5},
-    {"rope_type": "longrope", "short_factor": [1, 2, 3, 4], "long_factor": [2, 3, 5, 9], **SHORT},
-]
-
-
 @pytest.mark.parametrize("rope", ROPES, ids=lambda rope: rope["rope_type"])
 @pytest.mark.parametrize("is_old", [False, True])
 def test_rotary_positions(tmp_path, rope, is_old):
@@ -119,26 +106,67 @@ def test_rotary_positions(tmp_path, rope, is_old):
     assert_agree(ours, theirs, {"input_ids": np.tile(IDS, 3)})
 
 
-WINDOWED = {"use_sliding_window": True, "sliding_window": 3}
+@pytest.mark.parametrize(("auto", "family", "changes"), VARIANTS)
+def test_settings(tmp_path, auto, family, changes):
+    ours, theirs = both(tmp_path, auto, family, **changes)
+    is_windowed = "sliding_window" in changes  # There, padding may see no token at all.
+    assert_agree(ours, theirs, {"input_ids": IDS} if is_windowed else inputs_for(family))
+    if is_windowed:
+        assert_same_tokens(ours, theirs, max_new_tokens=8)
+
+
+def test_vit_on_images_of_another_size(tmp_path):
+    ours, theirs = both(tmp_path, "AutoModel", "vit")
+    for pixels in (PIXELS, np.tile(PIXELS, (1, 1, 2, 1))[..., :27, :9]):
+        for f in (ours, bw.function(ours)):
+            assert_agree(f, theirs, {"pixel_values": pixels, "interpolate_pos_encoding": True})
+
+
+NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
 
 
 @pytest.mark.parametrize(
     ("auto", "family", "changes"),
     [
-        ("ForCausalLM", "llama", {"attention_bias": True, "tie_word_embeddings": True, "hidden_act": "gelu"}),
-        ("ForCausalLM", "llama", {"mlp_bias": True, "num_key_value_heads": None, "rms_norm_eps": 0.1}),
-        ("ForCausalLM", "qwen2", WINDOWED | {"max_window_layers": 1, "head_dim": 6}),
-        ("ForCausalLM", "qwen2", WINDOWED | {"layer_types": ["sliding_attention", "full_attention"]}),
-        ("ForCausalLM", "qwen2", {"sliding_window": 3, "max_window_layers": 0, "attention_bias": False}),
-        ("ForTokenClassification", "llama", {"token_classification_bias": False}),
-        ("ForMaskedLM", "roberta", {"hidden_act": "relu", "pad_token_id": 4}),
-        ("ForMaskedLM", "distilbert", {"activation": "relu", "sinusoidal_pos_embds": True}),
-        ("ForSequenceClassification", "bert", {"is_decoder": True}),
+        ("AutoModelForImageClassification", "resnet", {}),
+        ("AutoModelForImageClassification", "vit", {}),
+        ("AutoModelForSequenceClassification", "llama", {}),
+        ("AutoModelForSequenceClassification", "roberta", NO_DROPOUT),
     ],
 )
-def test_settings(tmp_path, auto, family, changes):
-    ours, theirs = both(tmp_path, f"AutoModel{auto}", family, **changes)
-    is_windowed = "sliding_window" in changes  # There, padding may see no token at all.
-    assert_agree(ours, theirs, {"input_ids": IDS} if is_windowed else inputs_for(family))
-    if is_windowed:
+def test_a_step_of_fine_tuning(tmp_path, auto, family, changes):
+    import torch
+
+    ours, theirs = both(tmp_path / "before", auto, family, num_labels=3, **changes)
+    inputs, labels = inputs_for(family), np.array([2, 0])
+    theirs.train()(**tensors(inputs | {"labels": labels})).loss.backward()
+    torch.optim.SGD(theirs.parameters(), 0.1).step()
+    theirs.save_pretrained(tmp_path / "after")
+
+    ours.compile(bw.optimizers.SGD(0.1), bw.losses.SparseCategoricalCrossentropy(from_logits=True))
+    ours.fit(inputs, labels, verbose=0)
+    for got, want in zip(ours.weights, ours.from_pretrained(tmp_path / "after").weights, strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-4, err_msg=got.path)
+
+
+@pytest.mark.download
+@pytest.mark.parametrize(
+    ("auto", "name"),
+    [
+        ("AutoModelForCausalLM", "HuggingFaceTB/SmolLM2-135M-Instruct"),
+        ("AutoModelForMaskedLM", "FacebookAI/roberta-base"),
+        ("AutoModelForMaskedLM", "distilbert/distilbert-base-uncased"),
+        ("AutoModelForSequenceClassification", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"),
+        ("AutoModelForTokenClassification", "dslim/bert-base-NER"),
+        ("AutoModelForImageClassification", "google/vit-base-patch16-224"),
+        ("AutoModelForImageClassification", "microsoft/resnet-50"),
+    ],
+)
+def test_real_checkpoints(auto, name):
+    ours, theirs = getattr(bw.models, auto).from_pretrained(name), load(auto, name)
+    inputs = {"input_ids": np.where(IDS == 1, 1, IDS * 211), "attention_mask": (IDS != 1).astype(np.int64)}
+    if auto == "AutoModelForImageClassification":
+        inputs = {"pixel_values": PIXELS[:1].repeat(14, axis=2).repeat(14, axis=3)}
+    assert_agree(bw.function(ours), theirs, inputs, tolerance=1e-3)
+    if auto == "AutoModelForCausalLM":
         assert_same_tokens(ours, theirs, max_new_tokens=8)

@@ -48,6 +48,10 @@ def newer():
     ):
         model = bw.models.AutoModel.from_config(bw.models.AutoConfig.for_model(family, **sizes, **settings))
         yield family, model, lambda model: model(specimens.IDS)
+    vit = bw.models.ViTConfig(hidden_size=4, num_hidden_layers=1, num_attention_heads=1, image_size=16)
+    for config in (vit, bw.models.ResNetConfig(embedding_size=2, hidden_sizes=[4], depths=[1])):
+        model = bw.models.AutoModel.from_config(config)
+        yield config.model_type, model, lambda model: model(np.ones((1, 3, 16, 16)))
 
 
 @pytest.fixture(scope="module")

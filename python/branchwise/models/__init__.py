@@ -1,11 +1,12 @@
 """Pretrained models, written in plain NumPy. Loading them from the Hub needs the `models` extra."""
 
 from branchwise.base import public
-from branchwise.models import bert, distilbert, gpt2, llama, parts, universal_transformer
+from branchwise.models import bert, distilbert, gpt2, llama, parts, resnet, universal_transformer, vit
 from branchwise.models.auto import (
     AutoConfig,
     AutoModel,
     AutoModelForCausalLM,
+    AutoModelForImageClassification,
     AutoModelForMaskedLM,
     AutoModelForSequenceClassification,
     AutoModelForTokenClassification,
@@ -49,6 +50,7 @@ from branchwise.models.qwen2 import (
     Qwen2ForTokenClassification,
     Qwen2Model,
 )
+from branchwise.models.resnet import ResNetConfig, ResNetForImageClassification, ResNetModel
 from branchwise.models.roberta import (
     RobertaConfig,
     RobertaForCausalLM,
@@ -58,6 +60,7 @@ from branchwise.models.roberta import (
     RobertaModel,
 )
 from branchwise.models.universal_transformer import UniversalTransformer, UniversalTransformerConfig
+from branchwise.models.vit import ViTConfig, ViTForImageClassification, ViTModel
 
 GPT2LMHeadModel = GPT2
 
@@ -66,6 +69,7 @@ __all__ = [
     "AutoConfig",
     "AutoModel",
     "AutoModelForCausalLM",
+    "AutoModelForImageClassification",
     "AutoModelForMaskedLM",
     "AutoModelForSequenceClassification",
     "AutoModelForTokenClassification",
@@ -98,6 +102,9 @@ __all__ = [
     "Qwen2ForSequenceClassification",
     "Qwen2ForTokenClassification",
     "Qwen2Model",
+    "ResNetConfig",
+    "ResNetForImageClassification",
+    "ResNetModel",
     "RobertaConfig",
     "RobertaForCausalLM",
     "RobertaForMaskedLM",
@@ -106,6 +113,9 @@ __all__ = [
     "RobertaModel",
     "UniversalTransformer",
     "UniversalTransformerConfig",
+    "ViTConfig",
+    "ViTForImageClassification",
+    "ViTModel",
 ]
 
 public.publish(
@@ -115,8 +125,11 @@ public.publish(
     GPT2Block=gpt2._Block,
     LlamaBlock=llama._Block,
     RMSNorm=llama._RMSNorm,
+    ResNetBlock=resnet._Block,
+    ResNetUnit=resnet._Unit,
     UniversalAttention=universal_transformer._Attention,
     UniversalStack=universal_transformer._Stack,
+    ViTBlock=vit._Block,
     activate=parts._activate,
     draw_normal=parts._draw_normal,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from branchwise.models import bert, configs, distilbert, gpt2, llama, qwen2, roberta, sources
+from branchwise.models import bert, configs, distilbert, gpt2, llama, qwen2, resnet, roberta, sources, vit
 from branchwise.models.pretrained import PreTrainedModel
 
 
@@ -45,7 +45,9 @@ class AutoModel(_Auto):
         gpt2.GPT2Model,
         llama.LlamaModel,
         qwen2.Qwen2Model,
+        resnet.ResNetModel,
         roberta.RobertaModel,
+        vit.ViTModel,
     )
 
 
@@ -91,6 +93,12 @@ class AutoModelForTokenClassification(_Auto):
         qwen2.Qwen2ForTokenClassification,
         roberta.RobertaForTokenClassification,
     )
+
+
+class AutoModelForImageClassification(_Auto):
+    """Chooses a model that labels images."""
+
+    _classes = (resnet.ResNetForImageClassification, vit.ViTForImageClassification)
 
 
 class AutoConfig:

@@ -51,7 +51,6 @@ Outputs = tuple[Any, ...]
 Past = tuple[Array, Array]
 
 TOKEN_IDS = TensorSpec((None, None), np.int64, "input_ids")
-_WEIGHT_NAMES = ("weight", "bias", "running_mean", "running_var")
 
 
 def normal(deviation: float) -> Initializer:
@@ -127,7 +126,7 @@ def named_weights(names: Names) -> dict[str, Variable]:
         if isinstance(part, Variable):
             weights[name] = part
         else:
-            pairs = zip(_WEIGHT_NAMES, part.weights, strict=False)
+            pairs = zip(("weight", "bias"), part.weights, strict=False)
             weights |= {f"{name}.{suffix}": weight for suffix, weight in pairs}
     return weights
 
@@ -184,6 +183,13 @@ def look_up(table: Embedding, ids: ArrayLike, pad: int | None) -> Array:
         return vectors
     is_padding = np.asarray(ids) == pad % table.input_dim
     return np.where(is_padding[..., None], stop_gradient(vectors), vectors)
+
+
+def channels_last(pixel_values: ArrayLike, channels: int) -> Array:
+    """Return images of shape `(batch, channels, height, width)` as float32, with their channels last."""
+    what = "pixel_values, which is (batch, channels, height, width),"
+    checks.require_shape(np.shape(pixel_values), (None, channels, None, None), what)
+    return np.moveaxis(np.asarray(pixel_values, np.float32), 1, 3)
 
 
 def split_heads(x: Array, heads: int) -> Array:

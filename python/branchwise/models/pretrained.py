@@ -85,9 +85,9 @@ class PreTrainedModel(Model):
 
     def _stored_axes(self) -> StoredAxes:
         """PyTorch stores a kernel's outputs first, then its inputs, and then any window."""
-        kernels = {name: part.kernel for name, part in self._names() if hasattr(part, "kernel")}
-        ranks = {name: len(kernel.shape) for name, kernel in kernels.items()}
-        return {f"{name}.weight": (rank - 1, rank - 2, *range(rank - 2)) for name, rank in ranks.items()}
+        weights = self._named_weights()
+        ranks = {name: len(weight.shape) for name, weight in weights.items() if weight.name == "kernel"}
+        return {name: (rank - 1, rank - 2, *range(rank - 2)) for name, rank in ranks.items()}
 
     @classmethod
     def from_pretrained(cls, name_or_folder: sources.Source, **kwargs: object) -> Self:
@@ -156,6 +156,8 @@ class PreTrainedModel(Model):
             tensors[stored_name] = np.ascontiguousarray(
                 values.transpose(axes[name]) if name in axes else values
             )
+            if name.endswith(".running_var"):  # PyTorch expects this count, though no result depends on it.
+                tensors[stored_name.replace("running_var", "num_batches_tracked")] = np.zeros((), np.int64)
         return tensors
 
 
