@@ -58,3 +58,44 @@ def test_two_epochs_end_alike(name):
         results.append([*(history[key] for key in sorted(history)), *model.get_weights()])
     for ours, theirs in zip(*results, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-5)
+
+
+IMAGE_LAYERS = [
+    ("Conv2D", (6, (2, 3), (2, 1), "same"), {"groups": 2, "activation": "relu"}),
+    ("Conv2D", (3, 3), {"padding": "same", "dilation_rate": (2, 3), "data_format": "channels_first"}),
+    ("DepthwiseConv2D", (3, 2, "same", 2), {}),
+    *(
+        ("Conv2DTranspose", (3, size, 3, padding, extra), {})
+        for size in ((2, 3), (4, 5))
+        for padding in ("valid", "same")
+        for extra in (None, (0, 2))
+    ),
+    ("Conv2DTranspose", (3, (2, 3), 1, "same"), {"dilation_rate": 3}),
+    ("MaxPooling2D", (3, 2, "same"), {}),
+    ("AveragePooling2D", ((2, 4), 3, "same"), {}),
+    ("GlobalMaxPooling2D", ("channels_first", True), {}),
+    ("ZeroPadding2D", ((1, 2),), {}),
+    ("BatchNormalization", (2, 0.5), {"center": False}),
+]
+
+
+@pytest.mark.parametrize(("name", "arguments", "options"), IMAGE_LAYERS)
+def test_an_image_layer_trains_alike(name, arguments, options):
+    os.environ.setdefault("KERAS_BACKEND", "torch")
+    keras = pytest.importorskip("keras")
+    images, start, results = np.random.default_rng(0).normal(size=(4, 7, 8, 4)).astype(np.float32), None, []
+    for library in (bw, keras):
+        layers = library.layers
+        stack = [
+            layers.Input(images.shape[1:]),
+            layers.Dense(4),
+            getattr(layers, name)(*arguments, **options),
+        ]
+        model = library.Sequential(stack)
+        start = start or model.get_weights()
+        model.set_weights(start)
+        model.compile(library.optimizers.SGD(0.5), "mse")
+        model.fit(images, np.cos(model.predict(images, verbose=0)), 2, shuffle=False, verbose=0)
+        results.append([model.predict(images, verbose=0), *model.get_weights()])
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4, strict=True)

@@ -38,6 +38,10 @@ def newer():
     ids = bw.layers.Input((4,), dtype="int64")
     masked = bw.layers.GRU(2)(bw.layers.Embedding(8, 2, mask_zero=True)(ids))
     yield "masked", bw.Model(ids, masked), lambda model: model(specimens.IDS)
+    steps, kernel = bw.layers.Input((4, 1)), np.ones((2, 1, 1), np.float32)
+    filtered = bw.nn.depthwise_conv(bw.nn.conv_transpose(bw.nn.conv(steps, kernel), kernel), kernel)
+    pooled = bw.nn.average_pool(bw.nn.max_pool(filtered, 2, 1), 2)
+    yield "windows", bw.Model(steps, pooled), lambda model: model(specimens.X[..., None])
     gpt2 = bw.models.GPT2(bw.models.GPT2Config(vocab_size=8, n_positions=8, n_embd=4, n_layer=1, n_head=1))
     gpt2.generate(specimens.IDS, max_new_tokens=2, eos_token_id=0, pad_token_id=0)
     yield "GPT2, used", gpt2, lambda model: model(specimens.IDS)[0]

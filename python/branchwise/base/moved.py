@@ -39,6 +39,7 @@ MOVED = {
         "_method": "pickled.call_method",
     },
     "kernels": {"run": "pickled.run_op"},
+    "layers.convolution": {"GlobalAveragePooling1D": "layers.GlobalAveragePooling1D"},
     "nn": {
         "_along_axis": "pickled.along_axis_op",
         "_attention": "pickled.attention_op",

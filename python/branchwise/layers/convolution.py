@@ -1,130 +1,309 @@
-"""Convolution and pooling along one axis."""
+"""Convolutions along one or two axes."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from branchwise import regularizers
+from branchwise.jit.variable import Variable
 from branchwise.layers import activations, initializers
 from branchwise.layers.base import Layer, LayerOptions
 from branchwise.layers.core import require_rank
 from branchwise.layers.initializers import Initializer
-from branchwise.nn import checks
-from branchwise.nn.types import Array, PartialShape
-
-_STEP_AXES = {"channels_last": 1, "channels_first": 2}
-
-
-def _one_size(value: int | Sequence[int], name: str) -> int:
-    is_wrapped = isinstance(value, (tuple, list)) and len(value) == 1
-    return checks.positive_integer(value[0] if is_wrapped else value, name)  # type: ignore[index]
+from branchwise.nn import checks, images
+from branchwise.nn.images import Sizes
+from branchwise.nn.types import Array, PartialShape, Shape
+from branchwise.regularizers import RegularizerLike
 
 
-class Conv1D(Layer):
-    """Slides a kernel of shape `(kernel_size, channels / groups, filters)` along `(batch, steps, channels)`.
+class SpatialLayer(Layer):
+    """A layer for a batch with channels and `rank` spatial axes."""
 
-    `padding` is `"valid"` (none), `"same"` (zeros on both sides) or `"causal"` (zeros before).
-    """
+    rank: ClassVar[int]
 
+    def __init__(self, data_format: str | None, **kwargs: Unpack[LayerOptions]) -> None:
+        super().__init__(**kwargs)
+        self.data_format = images.format_name(data_format)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_step_axis" in state:  # In the pickles of 0.1.0.
+            state["data_format"] = "channels_last" if state.pop("_step_axis") == 1 else "channels_first"
+        super().__setstate__(state)
+
+    @property
+    def _channel_axis(self) -> int:
+        return self.rank + 1 if self.data_format == "channels_last" else 1
+
+    @property
+    def _spatial_axes(self) -> tuple[int, ...]:
+        return tuple(axis for axis in range(1, self.rank + 2) if axis != self._channel_axis)
+
+    def build(self, input_shape: PartialShape) -> None:
+        axes = ["batch", "steps"] if self.rank == 1 else ["batch", "height", "width"]
+        axes.insert(self._channel_axis, "channels")
+        require_rank(self, input_shape, *axes)
+
+    def _checked(self, inputs: ArrayLike) -> Array:
+        x = np.asarray(inputs, self.dtype)
+        message = "'{}' takes {} axes, but its input has the shape {}"
+        checks.require(x.ndim == self.rank + 2, ValueError, message, self.name, self.rank + 2, x.shape)
+        return x
+
+
+class _Convolution(SpatialLayer):
+    """A kernel, a bias and an activation."""
+
+    kernel: Variable
+    bias: Variable | None = None
+    kernel_regularizer = bias_regularizer = None  # For the pickles of 0.1.0.
+
+    def _set_window(self, kernel_size: Sizes, strides: Sizes, padding: str, dilation_rate: Sizes) -> None:
+        self.kernel_size = images.sizes_for(self.rank, kernel_size, "kernel_size")
+        self.strides = images.sizes_for(self.rank, strides, "strides")
+        self.padding = images.padding_name(padding, *(["causal"] if self.rank == 1 else []))
+        self.dilation_rate = images.sizes_for(self.rank, dilation_rate, "dilation_rate")
+
+    def _set_output(
+        self,
+        activation: activations.ActivationLike,
+        use_bias: bool,
+        initializer: Initializer,
+        regularizer: RegularizerLike,
+    ) -> None:
+        self.activation = activations.get(activation)
+        self.use_bias = use_bias
+        self.bias_initializer = initializers.checked(initializer)
+        self.bias_regularizer = regularizers.get(regularizer)
+
+    def build(self, input_shape: PartialShape) -> None:
+        super().build(input_shape)
+        channels = input_shape[self._channel_axis]
+        if channels is None:
+            raise ValueError(f"'{self.name}' needs a fixed number of channels, not the shape {input_shape}")
+        filters = self._make_kernel(channels)
+        if self.use_bias:
+            self.bias = self.add_weight(
+                (filters,), self.bias_initializer, name="bias", regularizer=self.bias_regularizer
+            )
+
+    def _make_kernel(self, channels: int) -> int:
+        """Make the kernel, and return the number of filters."""
+        raise NotImplementedError
+
+    def _add_kernel(self, shape: Shape, initializer: Initializer, regularizer: RegularizerLike) -> None:
+        self.kernel = self.add_weight(
+            (*self.kernel_size, *shape), initializer, name="kernel", regularizer=regularizer
+        )
+
+    def _with_channels(self, inputs: ArrayLike, channels: int) -> Array:
+        x = self._checked(inputs)
+        message = "'{}' was built for {} channels, but its input has the shape {}"
+        checks.require(
+            x.shape[self._channel_axis] == channels, ValueError, message, self.name, channels, x.shape
+        )
+        return x
+
+    def _activated(self, outputs: Array) -> Array:
+        if self.bias is None:
+            return self.activation(outputs)
+        if self.data_format == "channels_last":
+            return self.activation(outputs + self.bias)
+        return self.activation(np.moveaxis(np.moveaxis(outputs, 1, -1) + self.bias, -1, 1))
+
+
+class _Conv(_Convolution):
     def __init__(
         self,
         filters: int,
-        kernel_size: int | Sequence[int],
-        strides: int | Sequence[int] = 1,
+        kernel_size: Sizes,
+        strides: Sizes = 1,
         padding: str = "valid",
         data_format: str | None = None,
-        dilation_rate: int | Sequence[int] = 1,
+        dilation_rate: Sizes = 1,
         groups: int = 1,
         activation: activations.ActivationLike = None,
         use_bias: bool = True,
         kernel_initializer: Initializer = "glorot_uniform",
         bias_initializer: Initializer = "zeros",
+        kernel_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
         **kwargs: Unpack[LayerOptions],
     ) -> None:
-        super().__init__(**kwargs)
-        checks.look_up(padding, dict.fromkeys(("valid", "same", "causal")), "padding")
+        super().__init__(data_format, **kwargs)
+        self._set_window(kernel_size, strides, padding, dilation_rate)
+        self._set_output(activation, use_bias, bias_initializer, bias_regularizer)
         self.filters = checks.positive_integer(filters, "filters")
-        self.kernel_size = _one_size(kernel_size, "kernel_size")
-        self.strides = _one_size(strides, "strides")
-        self.padding = padding
-        self.dilation_rate = _one_size(dilation_rate, "dilation_rate")
         self.groups = checks.positive_integer(groups, "groups")
-        self.activation = activations.get(activation)
-        self.use_bias = use_bias
         self.kernel_initializer = initializers.checked(kernel_initializer)
-        self.bias_initializer = initializers.checked(bias_initializer)
-        self._step_axis = checks.look_up(data_format or "channels_last", _STEP_AXES, "data_format")
+        self.kernel_regularizer = regularizers.get(kernel_regularizer)
 
-    def build(self, input_shape: PartialShape) -> None:
-        require_rank(self, input_shape, "batch", "steps", "channels")
-        channels = input_shape[3 - self._step_axis]
-        if channels is None or channels % self.groups or self.filters % self.groups:
+    def _make_kernel(self, channels: int) -> int:
+        if channels % self.groups or self.filters % self.groups:
             raise ValueError(
                 f"'{self.name}' cannot split {channels} channels and {self.filters} filters "
                 f"into {self.groups} groups"
             )
-        shape = (self.kernel_size, channels // self.groups, self.filters)
-        self.kernel = self.add_weight(shape, self.kernel_initializer, name="kernel")
-        if self.use_bias:
-            self.bias = self.add_weight((self.filters,), self.bias_initializer, name="bias")
+        self._add_kernel(
+            (channels // self.groups, self.filters), self.kernel_initializer, self.kernel_regularizer
+        )
+        return self.filters
 
-    def _padded(self, x: Array, reach: int) -> Array:
-        if self.padding == "valid":
-            return x
-        if self.padding == "causal":
-            return np.pad(x, ((0, 0), (reach - 1, 0), (0, 0)))
-        total = max(reach - 1 - (x.shape[1] - 1) % self.strides, 0)
-        return np.pad(x, ((0, 0), (total // 2, total - total // 2), (0, 0)))
+    def convolution_op(self, inputs: ArrayLike, kernel: ArrayLike) -> Array:
+        """Return the convolution alone. A subclass may replace it, or call it with a kernel of its own."""
+        padding: images.Padding = self.padding
+        if padding == "causal":
+            padding = [((self.kernel_size[0] - 1) * self.dilation_rate[0], 0)]
+        return images.conv(inputs, kernel, self.strides, padding, self.data_format, self.dilation_rate)
 
     def call(self, inputs: ArrayLike) -> Array:
-        size, width, filters = self.kernel.shape
-        reach = (size - 1) * self.dilation_rate + 1
-        x = np.asarray(inputs, self.dtype).swapaxes(1, self._step_axis)
-        checks.require_shape(x.shape[2:], (width * self.groups,), f"each step of '{self.name}'")
-        x = self._padded(x, reach)
-        starts = x.shape[1] - reach + 1
-        checks.require(starts > 0, ValueError, "'{}' needs {} steps, not {}", self.name, reach, x.shape[1])
-
-        # With each window laid out as one row, the convolution is a matrix product.
-        offsets = range(0, reach, self.dilation_rate)
-        windows = np.stack([x[:, offset : offset + starts : self.strides] for offset in offsets], axis=2)
-        batch, steps = windows.shape[:2]
-        if self.groups == 1:
-            rows = windows.reshape((batch, steps, size * width))
-            outputs = rows @ self.kernel.reshape((size * width, filters))
-        else:
-            rows = windows.reshape((batch, steps, size, self.groups, width))
-            grouped = self.kernel.reshape((size, width, self.groups, filters // self.groups))
-            outputs = np.einsum("bskgc,kcgf->bsgf", rows, grouped).reshape((batch, steps, filters))
-        return self.activation(
-            (outputs + self.bias if self.use_bias else outputs).swapaxes(1, self._step_axis)
-        )
+        x = self._with_channels(inputs, self.kernel.shape[-2] * self.groups)
+        return self._activated(self.convolution_op(x, self.kernel))
 
 
-class GlobalAveragePooling1D(Layer):
-    """Averages over the steps that the mask lets through. A sample without any gives zeros."""
+class Conv1D(_Conv):
+    """Slides a kernel of shape `(kernel_size, channels / groups, filters)` along `(batch, steps, channels)`.
+
+    `padding` is `"valid"` (none), `"same"` (zeros on both sides) or `"causal"` (zeros before).
+    """
+
+    rank = 1
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name in ("kernel_size", "strides", "dilation_rate"):  # In the pickles of 0.1.0 they are integers.
+            state[name] = images.sizes_for(1, state[name], name)
+        super().__setstate__(state)
+
+
+class Conv2D(_Conv):
+    """Slides a kernel `(*kernel_size, channels / groups, filters)` over `(batch, height, width, channels)`.
+
+    `padding` is `"valid"` (none) or `"same"` (zeros around, of which an odd row or column comes last).
+    """
+
+    rank = 2
+
+
+class DepthwiseConv2D(_Convolution):
+    """Filters each channel alone, by a kernel of shape `(*kernel_size, channels, depth_multiplier)`."""
+
+    rank = 2
 
     def __init__(
-        self, data_format: str | None = None, keepdims: bool = False, **kwargs: Unpack[LayerOptions]
+        self,
+        kernel_size: Sizes,
+        strides: Sizes = 1,
+        padding: str = "valid",
+        depth_multiplier: int = 1,
+        data_format: str | None = None,
+        dilation_rate: Sizes = 1,
+        activation: activations.ActivationLike = None,
+        use_bias: bool = True,
+        depthwise_initializer: Initializer = "glorot_uniform",
+        bias_initializer: Initializer = "zeros",
+        depthwise_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        **kwargs: Unpack[LayerOptions],
     ) -> None:
-        super().__init__(**kwargs)
-        self.keepdims = keepdims
-        self._step_axis = checks.look_up(data_format or "channels_last", _STEP_AXES, "data_format")
+        super().__init__(data_format, **kwargs)
+        self._set_window(kernel_size, strides, padding, dilation_rate)
+        self._set_output(activation, use_bias, bias_initializer, bias_regularizer)
+        self.depth_multiplier = checks.positive_integer(depth_multiplier, "depth_multiplier")
+        self.depthwise_initializer = initializers.checked(depthwise_initializer)
+        self.depthwise_regularizer = regularizers.get(depthwise_regularizer)
 
-    def build(self, input_shape: PartialShape) -> None:
-        require_rank(self, input_shape, "batch", "steps", "channels")
-
-    def call(self, inputs: ArrayLike, mask: ArrayLike | None = None) -> Array:
-        x, axis = np.asarray(inputs, self.dtype), self._step_axis
-        if mask is None:
-            mean: Array = x.mean(axis=axis, keepdims=self.keepdims)
-            return mean
-        counts = np.expand_dims(np.asarray(mask, bool), 3 - axis)
-        total = np.where(counts, x, 0).sum(axis=axis, keepdims=self.keepdims)
-        masked_mean: Array = total / np.maximum(
-            counts.sum(axis=axis, dtype=self.dtype, keepdims=self.keepdims), 1
+    def _make_kernel(self, channels: int) -> int:
+        self._add_kernel(
+            (channels, self.depth_multiplier), self.depthwise_initializer, self.depthwise_regularizer
         )
-        return masked_mean
+        return channels * self.depth_multiplier
+
+    def call(self, inputs: ArrayLike) -> Array:
+        x = self._with_channels(inputs, self.kernel.shape[-2])
+        return self._activated(
+            images.depthwise_conv(
+                x, self.kernel, self.strides, self.padding, self.data_format, self.dilation_rate
+            )
+        )
+
+
+class Conv2DTranspose(_Convolution):
+    """The transpose of `Conv2D`, with a kernel of shape `(*kernel_size, filters, channels)`.
+
+    With `padding="same"`, and no `output_padding`, the height and the width are multiplied by the strides.
+    """
+
+    rank = 2
+
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: Sizes,
+        strides: Sizes = 1,
+        padding: str = "valid",
+        output_padding: Sizes | None = None,
+        data_format: str | None = None,
+        dilation_rate: Sizes = 1,
+        activation: activations.ActivationLike = None,
+        use_bias: bool = True,
+        kernel_initializer: Initializer = "glorot_uniform",
+        bias_initializer: Initializer = "zeros",
+        kernel_regularizer: RegularizerLike = None,
+        bias_regularizer: RegularizerLike = None,
+        **kwargs: Unpack[LayerOptions],
+    ) -> None:
+        super().__init__(data_format, **kwargs)
+        self._set_window(kernel_size, strides, padding, dilation_rate)
+        self._set_output(activation, use_bias, bias_initializer, bias_regularizer)
+        self.filters = checks.positive_integer(filters, "filters")
+        self.kernel_initializer = initializers.checked(kernel_initializer)
+        self.kernel_regularizer = regularizers.get(kernel_regularizer)
+        self.output_padding = None
+        if output_padding is not None:
+            self.output_padding = images.sizes_for(self.rank, output_padding, "output_padding", least=0)
+            if any(extra >= stride for extra, stride in zip(self.output_padding, self.strides, strict=True)):
+                raise ValueError(f"output_padding, {output_padding}, must be less than strides, {strides}")
+
+    def _make_kernel(self, channels: int) -> int:
+        self._add_kernel((self.filters, channels), self.kernel_initializer, self.kernel_regularizer)
+        return self.filters
+
+    def call(self, inputs: ArrayLike) -> Array:
+        x = self._with_channels(inputs, self.kernel.shape[-1])
+        return self._activated(
+            images.conv_transpose(
+                x,
+                self.kernel,
+                self.strides,
+                self.padding,
+                self.output_padding,
+                self.data_format,
+                self.dilation_rate,
+            )
+        )
+
+
+class ZeroPadding2D(SpatialLayer):
+    """Puts zeros around images.
+
+    `padding` is a number, `(rows, columns)` or `((top, bottom), (left, right))`.
+    """
+
+    rank = 2
+
+    def __init__(
+        self,
+        padding: int | Sequence[Sizes] = (1, 1),
+        data_format: str | None = None,
+        **kwargs: Unpack[LayerOptions],
+    ) -> None:
+        super().__init__(data_format, **kwargs)
+        self.padding = images.margins_for(self.rank, padding)
+
+    def call(self, inputs: ArrayLike) -> Array:
+        margins = [(0, 0), *self.padding]
+        margins.insert(self._channel_axis, (0, 0))
+        return np.pad(self._checked(inputs), margins)

@@ -193,7 +193,7 @@ def _as_pixels(x: Term) -> Term:
 
 
 def _chosen_pixels(keys: Term, before: Sequence[Term], counts: Sequence[Term], attrs: list[int]) -> Term:
-    """Return `(images, windows, channels)`: the number, in its image, of the pixel that each window chooses."""
+    """Return `(images, windows, channels)`: the number of the pixel that each window chooses."""
     writer, (strides, window) = keys.writer, _halves(attrs)
     images, *sizes, channels = sizes_of(keys)
     pixels, windows, area = writer.constant([[0]], INT64), writer.integer(1), 1
