@@ -13,9 +13,7 @@ enum { SIDE = BW_COMPACT_SIDE, LARGEST_INTEGER = 127, TILES_PER_TASK = 64 };
 const bw_compact_kernels *bw_compact_kernels_for(bw_encoding encoding) {
     const bw_compact_kernels *table = bw_compact_kernels_baseline;
 #if defined(__x86_64__)
-    const bw_isa isa = bw_isa_current();
-    if (isa == BW_ISA_AVX2) table = bw_compact_kernels_avx2;
-    if (isa == BW_ISA_AVX512) table = bw_compact_kernels_avx512;
+    if (bw_isa_current() != BW_ISA_BASELINE) table = bw_compact_kernels_avx2;
 #endif
     return &table[encoding];
 }
@@ -35,7 +33,7 @@ bw_status bw_compact_describe(const int64_t form[], int length, bw_compact *out,
 }
 
 int64_t bw_compact_bytes(const bw_compact *matrix) {
-    return matrix->columns * bw_column_bytes(matrix->encoding, matrix->rows) + 1;
+    return matrix->columns * bw_column_bytes(matrix->encoding, matrix->rows);
 }
 
 /* ---- Single elements ---- */
@@ -60,19 +58,18 @@ static uint16_t to_bfloat16(float value) {
     return (uint16_t)(isnan(value) ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
 }
 
-/* The two bytes that hold an element's bfloat16, or its int8 code from their eighth bit on. */
 static char *place_of(bw_encoding encoding, bw_tile tile, int64_t row, int64_t column) {
     if (encoding == BW_ENCODING_BFLOAT16)
         return tile.bytes + (row / 2 * tile.columns + column) * BW_WORD_BYTES + row % 2 * 2;
     char *codes = tile.bytes + bw_scale_bytes(encoding, tile.columns);
-    return codes + (row / 4 * tile.columns + column) * BW_WORD_BYTES + row % 4 - 1;
+    return codes + (row / 4 * tile.columns + column) * BW_WORD_BYTES + row % 4;
 }
 
 static float element_of(bw_encoding encoding, bw_tile tile, int64_t row, int64_t column) {
-    const uint16_t bits = load_half(place_of(encoding, tile, row, column));
-    if (encoding == BW_ENCODING_BFLOAT16) return from_bfloat16(bits);
-    const float scale = from_bfloat16(load_half(tile.bytes + bw_scale_offset(tile.columns, column)) & BW_SCALE_MASK);
-    return (float)((bits >> 7 & 0xFF) - BW_ZERO_CODE) * scale;
+    const char *place = place_of(encoding, tile, row, column);
+    if (encoding == BW_ENCODING_BFLOAT16) return from_bfloat16(load_half(place));
+    const float scale = from_bfloat16(load_half(tile.bytes + bw_scale_offset(tile.columns, column)));
+    return (float)((uint8_t)*place - BW_ZERO_CODE) * scale;
 }
 
 void bw_compact_read(const bw_compact *matrix, int64_t position, int64_t step, int64_t count, float *out) {
@@ -126,19 +123,15 @@ static bool encode_int8(bw_tile tile, bw_decoded_tile values) {
     const float rounder = 0x1.8p23F; /* adding it leaves the nearest integer in the low bits */
     float divisors[SIDE];
     if (!choose_scales(tile, values, divisors)) return false;
-    uint32_t words[SIDE * SIDE / 4 + 1] = {0};
+    uint32_t words[SIDE * SIDE / 4] = {0};
     for (int64_t i = 0; i < tile.rows; i++) {
         for (int64_t j = 0; j < tile.columns; j++) {
             const uint32_t integer = (bw_scalar){.f32 = values[i][j] / divisors[j] + rounder}.u32;
             words[i / 4 * tile.columns + j] |= ((integer + BW_ZERO_CODE) & 0xFF) << (i % 4 * 8);
         }
     }
-    char *codes = tile.bytes + bw_scale_bytes(BW_ENCODING_INT8, tile.columns);
-    codes[-1] = (char)(codes[-1] | (words[0] & 1) << 7);
-    for (int64_t n = 0; n < bw_gemm_parts(tile.rows, 4) * tile.columns; n++) {
-        const uint32_t shifted = words[n] >> 1 | words[n + 1] << 31;
-        memcpy(codes + n * BW_WORD_BYTES, &shifted, sizeof shifted);
-    }
+    memcpy(place_of(BW_ENCODING_INT8, tile, 0, 0), words,
+           (size_t)(bw_gemm_parts(tile.rows, 4) * tile.columns) * sizeof *words);
     return true;
 }
 

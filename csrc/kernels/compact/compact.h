@@ -25,7 +25,7 @@ bw_status bw_compact_describe(const int64_t form[], int length, bw_compact *out,
 
 int64_t bw_compact_bytes(const bw_compact *matrix);
 
-/* Rounds `values` into a part that consists of whole tiles. The bytes must be zero before. A ValueError if
+/* Rounds `values` into a part that consists of whole tiles. A ValueError if
  * the encoding has nothing near some value. */
 bw_status bw_compact_encode(const bw_compact *matrix, bw_gemm_block part, bw_matrix values, bw_error *err);
 

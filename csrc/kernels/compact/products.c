@@ -17,7 +17,8 @@ enum {
 typedef struct direct_product {
     const bw_gemm *gemm;
     const bw_compact_operand *right;
-    bw_padded_row rows[MOST_DIRECT_ROWS];
+    const bw_vector_kernel *kernel;
+    bw_factors *factors; /* row after row */
     int64_t step; /* columns of the result, so few that their codes stay in the cache from row to row */
     atomic_bool is_doubtful;
 } direct_product;
@@ -32,7 +33,7 @@ static bool are_finite(const float *values, int64_t count) {
 static void multiply_columns(void *context, int64_t begin, int64_t end) {
     direct_product *self = context;
     const bw_compact_operand *right = self->right;
-    const bw_compact_kernels *kernels = bw_compact_kernels_for(right->matrix.encoding);
+    const int64_t tiles = bw_gemm_parts(self->gemm->depth, SIDE);
     for (int64_t j = begin; j < end; j += self->step) {
         const int64_t count = bw_gemm_min(self->step, end - j);
         bw_gemm_block part = right->part;
@@ -40,8 +41,7 @@ static void multiply_columns(void *context, int64_t begin, int64_t end) {
         *(right->is_transposed ? &part.rows : &part.columns) = count;
         for (int64_t i = 0; i < self->gemm->rows; i++) {
             float *out = (float *)self->gemm->out + i * self->gemm->columns + j;
-            (right->is_transposed ? kernels->dot_rows : kernels->combine_rows)(&right->matrix, part,
-                                                                               self->rows[i], out);
+            self->kernel->multiply(&right->matrix, part, self->factors + i * tiles, out);
             if (!are_finite(out, count)) atomic_store(&self->is_doubtful, true);
         }
     }
@@ -50,24 +50,21 @@ static void multiply_columns(void *context, int64_t begin, int64_t end) {
 /* Leaves `*is_doubtful` false only if the results stand. */
 static bw_status multiply_directly(const bw_gemm *gemm, const bw_compact_operand *right, bool *is_doubtful,
                                    bw_error *err) {
-    const int64_t row_room = bw_gemm_parts(gemm->depth, SIDE) * (SIDE + 1);
-    bw_buffer *room = NULL;
-    BW_TRY(bw_buffer_new((size_t)(gemm->rows * row_room) * sizeof(float), &room, err));
-    direct_product self = {.gemm = gemm, .right = right, .step = SIDE};
     const bw_compact_kernels *kernels = bw_compact_kernels_for(right->matrix.encoding);
-    for (int64_t i = 0; i < gemm->rows; i++) {
-        float *own_room = (float *)room->data + i * row_room;
-        self.rows[i] = kernels->pad_row(bw_matrix_from(gemm->left, i, 0), gemm->depth, own_room);
-        if (self.rows[i].has_giants) atomic_store(&self.is_doubtful, true);
-    }
+    const bw_vector_kernel *kernel = right->is_transposed ? &kernels->dot_rows : &kernels->combine_rows;
+    const int64_t tiles = bw_gemm_parts(gemm->depth, SIDE);
+    bw_buffer *room = NULL;
+    BW_TRY(bw_buffer_new((size_t)(gemm->rows * tiles) * sizeof(bw_factors), &room, err));
+    direct_product self = {gemm, right, kernel, (bw_factors *)room->data, .step = SIDE};
+    for (int64_t i = 0; i < gemm->rows; i++)
+        kernel->prepare(bw_matrix_from(gemm->left, i, 0), gemm->depth, self.factors + i * tiles);
     /* A transposed operand is read in runs of this many rows, which should be long. */
     const int64_t strips_each = gemm->columns / SIDE / ((int64_t)4 * bw_thread_count());
     if (right->is_transposed && strips_each > 1)
         self.step = bw_gemm_min(strips_each * SIDE, BW_MOST_DOTTED_ROWS);
     const bool is_shared = gemm->rows * gemm->depth * gemm->columns >= LEAST_SHARED_WEIGHTS;
     const int64_t chunk = bw_gemm_parts(LEAST_TASK_WEIGHTS, gemm->depth * self.step) * self.step;
-    if (!atomic_load(&self.is_doubtful))
-        bw_parallel_for(gemm->columns, is_shared ? chunk : gemm->columns, multiply_columns, &self);
+    bw_parallel_for(gemm->columns, is_shared ? chunk : gemm->columns, multiply_columns, &self);
     bw_buffer_release(room);
     *is_doubtful = atomic_load(&self.is_doubtful);
     return BW_OK;

@@ -1,14 +1,12 @@
 /* The order of a compact matrix's bytes, and the kernels that know it.
  *
  * The matrix is cut into *strips* of 32 columns, and each strip into *tiles* of 32 rows. The last of either
- * may be smaller. Strips follow one another, and so do the tiles of a strip. One spare byte ends the whole.
+ * may be smaller. Strips follow one another, and so do the tiles of a strip.
  *
  * A tile is a series of *lines*, with a 32-bit word for each column. A word holds two successive rows as
  * bfloat16, or four as int8. So a vector of words has a column in each lane, however wide it is.
  *
- * An int8 tile starts with a bfloat16 scale for each column (see bw_scale_offset), and an element is (code - 128) * scale. Scales
- * are positive, so the codes can start one bit early, in the last scale's sign. A load from the right byte
- * then has each code at the top of a float's fraction, which spares a shift and a conversion. */
+ * An int8 tile starts with a bfloat16 scale for each column, and an element is (code - 128) * scale. */
 #ifndef BW_KERNELS_COMPACT_TILES_H
 #define BW_KERNELS_COMPACT_TILES_H
 
@@ -20,7 +18,6 @@
 enum {
     BW_WORD_BYTES = 4,
     BW_SCALE_BYTES = 2,
-    BW_SCALE_MASK = 0x7FFF,
     BW_ZERO_CODE = 128,
     /* The most rows that one call of `dot_rows` takes. */
     BW_MOST_DOTTED_ROWS = 8 * BW_COMPACT_SIDE,
@@ -61,26 +58,35 @@ static inline bw_tile bw_tile_at(const bw_compact *matrix, int64_t row, int64_t 
 
 typedef float bw_decoded_tile[BW_COMPACT_SIDE][BW_COMPACT_SIDE];
 
-/* A vector that multiplies a compact matrix. Zeros fill it up to a whole number of tiles. */
-typedef struct bw_padded_row {
-    const float *elements;
-    const float *tile_sums; /* of each 32 elements, for int8 */
-    bool has_giants;        /* that dwarf most of the other elements */
-} bw_padded_row;
+/* 32 factors as integers, four for each line of a tile: see tiles_int8.inc. */
+typedef struct bw_split_factors {
+    uint32_t even_highs[BW_COMPACT_SIDE / 4], odd_highs[BW_COMPACT_SIDE / 4], lows[BW_COMPACT_SIDE / 4];
+    uint32_t first_highs, first_lows; /* where the sums start, so that a code of 128 adds nothing */
+    float unit;
+} bw_split_factors;
 
-/* Each takes a part that starts at the corner of a tile. */
+/* The elements of a vector that multiply one tile. Zeros fill the last. */
+typedef union bw_factors {
+    float floats[BW_COMPACT_SIDE];
+    bw_split_factors split;
+} bw_factors;
+
+/* Multiplies a vector and a part that starts at the corner of a tile. A result that is not finite only says
+ * that this kernel could not tell. */
+typedef struct bw_vector_kernel {
+    void (*prepare)(bw_matrix row, int64_t length, bw_factors *out);
+    void (*multiply)(const bw_compact *matrix, bw_gemm_block part, const bw_factors *x, float *out);
+} bw_vector_kernel;
+
 typedef struct bw_compact_kernels {
-    /* `room` has 33 elements for each tile. */
-    bw_padded_row (*pad_row)(bw_matrix row, int64_t length, float *room);
     void (*decode_tile)(const bw_compact *matrix, int64_t row, int64_t column, bw_decoded_tile out);
-    /* out = x @ part, and out = part @ x. A result may be wrong if it is not finite, or if `x` has giants. */
-    void (*combine_rows)(const bw_compact *matrix, bw_gemm_block part, bw_padded_row x, float *out);
-    void (*dot_rows)(const bw_compact *matrix, bw_gemm_block part, bw_padded_row x, float *out);
+    bw_vector_kernel combine_rows; /* x @ part, for one strip */
+    bw_vector_kernel dot_rows;     /* part @ x */
 } bw_compact_kernels;
 
-/* By encoding. */
+/* By encoding. Memory limits them, so AVX-512 has none of its own. */
 extern const bw_compact_kernels bw_compact_kernels_baseline[BW_ENCODING_COUNT],
-    bw_compact_kernels_avx2[BW_ENCODING_COUNT], bw_compact_kernels_avx512[BW_ENCODING_COUNT];
+    bw_compact_kernels_avx2[BW_ENCODING_COUNT];
 
 /* Those of the instruction set in use. */
 const bw_compact_kernels *bw_compact_kernels_for(bw_encoding encoding);
