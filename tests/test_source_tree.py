@@ -15,6 +15,7 @@ FOLDERS = [
     "kernels/loops",
     "kernels/sort",
     "kernels/filters",
+    "kernels/fourier",
     "kernels/blas",
     "kernels/linalg",
     "kernels/compact",

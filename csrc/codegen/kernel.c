@@ -67,6 +67,7 @@ static const char *const complex_expressions[BW_SCALAR_OP_COUNT] = {
     [BW_SCALAR_add] = "a + b",
     [BW_SCALAR_subtract] = "a - b",
     [BW_SCALAR_multiply] = "BW_TYPED(bw_vmultiply)(a, b)",
+    [BW_SCALAR_chain] = "BW_TYPED(bw_vchain)(a, b)",
     [BW_SCALAR_negative] = "-a",
     [BW_SCALAR_conjugate] = "BW_TYPED(bw_vconjugate)(a)",
 };

@@ -21,7 +21,7 @@
     X(py_right_shift) X(py_divide) X(py_floor_divide) X(py_remainder) X(py_power) X(py_int)           \
     X(narrow)                                                                                         \
     X(py_erfc) X(py_gamma) X(py_lgamma) X(py_fma)                                                     \
-    X(surrogate) X(length)                                                                            \
+    X(surrogate) X(length) X(with_slope)                                                              \
     /* foreign/ */                                                                                    \
     X(ufunc) X(impure_ufunc)                                                                          \
     /* images/ */                                                                                     \
@@ -36,7 +36,7 @@
     X(solve) X(cholesky) X(slogdet) X(det) X(qr) X(eigh) X(svd) X(singular_values) X(lstsq)           \
     X(triangular_solve) X(cholesky_factor) X(lu_factor) X(pivot_order) X(lu_condition)                \
     X(banded_solve) X(banded_cholesky) X(banded_cholesky_solve) X(eigh_range) X(eigh_pair) X(eig)     \
-    X(eigenvalues) X(matmul) X(correlate) X(decode)                                                   \
+    X(eigenvalues) X(matmul) X(correlate) X(decode) X(fft)                                            \
     /* lists/ */                                                                                      \
     X(list_resize) X(list_add) X(list_spread) X(list_split) X(list_sizes)                             \
     X(list_append) X(list_record) X(list_insert) X(list_extend) X(list_set) X(list_delete)            \

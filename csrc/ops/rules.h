@@ -15,7 +15,10 @@ bw_ssa *bw_scalar_share(bw_vjp *vjp, int input, bw_ssa *g);
 /* For `sqrt`, `absolute` and `hypot`, given the adjoint of the result's square. */
 void bw_vjp_squared_root(bw_vjp *vjp, bw_scalar_op op, bw_ssa *g);
 
-/* surrogates.c: likewise for `length`. */
+/* complex_rules.c: likewise for an op with a complex input or result. NULL if the real rule serves. */
+bw_ssa *bw_complex_share(bw_vjp *vjp, bw_scalar_op op, int input, bw_ssa *g);
+
+/* surrogates.c: for `length`, given the adjoint of its square. */
 void bw_vjp_squared_length(bw_vjp *vjp, bw_ssa *g);
 
 /* reduction_rules.c */
@@ -35,11 +38,27 @@ void bw_vjp_det(bw_vjp *vjp);
 void bw_vjp_qr(bw_vjp *vjp);
 bw_ssa *bw_matrix_sums(bw_vjp *vjp, bw_ssa *x); /* over the last two axes, which it keeps */
 
-/* For an op that reads a symmetric matrix from its lower triangle, which so takes the upper one's share. */
-void bw_give_lower_triangle(bw_vjp *vjp, bw_ssa *share);
+bw_ssa *bw_conjugate_transpose(bw_vjp *vjp, bw_ssa *x);
+bw_ssa *bw_lower_half(bw_vjp *vjp, bw_ssa *x); /* the lower triangle, with the diagonal halved */
+
+/* For an op that reads a Hermitian matrix from its lower triangle, which so takes the upper one's share. */
+bw_ssa *bw_fold_into_lower(bw_vjp *vjp, bw_ssa *share);
+
+/* A product with the adjoint, or its other factor. On a path not taken, NaN must not get through it. */
+bw_ssa *bw_muted(bw_vjp *vjp, bw_ssa *x);
+
+/* A constant of the dtype of the real parts of the node's first input. */
+bw_ssa *bw_part_number(bw_vjp *vjp, double value);
+
+/* factor_rules.c */
+void bw_vjp_triangular_solve(bw_vjp *vjp);
+void bw_vjp_cholesky_factor(bw_vjp *vjp);
+void bw_vjp_lu_factor(bw_vjp *vjp);
+void bw_vjp_banded_solve(bw_vjp *vjp);
 
 /* spectral_rules.c */
 void bw_vjp_eigh(bw_vjp *vjp);
+void bw_vjp_eig(bw_vjp *vjp);
 void bw_vjp_svd(bw_vjp *vjp);
 void bw_vjp_eigenvalues(bw_vjp *vjp);
 void bw_vjp_singular_values(bw_vjp *vjp);

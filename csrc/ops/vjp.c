@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/half.h"
 #include "ops/index_items.h"
 #include "ops/registry.h"
 
@@ -18,13 +19,26 @@ void bw_vjp_constant(bw_vjp *vjp) {
     (void)vjp;
 }
 
-bw_ssa *bw_emit(bw_vjp *vjp, const char *op, bw_ssa *const inputs[], int input_count, const int64_t attrs[],
-                int attr_count) {
+static bw_ssa *emit(bw_vjp *vjp, const bw_op *op, bw_ssa *const inputs[], int input_count,
+                    const int64_t attrs[], int attr_count) {
     bw_ssa *results[BW_MAX_RESULTS] = {vjp->stand_in};
     if (vjp->status == BW_OK)
-        vjp->status = bw_build_op(vjp->builder, bw_op_find(op), inputs, input_count, attrs, attr_count,
-                                  results, vjp->err);
+        vjp->status =
+            bw_build_op(vjp->builder, op, inputs, input_count, attrs, attr_count, results, vjp->err);
     return vjp->status == BW_OK ? results[0] : vjp->stand_in;
+}
+
+bw_ssa *bw_emit(bw_vjp *vjp, const char *op, bw_ssa *const inputs[], int input_count, const int64_t attrs[],
+                int attr_count) {
+    const bw_op *found = bw_op_find(op);
+    const int last = input_count - 1;
+    if ((found->traits & BW_TRAIT_ELEMENTWISE) == 0 || last < 1 || last > 2 ||
+        bw_is_complex(inputs[last - 1]) == bw_is_complex(inputs[last]))
+        return emit(vjp, found, inputs, input_count, attrs, attr_count);
+    bw_ssa *promoted[] = {inputs[0], inputs[1], inputs[last]};
+    const int real = bw_is_complex(inputs[last]) ? last - 1 : last, other = 2 * last - 1 - real;
+    promoted[real] = emit(vjp, &bw_op_cast, BW_VALUES(inputs[real]), BW_ATTRS(inputs[other]->type->dtype));
+    return emit(vjp, found, promoted, input_count, attrs, attr_count);
 }
 
 bw_ssa *bw_emit_sized(bw_vjp *vjp, const char *op, bw_ssa *x, const bw_sizes *sizes) {
@@ -84,17 +98,24 @@ bw_ssa *bw_integer(bw_vjp *vjp, int64_t value) {
     return scalar_constant(vjp, BW_INT64, (bw_scalar){.i64 = value});
 }
 
-static bw_ssa *real_of(bw_vjp *vjp, bw_dtype dtype, double value) {
+bw_ssa *bw_number(bw_vjp *vjp, bw_dtype dtype, double value) {
+    const double imaginary = isnan(value) ? value : 0;
     bw_scalar scalar = {0};
-    if (dtype == BW_FLOAT32)
+    if (dtype == BW_FLOAT16)
+        scalar.f16 = bw_half_from_double(value);
+    else if (dtype == BW_FLOAT32)
         scalar.f32 = (float)value;
+    else if (dtype == BW_COMPLEX64)
+        scalar.c64 = __builtin_complex((float)value, (float)imaginary);
+    else if (dtype == BW_COMPLEX128)
+        scalar.c128 = __builtin_complex(value, imaginary);
     else
         scalar.f64 = value;
     return scalar_constant(vjp, dtype, scalar);
 }
 
 bw_ssa *bw_real(bw_vjp *vjp, double value) {
-    return real_of(vjp, bw_result_type(vjp, 0)->dtype, value);
+    return bw_number(vjp, bw_result_type(vjp, 0)->dtype, value);
 }
 
 bw_ssa *bw_as_real(bw_vjp *vjp, bw_ssa *x) {
@@ -103,8 +124,19 @@ bw_ssa *bw_as_real(bw_vjp *vjp, bw_ssa *x) {
 
 double bw_known_real(const bw_ssa *value) {
     const bw_tensor *constant = bw_ssa_constant(value);
-    if (constant == NULL || constant->rank != 0 || !bw_dtype_is_float(constant->dtype)) return NAN;
-    return constant->dtype == BW_FLOAT32 ? constant->scalar.f32 : constant->scalar.f64;
+    if (constant == NULL || constant->rank != 0 || !bw_dtype_is_inexact(constant->dtype)) return NAN;
+    const bw_element_c128 number = bw_scalar_to_complex(constant->dtype, constant->scalar);
+    return __imag__ number == 0 ? __real__ number : NAN;
+}
+
+bw_ssa *bw_conjugated(bw_vjp *vjp, bw_ssa *x) {
+    return bw_is_complex(x) ? BW_EMIT(vjp, "conjugate", x) : x;
+}
+
+bw_ssa *bw_times_i(bw_vjp *vjp, bw_ssa *x) {
+    if (!bw_is_complex(x)) return BW_EMIT(vjp, "complex", bw_number(vjp, x->type->dtype, 0), x);
+    return BW_EMIT(vjp, "complex", BW_EMIT(vjp, "negative", BW_EMIT(vjp, "imag", x)),
+                   BW_EMIT(vjp, "real", x));
 }
 
 bw_ssa *bw_displacement(bw_vjp *vjp, bw_ssa *x) {
@@ -142,7 +174,7 @@ bw_sizes bw_sizes_of(bw_vjp *vjp, bw_ssa *x) {
 bw_ssa *bw_zeros(bw_vjp *vjp, const bw_type *type) {
     if (!type->is_list) {
         const bw_sizes sizes = bw_saved_sizes(vjp, type);
-        return bw_emit_sized(vjp, "full", real_of(vjp, type->dtype, 0), &sizes);
+        return bw_emit_sized(vjp, "full", bw_number(vjp, type->dtype, 0), &sizes);
     }
     bw_type item = *type;
     for (int axis = 0; axis < item.rank; axis++)

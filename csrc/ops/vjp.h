@@ -2,7 +2,10 @@
  *
  * A rule emits ordinary ops, and gives each input that is wanted its share of the results' adjoints. It
  * never checks for failure: after the first one these functions do nothing and return a harmless value,
- * and the sweep reports `status`. */
+ * and the sweep reports `status`.
+ *
+ * As in JAX, a complex adjoint g says that a change dz adds Re(g dz) to the loss. So the rule of a
+ * holomorphic op is that of its real form, with no conjugates. */
 #ifndef BW_OPS_VJP_H
 #define BW_OPS_VJP_H
 
@@ -65,7 +68,7 @@ void bw_vjp_constant(bw_vjp *vjp); /* the derivative is zero, so nothing before 
 #define BW_VALUES(...) (bw_ssa *[]){__VA_ARGS__}, (int)(sizeof((bw_ssa *[]){__VA_ARGS__}) / sizeof(bw_ssa *))
 #define BW_ATTRS(...) (int64_t[]){__VA_ARGS__}, (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
 
-/* Adds an op, and returns its first result. */
+/* Adds an op, and returns its first result. An element-wise one may mix real and complex inputs. */
 bw_ssa *bw_emit(bw_vjp *vjp, const char *op, bw_ssa *const inputs[], int input_count, const int64_t attrs[],
                 int attr_count);
 
@@ -99,11 +102,21 @@ static inline const bw_type *bw_result_type(const bw_vjp *vjp, int result) {
 
 bw_ssa *bw_integer(bw_vjp *vjp, int64_t value);
 
+/* A constant of any inexact dtype. A complex NaN is one in both parts. */
+bw_ssa *bw_number(bw_vjp *vjp, bw_dtype dtype, double value);
+
 /* These two have the dtype of the node's first result. */
 bw_ssa *bw_real(bw_vjp *vjp, double value);
 bw_ssa *bw_as_real(bw_vjp *vjp, bw_ssa *x);
 
-double bw_known_real(const bw_ssa *value); /* NaN unless it is a constant float scalar */
+double bw_known_real(const bw_ssa *value); /* NaN unless it is an inexact constant, and a real scalar */
+
+static inline bool bw_is_complex(const bw_ssa *value) {
+    return bw_dtype_is_complex(value->type->dtype);
+}
+
+bw_ssa *bw_conjugated(bw_vjp *vjp, bw_ssa *x); /* a real value is its own */
+bw_ssa *bw_times_i(bw_vjp *vjp, bw_ssa *x);    /* of a real or a complex value, without arithmetic */
 
 /* Zeros, whose derivative is that of `x`. */
 bw_ssa *bw_displacement(bw_vjp *vjp, bw_ssa *x);

@@ -327,19 +327,6 @@ def test_float16_accumulates_as_in_numpy(function):
     check(function, *((np.ones((5000, 2), np.float16, order),) for order in "CF"))
 
 
-def test_a_gradient_by_or_through_complex_numbers_is_refused():
-    for function, x in (
-        (lambda z: abs(z).sum(), Z),
-        (lambda z: abs(z), 1j),
-        (lambda pair: pair[0].sum() * abs(pair[1]).sum(), (np.ones(2), Z)),
-        (lambda x: abs(np.exp(1j * x) + 1).sum(), np.ones(2)),
-        (lambda x: cmath.exp(1j * x).real, 0.5),
-    ):
-        with pytest.raises(bw.TraceError, match="complex"):
-            bw.grad(function)(x)
-    np.testing.assert_allclose(bw.grad(lambda x: (x * abs(Z)).sum())(np.ones(4)), abs(Z))
-
-
 def test_declared_inputs():
     inner = bw.function(lambda x: x + 1, signature=[bw.TensorSpec((None,), np.float16)])
     for function in (inner, bw.function(lambda x: inner(x))):

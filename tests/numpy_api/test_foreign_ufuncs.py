@@ -141,8 +141,8 @@ def test_refusals():
     absolute = np.frompyfunc(abs, 1, 1)
     with pytest.raises(bw.TraceError):
         bw.function(lambda x: absolute(x) + x)(X)
-    with pytest.raises(bw.TraceError, match=r"scipy\.special\.gammaln"):
-        bw.grad(lambda x: special.gammaln(x).sum())(X)
+    with pytest.raises(bw.TraceError, match=r"scipy\.special\.spence"):
+        bw.grad(lambda x: special.spence(x).sum())(X)
 
 
 def test_gradients_pass_beside_a_loop_and_through_our_own_ops():

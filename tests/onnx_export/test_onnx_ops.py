@@ -275,7 +275,7 @@ def test_op_gives_the_engines_results(op):
 
 
 def test_every_op_is_tested_or_refused():
-    never_listed = {"watch", "stop_gradient", "surrogate", "length"}
+    never_listed = {"watch", "stop_gradient", "surrogate", "length", "with_slope"}
     assert set(ROWS) == set(CONVERTERS), "give each converter inputs with `add`, above"
     listed = {*_engine.op_names(), "callback", "function", "call"} - never_listed
     listed.remove("decode")  # It becomes a constant: see tests/jit/test_storage.py.

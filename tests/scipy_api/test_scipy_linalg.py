@@ -181,8 +181,3 @@ def test_eigenvalues_of_a_stack_are_real_only_if_all_are():
     turn, stretch = np.array([[0.0, 1], [-1, 0]]), np.array([[2.0, 1], [0, 3]])
     f = check(lambda a: np.linalg.eig(a), (np.stack([stretch, stretch.T]),), (np.stack([stretch, turn]),))
     assert f.trace_count == 1
-
-
-def test_a_gradient_is_refused():
-    with pytest.raises(bw.TraceError, match="gradient"):
-        bw.grad(lambda a: sl.cholesky(a).sum())(np.eye(2))

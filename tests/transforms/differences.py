@@ -51,3 +51,31 @@ def check_gradients(function, *args, orders=2, dynamic=False):
             return sum(weighted_sum(part) for part in gradient(*args))
 
         check_gradients(of_gradients, *args, orders=orders - 1, dynamic=dynamic)
+
+
+def mixed(result):
+    """A real scalar to which both parts of each element of some arrays matter, and not linearly."""
+    if isinstance(result, (tuple, list)):
+        return sum([mixed(item) for item in result])
+    return weighted_sum(np.real(result)) + weighted_sum(1.7 * np.imag(result))
+
+
+def along_a_line(function, *args):
+    """`mixed` of the function, as its inexact arguments move from where they are in random directions."""
+    rng = np.random.default_rng(0)
+
+    def direction(x):
+        real, imag = rng.uniform(-1, 1, (2, *np.shape(x)))
+        return {"f": real, "c": real + 1j * imag}.get(np.asarray(x).dtype.kind)
+
+    pairs = [(x, direction(x)) for x in args]
+    return lambda distance: mixed(function(*[x if way is None else x + distance * way for x, way in pairs]))
+
+
+def check_along_a_line(function, *args, step=1e-4):
+    """Compare the first two derivatives along a random line with differences. It takes one trace."""
+    moved = along_a_line(function, *args)
+    before, here, after = moved(-step), moved(0.0), moved(step)
+    slope, curvature = bw.value_and_grad(bw.grad(moved))(0.0)
+    assert_close(slope, (after - before) / (2 * step), 1e-5)
+    assert_close(curvature, (after - 2 * here + before) / step**2, 2e-4)

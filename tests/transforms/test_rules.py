@@ -76,7 +76,7 @@ CASES = {
     "reduce_prod": [
         case(x, attrs=a) for a in REDUCTIONS for x in (signed(2, 3, 2), with_zeros(signed(2, 3, 2)))
     ],
-    "py_erfc": [case(signed())],
+    **{name: [case(signed())] for name in ("py_erfc", "py_gamma", "py_lgamma")},
     "py_fma": [case(signed(), signed(), signed())],
     "arccosh": [case(reals(3) + 1)],
     "power": [case(reals(2, 3), signed(3))],
@@ -98,6 +98,10 @@ CASES = {
         name: [case(matrices(3, 3)), case(matrices(2, 2, 2))]
         for name in "cholesky slogdet det eigh eigenvalues".split()
     },
+    "triangular_solve": [case(matrices(3, 3), signed(3, 2), attrs=[1, 1, 0])],
+    "cholesky_factor": [case(matrices(3, 3), attrs=[0])],
+    "lu_factor": [case(signed(3, 2))],
+    "banded_solve": [case(signed(3, 4), signed(4, 2), 1)],
     "singular_values": [case(matrices(2, 3, 2)), case(matrices(2, 3))],
     "svd": [case(matrices(*shape), attrs=[0]) for shape in [(3, 3), (2, 3, 2), (2, 4)]],
     "qr": [case(matrices(*shape), attrs=[0]) for shape in [(3, 3), (2, 3, 2)]],
@@ -154,8 +158,8 @@ CASES = {
 }
 
 NO_FLOAT_RESULT = """bitwise_and bitwise_or bitwise_xor left_shift right_shift invert equal not_equal less
-    less_equal greater greater_equal isnan isinf isfinite signbit py_add py_subtract py_multiply py_negative
-    py_absolute py_left_shift py_right_shift py_int narrow argmax argmin dim iota nonzero argsort searchsorted
+    less_equal greater greater_equal isnan isinf isfinite signbit py_add py_subtract py_negative
+    py_left_shift py_right_shift py_int narrow argmax argmin dim iota nonzero argsort searchsorted
     repeat_indices is_c_ordered list_length list_sizes require_apart any_same_array pack_bits
     unpack_bits""".split()
 REASONS = {
@@ -163,7 +167,8 @@ REASONS = {
     **dict.fromkeys(["to_bytes", "from_bytes"], "the tracer refuses a gradient through a structured array"),
     **dict.fromkeys(["stride", "is_writeable", "may_overlap"], "it only looks at where the elements lie"),
     **dict.fromkeys(["reinterpret", "as_strided"], "it is refused: see numpy_api/test_strides_and_flags.py"),
-    **dict.fromkeys(["py_gamma", "py_lgamma"], "it is refused: the engine has no digamma"),
+    "polygamma": "its order must be whole: see scipy_api/test_scipy_gradients.py",
+    "fft": "see numpy_api/test_fft.py",
     **{
         name: "it has no float result"
         for name in _engine.op_names()
@@ -172,16 +177,19 @@ REASONS = {
     **dict.fromkeys(["uniform", "decode"], "it has no float input"),
     **dict.fromkeys(["draw", "draw_array", "draw_positions"], "it is refused, or has no float result"),
     "calls_left": "it has no input",
-    **dict.fromkeys("complex conjugate real imag part with_part".split(), "complex values are refused"),
+    **dict.fromkeys(
+        "complex conjugate real imag part with_part eig py_multiply py_absolute".split(),
+        "test_other_dtypes.py checks it",
+    ),
     "stop_gradient": "its gradient is zero by definition",
     **dict.fromkeys(["surrogate", "length"], "its inputs must agree: test_edges.py checks its users"),
+    "with_slope": "its inputs must agree: scipy_api/test_scipy_gradients.py checks its users",
     "store": "it has the rule of update, and is refused where it writes shared memory",
     "store_scatter": "it has the rule of scatter, and is refused where it writes shared memory",
     **dict.fromkeys(["ufunc", "impure_ufunc"], "it is refused, by the name of the ufunc"),
     **dict.fromkeys(
-        "triangular_solve cholesky_factor lu_factor pivot_order lu_condition banded_solve banded_cholesky "
-        "banded_cholesky_solve eigh_range eigh_pair eig".split(),
-        "it is refused: see scipy_api/test_scipy_linalg.py",
+        "pivot_order lu_condition banded_cholesky banded_cholesky_solve eigh_range eigh_pair".split(),
+        "it is refused, and the functions that use it take their derivatives from other ops",
     ),
     "lstsq": "it is refused: the derivative jumps with the rank",
 }

@@ -4,17 +4,21 @@
 #define OF_PARTS(name) BW_PASTE(name##_, BW_PART_SUFFIX)
 #define PART OF_PARTS(bw_element)
 
-BW_INLINE void BW_TYPED(multiply_or_conjugate)(bool multiplies, BW_T *out, const void *const in[],
-                                               int64_t count) {
-    const BW_T *a = in[0], *b = in[multiplies];
+/* For `multiply`, `chain` and `conjugate`. */
+BW_INLINE void BW_TYPED(map_vectors)(bw_scalar_op op, BW_T *out, const void *const in[], int64_t count) {
+    const BW_T *a = in[0], *b = in[op != BW_SCALAR_conjugate];
     int64_t i = 0;
     for (; i + BW_LANES <= count; i += BW_LANES) {
         const BW_V x = BW_TYPED(bw_vload)(a + i), y = BW_TYPED(bw_vload)(b + i);
-        BW_TYPED(bw_vstore)(out + i, multiplies ? BW_TYPED(bw_vmultiply)(x, y) : BW_TYPED(bw_vconjugate)(x));
+        const BW_V product = op == BW_SCALAR_chain ? BW_TYPED(bw_vchain)(x, y) : BW_TYPED(bw_vmultiply)(x, y);
+        BW_TYPED(bw_vstore)(out + i, op == BW_SCALAR_conjugate ? BW_TYPED(bw_vconjugate)(x) : product);
     }
     BW_NO_UNROLL
-    for (; i < count; i++)
-        out[i] = multiplies ? BW_TYPED(bw_multiply)(a[i], b[i]) : BW_TYPED(bw_conjugate)(a[i]);
+    for (; i < count; i++) {
+        const BW_T product =
+            op == BW_SCALAR_chain ? BW_TYPED(bw_chain)(a[i], b[i]) : BW_TYPED(bw_multiply)(a[i], b[i]);
+        out[i] = op == BW_SCALAR_conjugate ? BW_TYPED(bw_conjugate)(a[i]) : product;
+    }
 }
 
 /* A block at a time, unless it has an element that the C library must take. */
@@ -47,8 +51,8 @@ static void BW_TYPED(exponentiate)(BW_T *out, const BW_T *in, int64_t count) {
 
 /* Does the work of a loop, if it is one of these. */
 BW_INLINE bool BW_TYPED(by_parts)(bw_scalar_op op, void *out, const void *const in[], int64_t count) {
-    if (op == BW_SCALAR_multiply || op == BW_SCALAR_conjugate)
-        BW_TYPED(multiply_or_conjugate)(op == BW_SCALAR_multiply, out, in, count);
+    if (op == BW_SCALAR_multiply || op == BW_SCALAR_chain || op == BW_SCALAR_conjugate)
+        BW_TYPED(map_vectors)(op, out, in, count);
     else if (op == BW_SCALAR_exp)
         BW_TYPED(exponentiate)(out, in[0], count);
     else

@@ -57,6 +57,17 @@ BW_INLINE BW_V BW_TYPED(bw_vmultiply)(BW_V a, BW_V b) {
     return OF_PARTS(bw_vfma)(BW_TYPED(bw_vwithin_pairs)(a, ~1, 0), b, terms);
 }
 
+/* A mask of both lanes of each element that is not zero. */
+BW_INLINE OF_PARTS(bw_vbits) BW_TYPED(bw_vis_nonzero)(BW_V a) {
+    const OF_PARTS(bw_vbits) parts = (OF_PARTS(bw_vbits))(a != 0);
+    return parts | (OF_PARTS(bw_vbits))BW_TYPED(bw_vwithin_pairs)((BW_V)parts, ~0, 1);
+}
+
+BW_INLINE BW_V BW_TYPED(bw_vchain)(BW_V a, BW_V b) {
+    const OF_PARTS(bw_vbits) product = (OF_PARTS(bw_vbits))BW_TYPED(bw_vmultiply)(a, b);
+    return (BW_V)(product & BW_TYPED(bw_vis_nonzero)(a) & BW_TYPED(bw_vis_nonzero)(b));
+}
+
 BW_INLINE BW_T BW_TYPED(bw_leaf_sum)(const BW_T *row, int64_t count) {
     BW_V sums[4] = {{0}};
     int64_t i = 0;

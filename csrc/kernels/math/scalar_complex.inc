@@ -41,6 +41,8 @@ BW_BINARY(subtract, MAKE(RE(a) - RE(b), IM(a) - IM(b)))
 BW_BINARY(multiply, MAKE(OF_PARTS(bw_fma)(RE(a), RE(b), -(IM(a) * IM(b))),
                          OF_PARTS(bw_fma)(RE(a), IM(b), IM(a) * RE(b))))
 BW_BINARY(plain_multiply, OF_PARTS(bw_complex)(RE(a) * RE(b) - IM(a) * IM(b), RE(a) * IM(b) + IM(a) * RE(b)))
+BW_BINARY(chain, BW_TYPED(bw_where)(((RE(a) == 0) & (IM(a) == 0)) | ((RE(b) == 0) & (IM(b) == 0)), 0,
+                                    BW_TYPED(bw_multiply)(a, b)))
 
 BW_UNARY(sqrt,    LIBM(csqrt)(a))
 BW_UNARY(log,     LIBM(clog)(a))

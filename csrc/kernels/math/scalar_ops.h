@@ -17,7 +17,7 @@
     X(add,           2, REAL,     SAME, PLAIN,  PLAIN,  LINEAR | HOMOGENEOUS)         \
     X(subtract,      2, NUMBERS,  SAME, PLAIN,  PLAIN,  LINEAR | HOMOGENEOUS)         \
     X(multiply,      2, REAL,     SAME, PLAIN,  PLAIN,  BILINEAR | HOMOGENEOUS)       \
-    X(chain,         2, FLOATS,   SAME, PLAIN,  NO,     BILINEAR)                     \
+    X(chain,         2, FLOATS,   SAME, PLAIN,  PLAIN,  BILINEAR)                     \
     X(divide,        2, FLOATS,   SAME, PLAIN,  PLAIN,  NONE)                         \
     X(floor_divide,  2, NUMBERS,  SAME, SERIAL, NO,     LINEAR)                       \
     X(remainder,     2, NUMBERS,  SAME, SERIAL, NO,     LINEAR)                       \
@@ -82,6 +82,7 @@
     X(sigmoid,       1, FLOATS,   SAME, VECTOR, NO,     NONE)                         \
     X(gelu,          1, FLOATS,   SAME, VECTOR, NO,     NONE)                         \
     X(gelu_tanh,     1, FLOATS,   SAME, VECTOR, NO,     NONE)                         \
+    X(polygamma,     2, FLOATS,   SAME, VECTOR, NO,     NONE)                         \
     X(conjugate,     1, NONE,     SAME, PLAIN,  PLAIN,  LINEAR)                       \
     X(real,          1, NONE,     PART, PLAIN,  PLAIN,  LINEAR)                       \
     X(imag,          1, NONE,     PART, PLAIN,  PLAIN,  LINEAR)                       \

@@ -6,6 +6,7 @@
 #define BW_KERNELS_MATH_VECTOR_MATH_H
 
 #include "kernels/math/coefficients.h"
+#include "kernels/math/polygamma.h"
 #include "kernels/math/simd.h"
 
 #define BW_TERMS(polynomial) (sizeof(polynomial) / sizeof((polynomial)[0]))

@@ -261,6 +261,7 @@ BW_INLINE BW_V BW_TYPED(bw_vgelu_tanh)(BW_V x) {
 }
 
 #include "kernels/math/vector_angles.inc"
+#include "kernels/math/vector_gamma.inc"
 #include "kernels/math/vector_hyperbolic.inc"
 #include "kernels/math/vector_powers.inc"
 

@@ -55,26 +55,43 @@ static bw_status run_fit(const bw_call *call) {
 }
 
 static bw_status infer_mute(bw_infer *infer) {
-    if (!bw_dtype_is_float(infer->in[0]->dtype) || !bw_dtype_is_float(infer->in[1]->dtype))
-        return bw_infer_misuse(infer, "floats");
-    return infer_marker(infer);
+    if (!bw_dtype_is_inexact(infer->in[0]->dtype) || !bw_dtype_is_inexact(infer->in[1]->dtype))
+        return bw_infer_misuse(infer, "floats or complex numbers");
+    return bw_infer_widens(infer) ? BW_OK : infer_marker(infer);
+}
+
+static bool holds_for_parts(bool (*test)(const bw_tensor *), const bw_tensor *x) {
+    if (!bw_dtype_is_complex(x->dtype)) return test(x);
+    bw_tensor part;
+    bw_tensor_borrow(x, &part);
+    part.dtype = bw_dtype_part(x->dtype);
+    if (!test(&part)) return false;
+    if (bw_tensor_count(x) > 0) part.data += bw_dtype_size(part.dtype);
+    return test(&part);
 }
 
 static bw_status run_mute(const bw_call *call) {
     const bw_tensor *x = bw_in(call, 0);
-    if (!bw_all_zero(bw_in(call, 1)) || bw_all_finite(x)) return bw_run_identity(call);
+    if (!holds_for_parts(bw_all_zero, bw_in(call, 1)) || holds_for_parts(bw_all_finite, x))
+        return bw_run_identity(call);
     return give_zeros(x->dtype, x->rank, x->shape, bw_out(call, 0), call->err);
 }
 
 static bw_status infer_recurrence(bw_infer *infer) {
     const bw_type *factors = infer->in[0], *terms = infer->in[1];
-    if (!bw_dtype_is_float(terms->dtype) || !bw_types_alike(factors, terms) || infer->attrs[0] < 0 ||
+    if (!bw_dtype_is_inexact(terms->dtype) || !bw_types_alike(factors, terms) || infer->attrs[0] < 0 ||
         infer->attrs[0] >= terms->rank)
         return bw_infer_misuse(infer, "two float arrays of one kind, and an axis");
+    if (bw_infer_widens(infer)) return BW_OK;
     if (!bw_shapes_proven_equal(factors, terms)) bw_infer_may_raise(infer, BW_VALUE_ERROR);
     *infer->out = *terms;
     return BW_OK;
 }
+
+#define ELEMENTS(suffix, tensor) ((bw_element_##suffix *)(tensor)->data)
+#define CARRY(suffix)                                                                                        \
+    ELEMENTS(suffix, sums)                                                                                   \
+    [i] += bw_chain_##suffix(ELEMENTS(suffix, factors)[i], ELEMENTS(suffix, sums)[i - inner])
 
 /* Both are contiguous, and `sums` starts as the terms. */
 static void run_along_axis(const bw_tensor *factors, const bw_tensor *sums, int axis) {
@@ -82,14 +99,16 @@ static void run_along_axis(const bw_tensor *factors, const bw_tensor *sums, int 
     for (int later = axis + 1; later < sums->rank; later++)
         inner *= sums->shape[later];
     const int64_t count = bw_tensor_count(sums), slab = inner * sums->shape[axis];
-    float *narrow = (float *)sums->data;
-    double *wide = (double *)sums->data;
     for (int64_t start = 0; start < count; start += slab) {
         for (int64_t i = start + inner; i < start + slab; i++) {
             if (sums->dtype == BW_FLOAT32)
-                narrow[i] += bw_chain_f32(((const float *)factors->data)[i], narrow[i - inner]);
+                CARRY(f32);
+            else if (sums->dtype == BW_FLOAT64)
+                CARRY(f64);
+            else if (sums->dtype == BW_COMPLEX64)
+                CARRY(c64);
             else
-                wide[i] += bw_chain_f64(((const double *)factors->data)[i], wide[i - inner]);
+                CARRY(c128);
         }
     }
 }

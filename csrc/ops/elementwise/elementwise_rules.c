@@ -153,6 +153,8 @@ static bw_ssa *binary_slope(bw_vjp *vjp, bw_scalar_op op, int input) {
                        BW_EMIT(vjp, "copysign", bw_real(vjp, 1), b));
     case BW_SCALAR_logaddexp:
         return BW_EMIT(vjp, "sigmoid", BW_EMIT(vjp, "subtract", own, other));
+    case BW_SCALAR_polygamma:
+        return BW_EMIT(vjp, "polygamma", plus(vjp, a, 1), b);
     default:
         bw_vjp_refuse(vjp, vjp->node->op->name);
         return a;
@@ -227,6 +229,10 @@ static bw_ssa *share_of_angle(bw_vjp *vjp, bw_ssa *g, bw_ssa *own, bw_ssa *other
 
 /* NULL if it is zero. */
 static bw_ssa *share_of(bw_vjp *vjp, bw_scalar_op op, int input, bw_ssa *g) {
+    if (bw_is_complex(vjp->node->inputs[input]) || bw_is_complex(vjp->node->results[0])) {
+        bw_ssa *share = bw_complex_share(vjp, op, input, g);
+        if (share != NULL) return share;
+    }
     switch (op) {
     case BW_SCALAR_floor_divide:
     case BW_SCALAR_sign:
@@ -258,6 +264,8 @@ static bw_ssa *share_of(bw_vjp *vjp, bw_scalar_op op, int input, bw_ssa *g) {
                               input == 0 ? 1 : -1);
     case BW_SCALAR_nextafter:
         return input == 0 ? g : NULL;
+    case BW_SCALAR_polygamma:
+        return input == 1 ? share_by_slope(vjp, op, input, g) : NULL;
     case BW_SCALAR_copysign:
         return input == 0 ? share_by_slope(vjp, op, input, g) : NULL;
     case BW_SCALAR_remainder:
@@ -286,7 +294,9 @@ static bw_ssa *share_of_bend(bw_vjp *vjp, bw_scalar_op op, int input, bw_ssa *be
         bw_ssa *is_corner = BW_EMIT(vjp, "equal", bw_saved_result(vjp, 0), zero);
         return bw_unknown_slope(vjp, is_corner, bend, bw_saved_input(vjp, input));
     }
-    bw_ssa *is_steep = BW_EMIT(vjp, "isinf", share_of(vjp, op, input, bw_real(vjp, 1)));
+    bw_ssa *slope = share_of(vjp, op, input, bw_real(vjp, 1));
+    bw_ssa *is_steep = bw_is_complex(slope) ? BW_EMIT(vjp, "invert", BW_EMIT(vjp, "isfinite", slope))
+                                            : BW_EMIT(vjp, "isinf", slope);
     bw_ssa *is_hidden = BW_EMIT(vjp, "bitwise_and", is_steep, BW_EMIT(vjp, "equal", vjp->adjoints[0], zero));
     return BW_EMIT(vjp, "where", is_hidden, bend, zero);
 }
@@ -316,7 +326,11 @@ void bw_vjp_scalar_op(bw_vjp *vjp) {
 void bw_vjp_squared_root(bw_vjp *vjp, bw_scalar_op op, bw_ssa *g) {
     for (int input = 0; input < vjp->node->input_count; input++) {
         if (!bw_wants(vjp, input)) continue;
-        bw_give(vjp, input,
-                op == BW_SCALAR_sqrt ? g : chained(vjp, g, times(vjp, bw_saved_input(vjp, input), 2)));
+        if (op == BW_SCALAR_sqrt) {
+            bw_give(vjp, input, g);
+        } else {
+            bw_ssa *x = bw_conjugated(vjp, bw_saved_input(vjp, input));
+            bw_give(vjp, input, chained(vjp, g, BW_EMIT(vjp, "add", x, x)));
+        }
     }
 }

@@ -55,6 +55,19 @@ static bw_status run_lgamma(const bw_call *call) {
     return give_real(call, lgamma_r(real_input(call, 0), &sign));
 }
 
+static bw_ssa *digamma_of_input(bw_vjp *vjp) {
+    return BW_EMIT(vjp, "polygamma", bw_real(vjp, 0), bw_saved_input(vjp, 0));
+}
+
+static void vjp_gamma(bw_vjp *vjp) {
+    bw_ssa *scaled = BW_EMIT(vjp, "chain", vjp->adjoints[0], bw_saved_result(vjp, 0));
+    bw_give(vjp, 0, BW_EMIT(vjp, "chain", scaled, digamma_of_input(vjp)));
+}
+
+static void vjp_lgamma(bw_vjp *vjp) {
+    bw_give(vjp, 0, BW_EMIT(vjp, "chain", vjp->adjoints[0], digamma_of_input(vjp)));
+}
+
 static bw_status run_fma(const bw_call *call) {
     return give_real(call, fma(real_input(call, 0), real_input(call, 1), real_input(call, 2)));
 }
@@ -68,6 +81,6 @@ static void vjp_fma(bw_vjp *vjp) {
 
 BW_OP(py_erfc, .inputs = {1, 1}, .results = 1, .infer = infer_real, .run = run_erfc,
       .run_on_scalars = erfc_on_scalars, .vjp = vjp_erfc);
-BW_OP(py_gamma, .inputs = {1, 1}, .results = 1, .infer = infer_real, .run = run_gamma);
-BW_OP(py_lgamma, .inputs = {1, 1}, .results = 1, .infer = infer_real, .run = run_lgamma);
+BW_OP(py_gamma, .inputs = {1, 1}, .results = 1, .infer = infer_real, .run = run_gamma, .vjp = vjp_gamma);
+BW_OP(py_lgamma, .inputs = {1, 1}, .results = 1, .infer = infer_real, .run = run_lgamma, .vjp = vjp_lgamma);
 BW_OP(py_fma, .inputs = {3, 3}, .results = 1, .infer = infer_real, .run = run_fma, .vjp = vjp_fma);

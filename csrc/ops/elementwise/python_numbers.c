@@ -306,9 +306,7 @@ enum { LIMITED = BW_TRAIT_CHECKED | BW_TRAIT_INT64_LIMIT };
 
 NUMBER_OP(py_add, 2, LIMITED, infer_checked, run_add, NULL);
 NUMBER_OP(py_subtract, 2, LIMITED, infer_checked, run_subtract, NULL);
-NUMBER_OP(py_multiply, 2, LIMITED, infer_checked_or_complex, run_multiply, NULL);
 NUMBER_OP(py_negative, 1, LIMITED, infer_checked, run_negative, NULL);
-NUMBER_OP(py_absolute, 1, LIMITED, infer_checked_or_complex, run_absolute, NULL);
 NUMBER_OP(py_left_shift, 2, LIMITED, infer_left_shift, run_left_shift, NULL);
 NUMBER_OP(py_right_shift, 2, BW_TRAIT_CHECKED, infer_right_shift, run_right_shift, NULL);
 NUMBER_OP(py_floor_divide, 2, LIMITED, infer_floor_divide, run_floor_divide, bw_vjp_constant);
@@ -322,5 +320,11 @@ NUMBER_OP(py_int, 1, 0, infer_int, run_int, NULL);
 DIFFERENTIABLE_OP(divide, 0);
 DIFFERENTIABLE_OP(remainder, BW_TRAIT_CHECKED);
 DIFFERENTIABLE_OP(power, BW_TRAIT_POWER);
+BW_OP(py_multiply, .inputs = {2, 2}, .results = 1, .traits = LIMITED | BW_TRAIT_BILINEAR,
+      .variant = BW_SCALAR_multiply, .infer = infer_checked_or_complex, .run = run_multiply,
+      .vjp = bw_vjp_scalar_op);
+BW_OP(py_absolute, .inputs = {1, 1}, .results = 1, .traits = LIMITED | BW_TRAIT_ROOT,
+      .variant = BW_SCALAR_absolute, .infer = infer_checked_or_complex, .run = run_absolute,
+      .vjp = bw_vjp_scalar_op);
 
 BW_OP(narrow, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1, .infer = infer_narrow, .run = run_narrow);

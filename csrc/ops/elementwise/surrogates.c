@@ -1,28 +1,31 @@
-/* Markers that give their first input, and take their derivatives from their second. They let a composed
+/* Markers that give their first input, and take their derivatives from the others. They let a composed
  * function keep NumPy's own arithmetic for its value, where that arithmetic differentiates badly. */
 #include <float.h>
 #include <math.h>
 
+#include "ops/batch.h"
 #include "ops/layout.h"
 #include "ops/rules.h"
 
-/* No gradient passes through float16 or complex values, so there is nothing to mark. */
-static bool is_idle(bw_infer *infer) {
-    const bw_dtype dtype = infer->in[1]->dtype;
-    if (bw_dtype_is_inexact(dtype) && !bw_dtype_is_float(dtype)) infer->same_as = 0;
-    return infer->same_as == 0;
-}
-
 static bw_status infer_surrogate(bw_infer *infer) {
-    if (is_idle(infer)) return BW_OK;
-    if (!bw_dtype_is_float(infer->in[0]->dtype) || !bw_types_alike(infer->in[0], infer->in[1]))
-        return bw_infer_misuse(infer, "two float arrays of one kind");
+    if (!bw_dtype_is_inexact(infer->in[0]->dtype) || !bw_types_alike(infer->in[0], infer->in[1]))
+        return bw_infer_misuse(infer, "two inexact arrays of one kind");
     *infer->out = *infer->in[0];
     return BW_OK;
 }
 
+static bw_status infer_with_slope(bw_infer *infer) {
+    const bw_type *y = infer->in[0];
+    for (int i = 0; i < infer->in_count; i++) {
+        if (!bw_dtype_is_inexact(y->dtype) || infer->in[i]->dtype != y->dtype || infer->in[i]->rank > y->rank)
+            return bw_infer_misuse(infer, "inexact values of one dtype, which broadcast to the first");
+    }
+    *infer->out = *y;
+    return BW_OK;
+}
+
 static bw_status infer_length(bw_infer *infer) {
-    if (is_idle(infer)) return BW_OK;
+    if (bw_infer_widens(infer)) return BW_OK;
     const bw_type *length = infer->in[0], *vectors = infer->in[1];
     bool fits = bw_dtype_is_float(length->dtype) && length->dtype == vectors->dtype &&
                 length->rank + infer->attr_count == vectors->rank;
@@ -35,6 +38,11 @@ static bw_status infer_length(bw_infer *infer) {
 
 static void vjp_surrogate(bw_vjp *vjp) {
     bw_give(vjp, 1, vjp->adjoints[0]);
+}
+
+static void vjp_with_slope(bw_vjp *vjp) {
+    bw_give(vjp, 0, vjp->adjoints[0]);
+    if (bw_wants(vjp, 1)) bw_give(vjp, 1, BW_EMIT(vjp, "chain", vjp->adjoints[0], bw_saved_input(vjp, 2)));
 }
 
 /* Makes one number for each vector fit the vectors. */
@@ -90,8 +98,18 @@ void bw_vjp_squared_length(bw_vjp *vjp, bw_ssa *g) {
     bw_give(vjp, 1, BW_EMIT(vjp, "chain", twice, bw_saved_input(vjp, 1)));
 }
 
+static void emit_batched_slope(bw_batch *batch) {
+    batch->inputs[0] = bw_varying_input(batch, 0);
+    bw_batch_elementwise.emit(batch);
+}
+
+static const bw_batch_rule batch_with_slope = {.emit = emit_batched_slope};
+
 BW_OP(surrogate, .inputs = {2, 2}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER,
       .infer = infer_surrogate, .run = bw_run_identity, .vjp = vjp_surrogate);
+
+BW_OP(with_slope, .inputs = {3, 3}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER,
+      .infer = infer_with_slope, .run = bw_run_identity, .vjp = vjp_with_slope, .batch = &batch_with_slope);
 
 BW_OP(length, .inputs = {2, 2}, .attrs = {0, BW_MAX_RANK}, .results = 1,
       .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER | BW_TRAIT_ROOT, .infer = infer_length,

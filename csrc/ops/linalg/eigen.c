@@ -2,7 +2,10 @@
  * the vectors depend on that. */
 #include <math.h>
 
+#include "core/interrupts.h"
+#include "core/strided.h"
 #include "ops/linalg/problem.h"
+#include "ops/rules.h"
 
 /* LAPACK sizes some workspaces, about 4 n^2, in 32 bits. */
 enum { MAX_SIDE = 23000 };
@@ -199,9 +202,18 @@ static bw_dtype complex_of(bw_dtype dtype) {
 }
 
 static bw_status infer_eig(bw_infer *infer) {
-    BW_TRY(bw_infer_matrices(infer, 1));
-    const bw_dtype dtype = complex_of(infer->in[0]->dtype);
-    return infer_spectrum(infer, 1, dtype, dtype, infer->in[0]->shape[0]);
+    const bw_type *a = infer->in[0];
+    if (a->rank < 2 || !bw_dtype_is_float(bw_dtype_part(a->dtype)))
+        return bw_fail(infer->err, BW_INTERNAL_ERROR, "eig: expected real or complex matrices");
+    bw_infer_equal_sizes(infer, a->shape[a->rank - 2], a->shape[a->rank - 1]);
+    bw_infer_may_raise(infer, BW_LINALG_ERROR);
+    bw_type *values = &infer->out[0], *vectors = &infer->out[1];
+    *vectors = *a;
+    vectors->dtype = complex_of(a->dtype);
+    vectors->shape[a->rank - 1] = infer->attrs[VECTORS] != 0 ? a->shape[a->rank - 2] : 0;
+    *values = *vectors;
+    values->rank--;
+    return BW_OK;
 }
 
 /* The real driver gives a conjugate pair of vectors as two columns: the real parts, then the imaginary. */
@@ -219,7 +231,7 @@ static void unpack_vectors(bw_dtype dtype, int64_t n, const void *values, const 
     }
 }
 
-static bw_status run_eig(const bw_call *call) {
+static bw_status run_eig_of_matrix(const bw_call *call) {
     bw_problem p = bw_problem_begin(call);
     const int n = side_of(&p), one = 1;
     const bool is_complex = bw_dtype_is_complex(p.dtype);
@@ -252,4 +264,54 @@ static bw_status run_eig(const bw_call *call) {
     return bw_problem_end(&p);
 }
 
-BW_OP(eig, .inputs = {1, 1}, .attrs = {1, 1}, .results = 2, .infer = infer_eig, .run = run_eig);
+/* Borrows what follows the leading axes, at a position that counts them in C order. */
+static void borrow_item(const bw_tensor *stack, int leading, int64_t position, bw_tensor *item) {
+    bw_tensor_borrow(stack, item);
+    item->rank -= leading;
+    for (int axis = 0; axis < item->rank; axis++) {
+        item->shape[axis] = stack->shape[leading + axis];
+        item->strides[axis] = stack->strides[leading + axis];
+    }
+    for (int axis = leading - 1; axis >= 0; axis--) {
+        item->data += position % stack->shape[axis] * stack->strides[axis];
+        position /= stack->shape[axis];
+    }
+}
+
+static bw_status run_eig_of_item(const bw_call *call, int leading, int64_t position) {
+    bw_value matrix, results[2];
+    bw_value_init(&matrix);
+    bw_value_init(&results[0]);
+    bw_value_init(&results[1]);
+    borrow_item(bw_in(call, 0), leading, position, &matrix.tensor);
+    bw_call one = *call;
+    one.in = (bw_value *const[]){&matrix};
+    one.out = (bw_value *const[]){&results[0], &results[1]};
+    one.last_uses = 0;
+    const bw_status status = run_eig_of_matrix(&one);
+    for (int i = 0; i < 2; i++) {
+        bw_tensor place;
+        borrow_item(bw_out(call, i), leading, position, &place);
+        if (status == BW_OK) bw_copy_elements(&place, &results[i].tensor);
+        bw_value_release(&results[i]);
+    }
+    return status;
+}
+
+static bw_status run_eig(const bw_call *call) {
+    const bw_tensor *a = bw_in(call, 0);
+    const int leading = a->rank - 2;
+    if (leading == 0) return run_eig_of_matrix(call);
+    int64_t shape[BW_MAX_RANK];
+    memcpy(shape, a->shape, (size_t)a->rank * sizeof *shape);
+    shape[leading + 1] = call->attrs[VECTORS] != 0 ? shape[leading] : 0;
+    for (int i = 0; i < 2; i++)
+        BW_TRY(bw_tensor_new(complex_of(a->dtype), leading + 1 + i, shape, bw_out(call, i), call->err));
+    const int64_t matrices = shape[leading] == 0 ? 0 : bw_tensor_count(bw_out(call, 0)) / shape[leading];
+    for (int64_t position = 0; position < matrices && !bw_is_interrupted(); position++)
+        BW_TRY(run_eig_of_item(call, leading, position));
+    return BW_OK;
+}
+
+BW_OP(eig, .inputs = {1, 1}, .attrs = {1, 1}, .results = 2, .traits = BW_TRAIT_CORNER, .infer = infer_eig,
+      .run = run_eig, .vjp = bw_vjp_eig);

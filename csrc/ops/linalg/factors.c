@@ -3,6 +3,7 @@
 
 #include "core/strided.h"
 #include "ops/linalg/problem.h"
+#include "ops/rules.h"
 
 static const char *triangle(const bw_call *call) {
     return call->attrs[0] != 0 ? "L" : "U";
@@ -50,7 +51,7 @@ static bw_status run_triangular_solve(const bw_call *call) {
 }
 
 BW_OP(triangular_solve, .inputs = {2, 2}, .attrs = {3, 3}, .results = 1, .infer = infer_triangular_solve,
-      .run = run_triangular_solve);
+      .run = run_triangular_solve, .vjp = bw_vjp_triangular_solve);
 
 /* The factor takes the matrix's place, and an integer tells where factoring failed. */
 static bw_status infer_factor(bw_infer *infer) {
@@ -78,7 +79,7 @@ static bw_status run_cholesky_factor(const bw_call *call) {
 }
 
 BW_OP(cholesky_factor, .inputs = {1, 1}, .attrs = {1, 1}, .results = 2, .infer = infer_cholesky_factor,
-      .run = run_cholesky_factor);
+      .run = run_cholesky_factor, .vjp = bw_vjp_cholesky_factor);
 
 static bw_status infer_lu_factor(bw_infer *infer) {
     BW_TRY(infer_factor(infer));
@@ -106,7 +107,8 @@ static bw_status run_lu_factor(const bw_call *call) {
     return bw_problem_end(&p);
 }
 
-BW_OP(lu_factor, .inputs = {1, 1}, .results = 3, .infer = infer_lu_factor, .run = run_lu_factor);
+BW_OP(lu_factor, .inputs = {1, 1}, .results = 3, .infer = infer_lu_factor, .run = run_lu_factor,
+      .vjp = bw_vjp_lu_factor);
 
 static bw_status infer_pivot_order(bw_infer *infer) {
     if (infer->in[0]->dtype != BW_INT32 || infer->in[0]->rank != 1)
@@ -238,7 +240,8 @@ static bw_status run_banded_solve(const bw_call *call) {
     return bw_problem_end(&p);
 }
 
-BW_OP(banded_solve, .inputs = {3, 3}, .results = 2, .infer = infer_banded_solve, .run = run_banded_solve);
+BW_OP(banded_solve, .inputs = {3, 3}, .results = 2, .infer = infer_banded_solve, .run = run_banded_solve,
+      .vjp = bw_vjp_banded_solve);
 
 static bw_status run_banded_cholesky(const bw_call *call) {
     bw_problem p = bw_problem_begin(call);

@@ -6,7 +6,7 @@
 #include "ops/rules.h"
 
 static bw_status infer_loose_list(bw_infer *infer) {
-    if (!infer->in[0]->is_list || !bw_dtype_is_float(infer->in[0]->dtype))
+    if (!infer->in[0]->is_list || !bw_dtype_is_inexact(infer->in[0]->dtype))
         return bw_infer_misuse(infer, "a list of floats");
     *infer->out = *infer->in[0];
     for (int axis = 0; axis < infer->out->rank; axis++)

@@ -23,7 +23,7 @@ static bw_ssa *shifted(bw_vjp *vjp, bw_ssa *x, int axis, double fill) {
     const bw_sizes sizes = bw_sizes_of(vjp, x);
     bw_sizes edge = sizes;
     edge.items[axis] = bw_integer(vjp, 1);
-    bw_ssa *first = bw_emit_sized(vjp, "broadcast", bw_real(vjp, fill), &edge);
+    bw_ssa *first = bw_emit_sized(vjp, "broadcast", bw_number(vjp, x->type->dtype, fill), &edge);
     bw_ssa *longer = bw_emit(vjp, "concatenate", BW_VALUES(first, x), BW_ATTRS(axis));
     return bw_fit(vjp, bw_slice_along(vjp, longer, axis, bw_integer(vjp, 0), bw_integer(vjp, -1)), &sizes);
 }

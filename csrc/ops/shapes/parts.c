@@ -1,6 +1,7 @@
 /* The real or the imaginary parts of a complex array, as a view and as a place to write. */
 #include "core/strided.h"
 #include "ops/layout.h"
+#include "ops/rules.h"
 
 static bw_status check_choice(const bw_infer *infer) {
     if (bw_dtype_is_complex(infer->in[0]->dtype) && (infer->attrs[0] == 0 || infer->attrs[0] == 1))
@@ -59,8 +60,24 @@ static bw_status run_with_part(const bw_call *call) {
     return BW_OK;
 }
 
-BW_OP(part, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1, .traits = BW_TRAIT_VIEW, .infer = infer_part,
-      .run = run_part);
+static void vjp_part(bw_vjp *vjp) {
+    const bw_scalar_op op = vjp->node->attrs[0] == 0 ? BW_SCALAR_real : BW_SCALAR_imag;
+    bw_give(vjp, 0, bw_complex_share(vjp, op, 0, vjp->adjoints[0]));
+}
 
-BW_OP(with_part, .inputs = {2, 2}, .attrs = {1, 1}, .results = 1, .traits = BW_TRAIT_IN_PLACE,
-      .infer = infer_with_part, .run = run_with_part);
+static void vjp_with_part(bw_vjp *vjp) {
+    const int replaced = (int)vjp->node->attrs[0];
+    bw_ssa *g = vjp->adjoints[0], *zero = bw_number(vjp, bw_input_type(vjp, 1)->dtype, 0);
+    bw_give(vjp, 1, bw_complex_share(vjp, BW_SCALAR_complex, replaced, g));
+    bw_give(vjp, 0,
+            replaced == 0 ? BW_EMIT(vjp, "complex", zero, BW_EMIT(vjp, "imag", g))
+                          : BW_EMIT(vjp, "complex", BW_EMIT(vjp, "real", g), zero));
+}
+
+BW_OP(part, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1,
+      .traits = BW_TRAIT_VIEW | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_part, .run = run_part,
+      .vjp = vjp_part);
+
+BW_OP(with_part, .inputs = {2, 2}, .attrs = {1, 1}, .results = 1,
+      .traits = BW_TRAIT_IN_PLACE | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_with_part, .run = run_with_part,
+      .vjp = vjp_with_part);

@@ -112,18 +112,6 @@ static void refuse_mixed_memory(bw_sweep *sweep, const bw_node *reader) {
     }
 }
 
-/* The rules are for float32 and float64. */
-static void refuse_other_dtypes(const walker *self, const bw_node *node, bw_ssa *const values[], int count) {
-    for (int i = 0; i < count; i++) {
-        const bw_dtype dtype = values[i]->type->dtype;
-        if (is_varied(self, values[i]) && !bw_dtype_is_float(dtype))
-            bw_sweep_refuse(self->sweep, node,
-                            bw_dtype_is_complex(dtype)
-                                ? "the gradient passes through complex values, which have no derivative rules"
-                                : "the gradient passes through float16 values; compute them in float32");
-    }
-}
-
 static void activate_op(walker *self, const bw_node *node) {
     bw_sweep *sweep = self->sweep;
     bool is_needed = false;
@@ -132,10 +120,7 @@ static void activate_op(walker *self, const bw_node *node) {
         is_needed = is_needed || (facts->is_active && !facts->is_source);
         if (facts->is_active && facts->reads_mixed_memory) refuse_mixed_memory(sweep, node);
     }
-    if (!is_needed) return;
-    refuse_other_dtypes(self, node, node->inputs, node->input_count);
-    refuse_other_dtypes(self, node, node->results, node->result_count);
-    if (!bw_is_going(sweep)) return;
+    if (!is_needed || !bw_is_going(sweep)) return;
     if (node->rule != NULL) {
         bw_require_closed(sweep, node);
     } else if (node->op->vjp == NULL) {

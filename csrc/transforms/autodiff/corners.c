@@ -191,7 +191,7 @@ static void note_gates(bw_sweep *sweep, corner *added) {
 static corner *add_corner(bw_sweep *sweep, bw_node *node, bw_node *test) {
     const bw_type *type = node->results[0]->type;
     bw_ssa *origin = shared_by_inputs(sweep, node->region, test).origin;
-    if (origin == NULL || origin->type->dtype != type->dtype) return NULL;
+    if (origin == NULL || origin->type->dtype != type->dtype || bw_is_complex(origin)) return NULL;
     corner_facts *facts = facts_of(sweep, origin);
     corner *added = bw_sweep_alloc(sweep, 1, sizeof *added);
     if (added == NULL) return NULL;

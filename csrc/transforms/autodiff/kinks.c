@@ -59,7 +59,12 @@ static bool any_input_bends(bw_sweep *sweep, const bw_node *node) {
 /* The input whose elements the op passes on, or NULL. */
 static bw_ssa *rearranged_input(const bw_node *node) {
     if (node->op == &bw_op_surrogate) return node->inputs[1];
-    return has_trait(node, BW_TRAIT_REARRANGES) ? node->inputs[0] : NULL;
+    if (!has_trait(node, BW_TRAIT_REARRANGES)) return NULL;
+    return bw_is_complex(node->inputs[0]) && !bw_is_complex(node->results[0]) ? NULL : node->inputs[0];
+}
+
+static bool is_product(const bw_node *node) {
+    return node->op == &bw_op_multiply || node->op == &bw_op_py_multiply;
 }
 
 static bool is_root(const bw_node *node) {
@@ -68,7 +73,7 @@ static bool is_root(const bw_node *node) {
 
 /* The first input, if the op squares it. */
 static bw_ssa *squared_input(bw_sweep *sweep, const bw_node *node) {
-    if (node->op == &bw_op_multiply)
+    if (is_product(node))
         return bw_home_of(sweep, node->inputs[0]) == bw_home_of(sweep, node->inputs[1]) ? node->inputs[0]
                                                                                         : NULL;
     const bool is_power = has_trait(node, BW_TRAIT_POWER);
@@ -157,8 +162,8 @@ static bw_ssa *kinked_result(bw_sweep *sweep, const bw_node *node) {
 }
 
 static bool is_elementwise(const bw_node *node) {
-    return (node->op->traits & BW_TRAIT_ELEMENTWISE) != 0 || node->op == &bw_op_py_divide ||
-           node->op == &bw_op_py_power;
+    return has_trait(node, BW_TRAIT_ELEMENTWISE) || node->op == &bw_op_with_slope ||
+           (node->op->vjp == bw_vjp_scalar_op && node->op != &bw_op_py_remainder);
 }
 
 /* Whether each element of the result is made from one element of each input. */
@@ -256,7 +261,7 @@ static bw_ssa *sole_source(bw_sweep *sweep, bw_ssa *value, int depth) {
 
 /* Whether the result can reach an extreme, and turn back there. */
 static bool may_turn_back(bw_sweep *sweep, const bw_node *node) {
-    if (node->op == &bw_op_multiply || node->op == &bw_op_matmul)
+    if (is_product(node) || node->op == &bw_op_matmul)
         return is_active_product(sweep, node) &&
                sole_source(sweep, node->inputs[0], 4) == sole_source(sweep, node->inputs[1], 4);
     return has_trait(node, BW_TRAIT_STATIONARY) || !(exponent_of(node) <= 1);
@@ -325,7 +330,7 @@ bool bw_is_flat_under_root(bw_vjp *vjp) {
     bw_sweep *sweep = bw_sweep_of(vjp);
     const bw_node *node = vjp->node;
     if (sweep->shadow != BW_NO_SHADOW || !bw_facts_of(sweep, node->results[0])->is_under_root) return false;
-    if (node->op == &bw_op_multiply) return is_active_product(sweep, node);
+    if (is_product(node)) return is_active_product(sweep, node);
     return has_trait(node, BW_TRAIT_POWER) || has_trait(node, BW_TRAIT_STATIONARY);
 }
 
@@ -352,12 +357,18 @@ static bool is_curved(bw_sweep *sweep, const bw_node *node, int input) {
     if (has_trait(node, BW_TRAIT_BILINEAR)) return bends(sweep, node, 1 - input);
     if (node->op == &bw_op_divide || node->op == &bw_op_py_divide) return bends(sweep, node, 1);
     if (!is_elementwise(node)) return node->op == &bw_op_reduce_prod || node->op == &bw_op_length;
+    if (node->op == &bw_op_absolute || node->op == &bw_op_sign) return bw_is_complex(node->inputs[0]);
     return !has_trait(node, BW_TRAIT_PIECEWISE_LINEAR);
+}
+
+/* NaN, of an input's dtype, where the adjoint is not zero. */
+static bw_ssa *doubt_for(bw_vjp *vjp, int input) {
+    return BW_EMIT(vjp, "chain", vjp->adjoints[0], bw_number(vjp, bw_input_type(vjp, input)->dtype, NAN));
 }
 
 /* NaN where the op's curvature counts. */
 static bw_ssa *own_bend(bw_vjp *vjp, int input) {
-    bw_ssa *bend = BW_EMIT(vjp, "chain", vjp->adjoints[0], bw_real(vjp, NAN));
+    bw_ssa *bend = doubt_for(vjp, input);
     if (!is_elementwise(vjp->node)) return bw_fit(vjp, bend, &(bw_sizes){0});
     if (input != 0 || !has_trait(vjp->node, BW_TRAIT_POWER)) return bend;
     /* A power above 2 flattens a corner or a square root, but not a higher root. */
@@ -391,7 +402,7 @@ static void doubt_corner(bw_sweep *sweep, bw_node *node, int input) {
     bw_ssa *shadow = bw_shadow_of(sweep, node->inputs[input], BW_TOUCH);
     if (shadow == NULL || !is_tested(bw_corner_test(node), node->inputs[input])) return;
     if ((terms_of(sweep, node->inputs[input], 10) & TERM_GRAM) != 0) return;
-    bw_ssa *doubt = BW_EMIT(vjp, "chain", vjp->adjoints[0], bw_real(vjp, NAN));
+    bw_ssa *doubt = doubt_for(vjp, input);
     bw_accumulate(sweep, shadow, BW_EMIT(vjp, "where", bw_is_at_corner(vjp, node), doubt, bw_real(vjp, 0)));
 }
 

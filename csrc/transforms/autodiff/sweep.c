@@ -181,11 +181,8 @@ static bw_status check_request(const bw_gradient_request *request, bw_error *err
     BW_TRY(bw_expect_visible(request->sources, request->source_count, err));
     for (int i = 0; i < request->source_count; i++) {
         const bw_ssa *source = request->sources[i], *first = request->sources[0];
-        if (bw_dtype_is_inexact(source->type->dtype) && !bw_dtype_is_float(source->type->dtype))
-            return bw_fail(err, BW_REFUSAL, "there is no gradient with respect to %s values",
-                           bw_dtype_name(source->type->dtype));
         if (!bw_is_made_by(source, &bw_op_watch) || source->id < first->id ||
-            source->region != first->region || !bw_dtype_is_float(source->type->dtype))
+            source->region != first->region || !bw_dtype_is_inexact(source->type->dtype))
             return bw_fail(err, BW_INTERNAL_ERROR,
                            "gradients: the sources must be watched floats of one region");
     }

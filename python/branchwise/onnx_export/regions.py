@@ -52,7 +52,8 @@ REFUSALS = {
     ),
     "uniform": ("ONNX has no such random stream", "Export for inference, or pass the random numbers in."),
     **dict.fromkeys(
-        ("py_erfc", "py_gamma", "py_lgamma", "py_fma"), ("ONNX lacks it", "Do that step outside.")
+        ("py_erfc", "py_gamma", "py_lgamma", "py_fma", "polygamma"),
+        ("ONNX lacks it", "Do that step outside."),
     ),
     "nextafter": ("ONNX cannot reach the bits of a float", "Add a small multiple of `np.finfo(dtype).eps`."),
     "is_c_ordered": ("the result depends on memory order, which ONNX lacks", "Pass `order='C'`."),
@@ -62,7 +63,7 @@ REFUSALS = {
     **dict.fromkeys(("stride", "may_overlap", "as_strided"), _ADDRESSES),
     "reinterpret": ("ONNX cannot reach the bytes of a number", "Convert with `astype` instead."),
     **dict.fromkeys((name for name in _engine.op_names() if name.startswith(_POOL_OPS)), _USES_POOL),
-    **dict.fromkeys(("complex", "conjugate", "real", "imag", "part", "with_part"), _IS_COMPLEX),
+    **dict.fromkeys(("complex", "conjugate", "real", "imag", "part", "with_part", "fft"), _IS_COMPLEX),
     **dict.fromkeys(("store", "store_scatter", "require_apart"), _WRITES),
     **dict.fromkeys("solve cholesky slogdet det qr eigh svd singular_values lstsq".split(), _FACTORISES),
     **dict.fromkeys(

@@ -115,7 +115,7 @@ def modf(x: SupportsFloat, /) -> tuple[float, float]:
 
 def _real(x: SupportsFloat) -> float:
     """Convert as `math` does, which unlike `float` takes no text."""
-    return math.copysign(x, x)
+    return math.nextafter(x, x)
 
 
 def _bits(x: float) -> int:

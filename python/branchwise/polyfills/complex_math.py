@@ -145,12 +145,12 @@ def polar(z: Convertible, /) -> tuple[float, float]:
 
 @instead_of("cmath.rect")
 def rect(r: SupportsFloat, phi: SupportsFloat, /) -> complex:
-    r, phi = math.copysign(r, r), math.copysign(phi, phi)  # Converts as `math` does.
+    r, phi = math.nextafter(r, r), math.nextafter(phi, phi)  # Converts as `math` does.
     if math.isinf(phi) & (abs(r) > 0):
         raise ValueError(_DOMAIN)
     if not math.isfinite(phi):
         return 0j if r == 0 else complex(abs(r) if math.isinf(r) else math.nan, math.nan)
-    if phi == 0:
+    if phi == 0 and not math.isfinite(r):
         return complex(r, 0.0 if math.isnan(r) else math.copysign(1.0, r) * phi)
     return complex(r * math.cos(phi), r * math.sin(phi))
 

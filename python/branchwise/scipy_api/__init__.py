@@ -4,7 +4,7 @@ A restatement takes the regular calls of its function. For the others it returns
 own source is traced. Nothing here imports SciPy.
 """
 
-from branchwise.scipy_api import exponential, factors, solvers, spectra  # noqa: F401
+from branchwise.scipy_api import exponential, factors, logsumexp, slopes, solvers, spectra  # noqa: F401
 from branchwise.scipy_api.registry import restatement_of
 
 __all__ = ["restatement_of"]

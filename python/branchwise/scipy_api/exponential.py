@@ -7,6 +7,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from branchwise.scipy_api.derivatives import is_differentiated, with_derivatives_of
 from branchwise.scipy_api.lapack import Array, are_regular, one_norm
 from branchwise.scipy_api.registry import restates
 
@@ -51,6 +52,13 @@ def _pade(a: Array, c: tuple[float, ...]) -> Array:
 
 def _exponential(a: Array) -> Array:
     is_lower, is_upper = not np.triu(a, 1).any(), not np.tril(a, -1).any()
+    result = _of_structure(a, is_lower, is_upper)
+    if is_differentiated(a) and (is_lower or is_upper):
+        result = with_derivatives_of(result, _of_structure(a, False, False))
+    return result
+
+
+def _of_structure(a: Array, is_lower: bool, is_upper: bool) -> Array:
     if is_lower and is_upper:
         return np.diag(np.exp(np.diagonal(a)))
     if one_norm(a) <= _LOW_REACH:

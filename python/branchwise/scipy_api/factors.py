@@ -8,6 +8,8 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
+from branchwise.scipy_api import bands
+from branchwise.scipy_api.derivatives import is_differentiated, with_derivatives_of
 from branchwise.scipy_api.lapack import Array, are_plain, are_regular, prepared, run, warning_type
 from branchwise.scipy_api.registry import restates
 
@@ -48,10 +50,11 @@ def cholesky_banded(
     ab = np.asarray(ab)
     if not (are_plain(lower, overwrite_ab) and are_regular(ab, square=False)) or overwrite_ab:
         return NotImplemented
-    factor, failed_at = run("banded_cholesky", *prepared(check_finite, ab), attrs=(lower,))
+    (ab,) = prepared(check_finite, ab)
+    factor, failed_at = run("banded_cholesky", ab, attrs=(lower,))
     if failed_at:
         raise LinAlgError(f"{failed_at}-th leading minor not positive definite")
-    return factor
+    return with_derivatives_of(factor, bands.cholesky(ab, lower)) if is_differentiated(ab) else factor
 
 
 @restates("scipy.linalg")
@@ -101,4 +104,5 @@ def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> o
     factors, pivots, zero_at = run("lu_factor", *prepared(check_finite, a))
     swaps = np.count_nonzero(pivots != np.arange(len(a)))
     product = np.diagonal(factors).astype(np.promote_types(factors.dtype, np.float64)).prod()
-    return product.dtype.type(0) if zero_at else -product if swaps % 2 else product
+    result = product.dtype.type(0) if zero_at else -product if swaps % 2 else product
+    return with_derivatives_of(result, np.linalg.det(a)) if is_differentiated(a) else result

@@ -85,6 +85,13 @@ def one_norm(a: Array) -> np.floating:
     return largest
 
 
+def hermitian(a: Array, lower: bool) -> Array:
+    """Return the Hermitian matrix that one triangle stands for."""
+    beside = np.tril(a, -1) if lower else np.triu(a, 1)
+    whole: Array = beside + beside.conj().T + np.diag(np.diagonal(a).real)
+    return whole
+
+
 def as_columns(b: Array) -> Array:
     """Return a right-hand side as a matrix."""
     return b[:, None] if b.ndim == 1 else b

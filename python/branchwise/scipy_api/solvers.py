@@ -8,11 +8,14 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
+from branchwise.scipy_api import bands
+from branchwise.scipy_api.derivatives import is_differentiated, with_derivatives_of
 from branchwise.scipy_api.lapack import (
     Array,
     are_plain,
     are_regular,
     as_columns,
+    hermitian,
     one_norm,
     prepared,
     run,
@@ -105,10 +108,10 @@ def lu_solve(
 
 def _checked_solution(a: Array, b: Array, structure: str | None, lower: bool) -> Array:
     """Solve as `solve` and `inv` do, with their error and their warning."""
-    if structure in _SELF_ADJOINT:
-        beside = np.tril(a, -1) if lower else np.triu(a, 1)
-        diagonal = np.diagonal(a) if structure in _SYMMETRIC else np.diagonal(a).real
-        a = beside + (beside if structure in _SYMMETRIC else beside.conj()).T + np.diag(diagonal)
+    if structure in _SYMMETRIC:
+        a = np.tril(a) + np.tril(a, -1).T if lower else np.triu(a) + np.triu(a, 1).T
+    elif structure in _SELF_ADJOINT:
+        a = hermitian(a, lower)
     # Pivoting would blur an exact zero on the diagonal of a lower triangle.
     is_flipped = structure is None and not np.triu(a, 1).any()
     factors, pivots, zero_at = run("lu_factor", a.T if is_flipped else a)
@@ -118,9 +121,8 @@ def _checked_solution(a: Array, b: Array, structure: str | None, lower: bool) ->
     if not condition >= np.finfo(condition.dtype).eps:
         message = f"An ill-conditioned matrix detected: slice 0 has rcond = {float(condition)}."
         warnings.warn(message, warning_type(), stacklevel=1)
-    if is_flipped:
-        return _triangular(a, b, lower=True)
-    return _with_lu(factors, pivots, b, _PLAIN)
+    x = _triangular(a, b, lower=True) if is_flipped else _with_lu(factors, pivots, b, _PLAIN)
+    return with_derivatives_of(x, np.linalg.solve(a, b)) if is_differentiated(a) else x
 
 
 @restates("scipy.linalg")
@@ -199,7 +201,10 @@ def solveh_banded(
     factor, failed_at = run("banded_cholesky", ab, attrs=(lower,))
     if failed_at and b.size:
         raise LinAlgError(f"{failed_at}th leading minor not positive definite")
-    return shaped_like(run("banded_cholesky_solve", factor, as_columns(b), attrs=(lower,)), b)
+    x = run("banded_cholesky_solve", factor, as_columns(b), attrs=(lower,))
+    if is_differentiated(x):
+        x = with_derivatives_of(x, bands.solve_hermitian(ab, as_columns(b), lower))
+    return shaped_like(x, b)
 
 
 @restates("scipy.linalg")
@@ -211,4 +216,7 @@ def cho_solve_banded(
     if not (are_plain(lower, overwrite_b) and are_regular(factor, b, square=False)) or overwrite_b:
         return NotImplemented
     factor, b = prepared(check_finite, factor, b)
-    return shaped_like(run("banded_cholesky_solve", factor, as_columns(b), attrs=(lower,)), b)
+    x = run("banded_cholesky_solve", factor, as_columns(b), attrs=(lower,))
+    if is_differentiated(x):
+        x = with_derivatives_of(x, bands.solve_factored(factor, as_columns(b), lower))
+    return shaped_like(x, b)

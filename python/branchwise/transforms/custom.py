@@ -33,7 +33,7 @@ def _trace_stop_gradient(trace: Tracer, x: object) -> Any:
 
 
 def _may_vary(leaf: object) -> bool:
-    return floats.is_float(leaf) and type(leaf) is not float
+    return floats.is_float(leaf) and type(leaf) not in (float, complex)
 
 
 def custom_gradient(f: Callable[..., object]) -> Callable[..., Any]:

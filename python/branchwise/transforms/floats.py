@@ -61,10 +61,10 @@ def leaves_of(trace: Tracer, nest: object) -> list[Any]:
 
 
 def is_float(leaf: object) -> bool:
-    """Whether a leaf could have a gradient. The sweep refuses those of dtypes that it has no rules for."""
+    """Whether a leaf holds floats or complex numbers, and so could have a gradient."""
     if isinstance(leaf, (Number, _ARRAYS)):
         return bool(leaf.dtype.kind in "fc")  # type: ignore[union-attr]
-    return type(leaf) is float
+    return type(leaf) in (float, complex)
 
 
 def is_complex(leaf: object) -> bool:
@@ -95,7 +95,7 @@ def value_of(trace: Tracer, leaf: object) -> Value:
 
 
 def like(leaf: object, value: Value) -> object:
-    """Wrap a value as the same kind of thing as `leaf`: a Python float, a NumPy scalar or a new array."""
+    """Wrap a value as the same kind of thing as `leaf`: a Python number, a NumPy scalar or a new array."""
     if numbers.is_number(leaf):
         return numbers.number(value)
     is_scalar = isinstance(leaf, np.generic) or (type(leaf) is Tensor and not leaf.is_array)

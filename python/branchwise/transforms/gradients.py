@@ -28,22 +28,25 @@ Argnums = int | Sequence[int]
 
 
 @trace_aware
-def grad(fun: Callable[..., object], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+def grad(
+    fun: Callable[..., object], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[..., Any]:
     """Return a function that gives the gradient of `fun`, which must return a float scalar.
 
     `argnums` is the position of the argument to differentiate, or several. Each gradient has its argument's
     structure, with `None` for leaves that are not floats. With `has_aux`, `fun` returns `(loss, aux)` and the
-    new function `(gradient, aux)`.
+    new function `(gradient, aux)`. The gradient by `x + iy` is `df/dx - i df/dy`. `holomorphic` promises a
+    complex-differentiable function of complex arguments, and gives its derivative.
     """
-    return _derive(_grad, fun, argnums, has_aux)
+    return _derive(_holomorphic_grad if holomorphic else _grad, fun, argnums, has_aux)
 
 
 @trace_aware
 def value_and_grad(
-    fun: Callable[..., object], argnums: Argnums = 0, has_aux: bool = False
+    fun: Callable[..., object], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[..., Any]:
     """Like `grad`, but the new function returns `(loss, gradient)`, or `((loss, aux), gradient)`."""
-    return _derive(_value_and_grad, fun, argnums, has_aux)
+    return _derive(_holomorphic_value_and_grad if holomorphic else _value_and_grad, fun, argnums, has_aux)
 
 
 @trace_aware
@@ -102,19 +105,52 @@ def _checked_loss(trace: Tracer, loss: object) -> Any:
     )
 
 
-@trace_aware
-def _value_and_grad(
-    fun: Callable[..., object], argnums: Argnums, has_aux: bool, /, *args: object, **kwargs: object
-) -> Any:
-    recording = _record(fun, argnums, args, kwargs)
+def _check_kinds(recording: Recording, output: Value, holomorphic: bool) -> None:
+    if not holomorphic and output.dtype.kind == "c":
+        raise refuse(
+            f"a gradient needs a real result, but this one is {output.dtype}.",
+            "Take `.real` or `abs` of it, pass `holomorphic=True`, or use `bw.vjp`.",
+        )
+    if holomorphic and any(value.dtype.kind != "c" for value in (output, *recording.watched)):
+        raise refuse(
+            "with `holomorphic=True`, the arguments and the result must be complex.",
+            "Convert them with `.astype(complex)`.",
+        )
+
+
+def _value_and_gradient(recording: Recording, argnums: Argnums, has_aux: bool, *, holomorphic: bool) -> Any:
     trace = recording.trace
     loss, aux = recording.split_aux(has_aux)
     scalar = branches.split(trace, loss, lambda option: _checked_loss(trace, option), Mode.STRICT)
     if type(scalar) is Choice:  # A Python float that the other side's dtype cannot hold.
-        scalar = retyped.cast(trace, scalar, np.dtype(np.float64))
+        is_complex = any(floats.is_complex(option) for _, option in scalar.options)
+        scalar = retyped.cast(trace, scalar, np.dtype(complex if is_complex else float))
     output = floats.value_of(trace, scalar)
+    _check_kinds(recording, output, holomorphic)
     adjoints = recording.sweep([output], [trace.constant(1, output.dtype)])
     return ((loss, aux) if has_aux else loss), _as_asked(recording.gradients(adjoints), argnums)
+
+
+@trace_aware
+def _value_and_grad(
+    fun: Callable[..., object], argnums: Argnums, has_aux: bool, /, *args: object, **kwargs: object
+) -> Any:
+    return _value_and_gradient(_record(fun, argnums, args, kwargs), argnums, has_aux, holomorphic=False)
+
+
+@trace_aware
+def _holomorphic_value_and_grad(
+    fun: Callable[..., object], argnums: Argnums, has_aux: bool, /, *args: object, **kwargs: object
+) -> Any:
+    return _value_and_gradient(_record(fun, argnums, args, kwargs), argnums, has_aux, holomorphic=True)
+
+
+@trace_aware
+def _holomorphic_grad(
+    fun: Callable[..., object], argnums: Argnums, has_aux: bool, /, *args: object, **kwargs: object
+) -> Any:
+    value, gradient = _holomorphic_value_and_grad(fun, argnums, has_aux, *args, **kwargs)
+    return (gradient, value[1]) if has_aux else gradient
 
 
 @trace_aware
@@ -137,6 +173,7 @@ def _jacobian(
         if not floats.is_float(leaf):
             return None
         output = floats.value_of(trace, leaf)
+        _check_kinds(recording, output, holomorphic=False)
         if output.shape:
             adjoints = _sweep_each_element(recording, output)
         else:
@@ -178,3 +215,6 @@ def _sweep_each_element(recording: Recording, output: Value) -> Sequence[Value]:
 
 
 public.name_helpers(grad=_grad, jacobian=_jacobian, value_and_grad=_value_and_grad)
+public.name_helpers(
+    holomorphic_grad=_holomorphic_grad, holomorphic_value_and_grad=_holomorphic_value_and_grad
+)

@@ -78,8 +78,6 @@ class Recording:
 
     def _watch(self, leaf: object) -> _Source:
         trace = self.trace
-        if floats.is_complex(leaf):
-            raise refuse("a gradient by complex numbers is not supported.", "Use two real arrays.")
         if not floats.is_float(leaf):
             return _Source(leaf)
         position = len(self.watched)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.linalg import LinAlgError, _umath_linalg
+from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import EigResult
 
 from branchwise.core import flags
@@ -13,9 +13,9 @@ from branchwise.core.storage import Layout
 from branchwise.core.symbolic import Choice
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.algebra.linalg import square_matrices
-from branchwise.numpy_api.arithmetic import foreign
 from branchwise.numpy_api.common import cast, composing, implements, tnp
 from branchwise.numpy_api.common.parameters import ArrayLike
+from branchwise.numpy_api.common.surrogates import is_differentiated
 
 
 def real_where_all_are(values: Tensor, *arrays: Tensor) -> list[Tensor | Choice]:
@@ -28,12 +28,6 @@ def real_where_all_are(values: Tensor, *arrays: Tensor) -> list[Tensor | Choice]
     return [Choice([(has_complex, x), (all_real, x.real.copy())]) for x in arrays]
 
 
-def _of_stack(x: Tensor) -> tuple[Tensor, ...]:
-    values, vectors = foreign.call(_umath_linalg.eig, x)
-    check(~tnp.isnan(values).any(), LinAlgError, "Eigenvalues did not converge")
-    return values, vectors
-
-
 def _spectrum(a: ArrayLike, *, vectors: bool) -> list[Tensor | Choice]:
     x = square_matrices(a)
     if x.dtype == np.float16:
@@ -41,7 +35,7 @@ def _spectrum(a: ArrayLike, *, vectors: bool) -> list[Tensor | Choice]:
     check(tnp.isfinite(x).all(), LinAlgError, "Array must not contain infs or NaNs")
     is_single = x.dtype in (np.float32, np.complex64)
     precise = cast(x, np.promote_types(x.dtype, np.float64))
-    parts = composing.run_op_several("eig", precise, attrs=(vectors,)) if x.ndim == 2 else _of_stack(precise)
+    parts = composing.run_op_several("eig", precise, attrs=(vectors or is_differentiated(x),))
     results = [cast(part, np.dtype(np.complex64 if is_single else np.complex128)) for part in parts]
     current().layout = Layout.UNKNOWN
     if x.dtype.kind == "c" or np.linalg.eigvals(np.eye(1)).dtype.kind == "c":  # As it is in later releases.

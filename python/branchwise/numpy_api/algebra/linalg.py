@@ -187,7 +187,7 @@ def _pinv(a: ArrayLike, rcond: ArrayLike | None = None) -> Tensor:
     result = _adjoint(vh) @ (inverses[..., None] * _adjoint(u))
     if not is_differentiated(x):
         return result
-    smooth = _pinv_at_fixed_rank(cast(x, FLOAT64), keep)
+    smooth = _pinv_at_fixed_rank(_doubled(x)[0], keep)
     # Cutting off values that are not zero is another function, whose derivatives differ.
     if rcond is not None:
         is_cut = ~keep if current().derivative_order > 1 else ~keep & _significant(values, _NEGLIGIBLE)
@@ -198,21 +198,21 @@ def _pinv(a: ArrayLike, rcond: ArrayLike | None = None) -> Tensor:
 def _pinv_at_fixed_rank(x: Tensor, keep: Tensor) -> Tensor:
     """Return the pseudo-inverse by a formula that is smooth at tied singular values.
 
-    With the vectors held still, a nearby matrix of the same rank is `left @ core @ right.mT`, where the outer
-    factors have nearly orthonormal columns. The identity fills in for the values that are dropped.
+    With the vectors held still, a nearby matrix of the same rank is `left @ core @ adjoint(right)`, where the
+    outer factors have nearly orthonormal columns. The identity fills in for the values that are dropped.
     """
     still = composing.run_op("stop_gradient", x)
     change = x - still
     u, values, vh = _factored("svd", still, False)
-    u, v = u * keep[..., None, :], vh.mT * keep[..., None, :]
-    inner = u.mT @ change @ v
+    u, v = u * keep[..., None, :], _adjoint(vh) * keep[..., None, :]
+    inner = _adjoint(u) @ change @ v
     identity = _identities(inner)
     inverse_core = _inv(identity * composing.pick(keep, values, 1)[..., None] + inner)
     left = u + (change @ v - u @ inner) @ inverse_core
-    right = v + (change.mT @ u - v @ inner.mT) @ inverse_core.mT
+    right = v + (_adjoint(change) @ u - v @ _adjoint(inner)) @ _adjoint(inverse_core)
     padding = identity * ~keep[..., None]
-    left, right = (_solve(side.mT @ side + padding, side.mT) for side in (left, right))
-    return right.mT @ inverse_core @ left
+    left, right = (_solve(_adjoint(side) @ side + padding, _adjoint(side)) for side in (left, right))
+    return _adjoint(right) @ inverse_core @ left
 
 
 @implements(np.linalg.matrix_rank)

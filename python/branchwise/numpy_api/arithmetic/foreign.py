@@ -14,7 +14,7 @@ from branchwise.base.dtypes import DType
 from branchwise.core.context import current
 from branchwise.core.storage import Sharing
 from branchwise.core.tensor import Tensor
-from branchwise.numpy_api.arithmetic import ufuncs
+from branchwise.numpy_api.arithmetic import fourier, ufuncs
 from branchwise.numpy_api.arrays import creation, shapes
 from branchwise.numpy_api.common import as_tensor, cast, convert, foreign_loops, unsupported
 from branchwise.numpy_api.common.parameters import Size
@@ -56,6 +56,9 @@ def _call_gufunc(ufunc: np.ufunc, /, *args: object, **kwargs: object) -> Tensor 
     items = [convert.as_operand(item) for item in args[: ufunc.nin]]
     wanted = tuple(None if out is None else out.dtype for out in outputs)
     loop = ufuncs.resolve(ufunc, tuple(map(ufuncs.kind_of, items)), wanted, dtype, casting)
+    whole = outputs[0]
+    if (spectrum := fourier.transform(ufunc, items, whole, axes, loop)) is not None and whole is not None:
+        return _replace_contents(whole, cast(Tensor.of(spectrum), whole.dtype).value)
 
     given = [*map(as_tensor, items, loop), *outputs]
     operands = [
@@ -78,6 +81,13 @@ def _call_gufunc(ufunc: np.ufunc, /, *args: object, **kwargs: object) -> Tensor 
             ufuncs.deliver(value, target)
         results.append(out)
     return tuple(results) if ufunc.nout > 1 else results[0]
+
+
+def _replace_contents(out: Tensor, value: Value) -> Tensor:
+    if out.storage is None or not _can_take_over(out, value, out):
+        return ufuncs.deliver(value, out)
+    out.storage.rebind(current(), value)
+    return out
 
 
 def _with_core_at(value: Value, axes: tuple[int, ...]) -> Tensor:

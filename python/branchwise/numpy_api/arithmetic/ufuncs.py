@@ -14,14 +14,13 @@ from branchwise.core.context import Trace, checked_dtype, current
 from branchwise.core.numbers import Number, type_of
 from branchwise.core.tensor import Tensor
 from branchwise.numpy_api.arrays import shapes
-from branchwise.numpy_api.common import as_tensor, convert, foreign_loops, unsupported
+from branchwise.numpy_api.common import as_tensor, convert, special, unsupported
 from branchwise.numpy_api.common.elementwise import COMPOSED, PRIMITIVES, op, power_or_root, small_power
 from branchwise.numpy_api.common.parameters import Operand
 from branchwise.numpy_api.common.registry import IMPLEMENTATIONS, as_output, check_casting
 
 COMPARISONS = frozenset({np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal})
 _LOGICAL = frozenset({np.logical_and, np.logical_or, np.logical_xor})
-_EQUIVALENTS = {"scipy.special.erf": "erf", "scipy.special.expit": "sigmoid"}
 POWERS_BY_SQUARING = (2, 3, 4)
 with np.errstate(all="ignore"):  # Older versions of NumPy give NaN for both parts.
     _COMPLEX_RECIPROCAL_HAS_POLE = bool(np.isinf(np.reciprocal(0j)))
@@ -66,7 +65,9 @@ def compute(ufunc: np.ufunc, items: Sequence[Operand], loop: Sequence[DType]) ->
     """Emit one loop of a ufunc on tensors and Python numbers, and return a value for each output."""
     trace = current()
     if ufunc not in PRIMITIVES and ufunc not in COMPOSED:
-        return _borrowed(trace, ufunc, items, loop)
+        return special.emit(
+            ufunc, [convert.value_as(trace, *pair) for pair in zip(items, loop, strict=False)], loop
+        )
     if ufunc in COMPARISONS and loop[0].kind in "iu":
         return (_compare_integers(trace, ufunc, items, loop),)
     is_power = ufunc is np.power and loop[0].kind != "c" and loop[0] != FLOAT16  # These have no shortcuts.
@@ -90,17 +91,6 @@ def compute(ufunc: np.ufunc, items: Sequence[Operand], loop: Sequence[DType]) ->
     result = COMPOSED[ufunc](*(trace.cast(x, FLOAT32) if x.dtype == FLOAT16 else x for x in values))
     results = result if isinstance(result, tuple) else (result,)
     return tuple(trace.cast(x, FLOAT16) if is_half and x.dtype == FLOAT32 else x for x in results)
-
-
-def _borrowed(
-    trace: Trace, ufunc: np.ufunc, items: Sequence[Operand], loop: Sequence[DType]
-) -> tuple[Value, ...]:
-    """Run the ufunc's own loop, unless an op of ours is as accurate, and so can fuse and differentiate."""
-    values = [convert.value_as(trace, item, dtype) for item, dtype in zip(items, loop, strict=False)]
-    name = _EQUIVALENTS.get(foreign_loops.name_of(ufunc))
-    if name and loop[0].kind == "f":
-        return (trace.emit(name, values),)
-    return foreign_loops.emit(ufunc, values, loop)
 
 
 def _may_be_one_half(exponent: Value) -> bool:

@@ -9,7 +9,7 @@ from branchwise.core.tensor import Tensor
 
 def is_differentiated(x: Tensor | Value) -> bool:
     """Whether a gradient may pass through `x`, so that a surrogate is worth tracing."""
-    return current().derivative_order > 0 and x.dtype.kind == "f"
+    return current().derivative_order > 0 and x.dtype.kind in "fc"
 
 
 def held(value: Value) -> Value:
@@ -31,4 +31,9 @@ def with_derivatives_of(result: Tensor, surrogate: Tensor) -> Tensor:
 def as_length(length: Tensor, vectors: Tensor, axes: tuple[int, ...]) -> Tensor:
     """Return `length`, with the derivatives of the Euclidean length of `vectors` along these axes."""
     ordered = sorted(axis % vectors.ndim for axis in axes)
-    return Tensor.of(current().emit("length", (held(length.value), vectors.value), ordered))
+    trace, value = current(), vectors.value
+    if vectors.dtype.kind == "c":
+        parts = [Tensor.of(trace.emit(part, (value,)))[..., None].value for part in ("real", "imag")]
+        value = trace.emit("concatenate", parts, (vectors.ndim,))
+        ordered.append(vectors.ndim)
+    return Tensor.of(trace.emit("length", (held(length.value), value), ordered))
