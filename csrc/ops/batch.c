@@ -42,6 +42,13 @@ bw_ssa *bw_spread(bw_vjp *code, bw_ssa *x, bw_ssa *count) {
     return bw_emit_safe(code, op, inputs, 2 + x->type->rank, NULL, 0);
 }
 
+bw_ssa *bw_blank_item(bw_vjp *code, bw_ssa *x) {
+    bw_sizes sizes = {0};
+    for (int axis = 1; axis < x->type->rank; axis++)
+        sizes.items[sizes.rank++] = bw_size_of(code, x, axis);
+    return bw_emit_sized(code, "broadcast", bw_scalar_of_dtype(code, x->type->dtype, 0), &sizes);
+}
+
 bw_ssa *bw_varying_input(bw_batch *batch, int input) {
     bw_ssa *x = batch->inputs[input];
     return batch->varies[input] ? x : bw_spread(batch->code, x, batch->count);
@@ -116,7 +123,7 @@ static void emit_alike(bw_batch *batch) {
 static bw_batch_plan plan_never(const bw_node *node, const bool varies[]) {
     (void)node;
     (void)varies;
-    return BW_NEEDS_THE_LOOP;
+    return BW_ITEM_BY_ITEM;
 }
 
 const bw_batch_rule bw_batch_elementwise = {plan_elementwise, emit_elementwise};

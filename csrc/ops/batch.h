@@ -28,7 +28,6 @@ typedef enum bw_batch_plan {
     BW_BATCHES_GUARDED, /* an item's values may make the op fail, and the rule calls bw_flag_failures */
     BW_BATCHES_FAILING, /* likewise, but what it emits then fails, with a message that fits any item */
     BW_STAYS_UNIFORM,   /* it gives uniform results */
-    BW_NEEDS_THE_LOOP,  /* the op looks at addresses, so nothing around it may be batched either */
 } bw_batch_plan;
 
 struct bw_batch_rule {
@@ -53,7 +52,8 @@ extern const bw_batch_rule bw_batch_rows;
 /* It takes any leading axes, the same in all its inputs. For the second, all its attributes are axes. */
 extern const bw_batch_rule bw_batch_alike, bw_batch_along;
 
-extern const bw_batch_rule bw_batch_never; /* BW_NEEDS_THE_LOOP */
+/* The op looks at addresses, so nothing around it may be batched either. */
+extern const bw_batch_rule bw_batch_never;
 
 /* A plan: BW_BATCHES if no input but the first varies. */
 bw_batch_plan bw_plan_first_input(const bw_node *node, const bool varies[]);
@@ -72,6 +72,9 @@ void bw_batch_again_shifted(bw_batch *batch, int first_axis);
 
 /* `x` repeated along a new first axis, as a view. */
 bw_ssa *bw_spread(bw_vjp *code, bw_ssa *x, bw_ssa *count);
+
+/* Zeros in the shape of one item of `x`, which take no memory. */
+bw_ssa *bw_blank_item(bw_vjp *code, bw_ssa *x);
 
 /* An input with the items' axis, whether or not it varies. */
 bw_ssa *bw_varying_input(bw_batch *batch, int input);

@@ -3,6 +3,7 @@
 #include "kernels/loops/float_tests.h"
 #include "kernels/loops/reduce.h"
 #include "kernels/math/scalar_math.h"
+#include "ops/batch_rules.h"
 #include "ops/layout.h"
 #include "ops/results.h"
 #include "ops/rules.h"
@@ -164,19 +165,19 @@ static bw_status run_require_apart(const bw_call *call) {
 
 #define MARKER(op_name, rule)                                                                                \
     BW_OP(op_name, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER,            \
-          .infer = infer_marker, .run = bw_run_identity, .vjp = (rule))
+          .infer = infer_marker, .run = bw_run_identity, .vjp = (rule), .batch = &bw_batch_rows)
 
 MARKER(watch, bw_vjp_alias);
 MARKER(stop_gradient, bw_vjp_constant);
 
 BW_OP(fit, .inputs = {1, BW_VARIADIC}, .results = 1, .traits = BW_TRAIT_VIEW, .infer = infer_fit,
-      .run = run_fit, .vjp = bw_vjp_stretch);
+      .run = run_fit, .vjp = bw_vjp_stretch, .batch = &bw_batch_fit);
 
 BW_OP(mute, .inputs = {2, 2}, .results = 1, .traits = BW_TRAIT_VIEW, .infer = infer_mute, .run = run_mute,
-      .vjp = bw_vjp_alias);
+      .vjp = bw_vjp_alias, .batch = &bw_batch_mute);
 
 BW_OP(recurrence, .inputs = {2, 2}, .attrs = {1, 1}, .results = 1, .infer = infer_recurrence,
-      .run = run_recurrence, .vjp = bw_vjp_recurrence);
+      .run = run_recurrence, .vjp = bw_vjp_recurrence, .batch = &bw_batch_along);
 
 BW_OP(require_apart, .inputs = {2, BW_VARIADIC}, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_LISTS,
-      .infer = infer_require_apart, .run = run_require_apart);
+      .infer = infer_require_apart, .run = run_require_apart, .batch = &bw_batch_never);

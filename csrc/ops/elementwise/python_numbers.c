@@ -4,6 +4,7 @@
 
 #include "ir/op.h"
 #include "ops/attempts.h"
+#include "ops/batch_rules.h"
 #include "ops/elementwise/python_complex.h"
 #include "ops/layout.h"
 #include "ops/rules.h"
@@ -300,22 +301,23 @@ static bw_status run_narrow(const bw_call *call) {
 
 enum { LIMITED = BW_TRAIT_CHECKED | BW_TRAIT_INT64_LIMIT };
 
-#define NUMBER_OP(op_name, arity, op_traits, infer_function, run_function, rule)                             \
+#define NUMBER_OP(op_name, arity, op_traits, infer_function, run_function, rule, batching)                   \
     BW_OP(op_name, .inputs = {arity, arity}, .results = 1, .traits = op_traits, .infer = infer_function,     \
-          .run = run_function, .vjp = rule)
+          .run = run_function, .vjp = rule, .batch = batching)
 
-NUMBER_OP(py_add, 2, LIMITED, infer_checked, run_add, NULL);
-NUMBER_OP(py_subtract, 2, LIMITED, infer_checked, run_subtract, NULL);
-NUMBER_OP(py_negative, 1, LIMITED, infer_checked, run_negative, NULL);
-NUMBER_OP(py_left_shift, 2, LIMITED, infer_left_shift, run_left_shift, NULL);
-NUMBER_OP(py_right_shift, 2, BW_TRAIT_CHECKED, infer_right_shift, run_right_shift, NULL);
-NUMBER_OP(py_floor_divide, 2, LIMITED, infer_floor_divide, run_floor_divide, bw_vjp_constant);
-NUMBER_OP(py_int, 1, 0, infer_int, run_int, NULL);
+NUMBER_OP(py_add, 2, LIMITED, infer_checked, run_add, NULL, NULL);
+NUMBER_OP(py_subtract, 2, LIMITED, infer_checked, run_subtract, NULL, NULL);
+NUMBER_OP(py_negative, 1, LIMITED, infer_checked, run_negative, NULL, NULL);
+NUMBER_OP(py_left_shift, 2, LIMITED, infer_left_shift, run_left_shift, NULL, NULL);
+NUMBER_OP(py_right_shift, 2, BW_TRAIT_CHECKED, infer_right_shift, run_right_shift, NULL, NULL);
+NUMBER_OP(py_floor_divide, 2, LIMITED, infer_floor_divide, run_floor_divide, bw_vjp_constant,
+          &bw_batch_python_number);
+NUMBER_OP(py_int, 1, 0, infer_int, run_int, NULL, &bw_batch_python_number);
 
 /* The variant is the element-wise op whose gradient it has. */
 #define DIFFERENTIABLE_OP(op, op_traits)                                                                     \
     BW_OP(py_##op, .inputs = {2, 2}, .results = 1, .traits = (op_traits), .variant = BW_SCALAR_##op,         \
-          .infer = infer_##op, .run = run_##op, .vjp = bw_vjp_scalar_op)
+          .infer = infer_##op, .run = run_##op, .vjp = bw_vjp_scalar_op, .batch = &bw_batch_python_number)
 
 DIFFERENTIABLE_OP(divide, 0);
 DIFFERENTIABLE_OP(remainder, BW_TRAIT_CHECKED);

@@ -106,11 +106,11 @@ static void emit_batched_slope(bw_batch *batch) {
 static const bw_batch_rule batch_with_slope = {.emit = emit_batched_slope};
 
 BW_OP(surrogate, .inputs = {2, 2}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER,
-      .infer = infer_surrogate, .run = bw_run_identity, .vjp = vjp_surrogate);
+      .infer = infer_surrogate, .run = bw_run_identity, .vjp = vjp_surrogate, .batch = &bw_batch_alike);
 
 BW_OP(with_slope, .inputs = {3, 3}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER,
       .infer = infer_with_slope, .run = bw_run_identity, .vjp = vjp_with_slope, .batch = &batch_with_slope);
 
 BW_OP(length, .inputs = {2, 2}, .attrs = {0, BW_MAX_RANK}, .results = 1,
       .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER | BW_TRAIT_ROOT, .infer = infer_length,
-      .run = bw_run_identity, .vjp = vjp_length);
+      .run = bw_run_identity, .vjp = vjp_length, .batch = &bw_batch_along);

@@ -6,6 +6,7 @@
 
 #include "core/interrupts.h"
 #include "core/strided.h"
+#include "ops/batch.h"
 #include "ops/layout.h"
 #include "ops/vjp.h"
 
@@ -372,8 +373,22 @@ static void refuse_by_name(bw_vjp *vjp) {
     bw_vjp_refuse(vjp, loops[vjp->node->attrs[0]]->name);
 }
 
+static void emit_ufunc(bw_batch *batch) {
+    const bw_node *node = batch->node;
+    const bw_foreign_loop *loop = find_loop(node->attrs[0]);
+    const int outer_rank = node->results[0]->type->rank - loop->core_ranks[loop->in_count];
+    for (int i = 0; i < node->input_count; i++) {
+        if (batch->varies[i] || i >= loop->in_count)
+            batch->inputs[i] =
+                bw_align(batch->code, bw_varying_input(batch, i), outer_rank + loop->core_ranks[i]);
+    }
+    bw_batch_again(batch, node->attrs, node->attr_count);
+}
+
+static const bw_batch_rule batch_ufunc = {NULL, emit_ufunc};
+
 BW_OP(ufunc, .inputs = {1, BW_LOOP_OPERANDS}, .attrs = {1, 1}, .count_results = count_results,
-      .infer = infer_ufunc, .run = run_ufunc, .vjp = refuse_by_name);
+      .infer = infer_ufunc, .run = run_ufunc, .vjp = refuse_by_name, .batch = &batch_ufunc);
 
 BW_OP(impure_ufunc, .inputs = {1, BW_LOOP_OPERANDS}, .attrs = {1, 1}, .count_results = count_results,
       .traits = BW_TRAIT_DISTINCT, .infer = infer_ufunc, .run = run_ufunc, .vjp = refuse_by_name);

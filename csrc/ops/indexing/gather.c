@@ -6,6 +6,7 @@
 #include "core/strided.h"
 #include "core/threads.h"
 #include "kernels/linalg/gemm.h"
+#include "ops/batch_rules.h"
 #include "ops/indexing/index.h"
 #include "ops/layout.h"
 #include "ops/rules.h"
@@ -256,4 +257,5 @@ static bw_status run_gather(const bw_call *call) {
 }
 
 BW_OP(gather, .inputs = {2, BW_VARIADIC}, .attrs = {1, BW_VARIADIC}, .results = 1,
-      .traits = BW_TRAIT_REARRANGES, .infer = infer_gather, .run = run_gather, .vjp = bw_vjp_gather);
+      .traits = BW_TRAIT_REARRANGES, .infer = infer_gather, .run = run_gather, .vjp = bw_vjp_gather,
+      .batch = &bw_batch_gather);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "ir/graph.h"
+#include "ops/batch_rules.h"
 #include "ops/layout.h"
 #include "ops/rules.h"
 
@@ -198,4 +199,4 @@ static bw_status run_index(const bw_call *call) {
 
 BW_OP(index, .inputs = {1, BW_VARIADIC}, .attrs = {0, BW_VARIADIC}, .results = 1,
       .traits = BW_TRAIT_VIEW | BW_TRAIT_REARRANGES, .infer = infer_index, .run = run_index,
-      .vjp = bw_vjp_index);
+      .vjp = bw_vjp_index, .batch = &bw_batch_index);

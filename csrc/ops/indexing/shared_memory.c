@@ -3,6 +3,7 @@
 
 #include "core/strided.h"
 #include "kernels/loops/map.h"
+#include "ops/batch.h"
 #include "ops/layout.h"
 #include "ops/vjp.h"
 
@@ -65,17 +66,19 @@ static bw_status run_is_c_ordered(const bw_call *call) {
     return BW_OK;
 }
 
-#define MEMORY_OP(op, op_traits, read, run_function)                                                         \
+#define MEMORY_OP(op, op_traits, read, run_function, batching)                                               \
     BW_OP(op, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT | (op_traits), .reads = (read),    \
-          .infer = bw_infer_same_type, .run = (run_function), .vjp = bw_vjp_alias)
+          .infer = bw_infer_same_type, .run = (run_function), .vjp = bw_vjp_alias,                           \
+          .batch = &bw_batch_##batching)
 
-MEMORY_OP(load, BW_TRAIT_LOAD, BW_RESOURCE_ELEMENTS, bw_run_identity);
-MEMORY_OP(copy, 0, 0, run_copy);
-MEMORY_OP(detach, 0, 0, run_detach);
-MEMORY_OP(snapshot, BW_TRAIT_SNAPSHOT, BW_RESOURCE_ELEMENTS, run_snapshot);
-MEMORY_OP(pin, 0, 0, run_pin);
+MEMORY_OP(load, BW_TRAIT_LOAD, BW_RESOURCE_ELEMENTS, bw_run_identity, rows);
+MEMORY_OP(copy, 0, 0, run_copy, rows);
+MEMORY_OP(detach, 0, 0, run_detach, rows);
+MEMORY_OP(snapshot, BW_TRAIT_SNAPSHOT, BW_RESOURCE_ELEMENTS, run_snapshot, rows);
+MEMORY_OP(pin, 0, 0, run_pin, never);
 
-BW_OP(is_c_ordered, .inputs = {1, 1}, .results = 1, .infer = infer_bool, .run = run_is_c_ordered);
+BW_OP(is_c_ordered, .inputs = {1, 1}, .results = 1, .infer = infer_bool, .run = run_is_c_ordered,
+      .batch = &bw_batch_never);
 
 BW_OP(any_same_array, .inputs = {2, BW_VARIADIC}, .results = 1, .infer = infer_bool,
-      .run = run_any_same_array);
+      .run = run_any_same_array, .batch = &bw_batch_never);

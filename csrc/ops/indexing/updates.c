@@ -1,5 +1,6 @@
 /* update and scatter, and their forms that write shared memory. Nothing is written until all is checked. */
 #include "core/strided.h"
+#include "ops/batch_rules.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/index.h"
 #include "ops/layout.h"
@@ -172,7 +173,7 @@ static bw_status run_scatter(const bw_call *call) {
 #define WRITE_OP(op, least_inputs, least_attrs, trait, written, kind)                                        \
     BW_OP(op, .inputs = {least_inputs, BW_VARIADIC}, .attrs = {least_attrs, BW_VARIADIC}, .results = 1,      \
           .traits = (trait) | BW_TRAIT_MOVES_ELEMENTS, .writes = (written), .infer = infer_##kind,           \
-          .run = run_##kind, .vjp = bw_vjp_##kind)
+          .run = run_##kind, .vjp = bw_vjp_##kind, .batch = (written) == 0 ? &bw_batch_##kind : NULL)
 
 WRITE_OP(update, 2, 0, BW_TRAIT_IN_PLACE, 0, update);
 WRITE_OP(store, 2, 0, 0, BW_RESOURCE_ELEMENTS, update);

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "core/strided.h"
+#include "ops/batch_rules.h"
 #include "ops/linalg/problem.h"
 #include "ops/rules.h"
 
@@ -51,7 +52,7 @@ static bw_status run_triangular_solve(const bw_call *call) {
 }
 
 BW_OP(triangular_solve, .inputs = {2, 2}, .attrs = {3, 3}, .results = 1, .infer = infer_triangular_solve,
-      .run = run_triangular_solve, .vjp = bw_vjp_triangular_solve);
+      .run = run_triangular_solve, .vjp = bw_vjp_triangular_solve, .batch = &bw_batch_triangular_solve);
 
 /* The factor takes the matrix's place, and an integer tells where factoring failed. */
 static bw_status infer_factor(bw_infer *infer) {

@@ -4,6 +4,7 @@
 #include "core/interrupts.h"
 #include "ir/op.h"
 #include "kernels/factors/lapack.h"
+#include "ops/batch_rules.h"
 #include "ops/layout.h"
 #include "ops/rules.h"
 
@@ -180,19 +181,20 @@ static bw_status linalg_run(const bw_call *call) {
     return BW_OK;
 }
 
-#define LINALG_OP(op_name, which, arity, attr_count, result_count, op_traits, rule)                          \
+#define LINALG_OP(op_name, which, arity, attr_count, result_count, op_traits, rule, batching)                \
     BW_OP(op_name, .inputs = {arity, arity}, .attrs = {attr_count, attr_count}, .results = (result_count),   \
           .traits = (op_traits), .variant = (which), .infer = linalg_infer, .run = linalg_run,               \
-          .vjp = (rule))
+          .vjp = (rule), .batch = (batching))
 
-LINALG_OP(solve, SOLVE, 2, 0, 1, 0, bw_vjp_solve);
-LINALG_OP(cholesky, CHOLESKY, 1, 0, 1, 0, bw_vjp_cholesky);
-LINALG_OP(slogdet, SLOGDET, 1, 0, 2, 0, bw_vjp_slogdet);
-LINALG_OP(det, DET, 1, 0, 1, 0, bw_vjp_det);
-LINALG_OP(qr, QR, 1, 1, 2, 0, bw_vjp_qr);
+LINALG_OP(solve, SOLVE, 2, 0, 1, 0, bw_vjp_solve, &bw_batch_solve);
+LINALG_OP(cholesky, CHOLESKY, 1, 0, 1, 0, bw_vjp_cholesky, &bw_batch_matrices);
+LINALG_OP(slogdet, SLOGDET, 1, 0, 2, 0, bw_vjp_slogdet, &bw_batch_matrices);
+LINALG_OP(det, DET, 1, 0, 1, 0, bw_vjp_det, &bw_batch_matrices);
+LINALG_OP(qr, QR, 1, 1, 2, 0, bw_vjp_qr, &bw_batch_matrices);
 BW_OP(eigh, .inputs = {1, 1}, .attrs = {0, 1}, .results = 2, .traits = BW_TRAIT_CORNER, .variant = EIGH,
-      .infer = linalg_infer, .run = linalg_run, .vjp = bw_vjp_eigh);
-LINALG_OP(eigenvalues, EIGENVALUES, 1, 0, 1, BW_TRAIT_CORNER, bw_vjp_eigenvalues);
-LINALG_OP(svd, SVD, 1, 1, 3, 0, bw_vjp_svd);
-LINALG_OP(singular_values, SINGULAR_VALUES, 1, 0, 1, BW_TRAIT_CORNER, bw_vjp_singular_values);
-LINALG_OP(lstsq, LSTSQ, 3, 0, 3, 0, NULL);
+      .infer = linalg_infer, .run = linalg_run, .vjp = bw_vjp_eigh, .batch = &bw_batch_matrices);
+LINALG_OP(eigenvalues, EIGENVALUES, 1, 0, 1, BW_TRAIT_CORNER, bw_vjp_eigenvalues, &bw_batch_matrices);
+LINALG_OP(svd, SVD, 1, 1, 3, 0, bw_vjp_svd, &bw_batch_matrices);
+LINALG_OP(singular_values, SINGULAR_VALUES, 1, 0, 1, BW_TRAIT_CORNER, bw_vjp_singular_values,
+          &bw_batch_matrices);
+LINALG_OP(lstsq, LSTSQ, 3, 0, 3, 0, NULL, NULL);

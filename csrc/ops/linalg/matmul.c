@@ -9,6 +9,7 @@
 #include "kernels/linalg/gemm_complex.h"
 #include "kernels/linalg/invariant.h"
 #include "kernels/loops/map.h"
+#include "ops/batch_rules.h"
 #include "ops/layout.h"
 #include "ops/registry.h"
 #include "ops/rules.h"
@@ -257,4 +258,4 @@ int bw_matmul_matrix_input(const bw_node *node) {
 }
 
 BW_OP(matmul, .inputs = {2, 2}, .results = 1, .traits = BW_TRAIT_BILINEAR, .infer = matmul_infer,
-      .run = matmul_run, .vjp = bw_vjp_matmul);
+      .run = matmul_run, .vjp = bw_vjp_matmul, .batch = &bw_batch_matmul);

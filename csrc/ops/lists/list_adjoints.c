@@ -1,6 +1,7 @@
 /* The list ops that gradients need. A *blank* item stands for zeros of any shape: it is an array without
  * elements, or the scalar zero. */
 #include "kernels/loops/map.h"
+#include "ops/batch_rules.h"
 #include "ops/indexing/index.h"
 #include "ops/layout.h"
 #include "ops/rules.h"
@@ -170,15 +171,16 @@ static bw_status run_split(const bw_call *call) {
     return split_by_sizes(x, bw_in(call, 1), (int)call->attrs[0], list, call->err);
 }
 
-#define ADJOINT_OP(op, least_inputs, most_inputs, least_attrs, most_attrs, rule)                             \
+#define ADJOINT_OP(op, least_inputs, most_inputs, least_attrs, most_attrs, rule, batching)                   \
     BW_OP(list_##op, .inputs = {least_inputs, most_inputs}, .attrs = {least_attrs, most_attrs},              \
-          .results = 1, .traits = BW_TRAIT_LISTS, .infer = infer_##op, .run = run_##op, .vjp = (rule))
+          .results = 1, .traits = BW_TRAIT_LISTS, .infer = infer_##op, .run = run_##op, .vjp = (rule),       \
+          .batch = &bw_batch_list_##batching)
 
-ADJOINT_OP(resize, 2, 2, 0, 0, bw_vjp_list_resize);
-ADJOINT_OP(add, 2, 2, 0, 0, bw_vjp_list_add);
-ADJOINT_OP(spread, 2, 5, 1, 1, bw_vjp_list_spread);
-ADJOINT_OP(sizes, 1, 1, 1, 1, NULL);
+ADJOINT_OP(resize, 2, 2, 0, 0, bw_vjp_list_resize, edit);
+ADJOINT_OP(add, 2, 2, 0, 0, bw_vjp_list_add, edit);
+ADJOINT_OP(spread, 2, 5, 1, 1, bw_vjp_list_spread, edit);
+ADJOINT_OP(sizes, 1, 1, 1, 1, NULL, measure);
 
 BW_OP(list_split, .inputs = {1, 2}, .attrs = {0, 1}, .results = 1,
       .traits = BW_TRAIT_LISTS | BW_TRAIT_COLLECTS, .infer = infer_split, .run = run_split,
-      .vjp = bw_vjp_list_split);
+      .vjp = bw_vjp_list_split, .batch = &bw_batch_list_split);

@@ -1,5 +1,6 @@
 /* Lists, with Python's indices and errors. The ops that join their items are in concatenate.c. */
 #include "core/strided.h"
+#include "ops/batch_rules.h"
 #include "ops/indexing/index.h"
 #include "ops/layout.h"
 #include "ops/rules.h"
@@ -199,26 +200,27 @@ static bw_status run_slice(const bw_call *call) {
     return append_slice(call->out[0]->list, source, slice, call->err);
 }
 
-#define LIST_OP(op_name, arity, op_traits, infer_function, run_function, rule)                               \
+#define LIST_OP(op_name, arity, op_traits, infer_function, run_function, rule, batching)                     \
     BW_OP(op_name, .inputs = {arity, arity}, .results = 1, .traits = BW_TRAIT_LISTS | (op_traits),           \
-          .infer = (infer_function), .run = (run_function), .vjp = (rule))
+          .infer = (infer_function), .run = (run_function), .vjp = (rule),                                   \
+          .batch = &bw_batch_list_##batching)
 
 #define EDITS (BW_TRAIT_MOVES_ELEMENTS | BW_TRAIT_BRIEF)
 
-LIST_OP(list_append, 2, EDITS, infer_append, run_append, bw_vjp_list_append);
-LIST_OP(list_record, 2, 0, infer_append, run_record, bw_vjp_list_append);
-LIST_OP(list_insert, 3, EDITS, infer_insert, run_insert, bw_vjp_list_insert);
-LIST_OP(list_extend, 2, BW_TRAIT_MOVES_ELEMENTS, infer_extend, run_extend, bw_vjp_list_extend);
-LIST_OP(list_set, 3, EDITS, infer_set, run_set, bw_vjp_list_set);
-LIST_OP(list_put, 3, EDITS, infer_set, run_put, bw_vjp_list_put);
-LIST_OP(list_delete, 2, EDITS, infer_position, run_delete, bw_vjp_list_delete);
-LIST_OP(list_get, 2, EDITS, infer_get, run_get, bw_vjp_list_get);
-LIST_OP(list_length, 1, BW_TRAIT_BRIEF, infer_length, run_length, NULL);
+LIST_OP(list_append, 2, EDITS, infer_append, run_append, bw_vjp_list_append, insertion);
+LIST_OP(list_record, 2, 0, infer_append, run_record, bw_vjp_list_append, insertion);
+LIST_OP(list_insert, 3, EDITS, infer_insert, run_insert, bw_vjp_list_insert, insertion);
+LIST_OP(list_extend, 2, BW_TRAIT_MOVES_ELEMENTS, infer_extend, run_extend, bw_vjp_list_extend, edit);
+LIST_OP(list_set, 3, EDITS, infer_set, run_set, bw_vjp_list_set, insertion);
+LIST_OP(list_put, 3, EDITS, infer_set, run_put, bw_vjp_list_put, insertion);
+LIST_OP(list_delete, 2, EDITS, infer_position, run_delete, bw_vjp_list_delete, edit);
+LIST_OP(list_get, 2, EDITS, infer_get, run_get, bw_vjp_list_get, edit);
+LIST_OP(list_length, 1, BW_TRAIT_BRIEF, infer_length, run_length, NULL, measure);
 
 BW_OP(list_of, .inputs = {1, BW_VARIADIC}, .results = 1,
       .traits = BW_TRAIT_MOVES_ELEMENTS | BW_TRAIT_COLLECTS, .infer = infer_of, .run = run_of,
-      .vjp = bw_vjp_list_of);
+      .vjp = bw_vjp_list_of, .batch = &bw_batch_alike);
 
 BW_OP(list_slice, .inputs = {1, 4}, .attrs = {1, 1}, .results = 1,
       .traits = BW_TRAIT_LISTS | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_slice, .run = run_slice,
-      .vjp = bw_vjp_list_slice);
+      .vjp = bw_vjp_list_slice, .batch = &bw_batch_list_edit);

@@ -1,5 +1,6 @@
 /* Ops that normalise each row along the last axis. An op's variant is its bw_row_op. */
 #include "core/threads.h"
+#include "ops/batch.h"
 #include "ops/layout.h"
 #include "ops/results.h"
 #include "ops/vjp.h"
@@ -132,11 +133,11 @@ static void vjp_layer_norm(bw_vjp *vjp) {
 }
 
 BW_OP(softmax, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_ROWWISE, .variant = BW_SOFTMAX,
-      .infer = infer_rows, .run = run_softmax, .vjp = vjp_softmax);
+      .infer = infer_rows, .run = run_softmax, .vjp = vjp_softmax, .batch = &bw_batch_rows);
 
 BW_OP(log_softmax, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_ROWWISE, .variant = BW_LOG_SOFTMAX,
-      .infer = infer_rows, .run = run_softmax, .vjp = vjp_log_softmax);
+      .infer = infer_rows, .run = run_softmax, .vjp = vjp_log_softmax, .batch = &bw_batch_rows);
 
 BW_OP(layer_norm, .inputs = {3, 3}, .attrs = {1, 1}, .results = 1,
       .traits = BW_TRAIT_ROWWISE | BW_TRAIT_REAL_ATTRS, .variant = BW_LAYER_NORM, .infer = infer_layer_norm,
-      .run = run_layer_norm, .vjp = vjp_layer_norm);
+      .run = run_layer_norm, .vjp = vjp_layer_norm, .batch = &bw_batch_rows);

@@ -9,6 +9,7 @@
 #include "kernels/loops/indexed.h"
 #include "kernels/loops/reduce.h"
 #include "kernels/sort/search.h"
+#include "ops/batch.h"
 #include "ops/layout.h"
 #include "ops/results.h"
 #include "ops/rules.h"
@@ -301,15 +302,26 @@ static bw_status run_searchsorted(const bw_call *call) {
     return BW_OK;
 }
 
+static bw_batch_plan plan_search(const bw_node *node, const bool varies[]) {
+    (void)node;
+    return varies[0] ? BW_ITEM_BY_ITEM : BW_BATCHES;
+}
+
+static void emit_search(bw_batch *batch) {
+    bw_batch_again(batch, batch->node->attrs, 1);
+}
+
+static const bw_batch_rule batch_search = {plan_search, emit_search};
+
 BW_OP(sort, .inputs = {1, 2}, .results = 1, .traits = BW_TRAIT_MOVES_ELEMENTS, .variant = GIVES_VALUES,
-      .infer = infer_sort, .run = run_sort, .vjp = bw_vjp_ordering);
+      .infer = infer_sort, .run = run_sort, .vjp = bw_vjp_ordering, .batch = &bw_batch_rows);
 
 BW_OP(argsort, .inputs = {1, 1}, .results = 1, .variant = GIVES_POSITIONS, .infer = infer_sort,
-      .run = sort_by_positions);
+      .run = sort_by_positions, .batch = &bw_batch_rows);
 
 BW_OP(top_k, .inputs = {2, 2}, .results = 2, .traits = BW_TRAIT_MOVES_ELEMENTS,
       .variant = GIVES_VALUES | GIVES_POSITIONS, .infer = infer_top_k, .run = run_top_k,
-      .vjp = bw_vjp_ordering);
+      .vjp = bw_vjp_ordering, .batch = &bw_batch_rows);
 
 BW_OP(searchsorted, .inputs = {2, 2}, .attrs = {1, 1}, .results = 1, .infer = infer_searchsorted,
-      .run = run_searchsorted);
+      .run = run_searchsorted, .batch = &batch_search);

@@ -5,6 +5,7 @@
 
 #include "core/threads.h"
 #include "kernels/loops/reduce.h"
+#include "ops/batch.h"
 #include "ops/layout.h"
 #include "ops/results.h"
 #include "ops/rules.h"
@@ -199,9 +200,24 @@ static bw_status run_accumulate(const bw_call *call) {
     return BW_OK;
 }
 
+static void emit_reduce(bw_batch *batch) {
+    bw_batch_again_shifted(batch, 1);
+}
+
+static void emit_locate(bw_batch *batch) {
+    bw_batch_again_shifted(batch, 0);
+}
+
+static void emit_accumulate(bw_batch *batch) {
+    bw_batch_again(batch, BW_ATTRS(batch->node->attrs[0] + 1, batch->node->attrs[1]));
+}
+
+static const bw_batch_rule batch_reduce = {NULL, emit_reduce}, batch_locate = {NULL, emit_locate},
+                           batch_accumulate = {NULL, emit_accumulate};
+
 #define ONE_INPUT(op, least_attrs, most_attrs, combiner, kind, rule)                                         \
     BW_OP(op, .inputs = {1, 1}, .attrs = {least_attrs, most_attrs}, .results = 1, .variant = (combiner),     \
-          .infer = infer_##kind, .run = run_##kind, .vjp = (rule))
+          .infer = infer_##kind, .run = run_##kind, .vjp = (rule), .batch = &batch_##kind)
 
 ONE_INPUT(reduce_sum, 1, 1 + BW_MAX_RANK, BW_SUM, reduce, bw_vjp_reduce);
 ONE_INPUT(reduce_prod, 1, 1 + BW_MAX_RANK, BW_PRODUCT, reduce, bw_vjp_reduce);

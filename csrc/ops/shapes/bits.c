@@ -1,6 +1,7 @@
 /* pack_bits and unpack_bits, along the last axis. Eight bytes are handled as one word. */
 #include "core/strided.h"
 #include "kernels/loops/truths.h"
+#include "ops/batch.h"
 #include "ops/layout.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a word's first byte must be its lowest");
@@ -107,7 +108,7 @@ static bw_status run_bits(const bw_call *call) {
 }
 
 BW_OP(pack_bits, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1, .variant = PACKS, .infer = infer_bits,
-      .run = run_bits);
+      .run = run_bits, .batch = &bw_batch_rows);
 
 BW_OP(unpack_bits, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1, .variant = UNPACKS, .infer = infer_bits,
-      .run = run_bits);
+      .run = run_bits, .batch = &bw_batch_rows);

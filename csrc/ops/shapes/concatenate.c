@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "core/strided.h"
+#include "ops/batch_rules.h"
 #include "ops/layout.h"
 #include "ops/rules.h"
 
@@ -227,12 +228,12 @@ static bw_status run_list_stack(const bw_call *call) {
 
 BW_OP(concatenate, .inputs = {1, BW_VARIADIC}, .attrs = {1, 1}, .results = 1,
       .traits = BW_TRAIT_IN_PLACE | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_concatenate,
-      .run = run_concatenate, .vjp = vjp_concatenate);
+      .run = run_concatenate, .vjp = vjp_concatenate, .batch = &bw_batch_along);
 
 BW_OP(list_concatenate, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1,
       .traits = BW_TRAIT_LISTS | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_list_concatenate,
-      .run = run_list_concatenate, .vjp = bw_vjp_list_concatenate);
+      .run = run_list_concatenate, .vjp = bw_vjp_list_concatenate, .batch = &bw_batch_along);
 
 BW_OP(list_stack, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1,
       .traits = BW_TRAIT_LISTS | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_list_stack, .run = run_list_stack,
-      .vjp = bw_vjp_list_stack);
+      .vjp = bw_vjp_list_stack, .batch = &bw_batch_list_stack);

@@ -1,5 +1,6 @@
 /* full and iota. */
 #include "core/strided.h"
+#include "ops/batch_rules.h"
 #include "ops/layout.h"
 #include "ops/vjp.h"
 
@@ -45,6 +46,6 @@ static bw_status run_iota(const bw_call *call) {
 }
 
 BW_OP(full, .inputs = {1, BW_VARIADIC}, .results = 1, .traits = BW_TRAIT_MOVES_ELEMENTS, .infer = infer_full,
-      .run = run_full, .vjp = bw_vjp_stretch);
+      .run = run_full, .vjp = bw_vjp_stretch, .batch = &bw_batch_stretch);
 
 BW_OP(iota, .inputs = {1, 1}, .results = 1, .infer = infer_iota, .run = run_iota);

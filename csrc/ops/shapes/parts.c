@@ -1,5 +1,6 @@
 /* The real or the imaginary parts of a complex array, as a view and as a place to write. */
 #include "core/strided.h"
+#include "ops/batch.h"
 #include "ops/layout.h"
 #include "ops/rules.h"
 
@@ -76,8 +77,8 @@ static void vjp_with_part(bw_vjp *vjp) {
 
 BW_OP(part, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1,
       .traits = BW_TRAIT_VIEW | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_part, .run = run_part,
-      .vjp = vjp_part);
+      .vjp = vjp_part, .batch = &bw_batch_rows);
 
 BW_OP(with_part, .inputs = {2, 2}, .attrs = {1, 1}, .results = 1,
       .traits = BW_TRAIT_IN_PLACE | BW_TRAIT_MOVES_ELEMENTS, .infer = infer_with_part, .run = run_with_part,
-      .vjp = vjp_with_part);
+      .vjp = vjp_with_part, .batch = &bw_batch_alike);

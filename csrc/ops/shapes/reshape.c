@@ -5,6 +5,7 @@
 #include "core/strided.h"
 #include "ir/graph.h"
 #include "kernels/loops/map.h"
+#include "ops/batch_rules.h"
 #include "ops/layout.h"
 #include "ops/vjp.h"
 
@@ -190,7 +191,7 @@ static void vjp_reshape(bw_vjp *vjp) {
 }
 
 BW_OP(contiguous, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_VIEW, .infer = bw_infer_same_type,
-      .run = run_contiguous, .vjp = bw_vjp_alias);
+      .run = run_contiguous, .vjp = bw_vjp_alias, .batch = &bw_batch_rows);
 
 BW_OP(reshape, .inputs = {1, BW_VARIADIC}, .results = 1, .traits = BW_TRAIT_VIEW | BW_TRAIT_REARRANGES,
-      .infer = infer_reshape, .run = run_reshape, .vjp = vjp_reshape);
+      .infer = infer_reshape, .run = run_reshape, .vjp = vjp_reshape, .batch = &bw_batch_reshape);

@@ -2,6 +2,7 @@
 
 #include "core/strided.h"
 #include "kernels/loops/indexed.h"
+#include "ops/batch_rules.h"
 #include "ops/layout.h"
 #include "ops/vjp.h"
 
@@ -246,17 +247,20 @@ static bw_status run_as_strided(const bw_call *call) {
     return is_aligned(&view) ? give_overlapping(call, &view) : refuse_unaligned(call->err);
 }
 
-BW_OP(stride, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1, .infer = infer_stride, .run = run_stride);
+BW_OP(stride, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1, .infer = infer_stride, .run = run_stride,
+      .batch = &bw_batch_never);
 
-BW_OP(is_writeable, .inputs = {1, 1}, .results = 1, .infer = infer_bool, .run = run_is_writeable);
+BW_OP(is_writeable, .inputs = {1, 1}, .results = 1, .infer = infer_bool, .run = run_is_writeable,
+      .batch = &bw_batch_never);
 
-BW_OP(may_overlap, .inputs = {2, 2}, .results = 1, .infer = infer_bool, .run = run_may_overlap);
+BW_OP(may_overlap, .inputs = {2, 2}, .results = 1, .infer = infer_bool, .run = run_may_overlap,
+      .batch = &bw_batch_never);
 
 BW_OP(reinterpret, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1, .traits = BW_TRAIT_VIEW,
       .infer = infer_reinterpret, .run = run_reinterpret);
 
 BW_OP(windows, .inputs = {2, 2}, .attrs = {1, 1}, .results = 1, .traits = BW_TRAIT_VIEW | BW_TRAIT_REARRANGES,
-      .infer = infer_windows, .run = run_windows, .vjp = vjp_windows);
+      .infer = infer_windows, .run = run_windows, .vjp = vjp_windows, .batch = &bw_batch_windows);
 
 BW_OP(as_strided, .inputs = {4, BW_VARIADIC}, .results = 1, .traits = BW_TRAIT_VIEW,
-      .infer = infer_as_strided, .run = run_as_strided);
+      .infer = infer_as_strided, .run = run_as_strided, .batch = &bw_batch_never);

@@ -1,5 +1,6 @@
 /* transpose, broadcast and diagonal. */
 #include "core/strided.h"
+#include "ops/batch_rules.h"
 #include "ops/indexing/index.h"
 #include "ops/layout.h"
 #include "ops/vjp.h"
@@ -133,10 +134,10 @@ static void vjp_diagonal(bw_vjp *vjp) {
 
 BW_OP(transpose, .inputs = {1, 1}, .attrs = {0, BW_VARIADIC}, .results = 1,
       .traits = BW_TRAIT_VIEW | BW_TRAIT_REARRANGES, .infer = infer_transpose, .run = run_transpose,
-      .vjp = vjp_transpose);
+      .vjp = vjp_transpose, .batch = &bw_batch_transpose);
 
 BW_OP(broadcast, .inputs = {1, BW_VARIADIC}, .results = 1, .traits = BW_TRAIT_VIEW | BW_TRAIT_REARRANGES,
-      .infer = infer_broadcast, .run = run_broadcast, .vjp = bw_vjp_stretch);
+      .infer = infer_broadcast, .run = run_broadcast, .vjp = bw_vjp_stretch, .batch = &bw_batch_stretch);
 
 BW_OP(diagonal, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_VIEW | BW_TRAIT_REARRANGES,
-      .infer = infer_diagonal, .run = run_diagonal, .vjp = vjp_diagonal);
+      .infer = infer_diagonal, .run = run_diagonal, .vjp = vjp_diagonal, .batch = &bw_batch_rows);

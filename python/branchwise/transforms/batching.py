@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,14 +12,14 @@ from branchwise._engine import Value
 from branchwise.base import public
 from branchwise.core import flags, numbers, operands, structures
 from branchwise.core.aliasing import Life
-from branchwise.core.context import refuse
+from branchwise.core.context import Flag, refuse
 from branchwise.core.registry import trace_aware
 from branchwise.core.schemas import Mode, Run
 from branchwise.core.storage import Index, Transpose
 from branchwise.core.structures import Blueprint
 from branchwise.core.symbolic import ABSENT, Choice, Mismatch
 from branchwise.core.tensor import Tensor
-from branchwise.trace.flow import branches, retyped
+from branchwise.trace.flow import branches
 from branchwise.trace.state.tracer import Tracer, current, running
 from branchwise.transforms import floats, items
 from branchwise.transforms.staging import derive
@@ -191,56 +191,73 @@ class _Arguments:
 
 
 class _Leaf(NamedTuple):
+    column: int
     axis: int | None
     name: str
     is_array: bool
 
 
 class _Options(NamedTuple):
-    """A part of the result that may be absent. Each option has a column of flags, then its own."""
+    """A part of the result that is one of several kinds of thing. All items must agree on one."""
 
-    parts: list[object]
+    options: list[tuple[int, object]]  # Each with the column of its flag.
     name: str
 
 
 class _Results:
     """What one item returns, as a flat list of values and the way back from it."""
 
-    def __init__(self, trace: Tracer, result: object, out_axes: Axes, start: int) -> None:
+    def __init__(self, trace: Tracer, result: object, out_axes: Axes, start: int, count: Value) -> None:
         self.trace = trace
         self.start = start
+        self.count = count
         self.values: list[Value] = []
+        self.columns: Sequence[items.Column] = ()
         self.lives: list[Life] = []
         self.outline = self._describe(result, out_axes, "result")
+
+    def _add(self, value: Value) -> int:
+        self.values.append(value)
+        return len(self.values) - 1
 
     def _describe(self, value: Any, axes: Axes, name: str) -> object:
         trace = self.trace
         value = flags.narrow(trace, value)
         if type(value) is Choice:
-            value = _unify(trace, value)
+            value = branches.split(trace, value, lambda option: option, Mode.LOOSE)
         if type(value) is Choice:
-            parts = []
-            for flag, option in value.options:
-                self.values.append(flag)
-                parts.append(self._describe(option, axes, name))
-            return _Options(parts, name)
+            return self._describe_options(value, axes, name)
         if value is None or value is ABSENT:
             return value
         if nest := _split(trace, value, axes, name, self._describe):
             return nest
-        value = operands.constant(value) if isinstance(value, np.generic) else operands.lift(value)
-        if type(value) is Tensor:
-            self._watch_memory(value)
-            self.values.append(value.value)
-        elif numbers.is_number(value):
-            self.values.append(numbers.value_of(trace, value))
-        else:
+        if not _is_stackable(value):
             raise refuse(
                 f"`vmap` cannot stack `{name}`, which is {structures.kind_of(value)}.",
                 "Return arrays and numbers, alone or in tuples, lists, dicts and dataclasses.",
             )
-        axis = _axis_of_leaf(axes, len(self.values[-1].shape) + 1, name)
-        return _Leaf(axis, name, type(value) is Tensor and value.is_array)
+        tensor = _as_tensor(trace, value)
+        self._watch_memory(tensor)
+        return _Leaf(
+            self._add(tensor.value), _axis_of_leaf(axes, tensor.ndim + 1, name), name, tensor.is_array
+        )
+
+    def _describe_options(self, choice: Choice, axes: Axes, name: str) -> _Options:
+        trace = self.trace
+        options: list[tuple[Flag, object]] = [*choice.options]
+        tensors = [(flag, _as_tensor(trace, option)) for flag, option in options if _is_stackable(option)]
+        if len(tensors) > 1 and len({tensor.ndim for _, tensor in tensors}) == 1:
+            # Where the items differ in dtype, `np.stack` promotes them.
+            dtype = np.result_type(*(tensor.dtype for _, tensor in tensors))
+            promoted = branches.select(
+                trace, tensors, lambda x: Tensor.of(trace.cast(x.value, dtype)), Mode.LOOSE
+            )
+            options.append((flags.any_of(trace, (flag for flag, _ in tensors)), promoted))
+        described = [
+            (self._add(flags.as_value(trace, flag)), self._describe(option, axes, name))
+            for flag, option in options
+        ]
+        return _Options(described, name)
 
     def _watch_memory(self, array: Tensor) -> None:
         """Note that an array from before the loop is read after it, when later items may have written it."""
@@ -252,64 +269,69 @@ class _Results:
                 self.lives.append(Life(self.start, self.trace.site, is_array=True))
                 aliasing.link(self.lives[-1], source, self.start)
 
-    def build(self, columns: Sequence[items.Column], count: Value) -> object:
+    def build(self, columns: Sequence[items.Column]) -> object:
+        self.columns = columns
         for life in self.lives:
             self.trace.note_read(life)
-        return self._build(self.outline, iter(columns), count, True)
+        return self._build(self.outline)
 
-    def _build(self, part: object, columns: Iterator[items.Column], count: Value, is_there: Any) -> object:
-        trace = self.trace
+    def _build(self, part: object) -> object:
         if type(part) is _Nest:
-            return part.build(trace, lambda item: self._build(item, columns, count, is_there))
-        if type(part) is _Leaf:
-            return self._stack(part, next(columns), count, is_there)
-        if type(part) is not _Options:
+            return part.build(self.trace, self._build)
+        if type(part) is _Options:
+            return self._choose(part)
+        if type(part) is not _Leaf:
             return part
-        options, is_settled = [], False
-        for option in part.parts:
-            taken = Tensor.array(next(columns).stacked(trace, count))
-            in_all = taken.all().value
-            message = f"vmap: `{part.name}` is absent, or of another kind, in only some of the items"
-            is_mixed = flags.both(trace, taken.any().value, flags.negate(trace, in_all))
-            is_wrong = flags.both(trace, is_there, is_mixed)
-            operands.check(numbers.boolean(flags.negate(trace, is_wrong)), ValueError, message)
-            flag = flags.both(trace, in_all, flags.negate(trace, is_settled))  # No items take every option.
-            is_settled = flags.either(trace, is_settled, flag)
-            options.append((flag, self._build(option, columns, count, flags.both(trace, is_there, flag))))
-        return flags.choice(trace, options)
+        return self._shared(part) if part.axis is None else self._stacked(part, part.axis)
 
-    def _stack(self, leaf: _Leaf, column: items.Column, count: Value, is_there: Any) -> Tensor:
+    def _rows(self, column: int) -> Tensor:
+        return Tensor.array(self.columns[column].stacked(self.trace, self.count))
+
+    def _choose(self, part: _Options) -> object:
         trace = self.trace
-        if leaf.axis is not None:
-            rows = column.stacked(trace, count)
-            order = [*range(1, leaf.axis + 1), 0, *range(leaf.axis + 1, len(rows.shape))]
-            rows = trace.emit("transpose", (rows,), order)
-            return Tensor.array(trace.emit("copy", (rows,)), c_ordered=True)
-        value = column.value
-        if not column.is_uniform:
-            each = Tensor.array(column.stacked(trace, count))
-            is_same = ((each == each[0]) | ((each != each) & (each[0] != each[0]))).all().value
-            is_right = flags.either(trace, flags.negate(trace, is_there), is_same)
-            message = f"vmap: `{leaf.name}` has the axis None, but differs between the items"
-            operands.check(numbers.boolean(is_right), ValueError, message)
-            value = each[0].value
-        return Tensor.array(trace.emit("copy", (value,)), c_ordered=True) if leaf.is_array else Tensor(value)
+        options = [(self._rows(column).all().value, option) for column, option in part.options]
+        agree = numbers.boolean(flags.any_of(trace, (flag for flag, _ in options)))
+        message = "vmap: `{}` is absent, or of another kind, in only some of the items"
+        operands.check(agree, ValueError, message, part.name)
+
+        def first_of(rest: Sequence[tuple[Value, object]]) -> object:
+            flag, option = rest[0]
+            if len(rest) == 1:
+                return self._build(option)
+            return branches.cond(
+                trace, flag, lambda: self._build(option), lambda: first_of(rest[1:]), Mode.LOOSE
+            )
+
+        return first_of(options)
+
+    def _stacked(self, leaf: _Leaf, axis: int) -> Tensor:
+        trace = self.trace
+        rows = self.columns[leaf.column].stacked(trace, self.count)
+        rows = trace.emit("transpose", (rows,), [*range(1, axis + 1), 0, *range(axis + 1, len(rows.shape))])
+        return Tensor.array(trace.emit("copy", (rows,)), c_ordered=True)
+
+    def _shared(self, leaf: _Leaf) -> Tensor:
+        value, is_uniform = self.columns[leaf.column]
+        if not is_uniform:
+            rows = self._rows(leaf.column)
+            first = rows[0]
+            agree = ((rows == first) | ((rows != rows) & (first != first))).all()
+            message = "vmap: `{}` has the axis None, but differs between the items"
+            operands.check(agree, ValueError, message, leaf.name)
+            value = first.value
+        if not leaf.is_array:
+            return Tensor(value)
+        return Tensor.array(self.trace.emit("copy", (value,)), c_ordered=True)
 
 
-def _unify(trace: Tracer, choice: Choice) -> object:
-    """Make one value of the options that `np.stack` could join."""
-    joined = branches.split(trace, choice, lambda option: option, Mode.LOOSE)
-    if type(joined) is not Choice:
-        return joined
-    scalars = [(flag, option) for flag, option in joined.options if operands.is_numeric(option)]
-    if len(scalars) < 2:
-        return joined
-    dtype = np.result_type(*(getattr(option, "dtype", type(option)) for _, option in scalars))
+def _is_stackable(value: object) -> bool:
+    return isinstance(value, operands.ARRAYS) or operands.is_numeric(value)
 
-    def promote(option: object) -> object:
-        return retyped.cast(trace, option, dtype) if operands.is_numeric(option) else option
 
-    return branches.split(trace, joined, promote, Mode.LOOSE)
+def _as_tensor(trace: Tracer, value: object) -> Tensor:
+    if numbers.is_number(value):
+        return Tensor(numbers.value_of(trace, value))
+    return operands.constant(value) if isinstance(value, np.generic) else operands.lift(value)
 
 
 @trace_aware
@@ -332,11 +354,11 @@ def _vmap(
     def body(position: Value) -> Sequence[Value]:
         result = trace.call(fun, *arguments.at(position))
         trace.site = site
-        found.append(_Results(trace, result, out_axes, start))
+        found.append(_Results(trace, result, out_axes, start, count))
         return found[-1].values
 
     columns = items.over_items(trace, count, body)
-    return found[-1].build(columns, count)
+    return found[-1].build(columns)
 
 
 public.name_helpers(vmap=_vmap)
