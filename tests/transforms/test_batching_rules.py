@@ -48,8 +48,8 @@ CASES = {
 }
 
 # These must not fall back to a loop, whichever inputs vary.
-ALWAYS_BATCHED = """add where cast matmul reduce_sum accumulate softmax concatenate transpose reshape index update
-    gather scatter solve cholesky sort list_stack py_divide""".split()
+ALWAYS_BATCHED = """add where cast matmul reduce_sum accumulate softmax concatenate transpose reshape index
+    update gather scatter solve cholesky sort list_stack py_divide""".split()
 
 
 def applying(name, inputs, attrs):
