@@ -34,6 +34,7 @@ FOLDERS = [
     "ops/foreign",
     "ops/random",
     "transforms/autodiff",
+    "transforms/forward",
     "transforms/batching",
     "passes",
     "fuse",

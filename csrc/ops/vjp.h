@@ -17,6 +17,7 @@ struct bw_vjp {
     bw_error *err;
     bool follows_control;             /* so that an adjoint may be the zeros of a path that was not taken */
     bool is_differentiated;           /* so that what the rule emits must have the right derivative too */
+    bool is_transposed;               /* for forward mode, so that the rule must not test its adjoints */
     bw_ssa *stand_in;                 /* what is returned after a failure */
     bw_node *node;                    /* whose rule this is; read its values through the functions below */
     bw_ssa *adjoints[BW_MAX_RESULTS]; /* of its results; NULL is zero, but one of them is not */

@@ -5,7 +5,7 @@ import copyreg
 import importlib
 from typing import TYPE_CHECKING
 
-from branchwise import pickled
+from branchwise import pickled, tree
 from branchwise._engine import get_num_threads, set_num_threads
 from branchwise.base import moved, public, ranks
 from branchwise.base.errors import FeedError, IntegerLimitError, LeakedTensorError, SignatureError, TraceError
@@ -20,8 +20,11 @@ from branchwise.jit.tensor_array import TensorArray
 from branchwise.jit.variable import Variable
 from branchwise.transforms.batching import vmap
 from branchwise.transforms.custom import custom_gradient, stop_gradient
-from branchwise.transforms.gradients import grad, jacobian, value_and_grad
-from branchwise.transforms.pullbacks import vjp
+from branchwise.transforms.custom_tangents import custom_jvp
+from branchwise.transforms.gradients import grad, value_and_grad
+from branchwise.transforms.jacobians import hessian, jacfwd, jacobian, jacrev
+from branchwise.transforms.pullbacks import linearize, vjp
+from branchwise.transforms.tangents import jvp
 
 if TYPE_CHECKING:
     from branchwise import (
@@ -82,6 +85,7 @@ __all__ = [
     "cond",
     "constant",
     "custom_gradient",
+    "custom_jvp",
     "data",
     "decoding",
     "eager",
@@ -89,8 +93,13 @@ __all__ = [
     "function",
     "get_num_threads",
     "grad",
+    "hessian",
+    "jacfwd",
     "jacobian",
+    "jacrev",
+    "jvp",
     "layers",
+    "linearize",
     "load",
     "losses",
     "metrics",
@@ -106,6 +115,7 @@ __all__ = [
     "stop_gradient",
     "testing",
     "top_k",
+    "tree",
     "value_and_grad",
     "vjp",
     "vmap",

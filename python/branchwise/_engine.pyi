@@ -152,12 +152,38 @@ class Builder:
         `is_differentiated` says that an outer sweep will pass over the code of this one.
         A refusal is a `NotImplementedError`, and leaves `site` at the node concerned.
         """
+    def tangents(
+        self,
+        sources: Sequence[Value],
+        tangents: Sequence[Value | None],
+        outputs: Sequence[Value],
+        timing: int = 0,
+        calls_python: bool = False,
+        is_differentiated: bool = False,
+        is_optional: bool = False,
+        /,
+    ) -> tuple[Value, ...]:
+        """Carry `tangents` from `sources`, which are as for `gradients`, and return one for each output.
+
+        `None` is zero. With `timing` 0 the new ops go among the old, so the sources must be of this region
+        and the tangents older than they, or constants. With 1 they go here, in a copy of the old ones, and 2
+        says that shared memory may have changed since. `calls_python` says that a callback among the old
+        ops may have changed it. `is_optional` refuses also what reverse mode does better. A refusal is as for
+        `gradients`, and leaves the graph fit for use.
+        """
     def custom_gradient(
-        self, inputs: Sequence[Value], outputs: Sequence[Value], rule: Region, shares: Sequence[Value], /
+        self,
+        inputs: Sequence[Value],
+        outputs: Sequence[Value],
+        rule: Region,
+        shares: Sequence[Value],
+        is_forward: bool = False,
+        /,
     ) -> tuple[Value, ...]:
         """Return `outputs` under new names, whose adjoints reach `inputs` (results of `watch`) by `rule`.
 
-        The rule carries an adjoint for each output, and computes one of `shares` for each input.
+        The rule carries an adjoint for each output, and computes one of `shares` for each input. With
+        `is_forward` it carries a tangent for each input, and `shares` are those of the outputs.
         """
     def batch(
         self, counter: Value, count: Value, outputs: Sequence[Value], host: int, is_differentiated: bool, /

@@ -12,7 +12,7 @@ PACKAGE = pathlib.Path(__file__).parents[2] / "python" / "branchwise"
 
 # Each imports only from those before it. A folder's `__init__` comes after the folders inside it.
 ORDER = """
-    base convert polyfills core
+    base tree convert polyfills core
     numpy_api.common numpy_api.arrays numpy_api.arithmetic numpy_api.reducing numpy_api.algebra
     numpy_api.structured numpy_api scipy_api
     trace.state trace.flow trace.stores trace.objects trace.compiled

@@ -29,6 +29,11 @@ class Doubled(bw.losses.MeanSquaredError):
 def newer():
     """What 0.1.0 lacked."""
     yield "integer limit", bw.IntegerLimitError("why"), repr
+    for transform in (bw.jacfwd, bw.jacrev, bw.hessian, bw.vmap):
+        yield transform.__name__, transform(specimens.halve), specimens.call
+    for transform in (bw.grad, bw.value_and_grad):
+        yield f"holomorphic {transform.__name__}", transform(np.sin, holomorphic=True), lambda f: f(1j)
+    yield "pushforward", bw.linearize(specimens.halve, specimens.X)[1], specimens.call
     yield "generation config", bw.models.GenerationConfig(), repr
     model = specimens.wired()
     model.compile("sgd", Doubled(), metrics=[specimens.squared])

@@ -351,6 +351,35 @@ def test_a_direction_that_sums_to_zero_does_not_hide_nan(name):
         assert_right(along(x, direction), expected, allows_nan=True)
 
 
+# The first derivatives that only an adjoint can tell.
+NAN_IN_FORWARD_MODE = {"cbrt of masked cubes", "polar factor", "pinv of low rank"}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_forward_mode_is_right_or_nan(name):
+    function, points, order = CASES[name]
+    loss = losses(function)[1]
+
+    @bw.function
+    def derivatives(x, first, second):
+        def slope(x):
+            return bw.jvp(loss, (x,), (first,))[1]
+
+        over_reverse = (bw.jvp(bw.grad(loss), (x,), (second,))[1] * first).sum()
+        return *bw.jvp(slope, (x,), (second,)), (bw.grad(slope)(x) * second).sum(), over_reverse
+
+    for x in points:
+        first, second = np.random.default_rng(0).normal(size=(2, *x.shape))
+        second -= second.mean() if x.size > 1 else 0
+        with np.errstate(all="ignore"):
+            slope = (loss(x + 1e-6 * first) - loss(x - 1e-6 * first)) / 2e-6
+            corners = [a * b * loss(x + 1e-4 * (a * first + b * second)) for a in (1, -1) for b in (1, -1)]
+        found, *curvatures = derivatives(x, first, second)
+        assert_right(found, slope, allows_nan=order < 1 or name in NAN_IN_FORWARD_MODE, tolerance=1e-4)
+        assert_right(curvatures[:2], sum(corners) / 4e-8, allows_nan=True, tolerance=1e-2)
+        assert_right(curvatures[2], sum(corners) / 4e-8, allows_nan=order < 2, tolerance=1e-2)
+
+
 def test_the_third_derivative_of_det():
     third = bw.jacobian(bw.jacobian(bw.grad(linalg.det)))
     expected = differences(lambda a: differences(lambda b: differences(linalg.det, b, 1), a, 1), EYE, 1)
@@ -466,8 +495,8 @@ def test_a_gradient_by_integers_alone_is_refused(transform, x):
     ],
 )
 def test_a_zero_and_an_infinite_slope_that_cancel_at_the_edge_of_a_domain(function, point, slope):
-    found = bw.grad(function)(point)
-    assert np.isnan(found) or found == pytest.approx(slope)
+    for found in (bw.grad(function)(point), bw.jacfwd(function)(point)):
+        assert np.isnan(found) or found == pytest.approx(slope)
 
 
 def expanded_distances(points):
@@ -491,6 +520,7 @@ def test_the_distance_of_a_point_from_itself_adds_nothing(measure):
     masked = bw.grad(lambda p: np.where(EYE, 0, np.cos(measure(p))).sum())(points)
     assert np.isfinite(whole).all()
     np.testing.assert_allclose(whole, masked)
+    np.testing.assert_allclose(bw.jacfwd(lambda p: np.cos(measure(p)).sum())(points), masked)
 
 
 def test_the_slope_of_a_hypot_that_overflows():

@@ -255,7 +255,38 @@ def test_rule_matches_differences_to_second_order(name, dynamic):
                 assert_close(actual, numeric_gradient(function, args, position, step=1e-7))
 
 
-def test_running_out_of_memory_anywhere_in_a_sweep_is_an_error():
+def tangent_of(build, timing=0):
+    """The derivative along directions that follow the parameters, one for each float."""
+
+    def differentiate(builder, *parameters):
+        own, directions = parameters[: len(parameters) // 2], parameters[len(parameters) // 2 :]
+        watched = [builder.emit("watch", [p]) if p.dtype == FLOAT64 else p for p in own]
+        sources, given = ([v for v in values if v.dtype == FLOAT64] for values in (watched, directions))
+        return builder.tangents(sources, given, [build(builder, *watched)], timing)[0]
+
+    return differentiate
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_forward_mode_is_the_transpose_of_the_rule_and_of_its_own_ops(name):
+    for at, (inputs, attrs) in enumerate(CASES[name]):
+        args = [getattr(given, "array", given) for given in inputs if type(given) is not int]
+        directions = [signed(*arg.shape) if arg.dtype == FLOAT64 else arg for arg in args]
+        first = applying(name, inputs, attrs)
+
+        def second(builder, *parameters, first=first):
+            return scalar_of(builder, gradients_of(first)(builder, *parameters))
+
+        for timing, build in enumerate((first, second)):
+            gradients = Graph(gradients_of(build), args)(*args)
+            floats = (direction for direction in directions if direction.dtype == FLOAT64)
+            expected = sum(np.sum(a * b) for a, b in zip(gradients, floats, strict=True))
+            tangent = Graph(tangent_of(build, timing), args + directions, dynamic=(at + timing) % 2)
+            assert_close(tangent(*args, *directions), expected, 1e-9)
+
+
+@pytest.mark.parametrize("timing", [None, 0, 2])
+def test_running_out_of_memory_anywhere_in_a_sweep_is_an_error(timing):
     def sweep(nth):
         builder = _engine.Builder()
         x = builder.emit("watch", [builder.parameter(FLOAT64, (-1,), "x")])
@@ -263,7 +294,10 @@ def test_running_out_of_memory_anywhere_in_a_sweep_is_an_error():
         one = builder.constant(1, FLOAT64)
         _engine.fail_nth_allocation(nth)
         try:
-            builder.gradients([x], [loss], [one], True)
+            if timing is None:
+                builder.gradients([x], [loss], [one], True)
+            else:
+                builder.tangents([x], [one], [loss], timing)
         finally:
             _engine.fail_nth_allocation(0)
 
@@ -304,3 +338,14 @@ def test_a_misused_sweep_is_an_error():
     ):
         with pytest.raises(RuntimeError, match="gradients: "):
             builder.gradients(*request, False)
+    late, integer = builder.emit("sin", [x]), builder.constant(1, INT64)
+    for request in (
+        ([x], [x], [x]),
+        ([None], [x], [x]),
+        ([watched], [late], [watched]),
+        ([watched], [integer], [watched]),
+        ([watched], [x], [integer]),
+        ([watched], [x], [watched], 3),
+    ):
+        with pytest.raises(RuntimeError, match="tangents: "):
+            builder.tangents(*request)

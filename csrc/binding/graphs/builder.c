@@ -6,6 +6,7 @@
 #include "ops/attempts.h"
 #include "transforms/autodiff/autodiff.h"
 #include "transforms/batching/batching.h"
+#include "transforms/forward/forward.h"
 
 static PyObject *value_or_raise(bwpy_builder *self, bw_status status, bw_ssa *const *ssa,
                                 const bw_error *err) {
@@ -351,9 +352,32 @@ static PyObject *builder_gradients(bwpy_builder *self, PyObject *args) {
     return values_or_raise(self, status, &results, &err);
 }
 
+static PyObject *builder_tangents(bwpy_builder *self, PyObject *args) {
+    PyObject *given[3];
+    int timing = 0, calls_python = 0, is_differentiated = 0, is_optional = 0;
+    if (!PyArg_ParseTuple(args, "OOO|ippp:tangents", &given[0], &given[1], &given[2], &timing, &calls_python,
+                          &is_differentiated, &is_optional))
+        return NULL;
+    BWPY_SSAS(sources);
+    BWPY_SSAS(tangents);
+    BWPY_SSAS(outputs);
+    BWPY_SSAS(results);
+    if (bwpy_read_ssa_pair(self, given[0], given[1], &sources, &tangents) < 0 ||
+        bwpy_read_ssas(self, given[2], &outputs) < 0 || bwpy_ssas_reserve(&results, outputs.count) < 0)
+        return NULL;
+    const bw_tangent_request request = {sources.items, tangents.items,    sources.count,
+                                        outputs.items, outputs.count,     (bw_timing)timing,
+                                        calls_python,  is_differentiated, is_optional};
+    bw_error err;
+    bw_status status = bw_build_tangents(self->builder, &request, results.items, &err);
+    return values_or_raise(self, status, &results, &err);
+}
+
 static PyObject *builder_custom_gradient(bwpy_builder *self, PyObject *args) {
     PyObject *given[4];
-    if (!PyArg_ParseTuple(args, "OOOO:custom_gradient", &given[0], &given[1], &given[2], &given[3]))
+    int is_forward = 0;
+    if (!PyArg_ParseTuple(args, "OOOO|p:custom_gradient", &given[0], &given[1], &given[2], &given[3],
+                          &is_forward))
         return NULL;
     bw_region *rule = bwpy_read_region(self, given[2]);
     BWPY_SSAS(inputs);
@@ -361,11 +385,14 @@ static PyObject *builder_custom_gradient(bwpy_builder *self, PyObject *args) {
     BWPY_SSAS(shares);
     BWPY_SSAS(results);
     if (!rule || bwpy_read_ssas(self, given[1], &outputs) < 0 ||
-        bwpy_read_ssa_pair(self, given[0], given[3], &inputs, &shares) < 0 ||
+        bwpy_read_ssas(self, given[0], &inputs) < 0 || bwpy_read_ssas(self, given[3], &shares) < 0 ||
         bwpy_ssas_reserve(&results, outputs.count) < 0)
         return NULL;
-    const bw_custom_gradient custom = {inputs.items,  shares.items,  inputs.count,
-                                       outputs.items, outputs.count, rule};
+    if (shares.count != (is_forward ? outputs.count : inputs.count))
+        return PyErr_Format(PyExc_RuntimeError, "custom_gradient: the rule cannot give %d values",
+                            shares.count);
+    const bw_custom_gradient custom = {inputs.items,  shares.items, inputs.count, outputs.items,
+                                       outputs.count, rule,         is_forward};
     bw_error err;
     bw_status status = bw_build_custom_gradient(self->builder, &custom, results.items, &err);
     return values_or_raise(self, status, &results, &err);
@@ -488,6 +515,7 @@ static PyMethodDef builder_methods[] = {
     {"fail", BWPY_METHOD(builder_fail), METH_VARARGS | METH_KEYWORDS, NULL},
     {"check", BWPY_METHOD(builder_check), METH_VARARGS | METH_KEYWORDS, NULL},
     {"gradients", BWPY_METHOD(builder_gradients), METH_VARARGS, NULL},
+    {"tangents", BWPY_METHOD(builder_tangents), METH_VARARGS, NULL},
     {"custom_gradient", BWPY_METHOD(builder_custom_gradient), METH_VARARGS, NULL},
     {"batch", BWPY_METHOD(builder_batch), METH_VARARGS, NULL},
     {"mark", BWPY_METHOD(builder_mark), METH_NOARGS, NULL},

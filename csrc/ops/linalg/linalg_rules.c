@@ -242,5 +242,6 @@ void bw_vjp_qr(bw_vjp *vjp) {
         BW_EMIT(vjp, "equal", BW_EMIT(vjp, "add", total_size(vjp, g[0]), total_size(vjp, g[1])),
                 bw_part_number(vjp, 0));
     is_unused = BW_EMIT(vjp, "bitwise_and", is_unused, BW_EMIT(vjp, "isnan", share));
-    bw_give(vjp, 0, bw_conjugate_transpose(vjp, BW_EMIT(vjp, "where", is_unused, bw_real(vjp, 0), share)));
+    if (!vjp->is_transposed) share = BW_EMIT(vjp, "where", is_unused, bw_real(vjp, 0), share);
+    bw_give(vjp, 0, bw_conjugate_transpose(vjp, share));
 }

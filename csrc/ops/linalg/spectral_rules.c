@@ -39,6 +39,7 @@ static bw_ssa *is_nonzero(bw_vjp *vjp, bw_ssa *x) {
 /* NumPy factorises float32 in float64, but the adjoints have been through float32. */
 double bw_blur(const bw_vjp *vjp) {
     const bw_ssa *a = vjp->node->inputs[0];
+    if (bw_is_made_by(a, &bw_op_watch)) a = a->node->inputs[0];
     if (bw_is_made_by(a, &bw_op_cast)) a = a->node->inputs[0];
     const double blur = bw_dtype_part(a->type->dtype) == BW_FLOAT32 ? 3e-5 : 1e-10;
     return vjp->is_differentiated ? sqrt(blur) : blur; /* the next derivative divides once more */
@@ -87,8 +88,16 @@ static void note_use(bw_vjp *vjp, spectrum *self, bw_ssa *weights, bw_ssa *of_va
         self->is_used = BW_EMIT(vjp, "bitwise_or", self->is_used, is_nonzero(vjp, as_row(vjp, of_values)));
 }
 
+/* `pull / gaps`, when no adjoint tells what the vectors are used for: NaN wherever a gap is narrow. */
+static bw_ssa *turn_blindly(bw_vjp *vjp, const spectrum *self, bw_ssa *pull, bw_ssa *gaps) {
+    bw_ssa *slopes = BW_EMIT(vjp, "where", is_within(vjp, gaps, bw_blur(vjp), self->largest),
+                             bw_number(vjp, gaps->type->dtype, NAN), BW_EMIT(vjp, "reciprocal", gaps));
+    return BW_EMIT(vjp, "chain", pull, slopes);
+}
+
 /* `pull / gaps`. Where rounding decides that, it is NaN, unless neither vector is used. */
 static bw_ssa *turn(bw_vjp *vjp, const spectrum *self, bw_ssa *pull, bw_ssa *gaps) {
+    if (vjp->is_transposed) return turn_blindly(vjp, self, pull, gaps);
     bw_ssa *noise =
         BW_EMIT(vjp, "multiply", pairwise(vjp, "add", self->weights), bw_part_number(vjp, bw_blur(vjp)));
     bw_ssa *is_tied = is_within(vjp, gaps, ROUNDING_GAP, self->largest);
@@ -128,6 +137,11 @@ static bw_ssa *with_anchored_phases(bw_vjp *vjp, const spectrum *self, bw_ssa *g
     squares = bw_sum_along(vjp, squares, row_axis(vjp));
     bw_ssa *is_firm = BW_EMIT(vjp, "greater", squares, bw_part_number(vjp, bw_blur(vjp)));
     bw_ssa *moved = BW_EMIT(vjp, "multiply", anchors, BW_EMIT(vjp, "divide", torque, squares));
+    if (vjp->is_transposed) {
+        bw_ssa *slopes = BW_EMIT(vjp, "where", is_firm, BW_EMIT(vjp, "divide", anchors, squares),
+                                 bw_part_number(vjp, NAN));
+        return BW_EMIT(vjp, "subtract", g, bw_times_i(vjp, BW_EMIT(vjp, "chain", torque, slopes)));
+    }
     bw_ssa *is_noise = is_within(vjp, torque, bw_blur(vjp), self->weights);
     bw_ssa *if_loose = BW_EMIT(vjp, "where", is_noise, zero, bw_part_number(vjp, NAN));
     return BW_EMIT(vjp, "subtract", g, bw_times_i(vjp, BW_EMIT(vjp, "where", is_firm, moved, if_loose)));
@@ -158,8 +172,10 @@ static void give_bend(bw_vjp *vjp, int result, bool ties_with_zero) {
     bw_ssa *doubt = BW_EMIT(vjp, "where", is_tied, as_row(vjp, bend), bw_part_number(vjp, 0));
     bw_ssa *a = bw_saved_input(vjp, 0);
     const bw_sizes sizes = bw_sizes_of(vjp, a);
-    bw_ssa *any_change = bw_fit(vjp, bw_matrix_sums(vjp, bw_displacement(vjp, a)), &sizes);
-    give_matrix(vjp, BW_EMIT(vjp, "chain", bw_matrix_sums(vjp, doubt), any_change));
+    /* It comes before and after the sum, so that a direction cannot cancel first in either mode. */
+    doubt = bw_matrix_sums(vjp, doubt);
+    bw_ssa *changes = BW_EMIT(vjp, "chain", doubt, bw_displacement(vjp, a));
+    give_matrix(vjp, BW_EMIT(vjp, "chain", doubt, bw_fit(vjp, bw_matrix_sums(vjp, changes), &sizes)));
 }
 
 static bw_ssa *skew_part(bw_vjp *vjp, bw_ssa *x) {
@@ -291,6 +307,7 @@ static bw_ssa *turn_outwards(bw_vjp *vjp, const spectrum *self, const side *own,
     bw_ssa *limit = BW_EMIT(vjp, "where", self->is_used, bw_part_number(vjp, NAN), bw_part_number(vjp, 0));
     bw_ssa *rates = BW_EMIT(vjp, "where", is_within(vjp, self->values, ROUNDING_GAP, self->largest), limit,
                             BW_EMIT(vjp, "divide", beyond, self->values));
+    if (vjp->is_transposed) rates = turn_blindly(vjp, self, beyond, self->values);
     bw_ssa *is_longer = BW_EMIT(vjp, "greater", bw_size_of(vjp, own->vectors, row_axis(vjp)),
                                 bw_size_of(vjp, other->vectors, row_axis(vjp)));
     rates = BW_EMIT(vjp, "where", is_longer, rates, bw_part_number(vjp, 0));

@@ -24,6 +24,7 @@ typedef struct bw_custom_gradient {
     bw_ssa *const *outputs;
     int output_count;
     bw_region *rule;
+    bool is_forward; /* the rule carries a tangent for each input, and `shares` are those of the outputs */
 } bw_custom_gradient;
 
 /* Writes a new name for each output. */

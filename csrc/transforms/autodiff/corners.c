@@ -258,16 +258,14 @@ static bw_ssa *rate_by_rule(bw_vjp *vjp, const rates inputs[], int side) {
 }
 
 /* At the corner itself, the op does to rates what it does to values. */
-static bw_ssa *rate_at_corner(bw_vjp *vjp, const corner *self, const rates inputs[], const rates tested[],
-                              int side) {
-    bw_ssa *operands[] = {or_zero(vjp, tested[0].sides[side]), or_zero(vjp, tested[1].sides[side])};
-    bw_ssa *outcome = bw_emit(vjp, self->test->op->name, operands, self->test->input_count, NULL, 0);
-    if (self->test == self->node) return outcome;
-    if (self->node->op == &bw_op_where)
-        return BW_EMIT(vjp, "where", outcome, or_zero(vjp, inputs[1].sides[side]),
-                       or_zero(vjp, inputs[2].sides[side]));
-    return BW_EMIT(vjp, "chain", bw_as_real(vjp, outcome),
-                   or_zero(vjp, inputs[other_factor(self->node)].sides[side]));
+bw_ssa *bw_rate_at_corner(bw_vjp *vjp, bw_node *node, bw_ssa *const inputs[3], bw_ssa *const tested[2]) {
+    const bw_node *test = bw_corner_test(node);
+    bw_ssa *operands[] = {or_zero(vjp, tested[0]), or_zero(vjp, tested[1])};
+    bw_ssa *outcome = bw_emit(vjp, test->op->name, operands, test->input_count, NULL, 0);
+    if (test == node) return outcome;
+    if (node->op == &bw_op_where)
+        return BW_EMIT(vjp, "where", outcome, or_zero(vjp, inputs[1]), or_zero(vjp, inputs[2]));
+    return BW_EMIT(vjp, "chain", bw_as_real(vjp, outcome), or_zero(vjp, inputs[other_factor(node)]));
 }
 
 static rates rates_of(bw_sweep *sweep, const cluster *group, bw_ssa *value, int steps);
@@ -288,8 +286,10 @@ static void turn_corner(bw_vjp *vjp, corner *self, const rates inputs[], const r
     bw_ssa *is_at_corner = bw_is_at_corner(vjp, self->node), *gains[SIDES];
     for (int side = 0; side < SIDES; side++) {
         bw_ssa *usual = or_zero(vjp, own->sides[side]);
-        own->sides[side] =
-            BW_EMIT(vjp, "where", is_at_corner, rate_at_corner(vjp, self, inputs, tested, side), usual);
+        bw_ssa *of_inputs[] = {inputs[0].sides[side], inputs[1].sides[side], inputs[2].sides[side]};
+        bw_ssa *of_tested[] = {tested[0].sides[side], tested[1].sides[side]};
+        bw_ssa *rate = bw_rate_at_corner(vjp, self->node, of_inputs, of_tested);
+        own->sides[side] = BW_EMIT(vjp, "where", is_at_corner, rate, usual);
         gains[side] = BW_EMIT(vjp, "subtract", own->sides[side], usual);
     }
     if (own->follows_corner || !is_symmetric(self->node))

@@ -1,8 +1,9 @@
-/* `custom_gradient`: a marker whose inputs are a function's outputs and then its inputs. It holds the rule
- * that the user wrote as a region, which each sweep that reaches it copies. */
+/* `custom_gradient` and `custom_jvp`: markers whose inputs are a function's outputs and then its inputs. One
+ * holds the rule that the user wrote as a region, which each transform that reaches it copies, and transposes
+ * if it is for the other mode. */
 #include "ir/builder_internal.h"
 #include "ir/functions.h"
-#include "transforms/autodiff/sweep.h"
+#include "transforms/autodiff/transpose.h"
 
 static bw_status run_custom(const bw_call *call) {
     for (int i = 0; i < call->out_count; i++)
@@ -13,16 +14,33 @@ static bw_status run_custom(const bw_call *call) {
 static const bw_op custom_op = {
     .name = "custom_gradient", .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER, .run = run_custom};
 
+static const bw_op forward_op = {
+    .name = "custom_jvp", .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER, .run = run_custom};
+
+bool bw_has_forward_rule(const bw_node *node) {
+    return node->op == &forward_op;
+}
+
+static int share_count(const bw_custom_gradient *custom) {
+    return custom->is_forward ? custom->output_count : custom->input_count;
+}
+
 static bw_status check_custom(const bw_builder *builder, const bw_custom_gradient *custom, bw_error *err) {
     bw_region *rule = custom->rule;
+    bw_ssa *const *carried = custom->is_forward ? custom->inputs : custom->outputs;
+    bw_ssa *const *yielded = custom->is_forward ? custom->outputs : custom->inputs;
     bool fits = rule->parent == builder->region && rule->owner == NULL && custom->input_count > 0 &&
-                rule->parameters.count == custom->output_count;
-    for (int i = 0; fits && i < custom->output_count; i++)
-        fits = bw_types_alike(custom->outputs[i]->type, rule->parameters.items[i]->type);
+                rule->parameters.count == custom->input_count + custom->output_count - share_count(custom);
     for (int i = 0; fits && i < custom->input_count; i++) {
-        const bw_ssa *input = custom->inputs[i], *share = custom->shares[i];
-        fits = input != NULL && share != NULL && input->node != NULL && input->region == builder->region &&
-               input->node->op->vjp == bw_vjp_alias && bw_types_alike(input->type, share->type) &&
+        const bw_ssa *input = custom->inputs[i];
+        fits = input != NULL && input->node != NULL && input->region == builder->region &&
+               input->node->op->vjp == bw_vjp_alias;
+    }
+    for (int i = 0; fits && i < rule->parameters.count; i++)
+        fits = bw_types_alike(carried[i]->type, rule->parameters.items[i]->type);
+    for (int i = 0; fits && i < share_count(custom); i++) {
+        const bw_ssa *share = custom->shares[i];
+        fits = share != NULL && bw_types_alike(yielded[i]->type, share->type) &&
                (share->region == rule || bw_ssa_is_visible(share));
     }
     return fits ? BW_OK
@@ -40,14 +58,19 @@ bw_status bw_build_custom_gradient(bw_builder *builder, const bw_custom_gradient
         types[i] = *custom->outputs[i]->type;
         BW_TRY(bw_ssa_array_push(graph, &inputs, custom->outputs[i], err));
     }
-    custom->rule->yields.count = 0;
-    for (int i = 0; i < custom->input_count; i++) {
+    for (int i = 0; i < custom->input_count; i++)
         BW_TRY(bw_ssa_array_push(graph, &inputs, custom->inputs[i], err));
+    custom->rule->yields.count = 0;
+    for (int i = 0; i < share_count(custom); i++)
         BW_TRY(bw_ssa_array_push(graph, &custom->rule->yields, custom->shares[i], err));
-    }
     BW_TRY(bw_expect_visible(inputs.items, inputs.count, err));
-    const bw_node_parts parts = {&custom_op, inputs.items, inputs.count,        NULL,
-                                 0,          types,        custom->output_count};
+    const bw_node_parts parts = {custom->is_forward ? &forward_op : &custom_op,
+                                 inputs.items,
+                                 inputs.count,
+                                 NULL,
+                                 0,
+                                 types,
+                                 custom->output_count};
     BW_TRY(bw_append_node(builder, &parts, 0, results, err));
     builder->region->last->rule = custom->rule;
     custom->rule->owner = builder->region->last;
@@ -87,9 +110,9 @@ void bw_require_closed(bw_sweep *sweep, const bw_node *node) {
             is_closed = bw_region_visit(inner->regions[i], uses_own_values, &search);
     }
     if (!is_closed)
-        bw_sweep_refuse(
-            sweep, node,
-            "this `custom_gradient` function uses a differentiated value that is not one of its arguments");
+        bw_sweep_refuse(sweep, node,
+                        "this function has a custom rule, but uses a differentiated value that is not one of "
+                        "its arguments");
 }
 
 /* A value of the rule, or the forward value that it closes over. */
@@ -157,7 +180,8 @@ static bw_status copy_custom(bw_sweep *sweep, const bw_node *node, bw_ssa *input
     bw_custom_gradient custom = {.inputs = inputs + count,
                                  .input_count = node->input_count - count,
                                  .outputs = inputs,
-                                 .output_count = count};
+                                 .output_count = count,
+                                 .is_forward = bw_has_forward_rule(node)};
     custom.shares = copy_region(sweep, node->rule, &custom.rule);
     if (custom.shares == NULL) return sweep->vjp.status;
     return bw_build_custom_gradient(sweep->vjp.builder, &custom, results, sweep->vjp.err);
@@ -192,11 +216,63 @@ static void copy_nodes(bw_sweep *sweep, const bw_region *region) {
     }
 }
 
-void bw_reverse_custom(bw_sweep *sweep, bw_node *node) {
+/* A marker's values in the order of its rule, which goes from the derivatives of `from` to those of `to`. */
+typedef struct rule_ends {
+    bw_ssa **from, **to;
+} rule_ends;
+
+static rule_ends ends_of(const bw_node *node) {
+    bw_ssa **inputs = node->inputs + node->result_count;
+    return bw_has_forward_rule(node) ? (rule_ends){inputs, node->results}
+                                     : (rule_ends){node->results, inputs};
+}
+
+static void run_rule(bw_sweep *sweep, const bw_node *node, bw_ssa *const given[], bw_ssa *found[]) {
     const bw_region *rule = node->rule;
-    for (int i = 0; i < node->result_count; i++)
-        bw_facts_of(sweep, rule->parameters.items[i])->copy = bw_adjoint_or_zeros(sweep, node->results[i]);
+    for (int i = 0; i < rule->parameters.count; i++)
+        bw_facts_of(sweep, rule->parameters.items[i])->copy =
+            given[i] != NULL ? given[i] : bw_zeros(&sweep->vjp, ends_of(node).from[i]->type);
     copy_nodes(sweep, rule);
     for (int i = 0; i < rule->yields.count && bw_is_going(sweep); i++)
-        bw_accumulate(sweep, node->inputs[node->result_count + i], copy_of(sweep, rule->yields.items[i]));
+        found[i] = copy_of(sweep, rule->yields.items[i]);
+}
+
+static void run_transposed(bw_sweep *sweep, const bw_node *node, bw_ssa *const given[], bw_ssa *found[]) {
+    const int count = node->rule->parameters.count;
+    bw_ssa **probes = bw_sweep_alloc(sweep, count, sizeof *probes);
+    bw_ssa **images = bw_sweep_alloc(sweep, node->rule->yields.count, sizeof *images);
+    if (!bw_is_going(sweep)) return;
+    bw_transposition transposition = {0};
+    for (int i = 0; i < count; i++) {
+        const bw_ssa *value = ends_of(node).from[i];
+        if (bw_facts_of(sweep, value)->is_active)
+            probes[i] = bw_add_probe(sweep, &transposition, value->type);
+    }
+    run_rule(sweep, node, probes, images);
+    for (int i = 0; i < node->rule->yields.count; i++)
+        bw_add_image(sweep, &transposition, images[i], given[i]);
+    bw_ssa **transposed = bw_transpose(
+        sweep, &transposition,
+        bw_has_forward_rule(node) ? "reverse mode needs a `custom_jvp` rule that is linear in its tangents"
+                                  : "forward mode needs a `custom_gradient` rule that is linear in "
+                                    "the gradients that it gets");
+    for (int i = 0; i < count && transposed != NULL; i++)
+        if (probes[i] != NULL) found[i] = *transposed++;
+}
+
+void bw_reverse_custom(bw_sweep *sweep, bw_node *node) {
+    const int input_count = node->input_count - node->result_count;
+    bw_ssa **adjoints = bw_sweep_alloc(sweep, node->result_count, sizeof *adjoints);
+    bw_ssa **shares = bw_sweep_alloc(sweep, input_count, sizeof *shares);
+    if (!bw_is_going(sweep)) return;
+    for (int i = 0; i < node->result_count; i++)
+        adjoints[i] = bw_facts_of(sweep, node->results[i])->adjoint;
+    (bw_has_forward_rule(node) ? run_transposed : run_rule)(sweep, node, adjoints, shares);
+    for (int i = 0; i < input_count && bw_is_going(sweep); i++)
+        if (shares[i] != NULL) bw_accumulate(sweep, node->inputs[node->result_count + i], shares[i]);
+}
+
+void bw_push_custom(bw_sweep *sweep, bw_ssa *const given[], bw_ssa *found[]) {
+    const bw_node *node = sweep->vjp.node;
+    (bw_has_forward_rule(node) ? run_rule : run_transposed)(sweep, node, given, found);
 }

@@ -138,15 +138,13 @@ static double exponent_of(const bw_node *node) {
     return has_trait(node, BW_TRAIT_POWER) ? bw_known_real(node->inputs[1]) : 1;
 }
 
-/* Whether the op may be a root above the second. */
-static bool is_high_root(const bw_node *node) {
+bool bw_is_high_root(const bw_node *node) {
     const double exponent = exponent_of(node);
     return isnan(exponent) || (exponent > 0 && exponent < 0.5);
 }
 
-/* The result that has no finite slope at some inputs, or NULL. A corner matters only to a second derivative.
- */
-static bw_ssa *kinked_result(bw_sweep *sweep, const bw_node *node) {
+/* A corner matters only to a second derivative. */
+bw_ssa *bw_kinked_result(bw_sweep *sweep, const bw_node *node) {
     const bool is_differentiated = sweep->request->is_differentiated;
     if (node->op == &bw_op_cbrt) return node->results[0];
     if (node->op == &bw_op_sqrt || has_trait(node, BW_TRAIT_POWER)) {
@@ -228,7 +226,8 @@ static void mark_inputs_under_root(bw_sweep *sweep, const bw_node *node, int res
         mark_under_root_if(sweep, node->inputs[result + 1], is_under_root(sweep, carried));
     } else {
         for (int input = 0; input < node->input_count; input++)
-            mark_under_root_if(sweep, node->inputs[input], is_marked || (input == 0 && is_high_root(node)));
+            mark_under_root_if(sweep, node->inputs[input],
+                               is_marked || (input == 0 && bw_is_high_root(node)));
     }
 }
 
@@ -284,8 +283,8 @@ static void find_in_op(bw_sweep *sweep, const bw_node *node) {
     if (sweep->has_corner && sweep->request->is_differentiated && facts->is_active) find_touch(sweep, node);
     facts->is_square_of_root = squared != NULL && shadow_back_to_root(sweep, squared, 16);
     if (facts->is_square_of_root) return;
-    bw_ssa *kinked = kinked_result(sweep, node);
-    if (kinked != NULL && is_high_root(node)) sweep->has_high_root = true;
+    bw_ssa *kinked = bw_kinked_result(sweep, node);
+    if (kinked != NULL && bw_is_high_root(node)) sweep->has_high_root = true;
     if (kinked != NULL)
         add_shadow(sweep, kinked, BW_BEND);
     else if ((any_input_bends(sweep, node) && passes_bends_on(node)) ||
@@ -321,7 +320,7 @@ static bw_ssa *collected(bw_sweep *sweep, const bw_ssa *value, bw_shadow kind) {
 
 bw_ssa *bw_bend_of(bw_vjp *vjp, int result) {
     bw_sweep *sweep = bw_sweep_of(vjp);
-    if (sweep->shadow != BW_NO_SHADOW || kinked_result(sweep, vjp->node) == NULL) return NULL;
+    if (sweep->shadow != BW_NO_SHADOW || bw_kinked_result(sweep, vjp->node) == NULL) return NULL;
     bw_ssa *bend = collected(sweep, vjp->node->results[result], BW_BEND);
     return bend == NULL ? NULL : BW_EMIT(vjp, "stop_gradient", bend);
 }
@@ -361,6 +360,10 @@ static bool is_curved(bw_sweep *sweep, const bw_node *node, int input) {
     return !has_trait(node, BW_TRAIT_PIECEWISE_LINEAR);
 }
 
+bool bw_is_curved_after_kink(bw_sweep *sweep, const bw_node *node, int input) {
+    return bends(sweep, node, input) && is_curved(sweep, node, input);
+}
+
 /* NaN, of an input's dtype, where the adjoint is not zero. */
 static bw_ssa *doubt_for(bw_vjp *vjp, int input) {
     return BW_EMIT(vjp, "chain", vjp->adjoints[0], bw_number(vjp, bw_input_type(vjp, input)->dtype, NAN));
@@ -386,7 +389,7 @@ static void reverse_bends(bw_sweep *sweep, const bw_node *node) {
     if (bend != NULL && passes_bends_on(node)) pass_back(sweep, bend, BW_BEND);
     if (sweep->vjp.adjoints[0] == NULL) return;
     for (int input = 0; input < node->input_count; input++)
-        if (bends(sweep, node, input) && is_curved(sweep, node, input))
+        if (bw_is_curved_after_kink(sweep, node, input))
             bw_accumulate(sweep, bw_shadow_of(sweep, node->inputs[input], BW_BEND),
                           own_bend(&sweep->vjp, input));
 }
@@ -397,11 +400,16 @@ static bool is_tested(const bw_node *test, const bw_ssa *value) {
 
 /* A matrix of squared distances is clipped at 0 against rounding, and its diagonal never leaves that corner.
  */
+bool bw_may_touch_corner(bw_sweep *sweep, bw_node *node, int input) {
+    bw_ssa *value = node->inputs[input];
+    return bw_shadow_of(sweep, value, BW_TOUCH) != NULL && is_tested(bw_corner_test(node), value) &&
+           (terms_of(sweep, value, 10) & TERM_GRAM) == 0;
+}
+
 static void doubt_corner(bw_sweep *sweep, bw_node *node, int input) {
     bw_vjp *vjp = &sweep->vjp;
+    if (!bw_may_touch_corner(sweep, node, input)) return;
     bw_ssa *shadow = bw_shadow_of(sweep, node->inputs[input], BW_TOUCH);
-    if (shadow == NULL || !is_tested(bw_corner_test(node), node->inputs[input])) return;
-    if ((terms_of(sweep, node->inputs[input], 10) & TERM_GRAM) != 0) return;
     bw_ssa *doubt = doubt_for(vjp, input);
     bw_accumulate(sweep, shadow, BW_EMIT(vjp, "where", bw_is_at_corner(vjp, node), doubt, bw_real(vjp, 0)));
 }
@@ -432,6 +440,13 @@ static void reverse_touches(bw_sweep *sweep, bw_node *node) {
         doubt_corner(sweep, node, input);
 }
 
+void bw_reverse_square(bw_vjp *vjp, bw_ssa *of_square) {
+    if (vjp->node->op == &bw_op_length)
+        bw_vjp_squared_length(vjp, of_square);
+    else
+        bw_vjp_squared_root(vjp, (bw_scalar_op)vjp->node->op->variant, of_square);
+}
+
 bool bw_reverse_shadows(bw_sweep *sweep, bw_node *node) {
     if (node->result_count == 0 || node->region_count > 0 || node->rule != NULL) return false;
     bw_vjp *vjp = &sweep->vjp;
@@ -446,10 +461,8 @@ bool bw_reverse_shadows(bw_sweep *sweep, bw_node *node) {
     bw_ssa *of_square = collected(sweep, node->results[0], BW_SQUARE);
     if (of_square != NULL && !is_root(node))
         pass_back(sweep, of_square, BW_SQUARE);
-    else if (of_square != NULL && node->op == &bw_op_length)
-        bw_vjp_squared_length(vjp, of_square);
     else if (of_square != NULL)
-        bw_vjp_squared_root(vjp, (bw_scalar_op)node->op->variant, of_square);
+        bw_reverse_square(vjp, of_square);
     if (any_input_bends(sweep, node)) reverse_bends(sweep, node);
     return false;
 }

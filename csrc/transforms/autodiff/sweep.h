@@ -126,6 +126,9 @@ void bw_find_activity(bw_sweep *sweep);
 bw_node *bw_corner_test(bw_node *node);
 bw_ssa *bw_is_at_corner(bw_vjp *vjp, bw_node *node);
 
+/* How fast its result changes there, given the rates of its inputs and of its test's. NULL is zero. */
+bw_ssa *bw_rate_at_corner(bw_vjp *vjp, bw_node *node, bw_ssa *const inputs[3], bw_ssa *const tested[2]);
+
 /* Where a `cond` only picks one of two numbers, as Python's `max` does, has a `where` pick for both sides. */
 void bw_expose_corners(bw_sweep *sweep);
 
@@ -140,6 +143,13 @@ void bw_reverse_corner(bw_sweep *sweep, bw_ssa *bend);
 /* Sets `shadows`, `is_square_of_root` and `is_under_root`. */
 void bw_find_kinks(bw_sweep *sweep);
 bw_ssa *bw_shadow_of(bw_sweep *sweep, bw_ssa *value, bw_shadow kind); /* NULL if it has none */
+
+/* What forward mode asks too. */
+bw_ssa *bw_kinked_result(bw_sweep *sweep, const bw_node *node); /* one that is not smooth, or NULL */
+bool bw_is_high_root(const bw_node *node); /* whether it may be a root above the second */
+bool bw_is_curved_after_kink(bw_sweep *sweep, const bw_node *node, int input);
+bool bw_may_touch_corner(bw_sweep *sweep, bw_node *node, int input);
+void bw_reverse_square(bw_vjp *vjp, bw_ssa *of_square); /* the rule of a root, from its square's adjoint */
 
 /* From a result of a `cond` to what one side yields for it. */
 void bw_pass_shadows(bw_sweep *sweep, const bw_ssa *result, bw_ssa *yielded);
@@ -177,6 +187,10 @@ void bw_reverse_loop(bw_sweep *sweep, bw_node *loop);
 /* ---- custom.c ---- */
 
 void bw_reverse_custom(bw_sweep *sweep, bw_node *node);
+
+/* From the tangents of the running node's inputs to those of its results. NULL is zero. */
+void bw_push_custom(bw_sweep *sweep, bw_ssa *const given[], bw_ssa *found[]);
+bool bw_has_forward_rule(const bw_node *node);
 
 /* Refuses a `custom_gradient` whose function reaches a varied value that is none of its inputs. */
 void bw_require_closed(bw_sweep *sweep, const bw_node *node);

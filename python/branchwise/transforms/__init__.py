@@ -1,1 +1,1 @@
-"""Reverse-mode gradients. The engine differentiates the graph; this package says of what, and by what."""
+"""Derivatives and batches. The engine transforms the graph; this package says which part, and by what."""

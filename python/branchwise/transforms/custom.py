@@ -25,14 +25,15 @@ def stop_gradient(x: object) -> Any:
 @handler_for(stop_gradient)
 def _trace_stop_gradient(trace: Tracer, x: object) -> Any:
     def stopped(leaf: object) -> object:
-        if not _may_vary(leaf):
+        if not may_vary(leaf):
             return leaf
         return floats.like(leaf, trace.emit("stop_gradient", (floats.value_of(trace, leaf),)))
 
     return floats.map_leaves(trace, stopped, x) if trace.derivative_order else x
 
 
-def _may_vary(leaf: object) -> bool:
+def may_vary(leaf: object) -> bool:
+    """Whether a leaf is a float that is not a known number."""
     return floats.is_float(leaf) and type(leaf) not in (float, complex)
 
 
@@ -76,7 +77,7 @@ def _trace_call(
     inputs: list[list[Value | None]] = [[] for _ in args]
 
     def watch(position: int, leaf: object) -> object:
-        value = trace.emit("watch", (floats.value_of(trace, leaf),)) if _may_vary(leaf) else None
+        value = trace.emit("watch", (floats.value_of(trace, leaf),)) if may_vary(leaf) else None
         inputs[position].append(value)
         return leaf if value is None else floats.like(leaf, value)
 
@@ -84,7 +85,7 @@ def _trace_call(
     watched = [value for group in inputs for value in group if value is not None]
     if not watched:  # The engine still checks that nothing else brings a gradient in.
         watched, inputs = [trace.emit("watch", (trace.constant(0, FLOAT64),))], []
-    arrays = [leaf for leaf in floats.leaves_of(trace, given) if type(leaf) is Tensor and _may_vary(leaf)]
+    arrays = [leaf for leaf in floats.leaves_of(trace, given) if type(leaf) is Tensor and may_vary(leaf)]
     result, grad_fn = _call_for_pair(trace, f, tuple(given), kwargs)
     if any(array.storage and array.storage.life.last_write >= 0 for array in arrays):
         raise refuse("a `custom_gradient` function cannot write to its arguments.", "Write to a `.copy()`.")

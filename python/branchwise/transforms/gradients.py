@@ -1,4 +1,4 @@
-"""`grad`, `value_and_grad` and `jacobian`."""
+"""`grad` and `value_and_grad`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from branchwise._engine import Value
 from branchwise.base import public
-from branchwise.base.dtypes import INT64
 from branchwise.core import numbers
 from branchwise.core.context import refuse
 from branchwise.core.registry import trace_aware
@@ -38,7 +37,7 @@ def grad(
     new function `(gradient, aux)`. The gradient by `x + iy` is `df/dx - i df/dy`. `holomorphic` promises a
     complex-differentiable function of complex arguments, and gives its derivative.
     """
-    return _derive(_holomorphic_grad if holomorphic else _grad, fun, argnums, has_aux)
+    return derive_by(_holomorphic_grad if holomorphic else _grad, fun, argnums, has_aux)
 
 
 @trace_aware
@@ -46,33 +45,31 @@ def value_and_grad(
     fun: Callable[..., object], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[..., Any]:
     """Like `grad`, but the new function returns `(loss, gradient)`, or `((loss, aux), gradient)`."""
-    return _derive(_holomorphic_value_and_grad if holomorphic else _value_and_grad, fun, argnums, has_aux)
+    return derive_by(_holomorphic_value_and_grad if holomorphic else _value_and_grad, fun, argnums, has_aux)
 
 
-@trace_aware
-def jacobian(fun: Callable[..., object], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
-    """Like `grad`, for any result. Each block has the axes of an output, and then those of an argument.
-
-    The blocks are nested like the result, and within that like the argument.
-    """
-    return _derive(_jacobian, fun, argnums, has_aux)
-
-
-def _derive(
-    transform: Callable[..., object], fun: Callable[..., object], argnums: Any, has_aux: bool
+def derive_by(
+    transform: Callable[..., object], fun: Callable[..., object], argnums: Any, has_aux: bool, *options: bool
 ) -> Callable[..., Any]:
+    """Like `derive`, for a transform that takes `argnums` and `has_aux` before its other options."""
     if not callable(fun):
         raise TypeError(f"only a callable can be differentiated, not {type(fun).__name__}")
     if running.trace is not None:
         argnums = constness.expose(running.trace, argnums)
     is_several = isinstance(argnums, (Sequence, np.ndarray))
     chosen = tuple(map(operator.index, argnums)) if is_several else operator.index(argnums)
-    return derive(transform, fun, chosen, bool(has_aux))
+    return derive(transform, fun, chosen, bool(has_aux), *options)
 
 
-def _record(
-    fun: Callable[..., object], argnums: Argnums, args: Sequence[object], kwargs: dict[str, object]
+def record(
+    fun: Callable[..., object],
+    argnums: Argnums,
+    args: Sequence[object],
+    kwargs: dict[str, object],
+    *,
+    allow_int: bool = False,
 ) -> Recording:
+    """Trace a call whose arguments at `argnums` are differentiated."""
     chosen = [argnums] if isinstance(argnums, int) else argnums
     count = len(args)
     if not all(-count <= position < count for position in chosen):
@@ -82,10 +79,11 @@ def _record(
     positions = [position % count for position in chosen]
     if len(set(positions)) < len(positions):
         raise ValueError(f"argnums={argnums} names an argument twice")
-    return Recording(current(), fun, args, kwargs, positions)
+    return Recording(current(), fun, args, kwargs, positions, allow_int=allow_int)
 
 
-def _as_asked(gradients: tuple[object, ...], argnums: Argnums) -> Any:
+def as_asked(gradients: tuple[object, ...], argnums: Argnums) -> Any:
+    """Return the one gradient by itself if `argnums` is one position."""
     return gradients[0] if isinstance(argnums, int) else gradients
 
 
@@ -128,21 +126,21 @@ def _value_and_gradient(recording: Recording, argnums: Argnums, has_aux: bool, *
     output = floats.value_of(trace, scalar)
     _check_kinds(recording, output, holomorphic)
     adjoints = recording.sweep([output], [trace.constant(1, output.dtype)])
-    return ((loss, aux) if has_aux else loss), _as_asked(recording.gradients(adjoints), argnums)
+    return ((loss, aux) if has_aux else loss), as_asked(recording.gradients(adjoints), argnums)
 
 
 @trace_aware
 def _value_and_grad(
     fun: Callable[..., object], argnums: Argnums, has_aux: bool, /, *args: object, **kwargs: object
 ) -> Any:
-    return _value_and_gradient(_record(fun, argnums, args, kwargs), argnums, has_aux, holomorphic=False)
+    return _value_and_gradient(record(fun, argnums, args, kwargs), argnums, has_aux, holomorphic=False)
 
 
 @trace_aware
 def _holomorphic_value_and_grad(
     fun: Callable[..., object], argnums: Argnums, has_aux: bool, /, *args: object, **kwargs: object
 ) -> Any:
-    return _value_and_gradient(_record(fun, argnums, args, kwargs), argnums, has_aux, holomorphic=True)
+    return _value_and_gradient(record(fun, argnums, args, kwargs), argnums, has_aux, holomorphic=True)
 
 
 @trace_aware
@@ -161,60 +159,7 @@ def _grad(
     return (gradient, value[1]) if has_aux else gradient
 
 
-@trace_aware
-def _jacobian(
-    fun: Callable[..., object], argnums: Argnums, has_aux: bool, /, *args: object, **kwargs: object
-) -> Any:
-    recording = _record(fun, argnums, args, kwargs)
-    trace = recording.trace
-    result, aux = recording.split_aux(has_aux)
-
-    def blocks(leaf: object) -> object:
-        if not floats.is_float(leaf):
-            return None
-        output = floats.value_of(trace, leaf)
-        _check_kinds(recording, output, holomorphic=False)
-        if output.shape:
-            adjoints = _sweep_each_element(recording, output)
-        else:
-            adjoints = recording.sweep([output], [trace.constant(1, output.dtype)])
-        return _as_asked(recording.gradients(adjoints, len(output.shape)), argnums)
-
-    nest = floats.map_leaves(trace, blocks, result)
-    return (nest, aux) if has_aux else nest
-
-
-def _sweep_each_element(recording: Recording, output: Value) -> Sequence[Value]:
-    """Emit a loop that sweeps back from each element of `output`, and stack what it finds."""
-    trace = recording.trace
-    builder, emit = trace.builder, trace.emit
-    sizes = floats.sizes_of(trace, output)
-    zero, count = trace.constant(0), trace.constant(1)
-    for size in sizes:
-        count = emit("multiply", (count, size))
-    positions = emit("reshape", (emit("iota", (count,)), *sizes))
-    types = [(value.dtype, (-1,) * len(value.shape)) for value in recording.watched]
-
-    body = builder.new_region()
-    builder.enter(body)
-    try:
-        position = builder.carried(INT64, (), False)
-        rows = [builder.carried(*item, True) for item in types]
-        adjoints = recording.sweep([output], [trace.cast(emit("equal", (positions, position)), output.dtype)])
-        rows = [emit("list_append", pair) for pair in zip(rows, adjoints, strict=True)]
-        position = emit("add", (position, trace.constant(1)))
-        goes_on = emit("less", (position, count))
-    finally:
-        builder.leave()
-    empty = [builder.empty_list(*item) for item in types]
-    _, *rows = builder.loop(body, emit("less", (zero, count)), [zero, *empty], goes_on, [position, *rows])
-    return [
-        emit("reshape", (emit("list_stack", (found,), (True,)), *sizes, *floats.sizes_of(trace, watched)))
-        for found, watched in zip(rows, recording.watched, strict=True)
-    ]
-
-
-public.name_helpers(grad=_grad, jacobian=_jacobian, value_and_grad=_value_and_grad)
+public.name_helpers(grad=_grad, value_and_grad=_value_and_grad)
 public.name_helpers(
     holomorphic_grad=_holomorphic_grad, holomorphic_value_and_grad=_holomorphic_value_and_grad
 )

@@ -1,4 +1,5 @@
-"""`vjp`. In a trace the pullback is more of the same graph. Outside, it is a graph that repeats the call."""
+"""`vjp` and `linearize`. In a trace the function that they return is more of the same graph. Outside, it is
+a graph that repeats the call."""
 
 from __future__ import annotations
 
@@ -16,7 +17,7 @@ from branchwise.core.context import refuse
 from branchwise.core.registry import trace_aware
 from branchwise.core.tensor import Tensor
 from branchwise.trace.state.tracer import Tracer, current, running
-from branchwise.transforms import floats
+from branchwise.transforms import floats, tangents
 from branchwise.transforms.recording import Recording
 from branchwise.transforms.staging import derive
 
@@ -62,6 +63,59 @@ def _pull_back(recording: Recording, outputs: list[Value | None], cotangent: obj
     return recording.gradients(recording.sweep([output for output, _ in pairs], adjoints))
 
 
+@trace_aware
+def linearize(fun: Callable[..., object], *primals: object, has_aux: bool = False) -> tuple[Any, ...]:
+    """Call `fun(*primals)`, and return `(result, pushforward)`, or `(result, pushforward, aux)`.
+
+    `pushforward(*tangents)` returns the derivative that `jvp` would. Outside a decorated function it runs
+    `fun` again, so `fun` must then have no side effects.
+    """
+    if running.trace is not None:
+        result, aux, pushforward = _trace_linear_call(fun, has_aux, primals)
+    else:
+        result, aux, saved, state = derive(_vjp, fun, bool(has_aux))(*primals)
+        pushforward = functools.partial(_repeat_forward, derive(_linearize, fun, bool(has_aux)), saved, state)
+    return (result, pushforward, aux) if has_aux else (result, pushforward)
+
+
+def _trace_linear_call(
+    fun: Callable[..., object], has_aux: bool, primals: tuple[object, ...]
+) -> tuple[Any, Any, Any]:
+    trace = current()
+    recording = Recording(trace, fun, primals, {}, range(len(primals)))
+    result, aux = recording.split_aux(has_aux)
+    outputs = tangents.float_values(trace, result)
+    nests = floats.map_leaves(trace, lambda leaf: leaf, (primals, result))  # The user's may change.
+    return result, aux, functools.partial(_push_forward, recording, outputs, nests)
+
+
+@trace_aware
+def _push_forward(
+    recording: Recording, outputs: list[Value], nests: tuple[Any, Any], /, *given: object
+) -> Any:
+    trace = current()
+    recording.require_visible()
+    primals, result = nests
+    values = tangents.tangent_values(trace, primals, given, "tangents")
+    pushed = tangents.push(recording, outputs, values, tangents.Timing.LATER)
+    return tangents.nest_of_tangents(trace, result, pushed)
+
+
+@trace_aware
+def _linearize(
+    fun: Callable[..., object], has_aux: bool, /, *primals: object, _cotangent: tuple[object, ...]
+) -> tuple[Any, ...]:
+    derivative = tangents.jvp(fun, primals, _cotangent, has_aux)[1]
+    return derivative, _outside_state(current())
+
+
+@trace_aware
+def _repeat_forward(
+    graph: Callable[..., Any], primals: Any, state: tuple[object, ...], /, *given: object
+) -> Any:
+    return _repeat(graph, primals, state, given)
+
+
 def _copied(leaf: object) -> Any:
     return leaf.copy() if type(leaf) is Tensor and leaf.is_array else leaf
 
@@ -82,8 +136,8 @@ def _vjp(fun: Callable[..., object], has_aux: bool, /, *primals: object) -> tupl
     result, aux, _ = _trace_call(fun, has_aux, primals)
     if trace.builder.effect_count:
         raise refuse(
-            "this function has side effects, which its pullback would repeat outside a decorated function.",
-            "Call `bw.vjp` and the pullback inside one `@bw.function`, or use `bw.grad`.",
+            "this function has side effects, which its derivative would repeat outside a decorated function.",
+            "Make both calls inside one `@bw.function`, or use `bw.grad` or `bw.jvp`.",
         )
     return result, aux, floats.map_leaves(trace, _copied, primals), _outside_state(trace)
 
@@ -100,16 +154,21 @@ def _pullback(
 @trace_aware
 def _repeat(graph: Callable[..., Any], primals: Any, state: tuple[object, ...], cotangent: object) -> Any:
     if running.trace is not None:
-        raise refuse("this pullback was made outside the decorated function.", "Call `bw.vjp` inside it.")
+        raise refuse(
+            "this derivative was made outside the decorated function.",
+            "Call `bw.vjp` or `bw.linearize` inside it.",
+        )
     gradients, now = graph(*primals, _cotangent=cotangent)
     if len(now) != len(state) or any(
         np.asarray(a).tobytes() != np.asarray(b).tobytes() for a, b in zip(state, now, strict=True)
     ):
         raise TraceError(
-            f"{sites.label(sites.of_caller())}: what the function reads has changed since `bw.vjp`.\n"
-            "Call the pullback first, or call both inside one `@bw.function`."
+            f"{sites.label(sites.of_caller())}: what the function reads has changed since it was called.\n"
+            "Call the derivative first, or call both inside one `@bw.function`."
         )
     return gradients
 
 
-public.name_helpers(pullback=_pullback, repeat_pullback=_repeat)
+public.name_helpers(
+    linearize=_linearize, repeat_pushforward=_repeat_forward, pullback=_pullback, repeat_pullback=_repeat
+)

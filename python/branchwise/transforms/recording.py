@@ -20,8 +20,10 @@ from branchwise.transforms import floats
 
 _FIXES = {
     "derivative rule": "Wrap that step in `bw.custom_gradient`, or its result in `bw.stop_gradient`.",
+    "have to repeat": "Use `bw.jvp`, which computes the derivative beside the function.",
+    "is linear": "Make it so, or use the other mode.",
     "this write": "Write to a `.copy()` that the function makes, or use `x = x + y` for `x += y`.",
-    "its arguments": "Pass that value as an argument, and return its gradient too.",
+    "its arguments": "Pass that value as an argument, and give its derivative too.",
 }
 
 
@@ -44,15 +46,18 @@ class Recording:
         args: Sequence[object],
         kwargs: dict[str, object],
         positions: Sequence[int],
+        *,
+        allow_int: bool = False,
     ) -> None:
         self.trace = trace
         self.site = trace.site
+        self.start = trace.builder.mark()
         self.watched: list[Value] = []
         self._variables: dict[Storage, int] = {}
         self._first_host = len(trace.hosts)
         self._depth = len(trace.region_starts)
         self._nests = [self._watch_argument(args[position]) for position in positions]
-        if not self.watched:
+        if not self.watched and not allow_int:
             _refuse_integers(floats.leaves_of(trace, tuple(self._nests)))
 
         given = list(args)
@@ -129,24 +134,33 @@ class Recording:
         if self.trace is not running.trace or not all(map(self.trace.builder.is_visible, self.watched)):
             raise leaked(self.site)
 
-    def sweep(self, outputs: Sequence[Value], adjoints: Sequence[Value]) -> Sequence[Value]:
-        """Emit the reverse code, and return the adjoint of each watched value."""
-        trace = self.trace
-        # The engine sees the stores of the call's own region, not what Python does or a loop will do.
-        calls_python = any(is_users_callback(host) for host, _ in trace.hosts[self._first_host :])
-        is_nested = len(trace.region_starts) > self._depth
-        builder = trace.stamp()
+    def calls_python(self) -> bool:
+        """Whether a callback of the user's may have written shared memory since the call began."""
+        return any(is_users_callback(host) for host, _ in self.trace.hosts[self._first_host :])
+
+    @contextlib.contextmanager
+    def explaining_refusals(self) -> Iterator[None]:
+        """Give what the engine refuses the user's line and a way out."""
+        trace, builder = self.trace, self.trace.stamp()
         site = builder.site
         try:
-            return builder.gradients(
-                self.watched, outputs, adjoints, calls_python or is_nested, trace.derivative_order > 0
-            )
+            yield
         except NotImplementedError as error:
             trace.site, builder.site = trace.sites[builder.site], site
             fix = next((fix for key, fix in _FIXES.items() if key in str(error)), "")
             raise refuse(f"{error}.", fix) from None
         finally:
             trace.memory_epoch += 1
+
+    def sweep(self, outputs: Sequence[Value], adjoints: Sequence[Value]) -> Sequence[Value]:
+        """Emit the reverse code, and return the adjoint of each watched value."""
+        trace = self.trace
+        # The engine sees the stores of the call's own region, not what Python does or a loop will do.
+        is_nested = len(trace.region_starts) > self._depth
+        with self.explaining_refusals():
+            return trace.builder.gradients(
+                self.watched, outputs, adjoints, self.calls_python() or is_nested, trace.derivative_order > 0
+            )
 
     def gradients(self, adjoints: Sequence[Value], leading_axes: int = 0) -> tuple[Any, ...]:
         """Return one nest for each argument, from a value for each watched one."""

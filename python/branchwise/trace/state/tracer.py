@@ -48,6 +48,15 @@ class LoopOptions(NamedTuple):
     unrolls_short: bool
 
 
+class OpenRule(NamedTuple):
+    """A call of a `custom_jvp` function, whose rule is being traced."""
+
+    function: object
+    args: Args
+    result: object
+    spent_orders: int  # How many of the enclosing derivatives will not pass through the rule's own code.
+
+
 class Landing:
     """Where the exceptions that one `try` or `with` statement handles wait for the end of its block."""
 
@@ -202,6 +211,7 @@ class Tracer(Trace):
         self.pure_methods: set[tuple[type, str]] = set()  # Those that `special_methods` has tried.
         self.has_host_objects_in_loop = False
         self.gave_floats_to_host = False  # Under a gradient.
+        self.open_rule: OpenRule | None = None
         self.replayed: set[int] = set()  # The outside objects that the function writes to.
         self.assigned: dict[Hashable, list[object]] = {}  # What it puts in each outside variable.
         self.copied_arrays: dict[Life, Hashable] = {}  # Volatile ones, with their locations.
