@@ -4,7 +4,8 @@
 
 #include "ir/graph.h"
 
-/* Each such *reader* becomes a node whose members are a `decode` of its own, some views, and itself. */
+/* Each such *reader* becomes a node whose members are a `decode` of its own, some views, and itself. Products
+ * with the same left operand share a node. */
 bw_status bw_fuse_compact_reads(bw_graph *graph, bw_error *err);
 
 #endif

@@ -294,12 +294,12 @@ class VariableBase:
         """Give up the array, as before `__init__`. Patterns then no longer take this for a Variable."""
 
 def count_codes(form: tuple[int, ...], /) -> int:
-    """Return the bytes that a compact array takes. Its form is an encoding's number, and then its sizes."""
+    """Return the bytes that a compact array takes. Its form is the attributes of the op `decode`."""
 
 def encode(
     form: tuple[int, ...], codes: NDArray[np.uint8], values: NDArray[np.float32], row: int, column: int, /
 ) -> None:
-    """Round values into the tiles of the array's matrix from this corner on, whose codes must be zeros."""
+    """Round values into the tiles of the array's matrix from this corner on."""
 
 def decode(form: tuple[int, ...], codes: NDArray[np.uint8], /) -> NDArray[np.float32]:
     """Return the array that the codes stand for."""

@@ -24,6 +24,8 @@ def rounded(values, storage):
     """What the manual says that a storage keeps."""
     if storage == "bfloat16":
         return to_bfloat16(values)
+    if values.ndim == 2 and values.shape[0] >= 16 * values.shape[1] >= 16 * 32:
+        return rounded(values.T, storage).T
     matrix = values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1)
     blocks = [matrix[start : start + 32] for start in range(0, len(matrix), 32)]
     scales = [to_bfloat16(np.maximum(abs(block).max(0) / 127, 2.0**-126)) for block in blocks]
@@ -40,7 +42,14 @@ def assert_product(got, a, b):
 @STORAGES
 def test_values_are_rounded_as_documented_and_only_once(storage):
     edges = (1, 2, 3, 4, 5, 31, 32, 33, 66)
-    for shape in [(), (1,), (70,), (3, 20, 40), *((rows, columns) for rows in edges for columns in edges)]:
+    for shape in [
+        (),
+        (1,),
+        (70,),
+        (3, 20, 40),
+        (530, 33),
+        *((rows, columns) for rows in edges for columns in edges),
+    ]:
         values = np.asarray(normal(*shape) * np.float32(10) ** (8 * normal(*shape[-1:])))
         kept = bw.Variable(values, storage=storage).numpy()
         np.testing.assert_array_equal(kept, rounded(values, storage), strict=True)
@@ -72,7 +81,7 @@ def test_special_values():
 
 @STORAGES
 @pytest.mark.parametrize(
-    "shape", [(1, 1), (2, 35), (31, 64), (67, 33), (96, 17), (293, 70), (70, 600)], ids=str
+    "shape", [(1, 1), (2, 35), (31, 64), (67, 33), (96, 17), (293, 70), (70, 600), (530, 33)], ids=str
 )
 def test_products_on_either_side(storage, shape):
     w = bw.Variable(normal(*shape), storage=storage)

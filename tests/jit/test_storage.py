@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 
 import numpy as np
 import onnxruntime
@@ -21,8 +22,7 @@ def small(*shape, storage="int8"):
 
 def whole_decodes(graph):
     """Count the `decode` ops that no reader encloses."""
-    lines = str(graph).splitlines()
-    return sum("decode(" in line and "compact_read" not in lines[at - 1] for at, line in enumerate(lines))
+    return re.sub(r"compact_read \{.*?\}", "", str(graph), flags=re.DOTALL).count("decode(")
 
 
 def in_branches_and_loops(w, x, ids):
@@ -72,6 +72,23 @@ def test_a_use_gives_the_decoded_value(name, storage):
     graph = bw.function(use).trace(w, *ARGUMENTS)
     assert_same(graph(w, *ARGUMENTS), want)
     assert name not in READS or whole_decodes(graph) == 0
+
+
+@pytest.mark.parametrize("rows", [0, 1, 5])
+def test_products_with_one_left_operand_share_a_node(rows):
+    weights = [small(40, columns) for columns in (33, 64, 1, 70, 2)] + [small(40, 8, storage="bfloat16")]
+    graph = bw.function(lambda x: [np.tanh(x @ w) for w in weights]).trace(x := normal(rows, 40))
+    assert_same(graph(x), [np.tanh(x @ w.numpy()) for w in weights])
+    assert rows == 0 or str(graph).count("compact_read") == 3
+
+
+@pytest.mark.parametrize("storage", ["bfloat16", "int8"])
+def test_a_tall_table(storage):
+    def uses(w, ids):
+        return w[ids] @ w.T, w[ids] @ w[64:100].T, w[:40, 3], w.T[ids % 35], w[:, 0] @ w, w + 0
+
+    w, ids = small(600, 35, storage=storage), np.array([599, 0, 77])
+    assert_same(bw.function(uses)(w, ids), uses(w.numpy(), ids))
 
 
 def test_plain_code_multiplies_and_looks_up_too():

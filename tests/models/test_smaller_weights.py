@@ -1,6 +1,7 @@
 """`from_pretrained(..., weights=...)`."""
 
 import pickle
+import re
 import tracemalloc
 
 import numpy as np
@@ -43,7 +44,9 @@ def test_generating_never_decodes_a_whole_matrix(tmp_path):
     saved(tmp_path, tie_word_embeddings=True)
     model = load(tmp_path, weights="int8")
     graph = bw.function(lambda ids: model.generate(ids, max_new_tokens=3)).trace(IDS[:1])
-    assert str(graph).count("decode(") == str(graph).count("compact_read") > 0
+    rest, readers = re.subn(r"compact_read \{.*?\}", "", str(graph), flags=re.DOTALL)
+    assert readers > 0
+    assert "decode(" not in rest
     tokens = graph(IDS[:1])
     np.testing.assert_array_equal(model(tokens).argmax(-1)[:, -4:-1], tokens[:, -3:])
 

@@ -11,20 +11,20 @@ typedef struct {
 } described;
 
 static int read_form(const bwpy_state *state, PyObject *tuple, described *out) {
-    if (!PyTuple_Check(tuple) || PyTuple_GET_SIZE(tuple) > 1 + BW_MAX_RANK) {
-        PyErr_Format(PyExc_ValueError, "expected an encoding and at most %d sizes, got %R", BW_MAX_RANK,
-                     tuple);
+    if (!PyTuple_Check(tuple) || PyTuple_GET_SIZE(tuple) > BW_FORM_HEAD + BW_MAX_RANK) {
+        PyErr_Format(PyExc_ValueError, "expected a form with at most %d sizes, got %R", BW_MAX_RANK, tuple);
         return -1;
     }
-    int64_t form[1 + BW_MAX_RANK];
-    out->rank = (int)PyTuple_GET_SIZE(tuple) - 1;
-    for (int i = 0; i <= out->rank; i++) {
+    int64_t form[BW_FORM_HEAD + BW_MAX_RANK];
+    const int length = (int)PyTuple_GET_SIZE(tuple);
+    for (int i = 0; i < length; i++) {
         form[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple, i));
         if (form[i] == -1 && PyErr_Occurred()) return -1;
-        if (i > 0) out->shape[i - 1] = form[i];
+        if (i >= BW_FORM_HEAD) out->shape[i - BW_FORM_HEAD] = form[i];
     }
+    out->rank = length - BW_FORM_HEAD;
     bw_error err;
-    return bwpy_check(state, bw_compact_describe(form, out->rank + 1, &out->matrix, &err), &err);
+    return bwpy_check(state, bw_compact_describe(form, length, &out->matrix, &err), &err);
 }
 
 static int read_codes(const bwpy_state *state, PyObject *form, PyArrayObject *codes, described *out) {

@@ -19,16 +19,19 @@ const bw_compact_kernels *bw_compact_kernels_for(bw_encoding encoding) {
 }
 
 bw_status bw_compact_describe(const int64_t form[], int length, bw_compact *out, bw_error *err) {
-    if (length < 1 || length > 1 + BW_MAX_RANK || form[0] < 0 || form[0] >= BW_ENCODING_COUNT)
-        return bw_fail(err, BW_VALUE_ERROR, "expected an encoding, and then a shape");
-    const int rank = length - 1;
-    const int64_t *shape = form + 1;
+    const int rank = length - BW_FORM_HEAD;
+    if (rank < 0 || rank > BW_MAX_RANK || form[0] < 0 || form[0] >= BW_ENCODING_COUNT)
+        return bw_fail(err, BW_VALUE_ERROR, "expected an encoding, a flag, and then a shape");
+    const int64_t *shape = form + BW_FORM_HEAD;
     int64_t bytes; /* a code takes less than a float64, even alone in its word and with its scale */
     BW_TRY(bw_shape_bytes(BW_FLOAT64, rank, shape, &bytes, err));
-    *out =
-        (bw_compact){.encoding = (bw_encoding)form[0], .rows = 1, .columns = rank < 2 ? 1 : shape[rank - 1]};
+    const int64_t width = rank < 2 ? 1 : shape[rank - 1];
+    int64_t height = 1;
     for (int axis = 0; axis < (rank < 2 ? rank : rank - 1); axis++)
-        out->rows *= shape[axis];
+        height *= shape[axis];
+    const bool is_flipped = form[1] != 0;
+    *out = (bw_compact){(bw_encoding)form[0], is_flipped, is_flipped ? width : height,
+                        is_flipped ? height : width, NULL};
     return BW_OK;
 }
 
@@ -73,13 +76,16 @@ static float element_of(bw_encoding encoding, bw_tile tile, int64_t row, int64_t
 }
 
 void bw_compact_read(const bw_compact *matrix, int64_t position, int64_t step, int64_t count, float *out) {
+    const int64_t width = bw_compact_width(matrix);
+    const bool goes_down = matrix->is_flipped;
     while (count > 0) {
-        const int64_t row = position / matrix->columns, column = position % matrix->columns;
+        const int64_t row = goes_down ? position % width : position / width;
+        const int64_t column = goes_down ? position / width : position % width;
         const int64_t i = row % SIDE, j = column % SIDE;
         const bw_tile tile = bw_tile_at(matrix, row - i, column - j);
-        const int64_t run = step == 1 ? bw_gemm_min(count, tile.columns - j) : 1;
+        const int64_t run = step != 1 ? 1 : bw_gemm_min(count, goes_down ? tile.rows - i : tile.columns - j);
         for (int64_t n = 0; n < run; n++)
-            *out++ = element_of(matrix->encoding, tile, i, j + n);
+            *out++ = element_of(matrix->encoding, tile, goes_down ? i + n : i, goes_down ? j : j + n);
         position += run * step;
         count -= run;
     }
@@ -164,6 +170,10 @@ static bool covers_whole_tiles(int64_t start, int64_t length, int64_t size) {
 }
 
 bw_status bw_compact_encode(const bw_compact *matrix, bw_gemm_block part, bw_matrix values, bw_error *err) {
+    if (matrix->is_flipped) {
+        part = bw_block_transposed(part);
+        values = bw_matrix_transposed(values);
+    }
     if (!covers_whole_tiles(part.row, part.rows, matrix->rows) ||
         !covers_whole_tiles(part.column, part.columns, matrix->columns))
         return bw_fail(err, BW_INTERNAL_ERROR, "only whole tiles can be encoded");
@@ -194,9 +204,16 @@ static void decode_tiles(void *context, int64_t begin, int64_t end) {
         const bw_tile tile = bw_tile_at(matrix, row, column);
         bw_decoded_tile values;
         kernels->decode_tile(matrix, row, column, values);
-        for (int64_t i = 0; i < tile.rows; i++)
-            memcpy(self->out + (row + i) * matrix->columns + column, values[i],
-                   (size_t)tile.columns * sizeof(float));
+        if (!matrix->is_flipped) {
+            for (int64_t i = 0; i < tile.rows; i++)
+                memcpy(self->out + (row + i) * matrix->columns + column, values[i],
+                       (size_t)tile.columns * sizeof(float));
+            continue;
+        }
+        for (int64_t j = 0; j < tile.columns; j++) {
+            for (int64_t i = 0; i < tile.rows; i++)
+                self->out[(column + j) * matrix->rows + row + i] = values[i][j];
+        }
     }
 }
 

@@ -16,14 +16,22 @@ enum { BW_COMPACT_SIDE = 32 };
 
 typedef struct bw_compact {
     bw_encoding encoding;
+    bool is_flipped; /* the array is this matrix's transpose */
     int64_t rows, columns;
     char *codes;
 } bw_compact;
 
-/* Describes an array, its codes aside, from its *form*: the encoding and then the sizes. */
+/* Describes an array, its codes aside, from its *form*: the encoding, whether it is flipped, and the sizes.
+ */
+enum { BW_FORM_HEAD = 2 };
 bw_status bw_compact_describe(const int64_t form[], int length, bw_compact *out, bw_error *err);
 
 int64_t bw_compact_bytes(const bw_compact *matrix);
+
+/* The columns of the array's own matrix. The next three functions go by that too. */
+static inline int64_t bw_compact_width(const bw_compact *matrix) {
+    return matrix->is_flipped ? matrix->rows : matrix->columns;
+}
 
 /* Rounds `values` into a part that consists of whole tiles. A ValueError if
  * the encoding has nothing near some value. */
@@ -35,14 +43,34 @@ void bw_compact_decode(const bw_compact *matrix, float *out);
 /* `count` elements whose positions in C order are `step` apart. */
 void bw_compact_read(const bw_compact *matrix, int64_t position, int64_t step, int64_t count, float *out);
 
-/* A right operand: a part of a matrix, or the transpose of that. The part starts at the corner of a tile. */
+/* A part of the stored matrix, which starts at the corner of a tile, or the transpose of that. */
 typedef struct bw_compact_operand {
     bw_compact matrix;
     bw_gemm_block part;
     bool is_transposed;
 } bw_compact_operand;
 
-/* Runs a product of float32, whose own `right` is not read. The bits do not depend on the thread count. */
-bw_status bw_compact_multiply(const bw_gemm *gemm, const bw_compact_operand *right, bw_error *err);
+static inline bw_gemm_block bw_block_transposed(bw_gemm_block part) {
+    return (bw_gemm_block){part.column, part.columns, part.row, part.rows};
+}
+
+static inline int64_t bw_operand_columns(const bw_compact_operand *operand) {
+    return operand->is_transposed ? operand->part.rows : operand->part.columns;
+}
+
+enum { BW_MOST_COMPACT_PRODUCTS = 4 };
+
+/* out[i] = left @ right[i]. No size is zero. Several operands have one encoding, and all or none of them are
+ * transposed; the threads then meet only once. */
+typedef struct bw_compact_products {
+    int64_t rows, depth;
+    bw_matrix left;
+    int count;
+    bw_compact_operand right[BW_MOST_COMPACT_PRODUCTS];
+    float *out[BW_MOST_COMPACT_PRODUCTS];
+} bw_compact_products;
+
+/* A product's bits depend neither on the thread count nor on the other products. */
+bw_status bw_compact_multiply(const bw_compact_products *products, bw_error *err);
 
 #endif

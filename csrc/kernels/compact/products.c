@@ -8,20 +8,22 @@
 enum {
     SIDE = BW_COMPACT_SIDE,
     MOST_DIRECT_ROWS = 3,
-    LEAST_TASK_WEIGHTS = 16 * 1024,
-    LEAST_SHARED_WEIGHTS = 48 * 1024,
+    /* Less than the first is not worth a thread. A thread's share comes in turns of at least the second. */
+    LEAST_TASK_WEIGHTS = 24 * 1024,
+    LEAST_TURN_WEIGHTS = 96 * 1024,
 };
 
 /* ---- By rows ---- */
 
-typedef struct direct_product {
-    const bw_gemm *gemm;
-    const bw_compact_operand *right;
+/* A *step* is so few columns of a result that their codes stay in the cache from row to row. */
+typedef struct direct_products {
+    const bw_compact_products *all;
     const bw_vector_kernel *kernel;
     bw_factors *factors; /* row after row */
-    int64_t step; /* columns of the result, so few that their codes stay in the cache from row to row */
-    atomic_bool is_doubtful;
-} direct_product;
+    int64_t step_columns, tasks;
+    int64_t first_steps[BW_MOST_COMPACT_PRODUCTS + 1];
+    atomic_uint doubtful; /* a bit for each product whose results do not stand */
+} direct_products;
 
 static bool are_finite(const float *values, int64_t count) {
     int others = 0;
@@ -30,43 +32,65 @@ static bool are_finite(const float *values, int64_t count) {
     return others == 0;
 }
 
-static void multiply_columns(void *context, int64_t begin, int64_t end) {
-    direct_product *self = context;
-    const bw_compact_operand *right = self->right;
-    const int64_t tiles = bw_gemm_parts(self->gemm->depth, SIDE);
-    for (int64_t j = begin; j < end; j += self->step) {
-        const int64_t count = bw_gemm_min(self->step, end - j);
-        bw_gemm_block part = right->part;
-        *(right->is_transposed ? &part.row : &part.column) += j;
-        *(right->is_transposed ? &part.rows : &part.columns) = count;
-        for (int64_t i = 0; i < self->gemm->rows; i++) {
-            float *out = (float *)self->gemm->out + i * self->gemm->columns + j;
-            self->kernel->multiply(&right->matrix, part, self->factors + i * tiles, out);
-            if (!are_finite(out, count)) atomic_store(&self->is_doubtful, true);
-        }
+static void run_step(direct_products *self, int product, int64_t column) {
+    const bw_compact_products *all = self->all;
+    const bw_compact_operand *right = &all->right[product];
+    const int64_t tiles = bw_gemm_parts(all->depth, SIDE), columns = bw_operand_columns(right);
+    const int64_t count = bw_gemm_min(self->step_columns, columns - column);
+    bw_gemm_block part = right->part;
+    *(right->is_transposed ? &part.row : &part.column) += column;
+    *(right->is_transposed ? &part.rows : &part.columns) = count;
+    for (int64_t i = 0; i < all->rows; i++) {
+        float results[BW_MOST_DOTTED_ROWS]; /* reading them back from `out` would wait for another core's
+                                               cache */
+        self->kernel->multiply(&right->matrix, part, self->factors + i * tiles, results);
+        if (!are_finite(results, count)) atomic_fetch_or(&self->doubtful, 1U << product);
+        memcpy(all->out[product] + i * columns + column, results, (size_t)count * sizeof *results);
     }
 }
 
-/* Leaves `*is_doubtful` false only if the results stand. */
-static bw_status multiply_directly(const bw_gemm *gemm, const bw_compact_operand *right, bool *is_doubtful,
-                                   bw_error *err) {
-    const bw_compact_kernels *kernels = bw_compact_kernels_for(right->matrix.encoding);
-    const bw_vector_kernel *kernel = right->is_transposed ? &kernels->dot_rows : &kernels->combine_rows;
-    const int64_t tiles = bw_gemm_parts(gemm->depth, SIDE);
+static void run_tasks(void *context, int64_t begin, int64_t end) {
+    direct_products *self = context;
+    const int64_t steps = self->first_steps[self->all->count], last = end * steps / self->tasks;
+    int product = 0;
+    for (int64_t step = begin * steps / self->tasks; step < last; step++) {
+        while (step >= self->first_steps[product + 1])
+            product++;
+        run_step(self, product, (step - self->first_steps[product]) * self->step_columns);
+    }
+}
+
+/* Each thread gets as many tasks, which are as equal as can be. */
+static int64_t count_tasks(int64_t steps, int64_t weights) {
+    const int64_t threads = bw_thread_count(), turns = weights / (threads * LEAST_TURN_WEIGHTS);
+    const int64_t tasks =
+        turns > 0 ? turns * threads : bw_gemm_min(threads, weights / LEAST_TASK_WEIGHTS + 1);
+    return bw_gemm_min(bw_gemm_min(tasks, steps), INT16_MAX);
+}
+
+static bw_status multiply_directly(const bw_compact_products *all, unsigned *doubtful, bw_error *err) {
+    const bw_compact_operand *first = &all->right[0];
+    const bw_compact_kernels *kernels = bw_compact_kernels_for(first->matrix.encoding);
+    const bw_vector_kernel *kernel = first->is_transposed ? &kernels->dot_rows : &kernels->combine_rows;
+    const int64_t tiles = bw_gemm_parts(all->depth, SIDE);
     bw_buffer *room = NULL;
-    BW_TRY(bw_buffer_new((size_t)(gemm->rows * tiles) * sizeof(bw_factors), &room, err));
-    direct_product self = {gemm, right, kernel, (bw_factors *)room->data, .step = SIDE};
-    for (int64_t i = 0; i < gemm->rows; i++)
-        kernel->prepare(bw_matrix_from(gemm->left, i, 0), gemm->depth, self.factors + i * tiles);
-    /* A transposed operand is read in runs of this many rows, which should be long. */
-    const int64_t strips_each = gemm->columns / SIDE / ((int64_t)4 * bw_thread_count());
-    if (right->is_transposed && strips_each > 1)
-        self.step = bw_gemm_min(strips_each * SIDE, BW_MOST_DOTTED_ROWS);
-    const bool is_shared = gemm->rows * gemm->depth * gemm->columns >= LEAST_SHARED_WEIGHTS;
-    const int64_t chunk = bw_gemm_parts(LEAST_TASK_WEIGHTS, gemm->depth * self.step) * self.step;
-    bw_parallel_for(gemm->columns, is_shared ? chunk : gemm->columns, multiply_columns, &self);
+    BW_TRY(bw_buffer_new((size_t)(all->rows * tiles) * sizeof(bw_factors), &room, err));
+    direct_products self = {all, kernel, (bw_factors *)room->data, .step_columns = SIDE};
+    for (int64_t i = 0; i < all->rows; i++)
+        kernel->prepare(bw_matrix_from(all->left, i, 0), all->depth, self.factors + i * tiles);
+
+    if (first->is_transposed) { /* it is read in runs of a step's rows, which should be long */
+        const int64_t tiles_each = first->part.rows / SIDE / ((int64_t)4 * bw_thread_count());
+        if (tiles_each > 1) self.step_columns = bw_gemm_min(tiles_each * SIDE, BW_MOST_DOTTED_ROWS);
+    }
+    for (int i = 0; i < all->count; i++)
+        self.first_steps[i + 1] =
+            self.first_steps[i] + bw_gemm_parts(bw_operand_columns(&all->right[i]), self.step_columns);
+    const int64_t steps = self.first_steps[all->count];
+    self.tasks = count_tasks(steps, all->rows * steps * self.step_columns * all->depth);
+    bw_parallel_for(self.tasks, 1, run_tasks, &self);
     bw_buffer_release(room);
-    *is_doubtful = atomic_load(&self.is_doubtful);
+    *doubtful = atomic_load(&self.doubtful);
     return BW_OK;
 }
 
@@ -90,10 +114,21 @@ static void decode_panels(const void *context, int64_t column, int64_t columns, 
     }
 }
 
-bw_status bw_compact_multiply(const bw_gemm *gemm, const bw_compact_operand *right, bw_error *err) {
-    bool needs_tiles = true;
-    if (gemm->rows <= MOST_DIRECT_ROWS) BW_TRY(multiply_directly(gemm, right, &needs_tiles, err));
-    if (!needs_tiles) return BW_OK;
-    const bw_panel_source source = {decode_panels, right, SIDE};
-    return bw_gemm_run_on_source(gemm, &source) ? BW_OK : bw_out_of_memory(err);
+bw_status bw_compact_multiply(const bw_compact_products *products, bw_error *err) {
+    unsigned for_tiles = ~0U;
+    if (products->rows <= MOST_DIRECT_ROWS) BW_TRY(multiply_directly(products, &for_tiles, err));
+    for (int i = 0; i < products->count; i++) {
+        if ((for_tiles >> i & 1) == 0) continue;
+        const bw_gemm gemm = {
+            .dtype = BW_FLOAT32,
+            .rows = products->rows,
+            .depth = products->depth,
+            .columns = bw_operand_columns(&products->right[i]),
+            .left = products->left,
+            .out = (char *)products->out[i],
+        };
+        const bw_panel_source source = {decode_panels, &products->right[i], SIDE};
+        if (!bw_gemm_run_on_source(&gemm, &source)) return bw_out_of_memory(err);
+    }
+    return BW_OK;
 }

@@ -46,7 +46,7 @@ static __attribute__((noinline)) void widen_tile(bw_encoding encoding, bw_tile t
 /* The bytes of a tile of full size. One at an edge is copied to `spare`, with finite values around it. */
 BW_INLINE const char *whole_tile(bw_encoding encoding, const bw_compact *matrix, int64_t row, int64_t column,
                                  char *spare) {
-    const bw_compact known = {encoding, matrix->rows, matrix->columns, matrix->codes};
+    const bw_compact known = {encoding, false, matrix->rows, matrix->columns, matrix->codes};
     const bw_tile tile = bw_tile_at(&known, row, column);
     if (tile.rows == SIDE && tile.columns == SIDE) return tile.bytes;
     widen_tile(encoding, tile, spare);

@@ -16,6 +16,7 @@ StorageName: TypeAlias = Literal["float32", "bfloat16", "int8"]
 ENCODINGS = ("bfloat16", "int8")  # By their numbers in the engine.
 TILE_SIDE = 32
 _ALIGNMENT = 64
+_TALL = 16
 
 # The first row and column of some whole tiles of a matrix, and their values.
 Piece: TypeAlias = tuple[int, int, RealArray]
@@ -29,7 +30,7 @@ def checked_storage(name: object, what: str = "storage") -> str:
 
 
 class Compact(NamedTuple):
-    """The codes of one array. Its `form` is what the op `decode` takes: an encoding, then the sizes."""
+    """The codes of one array. Its `form` is what the op `decode` takes: an encoding, a flag, the sizes."""
 
     form: tuple[int, ...]
     codes: NDArray[np.uint8]
@@ -45,7 +46,9 @@ class Compact(NamedTuple):
     @classmethod
     def of_pieces(cls, encoding: str, shape: tuple[int, ...], pieces: Iterable[Piece]) -> Self:
         """Round the pieces of the matrix that has the array's last axis, or is a vector's one column."""
-        made = cls.blank((ENCODINGS.index(encoding), *shape))
+        # So tall a matrix is as a rule a table, for `w[ids]` and `x @ w.T`. Its transpose suits those better.
+        is_flipped = len(shape) == 2 and shape[0] >= _TALL * shape[1] >= _TALL * TILE_SIDE
+        made = cls.blank((ENCODINGS.index(encoding), int(is_flipped), *shape))
         for row, column, values in pieces:
             _engine.encode(made.form, made.codes, np.require(values, np.float32, "AE"), row, column)
         return made
@@ -61,6 +64,11 @@ class Compact(NamedTuple):
     def encoding(self) -> str:
         """The name of the encoding."""
         return ENCODINGS[self.form[0]]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The array's sizes."""
+        return self.form[2:]
 
     def decoded(self) -> NDArray[np.float32]:
         """Return a new array of the values."""

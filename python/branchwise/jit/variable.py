@@ -305,8 +305,8 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update((key, value) for key, value in state.items() if key not in ("form", "codes"))
         if "form" in state:
-            self._spec = TensorSpec(state["form"][1:], np.float32)
             self._compact = Compact.blank(state["form"])
+            self._spec = TensorSpec(self._compact.shape, np.float32)
             self._compact.codes[...] = state["codes"]
 
     def __repr__(self) -> str:

@@ -77,7 +77,7 @@ class Checkpoint:
         return True
 
     def load(self, weights: Weights, stored_axes: StoredAxes, body: tuple[str, ...], storage: str) -> None:
-        """Fill each weight with the tensor of its name, once all are known to fit. Matrices get the `storage`.
+        """Fill each weight with the tensor of its name, once all are known to fit. Matrices get `storage`.
 
         A tensor that is left over is an error if its name starts with one of `body`, since the results would
         then be another model's. Any other belongs to some head, and gets a warning.

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from branchwise.layers import Dropout, Layer
 from branchwise.layers.initializers import Initializer
 from branchwise.models import configs, decoders, parts, rotary
-from branchwise.models.generation.language_model import Cache
+from branchwise.models.generation.language_model import Cache, cached_length
 from branchwise.models.pretrained import Family
 from branchwise.nn import checks
 from branchwise.nn.types import Array, Flag
@@ -125,7 +125,7 @@ class _Block(Layer):
         self,
         x: Array,
         turns: rotary.Rotation,
-        is_visible: Array | None,
+        is_visible: Array,
         past: parts.Past | None,
         output_attentions: Flag,
         training: Flag = False,
@@ -136,10 +136,9 @@ class _Block(Layer):
         keys, values = parts.extended(past, key, parts.split_heads(self.value(normed), self.key_heads))
         if self.window is not None:
             places = np.arange(keys.shape[2])
-            is_near = (places > places[-x.shape[1] :, None] - self.window)[None, None]
-            is_visible = is_near if is_visible is None else is_visible & is_near
+            is_visible = is_visible & (places > places[-x.shape[1] :, None] - self.window)
         mixed, attention = parts.attend(
-            query, keys, values, is_visible, self.attention_dropout, output_attentions, training, causal=True
+            query, keys, values, is_visible, self.attention_dropout, output_attentions, training
         )
         x = x + self.merge(parts.join_heads(mixed))
 
@@ -193,7 +192,11 @@ class LlamaModel(decoders.Decoder):
         output_attentions: Flag,
     ) -> decoders.Transformed:
         x = parts.look_up(self.words, ids, self.config.pad_token_id)
-        turns = rotary.rotation(self.rope, self.config._head_width(), positions)
+        turns = rotary.rotation(self.rope, self.config._head_width(), np.broadcast_to(positions, x.shape[:2]))
+        start = 0 if cache is None else cached_length(cache)
+        places = np.arange(start + x.shape[1])
+        is_earlier = (places <= places[start:, None])[None, None]
+        is_visible = is_earlier if is_visible is None else is_visible & is_earlier
         extended: Cache = ()
         hidden_states: tuple[Array, ...] = ()
         attentions: tuple[Array, ...] = ()

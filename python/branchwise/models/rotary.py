@@ -17,7 +17,9 @@ from branchwise.nn import checks
 from branchwise.nn.types import Array
 
 Settings = Mapping[str, Any]
-Rotation = tuple[Array, Array]  # Cosines and sines, as `(rows, 1, length, width / 2)`.
+Rotation = tuple[
+    Array, Array
+]  # Cosines, and sines with a sign for each half: `(rows, 1, length, 2, width / 2)`.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -90,14 +92,16 @@ def rotation(settings: Settings, width: int, positions: Array) -> Rotation:
     """Return the turns for positions of shape `(rows, length)`."""
     frequencies, gain = _KINDS[settings["rope_type"]].frequencies(settings, width, positions)
     angles = positions[:, None, :, None].astype(np.float32) * frequencies.astype(np.float32)
-    return np.cos(angles) * gain, np.sin(angles) * gain
+    cos, sin = np.cos(angles) * gain, np.sin(angles) * gain
+    return np.stack([cos, cos], axis=-2), np.stack([-sin, sin], axis=-2)
 
 
 def rotate(x: Array, turns: Rotation) -> Array:
     """Turn each feature in the first half of a head, together with its partner in the second."""
     cos, sin = turns
-    first, second = np.split(x, 2, axis=-1)
-    return np.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
+    halves = x.reshape((*x.shape[:-1], 2, x.shape[-1] // 2))
+    turned: Array = halves * cos + halves[..., ::-1, :] * sin
+    return turned.reshape(x.shape)
 
 
 def _geometric(theta: float, width: int) -> Array:
