@@ -20,6 +20,8 @@ PAD, END, FIRST_CHARACTER = 0, 1, 2
 MAX_LINES = 200_000
 DECODING_BATCH = 256
 PONDER_WEIGHT = 0.001
+LEARNED_LOSS = 0.03  # Below every plateau.
+WARMING_STEPS = 100
 
 
 def make_lines(low, high, rng):
@@ -48,30 +50,54 @@ def to_text(ids):
     return "".join(symbols[token] for token in ids).partition("\n")[0]
 
 
+class UntilLearned(bw.callbacks.Callback):
+    """Trains until the loss has left its plateaus."""
+
+    def on_epoch_end(self, epoch, logs=None):
+        """Stop if the epoch's loss is low enough."""
+        self.model.stop_training = logs["loss"] < LEARNED_LOSS
+
+
 def train(model, questions, answers, options):
-    steps = options.epochs * math.ceil(len(questions) / options.batch_size)
+    """Learn the task at full depth and at full rate, and then learn to halt while the rate falls to 0.
 
-    def learning_rate(step):
-        done = (step + 0.5) / steps
-        return options.learning_rate * min(done / 0.032, 1.0, (1 - done) / 0.3)
+    The loss rests on plateaus: at one of them the model is right but for the sign of `x-y`, which is 88% of
+    the lines. How long they last is chance, so the rate does not fall until the last is left behind.
+    """
 
-    # Adam stalls for thousands of steps before it learns which value belongs to which variable.
-    optimizer = bw.optimizers.Muon(learning_rate, beta_2=0.98, weight_decay=0.05, global_clipnorm=1.0)
-    # The second output is the ponder cost. Its distance from 0 is its loss.
-    model.compile(
-        optimizer,
-        loss=[bw.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=PAD), "mae"],
-        loss_weights=[1.0, PONDER_WEIGHT],
-    )
-    labels = (answers, np.zeros(len(answers), np.float32))
-    model.fit((questions, answers), labels, options.batch_size, options.epochs, verbose=1)
+    def fit(learning_rate, ponder_weight, epochs, callbacks=()):
+        # Adam stalls for thousands of steps before it learns which value belongs to which variable.
+        optimizer = bw.optimizers.Muon(learning_rate, beta_2=0.98, weight_decay=0.05, global_clipnorm=1.0)
+        # The second output is the ponder cost. Its distance from 0 is its loss.
+        entropy = bw.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=PAD)
+        model.compile(optimizer, loss=[entropy, "mae"], loss_weights=[1.0, ponder_weight])
+        labels = (answers, np.zeros(len(answers), np.float32))
+        model.fit((questions, answers), labels, options.batch_size, epochs, verbose=1, callbacks=callbacks)
+
+    def steady(step):
+        return options.learning_rate * min((step + 0.5) / WARMING_STEPS, 1.0)
+
+    def falling(step):
+        steps = options.cooling_epochs * math.ceil(len(questions) / options.batch_size)
+        return steady(step) * (1 - step / steps)
+
+    # A model that may halt does so within an epoch, before it finds out what depth is good for.
+    deciders = [model.encoder.halting, model.decoder.halting]
+    for decider in deciders:
+        decider.kernel[...] = 0
+        decider.trainable = False
+    fit(steady, 0.0, options.epochs, [UntilLearned()])
+    for decider in deciders:
+        decider.trainable = True
+    fit(falling, PONDER_WEIGHT, options.cooling_epochs)
 
 
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--low", type=int, default=-10, help="the least value of a variable")
     parser.add_argument("--high", type=int, default=9, help="the greatest value of a variable")
-    parser.add_argument("--epochs", type=int, default=40)
+    parser.add_argument("--epochs", type=int, default=60, help="the most, before the rate falls")
+    parser.add_argument("--cooling-epochs", type=int, default=3, help="those in which the rate falls")
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--learning-rate", type=float, default=6e-3)
     parser.add_argument("--beams", type=int, default=4)
@@ -80,8 +106,9 @@ def parse_options():
     options = parser.parse_args()
     if not -(10**8) <= options.low <= options.high <= 10**8:
         parser.error("--low must not exceed --high, and neither may exceed 10^8 in size")
-    if min(options.epochs, options.batch_size, options.beams) < 1 or not options.learning_rate > 0:
-        parser.error("--epochs, --batch-size, --beams and --learning-rate must be positive")
+    counts = (options.epochs, options.cooling_epochs, options.batch_size, options.beams)
+    if min(counts) < 1 or not options.learning_rate > 0:
+        parser.error("the epochs, --batch-size, --beams and --learning-rate must be positive")
     return options
 
 
@@ -97,10 +124,10 @@ def main():
         vocab_size=FIRST_CHARACTER + len(CHARACTERS),
         hidden_size=64,
         filter_size=128,
-        num_heads=4,
+        num_heads=8,
         max_steps=3,
         adaptive=True,
-        halting_bias=-2.0,  # Start deep: a model that halts early never finds out what depth is good for.
+        halting_bias=-2.0,  # So low that no position halts before the last step.
         dropout=0.0,
     )
     model = bw.models.UniversalTransformer(config)

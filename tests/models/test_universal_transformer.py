@@ -1,5 +1,6 @@
 """The Universal Transformer: its halting rule, its gradients, its decoding and its example."""
 
+import pickle
 import re
 import subprocess
 import sys
@@ -40,10 +41,12 @@ def reference_stack(stack, config, ids, table, memory=None):
     angles = np.outer(range(len(ids)), [10000 ** (-j / 3) for j in range(4)])
     x = np.array([table[token] * 8**0.5 * (token != 0) for token in ids], float)
     output, (sums, steps, remainders) = np.zeros_like(x), np.zeros((3, len(ids)))
+    offered = np.zeros_like(x)
     for step in range(config.max_steps):
         before = x = x + np.hstack([np.sin(angles), np.cos(angles)]) + stack.step_signals[step] * 8**0.5
         normed = norm(x, stack.attention_norm)
-        x = x + attend(stack.attention, normed, normed, is_causal=memory is not None)
+        offered = np.where((remainders[:, None] > 0) & config.freeze_halted, offered, normed)
+        x = x + attend(stack.attention, normed, offered, is_causal=memory is not None)
         if memory is not None:
             x = x + attend(stack.memory_attention, norm(x, stack.memory_norm), memory, is_causal=False)
         inner = np.maximum(norm(x, stack.feed_forward_norm) @ stack.expand.kernel + stack.expand.bias, 0)
@@ -60,7 +63,9 @@ def reference_stack(stack, config, ids, table, memory=None):
     return norm(output, stack.final_norm), steps, remainders
 
 
-@pytest.mark.parametrize("changes", [{"adaptive": False}, {}, {"halting_bias": -1.5}])
+@pytest.mark.parametrize(
+    "changes", [{"adaptive": False}, {}, {"halting_bias": -1.5}, {"freeze_halted": False}]
+)
 def test_each_item_gets_what_it_would_alone_and_unpadded(changes):
     model = make(**changes)
     table, depths = model.words.embeddings.numpy(), set()
@@ -128,6 +133,20 @@ def test_one_beam_is_greedy():
     assert model.generate(SOURCE[:1], max_new_tokens=6, num_beams=1).tolist() == target.tolist()
 
 
+def test_a_config_that_was_pickled_without_freeze_halted_keeps_computing_every_position():
+    old = UniversalTransformerConfig.tiny()
+    assert pickle.loads(pickle.dumps(old)).freeze_halted
+    del vars(old)["freeze_halted"]
+    assert not pickle.loads(pickle.dumps(old)).freeze_halted
+
+
+def test_each_step_computes_only_the_positions_that_still_run():
+    model, rows = make(), []
+    model.encoder.expand.activation = lambda x: rows.append(len(x)) or bw.nn.relu(x)
+    mean_steps = model.ponder_steps((SOURCE, TARGET))[:, 0]
+    assert sum(rows) == round(mean_steps @ (SOURCE > 0).sum(axis=1)) < rows[0] * len(rows)
+
+
 def test_the_tiny_preset():
     fixed, adaptive = UniversalTransformerConfig.tiny(), UniversalTransformerConfig.tiny(20, adaptive=True)
     assert fixed == UniversalTransformerConfig(258, 128, 512, 4, max_steps=8)
@@ -151,7 +170,7 @@ def test_bad_input_is_named(action, error, message):
 
 
 def test_the_example_reports_and_fails_below_its_target():
-    command = [sys.executable, EXAMPLE, "--low", "0", "--high", "3", "--epochs", "1"]
+    command = [sys.executable, EXAMPLE, "--low", "0", "--high", "3", "--epochs", "1", "--cooling-epochs", "1"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert "346 lines to train on, 38 held out" in done.stdout, done.stderr
     assert re.search(r"mean ponder steps: .*\nexact match: \d+\.\d%\n$", done.stdout)

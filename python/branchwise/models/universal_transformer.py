@@ -5,8 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,13 +15,13 @@ from branchwise.base.specs import TensorSpec
 from branchwise.layers import Dropout, Layer, initializers
 from branchwise.models import parts
 from branchwise.models.generation import graphs
-from branchwise.nn import checks, functions
-from branchwise.nn.types import Array
+from branchwise.nn import checks
+from branchwise.nn.types import Array, Flag
 
 _PAD, _END = 0, 1
 _NORM_EPSILON = 1e-6
 
-# What a decoder attends to: the keys and values of the source, and which of them are visible.
+# What is attended to: keys, values, and which of them are visible.
 Memory = tuple[Array, Array, Array]
 
 
@@ -32,6 +31,7 @@ class UniversalTransformerConfig:
 
     Each stack applies its layer `max_steps` times. If `adaptive`, that is the most: a position halts once its
     halting probabilities add up to more than `1 - halting_epsilon`. Their logits start at `halting_bias`.
+    With `freeze_halted` it is then computed no more, and others attend to it as it was in its last step.
     """
 
     vocab_size: int
@@ -43,6 +43,7 @@ class UniversalTransformerConfig:
     halting_epsilon: float = 0.01
     halting_bias: float = 1.0
     dropout: float = 0.1
+    freeze_halted: bool = True
 
     def __post_init__(self) -> None:
         parts.check_sizes(self)
@@ -53,6 +54,9 @@ class UniversalTransformerConfig:
             raise ValueError("hidden_size must be even, to hold as many sines as cosines")
         if self.vocab_size <= _END:
             raise ValueError("vocab_size must count the ids 0 and 1, which mean padding and the end")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"freeze_halted": False} | state)  # As the models of 0.1 were trained.
 
     @classmethod
     def tiny(cls, vocab_size: int = 258, *, adaptive: bool = False, **changes: Any) -> Self:
@@ -66,6 +70,26 @@ def _position_signal(length: int, width: int) -> Array:
     frequencies = 10000.0 ** -np.linspace(0, 1, width // 2)
     angles = np.arange(length)[:, None] * frequencies
     return np.concatenate([np.sin(angles), np.cos(angles)], axis=1).astype(np.float32)
+
+
+class _Seats(NamedTuple):
+    """Places for loose positions in the smallest grid that has a row for each item that they come from."""
+
+    items: Array
+    rows: Array
+    columns: Array
+
+    def fill(self, loose: Array) -> Array:
+        grid = np.zeros((len(self.items), self.columns.max() + 1, loose.shape[1]), loose.dtype)
+        grid[self.rows, self.columns] = loose
+        return grid
+
+
+def _seats_for(owners: Array) -> _Seats:
+    """Return seats for positions that belong to these items, which are in order."""
+    is_first = np.diff(owners, prepend=-1) > 0
+    rows = is_first.cumsum() - 1
+    return _Seats(owners[is_first], rows, np.arange(len(owners)) - np.flatnonzero(is_first)[rows])
 
 
 class _Attention(Layer):
@@ -84,11 +108,12 @@ class _Attention(Layer):
     def remember(self, x: Array) -> tuple[Array, Array]:
         return parts.split_heads(self.key(x), self.heads), parts.split_heads(self.value(x), self.heads)
 
-    def call(self, x: Array, keys: Array, values: Array, is_visible: Array) -> Array:
-        query = parts.split_heads(self.query(x), self.heads)
-        scores = (query @ keys.swapaxes(2, 3)) * query.shape[3] ** -0.5
-        weights = functions.softmax(np.where(is_visible, scores, np.finfo(np.float32).min))
-        merged: Array = self.merge(parts.join_heads(self.dropout(weights) @ values))
+    def call(self, x: Array, memory: Memory, seats: _Seats | None, training: Flag = False) -> Array:
+        """`x` is `(batch, length, width)`, or with `seats` has a row for each loose position."""
+        query = self.query(x)
+        query = parts.split_heads(query if seats is None else seats.fill(query), self.heads)
+        mixed = parts.join_heads(parts.attend(query, *memory, self.dropout, False, training)[0])
+        merged: Array = self.merge(mixed if seats is None else mixed[seats.rows, seats.columns])
         return merged
 
 
@@ -119,55 +144,65 @@ class _Stack(Layer):
     ) -> tuple[Array, Array, Array]:
         """Return the output, and for each position the number of steps and the remainder."""
         _, length, width = x.shape
-        position_signal = _position_signal(length, width)
-
-        def add_signals(state: Array, step: int) -> Array:
-            marked: Array = state + (position_signal + self.step_signals[step] * math.sqrt(width))
-            return marked
-
-        state = self.dropout(x)
+        state, signals = self.dropout(x), _position_signal(length, width)
         if self.config.adaptive:
-            state, steps, remainders = self._until_halted(state, is_token, is_visible, memory, add_signals)
+            state, steps, remainders = self._until_halted(state, signals, is_token, is_visible, memory)
         else:
             for step in range(self.config.max_steps):
-                state = self._transition(add_signals(state, step), is_visible, memory)
+                state = state + (signals + self._step_signal(step))
+                normed = self.attention_norm(state)
+                state = self._transition(
+                    state, normed, (*self.attention.remember(normed), is_visible), memory
+                )
             steps = is_token.astype(np.float32) * self.config.max_steps
             remainders = np.zeros(is_token.shape, np.float32)
         return self.final_norm(state), steps, remainders
 
-    def _transition(self, x: Array, is_visible: Array, memory: Memory | None) -> Array:
-        normed = self.attention_norm(x)
-        x = x + self.dropout(self.attention(normed, *self.attention.remember(normed), is_visible))
+    def _step_signal(self, step: int) -> Array:
+        signal: Array = self.step_signals[step] * math.sqrt(self.config.hidden_size)
+        return signal
+
+    def _transition(
+        self, x: Array, normed: Array, own: Memory, memory: Memory | None, seats: _Seats | None = None
+    ) -> Array:
+        x = x + self.dropout(self.attention(normed, own, seats))
         if memory is not None:
-            x = x + self.dropout(self.memory_attention(self.memory_norm(x), *memory))
+            x = x + self.dropout(self.memory_attention(self.memory_norm(x), memory, seats))
         output: Array = x + self.dropout(self.contract(self.dropout(self.expand(self.feed_forward_norm(x)))))
         return output
 
     def _until_halted(
-        self,
-        state: Array,
-        is_token: Array,
-        is_visible: Array,
-        memory: Memory | None,
-        add_signals: Callable[[Array, int], Array],
+        self, x: Array, signals: Array, is_token: Array, is_visible: Array, memory: Memory | None
     ) -> tuple[Array, Array, Array]:
-        """Adaptive computation time. A halted position's output is fixed, but others still attend to it."""
-        output = np.zeros_like(state)
-        spent, steps, remainders = (np.zeros(is_token.shape, np.float32) for _ in range(3))
-        step, is_running = 0, is_token
-        while step < self.config.max_steps and is_running.any():
-            state = add_signals(state, step)
-            chance = self.halting(state)[:, :, 0]
-            halts = is_running & (spent + chance > 1 - self.config.halting_epsilon)
-            steps = steps + is_running
-            is_running = is_running & ~halts
-            remainders = np.where(halts, 1 - spent, remainders)
-            weight = np.where(halts, remainders, np.where(is_running, chance, 0))
-            spent = spent + weight
+        """Adaptive computation time. `state` has a row for each position that is still computed."""
+        config, (batch, length, _) = self.config, x.shape
+        is_visible = np.broadcast_to(is_visible[:, 0], (batch, length, length))
+        output, keys, values = (np.zeros(x.shape, np.float32) for _ in range(3))
+        steps, remainders = (np.zeros(is_token.shape, np.float32) for _ in range(2))
+        owners, places = np.nonzero(is_token if config.freeze_halted else np.ones_like(is_token))
+        state, is_running = x[owners, places], is_token[owners, places]
+        step, spent = 0, np.zeros(len(state), np.float32)
+        while step < config.max_steps and is_running.any():
+            at = owners, places
+            state = state + (signals[places] + self._step_signal(step))
+            chance = self.halting(state)[:, 0]
+            halts = is_running & (spent + chance > 1 - config.halting_epsilon)
+            weight = np.where(halts, 1 - spent, chance) * is_running
+            steps[at] += is_running
+            remainders[at] += weight * halts
+            step, spent, is_running = step + 1, spent + weight, is_running & ~halts
 
-            state = self._transition(state, is_visible, memory)
-            output = output + weight[:, :, None] * (state - output)
-            step += 1
+            normed, seats = self.attention_norm(state), _seats_for(owners)
+            keys[at], values[at] = self.attention.key(normed), self.attention.value(normed)
+            seen = (parts.split_heads(each[seats.items], config.num_heads) for each in (keys, values))
+            own = (*seen, seats.fill(is_visible[at])[:, None])
+            recalled = None if memory is None else tuple(each[seats.items] for each in memory)
+            state = self._transition(state, normed, own, recalled, seats)
+            output[at] += weight[:, None] * (state - output[at])
+
+            if config.freeze_halted:
+                live = (owners, places, state, spent, is_running)
+                owners, places, state, spent, is_running = (each[is_running] for each in live)
         return output, steps, remainders
 
 
@@ -235,7 +270,7 @@ class UniversalTransformer(graphs.DecodingModel):
         return memory, _mean_over_tokens(steps, is_token), _mean_over_tokens(remainders, is_token)
 
     def _run_decoder(self, ids: Array, is_token: Array, memory: Memory) -> tuple[Array, Array, Array]:
-        is_earlier = np.tri(ids.shape[1], dtype=bool)
+        is_earlier = np.tri(ids.shape[1], dtype=bool)[None, None]
         hidden, steps, remainders = self.decoder(self._embed(ids), is_token, is_earlier, memory)
         return hidden, _mean_over_tokens(steps, is_token), _mean_over_tokens(remainders, is_token)
 
@@ -260,6 +295,6 @@ class UniversalTransformer(graphs.DecodingModel):
         return sequences[:, 0, 1:]
 
     def _step(self, tokens: Array, memory: Memory) -> tuple[Array, Memory]:
-        # There is no cache: a new token may take more steps than those before it did, and attends to them.
+        # There is no cache: the tokens so far are read again.
         hidden, _, _ = self._run_decoder(tokens, np.ones(tokens.shape, bool), memory)
         return hidden[:, -1] @ self.words.embeddings.T, memory
