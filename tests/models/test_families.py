@@ -111,6 +111,21 @@ def test_another_number_of_labels_replaces_the_last_layer_alone(tmp_path):
     assert_close(model.transform.get_weights(), source.transform.get_weights())
 
 
+def test_saving_leaves_out_no_weight_in_silence(tmp_path):
+    model = make("AutoModel", "llama")
+    model.blocks[0].adapter = bw.Variable([1.0], name="adapter")
+    with pytest.raises(ValueError, match="no place for adapter"):
+        model.save_pretrained(tmp_path)
+
+
+def test_generation_settings_are_saved(tmp_path):
+    model = make(CAUSAL, "qwen2")
+    model.generation_config = bw.models.GenerationConfig.from_dict({"top_k": np.int64(3), "min_p": 0.1})
+    model.save_pretrained(tmp_path)
+    again = model.from_pretrained(tmp_path)
+    assert (again.config, again.generation_config) == (model.config, model.generation_config)
+
+
 def test_training_moves_a_resnets_statistics_unless_it_is_frozen():
     model = make("AutoModelForImageClassification", "resnet", hidden_sizes=[4], depths=[1])
     stem, before = model.base_model.stem, model.base_model.stem.moving_variance.numpy()

@@ -85,8 +85,8 @@ class PreTrainedModel(Model):
 
     def _stored_axes(self) -> StoredAxes:
         """PyTorch stores a kernel's outputs first, then its inputs, and then any window."""
-        weights = self._named_weights()
-        ranks = {name: len(weight.shape) for name, weight in weights.items() if weight.name == "kernel"}
+        weights = self._named_weights().items()
+        ranks = {name: len(weight.shape) for name, weight in weights if str(weight.name).endswith("kernel")}
         return {name: (rank - 1, rank - 2, *range(rank - 2)) for name, rank in ranks.items()}
 
     @classmethod
@@ -136,6 +136,9 @@ class PreTrainedModel(Model):
 
     def save_pretrained(self, save_directory: str | os.PathLike[str]) -> None:
         """Write a folder that `from_pretrained` reads, here and in the transformers library."""
+        named = {id(weight) for weight in self._named_weights().values()}
+        if others := [str(weight.path) for weight in self.weights if id(weight) not in named]:
+            raise ValueError(f"a checkpoint has no place for {', '.join(others[:4])}: use `save_weights`")
         folder = Path(save_directory)
         folder.mkdir(parents=True, exist_ok=True)
         with files.replacing(folder / "model.safetensors") as partial:
