@@ -33,6 +33,7 @@ FOLDERS = [
     "ops/containers",
     "ops/foreign",
     "ops/random",
+    "transforms",
     "transforms/autodiff",
     "transforms/forward",
     "transforms/batching",

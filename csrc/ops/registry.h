@@ -16,6 +16,7 @@
     X(table_slots) X(table_contents) X(table_rotate)                                                  \
     /* elementwise/ */                                                                                \
     X(watch) X(stop_gradient) X(fit) X(mute) X(recurrence) X(require_apart)                           \
+    X(checkpoint) X(barrier)                                                                          \
     X(cast)                                                                                           \
     X(py_add) X(py_subtract) X(py_multiply) X(py_negative) X(py_absolute) X(py_left_shift)            \
     X(py_right_shift) X(py_divide) X(py_floor_divide) X(py_remainder) X(py_power) X(py_int)           \
@@ -27,7 +28,7 @@
     /* images/ */                                                                                     \
     X(conv) X(conv_transpose) X(conv_kernel) X(max_pool) X(max_unpool)                                \
     /* indexing/ */                                                                                   \
-    X(gather)                                                                                         \
+    X(address) X(gather)                                                                              \
     X(index)                                                                                          \
     X(nonzero) X(repeat_indices)                                                                      \
     X(load) X(copy) X(detach) X(snapshot) X(pin) X(is_c_ordered) X(any_same_array)                    \

@@ -2,6 +2,7 @@
  * carried values that only feed each other. */
 #include "core/alloc.h"
 #include "ir/functions.h"
+#include "ir/raising.h"
 #include "passes/passes.h"
 
 typedef struct marker {
@@ -77,7 +78,7 @@ static void mark_sources(marker *self, const bw_ssa *value) {
 }
 
 static bool is_observable(const bw_node *node) {
-    unsigned raises = node->raises;
+    unsigned raises = node->raises & ~BW_RAISES_IF_MOVED;
     if ((node->op->traits & BW_TRAIT_INT64_LIMIT) != 0) raises &= ~BW_STATUS_BIT(BW_OVERFLOW_ERROR);
     /* A loop may never end, nor may a call. */
     return raises != 0 || bw_op_has_effect(node->op) || node->op == &bw_op_while || bw_enters_function(node);

@@ -19,6 +19,7 @@ from branchwise.jit.graph import Graph
 from branchwise.jit.tensor_array import TensorArray
 from branchwise.jit.variable import Variable
 from branchwise.transforms.batching import vmap
+from branchwise.transforms.checkpoints import checkpoint
 from branchwise.transforms.custom import custom_gradient, stop_gradient
 from branchwise.transforms.custom_tangents import custom_jvp
 from branchwise.transforms.gradients import grad, value_and_grad
@@ -82,6 +83,7 @@ __all__ = [
     "Variable",
     "callback",
     "callbacks",
+    "checkpoint",
     "cond",
     "constant",
     "custom_gradient",

@@ -143,6 +143,7 @@ class Builder:
         adjoints: Sequence[Value],
         any_memory_changes: bool,
         is_differentiated: bool = False,
+        calls_python: bool = False,
         /,
     ) -> tuple[Value, ...]:
         """Emit the reverse sweep from `outputs` back to `sources`, and return an adjoint for each source.
@@ -150,6 +151,7 @@ class Builder:
         `sources` are results of `watch`, oldest first, in the outputs' region: this one or an ancestor.
         `any_memory_changes` says that more than the stores since then may have written shared memory.
         `is_differentiated` says that an outer sweep will pass over the code of this one.
+        `calls_python` says that the callbacks since then may write to any array that they can reach.
         A refusal is a `NotImplementedError`, and leaves `site` at the node concerned.
         """
     def tangents(

@@ -183,7 +183,7 @@ add("py_negative py_absolute", [-BIG - 1])
 table = normal(np.float64, 5, 4)
 bounds = [-BIG, -9, -2, 0, 3, 9, BIG]
 slices = list(itertools.product(bounds, bounds, [1, 2, -1, -3, 0, BIG, -BIG]))
-add("contiguous copy pin detach load snapshot", [table])
+add("contiguous copy pin detach barrier load snapshot", [table])
 add("any_same_array", [table, table + 1])
 add("is_writeable", [table])
 add("windows", [table, 2], [table, 0], [table, 9], attrs=[0])
@@ -275,7 +275,7 @@ def test_op_gives_the_engines_results(op):
 
 
 def test_every_op_is_tested_or_refused():
-    never_listed = {"watch", "stop_gradient", "surrogate", "length", "with_slope"}
+    never_listed = {"checkpoint", "watch", "stop_gradient", "surrogate", "length", "with_slope"}
     assert set(ROWS) == set(CONVERTERS), "give each converter inputs with `add`, above"
     listed = {*_engine.op_names(), "callback", "function", "call"} - never_listed
     listed.remove("decode")  # It becomes a constant: see tests/jit/test_storage.py.

@@ -171,9 +171,8 @@ def writes_through_an_alias(x, buffer):
 @pytest.mark.parametrize(
     "function", [reads_back_what_it_stored, reads_it_back_on_the_next_trip, writes_through_an_alias]
 )
-def test_a_gradient_through_shared_memory_is_refused(function):
-    with pytest.raises(bw.TraceError, match=r"passes through this write.*\n.*\[0\] = "):
-        bw.grad(function)(X, X + 2)
+def test_a_gradient_passes_through_shared_memory(function):
+    assert_close(bw.grad(function)(X, X + 2), numeric_gradient(function, (X, X + 2)))
 
 
 def test_arguments_that_overlap_are_refused_when_one_is_written():
@@ -193,7 +192,8 @@ def test_only_needed_residuals_are_taped_and_no_invariant():
             x = np.tanh(x * np.exp(w) + w.sum() + xs[t] + 1)
         return x.sum()
 
-    assert bw.grad(f).trace(X, X, np.ones((50, 3))).ops()["list_record"] == 1
+    large = np.ones(300)  # Smaller residuals go to arrays.
+    assert bw.grad(f).trace(large, large, np.ones((50, 300))).ops()["list_record"] == 1
 
 
 def test_a_tape_grows_linearly_with_the_trips():
@@ -214,7 +214,7 @@ def test_a_tape_grows_linearly_with_the_trips():
         return counted_on_the_way_back(x.sum())
 
     for trips in (1, 101, 1001):
-        bw.grad(f)(X, np.int64(trips), np.int64(3))
+        bw.grad(f)(np.ones(300), np.int64(trips), np.int64(3))
     assert 300 <= counts[1] - counts[0] <= 700
     assert counts[2] - counts[0] == pytest.approx(10 * (counts[1] - counts[0]), rel=0.05)
 

@@ -27,13 +27,7 @@ def check_where_smooth(function, args):
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_two_orders_match_differences(seed):
     main = load(compile_program(generate(seed, smooth=True)))["main"]
-    try:
-        gradient = bw.grad(main)
-        gradient.trace(*draw_arguments(main, seed, smooth=True))
-    except bw.TraceError as refusal:
-        if "passes through this write" not in str(refusal):
-            raise
-        pytest.skip("the gradient passes through shared memory")
+    gradient = bw.grad(main)
 
     def of_gradient(*args):
         return weighted_sum(gradient(*args))

@@ -46,7 +46,7 @@ def ints(*values):
 
 
 UNARY = """negative absolute sign reciprocal cbrt exp exp2 expm1 sin cos arctan sinh cosh tanh arcsinh floor
-    ceil trunc rint erf sigmoid gelu gelu_tanh load copy detach pin snapshot watch contiguous softmax
+    ceil trunc rint erf sigmoid gelu gelu_tanh load copy detach barrier pin snapshot watch contiguous softmax
     log_softmax sort""".split()
 BINARY = """add subtract multiply chain divide floor_divide remainder fmod maximum minimum fmax fmin
     arctan2 hypot copysign nextafter logaddexp""".split()
@@ -161,7 +161,7 @@ NO_FLOAT_RESULT = """bitwise_and bitwise_or bitwise_xor left_shift right_shift i
     less_equal greater greater_equal isnan isinf isfinite signbit py_add py_subtract py_negative
     py_left_shift py_right_shift py_int narrow argmax argmin dim iota nonzero argsort searchsorted
     repeat_indices is_c_ordered list_length list_sizes require_apart any_same_array pack_bits
-    unpack_bits""".split()
+    unpack_bits address checkpoint""".split()
 REASONS = {
     **dict.fromkeys(NO_FLOAT_RESULT, "it has no float result"),
     **dict.fromkeys(["to_bytes", "from_bytes"], "the tracer refuses a gradient through a structured array"),

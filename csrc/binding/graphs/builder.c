@@ -333,9 +333,9 @@ done:
 
 static PyObject *builder_gradients(bwpy_builder *self, PyObject *args) {
     PyObject *given[3];
-    int any_memory_changes = 0, is_differentiated = 0;
-    if (!PyArg_ParseTuple(args, "OOOp|p:gradients", &given[0], &given[1], &given[2], &any_memory_changes,
-                          &is_differentiated))
+    int any_memory_changes = 0, is_differentiated = 0, calls_python = 0;
+    if (!PyArg_ParseTuple(args, "OOOp|pp:gradients", &given[0], &given[1], &given[2], &any_memory_changes,
+                          &is_differentiated, &calls_python))
         return NULL;
     BWPY_SSAS(sources);
     BWPY_SSAS(outputs);
@@ -345,8 +345,8 @@ static PyObject *builder_gradients(bwpy_builder *self, PyObject *args) {
         bwpy_read_ssa_pair(self, given[1], given[2], &outputs, &adjoints) < 0 ||
         bwpy_ssas_reserve(&results, sources.count) < 0)
         return NULL;
-    const bw_gradient_request request = {sources.items, sources.count,      outputs.items,    adjoints.items,
-                                         outputs.count, any_memory_changes, is_differentiated};
+    const bw_gradient_request request = {sources.items, sources.count,      outputs.items,     adjoints.items,
+                                         outputs.count, any_memory_changes, is_differentiated, calls_python};
     bw_error err;
     bw_status status = bw_build_gradients(self->builder, &request, results.items, &err);
     return values_or_raise(self, status, &results, &err);

@@ -170,6 +170,14 @@ static bw_status run_require_apart(const bw_call *call) {
 MARKER(watch, bw_vjp_alias);
 MARKER(stop_gradient, bw_vjp_constant);
 
+/* The attributes are those of transforms/autodiff/checkpoints.h. */
+BW_OP(checkpoint, .inputs = {1, 1}, .attrs = {0, 3}, .results = 1,
+      .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER, .infer = infer_marker, .run = bw_run_identity,
+      .vjp = bw_vjp_constant);
+
+BW_OP(barrier, .inputs = {1, 1}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_BRIEF,
+      .infer = infer_marker, .run = bw_run_identity, .vjp = bw_vjp_alias, .batch = &bw_batch_rows);
+
 BW_OP(fit, .inputs = {1, BW_VARIADIC}, .results = 1, .traits = BW_TRAIT_VIEW, .infer = infer_fit,
       .run = run_fit, .vjp = bw_vjp_stretch, .batch = &bw_batch_fit);
 

@@ -8,7 +8,8 @@
 #include "ops/rules.h"
 
 static bw_status infer_surrogate(bw_infer *infer) {
-    if (!bw_dtype_is_inexact(infer->in[0]->dtype) || !bw_types_alike(infer->in[0], infer->in[1]))
+    const bool may_vary = bw_dtype_is_inexact(infer->in[0]->dtype), is_recall = infer->attr_count > 0;
+    if (!(may_vary || is_recall) || !bw_types_alike(infer->in[0], infer->in[1]))
         return bw_infer_misuse(infer, "two inexact arrays of one kind");
     *infer->out = *infer->in[0];
     return BW_OK;
@@ -105,8 +106,9 @@ static void emit_batched_slope(bw_batch *batch) {
 
 static const bw_batch_rule batch_with_slope = {.emit = emit_batched_slope};
 
-BW_OP(surrogate, .inputs = {2, 2}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER,
-      .infer = infer_surrogate, .run = bw_run_identity, .vjp = vjp_surrogate, .batch = &bw_batch_alike);
+BW_OP(surrogate, .inputs = {2, 2}, .attrs = {0, 1}, .results = 1,
+      .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER, .infer = infer_surrogate, .run = bw_run_identity,
+      .vjp = vjp_surrogate, .batch = &bw_batch_alike);
 
 BW_OP(with_slope, .inputs = {3, 3}, .results = 1, .traits = BW_TRAIT_DISTINCT | BW_TRAIT_MARKER,
       .infer = infer_with_slope, .run = bw_run_identity, .vjp = vjp_with_slope, .batch = &batch_with_slope);

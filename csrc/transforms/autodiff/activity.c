@@ -1,8 +1,8 @@
 /* Finds the values that lie between a source and an output: forwards for the first, then backwards for the
  * second, each until nothing changes. The sweep does not follow data through stores, so a read of memory that
- * has been mixed with varied data is varied, and is refused if it turns out to be active. */
+ * has been mixed with varied data is varied, and asks for a mirror if it turns out to be active. */
 #include "ir/functions.h"
-#include "transforms/autodiff/sweep.h"
+#include "transforms/autodiff/mirrors.h"
 
 typedef struct walker {
     bw_sweep *sweep;
@@ -25,7 +25,8 @@ static void vary_if(walker *self, const bw_ssa *value, bool varies) {
 
 static bool is_mixed(const walker *self, const bw_ssa *value) {
     const bw_memory *memory = bw_memory_of(self->sweep, value);
-    return memory != NULL && memory->mixed_after != 0 && memory->mixed_after < self->time;
+    return memory != NULL && memory->mixed_after != 0 && memory->mixed_after < self->time &&
+           bw_facts_of(self->sweep, value)->is_followed;
 }
 
 static void note_store(walker *self, const bw_node *store) {
@@ -45,11 +46,11 @@ static void vary_op(walker *self, const bw_node *node) {
     bool varies = false, reads_mixed = false;
     for (int i = 0; i < node->input_count; i++) {
         varies = varies || is_varied(self, node->inputs[i]);
-        reads_mixed = reads_mixed || is_mixed(self, node->inputs[i]);
+        reads_mixed = reads_mixed || (is_mixed(self, node->inputs[i]) && bw_reads_input(node, i));
     }
     for (int i = 0; i < node->result_count; i++) {
         bw_facts *facts = bw_facts_of(self->sweep, node->results[i]);
-        facts->reads_mixed_memory = reads_mixed && !bw_passes_memory_on(node);
+        facts->reads_mixed_memory = reads_mixed && (!bw_makes_pointer(node) || !bw_passes_memory_on(node));
         vary_if(self, node->results[i], varies || facts->is_source || facts->reads_mixed_memory);
     }
 }
@@ -78,6 +79,19 @@ static void vary_cond(walker *self, const bw_node *cond) {
     }
 }
 
+static void vary_entry(walker *self, const bw_node *node) {
+    const bw_node *function = bw_function_entered_by(node);
+    const bw_region *body = function->regions[0];
+    const int outer_start = self->loop_start;
+    if (outer_start == 0) self->loop_start = self->time;
+    for (int i = 0; i < node->input_count; i++)
+        vary_if(self, body->parameters.items[i], is_varied(self, node->inputs[i]));
+    if (node == function) vary_nodes(self, body->first, body->last);
+    for (int i = 0; i < node->result_count; i++)
+        vary_if(self, node->results[i], is_varied(self, body->yields.items[i]));
+    self->loop_start = outer_start;
+}
+
 static void vary_nodes(walker *self, const bw_node *first, const bw_node *last) {
     for (const bw_node *node = first; node != NULL; node = node == last ? NULL : node->next) {
         self->time++;
@@ -86,7 +100,7 @@ static void vary_nodes(walker *self, const bw_node *first, const bw_node *last) 
         else if (node->op == &bw_op_cond)
             vary_cond(self, node);
         else if (bw_enters_function(node))
-            bw_sweep_refuse(self->sweep, node, "gradients do not pass through a recursion of run-time depth");
+            vary_entry(self, node);
         else
             vary_op(self, node);
     }
@@ -102,13 +116,12 @@ static void activate_if(walker *self, const bw_ssa *value, bool is_needed) {
     self->changed = true;
 }
 
-static void refuse_mixed_memory(bw_sweep *sweep, const bw_node *reader) {
+static void ask_for_mirrors(bw_sweep *sweep, const bw_node *reader) {
     for (int i = 0; i < reader->input_count; i++) {
-        const bw_memory *memory = bw_memory_of(sweep, reader->inputs[i]);
-        if (memory != NULL && memory->mixed_after != 0)
-            bw_sweep_refuse(sweep, memory->store,
-                            "the gradient passes through this write to an array that may also be known by "
-                            "another name, or outside the differentiated function");
+        bw_memory *memory = bw_memory_of(sweep, reader->inputs[i]);
+        if (memory != NULL && memory->mixed_after != 0 &&
+            bw_facts_of(sweep, reader->inputs[i])->is_followed && bw_reads_input(reader, i))
+            bw_ask_for_mirror(sweep, memory);
     }
 }
 
@@ -118,7 +131,7 @@ static void activate_op(walker *self, const bw_node *node) {
     for (int i = 0; i < node->result_count; i++) {
         const bw_facts *facts = bw_facts_of(sweep, node->results[i]);
         is_needed = is_needed || (facts->is_active && !facts->is_source);
-        if (facts->is_active && facts->reads_mixed_memory) refuse_mixed_memory(sweep, node);
+        if (facts->is_active && facts->reads_mixed_memory) ask_for_mirrors(sweep, node);
     }
     if (!is_needed || !bw_is_going(sweep)) return;
     if (node->rule != NULL) {
@@ -152,12 +165,27 @@ static void activate_cond(walker *self, const bw_node *cond) {
     }
 }
 
+/* A result that any call needs is active in the function. */
+static void activate_entry(walker *self, const bw_node *node) {
+    const bw_node *function = bw_function_entered_by(node);
+    const bw_region *body = function->regions[0];
+    for (int i = 0; i < node->result_count; i++) {
+        activate_if(self, function->results[i], is_active(self, node->results[i]));
+        activate_if(self, body->yields.items[i], is_active(self, node->results[i]));
+    }
+    if (node == function) activate_nodes(self, body->first, body->last);
+    for (int i = 0; i < node->input_count; i++)
+        activate_if(self, node->inputs[i], is_active(self, body->parameters.items[i]));
+}
+
 static void activate_nodes(walker *self, const bw_node *first, const bw_node *last) {
     for (const bw_node *node = last; node != NULL; node = node == first ? NULL : node->previous) {
         if (node->op == &bw_op_while)
             activate_loop(self, node);
         else if (node->op == &bw_op_cond)
             activate_cond(self, node);
+        else if (bw_enters_function(node))
+            activate_entry(self, node);
         else
             activate_op(self, node);
     }
@@ -165,6 +193,7 @@ static void activate_nodes(walker *self, const bw_node *first, const bw_node *la
 
 void bw_find_activity(bw_sweep *sweep) {
     walker self = {.sweep = sweep};
+    if (!bw_is_going(sweep)) return;
     do {
         self = (walker){.sweep = sweep};
         vary_nodes(&self, sweep->first, sweep->last);

@@ -12,6 +12,7 @@ typedef struct bw_gradient_request {
     int output_count;
     bool any_memory_changes;
     bool is_differentiated; /* an outer sweep will pass over this one's code */
+    bool calls_python;      /* the range's callbacks may write to any array that they can reach */
 } bw_gradient_request;
 
 /* Writes an adjoint for each source. */

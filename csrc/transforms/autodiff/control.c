@@ -1,6 +1,8 @@
 /* Reverses `cond` and `while`. The adjoints of the outer values that a region uses are *totals*: they pass
  * through the reverse op as results or carried values, so that the rules inside can add to them in place. */
+#include "ir/functions.h"
 #include "transforms/autodiff/sweep.h"
+#include "transforms/trips.h"
 
 typedef struct collector {
     bw_sweep *sweep;
@@ -10,7 +12,8 @@ typedef struct collector {
 
 static void collect_values(const collector *self, bw_ssa *const values[], int count) {
     for (int i = 0; i < count; i++) {
-        if (!bw_facts_of(self->sweep, values[i])->is_active) continue;
+        const bw_facts *own = bw_facts_of(self->sweep, values[i]);
+        if (!own->is_active || own->shadow_kind != BW_NO_SHADOW) continue;
         bw_ssa *home = bw_home_of(self->sweep, values[i]);
         bw_facts *facts = bw_facts_of(self->sweep, home);
         if (home->region->depth > self->control->region->depth || facts->taker == self->control) continue;
@@ -30,11 +33,15 @@ static bool collect_node(void *context, const bw_node *node) {
         collect_values(self, node->regions[i]->yields.items, node->regions[i]->yields.count);
     if ((is_active || node->region_count > 0) && node != self->control)
         collect_values(self, node->inputs, node->input_count);
+    if (is_active && bw_is_call(node) &&
+        bw_function_entered_by(node)->region->depth < self->control->region->depth) {
+        const bw_ssa_array *totals = bw_totals_of_call(self->sweep, node);
+        collect_values(self, totals->items, totals->count);
+    }
     return true;
 }
 
-/* Appends the outer values whose adjoints the op's regions may add to. */
-static void collect_totals(bw_sweep *sweep, const bw_node *control, bw_ssa_array *values) {
+void bw_collect_totals(bw_sweep *sweep, const bw_node *control, bw_ssa_array *values) {
     collector self = {sweep, control, values};
     collect_node(&self, control);
     for (int i = 0; i < control->region_count; i++)
@@ -66,7 +73,7 @@ static bw_region *reverse_side(bw_sweep *sweep, const bw_region *side, const bw_
 void bw_reverse_cond(bw_sweep *sweep, bw_node *cond) {
     bw_vjp *vjp = &sweep->vjp;
     bw_ssa_array totals = {0};
-    collect_totals(sweep, cond, &totals);
+    bw_collect_totals(sweep, cond, &totals);
     const int count = totals.count;
     bw_ssa **if_true = bw_sweep_alloc(sweep, count, sizeof *if_true);
     bw_ssa **if_false = bw_sweep_alloc(sweep, count, sizeof *if_false);
@@ -81,50 +88,61 @@ void bw_reverse_cond(bw_sweep *sweep, bw_node *cond) {
         bw_facts_of(sweep, totals.items[i])->adjoint = bw_conform(sweep, results[i], totals.items[i]->type);
 }
 
-/* A reverse loop carries the number of the trip, the adjoints of the forward loop's active carried values,
- * and then the totals. `forward` says whose adjoint each one is, with NULL for the number. */
+/* A reverse loop carries a count of its trips, the adjoints of the forward loop's active carried values,
+ * and then the totals. `forward` says whose adjoint each one is, with NULL for the count. */
 typedef struct carried_set {
     bw_ssa_array forward, initial;
     int first_total;
 } carried_set;
 
-/* Adds to the adjoint of `value`, or to its shadow if `carried` is one. */
-static void accumulate_like(bw_sweep *sweep, const bw_ssa *carried, bw_ssa *value, bw_ssa *share) {
-    const bw_shadow kind = bw_facts_of(sweep, carried)->shadow_kind;
+void bw_accumulate_like(bw_sweep *sweep, const bw_ssa *model, bw_ssa *value, bw_ssa *share) {
+    const bw_shadow kind = bw_facts_of(sweep, model)->shadow_kind;
     if (kind != BW_NO_SHADOW) value = bw_shadow_of(sweep, value, kind);
     if (value != NULL) bw_accumulate(sweep, value, share);
 }
 
-static carried_set gather_carried(bw_sweep *sweep, const bw_node *loop, bw_ssa *trips) {
+bw_ssa *bw_adjoint_like(bw_sweep *sweep, const bw_ssa *model, bw_ssa *value) {
+    const bw_shadow kind = bw_facts_of(sweep, model)->shadow_kind;
+    bw_ssa *holder = kind == BW_NO_SHADOW ? value : bw_shadow_of(sweep, value, kind);
+    return holder != NULL ? bw_adjoint_or_zeros(sweep, holder) : bw_zeros(&sweep->vjp, value->type);
+}
+
+static carried_set gather_carried(bw_sweep *sweep, const bw_node *loop) {
     const bw_region *body = loop->regions[0];
     carried_set set = {0};
     bw_sweep_push(sweep, &set.forward, NULL);
-    bw_sweep_push(sweep, &set.initial, trips);
+    bw_sweep_push(sweep, &set.initial, bw_integer(&sweep->vjp, 0));
     for (int i = 0; i < loop->result_count && bw_is_going(sweep); i++) {
-        if (!bw_facts_of(sweep, body->parameters.items[i])->is_active) continue;
-        bw_sweep_push(sweep, &set.forward, body->parameters.items[i]);
-        bw_sweep_push(sweep, &set.initial, bw_adjoint_or_zeros(sweep, loop->results[i]));
-        for (bw_shadow kind = 0; kind < BW_SHADOW_COUNT; kind++) {
-            bw_ssa *shadow = bw_shadow_of(sweep, body->parameters.items[i], kind);
-            if (shadow == NULL) continue;
-            bw_ssa *last = bw_shadow_of(sweep, loop->results[i], kind);
-            bw_sweep_push(sweep, &set.forward, shadow);
-            bw_sweep_push(sweep, &set.initial,
-                          last != NULL ? bw_adjoint_or_zeros(sweep, last)
-                                       : bw_zeros(&sweep->vjp, loop->results[i]->type));
+        bw_ssa *carried = body->parameters.items[i];
+        for (bw_shadow kind = 0; kind < BW_SHADOW_COUNT && bw_facts_of(sweep, carried)->is_active; kind++) {
+            bw_ssa *model = kind == BW_NO_SHADOW ? carried : bw_shadow_of(sweep, carried, kind);
+            if (model == NULL) continue;
+            bw_sweep_push(sweep, &set.forward, model);
+            bw_sweep_push(sweep, &set.initial, bw_adjoint_like(sweep, model, loop->results[i]));
         }
     }
     set.first_total = set.forward.count;
-    collect_totals(sweep, loop, &set.forward);
+    bw_collect_totals(sweep, loop, &set.forward);
     for (int i = set.first_total; i < set.forward.count; i++)
         bw_sweep_push(sweep, &set.initial, bw_adjoint_or_zeros(sweep, set.forward.items[i]));
     return set;
 }
 
-/* Only constant sizes are promised. Whatever uses the adjoint conforms it. */
-static bw_ssa *carry(bw_sweep *sweep, const bw_ssa *initial) {
+/* Whether a forward value has the same sizes on every trip. Its adjoint then has too. */
+static bool keeps_sizes(const bw_sweep *sweep, const bw_ssa *value, const bw_region *body) {
+    if (value == NULL) return true;
+    for (int axis = 0; axis < value->type->rank && !value->type->is_list; axis++) {
+        const int64_t size = value->type->shape[axis];
+        if (bw_size_is_symbol(size) &&
+            bw_symbol_source(sweep->vjp.builder->graph, size)->origin->region == body)
+            return false;
+    }
+    return !value->type->is_list;
+}
+
+static bw_ssa *carry(bw_sweep *sweep, const bw_ssa *initial, bool has_same_sizes) {
     bw_type type = *initial->type;
-    for (int axis = 0; axis < type.rank; axis++)
+    for (int axis = 0; axis < type.rank && !has_same_sizes; axis++)
         if (type.is_list || !bw_size_is_constant(type.shape[axis])) type.shape[axis] = BW_ANY_SIZE;
     bw_ssa *carried = NULL;
     return BW_ATTEMPT(sweep, bw_build_carried(sweep->vjp.builder, &type, &carried, sweep->vjp.err))
@@ -132,22 +150,32 @@ static bw_ssa *carry(bw_sweep *sweep, const bw_ssa *initial) {
                : sweep->vjp.stand_in;
 }
 
-static void reverse_body(bw_sweep *sweep, bw_open_loop *open, const carried_set *set, bw_ssa *following[]) {
+/* It counts upwards, as the loops of a nest do. */
+static void reverse_body(bw_sweep *sweep, bw_open_loop *open, const carried_set *set, bw_ssa *last_turn,
+                         bw_ssa *following[]) {
+    bw_vjp *vjp = &sweep->vjp;
     const int count = set->forward.count;
     for (int i = 0; i < count; i++)
-        following[i] = carry(sweep, set->initial.items[i]);
-    open->trip = following[0] = BW_EMIT(&sweep->vjp, "subtract", following[0], bw_integer(&sweep->vjp, 1));
+        following[i] =
+            carry(sweep, set->initial.items[i], keeps_sizes(sweep, set->forward.items[i], open->body));
+    open->turn = BW_EMIT(vjp, "subtract", last_turn, following[0]);
     sweep->loop = open;
     for (int i = set->first_total; i < count; i++) {
         const bw_ssa *total = set->forward.items[i];
         bw_facts_of(sweep, total)->adjoint = bw_conform(sweep, following[i], total->type);
     }
     for (int i = 1; i < set->first_total; i++)
-        accumulate_like(sweep, set->forward.items[i],
-                        open->body->yields.items[set->forward.items[i]->position + 1], following[i]);
+        bw_accumulate_like(sweep, set->forward.items[i],
+                           open->body->yields.items[set->forward.items[i]->position + 1], following[i]);
     bw_sweep_region(sweep, open->body);
-    for (int i = 1; i < count; i++)
+    for (int i = 1; i < count; i++) {
+        bw_ssa *carried = following[i];
         following[i] = bw_adjoint_or_zeros(sweep, set->forward.items[i]);
+        if (!keeps_sizes(sweep, set->forward.items[i], open->body)) continue;
+        const bw_sizes sizes = bw_sizes_of(vjp, carried);
+        following[i] = bw_fit(vjp, following[i], &sizes);
+    }
+    following[0] = BW_EMIT(vjp, "add", following[0], bw_integer(vjp, 1));
     sweep->loop = open->outer;
 }
 
@@ -165,7 +193,7 @@ static bw_ssa *recorded_rows(bw_sweep *sweep, const bw_product *product, bw_ssa 
     return rows;
 }
 
-static void finish_products(bw_sweep *sweep, const bw_product *product) {
+void bw_finish_products(bw_sweep *sweep, const bw_product *product) {
     for (; product != NULL && bw_is_going(sweep); product = product->next) {
         bw_ssa *left = bw_swap_last_axes(&sweep->vjp, recorded_rows(sweep, product, product->left));
         bw_ssa *right = recorded_rows(sweep, product, product->right);
@@ -173,22 +201,30 @@ static void finish_products(bw_sweep *sweep, const bw_product *product) {
     }
 }
 
+/* How many trips a loop made, or less than one if it made none. */
+static bw_ssa *trips_of(bw_sweep *sweep, bw_node *loop) {
+    bw_vjp *vjp = &sweep->vjp;
+    const bw_counting counting = bw_counting_of(loop);
+    if (counting.counter == NULL)
+        return bw_fetch_exactly(sweep, bw_count_runs(sweep, loop->regions[0], loop->region));
+    bw_ssa *start = bw_fetch_exactly(sweep, counting.start), *bound = bw_fetch_exactly(sweep, counting.bound);
+    const bw_tensor *known = bw_ssa_constant(start);
+    return known != NULL && known->scalar.i64 == 0 ? bound : BW_EMIT(vjp, "subtract", bound, start);
+}
+
 void bw_reverse_loop(bw_sweep *sweep, bw_node *loop) {
     bw_vjp *vjp = &sweep->vjp;
-    bw_count_trips(sweep, loop);
-    bw_ssa *counted_before = loop->inputs[loop->input_count - 1];
-    bw_ssa *stop = bw_fetch(sweep, loop->results[loop->result_count - 1]);
-    bw_ssa *start = bw_fetch(sweep, counted_before);
-    bw_ssa *first_test = BW_EMIT(vjp, "less", start, stop);
-    const carried_set set = gather_carried(sweep, loop, stop);
+    bw_open_loop open = {sweep->loop, loop->regions[0], .run = bw_replayed(sweep, loop->results[0])->node};
+    bw_ssa *trips = trips_of(sweep, open.run), *first_test = BW_EMIT(vjp, "less", bw_integer(vjp, 0), trips);
+    bw_ssa *last_turn = BW_EMIT(vjp, "subtract", trips, bw_integer(vjp, 1));
+    const carried_set set = gather_carried(sweep, loop);
     const int count = set.forward.count;
     bw_ssa **following = bw_sweep_alloc(sweep, count, sizeof *following);
     bw_ssa **results = bw_sweep_alloc(sweep, count, sizeof *results);
-    bw_region *body = bw_enter_new_region(&sweep->vjp);
+    bw_region *body = open.reverse = bw_enter_new_region(&sweep->vjp);
     if (body == NULL) return;
-    bw_open_loop open = {.outer = sweep->loop, .body = loop->regions[0]};
-    reverse_body(sweep, &open, &set, following);
-    bw_ssa *next_test = BW_EMIT(vjp, "less", start, open.trip);
+    reverse_body(sweep, &open, &set, last_turn, following);
+    bw_ssa *next_test = BW_EMIT(vjp, "less", following[0], trips);
     if (!bw_leave(&sweep->vjp) ||
         !BW_ATTEMPT(sweep, bw_build_loop(vjp->builder, body, first_test, set.initial.items, next_test,
                                          following, count, results, vjp->err)))
@@ -198,8 +234,8 @@ void bw_reverse_loop(bw_sweep *sweep, bw_node *loop) {
         bw_facts_of(sweep, total)->adjoint = bw_conform(sweep, results[i], total->type);
     }
     for (int i = 1; i < set.first_total; i++)
-        accumulate_like(sweep, set.forward.items[i], loop->inputs[set.forward.items[i]->position + 1],
-                        results[i]);
+        bw_accumulate_like(sweep, set.forward.items[i], loop->inputs[set.forward.items[i]->position + 1],
+                           results[i]);
     vjp->builder->site = loop->site;
-    finish_products(sweep, open.products);
+    bw_finish_products(sweep, open.products);
 }

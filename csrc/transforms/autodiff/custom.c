@@ -119,9 +119,6 @@ void bw_require_closed(bw_sweep *sweep, const bw_node *node) {
 static bw_ssa *copy_of(bw_sweep *sweep, bw_ssa *value) {
     bw_ssa *copy = bw_facts_of(sweep, value)->copy;
     if (copy != NULL) return copy;
-    if (value->type->is_list && !bw_ssa_is_visible(value))
-        bw_sweep_refuse(sweep, sweep->vjp.node,
-                        "inside a branch or loop, a custom gradient cannot use a list of run-time length");
     return bw_fetch(sweep, value);
 }
 

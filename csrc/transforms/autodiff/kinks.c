@@ -7,7 +7,7 @@
  * BW_TOUCH   NaN where the value is at a corner that it may touch without crossing, as in `abs(x * x)`. */
 #include <math.h>
 
-#include "ir/structure.h"
+#include "ir/functions.h"
 #include "ops/reductions/reductions.h"
 #include "ops/registry.h"
 #include "ops/rules.h"
@@ -194,6 +194,14 @@ static void find_in_loop(bw_sweep *sweep, const bw_node *loop) {
     }
 }
 
+static void find_in_entry(bw_sweep *sweep, const bw_node *node) {
+    const bw_region *body = bw_function_entered_by(node)->regions[0];
+    for (int i = 0; i < node->input_count; i++)
+        follow(sweep, node->inputs[i], body->parameters.items[i]);
+    for (int i = 0; i < node->result_count; i++)
+        follow(sweep, body->yields.items[i], node->results[i]);
+}
+
 /* Whether the op is an even function, whose zero is a minimum under any root, as in a p-norm. */
 static bool is_even(bw_sweep *sweep, const bw_node *node) {
     if (is_root(node) || squared_input(sweep, node) != NULL || fmod(exponent_of(node), 2) == 0) return true;
@@ -224,6 +232,12 @@ static void mark_inputs_under_root(bw_sweep *sweep, const bw_node *node, int res
         mark_under_root_if(sweep, carried, is_marked);
         mark_under_root_if(sweep, node->regions[0]->yields.items[result + 1], is_under_root(sweep, carried));
         mark_under_root_if(sweep, node->inputs[result + 1], is_under_root(sweep, carried));
+    } else if (bw_enters_function(node)) {
+        const bw_region *body = bw_function_entered_by(node)->regions[0];
+        mark_under_root_if(sweep, body->yields.items[result], is_marked);
+        for (int input = 0; input < node->input_count; input++)
+            mark_under_root_if(sweep, node->inputs[input],
+                               is_under_root(sweep, body->parameters.items[input]));
     } else {
         for (int input = 0; input < node->input_count; input++)
             mark_under_root_if(sweep, node->inputs[input],
@@ -298,7 +312,10 @@ static void find_in_nodes(bw_sweep *sweep, const bw_node *first, const bw_node *
             find_in_nodes(sweep, node->regions[i]->first, node->regions[i]->last);
         if (node->op == &bw_op_cond) find_in_cond(sweep, node);
         if (node->op == &bw_op_while) find_in_loop(sweep, node);
-        if (node->region_count == 0) find_in_op(sweep, node);
+        if (bw_enters_function(node))
+            find_in_entry(sweep, node);
+        else if (node->region_count == 0)
+            find_in_op(sweep, node);
     }
 }
 
@@ -448,7 +465,8 @@ void bw_reverse_square(bw_vjp *vjp, bw_ssa *of_square) {
 }
 
 bool bw_reverse_shadows(bw_sweep *sweep, bw_node *node) {
-    if (node->result_count == 0 || node->region_count > 0 || node->rule != NULL) return false;
+    if (node->result_count == 0 || node->region_count > 0 || node->rule != NULL || bw_is_call(node))
+        return false;
     bw_vjp *vjp = &sweep->vjp;
     reverse_touches(sweep, node);
     if (vjp->adjoints[0] != NULL && bw_may_cancel(sweep, node))

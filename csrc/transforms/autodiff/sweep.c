@@ -2,8 +2,10 @@
 #include "transforms/autodiff/sweep.h"
 
 #include "ir/builder_internal.h"
-#include "ir/structure.h"
+#include "ir/functions.h"
 #include "ops/registry.h"
+#include "transforms/autodiff/checkpoints.h"
+#include "transforms/autodiff/elements.h"
 
 /* Up to this many rows, a product in a loop costs less to record than to add to its total. */
 enum { FEW_ROWS = 32 };
@@ -40,10 +42,25 @@ void bw_sweep_refuse(bw_sweep *sweep, const bw_node *node, const char *problem) 
     sweep->vjp.status = bw_fail(sweep->vjp.err, BW_REFUSAL, "%s", problem);
 }
 
+bool bw_visit_nodes(const bw_node *first, const bw_node *last,
+                    bool (*visit)(void *context, const bw_node *node), void *context) {
+    for (const bw_node *node = first; node != NULL; node = node == last ? NULL : node->next) {
+        if (!visit(context, node)) return false;
+        for (int i = 0; i < node->region_count; i++)
+            if (!bw_region_visit(node->regions[i], visit, context)) return false;
+    }
+    return true;
+}
+
+bool bw_visit_range(const bw_sweep *sweep, bool (*visit)(void *context, const bw_node *node), void *context) {
+    return bw_visit_nodes(sweep->first, sweep->last, visit, context);
+}
+
 /* The value that this one is another name for, or NULL. */
 static bw_ssa *renamed(const bw_ssa *value) {
     const bw_node *node = value->node;
     if (node == NULL) return NULL;
+    if (bw_is_recall(node)) return node->inputs[1];
     if (node->op != &bw_op_cond) return node->op->vjp == bw_vjp_alias ? node->inputs[0] : NULL;
     bw_ssa *if_true = node->regions[0]->yields.items[value->position];
     const bool is_same = if_true == node->regions[1]->yields.items[value->position];
@@ -158,23 +175,47 @@ static void reverse_node(bw_sweep *sweep, bw_node *node) {
     sweep->vjp.node = node;
     sweep->vjp.builder->site = node->site;
     if (bw_reverse_shadows(sweep, node) || !is_reached) return;
-    if (node->region_count > 0) sweep->vjp.follows_control = true;
+    if (node->region_count > 0 || bw_is_call(node)) sweep->vjp.follows_control = true;
     if (node->op == &bw_op_cond)
         bw_reverse_cond(sweep, node);
     else if (node->op == &bw_op_while)
         bw_reverse_loop(sweep, node);
+    else if (node->op == &bw_op_function)
+        bw_reverse_function(sweep, node);
+    else if (bw_is_call(node))
+        bw_reverse_call(sweep, node);
     else if (node->rule != NULL)
         bw_reverse_custom(sweep, node);
     else
         node->op->vjp(&sweep->vjp);
 }
 
+static void reverse_segment(bw_sweep *sweep, bw_node *start, bw_node *end);
+
+/* From `last` back to just after `stop`. */
+static void reverse_nodes(bw_sweep *sweep, bw_node *last, const bw_node *stop) {
+    for (bw_node *node = last; node != stop && bw_is_going(sweep); node = node->previous) {
+        bw_node *start = bw_segment_start(sweep, node);
+        if (start != NULL)
+            reverse_segment(sweep, start, node);
+        else
+            reverse_node(sweep, node);
+        if (start != NULL) node = start;
+    }
+}
+
+static void reverse_segment(bw_sweep *sweep, bw_node *start, bw_node *end) {
+    const bw_ssa_array replayed = bw_replay_segment(sweep, start, end);
+    sweep->replay_depth++;
+    reverse_nodes(sweep, end->previous, start);
+    sweep->replay_depth--;
+    for (int i = 0; i < replayed.count; i++)
+        bw_facts_of(sweep, replayed.items[i])->replay = NULL;
+}
+
 void bw_sweep_region(bw_sweep *sweep, const bw_region *region) {
     const bool is_top = region == sweep->top;
-    for (bw_node *node = is_top ? sweep->last : region->last; node != NULL; node = node->previous) {
-        if (node == sweep->first) break;
-        reverse_node(sweep, node);
-    }
+    reverse_nodes(sweep, is_top ? sweep->last : region->last, is_top ? sweep->first : NULL);
 }
 
 static bw_status check_request(const bw_gradient_request *request, bw_error *err) {
@@ -197,14 +238,45 @@ static bw_status check_request(const bw_gradient_request *request, bw_error *err
     return BW_OK;
 }
 
-static void run_sweep(bw_sweep *sweep, bw_ssa *results[]) {
+/* Forgets what was known of the range, which may have been edited, and returns its arrays from outside. */
+static bw_ssa_array analyse(bw_sweep *sweep) {
     const bw_gradient_request *request = sweep->request;
+    for (int id = 0; id < sweep->fact_count; id++)
+        if (sweep->facts[id] != NULL) *sweep->facts[id] = (bw_facts){0};
     for (int i = 0; i < request->source_count; i++)
         bw_facts_of(sweep, request->sources[i])->is_source = true;
-    bw_expose_corners(sweep);
-    bw_find_memory(sweep);
+    sweep->last = sweep->top->last;
+    sweep->wanting_mirror = NULL;
+    const bw_ssa_array roots = bw_find_memory(sweep);
     bw_find_activity(sweep);
-    bw_find_invariants(sweep);
+    if (bw_is_going(sweep)) bw_mirror_segments(sweep);
+    return roots;
+}
+
+/* A mirror shows what else is active, which may be a read of other memory. */
+static void mirror_memory(bw_sweep *sweep) {
+    bw_ssa_array roots = analyse(sweep);
+    const bool is_mirrored = sweep->wanting_mirror != NULL;
+    while (sweep->wanting_mirror != NULL && bw_is_going(sweep)) {
+        bool has_pinned = false;
+        for (const bw_memory *memory = sweep->wanting_mirror; memory != NULL; memory = memory->next_wanting)
+            has_pinned = bw_pin_for_mirror(sweep, memory) || has_pinned;
+        for (const bw_memory *memory = sweep->wanting_mirror; memory != NULL && !has_pinned;
+             memory = memory->next_wanting)
+            bw_add_mirror(sweep, memory);
+        if (bw_is_going(sweep)) roots = analyse(sweep);
+    }
+    bw_require_apart(sweep, &roots, is_mirrored);
+}
+
+static void run_sweep(bw_sweep *sweep, bw_ssa *results[]) {
+    const bw_gradient_request *request = sweep->request;
+    bw_expose_corners(sweep);
+    mirror_memory(sweep);
+    if (!bw_is_going(sweep)) return;
+    const bool has_split = bw_split_loops(sweep);
+    if ((bw_read_elements_directly(sweep) || has_split) && bw_is_going(sweep)) analyse(sweep);
+    if (!bw_is_going(sweep)) return;
     bw_find_corners(sweep);
     bw_find_kinks(sweep);
     for (int i = 0; i < request->output_count; i++)
@@ -229,6 +301,7 @@ bw_status bw_build_gradients(bw_builder *builder, const bw_gradient_request *req
         .top = source->region,
         .first = source->node,
         .last = source->region->last,
+        .start = request->sources[request->source_count - 1]->node,
     };
     const bw_region *region = builder->region;
     const int32_t site = builder->site;

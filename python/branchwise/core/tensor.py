@@ -377,6 +377,8 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
             return self.as_bytes().reshaped(sizes, contiguous=contiguous).packed(Packing(self.dtype))
         may_be_strided = self.views or self.layout or self.storage.contents.sharing is not Sharing.NEVER
         may_copy = contiguous and (may_be_strided or self.storage.life in trace.aliasing.sources)
+        if trace.derivative_order and self.storage.contents.sharing is not Sharing.NEVER:
+            trace.memory_epoch += 1  # A gradient may pin the result, so two copies must not be one value.
         source = trace.emit("contiguous", (self.value,)) if may_copy else self.value
         checked = trace.emit("reshape", (source, *sizes))
         if checked.shape == self.dims and not may_copy:

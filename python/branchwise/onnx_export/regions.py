@@ -60,7 +60,7 @@ REFUSALS = {
     **dict.fromkeys(
         ("to_bytes", "from_bytes"), ("ONNX has no structured arrays", "Use an array for each field.")
     ),
-    **dict.fromkeys(("stride", "may_overlap", "as_strided"), _ADDRESSES),
+    **dict.fromkeys(("stride", "may_overlap", "as_strided", "address"), _ADDRESSES),
     "reinterpret": ("ONNX cannot reach the bytes of a number", "Convert with `astype` instead."),
     **dict.fromkeys((name for name in _engine.op_names() if name.startswith(_POOL_OPS)), _USES_POOL),
     **dict.fromkeys(("complex", "conjugate", "real", "imag", "part", "with_part", "fft"), _IS_COMPLEX),

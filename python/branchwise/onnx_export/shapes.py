@@ -13,7 +13,7 @@ from branchwise.onnx_export.writer import Term
 _INTEGER, _NEW_AXIS, _SLICE = 0, 1, 8
 
 
-@converts("contiguous", "copy", "load", "pin", "detach", "snapshot")
+@converts("contiguous", "copy", "load", "pin", "detach", "snapshot", "barrier")
 def unchanged(x: Term) -> Term:
     return x
 

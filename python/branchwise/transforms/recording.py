@@ -156,10 +156,11 @@ class Recording:
         """Emit the reverse code, and return the adjoint of each watched value."""
         trace = self.trace
         # The engine sees the stores of the call's own region, not what Python does or a loop will do.
-        is_nested = len(trace.region_starts) > self._depth
+        calls_python = self.calls_python()
+        may_change = calls_python or len(trace.region_starts) > self._depth
         with self.explaining_refusals():
             return trace.builder.gradients(
-                self.watched, outputs, adjoints, self.calls_python() or is_nested, trace.derivative_order > 0
+                self.watched, outputs, adjoints, may_change, trace.derivative_order > 0, calls_python
             )
 
     def gradients(self, adjoints: Sequence[Value], leading_axes: int = 0) -> tuple[Any, ...]:

@@ -164,4 +164,5 @@ class Source:
             origin = trace.outside.origins.get(id(generator)) or ("static", generator)
             trace.generator_hosts[id(generator)] = len(trace.hosts)
             trace.hosts.append((lenders[self.family], ("tuple", [origin])))
-        return trace.generator_hosts[id(generator)]
+        trace.drawn_from.append(trace.generator_hosts[id(generator)])
+        return trace.drawn_from[-1]

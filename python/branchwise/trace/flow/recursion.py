@@ -224,8 +224,7 @@ def _cause_to_stop(trace: Tracer, this: Activation, *, has_failed: bool) -> Caus
         return None
     if this.tested_depth >= _MAX_TESTED_DEPTH:
         return Cause.RUNS_AWAY
-    must_unroll = has_failed or trace.derivative_order > 0
-    is_wanted = must_unroll or trace.hints.unroll_up_to > 0
+    is_wanted = has_failed or trace.hints.unroll_up_to > 0
     if not is_wanted and this.depth > 1:
         if this.path is not outer.path and _makes_no_progress(this, outer):
             return Cause.REPEATS
@@ -233,7 +232,7 @@ def _cause_to_stop(trace: Tracer, this: Activation, *, has_failed: bool) -> Caus
             return Cause.REPEATS
         if this.tested_depth and descent.calls > _CHEAP_TESTED_CALLS:
             return Cause.COSTS
-    calls, ops = _LAST_BUDGET if must_unroll else _LARGE_BUDGET if is_wanted else _SMALL_BUDGET
+    calls, ops = _LAST_BUDGET if has_failed else _LARGE_BUDGET if is_wanted else _SMALL_BUDGET
     is_branching = descent.calls > 2 * descent.deepest + _SPARE_FRAMES
     is_long = is_branching and (descent.calls > calls or trace.emitted - descent.emitted > ops)
     if trace.folding.is_over_limit(descent.start):

@@ -165,6 +165,7 @@ class Tracer(Trace):
         self.host_notes: dict[int, str] = {}
         self.value_names: dict[tuple[int, str], str] = {}  # By a value's id, and the file that read it so.
         self.generator_hosts: dict[int, int] = {}  # The host that lends each random generator to a run.
+        self.drawn_from: list[int] = []  # That host, for each draw so far.
         self.made_generators: dict[int, int] = {}  # When the function made each of its own.
         self.allows_host_calls = True
         self.settings: dict[Hashable, object] = {}  # The changes in force: see `settings.py`.
