@@ -51,7 +51,7 @@ static bool mirror_if_segment(void *sweep, const bw_node *node) {
 }
 
 void bw_mirror_segments(bw_sweep *sweep) {
-    bw_visit_range(sweep, mirror_if_segment, sweep);
+    bw_visit_whole_range(sweep, mirror_if_segment, sweep);
 }
 
 /* ---- Counting a block's work ---- */

@@ -173,7 +173,7 @@ static bool reads_no_view(void *sweep, const bw_node *node) {
 }
 
 bool bw_read_elements_directly(bw_sweep *sweep) {
-    if (bw_visit_range(sweep, reads_no_view, sweep)) return false;
+    if (bw_visit_whole_range(sweep, reads_no_view, sweep)) return false;
     bw_run_thread(&(bw_thread){sweep, .before = read_directly}, sweep->first, sweep->last);
     return true;
 }

@@ -385,7 +385,7 @@ void bw_add_mirror(bw_sweep *sweep, const bw_memory *memory) {
     bw_mirror *self = new_mirror(sweep, memory);
     if (self == NULL) return;
     bw_survey_pointers(self);
-    if (sweep->request->calls_python && !bw_visit_range(sweep, keeps_from_python, self))
+    if (sweep->request->calls_python && !bw_visit_whole_range(sweep, keeps_from_python, self))
         bw_sweep_refuse(
             sweep, memory->store,
             "the gradient passes through this write to an array that a callback or a host call may "

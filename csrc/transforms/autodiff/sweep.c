@@ -52,7 +52,8 @@ bool bw_visit_nodes(const bw_node *first, const bw_node *last,
     return true;
 }
 
-bool bw_visit_range(const bw_sweep *sweep, bool (*visit)(void *context, const bw_node *node), void *context) {
+bool bw_visit_whole_range(const bw_sweep *sweep, bool (*visit)(void *context, const bw_node *node),
+                          void *context) {
     return bw_visit_nodes(sweep->first, sweep->last, visit, context);
 }
 

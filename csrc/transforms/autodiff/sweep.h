@@ -129,7 +129,8 @@ void bw_sweep_refuse(bw_sweep *sweep, const bw_node *node, const char *problem);
 /* Like bw_region_visit, for some nodes of one region, or for the range. */
 bool bw_visit_nodes(const bw_node *first, const bw_node *last,
                     bool (*visit)(void *context, const bw_node *node), void *context);
-bool bw_visit_range(const bw_sweep *sweep, bool (*visit)(void *context, const bw_node *node), void *context);
+bool bw_visit_whole_range(const bw_sweep *sweep, bool (*visit)(void *context, const bw_node *node),
+                          void *context);
 
 /* The value that holds the adjoint of `value`: another name for the same contents has none of its own. */
 bw_ssa *bw_home_of(bw_sweep *sweep, bw_ssa *value);
