@@ -4,15 +4,20 @@
 #include <string.h>
 
 #include "core/interrupts.h"
+#include "core/threads.h"
 #include "kernels/convolution/packing.h"
 #include "kernels/convolution/windows.h"
 #include "kernels/convolution/winograd.h"
+#include "kernels/linalg/gemm_kernels.h"
 #include "kernels/loops/map.h"
 #include "kernels/loops/reduce.h"
 
 enum {
     FEWEST_LANEWISE_GROUPS = 4,
     MOST_LANEWISE_FILTERS = 4, /* of a group: the input is copied once for each */
+    BAND_BYTES = 160 * 1024,
+    FEWEST_BAND_PIXELS = 48, /* each band reads the whole kernel */
+    BANDS_PER_THREAD = 6,
 };
 
 /* Whether a group has too few filters to fill a vector, so that the lanes should span groups. */
@@ -53,27 +58,84 @@ static bw_indirect product_over(const bw_windows *windows, const bw_tensor *righ
     };
 }
 
+/* A convolution whose kernel is packed. It may be cut into *bands*, each some images or some rows of one. */
+typedef struct direct {
+    const bw_convolution *problem;
+    bool is_lanewise;
+    bw_tensor right;
+    const char *packed;
+    int64_t band_images, band_rows, bands_down;
+    atomic_bool lacks_memory;
+} direct;
+
+/* `part` is the problem or a band, which starts at `first_pixel`. */
+static bw_status multiply_windows(const direct *self, const bw_convolution *part, int64_t first_pixel,
+                                  bw_error *err) {
+    bw_windows windows;
+    BW_TRY(bw_find_windows(part, self->is_lanewise, &windows, err));
+    bw_indirect product = product_over(&windows, &self->right, self->is_lanewise);
+    product.rows = windows.pixels;
+    product.terms = windows.taps;
+    product.packed = self->packed;
+    product.out = part->y.data;
+    product.out_rows = leading_axes(&part->y);
+    product.epilogue = part->epilogue;
+    product.first_row = first_pixel;
+    bw_indirect_run(&product);
+    bw_buffer_release(windows.copy);
+    return BW_OK;
+}
+
+static void run_bands(void *context, int64_t begin, int64_t end) {
+    direct *self = context;
+    const bw_tensor *y = &self->problem->y;
+    for (int64_t number = begin; number < end; number++) {
+        const int64_t image = number / self->bands_down * self->band_images;
+        const int64_t row = number % self->bands_down * self->band_rows;
+        bw_convolution band = *self->problem;
+        band.x.data += image * band.x.strides[BW_IMAGES];
+        band.y.data += image * y->strides[BW_IMAGES] + row * y->strides[BW_HEIGHT];
+        band.x.shape[BW_IMAGES] = band.y.shape[BW_IMAGES] =
+            bw_lesser(self->band_images, y->shape[BW_IMAGES] - image);
+        band.y.shape[BW_HEIGHT] = bw_lesser(self->band_rows, y->shape[BW_HEIGHT] - row);
+        band.padding[0] -= row * band.strides[0];
+        const int64_t first_pixel = (image * y->shape[BW_HEIGHT] + row) * y->shape[BW_WIDTH];
+        bw_error ignored;
+        if (multiply_windows(self, &band, first_pixel, &ignored) != BW_OK)
+            atomic_store(&self->lacks_memory, true);
+    }
+}
+
+/* A thread that copies a band with its padding finds that copy in its cache. Gives the number of bands, or
+ * zero if they would not pay. */
+static int64_t cut_into_bands(direct *self) {
+    const bw_convolution *problem = self->problem;
+    const int64_t row_bytes = bw_copied_row_bytes(problem, self->is_lanewise);
+    if (row_bytes == 0) return 0;
+    const int64_t images = problem->y.shape[BW_IMAGES], height = problem->y.shape[BW_HEIGHT];
+    const int64_t overlap = (problem->kernel.shape[BW_KERNEL_HEIGHT] - 1) * problem->dilations[0];
+    const int64_t rows = BAND_BYTES / row_bytes / problem->strides[0];
+    if (rows * problem->y.shape[BW_WIDTH] < FEWEST_BAND_PIXELS || rows * problem->strides[0] < overlap)
+        return 0;
+    self->band_images = rows > height ? rows / height : 1;
+    self->band_rows = bw_gemm_parts(height, bw_gemm_parts(height, rows));
+    self->bands_down = bw_gemm_parts(height, self->band_rows);
+    const int64_t bands = bw_gemm_parts(images, self->band_images) * self->bands_down;
+    return bands >= (int64_t)BANDS_PER_THREAD * bw_thread_count() ? bands : 0;
+}
+
 /* The pixels of `y` may lie apart, if there is no epilogue. */
 static bw_status convolve_directly(const bw_convolution *problem, bw_error *err) {
-    const bool is_lanewise = suits_lanes(&problem->kernel);
-    const bw_tensor right = as_right_operand(&problem->kernel, is_lanewise);
+    direct self = {.problem = problem, .is_lanewise = suits_lanes(&problem->kernel)};
+    self.right = as_right_operand(&problem->kernel, self.is_lanewise);
     bw_buffer *packed = NULL;
-    bw_windows windows;
-    BW_TRY(bw_find_windows(problem, is_lanewise, &windows, err));
-    const bw_status status = bw_pack_kernel(&right, BW_AS_TAPS, &packed, err);
-    if (status == BW_OK) {
-        bw_indirect product = product_over(&windows, &right, is_lanewise);
-        product.rows = windows.pixels;
-        product.terms = windows.taps;
-        product.packed = bw_packed_panels(packed);
-        product.out = problem->y.data;
-        product.out_rows = leading_axes(&problem->y);
-        product.epilogue = problem->epilogue;
-        bw_indirect_run(&product);
-    }
+    BW_TRY(bw_pack_kernel(&self.right, BW_AS_TAPS, &packed, err));
+    self.packed = bw_packed_panels(packed);
+    const int64_t bands = cut_into_bands(&self);
+    bw_parallel_for(bands, 1, run_bands, &self);
+    const bw_status status = bands == 0 ? multiply_windows(&self, problem, 0, err) : BW_OK;
     bw_buffer_release(packed);
-    bw_buffer_release(windows.copy);
-    return status;
+    return atomic_load(&self.lacks_memory) ? bw_out_of_memory(err) : status;
 }
 
 bw_status bw_convolve(const bw_convolution *problem, bw_error *err) {
@@ -138,6 +200,7 @@ bw_status bw_convolve_transposed(const bw_convolution *problem, bw_error *err) {
     if (skips_phases(problem, 0) || skips_phases(problem, 1))
         memset(x->data, 0, (size_t)(bw_tensor_count(x) * bw_dtype_size(x->dtype)));
     for (int64_t row = 0; row < bw_lesser(problem->strides[0], x->shape[BW_HEIGHT]); row++) {
+        if (bw_is_interrupted_at(row)) return BW_OK;
         bw_convolution rows = reversed(problem);
         if (!choose_phase(problem, 0, row, &rows)) continue;
         for (int64_t column = 0; column < bw_lesser(problem->strides[1], x->shape[BW_WIDTH]); column++) {

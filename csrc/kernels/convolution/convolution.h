@@ -1,6 +1,7 @@
 /* Convolution of images whose channels come last, and its two transposes, on the thread pool.
  *
- * The order in which an element's terms are added depends on shapes alone, never on the number of threads. */
+ * The order in which an element's terms are added depends on shapes and strides alone, never on the number of
+ * threads. */
 #ifndef BW_KERNELS_CONVOLUTION_CONVOLUTION_H
 #define BW_KERNELS_CONVOLUTION_CONVOLUTION_H
 

@@ -12,6 +12,8 @@ enum {
     BLOCK_BYTES = 192 * 1024,
     FEWEST_BLOCK_ROWS = 9 * BW_TILE_ROWS,
     MOST_BLOCK_ROWS = 64 * BW_TILE_ROWS,
+    SLICE_BYTES = 256 * 1024,
+    FEWEST_SLICE_TERMS = 48,
     MOST_TASK_PANELS = 16,
     TASKS_PER_THREAD = 12,
     AMPLE_TASKS = 64,
@@ -116,13 +118,21 @@ static void run_task(const tasks *self, int64_t task) {
     }
     if (product->epilogue == NULL) return;
     const bw_gemm_block first = columns_of(self, begin), last = columns_of(self, end - 1);
-    const bw_gemm_block block = {row, strip.rows, first.column, last.column + last.columns - first.column};
+    const bw_gemm_block block = {product->first_row + row, strip.rows, first.column,
+                                 last.column + last.columns - first.column};
     product->epilogue->run(product->epilogue->context, block);
 }
 
 static void run_tasks(void *context, int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; task++)
         run_task(context, task);
+}
+
+/* The pixels of a kernel's gradient may lie so far apart that they all compete for a few sets of L2. */
+static int64_t deepest_slice(const bw_indirect *product) {
+    const int64_t step = llabs(product->terms.steps[2]);
+    if (product->packed != NULL || step <= SLICE_BYTES / BW_PANEL_DEPTH) return BW_PANEL_DEPTH;
+    return step > SLICE_BYTES / FEWEST_SLICE_TERMS ? FEWEST_SLICE_TERMS : SLICE_BYTES / step;
 }
 
 /* All that does not depend on the number of threads. */
@@ -134,7 +144,7 @@ static tasks measure(const bw_indirect *product) {
                   .size = bw_dtype_size(product->dtype),
                   .rows = count_of(&product->rows),
                   .depth = count_of(&product->terms)};
-    self.slice = bw_gemm_parts(self.depth, bw_gemm_parts(self.depth, BW_PANEL_DEPTH));
+    self.slice = bw_gemm_parts(self.depth, bw_gemm_parts(self.depth, deepest_slice(product)));
     self.slices = bw_gemm_parts(self.depth, self.slice);
     self.group_panels = bw_gemm_parts(product->columns, self.gemm->panel_columns);
     self.panels = product->groups * self.group_panels;

@@ -30,6 +30,7 @@ typedef struct bw_indirect {
     bw_lattice out_rows;
     int64_t parts, part_step;    /* the terms are cut into parts, whose results lie so many bytes apart */
     const bw_epilogue *epilogue; /* or NULL */
+    int64_t first_row;           /* as the epilogue counts them */
 } bw_indirect;
 
 /* How many parts would give any number of threads enough to share. */

@@ -34,7 +34,8 @@ static void run_row(const bw_pooling *problem, int64_t row, bool unpools) {
         window.keys = problem->keys + offset;
         window.values = problem->values + offset;
         (unpools ? kernels->unpool : kernels->pool)(&window);
-        if (bw_is_interrupted_at(column)) return;
+        const bool is_large = window.rows * window.columns * window.channels > BW_CHUNK_SERIAL;
+        if (is_large ? bw_is_interrupted() : bw_is_interrupted_at(column)) return;
     }
 }
 

@@ -37,6 +37,18 @@ static bool can_read_in_place(const bw_convolution *problem, bool is_lanewise) {
            sizes[BW_GROUPS] % bw_gemm_kernels_for(x->dtype)->lanes == 0;
 }
 
+static int64_t copied_channels(const bw_convolution *problem, bool is_lanewise) {
+    return problem->x.shape[BW_CHANNELS] * (is_lanewise ? problem->kernel.shape[BW_GROUP_FILTERS] : 1);
+}
+
+int64_t bw_copied_row_bytes(const bw_convolution *problem, bool is_lanewise) {
+    if (can_read_in_place(problem, is_lanewise)) return 0;
+    int64_t bytes = copied_channels(problem, is_lanewise);
+    const bool overflows = __builtin_mul_overflow(bytes, span_of(problem, 1), &bytes) ||
+                           __builtin_mul_overflow(bytes, bw_dtype_size(problem->x.dtype), &bytes);
+    return overflows ? INT64_MAX : bytes;
+}
+
 static void add_axis(padded_copy *self, int64_t size, int64_t to_step, int64_t from_step) {
     const int axis = self->to.rank++;
     self->from.rank++;
@@ -89,11 +101,11 @@ static void copy_rows(void *context, int64_t begin, int64_t end) {
 
 static bw_status make_copy(const bw_convolution *problem, bool is_lanewise, bw_tensor *out, bw_error *err) {
     const bw_tensor *x = &problem->x;
-    const int64_t repeats = is_lanewise ? problem->kernel.shape[BW_GROUP_FILTERS] : 1;
-    padded_copy self = {problem, .padded = {.dtype = x->dtype,
-                                            .rank = 4,
-                                            .shape = {x->shape[BW_IMAGES], span_of(problem, 0),
-                                                      span_of(problem, 1), x->shape[BW_CHANNELS] * repeats}}};
+    padded_copy self = {problem,
+                        .padded = {.dtype = x->dtype,
+                                   .rank = 4,
+                                   .shape = {x->shape[BW_IMAGES], span_of(problem, 0), span_of(problem, 1),
+                                             copied_channels(problem, is_lanewise)}}};
     bw_tensor *padded = &self.padded;
     int64_t bytes;
     BW_TRY(bw_shape_bytes(x->dtype, 4, padded->shape, &bytes, err));

@@ -16,4 +16,7 @@ typedef struct bw_windows {
  * element for every filter, side by side. */
 bw_status bw_find_windows(const bw_convolution *problem, bool is_lanewise, bw_windows *out, bw_error *err);
 
+/* The size of each row of that copy, capped at INT64_MAX, or zero if there would be none. */
+int64_t bw_copied_row_bytes(const bw_convolution *problem, bool is_lanewise);
+
 #endif
