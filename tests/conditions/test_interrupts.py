@@ -98,6 +98,8 @@ OPS = {
     "searchsorted": (lambda x: np.searchsorted(x, x), lambda: noise(10_000_000)),
     "reduction": (lambda a: a.sum(), lambda: np.broadcast_to(noise(1000), (10**9, 1000))),
     "attention": (lambda a: bw.nn.attention(a, a, a), lambda: noise(8, 10_000, 64)),
+    "convolution": (lambda a: bw.nn.conv(a, a[0, :300, :300, :, None]), lambda: noise(1, 1000, 1000, 1)),
+    "max pooling": (lambda a: bw.nn.max_pool(a, 300, 1), lambda: noise(1, 1000, 1000, 1)),
     "many inverses": (lambda a: np.linalg.inv(a), lambda: np.broadcast_to(noise(200, 200), (2000, 200, 200))),
 }
 

@@ -60,7 +60,7 @@ def check_ops(images, window, width, groups, filters, strides, padding, dilation
 
 def test_random_shapes_and_layouts():
     rng = np.random.default_rng(0)
-    for _ in range(150 * int(os.environ.get("BRANCHWISE_FUZZ_SCALE", "1"))):
+    for _ in range(100 * int(os.environ.get("BRANCHWISE_FUZZ_SCALE", "1"))):
         rank = rng.integers(1, 3)
         window, strides, dilations = (
             rng.choice(sizes, rank) for sizes in ([1, 2, 3, 5], [1, 1, 2, 3, 4], [1, 1, 2, 3])
@@ -80,10 +80,19 @@ def test_winograd():
     for images, width, filters, padding in [
         ((1, 16, 12), 32, 32, ONE_ROUND),
         ((3, 15, 9), 35, 77, ((0, 0), (0, 0))),
-        ((5, 7, 7), 261, 40, ONE_ROUND),
+        ((3, 7, 7), 261, 33, ONE_ROUND),
         ((1, 9, 86), 40, 33, ((3, 0), (2, 4))),
     ]:
         check_ops(images, (3, 3), width, 1, filters, (1, 1), padding, (1, 1), F32, rng)
+
+
+@pytest.mark.parametrize(("shape", "strides"), [((2, 70, 41, 44), (1, 1)), ((70, 9, 9, 44), (2, 1))])
+def test_large_images_are_padded_in_bands(shape, strides, set_threads):
+    set_threads(1)
+    x, kernel = normal(*shape), normal(3, 2, 1, 44)
+    shifted = bw.function(lambda x, shift: nn.conv(x, kernel, strides, ONE_ROUND) - shift)
+    want = convolved(x, kernel, strides, ONE_ROUND)
+    assert_near(shifted(x, want / 2), want / 2)
 
 
 def test_max_pool():

@@ -40,6 +40,13 @@ def attending(x, i):
     return bw.nn.gelu(scores @ heads + x[0]), bw.nn.log_softmax(x), bw.nn.attention(heads, heads, heads)
 
 
+def convolving(x, i):
+    images = x[None, :, :, None] * x[i, :2]
+    kernel = images[0, :2, :3, :, None] * x[0, :4]
+    filtered = np.tanh(bw.nn.conv(images, kernel, 2, "same") + x[1, :4])
+    return bw.nn.max_pool(filtered, 2, 1, "same"), bw.nn.depthwise_conv(images[0], kernel[0], padding=1)
+
+
 def fusing(x, i):
     centred = x - x.mean(axis=-1, keepdims=True)
     inner = np.where(x[1:, 1:] > 0, x[:-1, 1:], np.exp(x[1:, :-1]))
@@ -91,6 +98,7 @@ PROGRAMS = [
     factoring,
     decomposing,
     attending,
+    convolving,
     fusing,
     listing,
     looping,

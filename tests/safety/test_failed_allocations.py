@@ -102,6 +102,22 @@ def test_packing_and_unpacking():
     fail_each(multiply_and_read, ([x @ values] * 3, values))
 
 
+@pytest.mark.parametrize(("shape", "width"), [((1, 16, 12, 32), 32), ((6, 30, 20, 40), 1)])
+def test_convolving(shape, width, set_threads):
+    """By Winograd's method, and in bands."""
+    set_threads(1)
+    x = exercises.sample(*shape, dtype=np.float32)
+    kernel = bw.Variable(exercises.sample(3, 3, width, shape[-1], dtype=np.float32))
+    step = bw.value_and_grad(lambda kernel: bw.nn.max_pool(bw.nn.conv(x, kernel, padding=1) * 2, 2).sum())
+
+    def after_a_write():
+        kernel.assign(kernel.numpy())
+        return lambda: step(kernel)
+
+    expected = step(kernel)
+    fail_each(after_a_write, expected)
+
+
 def test_raising():
     @bw.function
     def f(x):

@@ -87,7 +87,7 @@ class BatchNormalization(Layer):
             for moving, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
                 moving.assign(moving * self.momentum + stop_gradient(value) * (1 - self.momentum))
         else:
-            mean, variance = self.moving_mean.numpy(), self.moving_variance.numpy()
+            mean, variance = self.moving_mean[:], self.moving_variance[:]
         gain = (1 if self.gamma is None else self.gamma) / np.sqrt(variance + self.epsilon)
         outputs = (x - mean) * gain
         return _moved(outputs if self.beta is None else outputs + self.beta, -1, self.axis)
