@@ -111,6 +111,13 @@ def section(path, module):
     if contents(module):
         rows += ["", "| Name | What it does |", "| --- | --- |"]
     for name, value in contents(module).items():
+        if (
+            inspect.isclass(value)
+            and value.__name__ != name
+            and getattr(module, value.__name__, None) is value
+        ):
+            rows.append(f"| `{name}` | Another name for `{value.__name__}`. |")
+            continue
         rows.append(row(name, value))
         if inspect.isclass(value):
             rows += [row(f"{name}.{member}", item) for member, item in new_members(value).items()]

@@ -198,3 +198,11 @@ def test_gradients_pass_through_loops_and_branches_not_taken():
         return nn.conv(nn.conv(X, kernel, padding="same"), kernel, padding="same").sum()
 
     assert_near(bw.grad(loss)(KERNEL[..., :4], X, np.int64(2)), bw.grad(unrolled)(KERNEL[..., :4]))
+
+
+def test_forward_mode():
+    x, kernel = X[:, ::-1], KERNEL[::-1]
+    _, slope = bw.jvp(lambda x, kernel: nn.conv(x, kernel, 2, "same"), (X, KERNEL), (x, kernel))
+    assert_near(slope, nn.conv(x, KERNEL, 2, "same") + nn.conv(X, kernel, 2, "same"))
+    _, slope = bw.jvp(lambda x: nn.max_pool(x, 2), (X,), (3 * X,))
+    assert_near(slope, 3 * nn.max_pool(X, 2))

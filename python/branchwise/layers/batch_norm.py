@@ -82,12 +82,14 @@ class BatchNormalization(Layer):
         x = _moved(given, self.axis, -1)
         message = "'{}' was built for {} features, but its input has the shape {}"
         checks.require(x.shape[-1] == features, ValueError, message, self.name, features, given.shape)
-        if self.trainable and training:
-            mean, variance = _moments(x) if mask is None else _masked_moments(x, np.asarray(mask, bool))
-            for moving, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
-                moving.assign(moving * self.momentum + stop_gradient(value) * (1 - self.momentum))
-        else:
-            mean, variance = self.moving_mean[:], self.moving_variance[:]
+        if not (self.trainable and training):
+            return self._normalized(x, np.asarray(self.moving_mean), np.asarray(self.moving_variance))
+        mean, variance = _moments(x) if mask is None else _masked_moments(x, np.asarray(mask, bool))
+        for moving, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
+            moving.assign(moving * self.momentum + stop_gradient(value) * (1 - self.momentum))
+        return self._normalized(x, mean, variance)
+
+    def _normalized(self, x: Array, mean: Array, variance: Array) -> Array:
         gain = (1 if self.gamma is None else self.gamma) / np.sqrt(variance + self.epsilon)
         outputs = (x - mean) * gain
         return _moved(outputs if self.beta is None else outputs + self.beta, -1, self.axis)

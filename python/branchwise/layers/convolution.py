@@ -59,7 +59,6 @@ class _Convolution(SpatialLayer):
 
     kernel: Variable
     bias: Variable | None = None
-    kernel_regularizer = bias_regularizer = None  # For the pickles of 0.1.0.
 
     def _set_window(self, kernel_size: Sizes, strides: Sizes, padding: str, dilation_rate: Sizes) -> None:
         self.kernel_size = images.sizes_for(self.rank, kernel_size, "kernel_size")
@@ -173,9 +172,12 @@ class Conv1D(_Conv):
     rank = 1
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for name in ("kernel_size", "strides", "dilation_rate"):  # In the pickles of 0.1.0 they are integers.
-            state[name] = images.sizes_for(1, state[name], name)
-        super().__setstate__(state)
+        # The pickles of 0.1.0 have integers, and no regularizers.
+        sizes = {
+            name: images.sizes_for(1, state[name], name)
+            for name in ("kernel_size", "strides", "dilation_rate")
+        }
+        super().__setstate__({"kernel_regularizer": None, "bias_regularizer": None} | state | sizes)
 
 
 class Conv2D(_Conv):

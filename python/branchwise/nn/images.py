@@ -28,12 +28,17 @@ Margins: TypeAlias = tuple[tuple[int, ...], ...]  # For each spatial axis, the z
 _UNITS = {1: ("steps",), 2: ("rows", "columns")}
 
 
-def sizes_for(rank: int, value: Sizes, name: str, least: int = 1) -> tuple[int, ...]:
+def _each(rank: int, value: object) -> tuple[object, ...]:
+    return tuple(value) if isinstance(value, (tuple, list)) else (value,) * rank
+
+
+def sizes_for(rank: int, value: object, name: str, least: int = 1) -> tuple[int, ...]:
     """Return an argument that has an integer for each spatial axis."""
-    items = tuple(value) if isinstance(value, (tuple, list)) else (value,) * rank
-    are_integers = all(isinstance(item, (int, np.integer)) and not isinstance(item, bool) for item in items)
-    sizes = tuple(map(int, items)) if are_integers else ()
-    if len(sizes) != rank or min(sizes) < least:
+    items = _each(rank, value)
+    sizes = tuple(
+        int(item) for item in items if isinstance(item, (int, np.integer)) and type(item) is not bool
+    )
+    if not len(sizes) == len(items) == rank or min(sizes) < least:
         kind = "a positive integer" if least else "an integer that is not negative"
         raise ValueError(f"{name} must be {kind}, or a tuple of {rank}, not {value!r}")
     return sizes
@@ -41,7 +46,7 @@ def sizes_for(rank: int, value: Sizes, name: str, least: int = 1) -> tuple[int, 
 
 def margins_for(rank: int, padding: int | Sequence[Sizes]) -> Margins:
     """Return a `padding` argument that is made of numbers."""
-    items = padding if isinstance(padding, (tuple, list)) else (padding,) * rank
+    items = _each(rank, padding)
     if len(items) != rank:
         raise ValueError(f"padding must have one item for each of {rank} spatial axes, not {padding!r}")
     return tuple(sizes_for(2, item, "each item of padding", least=0) for item in items)

@@ -7,6 +7,7 @@ Any other convolution gathers its windows, and multiplies them.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -61,17 +62,23 @@ def _padded(x: Term, margins: Sequence[Term], fill: float = 0) -> Term:
     return x.apply("Pad", x.writer.vector([0, 0, *margins[:half], 0, 0, *margins[half:]]), x.like(fill))
 
 
-def _slid(op: str, x: Term, margins: Sequence[Term], fill: float, *others: Term, **attrs: object) -> Term:
-    """Apply an op that has `pads`, which must be fixed."""
-    rank, half = len(margins) // 2 + 2, len(margins) // 2
+def _as_pads(margins: Sequence[Term], strides: list[int]) -> list[int] | None:
+    """Return the margins as an attribute, if they can be one. Ops leave out an end shorter than a stride."""
+    if any(margin.known is None for margin in margins):
+        return None
+    before, after = _halves([int(margin.known) for margin in margins])
+    if min(before) < 0 or any(end <= -stride for end, stride in zip(after, strides, strict=True)):
+        return None
+    return before + [max(end, 0) for end in after]
+
+
+def _slid(op: str, x: Term, margins: Sequence[Term], fill: float, *others: Term, **attrs: Any) -> Term:
+    """Apply an op that has `strides` and `pads`."""
+    rank, pads = len(margins) // 2 + 2, _as_pads(margins, attrs["strides"])
     x = _channels_first(x, rank)
-    are_fixed = all(margin.known is not None for margin in margins)
-    pads = [int(margin.known) for margin in margins] if are_fixed else [-1]
-    # The op itself leaves out an end that is shorter than a stride.
-    ends = zip(pads[half:], np.ravel(attrs["strides"]), strict=True)
-    if min(pads[:half]) >= 0 and all(end > -stride for end, stride in ends):
-        return _channels_last(x.apply(op, *others, pads=[max(pad, 0) for pad in pads], **attrs), rank)
-    return _channels_last(_padded(x, margins, fill).apply(op, *others, **attrs), rank)
+    if pads is None:
+        return _channels_last(_padded(x, margins, fill).apply(op, *others, **attrs), rank)
+    return _channels_last(x.apply(op, *others, pads=pads, **attrs), rank)
 
 
 def _own_groups(kernel: Term, channels: Term) -> int | None:
