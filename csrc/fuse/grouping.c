@@ -9,7 +9,7 @@
 #include "fuse/compact_reads.h"
 #include "fuse/contraction.h"
 #include "fuse/epilogues.h"
-#include "fuse/fuse.h"
+#include "fuse/grouping.h"
 #include "fuse/mask_uses.h"
 #include "fuse/masks.h"
 #include "fuse/members.h"

@@ -1,6 +1,6 @@
 /* Turns a graph into VM code: gives out registers, and makes regions into jumps and moves. */
 #include "core/alloc.h"
-#include "fuse/fuse.h"
+#include "fuse/grouping.h"
 #include "ir/functions.h"
 #include "ops/linalg/matmul.h"
 #include "ops/registry.h"

@@ -1,6 +1,6 @@
 /* The last pass: it gathers nodes into `fused` nodes and their kin, whose `members` they become. */
-#ifndef BW_FUSE_FUSE_H
-#define BW_FUSE_FUSE_H
+#ifndef BW_FUSE_GROUPING_H
+#define BW_FUSE_GROUPING_H
 
 #include "ir/graph.h"
 
