@@ -36,6 +36,10 @@ class Streamer(Protocol):
         """Learn that there are no more."""
 
 
+class TracedStreamer:
+    """Marks a streamer whose methods are traced into a graph. Those of any other are callbacks."""
+
+
 def greedy(
     step: Step,
     prompt: ArrayLike,
@@ -184,7 +188,7 @@ def _extend(
     end_ids, pad_id = checked_end_ids(end_id, "end_id"), operator.index(pad_id)
     if streamer is not None:
         check_streamer(streamer)
-        callback(streamer.put, None, tokens)
+        _notify(streamer, "put", tokens)
 
     count, has_ended = 0, np.zeros(len(tokens), bool)
     while count < limit and not has_ended.all():
@@ -194,10 +198,17 @@ def _extend(
         tokens = np.concatenate([tokens, ids[:, None]], axis=1)
         has_ended = has_ended | is_end(ids, end_ids)
         if streamer is not None:
-            callback(streamer.put, None, ids)
+            _notify(streamer, "put", ids)
     if streamer is not None:
-        callback(streamer.end, None)
+        _notify(streamer, "end")
     return tokens
+
+
+def _notify(streamer: Streamer, method: str, *tokens: Array) -> None:
+    if isinstance(streamer, TracedStreamer):
+        getattr(streamer, method)(*tokens)
+    else:
+        callback(getattr(streamer, method), None, *tokens)
 
 
 def check_streamer(streamer: object) -> None:

@@ -1,5 +1,6 @@
 """Every family and head, against what was recorded of the transformers library, and against itself."""
 
+import contextlib
 import json
 
 import families
@@ -78,8 +79,25 @@ def test_llama_streams_the_likeliest_tokens_of_padded_prompts_from_one_trace():
             assert model(row[None, start:-1])[0, -count:].argmax(axis=1).tolist() == row[-count:].tolist()
         np.testing.assert_equal(streamer.items, [PROMPTS, *tokens[:, -count:].T, None])
     assert model._decode_graph.trace_count == 1
+    streamer.put = lambda ids: 1 // (ids.ndim - 1)
+    with pytest.raises(ZeroDivisionError):
+        model.generate(PROMPTS, max_new_tokens=2, streamer=streamer)
     with pytest.raises(ValueError, match="streamer cannot be combined with a beam search"):
         model.generate(PROMPTS, num_beams=2, streamer=streamer)
+
+
+def test_a_larger_graph_streams_on_every_call():
+    model, streamer = make(CAUSAL, "gpt2", **ONE_BLOCK), Collector()
+
+    def sample(ids):
+        return model.generate(ids, max_new_tokens=2, do_sample=True, seed=0, streamer=streamer)
+
+    graph = bw.function(sample)
+    for f in (graph, graph, sample):
+        with bw.eager() if f is sample else contextlib.nullcontext():
+            tokens = f(PROMPTS)
+        np.testing.assert_equal(streamer.items, [PROMPTS, *tokens[:, -2:].T, None])
+        streamer.items.clear()
 
 
 def test_texts_packed_in_a_row_do_not_see_each_other():
