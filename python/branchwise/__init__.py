@@ -32,6 +32,7 @@ if TYPE_CHECKING:
         callbacks,
         data,
         decoding,
+        initializers,
         layers,
         losses,
         metrics,
@@ -40,12 +41,15 @@ if TYPE_CHECKING:
         optimizers,
         regularizers,
         testing,
+        utils,
     )
+    from branchwise.layers import Input
     from branchwise.nn.seeds import set_random_seed
     from branchwise.nn.selecting import scatter_nd_update, top_k
     from branchwise.onnx_export import export_onnx
     from branchwise.saving import load, save
     from branchwise.training.model import Model, Sequential
+    from branchwise.training.model_files import load_model
 
 __version__ = VERSION
 
@@ -55,12 +59,16 @@ compilers.offer_installed()
 copyreg.pickle(Graph, lambda graph: importlib.import_module(f"{__name__}.saving").reduce(graph))
 
 # The libraries load on first use: most programs need none, and some need packages that are optional.
-_LIBRARIES = "callbacks data decoding layers losses metrics models nn optimizers regularizers testing".split()
+_LIBRARIES = """
+    callbacks data decoding initializers layers losses metrics models nn optimizers regularizers testing utils
+""".split()
 _HOMES = {
+    "Input": "layers",
     "Model": "training.model",
     "Sequential": "training.model",
     "export_onnx": "onnx_export",
     "load": "saving",
+    "load_model": "training.model_files",
     "save": "saving",
     "scatter_nd_update": "nn.selecting",
     "set_random_seed": "nn.seeds",
@@ -71,6 +79,7 @@ __all__ = [
     "FeedError",
     "Function",
     "Graph",
+    "Input",
     "IntegerLimitError",
     "LeakedTensorError",
     "Model",
@@ -96,6 +105,7 @@ __all__ = [
     "get_num_threads",
     "grad",
     "hessian",
+    "initializers",
     "jacfwd",
     "jacobian",
     "jacrev",
@@ -103,6 +113,7 @@ __all__ = [
     "layers",
     "linearize",
     "load",
+    "load_model",
     "losses",
     "metrics",
     "models",
@@ -118,6 +129,7 @@ __all__ = [
     "testing",
     "top_k",
     "tree",
+    "utils",
     "value_and_grad",
     "vjp",
     "vmap",

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from branchwise.base import messages
 from branchwise.base.dtypes import DType
+from branchwise.configs.configurable import Configurable
 from branchwise.layers import masking, naming
 from branchwise.nn import checks, functions
 from branchwise.nn.types import Array, Shape
@@ -17,6 +18,7 @@ from branchwise.nn.types import Array, Shape
 __all__ = [
     "BinaryCrossentropy",
     "CategoricalCrossentropy",
+    "Huber",
     "Loss",
     "MeanAbsoluteError",
     "MeanSquaredError",
@@ -75,7 +77,7 @@ def _log_probabilities(y_pred: Array, from_logits: bool) -> Array:
     return logs
 
 
-class Loss:
+class Loss(Configurable):
     """Subclass it, and return one value for each sample from `call(y_true, y_pred)`.
 
     `reduction` is `"sum_over_batch_size"` (the mean), `"sum"`, or `None` for the values themselves.
@@ -177,6 +179,29 @@ class MeanAbsoluteError(_Elementwise):
 
     def call(self, y_true: Array, y_pred: Array) -> Array:
         return _mean_of_each(np.abs(y_pred - y_true))
+
+
+class Huber(_Elementwise):
+    """The mean of half the squared error, which beyond `delta` goes on in a straight line."""
+
+    _averages_last_axis = True
+
+    def __init__(
+        self,
+        delta: float = 1.0,
+        reduction: str | None = "sum_over_batch_size",
+        name: str | None = "huber_loss",
+    ) -> None:
+        super().__init__(reduction, name)
+        if not delta > 0:
+            raise ValueError(f"delta must be above 0, not {delta!r}")
+        self.delta = float(delta)
+
+    def call(self, y_true: Array, y_pred: Array) -> Array:
+        error = np.abs(y_pred - y_true)
+        return _mean_of_each(
+            np.where(error <= self.delta, error * error / 2, self.delta * (error - self.delta / 2))
+        )
 
 
 class _SoftCrossentropy(_Elementwise):
@@ -285,10 +310,18 @@ _BY_NAME: dict[str, type[Loss]] = {
     "mean_squared_error": MeanSquaredError,
     "mae": MeanAbsoluteError,
     "mean_absolute_error": MeanAbsoluteError,
+    "huber": Huber,
     "binary_crossentropy": BinaryCrossentropy,
     "categorical_crossentropy": CategoricalCrossentropy,
     "sparse_categorical_crossentropy": SparseCategoricalCrossentropy,
 }
+
+
+def _as_given(loss: Loss | None) -> LossLike | None:
+    """Undo the wrapping that `_get` does."""
+    if isinstance(loss, _FunctionLoss):
+        return loss._function
+    return loss._loss if isinstance(loss, _CalledLoss) else loss
 
 
 def _get(loss: LossLike) -> Loss:

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from branchwise.configs.configurable import Configurable
 from branchwise.nn import checks
 from branchwise.nn.types import Array
 
 __all__ = ["L1", "L1L2", "L2", "Regularizer", "get", "l1", "l1_l2", "l2"]
 
-Penalty = Callable[[Array], Array | float]
+
+class Penalty(Protocol):
+    """A regularizer, of any class."""
+
+    def __call__(self, x: Array, /) -> Array | float:
+        """Return the penalty, a scalar."""
+
+
 RegularizerLike = str | Penalty | None  # A `regularizer` argument.
 
 
@@ -25,7 +33,7 @@ def _factor(value: object, default: float, name: str) -> float:
     return float(value)
 
 
-class Regularizer:
+class Regularizer(Configurable):
     """Subclass it, and return the penalty of an array from `__call__`."""
 
     def __call__(self, x: ArrayLike) -> Array | float:

@@ -54,7 +54,7 @@ def train(comm):
     results += [*model.get_weights(), *model.history.history.values()]
 
     bw.set_random_seed(rank)
-    model = bw.Sequential([bw.layers.Dense(1), Shift()])
+    model = bw.Sequential([bw.layers.Dense(1, kernel_regularizer="l2", activity_regularizer="l2"), Shift()])
     model.compile("sgd", own_mean)
     model.fit(IDS, WEIGHTS, 11, epochs=2, verbose=0, comm=comm)
     return [*results, *model.get_weights(), *model.history.history.values()]

@@ -2,6 +2,7 @@
 
 import os
 
+import everyday
 import numpy as np
 import pytest
 
@@ -99,3 +100,68 @@ def test_an_image_layer_trains_alike(name, arguments, options):
         results.append([model.predict(images, verbose=0), *model.get_weights()])
     for ours, theirs in zip(*results, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4, strict=True)
+
+
+@pytest.fixture(scope="module")
+def keras():
+    os.environ.setdefault("KERAS_BACKEND", "torch")
+    return pytest.importorskip("keras")
+
+
+@pytest.mark.filterwarnings("ignore:.*was passed an input with a mask")
+@pytest.mark.parametrize("name", everyday.BODIES)
+def test_an_everyday_layer_trains_alike(name, keras):
+    bw.set_random_seed(0)
+    start, results = None, []
+    for library in (bw, keras):
+        model = everyday.model_of(library, name)
+        start = start or model.get_weights()
+        model.set_weights(start)
+        model.compile(library.optimizers.SGD(0.1), library.losses.Huber(0.5))
+        labels, weights = np.arange(6) % 3, {0: 2.0, 2: 0.5}
+        history = model.fit(everyday.IDS, labels, 3, verbose=0, shuffle=False, class_weight=weights).history
+        results.append([history["loss"], model.predict(everyday.IDS, verbose=0), *model.get_weights()])
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "options"), everyday.METRICS)
+def test_a_metric_counts_alike(name, options, keras):
+    ours, theirs = getattr(bw.metrics, name)(**options), getattr(keras.metrics, name)(**options)
+    for update in (bw.function(ours.update_state), theirs.update_state):
+        update(everyday.LABELS[:25] * 1.0, everyday.SCORES[:25], everyday.WEIGHTS[:25])
+        update(everyday.LABELS[25:] * 1.0, everyday.SCORES[25:])
+    np.testing.assert_allclose(ours.result(), keras.ops.convert_to_numpy(theirs.result()), rtol=1e-4)
+
+
+def test_callbacks_act_alike(keras, tmp_path):
+    found = []
+    for library in (bw, keras):
+        callbacks, folder = library.callbacks, tmp_path / library.__name__
+        folder.mkdir()
+        script = [5, 4, 4, 4, 4, 3, 3.5, 3, 3, 3, 3, 1]
+        chosen = [
+            callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: logs.update(loss=script[epoch])),
+            callbacks.ReduceLROnPlateau("loss", 0.5, 2, cooldown=2, min_lr=0.2),
+            callbacks.ModelCheckpoint(folder / "{epoch}-{loss}.keras", "loss", save_best_only=True),
+            callbacks.CSVLogger(folder / "log.csv", ";"),
+        ]
+        model = library.Sequential([library.Input((1,)), library.layers.Dense(1)])
+        model.compile(library.optimizers.SGD(1.0), "mse")
+        model.fit(np.zeros((2, 1)), np.zeros(2), epochs=len(script), callbacks=chosen, verbose=0)
+        rows = [line.split(";") for line in (folder / "log.csv").read_text().splitlines()]
+        found.append(
+            (
+                sorted(path.name for path in folder.iterdir()),
+                rows[0],
+                [(round(float(row[1]), 6), row[2:]) for row in rows[1:]],
+            )
+        )
+    assert found[0] == found[1]
+
+
+def test_utilities_agree(keras):
+    ragged = [[1, 2, 3, 4], [], [5]]
+    for options in ({}, {"maxlen": 2}, {"maxlen": 3, "padding": "post", "truncating": "post", "value": 9}):
+        np.testing.assert_equal(*(each.utils.pad_sequences(ragged, **options) for each in (bw, keras)))
+    np.testing.assert_equal(*(each.utils.to_categorical([[2], [0]], 4) for each in (bw, keras)))

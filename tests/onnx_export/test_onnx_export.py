@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 
 import numpy as np
+import onnxruntime
 import pytest
 from onnx_support import RUN_FAILURES, assert_agrees, export
 
@@ -220,3 +221,16 @@ def test_a_python_number_takes_the_dtype_of_the_other_side(tmp_path):
     session = export(graph, tmp_path)
     results = [session.run(None, {"x": np.float32([sign, 3])})[0] for sign in (1, -1)]
     np.testing.assert_array_equal(results, np.float32([0.1, 3]), strict=True)
+
+
+def test_a_model_exports_its_inference_under_the_names_of_its_inputs(tmp_path):
+    layers = bw.layers
+    ids, extra = layers.Input((None,), dtype="int64", name="ids"), layers.Input((2,), name="extra")
+    read = layers.Bidirectional(layers.GRU(1))(layers.Embedding(5, 2, mask_zero=True)(ids))
+    x = layers.Dense(2, activity_regularizer="l1")(layers.Dropout(0.5)(layers.multiply([read, extra])))
+    model = bw.Model([ids, extra], layers.Reshape((-1, 1))(x))
+    bw.export_onnx(model, tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    for rows in ([[1, 2, 0]], [[4, 0], [3, 3], [1, 2]]):
+        feeds = {"ids": np.array(rows), "extra": np.ones((len(rows), 2), np.float32)}
+        np.testing.assert_allclose(session.run(None, feeds)[0], model(feeds), atol=1e-6)

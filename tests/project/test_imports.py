@@ -18,8 +18,8 @@ ORDER = """
     trace.state trace.flow trace.stores trace.objects trace.compiled
     trace.interpreter trace.draws trace.handlers trace.array_handlers trace.boundary trace
     display jit transforms saving onnx_export testing
-    nn regularizers layers losses metrics optimizers callbacks data training decoding
-    models.generation models
+    nn configs regularizers layers initializers losses metrics optimizers callbacks data utils training
+    decoding models.generation models
     pickled __init__
 """.split()
 MOST_MODULES = 21

@@ -34,6 +34,8 @@ def newer():
     for transform in (bw.grad, bw.value_and_grad):
         yield f"holomorphic {transform.__name__}", transform(np.sin, holomorphic=True), lambda f: f(1j)
     yield "pushforward", bw.linearize(specimens.halve, specimens.X)[1], specimens.call
+    activations = [bw.layers.Activation(name) for name in ("elu", "selu", "leaky_relu")]
+    yield "more activations", activations, lambda all: list(map(specimens.call, all))
     yield "generation config", bw.models.GenerationConfig(), repr
     model = specimens.wired()
     model.compile("sgd", Doubled(), metrics=[specimens.squared])

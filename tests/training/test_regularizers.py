@@ -24,7 +24,7 @@ class Overriding(bw.Sequential):
         return super().compute_loss(*args, **kwargs)
 
 
-@pytest.mark.parametrize(("wrap", "mode"), [(None, contextlib.nullcontext), (Overriding, bw.eager)])
+@pytest.mark.parametrize(("wrap", "mode"), [(None, bw.eager), (Overriding, contextlib.nullcontext)])
 def test_all_three_penalties_join_the_loss_and_its_gradient(wrap, mode):
     model = dense(
         kernel_regularizer=regularizers.L1L2(0.5, 0.25),
@@ -39,6 +39,9 @@ def test_all_three_penalties_join_the_loss_and_its_gradient(wrap, mode):
         assert model.evaluate(X, y, verbose=0) == pytest.approx(
             0.5 * 4 + 0.25 * 10 + 0.02 + 0.1 * (y**2).mean()
         )
+        model(X)
+        model.evaluate(X, y, verbose=0)
+        assert model._trainer.test_step.trace_count <= 1
         model.fit(X, y, verbose=0)
     kernel, bias = model.get_weights()
     slope = np.array([[0.5 + 1.5], [-0.5 - 0.5]]) + 0.2 * X.T @ y / 4

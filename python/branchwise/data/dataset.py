@@ -6,7 +6,7 @@ import builtins
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,9 @@ from branchwise.data.extents import INFINITE, UNKNOWN, Extent
 from branchwise.display import page
 from branchwise.nn import seeds
 from branchwise.nn.types import Nest
+
+AUTOTUNE = -1
+_ELEMENTS_AHEAD = 2  # For `AUTOTUNE`. One hides the making of the next, and one more evens it out.
 
 
 def _integer(value: object, name: str, least: int) -> int:
@@ -46,7 +49,13 @@ def _describe(step: str, function: object) -> str:
     return f"`{step}` with {code.co_name} ({source}, line {code.co_firstlineno})"
 
 
-class Dataset:
+def _window_of(leaves: Sequence[object], _path: str) -> Dataset:
+    return Dataset(
+        lambda: (elements.as_element(leaf, "window") for leaf in leaves), lambda: Extent(len(leaves))
+    )
+
+
+class Dataset(elements.Stream):
     """A lazy sequence that can be read again and again, and knows its length wherever that can be known.
 
     Make one with a static method. Elements are arrays and strings, in tuples and dicts. A tuple is unpacked
@@ -59,6 +68,10 @@ class Dataset:
 
     def __iter__(self) -> Iterator[Any]:
         yield from self._read()
+
+    def as_numpy_iterator(self) -> Iterator[Any]:
+        """Return `iter(self)`, whose elements are NumPy's already."""
+        return iter(self)
 
     def cardinality(self) -> int:
         """Return the number of elements, `INFINITE` or `UNKNOWN`. No step's function is called."""
@@ -159,16 +172,26 @@ class Dataset:
             lambda: streams.zipped(nest), lambda: extents.zipped([member._measure() for member in members])
         )
 
-    def map(self, map_func: Callable[..., object]) -> Dataset:
-        """Replace each element by the function's result. A list that it returns is taken for a tuple."""
+    def map(self, map_func: Callable[..., object], num_parallel_calls: int | None = None) -> Dataset:
+        """Replace each element by the function's result. A list that it returns is taken for a tuple.
+
+        `num_parallel_calls` threads share the calls, and the order is kept. `AUTOTUNE` uses none.
+        """
         _require_function(map_func, "map")
+        is_chosen = num_parallel_calls not in (None, AUTOTUNE)
+        threads = _integer(num_parallel_calls, "num_parallel_calls", 1) if is_chosen else 1
         step = _describe("map", map_func)
 
         def expand(element: object) -> list[object]:
             result = elements.call(map_func, element)
             return [elements.as_element(tuple(result) if isinstance(result, list) else result, step)]
 
-        return self._expanded(expand, extents.mapped)
+        if threads == 1:
+            return self._expanded(expand, extents.mapped)
+        return Dataset(
+            lambda: streams.mapped_on_threads(self, lambda element: expand(element)[0], threads),
+            lambda: extents.mapped(self._measure()),
+        )
 
     def filter(self, predicate: Callable[..., object]) -> Dataset:
         """Keep the elements for which the function is true. This loses the count."""
@@ -228,6 +251,24 @@ class Dataset:
     def unbatch(self) -> Dataset:
         """Split each element into its rows. The count is kept unless the sizes are a function's to decide."""
         return self._expanded(lambda element: elements.rows(element, "unbatch"), extents.unbatched)
+
+    def window(
+        self, size: int, shift: int | None = None, stride: int = 1, drop_remainder: bool = False
+    ) -> Dataset:
+        """Make windows of `size` elements that are `stride` apart. One starts every `shift` elements.
+
+        That is `size` by default. A window is a dataset, or for tuples and dicts one for each array.
+        """
+        size, stride = _integer(size, "size", 1), _integer(stride, "stride", 1)
+        step = size if shift is None else _integer(shift, "shift", 1)
+        span = (size - 1) * stride + 1
+
+        def read() -> Iterator[object]:
+            for run in streams.runs(self, span, step, drop_remainder):
+                yield elements.combine(_window_of, run[::stride])
+
+        skipped = span - 1 if drop_remainder else 0
+        return Dataset(read, lambda: extents.mapped(extents.strided(self._measure(), skipped, step)))
 
     def shuffle(
         self, buffer_size: int, seed: int | None = None, reshuffle_each_iteration: bool = True
@@ -309,8 +350,9 @@ class Dataset:
         return Dataset(read, lambda: self._measure() if kept is None else kept[1])
 
     def prefetch(self, buffer_size: int) -> Dataset:
-        """Make up to `buffer_size` elements ahead, on a thread that ends with the iterator."""
-        size = _integer(buffer_size, "buffer_size", 0)
+        """Make up to `buffer_size` elements ahead (2 for `AUTOTUNE`), on a thread that ends with the pass."""
+        size = _integer(buffer_size, "buffer_size", AUTOTUNE)
+        size = _ELEMENTS_AHEAD if size == AUTOTUNE else size
         return Dataset(lambda: streams.prefetched(self, size), self._measure) if size else self
 
     def assert_cardinality(self, expected_cardinality: int) -> Dataset:

@@ -16,9 +16,13 @@ Result = TypeVar("Result")
 _TEXT = (str, bytes)
 
 
+class Stream:
+    """The base of `Dataset`. A window is one, and passes through steps as a leaf."""
+
+
 def as_element(value: object, origin: str) -> object:
     """Return an element that shares no memory with the value, so that no step can change another's data."""
-    if isinstance(value, (np.generic, *_TEXT)):
+    if isinstance(value, (np.generic, Stream, *_TEXT)):
         return value
     if isinstance(value, Mapping):
         return {key: as_element(item, origin) for key, item in value.items()}
@@ -142,6 +146,10 @@ def combine(
 
 
 def _as_arrays(leaves: Sequence[object], path: str) -> list[Array]:
+    if isinstance(leaves[0], Stream):
+        raise ValueError(
+            f"cannot batch {path}: it is a window. Add `.flat_map(lambda w: w.batch(size))` first."
+        )
     arrays = [np.asarray(leaf, object if isinstance(leaf, _TEXT) else None) for leaf in leaves]
     if len({array.dtype.kind == "O" for array in arrays if array.size}) > 1:
         raise ValueError(f"cannot batch {path}: it has both strings and numbers")

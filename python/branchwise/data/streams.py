@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import itertools
 import queue
 import sys
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -44,6 +46,30 @@ def groups(source: Iterable[Item], size: int, drop_remainder: bool) -> Iterator[
         while group := list(itertools.islice(iterator, size)):
             if len(group) == size or not drop_remainder:
                 yield group
+
+
+def runs(source: Iterable[Item], length: int, shift: int, drop_remainder: bool) -> Iterator[list[Item]]:
+    """Yield `source[start : start + length]`, for every `shift`th start."""
+    with opened(source) as iterator:
+        run = list(itertools.islice(iterator, length))
+        while len(run) == length or (run and not drop_remainder):
+            yield run
+            skipped = max(shift - length, 0)
+            run = run[shift:] + list(itertools.islice(iterator, skipped, shift))
+
+
+def mapped_on_threads(
+    source: Iterable[Item], function: Callable[[Item], object], count: int
+) -> Iterator[object]:
+    """Yield the function's results in order, while `count` threads make the next ones."""
+    pending: collections.deque[Future[object]] = collections.deque()
+    with opened(source) as iterator, ThreadPoolExecutor(count, "branchwise-map") as pool:
+        for element in iterator:
+            pending.append(pool.submit(function, element))
+            if len(pending) == count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def zipped(sources: object) -> Iterator[object]:

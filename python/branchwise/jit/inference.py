@@ -92,6 +92,18 @@ def record(function: Callable[..., object], args: tuple[object, ...], kwargs: di
     return nests.pack(specs, (spec and SymbolicTensor(spec, node, position) for position, spec in leaves))
 
 
+def nodes_behind(outputs: object) -> list[Node]:
+    """Return the calls that lead to the symbolic tensors in a nest, in the order in which they were made."""
+    found: set[Node] = set()
+    pending = nests.flatten(outputs)
+    while pending:
+        leaf = pending.pop()
+        if isinstance(leaf, SymbolicTensor) and leaf.node is not None and leaf.node not in found:
+            found.add(leaf.node)
+            pending += nests.flatten((leaf.node.args, leaf.node.kwargs))
+    return sorted(found, key=lambda node: node.number)
+
+
 def _item(tensor: Any, key: object) -> Any:
     return tensor[key]
 

@@ -6,7 +6,37 @@ from branchwise.layers.attention import MultiHeadAttention
 from branchwise.layers.base import Layer
 from branchwise.layers.batch_norm import BatchNormalization
 from branchwise.layers.convolution import Conv1D, Conv2D, Conv2DTranspose, DepthwiseConv2D, ZeroPadding2D
-from branchwise.layers.core import Activation, Dense, Dropout, Embedding, Flatten, Input, LayerNormalization
+from branchwise.layers.core import (
+    Activation,
+    Dense,
+    Dropout,
+    Embedding,
+    Flatten,
+    Input,
+    LayerNormalization,
+    LeakyReLU,
+    Masking,
+    ReLU,
+    Softmax,
+)
+from branchwise.layers.merging import (
+    Add,
+    Average,
+    Concatenate,
+    Dot,
+    Maximum,
+    Minimum,
+    Multiply,
+    Subtract,
+    add,
+    average,
+    concatenate,
+    dot,
+    maximum,
+    minimum,
+    multiply,
+    subtract,
+)
 from branchwise.layers.pooling import (
     AveragePooling1D,
     AveragePooling2D,
@@ -17,7 +47,10 @@ from branchwise.layers.pooling import (
     MaxPooling1D,
     MaxPooling2D,
 )
-from branchwise.layers.recurrent import GRU, LSTM
+from branchwise.layers.recurrent import GRU, LSTM, SimpleRNN
+from branchwise.layers.reshaping import Permute, RepeatVector, Reshape, UpSampling1D, UpSampling2D
+from branchwise.layers.scaling import Normalization, Rescaling, RMSNormalization
+from branchwise.layers.wrappers import Bidirectional, Lambda, TimeDistributed
 
 AvgPool1D = AveragePooling1D
 AvgPool2D = AveragePooling2D
@@ -35,11 +68,15 @@ __all__ = [
     "GRU",
     "LSTM",
     "Activation",
+    "Add",
+    "Average",
     "AveragePooling1D",
     "AveragePooling2D",
     "AvgPool1D",
     "AvgPool2D",
     "BatchNormalization",
+    "Bidirectional",
+    "Concatenate",
     "Conv1D",
     "Conv2D",
     "Conv2DTranspose",
@@ -48,6 +85,7 @@ __all__ = [
     "Convolution2DTranspose",
     "Dense",
     "DepthwiseConv2D",
+    "Dot",
     "Dropout",
     "Embedding",
     "Flatten",
@@ -60,19 +98,49 @@ __all__ = [
     "GlobalMaxPooling1D",
     "GlobalMaxPooling2D",
     "Input",
+    "Lambda",
     "Layer",
     "LayerNormalization",
+    "LeakyReLU",
+    "Masking",
     "MaxPool1D",
     "MaxPool2D",
     "MaxPooling1D",
     "MaxPooling2D",
+    "Maximum",
+    "Minimum",
     "MultiHeadAttention",
+    "Multiply",
+    "Normalization",
+    "Permute",
+    "RMSNormalization",
+    "ReLU",
+    "RepeatVector",
+    "Rescaling",
+    "Reshape",
+    "SimpleRNN",
+    "Softmax",
+    "Subtract",
+    "TimeDistributed",
+    "UpSampling1D",
+    "UpSampling2D",
     "ZeroPadding2D",
+    "add",
+    "average",
+    "concatenate",
+    "dot",
+    "maximum",
+    "minimum",
+    "multiply",
+    "subtract",
 ]
 
 public.publish(
     __name__,
+    elu=activations._elu,
+    leaky_relu=activations._leaky_relu,
     linear=activations._linear,
+    selu=activations._selu,
     silu=activations._silu,
     softplus=activations._softplus,
     truncated_normal=initializers.truncated_normal,

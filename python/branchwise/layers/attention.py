@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from branchwise import regularizers
 from branchwise.base.dtypes import DType
+from branchwise.configs.configurable import Config
 from branchwise.jit.variable import Variable
 from branchwise.layers import initializers, penalties
 from branchwise.layers.base import Layer, LayerOptions
@@ -60,6 +61,10 @@ class MultiHeadAttention(Layer):
         self.bias_regularizer = regularizers.get(bias_regularizer)
         self._width = None if output_shape is None else checks.positive_integer(output_shape, "output_shape")
         self._dropout = Dropout(dropout, seed=seed, dtype=self.dtype) if dropout else None
+
+    def _settings(self) -> Config:
+        rate = 0.0 if self._dropout is None else self._dropout.rate
+        return super()._settings() | {"dropout": rate, "output_shape": self._width}
 
     def build(  # type: ignore[override]
         self, query_shape: PartialShape, value_shape: PartialShape, key_shape: PartialShape | None = None

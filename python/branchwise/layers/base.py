@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, TypedDict, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from branchwise import regularizers
-from branchwise.base import nests
+from branchwise.base import nests, signatures
 from branchwise.base.dtypes import DType
 from branchwise.base.specs import TensorSpec
+from branchwise.configs import copying
+from branchwise.configs.configurable import Config, Configurable
 from branchwise.core.context import refuse
 from branchwise.core.registry import trace_aware
-from branchwise.jit import feeds
+from branchwise.jit import feeds, inference
+from branchwise.jit.inference import SymbolicTensor
 from branchwise.jit.variable import Variable
-from branchwise.layers import calling, initializers, ordering, penalties
+from branchwise.layers import activations, calling, initializers, ordering, penalties
 from branchwise.layers.hooks import Replaceable
 from branchwise.layers.initializers import Initializer
 from branchwise.layers.naming import unique_name
@@ -55,11 +58,23 @@ def _marking_built(build: Callable[..., None]) -> Callable[..., None]:
             vars(self).update(finished)
             raise ValueError(f"'{self.name}' is already built, so `build` cannot give it new weights")
         self.built = True
+        self._built_for = signatures.of(build).bind(self, *args, **kwargs).args[1:] if kwargs else args
 
     return marking
 
 
-class Layer:
+class SymbolicCall:
+    """What a layer was called on, and returned. Pickles leave it out: it leads through the whole model."""
+
+    def __init__(self, inputs: Nest[SymbolicTensor], outputs: Nest[SymbolicTensor]) -> None:
+        self.inputs = inputs
+        self.outputs = outputs
+
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        return type(None), ()
+
+
+class Layer(Configurable):
     """A function with weights. Subclass it: make the weights in `build`, and compute with NumPy in `call`.
 
     Layers and Variables that are attributes, also in lists, tuples and dicts, belong to the layer.
@@ -70,7 +85,8 @@ class Layer:
     supports_masking = False
     built = False
     activity_regularizer: Penalty | None = None
-    _call_losses: tuple[Array, ...] | None = ()
+    _built_for: tuple[object, ...] | None = None  # The arguments of `build`.
+    _first_call: SymbolicCall | None = None
     _serial = 0
 
     def __init__(
@@ -92,6 +108,7 @@ class Layer:
         self._added: tuple[tuple[Variable, bool], ...] = ()  # Each with whether it may be trained.
         self._declared_shape = input_shape
         self._first_input: Nest[TensorSpec | None] = None
+        penalties.last_call(self)
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
@@ -100,9 +117,23 @@ class Layer:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        penalties.last_call(self)
         if "_serial" not in state:  # In the pickles of earlier releases, only the layer knew what is trained.
             for weight, may_train in self._added:
                 weight.trainable = may_train and self._trainable
+
+    def _settings(self) -> Config:
+        settings = super()._settings()
+        own = {"dtype": self.dtype.name, "trainable": self._trainable, "input_shape": self._declared_shape}
+        named = {
+            name: activations.name_of(settings[name]) for name in settings if name.endswith("activation")
+        }
+        return settings | named | {name: value for name, value in own.items() if "name" in settings}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        """Return a new layer, from what `get_config` returned. It has new copies of any layers in that."""
+        return super().from_config(copying.Copier(Layer).copy(dict(config)))
 
     def build(self, input_shape: Any) -> None:
         """Make the weights. It runs once, before the first call; a size that may vary is `None`."""
@@ -120,6 +151,34 @@ class Layer:
 
     def _build_for_call(self, shapes: tuple[object, ...]) -> None:
         self.build(*shapes)
+
+    def _build_again(self, shapes: Sequence[object] | None) -> None:
+        """Build a loaded layer as the saved one was built."""
+        if not self.built and shapes is not None:
+            self._build_for_call(tuple(shapes))
+        self.built = True
+
+    def _record(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
+        outputs = inference.record(self, args, kwargs)
+        if self._first_call is None:
+            tensors = [leaf for leaf in nests.flatten((args, kwargs)) if isinstance(leaf, SymbolicTensor)]
+            self._first_call = SymbolicCall(tensors[0] if len(tensors) == 1 else tensors, outputs)
+        return outputs
+
+    def _symbolic_call(self) -> SymbolicCall:
+        if self._first_call is None:
+            raise AttributeError(f"'{self.name}' has not been called on the symbolic tensors of a model")
+        return self._first_call
+
+    @Replaceable
+    def input(self) -> Any:
+        """The symbolic tensors of the layer's first call in a functional model."""
+        return self._symbolic_call().inputs
+
+    @Replaceable
+    def output(self) -> Any:
+        """What that call returned. `Model(model.input, layer.output)` shares a model's layers up to here."""
+        return self._symbolic_call().outputs
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         """Return which steps of the output count, given which steps of the input do."""

@@ -20,7 +20,7 @@ from branchwise.core.symbolic import Choice
 from branchwise.core.tensor import Tensor
 from branchwise.jit import inference
 from branchwise.layers import masking, penalties
-from branchwise.nn.types import Nest
+from branchwise.nn.types import Nest, PartialShape
 from branchwise.trace.boundary import attempts
 from branchwise.trace.objects import constness
 from branchwise.trace.state import frames
@@ -39,6 +39,7 @@ class Callee(penalties.Payer, Protocol):
     def call(self, *args: Any, **kwargs: Any) -> object: ...
     def build(self, input_shape: Any) -> None: ...
     def _build_for_call(self, shapes: tuple[object, ...]) -> None: ...
+    def _record(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object: ...
     def _defines_mask(self) -> bool: ...
 
 
@@ -60,7 +61,7 @@ def call(layer: Callee, args: tuple[object, ...], kwargs: dict[str, object]) -> 
     """Do what `layer(*args, **kwargs)` does, in or out of a trace."""
     leaves = nests.flatten((args, kwargs)) if running.trace is None else ()
     if any(isinstance(leaf, inference.SymbolicTensor) for leaf in leaves):
-        return inference.record(layer, args, kwargs)
+        return layer._record(args, kwargs)
     with masking.scope() as is_nested, penalties.calling(layer):
         if not is_nested:  # No array has a mask yet, and none will have one afterwards.
             return _run(layer, args, kwargs)
@@ -259,6 +260,11 @@ def _build(layer: Callee, args: tuple[object, ...], kwargs: dict[str, object]) -
     layer.built = True
     if args:
         layer._first_input = _map_tensors(_batch_spec, args[0])
+
+
+def build_for(layer: Callee, input_shape: PartialShape) -> None:
+    """Build a layer as its first call on one array would. A model leaves its layers to that call."""
+    layer._build_for_call((input_shape,) if parameter_names(layer.build) else ())
 
 
 def _build_arguments(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Unpack
 
@@ -126,6 +127,7 @@ class Embedding(Layer):
             self.build()
             is_listed = isinstance(weights, (tuple, list)) and len(weights) == 1 and np.ndim(weights[0]) == 2
             self.embeddings.assign(weights[0] if is_listed else weights)  # type: ignore[index]
+            self._arguments.kwargs.pop("weights", None)  # They are in the Variable now.
 
     def build(self, input_shape: PartialShape | None = None) -> None:
         if self.built:
@@ -266,3 +268,78 @@ class Activation(Layer):
 
     def call(self, inputs: ArrayLike) -> Array:
         return self.activation(np.asarray(inputs, self.dtype))
+
+
+class ReLU(Layer):
+    """Is `x` from `threshold` up to `max_value`, and `negative_slope * (x - threshold)` below."""
+
+    supports_masking = True
+
+    def __init__(
+        self,
+        max_value: float | None = None,
+        negative_slope: float = 0.0,
+        threshold: float = 0.0,
+        **kwargs: Unpack[LayerOptions],
+    ) -> None:
+        super().__init__(**kwargs)
+        if min(max_value or 0, negative_slope, threshold) < 0:
+            raise ValueError("max_value, negative_slope and threshold must be at least 0")
+        self.max_value = None if max_value is None else float(max_value)
+        self.negative_slope = float(negative_slope)
+        self.threshold = float(threshold)
+
+    def call(self, inputs: ArrayLike) -> Array:
+        x = np.asarray(inputs, self.dtype)
+        if self.negative_slope or self.threshold:
+            below = self.negative_slope * (x - self.threshold) if self.negative_slope else 0
+            x = np.where(x <= self.threshold, below, x)
+        else:
+            x = functions.relu(x)
+        return x if self.max_value is None else np.where(x >= self.max_value, self.max_value, x)
+
+
+class LeakyReLU(Layer):
+    """Is `x` above 0, and `negative_slope * x` below."""
+
+    supports_masking = True
+
+    def __init__(self, negative_slope: float = 0.3, **kwargs: Unpack[LayerOptions]) -> None:
+        super().__init__(**kwargs)
+        if not negative_slope >= 0:
+            raise ValueError(f"negative_slope must be at least 0, not {negative_slope!r}")
+        self.negative_slope = float(negative_slope)
+
+    def call(self, inputs: ArrayLike) -> Array:
+        return activations._leaky_relu(np.asarray(inputs, self.dtype), self.negative_slope)
+
+
+class Softmax(Layer):
+    """Applies `softmax` along an axis. Where `mask`, which broadcasts to the inputs, is false, it gives 0."""
+
+    supports_masking = True
+
+    def __init__(self, axis: int = -1, **kwargs: Unpack[LayerOptions]) -> None:
+        super().__init__(**kwargs)
+        self.axis = operator.index(axis)
+
+    def call(self, inputs: ArrayLike, mask: ArrayLike | None = None) -> Array:
+        x = np.asarray(inputs, self.dtype)
+        if mask is None:
+            return functions.softmax(x, self.axis)
+        return np.where(mask, functions.softmax(np.where(mask, x, np.finfo(self.dtype).min), self.axis), 0)
+
+
+class Masking(Layer):
+    """Makes later layers skip the steps whose features all equal `mask_value`, and sets those to 0."""
+
+    def __init__(self, mask_value: float = 0.0, **kwargs: Unpack[LayerOptions]) -> None:
+        super().__init__(**kwargs)
+        self.mask_value = float(mask_value)
+
+    def call(self, inputs: ArrayLike) -> Array:
+        return np.where(self.compute_mask(inputs)[..., None], np.asarray(inputs, self.dtype), 0)
+
+    def compute_mask(self, inputs: ArrayLike, mask: ArrayLike | None = None) -> Array:
+        counts: Array = (np.asarray(inputs, self.dtype) != self.mask_value).any(axis=-1)
+        return counts

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,19 +70,42 @@ _BY_NAME: dict[str, _Draw] = {
     "glorot_normal": _scaled(1, averages_fans=True, is_uniform=False),
     "he_uniform": _scaled(2, averages_fans=False, is_uniform=True),
     "he_normal": _scaled(2, averages_fans=False, is_uniform=False),
+    "lecun_uniform": _scaled(1, averages_fans=False, is_uniform=True),
+    "lecun_normal": _scaled(1, averages_fans=False, is_uniform=False),
     "orthogonal": _orthogonal,
 }
 
 
 def checked(initializer: Initializer) -> Initializer:
     """Return an `initializer` argument, so that a wrong name fails before the first call."""
+    if isinstance(initializer, type):  # As in Keras, a class stands for an object with its defaults.
+        initializer = initializer()
     if not callable(initializer):
         checks.look_up(initializer, _BY_NAME, "initializer")
     return initializer
 
 
+class _Mode(threading.local):
+    is_blank = False
+
+
+_mode = _Mode()
+
+
+@contextlib.contextmanager
+def blank() -> Iterator[None]:
+    """Give zeros, which take neither time nor memory, to the weights that this thread makes meanwhile."""
+    before, _mode.is_blank = _mode.is_blank, True
+    try:
+        yield
+    finally:
+        _mode.is_blank = before
+
+
 def draw(initializer: Initializer, shape: Shape, dtype: DType) -> Array:
     """Return a C-contiguous array to which nothing else refers."""
+    if _mode.is_blank:
+        return np.zeros(shape, dtype)
     if not callable(initializer):
         return checks.look_up(initializer, _BY_NAME, "initializer")(shape, dtype)
     values = np.array(initializer(shape, dtype), dtype, order="C")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 from branchwise.core.registry import trace_aware
 
@@ -25,6 +26,17 @@ def unique_name(kind: str) -> str:
     count = _counts[name]
     _counts[name] += 1
     return f"{name}_{count}" if count else name
+
+
+@contextlib.contextmanager
+def unchanged() -> Iterator[None]:
+    """Make the names that are given out meanwhile free again afterwards."""
+    before = _counts.copy()
+    try:
+        yield
+    finally:
+        _counts.clear()
+        _counts.update(before)
 
 
 def name_of(function: object) -> str:

@@ -1,7 +1,7 @@
 """The losses that layers add while they are called. Each outermost call forgets those of the one before.
 
-After a plain call they are in an attribute of each layer. In a trace they are in lists of the trace's own,
-which branches and loops carry like the user's, and which cost nothing if nobody reads them.
+After a plain call they are kept with each layer. In a trace they are in lists of the trace's own, which
+branches and loops carry like the user's, and which cost nothing if nobody reads them.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
@@ -24,7 +25,6 @@ class Payer(Protocol):
     """What this needs of a layer."""
 
     name: str
-    _call_losses: tuple[Array, ...] | None  # `None` once a graph has computed newer ones.
 
     def add_loss(self, loss: Any) -> None: ...
     def _every_layer(self) -> Sequence[Payer]: ...
@@ -47,6 +47,17 @@ class _Plain(threading.local):
 
 
 _plain = _Plain()
+
+
+def last_call(layer: Payer) -> SimpleNamespace:
+    """Return what has the `losses` of a layer's last plain call: `None` once a graph has computed newer ones.
+
+    They are not in the layer itself, all of whose attributes a trace may guard.
+    """
+    if "_last_call" not in vars(layer):
+        vars(layer)["_last_call"] = SimpleNamespace(losses=())
+    holder: SimpleNamespace = vars(layer)["_last_call"]
+    return holder
 
 
 def _ledger(trace: Tracer) -> _Ledger:
@@ -77,7 +88,7 @@ def _forget(layer: Payer) -> None:
     trace = running.trace
     if trace is None:
         for inner in layer._every_layer() if _Plain.is_used else ():
-            vars(inner).pop("_call_losses", None)
+            last_call(inner).losses = ()
         return
     ledger = _ledger(trace)
     ledger.outermost[id(layer)] = layer
@@ -88,7 +99,7 @@ def _forget(layer: Payer) -> None:
 
 def _outdate(layer: Payer) -> bool:
     """Note that a graph is about to call a layer. This is a guard, since a host call could not be saved."""
-    layer._call_losses = None
+    last_call(layer).losses = None
     return True
 
 
@@ -98,7 +109,7 @@ def add(layer: Payer, loss: Array) -> None:
     trace = running.trace
     _Plain.is_used = True
     if trace is None:
-        layer._call_losses = (*(layer._call_losses or ()), loss)
+        last_call(layer).losses = (*(last_call(layer).losses or ()), loss)
         return
     losses = _ledger(trace).losses
     if id(layer) not in losses:
@@ -122,7 +133,7 @@ def added_inside(layer: Payer) -> tuple[Sequence[Array], ...]:
     """Return the losses that the last call added, for each of a layer and those below it that has any."""
     trace = running.trace
     if trace is None:
-        return tuple(_known(inner, inner._call_losses) for inner in layer._every_layer())
+        return tuple(_known(inner, last_call(inner).losses) for inner in layer._every_layer())
     ledger = _ledger(trace)
     called = {id(inner) for outer in ledger.outermost.values() for inner in _layers_of(trace, outer)}
     found: list[Sequence[Array]] = []
@@ -130,7 +141,7 @@ def added_inside(layer: Payer) -> tuple[Sequence[Array], ...]:
         if id(inner) in ledger.losses:
             found.append(ledger.losses[id(inner)])
         elif id(inner) not in called:
-            found.append(_known(inner, trace.get_attribute(inner, "_call_losses")))
+            found.append(_known(inner, trace.get_attribute(last_call(inner), "losses")))
     return tuple(found)
 
 

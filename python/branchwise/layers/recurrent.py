@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from branchwise import regularizers
 from branchwise.base import nests
+from branchwise.configs.configurable import Config
 from branchwise.jit.variable import Variable
 from branchwise.layers import activations, initializers
 from branchwise.layers.base import Layer, LayerOptions
@@ -24,6 +25,7 @@ class _Recurrent(Layer):
 
     _gates: int
     _states: int
+    zero_output_for_mask = False  # Otherwise a masked step repeats the output.
     kernel_regularizer = recurrent_regularizer = bias_regularizer = None  # For the pickles of 0.1.0.
 
     def __init__(
@@ -45,6 +47,7 @@ class _Recurrent(Layer):
         return_sequences: bool = False,
         return_state: bool = False,
         go_backwards: bool = False,
+        zero_output_for_mask: bool = False,
         **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
@@ -61,11 +64,17 @@ class _Recurrent(Layer):
         self.return_sequences = return_sequences
         self.return_state = return_state
         self.go_backwards = go_backwards
+        self.zero_output_for_mask = zero_output_for_mask
+        self.seed = seed
         # All steps of a sequence drop the same features.
         self._input_dropout = Dropout(dropout, (None, 1, None), seed, dtype=self.dtype)
         self._state_dropout = Dropout(
             recurrent_dropout, None, None if seed is None else seed + 1, dtype=self.dtype
         )
+
+    def _settings(self) -> Config:
+        rates = {"dropout": self._input_dropout.rate, "recurrent_dropout": self._state_dropout.rate}
+        return super()._settings() | rates
 
     def build(self, input_shape: PartialShape) -> None:
         require_rank(self, input_shape, "batch", "steps", "features")
@@ -134,7 +143,7 @@ class _Recurrent(Layer):
                 output, states = new[0], new
             else:
                 is_real = mask[:, step, None]
-                output = np.where(is_real, new[0], output)
+                output = np.where(is_real, new[0], 0 if self.zero_output_for_mask else output)
                 states = tuple(np.where(is_real, *pair) for pair in zip(new, states, strict=True))
             if self.return_sequences:
                 outputs.append(output)
@@ -208,3 +217,28 @@ class LSTM(_Recurrent):
         write, forget, candidate, read = np.split(projected + seen @ self.recurrent_kernel, 4, axis=1)
         cell = gate(forget) * states[1] + gate(write) * self.activation(candidate)
         return gate(read) * self.activation(cell), cell
+
+
+class SimpleRNN(_Recurrent):
+    """The plain recurrent layer: `activation(x @ kernel + state @ recurrent_kernel + bias)` is its state."""
+
+    _gates, _states = 1, 1
+
+    def __init__(
+        self,
+        units: int,
+        activation: activations.ActivationLike = "tanh",
+        use_bias: bool = True,
+        kernel_initializer: Initializer = "glorot_uniform",
+        recurrent_initializer: Initializer = "orthogonal",
+        bias_initializer: Initializer = "zeros",
+        **kwargs: Any,
+    ) -> None:
+        starts = (kernel_initializer, recurrent_initializer, bias_initializer)
+        super().__init__(units, activation, None, use_bias, *starts, **kwargs)
+
+    def _settings(self) -> Config:
+        return {name: value for name, value in super()._settings().items() if name != "recurrent_activation"}
+
+    def _step(self, projected: Array, seen: Array, states: tuple[Array, ...]) -> tuple[Array, ...]:
+        return (self.activation(projected + seen @ self.recurrent_kernel),)

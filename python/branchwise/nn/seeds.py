@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import threading
+from collections.abc import Iterator
+
 import numpy as np
 
 from branchwise.core.context import refuse
@@ -18,6 +22,13 @@ from branchwise.trace.state.tracer import running
 _generator = np.random.default_rng()
 
 
+class _Override(threading.local):
+    generator: np.random.Generator | None = None
+
+
+_override = _Override()
+
+
 def set_random_seed(seed: int) -> None:
     """Make initial weights, dropout and `fit`'s shuffling repeatable. `np.random` is left alone."""
     global _generator
@@ -26,7 +37,17 @@ def set_random_seed(seed: int) -> None:
 
 def generator() -> np.random.Generator:
     """Return the generator that `set_random_seed` seeds."""
-    return _generator
+    return _override.generator or _generator
+
+
+@contextlib.contextmanager
+def drawing_from(other: np.random.Generator) -> Iterator[None]:
+    """Let this thread use another generator meanwhile."""
+    before, _override.generator = _override.generator, other
+    try:
+        yield
+    finally:
+        _override.generator = before
 
 
 def _uniform(key: TensorLike, *sizes: int) -> Tensor:
@@ -44,7 +65,7 @@ class RandomStream:
                 "a layer with dropout cannot be made inside a decorated function.",
                 "Make it outside, or in the `__init__` or `build` of the layer that uses it.",
             )
-        self.key = Variable([_generator.integers(2**63) if seed is None else seed, 0], np.uint64, "seed")
+        self.key = Variable([generator().integers(2**63) if seed is None else seed, 0], np.uint64, "seed")
 
     def uniform(self, shape: tuple[int, ...]) -> Array:
         """Return new float32 numbers from 0 to below 1."""

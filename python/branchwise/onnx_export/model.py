@@ -25,12 +25,12 @@ _MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the nodes.
 
 
 @nesting.room_to_recurse()
-def build(graph: Graph) -> onnx.ModelProto:
+def build(graph: Graph, uses_declared_names: bool = False) -> onnx.ModelProto:
     traced = graph._traced
     root = pruning.body_of(traced)
     regions.refuse_what_cannot_export(root, traced.sites)
     writer = Writer()
-    inputs, arguments = _inputs(writer, graph, root)
+    inputs, arguments = _inputs(writer, graph, root, uses_declared_names)
     terms = regions.RegionConverter(writer, traced.sites).convert(root, arguments)
     outputs = _outputs(writer, graph, terms)
     names = [each.name for each in (*inputs, *outputs)]
@@ -65,7 +65,7 @@ def _names_read(nodes: Iterable[onnx.NodeProto]) -> set[str]:
 
 
 def _inputs(
-    writer: Writer, graph: Graph, root: listing.Region
+    writer: Writer, graph: Graph, root: listing.Region, uses_declared_names: bool
 ) -> tuple[list[onnx.ValueInfoProto], list[Term]]:
     """Return the model's inputs, and a term for each of the graph's parameters."""
     terms = {}
@@ -77,7 +77,12 @@ def _inputs(
     for argument, pattern in graph._patterns.items():
         for position, name, is_boxed in boundary.inputs_of(pattern, argument):
             parameter = root.parameters[position]
-            term = Term(writer, name, parameter.dtype, () if is_boxed else parameter.shape)
+            term = Term(
+                writer,
+                parameter.detail if uses_declared_names else name,
+                parameter.dtype,
+                () if is_boxed else parameter.shape,
+            )
             inputs.append(_with_named_sizes(term))
             terms[position] = unsqueezed(term, [0] if is_boxed else [])
     return inputs, [terms[position] for position in range(len(root.parameters))]

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from branchwise.base import nests
+from branchwise.configs.configurable import Config, Configurable
 from branchwise.core.context import refuse
 from branchwise.core.registry import trace_aware
 from branchwise.jit.variable import Variable
@@ -46,7 +47,7 @@ def _scaled_to(gradients: list[Array], limit: float) -> list[Array]:
     return [gradient * scale for gradient in gradients]
 
 
-class Optimizer:
+class Optimizer(Configurable):
     """Changes Variables by their gradients, in `fit` or in a step of your own, decorated or not.
 
     `learning_rate` is a number, or a function of the step such as those in `schedules`. At most one kind of
@@ -78,6 +79,9 @@ class Optimizer:
         self._states: dict[Variable, tuple[Variable, ...]] = {}
         self._undecayed: set[Variable] = set()
         self._undecayed_names: list[str] = []
+
+    def _settings(self) -> Config:
+        return super()._settings() | {"learning_rate": self._schedule or float(self._rate)}
 
     @property
     def learning_rate(self) -> Variable | float:

@@ -5,12 +5,27 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from branchwise.configs.configurable import Config, Configurable
 from branchwise.nn import checks
 
-__all__ = ["CosineDecay", "ExponentialDecay", "PiecewiseConstantDecay", "PolynomialDecay"]
+__all__ = [
+    "CosineDecay",
+    "ExponentialDecay",
+    "LearningRateSchedule",
+    "PiecewiseConstantDecay",
+    "PolynomialDecay",
+]
 
 
-class ExponentialDecay:
+class LearningRateSchedule(Configurable):
+    """Subclass it, and return the rate from `__call__(step)`."""
+
+    def __call__(self, step: int) -> float:
+        """Return the rate at this step."""
+        raise NotImplementedError(f"{type(self).__name__} must define `__call__`")
+
+
+class ExponentialDecay(LearningRateSchedule):
     """Multiplies the rate by `decay_rate` every `decay_steps`: smoothly, or with `staircase` at once."""
 
     def __init__(
@@ -27,7 +42,7 @@ class ExponentialDecay:
         return self.initial_learning_rate * math.pow(self.decay_rate, periods)
 
 
-class _Decay:
+class _Decay(LearningRateSchedule):
     """A fall that lasts `decay_steps`, or without them until the last step of `fit`."""
 
     def __init__(self, decay_steps: int | None, start: int = 0) -> None:
@@ -92,6 +107,10 @@ class CosineDecay(_Decay):
         self.warmup_steps = 0 if warmup_target is None else warmup_steps
         super().__init__(decay_steps, self.warmup_steps)
 
+    def _settings(self) -> Config:
+        has_target = self.warmup_steps or self.peak != self.initial_learning_rate
+        return super()._settings() | {"warmup_target": self.peak if has_target else None}
+
     def __call__(self, step: int) -> float:
         """Return the rate at this step."""
         if step < self.warmup_steps:
@@ -103,7 +122,7 @@ class CosineDecay(_Decay):
         return self.peak * (self.alpha + (1 - self.alpha) * (1 + math.cos(math.pi * done)) / 2)
 
 
-class PiecewiseConstantDecay:
+class PiecewiseConstantDecay(LearningRateSchedule):
     """Is `values[i]` up to and including the step `boundaries[i]`, and the last value afterwards."""
 
     def __init__(self, boundaries: Sequence[int], values: Sequence[float]) -> None:

@@ -14,8 +14,8 @@ from branchwise.base import files
 from branchwise.base.dtypes import COMPLEX64, FACTS, RealArray, promote
 from branchwise.trace.boundary import nesting
 
-VERSIONS = {"graph": 1, "weights": 2}
-_READERS = {"graph": "bw.load", "weights": "Model.load_weights"}
+VERSIONS = {"graph": 1, "weights": 2, "model": 1}
+_READERS = {"graph": "bw.load", "weights": "Model.load_weights", "model": "bw.load_model"}
 
 Tensors = dict[str, RealArray]
 
@@ -48,7 +48,7 @@ def _checksum(kind: str, text: str, tensors: Tensors) -> str:
 
 
 def write(path: str | os.PathLike[str], kind: str, document: object, tensors: Tensors) -> None:
-    """Write a file of one of the kinds `graph` and `weights`."""
+    """Write a file of one of the kinds `graph`, `weights` and `model`."""
     import safetensors.numpy
 
     with nesting.room_to_recurse():
@@ -69,11 +69,11 @@ def write(path: str | os.PathLike[str], kind: str, document: object, tensors: Te
 
 def read(path: str | os.PathLike[str], kind: str) -> tuple[Any, Tensors]:
     """Return the document and the tensors of a file, once it is known to be as it was written."""
-    return read_with_version(path, kind)[:2]
+    return read_with_heading(path, kind)[:2]
 
 
-def read_with_version(path: str | os.PathLike[str], kind: str) -> tuple[Any, Tensors, int]:
-    """Return what `read` does, and the version of the file's format."""
+def read_with_heading(path: str | os.PathLike[str], *kinds: str) -> tuple[Any, Tensors, tuple[str, int]]:
+    """Return what `read` does for a file of any of these kinds, and its kind and version."""
     import safetensors
 
     with Path(path).open("rb") as file:
@@ -81,7 +81,7 @@ def read_with_version(path: str | os.PathLike[str], kind: str) -> tuple[Any, Ten
     try:
         with safetensors.safe_open(path, "np") as opened:
             metadata = opened.metadata() or {}
-            _check_heading(metadata, path, kind)
+            kind = _checked_kind(metadata, path, kinds)
             tensors = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError) as error:
         # A safetensors file starts with eight bytes of length, and then its JSON.
@@ -94,16 +94,16 @@ def read_with_version(path: str | os.PathLike[str], kind: str) -> tuple[Any, Ten
     tensors = dict(_restored(name, array) for name, array in tensors.items())
     try:
         with nesting.room_to_recurse():
-            return json.loads(text), tensors, int(metadata["version"])
+            return json.loads(text), tensors, (kind, int(metadata["version"]))
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is damaged ({error})") from None
 
 
-def _check_heading(metadata: dict[str, str], path: str | os.PathLike[str], kind: str) -> None:
+def _checked_kind(metadata: dict[str, str], path: str | os.PathLike[str], kinds: tuple[str, ...]) -> str:
     found, version = metadata.get("branchwise"), metadata.get("version", "")
     if found is None:
         raise ValueError(f"{path} is a safetensors file, but not a branchwise file")
-    newest = VERSIONS.get(found, VERSIONS[kind])
+    newest = VERSIONS.get(found, VERSIONS[kinds[0]])
     if version.isdecimal() and int(version) > newest:
         raise ValueError(
             f"{path} is from a newer branchwise: its format is version {version}, and this release reads "
@@ -111,5 +111,6 @@ def _check_heading(metadata: dict[str, str], path: str | os.PathLike[str], kind:
         )
     if found not in _READERS or version not in map(str, range(1, newest + 1)):
         raise ValueError(f"{path} was altered after it was saved: its kind or version is unknown")
-    if found != kind:
+    if found not in kinds:
         raise ValueError(f"{path} is a {found} file: read it with `{_READERS[found]}`")
+    return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -74,6 +74,29 @@ def require_rows(inputs: object, outputs: object) -> None:
         checks.require(outputs.ndim != 1 or rows == len(inputs), ValueError, message, rows, len(inputs))
 
 
+def checked_class_weights(class_weight: Mapping[Any, float]) -> dict[int, float]:
+    """Return a `class_weight` argument with plain numbers. Its keys may have been read from JSON."""
+    try:
+        table = {int(label): float(weight) for label, weight in class_weight.items()}
+        is_valid = all(float(label) in table for label, _ in class_weight.items())
+    except (AttributeError, TypeError, ValueError):
+        is_valid = False
+    if not is_valid or not all(map(math.isfinite, table.values())):
+        raise ValueError(f"class_weight must map whole numbers to finite ones, unlike {class_weight!r:.80}")
+    return table
+
+
+def weights_of_classes(labels: Array, table: Mapping[int, float], is_sparse: bool) -> Array:
+    """Return the weight of each label's class. Unless they are sparse, labels may be one-hot."""
+    if labels.ndim > 1 and labels.shape[-1] == 1:
+        labels = labels[..., 0]
+    elif labels.ndim > 1 and not is_sparse:
+        labels = labels.argmax(axis=-1)
+    classes, places = np.unique(np.round(labels) if labels.dtype.kind == "f" else labels, return_inverse=True)
+    weights = np.array([table.get(label, 1.0) for label in classes.tolist()])
+    return weights[places].reshape(labels.shape)
+
+
 class Batches:
     """Arrays with one row for each sample. Each pass over it yields their parts: `(x, y, sample_weight)`."""
 
@@ -103,6 +126,10 @@ class Batches:
         for start in range(0, len(self) * self._size, self._size):
             rows = slice(start, start + self._size)
             yield self.rows(rows if order is None else order[rows])
+
+    def change(self, function: Callable[..., tuple[Arrays, ...]]) -> None:
+        """From now on, hand out `function(x, y, sample_weight)`. It must treat each sample by itself."""
+        self.parts = function(*self.parts)
 
     def rows(self, rows: slice | Array) -> tuple[Arrays, ...]:
         """Return the parts of these samples."""

@@ -108,6 +108,9 @@ class _SharedTrainer(Trainer):
         self._broadcast(self.model.non_trainable_weights)
         return history
 
+    def _place(self) -> dict[str, int]:
+        return {"rank": self._comm.rank}
+
     def _agreed(self, wish: bool) -> bool:
         return any(self._meet("between steps", wish))
 

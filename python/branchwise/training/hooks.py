@@ -89,6 +89,7 @@ class Trainable(Layer):
     stop_training: bool
     stop_evaluating: bool
     history: History | None
+    compile: Callable[..., None]
     evaluate: Callable[..., Logs]
     _compiled: Callable[[str], Compiled]
     _overrides: Callable[[], tuple[str, ...]]

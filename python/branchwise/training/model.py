@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
@@ -12,14 +13,15 @@ import numpy as np
 from branchwise.base import nests
 from branchwise.base.specs import TensorSpec
 from branchwise.callbacks import Callback, History
+from branchwise.configs.configurable import Config, is_ours
 from branchwise.data import Dataset
 from branchwise.jit import inference
 from branchwise.jit.decorator import Function, function
 from branchwise.jit.graph import Graph
 from branchwise.jit.inference import SymbolicTensor
 from branchwise.layers import Embedding, Input, Layer, calling, masking, naming
-from branchwise.layers.base import LayerOptions
-from branchwise.layers.hooks import overridden, refuse_hooks
+from branchwise.layers.base import LayerOptions, SymbolicCall
+from branchwise.layers.hooks import Replaceable, overridden, refuse_hooks
 from branchwise.losses import LossLike
 from branchwise.metrics import MetricLike
 from branchwise.nn import checks
@@ -30,6 +32,7 @@ from branchwise.training import (
     distributed,
     events,
     hooks,
+    model_files,
     progress,
     streaming,
     summary,
@@ -45,6 +48,7 @@ class Model(hooks.Trainable):
     __module__ = "branchwise"
     stop_evaluating = stop_predicting = False
     _unresumed = None
+    _ends: SymbolicCall | None = None
 
     def __init__(
         self,
@@ -65,6 +69,8 @@ class Model(hooks.Trainable):
             self._wiring = Wiring(inputs, outputs)
             self._input_specs = self._wiring.specs
             self._wired = self._wiring.owned_by_depth()  # Weights are found through attributes.
+            self._ends = SymbolicCall(inputs, outputs)  # type: ignore[arg-type]
+            self._wiring.link_inputs(inputs)
             self.built = True
 
     def __getstate__(self) -> dict[str, Any]:
@@ -74,6 +80,30 @@ class Model(hooks.Trainable):
         super().__setstate__(state)
         if state["_wiring"] is not None:  # Earlier releases pickled them in the order of their calls.
             self._wired = state["_wiring"].owned_by_depth()
+
+    def _settings(self) -> Config:
+        settings = {
+            name: value for name, value in super()._settings().items() if name not in ("inputs", "outputs")
+        }
+        if self._wiring is None or not is_ours(type(self).__init__):
+            return settings
+        ends = self._symbolic_call()
+        return settings | {"inputs": ends.inputs, "outputs": ends.outputs}
+
+    def _symbolic_call(self) -> SymbolicCall:
+        if self._ends is None and self._wiring is not None:
+            self._ends = SymbolicCall(*self._wiring.replay())
+        return self._ends or super()._symbolic_call()
+
+    @Replaceable
+    def inputs(self) -> list[SymbolicTensor]:
+        """The symbolic inputs of a functional model or a `Sequential`, in a flat list."""
+        return nests.flatten(self._symbolic_call().inputs)
+
+    @Replaceable
+    def outputs(self) -> list[SymbolicTensor]:
+        """Its symbolic outputs, in a flat list."""
+        return nests.flatten(self._symbolic_call().outputs)
 
     def build(self, input_shape: Any) -> None:
         """Make the weights for float32 input of this shape, without computing anything."""
@@ -113,13 +143,17 @@ class Model(hooks.Trainable):
         wired = self._wiring.layers_by_depth() if self._wiring else []
         return list({id(layer): layer for layer in (*wired, *self._sublayers())}.values())
 
-    def get_layer(self, name: str) -> Layer:
-        """Return the layer of this name."""
+    def get_layer(self, name: str | None = None, index: int | None = None) -> Layer:
+        """Return the layer of this name, or the one at this place in `layers`."""
+        if (name is None) == (index is None):
+            raise ValueError("give either the name of a layer or its index")
+        if index is not None:
+            return self.layers[index]
         return checks.look_up(name, {layer.name: layer for layer in self.layers}, "layer")
 
-    def summary(self, print_fn: Callable[[str], object] = print) -> None:
-        """Print each layer's output shape and number of parameters."""
-        print_fn("\n".join(summary.lines(self)))
+    def summary(self, print_fn: Callable[[str], object] = print, *, show_trainable: bool = False) -> None:
+        """Print each layer's output shape and number of parameters, and if asked whether it is trained."""
+        print_fn("\n".join(summary.lines(self, show_trainable)))
 
     def _repr_html_(self) -> str:
         return summary.html(self)
@@ -142,9 +176,7 @@ class Model(hooks.Trainable):
 
     def _may_find_its_loss(self) -> bool:
         """Whether any code of the user's could compute a loss, or call `add_loss`."""
-        has_own_layer = any(
-            not type(layer).__module__.startswith("branchwise") for layer in self._every_layer()
-        )
+        has_own_layer = any(not is_ours(type(layer)) for layer in self._every_layer())
         return has_own_layer or bool(overridden(self, Model, hooks.DECIDING_THE_LOSS))
 
     def fit(
@@ -158,17 +190,21 @@ class Model(hooks.Trainable):
         validation_split: float = 0.0,
         validation_data: Sequence[object] | Dataset | None = None,
         shuffle: bool = True,
+        class_weight: Mapping[int, float] | None = None,
         *,
         sample_weight: object = None,
         initial_epoch: int = 0,
         validation_freq: int = 1,
         steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
         comm: Any = None,
     ) -> History:
         """Train from `initial_epoch` up to `epochs`, in batches of 32 by default.
 
         `validation_data` is `(x, y)` or `(x, y, sample_weight)`. Without it, `validation_split` holds out
         that fraction of the last rows. Lengths, feeds and labels are checked before any weight changes.
+        `class_weight` scales the training loss of each sample by its label's entry, or by 1.
 
         `x` and `validation_data` may be datasets of such tuples, one for each batch. They are checked as they
         are read, and not shuffled. With `comm`, an MPI communicator, its ranks share the rows of each batch.
@@ -178,16 +214,21 @@ class Model(hooks.Trainable):
         with distributed.sharing(self._compiled("`fit`"), comm) as compiled:
             self._warn_if_unresumed()
             data = compiled.prepare(x, y, sample_weight, batch_size, shuffle, steps_per_epoch)
-            validation = None
+            validation, held_size = None, validation_batch_size or batch_size
             if isinstance(validation_data, Dataset):
-                validation = compiled.prepare(validation_data, None, None, None, shuffle=False)
+                held_out = _first_batches(validation_data, validation_steps)
+                validation = compiled.prepare(held_out, None, None, validation_batch_size, shuffle=False)
+            elif validation_steps is not None:
+                raise ValueError("validation_steps is for datasets, and validation_data is none")
             elif validation_data is not None:
                 if not isinstance(validation_data, (tuple, list)) or len(validation_data) not in (1, 2, 3):
                     raise ValueError("validation_data must be (x, y), (x, y, sample_weight) or a dataset")
                 held_x, held_y, held_weight = hooks.unpacked(validation_data)
-                validation = compiled.prepare(held_x, held_y, held_weight, batch_size, shuffle=False)
+                validation = compiled.prepare(held_x, held_y, held_weight, held_size, shuffle=False)
             elif validation_split:
-                data, validation = trainer.split_off(data, validation_split, batch_size, shuffle)
+                data, validation = trainer.split_off(data, validation_split, batch_size, held_size, shuffle)
+            if class_weight is not None:
+                data.change(compiled.weighting_by(class_weight))
             planned = range(initial_epoch, checks.positive_integer(epochs, "epochs"))
             return compiled.fit(data, validation, planned, validation_freq, verbose, callbacks)
 
@@ -207,13 +248,14 @@ class Model(hooks.Trainable):
         batch_size: int | None = None,
         verbose: int | str = "auto",
         sample_weight: object = None,
+        steps: int | None = None,
         *,
         callbacks: Nest[Callback] | events.Listeners | None = None,
         return_dict: bool = False,
     ) -> Any:
         """Return the loss: alone, first in a list with the metrics, or with `return_dict` in a dict."""
         compiled = self._compiled("`evaluate`")
-        data = compiled.prepare(x, y, sample_weight, batch_size, shuffle=False)
+        data = compiled.prepare(_first_batches(x, steps), y, sample_weight, batch_size, shuffle=False)
         logs = compiled.evaluate(data, verbose, events.listeners_for(self, callbacks, verbose, data.steps))
         if return_dict:
             return logs
@@ -241,12 +283,13 @@ class Model(hooks.Trainable):
         x: object,
         batch_size: int | None = None,
         verbose: int | str = "auto",
+        steps: int | None = None,
         *,
         callbacks: Nest[Callback] | events.Listeners | None = None,
     ) -> Any:
         """Return the outputs for all samples, computed by a graph in batches of 32 or a dataset's."""
         refuse_hooks(self, ["make_predict_function"], "Override `predict_step`.")
-        data = self._to_predict(x, batch_size)
+        data = self._to_predict(_first_batches(x, steps), batch_size)
         if self._predict_step is None:
             self._predict_step = function(self._predict_batch)
         listeners = events.listeners_for(self, callbacks, verbose, data.steps)
@@ -267,12 +310,27 @@ class Model(hooks.Trainable):
         columns = zip(*map(nests.flatten, results), strict=True)
         return nests.pack(results[0], map(_joined, columns))
 
+    def save(
+        self, filepath: str | os.PathLike[str], overwrite: bool = True, *, include_optimizer: bool = True
+    ) -> None:
+        """Write the whole model to one safetensors file, with no code in it, for `bw.load_model`.
+
+        That is its layers, its weights, what `compile` was given, and the state of its training. What could
+        not be loaded again is a `ValueError`. A failure leaves an earlier file whole.
+        """
+        if not overwrite and Path(filepath).exists():
+            raise FileExistsError(f"{filepath} exists, and overwrite is False")
+        model_files.save(self, filepath, include_optimizer)
+
+    def _require_savable(self) -> None:
+        model_files.describe(self)
+
     def save_weights(self, filepath: str | os.PathLike[str]) -> None:
         """Write the weights, and the state of the optimizer, dropout and shuffling, to a safetensors file."""
         weights.save(self, filepath)
 
     def load_weights(self, filepath: str | os.PathLike[str]) -> None:
-        """Read what `save_weights` wrote. If the model is compiled alike, training resumes exactly."""
+        """Read what `save_weights` or `save` wrote. A model that is compiled alike resumes exactly."""
         weights.load(self, filepath)
 
     def _inference_graph(self) -> Graph:
@@ -286,6 +344,14 @@ class Model(hooks.Trainable):
 
     def _infer(self, inputs: object) -> object:
         return self(inputs, training=False)
+
+
+def _first_batches(x: object, steps: int | None) -> object:
+    if steps is None:
+        return x
+    if not isinstance(x, Dataset):
+        raise ValueError("steps is for datasets, and x is none")
+    return x.take(checks.positive_integer(steps, "steps"))
 
 
 def _joined(pieces: Sequence[Array]) -> Array | None:
@@ -302,7 +368,6 @@ class Sequential(Model):
     ) -> None:
         super().__init__(**kwargs)
         self._stack: tuple[Layer, ...] = ()
-        self._last_output: tuple[object] | None = None
         for layer in layers or ():
             self.add(layer)
 
@@ -311,7 +376,7 @@ class Sequential(Model):
         is_first = not self._stack and self._input_specs is None
         if is_first and isinstance(layer, SymbolicTensor) and layer.node is None:
             self._input_specs = layer.spec
-            self._last_output = (layer.spec,)
+            self._ends = SymbolicCall(layer, layer)
             self.built = True
             return
         if not isinstance(layer, Layer):
@@ -320,9 +385,33 @@ class Sequential(Model):
             self.add(
                 Input(layer._declared_shape, dtype="int64" if isinstance(layer, Embedding) else layer.dtype)
             )
-        if self._last_output is not None:
-            self._last_output = (inference.result_specs(layer, self._last_output, {}),)
+        if self._input_specs is None:
+            self._ends = None
+        else:
+            ends = self._symbolic_call()
+            self._ends = SymbolicCall(ends.inputs, layer._record((ends.outputs,), {}))
         self._stack += (layer,)
+
+    def pop(self) -> Layer:
+        """Remove the last layer, and return it."""
+        if not self._stack:
+            raise ValueError(f"'{self.name}' has no layers")
+        last, self._stack, self._ends = self._stack[-1], self._stack[:-1], None
+        return last
+
+    def _settings(self) -> Config:
+        inputs = [] if self._input_specs is None else [nests.map_leaves(SymbolicTensor, self._input_specs)]
+        layers = {"layers": [*inputs, *self._stack]} if is_ours(type(self).__init__) else {}
+        return super()._settings() | layers
+
+    def _symbolic_call(self) -> SymbolicCall:
+        specs = self._input_specs or self._first_input
+        if self._ends is None and specs is not None:
+            inputs = outputs = nests.map_leaves(SymbolicTensor, specs)
+            for layer in self._stack:
+                outputs = layer._record((outputs,), {})
+            self._ends = SymbolicCall(inputs, outputs)
+        return super()._symbolic_call()
 
     def _sublayers(self) -> tuple[Layer, ...]:
         return self._attributes(Layer)

@@ -62,6 +62,11 @@ class Stream:
         self.first = parts_of(first[0])
         self._started: Iterator[object] | None = itertools.chain(first, iterator)
 
+    def change(self, function: Callable[..., tuple[object, ...]]) -> None:
+        """From now on, hand out `function(x, y, sample_weight)`."""
+        prepare = self._prepare
+        self._prepare = lambda *parts: function(*prepare(*parts))
+
     def arguments(self) -> dict[str, object]:
         """Return the arguments with which `evaluate` goes over the same batches."""
         return {"x": self._dataset}

@@ -26,12 +26,15 @@ def _size(weights: list[Variable]) -> int:
     return sum(math.prod(weight.shape) for weight in weights)
 
 
-def _rows(model: Trainable) -> list[tuple[str, str, str]]:
+def _rows(model: Trainable) -> list[tuple[str, str, str, str]]:
     shapes = _output_shapes(model)
-    rows = [("Layer (type)", "Output shape", "Parameters")]
+    rows = [("Layer (type)", "Output shape", "Parameters", "Trainable")]
     for layer in model._sublayers():
         count = f"{_size(layer.weights):,}" if layer.built else "unbuilt"
-        rows.append((f"{layer.name} ({type(layer).__name__})", str(shapes.get(id(layer), "?")), count))
+        trained = "-" if not layer.weights else "Y" if layer.trainable_weights else "N"
+        rows.append(
+            (f"{layer.name} ({type(layer).__name__})", str(shapes.get(id(layer), "?")), count, trained)
+        )
     return rows
 
 
@@ -42,16 +45,17 @@ def _totals(model: Trainable) -> str:
 
 def html(model: Trainable) -> str:
     """Return the table for a notebook."""
-    heading, *rows = _rows(model)
+    heading, *rows = (row[:3] for row in _rows(model))
     return page.framed(f"Model '{model.name}'", page.table(heading, rows) + page.text(_totals(model)))
 
 
-def lines(model: Trainable) -> list[str]:
+def lines(model: Trainable, show_trainable: bool) -> list[str]:
     """Return a row for each layer, and the totals."""
     rows = _rows(model)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     heading, *body = (
-        f"{name:{widths[0]}}  {shape:{widths[1]}}  {count:>{widths[2]}}" for name, shape, count in rows
+        f"{name:{widths[0]}}  {shape:{widths[1]}}  {count:>{widths[2]}}" + f"  {trained}" * show_trainable
+        for name, shape, count, trained in rows
     )
     rule = "-" * len(heading)
     return [f"Model '{model.name}'", heading, rule, *body, rule, _totals(model)]

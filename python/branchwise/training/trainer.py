@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from branchwise.jit import inference
 from branchwise.jit.decorator import function
 from branchwise.jit.variable import Variable
 from branchwise.layers import calling, penalties
-from branchwise.losses import Loss, LossLike
+from branchwise.losses import Loss, LossLike, SparseCategoricalCrossentropy
 from branchwise.nn import checks
 from branchwise.nn.types import Array, Logs, Nest
 from branchwise.regularizers import Penalty
@@ -157,6 +157,24 @@ class Trainer:
     def _prepare_batch(self, x: object, y: object, sample_weight: object) -> tuple[batches.Arrays, ...]:
         return self._as_arrays(x, y, sample_weight, None).parts
 
+    def weighting_by(self, class_weight: Mapping[int, float]) -> Callable[..., tuple[batches.Arrays, ...]]:
+        """Return the function that gives a batch the sample weights of its classes."""
+        table = batches.checked_class_weights(class_weight)
+        is_sparse = any(
+            isinstance(loss, SparseCategoricalCrossentropy) for loss in nests.flatten(self._compiled[0])
+        )
+
+        def weighted(
+            x: batches.Arrays, y: batches.Arrays, given: batches.Arrays
+        ) -> tuple[batches.Arrays, ...]:
+            if given is not None:
+                raise ValueError("give class_weight or sample weights, and not both")
+            if not isinstance(y, np.ndarray):
+                raise ValueError("class_weight needs the labels, y, of one output, as one array")
+            return x, y, batches.weights_of_classes(y, table, is_sparse)
+
+        return weighted
+
     def _overrides_any(self, names: tuple[str, ...]) -> bool:
         return any(name in self.overrides for name in names)
 
@@ -260,7 +278,7 @@ class Trainer:
         listeners = Listeners(callbacks)
         history = self.model.history = listeners.history()
         settings = {"epochs": epochs.stop, "steps": data.steps, "validates": validation is not None}
-        listeners.attach(self.model, verbose=verbose, **settings)
+        listeners.attach(self.model, verbose=verbose, **settings, **self._place())
 
         self.model.stop_training = False
         logs: Logs = {}
@@ -281,6 +299,10 @@ class Trainer:
                 break
         listeners.notify("on_train_end", logs)
         return history
+
+    def _place(self) -> dict[str, int]:
+        """Return what callbacks need to know of the processes that take part."""
+        return {}
 
     def _agreed(self, wish: bool) -> bool:
         """Whether any process that takes part has this wish."""
@@ -313,7 +335,9 @@ class Trainer:
         return [logs[name] for name in dict.fromkeys([*names, *sorted(logs)])]
 
 
-def split_off(data: Data, fraction: float, batch_size: int | None, shuffle: bool) -> tuple[Batches, Batches]:
+def split_off(
+    data: Data, fraction: float, batch_size: int | None, held_size: int | None, shuffle: bool
+) -> tuple[Batches, Batches]:
     """Return the data to train on, and its last rows to validate on."""
     if not isinstance(data, Batches):
         raise ValueError(
@@ -323,4 +347,4 @@ def split_off(data: Data, fraction: float, batch_size: int | None, shuffle: bool
     if boundary in (0, data.samples):
         raise ValueError(f"validation_split={fraction} leaves one side of {data.samples} samples empty")
     training = Batches(data.rows(slice(boundary)), batch_size, shuffle=shuffle)
-    return training, Batches(data.rows(slice(boundary, None)), batch_size)
+    return training, Batches(data.rows(slice(boundary, None)), held_size)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -17,31 +18,41 @@ from branchwise.saving import container
 from branchwise.training.hooks import Trainable
 
 
-class _Contents:
+class Contents:
     """What a file holds for a model, in the file's order.
 
     That order follows the attributes, so it does not depend on when each layer was made.
     """
 
-    def __init__(self, model: Trainable, version: int) -> None:
+    def __init__(self, model: Trainable, is_version_1: bool = False) -> None:
         self._model = model
-        self._version = version
+        self._is_version_1 = is_version_1
         layers: list[Layer] = ordering.depth_first(model, lambda layer: self._held(layer, Layer))
         weights = (weight for layer in layers for weight in self._held(layer, Variable))
         self.weights: list[Variable] = list({id(weight): weight for weight in weights}.values())
         streams = (stream for layer in layers for stream in layer._attributes(seeds.RandomStream))
         self.named_weights = {f"weight/{position}": weight for position, weight in enumerate(self.weights)}
         self.named_streams = {f"stream/{position}": stream.key for position, stream in enumerate(streams)}
-        if not self.weights and not model.built:
-            raise ValueError(f"'{model.name}' has no weights yet: call it once, or use `build(input_shape)`")
+        self.layers = layers
+        self._positions = {id(item): at for items in (layers, self.weights) for at, item in enumerate(items)}
         for layer in layers:
             hooks = ("save_own_variables", "load_own_variables")
             refuse_hooks(layer, hooks, "Keep the state in weights, which are saved as they are.")
 
+    def require_built(self) -> None:
+        """Raise if the model's weights are still to be made."""
+        if not self.weights and not self._model.built:
+            name = self._model.name
+            raise ValueError(f"'{name}' has no weights yet: call it once, or use `build(input_shape)`")
+
+    def position_of(self, item: Layer | Variable) -> int:
+        """Return the place of a layer among the layers, or of a weight among the weights."""
+        return self._positions[id(item)]
+
     def _held(self, layer: Layer, kind: type[Item]) -> list[Item]:
         held = layer._attributes(kind)
         wiring = getattr(layer, "_wiring", None)
-        if self._version > 1 or wiring is None:
+        if not self._is_version_1 or wiring is None:
             return list(held)
         # Version 1 has a functional model's layers in the order in which they were called.
         called = {id(item): None for item in wiring.owned_by_call()}
@@ -53,6 +64,7 @@ class _Contents:
         return [at for at, weight in enumerate(self.weights) if weight in self._model.optimizer._states]
 
     def optimizer_state(self, trained: list[int]) -> dict[str, Variable]:
+        """Return the optimizer's Variables by name, with those for the weights at these positions."""
         optimizer = self._model.optimizer
         state = {"optimizer/iterations": optimizer.iterations, "optimizer/learning_rate": optimizer._rate}
         for position in trained:
@@ -69,19 +81,38 @@ def _optimizer_kind(model: Trainable) -> list[str] | None:
 
 def save(model: Trainable, path: str | os.PathLike[str]) -> None:
     """Write the file."""
-    contents, kind = _Contents(model, container.VERSIONS["weights"]), _optimizer_kind(model)
+    container.write(path, "weights", *state_of(model))
+
+
+def state_of(model: Trainable, include_optimizer: bool = True) -> tuple[dict[str, Any], container.Tensors]:
+    """Return the document and the tensors of the file."""
+    contents, kind = Contents(model), _optimizer_kind(model) if include_optimizer else None
+    contents.require_built()
     state = contents.named_weights | contents.named_streams
     trained = contents.trained() if kind else []
     if kind:
         state |= contents.optimizer_state(trained)
     document = {"optimizer": kind, "trained": trained, "shuffle": seeds.generator().bit_generator.state}
-    container.write(path, "weights", document, {name: variable._view() for name, variable in state.items()})
+    return document, {name: variable._view() for name, variable in state.items()}
 
 
 def load(model: Trainable, path: str | os.PathLike[str]) -> None:
-    """Read the file. If any weight does not fit, nothing is changed."""
-    document, tensors, version = container.read_with_version(path, "weights")
-    contents, kind = _Contents(model, version), _optimizer_kind(model)
+    """Read the file, or a whole model's."""
+    document, tensors, heading = container.read_with_heading(path, "weights", "model")
+    contents = Contents(model, is_version_1=heading == ("weights", 1))
+    contents.require_built()
+    restore(model, document, tensors, contents, path)
+
+
+def restore(
+    model: Trainable,
+    document: dict[str, Any],
+    tensors: container.Tensors,
+    contents: Contents,
+    path: str | os.PathLike[str],
+) -> None:
+    """Undo `state_of`. If any weight does not fit, nothing is changed."""
+    kind = _optimizer_kind(model)
     state = dict(contents.named_weights)
     count = sum(name.startswith("weight/") for name in tensors)
     if count != len(state):

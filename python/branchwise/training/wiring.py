@@ -10,12 +10,13 @@ import numpy as np
 
 from branchwise.base import nests
 from branchwise.base.specs import TensorSpec
+from branchwise.configs import copying
 from branchwise.core.registry import trace_aware
 from branchwise.jit import feeds
-from branchwise.jit.inference import Node, SymbolicTensor
+from branchwise.jit.inference import SymbolicTensor, nodes_behind
 from branchwise.jit.variable import Variable
 from branchwise.layers import calling, naming
-from branchwise.layers.base import Layer
+from branchwise.layers.base import Layer, SymbolicCall
 from branchwise.nn.types import Array, Nest
 from branchwise.trace.objects import constness
 from branchwise.trace.state.tracer import running
@@ -127,7 +128,7 @@ class Wiring:
         if len({tensor.name for tensor in sources}) < len(sources):
             raise ValueError(f"a model's inputs need different names: {[tensor.name for tensor in sources]}")
 
-        nodes = _nodes_behind(outputs)
+        nodes = nodes_behind(outputs)
         step_of = {node: step for step, node in enumerate(nodes, 1)}
         position_of = {id(tensor): position for position, tensor in enumerate(sources)}
 
@@ -168,6 +169,11 @@ class Wiring:
     def _input_layers(self) -> list[Layer]:
         return [InputLayer(name=spec.name) for spec in nests.flatten(self.specs)]
 
+    def link_inputs(self, inputs: object) -> None:
+        """Make these symbolic tensors the `output` of the inputs' layers."""
+        for layer, tensor in zip(self._input_layers, nests.flatten(inputs), strict=True):
+            layer._first_call = SymbolicCall(tensor, tensor)
+
     def _steps_by_depth(self) -> list[int]:
         reached, finished = self._walk_back()
         # The calls of a shared layer are one operation, which lies as deep as the deepest.
@@ -202,6 +208,15 @@ class Wiring:
                 pending += [(source, False) for source in reversed(self._sources(step))]
         return list(reached), finished
 
+    def replay(self) -> tuple[Nest[SymbolicTensor], Nest[SymbolicTensor]]:
+        """Record the calls again, and return the new inputs and outputs."""
+        inputs = nests.map_leaves(SymbolicTensor, self.specs)
+        values = [nests.flatten(inputs)]
+        for function, *slots in self._steps:
+            values.append(copying.replay(function, *_filled(slots, values)))
+        self.link_inputs(inputs)
+        return inputs, _filled(self._outputs, values)
+
     def output_names(self) -> list[str]:
         """Return for each output the name of the layer that makes it, or else `output_` and its position."""
         names: list[str] = []
@@ -230,14 +245,3 @@ class Wiring:
             values.append(nests.flatten(result))
             masks.append(_one_each(result_mask, len(values[-1])))
         return _filled(self._outputs, values), _mask_of(self._outputs, masks)
-
-
-def _nodes_behind(outputs: object) -> list[Node]:
-    found: set[Node] = set()
-    pending = nests.flatten(outputs)
-    while pending:
-        leaf = pending.pop()
-        if isinstance(leaf, SymbolicTensor) and leaf.node is not None and leaf.node not in found:
-            found.add(leaf.node)
-            pending += nests.flatten((leaf.node.args, leaf.node.kwargs))
-    return sorted(found, key=lambda node: node.number)

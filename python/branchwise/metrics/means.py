@@ -1,60 +1,18 @@
-"""Metrics, with Keras's names. Their state is in Variables, so they also work inside decorated functions."""
+"""Metrics that are a mean over the samples."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from branchwise import losses
-from branchwise.base import nests
 from branchwise.jit.variable import Variable
-from branchwise.layers import masking, naming
+from branchwise.layers import masking
+from branchwise.metrics.base import Metric
 from branchwise.nn import checks
-from branchwise.nn.types import Array, PartialShape
-
-__all__ = ["BinaryAccuracy", "CategoricalAccuracy", "Mean", "Metric", "SparseCategoricalAccuracy"]
-
-
-class Metric:
-    """Subclass it: keep the state in Variable attributes, and define `update_state` and `result`."""
-
-    _direction: str | None = None  # Whether better is "up" or "down", where that is known.
-
-    def __init__(self, name: str | None = None) -> None:
-        self.name = name or naming.unique_name(type(self).__name__)
-
-    def update_state(self, *args: Any, **kwargs: Any) -> None:
-        """Count one batch. `fit` passes `y_true`, `y_pred` and the output's mask as `sample_weight`."""
-        raise NotImplementedError(f"{type(self).__name__} must define `update_state`")
-
-    def result(self) -> Any:
-        """Return the value over all batches since the last reset, or a dict of several."""
-        raise NotImplementedError(f"{type(self).__name__} must define `result`")
-
-    @property
-    def variables(self) -> list[Variable]:
-        """The Variables in the attributes, also in lists and dicts, then those of the metrics there."""
-        held = nests.flatten(vars(self))
-        own = [leaf for leaf in held if isinstance(leaf, Variable)]
-        inner = [variable for leaf in held if isinstance(leaf, Metric) for variable in leaf.variables]
-        return own + inner
-
-    def reset_state(self) -> None:
-        """Set each of `variables` to zero."""
-        for variable in self.variables:
-            variable[...] = 0
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Count one batch, and return the result."""
-        self.update_state(*args, **kwargs)
-        return self.result()
-
-
-MetricLike = Metric | losses.Function | str
+from branchwise.nn.types import Array
 
 
 class Mean(Metric):
@@ -146,38 +104,56 @@ class SparseCategoricalAccuracy(_MeanOf):
         return is_right
 
 
-_ACCURACIES: dict[str, Callable[[str], Metric]] = {
-    "binary_accuracy": BinaryAccuracy,
-    "categorical_accuracy": CategoricalAccuracy,
-    "sparse_categorical_accuracy": SparseCategoricalAccuracy,
-}
-_NAMES = dict.fromkeys(("accuracy", "acc", *_ACCURACIES, *losses._BY_NAME))
+class SparseTopKCategoricalAccuracy(_MeanOf):
+    """How often fewer than `k` predictions are larger than that of the class which the label numbers."""
+
+    _direction = "up"
+
+    def __init__(self, k: int = 5, name: str | None = "sparse_top_k_categorical_accuracy") -> None:
+        super().__init__(self._matches, name)
+        self.k = checks.positive_integer(k, "k")
+
+    def _matches(self, y_true: Array, y_pred: Array) -> Array:
+        labels = losses._with_shape(y_true, y_pred.shape[:-1])
+        classes = np.asarray(checks.as_indices(labels, y_pred.shape[-1], "labels", ValueError), np.int64)
+        own = np.take_along_axis(y_pred, classes[..., None], axis=-1)
+        is_right: Array = ((y_pred > own).sum(axis=-1) < self.k) & ~np.isnan(own[..., 0])
+        return is_right
 
 
-def _validate(metric: object) -> None:
-    """Raise unless this can be an item of a `metrics` argument."""
-    if isinstance(metric, type):
-        raise TypeError(f"pass an instance of the metric, `{metric.__name__}()`, and not its class")
-    if not callable(metric):
-        checks.look_up(metric, _NAMES, "metric")
+class MeanSquaredError(_MeanOf):
+    """The mean of `(y_pred - y_true) ** 2`."""
+
+    def __init__(self, name: str | None = "mean_squared_error") -> None:
+        super().__init__(losses.MeanSquaredError(None), name)
 
 
-def _get(metric: MetricLike, label_shape: PartialShape, output_shape: PartialShape, loss: object) -> Metric:
-    """Return the object for an item of a `metrics` argument. The shapes tell which accuracy is meant."""
-    if isinstance(metric, Metric):
-        return metric
-    if callable(metric):
-        return _MeanOf(metric, naming.name_of(metric))
-    from_logits = getattr(loss, "from_logits", False)
-    if metric in losses._BY_NAME:
-        options: Any = {"from_logits": from_logits} if metric.endswith("crossentropy") else {}
-        if metric.startswith("sparse"):
-            options["ignore_class"] = getattr(loss, "ignore_class", None)
-        return _MeanOf(losses._BY_NAME[metric](reduction=None, **options), metric)
-    if metric in _ACCURACIES:
-        return _ACCURACIES[metric](metric)
-    if len(output_shape) == 1 or output_shape[-1] == 1:
-        return BinaryAccuracy(metric, 0.0) if from_logits else BinaryAccuracy(metric)
-    if len(label_shape) < len(output_shape) or label_shape[-1] == 1:
-        return SparseCategoricalAccuracy(metric)
-    return CategoricalAccuracy(metric)
+class RootMeanSquaredError(_MeanOf):
+    """The root of the mean of `(y_pred - y_true) ** 2`, over all batches."""
+
+    def __init__(self, name: str | None = "root_mean_squared_error") -> None:
+        super().__init__(losses.MeanSquaredError(None), name)
+
+    def result(self) -> Array:
+        root: Array = np.sqrt(super().result())
+        return root
+
+
+class MeanAbsoluteError(_MeanOf):
+    """The mean of `abs(y_pred - y_true)`."""
+
+    def __init__(self, name: str | None = "mean_absolute_error") -> None:
+        super().__init__(losses.MeanAbsoluteError(None), name)
+
+
+class BinaryCrossentropy(_MeanOf):
+    """The loss of this name, as a metric."""
+
+    def __init__(
+        self,
+        name: str | None = "binary_crossentropy",
+        *,
+        from_logits: bool = False,
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__(losses.BinaryCrossentropy(from_logits, label_smoothing, reduction=None), name)
