@@ -96,6 +96,27 @@ static void skip_broadcasts(bw_node *node) {
     }
 }
 
+/* Whether the value is the result of a product, with long rows that have only changed places. */
+static bool is_reordered_product(const bw_ssa *value) {
+    enum { LONG_ROW = 8 };
+    if (!bw_is_made_by(value, &bw_op_transpose)) return false;
+    const int last = value->type->rank - 1;
+    if (last < 0 || value->node->attrs[last] != last || value->type->shape[last] < LONG_ROW) return false;
+    const bw_ssa *source = value->node->inputs[0];
+    if (bw_is_made_by(source, &bw_op_reshape)) source = source->node->inputs[0];
+    return bw_is_made_by(source, &bw_op_matmul);
+}
+
+/* f(copy(x)) = f(x), for such an x. It is how `einsum` ends. */
+static void skip_copies(bw_node *node) {
+    for (int i = 0; i < node->input_count && (node->op->traits & BW_TRAIT_ELEMENTWISE) != 0; i++) {
+        const bw_ssa *input = node->inputs[i];
+        if (bw_is_made_by(input, &bw_op_copy) && input->region == node->region &&
+            is_reordered_product(input->node->inputs[0]))
+            node->inputs[i] = input->node->inputs[0];
+    }
+}
+
 static bw_status simplify_pure(simplifier *self, bw_node *node);
 
 /* f(part(z)) = f(real(z)). A fused group then reads z as it lies, and can hold the op that makes it. */
@@ -152,6 +173,7 @@ static bw_status simplify_pure(simplifier *self, bw_node *node) {
     }
     BW_TRY(compute_parts(self, node));
     skip_broadcasts(node);
+    skip_copies(node);
     bw_node_parts parts = bw_parts_of(node);
     if (bw_can_fold(&parts)) {
         bw_ssa *constants[BW_MAX_RESULTS];

@@ -13,14 +13,18 @@ for path in sorted(pathlib.Path(__file__).parent.glob("cases_*.py")):
     importlib.import_module(path.stem)
 
 STEP = 1e-4
+VARIED = (np.float64, np.complex128)
 # A tie is a kink or a jump of these, which a few lines through it may not show.
 NOT_SMOOTH_AT_TIES = ("median", "sets")
 
 
 def mixed(result):
-    """One number to which each float64 of a result matters."""
+    """One number to which each float64 or complex128 of a result matters."""
     if isinstance(result, (tuple, list)):
         return sum([mixed(item) for item in result], 0.0)
+    if np.asarray(result).dtype == np.complex128:
+        known = np.where(np.isnan(result), 0, result)
+        return mixed(known.real) + mixed(1.7 * known.imag)
     if np.asarray(result).dtype != np.float64:
         return 0.0
     flat = np.ravel(result)
@@ -31,11 +35,15 @@ def start_of(argument, rounds):
     """The contents, small enough for a step to move them. Rounding makes zeros and ties."""
     x = argument.contents
     x = np.where(np.isfinite(x) & (abs(x.astype(complex)) > 100), 100, x).astype(x.dtype)
-    return np.round(x / 2) if rounds and x.dtype == np.float64 else x
+    return np.round(x / 2) if rounds and x.dtype in VARIED else x
 
 
 def draw_directions(draw):
-    return [draw.generator.uniform(-1, 1, x.shape) if x.dtype == np.float64 else None for x in draw.arguments]
+    def direction(x):
+        way = draw.generator.uniform(-1, 1, x.shape)
+        return way if x.dtype == np.float64 else way + 1j * draw.generator.uniform(-1, 1, x.shape)
+
+    return [direction(x) if x.dtype in VARIED else None for x in draw.arguments]
 
 
 def along_a_line(function, starts, directions):
@@ -76,7 +84,7 @@ def test_derivatives_are_right_nan_or_refused(name):
         pytest.skip(f"NumPy changed these rules in {case.since}")
     remaining = max(1, round(2 * harness.SCALE))
     for seed, draw, lines in case.sources(15 * remaining):
-        if draw.dynamic or not any(argument.dtype == np.float64 for argument in draw.arguments):
+        if draw.dynamic or not any(argument.dtype in VARIED for argument in draw.arguments):
             continue
         function, source = harness.define(draw, lines, "argument")
         rounds = remaining % 2 and not any(word in name for word in NOT_SMOOTH_AT_TIES)

@@ -4,13 +4,13 @@
 
 #include "core/interrupts.h"
 #include "kernels/fourier/plans.h"
-#include "kernels/math/simd.h"
+#include "kernels/math/row_math.h"
 
 #define BW_SUFFIX f64
 #include "kernels/math/shuffles.inc"
 #undef BW_SUFFIX
 
-enum { LANES = BW_LANES_f64, LONG_PASS = 1 << 16 };
+enum { LANES = BW_LANES_f64, PAIRS = BW_LANES_c128, LONG_PASS = 1 << 16 };
 
 /* A complex number in each lane. */
 typedef struct points {
@@ -44,46 +44,41 @@ BW_INLINE points plus_multiple(points total, points a, double factor) {
 }
 
 /* A negative `sign` conjugates. Adding zero turns minus zero, whose angle would be -π, into plus zero. */
-BW_INLINE points scaled(points a, double scale, double sign) {
-    const bw_vf64 zero = {0};
-    return (points){bw_vfma_f64(a.re, bw_vsplat_f64(scale), zero),
-                    bw_vfma_f64(a.im, bw_vsplat_f64(scale * sign), zero)};
+BW_INLINE bw_vc128 scaled(bw_vc128 z, double scale, double sign) {
+    return bw_vfma_f64(z, bw_vsplat_c128(__builtin_complex(scale, scale * sign)), (bw_vf64){0});
 }
 
-BW_INLINE points conjugated_by(points a, double sign) {
-    return (points){a.re, a.im * sign};
+BW_INLINE bw_vc128 conjugated_by(bw_vc128 z, double sign) {
+    return bw_vflip_c128(z, __builtin_complex(0.0, __builtin_copysign(0.0, sign)));
 }
 
-/* Reads `count` pairs. The other lanes are zero. */
-BW_INLINE points load(const double *from, int64_t count) {
-    const int64_t doubles = 2 * count;
-    const bw_vf64 low = doubles >= LANES ? bw_vload_f64(from) : bw_vload_tail_f64(from, (size_t)doubles);
-    bw_vf64 high = {0};
-    if (count == LANES)
-        high = bw_vload_f64(from + LANES);
-    else if (doubles > LANES)
-        high = bw_vload_tail_f64(from + LANES, (size_t)(doubles - LANES));
-    const bw_vbits_f64 evens = 2 * lane_numbers_f64();
-    return (points){shuffle_f64(low, high, evens), shuffle_f64(low, high, evens + 1)};
+/* Reads up to `count` complex numbers, as many as a vector holds. The other lanes are zero. */
+BW_INLINE bw_vc128 load(const double *from, int64_t count) {
+    if (count <= 0) return (bw_vc128){0};
+    return count >= PAIRS ? bw_vload_f64(from) : bw_vload_tail_f64(from, 2 * (size_t)count);
 }
 
-BW_INLINE void store(double *to, points z, int64_t count) {
-    const bw_vbits_f64 lanes = lane_numbers_f64(), sources = lanes / 2 + (lanes & 1) * LANES;
-    const bw_vf64 halves[] = {shuffle_f64(z.re, z.im, sources), shuffle_f64(z.re, z.im, sources + LANES / 2)};
-    if (count == LANES) {
-        bw_vstore_f64(to, halves[0]);
-        bw_vstore_f64(to + LANES, halves[1]);
-        return;
-    }
-    BW_UNROLL
-    for (int i = 0; i < 2 * LANES; i++)
-        if (i < 2 * count) to[i] = halves[i / LANES][i % LANES];
+BW_INLINE void store(double *to, bw_vc128 z, int64_t count) {
+    if (count >= PAIRS)
+        bw_vstore_f64(to, z);
+    else if (count > 0)
+        bw_vstore_tail_f64(to, z, 2 * (size_t)count);
 }
 
-/* Of the first `count` lanes. */
-BW_INLINE points reversed(points z, int64_t count) {
-    const bw_vbits_f64 sources = ((uint64_t)count - 1 - lane_numbers_f64()) % LANES;
-    return (points){shuffle_f64(z.re, z.re, sources), shuffle_f64(z.im, z.im, sources)};
+/* The even lanes of both vectors in turn, or the odd ones. This parts pairs, and joins them again. */
+BW_INLINE bw_vf64 alternate(bw_vf64 a, bw_vf64 b, uint64_t odd) {
+    const bw_vbits_f64 lanes = lane_numbers_f64();
+    return shuffle_f64(a, b, lanes + (lanes & 1) * (LANES - 1) + odd);
+}
+
+BW_INLINE points load_points(const double *from, int64_t count, double sign) {
+    const bw_vc128 low = load(from, count), high = load(from + LANES, count - PAIRS);
+    return (points){alternate(low, high, 0), alternate(low, high, 1) * sign};
+}
+
+BW_INLINE void store_points(double *to, points z, int64_t count, double scale, double sign) {
+    store(to, scaled(alternate(z.re, z.im, 0), scale, sign), count);
+    store(to + LANES, scaled(alternate(z.re, z.im, 1), scale, sign), count - PAIRS);
 }
 
 /* ---- Butterflies: each transforms `radix` values in place ---- */
@@ -174,18 +169,20 @@ BW_INLINE void join_block(int width, const points *in, const double *twiddles, d
     static const double thirds[] = {1, 0, -0.5, -0.866025403784438646764};
     bw_vf64 re[LANES], im[LANES];
     for (int i = 0; i < LANES; i++) {
-        re[i] = in[i].re;
-        im[i] = in[i].im;
+        re[bw_fft_lane_of(i, LANES)] = in[i].re;
+        im[bw_fft_lane_of(i, LANES)] = in[i].im;
     }
     transpose_f64(re);
     transpose_f64(im);
     points x[4] = {{re[0], im[0]}};
-    for (int i = 1; i < width; i++, twiddles += 2 * (ptrdiff_t)LANES)
-        x[i] =
-            product((points){re[i], im[i]}, (points){bw_vload_f64(twiddles), bw_vload_f64(twiddles + LANES)});
+    for (int i = 1; i < width; i++, twiddles += 2 * (ptrdiff_t)LANES) {
+        const int lane = bw_fft_lane_of(i, LANES);
+        const points twiddle = {bw_vload_f64(twiddles), bw_vload_f64(twiddles + LANES)};
+        x[i] = product((points){re[lane], im[lane]}, twiddle);
+    }
     butterfly(x, width, thirds);
     for (int64_t i = 0; i < width; i++)
-        store(out + 2 * i * part, scaled(x[i], scale, sign), count);
+        store_points(out + 2 * i * part, x[i], count, scale, sign);
 }
 
 BW_INLINE void run_passes_of_width(int width, const bw_fft_passes *passes, const double *in, double *out,
@@ -193,7 +190,7 @@ BW_INLINE void run_passes_of_width(int width, const bw_fft_passes *passes, const
     const int64_t length = passes->length / width, padded = (length + LANES - 1) / LANES * LANES;
     points *current = (points *)scratch, *spare = current + padded;
     for (int64_t i = 0; i < length; i++)
-        current[i] = conjugated_by(load(in + 2 * i * width, width), sign);
+        current[i] = load_points(in + 2 * i * width, width, sign);
 
     const double *roots = passes->twiddles;
     int64_t groups = length, stride = 1;
@@ -237,10 +234,10 @@ static void run_passes(const bw_fft_passes *passes, const double *in, double *ou
 /* Each sign conjugates if it is negative. */
 static void multiply(const double *in, double in_sign, const double *factors, double *out, double out_sign,
                      double scale, int64_t length) {
-    for (int64_t i = 0; i < length; i += LANES) {
-        const int64_t count = length - i < LANES ? length - i : LANES;
-        const points x = conjugated_by(load(in + 2 * i, count), in_sign);
-        store(out + 2 * i, scaled(product(x, load(factors + 2 * i, count)), scale, out_sign), count);
+    for (int64_t i = 0; i < length; i += PAIRS) {
+        const bw_vc128 x = conjugated_by(load(in + 2 * i, length - i), in_sign);
+        const bw_vc128 y = bw_vmultiply_c128(load(factors + 2 * i, length - i), x);
+        store(out + 2 * i, scaled(y, scale, out_sign), length - i);
     }
 }
 
@@ -264,24 +261,29 @@ static void convolve(const bw_fft_plan *plan, const double *in, double *out, boo
 
 /* ---- Real data ---- */
 
-/* Terms k and `points - k` depend on the same two. */
-BW_INLINE void unpack_block(const bw_fft_plan *plan, const double *in, double *out, int64_t k, int64_t count,
-                            double sign, double scale) {
-    const int64_t mirrored = plan->points - k - (count - 1);
-    const points a = load(in + 2 * k, count), b = reversed(load(in + 2 * mirrored, count), count);
-    const points factor = conjugated_by(load(plan->unpacking + 2 * k, count), sign);
-    const points shift = product((points){a.re - b.re, a.im + b.im}, factor);
-    store(out + 2 * k, scaled((points){shift.re + b.re, shift.im - b.im}, scale, 1), count);
-    store(out + 2 * mirrored, reversed(scaled(difference(a, shift), scale, -1), count), count);
+BW_INLINE bw_vc128 reversed(bw_vc128 z, int64_t count) {
+    return count == 1 ? z : shuffle_f64(z, z, lane_numbers_f64() ^ (LANES - 2));
+}
+
+/* Terms k and `length - k` depend on the same two. `count` is one, or all that a vector holds. */
+BW_INLINE void unpack_block(const double *factors, int64_t length, const double *in, double *out, int64_t k,
+                            int64_t count, double sign, double scale) {
+    const int64_t mirrored = length - k - (count - 1);
+    const bw_vc128 a = load(in + 2 * k, count);
+    const bw_vc128 b = bw_vconjugate_c128(reversed(load(in + 2 * mirrored, count), count));
+    const bw_vc128 shift = bw_vmultiply_c128(conjugated_by(load(factors + 2 * k, count), sign), a - b);
+    store(out + 2 * k, scaled(b + shift, scale, 1), count);
+    store(out + 2 * mirrored, reversed(scaled(a - shift, scale, -1), count), count);
 }
 
 static void unpack(const bw_fft_plan *plan, const double *in, double *out, bool backward, double scale) {
-    const double sign = backward ? -1 : 1;
-    const int64_t end = plan->points / 2 + 1;
+    const double sign = backward ? -1 : 1, *factors = plan->unpacking;
+    const int64_t length = plan->points, end = length / 2 + 1;
     int64_t k = 1;
-    for (; k + LANES <= end; k += LANES)
-        unpack_block(plan, in, out, k, LANES, sign, scale);
-    if (k < end) unpack_block(plan, in, out, k, end - k, sign, scale);
+    for (; k + PAIRS <= end; k += PAIRS)
+        unpack_block(factors, length, in, out, k, PAIRS, sign, scale);
+    for (; k < end; k++)
+        unpack_block(factors, length, in, out, k, 1, sign, scale);
 }
 
 const bw_fft_kernels BW_FFT_KERNELS = {LANES, run_passes, convolve, unpack};

@@ -129,12 +129,16 @@ static bool fill_passes(const bw_fft_passes *passes, double *twiddles, double *j
                 put_root(&roots, butterfly * k * stride, twiddles, twiddles + 1);
         stride *= radix;
     }
-    const int64_t lanes = bw_current_fft_kernels()->lanes, outputs = passes->length / passes->width;
-    for (int64_t first = 0; first < outputs; first += lanes)
-        for (int source = 1; source < passes->width; source++, joining += 2 * lanes)
-            for (int64_t k = 0; k < lanes; k++)
-                put_root(&roots, first + k < outputs ? (first + k) * source : 0, joining + k,
-                         joining + lanes + k);
+    const int lanes = bw_current_fft_kernels()->lanes;
+    const int64_t outputs = passes->length / passes->width;
+    for (int64_t first = 0; first < outputs; first += lanes) {
+        for (int source = 1; source < passes->width; source++, joining += 2 * (int64_t)lanes) {
+            for (int k = 0; k < lanes; k++) {
+                double *re = joining + bw_fft_lane_of(k, lanes);
+                put_root(&roots, first + k < outputs ? (first + k) * source : 0, re, re + lanes);
+            }
+        }
+    }
     bw_free(roots.coarse);
     return true;
 }

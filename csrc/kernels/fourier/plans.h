@@ -16,6 +16,11 @@ typedef struct bw_fft_passes {
     const double *joining; /* for each vector of outputs and each lane but the first, a vector of each part */
 } bw_fft_passes;
 
+/* Where a point lies once the parts of two vectors of pairs are apart. No shuffle then crosses 128 bits. */
+static inline int bw_fft_lane_of(int point, int lanes) {
+    return 2 * point % lanes + 2 * point / lanes;
+}
+
 typedef struct bw_fft_plan {
     int64_t points;
     bool is_packed; /* each point is two real ones */

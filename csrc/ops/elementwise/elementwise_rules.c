@@ -312,11 +312,18 @@ bw_ssa *bw_scalar_share(bw_vjp *vjp, int input, bw_ssa *g) {
     return share_of(vjp, (bw_scalar_op)vjp->node->op->variant, input, g);
 }
 
+/* What was broadcast and subtracted is summed first, so that only the sums are negated. */
+static bw_ssa *adjoint_for(bw_vjp *vjp, bw_scalar_op op, int input) {
+    if (op != BW_SCALAR_subtract || input == 0) return vjp->adjoints[0];
+    const bw_sizes sizes = bw_saved_sizes(vjp, bw_input_type(vjp, input));
+    return bw_fit(vjp, vjp->adjoints[0], &sizes);
+}
+
 void bw_vjp_scalar_op(bw_vjp *vjp) {
     const bw_scalar_op op = (bw_scalar_op)vjp->node->op->variant;
     bw_ssa *bend = bw_bend_of(vjp, 0);
     for (int input = 0; input < vjp->node->input_count; input++) {
-        bw_ssa *share = bw_wants(vjp, input) ? share_of(vjp, op, input, vjp->adjoints[0]) : NULL;
+        bw_ssa *share = bw_wants(vjp, input) ? share_of(vjp, op, input, adjoint_for(vjp, op, input)) : NULL;
         if (share == NULL) continue;
         bw_give(vjp, input, bw_is_flat_under_root(vjp) ? unless_cancelled(vjp, share) : share);
         if (bend != NULL) bw_give(vjp, input, share_of_bend(vjp, op, input, bend));

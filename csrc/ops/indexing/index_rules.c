@@ -1,12 +1,30 @@
 /* The gradients of the ops that read or write part of an array. A read adds into the array's one adjoint in
  * place, so its cost is that of the part. */
 #include "kernels/loops/indexed.h"
+#include "ops/index_items.h"
 #include "ops/rules.h"
 
 enum { TARGET, VALUE, FIRST_OPERAND };
 
+/* An index without operands only adds axes, so its gradient is a view too. */
+static bw_ssa *without_new_axes(bw_vjp *vjp, bw_ssa *g) {
+    bw_ssa *inputs[1 + BW_MAX_RANK] = {g};
+    int64_t items[BW_MAX_RANK];
+    int count = 1;
+    for (int axis = 0; axis < vjp->node->attr_count; axis++) {
+        const bool is_new = vjp->node->attrs[axis] == BW_ITEM_NEW_AXIS;
+        items[axis] = is_new ? BW_ITEM_INTEGER : BW_ITEM_WHOLE_AXIS;
+        if (is_new) inputs[count++] = bw_integer(vjp, 0);
+    }
+    return bw_emit(vjp, "index", inputs, count, items, vjp->node->attr_count);
+}
+
 void bw_vjp_index(bw_vjp *vjp) {
     const bw_node *node = vjp->node;
+    if (node->input_count == 1) {
+        bw_give(vjp, 0, without_new_axes(vjp, vjp->adjoints[0]));
+        return;
+    }
     bw_ssa *total = bw_take_total(vjp, 0), *part = vjp->adjoints[0];
     if (total == NULL) {
         total = bw_zeros(vjp, bw_input_type(vjp, 0));

@@ -74,7 +74,10 @@ def _einsum(
         )
         rest = [term for position, term in enumerate(terms) if position not in (first, second)]
         needed = output + "".join(term.labels for term in rest)
-        terms = [*rest, _product(terms[first], terms[second], needed)]
+        left, right = terms[first], terms[second]
+        if output and output[-1] in left.labels and output[-1] not in right.labels:
+            left, right = right, left  # The rows of the product are then those of the result.
+        terms = [*rest, _product(left, right, needed)]
     result = cast(_summed(terms[0], output).ordered(output), dtype)
     if not output and not isinstance(model, np.ndarray):
         return result[()]
