@@ -61,6 +61,7 @@ EXPRESSIONS = {
         ],
         "smooth": [
             "np.tanh($s * $s)", "np.sin($s)", "($s * 0.7)", "np.cos($v @ $v)", "($s / (2 + $S1 * $S1))",
+            "np.sin(abs(np.exp(1j * $s) + 3))", "special.erfc($s)",
         ],
         "comprehensions": [
             "sum(($S1 + $s for $S1 in $v), $S)", "sum([$S1 for $S1 in $g if $test], $S)",
@@ -122,7 +123,7 @@ EXPRESSIONS = {
             "($v * $v % 5)", "($m @ $v % 7)", "np.maximum($v, $s)", "np.sort($v)", "($F + $V)",
             "($V.view(np.int64) | 0).view(np.float64)",
         ],
-        "smooth": ["np.tanh($v * $v)", "np.sin($m @ $v)", "($v * np.cos($s))"],
+        "smooth": ["np.tanh($v * $v)", "np.sin($m @ $v)", "($v * np.cos($s))", "np.fft.ifft($v).imag"],
         "aliases": [
             "$V[::-1]", "$M[$index]", "$M[:, $index]", "$M.T[$index]", "$M.reshape(-1)[2:5]",
             "($v if $test else $v)", "$V[:]", "np.asarray($V)", "$O.v", "$C.v",

@@ -122,6 +122,10 @@ def test_a_likelihood_from_scipy_stats():
     check_along_a_line(likelihood, np.array([3.0, 0.2, 0.6]))
 
 
+def test_a_normal_density_at_tied_variances():
+    check_along_a_line(lambda x, cov: stats.multivariate_normal.logpdf(x, cov=cov), B.real[:2], np.eye(4))
+
+
 @pytest.mark.parametrize(
     ("function", "x", "slope", "curvature"),
     [

@@ -18,7 +18,7 @@ from branchwise.numpy_api.common.surrogates import held, is_differentiated, subs
 PRIMITIVES: dict[np.ufunc, str] = {
     ufunc: name
     for name in op_names()
-    if isinstance(ufunc := getattr(np, name, None), np.ufunc)
+    if isinstance(ufunc := vars(np).get(name), np.ufunc)  # `getattr` would import `np.fft`.
     and ufunc.signature is None
     and ufunc is not np.conjugate  # The op takes only complex numbers.
 }

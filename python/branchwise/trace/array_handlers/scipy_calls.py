@@ -9,6 +9,7 @@ from branchwise import scipy_api
 from branchwise.core.arguments import Args, Kwargs, unflatten
 from branchwise.core.registry import handler_for_family
 from branchwise.core.schemas import Mode
+from branchwise.scipy_api import covariances
 from branchwise.trace.flow import branches
 from branchwise.trace.interpreter import calls
 from branchwise.trace.state.tracer import Tracer
@@ -31,3 +32,10 @@ def _call(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> object:
         )
 
     return branches.split_all(trace, (*args, *kwargs.values()), run, Mode.LOOSE)
+
+
+@handler_for_family(covariances.is_decomposing)
+def _decompose_covariance(trace: Tracer, function: Any, args: Args, kwargs: Kwargs) -> None:
+    calls.call_function(trace, function, args, kwargs)
+    if trace.derivative_order:
+        trace.call(covariances.smooth, args, kwargs)
