@@ -17,6 +17,7 @@
 #include "fuse/roles.h"
 #include "fuse/stencils.h"
 #include "fuse/steps.h"
+#include "ir/endings.h"
 #include "ir/verify.h"
 #include "passes/rewriting.h"
 
@@ -270,7 +271,7 @@ static void group_region(grouper *self, bw_region *region) {
         next = node->next;
         visit_node(self, node); /* a node with regions closes every draft */
         for (int i = 0; i < node->region_count; i++)
-            group_region(self, node->regions[i]);
+            if (!bw_leads_to_raise(node->regions[i])) group_region(self, node->regions[i]);
     }
     for (int i = 0; i < OPEN_DRAFTS; i++) {
         if (self->drafts[i].count > 0) close_draft(self, &self->drafts[i]);

@@ -18,6 +18,7 @@ bw_status bw_optimize(bw_graph *graph, bw_error *err) {
     BW_TRY(bw_batch_products(graph, &has_batched, err));
     if (has_batched) BW_TRY(bw_remove_dead_code(graph, err));
     BW_TRY(bw_sum_thin_products(graph, err));
+    BW_TRY(bw_split_reductions(graph, &graph->body, err));
     BW_TRY(bw_lay_out_columns(graph, err));
     return bw_graph_verify(graph, err);
 }

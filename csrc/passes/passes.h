@@ -34,6 +34,9 @@ bw_status bw_batch_products(bw_graph *graph, bool *has_changed, bw_error *err);
  * fused. */
 bw_status bw_sum_thin_products(bw_graph *graph, bw_error *err);
 
+/* Reduces what an element-wise op makes along its last axis first, which can be fused. */
+bw_status bw_split_reductions(bw_graph *graph, const bw_region *region, bw_error *err);
+
 /* Gives a loop over the columns of a large array that array with its columns contiguous. */
 bw_status bw_lay_out_columns(bw_graph *graph, bw_error *err);
 

@@ -1,12 +1,15 @@
 """Every op on a batch against that op on each item, whichever of its inputs vary."""
 
+import contextlib
 import itertools
 
 import numpy as np
 import pytest
 import test_rules
 from graphs import Graph
-from test_rules import INT64, INTEGER, NEW_AXIS, SLICE, WHOLE, Items, case, ints, matrices, signed
+from test_rules import FLOAT64, INT64, INTEGER, NEW_AXIS, SLICE, WHOLE, Items, case, ints, matrices, signed
+
+from branchwise import _engine
 
 ITEMS = 3
 ONE, TWO = np.int64(1), np.int64(2)
@@ -116,3 +119,33 @@ def test_batch_matches_items(name):
             counts = graph.program.op_counts()
             if name in ALWAYS_BATCHED:
                 assert counts.get("while", 0) == counts.get("raise", 0), "the only loop may be a replay"
+
+
+def test_running_out_of_memory_anywhere_in_a_rewrite_is_an_error():
+    def body(builder, x, k):
+        for _ in range(8):
+            x = builder.emit("add", [x, builder.emit("index", [x, k], [INTEGER])])
+            x = builder.emit("gather", [x, builder.emit("argsort", [x])], [0])
+        return [test_rules.squared_while_small(builder, x, depth=1, size=20), builder.emit("nonzero", [x])]
+
+    class Failing:
+        def __init__(self, nth):
+            self.builder, self.nth = _engine.Builder(), nth
+
+        def __getattr__(self, name):
+            return getattr(self.builder, name)
+
+        def batch(self, *args):
+            _engine.fail_nth_allocation(self.nth)
+            try:
+                return self.builder.batch(*args)
+            finally:
+                _engine.fail_nth_allocation(0)
+
+    for nth in itertools.count(1):
+        builder = Failing(nth)
+        parameters = builder.parameter(FLOAT64, (-1, 20), "x"), builder.parameter(INT64, (-1,), "k")
+        with contextlib.suppress(MemoryError):
+            batched(body, (True, True))(builder, *parameters)
+            break
+    assert nth > 5

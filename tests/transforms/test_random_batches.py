@@ -164,6 +164,8 @@ def test_gradients_are_the_loops_in_either_order(seed):
         by_w, *others = want = looped(each, AXES)(*args)
         assert_agree(inside(*args), want, source)
         assert_agree(outside(*args), (by_w.sum(0), *others), source)
+    slope = bw.jvp(lambda w: bw.vmap(loss, AXES)(w, *args[1:]), args[:1], args[:1])[1]
+    assert_agree([slope], [(by_w * args[0]).sum((1, 2))], source)
 
 
 @pytest.mark.parametrize("seed", seeds(12))

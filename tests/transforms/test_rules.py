@@ -311,17 +311,17 @@ def test_running_out_of_memory_anywhere_in_a_sweep_is_an_error(timing):
     assert failures > 0
 
 
-def squared_while_small(builder, x, depth):
+def squared_while_small(builder, x, depth, size=-1):
     def is_small(value):
         return builder.emit("less", [scalar_of(builder, [value]), builder.constant(9, FLOAT64)])
 
     first_test, body = is_small(x), builder.new_region()
     builder.enter(body)
-    following = builder.carried(FLOAT64, (-1,), False)
+    following = builder.carried(FLOAT64, (size,), False)
     for _ in range(20):
         following = builder.emit("multiply", [following, following])
     if depth:
-        following = squared_while_small(builder, following, depth - 1)
+        following = squared_while_small(builder, following, depth - 1, size)
     next_test = is_small(following)
     builder.leave()
     return builder.loop(body, first_test, [x], next_test, [following])[0]

@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import importlib
+import pathlib
 
 import numpy as np
 import pytest
@@ -239,7 +241,26 @@ def test_a_custom_gradient_holds_inside_and_outside():
     inside = bw.vmap(bw.grad(loss), (None, 0))
     assert_same(inside(W, ROWS), want)
     assert "while" not in inside.trace(W, ROWS).ops()
-    assert_same(bw.grad(lambda w: bw.vmap(loss, (None, 0))(w, ROWS).sum())(W), want.sum(0))
+    outside = bw.grad(lambda w: bw.vmap(loss, (None, 0))(w, ROWS).sum())
+    assert_same(outside(W), want.sum(0))
+    assert "while" not in outside.trace(W).ops()
+
+
+@pytest.mark.parametrize("position", [lambda y: 3, np.argmax], ids=["batched", "item by item"])
+def test_a_custom_jvp_holds_around_a_batch_in_both_modes(position):
+    @bw.custom_jvp
+    def rounded(y, scale):
+        return np.round(y) * scale
+
+    rounded.defjvp(lambda args, ways: (rounded(*args), ways[0] * args[0][position(args[0])] + ways[1]))
+
+    def total(transform):
+        return lambda w, scale: np.sin(transform(lambda x: rounded(x @ w, scale))(ROWS)).sum()
+
+    mine, theirs = total(bw.vmap), total(lambda f: lambda xs: stacked(f, xs))
+    args, ways = (W, np.float64(2)), (W.T, np.float64(1))
+    assert_same(bw.grad(mine, (0, 1))(*args), bw.grad(theirs, (0, 1))(*args))
+    assert_same(bw.jvp(mine, args, ways), bw.jvp(theirs, args, ways))
 
 
 # ---- The ways ----
@@ -262,6 +283,13 @@ def test_heavy_loops_compact_and_light_ones_stay_scalar():
     assert "nonzero" in ops_of(bw.vmap(settle), ROWS)
     light = ops_of(bw.vmap(collatz), np.arange(1, 9))
     assert (light["while"], "nonzero" in light) == (2, False)
+
+
+def test_a_sum_over_each_items_matrix_is_fused():
+    xs = rng.normal(size=(8, 64, 32))
+    mapped = bw.vmap(lambda x: ((x * x).sum(), np.sin(x).max()))
+    assert_same(mapped(xs), ((xs * xs).sum((1, 2)), np.sin(xs).max((1, 2))))
+    assert mapped.trace(xs).ops()["reduce_sum"] == 2
 
 
 def test_a_loop_that_touches_little_of_a_large_array_does_not_copy_it():
@@ -311,3 +339,11 @@ def test_a_graph_with_a_replay_is_saved(tmp_path):
     assert_same(loaded(ROWS, np.arange(5)), stacked(settle, ROWS) + W[:5])
     with pytest.raises(IndexError, match="index 24 "):
         loaded(ROWS, np.arange(22, 27))
+
+
+def test_the_example_finds_the_best_angle(monkeypatch):
+    monkeypatch.syspath_prepend(pathlib.Path(__file__).parents[2] / "examples")
+    example = importlib.import_module("ode_ensemble")
+    angle, slope = example.main(count=8, tolerance=1e-3)
+    assert 15 < np.degrees(angle) < 25
+    assert abs(slope) < 0.5

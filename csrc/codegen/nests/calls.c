@@ -1,6 +1,7 @@
 /* Puts the call of a compiled nest in the place of a loop's instructions. */
 #include "codegen/nests/printer.h"
 
+#include "ir/endings.h"
 #include "loops/passes/compile.h"
 #include "loops/ranges.h"
 
@@ -138,7 +139,7 @@ static bool is_on_elements(void *unused, const bw_node *node) {
 }
 
 bool bw_put_nest(bw_emitter *self, const bw_loop_code *loop) {
-    if (self->nests.length > BW_MAX_NEST_BYTES) return false;
+    if (self->nests.length > BW_MAX_NEST_BYTES || bw_leads_to_raise(loop->node->region)) return false;
     bw_loop_nest quick = {0}, checked = {0};
     bool is_compiled = bw_compile_nest(loop->node, self->setting, true, &quick);
     if (is_compiled && self->program->code[loop->repeat].opcode == BW_REPEAT_IF && quick.array_count > 0)

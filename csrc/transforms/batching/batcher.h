@@ -3,6 +3,7 @@
 #ifndef BW_TRANSFORMS_BATCHING_BATCHER_H
 #define BW_TRANSFORMS_BATCHING_BATCHER_H
 
+#include "ir/endings.h"
 #include "ops/batch.h"
 #include "transforms/batching/batching.h"
 #include "transforms/batching/collect.h"
@@ -13,6 +14,7 @@ typedef enum bw_way {
     BW_WAY_SIZE,    /* likewise, a `dim` */
     BW_WAY_ROWS,    /* it takes each item from an array */
     BW_WAY_ALIAS,   /* a custom rule that nothing will use */
+    BW_WAY_CUSTOM,  /* another, whose region is batched too */
     BW_WAY_RULE,    /* by its op's rule */
     BW_WAY_CHECK,   /* a `check` whose test varies */
     BW_WAY_RAISE,   /* a `raise` or a `check` that all items fail or none, with arguments that vary */
@@ -31,7 +33,8 @@ typedef struct bw_summary {
     double work;      /* in elements */
     double sure_work; /* of the ops whose sizes are constants */
     double op_count;
-    bool is_heavy; /* the nest compiler would not make scalar code of it */
+    int64_t longest_row; /* that it computes */
+    bool is_heavy;       /* the nest compiler would not make scalar code of it */
     bool has_loops, may_raise, has_effects;
 } bw_summary;
 
@@ -119,8 +122,6 @@ bool bw_takes_rows(const bw_batcher *self, const bw_node *node);
 
 /* Whether it is a marker with a custom rule, and no sweep can follow. */
 bool bw_is_idle_marker(const bw_batcher *self, const bw_node *node);
-
-bool bw_always_raises(const bw_region *region);
 
 /* ---- plan.c ---- */
 

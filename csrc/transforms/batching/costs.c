@@ -9,6 +9,8 @@
 enum {
     UNKNOWN_SIZE = 256, /* a guess */
     LIGHT_WORK = 16,    /* of one op, up to which scalar code in lanes beats array code */
+    SHORT_ROW = 4,
+    FEW_ITEMS = 32,     /* below which starting an op costs more than its elements */
     SELECTED_WORK = 48, /* of two sides, beyond a few ops on each element of the results */
     /* Of the mean op, from which one item is work enough: for parting the items, and for any batch. */
     AMPLE_WORK = 1 << 12,
@@ -49,10 +51,33 @@ static double work_of(const bw_node *node) {
     return read > made ? read : made;
 }
 
+static int64_t longest_row(const bw_node *node) {
+    if (is_free(node) || node->result_count == 0 || work_of(node) == 1) return 1;
+    const bool writes_part = node->op == &bw_op_update || node->op == &bw_op_scatter;
+    const bw_type *type = writes_part ? node->inputs[1]->type : node->results[0]->type;
+    if (bw_op_is_reduction(node->op) || node->op == &bw_op_matmul || type->rank == 0)
+        type = node->inputs[0]->type;
+    const int64_t size = type->rank > 0 ? type->shape[type->rank - 1] : 1;
+    return bw_size_is_constant(size) ? size : UNKNOWN_SIZE;
+}
+
 static bool are_scalars(bw_ssa *const values[], int count) {
     for (int i = 0; i < count; i++)
         if (!bw_type_is_scalar(values[i]->type)) return false;
     return true;
+}
+
+static int long_axis_count(const bw_type *type) {
+    int count = 0;
+    for (int axis = 0; axis < type->rank; axis++)
+        count += type->shape[axis] != 1;
+    return count;
+}
+
+static bool is_view_in_a_nest(const bw_node *node) {
+    if (node->op == &bw_op_reshape)
+        return long_axis_count(node->inputs[0]->type) <= 1 && long_axis_count(node->results[0]->type) <= 1;
+    return node->op == &bw_op_index || node->op == &bw_op_transpose || node->op == &bw_op_broadcast;
 }
 
 /* Roughly what docs/internals/loops.md lists. */
@@ -62,6 +87,7 @@ static bool suits_a_nest(const bw_node *node) {
     if (are_scalars(node->inputs, node->input_count) && are_scalars(node->results, node->result_count))
         return true;
     if (op == &bw_op_matmul) return node->results[0]->type->rank == 0 || work_of(node) <= BW_GEMM_TINY_TERMS;
+    if ((op->traits & BW_TRAIT_VIEW) != 0) return is_view_in_a_nest(node);
     return is_free(node) || (op->traits & BW_TRAIT_ELEMENTWISE) != 0 || bw_op_is_reduction(op) ||
            op == &bw_op_argmax || op == &bw_op_argmin || op == &bw_op_copy || op == &bw_op_full ||
            op == &bw_op_iota || op == &bw_op_gather || op == &bw_op_concatenate || op == &bw_op_update;
@@ -85,6 +111,7 @@ bw_summary bw_summarize_op(const bw_node *node) {
                          ? work
                          : 0,
         .op_count = !is_free(node),
+        .longest_row = longest_row(node),
         .is_heavy = work > LIGHT_WORK || !suits_a_nest(node),
         .has_loops = node->op == &bw_op_while,
         .may_raise = raises != 0 || bw_enters_function(node),
@@ -97,6 +124,7 @@ void bw_add_summary(bw_summary *total, const bw_summary *part, double runs) {
     total->sure_work += runs * part->sure_work;
     total->op_count += runs * part->op_count;
     total->is_heavy |= part->is_heavy;
+    if (part->longest_row > total->longest_row) total->longest_row = part->longest_row;
     total->has_loops |= part->has_loops;
     total->may_raise |= part->may_raise;
     total->has_effects |= part->has_effects;
@@ -114,7 +142,7 @@ static bool is_harmless(const bw_batcher *self, const bw_node *node) {
     if (plan->way == BW_WAY_CHECK || plan->way == BW_WAY_ROWS) return true;
     if (plan->way == BW_WAY_BRANCH || plan->way == BW_WAY_GUARD || plan->way == BW_WAY_SELECT)
         return has_harmless_sides(self, node);
-    if (plan->way == BW_WAY_BY_ITEM || node->region_count > 0) return false;
+    if (plan->way == BW_WAY_BY_ITEM || plan->way == BW_WAY_CUSTOM || node->region_count > 0) return false;
     if (plan->way == BW_WAY_RULE && plan->rule_plan == BW_BATCHES_GUARDED)
         return are_scalars(node->inputs, node->input_count);
     const bool is_plain = is_free(node) || (node->op->traits & PLAIN) != 0 || node->op == &bw_op_copy ||
@@ -164,15 +192,26 @@ static bool has_ample_work(const bw_summary *summary, const outlook *inside, dou
     return !inside->shares_a_matrix && summary->sure_work >= ample * (summary->op_count + 1);
 }
 
+static bool has_few_items(const bw_batcher *self) {
+    const bw_tensor *count = bw_ssa_constant(self->loop.count);
+    return count != NULL && count->scalar.i64 < FEW_ITEMS;
+}
+
+/* Under a gradient a loop has tapes, and so is no nest. Then only scalars are quick in it. */
+static bool is_light(const bw_batcher *self, const bw_summary *summary) {
+    return !summary->is_heavy && !(self->request->is_differentiated && summary->longest_row > 1);
+}
+
 static bool is_better_by_item(bw_batcher *self, const bw_node *node, const outlook *inside) {
     const bw_node_plan *plan = bw_plan_of(self, node);
     const bw_summary *summary = &plan->summary;
     const bool diverges = plan->way == BW_WAY_SPLIT || plan->way == BW_WAY_SHRINK;
     if (diverges && has_ample_work(summary, inside, AMPLE_WORK)) return true;
     /* A span that may raise draws in all that may raise after it. */
-    if (plan->way == BW_WAY_SPLIT) return !summary->is_heavy && (summary->has_loops || !summary->may_raise);
+    if (plan->way == BW_WAY_SPLIT)
+        return is_light(self, summary) && (summary->has_loops || !summary->may_raise);
     if (node->op != &bw_op_while) return false;
-    if (!summary->is_heavy) return diverges || inside->parts_items;
+    if (is_light(self, summary)) return diverges || inside->parts_items || has_few_items(self);
     /* Each pass would copy arrays of which it touches only a little. */
     return inside->traffic > summary->work + UNKNOWN_SIZE / 2.0;
 }
@@ -184,6 +223,7 @@ static void choose_for(bw_batcher *self, const bw_node *node, outlook *total) {
     outlook inside = {0};
     for (int i = 0; i < node->region_count; i++)
         if (bw_is_rewritten(self, node, i)) choose_in(self, node->regions[i], &inside);
+    if (plan->way == BW_WAY_CUSTOM) choose_in(self, node->rule, &(outlook){0});
     if (plan->way == BW_WAY_SPLIT && is_worth_selecting(self, node)) plan->way = BW_WAY_SELECT;
     if (node->region_count > 0 && !bw_is_uniform_way(plan->way) && is_better_by_item(self, node, &inside))
         bw_run_by_item(self, node);
@@ -207,6 +247,13 @@ static void choose_in(bw_batcher *self, const bw_region *region, outlook *total)
         choose_for(self, node, total);
 }
 
+/* Array code is slow on very short rows, where a nest keeps them in registers. */
+static bool wants_one_nest(const bw_batcher *self, const bw_summary *whole, const outlook *inside) {
+    if (whole->is_heavy || self->request->is_differentiated) return false;
+    const bool has_short_rows = whole->longest_row > 1 && whole->longest_row <= SHORT_ROW;
+    return inside->parts_items || inside->has_guards || (has_short_rows && !has_few_items(self));
+}
+
 void bw_choose_ways(bw_batcher *self) {
     outlook inside = {0};
     choose_in(self, self->body, &inside);
@@ -214,9 +261,6 @@ void bw_choose_ways(bw_batcher *self) {
     for (const bw_node *node = self->body->first; node != NULL; node = node->next)
         if (!bw_is_uniform_way(bw_plan_of(self, node)->way))
             bw_add_summary(&whole, &bw_plan_of(self, node)->summary, 1);
-    /* One nest for all is best, but the gradient of a loop needs tapes. */
-    const bool wants_one_nest =
-        !whole.is_heavy && (inside.parts_items || inside.has_guards) && !self->request->is_differentiated;
-    if (wants_one_nest || has_ample_work(&whole, &inside, HUGE_WORK))
+    if (wants_one_nest(self, &whole, &inside) || has_ample_work(&whole, &inside, HUGE_WORK))
         bw_run_range_by_item(self, self->body->first, self->body->last);
 }

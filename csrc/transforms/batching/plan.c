@@ -1,6 +1,7 @@
 /* Finds which values vary, and how each node can be emitted. Facts only ever grow, so each step is repeated
  * until none finds anything. */
 #include "ir/functions.h"
+#include "transforms/autodiff/sweep.h"
 #include "transforms/batching/batcher.h"
 
 /* A rule may add two axes to the items' one. */
@@ -153,6 +154,25 @@ static bw_way plan_loop(bw_batcher *self, const bw_node *node) {
     return diverges ? BW_WAY_SHRINK : BW_WAY_LOOP;
 }
 
+/* A rule runs later, in a sweep, where nothing could replay the loop for it. */
+static bw_way plan_custom(bw_batcher *self, const bw_node *node) {
+    const bw_region *rule = node->rule;
+    for (int i = node->result_count; i < node->input_count; i++)
+        if (node->inputs[i]->node == NULL || is_by_item(self, node->inputs[i]->node)) return BW_WAY_BY_ITEM;
+    for (const bw_node *inner = rule->first; inner != NULL; inner = inner->next) {
+        const bw_summary *summary = &bw_plan_of(self, inner)->summary;
+        if (summary->may_raise || summary->has_effects) return BW_WAY_BY_ITEM;
+    }
+    for (int i = 0; i < rule->parameters.count; i++)
+        vary_if(self, rule->parameters.items[i],
+                !bw_has_forward_rule(node) || bw_varies(self, node->inputs[node->result_count + i]));
+    plan_region(self, rule);
+    if (any_private(self, rule->yields.items, rule->yields.count)) return BW_WAY_BY_ITEM;
+    for (int i = 0; i < node->result_count; i++)
+        vary_if(self, node->results[i], true);
+    return BW_WAY_CUSTOM;
+}
+
 /* The sweep looks for a custom rule's function between its watched inputs and its node. */
 static void keep_with_function(bw_batcher *self, const bw_node *node) {
     const bw_node *first = node;
@@ -183,7 +203,8 @@ static bw_way find_way(bw_batcher *self, const bw_node *node) {
         vary_if(self, node->results[0], true);
         return BW_WAY_ROWS;
     }
-    if (!bw_is_idle_marker(self, node)) return node->rule == NULL ? plan_op(self, node) : BW_WAY_BY_ITEM;
+    if (!bw_is_idle_marker(self, node))
+        return node->rule == NULL ? plan_op(self, node) : plan_custom(self, node);
     for (int i = 0; i < node->result_count; i++)
         vary_if(self, node->results[i], bw_varies(self, node->inputs[i]));
     return BW_WAY_ALIAS;

@@ -2,6 +2,7 @@
 #include "ir/structure.h"
 #include "ops/index_items.h"
 #include "ops/registry.h"
+#include "transforms/autodiff/sweep.h"
 #include "transforms/batching/batcher.h"
 
 /* Each is a copy of the body. */
@@ -51,6 +52,48 @@ static void emit_by_rule(bw_batcher *self, const bw_node *node) {
         made->raises = 0;
     for (int i = 0; i < node->result_count && bw_is_batching(self); i++)
         set_result(self, node->results[i], batch.results[i]);
+}
+
+/* An input that all items share gets the sum of their shares. */
+static bw_ssa *share_for(bw_batcher *self, const bw_node *node, int position) {
+    bw_ssa *share = bw_varying_image(self, node->rule->yields.items[position]);
+    if (bw_has_forward_rule(node) || bw_varies(self, node->inputs[node->result_count + position]))
+        return share;
+    return bw_emit(&self->code, "reduce_sum", BW_VALUES(share), BW_ATTRS(false, 0));
+}
+
+static void emit_custom(bw_batcher *self, const bw_node *node) {
+    bw_vjp *code = &self->code;
+    const bw_region *rule = node->rule;
+    const int count = node->result_count;
+    bw_ssa **inputs = bw_batcher_alloc(self, node->input_count, sizeof *inputs);
+    bw_ssa **shares = bw_batcher_alloc(self, rule->yields.count, sizeof *shares);
+    bw_ssa **results = bw_batcher_alloc(self, count, sizeof *results);
+    if (results == NULL) return;
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = i < count ? bw_varying_image(self, node->inputs[i]) : bw_image_of(self, node->inputs[i]);
+    const bw_scope outer = self->scope;
+    bw_ssa *failed = self->failed;
+    self->failed = NULL;
+    bw_region *region = bw_enter_new_region(code);
+    for (int i = 0; i < rule->parameters.count; i++) {
+        const bw_ssa *parameter = rule->parameters.items[i];
+        const bw_type type = bw_image_type(self, parameter, bw_varies(self, parameter));
+        bw_set_image(self, parameter, bw_new_carried(self, &type));
+    }
+    bw_rewrite_region(self, rule);
+    for (int i = 0; i < rule->yields.count; i++)
+        shares[i] = share_for(self, node, i);
+    bw_leave(code);
+    bw_restore_scope(self, &outer);
+    self->failed = failed;
+
+    const bw_custom_gradient custom = {inputs + count, shares, node->input_count - count, inputs,
+                                       count,          region, bw_has_forward_rule(node)};
+    code->builder->site = node->site;
+    if (!BW_PROCEED(self, bw_build_custom_gradient(code->builder, &custom, results, code->err))) return;
+    for (int i = 0; i < count; i++)
+        set_result(self, node->results[i], results[i]);
 }
 
 /* With the first item's arguments. */
@@ -171,6 +214,9 @@ static void emit_node(bw_batcher *self, const bw_node *node) {
         break;
     case BW_WAY_RULE:
         emit_by_rule(self, node);
+        break;
+    case BW_WAY_CUSTOM:
+        emit_custom(self, node);
         break;
     case BW_WAY_CHECK:
         bw_flag_items(self, BW_EMIT(&self->code, "invert", bw_image_of(self, node->inputs[0])));

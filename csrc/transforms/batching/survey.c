@@ -23,12 +23,6 @@ bool bw_is_idle_marker(const bw_batcher *self, const bw_node *node) {
            !self->request->is_differentiated;
 }
 
-bool bw_always_raises(const bw_region *region) {
-    for (const bw_node *node = region->first; node != NULL; node = node->next)
-        if (node->op == &bw_op_raise) return true;
-    return false;
-}
-
 /* A node's regions, then its rule if that matters, and then NULL. */
 static bw_region *region_at(const bw_batcher *self, const bw_node *node, int position) {
     if (position < node->region_count) return node->regions[position];

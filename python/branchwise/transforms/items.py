@@ -17,7 +17,10 @@ from branchwise.transforms import floats
 # Takes an item's position, an int64 scalar.
 Body = Callable[[Value], Sequence[Value]]
 
-_NO_ERROR_IN_LOOP = "`vmap` found an item failing that does not fail by itself. That is a bug in branchwise."
+_NO_ERROR_IN_LOOP = (
+    "under `vmap`, an item fails a test that it passes by itself, since a batch rounds differently.\n"
+    "Give that test a tolerance."
+)
 
 
 class Column(NamedTuple):
