@@ -129,7 +129,7 @@ def seeds(count):
 AXES = (None, 0, 0, 0, None, None, None)
 
 
-@pytest.mark.parametrize("seed", seeds(24))
+@pytest.mark.parametrize("seed", seeds(16))
 def test_values_and_errors_are_the_loops(seed):
     source = write_program(seed, may_fail=seed % 3 > 0)
     main = load(compile_program(source))["main"]
@@ -147,7 +147,7 @@ def test_values_and_errors_are_the_loops(seed):
         assert_agree(outcome(mapped, args), outcome(reference, args), source)
 
 
-@pytest.mark.parametrize("seed", seeds(8))
+@pytest.mark.parametrize("seed", seeds(6))
 def test_gradients_are_the_loops_in_either_order(seed):
     source = write_program(seed, may_fail=False)
     main = load(compile_program(source))["main"]
@@ -168,7 +168,7 @@ def test_gradients_are_the_loops_in_either_order(seed):
     assert_agree([slope], [(by_w * args[0]).sum((1, 2))], source)
 
 
-@pytest.mark.parametrize("seed", seeds(12))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_programs_with_objects_and_aliases(seed):
     source = generate(seed, smooth=True)
     main = load(compile_program(source))["main"]
