@@ -52,6 +52,14 @@ def test_axes_are_nests_like_the_arguments_and_the_result():
     assert got["y"].flags.c_contiguous
 
 
+def test_an_argument_may_be_absent():
+    @bw.function
+    def f(xs, has_bias):
+        return bw.vmap(lambda x, bias: x if bias is None else x + bias)(xs, xs if has_bias else None)
+
+    assert_same((f(ROWS, np.True_), f(ROWS, np.False_)), (2 * ROWS, ROWS))
+
+
 def test_results_are_new_arrays():
     first, second, shared = bw.vmap(lambda x: (x, x, W))(ROWS)
     assert not any(np.shares_memory(first, other) for other in (ROWS, second))
@@ -85,7 +93,7 @@ def test_one_graph_serves_any_number_of_items(function):
         (lambda: bw.vmap(np.sin, None)(ROWS), ValueError, "an array to map"),
         (lambda: bw.vmap(np.sin, 2)(ROWS), ValueError, "has 2 axes"),
         (lambda: bw.vmap(np.sin)(1.0), ValueError, "has 0 axes"),
-        (lambda: bw.vmap(np.sin)("text"), TypeError, "is a str"),
+        (lambda: bw.vmap(np.sin)("text"), TypeError, "is no plain array"),
         (lambda: bw.vmap(np.sin, (0, 0))(ROWS), ValueError, "a tuple of 2, but it is a tuple of 1"),
         (lambda: bw.vmap(np.sin, ((0,),))(ROWS), ValueError, "it is no nest"),
         (lambda: bw.vmap(np.add)(ROWS, W), ValueError, r"5 for `args\[0\]`, and 24 for `args\[1\]`"),
@@ -261,6 +269,22 @@ def test_a_custom_jvp_holds_around_a_batch_in_both_modes(position):
     args, ways = (W, np.float64(2)), (W.T, np.float64(1))
     assert_same(bw.grad(mine, (0, 1))(*args), bw.grad(theirs, (0, 1))(*args))
     assert_same(bw.jvp(mine, args, ways), bw.jvp(theirs, args, ways))
+
+
+@pytest.mark.parametrize(("xs", "w"), [(ROWS, W), (ROWS[:, 0], W[0, 0])], ids=["compacted", "item by item"])
+def test_a_checkpoint_inside_a_batch_is_replayed(xs, w):
+    def shrink(x, w):
+        while np.abs(x).max() > 0.01:
+            x = 0.5 * np.sin(np.dot(x, w))
+        return np.sum(x)
+
+    def gradient(function):
+        return bw.grad(lambda w: bw.vmap(function, (0, None))(xs, w).sum())
+
+    plain, marked = gradient(shrink), gradient(bw.checkpoint(shrink))
+    assert_same(marked(w), plain(w))
+    assert marked.trace(w).ops()["sin"] > plain.trace(w).ops()["sin"]
+    assert_same(bw.vmap(bw.grad(bw.checkpoint(shrink), 1), (0, None))(xs, w).sum(0), plain(w))
 
 
 # ---- The ways ----

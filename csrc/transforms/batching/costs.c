@@ -1,5 +1,6 @@
 /* Chooses among ways that are all right, by rough counts of elements. */
 #include "ir/functions.h"
+#include "ir/raising.h"
 #include "kernels/linalg/gemm.h"
 #include "ops/indexing/index.h"
 #include "ops/reductions/reductions.h"
@@ -102,7 +103,8 @@ static bool has_constant_sizes(bw_ssa *const values[], int count) {
 bw_summary bw_summarize_op(const bw_node *node) {
     /* Outgrowing int64 is our limit and not the program's error, so it has no place in the order. */
     const bool is_limited = (node->op->traits & BW_TRAIT_INT64_LIMIT) != 0;
-    const unsigned raises = is_limited ? node->raises & ~BW_STATUS_BIT(BW_OVERFLOW_ERROR) : node->raises;
+    const unsigned raises =
+        node->raises & ~(BW_RAISES_IF_MOVED | (is_limited ? BW_STATUS_BIT(BW_OVERFLOW_ERROR) : 0));
     const double work = work_of(node);
     return (bw_summary){
         .work = work,

@@ -40,6 +40,10 @@ static bool find_raisers(const bw_batcher *self, const bw_node *node, raisers *f
             plan->has_guards |= bw_plan_of(self, inner)->has_guards;
         }
     }
+    if (plan->way != BW_WAY_CUSTOM) return has_raisers;
+    /* Nothing in a rule fails, but the guards that it may have still need passing on. */
+    for (const bw_node *inner = node->rule->first; inner != NULL; inner = inner->next)
+        find_raisers(self, inner, &(raisers){0});
     return has_raisers;
 }
 

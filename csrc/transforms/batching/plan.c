@@ -1,6 +1,7 @@
 /* Finds which values vary, and how each node can be emitted. Facts only ever grow, so each step is repeated
  * until none finds anything. */
 #include "ir/functions.h"
+#include "ops/registry.h"
 #include "transforms/autodiff/sweep.h"
 #include "transforms/batching/batcher.h"
 
@@ -212,10 +213,23 @@ static bw_way find_way(bw_batcher *self, const bw_node *node) {
 
 /* ---- Backwards: a span reaches from each private value to its last use ---- */
 
+/* The markers of a `checkpoint` are uniform, but must stay around a segment that lies within one span. */
+static void keep_segment_marked(bw_batcher *self, const bw_node *end) {
+    const bw_node *start = end->inputs[0]->node;
+    if (!bw_is_made_by(end->inputs[0], &bw_op_checkpoint) || start->region != end->region) return;
+    bool has_span = false;
+    for (const bw_node *node = start; node != end; node = node->next) {
+        if (!is_by_item(self, node) && !bw_is_uniform_way(bw_plan_of(self, node)->way)) return;
+        has_span |= is_by_item(self, node);
+    }
+    if (has_span) bw_run_by_item(self, start);
+}
+
 static void close_spans(bw_batcher *self, const bw_region *region) {
     int reach = INT_MAX;
     for (const bw_node *node = region->last; node != NULL; node = node->previous) {
         const bw_node_plan *plan = bw_plan_of(self, node);
+        if (node->op == &bw_op_checkpoint) keep_segment_marked(self, node);
         if (plan->position >= reach) bw_run_range_by_item(self, node, node);
         for (int i = 0; is_by_item(self, node) && i < plan->uses.count; i++) {
             const bw_ssa *used = plan->uses.items[i];

@@ -150,7 +150,7 @@ class _Arguments:
             raise refuse(f"what `vmap` gets as `{name}` depends on a run-time test.", "Call it on each side.")
         array = operands.lift(value)
         if type(array) is not Tensor and not operands.is_numeric(array):
-            raise TypeError(f"vmap: `{name}` is {structures.kind_of(array)}; pass an array, or the axis None")
+            raise TypeError(f"vmap: `{name}` is no plain array. Pass `np.asarray` of it, or the axis None.")
         axis = _axis_of_leaf(axes, array.ndim if type(array) is Tensor else 0, name)
         if axis:
             array = array.view(Transpose((axis, *(other for other in range(array.ndim) if other != axis))))
@@ -345,8 +345,17 @@ def _vmap(
     **kwargs: object,
 ) -> Any:
     trace = current()
+
+    def run(*settled: object) -> object:
+        return _map(trace, fun, _Arguments(trace, settled, kwargs, in_axes), out_axes, axis_size)
+
+    return branches.split_all(trace, args, run, Mode.LOOSE)
+
+
+def _map(
+    trace: Tracer, fun: Callable[..., object], arguments: _Arguments, out_axes: Axes, axis_size: int | None
+) -> object:
     site = trace.site
-    arguments = _Arguments(trace, args, kwargs, in_axes)
     count = arguments.count(axis_size)
     start = trace.tick()
     found: list[_Results] = []
