@@ -17,6 +17,9 @@ bw_status bw_optimize(bw_graph *graph, bw_error *err) {
     bool has_batched = false;
     BW_TRY(bw_batch_products(graph, &has_batched, err));
     if (has_batched) BW_TRY(bw_remove_dead_code(graph, err));
+    bool has_laid_out = false;
+    BW_TRY(bw_lay_out_batches(graph, &has_laid_out, err));
+    if (has_laid_out) BW_TRY(bw_remove_dead_code(graph, err));
     BW_TRY(bw_sum_thin_products(graph, err));
     BW_TRY(bw_split_reductions(graph, &graph->body, err));
     BW_TRY(bw_lay_out_columns(graph, err));

@@ -5,6 +5,7 @@ import pytest
 from control import FLOAT64, cond, loop, op, repeat
 from graphs import Graph
 
+import branchwise as bw
 from branchwise.base import listing
 
 X = np.array([1.0, 2.0, 3.0])
@@ -211,3 +212,18 @@ def test_the_deepest_nesting_compiles():
     graph = graph_of(build)
     for depth in (0, 500, 1000):
         np.testing.assert_array_equal(graph(X, depth, True), X + depth)
+
+
+def test_interleaved_matrices_are_computed_apart_and_einsum_needs_no_copy():
+    def squares(x, means, w):
+        return (np.einsum("kij,nkj->nki", w, np.tanh(x[:, None] - means) * 2) ** 2).sum(2)
+
+    def also_returned(x, means, w):
+        gaps = x[:, None] - means
+        return gaps, gaps.transpose(1, 0, 2) @ w
+
+    args = [np.random.default_rng(0).normal(size=shape) for shape in ((1000, 9), (8, 9), (8, 9, 9))]
+    graph = bw.function(squares).trace(*args)
+    assert "float64[8, 1000, 9] = tanh" in str(graph) and "copy" not in graph.ops()
+    np.testing.assert_allclose(graph(*args), squares(*args))
+    assert "float64[1000, 8, 9] = subtract" in str(bw.function(also_returned).trace(*args))

@@ -22,6 +22,7 @@ enum {
     INTERLEAVE_STEPS = 8,
     /* With 32 registers a tile can be taller, and each panel is read fewer times. */
     INTERLEAVED_ROWS = BW_VECTOR_BYTES == 64 ? 8 : BW_TILE_ROWS,
+    SLIM_ROWS = 8,
     PANEL_BYTES = BW_PANEL_DEPTH * PANEL_ROW_BYTES,
 };
 

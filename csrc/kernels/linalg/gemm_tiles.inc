@@ -156,6 +156,28 @@ static __attribute__((noinline)) void BW_TYPED(tile_of_rows)(strip *at, int64_t 
     }
 }
 
+/* For a strip that one vector spans. Taller tiles keep as many sums under way. */
+static __attribute__((noinline)) void BW_TYPED(slim_tile)(strip *at) {
+    BW_V sums[SLIM_ROWS] = {0};
+    bw_matrix left = at->left;
+    const char *panel = at->panel;
+    BW_NO_UNROLL
+    for (int64_t k = 0; k < at->depth; k++, left.data += left.column_step, panel += at->panel_step) {
+        const BW_V right = BW_TYPED(bw_vload)((const BW_T *)panel);
+        BW_UNROLL
+        for (int i = 0; i < SLIM_ROWS; i++) {
+            const BW_V factor = BW_TYPED(bw_vsplat)(*(const BW_T *)(left.data + i * left.row_step));
+            sums[i] = BW_TYPED(bw_vaccumulate)(factor, right, sums[i]);
+        }
+    }
+    const strip done = *at;
+    BW_UNROLL
+    for (int i = 0; i < SLIM_ROWS; i++)
+        BW_TYPED(put_lanes)((BW_T *)(done.out + i * done.out_step), sums[i], done.columns, done.adds);
+    at->left.data += SLIM_ROWS * done.left.row_step;
+    at->out += SLIM_ROWS * done.out_step;
+}
+
 static __attribute__((noinline)) void BW_TYPED(packing_tile)(strip *at) {
     BW_TYPED(tile)(at, BW_TILE_ROWS, true);
     at->panel = at->panel_copy;
@@ -180,6 +202,8 @@ BW_INLINE void BW_TYPED(multiply_strip)(const bw_gemm *gemm, strip *at, int64_t 
             rows -= BW_TILE_ROWS;
         }
     }
+    for (; at->columns <= BW_LANES && rows >= SLIM_ROWS; rows -= SLIM_ROWS)
+        BW_TYPED(slim_tile)(at);
     for (; rows > 0; rows -= tile_height(rows))
         BW_TYPED(tile_of_rows)(at, tile_height(rows));
 }
