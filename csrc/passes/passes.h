@@ -34,14 +34,12 @@ bw_status bw_batch_products(bw_graph *graph, bool *has_changed, bw_error *err);
  * fused. */
 bw_status bw_sum_thin_products(bw_graph *graph, bw_error *err);
 
-<<<<<<< HEAD
 /* Reduces what an element-wise op makes along its last axis first, which can be fused. */
 bw_status bw_split_reductions(bw_graph *graph, const bw_region *region, bw_error *err);
-=======
+
 /* Computes what a batch of products reads with each matrix in one piece. It then sets `*has_changed`, and
  * leaves dead code. */
 bw_status bw_lay_out_batches(bw_graph *graph, bool *has_changed, bw_error *err);
->>>>>>> b6582d1 (Lay out interleaved batches for their products, and slim the last tile)
 
 /* Gives a loop over the columns of a large array that array with its columns contiguous. */
 bw_status bw_lay_out_columns(bw_graph *graph, bw_error *err);
