@@ -9,7 +9,7 @@
 enum {
     LONGEST_WHOLE_ROW = 1 << 16, /* longer rows outgrow the caches, and lone ops share each among threads */
     SHORT_ROW = 16,
-    MANY_REPEATS = 16,
+    MANY_REPEATS = 4,
     FEW_ELEMENTS = 1 << 14,
 };
 

@@ -119,6 +119,74 @@ static void skip_copies(bw_node *node) {
 
 static bw_status simplify_pure(simplifier *self, bw_node *node);
 
+/* A folded broadcast of a scalar, whose strides would keep a group from its compiled kernel. */
+static bool is_repeated_constant(const bw_ssa *value) {
+    const bw_tensor *constant = bw_ssa_constant(value);
+    if (constant == NULL || bw_tensor_count(constant) < 2) return false;
+    for (int axis = 0; axis < constant->rank; axis++)
+        if (constant->shape[axis] > 1 && constant->strides[axis] != 0) return false;
+    return true;
+}
+
+static bw_status element_of(simplifier *self, const bw_ssa *repeated, bw_ssa **out) {
+    const bw_tensor *constant = bw_ssa_constant(repeated);
+    const bw_scalar element = bw_scalar_load(constant->dtype, constant->data);
+    return bw_numbering_scalar(&self->numbering, self->graph, constant->dtype, element, out, self->err);
+}
+
+static bw_status skip_repeated_constants(simplifier *self, bw_node *node) {
+    for (int i = 0; i < node->input_count && bw_is_elementwise(node) && node->raises == 0; i++)
+        if (is_repeated_constant(node->inputs[i]) && has_shape_without(node, i))
+            BW_TRY(element_of(self, node->inputs[i], &node->inputs[i]));
+    return BW_OK;
+}
+
+/* The position of an element-wise op's only array, if that repeats a scalar. Else -1. */
+static int only_repeated_input(const bw_node *node) {
+    int found = -1;
+    for (int i = 0; i < node->input_count && bw_is_elementwise(node) && node->raises == 0; i++) {
+        const bw_ssa *input = node->inputs[i];
+        if (input->type->rank == 0) continue;
+        const bool is_stretched = bw_is_made_by(input, &bw_op_broadcast) || bw_is_made_by(input, &bw_op_full);
+        const bool repeats = is_stretched
+                                 ? input->node->inputs[0]->type->rank == 0 && input->node->raises == 0
+                                 : is_repeated_constant(input);
+        if (found >= 0 || !repeats) return -1;
+        found = i;
+    }
+    return found;
+}
+
+/* f(broadcast(a), b) = full(f(a, b)) for scalars, as the adjoint of a sum often is. */
+static bw_status compute_once(simplifier *self, bw_node *node, int repeated) {
+    bw_ssa *array = node->inputs[repeated], *operands[1 + BW_MAX_RANK] = {NULL};
+    const bool is_constant = array->contents != NULL;
+    for (int axis = 0; axis < array->type->rank; axis++) {
+        const bw_scalar size = {.i64 = array->type->shape[axis]};
+        if (is_constant)
+            BW_TRY(bw_numbering_scalar(&self->numbering, self->graph, BW_INT64, size, &operands[1 + axis],
+                                       self->err));
+        else
+            operands[1 + axis] = array->node->inputs[1 + axis];
+    }
+    if (is_constant)
+        BW_TRY(element_of(self, array, &node->inputs[repeated]));
+    else
+        node->inputs[repeated] = array->node->inputs[0];
+
+    const bw_type *type = node->results[0]->type, scalar = bw_scalar_type(type->dtype);
+    bw_node_parts parts = bw_parts_of(node);
+    parts.result_types = &scalar;
+    BW_TRY(bw_add_before(self->graph, node, &parts, &operands[0], self->err));
+    BW_TRY(simplify_pure(self, operands[0]->node));
+    operands[0] = bw_ssa_resolve(operands[0]);
+    bw_ssa *filled = NULL;
+    parts = (bw_node_parts){&bw_op_full, operands, 1 + type->rank, NULL, 0, type, 1};
+    BW_TRY(bw_add_before(self->graph, node, &parts, &filled, self->err));
+    replace_node(node, &filled);
+    return simplify_pure(self, filled->node);
+}
+
 /* f(part(z)) = f(real(z)). A fused group then reads z as it lies, and can hold the op that makes it. */
 static bw_status compute_parts(simplifier *self, bw_node *node) {
     for (int i = 0; i < node->input_count && (node->op->traits & BW_TRAIT_ELEMENTWISE) != 0; i++) {
@@ -174,6 +242,9 @@ static bw_status simplify_pure(simplifier *self, bw_node *node) {
     BW_TRY(compute_parts(self, node));
     skip_broadcasts(node);
     skip_copies(node);
+    BW_TRY(skip_repeated_constants(self, node));
+    const int repeated = only_repeated_input(node);
+    if (repeated >= 0) return compute_once(self, node, repeated);
     bw_node_parts parts = bw_parts_of(node);
     if (bw_can_fold(&parts)) {
         bw_ssa *constants[BW_MAX_RESULTS];

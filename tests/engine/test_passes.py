@@ -20,6 +20,20 @@ def ops_of(build):
     return graph_of(build).program.op_counts()
 
 
+@pytest.mark.parametrize("size", [5, 5000])  # The first is folded.
+def test_an_op_on_a_repeated_scalar_runs_once(size):
+    def build(b, x, n, flag):
+        repeated = op(b, "broadcast", b.constant(2, n.dtype), b.constant(size, n.dtype))
+        scaled = op(b, "multiply", repeated, n)
+        return scaled, op(b, "add", op(b, "add", scaled, op(b, "iota", b.constant(size, n.dtype))), repeated)
+
+    graph = graph_of(build)
+    scaled, total = graph(X, 3, True)
+    assert (scaled.tolist(), total.tolist()) == ([6] * size, list(range(8, 8 + size)))
+    assert "int64 = multiply" in graph.program.format([])
+    assert "broadcast" not in graph.program.op_counts()
+
+
 def test_unused_ops_go():
     def build(b, x, n, flag):
         op(b, "exp", op(b, "copy", x))

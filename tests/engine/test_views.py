@@ -183,6 +183,13 @@ def test_concatenate(seed):
         check_op("concatenate", parts, [axis], lambda: np.concatenate(parts, axis))
 
 
+@pytest.mark.parametrize("axis", [1, 2])
+def test_concatenate_of_many_short_rows(axis):
+    whole = np.arange(5003.0 * 9).reshape(5003, 3, 3)
+    parts = [*np.split(whole[::-1], [1, 1], axis), whole]
+    check_op("concatenate", parts, [axis], lambda: np.concatenate(parts, axis))
+
+
 @pytest.mark.parametrize("parts", [[np.float64(1), np.float64(2)], [np.ones((2, 2)), np.ones(2)]])
 def test_concatenate_of_wrong_ranks(parts):
     check_op("concatenate", parts, [0], lambda: np.concatenate(parts))

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "core/strided.h"
+#include "core/threads.h"
 #include "ops/batch_rules.h"
 #include "ops/layout.h"
 #include "ops/rules.h"
@@ -91,19 +92,43 @@ static bw_status measure_parts(const bw_call *call, int joined_axis, bw_tensor *
     return bw_shape_bytes(joined->dtype, joined->rank, joined->shape, &bytes, call->err);
 }
 
-/* Copies the parts from `position` on into the result, from `start` along the axis. */
+/* The parts from `position` on go into the result, from `start` along the axis. */
+typedef struct joining {
+    const bw_call *call;
+    int axis;
+    int64_t position, start;
+} joining;
+
+/* Copies a band along the first axis, which is all of it if the parts are joined along that. */
+static void copy_band(void *context, int64_t begin, int64_t end) {
+    const joining *job = context;
+    const bw_tensor *out = bw_out(job->call, 0);
+    bw_tensor storage, part, slot;
+    bw_tensor_borrow(out, &slot);
+    slot.data += job->start * out->strides[job->axis] + begin * out->strides[0];
+    for (int64_t position = job->position; position < count_parts(job->call); position++) {
+        bw_tensor_borrow(get_part(job->call, position, &storage), &part);
+        if (job->axis > 0) {
+            part.data += begin * part.strides[0];
+            part.shape[0] = slot.shape[0] = end - begin;
+        }
+        slot.shape[job->axis] = part.shape[job->axis];
+        bw_copy_elements(&slot, &part);
+        slot.data += part.shape[job->axis] * out->strides[job->axis];
+    }
+}
+
+/* Parts that share cache lines, as columns do, take turns within each band of rows. */
 static void copy_parts(const bw_call *call, int axis, int64_t position, int64_t start) {
+    enum { BAND_BYTES = 1 << 14, FEWEST_ROWS = 64, FEWEST_BANDS = 8 };
     const bw_tensor *out = bw_out(call, 0);
     if (bw_tensor_count(out) == 0) return;
-    bw_tensor storage, slot;
-    bw_tensor_borrow(out, &slot);
-    for (; position < count_parts(call); position++) {
-        const bw_tensor *part = get_part(call, position, &storage);
-        slot.data = out->data + start * out->strides[axis];
-        slot.shape[axis] = part->shape[axis];
-        bw_copy_elements(&slot, part);
-        start += part->shape[axis];
-    }
+    joining job = {call, axis, position, start};
+    const int64_t band = BAND_BYTES / (bw_tensor_count(out) / out->shape[0] * bw_dtype_size(out->dtype));
+    if (axis > 0 && band >= FEWEST_ROWS && out->shape[0] > FEWEST_BANDS * band)
+        bw_parallel_for(out->shape[0], band, copy_band, &job);
+    else
+        copy_band(&job, 0, out->shape[0]);
 }
 
 /* Whether a view is in C order with dense rows, has no element twice, and ends inside its buffer. */
