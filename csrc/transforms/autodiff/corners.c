@@ -1,10 +1,11 @@
 /* Corners can cancel: `relu(x) - relu(-x)` is `x`, although each term has slope 0 at 0 by convention. So the
- * corners that are element-wise functions of one value, their *origin*, form a cluster. At an element where
- * two are met at once, each takes the mean of its slopes from the left and from the right of the origin. That
- * is the derivative if there is one, and else a subgradient. Those slopes are found forwards, and the origin
- * is given what the usual rule lacks. Corners in series, as in `clip`, are left to their rules, at no cost.
- */
+ * corners that are element-wise functions of the same few values, their *origins*, form a cluster. At an
+ * element where two are met at once, each takes the mean of its slopes from the left and from the right of
+ * each origin. That is the derivative if there is one. Those slopes are found forwards, and the origin is
+ * given what the usual rule lacks. Corners in series, as in `clip`, are left to their rules, at no cost,
+ * unless their constants say that they coincide. */
 #include <math.h>
+#include <string.h>
 
 #include "ir/structure.h"
 #include "ops/layout.h"
@@ -14,36 +15,59 @@
 
 enum { RIGHT, LEFT, SIDES, MAX_STEPS = 256 };
 
+/* A value is its own origin if it mixes more than these, after more steps, or by a curved op. */
+enum { MOST_ORIGINS = 3, MOST_STEPS_TO_MIX = 4 };
+
 typedef struct corner {
     struct corner *next;
     struct cluster *cluster;
     bw_node *node, *test;
-    bw_ssa *excess; /* of its mean slope over that of its rule; NULL if there is none */
+    bw_ssa *excess[MOST_ORIGINS]; /* of its mean slope over that of its rule; NULL if there is none */
 } corner;
 
-/* Corners of one origin, region and shape. */
+/* What all ways from the origins pass: their start, a corner, or a junction. */
+typedef struct gate {
+    bool is_junction;     /* ways meet here, and a corner lies on some */
+    corner *first_behind; /* the first corner that tests what comes through it */
+} gate;
+
+/* Equal sets are one object, which is listed with its first member. */
+typedef struct origins {
+    struct origins *next;
+    bw_ssa *members[MOST_ORIGINS]; /* by id */
+    int count;
+    gate start;
+    struct cluster *cluster; /* the latest */
+} origins;
+
+/* Corners of one set of origins, region and shape. */
 typedef struct cluster {
-    bw_ssa *origin;
+    const origins *origins;
     corner *corners;
-    bool is_forked;     /* two of them are not in series */
+    bool is_forked;     /* two of them may cancel */
     bw_ssa *is_crowded; /* where two are met at once */
 } cluster;
 
-/* The rates at which a value changes as the origin moves right and left. NULL is zero. */
+/* The rates at which a value changes as one origin moves right and left. NULL is zero. */
 typedef struct rates {
     bw_ssa *sides[SIDES];
     bool follows_corner; /* or else one is minus the other */
 } rates;
 
+/* How a value comes from its origins. */
+typedef struct descent {
+    origins *origins; /* NULL if it is its own */
+    gate *gate;       /* the latest */
+    int steps;
+} descent;
+
 typedef struct bw_corner_facts {
-    bw_ssa *origin;
-    bw_ssa *gate;         /* the latest corner or junction that all ways from the origin pass */
-    bool is_junction;     /* ways from the origin meet here, and a corner lies on some */
-    corner *corner;       /* that makes this value */
-    corner *first_behind; /* of a gate: the first corner that tests what comes through it */
-    cluster *cluster;     /* of an origin */
-    rates rates;
-    const cluster *rates_in;
+    descent descent;
+    gate own_gate;
+    corner *corner; /* that makes this value */
+    origins *sets;  /* that it is the first of */
+    rates rates[MOST_ORIGINS];
+    const cluster *rates_in[MOST_ORIGINS];
 } corner_facts;
 
 static corner_facts *facts_of(bw_sweep *sweep, const bw_ssa *value) {
@@ -154,56 +178,140 @@ static bool is_step(bw_sweep *sweep, const bw_node *node) {
            is_varied(sweep, node->results[0]);
 }
 
-/* What is known of an input within the region of its user. To that, any other value is its own origin. */
-static corner_facts seen_from(bw_sweep *sweep, const bw_region *region, bw_ssa *value) {
-    value = bw_home_of(sweep, value);
-    const corner_facts *facts = bw_facts_of(sweep, value)->corners;
-    if (value->region == region && facts != NULL && facts->origin != NULL) return *facts;
-    return (corner_facts){.origin = value, .gate = value};
+/* The one object for a set with these members. NULL after a failure. */
+static origins *interned(bw_sweep *sweep, const origins *wanted) {
+    corner_facts *first = facts_of(sweep, wanted->members[0]);
+    if (first == NULL) return NULL;
+    for (origins *set = first->sets; set != NULL; set = set->next)
+        if (memcmp(set->members, wanted->members, sizeof set->members) == 0) return set;
+    origins *set = bw_sweep_alloc(sweep, 1, sizeof *set);
+    if (set == NULL) return NULL;
+    *set = *wanted;
+    set->next = first->sets;
+    return first->sets = set;
 }
 
-/* The origin and the gate that the varied inputs share. Each is NULL if they share none. */
-static corner_facts shared_by_inputs(bw_sweep *sweep, const bw_region *region, const bw_node *node) {
-    corner_facts shared = {0};
-    bool is_first = true;
+/* Says whether there was room. */
+static bool add_origin(origins *set, bw_ssa *value) {
+    int place = 0;
+    while (place < set->count && set->members[place]->id < value->id)
+        place++;
+    if (place < set->count && set->members[place] == value) return true;
+    if (set->count == MOST_ORIGINS) return false;
+    for (int i = set->count++; i > place; i--)
+        set->members[i] = set->members[i - 1];
+    set->members[place] = value;
+    return true;
+}
+
+/* What is known of an input within the region of its user. To that, any other value is its own origin. */
+static descent seen_from(bw_sweep *sweep, const bw_region *region, bw_ssa *value) {
+    value = bw_home_of(sweep, value);
+    const corner_facts *facts = bw_facts_of(sweep, value)->corners;
+    if (value->region == region && facts != NULL && facts->descent.origins != NULL) return facts->descent;
+    origins *own = interned(sweep, &(origins){.members = {value}, .count = 1});
+    return (descent){own, own != NULL ? &own->start : NULL, 0};
+}
+
+/* To the corners of more origins, those of fewer are ordinary steps. */
+static gate *gate_within(origins *set, const descent *input) {
+    return input->origins == set ? input->gate : &set->start;
+}
+
+/* The origins of the varied inputs together, and the gate that they share. Each may be NULL. */
+static descent shared_by_inputs(bw_sweep *sweep, const bw_region *region, const bw_node *node) {
+    descent seen[3], shared = {0};
+    origins all = {0};
+    int count = 0;
     for (int input = 0; input < node->input_count; input++) {
         if (!is_varied(sweep, node->inputs[input])) continue;
-        const corner_facts seen = seen_from(sweep, region, node->inputs[input]);
-        shared.origin = is_first || shared.origin == seen.origin ? seen.origin : NULL;
-        shared.gate = is_first || shared.gate == seen.gate ? seen.gate : NULL;
-        is_first = false;
+        const descent *own = &seen[count];
+        seen[count++] = seen_from(sweep, region, node->inputs[input]);
+        if (own->origins == NULL) return (descent){0};
+        for (int i = 0; i < own->origins->count; i++)
+            if (!add_origin(&all, own->origins->members[i])) return (descent){0};
+        if (own->steps >= shared.steps) shared.steps = own->steps + 1;
+    }
+    shared.origins = count > 0 ? interned(sweep, &all) : NULL;
+    const bool may_mix =
+        (node->op->traits & BW_TRAIT_PIECEWISE_LINEAR) != 0 && shared.steps <= MOST_STEPS_TO_MIX;
+    for (int i = 0; i < count && shared.origins != NULL; i++) {
+        if (seen[i].origins != shared.origins && !may_mix) return (descent){0};
+        gate *own = gate_within(shared.origins, &seen[i]);
+        shared.gate = i == 0 || shared.gate == own ? own : NULL;
     }
     return shared;
 }
 
-static void note_gates(bw_sweep *sweep, corner *added) {
+/* What a corner gives at its tie, if that is a constant. Else NaN. */
+static double value_at_tie(bw_sweep *sweep, const bw_node *node) {
+    if (node->op == &bw_op_absolute) return 0;
+    if (node->op == &bw_op_multiply || node->op == &bw_op_copysign) return NAN;
+    const int last = node->input_count - 1;
+    return bw_known_real(node->inputs[is_varied(sweep, node->inputs[last]) ? last - 1 : last]);
+}
+
+/* Whether its slope at the tie is that of a flat side, as in `relu`. No corner in series makes that wrong. */
+static bool is_flat_at_tie(bw_sweep *sweep, const corner *self) {
+    const bool holds = self->test->op == &bw_op_less_equal || self->test->op == &bw_op_greater_equal;
+    return self->node->op == &bw_op_where && !is_varied(sweep, self->node->inputs[holds ? 1 : 2]);
+}
+
+/* What a value is when the corner before it is at its tie, if some arithmetic tells. Else NaN. */
+static double value_after_tie(bw_sweep *sweep, bw_ssa *value, int steps) {
+    value = bw_home_of(sweep, value);
+    const bw_node *node = value->node;
+    const corner_facts *facts = bw_facts_of(sweep, value)->corners;
+    if (!is_varied(sweep, value) || facts == NULL || node == NULL || steps == 0) return bw_known_real(value);
+    if (facts->corner != NULL) return is_flat_at_tie(sweep, facts->corner) ? NAN : value_at_tie(sweep, node);
+    if (!is_step(sweep, node)) return NAN;
+    const double first = value_after_tie(sweep, node->inputs[0], steps - 1);
+    if (node->input_count != 2) return node->op == &bw_op_negative ? -first : NAN;
+    const double second = value_after_tie(sweep, node->inputs[1], steps - 1);
+    if (node->op == &bw_op_add) return first + second;
+    if (node->op == &bw_op_subtract) return first - second;
+    if (node->op == &bw_op_multiply) return first * second;
+    return node->op == &bw_op_divide ? first / second : NAN;
+}
+
+/* As in `minimum(maximum(x, 0), 0)`. */
+static bool coincides_in_series(bw_sweep *sweep, const corner *self) {
+    enum { STEPS = 4 };
+    const bw_node *test = self->test;
+    const double bound = test->input_count == 1 ? 0 : value_after_tie(sweep, test->inputs[1], STEPS);
+    return value_after_tie(sweep, test->inputs[0], STEPS) == bound && !is_flat_at_tie(sweep, self);
+}
+
+static void note_gates(bw_sweep *sweep, origins *set, corner *added) {
     const bw_node *test = added->test;
     for (int input = 0; input < test->input_count; input++) {
         if (!is_varied(sweep, test->inputs[input])) continue;
-        corner_facts *gate = facts_of(sweep, seen_from(sweep, added->node->region, test->inputs[input]).gate);
-        if (gate == NULL) return;
-        if (gate->first_behind == NULL || gate->first_behind->cluster != added->cluster)
-            gate->first_behind = added;
-        if (gate->is_junction || gate->first_behind->test != test) added->cluster->is_forked = true;
+        const descent seen = seen_from(sweep, added->node->region, test->inputs[input]);
+        gate *passed = gate_within(set, &seen);
+        if (passed->first_behind == NULL || passed->first_behind->cluster != added->cluster)
+            passed->first_behind = added;
+        if (passed->is_junction || passed->first_behind->test != test) added->cluster->is_forked = true;
     }
+    if (added->next != NULL && coincides_in_series(sweep, added)) added->cluster->is_forked = true;
 }
 
 static corner *add_corner(bw_sweep *sweep, bw_node *node, bw_node *test) {
     const bw_type *type = node->results[0]->type;
-    bw_ssa *origin = shared_by_inputs(sweep, node->region, test).origin;
-    if (origin == NULL || origin->type->dtype != type->dtype || bw_is_complex(origin)) return NULL;
-    corner_facts *facts = facts_of(sweep, origin);
+    origins *set = shared_by_inputs(sweep, node->region, test).origins;
+    if (set == NULL || bw_dtype_is_complex(type->dtype)) return NULL;
+    for (int i = 0; i < set->count; i++)
+        if (set->members[i]->type->dtype != type->dtype) return NULL;
     corner *added = bw_sweep_alloc(sweep, 1, sizeof *added);
     if (added == NULL) return NULL;
-    const bw_node *latest = facts->cluster == NULL ? NULL : facts->cluster->corners->node;
+    const bw_node *latest = set->cluster == NULL ? NULL : set->cluster->corners->node;
     if (latest == NULL || latest->region != node->region ||
         !bw_shapes_proven_equal(latest->results[0]->type, type))
-        facts->cluster = bw_sweep_alloc(sweep, 1, sizeof *facts->cluster);
-    if (facts->cluster == NULL) return NULL;
-    *added = (corner){.next = facts->cluster->corners, .cluster = facts->cluster, .node = node, .test = test};
-    facts->cluster->origin = origin;
-    facts->cluster->corners = added;
-    note_gates(sweep, added);
+        set->cluster = bw_sweep_alloc(sweep, 1, sizeof *set->cluster);
+    if (set->cluster == NULL) return NULL;
+    *added = (corner){.next = set->cluster->corners, .cluster = set->cluster, .node = node, .test = test};
+    set->cluster->origins = set;
+    set->cluster->corners = added;
+    note_gates(sweep, set, added);
     return added;
 }
 
@@ -216,10 +324,11 @@ static void note_step(bw_sweep *sweep, bw_node *node) {
         sweep->has_corner = true;
         facts->corner = add_corner(sweep, node, test);
     }
-    const corner_facts shared = shared_by_inputs(sweep, node->region, node);
-    facts->origin = shared.origin;
-    facts->is_junction = test == NULL && shared.origin != NULL && shared.gate == NULL;
-    facts->gate = test == NULL && shared.gate != NULL ? shared.gate : result;
+    const bool changes_dtype = node->inputs[node->input_count - 1]->type->dtype != result->type->dtype;
+    if (changes_dtype) return;
+    facts->descent = shared_by_inputs(sweep, node->region, node);
+    facts->own_gate.is_junction = test == NULL && facts->descent.gate == NULL;
+    if (test != NULL || facts->descent.gate == NULL) facts->descent.gate = &facts->own_gate;
 }
 
 static void find_in_nodes(bw_sweep *sweep, bw_node *first, const bw_node *last) {
@@ -268,21 +377,22 @@ bw_ssa *bw_rate_at_corner(bw_vjp *vjp, bw_node *node, bw_ssa *const inputs[3], b
     return BW_EMIT(vjp, "chain", bw_as_real(vjp, outcome), or_zero(vjp, inputs[other_factor(node)]));
 }
 
-static rates rates_of(bw_sweep *sweep, const cluster *group, bw_ssa *value, int steps);
+static rates rates_of(bw_sweep *sweep, const cluster *group, int origin, bw_ssa *value, int steps);
 
 /* Says whether any of them follows a corner. */
-static bool find_input_rates(bw_sweep *sweep, const cluster *group, const bw_node *node, int steps,
-                             rates found[]) {
+static bool find_input_rates(bw_sweep *sweep, const cluster *group, int origin, const bw_node *node,
+                             int steps, rates found[]) {
     bool follows_corner = false;
     for (int input = 0; input < node->input_count; input++) {
-        found[input] = rates_of(sweep, group, node->inputs[input], steps - 1);
+        found[input] = rates_of(sweep, group, origin, node->inputs[input], steps - 1);
         follows_corner = follows_corner || found[input].follows_corner;
     }
     return follows_corner;
 }
 
 /* Turns the rates that the rule has found into the true ones. */
-static void turn_corner(bw_vjp *vjp, corner *self, const rates inputs[], const rates tested[], rates *own) {
+static void turn_corner(bw_vjp *vjp, corner *self, int origin, const rates inputs[], const rates tested[],
+                        rates *own) {
     bw_ssa *is_at_corner = bw_is_at_corner(vjp, self->node), *gains[SIDES];
     for (int side = 0; side < SIDES; side++) {
         bw_ssa *usual = or_zero(vjp, own->sides[side]);
@@ -293,37 +403,40 @@ static void turn_corner(bw_vjp *vjp, corner *self, const rates inputs[], const r
         gains[side] = BW_EMIT(vjp, "subtract", own->sides[side], usual);
     }
     if (own->follows_corner || !is_symmetric(self->node))
-        self->excess =
+        self->excess[origin] =
             BW_EMIT(vjp, "multiply", BW_EMIT(vjp, "subtract", gains[RIGHT], gains[LEFT]), bw_real(vjp, 0.5));
     own->follows_corner = true;
 }
 
 /* Only element-wise ways from the origin count. The others keep their conventions. */
-static rates rates_of(bw_sweep *sweep, const cluster *group, bw_ssa *value, int steps) {
+static rates rates_of(bw_sweep *sweep, const cluster *group, int origin, bw_ssa *value, int steps) {
     bw_vjp *vjp = &sweep->vjp;
     value = bw_home_of(sweep, value);
-    if (value == group->origin) return (rates){.sides = {bw_real(vjp, 1), bw_real(vjp, -1)}};
+    const bw_ssa *moving = group->origins->members[origin];
+    if (value == moving) return (rates){.sides = {bw_real(vjp, 1), bw_real(vjp, -1)}};
+    for (int other = 0; other < group->origins->count; other++)
+        if (value == group->origins->members[other]) return (rates){0};
     bw_node *node = value->node;
-    if (node == NULL || node->region != group->corners->node->region || value->id < group->origin->id ||
-        steps == 0 || !is_step(sweep, node) || value->type->dtype != group->origin->type->dtype)
+    if (node == NULL || node->region != group->corners->node->region || value->id < moving->id ||
+        steps == 0 || !is_step(sweep, node) || value->type->dtype != moving->type->dtype)
         return (rates){0};
     corner_facts *facts = bw_facts_of(sweep, value)->corners;
-    if (facts->rates_in == group) return facts->rates;
+    if (facts->rates_in[origin] == group) return facts->rates[origin];
 
     corner *turning = facts->corner != NULL && facts->corner->cluster == group ? facts->corner : NULL;
     rates inputs[3] = {0}, tested[2] = {0}, own = {0};
-    own.follows_corner = find_input_rates(sweep, group, node, steps, inputs);
-    if (turning != NULL) find_input_rates(sweep, group, turning->test, steps, tested);
+    own.follows_corner = find_input_rates(sweep, group, origin, node, steps, inputs);
+    if (turning != NULL) find_input_rates(sweep, group, origin, turning->test, steps, tested);
     bw_node *running = vjp->node;
     vjp->node = node;
     for (int side = 0; side < SIDES; side++)
         own.sides[side] = rate_by_rule(vjp, inputs, side);
     /* Without a rate that comes through its inputs, the origin may have no total in this region. */
     const bool moves = inputs[0].sides[RIGHT] || inputs[1].sides[RIGHT] || inputs[2].sides[RIGHT];
-    if (turning != NULL && moves) turn_corner(vjp, turning, inputs, tested, &own);
+    if (turning != NULL && moves) turn_corner(vjp, turning, origin, inputs, tested, &own);
     vjp->node = running;
-    facts->rates_in = group;
-    return facts->rates = own;
+    facts->rates_in[origin] = group;
+    return facts->rates[origin] = own;
 }
 
 static bw_ssa *is_crowded(bw_vjp *vjp, cluster *group) {
@@ -341,28 +454,44 @@ static bw_ssa *is_crowded(bw_vjp *vjp, cluster *group) {
 }
 
 /* A mean of slopes says nothing of curvature, so the next derivative is NaN wherever the corner counts. */
-static bw_ssa *unknown_curvature(bw_sweep *sweep, cluster *group, const rates *own, bw_ssa *bend) {
+static void doubt_curvature(bw_sweep *sweep, cluster *group, const rates own[], bw_ssa *bend) {
     bw_vjp *vjp = &sweep->vjp;
-    bw_ssa *turn = BW_EMIT(vjp, "add", or_zero(vjp, own->sides[RIGHT]), or_zero(vjp, own->sides[LEFT]));
+    const origins *set = group->origins;
+    bw_ssa *turn = bw_real(vjp, 0);
+    for (int i = 0; i < set->count; i++) {
+        bw_ssa *sum =
+            BW_EMIT(vjp, "add", or_zero(vjp, own[i].sides[RIGHT]), or_zero(vjp, own[i].sides[LEFT]));
+        turn = BW_EMIT(vjp, "add", turn, BW_EMIT(vjp, "absolute", sum));
+    }
     bw_ssa *doubt = BW_EMIT(vjp, "chain", vjp->adjoints[0], bw_real(vjp, NAN));
     if (bend != NULL) doubt = BW_EMIT(vjp, "add", doubt, bend);
     doubt = BW_EMIT(vjp, "stop_gradient", BW_EMIT(vjp, "chain", doubt, turn));
-    return bw_unknown_slope(vjp, is_crowded(vjp, group), doubt,
-                            bw_displacement(vjp, bw_fetch(sweep, group->origin)));
+    for (int i = 0; i < set->count; i++) {
+        for (int j = 0; j < set->count && own[i].sides[RIGHT] != NULL; j++) {
+            bw_ssa *moved = bw_displacement(vjp, bw_fetch(sweep, set->members[j]));
+            bw_accumulate(sweep, set->members[i],
+                          bw_unknown_slope(vjp, is_crowded(vjp, group), doubt, moved));
+        }
+    }
+}
+
+static void give_excess(bw_sweep *sweep, cluster *group, bw_ssa *origin, bw_ssa *excess) {
+    bw_vjp *vjp = &sweep->vjp;
+    bw_ssa *share = BW_EMIT(vjp, "chain", vjp->adjoints[0], BW_EMIT(vjp, "stop_gradient", excess));
+    /* An infinite slope on one side is what `where(x > 0, sqrt(abs(x)), 0)` is written to keep out. */
+    bw_ssa *counts = BW_EMIT(vjp, "bitwise_and", is_crowded(vjp, group), BW_EMIT(vjp, "isfinite", share));
+    bw_accumulate(sweep, origin, BW_EMIT(vjp, "where", counts, share, bw_real(vjp, 0)));
 }
 
 void bw_reverse_corner(bw_sweep *sweep, bw_ssa *bend) {
-    bw_vjp *vjp = &sweep->vjp;
-    bw_ssa *result = vjp->node->results[0];
+    bw_ssa *result = sweep->vjp.node->results[0];
     const corner *self = bw_facts_of(sweep, result)->corners->corner;
     cluster *group = self->cluster;
-    const rates own = rates_of(sweep, group, result, MAX_STEPS);
-    if (own.sides[RIGHT] == NULL) return;
-    if (vjp->is_differentiated)
-        bw_accumulate(sweep, group->origin, unknown_curvature(sweep, group, &own, bend));
-    if (self->excess == NULL) return;
-    bw_ssa *share = BW_EMIT(vjp, "chain", vjp->adjoints[0], BW_EMIT(vjp, "stop_gradient", self->excess));
-    /* An infinite slope on one side is what `where(x > 0, sqrt(abs(x)), 0)` is written to keep out. */
-    bw_ssa *counts = BW_EMIT(vjp, "bitwise_and", is_crowded(vjp, group), BW_EMIT(vjp, "isfinite", share));
-    bw_accumulate(sweep, group->origin, BW_EMIT(vjp, "where", counts, share, bw_real(vjp, 0)));
+    rates own[MOST_ORIGINS] = {0};
+    for (int origin = 0; origin < group->origins->count; origin++) {
+        own[origin] = rates_of(sweep, group, origin, result, MAX_STEPS);
+        if (self->excess[origin] != NULL)
+            give_excess(sweep, group, group->origins->members[origin], self->excess[origin]);
+    }
+    if (sweep->vjp.is_differentiated) doubt_curvature(sweep, group, own, bend);
 }
