@@ -5,6 +5,7 @@ import copy
 import inspect
 import os
 
+import in_place
 import numpy as np
 import pytest
 from differences import assert_close, numeric_gradient, weighted_sum, with_any_sizes
@@ -153,22 +154,19 @@ def test_jvp_is_the_transpose_of_vjp_in_random_programs(seed):
     assert_close(along(main)(x, t, *rest), expected, 1e-9)
 
 
-def reads_back_what_it_stored(x, buffer):
-    early = buffer[::-1] * x
-    for _ in range(40):
-        buffer[0] = np.sin(x[1] * buffer[:2].sum())
-        buffer[::-1].reshape(3, 1)[0] += buffer[0]
-    late = buffer + 1
-    buffer[:2] = 1
-    return early + late * buffer
-
-
-def test_tangents_pass_through_an_array_from_outside():
-    buffer, reference = X + 2, X + 2
-    expected = difference(reads_back_what_it_stored, X, T, reference)
-    assert_close(along(reads_back_what_it_stored)(X, T, buffer), expected)
-    reads_back_what_it_stored(X, reference)
-    assert_close(buffer, reference)
+@pytest.mark.parametrize("name", in_place.PROGRAMS)
+def test_writes_to_arrays_with_several_names(name):
+    function, n = in_place.PROGRAMS[name], np.int64(5)
+    x, t, spare = np.r_[X, T] / 2, np.r_[T, X], np.r_[-T, X]
+    written, expected = spare.copy(), spare.copy()
+    slope = difference(function, x, t, spare, n)
+    assert_close(along(function)(x, t, written, n), slope)
+    function(x.copy(), expected, n)
+    assert_close(written, expected, 1e-12)
+    if name != "through_a_reshape_of_an_argument":
+        assert_close(linearized(function)(x, t, spare.copy(), n), slope)
+    curvature = bw.grad(along(function))(x, t, spare.copy(), n)
+    assert_close(along(bw.grad(function))(x, t, spare.copy(), n), curvature, 1e-9)
 
 
 def test_a_variable_is_differentiated_by_identity_and_may_be_written():
@@ -317,6 +315,15 @@ def test_half_floats():
         np.float16,
         pytest.approx(difference(lambda x: np.tanh(x) @ x, X, T), 0.01),
     )
+
+
+def differentiates_itself(x):
+    return x if x.sum() < 0.1 else along(differentiates_itself)(x / 2, x)
+
+
+def test_a_recursion_through_jvp_is_refused():
+    with pytest.raises(bw.TraceError):
+        bw.function(differentiates_itself)(X)
 
 
 def through_a_callback(x):

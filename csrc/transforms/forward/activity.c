@@ -3,16 +3,6 @@
 #include "ir/functions.h"
 #include "transforms/forward/pass.h"
 
-bool bw_visit_range(bw_forward *self, bool (*visit)(void *self, const bw_node *node)) {
-    const bw_node *last = self->sweep.last;
-    for (const bw_node *node = self->sweep.first; node != NULL; node = node == last ? NULL : node->next) {
-        if (!visit(self, node)) return false;
-        for (int i = 0; i < node->region_count; i++)
-            if (!bw_region_visit(node->regions[i], visit, self)) return false;
-    }
-    return true;
-}
-
 /* Sets a mark if the value is to have it, or its set has. Says whether either has gained it. */
 static bool mark(const bw_ssa *value, bool is_due, bool *own, bool *of_set) {
     if (!bw_dtype_is_inexact(value->type->dtype)) return false;
@@ -94,7 +84,7 @@ static bool is_better_in_reverse(const bw_node *node, const bw_ssa *result) {
 
 static bool check_node(void *context, const bw_node *node) {
     bw_forward *self = context;
-    if (node->region_count > 0 || (bw_is_call(node) && bw_function_entered_by(node) != NULL)) return true;
+    if (node->region_count > 0 || bw_is_call(node)) return true;
     bool is_needed = false;
     for (int i = 0; i < node->result_count; i++) {
         const bw_ssa *result = node->results[i];
@@ -118,7 +108,7 @@ static void check_outside(bw_forward *self, const bw_ssa *value) {
 }
 
 void bw_require_rules(bw_forward *self) {
-    bw_visit_range(self, check_node);
+    bw_visit_nodes(self->sweep.first, self->sweep.last, check_node, self);
     for (int i = 0; i < self->outside.count; i++)
         check_outside(self, self->outside.items[i]);
 }

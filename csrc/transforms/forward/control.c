@@ -190,18 +190,18 @@ static void push_source(bw_forward *self, bw_ssa *source) {
     const bw_tangent_request *request = self->request;
     for (int i = 0; i < request->source_count; i++)
         if (request->sources[i] == source) bw_set_tangent(self, source, request->tangents[i]);
-    if (bw_written_set(self, source) != NULL)
-        bw_set_tangent(self, source, BW_EMIT(&self->sweep.vjp, "pin", bw_tangent_or_zeros(self, source)));
+    if (bw_written_set(self, source) == NULL) return;
+    bw_ssa *contents = bw_conform(&self->sweep, bw_tangent_or_zeros(self, source), source->type);
+    bw_set_tangent(self, source, BW_EMIT(&self->sweep.vjp, "pin", contents));
 }
 
 static void push_node(bw_forward *self, bw_node *node) {
-    bw_node *function = bw_enters_function(node) ? bw_function_entered_by(node) : NULL;
     if (node->op == &bw_op_cond) {
         push_cond(self, node);
     } else if (node->op == &bw_op_while) {
         push_loop(self, node);
-    } else if (function != NULL) {
-        push_entry(self, node, function);
+    } else if (bw_enters_function(node)) {
+        push_entry(self, node, bw_function_entered_by(node));
     } else {
         put_back(self, node);
         if (select_active(self, node->results, node->result_count).count == 0) return;

@@ -1,5 +1,6 @@
 /* The steps of a request, in order. */
 #include "ir/builder_internal.h"
+#include "ir/functions.h"
 #include "ops/registry.h"
 #include "transforms/forward/pass.h"
 
@@ -53,9 +54,16 @@ static bw_node *last_of_range(bw_forward *self) {
     return last;
 }
 
+static bool stays_in_range(void *sweep, const bw_node *node) {
+    if (!bw_is_call(node) || bw_function_entered_by(node) != NULL) return true;
+    bw_sweep_refuse(sweep, node, "derivatives do not pass through a call of the function that takes them");
+    return false;
+}
+
 static void study_range(bw_forward *self) {
     bw_sweep *sweep = &self->sweep;
     sweep->last = last_of_range(self);
+    if (!bw_visit_nodes(sweep->first, sweep->last, stays_in_range, sweep)) return;
     for (int i = 0; i < self->request->source_count; i++)
         bw_facts_of(sweep, self->request->sources[i])->is_source = true;
     bw_expose_corners(sweep);

@@ -38,7 +38,7 @@ static bool note_kinks(void *context, const bw_node *node) {
 void bw_prepare_kinks(bw_forward *self) {
     bw_find_corners(&self->sweep);
     bw_find_kinks(&self->sweep);
-    if (bw_is_going(&self->sweep)) bw_visit_range(self, note_kinks);
+    if (bw_is_going(&self->sweep)) bw_visit_nodes(self->sweep.first, self->sweep.last, note_kinks, self);
     if (self->has_two_sides) bw_spread_activity(self);
 }
 

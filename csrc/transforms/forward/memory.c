@@ -91,7 +91,7 @@ static bool spread_sharing(bw_forward *self) {
 
 void bw_find_sets(bw_forward *self) {
     bw_sweep *sweep = &self->sweep;
-    bw_visit_range(self, note_definitions);
+    bw_visit_nodes(self->sweep.first, self->sweep.last, note_definitions, self);
     for (const bw_flow *flow = self->flows.items; flow < self->flows.items + self->flows.count; flow++) {
         if (!bw_facts_of(sweep, flow->to)->is_source) {
             if (!bw_facts_of(sweep, flow->from)->is_in_range) add_outside(self, flow->from);
@@ -101,7 +101,7 @@ void bw_find_sets(bw_forward *self) {
     }
     for (bool has_spread = true; has_spread;)
         has_spread = spread_sharing(self);
-    bw_visit_range(self, note_store);
+    bw_visit_nodes(self->sweep.first, self->sweep.last, note_store, self);
     for (int i = 0; i < self->outside.count; i++)
         representative(bw_dual_of(self, self->outside.items[i]))->has_root = true;
 }
@@ -121,11 +121,15 @@ void bw_mirror_outside(bw_forward *self) {
     }
 }
 
-/* Whether these ops copy depends on strides, and an array from outside may have others than its tangents. */
+bool bw_view_depends_on_strides(const bw_node *node) {
+    return node->op == &bw_op_reshape || node->op == &bw_op_contiguous;
+}
+
+/* An array from outside may have other strides than its tangents. */
 void bw_require_same_view(bw_forward *self, const bw_node *node) {
     bw_vjp *vjp = &self->sweep.vjp;
     bw_ssa *base = node->inputs[0], *view = node->results[0];
-    if (node->op != &bw_op_reshape && node->op != &bw_op_contiguous) return;
+    if (!bw_view_depends_on_strides(node)) return;
     if (!bw_written_set(self, view)->has_root || !bw_is_going(&self->sweep)) return;
     bw_ssa *differ =
         BW_EMIT(vjp, "not_equal", BW_EMIT(vjp, "may_overlap", view, base),

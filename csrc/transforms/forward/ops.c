@@ -64,7 +64,10 @@ bw_ssa *bw_tangent_or_zeros(bw_forward *self, bw_ssa *value) {
 /* An element of a constant direction may be known to be zero, which saves all that it would lead to. */
 void bw_set_tangent(bw_forward *self, bw_ssa *value, bw_ssa *tangent) {
     const bool is_zero = tangent == NULL || bw_known_real(tangent) == 0;
-    bw_dual_of(self, value)->tangent = is_zero ? NULL : bw_conform(&self->sweep, tangent, value->type);
+    /* To a later sweep `fit` reads an array, so nothing may be stored through it. */
+    if (!is_zero && bw_written_set(self, value) == NULL)
+        tangent = bw_conform(&self->sweep, tangent, value->type);
+    bw_dual_of(self, value)->tangent = is_zero ? NULL : tangent;
 }
 
 /* ---- The kinds of op ---- */

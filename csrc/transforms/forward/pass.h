@@ -8,7 +8,7 @@
 
 /* What a pass keeps for one value. */
 typedef struct bw_dual {
-    bw_ssa *tangent;   /* it has the value's type; NULL is zero */
+    bw_ssa *tangent;   /* NULL is zero. Outside written memory it has the value's very type. */
     bw_ssa *of_square; /* the tangent of its square, if it comes from a root and will be squared */
     bw_ssa *clone;     /* replay.c's own */
 
@@ -59,6 +59,8 @@ bw_dual *bw_written_set(bw_forward *self, const bw_ssa *value);
 /* Gives the written arrays from outside memory for their tangents. */
 void bw_mirror_outside(bw_forward *self);
 
+bool bw_view_depends_on_strides(const bw_node *node); /* whether the op copies an array of some layouts */
+
 /* For a view of written memory, whose tangent is made. */
 void bw_require_same_view(bw_forward *self, const bw_node *node);
 
@@ -75,9 +77,6 @@ void bw_spread_activity(bw_forward *self);
 
 /* Refuses what is active but has no rule. */
 void bw_require_rules(bw_forward *self);
-
-/* Like bw_region_visit, over the range. */
-bool bw_visit_range(bw_forward *self, bool (*visit)(void *self, const bw_node *node));
 
 /* ---- ops.c ---- */
 

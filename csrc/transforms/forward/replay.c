@@ -41,23 +41,38 @@ static bw_ssa *blank_in_copy(bw_forward *self, bw_ssa *blank) {
     return blank;
 }
 
-/* A shared array, as it was when the range used it. */
-static bw_ssa *as_it_was(bw_forward *self, bw_ssa *value) {
-    bw_sweep *sweep = &self->sweep;
-    const bw_dual *set = bw_written_set(self, value);
-    if (set != NULL) bw_sweep_refuse(sweep, set->store, "the derivative would have to repeat this write");
-    if (self->request->timing == BW_AFTERWARDS && !self->request->calls_python) return value;
-    if (value->type->is_list)
-        bw_sweep_refuse(sweep, sweep->vjp.node,
-                        "the derivative would have to repeat this use of a list whose arrays may change");
+/* Whether the copy has memory of its own for a set, and repeats all writes to it. */
+static bool is_repeated(const bw_dual *set) {
+    return set != NULL && (set->is_active || !set->has_root);
+}
+
+static void refuse_write(bw_forward *self, const bw_dual *set) {
+    bw_sweep_refuse(&self->sweep, set->store, "the derivative would have to repeat this write");
+}
+
+static bw_ssa *snapshot_in_range(bw_sweep *sweep, bw_ssa *value) {
     bw_node *previous = bw_facts_of(sweep, value)->is_in_range ? value->node : sweep->first;
     return bw_insert(sweep, sweep->top, previous,
                      &(bw_node_parts){&bw_op_snapshot, &value, 1, NULL, 0, value->type, 1});
 }
 
+/* A shared array, as it was when the range used it. */
+static bw_ssa *as_it_was(bw_forward *self, bw_ssa *value) {
+    bw_sweep *sweep = &self->sweep;
+    if (bw_written_set(self, value) != NULL) refuse_write(self, bw_written_set(self, value));
+    if (self->request->timing == BW_AFTERWARDS && !self->request->calls_python) return value;
+    if (value->type->is_list)
+        bw_sweep_refuse(sweep, sweep->vjp.node,
+                        "the derivative would have to repeat this use of a list whose arrays may change");
+    return snapshot_in_range(sweep, value);
+}
+
 static bw_ssa *in_copy(bw_forward *self, bw_ssa *value) {
     if (value->contents != NULL) return bw_ssa_constant(value) != NULL ? value : blank_in_copy(self, value);
     bw_dual *dual = bw_dual_of(self, value);
+    if (dual->clone == NULL && bw_is_made_by(value, &bw_op_stop_gradient) &&
+        bw_dual_of(self, value->node->inputs[0])->is_shared)
+        return BW_EMIT(&self->sweep.vjp, "stop_gradient", in_copy(self, value->node->inputs[0]));
     if (dual->clone == NULL && dual->is_shared) dual->clone = as_it_was(self, value);
     return dual->clone != NULL ? dual->clone : value;
 }
@@ -94,8 +109,8 @@ static bw_region *copy_region(bw_forward *self, const bw_region *region) {
 static bool can_repeat(void *unused, const bw_node *node) {
     (void)unused;
     if (node->result_count == 0 || bw_op_is_store(node->op)) return true;
-    if (bw_is_call(node) && bw_function_entered_by(node) != NULL) return true;
-    return !bw_op_has_effect(node->op) && node->op != &bw_op_impure_ufunc;
+    if (bw_is_call(node)) return true;
+    return !bw_op_has_effect(node->op) && node->op != &bw_op_impure_ufunc && node->op != &bw_op_address;
 }
 
 /* What has no result only reports or checks, which the original has done. */
@@ -110,6 +125,12 @@ static void copy_node(bw_forward *self, bw_node *node) {
     bw_sweep *sweep = &self->sweep;
     bw_builder *builder = sweep->vjp.builder;
     if (is_left_out(self, node)) return;
+    const bw_dual *set = bw_view_depends_on_strides(node) ? bw_written_set(self, node->results[0]) : NULL;
+    if (set != NULL && set->has_root) refuse_write(self, set);
+    if (bw_is_recall(node)) { /* the mirror that an inner sweep made has the same elements */
+        bw_dual_of(self, node->results[0])->clone = in_copy(self, node->inputs[1]);
+        return;
+    }
     bw_ssa **inputs = bw_sweep_alloc(sweep, node->input_count, sizeof *inputs);
     bw_ssa **results = bw_sweep_alloc(sweep, node->result_count, sizeof *results);
     bw_type *types = bw_sweep_alloc(sweep, node->result_count, sizeof *types);
@@ -137,11 +158,9 @@ static void copy_node(bw_forward *self, bw_node *node) {
         name_copy(self, node->results[i], results[i]);
 }
 
-/* The range's own memory may be written by one node and read by a later one, so all of that is copied. */
-static bool touches_no_own_memory(void *context, const bw_node *node) {
+static bool leaves_repeated_memory(void *context, const bw_node *node) {
     for (int i = 0; i < node->result_count; i++) {
-        const bw_dual *set = bw_written_set(context, node->results[i]);
-        if (set != NULL && !set->has_root) return false;
+        if (is_repeated(bw_written_set(context, node->results[i]))) return false;
     }
     return true;
 }
@@ -175,7 +194,7 @@ static bool *choose_nodes(bw_forward *self) {
     for (const bw_node *node = sweep->last; node != sweep->first && is_copied != NULL;
          node = node->previous) {
         if (node->result_count > 0 && bw_facts_of(sweep, node->results[0])->is_source) continue;
-        if (holds_throughout(self, node, is_passive) && holds_throughout(self, node, touches_no_own_memory))
+        if (holds_throughout(self, node, is_passive) && holds_throughout(self, node, leaves_repeated_memory))
             continue;
         is_copied[node->id] = true;
         if (node->rule != NULL) choose_function(self, node, is_copied);
@@ -183,9 +202,25 @@ static bool *choose_nodes(bw_forward *self) {
     return is_copied;
 }
 
+static void copy_outside_memory(bw_forward *self) {
+    bw_sweep *sweep = &self->sweep;
+    for (int i = 0; i < self->outside.count && bw_is_going(sweep); i++) {
+        bw_ssa *value = self->outside.items[i];
+        bw_dual *dual = bw_dual_of(self, value);
+        if (!is_repeated(bw_written_set(self, value))) continue;
+        if (dual->is_root)
+            dual->clone = BW_EMIT(&sweep->vjp, "pin", snapshot_in_range(sweep, value));
+        else if ((value->node->op->traits & BW_TRAIT_VIEW) != 0)
+            copy_node(self, value->node);
+        else
+            dual->clone = in_copy(self, value->node->inputs[0]);
+    }
+}
+
 void bw_replay(bw_forward *self, bw_ssa *sources[], bw_ssa *outputs[]) {
     bw_sweep *sweep = &self->sweep;
     const bw_tangent_request *request = self->request;
+    copy_outside_memory(self);
     for (int i = 0; i < request->source_count; i++) {
         sources[i] = BW_EMIT(&sweep->vjp, "watch", in_copy(self, request->sources[i]));
         bw_dual_of(self, request->sources[i])->clone = sources[i];
