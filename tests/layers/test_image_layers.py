@@ -56,6 +56,15 @@ def test_a_layer_computes_its_formula_in_both_formats(kind, arguments, formula):
     assert_close(bw.function(first)(planes), np.moveaxis(want, -1, 1))
 
 
+@pytest.mark.parametrize(
+    ("kind", "arguments", "_"), [*CASES, (layers.BatchNormalization, (1, 0.5, 0.1), None)]
+)
+def test_a_config_makes_the_layer_again(kind, arguments, _):
+    x = X[:, 0] if kind.__name__.endswith("1D") else X
+    layer = with_random_weights(kind(*arguments), x)
+    np.testing.assert_array_equal(with_random_weights(kind.from_config(layer.get_config()), x)(x), layer(x))
+
+
 def test_a_subclass_may_replace_the_convolution():
     class Centred(layers.Conv2D):
         def convolution_op(self, inputs, kernel):
