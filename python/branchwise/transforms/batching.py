@@ -54,7 +54,9 @@ def vmap(
         if frozen[0] not in (tuple, list):
             raise TypeError("`in_axes` must be an int, None, or a tuple with an entry for each argument")
         frozen = (tuple, *frozen[1:])
-    size = axis_size if axis_size is None or type(axis_size) is numbers.Number else operator.index(axis_size)
+    size: object = axis_size
+    if axis_size is not None and type(size) is not numbers.Number:
+        size = operator.index(axis_size)
     return derive(_vmap, fun, frozen, _freeze(out_axes, "out_axes"), size)
 
 
