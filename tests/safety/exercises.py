@@ -118,12 +118,20 @@ def packed_weights():
     return f, (sample(5, 256, dtype=np.float32),)
 
 
+def fourier_transforms():
+    def f(x):
+        return np.fft.irfft2(np.fft.rfft2(x)), np.linalg.eigvals(x[:, :4].reshape(-1, 2, 2)[:2] + 1j)
+
+    return f, (sample(131, 6),)
+
+
 BUILDERS = [
     branches_and_loops,
     lists,
     recursion,
     indexing,
     linear_algebra,
+    fourier_transforms,
     attention,
     products_in_a_loop,
     gradients,

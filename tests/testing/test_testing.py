@@ -107,6 +107,9 @@ def test_check_grads_accepts_right_gradients_to_second_order():
 
     check_grads(f, ({"x": X, "scale": 0.7}, np.int64(3)), order=2)
     check_grads(np.tanh, (np.float32(X),))
+    check_grads(lambda z, x: z * np.fft.fft(x).conj(), (1 + 2j, X), order=2)
+    with pytest.raises(AssertionError, match="finite differences"):
+        check_grads(lambda z: z.real + 1j * bw.stop_gradient(z.imag), (X + 1j,))
 
 
 def test_check_grads_names_the_argument_with_a_wrong_gradient():

@@ -1,10 +1,12 @@
 """Gradients by and through complex and float16 values."""
 
 import cmath
+import math
 
 import numpy as np
 import pytest
 from differences import along_a_line, check_along_a_line, with_any_sizes
+from tiers import assert_tiers_agree
 
 import branchwise as bw
 
@@ -66,6 +68,7 @@ CASES = {
     "products": (lambda a, z: [a @ a.real, np.vdot(z, z[::-1]), np.convolve(z, a[0]), a @ z[1:]], A, Z),
     "loop": (through_a_loop, Z),
     "writes": (through_writes, Z, X),
+    "views": (lambda z, x: [(2 * z).view(float), (2 * x).view(complex)], Z, X),
     "numbers": (through_python_numbers, Z),
     "rect at zero": (lambda x: [cmath.rect(2 + x[0], x[1]), cmath.rect(x[0], 1 + x[1])], np.zeros(2)),
     "solve": (lambda a: [np.linalg.solve(a, a[0].T), np.linalg.det(a), np.linalg.slogdet(a)], STACK),
@@ -156,6 +159,14 @@ def test_float16():
         assert half.dtype == np.float16
         np.testing.assert_allclose(half, double, atol=0.01 * abs(double).max())
     assert bw.grad(bw.grad(lambda x: np.float16(x) ** 3))(1.5) == 9
+
+
+def test_both_tiers_agree_on_complex_chains_and_polygammas():
+    def gradients(x, z):
+        return bw.grad(lambda z: (z * z[::-1]).real.sum())(z), bw.grad(bw.grad(math.lgamma))(x)
+
+    z = np.append(points(9), [0, np.inf])
+    assert_tiers_agree(gradients, [(np.float64(x), z) for x in (0.3, 40, -2.5)])
 
 
 def test_values_that_do_not_vary_may_have_any_dtype():

@@ -127,6 +127,14 @@ static bw_status run_reinterpret(const bw_call *call) {
     return status;
 }
 
+/* Between complex numbers and pairs of their parts. */
+static void vjp_reinterpret(bw_vjp *vjp) {
+    const bw_dtype dtype = bw_input_type(vjp, 0)->dtype;
+    if (bw_dtype_part(dtype) != bw_dtype_part(bw_result_type(vjp, 0)->dtype)) bw_vjp_refuse(vjp, "view");
+    bw_ssa *g = BW_EMIT(vjp, "copy", bw_conjugated(vjp, vjp->adjoints[0]));
+    bw_give(vjp, 0, bw_conjugated(vjp, bw_emit(vjp, "reinterpret", BW_VALUES(g), BW_ATTRS(dtype))));
+}
+
 /* ---- Views whose elements overlap ---- */
 
 /* An op would overwrite a unique buffer in place, so only shared memory can be viewed in this way. */
@@ -257,7 +265,7 @@ BW_OP(may_overlap, .inputs = {2, 2}, .results = 1, .infer = infer_bool, .run = r
       .batch = &bw_batch_never);
 
 BW_OP(reinterpret, .inputs = {1, 1}, .attrs = {1, 1}, .results = 1, .traits = BW_TRAIT_VIEW,
-      .infer = infer_reinterpret, .run = run_reinterpret);
+      .infer = infer_reinterpret, .run = run_reinterpret, .vjp = vjp_reinterpret);
 
 BW_OP(windows, .inputs = {2, 2}, .attrs = {1, 1}, .results = 1, .traits = BW_TRAIT_VIEW | BW_TRAIT_REARRANGES,
       .infer = infer_windows, .run = run_windows, .vjp = vjp_windows, .batch = &bw_batch_windows);

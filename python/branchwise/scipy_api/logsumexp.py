@@ -12,26 +12,27 @@ from branchwise.scipy_api.registry import restates
 Axes = int | tuple[int, ...] | None
 
 
-def _shift(a: Array, axis: Axes) -> tuple[Array, Array]:
-    """Return the largest real parts, and the same with zero for those that are not finite."""
-    largest = held(a.real).max(axis=axis, keepdims=True, initial=-np.inf)
-    return largest, np.where(np.isfinite(largest), largest, 0)
+def _largest(a: Array, axis: Axes) -> Array:
+    largest: Array = held(a.real).max(axis=axis, keepdims=True, initial=-np.inf)
+    return largest
 
 
 def _unweighted(a: Array, axis: Axes) -> Array:
-    largest, shift = _shift(a, axis)
+    largest = _largest(a, axis)
+    shift = np.where(largest == -np.inf, 0, largest)
     terms = np.exp(a - shift)
     # The largest terms are summed apart, so that a result near zero keeps its digits.
     ones = np.where(terms == 1, terms, 0).sum(axis=axis, keepdims=True)
     rest = np.where(terms == 1, 0, terms).sum(axis=axis, keepdims=True)
-    result: Array = np.log1p(rest + (ones - 1)) + largest
+    result: Array = np.where(np.isfinite(largest), np.log1p(rest + (ones - 1)) + largest, largest)
     if not is_differentiated(a):
         return result
     return with_derivatives_of(result, np.log(terms.sum(axis=axis, keepdims=True)) + shift)
 
 
 def _weighted(a: Array, b: Array, axis: Axes, return_sign: bool) -> tuple[Array, Array]:
-    _, shift = _shift(np.where(b == 0, -np.inf, a), axis)
+    largest = _largest(np.where(b == 0, -np.inf, a), axis)
+    shift = np.where(np.isfinite(largest), largest, 0)
     terms = np.exp(a - shift)
     total = (b * np.where((b == 0) & ~np.isfinite(terms), 0, terms)).sum(axis=axis, keepdims=True)
     return np.log(abs(total) if return_sign else total) + shift, np.sign(total)

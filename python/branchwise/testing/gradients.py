@@ -13,7 +13,7 @@ from branchwise.jit.variable import Variable
 from branchwise.transforms.gradients import grad
 
 # A step and a tolerance for each precision.
-_DEFAULTS = {np.dtype(np.float32): (1e-2, 2e-2), np.dtype(np.float64): (1e-6, 1e-5)}
+_DEFAULTS = {np.dtype(np.float16): (1e-1, 1e-1), np.dtype(np.float32): (1e-2, 2e-2), np.dtype(np.float64): (1e-6, 1e-5)}
 
 
 def check_grads(
@@ -27,8 +27,8 @@ def check_grads(
 ) -> None:
     """Check the derivatives of `f` at `args`, up to `order`, against central differences.
 
-    Arguments and results may be nests. Each float argument is moved along a seeded random direction, in steps
-    of `eps`. Keep `args` further than that from a kink or a branch's boundary, and prefer float64.
+    Arguments and results may be nests. Each real or complex argument is moved along a seeded random direction,
+    in steps of `eps`. Keep `args` further than that from a kink or a branch's boundary, and prefer float64.
     """
     __tracebackhide__ = True
     if not isinstance(args, tuple):
@@ -39,7 +39,7 @@ def check_grads(
     if not floats:
         raise ValueError("there is no float argument to differentiate")
     names, point = list(floats), tuple(np.array(leaf) for leaf in floats.values())
-    step, tolerance = max(_DEFAULTS[leaf.dtype] for leaf in point)
+    step, tolerance = max(_DEFAULTS[leaf.real.dtype] for leaf in point)
     step, rng = eps or step, np.random.default_rng(0)
 
     def outputs(*leaves: RealArray) -> object:
@@ -49,11 +49,11 @@ def check_grads(
         scalar = _projected(outputs, point, rng)
         outputs = grad(scalar, argnums=tuple(range(len(point))))
         for position, slope in enumerate(outputs(*point)):
-            direction = rng.standard_normal(slope.shape)
+            direction = _random_like(slope, rng)
             direction /= np.linalg.norm(direction) or 1
             moved = (_moved(point, position, sign * step * direction) for sign in (1, -1))
             ahead, behind = (float(scalar(*leaves)) for leaves in moved)
-            want, got = (ahead - behind) / (2 * step), float(np.sum(slope * direction))
+            want, got = (ahead - behind) / (2 * step), float(np.sum(slope * direction).real)
             if not np.isclose(
                 got, want, rtol=tolerance if rtol is None else rtol, atol=tolerance if atol is None else atol
             ):
@@ -61,6 +61,11 @@ def check_grads(
                     f"derivative {derivative} along a random direction in {names[position]} is {got:.8g}, "
                     f"but finite differences give {want:.8g}"
                 )
+
+
+def _random_like(example: RealArray, rng: np.random.Generator) -> RealArray:
+    real = rng.standard_normal(np.shape(example))
+    return real + 1j * rng.standard_normal(real.shape) if np.iscomplexobj(example) else real
 
 
 def _moved(point: tuple[RealArray, ...], position: int, offset: RealArray) -> list[RealArray]:
@@ -76,17 +81,17 @@ def _projected(
     examples = _floats(outputs(*(leaf.copy() for leaf in point)))
     if not examples:
         raise ValueError("the function has no float result to differentiate")
-    weights = [rng.standard_normal(np.shape(example)) for example in examples]
+    weights = [_random_like(example, rng) for example in examples]
 
     def scalar(*leaves: RealArray) -> object:
         results = _floats(outputs(*[np.copy(leaf) for leaf in leaves]))
-        return sum(np.sum(result * weight) for result, weight in zip(results, weights, strict=True))
+        return sum(np.sum(result * weight).real for result, weight in zip(results, weights, strict=True))
 
     return scalar
 
 
 def _is_float(value: object) -> bool:
-    return isinstance(value, float) or (hasattr(value, "dtype") and value.dtype.kind == "f")
+    return isinstance(value, (float, complex)) or (hasattr(value, "dtype") and value.dtype.kind in "fc")
 
 
 def _floats(nest: object) -> list[Any]:
