@@ -167,7 +167,7 @@ class BertModel(PreTrainedModel):
             checks.require(not np.any(token_type_ids), ValueError, message)
         return words if self.token_types is None else words + self.token_types(token_type_ids)
 
-    def call(  # type: ignore[override]
+    def call(
         self,
         input_ids: ArrayLike,
         attention_mask: ArrayLike | None = None,

@@ -60,7 +60,7 @@ class Decoder(PreTrainedModel):
     ) -> Transformed:
         raise NotImplementedError
 
-    def call(  # type: ignore[override]
+    def call(
         self,
         input_ids: ArrayLike,
         attention_mask: ArrayLike | None = None,
@@ -133,7 +133,7 @@ class CausalLM(heads.WordScorer, LanguageModel):
         super().__init__(config, initializer=initializer)
         self.generation_config = GenerationConfig.from_dict(dataclasses.asdict(config))
 
-    def call(  # type: ignore[override]
+    def call(
         self,
         input_ids: ArrayLike,
         attention_mask: ArrayLike | None = None,

@@ -22,7 +22,7 @@ _PAD, _END = 0, 1
 _NORM_EPSILON = 1e-6
 
 # What is attended to: keys, values, and which of them are visible.
-Memory = tuple[Array, Array, Array]
+Memory = tuple[Array, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +61,8 @@ class UniversalTransformerConfig:
     @classmethod
     def tiny(cls, vocab_size: int = 258, *, adaptive: bool = False, **changes: Any) -> Self:
         """Return tensor2tensor's tiny sizes. Its vocabulary is the 256 bytes, after padding and the end."""
-        sizes = {"hidden_size": 128, "filter_size": 512, "num_heads": 4, "max_steps": 4 if adaptive else 8}
+        sizes: dict[str, Any] = {"hidden_size": 128, "filter_size": 512, "num_heads": 4}
+        sizes["max_steps"] = 4 if adaptive else 8
         return cls(vocab_size, adaptive=adaptive, **(sizes | changes))
 
 
@@ -110,9 +111,10 @@ class _Attention(Layer):
 
     def call(self, x: Array, memory: Memory, seats: _Seats | None, training: Flag = False) -> Array:
         """`x` is `(batch, length, width)`, or with `seats` has a row for each loose position."""
-        query = self.query(x)
+        query, (keys, values, is_visible) = self.query(x), memory
         query = parts.split_heads(query if seats is None else seats.fill(query), self.heads)
-        mixed = parts.join_heads(parts.attend(query, *memory, self.dropout, False, training)[0])
+        mixed, _ = parts.attend(query, keys, values, is_visible, self.dropout, False, training)
+        mixed = parts.join_heads(mixed)
         merged: Array = self.merge(mixed if seats is None else mixed[seats.rows, seats.columns])
         return merged
 
