@@ -53,7 +53,7 @@ def run_kernel_tests():
     engine = Path(__file__).parent.parent / "engine"
     files = [
         str(engine / f"test_{name}.py")
-        for name in ("elementwise", "reductions", "accuracy", "shortcuts", "convolution")
+        for name in ("elementwise", "reductions", "accuracy", "shortcuts", "convolution", "compact")
     ]
     assert pytest.main(["-q", "-x", "-p", "no:cacheprovider", *files]) == 0
 

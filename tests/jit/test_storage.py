@@ -1,6 +1,7 @@
 """Variables that are stored as bfloat16 or int8 act as their decoded values, or refuse."""
 
 import copy
+import operator
 import pickle
 import re
 
@@ -53,12 +54,16 @@ READS = {
     "control": in_branches_and_loops,
     "host": in_a_loop_that_prints,
     "gradient": gradient,
-    "vmap": lambda w, x, ids: bw.vmap(lambda row: row @ w)(x),
+    "vmap": lambda w, x, ids: bw.vmap(lambda row, at: w @ (row @ w) + w[at])(x, ids[:2]),
+    "forward": lambda w, x, ids: bw.jvp(lambda x: in_branches_and_loops(w, x, ids), (x,), (x,)),
+    "checkpoint": lambda w, x, ids: bw.grad(bw.checkpoint(lambda x: np.tanh(x @ w).sum()))(x),
 }
 OTHER_USES = {
     "arithmetic": lambda w, x, ids: (w * 2, w.sum(0), w @ w, x.astype(float) @ w, w.T.reshape(-1)[:5]),
     "attributes": lambda w, x, ids: (w.shape, w.ndim, w.size, len(w), w.numpy(), np.asarray(w), w.T),
     "order": lambda w, x, ids: (w.T[:5], w.T[:5].flags.c_contiguous),
+    "mapped": lambda w, x, ids: bw.vmap(lambda row: row @ x.T)(w),
+    "convolution": lambda w, x, ids: bw.nn.conv(x[None], w.reshape(1, 64, 64)),
     "chosen": lambda w, x, ids: x @ (w if ids[0] > 1 else w.T),
 }
 ARGUMENTS = normal(2, 64), np.array([3, -1, 40])
@@ -89,6 +94,40 @@ def test_a_tall_table(storage):
 
     w, ids = small(600, 35, storage=storage), np.array([599, 0, 77])
     assert_same(bw.function(uses)(w, ids), uses(w.numpy(), ids))
+
+
+def random_reader(rng, shape):
+    """Return a function that takes some random views of an array of this shape, and reads the last."""
+    views, sample = [], np.empty(shape, np.float32)
+    for _ in range(rng.integers(4)):
+        bounds = [sorted(rng.choice([0, 3, 32, 64, size, size], 2).tolist()) for size in sample.shape]
+        key = tuple(slice(start, stop + 1, int(rng.choice([1, 1, 1, 2]))) for start, stop in bounds)
+        choices = [
+            operator.attrgetter("T"),
+            lambda w: w.reshape(-1, w.shape[-1]),
+            operator.itemgetter(key),
+            operator.itemgetter(-1 if sample.ndim > 1 else slice(None, None, -1)),
+        ]
+        view = choices[rng.integers(4)]
+        if view(sample).size:
+            views.append(view)
+            sample = view(sample)
+    x, y = normal(rng.integers(1, 6), sample.shape[-2:][0]), normal(sample.shape[-1], 2)
+
+    def read(w):
+        for view in views:
+            w = view(w)
+        return x @ w, w @ y, w[np.array([-1, 0])], w + 0
+
+    return read
+
+
+@pytest.mark.parametrize("shape", [(96, 70), (2, 64, 96), (600, 35)], ids=str)
+def test_random_views(shape):
+    rng, w = np.random.default_rng(shape), small(*shape)
+    for _ in range(12):
+        read = random_reader(rng, shape)
+        assert_same(bw.function(read)(w), read(w.numpy()))
 
 
 def test_plain_code_multiplies_and_looks_up_too():
@@ -188,6 +227,8 @@ def test_only_frozen_weights_may_take_part_in_training():
     w = model.layers[0].kernel
     with pytest.raises(bw.TraceError, match="stored as int8, so it cannot be trained"):
         bw.grad(lambda w: w.sum())(w)
+    with pytest.raises(bw.TraceError, match="stored as int8, so it cannot be trained"):
+        bw.jvp(lambda w: w.sum(), (w,), (w.numpy(),))
     with pytest.raises(TypeError, match="stored as int8, so it cannot be trained"):
         bw.optimizers.SGD().apply([w.numpy()], [w])
     model.compile("sgd", "mse")
@@ -224,6 +265,14 @@ def test_weights_files_hold_the_decoded_values(tmp_path):
         with pytest.raises(ValueError, match="would round"):
             load()
     np.testing.assert_equal(other.get_weights(), before)
+
+
+def test_a_saved_model_keeps_its_storage(tmp_path):
+    model = frozen_base()
+    model.save(tmp_path / "model")
+    loaded = bw.load_model(tmp_path / "model")
+    assert [weight.storage for weight in loaded.weights] == ["int8"] + ["float32"] * 3
+    np.testing.assert_equal(loaded.get_weights(), model.get_weights())
 
 
 def test_saved_and_exported_graphs(tmp_path):

@@ -102,6 +102,20 @@ def test_packing_and_unpacking():
     fail_each(multiply_and_read, ([x @ values] * 3, values))
 
 
+def test_reading_compact_weights():
+    weights = bw.Variable(exercises.sample(40, 40) / 8, storage="int8")
+    x = exercises.sample(5, 40, dtype=np.float32)
+
+    def read(x, w):
+        return x @ w, x @ w.T, x[0] @ w, w @ x.T, x[:, :3] @ w[1:4], w[np.array([3, 1])], w + 1
+
+    def first_call():
+        function = bw.function(read)
+        return lambda: function(x, weights)
+
+    fail_each(first_call, read(x, weights.numpy()))
+
+
 @pytest.mark.parametrize(("shape", "width"), [((1, 16, 12, 32), 32), ((6, 30, 20, 40), 1)])
 def test_convolving(shape, width, set_threads):
     """By Winograd's method, and in bands."""

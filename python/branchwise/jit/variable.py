@@ -256,11 +256,11 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
             *_readable(inputs), **{name: _readable(item) for name, item in kwargs.items()}
         )
 
-    def _reads_codes_with(self, other: object, kinds: str) -> bool:
+    def _reads_codes_with(self, other: object, typecodes: str) -> bool:
         """Whether plain code should use a graph for this operand, so as not to decode a large matrix."""
         if self._compact is None or running.trace is not None or len(self.shape) != 2:
             return False
-        is_plain = type(other) is np.ndarray and other.dtype.isnative and other.dtype.kind in kinds
+        is_plain = type(other) is np.ndarray and other.dtype.isnative and other.dtype.char in typecodes
         return is_plain and self._compact.codes.size > _SMALL_CODES
 
     def _use_codes(self, other: object, use: str) -> Any:
@@ -268,7 +268,7 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
         return eager_ops.run(_on_codes, (self._compact.codes, other), self._compact.form, use)
 
     def __getitem__(self, key: object) -> Any:
-        if self._reads_codes_with(key, "iu"):
+        if self._reads_codes_with(key, np.typecodes["AllInteger"]):
             return self._use_codes(key, "rows")
         return self._view()[_readable(key)]
 
