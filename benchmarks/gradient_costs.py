@@ -1,8 +1,8 @@
 """Time the gradient of each differentiable program of workloads.py and element_loops.py against the program.
 
-The loss is the sum of the floats that a program returns and of the arrays that it writes. It is differentiated
-by the arguments named here, and the others are passed as they are, so those writes go to the caller's memory.
-Each gradient is first checked against a difference. The two take turns, and a time is a median.
+The loss is the sum of the floats that a program returns and of the arrays that it writes. It is
+differentiated by the arguments named here, and the others are passed as they are, so those writes go to the
+caller's memory. Each gradient is first checked against a difference. The two take turns, and a time is a median.
 """
 
 import argparse

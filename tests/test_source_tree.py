@@ -38,6 +38,7 @@ FOLDERS = [
     "transforms/forward",
     "transforms/batching",
     "passes",
+    "passes/arrays",
     "fuse",
     "loops",
     "loops/lowering",

@@ -13,7 +13,11 @@ from branchwise.jit.variable import Variable
 from branchwise.transforms.gradients import grad
 
 # A step and a tolerance for each precision.
-_DEFAULTS = {np.dtype(np.float16): (1e-1, 1e-1), np.dtype(np.float32): (1e-2, 2e-2), np.dtype(np.float64): (1e-6, 1e-5)}
+_DEFAULTS = {
+    np.dtype(np.float16): (1e-1, 1e-1),
+    np.dtype(np.float32): (1e-2, 2e-2),
+    np.dtype(np.float64): (1e-6, 1e-5),
+}
 
 
 def check_grads(
@@ -27,8 +31,9 @@ def check_grads(
 ) -> None:
     """Check the derivatives of `f` at `args`, up to `order`, against central differences.
 
-    Arguments and results may be nests. Each real or complex argument is moved along a seeded random direction,
-    in steps of `eps`. Keep `args` further than that from a kink or a branch's boundary, and prefer float64.
+    Arguments and results may be nests. Each real or complex argument is moved along a seeded random
+    direction, in steps of `eps`. Keep `args` further than that from a kink or a branch's boundary, and prefer
+    float64.
     """
     __tracebackhide__ = True
     if not isinstance(args, tuple):
