@@ -2,7 +2,8 @@
 
 The loss is the sum of the floats that a program returns and of the arrays that it writes. It is
 differentiated by the arguments named here, and the others are passed as they are, so those writes go to the
-caller's memory. Each gradient is first checked against a difference. The two take turns, and a time is a median.
+caller's memory. Each gradient is first checked against a difference.
+The two take turns, and a time is a median.
 """
 
 import argparse

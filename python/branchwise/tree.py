@@ -36,7 +36,8 @@ class _Node:
             return self.kind(items) if self.kind in (tuple, list) else self.kind(*items)
         by_key = dict(zip(self.keys, items, strict=True))
         if self.kind in _DICTS:
-            made = self.kind() if self.factory is None else self.kind(self.factory)
+            arguments: list[Any] = [] if self.factory is None else [self.factory]
+            made: Any = self.kind(*arguments)
             for key in self.order:
                 made[key] = by_key[key]
             return made

@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+from comparing import check
 from differences import assert_close, numeric_gradient, weighted_sum
 from generator import generate
 from program_support import compile_program, draw_arguments, load
@@ -26,7 +27,8 @@ def check_where_smooth(function, args):
 
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_two_orders_match_differences(seed):
-    main = load(compile_program(generate(seed, smooth=True)))["main"]
+    source = generate(seed, smooth=True)
+    main = load(compile_program(source))["main"]
     gradient = bw.grad(main)
 
     def of_gradient(*args):
@@ -40,5 +42,10 @@ def test_two_orders_match_differences(seed):
             with pytest.raises(RuntimeError, match=str(error)):
                 gradient(*args)
             return
-    for function in (main, of_gradient):
-        assert sum(check_where_smooth(function, args) for args in points) > 0
+    try:
+        for function in (main, of_gradient):
+            assert sum(check_where_smooth(function, args) for args in points) > 0
+    except bw.TraceError:
+        # Only a listed refusal of the program itself excuses one of its gradient.
+        if check(source, smooth=True).kind != "refused":
+            raise

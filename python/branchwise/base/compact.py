@@ -50,7 +50,7 @@ class Compact(NamedTuple):
         is_flipped = len(shape) == 2 and shape[0] >= _TALL * shape[1] >= _TALL * TILE_SIDE
         made = cls.blank((ENCODINGS.index(encoding), int(is_flipped), *shape))
         for row, column, values in pieces:
-            _engine.encode(made.form, made.codes, np.require(values, np.float32, "AE"), row, column)
+            _engine.encode(made.form, made.codes, np.require(values, np.float32, ["A", "E"]), row, column)
         return made
 
     @classmethod

@@ -74,7 +74,8 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
         storage: StorageName | None = None,
     ) -> None:
         if storage is not None and dtype is None:
-            value, dtype = feeds.feed(TensorSpec(np.shape(value), np.float32), value, "value"), np.float32
+            spec = TensorSpec(np.asarray(value).shape, np.float32)
+            value, dtype = feeds.feed(spec, value, "value"), np.float32
         self._adopt(np.array(value, dtype, order="C"), name)
         if storage is not None:
             self.set_storage(storage)
@@ -299,8 +300,8 @@ class Variable(_engine.VariableBase, np.lib.mixins.NDArrayOperatorsMixin):
         state = {"path": self.path, "trainable": self.trainable, "regularizer": self.regularizer}
         if self._compact is None:
             return type(self), (self.numpy(), None, self.name), state
-        state |= {"name": self.name, "form": self._compact.form, "codes": self._compact.codes}
-        return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
+        stored = {"name": self.name, "form": self._compact.form, "codes": self._compact.codes}
+        return copyreg.__newobj__, (type(self),), state | stored  # type: ignore[attr-defined]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update((key, value) for key, value in state.items() if key not in ("form", "codes"))

@@ -147,8 +147,7 @@ class Concatenate(_Merge):
             if part is not None:
                 counts = np.logical_and(counts, part if np.ndim(part) == np.ndim(x) else _for_features(part))
             parts.append(counts.any(axis=-1, keepdims=True))
-        joined: Array = np.concatenate(parts, self.axis).any(axis=-1)
-        return joined
+        return np.asarray(np.concatenate(parts, self.axis).any(axis=-1))
 
 
 class Dot(_Merge):

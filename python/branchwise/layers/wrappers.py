@@ -110,8 +110,8 @@ class Bidirectional(Layer):
         super().__init__(**kwargs)
         self.merge_mode = merge_mode
         self.forward_layer = _copy_of(layer, "forward")
-        self.backward_layer: Any = backward_layer or _copy_of(layer, "backward", go_backwards=True)
-        forward, backward = self.forward_layer, self.backward_layer
+        backward: Any = backward_layer or _copy_of(layer, "backward", go_backwards=True)
+        forward, self.backward_layer = self.forward_layer, backward
         if forward.go_backwards == backward.go_backwards:
             raise ValueError("the forward and the backward layer must differ in go_backwards")
         if (forward.return_sequences, forward.return_state) != (

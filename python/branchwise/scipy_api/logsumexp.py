@@ -25,9 +25,9 @@ def _unweighted(a: Array, axis: Axes) -> Array:
     ones = np.where(terms == 1, terms, 0).sum(axis=axis, keepdims=True)
     rest = np.where(terms == 1, 0, terms).sum(axis=axis, keepdims=True)
     result: Array = np.where(np.isfinite(largest), np.log1p(rest + (ones - 1)) + largest, largest)
-    if not is_differentiated(a):
-        return result
-    return with_derivatives_of(result, np.log(terms.sum(axis=axis, keepdims=True)) + shift)
+    if is_differentiated(a):
+        result = with_derivatives_of(result, np.log(terms.sum(axis=axis, keepdims=True)) + shift)
+    return result
 
 
 def _weighted(a: Array, b: Array, axis: Axes, return_sign: bool) -> tuple[Array, Array]:

@@ -376,13 +376,12 @@ def test_an_own_cache_evicts_as_pythons_does():
 # Around the graph
 
 
-def test_a_gradient_unrolls_it_or_is_refused():
+def test_a_gradient_at_a_known_or_a_run_time_depth():
     def bezier(points, t):
         return points[0] if len(points) == 1 else (1 - t) * bezier(points[:-1], t) + t * bezier(points[1:], t)
 
     assert bw.grad(lambda t: bezier(np.arange(10.0), t))(0.3) == pytest.approx(9)
-    with pytest.raises(bw.TraceError, match=r"test_recursion\.py:\d+: .*recursion"):
-        bw.grad(lambda x, n: power(x, n).sum())(X, np.int64(2))
+    np.testing.assert_allclose(bw.grad(lambda x, n: power(x, n).sum())(X, np.int64(3)), 3 * X**2)
 
 
 def test_a_gradient_inside_a_recursion():

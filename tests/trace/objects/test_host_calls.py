@@ -531,8 +531,8 @@ def test_host_calls_are_counted_listed_and_can_be_forbidden(tmp_path):
 
 def test_a_refusal_names_the_library_of_a_ufunc():
     special = pytest.importorskip("scipy.special")
-    with pytest.raises(bw.TraceError, match=r"`scipy.special.gamma`"):
-        bw.grad(lambda x: special.gamma(x).sum())(np.ones(2))
+    with pytest.raises(bw.TraceError, match=r"`scipy.special.spence`"):
+        bw.grad(lambda x: special.spence(x).sum())(np.ones(2))
 
 
 def test_a_librarys_context_manager_is_a_host_call():

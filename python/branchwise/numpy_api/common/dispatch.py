@@ -26,15 +26,20 @@ class _OnTensors(Protocol):
     linalg: _Linalg
     ceil: Unary
     diff: Unary
+    exp: Unary
     floor: Unary
     isfinite: Unary
     isnan: Unary
+    log: Unary
+    log1p: Unary
     rint: Unary
+    sign: Unary
     sin: Unary
     sqrt: Unary
     square: Unary
     append: Binary
     dot: Binary
+    hypot: Binary
     maximum: Binary
     minimum: Binary
     not_equal: Binary
