@@ -61,7 +61,7 @@ BW_INLINE bw_vf32 round_factors(const bw_vf32 factors[VECTORS], words integers[V
     for (int distance = 1; distance < LANES; distance *= 2)
         largest = bw_vmax_f32(largest, (bw_vf32)swap_words((words)largest, distance));
     const bw_vf32 floored = bw_vmax_f32(largest, bw_vsplat_f32(0x1p-100F));
-    const words is_poor = (words)(((in_lane > 0) & (in_lane < floored * 0x1p-13F)) | (sum - sum != 0));
+    const words is_poor = (words)(((in_lane > 0) & (in_lane < floored * 0x1p-13F)) | (sum * 0 != 0));
 
     /* The power of two above the largest, with room for rounding it up. */
     const words bound = ((words)(floored * 1.0001F) & 0x7F800000U) + ONE_EXPONENT;
