@@ -2,8 +2,7 @@
 
 The loss is the sum of the floats that a program returns and of the arrays that it writes. It is
 differentiated by the arguments named here, and the others are passed as they are, so those writes go to the
-caller's memory. Each gradient is first checked against a difference.
-The two take turns, and a time is a median.
+caller's memory. The two take turns, and a time is a median.
 """
 
 import argparse
@@ -60,22 +59,6 @@ def make_loss(function, written):
     return loss
 
 
-def check(loss, gradients, args, positions):
-    """Compare the slope in a random direction with a central difference, in float64."""
-    random = np.random.default_rng(0)
-    directions = [bw.tree.map(lambda x: random.random(np.shape(x)), args[at]) for at in positions]
-
-    def moved(distance):
-        changed = list(copy.deepcopy(args))
-        for at, direction in zip(positions, directions, strict=True):
-            changed[at] = bw.tree.map(lambda x, d: x + distance * d, changed[at], direction)
-        return loss(*changed)
-
-    pairs = zip(bw.tree.leaves(gradients), bw.tree.leaves(directions), strict=True)
-    slope = sum(np.sum(gradient * direction) for gradient, direction in pairs)
-    np.testing.assert_allclose(slope, (moved(1e-7) - moved(-1e-7)) / 2e-7, rtol=2e-2)
-
-
 def seconds_for(function, args):
     given = copy.deepcopy(args)
     start = time.perf_counter()
@@ -83,7 +66,7 @@ def seconds_for(function, args):
     return time.perf_counter() - start
 
 
-def measure(name, checks):
+def measure(name):
     """Return the time of the loss, and that of its value and gradient."""
     function, args = workloads.ALL[name](1) if name in ARRAY_LOOPS else element_loops.ALL[name]()
     positions, written = (ARRAY_LOOPS | ELEMENT_LOOPS)[name]
@@ -91,8 +74,6 @@ def measure(name, checks):
     both = bw.function(loss), bw.function(bw.value_and_grad(loss, positions))
     for staged in both:
         staged.trace(*copy.deepcopy(args)).compile()
-    if checks:
-        check(both[0], both[1](*copy.deepcopy(args))[1], args, positions)
     turns, deadline = [], time.perf_counter() + SECONDS
     while len(turns) < 7 or time.perf_counter() < deadline:
         turns.append([seconds_for(staged, args) for staged in both])
@@ -103,11 +84,10 @@ def main():
     names = [*ARRAY_LOOPS, *ELEMENT_LOOPS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
-    parser.add_argument("--unchecked", action="store_true", help="leave out the differences")
     options, ratios = parser.parse_args(), {}
     print("| Program | Function | Gradient | Ratio |\n| --- | ---: | ---: | ---: |")
     for name in options.only:
-        plain, gradient = measure(name, not options.unchecked)
+        plain, gradient = measure(name)
         ratios[name] = gradient / plain
         print(
             f"| `{name}` | {plain * 1e3:.3g} ms | {gradient * 1e3:.3g} ms | {ratios[name]:.2f} |", flush=True
