@@ -6,7 +6,8 @@ static void put_mirror(bw_emitter *self, int32_t index) {
 }
 
 static bool uses_mirror(bw_opcode opcode) {
-    return opcode == BW_GET_ITEM || opcode == BW_SET_ITEM || opcode == BW_APPEND || opcode == BW_DELETE_END;
+    return opcode == BW_GET_ITEM || opcode == BW_SET_ITEM || opcode == BW_APPEND || opcode == BW_DELETE_END ||
+           opcode == BW_KEEP_LENGTH;
 }
 
 void bw_declare_list_mirrors(bw_emitter *self) {
@@ -44,8 +45,10 @@ static void put_word(bw_emitter *self, const bw_step *step, int operand) {
 
 static void put_edit(bw_emitter *self, const bw_instruction *at) {
     const bw_step *step = at->step;
-    if (at->opcode != BW_DELETE_END) put_word(self, step, step->call.in_count - 1);
-    if (at->opcode == BW_DELETE_END)
+    if (at->opcode == BW_APPEND || at->opcode == BW_SET_ITEM) put_word(self, step, step->call.in_count - 1);
+    if (at->opcode == BW_KEEP_LENGTH)
+        bw_require(self, "list%d.length == (uint64_t)s%d", at->a, at->b);
+    else if (at->opcode == BW_DELETE_END)
         bw_require(self, "bw_mirror_delete(&list%d, V[%d].list, s%d)", at->a, at->a, at->b);
     else if (at->opcode == BW_APPEND)
         bw_require(self, "bw_mirror_append(&list%d, V[%d].list, word, true)", at->a, at->a);

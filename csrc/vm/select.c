@@ -113,6 +113,7 @@ static void select_on_list(const bw_node *node, const bw_step *step, bw_instruct
     if (node->op == &bw_op_list_set || node->op == &bw_op_list_put) instruction->opcode = BW_SET_ITEM;
     if (node->op == &bw_op_list_append || node->op == &bw_op_list_record) instruction->opcode = BW_APPEND;
     if (node->op == &bw_op_list_delete) instruction->opcode = BW_DELETE_END;
+    if (node->op == &bw_op_list_resize) instruction->opcode = BW_KEEP_LENGTH;
 }
 
 /* For a node whose first input is a tensor in a register, and whose others are scalars. */

@@ -367,6 +367,9 @@ APPEND:             if (!bw_try_append(&values[at->a], B.u64, &values[at->d])) g
                     NEXT();
 DELETE_END:         if (!bw_try_delete(&values[at->a], B.i64, &values[at->d])) goto CALL;
                     NEXT();
+KEEP_LENGTH:        if (values[at->a].list->length != B.i64) goto CALL;
+                    bw_move_list(&values[at->a], &values[at->d]);
+                    NEXT();
 POOL_FIELD:         GIVE(i64, bw_pool_field(bw_pool_of(&values[at->a].tensor), B.i64, at->c));
 ROW_SLOT:           GIVE(i64, bw_row_slot(bw_pool_of(&values[at->a].tensor), B.i64, scalars[at->c].i64));
 

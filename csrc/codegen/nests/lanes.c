@@ -67,6 +67,7 @@ static const char *const float_expressions[BW_SCALAR_OP_COUNT] = {
     [BW_SCALAR_add] = "a + b",
     [BW_SCALAR_subtract] = "a - b",
     [BW_SCALAR_multiply] = "a * b",
+    [BW_SCALAR_chain] = "(T)((U)(a * b) & (U)((a != 0) & (b != 0)))",
     [BW_SCALAR_divide] = "a / b",
     [BW_SCALAR_reciprocal] = "1 / a",
     [BW_SCALAR_negative] = "-a",

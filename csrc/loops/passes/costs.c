@@ -30,6 +30,7 @@ static double cost_of_map(const bw_stmt *stmt) {
     const bw_dtype dtype = stmt->args[stmt->arg_count - 1]->dtype;
     const bw_loop_kind kind = bw_loop_kind_of((bw_scalar_op)stmt->variant, dtype);
     if (kind != BW_LOOP_PLAIN) return bw_dtype_is_inexact(dtype) ? 24 : 5;
+    if (stmt->variant == BW_SCALAR_chain) return 1.5; /* it tests both factors */
     const bool divides = stmt->variant == BW_SCALAR_divide || stmt->variant == BW_SCALAR_sqrt ||
                          stmt->variant == BW_SCALAR_reciprocal;
     return divides ? 5 : bw_dtype_is_inexact(dtype) ? 0.6 : 0.25;
@@ -126,6 +127,7 @@ bool bw_has_vector_form(const bw_stmt *stmt) {
     case BW_SCALAR_left_shift:
     case BW_SCALAR_right_shift:
         return stmt->args[1]->low >= 0 && stmt->args[1]->high < 8 * bw_dtype_size(from);
+    case BW_SCALAR_chain:
     case BW_SCALAR_divide:
     case BW_SCALAR_reciprocal:
     case BW_SCALAR_sqrt:
