@@ -224,13 +224,16 @@ static void put_program(bw_emitter *self) {
         return;
     }
     forget_function(self);
+    for (const bw_loop_code *loop = self->program->loops; loop != NULL; loop = loop->next)
+        bw_report_no_nest(self, loop, (bw_cause){.reason = BW_REASON_long_graph});
     offer_every_kernel(self);
 }
 
-bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *err) {
+static bw_status emit(const bw_program *program, const bw_loop_observer *observer, bw_text *source,
+                      bw_error *err) {
     bw_text function = {0};
     bw_arena arena = {0};
-    bw_emitter self = {.program = program, .out = &function};
+    bw_emitter self = {.program = program, .out = &function, .observer = observer};
     self.mirror_ranks = bw_arena_alloc(&arena, (size_t)program->value_count, sizeof *self.mirror_ranks);
     self.has_list_mirror = bw_arena_alloc(&arena, (size_t)program->value_count, sizeof *self.has_list_mirror);
     self.is_counter = bw_arena_alloc(&arena, (size_t)program->scalar_count, sizeof *self.is_counter);
@@ -253,4 +256,16 @@ bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *
     bw_text_add(source, "}\n");
     if (source->failed) return bw_out_of_memory(err);
     return gains ? BW_OK : bw_fail(err, BW_REFUSAL, "it is too long to compile in reasonable time");
+}
+
+bw_status bw_emit_program(const bw_program *program, bw_text *source, bw_error *err) {
+    return emit(program, NULL, source, err);
+}
+
+bw_status bw_report_loops(const bw_program *program, const bw_loop_observer *observer, bw_error *err) {
+    if (program->loops == NULL) return BW_OK;
+    bw_text source = {0};
+    const bw_status status = emit(program, observer, &source, err);
+    bw_text_free(&source);
+    return status == BW_REFUSAL ? BW_OK : status;
 }

@@ -15,7 +15,7 @@
 
 #include "core/text.h"
 #include "kernels/math/loop_kinds.h"
-#include "loops/nest.h"
+#include "loops/passes/findings.h"
 #include "ops/registry.h"
 #include "vm/code.h"
 
@@ -38,6 +38,7 @@ typedef struct bw_emitter {
     bool *has_list_mirror; /* likewise */
     bool *is_target;       /* of a jump, by position */
     bw_nest_setting setting;
+    const bw_loop_observer *observer; /* or NULL */
     bw_text nests;
     bw_text definitions;  /* the kernels */
     bw_text locals;       /* the start of the function, and what must be declared there */
@@ -110,6 +111,9 @@ void bw_put_call_instruction(bw_emitter *self, const bw_instruction *at);
 
 /* Writes the whole of a loop as the call of a nest and returns true, or writes nothing. */
 bool bw_put_nest(bw_emitter *self, const bw_loop_code *loop);
+
+/* Tells the observer why a loop is no nest. */
+void bw_report_no_nest(const bw_emitter *self, const bw_loop_code *loop, bw_cause cause);
 
 /* Counts work, and polls if enough has been done. */
 void bw_put_work(bw_emitter *self, int32_t work);

@@ -5,12 +5,18 @@
 enum { MOST_STATEMENTS = 12000 };
 
 void bw_give_up(bw_nest_builder *b) {
+    bw_give_up_for(b, (bw_cause){.reason = BW_REASON_op});
+}
+
+void bw_give_up_for(bw_nest_builder *b, bw_cause cause) {
+    if (cause.node == NULL) cause.node = *b->node;
+    b->nest->failure = cause;
     longjmp(*b->way_out, 1);
 }
 
 void *bw_nest_alloc(bw_nest_builder *b, int count, size_t size) {
     void *items = bw_arena_alloc(&b->nest->arena, (size_t)count, size);
-    if (items == NULL) bw_give_up(b);
+    if (items == NULL) bw_give_up_for(b, (bw_cause){.reason = BW_REASON_no_memory});
     return items;
 }
 
@@ -28,12 +34,13 @@ static bool follows_counter(const bw_stmt *stmt) {
 }
 
 bw_stmt *bw_make_unlisted(bw_nest_builder *b, bw_stmt model) {
-    if (b->nest->stmt_count == MOST_STATEMENTS) bw_give_up(b);
+    if (b->nest->stmt_count == MOST_STATEMENTS) bw_give_up_for(b, (bw_cause){.reason = BW_REASON_long_body});
     bw_stmt *stmt = copy_of(b, &model, 1, sizeof model);
     stmt->id = b->nest->stmt_count++;
     stmt->args = copy_of(b, model.args, model.arg_count, sizeof *model.args);
     stmt->accesses = copy_of(b, model.accesses, model.access_count, sizeof *model.accesses);
     stmt->block = b->block;
+    if (model.origin == NULL) stmt->origin = *b->node;
     stmt->follows_counter = follows_counter(stmt);
     bw_set_range(stmt);
     return stmt;

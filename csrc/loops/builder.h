@@ -19,13 +19,17 @@ typedef struct bw_nest_builder {
     jmp_buf *way_out;
     bw_block *block;
     const bw_fact *facts;
-    struct bw_open_loop *loop; /* the innermost; see control.c */
-    bool may_assume;           /* false within the checked version of a loop */
-    int guarding_tests;        /* how many enclosing branches test a counter, and so may guard an index */
+    const bw_node *const *node; /* points to the one that is being lowered */
+    struct bw_open_loop *loop;  /* the innermost; see control.c */
+    bool may_assume;            /* false within the checked version of a loop */
+    int guarding_tests;         /* how many enclosing branches test a counter, and so may guard an index */
     bw_stmt *buckets[BW_STMT_BUCKETS];
 } bw_nest_builder;
 
+/* The first blames the op that is being lowered. So does a cause without a node. */
 _Noreturn void bw_give_up(bw_nest_builder *b);
+_Noreturn void bw_give_up_for(bw_nest_builder *b, bw_cause cause);
+
 void *bw_nest_alloc(bw_nest_builder *b, int count, size_t size);
 
 /* ---- builder.c ---- */

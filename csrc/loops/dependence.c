@@ -36,9 +36,9 @@ static bool differ_between_turns(const bw_stmt *loop, bw_stmt *one, bw_stmt *oth
 typedef struct search {
     const bw_loop_nest *nest;
     const bw_stmt *loop;
-    const bw_access *write;
+    const bw_stmt *store;
     int pairs;
-    bool has_found;
+    bw_cause cause; /* the first that is found */
 } search;
 
 static bool are_apart(search *self, const bw_access *a, const bw_access *b) {
@@ -54,10 +54,13 @@ static bool are_apart(search *self, const bw_access *a, const bw_access *b) {
 static bool compare_with_write(void *context, bw_stmt *stmt) {
     search *self = context;
     for (int i = 0; i < stmt->access_count; i++) {
-        bw_memory *written = self->write->memory, *other = stmt->accesses[i].memory;
-        if ((written->is_serial && other->is_serial) || are_apart(self, self->write, &stmt->accesses[i]))
+        bw_memory *written = self->store->accesses->memory, *other = stmt->accesses[i].memory;
+        if ((written->is_serial && other->is_serial) ||
+            are_apart(self, self->store->accesses, &stmt->accesses[i]))
             continue;
-        written->is_serial = other->is_serial = self->has_found = true;
+        written->is_serial = other->is_serial = true;
+        if (self->cause.reason == BW_REASON_none)
+            self->cause = (bw_cause){BW_REASON_dependence, self->store->origin, written->holds};
     }
     return true;
 }
@@ -65,7 +68,7 @@ static bool compare_with_write(void *context, bw_stmt *stmt) {
 static bool compare_if_written(void *context, bw_stmt *stmt) {
     search *self = context;
     if (stmt->kind != BW_STMT_STORE || bw_is_private(stmt->accesses->memory, self->loop)) return true;
-    self->write = stmt->accesses;
+    self->store = stmt;
     return bw_block_visit(self->loop->blocks[0], compare_with_write, self);
 }
 
@@ -76,22 +79,34 @@ static bool clear_marks(void *unused, bw_stmt *stmt) {
     return true;
 }
 
-bool bw_mark_dependences(const bw_loop_nest *nest, const bw_stmt *loop) {
+static bw_cause mark_dependences(const bw_loop_nest *nest, const bw_stmt *loop) {
     search self = {nest, .loop = loop};
     bw_block_visit(loop->blocks[0], clear_marks, NULL);
     bw_block_visit(loop->blocks[0], compare_if_written, &self);
-    return self.has_found;
+    return self.cause;
+}
+
+bool bw_mark_dependences(const bw_loop_nest *nest, const bw_stmt *loop) {
+    return mark_dependences(nest, loop).reason != BW_REASON_none;
 }
 
 bool bw_is_carried_by(const bw_stmt *stmt, const bw_stmt *loop) {
     return bw_uses_variable(stmt) && !bw_is_inside(stmt->args[0], loop->blocks[0]);
 }
 
-static bool stands_alone(void *loop, bw_stmt *stmt) {
-    return (!bw_is_carried_by(stmt, loop) || stmt->kind == BW_STMT_TALLY) && !bw_is_ordered(stmt);
+static bool stands_alone(void *context, bw_stmt *stmt) {
+    search *self = context;
+    if (bw_is_ordered(stmt))
+        self->cause = (bw_cause){BW_REASON_ordered, .node = stmt->node};
+    else if (self->cause.value == NULL && bw_is_carried_by(stmt, self->loop) && stmt->kind != BW_STMT_TALLY)
+        self->cause = (bw_cause){BW_REASON_carried, .value = stmt->args[0]->source};
+    return self->cause.reason != BW_REASON_ordered;
 }
 
-bool bw_is_parallel(const bw_loop_nest *nest, const bw_stmt *loop) {
-    return loop->counter != NULL && !bw_has_exit(loop) &&
-           bw_block_visit(loop->blocks[0], stands_alone, (void *)loop) && !bw_mark_dependences(nest, loop);
+bw_cause bw_find_order(const bw_loop_nest *nest, const bw_stmt *loop) {
+    if (loop->counter == NULL) return (bw_cause){.reason = BW_REASON_uncounted};
+    if (bw_has_exit(loop)) return (bw_cause){.reason = BW_REASON_exits};
+    search self = {nest, .loop = loop};
+    bw_block_visit(loop->blocks[0], stands_alone, &self);
+    return self.cause.reason != BW_REASON_none ? self.cause : mark_dependences(nest, loop);
 }

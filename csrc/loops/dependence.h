@@ -11,7 +11,11 @@ bool bw_mark_dependences(const bw_loop_nest *nest, const bw_stmt *loop);
 /* Whether a statement sets a variable from outside the loop, or reads one. */
 bool bw_is_carried_by(const bw_stmt *stmt, const bw_stmt *loop);
 
-/* Whether the turns may run in any order, their failures aside. */
-bool bw_is_parallel(const bw_loop_nest *nest, const bw_stmt *loop);
+/* Why the turns must run in their order, their failures aside. It has no reason if they need not. */
+bw_cause bw_find_order(const bw_loop_nest *nest, const bw_stmt *loop);
+
+static inline bool bw_is_parallel(const bw_loop_nest *nest, const bw_stmt *loop) {
+    return bw_find_order(nest, loop).reason == BW_REASON_none;
+}
 
 #endif

@@ -6,7 +6,7 @@
 #ifndef BW_LOOPS_NEST_H
 #define BW_LOOPS_NEST_H
 
-#include "ir/graph.h"
+#include "loops/causes.h"
 
 enum { BW_NEST_RANK = 8, BW_NEST_ARRAYS = 48 }; /* at most */
 
@@ -69,9 +69,10 @@ struct bw_stmt {
     bw_stmt *previous, *next;
 
     bw_scalar constant;
-    const bw_ssa *source;
+    const bw_ssa *source; /* of an input, or of a variable that a loop carries */
     bw_memory *memory;
-    const bw_node *node; /* whose error it would raise */
+    const bw_node *node;   /* whose error it would raise */
+    const bw_node *origin; /* for which it was made */
     bw_block *blocks[2];
     bw_stmt *counter;   /* of a loop */
     bw_stmt *imaginary; /* the variable of the other part, if this one holds a complex number's real part */
@@ -84,12 +85,13 @@ struct bw_stmt {
     bool is_live;
 
     /* The schedule of a loop. */
-    int lanes;             /* turns that run side by side in vectors, or zero */
-    bool is_threaded;      /* its turns may be shared among threads */
-    uint64_t saved_arrays; /* see bw_shared_loop */
-    double turn_cost;      /* in cycles on scalars, without its inner loops */
-    double speedup;        /* that its lanes are expected to give */
-    int likely_turns;      /* if its bounds do not show that */
+    int lanes;                     /* turns that run side by side in vectors, or zero */
+    bool is_threaded;              /* its turns may be shared among threads */
+    uint64_t saved_arrays;         /* see bw_shared_loop */
+    double turn_cost;              /* in cycles on scalars, without its inner loops */
+    double speedup;                /* that its lanes are expected to give */
+    int likely_turns;              /* if its bounds do not show that */
+    bw_cause no_lanes, no_threads; /* see bw_finding */
 
     /* Inside a loop that has lanes. */
     bw_variation variation;
@@ -115,6 +117,7 @@ struct bw_memory {
     bw_stmt *sizes[BW_NEST_RANK], *strides[BW_NEST_RANK];
 
     const bw_ssa *source; /* NULL for scratch */
+    const bw_ssa *holds;  /* the first value that lies in it, by which the user may know it */
     const bw_ssa *base;   /* the array that the source is a view of */
     int position;         /* among the nest's arrays */
     int unit_axis;        /* whose elements are expected to be adjacent, or -1 */
@@ -146,6 +149,7 @@ typedef struct bw_loop_nest {
      * and those that are written are writable and overlap nothing, views of the same base aside. */
     bool is_regular;
     bool may_decline;
+    bw_cause failure; /* if it could not be built */
 } bw_loop_nest;
 
 void bw_loop_nest_free(bw_loop_nest *nest);

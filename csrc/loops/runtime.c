@@ -278,6 +278,7 @@ static bw_status share(bw_nest_run *run, const bw_shared_loop *loop) {
         bw_thread_count() == 1 || !save_arrays(run, loop->saved, (double)count * loop->turn_cost, saved))
         return loop->task(run, loop->captured, loop->begin, loop->end);
 
+    bw_note_loop_event(&run->loop_events[node_of(run, loop->node)->id], BW_LOOP_WAS_SHARED);
     shared_run shared;
     shared.run = run;
     shared.loop = loop;

@@ -2,6 +2,8 @@
 #ifndef BW_LOOPS_RUNTIME_H
 #define BW_LOOPS_RUNTIME_H
 
+#include <stdatomic.h>
+
 #include "ir/graph.h"
 
 /* Operands are scalars, of which a complex one takes two, and an array stands as its sizes. */
@@ -15,6 +17,13 @@ typedef enum bw_failure {
     BW_FAILS_DESTINATION, /* the position of an array that takes no stores */
 } bw_failure;
 
+/* What has ever happened to a loop, for `explain()`. */
+enum { BW_LOOP_WAS_SHARED = 1, BW_LOOP_RAN_CHECKED = 2, BW_LOOP_MET_ODD_ARRAYS = 4 };
+
+static inline void bw_note_loop_event(atomic_uchar *events, unsigned char event) {
+    if ((atomic_load_explicit(events, memory_order_relaxed) & event) == 0) atomic_fetch_or(events, event);
+}
+
 typedef struct bw_nest_run bw_nest_run;
 struct bw_nest_run {
     bw_status (*poll)(void *context);
@@ -25,6 +34,7 @@ struct bw_nest_run {
     const int32_t *node_ids;     /* by the nest's own numbers, so that equal nests share their code */
     bw_tensor *const *arrays;
     int64_t work_left;               /* before the next poll */
+    atomic_uchar *loop_events;       /* by a node's id */
     struct bw_task_failure *failure; /* on a thread's share of a loop, where to note one */
 };
 
@@ -39,6 +49,7 @@ typedef struct bw_shared_loop {
     /* A bit for each array that it writes, if it may fail after writing shared memory. Those are saved
      * first, so that a failure can be replayed with only the writes that come before it. */
     uint64_t saved;
+    int node; /* that it stands for */
 } bw_shared_loop;
 
 enum { BW_MOST_SAVED_ARRAYS = 8 };

@@ -252,8 +252,7 @@ bw_status bw_native_new(const bw_program *program, bw_native **out, bw_error *er
 
 /* It is not worth a thread: writing the C takes a small part of the time that tracing the graph took. */
 void bw_native_recall(bw_native *native) {
-    enum { STACK_FOR_EMITTING = 2 << 20 }; /* the loop compiler recurses through long formulas */
-    if (bw_stack_room() < STACK_FOR_EMITTING) return;
+    if (bw_stack_room() < BW_STACK_FOR_EMITTING) return;
     if (native->state != BW_NATIVE_COLD || !bw_cache_has_hint(native->environment, &native->outline)) return;
     bw_text source = {0};
     bw_error unused;
@@ -303,10 +302,15 @@ void bw_native_wait_until_idle(void) {
     pthread_mutex_unlock(&compiler.lock);
 }
 
-const char *bw_native_describe(bw_native *native) {
+bw_native_state bw_native_state_of(const bw_native *native) {
     pthread_mutex_lock(&compiler.lock);
-    bw_native_state state = native->state;
+    const bw_native_state state = native->state;
     pthread_mutex_unlock(&compiler.lock);
+    return state;
+}
+
+const char *bw_native_describe(bw_native *native) {
+    const bw_native_state state = bw_native_state_of(native);
     if (state == BW_NATIVE_COLD) return "the VM, because it has not yet run long enough to repay compiling";
     if (state == BW_NATIVE_PENDING) return "the VM, while native code is being compiled";
     return state == BW_NATIVE_READY ? "native code" : native->failure;

@@ -37,6 +37,8 @@ void bw_native_wait_until_idle(void);
 /* Why a program that grew hot could not be compiled, or NULL. Only one call in a process's life gives it. */
 const char *bw_native_take_notice(void);
 
+bw_native_state bw_native_state_of(const bw_native *native);
+
 /* Which tier runs, and why, as a phrase. It lasts as long as `native`. */
 const char *bw_native_describe(bw_native *native);
 

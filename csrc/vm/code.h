@@ -214,7 +214,8 @@ struct bw_program {
      */
     int32_t *registers;
     const bw_node **nodes;
-    int length; /* of the code */
+    _Atomic unsigned char *loop_events; /* see loops/runtime.h */
+    int length;                         /* of the code */
     int scalar_constant_count;
     int scalar_count, value_count; /* registers */
     int max_operands;              /* of any step */

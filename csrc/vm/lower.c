@@ -382,6 +382,7 @@ static void keep_tables_for_nests(lowering *self) {
     bw_program *program = self->program;
     program->registers = allocate(self, program->graph->ssa_count, sizeof *program->registers);
     program->nodes = allocate(self, program->graph->node_count, sizeof *program->nodes);
+    program->loop_events = allocate(self, program->graph->node_count, sizeof *program->loop_events);
     if (self->failed) return;
     for (int i = 0; i < program->graph->ssa_count; i++)
         program->registers[i] = self->places[i].index;

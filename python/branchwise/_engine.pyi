@@ -1,7 +1,7 @@
 """The C engine. The ops, patterns, guards and templates are defined in `docs/internals`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeAlias, final
+from typing import Any, Literal, Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -221,6 +221,10 @@ class Program:
         """Return the site of each loop that its own passes cannot end, and whether its test is a constant."""
     def tier(self) -> str:
         """Say which tier runs and why, as a phrase."""
+    def native_state(self) -> Literal["cold", "pending", "ready", "unavailable"]:
+        """Say how far its native code is."""
+    def loop_findings(self) -> list[tuple[Any, ...]] | None:
+        """Return the loop compiler's decisions as the fields of `Finding`, unless the stack is too small."""
 
 @final
 class Entry:

@@ -1,6 +1,7 @@
 #include "binding/graphs/program.h"
 #include "binding/base/errors.h"
 #include "binding/base/objects.h"
+#include "binding/graphs/findings.h"
 #include "binding/graphs/listing.h"
 
 #include "ir/functions.h"
@@ -131,6 +132,18 @@ static PyObject *program_tier(bwpy_program *self, PyObject *Py_UNUSED(unused)) {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
 }
 
+static PyObject *program_native_state(bwpy_program *self, PyObject *Py_UNUSED(unused)) {
+    static const char *const names[] = {[BW_NATIVE_COLD] = "cold",
+                                        [BW_NATIVE_PENDING] = "pending",
+                                        [BW_NATIVE_READY] = "ready",
+                                        [BW_NATIVE_UNAVAILABLE] = "unavailable"};
+    return PyUnicode_FromString(names[bw_native_state_of(self->native)]);
+}
+
+static PyObject *program_loop_findings(bwpy_program *self, PyObject *Py_UNUSED(unused)) {
+    return bwpy_list_findings(bwpy_state_of(Py_TYPE(self)), self->program);
+}
+
 static void program_dealloc(bwpy_program *self) {
     bw_free(self->parameter_types);
     bw_free(self->weight_uses);
@@ -144,6 +157,8 @@ static PyMethodDef program_methods[] = {
     {"endless_loops", BWPY_METHOD(program_endless_loops), METH_NOARGS, NULL},
     {"compile", BWPY_METHOD(program_compile), METH_NOARGS, NULL},
     {"tier", BWPY_METHOD(program_tier), METH_NOARGS, NULL},
+    {"native_state", BWPY_METHOD(program_native_state), METH_NOARGS, NULL},
+    {"loop_findings", BWPY_METHOD(program_loop_findings), METH_NOARGS, NULL},
     {"listing", BWPY_METHOD(program_listing), METH_NOARGS, NULL},
     {"format", BWPY_METHOD(program_format), METH_O, NULL},
     {0},

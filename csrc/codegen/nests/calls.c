@@ -107,18 +107,25 @@ static void put_results(bw_emitter *self, const bw_loop_nest *nest) {
     }
 }
 
+static void put_event(bw_emitter *self, const bw_loop_nest *nest, const char *event) {
+    bw_put(self, "bw_note_loop_event(&nest.loop_events[%d], %s);\n", nest->loop->id, event);
+}
+
 static void put_nests(bw_emitter *self, const bw_loop_nest *quick, const bw_loop_nest *checked) {
     bw_put(self, "{\n");
     put_arrays(self, quick);
     bw_put(self, "bw_nest_run nest = {bw_poll_frame, frame, frame->host, frame->err, frame->program->nodes, "
-                 "NULL, arrays, work_left};\n");
+                 "NULL, arrays, work_left, frame->program->loop_events};\n");
     bw_put(self, "bw_scalar outputs[%d];\nbw_status status = BW_DECLINED;\nif (true",
            quick->loop->result_count + 1);
     const bool may_decline = put_regularity_test(self, quick) || quick->may_decline;
     bw_put(self, ") {\n");
     put_call(self, quick);
     if (may_decline) {
+        bw_put(self, "} else {\n");
+        put_event(self, quick, "BW_LOOP_MET_ODD_ARRAYS");
         bw_put(self, "}\nif (BW_RARELY(status == BW_DECLINED)) {\n");
+        put_event(self, quick, "BW_LOOP_RAN_CHECKED");
         put_call(self, checked);
     }
     bw_put(self, "}\n");
@@ -138,15 +145,34 @@ static bool is_on_elements(void *unused, const bw_node *node) {
     return node->members == NULL && node->op != &bw_op_matmul;
 }
 
+/* Gives why it has not, or no reason. */
+static bw_cause compile_both(const bw_emitter *self, const bw_loop_code *loop, bw_loop_nest *quick,
+                             bw_loop_nest *checked) {
+    if (bw_leads_to_raise(loop->node->region)) return (bw_cause){.reason = BW_REASON_only_raises};
+    if (self->nests.length > BW_MAX_NEST_BYTES) return (bw_cause){.reason = BW_REASON_long_graph};
+    if (!bw_compile_nest(loop->node, self->setting, true, quick)) return quick->failure;
+    if (self->program->code[loop->repeat].opcode == BW_REPEAT_IF && quick->array_count > 0 &&
+        bw_block_visit(&quick->body, is_brief, NULL) &&
+        bw_region_visit(loop->node->regions[0], is_on_elements, NULL))
+        return (bw_cause){.reason = BW_REASON_brief};
+    return bw_compile_nest(loop->node, self->setting, false, checked) ? (bw_cause){0} : checked->failure;
+}
+
+void bw_report_no_nest(const bw_emitter *self, const bw_loop_code *loop, bw_cause cause) {
+    if (self->observer != NULL)
+        self->observer->note(self->observer->context, &(bw_finding){loop->node, .no_nest = cause});
+}
+
 bool bw_put_nest(bw_emitter *self, const bw_loop_code *loop) {
-    if (self->nests.length > BW_MAX_NEST_BYTES || bw_leads_to_raise(loop->node->region)) return false;
     bw_loop_nest quick = {0}, checked = {0};
-    bool is_compiled = bw_compile_nest(loop->node, self->setting, true, &quick);
-    if (is_compiled && self->program->code[loop->repeat].opcode == BW_REPEAT_IF && quick.array_count > 0)
-        is_compiled = !bw_block_visit(&quick.body, is_brief, NULL) ||
-                      !bw_region_visit(loop->node->regions[0], is_on_elements, NULL);
-    is_compiled = is_compiled && bw_compile_nest(loop->node, self->setting, false, &checked);
-    if (is_compiled) put_nests(self, &quick, &checked);
+    const bw_cause failure = compile_both(self, loop, &quick, &checked);
+    const bool is_compiled = failure.reason == BW_REASON_none;
+    if (is_compiled) {
+        put_nests(self, &quick, &checked);
+        if (self->observer != NULL) bw_report_nest(&quick, self->observer);
+    } else {
+        bw_report_no_nest(self, loop, failure);
+    }
     bw_loop_nest_free(&quick);
     bw_loop_nest_free(&checked);
     return is_compiled;

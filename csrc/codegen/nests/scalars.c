@@ -364,8 +364,8 @@ static void put_threaded_call(bw_nest_printer *self, const captures *found) {
     put_captures(self, found, false, "", ", ");
     bw_put(self,
            "};\nBW_TRY(engine.nests->share(run, &(bw_shared_loop){NEST(task%d), &captured, %s, %s, "
-           "turn_cost, %" PRIu64 "}));\n",
-           stmt->id, ARG(0), ARG(1), stmt->saved_arrays);
+           "turn_cost, %" PRIu64 ", %d}));\n",
+           stmt->id, ARG(0), ARG(1), stmt->saved_arrays, number_node(self, stmt->counter->origin));
     bw_put(self, "work_left = 0;\n}\n}\n");
 }
 

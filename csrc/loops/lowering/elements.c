@@ -127,7 +127,7 @@ static bool is_unrolled(const bw_lowering *self, const bw_shape *shape) {
 }
 
 void bw_for_each_index(bw_lowering *self, const bw_shape *shape, bw_index_visitor visit, void *context) {
-    if (!suits_a_nest(shape)) bw_give_up(self->b);
+    if (!suits_a_nest(shape)) bw_give_up_for(self->b, (bw_cause){.reason = BW_REASON_large_array});
     if (bw_constant_count(shape) != 0)
         walk_axes(&(walk){self, shape, visit, context, .is_unrolled = is_unrolled(self, shape)});
 }

@@ -13,10 +13,12 @@ static void lower_nodes(bw_lowering *self, const bw_region *region);
 static bw_array *new_home(bw_lowering *self, const bw_ssa *value) {
     bw_shape shape = {.rank = value->type->rank};
     for (int axis = 0; axis < shape.rank; axis++) {
-        if (!bw_size_is_constant(value->type->shape[axis])) bw_give_up(self->b);
+        if (!bw_size_is_constant(value->type->shape[axis]))
+            bw_give_up_for(self->b, (bw_cause){BW_REASON_changing_shape, .value = value});
         shape.sizes[axis] = bw_make_integer(self->b, value->type->shape[axis]);
     }
     bw_array *home = bw_new_scratch(self, value->type->dtype, &shape);
+    home->first.memory->holds = value;
     if (bw_may_be_shared(self, value)) home->first.memory->copied_at = self->stores;
     return home;
 }
@@ -24,7 +26,7 @@ static bw_array *new_home(bw_lowering *self, const bw_ssa *value) {
 static void move_home(bw_lowering *self, const bw_array *home, bw_array *value) {
     for (int axis = 0; axis < home->shape.rank; axis++) {
         if (!bw_equals(bw_sizes_equal(self, home->shape.sizes[axis], value->shape.sizes[axis]), 1))
-            bw_give_up(self->b);
+            bw_give_up_for(self->b, (bw_cause){BW_REASON_changing_shape, .value = home->first.memory->holds});
     }
     bw_assign(self, home, value);
 }
@@ -184,6 +186,7 @@ static void start_scalar(loop_lowering *loop, int position, bw_stmt *initial) {
     loop->initial_scalars[position] = initial;
     if (position == loop->counter && !loop->has_exit) return;
     loop->variables[position] = bw_make_variable(loop->lowering->b, initial->dtype);
+    loop->variables[position]->source = loop->node->regions[0]->parameters.items[position];
     bw_make_set(loop->lowering->b, loop->variables[position], initial);
 }
 
@@ -195,7 +198,8 @@ static void carry_arrays(const loop_lowering *loop) {
     for (int i = 0; i < loop->node->result_count; i++) {
         bw_array *next = loop->homes[i] == NULL ? NULL : bw_array_of(self, yields->items[i + 1]);
         if (next == NULL || bw_are_same_view(self, loop->homes[i], next)) continue;
-        if (!loop->may_overwrite[i]) bw_give_up(self->b);
+        if (!loop->may_overwrite[i])
+            bw_give_up_for(self->b, (bw_cause){BW_REASON_unknown_array, .value = loop->node->results[i]});
         moved[i] = next;
         count++;
     }
@@ -360,9 +364,11 @@ static bw_array *start_given_array(loop_lowering *loop, int position) {
     if (stays) return NULL;
     /* The result would have to be that very memory. */
     const bw_ssa *next = body->yields.items[position + 1];
-    if (bw_may_be_shared(self, next)) bw_give_up(self->b);
+    if (bw_may_be_shared(self, next))
+        bw_give_up_for(self->b, (bw_cause){BW_REASON_unknown_array, .value = carried});
     /* Or it would have to have those strides, on which the order of later sums depends. */
-    if (next->type->rank > 1 && bw_may_be_strided(next)) bw_give_up(self->b);
+    if (next->type->rank > 1 && bw_may_be_strided(next))
+        bw_give_up_for(self->b, (bw_cause){BW_REASON_op, bw_producer(next), next});
     loop->homes[position] = new_home(self, carried);
     move_home(self, loop->homes[position], given);
     return given;

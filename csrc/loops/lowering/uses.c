@@ -32,8 +32,9 @@ bw_entry *bw_entry_of(const bw_uses *uses, const void *key) {
     return &uses->table[at];
 }
 
-static bw_entry *enter_value(finder *self, const bw_ssa *value) {
-    if (value->type->is_list || value->type->rank > BW_NEST_RANK) bw_give_up(self->b);
+static bw_entry *enter_value(finder *self, const bw_node *node, const bw_ssa *value) {
+    if (value->type->is_list) bw_give_up_for(self->b, (bw_cause){BW_REASON_list, node, value});
+    if (value->type->rank > BW_NEST_RANK) bw_give_up_for(self->b, (bw_cause){BW_REASON_op, node, value});
     bw_entry *entry = bw_entry_of(self->uses, value);
     if (entry->key == NULL && value->type->rank > 0) {
         entry->next_array = self->uses->arrays;
@@ -45,7 +46,7 @@ static bw_entry *enter_value(finder *self, const bw_ssa *value) {
 
 static void note_uses(finder *self, const bw_node *user, bw_ssa *const values[], int count) {
     for (int i = 0; i < count; i++) {
-        bw_entry *entry = enter_value(self, values[i]);
+        bw_entry *entry = enter_value(self, user, values[i]);
         if (user->op == &bw_op_dim) continue; /* sizes are known without the elements */
         bw_use *use = bw_nest_alloc(self->b, 1, sizeof *use);
         *use = (bw_use){user, self->point, entry->uses};
@@ -53,9 +54,9 @@ static void note_uses(finder *self, const bw_node *user, bw_ssa *const values[],
     }
 }
 
-static void note_definitions(finder *self, bw_ssa *const values[], int count) {
+static void note_definitions(finder *self, const bw_node *node, bw_ssa *const values[], int count) {
     for (int i = 0; i < count; i++)
-        enter_value(self, values[i])->point = self->point;
+        enter_value(self, node, values[i])->point = self->point;
 }
 
 static bool note_nodes(finder *self, const bw_region *region);
@@ -64,9 +65,9 @@ static bool note_region(finder *self, const bw_node *owner, const bw_region *reg
     const bw_scope *outer = self->point.scope;
     bw_scope *scope = bw_nest_alloc(self->b, 1, sizeof *scope);
     *scope = (bw_scope){outer, owner, outer == NULL ? 0 : outer->depth + 1};
-    if (scope->depth == DEEPEST_SCOPE) bw_give_up(self->b);
+    if (scope->depth == DEEPEST_SCOPE) bw_give_up_for(self->b, (bw_cause){.reason = BW_REASON_long_body});
     self->point = (bw_point){self->point.position + 1, self->point.barriers + 1, scope};
-    note_definitions(self, region->parameters.items, region->parameters.count);
+    note_definitions(self, owner, region->parameters.items, region->parameters.count);
     const bool has_stores = note_nodes(self, region);
     self->point.position++;
     note_uses(self, owner, region->yields.items, region->yields.count);
@@ -77,7 +78,8 @@ static bool note_region(finder *self, const bw_node *owner, const bw_region *reg
 /* These give whether they have met a store. */
 static bool note_node(finder *self, const bw_node *node) {
     /* Other nodes with members add up their terms in orders of their own. */
-    if (node->members != NULL && node->op != &bw_op_fused) bw_give_up(self->b);
+    if (node->members != NULL && node->op != &bw_op_fused)
+        bw_give_up_for(self->b, (bw_cause){BW_REASON_op, .node = node});
     if (node->members != NULL) return note_nodes(self, node->members);
     self->point.position++;
     bw_entry *entry = bw_entry_of(self->uses, node);
@@ -86,7 +88,7 @@ static bool note_node(finder *self, const bw_node *node) {
     for (int i = 0; i < node->region_count; i++)
         entry->has_stores |= note_region(self, node, node->regions[i]);
     self->point.barriers += bw_op_is_slice_update(node->op);
-    if (self->point.scope != NULL) note_definitions(self, node->results, node->result_count);
+    if (self->point.scope != NULL) note_definitions(self, node, node->results, node->result_count);
     return entry->has_stores;
 }
 
@@ -111,7 +113,8 @@ static bool count_keys(void *context, const bw_node *node) {
 
 void bw_find_uses(bw_nest_builder *b, const bw_node *loop, bw_uses *uses) {
     tally sum = {0};
-    if (!count_keys(&sum, loop) || !bw_region_visit(loop->regions[0], count_keys, &sum)) bw_give_up(b);
+    if (!count_keys(&sum, loop) || !bw_region_visit(loop->regions[0], count_keys, &sum))
+        bw_give_up_for(b, (bw_cause){.reason = BW_REASON_long_body});
     size_t capacity = 16;
     while (capacity <= sum.keys)
         capacity *= 2;

@@ -145,9 +145,10 @@ bw_array *bw_given_array(bw_lowering *self, const bw_ssa *value, bool owns, bool
         if (origin_of(self, nest->arrays[i]->source, false) == origin_of(self, value, false))
             return whole_view(self, nest->arrays[i]);
     }
-    if (nest->array_count == BW_NEST_ARRAYS) bw_give_up(self->b);
+    if (nest->array_count == BW_NEST_ARRAYS)
+        bw_give_up_for(self->b, (bw_cause){.reason = BW_REASON_long_body});
     bw_memory *memory = new_memory(self, value->type->dtype, value->type->rank);
-    memory->source = value;
+    memory->source = memory->holds = value;
     memory->base = origin_of(self, initial, true);
     memory->position = nest->array_count;
     memory->may_be_shared = !owns && bw_may_be_shared(self, value);
@@ -199,7 +200,8 @@ bw_array *bw_array_of(bw_lowering *self, const bw_ssa *value) {
     if (entry->array == NULL) bw_bind_scalar(self, value, captured_scalar(self, value));
     const bw_memory *memory = entry->array->first.memory;
     /* A store may have changed what this is a copy of. */
-    if (memory != NULL && memory->copied_at >= 0 && memory->copied_at != self->stores) bw_give_up(self->b);
+    if (memory != NULL && memory->copied_at >= 0 && memory->copied_at != self->stores)
+        bw_give_up_for(self->b, (bw_cause){BW_REASON_unknown_array, .value = value});
     return entry->array;
 }
 
@@ -216,6 +218,8 @@ void bw_bind(bw_lowering *self, const bw_ssa *value, bw_array *array) {
     entry->array = array->formula == NULL || (bw_is_used_at_once(entry) && array->depth < DEEPEST_FORMULA)
                        ? array
                        : bw_copy_of(self, array);
+    bw_memory *memory = entry->array->first.memory;
+    if (memory != NULL && memory->holds == NULL) memory->holds = value;
 }
 
 void bw_bind_scalar(bw_lowering *self, const bw_ssa *value, bw_stmt *scalar) {

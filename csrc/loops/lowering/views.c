@@ -159,7 +159,8 @@ static bw_array *open_shared_target(bw_lowering *self, const bw_ssa *value) {
     bw_nest_builder *b = self->b;
     bw_array *target = bw_array_of(self, value);
     bw_memory *memory = target->first.memory;
-    if (memory == NULL || !memory->may_be_shared || !bw_is_surely_shared(self, value)) bw_give_up(b);
+    if (memory == NULL || !memory->may_be_shared || !bw_is_surely_shared(self, value))
+        bw_give_up_for(b, (bw_cause){BW_REASON_unknown_array, .value = value});
     for (int axis = 0; axis < target->shape.rank; axis++) {
         if (target->directions[axis].axis < 0) bw_give_up(b);
     }

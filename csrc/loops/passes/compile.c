@@ -18,8 +18,10 @@ static void run_passes(bw_lowering *self) {
 bool bw_compile_nest(const bw_node *loop, bw_nest_setting setting, bool is_regular, bw_loop_nest *nest) {
     *nest = (bw_loop_nest){.loop = loop, .setting = setting, .body.is_open = true, .is_regular = is_regular};
     jmp_buf way_out;
-    bw_lowering self = {.builder = {nest, &way_out, &nest->body, .may_assume = is_regular},
-                        .b = &self.builder};
+    bw_lowering self = {
+        .builder = {nest, &way_out, &nest->body, .node = &self.node, .may_assume = is_regular},
+        .b = &self.builder,
+        .node = loop};
     if (setjmp(way_out) != 0) return false;
     run_passes(&self);
     return true;

@@ -4,8 +4,9 @@
 
 #include "loops/nest.h"
 
-/* False if the loop holds an op that does better outside a nest, or if memory runs out. Free the nest in
- * either case. One that is not regular keeps its checks and its order, and serves any arrays. */
+/* False if the loop holds an op that does better outside a nest, or if memory runs out: `failure` then says
+ * which. Free the nest in either case. One that is not regular keeps its checks and its order, and serves any
+ * arrays. */
 bool bw_compile_nest(const bw_node *loop, bw_nest_setting setting, bool is_regular, bw_loop_nest *nest);
 
 #endif

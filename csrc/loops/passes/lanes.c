@@ -284,20 +284,24 @@ static double cost_of_vector_code(const planner *self, const bw_stmt *stmt) {
                                                                          : own;
 }
 
+static double cost_of_statement(const planner *self, const bw_stmt *stmt) {
+    if (stmt->is_serial) return self->lanes * (bw_own_cost(stmt) + 0.4);
+    return is_vector_code(self, stmt) ? cost_of_vector_code(self, stmt) : bw_own_cost(stmt);
+}
+
+/* The lanes wait for the slowest. */
+static double runs_in_lanes(const bw_block *block) {
+    const double runs = bw_likely_runs(block);
+    if (!block->owner->is_divergent || block->owner->is_serial) return runs;
+    return runs * (block->owner->kind == BW_STMT_IF ? (runs < 1 ? 2 : 1) : 1.5);
+}
+
 static double cost_of_block(const planner *self, const bw_block *block) {
     double cost = 0.5;
     for (const bw_stmt *stmt = block->first; stmt != NULL; stmt = stmt->next) {
-        const double own = bw_own_cost(stmt);
-        cost += stmt->is_serial              ? self->lanes * (own + 0.4)
-                : is_vector_code(self, stmt) ? cost_of_vector_code(self, stmt)
-                                             : own;
-        for (int i = 0; i < 2 && stmt->blocks[i] != NULL; i++) {
-            double runs = bw_likely_runs(stmt->blocks[i]);
-            /* The lanes wait for the slowest. */
-            if (stmt->is_divergent && !stmt->is_serial)
-                runs *= stmt->kind == BW_STMT_IF ? (runs < 1 ? 2 : 1) : 1.5;
-            cost += runs * cost_of_block(self, stmt->blocks[i]);
-        }
+        cost += cost_of_statement(self, stmt);
+        for (int i = 0; i < 2 && stmt->blocks[i] != NULL; i++)
+            cost += runs_in_lanes(stmt->blocks[i]) * cost_of_block(self, stmt->blocks[i]);
     }
     return cost;
 }
@@ -324,4 +328,95 @@ int bw_plan_lanes(const bw_loop_nest *nest, const bw_stmt *loop, double *turn_co
     self.lanes = nest->setting.vector_bytes / self.widest;
     *turn_cost = cost_of_block(&self, body) / self.lanes;
     return self.lanes;
+}
+
+/* ---- Why a plan gains little ---- */
+
+/* The cycles of a plan that one reason accounts for, and the place where it accounts for most. */
+typedef struct burden {
+    double total, largest;
+    bw_cause cause;
+} burden;
+
+typedef struct scales {
+    planner plan;
+    double tail;
+    burden by_lane, strided, scattered, divergent;
+    bw_cause tail_root; /* if nothing orders the turns */
+} scales;
+
+static void add_burden(burden *sum, double cost, bw_cause cause) {
+    sum->total += cost;
+    if (cost > sum->largest) *sum = (burden){sum->total, cost, cause};
+}
+
+static void weigh_tail(scales *self, const bw_stmt *stmt, double cost) {
+    self->tail += cost;
+    const bw_reason known = self->tail_root.reason;
+    if (known == BW_REASON_no_vector_code) return;
+    const bool is_dragged = stmt->kind == BW_STMT_SCRATCH && stmt->memory->stack_bytes > 0;
+    if (!is_dragged && has_no_vector_code(&self->plan, stmt))
+        self->tail_root = (bw_cause){BW_REASON_no_vector_code, .node = stmt->origin};
+    else if (known == BW_REASON_none && stmt->kind == BW_STMT_STORE &&
+             !touches_private_memory(&self->plan, stmt))
+        self->tail_root = (bw_cause){BW_REASON_early_write, stmt->origin, stmt->accesses->memory->holds};
+    else if (stmt->kind == BW_STMT_TALLY && bw_is_carried_by(stmt, self->plan.loop))
+        self->tail_root = (bw_cause){BW_REASON_carried, .value = stmt->args[0]->source};
+}
+
+static void weigh_vector_code(scales *self, const bw_stmt *stmt, double cost) {
+    const bw_stmt *loop = self->plan.loop;
+    if (stmt->kind == BW_STMT_DOT || touches_private_memory(&self->plan, stmt)) return;
+    if (stmt->access_count == 0) {
+        if (cost >= self->plan.lanes + bw_own_cost(stmt))
+            add_burden(&self->by_lane, cost, (bw_cause){BW_REASON_no_vector_code, .node = stmt->origin});
+        return;
+    }
+    const bw_ssa *array = stmt->accesses->memory->holds;
+    if (bw_variation_in(loop, stmt->args[0]) == BW_VARYING)
+        add_burden(&self->scattered, cost, (bw_cause){BW_REASON_scattered, stmt->origin, array});
+    else if (!bw_is_contiguous(loop, stmt))
+        add_burden(&self->strided, cost, (bw_cause){BW_REASON_strided, stmt->origin, array});
+}
+
+/* Gives the cost of so many runs of a block. */
+static double weigh(scales *self, const bw_block *block, double runs) {
+    double total = 0.5 * runs;
+    for (const bw_stmt *stmt = block->first; stmt != NULL; stmt = stmt->next) {
+        const double cost = runs * cost_of_statement(&self->plan, stmt);
+        total += cost;
+        if (stmt->is_serial)
+            weigh_tail(self, stmt, cost);
+        else if (is_vector_code(&self->plan, stmt))
+            weigh_vector_code(self, stmt, cost);
+        for (int i = 0; i < 2 && stmt->blocks[i] != NULL; i++) {
+            const double inner_runs = runs_in_lanes(stmt->blocks[i]);
+            const double inner = weigh(self, stmt->blocks[i], runs * inner_runs);
+            total += inner;
+            if (inner_runs > 0)
+                add_burden(&self->divergent, inner * (1 - bw_likely_runs(stmt->blocks[i]) / inner_runs),
+                           (bw_cause){BW_REASON_divergent, .node = stmt->origin});
+        }
+    }
+    return total;
+}
+
+bw_cause bw_find_hindrance(const bw_loop_nest *nest, const bw_stmt *loop, int lanes, bool *is_tail) {
+    *is_tail = false;
+    if (loop->counter == NULL || bw_has_exit(loop)) return bw_find_order(nest, loop);
+    if (lanes == 0) return (bw_cause){.reason = BW_REASON_much_scratch};
+    scales self = {.plan = {loop, .lanes = lanes}};
+    const double total = weigh(&self, loop->blocks[0], 1);
+    *is_tail = self.tail >= total / 2;
+    if (*is_tail) {
+        const bw_cause order = bw_find_order(nest, loop);
+        if (order.reason != BW_REASON_none) return order;
+        if (self.tail_root.reason != BW_REASON_none) return self.tail_root;
+    }
+    burden worst = {.total = total / 5, .cause.reason = BW_REASON_little_gain};
+    const burden all[] = {self.by_lane, self.strided, self.scattered, self.divergent};
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
+        if (all[i].total > worst.total) worst = all[i];
+    }
+    return worst.cause;
 }

@@ -13,6 +13,10 @@
  * cost of a turn with them; or zero. */
 int bw_plan_lanes(const bw_loop_nest *nest, const bw_stmt *loop, double *turn_cost);
 
+/* What takes most from the gain of the plan that has just given so many lanes. `is_tail` says whether that is
+ * the tail. */
+bw_cause bw_find_hindrance(const bw_loop_nest *nest, const bw_stmt *loop, int lanes, bool *is_tail);
+
 static inline bw_variation bw_variation_in(const bw_stmt *loop, const bw_stmt *value) {
     return bw_is_inside(value, loop->blocks[0]) ? value->variation : BW_UNIFORM;
 }

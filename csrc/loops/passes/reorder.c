@@ -99,7 +99,8 @@ static void tile(bw_nest_builder *b, bw_stmt *outer, bw_stmt *inner) {
     *tiles->blocks[0] = (bw_block){.parent = outer->block, .owner = tiles};
     tiles->arg_count = 2;
     set_counter(tiles,
-                bw_make_unlisted(b, (bw_stmt){BW_STMT_COUNTER, BW_INT64, BW_ARGS(add_integer(b, 0), count)}));
+                bw_make_unlisted(b, (bw_stmt){BW_STMT_COUNTER, BW_INT64, BW_ARGS(add_integer(b, 0), count),
+                                              .origin = inner->counter->origin}));
     bw_stmt_insert(outer->block, outer->previous, tiles);
     bw_stmt_remove(outer);
     bw_stmt_insert(tiles->blocks[0], NULL, outer);

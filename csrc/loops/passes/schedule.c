@@ -14,23 +14,36 @@ static bool drop_lanes(void *unused, bw_stmt *stmt) {
     return true;
 }
 
+static void offer_lanes(const bw_loop_nest *nest, bw_stmt *loop, double on_scalars) {
+    double cost = 0;
+    const int lanes = bw_plan_lanes(nest, loop, &cost);
+    bool is_tail = false;
+    loop->no_lanes = bw_find_hindrance(nest, loop, lanes, &is_tail);
+    if (lanes == 0) return;
+    const bw_cause few_turns = {.reason = BW_REASON_few_turns};
+    if (bw_most_turns(loop) < lanes) {
+        /* A body that is all tail has no width of its own. */
+        if (!is_tail || bw_most_turns(loop) < nest->setting.vector_bytes / 8) loop->no_lanes = few_turns;
+        return;
+    }
+    /* The turns that are left over run on scalars. */
+    const double turns = bw_likely_runs(loop->blocks[0]), as_it_is = bw_block_cost(loop->blocks[0]);
+    const double left_over = bw_is_constant(loop->args[1]) ? (double)((int64_t)turns % lanes) : lanes / 2.0;
+    if (!is_tail && cost * LEAST_SPEEDUP <= as_it_is) loop->no_lanes = few_turns;
+    cost += left_over < turns ? (on_scalars - cost) * left_over / turns : on_scalars;
+    if (cost * LEAST_SPEEDUP > as_it_is) return;
+    bw_block_visit(loop->blocks[0], drop_lanes, NULL);
+    loop->lanes = lanes;
+    loop->speedup = on_scalars / cost;
+    if (!is_tail) loop->no_lanes = (bw_cause){0};
+}
+
 static void choose_lanes(const bw_loop_nest *nest, const bw_block *block) {
     for (bw_stmt *stmt = block->first; stmt != NULL && !block->is_rare; stmt = stmt->next) {
         const double on_scalars = stmt->kind == BW_STMT_LOOP ? bw_block_cost(stmt->blocks[0]) : 0;
         for (int i = 0; i < 2 && stmt->blocks[i] != NULL; i++)
             choose_lanes(nest, stmt->blocks[i]);
-        double cost = 0;
-        const int lanes = stmt->kind == BW_STMT_LOOP ? bw_plan_lanes(nest, stmt, &cost) : 0;
-        if (lanes == 0 || bw_most_turns(stmt) < lanes) continue;
-        /* The turns that are left over run on scalars. */
-        const double turns = bw_likely_runs(stmt->blocks[0]);
-        const double left_over =
-            bw_is_constant(stmt->args[1]) ? (double)((int64_t)turns % lanes) : lanes / 2.0;
-        cost += left_over < turns ? (on_scalars - cost) * left_over / turns : on_scalars;
-        if (cost * LEAST_SPEEDUP > bw_block_cost(stmt->blocks[0])) continue;
-        bw_block_visit(stmt->blocks[0], drop_lanes, NULL);
-        stmt->lanes = lanes;
-        stmt->speedup = on_scalars / cost;
+        if (stmt->kind == BW_STMT_LOOP) offer_lanes(nest, stmt, on_scalars);
     }
 }
 
@@ -75,17 +88,24 @@ static bool can_undo_writes(bw_stmt *loop) {
     return !found.has_scratch && __builtin_popcountll(found.arrays) <= BW_MOST_SAVED_ARRAYS;
 }
 
-static bool is_worth_threads(const bw_stmt *loop) {
+static bw_cause find_bar_to_threads(const bw_loop_nest *nest, bw_stmt *loop) {
+    if (loop->counter == NULL || bw_has_exit(loop)) return bw_find_order(nest, loop);
     const double turns = (double)bw_most_turns(loop);
-    const bool is_sized = loop->args[1]->follows_counter || loop->args[1]->block->parent == NULL;
-    return is_sized && turns >= 2 &&
-           turns * greatest_cost(loop->blocks[0]) / loop->speedup >= BW_SHARED_LOOP_COST;
+    if (turns < 2 || turns * greatest_cost(loop->blocks[0]) / loop->speedup < BW_SHARED_LOOP_COST)
+        return (bw_cause){.reason = BW_REASON_little_work};
+    if (!loop->args[1]->follows_counter && loop->args[1]->block->parent != NULL)
+        return (bw_cause){.reason = BW_REASON_unplanned};
+    const bw_cause order = bw_find_order(nest, loop);
+    if (order.reason != BW_REASON_none) return order;
+    return (bw_cause){.reason = can_undo_writes(loop) ? BW_REASON_none : BW_REASON_no_undo};
 }
 
 static void choose_threads(const bw_loop_nest *nest, const bw_block *block) {
     for (bw_stmt *stmt = block->first; stmt != NULL && !block->is_rare; stmt = stmt->next) {
-        stmt->is_threaded = stmt->counter != NULL && is_worth_threads(stmt) && bw_is_parallel(nest, stmt) &&
-                            can_undo_writes(stmt);
+        if (stmt->kind == BW_STMT_LOOP) {
+            stmt->no_threads = find_bar_to_threads(nest, stmt);
+            stmt->is_threaded = stmt->no_threads.reason == BW_REASON_none;
+        }
         for (int i = 0; !stmt->is_threaded && stmt->lanes == 0 && i < 2 && stmt->blocks[i] != NULL; i++)
             choose_threads(nest, stmt->blocks[i]);
     }

@@ -224,6 +224,7 @@ void bw_reverse_loop(bw_sweep *sweep, bw_node *loop) {
     bw_region *body = open.reverse = bw_enter_new_region(&sweep->vjp);
     if (body == NULL) return;
     reverse_body(sweep, &open, &set, last_turn, following);
+    vjp->builder->site = loop->site;
     bw_ssa *next_test = BW_EMIT(vjp, "less", following[0], trips);
     if (!bw_leave(&sweep->vjp) ||
         !BW_ATTEMPT(sweep, bw_build_loop(vjp->builder, body, first_test, set.initial.items, next_test,

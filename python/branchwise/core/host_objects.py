@@ -34,6 +34,13 @@ class HostObject(Symbolic):
         return f"the result of `{self.origin.maker}`"
 
     def refusal(self, use: str) -> TraceError:
+        if self.origin.package == "numba":
+            return refuse(
+                f"Numba compiles `{self.origin.maker}`, so that its result has no type while tracing, "
+                f"and {use} needs one.",
+                "Remove its `@njit`, or call its `.py_func`, and it is compiled with the rest. "
+                "To keep Numba's code, declare the result with `bw.callback(fn, result_spec, *args)`.",
+            )
         return refuse(
             f"`{self.origin.maker}` runs in Python on every call, so that its result has no type while "
             f"tracing, and {use} needs one.",

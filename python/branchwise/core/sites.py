@@ -63,6 +63,10 @@ def is_library(filename: str) -> bool:
     return ("-packages" in filename or filename.startswith(_NUMPY)) and not is_ours(filename)
 
 
+def is_users(filename: str) -> bool:
+    return not (is_ours(filename) or is_library(filename) or is_standard_library(filename))
+
+
 def is_users_class(kind: type) -> bool:
     """Whether a class is defined outside the installed libraries."""
     return "-packages" not in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")

@@ -11,10 +11,6 @@ _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _UNNAMED = "tmp"
 
 
-def _is_foreign(filename: str) -> bool:
-    return sites.is_ours(filename) or sites.is_library(filename) or sites.is_standard_library(filename)
-
-
 def _passed_together(node: Node) -> list[tuple[Value, ...]]:
     """Return each value that an op only passes on, with those that it becomes."""
     if node.op == "while":
@@ -33,7 +29,7 @@ class Names:
         self._counts = collections.Counter(self._variables.values())
         self._names: dict[int, str] = {}
         for (number, filename), variable in read_as.items():
-            if not _is_foreign(filename):
+            if sites.is_users(filename):
                 self._variables.setdefault(number, variable)
         nodes = list(graph.walk())
         self._spread(nodes)
@@ -51,6 +47,10 @@ class Names:
     def has_variable(self, value: Value) -> bool:
         """Whether some variable held this value."""
         return value.id in self._variables
+
+    def variable_of(self, number: int) -> str | None:
+        """Return the variable that held the value of this id, if any did."""
+        return self._variables.get(number)
 
     def of(self, value: Value) -> str:
         """Return a name that no other value has."""

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import functools
 import inspect
+import itertools
 import os
 import sys
 import threading
@@ -20,6 +21,7 @@ from branchwise.base import public, signatures
 from branchwise.base.errors import IntegerLimitError, TraceError
 from branchwise.core import sites
 from branchwise.core.arguments import Args
+from branchwise.display import loops
 from branchwise.jit import feeds, lifetimes, pickling, retracing
 from branchwise.jit.graph import Graph, slot_name
 from branchwise.trace.boundary import attempts, padding
@@ -166,13 +168,16 @@ class Function(_engine.Dispatcher):
         return self._trace_count
 
     def explain(self) -> str:
-        """Say why each trace happened, whether its graph runs as native code, and list its host calls."""
+        """Say why each trace happened, how its hot loops and its graph run, and list its host calls."""
         count = self._trace_count
         lines = [f"{self._label} has been traced {count} time{'' if count == 1 else 's'}."]
         lines += [
             f"  {number}. {reason}"
             for number, reason in enumerate(self._reasons, count - len(self._reasons) + 1)
         ]
+        if not count:
+            lines.append("A call from another decorated function is part of that one's graph: ask there.")
+        lines += self._loop_lines()
         tiers = collections.Counter(entry.traced.program.tier() for entry in self._entries)
         for tier, graphs in tiers.items():
             subject = (
@@ -185,6 +190,26 @@ class Function(_engine.Dispatcher):
         if found:
             lines += ["Host calls:", *(f"  {line}" for line in found)]
         return "\n".join(lines)
+
+    def _loop_lines(self) -> Iterator[str]:
+        """Describe the loops of the hot graphs. Graphs whose loops fare alike are told of together."""
+        entries, has_cold_loops = self._entries, False
+        alike: dict[tuple[str, tuple[str, ...]], list[Traced]] = collections.defaultdict(list)
+        for traced in (entry.traced for entry in entries):
+            state = traced.program.native_state()
+            if state == "cold":
+                has_cold_loops = has_cold_loops or "while" in traced.program.op_counts()
+            elif lines := loops.describe(traced):
+                alike[", once compiled" * (state == "pending"), tuple(lines)].append(traced)
+        for (when, report), graphs in alike.items():
+            where = ""
+            if len(graphs) < len(entries):
+                arguments = (f"`{name}` is {text}" for name, text in self._described(graphs[0]).items())
+                others = f" (and {len(graphs) - 1} more)" * (len(graphs) > 1)
+                where = f" of the graph for which {', '.join(itertools.islice(arguments, 4))}{others}"
+            yield from (f"Loops{where}{when}:", *report)
+        if has_cold_loops and not alike:
+            yield "Its loops are listed here once it is hot, or after `.trace(*args).compile()`."
 
     def trace(self, /, *args: object, **kwargs: object) -> Graph:
         """Return the graph for these arguments without running it. A `TensorSpec` may stand for a tensor."""

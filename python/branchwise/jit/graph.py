@@ -116,7 +116,8 @@ class Graph:
     def profile(self, /, *args: object, **kwargs: object) -> profiling.Profile:
         """Run the graph once, effects included, and return its time by source line. Print it for a table."""
         records = self._run(self._by_name(args, kwargs), self._entry.profile)
-        return profiling.by_line(records, self._traced.sites)
+        has_native_loops = self._traced.program.native_state() == "ready" and "while" in self.ops()
+        return profiling.by_line(records, self._traced.sites, has_native_loops=has_native_loops)
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         """Run the graph."""

@@ -10,6 +10,7 @@ from branchwise.base import locations, public
 from branchwise.core import sites
 
 _OPS_SHOWN = 3
+_NOT_NATIVE = "Timed on the VM. A call runs loops over scalars far faster: see `explain()`."
 
 
 class LineTime(NamedTuple):
@@ -26,7 +27,8 @@ class LineTime(NamedTuple):
 class Profile:
     """The result of `Graph.profile`. It prints as a table; `lines` has the rows, costliest first."""
 
-    def __init__(self, lines: Iterable[LineTime]) -> None:
+    def __init__(self, lines: Iterable[LineTime], note: str = "") -> None:
+        self._note = note
         self.lines = sorted(lines, key=lambda line: -line.seconds)
 
     @property
@@ -42,7 +44,7 @@ class Profile:
             place = locations.label(locations.short_name(line.filename), line.line)
             share = f"{line.seconds / total:.1%}" if total else ""
             table.append((_duration(line.seconds), share, f"{line.runs:,}", place, ops, line.source))
-        table.append((_duration(total), "", "", "in all", "", ""))
+        table.append((_duration(total), "", "", "in all", "", self._note))
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         return "\n".join(
             "  ".join(
@@ -58,7 +60,12 @@ def _duration(seconds: float) -> str:
     return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} us"
 
 
-def by_line(records: Iterable[tuple[int, str, int, float]], traced_sites: Sequence[sites.Site]) -> Profile:
+def by_line(
+    records: Iterable[tuple[int, str, int, float]],
+    traced_sites: Sequence[sites.Site],
+    *,
+    has_native_loops: bool,
+) -> Profile:
     """Add up the engine's `(site, op, runs, seconds)` records."""
     seconds: dict[tuple[str, int, str], dict[str, float]] = collections.defaultdict(dict)
     runs: dict[tuple[str, int, str], int] = collections.defaultdict(int)
@@ -67,7 +74,7 @@ def by_line(records: Iterable[tuple[int, str, int, float]], traced_sites: Sequen
         place = site[0].co_filename, sites.line_of(site), sites.source_text(site)
         seconds[place][op] = seconds[place].get(op, 0.0) + op_seconds
         runs[place] = max(runs[place], op_runs)
-    return Profile(
+    lines = (
         LineTime(
             filename,
             line,
@@ -78,6 +85,7 @@ def by_line(records: Iterable[tuple[int, str, int, float]], traced_sites: Sequen
         )
         for (filename, line, source), by_op in seconds.items()
     )
+    return Profile(lines, _NOT_NATIVE if has_native_loops else "")
 
 
 public.name_helpers(LineTime=LineTime, Profile=Profile)

@@ -60,6 +60,7 @@ def over_items(trace: Tracer, count: Value, body: Body) -> list[Column]:
     must have `count` rows.
     """
     site = trace.site
+    trace.item_loops.append(site)
     counter = places.scratch(trace, "the item's position", 0)
     outputs: Sequence[Value] | None = None
 

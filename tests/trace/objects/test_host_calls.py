@@ -551,3 +551,17 @@ def test_a_librarys_context_manager_is_a_host_call():
     assert f(X) == (2, 1)
     with pytest.raises(bw.TraceError, match=r"test_host_calls.py:\d+: `numpy.printoptions`"):
         bw.function(printing)(X)
+
+
+@pytest.mark.peer
+def test_a_helper_that_numba_compiles_is_named_as_such():
+    numba = pytest.importorskip("numba")
+    double = numba.njit(lambda x: 2 * x)
+    with pytest.raises(
+        bw.TraceError, match=r"(?s)Numba compiles .*Remove its `@njit`, or call its `.py_func`"
+    ):
+        bw.function(lambda x: np.sin(x) * np.sin(double(x)))(np.ones(2))
+    assert bw.function(lambda x: double.py_func(x) + 1)(np.ones(2)).tolist() == [3, 3]
+    whole = bw.function(double)
+    whole.trace(np.ones(2))
+    assert "Numba compiles it, so it is not traced" in whole.explain()

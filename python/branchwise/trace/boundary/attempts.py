@@ -78,7 +78,9 @@ class Traced(NamedTuple):
     host_scopes: dict[int, list[settings.Applier]] | None = None
     raising: tuple[str, ...] = ()  # The floating-point errors on which NumPy was set to raise.
     is_for_calls: bool = False  # Whether it has packed lists or hands out words, which no file can hold.
-    value_names: dict[tuple[int, str], str] | None = None  # See `Tracer`.
+    value_names: dict[tuple[int, str], str] | None = None  # See `Tracer`, also for the next two.
+    unrolled_loops: tuple[Site, ...] = ()
+    item_loops: tuple[Site, ...] = ()
 
     def host_call_lines(self) -> list[str]:
         """Describe each host call that is in the finished graph."""
@@ -254,6 +256,8 @@ def _attempt(trace: Tracer, program: Program) -> Traced:
         pairs=tuple(trace.outside.pairs),
         host_scopes=trace.host_scopes,
         value_names=trace.value_names,
+        unrolled_loops=tuple(trace.unrolled_loops.values()),
+        item_loops=tuple(trace.item_loops),
         raising=trace.float_modes.at_start,
         is_for_calls=trace.outside.packs or trace.hands_out_words or trace.hints.flags_locks,
     )

@@ -201,6 +201,8 @@ class Unrolling:
             raise
         finally:
             trace.unrolled_trips = outer_trips
+            if self.trips == 2 and trace.emitted > emitted and sites.is_users(self.site.code.co_filename):
+                trace.unrolled_loops[sites.key_of(self.site)] = self.site
             # Long loops inside one that cannot be rolled may cost more as ops than folded.
             if trace.emitted == emitted or (not self.chances and trace.hints.long_loops):
                 folding.settle(start, trace.steps)

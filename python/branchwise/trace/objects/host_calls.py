@@ -135,6 +135,8 @@ def call(trace: Tracer, function: object, args: Args, kwargs: Kwargs, traits: Tr
         origin = Origin(maker, package)
     else:
         name, package = purity.name_of(function), purity.package_of(function)
+        if type(function).__module__.startswith("numba."):  # It passes for the function that it wraps.
+            package = "numba"
         traits = traits or host_traits.of_function(name, package)
         given = next((value for value in args if type(value) is HostObject), None)
         origin = (

@@ -93,6 +93,8 @@ def of_member(member: str, package: str) -> Traits:
         traits = QUERY
     elif package in _FILES:
         traits = WRITE._replace(keeps_arguments="into" in member)
+    elif package == "numba":
+        traits = Traits("Numba compiles it, so it is not traced")
     elif package not in THREADS:
         traits = Traits()
     elif member in _NEVER_WAITING:

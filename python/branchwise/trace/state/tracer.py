@@ -229,6 +229,8 @@ class Tracer(Trace):
         self.library_steps = 0
         self.rolled = False
         self.speculations = 0  # How many loops have been rolled that could have been unrolled.
+        self.unrolled_loops: dict[Hashable, Site] = {}  # The user's, if they have emitted ops.
+        self.item_loops: list[Site] = []  # Those of `vmap`.
         self.loop_notes: set[Hashable] = set()
         self.loop_seeds: dict[Hashable, Any] | None = None  # A `Seed`, or a function's signature.
         self.deferred_errors: list[tuple[Site, BaseException]] = []
