@@ -1,13 +1,13 @@
 #include "ir/results.h"
 
-/* Makes room for one more result, and one more input. */
+/* Makes room for more results, an input with each, and one input by itself. */
 static bw_status make_room(bw_graph *graph, bw_node *node, bw_error *err) {
     if (node->result_count < node->result_capacity) return BW_OK;
     const size_t results = (size_t)node->result_count, capacity = 2 * results + (size_t)node->input_count + 4;
     bw_ssa **values = bw_arena_copy(&graph->arena, node->results, results, capacity, sizeof *values);
     bw_type *types = bw_arena_copy(&graph->arena, node->result_types, results, capacity, sizeof *types);
     const size_t given = (size_t)node->input_count;
-    bw_ssa **inputs = bw_arena_copy(&graph->arena, node->inputs, given, given + capacity, sizeof *inputs);
+    bw_ssa **inputs = bw_arena_copy(&graph->arena, node->inputs, given, given + capacity + 1, sizeof *inputs);
     if (values == NULL || types == NULL || inputs == NULL) return bw_out_of_memory(err);
     node->results = values;
     node->result_types = types;

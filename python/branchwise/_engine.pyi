@@ -180,12 +180,14 @@ class Builder:
         rule: Region,
         shares: Sequence[Value],
         is_forward: bool = False,
+        freezes_memory: bool = False,
         /,
     ) -> tuple[Value, ...]:
         """Return `outputs` under new names, whose adjoints reach `inputs` (results of `watch`) by `rule`.
 
         The rule carries an adjoint for each output, and computes one of `shares` for each input. With
-        `is_forward` it carries a tangent for each input, and `shares` are those of the outputs.
+        `is_forward` it carries a tangent for each input, and `shares` are those of the outputs. With
+        `freezes_memory` it sees shared arrays as they are now, and must not write to them.
         """
     def batch(
         self, counter: Value, count: Value, outputs: Sequence[Value], host: int, is_differentiated: bool, /

@@ -112,6 +112,37 @@ def by_arrays_of_indices(x, spare, n):
 
 
 @program
+def by_extremes_and_products(x, spare, n):
+    for t in range(n):
+        np.maximum.at(spare, [1, 1, t % 6], np.sin(x[:3] + t))
+        np.multiply.at(spare, [0, 2, 0], x[3:] - [0.3, 0, 0])  # One factor may be zero.
+    return (spare * x).sum()
+
+
+@program
+def parts_of_complex_numbers(x, spare, n):
+    z = x * (1 + 0.5j)
+    one, other = z.real, z.imag[::-1]
+    for t in range(n):
+        one[t % 6] = np.sin(other[1] * (z * z)[2].imag)
+        z[1:] *= np.exp(1j * x[1:])
+        one, other = other, one
+    return abs(z + 3).sum()
+
+
+@program
+def recursion_that_only_writes(x, spare, n):
+    def mix(part, k):
+        if k > 0:
+            mix(part[::-1], k - 1)
+            part[0] = np.sin(part[1] + part[0])
+
+    spare[:] = x
+    mix(spare, n)
+    return spare @ spare
+
+
+@program
 def on_a_diagonal(x, spare, n):
     grid = np.outer(x[:3], x[3:])
     other = grid if n > 2 else grid * 2

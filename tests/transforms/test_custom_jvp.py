@@ -132,6 +132,54 @@ def with_rule(function, rule):
     return decorated
 
 
+def test_a_rule_sees_arrays_as_they_were_at_the_call():
+    weights = np.ones(3)
+    forward = with_rule(lambda x, at: x[at] * weights, lambda p, t: (None, t[0][p[1]] * weights))
+    reverse = bw.custom_gradient(
+        lambda x, at: (x[at] * weights, lambda upstream: (np.bincount(at, upstream * weights, 3), None))
+    )
+
+    def loss(x, at, function):
+        weights[:] = 1
+        total = function(x, at).sum()
+        at[:], weights[:] = 2, 5
+        return total
+
+    for function in (forward, reverse, bw.checkpoint(reverse)):
+        assert bw.grad(loss)(X, np.array([0, 0, 1]), function).tolist() == [2, 1, 0]
+
+
+def test_a_gradient_of_a_batch_of_tangents():
+    def loss(xs, function):
+        return bw.vmap(lambda x: bw.jvp(lambda y: function(y * y) ** 2, (x,), (T,))[1])(xs).sum()
+
+    xs = np.stack([X, T])
+    assert_close(bw.grad(loss)(xs, sine), bw.grad(loss)(xs, np.sin))
+
+
+def test_a_rule_may_swap_buffers_and_recurse():
+    def relaxed(b, n):
+        u, v = b.copy(), b.copy()
+        for _ in range(n):
+            v[1:] = 0.5 * u[:-1] + b[1:]
+            u, v = v, u
+        return u
+
+    def power(x, n):
+        return x**0 if n == 0 else x * power(x, n - 1)
+
+    ruled = (
+        with_rule(relaxed, lambda p, t: (None, relaxed(t[0], p[1]))),
+        with_rule(power, lambda p, t: (None, t[0] * p[1] * power(p[0], p[1] - 1))),
+    )
+    for plain, custom in zip((relaxed, power), ruled, strict=True):
+        for transform in (bw.grad, bw.jacfwd, bw.hessian):
+            got, expected = (
+                transform(lambda x, n, f: np.sin(f(x, n)).sum())(X, np.int64(3), f) for f in (custom, plain)
+            )
+            assert_close(got, expected)
+
+
 @pytest.mark.parametrize(
     ("function", "kind", "message"),
     [
@@ -144,6 +192,11 @@ def with_rule(function, rule):
             lambda x: with_rule(lambda y: np.sin(y, out=y), lambda p, t: (p, t))(x),
             bw.TraceError,
             "cannot write",
+        ),
+        (
+            lambda x: with_rule(lambda y: y, lambda p, t: (p[0], np.negative(t[0], out=T)))(x),
+            bw.TraceError,
+            "cannot change what is outside",
         ),
         (lambda x: with_rule(lambda y, *, z: y, lambda p, t: (p, t))(x, z=1), TypeError, "positions"),
         (

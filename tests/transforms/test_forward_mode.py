@@ -330,11 +330,6 @@ def through_a_callback(x):
     return bw.callback(np.sin, bw.TensorSpec((3,), "float64"), x)
 
 
-def through_products_at(x):
-    np.multiply.at(x, [0, 0], x[1:])
-    return x
-
-
 def draws_in_a_loop(x, generator=np.random.default_rng(0)):  # noqa: B008
     while x.sum() < 9 * generator.random():
         x = x * 2
@@ -345,7 +340,6 @@ def draws_in_a_loop(x, generator=np.random.default_rng(0)):  # noqa: B008
     ("transform", "function", "message"),
     [
         (along, through_a_callback, "`callback`"),
-        (along, through_products_at, "`multiply.at`"),
         (linearized, draws_in_a_loop, "repeat this side effect"),
     ],
 )

@@ -243,17 +243,30 @@ def test_custom_gradient_of_a_method_with_two_results(capsys):
     assert capsys.readouterr().out == "upstream 2.0\n"
 
 
+def test_dicts_are_matched_by_their_keys(run):
+    @bw.custom_gradient
+    def weighted(p):
+        return p["a"] + 10 * p["b"], lambda upstream: {"b": 10 * upstream, "a": upstream}
+
+    def pulled(x):
+        pullback = bw.vjp(lambda x: [{"a": x, "b": 10 * x}, {"a": 100 * x}], x)[1]
+        return pullback([{"b": 1.0, "a": 2.0}, {"a": 3.0}])
+
+    def pushed(x):
+        primal, tangent = ({"a": x, "b": x}, {"b": 1.0, "a": 0.0}) if x > 0 else (None, None)
+        return bw.jvp(lambda p: 0.0 if p is None else p["a"] + 10 * p["b"], (primal,), (tangent,))[1]
+
+    assert run(bw.grad(weighted), {"a": 1.0, "b": 1.0}) == {"a": 1, "b": 10}
+    assert run(pulled, 1.0) == (312,)
+    assert run(pushed, np.float64(1)) == 10
+
+
 def through_a_callback(x):
     return bw.callback(np.sin, bw.TensorSpec((3,), "float64"), x).sum()
 
 
 def through_least_squares(x):
     return np.linalg.lstsq(np.outer(x, x), x)[0].sum()
-
-
-def through_products_at(x):
-    np.multiply.at(x, [0, 0], x[1:])
-    return x.sum()
 
 
 def custom_gradient_with_a_closure(x):
@@ -273,7 +286,6 @@ def custom_gradient_of_the_wrong_shape(x):
     [
         (through_a_callback, "`callback`"),
         (through_least_squares, "`lstsq`"),
-        (through_products_at, "`multiply.at`"),
         (custom_gradient_with_a_closure, "not one of its arguments"),
         (custom_gradient_that_writes, "cannot write to its arguments"),
         (custom_gradient_of_the_wrong_shape, r"float64\[2\]"),
@@ -307,6 +319,7 @@ def test_what_has_no_rule_is_fine_off_the_path():
         (lambda: bw.grad(X), TypeError, "callable"),
         (lambda: bw.vjp(np.sin, X)[1](np.ones(2)), bw.TraceError, r"cotangent is float64\[2\]"),
         (lambda: bw.vjp(np.sin, X)[1]((X, X)), bw.TraceError, "2 leaves"),
+        (lambda: bw.vjp(lambda x: {"a": x}, X)[1]({"b": X}), bw.TraceError, "other keys"),
     ],
 )
 def test_bad_input(call, kind, message):

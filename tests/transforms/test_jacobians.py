@@ -161,3 +161,8 @@ def test_complex_jacobians(size):
     for call in (lambda: bw.jacfwd(np.abs)(z), lambda: bw.jacrev(np.fft.fft)(x)):
         with pytest.raises(TypeError, match="must be real"):
             call()
+
+
+def test_a_complex_result_of_real_arguments_takes_forward_mode():
+    x = np.array([0.5, -1.0])
+    assert_close(bw.jacobian(lambda x: np.exp(1j * x).sum())(x), 1j * np.exp(1j * x))

@@ -54,6 +54,31 @@ def test_a_custom_gradient_keeps_its_rule():
     assert_close(bw.grad(bw.grad(f))(0.5), 2 * np.sin(0.5) ** 2 + 2 * 0.25 * np.cos(0.5))
 
 
+def test_a_replay_sees_the_strides_of_a_view_that_a_branch_chose():
+    def chosen(x, spare, n):
+        u, v = x * 1.5, spare[::-1]
+        if n > 1:
+            u[0] = x[1]
+        else:
+            u, v = (v, u) if n else (u, v)
+            v[:] = bw.checkpoint(np.sin)(v)
+        return np.sin(u @ v)
+
+    def overwritten(x, n):
+        u, v, w = x * 1.5, x * 2, np.full(3, 0.4)
+        u = w[::-1] if n > 0 else u
+        for _ in range(n + 1):
+            w[:] = np.sin(w * x[0])
+            v[:] = u * x[0]
+        return np.sin(u @ v)
+
+    xs, ns = np.stack([X, np.cos(X)]), np.arange(2)
+    check_gradients(lambda xs, ns: bw.vmap(chosen)(xs, np.sin(xs), ns).sum(), xs, ns, orders=1)
+    check_gradients(
+        lambda xs, ns: bw.vmap(bw.grad(bw.checkpoint(overwritten)))(xs, ns).sum(), xs, ns, orders=1
+    )
+
+
 def test_a_kink_is_seen_across_its_edge():
     assert np.isnan(bw.grad(lambda x: np.cos(bw.checkpoint(np.sqrt)(x)))(0.0))
 

@@ -66,6 +66,17 @@ def test_a_strided_argument(name):
     assert_close(gradient, numeric_gradient(strided, (X, SPARE, SEVEN)))
 
 
+@pytest.mark.parametrize(
+    "name", ["through_slices_of_an_argument", "iterated_after_the_writes", "swapped_with_an_argument"]
+)
+def test_a_view_that_was_read_before_the_gradient_began(name):
+    def on_a_row(x, table, n):
+        return table.sum(), bw.grad(PROGRAMS[name])(x, table[1], n)
+
+    gradient = bw.function(on_a_row)(X, np.stack([X, SPARE]), SEVEN)[1]
+    assert_close(gradient, numeric_gradient(PROGRAMS[name], (X, SPARE, SEVEN)))
+
+
 def test_a_kink_is_followed_through_memory_and_through_calls():
     def stored(x, spare):
         spare[:] = np.sqrt(x)

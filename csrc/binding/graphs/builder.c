@@ -375,9 +375,9 @@ static PyObject *builder_tangents(bwpy_builder *self, PyObject *args) {
 
 static PyObject *builder_custom_gradient(bwpy_builder *self, PyObject *args) {
     PyObject *given[4];
-    int is_forward = 0;
-    if (!PyArg_ParseTuple(args, "OOOO|p:custom_gradient", &given[0], &given[1], &given[2], &given[3],
-                          &is_forward))
+    int is_forward = 0, freezes_memory = 0;
+    if (!PyArg_ParseTuple(args, "OOOO|pp:custom_gradient", &given[0], &given[1], &given[2], &given[3],
+                          &is_forward, &freezes_memory))
         return NULL;
     bw_region *rule = bwpy_read_region(self, given[2]);
     BWPY_SSAS(inputs);
@@ -392,7 +392,7 @@ static PyObject *builder_custom_gradient(bwpy_builder *self, PyObject *args) {
         return PyErr_Format(PyExc_RuntimeError, "custom_gradient: the rule cannot give %d values",
                             shares.count);
     const bw_custom_gradient custom = {inputs.items,  shares.items, inputs.count, outputs.items,
-                                       outputs.count, rule,         is_forward};
+                                       outputs.count, rule,         is_forward,   freezes_memory};
     bw_error err;
     bw_status status = bw_build_custom_gradient(self->builder, &custom, results.items, &err);
     return values_or_raise(self, status, &results, &err);

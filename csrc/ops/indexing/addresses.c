@@ -1,5 +1,6 @@
 /* `address` lays the buffers of shared arrays end to end, in the order in which it first meets them, and says
- * where an array then starts. Its table is a hash table in an int64 vector: a header, and then the slots. */
+ * where an array then starts. A complex element counts as two. Its table is a hash table in an int64 vector:
+ * a header, and then the slots. */
 #include <string.h>
 
 #include "core/strided.h"
@@ -51,7 +52,7 @@ static bw_status open_table(const bw_call *call) {
 }
 
 static bool steps_by_elements(const bw_tensor *x) {
-    const int64_t size = bw_dtype_size(x->dtype);
+    const int64_t size = bw_dtype_size(bw_dtype_part(x->dtype));
     for (int axis = 0; axis < x->rank; axis++)
         if (x->shape[axis] > 1 && x->strides[axis] % size != 0) return false;
     return (x->data - x->buffer->data) % size == 0;
@@ -75,7 +76,7 @@ static bw_status run_address(const bw_call *call) {
     if (!steps_by_elements(x))
         return bw_fail(call->err, BW_REFUSAL,
                        "a gradient cannot pass through an array whose strides are not whole elements.");
-    const int64_t size = bw_dtype_size(x->dtype), bytes = (int64_t)x->buffer->capacity;
+    const int64_t size = bw_dtype_size(bw_dtype_part(x->dtype)), bytes = (int64_t)x->buffer->capacity;
     const int64_t data = (int64_t)(uintptr_t)x->buffer->data;
     const uint64_t offset = (uint64_t)((x->data - x->buffer->data) / size);
     int64_t *slot = find_slot(table, data, bytes);

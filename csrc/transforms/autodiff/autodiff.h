@@ -26,6 +26,7 @@ typedef struct bw_custom_gradient {
     int output_count;
     bw_region *rule;
     bool is_forward; /* the rule carries a tangent for each input, and `shares` are those of the outputs */
+    bool freezes_memory; /* the rule sees shared arrays as they are now */
 } bw_custom_gradient;
 
 /* Writes a new name for each output. */

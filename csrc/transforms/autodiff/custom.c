@@ -3,7 +3,9 @@
  * if it is for the other mode. */
 #include "ir/builder_internal.h"
 #include "ir/functions.h"
+#include "ops/registry.h"
 #include "transforms/autodiff/transpose.h"
+#include "transforms/rebuilding.h"
 
 static bw_status run_custom(const bw_call *call) {
     for (int i = 0; i < call->out_count; i++)
@@ -47,6 +49,38 @@ static bw_status check_custom(const bw_builder *builder, const bw_custom_gradien
                 : bw_fail(err, BW_INTERNAL_ERROR, "custom_gradient: the rule does not fit the values");
 }
 
+/* The snapshots through which a rule reads shared memory. They come just before its marker. */
+typedef struct freezer {
+    bw_builder *builder;
+    bw_ssa_array snapshots;
+    bw_error *err;
+} freezer;
+
+static bw_status freeze(freezer *self, bw_ssa **use) {
+    bw_ssa *value = *use;
+    if (!bw_ssa_is_visible(value) || value->type->is_list || !bw_may_be_shared(value)) return BW_OK;
+    for (int i = 0; i < self->snapshots.count; i++) {
+        if (self->snapshots.items[i]->node->inputs[0] != value) continue;
+        *use = self->snapshots.items[i];
+        return BW_OK;
+    }
+    const bw_node_parts parts = {&bw_op_snapshot, &value, 1, NULL, 0, value->type, 1};
+    BW_TRY(bw_append_node(self->builder, &parts, 0, use, self->err));
+    return bw_ssa_array_push(self->builder->graph, &self->snapshots, *use, self->err);
+}
+
+static bw_status freeze_reads(freezer *self, const bw_region *region) {
+    for (const bw_node *node = region->first; node != NULL; node = node->next) {
+        for (int i = 0; i < node->input_count && node->op != &bw_op_dim; i++)
+            BW_TRY(freeze(self, &node->inputs[i]));
+        for (int i = 0; i < node->region_count; i++)
+            BW_TRY(freeze_reads(self, node->regions[i]));
+    }
+    for (int i = 0; i < region->yields.count; i++)
+        BW_TRY(freeze(self, &region->yields.items[i]));
+    return BW_OK;
+}
+
 bw_status bw_build_custom_gradient(bw_builder *builder, const bw_custom_gradient *custom, bw_ssa *results[],
                                    bw_error *err) {
     BW_TRY(check_custom(builder, custom, err));
@@ -64,6 +98,7 @@ bw_status bw_build_custom_gradient(bw_builder *builder, const bw_custom_gradient
     for (int i = 0; i < share_count(custom); i++)
         BW_TRY(bw_ssa_array_push(graph, &custom->rule->yields, custom->shares[i], err));
     BW_TRY(bw_expect_visible(inputs.items, inputs.count, err));
+    if (custom->freezes_memory) BW_TRY(freeze_reads(&(freezer){builder, .err = err}, custom->rule));
     const bw_node_parts parts = {custom->is_forward ? &forward_op : &custom_op,
                                  inputs.items,
                                  inputs.count,
@@ -79,6 +114,7 @@ bw_status bw_build_custom_gradient(bw_builder *builder, const bw_custom_gradient
 
 typedef struct closure_search {
     bw_sweep *sweep;
+    const bw_node *marker;
     int first_id; /* of the function's own values */
 } closure_search;
 
@@ -99,16 +135,35 @@ static bool uses_own_values(void *context, const bw_node *node) {
     return !gives_varied || are_own(context, node->inputs, node->input_count);
 }
 
+static void note_as_needed(const closure_search *search, bw_ssa *const values[], int count) {
+    for (int i = 0; i < count; i++)
+        bw_facts_of(search->sweep, values[i])->needed_by = search->marker;
+}
+
+static bool follow_uses(void *context, const bw_node *node) {
+    note_as_needed(context, node->inputs, node->input_count);
+    for (int i = 0; i < node->region_count; i++)
+        note_as_needed(context, node->regions[i]->yields.items, node->regions[i]->yields.count);
+    return uses_own_values(context, node);
+}
+
+/* Other code may lie among the function's: tangents, and the snapshots for a rule. */
+static bool is_of_function(const closure_search *search, const bw_node *node) {
+    bool is_needed = node == search->marker || bw_op_changes_memory(node->op);
+    for (int i = 0; i < node->result_count; i++)
+        is_needed = is_needed || bw_facts_of(search->sweep, node->results[i])->needed_by == search->marker;
+    for (int i = 0; i < node->region_count; i++)
+        is_needed = is_needed || bw_region_changes_memory(node->regions[i]);
+    return is_needed;
+}
+
 void bw_require_closed(bw_sweep *sweep, const bw_node *node) {
-    closure_search search = {sweep, node->inputs[node->result_count]->id};
+    closure_search search = {sweep, node, node->inputs[node->result_count]->id};
     const bw_node *last_input = node->inputs[node->input_count - 1]->node;
     bool is_closed = true;
     for (const bw_node *inner = node; is_closed && inner != last_input && inner != NULL;
-         inner = inner->previous) {
-        is_closed = uses_own_values(&search, inner);
-        for (int i = 0; is_closed && i < inner->region_count; i++)
-            is_closed = bw_region_visit(inner->regions[i], uses_own_values, &search);
-    }
+         inner = inner->previous)
+        is_closed = !is_of_function(&search, inner) || bw_visit_nodes(inner, inner, follow_uses, &search);
     if (!is_closed)
         bw_sweep_refuse(sweep, node,
                         "this function has a custom rule, but uses a differentiated value that is not one of "
@@ -116,100 +171,49 @@ void bw_require_closed(bw_sweep *sweep, const bw_node *node) {
 }
 
 /* A value of the rule, or the forward value that it closes over. */
-static bw_ssa *copy_of(bw_sweep *sweep, bw_ssa *value) {
-    bw_ssa *copy = bw_facts_of(sweep, value)->copy;
-    if (copy != NULL) return copy;
-    return bw_fetch(sweep, value);
+static bw_ssa *copy_of(bw_rebuilder *self, bw_ssa *value) {
+    bw_ssa *copy = bw_facts_of(bw_sweep_of(self->code), value)->copy;
+    return copy != NULL ? copy : bw_fetch(bw_sweep_of(self->code), value);
 }
 
-/* NULL after a failure. A placeholder stays one. */
-static bw_ssa **copies_of(bw_sweep *sweep, bw_ssa *const values[], int count, bool allows_absence) {
-    bw_ssa **copies = bw_sweep_alloc(sweep, count, sizeof *copies);
-    for (int i = 0; copies != NULL && i < count; i++) {
-        const bool is_absent = bw_is_made_by(values[i], &bw_op_placeholder);
-        copies[i] = is_absent && allows_absence ? NULL : copy_of(sweep, values[i]);
-    }
-    return bw_is_going(sweep) ? copies : NULL;
+static void name_copy(bw_rebuilder *self, bw_ssa *value, bw_ssa *copy) {
+    bw_facts_of(bw_sweep_of(self->code), value)->copy = copy;
 }
 
-static void copy_nodes(bw_sweep *sweep, const bw_region *region);
-
-/* Returns the copies of what the region yields. */
-static bw_ssa **copy_region(bw_sweep *sweep, const bw_region *region, bw_region **copy) {
-    bw_vjp *vjp = &sweep->vjp;
-    *copy = bw_enter_new_region(vjp);
-    for (int i = 0; i < region->parameters.count; i++) {
-        const bw_type type = bw_forget_symbols(region->parameters.items[i]->type, NULL);
-        bw_ssa **carried = &bw_facts_of(sweep, region->parameters.items[i])->copy;
-        if (!BW_ATTEMPT(sweep, bw_build_carried(vjp->builder, &type, carried, vjp->err))) return NULL;
-    }
-    copy_nodes(sweep, region);
-    bw_ssa **yields = copies_of(sweep, region->yields.items, region->yields.count, true);
-    return bw_leave(vjp) ? yields : NULL;
+static bool calls_out_of_rule(const bw_node *call) {
+    const bw_node *function = bw_function_entered_by(call);
+    for (const bw_node *owner = call; owner != function; owner = owner->region->owner)
+        if (owner->rule != NULL) return true;
+    return false;
 }
 
-static bw_status copy_control(bw_sweep *sweep, const bw_node *node, bw_ssa *inputs[], bw_ssa *results[]) {
-    bw_vjp *vjp = &sweep->vjp;
-    bw_region *regions[2] = {NULL};
-    bw_ssa **first = copy_region(sweep, node->regions[0], &regions[0]);
-    if (first == NULL) return vjp->status;
-    if (node->op == &bw_op_while)
-        return bw_build_loop(vjp->builder, regions[0], inputs[0], inputs + 1, first[0], first + 1,
-                             node->result_count, results, vjp->err);
-    bw_ssa **second = copy_region(sweep, node->regions[1], &regions[1]);
-    if (second == NULL) return vjp->status;
-    return bw_build_cond(vjp->builder, inputs[0], regions[0], first, regions[1], second, node->result_count,
-                         results, vjp->err);
-}
-
-static bw_status copy_callback(bw_sweep *sweep, const bw_node *node, bw_ssa *inputs[], bw_ssa *results[]) {
-    bw_vjp *vjp = &sweep->vjp;
-    bw_type *types = bw_sweep_alloc(sweep, node->result_count, sizeof *types);
-    if (types == NULL) return vjp->status;
-    for (int i = 0; i < node->result_count; i++)
-        types[i] = bw_forget_symbols(node->results[i]->type, NULL);
-    return bw_build_callback(vjp->builder, node->attrs[0], inputs, node->input_count, types,
-                             node->result_count, results, vjp->err);
-}
-
-static bw_status copy_custom(bw_sweep *sweep, const bw_node *node, bw_ssa *inputs[], bw_ssa *results[]) {
-    const int count = node->result_count;
-    bw_custom_gradient custom = {.inputs = inputs + count,
-                                 .input_count = node->input_count - count,
-                                 .outputs = inputs,
-                                 .output_count = count,
-                                 .is_forward = bw_has_forward_rule(node)};
-    custom.shares = copy_region(sweep, node->rule, &custom.rule);
-    if (custom.shares == NULL) return sweep->vjp.status;
-    return bw_build_custom_gradient(sweep->vjp.builder, &custom, results, sweep->vjp.err);
-}
-
-static bw_status copy_node(bw_sweep *sweep, const bw_node *node, bw_ssa *inputs[], bw_ssa *results[]) {
-    bw_builder *builder = sweep->vjp.builder;
-    bw_error *err = sweep->vjp.err;
+static bw_status copy_node(bw_rebuilder *self, const bw_node *node, bw_ssa *results[]) {
+    bw_vjp *vjp = self->code;
+    bw_builder *builder = vjp->builder;
     builder->site = node->site;
-    if (bw_is_store(node))
-        return bw_fail(err, BW_REFUSAL, "a custom gradient cannot write to an array from outside it");
-    if (bw_enters_function(node))
-        return bw_fail(err, BW_REFUSAL, "a custom gradient cannot hold a recursion of run-time depth");
-    if (node->rule != NULL) return copy_custom(sweep, node, inputs, results);
-    if (node->region_count > 0) return copy_control(sweep, node, inputs, results);
-    if (node->op == &bw_op_callback) return copy_callback(sweep, node, inputs, results);
-    if (node->op == &bw_op_raise)
-        return bw_build_raise(builder, node->attrs[0], inputs, node->input_count, err);
+    if (bw_is_call(node) && calls_out_of_rule(node))
+        return bw_fail(vjp->err, BW_REFUSAL, "a custom rule cannot go on with the recursion that it is in");
+    if (node->rule != NULL || node->region_count > 0 || bw_is_call(node))
+        return bw_rebuild_control(self, node, results);
+    const int count = node->input_count;
+    bw_ssa **inputs = bw_copies_of(self, node->inputs, count);
+    const bw_type *types = bw_loose_types(self, node->results, node->result_count);
+    if (vjp->status != BW_OK) return vjp->status;
+    if (node->op == &bw_op_callback)
+        return bw_build_callback(builder, node->attrs[0], inputs, count, types, node->result_count, results,
+                                 vjp->err);
+    if (node->op == &bw_op_raise) return bw_build_raise(builder, node->attrs[0], inputs, count, vjp->err);
     if (node->op == &bw_op_check)
-        return bw_build_check(builder, inputs[0], node->attrs[0], inputs + 1, node->input_count - 1, err);
-    return bw_build_op(builder, node->op, inputs, node->input_count, node->attrs, node->attr_count, results,
-                       err);
+        return bw_build_check(builder, inputs[0], node->attrs[0], inputs + 1, count - 1, vjp->err);
+    return bw_build_op(builder, node->op, inputs, count, node->attrs, node->attr_count, results, vjp->err);
 }
 
-static void copy_nodes(bw_sweep *sweep, const bw_region *region) {
-    for (const bw_node *node = region->first; node != NULL; node = node->next) {
-        bw_ssa **inputs = copies_of(sweep, node->inputs, node->input_count, node->op == &bw_op_while);
-        bw_ssa **results = bw_sweep_alloc(sweep, node->result_count, sizeof *results);
-        if (!BW_ATTEMPT(sweep, copy_node(sweep, node, inputs, results))) return;
+static void copy_nodes(bw_rebuilder *self, const bw_node *first, const bw_node *last) {
+    for (const bw_node *node = first; node != NULL; node = node == last ? NULL : node->next) {
+        bw_ssa **results = bw_sweep_alloc(bw_sweep_of(self->code), node->result_count, sizeof *results);
+        if (!BW_ATTEMPT(bw_sweep_of(self->code), copy_node(self, node, results))) return;
         for (int i = 0; i < node->result_count; i++)
-            bw_facts_of(sweep, node->results[i])->copy = results[i];
+            name_copy(self, node->results[i], results[i]);
     }
 }
 
@@ -229,9 +233,10 @@ static void run_rule(bw_sweep *sweep, const bw_node *node, bw_ssa *const given[]
     for (int i = 0; i < rule->parameters.count; i++)
         bw_facts_of(sweep, rule->parameters.items[i])->copy =
             given[i] != NULL ? given[i] : bw_zeros(&sweep->vjp, ends_of(node).from[i]->type);
-    copy_nodes(sweep, rule);
+    bw_rebuilder rebuilder = {&sweep->vjp, &sweep->arena, copy_of, name_copy, copy_nodes, .is_pure = false};
+    copy_nodes(&rebuilder, rule->first, rule->last);
     for (int i = 0; i < rule->yields.count && bw_is_going(sweep); i++)
-        found[i] = copy_of(sweep, rule->yields.items[i]);
+        found[i] = copy_of(&rebuilder, rule->yields.items[i]);
 }
 
 static void run_transposed(bw_sweep *sweep, const bw_node *node, bw_ssa *const given[], bw_ssa *found[]) {

@@ -1,5 +1,6 @@
 /* A *heap* is the mirror of last resort: one vector, in which `address` gives each buffer a place as the run
- * meets it. A read gathers from it and a store scatters, by the strides of the real array. */
+ * meets it. A read gathers from it and a store scatters, by the strides of the array itself. It holds
+ * complex numbers as pairs of parts, since views may take them apart. */
 #include "kernels/loops/indexed.h"
 #include "ops/registry.h"
 #include "transforms/autodiff/mirrors.h"
@@ -20,7 +21,8 @@ void bw_start_heap(bw_mirror *mirror) {
     bw_thread *thread = &mirror->thread;
     bw_vjp *vjp = vjp_of(mirror);
     thread->count = 2;
-    thread->types[HEAP] = (bw_type){mirror->memory->store->inputs[0]->type->dtype, 1, .shape = {BW_ANY_SIZE}};
+    thread->types[HEAP] =
+        (bw_type){bw_dtype_part(mirror->memory->store->inputs[0]->type->dtype), 1, .shape = {BW_ANY_SIZE}};
     thread->types[TABLE] = (bw_type){BW_INT64, 1, .shape = {BW_ANY_SIZE}};
     thread->values[HEAP] = BW_EMIT(vjp, "full", zero_of(mirror), bw_integer(vjp, 0));
     thread->values[TABLE] = BW_EMIT(vjp, "full", bw_integer(vjp, 0), bw_integer(vjp, 2));
@@ -30,7 +32,7 @@ static bw_ssa *locate(bw_mirror *self, bw_ssa *pointer, bool may_be_new) {
     bw_sweep *sweep = self->thread.sweep;
     bw_vjp *vjp = &sweep->vjp;
     bw_ssa **values = self->thread.values, *found[BW_MAX_RESULTS];
-    if (pointer->type->dtype != self->thread.types[HEAP].dtype)
+    if (bw_dtype_part(pointer->type->dtype) != self->thread.types[HEAP].dtype)
         bw_sweep_refuse(
             sweep, self->memory->store,
             "the gradient passes through this write to an array that is also viewed as another dtype");
@@ -48,7 +50,8 @@ static bw_ssa *locate(bw_mirror *self, bw_ssa *pointer, bool may_be_new) {
 /* Adds to some positions the distances that these indices go along one axis of the array. */
 static bw_ssa *advance(bw_vjp *vjp, bw_ssa *positions, bw_ssa *pointer, int axis, bw_ssa *indices) {
     bw_ssa *bytes = bw_emit(vjp, "stride", BW_VALUES(pointer), BW_ATTRS(axis));
-    bw_ssa *step = BW_EMIT(vjp, "floor_divide", bytes, bw_integer(vjp, bw_dtype_size(pointer->type->dtype)));
+    const int64_t size = bw_dtype_size(bw_dtype_part(pointer->type->dtype));
+    bw_ssa *step = BW_EMIT(vjp, "floor_divide", bytes, bw_integer(vjp, size));
     return BW_EMIT(vjp, "add", positions, BW_EMIT(vjp, "multiply", indices, step));
 }
 
@@ -69,21 +72,42 @@ static bw_ssa *positions_of(bw_mirror *self, bw_ssa *pointer, bw_ssa *start, bw_
     return positions;
 }
 
-static bw_ssa *read_at(const bw_mirror *self, bw_ssa *positions) {
+static bw_ssa *imaginary_positions(const bw_mirror *self, bw_ssa *positions) {
+    return BW_EMIT(vjp_of(self), "add", positions, bw_integer(vjp_of(self), 1));
+}
+
+static bw_ssa *read_parts(const bw_mirror *self, bw_ssa *positions) {
     return bw_emit(vjp_of(self), positions->type->rank == 0 ? "index" : "gather",
                    BW_VALUES(self->thread.values[HEAP], positions), BW_ATTRS(0));
 }
 
+static bw_ssa *read_at(const bw_mirror *self, const bw_ssa *pointer, bw_ssa *positions) {
+    bw_ssa *real = read_parts(self, positions);
+    if (!bw_dtype_is_complex(pointer->type->dtype)) return real;
+    return BW_EMIT(vjp_of(self), "complex", real, read_parts(self, imaginary_positions(self, positions)));
+}
+
 static bw_ssa *scattered(const bw_mirror *self, bw_ssa *heap, bw_scatter_mode mode, bw_ssa *value,
                          bw_ssa *positions) {
-    return bw_emit(vjp_of(self), "scatter", BW_VALUES(heap, value, positions), BW_ATTRS(mode, 0));
+    bw_vjp *vjp = vjp_of(self);
+    if (bw_dtype_is_complex(value->type->dtype)) {
+        heap = scattered(self, heap, mode, BW_EMIT(vjp, "real", value), positions);
+        positions = imaginary_positions(self, positions);
+        value = BW_EMIT(vjp, "imag", value);
+    }
+    return bw_emit(vjp, "scatter", BW_VALUES(heap, value, positions), BW_ATTRS(mode, 0));
 }
 
 /* No position comes twice, so the gradient need not look for the last write to each. */
-static bw_ssa *written_at(const bw_mirror *self, bw_ssa *value, bw_ssa *positions) {
-    bw_ssa *heap = self->thread.values[HEAP];
+static bw_ssa *written_at(const bw_mirror *self, bw_ssa *heap, bw_ssa *value, bw_ssa *positions) {
+    bw_vjp *vjp = vjp_of(self);
+    if (bw_dtype_is_complex(value->type->dtype)) {
+        heap = written_at(self, heap, BW_EMIT(vjp, "real", value), positions);
+        positions = imaginary_positions(self, positions);
+        value = BW_EMIT(vjp, "imag", value);
+    }
     if (positions->type->rank == 0)
-        return bw_emit(vjp_of(self), "update", BW_VALUES(heap, value, positions), BW_ATTRS(BW_ITEM_INTEGER));
+        return bw_emit(vjp, "update", BW_VALUES(heap, value, positions), BW_ATTRS(BW_ITEM_INTEGER));
     heap = scattered(self, heap, BW_SCATTER_REPLACE, zero_of(self), positions);
     return scattered(self, heap, BW_SCATTER_ADD, value, positions);
 }
@@ -93,7 +117,7 @@ void bw_add_to_heap(bw_mirror *mirror, bw_ssa *array, bw_ssa *contents) {
     bw_ssa **heap = &mirror->thread.values[HEAP];
     const bool may_repeat = bw_memory_of(mirror->thread.sweep, contents) != NULL;
     *heap = may_repeat ? scattered(mirror, *heap, BW_SCATTER_REPLACE, contents, positions)
-                       : written_at(mirror, contents, positions);
+                       : written_at(mirror, *heap, contents, positions);
 }
 
 void bw_add_copy_to_heap(bw_mirror *mirror, bw_ssa *array, const bw_node *view) {
@@ -105,14 +129,14 @@ void bw_add_copy_to_heap(bw_mirror *mirror, bw_ssa *array, const bw_node *view) 
     bw_region *if_copy = bw_enter_new_region(vjp);
     const bw_sizes sizes = bw_sizes_of(vjp, array);
     bw_ssa *contents = bw_emit_sized(vjp, "reshape", bw_read_heap(mirror, view->inputs[0]), &sizes);
-    bw_ssa *filled = written_at(mirror, contents, positions_of(mirror, array, start, NULL, 0));
-    bw_leave(vjp);
     bw_ssa **heap = &mirror->thread.values[HEAP];
+    bw_ssa *filled = written_at(mirror, *heap, contents, positions_of(mirror, array, start, NULL, 0));
+    bw_leave(vjp);
     *heap = bw_either(vjp, is_view, if_view, *heap, if_copy, filled);
 }
 
 bw_ssa *bw_read_heap(bw_mirror *mirror, bw_ssa *pointer) {
-    return read_at(mirror, positions_of(mirror, pointer, locate(mirror, pointer, false), NULL, 0));
+    return read_at(mirror, pointer, positions_of(mirror, pointer, locate(mirror, pointer, false), NULL, 0));
 }
 
 /* The positions that an op names by the items of an index, whose operands are its inputs from `first` on. */
@@ -134,9 +158,10 @@ static bw_ssa *positions_of_items(bw_mirror *self, const bw_node *node, int firs
 }
 
 bw_ssa *bw_select_from_heap(bw_mirror *mirror, const bw_node *node) {
-    if (node->op == &bw_op_index) return read_at(mirror, positions_of_items(mirror, node, 1));
+    if (node->op == &bw_op_index)
+        return read_at(mirror, node->inputs[0], positions_of_items(mirror, node, 1));
     bw_ssa *start = locate(mirror, node->inputs[0], false);
-    return read_at(mirror,
+    return read_at(mirror, node->inputs[0],
                    positions_of(mirror, node->inputs[0], start, node->inputs + 1, node->input_count - 1));
 }
 
@@ -153,5 +178,5 @@ void bw_store_in_heap(bw_mirror *mirror, const bw_node *store) {
     const int surplus = value->type->rank - positions->type->rank;
     for (int axis = 0; axis < surplus; axis++) /* an assignment drops such axes, which have size one */
         value = bw_emit(vjp, "index", BW_VALUES(value, bw_integer(vjp, 0)), BW_ATTRS(BW_ITEM_INTEGER));
-    *heap = written_at(mirror, value, positions);
+    *heap = written_at(mirror, *heap, value, positions);
 }

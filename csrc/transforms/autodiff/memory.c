@@ -3,7 +3,7 @@
  * are apart. */
 #include "ir/functions.h"
 #include "ops/registry.h"
-#include "transforms/autodiff/sweep.h"
+#include "transforms/autodiff/flows.h"
 
 typedef struct finder {
     bw_sweep *sweep;
@@ -24,13 +24,16 @@ bool bw_is_recall(const bw_node *node) {
     return node->op == &bw_op_surrogate && node->attr_count > 0;
 }
 
+bool bw_inspects_layout(const bw_node *node) {
+    const bw_op *op = node->op;
+    return op == &bw_op_stride || op == &bw_op_is_writeable || op == &bw_op_may_overlap ||
+           op == &bw_op_is_c_ordered || op == &bw_op_any_same_array || op == &bw_op_address;
+}
+
 bool bw_reads_input(const bw_node *node, int input) {
-    static const bw_op *const blind[] = {&bw_op_dim,           &bw_op_stride,       &bw_op_is_writeable,
-                                         &bw_op_may_overlap,   &bw_op_is_c_ordered, &bw_op_any_same_array,
-                                         &bw_op_require_apart, &bw_op_address,      &bw_op_stop_gradient,
-                                         &bw_op_list_length,   &bw_op_list_sizes};
-    for (size_t i = 0; i < sizeof blind / sizeof *blind; i++)
-        if (node->op == blind[i]) return false;
+    if (bw_only_measures(node) || bw_inspects_layout(node) || node->op == &bw_op_require_apart ||
+        node->op == &bw_op_stop_gradient)
+        return false;
     return node->region_count == 0 && !bw_is_call(node) && (input > 0 || !bw_op_is_store(node->op));
 }
 
@@ -75,6 +78,11 @@ bool bw_is_volatile(bw_sweep *sweep, const bw_ssa *value) {
     return memory != NULL && (memory->store != NULL || sweep->request->any_memory_changes);
 }
 
+bool bw_is_inspected(bw_sweep *sweep, const bw_ssa *value) {
+    const bw_memory *memory = bw_memory_of(sweep, value);
+    return memory != NULL && memory->is_inspected;
+}
+
 static bw_memory *own_set(finder *self, const bw_ssa *value) {
     bw_facts *facts = bw_facts_of(self->sweep, value);
     if (facts->memory == NULL) facts->memory = bw_sweep_alloc(self->sweep, 1, sizeof *facts->memory);
@@ -94,13 +102,17 @@ static bw_ssa *root_of(bw_ssa *value) {
     return NULL;
 }
 
+bool bw_may_be_shared(bw_ssa *value) {
+    return root_of(value) != NULL;
+}
+
 static bw_memory *set_of_use(finder *self, bw_ssa *value) {
     bw_facts *facts = bw_facts_of(self->sweep, value);
     bw_ssa *root = facts->is_in_range || facts->memory != NULL ? NULL : root_of(value);
     if (root != NULL) {
         if (bw_facts_of(self->sweep, root)->memory == NULL) bw_sweep_push(self->sweep, &self->roots, root);
         facts->memory = own_set(self, root);
-        facts->is_followed = true;
+        facts->is_followed = bw_facts_of(self->sweep, root)->is_followed = true;
         if (facts->memory != NULL) facts->memory->is_shared = true;
     }
     return representative(facts->memory);
@@ -216,6 +228,14 @@ void bw_require_apart(bw_sweep *sweep, const bw_ssa_array *roots, bool is_mirror
         require_apart(sweep, roots, roots->items[i], is_mirrored);
 }
 
+static bool note_inspection(void *sweep, const bw_node *node) {
+    for (int i = 0; i < node->input_count && bw_inspects_layout(node); i++) {
+        bw_memory *memory = bw_memory_of(sweep, node->inputs[i]);
+        if (memory != NULL) memory->is_inspected = true;
+    }
+    return true;
+}
+
 bw_ssa_array bw_find_memory(bw_sweep *sweep) {
     finder self = {.sweep = sweep, .has_changed = true};
     while (self.has_changed && bw_is_going(sweep)) {
@@ -230,5 +250,8 @@ bw_ssa_array bw_find_memory(bw_sweep *sweep) {
         bw_memory *memory = bw_memory_of(sweep, self.targets.items[i]);
         if (memory != NULL) memory->store = self.targets.items[i]->node;
     }
+    for (int i = 0; i < self.roots.count && bw_is_going(sweep); i++)
+        bw_memory_of(sweep, self.roots.items[i])->has_root = true;
+    bw_visit_whole_range(sweep, note_inspection, sweep);
     return self.roots;
 }

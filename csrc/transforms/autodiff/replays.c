@@ -1,10 +1,10 @@
 /* A replay is a copy of a segment that has no effects. It reads mirrors in the place of memory that is
  * written, and leaves out stores and checks. Its draws come again from generators that are set back for the
  * while. The results of any other effect are *recorded* as they come, and read back in that order. */
-#include "ir/builder_internal.h"
 #include "ir/functions.h"
 #include "ops/registry.h"
 #include "transforms/autodiff/checkpoints.h"
+#include "transforms/rebuilding.h"
 
 /* Fewer elements than this are cheaper to keep than the generators' states. */
 enum { FEWEST_REDRAWN = 4096 };
@@ -16,6 +16,7 @@ typedef struct bw_recording {
 } recording;
 
 typedef struct replayer {
+    bw_rebuilder rebuilder; /* first, so that a hook's argument leads here */
     bw_sweep *sweep;
     bw_node *start, *end;
     bool draws_much, has_callback;
@@ -87,13 +88,20 @@ static bool record_results(void *context, const bw_node *node) {
     return bw_is_going(sweep);
 }
 
+/* Whether the replay wants only to know where the array lies: a mirror has its elements, or they cannot
+ * change. */
+static bool is_kept_as_it_is(bw_sweep *sweep, const bw_ssa *value) {
+    const bw_memory *memory = bw_memory_of(sweep, value);
+    if (memory == NULL || !bw_facts_of(sweep, value)->is_followed) return false;
+    return memory->store != NULL || (memory->is_inspected && !memory->has_root);
+}
+
 static void map(replayer *self, bw_ssa *value, bw_ssa *copy) {
     bw_facts *facts = bw_facts_of(self->sweep, value);
     if (copy == value || !bw_is_going(self->sweep)) return;
     facts->replay = copy;
     bw_sweep_push(self->sweep, &self->mapped, value);
-    if (!facts->is_followed || !bw_is_volatile(self->sweep, value) || facts->memory == NULL) return;
-    if (bw_memory_of(self->sweep, value)->store == NULL || copy->contents != NULL) return;
+    if (!is_kept_as_it_is(self->sweep, value) || copy->contents != NULL) return;
     bw_facts_of(self->sweep, copy)->memory = facts->memory;
     bw_facts_of(self->sweep, copy)->is_followed = true;
 }
@@ -103,11 +111,8 @@ static void bring_in(replayer *self, bw_ssa *value) {
     bw_facts *facts = bw_facts_of(sweep, value);
     if (value->contents != NULL || facts->segment == self->end) return;
     facts->segment = self->end;
-    /* Memory with a mirror is wanted only for its address. */
     bw_ssa *saved = value;
-    const bw_memory *memory = bw_memory_of(sweep, value);
-    if (bw_is_volatile(sweep, value) && !value->type->is_list &&
-        !(facts->is_followed && memory->store != NULL))
+    if (bw_is_volatile(sweep, value) && !value->type->is_list && !is_kept_as_it_is(sweep, value))
         saved = bw_insert(sweep, self->start->region, self->start->previous,
                           &(bw_node_parts){&bw_op_snapshot, &value, 1, NULL, 0, value->type, 1});
     bw_ssa *copy = bw_fetch_exactly(sweep, saved);
@@ -155,90 +160,13 @@ static void bring_in_for(replayer *self, const bw_node *first, const bw_node *la
 
 /* ---- Copying ---- */
 
-static bw_ssa *copy_of(const replayer *self, bw_ssa *value) {
-    bw_ssa *copy = bw_facts_of(self->sweep, value)->replay;
+static bw_ssa *copy_of(bw_rebuilder *self, bw_ssa *value) {
+    bw_ssa *copy = bw_facts_of(bw_sweep_of(self->code), value)->replay;
     return copy != NULL ? copy : value;
 }
 
-/* NULL after a failure. Where a control op takes them, a placeholder becomes NULL, and so stays one. */
-static bw_ssa **copies_of(const replayer *self, bw_ssa *const values[], int count, bool allows_absence) {
-    bw_ssa **copies = bw_sweep_alloc(self->sweep, count, sizeof *copies);
-    for (int i = 0; copies != NULL && i < count; i++)
-        copies[i] =
-            allows_absence && bw_is_made_by(values[i], &bw_op_placeholder) ? NULL : copy_of(self, values[i]);
-    return copies;
-}
-
-static bw_type *loose_types(const replayer *self, bw_ssa *const values[], int count) {
-    bw_type *types = bw_sweep_alloc(self->sweep, count, sizeof *types);
-    for (int i = 0; types != NULL && i < count; i++)
-        types[i] = bw_forget_symbols(values[i]->type, NULL);
-    return types;
-}
-
-static void copy_nodes(replayer *self, const bw_node *first, const bw_node *last);
-
-/* Returns the copies of what the region yields. A loop that has kept its initial sizes keeps them still. */
-static bw_ssa **copy_region(replayer *self, const bw_region *region, bw_ssa *const initial[],
-                            bw_region **copy) {
-    bw_sweep *sweep = self->sweep;
-    bw_vjp *vjp = &sweep->vjp;
-    const bw_ssa_array *parameters = &region->parameters;
-    bw_type *types = loose_types(self, parameters->items, parameters->count);
-    *copy = bw_enter_new_region(vjp);
-    for (int i = 0; i < parameters->count && bw_is_going(sweep); i++) {
-        const bw_type *own = parameters->items[i]->type;
-        for (int axis = 0; initial != NULL && initial[i] != NULL && !own->is_list && axis < own->rank; axis++)
-            if (own->shape[axis] == region->owner->inputs[i + 1]->type->shape[axis])
-                types[i].shape[axis] = initial[i]->type->shape[axis];
-        bw_ssa *parameter = NULL;
-        if (BW_ATTEMPT(sweep, bw_build_carried(vjp->builder, &types[i], &parameter, vjp->err)))
-            map(self, parameters->items[i], parameter);
-    }
-    copy_nodes(self, region->first, region->last);
-    bw_ssa **yields =
-        copies_of(self, region->yields.items, region->yields.count, region->owner->rule == NULL);
-    for (int i = 0; initial != NULL && i < parameters->count && bw_is_going(sweep); i++) {
-        if (yields[i + 1] == NULL || types[i].is_list) continue;
-        bw_sizes sizes = {.rank = types[i].rank};
-        for (int axis = 0; axis < sizes.rank; axis++)
-            sizes.items[axis] = bw_size_of(
-                vjp,
-                types[i].shape[axis] == BW_ANY_SIZE ? yields[i + 1] : copy_of(self, parameters->items[i]),
-                axis);
-        yields[i + 1] = bw_fit(vjp, yields[i + 1], &sizes);
-    }
-    return bw_leave(vjp) ? yields : NULL;
-}
-
-static bw_status copy_cond(replayer *self, const bw_node *cond, bw_ssa *results[]) {
-    bw_vjp *vjp = &self->sweep->vjp;
-    bw_region *sides[2];
-    bw_ssa **if_true = copy_region(self, cond->regions[0], NULL, &sides[0]);
-    bw_ssa **if_false = copy_region(self, cond->regions[1], NULL, &sides[1]);
-    if (vjp->status != BW_OK) return vjp->status;
-    for (int i = 0; i < cond->result_count; i++)
-        if (if_true[i] == NULL && if_false[i] == NULL) if_true[i] = cond->regions[0]->yields.items[i];
-    return bw_build_cond(vjp->builder, copy_of(self, cond->inputs[0]), sides[0], if_true, sides[1], if_false,
-                         cond->result_count, results, vjp->err);
-}
-
-static bw_status copy_repeated(replayer *self, const bw_node *node, bw_ssa *results[]) {
-    bw_vjp *vjp = &self->sweep->vjp;
-    bw_ssa **inputs = copies_of(self, node->inputs, node->input_count, true);
-    const bw_invocation given = {inputs, node->input_count,
-                                 loose_types(self, node->results, node->result_count), node->result_count};
-    if (vjp->status != BW_OK) return vjp->status;
-    if (bw_is_call(node))
-        return bw_build_call(vjp->builder, node->attrs[0], false, &given, results, vjp->err);
-    bw_region *body = NULL;
-    const bool is_loop = node->op == &bw_op_while;
-    bw_ssa **yields = copy_region(self, node->regions[0], is_loop ? inputs + 1 : NULL, &body);
-    if (vjp->status != BW_OK) return vjp->status;
-    if (!is_loop) return bw_build_function(vjp->builder, body, yields, &given, results, vjp->err);
-    return bw_build_loop(vjp->builder, body, copy_of(self, node->inputs[0]), inputs + 1,
-                         copy_of(self, node->regions[0]->yields.items[0]), yields + 1, node->result_count,
-                         results, vjp->err);
+static void name_copy(bw_rebuilder *self, bw_ssa *value, bw_ssa *copy) {
+    map((replayer *)self, value, copy);
 }
 
 static bool keeps_to_itself(void *unused, const bw_node *node) {
@@ -247,31 +175,18 @@ static bool keeps_to_itself(void *unused, const bw_node *node) {
 }
 
 /* A later derivative of the replay must find the user's rule too. */
-static bw_status copy_custom(replayer *self, const bw_node *node, bw_ssa *inputs[], bw_ssa *results[]) {
+static bw_status copy_custom(replayer *self, const bw_node *node, bw_ssa *results[]) {
     bw_vjp *vjp = &self->sweep->vjp;
     if (!vjp->is_differentiated) {
         for (int i = 0; i < node->result_count; i++)
-            results[i] = inputs[i];
+            results[i] = copy_of(&self->rebuilder, node->inputs[i]);
         return BW_OK;
     }
     if (!bw_region_visit(node->rule, keeps_to_itself, NULL))
         return bw_fail(
             vjp->err, BW_REFUSAL,
             "a custom derivative that has side effects cannot be differentiated twice in a `checkpoint`");
-    bw_region *rule = NULL;
-    bw_ssa **yields = copy_region(self, node->rule, NULL, &rule);
-    bw_type *types = bw_sweep_alloc(self->sweep, node->result_count, sizeof *types);
-    if (vjp->status != BW_OK) return vjp->status;
-    for (int i = 0; i < node->rule->yields.count; i++)
-        BW_TRY(bw_ssa_array_push(vjp->builder->graph, &rule->yields, yields[i], vjp->err));
-    for (int i = 0; i < node->result_count; i++)
-        types[i] = *inputs[i]->type;
-    const bw_node_parts parts = {node->op,         inputs, node->input_count, node->attrs,
-                                 node->attr_count, types,  node->result_count};
-    BW_TRY(bw_append_node(vjp->builder, &parts, 0, results, vjp->err));
-    rule->owner = vjp->builder->region->last;
-    rule->owner->rule = rule;
-    return BW_OK;
+    return bw_rebuild_control(&self->rebuilder, node, results);
 }
 
 static void read_back(replayer *self, const bw_node *node, bw_ssa *results[]) {
@@ -289,11 +204,11 @@ static void read_back(replayer *self, const bw_node *node, bw_ssa *results[]) {
 static bw_status copy_node(replayer *self, const bw_node *node, bw_ssa *results[]) {
     bw_vjp *vjp = &self->sweep->vjp;
     vjp->builder->site = node->site;
-    if (node->op == &bw_op_cond) return copy_cond(self, node, results);
-    if (node->op == &bw_op_while || bw_enters_function(node)) return copy_repeated(self, node, results);
-    bw_ssa **inputs = copies_of(self, node->inputs, node->input_count, false);
+    if (node->rule != NULL) return copy_custom(self, node, results);
+    if (node->region_count > 0 || bw_is_call(node))
+        return bw_rebuild_control(&self->rebuilder, node, results);
+    bw_ssa **inputs = bw_copies_of(&self->rebuilder, node->inputs, node->input_count);
     if (inputs == NULL) return vjp->status;
-    if (node->rule != NULL) return copy_custom(self, node, inputs, results);
     const bw_op *op = node->op;
     if (bw_op_is_store(op) && bw_memory_of(self->sweep, node->inputs[0]) == NULL)
         op = op == &bw_op_store ? &bw_op_update : &bw_op_scatter;
@@ -307,7 +222,8 @@ static bw_status copy_node(replayer *self, const bw_node *node, bw_ssa *results[
     return vjp->status;
 }
 
-static void copy_nodes(replayer *self, const bw_node *first, const bw_node *last) {
+static void copy_nodes(bw_rebuilder *rebuilder, const bw_node *first, const bw_node *last) {
+    replayer *self = (replayer *)rebuilder;
     for (const bw_node *node = first; node != NULL; node = node == last ? NULL : node->next) {
         if (is_left_out(self, node) && (node->result_count == 0 || node->region == self->start->region))
             continue;
@@ -340,8 +256,11 @@ static bw_ssa *swap_states(const replayer *self, bw_ssa *const states[2], bool c
 
 bw_ssa_array bw_replay_segment(bw_sweep *sweep, bw_node *start, bw_node *end) {
     bw_region *region = sweep->vjp.builder->region;
-    replayer self = {sweep, bw_replayed(sweep, start->results[0])->node,
-                     bw_replayed(sweep, end->results[0])->node, .mapped = {0}};
+    replayer self = {{&sweep->vjp, &sweep->arena, copy_of, name_copy, copy_nodes, .is_pure = true},
+                     sweep,
+                     bw_replayed(sweep, start->results[0])->node,
+                     bw_replayed(sweep, end->results[0])->node,
+                     .mapped = {0}};
     bw_visit_nodes(self.start, self.end, note_effects, &self);
     bw_visit_nodes(self.start, self.end, record_results, &self);
     if (!bw_is_going(sweep) || self.start->next == self.end) return self.mapped;
@@ -356,7 +275,7 @@ bw_ssa_array bw_replay_segment(bw_sweep *sweep, bw_node *start, bw_node *end) {
     }
     const bw_node *before = region->last;
     const int64_t mark = bw_builder_mark(sweep->vjp.builder);
-    copy_nodes(&self, self.start->next, self.end->previous);
+    copy_nodes(&self.rebuilder, self.start->next, self.end->previous);
     bw_mark_as_safe(sweep, mark);
     for (const recording *made = self.recordings; made != NULL && bw_is_going(sweep); made = made->next)
         bw_join_chain(sweep, made, made->start, before != NULL ? before->next : region->first, region->last);

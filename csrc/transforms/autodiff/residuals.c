@@ -20,6 +20,8 @@ static bool can_repeat(bw_sweep *sweep, const bw_node *node) {
         return false;
     if (node->op == &bw_op_impure_ufunc || node->result_count != 1 || node->results[0]->type->is_list)
         return false;
+    if (bw_inspects_layout(node) || (node->op == &bw_op_pin && bw_is_inspected(sweep, node->results[0])))
+        return false;
     for (int i = 0; i < node->input_count; i++)
         if (bw_is_volatile(sweep, node->inputs[i])) return false;
     return !bw_is_volatile(sweep, node->results[0]) && node->input_count <= MAX_RECOMPUTED_INPUTS;

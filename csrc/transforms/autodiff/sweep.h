@@ -11,6 +11,8 @@ typedef struct bw_memory {
     struct bw_memory *parent;
     bool is_shared;
     bool holds_varied;
+    bool has_root;        /* an array from outside the range */
+    bool is_inspected;    /* an op looks at strides or addresses in it, so no copy can stand for its arrays */
     const bw_node *store; /* one that writes it */
     int mixed_after;      /* the time from which stores have put varied data in it or over it, or zero */
     bool wants_mirror;
@@ -65,9 +67,10 @@ typedef struct bw_facts {
     bw_ssa **sizes;  /* the `dim` ops that were added for it, by axis */
     bw_ssa *measure; /* the latest of bw_saved_measure, and the node that asked */
     const bw_node *measured_for;
-    bw_ssa *copy;         /* of a value of a custom rule */
-    const bw_node *taker; /* the last control op that listed it as a total */
-    bw_ssa *rows;         /* of a factor of products: all that it was in `rows_of`, stacked */
+    bw_ssa *copy;             /* of a value of a custom rule */
+    const bw_node *needed_by; /* the last custom marker whose function was found to use it */
+    const bw_node *taker;     /* the last control op that listed it as a total */
+    bw_ssa *rows;             /* of a factor of products: all that it was in `rows_of`, stacked */
     const bw_region *rows_of;
 } bw_facts;
 
@@ -150,9 +153,13 @@ bw_ssa_array bw_find_memory(bw_sweep *sweep);
 void bw_require_apart(bw_sweep *sweep, const bw_ssa_array *roots, bool is_mirrored);
 
 bw_memory *bw_memory_of(bw_sweep *sweep, const bw_ssa *value); /* NULL if it is not shared */
+bool bw_may_be_shared(bw_ssa *value);                          /* by the ops that made it alone */
 bool bw_passes_memory_on(const bw_node *node);
 bool bw_is_store(const bw_node *node);
 bool bw_is_recall(const bw_node *node); /* see elements.h */
+
+bool bw_inspects_layout(const bw_node *node); /* whether it looks only at where arrays lie */
+bool bw_is_inspected(bw_sweep *sweep, const bw_ssa *value);
 
 /* Whether an op that passes no memory on looks at the elements of this input. */
 bool bw_reads_input(const bw_node *node, int input);

@@ -125,7 +125,9 @@ static bw_ssa *lift(bw_sweep *sweep, bw_ssa *value) {
     bw_ssa *placeholder = NULL;
     if (!BW_ATTEMPT(sweep, bw_graph_placeholder(graph, &type, &placeholder, sweep->vjp.err)))
         return sweep->vjp.stand_in;
-    return bw_add_choice(sweep, value->region, &type, value, placeholder);
+    bw_ssa *lifted = bw_add_choice(sweep, value->region, &type, value, placeholder);
+    if (bw_is_inspected(sweep, value)) bw_facts_of(sweep, lifted)->memory = bw_memory_of(sweep, value);
+    return lifted;
 }
 
 /* ---- Arrays ---- */
@@ -265,8 +267,8 @@ static bool is_reentered(const bw_region *body) {
 /* An array that is made for each run of an inner loop would keep the outer one from being a nest. */
 static bool suits_array(bw_sweep *sweep, const bw_ssa *value, const grid *around) {
     const int64_t count = bw_type_count(value->type);
-    if (around->count == 0 || count < 0 || count > LARGEST_COPIED || bw_is_volatile(sweep, value))
-        return false;
+    if (around->count == 0 || count < 0 || count > LARGEST_COPIED) return false;
+    if (bw_is_volatile(sweep, value) || bw_is_inspected(sweep, value)) return false;
     return around->is_constant || around->count > 1 || value->type->rank > 0 ||
            bw_loop_around(value->region->parent) == NULL || is_reentered(value->region);
 }

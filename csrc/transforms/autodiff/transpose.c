@@ -41,11 +41,17 @@ static void add_all(const value_set *set, bw_ssa *const values[], int count) {
         if (values[i]->id >= set->first_id) set->has[values[i]->id - set->first_id] = true;
 }
 
+/* Where an array lies does not depend on its elements. */
+static bool is_about_layout(const bw_flow *flow) {
+    const bw_node *node = flow->to->node;
+    return node != NULL && bw_inspects_layout(node);
+}
+
 static void add_dependents(const value_set *set, const bw_flows *flows) {
     for (bool has_grown = true; has_grown;) {
         has_grown = false;
         for (const bw_flow *flow = flows->items; flow < flows->items + flows->count; flow++) {
-            if (!has(set, flow->from) || has(set, flow->to)) continue;
+            if (!has(set, flow->from) || has(set, flow->to) || is_about_layout(flow)) continue;
             add_all(set, &flow->to, 1);
             has_grown = true;
         }

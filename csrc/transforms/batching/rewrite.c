@@ -88,8 +88,9 @@ static void emit_custom(bw_batcher *self, const bw_node *node) {
     bw_restore_scope(self, &outer);
     self->failed = failed;
 
-    const bw_custom_gradient custom = {inputs + count, shares, node->input_count - count, inputs,
-                                       count,          region, bw_has_forward_rule(node)};
+    const bw_custom_gradient custom = {
+        inputs + count, shares, node->input_count - count, inputs,
+        count,          region, bw_has_forward_rule(node), .freezes_memory = false};
     code->builder->site = node->site;
     if (!BW_PROCEED(self, bw_build_custom_gradient(code->builder, &custom, results, code->err))) return;
     for (int i = 0; i < count; i++)

@@ -69,7 +69,7 @@ static void require_rule(bw_forward *self, const bw_node *node) {
     if (!bw_is_going(sweep)) return;
     if (node->rule != NULL) {
         bw_require_closed(sweep, node);
-    } else if (node->op->vjp == NULL && !bw_is_linear(node)) {
+    } else if ((node->op->vjp == NULL || bw_op_is_store(node->op)) && !bw_is_linear(node)) {
         sweep->vjp.builder->site = node->site;
         bw_vjp_refuse(&sweep->vjp, node->op->name);
     }

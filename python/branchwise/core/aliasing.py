@@ -100,6 +100,12 @@ class Aliasing:
         recent = itertools.takewhile(lambda life: life.last_write > since, reversed(self._writers))
         return any(not life.is_array and life.born <= since for life in recent)
 
+    def has_array_writes(self, since: int) -> bool:
+        """Whether an array that may be older than that time has been written after it."""
+        recent = itertools.takewhile(lambda life: life.last_write > since, reversed(self._writers))
+        sources = (source for life in set(recent) for source, _ in self.ancestry(life))
+        return any(source.is_array and source.born <= since for source in sources)
+
     def ancestry(self, life: Life) -> set[Root]:
         """Return `life` and all that it may have come from."""
         seen = {(life, -1)}

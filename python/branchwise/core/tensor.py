@@ -42,6 +42,7 @@ PROPERTIES: dict[str, Callable[[Tensor], object]] = {}
 SETTERS: dict[str, Callable[[Tensor, Any], None]] = {}
 
 View = Index | Transpose | Diagonal | ReadOnlyView | Reinterpret | Overlapping | Part | Split | Packing
+_LINEAR_SCATTERS = (0, 1)  # The modes that replace and add.
 _ALIASES = (Index, Transpose, Diagonal, Reinterpret, Part, Split)  # The views that never copy.
 
 _INTEGER, _NEW_AXIS = 0, 1
@@ -448,6 +449,9 @@ class Tensor(Symbolic, np.lib.mixins.NDArrayOperatorsMixin):
                 op, inputs, attrs = "update", (trace.emit(op, (self.value, *inputs), attrs),), ()
             self.as_bytes().write(op, (to_bytes(trace, inputs[0]), *inputs[1:]), attrs)
             return
+        if op == "scatter" and attrs[0] not in _LINEAR_SCATTERS and trace.derivative_order:
+            # Its slopes need the elements that a store would overwrite.
+            op, inputs, attrs = "update", (trace.emit(op, (self.value, *inputs), attrs),), ()
         if any(type(view) is Reinterpret for view in self.views):
             storage.share(trace)  # A value would be copied whole for each write.
         update = "update"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from branchwise._engine import Value
@@ -12,9 +12,10 @@ from branchwise.core.context import refuse
 from branchwise.core.registry import handler_for
 from branchwise.core.schemas import is_ragged
 from branchwise.core.tensor import Tensor
+from branchwise.jit.control import is_users_callback
 from branchwise.trace.flow import sides
 from branchwise.trace.state.tracer import Tracer
-from branchwise.transforms import floats
+from branchwise.transforms import floats, tangents
 
 
 def stop_gradient(x: object) -> Any:
@@ -74,34 +75,57 @@ def _trace_call(
 ) -> Any:
     if not trace.derivative_order:
         return _call_for_pair(trace, f, args, kwargs)[0]
-    inputs: list[list[Value | None]] = [[] for _ in args]
+    watched: list[Value] = []
 
-    def watch(position: int, leaf: object) -> object:
-        value = trace.emit("watch", (floats.value_of(trace, leaf),)) if may_vary(leaf) else None
-        inputs[position].append(value)
-        return leaf if value is None else floats.like(leaf, value)
+    def watch(leaf: object) -> object:
+        if not may_vary(leaf):
+            return leaf
+        watched.append(trace.emit("watch", (floats.value_of(trace, leaf),)))
+        return floats.like(leaf, watched[-1])
 
-    given = [floats.map_leaves(trace, functools.partial(watch, at), nest) for at, nest in enumerate(args)]
-    watched = [value for group in inputs for value in group if value is not None]
+    given = [floats.map_leaves(trace, watch, nest) for nest in args]
+    remaining = iter(watched)
+    inputs = floats.map_leaves(trace, lambda leaf: next(remaining) if may_vary(leaf) else None, given)
     if not watched:  # The engine still checks that nothing else brings a gradient in.
         watched, inputs = [trace.emit("watch", (trace.constant(0, FLOAT64),))], []
     arrays = [leaf for leaf in floats.leaves_of(trace, given) if type(leaf) is Tensor and may_vary(leaf)]
     result, grad_fn = _call_for_pair(trace, f, tuple(given), kwargs)
     if any(array.storage and array.storage.life.last_write >= 0 for array in arrays):
         raise refuse("a `custom_gradient` function cannot write to its arguments.", "Write to a `.copy()`.")
-    outputs = [
-        floats.value_of(trace, leaf) for leaf in floats.leaves_of(trace, result) if floats.is_float(leaf)
-    ]
+    outputs = tangents.float_values(trace, result)
 
-    rule = trace.builder.new_region()
-    with sides.inside(trace, rule) as level:
+    def rule() -> list[Value]:
         returned = _trace_rule(trace, grad_fn, result, outputs)
-        shares = _shares(trace, returned, inputs) if inputs else watched
-        if sides.changes(level):
-            raise refuse("a custom gradient cannot change what is outside it.", "Only return the gradients.")
-    renamed = iter(trace.stamp().custom_gradient(watched, outputs, rule, shares))
+        return _shares(trace, returned, inputs) if inputs else watched
+
+    return renamed(trace, result, mark(trace, watched, outputs, rule, is_forward=False))
+
+
+def mark(
+    trace: Tracer,
+    inputs: list[Value],
+    outputs: list[Value],
+    rule: Callable[[], list[Value]],
+    *,
+    is_forward: bool,
+) -> Sequence[Value]:
+    """Trace a rule into a region of its own, and return new names for `outputs`, which have that rule."""
+    region, start, first_host = trace.builder.new_region(), trace.tick(), len(trace.hosts)
+    with sides.inside(trace, region) as level:
+        shares = rule()
+        if sides.changes(level) or trace.aliasing.has_array_writes(start):
+            name = "`custom_jvp` rule" if is_forward else "custom gradient"
+            raise refuse(f"a {name} cannot change what is outside it.", "Only return the derivatives.")
+    # The rule sees arrays as they are now, unless it may wait for a callback to fill them.
+    freezes = not any(is_users_callback(host) for host, _ in trace.hosts[first_host:])
+    return trace.stamp().custom_gradient(inputs, outputs, region, shares, is_forward, freezes)
+
+
+def renamed(trace: Tracer, nest: object, values: Sequence[Value]) -> Any:
+    """Return a new nest like this one, with these values for its floats."""
+    remaining = iter(values)
     return floats.map_leaves(
-        trace, lambda leaf: floats.like(leaf, next(renamed)) if floats.is_float(leaf) else leaf, result
+        trace, lambda leaf: floats.like(leaf, next(remaining)) if floats.is_float(leaf) else leaf, nest
     )
 
 
@@ -118,24 +142,23 @@ def _trace_rule(trace: Tracer, grad_fn: Callable[..., object], result: object, o
         trace.derivative_order += 1
 
 
-def _shares(trace: Tracer, returned: object, inputs: list[list[Value | None]]) -> list[Value]:
-    """Match what a gradient function returned with the watched leaves of each argument."""
+def _shares(trace: Tracer, returned: object, inputs: list[Any]) -> list[Value]:
+    """Match what a gradient function returned with the watched values of each argument."""
     is_sequence = isinstance(returned, (tuple, list)) and len(inputs) > 1
     nests = list(trace.outside.contents(returned)) if is_sequence else [returned]
-    if len(nests) == len(inputs) - 1 and inputs[0] == [None]:  # A method's `self`.
+    if len(nests) == len(inputs) - 1 and inputs[0] is None:  # A method's `self`.
         inputs = inputs[1:]
-    found = [floats.leaves_of(trace, nest) for nest in nests]
-    if len(found) != len(inputs) or any(
-        len(leaves) != len(group) and nest is not None
-        for nest, leaves, group in zip(nests, found, inputs, strict=True)
-    ):
+    shares = []
+    for nest, model in zip(nests, inputs, strict=False):
+        values = floats.leaves_of(trace, model)
+        leaves = [None] * len(values) if nest is None else floats.leaves_like(trace, nest, model)
+        if leaves is None or len(nests) != len(inputs):
+            break
+        pairs = [(leaf, value) for leaf, value in zip(leaves, values, strict=True) if value is not None]
+        shares.append([floats.as_adjoint(trace, *pair, "a custom gradient") for pair in pairs])
+    if len(shares) != len(inputs):
         raise refuse(
             f"the custom gradient does not match the function's {len(inputs)} positional arguments.",
             "Return one gradient for each, in its structure, or `None`.",
         )
-    return [
-        floats.as_adjoint(trace, None if nest is None else leaves[at], value, "a custom gradient")
-        for nest, leaves, group in zip(nests, found, inputs, strict=True)
-        for at, value in enumerate(group)
-        if value is not None
-    ]
+    return [share for group in shares for share in group]

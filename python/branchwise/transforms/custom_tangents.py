@@ -17,10 +17,9 @@ from branchwise.core.context import refuse
 from branchwise.core.registry import handler_for, trace_aware
 from branchwise.core.schemas import is_ragged
 from branchwise.core.tensor import Tensor
-from branchwise.trace.flow import sides
 from branchwise.trace.state.tracer import OpenRule, Tracer
 from branchwise.transforms import floats, tangents
-from branchwise.transforms.custom import may_vary, stop_gradient
+from branchwise.transforms.custom import mark, may_vary, renamed, stop_gradient
 
 Result = TypeVar("Result")
 Rule = TypeVar("Rule", bound=Callable[..., object])
@@ -127,7 +126,7 @@ def _trace_call(
     args = _as_positional(fun, args, kwargs)
     around = trace.open_rule
     if around is not None and around.function is fun and structures.same_constant(around.args, args):
-        return _renamed(trace, around.result, tangents.float_values(trace, around.result))
+        return renamed(trace, around.result, tangents.float_values(trace, around.result))
     orders = trace.derivative_order - (around.spent_orders if around else 0)
     if orders <= 0:
         return trace.call(fun, args, {})
@@ -154,14 +153,6 @@ def _as_positional(
     if any(name in kwargs for name in bound.kwargs):
         raise TypeError("the arguments of a `custom_jvp` function must all have positions")
     return bound.args
-
-
-def _renamed(trace: Tracer, nest: object, values: Sequence[Value]) -> Any:
-    """Return a new nest like this one, with these values for its floats."""
-    remaining = iter(values)
-    return floats.map_leaves(
-        trace, lambda leaf: floats.like(leaf, next(remaining)) if floats.is_float(leaf) else leaf, nest
-    )
 
 
 class _Call:
@@ -200,19 +191,17 @@ class _Call:
         """Return the result under new names, whose derivatives come from the rule."""
         trace, site = self.trace, self.trace.site
         outputs = tangents.float_values(trace, opened.result)
-        region = trace.builder.new_region()
-        with sides.inside(trace, region) as level:
+
+        def shares() -> list[Value]:
             found = self._trace_rule(rule, opened)
             trace.site = site
             given = tangents.tangent_values(trace, opened.result, found, "the rule's tangent")
             pairs = zip(given, outputs, strict=True)
-            yielded = [
+            return [
                 floats.as_adjoint(trace, None, output, "") if own is None else own for own, output in pairs
             ]
-            if sides.changes(level):
-                raise refuse("a `custom_jvp` rule cannot change what is outside it.", "Only return the pair.")
-        renamed = trace.stamp().custom_gradient(self.watched, outputs, region, yielded, True)
-        return _renamed(trace, opened.result, renamed)
+
+        return renamed(trace, opened.result, mark(trace, self.watched, outputs, shares, is_forward=True))
 
     def _trace_rule(self, rule: Callable[..., object], opened: OpenRule) -> object:
         trace = self.trace

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import collections
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from branchwise.core.symbolic import ABSENT, Choice, Mismatch
 from branchwise.core.tensor import Tensor, type_name
 from branchwise.trace.objects import lookups
 from branchwise.trace.state.tracer import Tracer
+
+_Keys: TypeAlias = tuple[Hashable, ...]
 
 _ARRAYS = (Tensor, np.ndarray, np.generic, _engine.VariableBase)
 
@@ -58,6 +61,35 @@ def leaves_of(trace: Tracer, nest: object) -> list[Any]:
     found: list[Any] = []
     map_leaves(trace, found.append, nest)
     return found
+
+
+def leaves_like(
+    trace: Tracer, nest: object, model: object, counts: Callable[[Any], bool] = lambda _: True
+) -> list[Any] | None:
+    """Return the leaves that count, in the order of those of `model`, whose dicts may have another order.
+
+    Return `None` if the keys or the numbers of leaves differ.
+    """
+    given, wanted = ([pair for pair in _keyed(trace, each) if counts(pair[1])] for each in (nest, model))
+    if collections.Counter(keys for keys, _ in given) != collections.Counter(keys for keys, _ in wanted):
+        return None
+    groups = collections.defaultdict(list)
+    for keys, leaf in reversed(given):
+        groups[keys].append(leaf)
+    return [groups[keys].pop() for keys, _ in wanted]
+
+
+def _keyed(trace: Tracer, nest: object, keys: _Keys = ()) -> Iterator[tuple[_Keys, Any]]:
+    """Yield the leaves, each with its keys in the dicts around it."""
+    nest = flags.narrow(trace, nest)
+    if type(nest) is Choice:
+        for _, option in nest.options:
+            yield from _keyed(trace, option, keys)
+    elif (parts := take_apart(trace, nest)) is None:
+        yield from ((keys, leaf) for leaf in leaves_of(trace, nest))
+    else:
+        for at, item in enumerate(parts[1]):
+            yield from _keyed(trace, item, (*keys, parts[0].keys[at]) if isinstance(nest, dict) else keys)
 
 
 def is_float(leaf: object) -> bool:

@@ -76,7 +76,8 @@ def jacobian(
     """Like `grad`, for any result. Each block has the axes of an output, and then those of an argument.
 
     The blocks are nested like the result, and within that like the argument. It uses forward mode if the
-    arguments have fewer elements than the result. With `holomorphic` or `allow_int` it is `jacrev`.
+    arguments have fewer elements than the result, or that is complex. With `holomorphic` or `allow_int`
+    it is `jacrev`.
     """
     if holomorphic or allow_int:
         return jacrev(fun, argnums, has_aux, holomorphic, allow_int)
@@ -144,6 +145,8 @@ def _nested(recording: Recording, argnums: Argnums, has_aux: bool, holomorphic: 
     trace = recording.trace
     result, aux = recording.split_aux(has_aux)
     outputs = tangents.float_values(trace, result)
+    if mode is _Mode.CHEAPER and any(output.dtype.kind == "c" for output in outputs):
+        mode = _Mode.FORWARD
     is_forward = mode in (_Mode.FORWARD, _Mode.PREFER_FORWARD)
     _check_dtypes(recording.watched, outputs, holomorphic, is_forward=is_forward)
     rows = zip(outputs, _Jacobian(recording, outputs, holomorphic).blocks(mode), strict=True)

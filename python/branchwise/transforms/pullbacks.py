@@ -43,19 +43,22 @@ def _trace_call(
     trace = current()
     recording = Recording(trace, fun, primals, {}, range(len(primals)))
     result, aux = recording.split_aux(has_aux)
-    leaves = floats.leaves_of(trace, result)
-    outputs = [floats.value_of(trace, leaf) if floats.is_float(leaf) else None for leaf in leaves]
+    outputs = floats.map_leaves(
+        trace, lambda leaf: floats.value_of(trace, leaf) if floats.is_float(leaf) else None, result
+    )
     return result, aux, functools.partial(_pull_back, recording, outputs)
 
 
 @trace_aware
-def _pull_back(recording: Recording, outputs: list[Value | None], cotangent: object) -> tuple[Any, ...]:
+def _pull_back(recording: Recording, nest: object, cotangent: object) -> tuple[Any, ...]:
     trace = current()
     recording.require_visible()
-    given = floats.leaves_of(trace, cotangent)
-    if len(given) != len(outputs):
+    outputs, given = floats.leaves_of(trace, nest), floats.leaves_like(trace, cotangent, nest)
+    if given is None:
+        count = len(floats.leaves_of(trace, cotangent))
+        problem = f"has {count} leaves, but the function's result has {len(outputs)}"
         raise refuse(
-            f"the cotangent has {len(given)} leaves, but the function's result has {len(outputs)}.",
+            f"the cotangent {problem if count != len(outputs) else 'has other keys than the result'}.",
             "Give it the result's structure.",
         )
     pairs = [(output, leaf) for output, leaf in zip(outputs, given, strict=True) if output is not None]

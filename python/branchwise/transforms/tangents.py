@@ -97,10 +97,9 @@ def _pairs(trace: Tracer, primal: object, tangent: object, name: str) -> Iterato
     if tangent is None:
         yield from ((leaf, None, name) for leaf in floats.leaves_of(trace, primal))
     elif Choice in (type(primal), type(tangent)):
-        own, given = (
-            list(filter(floats.is_float, floats.leaves_of(trace, nest))) for nest in (primal, tangent)
-        )
-        if len(own) != len(given):
+        own = filter(floats.is_float, floats.leaves_of(trace, primal))
+        given = floats.leaves_like(trace, tangent, primal, floats.is_float)
+        if given is None:
             raise refuse(f"`{name}` or its primal depends on a run-time test.", "Call this on each side.")
         yield from ((*pair, name) for pair in zip(own, given, strict=True))
     elif (parts := floats.take_apart(trace, primal)) is None:

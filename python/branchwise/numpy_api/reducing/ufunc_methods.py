@@ -116,6 +116,9 @@ def _register_at(ufunc: np.ufunc) -> None:
             view = a.view(key.view)
             creation.assign(view, ufunc(view, shapes.broadcast_to(b, view.shape)))
             return
+        if ufunc is np.multiply and a.dtype.kind in "fc" and a.trace.derivative_order:
+            # The polyfill then multiplies one by one, which has the right slopes at zeros.
+            raise unsupported("`numpy.multiply.at` in a differentiated function", "Multiply in a loop.")
         selection = indexing.Selection(a, key)
         if b.ndim > selection.rank:
             raise ValueError("array is not broadcastable to correct shape")
