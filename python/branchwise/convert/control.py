@@ -1,12 +1,14 @@
 """Convert control flow: bodies become blocks, and exits become their results."""
 
 import ast
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import CodeType
 
 from . import nodes
 from .analysis import JUMPS, Flow
+from .lifetimes import ending_with_loops
 from .nodes import FRAME, NONE, Located, call, load, locate
 from .patterns import PatternTest, convert_pattern, lower_match
 from .source import Definition
@@ -89,13 +91,37 @@ class Converter(Statements):
                 self._branch_with_rest(node, body[index + 1 :])
                 is_last = True
             elif self._flow.exits([node]):
-                self._proceed(self._construct(node), body[index + 1 :], _header(node))
+                self._proceed(self._forgetting(self._construct(node), node), body[index + 1 :], _header(node))
                 is_last = True
             else:
                 self.body.append(nodes.evaluate(self._construct(node)))
+                self._forget_variables(node)
             self.live_temporaries = live
             if is_last:
                 break
+
+    @functools.cached_property
+    def _ending_with_loops(self) -> dict[ast.stmt, list[str]]:
+        return ending_with_loops(self.source)
+
+    def _dead_after(self, node: _Compound) -> list[str]:
+        """The variables that end with an inner loop. Every loop around it would carry them in vain."""
+        if not self._loops or not isinstance(node, ast.For | ast.While):
+            return []
+        ending = self._ending_with_loops.get(node, ())
+        return [name for name in ending if name in self.scopes[0].names and name not in self.parameters]
+
+    def _forget_variables(self, node: _Compound) -> None:
+        for name in self._dead_after(node):
+            self.write(name, nodes.runtime("ABSENT"), _header(node))
+
+    def _forgetting(self, construct: ast.expr, node: _Compound) -> ast.expr:
+        """Likewise for a construct whose exit is needed afterwards."""
+        if not self._dead_after(node):
+            return construct
+        held = self.hold(construct, _header(node))
+        self._forget_variables(node)
+        return held
 
     @property
     def _in_generator_frame(self) -> bool:

@@ -117,6 +117,7 @@ class Hints:
         self.configures_logging = False  # Whether a logger's level may change during the call.
         self.lands = False  # Whether `except` clauses catch by means of landings.
         self.may_land = True
+        self.sketches_loops = True  # Whether nested loops may settle together.
         self.library_steps: dict[Hashable, int] = {}  # What each of the user's calls of a library has cost.
         self.is_exhausted = False  # Whether one, or folding, has cost too much.
         # The loops and recursions that have folded past the budget, and how many steps the rest would take.

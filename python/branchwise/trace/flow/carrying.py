@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 from collections.abc import Callable, Hashable
 from types import FunctionType
+from typing import cast
 
 from branchwise._engine import Value
+from branchwise.base.errors import TraceError
 from branchwise.core import flags, places, scalar_schemas, schemas, sites, structures
 from branchwise.core.context import Flag
+from branchwise.core.hints import Retry
 from branchwise.core.journal import Place
 from branchwise.core.numbers import Number
 from branchwise.core.places import CellPlace
@@ -19,9 +23,10 @@ from branchwise.core.tensor import Tensor
 from branchwise.trace.flow import filtering, leaves, raising, sharing, sides
 from branchwise.trace.flow.joiner import Joiner
 from branchwise.trace.state import handles
-from branchwise.trace.state.tracer import Seed, Tracer
+from branchwise.trace.state.tracer import Nest, Seed, Tracer
 
 _MAX_WIDENINGS = 10  # Of one place.
+_ROUNDS_WITH_SKETCHES = 4  # After so many attempts at the outermost loop, each inner one settles by itself.
 
 Carried = dict[Hashable, tuple[Place, Schema | None]]
 
@@ -36,35 +41,73 @@ class Loop:
         self.variables = variables
         self.joiner = Joiner(trace, trace.site, trace.tick(), Mode.STRICT, is_loop=True)
 
-    def emit(self, first_test: Flag, counter: CellPlace | None = None) -> None:
+    def emit(self, first_test: Flag, counter: CellPlace | None = None, *, may_sketch: bool = False) -> None:
         """Emit the loop. A `counter` is sure to change, and knowing so saves a trace of the body."""
         trace = self.trace
-        is_outermost = trace.loop_seeds is None
-        seeds = trace.loop_seeds = {} if trace.loop_seeds is None else trace.loop_seeds
+        outer_seeds, outer_nest = trace.loop_seeds, trace.loop_nest
+        seeds = trace.loop_seeds = {} if outer_seeds is None else outer_seeds
+        # A recursion keeps seeds across its own attempts, and only outside places outlast those.
+        nest = trace.loop_nest = outer_nest or Nest(self, self.joiner.start if outer_seeds is None else 1)
+        nest.loop_count += 1
         trace.loop_starts.append(self.joiner.start)
         try:
-            key = situation(trace, self.site, self.variables)
-            carried = self._from_seed(seeds.get(key, ()))
-            is_seeded = bool(carried)
-            if counter is not None:
-                carried.setdefault(counter.key, (counter, scalar_schemas.scalar_schema(counter.get())))
-            widenings: collections.Counter[Hashable] = collections.Counter()
-            while True:
-                widened = self._attempt(first_test, carried)
-                if widened is None:
-                    seeds[key] = self._seed
-                    return
-                if is_seeded and any(schemas.is_broken(schema) for _, schema in widened.values()):
-                    widened, is_seeded = {}, False
-                for name, (place, schema) in widened.items():
-                    widenings[name] += name not in carried or carried[name][1] is not schema
-                    if widenings[name] > _MAX_WIDENINGS:
-                        widened[name] = (place, self._unsettled(place))
-                carried = widened
+            self._settle(nest, seeds, first_test, counter, may_sketch=may_sketch and nest is outer_nest)
+        except TraceError:
+            self._distrust_sketches(nest)
+            raise
         finally:
             trace.loop_starts.pop()
-            if is_outermost:
-                trace.loop_seeds = None
+            trace.loop_seeds, trace.loop_nest = outer_seeds, outer_nest
+
+    def _settle(
+        self,
+        nest: Nest,
+        seeds: dict[Hashable, Seed],
+        test: Flag,
+        counter: CellPlace | None,
+        *,
+        may_sketch: bool,
+    ) -> None:
+        trace, loop_count = self.trace, nest.loop_count
+        key = situation(trace, self.site, self.variables)
+        carried = self._from_seed(seeds.get(key, ()))
+        is_seeded = bool(carried)
+        if counter is not None:
+            carried.setdefault(counter.key, (counter, scalar_schemas.scalar_schema(counter.get())))
+        widenings: collections.Counter[Hashable] = collections.Counter()
+        while (widened := self._attempt(test, carried, self.step)) is not None:
+            is_broken = any(schemas.is_broken(schema) for _, schema in widened.values())
+            if is_seeded and is_broken:
+                widened, is_seeded = {}, False
+            for name, (place, schema) in widened.items():
+                widenings[name] += name not in carried or carried[name][1] is not schema
+                if widenings[name] > _MAX_WIDENINGS:
+                    widened[name] = (place, self._unsettled(place))
+            carried = widened
+            if nest.outermost is self:
+                if trace.refusal is not None:
+                    self._distrust_sketches(nest)
+                nest.rounds, nest.has_sketches = nest.rounds + 1, False
+            elif may_sketch and nest.loop_count > loop_count and not is_broken and self._may_sketch(nest):
+                if self._attempt(test, carried, lambda: test) is None:
+                    nest.has_sketches = True
+                    break
+        seeds[key] = self._seed
+
+    # If each loop of a nest settled within each attempt at the loop around it, the innermost body would be
+    # traced once for each level. So a loop in between that has to widen only leaves a *sketch*: a `while` op
+    # with the wider schemas and an empty body. The outermost loop then makes another attempt.
+
+    def _may_sketch(self, nest: Nest) -> bool:
+        trace = self.trace
+        is_plain = not (trace.activations.bodies or trace.step_limit or trace.landings)
+        return is_plain and trace.hints.sketches_loops and nest.rounds < _ROUNDS_WITH_SKETCHES
+
+    def _distrust_sketches(self, nest: Nest) -> None:
+        """A refusal may come from schemas that are still too narrow, so trace again with none of those."""
+        if nest.has_sketches:
+            self.trace.hints.sketches_loops = False
+            raise Retry
 
     def _unsettled(self, place: Place) -> Schema:
         """Give up on a place. For a variable, that matters only if it is read after its pass."""
@@ -76,9 +119,10 @@ class Loop:
             raise broken.mismatch.error()
         return broken
 
-    def _attempt(self, first_test: Flag, carried: Carried) -> Carried | None:
+    def _attempt(self, first_test: Flag, carried: Carried, step: Callable[[], Flag]) -> Carried | None:
         """Trace the body. Emit the loop if `carried` was wide enough; if not, return what is."""
-        trace, builder = self.trace, self.trace.builder
+        trace, builder, nest = self.trace, self.trace.builder, self.trace.loop_nest
+        assert nest is not None
         trace.site = self.site
         self.joiner.start = start = trace.tick()
         entry = {key: place.get() for key, (place, _) in carried.items()}
@@ -93,16 +137,15 @@ class Loop:
             handles.count_pass(trace)
             next_test: Flag | None = None
             with raising.deferring(trace):
-                next_test = self.step()
+                next_test = step()
             trace.site = self.site
 
             following = leaves.Flattener(trace)
-            if next_test is not None:
-                widened = self._widen(carried, level.old, sides.changes(level))
-                if widened is not None:
-                    del trace.deferred_errors[deferred:]
-                    trace.aliasing.forget_writes(start)
-                    return widened
+            widened = None if next_test is None else self._widen(carried, level.old, sides.changes(level))
+            if widened is not None or (nest.outermost is self and nest.has_sketches):
+                del trace.deferred_errors[deferred:]
+                trace.aliasing.forget_writes(start)
+                return widened or carried
             last = {key: DEAD if next_test is None else place.get() for key, (place, _) in carried.items()}
             for key, (_, schema) in carried.items():
                 following.add(schema, last[key])
@@ -110,7 +153,7 @@ class Loop:
             if next_test is not None:
                 handles.forget_published(trace, start)
 
-        self._seed = self._to_seed(carried)
+        self._seed = self._to_seed(nest, carried)
         initial = leaves.Flattener(trace)
         for key, (_, schema) in carried.items():
             initial.add(schema, entry[key])
@@ -173,26 +216,50 @@ class Loop:
             life = self.trace.life_of(value)
             if type(value) is Tensor and value.storage is not None:
                 found[position, "contents"] = value.storage
-            elif life is not None and isinstance(value, (list, dict)):
-                found[position, "contents"] = places.ContainerPlace(self.trace, value, life.born)
+            elif life is not None:
+                contents = value if isinstance(value, (list, dict)) else structures.instance_dict(value)
+                if contents is not None:
+                    found[position, "contents"] = places.ContainerPlace(self.trace, contents, life.born)
         return found
 
-    def _to_seed(self, carried: Carried) -> Seed:
-        pairs = (
-            (name, carried[place.key][1]) for name, place in self._reachable().items() if place.key in carried
-        )
-        return [(name, schema) for name, schema in pairs if is_portable(schema)]
+    def _frame(self) -> Hashable:
+        """Return a key that is equal within one call of the loop's function."""
+        return tuple(variable.key for variable in self.variables if variable.key in self.trace.cells)
+
+    def _to_seed(self, nest: Nest, carried: Carried) -> Seed:
+        names = {place.key: name for name, place in self._reachable().items()}
+        seed = []
+        for key, (place, schema) in carried.items():
+            if key in names or place.born < nest.start:  # One that is older than the nest names itself.
+                seed.append((names.get(key, place), schema, self._frame()))
+        return seed
 
     def _from_seed(self, seed: Seed) -> Carried:
-        reachable, joiner = self._reachable() if seed else {}, self.joiner
+        reachable, joiner, frame = self._reachable() if seed else {}, self.joiner, self._frame()
         carried: Carried = {}
-        for name, schema in seed:
-            if (place := reachable.get(name)) is not None:
+        for name, schema, seeded_in in seed:
+            place = reachable.get(name) if isinstance(name, (int, tuple)) else cast(Place, name)
+            schema = _portable_part(schema, is_same_call=seeded_in == frame)
+            if place is not None and schema is not None:
                 merged = joiner.merge(joiner.schema_of(place.get()), schema, place.name)
                 is_other_array = type(place) is Storage and type(merged) is not schemas.Array
                 if not is_other_array and not schemas.is_broken(merged):
                     carried[place.key] = (place, merged)
         return carried
+
+
+def _portable_part(schema: Schema | None, *, is_same_call: bool) -> Schema | None:
+    """Leave out what may belong to another attempt: its objects, and the returns of its calls."""
+    if type(schema) is schemas.Record and schema.blueprint.kind == "return" and is_same_call:
+        return schema if all(map(is_portable, schema.items)) else None
+    if type(schema) is schemas.Record and schemas.is_keyed(schema.blueprint):
+        return dataclasses.replace(
+            schema, items=tuple(item if is_portable(item) else None for item in schema.items)
+        )
+    if type(schema) is schemas.Options:
+        is_whole = all(_portable_part(each, is_same_call=is_same_call) is each for each in schema.schemas)
+        return schema if is_whole or is_portable(schema) else None
+    return schema if is_portable(schema) else None
 
 
 def _is_flag(value: Value | None) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from branchwise.base.errors import SignatureError, TraceError
 from branchwise.core import context, flags, numbers, places, sites
@@ -68,6 +68,47 @@ class Checkpoint:
         return True
 
 
+class _Probe(NamedTuple):
+    """A pass that is traced only to see whether it emits anything."""
+
+    note: Hashable
+    surroundings: Hashable
+
+
+class _ProbeEnded(Retry):
+    """Leaves a probe whose answer is known."""
+
+    def __init__(self, probe: _Probe) -> None:
+        self.probe = probe
+
+
+def _surroundings(trace: Tracer) -> Hashable:
+    """Return a key that stays equal while only plain loops, branches and calls are entered."""
+    return (
+        trace.cleanup,
+        len(trace.catchers),
+        len(trace.landings),
+        len(trace.loop_starts),
+        trace.derivative_order,
+    )
+
+
+def _end_probes(trace: Tracer) -> None:
+    """A loop is about to be emitted, so the probes around it will be thrown away. Do not finish them."""
+    if not trace.probes or trace.landings or trace.activations.bodies:
+        return
+    if any(level.irreversible for level in trace.journal.levels):
+        return
+    here, outermost = _surroundings(trace), None
+    for probe in reversed(trace.probes):
+        if probe.surroundings != here:
+            break
+        trace.loop_notes.add(probe.note)
+        outermost = probe
+    if outermost is not None:
+        raise _ProbeEnded(outermost)
+
+
 def replace_exits(trace: Tracer, outcome: Exit, old: Marker, new: Exit) -> Exit:
     """Return a block's exit with `new` in the place of `old`, without a branch."""
     if type(outcome) is not Choice:
@@ -113,6 +154,7 @@ def roll(
     counter: CellPlace | None = None,
 ) -> Exit:
     """Emit a `while` op that runs `body` and then `test`. Return how the loop ended."""
+    _end_probes(trace)
     ending = places.scratch(trace, "the loop's exit", None)
 
     def step() -> Flag:
@@ -130,7 +172,7 @@ def roll(
         return flags.both(trace, trace.truth(again), landing.is_clear(trace))
 
     carrying.Loop(trace, step_unless_thrown if trace.landings else step, [*variables, ending]).emit(
-        first_test, counter
+        first_test, counter, may_sketch=True
     )
     if trace.landings:
         landing.resume(trace)
@@ -370,9 +412,19 @@ def counted_loop(
         """Trace a pass, and keep it only if it computes nothing but Python values."""
         emitted = trace.emitted
         with Checkpoint(trace) as checkpoint:
-            ending = unrolling.run(
-                copies, partial(landing.closed, trace, partial(body, position)), position + copies
-            )
+            trial = _Probe(note, _surroundings(trace))
+            trace.probes.append(trial)
+            try:
+                ending = unrolling.run(
+                    copies, partial(landing.closed, trace, partial(body, position)), position + copies
+                )
+            except _ProbeEnded as ended:
+                if ended.probe is not trial:
+                    raise
+                checkpoint.restore()
+                return False, None
+            finally:
+                trace.probes.pop()
             if trace.emitted > emitted:
                 trace.loop_notes.add(note)
                 if checkpoint.restore():

@@ -39,7 +39,9 @@ Body: TypeAlias = Callable[[Any], Exit]
 Catches: TypeAlias = Callable[[type[BaseException]], object]
 
 # The schemas that a loop carried when it was last traced.
-Seed: TypeAlias = Sequence[tuple[Hashable, Schema | None]]
+Seed: TypeAlias = Sequence[
+    tuple[Hashable, Schema | None, Hashable]
+]  # A place's name, its schema, and the call.
 
 
 class LoopOptions(NamedTuple):
@@ -55,6 +57,17 @@ class OpenRule(NamedTuple):
     args: Args
     result: object
     spent_orders: int  # How many of the enclosing derivatives will not pass through the rule's own code.
+
+
+class Nest:
+    """A `while` op in the making, and those within it."""
+
+    def __init__(self, outermost: object, start: int) -> None:
+        self.outermost = outermost
+        self.start = start  # A place that is older is the same one in every attempt.
+        self.loop_count = 0
+        self.rounds = 0  # The attempts at the outermost loop that have been thrown away.
+        self.has_sketches = False  # In the present one.
 
 
 class Landing:
@@ -232,6 +245,8 @@ class Tracer(Trace):
         self.unrolled_loops: dict[Hashable, Site] = {}  # The user's, if they have emitted ops.
         self.item_loops: list[Site] = []  # Those of `vmap`.
         self.loop_notes: set[Hashable] = set()
+        self.loop_nest: Nest | None = None
+        self.probes: list[Any] = []  # The trial passes around the current line: see `flow/loops.py`.
         self.loop_seeds: dict[Hashable, Any] | None = None  # A `Seed`, or a function's signature.
         self.deferred_errors: list[tuple[Site, BaseException]] = []
         self.postponed: list[tuple[TraceError, Site]] = []  # Refusals that only some runs reach.
