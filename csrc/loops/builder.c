@@ -88,7 +88,8 @@ bw_stmt *bw_make_merged(bw_nest_builder *b, bw_stmt model) {
     uint64_t hash = model.constant.u64 + (uint64_t)model.variant;
     for (int i = 0; i < model.arg_count; i++)
         hash = hash * 31 + (uint64_t)model.args[i]->id;
-    bw_stmt **bucket = &b->buckets[hash % BW_STMT_BUCKETS];
+    /* The low bits of most floats are zero. */
+    bw_stmt **bucket = &b->buckets[(hash * UINT64_C(0x9E3779B97F4A7C15) >> 40) % BW_STMT_BUCKETS];
     for (bw_stmt *known = *bucket; known != NULL; known = known->next_alike) {
         if (known->block->is_open && are_alike(known, &model)) return known;
     }

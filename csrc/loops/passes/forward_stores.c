@@ -75,8 +75,8 @@ static void forward_in_loop(bw_nest_builder *b, bw_stmt *loop) {
         if (store->kind != BW_STMT_STORE || store->dtype != store->accesses->memory->dtype) continue;
         forwarding self = {b, loop, .store = store};
         bool is_last = !bw_is_private(store->accesses->memory, loop);
-        for (bw_stmt *later = store->next; later != NULL; later = later->next)
-            is_last &= bw_stmt_visit(later, does_not_write, &self);
+        for (bw_stmt *later = store->next; is_last && later != NULL; later = later->next)
+            is_last = bw_stmt_visit(later, does_not_write, &self);
         if (is_last) bw_block_visit(loop->blocks[0], forward_until_a_write, &self);
     }
 }

@@ -8,6 +8,8 @@ concerned in shared memory.
 
 from __future__ import annotations
 
+import bisect
+import collections
 import itertools
 import sys
 from collections.abc import Iterator
@@ -133,7 +135,6 @@ class Aliasing:
         if not writers:
             return
         uses = self._uses(linked)
-        last_use = {life: max(times.values()) for life, times in uses.items()}
         roots: dict[Life, set[Root]] = {}
 
         def roots_of(life: Life) -> set[Root]:
@@ -141,20 +142,51 @@ class Aliasing:
                 roots[life] = self.roots(life)
             return roots[life]
 
+        overlaps = self._overlaps(writers, {life: max(times.values()) for life, times in uses.items()})
         for writer in writers:
             if not writer.is_array:
                 for source in self._unreached(writer):
                     yield writer, source, self.writes[writer][0].site, [source]
-            for reader, end in last_use.items():
-                if reader is writer or end < self.writes[writer][0].time or writer.last_write < reader.born:
-                    continue
-                writes = [write for write in self.writes[writer] if reader.born < write.time <= end]
-                if not writes:
-                    continue
+            for reader, writes in overlaps[writer].items():
                 common = [root for root, _ in roots_of(writer) & roots_of(reader)]
                 common = [root for root in common if root.is_array == writer.is_array]
                 if common and (seen := _first_seen(writes, uses[reader])):
                     yield writer, reader, seen.site, common
+
+    def _overlaps(
+        self, writers: list[Life], last_use: dict[Life, int]
+    ) -> dict[Life, dict[Life, list[Write]]]:
+        """For each writer, return its relatives that are in use during some of its writes, with those."""
+        family_of = self._families()
+        by_family: dict[Life, list[tuple[Write, Life]]] = collections.defaultdict(list)
+        for writer in writers:
+            by_family[family_of[writer]] += [(write, writer) for write in self.writes[writer]]
+        for writes in by_family.values():
+            writes.sort(key=_time_of)
+        overlaps: dict[Life, dict[Life, list[Write]]] = {writer: {} for writer in writers}
+        for reader, end in last_use.items():
+            writes = by_family[family_of[reader]]
+            first, stop = (bisect.bisect_right(writes, time, key=_time_of) for time in (reader.born, end))
+            for write, writer in writes[first:stop]:
+                if writer is not reader:
+                    overlaps[writer].setdefault(reader, []).append(write)
+        return overlaps
+
+    def _families(self) -> dict[Life, Life]:
+        """Give each linked object one member that stands for all that links connect it with."""
+        neighbours: dict[Life, list[Life]] = collections.defaultdict(list)
+        for derived, links in self.sources.items():
+            for link in links:
+                neighbours[derived].append(link.source)
+                neighbours[link.source].append(derived)
+        family_of: dict[Life, Life] = {}
+        for first in neighbours:
+            pending = [first]
+            while pending:
+                if (life := pending.pop()) not in family_of:
+                    family_of[life] = first
+                    pending += neighbours[life]
+        return family_of
 
     def _unreached(self, writer: Life) -> Iterator[Life]:
         """Yield the outside containers that `writer` may be, and that its writes do not get to."""
@@ -174,13 +206,37 @@ class Aliasing:
                     pending.append(source)
                 times = uses.setdefault(source, {})
                 times[path] = max(times.get(path, -1), time)
+        loops = _LoopTree(self.loops)
         for life, times in uses.items():
-            later = [(start, end) for start, end in self.loops if life.born < start]
             # A use in a loop comes again in the next pass, whichever path this pass takes.
-            ends = [end for start, end in later if any(start <= time < end for time in times.values())]
+            ends = [end for time in times.values() for start, end in loops.around(time) if life.born < start]
             if ends:
                 times[None] = max(times.get(None, -1), *ends)
         return uses
+
+
+class _LoopTree:
+    """Stretches of time, of which any two are apart or nested."""
+
+    def __init__(self, loops: list[tuple[int, int]]) -> None:
+        self._loops = sorted(loops)
+        self._parents: list[int] = []
+        for position, (start, _) in enumerate(self._loops):
+            parent = position - 1
+            while parent >= 0 and self._loops[parent][1] <= start:
+                parent = self._parents[parent]
+            self._parents.append(parent)
+
+    def around(self, time: int) -> Iterator[tuple[int, int]]:
+        position = bisect.bisect_right(self._loops, (time, sys.maxsize)) - 1
+        while position >= 0:
+            if time < self._loops[position][1]:
+                yield self._loops[position]
+            position = self._parents[position]
+
+
+def _time_of(entry: tuple[Write, Life]) -> int:
+    return entry[0].time
 
 
 def _first_seen(writes: list[Write], uses: dict[Fact | None, int]) -> Write | None:

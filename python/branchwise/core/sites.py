@@ -10,6 +10,7 @@ import linecache
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from types import CodeType, FrameType, TracebackType
 from typing import NamedTuple
 
@@ -72,9 +73,17 @@ def is_users_class(kind: type) -> bool:
     return "-packages" not in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
 
 
+@dataclass(frozen=True)
+class _CodeKey:
+    """Hashing a code object takes as long as it is, with all the blocks in it."""
+
+    identity: int
+    code: CodeType = field(compare=False)
+
+
 @functools.lru_cache(maxsize=256)
-def _line_table(_identity: int, code: CodeType) -> tuple[list[int], list[int]]:
-    ranges = [(start, line) for start, _, line in code.co_lines() if line]
+def _line_table(key: _CodeKey) -> tuple[list[int], list[int]]:
+    ranges = [(start, line) for start, _, line in key.code.co_lines() if line]
     return [start for start, _ in ranges], [line for _, line in ranges]
 
 
@@ -82,7 +91,7 @@ def line_of(site: Site) -> int:
     code, offset = site.code, site.offset
     if offset < 0:
         return code.co_firstlineno
-    starts, lines = _line_table(id(code), code)
+    starts, lines = _line_table(_CodeKey(id(code), code))
     return lines[max(bisect.bisect_right(starts, offset) - 1, 0)] if lines else code.co_firstlineno
 
 

@@ -105,7 +105,7 @@ def test_a_variable_that_outlives_its_loop_is_kept():
         for _ in range(2):
             for i in range(3):
                 captured = x[0] * i
-                readers.append(lambda: captured)  # noqa: B023
+                readers.append(lambda: captured)
             for j in range(n):
                 after = x[0] + j
             for k in range(n):

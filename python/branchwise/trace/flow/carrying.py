@@ -88,20 +88,28 @@ class Loop:
                 if trace.refusal is not None:
                     self._distrust_sketches(nest)
                 nest.rounds, nest.has_sketches = nest.rounds + 1, False
-            elif may_sketch and nest.loop_count > loop_count and not is_broken and self._may_sketch(nest):
-                if self._attempt(test, carried, lambda: test) is None:
-                    nest.has_sketches = True
-                    break
+            elif (
+                may_sketch
+                and nest.loop_count > loop_count
+                and not is_broken
+                and self._sketch(nest, test, carried)
+            ):
+                break
         seeds[key] = self._seed
 
     # If each loop of a nest settled within each attempt at the loop around it, the innermost body would be
     # traced once for each level. So a loop in between that has to widen only leaves a *sketch*: a `while` op
     # with the wider schemas and an empty body. The outermost loop then makes another attempt.
 
-    def _may_sketch(self, nest: Nest) -> bool:
+    def _sketch(self, nest: Nest, test: Flag, carried: Carried) -> bool:
+        """Return whether a sketch has been emitted."""
         trace = self.trace
         is_plain = not (trace.activations.bodies or trace.step_limit or trace.landings)
-        return is_plain and trace.hints.sketches_loops and nest.rounds < _ROUNDS_WITH_SKETCHES
+        if not is_plain or not trace.hints.sketches_loops or nest.rounds >= _ROUNDS_WITH_SKETCHES:
+            return False
+        is_emitted = self._attempt(test, carried, lambda: test) is None
+        nest.has_sketches |= is_emitted
+        return is_emitted
 
     def _distrust_sketches(self, nest: Nest) -> None:
         """A refusal may come from schemas that are still too narrow, so trace again with none of those."""
@@ -228,10 +236,10 @@ class Loop:
 
     def _to_seed(self, nest: Nest, carried: Carried) -> Seed:
         names = {place.key: name for name, place in self._reachable().items()}
-        seed = []
+        seed, frame = [], self._frame()
         for key, (place, schema) in carried.items():
             if key in names or place.born < nest.start:  # One that is older than the nest names itself.
-                seed.append((names.get(key, place), schema, self._frame()))
+                seed.append((names.get(key, place), schema, frame))
         return seed
 
     def _from_seed(self, seed: Seed) -> Carried:
