@@ -71,6 +71,19 @@ def test_values_have_the_names_of_the_users_variables():
     assert "loss: float64[3]" in traced.to_dot()
 
 
+def test_lists_tests_and_indices_read_as_in_the_source():
+    text = Page(graph()._repr_html_()).text
+    assert re.search(r"trail₃: list of float32\[\?\] = list_append\(trail₂, x", text)
+    assert "= while(test, " in text
+
+    def shift(x, i):
+        x[1:, i] = x[:-1, ::2, None].astype(np.float32).sum()
+
+    text = Page(bw.function(shift).trace(np.ones((3, 4)), np.int64(0))._repr_html_()).text
+    assert "cast(index(x₂[:-1, ::2, None]), float32)" in text.replace("load(x)", "x₂")
+    assert re.search(r"= store\(x.?\[1:, i\], ", text)
+
+
 def test_html_escapes_names_and_source():
     page = Page(graph()._repr_html_())
     assert HOSTILE in page.text

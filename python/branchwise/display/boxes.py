@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 from branchwise.base.listing import Node, Region, Value
-from branchwise.display.labels import REGION_TITLES, Labels
+from branchwise.display.labels import REGION_TITLES, Labels, arguments
 from branchwise.display.page import framed, text
 from branchwise.trace.boundary import nesting
 from branchwise.trace.boundary.attempts import Traced
@@ -39,7 +39,7 @@ class _Drawing:
     def whole(self, name: str) -> str:
         labels, graph = self.labels, self.labels.graph
         inputs = labels.used_inputs()
-        head = f"<div>{text('inputs', 'note')} {self.typed(inputs[:_INPUTS_SHOWN])}</div>"
+        head = f"<div>{text('inputs', 'note')} {self.typed(inputs[:_INPUTS_SHOWN])}</div>" if inputs else ""
         if rest := inputs[_INPUTS_SHOWN:]:
             head += _folded(f"{len(rest)} more inputs", self.typed(rest), is_open=False)
         body = self.nodes(graph.nodes)
@@ -58,7 +58,8 @@ class _Drawing:
         place, line = self.labels.line(node)
         if (place, line) == self.line_of_box:
             return ""
-        return text(f"{line}  # {place}" if line else place, "source")
+        said = text(f"{line}  ") + text(f"# {place}", "place") if line else text(place, "place")
+        return f'<span class="source">{said}</span>'
 
     def nodes(self, nodes: list[Node]) -> str:
         if len(nodes) <= _OPEN_UP_TO:
@@ -104,12 +105,12 @@ class _Drawing:
                 nested[node.results[0].id] = call, size
             else:
                 lines.append(self.assignment(node, call))
-        return "<br>".join(lines)
+        return "".join(f'<div class="step">{line}</div>' for line in lines)
 
     def call(self, node: Node, nested: dict[int, str]) -> str:
         name = text(node.op, "raise" if node.op in ("raise", "check") else "")
         inputs = (nested.get(value.id) or text(self.labels.name(value)) for value in node.inputs)
-        return f"<b>{name}</b>({', '.join(inputs)})"
+        return f"<b>{name}</b>({arguments(node, list(inputs))})"
 
     def assignment(self, node: Node, call: str) -> str:
         return f"{self.typed(node.results)} = {call}" if node.results else call
@@ -119,6 +120,8 @@ class _Drawing:
         outer_line, self.line_of_box = self.line_of_box, self.labels.line(node)
         sides = []
         for title, region in zip(REGION_TITLES[node.op], node.regions, strict=True):
+            if not region.nodes and not region.yields:
+                continue
             head = f"<div>{text(title, 'note')} {self.typed(region.parameters)}</div>"
             body = self.nodes(region.nodes)
             foot = f"<div>{text('gives', 'note')} {text(self.labels.names(region.yields))}</div>"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from branchwise.base.listing import Node, Region, Value
-from branchwise.display.labels import REGION_TITLES, Labels
+from branchwise.display.labels import REGION_TITLES, Labels, arguments
 from branchwise.trace.boundary import nesting
 from branchwise.trace.boundary.attempts import Traced
 
@@ -57,7 +57,7 @@ class _Writer:
 
     def nodes(self, region: Region) -> None:
         for node in region.nodes:
-            call = f"{node.op}({self.labels.names(node.inputs)})"
+            call = f"{node.op}({arguments(node, [*map(self.labels.name, node.inputs)])})"
             ends = [
                 self.cluster(node, *pair)
                 for pair in zip(REGION_TITLES.get(node.op, ()), node.regions, strict=True)

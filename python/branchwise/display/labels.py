@@ -11,6 +11,7 @@ from branchwise.base.listing import Node, Region, Value
 from branchwise.core import sites
 from branchwise.core.tensor import type_name
 from branchwise.display.names import Names
+from branchwise.numpy_api.arrays import shapes
 from branchwise.trace.boundary.attempts import Traced
 
 REGION_TITLES = {"cond": ("then", "else"), "while": ("each pass",), "function": ("each call",)}
@@ -59,6 +60,27 @@ class Labels:
     def used_inputs(self) -> list[Value]:
         """Return the graph's parameters, without those that nothing reads."""
         return [value for value in self.graph.parameters if value.id in self._uses]
+
+
+def arguments(node: Node, inputs: list[str]) -> str:
+    """Join the names of an op's inputs. An index reads as in the source, and a cast has its dtype."""
+    if node.op == "cast":
+        return f"{inputs[0]}, {node.results[0].dtype}"
+    if node.op not in ("index", "update", "store") or not node.attrs:
+        return ", ".join(inputs)
+    first = 1 if node.op == "index" else 2
+    operands = iter(inputs[first:])
+    items = ", ".join(_index_item(item, operands) for item in node.attrs)
+    return ", ".join([f"{inputs[0]}[{items}]", *inputs[1:first]])
+
+
+def _index_item(item: int, operands: Iterator[str]) -> str:
+    if item == shapes.INTEGER:
+        return next(operands)
+    if item in (shapes.NEW_AXIS, shapes.WHOLE):
+        return "None" if item == shapes.NEW_AXIS else ":"
+    bits = shapes.HAS_START, shapes.HAS_STOP, shapes.HAS_STEP
+    return ":".join([next(operands) if item & bit else "" for bit in bits]).removesuffix(":")
 
 
 def _reads(graph: Region) -> Iterator[Value]:

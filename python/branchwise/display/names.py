@@ -9,6 +9,7 @@ from branchwise.core import sites
 
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _UNNAMED = "tmp"
+_PASSING_ON = frozenset("detach list_append list_set load pin scatter store store_scatter update".split())
 
 
 def _passed_together(node: Node) -> list[tuple[Value, ...]]:
@@ -18,7 +19,13 @@ def _passed_together(node: Node) -> list[tuple[Value, ...]]:
         return list(zip(body.parameters, node.results, body.yields[1:], node.inputs[1:], strict=True))
     if node.op == "cond":
         return list(zip(node.results, *(side.yields for side in node.regions), strict=True))
-    return [(node.inputs[0], node.results[0])] if node.op in ("load", "update", "detach") else []
+    return [(node.inputs[0], node.results[0])] if node.op in _PASSING_ON else []
+
+
+def _tests_of(node: Node) -> list[Value]:
+    if node.op == "while":
+        return [node.inputs[0], node.regions[0].yields[0]]
+    return node.inputs[:1] if node.op == "cond" else []
 
 
 class Names:
@@ -36,6 +43,7 @@ class Names:
         for (number, _), variable in read_as.items():
             self._variables.setdefault(number, variable)
         self._spread(nodes)
+        self._tests = {test.id for node in nodes for test in _tests_of(node)}
 
     def _spread(self, nodes: list[Node]) -> None:
         for values in (values for node in nodes for values in _passed_together(node)):
@@ -55,7 +63,7 @@ class Names:
     def of(self, value: Value) -> str:
         """Return a name that no other value has."""
         if value.id not in self._names:
-            variable = self._variables.get(value.id, _UNNAMED)
+            variable = self._variables.get(value.id, "test" if value.id in self._tests else _UNNAMED)
             self._counts[variable] += 1
             count = self._counts[variable]
             self._names[value.id] = variable + (str(count).translate(_SUBSCRIPTS) if count > 1 else "")

@@ -12,11 +12,14 @@ _STYLE = """
 .bw .function { border-color: #3cb371; background: #3cb37112; }
 .bw .side { flex: 1 1 26em; min-width: 0; }
 .bw .sides { clear: both; display: flex; flex-wrap: wrap; column-gap: 8px; }
-.bw .row { display: flex; flex-wrap: wrap; column-gap: 1.5em; border-top: 1px solid #8882; }
+.bw .row { display: flex; flex-wrap: wrap-reverse; align-items: flex-end; column-gap: 1.5em; }
+.bw .row { border-top: 1px solid #8884; }
+.bw .step { padding-left: 2em; text-indent: -2em; }
 .bw .row > * { min-width: 0; overflow-wrap: normal; word-break: normal; overflow-x: auto; }
 .bw .source { margin-left: auto; text-align: right; white-space: pre-wrap; }
 .bw .source, .bw .note { opacity: 0.7; }
 .bw .type { color: #2f9e8f; white-space: nowrap; }
+.bw .place { white-space: nowrap; }
 .bw .raise { color: #e5534b; }
 .bw .padded { border: 1px dashed; border-radius: 4px; padding: 0 4px; }
 .bw summary { cursor: pointer; display: list-item; }

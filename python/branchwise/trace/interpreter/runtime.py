@@ -16,7 +16,7 @@ from branchwise.core import context, numbers, symbolic
 from branchwise.core.context import plainly
 from branchwise.core.host_objects import as_raisable
 from branchwise.core.numbers import Boolean, Number
-from branchwise.core.schemas import Mode
+from branchwise.core.schemas import Mode, Run
 from branchwise.core.sites import Site
 from branchwise.core.symbolic import ABSENT, BREAK, CONTINUE, Block, Choice, Exit, Mismatch, Return, Thunk
 from branchwise.core.tensor import Tensor
@@ -126,6 +126,9 @@ def local(value: object, name: str) -> object:
         # Assignments do not call the tracer, so a graph's picture learns its names from reads.
         key = value.latest.id, sys._getframe(1).f_code.co_filename
         running.trace.value_names.setdefault(key, name)
+    elif type(value) is list and value and type(value[0]) is Run and current().life_of(value):
+        for held in value[0].lists:
+            current().value_names.setdefault((held.id, sys._getframe(1).f_code.co_filename), name)
     return names.local(here(), value, name) if type(value) in _SPECIAL else value
 
 
