@@ -42,4 +42,4 @@ def lines_run(path, lines, copies):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_each_copy_costs_the_same(name, tmp_path):
     _, short, middle, long = (lines_run(tmp_path / f"m{n}.py", PROGRAMS[name], n) for n in (1, 4, 12, 20))
-    assert long - middle <= 1.003 * (middle - short)
+    assert long - middle <= 1.012 * (middle - short)

@@ -15,7 +15,7 @@ def ending_with_loops(body: Iterable[ast.stmt]) -> dict[ast.stmt, list[str]]:
     """For each loop, the names that are assigned in one of its blocks, and used only in the rest of that."""
     survey = _Survey()
     survey.block(list(body), None)
-    ending = collections.defaultdict(list)
+    ending: dict[ast.stmt, list[str]] = collections.defaultdict(list)
     if _INSPECTORS.isdisjoint(survey.last_mention):
         for name, loop, end in survey.candidates:
             if survey.last_mention[name] <= end:

@@ -235,7 +235,7 @@ class Loop:
         return tuple(variable.key for variable in self.variables if variable.key in self.trace.cells)
 
     def _to_seed(self, nest: Nest, carried: Carried) -> Seed:
-        names = {place.key: name for name, place in self._reachable().items()}
+        names: dict[Hashable, object] = {place.key: name for name, place in self._reachable().items()}
         seed, frame = [], self._frame()
         for key, (place, schema) in carried.items():
             if key in names or place.born < nest.start:  # One that is older than the nest names itself.

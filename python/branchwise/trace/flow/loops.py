@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from branchwise.base.errors import SignatureError, TraceError
 from branchwise.core import context, flags, numbers, places, sites
@@ -17,7 +17,7 @@ from branchwise.core.places import CellPlace
 from branchwise.core.schemas import Mode
 from branchwise.core.symbolic import BREAK, CONTINUE, Block, Choice, Exit, Marker, flag_of
 from branchwise.trace.flow import branches, carrying, landing, volatile
-from branchwise.trace.state.tracer import Tracer
+from branchwise.trace.state.tracer import Probe, Tracer
 
 SHORT = 32  # Up to this many copies of a body, counting the loops around it, are unrolled without ado.
 COSTLY = 4000  # Unless the passes that are left would take this many steps in libraries.
@@ -68,17 +68,10 @@ class Checkpoint:
         return True
 
 
-class _Probe(NamedTuple):
-    """A pass that is traced only to see whether it emits anything."""
-
-    note: Hashable
-    surroundings: Hashable
-
-
 class _ProbeEnded(Retry):
     """Leaves a probe whose answer is known."""
 
-    def __init__(self, probe: _Probe) -> None:
+    def __init__(self, probe: Probe) -> None:
         self.probe = probe
 
 
@@ -412,7 +405,7 @@ def counted_loop(
         """Trace a pass, and keep it only if it computes nothing but Python values."""
         emitted = trace.emitted
         with Checkpoint(trace) as checkpoint:
-            trial = _Probe(note, _surroundings(trace))
+            trial = Probe(note, _surroundings(trace))
             trace.probes.append(trial)
             try:
                 ending = unrolling.run(

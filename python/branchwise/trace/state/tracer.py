@@ -39,9 +39,8 @@ Body: TypeAlias = Callable[[Any], Exit]
 Catches: TypeAlias = Callable[[type[BaseException]], object]
 
 # The schemas that a loop carried when it was last traced.
-Seed: TypeAlias = Sequence[
-    tuple[Hashable, Schema | None, Hashable]
-]  # A place's name, its schema, and the call.
+# For each place: its name, its schema, and the call in which it had that.
+Seed: TypeAlias = Sequence[tuple[object, Schema | None, Hashable]]
 
 
 class LoopOptions(NamedTuple):
@@ -57,6 +56,14 @@ class OpenRule(NamedTuple):
     args: Args
     result: object
     spent_orders: int  # How many of the enclosing derivatives will not pass through the rule's own code.
+
+
+class Probe:
+    """A loop's pass that is traced only to see whether it emits anything."""
+
+    def __init__(self, note: Hashable, surroundings: Hashable) -> None:
+        self.note = note
+        self.surroundings = surroundings
 
 
 class Nest:
@@ -246,7 +253,7 @@ class Tracer(Trace):
         self.item_loops: list[Site] = []  # Those of `vmap`.
         self.loop_notes: set[Hashable] = set()
         self.loop_nest: Nest | None = None
-        self.probes: list[Any] = []  # The trial passes around the current line: see `flow/loops.py`.
+        self.probes: list[Probe] = []  # Those around the current line.
         self.loop_seeds: dict[Hashable, Any] | None = None  # A `Seed`, or a function's signature.
         self.deferred_errors: list[tuple[Site, BaseException]] = []
         self.postponed: list[tuple[TraceError, Site]] = []  # Refusals that only some runs reach.
