@@ -23,7 +23,7 @@ ALLOWED_REFUSALS = {
     "an except that could catch a run-time error": "this block could catch",
     "a cleanup that the graph cannot run": "cannot run the block's cleanup",
     "a question about a string made at run time": "this string is known only at run time",
-    "a dict whose keys are replaced in a loop over it": "keys were replaced during a loop",
+    "a dict whose keys were replaced in a loop over it": "keys were replaced during a loop",
     "a write to a container that is reached by two roads": "reaches by two roads",
     "a write to an item of a list of run-time length": "may be an item of a list of run-time length",
     "a change of a container in a store that Python keeps": "from the same line changes afterwards",
