@@ -41,7 +41,7 @@
     X(GET_ELEMENT) /* S[d] = V[a][the step's integers] */                                                    \
     X(SET_ELEMENT) /* if V[a][the step's integers] = S[b] works in place, jump; c says when it may */        \
     X(LENGTH)      /* S[d] = the length of the list V[a] */                                                  \
-    X(GET_ITEM)    /* S[d] = V[a][S[b]]; here and in the next four, items are scalars of one word */        \
+    X(GET_ITEM)    /* S[d] = V[a][S[b]]; here and in the next four, items are scalars of one word */         \
     X(SET_ITEM)    /* V[d] = V[a], which is left empty, with S[c] at S[b] */                                 \
     X(APPEND)      /* likewise, with S[b] at the end */                                                      \
     X(DELETE_END)  /* likewise, without item S[b], if that is the first or the last */                       \
