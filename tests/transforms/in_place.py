@@ -143,6 +143,20 @@ def recursion_that_only_writes(x, spare, n):
 
 
 @program
+def made_again_after_the_last_write(x, spare, n):
+    def product(a, b):
+        return np.sin(a * b)
+
+    u, v = product(x, x), spare
+    for _ in range(n):
+        u, v = v, u
+        v[0] = np.cos(u[1])
+    last = product(u, v)
+    chosen = u[::-1] if n > 2 else last
+    return chosen @ last
+
+
+@program
 def on_a_diagonal(x, spare, n):
     grid = np.outer(x[:3], x[3:])
     other = grid if n > 2 else grid * 2

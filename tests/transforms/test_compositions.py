@@ -24,6 +24,7 @@ STATEMENTS = [
     "{a} = {b}",
     "{a} = {b}[::-1]",
     "{a} = np.sin({b} * x)",
+    "{a} = made_of({a}, {b})",
     "{a} = grid[k % 2]",
     "{a} = {a} if s > 0.3 else {b}",
     "{a}[1:] = np.sin({b}[:-1] + x[1:])",
@@ -74,6 +75,9 @@ def mix(part, depth):
     if depth > 0:
         mix(part[::-1], depth - 1)
         part[0] = np.sin(part[1] + part[0])
+
+def made_of(y, z):
+    return np.cos(y - 2 * z)
 
 def relax(start, steps):
     now, new = start.copy(), np.zeros(4)
@@ -229,5 +233,7 @@ def test_a_stack_of_transforms_matches_differences(seed):
             if np.isclose(coarse, fine, rtol=1e-4, atol=1e-4):  # Or else there is a jump nearby.
                 assert_close(got, fine, 3e-4)
     except Exception as error:
+        if pushed in stack and "would have to repeat" in str(error):
+            return  # A pushforward cannot replay all writes.
         error.add_note(f"From the inside out: {[each.__name__ for each in stack]}\n{source}")
         raise

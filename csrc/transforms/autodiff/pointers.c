@@ -283,7 +283,7 @@ static void survey_op(bw_mirror *self, const bw_node *node) {
     } else if (fills_list(node)) {
         add_join(self, node->results[0], NULL, node);
     } else if (first == NULL) {
-        if (node->op == &bw_op_pin && !self->is_settled)
+        if (node->op == &bw_op_pin)
             add_root(self, node->results[0], bw_memory_of(sweep_of(self), node->inputs[0]) == NULL);
     } else if (is_renaming(node->op)) {
         bw_facts_of(sweep_of(self), node->results[0])->pointer = first;

@@ -254,14 +254,24 @@ static bw_ssa_array analyse(bw_sweep *sweep) {
     return roots;
 }
 
+static bool count_store(void *count, const bw_node *node) {
+    *(int *)count += bw_is_store(node);
+    return true;
+}
+
 /* A mirror shows what else is active, which may be a read of other memory. */
 static void mirror_memory(bw_sweep *sweep) {
     bw_ssa_array roots = analyse(sweep);
     const bool is_mirrored = sweep->wanting_mirror != NULL;
+    int rounds_left = 1; /* each set has a store, and needs one mirror */
+    if (is_mirrored) bw_visit_whole_range(sweep, count_store, &rounds_left);
     while (sweep->wanting_mirror != NULL && bw_is_going(sweep)) {
         bool has_pinned = false;
         for (const bw_memory *memory = sweep->wanting_mirror; memory != NULL; memory = memory->next_wanting)
             has_pinned = bw_pin_for_mirror(sweep, memory) || has_pinned;
+        if (!has_pinned && rounds_left-- == 0)
+            bw_sweep_refuse(sweep, sweep->wanting_mirror->store,
+                            "the gradient passes through this write, and cannot be followed");
         for (const bw_memory *memory = sweep->wanting_mirror; memory != NULL && !has_pinned;
              memory = memory->next_wanting)
             bw_add_mirror(sweep, memory);
