@@ -190,13 +190,13 @@ class Builder:
         `freezes_memory` it sees shared arrays as they are now, and must not write to them.
         """
     def batch(
-        self, counter: Value, count: Value, outputs: Sequence[Value], host: int, is_differentiated: bool, /
+        self, counter: Value, count: Value, outputs: Sequence[Value], host: int, derivative_order: int, /
     ) -> tuple[Value, ...]:
         """Return what `outputs`, values of a loop's body, are in all its passes, and rewrite the loop.
 
         `counter` is the result of the value that the loop, of this region, counts from zero to `count`. A
         result is a list, or has a new first axis, or has none because it is the same in all passes.
-        `hosts[host]` gives the exception for a bug of ours. An outer sweep is `is_differentiated`.
+        `hosts[host]` gives the exception for a bug of ours. `derivative_order` derivatives will follow.
         """
     def mark(self) -> int: ...
     def rewind(self, mark: int) -> None:

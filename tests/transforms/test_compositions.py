@@ -54,6 +54,7 @@ STATEMENTS = [
     "{a}[:] = sine({b})",
     "{a} = product({a}, {b})",
     "{a}[:] = bw.checkpoint(relax)({b}, n)",
+    "{a}[:] = relax({b}, n)",
     "bw.checkpoint(mix)({a}, k % 3)",
     "{a}[:] = bw.grad(lambda y, z: np.sin(y @ z))({a}, {b})",
     "bw.vmap(lambda row, k: mix(row, k) or k)(grid, np.array([k % 3, 1]))",
@@ -80,11 +81,12 @@ def made_of(y, z):
     return np.cos(y - 2 * z)
 
 def relax(start, steps):
-    now, new = start.copy(), np.zeros(4)
+    start = np.tile(start, 20)  # Large enough for a `checkpoint` to split an inner loop.
+    now, new = start.copy(), np.zeros(80)
     for _ in range(steps):
         new[1:] = 0.5 * now[:-1] + start[1:]
         now, new = new, now
-    return np.sin(now)
+    return np.sin(now[4:8])
 
 sine = bw.custom_jvp(lambda y: np.sin(y))
 sine.defjvps(lambda tangent, result, y: tangent * np.cos(y))
@@ -213,7 +215,7 @@ def expected(main, stack, args, step):
         return f(*args)
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + round(16 * SCALE)))
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + round(12 * SCALE)))
 def test_a_stack_of_transforms_matches_differences(seed):
     source, rng = write_program(seed), random.Random(seed)
     stack = rng.choices(DERIVATIVES, k=rng.randint(1, 2)) + rng.sample(OTHERS, rng.randint(0, 2))

@@ -166,3 +166,8 @@ def test_complex_jacobians(size):
 def test_a_complex_result_of_real_arguments_takes_forward_mode():
     x = np.array([0.5, -1.0])
     assert_close(bw.jacobian(lambda x: np.exp(1j * x).sum())(x), 1j * np.exp(1j * x))
+
+
+def test_a_hessian_ignores_a_nan_that_a_where_drops():
+    hessian = bw.hessian(lambda x: np.where(x > 0, np.cos(np.sqrt(x)), x * x).sum())
+    assert hessian(np.array([-2.0, -1.0])).tolist() == [[2, 0], [0, 2]]

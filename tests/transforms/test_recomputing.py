@@ -54,6 +54,18 @@ def test_a_custom_gradient_keeps_its_rule():
     assert_close(bw.grad(bw.grad(f))(0.5), 2 * np.sin(0.5) ** 2 + 2 * 0.25 * np.cos(0.5))
 
 
+def test_inner_loops_over_large_arrays_to_second_order():
+    def f(x, n):
+        u, v = np.resize(x, 70), np.ones(70)
+        for step in range(n):
+            for _ in range(n + step):
+                v[1:] = np.sin(u[:-1] * x[0]) + 0.1 * u[1:]
+                u, v = v, u
+        return u @ v / 70
+
+    check_gradients(bw.checkpoint(f), X, np.int64(5))
+
+
 def test_a_replay_sees_the_strides_of_a_view_that_a_branch_chose():
     def chosen(x, spare, n):
         u, v = x * 1.5, spare[::-1]
@@ -174,7 +186,18 @@ def filled(x, spare, n):
     return table.sum()
 
 
-for function in (*map(bw.checkpoint, (swapped, noisy, filled)), swapped):
+def nested(x, spare, n):
+    for _ in range(n // 5000 + 1):
+        for _ in range(n // 2):
+            x = np.sin(x)
+    return x.sum()
+
+
+def batched(x, spare, n):
+    return bw.vmap(nested, (0, None, 0))(x.reshape(2, -1), spare, np.array([n, n // 2])).sum()
+
+
+for function in (*map(bw.checkpoint, (swapped, noisy, filled, nested, batched)), swapped):
     gradient = bw.grad(function)
     gradient(np.ones(1000), np.ones(1000), np.int64(2))
     before = peak()

@@ -371,3 +371,16 @@ def test_the_example_finds_the_best_angle(monkeypatch):
     angle, slope = example.main(count=8, tolerance=1e-3)
     assert 15 < np.degrees(angle) < 25
     assert abs(slope) < 0.5
+
+
+def test_a_kink_on_a_side_that_an_item_does_not_take_spoils_no_second_derivative():
+    def f(x):
+        return np.cos(np.sqrt(x)) if x > 0 else x * x
+
+    def total(function):
+        return lambda xs: bw.vmap(function)(xs).sum()
+
+    xs = np.array([0.0, -2.0])
+    assert bw.hessian(total(f))(xs).tolist() == [[2, 0], [0, 2]]
+    assert bw.grad(total(bw.grad(f)))(xs).tolist() == [2, 2]
+    assert bw.jvp(bw.vmap(bw.grad(f)), (xs,), (np.ones(2),))[1].tolist() == [2, 2]

@@ -404,8 +404,8 @@ static PyObject *builder_batch(bwpy_builder *self, PyObject *args) {
     PyObject *given[3];
     bw_batch_request request = {0};
     long long host = 0;
-    int is_differentiated = 0;
-    if (!PyArg_ParseTuple(args, "OOOLp:batch", &given[0], &given[1], &given[2], &host, &is_differentiated))
+    if (!PyArg_ParseTuple(args, "OOOLi:batch", &given[0], &given[1], &given[2], &host,
+                          &request.derivative_order))
         return NULL;
     request.counter = bwpy_read_ssa(self, given[0]);
     request.count = request.counter ? bwpy_read_ssa(self, given[1]) : NULL;
@@ -417,7 +417,6 @@ static PyObject *builder_batch(bwpy_builder *self, PyObject *args) {
     request.outputs = outputs.items;
     request.output_count = outputs.count;
     request.host = host;
-    request.is_differentiated = is_differentiated;
     bw_error err;
     return values_or_raise(self, bw_build_batch(self->builder, &request, results.items, &err), &results,
                            &err);

@@ -6,9 +6,13 @@
 #include "ir/builder_internal.h"
 #include "ir/functions.h"
 #include "ops/registry.h"
+#include "transforms/trips.h"
 
 /* Of the elements that a trip computes, about one in this many is taped. */
 enum { WORK_FOR_A_TAPED_ELEMENT = 4 };
+
+/* An inner loop is not split if it makes so few trips, or computes only arrays of so few elements. */
+enum { FEW_TRIPS = 32, FEW_ELEMENTS = 64 };
 
 typedef struct inspection {
     bw_sweep *sweep;
@@ -220,29 +224,45 @@ static bool is_active_loop(bw_sweep *sweep, const bw_node *node) {
     return false;
 }
 
+/* To split a loop within another costs one more run of it, and keeps it out of that one's nest. Where sizes
+ * are not known, a counted loop is likely to be over the rows of an array, and so to tape no more than that
+ * holds. */
+static bool may_tape_much(const bw_node *loop) {
+    const bw_counting counting = bw_counting_of(loop);
+    if (counting.trips >= 0 && counting.trips <= FEW_TRIPS) return false;
+    for (const bw_node *node = loop->regions[0]->first; node != NULL; node = node->next) {
+        const int64_t count = computes_floats(node) ? bw_type_count(node->results[0]->type) : 0;
+        if (count > FEW_ELEMENTS || (count < 0 && counting.counter == NULL)) return true;
+    }
+    return false;
+}
+
 /* Goes backwards, and gives how many loops it has marked. `segment` is the end of the one around these nodes,
- * if no loop lies between. */
-static int mark_loops(bw_sweep *sweep, const bw_node *first, const bw_node *last, const bw_node *segment) {
+ * and `is_inner` whether a loop lies between. */
+static int mark_loops(bw_sweep *sweep, const bw_node *first, const bw_node *last, const bw_node *segment,
+                      bool is_inner) {
     int count = 0;
     for (const bw_node *node = last; node != NULL; node = node == first ? NULL : node->previous) {
         const bw_node *start = bw_segment_start(sweep, node);
         if (start != NULL) {
             const bool is_block = (node->attrs[BW_SEGMENT_FLAGS] & BW_IS_BLOCK) != 0;
-            count += mark_loops(sweep, start, node->previous, is_block ? NULL : node);
+            count += mark_loops(sweep, start, node->previous, is_block ? NULL : node, false);
             node = start;
-        } else if (segment != NULL && is_active_loop(sweep, node) && !is_split_already(node->regions[0])) {
+        } else if (segment != NULL && is_active_loop(sweep, node) && !is_split_already(node->regions[0]) &&
+                   (!is_inner || may_tape_much(node))) {
             bw_facts_of(sweep, node->results[0])->segment = segment;
             count++;
         }
         for (int i = 0; i < node->region_count; i++)
             count += mark_loops(sweep, node->regions[i]->first, node->regions[i]->last,
-                                node->op == &bw_op_cond ? segment : NULL);
+                                node->op == &bw_op_function ? NULL : segment,
+                                is_inner || node->op == &bw_op_while);
     }
     return count;
 }
 
 bool bw_split_loops(bw_sweep *sweep) {
-    if (mark_loops(sweep, sweep->first, sweep->last, NULL) == 0) return false;
+    if (mark_loops(sweep, sweep->first, sweep->last, NULL, false) == 0) return false;
     bw_run_thread(&(bw_thread){sweep, .before = split_loop}, sweep->first, sweep->last);
     return true;
 }

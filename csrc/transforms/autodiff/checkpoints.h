@@ -18,7 +18,8 @@ bw_node *bw_segment_start(bw_sweep *sweep, const bw_node *end);
 /* Asks for a mirror of each set of memory that a segment reads and the range writes. */
 void bw_mirror_segments(bw_sweep *sweep);
 
-/* Makes each outermost loop of a segment a loop over blocks, which are segments. Says whether there were any.
+/* Makes the loops of a segment, but for light inner ones, loops over blocks, which are segments. Says whether
+ * there were any.
  */
 bool bw_split_loops(bw_sweep *sweep);
 

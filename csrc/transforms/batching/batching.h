@@ -10,7 +10,7 @@ typedef struct bw_batch_request {
     bw_ssa *const *outputs;
     int output_count;
     int64_t host;
-    bool is_differentiated;
+    int derivative_order; /* how many derivatives will pass over the new code */
 } bw_batch_request;
 
 /* Writes a result for each output. */

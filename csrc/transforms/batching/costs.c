@@ -147,6 +147,9 @@ static bool is_harmless(const bw_batcher *self, const bw_node *node) {
     if (plan->way == BW_WAY_BY_ITEM || plan->way == BW_WAY_CUSTOM || node->region_count > 0) return false;
     if (plan->way == BW_WAY_RULE && plan->rule_plan == BW_BATCHES_GUARDED)
         return are_scalars(node->inputs, node->input_count);
+    /* A second derivative is NaN at a kink, even if a `where` then drops the value. */
+    enum { KINKED = BW_TRAIT_POWER | BW_TRAIT_ROOT | BW_TRAIT_CORNER | BW_TRAIT_STEEP };
+    if (self->request->derivative_order > 1 && (node->op->traits & KINKED) != 0) return false;
     const bool is_plain = is_free(node) || (node->op->traits & PLAIN) != 0 || node->op == &bw_op_copy ||
                           node->op == &bw_op_reduce_sum;
     return is_plain && node->raises == 0 && has_constant_sizes(node->results, node->result_count);
@@ -201,7 +204,7 @@ static bool has_few_items(const bw_batcher *self) {
 
 /* Under a gradient a loop has tapes, and so is no nest. Then only scalars are quick in it. */
 static bool is_light(const bw_batcher *self, const bw_summary *summary) {
-    return !summary->is_heavy && !(self->request->is_differentiated && summary->longest_row > 1);
+    return !summary->is_heavy && !(self->request->derivative_order > 0 && summary->longest_row > 1);
 }
 
 static bool is_better_by_item(bw_batcher *self, const bw_node *node, const outlook *inside) {
@@ -251,7 +254,7 @@ static void choose_in(bw_batcher *self, const bw_region *region, outlook *total)
 
 /* Array code is slow on very short rows, where a nest keeps them in registers. */
 static bool wants_one_nest(const bw_batcher *self, const bw_summary *whole, const outlook *inside) {
-    if (whole->is_heavy || self->request->is_differentiated) return false;
+    if (whole->is_heavy || self->request->derivative_order > 0) return false;
     const bool has_short_rows = whole->longest_row > 1 && whole->longest_row <= SHORT_ROW;
     return inside->parts_items || inside->has_guards || (has_short_rows && !has_few_items(self));
 }

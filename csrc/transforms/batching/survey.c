@@ -20,7 +20,7 @@ bool bw_takes_rows(const bw_batcher *self, const bw_node *node) {
 
 bool bw_is_idle_marker(const bw_batcher *self, const bw_node *node) {
     return node->rule != NULL && (node->op->traits & BW_TRAIT_MARKER) != 0 &&
-           !self->request->is_differentiated;
+           self->request->derivative_order == 0;
 }
 
 /* A node's regions, then its rule if that matters, and then NULL. */

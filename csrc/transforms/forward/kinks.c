@@ -117,14 +117,18 @@ static bw_ssa *is_steep(bw_vjp *vjp, int input) {
 }
 
 /* After a kink, a slope that only happens to be zero must not hide that a tangent, or its own derivative, is
- * not finite. So there it counts as one that is too small to matter otherwise. */
-static bw_ssa *past_zero_slope(bw_vjp *vjp, bw_ssa *total, bw_ssa *tangent) {
+ * not finite. So there it counts as one that is too small to matter otherwise. A zero that has
+ * cancelled an input of NaN is a mask's, though. */
+static bw_ssa *past_zero_slope(bw_vjp *vjp, bw_ssa *total, bw_ssa *input, bw_ssa *tangent) {
     bw_ssa *slope = bw_real(vjp, total->type->dtype == BW_FLOAT32 ? 1e-25 : 1e-150);
     bw_ssa *change = bw_displacement(vjp, tangent);
-    if (vjp->node->op->vjp == bw_vjp_scalar_op)
-        slope = BW_EMIT(vjp, "where", is_zero(vjp, total), slope, bw_real(vjp, 0));
-    else
+    if (vjp->node->op->vjp == bw_vjp_scalar_op) {
+        bw_ssa *counts =
+            BW_EMIT(vjp, "bitwise_and", is_zero(vjp, total), BW_EMIT(vjp, "equal", input, input));
+        slope = BW_EMIT(vjp, "where", counts, slope, bw_real(vjp, 0));
+    } else {
         change = bw_fit(vjp, change, &(bw_sizes){0});
+    }
     return BW_EMIT(vjp, "add", total, BW_EMIT(vjp, "chain", slope, change));
 }
 
@@ -177,7 +181,7 @@ bw_ssa *bw_mind_kinks(bw_forward *self, bw_ssa *tangent) {
         bw_ssa *own = bw_tangent_of(self, node->inputs[i]);
         if (own != NULL && own->type->dtype == tangent->type->dtype &&
             bw_is_curved_after_kink(sweep, node, i))
-            tangent = past_zero_slope(vjp, tangent, own);
+            tangent = past_zero_slope(vjp, tangent, node->inputs[i], own);
     }
     if (!is_real_scalar_op(node)) return tangent;
     if (bw_may_cancel(sweep, node)) tangent = one_sided(self, tangent);

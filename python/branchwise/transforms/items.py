@@ -83,7 +83,7 @@ def over_items(trace: Tracer, count: Value, body: Body) -> list[Column]:
         raise ValueError("need at least one array to stack")
     trace.hosts.append((operands.Complaint(TraceError, str), ("tuple", [("static", _NO_ERROR_IN_LOOP)])))
     results = trace.stamp().batch(
-        counter.get().value, count, outputs, len(trace.hosts) - 1, trace.derivative_order > 0
+        counter.get().value, count, outputs, len(trace.hosts) - 1, trace.derivative_order
     )
     landing.resume(trace)
     return [
