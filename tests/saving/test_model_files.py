@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import inspect
 import pickle
+import types
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from branchwise import layers
 from branchwise.configs import encoding
 from branchwise.nn import seeds
 from branchwise.saving import container
+
+pytestmark = pytest.mark.filterwarnings("error:.*is not saved")
 
 X = np.linspace(-1, 2, 12, dtype=np.float32).reshape(4, 3)
 
@@ -147,6 +150,56 @@ def test_a_subclass_needs_no_config_and_keeps_its_plain_attributes(path):
         bw.load_model(path, {"Features": Features, "Configured": Features, "Sizes": Sizes})
 
 
+@dataclasses.dataclass
+class Gain:
+    factor: float = 1.0
+
+
+class Tunable(bw.Model):
+    finish = None
+
+    def __init__(self):
+        super().__init__()
+        self.head, self.gain, self.notes = layers.Dense(2), Gain(), types.SimpleNamespace(seen=0)
+        self.stages = [(layers.Lambda(lambda x: self.gain.factor * x), np.ones(3))]
+        self.tally = bw.metrics.Mean()
+
+    def call(self, x):
+        x = self.head(self.stages[0][0](x) * self.stages[0][1])
+        return x if self.finish is None else self.finish(x)
+
+
+def test_functions_and_dataclasses_that_were_changed_are_saved(path):
+    model = Tunable()
+    model.head, model.finish, model.gain.factor = layers.Dense(2, "selu"), halved, 3.0
+    model.tally.update_state(X)
+    want = model(X)
+    np.testing.assert_equal(again(model, path, Tunable, Gain, halved)(X), want)
+
+
+def halved(x):
+    return x / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("notes", lambda model: setattr(model.notes, "seen", 1)),
+        ("stages", lambda model: model.stages[0][1].fill(2)),
+        ("finish", lambda model: setattr(model, "finish", scaling(2).function)),
+        ("function", lambda model: setattr(model.stages[0][0], "function", lambda x: -x)),
+        ("call", lambda model: setattr(model.head, "call", halved)),
+    ],
+)
+def test_a_change_that_cannot_be_saved_is_named(name, change, path):
+    model = Tunable()
+    model(X)
+    change(model)
+    with pytest.warns(UserWarning, match=f"the `{name}` of '.*' is not saved") as caught:
+        model.save(path)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
 def test_variables_stay_tied_and_small(path):
     x, encode = layers.Input((3,)), layers.Dense(3, kernel_initializer=lambda shape, dtype: np.eye(3) / 3)
     scale = bw.Variable(np.float32([1, 2, 3]))
@@ -276,6 +329,18 @@ def test_a_forged_file_is_refused(old, new, message, path, tmp_path_factory):
     container.write(path, "model", replaced(document, old, new), tensors)
     with pytest.raises(ValueError, match=message):
         bw.load_model(path)
+
+
+@pytest.mark.parametrize("damage", [{"trained": [9]}, {"trained": None}, {"shuffle": 1}])
+def test_forged_training_state_changes_no_weight(damage, path):
+    model = stack(layers.Dense(1, kernel_initializer="ones"))
+    model.compile("adam", "mse")
+    model.save_weights(path)
+    document, tensors = container.read(path, "weights")
+    container.write(path, "weights", document | damage, tensors | {"weight/0": 2 * tensors["weight/0"]})
+    with pytest.raises(ValueError, match="damaged"):
+        model.load_weights(path)
+    assert (model.weights[0] == 1).all()
 
 
 def test_a_damaged_file_is_refused(path):

@@ -17,6 +17,7 @@ from branchwise.nn import functions, selecting
 from branchwise.trace.interpreter import numpy_calls
 
 _LIBRARIES = "initializers layers losses metrics models optimizers optimizers.schedules regularizers".split()
+_ACTIVATIONS = ("elu", "leaky_relu", "linear", "selu", "silu", "softplus")  # Those that `bw.nn` lacks.
 
 # The steps of a functional model that are no function of NumPy's.
 STEPS: dict[str, Callable[..., object]] = {
@@ -37,11 +38,12 @@ MEMBERS = {
 
 @functools.cache
 def _functions() -> dict[str, Callable[..., object]]:
-    """Return `bw.nn`, the ops behind it, and those of NumPy's functions on arrays that can be traced."""
+    """Return `bw.nn`, its ops, the activations, and NumPy's traceable functions on arrays."""
     nn = sys.modules[functions.__name__.rpartition(".")[0]]
     table = {f"nn.{name}": getattr(nn, name) for name in nn.__all__} | {"top_k": selecting.top_k}
     table |= {f"ops.{name}": helper for name, helper in public.HELPERS.items() if name.endswith("_op")}
     del table["ops.run_op"]
+    table |= {f"activations.{name}": public.HELPERS[name] for name in _ACTIVATIONS}
     for module in (np, np.linalg):
         for name, value in vars(module).items():
             if isinstance(value, np.ufunc):

@@ -7,6 +7,7 @@ import copyreg
 import enum
 import hashlib
 import sys
+from collections.abc import Callable
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -18,11 +19,13 @@ from branchwise.core import sites
 _METHODS = (FunctionType, staticmethod, classmethod, property, _engine.Dispatcher)
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes)
 
+StandIn = Callable[[object], str | None]  # Gives the text that counts in the place of a part, if any does.
 
-def of(value: object) -> str | None:
+
+def of(value: object, stand_in: StandIn = lambda _: None) -> str | None:
     """Return a digest of an object's class and state that holds in any process, if it can be read."""
     try:
-        return _Digester().digest(value).hex()
+        return _Digester(stand_in).digest(value).hex()
     except Exception:  # From the object's own `__reduce__`, or from one that nests too deeply.
         return None
 
@@ -95,7 +98,8 @@ def _parts(value: Any) -> list[object]:
 
 
 class _Digester:
-    def __init__(self) -> None:
+    def __init__(self, stand_in: StandIn) -> None:
+        self.stand_in = stand_in
         self.digests: dict[int, tuple[object, bytes]] = {}  # Holding the objects keeps their ids apart.
         self.depth = 0
 
@@ -103,6 +107,8 @@ class _Digester:
         kind = type(value)
         if kind in _PLAIN:
             return hashlib.sha256(ascii(value).encode()).digest()
+        if (text := self.stand_in(value)) is not None:
+            return self.digest(text)
         if id(value) not in self.digests:
             # What leads back to the object finds how deep it lies.
             self.digests[id(value)] = value, self.digest(f"cycle {self.depth}")

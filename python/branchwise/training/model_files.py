@@ -7,7 +7,6 @@ loaded, and which attributes have values that making the model does not bring ba
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import os
 import warnings
 from collections.abc import Iterator, Mapping
@@ -18,27 +17,18 @@ import numpy as np
 from branchwise import losses
 from branchwise.base import nests
 from branchwise.configs import decoding, encoding
-from branchwise.configs.configurable import Configurable, is_ours
-from branchwise.jit.inference import SymbolicTensor
+from branchwise.configs.configurable import is_ours
 from branchwise.jit.variable import Variable
 from branchwise.layers import Layer, initializers, naming, ordering
 from branchwise.nn import seeds
 from branchwise.optimizers import Optimizer, schedules
-from branchwise.regularizers import Regularizer
 from branchwise.saving import container
 from branchwise.saving.constants import UnsavableError
-from branchwise.training import weights
+from branchwise.training import attributes, weights
 from branchwise.training.hooks import Trainable
 
 Document = dict[str, Any]
 Path = str | os.PathLike[str]
-
-# What `Layer` and `Model` keep for themselves. A file has the rest of it in other ways.
-_RESERVED = frozenset(
-    "built dtype history name stop_evaluating stop_predicting stop_training _added _arguments _built_for "
-    "_declared_shape _ends _first_call _first_input _input_specs _last_call _predict_step "
-    "_serial _stack _trainable _trainer _unresumed _wired _wiring".split()
-)
 
 
 def save(model: Trainable, path: Path, include_optimizer: bool) -> None:
@@ -75,8 +65,11 @@ def _describe(model: Trainable, is_compiled: bool) -> tuple[Document, container.
         twin = weights.Contents(_make(decoder, document))
     _require_alike(contents, twin)
 
+    layers = []
+    for position in range(len(contents.layers)):
+        layers.append(_layer_state(encoder, contents, twin, position))
     document["state"] = {
-        "layers": [_layer_state(encoder, *pair) for pair in zip(contents.layers, twin.layers, strict=True)],
+        "layers": layers,
         "weights": [
             _weight_state(encoder, *pair) for pair in zip(contents.weights, twin.weights, strict=True)
         ],
@@ -147,42 +140,24 @@ def _require_alike(model: weights.Contents, twin: weights.Contents) -> None:
                 raise UnsavableError(f"made again, '{layer.name}' has other layers or weights. {advice}")
 
 
-def _is_data(value: object) -> bool:
-    """Whether an attribute can be written by itself: it holds no state that the file has elsewhere."""
-    for leaf in nests.flatten(value):
-        is_stateful = isinstance(leaf, Configurable) and not isinstance(leaf, Regularizer)
-        if is_stateful or isinstance(leaf, (Variable, SymbolicTensor)):
-            return False
-        if dataclasses.is_dataclass(leaf) and not is_ours(type(leaf)):
-            return False
-    return encoding.is_built_in(value)
-
-
-def _may_set(layer: Layer, name: str) -> bool:
-    member = getattr(type(layer), name, None)
-    is_code = callable(member) or hasattr(member, "__set__")
-    return not is_code and name not in _RESERVED and not name.startswith("__")
-
-
-def _layer_state(encoder: encoding.Encoder, layer: Layer, twin: Layer) -> Document:
-    attributes = {}
-    for name, value in vars(layer).items():
-        other = vars(twin).get(name, NotImplemented)
-        if value is other or not _may_set(layer, name) or not _is_data(value):
-            continue
-        if not _is_data(other) or not encoding.are_alike(value, other):
-            attributes[name] = encoder.encode(value)
+def _layer_state(
+    encoder: encoding.Encoder, contents: weights.Contents, twin: weights.Contents, position: int
+) -> Document:
+    layer = contents.layers[position]
+    written, lost = attributes.changed(contents, twin, position)
+    for name in lost:
+        warnings.warn(
+            f"the `{name}` of '{layer.name}' is not saved, and would be different in a loaded model. Make it "
+            "an argument of the constructor, or keep its numbers in attributes or weights of their own.",
+            stacklevel=6,
+        )
+    generators = attributes.generators(layer, twin.layers[position])
     return {
         "name": layer.name,
         "trainable": bool(layer._trainable),
         "input": encoder.encode(layer._first_input),
-        "attributes": attributes,
-        "generators": {
-            name: encoder.encode(value.bit_generator.state)
-            for name, value in vars(layer).items()
-            if isinstance(value, np.random.Generator)
-            and isinstance(vars(twin).get(name), np.random.Generator)
-        },
+        "attributes": {name: encoder.encode(value) for name, value in written.items()},
+        "generators": {name: encoder.encode(value.bit_generator.state) for name, value in generators.items()},
     }
 
 
@@ -298,7 +273,7 @@ def _restore_state(decoder: decoding.Decoder, state: Document, contents: weights
         layer.name, layer._trainable = _text(saved["name"]), bool(saved["trainable"])
         layer._first_input = decoder.decode(saved["input"])
         for name, value in saved["attributes"].items():
-            if not _may_set(layer, name):
+            if not attributes.may_set(layer, name):
                 raise ValueError(f"it would replace the `{name}` of a layer")
             vars(layer)[name] = decoder.decode(value)
         for name, value in saved["generators"].items():

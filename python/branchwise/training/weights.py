@@ -45,7 +45,10 @@ class Contents:
             name = self._model.name
             raise ValueError(f"'{name}' has no weights yet: call it once, or use `build(input_shape)`")
 
-    def position_of(self, item: Layer | Variable) -> int:
+    def __contains__(self, item: object) -> bool:
+        return id(item) in self._positions
+
+    def position_of(self, item: object) -> int:
         """Return the place of a layer among the layers, or of a weight among the weights."""
         return self._positions[id(item)]
 
@@ -101,7 +104,10 @@ def load(model: Trainable, path: str | os.PathLike[str]) -> None:
     document, tensors, heading = container.read_with_heading(path, "weights", "model")
     contents = Contents(model, is_version_1=heading == ("weights", 1))
     contents.require_built()
-    restore(model, document, tensors, contents, path)
+    try:
+        restore(model, document, tensors, contents, path)
+    except (LookupError, TypeError, OverflowError) as error:
+        raise ValueError(f"{path} is damaged ({type(error).__name__}: {error})") from error
 
 
 def restore(
@@ -134,11 +140,12 @@ def restore(
             stacklevel=3,
         )
     _require_fit(state, tensors, path)
-    for name, variable in state.items():
-        variable.assign(tensors[name])
+    is_unresumed = kind is None and bool(document["trained"])
     if resumes:
         seeds.generator().bit_generator.state = document["shuffle"]
-    model._unresumed = os.fspath(path) if kind is None and document["trained"] else None
+    for name, variable in state.items():
+        variable.assign(tensors[name])
+    model._unresumed = os.fspath(path) if is_unresumed else None
 
 
 def _require_fit(state: dict[str, Variable], tensors: dict[str, Array], path: str | os.PathLike[str]) -> None:
