@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from branchwise.layers.base import Layer, LayerOptions
 from branchwise.layers.core import require_rank
-from branchwise.nn import checks
+from branchwise.nn import checks, images
 from branchwise.nn.types import Array, PartialShape
 
 
@@ -107,13 +107,9 @@ class UpSampling2D(Layer):
         **kwargs: Unpack[LayerOptions],
     ) -> None:
         super().__init__(**kwargs)
-        sizes = size if isinstance(size, Sequence) else (size, size)
-        if len(sizes) != 2:
-            raise ValueError(f"size must be one number or two, not {size!r}")
-        self.size = tuple(checks.positive_integer(each, "size") for each in sizes)
-        self.data_format = data_format or "channels_last"
+        self.size = images.sizes_for(2, size, "size")
+        self.data_format = images.format_name(data_format)
         self.interpolation = interpolation
-        checks.look_up(self.data_format, dict.fromkeys(("channels_last", "channels_first")), "data_format")
         checks.look_up(interpolation, dict.fromkeys(("nearest", "bilinear")), "interpolation")
 
     def build(self, input_shape: PartialShape) -> None:

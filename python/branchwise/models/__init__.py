@@ -124,7 +124,6 @@ public.publish(
     DistilBertBlock=distilbert._Block,
     GPT2Block=gpt2._Block,
     LlamaBlock=llama._Block,
-    RMSNorm=llama._RMSNorm,
     ResNetBlock=resnet._Block,
     ResNetUnit=resnet._Unit,
     UniversalAttention=universal_transformer._Attention,

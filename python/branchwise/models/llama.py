@@ -86,20 +86,6 @@ class LlamaConfig(LlamaLikeConfig):
         return self.attention_bias, self.attention_bias, self.mlp_bias
 
 
-class _RMSNorm(Layer):
-    """Divides each vector by the root of its mean square, and scales its features."""
-
-    def __init__(self, width: int, epsilon: float) -> None:
-        super().__init__()
-        self.epsilon = epsilon
-        self.scale = self.add_weight((width,), "ones", name="scale")
-        self.built = True
-
-    def call(self, x: Array) -> Array:
-        normed: Array = x * (1 / np.sqrt((x * x).mean(axis=-1, keepdims=True) + self.epsilon)) * self.scale
-        return normed
-
-
 class _Block(Layer):
     """Causal self-attention, then a gated network. Each reads its normalised input, and adds to it."""
 
@@ -109,12 +95,12 @@ class _Block(Layer):
         bias_in, bias_out, bias_gated = config._biases()
         self.heads, self.key_heads = config.num_attention_heads, config._key_heads()
         self.window = config._window(number)
-        self.attention_norm = _RMSNorm(width, config.rms_norm_eps)
+        self.attention_norm = make.rms_norm()
         self.query = make.dense(width, self.heads * head_width, use_bias=bias_in)
         self.key = make.dense(width, self.key_heads * head_width, use_bias=bias_in)
         self.value = make.dense(width, self.key_heads * head_width, use_bias=bias_in)
         self.merge = make.dense(self.heads * head_width, width, use_bias=bias_out)
-        self.feed_forward_norm = _RMSNorm(width, config.rms_norm_eps)
+        self.feed_forward_norm = make.rms_norm()
         self.gate = make.dense(width, inner, parts.ACTIVATIONS[config.hidden_act], bias_gated)
         self.expand = make.dense(width, inner, use_bias=bias_gated)
         self.contract = make.dense(inner, width, use_bias=bias_gated)
@@ -170,7 +156,7 @@ class LlamaModel(decoders.Decoder):
             self.words.embeddings[config.pad_token_id] = 0
         self.rope = rotary.checked_settings(config, config._head_width())
         self.blocks = [_Block(config, number, make) for number in range(config.num_hidden_layers)]
-        self.final_norm = _RMSNorm(config.hidden_size, config.rms_norm_eps)
+        self.final_norm = make.rms_norm()
         self.built, self._first_input = True, parts.TOKEN_IDS
 
     @classmethod

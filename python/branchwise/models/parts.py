@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from branchwise.base.dtypes import DType
 from branchwise.base.specs import TensorSpec
 from branchwise.jit.variable import Variable
-from branchwise.layers import Dense, Dropout, Embedding, Layer, LayerNormalization
+from branchwise.layers import Dense, Dropout, Embedding, Layer, LayerNormalization, RMSNormalization
 from branchwise.layers.activations import ActivationLike
 from branchwise.layers.initializers import Initializer
 from branchwise.nn import checks, functions, seeds
@@ -89,6 +89,12 @@ class Maker:
     def norm(self) -> LayerNormalization:
         """Return a normalisation of the last axis."""
         layer = LayerNormalization(epsilon=self.epsilon)
+        layer.build((self.width,))
+        return layer
+
+    def rms_norm(self) -> RMSNormalization:
+        """Return a normalisation of the last axis that neither centres nor shifts it."""
+        layer = RMSNormalization(epsilon=self.epsilon)
         layer.build((self.width,))
         return layer
 
