@@ -1,10 +1,12 @@
 """Every family and head, against what was recorded of the transformers library, and against itself."""
 
+import collections
 import contextlib
 import json
 
 import families
 import numpy as np
+import onnxruntime
 import pytest
 from families import IDS, PIXELS, PROMPTS, inputs_for, make
 
@@ -127,6 +129,27 @@ def test_another_number_of_labels_replaces_the_last_layer_alone(tmp_path):
     with pytest.warns(UserWarning, match="the head is random"):
         model = source.from_pretrained(tmp_path, num_labels=4, ignore_mismatched_sizes=True)
     assert_close(model.transform.get_weights(), source.transform.get_weights())
+
+
+def test_what_a_tokenizer_returns_is_taken_as_a_dict():
+    model, inputs = make(TEXTS, "distilbert", **ONE_BLOCK), inputs_for("distilbert")
+    encoded, want = collections.UserDict(inputs), model(**inputs)
+    assert_close((model(encoded), model.predict(encoded)), (want, want))
+    declared = {name: bw.Input((None,), dtype="int64", name=name) for name in inputs}
+    wired = bw.Model(declared, declared["input_ids"] * declared["attention_mask"])
+    np.testing.assert_equal([wired(encoded), wired.predict(encoded)], [IDS * (IDS != 1)] * 2)
+
+
+@pytest.mark.parametrize(
+    ("auto", "family", "extra"), [(TEXTS, "bert", {"token_type_ids": IDS % 2}), (CAUSAL, "llama", {})]
+)
+def test_an_exported_model_takes_its_tokenizers_outputs(tmp_path, auto, family, extra):
+    model, inputs = make(auto, family, **ONE_BLOCK), inputs_for(family) | extra
+    model.save(tmp_path / "model")
+    bw.export_onnx(bw.load_model(tmp_path / "model"), tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert [each.name for each in session.get_inputs()] == list(inputs)
+    assert_close(session.run(None, inputs), model(**inputs))
 
 
 def test_saving_leaves_out_no_weight_in_silence(tmp_path):

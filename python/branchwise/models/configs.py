@@ -136,4 +136,5 @@ def _plain(value: object) -> object:
 def _require_supported(origin: str, name: str, value: object, supported: tuple[object, ...]) -> None:
     if value is not None and value not in supported:
         others = f": only {' or '.join(map(repr, supported))} is" if supported else ""
-        raise ValueError(f"{origin} {name}={value!r}, which is not supported{others}")
+        advice = '. To save memory, pass weights="bfloat16" or "int8"' if name.endswith("dtype") else ""
+        raise ValueError(f"{origin} {name}={value!r}, which is not supported{others}{advice}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -11,12 +11,14 @@ import numpy as np
 import safetensors.numpy
 
 from branchwise.base import files
+from branchwise.base.specs import TensorSpec
 from branchwise.layers import Dense, calling, initializers
 from branchwise.layers.initializers import Initializer
 from branchwise.models import configs, parts, sources
 from branchwise.models.checkpoints import Checkpoint, StoredAxes, Weights
 from branchwise.nn.types import Array
 from branchwise.training.model import Model
+from branchwise.training.wiring import Specs
 
 _POOLER = "pooler."
 
@@ -60,10 +62,25 @@ class PreTrainedModel(Model):
         self.config: Any = config
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Run `call`. A dict that holds its first parameter is taken as keywords."""
-        if len(args) == 1 and isinstance(args[0], dict) and calling.parameter_names(self.call)[0] in args[0]:
+        """Run `call`. A mapping that holds its first parameter is taken as keywords."""
+        if (
+            len(args) == 1
+            and isinstance(args[0], Mapping)
+            and calling.parameter_names(self.call)[0] in args[0]
+        ):
             return super().__call__(**args[0], **kwargs)
         return super().__call__(*args, **kwargs)
+
+    def _exported_inputs(self) -> Specs:
+        """A model of texts takes what its tokenizer makes, since without a mask it would read the padding."""
+        specs, taken = super()._exported_inputs(), calling.parameter_names(self.call)
+        if taken[:1] != ("input_ids",):
+            return specs
+        names = ["input_ids", "attention_mask"]
+        if getattr(self.config, "type_vocab_size", 0) > 1:
+            names.append("token_type_ids")
+        names = [name for name in names if name in taken or "kwargs" in taken]
+        return {name: TensorSpec((None, None), np.int64, name) for name in names}
 
     @property
     def base_model(self) -> Any:

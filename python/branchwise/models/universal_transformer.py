@@ -233,6 +233,7 @@ class UniversalTransformer(graphs.DecodingModel):
         self.words = make.table(config.vocab_size, "ids")
         self.encoder = _Stack(config, is_decoder=False)
         self.decoder = _Stack(config, is_decoder=True)
+        self._first_input = tuple(TensorSpec((None, None), np.int64, name) for name in ("source", "target"))
         self.built = True
 
     def call(self, inputs: tuple[Array, Array]) -> tuple[Array, Array]:  # type: ignore[override]

@@ -6,7 +6,7 @@ import importlib.util
 import os
 from typing import Any
 
-from branchwise.base import files
+from branchwise.base import files, nests
 from branchwise.jit.graph import Graph
 
 __all__ = ["export_onnx"]
@@ -28,8 +28,10 @@ def export_onnx(graph: Any, path: str | os.PathLike[str]) -> None:
         raise ImportError("bw.export_onnx needs the onnx package: pip install 'branchwise[onnx]'")
     from branchwise.onnx_export import model
 
-    contents = model.build(
-        graph._inference_graph() if is_model else graph, uses_declared_names=is_model
-    ).SerializeToString()
+    declared = set()
+    if is_model:
+        specs = graph._exported_inputs()
+        graph, declared = graph._inference_graph(specs), {spec.name for spec in nests.flatten(specs)}
+    contents = model.build(graph, declared).SerializeToString()
     with files.replacing(path) as partial:
         partial.write_bytes(contents)

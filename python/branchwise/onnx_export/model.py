@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import numpy as np
 import onnx
@@ -25,12 +25,13 @@ _MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the nodes.
 
 
 @nesting.room_to_recurse()
-def build(graph: Graph, uses_declared_names: bool = False) -> onnx.ModelProto:
+def build(graph: Graph, declared_names: Container[str | None] = ()) -> onnx.ModelProto:
+    """An input is named after its argument, unless its spec has one of the `declared_names`."""
     traced = graph._traced
     root = pruning.body_of(traced)
     regions.refuse_what_cannot_export(root, traced.sites)
     writer = Writer()
-    inputs, arguments = _inputs(writer, graph, root, uses_declared_names)
+    inputs, arguments = _inputs(writer, graph, root, declared_names)
     terms = regions.RegionConverter(writer, traced.sites).convert(root, arguments)
     outputs = _outputs(writer, graph, terms)
     names = [each.name for each in (*inputs, *outputs)]
@@ -65,7 +66,7 @@ def _names_read(nodes: Iterable[onnx.NodeProto]) -> set[str]:
 
 
 def _inputs(
-    writer: Writer, graph: Graph, root: listing.Region, uses_declared_names: bool
+    writer: Writer, graph: Graph, root: listing.Region, declared_names: Container[str | None]
 ) -> tuple[list[onnx.ValueInfoProto], list[Term]]:
     """Return the model's inputs, and a term for each of the graph's parameters."""
     terms = {}
@@ -79,7 +80,7 @@ def _inputs(
             parameter = root.parameters[position]
             term = Term(
                 writer,
-                parameter.detail if uses_declared_names else name,
+                parameter.detail if parameter.detail in declared_names else name,
                 parameter.dtype,
                 () if is_boxed else parameter.shape,
             )

@@ -24,7 +24,7 @@ Arrays: TypeAlias = Nest[Array | None]
 
 def as_arrays(nest: Any, name: str) -> Arrays:
     """Return a nest of arrays of supported dtypes. Nested lists of numbers are one array."""
-    if isinstance(nest, dict):
+    if isinstance(nest, Mapping):
         return {key: as_arrays(item, f"{name}[{key!r}]") for key, item in nest.items()}
     if isinstance(nest, (tuple, list)) and not nests.is_literal(nest):
         return tuple(as_arrays(item, f"{name}[{position}]") for position, item in enumerate(nest))
@@ -44,6 +44,8 @@ def as_arrays(nest: Any, name: str) -> Arrays:
 
 def _converted(leaf: object) -> object:
     """Return the object of another array library, such as pandas or PyTorch, as an array."""
+    if isinstance(leaf, Mapping):  # Such as what a tokenizer returns.
+        return {key: _converted(item) for key, item in leaf.items()}
     is_foreign = hasattr(leaf, "__array__") and not isinstance(leaf, (np.ndarray, np.generic))
     return np.asarray(leaf) if is_foreign else leaf
 

@@ -39,7 +39,7 @@ from branchwise.training import (
     trainer,
     weights,
 )
-from branchwise.training.wiring import Wiring, feed_inputs
+from branchwise.training.wiring import Specs, Wiring, feed_inputs
 
 
 class Model(hooks.Trainable):
@@ -333,8 +333,12 @@ class Model(hooks.Trainable):
         """Read what `save_weights` or `save` wrote. A model that is compiled alike resumes exactly."""
         weights.load(self, filepath)
 
-    def _inference_graph(self) -> Graph:
-        specs = self._input_specs or self._first_input
+    def _exported_inputs(self) -> Specs:
+        """Return the inputs of an ONNX file."""
+        return self._input_specs or self._first_input
+
+    def _inference_graph(self, specs: Specs = None) -> Graph:
+        specs = specs or self._input_specs or self._first_input
         if specs is None:
             raise ValueError(
                 f"the inputs of '{self.name}' are not known yet. Declare them, or pass the graph of "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,6 +30,8 @@ def feed_inputs(specs: Specs, inputs: Any) -> tuple[Array, ...]:
     if running.trace is not None:
         specs, inputs = constness.expose(running.trace, (specs, inputs))
     declared = nests.flatten(specs)
+    if isinstance(inputs, Mapping) and not isinstance(inputs, dict):
+        inputs = dict(inputs)
     if isinstance(inputs, dict) and not isinstance(specs, dict):
         specs = {spec.name: spec for spec in declared}
     elif isinstance(specs, (tuple, list)) and len(specs) == 1 and not _is_list_of_arrays(inputs):
