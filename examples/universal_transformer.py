@@ -18,9 +18,10 @@ OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 CHARACTERS = "0123456789xy=,+-*"
 PAD, END, FIRST_CHARACTER = 0, 1, 2
 MAX_LINES = 200_000
-DECODING_BATCH = 256
+INFERENCE_BATCH = 256
 PONDER_WEIGHT = 0.001
-LEARNED_LOSS = 0.03  # Below every plateau.
+LEARNED_SHARE = 0.97  # Of the lines. It is above every plateau.
+PLAIN_EPOCHS = 3
 WARMING_STEPS = 100
 
 
@@ -50,29 +51,41 @@ def to_text(ids):
     return "".join(symbols[token] for token in ids).partition("\n")[0]
 
 
-class UntilLearned(bw.callbacks.Callback):
-    """Trains until the loss has left its plateaus."""
+def attend_to_likes(attention):
+    """Start with keys that equal the queries, so that a token attends to its neighbours and to its repeats.
 
-    def on_epoch_end(self, epoch, logs=None):
-        """Stop if the epoch's loss is low enough."""
-        self.model.stop_training = logs["loss"] < LEARNED_LOSS
+    Looking a variable up takes both steps. Neither helps alone, so from random weights they come late.
+    """
+    attention.query.kernel *= 1.5
+    attention.key.kernel.assign(attention.query.kernel)
 
 
-def train(model, questions, answers, options):
+def examine(model, questions, answers):
+    """Return each line's loss, and whether the model has it right."""
+    logits, _ = model.predict((questions, answers), INFERENCE_BATCH, verbose=0)
+    surprise = -np.take_along_axis(bw.nn.log_softmax(logits), answers[..., None], axis=-1)[..., 0]
+    is_token = answers != PAD
+    is_right = (logits.argmax(axis=-1) == answers).all(axis=1, where=is_token)
+    return surprise.sum(axis=1, where=is_token, dtype=np.float64), is_right
+
+
+def train(model, questions, answers, options, rng):
     """Learn the task at full depth and at full rate, and then learn to halt while the rate falls to 0.
 
     The loss rests on plateaus: at one of them the model is right but for the sign of `x-y`, which is 88% of
     the lines. How long they last is chance, so the rate does not fall until the last is left behind.
     """
 
-    def fit(learning_rate, ponder_weight, epochs, callbacks=()):
+    def start(learning_rate, ponder_weight):
         # Adam stalls for thousands of steps before it learns which value belongs to which variable.
         optimizer = bw.optimizers.Muon(learning_rate, beta_2=0.98, weight_decay=0.05, global_clipnorm=1.0)
         # The second output is the ponder cost. Its distance from 0 is its loss.
         entropy = bw.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=PAD)
         model.compile(optimizer, loss=[entropy, "mae"], loss_weights=[1.0, ponder_weight])
-        labels = (answers, np.zeros(len(answers), np.float32))
-        model.fit((questions, answers), labels, options.batch_size, epochs, verbose=1, callbacks=callbacks)
+
+    def fit(rows, epochs, initial_epoch=0):
+        inputs, labels = (questions[rows], answers[rows]), (answers[rows], np.zeros(len(rows), np.float32))
+        model.fit(inputs, labels, options.batch_size, epochs, verbose=1, initial_epoch=initial_epoch)
 
     def steady(step):
         return options.learning_rate * min((step + 0.5) / WARMING_STEPS, 1.0)
@@ -86,10 +99,24 @@ def train(model, questions, answers, options):
     for decider in deciders:
         decider.kernel[...] = 0
         decider.trainable = False
-    fit(steady, 0.0, options.epochs, [UntilLearned()])
+    attend_to_likes(model.encoder.attention)
+    start(steady, 0.0)
+    rows = every_row = np.arange(len(questions))
+    for epoch in range(options.epochs):
+        fit(rows, epoch + 1, epoch)
+        if epoch + 1 >= PLAIN_EPOCHS:
+            losses, is_right = examine(model, questions, answers)
+            print(f"{is_right.mean():.1%} of the lines are right", file=sys.stderr)
+            if is_right.mean() >= LEARNED_SHARE:
+                break
+            # On a plateau few lines have anything to teach, so half of the next epoch is drawn by loss.
+            chances = losses + losses.mean()
+            rows = rng.choice(every_row, len(every_row), p=chances / chances.sum())
+
     for decider in deciders:
         decider.trainable = True
-    fit(falling, PONDER_WEIGHT, options.cooling_epochs)
+    start(falling, PONDER_WEIGHT)
+    fit(every_row, options.cooling_epochs)
 
 
 def parse_options():
@@ -115,7 +142,8 @@ def parse_options():
 def main():
     options = parse_options()
     bw.set_random_seed(options.seed)
-    lines = make_lines(options.low, options.high, np.random.default_rng(options.seed))
+    rng = np.random.default_rng(options.seed)
+    lines = make_lines(options.low, options.high, rng)
     questions, answers = map(to_ids, zip(*lines, strict=True))
     held = len(lines) // 10
     print(f"{len(lines) - held} lines to train on, {held} held out")
@@ -124,17 +152,17 @@ def main():
         vocab_size=FIRST_CHARACTER + len(CHARACTERS),
         hidden_size=64,
         filter_size=128,
-        num_heads=8,
+        num_heads=4,
         max_steps=3,
         adaptive=True,
         halting_bias=-2.0,  # So low that no position halts before the last step.
         dropout=0.0,
     )
     model = bw.models.UniversalTransformer(config)
-    train(model, questions[held:], answers[held:], options)
+    train(model, questions[held:], answers[held:], options, rng)
 
     decoded, depths = [], []
-    for rows in np.array_split(np.arange(held), math.ceil(held / DECODING_BATCH)):
+    for rows in np.array_split(np.arange(held), math.ceil(held / INFERENCE_BATCH)):
         decoded.extend(
             model.generate(questions[rows], max_new_tokens=answers.shape[1], num_beams=options.beams)
         )

@@ -170,7 +170,7 @@ def test_bad_input_is_named(action, error, message):
 
 
 def test_the_example_reports_and_fails_below_its_target():
-    command = [sys.executable, EXAMPLE, "--low", "0", "--high", "3", "--epochs", "1", "--cooling-epochs", "1"]
+    command = [sys.executable, EXAMPLE, "--low", "0", "--high", "3", "--epochs", "4", "--cooling-epochs", "1"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert "346 lines to train on, 38 held out" in done.stdout, done.stderr
     assert re.search(r"mean ponder steps: .*\nexact match: \d+\.\d%\n$", done.stdout)
