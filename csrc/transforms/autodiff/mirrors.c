@@ -192,14 +192,15 @@ static void find_layers(bw_mirror *self, bw_ssa *const values[], int count) {
 
 /* ---- Walking ---- */
 
-static bw_ssa *recalled_item(bw_mirror *self, bw_ssa *item) {
+static bw_ssa *recalled_item(void *context, bw_ssa *item) {
+    bw_mirror *self = context;
     bw_ssa *mirrored = bw_read_heap(self, item);
     return bw_recall(self->thread.sweep, BW_EMIT(vjp_of(self), "stop_gradient", item), mirrored);
 }
 
 static bw_ssa *recalled(bw_mirror *self, bw_ssa *value, bw_pointer *pointer) {
     self->has_recalled = true;
-    if (value->type->is_list) return bw_map_list(self, value, recalled_item);
+    if (value->type->is_list) return bw_map_list(self->thread.sweep, value, recalled_item, self);
     const bool is_current = pointer->recalled_from == self->thread.values[0] && pointer->recalled != NULL &&
                             bw_ssa_is_visible(pointer->recalled) &&
                             pointer->recalled->node->inputs[0]->node->inputs[0] == value;

@@ -46,9 +46,6 @@ bw_pointer *bw_pointer_of(const bw_mirror *mirror, const bw_ssa *value); /* NULL
 /* Whether the node makes a pointer of its first input, or moves pointers into or out of a list. */
 bool bw_makes_pointer(const bw_node *node);
 
-/* Emits a loop that makes a list of what `change` makes of each item. */
-bw_ssa *bw_map_list(bw_mirror *mirror, bw_ssa *list, bw_ssa *(*change)(bw_mirror *mirror, bw_ssa *item));
-
 /* ---- heaps.c ---- */
 
 void bw_start_heap(bw_mirror *mirror);

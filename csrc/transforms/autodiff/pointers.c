@@ -36,29 +36,9 @@ bool bw_makes_pointer(const bw_node *node) {
     return (op->traits & BW_TRAIT_VIEW) != 0 && op != &bw_op_fit && op != &bw_op_mute;
 }
 
-bw_ssa *bw_map_list(bw_mirror *mirror, bw_ssa *list, bw_ssa *(*change)(bw_mirror *mirror, bw_ssa *item)) {
-    bw_sweep *sweep = sweep_of(mirror);
-    bw_vjp *vjp = &sweep->vjp;
-    bw_ssa *length = BW_EMIT(vjp, "list_length", list), *initial[2] = {bw_integer(vjp, 0)};
-    bw_ssa *first_test = BW_EMIT(vjp, "less", initial[0], length), *carried[2], *results[2];
-    if (!BW_ATTEMPT(sweep, bw_build_empty_list(vjp->builder, list->type, &initial[1], vjp->err))) return list;
-    bw_region *body = bw_enter_new_region(vjp);
-    for (int i = 0; i < 2; i++)
-        if (!BW_ATTEMPT(sweep, bw_build_carried(vjp->builder, initial[i]->type, &carried[i], vjp->err)))
-            return list;
-    bw_ssa *item = change(mirror, BW_EMIT(vjp, "list_get", list, carried[0]));
-    carried[1] = BW_EMIT(vjp, "list_append", carried[1], item);
-    carried[0] = BW_EMIT(vjp, "add", carried[0], bw_integer(vjp, 1));
-    bw_ssa *next_test = BW_EMIT(vjp, "less", carried[0], length);
-    return bw_leave(vjp) && BW_ATTEMPT(sweep, bw_build_loop(vjp->builder, body, first_test, initial,
-                                                            next_test, carried, 2, results, vjp->err))
-               ? results[1]
-               : list;
-}
-
 /* ---- Pinning. A store then always writes in place, and never gives a new array. ---- */
 
-static bw_ssa *pinned(bw_mirror *mirror, bw_ssa *array) {
+static bw_ssa *pinned(void *mirror, bw_ssa *array) {
     return BW_EMIT(&sweep_of(mirror)->vjp, "pin", array);
 }
 
@@ -67,7 +47,7 @@ static void pin_if_joined(bw_mirror *self, bw_ssa **entry, const bw_ssa *join) {
     if (self->is_settled || !is_followed(self, join) || is_followed(self, value) || value->type->rank == 0 ||
         bw_is_made_by(value, &bw_op_placeholder) || bw_is_made_by(value, &bw_op_empty_list))
         return;
-    *entry = value->type->is_list ? bw_map_list(self, *entry, pinned) : pinned(self, *entry);
+    *entry = value->type->is_list ? bw_map_list(sweep_of(self), *entry, pinned, self) : pinned(self, *entry);
     self->has_recalled = true;
 }
 

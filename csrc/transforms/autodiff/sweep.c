@@ -95,6 +95,26 @@ bw_ssa *bw_adjoint_or_zeros(bw_sweep *sweep, bw_ssa *value) {
     return adjoint != NULL ? adjoint : bw_zeros(&sweep->vjp, value->type);
 }
 
+bw_ssa *bw_map_list(bw_sweep *sweep, bw_ssa *list, bw_ssa *(*change)(void *context, bw_ssa *item),
+                    void *context) {
+    bw_vjp *vjp = &sweep->vjp;
+    bw_ssa *length = BW_EMIT(vjp, "list_length", list), *initial[2] = {bw_integer(vjp, 0)};
+    bw_ssa *first_test = BW_EMIT(vjp, "less", initial[0], length), *carried[2], *results[2];
+    if (!BW_ATTEMPT(sweep, bw_build_empty_list(vjp->builder, list->type, &initial[1], vjp->err))) return list;
+    bw_region *body = bw_enter_new_region(vjp);
+    for (int i = 0; i < 2; i++)
+        if (!BW_ATTEMPT(sweep, bw_build_carried(vjp->builder, initial[i]->type, &carried[i], vjp->err)))
+            return list;
+    bw_ssa *item = change(context, BW_EMIT(vjp, "list_get", list, carried[0]));
+    carried[1] = BW_EMIT(vjp, "list_append", carried[1], item);
+    carried[0] = BW_EMIT(vjp, "add", carried[0], bw_integer(vjp, 1));
+    bw_ssa *next_test = BW_EMIT(vjp, "less", carried[0], length);
+    return bw_leave(vjp) && BW_ATTEMPT(sweep, bw_build_loop(vjp->builder, body, first_test, initial,
+                                                            next_test, carried, 2, results, vjp->err))
+               ? results[1]
+               : list;
+}
+
 /* What the running rule's share for an input goes to. NULL if that is a shadow which the input lacks. */
 static bw_ssa *receiver(bw_sweep *sweep, int input) {
     bw_ssa *value = sweep->vjp.node->inputs[input];

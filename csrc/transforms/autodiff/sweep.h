@@ -144,6 +144,10 @@ void bw_accumulate(bw_sweep *sweep, bw_ssa *value, bw_ssa *share);
 bw_ssa *bw_adjoint_or_zeros(bw_sweep *sweep, bw_ssa *value);
 void bw_sweep_region(bw_sweep *sweep, const bw_region *region);
 
+/* Emits a loop that makes a list of what `change` makes of each item. */
+bw_ssa *bw_map_list(bw_sweep *sweep, bw_ssa *list, bw_ssa *(*change)(void *context, bw_ssa *item),
+                    void *context);
+
 /* ---- memory.c ---- */
 
 /* Sets `is_in_range`, `memory` and `is_followed`. Returns the arrays from outside that may be shared. */

@@ -170,9 +170,8 @@ void bw_restore_scope(bw_batcher *self, const bw_scope *outer);
 /* The type of a value's image, with BW_ANY_SIZE for the sizes that come from the value itself. */
 bw_type bw_image_type(bw_batcher *self, const bw_ssa *value, bool has_items);
 
-/* A size of the new code, and the new name for one of the body, as integers. */
+/* A size of the new code, as an integer. */
 bw_ssa *bw_size_value(bw_batcher *self, int64_t size);
-bw_ssa *bw_size_image(bw_batcher *self, int64_t size);
 
 /* Gives an array the sizes of `type`, which it must have at run time unless it is blank. */
 bw_ssa *bw_conform_to(bw_batcher *self, bw_ssa *x, const bw_type *type);
@@ -185,13 +184,13 @@ void bw_copy_node(bw_batcher *self, const bw_node *node);
 /* ---- spans.c ---- */
 
 /* A counted loop that is being built. */
-typedef struct bw_counting {
+typedef struct bw_counted_loop {
     bw_region *body;
     bw_ssa *first_test, *counter, *count;
-} bw_counting;
+} bw_counted_loop;
 
-bw_counting bw_start_counting(bw_batcher *self, bw_ssa *count);
-bw_item_loop bw_finish_counting(bw_batcher *self, const bw_counting *counting);
+bw_counted_loop bw_start_counting(bw_batcher *self, bw_ssa *count);
+bw_item_loop bw_finish_counting(bw_batcher *self, const bw_counted_loop *counting);
 
 /* Emits the span that starts at `first`, and returns its last node. */
 const bw_node *bw_emit_span(bw_batcher *self, const bw_node *first);

@@ -103,7 +103,7 @@ void bw_replay_if_failed(bw_batcher *self) {
     self->failed = NULL;
     const bw_scope outer = self->scope;
     bw_region *if_failed = bw_enter_new_region(code);
-    const bw_counting counting = bw_start_counting(self, self->loop.count);
+    const bw_counted_loop counting = bw_start_counting(self, self->loop.count);
     bw_set_image(self, self->loop.counter, counting.counter);
     for (const bw_node *node = self->body->first; node != NULL; node = node->next)
         bw_copy_node(self, node);

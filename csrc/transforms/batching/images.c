@@ -53,7 +53,8 @@ bw_ssa *bw_size_value(bw_batcher *self, int64_t size) {
     return source.axis < 0 ? source.origin : bw_size_of(&self->code, source.origin, source.axis);
 }
 
-bw_ssa *bw_size_image(bw_batcher *self, int64_t size) {
+/* The new name for a size of the body, as an integer. */
+static bw_ssa *size_image(bw_batcher *self, int64_t size) {
     size = translate_size(self, size);
     if (size == BW_ANY_SIZE && bw_is_batching(self))
         self->code.status = bw_fail(self->code.err, BW_INTERNAL_ERROR, "batch: a size has no image");
@@ -105,7 +106,7 @@ bw_ssa *bw_new_carried(bw_batcher *self, const bw_type *type) {
 
 static bw_ssa *spread_list(bw_batcher *self, bw_ssa *list) {
     bw_vjp *code = &self->code;
-    const bw_counting counting = bw_start_counting(self, BW_EMIT(code, "list_length", list));
+    const bw_counted_loop counting = bw_start_counting(self, BW_EMIT(code, "list_length", list));
     bw_ssa *item = bw_emit_safe(code, "list_get", BW_VALUES(list, counting.counter), NULL, 0);
     item = bw_spread(code, item, self->scope.count);
     const bw_item_loop loop = bw_finish_counting(self, &counting);
@@ -143,8 +144,7 @@ static bw_region *copy_region(bw_batcher *self, const bw_region *region) {
 void bw_copy_node(bw_batcher *self, const bw_node *node) {
     bw_builder *builder = self->code.builder;
     if (node->op == &bw_op_dim) {
-        bw_set_image(self, node->results[0],
-                     bw_size_image(self, node->inputs[0]->type->shape[node->attrs[0]]));
+        bw_set_image(self, node->results[0], size_image(self, node->inputs[0]->type->shape[node->attrs[0]]));
         return;
     }
     bw_ssa **inputs = bw_batcher_alloc(self, node->input_count, sizeof *inputs);

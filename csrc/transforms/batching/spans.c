@@ -3,15 +3,16 @@
 #include "ops/index_items.h"
 #include "transforms/batching/batcher.h"
 
-bw_counting bw_start_counting(bw_batcher *self, bw_ssa *count) {
+bw_counted_loop bw_start_counting(bw_batcher *self, bw_ssa *count) {
     bw_vjp *code = &self->code;
-    bw_counting counting = {.first_test = BW_EMIT(code, "less", bw_integer(code, 0), count), .count = count};
+    bw_counted_loop counting = {.first_test = BW_EMIT(code, "less", bw_integer(code, 0), count),
+                                .count = count};
     counting.body = bw_enter_new_region(code);
     counting.counter = bw_new_carried(self, &(bw_type){.dtype = BW_INT64});
     return counting;
 }
 
-bw_item_loop bw_finish_counting(bw_batcher *self, const bw_counting *counting) {
+bw_item_loop bw_finish_counting(bw_batcher *self, const bw_counted_loop *counting) {
     bw_vjp *code = &self->code;
     bw_ssa *first = bw_integer(code, 0), *next = BW_EMIT(code, "add", counting->counter, bw_integer(code, 1));
     bw_ssa *next_test = BW_EMIT(code, "less", next, counting->count), *last = NULL;
@@ -65,7 +66,7 @@ const bw_node *bw_emit_span(bw_batcher *self, const bw_node *first) {
     /* An item that has been flagged might never leave a loop. */
     bw_ssa *may_start = bw_unless_failed(self, BW_EMIT(code, "less", bw_integer(code, 0), self->scope.count));
     const bw_scope outer = self->scope;
-    bw_counting counting = bw_start_counting(self, self->scope.count);
+    bw_counted_loop counting = bw_start_counting(self, self->scope.count);
     counting.first_test = may_start;
     for (const bw_node *node = first; node != last->next; node = node->next)
         if (bw_plan_of(self, node)->way == BW_WAY_BY_ITEM) take_rows(self, node, counting.counter);

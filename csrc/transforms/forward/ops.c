@@ -31,34 +31,16 @@ bool bw_is_linear(const bw_node *node) {
 
 /* ---- Zeros ---- */
 
-/* A list like `list`, item for item. */
-static bw_ssa *list_of_zeros(bw_sweep *sweep, bw_ssa *list) {
-    bw_vjp *vjp = &sweep->vjp;
-    const bw_type integer = bw_scalar_type(BW_INT64);
-    bw_ssa *length = BW_EMIT(vjp, "list_length", list);
-    bw_ssa *initial[2] = {bw_integer(vjp, 0)}, *carried[2] = {NULL}, *results[2] = {NULL};
-    bw_ssa *first_test = BW_EMIT(vjp, "less", initial[0], length);
-    bw_region *body = bw_enter_new_region(vjp);
-    if (!BW_ATTEMPT(sweep, bw_build_empty_list(vjp->builder, list->type, &initial[1], vjp->err)) ||
-        !BW_ATTEMPT(sweep, bw_build_carried(vjp->builder, &integer, &carried[0], vjp->err)) ||
-        !BW_ATTEMPT(sweep, bw_build_carried(vjp->builder, list->type, &carried[1], vjp->err)))
-        return vjp->stand_in;
-    bw_ssa *zeros = bw_zeros(vjp, BW_EMIT(vjp, "list_get", list, carried[0])->type);
-    bw_ssa *following[2] = {BW_EMIT(vjp, "add", carried[0], bw_integer(vjp, 1))};
-    following[1] = BW_EMIT(vjp, "list_append", carried[1], zeros);
-    bw_ssa *next_test = BW_EMIT(vjp, "less", following[0], length);
-    if (!bw_leave(vjp) || !BW_ATTEMPT(sweep, bw_build_loop(vjp->builder, body, first_test, initial, next_test,
-                                                           following, 2, results, vjp->err)))
-        return vjp->stand_in;
-    return results[1];
+static bw_ssa *zeros_like(void *vjp, bw_ssa *array) {
+    return bw_zeros(vjp, array->type);
 }
 
 bw_ssa *bw_tangent_or_zeros(bw_forward *self, bw_ssa *value) {
+    bw_vjp *vjp = &self->sweep.vjp;
     bw_ssa *tangent = bw_tangent_of(self, value);
     if (tangent != NULL) return tangent;
     if (bw_is_made_by(value, &bw_op_placeholder) || bw_is_made_by(value, &bw_op_empty_list)) return value;
-    return value->type->is_list ? list_of_zeros(&self->sweep, value)
-                                : bw_zeros(&self->sweep.vjp, value->type);
+    return value->type->is_list ? bw_map_list(&self->sweep, value, zeros_like, vjp) : zeros_like(vjp, value);
 }
 
 /* An element of a constant direction may be known to be zero, which saves all that it would lead to. */

@@ -41,18 +41,6 @@ class Column(NamedTuple):
         return trace.emit(op, (value, count, *floats.sizes_of(trace, value)))
 
 
-def map_rows(
-    trace: Tracer, body: Callable[..., Sequence[Value]], first: Value, *others: Value
-) -> list[Value]:
-    """Return each value of `body(*rows)` for all rows, stacked. The arrays must be equally long."""
-
-    def on_rows(position: Value) -> Sequence[Value]:
-        return body(*(trace.add_node("index", (array, position), (0,)) for array in (first, *others)))
-
-    count = trace.emit("dim", (first,), (0,))
-    return [column.stacked(trace, count) for column in over_items(trace, count, on_rows)]
-
-
 def over_items(trace: Tracer, count: Value, body: Body) -> list[Column]:
     """Return each value of `body(position)` for the positions below `count`, which is not negative.
 
