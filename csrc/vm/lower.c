@@ -61,6 +61,12 @@ static bool has_effect(const bw_node *node) {
     return bw_op_has_effect(node->op);
 }
 
+/* Nothing is known of what another library's loop costs. */
+static bool may_take_long(const bw_step *step) {
+    const bool is_foreign = step->call.op == &bw_op_ufunc || step->call.op == &bw_op_impure_ufunc;
+    return step->work >= BW_WORK_BETWEEN_POLLS || (is_foreign && step->call.out_types[0].rank > 0);
+}
+
 /* A step that calls `op` on the inputs of `node` from `first_input` on. NULL if memory runs out. */
 static bw_step *make_step(lowering *self, const bw_node *node, const bw_op *op, int first_input) {
     bw_program *program = self->program;
@@ -85,7 +91,7 @@ static bw_step *make_step(lowering *self, const bw_node *node, const bw_op *op, 
                                    node->result_count);
     if ((op->traits & BW_TRAIT_BRIEF) != 0 || (op == &bw_op_index && bw_names_one_element(node)))
         step->work = WORK_PER_CALL;
-    step->is_interruptible = step->work >= BW_WORK_BETWEEN_POLLS && op != &bw_op_raise && !has_effect(node);
+    step->is_interruptible = may_take_long(step) && op != &bw_op_raise && !has_effect(node);
 
     const bool *input_is_last = self->liveness.nodes[node->id].input_is_last + first_input;
     int scalar_count = 0;

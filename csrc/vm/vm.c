@@ -18,6 +18,9 @@
 #define POLL_INTERVAL_NS 20000000
 #define QUICK_NS 50000
 #define STACK_VALUES 12
+#define LARGE_POOL_WORDS (1 << 20)
+/* Even an op that is brief as a rule may move a whole list, or run another library's slow function. */
+#define LEAST_WORK_OF_A_CALL (BW_WORK_BETWEEN_POLLS / 16)
 
 /* `on_stack` has room for a small frame. */
 static bw_status open_frame(const bw_program *program, bw_frame *self, bw_value on_stack[STACK_VALUES]) {
@@ -110,6 +113,16 @@ static inline void fill_box(bw_tensor *box, const bw_register *from) {
     if (__builtin_expect(box->dtype == BW_COMPLEX128, 0)) box->scalar.words[1] = from[1].u64;
 }
 
+/* A large pool takes long to grow. */
+static __attribute__((noinline)) bw_status run_on_words_watched(bw_frame *self, const bw_op *op,
+                                                                bw_word_call *call) {
+    bw_watch watch = {.must_stop = must_stop, .context = self};
+    bw_watch_set(&watch);
+    const bw_status status = op->run_on_words(call);
+    bw_watch_set(NULL);
+    return atomic_load(&watch.has_stopped) ? bw_fail(self->err, BW_INTERRUPT, "interrupted") : status;
+}
+
 static bw_status call_on_words(bw_frame *self, const bw_step *step) {
     const bw_operand *vector = step->operands, *first_result = vector + step->call.in_count;
     const bw_operand *last_result = first_result + step->call.out_count - 1;
@@ -128,7 +141,9 @@ static bw_status call_on_words(bw_frame *self, const bw_step *step) {
         else
             bw_tensor_share(&given->tensor, call.vector);
     }
-    const bw_status status = step->call.op->run_on_words(&call);
+    const bool may_take_long = !first_result->is_scalar && call.vector->shape[0] >= LARGE_POOL_WORDS;
+    const bw_status status =
+        may_take_long ? run_on_words_watched(self, step->call.op, &call) : step->call.op->run_on_words(&call);
     if (status != BW_OK) self->err->site = step->node->site;
     if (last_result->is_scalar) self->scalars[last_result->index].i64 = call.result;
     return status;
@@ -155,7 +170,7 @@ static __attribute__((noinline)) bw_status run_in_place(bw_frame *self, const bw
 }
 
 static bw_status call_op(bw_frame *self, const bw_step *step) {
-    self->work_left -= step->work;
+    self->work_left -= step->work > LEAST_WORK_OF_A_CALL ? step->work : LEAST_WORK_OF_A_CALL;
     if (self->work_left < 0) {
         self->work_left = BW_WORK_BETWEEN_POLLS;
         BW_TRY(bw_frame_poll(self));

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import os
+import random
 import signal
 import sys
 import threading
@@ -11,6 +12,7 @@ import types
 
 import numpy as np
 import pytest
+import scipy.special
 from compilers import count
 from isolation import passes_alone, unsanitized
 from tiers import needs_compiler, tier
@@ -67,6 +69,13 @@ def list_loop(x):
     return items
 
 
+def insertion_loop(x):
+    items = np.arange(x[0]).tolist()
+    while len(items) > 0:
+        items.insert(len(items) // 2, items.pop())
+    return items
+
+
 def two_calls(x, depth=0):
     return x[0] if depth > 100 * x[0] else two_calls(x, depth + 1) + two_calls(x, depth + 1)
 
@@ -75,12 +84,14 @@ def noise(*shape):
     return np.random.default_rng(0).random(shape, np.float32)
 
 
+GENERATORS = np.random.default_rng(0), np.random.RandomState(0)
 LOOPS = {
     "scalars": (scalar_loop, noise(4)),
     "elements": (element_loop, noise(4)),
     "small arrays": (array_loop, noise(4, 4)),
     "large arrays": (array_loop, noise(300, 300)),
     "list": (list_loop, noise(4)),
+    "long list": (insertion_loop, np.array([10**6])),
     "recursion": (two_calls, np.ones(1)),
     "one fused group": (lambda x: np.exp(x[:, None] - x).sum(), noise(300_000)),
 }
@@ -101,6 +112,16 @@ OPS = {
     "convolution": (lambda a: bw.nn.conv(a, a[0, :300, :300, :, None]), lambda: noise(1, 1000, 1000, 1)),
     "max pooling": (lambda a: bw.nn.max_pool(a, 300, 1), lambda: noise(1, 1000, 1000, 1)),
     "many inverses": (lambda a: np.linalg.inv(a), lambda: np.broadcast_to(noise(200, 200), (2000, 200, 200))),
+    "narrow pooling": (lambda a: bw.nn.max_pool(a, 4000, 1), lambda: noise(1, 200_000, 1)),
+    "fourier transform": (lambda x: np.fft.fft(x, 127**3 * 8), lambda: noise(9)),
+    "slow ufunc": (lambda x: scipy.special.nctdtrit(5.0, 2.0, x), lambda: noise(15_000).astype(float)),
+    "repeat": (lambda n: np.repeat([1, 2], n), lambda: np.array([10**8, 5])),
+    "draws": (lambda n: GENERATORS[0].gamma(2.0, size=n), lambda: np.int64(50_000_000)),
+    "draws by parameters": (
+        lambda a: GENERATORS[1].normal(0, 1 + a[:, None], (a.size, a.size)),
+        lambda: np.ones(7000),
+    ),
+    "shuffle": (lambda n: GENERATORS[0].permutation(n), lambda: np.int64(30_000_000)),
 }
 
 
@@ -163,6 +184,32 @@ def test_a_handler_that_returns_may_use_the_engine_and_changes_nothing(set_threa
         total = graph(x)
     expected = [np.exp(part).sum() * np.exp(-part).sum() for part in (x, x[:2000])]
     np.testing.assert_allclose([total, *seen], expected)
+
+
+def in_parts(x, picks, generator, legacy, python):
+    drawn = (
+        generator.normal(size=300_001),
+        legacy.normal(size=300_001),
+        generator.integers(9, size=9999, dtype="u1"),
+    )
+    positions = (
+        generator.permutation(300_000),
+        python.sample(range(10**6), 9999)[-1],
+        legacy.gamma(x[:9999] + 1),
+    )
+    passes = np.cumsum(x), np.bincount(picks[:600_000], x[:600_000]), np.flatnonzero(picks == 1)
+    return *drawn, *positions, *passes, np.fft.rfft(x, 2**13 * 3 * 5 * 7)
+
+
+def test_work_that_is_cut_into_parts_for_polls_gives_the_same_results():
+    def arguments():
+        x = noise(2_200_000).astype(float)
+        return x, (x * 9).astype(int), np.random.default_rng(0), np.random.RandomState(0), random.Random(0)
+
+    *got, spectrum = bw.function(in_parts)(*arguments())
+    *expected, expected_spectrum = in_parts(*arguments())
+    np.testing.assert_equal(got, expected)
+    np.testing.assert_allclose(spectrum, expected_spectrum, atol=1e-8)
 
 
 def test_an_interrupted_trace_leaves_no_mark():

@@ -1,5 +1,7 @@
 #include "binding/patterns/template.h"
 
+enum { ITEMS_PER_POLL = 1 << 14 };
+
 typedef struct {
     bwpy_match *match;
     bwpy_exporter exporter;
@@ -107,8 +109,10 @@ static int append_list_items(construction *work, const bwpy_template *items, PyO
     }
     int status = 0;
     work->items = items;
-    for (work->item_position = 0; status == 0 && work->item_position < length; work->item_position++)
-        status = append_item(work, items->children, list);
+    for (work->item_position = 0; status == 0 && work->item_position < length; work->item_position++) {
+        if (work->item_position % ITEMS_PER_POLL == ITEMS_PER_POLL - 1) status = PyErr_CheckSignals();
+        if (status == 0) status = append_item(work, items->children, list);
+    }
     work->items = NULL;
     return status;
 }

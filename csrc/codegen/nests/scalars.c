@@ -6,6 +6,7 @@
 #include "loops/passes/lanes.h"
 #include "loops/ranges.h"
 #include "loops/runtime.h"
+#include "ops/registry.h"
 
 enum { MOST_UNROLLED_TURNS = 4, MOST_UNCOUNTED_TURNS = 16 };
 
@@ -150,11 +151,15 @@ static void put_call(bw_nest_printer *self, const bw_stmt *stmt) {
     bw_put(self,
            "bw_element_%s v%d;\n{\nbw_scalar result;\nconst bw_status status = ", bw_suffix(stmt->dtype),
            stmt->id);
-    if (stmt->kind == BW_STMT_APPLY)
+    if (stmt->kind == BW_STMT_APPLY) {
         bw_put_apply(self, stmt);
-    else
+        /* Another library's function may take any time. */
+        if (stmt->node->op == &bw_op_ufunc || stmt->node->op == &bw_op_impure_ufunc)
+            bw_put(self, ";\nwork_left -= BW_WORK_BETWEEN_POLLS / 64");
+    } else {
         bw_put(self, "engine.nests->reduce(run, %d, %d, %s, %s%s}, &result);\nwork_left -= %s", stmt->variant,
                stmt->dtype, ARG(0), vector_name(self, stmt, 0).text, ARG(2), ARG(0));
+    }
     bw_put(self, ";\nif (BW_RARELY(status != BW_OK)) ");
     if (is_in_head(self))
         put_failure(self, stmt);

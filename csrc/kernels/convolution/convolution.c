@@ -1,8 +1,7 @@
 /* Restates each of the three as indirect products. */
 #include "kernels/convolution/convolution.h"
 
-#include <string.h>
-
+#include "core/clearing.h"
 #include "core/interrupts.h"
 #include "core/threads.h"
 #include "kernels/convolution/packing.h"
@@ -198,7 +197,7 @@ static bool skips_phases(const bw_convolution *problem, int axis) {
 bw_status bw_convolve_transposed(const bw_convolution *problem, bw_error *err) {
     const bw_tensor *x = &problem->x;
     if (skips_phases(problem, 0) || skips_phases(problem, 1))
-        memset(x->data, 0, (size_t)(bw_tensor_count(x) * bw_dtype_size(x->dtype)));
+        bw_clear_watched(x->data, (size_t)(bw_tensor_count(x) * bw_dtype_size(x->dtype)));
     for (int64_t row = 0; row < bw_lesser(problem->strides[0], x->shape[BW_HEIGHT]); row++) {
         if (bw_is_interrupted_at(row)) return BW_OK;
         bw_convolution rows = reversed(problem);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/clearing.h"
 #include "core/interrupts.h"
 #include "core/threads.h"
 #include "kernels/convolution/image_kernels.h"
@@ -20,7 +21,7 @@ static void run_row(const bw_pooling *problem, int64_t row, bool unpools) {
     const int64_t pixel_bytes = problem->channels * bw_dtype_size(problem->dtype);
     bw_pool_window window = {.channels = problem->channels,
                              .row_step = problem->sizes[1] * problem->channels};
-    int64_t top, left;
+    int64_t top, left, unwatched = 0;
     window.rows = clip_window(problem, 0, row % problem->pooled_sizes[0], &top);
     top += row / problem->pooled_sizes[0] * problem->sizes[0];
     for (int64_t column = 0; column < problem->pooled_sizes[1]; column++) {
@@ -34,8 +35,10 @@ static void run_row(const bw_pooling *problem, int64_t row, bool unpools) {
         window.keys = problem->keys + offset;
         window.values = problem->values + offset;
         (unpools ? kernels->unpool : kernels->pool)(&window);
-        const bool is_large = window.rows * window.columns * window.channels > BW_CHUNK_SERIAL;
-        if (is_large ? bw_is_interrupted() : bw_is_interrupted_at(column)) return;
+        unwatched += window.rows * window.columns * window.channels;
+        if (unwatched < BW_CHUNK_PLAIN) continue;
+        if (bw_is_interrupted()) return;
+        unwatched = 0;
     }
 }
 
@@ -63,7 +66,7 @@ static void unpool_images(void *context, int64_t begin, int64_t end) {
     const int64_t bytes =
         problem->sizes[0] * problem->sizes[1] * problem->channels * bw_dtype_size(problem->dtype);
     for (int64_t image = begin; image < end; image++) {
-        memset(problem->values + image * bytes, 0, (size_t)bytes);
+        bw_clear_watched(problem->values + image * bytes, (size_t)bytes);
         for (int64_t row = 0; row < rows; row++) {
             if ((row + 1) % rows_per_poll == 0 && bw_is_interrupted()) return;
             run_row(problem, image * rows + row, true);

@@ -1,6 +1,8 @@
 /* Brings each line of an array to the kernels as contiguous doubles, and takes the result back. */
 #include "kernels/fourier/fft.h"
 
+#include "core/clearing.h"
+#include "core/interrupts.h"
 #include "core/strided.h"
 #include "core/threads.h"
 #include "kernels/fourier/plans.h"
@@ -59,7 +61,7 @@ static void transform_to_packed(const job *self, const double *in, double *out, 
 
 static void complete_spectrum(double *terms, int64_t length) {
     terms[1] = 0;
-    for (int64_t k = 1; k <= length / 2; k++) {
+    for (int64_t k = 1; k <= length / 2 && !bw_is_interrupted_at(k); k++) {
         terms[2 * (length - k)] = terms[2 * k];
         terms[2 * (length - k) + 1] = -terms[2 * k + 1];
     }
@@ -83,7 +85,7 @@ static inline __attribute__((always_inline)) void copy_as(bw_dtype dtype, bool i
                                                           int64_t pitch) {
     const bool is_single = dtype == BW_FLOAT32 || dtype == BW_COMPLEX64;
     const int64_t length = own->count, step = own->step, spacing = own->spacing;
-    for (int64_t i = 0; i < length; i++) {
+    for (int64_t i = 0; i < length && !bw_is_interrupted_at(i); i++) {
         for (int line = 0; line < count; line++) {
             char *element = lines[line] + i * step;
             double *copy = copies + line * pitch + i * spacing;
@@ -117,7 +119,7 @@ static void transform_tile(const job *self, char *const inputs[], char *const ou
     if (!self->in.is_direct) {
         const bool has_gaps = self->in.count * (bw_dtype_is_complex(self->in.dtype) ? 2 : 1) < self->padded;
         for (int line = 0; has_gaps && line < count; line++)
-            memset(copies + line * self->pitch, 0, (size_t)self->padded * sizeof *copies);
+            bw_clear_watched(copies + line * self->pitch, (size_t)self->padded * sizeof *copies);
         copy_lines(true, &self->in, inputs, count, copies, self->pitch);
     }
     for (int line = 0; line < count; line++) {

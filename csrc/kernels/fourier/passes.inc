@@ -1,7 +1,6 @@
 /* Defines the table that BW_FFT_KERNELS names, for the including file's ISA. The passes are Stockham's, which
  * need no reordering. A backward transform is the forward one between two conjugations. */
-#include <string.h>
-
+#include "core/clearing.h"
 #include "core/interrupts.h"
 #include "kernels/fourier/plans.h"
 #include "kernels/math/row_math.h"
@@ -121,13 +120,19 @@ BW_INLINE void butterfly(points x[], int radix, const double *roots) {
 
 /* ---- Passes ---- */
 
+/* The butterflies of some groups, for some of the interleaved transforms. */
+typedef struct pass_part {
+    int64_t first_group, end_group, first, end;
+} pass_part;
+
 /* Splits `stride` interleaved transforms of `groups * radix` points into `radix` times as many. */
 BW_INLINE void pass_of_radix(int radix, const points *restrict in, points *restrict out, int64_t groups,
-                             int64_t stride, const double *roots, points x[]) {
+                             int64_t stride, const double *roots, pass_part part, points x[]) {
     const int64_t distance = groups * stride;
-    const double *twiddles = roots + 2 * (ptrdiff_t)radix;
-    for (int64_t group = 0; group < groups; group++, twiddles += 2 * (ptrdiff_t)(radix - 1)) {
-        for (int64_t i = 0; i < stride; i++) {
+    const double *twiddles = roots + 2 * (radix + part.first_group * (radix - 1));
+    for (int64_t group = part.first_group; group < part.end_group;
+         group++, twiddles += 2 * (ptrdiff_t)(radix - 1)) {
+        for (int64_t i = part.first; i < part.end; i++) {
             for (int k = 0; k < radix; k++)
                 x[k] = in[group * stride + i + k * distance];
             butterfly(x, radix, roots);
@@ -145,12 +150,12 @@ BW_INLINE void pass_of_radix(int radix, const points *restrict in, points *restr
 #define PASS_CASE(radix)                                                                                     \
     case radix: {                                                                                            \
         points x[radix];                                                                                     \
-        pass_of_radix(radix, in, out, groups, stride, roots, x);                                             \
+        pass_of_radix(radix, in, out, groups, stride, roots, *part, x);                                      \
         break;                                                                                               \
     }
 
 static void run_pass(int radix, const points *in, points *out, int64_t groups, int64_t stride,
-                     const double *roots) {
+                     const double *roots, const pass_part *part) {
     points any[BW_FFT_LARGEST_RADIX];
     switch (radix) {
         PASS_CASE(2)
@@ -159,7 +164,22 @@ static void run_pass(int radix, const points *in, points *out, int64_t groups, i
         PASS_CASE(5)
     default:
         any[0] = in[0];
-        pass_of_radix(radix | 1, in, out, groups, stride, roots, any);
+        pass_of_radix(radix | 1, in, out, groups, stride, roots, *part, any);
+    }
+}
+
+static void run_long_pass(int radix, const points *in, points *out, int64_t groups, int64_t stride,
+                          const double *roots) {
+    const int64_t butterflies = LONG_PASS / radix, groups_at_once = butterflies / stride + 1;
+    pass_part part;
+    for (part.first_group = 0; part.first_group < groups; part.first_group = part.end_group) {
+        part.end_group =
+            groups - part.first_group < groups_at_once ? groups : part.first_group + groups_at_once;
+        for (part.first = 0; part.first < stride; part.first = part.end) {
+            if (bw_is_interrupted()) return;
+            part.end = stride - part.first < butterflies ? stride : part.first + butterflies;
+            run_pass(radix, in, out, groups, stride, roots, &part);
+        }
     }
 }
 
@@ -189,16 +209,20 @@ BW_INLINE void run_passes_of_width(int width, const bw_fft_passes *passes, const
                                    double sign, double scale, double *scratch) {
     const int64_t length = passes->length / width, padded = (length + LANES - 1) / LANES * LANES;
     points *current = (points *)scratch, *spare = current + padded;
-    for (int64_t i = 0; i < length; i++)
+    for (int64_t i = 0; i < length; i++) {
+        if (bw_is_interrupted_at(i)) return;
         current[i] = load_points(in + 2 * i * width, width, sign);
+    }
 
     const double *roots = passes->twiddles;
     int64_t groups = length, stride = 1;
     for (int pass = 0; pass < passes->count; pass++) {
-        if (length > LONG_PASS && bw_is_interrupted()) return;
         const int radix = passes->radices[pass];
         groups = radix == 4 ? groups / 4 : groups / radix;
-        run_pass(radix, current, spare, groups, stride, roots);
+        if (length > LONG_PASS)
+            run_long_pass(radix, current, spare, groups, stride, roots);
+        else
+            run_pass(radix, current, spare, groups, stride, roots, &(pass_part){0, groups, 0, stride});
         roots += 2 * (radix + groups * (radix - 1));
         stride *= radix;
         points *done = spare;
@@ -208,8 +232,10 @@ BW_INLINE void run_passes_of_width(int width, const bw_fft_passes *passes, const
 
     const int64_t step = 2 * (int64_t)(width - 1);
     int64_t i = 0;
-    for (; i + LANES <= length; i += LANES)
+    for (; i + LANES <= length; i += LANES) {
+        if (bw_is_interrupted_at(i + LANES - 1)) return;
         join_block(width, current + i, passes->joining + i * step, out + 2 * i, length, LANES, scale, sign);
+    }
     if (i == length) return;
     for (int64_t idle = length; idle < padded; idle++)
         current[idle] = current[i];
@@ -234,7 +260,7 @@ static void run_passes(const bw_fft_passes *passes, const double *in, double *ou
 /* Each sign conjugates if it is negative. */
 static void multiply(const double *in, double in_sign, const double *factors, double *out, double out_sign,
                      double scale, int64_t length) {
-    for (int64_t i = 0; i < length; i += PAIRS) {
+    for (int64_t i = 0; i < length && !bw_is_interrupted_at(i + PAIRS - 1); i += PAIRS) {
         const bw_vc128 x = conjugated_by(load(in + 2 * i, length - i), in_sign);
         const bw_vc128 y = bw_vmultiply_c128(load(factors + 2 * i, length - i), x);
         store(out + 2 * i, scaled(y, scale, out_sign), length - i);
@@ -250,7 +276,7 @@ static void convolve(const bw_fft_plan *plan, const double *in, double *out, boo
     const double sign = backward ? -1 : 1;
     double *signal = scratch + plan->scratch - 2 * length;
     multiply(in, sign, plan->chirp, signal, 1, 1, count);
-    memset(signal + 2 * count, 0, 2 * (size_t)(length - count) * sizeof *signal);
+    bw_clear_watched(signal + 2 * count, 2 * (size_t)(length - count) * sizeof *signal);
     run_passes(&plan->passes, signal, signal, false, 1, scratch);
     multiply(signal, 1, plan->filter, signal, 1, 1, length);
     run_passes(&plan->passes, signal, signal, true, 1, scratch);
@@ -280,8 +306,10 @@ static void unpack(const bw_fft_plan *plan, const double *in, double *out, bool 
     const double sign = backward ? -1 : 1, *factors = plan->unpacking;
     const int64_t length = plan->points, end = length / 2 + 1;
     int64_t k = 1;
-    for (; k + PAIRS <= end; k += PAIRS)
+    for (; k + PAIRS <= end; k += PAIRS) {
+        if (bw_is_interrupted_at(k + PAIRS - 2)) return;
         unpack_block(factors, length, in, out, k, PAIRS, sign, scale);
+    }
     for (; k < end; k++)
         unpack_block(factors, length, in, out, k, 1, sign, scale);
 }

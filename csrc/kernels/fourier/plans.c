@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/clearing.h"
 #include "core/interrupts.h"
 #include "core/isa.h"
 
@@ -124,14 +125,15 @@ static bool fill_passes(const bw_fft_passes *passes, double *twiddles, double *j
         const int radix = passes->radices[pass];
         for (int k = 0; k < radix; k++, twiddles += 2)
             put_root(&roots, passes->length / radix * k, twiddles, twiddles + 1);
-        for (int64_t butterfly = 0; butterfly < passes->length / stride / radix; butterfly++)
+        const int64_t butterflies = passes->length / stride / radix;
+        for (int64_t butterfly = 0; butterfly < butterflies && !bw_is_interrupted_at(butterfly); butterfly++)
             for (int k = 1; k < radix; k++, twiddles += 2)
                 put_root(&roots, butterfly * k * stride, twiddles, twiddles + 1);
         stride *= radix;
     }
     const int lanes = bw_current_fft_kernels()->lanes;
     const int64_t outputs = passes->length / passes->width;
-    for (int64_t first = 0; first < outputs; first += lanes) {
+    for (int64_t first = 0; first < outputs && !bw_is_interrupted_at(first + lanes - 1); first += lanes) {
         for (int source = 1; source < passes->width; source++, joining += 2 * (int64_t)lanes) {
             for (int k = 0; k < lanes; k++) {
                 double *re = joining + bw_fft_lane_of(k, lanes);
@@ -146,7 +148,7 @@ static bool fill_passes(const bw_fft_passes *passes, double *twiddles, double *j
 static bool fill_unpacking(int64_t points, double *unpacking) {
     circle roots;
     if (!begin_circle(&roots, 2 * points)) return false;
-    for (int64_t k = 0; k <= points / 2; k++) {
+    for (int64_t k = 0; k <= points / 2 && !bw_is_interrupted_at(k); k++) {
         double re = 0, im = 0;
         put_root(&roots, k, &re, &im);
         unpacking[2 * k] = (1 + im) / 2;
@@ -163,8 +165,9 @@ static bool fill_convolution(const bw_fft_plan *plan, double *chirp, double *fil
     double *scratch = bw_malloc_aligned((size_t)plan->scratch * sizeof *scratch);
     const bool has_memory = scratch != NULL && begin_circle(&roots, 2 * points);
     if (has_memory) {
-        memset(filter, 0, 2 * (size_t)length * sizeof *filter);
+        bw_clear_watched(filter, 2 * (size_t)length * sizeof *filter);
         for (int64_t k = 0, square = 0; k < points; square = (square + 2 * k + 1) % (2 * points), k++) {
+            if (bw_is_interrupted_at(k)) break;
             put_root(&roots, square, chirp + 2 * k, chirp + 2 * k + 1);
             const int64_t mirrored = k == 0 ? 0 : length - k;
             filter[2 * k] = filter[2 * mirrored] = chirp[2 * k];
@@ -278,6 +281,6 @@ bw_status bw_fft_plan_for(int64_t points, bool is_packed, bw_buffer **out, bw_er
     *out = recall(points, is_packed);
     if (*out != NULL) return BW_OK;
     BW_TRY(make_plan(points, is_packed, out, err));
-    if (!bw_is_interrupted()) keep(*out); /* or its filter may be unfinished */
+    if (!bw_is_interrupted()) keep(*out); /* or its tables may be unfinished */
     return BW_OK;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/half.h"
+#include "core/interrupts.h"
 #include "core/strided.h"
 #include "kernels/loops/loops.h"
 
@@ -163,11 +164,16 @@ int64_t bw_count_nonzero(bw_dtype dtype, const char *elements, int64_t count) {
 
 SPECIALISED int64_t find_nonzero(bw_dtype dtype, const char *elements, int64_t count, int64_t *positions,
                                  int64_t wanted) {
+    enum { ELEMENTS_PER_POLL = 1 << 18 };
     int64_t found = 0;
     /* Writes every position and keeps some, since a branch on a mask is unpredictable. */
-    for (int64_t i = 0; i < count && found < wanted; i++) {
-        positions[found] = i;
-        found += is_nonzero(dtype, elements, i);
+    for (int64_t first = 0; first < count; first += ELEMENTS_PER_POLL) {
+        if (first > 0 && bw_is_interrupted()) return wanted;
+        const int64_t end = count - first < ELEMENTS_PER_POLL ? count : first + ELEMENTS_PER_POLL;
+        for (int64_t i = first; i < end && found < wanted; i++) {
+            positions[found] = i;
+            found += is_nonzero(dtype, elements, i);
+        }
     }
     return found;
 }

@@ -13,6 +13,7 @@ enum {
     SMALL_BUCKET = 24,  /* or this much, beside its neighbours */
     NETWORK_BITS = 9,   /* of a position in the longest run that the network sorts */
     LONG_RUN = 1 << 18, /* its buckets together take too long for an interrupt to wait */
+    PAGE_ENTRIES = 4096 / sizeof(bw_sort_entry),
     MAX_DIGIT_BITS = 11,
     MIN_SPARE_CANDIDATES = 32,
     SEARCH_BATCH = 8,
@@ -115,6 +116,15 @@ __attribute__((noinline)) static bool network_sort(const bw_sort_entry *from, bw
     return insertion_sort(spare, to, count);
 }
 
+/* The first writes to all buckets would otherwise wait for all the pages at once. False if interrupted. */
+static bool touch_pages(bw_sort_entry *entries, int64_t count) {
+    for (int64_t i = PAGE_ENTRIES - 1; i < count; i += PAGE_ENTRIES) {
+        if (bw_is_interrupted_at(i)) return false;
+        entries[i].key = 0;
+    }
+    return true;
+}
+
 /* A stable radix sort, from the most significant digit. The result goes to `to`, which is `from` or `spare`.
  * Digits cover only the range of the keys at hand, with about one bucket for each, so most data takes two or
  * three levels, and none more than thirteen. False if it was interrupted. */
@@ -149,13 +159,14 @@ static bool radix_sort(bw_sort_entry *from, bw_sort_entry *spare, bw_sort_entry 
         ends[bucket] = start;
         start += size;
     }
+    const bool is_long = count > LONG_RUN;
+    if (is_long && !touch_pages(spare, count)) return false;
     for (int64_t i = 0; i < count; i++) {
         if (bw_is_interrupted_at(i)) return false;
         spare[ends[(from[i].key - lowest) >> shift]++] = from[i];
     }
 
     /* Neighbouring small buckets share one insertion sort, in which no entry leaves its bucket. */
-    const bool is_long = count > LONG_RUN;
     int64_t done = 0;
     start = 0;
     for (size_t bucket = 0; bucket < bucket_count; start = ends[bucket++]) {

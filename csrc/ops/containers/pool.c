@@ -3,9 +3,11 @@
 
 #include <string.h>
 
+#include "core/clearing.h"
+#include "core/interrupts.h"
 #include "ops/layout.h"
 
-enum { FIRST_POOL_WORDS = 128 };
+enum { FIRST_POOL_WORDS = 128, WORDS_PER_POLL = 1 << 19 };
 
 bw_status bw_pool_damaged(const bw_pool *pool) {
     return bw_fail(pool->err, BW_VALUE_ERROR, "a container of this graph is damaged");
@@ -15,7 +17,14 @@ bw_status bw_pool_damaged(const bw_pool *pool) {
 static bw_status move_to(bw_pool *pool, int64_t used, int64_t size) {
     bw_tensor moved;
     BW_TRY(bw_tensor_new(BW_INT64, 1, &size, &moved, pool->err));
-    if (used > 0) memcpy(moved.data, pool->words, (size_t)used * sizeof(int64_t));
+    for (int64_t done = 0; done < used; done += WORDS_PER_POLL) {
+        if (done > 0 && bw_is_interrupted()) {
+            bw_tensor_release(&moved);
+            return BW_INTERRUPT;
+        }
+        const int64_t count = used - done < WORDS_PER_POLL ? used - done : WORDS_PER_POLL;
+        memcpy((int64_t *)moved.data + done, pool->words + done, (size_t)count * sizeof(int64_t));
+    }
     bw_tensor_release(pool->owner);
     bw_tensor_move(&moved, pool->owner);
     pool->words = (int64_t *)pool->owner->data;
@@ -74,11 +83,15 @@ static int64_t *free_segments(const bw_pool *pool, int64_t capacity) {
 int64_t bw_pool_take_segment(bw_pool *pool, int64_t capacity) {
     if (capacity == 0) return BW_POOL_HEADER_WORDS;
     int64_t *chain = free_segments(pool, capacity);
-    const int64_t offset = *chain;
+    int64_t offset = *chain;
     int64_t *segment = bw_pool_span(pool, offset, capacity);
-    if (segment == NULL) return bw_pool_take(pool, capacity);
-    *chain = segment[0];
-    memset(segment, 0, (size_t)capacity * sizeof(int64_t));
+    if (segment != NULL) {
+        *chain = segment[0];
+    } else {
+        offset = pool->words[BW_POOL_USED];
+        pool->words[BW_POOL_USED] += capacity;
+    }
+    bw_clear_watched(pool->words + offset, (size_t)capacity * sizeof(int64_t));
     return offset;
 }
 

@@ -1,6 +1,7 @@
 /* Rows: the lists that are items of other containers. A row's cells hold the slots of its items, in order. */
 #include <string.h>
 
+#include "core/interrupts.h"
 #include "ops/containers/pool.h"
 #include "ops/indexing/index.h"
 
@@ -112,7 +113,7 @@ static bw_status run_clear(bw_word_call *call) {
     BW_TRY(find_row(&pool, call->words[0], &row));
     row.record[BW_POOL_COUNT] = 0;
     const int64_t cells = row.cells - pool.words; /* the pool may move */
-    for (int64_t i = 0; i < row.count; i++)
+    for (int64_t i = 0; i < row.count && !bw_is_interrupted_at(i); i++)
         BW_TRY(drop_slot(&pool, pool.words[cells + i]));
     return BW_OK;
 }

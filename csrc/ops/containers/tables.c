@@ -1,4 +1,5 @@
 /* The ops of hash tables. ops/containers/table.h has their layout. */
+#include "core/interrupts.h"
 #include "ops/containers/table.h"
 #include "ops/layout.h"
 
@@ -59,7 +60,9 @@ static bw_status resize(bw_pool *pool, bw_container *table, int64_t least) {
         return BW_OK;
     bw_container old;
     BW_TRY(replace_cells(pool, table, capacity, &old));
+    if (capacity > LARGE_COUNT && bw_is_interrupted()) return BW_INTERRUPT; /* they may not be empty */
     for (int64_t i = 0; i < old.capacity; i++) {
+        if (bw_is_interrupted_at(i)) return BW_INTERRUPT;
         const int64_t *entry = bw_entry_in(pool, old.cells[i]);
         if (entry == NULL) continue;
         const int64_t cell = cell_holding(table, (uint64_t)entry[BW_ENTRY_HASH], BW_CELL_EMPTY);

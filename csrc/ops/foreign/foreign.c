@@ -4,13 +4,19 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "core/clock.h"
 #include "core/interrupts.h"
 #include "core/strided.h"
 #include "ops/batch.h"
 #include "ops/layout.h"
 #include "ops/vjp.h"
 
-enum { MOST_LOOPS = 1 << 16, BLOCK_LENGTH = 1 << 13 };
+enum {
+    MOST_LOOPS = 1 << 16,
+    SHORTEST_BLOCK = 64, /* whole vectors, so that no element's bits depend on the blocks */
+    LONGEST_BLOCK = 1 << 13,
+    SLOW_BLOCK_NS = 5000000,
+};
 
 /* ---- The table ---- */
 
@@ -301,25 +307,42 @@ static bool has_elements_to_write(const sweep *self) {
     return false;
 }
 
+/* An element may take nanoseconds or milliseconds, so blocks grow only while they prove quick. */
+typedef struct pace {
+    int64_t shortest, block, unwatched, since_ns;
+} pace;
+
+static bool is_interrupted_after(pace *self, int64_t elements) {
+    self->unwatched += elements;
+    if (self->unwatched < self->block) return false;
+    const int64_t now_ns = bw_coarse_now_nanoseconds();
+    if (now_ns - self->since_ns > SLOW_BLOCK_NS)
+        self->block = self->block > self->shortest ? self->block / 2 : self->block;
+    else if (self->block < LONGEST_BLOCK)
+        self->block *= 2;
+    self->since_ns = now_ns;
+    self->unwatched = 0;
+    return bw_is_interrupted();
+}
+
 /* On this thread alone: a loop leaves its exception with the thread that runs it. */
 static bw_status run_rows(sweep *self) {
     if (!has_elements_to_write(self)) return BW_OK;
-    int64_t length = 0, since_asked = 0, position[BW_MAX_RANK] = {0};
+    int64_t length = 0, position[BW_MAX_RANK] = {0};
     const int rank = find_row(self, &length);
     find_core_steps(self);
     char *rows[BW_LOOP_OPERANDS], *data[BW_LOOP_OPERANDS];
     for (int i = 0; i < self->count; i++)
         rows[i] = self->operands[i]->data;
+    const int64_t shortest = self->loop->core_axis_count > 0 ? 1 : SHORTEST_BLOCK;
+    pace speed = {shortest, shortest, 0, bw_coarse_now_nanoseconds()};
     do {
-        for (int64_t start = 0; start < length; start += BLOCK_LENGTH) {
-            self->sizes[0] = length - start < BLOCK_LENGTH ? length - start : BLOCK_LENGTH;
+        for (int64_t start = 0; start < length; start += self->sizes[0]) {
+            self->sizes[0] = length - start < speed.block ? length - start : speed.block;
             for (int i = 0; i < self->count; i++)
                 data[i] = rows[i] + start * self->steps[i];
             BW_TRY(run_loop(self, data));
-            since_asked += self->sizes[0];
-            if (since_asked < BLOCK_LENGTH && self->loop->core_axis_count == 0) continue;
-            since_asked = 0;
-            if (bw_is_interrupted()) return BW_OK;
+            if (is_interrupted_after(&speed, self->sizes[0])) return BW_OK;
         }
     } while (next_row(self, rank, position, rows));
     return BW_OK;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/interrupts.h"
 #include "core/strided.h"
 #include "core/threads.h"
 #include "kernels/linalg/gemm.h"
@@ -164,6 +165,8 @@ bool bw_selection_pack(const bw_selection *selection, const bw_tensor *tensor, b
     return bw_reshape_view(tensor, rank, shape, packed);
 }
 
+enum { ELEMENTS_PER_POLL = 1 << 19 };
+
 /* Moves items between a tensor and their packed form, a row of each item at a time. */
 typedef struct transfer {
     const bw_selection *selection;
@@ -213,7 +216,12 @@ static void transfer_items(void *context, int64_t begin, int64_t end) {
 void bw_selection_write(const bw_selection *selection, const bw_tensor *x, const bw_tensor *packed,
                         bw_scatter_mode mode) {
     transfer job = {.selection = selection, .x = x, .packed = packed, .writes = true, .mode = mode};
-    if (selection->count > 0) transfer_items(&job, 0, selection->count);
+    if (selection->count == 0) return;
+    const int64_t at_once = ELEMENTS_PER_POLL / (bw_tensor_count(packed) / selection->count + 1) + 1;
+    for (int64_t begin = 0; begin < selection->count; begin += at_once) {
+        if (begin > 0 && bw_is_interrupted()) return;
+        transfer_items(&job, begin, selection->count - begin < at_once ? selection->count : begin + at_once);
+    }
 }
 
 static void read_selection(const bw_selection *selection, const bw_tensor *x, const bw_tensor *out) {

@@ -1,4 +1,5 @@
 /* nonzero and repeat_indices: indices whose number depends on the data. */
+#include "core/interrupts.h"
 #include "core/strided.h"
 #include "kernels/loops/indexed.h"
 #include "ops/layout.h"
@@ -19,10 +20,11 @@ static bw_status infer_nonzero(bw_infer *infer) {
 
 /* Turns the flat positions in the first row of `coordinates` into one row for each axis of `x`. */
 static void unravel(const bw_tensor *x, int64_t *coordinates, int64_t found) {
-    for (int axis = x->rank - 1; axis > 0; axis--) {
+    for (int axis = x->rank - 1; axis > 0 && !bw_is_interrupted(); axis--) {
         int64_t size = x->shape[axis];
         int64_t row = 0, start = 0;
         for (int64_t i = 0; i < found; i++) {
+            if (bw_is_interrupted_at(i)) return;
             int64_t flat = coordinates[i];
             /* Neighbours mostly share a row, which saves the division. */
             if ((uint64_t)(flat - start) >= (uint64_t)size) {
@@ -86,9 +88,12 @@ static bw_status run_repeat_indices(const bw_call *call) {
     int64_t *indices = (int64_t *)bw_out(call, 0)->data;
     int64_t written = 0;
     /* Bounded by the total, since another thread may change shared counts meanwhile. */
-    for (int64_t position = 0; position < counts->shape[0]; position++)
-        for (int64_t left = count_at(counts, position); left > 0 && written < total; left--)
+    for (int64_t position = 0; position < counts->shape[0]; position++) {
+        for (int64_t left = count_at(counts, position); left > 0 && written < total; left--) {
+            if (bw_is_interrupted_at(written)) return BW_OK;
             indices[written++] = position;
+        }
+    }
     return BW_OK;
 }
 

@@ -2,6 +2,7 @@
 #include "core/strided.h"
 #include "ops/layout.h"
 #include "ops/random/distributions.h"
+#include "ops/random/long_draws.h"
 
 enum { GENERATOR, FAMILY, ROW, ATTR_COUNT };
 
@@ -90,30 +91,44 @@ static bw_status infer_draw_array(bw_infer *infer) {
 }
 
 /* The operands are the result, and then the parameters in its shape. */
-static void draw_each(bw_generator *generator, const bw_distribution *distribution,
-                      const bw_tensor *const operands[], int count) {
+static bw_status draw_each(bw_long_draw *draws, const bw_distribution *distribution,
+                           const bw_tensor *const operands[], int count) {
     bw_walk walk;
-    if (!bw_walk_start(&walk, operands, count)) return;
+    if (!bw_walk_start(&walk, operands, count)) return BW_OK;
     do {
         for (int64_t i = 0; i < walk.length; i++) {
+            BW_TRY(bw_long_draw_count(draws, 1));
             bw_word in[BW_MOST_PARAMETERS];
             for (int operand = 1; operand < count; operand++)
                 memcpy(&in[operand - 1], walk.data[operand] + i * walk.step[operand], sizeof(bw_word));
-            const bw_scalar sample = {.words = {distribution->sample(generator, in, distribution)}};
+            const bw_scalar sample = {.words = {distribution->sample(draws->generator, in, distribution)}};
             bw_element_copy(distribution->dtype, walk.data[0] + i * walk.step[0], &sample);
         }
     } while (bw_walk_next(&walk));
+    return BW_OK;
 }
 
-static void draw_alike(bw_generator *generator, const bw_distribution *distribution, const bw_word in[],
-                       const bw_tensor *out) {
-    const int64_t count = bw_tensor_count(out);
+static void fill(bw_generator *generator, const bw_distribution *distribution, const bw_word in[],
+                 int64_t count, void *out) {
     if (distribution->fill != NULL) {
-        distribution->fill(generator, in, distribution, count, out->data);
+        distribution->fill(generator, in, distribution, count, out);
         return;
     }
     for (int64_t i = 0; i < count; i++) /* each narrower dtype has a `fill` */
-        ((bw_word *)out->data)[i] = distribution->sample(generator, in, distribution);
+        ((bw_word *)out)[i] = distribution->sample(generator, in, distribution);
+}
+
+static bw_status draw_alike(bw_long_draw *draws, const bw_distribution *distribution, const bw_word in[],
+                            const bw_tensor *out) {
+    const int64_t count = bw_tensor_count(out), size = bw_dtype_size(out->dtype);
+    /* NumPy cuts narrow integers from one word, and drops its rest when it returns. */
+    const int64_t most = size < (int64_t)sizeof(uint32_t) ? count : BW_DRAWS_AT_ONCE;
+    for (int64_t done = 0; done < count; done += most) {
+        const int64_t part = count - done < most ? count - done : most;
+        BW_TRY(bw_long_draw_count(draws, part));
+        fill(draws->generator, distribution, in, part, out->data + done * size);
+    }
+    return BW_OK;
 }
 
 static bw_status run_draw_array(const bw_call *call) {
@@ -136,13 +151,10 @@ static bw_status run_draw_array(const bw_call *call) {
         scalars[i] = parameter->rank == 0 ? parameter->scalar.u64 : 0;
         are_scalars &= parameter->rank == 0;
     }
-    bw_generator *generator = NULL;
-    BW_TRY(bw_get_generator(call->host, call->attrs[GENERATOR], &generator, call->err));
-    if (are_scalars)
-        draw_alike(generator, distribution, scalars, out);
-    else
-        draw_each(generator, distribution, operands, 1 + count);
-    return BW_OK;
+    bw_long_draw draws;
+    BW_TRY(bw_long_draw_start(&draws, call));
+    return are_scalars ? draw_alike(&draws, distribution, scalars, out)
+                       : draw_each(&draws, distribution, operands, 1 + count);
 }
 
 BW_OP(draw, .inputs = {0, BW_MOST_PARAMETERS}, .attrs = {ATTR_COUNT, ATTR_COUNT}, .results = 1,

@@ -1,6 +1,7 @@
 /* draw_positions: `count` different positions below `total`, as a shuffle or a sample picks them. */
 #include "ops/layout.h"
 #include "ops/random/distributions.h"
+#include "ops/random/long_draws.h"
 
 enum { GENERATOR, METHOD, ATTR_COUNT };
 enum { NUMPY_SHUFFLE, NUMPY_CHOICE, NUMPY_UNSHUFFLED_CHOICE, PYTHON_SHUFFLE, PYTHON_SAMPLE, METHOD_COUNT };
@@ -8,16 +9,22 @@ enum { NUMPY_SHUFFLE, NUMPY_CHOICE, NUMPY_UNSHUFFLED_CHOICE, PYTHON_SHUFFLE, PYT
 typedef uint64_t (*index_source)(bw_generator *generator, uint64_t most);
 
 typedef struct request {
-    bw_generator *generator;
+    bw_long_draw draws;
     int64_t total, count;
     int64_t *out;
     bw_buffer *scratch; /* or NULL */
     bw_error *err;
 } request;
 
-static void count_up(int64_t positions[], int64_t total) {
-    for (int64_t i = 0; i < total; i++)
-        positions[i] = i;
+/* Writes 0, `step`, 2 * `step` and so on. */
+static bw_status count_up(request *self, int64_t items[], int64_t count, int64_t step) {
+    for (int64_t first = 0; first < count; first += BW_DRAWS_AT_ONCE) {
+        const int64_t end = count - first < BW_DRAWS_AT_ONCE ? count : first + BW_DRAWS_AT_ONCE;
+        BW_TRY(bw_long_draw_count(&self->draws, end - first));
+        for (int64_t i = first; i < end; i++)
+            items[i] = i * step;
+    }
+    return BW_OK;
 }
 
 /* Gives a list of all the positions, in order. */
@@ -26,28 +33,26 @@ static bw_status list_all(request *self, int64_t **all) {
     BW_TRY(bw_shape_bytes(BW_INT64, 1, &self->total, &bytes, self->err));
     BW_TRY(bw_buffer_new((size_t)bytes, &self->scratch, self->err));
     *all = (int64_t *)self->scratch->data;
-    count_up(*all, self->total);
-    return BW_OK;
+    return count_up(self, *all, self->total, 1);
 }
 
 /* Fisher and Yates's shuffle, from the end, until the items from `first` on are settled. */
-static void shuffle(bw_generator *generator, index_source draw, int64_t items[], int64_t first, int64_t end) {
+static bw_status shuffle(request *self, index_source draw, int64_t items[], int64_t first, int64_t end) {
     for (int64_t i = end - 1; i >= first && i > 0; i--) {
-        const uint64_t other = draw(generator, (uint64_t)i);
+        BW_TRY(bw_long_draw_count(&self->draws, 1));
+        const uint64_t other = draw(self->draws.generator, (uint64_t)i);
         const int64_t item = items[other];
         items[other] = items[i];
         items[i] = item;
     }
+    return BW_OK;
 }
 
 static bw_status take_shuffled_tail(request *self, index_source draw) {
     const int64_t first = self->total - self->count;
     int64_t *all = self->out;
-    if (first == 0)
-        count_up(all, self->total);
-    else
-        BW_TRY(list_all(self, &all));
-    shuffle(self->generator, draw, all, first, self->total);
+    BW_TRY(first == 0 ? count_up(self, all, self->total, 1) : list_all(self, &all));
+    BW_TRY(shuffle(self, draw, all, first, self->total));
     if (first > 0) memcpy(self->out, all + first, (size_t)self->count * sizeof *all);
     return BW_OK;
 }
@@ -62,8 +67,8 @@ static bw_status open_set(request *self, position_set *set) {
     set->bits = 65 - __builtin_clzll((uint64_t)self->count | 1);
     const size_t bytes = sizeof *set->cells << set->bits;
     BW_TRY(bw_buffer_new(bytes, &self->scratch, self->err));
-    set->cells = memset(self->scratch->data, 0, bytes);
-    return BW_OK;
+    set->cells = (uint64_t *)self->scratch->data;
+    return count_up(self, (int64_t *)set->cells, INT64_C(1) << set->bits, 0);
 }
 
 /* False if it was there. */
@@ -84,14 +89,14 @@ static bw_status choose_as_numpy(request *self, bool is_shuffled) {
     position_set taken;
     BW_TRY(open_set(self, &taken));
     for (int64_t i = 0; i < self->count; i++) {
+        BW_TRY(bw_long_draw_count(&self->draws, 1));
         const uint64_t most = (uint64_t)(self->total - self->count + i);
-        const uint64_t drawn = bw_draw_by_multiplying(self->generator, most);
+        const uint64_t drawn = bw_draw_by_multiplying(self->draws.generator, most);
         const bool is_new = add_position(&taken, drawn);
         if (!is_new) add_position(&taken, most);
         self->out[i] = (int64_t)(is_new ? drawn : most);
     }
-    if (is_shuffled) shuffle(self->generator, bw_draw_by_multiplying, self->out, 0, self->count);
-    return BW_OK;
+    return is_shuffled ? shuffle(self, bw_draw_by_multiplying, self->out, 0, self->count) : BW_OK;
 }
 
 /* Python draws from a list of what is left if that is smaller than its set of the taken would be. */
@@ -109,7 +114,8 @@ static bw_status sample_as_python(request *self) {
         int64_t *left = NULL;
         BW_TRY(list_all(self, &left));
         for (int64_t i = 0, last = self->total - 1; i < self->count; i++, last--) {
-            const uint64_t drawn = bw_draw_as_python(self->generator, (uint64_t)last);
+            BW_TRY(bw_long_draw_count(&self->draws, 1));
+            const uint64_t drawn = bw_draw_as_python(self->draws.generator, (uint64_t)last);
             self->out[i] = left[drawn];
             left[drawn] = left[last];
         }
@@ -118,7 +124,8 @@ static bw_status sample_as_python(request *self) {
     position_set taken;
     BW_TRY(open_set(self, &taken));
     for (int64_t i = 0; i < self->count;) {
-        const uint64_t drawn = bw_draw_as_python(self->generator, (uint64_t)self->total - 1);
+        BW_TRY(bw_long_draw_count(&self->draws, 1));
+        const uint64_t drawn = bw_draw_as_python(self->draws.generator, (uint64_t)self->total - 1);
         if (add_position(&taken, drawn)) self->out[i++] = (int64_t)drawn;
     }
     return BW_OK;
@@ -144,7 +151,7 @@ static bw_status run_positions(const bw_call *call) {
     if (self.count > self.total) return bw_fail(call->err, BW_VALUE_ERROR, "the sample is too large");
     BW_TRY(bw_tensor_new(BW_INT64, 1, &self.count, bw_out(call, 0), call->err));
     self.out = (int64_t *)bw_out(call, 0)->data;
-    BW_TRY(bw_get_generator(call->host, call->attrs[GENERATOR], &self.generator, call->err));
+    BW_TRY(bw_long_draw_start(&self.draws, call));
     const bw_status status = pick(&self, call->attrs[METHOD]);
     bw_buffer_release(self.scratch);
     return status;

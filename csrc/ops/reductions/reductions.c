@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "core/interrupts.h"
 #include "core/threads.h"
 #include "kernels/loops/reduce.h"
 #include "ops/batch.h"
@@ -171,6 +172,21 @@ static bw_status infer_accumulate(bw_infer *infer) {
     return BW_OK;
 }
 
+enum { ELEMENTS_PER_POLL = 1 << 21, LONG_ROW = 512 };
+
+/* Each later part is scanned in place, starting from the last result of the one before. */
+static void scan_in_parts(const axis_job *job, char *out, const char *in) {
+    const int64_t size = job->item_size;
+    job->combine->scan(out, in, bw_lesser(job->length, ELEMENTS_PER_POLL));
+    for (int64_t done = ELEMENTS_PER_POLL; done < job->length && !bw_is_interrupted();
+         done += BW_CHUNK_VECTOR) {
+        const int64_t count = bw_lesser(job->length - done, BW_CHUNK_VECTOR);
+        char *last = out + (done - 1) * size;
+        if (in != out) memcpy(last + size, in + done * size, (size_t)(count * size));
+        job->combine->scan(last, last, count + 1);
+    }
+}
+
 static void accumulate_slabs(void *context, int64_t begin, int64_t end) {
     const axis_job *job = context;
     const int64_t row_bytes = job->inner * job->item_size;
@@ -178,11 +194,12 @@ static void accumulate_slabs(void *context, int64_t begin, int64_t end) {
         const char *in = job->in + slab * job->length * row_bytes;
         char *out = job->out + slab * job->length * row_bytes;
         if (job->inner == 1) {
-            job->combine->scan(out, in, job->length);
+            scan_in_parts(job, out, in);
             continue;
         }
         memmove(out, in, row_bytes);
         for (int64_t row = 1; row < job->length; row++) {
+            if (job->inner > LONG_ROW ? bw_is_interrupted() : bw_is_interrupted_at(row)) return;
             const void *operands[] = {out + (row - 1) * row_bytes, in + row * row_bytes};
             job->loop(out + row * row_bytes, operands, job->inner);
         }

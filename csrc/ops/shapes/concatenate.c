@@ -1,6 +1,7 @@
 /* concatenate, list_concatenate and list_stack. */
 #include <inttypes.h>
 
+#include "core/interrupts.h"
 #include "core/strided.h"
 #include "core/threads.h"
 #include "ops/batch_rules.h"
@@ -99,6 +100,11 @@ typedef struct joining {
     int64_t position, start;
 } joining;
 
+/* A copy asks by itself only if it is large. */
+static bool is_interrupted_at_part(int64_t position) {
+    return position % 64 == 63 && bw_is_interrupted();
+}
+
 /* Copies a band along the first axis, which is all of it if the parts are joined along that. */
 static void copy_band(void *context, int64_t begin, int64_t end) {
     const joining *job = context;
@@ -107,6 +113,7 @@ static void copy_band(void *context, int64_t begin, int64_t end) {
     bw_tensor_borrow(out, &slot);
     slot.data += job->start * out->strides[job->axis] + begin * out->strides[0];
     for (int64_t position = job->position; position < count_parts(job->call); position++) {
+        if (is_interrupted_at_part(position)) return;
         bw_tensor_borrow(get_part(job->call, position, &storage), &part);
         if (job->axis > 0) {
             part.data += begin * part.strides[0];
@@ -241,7 +248,7 @@ static bw_status run_list_stack(const bw_call *call) {
     BW_TRY(bw_tensor_new(list->dtype, list->rank + 1, shape, out, call->err));
     bw_tensor_set_contiguous_strides(&slot);
     int64_t item_bytes = bw_tensor_count(&slot) * bw_dtype_size(list->dtype);
-    for (int64_t position = 0; position < list->length; position++) {
+    for (int64_t position = 0; position < list->length && !is_interrupted_at_part(position); position++) {
         bw_list_borrow(list, position, &item);
         if (!bw_has_shape(&item, slot.rank, slot.shape))
             return bw_fail(call->err, BW_VALUE_ERROR, "all input arrays must have the same shape");
