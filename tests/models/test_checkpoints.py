@@ -43,6 +43,22 @@ def assert_holds(model, tensors):
         np.testing.assert_array_equal(weight.numpy(), tensors[name])
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"n_layer": 2**40}, "far more weights than its file holds"),
+        ({"n_embd": 2**40}, "far more weights than its file holds"),
+        ({"num_labels": 2**40}, "num_labels may be at most"),
+        ({"label2id": 3}, "label2id must map"),
+        ({"initializer_range": None}, "initializer_range must be a number"),
+    ],
+)
+def test_a_senseless_config_is_refused_at_once(tmp_path, change, message):
+    (write(tmp_path, draw()) / "config.json").write_text(json.dumps(dataclasses.asdict(CONFIG) | change))
+    with pytest.raises(ValueError, match=message):
+        load(tmp_path)
+
+
 def test_shards(tmp_path):
     assert_holds(load(write_shards(tmp_path, draw())), draw())
     (tmp_path / "part1.safetensors").unlink()

@@ -343,6 +343,14 @@ def test_forged_training_state_changes_no_weight(damage, path):
     assert (model.weights[0] == 1).all()
 
 
+def test_a_file_cannot_ask_for_far_more_weights_than_it_holds(path):
+    stack(layers.Dense(777)).save(path)
+    document, tensors = container.read(path, "model")
+    container.write(path, "model", replaced(document, 777, 2**40), tensors)
+    with pytest.raises(ValueError, match="far more weights"):
+        bw.load_model(path)
+
+
 def test_a_damaged_file_is_refused(path):
     contents = whole_model.FILE.read_bytes()
     for damaged, message in ((contents[:-9], "truncated"), (contents[:-1] + b"\xfe", "checksum")):

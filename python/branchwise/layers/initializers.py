@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,8 @@ Initializer = str | Callable[[Shape, DType], ArrayLike]
 _Draw = Callable[[Shape, DType], Array]
 
 _TRUNCATED_DEVIATION = 0.87962566103423978  # Of a standard normal that is cut off at -2 and 2.
+_ELEMENTS_PER_WEIGHT = 1 << 16  # What it costs to make even the smallest.
+_SPARE_ELEMENTS = 1 << 26  # For new heads, and for what a subclass adds.
 
 
 def _uniform(shape: Shape, dtype: DType, limit: float = 0.05) -> Array:
@@ -87,6 +89,7 @@ def checked(initializer: Initializer) -> Initializer:
 
 class _Mode(threading.local):
     is_blank = False
+    allowance = math.inf  # Of elements, for the weights that are still to be made.
 
 
 _mode = _Mode()
@@ -102,8 +105,27 @@ def blank() -> Iterator[None]:
         _mode.is_blank = before
 
 
+@contextlib.contextmanager
+def bounded_by(stored: Iterable[Shape]) -> Iterator[None]:
+    """Refuse to make far more weights than a file with tensors of these shapes can fill."""
+    before, _mode.allowance = _mode.allowance, 2 * sum(map(_cost, stored)) + _SPARE_ELEMENTS
+    try:
+        yield
+    finally:
+        _mode.allowance = before
+
+
+def _cost(shape: Shape) -> int:
+    return abs(math.prod(shape)) + _ELEMENTS_PER_WEIGHT
+
+
 def draw(initializer: Initializer, shape: Shape, dtype: DType) -> Array:
     """Return a C-contiguous array to which nothing else refers."""
+    _mode.allowance -= min(_cost(shape), 1 << 63)
+    if _mode.allowance < 0:
+        raise ValueError(
+            f"the model's settings ask for far more weights than its file holds, the last of shape {shape}"
+        )
     if _mode.is_blank:
         return np.zeros(shape, dtype)
     if not callable(initializer):

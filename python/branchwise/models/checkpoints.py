@@ -137,7 +137,7 @@ def _bands(tensor: _Stored) -> Iterator[tuple[int, RealArray]]:
     if tensor.dtype not in _FLOATS:
         raise ValueError(f"{tensor.name} in {tensor.path} is {tensor.dtype}, not one of {tuple(_FLOATS)}")
     shapes = {0: tensor.shape}
-    if len(tensor.shape) == 2:
+    if len(tensor.shape) == 2 and 0 not in tensor.shape:
         rows, columns = tensor.shape
         step = TILE_SIDE * (_BAND_ELEMENTS // (TILE_SIDE * columns + 1) + 1)
         shapes = {row: (min(step, rows - row), columns) for row in range(0, rows, step)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import numbers
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -123,7 +124,23 @@ class Request:
         for name, values in supported.items():
             origin = "from_pretrained got" if name in changes else f"{self.files.source} has"
             _require_supported(origin, name, settings.get(name), values)
-        return kind(**kind._changed({name: settings[name] for name in fields if name in settings}, changes))
+        chosen = kind._changed({name: settings[name] for name in fields if name in settings}, changes)
+        try:
+            config = kind(**chosen)
+        except (TypeError, AttributeError, ArithmeticError) as error:
+            _require_numbers(kind, chosen)
+            raise ValueError(f"{self.files.source} has a setting that makes no sense: {error}") from error
+        _require_numbers(kind, chosen)  # Only now, since a config's own checks say more.
+        return config
+
+
+def _require_numbers(kind: type[PreTrainedConfig], settings: Mapping[str, object]) -> None:
+    for field in dataclasses.fields(kind):
+        value, is_optional = settings.get(field.name, 0), str(field.type).endswith(" | None")
+        is_number = str(field.type).removesuffix(" | None") in ("int", "float")
+        is_free = field.name.endswith("_token_id") or (value is None and is_optional)
+        if is_number and not is_free and not isinstance(value, numbers.Real):
+            raise ValueError(f"{field.name} must be a number, not {value!r}")
 
 
 def _plain(value: object) -> object:

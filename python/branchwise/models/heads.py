@@ -135,7 +135,7 @@ class Classifier(WithHead):
         """Return why the stored head may not serve, and its tensors that do not."""
         prefix = self._output.partition(".")[0] + "."
         stored = checkpoint.names(prefix)
-        architectures = " ".join(checkpoint.settings.get("architectures") or ())
+        architectures = str(checkpoint.settings.get("architectures"))
         if not self._labels_tokens and "TokenClassification" in architectures:
             return "has a classifier that labels each token, and not whole texts", stored
         if self._labels_tokens and "SequenceClassification" in architectures:

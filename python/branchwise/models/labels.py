@@ -7,6 +7,8 @@ from typing import Any
 
 from branchwise.nn import checks
 
+_MOST_UNNAMED = 1 << 22  # Each gets a name, in two dicts.
+
 
 def completed(
     num_labels: int | None, id2label: Mapping[int, str] | None, label2id: Mapping[str, int] | None
@@ -14,11 +16,15 @@ def completed(
     """Return all three settings from those that are given, or nothing if none is."""
     if num_labels is not None:
         num_labels = checks.positive_integer(num_labels, "num_labels")
+    if not isinstance(label2id, Mapping | None):
+        raise ValueError(f"label2id must map names to integers, not be {label2id!r}")
     if id2label is None and label2id is not None and num_labels in (None, len(label2id)):
         id2label = {number: name for name, number in label2id.items()}
     if id2label is None:
         if num_labels is None:
             return {}
+        if num_labels > _MOST_UNNAMED:
+            raise ValueError(f"num_labels may be at most {_MOST_UNNAMED}, and is {num_labels}")
         id2label = {number: f"LABEL_{number}" for number in range(num_labels)}
     if not isinstance(id2label, Mapping) or not all(str(key).lstrip("-").isdecimal() for key in id2label):
         raise ValueError(f"id2label must map integers to names, not be {id2label!r}")

@@ -120,7 +120,8 @@ class PreTrainedModel(Model):
         own = {name: request.changes.pop(name) for name in cls._own_keywords if name in request.changes}
         config = request.config(cls._family.config_class)
         checkpoint = _open(request, cls._family, config)
-        model = cls._to_fill(config, checkpoint, **own)
+        with initializers.bounded_by(map(checkpoint.shape, checkpoint.names(""))):
+            model = cls._to_fill(config, checkpoint, **own)
         weights = model._named_weights()
         checkpoint.discard(checkpoint.names(*cls._other_heads))
         if not any(name.startswith(_POOLER) for name in weights):

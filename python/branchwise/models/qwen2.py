@@ -34,7 +34,8 @@ class Qwen2Config(llama.LlamaLikeConfig):
         super().__post_init__()
         if self.layer_types is not None and len(self.layer_types) != self.num_hidden_layers:
             raise ValueError(f"layer_types must have one item for each of {self.num_hidden_layers} layers")
-        for block in range(self.num_hidden_layers):
+        last = self.num_hidden_layers - 1  # Without `layer_types`, it has a window if any block has.
+        for block in [last] if self.layer_types is None else range(self.num_hidden_layers):
             self._window(block)
 
     def _biases(self) -> tuple[bool, bool, bool]:

@@ -137,7 +137,7 @@ def read_json(path: Path) -> dict[str, Any]:
     """Return the object in a JSON file."""
     try:
         contents = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is truncated or is not JSON: {error}") from None
     if not isinstance(contents, dict):
         raise ValueError(f"{path} must hold a JSON object, not a {type(contents).__name__}")

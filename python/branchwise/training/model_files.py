@@ -231,7 +231,7 @@ def load_model(
 
     decoder = decoding.Decoder(tensors, custom)
     with _reading(filepath, has_custom=bool(needed)):
-        with _leaving_no_trace():
+        with _leaving_no_trace(), initializers.bounded_by(tensor.shape for tensor in tensors.values()):
             model = _make(decoder, document)
             contents = weights.Contents(model)
             _restore_state(decoder, document["state"], contents)
