@@ -118,11 +118,11 @@ static bw_status compute_whole(const selector *self, bw_ssa *value, bw_ssa **out
 /* It computes every element, however few are selected. So it must take about as long as making the mask did.
  */
 static bw_status try_select(bw_graph *graph, const bw_node *nonzero, bw_node *scatter, bw_error *err) {
+    if (scatter->op != &bw_op_scatter) return BW_OK;
     bw_ssa *inputs[] = {nonzero->inputs[0], scatter->inputs[1], scatter->inputs[0]};
     selector self = {graph, scatter, nonzero, MOST_SELECTED_OPS, {inputs[2]}, 1, err};
-    if (scatter->op != &bw_op_scatter || !bw_writes_in_c_order(scatter) ||
-        !bw_is_elementwise(inputs[0]->node) || !bw_shapes_proven_equal(inputs[2]->type, mask_type(&self)) ||
-        !can_compute_whole(&self, inputs[1]))
+    if (!bw_writes_in_c_order(scatter) || !bw_is_elementwise(inputs[0]->node) ||
+        !bw_shapes_proven_equal(inputs[2]->type, mask_type(&self)) || !can_compute_whole(&self, inputs[1]))
         return BW_OK;
     BW_TRY(compute_whole(&self, inputs[1], &inputs[1]));
     const bw_node_parts select = {&bw_op_where, inputs, 3, .result_count = 1};
