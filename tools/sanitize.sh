@@ -81,6 +81,8 @@ address | thread)
 "")
     check_binding
     under address -m pytest -q
+    export BRANCHWISE_FUZZ_SCALE=2
+    under address -m pytest -q tests/safety
     under thread -m pytest -q tests/safety/test_races.py tests/conditions/test_{interrupts,many_threads,reentry}.py
     ;;
 *)

@@ -132,6 +132,10 @@ def seal_for_another_key(entry):
     entry.write_bytes(code + hashlib.sha256(b"0" * 64 + code).hexdigest().encode())
 
 
+def seal_what_is_no_library(entry):
+    entry.write_bytes(b"text" + hashlib.sha256(entry.stem.encode() + b"text").hexdigest().encode())
+
+
 def replace_by_a_pipe(entry):
     entry.unlink()
     os.mkfifo(entry, 0o600)
@@ -145,6 +149,8 @@ SPOILERS = {
     "writable": lambda entry: entry.chmod(0o620),
     "link": lambda entry: entry.symlink_to(entry.rename(entry.with_name("elsewhere"))),
     "pipe": replace_by_a_pipe,
+    "vast": lambda entry: os.truncate(entry, 1 << 40),
+    "sealed, but no library": seal_what_is_no_library,
 }
 
 
@@ -154,6 +160,15 @@ def test_a_spoilt_entry_is_replaced_and_never_loaded(entry, how):
     assert not starts_native()
     compile_triangle()
     assert starts_native()
+
+
+def test_random_damage_is_never_loaded(entry):
+    rng, whole = np.random.default_rng(0), entry.read_bytes()
+    for _ in range(int(6 * float(os.environ.get("BRANCHWISE_FUZZ_SCALE", "1")))):
+        start, end = sorted(rng.integers(len(whole), size=2))
+        middle = [b"", bytes(end - start), rng.bytes(end - start), whole[start:end] * 2][rng.integers(4)]
+        entry.write_bytes(contents := whole[:start] + middle + whole[end:] * int(rng.integers(2)))
+        assert starts_native() == (contents == whole)
 
 
 def test_a_folder_that_others_can_write_is_not_used(entry):

@@ -1,11 +1,16 @@
 """Small programs that between them reach each part of the engine. A builder gives a function and a call."""
 
 import gc
+import os
+import random
 
 import numpy as np
 
 import branchwise as bw
 from branchwise import _engine
+
+# Whether to add the programs that take longer than the default suite can spare.
+IS_THOROUGH = float(os.environ.get("BRANCHWISE_FUZZ_SCALE", "1")) > 1
 
 
 def sample(*shape, dtype=np.float64):
@@ -125,6 +130,103 @@ def fourier_transforms():
     return f, (sample(131, 6),)
 
 
+def containers():
+    def f(numbers):
+        groups, seen = {}, set()
+        for number in numbers.tolist():
+            groups.setdefault((number % 3, 0.5), []).append(number)
+            seen.add(number * 7)
+        seen -= {7, 14}
+        return groups, seen.copy(), sorted(groups.pop((0, 0.5)))
+
+    return f, (np.arange(40),)
+
+
+def draws():
+    def f(x, seed):
+        rng, legacy, python = (
+            np.random.default_rng(seed),
+            np.random.RandomState(seed),
+            random.Random(int(seed)),
+        )
+        total = 0.0
+        for rate in x:
+            total += rng.gamma(abs(rate)) + legacy.normal() + python.random()
+        return total, rng.normal(x), rng.choice(50, 4, replace=False), python.sample(range(9), 3)
+
+    return f, (sample(3), np.int64(1))
+
+
+def other_kernels():
+    def f(x):
+        filtered = np.convolve(x, x[:5]), np.histogram(x, 4)[0], np.add.reduceat(x, [0, 7]), np.median(x)
+        return filtered, np.logaddexp2(x, x[:, None]), x[x > 0].sum(), np.packbits(x > 0)
+
+    return f, (sample(30),)
+
+
+def caught_errors():
+    def f(x, picks):
+        total = x[0]
+        for pick in picks:
+            try:
+                total = total + x[pick]
+            except IndexError:
+                total = -total
+        return total
+
+    return f, (sample(3, 2), np.array([1, 7, 2]))
+
+
+def loop_nests():
+    def f(x):
+        out, counts = np.zeros_like(x), np.zeros(4, np.int64)
+        for i in range(len(x)):
+            row = x[i, : i + 1] * 2
+            for j in range(i + 1):
+                out[i, j] = row[j] - row[j // 2] + row @ row
+            counts[i % 4] += 1
+        return out, counts
+
+    return f, (sample(150, 150),)
+
+
+def batches():
+    def settle(row, pick, w):
+        while row @ row > 1:
+            row = np.tanh(row @ w) / 2 if row[pick] > 0 else row / 2
+        return row
+
+    def f(x, picks, w):
+        return bw.vmap(settle, (0, 0, None))(x, picks, w)
+
+    return f, (sample(9, 24), np.arange(9), sample(24, 24))
+
+
+def tangents():
+    def swing(x, n):
+        x, path = x.copy(), []
+        for i in range(n):
+            x[i % 2] = abs(x[0] * x[1]) if x[0] > 0 else np.sin(x[1])
+            path.append(x * 2)
+        return np.stack(path)
+
+    return lambda x, n: bw.jacfwd(swing)(x, n), (sample(2), np.int64(3))
+
+
+def recomputed_gradients():
+    def power(x, n):
+        return x if n == 0 else x * power(np.cos(x), n - 1)
+
+    def loss(x, n):
+        x = x.copy()
+        for i in range(n):
+            x[i % 2] *= bw.checkpoint(np.linalg.norm)(x)
+        return power(x, n).sum()
+
+    return lambda x, n: bw.grad(loss)(x, n), (sample(2), np.int64(3))
+
+
 BUILDERS = [
     branches_and_loops,
     lists,
@@ -140,6 +242,9 @@ BUILDERS = [
     feeds,
     packed_weights,
 ]
+if IS_THOROUGH:
+    BUILDERS += [containers, draws, other_kernels, caught_errors, loop_nests]
+    BUILDERS += [batches, tangents, recomputed_gradients]
 
 
 def decorated(builder):

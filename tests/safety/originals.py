@@ -5,6 +5,7 @@ import copy
 import json
 
 import numpy as np
+import scipy.linalg
 from oracle import load_cases
 
 import branchwise as bw
@@ -85,6 +86,63 @@ def writing(x, i):
     return before, x[1:]
 
 
+def filtering(x, i):
+    spectrum = np.fft.rfft(x, i + 6, axis=0) * np.fft.fft(x[0])
+    return abs(np.fft.irfft2(spectrum)), np.convolve(x[0], x[i]), np.histogram(x, np.sort(x[0]))[0]
+
+
+def tiling(x, i):
+    """Wide enough for Winograd's method."""
+    images = np.broadcast_to(x[None, :8, :1, None] * x[0, :32], (3, 8, 8, 32))
+    return (bw.nn.max_pool(bw.nn.conv(images, images[:, :3, :1] * x[i, :32, None], padding=1), 3),)
+
+
+CODES = [bw.Variable(np.eye(34, 70, dtype=np.float32), storage=name) for name in ("int8", "bfloat16")]
+
+
+def decoding(x, i):
+    first, second = CODES
+    return x @ first @ second.T, first @ (x[i] @ second), x @ first[:, 3:9], second[np.argsort(x[0])]
+
+
+def triangular(x, i):
+    square = x.T @ x + np.eye(x.shape[1])
+    factor = scipy.linalg.cho_factor(square)
+    solved = scipy.linalg.cho_solve(factor, x.T), scipy.linalg.solve_banded((1, 1), square[:3], x[i])
+    return *solved, scipy.linalg.lu(square)[1], scipy.linalg.eigh(square, square)[0], np.linalg.eig(square)[1]
+
+
+def counting(x, i):
+    groups, seen = {}, set()
+    for number in x[i].tolist():
+        groups.setdefault((int(number), 0.5), []).append(number)
+        seen.add(int(number) * 7)
+        seen.discard(int(i))
+    return len(groups.popitem()[1]), groups, seen.copy(), [sorted(row) for row in groups.values()]
+
+
+def viewing(x, i):
+    windows = np.lib.stride_tricks.sliding_window_view(x[0], i + 1)
+    return windows.sum(axis=1), np.unpackbits(x.view(np.uint8)), np.logaddexp2(x, x[i]), np.median(x, axis=0)
+
+
+def nesting(x, i):
+    out = np.zeros_like(x)
+    for row in range(len(x)):
+        for column in range(i, x.shape[1]):
+            out[row, column] = x[row, column - i] * x[row - 1, column] + x[row, :column] @ x[0, :column]
+    return (out,)
+
+
+def batching(x, i):
+    def settle(row):
+        while row @ row > 1:
+            row = np.tanh(row @ (x.T @ x)) / 9 if row[i] > 0 else row / 2
+        return row
+
+    return bw.vmap(settle)(x), bw.jvp(settle, (x[0],), (x[i],))[1]
+
+
 def gradient_of(function):
     def loss(x, i):
         return sum((y * y).sum() for y in function(x, i) if not isinstance(y, tuple))
@@ -104,13 +162,21 @@ PROGRAMS = [
     looping,
     recurring,
     writing,
+    filtering,
+    tiling,
+    decoding,
+    triangular,
+    counting,
+    viewing,
+    nesting,
+    batching,
 ]
 
 
 def program_graphs():
     for function in [*PROGRAMS, *map(gradient_of, PROGRAMS)]:
         for shape, dtype in [((None, None), "float64"), ((9, 34), "float32"), ((None, 19), "float32")]:
-            with contextlib.suppress(bw.TraceError):  # Some have no gradient.
+            with contextlib.suppress(bw.TraceError, ValueError):  # Some have no gradient, or one width.
                 yield bw.function(function).trace(bw.TensorSpec(shape, dtype), np.int64(1))
 
 

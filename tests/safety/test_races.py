@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from exercises import BUILDERS, decorated, expected_from, sample
+from exercises import BUILDERS, IS_THOROUGH, decorated, expected_from, sample
 from oracle import assert_same
 
 import branchwise as bw
@@ -41,6 +41,12 @@ def powers(matrix):
     return row
 
 
+def filtered(x):
+    images, kernel = x.reshape(2, 64, 64, 32), x[:18].reshape(3, 3, 32, 32) / 99
+    in_float32 = bw.nn.conv(images.astype(np.float32), kernel.astype(np.float32), padding=1)
+    return in_float32, bw.nn.conv(images, kernel, 2, "same"), bw.nn.max_pool(images, 3, 2)
+
+
 THREADED = {
     "invariant products": lambda x: (powers(x), powers(x + x.T)),
     "map": lambda x: np.exp(x),
@@ -54,6 +60,17 @@ THREADED = {
     "sorts": lambda x: np.sort(x[:128]),
     "factors": lambda x: np.linalg.slogdet(x[:64].reshape(32, 32, 32))[1],
 }
+if IS_THOROUGH:
+    THREADED |= {
+        "blocked factors": lambda x: np.linalg.solve(x @ x.T + np.eye(len(x)), x),
+        "fourier transforms": lambda x: (np.fft.rfft2(x), np.fft.ifft(x[:, :263])),
+        "filters": lambda x: (np.convolve(x[:99].ravel(), x[0]), np.histogram(x, 9)[0]),
+        "masks": lambda x: (x[x > 0], x[x > 1].sum()),
+        "shared sort": lambda x: np.sort(x, axis=None),
+        "complex products": lambda x: (x[:200] + 1j) @ (x[:, :200] - 1j),
+        "images": filtered,
+        "image gradients": lambda x: bw.grad(lambda x: sum(y.sum() for y in filtered(x)))(x),
+    }
 
 
 @pytest.mark.parametrize("name", THREADED)
@@ -92,6 +109,14 @@ def test_weights_are_packed_and_restored_under_running_products():
                     np.testing.assert_array_equal(np.array(weights), values)
 
         together(multiply_or_read)
+
+
+@pytest.mark.parametrize("storage", ["int8", "bfloat16"])
+def test_compact_products_with_rival_callers(storage):
+    weights, x = bw.Variable(sample(384, 384) / 20, storage=storage), sample(5, 384, dtype=np.float32)
+    products = bw.function(lambda x: (x @ weights, x[0] @ weights, weights @ x[0]))
+    expected = products(x)
+    together(lambda _: assert_same(products(x), expected))
 
 
 def spin(x, n):
