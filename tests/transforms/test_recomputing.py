@@ -1,5 +1,6 @@
 """`bw.checkpoint` changes the memory that a gradient takes, and nothing else."""
 
+import os
 import random
 import subprocess
 import sys
@@ -207,6 +208,7 @@ for function in (*map(bw.checkpoint, (swapped, noisy, filled, nested, batched)),
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.skipif("san" in os.environ.get("LD_PRELOAD", ""), reason="a sanitizer holds freed memory")
 def test_a_loop_needs_the_root_of_its_tape(tmp_path):
     script = tmp_path / "peaks.py"
     script.write_text(PEAKS)
