@@ -197,14 +197,20 @@ def in_parts(x, picks, generator, legacy, python):
         python.sample(range(10**6), 9999)[-1],
         legacy.gamma(x[:9999] + 1),
     )
-    passes = np.cumsum(x), np.bincount(picks[:600_000], x[:600_000]), np.flatnonzero(picks == 1)
+    passes = np.cumsum(x), np.bincount(picks, x[:600_000]), np.flatnonzero(picks == 1)
     return *drawn, *positions, *passes, np.fft.rfft(x, 2**13 * 3 * 5 * 7)
 
 
 def test_work_that_is_cut_into_parts_for_polls_gives_the_same_results():
     def arguments():
-        x = noise(2_200_000).astype(float)
-        return x, (x * 9).astype(int), np.random.default_rng(0), np.random.RandomState(0), random.Random(0)
+        x = noise(4_300_000).astype(float)
+        return (
+            x,
+            (x[:600_000] * 9).astype(int),
+            np.random.default_rng(0),
+            np.random.RandomState(0),
+            random.Random(0),
+        )
 
     *got, spectrum = bw.function(in_parts)(*arguments())
     *expected, expected_spectrum = in_parts(*arguments())

@@ -160,7 +160,7 @@ def draws():
 def other_kernels():
     def f(x):
         filtered = np.convolve(x, x[:5]), np.histogram(x, 4)[0], np.add.reduceat(x, [0, 7]), np.median(x)
-        return filtered, np.logaddexp2(x, x[:, None]), x[x > 0].sum(), np.packbits(x > 0)
+        return filtered, np.spacing(x[:, None] * x), x[x > 0].sum(), np.packbits(x > 0)
 
     return f, (sample(30),)
 

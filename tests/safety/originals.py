@@ -123,7 +123,7 @@ def counting(x, i):
 
 def viewing(x, i):
     windows = np.lib.stride_tricks.sliding_window_view(x[0], i + 1)
-    return windows.sum(axis=1), np.unpackbits(x.view(np.uint8)), np.logaddexp2(x, x[i]), np.median(x, axis=0)
+    return windows.sum(axis=1), np.unpackbits(x.view(np.uint8)), np.spacing(x), np.median(x, axis=0)
 
 
 def nesting(x, i):
@@ -201,4 +201,4 @@ def read_all(folder):
                 with contextlib.suppress(bw.TraceError):
                     bw.save(graph, folder / f"{kind}{number:03}.safetensors")
     programs, cases = ([read(path) for path in sorted(folder.glob(kind))] for kind in ("program*", "case*"))
-    return programs * (len(cases) // len(programs)) + cases
+    return programs * (len(cases) // len(programs) + 1) + cases

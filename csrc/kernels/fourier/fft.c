@@ -85,7 +85,7 @@ static inline __attribute__((always_inline)) void copy_as(bw_dtype dtype, bool i
                                                           int64_t pitch) {
     const bool is_single = dtype == BW_FLOAT32 || dtype == BW_COMPLEX64;
     const int64_t length = own->count, step = own->step, spacing = own->spacing;
-    for (int64_t i = 0; i < length && !bw_is_interrupted_at(i); i++) {
+    for (int64_t i = 0; i < length; i++) {
         for (int line = 0; line < count; line++) {
             char *element = lines[line] + i * step;
             double *copy = copies + line * pitch + i * spacing;
@@ -102,7 +102,7 @@ static inline __attribute__((always_inline)) void copy_as(bw_dtype dtype, bool i
 }
 
 static inline __attribute__((always_inline)) void
-copy_lines(bool is_input, const side *own, char *const lines[], int count, double *copies, int64_t pitch) {
+copy_part(bool is_input, const side *own, char *const lines[], int count, double *copies, int64_t pitch) {
     if (own->dtype == BW_FLOAT32)
         copy_as(BW_FLOAT32, is_input, own, lines, count, copies, pitch);
     else if (own->dtype == BW_FLOAT64)
@@ -111,6 +111,19 @@ copy_lines(bool is_input, const side *own, char *const lines[], int count, doubl
         copy_as(BW_COMPLEX64, is_input, own, lines, count, copies, pitch);
     else
         copy_as(BW_COMPLEX128, is_input, own, lines, count, copies, pitch);
+}
+
+static inline __attribute__((always_inline)) void
+copy_lines(bool is_input, const side *own, char *const lines[], int count, double *copies, int64_t pitch) {
+    side part = *own;
+    for (int64_t first = 0; first < own->count; first += POINTS_PER_TASK) {
+        if (first > 0 && bw_is_interrupted()) return;
+        char *starts[TILE];
+        for (int line = 0; line < count; line++)
+            starts[line] = lines[line] + first * own->step;
+        part.count = bw_lesser(POINTS_PER_TASK, own->count - first);
+        copy_part(is_input, &part, starts, count, copies + first * own->spacing, pitch);
+    }
 }
 
 static void transform_tile(const job *self, char *const inputs[], char *const outputs[], int count,

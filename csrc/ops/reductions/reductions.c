@@ -172,7 +172,7 @@ static bw_status infer_accumulate(bw_infer *infer) {
     return BW_OK;
 }
 
-enum { ELEMENTS_PER_POLL = 1 << 21, LONG_ROW = 512 };
+enum { ELEMENTS_PER_POLL = 1 << 22, LONG_ROW = 512 };
 
 /* Each later part is scanned in place, starting from the last result of the one before. */
 static void scan_in_parts(const axis_job *job, char *out, const char *in) {
