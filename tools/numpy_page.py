@@ -41,7 +41,7 @@ GROUPS = {
         busday_count busday_offset busdaycalendar bytes_ clongdouble complex256 datetime64 datetime_as_string
         datetime_data float128 frompyfunc fromstring is_busday isnat longdouble object_ str_ timedelta64 void
     """,
-    "Subclasses of `ndarray`, and all of `np.ma` that makes one": "asmatrix bmat matrix recarray record",
+    "Subclasses of `ndarray`": "asmatrix bmat matrix recarray record",
     "Settings: change them around the call": "printoptions set_printoptions setbufsize seterrcall",
     "Others": "",
 }
@@ -65,6 +65,7 @@ NOTES = """\
   removes, the number of variables of `cov` and `histogramdd`.
 - `partition`, `argpartition` and `shares_memory` are host calls, as are `base` and `flags.owndata` of an
   argument. To stay in the engine, use `sort`, `argsort`, `bw.top_k` and `may_share_memory`.
+- Masked arrays that the function makes with `np.ma` work by host calls, whose results have no type.
 - `nditer` has no buffers, casts, new outputs or external loop, and goes in C or Fortran order.
 - `linalg.qr` has no mode `raw`, `arange` makes no bools, and `r_` no matrix.
 - `einsum` picks its own order of products. It refuses `optimize` for three or more operands of mixed integer
@@ -80,7 +81,7 @@ NOTES = """\
 - `base` and `flags.owndata` are known for arguments, and for what operators, ufuncs, `copy`, `zeros` and
   their like make.
 - `as_strided` must stay within its array, or for an argument within what was passed. It and `view` must be
-  aligned, and have no gradient. `sliding_window_view` has one.
+  aligned. `as_strided` has no gradient, nor has a `view` of a float's bits. `sliding_window_view` has one.
 - Setting `shape`, `dtype` or `flags.writeable` is refused under a run-time test that the array is older than,
   and on an array that a branch or loop may have given another name. On an argument it is a host call.
 - `ndarray.resize` to another size needs `refcheck=False`.
