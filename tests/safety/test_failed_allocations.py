@@ -91,6 +91,19 @@ def test_compiling(monkeypatch):
     fail_each(compile_and_call, expected_from(builder))
 
 
+@pytest.mark.skipif(not exercises.IS_THOROUGH, reason="it is slow")
+@pytest.mark.parametrize("builder", [exercises.loop_nests, exercises.draws])
+def test_writing_the_code_of_nests(builder, monkeypatch):
+    monkeypatch.delenv("BRANCHWISE_NATIVE")
+    monkeypatch.setenv("BRANCHWISE_CC", "/no/such/compiler")
+
+    def compile_anew():
+        function, args = decorated(builder)
+        return function.trace(*args).compile
+
+    fail_each(compile_anew, False)
+
+
 def test_packing_and_unpacking():
     x, values = exercises.sample(5, 256), exercises.sample(256, 256)
     product = bw.function(lambda x, weights: x @ weights)
