@@ -6,6 +6,7 @@
 #include "ops/layout.h"
 #include "ops/registry.h"
 #include "transforms/autodiff/mirrors.h"
+#include "transforms/editing.h"
 
 static bw_sweep *sweep_of(const bw_mirror *self) {
     return self->thread.sweep;
@@ -45,7 +46,7 @@ static bw_ssa *pinned(void *mirror, bw_ssa *array) {
 static void pin_if_joined(bw_mirror *self, bw_ssa **entry, const bw_ssa *join) {
     const bw_ssa *value = *entry;
     if (self->is_settled || !is_followed(self, join) || is_followed(self, value) || value->type->rank == 0 ||
-        bw_is_made_by(value, &bw_op_placeholder) || bw_is_made_by(value, &bw_op_empty_list))
+        bw_is_blank(value))
         return;
     *entry = value->type->is_list ? bw_map_list(sweep_of(self), *entry, pinned, self) : pinned(self, *entry);
     self->has_recalled = true;

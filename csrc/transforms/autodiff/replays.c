@@ -4,6 +4,7 @@
 #include "ir/functions.h"
 #include "ops/registry.h"
 #include "transforms/autodiff/checkpoints.h"
+#include "transforms/editing.h"
 #include "transforms/rebuilding.h"
 
 /* Fewer elements than this are cheaper to keep than the generators' states. */
@@ -38,7 +39,7 @@ static bool draws_again(const replayer *self) {
 static bool is_recorded(const replayer *self, const bw_node *node) {
     if (is_draw(node)) return !draws_again(self);
     if (bw_op_is_store(node->op) || bw_is_call(node)) return false;
-    return bw_op_has_effect(node->op) || node->op == &bw_op_impure_ufunc || node->op == &bw_op_address;
+    return !bw_op_is_repeatable(node->op);
 }
 
 static bool note_effects(void *context, const bw_node *node) {

@@ -7,6 +7,7 @@
 #include "ops/registry.h"
 #include "transforms/autodiff/elements.h"
 #include "transforms/autodiff/threading.h"
+#include "transforms/editing.h"
 #include "transforms/trips.h"
 
 enum {
@@ -18,12 +19,7 @@ enum {
 static const bw_type integer_type = {.dtype = BW_INT64};
 
 bw_ssa *bw_insert(bw_sweep *sweep, bw_region *region, bw_node *previous, const bw_node_parts *parts) {
-    bw_node *node = NULL;
-    if (!BW_ATTEMPT(sweep, bw_node_new(sweep->vjp.builder->graph, parts, &node, sweep->vjp.err)))
-        return sweep->vjp.stand_in;
-    node->site = sweep->vjp.builder->site;
-    bw_node_insert(region, previous, node);
-    return node->results[0];
+    return bw_insert_node(&sweep->vjp, region, previous, parts);
 }
 
 /* Adds an op without attributes after the node that makes `previous`, or first in the region that carries it.

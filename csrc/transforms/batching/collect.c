@@ -5,6 +5,7 @@
 #include "ops/batch.h"
 #include "ops/index_items.h"
 #include "ops/registry.h"
+#include "transforms/editing.h"
 
 int64_t bw_static_size(bw_vjp *code, bw_ssa *integer) {
     const bw_tensor *constant = bw_ssa_constant(integer);
@@ -21,22 +22,12 @@ bool bw_can_collect_rows(const bw_graph *graph, const bw_ssa *value) {
     return outside.rank + 1 < BW_MAX_RANK;
 }
 
-/* Adds a node, whose one result has the type given, after `previous`. */
-static bw_ssa *insert(bw_vjp *code, bw_region *region, bw_node *previous, const bw_node_parts *parts) {
-    bw_node *node = NULL;
-    if (code->status == BW_OK) code->status = bw_node_new(code->builder->graph, parts, &node, code->err);
-    if (code->status != BW_OK) return code->stand_in;
-    node->site = code->builder->site;
-    bw_node_insert(region, previous, node);
-    return node->results[0];
-}
-
 static bw_ssa *insert_before(bw_vjp *code, const bw_node *loop, const bw_node_parts *parts) {
-    return insert(code, loop->region, loop->previous, parts);
+    return bw_insert_node(code, loop->region, loop->previous, parts);
 }
 
 static bw_ssa *append_to_body(bw_vjp *code, const bw_node *loop, const bw_node_parts *parts) {
-    return insert(code, loop->regions[0], loop->regions[0]->last, parts);
+    return bw_insert_node(code, loop->regions[0], loop->regions[0]->last, parts);
 }
 
 static bw_ssa *size_before(bw_vjp *code, const bw_node *loop, int64_t size) {

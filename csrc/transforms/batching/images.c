@@ -1,7 +1,7 @@
 /* What stands for the body's values and sizes in the new code, and plain copies of its nodes. */
-#include "ir/builder_internal.h"
 #include "ir/structure.h"
 #include "transforms/batching/batcher.h"
+#include "transforms/editing.h"
 
 void bw_set_image(bw_batcher *self, const bw_ssa *value, bw_ssa *image) {
     bw_image_change *change = bw_batcher_alloc(self, 1, sizeof *change);
@@ -40,8 +40,7 @@ bw_type bw_image_type(bw_batcher *self, const bw_ssa *value, bool has_items) {
         type.shape[type.rank++] = old->is_list ? BW_ANY_SIZE : bw_static_size(&self->code, self->scope.count);
     for (int axis = 0; axis < old->rank; axis++) {
         const int64_t size = old->shape[axis];
-        const bool is_own =
-            bw_size_is_symbol(size) && bw_symbol_source(self->code.builder->graph, size)->origin == value;
+        const bool is_own = bw_is_own_size(self->code.builder->graph, value, size);
         type.shape[type.rank++] = is_own ? BW_ANY_SIZE : translate_size(self, size);
     }
     return type;
@@ -76,10 +75,6 @@ bw_ssa *bw_conform_to(bw_batcher *self, bw_ssa *x, const bw_type *type) {
 
 /* ---- Values ---- */
 
-static bool is_blank(const bw_ssa *value) {
-    return bw_is_made_by(value, &bw_op_placeholder) || bw_is_made_by(value, &bw_op_empty_list);
-}
-
 /* Their types may hold the body's symbols. */
 static bw_ssa *blank_like(bw_batcher *self, const bw_ssa *blank, bool has_items) {
     bw_graph *graph = self->code.builder->graph;
@@ -94,7 +89,7 @@ static bw_ssa *blank_like(bw_batcher *self, const bw_ssa *blank, bool has_items)
 bw_ssa *bw_image_of(bw_batcher *self, bw_ssa *value) {
     const bw_value_plan *plan = bw_value_plan_of(self, value);
     if (plan->is_inside) return plan->image != NULL ? plan->image : self->code.stand_in;
-    return is_blank(value) && bw_type_count(value->type) < 0 ? blank_like(self, value, false) : value;
+    return bw_is_blank(value) && bw_type_count(value->type) < 0 ? blank_like(self, value, false) : value;
 }
 
 bw_ssa *bw_new_carried(bw_batcher *self, const bw_type *type) {
@@ -116,7 +111,7 @@ static bw_ssa *spread_list(bw_batcher *self, bw_ssa *list) {
 bw_ssa *bw_varying_image(bw_batcher *self, bw_ssa *value) {
     if (bw_varies(self, value)) return bw_image_of(self, value);
     if (!value->type->is_list) return bw_spread(&self->code, bw_image_of(self, value), self->scope.count);
-    return is_blank(value) ? blank_like(self, value, true) : spread_list(self, bw_image_of(self, value));
+    return bw_is_blank(value) ? blank_like(self, value, true) : spread_list(self, bw_image_of(self, value));
 }
 
 /* ---- Copies. They keep their types, so that any op can be copied, whatever built it. ---- */
@@ -142,7 +137,6 @@ static bw_region *copy_region(bw_batcher *self, const bw_region *region) {
 }
 
 void bw_copy_node(bw_batcher *self, const bw_node *node) {
-    bw_builder *builder = self->code.builder;
     if (node->op == &bw_op_dim) {
         bw_set_image(self, node->results[0], size_image(self, node->inputs[0]->type->shape[node->attrs[0]]));
         return;
@@ -158,21 +152,12 @@ void bw_copy_node(bw_batcher *self, const bw_node *node) {
             bw_set_image(self, node->results[i], inputs[i]);
         return;
     }
-    bw_region *regions[2] = {NULL}, *rule = node->rule != NULL ? copy_region(self, node->rule) : NULL;
+    bw_copied_parts own = {inputs, types, .rule = node->rule != NULL ? copy_region(self, node->rule) : NULL};
     for (int i = 0; i < node->region_count; i++)
-        regions[i] = copy_region(self, node->regions[i]);
+        own.regions[i] = copy_region(self, node->regions[i]);
     for (int i = 0; i < node->result_count; i++)
         types[i] = bw_image_type(self, node->results[i], false);
-    bw_node_parts parts = bw_parts_of(node);
-    parts.inputs = inputs;
-    parts.result_types = types;
-    builder->site = node->site;
-    if (!BW_PROCEED(self, bw_append_node(builder, &parts, node->raises, results, self->code.err))) return;
-    bw_node *copy = builder->region->last;
-    for (int i = 0; i < node->region_count; i++)
-        bw_adopt_region(copy, regions[i]);
-    copy->rule = rule;
-    if (rule != NULL) rule->owner = copy;
+    if (!BW_PROCEED(self, bw_append_copy(&self->code, node, &own, results))) return;
     for (int i = 0; i < node->result_count; i++)
         bw_set_image(self, node->results[i], results[i]);
 }

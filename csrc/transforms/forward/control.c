@@ -4,6 +4,7 @@
  * its tangents. A failure stops the tangents but not that, and leaves each control op whole. */
 #include "ir/functions.h"
 #include "ir/results.h"
+#include "transforms/editing.h"
 #include "transforms/forward/pass.h"
 
 static void push_nodes(bw_forward *self, bw_region *region, bw_node *first);
@@ -27,8 +28,7 @@ static void put_back(bw_forward *self, bw_node *node) {
 static bw_type type_beside(const bw_graph *graph, const bw_ssa *value) {
     bw_type type = *value->type;
     for (int axis = 0; axis < type.rank; axis++)
-        if (bw_size_is_symbol(type.shape[axis]) && bw_symbol_source(graph, type.shape[axis])->origin == value)
-            type.shape[axis] = BW_ANY_SIZE;
+        if (bw_is_own_size(graph, value, type.shape[axis])) type.shape[axis] = BW_ANY_SIZE;
     return type;
 }
 

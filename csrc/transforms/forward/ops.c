@@ -6,6 +6,7 @@
 #include "ops/registry.h"
 #include "ops/rules.h"
 #include "transforms/autodiff/transpose.h"
+#include "transforms/editing.h"
 #include "transforms/forward/pass.h"
 
 static bool has_trait(const bw_node *node, unsigned trait) {
@@ -39,7 +40,7 @@ bw_ssa *bw_tangent_or_zeros(bw_forward *self, bw_ssa *value) {
     bw_vjp *vjp = &self->sweep.vjp;
     bw_ssa *tangent = bw_tangent_of(self, value);
     if (tangent != NULL) return tangent;
-    if (bw_is_made_by(value, &bw_op_placeholder) || bw_is_made_by(value, &bw_op_empty_list)) return value;
+    if (bw_is_blank(value)) return value;
     return value->type->is_list ? bw_map_list(&self->sweep, value, zeros_like, vjp) : zeros_like(vjp, value);
 }
 

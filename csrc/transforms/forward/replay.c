@@ -1,9 +1,9 @@
 /* Copies the part of a range that depends on its sources, for tangents that were not known when it ran. The
  * passes merge the copies of plain ops with their originals, so only branches and loops run twice. Effects
  * are not repeated: the copy leaves them out, or reads what they gave. */
-#include "ir/builder_internal.h"
 #include "ir/functions.h"
 #include "ops/registry.h"
+#include "transforms/editing.h"
 #include "transforms/forward/pass.h"
 
 static int64_t size_in_copy(bw_forward *self, int64_t size) {
@@ -19,7 +19,7 @@ static int64_t size_in_copy(bw_forward *self, int64_t size) {
 }
 
 static bool is_own_size(bw_forward *self, const bw_ssa *value, int64_t size) {
-    return bw_size_is_symbol(size) && bw_symbol_source(self->sweep.vjp.builder->graph, size)->origin == value;
+    return bw_is_own_size(self->sweep.vjp.builder->graph, value, size);
 }
 
 static bw_type type_in_copy(bw_forward *self, const bw_ssa *value) {
@@ -106,24 +106,21 @@ static bw_region *copy_region(bw_forward *self, const bw_region *region) {
     return bw_leave(vjp) ? copy : NULL;
 }
 
-static bool can_repeat(void *unused, const bw_node *node) {
-    (void)unused;
-    if (node->result_count == 0 || bw_op_is_store(node->op)) return true;
-    if (bw_is_call(node)) return true;
-    return !bw_op_has_effect(node->op) && node->op != &bw_op_impure_ufunc && node->op != &bw_op_address;
+static bool can_repeat(const bw_node *node) {
+    return node->result_count == 0 || bw_op_is_store(node->op) || bw_is_call(node) ||
+           bw_op_is_repeatable(node->op);
 }
 
 /* What has no result only reports or checks, which the original has done. */
 static bool is_left_out(bw_forward *self, const bw_node *node) {
     const bool may_write = node->op == &bw_op_callback && self->request->calls_python;
-    if (may_write || !can_repeat(NULL, node))
+    if (may_write || !can_repeat(node))
         bw_sweep_refuse(&self->sweep, node, "the derivative would have to repeat this side effect");
     return node->result_count == 0 && node->region_count == 0 && !bw_is_call(node);
 }
 
 static void copy_node(bw_forward *self, bw_node *node) {
     bw_sweep *sweep = &self->sweep;
-    bw_builder *builder = sweep->vjp.builder;
     if (is_left_out(self, node)) return;
     const bw_dual *set = bw_view_depends_on_strides(node) ? bw_written_set(self, node->results[0]) : NULL;
     if (set != NULL && set->has_root) refuse_write(self, set);
@@ -138,22 +135,12 @@ static void copy_node(bw_forward *self, bw_node *node) {
     sweep->vjp.node = node;
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = in_copy(self, node->inputs[i]);
-    bw_region *regions[2] = {NULL}, *rule = node->rule != NULL ? copy_region(self, node->rule) : NULL;
+    bw_copied_parts own = {inputs, types, .rule = node->rule != NULL ? copy_region(self, node->rule) : NULL};
     for (int i = 0; i < node->region_count; i++)
-        regions[i] = copy_region(self, node->regions[i]);
+        own.regions[i] = copy_region(self, node->regions[i]);
     for (int i = 0; i < node->result_count; i++)
         types[i] = type_in_copy(self, node->results[i]);
-    if (!bw_is_going(sweep)) return;
-
-    const bw_node_parts parts = {node->op,         inputs, node->input_count, node->attrs,
-                                 node->attr_count, types,  node->result_count};
-    builder->site = node->site;
-    if (!BW_ATTEMPT(sweep, bw_append_node(builder, &parts, node->raises, results, sweep->vjp.err))) return;
-    bw_node *copy = builder->region->last;
-    for (int i = 0; i < node->region_count; i++)
-        bw_adopt_region(copy, regions[i]);
-    copy->rule = rule;
-    if (rule != NULL) rule->owner = copy;
+    if (!BW_ATTEMPT(sweep, bw_append_copy(&sweep->vjp, node, &own, results))) return;
     for (int i = 0; i < node->result_count; i++)
         name_copy(self, node->results[i], results[i]);
 }
@@ -184,7 +171,7 @@ static void choose_function(const bw_forward *self, const bw_node *marker, bool 
     const bw_node *first = marker->inputs[marker->result_count]->node;
     for (const bw_node *node = marker; self->request->is_differentiated && node != first;
          node = node->previous)
-        is_copied[node->id] = is_copied[node->id] || (node->result_count > 0 && can_repeat(NULL, node));
+        is_copied[node->id] = is_copied[node->id] || (node->result_count > 0 && can_repeat(node));
 }
 
 /* By node. NULL after a failure. */
