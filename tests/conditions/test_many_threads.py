@@ -14,7 +14,7 @@ import pytest
 
 import branchwise as bw
 from branchwise.core.context import running
-from branchwise.jit import decorator
+from branchwise.jit import decorator, explaining
 
 THREADS = 8
 X = np.arange(6.0) - 2
@@ -45,7 +45,7 @@ def between_lines(intrude):
     """Call `intrude` before each line of the decorator, as a switch of threads may."""
 
     def on_event(frame, event, _):
-        if frame.f_code.co_filename != decorator.__file__:
+        if frame.f_code.co_filename not in (decorator.__file__, explaining.__file__):
             return None
         if event == "line" and running.trace is None:
             intrude()

@@ -13,7 +13,7 @@ from exercises import BUILDERS, decorated
 
 import branchwise as bw
 from branchwise import _engine
-from branchwise.jit import decorator
+from branchwise.jit import decorator, explaining
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has been traced")
 
@@ -196,7 +196,7 @@ def test_dropped_functions(builder):
 
 def test_evicted_traces(monkeypatch):
     monkeypatch.setattr(decorator, "CACHE_SIZE", 4)
-    monkeypatch.setattr(decorator, "_REASONS_KEPT", 4)
+    monkeypatch.setattr(explaining, "_REASONS_KEPT", 4)
     function, numbers = bw.function(lambda x, label: x * len(label)), itertools.count(1000)
     assert_flat(lambda: function(X, str(next(numbers))), [function], rounds=50)
     assert function.trace_count > 50

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import functools
 import inspect
-import itertools
 import os
 import sys
 import threading
@@ -21,8 +19,7 @@ from branchwise.base import public, signatures
 from branchwise.base.errors import IntegerLimitError, TraceError
 from branchwise.core import sites
 from branchwise.core.arguments import Args
-from branchwise.display import loops
-from branchwise.jit import feeds, lifetimes, pickling, retracing
+from branchwise.jit import explaining, feeds, lifetimes, pickling, retracing
 from branchwise.jit.graph import Graph, slot_name
 from branchwise.trace.boundary import attempts, padding
 from branchwise.trace.boundary.attempts import SourceNeededError, Traced
@@ -35,8 +32,6 @@ Absent = Literal["pad", "omit", "error"]
 CACHE_SIZE = 128
 _WARN_AFTER = 24  # Traces.
 _TRIES = 4  # Another thread may change what a trace read before its graph first runs.
-_REASONS_KEPT = 200
-_COMPARED = 8  # Earlier traces, to say what is new about a call.
 _UNROLLED_AFTER_FAILURE = 1024  # Passes.
 
 
@@ -94,11 +89,6 @@ def site_of(target: object) -> sites.Site:
     return sites.of_caller()
 
 
-def _stale_names(entry: _engine.Entry) -> list[str]:
-    """Return the names of what has changed since a trace read it."""
-    return list(dict.fromkeys(entry.traced.guard_names[at] for at in entry.failed_guards()))
-
-
 class Method(_engine.Bound):
     """A decorated method, bound to its instance."""
 
@@ -153,10 +143,7 @@ class Function(_engine.Dispatcher):
         self._first_declared = int(self._names[:1] in (("self",), ("cls",)))
         self._history = retracing.History()
         self._entries = ()
-        # Of the traces that were evicted last: their arguments, and what had changed.
-        self._dropped: list[tuple[dict[str, str], str | None]] = []
-        self._reasons: list[str] = []
-        self._trace_count = 0
+        self._log = explaining.TraceLog(self._names)
         self._runs_plain = False
         self._branches_powers = False
         lifetimes.watch(self)
@@ -165,51 +152,11 @@ class Function(_engine.Dispatcher):
     @property
     def trace_count(self) -> int:
         """How many times the function has been traced."""
-        return self._trace_count
+        return self._log.count
 
     def explain(self) -> str:
         """Say why each trace happened, how its hot loops and its graph run, and list its host calls."""
-        count = self._trace_count
-        lines = [f"{self._label} has been traced {count} time{'' if count == 1 else 's'}."]
-        lines += [
-            f"  {number}. {reason}"
-            for number, reason in enumerate(self._reasons, count - len(self._reasons) + 1)
-        ]
-        if not count:
-            lines.append("A call from another decorated function is part of that one's graph: ask there.")
-        lines += self._loop_lines()
-        tiers = collections.Counter(entry.traced.program.tier() for entry in self._entries)
-        for tier, graphs in tiers.items():
-            subject = (
-                "Its graph runs"
-                if tiers.total() == 1
-                else f"{graphs} of its {tiers.total()} graphs run{'s' * (graphs == 1)}"
-            )
-            lines.append(f"{subject} on {tier}.")
-        found = dict.fromkeys(line for entry in self._entries for line in entry.traced.host_call_lines())
-        if found:
-            lines += ["Host calls:", *(f"  {line}" for line in found)]
-        return "\n".join(lines)
-
-    def _loop_lines(self) -> Iterator[str]:
-        """Describe the loops of the hot graphs. Graphs whose loops fare alike are told of together."""
-        entries, has_cold_loops = self._entries, False
-        alike: dict[tuple[str, tuple[str, ...]], list[Traced]] = collections.defaultdict(list)
-        for traced in (entry.traced for entry in entries):
-            state = traced.program.native_state()
-            if state == "cold":
-                has_cold_loops = has_cold_loops or "while" in traced.program.op_counts()
-            elif lines := loops.describe(traced):
-                alike[", once compiled" * (state == "pending"), tuple(lines)].append(traced)
-        for (when, report), graphs in alike.items():
-            where = ""
-            if len(graphs) < len(entries):
-                arguments = (f"`{name}` is {text}" for name, text in self._described(graphs[0]).items())
-                others = f" (and {len(graphs) - 1} more)" * (len(graphs) > 1)
-                where = f" of the graph for which {', '.join(itertools.islice(arguments, 4))}{others}"
-            yield from (f"Loops{where}{when}:", *report)
-        if has_cold_loops and not alike:
-            yield "Its loops are listed here once it is hot, or after `.trace(*args).compile()`."
+        return explaining.report(self._label, self._log, [entry.traced for entry in self._entries])
 
     def trace(self, /, *args: object, **kwargs: object) -> Graph:
         """Return the graph for these arguments without running it. A `TensorSpec` may stand for a tensor."""
@@ -263,7 +210,7 @@ class Function(_engine.Dispatcher):
                 return self._after_refusal(entry, error, slots, keywords)
             if result is not NO_MATCH:
                 return result
-        changed = ", ".join(f"`{name}`" for name in _stale_names(entry)) or "an argument"
+        changed = ", ".join(f"`{name}`" for name in explaining.stale_names(entry)) or "an argument"
         raise TraceError(
             f"{sites.label(self._site)}: {changed} changed while {self._label} was being traced.\n"
             "Pass it as an array argument, or change it only between calls."
@@ -335,7 +282,7 @@ class Function(_engine.Dispatcher):
             if entry is None:
                 with contextlib.suppress(TraceError):
                     traced = self._build(slots, keywords, _UNROLLED_AFTER_FAILURE, is_fixed=True)
-                    self._record(traced, slots, keywords, "an integer outgrew 64 bits")
+                    self._record("an integer outgrew 64 bits")
                     self._keep(entry := traced.entry())
         result = NO_MATCH if entry is None else entry.call(slots, keywords)
         if result is NO_MATCH:
@@ -391,13 +338,13 @@ class Function(_engine.Dispatcher):
         traced = self._build(slots, keywords, is_for_graph=is_for_graph)
         entry = traced.entry()
         entry.is_untried = traced.can_unroll  # Until a run has decided that, its calls need `_first_run`.
-        self._record(traced, slots, keywords)
+        self._record(self._log.reason_for(traced, self._entries, slots, keywords))
         if coverage.recorder is not None:
             deferred = [] if traced.always_raises else traced.deferred_errors
             coverage.recorder.add(traced.program, traced.hosts, deferred)
         if not traced.always_raises:
             self._keep(entry)
-        lifetimes.note_trace(is_first=self._trace_count == 1)
+        lifetimes.note_trace(is_first=self._log.count == 1)
         return entry
 
     def _keep(self, entry: _engine.Entry, instead_of: _engine.Entry | None = None) -> None:
@@ -406,8 +353,7 @@ class Function(_engine.Dispatcher):
 
     def _drop(self, entry: _engine.Entry, guard: int) -> None:
         """Forget a trace that no call can fit. The collector calls this, so it must wait for no lock."""
-        changed = entry.traced.guard_names[guard] if guard >= 0 else None
-        self._dropped = [(self._described(entry.traced), changed), *self._dropped[: _COMPARED - 1]]
+        self._log.note_dropped(entry.traced, guard)
         self._entries = tuple(kept for kept in self._entries if kept is not entry)
 
     def _build(
@@ -443,32 +389,9 @@ class Function(_engine.Dispatcher):
         trace_with = retracing.trace_fixed if is_fixed else self._history.trace
         return trace_with(functools.partial(attempts.trace_program, program, self._site), unroll_up_to)
 
-    def _described(self, traced: Traced) -> dict[str, str]:
-        _, positional, keywords, named = traced.arguments
-        pairs = [
-            *((self._slot_name(at), p) for at, p in enumerate(positional)),
-            *zip(keywords, named, strict=True),
-        ]
-        return {leaf: text for name, pattern in pairs for leaf, text in retracing.describe(pattern, name)}
-
-    def _record(self, traced: Traced, slots: Args, keywords: dict[str, object], cause: str = "") -> None:
-        now = self._described(traced)
-        stale = next((entry for entry in self._entries if entry.accepts(slots, keywords)), None)
-        if stale is not None:
-            causes = [f"`{name}` changed" for name in _stale_names(stale)]
-        elif changed := next((name for then, name in self._dropped if name and then == now), None):
-            causes = [f"`{changed}` changed"]
-        elif self._entries or self._dropped:
-            earlier = [self._described(entry.traced) for entry in self._entries[:_COMPARED]]
-            earlier += [then for then, _ in self._dropped]
-            causes = min((retracing.differences(then, now) for then in earlier), key=len)
-        else:
-            shown = ", ".join(f"`{name}` is {text}" for name, text in list(now.items())[:6])
-            causes = [f"first call: {shown}" if shown else "first call"]
-        reason = cause or "; ".join(causes[:6]) or "the arguments changed"
-        self._trace_count += 1
-        self._reasons = [*self._reasons[1 - _REASONS_KEPT :], reason]
-        if self._trace_count == _WARN_AFTER:
+    def _record(self, reason: str) -> None:
+        self._log.add(reason)
+        if self._log.count == _WARN_AFTER:
             warnings.warn(
                 f"{self._label} has been traced {_WARN_AFTER} times, most recently because {reason}. "
                 "Pass what changes as a NumPy array or scalar; `.explain()` lists every cause.",
